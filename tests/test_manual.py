@@ -39,7 +39,7 @@ def test_links(page):
 def test_every_finding_code_is_explained():
     source = "".join(path.read_text("utf-8") for path in (ROOT / "tracer").rglob("*.py"))
     made = set(re.findall(r"(?:\.report|\.fail|Notice|Finding|_lint)\(\s*\"([a-z-]+)\"", source))
-    from tracer.render.errors import _SENTENCES
+    from tracer.render.findings.errors import _SENTENCES
 
     explained = set(re.findall(r"`([a-z-]+)`", (ROOT / "docs/findings.md").read_text("utf-8")))
     assert len(made) > 20

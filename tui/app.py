@@ -17,8 +17,8 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from tracer.ir.errors import InputError
+from tracer.render.browser.sheet import Sheet
 from tracer.render.refusal import refusal
-from tracer.render.sheet import Sheet
 from tui.background import in_background, kept_from_collector
 from tui.screens.browsing import Browsing
 from tui.screens.help import Help, commands_of

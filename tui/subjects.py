@@ -13,7 +13,7 @@ from tracer.analyses.report import examine
 from tracer.engine.record import Options
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
-from tracer.render.sheet import Sheet
+from tracer.render.browser.sheet import Sheet
 
 if TYPE_CHECKING:
     from tracer.render.alignment import Alignment

@@ -6,16 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tracer
-from tracer.analyses.outline import Group, ops_in
-from tracer.analyses.repetition import repetitions
+from tracer.analyses.browsing.outline import Group, ops_in
+from tracer.analyses.browsing.repetition import repetitions
+from tracer.analyses.browsing.weights import statistics
 from tracer.analyses.report import examine
-from tracer.analyses.weights import statistics
 from tracer.engine.record import Options
 from tracer.ir.constant import Absent, Constant
-from tracer.render import details
-from tracer.render.neighbourhood import neighbourhood
-from tracer.render.sheet import Sheet, group_title
-from tracer.render.spans import Span, fitted, shortened, width_of, wrapped
+from tracer.render.browser import details
+from tracer.render.browser.neighbourhood import neighbourhood
+from tracer.render.browser.sheet import Sheet, group_title
+from tracer.render.browser.spans import Span, fitted, shortened, width_of, wrapped
 
 BRANCH = """g (bool c, float[2] x) => (float[2] y) {
     [choose] y = If(c) <

@@ -22,7 +22,7 @@ from tracer.cli.arguments import Parser, model_from, options_from
 from tracer.formats.detect.folders import find_models
 from tracer.ir.errors import InputError
 from tracer.render.document import SCHEMA, Json, diagnostics
-from tracer.render.findings import finding_lines
+from tracer.render.findings.telling import finding_lines
 from tracer.render.ink import Ink, safe
 from tracer.render.names import Names
 from tracer.render.refusal import refusal

@@ -8,8 +8,8 @@ import shutil
 import subprocess
 from collections.abc import Collection, Sequence
 
+from tracer.analyses.browsing.wiring import Wiring
 from tracer.analyses.report import examine
-from tracer.analyses.wiring import Wiring
 from tracer.cli import saving
 from tracer.cli.arguments import Parser, model_from, options_from
 from tracer.cli.browse import add_subject

@@ -44,7 +44,7 @@ def main(words: Sequence[str]) -> int:
         terminal.write_json(document(report, view) | ({"passes": passes} if passes else {}))
     elif arguments.style == "coremltools":
         from tracer.render.coremltools import coremltools_lines
-        from tracer.render.findings import finding_lines
+        from tracer.render.findings.telling import finding_lines
         from tracer.render.ink import Ink
         from tracer.render.names import Names
         from tracer.render.passes import old_pass_lines

@@ -8,16 +8,16 @@ from functools import cached_property
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
+from tracer.analyses.browsing.wiring import shown_refs, stand_in
 from tracer.analyses.layout import Roles, layouts
-from tracer.analyses.wiring import shown_refs, stand_in
 from tracer.compare.record import Comparison, Port, Region
 from tracer.engine.record import Visit
 from tracer.meanings.meaning import Ref
+from tracer.render.browser.search import Search
+from tracer.render.browser.spans import Line, Span, fitted, shortened, width_of
 from tracer.render.ink import safe
 from tracer.render.measured import brief
 from tracer.render.names import Names
-from tracer.render.search import Search
-from tracer.render.spans import Line, Span, fitted, shortened, width_of
 from tracer.render.words import fact_text
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from tracer.facts.finding import Finding
 from tracer.ir.graph import Value
 from tracer.meanings.meaning import Ref
 from tracer.render import causes
-from tracer.render.findings import tell
+from tracer.render.findings.telling import tell
 from tracer.render.names import Names
 from tracer.render.view import View
 from tracer.render.words import shown_contents, stated

@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import graphviz
 
+from tracer.analyses.browsing.outline import Group, Item, Outline
+from tracer.analyses.browsing.weights import weights_of
+from tracer.analyses.browsing.wiring import Edge, Wiring
 from tracer.analyses.cost import is_parameter
-from tracer.analyses.outline import Group, Item, Outline
 from tracer.analyses.report import Report
-from tracer.analyses.weights import weights_of
-from tracer.analyses.wiring import Edge, Wiring
 from tracer.engine.record import Trace, Visit
 from tracer.meanings.meaning import Ref
-from tracer.render.findings import tell
+from tracer.render.browser.sheet import NAMES, basis_mark, name_of
+from tracer.render.findings.telling import tell
 from tracer.render.ink import elided, safe
-from tracer.render.sheet import NAMES, basis_mark, name_of
 from tracer.render.words import contents_text, fact_text, plural, shape_text
 
 # A fill and a border for each mark.

@@ -11,7 +11,7 @@ from tracer.analyses.report import Report
 from tracer.facts.finding import Finding
 from tracer.render.causes import condition_texts, conditions_line
 from tracer.render.document import SCHEMA, Json, diagnostics, shape_json
-from tracer.render.findings import finding_lines
+from tracer.render.findings.telling import finding_lines
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.names import Names
 from tracer.render.words import claim_text, fact_text, joined, plural, some

@@ -69,7 +69,7 @@ class _Log:
         if legend := list(legend_lines(self._report, self._names, ink)):
             yield from ["", *legend]
         if findings := self._report.findings:
-            from tracer.render.findings import finding_lines
+            from tracer.render.findings.telling import finding_lines
 
             yield from ["", *finding_lines(self._report, findings, self._names, ink)]
 

@@ -6,17 +6,23 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tracer.analyses.weights import weights_of
+from tracer.analyses.browsing.weights import weights_of
 from tracer.compare.record import Region
 from tracer.engine.record import Visit
 from tracer.meanings.meaning import Ref
 from tracer.render.alignment import MARKS, Alignment
-from tracer.render.details import attribute_lines, op_title, section, tensor_lines, weight_section
+from tracer.render.browser.details import (
+    attribute_lines,
+    op_title,
+    section,
+    tensor_lines,
+    weight_section,
+)
+from tracer.render.browser.spans import Line, Span, side_by_side
 from tracer.render.diff import port_lines, rewrite_text
 from tracer.render.diff_reasons import explained, witness_text
 from tracer.render.ink import Ink
 from tracer.render.measured import figures
-from tracer.render.spans import Line, Span, side_by_side
 
 _MOST_OPS, _MOST_TENSORS = 12, 16  # of one side
 

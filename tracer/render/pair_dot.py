@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 import graphviz
 
-from tracer.analyses.wiring import Wiring, shown_refs
+from tracer.analyses.browsing.wiring import Wiring, shown_refs
 from tracer.compare.record import Comparison
 from tracer.engine.record import Visit
 from tracer.ir.errors import InputError

@@ -13,7 +13,7 @@ from tracer.dims import Dim
 from tracer.engine.naming import title
 from tracer.engine.record import Visit
 from tracer.render.document import SCHEMA, Json, diagnostics, end_json
-from tracer.render.findings import finding_lines
+from tracer.render.findings.telling import finding_lines
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.log import heading
 from tracer.render.names import Names

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tracer.analyses.report import Report
 from tracer.engine.naming import title
 from tracer.render.document import SCHEMA, Json, diagnostics, end_json
-from tracer.render.findings import finding_lines
+from tracer.render.findings.telling import finding_lines
 from tracer.render.ink import Ink, safe
 from tracer.render.names import Names
 from tracer.render.words import fact_text, large, plural, some

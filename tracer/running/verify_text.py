@@ -11,8 +11,8 @@ from tracer.frameworks.runtimes.job import Failure
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Graph
 from tracer.render.document import SCHEMA, Json, diagnostics, shape_json
-from tracer.render.errors import failure_text
-from tracer.render.findings import finding_lines
+from tracer.render.findings.errors import failure_text
+from tracer.render.findings.telling import finding_lines
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.measured import failure_lines
 from tracer.render.names import Names

@@ -11,11 +11,11 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Footer
 
-from tracer.analyses.wiring import shown_refs
+from tracer.analyses.browsing.wiring import shown_refs
 from tracer.engine.record import Visit
 from tracer.ir.errors import InputError
+from tracer.render.browser.spans import Line, Span, fitted, shortened, width_of
 from tracer.render.ink import safe
-from tracer.render.spans import Line, Span, fitted, shortened, width_of
 from tracer.render.words import fact_text
 from tui.background import in_background
 from tui.widgets.canvas import Canvas

@@ -11,8 +11,8 @@ from textual.dom import DOMNode
 from textual.keys import format_key
 from textual.screen import ModalScreen, Screen
 
-from tracer.render.details import section
-from tracer.render.spans import Line, Span
+from tracer.render.browser.details import section
+from tracer.render.browser.spans import Line, Span
 from tui.widgets.page import Page
 from tui.widgets.rows import Rows
 

@@ -9,12 +9,12 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from tracer.analyses.wiring import beyond
+from tracer.analyses.browsing.wiring import beyond
 from tracer.compare.record import Region
 from tracer.engine.record import Visit
 from tracer.render.alignment import Alignment
+from tracer.render.browser.spans import Line, Span
 from tracer.render.pair_details import compared_lines, compared_weights, reason_lines
-from tracer.render.spans import Line, Span
 from tui.screens.browsing import STALE, Browsing, key
 from tui.widgets.deck import Deck
 from tui.widgets.page import Page

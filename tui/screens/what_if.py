@@ -13,9 +13,9 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Input, Label, OptionList
 
-from tracer.analyses.what_if import Setting
+from tracer.analyses.browsing.what_if import Setting
 from tracer.ir.errors import InputError
-from tracer.render.details import setting_line, setting_text
+from tracer.render.browser.details import setting_line, setting_text
 
 _HINTS = {
     "input": "sizes or symbols, such as 1,3,H,W",

@@ -16,7 +16,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from tracer.engine.record import Visit
-from tracer.render.spans import Line, fitted, width_of
+from tracer.render.browser.spans import Line, fitted, width_of
 
 _ROLES = "strong faint guide heading op link error warning note fix assumed changed match cursor"
 

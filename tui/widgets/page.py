@@ -7,7 +7,7 @@ from typing import ClassVar, TypeAlias
 
 from textual.binding import Binding, BindingType
 
-from tracer.render.spans import Line, wrapped
+from tracer.render.browser.spans import Line, wrapped
 from tui.widgets.canvas import Canvas
 
 Writer: TypeAlias = Callable[[int, int], Sequence[Line]]  # the lines, for a width and a height

@@ -13,7 +13,7 @@ from textual.geometry import Region
 from textual.message import Message
 from textual.strip import Strip
 
-from tracer.render.spans import Line, Span
+from tracer.render.browser.spans import Line, Span
 from tui.widgets.canvas import Canvas
 
 _MARGIN = 2  # rows kept in view beyond the cursor

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from fnmatch import translate
 from functools import cache
 
-from tracer.analyses.wiring import shown_refs
+from tracer.analyses.browsing.wiring import shown_refs
 from tracer.engine.naming import title
 from tracer.engine.record import Visit
 from tracer.ir.errors import InputError
-from tracer.render.attributes import attribute_text
+from tracer.render.browser.attributes import attribute_text
 from tracer.render.words import dim_text
 
 # Spaces within brackets or quotes, or after a comma, do not end a term: a shape can be pasted.

@@ -12,7 +12,7 @@ from tracer.engine.naming import title
 from tracer.facts.finding import Finding
 from tracer.meanings.meaning import Ref
 from tracer.render.causes import cause_text
-from tracer.render.errors import failure_text
+from tracer.render.findings.errors import failure_text
 from tracer.render.ink import Ink, safe
 from tracer.render.names import Names
 from tracer.render.words import claim_text, contents_text, fact_text, plural, shape_text, some
@@ -82,7 +82,7 @@ def _add_diagnosis(told: Told, report: Report, error: Finding, names: Names) -> 
     diagnosis: Diagnosis | None = report.diagnoses.get(error)
     if diagnosis is None:
         return
-    from tracer.render import fixes
+    from tracer.render.findings import fixes
 
     told.lines += fixes.source_lines(diagnosis, names)
     told.cause = fixes.cause_line(error, diagnosis, names)
@@ -199,7 +199,7 @@ def _missing_function(finding: Finding, names: Names) -> Iterator[str]:
 
 
 def _linted(finding: Finding, names: Names) -> Iterator[str]:
-    from tracer.render.lints import lint_lines
+    from tracer.render.findings.lints import lint_lines
 
     return lint_lines(finding, names)
 

@@ -6,20 +6,20 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
+from tracer.analyses.browsing.outline import Group, ops_in
+from tracer.analyses.browsing.weights import Weight, statistics
+from tracer.analyses.browsing.what_if import Setting
+from tracer.analyses.browsing.wiring import Edge, shown_refs
 from tracer.analyses.layout import Roles, spelled
-from tracer.analyses.outline import Group, ops_in
-from tracer.analyses.weights import Weight, statistics
-from tracer.analyses.what_if import Setting
 from tracer.analyses.why import story
-from tracer.analyses.wiring import Edge, shown_refs
 from tracer.engine.naming import title
 from tracer.engine.record import Visit
 from tracer.ir.constant import Absent
 from tracer.meanings.meaning import Ref
-from tracer.render.attributes import attribute_text, quantization_text
+from tracer.render.browser.attributes import attribute_text, quantization_text
+from tracer.render.browser.sheet import NAMES, Sheet, group_title, name_of
+from tracer.render.browser.spans import Line, Span
 from tracer.render.ink import Ink, elided, safe
-from tracer.render.sheet import NAMES, Sheet, group_title, name_of
-from tracer.render.spans import Line, Span
 from tracer.render.summary import cost_text
 from tracer.render.why import why_lines
 from tracer.render.words import contents_text, dim_text, fact_text, large, plural, shape_text

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from tracer.analyses.wiring import Edge, Wiring
+from tracer.analyses.browsing.wiring import Edge, Wiring
 from tracer.engine.naming import title
 from tracer.engine.record import Visit
+from tracer.render.browser.sheet import basis_mark, name_of
+from tracer.render.browser.spans import Line, Span, shortened, width_of
 from tracer.render.ink import safe
-from tracer.render.sheet import basis_mark, name_of
-from tracer.render.spans import Line, Span, shortened, width_of
 from tracer.render.words import contents_text, fact_text
 
 _NARROWEST, _WIDEST = 17, 38  # cells for one neighbour

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from tracer.analyses.repetition import repetitions
-from tracer.analyses.wiring import Wiring, address
+from tracer.analyses.browsing.repetition import repetitions
+from tracer.analyses.browsing.wiring import Wiring, address
 from tracer.engine.record import Visit
 from tracer.ir.graph import Node
 

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from copy import copy
 
-from tracer.analyses.outline import Group, Item, Outline, first_op, last_op, path_of
+from tracer.analyses.browsing.outline import Group, Item, Outline, first_op, last_op, path_of
+from tracer.analyses.browsing.what_if import as_given, counterparts
+from tracer.analyses.browsing.wiring import Wiring, shown_refs
 from tracer.analyses.report import Report, examine
-from tracer.analyses.what_if import as_given, counterparts
-from tracer.analyses.wiring import Wiring, shown_refs
 from tracer.engine.record import Options, Trace, Visit
 from tracer.facts.finding import Finding
 from tracer.ir.graph import Node
 from tracer.meanings.meaning import Ref
-from tracer.render.findings import tell
+from tracer.render.browser.search import Search
+from tracer.render.browser.spans import SEVERITY_MARKS, Line, Span, fitted, shortened, width_of
+from tracer.render.findings.telling import tell
 from tracer.render.ink import Ink, safe
 from tracer.render.legend import legend_lines
 from tracer.render.names import Names
-from tracer.render.search import Search
-from tracer.render.spans import SEVERITY_MARKS, Line, Span, fitted, shortened, width_of
 from tracer.render.words import contents_text, fact_text, plural
 
 NAMES = Names()

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tracer.analyses.outline import Group, Item, first_op, last_op
-from tracer.analyses.wiring import Edge, address, beyond
+from tracer.analyses.browsing.outline import Group, Item, first_op, last_op
+from tracer.analyses.browsing.wiring import Edge, address, beyond
 from tracer.engine.record import Visit
-from tracer.render.sheet import Sheet
-from tracer.render.spans import Line
+from tracer.render.browser.sheet import Sheet
+from tracer.render.browser.spans import Line
 
 
 class Walk:

@@ -1,0 +1,1 @@
+"""The sentences for errors, warnings and notes. `telling` is the way in."""
