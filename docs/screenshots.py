@@ -20,7 +20,7 @@ from rich.segment import Segment
 import tracer
 from tracer.compare.models import compare
 from tracer.engine.record import Options
-from tracer.render.alignment import Alignment
+from tracer.render.diff.alignment import Alignment
 from tui.app import Browser
 from tui.subjects import OneModel, TwoModels
 

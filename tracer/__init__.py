@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from tracer.engine.record import Options
     from tracer.ir.graph import Model
-    from tracer.render.diff_result import DiffResult
+    from tracer.render.diff.result import DiffResult
     from tracer.render.result import Result
 
 __all__ = ["InputError", "browse", "coremltools_log", "diff", "load", "trace"]
@@ -92,7 +92,7 @@ def diff(
     with one of `after`, by name. The other arguments are those of `trace`.
     """
     from tracer.compare.models import compare
-    from tracer.render.diff_result import DiffResult
+    from tracer.render.diff.result import DiffResult
 
     options = _options(inputs, dims, constants, shapes, ignore_declared, assume)
     return DiffResult(compare(load(before), load(after), options, map))

@@ -28,7 +28,7 @@ from tui.subjects import OneModel, Stamps, TwoModels, files_under, stamps_of
 from tui.themes import DARK, LIGHT
 
 if TYPE_CHECKING:
-    from tracer.render.alignment import Alignment
+    from tracer.render.diff.alignment import Alignment
 
 _WATCH_EVERY, _REPORT_EVERY = 0.5, 0.2  # seconds
 

@@ -16,7 +16,7 @@ from tracer.ir.graph import Model
 from tracer.render.browser.sheet import Sheet
 
 if TYPE_CHECKING:
-    from tracer.render.alignment import Alignment
+    from tracer.render.diff.alignment import Alignment
 
 Progress: TypeAlias = Callable[[str], None]
 Stamps: TypeAlias = dict[str, tuple[int, int, int] | None]
@@ -57,7 +57,7 @@ def subject_of(
 
     def opened(progress: Progress) -> Alignment:
         from tracer.compare.models import compare
-        from tracer.render.alignment import Alignment
+        from tracer.render.diff.alignment import Alignment
 
         progress("reading the models")
         before, after = map(load, sources)

@@ -7,7 +7,7 @@ from tests.models import save
 from tracer import load
 from tracer.compare.models import compare
 from tracer.engine.record import Options
-from tracer.render.diff_result import DiffResult
+from tracer.render.diff.result import DiffResult
 
 
 def weights(seed=0, **shapes):

@@ -11,9 +11,9 @@ import tracer
 from tests.compare import onnx_mutants, openvino_mutants, tflite_mutants
 from tests.compare.conversions import tensorflow_source, to_openvino, to_tflite
 from tests.compare.mutants import distance
-from tracer.compare.flow import Flow
+from tracer.compare.arrays.numerics import run as run_step
 from tracer.compare.models import compare
-from tracer.compare.numerics import run as run_step
+from tracer.compare.steps.flow import Flow
 from tracer.engine.record import Options
 from tracer.engine.run import run
 

@@ -21,7 +21,7 @@ from tests.compare.conversions import (
 from tests.compare.mutants import by_turns, distance
 from tracer.compare.models import compare
 from tracer.engine.record import Options
-from tracer.render.diff_document import diff_document
+from tracer.render.diff.document import diff_document
 
 MUTANTS = 40  # of each conversion
 FORMATS = {".onnx": onnx_mutants, ".tflite": tflite_mutants, ".xml": openvino_mutants}

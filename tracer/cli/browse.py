@@ -12,7 +12,7 @@ from tracer.cli.running import add_running, measurement_from
 from tracer.ir.errors import InputError
 
 if TYPE_CHECKING:
-    from tracer.render.alignment import Alignment
+    from tracer.render.diff.alignment import Alignment
 
 
 def main(words: Sequence[str]) -> int:
@@ -44,7 +44,7 @@ def add_subject(parser: Parser) -> None:
 
 
 def browse_pair(arguments: argparse.Namespace) -> int:
-    from tracer.render.alignment import Alignment
+    from tracer.render.diff.alignment import Alignment
     from tui.app import run
     from tui.subjects import TwoModels
 

@@ -49,7 +49,7 @@ def main(words: Sequence[str]) -> int:
     measurement = measurement_from(arguments, comparison)
     verdict = measurement.joined(comparison.verdict) if measurement else comparison.verdict
     if arguments.json:
-        from tracer.render.diff_document import diff_document
+        from tracer.render.diff.document import diff_document
         from tracer.render.measured import measured_json
 
         document = diff_document(comparison)
@@ -64,8 +64,8 @@ def main(words: Sequence[str]) -> int:
 def _lines(
     arguments: argparse.Namespace, comparison: Comparison, measurement: Measurement | None
 ) -> Iterator[str]:
-    from tracer.render.diff import diff_lines
-    from tracer.render.diff_columns import column_lines
+    from tracer.render.diff.columns import column_lines
+    from tracer.render.diff.report import diff_lines
     from tracer.render.measured import closing_line, measured_lines
 
     ink = terminal.ink()

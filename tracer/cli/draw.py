@@ -71,7 +71,7 @@ def _one(arguments: argparse.Namespace, form: str) -> tuple[str, list[Model]]:
 
 
 def _pair(arguments: argparse.Namespace, form: str) -> tuple[str, list[Model]]:
-    from tracer.render.pair_dot import pair_drawing, pair_parts
+    from tracer.render.diff.dot import pair_drawing, pair_parts
 
     comparison = comparison_from(arguments)
     wirings = [Wiring(comparison.before), Wiring(comparison.after)]

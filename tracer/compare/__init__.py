@@ -1,1 +1,15 @@
-"""The graph diff: whether two models compute the same, and where they do not."""
+"""The diff: whether two models compute the same, and where they do not.
+
+`models.compare` is the way in, and `record` is what it returns. The stages, each of which imports
+only those above it:
+
+- `arrays`: NumPy forms of steps, tolerances, and arrangements of axes.
+- `steps`: each model alone, as a flat list of steps with its constants folded.
+- `pairing`: inputs, sizes and *anchors*, which are layers and ops whose values are not modelled.
+- `regions`: the ledger of which ops correspond, from which the report's regions are made.
+- `probing`: random values at the anchors, and the tensors that are equal on them.
+- `faults`: the ops to blame where tensors differ, and the kind of the fault.
+- `checks`: the walk over the anchors and the outputs, which drives the three before it.
+
+`simplify` serves `trace --simplify`, and `measured` is the record of `trace diff --run`.
+"""

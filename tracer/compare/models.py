@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
-from tracer.compare import ports
-from tracer.compare.anchors import Anchors, paired
-from tracer.compare.arranging import as_is
-from tracer.compare.confirming import agree_end_to_end
-from tracer.compare.flow import Flow, Op
-from tracer.compare.identical import Keys, identical_ops
-from tracer.compare.layers import sizes
-from tracer.compare.ledger import Ledger
-from tracer.compare.outputs import checked_outputs
+from tracer.compare.arrays.arrangements import as_is
+from tracer.compare.checks.outputs import checked_outputs
+from tracer.compare.checks.walk import Walk
+from tracer.compare.checks.whole_run import agree_end_to_end
+from tracer.compare.pairing import ports
+from tracer.compare.pairing.anchors import Anchors, paired
+from tracer.compare.pairing.identical import Keys, identical_ops
+from tracer.compare.pairing.sizing import Plan, Sized, Sizing
 from tracer.compare.record import Arrangement, Comparison, Match, Port, Reason
-from tracer.compare.sizing import Plan, Sized, Sizing
-from tracer.compare.sweep import Sweep
+from tracer.compare.regions.ledger import Ledger
+from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.steps.layers import sizes
 from tracer.engine.record import Options
 from tracer.engine.run import collector_paused
 from tracer.ir.graph import Model
@@ -80,12 +80,12 @@ class _Run:
             ledger, matches = _identical(before, after, identical, twins, keys)
         else:
             anchors = Anchors(before), Anchors(after)
-            sweep = Sweep(*anchors, paired(*anchors, identical, linked, keys), keys)
-            sweep.feed(inputs)
-            sweep.run(self.progress)
+            walk = Walk(*anchors, paired(*anchors, identical, linked, keys), keys)
+            walk.feed(inputs)
+            walk.run(self.progress)
             may_move = any(p.arrangement and not p.arrangement.keeps_order for p in inputs)
-            outputs = checked_outputs(sweep, self.mapping, may_move)
-            ledger, matches = sweep.ledger, list(sweep.matcher.matches.values())
+            outputs = checked_outputs(walk, self.mapping, may_move)
+            ledger, matches = walk.ledger, list(walk.matcher.matches.values())
             _leftovers(ledger)
             if ledger.is_uncertain() and agree_end_to_end(before, after, inputs, outputs):
                 ledger.soften()

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tracer.compare.flow import Flow, Op
-from tracer.compare.layers import sizes
-from tracer.compare.traits import is_affine
+from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.steps.layers import sizes
+from tracer.compare.steps.op_kinds import is_affine
 from tracer.engine.record import Body, Trace, Visit
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Graph

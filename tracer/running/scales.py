@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tracer.compare.constants import Constants
+from tracer.compare.steps.constants import Constants
 from tracer.engine.record import Trace
 from tracer.ir.constant import Quantization
 from tracer.ir.dtypes import INTEGERS, bit_width

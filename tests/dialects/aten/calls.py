@@ -9,7 +9,7 @@ import torch
 from torch._export.serde import serialize
 from torch.utils._pytree import tree_leaves
 
-from tracer.compare import numerics
+from tracer.compare.arrays import numerics
 from tracer.dims import evaluate as size_at
 from tracer.dims import symbols, unknown_cause
 from tracer.engine.record import Options

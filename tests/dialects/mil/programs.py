@@ -11,7 +11,7 @@ from coremltools.converters.mil.mil import Function, Program, types
 from coremltools.converters.mil.mil.passes.pass_registry import PASS_REGISTRY
 
 import tracer
-from tracer.compare.numerics import run
+from tracer.compare.arrays.numerics import run
 from tracer.dims.parsing import parse
 from tracer.engine.record import Options
 from tracer.engine.walk import trace_once

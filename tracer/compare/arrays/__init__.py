@@ -1,0 +1,1 @@
+"""NumPy alone: the value of one step, and when two arrays count as equal."""

@@ -1,0 +1,38 @@
+"""When two arrays of floats count as equal."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tracer.compare.pairing.weights import spread
+from tracer.meanings.meaning import Array
+
+TOLERANCE = 1e-4  # of an element plus an ordinary one; float32 stays well inside
+
+
+def typical(array: Array) -> float:
+    """The size of an ordinary element. Masks and dead units do not sway it."""
+    some = abs(array.flat[spread(array.size, 509)].astype(np.float64))
+    some = np.sort(some[(some > 0) & (some < 1e30)])
+    return float(some[len(some) * 2 // 5]) if len(some) else 0.0
+
+
+def excess_of(ours: Array, theirs: Array, tolerance: float, skips_overflow: bool = False) -> Any:
+    """How far each element is beyond the tolerance; None if none is."""
+    if np.array_equal(ours, theirs):
+        return None
+    if ours.dtype.kind not in "fc" and theirs.dtype.kind not in "fc":
+        return np.asarray(ours != theirs, float)
+    with np.errstate(all="ignore"):
+        gaps, floor = np.asarray(abs(ours - theirs)), tolerance * typical(ours)
+        if gaps.max() <= floor:
+            return None
+        excess = np.asarray(gaps - (tolerance * abs(ours) + floor))
+        if excess.max() <= 0:
+            return None
+    is_odd = ~np.isfinite(excess)
+    is_alike = (ours == theirs) | ((ours != ours) & (theirs != theirs)) | skips_overflow
+    excess = np.where(is_odd, np.where(is_alike, 0, np.inf), excess)
+    return excess if excess.max() > 0 else None

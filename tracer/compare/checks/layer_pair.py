@@ -1,0 +1,190 @@
+"""Checks one pair of layers, and ties after's result to the probe that stands for before's."""
+
+from __future__ import annotations
+
+from tracer.compare.arrays.arrangements import as_is, closest
+from tracer.compare.checks.layer_link import LayerLink, measured
+from tracer.compare.checks.unequal_sizes import UnequalSizes
+from tracer.compare.faults.settings import changed_window
+from tracer.compare.pairing.weights import Relation, relation, weight_fault
+from tracer.compare.probing.equality import Answer, Link
+from tracer.compare.probing.evaluator import Cone, Evaluator
+from tracer.compare.record import Arrangement, Reason
+from tracer.compare.regions.ledger import Piece
+from tracer.compare.steps.layers import Layer, sizes
+from tracer.compare.steps.op_kinds import is_affine
+from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.reduce import Softmax
+
+
+class LayerCheck:
+    def __init__(self, unequal: UnequalSizes, ours: Layer, theirs: Layer) -> None:
+        self.unequal, self.blame, self.ours, self.theirs = unequal, unequal.blame, ours, theirs
+        self.matcher, self.judge, self.ledger = (
+            self.blame.matcher,
+            self.blame.judge,
+            self.blame.ledger,
+        )
+        self.readers = [ours.op, theirs.op]
+        self.is_known = ours.known.array is not None and theirs.known.array is not None
+        self.weights = relation(ours, theirs) if self.is_known else Relation(True)
+        self.layer_link = LayerLink(ours, theirs, self.weights)
+        self.is_shaped = ours.geometry == theirs.geometry
+
+    def run(self) -> None:
+        ours, theirs = self.ours, self.theirs
+        answer = self._answer()
+        fed = self.unequal.settle(self.layer_link.question(), answer, self.readers)
+        piece = self.ledger.claim([ours.op], [theirs.op])
+        if answer.status != "undecided":  # what is known of a layer is not lost among what is not
+            self.ledger.join(fed, piece)
+        if not self.is_shaped:
+            piece.faults += [] if fed.faults else [self._window_fault()]
+        elif not self.layer_link.relation.holds:
+            reason = self._weight_fault()
+            # Data that could not be checked may be in the very order that these weights need.
+            is_unlike = reason.kind == "weight-order" or reason.details.get("likeness", 1) < 0.5
+            is_excused = is_unlike and answer.status == "undecided"
+            piece.doubts += fed.doubts * is_excused
+            piece.faults += [reason] * (not is_excused)
+        elif not self.is_known and not (ours.known.is_absent or theirs.known.is_absent):
+            piece.doubts.append(Reason("not-modelled", {}, None, ours.op.visit, theirs.op.visit))
+        else:
+            piece.rewrites += _rewrites(self.layer_link, self.weights)
+        self._tie(piece)
+
+    def _answer(self) -> Answer:
+        """Whether both read the same, or what their weights make up for."""
+        judge, ours, theirs, layer_link = self.judge, self.ours, self.theirs, self.layer_link
+        self.matcher.advance(ours.data, theirs.data)
+        answer = judge.answer(layer_link.question())
+        if _is_plain_difference(answer) and not ours.taps:
+            left, right = judge.before.value(ours.data), judge.after.value(theirs.data)
+            assert left is not None and right is not None
+            if layer_link.find_places(ours.read(left), theirs.read(right)):
+                answer = judge.answer(layer_link.question())
+        is_equal = self.is_shaped and self.weights.holds
+        is_open = not self.is_shaped or _is_plain_difference(answer)
+        if is_open and is_equal:
+            # Equal weights can make up only for a scale or a shift. Running them blurs the rest.
+            is_open = _is_linear(judge.before, ours.data) and _is_linear(judge.after, theirs.data)
+        if not (is_open and self.is_known and (found := measured(judge, ours, theirs))):
+            return answer
+        if is_equal and not found.is_plain:
+            self.blame.excused[theirs.result] = layer_link.question(), answer, self.readers
+        self.layer_link, self.is_shaped = found, True
+        return Answer("same")
+
+    def _window_fault(self) -> Reason:
+        ours, theirs = self.ours, self.theirs
+        cones = self.judge.before.cone(ours.data), self.judge.after.cone(theirs.data)
+        if reason := changed_window(cones[0].ops, cones[1].ops, self.readers):
+            return reason
+        details = {"what": "groups", "before": ours.groups, "after": theirs.groups}
+        kind = "window" if ours.groups != theirs.groups else "values"
+        return Reason(kind, details, None, ours.op.visit, theirs.op.visit)
+
+    def _weight_fault(self) -> Reason:
+        theirs, side = self.theirs, self.judge.after
+        reason = weight_fault(self.ours, theirs, self.weights)
+        is_reversed = reason.details.get("how") == "inputs-reversed"
+        if ("gains" in reason.details or is_reversed) and theirs.data_channels:
+            leaves = side.cone(theirs.data, side.sources.__contains__).leaves
+            if sizes(theirs.data)[theirs.data_order[-1]] <= 4 and {*leaves} <= {*side.flow.inputs}:
+                reason.kind = "preprocessing"
+                reason.details = {"folded": True, "reversed": is_reversed, **reason.details}
+        return reason
+
+    def _tie(self, piece: Piece) -> None:
+        layer_link, result = self.layer_link, self.theirs.result
+        is_sound = layer_link.relation.holds
+        if not is_sound:
+            layer_link.relation = Relation(True)
+        self.judge.after.sources.add(result)
+        way = _arrangement(layer_link) if layer_link.is_plain else None
+        self.matcher.tie(result, layer_link.link(), way)
+        if not is_sound:
+            self._skip_affines(piece)
+        elif layer_link.is_plain:
+            self.matcher.take_clamp(result)
+        else:
+            self.matcher.unsettled[result] = piece
+
+    def _skip_affines(self, piece: Piece) -> None:
+        """Other weights come with other biases and batch norms, which are no second fault."""
+        (ours, left), (theirs, right) = (
+            _past_affines(self.judge.before, self.ours.result),
+            _past_affines(self.judge.after, self.theirs.result),
+        )
+        if (ours.ops or theirs.ops) and left is not None and right is not None:
+            self.ledger.join(piece, self.ledger.claim(ours.ops, theirs.ops))
+            ((_, way),) = closest(left, right)
+            self.matcher.advance(ours.top, None)
+            self.matcher.tie(theirs.top, Link(ours.top, way.apply), way)
+
+
+def _is_plain_difference(answer: Answer) -> bool:
+    return answer.status == "different" and answer.scale is None
+
+
+def _is_linear(side: Evaluator, ref: Ref) -> bool:
+    for op in side.cone(ref).ops:
+        is_sum = getattr(op.meaning, "function", "add") in ("add", "sum", "mean")
+        if isinstance(op.meaning, Softmax) or not (is_sum or is_affine(side.flow, op)):
+            return False
+    return True
+
+
+def _past_affines(side: Evaluator, start: Ref) -> tuple[Cone, Array | None]:
+    """The scales and shifts that follow a tensor, and its value as their moves arrange it."""
+    flow, ref, end = side.flow, start, start
+    array = kept = side.value(start)
+    while len(users := flow.users[ref]) == 1 and ref not in flow.outputs:
+        (op,) = users
+        if op.is_move:
+            array = side.run(op, {ref: array})[0]
+        elif is_affine(flow, op) and op.results[0].fact.shape == ref.fact.shape:
+            end, kept = op.results[0], array
+        else:
+            break
+        ref = op.results[0]
+    return side.cone(end), kept
+
+
+def _arrangement(layer_link: LayerLink) -> Arrangement | None:
+    ours, theirs = layer_link.before, layer_link.after
+    split, shape = sizes(ours.result), sizes(theirs.result)
+    left, right = (
+        [a for a in order if size[a] != 1]
+        for order, size in ((ours.result_order, split), (theirs.result_order, shape))
+    )
+    if layer_link.places:
+        return None
+    if [split[axis] for axis in left] != [shape[axis] for axis in right]:
+        return as_is(split, shape) if left == sorted(left) and right == sorted(right) else None
+    ones = [axis for axis, size in enumerate(split) if size == 1]
+    return Arrangement(split, (*ones, *[axis for _, axis in sorted(zip(right, left))]), shape)
+
+
+def _rewrites(layer_link: LayerLink, weights: Relation) -> list[str]:
+    ours, theirs = layer_link.before, layer_link.after
+    found = []
+    if not weights.holds or layer_link.relation.rows is not None:
+        found.append("weights-rearranged")
+    elif _stored_order(ours) != _stored_order(theirs):
+        found.append("kernel-transposed")
+    if (storage := theirs.known.storage) != ours.known.storage:
+        found.append(f"weights-{storage or 'float32'}")
+    return found
+
+
+def _stored_order(layer: Layer) -> list[str]:
+    """What the weights' axes are, outermost first."""
+    shape, letters = sizes(layer.weights), getattr(layer.op.meaning, "kernel", None)
+    if letters is None:
+        outputs = layer.weight_order[: len(shape) - max(layer.data_channels, 1)]
+        letters = ["O" if axis in outputs else "I" for axis in range(len(shape))]
+    roles = [
+        {"G": "O", "O": "O", "I": "I"}.get(c, "S") for c, size in zip(letters, shape) if size > 1
+    ]
+    return list(dict.fromkeys(roles))

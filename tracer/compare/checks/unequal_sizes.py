@@ -1,0 +1,75 @@
+"""Pairs of layers whose results differ in size, so that no probe can stand for both.
+
+They are run like any other op, in case a later one makes up for it. If none does, the first of
+them is where the models part.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+from tracer.compare.faults.blame import Blame
+from tracer.compare.faults.diagnosis import diagnosed
+from tracer.compare.probing.equality import Answer, Question
+from tracer.compare.record import Reason
+from tracer.compare.regions.ledger import Piece
+from tracer.compare.steps.flow import Op
+from tracer.compare.steps.layers import Layer, sizes
+from tracer.meanings.blocks import SpaceToBatch
+
+
+class UnequalSizes:
+    def __init__(self, blame: Blame, pairs: Sequence[tuple[Layer, Layer]]) -> None:
+        self.blame = blame
+        self.pairs = {
+            theirs.op: (ours, theirs)
+            for ours, theirs in pairs
+            if prod(ours.places) != prod(theirs.places) or _is_batched(ours) != _is_batched(theirs)
+        }
+
+    def settle(self, question: Question, answer: Answer, readers: Sequence[Op] = ()) -> Piece:
+        """As Blame.settle, but these layers are the first suspects."""
+        counts = {question.before.fact.size, question.after.fact.size}
+        is_failed = answer.status == "different" or (
+            None not in counts and len(counts) > 1 and answer.status != "same"
+        )
+        if self.pairs and is_failed:
+            for op in self.blame.judge.after.cone(question.after).ops:
+                if op in self.pairs and op not in self.blame.ledger.owner:
+                    self._accuse(*self.pairs[op])
+        return self.blame.settle(question, answer, readers)
+
+    def _accuse(self, ours: Layer, theirs: Layer) -> None:
+        if _is_batched(ours) != _is_batched(theirs):
+            return
+        blame, judge = self.blame, self.blame.judge
+        if judge.before.value(ours.data) is None or judge.after.value(theirs.data) is None:
+            return  # such as one step of a loop against all of its steps at once
+        cones = judge.before.cone(ours.data), judge.after.cone(theirs.data)
+        piece = blame.ledger.claim([*cones[0].ops, *_fused(ours)], [*cones[1].ops, *_fused(theirs)])
+        if any(ref in blame.spoiled for op in cones[1].ops for ref in op.results):
+            piece.doubts.append(Reason("follows"))
+        else:
+            question, readers = Question(ours.data, theirs.data), [ours.op, theirs.op]
+            reason = diagnosed(blame.matcher, question, Answer("different"), cones, readers)
+            results = sizes(ours.result), sizes(theirs.result)
+            reason.details = {"results": results, **reason.details}
+            blame.record(piece, reason, cones)
+        blame.spoiled[theirs.result] = piece
+
+
+def _is_batched(layer: Layer) -> bool:
+    """Whether it is a dilated convolution in the form that moves space into the batch."""
+    maker = layer.flow.maker.get(layer.flow.root(layer.data))
+    return (
+        maker is not None and isinstance(maker.meaning, SpaceToBatch) and not maker.meaning.inverse
+    )
+
+
+def _fused(layer: Layer) -> list[Op]:
+    """A layer's op, and those that follow it within its native op."""
+    ops = [layer.op]
+    for op in ops:
+        ops += [one for one in layer.flow.users[op.results[0]] if one.visit is op.visit]
+    return ops

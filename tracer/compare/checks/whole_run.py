@@ -1,0 +1,82 @@
+"""A second opinion on a difference: both small models, run whole on the same inputs.
+
+A converter may undo in one layer what it did in another, further apart than a walk looks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tracer.compare.arrays.tolerance import TOLERANCE
+from tracer.compare.probing.evaluator import Evaluator
+from tracer.compare.probing.probes import Probes
+from tracer.compare.record import Port
+from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.op_kinds import held_dtype
+from tracer.meanings.meaning import Array
+
+_MOST_MACS = 1 << 29
+_SCALES = (1, 1, 50, 0.02)
+
+
+def agree_end_to_end(
+    before: Flow, after: Flow, inputs: Sequence[Port], outputs: Sequence[Port]
+) -> bool:
+    """False also if that cannot be told, or if the outputs hardly depend on the inputs."""
+    if not all(port.arrangement for port in (*inputs, *outputs)) or not all(
+        map(_is_small, (before, after))
+    ):
+        return False
+    probes, firsts = Probes(), []
+    for trial, scale in enumerate(_SCALES):
+        pairs = _outputs(before, after, inputs, outputs, probes, trial, scale)
+        if pairs is None:
+            return False
+        if not trial:
+            firsts = [ours for ours, _ in pairs]
+            continue
+        for (ours, theirs), first in zip(pairs, firsts):
+            with np.errstate(all="ignore"):
+                if not abs(ours - theirs).max() < TOLERANCE * abs(ours - first).max():
+                    return False
+    return True
+
+
+def _is_small(flow: Flow) -> bool:
+    facts = [[ref.fact for ref in (*op.results[:1], *op.operands)] for op in flow.ops]
+    if any(fact.size is None for some in facts for fact in some) or flow.broken:
+        return False
+    costs = [
+        op.meaning.macs(*some) for op, some in zip(flow.ops, facts) if op.meaning and not op.hidden
+    ]
+    work = sum(cost for cost in costs if isinstance(cost, int))
+    return work + 16 * sum(some[0].size or 0 for some in facts if some) <= _MOST_MACS
+
+
+def _outputs(
+    before: Flow,
+    after: Flow,
+    inputs: Sequence[Port],
+    outputs: Sequence[Port],
+    probes: Probes,
+    trial: int,
+    scale: float,
+) -> list[tuple[Array, Array]] | None:
+    ours, theirs = Evaluator(before, ()), Evaluator(after, ())
+    for seed, port in enumerate(inputs, trial * len(inputs)):
+        assert port.before and port.after and port.arrangement
+        array = probes.of_tensor(before, port.before, held_dtype(port.before), seed)
+        if array is None:
+            return None
+        array = array * scale if array.dtype.kind == "f" else array
+        ours.values[port.before], theirs.values[port.after] = array, port.arrangement.apply(array)
+    pairs = []
+    for port in outputs:
+        assert port.before and port.after and port.arrangement
+        left, right = ours.value(before.same[port.before]), theirs.value(after.same[port.after])
+        if left is None or right is None or not left.size:
+            return None
+        pairs.append((port.arrangement.apply(left).astype(float), right.astype(float)))
+    return pairs

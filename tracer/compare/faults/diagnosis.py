@@ -1,0 +1,193 @@
+"""Names the kind of a fault that is already certain, from the ops and the values around it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tracer.compare.arrays.arrangements import closest
+from tracer.compare.arrays.tolerance import TOLERANCE, excess_of
+from tracer.compare.faults.layout import misplaced
+from tracer.compare.faults.scaling import (
+    as_preprocessing,
+    line_between,
+    line_through_zero,
+    preprocessing,
+)
+from tracer.compare.faults.settings import (
+    CUTS,
+    blaming,
+    changed_axes,
+    changed_number,
+    changed_setting,
+    changed_window,
+    label,
+)
+from tracer.compare.pairing.weights import relation, weight_fault
+from tracer.compare.probing.equality import Answer, Question
+from tracer.compare.probing.evaluator import Cone
+from tracer.compare.probing.matching import Matcher
+from tracer.compare.record import Reason
+from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.steps.layers import layer_of, sizes
+from tracer.compare.steps.op_kinds import PRODUCTS, is_activation, is_affine
+from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.meaning import Array
+from tracer.meanings.movement import Concat
+
+
+def diagnosed(
+    matcher: Matcher,
+    question: Question,
+    answer: Answer,
+    cones: tuple[Cone, Cone],
+    readers: Sequence[Op],
+) -> Reason:
+    flows = matcher.ledger.flows
+    ours, theirs = ([op for op in cone.ops if not op.is_move] for cone in cones)
+    is_alike = [*map(label, ours)] == [*map(label, theirs)]
+    reason = (
+        _swapped(matcher, question, cones)
+        or _by_weights(flows, ours, theirs)
+        or preprocessing(flows, cones, answer)
+        or changed_window(ours, theirs, readers)
+        or changed_axes(matcher, ours, theirs)
+        or _by_ops(flows, ours, theirs)
+        or (misplaced(matcher, question, answer, cones) if is_alike else None)
+        or _by_wiring(matcher, cones)
+        or as_preprocessing(matcher, cones[1], _by_values(matcher, question, answer, cones))
+        or (None if is_alike else misplaced(matcher, question, answer, cones))
+        or Reason("values")
+    )
+    reason.witness = reason.witness or answer.witness
+    reason.details = {"scale": answer.scale, **reason.details}
+    return reason
+
+
+def _swapped(matcher: Matcher, question: Question, cones: tuple[Cone, Cone]) -> Reason | None:
+    judge = matcher.judge
+    ours, leaves = (
+        judge.before.value(question.before),
+        {r: judge.after.value(r) for r in cones[1].leaves},
+    )
+    for place, op in enumerate(cones[1].ops[:32]):
+        count = len(op.operands) if isinstance(op.meaning, Pointwise | Concat | PRODUCTS) else 0
+        for first, second in [(i, j) for j in range(min(count, 6)) for i in range(j)]:
+            operands = list(op.operands)
+            operands[first], operands[second] = operands[second], operands[first]
+            ops = [
+                *cones[1].ops[:place],
+                replace(op, operands=operands),
+                *cones[1].ops[place + 1 :],
+            ]
+            now, theirs = (
+                judge.after.value(question.after),
+                judge.after.replay(replace(cones[1], ops=ops), leaves),
+            )
+            if ours is None or theirs is None or now is None:
+                continue
+            left = question.read_before(ours)
+            if _agree(left, question.read_after(theirs)) and not _agree(
+                left, question.read_after(now)
+            ):
+                twin = next((one for one in cones[0].ops if label(one) == label(op)), None)
+                return blaming("operands", twin, op, places=(first, second))
+    return None
+
+
+def _by_weights(flows: Sequence[Flow], ours: Sequence[Op], theirs: Sequence[Op]) -> Reason | None:
+    """One layer on each side, which were run because their results are laid out differently."""
+    layers = [
+        [layer for op in ops if (layer := layer_of(flow, op))]
+        for flow, ops in zip(flows, (ours, theirs))
+    ]
+    if [*map(len, layers)] != [1, 1] or any(one.known.array is None for (one,) in layers):
+        return None
+    (before,), (after,) = layers
+    shapes = [(layer.rows, layer.columns) for layer in (before, after)]
+    if shapes[0] != shapes[1]:
+        return blaming(
+            "weight-shape",
+            before.op,
+            after.op,
+            shapes=[sizes(one.weights) for one in (before, after)],
+        )
+    found = relation(before, after)
+    return None if found.holds else weight_fault(before, after, found)
+
+
+def _agree(ours: Array, theirs: Array) -> bool:
+    return ours.shape == theirs.shape and excess_of(ours, theirs, 10 * TOLERANCE) is None
+
+
+def _by_ops(flows: Sequence[Flow], ours: Sequence[Op], theirs: Sequence[Op]) -> Reason | None:
+    """An op that only one side has, or the same op with another setting."""
+    for before in ours:
+        for after in [op for op in theirs if type(op.meaning) is type(before.meaning)][:1]:
+            if reason := changed_setting(before, after):
+                return reason
+    lone = []
+    for flow, ops, others in zip(flows, (ours, theirs), (theirs, ours)):
+        extra = Counter(map(label, ops)) - Counter(map(label, others))
+        lone.append(
+            [
+                op
+                for op in ops
+                if extra[label(op)] and not is_affine(flow, op) and label(op) != "pad"
+            ]
+        )
+    names = [list(dict.fromkeys(map(label, ops))) for ops in lone]
+    first = [ops[0] if ops else None for ops in lone]
+    if not any(lone):
+        return None
+    if any(isinstance(op.meaning, CUTS) for op in lone[0]) and "slice" not in map(label, theirs):
+        return blaming("slice", first[0], None, lost=True)
+    if all(is_activation(flow, op) for flow, ops in zip(flows, lone) for op in ops):
+        return blaming("activation", *first, before=names[0], after=names[1])
+    kind = "op" if all(lone) else "removed" if lone[0] else "added"
+    return blaming(kind, *first, before=names[0], after=names[1])
+
+
+def _by_wiring(matcher: Matcher, cones: tuple[Cone, Cone]) -> Reason | None:
+    links = matcher.judge.links
+    twins = {links[ref].before: ref for ref in cones[1].leaves if ref in links}
+    missed = [ref for ref in cones[0].leaves if ref not in twins]
+    wrong = [ref for twin, ref in twins.items() if twin not in cones[0].leaves]
+    if not missed and not wrong:
+        return None
+    wanted = [next((a for a, link in links.items() if link.before is ref), ref) for ref in missed]
+    return Reason("wiring", {"wanted": wanted, "read": wrong})
+
+
+def _by_values(
+    matcher: Matcher, question: Question, answer: Answer, cones: tuple[Cone, Cone]
+) -> Reason | None:
+    flows = matcher.ledger.flows
+    ours, theirs = ([op for op in cone.ops if not op.is_move] for cone in cones)
+    if [*map(label, ours)] == [*map(label, theirs)]:
+        for before, after in zip(ours, theirs):
+            if isinstance(before.meaning, CUTS):
+                shapes = [[ref.fact.shape for ref in op.results] for op in (before, after)]
+                return blaming("slice", before, after, before=shapes[0], after=shapes[1])
+            if reason := changed_number(flows, before, after):
+                return reason
+    if not all(is_affine(flow, op) for flow, ops in zip(flows, (ours, theirs)) for op in ops):
+        return None
+    if (
+        not (ours or theirs)
+        or not answer.arrays
+        or answer.arrays[0].shape != answer.arrays[1].shape
+    ):
+        return None
+    left, right = answer.arrays
+    if left.size > 8 and (found := closest(left, right)[0])[0] < 1e-3 and not found[1].keeps_order:
+        return None
+    axes = [None, *range(left.ndim)[::-1]]
+    line = next(filter(None, (line_between(left, right, axis) for axis in axes)), {})
+    line = line or line_through_zero(matcher.judge, question, answer.arrays, cones)
+    is_scaled = not np.allclose(line.get("factors", 1), 1, 2e-3)
+    ends = [ops[-1] if ops else None for ops in (ours, theirs)]
+    return blaming("scale" if is_scaled else "bias" if line else "constant", *ends, **line)

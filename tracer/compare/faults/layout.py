@@ -1,0 +1,82 @@
+"""Faults of layout: the right numbers in the wrong places."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from tracer.compare.arrays.tolerance import excess_of
+from tracer.compare.probing.equality import Answer, Question
+from tracer.compare.probing.evaluator import Cone, Evaluator
+from tracer.compare.probing.matching import Matcher
+from tracer.compare.record import Reason
+from tracer.compare.steps.flow import Op
+from tracer.compare.steps.layers import sizes
+from tracer.meanings.meaning import Array
+from tracer.meanings.reshaping import Transpose
+
+_MOST_RANK = 5
+
+
+def misplaced(
+    matcher: Matcher, question: Question, answer: Answer, cones: tuple[Cone, Cone]
+) -> Reason | None:
+    moves = [[op for op in cone.ops if op.is_move] for cone in cones]
+    twins = [matcher.judge.links.get(ref) for ref in cones[1].leaves]
+    if {link and link.before for link in twins} != {*cones[0].leaves}:
+        return None
+    is_mixed = answer.arrays is not None and is_shuffle(*answer.arrays)
+    cure = _cure(matcher, question, answer, cones[1])
+    if not cure and not is_mixed:
+        return None
+    culprit, details = cure or (next(iter(moves[1]), None), {})
+    kind = "layout"
+    if culprit:
+        old, new = sizes(culprit.operands[0]), sizes(culprit.results[0])
+        details |= {"from": old, "to": new}
+        is_flatten = len(new) == 2 < len(old) and details.get("fix") == "ahead"
+        kind = "flatten-order" if is_flatten else kind
+    first = moves[0][0].visit if moves[0] else None
+    return Reason(kind, details, None, first, culprit.visit if culprit else None)
+
+
+def is_shuffle(ours: Array, theirs: Array) -> bool:
+    """Whether two arrays hold the same numbers, in clearly different places."""
+    if ours.size != theirs.size or excess_of(ours.ravel(), theirs.ravel(), 0.05) is None:
+        return False
+    return excess_of(np.sort(ours, None), np.sort(theirs, None), 1e-3) is None
+
+
+def _cure(
+    matcher: Matcher, question: Question, answer: Answer, cone: Cone
+) -> tuple[Op, dict[str, Any]] | None:
+    """A move of after's, and the transposition there after which the two sides agree."""
+    side = matcher.judge.after
+    if answer.arrays is None or answer.scale:
+        return None
+    wanted, leaves = answer.arrays[0], {ref: side.value(ref) for ref in cone.leaves}
+    for op in [op for op in cone.ops if op.is_move][:8]:
+        for moved, details in _transpositions(side, op):
+            if (fixed := side.replay(cone, {**leaves, op.results[0]: moved})) is not None:
+                fixed = question.read_after(fixed)
+                if fixed.shape == wanted.shape and excess_of(wanted, fixed, 2e-3) is None:
+                    return op, details
+    return None
+
+
+def _transpositions(side: Evaluator, op: Op) -> Iterator[tuple[Array, dict[str, Any]]]:
+    """What a move would give with a transposition in its place, or ahead of it."""
+    data, made = side.value(op.operands[0]), side.value(op.results[0])
+    if data is None or made is None or data.ndim > _MOST_RANK:
+        return
+    transposes, orders = isinstance(op.meaning, Transpose), list(permutations(range(data.ndim)))
+    orders.sort(key=lambda order: (data.transpose(order).shape != made.shape, order[:1] != (0,)))
+    for order in orders[: 24 if data.size > 1 << 16 else None]:
+        moved = data.transpose(order)
+        fix = "instead" if moved.shape == made.shape else "ahead"
+        moved = moved.reshape(made.shape)
+        if (fix == "instead" or not transposes) and not np.array_equal(moved, made):
+            yield moved, {"fix": fix, "order": list(order), "transposes": transposes}

@@ -1,0 +1,95 @@
+"""Differences that are a factor and a shift, such as preprocessing that a converter took in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tracer.compare.arrays.tolerance import typical
+from tracer.compare.faults.settings import label
+from tracer.compare.probing.equality import Answer, Judge, Question
+from tracer.compare.probing.evaluator import Cone
+from tracer.compare.probing.matching import Matcher
+from tracer.compare.record import Reason
+from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.layers import sizes
+from tracer.compare.steps.op_kinds import is_affine
+from tracer.meanings.meaning import Array
+from tracer.meanings.window import Conv
+
+
+def preprocessing(flows: Sequence[Flow], cones: tuple[Cone, Cone], answer: Answer) -> Reason | None:
+    """A scale, a shift or reversed channels, straight on an input."""
+    for flow, cone in zip(flows, cones):
+        is_simple = all(
+            op.is_move
+            or is_affine(flow, op)
+            or label(op) in ("reverse", "gather", "slice", "concat", "cast", "pad")
+            for op in cone.ops
+        )
+        if len(cone.leaves) != 1 or cone.leaves[0] not in flow.inputs or not is_simple:
+            return None
+    if answer.arrays is None or answer.arrays[0].shape != answer.arrays[1].shape:
+        return None
+    ours, theirs = answer.arrays
+    few: list[int | None] = [axis for axis in range(ours.ndim)[::-1] if ours.shape[axis] <= 4]
+    for axis in few or [None]:
+        for is_reversed in (False, True) if axis is not None else (False,):
+            line = line_between(np.flip(ours, axis) if is_reversed else ours, theirs, axis)
+            if line:
+                return Reason("preprocessing", {**line, "reversed": is_reversed})
+    return None
+
+
+def as_preprocessing(matcher: Matcher, cone: Cone, reason: Reason | None) -> Reason | None:
+    """One factor on all channels of an image's first convolution is a factor on the image."""
+    side = matcher.judge.after
+    if reason is None or reason.kind != "scale" or len(cone.leaves) != 1:
+        return reason
+    op, factors = side.flow.maker.get(cone.leaves[0]), reason.details["factors"]
+    if op and isinstance(op.meaning, Conv) and np.allclose(factors, factors[0], 1e-3):
+        leaves = side.cone(op.operands[0], side.sources.__contains__).leaves
+        channels = sizes(op.operands[0])[op.meaning.data.index("C")]
+        if channels <= 4 and {*leaves} <= {*side.flow.inputs}:
+            reason.kind = "preprocessing"
+            reason.details = {"folded": True, "reversed": False, **reason.details}
+    return reason
+
+
+def line_between(ours: Array, theirs: Array, axis: int | None) -> dict[str, list[float]] | None:
+    """The factor and the shift for each index of an axis that turn one array into the other."""
+    count = 1 if axis is None else ours.shape[axis]
+    x, y = (np.moveaxis(np.atleast_1d(a), axis or 0, 0).reshape(count, -1) for a in (ours, theirs))
+    if x.shape[1] < 3:
+        return None
+    factors, shifts = [], []
+    for left, right in zip(x[:, :4096].astype(float), y[:, :4096].astype(float)):
+        is_kept = (left != 0) | (right != 0)  # padding is neither scaled nor shifted
+        left, right = left[is_kept], right[is_kept]
+        if len(left) < 3 or not np.isfinite(left + right).all() or not left.std():
+            return None
+        factor = np.mean((left - left.mean()) * right) / left.var()
+        shift = right.mean() - factor * left.mean()
+        if abs(right - factor * left - shift).max() > 2e-3 * right.std() + 1e-5 * abs(shift):
+            return None
+        factors.append(float(factor))
+        shifts.append(float(shift) if abs(shift) > 1e-4 * right.std() else 0.0)
+    return {"factors": factors, "shifts": shifts}
+
+
+def line_through_zero(
+    judge: Judge, question: Question, arrays: tuple[Array, Array], cones: tuple[Cone, Cone]
+) -> dict[str, list[float]]:
+    """As `line_between` for each element, with what zeros give as the second point."""
+    zeros = {ref: None if one is None else 0 * one for ref, one in judge.leaves(cones[0]).items()}
+    if not (made := judge.replayed(cones, zeros)) or arrays[0].size > 1 << 16:
+        return {}
+    ours, theirs = question.read_before(made[0]), question.read_after(made[1])
+    with np.errstate(all="ignore"):
+        factors = (arrays[1] - theirs) / (arrays[0] - ours)
+        shifts = theirs - factors * ours
+    if not np.isfinite(shifts).all():
+        return {}
+    shifts = np.where(abs(shifts) > 1e-3 * typical(arrays[0]), shifts, 0)
+    return {"factors": factors.ravel().tolist(), "shifts": shifts.ravel().tolist()}

@@ -1,0 +1,187 @@
+"""Reads the difference off two ops of one kind: a window, an axis, an attribute or a number."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tracer.compare.arrays import windows
+from tracer.compare.arrays.arrangements import closest, is_transposing
+from tracer.compare.pairing.identical import plain
+from tracer.compare.probing.matching import Matcher
+from tracer.compare.record import Reason
+from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.steps.layers import sizes
+from tracer.compare.steps.op_kinds import is_activation
+from tracer.meanings.blocks import SpaceToBatch
+from tracer.meanings.elementwise import PerChannel, Pointwise
+from tracer.meanings.layout import spatial_axes
+from tracer.meanings.movement import Concat, Pad, Reverse, Split
+from tracer.meanings.reduce import BatchNorm, Cumulative, Norm, Reduce, Softmax
+from tracer.meanings.resize import Resize
+from tracer.meanings.shape_only import ShapeOnly
+from tracer.meanings.slicing import Crop, Slice
+from tracer.meanings.window import Conv, ConvTranspose, Pool
+
+CUTS = Slice | Crop | Split
+
+
+def label(op: Op) -> str:
+    """What an op does, in a word that is the same in every format."""
+    meaning = op.meaning
+    if isinstance(meaning, Pointwise | PerChannel):
+        return meaning.function
+    name = "slice" if isinstance(meaning, CUTS) else type(meaning).__name__.lower()
+    name = "log_softmax" if isinstance(meaning, Softmax) and meaning.log else name
+    name = meaning.name if isinstance(meaning, ShapeOnly) else name
+    function = getattr(meaning, "function", None)
+    return f"{function} {name}" if function else name
+
+
+def blaming(kind: str, ours: Op | None, theirs: Op | None, /, **details: Any) -> Reason:
+    return Reason(kind, details, None, *[op.visit if op else None for op in (ours, theirs)])
+
+
+def _slides(op: Op) -> list[windows.Slide]:
+    meaning = op.meaning
+    if not isinstance(meaning, Conv | ConvTranspose | Pool) or op.results[0].fact.size is None:
+        return []
+    if isinstance(meaning, Pool):
+        taps = meaning.size
+    else:
+        taps = [sizes(op.operands[1])[axis] for axis in spatial_axes(meaning.kernel)]
+    return windows.slides(meaning, sizes(op.operands[0]), taps, sizes(op.results[0]))
+
+
+def changed_window(
+    ours: Sequence[Op], theirs: Sequence[Op], readers: Sequence[Op]
+) -> Reason | None:
+    """Two windows, each with any explicit pad before it, that do not slide alike."""
+    if any(isinstance(op.meaning, SpaceToBatch) for op in (*ours, *theirs)):
+        return None
+    ends, found = [], []
+    for ops in ([*ours, *readers[:1]], [*theirs, *readers[1:]]):
+        place = next((at for at, op in enumerate(ops) if _slides(op)), None)
+        if place is None:
+            return None
+        op, ways = ops[place], _slides(ops[place])
+        pads, modes = [way.pads for way in ways], []
+        for pad in ops[:place]:
+            amounts = [ref.fact.contents or () for ref in pad.operands[1:3]]
+            if isinstance(pad.meaning, Pad) and (extra := list(zip(*amounts))):
+                layout = getattr(op.meaning, "data")  # noqa: B009
+                spatial = [extra[axis] for axis in spatial_axes(layout) if axis < len(extra)]
+                spatial = (
+                    spatial if _total(spatial) == _total(extra) else [p for p in extra if any(p)]
+                )
+                if len(spatial) == len(pads):
+                    pads = [(a + c, b + d) for (a, b), (c, d) in zip(pads, spatial)]
+                modes += [pad.meaning.mode] if pad.meaning.mode != "constant" else []
+        kept = [at for at, way in enumerate(ways) if (way.taps, way.size, way.count) != (1, 1, 1)]
+        ends.append(op)
+        found.append(
+            {
+                "kernel": [ways[at].taps for at in kept],
+                "strides": [ways[at].stride for at in kept],
+                "dilations": [ways[at].dilation for at in kept],
+                "pads": [pads[at] for at in kept],
+                "pad mode": modes[0] if modes else "constant",
+            }
+        )
+    if isinstance(ends[0].meaning, Pool) != isinstance(ends[1].meaning, Pool):
+        return None
+    for what, before in found[0].items():
+        if before != found[1][what]:
+            kind = "padding" if what.startswith("pad") else "window"
+            return blaming(kind, *ends, what=what, before=before, after=found[1][what])
+    return None
+
+
+def _total(pads: Sequence[Any]) -> Any:
+    return sum(abs(amount) for pair in pads for amount in pair)
+
+
+def changed_setting(before: Op, after: Op) -> Reason | None:
+    ours: Any = before.meaning
+    theirs: Any = after.meaning
+    fields: Sequence[str] = ()
+    kind = "attribute"
+    if isinstance(ours, Norm | BatchNorm):
+        kind, fields = "epsilon", ["epsilon"]
+    elif isinstance(ours, Resize):
+        kind = "resize"
+        fields = ["mode", "coordinates", *["nearest"] * (ours.mode == "nearest"), "options"]
+    elif isinstance(ours, Pool) and ours.function == theirs.function == "mean":
+        kind, fields = "padding", ["counts_pads"]
+    elif isinstance(ours, Pad):
+        kind, fields = "padding", ["mode"]
+    elif isinstance(ours, Pointwise) and ours.function == theirs.function:
+        kind, fields = "activation", ["params"]
+    elif not isinstance(ours, Pointwise):
+        flags = (
+            "blocks_first",
+            "exclusive",
+            "reverse",
+            "largest",
+        )
+        fields = [name for name in flags if hasattr(ours, name)]
+    for name in fields:
+        left, right = getattr(ours, name), getattr(theirs, name)
+        is_number = name in ("epsilon", "params") and np.shape(left) == np.shape(right)
+        if not (np.allclose(left, right, 1e-3, 0) if is_number else plain(left) == plain(right)):
+            return blaming(kind, before, after, what=name, before=left, after=right)
+    return None
+
+
+def changed_number(flows: Sequence[Flow], before: Op, after: Op) -> Reason | None:
+    """Two like ops with a single number that differs."""
+    if not isinstance(before.meaning, Pointwise | Pad):
+        return None
+    numbers = [
+        [
+            flow.constants[ref].array
+            for ref in op.operands
+            if ref not in flow.data and ref.fact.size == 1
+        ]
+        for flow, op in zip(flows, (before, after))
+    ]
+    for left, right in zip(*numbers):
+        if left is not None and right is not None and not np.allclose(left, right, 1e-3, 0):
+            left, right = left.item(), right.item()
+            is_tiny = label(before) == "add" and 0 <= min(left, right) <= max(left, right) <= 0.011
+            kind = "activation" if is_activation(flows[0], before) else "constant"
+            kind = "epsilon" if is_tiny else kind
+            return blaming(kind, before, after, what=label(before), before=left, after=right)
+    return None
+
+
+def changed_axes(matcher: Matcher, ours: Sequence[Op], theirs: Sequence[Op]) -> Reason | None:
+    """Like ops on equal data, that work along axes which are not each other's."""
+    kinds, judge = Reduce | Softmax | Norm | Cumulative | Concat | Reverse, matcher.judge
+    for before in [op for op in ours if isinstance(op.meaning, kinds)]:
+        for after in [op for op in theirs if label(op) == label(before)]:
+            left, right = (
+                judge.before.value(before.operands[0]),
+                judge.after.value(after.operands[0]),
+            )
+            if left is None or right is None or left.size != right.size:
+                continue
+            ((gap, way),) = closest(left, right)
+            if gap > 0.02 or way.split != left.shape or not is_transposing(way):
+                continue
+            long = [axis for axis, size in enumerate(right.shape) if size != 1]
+            became = dict(zip([axis for axis in way.order if left.shape[axis] != 1], long))
+            wanted = sorted(became[axis] for axis in _axes(before) if axis in became)
+            if wanted != [axis for axis in _axes(after) if axis in long]:
+                sides = {"before": _axes(before), "after": _axes(after), "wanted": wanted}
+                return blaming("axis", before, after, shapes=(left.shape, right.shape), **sides)
+    return None
+
+
+def _axes(op: Op) -> list[int]:
+    meaning: Any = op.meaning
+    rank = len(sizes(op.operands[0]))
+    axes = [meaning.axis] if hasattr(meaning, "axis") else meaning.axes
+    return sorted(axis % max(rank, 1) for axis in (range(rank) if axes is None else axes))

@@ -1,0 +1,192 @@
+"""Pairs the ops that are never evaluated: layers, and ops whose values we do not model.
+
+The ladder is: identical ops, then weights that are alike and unique, then the same place in the
+graph. Attributes are in no key, so that a wrong stride is a changed op and not two unpaired ones.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from tracer.compare.arrays import numerics
+from tracer.compare.pairing.identical import Keys
+from tracer.compare.pairing.weights import spread, unit
+from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.steps.layers import Layer, layer_of
+from tracer.meanings.indexing import Gather, GatherElements, GatherND
+from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.shape_only import Stated
+from tracer.meanings.slabs import GatherSlabs
+
+_ALIKE = 0.95  # median |cosine|: int4 weights stay above this, and unrelated ones far below
+_MARGIN = 0.1  # over the runner-up
+_MOST_RIVALS = 64
+_MOST_SCORES = 1 << 20
+
+
+class Anchors:
+    """The anchors of one model."""
+
+    def __init__(self, flow: Flow) -> None:
+        self.flow = flow
+        self.layers = {op: layer for op in flow.ops if (layer := layer_of(flow, op))}
+        self.opaque = {op for op in flow.ops if op not in self.layers and _is_opaque(flow, op)}
+        self.ops = [op for op in flow.ops if op in self.layers or op in self.opaque]
+
+    def family(self, op: Op) -> Hashable:
+        """Only anchors of one family can be a pair."""
+        if layer := self.layers.get(op):
+            return layer.kind == "table", layer.rows, layer.columns
+        node, meaning = op.visit.node, op.meaning
+        if meaning is None or isinstance(meaning, Stated):
+            return node.dialect, node.rule or node.op, meaning and meaning.name
+        return getattr(meaning, "name", type(meaning).__name__)
+
+    @cached_property
+    def samples(self) -> dict[Op, Array]:
+        """A few rows and columns of each layer that has its weights, as unit vectors."""
+        found = {}
+        for op, layer in self.layers.items():
+            if (array := layer.known.array) is not None:
+                columns = layer.columns
+                places = spread(layer.rows, 9)[:, None] * columns + spread(columns, 61)
+                found[op] = unit(layer.ordered(array).flat[places]).astype(np.float32)
+        return found
+
+
+def _is_opaque(flow: Flow, op: Op) -> bool:
+    meaning = op.meaning
+    if meaning is None or op.hidden or meaning.varies or not numerics.is_modelled(meaning):
+        return True
+    tensors = [*[ref for ref in op.operands if ref in flow.data], *op.results]
+    if op.visit in flow.broken or not all(numerics.is_workable(ref.fact) for ref in tensors):
+        return True
+    # A probe would reach only some of a constant that data indexes.
+    is_lookup = isinstance(meaning, Gather | GatherElements | GatherND | GatherSlabs)
+    return is_lookup and op.operands[0] not in flow.data
+
+
+def paired(
+    before: Anchors,
+    after: Anchors,
+    identical: Mapping[Op, Op],
+    inputs: Mapping[Ref, Ref],
+    keys: Keys,
+) -> dict[Op, Op]:
+    """Before's anchor for each of after's that has one. `inputs` is in the same direction."""
+    pairs = {op: identical[op] for op in after.ops if op in identical}
+    taken = set(pairs.values())
+    ours, theirs = _families(before, taken), _families(after, set(pairs))
+    for family, ops in theirs.items():
+        pairs.update(_by_weights(before, list(ours[family]), after, list(ops)))
+    taken.update(pairs.values())
+    ours, theirs = _families(before, taken), _families(after, set(pairs))
+    places = _Places(before, taken)
+    feeds = {ref: places.feeds[twin] for ref, twin in inputs.items()}
+    for op in after.flow.ops:
+        feed = 0
+        for ref in op.operands:
+            feed |= feeds.get(ref, 0)
+        if op not in pairs and (op in after.layers or op in after.opaque):
+            rivals = ours[family := after.family(op)]
+            is_last = len(rivals) == len(theirs[family]) == 1
+            ranked = [
+                (
+                    _rank(before, other, after, op, places.feed(other) == feed, keys),
+                    -other.index,
+                    other,
+                )
+                for other in islice(rivals, _MOST_RIVALS)
+            ]
+            if ranked and ((best := max(ranked))[0][0] or is_last):
+                pairs[op] = best[2]
+                taken.add(best[2])
+                del rivals[best[2]]
+            del theirs[family][op]
+        feeds.update(dict.fromkeys(op.results, places.bits[pairs[op]] if op in pairs else feed))
+    return pairs
+
+
+def _families(anchors: Anchors, taken: set[Op]) -> defaultdict[Hashable, dict[Op, None]]:
+    found: defaultdict[Hashable, dict[Op, None]] = defaultdict(dict)
+    for op in anchors.ops:
+        if op not in taken:
+            found[anchors.family(op)][op] = None
+    return found
+
+
+def _by_weights(
+    before: Anchors, ours: list[Op], after: Anchors, theirs: list[Op]
+) -> Iterator[tuple[Op, Op]]:
+    ours = [op for op in ours if op in before.samples]
+    theirs = [op for op in theirs if op in after.samples]
+    if not 0 < len(ours) * len(theirs) <= _MOST_SCORES or before.layers[ours[0]].columns < 4:
+        return
+    left = np.stack([after.samples[op] for op in theirs], 1)
+    right = np.stack([before.samples[op] for op in ours], 2)
+    scores = np.median(abs(left @ right), 0)
+    for row, column in enumerate(scores.argmax(1)):
+        near = scores[row, column] - _MARGIN
+        is_alone = (scores[row] > near).sum() == (scores[:, column] > near).sum() == 1
+        if is_alone and scores[row, column] > _ALIKE:
+            yield theirs[row], ours[column]
+
+
+def _rank(
+    before: Anchors, other: Op, after: Anchors, op: Op, is_in_place: bool, keys: Keys
+) -> tuple[float, ...]:
+    """How well two anchors go together. They do not at all if the first number is 0."""
+    is_named = other.visit.node.name == op.visit.node.name and not op.visit.node.name.isdecimal()
+    if op in after.opaque:
+        is_equal = keys.whole(before.flow, other) == keys.whole(after.flow, op)
+        return 2 * is_in_place + (is_equal and is_named), is_equal, is_named
+    ours, theirs = before.layers[other], after.layers[op]
+    cosine = shuffled = 0.0
+    if other in before.samples and op in after.samples:
+        cosine = float(np.median(abs((before.samples[other] * after.samples[op]).sum(1))))
+        shuffled = is_in_place and cosine <= _ALIKE and _is_shuffle(ours, theirs)
+    is_alike = cosine > _ALIKE and ours.columns >= 4
+    near = round(cosine, 2) if cosine > 0.7 else 0
+    return 2 * is_in_place + is_alike, shuffled, near, is_named
+
+
+def _is_shuffle(ours: Layer, theirs: Layer) -> bool:
+    powers = [np.square(layer.known.array, dtype=np.float32).sum() for layer in (ours, theirs)]  # type: ignore[arg-type]
+    return bool(abs(powers[0] - powers[1]) <= 1e-4 * powers[0])
+
+
+class _Places:
+    """Where before's anchors are: the paired anchors and the inputs that feed each, as bits."""
+
+    def __init__(self, anchors: Anchors, taken: set[Op]) -> None:
+        self._ops, self._taken = anchors.ops, taken
+        self.bits = {op: 1 << place for place, op in enumerate(anchors.ops)}
+        self.feeds = {
+            ref: 1 << place for place, ref in enumerate(anchors.flow.inputs, len(self.bits))
+        }
+        self._nearest: dict[Op, int] = {}
+        for op in anchors.flow.ops:
+            feed = 0
+            for ref in op.operands:
+                feed |= self.feeds.get(ref, 0)
+            self._nearest[op] = feed
+            self.feeds.update(dict.fromkeys(op.results, self.bits.get(op, feed)))
+
+    def feed(self, op: Op) -> int:
+        """It looks through a few anchors that have no partner."""
+        found, rest, budget = 0, self._nearest[op], 8
+        while rest:
+            place = rest.bit_length() - 1
+            rest ^= 1 << place
+            if place >= len(self._ops) or self._ops[place] in self._taken:
+                found |= 1 << place
+            elif (budget := budget - 1) < 0:
+                return -1
+            else:
+                rest |= self._nearest[self._ops[place]]
+        return found

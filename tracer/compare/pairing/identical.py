@@ -1,0 +1,132 @@
+"""Pairs the ops that are the very same on the very same operands. It needs no numbers."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict, deque
+from collections.abc import Hashable, Mapping
+from dataclasses import is_dataclass
+from typing import Any
+
+from tracer import dims
+from tracer.compare.steps.constants import is_leaf
+from tracer.compare.steps.flow import Flow, Op
+from tracer.ir.constant import Constant
+from tracer.ir.graph import Graph
+from tracer.meanings.meaning import Ref
+from tracer.meanings.shape_only import Stated
+
+_ATOMS = frozenset({int, str, bool, bytes, type(None)})
+# What the engine states for state and for control flow is all in the operands and the bodies.
+_NAMELESS = frozenset({"variable", "frozen variable", "read", "carried"})
+
+
+class Keys:
+    """Hashable forms of ops and constants. Equal ones, in either model, have equal keys."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+        self._constants: dict[Ref, int] = {}
+        self.absent: set[Ref] = set()  # constants that rest on missing bytes
+
+    def whole(self, flow: Flow, op: Op) -> Hashable:
+        """All that decides an op's results, other than its data."""
+        constants = [self.constant(ref) for ref in op.operands if ref not in flow.data]
+        return self.meaning(flow, op), len(op.results), *constants
+
+    def meaning(self, flow: Flow, op: Op) -> Hashable:
+        """All that decides an op's results, other than its operands."""
+        meaning, node = op.meaning, op.visit.node
+        if meaning is not None and type(meaning) is not Stated:
+            return plain(meaning), unread(op)
+        shapes = tuple([(ref.fact.dtype, plain(ref.fact.shape)) for ref in op.results])
+        if meaning and meaning.name in _NAMELESS:
+            return meaning.name, shapes
+        functions = flow.trace.model.functions
+        attributes = {}
+        for name, value in node.attributes.items():
+            listed = value if isinstance(value, list) else [value]
+            bodies = [functions.get(one) if isinstance(one, str) else one for one in listed]
+            if any(isinstance(body, Graph) for body in bodies):
+                # A body that was traced is compared through the operands.
+                attributes[name] = None if op.visit.bodies else [id(body) for body in bodies]
+            elif name[:1] != "_":
+                attributes[name] = value
+        # No probe of a counter is sure to tell two limits apart.
+        runs = plain([body.runs for body in op.visit.bodies])
+        return node.dialect, node.rule or node.op, plain(attributes), shapes, runs
+
+    def constant(self, goal: Ref) -> int:
+        known, pending = self._constants, [goal]
+        while goal not in known:
+            ref = pending[-1]
+            step = None if is_leaf(ref) else ref.step
+            if step and (needed := [one for one in step.operands if one not in known]):
+                pending += needed
+                continue
+            if step:
+                operands = tuple([known[one] for one in step.operands])
+                key: Hashable = plain(step.meaning), operands, step.results.index(ref)
+                is_absent = not self.absent.isdisjoint(step.operands)
+            else:
+                stored = ref.constant
+                quantization = ref.value.quantization if ref.value else None
+                key = plain(stored or (ref.fact.dtype, ref.fact.shape, ref.fact.contents))
+                key = key, plain(quantization)
+                whole = ref.value and ref.value.constant
+                is_absent = bool(stored and hasattr((whole or stored).payload, "where"))
+            known[pending.pop()] = self._numbers.setdefault(key, len(self._numbers))
+            self.absent.update([ref] if is_absent else [])
+        return known[goal]
+
+
+def unread(op: Op) -> Hashable:
+    """The attributes of an op that may matter, and that no step reflects."""
+    visit = op.visit
+    return visit.unread and plain({name: visit.node.attributes[name] for name in visit.unread})
+
+
+def plain(value: Any) -> Hashable:
+    kind = type(value)
+    if kind in _ATOMS:
+        return value  # type: ignore[no-any-return]
+    if kind is float:
+        return float(value) if value == value else "nan"
+    if kind in (tuple, list, range):
+        return tuple([one if type(one) is int else plain(one) for one in value])
+    if kind is Constant:
+        payload = value.load()
+        if isinstance(payload, bytes | memoryview):
+            return value.dtype, value.shape, hashlib.sha1(payload, usedforsecurity=False).digest()
+        return value.dtype, value.shape, plain(payload)
+    if isinstance(value, dims.Expr):
+        # Symbols have names from the file. What they stand for is among the op's operands.
+        names = list(dict.fromkeys(map(str, dims.symbols(value))))
+        return "dim", plain(dims.substitute(value, dict.fromkeys(names, 1009)))
+    if isinstance(value, Mapping):
+        return tuple(sorted([(str(k), plain(one)) for k, one in value.items()], key=lambda x: x[0]))
+    if kind is Graph or callable(value):
+        return None
+    if is_dataclass(value):
+        return kind.__name__, *[plain(getattr(value, name)) for name in kind.__dataclass_fields__]
+    return bytes(value) if kind is memoryview else repr(value)
+
+
+def identical_ops(before: Flow, after: Flow, twins: dict[Ref, Ref], keys: Keys) -> dict[Op, Op]:
+    """Before's op for each of after's that has one. `twins` starts as the inputs, and grows."""
+    waiting: defaultdict[Hashable, list[Op]] = defaultdict(list)
+    for op in before.ops:
+        waiting[tuple([ref if ref in before.data else None for ref in op.operands])].append(op)
+    keyed: defaultdict[Hashable, deque[Op]] = defaultdict(deque)
+    pairs = {}
+    for op in after.ops:
+        if any(ref in after.data and ref not in twins for ref in op.operands):
+            continue
+        operands = tuple(map(twins.get, op.operands))
+        # Keys hash weights, so only the ops that can be reached get one.
+        for other in waiting.pop(operands, ()):
+            keyed[operands, keys.whole(before, other)].append(other)
+        if others := keyed.get((operands, keys.whole(after, op))):
+            pairs[op] = others.popleft()
+            twins.update(zip(op.results, pairs[op].results))
+    return pairs

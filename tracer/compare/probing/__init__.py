@@ -1,0 +1,1 @@
+"""Both models' tensors on the same random values, and which of them are equal."""

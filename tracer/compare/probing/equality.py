@@ -1,0 +1,298 @@
+"""Decides whether a tensor of each model is the same function of the tensors matched so far.
+
+First on the probes as they are. Then, unless both sides are linear or the same ops, on probes at
+other scales: on unit data Relu equals Relu6, and no epsilon shows. What rounding can explain is
+measured, by shaking each constant as far as its storage may have moved it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from tracer.compare.arrays.tolerance import TOLERANCE, excess_of, typical
+from tracer.compare.pairing.identical import plain
+from tracer.compare.probing.evaluator import Cone, Evaluator, signs
+from tracer.compare.probing.probes import Probes
+from tracer.compare.record import Status, Witness
+from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.steps.op_kinds import CLAMPS, is_affine, is_discrete
+from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.movement import Concat, Pad
+
+Reader: TypeAlias = Callable[[Array], Array]
+Leaves: TypeAlias = Mapping[Ref, "Array | None"]
+
+_HALF_TOLERANCE = 3e-3  # where attributes, too, were rounded to float16
+_SCALES = (0.005, 2.0, 20.0)  # of an ordinary element
+_CLAMP_SCALE = 2000.0
+_MOST_OPENED = 12
+_SHAKES = 3
+_MOST_TRIALS = 128
+_DISCRETE_WORK = 1 << 22  # elements
+
+
+def unchanged(array: Array) -> Array:
+    return array
+
+
+@dataclass(slots=True)
+class Link:
+    """How a tensor of after follows from one of before."""
+
+    before: Ref
+    make: Reader = unchanged
+    blur: Reader | None = None  # from before's value, how far off `make` may be
+
+
+@dataclass(slots=True)
+class Question:
+    """Are these equal, once each is read in its own way?"""
+
+    before: Ref
+    after: Ref
+    read_before: Reader = unchanged
+    read_after: Reader = unchanged
+
+
+@dataclass(slots=True)
+class Answer:
+    status: Status
+    witness: Witness | None = None
+    scale: float | None = None  # of the probes, if only rescaled ones tell the two apart
+    arrays: tuple[Array, Array] | None = None  # as they were read
+
+
+class Judge:
+    def __init__(
+        self, before: Evaluator, after: Evaluator, spans: Mapping[Ref, str], probes: Probes
+    ) -> None:
+        self.before, self.after, self.probes = before, after, probes
+        self.links: dict[Ref, Link] = {}
+        self._spans = spans
+
+    def link(self, ref: Ref, link: Link) -> None:
+        def value() -> Array | None:
+            array = self.before.value(link.before)
+            return None if array is None else link.make(array)
+
+        self.links[ref], self.after.given[ref] = link, value
+        self.after.values.pop(ref, None)
+        self.after.cuts.add(ref)
+        self.before.cuts.add(link.before)
+
+    def unlink(self, ref: Ref, old: Link | None, was_cut: bool) -> None:
+        """Undoes the last `link` of a tensor, given how things were until then."""
+        link = self.links.pop(ref)
+        del self.after.given[ref]
+        self.after.values.pop(ref, None)
+        self.after.cuts.discard(ref)
+        if not was_cut:
+            self.before.cuts.discard(link.before)
+        if old:
+            self.link(ref, old)
+
+    def answer(self, question: Question) -> Answer:
+        ours, theirs = self.before.value(question.before), self.after.value(question.after)
+        if ours is None or theirs is None:
+            link = self.links.get(question.after)
+            is_linked = link is not None and link.before is question.before
+            return Answer("same" if is_linked else "undecided")
+        cones = self.cones(question)
+        found = self._tried(question, cones, self.leaves(cones[0]), (ours, theirs))
+        if found.status != "same" or not self.are_level(cones) or _needs_no_scales(self, cones):
+            return found
+        found = self._rescaled(question, cones)
+        if found.status == "different" and (wider := self._untangled(question, cones)):
+            return self._rescaled(question, wider)
+        return found
+
+    def cones(self, question: Question, opened: set[Ref] | None = None) -> tuple[Cone, Cone]:
+        """Both sides' cones, taken further back where that gives them the same leaves."""
+        before, after, links, opened = self.before, self.after, self.links, set(opened or ())
+        first = None
+        for _ in range(_MOST_OPENED):
+            ours = before.cone(question.before, lambda r: r in before.cuts and r not in opened)
+            theirs = after.cone(
+                question.after, lambda r: r in links and links[r].before not in opened
+            )
+            first = first or (ours, theirs)
+            lone = {*ours.leaves} ^ {links[ref].before for ref in theirs.leaves if ref in links}
+            if not lone:
+                return ours, theirs
+            if not (lone := lone - before.sources - {*before.flow.inputs}):
+                break
+            opened.add(max(lone, key=lambda ref: before.flow.maker[ref].index))
+        assert first is not None
+        return first
+
+    def are_level(self, cones: tuple[Cone, Cone]) -> bool:
+        twins = {self.links[ref].before if ref in self.links else ref for ref in cones[1].leaves}
+        return twins == {*cones[0].leaves}
+
+    def leaves(self, cone: Cone) -> dict[Ref, Array | None]:
+        return {ref: self.before.value(ref) for ref in cone.leaves}
+
+    def replayed(
+        self, cones: tuple[Cone, Cone], leaves: Leaves, shake: np.random.Generator | None = None
+    ) -> tuple[Array, Array] | None:
+        """Both cones' values, given before's leaves."""
+        theirs = {}
+        for ref in cones[1].leaves:
+            link = self.links.get(ref)
+            if link is None or (array := leaves.get(link.before)) is None:
+                theirs[ref] = self.after.value(ref)
+            elif shake and link.blur:
+                blur = link.blur(array)
+                theirs[ref] = link.make(array) + blur * signs(shake, blur.shape)
+            else:
+                theirs[ref] = link.make(array)
+        left, right = (
+            self.before.replay(cones[0], leaves, shake),
+            self.after.replay(cones[1], theirs, shake),
+        )
+        return None if left is None or right is None else (left, right)
+
+    def is_coarse(self, cones: tuple[Cone, Cone]) -> bool:
+        """Whether anything in the cones was stored with less than float32's precision."""
+        is_blurred = any(ref in self.links and self.links[ref].blur for ref in cones[1].leaves)
+        return is_blurred or any(
+            flow.constants[ref].storage
+            for flow, op in self._ops(cones)
+            for ref in op.operands
+            if ref not in flow.data
+        )
+
+    def _ops(self, cones: tuple[Cone, Cone]) -> Iterator[tuple[Flow, Op]]:
+        for side, cone in zip((self.before, self.after), cones):
+            yield from ((side.flow, op) for op in cone.ops)
+
+    def _untangled(self, question: Question, cones: tuple[Cone, Cone]) -> tuple[Cone, Cone] | None:
+        """Wider cones, if one leaf is made from another and so cannot be probed apart from it."""
+        before, leaves, opened = self.before, {*cones[0].leaves}, set()
+        for leaf in leaves - before.sources:
+            others = leaves - {leaf}
+            ops, made = before.cone(leaf, (others | before.sources).__contains__).ops, set(others)
+            for op in ops:
+                made.update(op.results if not made.isdisjoint(op.operands) else ())
+            opened |= made - others
+        wider = self.cones(question, opened) if opened else None
+        return wider if wider and self.are_level(wider) else None
+
+    def _rescaled(self, question: Question, cones: tuple[Cone, Cone]) -> Answer:
+        clamps = any(getattr(op.meaning, "function", "") in CLAMPS for _, op in self._ops(cones))
+        base = self.leaves(cones[0])
+        scales = [*_SCALES, *[_CLAMP_SCALE] * clamps]
+        sizes = [op.results[0].fact.size or 0 for _, op in self._ops(cones)]
+        if any(is_discrete(op) for _, op in self._ops(cones)):
+            # An index or a flag changes only now and then when what it is made from does.
+            count = min(_MOST_TRIALS, _DISCRETE_WORK // (sum(sizes) + 1000 * len(sizes)))
+            scales += np.geomspace(0.02, 10, count).tolist()
+        elif max(sizes, default=0) < 64:
+            scales *= 3
+        for trial, scale in enumerate(scales):
+            leaves = {
+                ref: self.at_scale(ref, array, scale, 31 * trial + place + 1)
+                for place, (ref, array) in enumerate(base.items())
+            }
+            if arrays := self.replayed(cones, leaves):
+                found = self._tried(question, cones, leaves, arrays, scale)
+                if found.status == "different":
+                    return found
+        return Answer("same")
+
+    def at_scale(self, ref: Ref, array: Array | None, scale: float, seed: int) -> Array | None:
+        if array is None or array.dtype.kind != "f" or self._spans[ref] == "fixed":
+            return array
+        if not (usual := typical(array)):
+            return array
+        factor = scale / usual
+        with np.errstate(all="ignore"):
+            if self._spans[ref] == "free":
+                return np.asarray(array * (2 * factor) * self.probes.normal(array.shape, seed))
+            return array * (min(factor, 1) if self._spans[ref] == "bounded" else factor)
+
+    def _tried(
+        self,
+        question: Question,
+        cones: tuple[Cone, Cone],
+        leaves: Leaves,
+        arrays: tuple[Array, Array],
+        scale: float | None = None,
+    ) -> Answer:
+        ours, theirs = _read(question, arrays)
+        if ours.shape != theirs.shape:
+            return Answer("different", arrays=(ours, theirs))
+        is_half = any("float16" in (op.results[0].fact.dtype or "") for _, op in self._ops(cones))
+        tolerance = _HALF_TOLERANCE if is_half else TOLERANCE
+        if (excess := excess_of(ours, theirs, tolerance, scale is not None)) is None:
+            is_void = ours.dtype.kind == "f" and ours.size and np.isnan(ours.flat[:64]).all()
+            return Answer("undecided" if is_void and np.isnan(ours).all() else "same")
+        is_coarse = self.is_coarse(cones)
+        is_gross = np.mean(excess > 0.1 * typical(ours)) > 0.2 and not is_coarse
+        if not is_gross and self._is_rounding(
+            question, cones, leaves, tolerance, scale is not None
+        ):
+            return Answer("same")
+        index = tuple(map(int, np.unravel_index(excess.argmax(), excess.shape)))
+        witness = Witness(index, float(ours[index].real), float(theirs[index].real))
+        return Answer("different", witness, scale, (ours, theirs))
+
+    def _is_rounding(
+        self,
+        question: Question,
+        cones: tuple[Cone, Cone],
+        leaves: Leaves,
+        tolerance: float,
+        skips_overflow: bool,
+    ) -> bool:
+        floats = {
+            r: a.astype(float) for r, a in leaves.items() if a is not None and a.dtype.kind == "f"
+        }
+        if (arrays := self.replayed(cones, {**leaves, **floats})) is None:
+            return False
+        ours, theirs = _read(question, arrays)
+        if (excess := excess_of(ours, theirs, tolerance, skips_overflow)) is None:
+            return True
+        shake, sway = np.random.default_rng(1), np.zeros(ours.shape)
+        for _ in range(_SHAKES):
+            shaken = {r: a * (1 + 1e-6 * signs(shake, a.shape)) for r, a in floats.items()}
+            moved = _read(question, self.replayed(cones, {**leaves, **shaken}, shake) or arrays)
+            with np.errstate(all="ignore"):
+                moves = abs(moved[0] - 1.0 * ours) + abs(moved[1] - 1.0 * theirs)
+            sway = np.maximum(sway, np.nan_to_num(moves, posinf=0))
+        if not self.is_coarse(cones):
+            return bool((excess <= 10 * sway).all())
+        # Errors that add up can cancel in every shake, so an element may borrow from the rest.
+        outliers = np.mean(excess > 2 * sway + np.sqrt(np.mean(sway * sway)))
+        return bool(outliers <= 0.01 and excess.max() <= 3 * sway.max())
+
+
+def _read(question: Question, arrays: tuple[Array, Array]) -> tuple[Array, Array]:
+    return question.read_before(arrays[0]), question.read_after(arrays[1])
+
+
+def _needs_no_scales(judge: Judge, cones: tuple[Cone, Cone]) -> bool:
+    """Linear cones, or one and the same op on the leaves, agree at every scale if at one."""
+    curved = []
+    for side, cone in zip((judge.before, judge.after), cones):
+        flow = side.flow
+        ops = [op for op in cone.ops if not op.is_move and not isinstance(op.meaning, Concat | Pad)]
+        is_linear = all(is_affine(flow, op) or plain(op.meaning) == _ADD for op in ops)
+        # One number that is added may be an epsilon, which shows only on small data.
+        is_linear = is_linear and not any(_adds_number(flow, op) for op in ops)
+        is_single = len(ops) == 1 and flow.data.issuperset(ops[0].operands)
+        curved.append(() if is_linear else plain(ops[0].meaning) if is_single else None)
+    return curved[0] is not None and curved[0] == curved[1]
+
+
+def _adds_number(flow: Flow, op: Op) -> bool:
+    is_sum = getattr(op.meaning, "function", None) == "add"
+    return is_sum and any(ref.fact.size == 1 and ref not in flow.data for ref in op.operands)
+
+
+_ADD = plain(Pointwise("add"))

@@ -1,0 +1,1 @@
+"""One model on its own, as a flat list of steps on data."""

@@ -1,0 +1,194 @@
+"""The values of tensors that constants alone fix, and how coarsely the file stores them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tracer.compare.arrays import numerics, quantization
+from tracer.ir.arrays import numpy_dtype
+from tracer.ir.constant import Absent
+from tracer.ir.dtypes import FLOATS, INTEGERS, integer_range
+from tracer.meanings.elementwise import Cast, Dequantize, Pointwise, Quantize, lying_along
+from tracer.meanings.meaning import Array, Ref, Step
+
+NARROW = frozenset({"int2", "uint2", "int4", "uint4", "int8", "uint8", "int16", "uint16"})
+# Relative to the value. A whole step, since some converters truncate.
+_HALF_STEPS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
+_LEAST_STEP = 2.0**-23
+_LEAST_NORMAL = 2.0**-14  # of float16; some converters flush what is smaller to 0
+_MOST_KEPT = 1 << 27  # elements that were worked out, as against mapped from the file
+
+
+@dataclass(slots=True, eq=False)
+class Known:
+    array: Array | None  # None if it cannot be had
+    error: Any = None  # the most that storing it can have moved each element; it broadcasts
+    storage: str | None = None  # the narrow type that is the reason for that
+    is_absent: bool = False  # it rests on bytes that are missing
+    is_code: bool = False  # narrow integers as floats: a scale makes weights of them
+
+    @property
+    def bound(self) -> Any:
+        if self.error is None and self.storage in _HALF_STEPS and self.array is not None:
+            floor = np.where(self.array == 0, _LEAST_NORMAL * (self.array.size > 1), _LEAST_STEP)
+            return abs(self.array) * _HALF_STEPS[self.storage] + floor.astype(np.float32)
+        return self.error
+
+
+class Constants:
+    def __init__(self, assumed: Collection[Any]) -> None:
+        self._assumed = assumed  # values whose bytes are a guess
+        self._known: dict[Ref, Known] = {}
+        self._kept = 0
+
+    def __getitem__(self, ref: Ref) -> Known:
+        known = self._known
+        if ref in known:
+            return known[ref]
+        if self._kept > _MOST_KEPT:
+            known.clear()
+            self._kept = 0
+        pending = [ref]
+        while pending:
+            top = pending[-1]
+            step = None if is_leaf(top) else top.step
+            if top in known:
+                pending.pop()
+            elif step is None:
+                known[top] = self._stored(top)
+            elif needed := [one for one in step.operands if one not in known]:
+                pending += needed
+            else:
+                known.update(zip(step.results, _folded(step, [known[r] for r in step.operands])))
+                self._kept += top.fact.size or 0
+        return known[ref]
+
+    def _stored(self, ref: Ref) -> Known:
+        fact, constant = ref.fact, ref.constant
+        if constant and isinstance(constant.payload, Absent):
+            return Known(None, is_absent=True)
+        if ref.step and quantization.is_dynamic(ref.step.meaning):
+            return Known(np.array(ref is ref.step.results[1], np.float32))
+        shape: Any = fact.shape
+        if constant:
+            array = constant.read()
+        elif fact.is_concrete or fact.size == 0:
+            array = np.array(fact.contents or (), fact.dtype and numpy_dtype(fact.dtype))
+            array = array.reshape(shape)
+        else:
+            array = None
+        if array is None:
+            return Known(None)
+        stated = ref.value.quantization if ref.value else None
+        if stated and fact.dtype in NARROW:
+            return _dequantized(array, ref)
+        known = Known(array, is_absent=ref.value in self._assumed)
+        if fact.dtype in _HALF_STEPS:
+            known.array, known.storage = array.astype(np.float32), fact.dtype
+            self._kept += array.size
+        elif stated and fact.dtype == "float32":
+            known.error, known.storage = np.float32(max(stated.scale) / 2), "integers"
+        elif fact.dtype == "float32" and _was_half(array):
+            known.storage = "float16"
+        return known
+
+
+def _was_half(array: Array) -> bool:
+    """Whether float32 numbers are float16 ones, as against round ones: some files widen them."""
+    if not array.size or array.flat[0].view(np.uint32) & 0x1FFF:
+        return False
+    some = np.ascontiguousarray(array.flat[:256])
+    bits = some.view(np.uint32)
+    return not (bits & 0x1FFF).any() and bool(
+        ((bits & 0xE000 != 0) & (np.rint(some * 2) != some * 2)).any()
+    )
+
+
+def is_leaf(ref: Ref) -> bool:
+    """Whether a constant's value is at hand without its step."""
+    if ref.step is None or ref.constant is not None:
+        return True
+    if quantization.is_dynamic(ref.step.meaning) and ref is not ref.step.results[0]:
+        return True
+    # A narrow float's steps tell how it was stored, which its contents do not.
+    is_rescaled = ref.fact.dtype in FLOATS and all(r.origin is None for r in ref.step.operands)
+    return ref.fact.is_concrete and not is_rescaled and not _is_quantized(ref.step)
+
+
+def _is_quantized(step: Step) -> bool:
+    return any(ref.value and ref.value.quantization for ref in step.operands[:1])
+
+
+def _dequantized(array: Array, ref: Ref) -> Known:
+    stated = ref.value.quantization
+    scale, zero = (np.array(one, np.float32) for one in (stated.scale, stated.zero_point or [0]))
+    if stated.axis is not None and array.ndim:
+        axis = stated.axis if array.ndim > 1 else 0  # some files give a bias its kernel's axis
+        scale, zero = (lying_along(one, axis, array) for one in (scale, zero))
+    else:
+        scale, zero = scale[0], zero[0]
+    try:
+        return Known((array.astype(np.float32) - zero) * scale, abs(scale) / 2, ref.fact.dtype)
+    except ValueError:
+        return Known(None)
+
+
+def _folded(step: Step, operands: Sequence[Known]) -> list[Known]:
+    meaning, first = step.meaning, step.operands[0] if step.operands else None
+    is_absent = any(one.is_absent for one in operands)
+    arrays = [one.array for one in operands if one.array is not None]
+    is_own_scale = isinstance(meaning, Dequantize) and len(arrays) == len(operands) == 1
+    if is_own_scale and first and arrays[0].dtype.kind != "f":
+        is_stated = first.value and first.value.quantization
+        return [_dequantized(arrays[0], first) if is_stated else Known(None)]
+    can_run = numerics.is_modelled(meaning)
+    fact = step.results[0].fact
+    made = numerics.run(meaning, fact, arrays) if can_run and len(arrays) == len(operands) else []
+    if len(made) != len(step.results):
+        return [_from_contents(ref, is_absent) for ref in step.results]
+    results = [Known(array, is_absent=is_absent) for array in made]
+    _note_errors(step, operands, results)
+    if isinstance(meaning, Quantize) and len(arrays) > 1 and meaning.dtype in INTEGERS:
+        results[0].array = np.rint(made[0]).clip(*integer_range(meaning.dtype))
+    return results
+
+
+def _from_contents(ref: Ref, is_absent: bool) -> Known:
+    shape: Any = ref.fact.shape
+    if not ref.fact.is_concrete:
+        return Known(None, is_absent=is_absent)
+    return Known(np.array(ref.fact.contents, numpy_dtype(ref.fact.dtype)).reshape(shape))
+
+
+def _note_errors(step: Step, operands: Sequence[Known], results: Sequence[Known]) -> None:
+    meaning, result = step.meaning, results[0]
+    arrays: list[Any] = [one.array for one in operands]
+    source = step.operands[0].fact.dtype if operands else None
+    if isinstance(meaning, Dequantize) and len(arrays) > 1:
+        result.error, result.storage = abs(quantization.factors(meaning, *arrays)[0]) / 2, source
+    elif levels := quantization.fake_levels(meaning):
+        # The grid is nudged to hold 0, so a whole step is allowed.
+        result.array = quantization.faked(np.clip(*arrays[:3]), arrays[1:])
+        result.error, result.storage = abs(arrays[-1] - arrays[-2]) / (levels - 1), "integers"
+    elif isinstance(meaning, Cast | Dequantize) and meaning.dtype in FLOATS:
+        result.error, result.storage = operands[0].error, operands[0].storage
+        if source in NARROW and not result.storage:
+            result.is_code, result.storage = True, source
+        elif meaning.dtype in _HALF_STEPS:
+            result.storage = result.storage or meaning.dtype
+    elif isinstance(meaning, Pointwise) and operands[0].is_code and len(arrays) == 2:
+        result.storage = operands[0].storage
+        result.is_code = meaning.function in ("sub", "add")
+        result.error = abs(arrays[1]) / 2 if meaning.function == "mul" else None
+    else:
+        for place, operand in enumerate(operands):
+            if (bound := operand.bound) is not None:
+                moved = [*arrays[:place], arrays[place] + bound, *arrays[place + 1 :]]
+                for one, array in zip(results, numerics.run(meaning, step.results[0].fact, moved)):
+                    if array.dtype.kind == "f":
+                        one.error = abs(array - one.array) + (0 if one.error is None else one.error)
+                        one.storage = one.storage or operand.storage

@@ -1,0 +1,187 @@
+"""Dense layers, convolutions and tables as one thing: a matrix with a row per output channel."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tracer.compare.arrays import numerics, windows
+from tracer.compare.steps.constants import Known
+from tracer.compare.steps.flow import Flow, Op
+from tracer.ir.dtypes import INTEGERS
+from tracer.meanings.contract import Einsum, MatMul
+from tracer.meanings.indexing import Gather
+from tracer.meanings.layout import spatial_axes
+from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.window import Conv, ConvTranspose
+
+
+@dataclass(slots=True, eq=False)
+class Layer:
+    flow: Flow
+    op: Op
+    data: Ref
+    weights: Ref
+    # Orders of axes that put the places first and the channels last, and how many channels are.
+    data_order: Sequence[int]
+    data_channels: int
+    result_order: Sequence[int]
+    result_channels: int
+    weight_order: Sequence[int] = ()  # the outputs first; a convolution's meaning has its own
+    slides: Sequence[windows.Slide] = ()
+
+    @property
+    def result(self) -> Ref:
+        return self.op.results[0]
+
+    @property
+    def known(self) -> Known:
+        return self.flow.constants[self.weights]
+
+    @property
+    def places(self) -> tuple[int, ...]:
+        shape = [sizes(self.result)[axis] for axis in self.result_order]
+        return tuple(shape[: len(shape) - self.result_channels])
+
+    @property
+    def rows(self) -> int:
+        return prod(sizes(self.result)) // prod(self.places)
+
+    @property
+    def columns(self) -> int:
+        return prod(sizes(self.weights)) // self.rows
+
+    @property
+    def taps(self) -> tuple[int, ...]:
+        return tuple([way.taps for way in self.slides if way.taps > 1])
+
+    @property
+    def groups(self) -> int:
+        if not self.slides:
+            return 1
+        return sizes(self.data)[self.data_order[-1]] * prod(self.taps) // self.columns
+
+    @property
+    def kind(self) -> str:
+        return {Gather: "table", ConvTranspose: "backward"}.get(type(self.op.meaning), "forward")
+
+    @property
+    def geometry(self) -> Hashable:
+        """What must agree, besides the weights and what `read` gives, for equal results."""
+        if self.kind == "backward":
+            ways = [way for way in self.slides if (way.taps, way.size, way.count) != (1, 1, 1)]
+            steps: Any = [(w.taps, w.stride, w.dilation, w.pads[0], w.size, w.count) for w in ways]
+        else:
+            long = [way for way in self.slides if way.taps > 1]
+            steps = [(w.taps, w.stride if w.count > 1 else 1, w.dilation, w.count) for w in long]
+        return self.kind, self.groups, tuple(steps)
+
+    def ordered(self, weights: Any) -> Array:
+        """The weights, or anything that broadcasts to them, with the outputs' axes first."""
+        whole, meaning = np.broadcast_to(weights, sizes(self.weights)), self.op.meaning
+        if isinstance(meaning, Conv | ConvTranspose):
+            return windows.grouped(meaning, whole, sizes(self.data)[self.data_order[-1]])
+        return whole.transpose(self.weight_order)
+
+    def matrix(self, weights: Any) -> Array:
+        """As `ordered`, in the shape (outputs, taps * inputs)."""
+        return self.ordered(weights).reshape(self.rows, -1)
+
+    def read(self, data: Array) -> Array:
+        """The data as (*places, channels), with its padding and without what no window reads."""
+        data = data.transpose(self.data_order)
+        if self.kind == "forward" and self.slides:
+            steps = [slice(None, None, way.stride if way.taps == 1 else 1) for way in self.slides]
+            data = windows.padded(data, self.slides)[:, *steps]
+        return data.reshape(*data.shape[: data.ndim - self.data_channels], -1)
+
+    def by_place(self, result: Array) -> Array:
+        return result.transpose(self.result_order).reshape(*self.places, self.rows)
+
+    def native(self, result: Array) -> Array:
+        """The inverse of `by_place`."""
+        shape = [sizes(self.result)[axis] for axis in self.result_order]
+        return result.reshape(shape).transpose(np.argsort(self.result_order))
+
+
+def sizes(ref: Ref) -> tuple[int, ...]:
+    """The shape of a tensor whose dims are known to be numbers."""
+    return ref.fact.shape  # type: ignore[return-value]
+
+
+def layer_of(flow: Flow, op: Op) -> Layer | None:
+    meaning = op.meaning
+    if not isinstance(meaning, Conv | ConvTranspose | MatMul | Einsum | Gather):
+        return None
+    if op.visit in flow.broken:
+        return None
+    given = op.operands[:2] if isinstance(meaning, ConvTranspose) else op.operands
+    varies = [ref in flow.data for ref in given]
+    is_sized = all(ref.fact.size for ref in (*op.operands, *op.results))
+    if sorted(varies) != [False, True] or not is_sized or not numerics.is_modelled(meaning):
+        return None
+    data, weights = given if varies[0] else given[::-1]
+    if not numerics.is_workable(data.fact) or not numerics.is_workable(op.results[0].fact):
+        return None
+    if isinstance(meaning, Conv | ConvTranspose):
+        return _convolution(flow, op, meaning) if varies[0] else None
+    if isinstance(meaning, Gather):
+        is_table = varies[1] and not meaning.batch_dims and weights.fact.dtype != "string"
+        return _table(flow, op, meaning) if is_table else None
+    if data.fact.dtype in INTEGERS and weights.fact.dtype == "int64":
+        return None
+    letters = _letters(meaning, *[len(sizes(ref)) for ref in (*given, op.results[0])])
+    ours, theirs, result = letters if varies[0] else (letters[1], letters[0], letters[2])
+    long = [letter for letter, size in zip(theirs, sizes(weights)) if size != 1]
+    summed = [letter for letter in ours if letter not in result]
+    made = [letter for letter in result if letter not in ours]
+    is_plain = {*summed} <= {*theirs} and {*long} <= {*summed, *made}
+    if not is_plain or len({*ours}) < len(ours) or len({*theirs}) < len(theirs):
+        return None
+    places = [letter for letter in result if letter in ours]
+    idle = [letter for letter in theirs if letter not in (*made, *summed)]
+    data_order = [ours.index(letter) for letter in (*places, *summed)]
+    result_order = [result.index(letter) for letter in (*places, *made)]
+    order = [theirs.index(letter) for letter in (*idle, *made, *summed)]
+    return Layer(flow, op, data, weights, data_order, len(summed), result_order, len(made), order)
+
+
+def _letters(meaning: MatMul | Einsum, left: int, right: int, rank: int) -> tuple[str, str, str]:
+    """A letter for each axis of the two operands and of the result."""
+    batch = "".join(map(chr, range(0x100, 0x100 + max(left, right, rank))))
+    if isinstance(meaning, Einsum):
+        (first, second), result = meaning.terms()
+    else:
+        first = "k" if left == 1 else ".km" if meaning.transpose_left else ".mk"
+        second = "k" if right == 1 else ".nk" if meaning.transpose_right else ".kn"
+        result = "." + "m" * (left > 1) + "n" * (right > 1)
+    first, second, result = (
+        term.replace(".", batch[: count - len(term) + 1][::-1])
+        for term, count in ((first, left), (second, right), (result, rank))
+    )
+    return first, second, result
+
+
+def _convolution(flow: Flow, op: Op, meaning: Conv | ConvTranspose) -> Layer | None:
+    if any(gap != 1 for gap in meaning.window.input_dilations):
+        return None
+    data, weights = op.operands[:2]
+    taps = [sizes(weights)[axis] for axis in spatial_axes(meaning.kernel)]
+    ways = windows.slides(meaning, sizes(data), taps, sizes(op.results[0]))
+    if not all(isinstance(amount, int) for way in ways for amount in way.pads):
+        return None
+    first, second = map(windows.channels_last, (meaning.data, windows.result_layout(meaning)))
+    return Layer(flow, op, data, weights, first, 1, second, 1, (), ways)
+
+
+def _table(flow: Flow, op: Op, meaning: Gather) -> Layer:
+    table, indices = op.operands
+    rank, count = len(sizes(table)), len(sizes(indices))
+    axis = meaning.axis % rank
+    order = [*range(axis, axis + count), *range(axis), *range(axis + count, rank + count - 1)]
+    others = [other for other in range(rank) if other != axis]
+    return Layer(flow, op, indices, table, range(count), 0, order, rank - 1, [*others, axis])

@@ -1,0 +1,88 @@
+"""What kind of function an op is, and which values its results can take."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tracer.compare.steps.flow import Flow, Op
+from tracer.ir.dtypes import FLOATS
+from tracer.meanings.contract import Einsum, MatMul
+from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
+from tracer.meanings.indexing import TopK
+from tracer.meanings.meaning import Ref
+from tracer.meanings.reduce import BatchNorm, Norm, Reduce, Softmax
+from tracer.meanings.window import Conv, ConvTranspose, Pool
+
+PRODUCTS = Conv | ConvTranspose | MatMul | Einsum
+_ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg", "pow", "sqrt", "rsqrt", "square"})
+_BOUNDING = frozenset({"sigmoid", "hard_sigmoid", "tanh", "erf", "sin", "cos", "sign", "softsign"})
+CLAMPS = frozenset({"relu6", "clip", "min", "max"})
+_LINEAR = frozenset({"add", "sub", "mul", "div", "neg", "mean", "sum"})
+_DISCRETE = frozenset(
+    {"argmax", "argmin", "sign", "floor", "ceil", "round", "trunc", "greater", "less"}
+    | {"greater_equal", "less_equal"}
+)
+
+
+def is_affine(flow: Flow, op: Op) -> bool:
+    """Whether an op only scales and shifts its one operand that is data."""
+    meaning, varies = op.meaning, [ref in flow.data for ref in op.operands]
+    if sum(varies) != 1 or not isinstance(meaning, Pointwise | PerChannel | BatchNorm):
+        return False
+    if isinstance(meaning, BatchNorm) or meaning.function == "div":
+        return varies[0]
+    return meaning.function in ("add", "sub", "mul", "neg")
+
+
+def is_activation(flow: Flow, op: Op) -> bool:
+    meaning = op.meaning
+    is_unary = sum(ref in flow.data for ref in op.operands) == 1
+    return isinstance(meaning, Pointwise) and is_unary and meaning.function not in _ARITHMETIC
+
+
+def is_discrete(op: Op) -> bool:
+    meaning = op.meaning
+    is_cut = isinstance(meaning, Cast) and op.operands[0].fact.dtype in FLOATS
+    return is_cut or isinstance(meaning, TopK) or getattr(meaning, "function", "") in _DISCRETE
+
+
+def held_dtype(ref: Ref) -> str | None:
+    """The type of a tensor's probes: one that carries its own scale is held as reals."""
+    return "float32" if ref.value and ref.value.quantization else ref.fact.dtype
+
+
+def spans(flow: Flow, anchors: Sequence[Op]) -> dict[Ref, str]:
+    """Which values each tensor can take, besides those of its probe.
+
+    "free": any. "signed": larger and smaller ones. "bounded": smaller ones. "fixed": no others,
+    as it is made from integers alone, like a mask.
+    """
+    found = {ref: "free" if held_dtype(ref) in FLOATS else "fixed" for ref in flow.inputs}
+    found.update({ref: "free" for op in anchors for ref in op.results})
+    for op in flow.ops:
+        if op.results and op.results[0] not in found:
+            given = [found[ref] for ref in op.operands if ref in flow.data]
+            found.update(dict.fromkeys(op.results, _span(op, given)))
+    return found
+
+
+def _span(op: Op, given: Sequence[str]) -> str:
+    meaning = op.meaning
+    function = getattr(meaning, "function", None)
+    if {*given} == {"fixed"}:
+        return "fixed"
+    is_clamp = isinstance(meaning, Pointwise) and function in ("relu6", "clip", "min")
+    if (
+        is_clamp
+        or function in _BOUNDING
+        or isinstance(meaning, Softmax)
+        or {*given} <= {"bounded", "fixed"}
+    ):
+        return "bounded"
+    if isinstance(meaning, Norm | BatchNorm):
+        return "free"
+    is_curved = (
+        isinstance(meaning, Pointwise | PerChannel | Reduce | Pool) and function not in _LINEAR
+    )
+    is_product = function in ("mul", "div") and len(given) > 1
+    return "free" if "free" in given and not is_curved and not is_product else "signed"

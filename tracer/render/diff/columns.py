@@ -1,0 +1,65 @@
+"""A diff as the two logs side by side, with the ops that correspond on the same lines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import zip_longest
+
+from tracer.compare.record import Comparison
+from tracer.engine.record import Visit
+from tracer.render.diff.reasons import explained
+from tracer.render.diff.report import Wording
+from tracer.render.ink import Ink, elided, safe
+from tracer.render.names import Names
+from tracer.render.words import fact_text
+
+_MARKS = {"same": ("=", "faint"), "different": ("!", "error"), "undecided": ("?", "warning")}
+_WIDEST = (24, 44, 32)  # an op's type, its name and its shape
+_LEAST_NAME = 10
+
+_Cells = tuple[str, str, str]
+
+
+def column_lines(comparison: Comparison, ink: Ink) -> Iterator[str]:
+    names = Wording(comparison).names
+    sides = [
+        [
+            [_cells(visit, names[side]) for visit in visits]
+            for side, visits in enumerate((r.before, r.after))
+        ]
+        for r in comparison.regions
+    ]
+    widths = [
+        [
+            min(
+                max([len(cells[column]) for both in sides for cells in both[side]], default=0), most
+            )
+            for column, most in enumerate(_WIDEST)
+        ]
+        for side in (0, 1)
+    ]
+    while ink.width and sum(map(sum, widths)) + 9 > ink.width:
+        widest = max(widths, key=lambda side: side[1])
+        if widest[1] <= _LEAST_NAME:
+            break
+        widest[1] -= 1
+    titles = [safe(trace.model.name) for trace in (comparison.before, comparison.after)]
+    left = sum(widths[0]) + 2
+    yield ink("strong", f"{elided(titles[0], max(left, 8)):{left}}     {titles[1]}")
+    for region, (ours, theirs) in zip(comparison.regions, sides):
+        mark, role = _MARKS[region.status]
+        for row, pair in enumerate(zip_longest(ours, theirs, fillvalue=("", "", ""))):
+            before, after = (_padded(cells, sizes) for cells, sizes in zip(pair, widths))
+            yield f"{before}  {ink(role, ':' if row else mark)}  {after}".rstrip()
+        for reason in region.reasons:
+            if reason.kind not in ("absent", "follows"):
+                yield ink(role, f"  ^ {explained(reason, region)[0]}")
+
+
+def _cells(visit: Visit, names: Names) -> _Cells:
+    shapes = " ".join(fact_text(ref.fact) for ref in visit.outputs if ref)
+    return safe(visit.node.op), names.in_log(visit.node), shapes
+
+
+def _padded(cells: _Cells, widths: list[int]) -> str:
+    return " ".join(f"{elided(text, width):{width}}" for text, width in zip(cells, widths))

@@ -1,0 +1,112 @@
+"""A diff as JSON."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from tracer.compare.record import Comparison, Port, Reason, Region
+from tracer.engine.naming import title
+from tracer.engine.record import Trace, Visit
+from tracer.facts.fact import Shape
+from tracer.meanings.meaning import Ref
+from tracer.render.diff.reasons import explained
+from tracer.render.document import Json
+from tracer.render.words import stated
+
+_SMALL_CALL = 24  # ops; a call of no more is named as one op, and a larger one by its ops
+
+
+class Owners:
+    """The op that a report names for a visit."""
+
+    def __init__(self, *traces: Trace) -> None:
+        self._sizes = Counter(
+            [v.top for trace in traces for v in trace.visits() if v.parent and not v.is_constant]
+        )
+        self._is_wrapper = {
+            visit
+            for trace in traces
+            for visit in self._sizes
+            if [v for v in trace.main.visits[:1000] if any(v.inputs) and v.bodies] == [visit]
+            and self._sizes[visit] > sum(any(v.inputs) for v in trace.main.visits[:1000])
+        }
+
+    def of(self, visits: Sequence[Visit]) -> list[Visit]:
+        return list(dict.fromkeys(map(self._owner, visits)))
+
+    def _owner(self, visit: Visit) -> Visit:
+        top = visit.top
+        return top if self._sizes[top] <= _SMALL_CALL and top not in self._is_wrapper else visit
+
+
+def diff_document(comparison: Comparison) -> Json:
+    owners = Owners(comparison.before, comparison.after)
+
+    def sides(region: Region) -> Json:
+        ours, theirs = (
+            [v.node.name for v in owners.of(side)] for side in (region.before, region.after)
+        )
+        return {"before": ours, "after": theirs}
+
+    def problems(regions: Sequence[Region]) -> list[Json]:
+        return [
+            {"kind": reason.kind, **sides(region), **_reason(reason, region)}
+            for region in regions
+            for reason in region.reasons
+        ]
+
+    # Ops correspond too where nothing but their values is in doubt.
+    matched = [r for r in comparison.regions if r.status != "different" and r.before and r.after]
+    matched = [r for r in matched if all(one.kind in ("absent", "follows") for one in r.reasons)]
+    return {
+        "schema": 1,
+        "verdict": comparison.verdict,
+        "inputs": [_port(port) for port in comparison.inputs],
+        "outputs": [_port(port) for port in comparison.outputs],
+        "sizes": [dict(sizes) for sizes in comparison.sizes],
+        "matches": [{**sides(region), "rewrites": list(region.rewrites)} for region in matched],
+        "differences": problems(comparison.having("different")),
+        "undecided": problems(comparison.having("undecided")),
+    }
+
+
+def _reason(reason: Reason, region: Region) -> Json:
+    (message, fix), witness = explained(reason, region), reason.witness
+    numbers = witness and {
+        side: value if math.isfinite(value) else None
+        for side, value in (("before", witness.before), ("after", witness.after))
+    }
+    return {"message": message, "fix": fix, "witness": numbers}
+
+
+def permutation(port: Port) -> list[int] | None:
+    """The order of before's axes in after, if they moved."""
+    way = port.arrangement
+    if way is None or (way.keeps_order and list(way.order) == sorted(way.order)):
+        return None
+    return None if way.keeps_order and len(way.split) != len(way.shape) else list(way.order)
+
+
+def _port(port: Port) -> Json:
+    return {
+        "before": _end(port.before, port.positions[0], port.shapes[0]),
+        "after": _end(port.after, port.positions[1], port.shapes[1]),
+        "paired_by": port.basis or None,
+        "permutation": permutation(port),
+        "frozen_axes": list(port.frozen),
+    }
+
+
+def _end(ref: Ref | None, position: int | None, shape: Shape | None) -> Json | None:
+    if ref is None:
+        return None
+    held = ref.value.quantization
+    return {
+        "name": title(ref.value),
+        "position": position,
+        "dtype": ref.fact.dtype,
+        "shape": None if shape is None else [stated(size) for size in shape],
+        "quantization": held and {"scale": list(held.scale), "zero_point": list(held.zero_point)},
+    }

@@ -1,0 +1,246 @@
+"""The sentences for why a region of a diff is different or undecided."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from tracer.compare.record import Reason, Region
+from tracer.engine.naming import title
+from tracer.render.diff.weights import (
+    line_text,
+    preprocessing_told,
+    weight_order_told,
+    weights_told,
+)
+from tracer.render.diff.words import Details, Told, number_text, op_text
+from tracer.render.ink import safe
+from tracer.render.names import Names
+from tracer.render.words import joined, list_text, shape_text, some
+
+_SETTINGS = {
+    "counts_pads": "whether a mean counts the padding",
+    "coordinates": "coordinate mode",
+    "nearest": "rounding",
+    "params": "parameter",
+    "blocks_first": "channel order (blocks first)",
+}
+
+
+def explained(reason: Reason, region: Region) -> Told:
+    if region.status == "undecided":
+        return _doubt(reason), None
+    message, fix = _FAULTS.get(reason.kind, _values)(reason, reason.details)
+    if results := reason.details.get("results"):
+        message += (
+            f"; the result is {shape_text(results[0])} before and {shape_text(results[1])} after"
+        )
+    return message, fix
+
+
+def witness_text(reason: Reason) -> str | None:
+    witness = reason.witness
+    if witness is None:
+        return None
+    numbers = f"{number_text(witness.before)} before, {number_text(witness.after)} after"
+    if reason.kind in ("weights", "weight-order") or {"gains", "how"} & {*reason.details}:
+        return f"weight {witness.index[1]} of output channel {witness.index[0]} is {numbers}"
+    scale = reason.details.get("scale")
+    where = f"on values near {scale:g}" if scale else "on the same values"
+    return f"{where}, one element is {numbers}"
+
+
+def _setting(reason: Reason, details: Details) -> Told:
+    what = _SETTINGS.get(details["what"], safe(details["what"]))
+    what = "epsilon" if reason.kind == "epsilon" else what
+    what = (
+        f"the constant of {what}"
+        if reason.kind in ("constant", "activation") and what != "parameter"
+        else what
+    )
+    before, after = number_text(details["before"]), number_text(details["after"])
+    fix = f"make it {before} in {op_text(reason.after)}"
+    if what == "pads":
+        fix = f"pad by {before} in or ahead of {op_text(reason.after)}, and by nothing else"
+    return f"{what}: {before} before, {after} after", fix
+
+
+def _activation(reason: Reason, details: Details) -> Told:
+    if "what" in details:
+        return _setting(reason, details)
+    before, after = joined(details["before"]), joined(details["after"])
+    if not after:
+        return f"before applies {before}; after does not", f"add {before}"
+    if not before:
+        return (
+            f"after applies {after}; before does not",
+            f"remove {after} from {op_text(reason.after)}",
+        )
+    return (
+        f"before applies {before}; after applies {after}",
+        f"use {before} in {op_text(reason.after)}",
+    )
+
+
+def _ops(reason: Reason, details: Details) -> Told:
+    before, after = some(details["before"]), some(details["after"])
+    if before and after:
+        return f"before has {before} where after has {after}", None
+    side, visit = ("before", reason.before) if before else ("after", reason.after)
+    return f"only {side} has {before or after} here, from {op_text(visit)}", None
+
+
+def _layout(reason: Reason, details: Details) -> Told:
+    op = op_text(reason.after)
+    if "fix" not in details:
+        return "the same numbers arrive in another order", None
+    old, new, order = (
+        shape_text(details["from"]),
+        shape_text(details["to"]),
+        list_text(details["order"]),
+    )
+    if details["transposes"]:
+        return f"{op} transposes {old} by the wrong permutation", f"transpose by {order}"
+    if details["fix"] == "instead":
+        message = f"{op} reshapes {old} to {new} where a transpose was meant"
+        return message, f"replace it with a transpose by {order}"
+    moved = shape_text([details["from"][axis] for axis in details["order"]])
+    message = f"before reshapes the elements in the order {moved}, and after in the order {old}"
+    if reason.kind == "flatten-order":
+        message = f"before flattens {moved} and after {old}, but the weights were not reordered"
+    return message, f"transpose by {order} ahead of {op}"
+
+
+def _axes(axes: Sequence[int]) -> str:
+    return f"{'axis' if len(axes) == 1 else 'axes'} {joined([*map(str, axes)])}"
+
+
+def _axis(reason: Reason, details: Details) -> Told:
+    before, after = (
+        f"{_axes(axes)} of {shape_text(shape)}"
+        for axes, shape in zip((details["before"], details["after"]), details["shapes"])
+    )
+    wanted = details.get("wanted")
+    fix = f"use {_axes(wanted)} in {op_text(reason.after)}" if wanted else None
+    return f"before works along {before}; after along {after}", fix
+
+
+def _slice(reason: Reason, details: Details) -> Told:
+    if details.get("lost"):
+        return f"before slices here, from {op_text(reason.before)}; after does not", None
+    shapes = [some([*map(shape_text, details[side])]) for side in ("before", "after")]
+    sizes = "" if shapes[0] == shapes[1] else f": {shapes[0]} before, {shapes[1]} after"
+    return f"{op_text(reason.after)} takes other elements{sizes}", None
+
+
+def _affine(reason: Reason, details: Details) -> Told:
+    if "what" in details:
+        return _setting(reason, details)
+    if "factors" not in details:
+        return "a constant differs", None
+    shifts = details["shifts"]
+    if reason.kind == "bias" and 0 < (count := sum(map(bool, shifts))) <= len(shifts) // 4:
+        first = next(at for at, shift in enumerate(shifts) if shift)
+        return (
+            f"{count} of {len(shifts)} biases differ, number {first} by {shifts[first]:.4g}",
+            None,
+        )
+    return f"after's result is before's {line_text(details)}", None
+
+
+def _wiring(reason: Reason, details: Details) -> Told:
+    wanted, read = (
+        some([Names().tensor(ref) for ref in details[key]]) for key in ("wanted", "read")
+    )
+    if wanted and read:
+        return (
+            f"after reads {read} where before reads what is {wanted} in after",
+            f"connect {wanted}",
+        )
+    return (f"after does not read {wanted}" if wanted else f"only after reads {read}"), None
+
+
+def _head(reason: Reason, details: Details) -> Told:
+    end = Names().tensor(details["at"])
+    ops = some([safe(visit.node.op) for visit in details["ops"]])
+    return (
+        f"the head is cut off: after ends at {end}, and before goes on with {ops}",
+        None,
+    )
+
+
+def _shape_error(reason: Reason, details: Details) -> Told:
+    side = "after" if details["side"] else "before"
+    visit = reason.after or reason.before
+    return (
+        f"{side} has a shape error at {op_text(visit)} at these sizes; `trace` on it says more",
+        None,
+    )
+
+
+def _values(reason: Reason, details: Details) -> Told:
+    return "the two compute different values from the same operands", None
+
+
+def _port(details: Details) -> str:
+    return safe(title(details["port"].value)) if details["port"].value else "a constant"
+
+
+_FAULTS: dict[str, Callable[[Reason, Details], Told]] = {
+    **dict.fromkeys(("padding", "window", "resize", "epsilon", "attribute"), _setting),
+    **dict.fromkeys(("op", "removed", "added"), _ops),
+    **dict.fromkeys(("layout", "flatten-order"), _layout),
+    **dict.fromkeys(("scale", "bias", "constant"), _affine),
+    "activation": _activation,
+    "weights": weights_told,
+    "weight-order": weight_order_told,
+    "axis": _axis,
+    "slice": _slice,
+    "preprocessing": preprocessing_told,
+    "wiring": _wiring,
+    "head-cut": _head,
+    "shape-error": _shape_error,
+    "operands": lambda reason, details: (
+        "operands {} and {} of {} are swapped".format(*details["places"], op_text(reason.after)),
+        "swap them back",
+    ),
+    "input-shape": lambda _, details: (
+        "an input is {} before and {} after".format(*map(shape_text, details["port"].shapes)),
+        None,
+    ),
+    "weight-shape": lambda _, details: (
+        "the weights are {} before and {} after".format(*map(shape_text, details["shapes"])),
+        None,
+    ),
+    "output-shape": lambda *_: ("an output has another shape", None),
+    "output-removed": lambda _, details: (f"after lacks the output {_port(details)}", None),
+    "output-added": lambda _, details: (f"only after has the output {_port(details)}", None),
+}
+
+
+def _doubt(reason: Reason) -> str:
+    ops = joined(list(dict.fromkeys(safe(v.node.op) for v in (reason.before, reason.after) if v)))
+    match reason.kind:
+        case "absent" if reason.details.get("differs"):
+            return "the structure differs here, and the missing weights could make up for it"
+        case "absent":
+            return "weights are missing, so only the structure was compared"
+        case "follows":
+            return "an earlier difference reaches these ops, so they were not checked"
+        case "attribute":
+            return f"trace does not know what {safe(joined(reason.details['names']))} of {ops} does"
+        case "shape-error":
+            return _shape_error(reason, reason.details)[0]
+        case "range":
+            old, new = (
+                "{:.4g} to {:.4g}".format(*reason.details[side]) for side in ("before", "after")
+            )
+            return (
+                f"the quantised range is {old} before and {new} after, which may clip real values"
+            )
+        case "rounding":
+            return "one side quantises with arithmetic of its own, whose rounding is not modelled"
+        case "no-effect":
+            return "these ops differ, but the outputs did not on any probe"
+    if not ops:
+        return "the probes gave no values to compare"
+    return f"trace does not model the values of {ops}, and found no identical op to match"

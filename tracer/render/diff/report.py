@@ -1,0 +1,198 @@
+"""The short report of a diff."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from tracer.compare.record import Comparison, Port, Reason, Region
+from tracer.engine.naming import title
+from tracer.engine.record import Visit
+from tracer.ir.graph import Value
+from tracer.meanings.meaning import Ref
+from tracer.render.diff.document import Owners, permutation
+from tracer.render.diff.reasons import explained, witness_text
+from tracer.render.diff.words import op_text
+from tracer.render.ink import Ink, elided, safe
+from tracer.render.names import Names
+from tracer.render.words import dim_text, joined, list_text, plural, shape_text, some
+
+_MOST_OF_A_KIND = 3  # differences told in full; the rest of that kind share a line
+_MOST_PORTS = 12
+_NAME_WIDTH = 40
+_MOVES = {
+    (0, 2, 3, 1): "NCHW to NHWC",
+    (0, 3, 1, 2): "NHWC to NCHW",
+    (0, 2, 3, 4, 1): "NCDHW to NDHWC",
+    (0, 4, 1, 2, 3): "NDHWC to NCDHW",
+}
+# The noun, and what was done to it.
+_REWRITES = {
+    "activation-in-range": ("activation", "left to a quantised range"),
+    "weights-rearranged": ("layer", "with the weights rearranged to match"),
+    "scale-folded": ("scale", "folded"),
+}
+
+
+class Wording:
+    """How the regions of one comparison are called."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        self.owners = Owners(comparison.before, comparison.after)
+        self.names = Names(comparison.before), Names(comparison.after)
+
+    def ops(self, side: int, visits: Sequence[Visit], most: int = 3) -> str:
+        texts = [op_text(visit, self.names[side]) for visit in self.owners.of(visits)]
+        return some([elided(text, 60) for text in texts], most) or "nothing"
+
+    def region(self, region: Region, reason: Reason | None = None) -> str:
+        """Both sides' ops; of many, those most to blame."""
+        blamed = (reason.before, reason.after) if reason else (None, None)
+        sides = zip((region.before, region.after), blamed)
+        shown = [[culprit] if culprit and len(ops) > 3 else ops for ops, culprit in sides]
+        return " -> ".join(self.ops(side, visits) for side, visits in enumerate(shown))
+
+
+def diff_lines(
+    comparison: Comparison, ink: Ink, lists_rewrites: bool = False, closes: bool = True
+) -> Iterator[str]:
+    wording = Wording(comparison)
+    yield from port_lines(comparison, ink)
+    yield from _summary(comparison)
+    if lists_rewrites:
+        yield from _rewrite_lines(comparison, wording, ink)
+    yield from _differences(comparison, wording, ink)
+    yield from _doubts(comparison, wording, ink)
+    if closes and comparison.verdict == "same":
+        yield ""
+        yield (
+            ink("fix", "same")
+            + ": every region computes the same, up to layout, fusion and rounding"
+        )
+
+
+def port_lines(comparison: Comparison, ink: Ink) -> Iterator[str]:
+    rows: list[tuple[str, str, str, str]] = []
+    more = {}
+    for kind, ports in (("input", comparison.inputs), ("output", comparison.outputs)):
+        told = [(kind, _end(port, 0), _end(port, 1), _changes(port)) for port in ports]
+        if len(told) > _MOST_PORTS:
+            kept = [row for row in told if row[1] != row[2] or row[3]][:_MOST_PORTS] or told[:3]
+            told, more[len(rows) + len(kept)] = kept, f"{kind:7} and {len(told) - len(kept)} more"
+        rows += told
+    widths = [max([len(row[column]) for row in rows], default=0) for column in (1, 2)]
+    for count, (kind, before, after, changes) in enumerate(rows, 1):
+        line = f"{kind:7} {before:{widths[0]}}  ->  {after:{widths[1]}}    {ink('note', changes)}"
+        yield line.rstrip()
+        yield from [more[count]] if count in more else []
+
+
+def _end(port: Port, side: int) -> str:
+    ref = (port.before, port.after)[side]
+    return f"{_name(ref)} {shape_text(port.shapes[side])}" if ref else "(none)"
+
+
+def _name(ref: Ref) -> str:
+    value: Value = ref.value
+    # A signature's key is what the user calls a tensor; its own name is often a converter's.
+    return elided(safe(value.aliases[0] if value.aliases else title(value)), _NAME_WIDTH)
+
+
+def _changes(port: Port) -> str:
+    before, after = port.before, port.after
+    if before is None or after is None:
+        return ""
+    changes = []
+    if order := permutation(port):
+        changes.append(_MOVES.get(tuple(order), f"transposed by {list_text(order)}"))
+    if _type(before) != _type(after):
+        changes.append(f"{_type(before)} to {_type(after)}")
+    if port.frozen and port.shapes[0]:
+        changes.append(f"{joined([dim_text(port.shapes[0][axis]) for axis in port.frozen])} frozen")
+    if port.positions[0] != port.positions[1]:
+        changes.append("position {} to {}".format(*port.positions))
+    return "; ".join(changes)
+
+
+def _type(ref: Ref) -> str:
+    held = ref.value.quantization
+    if held is None or len(held.scale) != 1:
+        return ref.fact.dtype or "?"
+    return f"{ref.fact.dtype} (scale {held.scale[0]:.4g}, zero point {[*held.zero_point, 0][0]})"
+
+
+def _summary(comparison: Comparison) -> Iterator[str]:
+    if comparison.sizes:
+        choices = [", ".join(f"{k}={v}" for k, v in sizes.items()) for sizes in comparison.sizes]
+        yield f"compared at {safe(' and at '.join(choices))}"
+    regions = comparison.regions
+    counts = Counter([name for region in regions for name in region.rewrites])
+    seen = ", ".join(rewrite_text(name, count) for name, count in counts.most_common())
+    same = len(comparison.having("same"))
+    verb = "is" if 1 in (same, len(regions)) else "are"
+    line = f"{same:,} of {plural(len(regions), 'region')} {verb} the same"
+    yield line + (f" ({seen})" if seen else "")
+    guessed = [_name(p.before) for p in comparison.inputs if p.basis == "position" and p.before]
+    if len(guessed) > 1 and comparison.verdict == "different":
+        yield f"{some(guessed)} were paired by position; if that is wrong, use --map BEFORE=AFTER"
+
+
+def rewrite_text(name: str, count: int) -> str:
+    if name in _REWRITES:
+        noun, done = _REWRITES[name]
+    elif name.startswith("weights-"):
+        noun, done = "weight tensor", f"stored as {name.removeprefix('weights-')}"
+    else:
+        noun, _, done = name.replace("split-off", "split off").rpartition("-")
+    nouns = plural(count, noun.replace("-", " ")).replace("biass", "biases").replace("shs", "shes")
+    return f"{nouns.replace('maxs', 'maxes')} {done}"
+
+
+def _rewrite_lines(comparison: Comparison, wording: Wording, ink: Ink) -> Iterator[str]:
+    places: defaultdict[str, list[Region]] = defaultdict(list)
+    for region in comparison.regions:
+        for name in region.rewrites:
+            places[name].append(region)
+    for name, regions in sorted(places.items(), key=lambda item: -len(item[1])):
+        yield ""
+        yield ink("strong", rewrite_text(name, len(regions)))
+        yield from (f"  {wording.region(region)}" for region in dict.fromkeys(regions))
+
+
+def _differences(comparison: Comparison, wording: Wording, ink: Ink) -> Iterator[str]:
+    told: Counter[str] = Counter()
+    rest: defaultdict[str, list[Visit]] = defaultdict(list)
+    for region in comparison.having("different"):
+        for reason in region.reasons:
+            told[reason.kind] += 1
+            if told[reason.kind] > _MOST_OF_A_KIND:
+                rest[reason.kind] += [reason.after] if reason.after else region.after[:1]
+                continue
+            where = wording.region(region, reason) if region.before or region.after else ""
+            message, fix = explained(reason, region)
+            yield ""
+            yield f"{ink('error', 'different')}{':' * bool(where)} {where}".rstrip()
+            yield f"  {message}"
+            if witness := witness_text(reason):
+                yield ink("faint", f"  {witness}")
+            if fix:
+                yield f"  {ink('fix', 'fix:')} {fix}"
+    for kind, visits in rest.items():
+        yield ""
+        more = told[kind] - _MOST_OF_A_KIND
+        places = f"in {plural(more, 'more place')} ({kind})"
+        yield f"{ink('error', 'different')} {places}: {wording.ops(1, visits)}"
+    if rest:
+        yield "--side-by-side and --json show them all"
+
+
+def _doubts(comparison: Comparison, wording: Wording, ink: Ink) -> Iterator[str]:
+    groups: defaultdict[str, list[tuple[Region, Reason]]] = defaultdict(list)
+    for region in comparison.having("undecided"):
+        reason = min(region.reasons, key=lambda one: one.kind == "absent")
+        groups[explained(reason, region)[0]].append((region, reason))
+    for message, members in groups.items():
+        more = f", and {plural(len(members) - 1, 'more region')}" * (len(members) > 1)
+        yield ""
+        yield f"{ink('warning', 'undecided')}: {wording.region(*members[0])}{more}"
+        yield f"  {message}"

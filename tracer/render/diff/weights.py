@@ -1,0 +1,70 @@
+"""The sentences for weights that differ, and for what was folded into them."""
+
+from __future__ import annotations
+
+from tracer.compare.record import Reason
+from tracer.render.diff.words import Details, Told, numbers_text, op_text
+from tracer.render.words import list_text, plural, shape_text
+
+
+def weights_told(reason: Reason, details: Details) -> Told:
+    changed, count = details["changed"], details["count"]
+    if gains := details.get("gains"):
+        return f"the weights are scaled by input channel, in the ratios {numbers_text(gains)}", None
+    if changed * 8 <= count:
+        return (
+            f"{changed:,} of {plural(count, 'weight')} {'differs' if changed == 1 else 'differ'}",
+            None,
+        )
+    how = "are unrelated" if details["likeness"] < 0.5 else "differ"
+    return f"the {count:,} weights {how} (cosine {details['likeness']:.4f})", None
+
+
+def weight_order_told(reason: Reason, details: Details) -> Told:
+    how, op = details["how"], op_text(reason.after)
+    if how == "transposed":
+        back = f" and reshape to {shape_text(details['shape'])}" if "shape" in details else ""
+        return (
+            "the weights are the same, but transposed",
+            f"transpose the weights of {op} by {list_text(details['order'])}{back}",
+        )
+    if how == "reshaped":
+        stored = shape_text(details["stored"])
+        shape = shape_text(details["shape"])
+        message = f"the weights were reshaped from {stored} to {shape}, not transposed"
+        return message, f"transpose the {stored} weights by {list_text(details['order'])}"
+    if how == "reversed":
+        return (
+            f"the weights are reversed along axis {details['axis']}",
+            f"reverse that axis in {op}",
+        )
+    return {
+        "flipped": ("the kernel is flipped in space", f"reverse the kernel's spatial axes in {op}"),
+        "inputs-reversed": ("the weights' input channels are reversed", f"reverse them in {op}"),
+    }.get(how, ("the weights are the same numbers in another order", None))
+
+
+def line_text(details: Details) -> str:
+    factors, shifts = details.get("factors", [1]), details.get("shifts", [0])
+    parts = ["with its channels reversed (RGB and BGR)"] * bool(details.get("reversed"))
+    parts += [f"times {numbers_text(factors)}"] * any(abs(one - 1) > 5e-3 for one in factors)
+    parts += [f"plus {numbers_text(shifts)}"] * any(shifts)
+    return ", ".join(parts) or f"times {numbers_text(factors)}"
+
+
+def preprocessing_told(reason: Reason, details: Details) -> Told:
+    if not details.get("folded"):
+        return (
+            f"preprocessing differs: after uses what before does, {line_text(details)}",
+            "feed each model the input that it expects",
+        )
+    what = "reversed channels (RGB and BGR)" if details["reversed"] else "a scale for each channel"
+    if "factors" in details:
+        what = f"a scale of {numbers_text(details['factors'])}" + " and a shift" * any(
+            details["shifts"]
+        )
+    ratios = f", in the ratios {numbers_text(details['gains'])}" if "gains" in details else ""
+    return (
+        f"preprocessing is folded into the first weights: {what}{ratios}",
+        "feed each model the input that it expects",
+    )
