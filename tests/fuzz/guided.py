@@ -1,6 +1,7 @@
 """Coverage-guided fuzzing with atheris: python -m tests.fuzz.guided [libFuzzer's flags]
 
 An input's first byte picks the case. One that fails is saved, and is run again by giving its path.
+Inputs that reach new code are kept in .fuzz/corpus, from which the next run goes on.
 """
 
 import random
@@ -8,11 +9,12 @@ import sys
 from importlib import import_module
 from pathlib import Path
 from pkgutil import walk_packages
-from tempfile import TemporaryDirectory
 
 import atheris
 
 from tests.fuzz.mutations import mutated
+
+CORPUS = Path(".fuzz/corpus")
 
 
 def main():
@@ -29,15 +31,17 @@ def main():
     def mutate(data, limit, seed):
         generator = random.Random(seed)
         if generator.random() < 0.3:
-            return atheris.Mutate(data, limit)
+            return data[:1] + atheris.Mutate(data[1:], limit - 1)
         return (data[:1] + mutated(data[1:], generator))[:limit]
 
-    with TemporaryDirectory() as corpus:
+    words = sys.argv
+    if all(word.startswith("-") for word in words[1:]):
+        CORPUS.mkdir(parents=True, exist_ok=True)
         for index, (data, _) in enumerate(cases):
-            Path(corpus, str(index)).write_bytes(bytes([index]) + data)
-        is_replay = any(not word.startswith("-") for word in sys.argv[1:])
-        atheris.Setup(sys.argv + [corpus] * (not is_replay), run, custom_mutator=mutate)
-        atheris.Fuzz()
+            (CORPUS / f"case-{index}").write_bytes(bytes([index]) + data)
+        words = [*words, "-entropic_scale_per_exec_time=1", str(CORPUS)]  # small files more often
+    atheris.Setup(words, run, custom_mutator=mutate)
+    atheris.Fuzz()
 
 
 if __name__ == "__main__":
