@@ -48,7 +48,7 @@ def load(
 
         return live.read(model, Choices(signature, module))
     with collector_paused():
-        return detect.load(os.fspath(model), Choices(signature, module))
+        return detect.load(os.fspath(model), Choices(signature, module, is_copied=True))
 
 
 def trace(

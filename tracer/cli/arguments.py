@@ -6,10 +6,11 @@ import argparse
 import re
 from typing import Any, NoReturn
 
-import tracer
 from tracer.analyses.report import Report, examine
 from tracer.dims.parsing import shape_words
 from tracer.engine.record import Options
+from tracer.formats import detect
+from tracer.formats.source import Choices
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 
@@ -25,6 +26,7 @@ class Parser(argparse.ArgumentParser):
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,  # a prefix that works today would break when a flag is added
         )
+        self.set_defaults(is_copied=False)
         if has_json:
             self.add_argument("--json", action="store_true", help="print one JSON document")
 
@@ -57,7 +59,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def model_from(arguments: argparse.Namespace, path: str) -> Model:
-    return tracer.load(path, signature=arguments.signature, module=arguments.module)
+    return detect.load(path, Choices(arguments.signature, arguments.module, arguments.is_copied))
 
 
 def options_from(arguments: argparse.Namespace) -> Options:

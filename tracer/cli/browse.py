@@ -20,6 +20,7 @@ def main(words: Sequence[str]) -> int:
     parser = Parser("browse", description, has_json=False)
     add_subject(parser)
     add_running(parser, is_optional=True)
+    parser.set_defaults(is_copied=True)
     arguments = parser.parse_intermixed_args(words)
     if arguments.after:
         return browse_pair(arguments)
@@ -57,5 +58,6 @@ def browse_pair(arguments: argparse.Namespace) -> int:
 
     if arguments.verbose:
         raise InputError("--verbose would write over the browser; use trace diff --run --verbose")
+    arguments.is_copied = True  # for trace diff -i
     run(TwoModels(opened, [arguments.before, arguments.after]))
     return 0

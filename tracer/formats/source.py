@@ -30,6 +30,7 @@ _MISSING, _OUTSIDE = "is missing", "lies outside the model's folder"
 class Choices:
     signature: str | None = None  # a SavedModel or TFLite signature, or an MLIR function
     module: int | None = None  # which of a log's modules, counting from 1
+    is_copied: bool = False  # the model must outlast changes to its files
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,7 @@ class Source:
     path: str | None = None  # None for standard input
     # For a model in an archive: unpacks a member by its path from the model's folder.
     neighbours: Callable[[str], Bytes | None] | None = None
+    copier: Callable[[str], Bytes] | None = None  # opens neighbours in the place of `mapped`
 
     def text(self) -> str:
         """The bytes as text, whichever editor or shell saved them."""
@@ -56,7 +58,7 @@ class Source:
             elif not os.path.isfile(path := os.path.join(os.path.dirname(self.path), *parts)):
                 data = None
             elif _belongs_to(self.path, path):
-                data = mapped(path)
+                data = (self.copier or mapped)(path)
             else:
                 return "is a link that leads outside the model's folder"
         except InputError as error:

@@ -22,7 +22,12 @@ def load(path: str, choices: Choices) -> Model:
         model = read(Source(_standard_input()), choices)
     else:
         file = model_in(path) if os.path.isdir(path) else path
-        model = read(Source(mapped(file), file), choices)
+        if choices.is_copied:
+            from tracer.formats.copies import copied
+
+            model = read(copied(file), choices)
+        else:
+            model = read(Source(mapped(file), file), choices)
     model.name = path
     return model
 

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tracer.formats import coreml
+from tracer.formats.copies import Copier
 from tracer.formats.source import Choices, Source
 from tracer.frameworks.live.messages import serialized
 from tracer.ir.graph import Model
@@ -41,5 +42,5 @@ def program(live: Any, choices: Choices) -> Model:
 
 
 def _read(spec: Any, folder: str, choices: Choices) -> Model:
-    """The reader maps the weights, so they outlast the folder."""
-    return coreml.read(Source(serialized(spec), os.path.join(folder, "model.mlmodel")), choices)
+    path = os.path.join(folder, "model.mlmodel")
+    return coreml.read(Source(serialized(spec), path, copier=Copier()), choices)

@@ -8,14 +8,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tracer.formats import openvino
-from tracer.formats.source import Choices, Source, mapped
+from tracer.formats.copies import copied
+from tracer.formats.source import Choices
 from tracer.ir.graph import Model
 
 
 def model(live: Any, choices: Choices) -> Model:
-    """The reader maps the weights, so they outlast the folder."""
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         path = os.path.join(folder, "model.xml")
         # save_model would round the weights to float16.
         import_module("openvino").serialize(live, path, os.path.join(folder, "model.bin"))
-        return openvino.read(Source(mapped(path), path), choices)
+        return openvino.read(copied(path), choices)
