@@ -13,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
 from functools import partial
+from glob import glob
 from multiprocessing import active_children
 
 from tracer.analyses.lints import lints
@@ -29,6 +30,7 @@ from tracer.render.refusal import refusal
 from tracer.render.words import plural
 
 _EPILOG = "exit status: 0 passed, 1 an error (with --strict, a warning), 2 a model is unreadable"
+_MOST_JOBS = 61  # Windows can wait for no more processes
 
 
 @dataclass(slots=True)
@@ -74,6 +76,8 @@ def _parser() -> Parser:
 
 
 def _models(path: str) -> list[str]:
+    if not os.path.lexists(path) and (matches := sorted(glob(path))):  # Windows' shells leave a *
+        return [model for match in matches for model in _models(match)]
     if not os.path.isdir(path):
         return [path]
     if found := find_models(path):
@@ -83,7 +87,7 @@ def _models(path: str) -> list[str]:
 
 def _checked_all(paths: list[str], arguments: argparse.Namespace, ink: Ink) -> Iterator[Checked]:
     check = partial(_checked, arguments, ink)
-    jobs = min(arguments.jobs or os.cpu_count() or 1, len(paths))
+    jobs = min(arguments.jobs or os.cpu_count() or 1, len(paths), _MOST_JOBS)
     if jobs <= 1 or "-" in paths:
         yield from map(check, paths)
         return

@@ -41,6 +41,10 @@ def main(arguments: Sequence[str]) -> int:
 def run() -> NoReturn:
     """The entry point of the installed commands."""
     gc.disable()  # one model is read and the process ends
+    if sys.platform == "win32":
+        from tracer.cli.windows import prepare_streams
+
+        prepare_streams()
     try:
         status = main(sys.argv[1:])
     except KeyboardInterrupt:

@@ -20,6 +20,7 @@ from tracer.ir.dtypes import INTEGERS
 from tracer.ir.errors import InputError
 from tracer.meanings.meaning import Ref
 from tracer.render.document import shape_json
+from tracer.render.quoting import shell_word
 from tracer.running.places import is_tensor, reach
 from tracer.running.scrambling import RandomWeights
 from tracer.running.wiring import Wiring
@@ -119,7 +120,8 @@ class Extractor:
             return
         name, is_size = title(ref.value), ref.fact.dtype in INTEGERS and ref.fact.is_small
         if is_size or not self._is_random:
-            cure = f"give it with --const '{name}=VALUE'" if is_size else "add --random-weights"
+            given = f"give it with --const {shell_word(f'{name}=VALUE')}"
+            cure = given if is_size else "add --random-weights"
             raise InputError(f"the value of {name} is in {absent.where}, which is absent; {cure}")
 
     def _piece(self, visit: Visit) -> Piece:

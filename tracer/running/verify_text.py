@@ -16,6 +16,7 @@ from tracer.render.findings.telling import finding_lines
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.measured import failure_lines
 from tracer.render.names import Names
+from tracer.render.quoting import shell_word
 from tracer.render.words import contents_text, fact_text, plural, tuple_text
 from tracer.running.verify import Mismatch, Trial, Verification
 
@@ -82,9 +83,9 @@ def _bug_report(result: Verification, ink: Ink) -> Iterator[str]:
     if len(trial.mismatches) > _MOST_SHOWN:
         yield f"    and {len(trial.mismatches) - _MOST_SHOWN:,} more after these"
     if trial.mismatches and trial.trace.model.format in ("onnx", "tensorflow", "tfjs", "stablehlo"):
-        name = safe(trial.mismatches[0].ref.visit.node.name)
+        name = shell_word(trial.mismatches[0].ref.visit.node.name)
         yield ""
-        yield f"to attach the op: trace extract MODEL --around '{name}' --random-weights -o FILE"
+        yield f"to attach the op: trace extract MODEL --around {name} --random-weights -o FILE"
 
 
 def _mismatch_lines(mismatch: Mismatch) -> Iterator[str]:

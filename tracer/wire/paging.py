@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import mmap
+import sys
 from collections.abc import Iterator
 
 WINDOW = 1 << 21  # also the most that one page fault maps
@@ -11,10 +12,9 @@ WINDOW = 1 << 21  # also the most that one page fault maps
 class Pages:
     """Gives a mapping's pages back as a reader leaves them behind. They can still be read."""
 
-    def __init__(self, data: bytes | mmap.mmap | memoryview) -> None:
-        can_release = isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED")
-        self._mapping = data if can_release and isinstance(data, mmap.mmap) else None
-        self._released = 0
+    def __init__(self, data: bytes | mmap.mmap | memoryview, start: int = 0) -> None:
+        self._mapping = data if isinstance(data, mmap.mmap) else None
+        self._released = start - start % WINDOW
 
     def passed(self, position: int) -> None:
         if position < self._released:  # the reader went back
@@ -22,7 +22,8 @@ class Pages:
         elif position - self._released >= WINDOW and self._mapping is not None:
             start = max(self._released - WINDOW, 0)  # a later fault may have mapped these again
             self._released = position - position % WINDOW
-            self._mapping.madvise(mmap.MADV_DONTNEED, start, self._released - start)
+            if sys.platform != "win32":  # which has no such call
+                self._mapping.madvise(mmap.MADV_DONTNEED, start, self._released - start)
 
     def find(self, data: bytes | mmap.mmap, needle: bytes, start: int) -> int:
         """As `data.find`, a window at a time."""
@@ -36,11 +37,15 @@ class Pages:
 
 
 def windows(data: bytes | mmap.mmap, start: int = 0, end: int | None = None) -> Iterator[bytes]:
-    pages, end = Pages(data), len(data) if end is None else end
+    pages, end = Pages(data, start), len(data) if end is None else end
     for position in range(start, end, WINDOW):
         yield data[position : min(position + WINDOW, end)]
         pages.passed(position)
 
 
+def count(data: bytes | mmap.mmap, byte: bytes, start: int, end: int) -> int:
+    return sum(window.count(byte) for window in windows(data, start, end))
+
+
 def line_at(data: bytes | mmap.mmap, position: int) -> int:
-    return 1 + sum(window.count(b"\n") for window in windows(data, 0, position))
+    return 1 + count(data, b"\n", 0, position)
