@@ -1,7 +1,10 @@
 """The runtime's own process: its noise, its time limit and its crashes."""
 
+import os
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -44,6 +47,46 @@ def test_a_hang_is_stopped(trace, model, stand_in):
     stand_in("time.sleep(600)")
     failure = trace.json("verify", model(RELU), "--timeout", "0.5")["runs"][0]["failure"]
     assert (trace.status, failure["kind"]) == (3, "timeout")
+
+
+def waiting_worker(stand_in, tmp_path):
+    """Has the worker hang, and gives a function that waits for its process id."""
+    note = tmp_path / "pid"
+    stand_in(f"os.symlink(str(os.getpid()), {str(note)!r}); time.sleep(600)")
+
+    def pid(command):
+        while not note.is_symlink():
+            assert command.poll() is None
+            time.sleep(0.02)
+        return int(os.readlink(note))
+
+    return pid
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no process groups to signal")
+def test_ctrl_c_ends_the_worker_quietly(model, stand_in, tmp_path):
+    pid = waiting_worker(stand_in, tmp_path)
+    words = [sys.executable, "-m", "tracer", "verify", model(RELU), "--verbose"]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, start_new_session=True) as command:
+        worker = pid(command)
+        os.killpg(command.pid, signal.SIGINT)
+        assert (command.communicate(timeout=60)[1], command.returncode) == (b"", 130)
+    with pytest.raises(ProcessLookupError):
+        os.kill(worker, 0)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="its links need a privilege")
+def test_leaving_the_browser_ends_the_worker(model, stand_in, tmp_path):
+    pid = waiting_worker(stand_in, tmp_path)
+    code = (
+        "import sys, threading; from tracer.cli.main import main; "
+        "threading.Thread(target=main, args=[sys.argv[1:]], daemon=True).start(); input()"
+    )
+    words = [sys.executable, "-c", code, "verify", model(RELU), "--verbose"]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as command:
+        pid(command)
+        command.communicate(b"q\n", timeout=60)  # a worker that lived on would hold the pipe open
+    assert command.returncode == 0
 
 
 def test_noise_shows_only_when_asked_for_and_telemetry_is_off(model, stand_in):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import json
 import os
 import signal
@@ -9,7 +10,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 
 import tracer
 from tracer.engine.naming import all_values, title
@@ -22,8 +23,10 @@ from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 
+# Ctrl-C reaches the worker too. The command alone acts on it, and then ends the worker.
 _START = (
-    "import sys; sys.path.append(sys.argv[1]); "
+    "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+    "sys.path.append(sys.argv[1]); "
     "from tracer.frameworks.runtimes.worker import work; work(sys.argv[2])"
 )
 _LAST_WORDS = 2000  # bytes of a crashed runtime's output
@@ -60,7 +63,8 @@ def runtime_of(trace: Trace) -> Runtime:
 
 def observe(model: Model, runs: Sequence[Run], settings: Settings) -> list[Outcome]:
     """An outcome for each run."""
-    with TemporaryDirectory(prefix="trace-") as folder:
+    # On Windows, a process that the runtime started can still hold the folder.
+    with TemporaryDirectory(prefix="trace-", ignore_cleanup_errors=True) as folder:
         job = [os.path.abspath(model.name), settings.signature, settings.module, len(runs)]
         with open(os.path.join(folder, "job.json"), "w", encoding="ascii") as file:
             json.dump(job, file)
@@ -76,20 +80,31 @@ def launch(folder: str, settings: Settings) -> Failure:
     root = os.path.dirname(os.path.dirname(tracer.__file__))
     # -P and the empty folder keep a stray module beside the model from being imported.
     command = [sys.executable, "-P", "-c", _START, root, folder]
-    with open(os.path.join(folder, "noise"), "w+b") as noise:
+    with TemporaryFile() as noise:
+        worker = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=2 if settings.is_verbose else noise,
+            stderr=subprocess.STDOUT,
+            cwd=folder,
+            env=os.environ | ENVIRONMENT,
+        )
+        atexit.register(worker.kill)  # the browser waits in a thread, which quitting abandons
         try:
-            status = subprocess.run(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=2 if settings.is_verbose else noise,
-                stderr=subprocess.STDOUT,
-                cwd=folder,
-                env=os.environ | ENVIRONMENT,
-                timeout=settings.timeout,
-            ).returncode
+            status = worker.wait(settings.timeout)
         except subprocess.TimeoutExpired:
             return Failure("timeout", f"{settings.timeout:g} s")
+        finally:
+            worker.kill()
+            worker.wait()
+            atexit.unregister(worker.kill)
         noise.seek(max(noise.seek(0, os.SEEK_END) - _LAST_WORDS, 0))
         last = noise.read().decode(errors="replace").strip().splitlines()[-1:]
-    how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-    return Failure("crashed", ": ".join([str(how), *last]))
+    return Failure("crashed", ": ".join([_ending(status), *last]))
+
+
+def _ending(status: int) -> str:
+    if status < 0:
+        return str(signal.strsignal(-status))
+    # Windows gives the code of the fault, which is known in hexadecimal: 0xc0000005.
+    return f"exit status {status:#x}" if status > 255 else f"exit status {status}"
