@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from importlib import import_module
 from typing import Any, TypeAlias, TypeVar
 
 from tracer.dialects.lowering import Lowering
+from tracer.ir.graph import Node
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.meaning import Ref
 
@@ -107,6 +109,17 @@ def dialect_named(name: str) -> Dialect | None:
         return None
     dialect: Dialect = import_module(MODULES[name]).dialect
     return dialect
+
+
+def rule_for(node: Node) -> tuple[Rule | None, frozenset[str]]:
+    """A node's rule if it has one, and the attributes that its dialect holds irrelevant."""
+    return _rule(node.dialect, node.rule or node.op, node.version)
+
+
+@lru_cache(maxsize=4096)
+def _rule(dialect_name: str, op: str, version: int) -> tuple[Rule | None, frozenset[str]]:
+    dialect = dialect_named(dialect_name)
+    return (dialect.rule(op, version), dialect.irrelevant) if dialect else (None, frozenset())
 
 
 def _applying(meaning: Pointwise) -> Rule:

@@ -7,6 +7,7 @@ from functools import cached_property
 from math import inf
 
 from tracer.dialects import gates
+from tracer.dialects.registry import rule_for
 from tracer.dims import Cause, Kind
 from tracer.engine.branches import stated
 from tracer.engine.guards import Guards, original
@@ -31,7 +32,7 @@ class _FlatWalk:
     def __init__(self, walker: Walker, graph: Graph, parent: Visit | None) -> None:
         self.walker, self.graph, self.parent = walker, graph, parent
         # Asking for the rule of a source, which has no inputs, would load the whole dialect.
-        self.rules = {node: walker.rule(node)[0] for node in graph.nodes if node.inputs}
+        self.rules = {node: rule_for(node)[0] for node in graph.nodes if node.inputs}
 
     @cached_property
     def ranks(self) -> dict[Node, int]:

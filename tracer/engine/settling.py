@@ -6,31 +6,38 @@ from math import inf
 
 from tracer.dims import Cause, Dim, Expr, Kind, symbols, unknown_cause, weight
 from tracer.engine.given import Given
-from tracer.engine.limits import LARGEST_SIZE
+from tracer.engine.limits import LARGEST_SIZE, bounded
 from tracer.facts.fact import Element, Fact, Items
 from tracer.facts.joining import VARIES
 from tracer.facts.scope import Scope
 from tracer.ir.types import MOST_RANK, Declared, DeclaredDim, Interval
 from tracer.meanings.meaning import Ref
 
-INDEX_TYPES = frozenset({"int32", "int64"})
+_INDEX_TYPES = frozenset({"int32", "int64"})
 _MOST_SYMBOLS = 16  # the pads of a rank-8 tensor
 _HEAVIEST = 1500  # past this an expression costs more to carry than it tells
 
 
-def with_symbols(scope: Scope, ref: Ref) -> Fact:
+def lacks_symbols(fact: Fact) -> bool:
+    """Whether it is a small index tensor with elements that are not known."""
+    if fact.dtype not in _INDEX_TYPES or (fact.contents and None not in fact.contents):
+        return False
+    size = fact.size
+    return size is not None and size <= _MOST_SYMBOLS
+
+
+def add_symbols(scope: Scope, ref: Ref) -> None:
     """Names the unknown elements of a small index tensor, so that all its uses agree."""
     fact = ref.fact
-    size = fact.size
-    if size is None or size > _MOST_SYMBOLS or (fact.contents and None not in fact.contents):
-        return fact
-    origin = ref.origin
-    if origin is None and ref.step is not None and (known := folded(ref)) is not None:
-        return known
-    elements: tuple[Element, ...] = fact.contents or (None,) * size
-    scope.origin = origin
+    if not lacks_symbols(fact):
+        return
+    if ref.origin is None and ref.step is not None and (known := folded(ref)) is not None:
+        ref.fact = known
+        return
+    elements: tuple[Element, ...] = fact.contents or (None,) * (fact.size or 0)
+    scope.origin = ref.origin
     contents = [scope.unknown(low=-inf) if element is None else element for element in elements]
-    return Fact(fact.dtype, fact.shape, tuple(contents))
+    ref.fact = Fact(fact.dtype, fact.shape, tuple(contents))
 
 
 def folded(ref: Ref) -> Fact | None:
@@ -41,25 +48,36 @@ def folded(ref: Ref) -> Fact | None:
     return None if array is None else fact_of(array, ref.fact.dtype)
 
 
-def is_plain(fact: Fact, is_constant: bool) -> bool:
-    """Whether a result is within every limit and has nothing to fold, as nearly all are."""
-    shape = fact.shape
-    if shape is None or len(shape) > MOST_RANK:
+def settle(scope: Scope, ref: Ref) -> None:
+    """Keeps a result within the limits, and folds it if constants alone fix its sizes."""
+    fact = ref.fact = bounded(scope, ref.fact)
+    if Expr in map(type, fact.shape or ()) and ref.origin is None and ref.step:
+        fact = folded(ref) or fact
+    ref.fact = _tamed(scope, fact)
+
+
+def is_settled(ref: Ref) -> bool:
+    """Whether `settle` and `add_symbols` have nothing to do, as for nearly every result."""
+    fact = ref.fact
+    if fact.dtype is None or fact.shape is None or len(fact.shape) > MOST_RANK:
         return False
-    for dim in shape:
+    for dim in fact.shape:
         if type(dim) is int:
             if dim > LARGEST_SIZE:
                 return False
-        elif is_constant or type(dim) is not Expr or not _is_short(dim):
+        elif ref.origin is None or type(dim) is not Expr or not _is_short(dim):
             return False
-    return not fact.contents or all(type(n) is not Expr or _is_short(n) for n in fact.contents)
+    for element in fact.contents or ():
+        if type(element) is Expr and not _is_short(element):
+            return False
+    return not lacks_symbols(fact)
 
 
 def _is_short(dim: Expr) -> bool:
     return len(dim.terms) < 3 and weight(dim) <= _HEAVIEST
 
 
-def tamed(scope: Scope, fact: Fact) -> Fact:
+def _tamed(scope: Scope, fact: Fact) -> Fact:
     """Puts a fresh symbol in the place of an expression that has grown too large."""
     sizes = (*(fact.shape or ()), *(fact.contents or ()))
     if all(type(one) is not Expr or _is_short(one) for one in sizes):

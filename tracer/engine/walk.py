@@ -7,12 +7,13 @@ from collections.abc import Iterable, Sequence
 
 from tracer.dialects.control import Arm, LoopBody, LoopTest
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.registry import Rule, dialect_named
+from tracer.dialects.registry import rule_for
 from tracer.dialects.steps import apply, constant_ref
-from tracer.dims import Cause, Dim, Expr, Kind
+from tracer.dims import Cause, Dim, Kind
 from tracer.engine import limits, settling
 from tracer.engine.given import Given
 from tracer.engine.naming import title
+from tracer.engine.patterns import Patterns
 from tracer.engine.record import Body, Options, Trace, Visit
 from tracer.facts.fact import Fact
 from tracer.facts.finding import Finding, Unknowable
@@ -40,8 +41,8 @@ class Walker:
         self.adopted: set[Ref] = set()
         self.changed: set[Ref] = set()
         self.expansion = limits.Expansion(model)
-        self._rules: dict[tuple[str, str, int], tuple[Rule | None, frozenset[str]]] = {}
-        self._facts: dict[Constant, Fact] = {}  # readers share a constant that repeats
+        self._patterns = Patterns(self.scope)
+        self._constants: dict[Constant, Ref] = {}  # readers share a constant that repeats
         self._running: list[Graph] = []
 
     def main(self) -> Body:
@@ -51,9 +52,9 @@ class Walker:
             if value not in self.given.constants:
                 ref = self.refs[value] = Ref(fact, None, Cause(Kind.DATA, title(value), value))
                 ref.value = value
-                if fact.dtype in settling.INDEX_TYPES:
-                    ref.fact = settling.with_symbols(self.scope, ref)
-                self.changed |= {ref} if value in self.given.changed else set()
+                settling.add_symbols(self.scope, ref)
+                if value in self.given.changed:
+                    self.changed.add(ref)
         return self._body(graph, [self.ref(value) for value in self.given.inputs])
 
     def _body(self, graph: Graph, inputs: Sequence[Ref]) -> Body:
@@ -76,18 +77,30 @@ class Walker:
         return body
 
     def walk(self, nodes: Iterable[Node], graph: Graph, parent: Visit | None) -> list[Visit]:
+        """The hot loop."""
         sources, refs, scope = {*graph.inputs, *self.given.inputs}, self.refs, self.scope
+        rewrites, find_pattern = self.options.rewrites, self._patterns.find
+        is_as_stored = not self.given.changed and not self.given.shapes
         visits = []
         for node in nodes:
-            visit = scope.site = Visit(node, parent)
+            inputs: list[Ref | None] = []
+            visit = scope.site = Visit(node, parent, inputs)
             visits.append(visit)
             first = node.outputs[0] if node.outputs else None
             if first and (first.constant or first in sources):
                 visit.outputs = (ref := self.ref(first),)
                 ref.visit, visit.is_constant = ref.visit or visit, first.constant is not None
-            else:
-                visit.inputs = [refs.get(v) or self.ref(v) if v else None for v in node.inputs]
+                continue
+            for value in node.inputs:
+                inputs.append(refs.get(value) or self.ref(value) if value else None)
+            is_usual = len(node.outputs) == 1 and node not in rewrites
+            if not (first and is_usual and (pattern := find_pattern(node, inputs))):
                 self.lower(visit)
+            elif first.declared or not is_as_stored:
+                self.bind(visit, (pattern.follow(visit),), None)
+            else:  # `bind` would find nothing to add
+                ref = refs[first] = pattern.follow(visit)
+                ref.value, ref.visit, visit.outputs = first, visit, (ref,)
         return visits
 
     def ref(self, value: Value) -> Ref:
@@ -96,15 +109,15 @@ class Walker:
             return ref
         if constant := self.given.constants.get(value, value.constant):
             constant = self.options.supposed.get(constant, constant)
-            if (fact := self._facts.get(constant)) is not None:
-                ref = Ref(fact, None, None, constant)
+            if twin := self._constants.get(constant):
+                ref = Ref(twin.fact, None, None, constant, None, None, twin.likeness)
             else:
                 ref = constant_ref(constant, value)
                 limits.check_source(value, ref.fact)
-                if ref.origin is None:
-                    self._facts[constant] = ref.fact
-            if ref.origin and constant.dtype in settling.INDEX_TYPES:
-                ref.fact = settling.with_symbols(self.scope, ref)
+                if ref.origin:
+                    settling.add_symbols(self.scope, ref)
+                else:
+                    self._constants[constant] = ref
             if value in self.given.changed:
                 self.changed.add(ref)
         else:
@@ -117,11 +130,9 @@ class Walker:
     def lower(self, visit: Visit) -> None:
         """Runs the rule of a visit whose inputs are set, and binds its results."""
         node, scope = visit.node, self.scope
-        key = (node.dialect, node.rule or node.op, node.version)
-        rule, irrelevant = self._rules.get(key) or self.rule(node)
+        rule, irrelevant = rule_for(node)
         op = Lowering(node, visit.inputs, scope, self, irrelevant)
-        if self.options.rewrites:
-            op.rewrite = self.options.rewrites.get(node)
+        op.rewrite = self.options.rewrites.get(node)
         results: Sequence[Ref | None] = ()
         cause = None
         if rule is None:
@@ -173,33 +184,22 @@ class Walker:
     def _settle(self, ref: Ref, value: Value, is_changed: bool) -> None:
         fact, scope, declared = ref.fact, self.scope, value.declared
         if fact.dtype is None and declared and declared.dtype:
-            fact = ref.fact = Fact(declared.dtype, fact.shape, None, fact.cause, fact.held)
-        if not settling.is_plain(fact, ref.origin is None):
-            fact = ref.fact = limits.bounded(scope, fact)
-            is_symbolic = Expr in map(type, fact.shape or ())
-            if is_symbolic and ref.origin is None and ref.step:
-                fact = settling.folded(ref) or fact
-            fact = settling.tamed(scope, fact)
+            ref.fact = Fact(declared.dtype, fact.shape, None, fact.cause, fact.held)
+        if not settling.is_settled(ref):
+            settling.settle(scope, ref)
         if declared and not is_changed and not self.options.ignore_declared:
-            claimed = settling.with_claims(scope, self.given, fact, declared)
-            self.adopted |= set() if claimed is fact else {ref}
-            fact = claimed
+            claimed = settling.with_claims(scope, self.given, ref.fact, declared)
+            if claimed is not ref.fact:
+                ref.fact = claimed
+                self.adopted.add(ref)
         if value in self.given.shapes:
-            fact, is_changed = Fact(fact.dtype, self.given.result_shape(value)), True
+            ref.fact, is_changed = Fact(ref.fact.dtype, self.given.result_shape(value)), True
             ref.origin = ref.origin or scope.cause(Kind.DATA)
-        ref.fact = fact
-        if fact.dtype in settling.INDEX_TYPES and (not fact.contents or None in fact.contents):
-            ref.fact = settling.with_symbols(scope, ref)
+        settling.add_symbols(scope, ref)
+        if ref.fact is not fact:
+            ref.likeness = None
         if is_changed:
             self.changed.add(ref)
-
-    def rule(self, node: Node) -> tuple[Rule | None, frozenset[str]]:
-        key = (node.dialect, node.rule or node.op, node.version)
-        if (found := self._rules.get(key)) is None:
-            dialect = dialect_named(node.dialect)
-            found = (dialect.rule(*key[1:]), dialect.irrelevant) if dialect else (None, frozenset())
-            self._rules[key] = found
-        return found
 
     def function(self, body: Graph | str) -> Graph:
         graph = self.model.functions.get(body) if isinstance(body, str) else body

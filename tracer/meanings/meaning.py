@@ -54,6 +54,7 @@ class Ref:
     # Set by the engine where the ref stands for a native value.
     value: Any = None
     visit: Any = None
+    likeness: object = None  # see tracer.engine.patterns
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -1,0 +1,91 @@
+"""A node that is like earlier ones takes their steps, and must get what its own rule would give."""
+
+import numpy as np
+import pytest
+
+import tracer
+from tests.models import at, found, real_shapes, shapes, traced
+from tracer.engine.patterns import Pattern, Patterns
+
+COPIES = range(4)  # a pattern is made at the third node of a kind, at the latest
+
+
+def repeated(line):
+    return "\n".join(line.replace("#", str(copy)) for copy in COPIES)
+
+
+@pytest.fixture
+def followed(monkeypatch):
+    """The types of the ops that took their steps from a pattern."""
+    ops, follow = [], Pattern.follow
+    monkeypatch.setattr(
+        Pattern, "follow", lambda self, visit: ops.append(visit.node.op) or follow(self, visit)
+    )
+    return ops
+
+
+def test_layers_with_their_own_weights_share_patterns(model, followed, monkeypatch):
+    layer = (
+        "a# = MatMul(x, w#)\n b# = LayerNormalization(a#, s#, s#)\n y# = Gemm<alpha=2.0>(b#, w#)"
+    )
+    weights = {f"{name}{n}": shape for n in COPIES for name, shape in (("w", (4, 4)), ("s", (4,)))}
+    path = model(f"g (float[N,4] x) => (y0, y1, y2, y3) {{ {repeated(layer)} }}", **weights)
+    shared = traced(path)
+    assert set(followed) == {"MatMul", "LayerNormalization", "Gemm"}
+    original = tracer.load(path)
+    assert tracer.diff(original, path).verdict == "same"
+    monkeypatch.setattr(Patterns, "find", lambda *_: None)
+    assert traced(path) == shared
+
+
+def test_a_rule_that_reads_floats_sees_each_nodes_own(model):
+    scales = {f"s{n}": np.array([1, 1, n + 1, 1], "float32") for n in COPIES}
+    nodes = repeated('y# = Resize(x, "", s#)')
+    path = model(f"g (float[1,1,H,2] x) => (y0, y1, y2, y3) {{ {nodes} }}", **scales)
+    stated = shapes(traced(path))
+    assert [at(stated[f"y{n}"], H=3) for n in COPIES] == real_shapes(path, x=(1, 1, 3, 2))
+
+
+def test_sizes_that_depend_on_data_stay_apart(model):
+    path = model(f"g (float[N] x) => (y0, y1, y2, y3) {{ {repeated('y# = NonZero(x)')} }}")
+    assert len({shape[1] for shape in shapes(traced(path)).values()}) == len(COPIES)
+
+
+def test_each_node_reports_its_own_error(model):
+    nodes = repeated("y# = Add(x, z)")
+    path = model(f"g (float[2] x, float[3] z) => (y0, y1, y2, y3) {{ {nodes} }}")
+    assert list(shapes(traced(path)).values()) == [[None]] * len(COPIES)
+    assert found(traced(path), "broadcast")
+
+
+def test_what_is_learned_reaches_later_nodes(model):
+    before, after = repeated("a# = Relu(x)"), repeated("b# = Relu(x)")
+    path = model(f"g (float[N] x) => (b3) {{ {before}\n m = MatMul(x, w)\n {after} }}", w=(5, 2))
+    stated = shapes(traced(path))
+    assert (stated["a3"], stated["b3"]) == (["N"], [5])
+
+
+def test_a_requirement_met_in_a_branch_still_binds_outside(model, trace):
+    target = np.array([-1, 4])
+    then = f"then_branch = t () => (a3) {{ {repeated('a# = Reshape(x, s)')} }}"
+    otherwise = "else_branch = e () => (z) { z = Unsqueeze(x, first) }"
+    nodes = f"y = If<{then}, {otherwise}>(c)\n b = Reshape(x, s)"
+    path = model(f"g (float[N] x, bool c) => (y, b) {{ {nodes} }}", s=target, first=np.array([0]))
+    assert "runs only if N % 4 == 0" in trace(path).out
+
+
+def test_a_given_shape_replaces_a_patterns(model):
+    path = model(f"g (float[N] x) => (y3) {{ {repeated('y# = Relu(x)')}\n z = Relu(y3) }}")
+    assert shapes(traced(path, shapes={"y3": [7]}))["z"] == [7]
+
+
+@pytest.mark.parametrize("name", ["unet.pb", "mobilenet_saved_model", "broken_head.onnx"])
+def test_a_sample_traces_alike_with_every_pattern_and_with_none(
+    samples, name, followed, monkeypatch
+):
+    find = Patterns.find
+    monkeypatch.setattr(Patterns, "find", lambda *node: find(*node) or find(*node) or find(*node))
+    shared = traced(samples / name)
+    assert followed
+    monkeypatch.setattr(Patterns, "find", lambda *_: None)
+    assert traced(samples / name) == shared

@@ -1,0 +1,165 @@
+"""Spares the rule of a node that is like an earlier one, as most nodes of a deep model are.
+
+Two nodes are alike if they have one op, one attribute object, and operands of which the same is
+known. At the second such node the rule is run on stand-ins that have *only* what the two share. If
+it ends without reaching for anything else, its steps hold for every node of that kind.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from types import MappingProxyType
+from typing import Any, NoReturn, TypeAlias
+
+from tracer.dialects.lowering import Lowering
+from tracer.dialects.registry import rule_for
+from tracer.dims import Cause
+from tracer.engine.record import Visit
+from tracer.engine.settling import is_settled
+from tracer.facts.fact import Fact
+from tracer.facts.scope import Scope
+from tracer.ir.dtypes import FLOATS
+from tracer.ir.graph import Node, Value
+from tracer.meanings.meaning import Meaning, Ref, Step
+
+# A step's meaning, what picks its operands from the tensors so far, and its result.
+_Recipe: TypeAlias = tuple[Meaning, Callable[[list[Any]], Sequence[Ref]], Fact, Cause | None]
+
+
+class Pattern:
+    """The steps of every node of one kind. The last one makes the node's result."""
+
+    __slots__ = ("attributes", "likeness", "literals", "recipes", "unread")
+
+    def __init__(self, op: Lowering, likeness: object) -> None:
+        made = [step.results[0] for step in op.steps]
+        used = dict.fromkeys(ref for step in op.steps for ref in step.operands)
+        self.literals = [ref for ref in used if ref not in op.operands and ref not in made]
+        tensors = [*op.operands, *self.literals, *made]
+        self.recipes: list[_Recipe] = [
+            (step.meaning, _picker(list(map(tensors.index, step.operands))), ref.fact, ref.origin)
+            for step, ref in zip(op.steps, made)
+        ]
+        self.unread, self.likeness = op.unread(), likeness
+        self.attributes = op.node.attributes  # kept alive, since its id is in a key
+
+    def follow(self, visit: Visit) -> Ref:
+        """Gives the visit steps of its own, and returns their result."""
+        tensors: list[Any] = [*visit.inputs]
+        for literal in self.literals:
+            tensors.append(Ref(literal.fact, None, literal.origin, literal.constant))
+        steps = []
+        for meaning, pick, fact, origin in self.recipes:
+            step = Step(meaning, pick(tensors), visit)
+            result = Ref(fact, step, origin)
+            step.results = (result,)
+            steps.append(step)
+            tensors.append(result)
+        visit.steps, visit.unread, result.likeness = steps, self.unread, self.likeness
+        return result
+
+
+class Patterns:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._attributes: set[int] = set()
+        self._likenesses: dict[tuple[object, ...], object] = {}
+        # A kind that was met once maps to True, and one that has no pattern to False.
+        self._kinds: dict[tuple[object, ...], Pattern | bool] = {}
+        # What a rule proves depends on these two, and each is replaced when it loses or learns.
+        self._learned, self._requirements = scope.knowledge.learned, scope.requirements
+
+    def find(self, node: Node, operands: Sequence[Ref | None]) -> Pattern | None:
+        """The pattern for a node that has one result, if there is one yet."""
+        attributes = id(node.attributes) if node.attributes else 0
+        if attributes not in self._attributes:
+            self._attributes.add(attributes)
+            return None
+        scope = self._scope
+        if scope.knowledge.learned is not self._learned or (
+            scope.requirements is not self._requirements
+        ):
+            self._learned, self._requirements = scope.knowledge.learned, scope.requirements
+            self._kinds = {}
+        parts: list[object] = [node.dialect, node.op, node.rule, node.version, attributes]
+        for ref in operands:
+            parts.append(ref and (ref.likeness or self.likeness(ref)))
+        kind = tuple(parts)
+        found = self._kinds.get(kind)
+        if type(found) is Pattern:
+            return found
+        pattern = self._recorded(node, operands) if found else None
+        self._kinds[kind] = pattern or found is None
+        return pattern
+
+    def likeness(self, ref: Ref) -> object:
+        """One object for all tensors of which the same is known, the values of floats apart."""
+        fact = ref.fact
+        is_plain = fact.held is None
+        contents = bool(fact.contents) if fact.dtype in FLOATS else fact.contents
+        known = (fact.dtype, fact.shape, contents, fact.cause, ref.origin)
+        ref.likeness = self._likenesses.setdefault(known, object()) if is_plain else object()
+        return ref.likeness
+
+    def _recorded(self, node: Node, operands: Sequence[Ref | None]) -> Pattern | None:
+        rule, irrelevant = rule_for(node)
+        stand_ins = [ref and _stand_in(ref) for ref in operands]
+        no_control: Any = None
+        op = Lowering(_nameless(node), stand_ins, _Sealed(self._scope), no_control, irrelevant)
+        try:
+            made = rule(op) if rule else None
+            results = [made] if isinstance(made, Ref) else list(made or ())
+            is_regular = all(len(step.results) == 1 for step in op.steps)
+            result = op.steps[-1].results[0] if op.steps and is_regular else None
+            if result is None or results[:1] != [result] or not is_settled(result):
+                return None
+            return Pattern(op, self.likeness(result))
+        except Exception:  # it reached for what a stand-in lacks; a real fault will recur
+            return None
+
+
+class _Sealed(Scope):
+    """Lets a rule prove things and repeat a requirement, but make nothing that has a site."""
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__()
+        read_only: Any = MappingProxyType(scope.requirements)
+        self.knowledge, self.requirements = scope.knowledge, read_only
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise LookupError
+
+    cause = unknown = report = attempt = _refuse
+
+
+class _Unread:
+    """Stands for float contents. Weights differ from layer to layer, and few rules read them."""
+
+    def __eq__(self, other: object) -> NoReturn:
+        raise LookupError
+
+
+def _stand_in(ref: Ref) -> Ref:
+    """A tensor with no producer, name or bytes: to ask for one raises AttributeError."""
+    fact, blank = ref.fact, Ref.__new__(Ref)
+    if fact.contents and fact.dtype in FLOATS:
+        unread: Any = _Unread()
+        fact = Fact(fact.dtype, fact.shape, unread)
+    blank.fact, blank.origin = fact, ref.origin
+    return blank
+
+
+def _nameless(node: Node) -> Node:
+    blank = Node.__new__(Node)
+    blank.dialect, blank.op, blank.rule = node.dialect, node.op, node.rule
+    blank.version, blank.attributes = node.version, node.attributes
+    blank.outputs = (Value.__new__(Value),)
+    return blank
+
+
+def _picker(places: list[int]) -> Callable[[list[Any]], Sequence[Ref]]:
+    """An itemgetter of one place would give the item, and not a sequence."""
+    if len(places) > 1:
+        return itemgetter(*places)
+    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
