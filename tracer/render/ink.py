@@ -22,7 +22,11 @@ class Ink:
     width: int | None = None  # of the terminal; None where nothing need be cut
 
     def __call__(self, role: str, text: str) -> str:
-        return f"\x1b[{_CODES[role]}m{text}\x1b[0m" if self.colour and text else text
+        return text.join(self.codes(role)) if text else text
+
+    def codes(self, role: str) -> tuple[str, str]:
+        """What goes before and after a text in this role."""
+        return (f"\x1b[{_CODES[role]}m", "\x1b[0m") if self.colour else ("", "")
 
     def wrapped(self, line: str) -> list[str]:
         """A sentence within the terminal's width. Names stay whole, to be copied."""

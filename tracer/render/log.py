@@ -54,6 +54,8 @@ class _Log:
         self._marks = {f.site: f.severity for f in report.findings if f.severity == "warning"}
         self._marks |= {finding.site: "error" for finding in report.trace.errors}
         self._texts: dict[object, tuple[str, str | None]] = {}
+        # Whether the text of a result follows from its fact alone.
+        self._is_bare = not (view.layout or view.cost or self._trace.assumed or self._trace.adopted)
         dtypes = (ref.fact.dtype for ref in (*self._trace.main.inputs, *self._trace.main.outputs))
         self._usual = next((dtype for dtype in dtypes if dtype and "float" in dtype), "float32")
 
@@ -61,7 +63,8 @@ class _Log:
         trace, ink, prefix = self._trace, self._ink, self._names.prefix
         yield heading(trace, ink)
         yield from self._ends("input ", [(ref.value, ref) for ref in trace.main.inputs])
-        yield from [ink("faint", f"names are under {safe(prefix)}")] if prefix else []
+        if prefix:
+            yield ink("faint", f"names are under {safe(prefix)}")
         yield ""
         yield from self._table(self._rows(trace.main, 0))
         yield ""
@@ -82,42 +85,49 @@ class _Log:
 
     def _rows(self, body: Body, depth: int) -> list[_Row]:
         view, in_log = self._view, self._names.in_log
-        visits = [visit for visit in body.visits if view.everything or not visit.is_constant]
+        visits = body.visits if view.everything else [v for v in body.visits if not v.is_constant]
         total, indent = str(len(visits)), "  " * depth
-        digits, is_filtered = len(total), view.is_filtered
+        counter, is_filtered = f"{indent}[%{len(total)}d/{total}]", view.is_filtered
         rows: list[_Row] = []
         for number, visit in enumerate(visits, 1):
             node = visit.node
             if not is_filtered or view.admits(node):
-                counter = f"{indent}[{str(number).rjust(digits)}/{total}]"
-                rows.append((counter, safe(node.op), in_log(node), visit))
+                rows.append((counter % number, node.op, in_log(node), visit))
             for inner in visit.bodies:
                 if nested := self._rows(inner, depth + 1):
                     label = f"{indent}  in {safe(inner.graph.name) or 'its body'}:"
                     rows += [(label, "", "", None), *nested]
         return rows
 
-    def _table(self, rows: list[_Row]) -> Iterator[str]:
+    def _table(self, rows: list[_Row]) -> list[str]:
+        """The hot loop. Each text is made once: an op's padded type, and a fact's shape."""
         ink, marks = self._ink, self._marks
         if not rows:
-            yield "no op matches" if self._view.is_filtered else "the model has no ops"
-            return
+            return ["no op matches" if self._view.is_filtered else "the model has no ops"]
         starts = {(len(counter), op) for counter, op, _, visit in rows if visit}
-        start = max(length + min(len(op), _WIDEST_TYPE) for length, op in starts)
+        start = max(length + min(len(safe(op)), _WIDEST_TYPE) for length, op in starts)
+        types = {(length, op): ink("op", safe(op).ljust(start - length)) for length, op in starts}
         wide = min(max([len(row[2]) for row in rows]), _WIDEST_NAME)
         room = None if self._view.everything else self._room_for_names(rows, start)
         wide = wide if room is None else min(wide, room)
+        faint, plain = ink.codes("faint")
+        results: dict[int, str] = {}  # by the fact, where it is an op's only result
+        lines = []
         for counter, op, name, visit in rows:
             if visit is None:
-                yield ink("faint", counter)
+                lines.append(faint + counter + plain)
                 continue
-            op = op.ljust(start - len(counter))
-            name = (name if room is None else elided(name, wide)).ljust(wide)
-            if ink.colour:
-                counter, op = ink("faint", counter), ink("op", op)
-            line = f"{counter} {op}  {name} {self._results(visit, ink)}"
-            mark = marks.get(visit)
-            yield f"{line}  {ink(mark, '<- ' + mark)}" if mark else line.rstrip()
+            if room is not None:
+                name = elided(name, wide)
+            if len(visit.outputs) != 1 or not self._is_bare or not (ref := visit.outputs[0]):
+                shown = self._results(visit, ink)
+            elif not (shown := results.get(id(ref.fact), "")):
+                shown = results[id(ref.fact)] = self._tensor(ref, ink)
+            line = f"{faint}{counter}{plain} {types[len(counter), op]}  {name.ljust(wide)} {shown}"
+            if marks and (mark := marks.get(visit)):
+                line += f"  {ink(mark, '<- ' + mark)}"
+            lines.append(line.rstrip())
+        return lines
 
     def _room_for_names(self, rows: list[_Row], start: int) -> int | None:
         """What a terminal's width leaves once nine lines in ten fit."""
@@ -128,11 +138,7 @@ class _Log:
         return max(self._ink.width - start - 5 - lengths[len(lengths) * 9 // 10], _NARROWEST_NAME)
 
     def _results(self, visit: Visit, ink: Ink) -> str:
-        outputs = visit.outputs
-        if len(outputs) == 1 and outputs[0]:
-            text = self._tensor(outputs[0], ink)
-        else:
-            text = ",".join([self._tensor(ref, ink) for ref in outputs if ref])
+        text = ",".join([self._tensor(ref, ink) for ref in visit.outputs if ref])
         if self._view.cost:
             from tracer.render.summary import cost_text
 
@@ -144,7 +150,8 @@ class _Log:
         key = (fact.shape, fact.dtype, fact.contents)
         if (texts := self._texts.get(key)) is None:
             texts = fact_text(fact), contents_text(fact)
-            self._texts |= {} if fact.held or fact.shape is None else {key: texts}
+            if fact.shape is not None and not fact.held:
+                self._texts[key] = texts
         text, contents = texts
         mark = "~" if ref in self._trace.assumed else "*" if ref in self._trace.adopted else ""
         shown = ink("assumed", mark + text) if mark else f" {text}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter
 
 from tracer.engine.naming import title
@@ -26,16 +27,19 @@ class Names:
         self.prefix = _shared_scope(nodes)
         scopes = Counter([node.name.rpartition("/")[0] for node in nodes])
         self._alone = {scope for scope, count in scopes.items() if count == 1}
-        self._alone -= {node.name for node in nodes} | {"", self.prefix[:-1]}
+        if self._alone:
+            self._alone.difference_update([node.name for node in nodes], ("", self.prefix[:-1]))
 
     def text(self, name: str) -> str:
         return safe(name.removeprefix(self.prefix) or name)
 
     def node(self, node: Node) -> str:
-        if node.name.isdecimal():
-            return f"#{node.name}"
-        scope = node.name.rpartition("/")[0]
-        name = (scope if scope in self._alone else node.name).removeprefix(self.prefix) or node.name
+        name = node.name
+        if name.isdecimal():
+            return f"#{name}"
+        if self._alone and (scope := name.rpartition("/")[0]) in self._alone:
+            name = scope
+        name = name.removeprefix(self.prefix) or node.name
         return name if name.isprintable() else safe(name)
 
     def op(self, visit: Visit) -> str:
@@ -77,11 +81,12 @@ def _is_nameless(node: Node) -> bool:
 
 def _shared_scope(nodes: list[Node]) -> str:
     names = [node.location if node.location and _is_nameless(node) else node.name for node in nodes]
-    prefix, needed = "", max(_SHARE * len(names), 3)
-    while True:
-        start = len(prefix)
-        heads = Counter([name[: name.find("/", start + 1) + 1] for name in names])
-        head, count = max(heads.items(), key=lambda item: item[1], default=("", 0))
-        if len(head) <= start or count < needed:
-            return prefix
-        prefix, names = head, [name for name in names if name.startswith(head)]
+    names.sort()
+    # Most names share it, so the middle one has it.
+    prefix, middle = "", names[len(names) // 2] if names else ""
+    while end := middle.find("/", len(prefix) + 1) + 1:
+        first, last = (bisect_left(names, middle[: end - 1] + mark) for mark in "/0")  # "/" + 1
+        if last - first < max(_SHARE * len(names), 3):
+            break
+        prefix = middle[:end]
+    return prefix
