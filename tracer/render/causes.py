@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from math import inf
 
 from tracer.analyses.sizes import Allowed, Conditions
-from tracer.dims import Cause, Kind, Symbol
+from tracer.dims import Cause, Dim, Kind, Symbol
 from tracer.engine.record import Assumption, Visit
 from tracer.facts.finding import Relation, Requirement
 from tracer.render.ink import safe
@@ -77,9 +78,7 @@ def value_text(assumption: Assumption) -> str:
 def condition_texts(conditions: Conditions) -> list[str]:
     """Each condition on the input sizes."""
     texts = [text for allowed in conditions.allowed for text in _allowed_texts(allowed)]
-    groups = [
-        f"{{{', '.join(map(dim_text, group))}}} are equal or 1" for group in conditions.broadcasts
-    ]
+    groups = map(_broadcast_text, conditions.broadcasts)
     return list(dict.fromkeys([*texts, *map(_relation_text, conditions.relations), *groups]))
 
 
@@ -88,17 +87,32 @@ def conditions_line(conditions: Conditions, most: int = 8) -> str | None:
     if not texts:
         return None
     is_whole = conditions.are_complete and len(texts) <= most
-    shown = [*texts[:most], *[f"{len(texts) - most} more conditions hold"] * (len(texts) > most)]
+    shown = texts[:most]
+    if len(texts) > most:
+        shown.append(f"{len(texts) - most} more conditions hold")
     line = f"runs {'when' if is_whole else 'only if'} {joined(shown)}"
-    periods = {one.period for one in conditions.allowed if one.period > 1}
-    has_zero = all(0 in one.residues and one.only is None for one in conditions.allowed)
-    is_loose = any(len(one.residues) > 1 for one in conditions.allowed)
-    is_open = all(one.high is None and one.low <= one.period for one in conditions.allowed)
-    if is_whole and len(periods) == 1 and has_zero and is_loose and is_open:
-        line += f"; any multiple of {periods.pop()} is safe" * (
-            not conditions.relations and not conditions.broadcasts
-        )
-    return line
+    period = _safe_multiple(conditions) if is_whole else None
+    return f"{line}; any multiple of {period} is safe" if period else line
+
+
+def _safe_multiple(conditions: Conditions) -> int | None:
+    """The number whose multiples all work, where the conditions allow other sizes too."""
+    allowed = conditions.allowed
+    periods = {one.period for one in allowed if one.period > 1}
+    if conditions.relations or conditions.broadcasts or len(periods) != 1:
+        return None
+    has_zero = all(0 in one.residues and one.only is None for one in allowed)
+    is_open = all(one.high is None and one.low <= one.period for one in allowed)
+    is_loose = any(len(one.residues) > 1 for one in allowed)
+    return periods.pop() if has_zero and is_open and is_loose else None
+
+
+def _broadcast_text(sizes: Sequence[Dim]) -> str:
+    numbers = [size for size in sizes if isinstance(size, int)]
+    others = [dim_text(size) for size in sizes if not isinstance(size, int)]
+    if len(numbers) == len(others) == 1:
+        return f"{others[0]} in [1, {numbers[0]}]"
+    return f"{{{', '.join(map(dim_text, sizes))}}} are equal or 1"
 
 
 def _allowed_texts(allowed: Allowed) -> list[str]:

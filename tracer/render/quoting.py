@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Mapping, Sequence
 
+from tracer.dims import Dim
 from tracer.render.ink import safe
+from tracer.render.words import dim_text
 
 
 def shell_word(text: str) -> str:
@@ -16,3 +19,12 @@ def shell_word(text: str) -> str:
     from shlex import quote
 
     return quote(text)
+
+
+def input_flags(inputs: Mapping[str, Sequence[Dim]]) -> str:
+    """The flags that give the inputs these shapes."""
+    words = [
+        f"{name}={','.join(map(dim_text, shape)).replace(' ', '')}"
+        for name, shape in inputs.items()
+    ]
+    return " ".join(f"--input {shell_word(word)}" for word in words)

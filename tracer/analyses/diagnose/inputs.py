@@ -2,62 +2,90 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from tracer.analyses.diagnose.record import Edit, Fix
-from tracer.analyses.layout import other_layout
+from tracer.analyses.diagnose.edits import NewInput
+from tracer.analyses.diagnose.record import Fix, MixUp, mix_up
+from tracer.analyses.layout import Roles, other_layout
+from tracer.dims import product
 from tracer.engine.record import Trace
+from tracer.facts.fact import Shape
 from tracer.facts.finding import Finding
+from tracer.ir.types import DeclaredDim
+from tracer.meanings.meaning import Ref
 
 
-def input_layouts(trace: Trace) -> Iterator[Fix]:
+def stated_shape(ref: Ref) -> Sequence[DeclaredDim]:
+    """The shape that the file gives an input; empty if it gives none."""
+    declared = ref.value.declared
+    return (declared and declared.shape) or ()
+
+
+def input_layouts(trace: Trace, error: Finding, roles: dict[Ref, Roles]) -> Iterator[Fix]:
     """An image was given channels first to a model that takes them last, or the reverse."""
     for ref in trace.main.inputs:
-        shape = ref.fact.shape or ()
-        turns = [(False, False), (True, False)] * (len(shape) >= 3)
-        turns += [(False, True), (True, True)] * (len(shape) == 3)  # an image without a batch
-        for is_last, is_single in turns:
-            whole = (1, *shape) if is_single else shape
-            swapped = tuple([whole[axis] for axis in other_layout(len(whole), is_last)])[is_single:]
-            if swapped != shape:
-                edit = Edit("input", None, {"tensor": ref, "shape": swapped})
-                details = {"tensor": ref, "is_last": is_last, "is_single": is_single}
-                yield Fix("input-layout", [edit], details)
+        shape, taken = ref.fact.shape or (), roles.get(ref, ())
+        for mixed, turned in _other_layouts(ref):
+            if "C" in taken:
+                channel = taken.index("C")
+                is_likely = channel == mixed.wanted.index("C") and shape[channel] != turned[channel]
+            else:
+                is_image = len(shape) == 4 and shape[mixed.has.index("C")] in (1, 3, 4)
+                is_likely = error.code == "channels" or (is_image and bool(trace.changed))
+            if is_likely:
+                yield Fix("input-layout", [NewInput(ref, turned)], mixed)
+
+
+def _other_layouts(ref: Ref) -> Iterator[tuple[MixUp, Shape]]:
+    """Each layout that an input may have been given in, and its shape in the other."""
+    shape = ref.fact.shape or ()
+    if not 3 <= len(shape) <= 5:
+        return
+    for has_batch in (True, False) if len(shape) == 3 else (True,):
+        whole = shape if has_batch else (1, *shape)
+        for is_last in (False, True):
+            turned = tuple([whole[axis] for axis in other_layout(len(whole), is_last)])
+            turned = turned if has_batch else turned[1:]
+            if turned != shape:
+                yield mix_up(ref, is_last, has_batch=has_batch), turned
 
 
 def input_ranks(trace: Trace, error: Finding) -> Iterator[Fix]:
-    """An input lacks its batch axis or its one channel, or has a batch axis too many."""
+    """An input lacks its batch axis or its one channel, or has axes too many."""
     for ref in trace.main.inputs:
-        shape, stated = ref.fact.shape, ref.value.declared and ref.value.declared.shape
-        if not shape or (len(stated) == len(shape) if stated else error.code != "rank"):
+        shape, stated = ref.fact.shape, stated_shape(ref)
+        is_rank_wrong = len(stated) != len(shape or ()) if stated else error.code == "rank"
+        if not shape or not is_rank_wrong:
             continue
         first, *rest = shape
-        tries = {
-            "no-batch": [(1, *shape), (1, shape[-1], *shape[:-1]), (1, *rest, first)],
-            "no-channel": [(*shape, 1), (first, 1, *rest), (1, *shape, 1), (1, 1, *shape)],
-            "extra-batch": [tuple(rest)] if first == 1 else [],
+        tries: dict[str, list[Shape]] = {
+            "input-no-batch": [(1, *shape), (1, shape[-1], *shape[:-1]), (1, *rest, first)],
+            "input-no-channel": [(*shape, 1), (first, 1, *rest), (1, *shape, 1), (1, 1, *shape)],
+            "input-extra-batch": [tuple(rest)] if first == 1 else [],
+            "input-not-flat": [(first, product(rest)), (1, product(shape))] if rest else [],
         }
-        for what, shapes in tries.items():
+        for cause, shapes in tries.items():
             for new in dict.fromkeys(shapes):
                 if not stated or len(stated) == len(new):
-                    edit = Edit("input", None, {"tensor": ref, "shape": new})
-                    yield Fix(f"input-{what}", [edit])
+                    yield Fix(cause, [NewInput(ref, new)])
 
 
 def swapped_axes(trace: Trace) -> Iterator[Fix]:
     """An input has the file's fixed sizes on other axes, as a cache with heads and time swapped."""
     for ref in trace.main.inputs:
-        shape, stated = ref.fact.shape or (), ref.value.declared and ref.value.declared.shape
-        fixed = {axis: size for axis, size in enumerate(stated or ()) if isinstance(size, int)}
-        if len(stated or ()) != len(shape) or all(shape[a] == size for a, size in fixed.items()):
+        shape, stated = ref.fact.shape or (), stated_shape(ref)
+        if len(stated) != len(shape) or _has_stated_sizes(shape, stated):
             continue
-        tries = [fix for fix in input_layouts(trace) if fix.details["tensor"] is ref]
+        for mixed, turned in _other_layouts(ref):
+            if _has_stated_sizes(turned, stated):
+                yield Fix("input-layout", [NewInput(ref, turned)], mixed)
         for first, second in combinations(range(len(shape)), 2):
             new = list(shape)
             new[first], new[second] = new[second], new[first]
-            edit = Edit("input", None, {"tensor": ref, "shape": tuple(new)})
-            tries.append(Fix("input-swapped", [edit]))
-        for fix in tries:
-            if all(fix.edits[0].details["shape"][axis] == size for axis, size in fixed.items()):
-                yield fix
+            if _has_stated_sizes(tuple(new), stated):
+                yield Fix("input-swapped", [NewInput(ref, tuple(new))])
+
+
+def _has_stated_sizes(shape: Shape, stated: Sequence[DeclaredDim]) -> bool:
+    return all(size == claim for size, claim in zip(shape, stated) if isinstance(claim, int))

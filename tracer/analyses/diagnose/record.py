@@ -3,28 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
+from tracer.analyses.diagnose.edits import Edit
 from tracer.analyses.provenance import Place
 from tracer.dims import Dim
 from tracer.engine.record import Visit
+from tracer.meanings.meaning import Ref
 
 
-@dataclass(slots=True)
-class Edit:
-    """One change to the model or to its input."""
+@dataclass(frozen=True, slots=True)
+class MixUp:
+    """A tensor in one layout, where another is wanted."""
 
-    kind: str  # "input", "transpose", "align", "target", "reorder" or "field"
-    site: Visit | None
-    details: dict[str, Any]
+    tensor: Ref
+    has: str
+    wanted: str
+
+    @property
+    def is_channels_last(self) -> bool:
+        return self.has.endswith("C")
+
+
+def mix_up(tensor: Ref, is_channels_last: bool, *, has_batch: bool = True) -> MixUp:
+    """An image has its channels at one end, and they are wanted at the other."""
+    batch = "N" if has_batch else ""
+    space = {1: "W", 3: "DHW"}.get(len(tensor.fact.shape or ()) - len(batch) - 1, "HW")
+    first, last = f"{batch}C{space}", f"{batch}{space}C"
+    return MixUp(tensor, last, first) if is_channels_last else MixUp(tensor, first, last)
 
 
 @dataclass(slots=True)
 class Fix:
-    cause: str  # a key of the usual causes, such as "layout"
+    cause: str  # a key of the sentences for the usual causes, such as "layout"
     edits: Sequence[Edit]
-    details: dict[str, Any] = field(default_factory=dict)
+    mix_up: MixUp | None = None
     errors_left: int = 0  # other errors, which the trace with this fix still has
     scrambles: bool = False  # the counts fit, but axes are cut where they were whole
     easy_target: Sequence[Dim] | None = None  # a simpler change that fits and scrambles the data
@@ -37,6 +50,7 @@ class Source:
     size: Dim
     made_at: Place
     formula: Dim | None = None  # in the input's sizes, which `Resizing.sizes` has
+    set_at: Visit | None = None  # the earlier op that takes it from a list of sizes
 
 
 @dataclass(slots=True)
@@ -46,6 +60,8 @@ class Resizing:
     sizes: Mapping[str, int]  # of the failing run, by symbol
     options: Sequence[Mapping[str, int]]  # each has only the sizes that change
     inputs: Sequence[Mapping[str, Sequence[Dim]]]  # the same, as whole shapes
+    has_known_names: bool  # the user knows the symbols from the log, or they are H and W
+    recurs: bool  # twice the nearest sizes work too
 
 
 @dataclass(slots=True)

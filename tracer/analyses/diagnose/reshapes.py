@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import combinations, permutations
 
-from tracer.analyses.diagnose.record import Edit, Fix
+from tracer.analyses.diagnose.edits import NewTarget, TransposedOperand
+from tracer.analyses.diagnose.record import Fix, mix_up
 from tracer.analyses.layout import Roles, groups, other_layout
 from tracer.dims import Dim, exact_div, product
 from tracer.facts.fact import Shape
@@ -34,10 +35,10 @@ def layout_fixes(error: Finding, roles: Roles | None) -> Iterator[Fix]:
             whole = (shape[0], *mended[1:]) if mended[0] == -1 else mended
             fits = -1 not in whole and product(whole) == product(shape)
             if fits and _keeps_axes(swapped, whole) and not _keeps_axes(shape, whole):
-                turn = {"meaning": step.meaning, "operand": 0, "order": order}
-                turn["tensor"] = step.operands[0]
-                edits = [Edit("transpose", error.site, turn), _retarget(step, mended)]
-                yield Fix("target-layout", edits, {"is_last": is_last}, easy_target=mended)
+                data = step.operands[0]
+                turn = TransposedOperand(step.site, step.meaning, 0, data, order)
+                edits = [turn, _retarget(step, mended)]
+                yield Fix("target-layout", edits, mix_up(data, is_last), easy_target=mended)
 
 
 def _replaced(target: Shape, old: Shape, new: Shape) -> Iterator[Shape]:
@@ -49,16 +50,18 @@ def _replaced(target: Shape, old: Shape, new: Shape) -> Iterator[Shape]:
 def target_fixes(error: Finding, *, is_sound: bool) -> Iterator[Fix]:
     """Targets that differ in one or two entries, those that keep the input's axes first.
 
-    In a model that `is_sound` at other sizes, a target that moves the excess into the batch is
-    no cure.
+    In a model that `is_sound` at other sizes, a target that moves the excess into the batch, or
+    that scrambles the data, is no cure.
     """
     shape, target = error.details["shape"], error.details["target"]
     found = _mended(shape, target)
+    if is_sound:
+        found = [one for one in found if _is_orderly(shape, target, one)]
     if is_sound and shape and target and target[0] in (-1, shape[0]):
         found = [one for one in found if _resolved(shape, one)[0] == shape[0]]
     for mended in found[:4]:
         edit = _retarget(error.step, _as_constant(mended, target))
-        yield Fix("target", [edit], scrambles=not _keeps_axes(shape, mended))
+        yield Fix("target", [edit], scrambles=not _is_orderly(shape, target, mended))
 
 
 def batch_fixes(upstream: Sequence[Step]) -> Iterator[Fix]:
@@ -71,20 +74,23 @@ def batch_fixes(upstream: Sequence[Step]) -> Iterator[Fix]:
                 yield Fix("target", [_retarget(step, (-1, *_resolved(shape[1:], sizes[1:])))])
 
 
-def mended_likewise(scope: Scope, meaning: Meaning, operands: Sequence[Ref]) -> Edit | None:
+def mended_likewise(scope: Scope, meaning: Meaning, operands: Sequence[Ref]) -> NewTarget | None:
     """For a later Reshape that fails once the first is mended: a target that keeps its axes."""
     alone = Scope()
     with suppress(Unknowable):
         meaning.infer(alone, *[scope.knowledge.refresh(ref.fact) for ref in operands])
     details = alone.findings[0].details if alone.findings else {}
-    for mended in _mended(details["shape"], details["target"])[:1] if "target" in details else ():
-        if _keeps_axes(details["shape"], mended):
-            target = _as_constant(mended, details["target"])
-            return Edit("target", scope.site, {"meaning": meaning, "target": target})
-    return None
+    if "target" not in details:
+        return None
+    shape, target = details["shape"], details["target"]
+    mended = next(iter(_mended(shape, target)), None)
+    if mended is None or not _is_orderly(shape, target, mended):
+        return None
+    return NewTarget(scope.site, meaning, _as_constant(mended, target))
 
 
 def _mended(shape: Shape, target: Shape) -> list[Shape]:
+    """The targets that fit once one or two entries are changed, the best first."""
     fixed = [axis for axis, size in enumerate(target) if size != -1]
     count, found = product(shape), []
     for axes in [*combinations(fixed, 1), *combinations(fixed, 2)] if len(target) <= 8 else ():
@@ -104,7 +110,7 @@ def _mended(shape: Shape, target: Shape) -> list[Shape]:
         whole = _resolved(shape, mended)
         changed = sum(new != old for new, old in zip(mended, target))
         kept = sum(len(old) == 1 == len(new) for old, new in groups(shape, whole))
-        return not _keeps_axes(shape, whole), changed, -kept
+        return not _is_orderly(shape, target, mended), changed, -kept
 
     return sorted(dict.fromkeys(found), key=badness)
 
@@ -112,6 +118,12 @@ def _mended(shape: Shape, target: Shape) -> list[Shape]:
 def _resolved(shape: Shape, target: Shape) -> Shape:
     rest = product(shape) // product([size for size in target if size != -1])
     return tuple([rest if size == -1 else size for size in target])
+
+
+def _is_orderly(shape: Shape, target: Shape, mended: Shape) -> bool:
+    """Whether a mended target keeps the axes, or does to each of a batch what the old one did."""
+    is_per_sample = len(shape) > 1 and mended == (shape[0], *target[1:])
+    return is_per_sample or _keeps_axes(shape, mended)
 
 
 def _keeps_axes(shape: Shape, target: Shape) -> bool:
@@ -128,5 +140,5 @@ def _as_constant(mended: Shape, target: Shape) -> Shape:
     return (-1, *mended[1:]) if mended[1:] == target[1:] and -1 not in target else mended
 
 
-def _retarget(step: Step, target: Shape) -> Edit:
-    return Edit("target", step.site, {"meaning": step.meaning, "target": target})
+def _retarget(step: Step, target: Shape) -> NewTarget:
+    return NewTarget(step.site, step.meaning, target)

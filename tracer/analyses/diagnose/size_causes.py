@@ -6,40 +6,66 @@ import re
 from collections.abc import Sequence
 
 from tracer.analyses.diagnose.record import Resizing, Source
+from tracer.analyses.layout import Roles
+from tracer.analyses.provenance import is_constant
 from tracer.dims import Expr, symbols
 from tracer.dims.expr import FloorDiv, Min
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.facts.finding import Finding, Relation
+from tracer.meanings.meaning import Ref
 
 _BATCH = re.compile(r"bs?\d*|.*batch.*", re.I)
 _NO_BATCH = re.compile(r"[TSLHC]\d*|.*(?i:seq|time|len|token|frame|height).*")
 
 
-def size_cause(trace: Trace, error: Finding, sources: Sequence[Source], resizing: Resizing) -> str:
+def size_cause(
+    trace: Trace,
+    error: Finding,
+    sources: Sequence[Source],
+    resizing: Resizing,
+    roles: dict[Ref, Roles],
+) -> str:
     relation, change = error.details.get("relation"), resizing.options[0]
     grows = all(size > resizing.sizes[name] for name, size in change.items())
-    names = [names_in(source) for source in sources]
-    is_pair = len(names) == 2 and all(names) and "left" in error.details
-    is_baked = relation is Relation.EQUAL and not is_pair
     if grows and (error.code == "window" or relation is Relation.AT_MOST or _is_emptied(error)):
         return "too-small"
     if relation is Relation.AT_MOST or (not grows and _has(sources, Min)):
         return "too-large"
     if "target" in error.details:
-        return "baked-batch" if is_batch(trace, resizing) else "baked-size"
-    if is_pair and names[0] & names[1]:
-        needs_odd = all(size % 2 for option in resizing.options for size in option.values())
-        return ("rounding" if needs_odd else "odd-size") if _has(sources, FloorDiv) else "size"
-    if is_pair:
-        return "inputs-differ"
-    if error.code == "channels":
+        return _target_cause(trace, error, resizing)
+    if error.code == "channels" or any(_is_input_channel(one, roles) for one in sources):
         return "input-channels"
-    if is_baked and is_batch(trace, resizing):
+    if relation is Relation.DIVIDES and resizing.recurs:
+        return "indivisible"
+    if len(sources) == 2 and all(map(names_in, sources)) and "left" in error.details:
+        return _meeting_cause(sources, resizing)
+    if relation is not Relation.EQUAL:
+        return "size"
+    if is_batch(trace, resizing):
         return "fixed-batch"
-    if error.code == "contraction":
-        return "baked-weight" if any(map(is_computed, sources)) else "size"
-    return "fixed-size" if is_baked else "size"
+    if error.code == "contraction" and any(map(is_computed, sources)):
+        return "baked-weight"
+    return "input-features" if _meets_weight(error, sources) else "fixed-size"
+
+
+def _target_cause(trace: Trace, error: Finding, resizing: Resizing) -> str:
+    if is_batch(trace, resizing):
+        return "baked-batch"
+    # A constant target with a -1 takes many sizes too, but was still written for one of them.
+    cuts_one_axis = len(resizing.options[0]) == 1 and -1 in error.details["target"][1:]
+    is_general = cuts_one_axis or not is_constant(error.step.operands[-1])
+    return "indivisible" if resizing.recurs and is_general else "baked-size"
+
+
+def _meeting_cause(sources: Sequence[Source], resizing: Resizing) -> str:
+    """Both of the clashing sizes follow from the inputs'."""
+    if not names_in(sources[0]) & names_in(sources[1]):
+        return "inputs-differ"
+    if not _has(sources, FloorDiv):
+        return "size"
+    needs_odd = all(size % 2 for option in resizing.options for size in option.values())
+    return "rounding" if needs_odd else "odd-size"
 
 
 def is_batch(trace: Trace, resizing: Resizing) -> bool:
@@ -54,13 +80,33 @@ def is_batch(trace: Trace, resizing: Resizing) -> bool:
 
 
 def names_in(source: Source) -> set[str]:
-    return set(map(str, symbols(0 if source.formula is None else source.formula)))
+    return set() if source.formula is None else set(map(str, symbols(source.formula)))
 
 
 def is_computed(source: Source) -> bool:
     """Whether a number follows from the input's sizes, and is not just one of them."""
     formula = source.formula
     return isinstance(formula, Expr) and (formula.atom is None or bool(formula.atom.args))
+
+
+def _is_input_channel(source: Source, roles: dict[Ref, Roles]) -> bool:
+    place = source.made_at
+    is_input = source.formula is not None and place.ref.step is None and not place.in_contents
+    return is_input and roles.get(place.ref, ())[place.index : place.index + 1] == ("C",)
+
+
+def _meets_weight(error: Finding, sources: Sequence[Source]) -> bool:
+    """Whether an input's own size clashes with a layer's weights, and not with a baked table."""
+    if len(sources) != 2 or any(map(is_computed, sources)):
+        return False
+    weights = [one.made_at.ref for one in sources if is_weight(one)]
+    is_layer = error.code in ("contraction", "size-mismatch")
+    return any(is_layer or len(ref.fact.shape or ()) == 1 for ref in weights)
+
+
+def is_weight(source: Source) -> bool:
+    """Whether a number is the length of a stored tensor's axis."""
+    return source.made_at.ref.constant is not None and not source.made_at.in_contents
 
 
 def _has(sources: Sequence[Source], kind: type) -> bool:

@@ -2,37 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from tracer.analyses.diagnose.record import Edit, Fix
+from tracer.analyses.diagnose.edits import NewInput, StepEdit
+from tracer.analyses.diagnose.record import Fix
 from tracer.analyses.diagnose.repeats import without_repeats
 from tracer.analyses.diagnose.reshapes import mended_likewise
 from tracer.dialects.lowering import Rewrite
-from tracer.dialects.steps import apply
-from tracer.dims import Cause, Kind, spell
+from tracer.dims import spell
 from tracer.engine.claims import claims, contradicts
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.engine.walk import trace_once
 from tracer.facts.fact import Fact
-from tracer.facts.finding import Finding
+from tracer.facts.finding import Finding, Relation, Unknowable
 from tracer.facts.scope import Scope
 from tracer.ir.graph import Node
-from tracer.meanings.meaning import Meaning, Ref
-from tracer.meanings.reshaping import Reshape, Transpose
+from tracer.meanings.meaning import Meaning, Ref, Step
+from tracer.meanings.reshaping import Reshape
 
 _BUDGET = 300_000  # ops, over all the trials for one model: a few seconds
+_FEWEST_TRIALS = 8
 _MOST_PASSING = 4
 _LET_PASS = ("dropped-elements", "empty-result")
+
+
+def fits(meaning: Meaning, step: Step, changed: Mapping[int, Fact] | None = None) -> bool:
+    """Whether the step alone is sound after a change: far cheaper to ask than a whole trace."""
+    scope = Scope()
+    facts = [(changed or {}).get(place, ref.fact) for place, ref in enumerate(step.operands)]
+    try:
+        meaning.infer(scope, *facts)
+    except Unknowable:
+        return False
+    # A free size can be made to fit anything, which proves nothing.
+    pins_a_size = any(
+        one.relation is Relation.EQUAL and int in (type(one.left), type(one.right))
+        for one in scope.requirements.values()
+    )
+    return not scope.findings and not pins_a_size
 
 
 class Trials:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
-        self._left = max(8, _BUDGET // sum(1 for _ in trace.visits()))
+        self._left = max(_FEWEST_TRIALS, _BUDGET // sum(1 for _ in trace.visits()))
         self._failing = _troubled(trace)
 
     def best(self, fixes: Iterable[Fix], error: Finding) -> Fix | None:
@@ -48,22 +64,24 @@ class Trials:
                 fix.errors_left = len(without_repeats(trial.errors))
                 passed.append(fix)
                 # A file that holds a wrong target may have stored the shapes that follow from it.
-                is_settled = fix.cause.startswith(("target", "input"))
-                if is_settled or not any(contradicts(s, c) for _, _, s, c in claims(trial)):
+                if fix.cause.startswith(("target", "input")) or not _contradicts_file(trial):
                     return fix
         return passed[0] if passed else None
 
     def _traced(self, fix: Fix) -> Trace:
+        """The trace with a fix, which gains the edits of the targets that were mended likewise."""
         trace, first = self._trace, fix.edits[0]
-        if first.site is None:
-            inputs = _with_input(trace, first.details["tensor"], first.details["shape"])
+        if isinstance(first, NewInput):
+            inputs = _with_input(trace, first)
             return trace_once(trace.model, replace(trace.options, inputs=inputs, dims={}))
-        rewrites: dict[Node, Rewrite] = {first.site.node: _rewrite(fix.edits)}
-        further: dict[Node, Edit] = {}
+        rewrites: dict[Node, Rewrite] = {}
+        further: dict[Node, StepEdit] = {}
         if fix.cause == "target":
             steps = (step for visit in trace.visits() for step in visit.steps)
             nodes = [step.site.node for step in steps if isinstance(step.meaning, Reshape)]
-            rewrites = dict.fromkeys(nodes, partial(_likewise, further)) | rewrites
+            rewrites |= dict.fromkeys(nodes, partial(_likewise, further))
+        edits = [edit for edit in fix.edits if isinstance(edit, StepEdit)]
+        rewrites[first.site.node] = partial(_edited, edits)
         trial = trace_once(trace.model, replace(trace.options, rewrites=rewrites))
         fix.edits = [*fix.edits, *further.values()]
         return trial
@@ -78,83 +96,35 @@ def _troubled(trace: Trace) -> set[tuple[Node, str]]:
     }
 
 
+def _contradicts_file(trace: Trace) -> bool:
+    return any(contradicts(shape, claim) for _, _, shape, claim in claims(trace))
+
+
+def _with_input(trace: Trace, edit: NewInput) -> dict[str | None, Sequence[int | str | None]]:
+    shapes = {ref: ref.fact.shape for ref in trace.main.inputs if not ref.constant}
+    return {
+        title(ref.value): [size if isinstance(size, int) else spell(size) for size in sizes]
+        for ref, sizes in (shapes | {edit.tensor: edit.shape}).items()
+        if sizes is not None
+    }
+
+
+def _edited(
+    edits: Sequence[StepEdit], scope: Scope, meaning: Meaning, given: Sequence[Ref]
+) -> tuple[Meaning, Sequence[Ref]]:
+    operands = list(given)
+    for edit in edits:
+        if meaning == edit.meaning:
+            meaning = edit.apply(scope, meaning, operands)
+    return meaning, operands
+
+
 def _likewise(
-    made: dict[Node, Edit], scope: Scope, meaning: Meaning, operands: Sequence[Ref]
+    made: dict[Node, StepEdit], scope: Scope, meaning: Meaning, operands: Sequence[Ref]
 ) -> tuple[Meaning, Sequence[Ref]]:
     """A size that is baked into one Reshape is usually baked into others."""
     edit = mended_likewise(scope, meaning, operands) if isinstance(meaning, Reshape) else None
     if edit is None:
         return meaning, operands
     made[scope.site.node] = edit
-    return _rewrite([edit])(scope, meaning, operands)
-
-
-def _with_input(trace: Trace, changed: Ref, shape: Sequence[Any]) -> dict[str | None, Any]:
-    shapes = {ref: ref.fact.shape for ref in trace.main.inputs if not ref.constant}
-    return {
-        title(ref.value): [size if isinstance(size, int) else spell(size) for size in sizes]
-        for ref, sizes in (shapes | {changed: tuple(shape)}).items()
-        if sizes is not None
-    }
-
-
-def _rewrite(edits: Sequence[Edit]) -> Rewrite:
-    def rewrite(
-        scope: Scope, meaning: Meaning, given: Sequence[Ref]
-    ) -> tuple[Meaning, Sequence[Ref]]:
-        operands = list(given)
-        for edit in edits:
-            if meaning == edit.details["meaning"]:
-                meaning = _EDITS[edit.kind](scope, meaning, operands, edit.details)
-        return meaning, operands
-
-    return rewrite
-
-
-def _literal(sizes: Sequence[Any]) -> Ref:
-    return Ref(Fact("int64", (len(sizes),), tuple(sizes)), None, Cause(Kind.UNTRACKED))
-
-
-def _transposed(
-    scope: Scope, meaning: Meaning, operands: list[Ref], edit: dict[str, Any]
-) -> Meaning:
-    place = edit["operand"]
-    operands[place] = apply(scope, Transpose(edit["order"]), [operands[place]]).results[0]
-    return meaning
-
-
-def _aligned(scope: Scope, meaning: Meaning, operands: list[Ref], edit: dict[str, Any]) -> Meaning:
-    place = edit["operand"]
-    operands[place] = apply(scope, Reshape(), [operands[place], _literal(edit["shape"])]).results[0]
-    return meaning
-
-
-def _retargeted(
-    scope: Scope, meaning: Meaning, operands: list[Ref], edit: dict[str, Any]
-) -> Meaning:
-    operands[1] = _literal(edit["target"])
-    return meaning
-
-
-def _reordered(
-    scope: Scope, meaning: Meaning, operands: list[Ref], edit: dict[str, Any]
-) -> Meaning:
-    for place in range(1, edit["count"] + 1):
-        fact = operands[place].fact
-        row = tuple([(fact.contents or ())[axis] for axis in edit["order"]])
-        operands[place] = Ref(Fact(fact.dtype, fact.shape, row), None, Cause(Kind.UNTRACKED))
-    return meaning
-
-
-def _refielded(scope: Scope, meaning: Any, operands: list[Ref], edit: dict[str, Any]) -> Meaning:
-    changed: Meaning = replace(meaning, **{edit["field"]: edit["new"]})
-    return changed
-
-
-_EDITS: dict[str, Callable[[Scope, Meaning, list[Ref], dict[str, Any]], Meaning]] = {
-    "transpose": _transposed,
-    "align": _aligned,
-    "target": _retargeted,
-    "reorder": _reordered,
-    "field": _refielded,
-}
+    return _edited([edit], scope, meaning, operands)

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tracer.dims import product
 from tracer.engine.naming import title
 from tracer.facts.fact import Fact
 from tracer.facts.finding import Finding, Relation
+from tracer.meanings.meaning import Ref, Step
 from tracer.meanings.movement import BroadcastTo
+from tracer.meanings.reshaping import InsertAxes
 from tracer.render.ink import safe
 from tracer.render.words import contents_text, count_text, dim_text, fact_text, joined, shape_text
 
 Details = dict[str, Any]
+
+_OF_IMAGES = ("channels", "window", "divisibility")  # their axis is one of the first operand's
 
 
 def failure_text(finding: Finding) -> str | None:
@@ -21,14 +26,46 @@ def failure_text(finding: Finding) -> str | None:
     sentence = _SENTENCES.get(finding.code)
     if sentence is None:
         return None
-    operands = finding.step.operands if finding.step else filter(None, finding.site.inputs)
-    is_expansion = finding.step is not None and isinstance(finding.step.meaning, BroadcastTo)
+    step: Step | None = finding.step
+    details = finding.details
+    operands = step.operands if step else [ref for ref in finding.site.inputs if ref]
+    facts = [ref.fact for ref in operands]
+    if finding.code in _OF_IMAGES and details.get("axis") and _has_added_batch(operands[0]):
+        facts[0] = replace(facts[0], shape=(facts[0].shape or ())[1:])
+        details = details | {"axis": details["axis"] - 1}
+    if finding.code == "broadcast" and len(facts) > 2:
+        facts = _clashing(facts, details)
+    is_expansion = step is not None and isinstance(step.meaning, BroadcastTo)
     has_sizes = is_expansion or finding.code in ("size-mismatch", "divisibility")
     texts = [
-        _sizes_text(ref.fact) if place and has_sizes else fact_text(ref.fact)
-        for place, ref in enumerate(operands)
+        _sizes_text(fact) if place and has_sizes else fact_text(fact)
+        for place, fact in enumerate(facts)
     ]
-    return safe(sentence(finding.details, texts or ["?"]))
+    return safe(sentence(details, texts or ["?"]))
+
+
+def _has_added_batch(ref: Ref) -> bool:
+    """Whether an op's own lowering put a batch of 1 before a tensor that has none, as in ncnn."""
+    rank = len(ref.fact.shape or ())
+    while ref.value is None and ref.step and ref.step.operands:
+        meaning = ref.step.meaning
+        if isinstance(meaning, InsertAxes):
+            return list(meaning.axes) == [0] and len(ref.fact.shape or ()) == rank
+        ref = ref.step.operands[0]
+    return False
+
+
+def _clashing(facts: Sequence[Fact], details: Details) -> list[Fact]:
+    """Of an op's many operands, the two that do not broadcast; all, if those cannot be told."""
+    from_end = details.get("axis", 0) - max(len(fact.shape or ()) for fact in facts)
+    sizes = [
+        fact.shape[from_end] if fact.shape and -len(fact.shape) <= from_end < 0 else None
+        for fact in facts
+    ]
+    clash = details["left"], details["right"]
+    if all(size in sizes for size in clash):
+        return [facts[sizes.index(size)] for size in clash]
+    return list(facts)
 
 
 def _sizes_text(fact: Fact) -> str:
@@ -49,6 +86,8 @@ def _on_axis(details: Details) -> str:
 
 
 def _reshape(details: Details, shapes: list[str]) -> str:
+    if "target" not in details:
+        return _mismatch(details, shapes)
     shape, target = details["shape"], details["target"]
     start = f"cannot turn {shape_text(shape)} = {count_text(product(shape))} elements into"
     count = count_text(product([size for size in target if size != -1]))
@@ -61,22 +100,38 @@ def _concat(details: Details, shapes: list[str]) -> str:
     return f"cannot join {shapes[0]} with {other}:{_on_axis(details)}, {_clash(details)}"
 
 
+def _broadcast(details: Details, shapes: list[str]) -> str:
+    problem = f"{_on_axis(details)}, {_clash(details)}".lstrip(", ")
+    if len(shapes) == 2:
+        return f"cannot broadcast {shapes[0]} with {shapes[1]}: {problem}"
+    return f"cannot take {joined(shapes[:4])}: {problem}"
+
+
 def _channels(details: Details, shapes: list[str]) -> str:
-    what = f"{details.get('what', 'weight')} {shapes[-1] if len(shapes) == 2 else ''}".strip()
+    what = details.get("what", "weight")
+    weight = f"{what} {shapes[1]}" if len(shapes) == 2 else what
     found, wanted = details["left"], details["right"]
     if details["relation"] is Relation.DIVIDES:
         found, wanted = wanted, found
-    start = f"gets {dim_text(found)} channel{'s' * (found != 1)}{_on_axis(details)} of {shapes[0]}"
+    channels = "1 channel" if found == 1 else f"{dim_text(found)} channels"
+    text = f"gets {channels}{_on_axis(details)} of {shapes[0]}"
+    text += f", but its {weight} is for {dim_text(wanted)}"
     if "groups" in details:
-        shared = f"{details['groups']} groups cannot share {dim_text(details['outputs'])} outputs"
-        return f"{start}, but its {what} is for {dim_text(wanted)}, and {shared}"
-    return f"{start}, but its {what} is for {dim_text(wanted)}"
+        outputs = dim_text(details["outputs"])
+        text += f", and {details['groups']} groups cannot share {outputs} outputs"
+    return text
+
+
+def _contraction(details: Details, shapes: list[str]) -> str:
+    return f"cannot multiply {joined(shapes, 'by')}: on the axes that it sums, {_clash(details)}"
 
 
 def _window(details: Details, shapes: list[str]) -> str:
-    padded = details["padded"]
-    size = dim_text(details["size"]) + f" ({dim_text(padded)} padded)" * (padded != details["size"])
-    reach = dim_text(details["reach"])
+    if "reach" not in details:
+        return _mismatch(details, shapes)
+    size, reach = dim_text(details["size"]), dim_text(details["reach"])
+    if details["padded"] != details["size"]:
+        size += f" ({dim_text(details['padded'])} padded)"
     return f"has a window of {reach}{_on_axis(details)} of {shapes[0]}, which is only {size}"
 
 
@@ -122,31 +177,48 @@ def _cycle(details: Details, shapes: list[str]) -> str:
     return f"is in a cycle, so it can never run: {' -> '.join([*ops, details['ops'][0].name])}"
 
 
+def _squeeze(details: Details, shapes: list[str]) -> str:
+    return f"cannot drop axis {details.get('axis')} of {shapes[0]}: {_clash(details)}"
+
+
+def _negative(details: Details, shapes: list[str]) -> str:
+    return f"on {shapes[0]} gives a {details.get('what', 'size')} of {dim_text(details['right'])}"
+
+
+def _axis(details: Details, shapes: list[str]) -> str:
+    axis, rank = details["axis"], details["rank"]
+    return f"uses axis {axis}, and there are only {rank}: its input is {shapes[0]}"
+
+
+def _invalid(details: Details, shapes: list[str]) -> str:
+    return f"is not valid: {details['what']}"
+
+
+def _assertion(details: Details, shapes: list[str]) -> str:
+    return f"fails: {details.get('message') or 'its condition is false'}"
+
+
+def _unmade(details: Details, shapes: list[str]) -> str:
+    return f"reads {title(details['value'])}, which no earlier op makes"
+
+
 _SENTENCES: dict[str, Callable[[Details, list[str]], str]] = {
-    "reshape-size": lambda d, s: _reshape(d, s) if "target" in d else _mismatch(d, s),
+    "reshape-size": _reshape,
     "concat-size": _concat,
-    "broadcast": lambda d, s: (
-        f"cannot broadcast {joined(s[:4], 'with')}:{_on_axis(d)}, {_clash(d)}"
-    ),
+    "broadcast": _broadcast,
     "channels": _channels,
-    "contraction": lambda d, s: (
-        f"cannot multiply {joined(s, 'by')}: it sums over both, and {_clash(d)}"
-    ),
-    "window": lambda d, s: _window(d, s) if "reach" in d else _mismatch(d, s),
+    "contraction": _contraction,
+    "window": _window,
     "split-size": _split,
-    "squeeze-size": lambda d, s: f"cannot drop axis {d.get('axis')} of {s[0]}: {_clash(d)}",
+    "squeeze-size": _squeeze,
     "out-of-range": _range,
-    "negative-size": lambda d, s: (
-        f"on {s[0]} gives a {d.get('what', 'size')} of {dim_text(d['right'])}"
-    ),
+    "negative-size": _negative,
     "divisibility": _mismatch,
     "size-mismatch": _mismatch,
     "rank": _rank,
-    "axis": lambda d, s: (
-        f"uses axis {d['axis']}, and there are only {d['rank']}: its input is {s[0]}"
-    ),
-    "invalid-op": lambda d, s: f"is not valid: {d['what']}",
-    "assertion": lambda d, s: f"fails: {d.get('message') or 'its condition is false'}",
+    "axis": _axis,
+    "invalid-op": _invalid,
+    "assertion": _assertion,
     "cycle": _cycle,
-    "unmade-input": lambda d, s: f"reads {title(d['value'])}, which no earlier op makes",
+    "unmade-input": _unmade,
 }

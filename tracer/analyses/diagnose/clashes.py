@@ -1,0 +1,56 @@
+"""Finds the numbers that an error quotes among the failing op's operands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tracer.analyses.provenance import Place, is_constant
+from tracer.dims import Dim
+from tracer.facts.finding import Finding
+from tracer.meanings.meaning import Ref
+
+_MOST_PLACES = 3
+
+
+def clashing_places(error: Finding) -> list[Place]:
+    details = error.details
+    if "target" in details and error.step:
+        return _unmatched_axes(error.step.operands[0], details["shape"], details["target"])
+    operands = error.step.operands if error.step else [ref for ref in error.site.inputs if ref]
+    keys = ("size",) if error.code == "window" and "size" in details else ("left", "right")
+    found: list[Place] = []
+    for size in [details[key] for key in keys if key in details]:
+        unused = [ref for ref in operands if all(ref is not place.ref for place in found)]
+        places = [place for ref in unused for place in _places(ref, ref is operands[0])]
+        if fitting := [place for place in places if place.dim == size]:
+            found.append(min(fitting, key=lambda place: _unlikeliness(place, error, operands)))
+    return sorted(found, key=lambda place: operands.index(place.ref))
+
+
+def _unmatched_axes(data: Ref, shape: Sequence[Dim], target: Sequence[Dim]) -> list[Place]:
+    """The axes of a Reshape's input whose sizes its target lacks."""
+    found, spare = [], list(target)
+    for axis, size in enumerate(shape):
+        if size in spare:
+            spare.remove(size)
+        elif size != 1:
+            found.append(Place(data, axis))
+    return found[:_MOST_PLACES]
+
+
+def _places(ref: Ref, is_data: bool) -> list[Place]:
+    """A tensor's axes, and a list's elements. A constant list's length fits only by chance."""
+    fact = ref.fact
+    axes = [Place(ref, axis) for axis in range(len(fact.shape or ()))]
+    if is_data or fact.dtype not in ("int32", "int64") or not fact.contents:
+        return axes
+    elements = [Place(ref, index, True) for index in range(len(fact.contents))]
+    return elements if is_constant(ref) else [*elements, *axes]
+
+
+def _unlikeliness(place: Place, error: Finding, operands: Sequence[Ref]) -> tuple[bool, int]:
+    """The quoted axis goes first, then the later ones."""
+    axis = place.index
+    if error.code == "broadcast" and not place.in_contents:  # axes count within the longest shape
+        axis += max(len(ref.fact.shape or ()) for ref in operands) - len(place.ref.fact.shape or ())
+    return axis != error.details.get("axis"), -axis

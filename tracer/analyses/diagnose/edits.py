@@ -1,0 +1,110 @@
+"""The changes that a fix is made of. All but a new input shape rewrite one step of one op."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from tracer.dialects.steps import FROM_SIZES, apply
+from tracer.engine.record import Visit
+from tracer.facts.fact import Fact, Shape
+from tracer.facts.scope import Scope
+from tracer.meanings.meaning import Meaning, Ref
+from tracer.meanings.reshaping import Reshape, Transpose
+
+
+@dataclass(slots=True)
+class NewInput:
+    tensor: Ref
+    shape: Shape
+
+
+@dataclass(slots=True)
+class StepEdit:
+    site: Visit
+    meaning: Any  # tells the step from the op's others
+
+    def apply(self, scope: Scope, meaning: Any, operands: list[Ref]) -> Any:
+        """Changes the operands in place, and returns the meaning to apply to them."""
+        raise NotImplementedError
+
+
+Edit: TypeAlias = NewInput | StepEdit
+
+
+@dataclass(slots=True)
+class TransposedOperand(StepEdit):
+    place: int
+    tensor: Ref
+    order: list[int]
+
+    def apply(self, scope: Scope, meaning: Meaning, operands: list[Ref]) -> Meaning:
+        step = apply(scope, Transpose(self.order), [operands[self.place]])
+        operands[self.place] = step.results[0]
+        return meaning
+
+
+@dataclass(slots=True)
+class ReshapedOperand(StepEdit):
+    place: int
+    tensor: Ref
+    shape: Shape
+
+    def apply(self, scope: Scope, meaning: Meaning, operands: list[Ref]) -> Meaning:
+        step = apply(scope, Reshape(), [operands[self.place], _literal(self.shape)])
+        operands[self.place] = step.results[0]
+        return meaning
+
+
+@dataclass(slots=True)
+class NewTarget(StepEdit):
+    target: Shape
+
+    def apply(self, scope: Scope, meaning: Meaning, operands: list[Ref]) -> Meaning:
+        operands[1] = _literal(self.target)
+        return meaning
+
+
+@dataclass(slots=True)
+class ReorderedAmounts(StepEdit):
+    """The per-axis lists that follow the data, such as pads or scales, in another order."""
+
+    tensor: Ref  # the data
+    count: int  # of the lists
+    order: list[int]
+
+    def apply(self, scope: Scope, meaning: Meaning, operands: list[Ref]) -> Meaning:
+        for place in range(1, self.count + 1):
+            fact = operands[place].fact
+            row = tuple([(fact.contents or ())[axis] for axis in self.order])
+            operands[place] = Ref(Fact(fact.dtype, fact.shape, row), None, FROM_SIZES)
+        return meaning
+
+
+@dataclass(slots=True)
+class NewField(StepEdit):
+    field: str
+    value: Any
+
+    @property
+    def old(self) -> Any:
+        return getattr(self.meaning, self.field)
+
+    def apply(self, scope: Scope, meaning: Any, operands: list[Ref]) -> Any:
+        return replace(meaning, **{self.field: self.value})
+
+
+@dataclass(slots=True)
+class NewWindow(StepEdit):
+    """Another value for one field of a convolution's or a pool's window."""
+
+    field: str
+    value: Any
+
+    def apply(self, scope: Scope, meaning: Any, operands: list[Ref]) -> Any:
+        return replace(meaning, window=replace(meaning.window, **{self.field: self.value}))
+
+
+def _literal(sizes: Sequence[Any]) -> Ref:
+    return Ref(Fact("int64", (len(sizes),), tuple(sizes)), None, FROM_SIZES)

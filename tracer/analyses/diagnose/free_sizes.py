@@ -1,0 +1,121 @@
+"""Traces a model again with its input sizes free, to learn what they must be."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, count, pairwise
+
+from tracer import dims
+from tracer.analyses.diagnose.inputs import stated_shape
+from tracer.analyses.diagnose.nearest import SizeSearch
+from tracer.analyses.diagnose.record import Resizing
+from tracer.analyses.provenance import Place
+from tracer.analyses.sizes import input_symbols
+from tracer.dims import Dim
+from tracer.engine.given import Given, axis_names
+from tracer.engine.naming import title
+from tracer.engine.record import Options, Trace
+from tracer.engine.walk import trace_once
+from tracer.facts.scope import Scope
+from tracer.meanings.meaning import Ref
+
+
+class FreeSizes:
+    """The same model, with a symbol for each number in its inputs' shapes."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._given = trace
+        self._sizes: dict[str, int] = {}
+        self._stated: dict[str, int] = {}  # the file's own sizes, where the user gave others
+        self._logged = Given(trace.model, Options(), Scope()).inputs  # with the log's own symbols
+        self._shapes = {
+            title(ref.value): self._freed(ref)
+            for ref in trace.main.inputs
+            if ref.fact.shape and not ref.constant
+        }
+        self._trace = self._traced(self._shapes)
+        self._twins: dict[Ref, Ref] = {}
+        for given, free in _twins(trace, self._trace):
+            self._twins.setdefault(given, free)
+
+    def formula(self, place: Place) -> Dim | None:
+        """A failing run's number, in terms of the input sizes."""
+        twin = self._twins.get(place.ref)
+        dim = Place(twin, place.index, place.in_contents).dim if twin else None
+        names = None if dim is None else input_symbols(dim)
+        if dim is None or not names or not set(names) <= self._sizes.keys():
+            return None
+        return dim if dims.substitute(dim, self._sizes) == place.dim else None
+
+    def nearest(self) -> Resizing | None:
+        """The nearest sizes that the requirements allow, if a trace at them has no error."""
+        if self._trace.errors:
+            return None
+        images = [shape[1:] for shape in self._shapes.values() if len(shape) > 2]
+        neighbours = {pair for shape in images for pair in pairwise(shape)}
+        search = SizeSearch(self._trace.requirements, self._sizes, self._stated, neighbours)
+        options, inputs = [], []
+        for change in search.changes():
+            sizes = self._sizes | change
+            shapes = {
+                name: [sizes.get(dim, dim) if isinstance(dim, str) else dim for dim in shape]
+                for name, shape in self._shapes.items()
+            }
+            if change not in options and not (trial := self._traced(shapes)).errors:
+                options.append(change)
+                inputs.append(_changed_inputs(self._given, trial))
+        if not options:
+            return None
+        logged = {str(dim) for fact in self._logged.values() for dim in fact.shape or ()}
+        are_known = all(name in {*logged, "H", "W"} for change in options for name in change)
+        recurs = search.works({name: 2 * size for name, size in options[-1].items()})
+        return Resizing(self._sizes, options, inputs, are_known, recurs)
+
+    def _freed(self, ref: Ref) -> list[int | str]:
+        shape = ref.fact.shape or ()
+        stated = stated_shape(ref) if len(stated_shape(ref)) == len(shape) else shape
+        is_fixed_file = all(isinstance(claim, int) for claim in stated)
+        logged = self._logged.get(ref.value, ref.fact).shape or ()
+        stems = axis_names(stated)
+        if len(logged) == len(shape):
+            stems = [str(n) if str(n).isidentifier() else stem for stem, n in zip(stems, logged)]
+        freed: list[int | str] = []
+        for size, claim, stem in zip(shape, stated, stems):
+            # What the file fixes beside free dims, and the user did not change, is a channel count.
+            if not isinstance(size, int) or size == 0 or (size == claim and not is_fixed_file):
+                freed.append(size if isinstance(size, int) else dims.spell(size))
+                continue
+            names = chain([stem], (f"{stem}{number}" for number in count(2)))
+            taken = self._given.knowledge.symbols
+            name = next(n for n in names if self._sizes.get(n, size) == size and n not in taken)
+            self._sizes[name] = size
+            if isinstance(claim, int) and claim > 0 and claim != size:
+                self._stated[name] = claim
+            freed.append(name)
+        return freed
+
+    def _traced(self, shapes: Mapping[str, Sequence[int | str]]) -> Trace:
+        inputs: dict[str | None, Sequence[int | str | None]] = dict(shapes.items())
+        return trace_once(self._given.model, replace(self._given.options, inputs=inputs, dims={}))
+
+
+def _twins(one: Trace, other: Trace) -> Iterator[tuple[Ref, Ref]]:
+    """The same tensors in two traces of a model, as far as both take the same way."""
+    yield from zip(one.main.inputs, other.main.inputs)
+    for ours, theirs in zip(one.visits(), other.visits()):
+        if ours.node is not theirs.node:
+            return
+        yield from ((old, new) for old, new in zip(ours.outputs, theirs.outputs) if old and new)
+        for step, twin in zip(ours.steps, theirs.steps):
+            if type(step.meaning) is type(twin.meaning):
+                yield from zip(step.results, twin.results)
+
+
+def _changed_inputs(given: Trace, trial: Trace) -> dict[str, Sequence[Dim]]:
+    pairs = zip(given.main.inputs, trial.main.inputs)
+    return {
+        title(new.value): new.fact.shape or ()
+        for old, new in pairs
+        if old.fact.shape != new.fact.shape
+    }

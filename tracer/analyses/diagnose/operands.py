@@ -1,0 +1,81 @@
+"""Operands that hold the right numbers in the wrong arrangement, each as a change to try."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tracer.analyses.diagnose.edits import ReshapedOperand, TransposedOperand
+from tracer.analyses.diagnose.record import Fix, MixUp, mix_up
+from tracer.analyses.diagnose.trials import fits
+from tracer.analyses.layout import other_layout
+from tracer.analyses.provenance import is_constant
+from tracer.dims import product
+from tracer.facts.fact import Fact, Shape
+from tracer.meanings.contract import Einsum, MatMul
+from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.meaning import Step
+from tracer.meanings.window import Conv, ConvTranspose
+
+_KERNELS = ("OI{}", "{}IO", "O{}I", "IO{}", "{}OI", "I{}O")
+
+
+def operand_layouts(step: Step) -> Iterator[Fix]:
+    """An image has its channels at the other end."""
+    for place, ref in enumerate(step.operands):
+        rank = len(ref.fact.shape or ())
+        if rank >= 3 and not is_constant(ref) and not isinstance(step.meaning, MatMul):
+            for is_last in (False, True):
+                order = other_layout(rank, is_last)
+                yield from _transposed("layout", step, place, order, mix_up(ref, is_last))
+
+
+def aligned_vectors(step: Step) -> Iterator[Fix]:
+    """A bias or a scale is shaped for the other layout's channels."""
+    rank = max((len(ref.fact.shape or ()) for ref in step.operands), default=0)
+    if not isinstance(step.meaning, Pointwise) or rank < 3:
+        return
+    for place, ref in enumerate(step.operands):
+        vector = tuple([size for size in ref.fact.shape or () if size != 1])
+        for lying in ((*vector, *[1] * (rank - 2)), vector) if len(vector) == 1 else ():
+            yield from _reshaped("vector-layout", step, place, lying, lying)
+
+
+def missing_flatten(step: Step) -> Iterator[Fix]:
+    """An image reaches a dense layer that was made for all of its elements in one row."""
+    shape = (step.operands[0].fact.shape or ()) if step.operands else ()
+    if isinstance(step.meaning, MatMul | Einsum) and len(shape) > 2:
+        row = product(shape[1:])
+        if row != shape[-1] and is_constant(step.operands[-1]):
+            yield from _reshaped("not-flat", step, 0, (shape[0], row), (-1, row))
+
+
+def transposed_weights(step: Step) -> Iterator[Fix]:
+    meaning = step.meaning
+    if isinstance(meaning, Conv | ConvTranspose) and {"I", "O"} == set(meaning.kernel) & set("IOG"):
+        space = "".join(letter for letter in meaning.kernel if letter not in "IO")
+        for stored in [kernel.format(space) for kernel in _KERNELS]:
+            order = [stored.index(letter) for letter in meaning.kernel]
+            mixed = MixUp(step.operands[1], stored, meaning.kernel)
+            yield from _transposed("weight", step, 1, order, mixed)
+    if isinstance(meaning, MatMul | Einsum):
+        for place, ref in reversed(list(enumerate(step.operands))):
+            if (rank := len(ref.fact.shape or ())) >= 2:
+                cause = "weight" if is_constant(ref) else "operand"
+                yield from _transposed(cause, step, place, [*range(rank - 2), rank - 1, rank - 2])
+
+
+def _transposed(
+    cause: str, step: Step, place: int, order: list[int], mixed: MixUp | None = None
+) -> Iterator[Fix]:
+    ref = step.operands[place]
+    shape = ref.fact.shape or ()
+    if len(shape) == len(order):
+        turned = Fact(ref.fact.dtype, tuple([shape[axis] for axis in order]))
+        if turned.shape != shape and fits(step.meaning, step, {place: turned}):
+            yield Fix(cause, [TransposedOperand(step.site, step.meaning, place, ref, order)], mixed)
+
+
+def _reshaped(cause: str, step: Step, place: int, shape: Shape, target: Shape) -> Iterator[Fix]:
+    ref = step.operands[place]
+    if fits(step.meaning, step, {place: Fact(ref.fact.dtype, shape)}):
+        yield Fix(cause, [ReshapedOperand(step.site, step.meaning, place, ref, target)])
