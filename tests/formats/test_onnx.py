@@ -169,3 +169,15 @@ def test_cut_and_damaged_files_raise_only_input_errors():
         except InputError:
             refused += 1
     assert 0 < refused < 1000
+
+
+def test_a_name_made_twice_in_a_body_is_named(model):
+    arm = "g () => (a) { a = Relu(x)\n a = Neg(x) }"
+    path = model(
+        f"g (float[2] x, bool c) => (y) {{ y = If<then_branch={arm}, else_branch={arm}>(c) }}"
+    )
+    [notice] = read(Source(mapped(path), path), Choices()).notices
+    assert (notice.code, notice.message) == (
+        "duplicate-name",
+        "the name 'a' is given to two tensors",
+    )

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from tracer.formats.faults import Faults, Remains, bytes_missing, repeated, truncated
+from tracer.formats.faults import Faults, Remains, bytes_missing, truncated
 from tracer.formats.limits import check_op_count
 from tracer.formats.onnx.attributes import Decoder
 from tracer.formats.onnx.graphs import Context, GraphReader, opsets_of
@@ -13,7 +11,7 @@ from tracer.formats.onnx.tensors import Tensors
 from tracer.formats.source import Choices, Source
 from tracer.formats.weight_files import WeightFiles
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Graph, Model, Notice
+from tracer.ir.graph import Model, Notice
 from tracer.wire.protobuf import Document, TruncatedError, WireError
 
 _FIRST_IR_WITH_OPSETS = 3
@@ -47,10 +45,9 @@ def _model(document: Document, source: Source) -> Model:
     opsets.setdefault("onnx", _ASSUMED_OPSET if opsets or notices else 1)
     faults, external = Faults(), WeightFiles(source, "external data file")
     tensors = Tensors(document, external, faults)
-    reader = GraphReader(Decoder(document, tensors), tensors, proto.functions)
+    reader = GraphReader(Decoder(document, tensors), tensors, faults, proto.functions)
     graph = reader.graph(proto.graph, Context(opsets))
     functions = reader.functions(opsets)
-    _find_duplicates(proto.graph, graph, faults)
     return Model(
         "onnx",
         f"ONNX model{stated}",
@@ -60,15 +57,3 @@ def _model(document: Document, source: Source) -> Model:
         weight_files=list(external.files),
         missing_files=list(external.faults),
     )
-
-
-def _find_duplicates(proto: Any, graph: Graph, faults: Faults) -> None:
-    """onnxruntime refuses both kinds. A trace takes the tensor that was made last."""
-    names = [value.id for node in graph.nodes for value in node.outputs if value]
-    names += [value.id for value in (*graph.inputs, *graph.constants)]
-    if len(set(names)) < len(names):
-        for name in repeated(filter(None, names)):
-            faults.duplicate(name, "tensors")
-    if len({node.name for node in graph.nodes}) < len(graph.nodes):
-        for name in repeated(node.name for node in proto.node if node.name):
-            faults.duplicate(name, "nodes")

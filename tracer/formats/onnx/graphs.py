@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from tracer.formats.faults import Faults, repeated
 from tracer.formats.onnx.attributes import Bodies, Decoder, Reference, literal
 from tracer.formats.onnx.scopes import Names
 from tracer.formats.onnx.tensors import Tensors
@@ -41,9 +42,18 @@ def opsets_of(imports: Iterable[Any]) -> dict[str, int]:
     return {dialect_of(opset.domain): opset.version for opset in ascending}
 
 
+def _first_id(values: Iterable[Value | None]) -> str | None:
+    for value in values:
+        if value:
+            return value.id
+    return None
+
+
 class GraphReader:
-    def __init__(self, decoder: Decoder, tensors: Tensors, functions: Iterable[Any]) -> None:
-        self._decoder, self._tensors = decoder, tensors
+    def __init__(
+        self, decoder: Decoder, tensors: Tensors, faults: Faults, functions: Iterable[Any]
+    ) -> None:
+        self._decoder, self._tensors, self._faults = decoder, tensors, faults
         self._functions = {(dialect_of(f.domain), f.name, f.overload): f for f in functions}
         self._shared: dict[tuple[bytes, ...], Mapping[str, Any]] = {}
         self._instances: dict[tuple[Any, ...], str] = {}
@@ -56,14 +66,14 @@ class GraphReader:
         dense, sparse = self._tensors.dense, self._tensors.sparse
         constants = [Value(tensor.name, None, dense(tensor)) for tensor in proto.initializer]
         constants += [Value(s.values.name, None, sparse(s)) for s in proto.sparse_initializer]
-        names.update({value.id: value for value in constants if value.id})
+        self._define(constants, names)
         # An input that has an initializer is a weight: before IR version 4, every weight was one.
         inputs = [
             Value(info.name, self._decoder.declared(info.type))
             for info in proto.input
             if not names.get(info.name)
         ]
-        names.update({value.id: value for value in inputs if value.id})
+        self._define(inputs, names)
         nodes = self._nodes(proto.node, names, context)
         self._declare((*proto.value_info, *proto.output), names, inputs)
         outputs = [names[info.name] or Value("") for info in proto.output]
@@ -85,6 +95,13 @@ class GraphReader:
             instances[key] = Graph(proto.name, inputs, outputs, nodes)
         return instances
 
+    def _define(self, values: Sequence[Value], names: Names) -> None:
+        named = {value.id: value for value in values if value.id}
+        names.update(named)
+        if len(named) < len(values):
+            for name in repeated(value.id for value in values if value.id):
+                self._faults.duplicate(name, "tensors")
+
     def _declare(self, infos: Iterable[Any], names: Names, inputs: Sequence[Value]) -> None:
         given = set(inputs)
         for info in infos:
@@ -95,26 +112,23 @@ class GraphReader:
             if value.declared is None or (declared and declared.shape is not None):
                 value.declared = declared
 
-    def _nodes(self, protos: Iterable[Any], names: Names, context: Context) -> list[Node]:
+    def _nodes(self, protos: Sequence[Any], names: Names, context: Context) -> list[Node]:
         """The hot loop: each read of a protobuf field makes an object, so each is read once."""
         nodes = []
-        shared, early, functions = self._shared, names.early, self._functions
+        shared, functions = self._shared, self._functions
         find, opsets = names.__getitem__, context.opsets
         default_version = opsets["onnx"]
         for proto in protos:
-            op, raw = proto.op_type, tuple(proto.attribute[:])
+            op, raw = proto.op_type, proto.attribute[:]
             inputs = tuple(map(find, proto.input[:]))
-            attributes = shared.get(raw) if raw else _NO_ATTRIBUTES
+            attributes = shared.get(tuple(raw)) if raw else _NO_ATTRIBUTES
             if attributes is None:
-                attributes = self._attributes(raw, names, context)
+                attributes = self._attributes(tuple(raw), names, context)
             outputs: list[Value | None] = []
             for name in proto.output[:]:
-                if name:
-                    names[name] = value = early.pop(name) if name in early else Value(name)
-                    outputs.append(value)
-                else:
-                    outputs.append(None)
-            name = proto.name or next((output.id for output in outputs if output), op)
+                value = names[name] = self._known(name, names) if name in names else Value(name)
+                outputs.append(value)
+            name = proto.name or _first_id(outputs) or op
             node = Node(name, "onnx", op, inputs, outputs, attributes, default_version)
             if domain := proto.domain:
                 node.dialect = dialect_of(domain)
@@ -126,7 +140,18 @@ class GraphReader:
             elif op == "Constant" and node.dialect == "onnx" and outputs and outputs[0]:
                 outputs[0].constant = literal(attributes)
             nodes.append(node)
+        if len({node.name for node in nodes}) < len(nodes):
+            for name in repeated(proto.name for proto in protos if proto.name):
+                self._faults.duplicate(name, "nodes")
         return running_order(nodes) if names.unsorted else nodes
+
+    def _known(self, name: str, names: Names) -> Value | None:
+        """A result whose name is not new: it is left out, was read too early, or is made twice."""
+        if not name or name in names.early:
+            return names.early.pop(name, None)
+        # onnxruntime refuses the model. A trace takes the tensor that was made last.
+        self._faults.duplicate(name, "tensors")
+        return Value(name)
 
     def _attributes(
         self, raw: tuple[bytes, ...], names: Names, context: Context

@@ -35,17 +35,21 @@ _TYPED_FIELDS = {
 class Tensors:
     def __init__(self, document: Document, files: WeightFiles, faults: Faults) -> None:
         self._document, self._files, self._damage = document, files, faults
+        # The type, shape and byte count, by type code and dims: layers repeat them.
+        self._kinds: dict[tuple[int, ...], tuple[str, tuple[int, ...], int]] = {}
 
     def dense(self, tensor: Any) -> Constant:
-        dtype, shape = ONNX_DTYPES.get(tensor.data_type), tuple(tensor.dims[:])
-        if dtype is None:
-            # A type newer than this table still has a shape.
-            return Constant(f"onnx_type_{tensor.data_type}", _checked(shape, tensor), _UNREADABLE)
+        kind = (tensor.data_type, *tensor.dims[:])
+        if (known := self._kinds.get(kind)) is None:
+            dtype, shape = ONNX_DTYPES.get(kind[0]), _checked(kind[1:], tensor)
+            if dtype is None:
+                # A type newer than this table still has a shape.
+                return Constant(f"onnx_type_{kind[0]}", shape, _UNREADABLE)
+            known = self._kinds[kind] = dtype, shape, Constant(dtype, shape, b"").byte_count
+        dtype, shape, wanted = known
         is_external = tensor.data_location == _EXTERNAL
-        constant = Constant(dtype, _checked(shape, tensor), _UNREADABLE)
-        wanted = constant.byte_count
         payload = self._external(tensor, wanted) if is_external else tensor.raw_data
-        constant.payload = payload or partial(self._stored, tensor, dtype)
+        constant = Constant(dtype, shape, payload or partial(self._stored, tensor, dtype))
         if not isinstance(payload, Absent) and len(payload) != wanted:
             self._check_length(tensor, constant, len(payload))
         return constant
