@@ -7,7 +7,7 @@ import tracer
 from tests.models import at, found, real_shapes, shapes, traced
 from tracer.engine.patterns import Pattern, Patterns
 
-COPIES = range(4)  # a pattern is made at the third node of a kind, at the latest
+COPIES = range(4)  # the last two at least can follow a pattern
 
 
 def repeated(line):

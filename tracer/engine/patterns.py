@@ -1,8 +1,8 @@
 """Spares the rule of a node that is like an earlier one, as most nodes of a deep model are.
 
 Two nodes are alike if they have one op, one attribute object, and operands of which the same is
-known. At the second such node the rule is run on stand-ins that have *only* what the two share. If
-it ends without reaching for anything else, its steps hold for every node of that kind.
+known. The rule is run on stand-ins that have *only* what such nodes share. If it ends without
+reaching for anything else, its steps hold for every node of that kind.
 """
 
 from __future__ import annotations
@@ -22,6 +22,8 @@ from tracer.facts.scope import Scope
 from tracer.ir.dtypes import FLOATS
 from tracer.ir.graph import Node, Value
 from tracer.meanings.meaning import Meaning, Ref, Step
+
+_MOST_TRIES = 2  # the first node of a kind may add a requirement, which the second finds there
 
 # A step's meaning, what picks its operands from the tensors so far, and its result.
 _Recipe: TypeAlias = tuple[Meaning, Callable[[list[Any]], Sequence[Ref]], Fact, Cause | None]
@@ -65,10 +67,8 @@ class Patterns:
         self._scope = scope
         self._attributes: set[int] = set()
         self._likenesses: dict[tuple[object, ...], object] = {}
-        # A kind that was met once maps to True, and one that has no pattern to False.
-        self._kinds: dict[tuple[object, ...], Pattern | bool] = {}
-        # What a rule proves depends on these two, and each is replaced when it loses or learns.
-        self._learned, self._requirements = scope.knowledge.learned, scope.requirements
+        self._kinds: dict[tuple[object, ...], Pattern | int] = {}  # or how many tries have failed
+        self._sealed = _Sealed(scope)
 
     def find(self, node: Node, operands: Sequence[Ref | None]) -> Pattern | None:
         """The pattern for a node that has one result, if there is one yet."""
@@ -76,21 +76,18 @@ class Patterns:
         if attributes not in self._attributes:
             self._attributes.add(attributes)
             return None
-        scope = self._scope
-        if scope.knowledge.learned is not self._learned or (
-            scope.requirements is not self._requirements
-        ):
-            self._learned, self._requirements = scope.knowledge.learned, scope.requirements
-            self._kinds = {}
+        scope, sealed = self._scope, self._sealed
+        if scope.knowledge.learned is not sealed.learned or scope.requirements is not sealed.kept:
+            self._kinds, self._sealed = {}, _Sealed(scope)
         parts: list[object] = [node.dialect, node.op, node.rule, node.version, attributes]
         for ref in operands:
             parts.append(ref and (ref.likeness or self.likeness(ref)))
         kind = tuple(parts)
-        found = self._kinds.get(kind)
-        if type(found) is Pattern:
+        found = self._kinds.get(kind, 0)
+        if isinstance(found, Pattern):
             return found
-        pattern = self._recorded(node, operands) if found else None
-        self._kinds[kind] = pattern or found is None
+        pattern = self._recorded(node, operands) if found < _MOST_TRIES else None
+        self._kinds[kind] = pattern or found + 1
         return pattern
 
     def likeness(self, ref: Ref) -> object:
@@ -106,7 +103,7 @@ class Patterns:
         rule, irrelevant = rule_for(node)
         stand_ins = [ref and _stand_in(ref) for ref in operands]
         no_control: Any = None
-        op = Lowering(_nameless(node), stand_ins, _Sealed(self._scope), no_control, irrelevant)
+        op = Lowering(_nameless(node), stand_ins, self._sealed, no_control, irrelevant)
         try:
             made = rule(op) if rule else None
             results = [made] if isinstance(made, Ref) else list(made or ())
@@ -126,6 +123,8 @@ class _Sealed(Scope):
         super().__init__()
         read_only: Any = MappingProxyType(scope.requirements)
         self.knowledge, self.requirements = scope.knowledge, read_only
+        # What a rule can prove rests on these two. Learning and branching replace them.
+        self.learned, self.kept = scope.knowledge.learned, scope.requirements
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise LookupError

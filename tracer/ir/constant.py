@@ -54,9 +54,8 @@ class Constant:
             return None
         if isinstance(payload, (list, tuple)):
             return None if size - len(payload) > _MOST_REPEATS else _filled(payload, size)
-        layout = f"<{size}{STRUCT_CODES.get(self.dtype, 'x')}"
-        if self.dtype in STRUCT_CODES and len(payload) == struct.calcsize(layout):
-            return struct.unpack(layout, payload)
+        if (code := STRUCT_CODES.get(self.dtype)) and len(payload) == size * struct.calcsize(code):
+            return struct.unpack(f"<{size}{code}", payload)
         array = self.read()
         return None if array is None else tuple(array.ravel().tolist())
 
