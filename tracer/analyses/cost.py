@@ -17,6 +17,7 @@ from tracer.meanings.meaning import Meaning, Ref
 
 # Where sizes are free, the peak is looked for with a batch of 1 and every other size at this.
 PROBE_SIZE = 256
+_MOST_CARRIED = 16  # weights that are decoded into one tensor
 
 
 @dataclass(slots=True)
@@ -37,18 +38,15 @@ class Peak:
 
 def is_parameter(constant: Constant) -> bool:
     """Axes, pads and shapes are constants too, and are not learned."""
-    return constant.dtype not in ("int32", "int64", "bool", "string") or (
-        constant.dtype == "int32" and len(constant.shape) == 1 and constant.size > 8
-    )
+    is_quantised_bias = constant.dtype == "int32" and len(constant.shape) == 1 and constant.size > 8
+    return is_quantised_bias or constant.dtype not in ("int32", "int64", "bool", "string")
 
 
 def constants_of(*visits: Visit) -> list[Constant]:
     """The constants that some ops read: as operands, or as a variable's stored value."""
     operands = [ref.constant for visit in visits for ref in visit.inputs if ref and ref.constant]
-    held = [
-        one for visit in visits if not visit.is_constant for one in visit.node.attributes.values()
-    ]
-    return operands + [one for one in held if type(one) is Constant]
+    tables = [v.node.attributes for v in visits if v.node.attributes and not v.is_constant]
+    return operands + [one for table in tables for one in table.values() if type(one) is Constant]
 
 
 def stored_constants(trace: Trace) -> list[Constant]:
@@ -76,23 +74,46 @@ def byte_count(ref: Ref) -> Dim | None:
 
 
 def shares(trace: Trace, key: Callable[[Visit], str]) -> dict[str, Share]:
-    """The costs by group. A shared weight counts where it is first read; each arm counts once."""
+    """The costs by group. Every arm of a branch counts once."""
     found: defaultdict[str, Share] = defaultdict(Share)
-    seen: set[Constant] = set()
     for visit, times in _weighted(trace.main, 1):
         share = found[key(visit)]
         share.ops += 1
-        for constant in constants_of(visit):
-            if constant not in seen and is_parameter(constant) and not visit.bodies:
-                seen.add(constant)
-                share.parameters += constant.size
-                share.parameter_bytes += constant.byte_count
         macs = own_macs(visit)
         if macs is None or (macs != 0 and dims.unknown_cause(times)):
             share.uncounted += 1
         else:
             share.macs += macs * times
+    for constant, visit in _users(trace).items():
+        share = found[key(visit)]
+        share.parameters += constant.size
+        share.parameter_bytes += constant.byte_count
     return dict(found)
+
+
+def _users(trace: Trace) -> dict[Constant, Visit]:
+    """For each parameter, the first op that applies it to data, past those that read or cast it."""
+    users: dict[Constant, Visit] = {}
+    waiting: set[Constant] = set()  # so far only read or decoded
+    carried: dict[Ref, list[Constant]] = {}
+    for visit in trace.visits():
+        if visit.is_constant or visit.bodies:
+            continue
+        operands = [_stored_in(ref) for ref in visit.inputs if ref]
+        own = [one for one in constants_of(visit) if is_parameter(one)]
+        weights = [*own, *[one for ref in operands for one in carried.get(ref, ())]]
+        only_decodes = bool(weights) and all(ref.constant or ref in carried for ref in operands)
+        for constant in weights:
+            if constant not in users or (constant in waiting and not only_decodes):
+                users[constant] = visit
+                if only_decodes:
+                    waiting.add(constant)
+                else:
+                    waiting.discard(constant)
+        if only_decodes:
+            kept = list(dict.fromkeys(weights))[:_MOST_CARRIED]
+            carried |= {_stored_in(ref): kept for ref in visit.outputs if ref}
+    return users
 
 
 def _weighted(body: Body, times: Dim) -> Iterator[tuple[Visit, Dim]]:
@@ -125,7 +146,7 @@ def peak_memory(trace: Trace) -> Peak | None:
         return None
     place = totals.index(max(totals))
     alive = [size for ref, size in known.items() if starts[ref] <= place <= ends.get(ref, 0)]
-    used = {str(one) for size in known.values() for one in dims.symbols(size)}
+    used = {str(one) for size in alive for one in dims.symbols(size)}
     return Peak(sum(alive), visits[place], {name: n for name, n in probe.items() if name in used})
 
 
