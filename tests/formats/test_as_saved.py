@@ -42,6 +42,10 @@ def with_margin(margin, end=""):
     return lambda text: "".join(f"{margin}{line}{end}\n" for line in text.splitlines())
 
 
+def with_numbers(margin):
+    return lambda text: "".join(margin.format(*line) for line in enumerate(text.split("\n"), 7))
+
+
 ANY_TEXT = {
     "CRLF": lambda text: text.replace("\n", "\r\n"),
     "CR": lambda text: text.replace("\n", "\r"),
@@ -67,6 +71,11 @@ CASES = [
     (XML, "minified", lambda text: re.sub(r">\s+<", "><", text)),
     (XML, "re-indented", lambda text: re.sub(r"<dim>(.*?)<", "<dim>\n  \\1\n<", text)),
     (MLIR, "timestamps", with_margin("2024-05-01T10:20:30.1234567Z ")),
+    (MLIR, "listing", with_numbers("{:>3} | {}\n")),
+    (MLIR, "cat -n", with_numbers("{:>6}\t{}\n")),
+    (MLIR, "grep -n", with_numbers("{}:{}\n")),
+    (MLIR, "grep -Hn", with_numbers("dump/step-2.mlir:{}:{}\n")),
+    (MLIR, "numbered in a log", with_numbers("10:20:30 {} │ {}\n")),
     (MLIR, "in a report", lambda text: f"It fails:\n\n```mlir\n{text}```\nand\n```\nboom\n```\n"),
 ]
 

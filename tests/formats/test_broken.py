@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+import struct
 import zipfile
 
 import numpy as np
@@ -9,7 +11,8 @@ import onnx
 import pytest
 from onnx import TensorProto
 
-from tests.dialects.tflite.building import new_model, schema
+from tests.dialects.tflite.building import interpreted, new_model, ones, schema
+from tests.formats.executorch.writer import program, tensor, value
 from tests.models import found, save, traced
 from tracer.formats.coreml.schema import SCHEMA as COREML
 from tracer.formats.tensorflow.schema import SCHEMA
@@ -86,6 +89,18 @@ def as_tflite(path, read):
     return written(path, net.file())
 
 
+def as_ncnn(path, read):
+    layers = f"Input x 0 1 x 0=2\nBinaryOp a 2 1 x {read} a\nReLU b 1 1 a b\nAbsVal c 1 1 b c"
+    return written(path, f"7767517\n4 5\n{layers}\n")
+
+
+def as_executorch(path, read):
+    values = [*[tensor([2], 16 * place) for place in range(5)], value("Int", ("Int64", 1))]
+    other = ["x", "a", "b", "c", "ghost"].index(read)
+    calls = ("aten::add.out", 0, other, 5, 1, 1), ("aten::relu.out", 1, 2, 2)
+    return written(path, program(values, [0], [3], [*calls, ("aten::abs.out", 2, 3, 3)]))
+
+
 def mil_program():
     proto = COREML["Model"](specificationVersion=7)
     proto.description.input.add(name="x")
@@ -110,25 +125,23 @@ def as_coreml(path, read):
 
 
 def as_torch(path, read):
-    def tensor(name):
+    def named(name):
         return {"as_tensor": {"name": name}}
 
     rows = ("a", "add.Tensor", "x", read), ("b", "relu.default", "a"), ("c", "abs.default", "b")
     nodes = [
         {
             "target": f"torch.ops.aten.{op}",
-            "inputs": [
-                {"name": k, "arg": tensor(one)} for k, one in zip(("self", "other"), inputs)
-            ],
-            "outputs": [tensor(name)],
+            "inputs": [{"name": k, "arg": named(one)} for k, one in zip(("self", "other"), inputs)],
+            "outputs": [named(name)],
         }
         for name, op, *inputs in rows
     ]
-    graph = {"inputs": [tensor("x")], "outputs": [], "nodes": nodes, "tensor_values": {}}
+    graph = {"inputs": [named("x")], "outputs": [], "nodes": nodes, "tensor_values": {}}
     module = {"graph": graph, "signature": {"input_specs": [], "output_specs": []}}
-    program = {"graph_module": module, "range_constraints": {}, "schema_version": {"major": 8}}
+    stored = {"graph_module": module, "range_constraints": {}, "schema_version": {"major": 8}}
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("serialized_exported_program.json", json.dumps(program))
+        archive.writestr("serialized_exported_program.json", json.dumps(stored))
     return path
 
 
@@ -153,6 +166,49 @@ def test_a_cycle_is_printed_with_its_ops(write, tmp_path, trace):
     assert (trace.status, error["code"]) == (1, "cycle")
     ops = set(re.findall(r"\((?:aten\.|stablehlo\.)?(\w+)[\w.]*\) ->", error["message"].lower()))
     assert ops in ({"add", "relu"}, {"add", "tanh"})
+
+
+@pytest.mark.parametrize(
+    ("write", "cycle", "ghost"),
+    [
+        (as_ncnn, "a (BinaryOp) -> b (ReLU) -> a", "a reads ghost"),
+        (as_executorch, "0 (aten::add.out) -> 1 (aten::relu.out) -> 0", "0 reads value 4"),
+    ],
+)
+def test_a_runtime_that_takes_an_early_read_for_an_input(write, cycle, ghost, tmp_path):
+    assert not found(traced(write(tmp_path / "sound", "x")))
+    [warning] = found(traced(write(tmp_path / "model", "b")), severity="warning")
+    assert warning["code"] == "unmade-blob" and warning["message"].endswith(f"cycle {cycle}")
+    [warning] = found(traced(write(tmp_path / "model", "ghost")), "unmade-blob")
+    assert ghost in warning["message"] and "cycle" not in warning["message"]
+
+
+def test_a_mutable_buffer_and_its_view_are_no_fault(tmp_path):
+    values = [tensor([2], 0), tensor([2], 16), tensor([1, 2], 16), tensor([2], 32), value("Bool")]
+    values.append(tensor([2], 48))
+    calls = [("aten::relu.out", 2, 3, 3), ("aten::copy_", 1, 0, 4, 1), ("aten::copy_", 5, 0, 4, 5)]
+    document = traced(written(tmp_path / "model", program(values, [0], [3], calls)))
+    assert len(document["inputs"]) == 4 and not found(document, "unmade-blob")
+
+
+@pytest.mark.parametrize(
+    ("op", "stated", "keeps_weights", "code"),
+    [
+        ("ADD", {}, True, "unmade-input"),
+        ("ADD", {"shapeSignature": [-1, 2]}, False, "unmade-input"),
+        ("PRELU", {}, False, "unmade-input"),
+        ("ADD", {}, False, "missing-weights"),
+        ("FULLY_CONNECTED", {}, True, "missing-weights"),
+    ],
+)
+def test_a_tflite_activation_is_told_from_a_weight(op, stated, keeps_weights, code, tmp_path):
+    net = new_model()
+    x, ghost = net.input(2, 2), net.tensor([2, 2], name="ghost", **stated)
+    net.op(op, ghost, net.op("MUL", x, ones(2) if keeps_weights else x))
+    document = traced(written(tmp_path / "model", net.file()))
+    assert [one["code"] for one in found(document) if "ghost" in one["message"]][:1] == [code]
+    with pytest.raises(RuntimeError, match="lacks data"):
+        interpreted(net.file())
 
 
 @pytest.mark.parametrize("edges", [("^b", "a"), ("b", "^a"), ("^b", "^a")])
@@ -237,6 +293,21 @@ def mlir_weight(path, count, size):
     return written(path, f"func.func @main() {{\n{constant}\nreturn }}")
 
 
+def mlir_listed_weight(path, count, size):
+    elements = ",".join(["1.0"] * count).ljust(300)  # a shorter list is decoded at once
+    constant = f"%w = stablehlo.constant dense<[{elements}]> : tensor<{size}xf32>"
+    return written(path, f"func.func @main() {{\n{constant}\nreturn }}")
+
+
+def pbtxt_weight(path, count, size, elements=None):
+    elements = elements or 'tensor_content: "' + r"\377\\\"a" * count + '"'
+    return written(
+        path,
+        f"""node {{ name: "w" op: "Const" attr {{ key: "value" value {{ tensor {{
+        dtype: DT_FLOAT tensor_shape {{ dim {{ size: {size} }} }} {elements} }} }} }} }}""",
+    )
+
+
 def tflite_weight(path, count, size):
     net = new_model()
     net.op("ABS", net.stored(schema.BufferT(np.zeros(4 * count, np.uint8)), [size], name="w"))
@@ -262,57 +333,49 @@ def test_a_weight_of_the_wrong_length_is_named(write, size, tmp_path):
     assert re.search(rf"'%?w' holds ({size - 1:,}|{4 * size - 4:,}) ", warning["message"])
 
 
+@pytest.mark.parametrize("size", [6, 5000])
+@pytest.mark.parametrize("write", [pbtxt_weight, mlir_listed_weight])
+def test_a_weight_that_is_spelled_out_is_counted(write, size, tmp_path):
+    test_a_weight_of_the_wrong_length_is_named(write, size, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "spell", [lambda n: "float_val: 1\n" * n, lambda n: f"float_val: {[1] * n}"]
+)
+def test_a_long_list_in_pbtxt_may_be_short_but_not_too_long(spell, tmp_path):
+    for count in (499, 500):
+        assert not found(traced(pbtxt_weight(tmp_path / "model", count, 500, spell(count))))
+    [warning] = found(traced(pbtxt_weight(tmp_path / "model", 501, 500, spell(501))))
+    assert "'w' holds 501 numbers" in warning["message"]
+
+
+@pytest.mark.parametrize(
+    ("place", "code", "words"),
+    [(8, "weight-length", "holds 2 bytes"), (0, "missing-weights", "weight.bin is damaged")],
+)
+def test_the_header_of_a_core_ml_blob_is_checked(place, code, words, samples, tmp_path):
+    package = shutil.copytree(samples / "upscaler.mlpackage", tmp_path / "model")
+    assert not found(traced(package), code)
+    with open(package / "Data/com.apple.CoreML/weights/weight.bin", "r+b") as file:
+        file.seek(64 + place)  # the first blob's header follows the file's own
+        file.write(struct.pack("<I", 2))
+    [warning] = found(traced(package), code)
+    assert words in warning["message"]
+
+
+def test_a_torch_weight_of_the_wrong_length_is_named(samples, tmp_path):
+    with zipfile.ZipFile(samples / "decoder.pt2") as whole:
+        config = json.loads(whole.read("decoder/data/weights/model_weights_config.json"))["config"]
+        name, entry = next(iter(config.items()))
+        with zipfile.ZipFile(tmp_path / "model", "w") as archive:
+            for member in whole.namelist():
+                is_cut = member.endswith("/" + entry["path_name"])
+                archive.writestr(member, whole.read(member)[: -1 if is_cut else None])
+    [warning] = found(traced(tmp_path / "model"), "missing-weights")
+    assert "too few bytes" in warning["message"] and repr(name) in warning["message"]
+
+
 def test_an_openvino_weight_of_the_wrong_length_is_named(samples, tmp_path, trace):
     text = re.sub(r'size="\d+"', 'size="1"', (samples / "mobilenet.xml").read_text(), count=1)
     assert trace(written(tmp_path / "model.xml", text)).status == 2
     assert re.search(r"layer \d+ \(.+\): 1 bytes are too few", trace.err)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "attention.onnx",
-        "unet.pb",
-        "mobilenet_saved_model/saved_model.pb",
-        "unet_tfjs/model.json",
-        "sentiment_tfjs/model.json",
-        "mobilenet.xml",
-        "patches.mlir",
-    ],
-)
-def test_a_truncated_file_says_what_could_be_read(name, samples, tmp_path, trace):
-    data, counts = (samples / name).read_bytes(), []
-    for end in (len(data) // (9 if name.endswith(".onnx") else 4), len(data) * 2 // 3):
-        assert trace(written(tmp_path / "model", data[:end])).status == 2
-        assert not trace.out and trace.err.count("\n") == 1
-        assert "is truncated" in trace.err and f"{end:,} bytes" in trace.err
-        count, last = re.search(
-            r"(\d+) ops? could be read, the last being (\S+)", trace.err
-        ).groups()
-        assert last.encode() in data[:end]
-        counts.append(int(count))
-    assert 0 < counts[0] < counts[1]
-
-
-def test_the_count_of_ops_and_of_missing_bytes_is_exact(samples, tmp_path, trace):
-    proto = onnx.load(samples / "attention.onnx")
-    data, node = proto.SerializeToString(), proto.graph.node[4]
-    end = data.index(node.SerializeToString()) + node.ByteSize() + 3
-    needed = data.index(proto.graph.SerializeToString()) + proto.graph.ByteSize()
-    trace(written(tmp_path / "model", data[:end]))
-    assert f"5 ops could be read, the last being {node.op_type} {node.name!r}" in trace.err
-    assert f"so {needed - end:,} or more are missing" in trace.err
-
-
-def test_a_truncated_tflite_file_counts_its_ops(samples, tmp_path, trace):
-    data = (samples / "mobilenet.tflite").read_bytes()
-    ops = len(traced(samples / "mobilenet.tflite")["ops"])
-    assert trace(written(tmp_path / "model", data[:-200])).status == 2
-    assert f"{ops} ops could be read" in trace.err
-    assert 0 < int(re.search(r"so (\d+) or more", trace.err)[1]) <= 200
-
-
-def test_a_truncated_executorch_program_says_how_much_is_missing(samples, tmp_path, trace):
-    data = (samples.parent / "tests/fuzz/seeds/product.pte").read_bytes()
-    assert trace(written(tmp_path / "model", data[: len(data) // 2])).status == 2
-    assert re.search(r"is truncated: .* or more are missing", trace.err)

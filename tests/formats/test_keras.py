@@ -131,6 +131,15 @@ def test_sizes_written_as_floats_are_integers():
     assert type(model.functions["inner"].nodes[1].attributes["units"]) is int
 
 
+def test_numbers_in_quotes_are_refused():
+    with pytest.raises(InputError, match='such as "4" in the batch_input_shape of x'):
+        read(json.loads(json.dumps(NESTED), parse_int=str))
+
+
+def test_an_empty_version_is_no_version():
+    assert read({**NESTED, "keras_version": ""}).description == "Keras JSON"
+
+
 def places(item):
     for key in item if isinstance(item, dict) else range(len(item)):
         yield item, key

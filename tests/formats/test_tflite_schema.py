@@ -1,11 +1,15 @@
 """The reader's tables against the schema module that ships with LiteRT."""
 
+import inspect
+import re
+
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from tests.dialects.tflite.building import UNIONS, camel, new_model
 from tracer.formats.tflite.enums import DTYPES, ENUMS, OPERATORS
 from tracer.formats.tflite.options import options_of, read_options
+from tracer.formats.tflite.schema import SLOT
 from tracer.wire.flatbuffer import FlatBuffer
 
 WITH_OPTIONS = [op for op in OPERATORS if options_of(op)]
@@ -75,3 +79,10 @@ def test_every_field_and_default_is_read(op):
         elif field.is_vector:
             sample, expected = [sample] * 3, [expected] * 3
         assert written(op, **{field.name: sample}) == {**left_out, field.name: expected}
+
+
+def test_each_field_is_in_the_schemas_slot():
+    for place in SLOT.keys() - {"SignatureDef.deprecated_tag"}:  # which nothing writes
+        table, field = place.split(".")
+        adder = getattr(schema, f"{table}Add{field.title().replace('_', '')}")
+        assert re.search(r"Slot\((\d+)", inspect.getsource(adder))[1] == str(SLOT[place])

@@ -1,4 +1,4 @@
-"""Zip archives, read in place and within a size limit."""
+"""Zip and gzip archives, read in place and within a size limit."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import IO, Any
 
 from tracer.formats.limits import unpacking_limit
@@ -77,6 +78,27 @@ class Archive:
             raise
         except (*_DAMAGE, OverflowError) as error:
             raise InputError(f"cannot unpack {name} from the archive: {error}") from error
+
+
+def gunzipped(data: Bytes, name: str) -> tuple[Bytes, bool]:
+    """What a gzip file holds, and whether that is all: a truncated one gives what it has."""
+    import gzip
+
+    is_whole = True
+
+    def parts() -> Iterator[bytes]:
+        nonlocal is_whole
+        with gzip.open(io.BufferedReader(Window(data))) as file:
+            try:
+                yield from iter(partial(file.read1, 1 << 20), b"")
+            except EOFError:
+                is_whole = False
+
+    try:
+        unpacked = spooled(parts(), name, unpacking_limit(len(data)))
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"{name} is a damaged gzip file: {error}") from error
+    return unpacked, is_whole
 
 
 class Window(io.RawIOBase):

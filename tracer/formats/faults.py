@@ -13,6 +13,7 @@ from tracer.ir.graph import Notice
 from tracer.wire.paging import Pages, line_at
 
 WRONG_LENGTH = Absent("the weights of the wrong length")
+UNREADABLE = b""  # bytes of the wrong length, which a Constant declines to decode
 
 _MOST_NAMED = 3  # faults of one kind; the rest are counted
 
@@ -24,13 +25,22 @@ class Remains(NamedTuple):
     last_type: str = ""
     last_name: str = ""
 
+    def __str__(self) -> str:
+        if not self.ops:
+            return "no op could be read"
+        read = f"{self.ops:,} op{'s' if self.ops > 1 else ''} could be read"
+        last = f"{self.last_type[:60]} {self.last_name[:120]!r}".removesuffix(" ''").strip()
+        return f"{read}, the last being {last}" if last else read
+
+
+class CutShortError(InputError):
+    remains = Remains(0)
+
 
 def truncated(subject: str, extent: str, remains: Remains) -> InputError:
-    count, kind, name = remains
-    read = f"{count:,} op{'s' * (count > 1)} could be read" if count else "no op could be read"
-    if last := " ".join(filter(None, [kind[:60], name and repr(name[:120])])):
-        read += f", the last being {last}"
-    return InputError(f"{subject} is truncated: {extent}; {read}. Copy or download it again")
+    error = CutShortError(f"{subject} is truncated: {extent}; {remains}. Copy or download it again")
+    error.remains = remains
+    return error
 
 
 def bytes_missing(size: int, needed: int) -> str:
@@ -38,14 +48,18 @@ def bytes_missing(size: int, needed: int) -> str:
 
 
 def truncated_text(subject: str, text: Bytes, op: bytes) -> InputError:
+    extent = f"it stops in line {line_at(text, len(text)):,}, after {len(text):,} bytes"
+    return truncated(subject, extent, ops_in_text(text, op))
+
+
+def ops_in_text(text: Bytes, op: bytes) -> Remains:
     """`op` matches once for each op, with the group `type` and perhaps `name`."""
     count, last, pages = 0, {}, Pages(text)
     for found in re.finditer(op, text):
         count, last = count + 1, found.groupdict(b"")
         pages.passed(found.start())
     kind, name = (last.get(key, b"").decode(errors="replace") for key in ("type", "name"))
-    extent = f"it stops in line {line_at(text, len(text)):,}, after {len(text):,} bytes"
-    return truncated(subject, extent, Remains(count, kind, name))
+    return Remains(count, kind, name)
 
 
 def repeated(names: Iterable[str]) -> list[str]:
@@ -83,6 +97,7 @@ class Faults:
         notices = []
         for code, messages in self._messages.items():
             text = "; ".join(list(messages)[:_MOST_NAMED])
-            more = len(messages) - _MOST_NAMED
-            notices.append(Notice(code, "warning", text + f"; and {more:,} more" * (more > 0)))
+            if len(messages) > _MOST_NAMED:
+                text += f"; and {len(messages) - _MOST_NAMED:,} more"
+            notices.append(Notice(code, "warning", text))
         return notices

@@ -8,15 +8,15 @@ from contextlib import suppress
 from tracer.formats.faults import Remains, bytes_missing, truncated
 from tracer.formats.source import Bytes
 from tracer.ir.errors import InputError
-from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError
+from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, Table
 
 _LARGEST_FLATBUFFER = 1 << 31
 
 
 def unreadable(
-    subject: str, data: Bytes, error: FlatBufferError, to_ops: Sequence[int], offsets: Sequence[int]
+    subject: str, data: Bytes, error: FlatBufferError, to_ops: Sequence[int], vectors: Sequence[int]
 ) -> InputError:
-    """`to_ops` are the slots that lead from the root to the ops, and `offsets` the root's vectors.
+    """`to_ops` are the slots that lead from the root to the ops, and `vectors` are the root's own.
 
     The root comes first and the ops' types last, so ops can be counted but seldom named.
     """
@@ -24,10 +24,17 @@ def unreadable(
         return InputError(f"{subject} is damaged: {error}")
     needed, count = error.needed, 0
     with suppress(FlatBufferError):
-        tables = iter([root := FlatBuffer(data).root()])
-        needed = max(needed, *[root.target(slot) + 4 for slot in offsets])
-        for slot in to_ops:
-            tables = first.readable_tables(slot) if (first := next(tables, None)) else tables
-        count = sum(1 for _ in tables)
+        root = FlatBuffer(data).root()
+        needed = max(needed, *[root.target(slot) + 4 for slot in vectors])
+        count = _readable_ops(root, to_ops)
     extent = bytes_missing(len(data), needed) + " (or an offset in it is damaged)"
     return truncated(subject, extent, Remains(count))
+
+
+def _readable_ops(table: Table, to_ops: Sequence[int]) -> int:
+    """In the first subgraph or method."""
+    tables = table.readable_tables(to_ops[0])
+    if len(to_ops) == 1:
+        return sum(1 for _ in tables)
+    first = next(tables, None)
+    return _readable_ops(first, to_ops[1:]) if first else 0

@@ -25,7 +25,11 @@ def parse_object(data: Bytes, subject: str, op: bytes) -> dict[str, Any]:
         is_cut = error.msg.startswith("Unterminated") or _PART_OF_A_VALUE.match(text, error.pos)
         if is_cut and error.msg != "Extra data":
             raise truncated_text(subject, data, op) from None
-        raise InputError(f"{subject} is not valid JSON: {error}") from None
+        found = text[error.pos : error.pos + 30].partition("\n")[0]
+        place = f"line {error.lineno:,}, column {error.colno:,}"
+        raise InputError(
+            f"{subject} is not valid JSON at {place}: {error.msg}, found {found!r}"
+        ) from None
     except (RecursionError, ValueError):
         raise InputError(f"{subject} is nested too deeply, or holds an endless number") from None
     if not isinstance(document, dict):

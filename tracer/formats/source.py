@@ -7,7 +7,7 @@ import errno
 import mmap
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from io import BufferedIOBase
@@ -16,6 +16,7 @@ from typing import IO, TypeAlias
 
 from tracer.formats.limits import LARGEST_STREAM
 from tracer.ir.errors import InputError
+from tracer.ir.graph import Notice
 
 Bytes: TypeAlias = bytes | mmap.mmap
 
@@ -23,7 +24,7 @@ LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 _KEPT_IN_MEMORY = 1 << 20
 _FEWEST_OPEN_FILES = 128  # half of what macOS allows by default
-_MISSING, _OUTSIDE = "is missing", "lies outside the model's folder"
+MISSING, _OUTSIDE = "is missing", "lies outside the model's folder"
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +32,12 @@ class Choices:
     signature: str | None = None  # a SavedModel or TFLite signature, or an MLIR function
     module: int | None = None  # which of a log's modules, counting from 1
     is_copied: bool = False  # the model must outlast changes to its files
+
+
+def other_signatures(traced: str, others: Sequence[str]) -> list[Notice]:
+    """The note on the entry points that were not traced, if there are any."""
+    message = f"this is {traced}; --signature chooses another: {', '.join(others)}"
+    return [Notice("other-signatures", "note", message)] if others else []
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,14 +48,22 @@ class Source:
     neighbours: Callable[[str], Bytes | None] | None = None
     copier: Callable[[str], Bytes] | None = None  # opens neighbours in the place of `mapped`
 
+    @property
+    def name(self) -> str:
+        return self.path or "standard input"
+
     def text(self) -> str:
         """The bytes as text, whichever editor or shell saved them."""
         return decoded(self.data)
 
+    def namesake(self, extension: str) -> str:
+        """The name of the file beside the model that differs from it only in its extension."""
+        return os.path.splitext(os.path.basename(self.path or "model"))[0] + extension
+
     def beside(self, name: str) -> Bytes | str:
         """Maps a file that the model refers to, or says why not: "is missing", for one."""
         if self.path is None:
-            return _MISSING
+            return MISSING
         parts = name.replace("\\", "/").split("/")
         if not parts[0] or ".." in parts or ":" in parts[0] or "\0" in name:
             return _OUTSIDE
@@ -64,7 +79,7 @@ class Source:
         except InputError as error:
             return f"cannot be read ({error})"
         if data is None:
-            return _MISSING
+            return MISSING
         return "is only a Git LFS pointer" if data[: len(LFS_POINTER)] == LFS_POINTER else data
 
 
@@ -141,4 +156,4 @@ def spooled(parts: Iterable[bytes], name: str, limit: int = LARGEST_STREAM) -> B
 def decoded(data: Bytes) -> str:
     if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         return str(data, "utf-16", "replace")
-    return str(memoryview(data)[3 * (data[:3] == codecs.BOM_UTF8) :], "utf-8", "replace")
+    return str(data, "utf-8-sig", "replace")

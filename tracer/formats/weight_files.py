@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracer.formats.source import Source
+from tracer.formats.source import MISSING, Source
 from tracer.ir.constant import Absent
 from tracer.ir.graph import Notice
 
@@ -40,6 +40,6 @@ class WeightFiles:
                 message += f", and {len(others)} more likewise"
             if "LFS" in fault:
                 message += "; `git lfs pull` fetches the weights"
-            severity = "note" if fault == "is missing" else "warning"
+            severity = "note" if fault == MISSING else "warning"
             notices.append(Notice("missing-weights", severity, message))
         return notices

@@ -8,6 +8,7 @@ from tracer.wire.protobuf_skim import Buffer, TruncatedError, WireError, varint
 
 _MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 _FOOTER = 48
+_MOST_UNFOLDING = 64  # of a block's keys; writers store every 16th key whole
 
 
 def read_table(data: Buffer) -> dict[bytes, bytes]:
@@ -41,7 +42,7 @@ def _entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
     """Each key is stored as the length that it shares with the one before, and the rest."""
     restarts = int.from_bytes(block[-4:], "little")
     end = len(block) - 4 * (restarts + 1)
-    position, key = 0, b""
+    position, key, allowance = 0, b"", _MOST_UNFOLDING * len(block)
     while position < end:
         shared, position = varint(block, position)
         fresh, position = varint(block, position)
@@ -50,4 +51,7 @@ def _entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
         position += fresh + length
         if position > end:
             raise WireError("is damaged: an entry is longer than its block")
+        allowance -= len(key)
+        if allowance < 0:
+            raise WireError("is damaged: its keys repeat the same bytes over and over")
         yield key, block[position - length : position]

@@ -5,9 +5,11 @@ from __future__ import annotations
 import mmap
 import struct
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
+
+_Item = TypeVar("_Item")
 
 _SCALARS = {code: struct.Struct("<" + code) for code in "?bBhHiIqQfd"}
 _OFFSET = _SCALARS["I"].unpack_from
@@ -22,6 +24,22 @@ class FlatBufferError(ValueError):
     """The bytes are not a whole, sound FlatBuffer or FlexBuffer."""
 
     needed = 0  # the length at which the bytes would have been enough, if they ran out
+
+
+def slots(tables: Mapping[str, str]) -> dict[str, int]:
+    """Each "Table.field" with its slot, from each table's fields in order. A union takes two."""
+    return {
+        f"{table}.{field}": slot
+        for table, fields in tables.items()
+        for slot, field in enumerate(fields.split())
+    }
+
+
+def listed(items: Sequence[_Item], index: int, what: str) -> _Item:
+    """Follows an index from one part of the file to another."""
+    if not 0 <= index < len(items):
+        raise FlatBufferError(f"it refers to {what} {index}, and has {len(items)}")
+    return items[index]
 
 
 class FlatBuffer:

@@ -10,9 +10,7 @@ from google.protobuf.descriptor import FieldDescriptor
 
 from tracer.wire.protobuf_schema import Schema
 from tracer.wire.protobuf_skim import WireError
-from tracer.wire.transcode import Field, Fields
-
-_MAX_DEPTH = 100
+from tracer.wire.transcode import Field, Fields, check_depth
 
 
 class JsonEncoder:
@@ -29,8 +27,7 @@ class JsonEncoder:
         """Raises WireError."""
         if not isinstance(members, dict):
             raise WireError(f"is damaged: a {message} must be an object, not {members!r:.40}")
-        if depth > _MAX_DEPTH:
-            raise WireError(f"is nested more than {_MAX_DEPTH} messages deep")
+        check_depth(depth)
         known = self._fields[message]
         parts = []
         for key, given in members.items():

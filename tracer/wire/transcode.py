@@ -10,8 +10,9 @@ from typing import Any
 from google.protobuf.descriptor import FieldDescriptor
 
 from tracer.wire.protobuf_schema import Schema
-from tracer.wire.protobuf_skim import DELIMITED, FIXED32, FIXED64, VARINT, varint_bytes
+from tracer.wire.protobuf_skim import DELIMITED, FIXED32, FIXED64, VARINT, WireError, varint_bytes
 
+_MAX_DEPTH = 100
 _BOOLEANS = {"true": 1, "True": 1, "t": 1, "false": 0, "False": 0, "f": 0}
 _FLOAT32_MAX = 3.4028235677973366e38  # the least magnitude that rounds to infinity
 
@@ -19,6 +20,7 @@ _FLOAT32_MAX = 3.4028235677973366e38  # the least magnitude that rounds to infin
 @dataclass(frozen=True, slots=True)
 class Field:
     name: str
+    number: int
     tag: bytes
     type: int  # a FieldDescriptor.TYPE_ constant
     message: str | None
@@ -51,6 +53,11 @@ class Field:
         return self.tag + varint_bytes(int(value))
 
 
+def check_depth(depth: int) -> None:
+    if depth > _MAX_DEPTH:
+        raise WireError(f"is nested more than {_MAX_DEPTH} messages deep")
+
+
 def _real(value: str | float) -> float:
     if isinstance(value, str) and not value.lower().endswith("inf"):
         return float(value.rstrip("fF"))
@@ -76,6 +83,7 @@ class Fields(dict[str, dict[str, Field]]):
                 enum = field.enum_type.values if field.enum_type else ()
                 found[field.name] = found[field.camelcase_name] = Field(
                     field.name,
+                    field.number,
                     varint_bytes(field.number << 3 | _WIRE_TYPES.get(field.type, VARINT)),
                     field.type,
                     layout.messages.get(field.number),

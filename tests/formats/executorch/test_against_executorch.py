@@ -65,3 +65,21 @@ def test_an_exported_program_is_traced_as_it_states(tmp_path):
     trace = tracer.trace(str(tmp_path / "model.pte")).to_json()
     assert trace["diagnostics"] == []
     assert [one["shape"] for one in trace["outputs"]] == [list(module(x).shape)]
+
+
+class Recurrent(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("state", torch.zeros(1, 3))
+
+    def forward(self, x):
+        before = self.state.view(3).sum()
+        self.state.copy_(torch.tanh(self.state + x))
+        return before + self.state
+
+
+@pytest.mark.filterwarnings("ignore:Mutation on a buffer")
+def test_a_mutable_buffer_is_no_cycle(tmp_path):
+    program = torch.export.export(Recurrent(), (torch.ones(1, 3),))
+    (tmp_path / "model.pte").write_bytes(exir.to_edge(program).to_executorch().buffer)
+    assert tracer.trace(str(tmp_path / "model.pte")).to_json()["diagnostics"] == []

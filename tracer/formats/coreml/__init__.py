@@ -12,7 +12,7 @@ from tracer.formats.coreml.program import function_graph
 from tracer.formats.coreml.schema import SCHEMA
 from tracer.formats.coreml.values import Literals
 from tracer.formats.faults import Remains, bytes_missing, truncated
-from tracer.formats.source import Choices, Source
+from tracer.formats.source import Choices, Source, other_signatures
 from tracer.formats.weight_files import WeightFiles
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Model, Node, Notice, Value
@@ -87,9 +87,7 @@ class _ModelReader:
                 f"its functions are {', '.join(sorted(functions))}" if functions else "it has none"
             )
             raise InputError(f"this Core ML model has no function named {name!r}; {known}")
-        if others := sorted(set(functions) - {name}):
-            message = f"this is function {name}; --signature chooses another: {', '.join(others)}"
-            self.notices.append(Notice("other-signatures", "note", message))
+        self.notices += other_signatures(f"the function {name}", sorted(set(functions) - {name}))
         signature = next((one for one in description.functions if one.name == name), description)
         return function_graph(name, functions[name], signature, self._literals)
 

@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
+import mmap
 import struct
-from collections.abc import Callable
-from functools import partial
 
 from tracer.formats.weight_files import WeightFiles
-from tracer.ir.constant import Absent, Payload
+from tracer.ir.constant import Absent
+from tracer.wire.paging import Pages
 
 _HEADER = struct.Struct("<IIQQ40x")  # sentinel, type, size in bytes, where the data starts
 _SENTINEL = 0xDEADBEEF
 
 
-def blob(
-    files: WeightFiles, path: str, offset: int, byte_count: int
-) -> Callable[[], Payload] | Absent:
-    """Even the header is read late, since touching it maps the weights around it."""
-    data = files.reaching(path.removeprefix("@model_path/"), offset + _HEADER.size + byte_count)
-    return data if isinstance(data, Absent) else partial(_stored, data, offset)
+class Blobs:
+    def __init__(self, files: WeightFiles) -> None:
+        self._files = files
+        self._pages: dict[str, Pages] = {}
 
-
-def _stored(data: memoryview, offset: int) -> Payload:
-    sentinel, _, size, start = _HEADER.unpack_from(data, offset)
-    return data[start : start + size] if sentinel == _SENTINEL else b""
+    def stored(self, path: str, offset: int) -> memoryview | Absent:
+        """The bytes that the header at `offset` describes."""
+        name = path.removeprefix("@model_path/")
+        data = self._files.reaching(name, offset + _HEADER.size)
+        if isinstance(data, Absent):
+            return data
+        sentinel, _, size, start = _HEADER.unpack_from(data, offset)
+        if isinstance(data.obj, mmap.mmap):  # touching a header maps the weights around it
+            self._pages.setdefault(name, Pages(data.obj)).passed(offset)
+        if sentinel != _SENTINEL:
+            self._files.faults[name] = "is damaged, or is another model's"
+            return Absent(name)
+        data = self._files.reaching(name, start + size)
+        return data if isinstance(data, Absent) else data[start : start + size]

@@ -78,8 +78,7 @@ class _BlockReader:
         if kind == "const":
             if len(outputs) != 1 or "val" not in stated:
                 raise WireError(f"is damaged: the const {name} has no value")
-            outputs[0].constant = self._literals.constant(stated["val"])
-            self._literals.check_length(outputs[0].id, stated["val"], outputs[0].constant)
+            outputs[0].constant = self._literals.constant(outputs[0].id, stated["val"])
         else:
             arguments = self._arguments(operation, name, names, constants)
             node.inputs = [value for _, value in arguments]
@@ -101,7 +100,8 @@ class _BlockReader:
         self, operation: Any, name: str, names: Mapping[str, Value], constants: list[Value]
     ) -> list[tuple[str, Value]]:
         def literal(label: str, value: Any) -> Value:
-            constants.append(Value(f"{name}/{label}", constant=self._literals.constant(value)))
+            path = f"{name}/{label}"
+            constants.append(Value(path, constant=self._literals.constant(path, value)))
             return constants[-1]
 
         arguments = []

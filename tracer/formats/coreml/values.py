@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
-from math import prod
 from typing import Any
 
-from tracer.formats.coreml.blobs import blob
-from tracer.formats.faults import Faults
+from tracer.formats.coreml.blobs import Blobs
+from tracer.formats.faults import UNREADABLE, Faults
 from tracer.formats.limits import check_rank
 from tracer.formats.weight_files import WeightFiles
-from tracer.ir.constant import Constant, Payload
+from tracer.ir.constant import Absent, Constant, Payload
 from tracer.ir.dtypes import bit_width
 from tracer.ir.types import Declared
 from tracer.wire.protobuf import Document, WireError
@@ -41,12 +39,11 @@ DTYPES = {
     41: "float8_e5m2",
 }
 _ODD_WIDTHS = ("uint1", "uint3", "uint6")  # which a Constant cannot unpack by itself
-_UNREADABLE = b""  # bytes of the wrong length, which a Constant declines to decode
 
 
 class Literals:
-    def __init__(self, document: Document, blobs: WeightFiles) -> None:
-        self._document, self._blobs = document, blobs
+    def __init__(self, document: Document, files: WeightFiles) -> None:
+        self._document, self._blobs = document, Blobs(files)
         self._types: dict[bytes, Declared] = {}
         self.faults = Faults()
 
@@ -55,11 +52,11 @@ class Literals:
             self._types[raw] = _declared(self._document.decode("Type", raw))
         return self._types[raw]
 
-    def constant(self, value: Any) -> Constant:
+    def constant(self, name: str, value: Any) -> Constant:
         """A list of scalars, such as a classifier's labels, is read as a vector."""
         declared = self.declared(value.type)
         if declared.dtype == "sequence":
-            items = [self.constant(item) for item in value.immediateValue.list.values]
+            items = [self.constant(name, item) for item in value.immediateValue.list.values]
             elements = [one for item in items if item.size == 1 for one in item.elements() or ()]
             return Constant(declared.held[0].dtype or "string", (len(elements),), elements)
         dtype = declared.dtype or "unknown"
@@ -67,19 +64,21 @@ class Literals:
         if declared.shape is not None and shape != declared.shape:
             raise WireError("is damaged: it holds a constant whose shape is not fixed")
         check_rank(shape)
-        constant = Constant(dtype, shape, _UNREADABLE)
+        constant = Constant(dtype, shape, UNREADABLE)
         if value.HasField("blobFileValue"):
             place = value.blobFileValue
-            constant.payload = blob(self._blobs, place.fileName, place.offset, constant.byte_count)
+            constant.payload = data = self._blobs.stored(place.fileName, place.offset)
+            if isinstance(data, memoryview) and constant.byte_count not in (0, len(data)):
+                self.faults.wrong_length(name, constant, len(data), constant.byte_count, "bytes")
         else:
             constant.payload = partial(self._immediate, value.immediateValue.tensor, constant.size)
-        if dtype in _ODD_WIDTHS and callable(constant.payload):
-            constant.payload = partial(_unpacked, constant.payload, dtype, shape)
+            self._check_length(name, value.immediateValue.tensor, constant)
+        if dtype in _ODD_WIDTHS and not isinstance(constant.payload, Absent):
+            return Constant(dtype, shape, partial(_unpacked, constant))
         return constant
 
-    def check_length(self, name: str, value: Any, constant: Constant) -> None:
+    def _check_length(self, name: str, tensor: Any, constant: Constant) -> None:
         """For a tensor that is written in the program."""
-        tensor = value.immediateValue.tensor
         if (kind := tensor.WhichOneof("kind")) is None:
             return
         holder = getattr(tensor, kind)
@@ -95,15 +94,15 @@ class Literals:
     def _immediate(self, tensor: Any, size: int) -> Payload:
         kind = tensor.WhichOneof("kind")
         if kind is None:
-            return _UNREADABLE
+            return UNREADABLE
         holder = getattr(tensor, kind)
         try:
             if kind == "bytes":
                 return self._document.payload(holder, "values")
             elements = list((self._document.whole(holder) if kind == "floats" else holder).values)
         except WireError:
-            return _UNREADABLE
-        return elements if len(elements) == size else _UNREADABLE
+            return UNREADABLE
+        return elements if len(elements) == size else UNREADABLE
 
 
 def _declared(stated: Any) -> Declared:
@@ -127,13 +126,13 @@ def _declared(stated: Any) -> Declared:
     return Declared(None, None)
 
 
-def _unpacked(load: Callable[[], Payload], dtype: str, shape: tuple[int, ...]) -> Payload:
+def _unpacked(stored: Constant) -> Payload:
     import numpy as np
 
-    packed, width, count = load(), bit_width(dtype) or 1, prod(shape)
+    packed, width, count = stored.load() or UNREADABLE, bit_width(stored.dtype) or 1, stored.size
     if isinstance(packed, list | tuple):
         return packed
     if len(packed) * 8 < count * width:
-        return _UNREADABLE
+        return UNREADABLE
     bits = np.unpackbits(np.frombuffer(packed, np.uint8), count=count * width, bitorder="little")
     return list(np.packbits(bits.reshape(count, width), axis=1, bitorder="little").tobytes())

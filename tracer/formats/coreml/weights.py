@@ -7,12 +7,12 @@ from functools import partial
 from math import prod
 from typing import Any
 
+from tracer.formats.faults import UNREADABLE
 from tracer.ir.constant import Absent, Constant, Payload
 from tracer.wire.protobuf import Document
 
 # The bits of an element in each field; None where the quantisation says.
 _BITS = {"floatValue": 32, "float16Value": 16, "rawValue": None, "int8RawValue": None}
-_UNREADABLE = b""  # bytes of the wrong length, which a Constant declines to decode
 
 
 def weight_shape(kind: str, layer: Any, field: str) -> tuple[int, ...] | None:
@@ -103,5 +103,5 @@ def _dequantized(
         else:
             real = codes * np.reshape(linear.scale, along) + np.reshape(linear.bias or [0], along)
     except (IndexError, ValueError):
-        return _UNREADABLE
+        return UNREADABLE
     return bytes(real.astype("<f4").tobytes())

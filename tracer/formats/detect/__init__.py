@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from importlib import import_module
 
 from tracer.formats.detect import kinds
 from tracer.formats.detect.folders import find_models, holds_model, model_in
@@ -38,14 +37,15 @@ def read(source: Source, choices: Choices) -> Model:
         from tracer.formats.detect.zipped import model_in_zip
 
         kind, source = identify(model_in_zip(source))
+    if kind in (kinds.CUT_ZIP, kinds.CUT_GZIP):
+        from tracer.formats.detect.cut_archives import refusal
+
+        raise refusal(kind, source)
     if kind in (kinds.OTHER_BINARY, kinds.OTHER_TEXT):
         from tracer.formats.detect.strangers import described
 
         kind = described(kind, source)
-    if kind.reader is None:
-        raise InputError(kind.refusal(source.path or "standard input"))
-    model: Model = import_module(f"tracer.formats.{kind.reader}").read(source, choices)
-    return model
+    return kind.read(source, choices)
 
 
 def _standard_input() -> Bytes:

@@ -28,6 +28,14 @@ MODEL_ENDINGS = (
     ".pte",
     "model.json",
 )
+_FAILED_TO_ARRIVE = (
+    kinds.LFS_POINTER,
+    kinds.EMPTY,
+    kinds.CUT_SHORT,
+    kinds.CUT_ZIP,
+    kinds.CUT_GZIP,
+    kinds.HTML,
+)
 _SAVED_MODEL_PARTS = ("fingerprint.pb", "keras_metadata.pb")
 
 
@@ -37,7 +45,7 @@ def holds_model(path: str) -> bool:
     if kind.is_model:
         return kind.reader is not None
     named = path.endswith(MODEL_ENDINGS) and not path.endswith(_SAVED_MODEL_PARTS)
-    return named and kind in (kinds.LFS_POINTER, kinds.EMPTY, kinds.CUT_SHORT, kinds.HTML)
+    return named and kind in _FAILED_TO_ARRIVE
 
 
 def find_models(folder: str) -> list[str]:

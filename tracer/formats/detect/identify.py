@@ -9,8 +9,7 @@ from tracer.formats.detect import kinds
 from tracer.formats.detect.encodings import HEAD, plain_text, wide_encoding
 from tracer.formats.detect.kinds import Kind
 from tracer.formats.detect.messages import message_kind
-from tracer.formats.limits import unpacking_limit
-from tracer.formats.source import LFS_POINTER, Bytes, Source, chunks, spooled
+from tracer.formats.source import LFS_POINTER, Bytes, Source
 from tracer.ir.errors import InputError
 
 # (offset, bytes, kind). A negative offset counts from the end.
@@ -57,8 +56,13 @@ _CONTROL = re.compile(rb"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
 def identify(source: Source) -> tuple[Kind, Source]:
     """The file's kind, and the source for its reader: unpacked, and if text, plain UTF-8."""
     if source.data[:3] == b"\x1f\x8b\x08":
+        from tracer.formats.archive import gunzipped
+
+        unpacked, is_whole = gunzipped(source.data, source.name)
+        if not is_whole:
+            return kinds.CUT_GZIP, replace(source, data=unpacked)
         path = source.path and source.path.removesuffix(".gz")
-        source = replace(source, data=_gunzipped(source), path=path)
+        source = replace(source, data=unpacked, path=path)
     data = source.data
     kind = _magic_kind(data)
     if kind is not None:
@@ -72,7 +76,7 @@ def identify(source: Source) -> tuple[Kind, Source]:
 
     from tracer.formats.detect.texts import text_kind
 
-    text = plain_text(data, encoding, source.path or "standard input")
+    text = plain_text(data, encoding, source.name)
     return text_kind(text), replace(source, data=text)
 
 
@@ -90,25 +94,13 @@ def _magic_kind(data: Bytes) -> Kind | None:
 def _archive_kind(data: Bytes) -> Kind:
     from tracer.formats.archive import Archive
 
-    names = Archive(data).names
+    try:
+        names = Archive(data).names
+    except InputError:
+        return kinds.CUT_ZIP
     if "config.json" in names and "metadata.json" in names:
         return kinds.KERAS
     for ending, kind in MEMBERS:
         if any(name.endswith(ending) for name in names):
             return kind
     return kinds.ZIP
-
-
-def _gunzipped(source: Source) -> Bytes:
-    import gzip
-    import io
-    import zlib
-
-    from tracer.formats.archive import Window
-
-    name = source.path or "standard input"
-    try:
-        with gzip.open(io.BufferedReader(Window(source.data))) as file:
-            return spooled(chunks(file), name, unpacking_limit(len(source.data)))
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{name} is a truncated or damaged gzip file: {error}") from error

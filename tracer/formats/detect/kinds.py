@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import NamedTuple
+
+from tracer.formats.source import Choices, Source
+from tracer.ir.errors import InputError
+from tracer.ir.graph import Model
 
 
 class Kind(NamedTuple):
@@ -13,6 +18,12 @@ class Kind(NamedTuple):
 
     def refusal(self, name: str) -> str:
         return f"{name} is {self.what}: {self.cure}"
+
+    def read(self, source: Source, choices: Choices) -> Model:
+        if self.reader is None:
+            raise InputError(self.refusal(source.name))
+        model: Model = import_module(f"tracer.formats.{self.reader}").read(source, choices)
+        return model
 
 
 def _read_by(reader: str, what: str) -> Kind:
@@ -79,6 +90,8 @@ LFS_POINTER = Kind(
 )
 EMPTY = Kind("empty", "the export or download that wrote it did not finish")
 CUT_SHORT = Kind("truncated before its graph begins", _AGAIN)
+CUT_ZIP = Kind("a truncated zip archive", _AGAIN)
+CUT_GZIP = Kind("a truncated gzip file", _AGAIN)
 HTML = Kind("an HTML page and not a model", "download the raw file instead of the page about it")
 ZIP = Kind("a zip archive within another", "unpack it and give the model inside")
 PACKED = Kind("a tar, bzip2, xz, zstd or 7z archive", "unpack it and give the model inside")

@@ -10,19 +10,21 @@ from tracer.formats.detect.identify import identify
 from tracer.formats.source import Bytes, Source
 from tracer.ir.errors import InputError
 
-_HEAD = 1 << 16
-_MOST_PROBED = 2000  # members; the largest TFJS models have a few hundred shards
+HEAD = 1 << 16  # the bytes by which a member is told
+MOST_PROBED = 2000  # members; the largest TFJS models have a few hundred shards
 # These cannot be told by their first bytes: JSON keys come in any order, and zips list last.
 _KNOWN_BY_NAME = ("model.json", ".keras", ".pt2")
 
 
 def model_in_zip(source: Source) -> Source:
-    archive, name = Archive(source.data), source.path or "standard input"
+    archive, name = Archive(source.data), source.name
     # Windows' Compress-Archive once wrote backslashes.
     members = {posixpath.normpath(one.replace("\\", "/")): one for one in archive.names}
-    shown = [path for path in members if not _is_hidden(path)]
+    shown = [path for path in members if not is_hidden(path)]
     models = [path for path in shown if posixpath.basename(path) in SAVED_MODEL_FILES] or [
-        path for path in shown[:_MOST_PROBED] if _is_model(archive, members[path])
+        path
+        for path in shown[:MOST_PROBED]
+        if begins_model(path, archive.head(members[path], HEAD))
     ]
     if not models:
         raise InputError(f"{name} is a zip archive with no model in it")
@@ -37,15 +39,14 @@ def model_in_zip(source: Source) -> Source:
     return Source(archive.unpacked(members[models[0]]), f"{name}/{models[0]}", neighbour)
 
 
-def _is_hidden(path: str) -> bool:
+def is_hidden(path: str) -> bool:
     """macOS adds a `__MACOSX/._NAME` for each file."""
     return any(part.startswith((".", "__MACOSX")) for part in path.split("/"))
 
 
-def _is_model(archive: Archive, member: str) -> bool:
+def begins_model(member: str, head: bytes) -> bool:
     if member.endswith(_KNOWN_BY_NAME):
         return True
-    head = archive.head(member, _HEAD)
     if head.startswith((b"PK", b"\x1f\x8b")) or member.endswith("Manifest.json"):
         return False
     return identify(Source(head))[0].is_model

@@ -5,23 +5,22 @@ from __future__ import annotations
 from tracer.formats.executorch.plans import Plan
 from tracer.formats.executorch.schema import SLOT
 from tracer.formats.executorch.storage import Storage
+from tracer.formats.executorch.unmade import unmade_notices
 from tracer.formats.flatbuffer_faults import unreadable
-from tracer.formats.source import Choices, Source
+from tracer.formats.source import Choices, Source, other_signatures
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Model, Notice
+from tracer.ir.graph import Model
 from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError
 
-_TO_OPS = ("Program.execution_plan", "ExecutionPlan.chains", "Chain.instructions")
+_SUBJECT = "this ExecuTorch program"
+_TO_OPS = SLOT["Program.execution_plan"], SLOT["ExecutionPlan.chains"], SLOT["Chain.instructions"]
 
 
 def read(source: Source, choices: Choices) -> Model:
     try:
         return _model(source, choices)
     except FlatBufferError as error:
-        to_ops = [SLOT[field] for field in _TO_OPS]
-        raise unreadable(
-            "this ExecuTorch program", source.data, error, to_ops, to_ops[:1]
-        ) from error
+        raise unreadable(_SUBJECT, source.data, error, _TO_OPS, _TO_OPS[:1]) from error
 
 
 def _model(source: Source, choices: Choices) -> Model:
@@ -35,10 +34,10 @@ def _model(source: Source, choices: Choices) -> Model:
     if name not in plans:
         raise InputError(f"the program has no method {name!r}; it has {', '.join(plans)}")
     storage = Storage(source, buffer, program)
-    graph = Plan(plans[name], storage).graph()
-    notices = storage.notices()
-    if len(plans) > 1 and not choices.signature:
-        others = ", ".join(other for other in plans if other != name)
-        message = f"this is the method {name}; --signature picks another: {others}"
-        notices.append(Notice("other-signatures", "note", message))
+    plan = Plan(plans[name], storage)
+    graph, notices = plan.graph(), storage.notices()
+    if len(plans) == 1:
+        notices += unmade_notices(plan.registers)
+    if not choices.signature:
+        notices += other_signatures(f"the method {name}", [one for one in plans if one != name])
     return Model("executorch", "ExecuTorch program", graph, {}, notices, storage.files)

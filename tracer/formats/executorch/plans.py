@@ -8,10 +8,10 @@ from tracer.formats.executorch.kernels import TYPED_BY_RESULT, argument_names
 from tracer.formats.executorch.registers import Registers
 from tracer.formats.executorch.schema import DTYPES, INSTRUCTION_KINDS, SLOT
 from tracer.formats.executorch.storage import Storage
-from tracer.formats.executorch.values import entry_of, listed
+from tracer.formats.executorch.values import entry_of
 from tracer.formats.torch.calls import call_node
 from tracer.ir.graph import Graph, Node, Value
-from tracer.wire.flatbuffer import FlatBufferError, Table
+from tracer.wire.flatbuffer import FlatBufferError, Table, listed
 
 _MOST_NESTING = 48
 _STACKING = "executorch_prim.et_copy_index"
@@ -22,7 +22,7 @@ class Plan:
     def __init__(self, plan: Table, storage: Storage) -> None:
         self._plan = plan
         values = plan.tables(SLOT["ExecutionPlan.values"])
-        self._registers = Registers([entry_of(value, storage) for value in values])
+        self.registers = Registers([entry_of(value, storage) for value in values])
         self._operators = [
             (operator.text(SLOT["Operator.name"]), operator.text(SLOT["Operator.overload"]))
             for operator in plan.tables(SLOT["ExecutionPlan.operators"])
@@ -48,7 +48,7 @@ class Plan:
         }
 
     def graph(self) -> Graph:
-        plan, registers = self._plan, self._registers
+        plan, registers = self._plan, self.registers
         inputs = [registers.write(index) for index in self._interface("inputs")]
         self._run(0, len(self._instructions), 0)
         outputs = [registers.value(index) for index in self._interface("outputs")]
@@ -58,7 +58,7 @@ class Plan:
 
     def _interface(self, side: str) -> list[int]:
         indices = self._plan.numbers(SLOT[f"ExecutionPlan.{side}"], "i")
-        return [index for index in indices if self._registers.entry(index).declared]
+        return [index for index in indices if self.registers.entry(index).declared]
 
     def _run(self, start: int, end: int, depth: int) -> None:
         place = start
@@ -76,12 +76,12 @@ class Plan:
                 node = self._delegate(str(place), call)
             else:
                 node = self._housekeeping(str(place), kind, call)
-            self._registers.nodes.append(node)
+            self.registers.nodes.append(node)
             place = bounds[1] if bounds else place + 1
 
     def _kernel(self, name: str, call: Table) -> Node:
         """The arguments are the schema's, with its out tensors, and then what the call returns."""
-        registers = self._registers
+        registers = self.registers
         index = call.scalar(SLOT["KernelCall.op_index"], "i")
         operator, overload = listed(self._operators, index, "operator")
         op = f"{operator}.{overload}" if overload else operator
@@ -110,7 +110,7 @@ class Plan:
 
     def _delegate(self, name: str, call: Table) -> Node:
         """The arguments are the inputs and then the results."""
-        registers = self._registers
+        registers = self.registers
         index = call.scalar(SLOT["DelegateCall.delegate_index"], "i")
         backend = listed(self._delegates, index, "delegate")
         given = call.numbers(SLOT["DelegateCall.args"], "i")
@@ -124,7 +124,7 @@ class Plan:
         return call_node(name, backend, "executorch.delegate", arguments, results)
 
     def _housekeeping(self, name: str, kind: str, call: Table) -> Node:
-        registers = self._registers
+        registers = self.registers
         if kind == "FreeCall":
             return call_node(name, kind, "executorch.free", {}, [])
         source, target = call.scalar(0, "i"), call.scalar(1, "i")
@@ -153,7 +153,7 @@ class Plan:
         return call.scalar(slot, "i") if kind == "JumpFalseCall" else None
 
     def _branch(self, place: int, middle: int, last: int, depth: int) -> Node:
-        registers = self._registers
+        registers = self.registers
         test = self._instructions[place][1].scalar(SLOT["JumpFalseCall.cond_value_index"], "i")
         arguments: dict[str, Any] = {"0": registers.argument(test)}
         outer, before = registers.nodes, registers.current
@@ -179,7 +179,7 @@ class Plan:
         return self._operators[index : index + 1] == [("executorch_prim::eq", "Scalar")]
 
     def _loop(self, start: int, jump: int, depth: int) -> Node:
-        registers = self._registers
+        registers = self.registers
         compared = self._instructions[jump - 1][1].numbers(SLOT["KernelCall.args"], "i")
         counter, length = (listed(compared, place, "argument") for place in (0, 1))
         outer, before = registers.nodes, registers.current

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tracer.formats.executorch.values import Entry, listed
+from tracer.formats.executorch.values import Entry
 from tracer.formats.torch.calls import Number, call_node
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Node, Value
 from tracer.ir.types import Declared, Interval
+from tracer.wire.flatbuffer import listed
 
 _INDEXED = ("IntList", "TensorList", "OptionalTensorList")
 

@@ -1,6 +1,8 @@
 """The parts of ExecuTorch's program.fbs and flat_tensor.fbs that are read."""
 
-# The fields of each table in slot order, as far as they are needed. A union takes two slots.
+from tracer.wire.flatbuffer import slots
+
+# The fields of each table in slot order, as far as they are needed.
 TABLES = {
     "Program": "version execution_plan constant_buffer backend_delegate_data segments "
     "constant_segment",
@@ -24,11 +26,7 @@ TABLES = {
     "FlatTensor": "version segments named_data",
     "NamedData": "key segment_index",
 }
-SLOT = {
-    f"{table}.{field}": slot
-    for table, fields in TABLES.items()
-    for slot, field in enumerate(fields.split())
-}
+SLOT = slots(TABLES)
 
 # The members of the two unions. The first has the code 1.
 VALUE_KINDS = [

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import struct
 
 from tracer.formats.executorch.schema import SLOT
@@ -40,7 +39,7 @@ class Storage:
     def external(self, name: str) -> memoryview:
         """A program does not name its .ptd files, so only one with its own stem is trusted."""
         if self._external is None:
-            file = os.path.splitext(os.path.basename(self._source.path or ""))[0] + ".ptd"
+            file = self._source.namesake(".ptd")
             data = self._source.beside(file)
             self._external = {}
             if not isinstance(data, str) and data[4:8] == b"FT01":

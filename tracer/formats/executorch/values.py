@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any, TypeVar
+from typing import Any
 
 from tracer.formats.executorch.schema import DTYPES, SLOT, VALUE_KINDS
 from tracer.formats.executorch.storage import Storage
@@ -13,9 +13,8 @@ from tracer.formats.torch.weights import strided
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Value
 from tracer.ir.types import Declared, Interval
-from tracer.wire.flatbuffer import FlatBufferError, Table
+from tracer.wire.flatbuffer import FlatBufferError, Table, listed
 
-_T = TypeVar("_T")
 _SCALARS = {"Int": ("q", "int64"), "Bool": ("?", "bool"), "Double": ("d", "float64")}
 _ITEMS = {"IntList": "q", "DoubleList": "d", "BoolList": "?"}
 _ITEMS |= {"TensorList": "i", "OptionalTensorList": "i"}
@@ -34,12 +33,6 @@ class Entry:
 
     def value(self, index: int) -> Value:
         return Value(str(index), self.declared, self.constant, self.name)
-
-
-def listed(items: Sequence[_T], index: int, what: str) -> _T:
-    if not 0 <= index < len(items):
-        raise FlatBufferError(f"it refers to {what} {index}, and has {len(items)}")
-    return items[index]
 
 
 def entry_of(stored: Table, storage: Storage) -> Entry:

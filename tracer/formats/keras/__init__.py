@@ -49,7 +49,7 @@ def read(source: Source, choices: Choices) -> Model:
     # Keras 3's to_json() states no version, where Keras 2's does.
     is_keras_3 = str(version).startswith("3") or (version is None and bool(root.module))
     reader = GraphReader(root, values, 3 if is_keras_3 else 2)
-    writer = f", Keras {version}" if str(version)[0].isdigit() else ""
+    writer = f", Keras {version}" if str(version)[:1].isdigit() else ""
     return Model(
         "tfjs",
         container + writer,

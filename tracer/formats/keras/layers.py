@@ -10,12 +10,12 @@ from tracer.formats.limits import MOST_RESULTS
 from tracer.ir.errors import InputError
 from tracer.ir.types import Declared
 
-DEEPEST = 64  # real models nest a handful of levels
-
+_DEEPEST = 256  # lists and objects; a nested model takes four, and real ones nest a handful
 _OWN_PACKAGES = ("keras", "tf_keras", "tensorflow")
 _MODELS = ("Sequential", "Functional", "Model")
 _DATA = ("inbound_nodes", "constants")  # where 3.0 is a float tensor and 3 an integer one
 _CAMEL_VALUES = ("data_format", "activation", "recurrent_activation")
+_SIZES = ("batch_shape", "batch_input_shape", "units", "filters", "kernel_size", "output_dim")
 _TUPLES = ("__tuple__", "TensorShape")
 
 
@@ -81,6 +81,7 @@ def _layer(entry: Any) -> Layer:
     if not (isinstance(config, dict) and isinstance(calls, list) and isinstance(built, dict)):
         raise InputError(f"a {class_name} layer in the Keras JSON is malformed")
     name = str(entry.get("name") or config.get("name") or class_name.lower())
+    _check_sizes(name, config)
     module = str(entry.get("module") or "")
     if not module and entry.get("registered_name"):
         module = "__main__"
@@ -93,12 +94,24 @@ def _layer(entry: Any) -> Layer:
     return layer
 
 
+def _check_sizes(name: str, config: dict[str, Any]) -> None:
+    """Where all numbers became text, nothing tells them from the names and words that were."""
+    for key in _SIZES:
+        given = config.get(key)
+        for size in given if isinstance(given, list) else [given]:
+            if isinstance(size, str) and size.isdecimal():
+                raise InputError(
+                    f'the Keras JSON has numbers in quotes, such as "{size[:20]}" in the {key} of '
+                    f"{name}: give the file as Keras or the converter wrote it"
+                )
+
+
 def _plain(item: Any, depth: int, is_data: bool = False) -> Any:
     """Tagged tuples as lists, and 3.0 as 3: JavaScript does not tell them apart.
 
     It also bounds the depth of all that later walks the entry.
     """
-    if depth > 4 * DEEPEST:
+    if depth > _DEEPEST:
         raise InputError("the Keras JSON is nested too deeply")
     if isinstance(item, list):
         return [_plain(member, depth + 1, is_data) for member in item]

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.formats.faults import Faults
+from tracer.formats.feedback import MOST_SEARCHES, cycle_text
 from tracer.formats.ncnn.fields import LAYER_TYPES
 from tracer.formats.ncnn.inputs import input_type
 from tracer.formats.ncnn.slots import Slot, slots_of
@@ -54,6 +55,7 @@ def _graph(
             readers.setdefault(name, []).append(layer)
     blobs: dict[str, Value] = {}
     inputs: list[Value] = []
+    unmade: dict[str, Value | None] = {}  # each blob that is read too early, and its later namesake
     nodes, faults = [], Faults()
 
     def feed(value: Value, layer: Layer | None) -> None:
@@ -63,13 +65,14 @@ def _graph(
     for layer, own in zip(layers, weights):
         for name in layer.bottoms:
             if name not in blobs:
-                message = f"{layer.name} reads {name}, which no earlier layer makes: it must be fed"
-                notices.append(Notice("unmade-blob", "warning", message))
-                feed(blobs.setdefault(name, Value(name)), None)
+                blobs[name], unmade[name] = Value(name), None
+                feed(blobs[name], None)
         operands = [*[blobs[name] for name in layer.bottoms], *own.values()]
         tops = [Value(name, _hint(layer, place)) for place, name in enumerate(layer.tops)]
         for top in tops:
-            if blobs.setdefault(top.id, top) is not top:  # ncnn finds the first blob of a name
+            if top.id in unmade and unmade[top.id] is None:
+                unmade[top.id] = top
+            elif blobs.setdefault(top.id, top) is not top:  # ncnn finds the first blob of a name
                 faults.duplicate(top.id, "blobs")
             if layer.type == "Input":
                 feed(top, layer)
@@ -77,6 +80,12 @@ def _graph(
         node = Node(layer.name, "ncnn", layer.type, operands, tops, attributes)
         node.extension = None if layer.type in LAYER_TYPES else "custom"
         nodes.append(node)
+    for index, (name, late) in enumerate(unmade.items()):
+        reader = readers[name][0]
+        message = f"{reader.name} reads {name}, which no earlier layer makes: it must be fed"
+        if late and index < MOST_SEARCHES and (cycle := cycle_text(nodes, blobs[name], late)):
+            message += f", since ncnn does not follow the cycle {cycle}"
+        notices.append(Notice("unmade-blob", "warning", message))
     notices += faults.notices()
     outputs = [value for name, value in blobs.items() if name not in readers]
     return Graph("main", inputs, outputs, nodes, [v for own in weights for v in own.values()])
@@ -90,4 +99,5 @@ def _hint(layer: Layer, place: int) -> Declared | None:
         return None
     rank, *sizes = layer.hints[place * step : (place + 1) * step]
     sizes = [*sizes[:2], sizes[-1]] if rank == 3 else sizes[: max(rank, 0)]
-    return Declared(None, tuple(sizes[::-1])) if len(sizes) == rank > 0 < min(sizes) else None
+    is_sound = rank > 0 and len(sizes) == rank and min(sizes) > 0
+    return Declared(None, tuple(sizes[::-1])) if is_sound else None

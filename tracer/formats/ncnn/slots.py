@@ -33,7 +33,7 @@ def slots_of(layer_type: str, parameters: Parameters) -> list[Slot]:
 
 def stated_shape(parameters: Parameters) -> tuple[int, ...]:
     """The sizes of an Input or a MemoryData, up to the outermost that it gives."""
-    letters = next((axes for axes in _AXES if parameters.get(axes[axes == "cdhw"])), "")
+    letters = next((axes for telling, axes in _AXES.items() if parameters.get(telling)), "")
     return tuple([parameters.get(letter, 0) for letter in letters])
 
 
@@ -157,7 +157,7 @@ def _alike(field: str, *names: str) -> tuple[tuple[str, str, int], ...]:
     return tuple([(name, field, 0) for name in names])
 
 
-_AXES = ("cdhw", "chw", "hw", "w")
+_AXES = {"d": "cdhw", "c": "chw", "h": "hw", "w": "w"}  # by the size that lower ranks lack
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 _LISTED: dict[str, Callable[[Parameters], Iterator[Slot]]] = {
     "Embed": _embed,

@@ -7,6 +7,7 @@ import struct
 from dataclasses import dataclass
 from typing import Any
 
+from tracer.formats.faults import Remains, truncated
 from tracer.formats.ncnn.fields import fields_of
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Notice
@@ -38,10 +39,9 @@ def parse(text: str, notices: list[Notice]) -> list[Layer]:
         raise InputError("the second line of an ncnn .param file must count its layers and blobs")
     count, blobs = map(int, counts.groups())
     if len(lines) - 1 < count:
-        raise InputError(
-            f"the file is truncated or miscounted: it states {count} layers and has"
-            f" {len(lines) - 1}; its last line begins {' '.join(lines[-1][1].split()[:2])[:80]!r}"
-        )
+        extent = f"it states {count:,} layers and has {len(lines) - 1:,} (or its count is wrong)"
+        last = lines[-1][1].split()[:2] if len(lines) > 1 else []
+        raise truncated("the ncnn file", extent, Remains(len(lines) - 1, *last))
     if any(line.split()[0] == "pnnx.Input" for _, line in lines):
         raise InputError(
             "this is pnnx's own .pnnx.param, which trace does not read: give the .ncnn.param that"

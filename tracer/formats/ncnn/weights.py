@@ -5,7 +5,6 @@ Locating the tensors reads only their tags. The file is used whole or not at all
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -40,8 +39,7 @@ def locate(
     """`custom` is a layer type that is not ncnn's own, and so may load weights of any size."""
     if not slots:
         return Weights(())
-    stem = os.path.splitext(os.path.basename(source.path))[0] if source.path else "model"
-    name = f"{stem}.bin"
+    name = source.namesake(".bin")
     data = source.beside(name)
     if isinstance(data, str):
         problem = data

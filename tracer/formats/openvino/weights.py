@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import struct
 from collections.abc import Iterator
 from itertools import pairwise
@@ -28,8 +27,7 @@ class Weights:
             self._open(source, needed)
 
     def _open(self, source: Source, needed: int) -> None:
-        stem = os.path.splitext(os.path.basename(source.path))[0] if source.path else "model"
-        name = f"{stem}.bin"
+        name = source.namesake(".bin")
         self.files = (name,)
         data = source.beside(name)
         if not isinstance(data, str):

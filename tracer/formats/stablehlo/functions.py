@@ -3,34 +3,21 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import MutableMapping
 from typing import Any, TypeAlias
 
 from tracer.formats.faults import Faults
 from tracer.formats.limits import MOST_RESULTS, ResultCount
 from tracer.formats.stablehlo import spelling, values
 from tracer.formats.stablehlo.blocks import Flow
+from tracer.formats.stablehlo.constants import Constants
 from tracer.formats.stablehlo.symbols import Symbols
-from tracer.ir.constant import Constant
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.types import Declared
 from tracer.wire.mlir.locations import describe
-from tracer.wire.mlir.syntax import Block, Dense, Operation, Signature, Type
+from tracer.wire.mlir.syntax import Block, Operation, Type
 
-Names: TypeAlias = MutableMapping[str, Value]
-
-MOST_LISTED = 4096  # elements of a dense attribute that becomes a list
-_CONSTANTS = {
-    "constant",
-    "arith.constant",
-    "chlo.constant",
-    "sdy.constant",
-    "tf.Const",
-    "tfl.pseudo_const",
-    "util.unfoldable_constant",
-}
-_LOADS = {"util.global.load", "util.global.load.indirect", "ml_program.global_load_const"}
+Names: TypeAlias = ChainMap[str, Value]  # a region's own values, then those around it
 
 
 class FunctionReader:
@@ -40,17 +27,18 @@ class FunctionReader:
         self._rules: dict[str, str] = {}
         self._declared: dict[Type, Declared] = {}
         self._locations: dict[str, str | None] = {}
-        self._addresses: dict[Value, str] = {}  # the global that each pointer points at
         self._early: dict[str, tuple[Value, Operation]] = {}  # used, and not yet defined
         self._result_count = ResultCount()
         self.faults = Faults()
+        self._constants = Constants(symbols, self.faults)
 
     def function(self, name: str) -> Graph:
         try:
-            graph = self._graph(name, self.symbols.functions[name].regions[0], {})
+            graph = self._graph(name, self.symbols.functions[name].regions[0], ChainMap())
         except RecursionError:
             raise InputError(f"the regions of @{name} are nested too deeply") from None
-        for value, user in self._early.values():
+        if self._early:
+            value, user = next(iter(self._early.values()))
             raise self._fault(user, f"uses {value.id}, which nothing before it defines")
         return graph
 
@@ -96,9 +84,10 @@ class FunctionReader:
         return Value(name, declared, quantization=values.quantization(kind))
 
     def _operands(self, operation: Operation, operands: list[str], names: Names) -> list[Value]:
-        found = []
+        found, own = [], names.maps[0]
         for name in operands:
-            value = names.get(name) or names.get(name.removesuffix("#0")) or names.get(name + "#0")
+            value = own.get(name) or names.get(name)  # a plain dict is the quicker
+            value = value or names.get(name.removesuffix("#0")) or names.get(name + "#0")
             if value is None:
                 value, _ = self._early.setdefault(name, (Value(name), operation))
             found.append(value)
@@ -120,9 +109,9 @@ class FunctionReader:
         if self._early:
             outputs = [self._as_used(value) for value in outputs]
         try:
-            if outputs and self._bind_constant(operation, rule, inputs, outputs[0]):
+            if outputs and self._constants.bind(operation, rule, inputs, outputs[0]):
                 inputs, attributes = [], {}
-            attributes = {key: self._plain(item) for key, item in attributes.items()}
+            attributes = {key: self._constants.plain(item) for key, item in attributes.items()}
         except InputError as error:
             raise self._fault(operation, f"cannot be read: {error}") from error
         if rule == "reduce" and operation.result_types is not None and "init" in operation.words:
@@ -131,7 +120,7 @@ class FunctionReader:
         if operation.regions:
             attributes.update(self._regions(operation, rule, names))
         for value in outputs:
-            if operation.results and value.id in getattr(names, "maps", [names])[0]:
+            if operation.results and value.id in names.maps[0]:
                 self.faults.duplicate(value.id, "values")
             names[value.id] = value
         target = attributes.get("call_target_name") or attributes.get("callee") or spelled
@@ -171,54 +160,6 @@ class FunctionReader:
             raise self._fault(operation, f"has {len(ids)} results and {len(types)} result types")
         return [Value(name) for name in ids]
 
-    def _bind_constant(
-        self, operation: Operation, rule: str, inputs: list[Value], result: Value
-    ) -> bool:
-        if rule not in _CONSTANTS and not rule.startswith(("util.global", "ml_program")):
-            return False
-        attributes = operation.attributes
-        item = operation.words[-1] if operation.words else attributes.get("value")
-        item = attributes.get("global", item)
-        if rule == "util.global.address":
-            self._addresses[result] = str(item)
-        elif rule in _LOADS:
-            item = self.symbols.constants.get(
-                self._addresses.get(inputs[0], "") if inputs else str(item)
-            )
-        if isinstance(item, Dense):
-            result.constant = values.constant(item, self.symbols.module.resources)
-            if length := values.wrong_length(item, result.constant, self.symbols.module.resources):
-                wanted = result.constant.byte_count
-                self.faults.wrong_length(result.id, result.constant, length, wanted, "bytes")
-        elif isinstance(item, int | float):
-            dtype = result.declared.dtype if result.declared else "bool"
-            result.constant = Constant(dtype or "int64", (), [item])
-        return result.constant is not None
-
-    def _plain(self, item: Any) -> Any:
-        """An attribute without the parser's types. Old versions write lists as dense tensors."""
-        kind = type(item)
-        if kind is list:
-            return [self._plain(part) for part in item]
-        if kind is dict:
-            return {key: self._plain(part) for key, part in item.items()}
-        if kind is Type:
-            return values.declared(item)
-        if kind is Signature:
-            return [self._plain(item.inputs), self._plain(item.results)]
-        if kind is not Dense:
-            return item
-        constant = values.constant(item, self.symbols.module.resources)
-        listed = constant.dtype in ("int64", "int32", "bool") and len(constant.shape) <= 2
-        small = max((constant.size, *constant.shape)) <= MOST_LISTED
-        elements = constant.elements() if listed and small else None
-        if elements is None:
-            return constant
-        if len(constant.shape) < 2:
-            return list(elements) if constant.shape else elements[0]
-        rows, width = constant.shape
-        return [list(elements[row * width : (row + 1) * width]) for row in range(rows)]
-
     def _spell_out_reducer(self, operation: Operation, inputs: list[Value]) -> None:
         """Gives a short `reduce` the region of the generic form."""
         if operation.regions:
@@ -242,7 +183,7 @@ class FunctionReader:
                 types = operation.types if len(operation.types) == len(unknown) else unknown
                 blocks[0].arguments = list(zip(operation.bindings, types))
             name = keys[index] if keys else f"branch {index}"
-            graphs.append(self._graph(name, blocks, ChainMap({}, names)))
+            graphs.append(self._graph(name, blocks, names.new_child()))
         return dict(zip(keys, graphs)) if keys else {"branches": graphs}
 
     def _location(self, text: str) -> str | None:

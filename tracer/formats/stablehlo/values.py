@@ -93,21 +93,33 @@ def constant(dense: Dense, resources: Mapping[str, Span]) -> Constant:
     return Constant(dtype, shape, load if short is None else load())
 
 
-def wrong_length(dense: Dense, made: Constant, resources: Mapping[str, Span]) -> int | None:
-    """The bytes in a hexadecimal constant, if they are neither one element nor all of them."""
+def length_fault(
+    dense: Dense, made: Constant, resources: Mapping[str, Span]
+) -> tuple[int, int, str] | None:
+    """What a constant holds and what it should, if that is neither one element nor all of them."""
     body, bits = dense.body, bit_width(made.dtype) or 0
-    if isinstance(made.payload, Absent) or bits < 8 or made.dtype == "bool":
+    if isinstance(made.payload, Absent) or not bits:
         return None
+    length = _hexadecimal_length(dense, resources)
+    if length is None:
+        is_lazy = callable(made.payload)  # a short list was counted as it was decoded
+        listed = body.count(",") + 1 if is_lazy else 1
+        listed //= 2 if made.dtype.startswith("complex") else 1
+        return None if listed <= 1 or listed == made.size else (listed, made.size, "elements")
+    if bits < 8 or made.dtype == "bool":  # packed or not, by MLIR's version
+        return None
+    return None if length in (made.byte_count, bits // 8) else (length, made.byte_count, "bytes")
+
+
+def _hexadecimal_length(dense: Dense, resources: Mapping[str, Span]) -> int | None:
+    """In bytes; None for a list."""
+    body = dense.body
     if dense.kind == "dense_resource":
         blob = resources[body.read().strip().strip('"')]
-        length = (blob.end - blob.start) // 2 - _ALIGNMENT_BYTES
-    elif isinstance(body.text, str) and body.text.startswith('"0x', body.start):
-        length = len("".join(body.read().split())[3:-1]) // 2  # a log may have wrapped it
-    elif body.is_hexadecimal:
-        length = (body.end - body.start - len('"0x"')) // 2
-    else:
-        return None
-    return None if length in (made.byte_count, bits // 8) else length
+        return (blob.end - blob.start) // 2 - _ALIGNMENT_BYTES
+    if isinstance(body.text, str) and body.text.startswith('"0x', body.start):
+        return len("".join(body.read().split())[3:-1]) // 2  # a log may have wrapped it
+    return (body.end - body.start - len('"0x"')) // 2 if body.is_hexadecimal else None
 
 
 def _inline(body: Span, element: str, count: int) -> Payload:

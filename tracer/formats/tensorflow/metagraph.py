@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from typing import Any
 
-from tracer.formats.source import Source
+from tracer.formats.source import MISSING, Source, other_signatures
 from tracer.formats.tensorflow.graphdef import open_graph
 from tracer.formats.tensorflow.interface import top_level
 from tracer.formats.tensorflow.nodedef import AttributeReader
@@ -15,6 +14,10 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Model, Notice
 
 _DEFAULT_SIGNATURE = "serving_default"
+_NO_SIGNATURE = (
+    "the SavedModel has no signature, so its whole top-level graph is traced; if the model's own "
+    "ops are not there, save it again with signatures="
+)
 
 
 def read_saved_model(
@@ -30,7 +33,7 @@ def read_saved_model(
     signatures = _signatures(meta_graph)
     if wanted is None and signatures:
         wanted = _DEFAULT_SIGNATURE if _DEFAULT_SIGNATURE in signatures else min(signatures)
-        notices = _others(wanted, sorted(signatures))
+        notices = other_signatures(f"the signature {wanted}", sorted(set(signatures) - {wanted}))
     else:
         notices = [] if signatures else [Notice("no-signature", "warning", _NO_SIGNATURE)]
     model = _read(source, meta_graph, attributes, wanted, "SavedModel", "variables/variables")
@@ -38,19 +41,14 @@ def read_saved_model(
     return model
 
 
-_NO_SIGNATURE = (
-    "the SavedModel has no signature, so its whole top-level graph is traced; if the model's own "
-    "ops are not there, save it again with signatures="
-)
-
-
 def read_meta_graph(
     source: Source, meta_graph: Any, attributes: AttributeReader, wanted: str | None
 ) -> Model:
     """Gives the whole graph, unless a signature is asked for. It needs no checkpoint."""
     prefix = os.path.basename(source.path or "").removesuffix(".txt").removesuffix(".meta")
-    has_checkpoint = source.beside(f"{prefix}.index") != "is missing"
-    return _read(source, meta_graph, attributes, wanted, "MetaGraph", prefix * has_checkpoint)
+    if source.beside(f"{prefix}.index") == MISSING:
+        prefix = ""
+    return _read(source, meta_graph, attributes, wanted, "MetaGraph", prefix)
 
 
 def _read(
@@ -61,6 +59,7 @@ def _read(
     kind: str,
     prefix: str,
 ) -> Model:
+    """`prefix` is the checkpoint's, and is empty if there is none."""
     signatures = _signatures(meta_graph)
     if wanted is not None and wanted not in signatures:
         known = ", ".join(sorted(signatures)) or "none"
@@ -83,9 +82,3 @@ def _read(
 def _signatures(meta_graph: Any) -> dict[str, Any]:
     entries = meta_graph.signature_def
     return {one.key: one.value for one in entries if not one.key.startswith("__saved_model_")}
-
-
-def _others(chosen: str, names: Sequence[str]) -> list[Notice]:
-    others = ", ".join(name for name in names if name != chosen)
-    message = f"this is the signature {chosen}; --signature chooses among the others: {others}"
-    return [Notice("other-signatures", "note", message)] if others else []

@@ -22,6 +22,7 @@ _ELEMENT_FIELDS = {
     "uint64": "uint64_val",
     "bool": "bool_val",
 }
+_FIXED_WIDTHS = {"float_val": 4, "double_val": 8}  # in bytes; the other numbers are varints
 
 
 def shape_of(message: Any) -> tuple[int | None, ...] | None:
@@ -60,7 +61,10 @@ def length_fault(
         is_packed = (bit_width(constant.dtype) or 0) < 8  # or not: writers differ
         fits = length == constant.byte_count or (is_packed and length == constant.size)
         return None if fits else (length, constant.byte_count, "bytes")
-    count = len(getattr(tensor, _ELEMENT_FIELDS.get(constant.dtype, "int_val")))
+    field = _ELEMENT_FIELDS.get(constant.dtype, "int_val")
+    count = len(getattr(tensor, field))
+    if field in _FIXED_WIDTHS:
+        count += lengths.get(field, 0) // _FIXED_WIDTHS[field]
     return (count, constant.size, "numbers") if count > constant.size else None
 
 

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from tracer.formats.faults import Faults
+from tracer.formats.limits import check_rank
 from tracer.formats.source import Bytes, Source
 from tracer.formats.tensorflow.schema import DTYPES, SCHEMA
 from tracer.formats.tensorflow.tensors import split_strings
@@ -70,6 +71,7 @@ class Checkpoint:
             self.files.append(name)
         data, end = self._shards[name], entry.offset + entry.size
         shape = tuple(max(dim.size, 0) for dim in entry.shape.dim)
+        check_rank(shape)
         constant = Constant(DTYPES[entry.dtype], shape, Absent(name))
         if isinstance(data, str) or end > len(data):
             self.faults[name] = data if isinstance(data, str) else "is truncated"

@@ -13,7 +13,7 @@ from typing import Any
 
 from tracer.formats.faults import repeated
 from tracer.formats.limits import check_rank
-from tracer.formats.source import Source
+from tracer.formats.source import MISSING, Source
 from tracer.formats.tfjs.shards import Shards
 from tracer.ir.constant import Absent, Constant, Payload, Quantization
 from tracer.ir.dtypes import bit_width
@@ -52,8 +52,8 @@ def read_manifest(source: Source, manifest: Any) -> Weights:
     weights = Weights()
     faults: dict[str, str] = {}
     groups = _groups(manifest)
-    for path in repeated(path for paths, _ in groups for path in paths):
-        raise InputError(f"the weights manifest is damaged: it lists {path} twice")
+    if twice := repeated(path for paths, _ in groups for path in paths):
+        raise InputError(f"the weights manifest is damaged: it lists {twice[0]} twice")
     for paths, entries in groups:
         counts = [entry.byte_count for entry in entries]
         shards = Shards(source, paths, None if None in counts else sum(filter(None, counts)))
@@ -62,10 +62,7 @@ def read_manifest(source: Source, manifest: Any) -> Weights:
             if count is None and offset is not None:
                 count = _strings_length(shards, offset, prod(entry.shape))
             weights.constants[entry.name] = _constant(entry, shards, offset, count)
-            scale, least = entry.affine or (1, 0)
-            # A scale of 1 marks a lone value, which is stored exactly.
-            if entry.dtype == "float32" and 0 < scale != 1 and abs(least / scale) < 2**63:
-                held = Quantization([scale], [round(-least / scale)])
+            if held := _quantization(entry):
                 weights.quantization[weights.constants[entry.name]] = held
             offset = None if offset is None or count is None else offset + count
         weights.files += paths
@@ -102,6 +99,14 @@ def _entry(spec: Any) -> _Entry:
     if quantization and stored != "float16":
         affine = float(quantization["scale"]), float(quantization["min"])
     return _Entry(name, dtype, shape, stored, affine)
+
+
+def _quantization(entry: _Entry) -> Quantization | None:
+    scale, least = entry.affine or (1, 0)
+    # A scale of 1 marks a lone value, which is stored exactly.
+    if entry.dtype == "float32" and scale > 0 and scale != 1 and abs(least / scale) < 2**63:
+        return Quantization([scale], [round(-least / scale)])
+    return None
 
 
 def _constant(entry: _Entry, shards: Shards, offset: int | None, count: int | None) -> Constant:
@@ -164,5 +169,5 @@ def _summary(faults: dict[str, str], files: list[str]) -> str:
     names = [name for name in faults if faults[name] == fault]
     rest = f"; {len(faults) - count} more cannot be used either" if others else ""
     shown = names[0] + (f" and {count - 1} more" if count > 1 else "")
-    state = "missing" if fault == "is missing" else f"unusable: each {fault}"
+    state = "missing" if fault == MISSING else f"unusable: each {fault}"
     return f"{count} of {len(files)} weight shards are {state} ({shown}){rest}"

@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 from tracer.formats.flatbuffer_faults import unreadable
-from tracer.formats.source import Choices, Source
+from tracer.formats.source import Choices, Source, other_signatures
+from tracer.formats.tflite.schema import SLOT
 from tracer.formats.tflite.storage import Storage
 from tracer.formats.tflite.subgraphs import Subgraphs
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Graph, Model, Notice
+from tracer.ir.graph import Graph, Model
 from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, Table
 
 _SCHEMA_VERSION = 3
+_TO_OPS = SLOT["Model.subgraphs"], SLOT["SubGraph.operators"]
+_VECTORS = SLOT["Model.operator_codes"], SLOT["Model.subgraphs"], SLOT["Model.buffers"]
 
 
 def read(source: Source, choices: Choices) -> Model:
     try:
         return _model(source, choices)
     except FlatBufferError as error:
-        raise unreadable("this TFLite model", source.data, error, (2, 3), (1, 2, 4)) from error
+        raise unreadable("this TFLite model", source.data, error, _TO_OPS, _VECTORS) from error
 
 
 def _model(source: Source, choices: Choices) -> Model:
     buffer = FlatBuffer(source.data)
     root = buffer.root()
-    if (version := root.scalar(0, "I")) != _SCHEMA_VERSION:
+    if (version := root.scalar(SLOT["Model.version"], "I")) != _SCHEMA_VERSION:
         raise InputError(
             f"this TFLite model has schema version {version}, "
             f"and only version {_SCHEMA_VERSION} can be run or traced"
@@ -32,7 +35,8 @@ def _model(source: Source, choices: Choices) -> Model:
     subgraphs = Subgraphs(root, storage)
     if not subgraphs.names:
         raise InputError("this TFLite model has no subgraph")
-    signatures = {signature.text(2): signature for signature in root.tables(7)}
+    stored = root.tables(SLOT["Model.signature_defs"])
+    signatures = {one.text(SLOT["SignatureDef.signature_key"]): one for one in stored}
     key, index = _entry_point(signatures, subgraphs.names, choices.signature)
     graph, functions = subgraphs.read(index)
     notices, description = storage.notices(), "TFLite model"
@@ -41,8 +45,7 @@ def _model(source: Source, choices: Choices) -> Model:
     if others := [other for other in signatures if other != key]:
         traced = f"subgraph {graph.name}" if key is None else f"signature {key}"
         description += f", {traced}"
-        message = f"this is {traced}; --signature chooses another: {', '.join(others)}"
-        notices.append(Notice("other-signatures", "note", message))
+        notices += other_signatures(f"the {traced}", others)
     missing = [name for name, data in storage.files.items() if isinstance(data, str)]
     return Model("tflite", description, graph, functions, notices, list(storage.files), missing)
 
@@ -51,7 +54,8 @@ def _entry_point(
     signatures: dict[str, Table], subgraphs: list[str], wanted: str | None
 ) -> tuple[str | None, int]:
     """A signature's key and its subgraph. The interpreter's own default is subgraph 0."""
-    indices = {key: signature.scalar(4, "I") for key, signature in signatures.items()}
+    slot = SLOT["SignatureDef.subgraph_index"]
+    indices = {key: one.scalar(slot, "I") for key, one in signatures.items()}
     if wanted is not None and wanted in indices:
         return wanted, indices[wanted]
     if wanted is not None and wanted not in subgraphs:
@@ -62,9 +66,9 @@ def _entry_point(
 
 
 def _add_aliases(graph: Graph, signature: Table) -> None:
-    for slot, values in enumerate((graph.inputs, graph.outputs)):
+    for side, values in (("inputs", graph.inputs), ("outputs", graph.outputs)):
         by_id = {value.id: value for value in values}
-        for pair in signature.tables(slot):
-            value = by_id.get(str(pair.scalar(1, "I")))
-            if value is not None and (key := pair.text(0)):
+        for pair in signature.tables(SLOT[f"SignatureDef.{side}"]):
+            value = by_id.get(str(pair.scalar(SLOT["TensorMap.tensor_index"], "I")))
+            if value is not None and (key := pair.text(SLOT["TensorMap.name"])):
                 value.aliases += (key,)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from tracer.formats.tflite.embedded import as_stablehlo
 from tracer.formats.tflite.enums import OPERATORS
 from tracer.formats.tflite.options import read_options
+from tracer.formats.tflite.schema import SLOT
 from tracer.formats.tflite.storage import Storage
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Node
@@ -22,10 +23,14 @@ class OperatorCode(NamedTuple):
 
 def read_code(table: Table) -> OperatorCode:
     # The first field is one byte wide, so codes past 127 went into a new one.
-    number = max(table.scalar(0, "b"), table.scalar(3, "i"))
+    number = max(
+        table.scalar(SLOT["OperatorCode.deprecated_builtin_code"], "b"),
+        table.scalar(SLOT["OperatorCode.builtin_code"], "i"),
+    )
     op = OPERATORS[number] if 0 <= number < len(OPERATORS) else f"BUILTIN_{number}"
-    is_custom = op == "CUSTOM"
-    return OperatorCode((is_custom and table.text(1)) or op, table.scalar(2, "i", 1), is_custom)
+    name = table.text(SLOT["OperatorCode.custom_code"]) if op == "CUSTOM" else ""
+    version = table.scalar(SLOT["OperatorCode.version"], "i", 1)
+    return OperatorCode(name or op, version, is_custom=op == "CUSTOM")
 
 
 def read_operator(index: int, operator: Table, code: OperatorCode, storage: Storage) -> Node:
@@ -40,7 +45,10 @@ def read_operator(index: int, operator: Table, code: OperatorCode, storage: Stor
             as_stablehlo(node)
         return node
     node.extension = "flex" if code.op.startswith("Flex") else "custom"
-    data = operator.blob(5) or storage.appended(operator.scalar(9, "Q"), operator.scalar(10, "Q"))
+    data = operator.blob(SLOT["Operator.custom_options"]) or storage.appended(
+        operator.scalar(SLOT["Operator.large_custom_options_offset"], "Q"),
+        operator.scalar(SLOT["Operator.large_custom_options_size"], "Q"),
+    )
     if not isinstance(data, memoryview):
         return node
     # LiteRT's own ParseExample takes its options as a Flex op does.

@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 
 from tracer.formats.tflite.enums import ENUMS, WIDE_ENUMS
 from tracer.formats.tflite.fields import FIRST_UNION, SECOND_UNION
+from tracer.formats.tflite.schema import SLOT
 from tracer.wire.flatbuffer import Table
+
+_UNIONS = {
+    SLOT["Operator.builtin_options_type"]: FIRST_UNION,
+    SLOT["Operator.builtin_options2_type"]: SECOND_UNION,
+}
 
 
 class Field(NamedTuple):
@@ -53,7 +59,7 @@ def _member(names: tuple[str, ...], number: int) -> str:
 
 @cache
 def options_of(op: str) -> Options | None:
-    for slot, union in ((3, FIRST_UNION), (11, SECOND_UNION)):
+    for slot, union in _UNIONS.items():
         for row in union.split(";"):
             head, _, fields = row.partition("|")
             if f" {op} " in head:

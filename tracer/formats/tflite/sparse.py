@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tracer.formats.tflite.schema import SLOT
 from tracer.ir.dtypes import bit_width
 from tracer.ir.errors import InputError
 from tracer.wire.flatbuffer import FlatBufferError, Table
@@ -31,17 +32,19 @@ def densified(sparsity: Table, data: memoryview, dtype: str, shape: tuple[int, .
 
 def _places(sparsity: Table, shape: tuple[int, ...]) -> tuple[NDArray[Any], ...]:
     """The coordinates of the stored elements, in the order in which they are stored."""
-    order, blocked, levels = sparsity.numbers(0, "i"), sparsity.numbers(1, "i"), sparsity.tables(2)
+    order = sparsity.numbers(SLOT["SparsityParameters.traversal_order"], "i")
+    blocked = sparsity.numbers(SLOT["SparsityParameters.block_map"], "i")
+    levels = sparsity.tables(SLOT["SparsityParameters.dim_metadata"])
+    sizes = [level.scalar(SLOT["DimensionMetadata.dense_size"], "i") for level in levels]
     columns: list[NDArray[Any]] = []
     count = 1
-    for level in levels:
-        if level.scalar(0, "b"):
-            repeats = np.diff(_indices(level, 2))[:count]
-            column = _indices(level, 4)
+    for level, size in zip(levels, sizes):
+        if level.scalar(SLOT["DimensionMetadata.format"], "b"):
+            repeats = np.diff(_indices(level, "segments"))[:count]
+            column = _indices(level, "indices")
             if repeats.sum() != len(column):
                 raise ValueError("its segments and its indices differ in length")
         else:
-            size = level.scalar(1, "i")
             if count * size > prod(shape):
                 raise ValueError("it stores more elements than it has")
             repeats, column = np.full(count, size), np.tile(np.arange(size), count)
@@ -50,12 +53,13 @@ def _places(sparsity: Table, shape: tuple[int, ...]) -> tuple[NDArray[Any], ...]
     by_axis = dict(zip(order, columns))
     places = [by_axis[axis] for axis in range(len(shape))]
     for inner, axis in enumerate(blocked, len(shape)):
-        places[axis] = places[axis] * levels[order.index(inner)].scalar(1, "i") + by_axis[inner]
+        places[axis] = places[axis] * sizes[order.index(inner)] + by_axis[inner]
     return tuple(places)
 
 
-def _indices(level: Table, slot: int) -> NDArray[Any]:
-    vector = level.table(slot + 1)
+def _indices(level: Table, part: str) -> NDArray[Any]:
+    vector = level.table(SLOT[f"DimensionMetadata.array_{part}"])
     if vector is None:
         raise ValueError("a compressed axis has no indices")
-    return np.array(vector.view(0, _INDEX_CODES[level.scalar(slot, "B")]), np.int64)
+    kind = level.scalar(SLOT[f"DimensionMetadata.array_{part}_type"], "B")
+    return np.array(vector.view(0, _INDEX_CODES[kind]), np.int64)

@@ -3,36 +3,26 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
 from itertools import pairwise
-from typing import TypeVar
 
 from tracer.formats.faults import Faults
 from tracer.formats.source import Bytes, Source
+from tracer.formats.tflite.schema import SLOT
 from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Notice, Value
-from tracer.wire.flatbuffer import FlatBuffer, Table
-
-Item = TypeVar("Item")
-
-
-def entry(items: Sequence[Item], index: int, kind: str) -> Item:
-    """Follows an index from one part of the file to another."""
-    if not 0 <= index < len(items):
-        raise InputError(
-            f"this TFLite model is damaged: it refers to {kind} {index}, and has {len(items)}"
-        )
-    return items[index]
+from tracer.wire.flatbuffer import FlatBuffer, Table, listed
 
 
 class Storage:
     def __init__(self, source: Source, buffer: FlatBuffer, model: Table) -> None:
         self._source = source
         self._data = buffer.data
-        self._buffers = model.tables(4)
-        self._groups = [group.text(0) for group in model.tables(8)]
-        self._external = {table.scalar(0, "I"): table for table in model.tables(9)}
+        self._buffers = model.tables(SLOT["Model.buffers"])
+        groups = model.tables(SLOT["Model.external_buffer_groups"])
+        self._groups = [group.text(SLOT["ExternalBufferGroup.name"]) for group in groups]
+        external = model.tables(SLOT["Model.external_buffers"])
+        self._external = {table.scalar(SLOT["ExternalBuffer.id"], "I"): table for table in external}
         self._needed = 0  # the length that the file should have
         self.files: dict[str, Bytes | str] = {}  # each weight file, or why it cannot be used
         self.stripped: dict[Value, None] = {}  # the constants that have no bytes anywhere
@@ -40,13 +30,15 @@ class Storage:
 
     def payload(self, tensor: Table) -> memoryview | Absent | None:
         """None for a tensor that is no constant."""
-        if identity := tensor.scalar(10, "I"):
+        if identity := tensor.scalar(SLOT["Tensor.external_buffer"], "I"):
             return self._outside(identity)
-        index = tensor.scalar(2, "I")
+        index = tensor.scalar(SLOT["Tensor.buffer"], "I")
         if not index:  # buffer 0 is empty by convention, and some files leave it out
             return None
-        buffer = entry(self._buffers, index, "buffer")
-        return buffer.blob(0) or self.appended(buffer.scalar(1, "Q"), buffer.scalar(2, "Q"))
+        buffer = listed(self._buffers, index, "buffer")
+        return buffer.blob(SLOT["Buffer.data"]) or self.appended(
+            buffer.scalar(SLOT["Buffer.offset"], "Q"), buffer.scalar(SLOT["Buffer.size"], "Q")
+        )
 
     def appended(self, offset: int, size: int) -> memoryview | Absent | None:
         """Bytes past the flatbuffer's end, which is how a model outgrows 2 GB."""
@@ -61,11 +53,13 @@ class Storage:
         table = self._external.get(identity)
         if table is None:
             raise InputError(f"this TFLite model is damaged: it has no external buffer {identity}")
-        name = entry(self._groups, table.scalar(1, "I"), "external file")
+        name = listed(
+            self._groups, table.scalar(SLOT["ExternalBuffer.group"], "I"), "external file"
+        )
         if name not in self.files:
             self.files[name] = self._source.beside(name)
-        data, start = self.files[name], table.scalar(2, "Q")
-        end = start + table.scalar(3, "Q")
+        data, start = self.files[name], table.scalar(SLOT["ExternalBuffer.offset"], "Q")
+        end = start + table.scalar(SLOT["ExternalBuffer.length"], "Q")
         if not isinstance(data, str) and end > len(data):
             data = self.files[name] = "is cut short"
         return Absent(name) if isinstance(data, str) else memoryview(data)[start:end]

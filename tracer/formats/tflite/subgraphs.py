@@ -6,15 +6,17 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
+from tracer.formats.tflite.dangling import dangling
 from tracer.formats.tflite.lists import LIST_OPS, as_tensorflow
 from tracer.formats.tflite.operators import read_code, read_operator
 from tracer.formats.tflite.placeholders import forget_placeholders
-from tracer.formats.tflite.storage import Storage, entry
+from tracer.formats.tflite.schema import SLOT
+from tracer.formats.tflite.storage import Storage
 from tracer.formats.tflite.tensors import read_tensor, states_dynamic_dims, states_ranks, unwritten
 from tracer.formats.tflite.variables import link_reads
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.types import Declared
-from tracer.wire.flatbuffer import Table
+from tracer.wire.flatbuffer import Table, listed
 
 # The options that hold subgraph indices, and the attributes that hold those subgraphs' names.
 _CALLS = {
@@ -33,11 +35,11 @@ _CALLS = {
 
 class Subgraphs:
     def __init__(self, model: Table, storage: Storage) -> None:
-        self._tables = model.tables(2)
-        self._codes = [read_code(code) for code in model.tables(1)]
+        self._tables = model.tables(SLOT["Model.subgraphs"])
+        self._codes = [read_code(code) for code in model.tables(SLOT["Model.operator_codes"])]
         self._storage = storage
         self._pending: list[int] = []
-        given = [table.text(4) for table in self._tables]
+        given = [table.text(SLOT["SubGraph.name"]) for table in self._tables]
         counts = Counter(given)
         self.names = [
             name if name and counts[name] == 1 else f"{name or 'subgraph'}#{index}"
@@ -53,24 +55,30 @@ class Subgraphs:
         return graph, called
 
     def _graph(self, index: int, is_main: bool) -> Graph:
-        table = entry(self._tables, index, "subgraph")
-        tensors = _Tensors(table.tables(0), self._storage)
-        inputs = [tensors.given(number, is_main) for number in table.numbers(1, "i")]
-        nodes = [self._node(*operator, tensors) for operator in enumerate(table.tables(3))]
-        outputs = [tensors.read(number) for number in table.numbers(2, "i") if number != -1]
+        table = listed(self._tables, index, "subgraph")
+        tensors = _Tensors(table.tables(SLOT["SubGraph.tensors"]), self._storage)
+        fed, returned = _sides(table, "SubGraph")
+        inputs = [tensors.given(number, is_main) for number in fed]
+        operators = enumerate(table.tables(SLOT["SubGraph.operators"]))
+        nodes = [self._node(place, operator, tensors) for place, operator in operators]
+        outputs = [tensors.read(number) for number in returned if number != -1]
+        tensors.unbind_dangling(nodes)
         if not states_dynamic_dims(tensors.tables):
             forget_placeholders(nodes)
         link_reads(nodes)
         return Graph(self.names[index], inputs, outputs, nodes, list(tensors.constants))
 
     def _node(self, index: int, operator: Table, tensors: _Tensors) -> Node:
-        code = entry(self._codes, operator.scalar(0, "I"), "operator code")
+        code = listed(
+            self._codes, operator.scalar(SLOT["Operator.opcode_index"], "I"), "operator code"
+        )
         node = read_operator(index, operator, code, self._storage)
-        node.inputs = [None if i == -1 else tensors.read(i) for i in operator.numbers(1, "i")]
+        read, written = _sides(operator, "Operator")
+        node.inputs = [None if i == -1 else tensors.read(i) for i in read]
         if code.op == "ethos-u":  # its operands without data are scratch memory
             for value in filter(None, node.inputs):
                 self._storage.stripped.pop(value, None)
-        node.outputs = [None if i == -1 else tensors.write(i) for i in operator.numbers(2, "i")]
+        node.outputs = [None if i == -1 else tensors.write(i) for i in written]
         if node.outputs and node.outputs[0] is not None:
             node.location = node.outputs[0].name
         if code.op in LIST_OPS:
@@ -85,9 +93,14 @@ class Subgraphs:
     def _called(self, index: Any) -> Any:
         if isinstance(index, list):
             return [self._called(each) for each in index]
-        name = entry(self.names, index, "subgraph")
+        name = listed(self.names, index, "subgraph")
         self._pending.append(index)
         return name
+
+
+def _sides(table: Table, kind: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The tensors that a subgraph or an operator reads, and those that it writes."""
+    return table.numbers(SLOT[f"{kind}.inputs"], "i"), table.numbers(SLOT[f"{kind}.outputs"], "i")
 
 
 class _Tensors:
@@ -99,9 +112,10 @@ class _Tensors:
         self._storage = storage
         self._states_ranks = states_ranks(tables)
         self._current: dict[int, Value] = {}
+        self._dataless: dict[Value, Declared | None] = {}  # with the types that the file states
 
     def write(self, index: int) -> Value:
-        value = read_tensor(index, entry(self.tables, index, "tensor"), self._storage)
+        value = read_tensor(index, listed(self.tables, index, "tensor"), self._storage)
         value.constant = None
         if (early := self._current.get(index)) and early in self._storage.stripped:
             # It was read before it is made: the ops are out of order, or in a cycle.
@@ -120,10 +134,19 @@ class _Tensors:
     def read(self, index: int) -> Value:
         value = self._current.get(index)
         if value is None:
-            table = entry(self.tables, index, "tensor")
+            table = listed(self.tables, index, "tensor")
             value = self._current[index] = read_tensor(index, table, self._storage)
             if value.constant is None:
+                self._dataless[value] = value.declared
                 value.constant = unwritten(table, value, self._storage)
                 value.declared = Declared(value.constant.dtype, value.constant.shape)
             self.constants[value] = None
         return value
+
+    def unbind_dangling(self, nodes: list[Node]) -> None:
+        """Leaves the activations that no op makes without a value, for the engine to report."""
+        stripped = self._storage.stripped
+        suspects = {value: stated for value, stated in self._dataless.items() if value in stripped}
+        for value in dangling(nodes, suspects) if suspects else ():
+            del stripped[value], self.constants[value]
+            value.constant, value.declared = None, suspects[value]

@@ -7,6 +7,7 @@ from functools import partial
 
 from tracer.formats.limits import check_rank
 from tracer.formats.tflite.enums import DTYPES
+from tracer.formats.tflite.schema import SLOT
 from tracer.formats.tflite.storage import Storage, strings
 from tracer.ir.constant import Absent, Constant, Payload, Quantization
 from tracer.ir.errors import InputError
@@ -14,8 +15,8 @@ from tracer.ir.graph import Value
 from tracer.ir.types import Declared
 from tracer.wire.flatbuffer import Table
 
-_SHAPE, _TYPE, _NAME, _QUANTIZATION, _IS_VARIABLE = 0, 1, 3, 4, 5
-_SPARSITY, _SIGNATURE, _HAS_RANK, _VARIANTS = 6, 7, 8, 9
+_SHAPE, _TYPE = SLOT["Tensor.shape"], SLOT["Tensor.type"]  # a VariantSubType's are the same
+_SIGNATURE, _HAS_RANK = SLOT["Tensor.shape_signature"], SLOT["Tensor.has_rank"]
 _HANDLES = ("resource", "variant")
 _TOO_SHORT = Absent("a buffer that is compressed or too short")
 
@@ -32,7 +33,8 @@ def states_dynamic_dims(tensors: Sequence[Table]) -> bool:
 
 def read_tensor(index: int, tensor: Table, storage: Storage) -> Value:
     dtype = _dtype(tensor)
-    value = Value(str(index), name=tensor.text(_NAME) or None, quantization=_quantization(tensor))
+    name = tensor.text(SLOT["Tensor.name"]) or None
+    value = Value(str(index), name=name, quantization=_quantization(tensor))
     payload = storage.payload(tensor)
     if payload is None or dtype is None or dtype in _HANDLES:
         value.declared = _declared(tensor, dtype)
@@ -51,7 +53,9 @@ def unwritten(tensor: Table, value: Value, storage: Storage) -> Constant:
     dtype = _dtype(tensor) or "unknown"
     if 0 in shape:
         return Constant(dtype, shape, b"")
-    if tensor.scalar(_IS_VARIABLE, "?"):  # a recurrent op's state, which starts at a real 0
+    if tensor.scalar(
+        SLOT["Tensor.is_variable"], "?"
+    ):  # a recurrent op's state, which starts at a real 0
         quantization = value.quantization
         return Constant(dtype, shape, [quantization.zero_point[0] if quantization else 0])
     storage.stripped[value] = None
@@ -72,11 +76,12 @@ def _declared(tensor: Table, dtype: str | None) -> Declared:
     shape = _dims(sizes) if sizes or tensor.scalar(_HAS_RANK, "?") else None
     if dtype not in _HANDLES:
         return Declared(dtype, shape)
-    held = [
-        Declared(_dtype(kind), _dims(kind.numbers(_SHAPE, "i")) if kind.scalar(2, "?") else None)
-        for kind in tensor.tables(_VARIANTS)
-    ]
-    return Declared(dtype, None, tuple(held))
+    return Declared(dtype, None, tuple(map(_held, tensor.tables(SLOT["Tensor.variant_tensors"]))))
+
+
+def _held(kind: Table) -> Declared:
+    has_rank = kind.scalar(SLOT["VariantSubType.has_rank"], "?")
+    return Declared(_dtype(kind), _dims(kind.numbers(_SHAPE, "i")) if has_rank else None)
 
 
 def _constant(index: int, tensor: Table, dtype: str, data: memoryview | Absent) -> Constant:
@@ -89,7 +94,7 @@ def _constant(index: int, tensor: Table, dtype: str, data: memoryview | Absent) 
         return constant
     if dtype == "string":
         constant.payload = partial(strings, data)
-    elif (sparsity := tensor.table(_SPARSITY)) is not None:
+    elif (sparsity := tensor.table(SLOT["Tensor.sparsity"])) is not None:
         constant.payload = partial(_densified, sparsity, data, dtype, shape)
     elif len(data) >= constant.byte_count:  # LiteRT lets a buffer be padded
         constant.payload = data[: constant.byte_count]
@@ -105,14 +110,15 @@ def _densified(sparsity: Table, data: memoryview, dtype: str, shape: tuple[int, 
 
 
 def _quantization(tensor: Table) -> Quantization | None:
-    table = tensor.table(_QUANTIZATION)
-    if table is None or not (scale := table.view(2, "f")):
+    table = tensor.table(SLOT["Tensor.quantization"])
+    if table is None or not (scale := table.view(SLOT["QuantizationParameters.scale"], "f")):
         return None
-    zero_point = table.view(3, "q") or (0,)
+    zero_point = table.view(SLOT["QuantizationParameters.zero_point"], "q") or (0,)
     if len(scale) == 1:
         return Quantization(scale, zero_point[:1])
     if len(zero_point) != len(scale):  # writers store one zero point where all are equal
         zero_point = (zero_point[0],) * len(scale)
     # TOCO gives a depthwise conv's bias the axis of its kernel.
     is_vector = len(tensor.numbers(_SHAPE, "i")) == 1
-    return Quantization(scale, zero_point, 0 if is_vector else table.scalar(6, "i"))
+    axis = 0 if is_vector else table.scalar(SLOT["QuantizationParameters.quantized_dimension"], "i")
+    return Quantization(scale, zero_point, axis)

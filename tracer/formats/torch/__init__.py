@@ -6,15 +6,15 @@ from typing import Any
 
 from tracer.formats.archive import Archive
 from tracer.formats.json_text import parse_object
-from tracer.formats.source import Choices, Source
+from tracer.formats.source import Choices, Source, other_signatures
 from tracer.formats.torch.graphs import Program
 from tracer.formats.torch.weights import Weights
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Model, Notice
+from tracer.ir.graph import Model
 
 SCHEMA_MAJOR = 8
 _BEFORE_2_8 = "serialized_exported_program.json"
-_OP = rb'"target": "(?P<type>[^"]*)"'
+OP = rb'"target": "(?P<type>[^"]*)"'
 # How JSON of the wrong structure shows itself.
 _DAMAGE = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 
@@ -26,7 +26,7 @@ def read(source: Source, choices: Choices) -> Model:
     if name not in members:
         raise InputError(f"the archive has no program {name!r}; it has {', '.join(members)}")
     try:
-        document = parse_object(archive.unpacked(members[name]), "the archive's program", _OP)
+        document = parse_object(archive.unpacked(members[name]), "the archive's program", OP)
         root = members[name].rpartition("models/")[0]
         model = _model(document, Weights(archive, root, name))
     except InputError:
@@ -34,28 +34,30 @@ def read(source: Source, choices: Choices) -> Model:
     except _DAMAGE as error:
         what = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"the program in this .pt2 archive is damaged: {what}") from error
-    if len(members) > 1 and not choices.signature:
-        others = ", ".join(other for other in members if other != name)
-        message = f"this is the program {name}; --signature picks another: {others}"
-        model.notices = [*model.notices, Notice("other-signatures", "note", message)]
+    if not choices.signature:
+        others = [other for other in members if other != name]
+        model.notices = [*model.notices, *other_signatures(f"the program {name}", others)]
     return model
 
 
 def _programs(archive: Archive) -> dict[str, str]:
     """The member that holds each program, by the program's name."""
-    found = {}
-    for member in archive.names:
-        *folders, file = member.split("/")
-        if file == _BEFORE_2_8:
-            found["model"] = member
-        elif folders[-1:] == ["models"] and len(folders) <= 2 and file.endswith(".json"):
-            found[file.removesuffix(".json")] = member
+    found = {name: member for member in archive.names if (name := program_in(member))}
     if not found:
         raise InputError(
             "this .pt2 archive holds no graph, as with AOTInductor's compiled packages: "
             "save the exported program with torch.export.save"
         )
     return found
+
+
+def program_in(member: str) -> str | None:
+    """The name of the program that a member of the archive holds, if it holds one."""
+    *folders, file = member.split("/")
+    if file == _BEFORE_2_8:
+        return "model"
+    is_program = folders[-1:] == ["models"] and len(folders) <= 2 and file.endswith(".json")
+    return file.removesuffix(".json") if is_program else None
 
 
 def _model(document: Any, weights: Weights) -> Model:

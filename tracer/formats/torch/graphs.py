@@ -95,8 +95,8 @@ class _Graph:
         stored = self._stored
         inputs = [value for value in self._flat(stored["inputs"]) if isinstance(value, Value)]
         nodes = [self._node(node) for node in stored["nodes"]]
-        for twice in repeated(value.id for node in nodes for value in node.outputs if value):
-            raise ValueError(f"the name {twice!r} is given to two tensors")
+        if twice := repeated(value.id for node in nodes for value in node.outputs if value):
+            raise ValueError(f"the name {twice[0]!r} is given to two tensors")
         outputs, constants = [], []
         for index, result in enumerate(self._flat(stored["outputs"])):
             if isinstance(result, int | float):

@@ -22,7 +22,7 @@ class Weights:
         self._archive = archive
         self._members = set(archive.names)
         self._entries: dict[str, tuple[str, Any]] = {}
-        self._lacking: dict[str, int] = {}
+        self._lacking: dict[str, list[str]] = {}  # the weights' names, by what is wrong
         order = f"{root}byteorder"
         self._is_big = order in self._members and archive.read(order, 16) == b"big"
         for kind in ("weights", "constants"):
@@ -35,7 +35,7 @@ class Weights:
         constant = Constant(dtype, shape, b"")
         found = self._stored(name, constant) if constant.size else constant
         if isinstance(found, str):
-            self._lacking[found] = self._lacking.get(found, 0) + 1
+            self._lacking.setdefault(found, []).append(name)
             return Constant(dtype, shape, Absent("the archive's weights"))
         return found
 
@@ -48,19 +48,20 @@ class Weights:
             return "are big-endian"
         member, meta = folder + entry["path_name"], entry["tensor_meta"]
         shape = tuple([size["as_int"] for size in meta["sizes"]])
-        found = None
         is_as_wanted = (DTYPES.get(meta["dtype"]), shape) == (wanted.dtype, wanted.shape)
-        if is_as_wanted and member in self._members:
-            strides = [int(stride["as_int"]) for stride in meta["strides"]]
-            offset = int(meta["storage_offset"]["as_int"])
-            found = strided(self._archive.view(member), wanted.dtype, shape, strides, offset)
-        return found or "are not stored in the archive"
+        if not is_as_wanted or member not in self._members:
+            return "are not stored in the archive"
+        strides = [int(stride["as_int"]) for stride in meta["strides"]]
+        offset = int(meta["storage_offset"]["as_int"])
+        found = strided(self._archive.view(member), wanted.dtype, shape, strides, offset)
+        return found or "are stored in too few bytes for their shape"
 
     def notices(self) -> list[Notice]:
-        return [
-            Notice("missing-weights", "warning", f"the values of {count} of its weights {why}")
-            for why, count in self._lacking.items()
-        ]
+        messages = (
+            f"the values of {len(names)} of its weights {why}; the first is {names[0]!r}"
+            for why, names in self._lacking.items()
+        )
+        return [Notice("missing-weights", "warning", message) for message in messages]
 
 
 def strided(

@@ -22,6 +22,8 @@ _MARGIN = re.compile(
       | \[rank\d+\]: | \(\w*\ ?pid=\d+[^)]*\)
       | [IWEF](?:\d{{4}}\ {_TIME}\ +\d+)?\ [\w./\-]+:\d+\]        # glog
       | (?:DEBUG|INFO|WARNING|ERROR)\b(?::[\w.]+:|:)?
+      | [\ \t]*\d+(?:\t|\ *[|│])                                 # a listing, cat -n
+      | (?:[\w./\-]+:)?\d+[:\-](?!\d)                            # grep -n
       | [E>](?=\s|$)                                            # pytest, a quotation
     )\ ?""",
     re.X,

@@ -6,6 +6,8 @@ import mmap
 from dataclasses import dataclass, field
 from typing import Any
 
+from tracer.wire.paging import count
+
 
 class MlirError(ValueError):
     """The text is not MLIR at `position`."""
@@ -53,6 +55,11 @@ class Span:
     def read(self) -> str:
         part = self.text[self.start : self.end]
         return part if isinstance(part, str) else part.decode(errors="replace")
+
+    def count(self, character: str) -> int:
+        if isinstance(self.text, str):
+            return self.text.count(character, self.start, self.end)
+        return count(self.text, character.encode(), self.start, self.end)
 
     def line_at(self, position: int) -> int:
         return Span(self.text, 0, position).read().count("\n") + 1

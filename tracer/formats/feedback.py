@@ -1,0 +1,32 @@
+"""Cycles in the formats whose runtime takes a tensor that is read too early for an input.
+
+Such a model can run, so its cycle is a warning from the reader, and not the engine's error.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tracer.ir.graph import Node, Value
+
+MOST_SEARCHES = 20  # each crosses the whole graph
+_MOST_SHOWN = 12  # ops of one cycle
+
+
+def cycle_text(nodes: Sequence[Node], early: Value, late: Value) -> str | None:
+    """`a (Add) -> b (Relu) -> a`, if `late`, which has the name of `early`, is made from it."""
+    sources: dict[Value | None, tuple[Node, Value | None]] = {}  # the maker, and what it read
+    for node in nodes:
+        if read := next((one for one in node.inputs if one is early or one in sources), None):
+            sources.update((value, (node, read)) for value in node.outputs if value)
+    if late not in sources:
+        return None
+    ops: list[Node] = []
+    step: Value | None = late
+    while step is not early:
+        node, step = sources[step]
+        ops.append(node)
+    shown = [f"{node.name} ({node.op})" for node in reversed(ops)]
+    if len(shown) > _MOST_SHOWN:
+        shown[_MOST_SHOWN - 1 : -1] = ["..."]
+    return " -> ".join([*shown, ops[-1].name])

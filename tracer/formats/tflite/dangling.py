@@ -1,0 +1,55 @@
+"""Tells an activation that no op makes from a stripped weight. The file stores them alike.
+
+LiteRT can run neither, but a stripped model is still worth tracing, so doubt counts for a weight.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from tracer.ir.graph import Node, Value
+from tracer.ir.types import Declared
+
+# Ops whose first operand is an activation in all but contrived models.
+_ON_ACTIVATIONS = """
+    AVERAGE_POOL_2D CONV_2D CONV_3D DEPTHWISE_CONV_2D ELU GELU HARD_SWISH L2_POOL_2D LEAKY_RELU
+    LOGISTIC LOG_SOFTMAX MAX_POOL_2D PRELU RELU RELU6 RELU_N1_TO_1 SOFTMAX TANH
+"""
+# Ops without a kernel. A tool that strips only the largest weight would not take one of theirs.
+_WITHOUT_KERNELS = """
+    ADD CONCATENATION DIV MAXIMUM MEAN MINIMUM MUL PAD RESHAPE RESIZE_BILINEAR
+    RESIZE_NEAREST_NEIGHBOR SLICE STRIDED_SLICE SUB TRANSPOSE
+"""
+_INDEX_TYPES = ("int32", "int64")  # stripping leaves these, since shapes depend on them
+
+
+def dangling(nodes: Sequence[Node], dataless: Mapping[Value, Declared | None]) -> list[Value]:
+    """`dataless` has the tensors that nothing makes or fills, with their stated types."""
+    on_activations, without_kernels = _ON_ACTIVATIONS.split(), _WITHOUT_KERNELS.split()
+    is_lone = len(dataless) == 1 and _keeps_weights(nodes)
+    found: dict[Value, None] = {}
+    for node in nodes:
+        for place, value in enumerate(node.inputs):
+            if value is None or value not in dataless:
+                continue
+            stated = dataless[value] or Declared(None, None)
+            # LiteRT lets a RESHAPE's target go without data, and takes the op's options instead.
+            is_data = stated.dtype not in _INDEX_TYPES and (node.op, place) != ("RESHAPE", 1)
+            if (
+                (is_data and None in (stated.shape or ()))
+                or (place == 0 and node.op in on_activations)
+                or (is_lone and is_data and node.op in without_kernels)
+            ):
+                found[value] = None
+    return list(found)
+
+
+def _keeps_weights(nodes: Sequence[Node]) -> bool:
+    constants = (value.constant for node in nodes for value in node.inputs if value)
+    return any(
+        one
+        and one.size > 1
+        and one.dtype not in _INDEX_TYPES
+        and isinstance(one.payload, memoryview)
+        for one in constants
+    )
