@@ -18,8 +18,7 @@ from textual.screen import Screen
 
 from tracer.ir.errors import InputError
 from tracer.render.browser.sheet import Sheet
-from tracer.render.refusal import refusal
-from tui.background import in_background, kept_from_collector
+from tui.background import in_background, kept_from_collector, message_of
 from tui.screens.browsing import Browsing
 from tui.screens.help import Help, commands_of
 from tui.screens.loading import Loading
@@ -74,7 +73,7 @@ class Browser(App[str]):
         gc.unfreeze()
 
     def is_stale(self) -> bool:
-        """Files are mapped, and touching the bytes of one that has shrunk ends the process."""
+        """A file too large to copy is mapped, and reading past its new end kills the process."""
         return stamps_of(list(self._shown)) != self._shown
 
     def check_files(self) -> None:
@@ -125,10 +124,12 @@ class Browser(App[str]):
 
     def _handle_exception(self, error: Exception) -> None:
         """Textual's own report prints every local variable, and some of those are whole graphs."""
+        if self.return_code is not None:  # on leaving, a screen that is opening loses its widgets
+            return
         if os.environ.get("TRACE_DEBUG"):
             super()._handle_exception(error)
         else:
-            self.exit(refusal(error))
+            self.exit(message_of(error))
 
     def action_reload(self) -> None:
         if self.view:

@@ -9,6 +9,8 @@ from concurrent.futures import Future
 from threading import Thread
 from typing import TypeVar
 
+from textual.worker import WorkerFailed
+
 from tracer.engine.run import collector_paused
 from tracer.ir.errors import InputError
 from tracer.render.refusal import refusal
@@ -39,10 +41,16 @@ async def in_background(job: Callable[[], T]) -> T:
         try:
             future.set_result(job())
         except Exception as error:
-            future.set_exception(error)
+            # Wrapped, since asyncio drops a StopIteration and would then wait for ever.
+            future.set_exception(WorkerFailed(error))
 
     Thread(target=run, daemon=True).start()
     try:
         return await asyncio.wrap_future(future)
-    except Exception as error:
-        raise InputError(refusal(error)) from error
+    except WorkerFailed as failure:
+        raise InputError(message_of(failure)) from failure
+
+
+def message_of(error: Exception) -> str:
+    cause = error.error if isinstance(error, WorkerFailed) else error
+    return refusal(cause if isinstance(cause, Exception) else error)

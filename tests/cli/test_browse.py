@@ -2,6 +2,7 @@ import os
 import select
 import subprocess
 import sys
+import time
 
 import onnx
 import pytest
@@ -26,6 +27,17 @@ def test_python_takes_objects_and_options(samples, monkeypatch):
     assert (two.comparison.verdict, subjects[1].paths) == ("same", [str(path)])
 
 
+@pytest.mark.parametrize("command", [["browse"], ["diff", "-i"]])
+def test_what_is_open_outlasts_a_new_export(trace, model, monkeypatch, command):
+    subjects, path = [], model("g (float[1, 4] x) => (float[1, 4] y) {y = MatMul(x, w)}", w=(4, 4))
+    monkeypatch.setattr("tui.app.run", subjects.append)
+    trace(*command, *[path] * len(command))
+    opened = subjects[0].opened(lambda *_: None)
+    with open(path, "r+b") as file:
+        file.write(bytes(os.path.getsize(path)))
+    assert all(one.graph.constants[0].constant.read().all() for one in opened.models)
+
+
 def test_a_plain_trace_imports_neither_textual_nor_graphviz(samples):
     code = (
         "import sys; from tracer.cli.main import main; main(sys.argv[1:]);"
@@ -47,7 +59,8 @@ def test_in_a_terminal(samples, name, awaited, status):
         while awaited not in seen and select.select([ours], [], [], 120)[0]:
             seen += os.read(ours, 1 << 16)
         os.write(ours, b"q")
-        while process.poll() is None:
+        deadline = time.monotonic() + 120
+        while process.poll() is None and time.monotonic() < deadline:
             if select.select([ours], [], [], 0.1)[0]:
                 seen += os.read(ours, 1 << 16)
     finally:

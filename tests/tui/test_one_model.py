@@ -3,10 +3,15 @@ import shutil
 import numpy as np
 import onnx
 import pytest
+from textual.events import Key
 
+import tracer
 from tests.tui.driving import NARROW, browsing, piloted, words
+from tracer.engine.record import Options
+from tui.app import Browser
 from tui.screens.help import Help, commands_of
 from tui.screens.what_if import WhatIf
+from tui.subjects import OneModel, subject_of
 
 FORK = """g (float[N, 4] x) => (float[N, 4] y) {
     [a/relu] r = Relu(x)
@@ -180,8 +185,38 @@ async def test_it_reloads_and_survives_a_bad_file(model, fork):
 
 @piloted
 async def test_a_bad_file_ends_with_a_message(tmp_path):
-    async with browsing(tmp_path / "absent.onnx") as user:
-        assert "absent.onnx" in user.app.return_value
+    subject = subject_of([tmp_path / "absent.onnx"], tracer.load, Options())
+    assert "absent.onnx" in await Browser(subject).run_async(headless=True)
+
+
+@piloted
+async def test_a_stray_stop_iteration_is_told_and_not_awaited_for_ever(monkeypatch):
+    monkeypatch.delenv("TRACE_DEBUG")
+    subject = OneModel(lambda: next(iter(())), Options())
+    assert "bug in trace (StopIteration())" in await Browser(subject).run_async(headless=True)
+
+
+@piloted
+async def test_quitting_while_a_screen_opens_is_no_failure(fork):
+    async with browsing(fork) as user:
+        user.app.action_help()
+        user.app.exit()
+    assert (user.app.return_value, user.app.return_code) == (None, 0)
+
+
+@piloted
+async def test_keys_that_arrive_together_all_count(fork):
+    async with browsing(fork) as user:
+        for key in "jjjs":
+            user.app.post_message(Key(key, key))
+        await user.wait()
+        assert "mean 7.5" in words(user.view.details)
+
+
+@piloted
+async def test_a_short_terminal_keeps_most_rows_for_the_list(fork):
+    async with browsing(fork, (100, 14)) as user:
+        assert user.view.rows.room.height > user.view.graph.room.height > 0
 
 
 @piloted

@@ -57,7 +57,7 @@ class Browsing(Screen[None]):
         self.is_stale = is_stale
         self.banner, self.details = Page("banner", ""), Page("details")
         self.banner.can_focus = False
-        self.rows, self.bar = Rows("rows", self.draw_row, self.place_cursor), SearchBar()
+        self.rows, self.bar = Rows("rows", self.draw_row, self._cursor_moved), SearchBar()
         self.extra: list[Line] = []  # what was asked for about the current row
         self._stage = ""
 
@@ -129,9 +129,13 @@ class Browsing(Screen[None]):
         self.details.rewrite()
         self.details.scroll_to(y=0, animate=False)
 
-    def drop_extra(self) -> None:
-        self.extra = []
+    def _cursor_moved(self, index: int) -> None:
+        """At once, and not by a message, which could cancel what a later key has asked for."""
+        self.place_cursor(index)
         self.workers.cancel_group(self, "extra")
+        if self.extra:
+            self.extra = []
+            self.details.rewrite()
 
     @property
     def is_typing(self) -> bool:

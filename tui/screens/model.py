@@ -126,7 +126,6 @@ class ModelScreen(Browsing):
         if self.walk.item is self._drawn and visit:
             return
         self._drawn = self.walk.item
-        self.drop_extra()
         if visit is None:
             self.graph.show(lambda width, height: ())
             self.details.show(lambda width, height: ())

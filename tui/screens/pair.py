@@ -77,7 +77,6 @@ class PairScreen(Browsing):
         return [*region.before[line : line + 1], *region.after[line : line + 1]]
 
     def on_rows_moved(self) -> None:
-        self.drop_extra()
         self.details.show(self._detail_lines)
         suspects, region = self.alignment.suspects, self.current
         place = f"{suspects.index(region) + 1:,} of " if region in suspects else ""

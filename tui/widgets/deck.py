@@ -9,7 +9,7 @@ from textual.content import Content
 
 from tui.widgets.canvas import Canvas
 
-_WIDE, _TALL = 120, 30  # cells
+_WIDE, _TALL, _SHORT = 120, 30, 23  # cells
 
 
 class Deck(Container):
@@ -33,13 +33,13 @@ class Deck(Container):
         width, height = self.app.size
         is_tall = height >= _TALL and not self.zoomed
         is_wide = width >= _WIDE and is_tall and len(self.panes) > 2
-        for name, holds in (("wide", is_wide), ("tall", is_tall), ("zoomed", bool(self.zoomed))):
-            self.set_class(holds, name)
-        had_focus = self.screen.focused in self.panes
-        shown = (
-            [self.zoomed] if self.zoomed else self.panes if is_wide else [self.panes[0], self.side]
-        )
-        if had_focus and self.screen.focused not in shown:
+        self.set_class(is_wide, "wide")
+        self.set_class(is_tall, "tall")
+        self.set_class(height < _SHORT and not self.zoomed, "short")
+        self.set_class(bool(self.zoomed), "zoomed")
+        shown = self.panes if is_wide else [self.panes[0], self.side]
+        shown = [self.zoomed] if self.zoomed else shown
+        if self.screen.focused in self.panes and self.screen.focused not in shown:
             self.screen.set_focus(shown[-1])
         for number, pane in enumerate(self.panes):
             pane.display = pane in shown
