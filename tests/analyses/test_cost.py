@@ -1,6 +1,7 @@
 """MACs and parameters, with torch's own counters as the judge."""
 
 import numpy as np
+import pytest
 import torch
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
@@ -62,3 +63,11 @@ def test_the_peak_counts_what_a_skip_connection_keeps_alive(model, trace):
     summary = trace.json("summary", path)
     assert (summary["peak_op"], summary["peak_activation_bytes"]) == ("peak", "840*N")
     assert "840 B at peak" in trace("summary", path, "--dim", "N=1").out
+
+
+@pytest.mark.parametrize("name", ["mobilenet_saved_model", "mobilenet.xml", "unet.pb"])
+def test_a_weight_counts_where_it_is_applied_and_not_where_it_is_read(trace, samples, name):
+    by_op = trace.json("summary", samples / name)["by_op"]
+    readers = {"VarHandleOp", "ReadVariableOp", "Identity", "Convert"} & by_op.keys()
+    assert readers and not any(by_op[op]["parameters"] for op in readers)
+    assert "Conv" in max(by_op, key=lambda op: by_op[op]["parameters"])

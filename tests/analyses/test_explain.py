@@ -134,3 +134,74 @@ def test_a_converters_refusal_is_found_by_its_layer_and_is_no_run(explain, model
     assert [op["op"] for op in explain(log, of=path)["ops"]] == ["attention"]
     text = trace("explain", path, tmp_path / "log").out
     assert "SELECT_TF_OPS" in text and "one run" not in text
+
+
+@pytest.mark.parametrize(
+    ("given", "logged", "relation"),
+    [
+        ((2, 8, 12, 3), [None, 8, 12, 3], "permuted"),
+        ((2, 3, 9, 12), [None, 3, 9, 12], "different"),
+        ((3, 8, 12), None, None),
+    ],
+)
+def test_onnxruntime_refuses_an_input(explain, given, logged, relation):
+    with pytest.raises(Exception, match="for input") as refusal:
+        onnxruntime.InferenceSession(explain.path).run(None, {"x": np.ones(given, "float32")})
+    (op,) = explain(f"{refusal.typename}: {refusal.value}")["ops"]
+    assert (op["op"], op["type"]) == ("x", "input")
+    assert (op["tensors"][0]["logged"], op["tensors"][0]["relation"]) == (logged, relation)
+
+
+def test_litert_refuses_an_input(explain, samples):
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(str(samples / "mobilenet.tflite"))
+    interpreter.allocate_tensors()
+    (details,) = interpreter.get_input_details()
+    with pytest.raises(ValueError, match="Dimension") as refusal:
+        interpreter.set_tensor(details["index"], np.ones((1, 77, 32, 3), details["dtype"]))
+    (op,) = explain(f"ValueError: {refusal.value}", of=samples / "mobilenet.tflite")["ops"]
+    assert (op["op"], op["tensors"][0]["logged"][1]) == (details["name"], 77)
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "ValueError: Cannot feed value of shape (2, 3, 9, 9) for Tensor x:0, which has shape",
+        "Error: The shape of dict['x'] provided in model.execute(dict) must be [-1,3,8,12], "
+        "but was [2,3,9,9]",
+        "RuntimeError: Can't set the input tensor with index: 0, because the model input "
+        "(shape=[?,3,8,12]) and the tensor (shape=(2.3.9.9)) are incompatible",
+    ],
+)
+def test_other_runtimes_refuse_an_input(explain, trace, tmp_path, log):
+    assert explain(log)["ops"][0]["tensors"][0]["logged"] == [2, 3, 9, 9]
+    assert "--input x=2,3,9,9" in trace("explain", explain.path, tmp_path / "log").out
+
+
+def test_tensorrt_counts_nodes_but_names_their_results(explain):
+    (op,) = explain('[E] Error: While parsing node number 0 [Conv -> "b"]:')["ops"]
+    assert op["op"] == "/net/body/Conv"
+
+
+def test_torch_names_the_node_after_its_message(explain, samples):
+    message = "RuntimeError: shape '[1, 4]' is invalid for input of size 7"
+    log = f"{message}\n\nWhile executing %view : [num_users=1] = call_function[target=f](args = ())"
+    (op,) = explain(log, of=samples / "decoder.pt2")["ops"]
+    assert (op["op"], op["log"]) == ("view", message)
+
+
+def test_a_delegates_node_is_no_op_of_the_file(explain, samples, trace, tmp_path):
+    path = samples / "mobilenet.tflite"
+    log = "RuntimeError: Node number 1 (TfLiteXNNPackDelegate) failed to prepare."
+    assert explain(log, of=path)["ops"] == []
+    assert "a delegate failed" in trace("explain", path, tmp_path / "log").out
+
+
+def test_the_code_in_a_traceback_holds_no_shape(explain, trace, tmp_path):
+    log = """Traceback (most recent call last):
+  File "run.py", line 3, in <module>
+    session.run(None, {"x": np.ones([7, 7, 7, 7])})
+RuntimeError: kernel.cc:12 Name:'/net/body/Conv' failed in resize(0, 4)"""
+    assert not any(one["logged"] for one in explain(log)["ops"][0]["tensors"])
+    assert "your log  Name:" in trace("explain", explain.path, tmp_path / "log").out

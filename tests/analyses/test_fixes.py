@@ -171,3 +171,15 @@ def test_the_cure_for_lost_shapes_is_quoted_for_the_shell(samples, tmp_path):
     (note,) = found(traced(tmp_path / "model.onnx"), "lost-shape")
     flags = note["message"].partition("With ")[2].partition(" every")[0]
     assert shlex.split(flags) == ["--input", "a $b c=1,4,16,16"]
+
+
+def test_a_missing_batch_is_that_of_the_other_inputs(model):
+    text = "g (float[N,4,3] x, float[N,2,3] z) => (float[] y) { y = Concat<axis=1>(x, z) }"
+    error = error_of(model(text), inputs={"x": [4, 3], "z": [5, 2, 3]})
+    assert error["fix"] == "give the input as (5, 4, 3) (--input x=5,4,3)"
+
+
+def test_an_alpha_channel_is_not_swapped_with_the_batch(model):
+    body = "t = Transpose<perm=[0,3,1,2]>(x) y = Conv(t, w)"
+    error = error_of(model(net(("N", 9, 8, 1), body), w=(2, 1, 3, 3)), inputs={"x": [1, 9, 8, 4]})
+    assert error["fix"] == "the nearest input that works is (1, 9, 8, 1) (--input x=1,9,8,1)"

@@ -57,3 +57,11 @@ def test_the_layout_is_shown_on_request(model, trace):
     assert document["inputs"][0]["layout"] == "NCHW"
     assert [op["outputs"][0]["layout"] for op in document["ops"]] == ["NCHW", "NHWC", "N(HW)C"]
     assert "NHWC" not in trace(path).out
+
+
+def test_boxes_of_a_map_with_four_pixels_are_no_mix_up(model):
+    text = """g (float[1,3,2,2] x) => (float[] y) {
+        c = Conv(x, w) last = Transpose<perm=[0,2,3,1]>(c) y = Reshape(last, boxes)
+    }"""
+    path = model(text, w=(24, 3, 1, 1), boxes=np.array([1, 24, 1, 4]))
+    assert found(traced(path), "layout-mixed") == []

@@ -75,3 +75,26 @@ def test_a_batch_of_one_is_passed_on_by_a_residual_sum(trace, model):
     path = model("g (float[1,4] x) => (float[?,?] y) { a = Relu(x)  y = Add(a, x) }")
     (source,) = chain(trace.json("why", path, "y", 0))
     assert (source["tensor"], source["copied_by"]) == ("x", ["y", "a"])
+
+
+def test_a_short_bias_does_not_hide_the_weight(trace, model):
+    path = model("g (float[N,8] x) => (float[] y) { y = Gemm(x, w, b) }", w=(8, 3), b=(3,))
+    source = chain(trace.json("why", path, "y", 1))[-1]
+    assert (source["tensor"], source["axis"]) == ("w", 1)
+
+
+MERGE = """g (float[N,C,H,W] x) => (float[] y) {
+    kept = Shape<end=2>(x) to = Concat<axis=0>(kept, rest) y = Reshape(x, to)
+}"""
+
+
+def test_sizes_that_cancel_are_left_out_of_a_formula(trace, model):
+    reshape, *sources = chain(trace.json("why", model(MERGE, rest=np.array([-1])), "y", 2))
+    assert reshape["formula"] == "a*b"
+    assert sorted(one["size"] for one in sources) == ["H", "W"]
+
+
+def test_the_elements_of_a_list_of_sizes_are_followed(trace, model):
+    text = trace("why", model(MERGE, rest=np.array([-1])), "to").out
+    assert "to is (3,) = [N, C, -1]" in text
+    assert "axis 1 of the input x" in text.partition("element 1 is C")[2]

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from tracer.dims import Dim, product
+from tracer.dims import Dim
 from tracer.engine.record import Trace
 from tracer.facts.fact import Shape
-from tracer.facts.finding import Finding
 from tracer.meanings import blocks, elementwise, movement, slicing
 from tracer.meanings.meaning import Ref, Step
 from tracer.meanings.reduce import BatchNorm, Cumulative, Norm, Reduce, Softmax
@@ -124,54 +122,6 @@ def _regrouped(before: Shape, source: Roles, after: Shape) -> Roles | None:
     return tuple(result) if any(result) else None
 
 
-def mixed_axes(trace: Trace, roles: dict[Ref, Roles]) -> Iterator[Finding]:
-    """A warning for each Reshape or reduction that treats one layout as the other."""
-    for visit in trace.visits() if roles else ():
-        for step in visit.steps:
-            source = roles.get(step.operands[0]) if step.operands else None
-            if source is None or not all(source) or "C" not in source:
-                continue
-            before, after = step.operands[0].fact.shape, step.results[0].fact.shape
-            if before is None or after is None:
-                continue
-            details = {"layout": spelled(source), "shape": before, "result": after}
-            if isinstance(step.meaning, Regrouping):
-                if order := swap_mistaken_for_reshape(before, source, after):
-                    yield Finding(
-                        "layout-mixed", "warning", visit, details | {"order": order}, step
-                    )
-            elif isinstance(step.meaning, Reduce) and step.meaning.axes is not None:
-                taken = {source[axis] for axis in step.meaning.axes if before[axis] != 1}
-                space = {role for role, n in zip(source, before) if role in "DHW" and n != 1}
-                if "C" in taken and taken & space and space - taken:
-                    axes = {"axes": list(step.meaning.axes), "taken": sorted(taken)}
-                    yield Finding("layout-mixed", "warning", visit, details | axes, step)
-
-
 def other_layout(rank: int, is_channels_last: bool) -> list[int]:
     """The permutation that moves the channels to the other end."""
     return [0, rank - 1, *range(1, rank - 1)] if is_channels_last else [0, *range(2, rank), 1]
-
-
-def swap_mistaken_for_reshape(before: Shape, roles: Roles, after: Shape) -> list[int] | None:
-    """The transpose after which a reshape would not mix channels with pixels, as it does."""
-    channel = roles.index("C")
-    if len(before) < 3 or channel not in (1, len(before) - 1) or roles[0] != "N":
-        return None
-    order = other_layout(len(before), channel != 1)
-    swapped = tuple([before[axis] for axis in order])
-    if _parts_channels(before, channel, after) or not _parts_channels(
-        swapped, order.index(channel), after
-    ):
-        return None
-    # Sizes can divide alike by chance, as in (N, groups, -1): the target must name a spatial size.
-    space = [size for axis, size in enumerate(before) if axis not in (0, channel) and size != 1]
-    keeps_space = all(size in after for size in space) or before[channel] in after
-    return order if space and keeps_space else None
-
-
-def _parts_channels(shape: Sequence[Dim], channel: int, after: Shape) -> bool:
-    """Whether a reshape to `after` cuts where the channels meet the space."""
-    edge = product(shape[: 2 if channel == 1 else channel])
-    cuts = [product(after[:axis]) for axis in range(len(after) + 1)]
-    return edge in cuts and (product(shape[:1]) in cuts or shape[0] == 1)

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tracer import dims
 from tracer.dims import Cause, Dim, Expr, Kind
@@ -13,10 +14,29 @@ from tracer.dims.expr import Max
 from tracer.engine.record import Trace, Visit
 from tracer.engine.replay import Replayer
 from tracer.facts.fact import Fact
+from tracer.ir.dtypes import FLOATS
 from tracer.meanings.elementwise import Copy
 from tracer.meanings.meaning import Ref
 
 _FRESH = Cause(Kind.INPUT)
+_MOST_CONSTANTS = 64  # tensors that make one constant
+_OPEN_END = 2**31 - 2  # a slice's end from here on means "to the end", and is no size
+
+
+class _Replay(NamedTuple):
+    """Which of an op's numbers stay as they are, while the others become symbols."""
+
+    keeps_ones: bool  # a fresh symbol could not be told to broadcast
+    keeps_lists: bool  # the contents of integer constants
+    keeps_floats: bool  # their contents, and so their shapes: scales, but also a short bias
+
+
+_REPLAYS = (
+    _Replay(keeps_ones=True, keeps_lists=True, keeps_floats=True),
+    _Replay(keeps_ones=True, keeps_lists=True, keeps_floats=False),
+    _Replay(keeps_ones=False, keeps_lists=True, keeps_floats=True),
+    _Replay(keeps_ones=True, keeps_lists=False, keeps_floats=True),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +70,7 @@ class Link:
 def is_constant(ref: Ref) -> bool:
     """Whether constants alone make a tensor, with no input's shape involved."""
     seen, pending = {ref}, [ref]
-    while pending and len(seen) < 64:
+    while pending and len(seen) < _MOST_CONSTANTS:
         current = pending.pop()
         if current.constant is None:
             if current.visit is None or not current.visit.inputs:
@@ -72,14 +92,19 @@ class Provenance:
             self._links[place] = self._link(place)
         return self._links[place]
 
-    def ancestors(self, place: Place) -> Iterator[Place]:
-        """The place and all that it comes from, nearest first."""
-        queue, seen = [place], {place}
-        for current in queue:
-            yield current
-            parents = [one for one in self.link(current).parents.values() if one not in seen]
-            seen.update(parents)
-            queue += parents
+    def simplified(self, place: Place) -> Link:
+        """The link with one name for parents that are copies of one number, so that they cancel."""
+        link = self.link(place)
+        if link.formula is None or len(link.parents) < 2:
+            return link
+        first: dict[Place, str] = {}
+        renames = {}
+        for symbol in dims.symbols(link.formula):
+            *_, source = self.past_copies(link.parents[symbol])
+            renames[str(symbol)] = dims.symbol(first.setdefault(source, symbol), _FRESH, symbol.low)
+        if len(first) == len(link.parents):
+            return link
+        return _renamed(dims.substitute(link.formula, renames), link.parents) or link
 
     def past_copies(self, place: Place) -> Iterator[Place]:
         """The place, and each that it is a plain copy of. The last is where the number is made."""
@@ -96,9 +121,8 @@ class Provenance:
         if isinstance(ref.step.meaning, Copy) and not place.in_contents:
             return _copy(Place(ref.step.operands[0], place.index))
         if visit is not None and not visit.bodies:
-            # Ones are first kept, since a fresh symbol could not be told to broadcast.
-            for keeps_ones, opens_constants in ((True, False), (False, False), (True, True)):
-                if link := self._replayed(place, visit, keeps_ones, opens_constants):
+            for replay in _REPLAYS:
+                if link := self._replayed(place, visit, replay):
                     return link
         twins = (one for operand in ref.step.operands for one in _places(operand) if one.dim == dim)
         is_passed_on = isinstance(dim, Expr) or visit is None or visit.bodies
@@ -112,15 +136,9 @@ class Provenance:
         is_by_inputs = all(one in sources for one in dims.symbols(dim))
         return (is_by_inputs and _renamed(dim, sources)) or Link()
 
-    def _replayed(
-        self, place: Place, visit: Visit, keeps_ones: bool, opens_constants: bool
-    ) -> Link | None:
+    def _replayed(self, place: Place, visit: Visit, replay: _Replay) -> Link | None:
         places: dict[str, Place] = {}
-        stand_ins = {
-            ref: self._stand_in(ref, places, keeps_ones, opens_constants)
-            for ref in visit.inputs
-            if ref
-        }
+        stand_ins = {ref: self._stand_in(ref, places, replay) for ref in visit.inputs if ref}
         again = self._replayer.replay(visit, [ref and stand_ins[ref] for ref in visit.inputs])
         result = again.outputs[visit.outputs.index(place.ref)] if again else None
         formula = Place(result, place.index, place.in_contents).dim if result else None
@@ -142,26 +160,26 @@ class Provenance:
             return _copy(twin)  # sizes that broadcast, or were required to agree
         return _renamed(formula, flowing)
 
-    def _stand_in(
-        self, ref: Ref, places: dict[str, Place], keeps_ones: bool, opens_constants: bool
-    ) -> Ref:
+    def _stand_in(self, ref: Ref, places: dict[str, Place], replay: _Replay) -> Ref:
+        """The tensor with symbols for its numbers, whose places are added to `places`."""
         fact = ref.fact
 
         def fresh(index: int, in_contents: bool) -> Dim:
             place = Place(ref, index, in_contents)
             dim = place.dim
             assert dim is not None
-            if isinstance(dim, int) and (dim < 1 or (dim == 1 and keeps_ones) or dim >= 2**31 - 2):
+            if isinstance(dim, int) and (
+                dim < 1 or dim >= _OPEN_END or (dim == 1 and replay.keeps_ones)
+            ):
                 return dim
             low = min(dims.least(dim), 1)
             made = self._replayer.knowledge.new("_fresh", _FRESH, low)
             places[str(made)] = place
             return made
 
-        if fact.contents is not None and not (
-            ref.origin and ref.origin.kind is Kind.DATA and _is_raw(fact)
-        ):
-            if is_constant(ref) and not opens_constants:
+        is_weight = fact.dtype in FLOATS and not replay.keeps_floats
+        if fact.contents is not None and not is_weight and not _is_raw(ref):
+            if replay.keeps_lists and is_constant(ref):
                 return ref
             contents = [
                 fresh(index, True) if isinstance(one, int | Expr) else one
@@ -174,9 +192,11 @@ class Provenance:
         return Ref(Fact(fact.dtype, shape, None, None, fact.held), None, Cause(Kind.DATA))
 
 
-def _is_raw(fact: Fact) -> bool:
+def _is_raw(ref: Ref) -> bool:
     """Whether a tensor's contents are only names for data, such as a few token ids."""
-    return all(isinstance(one, Expr) and dims.least(one) < 0 for one in fact.contents or ())
+    is_data = ref.origin is not None and ref.origin.kind is Kind.DATA
+    contents = ref.fact.contents or ()
+    return is_data and all(isinstance(one, Expr) and dims.least(one) < 0 for one in contents)
 
 
 def _places(ref: Ref) -> Iterator[Place]:

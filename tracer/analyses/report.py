@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from tracer.analyses.cycles import with_cycles
 from tracer.analyses.diagnose.repeats import without_repeats
-from tracer.analyses.layout import Roles, layouts, mixed_axes
+from tracer.analyses.layout import Roles, layouts
+from tracer.analyses.mixed_layouts import mixed_axes
 from tracer.analyses.sizes import Conditions, conditions, pinned_dims
 from tracer.analyses.stored import stored_shapes
 from tracer.analyses.unknowns import unknowns

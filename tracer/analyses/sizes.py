@@ -85,9 +85,10 @@ def conditions_of(needs: Sequence[Requirement]) -> Conditions:
         if names := input_symbols(one.left, one.right):
             (by_symbol[names[0]] if len(names) == 1 else result.relations).append(one)
     for name, own in by_symbol.items():
-        allowed = _allowed(str(name), 1, inf, own)
-        result.allowed += [allowed] if allowed else []
-        result.relations += [] if allowed else own
+        if allowed := _allowed(str(name), 1, inf, own):
+            result.allowed.append(allowed)
+        else:
+            result.relations += own
     result.relations, result.broadcasts = tidied(result.relations)
     return result
 
@@ -120,6 +121,8 @@ def _is_proved(one: Requirement) -> bool:
 def _allowed(name: str, low: int, high: float, needs: Sequence[Requirement]) -> Allowed | None:
     """The short form of what `needs` allow, if there is one that is exact."""
     top = None if high == inf else int(high)
+    if not needs:
+        return Allowed(name, low, top)
     period = lcm(*[part for one in needs for part in _periods(one)])
     if period > _LONGEST_PERIOD:
         return None
@@ -131,9 +134,7 @@ def _allowed(name: str, low: int, high: float, needs: Sequence[Requirement]) -> 
     residues = [r for r in range(period) if works(far + r)] if top is None else []
     span = max(3 * period, 64) if residues else _SCANNED
     end = low + span if top is None else min(low + span, top)
-    near = [size for size in range(low, end + 1) if works(size)] if needs else [low, end]
-    if not needs:
-        return Allowed(name, low, top)
+    near = [size for size in range(low, end + 1) if works(size)]
     if residues:
         period = next(p for p in range(1, period + 1) if _repeats(residues, period, p))
         residues = [residue for residue in residues if residue < period]

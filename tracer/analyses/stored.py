@@ -33,7 +33,8 @@ def stored_shapes(trace: Trace) -> Iterator[Finding]:
         elif not ref.fact.contents and (visit.parent is None or not _in_loop(visit)):
             # A size of 0 or 1 is most often a free batch that something pins, and no loss.
             sizes = [n for n, c in zip(shape, claim) if type(n) is int and type(c) is not int]
-            lost |= {ref: (visit, claim, len(sizes))} if max(sizes, default=0) > 1 else {}
+            if max(sizes, default=0) > 1:
+                lost[ref] = visit, claim, len(sizes)
     if stale:
         visit, ref, claim = stale[0]
         details = {"tensor": ref, "stored": claim, "others": len(stale) - 1}

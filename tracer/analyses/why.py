@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tracer.analyses.provenance import Link, Place, Provenance
 from tracer.dims import Cause, Kind, symbols
@@ -11,6 +11,9 @@ from tracer.engine.naming import offer, spellings, title
 from tracer.engine.record import Trace
 from tracer.ir.errors import InputError
 from tracer.meanings.meaning import Ref
+
+_MOST_ELEMENTS = 8
+_MOST_OFFERED = 6
 
 
 @dataclass(slots=True)
@@ -30,6 +33,7 @@ class Chapter:
 class Story:
     ref: Ref
     axes: dict[int, list[Chapter]]  # empty if the rank is unknown
+    elements: dict[int, list[Chapter]] = field(default_factory=dict)  # of a short list of sizes
 
 
 def story(trace: Trace, ref: Ref, axis: int | None = None) -> Story:
@@ -37,20 +41,25 @@ def story(trace: Trace, ref: Ref, axis: int | None = None) -> Story:
     if shape is None:
         return Story(ref, {})
     if axis is not None and not -len(shape) <= axis < len(shape):
-        raise InputError(f"{title(ref.value)} has {len(shape)} axes, so there is no axis {axis}")
+        raise InputError(f"{title(ref.value)} has rank {len(shape)}, so there is no axis {axis}")
     provenance = Provenance(trace)
     axes = range(len(shape)) if axis is None else [axis % len(shape)]
-    return Story(ref, {one: chain(provenance, Place(ref, one)) for one in axes})
+    told = Story(ref, {one: _chain(provenance, Place(ref, one)) for one in axes})
+    contents = ref.fact.contents or ()
+    if axis is None and ref.step and "int" in (ref.fact.dtype or "") and len(shape) <= 1:
+        places = [Place(ref, index, True) for index in range(len(contents))][:_MOST_ELEMENTS]
+        told.elements = {p.index: _chain(provenance, p) for p in places if p.dim is not None}
+    return told
 
 
-def chain(provenance: Provenance, start: Place) -> list[Chapter]:
+def _chain(provenance: Provenance, start: Place) -> list[Chapter]:
     chapters: list[Chapter] = []
     told: set[Place] = set()
     pending: list[tuple[int, str | None, Place]] = [(0, None, start)]
     while pending:
         depth, name, first = pending.pop()
         *copies, place = provenance.past_copies(first)
-        link = provenance.link(place)
+        link = provenance.simplified(place)
         is_repeat = place in told and bool(link.parents)
         cause = None if link.parents else _cause(place)
         chapters.append(Chapter(depth, name, copies, place, link, cause, is_repeat))
@@ -91,7 +100,8 @@ def find_tensor(trace: Trace, wanted: str) -> Ref:
         if len(matches) == 1:
             return matches[0][1]
     if partial:
-        shown = ", ".join([name for name, _ in partial.values()][:6]) + ", ..." * (len(partial) > 6)
+        found = [name for name, _ in partial.values()]
+        shown = ", ".join(found[:_MOST_OFFERED]) + (", ..." if found[_MOST_OFFERED:] else "")
         raise InputError(f"{wanted!r} is part of {len(partial)} names: {shown}")
     choices = offer(wanted, [title(ref.value) for ref in refs if ref.value], "tensor")
     raise InputError(f"no tensor or op is named {wanted!r}; {choices}")

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from glob import glob
 from multiprocessing import active_children
@@ -92,7 +92,9 @@ def _checked_all(paths: list[str], arguments: argparse.Namespace, ink: Ink) -> I
         yield from map(check, paths)
         return
     # Ctrl-C reaches every process of the job. Only this one acts on it.
-    pool = ProcessPoolExecutor(jobs, None, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    pool = ProcessPoolExecutor(
+        jobs, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
+    )
     try:
         yield from pool.map(check, paths)
     except BrokenProcessPool:
@@ -118,7 +120,8 @@ def _checked(arguments: argparse.Namespace, ink: Ink, path: str) -> Checked:
         status = "failed" if has_failed else "passed"
         if arguments.json:
             return Checked(path, status, diagnostics=diagnostics(report, found))
-        lines = finding_lines(report, shown, Names(report.trace), ink)
+        indented = replace(ink, width=ink.width and max(ink.width - 2, 1))
+        lines = finding_lines(report, shown, Names(report.trace), indented)
         return Checked(path, status, [f"  {line}" for line in lines])
     except Exception as error:
         message = refusal(error)

@@ -84,7 +84,8 @@ def _pair(arguments: argparse.Namespace, form: str) -> tuple[str, list[Model]]:
 
 def _check_size(ops: int, form: str) -> None:
     if form != "dot" and ops > MOST_LAID_OUT:
-        raise InputError(f"{ops:,} ops are too many to lay out ({MOST_LAID_OUT:,} are); {_SMALLER}")
+        limit = f"{ops:,} ops are too many to lay out (the most is {MOST_LAID_OUT:,})"
+        raise InputError(f"{limit}; {_SMALLER}")
 
 
 def _laid_out(source: str, form: str) -> bytes:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
-from tracer.analyses.explain import explain
+from tracer.analyses.explain.blame import explain
 from tracer.cli import terminal
 from tracer.cli.arguments import Parser, report_from
 from tracer.formats.source import decoded, mapped
@@ -19,11 +19,11 @@ def main(words: Sequence[str]) -> int:
     arguments = parser.parse_intermixed_args(words)
     if arguments.model == arguments.log == "-":
         parser.error("only one of MODEL and LOG can be standard input")
-    log = sys.stdin.buffer.read() if arguments.log == "-" else mapped(arguments.log)
+    log = decoded(sys.stdin.buffer.read() if arguments.log == "-" else mapped(arguments.log))
     report = report_from(arguments)
-    blames = explain(report.trace, decoded(log))
+    blames = explain(report.trace, log)
     if arguments.json:
         terminal.write_json(explain_json(report, blames))
     else:
-        terminal.write(explain_lines(report, blames, terminal.ink()))
+        terminal.write(explain_lines(report, blames, log, terminal.ink()))
     return int(bool(report.errors))

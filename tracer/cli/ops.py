@@ -14,7 +14,9 @@ from tracer.render.document import SCHEMA
 def main(words: Sequence[str]) -> int:
     parser = Parser("ops", "List the ops that have a shape rule, by dialect.")
     formats = ", ".join(BY_FORMAT)
-    parser.add_argument("format", metavar="FORMAT", nargs="?", choices=BY_FORMAT, help=formats)
+    parser.add_argument(
+        "format", metavar="FORMAT", nargs="?", type=str.lower, choices=BY_FORMAT, help=formats
+    )
     arguments = parser.parse_args(words)
     chosen = [arguments.format] if arguments.format else list(BY_FORMAT)
     names = dict.fromkeys(name for format in chosen for name in BY_FORMAT[format])

@@ -16,7 +16,7 @@ from tracer.facts.finding import Finding
 from tracer.ir.graph import Value
 from tracer.meanings.meaning import Ref
 from tracer.render import causes
-from tracer.render.findings.telling import tell
+from tracer.render.findings.telling import errors_first, tell
 from tracer.render.names import Names
 from tracer.render.view import View
 from tracer.render.words import shown_contents, stated
@@ -48,11 +48,8 @@ def document(report: Report, view: View | None = None) -> Json:
 
 
 def diagnostics(report: Report, findings: Sequence[Finding]) -> list[Json]:
-    """Errors first, and each kind in running order."""
     found = []
-    for finding in sorted(
-        findings, key=lambda one: ("error", "warning", "note").index(one.severity)
-    ):
+    for finding in errors_first(findings):
         told = tell(report, finding, _WHOLE)
         op = finding.site.top.node.name if finding.site else None
         entry = {

@@ -17,7 +17,7 @@ from tracer.analyses.report import Report
 from tracer.engine.record import Trace, Visit
 from tracer.meanings.meaning import Ref
 from tracer.render.browser.sheet import NAMES, basis_mark, name_of
-from tracer.render.findings.telling import tell
+from tracer.render.findings.telling import errors_first, tell
 from tracer.render.ink import elided, safe
 from tracer.render.words import contents_text, fact_text, plural, shape_text
 
@@ -46,7 +46,7 @@ class Mark(NamedTuple):
 
 def model_drawing(report: Report, wiring: Wiring, part: Collection[Visit]) -> graphviz.Digraph:
     marks: dict[Visit, Mark] = {}
-    for finding in sorted(report.findings, key=lambda one: one.severity != "error"):
+    for finding in errors_first(report.findings):
         sites = [site for site in (finding.site, *finding.details.get("repeats", ())) if site]
         if finding.severity != "note" and any(site in part for site in sites):
             said = tell(report, finding, NAMES).headline
@@ -148,27 +148,21 @@ class Pen:
                 style = "dashed" if end.parent is visit or end is visit.parent else None
                 graph.edge(self.id(end), here, _edge_label(wiring.trace, ref), style=style)
         if len(part) < len(wiring.visits):
-            self._stub(
-                graph,
-                [e for e in above if e.end not in part and e.end not in self.left_out],
-                f"{here}_in",
-                here,
-            )
+            cut = [e for e in above if e.end not in part and e.end not in self.left_out]
+            self._stub(graph, cut, f"{here}_in", here)
             below = [edge for edge in wiring.consumers(visit) if edge.end not in part]
             self._stub(graph, below, here, f"{here}_out")
 
     def _stub(self, graph: graphviz.Digraph, cut: Sequence[Edge], tail: str, head: str) -> None:
         """Stands for the neighbours that lie outside the part."""
-        if cut:
-            text = plural(len({edge.end for edge in cut}), "more op")
-            graph.node(max(tail, head), text, shape="plaintext", style="", fontcolor="#7d8799")
-            is_one = len({edge.ref for edge in cut}) == 1
-            graph.edge(
-                tail,
-                head,
-                _edge_label(self._wiring.trace, cut[0].ref) if is_one else None,
-                style="dotted",
-            )
+        if not cut:
+            return
+        stub = max(tail, head, key=len)  # it has the op's id and a suffix
+        text = plural(len({edge.end for edge in cut}), "more op")
+        graph.node(stub, text, shape="plaintext", style="", fontcolor="#7d8799")
+        is_one = len({edge.ref for edge in cut}) == 1
+        shape = _edge_label(self._wiring.trace, cut[0].ref) if is_one else None
+        graph.edge(tail, head, shape, style="dotted")
 
 
 def _edge_label(trace: Trace, ref: Ref) -> str:

@@ -30,4 +30,4 @@ def legend_lines(report: Report, names: Names, ink: Ink) -> Iterator[str]:
     if len(symbols) > _MOST_SYMBOLS:
         yield f"and {plural(len(symbols) - _MOST_SYMBOLS, 'more such size')}; --json lists all"
     if line := causes.conditions_line(report.conditions):
-        yield line
+        yield from ink.wrapped(line)

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import fields
-from functools import partial
 
 from tracer import dims
 from tracer.analyses.cost import PROBE_SIZE, Share, byte_count, own_macs, peak_memory, shares
 from tracer.analyses.report import Report
 from tracer.dims import Dim
 from tracer.engine.naming import title
-from tracer.engine.record import Visit
+from tracer.engine.record import Body, Visit
 from tracer.render.document import SCHEMA, Json, diagnostics, end_json
 from tracer.render.findings.telling import finding_lines
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.log import heading
 from tracer.render.names import Names
-from tracer.render.words import dim_text, fact_text, large, plural, stated
+from tracer.render.words import dim_text, fact_text, large, plural, some, stated
 
 _MOST_ROWS = 20
 _LONGEST_FORMULA = 90
@@ -34,54 +33,57 @@ def cost_json(visit: Visit) -> Json:
 def cost_text(visit: Visit) -> str:
     macs, size = own_macs(visit), _output_bytes(visit)
     parts = [] if macs == 0 else [f"{'?' if macs is None else _amount(macs)} MACs"]
-    return ", ".join([*parts, *([] if size is None or size == 0 else [_amount(size, "B")])])
+    if size is not None and size != 0:
+        parts.append(_amount(size, "B"))
+    return ", ".join(parts)
 
 
 def summary_json(report: Report, depth: int) -> Json:
     trace, main = report.trace, report.trace.main
     peak = peak_memory(trace)
-    groups = {"by_op": shares(trace, _op_type), "by_scope": shares(trace, _scoper(report, depth))}
+    by_op, by_scope = shares(trace, _op_type), shares(trace, _scoper(Names(trace), depth))
     return {
         "schema": SCHEMA,
         "format": trace.model.format,
         "inputs": [end_json(report, ref.value, ref) for ref in main.inputs],
         "outputs": [end_json(report, *end) for end in zip(main.graph.outputs, main.outputs)],
-        "total": _share_json(_total(groups["by_op"])),
+        "total": _share_json(_total(by_op)),
         "peak_activation_bytes": stated(peak.byte_count) if peak else None,
         "peak_op": peak.at.node.name if peak else None,
-        **{
-            key: {name: _share_json(s) for name, s in group.items()}
-            for key, group in groups.items()
-        },
+        "by_op": {name: _share_json(share) for name, share in by_op.items()},
+        "by_scope": {name: _share_json(share) for name, share in by_scope.items()},
         "diagnostics": diagnostics(report, report.findings),
     }
 
 
 def summary_lines(report: Report, depth: int, ink: Ink) -> Iterator[str]:
-    trace, main, names = report.trace, report.trace.main, Names(report.trace)
-    yield heading(trace, ink)
-    inputs = [("input ", ref.value, ref) for ref in main.inputs]
-    for word, value, ref in (
-        *inputs,
-        *[("output", *e) for e in zip(main.graph.outputs, main.outputs)],
-    ):
-        yield f"{word} {safe(title(value))}  {safe(ref.fact.dtype or '?')} {fact_text(ref.fact)}"
+    trace, names = report.trace, Names(report.trace)
     by_op = shares(trace, _op_type)
     total = _total(by_op)
+    yield heading(trace, ink)
+    yield from _end_lines(trace.main)
     yield ""
     yield f"parameters   {total.parameters:,} ({large(total.parameter_bytes, 'B')})"
-    short = f", without {plural(total.uncounted, 'op')} of unknown size" * bool(total.uncounted)
+    short = f", without {plural(total.uncounted, 'op')} of unknown size" if total.uncounted else ""
     yield f"MACs         {_amount(total.macs)}{short}"
     if peak := peak_memory(trace):
-        probe = f" (the peak with a batch of 1 and other sizes at {PROBE_SIZE})" * bool(peak.probe)
+        sizes = some([f"{name} = {size}" for name, size in peak.probe.items()], 4)
+        probe = f" (the peak at {sizes})" if sizes else ""
         yield f"activations  {_amount(peak.byte_count, 'B')} at {names.op(peak.at)}{probe}"
     yield from _table("op", by_op, ink)
-    if len(scopes := shares(trace, _scoper(report, depth))) > 1:
+    if len(scopes := shares(trace, _scoper(names, depth))) > 1:
         yield from _table("scope", scopes, ink)
     if not isinstance(total.macs, int):
         yield from ("", ink("faint", "--input or --dim turns the formulas into numbers"))
     if found := [finding for finding in report.findings if finding.severity != "note"]:
         yield from ("", *finding_lines(report, found, names, ink))
+
+
+def _end_lines(main: Body) -> Iterator[str]:
+    ends = [("input ", ref.value, ref) for ref in main.inputs]
+    ends += [("output", value, ref) for value, ref in zip(main.graph.outputs, main.outputs)]
+    for word, value, ref in ends:
+        yield f"{word} {safe(title(value))}  {safe(ref.fact.dtype or '?')} {fact_text(ref.fact)}"
 
 
 def _table(word: str, groups: dict[str, Share], ink: Ink) -> Iterator[str]:
@@ -127,15 +129,14 @@ def _op_type(visit: Visit) -> str:
     return visit.node.op
 
 
-def _scoper(report: Report, depth: int) -> partial[str]:
-    return partial(_scope, Names(report.trace), depth)
+def _scoper(names: Names, depth: int) -> Callable[[Visit], str]:
+    def scope(visit: Visit) -> str:
+        node = visit.node
+        name = node.location if node.location and "/" not in node.name else node.name
+        parts = name.partition(";")[0].removeprefix(names.prefix).strip("/").split("/")
+        return "/".join(parts[:-1][:depth]) or "(top)"
 
-
-def _scope(names: Names, depth: int, visit: Visit) -> str:
-    node = visit.node
-    name = node.location if node.location and "/" not in node.name else node.name
-    parts = name.partition(";")[0].removeprefix(names.prefix).strip("/").split("/")
-    return "/".join(parts[:-1][:depth]) or "(top)"
+    return scope
 
 
 def _share_json(share: Share) -> Json:

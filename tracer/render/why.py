@@ -13,22 +13,25 @@ from tracer.render.causes import cause_text
 from tracer.render.document import SCHEMA, Json, shape_json
 from tracer.render.ink import Ink, safe
 from tracer.render.names import Names
-from tracer.render.words import dim_text, fact_text, plural, stated
+from tracer.render.words import contents_text, dim_text, fact_text, plural, stated
 
 _DEEPEST = 12  # levels of indentation
+_WIDEST_SIZE = 40
 
 
 def why_lines(trace: Trace, story: Story, ink: Ink) -> Iterator[str]:
     names, fact = Names(trace), story.ref.fact
-    yield f"{ink('strong', safe(title(story.ref.value)))} is {fact_text(fact)}"
+    contents = f" = {text}" if (text := contents_text(fact)) else ""
+    yield f"{ink('strong', safe(title(story.ref.value)))} is {fact_text(fact)}{contents}"
     if fact.shape is None and fact.cause:
         yield f"its rank is unknown because {cause_text(fact.cause, names)}"
-    for axis, chapters in story.axes.items():
-        yield ""
-        yield ink("strong", f"axis {axis} is {_size(Place(story.ref, axis))}")
-        rows = [row for chapter in chapters for row in _rows(trace, chapter, names)]
-        wide = min(max(len(size) for size, _ in rows), 40)
-        yield from (f"  {size:{wide}}  {text}" for size, text in rows)
+    for part, chains in (("axis", story.axes), ("element", story.elements)):
+        for index, chapters in chains.items():
+            size = _size(Place(story.ref, index, in_contents=part == "element"))
+            yield from ("", ink("strong", f"{part} {index} is {size}"))
+            rows = [row for chapter in chapters for row in _rows(trace, chapter, names)]
+            wide = min(max(len(size) for size, _ in rows), _WIDEST_SIZE)
+            yield from (f"  {size:{wide}}  {text}" for size, text in rows)
 
 
 def why_json(trace: Trace, story: Story) -> Json:
@@ -65,9 +68,8 @@ def _origin_text(trace: Trace, chapter: Chapter, names: Names) -> str:
     if chapter.link.formula is not None:
         return f"= {spell(chapter.link.formula)}, at {op}" + ", as above" * chapter.is_repeat
     if chapter.cause:
-        return (
-            f"{'' if chapter.cause.named else 'unknown because '}{cause_text(chapter.cause, names)}"
-        )
+        reason = cause_text(chapter.cause, names)
+        return reason if chapter.cause.named else f"unknown because {reason}"
     if ref in trace.adopted:
         return f"as the file stores it for {op}"
     if ref.constant:

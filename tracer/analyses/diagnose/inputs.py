@@ -8,7 +8,7 @@ from itertools import combinations
 from tracer.analyses.diagnose.edits import NewInput
 from tracer.analyses.diagnose.record import Fix, MixUp, mix_up
 from tracer.analyses.layout import Roles, other_layout
-from tracer.dims import product
+from tracer.dims import Dim, product
 from tracer.engine.record import Trace
 from tracer.facts.fact import Shape
 from tracer.facts.finding import Finding
@@ -33,8 +33,17 @@ def input_layouts(trace: Trace, error: Finding, roles: dict[Ref, Roles]) -> Iter
             else:
                 is_image = len(shape) == 4 and shape[mixed.has.index("C")] in (1, 3, 4)
                 is_likely = error.code == "channels" or (is_image and bool(trace.changed))
-            if is_likely:
+            if is_likely and _has_stated_channels(ref, turned, mixed.wanted.index("C")):
                 yield Fix("input-layout", [NewInput(ref, turned)], mixed)
+
+
+def _has_stated_channels(ref: Ref, shape: Shape, axis: int) -> bool:
+    """Some convolutions take any multiple of their channels, so a trial alone can mislead."""
+    stated = stated_shape(ref)
+    # With the file's own shape it is the file that has the other layout.
+    if len(stated) != len(shape) or _has_stated_sizes(ref.fact.shape or (), stated):
+        return True
+    return not isinstance(stated[axis], int) or stated[axis] == shape[axis]
 
 
 def _other_layouts(ref: Ref) -> Iterator[tuple[MixUp, Shape]]:
@@ -60,7 +69,10 @@ def input_ranks(trace: Trace, error: Finding) -> Iterator[Fix]:
             continue
         first, *rest = shape
         tries: dict[str, list[Shape]] = {
-            "input-no-batch": [(1, *shape), (1, shape[-1], *shape[:-1]), (1, *rest, first)],
+            "input-no-batch": [
+                *[(batch, *shape) for batch in _batches(trace, ref)],
+                *[(1, shape[-1], *shape[:-1]), (1, *rest, first)],
+            ],
             "input-no-channel": [(*shape, 1), (first, 1, *rest), (1, *shape, 1), (1, 1, *shape)],
             "input-extra-batch": [tuple(rest)] if first == 1 else [],
             "input-not-flat": [(first, product(rest)), (1, product(shape))] if rest else [],
@@ -69,6 +81,15 @@ def input_ranks(trace: Trace, error: Finding) -> Iterator[Fix]:
             for new in dict.fromkeys(shapes):
                 if not stated or len(stated) == len(new):
                     yield Fix(cause, [NewInput(ref, new)])
+
+
+def _batches(trace: Trace, ref: Ref) -> list[Dim]:
+    """The batch sizes to try for an input: 1, the file's own, and that of the other inputs."""
+    stated = stated_shape(ref)
+    # The first of three axes may well be an image's channels.
+    own = [stated[0]] if len(stated) not in (0, 3) and isinstance(stated[0], int) else []
+    others = (one.fact.shape for one in trace.main.inputs if one is not ref and not one.constant)
+    return [1, *own, *[shape[0] for shape in others if shape][:1]]
 
 
 def swapped_axes(trace: Trace) -> Iterator[Fix]:
@@ -80,7 +101,8 @@ def swapped_axes(trace: Trace) -> Iterator[Fix]:
         for mixed, turned in _other_layouts(ref):
             if _has_stated_sizes(turned, stated):
                 yield Fix("input-layout", [NewInput(ref, turned)], mixed)
-        for first, second in combinations(range(len(shape)), 2):
+        # An image's batch of 1 would pass for one grey channel.
+        for first, second in combinations(range(1 if len(shape) > 3 else 0, len(shape)), 2):
             new = list(shape)
             new[first], new[second] = new[second], new[first]
             if _has_stated_sizes(tuple(new), stated):

@@ -44,8 +44,8 @@ def size_cause(
         return "size"
     if is_batch(trace, resizing):
         return "fixed-batch"
-    if error.code == "contraction" and any(map(is_computed, sources)):
-        return "baked-weight"
+    if any(map(is_computed, sources)):
+        return "baked-weight" if error.code == "contraction" else "fixed-size"
     return "input-features" if _meets_weight(error, sources) else "fixed-size"
 
 
@@ -97,11 +97,11 @@ def _is_input_channel(source: Source, roles: dict[Ref, Roles]) -> bool:
 
 def _meets_weight(error: Finding, sources: Sequence[Source]) -> bool:
     """Whether an input's own size clashes with a layer's weights, and not with a baked table."""
-    if len(sources) != 2 or any(map(is_computed, sources)):
-        return False
-    weights = [one.made_at.ref for one in sources if is_weight(one)]
-    is_layer = error.code in ("contraction", "size-mismatch")
-    return any(is_layer or len(ref.fact.shape or ()) == 1 for ref in weights)
+    ranks = [len(one.made_at.ref.fact.shape or ()) for one in sources if is_weight(one)]
+    is_vector = 1 in ranks  # a bias or a scale
+    return (
+        error.code == "contraction" or is_vector or (error.code == "size-mismatch" and any(ranks))
+    )
 
 
 def is_weight(source: Source) -> bool:

@@ -15,14 +15,13 @@ from tracer.ir.graph import Node
 from tracer.meanings.meaning import Ref
 from tracer.render.browser.search import Search
 from tracer.render.browser.spans import SEVERITY_MARKS, Line, Span, fitted, shortened, width_of
-from tracer.render.findings.telling import tell
+from tracer.render.findings.telling import SEVERITIES, errors_first, tell
 from tracer.render.ink import Ink, safe
 from tracer.render.legend import legend_lines
 from tracer.render.names import Names
 from tracer.render.words import contents_text, fact_text, plural
 
 NAMES = Names()
-_SEVERITIES = ("error", "warning", "note")
 _MOST_SHORTENED = 20_000  # ops; for more, finding short names would hold up the first paint
 _MOST_MEASURED = 300  # rows, to find how wide the columns should be
 
@@ -35,14 +34,14 @@ class Sheet:
         self.wiring = Wiring(self.trace)
         self.outline = Outline(self.wiring)
         self.search = Search(self.wiring.visits)
-        self.findings = sorted(report.findings, key=lambda one: _SEVERITIES.index(one.severity))
+        self.findings = errors_first(report.findings)
         self.findings_at: dict[Visit, list[Finding]] = {}
         for finding in self.findings:
             for site in (finding.site, *finding.details.get("repeats", ())):
                 if site in self.wiring.places:
                     self.findings_at.setdefault(site, []).append(finding)
         self._marks: dict[Item, str] = {}
-        for severity in reversed(_SEVERITIES):
+        for severity in reversed(SEVERITIES):
             sites = [site for site, at in self.findings_at.items() if at[0].severity == severity]
             self._marks |= dict.fromkeys(self.outline.holding(sites), severity)
         self.former = self._former(baseline) if baseline else {}
@@ -148,7 +147,7 @@ class Sheet:
         model, wiring = self.trace.model, self.wiring
         ops = len(wiring.visits) - len(wiring.inputs) - len(wiring.outputs)
         line: Line = []
-        for severity in _SEVERITIES:
+        for severity in SEVERITIES:
             if count := sum(finding.severity == severity for finding in self.findings):
                 line.append(
                     Span(f"{SEVERITY_MARKS[severity]} {plural(count, severity)}  ", severity)
