@@ -18,12 +18,12 @@ _R = TypeVar("_R", bound=Rule)
 # Node.dialect to the module whose `dialect` holds its rules.
 MODULES = {
     "onnx": "tracer.dialects.onnx",
-    "ai.onnx.ml": "tracer.dialects.onnx_ml",
-    "ai.onnx.preview": "tracer.dialects.onnx_preview",
-    "ai.onnx.preview.training": "tracer.dialects.onnx_preview",
+    "ai.onnx.ml": "tracer.dialects.onnx.ml",
+    "ai.onnx.preview": "tracer.dialects.onnx.preview",
+    "ai.onnx.preview.training": "tracer.dialects.onnx.preview",
     "com.microsoft": "tracer.dialects.microsoft",
-    "com.microsoft.nchwc": "tracer.dialects.microsoft_nchwc",
-    "com.ms.internal.nhwc": "tracer.dialects.microsoft_nhwc",
+    "com.microsoft.nchwc": "tracer.dialects.microsoft.nchwc",
+    "com.ms.internal.nhwc": "tracer.dialects.microsoft.nhwc",
     "tensorflow": "tracer.dialects.tensorflow",
     "keras": "tracer.dialects.keras",
     "tflite": "tracer.dialects.tflite",

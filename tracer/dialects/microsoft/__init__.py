@@ -1,4 +1,7 @@
-"""The com.microsoft ops, as onnxruntime's kernels run them."""
+"""The com.microsoft ops, as onnxruntime's kernels run them.
+
+`nchwc` and `nhwc` are the optimiser's own domains, each with a table of its own.
+"""
 
 from tracer.dialects.microsoft.table import dialect
 

@@ -1,4 +1,7 @@
-"""The ops of ai.onnx. Where onnxruntime and the specification differ, the runtime is followed."""
+"""The ops of ai.onnx. Where onnxruntime and the specification differ, the runtime is followed.
+
+`ml` and `preview` are ONNX's other domains, each with a table of its own.
+"""
 
 from tracer.dialects.onnx import elementwise, indexing, movement, products, reduce
 from tracer.dialects.onnx.table import dialect
@@ -7,7 +10,6 @@ __all__ = ["dialect", "elementwise", "indexing", "movement", "products", "reduce
 
 _RARER = (
     "norms windows resize creation control quantized sequences recurrent attention selection "
-    "signal vision text withdrawn"
+    "signal vision text withdrawn tensorrt"
 )
 dialect.later(*[f"{__name__}.{module}" for module in _RARER.split()])
-dialect.later("tracer.dialects.microsoft.default_domain")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.onnx import dialect
+from tracer.dialects.onnx.table import dialect
 from tracer.meanings.meaning import Ref
 
 
