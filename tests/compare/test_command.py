@@ -122,3 +122,18 @@ def test_tensors_too_large_to_probe(tmp_path):
     text = "g (float[99999,99999] x) => (float[99999,99999] y) { a = Relu(x) y = Neg(a) }"
     assert Pair(tmp_path, text, text).diff().verdict == "same"
     assert Pair(tmp_path, text, text.replace("Relu", "Abs")).diff().verdict == "undecided"
+
+
+@pytest.mark.parametrize("change", ["Transpose", "Neg"])
+def test_an_unknown_op_may_make_the_same_of_other_operands(tmp_path, change):
+    text = "g (float[4,4] x) => (float y) { a = Identity(x) y = Det(a) }"
+    pair = Pair(tmp_path, text, text.replace("Identity", change))
+    assert pair.agrees((4, 4))
+    assert pair.diff().verdict == "undecided"
+    assert "the operands of Det differ" in repr(pair.diff())
+
+
+def test_a_fault_ahead_of_an_unknown_op_shows_at_another_reader(tmp_path):
+    text = "g (float[4,4] x) => (float y, float[4,4] z) { [act] a = Relu(x) y = Det(a) z = Exp(a) }"
+    (found,) = Pair(tmp_path, text, text.replace("Relu", "Tanh")).diff().to_json()["differences"]
+    assert "act" in found["after"]

@@ -169,6 +169,31 @@ def test_a_named_fault_counts_however_little_the_outputs_show_it(tmp_path):
     assert [one["kind"] for one in differences(pair)] == ["axis"]
 
 
+def test_a_fault_ahead_of_a_layer_that_took_in_a_shift(tmp_path):
+    before = """g (float[4,5] x) => (float[4,5] y) {
+        [act] a = Tanh(x) s = Softmax(a) e = Exp(s) t = Add(e, bias) y = MatMul(t, square) }"""
+    after = before.replace("t = Add(e, bias) y = MatMul(t, square)", "y = Gemm(e, square, moved)")
+    moved = W["bias"] @ W["square"]
+    assert Pair(tmp_path, before, after, W, moved=moved).diff().verdict == "same"
+    (found,) = differences(Pair(tmp_path, before, after.replace("Tanh", "Relu"), W, moved=moved))
+    assert (found["kind"], found["after"]) == ("activation", ["act"])
+
+
+def test_an_index_that_makes_a_copy_of_another_tensor(tmp_path):
+    text = """g (float[2,5] x) => (float[1,5] y) {
+        [first] a = Gather(x, start) b = Gather(x, one) c = Exp(a) d = Exp(b) y = Add(c, d) }"""
+    (found,) = differences(Pair(tmp_path, text, text, W | {"one": ints(1)}, start=ints(1)))
+    assert "first" in found["after"]
+
+
+def test_an_explicit_pad_on_the_other_side(tmp_path):
+    text = "g (float[1,3,6,6] x) => (float[1,6,6,4] y) { [pad] p = Pad(x, edge) y = Conv(p, w1) }"
+    given, moved = W | {"edge": ints(0, 0, 2, 0, 0, 0, 0, 0)}, ints(0, 0, 0, 0, 0, 0, 2, 0)
+    (found,) = differences(Pair(tmp_path, text, text, given, edge=moved))
+    assert found["kind"] == "padding"
+    assert "pad" in found["after"]
+
+
 def test_faults_that_undo_each_other_are_undecided(tmp_path):
     text = """g (float[4,5] x) => (float[4,5] y) {
         a = MatMul(x, square) b = MatMul(a, other) y = Relu(b) }"""

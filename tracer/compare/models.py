@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import TypeAlias
+
+import numpy as np
 
 from tracer.compare.arrays.arrangements import as_is
 from tracer.compare.checks.outputs import checked_outputs
+from tracer.compare.checks.ranges import check_ranges
 from tracer.compare.checks.walk import Walk
 from tracer.compare.checks.whole_run import agree_end_to_end
 from tracer.compare.pairing import ports
@@ -17,14 +20,13 @@ from tracer.compare.record import Arrangement, Comparison, Match, Port, Reason
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.flow import Flow, Op
 from tracer.compare.steps.layers import sizes
+from tracer.compare.steps.loops import has_loops
 from tracer.engine.record import Options
 from tracer.engine.run import collector_paused
 from tracer.ir.graph import Model
 from tracer.meanings.meaning import Ref
 
 Progress: TypeAlias = Callable[[str], None]  # is told what is being done
-
-_LEAST_RANGE = 0.6  # another calibration moves a range by less
 
 
 def compare(
@@ -37,7 +39,7 @@ def compare(
     """`options` sizes before's inputs. `mapping` pairs inputs or outputs, by before's names."""
     mapping, progress = mapping or {}, progress or (lambda *_: None)
     ports.check_mapping(before, after, mapping)
-    with collector_paused():
+    with collector_paused(), np.errstate(all="ignore"):
         progress("tracing")
         sizing = Sizing(before, after, options)
         tried: list[Comparison] = []
@@ -67,7 +69,21 @@ class _Run:
         return found if second.verdict == "same" else second
 
     def _at(self, sized: Sized) -> Comparison:
-        before, after, keys = Flow(sized.before), Flow(sized.after), Keys()
+        """Loops of one format are compared op by op, which places a fault inside them.
+
+        Across formats their bodies seldom correspond, and it is better to run them.
+        """
+        is_across = sized.before.model.format != sized.after.model.format
+        if not has_loops(sized.before) and not has_loops(sized.after):
+            return self._compared(sized, runs_loops=False)
+        first = self._compared(sized, runs_loops=is_across)
+        if first.verdict != "undecided":
+            return first
+        second = self._compared(sized, runs_loops=not is_across)
+        return first if second.verdict == "undecided" else second
+
+    def _compared(self, sized: Sized, runs_loops: bool) -> Comparison:
+        before, after, keys = Flow(sized.before, runs_loops), Flow(sized.after, runs_loops), Keys()
         inputs = [self._input(sized, *pair) for pair in self.plan.pairs]
         linked = {port.after: port.before for port in inputs if port.before and port.after}
         twins = {p.after: p.before for p in inputs if p.before and p.after and _is_unchanged(p)}
@@ -89,7 +105,7 @@ class _Run:
             _leftovers(ledger)
             if ledger.is_uncertain() and agree_end_to_end(before, after, inputs, outputs):
                 ledger.soften()
-        _narrowed(ledger, matches)
+        check_ranges(ledger, matches)
         self._interface(ledger, inputs, outputs)
         sizes = [sized.sizes] if sized.sizes else []
         return Comparison(
@@ -193,18 +209,6 @@ def _identical(
         if keys.absent and not keys.absent.isdisjoint((*ours.operands, *theirs.operands)):
             piece.doubts.append(Reason("absent"))
     return ledger, [Match(ours, theirs, _as_is(ours)) for theirs, ours in twins.items()]
-
-
-def _narrowed(ledger: Ledger, matches: Sequence[Match]) -> None:
-    """Probes are not clipped to quantised ranges, so one that lost much of before's is a doubt."""
-    before, after = ledger.flows
-    for match in matches if before.ranges and after.ranges else ():
-        old, new = before.ranges.get(match.before), after.ranges.get(match.after)
-        op = after.maker.get(match.after) or next(iter(after.users[match.after]), None)
-        if old and new and op in ledger.owner:
-            kept = min(old[1], new[1]) - max(old[0], new[0])
-            if kept < _LEAST_RANGE * (old[1] - old[0]):
-                ledger.owner[op].doubts.append(Reason("range", {"before": old, "after": new}))
 
 
 def _leftovers(ledger: Ledger) -> None:

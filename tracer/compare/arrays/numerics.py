@@ -73,7 +73,8 @@ def is_modelled(meaning: Meaning) -> bool:
         case Cumulative(function):
             return bool(run(Cumulative(function, 0), Fact(None, (1,)), [np.ones(1)]))
         case ShapeOnly():
-            return meaning.values is not None and not meaning.random
+            has_values = meaning.values is not None or meaning.name in _SHAPE_ONLY
+            return has_values and not meaning.random
     return type(meaning) in _OWN or type(meaning).compute is not Meaning.compute
 
 
@@ -128,7 +129,19 @@ def _cast(meaning: Cast, result: Fact, data: Array) -> Array | None:
 def _shape_only(meaning: ShapeOnly, result: Fact, *operands: Array) -> Any:
     if quantization.fake_levels(meaning):
         return quantization.faked(operands[0], operands[1:])
-    return meaning.compute(result, *operands)
+    own = _SHAPE_ONLY.get(meaning.name)
+    return own(*operands) if own and not meaning.values else meaning.compute(result, *operands)
+
+
+def _updated_slice(data: Array, update: Array, *starts: Array) -> Array:
+    """The starts are one vector or one number each, and shift to keep the update inside."""
+    firsts = np.clip(np.hstack(starts or [[]]), 0, np.subtract(data.shape, update.shape))
+    result = data.astype(np.result_type(data, update))
+    result[tuple([slice(at, at + size) for at, size in zip(firsts, update.shape)])] = update
+    return result
+
+
+_SHAPE_ONLY: dict[str, Callable[..., Array]] = {"dynamic_update_slice": _updated_slice}
 
 
 def _pad(meaning: Pad, result: Fact, data: Array, *rest: Array) -> Array | None:
@@ -152,14 +165,14 @@ def _space_to_batch(meaning: SpaceToBatch, result: Fact, data: Array, *given: Ar
     # From (N, s0, b0, s1, b1, ..., rest) to (b0, b1, ..., N, s0, s1, ..., rest).
     order = [*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count, 2), 2 * count + 1]
     if meaning.inverse:
-        coarse = data.shape[1 : count + 1]
-        fine = data.reshape(*blocks, -1, *coarse, int(np.prod(rest))).transpose(np.argsort(order))
-        sizes = [size * block for size, block in zip(coarse, blocks)]
+        counts = data.shape[1 : count + 1]
+        fine = data.reshape(*blocks, -1, *counts, int(np.prod(rest))).transpose(np.argsort(order))
+        sizes = [size * block for size, block in zip(counts, blocks)]
         return windows.widened(fine.reshape(-1, *sizes, *rest), amounts)
     data = windows.widened(data, amounts)
-    coarse = tuple([size // block for size, block in zip(data.shape[1:], blocks)])
-    fine = data.reshape(len(data), *[n for pair in zip(coarse, blocks) for n in pair], -1)
-    return fine.transpose(order).reshape(-1, *coarse, *rest)
+    counts = tuple([size // block for size, block in zip(data.shape[1:], blocks)])
+    fine = data.reshape(len(data), *[n for pair in zip(counts, blocks) for n in pair], -1)
+    return fine.transpose(order).reshape(-1, *counts, *rest)
 
 
 def _gather(meaning: Gather, result: Fact, data: Array, indices: Array) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tracer.compare.arrays.arrangements import as_is, closest
 from tracer.compare.checks.layer_link import LayerLink, measured
 from tracer.compare.checks.unequal_sizes import UnequalSizes
+from tracer.compare.faults.scaling import is_line_apart
 from tracer.compare.faults.settings import changed_window
 from tracer.compare.pairing.weights import Relation, relation, weight_fault
 from tracer.compare.probing.equality import Answer, Link
@@ -34,6 +35,9 @@ class LayerCheck:
     def run(self) -> None:
         ours, theirs = self.ours, self.theirs
         answer = self._answer()
+        may_be_ahead = self.is_shaped and _is_plain_difference(answer) and not is_line_apart(answer)
+        if may_be_ahead and self.blame.repair_ahead(self.layer_link.question()):
+            answer = self._answer()
         fed = self.unequal.settle(self.layer_link.question(), answer, self.readers)
         piece = self.ledger.claim([ours.op], [theirs.op])
         if answer.status != "undecided":  # what is known of a layer is not lost among what is not

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from itertools import compress
+
+from tracer.compare.arrays import numerics
 from tracer.compare.arrays.arrangements import as_is
 from tracer.compare.arrays.tolerance import TOLERANCE, excess_of
 from tracer.compare.faults.blame import Blame
@@ -9,49 +12,79 @@ from tracer.compare.faults.layout import is_shuffle
 from tracer.compare.pairing.identical import Keys, plain
 from tracer.compare.probing.equality import Answer, Link, Question
 from tracer.compare.record import Reason
+from tracer.compare.regions.ledger import Piece
 from tracer.compare.steps.flow import Op
 from tracer.compare.steps.layers import sizes
 from tracer.meanings.meaning import Ref
-from tracer.meanings.shape_only import Stated
+from tracer.meanings.shape_only import ShapeOnly, Stated
+
+_CONTROL = frozenset({"carried", "loop", "branch"})
 
 
 def check_opaque(blame: Blame, keys: Keys, ours: Op, theirs: Op) -> None:
-    matcher, ledger = blame.matcher, blame.ledger
-    before, after = ledger.flows
-    nodes = ours.visit.node, theirs.visit.node
-    is_kin = len({(node.dialect, node.rule or node.op) for node in nodes}) == 1
-    is_kin = is_kin and not isinstance(ours.meaning, Stated) and ours.meaning is not None
-    doubt = Reason("not-modelled", {}, None, ours.visit, theirs.visit)
-    varies = [
-        [ref in flow.data for ref in op.operands] for flow, op in ((before, ours), (after, theirs))
-    ]
-    is_equal = keys.meaning(before, ours) == keys.meaning(after, theirs) and varies[0] == varies[1]
-    piece = ledger.claim([ours], [theirs])
+    before, after = blame.ledger.flows
+    places = (
+        [ref in before.data for ref in ours.operands],
+        [r in after.data for r in theirs.operands],
+    )
+    is_equal = keys.meaning(before, ours) == keys.meaning(after, theirs) and places[0] == places[1]
+    piece = blame.ledger.claim([ours], [theirs])
     if not is_equal:
-        changed = _changed_attribute(ours, theirs) if is_kin else None
-        (piece.faults if changed else piece.doubts).append(changed or doubt)
-    data = [
-        [ref for ref in op.operands if ref in f.data] for f, op in ((before, ours), (after, theirs))
-    ]
+        if _is_kin(ours, theirs) and (changed := _changed_attribute(ours, theirs)):
+            piece.faults.append(changed)
+        else:
+            piece.doubts.append(_doubt(ours, theirs))
+    data = compress(ours.operands, places[0]), compress(theirs.operands, places[1])
     for left, right in zip(*data):
-        matcher.advance(left, right)
-        answer = matcher.judge.answer(Question(left, right))
-        if answer.status == "different" and not (is_equal and _is_unrelated(answer)):
-            answer = Answer("undecided")
-        found = blame.settle(Question(left, right), answer, [ours, theirs])
-        if answer.status == "undecided":
-            found.doubts[:] = [
-                r if r.before or r.after or r.kind == "absent" else doubt for r in found.doubts
-            ]
-        ledger.join(piece, found)
+        found = _checked_operand(blame, Question(left, right), ours, theirs, is_equal)
+        blame.ledger.join(piece, found)
     for left, right in zip(ours.operands, theirs.operands) if is_equal else ():
         if left not in before.data and keys.constant(left) != keys.constant(right):
             is_same = _are_equal(blame, left, right)
-            if is_same is False and is_kin:
+            if is_same is False and _is_kin(ours, theirs):
                 piece.faults.append(Reason("constant", {}, None, ours.visit, theirs.visit))
             elif not is_same:
-                piece.doubts.append(doubt)
+                piece.doubts.append(_doubt(ours, theirs))
     _tie_results(blame, ours, theirs)
+
+
+def _doubt(ours: Op, theirs: Op, **details: bool) -> Reason:
+    return Reason("not-modelled", details, None, ours.visit, theirs.visit)
+
+
+def _is_kin(ours: Op, theirs: Op) -> bool:
+    """Whether they are one native op, with a rule that reads its settings."""
+    names = {(node.dialect, node.rule or node.op) for node in (ours.visit.node, theirs.visit.node)}
+    return len(names) == 1 and ours.meaning is not None and not isinstance(ours.meaning, Stated)
+
+
+def _checked_operand(
+    blame: Blame, question: Question, ours: Op, theirs: Op, is_equal: bool
+) -> Piece:
+    blame.matcher.advance(question.before, question.after)
+    answer = blame.judge.answer(question)
+    differs = is_equal and answer.status == "different"
+    if answer.status == "same" or (differs and _shows_operands(ours) and _is_unrelated(answer)):
+        return blame.settle(question, answer, [ours, theirs])
+    # Nothing is repaired, so another reader of this tensor can still show the fault.
+    piece = blame.settle(question, Answer("undecided"), [ours, theirs])
+    piece.doubts[:] = [
+        one
+        if one.before or one.after or one.kind == "absent"
+        else _doubt(ours, theirs, differs=differs)
+        for one in piece.doubts
+    ]
+    return piece
+
+
+def _shows_operands(op: Op) -> bool:
+    """Whether other operands mean other results. An op that we do not know may hide the change,
+    as a determinant does two negated rows, or a ranking does a scale."""
+    if isinstance(op.meaning, Stated):
+        return op.meaning.name in _CONTROL
+    if isinstance(op.meaning, ShapeOnly):
+        return numerics.is_modelled(op.meaning)
+    return op.meaning is not None
 
 
 def _tie_results(blame: Blame, ours: Op, theirs: Op) -> None:

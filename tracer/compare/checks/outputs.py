@@ -99,7 +99,7 @@ def _is_cut_off(walk: Walk, ours: Ref, theirs: Ref) -> bool:
         return False
     moves = judge.after.cone(theirs).ops
     piece = ledger.claim(cone.ops, moves)
-    ledger.join(piece, ledger.owner.get(after.maker.get(root)))  # type: ignore[arg-type]
+    ledger.join(piece, ledger.owner_of(root))
     details = {"at": link.before, "ops": list(dict.fromkeys(op.visit for op in rest))}
     piece.faults.append(Reason("head-cut", details, None, rest[0].visit))
     return True

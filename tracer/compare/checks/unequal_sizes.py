@@ -11,6 +11,7 @@ from math import prod
 
 from tracer.compare.faults.blame import Blame
 from tracer.compare.faults.diagnosis import diagnosed
+from tracer.compare.faults.extent import doubles
 from tracer.compare.probing.equality import Answer, Question
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Piece
@@ -56,6 +57,8 @@ class UnequalSizes:
             results = sizes(ours.result), sizes(theirs.result)
             reason.details = {"results": results, **reason.details}
             blame.record(piece, reason, cones)
+            for ref in doubles(judge, cones[1]):
+                blame.ledger.join(piece, blame.ledger.owner_of(ref))
         blame.spoiled[theirs.result] = piece
 
 

@@ -9,21 +9,23 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from tracer.compare.arrays.arrangements import as_is, closest, transposing
 from tracer.compare.arrays.quantization import fake_levels, is_dynamic
 from tracer.compare.faults.diagnosis import diagnosed
+from tracer.compare.faults.extent import is_affine_cone, widen
+from tracer.compare.faults.scaling import is_line_apart
 from tracer.compare.faults.settings import changed_setting, label
+from tracer.compare.faults.suspects import Suspect, likely_ways, suspects
 from tracer.compare.probing.equality import Answer, Link, Question
 from tracer.compare.probing.evaluator import Cone
 from tracer.compare.probing.matching import Matcher
-from tracer.compare.record import Arrangement, Reason
+from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Piece, has_absent
 from tracer.compare.steps.flow import Flow, Op
-from tracer.compare.steps.op_kinds import is_affine
-from tracer.meanings.elementwise import Pointwise, Quantize
+from tracer.meanings.elementwise import Quantize
 from tracer.meanings.meaning import Ref
 
 _MOST_WORK = 1 << 28  # elements that the repairs for one fault may compute
+_LEAST_TRIALS = 8
 _LEAST_WORK = 1 << 14  # what an op costs however small it is
 # Faults that show with any weights, and so also with the stand-ins for absent ones.
 _STRUCTURAL = frozenset({"activation", "padding", "resize", "epsilon", "window"})
@@ -61,48 +63,15 @@ class Blame:
 
     def fault(self, question: Question, answer: Answer, readers: Sequence[Op]) -> Piece:
         cones, flows = self._cones(question.before, question.after), self.ledger.flows
-        works = [[op for op in cone.ops if not op.is_move] for cone in cones]
-        is_affine_only = all(is_affine(f, op) for f, ops in zip(flows, works) for op in ops)
         piece = self.matcher.claim(question.before, question.after)
         owed = next((ref for ref in cones[1].leaves if ref in self.excused), None)
-        if owed and is_affine_only:
+        if owed and all(map(is_affine_cone, flows, cones)):
             self.ledger.join(piece, self.fault(*self.excused.pop(owed)))
             return piece
         reason = diagnosed(self.matcher, question, answer, cones, readers)
         self.record(piece, reason, cones)
-        is_lacking = len(works[1]) < len(works[0]) and reason.kind not in ("padding", "window")
-        for leaf in cones[1].leaves:
-            # What after lacks would have been fused into the op before it.
-            is_fusable = len(cones[1].leaves) == 1 or leaf in self.judge.after.sources
-            if is_fusable and (is_lacking or (is_affine_only and works[1])):
-                self._join_maker(piece, leaf)
-        if reason.kind in ("values", "wiring", "bias", "constant") and len(cones[1].leaves) <= 3:
-            # Two layers that exchanged their weights are paired crosswise, and part only here.
-            for leaf in self.judge.after.sources.intersection(cones[1].leaves):
-                self._join_maker(piece, leaf)
-        self._join_turned(piece, cones[1])
-        if reason.kind in ("layout", "flatten-order", "axis"):
-            self._join_moves(piece, cones[1])
-        for op in cones[1].ops:
-            if op.visit is reason.after or not piece.after:
-                self.ledger.join(piece, self.ledger.owner.get(op))
+        widen(self.matcher, piece, reason, cones)
         return piece
-
-    def _join_turned(self, piece: Piece, cone: Cone) -> None:
-        """A tensor that matched only when transposed, in the same shape, may be wrong already."""
-        side, pending = self.judge.after, list(cone.leaves)
-        for ref in pending:
-            match = self.matcher.matches.get(ref)
-            way = match and match.arrangement
-            is_turned = way and way.split == way.shape and not way.keeps_order
-            if (
-                is_turned
-                and len(pending) < 8
-                and ref not in side.sources
-                and ref in side.flow.maker
-            ):
-                self._join_maker(piece, ref)
-                pending += side.cone(ref, (side.cuts - {ref}).__contains__).leaves
 
     def record(self, piece: Piece, reason: Reason, cones: Sequence[Cone]) -> None:
         is_absent = any(map(has_absent, self.ledger.flows, [cone.ops for cone in cones]))
@@ -115,23 +84,6 @@ class Blame:
 
     def _cones(self, before: Ref, after: Ref) -> tuple[Cone, Cone]:
         return self.judge.before.cone(before), self.judge.after.cone(after)
-
-    def _join_maker(self, piece: Piece, ref: Ref) -> None:
-        if maker := self.judge.after.flow.maker.get(ref):
-            self.ledger.join(piece, self.ledger.owner.get(maker))
-
-    def _join_moves(self, piece: Piece, cone: Cone) -> None:
-        """A wrong move shows only where order matters, which may be several ops later."""
-        flow, owner = self.judge.after.flow, self.ledger.owner
-        for ref in cone.leaves:
-            passed: list[Op] = []
-            found: list[Op] = []
-            while len(passed) < 6 and (op := flow.maker.get(ref)) and _ignores_order(flow, op):
-                passed.append(op)
-                found = list(passed) if op.is_move else found
-                ref = next(one for one in op.operands if one in flow.data)
-            for op in found:
-                self.ledger.join(piece, owner.get(op))
 
     def _unknown(self, cones: tuple[Cone, Cone]) -> Reason:
         culprits = []
@@ -155,7 +107,7 @@ class Blame:
             reason = changed_setting(ours, theirs) if is_fed_alike else None
             if not reason or reason.kind not in ("epsilon", "resize"):
                 continue
-            for way in self._ways(before, after)[:1]:
+            for way in likely_ways(judge, before, after)[:1]:
                 inner = Question(before, after, way.apply)
                 if (answer := judge.answer(inner)).status == "different":
                     self.fault(inner, answer, ())
@@ -164,35 +116,59 @@ class Blame:
                     return True
         return False
 
+    def repair_ahead(self, question: Question) -> bool:
+        """Repairs a fault ahead of a layer whose weights took in a scale or a shift of its data.
+
+        No such repair makes the two layers read the same. It leaves them that line apart.
+        """
+        cones = self._cones(question.before, question.after)
+        last, found = self.judge.after.flow.root(question.after), None
+        for suspect, answer in self._trials(question, cones):
+            if suspect.after is last and answer.status == "same":
+                break
+            if answer.status == "same":
+                return False  # `settle` will find this one
+            if found is None and suspect.after is not last and is_line_apart(answer):
+                found = suspect
+        if found:
+            self._repair(found, question, cones, ())
+        return found is not None
+
     def _repaired(
         self, question: Question, cones: tuple[Cone, Cone], readers: Sequence[Op]
     ) -> bool:
-        judge = self.judge
-        ops = [*cones[0].ops, *cones[1].ops]
-        work = sum(max(op.results[0].fact.size or 0, _LEAST_WORK) for op in ops)
-        for count, (before, after, way) in enumerate(self._suspects(cones)):
-            if count * work > _MOST_WORK and count > 8:
-                break
-            old, was_cut = judge.links.get(after), before in judge.before.cuts
-            judge.link(after, Link(before, way.apply))
-            judge.after.forget(cones[1].ops)
-            is_cure = judge.answer(question).status == "same"
-            judge.unlink(after, old, was_cut)
-            judge.after.forget(cones[1].ops)
-            if is_cure:
-                self._repair(before, after, way, question, cones, readers)
+        for suspect, answer in self._trials(question, cones):
+            if answer.status == "same":
+                self._repair(suspect, question, cones, readers)
                 return True
         return False
 
+    def _trials(
+        self, question: Question, cones: tuple[Cone, Cone]
+    ) -> Iterator[tuple[Suspect, Answer]]:
+        """Each suspect that the budget allows, with the answer while it is repaired."""
+        judge, ops = self.judge, [*cones[0].ops, *cones[1].ops]
+        work = sum(max(op.results[0].fact.size or 0, _LEAST_WORK) for op in ops)
+        for count, suspect in enumerate(suspects(self.matcher, cones)):
+            if count * work > _MOST_WORK and count > _LEAST_TRIALS:
+                return
+            before, after, way = suspect
+            old, was_cut = judge.links.get(after), before in judge.before.cuts
+            judge.link(after, Link(before, way.apply))
+            judge.after.forget(cones[1].ops)
+            answer = judge.answer(question)
+            judge.unlink(after, old, was_cut)
+            judge.after.forget(cones[1].ops)
+            yield suspect, answer
+
     def _repair(
         self,
-        before: Ref,
-        after: Ref,
-        way: Arrangement,
+        suspect: Suspect,
         question: Question,
         cones: tuple[Cone, Cone],
         readers: Sequence[Op],
     ) -> None:
+        before, after, way = suspect
         judge, inner = self.judge, Question(before, after, way.apply)
         leaves = self._cones(before, after)[0].leaves
         old, is_leaf = judge.links.get(after), after in cones[1].leaves
@@ -219,36 +195,6 @@ class Blame:
         if is_leaf and not is_sole_way:
             judge.unlink(after, old, was_cut)
 
-    def _suspects(self, cones: tuple[Cone, Cone]) -> Iterator[tuple[Ref, Ref, Arrangement]]:
-        judge, support = self.judge, self.matcher.support
-        ours, theirs = (
-            [(0, ref) for ref in cone.leaves]
-            + [
-                (depth, ref)
-                for depth, op in enumerate([op for op in cone.ops if not op.is_move], 1)
-                for ref in op.results
-            ]
-            for cone in cones
-        )
-        pairs = [
-            # An op that was changed is a likelier story than one that is missing.
-            (support.get(b) != support.get(a) and i + j > 0, (i or 1.5) + (j or 1.5), b, a)
-            for i, b in ours[:200]
-            for j, a in theirs[:200]
-            if b.fact.size == a.fact.size and not (a in judge.links and judge.links[a].before is b)
-        ]
-        for *_, before, after in sorted(pairs, key=lambda pair: pair[:2]):
-            yield from ((before, after, way) for way in self._ways(before, after))
-
-    def _ways(self, before: Ref, after: Ref) -> list[Arrangement]:
-        """How two tensors that differ may be arranged in each other, the likeliest first."""
-        left, right = self.judge.before.value(before), self.judge.after.value(after)
-        if left is None or right is None or left.size != right.size:
-            return []
-        near = [way for gap, way in closest(left, right, 2) if gap < 0.5]
-        plain = transposing(left.shape, right.shape)[:4] or [as_is(left.shape, right.shape)]
-        return list(dict.fromkeys([*near, *plain]))
-
 
 def _is_rounded_by_hand(flows: Sequence[Flow], cones: Sequence[Cone]) -> bool:
     """Whether a quantisation, which does not round on probes, stands against a real rounding."""
@@ -266,8 +212,3 @@ def _is_rounded_by_hand(flows: Sequence[Flow], cones: Sequence[Cone]) -> bool:
 
 def _rounds(ops: Sequence[Op]) -> bool:
     return any(label(op).startswith("round") for op in ops)
-
-
-def _ignores_order(flow: Flow, op: Op) -> bool:
-    others = [ref for ref in op.operands if ref in flow.data or ref.fact.size != 1]
-    return op.is_move or (isinstance(op.meaning, Pointwise) and len(others) == 1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,14 +18,15 @@ from tracer.compare.faults.scaling import (
     preprocessing,
 )
 from tracer.compare.faults.settings import (
-    CUTS,
     blaming,
     changed_axes,
     changed_number,
     changed_setting,
     changed_window,
+    is_cut,
     label,
 )
+from tracer.compare.pairing.identical import plain
 from tracer.compare.pairing.weights import relation, weight_fault
 from tracer.compare.probing.equality import Answer, Question
 from tracer.compare.probing.evaluator import Cone
@@ -33,10 +34,12 @@ from tracer.compare.probing.matching import Matcher
 from tracer.compare.record import Reason
 from tracer.compare.steps.flow import Flow, Op
 from tracer.compare.steps.layers import layer_of, sizes
-from tracer.compare.steps.op_kinds import PRODUCTS, is_activation, is_affine
+from tracer.compare.steps.op_kinds import PRODUCTS, is_activation, is_affine, is_clamp_within
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Concat
+
+_RECURRENT = frozenset({"loop", "rnn", "rnn_tanh", "gru", "lstm"})
 
 
 def diagnosed(
@@ -48,6 +51,7 @@ def diagnosed(
 ) -> Reason:
     flows = matcher.ledger.flows
     ours, theirs = ([op for op in cone.ops if not op.is_move] for cone in cones)
+    ours = _without_implied_clamps(flows, ours, cones[1])
     is_alike = [*map(label, ours)] == [*map(label, theirs)]
     reason = (
         _swapped(matcher, question, cones)
@@ -55,6 +59,7 @@ def diagnosed(
         or preprocessing(flows, cones, answer)
         or changed_window(ours, theirs, readers)
         or changed_axes(matcher, ours, theirs)
+        or _by_loops(ours, theirs)
         or _by_ops(flows, ours, theirs)
         or (misplaced(matcher, question, answer, cones) if is_alike else None)
         or _by_wiring(matcher, cones)
@@ -65,6 +70,19 @@ def diagnosed(
     reason.witness = reason.witness or answer.witness
     reason.details = {"scale": answer.scale, **reason.details}
     return reason
+
+
+def _without_implied_clamps(flows: Sequence[Flow], ours: list[Op], cone: Cone) -> list[Op]:
+    """Before's ops, less a clamp that after leaves to a quantised range: it is not the fault."""
+    before, after = flows
+    refs = [*cone.leaves, *[ref for op in cone.ops for ref in op.results]]
+    ranges = [after.ranges[ref] for ref in refs if ref in after.ranges]
+    kept = [*map(label, cone.ops)]
+    return [
+        op
+        for op in ours
+        if label(op) in kept or not any(is_clamp_within(before, op, held) for held in ranges)
+    ]
 
 
 def _swapped(matcher: Matcher, question: Question, cones: tuple[Cone, Cone]) -> Reason | None:
@@ -123,6 +141,20 @@ def _agree(ours: Array, theirs: Array) -> bool:
     return ours.shape == theirs.shape and excess_of(ours, theirs, 10 * TOLERANCE) is None
 
 
+def _by_loops(ours: Sequence[Op], theirs: Sequence[Op]) -> Reason | None:
+    """A loop that was run whole, against another or against a recurrent layer."""
+    before, after = (
+        next((op for op in ops if label(op) in _RECURRENT), None) for ops in (ours, theirs)
+    )
+    if before and after and "loop" in (label(before), label(after)):
+        return blaming("values", before, after, loop=True)
+    return None
+
+
+def _cut_settings(op: Op) -> Hashable:
+    return plain([op.meaning, op.operands[0].fact.shape, *[r.fact.contents for r in op.operands]])
+
+
 def _by_ops(flows: Sequence[Flow], ours: Sequence[Op], theirs: Sequence[Op]) -> Reason | None:
     """An op that only one side has, or the same op with another setting."""
     for before in ours:
@@ -143,7 +175,7 @@ def _by_ops(flows: Sequence[Flow], ours: Sequence[Op], theirs: Sequence[Op]) -> 
     first = [ops[0] if ops else None for ops in lone]
     if not any(lone):
         return None
-    if any(isinstance(op.meaning, CUTS) for op in lone[0]) and "slice" not in map(label, theirs):
+    if any(map(is_cut, lone[0])) and "slice" not in map(label, theirs):
         return blaming("slice", first[0], None, lost=True)
     if all(is_activation(flow, op) for flow, ops in zip(flows, lone) for op in ops):
         return blaming("activation", *first, before=names[0], after=names[1])
@@ -169,7 +201,7 @@ def _by_values(
     ours, theirs = ([op for op in cone.ops if not op.is_move] for cone in cones)
     if [*map(label, ours)] == [*map(label, theirs)]:
         for before, after in zip(ours, theirs):
-            if isinstance(before.meaning, CUTS):
+            if is_cut(before) and _cut_settings(before) != _cut_settings(after):
                 shapes = [[ref.fact.shape for ref in op.results] for op in (before, after)]
                 return blaming("slice", before, after, before=shapes[0], after=shapes[1])
             if reason := changed_number(flows, before, after):

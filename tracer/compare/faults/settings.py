@@ -14,9 +14,11 @@ from tracer.compare.probing.matching import Matcher
 from tracer.compare.record import Reason
 from tracer.compare.steps.flow import Flow, Op
 from tracer.compare.steps.layers import sizes
+from tracer.compare.steps.loops import WholeLoop
 from tracer.compare.steps.op_kinds import is_activation
 from tracer.meanings.blocks import SpaceToBatch
 from tracer.meanings.elementwise import PerChannel, Pointwise
+from tracer.meanings.indexing import Gather
 from tracer.meanings.layout import spatial_axes
 from tracer.meanings.movement import Concat, Pad, Reverse, Split
 from tracer.meanings.reduce import BatchNorm, Cumulative, Norm, Reduce, Softmax
@@ -25,19 +27,29 @@ from tracer.meanings.shape_only import ShapeOnly
 from tracer.meanings.slicing import Crop, Slice
 from tracer.meanings.window import Conv, ConvTranspose, Pool
 
-CUTS = Slice | Crop | Split
-
 
 def label(op: Op) -> str:
     """What an op does, in a word that is the same in every format."""
     meaning = op.meaning
     if isinstance(meaning, Pointwise | PerChannel):
         return meaning.function
-    name = "slice" if isinstance(meaning, CUTS) else type(meaning).__name__.lower()
-    name = "log_softmax" if isinstance(meaning, Softmax) and meaning.log else name
-    name = meaning.name if isinstance(meaning, ShapeOnly) else name
-    function = getattr(meaning, "function", None)
+    if is_cut(op):
+        return "slice"
+    if isinstance(meaning, Softmax) and meaning.log:
+        return "log_softmax"
+    if isinstance(meaning, ShapeOnly):
+        return meaning.name
+    if isinstance(meaning, WholeLoop):
+        return "loop"
+    name, function = type(meaning).__name__.lower(), getattr(meaning, "function", None)
     return f"{function} {name}" if function else name
+
+
+def is_cut(op: Op) -> bool:
+    """Whether an op takes a fixed part of its data. `x[:, 0]` is a Gather in some formats."""
+    if isinstance(op.meaning, Gather):
+        return op.operands[1].fact.size == 1 and op.operands[1].fact.is_concrete
+    return isinstance(op.meaning, Slice | Crop | Split)
 
 
 def blaming(kind: str, ours: Op | None, theirs: Op | None, /, **details: Any) -> Reason:
@@ -59,44 +71,55 @@ def changed_window(
     ours: Sequence[Op], theirs: Sequence[Op], readers: Sequence[Op]
 ) -> Reason | None:
     """Two windows, each with any explicit pad before it, that do not slide alike."""
-    if any(isinstance(op.meaning, SpaceToBatch) for op in (*ours, *theirs)):
+    first, second = _first_window([*ours, *readers[:1]]), _first_window([*theirs, *readers[1:]])
+    if first is None or second is None:
         return None
-    ends, found = [], []
-    for ops in ([*ours, *readers[:1]], [*theirs, *readers[1:]]):
-        place = next((at for at, op in enumerate(ops) if _slides(op)), None)
-        if place is None:
-            return None
-        op, ways = ops[place], _slides(ops[place])
-        pads, modes = [way.pads for way in ways], []
-        for pad in ops[:place]:
-            amounts = [ref.fact.contents or () for ref in pad.operands[1:3]]
-            if isinstance(pad.meaning, Pad) and (extra := list(zip(*amounts))):
-                layout = getattr(op.meaning, "data")  # noqa: B009
-                spatial = [extra[axis] for axis in spatial_axes(layout) if axis < len(extra)]
-                spatial = (
-                    spatial if _total(spatial) == _total(extra) else [p for p in extra if any(p)]
-                )
-                if len(spatial) == len(pads):
-                    pads = [(a + c, b + d) for (a, b), (c, d) in zip(pads, spatial)]
-                modes += [pad.meaning.mode] if pad.meaning.mode != "constant" else []
-        kept = [at for at, way in enumerate(ways) if (way.taps, way.size, way.count) != (1, 1, 1)]
-        ends.append(op)
-        found.append(
-            {
-                "kernel": [ways[at].taps for at in kept],
-                "strides": [ways[at].stride for at in kept],
-                "dilations": [ways[at].dilation for at in kept],
-                "pads": [pads[at] for at in kept],
-                "pad mode": modes[0] if modes else "constant",
-            }
-        )
-    if isinstance(ends[0].meaning, Pool) != isinstance(ends[1].meaning, Pool):
+    (before, old), (after, new) = first, second
+    if isinstance(before.meaning, Pool) != isinstance(after.meaning, Pool):
         return None
-    for what, before in found[0].items():
-        if before != found[1][what]:
+    for what in old:
+        if what in new and old[what] != new[what]:
             kind = "padding" if what.startswith("pad") else "window"
-            return blaming(kind, *ends, what=what, before=before, after=found[1][what])
+            return blaming(kind, before, after, what=what, before=old[what], after=new[what])
     return None
+
+
+def _first_window(ops: Sequence[Op]) -> tuple[Op, dict[str, Any]] | None:
+    """The first op that slides a window, and its settings with those of the ops ahead of it."""
+    place = next((at for at, op in enumerate(ops) if _slides(op)), None)
+    if place is None:
+        return None
+    op, ahead = ops[place], ops[:place]
+    ways = _slides(op)
+    kept = [at for at, way in enumerate(ways) if (way.taps, way.size, way.count) != (1, 1, 1)]
+    settings: dict[str, Any] = {"kernel": [ways[at].taps for at in kept]}
+    for one in ahead:
+        if isinstance(one.meaning, SpaceToBatch):
+            # This is a dilated window in another form, whose pads and strides are not its own.
+            blocks = [*(one.operands[1].fact.contents or ())]
+            is_plain = len(blocks) == len(kept) and not one.meaning.inverse
+            return op, settings | ({"dilations": blocks} if is_plain else {})
+    pads, mode = [way.pads for way in ways], "constant"
+    for pad in ahead:
+        if isinstance(pad.meaning, Pad) and (amounts := _amounts(pad)):
+            layout = getattr(op.meaning, "data")  # noqa: B009
+            extra = [amounts[axis] for axis in spatial_axes(layout) if axis < len(amounts)]
+            if _total(extra) != _total(amounts):  # a transpose lies between the two
+                extra = [pair for pair in amounts if any(pair)]
+            if len(extra) == len(pads):
+                pads = [(a + c, b + d) for (a, b), (c, d) in zip(pads, extra)]
+            mode = pad.meaning.mode if mode == "constant" else mode
+    return op, settings | {
+        "strides": [ways[at].stride for at in kept],
+        "dilations": [ways[at].dilation for at in kept],
+        "pads": [pads[at] for at in kept],
+        "pad mode": mode,
+    }
+
+
+def _amounts(pad: Op) -> list[Any]:
+    """A Pad's amounts before and after the data, for each axis."""
+    return list(zip(*[ref.fact.contents or () for ref in pad.operands[1:3]]))
 
 
 def _total(pads: Sequence[Any]) -> Any:
@@ -116,16 +139,14 @@ def changed_setting(before: Op, after: Op) -> Reason | None:
     elif isinstance(ours, Pool) and ours.function == theirs.function == "mean":
         kind, fields = "padding", ["counts_pads"]
     elif isinstance(ours, Pad):
+        old, new = ([pair for pair in _amounts(op) if any(pair)] for op in (before, after))
+        if old and new and sorted(old) != sorted(new):  # the layouts may differ
+            return blaming("padding", before, after, what="pads", before=old, after=new)
         kind, fields = "padding", ["mode"]
     elif isinstance(ours, Pointwise) and ours.function == theirs.function:
         kind, fields = "activation", ["params"]
     elif not isinstance(ours, Pointwise):
-        flags = (
-            "blocks_first",
-            "exclusive",
-            "reverse",
-            "largest",
-        )
+        flags = "blocks_first", "exclusive", "reverse", "largest"
         fields = [name for name in flags if hasattr(ours, name)]
     for name in fields:
         left, right = getattr(ours, name), getattr(theirs, name)

@@ -49,6 +49,10 @@ class Evaluator:
                 pending += [one for one in reversed(op.operands) if one in data]
         return Cone(top, sorted(ops, key=lambda op: op.index), list(leaves))
 
+    def leaves_behind(self, cut: Ref) -> list[Ref]:
+        """The cuts that another one is made from."""
+        return self.cone(cut, lambda ref: ref is not cut and ref in self.cuts).leaves
+
     def value(self, ref: Ref) -> Array | None:
         """None if an op on the way has no values that we know."""
         values = self.values

@@ -10,7 +10,7 @@ from tracer.compare.probing.equality import Judge, Link, Question
 from tracer.compare.record import Arrangement, Match
 from tracer.compare.regions.ledger import Ledger, Piece
 from tracer.compare.steps.flow import Flow, Op
-from tracer.meanings.elementwise import Pointwise
+from tracer.compare.steps.op_kinds import is_clamp_within
 from tracer.meanings.meaning import Ref
 
 _NEAR = 0.1  # on a sample; what is further apart is not worth a full comparison
@@ -95,61 +95,58 @@ class Matcher:
         return False
 
     def accept(self, before: Ref, after: Ref, way: Arrangement) -> Piece:
-        makers = self.judge.before.flow.maker, self.judge.after.flow.maker
         piece = self.claim(before, after)
         if not piece.before or not piece.after:  # a no-op, or a second copy
-            self.ledger.join(piece, self.ledger.owner.get(makers[0].get(before)))  # type: ignore[arg-type]
+            self.ledger.join(piece, self.ledger.owner_of(before))
         self.tie(after, Link(before, way.apply), way)
         return piece
 
     def take_clamp(self, ref: Ref) -> None:
         """Lets a tensor's quantised range stand for the clamp that follows its match in before."""
-        judge, match = self.judge, self.matches.get(ref)
-        held = judge.after.flow.ranges.get(ref)
-        if held is None or match is None or match.arrangement is None:
+        before, after = self.ledger.flows
+        match, held = self.matches.get(ref), after.range_of(ref)
+        if held is None or match is None or (way := match.arrangement) is None:
             return
-        flow, way = judge.before.flow, match.arrangement
-        users = flow.users[match.before]
-        if (
-            len(users) == 1
-            and match.before not in flow.outputs
-            and _is_within(flow, users[0], held)
-        ):
-            mine = judge.after.flow.users[ref]
-            if not all(_is_within(judge.after.flow, op, held) for op in mine) or not mine:
-                (clamped,) = users[0].results
-                self.support.setdefault(clamped, self.support[ref])
-                piece = self.ledger.claim(users)
-                piece.rewrites.append("activation-in-range")
-                self.ledger.join(piece, self.ledger.owner.get(judge.after.flow.maker[ref]))
-                self.tie(ref, Link(clamped, way.apply), way)
+        ops, own = _moves_and_reader(before, match.before), after.readers(ref)
+        if not ops or not is_clamp_within(before, ops[-1], held):
+            return
+        if own and all(is_clamp_within(after, op, held) for op in own):
+            return
+        (clamped,) = ops[-1].results
+        if len(ops) > 1 and (way := self._way_past_moves(ops[-1].operands[0], ref)) is None:
+            return
+        self.support.setdefault(clamped, self.support[ref])
+        piece = self.ledger.claim(ops)
+        piece.rewrites.append("activation-in-range")
+        self.ledger.join(piece, self.ledger.owner_of(ref))
+        self.tie(ref, Link(clamped, way.apply), way)
+
+    def _way_past_moves(self, before: Ref, after: Ref) -> Arrangement | None:
+        ours, theirs = self.judge.before.value(before), self.judge.after.value(after)
+        if ours is None or theirs is None:
+            return None
+        ((gap, way),) = closest(ours, theirs)
+        return None if gap else way
 
     def _is_implied(self, op: Op) -> bool:
         """Whether after's op is a clamp that before's quantised range makes."""
         match = self.matches.get(op.operands[0]) if op.operands else None
-        held = self.judge.before.flow.ranges.get(match.before) if match else None
-        if not (
-            match and match.arrangement and held and _is_within(self.judge.after.flow, op, held)
-        ):
+        if match is None or match.arrangement is None:
+            return False
+        before, after = self.ledger.flows
+        held = before.range_of(match.before)
+        if held is None or not is_clamp_within(after, op, held):
             return False
         self.accept(match.before, op.results[0], match.arrangement)
         return True
 
 
-def _is_within(flow: Flow, op: Op, held: tuple[float, float]) -> bool:
-    """Whether an op is a clamp that leaves a range alone, but for one step at each end."""
-    match op.meaning:
-        case Pointwise("relu"):
-            low, high = 0.0, float("inf")
-        case Pointwise("relu6"):
-            low, high = 0.0, 6.0
-        case Pointwise("clip", params) if flow.data.isdisjoint(op.operands[1:]):
-            arrays = [flow.constants[ref].array for ref in op.operands[1:]]
-            bounds = [*[a.item() for a in arrays if a is not None and a.size == 1], *params]
-            if len(bounds) != 2:
-                return False
-            low, high = bounds
-        case _:
-            return False
-    step = (held[1] - held[0]) / 200
-    return low - step <= held[0] and held[1] <= high + step
+def _moves_and_reader(flow: Flow, ref: Ref) -> list[Op]:
+    """The moves that follow a tensor and then one more op, if nothing else reads any of it."""
+    ops: list[Op] = []
+    while len(readers := flow.readers(ref)) == 1 and ref not in flow.outputs:
+        ops += readers
+        if not ops[-1].is_move:
+            return ops
+        ref = ops[-1].results[0]
+    return []

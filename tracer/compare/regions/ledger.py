@@ -12,6 +12,7 @@ from tracer.compare.regions.rewrites import rewrites
 from tracer.compare.steps.flow import Flow, Op
 from tracer.engine.record import Visit
 from tracer.meanings.creation import ShapeOf
+from tracer.meanings.meaning import Ref
 
 _VAGUE = frozenset({"values", "op", "added", "removed", "weight-shape"})
 _UNDOABLE = (
@@ -57,6 +58,11 @@ class Ledger:
         owner.update(dict.fromkeys((*piece.before, *piece.after), piece))
         self._pieces.append(piece)
         return piece
+
+    def owner_of(self, ref: Ref) -> Piece | None:
+        """The piece of the op that makes a tensor of either model."""
+        op = self.flows[0].maker.get(ref) or self.flows[1].maker.get(ref)
+        return op and self.owner.get(op)
 
     def join(self, piece: Piece, other: Piece | None) -> None:
         if other and other.whole is not piece.whole:

@@ -9,15 +9,19 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from tracer.compare.arrays.quantization import fake_levels, is_dynamic
 from tracer.compare.steps.constants import NARROW, Constants
+from tracer.compare.steps.loops import whole_loop
 from tracer.engine.record import Trace, Visit
 from tracer.ir.dtypes import FLOATS, integer_range
 from tracer.meanings.elementwise import Cast, Copy, Dequantize, Quantize
 from tracer.meanings.meaning import Meaning, Ref, Step
 from tracer.meanings.reshaping import Regrouping, Transpose
 from tracer.meanings.shape_only import ShapeOnly, Stated
+
+Range: TypeAlias = tuple[float, float]
 
 
 @dataclass(slots=True, eq=False)
@@ -37,8 +41,9 @@ class Op:
 
 
 class Flow:
-    def __init__(self, trace: Trace) -> None:
-        self.trace = trace
+    def __init__(self, trace: Trace, runs_loops: bool = False) -> None:
+        """With `runs_loops`, a loop that can be run is one op, and its body's ops are none."""
+        self.trace, self._runs_loops = trace, runs_loops
         self.constants = Constants({one.constant for one in trace.assumptions})
         self.broken = {finding.site for finding in trace.errors}
         self.inputs = list(trace.main.inputs)
@@ -48,7 +53,8 @@ class Flow:
         self.data: set[Ref] = {ref for ref in self.inputs if ref.constant is None}
         self.same: dict[Ref, Ref] = {}  # every ref that was met, and the one that stands for it
         self.skipped: defaultdict[Ref, list[Step]] = defaultdict(list)  # copies and casts of it
-        self.ranges: dict[Ref, tuple[float, float]] = {}  # what its quantisation can hold
+        self.ranges: dict[Ref, Range] = {}  # what its quantisation can hold
+        self.resolutions: dict[Ref, float] = {}  # and the step from one code to the next
         self.same.update({ref: ref for ref in self.inputs})
         self.outputs = [self._reach(ref) for ref in trace.main.outputs]
         self.effects = self._effects() if any(type(op.meaning) is Stated for op in self.ops) else []
@@ -58,6 +64,27 @@ class Flow:
         while (op := self.maker.get(ref)) and op.is_move and op.operands[0] in self.data:
             ref = op.operands[0]
         return ref
+
+    def readers(self, ref: Ref) -> list[Op]:
+        """A tensor's users, less the quantising ones that were undone and so feed nothing."""
+        return [
+            op
+            for op in self.users[ref]
+            if type(op.meaning) is not Quantize
+            or self.users[op.results[0]]
+            or op.results[0] in self.outputs
+        ]
+
+    def range_of(self, ref: Ref) -> Range | None:
+        """What quantisation lets through of a tensor, there or after the moves that follow."""
+        found = self.ranges.get(ref)
+        while self.ranges and len(users := self.readers(ref)) == 1 and users[0].is_move:
+            if ref in self.outputs:
+                break
+            ref = users[0].results[0]
+            if later := self.ranges.get(ref):
+                found = _overlap(found or later, later)
+        return found
 
     def _reach(self, goal: Ref) -> Ref:
         same = self.same
@@ -69,13 +96,18 @@ class Flow:
                 continue
             if op is not None:
                 self._add(op, ref)
-            elif ref.origin is None or ref in entered or (op := _op_of(ref)) is None:
+            elif ref.origin is None or ref in entered or (op := self._op_of(ref)) is None:
                 same[ref] = ref
             else:
                 entered.add(ref)
                 pending.append((ref, op))
                 pending += [(one, None) for one in reversed(op.operands) if one not in same]
         return same[goal]
+
+    def _op_of(self, ref: Ref) -> Op | None:
+        if self._runs_loops and (whole := whole_loop(ref)):
+            return Op(whole, list(whole.operands), [ref], whole.loop.end.site)
+        return _op_of(ref)
 
     def _add(self, op: Op, ref: Ref) -> None:
         meaning, step = op.meaning, ref.step
@@ -107,26 +139,42 @@ class Flow:
         if type(meaning) is Cast:
             old = step.operands[0].fact.dtype
             return first if old == meaning.dtype or {old, meaning.dtype} <= FLOATS else None
-        limits = self._numbers(op) if fake_levels(meaning) else []
-        if first and limits and limits[2:] in ([], limits[:2]):
-            self.ranges.setdefault(first, (limits[0], limits[1]))
-            return first
-        if first is None or not isinstance(meaning, Quantize | Dequantize):
+        if first is None:
             return None
-        if len(op.operands) == 1:
-            coded = step.results[0] if type(meaning) is Quantize else step.operands[0]
-            if (stated := coded.value and coded.value.quantization) and stated.axis is None:
-                self._note_range(first, coded, stated.scale[0], (stated.zero_point or [0])[0])
+        if levels := fake_levels(meaning):
+            limits = self._numbers(op)
+            if not limits or limits[2:] not in ([], limits[:2]):
+                return None
+            self._limit(first, (limits[0], limits[1]), (limits[1] - limits[0]) / (levels - 1))
             return first
+        if not isinstance(meaning, Quantize | Dequantize):
+            return None
+        if len(op.operands) > 1:
+            return self._unquantized(op)
+        coded = step.results[0] if type(meaning) is Quantize else step.operands[0]
+        if (stated := coded.value and coded.value.quantization) and stated.axis is None:
+            self._note_range(first, coded, stated.scale[0], (stated.zero_point or [0])[0])
+        return first
+
+    def _unquantized(self, op: Op) -> Ref | None:
+        """For a step with its scale as an operand, the reals that it gives back, if it does."""
+        first, coding = op.operands[0], self._coding(op)
+        if coding is None:
+            return None
+        if type(op.meaning) is Quantize:
+            self._note_range(first, op.results[0], *coding)
+            return None
         inverse = self.maker.get(first)
-        if type(meaning) is Quantize or not inverse or type(inverse.meaning) is not Quantize:
-            return None
-        mine, its = ([*self._numbers(one), 0][:2] for one in (op, inverse))
-        if len(mine) < 2 or mine != its:
-            return None
-        self._note_range(inverse.operands[0], first, *mine)
-        self.skipped[inverse.operands[0]] += filter(None, [first.step])
-        return inverse.operands[0]
+        if inverse and type(inverse.meaning) is Quantize and self._coding(inverse) == coding:
+            self.skipped[inverse.operands[0]] += filter(None, [first.step])
+            return inverse.operands[0]
+        # A scale that is chosen at run time is taken as 1, which leaves the reals as they were.
+        return first if coding == (1, 0) and first.fact.dtype in FLOATS else None
+
+    def _coding(self, op: Op) -> tuple[float, float] | None:
+        """The scale and the zero point, if the whole tensor has one of each."""
+        numbers = [*self._numbers(op), 0]
+        return (numbers[0], numbers[1]) if len(numbers) > 1 else None
 
     def _numbers(self, op: Op) -> list[float]:
         """The operands after the first, if each is one number."""
@@ -137,7 +185,11 @@ class Flow:
     def _note_range(self, ref: Ref, coded: Ref, scale: float, zero: float) -> None:
         if (dtype := coded.fact.dtype) and dtype in NARROW:
             low, high = integer_range(dtype)
-            self.ranges.setdefault(ref, ((low - zero) * scale, (high - zero) * scale))
+            self._limit(ref, ((low - zero) * scale, (high - zero) * scale), scale)
+
+    def _limit(self, ref: Ref, limits: Range, resolution: float) -> None:
+        self.resolutions[ref] = max(self.resolutions.get(ref, 0), resolution)
+        self.ranges[ref] = _overlap(self.ranges.get(ref, limits), limits)
 
     def _effects(self) -> list[Op]:
         """Adds the ops that no output needs, but that may change state or steer a loop."""
@@ -170,6 +222,10 @@ class Flow:
             ref = ref.step.operands[0]
         meaning = ref.step.meaning if ref.step else None
         return isinstance(meaning, Stated) and meaning.name == "variable" and ref in self.same
+
+
+def _overlap(first: Range, second: Range) -> Range:
+    return max(first[0], second[0]), min(first[1], second[1])
 
 
 def _op_of(ref: Ref) -> Op | None:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import inf
 
-from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.steps.flow import Flow, Op, Range
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.contract import Einsum, MatMul
-from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
+from tracer.meanings.elementwise import Cast, Dequantize, PerChannel, Pointwise, Quantize
 from tracer.meanings.indexing import TopK
 from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import BatchNorm, Norm, Reduce, Softmax
@@ -27,9 +28,13 @@ _DISCRETE = frozenset(
 def is_affine(flow: Flow, op: Op) -> bool:
     """Whether an op only scales and shifts its one operand that is data."""
     meaning, varies = op.meaning, [ref in flow.data for ref in op.operands]
-    if sum(varies) != 1 or not isinstance(meaning, Pointwise | PerChannel | BatchNorm):
+    if sum(varies) != 1:
         return False
-    if isinstance(meaning, BatchNorm) or meaning.function == "div":
+    if isinstance(meaning, BatchNorm | Quantize | Dequantize):  # probes are not rounded
+        return varies[0]
+    if not isinstance(meaning, Pointwise | PerChannel):
+        return False
+    if meaning.function == "div":
         return varies[0]
     return meaning.function in ("add", "sub", "mul", "neg")
 
@@ -38,6 +43,26 @@ def is_activation(flow: Flow, op: Op) -> bool:
     meaning = op.meaning
     is_unary = sum(ref in flow.data for ref in op.operands) == 1
     return isinstance(meaning, Pointwise) and is_unary and meaning.function not in _ARITHMETIC
+
+
+def clamp_limits(flow: Flow, op: Op) -> Range | None:
+    """For an op that only clamps, what it clamps to."""
+    match op.meaning:
+        case Pointwise("relu"):
+            return 0, inf
+        case Pointwise("relu6"):
+            return 0, 6
+        case Pointwise("clip", params) if flow.data.isdisjoint(op.operands[1:]):
+            arrays = [flow.constants[ref].array for ref in op.operands[1:]]
+            limits = [*[a.item() for a in arrays if a is not None and a.size == 1], *params]
+            return (limits[0], limits[1]) if len(limits) == 2 else None
+    return None
+
+
+def is_clamp_within(flow: Flow, op: Op, held: Range) -> bool:
+    """Whether an op is a clamp that leaves a range alone, but for one step at each end."""
+    limits, step = clamp_limits(flow, op), (held[1] - held[0]) / 200
+    return limits is not None and limits[0] - step <= held[0] and held[1] <= limits[1] + step
 
 
 def is_discrete(op: Op) -> bool:

@@ -177,7 +177,24 @@ def _shape_error(reason: Reason, details: Details) -> Told:
     )
 
 
+def _range(reason: Reason, details: Details) -> Told:
+    old, new = (
+        details[side] and "{:.4g} to {:.4g}".format(*details[side]) for side in ("before", "after")
+    )
+    message = {
+        "narrowed": f"is {old} before and {new} after, which may clip real values",
+        "coarse": f"is {new}, whose steps are too large for a softmax; a mask may have widened it",
+        "rectifies": f"is {new}, which acts as a relu that before lacks",
+        "wasted": f"is {new}, though these values are never negative; is its zero point right?",
+        "empty": f"is {new}, and these values are never negative, so all of them become 0",
+    }[details["problem"]]
+    fix = f"correct the zero point of the result of {op_text(reason.after)}"
+    return f"the quantised range {message}", fix
+
+
 def _values(reason: Reason, details: Details) -> Told:
+    if details.get("loop"):
+        return "run on the same operands, the loop gives other values", None
     return "the two compute different values from the same operands", None
 
 
@@ -196,6 +213,7 @@ _FAULTS: dict[str, Callable[[Reason, Details], Told]] = {
     "axis": _axis,
     "slice": _slice,
     "preprocessing": preprocessing_told,
+    "range": _range,
     "wiring": _wiring,
     "head-cut": _head,
     "shape-error": _shape_error,
@@ -224,6 +242,8 @@ def _doubt(reason: Reason) -> str:
             return "the structure differs here, and the missing weights could make up for it"
         case "absent":
             return "weights are missing, so only the structure was compared"
+        case "not-modelled" if reason.details.get("differs"):
+            return f"the operands of {ops} differ, and trace does not model what it makes of them"
         case "follows":
             return "an earlier difference reaches these ops, so they were not checked"
         case "attribute":
@@ -231,12 +251,7 @@ def _doubt(reason: Reason) -> str:
         case "shape-error":
             return _shape_error(reason, reason.details)[0]
         case "range":
-            old, new = (
-                "{:.4g} to {:.4g}".format(*reason.details[side]) for side in ("before", "after")
-            )
-            return (
-                f"the quantised range is {old} before and {new} after, which may clip real values"
-            )
+            return _range(reason, reason.details)[0]
         case "rounding":
             return "one side quantises with arithmetic of its own, whose rounding is not modelled"
         case "no-effect":

@@ -1,0 +1,91 @@
+"""Widens a fault to after's earlier ops that passed their check, and may yet be its cause."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from tracer.compare.probing.equality import Judge
+from tracer.compare.probing.evaluator import Cone
+from tracer.compare.probing.matching import Matcher
+from tracer.compare.record import Reason
+from tracer.compare.regions.ledger import Piece
+from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.steps.op_kinds import is_affine
+from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.meaning import Ref
+
+_MOST_TENSORS = 8  # that are looked at, going back from a cone
+_MOST_PASSED = 6  # ops between a wrong move and the op at which it shows
+
+
+def widen(matcher: Matcher, piece: Piece, reason: Reason, cones: tuple[Cone, Cone]) -> None:
+    judge, ledger, cone = matcher.judge, matcher.ledger, cones[1]
+    flow = judge.after.flow
+    refs = [*_fused_into(judge, reason, cones), *_turned(matcher, cone)]
+    if reason.kind in ("values", "wiring", "bias", "constant") and len(cone.leaves) <= 3:
+        # Two layers that exchanged their weights are paired crosswise, and part only here.
+        refs += [leaf for leaf in cone.leaves if leaf in judge.after.sources]
+    if reason.kind in ("removed", "slice", "wiring"):
+        refs += doubles(judge, cone)
+    ops = [flow.maker[ref] for ref in refs if ref in flow.maker]
+    if reason.kind in ("layout", "flatten-order", "axis"):
+        ops += [op for leaf in cone.leaves for op in _earlier_moves(flow, leaf)]
+    ops += [op for op in cone.ops if op.visit is reason.after or not piece.after]
+    for op in ops:
+        ledger.join(piece, ledger.owner.get(op))
+
+
+def is_affine_cone(flow: Flow, cone: Cone) -> bool:
+    return all(op.is_move or is_affine(flow, op) for op in cone.ops)
+
+
+def doubles(judge: Judge, cone: Cone) -> Iterator[Ref]:
+    """The leaves that equal another of after's tensors. A wrong index or axis can make a copy."""
+    links, side, pending = judge.links, judge.after, list(cone.leaves)
+    counts = Counter([link.before for link in links.values()])
+    for ref in pending:
+        if ref in links and counts[links[ref].before] > 1 and len(pending) < _MOST_TENSORS:
+            yield ref
+            if ref in side.flow.maker and ref not in side.sources:
+                pending += side.leaves_behind(ref)
+
+
+def _fused_into(judge: Judge, reason: Reason, cones: tuple[Cone, Cone]) -> list[Ref]:
+    """What after lacks, like a factor or a shift, would have been fused into the op before it."""
+    ours, theirs = (sum(not op.is_move for op in cone.ops) for cone in cones)
+    is_lacking = theirs < ours and reason.kind not in ("padding", "window")
+    is_line = all(map(is_affine_cone, (judge.before.flow, judge.after.flow), cones))
+    if not is_lacking and not (is_line and theirs):
+        return []
+    leaves = cones[1].leaves
+    return [leaf for leaf in leaves if len(leaves) == 1 or leaf in judge.after.sources]
+
+
+def _turned(matcher: Matcher, cone: Cone) -> Iterator[Ref]:
+    """A tensor that matched only when transposed, in the same shape, may be wrong already."""
+    side, pending = matcher.judge.after, list(cone.leaves)
+    for ref in pending:
+        match = matcher.matches.get(ref)
+        way = match and match.arrangement
+        is_turned = way and way.split == way.shape and not way.keeps_order
+        is_made = ref in side.flow.maker and ref not in side.sources
+        if is_turned and is_made and len(pending) < _MOST_TENSORS:
+            yield ref
+            pending += side.leaves_behind(ref)
+
+
+def _earlier_moves(flow: Flow, ref: Ref) -> list[Op]:
+    """A wrong move shows only where order matters, which may be several ops later."""
+    passed: list[Op] = []
+    while len(passed) < _MOST_PASSED and (op := flow.maker.get(ref)) and _ignores_order(flow, op):
+        passed.append(op)
+        ref = next(one for one in op.operands if one in flow.data)
+    while passed and not passed[-1].is_move:
+        passed.pop()
+    return passed
+
+
+def _ignores_order(flow: Flow, op: Op) -> bool:
+    others = [ref for ref in op.operands if ref in flow.data or ref.fact.size != 1]
+    return op.is_move or (isinstance(op.meaning, Pointwise) and len(others) == 1)

@@ -1,0 +1,59 @@
+"""The pairs of tensors that may be where two cones part, the likeliest first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tracer.compare.arrays.arrangements import as_is, closest, transposing
+from tracer.compare.probing.equality import Judge
+from tracer.compare.probing.evaluator import Cone
+from tracer.compare.probing.matching import Matcher
+from tracer.compare.record import Arrangement
+from tracer.meanings.meaning import Ref
+
+_MOST_TENSORS = 200  # of one cone
+# A leaf ranks between a cone's first op and its second: an op that was changed is a likelier story
+# than one that is missing.
+_LEAF_RANK = 1.5
+
+
+class Suspect(NamedTuple):
+    """After's tensor should have been before's, arranged in this way."""
+
+    before: Ref
+    after: Ref
+    way: Arrangement
+
+
+def suspects(matcher: Matcher, cones: tuple[Cone, Cone]) -> Iterator[Suspect]:
+    """The earliest first, and those made from the same sources before all others."""
+    links, support = matcher.judge.links, matcher.support
+    ranked = []
+    theirs = _by_depth(cones[1])
+    for i, before in _by_depth(cones[0]):
+        for j, after in theirs:
+            is_linked = after in links and links[after].before is before
+            if before.fact.size == after.fact.size and not is_linked:
+                is_foreign = support.get(before) != support.get(after) and i + j > 0
+                ranked.append(((is_foreign, (i or _LEAF_RANK) + (j or _LEAF_RANK)), before, after))
+    for _, before, after in sorted(ranked, key=lambda one: one[0]):
+        for way in likely_ways(matcher.judge, before, after):
+            yield Suspect(before, after, way)
+
+
+def _by_depth(cone: Cone) -> list[tuple[int, Ref]]:
+    """The leaves at 0, and then the results of each op that does more than move elements."""
+    ops = [op for op in cone.ops if not op.is_move]
+    made = [(depth, ref) for depth, op in enumerate(ops, 1) for ref in op.results]
+    return [*[(0, ref) for ref in cone.leaves], *made][:_MOST_TENSORS]
+
+
+def likely_ways(judge: Judge, before: Ref, after: Ref) -> list[Arrangement]:
+    """How two tensors that differ may be arranged in each other, the likeliest first."""
+    left, right = judge.before.value(before), judge.after.value(after)
+    if left is None or right is None or left.size != right.size:
+        return []
+    near = [way for gap, way in closest(left, right, 2) if gap < 0.5]
+    plain = transposing(left.shape, right.shape)[:4] or [as_is(left.shape, right.shape)]
+    return list(dict.fromkeys([*near, *plain]))
