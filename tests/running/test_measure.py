@@ -2,9 +2,11 @@
 
 import json
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from onnxruntime.quantization import QuantFormat, quantize_static
 
 from tests.models import save
 from tests.running.here import noise
@@ -87,6 +89,20 @@ def test_a_badly_calibrated_int8_layer_is_put_at_its_op(measure, scale):
     document = measure((FLOAT, WEIGHTS), (INT8, quantised(scale)))
     assert (measure.static, document["verdict"]) == ("same", "different")
     assert document["measured"]["first"]["after"] == ["two"]
+
+
+@pytest.mark.parametrize("spread", [0.01, 1, 20])
+def test_what_onnxruntime_quantises_agrees_at_any_scale(trace, model, tmp_path, spread):
+    """Its quantiser leaves each ReLU to a range, so the floats before those have no twins."""
+    text = "g (float[64,16] x) => (float[64,16] y) { a = MatMul (x, w1) s = Add (a, b)"
+    path = model(f"{text} r = Relu (s) y = MatMul (r, w2) }}", **WEIGHTS, b=noise(16) * spread)
+    batches = ({"x": noise(64, 16, seed=seed) * spread} for seed in range(8))
+    reader = SimpleNamespace(get_next=lambda: next(batches, None))
+    quantize_static(path, tmp_path / "int8.onnx", reader, QuantFormat.QDQ, reduce_range=True)
+    measured = trace.json("diff", path, tmp_path / "int8.onnx", "--run")["measured"]
+    assert measured["verdict"] == "same"
+    assert "r" in [one["before"] for one in measured["tensors"]]
+    assert min(one["sqnr"] for one in measured["tensors"]) > 20
 
 
 def test_each_model_is_fed_in_its_own_layout(measure):

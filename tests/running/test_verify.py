@@ -190,3 +190,19 @@ def test_core_ml_runs_only_on_macos(trace, samples, monkeypatch):
     monkeypatch.setattr(needs, "find_spec", lambda name: fake)
     monkeypatch.setitem(sys.modules, "coremltools", fake)
     assert trace.json("verify", path)["verdict"] == "mismatch"
+
+
+@pytest.mark.parametrize("number", [200, 0.5, np.nan])
+def test_data_that_a_cast_would_garble_is_refused(trace, model, tmp_path, number):
+    path = model("g (int8[2] x) => (int8[2] y) { y = Identity (x) }")
+    np.savez(tmp_path / "data.npz", x=np.array([1, number]))
+    assert f"is given {number}" in trace("verify", path, "--data", tmp_path / "data.npz").err
+    np.savez(tmp_path / "data.npz", x=np.array([1.0, -128.0]))
+    assert trace("verify", path, "--data", tmp_path / "data.npz").status == 0
+
+
+def test_damaged_data_is_refused(trace, model, tmp_path):
+    path = tmp_path / "data.npz"
+    np.savez_compressed(path, x=np.arange(1000))
+    path.write_bytes(path.read_bytes()[:60] + bytes(40) + path.read_bytes()[100:])
+    assert "not an .npz" in trace("verify", model(TRANSPOSED), "--data", path).err

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from tracer.cli import terminal
 from tracer.cli.arguments import Parser, report_from
 from tracer.cli.saving import check_target, files_of, save
-from tracer.running.editing_text import extract_json, extract_lines
-from tracer.running.extract import Extractor
+from tracer.running.editing.extract import Extractor
+from tracer.running.editing.text import extract_json, extract_lines
 
 _DESCRIPTION = """\
 Cut out a small model that stands alone: ONNX from ONNX, a GraphDef from TensorFlow or TFJS, and
@@ -25,9 +25,8 @@ def main(words: Sequence[str]) -> int:
     if arguments.error:
         extract = extractor.first_error()
     elif arguments.around is not None:
-        extract = extractor.around(
-            arguments.around, 1 if arguments.depth is None else arguments.depth
-        )
+        depth = 1 if arguments.depth is None else arguments.depth
+        extract = extractor.around(arguments.around, depth)
     else:
         extract = extractor.between(arguments.firsts, arguments.lasts)
     save(path, extract.data, force=arguments.force, inputs=inputs)

@@ -46,12 +46,17 @@ def settings_from(arguments: argparse.Namespace) -> Settings:
         raise InputError("--timeout must be above 0")
     if (arguments.seed or 0) < 0:
         raise InputError("--seed cannot be negative")
-    choices = arguments.signature, arguments.module
-    return Settings(min(timeout, _LONGEST_WAIT), arguments.verbose, arguments.seed or 0, *choices)
+    return Settings(
+        timeout=min(timeout, _LONGEST_WAIT),
+        is_verbose=arguments.verbose,
+        seed=arguments.seed or 0,
+        signature=arguments.signature,
+        module=arguments.module,
+    )
 
 
 def data_from(arguments: argparse.Namespace, model: Model) -> dict[str, Array]:
-    from tracer.running.feeds import read_data
+    from tracer.running.user_data import read_data
 
     return {} if arguments.data is None else read_data(arguments.data, model)
 
@@ -59,15 +64,11 @@ def data_from(arguments: argparse.Namespace, model: Model) -> dict[str, Array]:
 def options_for_run(arguments: argparse.Namespace, options: Options, before: Model) -> Options:
     """The options of a diff, with the sizes of --data."""
     if not arguments.run:
-        flags = [
-            f
-            for f in ("tolerance", "data", "seed", "timeout")
-            if vars(arguments).get(f) is not None
-        ]
-        if flags:
-            raise InputError(f"--{flags[0]} needs --run")
+        for flag in ("tolerance", "data", "seed", "timeout"):
+            if getattr(arguments, flag, None) is not None:
+                raise InputError(f"--{flag} needs --run")
         return options
-    from tracer.running.feeds import sized_by
+    from tracer.running.user_data import sized_by
 
     if arguments.tolerance is not None and not 0 <= arguments.tolerance < math.inf:
         raise InputError("--tolerance must be a number of at least 0")

@@ -8,7 +8,7 @@ from tracer.analyses.report import examine
 from tracer.cli import terminal
 from tracer.cli.arguments import Parser, model_from, options_from
 from tracer.cli.running import add_running, data_from, settings_from
-from tracer.running.feeds import sized_by
+from tracer.running.user_data import sized_by
 from tracer.running.verify import verify
 from tracer.running.verify_text import verify_json, verify_lines
 

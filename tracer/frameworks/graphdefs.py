@@ -95,18 +95,14 @@ def stored_value(node: Node) -> Constant | None:
 def open_calls(graph_def: Any, model: Model) -> None:
     """Puts each called function's nodes under the call's name; the call passes their results on."""
     library = {function.signature.name: function for function in graph_def.library.function}
+    known = library.keys() & model.functions.keys()
     node_defs = {node_def.name: node_def for node_def in graph_def.node}
     pending: list[tuple[str, Graph, Mapping[Value, str], tuple[str, ...]]]
     pending = [("", model.graph, {}, ())]
     for prefix, graph, arguments, callers in pending:
         for node in graph.nodes:
             name = callee(node, graph)
-            if (
-                name is None
-                or name not in library
-                or name not in model.functions
-                or name in callers
-            ):
+            if name is None or name not in known or name in callers:
                 continue
             body, call = model.functions[name], node_defs[prefix + node.name]
             passed = [arguments.get(one, prefix + one.id) for one in node.inputs if one]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -32,11 +32,8 @@ class _Side:
         self.feeder, self.precisions = Feeder(trace, seed), precisions(trace)
         # What is drawn at random differs from run to run, and says nothing.
         later = followers(trace)
-        drawn = [
-            r for r in later if r.step and isinstance(m := r.step.meaning, ShapeOnly) and m.random
-        ]
-        drawn_from = reach(drawn, later.__getitem__)
-        self.addresses = {r: key for r, key in addresses(trace).items() if r not in drawn_from}
+        drawn = reach(filter(_is_random, later), later.__getitem__)
+        self.addresses = {ref: key for ref, key in addresses(trace).items() if ref not in drawn}
         self.feeds: dict[str, Array] = {}
         self.exposed = self.untouched = Outcome()
 
@@ -48,7 +45,10 @@ class _Side:
             if ref in matched or (ref.origin and "float" in (ref.fact.dtype or ""))
         ]
         outputs = [value.id for value in self.trace.model.graph.outputs]
-        runs = [Run(self.feeds, outputs, True, True), Run(self.feeds, wanted, True)]
+        runs = [
+            Run(self.feeds, outputs, keeps_values=True, is_untouched=True),
+            Run(self.feeds, wanted, keeps_values=True),
+        ]
         self.untouched, self.exposed = process.observe(self.trace.model, runs, settings)
         self.runtime = f"{self.runtime} {self.untouched.version}".strip()
 
@@ -63,7 +63,17 @@ class _Side:
             if ref.value is not None or not steps:
                 break
             ref = steps[0].results[0]
-        return ref
+        return self._as_read(ref)
+
+    def _as_read(self, ref: Ref) -> Ref:
+        """A float that is only ever quantised counts as that: a range may do a ReLU's work."""
+        readers = self.feeder.readers
+        steps = readers.get(ref, ())
+        if not steps or not all(isinstance(s.meaning, Quantize) for s in steps):
+            return ref
+        stored = steps[0].results[0]
+        is_usable = ref is steps[0].operands[0] and stored in self.addresses
+        return stored if is_usable and scale_of(stored, readers) else ref
 
     def reals(self, ref: Ref, outcome: Outcome) -> Array | None:
         seen = outcome.tensors.get(self.addresses.get(ref, ""))
@@ -72,8 +82,12 @@ class _Side:
         return as_reals(seen.array, scale_of(ref, self.feeder.readers))
 
     def stops(self) -> list[Stop]:
-        failures = dict.fromkeys(filter(None, (self.untouched.failure, self.exposed.failure)))
-        return [Stop(self.name, self.runtime, one.kind, one.message) for one in failures][:1]
+        failure = self.untouched.failure or self.exposed.failure
+        return [Stop(self.name, self.runtime, failure.kind, failure.message)] if failure else []
+
+
+def _is_random(ref: Ref) -> bool:
+    return bool(ref.step and isinstance(ref.step.meaning, ShapeOnly) and ref.step.meaning.random)
 
 
 def measure(
@@ -85,25 +99,15 @@ def measure(
     before = _Side("before", comparison.before, settings.seed)
     after = _Side("after", comparison.after, settings.seed)
     _feed(before, after, comparison.inputs, data)
-    pairs = {
+    orders = {
         (before.native(m.before), after.native(m.after)): m.arrangement for m in comparison.matches
     }
     ends = [(p.before, p.after, p.arrangement) for p in comparison.outputs if p.before and p.after]
-    pairs |= {(one, twin): order for one, twin, order in ends}
-    matched = {ref for pair in pairs for ref in pair}
+    orders |= {(one, twin): order for one, twin, order in ends}
+    pairs = [(one, twin, order) for (one, twin), order in orders.items()]
+    matched = {ref for pair in orders for ref in pair}
     before.run(matched, settings)
     after.run(matched, settings)
-
-    def measured(one: Ref, twin: Ref, order: Arrangement | None, end: bool) -> Iterable[Measured]:
-        first = before.reals(one, before.untouched if end else before.exposed)
-        second = after.reals(twin, after.untouched if end else after.exposed)
-        if first is not None and second is not None:
-            found = (before.precisions.get(one), after.precisions.get(twin))
-            precision = next((name for name in TOLERANCES if name in found), "float32")
-            limit = TOLERANCES[precision] if tolerance is None else tolerance
-            if order and first.size == second.size:
-                first = _arranged(first, order).reshape(second.shape)
-            yield distance(one, twin, first, second, precision, limit)
 
     inputs = {
         title(ref.value): before.feeds[ref.value.id].shape for ref in before.trace.main.inputs
@@ -111,8 +115,8 @@ def measure(
     seed = None if data.keys() >= before.feeds.keys() else settings.seed
     result = Measurement((before.runtime, after.runtime), inputs, seed)
     result.stops = [*before.stops(), *after.stops()]
-    result.tensors = [one for pair, order in pairs.items() for one in measured(*pair, order, False)]
-    result.outputs = [one for end in ends for one in measured(*end, True)]
+    result.tensors = list(_distances(before, after, pairs, tolerance, are_outputs=False))
+    result.outputs = list(_distances(before, after, ends, tolerance, are_outputs=True))
     result.unmeasured = len([one for one, _, _ in ends if one.step]) - len(result.outputs)
     result.non_finite = [
         *_first_non_finite(before, after, {one.before: one.after for one in result.tensors}),
@@ -123,6 +127,28 @@ def measure(
         since = _since(first.before, before, sound), _since(first.after, after, sound)
         result.suspects = _narrowed(*since, comparison)
     return result
+
+
+def _distances(
+    before: _Side,
+    after: _Side,
+    pairs: Iterable[tuple[Ref, Ref, Arrangement | None]],
+    tolerance: float | None,
+    *,
+    are_outputs: bool,
+) -> Iterator[Measured]:
+    """For each pair that both runtimes showed."""
+    for one, twin, order in pairs:
+        first = before.reals(one, before.untouched if are_outputs else before.exposed)
+        second = after.reals(twin, after.untouched if are_outputs else after.exposed)
+        if first is None or second is None:
+            continue
+        found = (before.precisions.get(one), after.precisions.get(twin))
+        precision = next((name for name in TOLERANCES if name in found), "float32")
+        limit = TOLERANCES[precision] if tolerance is None else tolerance
+        if order and first.size == second.size:
+            first = _arranged(first, order).reshape(second.shape)
+        yield distance(one, twin, first, second, precision, limit)
 
 
 def _arranged(array: Array, order: Arrangement | None) -> Array:
@@ -139,17 +165,20 @@ def _feed(before: _Side, after: _Side, ports: Iterable[Port], data: Mapping[str,
         array = data.get(one.value.id)
         if array is None:
             spans = list(filter(None, (before.feeder.span(one), after.feeder.span(twin))))
-            low, high = (
-                max([s[0] for s in spans], default=0),
-                min([s[1] for s in spans], default=-1),
-            )
-            array = before.feeder.made(one, (low, high) if low <= high else None)
+            array = before.feeder.made(one, _overlap(spans))
         before.feeds[one.value.id] = stored = before.feeder.fitted(one, array)
         reals = as_reals(stored, scale_of(one, before.feeder.readers))
         shape = after.feeds[twin.value.id].shape
         if reals.size == math.prod(shape):
             arranged = _arranged(reals, port.arrangement).reshape(shape)
             after.feeds[twin.value.id] = after.feeder.fitted(twin, arranged)
+
+
+def _overlap(spans: Sequence[tuple[float, float]]) -> tuple[float, float] | None:
+    if not spans:
+        return None
+    lows, highs = zip(*spans)
+    return (max(lows), min(highs)) if max(lows) <= min(highs) else None
 
 
 def _first_non_finite(side: _Side, other: _Side, twins: Mapping[Ref, Ref]) -> list[NonFinite]:

@@ -93,7 +93,8 @@ def precisions(trace: Trace) -> dict[Ref, str]:
 def _own_precision(ref: Ref) -> str:
     dtype, step = ref.fact.dtype or "", ref.step
     meaning = step and step.meaning
-    if ref.constant and dtype == "float32" and ref.constant.size >= _FEWEST_WEIGHTS:
+    is_weight = ref.constant is not None and ref.constant.size >= _FEWEST_WEIGHTS
+    if is_weight and dtype == "float32":
         storage = Constants(())[ref].storage  # TFJS widens its narrow weights as it loads them
         return "int8" if storage == "integers" else storage or dtype
     if step and isinstance(meaning, Dequantize):
@@ -101,14 +102,10 @@ def _own_precision(ref: Ref) -> str:
     elif isinstance(meaning, ShapeOnly) and "quant" in meaning.name:  # fake quantisation
         return "int8"
     elif not (isinstance(meaning, Quantize) or (ref.value and ref.value.quantization)):
-        is_packed = (
-            ref.constant
-            and ref.constant.size >= _FEWEST_WEIGHTS
-            and dtype in ("int8", "uint8", "int4")
-        )
+        is_packed = is_weight and dtype in ("int8", "uint8", "int4")
         if "float" not in dtype and not is_packed:
             return "float32"
     if dtype in TOLERANCES:
         return dtype
     bits = bit_width(dtype) or 32
-    return "int4" if bits < 8 else "int8" if bits == 8 else "int16" if bits == 16 else "float32"
+    return "int4" if bits < 8 else {8: "int8", 16: "int16"}.get(bits, "float32")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle, product
-from math import inf
 
 from tracer import dims
 from tracer.analyses.sizes import input_symbols
@@ -16,16 +15,18 @@ from tracer.facts.finding import Relation, Requirement
 from tracer.ir.dtypes import FLOATS
 from tracer.ir.errors import InputError
 from tracer.meanings.indexing import Gather, GatherND
+from tracer.render.quoting import shell_word
 from tracer.running.places import is_tensor
 
 # For a batch, the sides of an image, a waveform, and the rest. Unequal sizes expose a swapped
 # axis, and odd ones a wrong rounding.
-_TASTES = (
+_PREFERENCES = (
     (2, (37, 46, 29), 403, (7, 5, 11, 13)),
     (1, (64, 96, 32), 512, (16, 12, 8, 20)),
     (1, (224,), 16000, (128,)),
 )
 _MOST_NEEDS = 400
+_UNBOUNDED = 1 << 62
 _CANDIDATES = (*range(1, 321), *range(352, 2049, 32), 4096, 8192, 16000, 16384, 44100)
 
 
@@ -36,10 +37,11 @@ def choices(trace: Trace) -> Iterator[dict[str, int]]:
         if not is_tensor(ref):
             raise InputError(f"the input {name} is a {ref.fact.dtype}, and only tensors can be fed")
         if ref.fact.shape is None or input_symbols(*ref.fact.shape) is None:
-            raise InputError(f"the file gives {name} no shape; give it with --input {name}=DIMS")
+            flag = f"--input {shell_word(f'{name}=DIMS')}"
+            raise InputError(f"the file gives {name} no shape; give it with {flag}")
     needs, made = _needs(trace), []
-    for taste in _TASTES:
-        sizes = _repaired(_preferred(trace, *taste), needs)
+    for preference in _PREFERENCES:
+        sizes = _repaired(_preferred(trace, *preference), needs)
         if sizes not in made:
             made.append(sizes)
             yield sizes
@@ -57,8 +59,7 @@ def _preferred(
     next_side, next_other = cycle(sides), cycle(others)
     for ref in trace.main.inputs:
         shape = ref.fact.shape or ()
-        is_image = len(shape) >= 4 or (len(shape) == 3 and 3 in (shape[0], shape[2]))
-        is_image &= sum(not isinstance(dim, int) for dim in shape[len(shape) > 3 :]) > 1
+        is_image = _is_image(shape)
         is_signal = len(shape) == 2 and ref.fact.dtype in FLOATS
         is_signal &= "mask" not in title(ref.value).lower()
         for axis, dim in enumerate(shape):
@@ -69,6 +70,17 @@ def _preferred(
                     wish = samples if is_signal and axis == 1 else wish
                     sizes[str(name)] = int(min(max(wish, name.low), name.high))
     return sizes
+
+
+def _is_image(shape: Sequence[dims.Dim]) -> bool:
+    """Whether it is an image, or a batch of them, with more than one free side."""
+    if len(shape) > 3:
+        sides = shape[1:]
+    elif len(shape) == 3 and 3 in (shape[0], shape[2]):
+        sides = shape
+    else:
+        return False
+    return sum(not isinstance(dim, int) for dim in sides) > 1
 
 
 def _needs(trace: Trace) -> list[Requirement]:
@@ -103,7 +115,7 @@ def _lookups(trace: Trace) -> Iterator[Requirement]:
 
 
 def _whole(bound: float) -> int:
-    return int(bound) if abs(bound) != inf else 1 << 62 if bound > 0 else -1 << 62
+    return int(min(max(bound, -_UNBOUNDED), _UNBOUNDED))
 
 
 def _repaired(wishes: dict[str, int], needs: Sequence[Requirement]) -> dict[str, int]:

@@ -79,10 +79,8 @@ def _beginning(cut: Cut, names: dict[str, str]) -> tuple[list[str], list[str]]:
         arguments.append(f"%input.{index}: {kind}")
         bind(end, f"%input.{index}", kind)
     for index, (end, constant) in enumerate(cut.constants):
-        kind, literal = (
-            _type(constant.dtype, constant.shape),
-            _literal(constant.read(), constant.dtype),
-        )
+        kind = _type(constant.dtype, constant.shape)
+        literal = _literal(constant.read(), constant.dtype)
         lines.append(f"%known.{index} = stablehlo.constant dense<{literal}> : {kind}")
         bind(end, f"%known.{index}", kind)
     return arguments, lines

@@ -147,7 +147,7 @@ def annotated(source: Source, model: Model, types: Mapping[Value, Typed]) -> byt
         makers = {value.id: node for node in graph.nodes for value in node.outputs if value}
         for node in stored.node:
             ours = next((makers[name] for name in node.output if name in makers), None)
-            for attribute in node.attribute if ours else ():
+            for attribute in node.attribute:
                 if ours and isinstance(body := ours.attributes.get(attribute.name), Graph):
                     pending.append((attribute.g, body))
     return _serialized(proto)

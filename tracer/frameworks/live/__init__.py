@@ -64,8 +64,9 @@ def read(given: object, choices: Choices) -> Model:
         )
     module, function = kind.reader.split(".")
     reader = getattr(import_module(f"{__name__}.{module}"), function)
+    arguments = (live, choices, examples) if kind.takes_examples else (live, choices)
     try:
-        model: Model = reader(live, choices, *[examples] * kind.takes_examples)
+        model: Model = reader(*arguments)
     except InputError:
         raise
     except Exception as error:  # the framework's exporter, or the user's code that it runs

@@ -6,6 +6,8 @@ from typing import Any
 
 from google.protobuf.message import EncodeError
 
+from tracer.wire.protobuf_skim import varint_bytes
+
 _LENGTH_DELIMITED = 2
 
 
@@ -33,11 +35,6 @@ def in_pieces(message: Any) -> list[bytes]:
             pieces.append(type(message)(**{field.name: value}).SerializeToString())
             continue
         for part in parts:
-            key = _varint(field.number << 3 | _LENGTH_DELIMITED)
-            pieces += [key + _varint(sum(map(len, part))), *part]
+            key = varint_bytes(field.number << 3 | _LENGTH_DELIMITED)
+            pieces += [key + varint_bytes(sum(map(len, part))), *part]
     return pieces
-
-
-def _varint(number: int) -> bytes:
-    groups = [number >> shift & 0x7F for shift in range(0, number.bit_length() or 1, 7)]
-    return bytes([*[group | 0x80 for group in groups[:-1]], groups[-1]])

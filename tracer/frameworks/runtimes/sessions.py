@@ -11,7 +11,7 @@ from tracer.frameworks.frames import enclosed
 from tracer.frameworks.graphdefs import make_plain, meta_graph, open_calls
 from tracer.frameworks.originals import folder_of
 from tracer.frameworks.runtimes.job import Run, Seen, Subject, seen
-from tracer.ir.graph import Model
+from tracer.ir.graph import Graph, Model
 
 _HARMLESS = ("Var", "ReadVariable", "ResourceGather", "Random", "Truncated", "IsVariable")
 _INITIALIZERS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
@@ -65,19 +65,20 @@ def _observed(session: Any, graph: Any, model: Model, run: Run) -> dict[str, See
                 shape = tuple([dim.size for dim in tensor.shape.dim])
                 dtype = tf.as_dtype(tensor.dtype).base_dtype.name
                 found[f"{stats.node_name}:{output.slot}"] = Seen(dtype, shape)
-    # The sixth result of a batch norm is a workspace, which oneDNN's kernel shapes otherwise.
-    scratch = {f"{op.name}:5" for op in graph.get_operations() if op.type == "FusedBatchNormV3"}
-    return {key: found[key] for key in run.wanted if key in found and key not in scratch}
+    return {key: found[key] for key in run.wanted if key in found}
 
 
 def _hidden(model: Model) -> set[str]:
+    """The nodes in Switch/Merge loops and branches, whose tensors cannot be fetched."""
     names: set[str] = set()
-    pending = [("", model.graph)]
-    for prefix, graph in pending:
+    pending: list[tuple[str, Graph, tuple[str | None, ...]]] = [("", model.graph, ())]
+    for prefix, graph, callers in pending:
         names |= {prefix + node.name for node in enclosed(graph)}
         for node in graph.nodes:
-            if (name := callee(node, graph)) in model.functions and prefix.count("/") < 200:
-                pending.append((f"{prefix}{node.name}/", model.functions[str(name)]))
+            name = callee(node, graph)
+            if name in model.functions and name not in callers:
+                body = model.functions[str(name)]
+                pending.append((f"{prefix}{node.name}/", body, (*callers, name)))
     return names
 
 

@@ -12,8 +12,8 @@ from tracer.render.findings.telling import finding_lines
 from tracer.render.ink import Ink, safe
 from tracer.render.names import Names
 from tracer.render.words import fact_text, large, plural, some
-from tracer.running.annotate import Annotation
-from tracer.running.extract import Extract
+from tracer.running.editing.annotate import Annotation
+from tracer.running.editing.extract import Extract
 
 
 def _op_count(report: Report) -> int:

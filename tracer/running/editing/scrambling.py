@@ -62,8 +62,10 @@ def _sizing_constants(trace: Trace) -> Iterator[Ref]:
     pending: list[Ref] = []
     for step in (step for visit in trace.visits() for step in visit.steps):
         is_to_size = isinstance(step.meaning, Cast) and step.results[0].fact.dtype in _SIZE_TYPES
-        if is_to_size or isinstance(step.meaning, Range | Resize):
-            pending += step.operands[isinstance(step.meaning, Resize) :]
+        if is_to_size or isinstance(step.meaning, Range):
+            pending += step.operands
+        elif isinstance(step.meaning, Resize):
+            pending += step.operands[1:]
     known = set()
     while pending:
         if (ref := pending.pop()) not in known and ref.fact.contents:

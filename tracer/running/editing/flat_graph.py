@@ -13,7 +13,7 @@ from tracer.meanings.meaning import Ref
 from tracer.running.places import flattened, opened, reach
 
 
-class Wiring:
+class FlatGraph:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self.places: dict[Visit, tuple[str, Body]] = {}  # in running order

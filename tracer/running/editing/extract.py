@@ -21,11 +21,11 @@ from tracer.ir.errors import InputError
 from tracer.meanings.meaning import Ref
 from tracer.render.document import shape_json
 from tracer.render.quoting import shell_word
+from tracer.running.editing.flat_graph import FlatGraph
+from tracer.running.editing.scrambling import RandomWeights
 from tracer.running.places import is_tensor, reach
-from tracer.running.scrambling import RandomWeights
-from tracer.running.wiring import Wiring
 
-FORMATS = ("onnx", "tensorflow", "tfjs", "stablehlo")
+_FORMATS = ("onnx", "tensorflow", "tfjs", "stablehlo")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,25 +37,25 @@ class Extract:
 class Extractor:
     def __init__(self, trace: Trace, *, random_weights: bool, module: int | None) -> None:
         model = trace.model
-        if model.format not in FORMATS or any(n.dialect == "keras" for n in model.graph.nodes):
+        if model.format not in _FORMATS or any(n.dialect == "keras" for n in model.graph.nodes):
             raise InputError(
                 f"extract writes ONNX, TensorFlow graphs and StableHLO, and this is a "
                 f"{model.description}; extract from the model that it was converted from"
             )
-        self._trace, self._wiring, self._source = trace, Wiring(trace), original(model.name)
+        self._trace, self._graph, self._source = trace, FlatGraph(trace), original(model.name)
         self._is_random, self._module = random_weights, module
 
     def around(self, name: str, depth: int) -> Extract:
-        wiring = self._wiring
-        start = wiring.named(name)
-        return self._made(reach(start, wiring.earlier, depth) | reach(start, wiring.later, depth))
+        graph = self._graph
+        start = graph.named(name)
+        return self._made(reach(start, graph.earlier, depth) | reach(start, graph.later, depth))
 
     def between(self, firsts: Sequence[str], lasts: Sequence[str]) -> Extract:
-        wiring = self._wiring
-        chosen = set(wiring.places)
-        for names, step in ((firsts, wiring.later), (lasts, wiring.earlier)):
+        graph = self._graph
+        chosen = set(graph.places)
+        for names, step in ((firsts, graph.later), (lasts, graph.earlier)):
             if names:
-                chosen &= reach([one for name in names for one in wiring.named(name)], step)
+                chosen &= reach([one for name in names for one in graph.named(name)], step)
         if not chosen:
             raise InputError(f"nothing leads from {', '.join(firsts)} to {', '.join(lasts)}")
         return self._made(chosen)
@@ -65,16 +65,13 @@ class Extractor:
         error = next((one for one in self._trace.errors if one.site), None)
         if error is None:
             raise InputError("no op of the model has an error; give --around, --from or --to")
-        start, depth = self._wiring.holding(error.site), 0
+        start, op, depth = self._graph.holding(error.site), error.site.node.op, 0
         tried: set[Visit] = set()
-        while (chosen := reach(start, self._wiring.earlier, depth)) != tried:
+        while (chosen := reach(start, self._graph.earlier, depth)) != tried:
             extract = self._made(chosen)
-            for found in extract.report.trace.errors[:1]:
-                if found.site and (found.code, found.site.node.op) == (
-                    error.code,
-                    error.site.node.op,
-                ):
-                    return extract
+            found = next(iter(extract.report.trace.errors), None)
+            if found and found.code == error.code and found.site and found.site.node.op == op:
+                return extract
             tried, depth = chosen, depth + max(depth // 4, 1)
         raise InputError(f"the error at {error.site.node.name} shows in no part of the model alone")
 
@@ -88,16 +85,16 @@ class Extractor:
         return Extract(data, examine(detect.read(Source(data), Choices()), Options()))
 
     def _cut(self, chosen: set[Visit]) -> Cut:
-        wiring = self._wiring
+        graph = self._graph
         kept = reach(chosen, self._carried)
-        while not chosen.issuperset(framed := wiring.whole_frames(kept)):
+        while not chosen.issuperset(framed := graph.whole_frames(kept)):
             chosen = chosen | framed
             kept = reach(chosen, self._carried)
-        visits = [visit for visit in wiring.places if visit in kept]
-        read = dict.fromkeys(ref for visit in visits for ref in wiring.reads[visit].values())
+        visits = [visit for visit in graph.places if visit in kept]
+        read = dict.fromkeys(ref for visit in visits for ref in graph.reads[visit].values())
         for ref in read:
             self._check_present(ref)
-        outside = [ref for ref in read if wiring.makers.get(ref) not in kept]
+        outside = [ref for ref in read if graph.makers.get(ref) not in kept]
         known = {ref: constant for ref in outside if (constant := _new_constant(ref))}
         return Cut(
             [self._piece(visit) for visit in visits],
@@ -109,9 +106,9 @@ class Extractor:
 
     def _carried(self, visit: Visit) -> list[Visit]:
         """The ops that come along with one, since their results would make poor inputs."""
-        refs = [ref for ref in self._wiring.reads[visit].values() if ref in self._wiring.makers]
+        refs = [ref for ref in self._graph.reads[visit].values() if ref in self._graph.makers]
         return [
-            self._wiring.makers[ref] for ref in refs if not _new_constant(ref) and _is_fixture(ref)
+            self._graph.makers[ref] for ref in refs if not _new_constant(ref) and _is_fixture(ref)
         ]
 
     def _check_present(self, ref: Ref) -> None:
@@ -125,28 +122,28 @@ class Extractor:
             raise InputError(f"the value of {name} is in {absent.where}, which is absent; {cure}")
 
     def _piece(self, visit: Visit) -> Piece:
-        wiring = self._wiring
-        prefix, body = wiring.places[visit]
-        operands = {value: wiring.address(ref) for value, ref in wiring.reads[visit].items()}
+        graph = self._graph
+        prefix, body = graph.places[visit]
+        operands = {value: graph.address(ref) for value, ref in graph.reads[visit].items()}
         return Piece(prefix, body.graph, visit.node, operands)
 
     def _end(self, ref: Ref) -> End:
         stated = Typed(ref.fact.dtype, shape_json(ref.fact.shape))
-        return End(self._wiring.address(ref), ref.value, stated)
+        return End(self._graph.address(ref), ref.value, stated)
 
     def _outputs(self, chosen: Sequence[Visit], kept: set[Visit]) -> list[End]:
         """What the rest of the model needs from the part, and where the part ends."""
-        wiring, found = self._wiring, []
+        graph, found = self._graph, []
         is_framed = any(visit.node.op.endswith(("Merge", "Exit")) for visit in chosen)
         for visit in chosen:
             made = [ref for ref in visit.outputs if ref and is_tensor(ref)]
             used = [
                 ref
                 for ref in made
-                if ref in wiring.outputs or not kept.issuperset(wiring.readers.get(ref, ()))
+                if ref in graph.outputs or not kept.issuperset(graph.readers.get(ref, ()))
             ]
-            if not (is_framed and visit in wiring.enclosed) and not visit.is_constant:
-                found += used or ([] if wiring.later(visit) else made[:1])
+            if not (is_framed and visit in graph.enclosed) and not visit.is_constant:
+                found += used or ([] if graph.later(visit) else made[:1])
         if not found and all(visit.outputs for visit in chosen):  # an assertion needs no result
             raise InputError("that part computes no tensor; take in more ops")
         ends = list(map(self._end, found))

@@ -1,0 +1,1 @@
+"""`extract` and `annotate`: what to write. The files are made in `tracer.frameworks.editing`."""
