@@ -205,3 +205,8 @@ def test_the_code_in_a_traceback_holds_no_shape(explain, trace, tmp_path):
 RuntimeError: kernel.cc:12 Name:'/net/body/Conv' failed in resize(0, 4)"""
     assert not any(one["logged"] for one in explain(log)["ops"][0]["tensors"])
     assert "your log  Name:" in trace("explain", explain.path, tmp_path / "log").out
+
+
+def test_a_module_without_locations_cannot_be_matched(samples, trace, tmp_path):
+    (tmp_path / "log").write_text("loc(\"net/conv\"): error: failed to legalize 'tfl.transpose'")
+    assert "has none" in trace("explain", samples / "troubles/traceback.log", tmp_path / "log").out

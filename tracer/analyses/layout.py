@@ -36,7 +36,7 @@ def layouts(trace: Trace) -> dict[Ref, Roles]:
             for ref in step.results:
                 if len(ref.fact.shape or ()) == len(found):
                     roles[ref] = found
-    for step in reversed(steps) if roles else ():
+    for step in reversed(steps):
         for ref in step.operands[:1] if type(step.meaning) in _WINDOWED else step.operands:
             if ref not in roles and ref.origin and (found := _backward(step, ref, roles)):
                 roles[ref] = found

@@ -19,7 +19,9 @@ _FEW_PIXELS = 16
 
 def mixed_axes(trace: Trace, roles: dict[Ref, Roles]) -> Iterator[Finding]:
     """A warning for each such Reshape or reduction."""
-    for visit in trace.visits() if roles else ():
+    if not roles:
+        return
+    for visit in trace.visits():
         for step in visit.steps:
             meaning = step.meaning
             if not isinstance(meaning, Regrouping | Reduce) or not step.results:

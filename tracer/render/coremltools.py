@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import count
+from typing import NamedTuple
 
 from tracer.dims import Dim
 from tracer.engine.record import Body, Trace
@@ -12,7 +13,13 @@ from tracer.ir.order import operands
 from tracer.render.ink import safe
 from tracer.render.view import View
 
-_Entry = tuple[str, str, Sequence[Dim] | None, Sequence[Body], bool]
+
+class _Entry(NamedTuple):
+    op: str
+    name: str
+    shape: Sequence[Dim] | None
+    is_shown: bool  # a line that is filtered out still counts
+    bodies: Sequence[Body] = ()
 
 
 def function_line(name: str) -> str:
@@ -32,10 +39,10 @@ def coremltools_lines(trace: Trace, view: View) -> Iterator[str]:
 def _function(name: str, body: Body, view: View, tuples: Iterator[int]) -> Iterator[str]:
     yield function_line(name)
     entries = list(_entries(body, view, tuples))
-    for number, (op, op_name, shape, bodies, is_shown) in enumerate(entries, 1):
-        if is_shown:
-            yield op_line(number, len(entries), op, op_name, shape)
-        for inner in bodies:
+    for number, entry in enumerate(entries, 1):
+        if entry.is_shown:
+            yield op_line(number, len(entries), entry.op, entry.name, entry.shape)
+        for inner in entry.bodies:
             yield from _function(inner.graph.name, inner, view, tuples)
 
 
@@ -49,12 +56,12 @@ def _entries(body: Body, view: View, tuples: Iterator[int]) -> Iterator[_Entry]:
     sources += [("Const", v, v.constant.shape) for v in graph.constants if v.constant]
     for op, source, shape in sources:
         if source not in made:
-            yield op, source.name or source.id, shape, (), not view.is_filtered
+            yield _Entry(op, source.name or source.id, shape, not view.is_filtered)
     for visit in body.visits:
         node, is_shown = visit.node, view.admits(visit.node)
         results = [(value, ref) for value, ref in zip(node.outputs, visit.outputs) if ref]
         only = results[0][1].fact.shape if len(results) == 1 else None
-        yield node.op, node.name, only, visit.bodies, is_shown
-        for value, ref in results if len(results) > 1 else ():
-            if value in used:
-                yield "get_tuple", f"gto_{next(tuples)}", ref.fact.shape, (), is_shown
+        yield _Entry(node.op, node.name, only, is_shown, visit.bodies)
+        for value, ref in results:
+            if len(results) > 1 and value in used:
+                yield _Entry("get_tuple", f"gto_{next(tuples)}", ref.fact.shape, is_shown)

@@ -55,11 +55,12 @@ def model_drawing(report: Report, wiring: Wiring, part: Collection[Visit]) -> gr
                 text = said if site is finding.site else finding.code
                 marks.setdefault(site, Mark(finding.severity, f"{finding.severity}: {text}"))
     trace = report.trace
-    notes = ["~ rests on assumed constants"] * bool(trace.assumed)
-    notes += ["* is the shape that the file stores"] * bool(trace.adopted)
-    drawing = blank(
-        "; ".join([f"{trace.model.name}  {trace.model.description}", *notes]), len(part)
-    )
+    title = f"{trace.model.name}  {trace.model.description}"
+    if trace.assumed:
+        title += "; ~ rests on assumed constants"
+    if trace.adopted:
+        title += "; * is the shape that the file stores"
+    drawing = blank(title, len(part))
     Pen(wiring, part, marks, "n").draw(drawing)
     return drawing
 

@@ -71,11 +71,19 @@ def _no_op_lines(report: Report, log: str) -> Iterator[str]:
         yield "a delegate failed, and the log does not say at which of its ops."
         if not report.trace.changed:
             yield "If the input was resized, trace at the new size, with --input."
+    elif "loc(" in log and _lacks_locations(report):
+        yield "the log names its op by a source location, and this module has none."
+        yield "Print the module with debug info, or match the op by its type and shapes."
     else:
         yield "the log names no op of this model. Is this the file that the failing tool was given?"
     if line := conditions_line(report.conditions):
         yield f"The model {line}."
     yield f"The trace of this file finds {'this:' if _relevant(report, ()) else 'no shape error.'}"
+
+
+def _lacks_locations(report: Report) -> bool:
+    trace = report.trace
+    return trace.model.format == "stablehlo" and not any(v.node.location for v in trace.visits())
 
 
 def _blame_lines(report: Report, blame: Blame, names: Names, ink: Ink) -> Iterator[str]:

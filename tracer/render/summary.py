@@ -19,7 +19,7 @@ from tracer.render.names import Names
 from tracer.render.words import dim_text, fact_text, large, plural, some, stated
 
 _MOST_ROWS = 20
-_LONGEST_FORMULA = 90
+_LONGEST_FORMULA, _NARROWEST_FORMULA = 90, 12
 
 
 def cost_json(visit: Visit) -> Json:
@@ -99,9 +99,11 @@ def _table(word: str, groups: dict[str, Share], ink: Ink) -> Iterator[str]:
         macs = "" if share.macs == 0 else _amount(share.macs)
         rows.append((elided(safe(name), 48), counts[0], counts[1], macs))
     widths = [max(len(row[column]) for row in rows) for column in range(3)]
-    lines = [
-        f"{a:{widths[0]}}  {b:>{widths[1]}}  {c:>{widths[2]}}  {d}".rstrip() for a, b, c, d in rows
-    ]
+    lines = []
+    for name, ops, parameters, macs in rows:
+        start = f"{name:{widths[0]}}  {ops:>{widths[1]}}  {parameters:>{widths[2]}}  "
+        room = max(ink.width - len(start), _NARROWEST_FORMULA) if ink.width else len(macs)
+        lines.append((start + (macs if len(macs) <= room else f"{macs[: room - 3]}...")).rstrip())
     yield from ("", ink("strong", lines[0]), *lines[1:])
     if len(ranked) > _MOST_ROWS:
         yield f"and {len(ranked) - _MOST_ROWS:,} more; --json lists all"

@@ -196,7 +196,8 @@ def ops_in(item: Item) -> Iterator[Visit]:
         if isinstance(item, Visit):
             yield item
         else:
-            yield from [item.first] * (item.kind == "op")
+            if item.kind == "op":
+                yield item.first
             pending += reversed(item.items)
 
 

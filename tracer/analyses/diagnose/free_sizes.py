@@ -13,7 +13,8 @@ from tracer.analyses.diagnose.record import Resizing
 from tracer.analyses.provenance import Place
 from tracer.analyses.sizes import input_symbols
 from tracer.dims import Dim
-from tracer.engine.given import Given, axis_names
+from tracer.engine.dim_names import axis_names
+from tracer.engine.given import Given
 from tracer.engine.naming import title
 from tracer.engine.record import Options, Trace
 from tracer.engine.walk import trace_once

@@ -16,12 +16,17 @@ from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Meaning, Ref, Step
 from tracer.meanings.reshaping import Reshape
 
+_LONGEST_TARGET = 8
+_MOST_TARGETS = 4  # that are tried
+
 
 def layout_fixes(error: Finding, roles: Roles | None) -> Iterator[Fix]:
     """The target was written for the other layout: its sizes are read from the wrong places."""
     shape, target, step = error.details["shape"], error.details["target"], error.step
     rank = len(shape)
-    for is_last in (True, False) if rank >= 3 else ():
+    if rank < 3:
+        return
+    for is_last in (True, False):
         channel = rank - 1 if is_last else 1
         if roles and "C" in roles and roles.index("C") != channel:
             continue
@@ -59,7 +64,7 @@ def target_fixes(error: Finding, *, is_sound: bool) -> Iterator[Fix]:
         found = [one for one in found if _is_orderly(shape, target, one)]
     if is_sound and shape and target and target[0] in (-1, shape[0]):
         found = [one for one in found if _resolved(shape, one)[0] == shape[0]]
-    for mended in found[:4]:
+    for mended in found[:_MOST_TARGETS]:
         edit = _retarget(error.step, _as_constant(mended, target))
         yield Fix("target", [edit], scrambles=not _is_orderly(shape, target, mended))
 
@@ -91,9 +96,11 @@ def mended_likewise(scope: Scope, meaning: Meaning, operands: Sequence[Ref]) -> 
 
 def _mended(shape: Shape, target: Shape) -> list[Shape]:
     """The targets that fit once one or two entries are changed, the best first."""
+    if len(target) > _LONGEST_TARGET:
+        return []
     fixed = [axis for axis, size in enumerate(target) if size != -1]
     count, found = product(shape), []
-    for axes in [*combinations(fixed, 1), *combinations(fixed, 2)] if len(target) <= 8 else ():
+    for axes in [*combinations(fixed, 1), *combinations(fixed, 2)]:
         rest = product([n for axis, n in enumerate(target) if axis not in axes and n != -1])
         missing = exact_div(count, rest)
         if missing is None:

@@ -26,7 +26,7 @@ from tracer.meanings.reshaping import Reshape
 _BUDGET = 300_000  # ops, over all the trials for one model: a few seconds
 _FEWEST_TRIALS = 8
 _MOST_PASSING = 4
-_LET_PASS = ("dropped-elements", "empty-result")
+_LET_PASS = ("dropped-elements", "empty-result", "out-of-range")
 
 
 def fits(meaning: Meaning, step: Step, changed: Mapping[int, Fact] | None = None) -> bool:

@@ -30,7 +30,7 @@ def attribute_text(value: Any, depth: int = 0) -> str:
         return safe(elided(str(value), _LONGEST))
     if depth == _DEEPEST:
         return "..."
-    rest = [f"... {len(value):,} in all"] * (len(value) > _MOST_ITEMS)
+    rest = [f"... {len(value):,} in all"] if len(value) > _MOST_ITEMS else []
     if isinstance(value, Mapping):
         pairs = list(value.items())[:_MOST_ITEMS]
         parts = [f"{safe(str(key))}: {attribute_text(one, depth + 1)}" for key, one in pairs]

@@ -42,7 +42,8 @@ def op_lines(sheet: Sheet, visit: Visit) -> list[Line]:
     node = visit.node
     origin = [node.dialect and f"{node.dialect} {node.version or ''}".strip(), node.label]
     origin += [node.location and f"at {node.location}", cost_text(visit) if node.dialect else ""]
-    lines += [[Span(safe(" · ".join(filter(None, origin))), "faint")]] * any(origin)
+    if any(origin):
+        lines.append([Span(safe(" · ".join(filter(None, origin))), "faint")])
     if visit in sheet.former:
         lines.append([Span(f"Δ before the edits: {sheet.former[visit]}", "changed")])
     lines += [sheet.finding_lines(finding)[0] for finding in sheet.findings_at.get(visit, ())[:3]]
@@ -86,7 +87,7 @@ def attribute_lines(visit: Visit) -> list[Line]:
 
 
 def _rest(count: int) -> list[Line]:
-    return [[Span(f"and {count - _MOST_LISTED:,} more", "faint")]] * (count > _MOST_LISTED)
+    return [[Span(f"and {count - _MOST_LISTED:,} more", "faint")]] if count > _MOST_LISTED else []
 
 
 def _basis(sheet: Sheet, ref: Ref) -> str:
@@ -142,8 +143,9 @@ def why_section(sheet: Sheet, visit: Visit) -> list[Line]:
     for ref in [ref for ref in shown_refs(visit) if ref.value][:4]:
         texts = list(filter(None, why_lines(trace, story(trace, ref), Ink())))
         lines += [[Span(text, "" if text[0] == " " else "strong")] for text in texts]
-    rest = [[Span("trace why prints the rest", "faint")]] * (len(lines) > _MOST_WHY_LINES)
-    return section("Why", lines[:_MOST_WHY_LINES] + rest or [[Span("it has no results")]])
+    if len(lines) > _MOST_WHY_LINES:
+        lines[_MOST_WHY_LINES:] = [[Span("trace why prints the rest", "faint")]]
+    return section("Why", lines or [[Span("it has no results")]])
 
 
 def weight_section(weights: Sequence[Weight], width: int) -> list[Line]:

@@ -44,7 +44,7 @@ def neighbourhood(wiring: Wiring, visit: Visit, width: int, height: int) -> list
         [box._replace(name=box.name[cut:]) if "/" in box.name else box for box in boxes]
         for boxes in (above, [centre], below)
     )
-    middle = _framed(centre, min(width, 2 * _WIDEST), "┏━┓┃┗┛", "strong", bool(below) * "┯")
+    middle = _framed(centre, min(width, 2 * _WIDEST), "┏━┓┃┗┛", "strong", "┯" if below else "")
     if height < 9:
         middle = [[Span("▶ ", "strong"), *_one_line(centre, width - 2)]]
     upper = _tier(above, width, is_boxed, is_above=True)
@@ -80,7 +80,8 @@ def _tier(boxes: Sequence[_Box], width: int, is_boxed: bool, is_above: bool) -> 
     cell = min(width // len(boxes), _WIDEST if len(boxes) > 1 else 2 * _WIDEST)
     columns = [width // 2 + (2 * n + 1 - len(boxes)) * cell // 2 for n in range(len(boxes))]
     if is_boxed:
-        frames = [_framed(box, cell - 1, "╭─╮│╰╯", "guide", "┬" * is_above) for box in boxes]
+        foot = "┬" if is_above else ""
+        frames = [_framed(box, cell - 1, "╭─╮│╰╯", "guide", foot) for box in boxes]
     else:
         frames = [[_one_line(box, cell - 1)] for box in boxes]
     rows = [_placed(parts, columns) for parts in zip(*frames)]

@@ -89,10 +89,11 @@ class Sheet:
         marks = [Span(SEVERITY_MARKS.get(severity, " "), severity)]
         marks.append(Span("Δ " if is_changed else "• " if is_match else "  ", "changed"))
         kind, name, results = self._parts(item, is_flat)
+        # The results begin at `start`, or further left at `end` in a row that has a long shape.
         wide, longest, usual = self._widths
         start = max(width - 3 - min(usual, width // 2), 0)
         start = start if is_flat else min(start, wide + longest + 4)
-        end = min(start, max(width - 3 - width_of(results[:1]), start * 2 // 3))  # a long shape
+        end = min(start, max(width - 3 - width_of(results[:1]), start * 2 // 3))
         if not name.text:
             return [*marks, *fitted(kind, end - 1), Span(" "), *results]
         wide = min(wide, max(start - longest - 2, start * 2 // 5))
@@ -123,7 +124,9 @@ class Sheet:
     def results(self, visit: Visit) -> Line:
         line: Line = []
         for ref in shown_refs(visit)[:8]:
-            line += [Span(", ")] * bool(line) + self.tensor(ref, visit in self.former)
+            if line:
+                line.append(Span(", "))
+            line += self.tensor(ref, visit in self.former)
         return line
 
     def tensor(self, ref: Ref, is_changed: bool = False) -> Line:
@@ -140,7 +143,9 @@ class Sheet:
         head = Span(f"{SEVERITY_MARKS[severity]} {severity}: ", severity)
         site = finding.site if finding.site in self.wiring.places else None
         lines = [[head, Span(told.headline, "", site), Span(f"  [{finding.code}]", "faint")]]
-        return lines + [[Span(f"  {text}", "fix" * text.startswith("fix"))] for text in told.lines]
+        for text in told.lines:
+            lines.append([Span(f"  {text}", "fix" if text.startswith("fix") else "")])
+        return lines
 
     def headline(self) -> tuple[str, str, Line]:
         """The model's name, what it is, and the counts of findings and of edited rows."""
@@ -188,7 +193,7 @@ def group_title(group: Group, scope: str = "") -> str:
         else safe(first_op(one).node.op)
         for one in members[:3]
     ]
-    listed = ", ".join(names) + ", …" * (len(members) > 3)
+    listed = ", ".join([*names, "…"] if len(members) > 3 else names)
     return f"{len(group.items):,} \N{MULTIPLICATION SIGN} {listed}"
 
 
