@@ -34,7 +34,7 @@ def apply(scope: Scope, meaning: Meaning, operands: Sequence[Ref]) -> Step:
             origin = ref.origin
     if knowledge.learned:
         facts = list(map(knowledge.refresh, facts))
-    scope.origin, learned = origin, knowledge.learned
+    scope.origin, version = origin, knowledge.version
     if len(operands) > 1 and (last := operands[-1]).origin and last.fact.is_small:
         scope.origin = last.origin  # sizes come last, and are unknown for their own reason
     try:
@@ -44,7 +44,7 @@ def apply(scope: Scope, meaning: Meaning, operands: Sequence[Ref]) -> Step:
             raise
         made = Fact(facts[0].dtype, None, None, lost.cause)
     results = (made,) if isinstance(made, Fact) else made
-    if knowledge.learned is not learned:  # a later axis may have settled an earlier one
+    if knowledge.version != version:  # a later axis may have settled an earlier one
         results = [knowledge.refresh(fact) for fact in results]
     if meaning.moves and results and results[0].contents is None:
         results = _with_moved_contents(meaning, facts, results)

@@ -77,7 +77,7 @@ class Patterns:
             self._attributes.add(attributes)
             return None
         scope, sealed = self._scope, self._sealed
-        if scope.knowledge.learned is not sealed.learned or scope.requirements is not sealed.kept:
+        if scope.knowledge.version != sealed.version or scope.requirements is not sealed.kept:
             self._kinds, self._sealed = {}, _Sealed(scope)
         parts: list[object] = [node.dialect, node.op, node.rule, node.version, attributes]
         for ref in operands:
@@ -123,8 +123,8 @@ class _Sealed(Scope):
         super().__init__()
         read_only: Any = MappingProxyType(scope.requirements)
         self.knowledge, self.requirements = scope.knowledge, read_only
-        # What a rule can prove rests on these two. Learning and branching replace them.
-        self.learned, self.kept = scope.knowledge.learned, scope.requirements
+        # What a rule can prove rests on these two. A branch has requirements of its own.
+        self.version, self.kept = scope.knowledge.version, scope.requirements
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise LookupError

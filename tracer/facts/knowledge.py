@@ -23,7 +23,7 @@ from tracer.dims import (
     symbols,
     unknown_cause,
 )
-from tracer.dims.expr import Max, Min, bare, linear_in
+from tracer.dims.expr import Atom, Max, Min, bare, linear_in
 from tracer.dims.substitution import implied_bounds
 from tracer.facts.fact import Fact
 
@@ -32,6 +32,9 @@ class Knowledge:
     def __init__(self) -> None:
         self.symbols: dict[str, Expr] = {}  # each as it was made
         self.learned: dict[str, Dim] = {}
+        self.version = 0  # changes whenever `learned` does
+        self._history: list[tuple[str, Dim | None]] = []  # each change, with the value before it
+        self._mentions: dict[str, set[str]] = {}  # for each atom, the names whose values had it
         self._age: dict[str, int] = {}
         self._counts: dict[str, int] = {}
         self._resolved: dict[Expr, Dim] = {}
@@ -60,7 +63,8 @@ class Knowledge:
         return (one for dim in self.symbols.values() for one in symbols(dim))
 
     def forget(self) -> None:
-        self.learned, self._resolved = {}, {}
+        self.learned, self._history, self._mentions = {}, [], {}
+        self._changed()
 
     def is_newer(self, dim: Dim, age: int) -> bool:
         """Whether `dim` has a symbol that was made after the first `age` symbols."""
@@ -116,18 +120,48 @@ class Knowledge:
         self.learn_nonnegative(-gap)
 
     def learn(self, news: dict[str, Dim]) -> None:
-        if news:
-            older = {name: substitute(value, news) for name, value in self.learned.items()}
-            self.learned, self._resolved = older | news, {}
+        """Touches only the values that mention the news: a model may teach something at each op."""
+        if not news:
+            return
+        learned = self.learned
+        stale = {name for atom in news for name in self._mentions.get(atom, ()) if name in learned}
+        updates = {name: substitute(learned[name], news) for name in stale} | news
+        for name, value in updates.items():
+            self._history.append((name, learned.get(name)))
+            learned[name] = value
+            for atom in _all_atoms(value):
+                self._mentions.setdefault(atom, set()).add(name)
+        self._changed()
 
-    def rewind(self, earlier: dict[str, Dim]) -> None:
-        """Forgets all but `earlier`. Narrowed symbols that live on get their bounds back."""
-        if self.learned is not earlier:
-            originals = {name: self.symbols[name] for name in self.learned if name in self.symbols}
-            self.learned, self._resolved = originals | earlier, {}
+    def mark(self) -> int:
+        """The present, for `rewind`."""
+        return len(self._history)
+
+    def rewind(self, mark: int) -> None:
+        """Forgets what was learned since. Narrowed symbols that live on get their bounds back."""
+        if len(self._history) > mark:
+            self._changed()
+        while len(self._history) > mark:
+            name, earlier = self._history.pop()
+            if earlier is None and name not in self.symbols:
+                del self.learned[name]
+            else:
+                self.learned[name] = self.symbols[name] if earlier is None else earlier
+
+    def _changed(self) -> None:
+        self.version += 1
+        self._resolved = {}
 
     def _obscurity(self, one: Symbol) -> tuple[bool, bool, int]:
         return not one.cause.named, one.cause.kind is not Kind.INPUT, self._age.get(one, 0)
+
+
+def _all_atoms(dim: Dim) -> Iterator[Atom]:
+    if isinstance(dim, Expr):
+        for atom in dim.atoms():
+            yield atom
+            for arg in atom.args:
+                yield from _all_atoms(arg)
 
 
 def _solved(gap: Expr, one: Symbol) -> Dim | None:

@@ -217,14 +217,14 @@ class Scope:
     def attempt(self) -> Iterator[Attempt]:
         """Traces what may not run: what it learns is forgotten, and findings are set aside."""
         outer = self.findings, self.requirements, self.site
-        learned = self.knowledge.learned
+        mark = self.knowledge.mark()
         attempt = Attempt()
         self.findings, self.requirements = attempt.findings, attempt.requirements
         try:
             yield attempt
         finally:
             self.findings, self.requirements, self.site = outer
-            self.knowledge.rewind(learned)
+            self.knowledge.rewind(mark)
 
     def accept(self, attempt: Attempt, *, certain: bool) -> None:
         """Takes over what an attempt found. If it is `certain` to run, its requirements bind."""
