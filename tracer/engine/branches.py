@@ -52,7 +52,7 @@ def switch(scope: Scope, index: Ref, arms: Sequence[Arm]) -> list[Ref]:
         return list(arms[place if 0 <= place < len(arms) else -1]())
     guards = [None if place is None else dims.is_equal(place, i) for i in range(len(arms) - 1)]
     possible = [(arm, guard) for arm, guard in zip(arms, [*guards, None]) if guard != 0]
-    return _all_arms(scope, index, *map(list, zip(*possible)))
+    return _all_arms(scope, index, *zip(*possible))
 
 
 def _all_arms(

@@ -68,7 +68,7 @@ class _FlatWalk:
                 return _FlatLoop(self, loop, loop.test).visits()
             return self.walk(loop, [*loop.merges, *loop.nodes, *loop.exits], guards)
         if not is_merge:
-            return self.walker.walk([node], self.graph, self.parent)
+            return self.walker.walk([node], self.parent)
         visit = self.start(node, node.inputs)
         self.finish(visit, guards.merged(node, visit.inputs))
         return [visit]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from math import inf
 from typing import Any
 
-from tracer.dims import Cause, Dim, Expr, Kind
+from tracer.dims import Cause, Dim, Kind
 from tracer.dims.parsing import is_name, parse
+from tracer.engine.dim_names import as_name, stated_name, usual_names
 from tracer.engine.naming import all_values, named, offer, spellings, title
 from tracer.engine.record import Options
 from tracer.facts.fact import Fact, Items, Shape
@@ -20,21 +20,31 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Model, Value
 from tracer.ir.types import Declared, DeclaredDim, Formula, Interval
 
-_PLACEHOLDERS = frozenset({"", "?", "*", "-1", "None", "none", "null"})
-
 
 class Given:
     def __init__(self, model: Model, options: Options, scope: Scope) -> None:
         self._scope, self._sizes = scope, options.dims
         self._symbols: dict[str, Dim] = {}  # by the file's or the user's text for them
-        self._stems: dict[str, int] = {}
-        self._pinned: list[str] = []
-        graph = model.graph
-        wanted = {_input(name, graph): dims for name, dims in options.inputs.items()}
-        stated = {value: value.declared.shape for value in graph.inputs if value.declared}
-        self._taken = {_text(dim) for shape in (stated | wanted).values() for dim in shape or ()}
-        self.changed = set(wanted)
+        self._stems: dict[str, int] = {}  # how many dims have been named after each
+        self._taken: set[str | None] = set()
+        self._pinned: list[str] = []  # the name of a dim, each time that the user's size is used
         self.inputs: dict[Value, Fact] = {}
+        self.changed: set[Value] = set()  # the inputs and constants that the user has set
+        self._add_inputs(model.graph, options)
+        values = list(all_values(model)) if options.constants or options.shapes else []
+        settable = [value for value in values if value.constant or value in self.inputs]
+        self.constants: dict[Value, Constant] = {}
+        for name, data in options.constants.items():
+            value = named(name, settable, "constant")
+            self.constants[value] = _constant_from(data, value)
+        self.shapes = {named(name, values, "tensor"): dims for name, dims in options.shapes.items()}
+        self.changed |= self.constants.keys()
+
+    def _add_inputs(self, graph: Graph, options: Options) -> None:
+        wanted = {_named_input(name, graph): dims for name, dims in options.inputs.items()}
+        stated = {value: value.declared.shape for value in graph.inputs if value.declared}
+        for shape in (stated | wanted).values():
+            self._taken.update(map(stated_name, shape or ()))
         fed = [
             value
             for value in graph.optional_inputs
@@ -43,18 +53,11 @@ class Given:
         for value in (*graph.inputs, *fed):
             pinned = len(self._pinned)
             self.inputs[value] = self._input(value, wanted.get(value))
-            self.changed |= {value} if len(self._pinned) > pinned else set()
-        for name in options.dims.keys() - self._pinned:
-            others = [*map(str, scope.knowledge.symbols), *self._pinned]
-            raise InputError(f"no input has a dim named {name!r}; {offer(name, others, 'dim')}")
-        values = list(all_values(model)) if options.constants or options.shapes else []
-        settable = [value for value in values if value.constant or value in self.inputs]
-        self.constants: dict[Value, Constant] = {}
-        for name, data in options.constants.items():
-            value = named(name, settable, "constant")
-            self.constants[value] = constant_from(data, value)
-        self.shapes = {named(name, values, "tensor"): dims for name, dims in options.shapes.items()}
-        self.changed |= self.constants.keys()
+            if value in wanted or len(self._pinned) > pinned:
+                self.changed.add(value)
+        if unused := [name for name in options.dims if name not in self._pinned]:
+            choices = offer(unused[0], [*self._scope.knowledge.symbols, *self._pinned], "dim")
+            raise InputError(f"no input has a dim named {unused[0]!r}; {choices}")
 
     def result_shape(self, value: Value) -> Shape:
         """The shape that the user gave a result. A name that no input has is a new size."""
@@ -78,7 +81,7 @@ class Given:
         cause = Cause(Kind.INPUT, title(value), value)
         if wanted is None:
             return self._declared(declared, cause)
-        stems = _stems(wanted)
+        stems = usual_names(wanted)
         shape = [
             self._symbol(None, stems[axis], cause)
             if dim is None
@@ -100,7 +103,7 @@ class Given:
             held = tuple([self._declared(member, cause) for member in declared.held])
         if declared.shape is None:
             return Fact(declared.dtype, None, None, None if held else unstated, held)
-        stems = _stems(declared.shape)
+        stems = usual_names(declared.shape)
         shape = [self._dim(dim, stem, cause) for dim, stem in zip(declared.shape, stems)]
         return Fact(declared.dtype, tuple(shape), None, None, held)
 
@@ -110,9 +113,9 @@ class Given:
         if isinstance(dim, Formula):
             ranges = {one.name: one for one in dim.ranges}
             return _parsed(dim.text, lambda name: self._dim(ranges.get(name, name), name, cause))
-        text = _text(dim)
+        text = stated_name(dim)
         # A name such as "past + 1" is only a label: no runtime holds an input to its arithmetic.
-        stem = stem if text is None else text if is_name(text) else _as_name(text) or stem
+        stem = stem if text is None else text if is_name(text) else as_name(text) or stem
         if isinstance(dim, Interval):
             return self._symbol(text, stem, cause, max(dim.low, 1), dim.high or inf)
         return self._symbol(text, stem, cause)
@@ -140,7 +143,7 @@ class Given:
         return self._symbols.get(text)
 
 
-def _input(name: str | None, graph: Graph) -> Value:
+def _named_input(name: str | None, graph: Graph) -> Value:
     inputs = graph.inputs
     if name is not None:
         return named(name, [*inputs, *graph.optional_inputs], "input")
@@ -160,43 +163,7 @@ def _parsed(dim: int | str, lookup: Callable[[str], Dim]) -> Dim:
     return size
 
 
-def _text(dim: DeclaredDim) -> str | None:
-    text = dim.name if isinstance(dim, Interval) else dim
-    return text if isinstance(text, str) and text not in _PLACEHOLDERS else None
-
-
-def _as_name(text: str) -> str | None:
-    words = text.replace("+", " plus ").replace("*", " times ")
-    name = "_".join(re.findall(r"[A-Za-z0-9]+", words))[:40]
-    return next((one for one in (name, f"{name}_") if is_name(one) and one != "_"), None)
-
-
-def axis_names(shape: Sequence[DeclaredDim | Dim]) -> list[str]:
-    """A name for every axis: the file's, where it has a usable one."""
-    texts = [None if isinstance(dim, Expr) else _text(dim) for dim in shape]
-    is_fixed = all(isinstance(dim, int) for dim in shape)
-    # With every size fixed, the channels of an image are told by being few.
-    few = [1 if is_fixed and dim in (1, 3, 4) and axis else None for axis, dim in enumerate(shape)]
-    stems = _stems(few if is_fixed else [dim if isinstance(dim, int) else None for dim in shape])
-    stems = list("CHW") if len(shape) == 3 and shape[0] == 3 else stems
-    return [text if text and is_name(text) else stem for text, stem in zip(texts, stems)]
-
-
-def _stems(shape: Sequence[DeclaredDim]) -> list[str]:
-    """Names for dims that have none, by what such axes usually are."""
-    fixed = [isinstance(dim, int) for dim in shape]
-    if len(shape) == 4 and fixed[3] != fixed[1]:
-        return list("NHWC" if fixed[3] else "NCHW")
-    if len(shape) == 5 and fixed[4] != fixed[1]:
-        return list("NDHWC" if fixed[4] else "NCDHW")
-    if len(shape) == 3 and shape[2] == 3 and not any(fixed[:2]):
-        return list("HWC")
-    if len(shape) in (2, 3):
-        return list("NTD" if not fixed[1] else "NCT")
-    return ["N", *[f"D{axis}" for axis in range(1, len(shape))]]
-
-
-def constant_from(data: Any, value: Value) -> Constant:
+def _constant_from(data: Any, value: Value) -> Constant:
     """A constant of the value's type, from a number or nested lists."""
     data = data.tolist() if hasattr(data, "tolist") else data
     shape, elements = [], [data]

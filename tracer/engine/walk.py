@@ -44,6 +44,7 @@ class Walker:
         self._patterns = Patterns(self.scope)
         self._constants: dict[Constant, Ref] = {}  # readers share a constant that repeats
         self._running: list[Graph] = []
+        self._sources = set(self.given.inputs)  # the inputs of every graph that was entered
 
     def main(self) -> Body:
         graph = self.model.graph
@@ -62,6 +63,7 @@ class Walker:
         body = Body(graph, inputs, [])
         if parent:
             parent.bodies = (*parent.bodies, body)
+        self._sources.update(graph.inputs)
         self._running.append(graph)
         try:
             if graph.is_gated:
@@ -69,16 +71,16 @@ class Walker:
 
                 body.visits = walk_frames(self, graph, parent)
             else:
-                body.visits = self.walk(graph.nodes, graph, parent)
+                body.visits = self.walk(graph.nodes, parent)
         finally:
             self._running.pop()
             self.scope.site = parent
         body.outputs = [self.ref(value) for value in graph.outputs]
         return body
 
-    def walk(self, nodes: Iterable[Node], graph: Graph, parent: Visit | None) -> list[Visit]:
+    def walk(self, nodes: Iterable[Node], parent: Visit | None) -> list[Visit]:
         """The hot loop."""
-        sources, refs, scope = {*graph.inputs, *self.given.inputs}, self.refs, self.scope
+        sources, refs, scope = self._sources, self.refs, self.scope
         rewrites, find_pattern = self.options.rewrites, self._patterns.find
         is_as_stored = not self.given.changed and not self.given.shapes
         visits = []
