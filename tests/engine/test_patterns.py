@@ -46,6 +46,14 @@ def test_a_rule_that_reads_floats_sees_each_nodes_own(model):
     assert [at(stated[f"y{n}"], H=3) for n in COPIES] == real_shapes(path, x=(1, 1, 3, 2))
 
 
+def test_floats_that_are_moved_stay_each_nodes_own(model):
+    halves = {f"h{n}": np.array([[1], [n + 1]], "float32") for n in COPIES}
+    nodes = repeated('t# = Transpose(h#)\n s# = Squeeze(t#)\n y# = Resize(x, "", s#)')
+    path = model(f"g (float[1,H] x) => (y0, y1, y2, y3) {{ {nodes} }}", **halves)
+    stated = shapes(traced(path))
+    assert [at(stated[f"y{n}"], H=3) for n in COPIES] == real_shapes(path, x=(1, 3))
+
+
 def test_sizes_that_depend_on_data_stay_apart(model):
     path = model(f"g (float[N] x) => (y0, y1, y2, y3) {{ {repeated('y# = NonZero(x)')} }}")
     assert len({shape[1] for shape in shapes(traced(path)).values()}) == len(COPIES)

@@ -106,14 +106,24 @@ class Patterns:
         op = Lowering(_nameless(node), stand_ins, self._sealed, no_control, irrelevant)
         try:
             made = rule(op) if rule else None
-            results = [made] if isinstance(made, Ref) else list(made or ())
-            is_regular = all(len(step.results) == 1 for step in op.steps)
-            result = op.steps[-1].results[0] if op.steps and is_regular else None
-            if result is None or results[:1] != [result] or not is_settled(result):
-                return None
-            return Pattern(op, self.likeness(result))
         except Exception:  # it reached for what a stand-in lacks; a real fault will recur
             return None
+        results = [made] if isinstance(made, Ref) else made or ()
+        if not results or not results[0] or not _is_general(op, results[0]):
+            return None
+        return Pattern(op, self.likeness(results[0]))
+
+
+def _is_general(op: Lowering, result: Ref) -> bool:
+    """Whether the steps are a plain chain that ends in `result`, and can be copied as they are."""
+    if not op.steps or any(len(step.results) != 1 for step in op.steps):
+        return False
+    made = [step.results[0] for step in op.steps]
+    # A small tensor may have been given contents, which would have to be each node's own.
+    has_unread = any(ref and _has_floats(ref.fact) for ref in op.operands)
+    if has_unread and any(ref.fact.is_small for ref in made):
+        return False
+    return made[-1] is result and is_settled(result)
 
 
 class _Sealed(Scope):
@@ -139,10 +149,14 @@ class _Unread:
         raise LookupError
 
 
+def _has_floats(fact: Fact) -> bool:
+    return bool(fact.contents) and fact.dtype in FLOATS
+
+
 def _stand_in(ref: Ref) -> Ref:
     """A tensor with no producer, name or bytes: to ask for one raises AttributeError."""
     fact, blank = ref.fact, Ref.__new__(Ref)
-    if fact.contents and fact.dtype in FLOATS:
+    if _has_floats(fact):
         unread: Any = _Unread()
         fact = Fact(fact.dtype, fact.shape, unread)
     blank.fact, blank.origin = fact, ref.origin
