@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 _CODES = {
@@ -14,6 +15,7 @@ _CODES = {
     "note": "1;34",
     "op": "36",
 }
+_UNBROKEN = r"[(\[][\w, ?*+/-]{1,30}[)\]]|--\w+ \S*[=,]\S+"  # a short shape; a flag with its value
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,18 +31,20 @@ class Ink:
         return (f"\x1b[{_CODES[role]}m", "\x1b[0m") if self.colour else ("", "")
 
     def wrapped(self, line: str) -> list[str]:
-        """A sentence within the terminal's width. Names stay whole, to be copied."""
+        """A sentence within the terminal's width. Names, shapes and flags stay whole."""
         if self.width is None or len(line) <= self.width:
             return [line]
         from textwrap import wrap
 
-        return wrap(
-            line,
+        glued = re.sub(_UNBROKEN, lambda match: match[0].replace(" ", "\0"), line)
+        lines = wrap(
+            glued,
             self.width,
             subsequent_indent="    ",
             break_long_words=False,
             break_on_hyphens=False,
         )
+        return [one.replace("\0", " ") for one in lines]
 
 
 def safe(text: str) -> str:
