@@ -28,7 +28,7 @@ def bit_width(dtype: str | None) -> int | None:
     if dtype == "bool":
         return 8
     digits = (dtype or "").partition("_")[0].lstrip("abcdefghijklmnopqrstuvwxyz")
-    return int(digits) if digits.isdecimal() else None
+    return int(digits) if digits.isdecimal() and len(digits) < 9 else None
 
 
 def integer_range(dtype: str) -> tuple[int, int]:

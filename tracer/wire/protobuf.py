@@ -69,7 +69,7 @@ class Document:
         return found
 
     def skimmed_lengths(self, message: Any) -> dict[str, int]:
-        """How many bytes each bulk field takes that was left in a binary file."""
+        """How many bytes each bulk field takes that was left in the file."""
         names = self._schema.layouts[message.DESCRIPTOR.full_name].names
         pairs = zip(message.skimmed[2::2], message.skimmed[3::2])
         return {names.get(number, ""): length for number, length in pairs}

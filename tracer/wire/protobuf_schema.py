@@ -24,7 +24,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 _Field = descriptor_pb2.FieldDescriptorProto
 
 # A message with bulk fields gets this one too. Once it is skimmed, it holds the message's start and
-# end in the file and, in a binary file, the number and the length of each bulk field.
+# end in the file, and the number and the length of each bulk field.
 SKIMMED_FIELD = 2**29 - 1
 
 

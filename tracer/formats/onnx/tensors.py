@@ -7,7 +7,7 @@ from functools import partial
 from math import prod
 from typing import Any
 
-from tracer.formats.faults import Faults
+from tracer.formats.faults import UNREADABLE, Faults
 from tracer.formats.limits import check_rank
 from tracer.formats.weight_files import WeightFiles
 from tracer.ir.constant import Absent, Constant, Payload
@@ -18,7 +18,6 @@ from tracer.wire.protobuf import Document, WireError
 
 _EXTERNAL = 1
 _LARGEST_DENSIFIED = 1 << 26
-_UNREADABLE = b""  # bytes of the wrong length, which a Constant declines to decode
 
 # Every other type is stored in int32_data.
 _TYPED_FIELDS = {
@@ -44,7 +43,7 @@ class Tensors:
             dtype, shape = ONNX_DTYPES.get(kind[0]), _checked(kind[1:], tensor)
             if dtype is None:
                 # A type newer than this table still has a shape.
-                return Constant(f"onnx_type_{kind[0]}", shape, _UNREADABLE)
+                return Constant(f"onnx_type_{kind[0]}", shape, UNREADABLE)
             known = self._kinds[kind] = dtype, shape, Constant(dtype, shape, b"").byte_count
         dtype, shape, wanted = known
         is_external = tensor.data_location == _EXTERNAL
@@ -98,7 +97,7 @@ class Tensors:
                 self._document.whole(tensor), dtype
             )
         except (WireError, struct.error):
-            return _UNREADABLE
+            return UNREADABLE
 
 
 def _checked(shape: tuple[int, ...], tensor: Any) -> tuple[int, ...]:
@@ -112,7 +111,7 @@ def _typed(tensor: Any, dtype: str) -> Payload:
     """The payload of a tensor that lists its elements in a typed field."""
     if dtype == "string":
         texts = [text.decode("utf-8", "backslashreplace") for text in tensor.string_data]
-        return texts if len(texts) == prod(tensor.dims) else _UNREADABLE
+        return texts if len(texts) == prod(tensor.dims) else UNREADABLE
     if dtype in _TYPED_FIELDS:
         field, code = _TYPED_FIELDS[dtype]
         numbers = getattr(tensor, field)[:]
@@ -127,10 +126,10 @@ def _typed(tensor: Any, dtype: str) -> Payload:
 def _densified(values: Constant, indices: Constant, shape: tuple[int, ...]) -> Payload:
     size = prod(shape)
     if size > _LARGEST_DENSIFIED or indices.dtype != "int64":
-        return _UNREADABLE
+        return UNREADABLE
     elements, places = values.elements(), indices.elements()
     if elements is None or places is None:
-        return _UNREADABLE
+        return UNREADABLE
     if len(indices.shape) == 2 and shape:  # coordinates, and not positions in row-major order
         strides = [prod(shape[axis + 1 :]) for axis in range(len(shape))]
         places = tuple(
@@ -140,6 +139,6 @@ def _densified(values: Constant, indices: Constant, shape: tuple[int, ...]) -> P
     dense: list[Any] = ["" if values.dtype == "string" else 0] * size
     for place, element in zip(places, elements):
         if not 0 <= place < size:
-            return _UNREADABLE
+            return UNREADABLE
         dense[place] = element
     return dense
