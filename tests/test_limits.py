@@ -87,6 +87,10 @@ TEXTS = {
         "axes",
     ),
     "endless strings": ("func.func @main() {\n a.b loc(" + '\\"' * 300_000, "truncated"),
+    "an endless word among resources": (
+        "func.func @main() { return %a }\n{-# " + "a" * 500_000 + " #-}",
+        "uses %a",
+    ),
     "stated results": (
         "".join(
             f'node {{ name: "y{i}" op: "Unpack" attr {{ key: "num" value {{ i: 65000 }} }} }}'

@@ -112,6 +112,8 @@ def test_other_readable_forms(data, kind):
         (b"\xdd\x85\x76\x00\x02\0\0\0", "ncnn"),
         (b"program(1.0)\n{\n func main<ios17>() {}\n}", "compiled Core ML"),
         (b"\x08\x08\x12\x07pyt", "truncated"),
+        (b'#loc = loc(unknown)\n#loc1 = loc("ne', "truncated"),
+        (b"\x08\x03", "a SavedModel's metadata"),
         (pickle.dumps({"weight": [1.0]}, 4), "pickle"),
         (zipped("m/data.pkl"), "torch.export.save"),
         (zipped("m/data.pkl", "m/constants.pkl"), "TorchScript"),

@@ -67,6 +67,8 @@ def test_a_truncated_ncnn_file_counts_its_layers(samples, tmp_path, trace):
     assert trace(written(tmp_path / "model", "".join(lines[:5]))).status == 2
     kind, name = lines[4].split()[:2]
     assert f"3 ops could be read, the last being {kind} {name!r}" in trace.err
+    in_last_line = "".join(lines[:-1]) + lines[-1][:9]
+    assert "truncated?" in trace(written(tmp_path / "model", in_last_line)).err
 
 
 @pytest.mark.parametrize("name", ["unet.pb", "mobilenet.xml", "unet_tfjs/model.json"])

@@ -166,6 +166,10 @@ def test_resources_and_elided_constants():
         assert isinstance(constant(f"{text} : tensor<2xi16>").payload, Absent)
 
 
+def test_an_element_type_of_endless_width_has_no_size():
+    assert constant(f'dense<"0x00"> : tensor<2xf{"3" * 5000}>').byte_count == 0
+
+
 def test_weights_are_decoded_only_on_demand():
     weights = constant(f'dense<"0x{"XY" * 400}"> : tensor<100xf32>')
     with pytest.raises(InputError, match="holds something else"):

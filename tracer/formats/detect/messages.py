@@ -39,6 +39,8 @@ def message_kind(data: Bytes) -> Kind | None:
         return kinds.TENSORFLOW
     if numbers >= {1, 2, 3, 4} or b'\x1a\x04root"' in data[:16]:
         return kinds.SAVED_MODEL_PART  # fingerprint.pb, keras_metadata.pb
+    if data[:3] == b"\x08\x03":  # all of a tfhub_module.pb
+        return kinds.SAVED_MODEL_PART
     if fields[0] == (1, None) and numbers <= {1, 5} and set(payloads) <= {2, 3, 4, 6}:
         return kinds.CUT_SHORT
     return None

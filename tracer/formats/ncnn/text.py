@@ -52,7 +52,8 @@ def parse(text: str, notices: list[Notice]) -> list[Layer]:
         try:
             layers.append(_layer(line, notices))
         except ValueError as error:
-            raise InputError(f"line {number} is no ncnn layer: {error}") from None
+            hint = "; is the file truncated?" if number > text.count("\n") else ""
+            raise InputError(f"line {number} is no ncnn layer: {error}{hint}") from None
     if extra := lines[count + 1 :]:
         message = f"the file states {count} layers, so ncnn ignores it from line {extra[0][0]} on"
         notices.append(Notice("miscounted", "warning", message))

@@ -31,7 +31,7 @@ _DTYPES = {
     "!shape.shape": "int64",
     "!shape.witness": "bool",
 }
-_NUMERIC = re.compile(r"(s?i|ui|f)(\d+)(E\w+)?")
+_NUMERIC = re.compile(r"(s?i|ui|f)(\d{1,8})(E\w+)?")
 _FAMILIES = {"i": "int", "si": "int", "ui": "uint", "f": "float"}
 _HANDLES = {
     "ptr": "resource",

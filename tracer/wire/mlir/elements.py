@@ -12,7 +12,7 @@ from tracer.wire.mlir.syntax import MlirError
 
 _LITERAL = re.compile(r"[^\s,\[\]()]+")
 _STRING = re.compile(STRING)
-_WIDTH = re.compile(r"\d+")
+_WIDTH = re.compile(r"\d{1,8}")
 _FLOAT_CODES = {"f16": "<e", "f32": "<f", "f64": "<d"}
 
 

@@ -18,7 +18,7 @@ _ALIAS = token(r"([#!][\w$.\-]+)\s*=")
 _TOP_LEVEL = re.compile(
     rf"{MODULE}|{FUNCTION}|{ALIAS}|\{{-#|\w+\.(?:global|mesh)\s+(?:public|private|mutable|@)"
 )
-_BLOB = re.compile(rf'([\w$.\-]++|{STRING})\s*:\s*"0x')
+_BLOB = re.compile(rf'(?<![\w$.\-\\])([\w$.\-]++|{STRING})\s*:\s*"0x')
 
 
 def parse_modules(scanner: Scanner) -> list[Module]:
