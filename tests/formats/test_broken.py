@@ -204,7 +204,8 @@ def test_a_mutable_buffer_and_its_view_are_no_fault(tmp_path):
 def test_a_tflite_activation_is_told_from_a_weight(op, stated, keeps_weights, code, tmp_path):
     net = new_model()
     x, ghost = net.input(2, 2), net.tensor([2, 2], name="ghost", **stated)
-    net.op(op, ghost, net.op("MUL", x, ones(2) if keeps_weights else x))
+    y = net.op("MUL", x, ones(2) if keeps_weights else x)
+    net.op(op, *((y, ghost) if op == "FULLY_CONNECTED" else (ghost, y)))
     document = traced(written(tmp_path / "model", net.file()))
     assert [one["code"] for one in found(document) if "ghost" in one["message"]][:1] == [code]
     with pytest.raises(RuntimeError, match="lacks data"):

@@ -17,8 +17,9 @@ _ON_ACTIVATIONS = """
 """
 # Ops without a kernel. A tool that strips only the largest weight would not take one of theirs.
 _WITHOUT_KERNELS = """
-    ADD CONCATENATION DIV MAXIMUM MEAN MINIMUM MUL PAD RESHAPE RESIZE_BILINEAR
-    RESIZE_NEAREST_NEIGHBOR SLICE STRIDED_SLICE SUB TRANSPOSE
+    ADD CAST CONCATENATION DIV EXPAND_DIMS MAXIMUM MEAN MINIMUM MUL PACK PAD REDUCE_MAX RESHAPE
+    RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR SHAPE SLICE SPLIT SQUEEZE STRIDED_SLICE SUB SUM
+    TRANSPOSE
 """
 _INDEX_TYPES = ("int32", "int64")  # stripping leaves these, since shapes depend on them
 
@@ -30,15 +31,15 @@ def dangling(nodes: Sequence[Node], dataless: Mapping[Value, Declared | None]) -
     found: dict[Value, None] = {}
     for node in nodes:
         for place, value in enumerate(node.inputs):
-            if value is None or value not in dataless:
+            # LiteRT lets a RESHAPE's target go without data, and takes the op's options instead.
+            if value is None or value not in dataless or (node.op, place) == ("RESHAPE", 1):
                 continue
             stated = dataless[value] or Declared(None, None)
-            # LiteRT lets a RESHAPE's target go without data, and takes the op's options instead.
-            is_data = stated.dtype not in _INDEX_TYPES and (node.op, place) != ("RESHAPE", 1)
+            is_no_kernel = node.op in without_kernels or (node.op, place) == ("FULLY_CONNECTED", 0)
             if (
-                (is_data and None in (stated.shape or ()))
+                None in (stated.shape or ())
                 or (place == 0 and node.op in on_activations)
-                or (is_lone and is_data and node.op in without_kernels)
+                or (is_lone and is_no_kernel)
             ):
                 found[value] = None
     return list(found)
