@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -50,7 +51,7 @@ def test_a_folder_is_checked_in_parallel_and_in_order(trace, samples, tmp_path):
         shutil.copy(samples / name, tmp_path)
     (tmp_path / "notes.txt").write_text("no model")
     document = trace.json("check", tmp_path, "--jobs", 2)
-    statuses = [(one["path"].rpartition("/")[2], one["status"]) for one in document["models"]]
+    statuses = [(os.path.basename(one["path"]), one["status"]) for one in document["models"]]
     assert statuses == [
         ("attention.onnx", "passed"),
         ("broken_head.onnx", "failed"),

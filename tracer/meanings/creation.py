@@ -81,7 +81,8 @@ class Range(Meaning):
         import numpy as np
 
         start, _, step = (one.item() for one in operands)
-        return None if result.size is None else start + step * np.arange(result.size)
+        # On Windows, NumPy 1 counts in 32 bits unless it is told.
+        return None if result.size is None else start + step * np.arange(result.size, dtype="int64")
 
 
 def _count(start: Element, limit: Element, step: Element, dtype: str | None) -> Dim | None:
