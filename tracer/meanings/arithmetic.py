@@ -21,27 +21,25 @@ _COMPARISONS: dict[str, Callable[[Dim, Dim], Dim]] = {
     "less_equal": lambda a, b: dims.is_less(a, b + 1),
     "greater_equal": lambda a, b: dims.is_less(b, a + 1),
 }
+
+
+def _differ(first: Dim, second: Dim) -> Dim:
+    return dims.select(first, 1 - second, second)
+
+
 _ON_BOOLS: dict[str, Callable[..., Dim]] = {
-    **dict.fromkeys(("and", "bit_and", "min", "mul"), lambda *pair: dims.conjunction(*pair)),
-    **dict.fromkeys(("or", "bit_or", "max"), lambda *pair: dims.disjunction(*pair)),
-    **dict.fromkeys(("xor", "bit_xor", "not_equal"), lambda *pair: _differ(*pair)),
+    "and": dims.conjunction,
+    "or": dims.disjunction,
+    "xor": _differ,
     "not": dims.negation,
-    "bit_not": dims.negation,
     "equal": lambda a, b: 1 - _differ(a, b),
 }
-_ON_EITHER: dict[str, Callable[..., Dim]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "neg": operator.neg,
-    "floordiv": operator.floordiv,
-    "mod": operator.mod,
-    "square": lambda a: a * a,
-}
+_SAME_ON_BOOLS = {"min": "and", "mul": "and", "max": "or", "not_equal": "xor"}
 _ON_INTEGERS: dict[str, Callable[..., Dim | None]] = {
-    **_ON_EITHER,
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "floordiv", "mod")},
     **_COMPARISONS,
     **dict.fromkeys(("floor", "ceil", "round", "trunc"), lambda a: a),
+    "square": lambda a: a * a,
     "div": dims.trunc_div,
     "rem": lambda a, b: a - b * dims.trunc_div(a, b),
     "min": dims.minimum,
@@ -51,6 +49,7 @@ _ON_INTEGERS: dict[str, Callable[..., Dim | None]] = {
     "relu": lambda a: dims.maximum(a, 0),
     "clip": dims.clamp,
     "pow": lambda a, b: dims.product([a] * b) if _below(b, 9 if type(a) is Expr else 64) else None,
+    "bit_and": lambda a, b: _masked(a, b) if isinstance(b, int) else _masked(b, a),
     "shift_left": lambda a, b: a * 2**b if _below(b, 31) else None,
     "shift_right": lambda a, b: a // 2**b if _below(b, 31) else None,
 }
@@ -84,7 +83,8 @@ def apply(function: str, operands: Sequence[Element], dtype: str | None) -> Elem
         if dtype in FLOATS:
             return _on_floats(function, operands, dtype)
         if dtype == "bool":
-            return _ON_BOOLS[function](*operands) if function in _ON_BOOLS else None
+            on_bools = _ON_BOOLS.get(_SAME_ON_BOOLS.get(function, function.removeprefix("bit_")))
+            return on_bools(*operands) if on_bools else None
         if dtype in INTEGERS and all(isinstance(one, int | Expr) for one in operands):
             result = _ON_INTEGERS[function](*operands) if function in _ON_INTEGERS else None
             return None if result is None else _fitted(result, dtype)
@@ -108,10 +108,6 @@ def cast(element: Element, source: str | None, target: str | None) -> Element:
     if isinstance(element, float):
         return floats.rounded(element, target)
     return floats.from_size(element, target)
-
-
-def _differ(first: Dim, second: Dim) -> Dim:
-    return dims.select(first, 1 - second, second)
 
 
 def _chosen(condition: Element, yes: Element, no: Element) -> Element:
@@ -152,6 +148,17 @@ def _fitted(size: Dim, dtype: str) -> Dim | None:
     fits_above = high >= 2**31 - 1 or dims.greatest(size) <= high
     fits_below = low <= -(2**31) or dims.least(size) >= low
     return size if fits_above and fits_below else None
+
+
+def _masked(size: Dim, mask: Dim) -> Dim | None:
+    """size & mask, for the masks that round down to a power of two or take what is left over."""
+    if not isinstance(mask, int):
+        return None
+    if isinstance(size, int):
+        return size & mask
+    if mask < 0:
+        return size // -mask * -mask if (-mask).bit_count() == 1 else None
+    return size % (mask + 1) if (mask + 1).bit_count() == 1 else None
 
 
 def _below(exponent: Dim, limit: int) -> bool:

@@ -6,14 +6,18 @@ from dataclasses import dataclass
 
 from tracer import dims
 from tracer.dims import Dim, Expr
-from tracer.facts.fact import Fact, Shape
+from tracer.facts.fact import Element, Fact, Shape
 from tracer.facts.finding import Unknowable
 from tracer.facts.scope import Scope
+from tracer.ir.dtypes import INTEGERS
+from tracer.meanings import arithmetic
 from tracer.meanings.creation import Range
 from tracer.meanings.elementwise import Cast, Copy
 from tracer.meanings.meaning import Array, Meaning, Ref
 from tracer.meanings.movement import BroadcastTo, Tile, with_size
 from tracer.meanings.reshaping import Regrouping
+
+_FOLLOWED = ("none", "add", "mul", "min", "max")  # the reductions of scatters that have values
 
 
 @dataclass(slots=True)
@@ -176,11 +180,14 @@ def _overwritten(data: Fact, indices: Fact, updates: Fact, reduction: str) -> Fa
     result = Fact(data.dtype, data.shape)
     count = len(data.contents or ())
     places = [i for i in indices.contents or () if isinstance(i, int) and -count <= i < count]
-    is_vector = data.contents and data.shape == (count,) and reduction == "none"
+    is_vector = data.contents and data.shape == (count,) and reduction in _FOLLOWED
     if is_vector and updates.contents and len(places) == len(updates.contents) == indices.size:
         elements = list(data.contents or ())
         for place, update in zip(places, updates.contents):
-            elements[place] = update
+            if reduction == "none":
+                elements[place] = update
+            else:
+                elements[place] = arithmetic.apply(reduction, (elements[place], update), data.dtype)
         result.contents = tuple(elements)
     return result
 
@@ -220,16 +227,13 @@ class TopK(Meaning):
     axis: int = -1
     largest: bool = True
     index_dtype: str | None = "int64"
-    clamps: bool = False  # a k past the axis takes it all, and is no error
 
     def infer(self, scope: Scope, /, *operands: Fact) -> list[Fact]:
         data = operands[0]
         shape = data.shape
         if shape is not None:
             axis = scope.axis(self.axis, len(shape))
-            count: Dim = scope.count(scope.sizes(operands[1], 1, "k")[0], "k")
-            if self.clamps:
-                count = dims.minimum(count, shape[axis])
+            count = scope.count(scope.sizes(operands[1], 1, "k")[0], "k")
             scope.at_most(count, shape[axis], "out-of-range", what="k", axis=axis)
             shape = with_size(shape, axis, count)
         return [Fact(dtype, shape, None, data.cause) for dtype in (data.dtype, self.index_dtype)]
@@ -242,13 +246,24 @@ class OneHot(Meaning):
     axis: int = -1
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
-        indices, depth, on, *_ = operands
+        indices, depth, on, *off = operands
         if indices.shape is None:
             return Fact(on.dtype, None, None, scope.lost(indices))
         shape = list(indices.shape)
         size = scope.count(scope.sizes(depth, 1, "depth")[0], "depth")
         shape.insert(scope.axis(self.axis, len(shape) + 1), size)
-        return Fact(on.dtype, tuple(shape))
+        result = Fact(on.dtype, tuple(shape))
+        if on.dtype in INTEGERS and off and result.is_small and isinstance(size, int):
+            result.contents = _marks(indices, size, on, off[0])
+        return result
+
+
+def _marks(indices: Fact, depth: int, on: Fact, off: Fact) -> tuple[Element, ...] | None:
+    """The contents for one index, which picks an axis of a shape."""
+    match indices.contents, on.contents, off.contents:
+        case (int(index),), (mark,), (rest,) if index >= 0:  # formats differ on a negative one
+            return tuple([mark if place == index else rest for place in range(depth)])
+    return None
 
 
 @dataclass(slots=True)

@@ -64,9 +64,8 @@ class Window:
             return ceil_div(size, stride)
         before, after = self.pads(index, size, kernel)
         reach, padded = self.reach(index, kernel), size + (before + after)
-        count = (
-            padded + (stride - reach + (0 if self.rounding == "floor" else stride - 1))
-        ) // stride
+        overhang = 0 if self.rounding == "floor" else stride - 1  # that the last window may have
+        count = (padded + (stride - reach + overhang)) // stride
         if self.rounding == "ceil_inside":
             count = dims.clamp(ceil_div(size + before, stride), count - 1, count)
         if self.clamps:

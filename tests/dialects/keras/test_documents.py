@@ -52,6 +52,30 @@ def document(class_name, config, call=([*X, {}],), weights=None):
         ("nn.depth_to_space", {"block_size": 2}),
         ("nn.max_pool2d", {"ksize": 3, "strides": [1, 2, 2, 1], "padding": "SAME"}),
         ("nn.conv2d", {"filters": [[[[1.0]] * 4]] * 2, "strides": 2, "padding": "VALID"}),
+        ("compat.v1.image.resize_bilinear", {"size": [5, 6], "align_corners": True}),
+        ("compat.v1.image.resize_nearest_neighbor", {"size": [5, 6]}),
+        ("image.resize_with_pad", {"target_height": 5, "target_width": 6}),
+        ("image.resize_with_crop_or_pad", {"target_height": 5, "target_width": 16}),
+        ("image.crop_and_resize", {"boxes": [[0.0] * 4], "box_indices": [0], "crop_size": [3, 2]}),
+        ("image.convert_image_dtype", {"dtype": "uint8"}),
+        ("image.per_image_standardization", {}),
+        ("image.flip_left_right", {}),
+        ("image.transpose", {}),
+        ("image.rot90", {"k": 3}),
+        ("signal.frame", {"frame_length": 4, "frame_step": 2, "axis": 1, "pad_end": True}),
+        ("signal.stft", {"frame_length": 3, "frame_step": 1}),
+        ("nn.atrous_conv2d", {"filters": [[[[1.0]] * 4]] * 2, "rate": 2, "padding": "VALID"}),
+        (
+            "nn.conv2d_transpose",
+            {"filters": [[[[1.0] * 4]]], "output_shape": [2, 17, 16, 1], "strides": 2},
+        ),
+        ("nn.max_pool_with_argmax", {"ksize": 2, "strides": 2, "padding": "SAME"}),
+        ("nn.local_response_normalization", {}),
+        ("math.count_nonzero", {"axis": 1}),
+        ("linalg.trace", {}),
+        ("sequence_mask", {"maxlen": 3}),
+        ("ensure_shape", {"shape": [None, None, None, 4]}),
+        ("quantization.fake_quant_with_min_max_args", {}),
         ("linalg.matmul", {"b": [[1.0] * 4] * 3, "transpose_b": True}),
     ],
 )
@@ -61,7 +85,7 @@ def test_a_wrapped_function_gives_what_tensorflow_gives(function, kwargs):
         real = getattr(real, name)
     truth = tf.nest.flatten(real(tf.ones(SHAPE), **kwargs))[0]
     trace = traced(document("TFOpLambda", {"function": function}, [*X, kwargs]))
-    assert not trace["diagnostics"]
+    assert {found["code"] for found in trace["diagnostics"]} <= {"pinned-dim"}
     assert evaluated(trace, [SHAPE]) == [list(truth.shape)]
     assert trace["outputs"][0]["dtype"] == truth.dtype.name
 

@@ -123,6 +123,13 @@ class Case:
         inputs = {name: list(value.shape) for name, value in self.feeds.items()} if sized else {}
         return tracer.trace(self.save(folder), inputs=inputs).to_json()
 
+    def is_unspecified(self, index):
+        """Whether a result is one that each device's kernel shapes its own way."""
+        is_off = False in (self.attributes.get("compute_uv"), self.attributes.get("compute_v"))
+        if self.op.startswith("FusedBatchNormGrad"):
+            return index >= 3
+        return (self.op, index) == ("FusedBatchNormV3", 5) or (is_off and index > 0)
+
     def assert_traced(self, folder, shapes):
         """The symbolic and the sized trace both give exactly these shapes."""
         # A symbolic count of windows holds where it is not negative, which the trace requires.
@@ -141,7 +148,9 @@ class Case:
             for index, (ours, shape) in enumerate(zip(node["outputs"], shapes)):
                 where = f"result {index} of {self}, traced as {ours['shape']}"
                 assert ours["dtype"] == self.node.outputs[index].dtype.base_dtype.name, where
-                assert ours["shape"] is not None, where
+                assert (ours["shape"] is None) == self.is_unspecified(index), where
+                if ours["shape"] is None:
+                    continue
                 assert len(ours["shape"]) == len(shape), f"{where}, is {shape}"
                 for dim, size in zip(ours["shape"], shape):
                     assert evaluated(dim, size, sizes) == size, f"{where}, is {shape}"

@@ -245,3 +245,16 @@ def real_fft(draw):
 @given(data=st.data())
 def test_the_trace_agrees_with_tensorflow(make, data, tmp_path):
     assume(make(data.draw).assert_agrees_or_is_refused(tmp_path))
+
+
+@pytest.mark.parametrize("size", range(1, 9))
+def test_a_formula_for_windows_is_true_wherever_its_conditions_hold(size, tmp_path):
+    attributes = {"ksize": [1, 7, 1, 1], "strides": [1, 2, 1, 1], "padding": "VALID"}
+    case = Case("MaxPool", floats(1, size, 1, 1), **attributes)
+    case.assert_agrees_or_is_refused(tmp_path)
+    document = case.trace(tmp_path, sized=False)
+    sizes = {document["inputs"][0]["shape"][1]: size}
+    holds = all(eval(condition, {}, sizes) for condition in document["conditions"])
+    assert holds == (size >= 5)  # at 4, TensorFlow goes on where the formula gives -1
+    if holds:
+        assert eval(document["outputs"][0]["shape"][1], {}, sizes) == case.run()[0].shape[1]

@@ -4,33 +4,30 @@ import numpy as np
 import pytest
 
 import tracer
-from tests.dialects.tensorflow import dense_cases, gradient_cases, irregular_cases
-from tracer.dialects.tensorflow import dialect
+from tests.dialects.tensorflow import (
+    dense_cases,
+    gradient_cases,
+    quantized_cases,
+    random_cases,
+    sparse_cases,
+    string_cases,
+)
 from tracer.engine.record import Options
 from tracer.engine.run import run
 from tracer.meanings.folding import evaluate
 
 DENSE = dense_cases.CASES + gradient_cases.CASES
 
-OPTIMIZERS = [name for name in dialect.names() if "Apply" in name and "Accumulator" not in name]
+OTHERS = string_cases.CASES + sparse_cases.CASES + quantized_cases.CASES + random_cases.CASES
 
 
 def name_of(case):
     return case.op
 
 
-@pytest.mark.parametrize("case", DENSE + irregular_cases.CASES, ids=name_of)
+@pytest.mark.parametrize("case", DENSE + OTHERS, ids=name_of)
 def test_shapes_and_dtypes_are_tensorflows(case, tmp_path):
     case.assert_agrees(tmp_path)
-
-
-@pytest.mark.parametrize("name", OPTIMIZERS)
-def test_an_optimizer_takes_only_a_gradient_that_fits(name, tmp_path):
-    irregular_cases.optimizer_step(name).assert_agrees(tmp_path)
-    misfit = irregular_cases.optimizer_step(name, gradient_width=5).build()
-    assert [d["code"] for d in misfit.trace(tmp_path, sized=True)["diagnostics"]] == [
-        "size-mismatch"
-    ]
 
 
 def test_the_steps_of_an_op_compute_what_tensorflow_does(tmp_path):

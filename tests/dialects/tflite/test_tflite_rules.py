@@ -6,7 +6,15 @@ import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 
-from tests.dialects.tflite.building import errors, interpreted, ints, new_model, ones, traced
+from tests.dialects.tflite.building import (
+    errors,
+    interpreted,
+    ints,
+    new_model,
+    ones,
+    traced,
+    type_code,
+)
 from tracer.dialects.registry import dialect_named
 from tracer.formats.tflite.embedded import as_stablehlo
 from tracer.formats.tflite.enums import OPERATORS
@@ -69,6 +77,36 @@ def test_a_pool_that_does_not_fit_is_warned_of():
         == interpreted(net.file()).get_output_details()[0]["shape"].tolist()
     )
     assert [found["code"] for found in document["diagnostics"]] == ["empty-result"]
+
+
+@pytest.mark.parametrize(
+    ("begin", "end", "step", "options", "codes"),
+    [
+        (4, 5, 1, {"shrink_axis_mask": 1}, ["out-of-range"]),
+        (-5, 0, 1, {"shrink_axis_mask": 1}, ["out-of-range"]),
+        (9, 0, 1, {"shrink_axis_mask": 1, "begin_mask": 1}, []),
+        (2, 5, 1, {"offset": True}, ["out-of-range"]),
+        (2, 5, 2, {"offset": True}, ["out-of-range"]),
+        (-4, 3, 2, {"offset": True}, []),
+    ],
+)
+def test_a_strided_slice_out_of_range_runs_and_is_warned_of(begin, end, step, options, codes):
+    net = new_model()
+    bounds = ints([begin, 0]), ints([end, 3]), ints([step, 1])
+    net.op("STRIDED_SLICE", net.input(4, 3), *bounds, **options)
+    document, (truth,) = traced(net), interpreted(net.file()).get_output_details()
+    assert document["outputs"][0]["shape"] == truth["shape"].tolist()
+    assert [found["code"] for found in document["diagnostics"]] == codes
+    assert not errors(document)
+
+
+def test_sizes_are_followed_through_a_sparse_tensor():
+    net = new_model()
+    sizes = net.op("SHAPE", net.input(2, 3), out="int32", out_type=type_code("int32"))
+    dense = net.op("SPARSE_TO_DENSE", ints([[0], [2]]), ints([3]), sizes, ints(5), out="int32")
+    net.op("FILL", dense, ones())
+    assert interpreted(net.file()).get_output_details()[0]["shape"].tolist() == [2, 5, 3]
+    assert traced(net, inputs={"t0": ["N", "T"]})["outputs"][0]["shape"] == ["N", 5, "T"]
 
 
 def test_a_convolution_refuses_what_a_pool_has_emptied():
@@ -158,6 +196,14 @@ POOL_3D = {"ksize": [1, 2, 2, 2, 1], "strides": [1, 1, 2, 3, 1], "padding": "VAL
         ("MaxPool3D", [(1, 8, 8, 8, 3)], POOL_3D, [[1, 7, 4, 3, 3]]),
         ("KmeansEmbeddingLookup", [(1, 9), (50, 4), (7, 3)], {}, [[1, 12]]),
         ("odml.update_kv_cache", [(2,), (1, 2, 4, 8), (1, 2, 4, 8)], {}, [[1, 2048, 4, 8]] * 2),
+        (
+            "PosenetDecoderOp",
+            [(1, 9, 9, 17), (1, 9, 9, 34), (1, 9, 9, 64)],
+            {"max_detections": 5},
+            [[1, 5, 17, 2], [1, 5, 17], [1, 5], [1]],
+        ),
+        ("tftext:Ngrams", [(2, 5)], {"width": 3}, [[2, 3]]),
+        ("tftext:WhitespaceTokenizer", [(2, 5)], {}, [["tokens"], [3], [11]]),
         ("SignalRfft", [(480,)], {"fft_length": 512}, [[514]]),
         ("SignalFramer", [(2, 320)], {"frame_size": 400, "frame_step": 160}, [[2, 2, 400], []]),
     ],

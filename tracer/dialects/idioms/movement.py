@@ -1,4 +1,4 @@
-"""Reshapes, stacks, fills and pads."""
+"""Reshapes, stacks, fills, ranges and pads."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from tracer import dims
 from tracer.dialects.lowering import Lowering
-from tracer.dims import Dim
-from tracer.meanings.creation import Fill, ShapeOf
+from tracer.dims import Dim, Expr
+from tracer.meanings.creation import Fill, Range, ShapeOf
 from tracer.meanings.indexing import ScatterND
 from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Concat, Pad, Split
@@ -29,6 +29,18 @@ def unstacked(op: Lowering, data: Ref, axis: int, count: int) -> list[Ref]:
 
 def filled_like(op: Lowering, data: Ref, value: float, dtype: str | None = None) -> Ref:
     return op.emit(Fill(), op.emit(ShapeOf(), data), op.literal(value, dtype or data.fact.dtype))
+
+
+def strict_range(op: Lowering, *bounds: Ref) -> Ref:
+    """TensorFlow's range, for which steps that lead away from the limit are an error."""
+    start, limit, step = ((op.fact(ref).contents or [None])[0] for ref in bounds)
+    if isinstance(start, int | Expr) and isinstance(limit, int | Expr) and isinstance(step, int):
+        op.scope.count((limit - start) * dims.sign(step), "range's length")
+    elif all(map(op.is_known, bounds)) and None not in (start, limit, step):
+        first, last, stride = (op.numbers(ref)[0] for ref in bounds)
+        if (last - first) * stride < 0:
+            op.invalid(f"steps of {stride} never get from {first} to {last}")
+    return op.emit(Range(), *bounds)
 
 
 def padded_by_pairs(op: Lowering, pad: Pad, data: Ref, pairs: Ref, *value: Ref) -> Ref:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
 from tracer.facts.fact import Shape
@@ -21,6 +23,17 @@ def needs_rank(op: Lowering, data: Ref, fewest: int, what: str = "input") -> Non
 def ranked(op: Lowering, data: Ref, rank: int) -> Ref:
     """The operand of an op that takes one rank only, which it has even if nothing else says so."""
     shape = op.shape(data, rank)
+    return reshaped(op, data, shape) if data.fact.shape is None else data
+
+
+def ensured(op: Lowering, data: Ref, wanted: Sequence[int | None] | None) -> Ref:
+    """The operand of an op that asserts as much of a shape as is given."""
+    if wanted is None:
+        return data
+    shape = op.shape(data, len(wanted))
+    for axis, size in enumerate(wanted):
+        if size is not None:
+            op.scope.equal(shape[axis], size, what="input and the ensured shape", axis=axis)
     return reshaped(op, data, shape) if data.fact.shape is None else data
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from tracer import dims
 from tracer.dialects.lowering import Lowering
@@ -13,6 +14,14 @@ from tracer.meanings.slicing import OPEN, Crop, Slice
 
 MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
+Cropper: TypeAlias = Callable[[Lowering, Ref, Sequence[int], Sequence[Dim], Sequence[Dim]], Ref]
+
+
+def checked_crop(
+    op: Lowering, data: Ref, axes: Sequence[int], starts: Sequence[Dim], sizes: Sequence[Dim]
+) -> Ref:
+    return op.emit(Crop(axes), data, op.literal(starts), op.literal(sizes))
+
 
 def strided_slice(
     op: Lowering,
@@ -20,6 +29,8 @@ def strided_slice(
     starts: Sequence[Dim],
     ends: Sequence[Dim],
     steps: Sequence[int],
+    cropped: Cropper = checked_crop,
+    /,
     *,
     begin_mask: int = 0,
     end_mask: int = 0,
@@ -28,7 +39,10 @@ def strided_slice(
     shrink_axis_mask: int = 0,
     backward_floor: int = -1,
 ) -> Ref:
-    """NumPy's basic indexing, in TensorFlow's encoding: bit i of a mask is about entry i."""
+    """NumPy's basic indexing, in TensorFlow's encoding: bit i of a mask is about entry i.
+
+    `cropped` takes the single indices, for a runtime that treats one out of range its own way.
+    """
     if not len(starts) == len(ends) == len(steps):
         op.invalid(f"it has {len(starts)} starts, {len(ends)} ends and {len(steps)} strides")
     shape = op.shape(data)
@@ -60,6 +74,6 @@ def strided_slice(
         meaning = Slice(list(cuts), strides, backward_floor)
         data = op.emit(meaning, data, op.literal(firsts), op.literal(lasts))
     if picks:
-        places, ones = op.literal(list(picks.values())), op.literal([1] * len(picks))
-        data = op.emit(DropAxes(list(picks)), op.emit(Crop(list(picks)), data, places, ones))
+        box = cropped(op, data, list(picks), list(picks.values()), [1] * len(picks))
+        data = op.emit(DropAxes(list(picks)), box)
     return op.emit(InsertAxes(inserted), data) if inserted else data

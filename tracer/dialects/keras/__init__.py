@@ -8,20 +8,8 @@ from tracer.dialects.keras.table import dialect
 
 __all__ = ["dense", "dialect", "merging", "normalization", "reshaping", "windows", "wrappers"]
 
-dialect.later(
-    *[
-        f"{__name__}.{module}"
-        for module in (
-            "recurrent",
-            "attention",
-            "preprocessing",
-            "op_pointwise",
-            "op_shapes",
-            "op_joining",
-            "op_indexing",
-            "op_reductions",
-            "op_networks",
-            "op_algebra",
-        )
-    ]
-)
+_RARER = """
+    recurrent attention preprocessing ops.pointwise ops.shapes ops.joining ops.indexing
+    ops.reductions ops.networks ops.images ops.algebra ops.signals
+"""
+dialect.later(*[f"{__name__}.{module}" for module in _RARER.split()])

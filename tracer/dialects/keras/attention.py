@@ -49,7 +49,7 @@ def _inputs(op: Lowering) -> list[Ref]:
     return [computed(op, one) for one in (query, key or value, value)]
 
 
-def _heads(op: Lowering, data: Ref, part: str, heads: int, depth: int) -> Ref:
+def _heads(op: Lowering, data: Ref, part: str, heads: Dim, depth: Dim) -> Ref:
     bias = "yz" if op.attr("use_bias", True) else None
     return projected(op, data, "...x,xyz->...yz", (heads, depth), bias, part)
 
@@ -71,8 +71,7 @@ def _attended(op: Lowering, parts: Sequence[Ref], axes: Sequence[int], depth: in
 def _merged(op: Lowering, query: Ref, mixed: Ref, sizes: Sequence[Dim]) -> Ref:
     if op.attr("use_gate", False):
         *_, heads, depth = op.shape(mixed)
-        bias = "yz" if op.attr("use_bias", True) else None
-        gate = projected(op, query, "...x,xyz->...yz", (heads, depth), bias, "gate")
+        gate = _heads(op, query, "gate", heads, depth)
         mixed = op.emit(Pointwise("mul"), mixed, op.emit(Pointwise("sigmoid"), gate))
     letters = ascii_lowercase[: len(sizes)]
     bias = letters if op.attr("use_bias", True) else None

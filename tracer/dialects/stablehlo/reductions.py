@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from string import ascii_lowercase, digits
 
-from tracer.dialects.idioms.results import result_dtype
+from tracer.dialects.idioms.results import opaque, result_dtype
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.stablehlo.arguments import axes_of, integer, integers, padding_of
 from tracer.dialects.stablehlo.regions import arg_extremum, combiner, region, trace_on_scalars
@@ -59,8 +59,8 @@ def _started(op: Lowering, function: str, result: Ref, initial: Ref) -> Ref:
 
 
 def _opaque(op: Lowering, name: str, shape: Shape, dtypes: Sequence[str | None]) -> list[Ref]:
-    signature = "-> " + ";".join(["..."] * len(dtypes))
-    return op.shaped(name, signature, dtypes=dtypes, sizes={"rest": shape})
+    """A result of one shape for each type."""
+    return opaque(op, name, *[shape] * len(dtypes), dtypes=dtypes)
 
 
 @dialect.op("reduce")

@@ -5,10 +5,9 @@ from tracer.dialects.tensorflow.table import dialect
 
 __all__ = ["arithmetic", "arrays", "dialect", "indexing", "layers", "windows"]
 
-_STATEFUL = ("control", "variables", "lists", "tensor_arrays", "tables", "pipelines")
-dialect.later(*[f"{__name__}.{module}" for module in _STATEFUL])
 _RARER = """
-    matrices images selections randoms signals segments strings sparse records gradients optimizers
+    control state.variables state.lists state.tensor_arrays state.tables state.pipelines matrices
+    images selections randoms signals segments strings sparse records gradients state.optimizers
     recurrent quantized host tokenizers xla
 """
 dialect.later(*[f"{__name__}.{module}" for module in _RARER.split()])

@@ -5,17 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer import dims
-from tracer.dialects.idioms.movement import filled_like, padded_by_pairs, stacked, unstacked
-from tracer.dialects.idioms.operands import counts, is_open, rank_of
+from tracer.dialects.idioms.axes import expand_dims, split_along, transposed
+from tracer.dialects.idioms.movement import (
+    filled_like,
+    padded_by_pairs,
+    stacked,
+    strict_range,
+    unstacked,
+)
+from tracer.dialects.idioms.operands import counts, ensured, is_open, rank_of
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.operands import alike
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Expr
-from tracer.meanings.creation import Fill, Range, ShapeOf
+from tracer.meanings.creation import Fill, ShapeOf
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.meaning import Ref
-from tracer.meanings.movement import BroadcastTo, Concat, Pad, Reverse, Split, Tile
-from tracer.meanings.reshaping import DropAxes, InsertAxes, Reshape, Transpose
+from tracer.meanings.movement import BroadcastTo, Concat, Pad, Reverse, Tile
+from tracer.meanings.reshaping import DropAxes, Reshape
 
 _IDENTITIES = """
     Identity RefIdentity Snapshot StopGradient PreventGradient DeepCopy GuaranteeConst Print
@@ -66,14 +73,7 @@ def _assertion_text(op: Lowering) -> str:
 
 @dialect.op("EnsureShape")
 def ensure_shape(op: Lowering) -> Ref:
-    data, wanted = op.input(0), op.attr("shape")
-    if wanted is None:
-        return data
-    shape = op.shape(data, len(wanted))
-    for axis, size in enumerate(wanted):
-        if size is not None:
-            op.scope.equal(shape[axis], size, what="input and the ensured shape", axis=axis)
-    return op.emit(Reshape(), data, op.literal(shape)) if data.fact.shape is None else data
+    return ensured(op, op.input(0), op.attr("shape"))
 
 
 @dialect.op("Shape", "ShapeN")
@@ -108,12 +108,7 @@ def constant_of_shape(op: Lowering) -> Ref:
 
 @dialect.op("Range")
 def arange(op: Lowering) -> Ref:
-    operands = op.inputs(3)
-    start, limit, step = ((op.fact(one).contents or (None,))[0] for one in operands)
-    if isinstance(start, int | Expr) and isinstance(limit, int | Expr) and isinstance(step, int):
-        # TensorFlow refuses a range that runs the wrong way.
-        op.scope.count((limit - start) * dims.sign(step), "range's length")
-    return op.emit(Range(), *operands)
+    return strict_range(op, *op.inputs(3))
 
 
 @dialect.op("Reshape")
@@ -121,13 +116,7 @@ def reshape(op: Lowering) -> Ref:
     return op.emit(Reshape(), *op.inputs(2))
 
 
-@dialect.op("ExpandDims")
-def expand_dims(op: Lowering) -> Ref:
-    data, axis = op.inputs(2)
-    if is_open(op, axis):
-        rank = rank_of(data)
-        return op.vague(axis, data.fact.dtype, None if rank is None else rank + 1)
-    return op.emit(InsertAxes([op.integer(axis)]), data)
+dialect.op("ExpandDims")(expand_dims)
 
 
 @dialect.op("Squeeze")
@@ -139,11 +128,9 @@ def squeeze(op: Lowering) -> Ref:
 @dialect.op("Transpose", "ConjugateTranspose")
 def transpose(op: Lowering) -> Ref:
     data, order = op.inputs(2)
-    if is_open(op, order):
-        return op.vague(order, data.fact.dtype, order.fact.size)
     if op.name == "ConjugateTranspose" and "complex" in (data.fact.dtype or ""):
         data = op.emit(Pointwise("conj"), data)
-    return op.emit(Transpose(op.ints(order)), data)
+    return transposed(op, data, order)
 
 
 def joined(op: Lowering, parts: Sequence[Ref], axis: Ref) -> Ref:
@@ -189,10 +176,7 @@ def split(op: Lowering) -> list[Ref]:
         axis, *operands = op.inputs(2)
     else:
         *operands, axis = op.inputs(3)
-    count, data = _part_count(op, "num_split", 1), operands[0]
-    if is_open(op, axis):
-        return [op.vague(axis, data.fact.dtype, rank_of(data)) for _ in range(count)]
-    return op.emit_all(Split(op.integer(axis), count), *operands)
+    return split_along(op, axis, _part_count(op, "num_split", 1), *operands)
 
 
 @dialect.op("Tile")

@@ -8,7 +8,7 @@ from functools import partial
 from tracer import dims
 from tracer.dialects import gates
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.handles import effect, instance, template
+from tracer.dialects.tensorflow.state.handles import effect, instance, template
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Expr, Kind
 from tracer.facts.fact import Fact

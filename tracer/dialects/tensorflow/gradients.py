@@ -9,7 +9,14 @@ from tracer import dims
 from tracer.dialects.idioms.operands import counts, needs_rank
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.layers import channel_axis
-from tracer.dialects.tensorflow.operands import result, signed, sized_by, type_only, vector
+from tracer.dialects.tensorflow.operands import (
+    result,
+    signed,
+    sized_by,
+    type_only,
+    unspecified,
+    vector,
+)
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dialects.tensorflow.windows import convolved, pooled
 from tracer.dims import Dim
@@ -72,8 +79,9 @@ def bias_gradient(op: Lowering) -> Ref:
 )
 def batch_norm_gradient(op: Lowering) -> list[Ref]:
     data = "*b,C" if channel_axis(op) == -1 else "N,C,*b"
-    signature = f"{data}; {data}; C -> {data}; C; C; 0; 0; {data}"
-    return op.shaped(op.name, signature, dtypes=[0, 2, 2, 2, 2, 0])
+    signature = f"{data}; {data}; C -> {data}; C; C; {data}"
+    *gradients, side = op.shaped(op.name, signature, dtypes=[0, 2, 2, 0])
+    return [*gradients, *[unspecified(op, op.input(2).fact.dtype) for _ in range(2)], side]
 
 
 def _stand_in(op: Lowering, given: Ref, is_sizes: bool) -> Ref:

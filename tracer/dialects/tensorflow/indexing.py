@@ -5,11 +5,12 @@ from __future__ import annotations
 from tracer.dialects.idioms.movement import scattered_into_zeros
 from tracer.dialects.idioms.operands import is_open, needs_rank, rank_of
 from tracer.dialects.idioms.slicing import MASKS, strided_slice
+from tracer.dialects.idioms.vectors import largest
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.operands import alike
 from tracer.dialects.tensorflow.table import dialect
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.indexing import Gather, GatherND, NonZero, OneHot, ScatterND, TopK
+from tracer.meanings.indexing import Gather, GatherND, NonZero, OneHot, ScatterND
 from tracer.meanings.meaning import Ref
 from tracer.meanings.slicing import Crop
 
@@ -100,7 +101,7 @@ def top_k(op: Lowering) -> list[Ref]:
     op.ignore("Tk", "sorted")  # unsorted leaves the order open, so sorted is one such order
     needs_rank(op, op.input(0), 1)
     count = op.optional(1) or op.literal(op.attr("k"))
-    return op.emit_all(TopK(index_dtype=op.attr("index_type", "int32")), op.input(0), count)
+    return largest(op, op.input(0), count, op.attr("index_type", "int32"))
 
 
 @dialect.op("Where")

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from tracer.dialects.idioms.arithmetic import scaled_and_biased
 from tracer.dialects.idioms.operands import counts, needs_rank, ranked
+from tracer.dialects.idioms.resizing import image_resize
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.arithmetic import batch_matmul, matrix_product
-from tracer.dialects.tensorflow.operands import result
+from tracer.dialects.tensorflow.operands import result, unspecified
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dialects.tensorflow.windows import convolved, layout_of, revectored, unvectored
 from tracer.facts.fact import Fact
@@ -16,7 +17,6 @@ from tracer.meanings.blocks import DepthToSpace, SpaceToBatch
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import BatchNorm, Norm
-from tracer.meanings.resize import Resize
 from tracer.meanings.response_norm import response_norm
 
 # By lower-case name, since TFJS takes any case.
@@ -112,8 +112,7 @@ def batch_norm(op: Lowering) -> list[Ref]:
     for side in op.inputs()[5:]:
         made = op.emit(Pointwise("add", broadcasts=False), made, side)
     made = _followed(op, made, [op.attr("activation_mode", "Identity")], [])
-    # The last result is scratch space for the gradient: one element on a CPU.
-    return [made, *statistics, op.literal(0, scale.fact.dtype)]
+    return [made, *statistics, unspecified(op, scale.fact.dtype)]
 
 
 @dialect.op("_MklFusedBatchMatMulV2")
@@ -151,14 +150,7 @@ def resized(op: Lowering, mode: str, data: Ref, size: Ref, dtype: str | None) ->
     centres = op.attr("half_pixel_centers", False)
     if corners and centres:
         op.invalid("it has both align_corners and half_pixel_centers")
-    coordinates = "align_corners" if corners else "half_pixel" if centres else "asymmetric"
-    meaning = Resize([1, 2], mode, coordinates, data="NHWC", dtype=dtype)
-    if mode == "nearest" and (corners or centres):
-        meaning.nearest = "round_prefer_ceil"
-    elif mode == "cubic":
-        meaning.options = (("cubic_coeff_a", -0.5 if centres else -0.75),)
-        meaning.options += (("exclude_outside", 1),) * centres
-    return op.emit(meaning, data, size)
+    return op.emit(image_resize(mode, corners, centres, dtype), data, size)
 
 
 @dialect.op(*_RESIZES)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracer import dims
 from tracer.dialects.idioms.operands import needs_rank
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.operands import result, signed
+from tracer.dialects.tensorflow.operands import result, signed, unspecified
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Dim
 from tracer.facts.fact import Fact, Shape
@@ -57,18 +57,20 @@ def qr(op: Lowering) -> list[Ref]:
 
 @dialect.op("Svd", "BatchSvd")
 def svd(op: Lowering) -> list[Ref]:
-    factors = "*b,M,min(M,N); *b,N,min(M,N)"
     if not op.attr("compute_uv", True):
-        factors = "(); ()"
-    elif op.attr("full_matrices", False):
-        factors = "*b,M,M; *b,N,N"
-    return op.shaped("Svd", f"*b,M,N -> *b,min(M,N); {factors}")
+        (values,) = op.shaped("Svd", "*b,M,N -> *b,min(M,N)")
+        return [values, *[unspecified(op, values.fact.dtype) for _ in "uv"]]
+    left, right = ("M", "N") if op.attr("full_matrices", False) else ("min(M,N)", "min(M,N)")
+    return op.shaped("Svd", f"*b,M,N -> *b,min(M,N); *b,M,{left}; *b,N,{right}")
 
 
 @dialect.op("Eig", "SelfAdjointEigV2", "BatchSelfAdjointEigV2")
 def eig(op: Lowering) -> list[Ref]:
-    vectors = "*b,M,M" if op.attr("compute_v", True) else "()"
-    return op.shaped(op.name, f"*b,M,M -> *b,M; {vectors}", dtypes=[op.attr("Tout", 0)])
+    dtypes = [op.attr("Tout", 0)]
+    if op.attr("compute_v", True):
+        return op.shaped(op.name, "*b,M,M -> *b,M; *b,M,M", dtypes=dtypes)
+    (values,) = op.shaped(op.name, "*b,M,M -> *b,M", dtypes=dtypes)
+    return [values, unspecified(op, values.fact.dtype)]
 
 
 @dialect.op("DiagPart")

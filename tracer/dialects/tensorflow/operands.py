@@ -43,6 +43,14 @@ def alike(op: Lowering, data: Ref, dtype: str | None = None) -> Ref:
     return result(op, Fact(dtype or fact.dtype, fact.shape, None, fact.cause))[0]
 
 
+def unspecified(op: Lowering, dtype: str | None) -> Ref:
+    """Scratch space, or a result that is switched off: each device's kernel shapes it its own way.
+
+    Its rank is unknown without a cause, since nothing could be done about it.
+    """
+    return Ref(Fact(dtype, None), None, op.scope.cause(dims.Kind.DATA))
+
+
 def type_only(op: Lowering, made: Ref, dtype: str | None = None) -> Fact:
     """The type of what the steps so far have made. They are dropped, as their values are wrong."""
     op.steps.clear()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tracer import dims
 from tracer.dialects.idioms.operands import counts, depends_on_data, needs_rank
+from tracer.dialects.idioms.vectors import sizes_by_segment
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.operands import result, signed, vector
 from tracer.dialects.tensorflow.table import dialect
@@ -32,9 +33,13 @@ signed("RaggedCross", "-> crossed?; splits?", "out_values_type=", "out_row_split
 @dialect.op(*[f"Segment{kind}" for kind in (*_KINDS, "Mean")], *_SPARSE)
 def sorted_segments(op: Lowering) -> list[Ref]:
     is_sparse = op.name in _SPARSE
-    ids, sizes = op.input(1 + is_sparse), {}
+    data, ids, sizes = op.input(0), op.input(2 if is_sparse else 1), {}
     if not depends_on_data(op, ids):
         sizes["segments"] = max(op.ints(ids), default=-1) + 1
+    if sizes and not is_sparse:
+        function = op.name.removeprefix("Segment").lower()
+        if merged := sizes_by_segment(op, function, data, ids, sizes["segments"]):
+            return [merged]
     operands = "_,*each; K; K" if is_sparse else "K,*each; K"
     return op.shaped(op.name, f"{operands} -> segments?,*each", sizes=sizes)
 
@@ -44,7 +49,10 @@ def unsorted_segments(op: Lowering) -> list[Ref]:
     data, ids, count = op.inputs(3)
     shape, outer = op.shape(data), op.shape(ids)
     op.scope.same_shape(outer, shape[: len(outer)], "data and segment ids")
-    return result(op, Fact(data.fact.dtype, counts(op, count, 1) + shape[len(outer) :]))
+    (segments,), function = counts(op, count, 1), op.name.removeprefix("UnsortedSegment").lower()
+    if merged := sizes_by_segment(op, function, data, ids, segments):
+        return [merged]
+    return result(op, Fact(data.fact.dtype, (segments, *shape[len(outer) :])))
 
 
 def _splits(op: Lowering, rows: Dim | None = None) -> Fact:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tracer import dims
 from tracer.dialects.idioms.operands import counts, is_open
+from tracer.dialects.idioms.vectors import holds_sizes, picked
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.indexing import sliced
 from tracer.dialects.tensorflow.operands import (
@@ -30,7 +31,6 @@ def _evenly_spaced(start: Array, stop: Array, count: Array) -> Array:
 
 
 signed("LinSpace", "(); (); [n] -> n", values=_evenly_spaced)
-signed("Roll", "*s; *axes; *axes -> *s")
 signed("Bucketize", "*s -> *s", "int32")
 signed("PopulationCount", "*s -> *s", "uint8")
 signed("LowerBound UpperBound", "B,_; B,N -> B,N", "out_type=int32")
@@ -73,6 +73,15 @@ def unary_composition(op: Lowering) -> Ref:
         function = {"Inv": "reciprocal", "Rint": "round"}.get(name, name.lower())
         data = op.emit(Pointwise(function), data)
     return data
+
+
+@dialect.op("Roll")
+def roll(op: Lowering) -> list[Ref]:
+    data, shifts, axes = op.inputs(3)
+    if not holds_sizes(data) or not op.is_known(shifts) or axes.fact.contents not in ((0,), (-1,)):
+        return op.shaped(op.name, "*s; *axes; *axes -> *s")
+    count, shift = data.fact.size or 0, op.integer(shifts)
+    return [picked(op, data, [(place - shift) % count for place in range(count)])]
 
 
 @dialect.op("ReverseSequence")
@@ -177,7 +186,11 @@ def partition(op: Lowering) -> list[Ref]:
         op.invalid(f"it cannot have {count} results")
     sizes: list[dims.Dim]
     if op.is_known(groups):
-        sizes = list(map(op.ints(groups).count, range(count)))
+        given = op.ints(groups)
+        members = [[at for at, own in enumerate(given) if own == one] for one in range(count)]
+        if len(outer) == 1:
+            return [picked(op, data, places) for places in members]
+        sizes = list(map(len, members))
     else:
         sizes = [op.scope.data_size("part", dims.product(outer)) for _ in range(count)]
     return result(op, *[Fact(data.fact.dtype, (size, *shape[len(outer) :])) for size in sizes])

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tracer import dims
 from tracer.dialects.idioms.operands import counts, needs_rank
+from tracer.dialects.idioms.vectors import holds_sizes, picked, sizes_made_dense
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.operands import result, signed, sized_by, vector
 from tracer.dialects.tensorflow.table import dialect
@@ -18,7 +19,6 @@ from tracer.meanings.reshaping import Reshape
 
 _ONE, _OTHER = "N,R; N; R", "M,R; M; R"
 
-signed("SparseReorder", f"{_ONE} -> N,R; N", "int64", 1)
 signed(
     "SparseSoftmax SparseDenseCwiseAdd SparseDenseCwiseDiv SparseDenseCwiseMul", f"{_ONE} -> N", 1
 )
@@ -62,8 +62,21 @@ def sparse(op: Lowering, dtype: str | None, shape: Sequence[Dim], count: Dim | N
 
 @dialect.op("SparseToDense")
 def to_dense(op: Lowering) -> list[Ref]:
-    _, shape, values = op.inputs(3)
+    indices, shape, values, rest = op.inputs(4)
+    if dense := sizes_made_dense(op, indices, shape, values, rest):
+        return [dense]
     return result(op, sized_by(op, shape, values.fact.dtype))
+
+
+@dialect.op("SparseReorder")
+def reorder(op: Lowering) -> list[Ref]:
+    indices, values = op.inputs(2)
+    is_column = op.is_known(indices) and indices.fact.shape == (values.fact.size, 1)
+    if not is_column or not holds_sizes(values):
+        return op.shaped(op.name, f"{_ONE} -> N,R; N", dtypes=["int64", 1])
+    places = op.ints(indices)
+    order = sorted(range(len(places)), key=places.__getitem__)
+    return [picked(op, indices, order), picked(op, values, order)]
 
 
 @dialect.op("SparseReshape")

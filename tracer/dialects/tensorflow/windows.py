@@ -102,6 +102,8 @@ def slid(op: Lowering, meaning: Conv | Pool, data: Ref, *others: Ref) -> Ref:
             "The window is larger than its input, so the result is empty. TensorFlow runs this"
             " with dynamic sizes, and refuses to build it with static ones."
         )
+        if isinstance(meaning, Conv):
+            message += " With oneDNN on, it gives a tensor of the input's shape instead."
         op.scope.report("empty-result", "warning", message=message)
     return made
 

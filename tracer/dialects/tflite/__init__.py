@@ -1,10 +1,9 @@
 """TFLite's builtins and well-known custom ops, as LiteRT's own kernels size them."""
 
-from tracer.dialects.tflite import arithmetic, indexing, movement, windows
+from tracer.dialects.tflite import arithmetic, indexing, movement, slicing, windows
 from tracer.dialects.tflite.table import dialect
 
-dialect.later(
-    *[f"{__name__}.{name}" for name in ("control", "recurrent", "rare", "custom", "micro")]
-)
+_RARER = "control recurrent rare custom text micro"
+dialect.later(*[f"{__name__}.{module}" for module in _RARER.split()])
 
-__all__ = ["arithmetic", "dialect", "indexing", "movement", "windows"]
+__all__ = ["arithmetic", "dialect", "indexing", "movement", "slicing", "windows"]

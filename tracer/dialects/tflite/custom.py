@@ -1,14 +1,12 @@
-"""The custom ops that LiteRT and MediaPipe ship kernels for."""
+"""The custom ops that LiteRT, MediaPipe and Coral ship kernels for."""
 
 from __future__ import annotations
 
 import struct
 
-from tracer import dims
 from tracer.dialects.idioms.results import as_declared, result_dtype
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import biased, dialect, numeric, size_option
-from tracer.facts.fact import Fact
 from tracer.meanings.meaning import Ref
 from tracer.meanings.window import ConvTranspose, Pool, Window
 
@@ -39,6 +37,15 @@ def detection_postprocess(op: Lowering) -> list[Ref]:
     op.scope.at_most(classes, scores, what="num_classes and a box's scores", axis=2)
     op.scope.at_most(scores, classes + 1, what="a box's scores and the classes with a background")
     return results
+
+
+@dialect.op("PosenetDecoderOp")
+def decode_poses(op: Lowering) -> list[Ref]:
+    """Coral's, for 17 keypoints. With a fourth operand it gives masks too, of one fixed size."""
+    poses = "1, k, 17, 2; 1, k, 17; 1, k; 1; 1, k, 33, 33"
+    signature = f"1, _, _, 17; 1, _, _, 34; 1, _, _, _ -> {poses}"
+    sizes = {"k": size_option(op, "max_detections")}
+    return op.shaped("decode_poses", signature, dtypes=["float32"], sizes=sizes)
 
 
 @dialect.op("AudioSpectrogram")
@@ -135,29 +142,8 @@ def batch_norm(op: Lowering) -> list[Ref]:
     return op.shaped("batch_norm", "N, H, W, C; C; C -> N, H, W, C; C; C; C; C; 1")
 
 
-@dialect.op("NGramHash")
-def ngram_hash(op: Lowering) -> list[Ref]:
-    sizes = {"G": len(op.attr("ngram_lengths"))}
-    return op.shaped("ngram_hash", "* -> 1, G, tokens?", dtypes=["int32"], sizes=sizes)
-
-
-@dialect.op("TFSentencepieceTokenizeOp")
-def sentencepiece(op: Lowering) -> list[Ref]:
-    return op.shaped("sentencepiece", "*; *texts -> tokens?; texts + 1", dtypes=["int32"])
-
-
-@dialect.op("RaggedTensorToTensor")
-def ragged_to_dense(op: Lowering) -> list[Ref]:
-    """A size of -1, or no shape at all, stands for the longest row."""
-    stated, values = op.inputs(2)
-    partitions = op.attr("row_partition_types")
-    ragged = len(partitions) + (partitions[:1] != ["FIRST_DIM_SIZE"])
-    sizes = op.sizes(stated)[:ragged] if op.rank(stated) else [-1] * ragged
-    outer = [size if dims.least(size) >= 0 else op.scope.data_size("longest") for size in sizes]
-    return op.stated(Fact(values.fact.dtype, (*outer, *op.shape(values)[1:])))
-
-
 @dialect.op("TransformTensorBilinear", "edgetpu-custom-op", "ethos-u", "DISPATCH_OP")
+@dialect.op("CIRCULAR_BUFFER", "TFLM_DECODE")
 @dialect.op("CONCAT_EMBEDDINGS", "DELEGATE")  # builtins that no kernel defines
 def opaque(op: Lowering) -> list[Ref]:
     """These fill whatever their results are stored as. Most run an accelerator's own program."""

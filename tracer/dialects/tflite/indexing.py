@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from tracer import dims
-from tracer.dialects.idioms.movement import scattered_into_zeros
+from tracer.dialects.idioms.movement import scattered_into_zeros, strict_range
 from tracer.dialects.idioms.operands import counts
 from tracer.dialects.idioms.results import result_dtype
+from tracer.dialects.idioms.vectors import largest
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import dialect, index_dtype, numeric
-from tracer.dims import Expr
-from tracer.meanings.creation import Fill, Range, ShapeOf
-from tracer.meanings.indexing import Gather, GatherND, NonZero, OneHot, TopK
+from tracer.meanings.creation import Fill, ShapeOf
+from tracer.meanings.indexing import Gather, GatherND, NonZero, OneHot
 from tracer.meanings.meaning import Ref
 
 
@@ -38,18 +37,10 @@ def fill(op: Lowering) -> Ref:
 
 @dialect.op("RANGE")
 def range_of(op: Lowering) -> Ref:
-    """A range that runs the wrong way is an error, and not empty."""
     operands = op.inputs(3)
     for ref in operands:
         op.shape(ref, 0)
-    start, limit, step = ((op.fact(ref).contents or [None])[0] for ref in operands)
-    if isinstance(start, int | Expr) and isinstance(limit, int | Expr) and isinstance(step, int):
-        op.scope.count((limit - start) * dims.sign(step), "span")
-    elif all(map(op.is_known, operands)):
-        first, last, stride = (op.numbers(ref)[0] for ref in operands)
-        if (last - first) * stride < 0:
-            op.invalid(f"steps of {stride} never get from {first} to {last}")
-    return op.emit(Range(), *operands)
+    return strict_range(op, *operands)
 
 
 @dialect.op("GATHER")
@@ -93,7 +84,7 @@ def one_hot(op: Lowering) -> Ref:
 
 @dialect.op("TOPK_V2")
 def top_k(op: Lowering) -> list[Ref]:
-    return op.emit_all(TopK(index_dtype=result_dtype(op, 1)), *op.inputs(2))
+    return largest(op, op.input(0), op.input(1), result_dtype(op, 1))
 
 
 @dialect.op("WHERE")

@@ -1,17 +1,16 @@
-"""Ops that regroup, join, cut, pad or repeat. Most leave quantised elements as they are."""
+"""Ops that regroup, join, split, pad or repeat. Most leave quantised elements as they are."""
 
 from __future__ import annotations
 
+from tracer.dialects.idioms.axes import expand_dims, split_along, transposed
 from tracer.dialects.idioms.movement import padded_by_pairs, reshaped, stacked, unstacked
 from tracer.dialects.idioms.operands import depends_on_data
-from tracer.dialects.idioms.slicing import MASKS, strided_slice
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import activated, dialect, numeric
 from tracer.meanings.blocks import DepthToSpace, SpaceToBatch
 from tracer.meanings.meaning import Ref
-from tracer.meanings.movement import BroadcastTo, Concat, Pad, Reverse, Split, Tile
-from tracer.meanings.reshaping import DropAxes, InsertAxes, Reshape, Transpose
-from tracer.meanings.slicing import Crop
+from tracer.meanings.movement import BroadcastTo, Concat, Pad, Reverse, Tile
+from tracer.meanings.reshaping import DropAxes, Reshape
 
 
 @dialect.op("RESHAPE")
@@ -33,20 +32,12 @@ def squeeze(op: Lowering) -> Ref:
     return op.emit(DropAxes(op.attr("squeeze_dims", None) or None), op.input(0))
 
 
-@dialect.op("EXPAND_DIMS")
-def expand_dims(op: Lowering) -> Ref:
-    data, axis = op.inputs(2)
-    if depends_on_data(op, axis):
-        return op.vague(axis, data.fact.dtype, op.rank(data) + 1)
-    return op.emit(InsertAxes([op.integer(axis)]), data)
+dialect.op("EXPAND_DIMS")(expand_dims)
 
 
 @dialect.op("TRANSPOSE")
 def transpose(op: Lowering) -> Ref:
-    data, order = op.inputs(2)
-    if depends_on_data(op, order):
-        return op.vague(order, data.fact.dtype, op.rank(data))
-    return op.emit(Transpose(op.ints(order)), data)
+    return transposed(op, *op.inputs(2))
 
 
 @numeric("CONCATENATION")
@@ -83,31 +74,7 @@ def split(op: Lowering) -> list[Ref]:
         axis, *operands = op.inputs(2)
     else:
         *operands, axis = op.inputs(3)
-    count, data = _part_count(op, "num_splits"), operands[0]
-    if depends_on_data(op, axis):
-        return [op.vague(axis, data.fact.dtype, op.rank(data)) for _ in range(count)]
-    return op.emit_all(Split(op.integer(axis), count), *operands)
-
-
-@dialect.op("SLICE")
-def slice_by_size(op: Lowering) -> Ref:
-    return op.emit(Crop(), *op.inputs(3))
-
-
-@dialect.op("STRIDED_SLICE")
-def slice_by_bounds(op: Lowering) -> Ref:
-    data, begin, end, strides = op.inputs(4)
-    masks = {name: op.attr(name, 0) for name in MASKS}
-    if depends_on_data(op, strides):
-        gained = masks["new_axis_mask"].bit_count() - masks["shrink_axis_mask"].bit_count()
-        return op.vague(strides, data.fact.dtype, max(op.rank(data) + gained, 0))
-    steps = op.ints(strides)
-    starts, ends = op.sizes(begin, len(steps)), op.sizes(end, len(steps))
-    if op.attr("offset", False):  # the ends count from the starts, wherever those turn out to be
-        if set(steps) == {1} and not any(masks.values()):
-            return op.emit(Crop(range(len(steps))), data, begin, end)
-        ends = tuple([start + span for start, span in zip(starts, ends)])
-    return strided_slice(op, data, starts, ends, steps, **masks)
+    return split_along(op, axis, _part_count(op, "num_splits"), *operands)
 
 
 @numeric("PAD", "PADV2")

@@ -5,12 +5,10 @@ from __future__ import annotations
 from tracer import dims
 from tracer.dialects.idioms.operands import depends_on_data
 from tracer.dialects.idioms.results import result_dtype
+from tracer.dialects.idioms.vectors import sizes_by_segment, sizes_made_dense
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import dialect, index_dtype
-from tracer.meanings.indexing import Gather
 from tracer.meanings.meaning import Ref
-from tracer.meanings.movement import Concat
-from tracer.meanings.reduce import Reduce
 from tracer.meanings.window import Window
 
 dialect.shaped("FAKE_QUANT", "... -> ...")
@@ -57,32 +55,24 @@ def unsorted_segment(op: Lowering) -> list[Ref]:
     data, ids, count = op.inputs(3)
     shape, leading = op.shape(data), op.shape(ids)
     op.scope.same_shape(shape[: len(leading)], leading, "data and segment ids")
-    if len(shape) == len(leading) == 1 and data.fact.contents and op.is_known(ids):
-        segments = op.ints(ids)
-        used = len(set(segments))
-        if set(segments) == set(range(used)) and op.sizes(count, 1) == (used,):
-            return [_merged_sizes(op, data, segments)]
+    function = op.node.op.rpartition("_")[2].lower()
+    if merged := sizes_by_segment(op, function, data, ids, op.sizes(count, 1)[0]):
+        return [merged]
     sizes = {"item": shape[len(leading) :]}
     return op.shaped(op.node.op.lower(), "*; *; [S] -> S, *item", sizes=sizes)
 
 
-def _merged_sizes(op: Lowering, sizes: Ref, segments: list[int]) -> Ref:
-    """The converter's einsum merges the axes of a shape so, and their sizes must be followed."""
-    reduce = Reduce(op.node.op.rpartition("_")[2].lower(), [0], keep=True)
-    members = [[i for i, s in enumerate(segments) if s == one] for one in sorted(set(segments))]
-    parts = [op.emit(reduce, op.emit(Gather(), sizes, op.literal(each))) for each in members]
-    return op.emit(Concat(0), *parts)
-
-
 @dialect.op("SPARSE_TO_DENSE")
 def sparse_to_dense(op: Lowering) -> list[Ref]:
-    indices, sizes, values, _ = op.inputs(4)
+    indices, sizes, values, rest = op.inputs(4)
     shape = op.sizes(sizes)
     if len(indices.fact.shape or ()) == 2:
         count, depth = op.shape(indices)
         op.scope.equal(depth, len(shape), what="coordinates and the result's axes")
         if values.fact.shape:
             op.scope.equal(count, op.shape(values, 1)[0], what="indices and values")
+    if dense := sizes_made_dense(op, indices, sizes, values, rest):
+        return [dense]
     return op.shaped("sparse_to_dense", "*; [...] -> ...", dtypes=[2])
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer import dims
+from tracer.dialects.idioms.resizing import image_resize
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import activated, biased, numeric
 from tracer.dims import Dim
 from tracer.meanings.meaning import Ref
-from tracer.meanings.resize import Resize
 from tracer.meanings.response_norm import response_norm
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window
 
@@ -99,13 +99,8 @@ def pool(op: Lowering) -> Ref:
 @numeric("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
 def resize(op: Lowering) -> Ref:
     corners, centers = op.attr("align_corners", False), op.attr("half_pixel_centers", False)
-    coordinates = "align_corners" if corners else "half_pixel" if centers else "asymmetric"
-    if op.node.op == "RESIZE_BILINEAR":
-        meaning = Resize((1, 2), "linear", coordinates, data="NHWC")
-    else:
-        nearest = "round_prefer_ceil" if corners or centers else "floor"
-        meaning = Resize((1, 2), "nearest", coordinates, nearest, data="NHWC")
-    return op.emit(meaning, *op.inputs(2))
+    mode = "linear" if op.node.op == "RESIZE_BILINEAR" else "nearest"
+    return op.emit(image_resize(mode, corners, centers), *op.inputs(2))
 
 
 @numeric("LOCAL_RESPONSE_NORMALIZATION")

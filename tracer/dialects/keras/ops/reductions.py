@@ -7,8 +7,8 @@ from typing import Any
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.keras.activations import gated
-from tracer.dialects.keras.functions import function, ints_of, is_keras, ops, shaped
-from tracer.dialects.keras.op_shapes import along
+from tracer.dialects.keras.ops.binding import function, ints_of, is_keras, ops, shaped
+from tracer.dialects.keras.ops.shapes import along
 from tracer.dialects.keras.promotion import promoted
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.elementwise import Pointwise
@@ -50,6 +50,7 @@ def _axes(op: Lowering, axes: Any) -> list[int] | None:
     f"{ops(_PLAIN)} {ops(_FLOAT)}(x! axis=null keepdims=false dtype=null)",
     " ".join(f"tf.math.reduce_{name}" for name in _TENSORFLOW.split())
     + " tf.norm(input_tensor|tensor! axis=null keepdims|keep_dims=false dtype=null)",
+    'tf.math.count_nonzero(input! axis=null keepdims=false dtype="int64")',
 )
 def reduce(op: Lowering, data: Ref, axes: Any, keep: bool, dtype: Any) -> Ref:
     name = _short_name(op)
@@ -147,12 +148,17 @@ def trapezoid(op: Lowering, data: Any, axis: int) -> Ref:
     return op.emit(Reduce("trapezoid", [axis]), *promoted(op, [data], "float32"))
 
 
-@function("ops.CategoricalCrossentropy(target output axis=-1)")
+@function(
+    "ops.CategoricalCrossentropy tf.keras.backend.categorical_crossentropy(target output axis=-1)"
+)
 def crossentropy(op: Lowering, target: Any, output: Any, axis: int) -> Ref:
     terms = op.emit(Pointwise("crossentropy", broadcasts=False), *promoted(op, [target, output]))
     return op.emit(Reduce("sum", [axis]), terms)
 
 
-@function("ops.SparseCategoricalCrossentropy(target output! axis=-1)")
+@function(
+    "ops.SparseCategoricalCrossentropy(target output! axis=-1)",
+    "tf.nn.sparse_softmax_cross_entropy_with_logits(labels logits! axis=-1)",
+)
 def sparse_crossentropy(op: Lowering, _: Any, output: Ref, axis: int) -> Ref:
     return op.emit(Reduce("sparse_crossentropy", [axis]), output)

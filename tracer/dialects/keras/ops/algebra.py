@@ -6,8 +6,8 @@ from string import ascii_letters
 from typing import Any
 
 from tracer.dialects.keras.calls import foreign, listed
-from tracer.dialects.keras.functions import function, ops, shaped
-from tracer.dialects.keras.op_shapes import flat
+from tracer.dialects.keras.ops.binding import function, ops, shaped
+from tracer.dialects.keras.ops.shapes import flat
 from tracer.dialects.keras.promotion import promoted, tensor
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.contract import Einsum, MatMul
@@ -16,13 +16,17 @@ from tracer.meanings.meaning import Ref
 
 _SQUARE = "..., n, n"
 
-shaped(ops("Cholesky CholeskyInverse Inv MatrixPower") + "(x)", f"{_SQUARE} -> {_SQUARE}")
-shaped("ops.Det ops.Logdet(x)", f"{_SQUARE} -> ...")
+shaped(
+    ops("Cholesky CholeskyInverse Inv MatrixPower") + " tf.linalg.cholesky tf.linalg.inv(x|input)",
+    f"{_SQUARE} -> {_SQUARE}",
+)
+shaped("ops.Det ops.Logdet tf.linalg.det(x|input)", f"{_SQUARE} -> ...")
 shaped("ops.Slogdet(x)", f"{_SQUARE} -> ...; ...")
 shaped("ops.Eigh(x)", f"{_SQUARE} -> ..., n; {_SQUARE}")
 shaped("ops.Eig(x)", f"{_SQUARE} -> ..., n; {_SQUARE}", "complex64")
 shaped("ops.LuFactor(x)", "..., m, n -> ..., m, n; ..., min(m, n)", 0, "int32")
 shaped("ops.MatrixRank(x)", "..., m, n -> ...", "int32")
+shaped("tf.linalg.trace(x)", "..., m, n -> ...")
 shaped("ops.Pinv(x)", "..., m, n -> ..., n, m")
 shaped("ops.Lstsq(a b)", "m, n; m, ... -> n, ...")
 shaped("ops.Solve ops.SolveTriangular(a b)", "*; ... -> ...")

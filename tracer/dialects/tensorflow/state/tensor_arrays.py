@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from tracer import dims
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow import items as shared
-from tracer.dialects.tensorflow.handles import effect, new_handle, unseen
+from tracer.dialects.tensorflow.state import items as shared
+from tracer.dialects.tensorflow.state.handles import effect, new_handle, unseen
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Dim, Expr, Kind
 from tracer.facts.fact import Fact, Items

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.handles import effect, instance, members, template, unseen
+from tracer.dialects.tensorflow.state.handles import effect, instance, members, template, unseen
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Kind
 from tracer.facts.fact import Fact

@@ -7,7 +7,7 @@ from typing import Any
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.movement import filled_like
 from tracer.dialects.keras.activations import POINTWISE
-from tracer.dialects.keras.functions import function, is_keras, ops, shaped
+from tracer.dialects.keras.ops.binding import function, is_keras, ops, shaped
 from tracer.dialects.keras.promotion import promoted, tensor
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.creation import Fill, ShapeOf
@@ -21,6 +21,7 @@ _UNARY = """
     square:Square:math.square conj:Conj,Conjugate:math.conj bit_not:BitwiseInvert,BitwiseNot:
     relu:Relu:nn.relu relu6:Relu6:nn.relu6 not:LogicalNot:math.logical_not nan_to_num:NanToNum:
     isnan:Isnan:math.is_nan isinf:Isinf:math.is_inf isfinite:Isfinite:math.is_finite
+    round::math.rint reciprocal_no_nan::math.reciprocal_no_nan
 """
 _UNARY_FLOAT = """
     acos:Arccos:math.acos asin:Arcsin:math.asin atan:Arctan:math.atan acosh:Arccosh:math.acosh
@@ -44,15 +45,18 @@ _BINARY = """
     not_equal:NotEqual:math.not_equal,__operators__.ne less:Less:math.less
     less_equal:LessEqual:math.less_equal greater:Greater:math.greater
     greater_equal:GreaterEqual:math.greater_equal and:LogicalAnd:math.logical_and
-    or:LogicalOr:math.logical_or xor:LogicalXor:math.logical_xor bit_and:BitwiseAnd:
-    bit_or:BitwiseOr: bit_xor:BitwiseXor: shift_left:LeftShift,BitwiseLeftShift:
-    shift_right:RightShift,BitwiseRightShift:
+    or:LogicalOr:math.logical_or xor:LogicalXor:math.logical_xor
+    bit_and:BitwiseAnd:bitwise.bitwise_and bit_or:BitwiseOr:bitwise.bitwise_or
+    bit_xor:BitwiseXor:bitwise.bitwise_xor shift_left:LeftShift,BitwiseLeftShift:bitwise.left_shift
+    shift_right:RightShift,BitwiseRightShift:bitwise.right_shift mul_no_nan::math.multiply_no_nan
+    xlogy::math.xlogy xdivy::math.xdivy
 """
 _BINARY_FLOAT = """
     div:Divide,TrueDivide:math.truediv,math.divide,realdiv atan2:Arctan2:math.atan2 hypot:Hypot:
     div_no_nan:DivideNoNan:math.divide_no_nan pow:FloatPower: copysign:Copysign: ldexp:Ldexp:
     heaviside:Heaviside: logaddexp:Logaddexp: logaddexp2:Logaddexp2: nextafter:Nextafter:
-    igamma:Gammainc:math.igamma binary_crossentropy:BinaryCrossentropy:
+    igamma:Gammainc:math.igamma
+    binary_crossentropy:BinaryCrossentropy:keras.backend.binary_crossentropy
 """
 _ONE, _TWO = "x|features|input", "x1|x|target x2|y|other|output"
 
@@ -88,6 +92,13 @@ shaped(ops("Isneginf Isposinf Isreal Signbit") + "(x)", "... -> ...", "bool")
 shaped("ops.IsIn(x1 x2)", "...; * -> ...", "bool")
 shaped("ops.AllClose(x1 x2)", "*; * -> ()", "bool")
 shaped("ops.EmptyLike tf.nn.dropout(x)", "... -> ...")
+shaped("tf.clip_by_norm(t)", "... -> ...")
+shaped("tf.strings.as_string(input)", "... -> ...", "string")
+shaped(
+    "tf.quantization.fake_quant_with_min_max_args tf.quantization.fake_quant_with_min_max_vars "
+    "tf.quantization.fake_quant_with_min_max_vars_per_channel(inputs)",
+    "... -> ...",
+)
 shaped("ops.Polar(abs_ angle)", "...; ... -> ...", "complex64")
 
 
@@ -101,6 +112,18 @@ def complex_part(op: Lowering, data: Ref) -> Ref:
     dtype = {"complex64": "float32", "complex128": "float64"}.get(data.fact.dtype or "")
     part = op.name.rpartition(".")[2].lower()
     return op.emit(Pointwise(part, dtype=dtype), data)
+
+
+@function("tf.dtypes.complex(real imag)")
+def from_parts(op: Lowering, *values: Any) -> Ref:
+    parts = promoted(op, values)
+    dtype = "complex128" if parts[0].fact.dtype == "float64" else "complex64"
+    return op.emit(Pointwise("complex", dtype=dtype), *parts)
+
+
+@function("tf.math.scalar_mul(scalar x)")
+def scalar_product(op: Lowering, *values: Any) -> Ref:
+    return op.emit(Pointwise("mul"), *promoted(op, values))
 
 
 @function("ops.Round tf.math.round(x! decimals=0)")
@@ -156,6 +179,8 @@ def select(op: Lowering, conditions: list[Any], choices: list[Any], default: Any
 @function(
     ops("Cast Array ConvertToTensor Copy StopGradient") + "(x|variable! dtype=null)",
     "tf.cast tf.identity tf.stop_gradient tf.convert_to_tensor(x|input|value! dtype=null)",
+    "tf.debugging.check_numerics(tensor! dtype=null)",
+    'tf.keras.backend.cast_to_floatx(x! dtype="float32")',
 )
 def converted(op: Lowering, data: Ref, dtype: str | None) -> Ref:
     return cast(op, data, dtype) if dtype else data

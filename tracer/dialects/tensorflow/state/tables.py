@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.handles import effect, members, new_handle, template, unseen
-from tracer.dialects.tensorflow.items import stacked
+from tracer.dialects.tensorflow.state.handles import effect, members, new_handle, template, unseen
+from tracer.dialects.tensorflow.state.items import stacked
 from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Fact
 from tracer.meanings.meaning import Ref

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from tracer import dims
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow import items as shared
-from tracer.dialects.tensorflow.handles import instance, templates, unseen
+from tracer.dialects.tensorflow.state import items as shared
+from tracer.dialects.tensorflow.state.handles import instance, templates, unseen
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Expr, Kind
 from tracer.facts.fact import Fact, Items
@@ -45,13 +45,14 @@ def _item(op: Lowering, items: Items, hint: shared.Hint) -> Fact:
 @dialect.op("EmptyTensorList")
 def empty_list(op: Lowering) -> list[Ref]:
     items = shared.empty(0, op.attr("element_dtype"), _hint(op, 0))
-    return op.stated(_list(Items(0, items.element, ())))
+    return op.stated(_list(Items(0, items.element, ())), name="empty_list")
 
 
 @dialect.op("TensorListReserve")
 def reserve(op: Lowering) -> list[Ref]:
     length = op.scope.count(op.sizes(op.input(1), 1)[0], "length")
-    return op.stated(_list(shared.empty(length, op.attr("element_dtype"), _hint(op, 0))))
+    items = shared.empty(length, op.attr("element_dtype"), _hint(op, 0))
+    return op.stated(_list(items), name="empty_list")
 
 
 @dialect.op("TensorListFromTensor")
@@ -85,7 +86,7 @@ def get_item(op: Lowering) -> Ref:
         op.scope.at_most(place + 1, items.length, "out-of-range", what="index")
         if items.each and place < len(items.each):
             return op.emit(ListGet(), handle, index)
-    return op.stated(_item(op, items, hint))[0]
+    return op.stated(_item(op, items, hint), name="list_get")[0]
 
 
 @dialect.op("TensorListSetItem")
@@ -137,7 +138,7 @@ def stack(op: Lowering) -> list[Ref]:
             one = other
         elif other.shape is not None:
             one = Fact(one.dtype, op.scope.same_shape(one.shape, other.shape, "items"))
-    return op.stated(shared.stacked(count, one))
+    return op.stated(shared.stacked(count, one), name="list_stack")
 
 
 @dialect.op("TensorListGather")

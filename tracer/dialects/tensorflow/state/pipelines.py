@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.handles import (
+from tracer.dialects.tensorflow.state.handles import (
     effect,
     instance,
     members,
@@ -12,7 +12,7 @@ from tracer.dialects.tensorflow.handles import (
     templates,
     unseen,
 )
-from tracer.dialects.tensorflow.items import stacked
+from tracer.dialects.tensorflow.state.items import stacked
 from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Fact
 from tracer.meanings.meaning import Ref
@@ -40,37 +40,36 @@ def _both(names: str) -> list[str]:
     return [name + version for name in names.split() for version in ("", "V2")]
 
 
-dialect.op(*_both("QueueEnqueue QueueEnqueueMany QueueClose ReaderReset ReaderRestoreState"))(
-    effect
-)
-dialect.op("MakeIterator", "DeleteIterator", "DeserializeIterator", "DatasetToTFRecord")(effect)
-dialect.op("DeleteMultiDeviceIterator", "Stage", "StageClear")(effect)
-for _names, _dtype in [
-    ([*_both("QueueSize"), "StageSize"], "int32"),
-    (_both("QueueIsClosed"), "bool"),
-    (_both("ReaderNumRecordsProduced ReaderNumWorkUnitsCompleted"), "int64"),
-    (["DatasetCardinality", "MultiDeviceIteratorInit"], "int64"),
-    (_both("ReaderSerializeState DatasetToGraph"), "string"),
-    (
-        ["IteratorToStringHandle", "IteratorGetDevice", "MultiDeviceIteratorToStringHandle"],
-        "string",
-    ),
-    (["IteratorGetNextAsOptional", "WrapDatasetVariant", "UnwrapDatasetVariant"], "variant"),
-    (_both("Iterator IteratorFromStringHandle"), "resource"),
-    (["OneShotIterator", "AnonymousIterator", "AnonymousIteratorV3"], "resource"),
-    (["MultiDeviceIterator", "MultiDeviceIteratorFromStringHandle"], "resource"),
-    (["DummyMemoryCache", "DummySeedGenerator", "DummyIterationCounter"], "resource"),
-]:
-    dialect.shaped(" ".join(_names), "-> ()", _dtype, random=True)
+def _scalar(dtype: str, *names: str) -> None:
+    dialect.shaped(" ".join(names), "-> ()", dtype, random=True)
+
+
+_EFFECTS = [
+    *_both("QueueEnqueue QueueEnqueueMany QueueClose ReaderReset ReaderRestoreState"),
+    *("MakeIterator", "DeleteIterator", "DeserializeIterator", "DeleteMultiDeviceIterator"),
+    *("DatasetToTFRecord", "Stage", "StageClear"),
+]
+dialect.op(*_EFFECTS)(effect)
+
+_scalar("bool", *_both("QueueIsClosed"))
+_scalar("int32", *_both("QueueSize"), "StageSize")
+_scalar("int64", *_both("ReaderNumRecordsProduced ReaderNumWorkUnitsCompleted"))
+_scalar("int64", "DatasetCardinality MultiDeviceIteratorInit")
+_scalar("string", *_both("ReaderSerializeState DatasetToGraph"))
+_scalar("string", "IteratorToStringHandle IteratorGetDevice MultiDeviceIteratorToStringHandle")
+_scalar("resource", *_both("Iterator IteratorFromStringHandle"))
+_scalar("resource", "OneShotIterator AnonymousIterator AnonymousIteratorV3")
+_scalar("resource", "MultiDeviceIterator MultiDeviceIteratorFromStringHandle")
+_scalar("resource", "DummyMemoryCache DummySeedGenerator DummyIterationCounter")
+_scalar("variant", "IteratorGetNextAsOptional WrapDatasetVariant UnwrapDatasetVariant")
+for _name in _DATASETS.split():
+    _scalar("variant", _name.replace("*", "Dataset") if "*" in _name else f"{_name}Dataset")
 dialect.shaped("AnonymousIteratorV2", "-> (); ()", "resource", "variant", random=True)
 dialect.shaped("SerializeIterator", "-> parts?", "variant", random=True)
 dialect.shaped("ReaderRead ReaderReadV2", "-> (); ()", "string", random=True)
 dialect.shaped(
     "ReaderReadUpTo ReaderReadUpToV2", "*; *; [n] -> records <= n; records", "string", random=True
 )
-
-_names = [n.replace("*", "Dataset") if "*" in n else f"{n}Dataset" for n in _DATASETS.split()]
-dialect.shaped(" ".join(_names), "-> ()", "variant", random=True)
 
 
 @dialect.op("IteratorGetNext", "IteratorGetNextSync", "MultiDeviceIteratorGetNextFromShard")
@@ -81,13 +80,9 @@ def next_element(op: Lowering) -> list[Ref]:
 
 @dialect.op(*_both("FIFOQueue PaddingFIFOQueue RandomShuffleQueue PriorityQueue"))
 def queue(op: Lowering) -> list[Ref]:
-    is_ranked = op.name.startswith("Priority")  # its first component is the priority
-    held = (
-        templates(op, "component_types", "shapes")
-        if "component_types" in op.node.attributes
-        else []
-    )
-    held = [template(op, "int64", ())] * is_ranked + held
+    held = [Fact("int64", ())] if op.name.startswith("Priority") else []  # the priority itself
+    if "component_types" in op.node.attributes:
+        held += templates(op, "component_types", "shapes")
     return op.stated(new_handle(op, tuple(held), op.name.endswith("V2")))
 
 

@@ -8,8 +8,8 @@ from tracer import dims
 from tracer.dialects.idioms.movement import scattered_into_zeros, unstacked
 from tracer.dialects.idioms.slicing import MASKS, strided_slice
 from tracer.dialects.keras.calls import foreign, listed
-from tracer.dialects.keras.functions import function, ints_of, is_keras, shaped, sizes_of
-from tracer.dialects.keras.op_shapes import along
+from tracer.dialects.keras.ops.binding import function, ints_of, is_keras, shaped, sizes_of
+from tracer.dialects.keras.ops.shapes import along
 from tracer.dialects.keras.promotion import promoted, tensor
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
@@ -28,6 +28,8 @@ shaped("ops.InTopK(targets predictions)", "N; N, classes -> N", "bool")
 @function("ops.GetItem tf.__operators__.getitem(x|tensor! key|slice_spec)")
 def get_item(op: Lowering, data: Ref, key: Any) -> Ref:
     """A list is a tuple of entries, since JSON does not tell the two apart."""
+    if isinstance(key, Ref) and key.fact.dtype == "bool" and not is_keras(op):
+        return boolean_mask(op, data, key, 0)[0]
     starts: list[Dim] = []
     ends: list[Dim] = []
     steps, masks = [], dict.fromkeys(MASKS, 0)
@@ -114,7 +116,9 @@ def scatter(op: Lowering, indices: Ref, updates: Ref, shape: Any) -> Ref:
 
 
 @function(
-    'ops.ScatterUpdate tf.tensor_scatter_nd_update(inputs|tensor indices! updates reduction="none")'
+    'ops.ScatterUpdate(inputs indices! updates reduction="none")',
+    'tf.tensor_scatter_nd_update(tensor indices! updates reduction="none")',
+    'tf.tensor_scatter_nd_add(tensor indices! updates reduction="add")',
 )
 def scatter_update(op: Lowering, data: Any, indices: Ref, updates: Any, reduction: str) -> Ref:
     data, updates = promoted(op, [data, updates])
@@ -147,7 +151,8 @@ def nonzero(op: Lowering, data: Ref) -> list[Ref]:
 
 
 @function(
-    "ops.SegmentSum ops.SegmentMax ops.SegmentMin ops.SegmentProd"
+    "ops.SegmentSum ops.SegmentMax ops.SegmentMin ops.SegmentProd "
+    "tf.math.segment_sum tf.math.segment_max tf.math.segment_mean"
     "(data! segment_ids! num_segments=null)"
 )
 def segments(op: Lowering, data: Ref, ids: Ref, count: int | None) -> list[Ref]:

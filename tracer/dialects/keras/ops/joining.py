@@ -7,8 +7,8 @@ from typing import Any
 
 from tracer.dialects.idioms.movement import stacked, unstacked
 from tracer.dialects.idioms.slicing import strided_slice
-from tracer.dialects.keras.functions import function, ints_of, is_keras, sizes_of
-from tracer.dialects.keras.op_shapes import flat
+from tracer.dialects.keras.ops.binding import function, ints_of, is_keras, sizes_of
+from tracer.dialects.keras.ops.shapes import flat
 from tracer.dialects.keras.promotion import promoted
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.meaning import Ref

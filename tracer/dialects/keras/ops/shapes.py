@@ -6,8 +6,9 @@ from typing import Any
 
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.movement import moved_order, padded_by_pairs, reshaped
+from tracer.dialects.idioms.operands import ensured
 from tracer.dialects.keras.calls import listed
-from tracer.dialects.keras.functions import function, ints_of, shaped, sizes_of
+from tracer.dialects.keras.ops.binding import function, ints_of, shaped, sizes_of
 from tracer.dialects.keras.promotion import promoted, tensor
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.creation import Fill, Range, ShapeOf
@@ -31,6 +32,7 @@ def along(op: Lowering, data: Ref, axis: Any) -> tuple[Ref, int]:
 
 
 function("ops.Ravel(x!)")(flat)
+function("tf.ensure_shape(x! shape)")(ensured)
 
 
 @function("ops.Reshape tf.reshape(x|tensor! newshape|shape)")
@@ -143,16 +145,34 @@ def arange(op: Lowering, start: Any, stop: Any, step: Any, dtype: str | None) ->
     return op.emit(Range(dtype), *bounds)
 
 
-@function('tf.random.normal tf.random.uniform tf.random.truncated_normal(shape dtype="float32")')
+@function(
+    "tf.random.normal tf.random.uniform tf.random.truncated_normal tf.random.stateless_normal "
+    'tf.random.stateless_uniform(shape dtype="float32")'
+)
 def random(op: Lowering, shape: Any, dtype: str) -> list[Ref]:
     sizes = op.literal(sizes_of(op, shape))
     return op.shaped(op.name, "[*shape] -> *shape", sizes, dtypes=[dtype], random=True)
 
 
-@function("ops.Linspace ops.Logspace ops.Geomspace(start stop num=50 axis=0 dtype=null)")
-def spaced(op: Lowering, start: Any, stop: Any, count: int, axis: int, dtype: Any) -> list[Ref]:
+@function('tf.eye(num_rows num_columns=null batch_shape=[] dtype="float32")')
+def eye(op: Lowering, rows: Any, columns: Any, batch: Any, dtype: str) -> list[Ref]:
+    sizes = op.literal(sizes_of(op, [batch, rows, rows if columns is None else columns]))
+    return op.shaped("eye", "[*shape] -> *shape", sizes, dtypes=[dtype])
+
+
+@function('tf.sequence_mask(lengths! maxlen=null dtype="bool")')
+def sequence_mask(op: Lowering, lengths: Ref, longest: Any, dtype: str) -> list[Ref]:
+    sizes = {} if longest is None else {"longest": sizes_of(op, longest)[0]}
+    return op.shaped(op.name, "... -> ..., longest?", lengths, dtypes=[dtype], sizes=sizes)
+
+
+@function(
+    "ops.Linspace ops.Logspace ops.Geomspace(start stop num=50 axis=0 dtype=null)",
+    "tf.linspace(start stop num axis=0 dtype=null)",
+)
+def spaced(op: Lowering, start: Any, stop: Any, count: Any, axis: int, dtype: Any) -> list[Ref]:
     ends = promoted(op, [start, stop], "float32")
     shape = list(op.scope.broadcast([op.shape(end) for end in ends]))
-    shape.insert(op.scope.axis(axis, len(shape) + 1), count)
+    shape.insert(op.scope.axis(axis, len(shape) + 1), sizes_of(op, count)[0])
     sizes = {"out": tuple(shape)}
     return op.shaped(op.name, "*; * -> *out", *ends, dtypes=[dtype or 0], sizes=sizes)

@@ -1,0 +1,67 @@
+"""Rare ops as exporters use them on shapes, lowered to steps that carry sizes along.
+
+On other operands the same ops have shapes and no values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.lowering import Lowering
+from tracer.dims import Dim
+from tracer.facts.fact import MOST_CONTENTS
+from tracer.ir.dtypes import INTEGERS
+from tracer.meanings.creation import Fill
+from tracer.meanings.indexing import Gather, ScatterND, TopK
+from tracer.meanings.meaning import Ref
+from tracer.meanings.movement import BroadcastTo, Concat
+from tracer.meanings.reduce import Reduce
+
+
+def holds_sizes(ref: Ref) -> bool:
+    """Whether it is a vector of integers whose elements are followed."""
+    fact = ref.fact
+    return fact.dtype in INTEGERS and bool(fact.contents) and len(fact.shape or ()) == 1
+
+
+def picked(op: Lowering, data: Ref, places: Sequence[int]) -> Ref:
+    return op.emit(Gather(), data, op.literal(places))
+
+
+def largest(op: Lowering, data: Ref, count: Ref, index_dtype: str | None) -> list[Ref]:
+    """TensorFlow's top k, by which it also sorts axes. Of equal elements the first comes first."""
+    if holds_sizes(data) and op.is_known(data) and op.is_known(count):
+        numbers, kept = op.ints(data), op.integer(count)
+        if 0 < kept <= len(numbers):
+            places = sorted(range(len(numbers)), key=lambda place: -numbers[place])[:kept]
+            return [picked(op, data, places), op.literal(places, index_dtype)]
+    return op.emit_all(TopK(index_dtype=index_dtype), data, count)
+
+
+def sizes_by_segment(op: Lowering, function: str, sizes: Ref, ids: Ref, count: Dim) -> Ref | None:
+    """A segment reduction that merges the axes of a shape, as a converted einsum has it."""
+    if not holds_sizes(sizes) or not op.is_known(ids) or ids.fact.shape != sizes.fact.shape:
+        return None
+    segments = op.ints(ids)
+    used = sorted(set(segments))
+    if count != len(used) or used != list(range(len(used))):
+        return None
+    members = [[place for place, own in enumerate(segments) if own == one] for one in used]
+    reduce = Reduce(function, [0], keep=True)
+    return op.emit(Concat(0), *[op.emit(reduce, picked(op, sizes, each)) for each in members])
+
+
+def sizes_made_dense(op: Lowering, indices: Ref, shape: Ref, values: Ref, rest: Ref) -> Ref | None:
+    """A sparse-to-dense of a few sizes, which is how onnx-tf spreads bounds over all axes."""
+    length, count = op.fact(shape).contents, indices.fact.size
+    is_short = length and len(length) == 1 and length[0] in range(MOST_CONTENTS)
+    if not is_short or values.fact.dtype not in INTEGERS or rest.fact.shape != ():
+        return None
+    if count is None or (count and not op.is_known(indices)):
+        return None
+    dense = op.emit(Fill(), shape, rest)
+    if not count:
+        return dense
+    updates = op.emit(BroadcastTo(), values, op.literal([count]))
+    return op.emit(ScatterND(), dense, reshaped(op, indices, [count, 1]), updates)

@@ -1,0 +1,149 @@
+"""Functions that resample, crop, recolour or cut up images."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tracer.dialects.idioms.arithmetic import cast
+from tracer.dialects.idioms.resizing import image_resize
+from tracer.dialects.keras import windows
+from tracer.dialects.keras.calls import per_axis
+from tracer.dialects.keras.ops.binding import function, ints_of, ops, shaped, sizes_of
+from tracer.dialects.keras.ops.shapes import flip, rotate, swap_axes
+from tracer.dialects.keras.preprocessing import image_axes, resized
+from tracer.dialects.keras.reshaping import RESIZE_MODES
+from tracer.dialects.lowering import Lowering
+from tracer.meanings.meaning import Ref
+from tracer.meanings.movement import with_size
+
+shaped(ops("AffineTransform ElasticTransform GaussianBlur") + "(images)", "... -> ...")
+shaped(ops("PerspectiveTransform HSVToRGB RGBToHSV") + "(images)", "... -> ...")
+shaped("ops.SobelEdges(images)", "... -> ..., 2")
+shaped("tf.image.per_image_standardization(image)", "... -> ...", floats=True)
+shaped("tf.image.grayscale_to_rgb(images)", "..., 1 -> ..., 3")
+shaped(
+    "tf.image.rgb_to_hsv tf.image.hsv_to_rgb tf.image.rgb_to_yuv tf.image.yuv_to_rgb "
+    "tf.image.rgb_to_yiq tf.image.yiq_to_rgb(images)",
+    "..., 3 -> ..., 3",
+)
+function("tf.image.flip_up_down(image! axis=-3)", "tf.image.flip_left_right(image! axis=-2)")(flip)
+function("tf.image.transpose(image! rows=-3 columns=-2)")(swap_axes)
+shaped("ops.MapCoordinates(inputs coordinates)", "*; _, ... -> ...")
+shaped("ops.PSNR(x1 x2)", "...; ... -> ()")
+
+
+@function(
+    'ops.Resize tf.image.resize(images! size interpolation|method="bilinear" data_format=null '
+    "antialias=false preserve_aspect_ratio=false)"
+)
+def resize(op: Lowering, data: Ref, size: Any, method: str, data_format: Any, *rest: bool) -> Ref:
+    antialias, keeps_ratio = rest
+    if op.name.startswith("tf.") and method != "nearest":
+        data = cast(op, data, "float32")
+    # Sizes that keep the aspect ratio come from rounded floats.
+    target = op.literal(op.scope.blank(2) if keeps_ratio else sizes_of(op, size))
+    return resized(op, data, target, method, data_format, antialias=antialias)
+
+
+@function(
+    "tf.image.resize_bilinear tf.image.resize_bicubic tf.image.resize_nearest_neighbor"
+    "(images! size align_corners=false half_pixel_centers=false)"
+)
+def old_resize(op: Lowering, data: Ref, size: Any, corners: bool, centres: bool) -> Ref:
+    method = op.name.split("_")[1]
+    dtype = None if method == "nearest" else "float32"
+    meaning = image_resize(RESIZE_MODES.get(method, method), corners, centres, dtype)
+    return op.emit(meaning, data, op.literal(sizes_of(op, size)))
+
+
+@function(
+    "tf.image.crop_to_bounding_box tf.image.pad_to_bounding_box tf.image.resize_with_crop_or_pad"
+    "(image! target_height target_width)"
+)
+def fitted(op: Lowering, data: Ref, *target: Any) -> list[Ref]:
+    signature = "..., _, _, C; [h, w] -> ..., h, w, C"
+    return op.shaped(op.name, signature, data, op.literal(sizes_of(op, list(target))))
+
+
+@function("tf.image.resize_with_pad(image! target_height target_width)")
+def letterboxed(op: Lowering, data: Ref, *target: Any) -> list[Ref]:
+    is_nearest = op.node.attributes["kwargs"].get("method") == "nearest"
+    return fitted(op, data if is_nearest else cast(op, data, "float32"), *target)
+
+
+@function("tf.image.crop_and_resize(image! boxes! box_indices|box_ind! crop_size)")
+def boxes_resized(op: Lowering, data: Ref, boxes: Ref, owners: Ref, size: Any) -> list[Ref]:
+    operands = data, boxes, owners, op.literal(sizes_of(op, size))
+    signature = "_, _, _, C; R, 4; R; [h, w] -> R, h, w, C"
+    return op.shaped(op.name, signature, *operands, dtypes=["float32"])
+
+
+@function("tf.image.non_max_suppression(boxes! scores! max_output_size!)")
+def suppression(op: Lowering, *operands: Ref) -> list[Ref]:
+    return op.shaped("nms", "R, 4; R; [most] -> kept <= min(R, most)", *operands, dtypes=["int32"])
+
+
+@function(
+    "tf.image.combined_non_max_suppression"
+    "(boxes! scores! max_output_size_per_class! max_total_size! pad_per_class=false)"
+)
+def combined_suppression(op: Lowering, *given: Any) -> list[Ref]:
+    *operands, pads_per_class = given
+    kept = "min(total, each*C)" if pads_per_class else "total"
+    signature = f"N, R, _, 4; N, R, C; [each]; [total] -> N, {kept}, 4; N, {kept}; N, {kept}; N"
+    return op.shaped(op.name, signature, *operands, dtypes=[*["float32"] * 3, "int32"])
+
+
+@function("tf.image.rot90(image! k=1)")
+def quarter_turns(op: Lowering, data: Ref, turns: Any) -> Ref:
+    return rotate(op, data, ints_of(op, turns)[0], [-3, -2])
+
+
+@function("tf.image.convert_image_dtype(image! dtype)")
+def converted(op: Lowering, data: Ref, dtype: str) -> list[Ref]:
+    return op.shaped(op.name, "... -> ...", data, dtypes=[dtype])
+
+
+@function("ops.RGBToGrayscale tf.image.rgb_to_grayscale(images! data_format=null)")
+def grayscale(op: Lowering, data: Ref, data_format: Any) -> list[Ref]:
+    shape = op.shape(data)
+    axis = op.scope.axis(-3 if data_format == "channels_first" else -1, len(shape))
+    return op.shaped("grayscale", "* -> *out", data, sizes={"out": with_size(shape, axis, 1)})
+
+
+@function(
+    *[
+        f"ops.{name}Images(images! data_format top_{side} bottom_{side} target_height "
+        f"left_{side} right_{side} target_width)"
+        for name, side in (("Crop", "cropping"), ("Pad", "padding"))
+    ]
+)
+def bordered(op: Lowering, data: Ref, data_format: Any, *amounts: Any) -> list[Ref]:
+    shape, sign = op.shape(data), 1 if "Pad" in op.name else -1
+    axes = op.scope.axes(image_axes(data_format), len(shape))
+    for axis, (before, after, target) in zip(axes, (amounts[:3], amounts[3:])):
+        size = shape[axis] + sign * (before + after) if target is None else target
+        shape = with_size(shape, axis, size)
+    return op.shaped(op.name, "* -> *out", data, sizes={"out": shape})
+
+
+@function("ops.ExtractPatches(images! size strides padding dilation_rate data_format)")
+def patches(op: Lowering, data: Ref, size: Any, strides: Any, *rest: Any) -> list[Ref]:
+    padding, dilations, data_format = rest
+    count = len(size) if isinstance(size, list) else 2
+    taps, shape = per_axis(op, size, count), op.shape(data)
+    window = windows.window_of(op, count, strides or size, padding, dilations)
+    is_first = data_format == "channels_first"
+    first = op.scope.axis(-count - (not is_first), len(shape))
+    channel = first - 1 if is_first else len(shape) - 1
+    for index, tap in enumerate(taps):
+        axis = first + index
+        shape = with_size(shape, axis, window.positions(op.scope, index, shape[axis], tap, axis))
+        shape = with_size(shape, channel, shape[channel] * tap)
+    return op.shaped("patches", "* -> *out", data, sizes={"out": shape})
+
+
+@function("tf.image.extract_patches(images! sizes strides padding rates)")
+def tf_patches(op: Lowering, data: Ref, sizes: Any, strides: Any, *rest: Any) -> list[Ref]:
+    padding, rates = rest
+    return patches(op, data, sizes[1:3], strides[1:3], padding, rates[1:3], None)

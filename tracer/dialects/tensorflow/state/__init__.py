@@ -1,0 +1,1 @@
+"""Ops on what a handle holds: variables, lists, tables, queues and datasets."""
