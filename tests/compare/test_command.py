@@ -133,6 +133,18 @@ def test_an_unknown_op_may_make_the_same_of_other_operands(tmp_path, change):
     assert "the operands of Det differ" in repr(pair.diff())
 
 
+def test_a_setting_that_another_opset_spells_differently(tmp_path):
+    text = """g (float[1,2,4,4] x, float[1,3,3,2] at) => (float[1,2,3,3] y) {
+        y = GridSample<mode="MODE">(x, at) }"""
+    pair = Pair(tmp_path, text.replace("MODE", "bilinear"), text.replace("MODE", "linear"))
+    for path, opset in zip(pair.paths, (16, 20)):
+        model = onnx.load(path)
+        model.opset_import[0].version = opset
+        onnx.save(model, path)
+    assert pair.agrees((1, 2, 4, 4), (1, 3, 3, 2))
+    assert pair.diff().verdict != "different"
+
+
 def test_a_fault_ahead_of_an_unknown_op_shows_at_another_reader(tmp_path):
     text = "g (float[4,4] x) => (float y, float[4,4] z) { [act] a = Relu(x) y = Det(a) z = Exp(a) }"
     (found,) = Pair(tmp_path, text, text.replace("Relu", "Tanh")).diff().to_json()["differences"]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.compare.graphs import Pair, floats, ints, weights
+from tests.compare.graphs import Pair, floats, ints, outputs, weights
 
 W = weights(w1=(6, 3, 3, 3), b1=(6,), w2=(6, 6, 3, 3), b2=(6,), gamma=(6,), beta=(6,))
 W |= weights(1, dense=(5, 360), bias=(5,), square=(5, 5))
@@ -192,6 +192,24 @@ def test_an_explicit_pad_on_the_other_side(tmp_path):
     (found,) = differences(Pair(tmp_path, text, text, given, edge=moved))
     assert found["kind"] == "padding"
     assert "pad" in found["after"]
+
+
+@pytest.mark.parametrize("act", ["Elu", "Identity"])
+def test_an_activation_that_a_maximum_hides_on_centred_data(tmp_path, act):
+    text = (
+        """g (float[1,6,9,9] x) => (float[1,6,1,1] y) { [act] a = Relu(x) y = GlobalMaxPool(a) }"""
+    )
+    pair = Pair(tmp_path, text, text.replace("Relu", act))
+    feeds = [np.full((1, 6, 9, 9), -1, "float32")]
+    assert not np.allclose(*[outputs(path, feeds) for path in pair.paths])
+    assert [one["kind"] for one in differences(pair)] == ["activation"]
+
+
+def test_a_transpose_where_a_reshape_was_meant(tmp_path):
+    text = "g (float[1,10,6] x) => (float[1,6,10] y) { [move] t = Reshape(x, flat) y = Mul(t, k) }"
+    after = text.replace("Reshape(x, flat)", "Transpose<perm=[0,2,1]>(x)")
+    pair = Pair(tmp_path, text, after, {"flat": ints(1, 6, 10), "k": W["gamma"][:, None]})
+    assert "where a reshape was meant" in differences(pair)[0]["message"]
 
 
 def test_faults_that_undo_each_other_are_undecided(tmp_path):

@@ -113,6 +113,14 @@ def test_a_function_and_its_pieces(tmp_path, whole, pieces, rewrite):
     assert rewrites(Pair(tmp_path, *texts, given).diff()) == {rewrite}
 
 
+def test_two_forms_of_a_gate_that_large_data_closes(tmp_path):
+    head = "g (float[9,9] x) => (float[9,9] y) { a = Abs(x) n = Neg(a) "
+    pieces = "h = Mul(n, half) t = Tanh(h) p = Mul(t, half) y = Add(p, half) }"
+    pair = Pair(tmp_path, head + "y = Sigmoid(n) }", head + pieces, {"half": floats(0.5)})
+    assert pair.agrees((9, 9))
+    assert pair.diff().verdict == "same"
+
+
 def test_float16_weights(tmp_path):
     after = FOLDED.replace("[conv]", "v = Cast<to=1>(w) a = Cast<to=1>(b) [conv]")
     halves = {name: array.astype("float16") for name, array in FOLDED_W.items()}

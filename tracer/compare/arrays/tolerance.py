@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tracer.compare.pairing.weights import spread
 from tracer.meanings.meaning import Array
 
 TOLERANCE = 1e-4  # of an element plus an ordinary one; float32 stays well inside
+
+
+def spread(size: int, most: int) -> Array:
+    """Up to `most` indices, evenly over a size."""
+    return np.arange(size) if size <= most else np.arange(most) * size // most
 
 
 def typical(array: Array) -> float:

@@ -28,6 +28,8 @@ class LayerCheck:
         )
         self.readers = [ours.op, theirs.op]
         self.is_known = ours.known.array is not None and theirs.known.array is not None
+        # Weights that are in the file, but in a form that we cannot read.
+        self.is_opaque = not (self.is_known or ours.known.is_absent or theirs.known.is_absent)
         self.weights = relation(ours, theirs) if self.is_known else Relation(True)
         self.layer_link = LayerLink(ours, theirs, self.weights)
         self.is_shaped = ours.geometry == theirs.geometry
@@ -51,7 +53,7 @@ class LayerCheck:
             is_excused = is_unlike and answer.status == "undecided"
             piece.doubts += fed.doubts * is_excused
             piece.faults += [reason] * (not is_excused)
-        elif not self.is_known and not (ours.known.is_absent or theirs.known.is_absent):
+        elif self.is_opaque:
             piece.doubts.append(Reason("not-modelled", {}, None, ours.op.visit, theirs.op.visit))
         else:
             piece.rewrites += _rewrites(self.layer_link, self.weights)
@@ -107,7 +109,7 @@ class LayerCheck:
         self.judge.after.sources.add(result)
         way = _arrangement(layer_link) if layer_link.is_plain else None
         self.matcher.tie(result, layer_link.link(), way)
-        if not is_sound:
+        if not is_sound or self.is_opaque:
             self._skip_affines(piece)
         elif layer_link.is_plain:
             self.matcher.take_clamp(result)

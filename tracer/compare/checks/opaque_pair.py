@@ -6,16 +6,15 @@ from itertools import compress
 
 from tracer.compare.arrays import numerics
 from tracer.compare.arrays.arrangements import as_is
-from tracer.compare.arrays.tolerance import TOLERANCE, excess_of
 from tracer.compare.faults.blame import Blame
 from tracer.compare.faults.layout import is_shuffle
 from tracer.compare.pairing.identical import Keys, plain
 from tracer.compare.probing.equality import Answer, Link, Question
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Piece
+from tracer.compare.steps.constants import are_equal
 from tracer.compare.steps.flow import Op
 from tracer.compare.steps.layers import sizes
-from tracer.meanings.meaning import Ref
 from tracer.meanings.shape_only import ShapeOnly, Stated
 
 _CONTROL = frozenset({"carried", "loop", "branch"})
@@ -40,7 +39,7 @@ def check_opaque(blame: Blame, keys: Keys, ours: Op, theirs: Op) -> None:
         blame.ledger.join(piece, found)
     for left, right in zip(ours.operands, theirs.operands) if is_equal else ():
         if left not in before.data and keys.constant(left) != keys.constant(right):
-            is_same = _are_equal(blame, left, right)
+            is_same = are_equal(before.constants[left], after.constants[right])
             if is_same is False and _is_kin(ours, theirs):
                 piece.faults.append(Reason("constant", {}, None, ours.visit, theirs.visit))
             elif not is_same:
@@ -104,7 +103,9 @@ def _is_unrelated(answer: Answer) -> bool:
 
 def _changed_attribute(ours: Op, theirs: Op) -> Reason | None:
     left, right = (op.visit.node.attributes for op in (ours, theirs))
-    if ours.operands[0].fact.shape != theirs.operands[0].fact.shape:
+    # Another version of an op may spell the same setting in another way.
+    is_same_version = ours.visit.node.version == theirs.visit.node.version
+    if not is_same_version or ours.operands[0].fact.shape != theirs.operands[0].fact.shape:
         return None
     for name, value in left.items():
         is_read = name[:1] != "_" and name not in ours.visit.unread
@@ -112,12 +113,3 @@ def _changed_attribute(ours: Op, theirs: Op) -> Reason | None:
             details = {"what": name, "before": value, "after": right[name]}
             return Reason("attribute", details, None, ours.visit, theirs.visit)
     return None
-
-
-def _are_equal(blame: Blame, left: Ref, right: Ref) -> bool | None:
-    ours, theirs = (flow.constants[ref] for flow, ref in zip(blame.ledger.flows, (left, right)))
-    if ours.array is None or theirs.array is None or ours.array.shape != theirs.array.shape:
-        return None
-    excess = excess_of(ours.array, theirs.array, TOLERANCE)
-    bounds = [known.bound for known in (ours, theirs) if known.bound is not None]
-    return excess is None or bool((excess <= sum(bounds)).all())

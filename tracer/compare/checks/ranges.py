@@ -89,7 +89,7 @@ def _is_own(flow: Flow, ref: Ref) -> bool:
 
 def _is_rectified(flow: Flow, ref: Ref) -> bool:
     op = flow.maker.get(flow.root(ref))
-    limits = op and clamp_limits(flow, op)
+    limits = clamp_limits(flow, op) if op else None
     return limits is not None and limits[0] >= 0
 
 

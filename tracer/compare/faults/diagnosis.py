@@ -32,12 +32,14 @@ from tracer.compare.probing.equality import Answer, Question
 from tracer.compare.probing.evaluator import Cone
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.record import Reason
+from tracer.compare.steps.constants import are_equal
 from tracer.compare.steps.flow import Flow, Op
 from tracer.compare.steps.layers import layer_of, sizes
 from tracer.compare.steps.op_kinds import PRODUCTS, is_activation, is_affine, is_clamp_within
+from tracer.meanings.blocks import SpaceToBatch
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.meaning import Array
-from tracer.meanings.movement import Concat
+from tracer.meanings.movement import Concat, Pad
 
 _RECURRENT = frozenset({"loop", "rnn", "rnn_tanh", "gru", "lstm"})
 
@@ -52,7 +54,6 @@ def diagnosed(
     flows = matcher.ledger.flows
     ours, theirs = ([op for op in cone.ops if not op.is_move] for cone in cones)
     ours = _without_implied_clamps(flows, ours, cones[1])
-    is_alike = [*map(label, ours)] == [*map(label, theirs)]
     reason = (
         _swapped(matcher, question, cones)
         or _by_weights(flows, ours, theirs)
@@ -61,10 +62,10 @@ def diagnosed(
         or changed_axes(matcher, ours, theirs)
         or _by_loops(ours, theirs)
         or _by_ops(flows, ours, theirs)
-        or (misplaced(matcher, question, answer, cones) if is_alike else None)
+        or misplaced(matcher, question, answer, cones)
         or _by_wiring(matcher, cones)
         or as_preprocessing(matcher, cones[1], _by_values(matcher, question, answer, cones))
-        or (None if is_alike else misplaced(matcher, question, answer, cones))
+        or _by_constants(flows, ours, theirs)
         or Reason("values")
     )
     reason.witness = reason.witness or answer.witness
@@ -161,16 +162,7 @@ def _by_ops(flows: Sequence[Flow], ours: Sequence[Op], theirs: Sequence[Op]) -> 
         for after in [op for op in theirs if type(op.meaning) is type(before.meaning)][:1]:
             if reason := changed_setting(before, after):
                 return reason
-    lone = []
-    for flow, ops, others in zip(flows, (ours, theirs), (theirs, ours)):
-        extra = Counter(map(label, ops)) - Counter(map(label, others))
-        lone.append(
-            [
-                op
-                for op in ops
-                if extra[label(op)] and not is_affine(flow, op) and label(op) != "pad"
-            ]
-        )
+    lone = _lone(flows[0], ours, theirs), _lone(flows[1], theirs, ours)
     names = [list(dict.fromkeys(map(label, ops))) for ops in lone]
     first = [ops[0] if ops else None for ops in lone]
     if not any(lone):
@@ -181,6 +173,26 @@ def _by_ops(flows: Sequence[Flow], ours: Sequence[Op], theirs: Sequence[Op]) -> 
         return blaming("activation", *first, before=names[0], after=names[1])
     kind = "op" if all(lone) else "removed" if lone[0] else "added"
     return blaming(kind, *first, before=names[0], after=names[1])
+
+
+def _lone(flow: Flow, ops: Sequence[Op], others: Sequence[Op]) -> list[Op]:
+    """The ops of a kind that the other side has fewer of, but for those that converters absorb."""
+    extra = Counter(map(label, ops)) - Counter(map(label, others))
+    kept = [op for op in ops if not isinstance(op.meaning, Pad | SpaceToBatch)]
+    return [op for op in kept if extra[label(op)] and not is_affine(flow, op)]
+
+
+def _by_constants(flows: Sequence[Flow], ours: Sequence[Op], theirs: Sequence[Op]) -> Reason | None:
+    """Like ops with a constant of one shape and other values, such as a mask or a grid."""
+    for before, after in zip(ours, theirs):
+        if label(before) != label(after):
+            break
+        for left, right in zip(before.operands, after.operands):
+            if left not in flows[0].data and right not in flows[1].data:
+                old, new = flows[0].constants[left], flows[1].constants[right]
+                if left.fact.shape == right.fact.shape and are_equal(old, new) is False:
+                    return blaming("constant", before, after)
+    return None
 
 
 def _by_wiring(matcher: Matcher, cones: tuple[Cone, Cone]) -> Reason | None:

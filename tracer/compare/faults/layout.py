@@ -19,6 +19,7 @@ from tracer.meanings.meaning import Array
 from tracer.meanings.reshaping import Transpose
 
 _MOST_RANK = 5
+_MOST_MOVES = 8
 
 
 def misplaced(
@@ -58,13 +59,17 @@ def _cure(
     if answer.arrays is None or answer.scale:
         return None
     wanted, leaves = answer.arrays[0], {ref: side.value(ref) for ref in cone.leaves}
-    for op in [op for op in cone.ops if op.is_move][:8]:
+    last_resort = None
+    for op in [op for op in cone.ops if op.is_move][:_MOST_MOVES]:
         for moved, details in _transpositions(side, op):
-            if (fixed := side.replay(cone, {**leaves, op.results[0]: moved})) is not None:
-                fixed = question.read_after(fixed)
-                if fixed.shape == wanted.shape and excess_of(wanted, fixed, 2e-3) is None:
+            if (fixed := side.replay(cone, {**leaves, op.results[0]: moved})) is None:
+                continue
+            fixed = question.read_after(fixed)
+            if fixed.shape == wanted.shape and excess_of(wanted, fixed, 2e-3) is None:
+                if details["fix"] != "reshape":
                     return op, details
-    return None
+                last_resort = op, details  # a flatten that follows may tell it better
+    return last_resort
 
 
 def _transpositions(side: Evaluator, op: Op) -> Iterator[tuple[Array, dict[str, Any]]]:
@@ -76,7 +81,14 @@ def _transpositions(side: Evaluator, op: Op) -> Iterator[tuple[Array, dict[str, 
     orders.sort(key=lambda order: (data.transpose(order).shape != made.shape, order[:1] != (0,)))
     for order in orders[: 24 if data.size > 1 << 16 else None]:
         moved = data.transpose(order)
-        fix = "instead" if moved.shape == made.shape else "ahead"
+        if moved.shape == made.shape:
+            fix = "instead"
+        elif not transposes:
+            fix = "ahead"
+        elif list(order) == sorted(order):
+            fix = "reshape"
+        else:
+            continue
         moved = moved.reshape(made.shape)
-        if (fix == "instead" or not transposes) and not np.array_equal(moved, made):
+        if not np.array_equal(moved, made):
             yield moved, {"fix": fix, "order": list(order), "transposes": transposes}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tracer.compare.arrays.tolerance import typical
+from tracer.compare.arrays.tolerance import excess_of, typical
 from tracer.compare.faults.settings import label
 from tracer.compare.probing.equality import Answer, Judge, Question
 from tracer.compare.probing.evaluator import Cone
@@ -17,6 +17,8 @@ from tracer.compare.steps.layers import sizes
 from tracer.compare.steps.op_kinds import is_affine
 from tracer.meanings.meaning import Array
 from tracer.meanings.window import Conv
+
+_MOST_ELEMENTS = 1 << 16  # that each get a line of their own
 
 
 def preprocessing(flows: Sequence[Flow], cones: tuple[Cone, Cone], answer: Answer) -> Reason | None:
@@ -89,14 +91,23 @@ def line_through_zero(
     judge: Judge, question: Question, arrays: tuple[Array, Array], cones: tuple[Cone, Cone]
 ) -> dict[str, list[float]]:
     """As `line_between` for each element, with what zeros give as the second point."""
-    zeros = {ref: None if one is None else 0 * one for ref, one in judge.leaves(cones[0]).items()}
-    if not (made := judge.replayed(cones, zeros)) or arrays[0].size > 1 << 16:
+    leaves = {ref: one for ref, one in judge.leaves(cones[0]).items() if one is not None}
+    if arrays[0].size > _MOST_ELEMENTS or len(leaves) != len(cones[0].leaves):
         return {}
-    ours, theirs = question.read_before(made[0]), question.read_after(made[1])
-    with np.errstate(all="ignore"):
-        factors = (arrays[1] - theirs) / (arrays[0] - ours)
-        shifts = theirs - factors * ours
-    if not np.isfinite(shifts).all():
+    points = []
+    for change in (np.zeros_like, np.cos):
+        made = judge.replayed(cones, {ref: change(one) for ref, one in leaves.items()})
+        if made is None:
+            return {}
+        points.append((question.read_before(made[0]), question.read_after(made[1])))
+    (ours, theirs), third = points
+    factors = (arrays[1] - theirs) / (arrays[0] - ours)
+    shifts = theirs - factors * ours
+    # A line goes through any two points.
+    if (
+        not np.isfinite(shifts).all()
+        or excess_of(third[1], factors * third[0] + shifts, 0.05) is not None
+    ):
         return {}
     shifts = np.where(abs(shifts) > 1e-3 * typical(arrays[0]), shifts, 0)
     return {"factors": factors.ravel().tolist(), "shifts": shifts.ravel().tolist()}

@@ -14,8 +14,9 @@ from itertools import islice
 import numpy as np
 
 from tracer.compare.arrays import numerics
+from tracer.compare.arrays.tolerance import spread
 from tracer.compare.pairing.identical import Keys
-from tracer.compare.pairing.weights import spread, unit
+from tracer.compare.pairing.weights import unit
 from tracer.compare.steps.flow import Flow, Op
 from tracer.compare.steps.layers import Layer, layer_of
 from tracer.meanings.indexing import Gather, GatherElements, GatherND

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from tracer.compare.arrays.tolerance import spread
 from tracer.compare.record import Reason, Witness
 from tracer.compare.steps.layers import Layer, sizes
 from tracer.meanings.meaning import Array
@@ -144,11 +145,6 @@ def _note_misfits(found: Relation, rows: Array, ours: Array, theirs: Array, allo
         at = np.unravel_index(gaps.argmax(), gaps.shape)
         numbers = float(scale[at[0], 0] * ours[at]), float(theirs[at])
         found.witness = Witness((int(rows[at[0]]), int(at[1])), *numbers)
-
-
-def spread(size: int, most: int) -> Array:
-    """Up to `most` indices, evenly over a size."""
-    return np.arange(size) if size <= most else np.arange(most) * size // most
 
 
 def unit(rows: Array) -> Array:

@@ -7,7 +7,7 @@ measured, by shaking each constant as far as its storage may have moved it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -19,7 +19,7 @@ from tracer.compare.probing.evaluator import Cone, Evaluator, signs
 from tracer.compare.probing.probes import Probes
 from tracer.compare.record import Status, Witness
 from tracer.compare.steps.flow import Flow, Op
-from tracer.compare.steps.op_kinds import CLAMPS, is_affine, is_discrete
+from tracer.compare.steps.op_kinds import CLAMPS, is_affine, is_discrete, picks_extreme
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.meaning import Array, Ref
 from tracer.meanings.movement import Concat, Pad
@@ -184,37 +184,38 @@ class Judge:
         return wider if wider and self.are_level(wider) else None
 
     def _rescaled(self, question: Question, cones: tuple[Cone, Cone]) -> Answer:
-        clamps = any(getattr(op.meaning, "function", "") in CLAMPS for _, op in self._ops(cones))
-        base = self.leaves(cones[0])
-        scales = [*_SCALES, *[_CLAMP_SCALE] * clamps]
-        sizes = [op.results[0].fact.size or 0 for _, op in self._ops(cones)]
-        if any(is_discrete(op) for _, op in self._ops(cones)):
-            # An index or a flag changes only now and then when what it is made from does.
-            count = min(_MOST_TRIALS, _DISCRETE_WORK // (sum(sizes) + 1000 * len(sizes)))
-            scales += np.geomspace(0.02, 10, count).tolist()
-        elif max(sizes, default=0) < 64:
-            scales *= 3
-        for trial, scale in enumerate(scales):
+        base, usual = self.leaves(cones[0]), self.before.value(question.before)
+        # Large data can saturate a result to all but 0, where rounding is all that is left of it.
+        negligible = 0 if usual is None else TOLERANCE * typical(usual)
+        for trial, (scale, sign) in enumerate(_trials([op for _, op in self._ops(cones)])):
             leaves = {
-                ref: self.at_scale(ref, array, scale, 31 * trial + place + 1)
+                ref: self.at_scale(ref, array, scale, 31 * trial + place + 1, sign)
                 for place, (ref, array) in enumerate(base.items())
             }
             if arrays := self.replayed(cones, leaves):
                 found = self._tried(question, cones, leaves, arrays, scale)
-                if found.status == "different":
+                witness = found.witness
+                is_noise = (
+                    witness and scale > 1 and abs(witness.before - witness.after) < negligible
+                )
+                if found.status == "different" and not is_noise:
                     return found
         return Answer("same")
 
-    def at_scale(self, ref: Ref, array: Array | None, scale: float, seed: int) -> Array | None:
-        if array is None or array.dtype.kind != "f" or self._spans[ref] == "fixed":
+    def at_scale(
+        self, ref: Ref, array: Array | None, scale: float, seed: int, sign: int = 0
+    ) -> Array | None:
+        """Another probe, as far as the tensor can take it. With a `sign`, all of that sign."""
+        span = self._spans[ref]
+        if array is None or array.dtype.kind != "f" or span == "fixed":
             return array
         if not (usual := typical(array)):
             return array
         factor = scale / usual
-        with np.errstate(all="ignore"):
-            if self._spans[ref] == "free":
-                return np.asarray(array * (2 * factor) * self.probes.normal(array.shape, seed))
-            return array * (min(factor, 1) if self._spans[ref] == "bounded" else factor)
+        if span != "free":
+            return array * (min(factor, 1) if span == "bounded" else factor)
+        made = np.asarray(array * (2 * factor) * self.probes.normal(array.shape, seed))
+        return sign * abs(made) if sign else made
 
     def _tried(
         self,
@@ -270,6 +271,25 @@ class Judge:
         # Errors that add up can cancel in every shake, so an element may borrow from the rest.
         outliers = np.mean(excess > 2 * sway + np.sqrt(np.mean(sway * sway)))
         return bool(outliers <= 0.01 and excess.max() <= 3 * sway.max())
+
+
+def _trials(ops: Sequence[Op]) -> list[tuple[float, int]]:
+    """The scales at which two cones are probed again, each with a sign or with 0 for both."""
+    scales = list(_SCALES)
+    if any(getattr(op.meaning, "function", "") in CLAMPS for op in ops):
+        scales.append(_CLAMP_SCALE)
+    sizes = [op.results[0].fact.size or 0 for op in ops]
+    if any(map(is_discrete, ops)):
+        # An index or a flag changes only now and then when what it is made from does.
+        count = min(_MOST_TRIALS, _DISCRETE_WORK // (sum(sizes) + 1000 * len(sizes)))
+        scales += np.geomspace(0.02, 10, count).tolist()
+    elif max(sizes, default=0) < 64:
+        scales *= 3
+    trials = [(scale, 0) for scale in scales]
+    if any(map(picks_extreme, ops)):
+        # The largest of many random numbers is never negative, though that of real data can be.
+        trials += [(2.0, -1), (2.0, 1)]
+    return trials
 
 
 def _read(question: Question, arrays: tuple[Array, Array]) -> tuple[Array, Array]:

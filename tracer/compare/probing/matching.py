@@ -120,6 +120,7 @@ class Matcher:
         piece.rewrites.append("activation-in-range")
         self.ledger.join(piece, self.ledger.owner_of(ref))
         self.tie(ref, Link(clamped, way.apply), way)
+        self.take_clamp(ref)  # a relu and a minimum, say
 
     def _way_past_moves(self, before: Ref, after: Ref) -> Arrangement | None:
         ours, theirs = self.judge.before.value(before), self.judge.after.value(after)

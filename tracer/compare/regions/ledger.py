@@ -62,7 +62,7 @@ class Ledger:
     def owner_of(self, ref: Ref) -> Piece | None:
         """The piece of the op that makes a tensor of either model."""
         op = self.flows[0].maker.get(ref) or self.flows[1].maker.get(ref)
-        return op and self.owner.get(op)
+        return self.owner.get(op) if op else None
 
     def join(self, piece: Piece, other: Piece | None) -> None:
         if other and other.whole is not piece.whole:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tracer.compare.arrays import numerics, quantization
+from tracer.compare.arrays.tolerance import TOLERANCE, excess_of
 from tracer.ir.arrays import numpy_dtype
 from tracer.ir.constant import Absent
 from tracer.ir.dtypes import FLOATS, INTEGERS, integer_range
@@ -95,6 +96,15 @@ class Constants:
         elif fact.dtype == "float32" and _was_half(array):
             known.storage = "float16"
         return known
+
+
+def are_equal(ours: Known, theirs: Known) -> bool | None:
+    """Up to their rounding. None if that cannot be told."""
+    if ours.array is None or theirs.array is None or ours.array.shape != theirs.array.shape:
+        return None
+    excess = excess_of(ours.array, theirs.array, TOLERANCE)
+    bounds = [known.bound for known in (ours, theirs) if known.bound is not None]
+    return excess is None or bool((excess <= sum(bounds)).all())
 
 
 def _was_half(array: Array) -> bool:

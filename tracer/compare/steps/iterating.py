@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 from typing import Any, TypeAlias
 
@@ -28,7 +29,7 @@ _LIST_MEANINGS = Copy | ListGet | ListJoin | ListPut | MakeList | Unstack
 _LIST_NAMES = frozenset({"empty_list", "list_get", "list_stack"})
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Loop:
     """The two steps that the engine states for a loop, and one of two ways to know its end."""
 
@@ -37,6 +38,21 @@ class Loop:
     trips: int | None
     condition: Ref | None  # is true while the loop goes on
 
+    @cached_property
+    def _symbols(self) -> set[str]:
+        dimensions = [dim for ref in self.start.results for dim in ref.fact.dims()]
+        return {name for dim in dimensions for name in dims.symbols(dim)}
+
+    def has_formula(self, ref: Ref) -> bool:
+        """Whether the trace has a tensor's integers, in the symbols of the carried values."""
+        contents = ref.fact.contents
+        if contents is None or ref.step in (self.start, self.end):
+            return False
+        return all(
+            isinstance(one, int | dims.Expr) and self._symbols.issuperset(dims.symbols(one))
+            for one in contents
+        )
+
 
 def stated_name(step: Step | None) -> str | None:
     return step.meaning.name if step and isinstance(step.meaning, Stated) else None
@@ -44,13 +60,6 @@ def stated_name(step: Step | None) -> str | None:
 
 def is_list(ref: Ref) -> bool:
     return isinstance(ref.fact.held, Items)
-
-
-def is_formula(ref: Ref) -> bool:
-    """Whether the trace has its integers, as numbers or in the symbols of the carried values."""
-    contents = ref.fact.contents
-    is_followed = contents is not None and all(isinstance(n, int | dims.Expr) for n in contents)
-    return is_followed and stated_name(ref.step) not in ("carried", "loop")
 
 
 def can_run(step: Step) -> bool:
@@ -81,7 +90,7 @@ class Run:
             ref = pending[-1]
             if ref in values:
                 pending.pop()
-            elif (step := ref.step) is None or is_formula(ref):
+            elif (step := ref.step) is None or self._loop.has_formula(ref):
                 fact: Any = _settled(ref.fact, symbols)
                 values[ref] = np.array(fact.contents, numpy_dtype(fact.dtype)).reshape(fact.shape)
             elif step is self._loop.end:

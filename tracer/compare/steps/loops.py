@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tracer.compare.arrays import numerics
-from tracer.compare.steps.iterating import Loop, Run, can_run, is_formula, is_list, stated_name
+from tracer.compare.steps.iterating import Loop, Run, can_run, is_list, stated_name
 from tracer.engine.record import Trace
 from tracer.facts.fact import Fact
 from tracer.meanings.meaning import Array, Meaning, Ref, Step
@@ -47,7 +47,7 @@ def whole_loop(goal: Ref) -> WholeLoop | None:
         ref = pending.pop()
         if not (ref is goal or ref in changing or is_list(ref)):
             operands[ref] = None
-        elif is_formula(ref) or ref.step in steps:
+        elif loop.has_formula(ref) or ref.step in steps:
             continue
         elif ref.step and (ref.step in (end, loop.start) or can_run(ref.step)):
             steps.add(ref.step)
@@ -96,7 +96,9 @@ def _changing(loop: Loop) -> set[Ref]:
     """The tensors that can differ from one iteration to the next."""
     found = {*loop.start.results}
     for ref in _upstream([*loop.end.operands, *filter(None, [loop.condition])]):
-        is_counted = ref.step is None and is_formula(ref) and not ref.fact.is_concrete
+        # A rule turns sizes that it read into a literal, which has no step to lead back by.
+        is_literal = ref.step is None and ref.value is None and not ref.fact.is_concrete
+        is_counted = is_literal and loop.has_formula(ref)
         if is_counted or (ref.step and not found.isdisjoint(ref.step.operands)):
             found.add(ref)
     return found

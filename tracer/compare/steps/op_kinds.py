@@ -32,6 +32,8 @@ def is_affine(flow: Flow, op: Op) -> bool:
         return False
     if isinstance(meaning, BatchNorm | Quantize | Dequantize):  # probes are not rounded
         return varies[0]
+    if isinstance(meaning, Cast):
+        return meaning.dtype in FLOATS
     if not isinstance(meaning, Pointwise | PerChannel):
         return False
     if meaning.function == "div":
@@ -47,15 +49,24 @@ def is_activation(flow: Flow, op: Op) -> bool:
 
 def clamp_limits(flow: Flow, op: Op) -> Range | None:
     """For an op that only clamps, what it clamps to."""
-    match op.meaning:
-        case Pointwise("relu"):
+    meaning = op.meaning
+    if not isinstance(meaning, Pointwise) or meaning.function not in (*CLAMPS, "relu"):
+        return None
+    arrays = [flow.constants[ref].array for ref in op.operands if ref not in flow.data]
+    numbers = [array.item() for array in arrays if array is not None and array.size == 1]
+    if len(numbers) != len(op.operands) - 1:
+        return None
+    match meaning.function, [*numbers, *meaning.params]:
+        case "relu", []:
             return 0, inf
-        case Pointwise("relu6"):
+        case "relu6", []:
             return 0, 6
-        case Pointwise("clip", params) if flow.data.isdisjoint(op.operands[1:]):
-            arrays = [flow.constants[ref].array for ref in op.operands[1:]]
-            limits = [*[a.item() for a in arrays if a is not None and a.size == 1], *params]
-            return (limits[0], limits[1]) if len(limits) == 2 else None
+        case "max", [low]:
+            return low, inf
+        case "min", [high]:
+            return -inf, high
+        case "clip", [low, high] if op.operands[0] in flow.data:
+            return low, high
     return None
 
 
@@ -69,6 +80,10 @@ def is_discrete(op: Op) -> bool:
     meaning = op.meaning
     is_cut = isinstance(meaning, Cast) and op.operands[0].fact.dtype in FLOATS
     return is_cut or isinstance(meaning, TopK) or getattr(meaning, "function", "") in _DISCRETE
+
+
+def picks_extreme(op: Op) -> bool:
+    return isinstance(op.meaning, Reduce | Pool) and op.meaning.function in ("max", "min")
 
 
 def held_dtype(ref: Ref) -> str | None:

@@ -98,6 +98,8 @@ def _layout(reason: Reason, details: Details) -> Told:
         shape_text(details["to"]),
         list_text(details["order"]),
     )
+    if details["fix"] == "reshape":
+        return f"{op} transposes {old} to {new} where a reshape was meant", "replace it with one"
     if details["transposes"]:
         return f"{op} transposes {old} by the wrong permutation", f"transpose by {order}"
     if details["fix"] == "instead":
