@@ -25,16 +25,19 @@ def stored_shapes(trace: Trace) -> Iterator[Finding]:
     bound = {
         one for need in trace.requirements for one in (*symbols(need.left), *symbols(need.right))
     }
+    sound: set[tuple[int, int]] = set()  # a shape and a claim, by identity: layers share them
     for visit, ref, shape, claim in claims(trace):
-        if shape == claim or ref in trace.assumed:
+        if (id(shape), id(claim)) in sound or shape == claim or ref in trace.assumed:
             continue
         if contradicts(shape, claim) or _freezes(shape, claim, bound):
             stale.append((visit, ref, claim))
-        elif not ref.fact.contents and (visit.parent is None or not _in_loop(visit)):
-            # A size of 0 or 1 is most often a free batch that something pins, and no loss.
-            sizes = [n for n, c in zip(shape, claim) if type(n) is int and type(c) is not int]
-            if max(sizes, default=0) > 1:
-                lost[ref] = visit, claim, len(sizes)
+            continue
+        sizes = [n for n, c in zip(shape, claim) if type(n) is int and type(c) is not int]
+        # A size of 0 or 1 is most often a free batch that something pins, and no loss.
+        if max(sizes, default=0) <= 1:
+            sound.add((id(shape), id(claim)))
+        elif not ref.fact.contents and not _in_loop(visit):
+            lost[ref] = visit, claim, len(sizes)
     if stale:
         visit, ref, claim = stale[0]
         details = {"tensor": ref, "stored": claim, "others": len(stale) - 1}

@@ -58,12 +58,13 @@ Monomial: TypeAlias = tuple[Atom, ...]
 class Expr:
     """A dim that is not a constant. It has no order and no truth value: ask for its bounds."""
 
-    __slots__ = ("_hash", "_weight", "const", "least", "terms")
+    __slots__ = ("_hash", "_weight", "const", "is_named", "least", "terms")
 
     def __init__(self, terms: tuple[tuple[Monomial, int], ...], const: int) -> None:
         self.terms = terms
         self.const = const
         self.least: float | None = None  # cached by tracer.dims.bounds
+        self.is_named = False  # True once tracer.dims.substitution has found no unknown in it
         self._hash: int | None = None
         self._weight = 0
 

@@ -50,7 +50,11 @@ def symbols(dim: Dim) -> Iterator[Symbol]:
 
 def unknown_cause(dim: Dim) -> Cause | None:
     """Why a dim cannot be stated; None if it is a number or all its symbols have names."""
-    return next((found.cause for found in symbols(dim) if not found.cause.named), None)
+    if not isinstance(dim, Expr) or dim.is_named:
+        return None
+    cause = next((found.cause for found in symbols(dim) if not found.cause.named), None)
+    dim.is_named = cause is None
+    return cause
 
 
 def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:

@@ -14,7 +14,7 @@ from typing import Any, NoReturn, TypeAlias
 
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import rule_for
-from tracer.dims import Cause
+from tracer.dims import Cause, unknown_cause
 from tracer.engine.record import Visit
 from tracer.engine.settling import is_settled
 from tracer.facts.fact import Fact
@@ -123,7 +123,9 @@ def _is_general(op: Lowering, result: Ref) -> bool:
     has_unread = any(ref and _has_floats(ref.fact) for ref in op.operands)
     if has_unread and any(ref.fact.is_small for ref in made):
         return False
-    return made[-1] is result and is_settled(result)
+    # An unknown size could be taken from the type that the file stores for each node.
+    is_known = not any(map(unknown_cause, result.fact.shape or ()))
+    return made[-1] is result and is_settled(result) and is_known
 
 
 class _Sealed(Scope):

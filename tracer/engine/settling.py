@@ -138,7 +138,7 @@ def with_claims(scope: Scope, given: Given, fact: Fact, declared: Declared) -> F
         if not _may_adopt(fact.cause):
             return fact
         fact = Fact(fact.dtype, scope.blank(len(claims), fact.cause))
-    elif len(claims) != len(fact.shape) or all(type(dim) is int for dim in fact.shape):
+    elif len(claims) != len(fact.shape) or not any(map(unknown_cause, fact.shape)):
         return fact
     shape = []
     for dim, claim in zip(fact.shape or (), claims):

@@ -82,7 +82,7 @@ class Walker:
         """The hot loop."""
         sources, refs, scope = self._sources, self.refs, self.scope
         rewrites, find_pattern = self.options.rewrites, self._patterns.find
-        is_as_stored = not self.given.changed and not self.given.shapes
+        changed, given_shapes = self.changed, self.given.shapes
         visits = []
         for node in nodes:
             inputs: list[Ref | None] = []
@@ -95,14 +95,14 @@ class Walker:
                 continue
             for value in node.inputs:
                 inputs.append(refs.get(value) or self.ref(value) if value else None)
-            is_usual = len(node.outputs) == 1 and node not in rewrites
+            is_usual = len(node.outputs) == 1 and node not in rewrites and first not in given_shapes
             if not (first and is_usual and (pattern := find_pattern(node, inputs))):
                 self.lower(visit)
-            elif first.declared or not is_as_stored:
-                self.bind(visit, (pattern.follow(visit),), None)
-            else:  # `bind` would find nothing to add
-                ref = refs[first] = pattern.follow(visit)
-                ref.value, ref.visit, visit.outputs = first, visit, (ref,)
+                continue
+            ref = refs[first] = pattern.follow(visit)
+            ref.value, ref.visit, visit.outputs = first, visit, (ref,)
+            if changed and not changed.isdisjoint(inputs):
+                changed.add(ref)
         return visits
 
     def ref(self, value: Value) -> Ref:
