@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tracer
-from tests.models import at, found, real_shapes, shapes, traced
+from tests.models import at, found, real_shapes, save, shapes, traced
 from tracer.engine.patterns import Pattern, Patterns
 
 COPIES = range(4)  # the last two at least can follow a pattern
@@ -52,6 +52,19 @@ def test_floats_that_are_moved_stay_each_nodes_own(model):
     path = model(f"g (float[1,H] x) => (y0, y1, y2, y3) {{ {nodes} }}", **halves)
     stated = shapes(traced(path))
     assert [at(stated[f"y{n}"], H=3) for n in COPIES] == real_shapes(path, x=(1, 3))
+
+
+def test_floats_that_a_meaning_holds_stay_each_nodes_own(tmp_path):
+    def cropper(name, last):
+        ends = (0.25, 0.5, 0.75, last)
+        weights = {f"r{n}": np.array([0, 0, 1, ends[n]], "float32") for n in COPIES}
+        mode = 'coordinate_transformation_mode="tf_crop_and_resize"'
+        nodes = repeated(f'y# = Resize<{mode}>(x, r#, "", size)')
+        text = f"g (float[8,64] x) => (y0, y1, y2, y3) {{ {nodes} }}"
+        return save(tmp_path / name, text, size=np.array([8, 32]), **weights)
+
+    assert tracer.diff(cropper("a", 1), cropper("b", 1)).verdict == "same"
+    assert tracer.diff(cropper("a", 1), cropper("b", 0.9)).verdict != "same"
 
 
 def test_sizes_that_depend_on_data_stay_apart(model):

@@ -7,6 +7,7 @@ reaching for anything else, its steps hold for every node of that kind.
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 from types import MappingProxyType
@@ -109,7 +110,7 @@ class Patterns:
         except Exception:  # it reached for what a stand-in lacks; a real fault will recur
             return None
         results = [made] if isinstance(made, Ref) else made or ()
-        if not results or not results[0] or not _is_general(op, results[0]):
+        if not results or not results[0] or not _is_general(op, results[0]) or _keeps_floats(op):
             return None
         return Pattern(op, self.likeness(results[0]))
 
@@ -119,13 +120,20 @@ def _is_general(op: Lowering, result: Ref) -> bool:
     if not op.steps or any(len(step.results) != 1 for step in op.steps):
         return False
     made = [step.results[0] for step in op.steps]
-    # A small tensor may have been given contents, which would have to be each node's own.
-    has_unread = any(ref and _has_floats(ref.fact) for ref in op.operands)
-    if has_unread and any(ref.fact.is_small for ref in made):
-        return False
     # An unknown size could be taken from the type that the file stores for each node.
     is_known = not any(map(unknown_cause, result.fact.shape or ()))
     return made[-1] is result and is_settled(result) and is_known
+
+
+def _keeps_floats(op: Lowering) -> bool:
+    """Whether the rule put an operand's unread floats anywhere: in a result, or in a meaning."""
+    for ref in op.operands:
+        if ref and ref.fact.contents and ref.fact.dtype in FLOATS:
+            watch = weakref.ref(ref.fact.contents)
+            ref.fact.contents = None
+            if watch() is not None:
+                return True
+    return False
 
 
 class _Sealed(Scope):
@@ -151,14 +159,10 @@ class _Unread:
         raise LookupError
 
 
-def _has_floats(fact: Fact) -> bool:
-    return bool(fact.contents) and fact.dtype in FLOATS
-
-
 def _stand_in(ref: Ref) -> Ref:
     """A tensor with no producer, name or bytes: to ask for one raises AttributeError."""
     fact, blank = ref.fact, Ref.__new__(Ref)
-    if _has_floats(fact):
+    if fact.contents and fact.dtype in FLOATS:
         unread: Any = _Unread()
         fact = Fact(fact.dtype, fact.shape, unread)
     blank.fact, blank.origin = fact, ref.origin
