@@ -96,7 +96,13 @@ def _checked_all(paths: list[str], arguments: argparse.Namespace, ink: Ink) -> I
         jobs, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
     )
     try:
-        yield from pool.map(check, paths)
+        # Where workers are not forked they take a while to start, and inherit this meanwhile.
+        usual = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            results = pool.map(check, paths)
+        finally:
+            signal.signal(signal.SIGINT, usual)
+        yield from results
     except BrokenProcessPool:
         raise InputError("a worker was killed, perhaps for lack of memory: try --jobs 1") from None
     except (KeyboardInterrupt, GeneratorExit):
