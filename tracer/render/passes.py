@@ -6,29 +6,18 @@ from collections.abc import Iterator, Mapping
 
 from tracer.render.words import plural
 
-# Each pass as the log has it, and in the grammar of coremltools 3.x.
+# Each pass as the log has it, and in the grammar and the order of coremltools 3.x.
 _WORDS = {
     "calls": ("call", "inlined", "[Op Removal] Inlined {} call ops."),
-    "unused": ("unused op", "dropped", "{} disconnected nodes deleted"),
     "constants": ("op", "on constants folded", "{} nodes deleted"),
     "sizes": ("op", "of shape arithmetic dropped", "[Op Removal] Deleted {} shape ops."),
-    "identities": ("op", "that only copy or round dropped", "{} identity nodes deleted"),
-    "transposes": ("transpose", "cancelled", "[Op Removal] Deleted {} transpose ops."),
-    "pads": ("pad", "absorbed by a convolution", "[Op Fusion] Fused {} Pad nodes into Conv2D."),
     "biases": ("bias op", "fused", "[Op Fusion] fuse_bias_add() deleted {} nodes."),
+    "identities": ("op", "that only copy or round dropped", "{} identity nodes deleted"),
+    "unused": ("unused op", "dropped", "{} disconnected nodes deleted"),
     "scales": ("op", "of batch norms folded", "[Op Fusion] Fused {} nodes into BatchNorms."),
+    "pads": ("pad", "absorbed by a convolution", "[Op Fusion] Fused {} Pad nodes into Conv2D."),
+    "transposes": ("transpose", "cancelled", "[Op Removal] Deleted {} transpose ops."),
 }
-_OLD_ORDER = (
-    "calls",
-    "constants",
-    "sizes",
-    "biases",
-    "identities",
-    "unused",
-    "scales",
-    "pads",
-    "transposes",
-)
 _ALWAYS = ("constants", "identities", "unused")  # the old log prints these even at 0
 
 
@@ -41,6 +30,6 @@ def pass_lines(counts: Mapping[str, int]) -> Iterator[str]:
 
 
 def old_pass_lines(counts: Mapping[str, int]) -> Iterator[str]:
-    for name in _OLD_ORDER:
+    for name, (_, _, line) in _WORDS.items():
         if counts[name] or name in _ALWAYS:
-            yield _WORDS[name][2].format(counts[name])
+            yield line.format(counts[name])

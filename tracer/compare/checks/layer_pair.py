@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from tracer.compare.arrays.arrangements import as_is, closest
-from tracer.compare.checks.layer_link import LayerLink, measured
+from tracer.compare.checks.layer_link import LayerLink
+from tracer.compare.checks.layer_run import link_by_running
 from tracer.compare.checks.unequal_sizes import UnequalSizes
 from tracer.compare.faults.scaling import is_line_apart
 from tracer.compare.faults.settings import changed_window
-from tracer.compare.pairing.weights import Relation, relation, weight_fault
+from tracer.compare.faults.weights import weight_fault
+from tracer.compare.pairing.weights import Relation, relation
 from tracer.compare.probing.equality import Answer, Link
 from tracer.compare.probing.evaluator import Cone, Evaluator
 from tracer.compare.record import Arrangement, Reason
@@ -21,64 +23,63 @@ from tracer.meanings.reduce import Softmax
 class LayerCheck:
     def __init__(self, unequal: UnequalSizes, ours: Layer, theirs: Layer) -> None:
         self.unequal, self.blame, self.ours, self.theirs = unequal, unequal.blame, ours, theirs
-        self.matcher, self.judge, self.ledger = (
-            self.blame.matcher,
-            self.blame.judge,
-            self.blame.ledger,
-        )
+        self.matcher = self.blame.matcher
+        self.judge, self.ledger = self.matcher.judge, self.matcher.ledger
         self.readers = [ours.op, theirs.op]
         self.is_known = ours.known.array is not None and theirs.known.array is not None
         # Weights that are in the file, but in a form that we cannot read.
         self.is_opaque = not (self.is_known or ours.known.is_absent or theirs.known.is_absent)
         self.weights = relation(ours, theirs) if self.is_known else Relation(True)
-        self.layer_link = LayerLink(ours, theirs, self.weights)
+        self.link = LayerLink(ours, theirs, self.weights)
         self.is_shaped = ours.geometry == theirs.geometry
 
     def run(self) -> None:
         ours, theirs = self.ours, self.theirs
         answer = self._answer()
         may_be_ahead = self.is_shaped and _is_plain_difference(answer) and not is_line_apart(answer)
-        if may_be_ahead and self.blame.repair_ahead(self.layer_link.question()):
+        if may_be_ahead and self.blame.repair_ahead(self.link.question()):
             answer = self._answer()
-        fed = self.unequal.settle(self.layer_link.question(), answer, self.readers)
+        fed = self.unequal.settle(self.link.question(), answer, self.readers)
         piece = self.ledger.claim([ours.op], [theirs.op])
         if answer.status != "undecided":  # what is known of a layer is not lost among what is not
             self.ledger.join(fed, piece)
         if not self.is_shaped:
-            piece.faults += [] if fed.faults else [self._window_fault()]
-        elif not self.layer_link.relation.holds:
+            if not fed.faults:
+                piece.faults.append(self._window_fault())
+        elif not self.link.relation.holds:
             reason = self._weight_fault()
             # Data that could not be checked may be in the very order that these weights need.
             is_unlike = reason.kind == "weight-order" or reason.details.get("likeness", 1) < 0.5
-            is_excused = is_unlike and answer.status == "undecided"
-            piece.doubts += fed.doubts * is_excused
-            piece.faults += [reason] * (not is_excused)
+            if is_unlike and answer.status == "undecided":
+                piece.doubts += fed.doubts
+            else:
+                piece.faults.append(reason)
         elif self.is_opaque:
             piece.doubts.append(Reason("not-modelled", {}, None, ours.op.visit, theirs.op.visit))
         else:
-            piece.rewrites += _rewrites(self.layer_link, self.weights)
+            piece.rewrites += _rewrites(self.link, self.weights)
         self._tie(piece)
 
     def _answer(self) -> Answer:
         """Whether both read the same, or what their weights make up for."""
-        judge, ours, theirs, layer_link = self.judge, self.ours, self.theirs, self.layer_link
+        judge, ours, theirs, link = self.judge, self.ours, self.theirs, self.link
         self.matcher.advance(ours.data, theirs.data)
-        answer = judge.answer(layer_link.question())
+        answer = judge.answer(link.question())
         if _is_plain_difference(answer) and not ours.taps:
             left, right = judge.before.value(ours.data), judge.after.value(theirs.data)
             assert left is not None and right is not None
-            if layer_link.find_places(ours.read(left), theirs.read(right)):
-                answer = judge.answer(layer_link.question())
+            if link.find_places(ours.read(left), theirs.read(right)):
+                answer = judge.answer(link.question())
         is_equal = self.is_shaped and self.weights.holds
         is_open = not self.is_shaped or _is_plain_difference(answer)
         if is_open and is_equal:
             # Equal weights can make up only for a scale or a shift. Running them blurs the rest.
             is_open = _is_linear(judge.before, ours.data) and _is_linear(judge.after, theirs.data)
-        if not (is_open and self.is_known and (found := measured(judge, ours, theirs))):
+        if not (is_open and self.is_known and (found := link_by_running(judge, ours, theirs))):
             return answer
         if is_equal and not found.is_plain:
-            self.blame.excused[theirs.result] = layer_link.question(), answer, self.readers
-        self.layer_link, self.is_shaped = found, True
+            self.blame.excused[theirs.result] = link.question(), answer, self.readers
+        self.link, self.is_shaped = found, True
         return Answer("same")
 
     def _window_fault(self) -> Reason:
@@ -102,16 +103,16 @@ class LayerCheck:
         return reason
 
     def _tie(self, piece: Piece) -> None:
-        layer_link, result = self.layer_link, self.theirs.result
-        is_sound = layer_link.relation.holds
+        link, result = self.link, self.theirs.result
+        is_sound = link.relation.holds
         if not is_sound:
-            layer_link.relation = Relation(True)
+            link.relation = Relation(True)
         self.judge.after.sources.add(result)
-        way = _arrangement(layer_link) if layer_link.is_plain else None
-        self.matcher.tie(result, layer_link.link(), way)
+        way = _arrangement(link) if link.is_plain else None
+        self.matcher.tie(result, link.as_link(), way)
         if not is_sound or self.is_opaque:
             self._skip_affines(piece)
-        elif layer_link.is_plain:
+        elif link.is_plain:
             self.matcher.take_clamp(result)
         else:
             self.matcher.unsettled[result] = piece
@@ -157,14 +158,14 @@ def _past_affines(side: Evaluator, start: Ref) -> tuple[Cone, Array | None]:
     return side.cone(end), kept
 
 
-def _arrangement(layer_link: LayerLink) -> Arrangement | None:
-    ours, theirs = layer_link.before, layer_link.after
+def _arrangement(link: LayerLink) -> Arrangement | None:
+    ours, theirs = link.before, link.after
     split, shape = sizes(ours.result), sizes(theirs.result)
     left, right = (
         [a for a in order if size[a] != 1]
         for order, size in ((ours.result_order, split), (theirs.result_order, shape))
     )
-    if layer_link.places:
+    if link.places:
         return None
     if [split[axis] for axis in left] != [shape[axis] for axis in right]:
         return as_is(split, shape) if left == sorted(left) and right == sorted(right) else None
@@ -172,10 +173,10 @@ def _arrangement(layer_link: LayerLink) -> Arrangement | None:
     return Arrangement(split, (*ones, *[axis for _, axis in sorted(zip(right, left))]), shape)
 
 
-def _rewrites(layer_link: LayerLink, weights: Relation) -> list[str]:
-    ours, theirs = layer_link.before, layer_link.after
+def _rewrites(link: LayerLink, weights: Relation) -> list[str]:
+    ours, theirs = link.before, link.after
     found = []
-    if not weights.holds or layer_link.relation.rows is not None:
+    if not weights.holds or link.relation.rows is not None:
         found.append("weights-rearranged")
     elif _stored_order(ours) != _stored_order(theirs):
         found.append("kernel-transposed")

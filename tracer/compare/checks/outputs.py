@@ -123,4 +123,5 @@ def _check_lone(walk: Walk, port: Port) -> None:
         link = walk.judge.links.get(after.root(after.outputs[j]))
         heads = [reason for reason in walk.ledger.faults if reason.kind == "head-cut"]
         is_inner = link and any(reason.details["at"] is link.before for reason in heads)
-        piece.faults += [] if is_inner else [Reason("output-added", {"port": port.after})]
+        if not is_inner:
+            piece.faults.append(Reason("output-added", {"port": port.after}))

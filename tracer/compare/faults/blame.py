@@ -97,13 +97,13 @@ class Blame:
     def _mended(self, question: Question) -> bool:
         """Repairs one op that reads what before's does, and has another setting."""
         judge, matches = self.judge, self.matcher.matches
-        cones, roots = self._cones(question.before, question.after), self.ledger.flows
+        cones, flows = self._cones(question.before, question.after), self.ledger.flows
         for ours, theirs in product(*[cone.ops[:64] for cone in cones]):
-            match = matches.get(roots[1].root(theirs.operands[0])) if theirs.operands else None
+            match = matches.get(flows[1].root(theirs.operands[0])) if theirs.operands else None
             if not (match and ours.operands) or type(ours.meaning) is not type(theirs.meaning):
                 continue
             before, after = ours.results[0], theirs.results[0]
-            is_fed_alike = match.before is roots[0].root(ours.operands[0])
+            is_fed_alike = match.before is flows[0].root(ours.operands[0])
             reason = changed_setting(ours, theirs) if is_fed_alike else None
             if not reason or reason.kind not in ("epsilon", "resize"):
                 continue
@@ -184,10 +184,11 @@ class Blame:
         users = [
             op for op in cones[1].ops if not op.is_move and after in map(flow.root, op.operands)
         ]
-        if not users:
+        if users:
+            self.ledger.join(piece, self.ledger.claim((), users[:1]))
+        else:
             self.ledger.join(piece, self.matcher.claim(question.before, question.after))
-        reading = [*[[op] for op in readers], [], []][:2] if not users else [[], users[:1]]
-        self.ledger.join(piece, self.ledger.claim(*reading))
+            self.ledger.join(piece, self.ledger.claim(readers[:1], readers[1:]))
         is_sole_way = before not in leaves and all(
             len(judge.before.flow.users[r]) == 1 for r in leaves
         )

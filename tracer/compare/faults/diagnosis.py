@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
@@ -26,8 +27,9 @@ from tracer.compare.faults.settings import (
     is_cut,
     label,
 )
+from tracer.compare.faults.weights import weight_fault
 from tracer.compare.pairing.identical import plain
-from tracer.compare.pairing.weights import relation, weight_fault
+from tracer.compare.pairing.weights import relation
 from tracer.compare.probing.equality import Answer, Question
 from tracer.compare.probing.evaluator import Cone
 from tracer.compare.probing.matching import Matcher
@@ -41,6 +43,7 @@ from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Concat, Pad
 
+_MOST_OPS, _MOST_OPERANDS = 32, 6  # that are tried for a swap
 _RECURRENT = frozenset({"loop", "rnn", "rnn_tanh", "gru", "lstm"})
 
 
@@ -87,31 +90,22 @@ def _without_implied_clamps(flows: Sequence[Flow], ours: list[Op], cone: Cone) -
 
 
 def _swapped(matcher: Matcher, question: Question, cones: tuple[Cone, Cone]) -> Reason | None:
-    judge = matcher.judge
-    ours, leaves = (
-        judge.before.value(question.before),
-        {r: judge.after.value(r) for r in cones[1].leaves},
-    )
-    for place, op in enumerate(cones[1].ops[:32]):
+    """An op of after's that would be right with two of its operands exchanged."""
+    side, cone = matcher.judge.after, cones[1]
+    ours, now = matcher.judge.before.value(question.before), side.value(question.after)
+    if ours is None or now is None:
+        return None
+    wanted, leaves = question.read_before(ours), {ref: side.value(ref) for ref in cone.leaves}
+    if _agree(wanted, question.read_after(now)):
+        return None  # they differ only on other probes
+    for op in cone.ops[:_MOST_OPS]:
         count = len(op.operands) if isinstance(op.meaning, Pointwise | Concat | PRODUCTS) else 0
-        for first, second in [(i, j) for j in range(min(count, 6)) for i in range(j)]:
+        for first, second in combinations(range(min(count, _MOST_OPERANDS)), 2):
             operands = list(op.operands)
             operands[first], operands[second] = operands[second], operands[first]
-            ops = [
-                *cones[1].ops[:place],
-                replace(op, operands=operands),
-                *cones[1].ops[place + 1 :],
-            ]
-            now, theirs = (
-                judge.after.value(question.after),
-                judge.after.replay(replace(cones[1], ops=ops), leaves),
-            )
-            if ours is None or theirs is None or now is None:
-                continue
-            left = question.read_before(ours)
-            if _agree(left, question.read_after(theirs)) and not _agree(
-                left, question.read_after(now)
-            ):
+            ops = [replace(op, operands=operands) if one is op else one for one in cone.ops]
+            theirs = side.replay(replace(cone, ops=ops), leaves)
+            if theirs is not None and _agree(wanted, question.read_after(theirs)):
                 twin = next((one for one in cones[0].ops if label(one) == label(op)), None)
                 return blaming("operands", twin, op, places=(first, second))
     return None

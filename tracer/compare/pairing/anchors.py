@@ -85,7 +85,15 @@ def paired(
     ours, theirs = _families(before, taken), _families(after, set(pairs))
     for family, ops in theirs.items():
         pairs.update(_by_weights(before, list(ours[family]), after, list(ops)))
-    taken.update(pairs.values())
+    _pair_by_place(before, after, pairs, inputs, keys)
+    return pairs
+
+
+def _pair_by_place(
+    before: Anchors, after: Anchors, pairs: dict[Op, Op], inputs: Mapping[Ref, Ref], keys: Keys
+) -> None:
+    """Adds to `pairs` the anchors that are fed by the same inputs and paired anchors."""
+    taken = set(pairs.values())
     ours, theirs = _families(before, taken), _families(after, set(pairs))
     places = _Places(before, taken)
     feeds = {ref: places.feeds[twin] for ref, twin in inputs.items()}
@@ -96,21 +104,17 @@ def paired(
         if op not in pairs and (op in after.layers or op in after.opaque):
             rivals = ours[family := after.family(op)]
             is_last = len(rivals) == len(theirs[family]) == 1
-            ranked = [
-                (
-                    _rank(before, other, after, op, places.feed(other) == feed, keys),
-                    -other.index,
-                    other,
-                )
+            ranks = {
+                other: _rank(before, other, after, op, places.feed(other) == feed, keys)
                 for other in islice(rivals, _MOST_RIVALS)
-            ]
-            if ranked and ((best := max(ranked))[0][0] or is_last):
-                pairs[op] = best[2]
-                taken.add(best[2])
-                del rivals[best[2]]
+            }
+            best = max(ranks, key=ranks.__getitem__, default=None)  # the earliest of equals
+            if best and (ranks[best][0] or is_last):
+                pairs[op] = best
+                taken.add(best)
+                del rivals[best]
             del theirs[family][op]
         feeds.update(dict.fromkeys(op.results, places.bits[pairs[op]] if op in pairs else feed))
-    return pairs
 
 
 def _families(anchors: Anchors, taken: set[Op]) -> defaultdict[Hashable, dict[Op, None]]:

@@ -11,7 +11,7 @@ from typing import Any
 from tracer import dims
 from tracer.compare.steps.constants import is_leaf
 from tracer.compare.steps.flow import Flow, Op
-from tracer.ir.constant import Constant
+from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Graph
 from tracer.meanings.meaning import Ref
 from tracer.meanings.shape_only import Stated
@@ -74,9 +74,10 @@ class Keys:
                 key = plain(stored or (ref.fact.dtype, ref.fact.shape, ref.fact.contents))
                 key = key, plain(quantization)
                 whole = ref.value and ref.value.constant
-                is_absent = bool(stored and hasattr((whole or stored).payload, "where"))
+                is_absent = stored is not None and isinstance((whole or stored).payload, Absent)
             known[pending.pop()] = self._numbers.setdefault(key, len(self._numbers))
-            self.absent.update([ref] if is_absent else [])
+            if is_absent:
+                self.absent.add(ref)
         return known[goal]
 
 

@@ -6,16 +6,14 @@ is scaled by them, and whatever follows the layers has to make up for that.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import permutations
 from typing import Any
 
 import numpy as np
 
 from tracer.compare.arrays.tolerance import spread
-from tracer.compare.record import Reason, Witness
-from tracer.compare.steps.layers import Layer, sizes
+from tracer.compare.record import Witness
+from tracer.compare.steps.layers import Layer
 from tracer.meanings.meaning import Array
 
 _FLOAT = 1e-5  # of a row's largest weight: a few roundings of float32
@@ -54,9 +52,7 @@ def relation(before: Layer, after: Layer) -> Relation:
     some = spread(ours.shape[1], 256)
     rows = abs(unit(theirs[:, some]) @ unit(ours[:, some]).T).argmax(1)
     if len(set(rows.tolist())) == len(rows):
-        moved = _fitted(
-            ours[rows], theirs, [e if e is None or i else e[rows] for i, e in enumerate(errors)]
-        )
+        moved = _fitted(ours[rows], theirs, [None if first is None else first[rows], second])
         moved.rows = rows
         return moved if moved.holds else found
     return found
@@ -80,14 +76,8 @@ def _fitted(ours: Array, theirs: Array, errors: list[Array | None]) -> Relation:
     for start in range(0, len(ours), count):
         part = slice(start, start + count)
         if not np.array_equal(ours[part], theirs[part]):
-            with np.errstate(all="ignore"):
-                _fit(
-                    found,
-                    part,
-                    ours[part],
-                    theirs[part],
-                    [e if e is None else e[part] for e in errors],
-                )
+            bounds = [None if error is None else error[part] for error in errors]
+            _fit(found, part, ours[part], theirs[part], bounds)
     assert found.scale is not None and found.doubt is not None
     found.holds = not found.misfits
     if (abs(found.scale - 1) <= found.doubt + 1e-6).all():
@@ -150,65 +140,3 @@ def _note_misfits(found: Relation, rows: Array, ours: Array, theirs: Array, allo
 def unit(rows: Array) -> Array:
     rows = np.nan_to_num(rows.astype(np.float64))
     return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-300))
-
-
-def likeness(ours: Array, theirs: Array) -> float:
-    """The median |cosine| of the rows."""
-    return float(np.median(abs((unit(ours) * unit(theirs)).sum(-1))))
-
-
-def weight_fault(before: Layer, after: Layer, found: Relation) -> Reason:
-    """Names what was done to weights that are not the same."""
-    ours, theirs = before.matrix(before.known.array), after.matrix(after.known.array)
-    some, alike = spread(len(ours), 32), likeness(ours[:64], theirs[:64])
-    details: dict[str, Any] = {"changed": found.misfits, "count": ours.size, "likeness": alike}
-    kind = "weights"
-    if found.misfits * 8 > ours.size:
-        for how, matrix in _undone(before, after):
-            if likeness(ours[some], matrix[some]) > max(0.995, alike + 0.002):
-                kind, details = "weight-order", how
-                break
-        else:
-            if (gains := _gains(ours, theirs, before.taps)) is not None:
-                details["gains"] = gains
-            elif np.allclose(np.sort(ours, None), np.sort(theirs, None), 1e-2, 1e-2 * ours.std()):
-                kind, details = "weight-order", {"how": "shuffled"}
-    return Reason(kind, details, found.witness, before.op.visit, after.op.visit)
-
-
-def _undone(before: Layer, after: Layer) -> Iterator[tuple[dict[str, Any], Array]]:
-    """After's matrix with each of the usual mistakes undone."""
-    stored, shape = after.known.array, sizes(after.weights)
-    assert stored is not None
-    axes = [axis for axis, size in enumerate(shape) if size > 1]
-    cube = after.matrix(stored).reshape(after.rows, *after.taps, -1)
-    if after.taps:
-        yield (
-            {"how": "flipped"},
-            np.flip(cube, tuple(range(1, cube.ndim - 1))).reshape(after.rows, -1),
-        )
-    yield {"how": "inputs-reversed"}, cube[..., ::-1].reshape(after.rows, -1)
-    for axis in axes:
-        yield {"how": "reversed", "axis": axis}, after.matrix(np.flip(stored, axis))
-    for moved in list(permutations(axes))[1:120]:
-        order = [moved[axes.index(axis)] if axis in axes else axis for axis in range(len(shape))]
-        other = tuple([shape[axis] for axis in order])
-        if other == shape:
-            yield {"how": "transposed", "order": order}, after.matrix(stored.transpose(order))
-            continue
-        back = np.argsort(order).tolist()
-        how = {"how": "reshaped", "stored": other, "order": back, "shape": shape}
-        yield how, after.matrix(stored.reshape(other).transpose(back))
-        how = {"how": "transposed", "order": order, "shape": shape}
-        yield how, after.matrix(stored.transpose(order).reshape(shape))
-
-
-def _gains(ours: Array, theirs: Array, taps: tuple[int, ...]) -> list[float] | None:
-    """The factor on each input channel, relative to the first, if that is all that differs."""
-    channels = ours.shape[1] // int(np.prod(taps))
-    ours, theirs = (one[:64].reshape(min(len(one), 64), -1, channels) for one in (ours, theirs))
-    with np.errstate(all="ignore"):
-        ratios = (ours * theirs).sum(1) / (ours * ours).sum(1)
-        gains = np.median(ratios / ratios[:, :1], 0)
-    fits = likeness((ours * gains).reshape(len(ours), -1), theirs.reshape(len(ours), -1)) > 0.9995
-    return gains.tolist() if fits and len(ours) > 2 and np.ptp(gains) > 5e-3 else None

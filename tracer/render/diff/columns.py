@@ -8,7 +8,6 @@ from itertools import zip_longest
 from tracer.compare.record import Comparison
 from tracer.engine.record import Visit
 from tracer.render.diff.reasons import explained
-from tracer.render.diff.report import Wording
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.names import Names
 from tracer.render.words import fact_text
@@ -16,29 +15,17 @@ from tracer.render.words import fact_text
 _MARKS = {"same": ("=", "faint"), "different": ("!", "error"), "undecided": ("?", "warning")}
 _WIDEST = (24, 44, 32)  # an op's type, its name and its shape
 _LEAST_NAME = 10
+_GAPS = 9  # cells between the six columns
 
 _Cells = tuple[str, str, str]
 
 
 def column_lines(comparison: Comparison, ink: Ink) -> Iterator[str]:
-    names = Wording(comparison).names
-    sides = [
-        [
-            [_cells(visit, names[side]) for visit in visits]
-            for side, visits in enumerate((r.before, r.after))
-        ]
-        for r in comparison.regions
-    ]
-    widths = [
-        [
-            min(
-                max([len(cells[column]) for both in sides for cells in both[side]], default=0), most
-            )
-            for column, most in enumerate(_WIDEST)
-        ]
-        for side in (0, 1)
-    ]
-    while ink.width and sum(map(sum, widths)) + 9 > ink.width:
+    names = Names(comparison.before), Names(comparison.after)
+    lefts = [[_cells(visit, names[0]) for visit in one.before] for one in comparison.regions]
+    rights = [[_cells(visit, names[1]) for visit in one.after] for one in comparison.regions]
+    widths = [_widths(lefts), _widths(rights)]
+    while ink.width and sum(map(sum, widths)) + _GAPS > ink.width:
         widest = max(widths, key=lambda side: side[1])
         if widest[1] <= _LEAST_NAME:
             break
@@ -46,7 +33,7 @@ def column_lines(comparison: Comparison, ink: Ink) -> Iterator[str]:
     titles = [safe(trace.model.name) for trace in (comparison.before, comparison.after)]
     left = sum(widths[0]) + 2
     yield ink("strong", f"{elided(titles[0], max(left, 8)):{left}}     {titles[1]}")
-    for region, (ours, theirs) in zip(comparison.regions, sides):
+    for region, ours, theirs in zip(comparison.regions, lefts, rights):
         mark, role = _MARKS[region.status]
         for row, pair in enumerate(zip_longest(ours, theirs, fillvalue=("", "", ""))):
             before, after = (_padded(cells, sizes) for cells, sizes in zip(pair, widths))
@@ -59,6 +46,14 @@ def column_lines(comparison: Comparison, ink: Ink) -> Iterator[str]:
 def _cells(visit: Visit, names: Names) -> _Cells:
     shapes = " ".join(fact_text(ref.fact) for ref in visit.outputs if ref)
     return safe(visit.node.op), names.in_log(visit.node), shapes
+
+
+def _widths(regions: list[list[_Cells]]) -> list[int]:
+    rows = [cells for region in regions for cells in region]
+    return [
+        min(max([len(cells[column]) for cells in rows], default=0), most)
+        for column, most in enumerate(_WIDEST)
+    ]
 
 
 def _padded(cells: _Cells, widths: list[int]) -> str:

@@ -25,20 +25,20 @@ class Owners:
         self._sizes = Counter(
             [v.top for trace in traces for v in trace.visits() if v.parent and not v.is_constant]
         )
-        self._is_wrapper = {
-            visit
-            for trace in traces
-            for visit in self._sizes
-            if [v for v in trace.main.visits[:1000] if any(v.inputs) and v.bodies] == [visit]
-            and self._sizes[visit] > sum(any(v.inputs) for v in trace.main.visits[:1000])
-        }
+        self._wrappers = {self._wrapper(trace) for trace in traces}
+
+    def _wrapper(self, trace: Trace) -> Visit | None:
+        """The one call that holds most of a model, as in a SavedModel."""
+        ops = [visit for visit in trace.main.visits if any(visit.inputs)]
+        calls = [visit for visit in ops if visit.bodies]
+        return calls[0] if len(calls) == 1 and self._sizes[calls[0]] > len(ops) else None
 
     def of(self, visits: Sequence[Visit]) -> list[Visit]:
         return list(dict.fromkeys(map(self._owner, visits)))
 
     def _owner(self, visit: Visit) -> Visit:
         top = visit.top
-        return top if self._sizes[top] <= _SMALL_CALL and top not in self._is_wrapper else visit
+        return top if self._sizes[top] <= _SMALL_CALL and top not in self._wrappers else visit
 
 
 def diff_document(comparison: Comparison) -> Json:

@@ -51,12 +51,10 @@ def witness_text(reason: Reason) -> str | None:
 
 def _setting(reason: Reason, details: Details) -> Told:
     what = _SETTINGS.get(details["what"], safe(details["what"]))
-    what = "epsilon" if reason.kind == "epsilon" else what
-    what = (
-        f"the constant of {what}"
-        if reason.kind in ("constant", "activation") and what != "parameter"
-        else what
-    )
+    if reason.kind == "epsilon":
+        what = "epsilon"
+    elif reason.kind in ("constant", "activation") and what != "parameter":
+        what = f"the constant of {what}"
     before, after = number_text(details["before"]), number_text(details["after"])
     fix = f"make it {before} in {op_text(reason.after)}"
     if what == "pads":

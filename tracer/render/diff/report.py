@@ -144,8 +144,10 @@ def rewrite_text(name: str, count: int) -> str:
         noun, done = "weight tensor", f"stored as {name.removeprefix('weights-')}"
     else:
         noun, _, done = name.replace("split-off", "split off").rpartition("-")
-    nouns = plural(count, noun.replace("-", " ")).replace("biass", "biases").replace("shs", "shes")
-    return f"{nouns.replace('maxs', 'maxes')} {done}"
+    noun = noun.replace("-", " ")
+    if count != 1 and noun.endswith(("s", "sh", "x")):  # biases, swishes, softmaxes
+        noun += "e"
+    return f"{plural(count, noun)} {done}"
 
 
 def _rewrite_lines(comparison: Comparison, wording: Wording, ink: Ink) -> Iterator[str]:

@@ -46,9 +46,11 @@ def weight_order_told(reason: Reason, details: Details) -> Told:
 
 def line_text(details: Details) -> str:
     factors, shifts = details.get("factors", [1]), details.get("shifts", [0])
-    parts = ["with its channels reversed (RGB and BGR)"] * bool(details.get("reversed"))
-    parts += [f"times {numbers_text(factors)}"] * any(abs(one - 1) > 5e-3 for one in factors)
-    parts += [f"plus {numbers_text(shifts)}"] * any(shifts)
+    parts = ["with its channels reversed (RGB and BGR)"] if details.get("reversed") else []
+    if any(abs(one - 1) > 5e-3 for one in factors):
+        parts.append(f"times {numbers_text(factors)}")
+    if any(shifts):
+        parts.append(f"plus {numbers_text(shifts)}")
     return ", ".join(parts) or f"times {numbers_text(factors)}"
 
 
@@ -60,9 +62,8 @@ def preprocessing_told(reason: Reason, details: Details) -> Told:
         )
     what = "reversed channels (RGB and BGR)" if details["reversed"] else "a scale for each channel"
     if "factors" in details:
-        what = f"a scale of {numbers_text(details['factors'])}" + " and a shift" * any(
-            details["shifts"]
-        )
+        shift = " and a shift" if any(details["shifts"]) else ""
+        what = f"a scale of {numbers_text(details['factors'])}{shift}"
     ratios = f", in the ratios {numbers_text(details['gains'])}" if "gains" in details else ""
     return (
         f"preprocessing is folded into the first weights: {what}{ratios}",

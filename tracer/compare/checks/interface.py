@@ -1,0 +1,93 @@
+"""The ports of a comparison's inputs, and what is wrong with a model as a whole."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tracer.compare.arrays.arrangements import as_is
+from tracer.compare.pairing.plans import Interfaces, Plan
+from tracer.compare.pairing.ports import Axes
+from tracer.compare.pairing.sizing import Sized
+from tracer.compare.record import Arrangement, Port, Reason
+from tracer.compare.regions.ledger import Ledger
+from tracer.compare.steps.layers import sizes
+from tracer.facts.fact import Fact, Shape
+
+
+def input_ports(interfaces: Interfaces, plan: Plan, sized: Sized) -> list[Port]:
+    ports = []
+    for i, j, basis in plan.pairs:
+        ours = None if i is None else sized.before.main.inputs[i]
+        theirs = None if j is None else sized.after.main.inputs[j]
+        port = Port(ours, theirs, None, basis, (i, j))
+        port.shapes = _stated_shapes(port, interfaces.inputs)
+        if ours and theirs and ours.fact.size is not None and ours.fact.size == theirs.fact.size:
+            if i in plan.axes:
+                port.arrangement = _arrangement(sizes(ours), sizes(theirs), plan.axes[i])
+                port.frozen = _frozen_axes(port, plan.axes[i])
+            else:
+                port.arrangement = as_is(sizes(ours), sizes(theirs))
+        ports.append(port)
+    return ports
+
+
+def _stated_shapes(
+    port: Port, facts: Sequence[Sequence[Fact]]
+) -> tuple[Shape | None, Shape | None]:
+    i, j = port.positions
+    return None if i is None else facts[0][i].shape, None if j is None else facts[1][j].shape
+
+
+def _arrangement(before: tuple[int, ...], after: tuple[int, ...], axes: Axes) -> Arrangement:
+    kept = [axis for axis in axes if axis is not None]
+    dropped = [axis for axis in range(len(before)) if axis not in kept]
+    return Arrangement(before, (*dropped, *kept), after)
+
+
+def _frozen_axes(port: Port, axes: Axes) -> list[int]:
+    theirs = dict(zip(axes, port.shapes[1] or ()))
+    return [
+        axis
+        for axis, size in enumerate(port.shapes[0] or ())
+        if not isinstance(size, int) and isinstance(theirs.get(axis), int)
+    ]
+
+
+def check_interface(
+    ledger: Ledger, interfaces: Interfaces, plan: Plan, inputs: list[Port], outputs: list[Port]
+) -> None:
+    """Gives the ports the shapes to show, and reports inputs whose shapes do not fit."""
+    for port in outputs:
+        port.shapes = _stated_shapes(port, interfaces.outputs)
+    for port in inputs:
+        i, j = port.positions
+        if i is not None and j is not None and interfaces.misfits(plan, i, j):
+            ledger.claim().faults.append(Reason("input-shape", {"port": port}))
+    if interfaces.is_user_sized:  # after's symbols would stand beside the user's numbers
+        for port in (*inputs, *outputs):
+            if port.after and not all(isinstance(size, int) for size in port.shapes[1] or ()):
+                port.shapes = port.shapes[0], port.after.fact.shape
+
+
+def check_shape_errors(ledger: Ledger) -> None:
+    """An error in after alone is a fault. With one in before, the sizes may be to blame."""
+    for side, flow in enumerate(ledger.flows):
+        if errors := flow.trace.errors:
+            site = errors[0].site
+            owners = [
+                ledger.owner[op] for op in flow.ops if op.visit is site and op in ledger.owner
+            ]
+            piece = owners[0] if owners else ledger.claim()
+            if side:
+                piece.faults.append(Reason("shape-error", {"side": side}, after=site))
+            else:
+                piece.doubts.append(Reason("shape-error", {"side": side}, before=site))
+            return
+
+
+def check_effects(ledger: Ledger) -> None:
+    """Ops that no check reached: those that only change state, and what feeds them."""
+    effects = [[op for op in flow.effects if op not in ledger.owner] for flow in ledger.flows]
+    if any(effects):
+        visits = [ops[0].visit if ops else None for ops in effects]
+        ledger.claim(*effects).doubts.append(Reason("not-modelled", {}, None, *visits))

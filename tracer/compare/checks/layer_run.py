@@ -1,0 +1,114 @@
+"""Runs two layers with their real weights, and fits one's results to the other's.
+
+This settles what a converter moved across a layer: a permutation, a scale or a shift.
+"""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tracer.compare.arrays.tolerance import TOLERANCE
+from tracer.compare.checks.layer_link import LayerLink
+from tracer.compare.pairing.weights import Relation, unit
+from tracer.compare.probing.equality import Judge, Question
+from tracer.compare.probing.evaluator import Cone
+from tracer.compare.steps.layers import Layer
+from tracer.compare.steps.op_kinds import CLAMPS
+from tracer.meanings.meaning import Array
+
+_LEAST_SAMPLES = 48  # of each channel, to fit a factor and a shift and see what is left
+_MOST_ROWS = 4096
+
+
+def link_by_running(judge: Judge, before: Layer, after: Layer) -> LayerLink | None:
+    cones = judge.cones(Question(before.data, after.data))
+    for cone, layer in zip(cones, (before, after)):
+        cone.ops.append(layer.op)
+        cone.top = layer.result
+    if not judge.are_level(cones):
+        return None
+    random, base = np.random.default_rng(2), judge.leaves(cones[0])
+    if any(array is None for array in base.values()):
+        return None
+    runs, shaken = [], None
+    for trial in range(max(-(-_LEAST_SAMPLES // prod(before.places)), 2)):
+        leaves = {ref: _shuffled(random, array) if trial else array for ref, array in base.items()}
+        if (arrays := judge.replayed(cones, leaves)) is None:
+            return None
+        runs.append(arrays)
+        if not trial and judge.is_coarse(cones):
+            shaken = [judge.replayed(cones, leaves, random) or arrays for _ in range(4)]
+    link = LayerLink(before, after)
+    noise = 0 if shaken is None else _noise(after, runs[0], shaken)
+    if not _fit(link, runs, noise):
+        is_moved = link.find_places(before.by_place(runs[0][0]), after.by_place(runs[0][1]))
+        if not (is_moved and _fit(link, runs, noise)):
+            return None
+    return link if _holds_at_other_scales(judge, cones, link, runs[0]) else None
+
+
+def _holds_at_other_scales(
+    judge: Judge, cones: tuple[Cone, Cone], link: LayerLink, usual: tuple[Array, Array]
+) -> bool:
+    """An epsilon or a clamp ahead of the layers does not show on ordinary data."""
+    make, base = link.as_link().make, judge.leaves(cones[0])
+    misfit, size = np.std(usual[1] - make(usual[0])), np.std(usual[1]) or 1
+    functions = {getattr(op.meaning, "function", "") for cone in cones for op in cone.ops}
+    for scale in (0.005, 20.0) if functions & CLAMPS else (0.005,):
+        leaves = {ref: judge.at_scale(ref, array, scale, 1) for ref, array in base.items()}
+        if arrays := judge.replayed(cones, leaves):
+            growth = max(np.std(arrays[1]) / size, 1)
+            if np.std(arrays[1] - make(arrays[0])) > growth * (5 * misfit + 10 * TOLERANCE * size):
+                return False
+    return True
+
+
+def _shuffled(random: np.random.Generator, array: Any) -> Array:
+    return np.reshape(random.permutation(array.ravel()), array.shape)
+
+
+def _noise(after: Layer, exact: tuple[Array, Array], shaken: list[tuple[Array, Array]]) -> Any:
+    """How far rounding moves each of after's channels."""
+    moves = np.stack([after.by_place(arrays[1] - exact[1]) for arrays in shaken])
+    theirs = np.sqrt(np.square(moves).reshape(-1, after.rows).mean(0))
+    ours = np.std([arrays[0] - exact[0] for arrays in shaken]) / (exact[0].std() or 1)
+    return np.maximum(theirs, theirs.mean()) + ours * exact[1].std()
+
+
+def _fit(link: LayerLink, runs: list[tuple[Array, Array]], noise: Any) -> bool:
+    before, after = link.before, link.after
+    ours = np.concatenate(
+        [link.placed(before.by_place(a)).reshape(-1, before.rows) for a, _ in runs]
+    )
+    theirs = np.concatenate([after.by_place(b).reshape(-1, after.rows) for _, b in runs])
+    ours, theirs = ours.astype(float), theirs.astype(float)
+    if not (np.isfinite(ours).all() and np.isfinite(theirs).all()):
+        return False
+    allowed = TOLERANCE * theirs.std(0) + 1e-5 * abs(theirs).max(0) + 2 * noise + 1e-30
+    if (_size(theirs - ours) <= allowed / 2).all():
+        return True
+    x, y = ours - ours.mean(0), theirs - theirs.mean(0)
+    choices: list[Any] = [None]
+    if before.rows <= _MOST_ROWS:
+        rows = abs(unit(y[:256].T) @ unit(x[:256].T).T).argmax(1)
+        choices += [rows] if len({*rows.tolist()}) == len(rows) else []
+    for rows in choices:
+        left, means = (x, ours.mean(0)) if rows is None else (x[:, rows], ours.mean(0)[rows])
+        size = np.maximum(_size(left), 1e-30)
+        scale = (left * y).mean(0) / size**2
+        rest = y - scale * left
+        if (_size(rest) <= allowed).all() and (abs(rest) <= 5 * allowed).all():
+            # Rounded weights are off in the same way in every sample.
+            error = 4 * _size(rest) / len(y) ** 0.5 + 3 * noise / before.columns**0.5
+            link.relation = Relation(True, scale.astype(np.float32), error / size, rows)
+            link.relation.shift = (theirs.mean(0) - scale * means).astype(np.float32)
+            link.relation.shift_doubt = error * (1 + abs(means) / size) + noise
+            return True
+    return False
+
+
+def _size(columns: Array) -> Any:
+    return np.sqrt(np.square(columns).mean(0))

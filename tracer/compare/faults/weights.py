@@ -1,0 +1,76 @@
+"""Names what was done to a layer's weights that are not the same."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from tracer.compare.arrays.tolerance import spread
+from tracer.compare.pairing.weights import Relation, unit
+from tracer.compare.record import Reason
+from tracer.compare.steps.layers import Layer, sizes
+from tracer.meanings.meaning import Array
+
+
+def weight_fault(before: Layer, after: Layer, found: Relation) -> Reason:
+    ours, theirs = before.matrix(before.known.array), after.matrix(after.known.array)
+    some, alike = spread(len(ours), 32), _likeness(ours[:64], theirs[:64])
+    details: dict[str, Any] = {"changed": found.misfits, "count": ours.size, "likeness": alike}
+    kind = "weights"
+    if found.misfits * 8 > ours.size:
+        for how, matrix in _undone(before, after):
+            if _likeness(ours[some], matrix[some]) > max(0.995, alike + 0.002):
+                kind, details = "weight-order", how
+                break
+        else:
+            if (gains := _gains(ours, theirs, before.taps)) is not None:
+                details["gains"] = gains
+            elif np.allclose(np.sort(ours, None), np.sort(theirs, None), 1e-2, 1e-2 * ours.std()):
+                kind, details = "weight-order", {"how": "shuffled"}
+    return Reason(kind, details, found.witness, before.op.visit, after.op.visit)
+
+
+def _undone(before: Layer, after: Layer) -> Iterator[tuple[dict[str, Any], Array]]:
+    """After's matrix with each of the usual mistakes undone."""
+    stored, shape = after.known.array, sizes(after.weights)
+    assert stored is not None
+    axes = [axis for axis, size in enumerate(shape) if size > 1]
+    cube = after.matrix(stored).reshape(after.rows, *after.taps, -1)
+    if after.taps:
+        yield (
+            {"how": "flipped"},
+            np.flip(cube, tuple(range(1, cube.ndim - 1))).reshape(after.rows, -1),
+        )
+    yield {"how": "inputs-reversed"}, cube[..., ::-1].reshape(after.rows, -1)
+    for axis in axes:
+        yield {"how": "reversed", "axis": axis}, after.matrix(np.flip(stored, axis))
+    for moved in list(permutations(axes))[1:120]:
+        order = [moved[axes.index(axis)] if axis in axes else axis for axis in range(len(shape))]
+        other = tuple([shape[axis] for axis in order])
+        if other == shape:
+            yield {"how": "transposed", "order": order}, after.matrix(stored.transpose(order))
+            continue
+        back = np.argsort(order).tolist()
+        how = {"how": "reshaped", "stored": other, "order": back, "shape": shape}
+        yield how, after.matrix(stored.reshape(other).transpose(back))
+        how = {"how": "transposed", "order": order, "shape": shape}
+        yield how, after.matrix(stored.transpose(order).reshape(shape))
+
+
+def _gains(ours: Array, theirs: Array, taps: tuple[int, ...]) -> list[float] | None:
+    """The factor on each input channel, relative to the first, if that is all that differs."""
+    channels = ours.shape[1] // int(np.prod(taps))
+    ours, theirs = (one[:64].reshape(min(len(one), 64), -1, channels) for one in (ours, theirs))
+    with np.errstate(all="ignore"):
+        ratios = (ours * theirs).sum(1) / (ours * ours).sum(1)
+        gains = np.median(ratios / ratios[:, :1], 0)
+    fits = _likeness((ours * gains).reshape(len(ours), -1), theirs.reshape(len(ours), -1)) > 0.9995
+    return gains.tolist() if fits and len(ours) > 2 and np.ptp(gains) > 5e-3 else None
+
+
+def _likeness(ours: Array, theirs: Array) -> float:
+    """The median |cosine| of the rows."""
+    return float(np.median(abs((unit(ours) * unit(theirs)).sum(-1))))

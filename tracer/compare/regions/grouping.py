@@ -1,0 +1,123 @@
+"""Turns the ledger's pieces, which hold steps, into regions of native ops in running order."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from tracer.compare.pairing.identical import unread
+from tracer.compare.record import Reason, Region, Status
+from tracer.compare.regions.ledger import Ledger, Piece, has_absent
+from tracer.compare.regions.rewrites import rewrites
+from tracer.compare.steps.flow import Flow, Op
+from tracer.engine.record import Visit
+from tracer.meanings.creation import ShapeOf
+
+_MOST_BLAMED = 16  # ops; a fault that has fewer is given those that make its constants too
+_MOST_FOLLOWED = 64  # constants, in the search for those ops
+
+
+def regions(ledger: Ledger) -> list[Region]:
+    """Pieces that share a native op become one region."""
+    homes: dict[Visit, Piece] = {}
+    # A move goes with what reads it, so one inside a larger op would chain two regions.
+    for op, piece in sorted(ledger.owner.items(), key=lambda item: item[0].is_move):
+        if (home := homes.setdefault(op.visit, piece)) is not piece and not op.is_move:
+            ledger.join(home, piece)
+    groups: defaultdict[Piece, list[Piece]] = defaultdict(list)
+    for piece in ledger.pieces:
+        groups[piece.whole].append(piece)
+    for whole, pieces in groups.items():
+        if any(piece.faults for piece in pieces):
+            ops = [op for piece in pieces for op in piece.after]
+            room = max(_MOST_BLAMED - len({op.visit for op in ops}), 0)
+            for visit in _feeders(ledger.flows[1], ops)[:room]:
+                homes.setdefault(visit, whole)
+    ours, theirs = (_members(ledger, flow, homes) for flow in ledger.flows)
+    found = [
+        _region(ledger.flows, pieces, ours[whole], theirs[whole])
+        for whole, pieces in groups.items()
+        if ours[whole] or theirs[whole] or any(piece.faults or piece.doubts for piece in pieces)
+    ]
+    places = [{v: at for at, v in enumerate(flow.trace.visits())} for flow in ledger.flows]
+    return _in_running_order(found, *places)
+
+
+def _feeders(flow: Flow, ops: Sequence[Op]) -> list[Visit]:
+    """The native ops that work out the constants of some ops, the nearest first."""
+    refs = [ref for op in ops for ref in op.operands if ref not in flow.data]
+    for ref in refs:
+        if ref.step and len(refs) < _MOST_FOLLOWED and not isinstance(ref.step.meaning, ShapeOf):
+            refs += ref.step.operands
+    sites = [ref.step.site for ref in refs if ref.step]
+    return [site for site in dict.fromkeys(sites) if not site.bodies]
+
+
+def _members(
+    ledger: Ledger, flow: Flow, homes: dict[Visit, Piece]
+) -> defaultdict[Piece, list[Visit]]:
+    """Each piece's native ops. One that only copies or casts goes with what it reads."""
+    for ref, steps in flow.skipped.items():
+        near = flow.maker.get(ref) or next(iter(flow.users[ref]), None)
+        for step in steps:
+            if near in ledger.owner and not step.site.bodies:
+                homes.setdefault(step.site, ledger.owner[near])
+    members: defaultdict[Piece, list[Visit]] = defaultdict(list)
+    for visit in flow.trace.visits():
+        if visit in homes:
+            members[homes[visit].whole].append(visit)
+    return members
+
+
+def _region(
+    flows: Sequence[Flow], pieces: Sequence[Piece], before: list[Visit], after: list[Visit]
+) -> Region:
+    faults = [reason for piece in pieces for reason in piece.faults]
+    doubts = [reason for piece in pieces for reason in piece.doubts]
+    seen = [name for piece in pieces for name in piece.rewrites]
+    if not all(piece.is_identical for piece in pieces):
+        ours = [op for piece in pieces for op in piece.before]
+        theirs = [op for piece in pieces for op in piece.after]
+        if doubt := _unread(ours, theirs):
+            doubts.append(doubt)
+        elif any(map(has_absent, flows, (ours, theirs))):
+            doubts.append(Reason("absent"))
+        if not faults and all(doubt.kind == "absent" for doubt in doubts):
+            seen += rewrites(flows[0], ours, flows[1], theirs)
+    firsts: dict[str, Reason] = {}
+    for doubt in doubts:
+        firsts.setdefault(doubt.kind, doubt)
+    status: Status = "different" if faults else "undecided" if doubts else "same"
+    return Region(before, after, status, faults or list(firsts.values()), seen)
+
+
+def _unread(ours: Sequence[Op], theirs: Sequence[Op]) -> Reason | None:
+    """Attributes that no rule reads, and that only one side has."""
+    left, right = (
+        {unread(op): op.visit for op in ops if op.visit.unread} for ops in (ours, theirs)
+    )
+    before = next((visit for key, visit in left.items() if key not in right), None)
+    after = next((visit for key, visit in right.items() if key not in left), None)
+    names = sorted({name for visit in (before, after) if visit for name in visit.unread})
+    return Reason("attribute", {"names": names}, None, before, after) if names else None
+
+
+def _in_running_order(
+    found: list[Region], before: Mapping[Visit, int], after: Mapping[Visit, int]
+) -> list[Region]:
+    """By after's ops. A region without any follows the one that it follows in before."""
+    keys: dict[Region, tuple[int, int]] = {}
+    last = -1
+    for region in sorted(
+        found, key=lambda one: before[one.before[-1]] if one.before else len(before)
+    ):
+        if region.after:
+            last = after[region.after[-1]]
+            keys[region] = last, 0
+        elif region.before:
+            keys[region] = last, 1
+        elif region.reasons[0].kind == "input-shape":
+            keys[region] = -1, 0
+        else:
+            keys[region] = len(after), 1
+    return sorted(keys, key=keys.__getitem__)
