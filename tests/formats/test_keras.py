@@ -136,6 +136,17 @@ def test_numbers_in_quotes_are_refused():
         read(json.loads(json.dumps(NESTED), parse_int=str))
 
 
+@pytest.mark.parametrize(
+    ("constants", "words"),
+    [({-1: 2}, "no input -1"), ({10**40: 2}, "no input 100"), ({1: 10**40}, "no float32 array")],
+)
+def test_a_wrapped_op_with_an_impossible_constant_is_refused(constants, words):
+    config = {"node_def": {"op": "Mul"}, "constants": constants}
+    wrapper = layer("TensorFlowOpLayer", "mul", [["x", 0, 0, {}]], **config)
+    with pytest.raises(InputError, match=words):
+        read(network("m", [wrapper], [["mul", 0, 0]]))
+
+
 def test_an_empty_version_is_no_version():
     assert read({**NESTED, "keras_version": ""}).description == "Keras JSON"
 

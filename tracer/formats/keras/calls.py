@@ -111,7 +111,12 @@ def literal(value: Any, dtype: str) -> Constant:
     while level and all(isinstance(member, list) for member in level):
         shape.append(len(level[0]))
         level = [inner for member in level for inner in member]
-    kinds = str if dtype == "string" else int | float
-    if len(level) != prod(shape) or not all(isinstance(member, kinds) for member in level):
+    if len(level) != prod(shape) or not all(_is_element(member, dtype) for member in level):
         raise InputError(f"a constant in the Keras JSON is no {dtype} array: {str(value)[:80]}")
     return Constant(dtype, tuple(shape), level)
+
+
+def _is_element(item: Any, dtype: str) -> bool:
+    if dtype == "string":
+        return isinstance(item, str)
+    return isinstance(item, float) or (isinstance(item, int) and -(2**63) <= item < 2**64)

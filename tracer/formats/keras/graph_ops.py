@@ -21,6 +21,8 @@ def unwrap(node: Node, call: Call) -> None:
     node.dialect, node.version = "tensorflow", 0
     node.rule, node.attributes = decode_node(data)
     for place, value in sorted(constants.items()):
+        if not 0 <= place <= len(call.operands):
+            raise InputError(f"the op that the layer {node.name} wraps has no input {place}")
         # The file keeps a constant's numbers and not its type.
         constant = literal(value, "float32")
         if float not in map(type, constant.load() or ()):
