@@ -122,6 +122,40 @@ def test_a_derived_dim_keeps_its_formula(tmp_path):
     assert "reshape-size" in [found["code"] for found in refused]
 
 
+def test_sizes_that_the_modules_guards_refuse_are_a_warning(tmp_path):
+    class Pair(nn.Module):
+        def forward(self, x, rest):
+            return x[:, :5].sum(1) + rest["Scale"].sum(1, keepdim=True), rest["long"] * 2
+
+    def example(x, scale, long):
+        return torch.ones(x), {"Scale": torch.ones(scale), "long": torch.ones(long)}
+
+    batch = Dim("batch", min=3, max=9)
+    free = {0: batch, 1: Dim.AUTO}, {"Scale": {0: batch, 1: Dim.AUTO}, "long": {0: 2 * batch}}
+    program = torch.export.export(Pair(), example((4, 8, 2), (4, 3), (8,)), dynamic_shapes=free)
+    path, module, verdicts = saved(program, tmp_path), program.module(), []
+    for shapes in [
+        [(5, 7, 2), (5, 2), (10,)],
+        [(2, 7, 2), (2, 2), (4,)],
+        [(10, 7, 2), (10, 2), (20,)],
+        [(5, 7, 3), (5, 2), (10,)],
+        [(5, 7, 2), (1, 2), (10,)],
+        [(5, 7, 2), (5, 2), (12,)],
+        [(5, 4, 2), (5, 2), (10,)],
+        [(9, 5, 2), (9, 1), (18,)],
+    ]:
+        try:
+            module(*example(*shapes))
+            expected = []
+        except AssertionError:
+            expected = [("export-guard", "warning")]
+        inputs = dict(zip(["x", "rest_scale", "rest_long"], shapes))
+        found = tracer.trace(path, inputs=inputs).to_json()["diagnostics"]
+        assert [(one["code"], one["severity"]) for one in found] == expected, shapes
+        verdicts.append(bool(expected))
+    assert set(verdicts) == {True, False}
+
+
 def test_a_failed_assertion_is_an_error(tmp_path):
     def checked(x):
         torch.ops.aten._assert_scalar(x.shape[1] < 9, "too long")

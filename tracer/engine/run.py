@@ -29,5 +29,9 @@ def run(model: Model, options: Options) -> Trace:
     if options.assume and any(one.cause.kind is Kind.ABSENT for one in trace.knowledge.made()):
         from tracer.engine.absent.search import with_assumptions
 
-        return with_assumptions(trace)
+        trace = with_assumptions(trace)
+    if model.guards and (options.inputs or options.dims):
+        from tracer.engine.input_guards import broken_guard
+
+        trace.findings += filter(None, [broken_guard(trace)])
     return trace

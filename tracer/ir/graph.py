@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from tracer.ir.constant import Constant, Quantization
 from tracer.ir.types import Declared
@@ -81,6 +81,11 @@ class Notice:
     message: str
 
 
+# Two dims as tracer.dims.parsing reads them, in which `x_axis2` is a size of the input x, and
+# between them a comparison as Python spells it.
+Guard: TypeAlias = tuple[str, str, str]
+
+
 @dataclass(slots=True, eq=False)
 class Model:
     format: str  # the `format` of the JSON output
@@ -90,4 +95,5 @@ class Model:
     notices: Sequence[Notice] = ()
     weight_files: Sequence[str] = ()  # every file that the model refers to
     missing_files: Sequence[str] = ()  # those of them that cannot be used
+    guards: Sequence[Guard] = ()  # what the framework checks of the inputs before it runs the graph
     name: str = ""  # the path as the user gave it

@@ -8,6 +8,7 @@ from tracer.formats.archive import Archive
 from tracer.formats.json_text import parse_object
 from tracer.formats.source import Choices, Source, other_signatures
 from tracer.formats.torch.graphs import Program
+from tracer.formats.torch.guards import guards_of
 from tracer.formats.torch.weights import Weights
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
@@ -70,4 +71,5 @@ def _model(document: Any, weights: Weights) -> Model:
     graph = Program(document, weights).main()
     saver = str(document.get("torch_version", "")).partition("+")[0]
     description = f"torch.export program, PyTorch {saver}" if saver else "torch.export program"
-    return Model("torch", description, graph, notices=weights.notices())
+    guards = guards_of(document, graph.inputs)
+    return Model("torch", description, graph, notices=weights.notices(), guards=guards)

@@ -1,0 +1,63 @@
+"""The checks that `ExportedProgram.module()` makes of its inputs' sizes. Nothing is evaluated."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tracer.ir.graph import Guard, Value
+from tracer.ir.types import Formula, Interval
+
+# L['batch'][0].size()[1] is axis 1 of the input that export has named batch_0.
+_AXIS = re.compile(r"L((?:\['\w+'\]|\[\d+\]|\.\w+)+?)\.size\(\)\[(\d+)\]")
+_COMPARISON = re.compile(r"([^<>=!]+) ([<>=!]=|[<>]) ([^<>=!]+)")
+
+
+def guards_of(document: Any, inputs: Sequence[Value]) -> list[Guard]:
+    """Those that the inputs' own dims imply, then the stored ones that are plain comparisons."""
+    stored = (_AXIS.sub(_axis_name, code) for code in document.get("guards_code") or ())
+    comparisons = filter(None, map(_COMPARISON.fullmatch, stored))
+    return [*_implied(inputs), *[(one[1], one[2], one[3]) for one in comparisons]]
+
+
+def _axis_name(axis: re.Match[str]) -> str:
+    path = "_".join(re.findall(r"\w+", axis[1])).lower()
+    return f"{path}_axis{axis[2]}"
+
+
+def _implied(inputs: Sequence[Value]) -> Iterator[Guard]:
+    """A fixed dim keeps its size, a free one its range, and dims of one name agree."""
+    first: dict[str, str] = {}
+    for value in inputs:
+        shape = value.declared.shape if value.declared else None
+        for axis, dim in enumerate(shape or ()):
+            name = f"{value.id}_axis{axis}"
+            if isinstance(dim, int):
+                yield name, "==", str(dim)
+            elif isinstance(dim, Interval) and dim.name:
+                if first.setdefault(dim.name, name) != name:
+                    yield name, "==", first[dim.name]
+                if dim.low > 1:
+                    yield name, ">=", str(dim.low)
+                if dim.high:
+                    yield name, "<=", str(dim.high)
+            elif isinstance(dim, Formula):
+                yield from _derived(name, dim, first)
+
+
+def _derived(name: str, dim: Formula, first: dict[str, str]) -> Iterator[Guard]:
+    """A dim such as 4*s0 follows the axis that is s0, and grows with it between its bounds."""
+    if len(dim.ranges) != 1:
+        return
+    (root,) = dim.ranges
+
+    def at(size: object) -> str:
+        return re.sub(r"[A-Za-z_]\w*", str(size), dim.text)
+
+    if root.name in first:
+        yield name, "==", at(first[root.name])
+    if root.low > 1:
+        yield name, ">=", at(root.low)
+    if root.high:
+        yield name, "<=", at(root.high)
