@@ -67,3 +67,13 @@ class Recurrence:
         else:
             reset = by_gate((opened("r") * hidden) @ kernel.T + bias)["h"]
         return [opened("z") * hidden + (1 - opened("z")) * np.tanh(x["h"] + reset)]
+
+
+def reversed_sequences(batch_axis: int, step_axis: int, data: Array, lengths: Array) -> Array:
+    """Reverses the first steps of each sequence, as the backward half of a layer needs them."""
+    import numpy as np
+
+    result = data.copy()
+    for row, length in zip(np.moveaxis(result, (batch_axis, step_axis), (0, 1)), lengths):
+        row[: int(length)] = row[: int(length)][::-1]
+    return result

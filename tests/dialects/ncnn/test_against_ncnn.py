@@ -8,7 +8,7 @@ import pytest
 
 import tracer
 from tests.dialects.ncnn.cases import DRAWN, LISTED, REFUSED
-from tests.dialects.ncnn.oracle import computed, run
+from tests.dialects.ncnn.oracle import Case, computed, run
 from tracer.dialects.ncnn import dialect
 from tracer.dims.parsing import parse
 from tracer.formats.ncnn.fields import LAYER_TYPES
@@ -55,6 +55,36 @@ def test_a_layer_that_ncnn_refuses_is_an_error(case, tmp_path):
     path = case.write(tmp_path)
     assert run(path, case.feeds(), ["y0"]) is None
     assert [one["op"] for one in errors(tracer.trace(path, inputs=case.inputs).to_json())] == ["it"]
+
+
+@pytest.mark.parametrize(
+    ("case", "code"),
+    [
+        (Case("Reshape 0=5 1=3", [[4, 6, 7]]), "dropped-elements"),
+        (Case("Reshape 0=-1 1=5", [[4, 6, 7]]), "dropped-elements"),
+        (Case("Reshape 0=5 1=3 2=4", [[4, 6, 7]]), "dropped-elements"),
+        (Case("Reshape 0=2 1=-1 11=3 2=5", [[4, 42]]), "dropped-elements"),
+        (Case("Reshape 0=9 1=4", [[4, 6]]), "runtime-differs"),
+        (Case("InnerProduct 0=3 1=1 2=90", [[2, 3, 4]]), "dropped-elements"),
+        (Case("Interp 6=0", [[2, 3, 4, 5]]), "no-effect"),
+        (Case("Interp 0=1 1=2.0 2=2.0", [[2, 3, 4, 5]]), "dropped-elements"),
+    ],
+    ids=lambda one: getattr(one, "layer", None),
+)
+def test_a_misfit_that_ncnn_goes_on_with_is_a_warning(case, code, tmp_path):
+    path = case.write(tmp_path)
+    (real,) = run(path, case.feeds(), ["y0"])
+    document = tracer.trace(path, inputs=case.inputs).to_json()
+    assert document["ops"][-1]["outputs"][0]["shape"] == list(real.shape)
+    assert [(one["code"], one["severity"]) for one in document["diagnostics"]] == [
+        (code, "warning")
+    ]
+
+
+@pytest.mark.parametrize("layer", ["Reshape 0=50 1=3", "InnerProduct 0=3 2=30"])
+def test_a_count_that_would_read_past_the_memory_is_an_error(layer, tmp_path):
+    case = Case(layer, [[2, 3, 4]])
+    assert errors(tracer.trace(case.write(tmp_path), inputs=case.inputs).to_json())
 
 
 def test_every_layer_type_has_a_rule():

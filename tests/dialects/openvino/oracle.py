@@ -35,7 +35,8 @@ def executed(model, feeds=None):
     if feeds is None:
         feeds = [np.zeros(x.shape, x.element_type.to_dtype()) for x in model.inputs]
     try:
-        request = core().compile_model(model, "CPU", {"INFERENCE_NUM_THREADS": 1})(feeds)
+        # With INFERENCE_NUM_THREADS at 1, the plugin can swallow a dynamic op's refusal.
+        request = core().compile_model(model, "CPU")(feeds)
     except RuntimeError:
         return None
     return [list(array.shape) for array in request.values()]

@@ -5,6 +5,7 @@ import random
 from dataclasses import replace
 from itertools import count
 
+import numpy as np
 import pytest
 
 from tests.dialects.openvino.cases import Case
@@ -120,3 +121,19 @@ def test_unsqueeze_with_a_place_named_twice(axes, tmp_path):
 def test_a_backward_slice_from_before_the_start_keeps_one_element(op, tmp_path):
     masks = {"begin_mask": [0], "end_mask": [0]} if op == "StridedSlice" else {}
     assert check(op, Case(8, [Input([5]), [-6], [-6], [-2]], masks), tmp_path)
+
+
+@pytest.mark.parametrize(("shape", "codes"), [([2, 0], ["empty-result"]), ([0, 2], [])])
+def test_top_k_of_an_empty_tensor_runs(shape, codes, tmp_path):
+    attributes = {"axis": 1, "mode": "max", "sort": "value"}
+    net, ids = built("TopK", Case(11, [Input(shape), 3], attributes, results=2))
+    document = traced(net, tmp_path)
+    assert [tensors(document)[id_]["shape"] for id_ in ids] == executed(loaded(net))
+    assert [one["code"] for one in document["diagnostics"]] == codes
+
+
+@pytest.mark.parametrize("target", [[5, 2], [5, -1], [13]])
+def test_a_dynamic_reshape_with_a_wrong_count_is_refused(target, tmp_path):
+    net, _ = built("Reshape", Case(1, [Input([-1, -1]), target], {"special_zero": True}))
+    assert executed(loaded(net), [np.ones((2, 6), "float32")]) is None
+    assert errors(traced(net, tmp_path, inputs={"Parameter_0": [2, 6]}))

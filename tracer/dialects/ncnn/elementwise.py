@@ -24,58 +24,15 @@ from tracer.meanings.elementwise import Cast, Copy, Dequantize, PerChannel, Poin
 from tracer.meanings.meaning import Ref
 from tracer.meanings.reshaping import InsertAxes
 
-_UNARY = [
-    "abs",
-    "neg",
-    "floor",
-    "ceil",
-    "square",
-    "sqrt",
-    "rsqrt",
-    "exp",
-    "log",
-    "sin",
-    "cos",
-    "tan",
-    "asin",
-    "acos",
-    "atan",
-    "reciprocal",
-    "tanh",
-    "log10",
-    "round",
-    "trunc",
-    "sign",
-    "expm1",
-    "sinh",
-    "asinh",
-    "cosh",
-    "acosh",
-    "atanh",
-    "log1p",
-]
-# A leading ~ swaps the operands.
-_BINARY = [
-    "add",
-    "sub",
-    "mul",
-    "div",
-    "max",
-    "min",
-    "pow",
-    "~sub",
-    "~div",
-    "~pow",
-    "atan2",
-    "~atan2",
-    "rem",
-    "~rem",
-    "logaddexp",
-    "floordiv",
-    "~floordiv",
-    "ieee_remainder",
-    "~ieee_remainder",
-]
+# By op_type. A leading ~ swaps the operands.
+_UNARY = (
+    "abs neg floor ceil square sqrt rsqrt exp log sin cos tan asin acos atan reciprocal tanh log10 "
+    "round trunc sign expm1 sinh asinh cosh acosh atanh log1p"
+)
+_BINARY = (
+    "add sub mul div max min pow ~sub ~div ~pow atan2 ~atan2 rem ~rem logaddexp floordiv ~floordiv "
+    "ieee_remainder ~ieee_remainder"
+)
 _TYPES = (None, "float32", "float16", "int8", "bfloat16")
 
 
@@ -101,12 +58,12 @@ def exponential(op: Lowering) -> Ref:
 
 @dialect.op("UnaryOp")
 def unary(op: Lowering) -> Ref:
-    return applied(op, chosen(op, "op_type", _UNARY), blob(op))
+    return applied(op, chosen(op, "op_type", _UNARY.split()), blob(op))
 
 
 @dialect.op("BinaryOp")
 def binary(op: Lowering) -> Ref:
-    function = chosen(op, "op_type", _BINARY)
+    function = chosen(op, "op_type", _BINARY.split())
     if op.attr("with_scalar", 0):
         pair = [blob(op), op.literal(op.attr("b", 0.0), blob(op).fact.dtype)]
     else:
@@ -135,16 +92,16 @@ def _combined(op: Lowering, function: str, left: Ref, right: Ref) -> Ref:
 
 
 def _is_outer(size: Dim, shape: tuple[Dim, ...]) -> bool | None:
-    """A vector lies along the first axis if that is its size, else along the last."""
+    """A vector lies along the first axis if that is its size, else the last. None: either."""
     if size == shape[0]:
         return True
-    if size == 1 or _differ(size, shape[0]):
+    if size == 1 or differ(size, shape[0]):
         return False
-    cannot_be_last = dims.never_one(size) and dims.never_one(shape[-1]) and _differ(size, shape[-1])
+    cannot_be_last = dims.never_one(size) and dims.never_one(shape[-1]) and differ(size, shape[-1])
     return True if cannot_be_last else None
 
 
-def _differ(left: Dim, right: Dim) -> bool:
+def differ(left: Dim, right: Dim) -> bool:
     return dims.least(left - right) > 0 or dims.greatest(left - right) < 0
 
 

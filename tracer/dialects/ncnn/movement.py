@@ -1,10 +1,12 @@
-"""Layers that move, repeat or resample elements."""
+"""Layers that move, repeat or pad elements."""
 
 from __future__ import annotations
 
 from itertools import permutations
+from math import prod
 
 from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.expressions import INTO_BATCH, batch_of, evaluated
 from tracer.dialects.ncnn.table import (
@@ -91,7 +93,31 @@ def reshape(op: Lowering) -> Ref:
         sizes = dict(zip(letters_of(op, data), op.shape(data)))
         named = zip(LETTERS[len(target)], target)
         target = [sizes.get(letter, 1) if size == 0 else size for letter, size in named]
-    return reshaped(op, data, target)
+    return _miscounted(op, data, target) or reshaped(op, data, target)
+
+
+def _miscounted(op: Lowering, data: Ref, target: list[Dim]) -> Ref | None:
+    """The result of a wrong target that ncnn goes on with, and that stays within the blob."""
+    fact, sizes = op.fact(data), [size for size in target if isinstance(size, int)]
+    if not fact.shape or not fact.size or len(sizes) < len(target):
+        return None
+    stated = [size for size in sizes if size > 0]
+    if len(sizes) - len(stated) != sizes.count(-1) or sizes.count(-1) > 1:
+        return None
+    shape = tuple([fact.size // prod(stated) if size == -1 else size for size in sizes])
+    if len(shape) == len(fact.shape) == 2 and shape[0] == fact.shape[0] and shape != fact.shape:
+        why = "a matrix that keeps its height is passed on, whatever width is stated"
+        shapes = {"shape": fact.shape, "specified": shape}
+        op.scope.report("runtime-differs", "warning", runtime="ncnn", what=why, **shapes)
+        return data
+    if not 0 < prod(shape) < fact.size:
+        return None
+    message = (
+        f"its target {shape} holds {prod(shape):,} of its input's {fact.size:,} elements; "
+        "ncnn's optimised layers drop the rest without a word"
+    )
+    op.scope.report("dropped-elements", "warning", message=message)
+    return opaque(op, "partial_reshape", shape)[0]
 
 
 def _flattened(op: Lowering, data: Ref, stated: Dim) -> Ref:

@@ -23,19 +23,7 @@ from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import BatchNorm, Cumulative, Norm, Reduce, Softmax
 
-_REDUCTIONS = [
-    "sum",
-    "l1",
-    "sum_square",
-    "mean",
-    "max",
-    "min",
-    "prod",
-    "l1",
-    "l2",
-    "log_sum",
-    "log_sum_exp",
-]
+_REDUCTIONS = "sum l1 sum_square mean max min prod l1 l2 log_sum log_sum_exp"  # by operation
 _TOO_OLD = "it is from a converter that counted axes otherwise, and ncnn refuses it"
 
 dialect.shaped("LRN", "... -> ...")
@@ -122,7 +110,8 @@ def normalize(op: Lowering) -> Ref:
 @dialect.op("MVN")
 def mean_variance_norm(op: Lowering) -> Ref:
     data, epsilon = _with_channels(op), op.attr("eps", 0.0001)
-    mean = Reduce("mean", list(range(not op.attr("across_channels", 0), op.rank(data))), True)
+    first = 0 if op.attr("across_channels", 0) else 1
+    mean = Reduce("mean", list(range(first, op.rank(data))), True)
     result = op.emit(Pointwise("sub"), data, op.emit(mean, data))
     if op.attr("normalize_variance", 0):
         deviation = applied(op, "sqrt", op.emit(mean, applied(op, "square", result)))
@@ -149,7 +138,8 @@ def cumulative_sum(op: Lowering) -> Ref:
 
 @dialect.op("Reduction")
 def reduction(op: Lowering) -> Ref:
-    data, axes, function = blob(op), op.attr("axes", []), chosen(op, "operation", _REDUCTIONS)
+    data, axes = blob(op), op.attr("axes", [])
+    function = chosen(op, "operation", _REDUCTIONS.split())
     if not op.attr("fixbug0", 0) and axes:
         op.invalid(_TOO_OLD)
     is_whole = op.attr("reduce_all", 1) or op.rank(data) == 1

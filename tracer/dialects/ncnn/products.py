@@ -5,6 +5,7 @@ from __future__ import annotations
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import scaled
 from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.activations import activated
 from tracer.dialects.ncnn.table import (
@@ -45,6 +46,13 @@ def inner_product(op: Lowering) -> Ref:
     elif len(shape) == 2 and dims.least(gap) <= 0 <= dims.greatest(gap):
         cause = op.scope.cause(dims.Kind.UNTRACKED, "its rank depends on the input's width")
         return op.stated(Fact("float32", None, None, cause))[0]
+    elif (size := op.fact(data).size) and isinstance(width, int) and size < width:
+        message = (
+            f"its input has {size:,} elements and its weights are for {width:,}; "
+            "ncnn leaves the other weights out without a word"
+        )
+        op.scope.report("dropped-elements", "warning", message=message)
+        (result,) = opaque(op, "partial_dense", [outputs], dtypes=["float32"])
     else:
         result = dense(op, data, kernel)
     return activated(op, with_bias(op, result, -1))

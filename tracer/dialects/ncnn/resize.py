@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
+from tracer.dialects.ncnn.elementwise import differ
 from tracer.dialects.ncnn.expressions import evaluated
-from tracer.dialects.ncnn.table import blob, blobs, chosen, dialect, viewed
-from tracer.dims import Dim
+from tracer.dialects.ncnn.table import blob, blobs, chosen, dialect
+from tracer.dims import Dim, Kind
 from tracer.facts.fact import Shape
+from tracer.facts.finding import Unknowable
 from tracer.meanings import floats
 from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import BroadcastTo
@@ -20,10 +23,11 @@ def interp(op: Lowering) -> Ref:
     rank = op.rank(data)
     if rank == 1:  # each element fills a channel
         data = op.emit(InsertAxes([1, 2]), data)
-    data = viewed(op, data, 2 if rank == 2 else 3)
     mode = chosen(op, "resize_type", ("unset", "nearest", "linear", "cubic"))
     scales = [op.attr("height_scale", 1.0), op.attr("width_scale", 1.0)]
     sizes, is_stated = _resized(op, op.shape(data)[-2:], scales)
+    if rank == 4:
+        return _of_a_volume(op, data, sizes)
     corners = "align_corners" if op.attr("align_corner", 0) else "half_pixel"
     if rank == 1:
         for size in sizes:
@@ -38,6 +42,21 @@ def interp(op: Lowering) -> Ref:
     if not is_stated and mode == "nearest":  # it steps by the scales, whatever the sizes are
         meaning.options = (("scales", tuple(scales)),)
     return op.emit(meaning, data, op.literal(sizes))
+
+
+def _of_a_volume(op: Lowering, data: Ref, sizes: list[Dim]) -> Ref:
+    """Interp knows no depth, though pnnx writes one for a trilinear resize."""
+    channels, depth, *old = op.shape(data)
+    if sizes == old:
+        message = "ncnn resizes no volumes, and passes this one on unchanged"
+        op.scope.report("no-effect", "warning", message=message)
+        return data
+    if depth != 1:
+        message = "ncnn resizes no volumes, and keeps only the first slice of this one's depth"
+        op.scope.report("dropped-elements", "warning", message=message)
+    if not any(differ(new, size) for new, size in zip(sizes, old)):
+        raise Unknowable(op.scope.cause(Kind.UNTRACKED, "it has a depth only if no size changes"))
+    return opaque(op, "resize_first_slice", [channels, *sizes])[0]
 
 
 def _resized(op: Lowering, old: Shape, scales: list[float]) -> tuple[list[Dim], bool]:

@@ -43,7 +43,8 @@ def recurrent(op: Lowering) -> list[Ref]:
     weights: list[Ref | None] = [weight(op, name) for name in names]
     weights += [None] * (4 - len(weights))
     carried = "ways, out; ways, hidden" if op.name == "LSTM" else "ways, out"
-    states = states if len(states) == carried.count(";") + 1 else []
+    if len(states) != (2 if op.name == "LSTM" else 1):  # ncnn takes all of them or none
+        states = []
     signature = f"steps, width; ways, rows, width; *; *; *; {carried} -> steps, ways*out; {carried}"
     cost = "steps*ways*rows*(width + out)"
     direction = chosen(op, "direction", ("forward", "reverse", "bidirectional"))

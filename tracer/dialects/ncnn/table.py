@@ -1,6 +1,7 @@
 """The dialect, and how its rules get at blobs and weights.
 
-ncnn checks few shapes. A layer that would read past a blob or its weights is an error here.
+ncnn checks few shapes. A layer that would read past a blob or its weights is an error here, since
+only luck keeps it from crashing.
 """
 
 from __future__ import annotations

@@ -46,8 +46,7 @@ def fold(op: Lowering) -> list[Ref]:
 
 @dialect.op("GridSample")
 def grid_sample(op: Lowering) -> list[Ref]:
-    count = 3 if op.rank(blobs(op, 2)[0]) == 4 else 2
-    space = "D, H, W"[-3 * count + 2 :]
+    count, space = (3, "D, H, W") if op.rank(blobs(op, 2)[0]) == 4 else (2, "H, W")
     grid = f"{count}, {space}" if op.attr("permute_fusion", 0) else f"{space}, {count}"
     return op.shaped("grid_sample", f"C{', _' * count}; {grid} -> C, {space}")
 

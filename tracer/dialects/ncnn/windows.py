@@ -88,7 +88,10 @@ def _groups(op: Lowering) -> int:
 def _finished(op: Lowering, result: Ref) -> Ref:
     if op.attr("dynamic_weight", 0) and op.attr("bias_term", 0):
         result = op.emit(PerChannel("add", 1), result, blobs(op, 3)[2])
-    result = unbatched(op, activated(op, with_bias(op, result, 1)))
+    return _requantized(op, unbatched(op, activated(op, with_bias(op, result, 1))))
+
+
+def _requantized(op: Lowering, result: Ref) -> Ref:
     scale = stored(op, "output_scale")
     return quantized(op, result, scale) if scale else result
 
@@ -98,9 +101,7 @@ def convolution(op: Lowering) -> Ref:
     count, data, kernel, window = axis_count(op), real_input(op), kernel_of(op), window_of(op)
     taps, value = op.shape(kernel)[2:], op.attr("pad_value", 0.0)
     if op.name == "Convolution" and taps == (1, 1) and len(data.fact.shape or ()) == 1:
-        result = activated(op, with_bias(op, dense(op, data, kernel), 0))
-        scale = stored(op, "output_scale")
-        return quantized(op, result, scale) if scale else result
+        return _requantized(op, activated(op, with_bias(op, dense(op, data, kernel), 0)))
     data = batched(op, data, count + 1)
     if value and window.padding != "valid":
         space = enumerate(zip(op.shape(data)[2:], taps))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect
 from tracer.meanings.meaning import Array, Ref
-from tracer.meanings.recurrence import Recurrence
+from tracer.meanings.recurrence import Recurrence, reversed_sequences
 
 _GATES = {"RNN": "h", "GRU": "zrh", "LSTM": "iofc"}
 _ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
@@ -53,7 +54,8 @@ def _values(op: Lowering) -> Callable[..., list[Array]] | None:
     def values(*arrays: Array) -> list[Array]:
         given, rows = dict(zip(places, arrays)), arrays[1].shape[1]
         biases = (given[3][:, :rows], given[3][:, rows:]) if 3 in given else None
-        states = [swapped(given.get(place)) for place in (5, 6)[: 1 + ("c" in recurrence.gates)]]
+        state_places = (5, 6) if "c" in recurrence.gates else (5,)
+        states = [swapped(given.get(place)) for place in state_places]
         kernels = given[1], given[2]
         history, *last = recurrence.run(swapped(given[0]), kernels, biases, states, given.get(4))
         history = history.transpose(2, 0, 1, 3) if is_batch_first else history
@@ -64,13 +66,7 @@ def _values(op: Lowering) -> Callable[..., list[Array]] | None:
 
 @dialect.op("ReverseSequence")
 def reverse_sequence(op: Lowering) -> list[Ref]:
-    axis = 0 if op.attr("batch_axis", 1) else 1
-
-    def values(data: Array, lengths: Array) -> Array:
-        result = data.swapaxes(axis, 1).copy()
-        for row, length in zip(result, lengths):
-            row[:length] = row[:length][::-1]
-        return result.swapaxes(axis, 1)
-
-    data = "batch, steps, ..." if axis else "steps, batch, ..."
+    is_batch_first = not op.attr("batch_axis", 1)
+    data, axes = ("batch, steps, ...", (0, 1)) if is_batch_first else ("steps, batch, ...", (1, 0))
+    values = partial(reversed_sequences, *axes)
     return op.shaped("reverse_sequence", f"{data}; batch -> {data}", *op.inputs(2), values=values)

@@ -122,7 +122,18 @@ def top_k(op: Lowering) -> list[Ref]:
         op.ignore("sort", "stable")
     index_type = element_type(op, "index_element_type", "int32")
     meaning = TopK(integer(op, "axis"), word(op, "mode", "max") == "max", index_type)
-    return op.emit_all(meaning, *op.inputs(2))
+    data, given = op.inputs(2)
+    if shape := op.fact(data).shape:
+        # The runtime skips an op on an empty tensor, and with it the check that k fits.
+        axis, (k,) = op.scope.axis(meaning.axis, len(shape)), op.sizes(given, 1)
+        may_be_empty = 0 in shape or dims.least(shape[axis]) == 0
+        if may_be_empty and dims.least(shape[axis] - k) < 0:
+            result = with_size(shape, axis, op.scope.count(k, "k"))
+            if shape[axis] == 0 and 0 not in result:
+                message = f"it takes {k} of no elements, and OpenVINO leaves its results unwritten"
+                op.scope.report("empty-result", "warning", message=message)
+            return opaque(op, "top_k", result, result, dtypes=[0, index_type])
+    return op.emit_all(meaning, data, given)
 
 
 @dialect.op("OneHot")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tracer import dims
+from tracer.dialects.idioms.axes import split_along
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.operands import is_open
 from tracer.dialects.idioms.slicing import MASKS, strided_slice
@@ -12,7 +13,7 @@ from tracer.dialects.openvino.results import alike, of_rank
 from tracer.dialects.openvino.table import dialect
 from tracer.meanings.creation import ShapeOf
 from tracer.meanings.meaning import Ref
-from tracer.meanings.movement import BroadcastTo, Concat, Pad, Reverse, Split, Tile
+from tracer.meanings.movement import BroadcastTo, Concat, Pad, Reverse, Tile
 from tracer.meanings.reshaping import DropAxes, InsertAxes, Reshape, Transpose
 from tracer.meanings.slicing import Slice
 
@@ -92,9 +93,8 @@ def split(op: Lowering) -> list[Ref]:
     parts = count(op, "num_splits") if is_even else len(op.node.outputs)
     if parts != len(op.node.outputs) or not parts:
         op.invalid(f"it makes {parts} parts and has {len(op.node.outputs)} outputs")
-    if is_open(op, axis):
-        return [of_rank(op, axis) for _ in range(parts)]
-    return op.emit_all(Split(op.integer(axis), parts), data, *[] if is_even else [op.input(2)])
+    sizes = [] if is_even else [op.input(2)]
+    return split_along(op, axis, parts, data, *sizes)
 
 
 @dialect.op("Broadcast")

@@ -76,10 +76,8 @@ def mean_variance_norm(op: Lowering) -> Ref:
     first = 1 if flag(op, "across_channels") else 2
     if not given and not axes:
         axes = range(first, op.rank(data))
-    epsilon, is_inside = (
-        number(op, "eps", 1e-9),
-        word(op, "eps_mode", "inside_sqrt") == "inside_sqrt",
-    )
+    epsilon = number(op, "eps", 1e-9)
+    is_inside = word(op, "eps_mode", "inside_sqrt") == "inside_sqrt"
     scales = flag(op, "normalize_variance", True)
     if scales and is_inside:
         return op.emit(Norm("standard", axes, epsilon), data)

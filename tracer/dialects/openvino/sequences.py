@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from tracer import dims
 from tracer.dialects.idioms.operands import is_open
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, element_type, flag, integer, number, word
-from tracer.dialects.openvino.results import alike, of_rank
+from tracer.dialects.openvino.results import of_rank
 from tracer.dialects.openvino.table import dialect
 from tracer.dims import Dim
 from tracer.meanings.meaning import Array, Ref
-from tracer.meanings.recurrence import Recurrence
+from tracer.meanings.recurrence import Recurrence, reversed_sequences
 
 _GATES = {"RNN": 1, "GRU": 3, "AUGRU": 3, "LSTM": 4}
 # The order of the gates, and the usual activations.
@@ -51,10 +52,10 @@ def recurrent(op: Lowering) -> list[Ref]:
 def _values(op: Lowering, kind: str) -> Callable[..., list[Array]] | None:
     """None with clipping, unusual activations, or the peepholes of the first LSTM ops."""
     gates, usual = _USUAL.get(kind, ("", ""))
-    is_cell, count = op.node.op.endswith("Cell"), 2 if kind == "LSTM" else 1
+    is_cell, state_count = op.node.op.endswith("Cell"), 2 if kind == "LSTM" else 1
     is_usual = re.findall("[a-z]+", word(op, "activations", usual)) == usual.split(",")
     is_old = kind == "LSTM" and op.node.version < 4
-    is_whole = len(op.inputs()) == count + 5 - is_cell
+    is_whole = len(op.inputs()) == state_count + (4 if is_cell else 5)
     if not gates or not is_usual or is_old or not is_whole or number(op, "clip", 0.0):
         return None
     resets = kind == "GRU" and flag(op, "linear_before_reset")
@@ -93,9 +94,10 @@ def reverse_sequence(op: Lowering) -> Ref:
     data, lengths = op.inputs(2)
     shape = op.shape(data)
     named = integer(op, "batch_axis", 0), integer(op, "seq_axis", 1)
-    batch, _ = op.scope.axes(named, len(shape))
+    batch, steps = op.scope.axes(named, len(shape))
     op.scope.equal(shape[batch], op.shape(lengths, 1)[0], what="batch and lengths", axis=batch)
-    return alike(op, "reverse_sequence")
+    values = partial(reversed_sequences, batch, steps)
+    return op.shaped("reverse_sequence", "... -> ...", values=values)[0]
 
 
 @dialect.op("DFT", "IDFT", "RDFT", "IRDFT")
