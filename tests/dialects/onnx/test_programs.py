@@ -21,6 +21,11 @@ PROGRAMS = {
         "p = Mul(n, m) t = Unsqueeze(p, first) y = Reshape(x, t)",
         ["M*N"],
     ),
+    "arange as opset 9 has it": (
+        """t = Unsqueeze(m, first) ones = ConstantOfShape<value = int64[1] {1}>(t)
+           y = NonZero(ones)""",
+        [1, "M"],
+    ),
     "division truncates": (
         """k = Constant<value_int = -2>() q = Div(n, k) p = Neg(q) y = Range(zero, p, one)""",
         ["N//2"],

@@ -97,7 +97,8 @@ def roll(op: Lowering, x: Ref, shifts: Sizes, dims: Sequence[int] = ()) -> Ref:
 
 @rule("rot90")
 def rotated(op: Lowering, x: Ref, k: int = 1, dims: Sequence[int] = (0, 1)) -> Ref:
-    flipped = op.emit(Reverse([[], dims[1:], dims, dims[:1]][k % 4]), x)
+    axes_by_turns = [[], dims[1:], dims, dims[:1]]
+    flipped = op.emit(Reverse(axes_by_turns[k % 4]), x)
     return transpose(op, flipped, *dims) if k % 2 else flipped
 
 

@@ -20,8 +20,11 @@ _REAL = {"complex32": "float16", "complex64": "float32", "complex128": "float64"
 
 
 def category(dtype: str | None) -> int:
-    name = dtype or "float"
-    return BOOL if name == "bool" else INTEGER if "int" in name else FLOAT + (name in _REAL)
+    if dtype == "bool":
+        return BOOL
+    if dtype in _REAL:
+        return COMPLEX
+    return INTEGER if "int" in (dtype or "") else FLOAT
 
 
 def floating(dtype: str | None) -> str | None:
@@ -55,14 +58,14 @@ def promoted(first: str, second: str) -> str:
 
 def result_type(operands: Sequence[Operand]) -> str | None:
     """torch.result_type: a tensor of rank 0, and then a number, counts only by its category."""
-    tiers: list[list[str]] = [[], [], []]
+    tiers: list[list[str]] = [[], [], []]  # tensors with axes, those of rank 0, numbers
     for one in operands:
         if not isinstance(one, Ref):
             tiers[2].append(_DEFAULTS[_number_category(one)])
         elif one.fact.dtype is None:
             return None
         else:
-            tiers[one.fact.shape == ()].append(one.fact.dtype)
+            tiers[1 if one.fact.shape == () else 0].append(one.fact.dtype)
     dtype, *weaker = [reduce(promoted, tier) for tier in tiers if tier]
     for other in weaker:
         if category(other) == COMPLEX and category(dtype) == FLOAT:

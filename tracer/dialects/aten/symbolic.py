@@ -40,22 +40,8 @@ _FUNCTIONS = {
     "lshift": "shift_left",
     "rshift": "shift_right",
 }
-_ON_FLOATS = {"truediv": "div"} | {
-    f"sym_{name}": name
-    for name in [
-        "sqrt",
-        "log2",
-        "sin",
-        "cos",
-        "tan",
-        "sinh",
-        "cosh",
-        "tanh",
-        "asin",
-        "acos",
-        "atan",
-    ]
-}
+_MATH = "sqrt log2 sin cos tan sinh cosh tanh asin acos atan"
+_ON_FLOATS = {"truediv": "div"} | {f"sym_{name}": name for name in _MATH.split()}
 _ROUNDINGS = {name: name for name in ("trunc", "floor", "ceil", "round")} | {"sym_int": "trunc"}
 
 

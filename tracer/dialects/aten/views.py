@@ -89,9 +89,7 @@ def squeeze(op: Lowering, x: Ref, dim: Axes = None) -> Ref:
     axes = [] if dim == [] else axes_of(op, x, dim) or list(range(len(shape)))
     for size in (shape[axis] for axis in axes):
         # The export went on with the rank that a size other than 1 leaves.
-        if not isinstance(size, int) and all(
-            s.cause.kind is Kind.INPUT for s in dims.symbols(size)
-        ):
+        if {one.cause.kind for one in dims.symbols(size)} == {Kind.INPUT}:
             op.scope.at_most(2, size, what="axis that the export did not squeeze")
     return op.emit(DropAxes(axes, lenient=True), x)
 
@@ -177,7 +175,8 @@ def broadcast_all(op: Lowering, tensors: Sequence[Ref]) -> list[Ref]:
 @rule("meshgrid")
 def meshgrid(op: Lowering, tensors: Sequence[Ref], indexing: str = "ij") -> list[Ref]:
     axes = list(range(len(tensors)))
-    axes[:2] = axes[:2][:: -1 if indexing == "xy" else 1]
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
     lines = [[-1 if axis == own else 1 for axis in range(len(axes))] for own in axes]
     return broadcast_all(op, [reshaped(op, one, line) for one, line in zip(tensors, lines)])
 

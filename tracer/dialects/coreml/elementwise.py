@@ -6,6 +6,7 @@ from tracer.dialects.coreml.table import FLOAT, Layer, rule
 from tracer.dialects.idioms import coreml as idioms
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.elementwise import Copy, Pointwise
+from tracer.meanings.floats import exact_ratio
 from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import Cumulative, Reduce, Softmax
 
@@ -153,7 +154,16 @@ def reduce_letters(op: Lowering, layer: Layer) -> Ref:
 def reduce(op: Lowering, layer: Layer) -> Ref:
     axes = op.attr("axes", None)
     axes = None if op.attr("reduceAll", False) else axes
-    return op.emit(Reduce(_REDUCTIONS[op.name], axes, op.attr("keepDims", False)), layer[0])
+    function = _REDUCTIONS[op.name]
+    # Sizes are followed as integers, since a sum or a product of floats depends on its order.
+    is_on_sizes = function in ("sum", "prod", "min", "max") and _holds_sizes(op, layer[0])
+    data = layer.indices(0) if is_on_sizes else layer[0]
+    return op.emit(Reduce(function, axes, op.attr("keepDims", False)), data)
+
+
+def _holds_sizes(op: Lowering, blob: Ref) -> bool:
+    ratios = [exact_ratio(one) for one in op.fact(blob).contents or ()]
+    return bool(ratios) and all(one is not None and one.bottom == 1 for one in ratios)
 
 
 @rule("argMax", "argMin")

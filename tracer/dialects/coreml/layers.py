@@ -48,11 +48,11 @@ def matmul(op: Lowering, layer: Layer) -> Ref:
 
 @rule("embedding", "embeddingND")
 def embedding(op: Lowering, layer: Layer) -> Ref:
-    spare = [-2, -1] if op.name == "embedding" else []
-    indices = op.emit(DropAxes([-3, *spare] if spare else [-1]), layer.indices(0))
+    is_image = op.name == "embedding"  # an index is (1, 1, 1) and a row (size, 1, 1)
+    indices = op.emit(DropAxes([-3, -2, -1] if is_image else [-1]), layer.indices(0))
     rows = op.emit(Gather(0), op.emit(Transpose([1, 0]), layer.weight("weights")), indices)
     result = per_channel(op, "add", -1, "bias", rows, layer.optional("bias"))
-    return op.emit(InsertAxes(spare), result) if spare else result
+    return op.emit(InsertAxes([-2, -1]), result) if is_image else result
 
 
 @rule("dot")
@@ -84,9 +84,8 @@ def batch_norm(op: Lowering, layer: Layer) -> Ref:
         statistics = layer.weight("mean"), layer.weight("variance")
         return op.emit(BatchNorm(-3, epsilon), data, scale, bias, *statistics)
     axes = [-2, -1] if is_per_instance else [*range(-op.rank(data), -3), -2, -1]
-    scaled = per_channel(
-        op, "mul", -3, "scale", op.emit(Norm("standard", axes, epsilon), data), scale
-    )
+    normed = op.emit(Norm("standard", axes, epsilon), data)
+    scaled = per_channel(op, "mul", -3, "scale", normed, scale)
     return per_channel(op, "add", -3, "bias", scaled, bias)
 
 

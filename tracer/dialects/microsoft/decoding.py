@@ -75,7 +75,8 @@ def _capacity(op: Lowering) -> int:
 
 @dialect.op("SparseAttentionIndexer")
 def sparse_indexer(op: Lowering) -> list[Ref]:
-    length = "P" if op.optional(12) else "P+S" if op.attr("policy_mode") == "qsa" else "keys?"
+    grown = "P+S" if op.attr("policy_mode") == "qsa" else "keys?"
+    length = "P" if op.optional(12) else grown
     signature = f"B,S,_; *; H; H; *; *; *; B,P,H -> B,S,C; B,{length},H; 2,B,buffered?,2*H"
     return op.shaped("sparse_indexer", signature, sizes={"C": _capacity(op)}, dtypes=["int32", 0])
 

@@ -13,13 +13,14 @@ def mixture(op: Lowering) -> list[Ref]:
     is_gated = op.attr("activation_type", "relu") in ("swiglu", "geglu")
     widths = 2 if is_gated and not op.optional(6) else 1
     sizes = {"k": op.attr("k", 1), "F": widths, "G": 2 + (widths == 2 or bool(op.optional(6)))}
-    hidden, first = op.shape(op.input(0))[-1:], op.shape(op.input(2), 3)
+    hidden = op.shape(op.input(0))[-1:]
+    first, second = op.shape(op.input(2), 3), op.shape(op.input(4), 3)
     # Older files hold each expert as (input, output), newer ones as (output, input).
-    if hidden == first[2:] and hidden == op.shape(op.input(4), 3)[1:2]:
+    if hidden == first[2:] and hidden == second[1:2]:
         weights = "E,F*I,H; E,F*I; E,H,I"
-    elif hidden == first[1:2] and hidden == op.shape(op.input(4), 3)[2:]:
+    elif hidden == first[1:2] and hidden == second[2:]:
         weights = "E,H,F*I; E,F*I; E,I,H"
-    elif all(isinstance(size, int) for size in (*hidden, *first, *op.shape(op.input(4), 3))):
+    elif all(isinstance(size, int) for size in (*hidden, *first, *second)):
         weights = "E,F*I,H; E,F*I; E,H,I"
     else:
         weights = "E,_,_; E,_; E,_,_"

@@ -9,8 +9,7 @@ from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.fused import fused_conv_channels_last
 from tracer.dialects.microsoft.parts import activated, standard, standard_results
-from tracer.dialects.microsoft.quantized import real_bias
-from tracer.dialects.onnx.quantized import real, requantized
+from tracer.dialects.onnx.quantized import real, real_bias, requantized
 from tracer.dialects.onnx.windows import pooled
 from tracer.dialects.registry import Dialect
 from tracer.meanings.layout import channels_last

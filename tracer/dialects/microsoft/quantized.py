@@ -6,8 +6,8 @@ from tracer.dialects.idioms.arithmetic import biased, scaled
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.parts import combined, standard, standard_results
 from tracer.dialects.microsoft.table import dialect
-from tracer.dialects.onnx.quantized import real, requantized
-from tracer.dialects.onnx.windows import convolved, pooled
+from tracer.dialects.onnx.quantized import qlinear_conv, real, real_bias, requantized
+from tracer.dialects.onnx.windows import pooled
 from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.meanings.contract import MatMul
 from tracer.meanings.creation import ShapeOf
@@ -62,22 +62,7 @@ def where(op: Lowering) -> Ref:
     return op.emit(Quantize(op.input(1).fact.dtype), chosen, op.input(7), op.input(8))
 
 
-def real_bias(op: Lowering, index: int, axis: int) -> Ref | None:
-    """An int32 bias, whose scale is the product of the two operands' scales."""
-    if (bias := op.optional(index)) is None:
-        return None
-    scale = op.emit(Pointwise("mul"), op.input(1), op.input(4))
-    if bias.fact.shape == scale.fact.shape or not scale.fact.shape:
-        return op.emit(Dequantize("float32", axis), bias, scale)
-    return op.emit(Pointwise("mul"), op.emit(Cast("float32"), bias), scale)
-
-
-@dialect.op("QLinearConv")
-def conv(op: Lowering) -> Ref:
-    is_last = op.attr("channels_last", 0)
-    layout = channels_last(op.rank(op.input(3)) - 2) if is_last else None
-    result = convolved(op, real(op, 0), real(op, 3, axis=0), layout)
-    return requantized(op, biased(op, result, real_bias(op, 8, 0), -1 if is_last else 1), 6)
+dialect.op("QLinearConv")(qlinear_conv)
 
 
 @dialect.op("QGemm")

@@ -2,32 +2,46 @@
 
 from __future__ import annotations
 
+from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.microsoft.parts import one_of, positive
+from tracer.dialects.microsoft.parts import one_of, positive, standard_results
 from tracer.dialects.microsoft.table import dialect
 from tracer.dims import Dim
+from tracer.meanings.elementwise import Dequantize
 from tracer.meanings.meaning import Ref
-
-
-def _lstm(op: Lowering, name: str, weights: str, more: str = "*") -> list[Ref]:
-    sizes = {
-        "D": 2 if op.attr("direction", "forward") == "bidirectional" else 1,
-        "H": positive(op, "hidden_size"),
-    }
-    signature = f"S,B,I; {weights}; D,8*H; B; D,B,H; D,B,H; D,3*H; {more} -> S,D,B,H; D,B,H; D,B,H"
-    return op.shaped(name, signature, sizes=sizes, cost="S*B*D*4*H*(I+H)")
+from tracer.meanings.reshaping import Flatten, Transpose
 
 
 @dialect.op("DynamicQuantizeLSTM")
 def quantized_lstm(op: Lowering) -> list[Ref]:
-    return _lstm(op, "quantized_lstm", "D,I,4*H; D,H,4*H")
+    weights = _real_weights(op, 1, 8), _real_weights(op, 2, 10)
+    others = map(op.optional, range(3, 8))
+    return standard_results(op, "LSTM", op.input(0), *weights, *others)
+
+
+def _real_weights(op: Lowering, place: int, scale_place: int) -> Ref:
+    """Stored as (directions, width, rows), with a scale for each direction or for each row."""
+    weights = op.emit(Transpose([0, 2, 1]), op.input(place))
+    factors = op.input(scale_place), op.input(scale_place + 1)
+    if op.rank(factors[0]) < 2:
+        return op.emit(Dequantize("float32", 0), weights, *factors)
+    flat = [op.emit(Flatten(0, 1), one) for one in (weights, *factors)]
+    return reshaped(op, op.emit(Dequantize("float32", 0), *flat), op.shape(weights))
 
 
 @dialect.op("AttnLSTM")
 def attention_lstm(op: Lowering) -> list[Ref]:
+    sizes = {
+        "D": 2 if op.attr("direction", "forward") == "bidirectional" else 1,
+        "H": positive(op, "hidden_size"),
+    }
     # Each step's input is joined with the attention of the step before.
     weights = f"D,4*H,I+{'W' if op.optional(13) else 'M'}; D,4*H,H"
-    return _lstm(op, "attention_lstm", weights, "D,H,A; D,M,A; D,A; B,_,M; B; D,M+H,W")
+    attention = "D,H,A; D,M,A; D,A; B,_,M; B; D,M+H,W"
+    signature = (
+        f"S,B,I; {weights}; D,8*H; B; D,B,H; D,B,H; D,3*H; {attention} -> S,D,B,H; D,B,H; D,B,H"
+    )
+    return op.shaped("attention_lstm", signature, sizes=sizes, cost="S*B*D*4*H*(I+H)")
 
 
 def _window(op: Lowering) -> str:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tracer.dialects.idioms.arithmetic import biased
+from tracer.dialects.idioms.axes import expand_dims
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.operands import depends_on_data
 from tracer.dialects.idioms.results import as_declared
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.parts import combined, positive, standard
@@ -14,7 +14,6 @@ from tracer.meanings.elementwise import Copy, Pointwise
 from tracer.meanings.indexing import Gather
 from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import with_size
-from tracer.meanings.reshaping import InsertAxes
 
 
 @dialect.op("GatherND", "Trilu", "GridSample")
@@ -39,12 +38,7 @@ def arange(op: Lowering) -> Ref:
     return op.emit(Range(), start, limit, op.optional(2) or op.literal(1, start.fact.dtype))
 
 
-@dialect.op("ExpandDims")
-def expand_dims(op: Lowering) -> Ref:
-    data, axis = op.inputs(2)
-    if depends_on_data(op, axis):
-        return op.vague(axis, data.fact.dtype, op.rank(data) + 1)
-    return op.emit(InsertAxes([op.integer(axis)]), data)
+dialect.op("ExpandDims")(expand_dims)
 
 
 @dialect.op("TorchEmbedding")

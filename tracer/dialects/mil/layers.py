@@ -90,9 +90,8 @@ def pool(op: Lowering, given: Arguments) -> Ref:
 
 @rule("linear")
 def linear(op: Lowering, given: Arguments) -> Ref:
-    return biased(
-        op, op.emit(MatMul(False, True), given["x"], given["weight"]), given.get("bias"), -1
-    )
+    product = op.emit(MatMul(transpose_right=True), given["x"], given["weight"])
+    return biased(op, product, given.get("bias"))
 
 
 @rule("matmul")

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from tracer.dialects.idioms.movement import as_matrix
 from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.onnx.table import dialect, known_ints, ranked
+from tracer.dialects.onnx.table import dialect, known_ints
 from tracer.dims import Dim
+from tracer.facts.fact import Fact
 from tracer.meanings.creation import ShapeOf
 from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import BroadcastTo, Concat, Pad, Split, Tile
@@ -43,7 +44,7 @@ def reshape(op: Lowering) -> Ref:
 def flatten(op: Lowering) -> Ref:
     data, axis = op.input(0), op.attr("axis", 1)
     if data.fact.shape is None:
-        return ranked(op, data, 2)
+        return op.stated(Fact(data.fact.dtype, op.shape(data, 2)))[0]
     sizes = op.shape(data)
     if axis != len(sizes):
         axis = op.scope.axis(axis, len(sizes))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from tracer.dialects.idioms.arithmetic import scaled
+from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.onnx.table import dialect, ranked, stretched_onto
+from tracer.dialects.onnx.table import dialect, stretched_onto
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.meaning import Ref
 

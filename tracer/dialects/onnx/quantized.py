@@ -9,7 +9,8 @@ from tracer.dialects.onnx.table import dialect, dtype_attr
 from tracer.dialects.onnx.windows import convolved
 from tracer.ir.dtypes import bit_width
 from tracer.meanings.contract import MatMul
-from tracer.meanings.elementwise import Dequantize, Pointwise, Quantize
+from tracer.meanings.elementwise import Cast, Dequantize, Pointwise, Quantize
+from tracer.meanings.layout import channels_last
 from tracer.meanings.meaning import Ref
 
 _MOST_GROUP = 63  # radix ** group_size must fit in an int64
@@ -58,13 +59,23 @@ def _centred(op: Lowering, place: int, axis: int | None) -> Ref:
     return op.emit(Dequantize("int32", axis), op.input(place), op.literal(1), *zero)
 
 
+def real_bias(op: Lowering, index: int, axis: int) -> Ref | None:
+    """An int32 bias, whose scale is the product of the two operands' scales."""
+    if (bias := op.optional(index)) is None:
+        return None
+    scale = op.emit(Pointwise("mul"), op.input(1), op.input(4))
+    if bias.fact.shape == scale.fact.shape or scale.fact.size == 1:
+        return op.emit(Dequantize("float32", axis), bias, scale)
+    return op.emit(Pointwise("mul"), op.emit(Cast("float32"), bias), scale)
+
+
 @dialect.op("QLinearConv")
 def qlinear_conv(op: Lowering) -> Ref:
-    result = convolved(op, real(op, 0), real(op, 3, axis=0))
-    if bias := op.optional(8):
-        scale = op.emit(Pointwise("mul"), op.input(1), op.input(4))
-        result = biased(op, result, op.emit(Dequantize("float32", 0), bias, scale), 1)
-    return requantized(op, result, 6)
+    """Only com.microsoft's op of this name has channels_last."""
+    is_last = op.attr("channels_last", 0)
+    layout = channels_last(op.rank(op.input(3)) - 2) if is_last else None
+    result = convolved(op, real(op, 0), real(op, 3, axis=0), layout)
+    return requantized(op, biased(op, result, real_bias(op, 8, 0), -1 if is_last else 1), 6)
 
 
 @dialect.op("QLinearMatMul")
@@ -102,10 +113,8 @@ def _words(op: Lowering, count: str, storage: str | None) -> str:
 
 @dialect.op("Pack")
 def pack(op: Lowering) -> list[Ref]:
-    storage, sizes = (
-        dtype_attr(op, "output_type", "uint8"),
-        around(op, op.input(0), op.attr("axis", -1)),
-    )
+    storage = dtype_attr(op, "output_type", "uint8")
+    sizes = around(op, op.input(0), op.attr("axis", -1))
     signature = f"* -> *before, {_words(op, 'size', storage)}, *after"
     return op.shaped("pack", signature, dtypes=[storage], sizes=sizes)
 

@@ -11,18 +11,30 @@ from tracer.dialects.idioms.results import around
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, disputed
 from tracer.ir.constant import Constant
+from tracer.meanings.creation import Fill, Range
 from tracer.meanings.indexing import Gather, NonZero
 from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.reshaping import InsertAxes
 
 
 @dialect.op("NonZero")
 def nonzero(op: Lowering) -> Ref:
     data = op.input(0)
+    if rank_of(data) == 1 and _is_all_true(op, data):  # how arange was exported before opset 11
+        bounds = map(op.literal, (0, op.shape(data)[0], 1))
+        return op.emit(InsertAxes([0]), op.emit(Range(), *bounds))
     if rank_of(data) != 0:
         return op.emit(NonZero(), data)
     result = op.emit(NonZero(), reshaped(op, data, [1]))
     disputed(op, result, {0: 0}, "the runtime takes a scalar as a vector")
     return result
+
+
+def _is_all_true(op: Lowering, data: Ref) -> bool:
+    if not data.step or not isinstance(data.step.meaning, Fill):
+        return False
+    filler = op.fact(data.step.operands[1])
+    return filler.is_concrete and filler.size == 1 and filler.contents != (0,)
 
 
 def _along_axis(op: Lowering) -> tuple[Ref, int]:

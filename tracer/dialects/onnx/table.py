@@ -8,7 +8,6 @@ from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.dims import Dim
-from tracer.facts.fact import Fact
 from tracer.facts.finding import Unknowable
 from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.meanings.elementwise import Pointwise
@@ -30,12 +29,6 @@ def known_ints(op: Lowering, ref: Ref) -> list[int] | None:
         return op.ints(ref)
     except Unknowable:
         return None
-
-
-def ranked(op: Lowering, ref: Ref, rank: int) -> Ref:
-    """The operand, which the op needs to have this rank."""
-    shape = op.shape(ref, rank)
-    return op.stated(Fact(ref.fact.dtype, shape))[0] if ref.fact.shape is None else ref
 
 
 def scalar(op: Lowering, ref: Ref) -> Ref:

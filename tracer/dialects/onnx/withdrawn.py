@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from tracer.dialects.idioms.arithmetic import applied, scaled
+from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.onnx.table import dialect, dtype_attr, ranked
+from tracer.dialects.onnx.table import dialect, dtype_attr
 from tracer.meanings.creation import Fill, ShapeOf
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
 from tracer.meanings.meaning import Ref
