@@ -84,3 +84,33 @@ def test_samples_without_their_weights_say_nothing_false(samples, tmp_path, samp
     stated = {name: shape for name, shape in shapes(bare).items() if shape and None not in shape}
     assert stated == {name: whole[name] for name in stated}
     assert len(stated) > 0.8 * len([shape for shape in whole.values() if shape])
+
+
+@pytest.mark.parametrize(
+    ("body", "constants"),
+    [
+        (  # 2 and -1 are one axis for the first reader only
+            "a = Unsqueeze(x, axes) z = MatMul(a, w) y = Unsqueeze(image, axes)",
+            {"axes": [2], "w": (1, 7)},
+        ),
+        (  # a shape that is cut into runs, from its end
+            """s = Shape(image) a = Slice(s, low, high) b = Slice(s, high, far)
+               t = Concat<axis=0>(a, b) y = Reshape(image, t)""",
+            {"low": [0], "high": [-1], "far": [99]},
+        ),
+        (  # a mirror pads both sides, also before a stride
+            """p = Pad<mode="reflect">(image, pads)
+               y = Conv<strides=[2,2]>(p, w)""",
+            {"pads": [0, 0, 1, 1, 0, 0, 1, 1], "w": (5, 3, 3, 3)},
+        ),
+    ],
+    ids=["shared axis", "runs of sizes", "mirror"],
+)
+def test_no_assumption_makes_a_shape_false(model, body, constants):
+    text = f"g (float[4,6] x, float[1,3,8,8] image) => (float[] y) {{ {body} }}"
+    given = {n: one if isinstance(one, tuple) else np.array(one) for n, one in constants.items()}
+    path = model(text, **given)
+    whole, bare = shapes(traced(path)), shapes(traced(without_weights(path)))
+    for name, shape in bare.items():
+        assert shape is None or len(shape) == len(whole[name]), name
+        assert all(ours in (None, size) for ours, size in zip(shape or (), whole[name])), name

@@ -2,40 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations, permutations, product
 from math import prod
+from typing import TypeAlias
 
 from tracer.dialects.steps import constant_ref
 from tracer.engine.absent.guess import Guess, lacks_bytes
+from tracer.engine.absent.sizes import Surroundings
 from tracer.engine.record import Visit
 from tracer.engine.replay import Replayer
 from tracer.ir.constant import Constant
 from tracer.ir.dtypes import INTEGERS
+from tracer.ir.graph import Value
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Meaning, Step
+from tracer.meanings.meaning import Meaning, Ref, Step
 from tracer.meanings.movement import Concat, Reverse, Split
 from tracer.meanings.reduce import Cumulative, Norm, Reduce, Softmax
 from tracer.meanings.reshaping import DropAxes, InsertAxes, Transpose
 from tracer.meanings.slicing import Crop, Slice
 
+# What kind of choice a step is, and a key that sorts the usual first. A usual one starts with 0.
+_Usage: TypeAlias = tuple[str, tuple[int, ...]]
+
 _MOST_TRIALS = 250
 _TAKE_AXES = (Concat, Cumulative, DropAxes, Gather, InsertAxes, Norm, Reduce, Reverse, Softmax)
 
 
-def axis_guesses(replayer: Replayer, visit: Visit, packed_at: int | None) -> list[Guess]:
-    """One guess for each result that the op could have, the most usual first.
-
-    `packed_at` is the place in a new shape that the op's result goes to, if it goes to one.
-    """
-    absent = {
-        ref: ref.constant
-        for ref in visit.inputs[1:] or visit.inputs
-        if ref and ref.origin and ref.constant and ref.constant.dtype in INTEGERS
-    }
-    if visit.inputs and (first := visit.inputs[0]) and first.origin and first.constant:
-        is_axis = first.constant.dtype in INTEGERS and first.constant.shape == ()
-        absent |= {first: first.constant} if is_axis else {}
+def axis_guesses(replayer: Replayer, around: Surroundings, visit: Visit) -> list[Guess]:
+    """One guess for each result that the op could have, the most usual first."""
+    absent = _absent_integers(visit)
     rank = max([len(ref.fact.shape or ()) for ref in visit.inputs if ref], default=0)
     pools = [list(_pool(constant.size, rank)) for constant in absent.values()]
     is_lost = any(lacks_bytes(ref.fact) for ref in visit.inputs if ref)
@@ -43,36 +39,55 @@ def axis_guesses(replayer: Replayer, visit: Visit, packed_at: int | None) -> lis
         return []
     # Where a file stores shapes, they must single a value out; a habit is no evidence then.
     is_stated = any(v and v.declared and v.declared.shape is not None for v in visit.node.outputs)
+    # -1 and 2 are one axis here, and may be two for another reader of the same constant.
+    is_shared = len(absent) == 1 and any(map(around.is_shared, absent.values()))
+    usual_cut = around.usual_cut(visit)
     ranked: list[tuple[tuple[int, ...], str, Guess]] = []
     for choice in product(*pools):
-        refs = {
-            ref: constant_ref(Constant(constant.dtype, constant.shape, elements))
-            for (ref, constant), elements in zip(absent.items(), choice)
-        }
-        again = replayer.replay(
-            visit, [refs.get(ref, ref) if ref else None for ref in visit.inputs]
-        )
-        results = [ref.fact for ref in again.outputs if ref] if again else []
-        if not again or any(fact.shape is None or fact.size == 0 for fact in results):
-            continue
-        cuts = [step for step in again.steps if isinstance(step.meaning, Slice | Crop)]
-        usage = next(filter(None, (_usage(step, packed_at) for step in cuts or again.steps)), None)
-        if usage and not any(map(lacks_bytes, results)):
+        again = _replayed(replayer, visit, absent, choice)
+        usage = again and _visit_usage(again, usual_cut)
+        if again and usage:
             kind, oddness = usage
-            values = {ref.value: elements for ref, elements in zip(absent, choice)}
+            values: dict[Value, Sequence[float]] = {r.value: one for r, one in zip(absent, choice)}
             is_usual = kind != "order" and not is_stated and not oddness[0]
-            outcome = repr([(fact.shape, fact.contents) for fact in results])
-            ranked.append(
-                (
-                    (*oddness, *_spare_bounds(again)),
-                    outcome,
-                    Guess(dict(values), kind, kind != "index", is_usual),
-                )
-            )
+            results = [(ref.fact.shape, ref.fact.contents) for ref in again.outputs if ref]
+            outcome = repr(choice if is_shared else results)
+            guess = Guess(values, kind, is_exhaustive=kind != "index", is_usual=is_usual)
+            ranked.append(((*oddness, *_spare_bounds(again)), outcome, guess))
     distinct: dict[str, Guess] = {}
     for _, outcome, guess in sorted(ranked, key=lambda entry: entry[0]):
         distinct.setdefault(outcome, guess)
     return list(distinct.values())
+
+
+def _absent_integers(visit: Visit) -> dict[Ref, Constant]:
+    """The first of several operands is the data, unless it is a scalar, as some axes come first."""
+    absent = {}
+    for place, ref in enumerate(visit.inputs):
+        constant = ref.constant if ref and ref.origin else None
+        if ref and constant and constant.dtype in INTEGERS:
+            is_data = place == 0 and len(visit.inputs) > 1 and constant.shape != ()
+            absent |= {} if is_data else {ref: constant}
+    return absent
+
+
+def _replayed(
+    replayer: Replayer, visit: Visit, absent: dict[Ref, Constant], choice: Sequence[list[int]]
+) -> Visit | None:
+    """The op on these values, if they give it results that are known and not empty."""
+    refs = {
+        ref: constant_ref(Constant(constant.dtype, constant.shape, elements))
+        for (ref, constant), elements in zip(absent.items(), choice)
+    }
+    again = replayer.replay(visit, [ref and refs.get(ref, ref) for ref in visit.inputs])
+    results = [ref.fact for ref in again.outputs if ref] if again else []
+    is_useless = any(fact.shape is None or fact.size == 0 or lacks_bytes(fact) for fact in results)
+    return None if is_useless else again
+
+
+def _visit_usage(visit: Visit, usual_cut: slice | None) -> _Usage | None:
+    cuts = [step for step in visit.steps if isinstance(step.meaning, Slice | Crop)]
+    return next(filter(None, (_usage(step, usual_cut) for step in cuts or visit.steps)), None)
 
 
 def _spare_bounds(visit: Visit) -> tuple[bool, ...]:
@@ -92,23 +107,20 @@ def _pool(size: int, rank: int) -> Iterator[list[int]]:
         yield from map(list, combinations(range(rank + size), size))
 
 
-def _usage(step: Step, packed_at: int | None) -> tuple[str, tuple[int, ...]] | None:
-    """What kind of choice a step is, and how unusual (0 first: usual); None if we do not guess."""
+def _usage(step: Step, usual_cut: slice | None) -> _Usage | None:
+    """None for a step whose operands are not guessed."""
     meaning: Meaning = step.meaning
     data = step.operands[0].fact if step.operands else None
     if data is None or data.shape is None:
         return None
     rank = len(data.shape)
     if isinstance(meaning, Slice | Crop):
-        # Only a shape is cut by so few numbers: to its height and width, or to the one size
-        # that keeps its axis in a new shape.
+        # Only a shape is cut by so few numbers.
         taken = step.results[0].fact.contents
         is_strided = isinstance(meaning, Slice) and list(meaning.steps) != [1]
         if not data.contents or not taken or is_strided:
             return None
-        kept = () if packed_at is None else data.contents[packed_at : packed_at + 1]
-        part = kept if len(taken) == 1 else data.contents[1:3] * (len(data.contents) == 4)
-        return "index", (taken != part,)
+        return "index", (usual_cut is None or taken != data.contents[usual_cut],)
     if isinstance(meaning, Transpose):
         return "order", (True,)
     if isinstance(meaning, Gather) and step.operands[1].value is None:

@@ -70,7 +70,7 @@ class _Search:
         for visit in trace.visits():
             if visit.node not in self._abandoned and _is_in_need(visit):
                 guesses = list(around.guesses(visit))
-                guesses = guesses or axis_guesses(replayer, visit, around.packed_at(visit))
+                guesses = guesses or axis_guesses(replayer, around, visit)
                 if guesses:
                     return visit.node, guesses
         return None
@@ -90,8 +90,12 @@ class _Search:
                 return 2
             choices = [*earlier, _Choice(reader, guess, [g for g in guesses if g is not guess])]
             trace, broken = self._tried(choices)
-            fitting += [(trace, choices)] if broken is None else []
-            if broken is None and guess.is_usual:
+            if broken is not None or (fitting and _are_alike(fitting[0][0], trace)):
+                continue
+            if not guess.is_usual and not guess.is_exhaustive:
+                return 2  # a value that was never tried may fit as well
+            fitting.append((trace, choices))
+            if guess.is_usual:
                 break
         if len(fitting) == 1:
             self.trace, self.choices = fitting[0]
@@ -186,6 +190,16 @@ def _gained(plain: Trace, trace: Trace) -> set[Ref]:
         for place, ref in enumerate(visit.outputs)
         if ref and not visit.is_constant and (visit.node, place, _claim(ref)) not in proved
     }
+
+
+def _are_alike(first: Trace, second: Trace) -> bool:
+    """Whether two traces say the same of every tensor, and of its small contents."""
+
+    def said(trace: Trace) -> list[object]:
+        refs = [ref for visit in trace.visits() if not visit.is_constant for ref in visit.outputs]
+        return [(_claim(ref), ref.fact.contents) for ref in refs if ref]
+
+    return said(first) == said(second)
 
 
 def _claim(ref: Ref) -> object:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from tracer.dims import Dim, Expr, exact_div, product, unknown_cause
@@ -10,7 +10,9 @@ from tracer.engine.absent.guess import Guess, solving
 from tracer.engine.record import Trace, Visit
 from tracer.facts.fact import Element, Shape
 from tracer.facts.finding import Relation
+from tracer.ir.constant import Constant
 from tracer.ir.graph import Value
+from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.layout import spatial_axes
 from tracer.meanings.meaning import Ref, Step
 from tracer.meanings.movement import Concat, Pad
@@ -30,6 +32,7 @@ class Surroundings:
         self.readers: defaultdict[Ref, list[Step]] = defaultdict(list)
         self.contents: dict[Value, Sequence[Element]] = {}
         self.partners: dict[Dim, Dim] = {}
+        self._uses: Counter[Constant] = Counter()
         for visit in trace.visits():
             for step in visit.steps:
                 for ref in step.operands:
@@ -37,6 +40,7 @@ class Surroundings:
             for operand in visit.inputs:
                 if operand and operand.constant and operand.origin and operand.fact.contents:
                     self.contents[operand.value] = operand.fact.contents
+                    self._uses[operand.constant] += 1
         for one in trace.requirements:
             if one.relation in (Relation.EQUAL, Relation.BROADCASTS):
                 for lost, known in ((one.left, one.right), (one.right, one.left)):
@@ -49,18 +53,32 @@ class Surroundings:
         shape = [self.trace.knowledge.resolve(dim) for dim in ref.fact.shape or ()]
         return [self.partners.get(dim) if unknown_cause(dim) else dim for dim in shape]
 
-    def packed_at(self, visit: Visit) -> int | None:
-        """The place in a vector of sizes that an op's result goes to, after some arithmetic."""
+    def usual_cut(self, visit: Visit) -> slice | None:
+        """The part of a shape that an op would take, by where its result goes after arithmetic.
+
+        A resize takes a channels-last height and width. In a new shape, a size keeps its axis.
+        """
         ref = visit.outputs[0] if visit.outputs else None
         for _ in range(_MOST_HOPS):
-            steps = self.readers[ref] if ref else []
-            if ref is None or not steps or not steps[0].results:
+            step = next(iter(self.readers[ref]), None) if ref else None
+            if ref is None or step is None or not step.results:
                 break
-            if isinstance(steps[0].meaning, Concat):
-                earlier = steps[0].operands[: list(steps[0].operands).index(ref)]
-                return sum(operand.fact.size or 1 for operand in earlier)
-            ref = steps[0].results[0] if steps[0].results[0].fact.size == 1 else None
+            if isinstance(step.meaning, Resize):
+                return slice(1, 3)
+            if isinstance(step.meaning, Concat):
+                parts = list(step.operands)
+                if any(part is not ref and _has_open_length(part) for part in parts):
+                    break
+                place = sum(part.fact.size or 1 for part in parts[: parts.index(ref)])
+                return slice(place, place + 1)
+            if step.results[0].fact.size != 1 and not isinstance(step.meaning, Pointwise | Cast):
+                break
+            ref = step.results[0]
         return None
+
+    def is_shared(self, constant: Constant) -> bool:
+        """Whether it is read more than once. A file may store equal constants as one."""
+        return self._uses[constant] > 1
 
     def guesses(self, visit: Visit) -> Iterator[Guess]:
         for step in visit.steps:
@@ -69,7 +87,7 @@ class Surroundings:
                 continue
             meaning = step.meaning
             if isinstance(meaning, Pad):
-                options, operands = self._pads(step, shape), step.operands[1:3]
+                options, operands = self._pads(step, meaning, shape), step.operands[1:3]
             elif isinstance(meaning, Reshape):
                 options, operands = self._targets(step, shape), step.operands[1:2]
             elif isinstance(meaning, ConvTranspose) and len(step.operands) > 2:
@@ -87,19 +105,20 @@ class Surroundings:
                 if values and len(elements) == len(wanted):
                     yield Guess(values, convention)
 
-    def _pads(self, step: Step, shape: Shape) -> Iterator[tuple[str, list[Dim]]]:
+    def _pads(self, step: Step, pad: Pad, shape: Shape) -> Iterator[tuple[str, list[Dim]]]:
         gains = [
             None if want is None or unknown_cause(size) else want - size
             for want, size in zip(self.wanted(step), shape)
         ]
         windows = [self._window(reader) for reader in self.readers[step.results[0]]]
         window = next(filter(None, windows), {})
-        # A strided window is padded as "same" pads an even size, or evenly on both sides.
-        for is_even in (False, True) if window else (False,):
+        # Zeros are added as "same" pads an even size, or evenly on both sides; mirrors evenly.
+        habits = (_as_same, _evenly) if window and pad.mode == "constant" else (_evenly,)
+        for habit in habits:
             totals = [gain if isinstance(gain, int) else 0 for gain in gains]
             for axis, (reach, stride) in window.items():
                 if gains[axis] is None:
-                    totals[axis] = reach - 1 if is_even or reach <= stride else reach - stride
+                    totals[axis] = habit(reach, stride)
             before = [total // 2 if axis in window else 0 for axis, total in enumerate(totals)]
             after = [total - first for total, first in zip(totals, before)]
             if any(totals):
@@ -144,6 +163,19 @@ class Surroundings:
             yield "fit", known
         for factors in _factors(resize, len(shape)):
             yield "scale", [shape[axis] * factor for axis, factor in zip(axes, factors)]
+
+
+def _as_same(reach: int, stride: int) -> int:
+    return max(reach - stride, 0)
+
+
+def _evenly(reach: int, stride: int) -> int:
+    return reach - 1 if reach % 2 else 0
+
+
+def _has_open_length(part: Ref) -> bool:
+    """Such a vector shows that a shape is cut into runs of sizes, and not into single ones."""
+    return part.fact.shape is not None and part.fact.size is None
 
 
 def _grown(step: Step, conv: ConvTranspose, shape: Shape) -> Iterator[tuple[str, list[Dim]]]:
