@@ -10,6 +10,7 @@ from tests.tui.driving import NARROW, browsing, piloted, words
 from tracer.engine.record import Options
 from tui.app import Browser
 from tui.screens.help import Help, commands_of
+from tui.screens.model import ModelScreen
 from tui.screens.what_if import WhatIf
 from tui.subjects import OneModel, subject_of
 
@@ -202,6 +203,16 @@ async def test_quitting_while_a_screen_opens_is_no_failure(fork):
         user.app.action_help()
         user.app.exit()
     assert (user.app.return_value, user.app.return_code) == (None, 0)
+
+
+@piloted
+async def test_a_key_for_a_screen_that_is_still_opening_is_dropped(fork):
+    async with browsing(fork) as user:
+        screen = ModelScreen(user.view.sheet, user.app.is_stale)
+        user.app.push_screen(screen)
+        assert not await user.app.run_action("search(False)", screen)
+        await user.wait()
+        assert "/ Search" in user.screen
 
 
 @piloted

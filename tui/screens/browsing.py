@@ -142,7 +142,8 @@ class Browsing(Screen[None]):
         return self.focused is self.bar.input
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return not (action == "search" and self.is_typing)
+        """A key that was typed ahead can arrive before the widgets do."""
+        return self.is_mounted and not (action == "search" and self.is_typing)
 
     def action_search(self, is_filter: bool) -> None:
         self.deck.reveal(self.rows)

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.dom import DOMNode
 from textual.keys import format_key
-from textual.screen import ModalScreen, Screen
+from textual.screen import ModalScreen
 
 from tracer.render.browser.details import section
 from tracer.render.browser.spans import Line, Span
+from tui.screens.browsing import Browsing
 from tui.widgets.page import Page
-from tui.widgets.rows import Rows
 
 _SEARCH = (
     ("conv", "in a name or an op type; * and ? are wild"),
@@ -39,11 +39,11 @@ class Command(NamedTuple):
     owner: DOMNode
 
 
-def commands_of(screen: Screen[Any]) -> list[Command]:
+def commands_of(screen: Browsing) -> list[Command]:
     """Each binding that explains itself: the list's, the screen's and the app's."""
     return [
         Command(_keys(binding), binding.description, binding.tooltip, binding.action, owner)
-        for owner in (screen.query_one(Rows), screen, screen.app)
+        for owner in (screen.rows, screen, screen.app)
         for kind in type(owner).__mro__
         if kind.__module__.startswith("tui.")
         for binding in vars(kind).get("BINDINGS", ())
