@@ -99,3 +99,12 @@ def test_noise_shows_only_when_asked_for_and_telemetry_is_off(model, stand_in):
     assert quiet.stderr == ""
     assert "noise 1 None" in loud.stderr
     assert loud.stdout == quiet.stdout
+
+
+def test_lapack_kernels_are_loaded_in_a_fresh_process(trace, tmp_path):
+    import jax
+
+    lowered = jax.jit(jax.numpy.linalg.qr).lower(jax.numpy.eye(3))
+    (tmp_path / "qr.mlir").write_text(lowered.as_text())
+    assert "lapack_" in lowered.as_text()
+    assert trace.json("verify", tmp_path / "qr.mlir")["verdict"] == "verified"

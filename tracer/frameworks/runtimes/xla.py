@@ -16,9 +16,11 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
     import jax
     from jax._src.interpreters import mlir
     from jax.extend import backend
-    from jaxlib import xla_client
+    from jaxlib import lapack, xla_client
     from jaxlib.mlir import ir
 
+    # JAX loads these kernels as it lowers to them. Without that, calling one is a segfault.
+    lapack.prepare_lapack_call("potrf_ffi", np.float32)
     graph, written = subject.model.graph, ModuleText(subject.source, subject.module)
     with mlir.make_ir_context(), ir.Location.unknown():
         module = ir.Module.parse(written.whole())
