@@ -1,6 +1,7 @@
 """`trace diff` as a user meets it: the map of inputs and outputs, doubts, views and statuses."""
 
 import json
+import shutil
 from pathlib import Path
 
 import onnx
@@ -95,6 +96,17 @@ def test_one_network_in_three_formats(samples, trace, after, rewrite):
     result = trace("diff", samples / "mobilenet_saved_model", samples / after, "--rewrites")
     assert result.status == 0
     assert f"{rewrite}\n  " in result.out
+
+
+def test_the_manuals_faulty_conversion(samples, trace, tmp_path):
+    shutil.copy(samples / "mobilenet.bin", tmp_path / "shifted.bin")
+    text = (samples / "mobilenet.xml").read_text("utf-8").replace("same_upper", "same_lower")
+    (tmp_path / "shifted.xml").write_text(text, "utf-8")
+    result = trace("diff", samples / "mobilenet.tflite", tmp_path / "shifted.xml")
+    manual = (samples.parent / "docs" / "diff.md").read_text("utf-8")
+    told = [line for line in result.out.split("\n\n")[1].splitlines() if "element" not in line]
+    assert (result.status, len(told)) == (1, 3)
+    assert [line for line in told if line not in manual] == []
 
 
 def test_side_by_side_marks_the_difference(tmp_path, trace):

@@ -121,6 +121,12 @@ def test_two_forms_of_a_gate_that_large_data_closes(tmp_path):
     assert pair.diff().verdict == "same"
 
 
+def test_unreadable_weights_may_hold_a_folded_batch_norm(tmp_path):
+    after = FOLDED.replace("[conv]", "v = acme.Unpack(w) [conv]").replace("(x, w", "(x, v")
+    after = after.replace("=> (float[1,5] y)", "=> (float[1,5] y) <float[6,3,3,3] v>")
+    assert Pair(tmp_path, NET, after, W, **FOLDED_W).diff().verdict == "undecided"
+
+
 def test_float16_weights(tmp_path):
     after = FOLDED.replace("[conv]", "v = Cast<to=1>(w) a = Cast<to=1>(b) [conv]")
     halves = {name: array.astype("float16") for name, array in FOLDED_W.items()}

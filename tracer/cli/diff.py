@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-import tracer
 from tracer.cli import terminal
 from tracer.cli.arguments import Parser, model_from, options_from
 from tracer.cli.running import add_running, measurement_from, options_for_run
+from tracer.formats import detect
+from tracer.formats.source import Choices
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 
@@ -93,15 +94,15 @@ def _models(arguments: argparse.Namespace) -> list[Model]:
     if paths == ("-", "-"):
         raise InputError("only one of the models can come from standard input")
     models: list[Model] = []
-    refusals: list[InputError] = []
+    has_choice = (arguments.signature, arguments.module) != (None, None)
     for path in paths:
         try:
             models.append(model_from(arguments, path))
-        except InputError as refusal:
-            if refusals or path == "-" or (arguments.signature, arguments.module) == (None, None):
+        except InputError:
+            if not has_choice or path == "-":
                 raise
-            refusals.append(refusal)
-            models.append(tracer.load(path))
+            has_choice = False  # one of the two must take it
+            models.append(detect.load(path, Choices(is_copied=arguments.is_copied)))
     return models
 
 

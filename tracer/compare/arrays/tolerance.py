@@ -13,7 +13,7 @@ TOLERANCE = 1e-4  # of an element plus an ordinary one; float32 stays well insid
 
 def spread(size: int, most: int) -> Array:
     """Up to `most` indices, evenly over a size."""
-    return np.arange(size) if size <= most else np.arange(most) * size // most
+    return np.arange(size) if size <= most else np.arange(most, dtype=np.int64) * size // most
 
 
 def typical(array: Array) -> float:

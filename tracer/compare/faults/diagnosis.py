@@ -226,6 +226,6 @@ def _by_values(
     axes = [None, *range(left.ndim)[::-1]]
     line = next(filter(None, (line_between(left, right, axis) for axis in axes)), {})
     line = line or line_through_zero(matcher.judge, question, answer.arrays, cones)
-    is_scaled = not np.allclose(line.get("factors", 1), 1, 2e-3)
+    is_scaled = not np.allclose(line.get("factors", 1), 1, 5e-3)
     ends = [ops[-1] if ops else None for ops in (ours, theirs)]
     return blaming("scale" if is_scaled else "bias" if line else "constant", *ends, **line)

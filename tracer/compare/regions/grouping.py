@@ -33,6 +33,10 @@ def regions(ledger: Ledger) -> list[Region]:
             room = max(_MOST_BLAMED - len({op.visit for op in ops}), 0)
             for visit in _feeders(ledger.flows[1], ops)[:room]:
                 homes.setdefault(visit, whole)
+    for piece in ledger.pieces:
+        for reason in piece.faults:
+            if reason.kind == "shape-error" and reason.after:  # a broken op may have no steps
+                homes.setdefault(reason.after, piece)
     ours, theirs = (_members(ledger, flow, homes) for flow in ledger.flows)
     found = [
         _region(ledger.flows, pieces, ours[whole], theirs[whole])
