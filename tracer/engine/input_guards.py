@@ -49,7 +49,8 @@ def broken_guard(trace: Trace) -> Finding | None:
 def _is_false(guard: Guard, sizes: dict[str, int]) -> bool:
     left, relation, right = guard
     try:
-        sides = [parse(side, sizes.__getitem__) for side in (left, right)]
+        first, second = (parse(side, sizes.__getitem__) for side in (left, right))
     except (KeyError, ValueError):
         return False
-    return not _RELATIONS[relation](*sides)
+    gap = first - second
+    return isinstance(gap, int) and not _RELATIONS[relation](gap, 0)

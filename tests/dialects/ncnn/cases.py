@@ -246,6 +246,7 @@ LISTED = [
     Case("DeformableConv2D 0=3 1=2 5=1 6=48", [[4, 6, 7], [8, 5, 6], [4, 5, 6]]),
     Case("Fold 1=2 20=5 21=4", [[12, 12]]),
     Case("GridSample", [[4, 6, 7], [3, 5, 2]]),
+    Case("GridSample 0=2 1=2 2=1", [[4, 6, 7], [3, 5, 2]]),
     Case("GridSample 3=1", [[4, 6, 7, 2], [3, 4, 5, 6]]),
     Case("ROIAlign 0=2 1=3", [[4, 6, 7], [4]]),
     Case("ROIPooling 0=2 1=3", [[4, 6, 7], [4]]),

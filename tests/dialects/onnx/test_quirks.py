@@ -80,6 +80,11 @@ def test_a_disputed_size_is_the_runtimes_and_is_warned_of(case):
     assert [found["code"] for found in findings(document, "warning")] == ["runtime-differs"]
 
 
+def test_repeats_in_a_matrix_are_refused():
+    case = Case("Tile", [(3,), ints([[2]])])
+    assert not assert_agrees(case.model(), case.sizes())
+
+
 def test_a_dilated_same_pool_follows_the_specification_and_quotes_the_runtime():
     attributes = {"kernel_shape": [3], "dilations": [2], "auto_pad": "SAME_UPPER"}
     case = Case("AveragePool", [(1, 1, 9)], attributes)

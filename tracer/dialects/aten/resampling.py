@@ -11,11 +11,20 @@ from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings import floats
+from tracer.meanings.grid_sampling import grid_sampling
 from tracer.meanings.layout import channels_first
 from tracer.meanings.meaning import Ref
 from tracer.meanings.resize import Resize, scaled_size
 
-dialect.shaped("grid_sampler grid_sampler_2d grid_sampler_3d", "N, C, *_in; N, ..., _ -> N, C, ...")
+
+@rule("grid_sampler grid_sampler_2d grid_sampler_3d")
+def grid_sample(
+    op: Lowering, interpolation_mode: int = 0, padding_mode: int = 0, align_corners: bool = False
+) -> list[Ref]:
+    mode = {0: "linear", 1: "nearest"}.get(interpolation_mode, "cubic")
+    outside = {0: "zeros", 1: "border"}.get(padding_mode, "reflection")
+    values = grid_sampling(mode, outside, align_corners)
+    return op.shaped("grid_sample", "N, C, *_in; N, ..., _ -> N, C, ...", values=values)
 
 
 @rule(

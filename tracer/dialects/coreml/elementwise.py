@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tracer.dialects.coreml.table import FLOAT, Layer, rule
 from tracer.dialects.idioms import coreml as idioms
+from tracer.dialects.idioms.arithmetic import applied, scaled
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.elementwise import Copy, Pointwise
 from tracer.meanings.floats import exact_ratio
@@ -67,7 +68,7 @@ def pointwise(op: Lowering, layer: Layer) -> Ref:
 def with_alpha(op: Lowering, layer: Layer) -> Ref:
     function, alpha = _WITH_ALPHA[op.name], op.attr("alpha", 0.0)
     if layer.count == 1:
-        return idioms.with_number(op, function, layer[0], alpha)
+        return applied(op, function, layer[0], alpha)
     return op.emit(Pointwise(function), *layer.inputs())
 
 
@@ -90,10 +91,10 @@ def clip(op: Lowering, layer: Layer) -> Ref:
 
 @rule("unary")
 def unary(op: Lowering, layer: Layer) -> Ref:
-    data = idioms.affine(op, layer[0], op.attr("scale", 0) or 1, op.attr("shift", 0.0))
+    data = scaled(op, layer[0], op.attr("scale", 0) or 1, op.attr("shift", 0.0))
     kind, alpha, epsilon = op.attr("type", "SQRT"), op.attr("alpha", 0.0), op.attr("epsilon", 0)
     if function := {"POWER": "pow", "THRESHOLD": "max"}.get(kind):
-        return idioms.with_number(op, function, data, alpha)
+        return applied(op, function, data, alpha)
     if function := {"RSQRT": "rsqrt", "INVERSE": "reciprocal", "LOG": "log"}.get(kind):
         return idioms.guarded(op, function, data, epsilon or EPSILON)
     return op.emit(Pointwise(str(kind).lower()), data)
@@ -105,7 +106,7 @@ def activation(op: Lowering, layer: Layer) -> Ref:
     fields = op.attr(kind) if kind else op.invalid("it names no activation")
     data, alpha, beta = layer[0], fields.get("alpha", 0.0), fields.get("beta", 0.0)
     if kind == "linear":
-        return idioms.affine(op, data, alpha, beta)
+        return scaled(op, data, alpha, beta)
     if kind == "scaledTanh":
         return idioms.scaled_tanh(op, data, alpha, beta)
     if kind == "PReLU":

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tracer.dialects.coreml.table import FLOAT, Layer, edges, rule
 from tracer.dialects.coreml.windows import as_batch
 from tracer.dialects.idioms import coreml as idioms
+from tracer.dialects.idioms.arithmetic import scaled
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.blocks import DepthToSpace
@@ -31,9 +32,9 @@ def _pair(op: Lowering, field: str, default: int) -> list[int]:
 def scale_pixels(op: Lowering, layer: Layer) -> Ref:
     op.ignore("redBias", "greenBias", "blueBias", "grayBias")
     biases = [op.attr(f"{colour}Bias", 0.0) for colour in op.attr("_colours")]
-    scaled = idioms.affine(op, layer[0], op.attr("channelScale", 0) or 1)
+    image = scaled(op, layer[0], op.attr("channelScale", 0) or 1)
     vector = op.literal(biases, FLOAT) if any(biases) else None
-    return idioms.per_channel(op, "add", -3, "bias", scaled, vector)
+    return idioms.per_channel(op, "add", -3, "bias", image, vector)
 
 
 @rule("meanImage")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer import dims
+from tracer.dialects.idioms.arithmetic import applied, scaled
 from tracer.dialects.idioms.movement import reshaped, stacked
 from tracer.dialects.idioms.results import around
 from tracer.dialects.idioms.slicing import strided_slice
@@ -21,17 +22,9 @@ _NEGLIGIBLE = 1e-7  # an epsilon up to float16's least number only keeps 0 away
 _GELU_SLOPE = 1.702
 
 
-def with_number(op: Lowering, function: str, data: Ref, number: float) -> Ref:
-    return op.emit(Pointwise(function), data, op.literal(number, data.fact.dtype or "float32"))
-
-
-def affine(op: Lowering, data: Ref, scale: float, shift: float = 0.0) -> Ref:
-    data = data if scale == 1 else with_number(op, "mul", data, scale)
-    return with_number(op, "add", data, shift) if shift else data
-
-
 def guarded(op: Lowering, function: str, data: Ref, epsilon: float) -> Ref:
-    return op.emit(Pointwise(function), affine(op, data, 1, epsilon * (epsilon > _NEGLIGIBLE)))
+    shifted = applied(op, "add", data, epsilon) if epsilon > _NEGLIGIBLE else data
+    return op.emit(Pointwise(function), shifted)
 
 
 def gelu(op: Lowering, data: Ref, mode: str) -> Ref:
@@ -42,11 +35,11 @@ def gelu(op: Lowering, data: Ref, mode: str) -> Ref:
 
 def clamped_relu(op: Lowering, data: Ref, slope: float, top: float) -> Ref:
     leaky = Pointwise("leaky_relu", (slope,)) if slope else Pointwise("relu")
-    return with_number(op, "min", op.emit(leaky, data), top)
+    return applied(op, "min", op.emit(leaky, data), top)
 
 
 def scaled_tanh(op: Lowering, data: Ref, outer: float, inner: float) -> Ref:
-    return affine(op, op.emit(Pointwise("tanh"), affine(op, data, inner)), outer)
+    return scaled(op, op.emit(Pointwise("tanh"), scaled(op, data, inner)), outer)
 
 
 def per_channel(

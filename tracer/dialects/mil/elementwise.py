@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tracer.dialects.idioms import coreml as idioms
+from tracer.dialects.idioms.arithmetic import scaled
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.mil.table import Arguments, dialect, rule
 from tracer.dims import Expr, least
@@ -94,7 +95,7 @@ def hard_sigmoid(op: Lowering, given: Arguments) -> Ref:
 def with_alpha_and_beta(op: Lowering, given: Arguments) -> Ref:
     lower = {"clamped_relu": idioms.clamped_relu, "scaled_tanh": idioms.scaled_tanh}
     numbers = given.number("alpha"), given.number("beta")
-    return lower.get(op.name, idioms.affine)(op, given["x"], *numbers)
+    return lower.get(op.name, scaled)(op, given["x"], *numbers)
 
 
 @rule("gelu")

@@ -6,6 +6,7 @@ from tracer.dialects.idioms.coreml import padded, resized, upsampled
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.mil.table import IOS17, Arguments, rule, shaped
 from tracer.meanings.blocks import DepthToSpace, SpaceToBatch
+from tracer.meanings.grid_sampling import grid_sampling
 from tracer.meanings.meaning import Ref
 
 _SAMPLING = {
@@ -22,13 +23,23 @@ _BLOCKS = {
     "pixel_unshuffle": ("downscale_factor", False, True),
 }
 
-shaped("resample", "grid_sample", "N, C, _, _; _, H, W, 2 -> N, C, H, W", "x", "coordinates")
 shaped(
     "affine",
     "affine_sample",
     "N, C, _, _; _, 6; [H]; [W] -> N, C, H, W",
     *("x", "transform_matrix", "output_height", "output_width"),
 )
+
+
+@rule("resample")
+def resample(op: Lowering, given: Arguments) -> list[Ref]:
+    signature, outside = "N, C, _, _; _, H, W, 2 -> N, C, H, W", given.text("padding_mode")
+    if given.number("padding_value", 0) == 0 and outside == "constant":
+        outside = "zeros"
+    values = grid_sampling(given.text("sampling_mode"), outside, given.flag("align_corners"))
+    if values and given.text("coordinates_mode") == "normalized_minus_one_to_one":
+        return op.shaped("grid_sample", signature, given["x"], given["coordinates"], values=values)
+    return given.shaped("grid_sample", signature, "x", "coordinates")
 
 
 def _coordinates(given: Arguments) -> str:

@@ -6,8 +6,8 @@ from dataclasses import replace
 from math import inf
 
 from tracer import dims
-from tracer.dialects.idioms.arithmetic import biased
-from tracer.dialects.idioms.coreml import affine, per_channel
+from tracer.dialects.idioms.arithmetic import biased, scaled
+from tracer.dialects.idioms.coreml import per_channel
 from tracer.dialects.idioms.movement import filled_like
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.mil.table import Arguments, rule, shaped
@@ -113,7 +113,7 @@ def attention(op: Lowering, given: Arguments) -> Ref | list[Ref]:
         signature = "*batch, L, E; *keys, S, E; *values, S, V -> *batch, L, V"
         cost = "batch*L*S*(E + V)"
         return given.shaped("attention", signature, "query", "key", "value", cost=cost)
-    scores = affine(op, op.emit(MatMul(False, True), query, key), width**-0.5)
+    scores = scaled(op, op.emit(MatMul(False, True), query, key), width**-0.5)
     if mask and mask.fact.dtype == "bool":
         scores = op.emit(Pointwise("where"), mask, scores, op.literal(-inf, scores.fact.dtype))
     elif mask:
@@ -134,8 +134,8 @@ def batch_norm(op: Lowering, given: Arguments) -> Ref:
 def instance_norm(op: Lowering, given: Arguments) -> Ref:
     data = given["x"]
     norm = Norm("standard", list(range(2, op.rank(data))), given.number("epsilon", _EPSILON))
-    scaled = per_channel(op, "mul", 1, "scale", op.emit(norm, data), given.get("gamma"))
-    return per_channel(op, "add", 1, "bias", scaled, given.get("beta"))
+    result = per_channel(op, "mul", 1, "scale", op.emit(norm, data), given.get("gamma"))
+    return per_channel(op, "add", 1, "bias", result, given.get("beta"))
 
 
 @rule("layer_norm")

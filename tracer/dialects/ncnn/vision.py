@@ -1,14 +1,26 @@
-"""Detection, sampling and patch layers, whose values are not modelled."""
+"""Detection, sampling and patch layers. Few of them have their values modelled."""
 
 from __future__ import annotations
 
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.activations import activated
-from tracer.dialects.ncnn.table import UNSET, blob, blobs, dialect, positive, viewed, with_bias
+from tracer.dialects.ncnn.table import (
+    UNSET,
+    batched,
+    blob,
+    blobs,
+    dialect,
+    positive,
+    unbatched,
+    viewed,
+    with_bias,
+)
 from tracer.dialects.ncnn.windows import kernel_of, per_axis, window_of
 from tracer.dims import Dim, product
 from tracer.facts.fact import Shape
+from tracer.meanings.grid_sampling import grid_sampling
 from tracer.meanings.meaning import Ref
+from tracer.meanings.reshaping import Transpose
 
 
 def _places(op: Lowering, space: Shape) -> Shape:
@@ -45,10 +57,16 @@ def fold(op: Lowering) -> list[Ref]:
 
 
 @dialect.op("GridSample")
-def grid_sample(op: Lowering) -> list[Ref]:
+def grid_sample(op: Lowering) -> Ref:
     count, space = (3, "D, H, W") if op.rank(blobs(op, 2)[0]) == 4 else (2, "H, W")
-    grid = f"{count}, {space}" if op.attr("permute_fusion", 0) else f"{space}, {count}"
-    return op.shaped("grid_sample", f"C{', _' * count}; {grid} -> C, {space}")
+    data, grid = (batched(op, one, count + 1) for one in blobs(op, 2)[:2])
+    if op.attr("permute_fusion", 0):
+        grid = op.emit(Transpose([0, *range(2, count + 2), 1]), grid)
+    mode = {1: "linear", 2: "nearest"}.get(op.attr("sample_type", 1), "cubic")
+    outside = {1: "zeros", 2: "border"}.get(op.attr("padding_mode", 1), "reflection")
+    values = grid_sampling(mode, outside, bool(op.attr("align_corner", 0)))
+    signature = f"1, C{', _' * count}; 1, {space}, {count} -> 1, C, {space}"
+    return unbatched(op, op.shaped("grid_sample", signature, data, grid, values=values)[0])
 
 
 @dialect.op("ROIPooling", "ROIAlign", "PSROIPooling")

@@ -6,6 +6,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect
 from tracer.dialects.onnx.windows import places
 from tracer.meanings.blocks import DepthToSpace
+from tracer.meanings.grid_sampling import grid_sampling
 from tracer.meanings.meaning import Ref
 
 dialect.shaped("AffineGrid", "N, rank, rank + 1; [N, _, *space] -> N, *space, rank")
@@ -26,7 +27,9 @@ def grid_sample(op: Lowering) -> list[Ref]:
     rank = len(data.fact.shape or op.shape(grid))
     space = ", ".join(f"out{axis}" for axis in range(rank - 2))
     signature = f"N, C, ...; N, {space or '_'}, {rank - 2} -> N, C, {space or '1'}"
-    return op.shaped("grid_sample", signature)
+    mode, outside = op.attr("mode", "linear"), op.attr("padding_mode", "zeros")
+    values = grid_sampling(mode, outside, bool(op.attr("align_corners", 0)))
+    return op.shaped("grid_sample", signature, values=values)
 
 
 @dialect.op("RoiAlign")

@@ -18,6 +18,7 @@ from tracer.dims import Dim
 from tracer.facts.fact import Element, Ratio
 from tracer.meanings import floats
 from tracer.meanings.blocks import DepthToSpace, SpaceToBatch
+from tracer.meanings.grid_sampling import grid_sampling
 from tracer.meanings.layout import channels_first
 from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Pad
@@ -159,9 +160,12 @@ def columns_to_image(op: Lowering) -> list[Ref]:
 
 @dialect.op("GridSample")
 def grid_sample(op: Lowering) -> list[Ref]:
+    signature = "N, C, _, _; N, H, W, 2 -> N, C, H, W"
     if len(op.input(0).fact.shape or ()) == 5:
-        return op.shaped("grid_sample", "N, C, _, _, _; N, D, H, W, 3 -> N, C, D, H, W")
-    return op.shaped("grid_sample", "N, C, _, _; N, H, W, 2 -> N, C, H, W")
+        signature = "N, C, _, _, _; N, D, H, W, 3 -> N, C, D, H, W"
+    mode, outside = word(op, "mode", "bilinear"), word(op, "padding_mode", "zeros")
+    values = grid_sampling(mode, outside, flag(op, "align_corners"))
+    return op.shaped("grid_sample", signature, values=values)
 
 
 @dialect.op("NV12toRGB", "NV12toBGR", "I420toRGB", "I420toBGR")

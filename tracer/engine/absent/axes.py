@@ -62,7 +62,7 @@ def axis_guesses(replayer: Replayer, around: Surroundings, visit: Visit) -> list
 
 def _absent_integers(visit: Visit) -> dict[Ref, Constant]:
     """The first of several operands is the data, unless it is a scalar, as some axes come first."""
-    absent = {}
+    absent: dict[Ref, Constant] = {}
     for place, ref in enumerate(visit.inputs):
         constant = ref.constant if ref and ref.origin else None
         if ref and constant and constant.dtype in INTEGERS:
