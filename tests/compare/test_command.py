@@ -109,6 +109,20 @@ def test_the_manuals_faulty_conversion(samples, trace, tmp_path):
     assert [line for line in told if line not in manual] == []
 
 
+@pytest.mark.parametrize(("signature", "status"), [("serving_default", 0), ("misspelt", 2)])
+def test_a_signature_is_for_the_model_that_has_them(samples, trace, signature, status):
+    paths = samples / "mobilenet.xml", samples / "mobilenet.tflite"
+    assert trace("diff", *paths, "--signature", signature).status == status
+
+
+def test_elements_that_ncnn_drops_without_a_word(tmp_path):
+    text = "7767517\n2 2\nInput in 0 1 x 0=6 1=4\nReshape view 1 1 x y 0=3 1={}\n"
+    for rows in (8, 7):
+        (tmp_path / f"{rows}.param").write_text(text.format(rows))
+    found = tracer.diff(tmp_path / "8.param", tmp_path / "7.param").to_json()["differences"]
+    assert ("shape-error", ["view"]) in [(one["kind"], one["after"]) for one in found]
+
+
 def test_side_by_side_marks_the_difference(tmp_path, trace):
     paths = Pair(tmp_path, TWO, TWO.replace("Relu", "Tanh"), W).paths
     rows = [line.split() for line in trace("diff", *paths, "--side-by-side").out.splitlines()]

@@ -95,15 +95,26 @@ def _models(arguments: argparse.Namespace) -> list[Model]:
         raise InputError("only one of the models can come from standard input")
     models: list[Model] = []
     has_choice = (arguments.signature, arguments.module) != (None, None)
-    for path in paths:
+    for path, other in zip(paths, reversed(paths)):
         try:
             models.append(model_from(arguments, path))
         except InputError:
-            if not has_choice or path == "-":
+            if not has_choice or path == "-" or _ignores_signature(arguments, other):
                 raise
             has_choice = False  # one of the two must take it
             models.append(detect.load(path, Choices(is_copied=arguments.is_copied)))
     return models
+
+
+def _ignores_signature(arguments: argparse.Namespace, path: str) -> bool:
+    """A format without signatures takes any name, which must not excuse a misspelt one."""
+    if arguments.signature is None or path == "-":
+        return False
+    try:
+        detect.load(path, Choices(f"not {arguments.signature}", arguments.module))
+    except InputError:
+        return False
+    return True
 
 
 def _pair(text: str) -> tuple[str, str]:

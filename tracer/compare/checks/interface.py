@@ -72,7 +72,7 @@ def check_interface(
 def check_shape_errors(ledger: Ledger) -> None:
     """An error in after alone is a fault. With one in before, the sizes may be to blame."""
     for side, flow in enumerate(ledger.flows):
-        if errors := flow.trace.errors:
+        if errors := flow.errors:
             site = errors[0].site
             owners = [
                 ledger.owner[op] for op in flow.ops if op.visit is site and op in ledger.owner

@@ -45,7 +45,13 @@ class Flow:
         """With `runs_loops`, a loop that can be run is one op, and its body's ops are none."""
         self.trace, self._runs_loops = trace, runs_loops
         self.constants = Constants({one.constant for one in trace.assumptions})
-        self.broken = {finding.site for finding in trace.errors}
+        # A runtime that goes on past a misfit, and drops elements, has still broken the model.
+        self.errors = [
+            one
+            for one in trace.findings
+            if one.severity == "error" or one.code == "dropped-elements"
+        ]
+        self.broken = {finding.site for finding in self.errors}
         self.inputs = list(trace.main.inputs)
         self.ops: list[Op] = []
         self.maker: dict[Ref, Op] = {}
