@@ -103,8 +103,9 @@ def test_samples_without_their_weights_say_nothing_false(samples, tmp_path, samp
                y = Conv<strides=[2,2]>(p, w)""",
             {"pads": [0, 0, 1, 1, 0, 0, 1, 1], "w": (5, 3, 3, 3)},
         ),
+        ("y = Reshape(x, target)", {"target": [-1, 1]}),
     ],
-    ids=["shared axis", "runs of sizes", "mirror"],
+    ids=["shared axis", "runs of sizes", "mirror", "same rank"],
 )
 def test_no_assumption_makes_a_shape_false(model, body, constants):
     text = f"g (float[4,6] x, float[1,3,8,8] image) => (float[] y) {{ {body} }}"
@@ -114,3 +115,15 @@ def test_no_assumption_makes_a_shape_false(model, body, constants):
     for name, shape in bare.items():
         assert shape is None or len(shape) == len(whole[name]), name
         assert all(ours in (None, size) for ours, size in zip(shape or (), whole[name])), name
+
+
+def test_a_shared_target_copies_the_sizes_that_vary(model):
+    text = """g (float[N,T,6] x, float[N,S,6] x2) => (float[] y) {
+        heads = Reshape(x, target)
+        scaled = Mul(heads, w)
+        y = Reshape(x2, target)
+    }"""
+    path = model(text, target=np.array([0, 0, 2, 3]), w=(2, 3))
+    for inputs in (None, {"x": [4, 5, 6], "x2": [4, 7, 6]}):
+        bare = traced(without_weights(path), inputs=inputs)
+        assert shapes(bare) == shapes(traced(path, inputs=inputs))

@@ -89,7 +89,7 @@ class Surroundings:
             if isinstance(meaning, Pad):
                 options, operands = self._pads(step, meaning, shape), step.operands[1:3]
             elif isinstance(meaning, Reshape):
-                options, operands = self._targets(step, shape), step.operands[1:2]
+                options, operands = self._targets(step, meaning, shape), step.operands[1:2]
             elif isinstance(meaning, ConvTranspose) and len(step.operands) > 2:
                 options, operands = _grown(step, meaning, shape), step.operands[2:]
             elif isinstance(meaning, Resize) and meaning.by_scale:
@@ -140,16 +140,24 @@ class Surroundings:
             if isinstance(reach, int)
         }
 
-    def _targets(self, step: Step, shape: Shape) -> Iterator[tuple[str, list[Dim]]]:
+    def _targets(
+        self, step: Step, reshape: Reshape, shape: Shape
+    ) -> Iterator[tuple[str, list[Dim]]]:
         target = self.wanted(step)
-        if len(target) > 1 and target[0] is None and shape:
-            others = [size for size in target[1:] if size is not None]
-            is_batch = len(others) < len(target) - 1 and len(shape) > 1
-            target[0] = shape[0] if is_batch else None
+        if target == [None] * len(shape) != [None]:
+            return  # to keep the batch and the rank would be to change nothing
+        if len(shape) > 1 and target[:1] == [None] and None in target[1:]:
+            target[0] = shape[0]  # the batch usually stays
         rest = exact_div(product(shape), product([size for size in target if size is not None]))
         if target.count(None) > 1 and rest != 1:
             return  # several splits would fit, and none is more usual
         sizes = [(-1 if rest is None else rest) if size is None else size for size in target]
+        if reshape.zero_copies and (self.trace.changed or Expr in map(type, sizes)):
+            # Where sizes vary, a 0 suits the target's other readers too.
+            copying = [
+                0 if (size,) == shape[at : at + 1] else size for at, size in enumerate(sizes)
+            ]
+            sizes = sizes if Expr in map(type, copying) else copying
         yield "fit", sizes
         # A constant holds no symbol, so a size that varies was written as -1.
         varying = [isinstance(size, Expr) or size == -1 for size in sizes]
