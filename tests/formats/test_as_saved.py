@@ -54,6 +54,8 @@ ANY_TEXT = {
     "gzip": lambda text: gzip.compress(text.encode()),
     "fence": lambda text: f"```text\n{text}\n```\nAny idea why?\n",
     "colours": with_margin("\x1b[0;32m", "\x1b[0m"),
+    "grep's colours": with_margin("\x1b[01;31m\x1b[K", "\x1b[m\x1b[K"),
+    "two marks": lambda text: ("\ufeff" + text).encode("utf-16"),
     "indented": with_margin("    "),
     "blank lines": lambda text: f"\n\n{text}\n\n",
 }
@@ -71,6 +73,7 @@ CASES = [
     (XML, "minified", lambda text: re.sub(r">\s+<", "><", text)),
     (XML, "re-indented", lambda text: re.sub(r"<dim>(.*?)<", "<dim>\n  \\1\n<", text)),
     (MLIR, "timestamps", with_margin("2024-05-01T10:20:30.1234567Z ")),
+    (MLIR, "docker build", with_margin("#12 0.345 ")),
     (MLIR, "listing", with_numbers("{:>3} | {}\n")),
     (MLIR, "cat -n", with_numbers("{:>6}\t{}\n")),
     (MLIR, "grep -n", with_numbers("{}:{}\n")),
@@ -133,6 +136,57 @@ def test_a_zip_of_one_model_or_of_several(samples, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "others",
+    [
+        {"config.json": "{}", "metadata.json": "{}"},
+        {"sample.npy": b"\x93NUMPY"},
+        {"test/data.pkl": b"\x80\x04\x95"},
+        {"source.h5": b"\x89HDF\r\n\x1a\n"},
+    ],
+    ids=lambda others: next(iter(others)),
+)
+@pytest.mark.parametrize(("ending", "packed"), [("", bytes), (".gz", gzip.compress)])
+def test_a_zip_with_other_files_beside_its_model(others, ending, packed, samples, tmp_path):
+    with zipfile.ZipFile(tmp_path / "model.zip", "w") as archive:
+        archive.writestr(f"unet.pb{ending}", packed((samples / "unet.pb").read_bytes()))
+        for name, data in others.items():
+            archive.writestr(name, data)
+    assert traced(tmp_path / "model.zip") == traced(tmp_path) == traced(samples / "unet.pb")
+
+
+@pytest.mark.parametrize(
+    ("ending", "change", "words"),
+    [
+        ("", gzip.compress, "gzipped"),
+        (".gz", gzip.compress, "gzipped"),
+        ("", lambda data: b"<!DOCTYPE html>" + data, "an HTML page"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("name", "weights"), [(XML, "mobilenet.bin"), (GRAPH, "unet_tfjs/group1-shard1of1.bin")]
+)
+def test_what_lies_in_the_place_of_weights(name, weights, ending, change, words, samples, tmp_path):
+    (tmp_path / "unet_tfjs").mkdir()
+    shutil.copy(samples / name, tmp_path / name)
+    (tmp_path / (weights + ending)).write_bytes(change((samples / weights).read_bytes()))
+    assert words in found(traced(tmp_path / name), "missing-weights")[0]["message"]
+
+
+def test_weights_are_found_beside_a_model_that_was_saved_as_txt(samples, tmp_path):
+    shutil.copy(samples / XML, tmp_path / f"{XML}.txt")
+    shutil.copy(samples / "mobilenet.bin", tmp_path)
+    assert traced(tmp_path / f"{XML}.txt") == traced(samples / XML)
+
+
+@pytest.mark.parametrize("name", ["attention.onnx", "unet.pb", "mobilenet.tflite", GRAPH])
+def test_a_download_that_was_given_its_size_and_not_its_bytes(name, samples, tmp_path):
+    data = (samples / name).read_bytes()
+    (tmp_path / "model").write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
+    with pytest.raises(tracer.InputError, match="ends in zeros"):
+        traced(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
     "words",
     [
         "x=1x3x8x8 m:0=1x5",
@@ -146,6 +200,20 @@ def test_input_shapes_as_other_tools_spell_them(words, model, trace):
     path = model('g (float[] x, float[] "m:0") => (float[] a) { a = Abs(x) b = Abs("m:0") }')
     flags = [f"--input={word.replace('_', ' ')}" for word in words.split()]
     assert shapes(trace.json(path, *flags)) == {"a": [1, 3, 8, 8], "b": [1, 5]}
+
+
+@pytest.mark.parametrize(
+    ("text", "shape"),
+    [
+        ("Nx3xHxW", ["N", 3, "H", "W"]),
+        ("batchx8x8", ["batch", 8, 8]),
+        ("max_context", ["max_context"]),
+        ("x1", ["x1"]),
+    ],
+)
+def test_symbols_between_crosses(text, shape, model, trace):
+    path = model("g (float[] x) => (float[] a) { a = Abs(x) }")
+    assert shapes(trace.json(path, "--input", text)) == {"a": shape}
 
 
 @pytest.fixture
@@ -192,6 +260,7 @@ def test_the_links_of_a_hugging_face_cache_work(model_is_linked, external, tmp_p
         path.symlink_to("../../../blobs/bb")
     model = tracer.load(path)
     assert (model.weight_files, model.missing_files) == (["data"], [])
+    assert traced(blobs.parent) == traced(path)
 
 
 def test_an_external_entity_is_not_fetched(samples, tmp_path):

@@ -108,11 +108,20 @@ def shape_words(text: str) -> list[int | str | None]:
     text = text.strip()
     if re.fullmatch(r"\[.*\]|\([^()]*\)", text):
         text = text[1:-1]
-    if re.fullmatch(r"(-1|\d+|\?)(x(-1|\d+|\?))+", text):
+    if _is_crossed(text):
         text = text.replace("x", ",")
     text = text.strip().removesuffix(",")
     words = split_dims(text) if text else []
     return [None if word in ("?", "-1", "None") else word for word in words]
+
+
+def _is_crossed(text: str) -> bool:
+    """Whether x stands between dims, as in 1x3 and Nx3xHxW, and not in a name like max_context."""
+    words = text.split("x")
+    names = [word for word in words if not re.fullmatch(r"-1|\d+|\?", word)]
+    if not names:
+        return True
+    return len(words) > max(len(names), 2) and all(map(str.isalpha, names))
 
 
 def split_dims(text: str) -> list[str]:

@@ -6,6 +6,7 @@ import codecs
 import errno
 import mmap
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -21,10 +22,12 @@ from tracer.ir.graph import Notice
 Bytes: TypeAlias = bytes | mmap.mmap
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+GZIP_MAGIC = b"\x1f\x8b\x08"
 
 _KEPT_IN_MEMORY = 1 << 20
 _FEWEST_OPEN_FILES = 128  # half of what macOS allows by default
 MISSING, _OUTSIDE = "is missing", "lies outside the model's folder"
+_GZIPPED = "is gzipped and must be unpacked first"
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +61,10 @@ class Source:
 
     def namesake(self, extension: str) -> str:
         """The name of the file beside the model that differs from it only in its extension."""
-        return os.path.splitext(os.path.basename(self.path or "model"))[0] + extension
+        name = os.path.basename(self.path or "model")
+        if name.endswith((".xml.txt", ".param.txt")):  # as browsers save them
+            name = name.removesuffix(".txt")
+        return os.path.splitext(name)[0] + extension
 
     def beside(self, name: str) -> Bytes | str:
         """Maps a file that the model refers to, or says why not: "is missing", for one."""
@@ -71,16 +77,29 @@ class Source:
             if self.neighbours:
                 data = self.neighbours("/".join(parts))
             elif not os.path.isfile(path := os.path.join(os.path.dirname(self.path), *parts)):
-                data = None
+                return _GZIPPED if os.path.isfile(f"{path}.gz") else MISSING
             elif _belongs_to(self.path, path):
                 data = (self.copier or mapped)(path)
             else:
                 return "is a link that leads outside the model's folder"
         except InputError as error:
             return f"cannot be read ({error})"
-        if data is None:
-            return MISSING
-        return "is only a Git LFS pointer" if data[: len(LFS_POINTER)] == LFS_POINTER else data
+        return MISSING if data is None else _stand_in(data[:4096]) or data
+
+
+def _stand_in(head: bytes) -> str | None:
+    """What a download left in the place of a weight file, if that can be told."""
+    if head.startswith(LFS_POINTER):
+        return "is only a Git LFS pointer"
+    if re.match(rb"(?i)\s*<(?:!doctype html|html[ >])", head):
+        return "is an HTML page"
+    if head.startswith(GZIP_MAGIC):
+        import zlib
+
+        with suppress(zlib.error):  # weights may start with these three bytes by chance
+            if zlib.decompressobj(wbits=31).decompress(head):
+                return _GZIPPED
+    return None
 
 
 def _belongs_to(model: str, path: str) -> bool:
@@ -138,10 +157,22 @@ def spooled(parts: Iterable[bytes], name: str, limit: int = LARGEST_STREAM) -> B
     else:
         return b"".join(first)
 
+    from tempfile import gettempdir
+
+    try:
+        return _in_temporary_file(chain(first, pending), name, limit)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        cure = "set TMPDIR to another folder"
+        raise InputError(f"no room for {name} in {gettempdir()}: {cure}") from error
+
+
+def _in_temporary_file(parts: Iterable[bytes], name: str, limit: int) -> Bytes:
     from tempfile import TemporaryFile
 
     with TemporaryFile() as file:
-        for part in chain(first, pending):
+        for part in parts:
             if file.tell() + len(part) > limit:
                 raise InputError(
                     f"{name} gives more than the limit of {limit >> 20:,} MB: "

@@ -14,6 +14,8 @@ from tracer.ir.graph import Model
 
 __all__ = ["find_models", "holds_model", "load", "read"]
 
+_UNWRITTEN = bytes(512)  # download managers give a file its whole size at the start
+
 
 def load(path: str, choices: Choices) -> Model:
     """Reads a model file, the model in a folder, or standard input if `path` is "-"."""
@@ -41,11 +43,18 @@ def read(source: Source, choices: Choices) -> Model:
         from tracer.formats.detect.cut_archives import refusal
 
         raise refusal(kind, source)
-    if kind in (kinds.OTHER_BINARY, kinds.OTHER_TEXT):
+    if kind in (kinds.OTHER_BINARY, kinds.OTHER_TEXT, kinds.OTHER_JSON, kinds.OTHER_XML):
         from tracer.formats.detect.strangers import described
 
         kind = described(kind, source)
-    return kind.read(source, choices)
+    try:
+        return kind.read(source, choices)
+    except InputError as error:
+        is_chosen = choices.signature or choices.module  # then the choice may be the fault
+        if kind.reader and not is_chosen and source.data[-len(_UNWRITTEN) :] == _UNWRITTEN:
+            hint = "The file ends in zeros, as one does whose download or copy did not finish"
+            raise InputError(f"{error}. {hint}") from error
+        raise
 
 
 def _standard_input() -> Bytes:

@@ -6,14 +6,15 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator
 
-from tracer.formats.source import Bytes, spooled
+from tracer.formats.source import GZIP_MAGIC, Bytes, spooled
 from tracer.wire.paging import windows
 
 HEAD = 4096
 
 _DECLARED_ENCODING = re.compile(rb"""\A(<\?xml[^>]*?)\s+encoding=["'][^"']*["']""")
 _BEFORE_DECLARATION = re.compile(rb"\s+(?=<\?xml)")
-_COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
+_MARKS = re.compile(b"(?:%b)+" % codecs.BOM_UTF8)  # each conversion may add its own
+_COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")  # grep and GCC follow each colour with an erasure
 _FENCE = re.compile(rb"\s*(?:```+|~~~+)[^\n]*\n\s*")
 _CLOSING_FENCE = re.compile(rb"\n *(?:```+|~~~+) *(?:\n|\Z)")
 
@@ -33,8 +34,8 @@ def plain_text(data: Bytes, encoding: str | None, name: str) -> Bytes:
     """A text that needs no change is not copied."""
     if encoding is not None:
         data = spooled(_recoded(data, encoding), name)
-    elif data[:3] == codecs.BOM_UTF8:
-        data = spooled(windows(data, 3), name)
+    if marks := _MARKS.match(data[:HEAD]):
+        data = spooled(windows(data, marks.end()), name)
     if b"\r" in data[:HEAD]:
         data = spooled(_with_newlines(windows(data)), name)
     if _COLOUR.search(data[:HEAD]):
@@ -43,6 +44,15 @@ def plain_text(data: Bytes, encoding: str | None, name: str) -> Bytes:
     if space := _BEFORE_DECLARATION.match(data[:HEAD]):  # which XML forbids
         data = spooled(windows(data, space.end()), name)
     return data
+
+
+def log_text(data: Bytes, name: str) -> str:
+    """All of a log, which may be gzipped, and cut short too."""
+    if data[:3] == GZIP_MAGIC:
+        from tracer.formats.archive import gunzipped
+
+        data, _ = gunzipped(data, name)
+    return str(data, wide_encoding(data[:HEAD]) or "utf-8-sig", "replace")
 
 
 def _recoded(data: Bytes, encoding: str) -> Iterator[bytes]:

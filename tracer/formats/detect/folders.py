@@ -13,21 +13,8 @@ from tracer.ir.errors import InputError
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 MOST_LISTED = 12
 
-# An LFS pointer or an empty file has no content to go by. With such a name it is a model that
+# An LFS pointer or an empty file has no content to go by. With a model's name it is one that
 # failed to arrive, which a check must report and not pass over.
-MODEL_ENDINGS = (
-    ".mlmodel",
-    ".onnx",
-    ".tflite",
-    ".keras",
-    ".mlir",
-    ".pb",
-    ".pbtxt",
-    ".meta",
-    ".pt2",
-    ".pte",
-    "model.json",
-)
 _FAILED_TO_ARRIVE = (
     kinds.LFS_POINTER,
     kinds.EMPTY,
@@ -36,7 +23,7 @@ _FAILED_TO_ARRIVE = (
     kinds.CUT_GZIP,
     kinds.HTML,
 )
-_SAVED_MODEL_PARTS = ("fingerprint.pb", "keras_metadata.pb")
+_TELLING = (kinds.CHECKPOINT, kinds.SAFETENSORS, kinds.GGUF, kinds.LFS_POINTER)
 
 
 def holds_model(path: str) -> bool:
@@ -44,8 +31,16 @@ def holds_model(path: str) -> bool:
     kind = _kind_of(path)
     if kind.is_model:
         return kind.reader is not None
-    named = path.endswith(MODEL_ENDINGS) and not path.endswith(_SAVED_MODEL_PARTS)
+    if path.endswith(kinds.SURE_ENDINGS):  # whatever it holds, such as a server's error text
+        return os.path.isfile(path) or _is_broken_link(path)
+    if kind is kinds.MLIR_IN_LOG:
+        return path.endswith(".mlir")
+    named = path.endswith(kinds.MODEL_ENDINGS) and kinds.may_name_model(path)
     return named and kind in _FAILED_TO_ARRIVE
+
+
+def _is_broken_link(path: str) -> bool:
+    return os.path.islink(path) and not os.path.exists(path)
 
 
 def find_models(folder: str) -> list[str]:
@@ -53,6 +48,8 @@ def find_models(folder: str) -> list[str]:
     found = []
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
+        if "blobs" in folders and "snapshots" in folders:  # a Hugging Face cache has each in both
+            folders.remove("blobs")
         if _package_file(parent):
             found.append(parent)
             folders.clear()
@@ -79,10 +76,22 @@ def model_in(folder: str) -> str:
         return _saved_model_file(models[0]) or _package_file(models[0]) or models[0]
     if models:
         raise several_models(folder, models, "give one of them")
-    for path in paths:
-        kind = _kind_of(path)
-        if kind.is_model or kind in (kinds.CHECKPOINT, kinds.SAFETENSORS, kinds.GGUF):
+    return _next_best(folder, paths)
+
+
+def _next_best(folder: str, paths: list[str]) -> str:
+    """In a folder with no plain model: the file that may hold one, or shows why there is none."""
+    found = {path: _kind_of(path) for path in paths if os.path.isfile(path)}
+    likely = [
+        path
+        for path, kind in found.items()
+        if kind in (kinds.ZIP, kinds.MLIR_IN_LOG) or kinds.may_name_model(path)
+    ]
+    for path, kind in found.items():
+        if kind.reader is None and (kind.is_model or kind in _TELLING):
             raise InputError(kind.refusal(path))
+    if len(likely) == 1:
+        return likely[0]
     raise InputError(f"{folder} is a folder with no model in it")
 
 

@@ -9,7 +9,7 @@ from tracer.formats.detect import kinds
 from tracer.formats.detect.encodings import HEAD, plain_text, wide_encoding
 from tracer.formats.detect.kinds import Kind
 from tracer.formats.detect.messages import message_kind
-from tracer.formats.source import LFS_POINTER, Bytes, Source
+from tracer.formats.source import GZIP_MAGIC, LFS_POINTER, Bytes, Source
 from tracer.ir.errors import InputError
 
 # (offset, bytes, kind). A negative offset counts from the end.
@@ -27,6 +27,8 @@ MAGIC = (
     (0, b"\x80\x02\x8a\x0a", kinds.PICKLE),  # torch.save before it wrote zip archives
     (0, b"\x80\x02c", kinds.PICKLE),
     (0, b"\x80\x03c", kinds.PICKLE),
+    (0, b"\x80\x02}q", kinds.PICKLE),
+    (0, b"\x80\x03}q", kinds.PICKLE),
     (0, b"\x80\x04\x95", kinds.PICKLE),
     (0, b"\x80\x05\x95", kinds.PICKLE),
     (5, b'\0\0\0{"', kinds.SAFETENSORS),
@@ -36,7 +38,14 @@ MAGIC = (
     (0, b"\xfd7zXZ", kinds.PACKED),
     (0, b"\x28\xb5\x2f\xfd", kinds.PACKED),
     (0, b"7z\xbc\xaf", kinds.PACKED),
+    (0, b"Rar!\x1a\x07", kinds.PACKED),
+    (0, b"PK\x05\x06", kinds.ZIP),  # an empty one
+    (0, GZIP_MAGIC, kinds.GZIP),
+    (0, b"ftrt\0", kinds.TENSORRT),
+    (0, b"ptrt\0", kinds.TENSORRT),
+    (0, b"\0\x05\x16\x07\0\x02", kinds.APPLE_DOUBLE),
     (0, b"\x89PNG", kinds.IMAGE),
+    (6, b"Exif\0", kinds.IMAGE),
     (6, b"JFIF", kinds.IMAGE),
 )
 
@@ -49,13 +58,15 @@ MEMBERS = (
     (".npy", kinds.NUMPY),
 )
 
+_OWN_FILES = re.compile(r"^assets/|^[^/]+/extra/")  # where Keras and TorchScript keep any file
+
 # Logs hold bells, backspaces, form feeds and colour escapes, so those do not count.
 _CONTROL = re.compile(rb"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
 
 
 def identify(source: Source) -> tuple[Kind, Source]:
     """The file's kind, and the source for its reader: unpacked, and if text, plain UTF-8."""
-    if source.data[:3] == b"\x1f\x8b\x08":
+    if source.data[:3] == GZIP_MAGIC:
         from tracer.formats.archive import gunzipped
 
         unpacked, is_whole = gunzipped(source.data, source.name)
@@ -98,9 +109,11 @@ def _archive_kind(data: Bytes) -> Kind:
         names = Archive(data).names
     except InputError:
         return kinds.CUT_ZIP
+    kind = next((kind for end, kind in MEMBERS if any(name.endswith(end) for name in names)), None)
+    if kind is kinds.TORCH_EXPORT:
+        return kind
     if "config.json" in names and "metadata.json" in names:
-        return kinds.KERAS
-    for ending, kind in MEMBERS:
-        if any(name.endswith(ending) for name in names):
-            return kind
-    return kinds.ZIP
+        kind = kinds.KERAS
+    # A zipped folder may have a config, a pickle or sample arrays beside its model.
+    beside = (name for name in names if not _OWN_FILES.search(name))
+    return kinds.ZIP if kind is None or any(map(kinds.may_name_model, beside)) else kind

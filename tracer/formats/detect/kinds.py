@@ -9,6 +9,17 @@ from tracer.formats.source import Choices, Source
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 
+# Content tells what a file is. Its name tells what it was meant to be, when the content is amiss.
+SURE_ENDINGS = (".mlmodel", ".onnx", ".tflite", ".keras", ".pt2", ".pte")
+MODEL_ENDINGS = (*SURE_ENDINGS, ".mlir", ".pb", ".pbtxt", ".meta", "model.json")
+_SAVED_MODEL_PARTS = ("fingerprint.pb", "keras_metadata.pb")
+
+
+def may_name_model(path: str) -> bool:
+    name = path.removesuffix(".gz")
+    is_part = name.endswith(_SAVED_MODEL_PARTS)
+    return name.endswith((*MODEL_ENDINGS, ".xml", ".param")) and not is_part
+
 
 class Kind(NamedTuple):
     what: str
@@ -52,7 +63,6 @@ _TO_PT2 = (
     "or with torch.onnx.export, and trace that file"
 )
 _TO_ONNX = "export the model with torch.onnx.export and trace the .onnx file"
-_THE_SOURCE = "trace the model that it was converted from"
 
 HDF5 = _unread(
     "an HDF5 file (a Keras .h5 model or its weights)",
@@ -70,6 +80,7 @@ PICKLE = _unread("a pickle (such as a PyTorch checkpoint; loading one runs its c
 TORCHSCRIPT = _unread("a TorchScript archive", _TO_PT2)
 COREML_COMPILED = _unread("a compiled Core ML model", "trace the .mlpackage or .mlmodel instead")
 NCNN_BINARY = _unread("a binary ncnn .param.bin", "give the .param that ncnn2mem made it from")
+TENSORRT = _unread("a TensorRT engine", "trace the .onnx file that it was built from")
 CAFFE = _unread("a Caffe network", "convert it to ONNX and trace that")
 
 _WEIGHTS_ONLY = "it holds weights and no graph; "
@@ -94,7 +105,9 @@ CUT_ZIP = Kind("a truncated zip archive", _AGAIN)
 CUT_GZIP = Kind("a truncated gzip file", _AGAIN)
 HTML = Kind("an HTML page and not a model", "download the raw file instead of the page about it")
 ZIP = Kind("a zip archive within another", "unpack it and give the model inside")
-PACKED = Kind("a tar, bzip2, xz, zstd or 7z archive", "unpack it and give the model inside")
+PACKED = Kind("a tar, bzip2, xz, zstd, 7z or RAR archive", "unpack it and give the model inside")
+GZIP = Kind("gzipped twice", "unpack it and give the model inside")
+APPLE_DOUBLE = Kind("macOS's notes on another file", "give the file whose name lacks the `._`")
 IMAGE = Kind("an image and not a model", "give the model's file")
 OTHER_JSON = Kind(
     "JSON that holds no model, or is truncated before it",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from tracer.formats.detect import kinds
-from tracer.formats.detect.folders import MODEL_ENDINGS, holds_model
+from tracer.formats.detect.folders import holds_model
 from tracer.formats.detect.kinds import Kind
 from tracer.formats.source import Source
 
@@ -27,11 +27,12 @@ _WEIGHTS = (
     (r"[._]data|\.weights?", "a file of weights", ["", ".onnx"], "the .onnx that refers to it"),
     (r"\.bin", "a file of weights", [".xml", ".param"], "the .xml, .param or model.json with it"),
 )
-_QUOTED = 60  # characters
+_QUOTED = 60  # characters; a server's error text is often saved in the place of a model
+_XML_DECLARATION = re.compile(r"<\?xml[^>]*>")
 
 
 def described(kind: Kind, source: Source) -> Kind:
-    """A more telling kind for OTHER_BINARY or OTHER_TEXT."""
+    """A more telling kind for a file that is only known to be binary, text, JSON or XML."""
     path, head = source.path or "", source.data[:4096]
     for ending, what, models, usual in _WEIGHTS:
         if found := re.search(f"(?:{ending})\\Z", path):
@@ -40,10 +41,12 @@ def described(kind: Kind, source: Source) -> Kind:
             return Kind(what, f"it holds no graph; give {model}")
     if not head.strip(b"\0"):
         return Kind("blank at its start", "the export or download that wrote it did not finish")
-    start = head.decode(errors="replace").strip().partition("\n")[0][:_QUOTED]
-    if kind is kinds.OTHER_TEXT and start.isprintable() and "\ufffd" not in start and start:
+    text = _XML_DECLARATION.sub("", head.decode(errors="replace")).strip()
+    start = " ".join((text.partition("\n")[0] if kind is kinds.OTHER_TEXT else text).split())
+    start = start[:_QUOTED]
+    if kind is not kinds.OTHER_BINARY and start.isprintable() and "\ufffd" not in start and start:
         return Kind(f"{kind.what} (it begins {start!r})", kind.cure)
-    if path.endswith(MODEL_ENDINGS):
+    if kind is kinds.OTHER_BINARY and path.endswith(kinds.MODEL_ENDINGS):
         return Kind(
             "in no known model format",
             "it may be encrypted, or damaged by being copied as text (Git's autocrlf, "

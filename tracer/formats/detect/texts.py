@@ -8,8 +8,9 @@ from tracer.formats.detect import kinds
 from tracer.formats.detect.kinds import Kind
 from tracer.formats.source import LFS_POINTER, Bytes
 
-# Blank space, and the comments of text protobuf, MLIR and XML. `#loc = ...` is no comment.
-_PREAMBLE = rb"(?:\s+|//[^\n]*|#(?![\w.]+ = )[^\n]*|(?s:<!--.*?-->)|<\?xml[^>]*>)*+"
+# Blank space, and the comments of text protobuf, MLIR and XML. `#loc = ...` is no comment,
+# nor is the `#12 0.34` before a line of Docker's log.
+_PREAMBLE = rb"(?:\s+|//[^\n]*|#(?![\w.]+ = |\d+ \d)[^\n]*|(?s:<!--.*?-->)|<\?xml[^>]*>)*+"
 
 _GRAPH_FIELDS = (
     rb"node|library|versions|meta_info_def|graph_def|meta_graphs|saved_model_schema_version"
@@ -28,7 +29,7 @@ RULES = (
     (rb"\{", rb'"ir_?[vV]ersion"\s*:', kinds.ONNX_TEXT),
     (rb"\[\s*\{", rb'"paths"\s*:', kinds.MANIFEST),
     (rb"(?:<!DOCTYPE\s+|<)[nN]et\b", None, kinds.OPENVINO),
-    (rb"(?i:<!doctype html|<html|<head|<body)", None, kinds.HTML),
+    (rb"(?i:<!doctype html|<html|<head|<body|<script|<title|<meta )", None, kinds.HTML),
     (rb"(?:%b)\s*(?::\s*\d|:?\s*[{<\[])" % _GRAPH_FIELDS, None, kinds.TENSORFLOW),
     (rb"(?:<\s*)?ir_version\s*:", None, kinds.ONNX_TEXT),
     (rb"model_checkpoint_path\s*:", None, kinds.CHECKPOINT),

@@ -5,9 +5,10 @@ from __future__ import annotations
 import posixpath
 
 from tracer.formats.archive import Archive
+from tracer.formats.detect import kinds
 from tracer.formats.detect.folders import SAVED_MODEL_FILES, several_models
 from tracer.formats.detect.identify import identify
-from tracer.formats.source import Bytes, Source
+from tracer.formats.source import GZIP_MAGIC, Bytes, Source
 from tracer.ir.errors import InputError
 
 HEAD = 1 << 16  # the bytes by which a member is told
@@ -21,11 +22,11 @@ def model_in_zip(source: Source) -> Source:
     # Windows' Compress-Archive once wrote backslashes.
     members = {posixpath.normpath(one.replace("\\", "/")): one for one in archive.names}
     shown = [path for path in members if not is_hidden(path)]
-    models = [path for path in shown if posixpath.basename(path) in SAVED_MODEL_FILES] or [
-        path
-        for path in shown[:MOST_PROBED]
-        if begins_model(path, archive.head(members[path], HEAD))
-    ]
+    models = [path for path in shown if posixpath.basename(path) in SAVED_MODEL_FILES]
+    if not models:
+        heads = ((path, archive.head(members[path], HEAD)) for path in shown[:MOST_PROBED])
+        found = {path: _is_unread(head) for path, head in heads if begins_model(path, head)}
+        models = [path for path, is_unread in found.items() if not is_unread] or list(found)
     if not models:
         raise InputError(f"{name} is a zip archive with no model in it")
     if len(models) > 1:
@@ -47,6 +48,18 @@ def is_hidden(path: str) -> bool:
 def begins_model(member: str, head: bytes) -> bool:
     if member.endswith(_KNOWN_BY_NAME):
         return True
-    if head.startswith((b"PK", b"\x1f\x8b")) or member.endswith("Manifest.json"):
+    if head.startswith(GZIP_MAGIC):
+        return kinds.may_name_model(member)
+    if head.startswith(b"PK") or member.endswith("Manifest.json"):
         return False
-    return identify(Source(head))[0].is_model
+    kind = identify(Source(head))[0]
+    is_meant = member.endswith(kinds.SURE_ENDINGS) and kind is kinds.LFS_POINTER
+    return kind.is_model or is_meant or (kind is kinds.MLIR_IN_LOG and member.endswith(".mlir"))
+
+
+def _is_unread(head: bytes) -> bool:
+    """Whether a member has no reader, as the .h5 or the pickle beside a converted model."""
+    if head.startswith((b"PK", GZIP_MAGIC)):
+        return False
+    kind = identify(Source(head))[0]
+    return kind.reader is None and (kind.is_model or kind is kinds.LFS_POINTER)
