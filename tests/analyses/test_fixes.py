@@ -183,3 +183,21 @@ def test_an_alpha_channel_is_not_swapped_with_the_batch(model):
     body = "t = Transpose<perm=[0,3,1,2]>(x) y = Conv(t, w)"
     error = error_of(model(net(("N", 9, 8, 1), body), w=(2, 1, 3, 3)), inputs={"x": [1, 9, 8, 4]})
     assert error["fix"] == "the nearest input that works is (1, 9, 8, 1) (--input x=1,9,8,1)"
+
+
+@pytest.mark.parametrize(
+    ("rest", "back"),
+    [("y = Relu(n)", True), ("d = Conv(n, v) y = Add(d, n)", True), ("y = MatMul(n, m)", False)],
+)
+def test_a_layer_norm_on_channels_first_is_blamed_on_the_layout(model, rest, back):
+    weights = {"w": (6, 3, 1, 1), "s": (6,), "v": (6, 6, 1, 1), "m": (6, 2)}
+    body = f"c = Conv(x, w) n = LayerNormalization(c, s, s) {rest}"
+    error = error_of(model(net((1, 3, 8, 9), body), **weights))
+    assert error["cause"] == "c is NCHW, and this op takes NHWC"
+    assert (
+        error["fix"] == "transpose c by [0, 2, 3, 1]" + ", then transpose n by [0, 3, 1, 2]" * back
+    )
+    last = "Transpose<perm=[0,3,1,2]>" if back else "Identity"
+    norm = f"t = Transpose<perm=[0,2,3,1]>(c) l = LayerNormalization(t, s, s) n = {last}(l)"
+    mended = model(net((1, 3, 8, 9), f"c = Conv(x, w) {norm} {rest}"), **weights)
+    assert real_shapes(mended, x=(1, 3, 8, 9))

@@ -85,6 +85,7 @@ class Doctor:
         if not is_by_size and (error.code in ("channels", "window") or trace.options.inputs):
             yield from inputs.input_layouts(trace, error, self._roles)
         yield from inputs.swapped_axes(trace)
+        yield from operands.norm_layouts(trace, error, self._roles)
         if step is None:
             return
         if is_reshape:

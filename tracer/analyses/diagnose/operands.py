@@ -7,13 +7,16 @@ from collections.abc import Iterator
 from tracer.analyses.diagnose.edits import ReshapedOperand, TransposedOperand
 from tracer.analyses.diagnose.record import Fix, MixUp, mix_up
 from tracer.analyses.diagnose.trials import fits
-from tracer.analyses.layout import other_layout
+from tracer.analyses.layout import Roles, other_layout
 from tracer.analyses.provenance import is_constant
 from tracer.dims import product
+from tracer.engine.record import Trace
 from tracer.facts.fact import Fact, Shape
+from tracer.facts.finding import Finding
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Step
+from tracer.meanings.meaning import Ref, Step
+from tracer.meanings.reduce import Norm
 from tracer.meanings.window import Conv, ConvTranspose
 
 _KERNELS = ("OI{}", "{}IO", "O{}I", "IO{}", "{}OI", "I{}O")
@@ -27,6 +30,34 @@ def operand_layouts(step: Step) -> Iterator[Fix]:
             for is_last in (False, True):
                 order = other_layout(rank, is_last)
                 yield from _transposed("layout", step, place, order, mix_up(ref, is_last))
+
+
+def norm_layouts(trace: Trace, error: Finding, roles: dict[Ref, Roles]) -> Iterator[Fix]:
+    """A layer norm works on the last axis, and is given an image with its channels first."""
+    site = error.site
+    norm = next((step for step in site.steps if isinstance(step.meaning, Norm)), None)
+    if norm is None:
+        return
+    data = norm.operands[0]
+    shape, known = data.fact.shape or (), roles.get(data, ())
+    is_channels_first = known.index("C") == 1 if "C" in known else len(shape) > 3
+    scales = [ref.fact.shape for ref in site.inputs if ref and ref is not data]
+    if len(shape) < 3 or not is_channels_first or shape[1:2] not in scales:
+        return
+    mixed, back = mix_up(data, False), other_layout(len(shape), True)
+    turn = TransposedOperand(site, norm.meaning, 0, data, other_layout(len(shape), False))
+    failing = {one.site for one in trace.errors}  # an op that fails too wants channels last
+    returns = [
+        TransposedOperand(visit, step.meaning, place, ref, back)
+        for visit in trace.visits()
+        if visit is not site and visit not in failing
+        for step in visit.steps
+        for place, ref in enumerate(step.operands)
+        if ref is site.outputs[0]
+    ]
+    if returns:
+        yield Fix("layout", [turn, *returns], mixed)
+    yield Fix("layout", [turn], mixed)
 
 
 def aligned_vectors(step: Step) -> Iterator[Fix]:

@@ -81,7 +81,8 @@ class Trials:
             nodes = [step.site.node for step in steps if isinstance(step.meaning, Reshape)]
             rewrites |= dict.fromkeys(nodes, partial(_likewise, further))
         edits = [edit for edit in fix.edits if isinstance(edit, StepEdit)]
-        rewrites[first.site.node] = partial(_edited, edits)
+        for node in {edit.site.node for edit in edits}:
+            rewrites[node] = partial(_edited, [one for one in edits if one.site.node is node])
         trial = trace_once(trace.model, replace(trace.options, rewrites=rewrites))
         fix.edits = [*fix.edits, *further.values()]
         return trial

@@ -113,7 +113,7 @@ def _layouts_of_axes(edit: edits.NewField) -> str:
 def fix_text(error: Finding, fix: Fix, names: Names) -> str:
     first, *rest = fix.edits
     text = _edit_text(first, error, names)
-    if fix.cause == "target-layout":  # two edits of one op
+    if rest and fix.cause in ("target-layout", "layout"):  # a transpose, and what must follow it
         return f"{text}, then {_edit_text(rest[0], error, names)}"
     targets = [edit for edit in fix.edits if isinstance(edit, edits.NewTarget)]
     if rest and all(edit.target == targets[0].target for edit in targets):
