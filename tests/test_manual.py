@@ -39,8 +39,11 @@ def test_links(page):
 def test_every_finding_code_is_explained():
     source = "".join(path.read_text("utf-8") for path in (ROOT / "tracer").rglob("*.py"))
     made = set(re.findall(r"(?:\.report|\.fail|Notice|Finding|_lint)\(\s*\"([a-z-]+)\"", source))
+    from tracer.render.findings.codes import CODES
     from tracer.render.findings.errors import _SENTENCES
 
-    explained = set(re.findall(r"`([a-z-]+)`", (ROOT / "docs/findings.md").read_text("utf-8")))
+    cells = re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs/findings.md").read_text("utf-8"))
+    explained = re.findall(r"`([a-z-]+)`", "".join(cells))
+    assert sorted(explained) == sorted(CODES)
     assert len(made) > 20
-    assert (made | set(_SENTENCES)) - explained == set()
+    assert (made | set(_SENTENCES)) - CODES == set()

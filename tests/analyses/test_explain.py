@@ -1,5 +1,7 @@
 """Error texts in each tool's form, and the real one where the tool is at hand."""
 
+import gzip
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -210,3 +212,26 @@ RuntimeError: kernel.cc:12 Name:'/net/body/Conv' failed in resize(0, 4)"""
 def test_a_module_without_locations_cannot_be_matched(samples, trace, tmp_path):
     (tmp_path / "log").write_text("loc(\"net/conv\"): error: failed to legalize 'tfl.transpose'")
     assert "has none" in trace("explain", samples / "troubles/traceback.log", tmp_path / "log").out
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("packed", [bytes, gzip.compress])
+def test_a_log_however_it_was_saved(encoding, packed, explain, trace, tmp_path):
+    log = "Fail: Name:'/net/body/Conv' Status Message: no\r\n"
+    (tmp_path / "saved").write_bytes(packed(log.encode(encoding)))
+    (op,) = trace.json("explain", explain.path, tmp_path / "saved")["ops"]
+    assert op["op"] == "/net/body/Conv"
+
+
+@pytest.mark.parametrize(
+    ("program", "message", "op"),
+    [
+        ("product", "KernelCall failed at instruction 0:1 in operator aten::_to_copy.out", "1"),
+        ("jumps", "CALL_DELEGATE execute failed at instruction 9", "9"),
+    ],
+)
+def test_executorch_counts_instructions(program, message, op, explain, samples):
+    log = f"E 00:00:00.012345 executorch:method.cpp:1314] {message}: 0x12"
+    path = samples.parent / f"tests/fuzz/seeds/{program}.pte"
+    (blamed,) = explain(log, of=path)["ops"]
+    assert (blamed["op"], blamed["log"]) == (op, f"{message}: 0x12")

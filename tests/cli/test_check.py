@@ -65,3 +65,23 @@ def test_an_unreadable_model_does_not_hide_the_others(trace, samples, tmp_path):
     assert result.status == 2
     assert "gone.onnx" in result.out and "[reshape-size]" in result.out
     assert result.out.endswith("2 models: 1 failed, 1 unreadable\n")
+
+
+def test_a_misspelt_code_is_named_and_changes_no_status(model, trace):
+    path = net(model, LINTED["dead-op"])
+    assert trace("check", path, "--ignore", "dead_ops,high-rank,").status == 0
+    assert trace.err.endswith("the code 'dead_ops'; did you mean dead-op?\n")
+    assert trace.err.count("\n") == 1
+    assert trace("check", path, "--ignore", "dead_ops", "--strict").status == 1
+
+
+def test_a_folder_does_not_pass_over_a_model_that_is_damaged(samples, tmp_path, trace):
+    shutil.copy(samples / "unet.pb", tmp_path)
+    (tmp_path / "labels.pbtxt").write_text("item { id: 1 }")
+    (tmp_path / "absent.onnx").write_text("Entry not found")
+    data = (samples / "attention.onnx").read_bytes()
+    (tmp_path / "as_text.onnx").write_bytes(data.replace(b"\n", b"\r\n"))
+    lines = (samples / "patches.mlir").read_text().splitlines(keepends=True)
+    (tmp_path / "stamped.mlir").write_text("".join(f"10:20:30 {line}" for line in lines))
+    assert trace("check", tmp_path, "--jobs", "1").status == 2
+    assert "4 models: 2 passed, 2 unreadable" in trace.out

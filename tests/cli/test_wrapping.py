@@ -1,5 +1,6 @@
 import pytest
 
+from tracer.cli import terminal
 from tracer.render.ink import Ink
 
 
@@ -10,3 +11,15 @@ def test_a_shape_or_a_flag_is_never_cut_between_lines(piece):
         lines = Ink(width=width).wrapped(sentence)
         assert any(piece in line for line in lines)
         assert " ".join(lines).split() == sentence.split()
+
+
+@pytest.mark.parametrize("width", [60, 80])
+def test_the_figures_of_a_summary_fit_the_terminal(width, samples, trace, monkeypatch):
+    def figures():
+        return trace("summary", samples / "unet.pb").out.split("\n\n")[1].splitlines()
+
+    piped = figures()
+    monkeypatch.setattr(terminal, "ink", lambda: Ink(width=width))
+    shown = figures()
+    assert max(map(len, shown)) <= width < max(map(len, piped))
+    assert "".join("".join(shown).split()) == "".join("".join(piped).split())

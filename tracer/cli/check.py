@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import partial
 from glob import glob
 from multiprocessing import active_children
@@ -20,9 +21,10 @@ from tracer.analyses.lints import lints
 from tracer.analyses.report import examine
 from tracer.cli import terminal
 from tracer.cli.arguments import Parser, model_from, options_from
-from tracer.formats.detect.folders import find_models
+from tracer.formats.detect.folders import find_models, model_in
 from tracer.ir.errors import InputError
 from tracer.render.document import SCHEMA, Json, diagnostics
+from tracer.render.findings.codes import CODES
 from tracer.render.findings.telling import finding_lines
 from tracer.render.ink import Ink, safe
 from tracer.render.names import Names
@@ -44,6 +46,10 @@ class Checked:
 def main(words: Sequence[str]) -> int:
     arguments = _parser().parse_intermixed_args(words)
     options_from(arguments)  # a bad flag is the call's fault, and not each model's
+    for code in sorted(_ignored(arguments) - CODES):
+        nearest = get_close_matches(code.lower(), CODES, n=1)
+        hint = f"; did you mean {nearest[0]}?" if nearest else ""
+        print(f"trace: --ignore: no finding has the code {code!r}{hint}", file=sys.stderr)
     paths = list(dict.fromkeys(path for given in arguments.models for path in _models(given)))
     ink = terminal.ink()
     results = list(_with_progress(_checked_all(paths, arguments, ink), len(paths)))
@@ -75,14 +81,16 @@ def _parser() -> Parser:
     return parser
 
 
+def _ignored(arguments: argparse.Namespace) -> set[str]:
+    return {code.strip() for text in arguments.ignore for code in text.split(",")} - {""}
+
+
 def _models(path: str) -> list[str]:
     if not os.path.lexists(path) and (matches := sorted(glob(path))):  # Windows' shells leave a *
         return [model for match in matches for model in _models(match)]
     if not os.path.isdir(path):
         return [path]
-    if found := find_models(path):
-        return found
-    raise InputError(f"there is no model in {path}")
+    return find_models(path) or [model_in(path)]
 
 
 def _checked_all(paths: list[str], arguments: argparse.Namespace, ink: Ink) -> Iterator[Checked]:
@@ -116,7 +124,7 @@ def _checked_all(paths: list[str], arguments: argparse.Namespace, ink: Ink) -> I
 def _checked(arguments: argparse.Namespace, ink: Ink, path: str) -> Checked:
     if not gc.isenabled():
         gc.collect()  # the last model's graph
-    ignored = {code.strip() for text in arguments.ignore for code in text.split(",")}
+    ignored = _ignored(arguments)
     try:
         report = examine(model_from(arguments, path), options_from(arguments))
         found = [*report.findings, *lints(report.trace, reads_weights=arguments.weights)]

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from tracer.analyses.explain.blame import explain
 from tracer.cli import terminal
 from tracer.cli.arguments import Parser, report_from
-from tracer.formats.source import decoded, mapped
+from tracer.formats.detect.encodings import log_text
+from tracer.formats.source import Bytes, mapped
+from tracer.ir.errors import InputError
 from tracer.render.explain import explain_json, explain_lines
 
 
@@ -19,7 +21,7 @@ def main(words: Sequence[str]) -> int:
     arguments = parser.parse_intermixed_args(words)
     if arguments.model == arguments.log == "-":
         parser.error("only one of MODEL and LOG can be standard input")
-    log = decoded(sys.stdin.buffer.read() if arguments.log == "-" else mapped(arguments.log))
+    log = log_text(_log_bytes(arguments.log), arguments.log)
     report = report_from(arguments)
     blames = explain(report.trace, log)
     if arguments.json:
@@ -27,3 +29,11 @@ def main(words: Sequence[str]) -> int:
     else:
         terminal.write(explain_lines(report, blames, log, terminal.ink()))
     return int(bool(report.errors))
+
+
+def _log_bytes(path: str) -> Bytes:
+    if path != "-":
+        return mapped(path)
+    if sys.stdin is None:
+        raise InputError("'-' reads the log from standard input, which is closed")
+    return sys.stdin.buffer.read()  # from a terminal too, where a log can be pasted

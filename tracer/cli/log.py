@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -27,7 +28,9 @@ def main(words: Sequence[str]) -> int:
 
         terminal.write([f"trace {version('shape-tracer')}"])
         return 0
-    arguments = parser.parse_args(words)
+    arguments, spare = parser.parse_known_args(words)
+    if spare:
+        parser.error(_misuse(arguments.model, spare))
     types = [pattern for text in arguments.op for pattern in text.split(",")]
     view = View(arguments.all, types, arguments.name, arguments.layout, arguments.cost)
     report, passes = report_from(arguments), None
@@ -63,6 +66,17 @@ def main(words: Sequence[str]) -> int:
             terminal.write([*pass_lines(passes), ""])
         terminal.write(log_lines(report, view, terminal.ink()))
     return int(bool(report.errors))
+
+
+def _misuse(first: str, spare: list[str]) -> str:
+    from difflib import get_close_matches
+
+    if not os.path.exists(first) and (nearest := get_close_matches(first, COMMANDS, n=1)):
+        return f"there is no command {first!r}; did you mean {nearest[0]}?"
+    message = f"unrecognized arguments: {' '.join(spare)}"
+    if all(map(os.path.exists, spare)):
+        return f"{message}; `trace diff` compares two models, and `trace check` takes many"
+    return message
 
 
 def _parser() -> Parser:

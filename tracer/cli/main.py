@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -41,6 +42,8 @@ def main(arguments: Sequence[str]) -> int:
 def run() -> NoReturn:
     """The entry point of the installed commands."""
     gc.disable()  # one model is read and the process ends
+    if sys.stdout is None:  # closed, as by `>&-`
+        sys.stdout = open(os.devnull, "w", encoding="utf-8")  # noqa: SIM115
     if sys.platform == "win32":
         from tracer.cli.windows import prepare_streams
 

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
+from tracer.ir.errors import InputError
 from tracer.render.ink import Ink
 
 
@@ -33,10 +34,10 @@ def write(lines: Iterable[str]) -> None:
             sys.stdout.write("\n".join(chunk) + "\n")
         sys.stdout.flush()
     except OSError as error:
-        if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is Windows' word for it
-            raise
         # Python flushes once more as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is Windows' word for it
+            raise InputError(f"cannot write the output: {error.strerror}") from error
 
 
 def write_json(document: Any) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import fields
+from textwrap import wrap
 
 from tracer import dims
 from tracer.analyses.cost import PROBE_SIZE, Share, byte_count, own_macs, peak_memory, shares
@@ -19,6 +20,7 @@ from tracer.render.names import Names
 from tracer.render.words import dim_text, fact_text, large, plural, some, stated
 
 _MOST_ROWS = 20
+_LABEL_WIDTH = 13
 _LONGEST_FORMULA, _NARROWEST_FORMULA = 90, 12
 
 
@@ -63,13 +65,15 @@ def summary_lines(report: Report, depth: int, ink: Ink) -> Iterator[str]:
     yield heading(trace, ink)
     yield from _end_lines(trace.main)
     yield ""
-    yield f"parameters   {total.parameters:,} ({large(total.parameter_bytes, 'B')})"
+    size = large(total.parameter_bytes, "B")
+    yield from _figure("parameters", f"{total.parameters:,} ({size})", ink)
     short = f", without {plural(total.uncounted, 'op')} of unknown size" if total.uncounted else ""
-    yield f"MACs         {_amount(total.macs)}{short}"
+    yield from _figure("MACs", f"{_amount(total.macs)}{short}", ink)
     if peak := peak_memory(trace):
         sizes = some([f"{name} = {size}" for name, size in peak.probe.items()], 4)
         probe = f" (the peak at {sizes})" if sizes else ""
-        yield f"activations  {_amount(peak.byte_count, 'B')} at {names.op(peak.at)}{probe}"
+        place = f"at {names.op(peak.at)}{probe}"
+        yield from _figure("activations", f"{_amount(peak.byte_count, 'B')} {place}", ink)
     yield from _table("op", by_op, ink)
     if len(scopes := shares(trace, _scoper(names, depth))) > 1:
         yield from _table("scope", scopes, ink)
@@ -77,6 +81,14 @@ def summary_lines(report: Report, depth: int, ink: Ink) -> Iterator[str]:
         yield from ("", ink("faint", "--input or --dim turns the formulas into numbers"))
     if found := [finding for finding in report.findings if finding.severity != "note"]:
         yield from ("", *finding_lines(report, found, names, ink))
+
+
+def _figure(label: str, text: str, ink: Ink) -> Iterator[str]:
+    """A label and its figure, which goes on below itself where the terminal is too narrow."""
+    room = ink.width and max(ink.width - _LABEL_WIDTH, _NARROWEST_FORMULA)
+    for line in wrap(text, room, break_on_hyphens=False) if room else [text]:
+        yield f"{label:{_LABEL_WIDTH}}{line}"
+        label = ""
 
 
 def _end_lines(main: Body) -> Iterator[str]:

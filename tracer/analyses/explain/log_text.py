@@ -27,6 +27,7 @@ _PREAMBLES = [
         r".*(?:Status Message:|was false\.|friendly_name '[^']*':|InferenceError\]) +(?=\S)",
         r"(?:[\w.]*Error|onnxruntime[\w.]*): +(?=\S)",
         r"\[ONNXRuntimeError\] : \d+ : \w+ : ",
+        r"(?:E [\d:.]+ executorch:|\[)\w+\.cpp:\d+\] +(?=\S)",
         r"\S+\.(?:h|cc|cpp)(?::\d+)? +(?=\S)",
     )
 ]
