@@ -10,6 +10,8 @@ import pytest
 from tests.running.here import noise
 from tracer.facts.fact import Fact
 from tracer.frameworks import needs
+from tracer.frameworks.runtimes import ov
+from tracer.frameworks.runtimes.job import seen
 from tracer.meanings.indexing import NonZero
 from tracer.meanings.reshaping import Transpose
 
@@ -206,3 +208,11 @@ def test_damaged_data_is_refused(trace, model, tmp_path):
     np.savez_compressed(path, x=np.arange(1000))
     path.write_bytes(path.read_bytes()[:60] + bytes(40) + path.read_bytes()[100:])
     assert "not an .npz" in trace("verify", model(TRANSPOSED), "--data", path).err
+
+
+def test_a_shape_that_openvino_itself_rules_out_is_not_blamed_on_the_trace(
+    trace, samples, monkeypatch
+):
+    monkeypatch.setattr(ov, "seen", lambda array: seen(np.concatenate([array, array], -1)))
+    document = trace.json("verify", samples / "mobilenet.xml")
+    assert (document["verdict"], document["runs"][0]["checked"]) == ("unverified", 0)

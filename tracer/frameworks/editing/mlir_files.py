@@ -97,7 +97,7 @@ def _renamed(piece: Piece, scope: str, names: dict[str, str], found: re.Match[st
 def _stated_type(end: End) -> str:
     declared = end.value.declared
     if end.value.quantization:
-        raise InputError(f"trace cannot cut at {end.address}, whose type is quantised")
+        raise InputError(f"cannot cut at {end.address}, whose type is quantised")
     return (
         _type(declared.dtype, declared.shape) if declared else _type(end.type.dtype, end.type.shape)
     )
@@ -108,7 +108,7 @@ def _type(dtype: str | None, shape: Sequence[object] | None) -> str:
     short = {"int": "i", "uint": "ui", "float": "f"}.get(family)
     element = _ELEMENTS.get(dtype or "") or (short and short + bits + variant.upper())
     if not element:
-        raise InputError(f"trace cannot cut at a value of the type {dtype or 'unknown'}")
+        raise InputError(f"cannot cut at a value of the type {dtype or 'unknown'}")
     sizes = ["*"] if shape is None else [str(n) if isinstance(n, int) else "?" for n in shape]
     return f"tensor<{'x'.join([*sizes, element])}>"
 

@@ -30,9 +30,9 @@ _BY_FORMAT = {
     "coreml": Runtime("Core ML", "predictions", "coremltools"),
 }
 _NOT_RUN = {
-    "executorch": "trace cannot run ExecuTorch programs; use the .pt2 that this was made from",
+    "executorch": "an ExecuTorch program cannot be run; use the .pt2 that this was made from",
 }
-_LAYERS = "trace cannot run a model of Keras layers; export it as a SavedModel or a graph model"
+_LAYERS = "a model of Keras layers cannot be run; export it as a SavedModel or a graph model"
 
 
 def runtime_for(model: Model) -> Runtime:

@@ -36,8 +36,9 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
     found = {}
     for index, key in enumerate(keys, first):
         one, kind = seen(results[index]), ports[key].get_element_type().get_type_name()
-        shape = tuple(one.shape)
-        found[key] = Seen(_RENAMED[kind], shape) if kind in _RENAMED else one
+        # The plugin can hand a fused op's result to a tensor inside it, as in a partial RoPE.
+        if ports[key].get_partial_shape().compatible(ov.PartialShape(list(one.shape))):
+            found[key] = Seen(_RENAMED[kind], one.shape) if kind in _RENAMED else one
     return found
 
 
