@@ -16,6 +16,7 @@ import tracer
 from tracer.cli import terminal
 from tracer.cli.windows import prepare_streams
 from tracer.formats import copies
+from tracer.ir.constant import Constant
 from tracer.render.quoting import shell_word
 
 DENSE = "g (float[1, 600] x) => (float[1, 600] y) { y = MatMul(x, w) }"
@@ -31,6 +32,13 @@ def test_a_loaded_model_outlasts_its_files(model, tmp_path, is_external):
         file.write_bytes(bytes(file.stat().st_size))
         file.unlink()
     assert np.array_equal(loaded.graph.constants[0].constant.read(), weight)
+
+
+def test_a_result_needs_no_more_of_its_files(samples, monkeypatch):
+    result = tracer.trace(samples / "broken_head.onnx")
+    monkeypatch.delattr(Constant, "load")
+    assert "fix" in str(result)
+    assert result.to_json()["diagnostics"][0]["fix"]
 
 
 def test_files_past_the_allowance_are_mapped_in_place(tmp_path, monkeypatch):

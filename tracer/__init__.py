@@ -6,6 +6,7 @@ Only the names in `__all__` are public. Importing this package imports nothing h
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
@@ -36,19 +37,7 @@ def load(
     `signature` picks a SavedModel's or TFLite file's signature or an MLIR function, and `module`
     one of the MLIR modules in a log, counting from 1. Raises InputError.
     """
-    from tracer.engine.run import collector_paused
-    from tracer.formats import detect
-    from tracer.formats.source import Choices
-    from tracer.ir.graph import Model
-
-    if isinstance(model, Model):
-        return model
-    if not isinstance(model, str | os.PathLike):
-        from tracer.frameworks import live
-
-        return live.read(model, Choices(signature, module))
-    with collector_paused():
-        return detect.load(os.fspath(model), Choices(signature, module, is_copied=True))
+    return _loaded(model, signature, module, is_copied=True)
 
 
 def trace(
@@ -71,7 +60,8 @@ def trace(
     from tracer.render.result import Result
 
     options = _options(inputs, dims, constants, shapes, ignore_declared, assume)
-    return Result(examine(load(model), options))
+    # A result never reads the file again, but Windows would keep it locked while it is mapped.
+    return Result(examine(_loaded(model, is_copied=sys.platform == "win32"), options))
 
 
 def diff(
@@ -125,6 +115,24 @@ def coremltools_log() -> AbstractContextManager[None]:
     from tracer.running.conversion_log import conversion_log
 
     return conversion_log()
+
+
+def _loaded(
+    model: object, signature: str | None = None, module: int | None = None, *, is_copied: bool
+) -> Model:
+    from tracer.engine.run import collector_paused
+    from tracer.formats import detect
+    from tracer.formats.source import Choices
+    from tracer.ir.graph import Model
+
+    if isinstance(model, Model):
+        return model
+    if not isinstance(model, str | os.PathLike):
+        from tracer.frameworks import live
+
+        return live.read(model, Choices(signature, module))
+    with collector_paused():
+        return detect.load(os.fspath(model), Choices(signature, module, is_copied))
 
 
 def _options(
