@@ -28,6 +28,7 @@ lint: $(WITH_TESTS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports
 
 # Coverage-guided fuzzing of every reader, on one core. An input that fails is saved in .fuzz/.
