@@ -12,11 +12,13 @@ from tracer.ir.types import Formula, Interval
 # L['batch'][0].size()[1] is axis 1 of the input that export has named batch_0.
 _AXIS = re.compile(r"L((?:\['\w+'\]|\[\d+\]|\.\w+)+?)\.size\(\)\[(\d+)\]")
 _COMPARISON = re.compile(r"([^<>=!]+) ([<>=!]=|[<>]) ([^<>=!]+)")
+_LONGEST = 2000  # characters; a longer guard would be too long to parse as dims
 
 
 def guards_of(document: Any, inputs: Sequence[Value]) -> list[Guard]:
     """Those that the inputs' own dims imply, then the stored ones that are plain comparisons."""
-    stored = (_AXIS.sub(_axis_name, code) for code in document.get("guards_code") or ())
+    codes = [code for code in document.get("guards_code") or () if len(code) <= _LONGEST]
+    stored = (_AXIS.sub(_axis_name, code) for code in codes)
     comparisons = filter(None, map(_COMPARISON.fullmatch, stored))
     return [*_implied(inputs), *[(one[1], one[2], one[3]) for one in comparisons]]
 
