@@ -10,14 +10,14 @@ import numpy as np
 from tracer.compare.checks import interface
 from tracer.compare.checks.identity import Identity
 from tracer.compare.checks.outputs import checked_outputs
-from tracer.compare.checks.ranges import check_ranges
+from tracer.compare.checks.ranges import check_ranges, excuse_bias_correction
 from tracer.compare.checks.walk import Walk
 from tracer.compare.checks.whole_run import agree_end_to_end
 from tracer.compare.pairing.anchors import Anchors, paired
 from tracer.compare.pairing.plans import Interfaces, Plan
 from tracer.compare.pairing.ports import check_mapping
 from tracer.compare.pairing.sizing import Sized, Sizing
-from tracer.compare.record import Comparison, Match, Port
+from tracer.compare.record import Comparison, Match, Port, Reason
 from tracer.compare.regions.grouping import regions
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.flow import Flow
@@ -114,5 +114,6 @@ class _Attempt:
         outputs, ledger = checked_outputs(walk, self.mapping, may_move), walk.ledger
         interface.check_effects(ledger)
         if ledger.is_uncertain() and agree_end_to_end(before.flow, after.flow, inputs, outputs):
-            ledger.soften()
+            ledger.soften(Reason("no-effect"))
+        excuse_bias_correction(ledger)
         return ledger, list(walk.matcher.matches.values()), outputs

@@ -22,6 +22,7 @@ _STEP = 1 / 200  # of a range: a little over one step of eight bits
 _MOST_SYMMETRIC = 0.55  # the share below 0 of a range around 0, whose ends differ by a step
 _MOST_SPARE = 0.25  # the share below 0 that is let pass where the model's other ranges have none
 _LEAST_CHANNELS = 8  # of a layer, for it to be unheard of that none of them is ever negative
+_MOST_SHIFT = 0.5  # of an ordinary element, for a change of bias to pass as a correction
 _MOST_LOGIT_STEP = 8  # one code more then makes a probability 3,000 times as large
 # Calibrators give a tensor that was always 0 a tiny range, or one with a scale of 1.
 _TINY, _UNIT_WIDTHS = 1e-3, (254, 255, 65534, 65535)
@@ -40,6 +41,26 @@ def check_ranges(ledger: Ledger, matches: Sequence[Match]) -> None:
             details = {"problem": problem, "before": old, "after": new}
             reason, piece = Reason("range", details, None, None, op.visit), ledger.owner[op]
             (piece.faults if problem == "empty" else piece.doubts).append(reason)
+
+
+def excuse_bias_correction(ledger: Ledger) -> None:
+    """Some quantisers shift each bias a little, to offset what rounding does on their data."""
+    before, after = ledger.flows
+    faults = ledger.faults
+    if (
+        after.ranges
+        and not before.ranges
+        and len(faults) > 1
+        and all(map(_is_slight_shift, faults))
+    ):
+        ledger.soften(Reason("rounding", {"biases": True}))
+
+
+def _is_slight_shift(fault: Reason) -> bool:
+    details = fault.details
+    if fault.kind != "bias" or "typical" not in details:
+        return False
+    return bool(max(map(abs, details["shifts"])) <= _MOST_SHIFT * details["typical"])
 
 
 class _Habits:

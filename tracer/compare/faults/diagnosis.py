@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from tracer.compare.arrays.arrangements import closest
-from tracer.compare.arrays.tolerance import TOLERANCE, excess_of
+from tracer.compare.arrays.tolerance import TOLERANCE, excess_of, typical
 from tracer.compare.faults.layout import misplaced
 from tracer.compare.faults.scaling import (
     as_preprocessing,
@@ -228,4 +228,5 @@ def _by_values(
     line = line or line_through_zero(matcher.judge, question, answer.arrays, cones)
     is_scaled = not np.allclose(line.get("factors", 1), 1, 5e-3)
     ends = [ops[-1] if ops else None for ops in (ours, theirs)]
-    return blaming("scale" if is_scaled else "bias" if line else "constant", *ends, **line)
+    kind = "scale" if is_scaled else "bias" if line else "constant"
+    return blaming(kind, *ends, typical=typical(left), **line)

@@ -7,33 +7,26 @@ measured, by shaking each constant as far as its storage may have moved it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
 from tracer.compare.arrays.tolerance import TOLERANCE, excess_of, typical
-from tracer.compare.pairing.identical import plain
 from tracer.compare.probing.evaluator import Cone, Evaluator, signs
 from tracer.compare.probing.probes import Probes
+from tracer.compare.probing.trials import needs_no_trials, trials
 from tracer.compare.record import Status, Witness
 from tracer.compare.steps.flow import Flow, Op
-from tracer.compare.steps.op_kinds import CLAMPS, is_affine, is_discrete, picks_extreme
-from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.meaning import Array, Ref
-from tracer.meanings.movement import Concat, Pad
 
 Reader: TypeAlias = Callable[[Array], Array]
 Leaves: TypeAlias = Mapping[Ref, "Array | None"]
 
 _HALF_TOLERANCE = 3e-3  # where attributes, too, were rounded to float16
-_SCALES = (0.005, 2.0, 20.0)  # of an ordinary element
-_CLAMP_SCALE = 2000.0
 _MOST_OPENED = 12
 _SHAKES = 3
-_MOST_TRIALS = 128
-_DISCRETE_WORK = 1 << 22  # elements
 
 
 def unchanged(array: Array) -> Array:
@@ -102,9 +95,9 @@ class Judge:
             link = self.links.get(question.after)
             is_linked = link is not None and link.before is question.before
             return Answer("same" if is_linked else "undecided")
-        cones = self.cones(question)
+        cones, flows = self.cones(question), (self.before.flow, self.after.flow)
         found = self._tried(question, cones, self.leaves(cones[0]), (ours, theirs))
-        if found.status != "same" or not self.are_level(cones) or _needs_no_scales(self, cones):
+        if found.status != "same" or not self.are_level(cones) or needs_no_trials(flows, cones):
             return found
         found = self._rescaled(question, cones)
         if found.status == "different" and (wider := self._untangled(question, cones)):
@@ -187,7 +180,7 @@ class Judge:
         base, usual = self.leaves(cones[0]), self.before.value(question.before)
         # Large data can saturate a result to all but 0, where rounding is all that is left of it.
         negligible = 0 if usual is None else TOLERANCE * typical(usual)
-        for trial, (scale, sign) in enumerate(_trials([op for _, op in self._ops(cones)])):
+        for trial, (scale, sign) in enumerate(trials([op for _, op in self._ops(cones)])):
             leaves = {
                 ref: self.at_scale(ref, array, scale, 31 * trial + place + 1, sign)
                 for place, (ref, array) in enumerate(base.items())
@@ -273,46 +266,5 @@ class Judge:
         return bool(outliers <= 0.01 and excess.max() <= 3 * sway.max())
 
 
-def _trials(ops: Sequence[Op]) -> list[tuple[float, int]]:
-    """The scales at which two cones are probed again, each with a sign or with 0 for both."""
-    scales = list(_SCALES)
-    if any(getattr(op.meaning, "function", "") in CLAMPS for op in ops):
-        scales.append(_CLAMP_SCALE)
-    sizes = [op.results[0].fact.size or 0 for op in ops]
-    if any(map(is_discrete, ops)):
-        # An index or a flag changes only now and then when what it is made from does.
-        count = min(_MOST_TRIALS, _DISCRETE_WORK // (sum(sizes) + 1000 * len(sizes)))
-        scales += np.geomspace(0.02, 10, count).tolist()
-    elif max(sizes, default=0) < 64:
-        scales *= 3
-    trials = [(scale, 0) for scale in scales]
-    if any(map(picks_extreme, ops)):
-        # The largest of many random numbers is never negative, though that of real data can be.
-        trials += [(2.0, -1), (2.0, 1)]
-    return trials
-
-
 def _read(question: Question, arrays: tuple[Array, Array]) -> tuple[Array, Array]:
     return question.read_before(arrays[0]), question.read_after(arrays[1])
-
-
-def _needs_no_scales(judge: Judge, cones: tuple[Cone, Cone]) -> bool:
-    """Linear cones, or one and the same op on the leaves, agree at every scale if at one."""
-    curved = []
-    for side, cone in zip((judge.before, judge.after), cones):
-        flow = side.flow
-        ops = [op for op in cone.ops if not op.is_move and not isinstance(op.meaning, Concat | Pad)]
-        is_linear = all(is_affine(flow, op) or plain(op.meaning) == _ADD for op in ops)
-        # One number that is added may be an epsilon, which shows only on small data.
-        is_linear = is_linear and not any(_adds_number(flow, op) for op in ops)
-        is_single = len(ops) == 1 and flow.data.issuperset(ops[0].operands)
-        curved.append(() if is_linear else plain(ops[0].meaning) if is_single else None)
-    return curved[0] is not None and curved[0] == curved[1]
-
-
-def _adds_number(flow: Flow, op: Op) -> bool:
-    is_sum = getattr(op.meaning, "function", None) == "add"
-    return is_sum and any(ref.fact.size == 1 and ref not in flow.data for ref in op.operands)
-
-
-_ADD = plain(Pointwise("add"))

@@ -74,11 +74,11 @@ class Ledger:
         kinds = {"" if reason.details.get("scale") else reason.kind for reason in faults}
         return bool(faults) and kinds <= (_UNDOABLE if len(faults) > 1 else _VAGUE)
 
-    def soften(self) -> None:
+    def soften(self, doubt: Reason) -> None:
         """Turns every fault into a doubt."""
         for piece in self.pieces:
             if piece.faults:
-                piece.doubts.append(Reason("no-effect"))
+                piece.doubts.append(doubt)
                 piece.faults.clear()
 
 

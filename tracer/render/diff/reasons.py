@@ -252,6 +252,8 @@ def _doubt(reason: Reason) -> str:
             return _shape_error(reason, reason.details)[0]
         case "range":
             return _range(reason, reason.details)[0]
+        case "rounding" if reason.details.get("biases"):
+            return "the biases are shifted a little, as a quantiser does to offset its rounding"
         case "rounding":
             return "one side quantises with arithmetic of its own, whose rounding is not modelled"
         case "no-effect":
