@@ -230,8 +230,9 @@ def test_a_log_however_it_was_saved(encoding, packed, explain, trace, tmp_path):
         ("jumps", "CALL_DELEGATE execute failed at instruction 9", "9"),
     ],
 )
-def test_executorch_counts_instructions(program, message, op, explain, samples):
+def test_executorch_counts_instructions(program, message, op, explain, samples, trace, tmp_path):
     log = f"E 00:00:00.012345 executorch:method.cpp:1314] {message}: 0x12"
     path = samples.parent / f"tests/fuzz/seeds/{program}.pte"
     (blamed,) = explain(log, of=path)["ops"]
-    assert (blamed["op"], blamed["log"]) == (op, f"{message}: 0x12")
+    assert blamed["op"] == op
+    assert f"your log  {message}: 0x12" in trace("explain", path, tmp_path / "log").out

@@ -85,3 +85,16 @@ def test_a_folder_does_not_pass_over_a_model_that_is_damaged(samples, tmp_path, 
     (tmp_path / "stamped.mlir").write_text("".join(f"10:20:30 {line}" for line in lines))
     assert trace("check", tmp_path, "--jobs", "1").status == 2
     assert "4 models: 2 passed, 2 unreadable" in trace.out
+
+
+def test_a_folder_that_cannot_be_searched_is_named(samples, tmp_path, trace, monkeypatch):
+    def scandir(path, usual=os.scandir):
+        if path == str(tmp_path / "locked"):  # no mode keeps root out
+            raise PermissionError(13, "Permission denied", path)
+        return usual(path)
+
+    shutil.copy(samples / "unet.pb", tmp_path)
+    (tmp_path / "locked").mkdir()
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert trace("check", tmp_path).status == 0
+    assert "locked is not searched: Permission denied" in trace.err

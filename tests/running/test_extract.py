@@ -106,6 +106,17 @@ def test_external_weights_move_in_and_absent_ones_need_random_weights(model, par
     assert computed(part(path, "--to", "conv", "--random-weights"), [x])[0].shape == (2, 4, 3, 8)
 
 
+def test_external_weights_come_from_the_blobs_of_a_cache(model, part, tmp_path):
+    path, x = model(CHAIN, **CONSTANTS), noise(2, 3, 5, 8)
+    linked = tmp_path / "snapshots/1f/model.onnx"
+    for folder in (linked.parent, tmp_path / "blobs"):
+        folder.mkdir(parents=True)
+    onnx.save(onnx.load(path), linked, save_as_external_data=True, location="w", size_threshold=40)
+    (linked.parent / "w").rename(tmp_path / "blobs/aa")
+    (linked.parent / "w").symlink_to("../../blobs/aa")
+    assert_close(computed(part(linked, "--to", "conv"), [x]), computed(path, [x], ["c"]))
+
+
 def headline(path, **options):
     error = found(traced(path, **options), severity="error")[0]
     return error["code"], error["message"].split("\n")[0]

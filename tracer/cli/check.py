@@ -90,7 +90,11 @@ def _models(path: str) -> list[str]:
         return [model for match in matches for model in _models(match)]
     if not os.path.isdir(path):
         return [path]
-    return find_models(path) or [model_in(path)]
+    return find_models(path, _not_searched) or [model_in(path)]
+
+
+def _not_searched(error: OSError) -> None:
+    print(f"trace: {safe(error.filename)} is not searched: {error.strerror}", file=sys.stderr)
 
 
 def _checked_all(paths: list[str], arguments: argparse.Namespace, ink: Ink) -> Iterator[Checked]:

@@ -9,8 +9,6 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from tracer.render.refusal import refusal
-
 # Each is a module here with `main(arguments) -> int`. Any other first word is a model to log.
 COMMANDS = {
     "diff": "did a conversion keep the model, and where did it not?",
@@ -34,6 +32,8 @@ def main(arguments: Sequence[str]) -> int:
     try:
         status: int = command.main(arguments[is_named:])
     except Exception as error:
+        from tracer.render.refusal import refusal  # late, so that Ctrl-C is caught early
+
         print("trace:", refusal(error), file=sys.stderr)
         return 2
     return status

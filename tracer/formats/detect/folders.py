@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 
 from tracer.formats.detect import kinds
 from tracer.formats.detect.identify import identify
@@ -43,10 +44,10 @@ def _is_broken_link(path: str) -> bool:
     return os.path.islink(path) and not os.path.exists(path)
 
 
-def find_models(folder: str) -> list[str]:
+def find_models(folder: str, on_error: Callable[[OSError], None] | None = None) -> list[str]:
     """The models at any depth below `folder`, in name order. A model that is a folder is one."""
     found = []
-    for parent, folders, names in os.walk(folder):
+    for parent, folders, names in os.walk(folder, onerror=on_error):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         if "blobs" in folders and "snapshots" in folders:  # a Hugging Face cache has each in both
             folders.remove("blobs")

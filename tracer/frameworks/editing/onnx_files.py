@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tracer.formats.source import Source
+from tracer.formats.weight_files import WeightFiles
 from tracer.frameworks.editing.cut import Cut, Scrambler, Typed
 from tracer.frameworks.needs import require
-from tracer.frameworks.originals import folder_of
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Model, Value
 from tracer.ir.type_codes import ONNX_DTYPES
@@ -46,12 +46,23 @@ def written(source: Source, model: Model, cut: Cut) -> bytes:
         _describe(info, end.type)
     if cut.scrambler:
         _scramble(onnx, part, cut.scrambler)
+    files = WeightFiles(source, "external data file")
     for _, tensor in _tensors(part):
         if onnx.external_data_helper.uses_external_data(tensor):
-            onnx.external_data_helper.load_external_data_for_tensor(tensor, folder_of(source))
-            tensor.ClearField("external_data")
-            tensor.ClearField("data_location")
+            _move_in(tensor, files)
     return _serialized(part)
+
+
+def _move_in(tensor: Any, files: WeightFiles) -> None:
+    """Reads as a trace does: onnx's own loader takes no link, so no Hugging Face cache."""
+    place = {entry.key: entry.value for entry in tensor.external_data}
+    start, length = int(place.get("offset") or 0), int(place.get("length") or 0)
+    data = files.reaching(place.get("location", ""), start + length)
+    if not isinstance(data, memoryview):
+        raise InputError(f"{files.notices()[0].message}; add --random-weights")
+    tensor.raw_data = bytes(data[start : start + length if length else None])
+    tensor.ClearField("external_data")
+    tensor.ClearField("data_location")
 
 
 def _serialized(proto: Any) -> bytes:

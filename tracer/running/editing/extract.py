@@ -119,7 +119,7 @@ class Extractor:
         if is_size or not self._is_random:
             given = f"give it with --const {shell_word(f'{name}=VALUE')}"
             cure = given if is_size else "add --random-weights"
-            raise InputError(f"the value of {name} is in {absent.where}, which is absent; {cure}")
+            raise InputError(f"the value of {name} cannot be read from {absent.where}; {cure}")
 
     def _piece(self, visit: Visit) -> Piece:
         graph = self._graph
