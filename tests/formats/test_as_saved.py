@@ -56,6 +56,7 @@ ANY_TEXT = {
     "colours": with_margin("\x1b[0;32m", "\x1b[0m"),
     "grep's colours": with_margin("\x1b[01;31m\x1b[K", "\x1b[m\x1b[K"),
     "two marks": lambda text: ("\ufeff" + text).encode("utf-16"),
+    "no-break spaces": lambda text: re.sub(r"(?m)^ +", lambda one: "\xa0" * len(one[0]), text),
     "indented": with_margin("    "),
     "blank lines": lambda text: f"\n\n{text}\n\n",
 }
@@ -74,6 +75,10 @@ CASES = [
     (XML, "re-indented", lambda text: re.sub(r"<dim>(.*?)<", "<dim>\n  \\1\n<", text)),
     (MLIR, "timestamps", with_margin("2024-05-01T10:20:30.1234567Z ")),
     (MLIR, "docker build", with_margin("#12 0.345 ")),
+    (MLIR, "logging", with_numbers("2024-05-01 10:20:30,{:03} - export - INFO - {}\n")),
+    (MLIR, "syslog", with_numbers("May  1 10:20:{:02} host app[12]: {}\n")),
+    (MLIR, "docker compose", with_margin("web-1  | ")),
+    (MLIR, "a notebook's log", with_numbers("12.3s {:>3} {}\n")),
     (MLIR, "listing", with_numbers("{:>3} | {}\n")),
     (MLIR, "cat -n", with_numbers("{:>6}\t{}\n")),
     (MLIR, "grep -n", with_numbers("{}:{}\n")),
@@ -209,6 +214,8 @@ def test_input_shapes_as_other_tools_spell_them(words, model, trace):
         ("batchx8x8", ["batch", 8, 8]),
         ("max_context", ["max_context"]),
         ("x1", ["x1"]),
+        ("-1,5", ["N", 5]),
+        ("-1x5", ["N", 5]),
     ],
 )
 def test_symbols_between_crosses(text, shape, model, trace):

@@ -30,13 +30,24 @@ def main(arguments: Sequence[str]) -> int:
     is_named = bool(arguments) and arguments[0] in COMMANDS
     command = import_module(f"tracer.cli.{arguments[0] if is_named else 'log'}")
     try:
-        status: int = command.main(arguments[is_named:])
+        status: int = command.main(_with_shapes_attached(arguments[is_named:]))
     except Exception as error:
         from tracer.render.refusal import refusal  # late, so that Ctrl-C is caught early
 
         print("trace:", refusal(error), file=sys.stderr)
         return 2
     return status
+
+
+def _with_shapes_attached(arguments: Sequence[str]) -> list[str]:
+    """argparse would take the shape in `--input -1,3` for a flag."""
+    words: list[str] = []
+    for word in arguments:
+        if word.startswith("-1") and words[-1:] == ["--input"]:
+            words[-1] += f"={word}"
+        else:
+            words.append(word)
+    return words
 
 
 def run() -> NoReturn:

@@ -15,6 +15,7 @@ _DECLARED_ENCODING = re.compile(rb"""\A(<\?xml[^>]*?)\s+encoding=["'][^"']*["']"
 _BEFORE_DECLARATION = re.compile(rb"\s+(?=<\?xml)")
 _MARKS = re.compile(b"(?:%b)+" % codecs.BOM_UTF8)  # each conversion may add its own
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")  # grep and GCC follow each colour with an erasure
+_WEB_INDENT = re.compile(rb"\n *\xc2\xa0(?: |\xc2\xa0)*+")  # no-break spaces, copied from a page
 _FENCE = re.compile(rb"\s*(?:```+|~~~+)[^\n]*\n\s*")
 _CLOSING_FENCE = re.compile(rb"\n *(?:```+|~~~+) *(?:\n|\Z)")
 
@@ -40,6 +41,8 @@ def plain_text(data: Bytes, encoding: str | None, name: str) -> Bytes:
         data = spooled(_with_newlines(windows(data)), name)
     if _COLOUR.search(data[:HEAD]):
         data = spooled([_COLOUR.sub(b"", data)], name)
+    if _WEB_INDENT.search(data[:HEAD]):
+        data = spooled([_WEB_INDENT.sub(b"\n ", data)], name)
     data = _unfenced(data, name)
     if space := _BEFORE_DECLARATION.match(data[:HEAD]):  # which XML forbids
         data = spooled(windows(data, space.end()), name)

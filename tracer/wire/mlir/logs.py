@@ -35,11 +35,13 @@ _ESCAPE = re.compile(r"""\\([n"'\\])""")
 _MODULE = re.compile(MODULE)
 _MODULE_START = re.compile(rf"(?<![\w.])(?:{MODULE}|{ALIAS})")
 _FUNCTION_START = re.compile(rf"(?<![\w.])(?:{FUNCTION}|{ALIAS})")
+_BEFORE_FUNCTION = re.compile(r'^(.{1,200}?)"?func\.func\b', re.M)
 _COMMENT = re.compile(r"^[ \t]*//.*", re.M)
 _WIDER_THAN_A_TERMINAL = re.compile(r"\n.{400}")
 _WHOLE_ENDINGS = tuple(">){}│┃║╮╯")
 _MOST_DAMAGED = 100  # modules; the search starts again inside each one
 _LONGEST_TOKEN = 2000
+_SHORTEST_FUNCTION = 3  # lines; what opens fewer is no margin
 SHORTEST_FOLD = 20  # no box is narrower, so a shorter word that fills a line is whole
 
 
@@ -67,6 +69,10 @@ def find_modules(data: bytes | mmap.mmap) -> tuple[list[Module], list[Damage]]:
     except MlirError:
         pass
     modules, damage = _search(_cleaned(text), weights)
+    if (damage or not modules) and (bare := _without_own_margin(text)):
+        found, left = _search(_cleaned(bare), weights)
+        if len(found) > len(modules):
+            modules, damage = found, left
     return _distinct(modules, weights), damage
 
 
@@ -115,6 +121,18 @@ def _distinct(modules: list[Module], weights: Sequence[Span]) -> list[Module]:
 def _cleaned(text: str) -> str:
     """The text without colours, margins and boxes."""
     return "".join(_pieces(_COLOUR.sub("", text)))
+
+
+def _without_own_margin(text: str) -> str | None:
+    """For a margin of no known form: what stands before a function, with any numbers in it."""
+    text = _COLOUR.sub("", text)
+    before = _BEFORE_FUNCTION.search(text)
+    if before is None or not before[1].strip(_BORDER):
+        return None
+    parts = re.split(r"[ \t]*\d+", before[1].rstrip())
+    margin = r"[ \t]*+\d++".join(map(re.escape, parts))
+    bare, lines = re.subn(f"(?m)^{margin}", "", text)
+    return bare if lines >= _SHORTEST_FUNCTION else None
 
 
 def _pieces(text: str) -> Iterator[str]:
