@@ -205,6 +205,14 @@ def test_a_folder_stands_for_its_model(samples, folder, format):
     assert not model.missing_files
 
 
+def test_a_damaged_file_is_named_only_if_its_folder_has_nothing_better(samples, tmp_path):
+    (tmp_path / "model.onnx").write_text("Entry not found")
+    with pytest.raises(InputError, match="Entry not found"):
+        load(str(tmp_path), Choices())
+    shutil.copy(samples / "unet.pb", tmp_path)
+    assert load(str(tmp_path), Choices()).format == "tensorflow"
+
+
 def test_a_folder_with_no_model_or_several(samples, tmp_path):
     with pytest.raises(InputError, match="no model in it"):
         load(str(tmp_path), Choices())

@@ -73,11 +73,20 @@ def model_in(folder: str) -> str:
         raise InputError(f"cannot read {folder}: {error.strerror}") from error
     paths = [os.path.join(folder, name) for name in names]
     models = list(filter(holds_model, paths)) or find_models(folder)
+    if len(models) > 1:  # a file that has only a model's name is no rival to a real one
+        models = [path for path in models if not _is_model_by_name_only(path)] or models
     if len(models) == 1:
         return _saved_model_file(models[0]) or _package_file(models[0]) or models[0]
     if models:
         raise several_models(folder, models, "give one of them")
     return _next_best(folder, paths)
+
+
+def _is_model_by_name_only(path: str) -> bool:
+    if not path.endswith(kinds.SURE_ENDINGS) or os.path.isdir(path):
+        return False
+    kind = _kind_of(path)
+    return not kind.is_model and kind not in _FAILED_TO_ARRIVE
 
 
 def _next_best(folder: str, paths: list[str]) -> str:
