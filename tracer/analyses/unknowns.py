@@ -10,6 +10,8 @@ from tracer.facts.fact import Fact
 from tracer.facts.finding import Finding
 
 _NO_TENSOR = frozenset({"sequence", "optional", "map", "tuple", "token", "resource", "variant"})
+# The first two have findings of their own, and about the last nothing can be done.
+_NEED_NO_NOTE = (Kind.ERROR, Kind.UNKNOWN_OP, Kind.KERNEL)
 
 
 def why_unknown(fact: Fact) -> Cause | None:
@@ -20,7 +22,7 @@ def why_unknown(fact: Fact) -> Cause | None:
 
 
 def unknowns(trace: Trace) -> Iterator[Finding]:
-    """A note for each cause of unknown shapes that no error or warning has explained."""
+    """A note for each cause of unknown shapes that nothing else explains."""
     found: dict[tuple[Kind, str, object], Finding] = {}
     are_dims_known = all(one.cause.named for one in trace.knowledge.made())
     for visit in trace.visits():
@@ -28,7 +30,7 @@ def unknowns(trace: Trace) -> Iterator[Finding]:
             if ref is None or (are_dims_known and ref.fact.shape is not None):
                 continue
             cause = why_unknown(ref.fact)
-            if cause and cause.kind not in (Kind.ERROR, Kind.UNKNOWN_OP):
+            if cause and cause.kind not in _NEED_NO_NOTE:
                 site = cause.site.node.op if isinstance(cause.site, Visit) else None
                 details = {"cause": cause, "tensors": 0}
                 note = Finding("unknown-shape", "note", visit, details)

@@ -14,6 +14,7 @@ class Kind(Enum):
     ABSENT = "absent"  # rests on bytes that the file does not have
     UNSTATED = "unstated"  # the file does not say, as for an input without a rank
     UNTRACKED = "untracked"  # fixed by the input sizes, by a calculation that is not followed
+    KERNEL = "kernel"  # each device shapes it its own way, as it does scratch space
     ERROR = "error"
 
 

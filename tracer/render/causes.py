@@ -41,6 +41,7 @@ def cause_text(cause: Cause, names: Names) -> str:
     reasons = {
         Kind.UNSTATED: "the file does not state it",
         Kind.UNTRACKED: "it takes a size from a calculation that is not followed",
+        Kind.KERNEL: "each device's kernel shapes it its own way",
         Kind.JOIN: "it differs between branches or iterations",
         Kind.DATA: "it depends on the data",
     }

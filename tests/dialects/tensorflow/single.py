@@ -149,6 +149,7 @@ class Case:
                 where = f"result {index} of {self}, traced as {ours['shape']}"
                 assert ours["dtype"] == self.node.outputs[index].dtype.base_dtype.name, where
                 assert (ours["shape"] is None) == self.is_unspecified(index), where
+                assert ours["shape"] is not None or "kernel" in ours["unknown"], where
                 if ours["shape"] is None:
                     continue
                 assert len(ours["shape"]) == len(shape), f"{where}, is {shape}"

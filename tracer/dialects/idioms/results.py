@@ -10,8 +10,6 @@ from tracer.dims import Dim
 from tracer.facts.fact import Shape
 from tracer.meanings.meaning import Ref
 
-BY_KERNEL = "each device's kernel shapes it its own way"  # a cause that needs no note
-
 
 def opaque(
     op: Lowering,

@@ -44,11 +44,9 @@ def alike(op: Lowering, data: Ref, dtype: str | None = None) -> Ref:
 
 
 def unspecified(op: Lowering, dtype: str | None) -> Ref:
-    """Scratch space, or a result that is switched off: each device's kernel shapes it its own way.
-
-    Its rank is unknown without a cause, since nothing could be done about it.
-    """
-    return Ref(Fact(dtype, None), None, op.scope.cause(dims.Kind.DATA))
+    """Scratch space, or a result that is switched off."""
+    cause = op.scope.cause(dims.Kind.KERNEL)
+    return Ref(Fact(dtype, None, None, cause), None, op.scope.cause(dims.Kind.DATA))
 
 
 def type_only(op: Lowering, made: Ref, dtype: str | None = None) -> Fact:
