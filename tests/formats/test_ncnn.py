@@ -39,6 +39,13 @@ def test_an_input_has_its_stated_or_hinted_sizes_or_its_readers_axes(tmp_path, s
     assert ("unstated-input" in codes(document)) == (not stated)
 
 
+def test_channels_that_the_file_does_not_state_are_not_said_to_be_declared_free(tmp_path):
+    layers = "Input x 0 1 x", "Pooling p 1 1 x pooled 1=2", CONV.replace(" x ", " pooled ")
+    document = tracer.trace(written(tmp_path, *layers)).to_json()
+    assert "C == 3" in document["conditions"]
+    assert "pinned-dim" not in codes(document)
+
+
 def test_an_input_that_nothing_tells_of_has_no_rank(tmp_path):
     path = written(tmp_path, "Input x 0 1 x", "Permute p 1 1 x y 0=1")
     assert tracer.trace(path).to_json()["outputs"][0]["shape"] is None
