@@ -32,3 +32,9 @@ def test_a_state_that_does_not_fit_the_second_iteration(model, trips):
     path = model(WIDENS, n=np.array(trips), w=(4, 6))
     errors = found(traced(path), severity="error")
     assert bool(errors) == (real_shapes(path, x=(2, 4)) is None) == (trips > 1)
+
+
+def test_a_body_that_never_runs_cannot_fail(model):
+    path = model(WIDENS, n=np.array(0), w=(5, 6))
+    assert real_shapes(path, x=(2, 4)) == [[2, 4]]
+    assert not found(traced(path), "contraction")

@@ -20,6 +20,10 @@ _MOST_PASSES = 64  # a change can take a pass to reach each next carried value
 _MOST_UNROLLED = 128  # iterations that are followed one by one, where no formula gives a size
 
 
+def _errors(findings: Sequence[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == "error"]
+
+
 class Loop:
     def __init__(
         self,
@@ -57,14 +61,14 @@ class Loop:
         else:
             raise Unknowable(scope.cause(Kind.UNTRACKED, "its carried shapes never settle"))
         trips = self._trips(carried, condition)
-        if not any(finding.severity == "error" for finding in attempt.findings):
+        if trips == 0:  # as in a branch that is not taken, nothing in the body can fail
+            attempt.findings[:] = [one for one in attempt.findings if one.severity != "error"]
+        elif not _errors(attempt.findings):
             # Widening hides what is wrong with the first iteration alone.
-            errors = [finding for finding in first if finding.severity == "error"]
+            errors = _errors(first)
             attempt.findings += errors if dims.least(trips) > 0 else map(as_warning, errors)
             if not errors and isinstance(trips, int) and trips > 1:
                 attempt.findings += self._later_errors(carried, second, trips)
-        if trips == 0:
-            attempt.findings[:] = map(as_warning, attempt.findings)
         scope.accept(attempt, certain=dims.least(trips) > 0)
         for body in site.bodies[len(earlier) :]:
             body.runs = trips
@@ -93,7 +97,7 @@ class Loop:
             with suppress(Unknowable), self._scope.attempt() as trial:
                 self._iteration(number, facts)
             site.bodies = shown
-            if errors := [one for one in trial.findings if one.severity == "error"]:
+            if errors := _errors(trial.findings):
                 return errors
         return []
 
@@ -139,7 +143,7 @@ class Loop:
                     condition, made = self._iteration(number, facts)
                     if condition == 0 and not isinstance(self._limit, dims.Expr):
                         return facts
-                    has_failed = any(finding.severity == "error" for finding in attempt.findings)
+                    has_failed = bool(_errors(attempt.findings))
                     if condition != 1 or isinstance(self._limit, dims.Expr) or has_failed:
                         break
                     facts = [ref.fact for ref in made[: len(facts)]]
