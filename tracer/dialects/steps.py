@@ -70,7 +70,10 @@ def constant_ref(constant: Constant, site: object = None) -> Ref:
         return Ref(fact, None, Cause(Kind.ABSENT, payload.where, site), constant)
     if prod(constant.shape) <= _MOST_READ.get(dtype, -1):
         elements = constant.elements()
-        fact.contents = elements and tuple(map(float if dtype in FLOATS else int, elements))
+        try:  # noqa: SIM105 (`suppress` would cost as much as the rest)
+            fact.contents = elements and tuple(map(float if dtype in FLOATS else int, elements))
+        except (OverflowError, TypeError, ValueError):
+            pass  # its type cannot hold what the file lists, so its values are unknown
     return Ref(fact, None, None, constant)
 
 

@@ -23,10 +23,16 @@ def numpy_dtype(dtype: str | None) -> np.dtype[Any]:
     return np.dtype(object if dtype == "string" else np.float32)
 
 
-def from_elements(elements: Sequence[Any], dtype: str, shape: tuple[int, ...]) -> NDArray[Any]:
+def from_elements(
+    elements: Sequence[Any], dtype: str, shape: tuple[int, ...]
+) -> NDArray[Any] | None:
+    """None if the type cannot hold what a text format lists."""
     size = prod(shape)
-    given = np.array(elements[:size] or [0], object if dtype == "string" else None)
-    given = given.astype(numpy_dtype(dtype))
+    try:
+        given = np.array(elements[:size] or [0], object if dtype == "string" else None)
+        given = given.astype(numpy_dtype(dtype))
+    except (OverflowError, TypeError, ValueError):
+        return None
     if len(given) == 1:
         return np.broadcast_to(given.reshape(()), shape)
     return np.pad(given, (0, size - len(given)), "edge").reshape(shape)
