@@ -38,10 +38,11 @@ class Pattern:
     def __init__(self, op: Lowering, likeness: object) -> None:
         made = [step.results[0] for step in op.steps]
         used = dict.fromkeys(ref for step in op.steps for ref in step.operands)
-        self.literals = [ref for ref in used if ref not in op.operands and ref not in made]
-        tensors = [*op.operands, *self.literals, *made]
+        others = {*op.operands, *made}
+        self.literals = [ref for ref in used if ref not in others]
+        places = {ref: place for place, ref in enumerate([*op.operands, *self.literals, *made])}
         self.recipes: list[_Recipe] = [
-            (step.meaning, _picker(list(map(tensors.index, step.operands))), ref.fact, ref.origin)
+            (step.meaning, _picker([places[one] for one in step.operands]), ref.fact, ref.origin)
             for step, ref in zip(op.steps, made)
         ]
         self.unread, self.likeness = op.unread(), likeness
