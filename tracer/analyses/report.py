@@ -14,7 +14,7 @@ from tracer.analyses.stored import stored_shapes
 from tracer.analyses.unknowns import unknowns
 from tracer.engine.record import Options, Trace
 from tracer.engine.run import collector_paused, run
-from tracer.facts.finding import Finding
+from tracer.facts.finding import Finding, errors_in
 from tracer.ir.graph import Model
 from tracer.meanings.meaning import Ref
 
@@ -34,7 +34,7 @@ class Report:
 
     @property
     def errors(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.severity == "error"]
+        return errors_in(self.findings)
 
 
 def examine(model: Model, options: Options) -> Report:

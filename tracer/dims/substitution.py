@@ -38,14 +38,18 @@ def positive(dim: Dim) -> Dim:
     return compound(Positive, (floor_div(dim - 1, common) + 1,), 0, 1)
 
 
-def symbols(dim: Dim) -> Iterator[Symbol]:
-    """Every symbol in a dim, with repeats."""
+def all_atoms(dim: Dim) -> Iterator[Atom]:
+    """Every atom in a dim, those inside others included, with repeats."""
     if isinstance(dim, Expr):
         for atom in dim.atoms():
-            if isinstance(atom, Symbol):
-                yield atom
+            yield atom
             for arg in atom.args:
-                yield from symbols(arg)
+                yield from all_atoms(arg)
+
+
+def symbols(dim: Dim) -> Iterator[Symbol]:
+    """Every symbol in a dim, with repeats."""
+    return (atom for atom in all_atoms(dim) if isinstance(atom, Symbol))
 
 
 def unknown_cause(dim: Dim) -> Cause | None:

@@ -11,7 +11,7 @@ from tracer.dialects.steps import apply
 from tracer.dims import Dim, Expr, Kind
 from tracer.dims.logic import tests
 from tracer.facts.fact import Fact
-from tracer.facts.finding import Broken, Finding
+from tracer.facts.finding import Broken, Finding, errors_in
 from tracer.facts.joining import VARIES, joined
 from tracer.facts.scope import Attempt, Scope
 from tracer.meanings.meaning import Ref
@@ -69,7 +69,7 @@ def _all_arms(
             except Broken:
                 results = ()
         attempts.append(attempt)
-        if not any(finding.severity == "error" for finding in attempt.findings):
+        if not errors_in(attempt.findings):
             sound.append((results, guard))
     for body in scope.site.bodies[earlier:]:
         body.runs = None

@@ -12,16 +12,12 @@ from tracer.dims import Dim, Kind
 from tracer.engine.branches import as_warning, stated, truth
 from tracer.engine.widening import Carried
 from tracer.facts.fact import Fact
-from tracer.facts.finding import Broken, Finding, Unknowable
+from tracer.facts.finding import Broken, Finding, Unknowable, errors_in
 from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Ref
 
 _MOST_PASSES = 64  # a change can take a pass to reach each next carried value
 _MOST_UNROLLED = 128  # iterations that are followed one by one, where no formula gives a size
-
-
-def _errors(findings: Sequence[Finding]) -> list[Finding]:
-    return [finding for finding in findings if finding.severity == "error"]
 
 
 class Loop:
@@ -63,9 +59,9 @@ class Loop:
         trips = self._trips(carried, condition)
         if trips == 0:  # as in a branch that is not taken, nothing in the body can fail
             attempt.findings[:] = [one for one in attempt.findings if one.severity != "error"]
-        elif not _errors(attempt.findings):
+        elif not errors_in(attempt.findings):
             # Widening hides what is wrong with the first iteration alone.
-            errors = _errors(first)
+            errors = errors_in(first)
             attempt.findings += errors if dims.least(trips) > 0 else map(as_warning, errors)
             if not errors and isinstance(trips, int) and trips > 1:
                 attempt.findings += self._later_errors(carried, second, trips)
@@ -97,7 +93,7 @@ class Loop:
             with suppress(Unknowable), self._scope.attempt() as trial:
                 self._iteration(number, facts)
             site.bodies = shown
-            if errors := _errors(trial.findings):
+            if errors := errors_in(trial.findings):
                 return errors
         return []
 
@@ -143,7 +139,7 @@ class Loop:
                     condition, made = self._iteration(number, facts)
                     if condition == 0 and not isinstance(self._limit, dims.Expr):
                         return facts
-                    has_failed = bool(_errors(attempt.findings))
+                    has_failed = bool(errors_in(attempt.findings))
                     if condition != 1 or isinstance(self._limit, dims.Expr) or has_failed:
                         break
                     facts = [ref.fact for ref in made[: len(facts)]]

@@ -8,7 +8,7 @@ from typing import Any
 
 from tracer.dialects.lowering import Rewrite
 from tracer.dims import Dim
-from tracer.facts.finding import Finding, Requirement
+from tracer.facts.finding import Finding, Requirement, errors_in
 from tracer.facts.knowledge import Knowledge
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Graph, Model, Node, Value
@@ -88,7 +88,7 @@ class Trace:
 
     @property
     def errors(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.severity == "error"]
+        return errors_in(self.findings)
 
     def visits(self) -> Iterator[Visit]:
         """Every visit in the log's order: an op, then the ops of its bodies."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tracer.engine.record import Options, Trace, Visit
 from tracer.engine.walk import Walker
+from tracer.facts.finding import errors_in
 from tracer.meanings.meaning import Ref
 
 
@@ -21,4 +22,4 @@ class Replayer:
         with scope.attempt() as attempt:
             self._walker.lower(again)
         self.knowledge.forget()
-        return None if any(found.severity == "error" for found in attempt.findings) else again
+        return None if errors_in(attempt.findings) else again

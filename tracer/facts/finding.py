@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
@@ -47,6 +48,10 @@ class Finding:
     site: Any = None  # the engine's Visit, if the finding is about an op
     details: dict[str, Any] = field(default_factory=dict)
     step: Any = None  # the Step whose rule raised it
+
+
+def errors_in(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == "error"]
 
 
 class Unknowable(Exception):

@@ -23,8 +23,8 @@ from tracer.dims import (
     symbols,
     unknown_cause,
 )
-from tracer.dims.expr import Atom, Max, Min, bare, linear_in
-from tracer.dims.substitution import implied_bounds
+from tracer.dims.expr import Max, Min, bare, linear_in
+from tracer.dims.substitution import all_atoms, implied_bounds
 from tracer.facts.fact import Fact
 
 
@@ -129,7 +129,7 @@ class Knowledge:
         for name, value in updates.items():
             self._history.append((name, learned.get(name)))
             learned[name] = value
-            for atom in _all_atoms(value):
+            for atom in all_atoms(value):
                 self._mentions.setdefault(atom, set()).add(name)
         self._changed()
 
@@ -154,14 +154,6 @@ class Knowledge:
 
     def _obscurity(self, one: Symbol) -> tuple[bool, bool, int]:
         return not one.cause.named, one.cause.kind is not Kind.INPUT, self._age.get(one, 0)
-
-
-def _all_atoms(dim: Dim) -> Iterator[Atom]:
-    if isinstance(dim, Expr):
-        for atom in dim.atoms():
-            yield atom
-            for arg in atom.args:
-                yield from _all_atoms(arg)
 
 
 def _solved(gap: Expr, one: Symbol) -> Dim | None:
