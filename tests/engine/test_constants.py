@@ -2,8 +2,8 @@
 
 import pytest
 
-from tracer.dialects.steps import constant_ref
 from tracer.ir.constant import Constant
+from tracer.steps.applying import constant_ref
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from tracer.dims import Cause, Kind, least
 from tracer.facts import knowledge
-from tracer.facts.scope import Scope
+from tracer.steps.scope import TraceScope
 
 
 def sizes(scope, count):
@@ -10,7 +10,7 @@ def sizes(scope, count):
 
 
 def test_later_news_reaches_what_was_learned_before():
-    scope = Scope()
+    scope = TraceScope()
     first, second, third = sizes(scope, 3)
     scope.equal(second, third)
     scope.equal(first, second)
@@ -19,7 +19,7 @@ def test_later_news_reaches_what_was_learned_before():
 
 
 def test_an_attempt_leaves_only_what_was_known_before_it():
-    scope = Scope()
+    scope = TraceScope()
     first, second = sizes(scope, 2)
     scope.equal(first, second)
     with scope.attempt():
@@ -36,7 +36,7 @@ def test_an_attempt_leaves_only_what_was_known_before_it():
 def test_the_work_of_learning_grows_in_step_with_the_symbols(monkeypatch):
     calls, substitute = [], knowledge.substitute
     monkeypatch.setattr(knowledge, "substitute", lambda *a: calls.append(a) or substitute(*a))
-    scope = Scope()
+    scope = TraceScope()
     for size in sizes(scope, 300):
         scope.at_most(3, size)
         scope.equal(size, 5)

@@ -9,7 +9,7 @@ from onnx.reference import ReferenceEvaluator
 import tracer
 from tracer.engine.record import Options
 from tracer.engine.run import run
-from tracer.meanings.folding import evaluate
+from tracer.steps.folding import evaluate
 
 STEPS, BATCH, WIDTH, HIDDEN = 4, 2, 3, 5
 KINDS = [("RNN", 1, ""), ("GRU", 3, ""), ("GRU", 3, ", linear_before_reset=1"), ("LSTM", 4, "")]

@@ -7,7 +7,7 @@ import pytest
 
 from tracer import dims
 from tracer.dims import Cause, Kind, evaluate
-from tracer.facts.scope import Scope
+from tracer.steps.scope import TraceScope
 
 POINTS = [{"A": a, "B": b} for a, b in itertools.product(range(1, 26), repeat=2)]
 FORMS = [
@@ -24,9 +24,9 @@ FORMS = [
     lambda a, b: 3 * a,
 ]
 CHECKS = {
-    "equal": (Scope.equal, lambda x, y: x == y),
-    "at_most": (Scope.at_most, lambda x, y: x <= y),
-    "divide": (Scope.divide, lambda x, y: y != 0 and x % y == 0),
+    "equal": (TraceScope.equal, lambda x, y: x == y),
+    "at_most": (TraceScope.at_most, lambda x, y: x <= y),
+    "divide": (TraceScope.divide, lambda x, y: y != 0 and x % y == 0),
     "broadcast": (lambda s, x, y: s.broadcast([(x,), (y,)]), lambda x, y: x == y or 1 in (x, y)),
 }
 
@@ -35,7 +35,7 @@ CHECKS = {
 def test_learning_is_sound(seed):
     rng = random.Random(seed)
     for _ in range(80):
-        scope = Scope()
+        scope = TraceScope()
         symbols = [scope.knowledge.new(name, Cause(Kind.INPUT), 1) for name in "AB"]
         sizes, left_over = [form(*symbols) for form in FORMS], POINTS
         for _ in range(3):
@@ -49,7 +49,7 @@ def test_learning_is_sound(seed):
 
 
 def test_an_attempt_leaves_no_bounds_behind():
-    scope = Scope()
+    scope = TraceScope()
     size = scope.knowledge.new("H", Cause(Kind.INPUT), 1)
     with scope.attempt():
         scope.at_most(32, size)

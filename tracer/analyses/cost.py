@@ -9,11 +9,12 @@ from itertools import accumulate
 
 from tracer import dims
 from tracer.dims import Dim
-from tracer.engine.record import Body, Trace, Visit
+from tracer.engine.record import Trace
 from tracer.ir.constant import Constant
 from tracer.ir.dtypes import bit_width
 from tracer.meanings.elementwise import Copy
-from tracer.meanings.meaning import Meaning, Ref
+from tracer.meanings.meaning import Meaning
+from tracer.steps.record import Body, Ref, Visit
 
 # Where sizes are free, the peak is looked for with a batch of 1 and every other size at this.
 PROBE_SIZE = 256

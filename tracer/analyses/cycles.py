@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from tracer.engine.record import Trace
-from tracer.facts.finding import Finding
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.order import operands
+from tracer.steps.finding import Finding
 
 _MOST_SEARCHES = 20  # each may cross the whole graph
 

@@ -8,11 +8,11 @@ from tracer.dims import Dim
 from tracer.engine.record import Trace
 from tracer.facts.fact import Shape
 from tracer.meanings import blocks, elementwise, movement, slicing
-from tracer.meanings.meaning import Ref, Step
 from tracer.meanings.reduce import BatchNorm, Cumulative, Norm, Reduce, Softmax
 from tracer.meanings.reshaping import Regrouping, Transpose
 from tracer.meanings.resize import Resize
 from tracer.meanings.window import Conv, ConvTranspose, Pool
+from tracer.steps.record import Ref, Step
 
 # Per axis: its letter, the letters that are merged in it ("HW"), or "" where nothing is known.
 Roles: TypeAlias = tuple[str, ...]

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tracer.analyses.cost import constants_of
-from tracer.engine.record import Trace, Visit
-from tracer.facts.finding import Finding
+from tracer.engine.record import Trace
 from tracer.ir.graph import Node, Value
 from tracer.ir.order import operands
 from tracer.meanings.elementwise import Cast, Copy, Pointwise
-from tracer.meanings.meaning import Ref, Step
 from tracer.meanings.reshaping import Transpose
+from tracer.steps.finding import Finding
+from tracer.steps.record import Ref, Step, Visit
 
 HIGHEST_RANK = 5  # Core ML's limit, and that of most LiteRT kernels
 

@@ -8,10 +8,10 @@ from tracer.analyses.layout import Roles, other_layout, spelled
 from tracer.dims import product
 from tracer.engine.record import Trace
 from tracer.facts.fact import Shape
-from tracer.facts.finding import Finding
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import Reduce
 from tracer.meanings.reshaping import Regrouping
+from tracer.steps.finding import Finding
+from tracer.steps.record import Ref
 
 # A detector regroups its channels into rows of 4 or so, which a small map's pixels can equal.
 _FEW_PIXELS = 16

@@ -11,12 +11,12 @@ from typing import NamedTuple
 from tracer import dims
 from tracer.dims import Cause, Dim, Expr, Kind
 from tracer.dims.expr import Max
-from tracer.engine.record import Trace, Visit
+from tracer.engine.record import Trace
 from tracer.engine.replay import Replayer
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.elementwise import Copy
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref, Visit
 
 _FRESH = Cause(Kind.INPUT)
 _MOST_CONSTANTS = 64  # tensors that make one constant

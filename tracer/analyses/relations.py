@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from tracer import dims
 from tracer.dims import Dim, Expr
 from tracer.dims.expr import Broadcast, Max, Min
-from tracer.facts.finding import Relation, Requirement
+from tracer.facts.scope import Relation
+from tracer.steps.finding import Requirement
 
 
 def tidied(needs: Iterable[Requirement]) -> tuple[list[Requirement], list[list[Dim]]]:

@@ -14,9 +14,9 @@ from tracer.analyses.stored import stored_shapes
 from tracer.analyses.unknowns import unknowns
 from tracer.engine.record import Options, Trace
 from tracer.engine.run import collector_paused, run
-from tracer.facts.finding import Finding, errors_in
 from tracer.ir.graph import Model
-from tracer.meanings.meaning import Ref
+from tracer.steps.finding import Finding, errors_in
+from tracer.steps.record import Ref
 
 if TYPE_CHECKING:
     from tracer.analyses.diagnose.record import Diagnosis

@@ -16,7 +16,8 @@ from tracer.analyses.relations import tidied
 from tracer.dims import Dim, Expr, Kind, Symbol, greatest, least
 from tracer.dims.expr import FloorDiv
 from tracer.engine.record import Trace
-from tracer.facts.finding import Finding, Relation, Requirement
+from tracer.facts.scope import Relation
+from tracer.steps.finding import Finding, Requirement
 
 _LONGEST_PERIOD = 2048
 _SCANNED = 4096  # sizes that are tried one by one, where no period describes them

@@ -9,12 +9,12 @@ from tracer.analyses.sizes import input_symbols
 from tracer.dims import Expr, Kind, Symbol, symbols
 from tracer.engine.claims import Claim, claims, contradicts
 from tracer.engine.naming import title
-from tracer.engine.record import Trace, Visit
+from tracer.engine.record import Trace
 from tracer.engine.run import run
 from tracer.facts.fact import Shape
-from tracer.facts.finding import Finding
-from tracer.meanings.meaning import Ref
 from tracer.meanings.window import Conv, ConvTranspose
+from tracer.steps.finding import Finding
+from tracer.steps.record import Ref, Visit
 
 
 def stored_shapes(trace: Trace) -> Iterator[Finding]:
@@ -94,7 +94,7 @@ def _start_of_loss(ref: Ref | None, lost: dict[Ref, tuple[Visit, Claim, int]]) -
 def _cure(trace: Trace) -> dict[str, object]:
     """Input sizes at which every shape is constant, if a batch of 1 is enough for that."""
     inputs = {
-        title(ref.value): [1 if axis == 0 else size for axis, size in enumerate(shape)]
+        title(ref.native): [1 if axis == 0 else size for axis, size in enumerate(shape)]
         for ref in trace.main.inputs
         if (shape := ref.fact.shape) and input_symbols(shape[0])
     }

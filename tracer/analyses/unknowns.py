@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tracer.dims import Cause, Expr, Kind, Symbol, symbols, unknown_cause
-from tracer.engine.record import Trace, Visit
+from tracer.engine.record import Trace
 from tracer.facts.fact import Fact
-from tracer.facts.finding import Finding
+from tracer.steps.finding import Finding
+from tracer.steps.record import Visit
 
 _NO_TENSOR = frozenset({"sequence", "optional", "map", "tuple", "token", "resource", "variant"})
 # The first two have findings of their own, and about the last nothing can be done.

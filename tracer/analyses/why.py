@@ -10,7 +10,7 @@ from tracer.dims import Cause, Kind, symbols
 from tracer.engine.naming import offer, spellings, title
 from tracer.engine.record import Trace
 from tracer.ir.errors import InputError
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _MOST_ELEMENTS = 8
 _MOST_OFFERED = 6
@@ -41,7 +41,7 @@ def story(trace: Trace, ref: Ref, axis: int | None = None) -> Story:
     if shape is None:
         return Story(ref, {})
     if axis is not None and not -len(shape) <= axis < len(shape):
-        raise InputError(f"{title(ref.value)} has rank {len(shape)}, so there is no axis {axis}")
+        raise InputError(f"{title(ref.native)} has rank {len(shape)}, so there is no axis {axis}")
     provenance = Provenance(trace)
     axes = range(len(shape)) if axis is None else [axis % len(shape)]
     told = Story(ref, {one: _chain(provenance, Place(ref, one)) for one in axes})

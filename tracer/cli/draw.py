@@ -14,10 +14,10 @@ from tracer.cli import saving
 from tracer.cli.arguments import Parser, model_from, options_from
 from tracer.cli.browse import add_subject
 from tracer.cli.diff import comparison_from
-from tracer.engine.record import Visit
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 from tracer.render.dot import model_drawing
+from tracer.steps.record import Visit
 
 _FORMS = {".dot": "dot", ".gv": "dot", ".svg": "svg", ".png": "png", ".pdf": "pdf"}
 MOST_LAID_OUT = 3000  # ops

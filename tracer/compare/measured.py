@@ -6,8 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tracer.compare.record import Status
-from tracer.engine.record import Visit
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref, Visit
 
 
 @dataclass(slots=True, eq=False)
@@ -83,6 +82,7 @@ class Measurement:
         if not self._by_visit:
             for one in self.tensors:
                 for ref in (one.before, one.after):
-                    self._by_visit.setdefault(ref.visit, []).append(one)
+                    if ref.visit:
+                        self._by_visit.setdefault(ref.visit, []).append(one)
         found = [one for visit in visits for one in self._by_visit.get(visit, ())]
         return min(found, key=lambda one: (one.agrees, not one.is_broken, one.sqnr), default=None)

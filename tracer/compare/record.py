@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from tracer.engine.record import Trace, Visit
+from tracer.engine.record import Trace
 from tracer.facts.fact import Shape
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
+from tracer.steps.record import Ref, Visit
 
 Status: TypeAlias = Literal["same", "different", "undecided"]
 

@@ -8,18 +8,18 @@ from dataclasses import dataclass, replace
 from tracer.compare.steps.flow import Flow, Op
 from tracer.compare.steps.layers import sizes
 from tracer.compare.steps.op_kinds import is_affine
-from tracer.engine.record import Body, Trace, Visit
+from tracer.engine.record import Trace
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Graph
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Copy, PerChannel
 from tracer.meanings.layout import spatial_axes
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Pad
 from tracer.meanings.reduce import BatchNorm
 from tracer.meanings.reshaping import Transpose
 from tracer.meanings.shape_only import Stated
 from tracer.meanings.window import Conv, ConvTranspose
+from tracer.steps.record import Body, Ref, Visit
 
 PASSES = (
     "calls",
@@ -175,7 +175,12 @@ class _Passes:
 
     def _folded(self, ref: Ref) -> Ref:
         """The result of a folded op as the constant that it has become. Its bytes are not made."""
-        if self.removed.get(ref.visit) == "constants" and ref.fact.dtype and ref.fact.size:
+        if (
+            ref.visit
+            and self.removed.get(ref.visit) == "constants"
+            and ref.fact.dtype
+            and ref.fact.size
+        ):
             constant = Constant(ref.fact.dtype, sizes(ref), Absent("a folded op"))
             return self._constants.setdefault(ref, replace(ref, constant=constant))
         return ref

@@ -9,7 +9,7 @@ from tracer.dims import Dim
 from tracer.facts.fact import Fact
 from tracer.ir.graph import Graph, Value
 from tracer.ir.types import Declared
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 Arm: TypeAlias = Callable[[], Sequence[Ref]]
 # From the iteration's number and the carried values, to the next carried values and then any

@@ -11,7 +11,7 @@ from tracer.dims import Dim
 from tracer.dims.logic import tests
 from tracer.facts.scope import Scope
 from tracer.meanings.elementwise import Copy
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 FRAME = "frame_name"  # the attribute that the `enter` nodes of one loop share
 

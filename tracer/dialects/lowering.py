@@ -13,22 +13,23 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 from tracer.dialects.control import Control
-from tracer.dialects.steps import FROM_SIZES, apply, constant_ref
 from tracer.dims import Cause, Dim, Expr, unknown_cause
 from tracer.facts.fact import Element, Fact, Shape
-from tracer.facts.finding import Unknowable
-from tracer.facts.scope import Scope
+from tracer.facts.scope import Unknowable
 from tracer.ir.constant import Constant
 from tracer.ir.dtypes import FLOATS
 from tracer.ir.graph import Node
 from tracer.meanings import arithmetic
-from tracer.meanings.meaning import Array, Meaning, Ref, Step
+from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.shape_only import ShapeOnly, Stated
+from tracer.steps.applying import FROM_SIZES, apply, constant_ref
+from tracer.steps.record import Ref, Step
+from tracer.steps.scope import TraceScope
 
 _REQUIRED: Any = object()
 
 # Changes a step before it is made. A fix is tried in this way, whatever the format.
-Rewrite: TypeAlias = Callable[[Scope, Meaning, Sequence[Ref]], tuple[Meaning, Sequence[Ref]]]
+Rewrite: TypeAlias = Callable[[TraceScope, Meaning, Sequence[Ref]], tuple[Meaning, Sequence[Ref]]]
 
 
 class Lowering:
@@ -38,7 +39,7 @@ class Lowering:
         self,
         node: Node,
         operands: Sequence[Ref | None],
-        scope: Scope,
+        scope: TraceScope,
         control: Control,
         irrelevant: frozenset[str],
     ) -> None:
@@ -133,7 +134,7 @@ class Lowering:
         """The whole tensor, if constants alone fix it. This imports NumPy."""
         if ref.origin is not None:
             return None
-        from tracer.meanings.folding import evaluate
+        from tracer.steps.folding import evaluate
 
         return evaluate(ref)
 

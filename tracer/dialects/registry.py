@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 from tracer.dialects.lowering import Lowering
 from tracer.ir.graph import Node
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 Rule: TypeAlias = Callable[[Lowering], Ref | Sequence[Ref | None] | None]
 _R = TypeVar("_R", bound=Rule)

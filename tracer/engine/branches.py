@@ -7,38 +7,39 @@ from functools import partial
 
 from tracer import dims
 from tracer.dialects.control import Arm
-from tracer.dialects.steps import apply
 from tracer.dims import Dim, Expr, Kind
 from tracer.dims.logic import tests
 from tracer.facts.fact import Fact
-from tracer.facts.finding import Broken, Finding, errors_in
 from tracer.facts.joining import VARIES, joined
-from tracer.facts.scope import Attempt, Scope
-from tracer.meanings.meaning import Ref
+from tracer.facts.scope import Broken
 from tracer.meanings.shape_only import Stated
+from tracer.steps.applying import apply
+from tracer.steps.finding import Finding, errors_in
+from tracer.steps.record import Ref
+from tracer.steps.scope import Attempt, TraceScope
 
 
-def single(scope: Scope, ref: Ref) -> Dim | None:
+def single(scope: TraceScope, ref: Ref) -> Dim | None:
     """The one integer or bool that a tensor holds, if it is followed."""
     contents = scope.knowledge.refresh(ref.fact).contents
     only = contents[0] if contents and len(contents) == 1 else None
     return only if isinstance(only, int | Expr) else None
 
 
-def truth(scope: Scope, ref: Ref) -> Dim | None:
+def truth(scope: TraceScope, ref: Ref) -> Dim | None:
     value = single(scope, ref)
     if value is None or ref.fact.dtype == "bool":
         return value
     return dims.negation(dims.is_equal(value, 0))
 
 
-def assume(scope: Scope, condition: Dim | None) -> None:
+def assume(scope: TraceScope, condition: Dim | None) -> None:
     """Learns that a condition holds. Call it inside an attempt."""
     for test in tests(1 if condition is None else condition):
         scope.knowledge.learn_nonnegative(test.args[0] - 1)
 
 
-def branch(scope: Scope, condition: Ref, then: Arm, otherwise: Arm) -> list[Ref]:
+def branch(scope: TraceScope, condition: Ref, then: Arm, otherwise: Arm) -> list[Ref]:
     holds = truth(scope, condition)
     if isinstance(holds, int):
         return list(then() if holds else otherwise())
@@ -46,7 +47,7 @@ def branch(scope: Scope, condition: Ref, then: Arm, otherwise: Arm) -> list[Ref]
     return _all_arms(scope, condition, [then, otherwise], guards)
 
 
-def switch(scope: Scope, index: Ref, arms: Sequence[Arm]) -> list[Ref]:
+def switch(scope: TraceScope, index: Ref, arms: Sequence[Arm]) -> list[Ref]:
     place = single(scope, index)
     if isinstance(place, int):
         return list(arms[place if 0 <= place < len(arms) else -1]())
@@ -56,10 +57,10 @@ def switch(scope: Scope, index: Ref, arms: Sequence[Arm]) -> list[Ref]:
 
 
 def _all_arms(
-    scope: Scope, chooser: Ref, arms: Sequence[Arm], guards: Sequence[Dim | None]
+    scope: TraceScope, chooser: Ref, arms: Sequence[Arm], guards: Sequence[Dim | None]
 ) -> list[Ref]:
     attempts: list[Attempt] = []
-    earlier = len(scope.site.bodies)
+    earlier = len(scope.visit.bodies)
     sound: list[tuple[Sequence[Ref], Dim | None]] = []
     for arm, guard in zip(arms, guards):
         with scope.attempt() as attempt:
@@ -71,7 +72,7 @@ def _all_arms(
         attempts.append(attempt)
         if not errors_in(attempt.findings):
             sound.append((results, guard))
-    for body in scope.site.bodies[earlier:]:
+    for body in scope.visit.bodies[earlier:]:
         body.runs = None
     for attempt in attempts:
         if sound:
@@ -99,7 +100,7 @@ def as_warning(finding: Finding) -> Finding:
 
 
 def covering(
-    scope: Scope,
+    scope: TraceScope,
     guard: Dim | None,
     made: dict[tuple[Dim, Dim], Dim],
     first: Dim,
@@ -118,5 +119,7 @@ def covering(
     return made[first, second]
 
 
-def stated(scope: Scope, name: str, facts: Sequence[Fact], operands: Sequence[Ref]) -> list[Ref]:
+def stated(
+    scope: TraceScope, name: str, facts: Sequence[Fact], operands: Sequence[Ref]
+) -> list[Ref]:
     return list(apply(scope, Stated(name, facts), operands).results)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tracer.dims import Dim, greatest, least, misses_zero, unknown_cause
-from tracer.engine.record import Trace, Visit
+from tracer.engine.record import Trace
 from tracer.facts.fact import Shape
 from tracer.ir.types import DeclaredDim
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref, Visit
 
 Claim = tuple[DeclaredDim, ...]
 

@@ -13,13 +13,12 @@ from tracer.engine.branches import stated
 from tracer.engine.guards import Guards, original
 from tracer.engine.loops import Loop
 from tracer.engine.nesting import Frame, nested, split_at_test
-from tracer.engine.record import Body, Visit
 from tracer.engine.walk import Walker
 from tracer.facts.fact import Fact
-from tracer.facts.finding import Unknowable
+from tracer.facts.scope import Unknowable
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.order import ranks_from_outputs
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Body, Ref, Visit
 
 
 def walk_frames(walker: Walker, graph: Graph, parent: Visit | None) -> list[Visit]:
@@ -118,7 +117,7 @@ class _FlatLoop:
         visits = self._shown()
         by_node = {visit.node: visit for visit in visits}
         for finding in scope.findings[earlier:]:  # some come from passes that are not shown
-            finding.site = by_node.get(finding.site.node, finding.site)
+            finding.site = by_node.get(finding.visit.node, finding.visit)
         return visits + self._exits(finals, cause)
 
     def _changed(self) -> list[Node]:

@@ -13,16 +13,16 @@ from tracer.engine.naming import all_values, named, offer, spellings, title
 from tracer.engine.record import Options
 from tracer.facts.fact import Fact, Items, Shape
 from tracer.facts.joining import VARIES
-from tracer.facts.scope import Scope
 from tracer.ir.constant import Constant
 from tracer.ir.dtypes import INTEGERS, integer_range
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Model, Value
 from tracer.ir.types import Declared, DeclaredDim, Formula, Interval
+from tracer.steps.scope import TraceScope
 
 
 class Given:
-    def __init__(self, model: Model, options: Options, scope: Scope) -> None:
+    def __init__(self, model: Model, options: Options, scope: TraceScope) -> None:
         self._scope, self._sizes = scope, options.dims
         self._symbols: dict[str, Dim] = {}  # by the file's or the user's text for them
         self._stems: dict[str, int] = {}  # how many dims have been named after each

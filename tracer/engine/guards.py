@@ -13,12 +13,12 @@ from tracer.dialects.gates import require
 from tracer.dims import Dim, Kind
 from tracer.engine.branches import as_warning, assume, covering, single, stated, truth
 from tracer.facts.fact import Fact
-from tracer.facts.finding import Finding
 from tracer.facts.joining import joined
-from tracer.facts.scope import Scope
 from tracer.ir.graph import Node, Value
 from tracer.meanings.elementwise import Copy
-from tracer.meanings.meaning import Ref
+from tracer.steps.finding import Finding
+from tracer.steps.record import Ref
+from tracer.steps.scope import TraceScope
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +35,7 @@ Guard: TypeAlias = tuple[Choice, ...] | None
 class Guards:
     """The guards of one pass over one frame. What has none runs whenever the frame does."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: TraceScope) -> None:
         self._scope = scope
         self._guards: dict[Value | Node | None, Guard] = {}
         # The errors under each guard, with the warnings that were given in their place.

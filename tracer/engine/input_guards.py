@@ -10,8 +10,8 @@ import re
 
 from tracer.dims.parsing import parse
 from tracer.engine.record import Trace
-from tracer.facts.finding import Finding
 from tracer.ir.graph import Guard
+from tracer.steps.finding import Finding
 
 _RELATIONS = {
     "==": operator.eq,
@@ -27,7 +27,7 @@ _AXIS = re.compile(r"(\w+)_axis(\d+)\b")
 def broken_guard(trace: Trace) -> Finding | None:
     """The first guard that is false. One with a size that is still free is passed over."""
     sizes = {
-        f"{ref.value.id}_axis{axis}": size
+        f"{ref.native.id}_axis{axis}": size
         for ref in trace.main.inputs
         for axis, size in enumerate(ref.fact.shape or ())
         if isinstance(size, int)

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from tracer.dims import Kind
 from tracer.engine.naming import title
 from tracer.facts.fact import Fact, Items
-from tracer.facts.finding import Unknowable
-from tracer.facts.scope import Scope
+from tracer.facts.scope import Unknowable
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Model, Value
 from tracer.ir.types import MOST_RANK
+from tracer.steps.scope import TraceScope
 
 LARGEST_SIZE = 1 << 64
 MOST_MEMBERS = 10_000  # of a tuple, with those of the tuples in it
@@ -38,7 +38,7 @@ def excess(fact: Fact) -> str | None:
     return None
 
 
-def bounded(scope: Scope, fact: Fact) -> Fact:
+def bounded(scope: TraceScope, fact: Fact) -> Fact:
     """An op's result, or nothing known if it is past a limit: ranks and sizes can square."""
     if (what := excess(fact)) is None:
         return fact
@@ -71,7 +71,7 @@ class Expansion:
         self._ops = 0
         self._inlined: int | None = None
 
-    def add(self, ops: int, scope: Scope) -> None:
+    def add(self, ops: int, scope: TraceScope) -> None:
         self._ops += ops
         if self._ops <= _FREE_OPS:
             return

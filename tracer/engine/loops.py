@@ -12,9 +12,10 @@ from tracer.dims import Dim, Kind
 from tracer.engine.branches import as_warning, stated, truth
 from tracer.engine.widening import Carried
 from tracer.facts.fact import Fact
-from tracer.facts.finding import Broken, Finding, Unknowable, errors_in
-from tracer.facts.scope import Scope
-from tracer.meanings.meaning import Ref
+from tracer.facts.scope import Broken, Unknowable
+from tracer.steps.finding import Finding, errors_in
+from tracer.steps.record import Ref
+from tracer.steps.scope import TraceScope
 
 _MOST_PASSES = 64  # a change can take a pass to reach each next carried value
 _MOST_UNROLLED = 128  # iterations that are followed one by one, where no formula gives a size
@@ -23,7 +24,7 @@ _MOST_UNROLLED = 128  # iterations that are followed one by one, where no formul
 class Loop:
     def __init__(
         self,
-        scope: Scope,
+        scope: TraceScope,
         entry: Sequence[Ref],
         body: LoopBody,
         limit: Dim | None,
@@ -31,7 +32,7 @@ class Loop:
     ) -> None:
         self._scope, self._entry, self._body, self._test = scope, entry, body, test
         self._limit = None if limit is None else dims.maximum(limit, 0)
-        self._site = scope.site
+        self._site = scope.visit
 
     def results(self) -> list[Ref]:
         scope, site = self._scope, self._site

@@ -16,13 +16,13 @@ from typing import Any, NoReturn, TypeAlias
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import rule_for
 from tracer.dims import Cause, unknown_cause
-from tracer.engine.record import Visit
 from tracer.engine.settling import is_settled
 from tracer.facts.fact import Fact
-from tracer.facts.scope import Scope
 from tracer.ir.dtypes import FLOATS
 from tracer.ir.graph import Node, Value
-from tracer.meanings.meaning import Meaning, Ref, Step
+from tracer.meanings.meaning import Meaning
+from tracer.steps.record import Ref, Step, Visit
+from tracer.steps.scope import TraceScope
 
 _MOST_TRIES = 2  # the first node of a kind may add a requirement, which the second finds there
 
@@ -65,7 +65,7 @@ class Pattern:
 
 
 class Patterns:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: TraceScope) -> None:
         self._scope = scope
         self._attributes: set[int] = set()
         self._likenesses: dict[tuple[object, ...], object] = {}
@@ -137,10 +137,10 @@ def _keeps_floats(op: Lowering) -> bool:
     return False
 
 
-class _Sealed(Scope):
+class _Sealed(TraceScope):
     """Lets a rule prove things and repeat a requirement, but make nothing that has a site."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: TraceScope) -> None:
         super().__init__()
         read_only: Any = MappingProxyType(scope.requirements)
         self.knowledge, self.requirements = scope.knowledge, read_only

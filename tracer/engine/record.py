@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tracer.dialects.lowering import Rewrite
-from tracer.dims import Dim
-from tracer.facts.finding import Finding, Requirement, errors_in
 from tracer.facts.knowledge import Knowledge
 from tracer.ir.constant import Constant
-from tracer.ir.graph import Graph, Model, Node, Value
-from tracer.meanings.meaning import Ref, Step
+from tracer.ir.graph import Model, Node, Value
+from tracer.steps.finding import Finding, Requirement, errors_in
+from tracer.steps.record import Body, Ref, Visit
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,36 +27,6 @@ class Options:
     # What the search for absent constants and the trials of fixes add.
     supposed: Mapping[Constant, Constant] = field(default_factory=dict)
     rewrites: Mapping[Node, Rewrite] = field(default_factory=dict)
-
-
-@dataclass(slots=True, eq=False, repr=False)
-class Visit:
-    """A node at one call site: one line of the log."""
-
-    node: Node
-    parent: Visit | None
-    inputs: Sequence[Ref | None] = ()
-    outputs: Sequence[Ref | None] = ()
-    steps: Sequence[Step] = ()
-    bodies: Sequence[Body] = ()
-    unread: Sequence[str] = ()  # attributes that may affect its values, and that no step reflects
-    is_constant: bool = False
-
-    @property
-    def top(self) -> Visit:
-        visit = self
-        while visit.parent:
-            visit = visit.parent
-        return visit
-
-
-@dataclass(slots=True, eq=False)
-class Body:
-    graph: Graph
-    inputs: Sequence[Ref]
-    visits: list[Visit]
-    outputs: Sequence[Ref] = ()
-    runs: Dim | None = 1  # how often; None for one of several arms, of which one runs
 
 
 @dataclass(frozen=True, slots=True)

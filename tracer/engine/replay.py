@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tracer.engine.record import Options, Trace, Visit
+from tracer.engine.record import Options, Trace
 from tracer.engine.walk import Walker
-from tracer.facts.finding import errors_in
-from tracer.meanings.meaning import Ref
+from tracer.steps.finding import errors_in
+from tracer.steps.record import Ref, Visit
 
 
 class Replayer:

@@ -9,9 +9,9 @@ from tracer.engine.given import Given
 from tracer.engine.limits import LARGEST_SIZE, bounded
 from tracer.facts.fact import Element, Fact, Items
 from tracer.facts.joining import VARIES
-from tracer.facts.scope import Scope
 from tracer.ir.types import MOST_RANK, Declared, DeclaredDim, Interval
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
+from tracer.steps.scope import TraceScope
 
 _INDEX_TYPES = frozenset({"int32", "int64"})
 _MOST_SYMBOLS = 16  # the pads of a rank-8 tensor
@@ -26,7 +26,7 @@ def lacks_symbols(fact: Fact) -> bool:
     return size is not None and size <= _MOST_SYMBOLS
 
 
-def add_symbols(scope: Scope, ref: Ref) -> None:
+def add_symbols(scope: TraceScope, ref: Ref) -> None:
     """Names the unknown elements of a small index tensor, so that all its uses agree."""
     fact = ref.fact
     if not lacks_symbols(fact):
@@ -42,13 +42,13 @@ def add_symbols(scope: Scope, ref: Ref) -> None:
 
 def folded(ref: Ref) -> Fact | None:
     """The fact of a tensor that constants alone fix, from its values."""
-    from tracer.meanings.folding import evaluate, fact_of
+    from tracer.steps.folding import evaluate, fact_of
 
     array = evaluate(ref)
     return None if array is None else fact_of(array, ref.fact.dtype)
 
 
-def settle(scope: Scope, ref: Ref) -> None:
+def settle(scope: TraceScope, ref: Ref) -> None:
     """Keeps a result within the limits, and folds it if constants alone fix its sizes."""
     fact = ref.fact = bounded(scope, ref.fact)
     if Expr in map(type, fact.shape or ()) and ref.origin is None and ref.step:
@@ -77,7 +77,7 @@ def _is_short(dim: Expr) -> bool:
     return len(dim.terms) < 3 and weight(dim) <= _HEAVIEST
 
 
-def _tamed(scope: Scope, fact: Fact) -> Fact:
+def _tamed(scope: TraceScope, fact: Fact) -> Fact:
     """Puts a fresh symbol in the place of an expression that has grown too large."""
     sizes = (*(fact.shape or ()), *(fact.contents or ()))
     if all(type(one) is not Expr or _is_short(one) for one in sizes):
@@ -104,13 +104,13 @@ def _mixes_data(dim: Expr) -> bool:
     return len({one for one in symbols(dim) if one.cause.named and one.low < 0}) >= 3
 
 
-def _renamed(scope: Scope, element: Element) -> Element:
+def _renamed(scope: TraceScope, element: Element) -> Element:
     if type(element) is Expr and _mixes_data(element):
         return scope.unknown(scope.cause(Kind.DATA), -inf)
     return element
 
 
-def from_declared(scope: Scope, declared: Declared | None, cause: Cause) -> Fact:
+def from_declared(scope: TraceScope, declared: Declared | None, cause: Cause) -> Fact:
     """A stated type as a fact. Each dynamic dim is a fresh symbol with `cause`."""
     if declared is None:
         return Fact(None, None, None, cause)
@@ -129,7 +129,7 @@ def from_declared(scope: Scope, declared: Declared | None, cause: Cause) -> Fact
     return Fact(declared.dtype, tuple(shape), None, None, held)
 
 
-def with_claims(scope: Scope, given: Given, fact: Fact, declared: Declared) -> Fact:
+def with_claims(scope: TraceScope, given: Given, fact: Fact, declared: Declared) -> Fact:
     """Fills in what is unknown from the file's claim, unless the claim is visibly false."""
     claims = declared.shape
     if claims is None or fact.held is not None or len(claims) > MOST_RANK:

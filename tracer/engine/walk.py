@@ -8,22 +8,23 @@ from collections.abc import Iterable, Sequence
 from tracer.dialects.control import Arm, LoopBody, LoopTest
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import rule_for
-from tracer.dialects.steps import apply, constant_ref
 from tracer.dims import Cause, Dim, Kind
 from tracer.engine import limits, settling
 from tracer.engine.given import Given
 from tracer.engine.naming import title
 from tracer.engine.patterns import Patterns
-from tracer.engine.record import Body, Options, Trace, Visit
+from tracer.engine.record import Options, Trace
 from tracer.facts.fact import Fact
-from tracer.facts.finding import Finding, Unknowable
-from tracer.facts.scope import Scope
+from tracer.facts.scope import Unknowable
 from tracer.ir.constant import Constant
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Model, Node, Value
 from tracer.ir.types import Declared
 from tracer.meanings.elementwise import Copy
-from tracer.meanings.meaning import Ref
+from tracer.steps.applying import apply, constant_ref
+from tracer.steps.finding import Finding
+from tracer.steps.record import Body, Ref, Visit
+from tracer.steps.scope import TraceScope
 
 MOST_DEPTH = 48  # of bodies within bodies
 _COPY = Copy()
@@ -35,7 +36,7 @@ class Walker:
     def __init__(self, model: Model, options: Options) -> None:
         self.model = model
         self.options = options
-        self.scope = Scope()
+        self.scope = TraceScope()
         self.given = Given(model, options, self.scope)
         self.refs: dict[Value, Ref] = {}
         self.adopted: set[Ref] = set()
@@ -219,7 +220,7 @@ class Walker:
             scope.fail("invalid-op", what=what)
         self.expansion.add(len(graph.nodes) + 1, scope)
         self.refs.update(zip(graph.inputs, arguments))
-        if self.changed and not self.changed.isdisjoint(scope.site.inputs):
+        if self.changed and not self.changed.isdisjoint(scope.visit.inputs):
             self.changed.update(arguments)
         return list(self._body(graph, arguments).outputs)
 

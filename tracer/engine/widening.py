@@ -11,13 +11,13 @@ from tracer.dims.expr import bare
 from tracer.dims.logic import tests
 from tracer.facts.fact import Fact, Items
 from tracer.facts.joining import VARIES, joined
-from tracer.facts.scope import Scope
+from tracer.steps.scope import TraceScope
 
 
 class Carried:
     """Each dim that changes becomes a symbol, once; after that only its lower bound can drop."""
 
-    def __init__(self, scope: Scope, entry: Sequence[Fact]) -> None:
+    def __init__(self, scope: TraceScope, entry: Sequence[Fact]) -> None:
         self.facts = list(entry)
         self.starts: dict[Dim, Dim] = {}  # each symbol's value on entry
         self.nexts: dict[Dim, Dim] = {}  # and after one more iteration, in the last pass

@@ -1,4 +1,4 @@
-"""The state of one trace, and all that a rule may ask of it.
+"""All that a shape rule may ask.
 
 Each check proves, refutes (an error) or keeps a requirement. A refuted check returns, so that the
 rule can go on with the intended shape; only `fail` ends it.
@@ -6,41 +6,46 @@ rule can go on with the intended shape; only `fail` ends it.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from enum import Enum
 from math import inf
 from typing import Any, NoReturn
 
 from tracer import dims
 from tracer.dims import Cause, Dim, Expr, Kind, greatest, least, unknown_cause
 from tracer.facts.fact import Fact, Shape
-from tracer.facts.finding import Broken, Finding, Relation, Requirement, Unknowable
 from tracer.facts.knowledge import Knowledge
 
 MOST_AXES = 256  # a list of sizes that is longer is not expanded
 
 
-@dataclass(slots=True)
-class Attempt:
-    """What a part of the model that may not run has found."""
+class Relation(Enum):
+    EQUAL = "=="
+    AT_MOST = "<="
+    DIVIDES = "divides"
+    BROADCASTS = "broadcasts"
 
-    findings: list[Finding] = field(default_factory=list)
-    requirements: dict[object, Requirement] = field(default_factory=dict)
+
+class Unknowable(Exception):
+    """A rule or a lowering needs something that is not known. Its results are unknown too."""
+
+    def __init__(self, cause: Cause) -> None:
+        self.cause = cause
+
+
+class Broken(Unknowable):
+    """An error was recorded, and leaves no intended shape to go on with."""
 
 
 class Scope:
+    """On its own it keeps no findings and no requirements. A trace uses a TraceScope."""
+
     def __init__(self) -> None:
         self.knowledge = Knowledge()
-        self.findings: list[Finding] = []
-        self.requirements: dict[object, Requirement] = {}
-        # The op and the step at work, and why the contents of its operands are unknown.
-        self.site: Any = None
-        self.step: Any = None
-        self.origin: Cause | None = None
+        self.origin: Cause | None = None  # why the contents of the operands are unknown
 
     def cause(self, kind: Kind, detail: str = "") -> Cause:
-        return Cause(kind, detail, self.site)
+        return Cause(kind, detail)
 
     def unknown(self, cause: Cause | None = None, low: float = 0, high: float | Expr = inf) -> Dim:
         """A fresh symbol. By default it has the cause of the operands' unknown contents."""
@@ -198,7 +203,7 @@ class Scope:
         return dims.broadcast(left, right)
 
     def report(self, code: str, severity: str, **details: Any) -> None:
-        self.findings.append(Finding(code, severity, self.site, details, self.step))
+        pass
 
     def fail(self, code: str, **details: Any) -> NoReturn:
         self.report(code, "error", **details)
@@ -210,30 +215,7 @@ class Scope:
         self.report(code, "error", **{"relation": relation, "left": left, "right": right} | details)
 
     def _keep(self, relation: Relation, left: Dim, right: Dim, code: str) -> None:
-        if (key := (relation, left, right)) not in self.requirements:
-            self.requirements[key] = Requirement(relation, left, right, code, self.site)
-
-    @contextmanager
-    def attempt(self) -> Iterator[Attempt]:
-        """Traces what may not run: what it learns is forgotten, and findings are set aside."""
-        outer = self.findings, self.requirements, self.site
-        mark = self.knowledge.mark()
-        attempt = Attempt()
-        self.findings, self.requirements = attempt.findings, attempt.requirements
-        try:
-            yield attempt
-        finally:
-            self.findings, self.requirements, self.site = outer
-            self.knowledge.rewind(mark)
-
-    def accept(self, attempt: Attempt, *, certain: bool) -> None:
-        """Takes over what an attempt found. If it is `certain` to run, its requirements bind."""
-        self.findings += attempt.findings
-        for key, requirement in attempt.requirements.items():
-            requirement.conditional |= not certain
-            self.requirements.setdefault(
-                (key, None) if requirement.conditional else key, requirement
-            )
+        pass
 
 
 def _obscurity(dim: Dim) -> tuple[bool, bool, int]:

@@ -5,17 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tracer import dims
-from tracer.dims import Dim, Expr
 from tracer.facts.fact import Element, Fact, Shape
-from tracer.facts.finding import Unknowable
-from tracer.facts.scope import Scope
+from tracer.facts.scope import Scope, Unknowable
 from tracer.ir.dtypes import INTEGERS
 from tracer.meanings import arithmetic
-from tracer.meanings.creation import Range
-from tracer.meanings.elementwise import Cast, Copy
-from tracer.meanings.meaning import Array, Meaning, Ref
-from tracer.meanings.movement import BroadcastTo, Tile, with_size
-from tracer.meanings.reshaping import Regrouping
+from tracer.meanings.meaning import Array, Meaning
+from tracer.meanings.movement import with_size
 
 _FOLLOWED = ("none", "add", "mul", "min", "max")  # the reductions of scatters that have values
 
@@ -44,12 +39,6 @@ class Gather(Meaning):
         reach = max([index + 1 if index >= 0 else -index for index in known], default=0)
         if self.checked and reach and result.size != 0:
             scope.at_most(reach, shape[axis], "out-of-range", what="index", axis=axis)
-        elif (
-            self.checked
-            and scope.step
-            and (end := end_of_range(scope.step.operands[1])) is not None
-        ):
-            scope.at_most(end, shape[axis], "out-of-range", what="index", axis=axis)
         elements = data.contents
         if elements and len(shape) == 1 and indices.is_concrete and reach <= len(elements):
             result.contents = tuple([elements[index] for index in known]) if known else None
@@ -57,22 +46,6 @@ class Gather(Meaning):
 
     def compute(self, result: Fact, /, *operands: Array) -> Array | None:
         return None if self.batch_dims else operands[0].take(operands[1], self.axis)
-
-
-def end_of_range(indices: Ref) -> Dim | None:
-    """One past the last index, where the indices count upward, as positions in a sequence do."""
-    step = indices.step
-    if step is None or any(dims.least(size) < 1 for size in step.results[0].fact.shape or (0,)):
-        return None
-    while step and isinstance(step.meaning, Regrouping | BroadcastTo | Tile | Cast | Copy):
-        is_narrowed = step.results[0].fact.dtype not in ("int32", "int64")
-        step = None if is_narrowed else step.operands[0].step
-    if step is None or not isinstance(step.meaning, Range):
-        return None
-    match [ref.fact.contents for ref in step.operands]:
-        case [(int() | Expr(),), (int() | Expr() as limit,), (1,)]:
-            return limit
-    return None
 
 
 @dataclass(slots=True)

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from tracer import dims
 from tracer.dims import Dim, Kind
 from tracer.facts.fact import Fact, Items
-from tracer.facts.finding import Unknowable
 from tracer.facts.joining import VARIES, common_item
-from tracer.facts.scope import Scope
+from tracer.facts.scope import Scope, Unknowable
 from tracer.meanings.meaning import Meaning
 from tracer.meanings.movement import Concat, with_size
 

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
-from tracer.dims import Cause, Dim
+from tracer.dims import Dim
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Scope
-from tracer.ir.constant import Constant
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -41,25 +39,3 @@ class Meaning:
     def macs(self, result: Fact, /, *operands: Fact) -> Dim:
         """The multiply-accumulates. It is asked only when every shape has a rank."""
         return 0
-
-
-@dataclass(slots=True, eq=False, repr=False)  # a repr would spell out the whole graph
-class Ref:
-    """One tensor at one place in the trace: a fact, and where it comes from."""
-
-    fact: Fact
-    step: Step | None = None  # None for an input, a constant, or the result of an op with no rule
-    origin: Cause | None = None  # why its values are unknown; None if constants alone fix them
-    constant: Constant | None = None
-    # Set by the engine where the ref stands for a native value.
-    value: Any = None
-    visit: Any = None
-    likeness: object = None  # see tracer.engine.patterns
-
-
-@dataclass(slots=True, eq=False, repr=False)
-class Step:
-    meaning: Meaning
-    operands: Sequence[Ref]
-    site: Any  # the engine's Visit
-    results: Sequence[Ref] = ()

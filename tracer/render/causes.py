@@ -8,11 +8,13 @@ from math import inf
 
 from tracer.analyses.sizes import Allowed, Conditions
 from tracer.dims import Cause, Dim, Kind, Symbol
-from tracer.engine.record import Assumption, Visit
-from tracer.facts.finding import Relation, Requirement
+from tracer.engine.record import Assumption
+from tracer.facts.scope import Relation
 from tracer.render.ink import safe
 from tracer.render.names import Names
 from tracer.render.words import dim_text, joined
+from tracer.steps.finding import Requirement
+from tracer.steps.record import Visit
 
 _CONVENTIONS = {
     "padding": "the usual padding for the window after {op}",

@@ -7,11 +7,12 @@ from itertools import count
 from typing import NamedTuple
 
 from tracer.dims import Dim
-from tracer.engine.record import Body, Trace
+from tracer.engine.record import Trace
 from tracer.ir.graph import Value
 from tracer.ir.order import operands
 from tracer.render.ink import safe
 from tracer.render.view import View
+from tracer.steps.record import Body
 
 
 class _Entry(NamedTuple):

@@ -10,16 +10,16 @@ from tracer.analyses.report import Report
 from tracer.analyses.unknowns import shown_symbols, why_unknown
 from tracer.dims import Dim, Expr
 from tracer.engine.naming import title
-from tracer.engine.record import Assumption, Body
+from tracer.engine.record import Assumption
 from tracer.facts.fact import Items
-from tracer.facts.finding import Finding
 from tracer.ir.graph import Value
-from tracer.meanings.meaning import Ref
 from tracer.render import causes
 from tracer.render.findings.telling import errors_first, tell
 from tracer.render.names import Names
 from tracer.render.view import View
 from tracer.render.words import shown_contents, stated
+from tracer.steps.finding import Finding
+from tracer.steps.record import Body, Ref
 
 Json: TypeAlias = dict[str, Any]
 
@@ -37,7 +37,7 @@ def document(report: Report, view: View | None = None) -> Json:
     return {
         "schema": SCHEMA,
         "format": trace.model.format,
-        "inputs": [end_json(report, ref.value, ref, view) for ref in main.inputs],
+        "inputs": [end_json(report, ref.native, ref, view) for ref in main.inputs],
         "outputs": [end_json(report, *end, view) for end in zip(main.graph.outputs, main.outputs)],
         "ops": _ops(report, main, view),
         "symbols": {str(one): causes.symbol_text(one, _WHOLE) for one in shown_symbols(trace)},

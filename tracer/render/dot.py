@@ -14,12 +14,12 @@ from tracer.analyses.browsing.weights import weights_of
 from tracer.analyses.browsing.wiring import Edge, Wiring
 from tracer.analyses.cost import is_parameter
 from tracer.analyses.report import Report
-from tracer.engine.record import Trace, Visit
-from tracer.meanings.meaning import Ref
+from tracer.engine.record import Trace
 from tracer.render.browser.sheet import NAMES, basis_mark, name_of
 from tracer.render.findings.telling import errors_first, tell
 from tracer.render.ink import elided, safe
 from tracer.render.words import contents_text, fact_text, plural, shape_text
+from tracer.steps.record import Ref, Visit
 
 # A fill and a border for each mark.
 _COLOURS = {

@@ -8,7 +8,6 @@ from tracer.analyses.explain.blame import Blame
 from tracer.analyses.explain.pairing import Pairing
 from tracer.analyses.layout import other_layout
 from tracer.analyses.report import Report
-from tracer.facts.finding import Finding
 from tracer.render.causes import condition_texts, conditions_line
 from tracer.render.document import SCHEMA, Json, diagnostics, shape_json
 from tracer.render.findings.telling import finding_lines
@@ -16,6 +15,7 @@ from tracer.render.ink import Ink, elided, safe
 from tracer.render.names import Names
 from tracer.render.quoting import input_flags, shell_word
 from tracer.render.words import claim_text, fact_text, joined, plural, some
+from tracer.steps.finding import Finding
 
 _MOST_SHOWN, _MOST_NEEDS, _LONGEST_QUOTE = 10, 4, 200
 _UNCONVERTED = "neither a custom op nor a flex op"

@@ -8,14 +8,14 @@ from tracer.analyses.cost import is_parameter, stored_constants
 from tracer.analyses.layout import spelled
 from tracer.analyses.report import Report
 from tracer.engine.naming import title
-from tracer.engine.record import Body, Trace, Visit
+from tracer.engine.record import Trace
 from tracer.ir.graph import Value
-from tracer.meanings.meaning import Ref
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.legend import legend_lines
 from tracer.render.names import Names
 from tracer.render.view import View
 from tracer.render.words import contents_text, fact_text, large, plural
+from tracer.steps.record import Body, Ref, Visit
 
 _WIDEST_TYPE, _WIDEST_NAME, _NARROWEST_NAME = 28, 56, 14
 
@@ -62,7 +62,7 @@ class _Log:
     def lines(self) -> Iterator[str]:
         trace, ink, prefix = self._trace, self._ink, self._names.prefix
         yield heading(trace, ink)
-        yield from self._ends("input ", [(ref.value, ref) for ref in trace.main.inputs])
+        yield from self._ends("input ", [(ref.native, ref) for ref in trace.main.inputs])
         if prefix:
             yield ink("faint", f"names are under {safe(prefix)}")
         yield ""

@@ -9,11 +9,11 @@ from itertools import pairwise
 from tracer.compare.measured import Measured, Measurement, NonFinite
 from tracer.compare.record import Comparison, Region
 from tracer.engine.naming import title
-from tracer.engine.record import Visit
 from tracer.render.document import Json
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.names import Names
 from tracer.render.words import plural, shape_text, some
+from tracer.steps.record import Visit
 
 _BARS = "▁▂▃▄▅▆▇█"
 _MOST_COLUMNS = 60
@@ -65,7 +65,7 @@ def measured_lines(comparison: Comparison, result: Measurement, ink: Ink) -> Ite
         yield from _plot(result.tensors, ink)
     for one in result.outputs:
         word = ink("fix", "agrees") if one.agrees else ink("error", "differs")
-        yield f"  output {safe(title(one.before.value))} {word}: {figures(one)}"
+        yield f"  output {safe(title(one.before.native))} {word}: {figures(one)}"
     if result.unmeasured > 0 and not result.stops:
         yield f"  {plural(result.unmeasured, 'output')} not measured: random, or no plain tensor"
     for region in comparison.having("undecided")[:_MOST_REGIONS]:
@@ -99,7 +99,7 @@ def _ops(visits: Sequence[Visit]) -> str:
 
 
 def _parting(first: Measured, result: Measurement, ink: Ink) -> Iterator[str]:
-    name = elided(safe(title(first.after.value).partition(";")[0]), 60)  # TFLite joins fused names
+    name = elided(safe(title(first.after.native).partition(";")[0]), 60)  # TFLite joins fused names
     yield f"  {ink('error', 'first to part:')} {name}: {figures(first)}"
     yield f"    before  {_ops(result.suspects[0])}"
     yield f"    after   {_ops(result.suspects[1])}"
@@ -115,7 +115,7 @@ def _parting(first: Measured, result: Measurement, ink: Ink) -> Iterator[str]:
 
 
 def _non_finite(one: NonFinite) -> str:
-    where = _WHOLE.in_full(one.ref.visit) if one.ref.visit else safe(title(one.ref.value))
+    where = _WHOLE.in_full(one.ref.made_by) if one.ref.visit else safe(title(one.ref.native))
     text = f"first {one.what} in {one.side}: {where}, {plural(one.count, 'element')}"
     if one.ref.fact.dtype == "float16" and (one.twin_peak or 0) > _FLOAT16_MAX:
         text += f"; its twin reaches {one.twin_peak:.3g}, and float16 ends at {_FLOAT16_MAX:,}"
@@ -174,7 +174,7 @@ def measured_json(comparison: Comparison, result: Measurement) -> Json:
             if one
         ],
         "non_finite": [
-            {"side": n.side, "op": n.ref.visit.node.name, "kind": n.what, "count": n.count}
+            {"side": n.side, "op": n.ref.made_by.node.name, "kind": n.what, "count": n.count}
             for n in result.non_finite
         ],
         "failures": [{"side": s.side, "kind": s.kind, "message": s.message} for s in result.stops],
@@ -188,8 +188,8 @@ def _sides(before: Sequence[Visit], after: Sequence[Visit]) -> Json:
 def _entry(one: Measured) -> Json:
     numbers = {"max_error": one.max_error, "cosine": one.cosine, "sqnr": one.sqnr}
     return {
-        "before": one.before.value.id,
-        "after": one.after.value.id,
+        "before": one.before.native.id,
+        "after": one.after.native.id,
         "agrees": one.agrees,
         **{key: number if math.isfinite(number) else None for key, number in numbers.items()},
         "tolerance": one.tolerance,

@@ -6,10 +6,10 @@ from bisect import bisect_left
 from collections import Counter
 
 from tracer.engine.naming import title
-from tracer.engine.record import Trace, Visit
+from tracer.engine.record import Trace
 from tracer.ir.graph import Node
-from tracer.meanings.meaning import Ref
 from tracer.render.ink import safe
+from tracer.steps.record import Ref, Visit
 
 _SHARE = 0.8  # of the ops; inputs and outputs often lie outside the scope that the rest share
 

@@ -11,13 +11,13 @@ from tracer.analyses.cost import PROBE_SIZE, Share, byte_count, own_macs, peak_m
 from tracer.analyses.report import Report
 from tracer.dims import Dim
 from tracer.engine.naming import title
-from tracer.engine.record import Body, Visit
 from tracer.render.document import SCHEMA, Json, diagnostics, end_json
 from tracer.render.findings.telling import finding_lines
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.log import heading
 from tracer.render.names import Names
 from tracer.render.words import dim_text, fact_text, large, plural, some, stated
+from tracer.steps.record import Body, Visit
 
 _MOST_ROWS = 20
 _LABEL_WIDTH = 13
@@ -47,7 +47,7 @@ def summary_json(report: Report, depth: int) -> Json:
     return {
         "schema": SCHEMA,
         "format": trace.model.format,
-        "inputs": [end_json(report, ref.value, ref) for ref in main.inputs],
+        "inputs": [end_json(report, ref.native, ref) for ref in main.inputs],
         "outputs": [end_json(report, *end) for end in zip(main.graph.outputs, main.outputs)],
         "total": _share_json(_total(by_op)),
         "peak_activation_bytes": stated(peak.byte_count) if peak else None,
@@ -92,7 +92,7 @@ def _figure(label: str, text: str, ink: Ink) -> Iterator[str]:
 
 
 def _end_lines(main: Body) -> Iterator[str]:
-    ends = [("input ", ref.value, ref) for ref in main.inputs]
+    ends = [("input ", ref.native, ref) for ref in main.inputs]
     ends += [("output", value, ref) for value, ref in zip(main.graph.outputs, main.outputs)]
     for word, value, ref in ends:
         yield f"{word} {safe(title(value))}  {safe(ref.fact.dtype or '?')} {fact_text(ref.fact)}"

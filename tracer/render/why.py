@@ -8,12 +8,13 @@ from tracer.analyses.provenance import Place
 from tracer.analyses.why import Chapter, Story
 from tracer.dims import spell
 from tracer.engine.naming import title
-from tracer.engine.record import Trace, Visit
+from tracer.engine.record import Trace
 from tracer.render.causes import cause_text
 from tracer.render.document import SCHEMA, Json, shape_json
 from tracer.render.ink import Ink, safe
 from tracer.render.names import Names
 from tracer.render.words import contents_text, dim_text, fact_text, plural, stated
+from tracer.steps.record import Visit
 
 _DEEPEST = 12  # levels of indentation
 _WIDEST_SIZE = 40
@@ -22,7 +23,7 @@ _WIDEST_SIZE = 40
 def why_lines(trace: Trace, story: Story, ink: Ink) -> Iterator[str]:
     names, fact = Names(trace), story.ref.fact
     contents = f" = {text}" if (text := contents_text(fact)) else ""
-    yield f"{ink('strong', safe(title(story.ref.value)))} is {fact_text(fact)}{contents}"
+    yield f"{ink('strong', safe(title(story.ref.native)))} is {fact_text(fact)}{contents}"
     if fact.shape is None and fact.cause:
         yield f"its rank is unknown because {cause_text(fact.cause, names)}"
     for part, chains in (("axis", story.axes), ("element", story.elements)):
@@ -41,7 +42,7 @@ def why_json(trace: Trace, story: Story) -> Json:
         for axis, chapters in story.axes.items()
     ]
     unknown = cause_text(fact.cause, names) if fact.shape is None and fact.cause else None
-    tensor = {"id": story.ref.value.id, "shape": shape_json(fact.shape), "unknown": unknown}
+    tensor = {"id": story.ref.native.id, "shape": shape_json(fact.shape), "unknown": unknown}
     return {"schema": SCHEMA, **tensor, "axes": axes}
 
 
@@ -77,7 +78,7 @@ def _origin_text(trace: Trace, chapter: Chapter, names: Names) -> str:
         kind = "assumed constant" if is_assumed else "constant" if place.in_contents else "weight"
         return f"{part} of the {kind} {names.tensor(ref)} {fact_text(ref.fact)}"
     if ref in trace.main.inputs:
-        return f"{part} of the input {safe(title(ref.value))}"
+        return f"{part} of the input {safe(title(ref.native))}"
     return f"set by {op}" if op else "given"
 
 

@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from tracer.compare.measured import Measured
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
+from tracer.steps.record import Ref
 
 # Where a tensor is all but 0 through cancellation, rounding is as large as the signal.
 _NEGLIGIBLE = 1e-6

@@ -14,11 +14,12 @@ from tracer.ir.dtypes import INTEGERS, integer_range
 from tracer.ir.errors import InputError
 from tracer.meanings.elementwise import Cast, Copy, Pointwise, Quantize
 from tracer.meanings.indexing import Gather, GatherElements, GatherND, OneHot
-from tracer.meanings.meaning import Array, Ref, Step
+from tracer.meanings.meaning import Array
 from tracer.meanings.slabs import GatherSlabs
 from tracer.render.quoting import shell_word
 from tracer.running.places import readers
 from tracer.running.scales import as_reals, as_stored, scale_of
+from tracer.steps.record import Ref, Step
 
 _MOST_ELEMENTS = 1 << 29
 # The extremes of calibration data lie about four deviations from its middle. That data is smooth,
@@ -36,8 +37,8 @@ class Feeder:
 
     def feeds(self, data: Mapping[str, Array]) -> dict[str, Array]:
         return {
-            ref.value.id: self._given(ref, data[ref.value.id])
-            if ref.value.id in data
+            ref.native.id: self._given(ref, data[ref.native.id])
+            if ref.native.id in data
             else self.made(ref, self.span(ref))
             for ref in self._trace.main.inputs
         }
@@ -49,14 +50,14 @@ class Feeder:
         is_quantised = array.dtype.kind == "f" and scale_of(ref, self.readers)
         if ref.fact.dtype in INTEGERS and not is_quantised and (fitted != array).any():
             wrong = array[fitted != array].flat[0]
-            raise InputError(f"{title(ref.value)} takes {ref.fact.dtype}, and is given {wrong}")
+            raise InputError(f"{title(ref.native)} takes {ref.fact.dtype}, and is given {wrong}")
         return fitted
 
     def fitted(self, ref: Ref, array: Array) -> Array:
         """An array in the input's type. Floats are quantised for an input that has a scale."""
         dtype, scale = ref.fact.dtype, scale_of(ref, self.readers)
         if (dtype == "string") != (array.dtype.kind in "SU"):
-            raise InputError(f"{title(ref.value)} takes {dtype}, and is given {array.dtype.name}")
+            raise InputError(f"{title(ref.native)} takes {dtype}, and is given {array.dtype.name}")
         if dtype and scale and array.dtype.kind == "f":
             return as_stored(array, scale, dtype)
         return array if dtype == "string" else array.astype(numpy_dtype(dtype), order="C")
@@ -100,7 +101,7 @@ class Feeder:
         low, high = integer_range(str(ref.fact.dtype))
         if counts := [n for step, one in self._uses(ref) if (n := _index_count(step, one))]:
             return 0, min(min(counts) - 1, high)
-        if len(ref.fact.shape or ()) >= 3 and "mask" not in title(ref.value).lower():  # an image
+        if len(ref.fact.shape or ()) >= 3 and "mask" not in title(ref.native).lower():  # an image
             return (0, 255) if high >= 255 else (low, high)
         return None
 
@@ -139,7 +140,7 @@ def _index_count(step: Step, ref: Ref) -> int | None:
 
 
 def _sizes(ref: Ref) -> tuple[int, ...]:
-    name, shape = title(ref.value), ref.fact.shape
+    name, shape = title(ref.native), ref.fact.shape
     sizes = tuple([size for size in shape or () if isinstance(size, int)])
     if sizes != shape:
         flag = f"--input {shell_word(f'{name}=DIMS')}"

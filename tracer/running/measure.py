@@ -10,10 +10,10 @@ import numpy as np
 from tracer.compare.measured import Measured, Measurement, NonFinite, Stop
 from tracer.compare.record import Arrangement, Comparison, Port
 from tracer.engine.naming import title
-from tracer.engine.record import Trace, Visit
+from tracer.engine.record import Trace
 from tracer.frameworks.runtimes.job import Outcome, Run
 from tracer.meanings.elementwise import Cast, Copy, Dequantize, Quantize
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
 from tracer.meanings.reshaping import Regrouping
 from tracer.meanings.shape_only import ShapeOnly
 from tracer.running import process
@@ -21,6 +21,7 @@ from tracer.running.distance import distance
 from tracer.running.feeds import Feeder
 from tracer.running.places import addresses, followers, reach
 from tracer.running.scales import TOLERANCES, as_reals, precisions, scale_of
+from tracer.steps.record import Ref, Visit
 
 _KEEP_NUMBERS = (Cast, Copy, Quantize, Dequantize, Regrouping)
 
@@ -110,7 +111,7 @@ def measure(
     after.run(matched, settings)
 
     inputs = {
-        title(ref.value): before.feeds[ref.value.id].shape for ref in before.trace.main.inputs
+        title(ref.native): before.feeds[ref.native.id].shape for ref in before.trace.main.inputs
     }
     seed = None if data.keys() >= before.feeds.keys() else settings.seed
     result = Measurement((before.runtime, after.runtime), inputs, seed)
@@ -162,16 +163,16 @@ def _feed(before: _Side, after: _Side, ports: Iterable[Port], data: Mapping[str,
         one, twin = port.before, port.after
         if one is None or twin is None:
             continue
-        array = data.get(one.value.id)
+        array = data.get(one.native.id)
         if array is None:
             spans = list(filter(None, (before.feeder.span(one), after.feeder.span(twin))))
             array = before.feeder.made(one, _overlap(spans))
-        before.feeds[one.value.id] = stored = before.feeder.fitted(one, array)
+        before.feeds[one.native.id] = stored = before.feeder.fitted(one, array)
         reals = as_reals(stored, scale_of(one, before.feeder.readers))
-        shape = after.feeds[twin.value.id].shape
+        shape = after.feeds[twin.native.id].shape
         if reals.size == math.prod(shape):
             arranged = _arranged(reals, port.arrangement).reshape(shape)
-            after.feeds[twin.value.id] = after.feeder.fitted(twin, arranged)
+            after.feeds[twin.native.id] = after.feeder.fitted(twin, arranged)
 
 
 def _overlap(spans: Sequence[tuple[float, float]]) -> tuple[float, float] | None:

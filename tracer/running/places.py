@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from tracer.engine.record import Body, Trace, Visit
+from tracer.engine.record import Trace
 from tracer.frameworks.calls import callee
-from tracer.meanings.meaning import Ref, Step
+from tracer.steps.record import Body, Ref, Step, Visit
 
 Item = TypeVar("Item")
 
@@ -50,7 +50,7 @@ def results(visit: Visit) -> list[Ref]:
 def addresses(trace: Trace) -> dict[Ref, str]:
     """The computed tensors that a runtime may be able to show, in running order."""
     last = {
-        prefix + ref.value.id: ref  # TFLite may write a tensor twice
+        prefix + ref.native.id: ref  # TFLite may write a tensor twice
         for prefix, _, visit in flattened(trace)
         for ref in results(visit)
     }

@@ -12,9 +12,10 @@ from tracer.engine.record import Trace
 from tracer.ir.constant import Quantization
 from tracer.ir.dtypes import INTEGERS, bit_width
 from tracer.meanings.elementwise import Dequantize, Quantize
-from tracer.meanings.meaning import Array, Ref, Step
+from tracer.meanings.meaning import Array
 from tracer.meanings.shape_only import ShapeOnly
 from tracer.running.places import followers, reach
+from tracer.steps.record import Ref, Step
 
 # The error that rounding alone may cause, as a share of the signal's root mean square.
 TOLERANCES = {

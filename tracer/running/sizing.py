@@ -11,12 +11,13 @@ from tracer.analyses.sizes import input_symbols
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.engine.run import run
-from tracer.facts.finding import Relation, Requirement
+from tracer.facts.scope import Relation
 from tracer.ir.dtypes import FLOATS
 from tracer.ir.errors import InputError
 from tracer.meanings.indexing import Gather, GatherND
 from tracer.render.quoting import shell_word
 from tracer.running.places import is_tensor
+from tracer.steps.finding import Requirement
 
 # For a batch, the sides of an image, a waveform, and the rest. Unequal sizes expose a swapped
 # axis, and odd ones a wrong rounding.
@@ -33,7 +34,7 @@ _CANDIDATES = (*range(1, 321), *range(352, 2049, 32), 4096, 8192, 16000, 16384, 
 def choices(trace: Trace) -> Iterator[dict[str, int]]:
     """Sizes for the input symbols, each choice different. They meet what can be met."""
     for ref in trace.main.inputs:
-        name = title(ref.value)
+        name = title(ref.native)
         if not is_tensor(ref):
             raise InputError(f"the input {name} is a {ref.fact.dtype}, and only tensors can be fed")
         if ref.fact.shape is None or input_symbols(*ref.fact.shape) is None:
@@ -61,7 +62,7 @@ def _preferred(
         shape = ref.fact.shape or ()
         is_image = _is_image(shape)
         is_signal = len(shape) == 2 and ref.fact.dtype in FLOATS
-        is_signal &= "mask" not in title(ref.value).lower()
+        is_signal &= "mask" not in title(ref.native).lower()
         for axis, dim in enumerate(shape):
             is_batch = axis == 0 and len(shape) > 1 and not (is_image and len(shape) == 3)
             for name in dims.symbols(dim):

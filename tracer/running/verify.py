@@ -12,11 +12,11 @@ from tracer.dims import Dim, Expr, Kind, Symbol
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.frameworks.runtimes.job import Array, Failure, Outcome, Run, Seen
-from tracer.meanings.meaning import Ref
 from tracer.running import process
 from tracer.running.feeds import Feeder
 from tracer.running.places import addresses, results
 from tracer.running.sizing import at_sizes, choices
+from tracer.steps.record import Ref
 
 _MOST_RUNS = 2
 
@@ -81,7 +81,7 @@ def verify(report: Report, data: Mapping[str, Array], settings: process.Settings
 
 def _trial(symbolic: Trace, sizes: dict[str, int], sized: Trace, outcome: Outcome) -> Trial:
     inputs = {
-        title(ref.value): tuple([dims.evaluate(dim, sizes) for dim in ref.fact.shape or ()])
+        title(ref.native): tuple([dims.evaluate(dim, sizes) for dim in ref.fact.shape or ()])
         for ref in sized.main.inputs
     }
     trial = Trial(inputs, sized, outcome.failure)

@@ -83,16 +83,16 @@ def _bug_report(result: Verification, ink: Ink) -> Iterator[str]:
     if len(trial.mismatches) > _MOST_SHOWN:
         yield f"    and {len(trial.mismatches) - _MOST_SHOWN:,} more after these"
     if trial.mismatches and trial.trace.model.format in ("onnx", "tensorflow", "tfjs", "stablehlo"):
-        name = shell_word(trial.mismatches[0].ref.visit.node.name)
+        name = shell_word(trial.mismatches[0].ref.made_by.node.name)
         yield ""
         yield f"to attach the op: trace extract MODEL --around {name} --random-weights -o FILE"
 
 
 def _mismatch_lines(mismatch: Mismatch) -> Iterator[str]:
     ref, seen = mismatch.ref, mismatch.seen
-    node = ref.visit.node
-    yield f"{Names().in_full(ref.visit)}, {node.dialect} version {node.version}"
-    for operand in filter(None, ref.visit.inputs):
+    node = ref.made_by.node
+    yield f"{Names().in_full(ref.made_by)}, {node.dialect} version {node.version}"
+    for operand in filter(None, ref.made_by.inputs):
         is_size = "int" in (operand.fact.dtype or "")  # other constants may be private weights
         contents = contents_text(operand.fact) if is_size else None
         yield f"  input    {operand.fact.dtype} {fact_text(operand.fact)}" + (
@@ -104,7 +104,7 @@ def _mismatch_lines(mismatch: Mismatch) -> Iterator[str]:
     expected = tuple_text(["?" if n is None else str(n) for n in mismatch.expected or ()])
     traced = fact_text(ref.fact)
     here = f", here {expected}" if mismatch.expected and expected != traced else ""
-    yield f"  result   {safe(ref.value.id)}"
+    yield f"  result   {safe(ref.native.id)}"
     yield f"  traced   {ref.fact.dtype} {traced}{here}"
     yield f"  runtime  {seen.dtype or ref.fact.dtype} {tuple_text(list(map(str, seen.shape)))}"
 
@@ -130,8 +130,8 @@ def _run_json(trial: Trial) -> Json:
         "vague": trial.vague,
         "mismatches": [
             {
-                "op": one.ref.visit.node.name,
-                "tensor": title(one.ref.value),
+                "op": one.ref.made_by.node.name,
+                "tensor": title(one.ref.native),
                 "traced": {"dtype": one.ref.fact.dtype, "shape": shape_json(one.ref.fact.shape)},
                 "runtime": {"dtype": one.seen.dtype, "shape": list(one.seen.shape)},
             }

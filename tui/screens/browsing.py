@@ -12,11 +12,11 @@ from textual.screen import Screen
 from textual.widgets import Footer
 
 from tracer.analyses.browsing.wiring import shown_refs
-from tracer.engine.record import Visit
 from tracer.ir.errors import InputError
 from tracer.render.browser.spans import Line, Span, fitted, shortened, width_of
 from tracer.render.ink import safe
 from tracer.render.words import fact_text
+from tracer.steps.record import Visit
 from tui.background import in_background
 from tui.widgets.canvas import Canvas
 from tui.widgets.deck import Deck

@@ -12,13 +12,14 @@ from textual.binding import BindingType
 from tracer.analyses.browsing.outline import Group
 from tracer.analyses.browsing.weights import weights_of
 from tracer.analyses.browsing.what_if import Setting, as_given, edited, settings
-from tracer.engine.record import Options, Visit
+from tracer.engine.record import Options
 from tracer.ir.errors import InputError
 from tracer.render.browser import details
 from tracer.render.browser.neighbourhood import neighbourhood
 from tracer.render.browser.sheet import Sheet
 from tracer.render.browser.spans import Line, Span
 from tracer.render.browser.walk import Walk
+from tracer.steps.record import Visit
 from tui.background import in_background, kept_from_collector
 from tui.screens.browsing import STALE, Browsing, key
 from tui.screens.picker import Picker

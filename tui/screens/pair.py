@@ -11,10 +11,10 @@ from textual.binding import BindingType
 
 from tracer.analyses.browsing.wiring import beyond
 from tracer.compare.record import Region
-from tracer.engine.record import Visit
 from tracer.render.browser.spans import Line, Span
 from tracer.render.diff.alignment import Alignment
 from tracer.render.diff.details import compared_lines, compared_weights, reason_lines
+from tracer.steps.record import Visit
 from tui.screens.browsing import STALE, Browsing, key
 from tui.widgets.deck import Deck
 from tui.widgets.page import Page

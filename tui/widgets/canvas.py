@@ -15,8 +15,8 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from tracer.engine.record import Visit
 from tracer.render.browser.spans import Line, fitted, width_of
+from tracer.steps.record import Visit
 
 _ROLES = "strong faint guide heading op link error warning note fix assumed changed match cursor"
 

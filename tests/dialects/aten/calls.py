@@ -16,7 +16,7 @@ from tracer.engine.record import Options
 from tracer.engine.walk import trace_once
 from tracer.formats.detect import read
 from tracer.formats.source import Choices, Source
-from tracer.meanings.folding import evaluate
+from tracer.steps.folding import evaluate
 
 CODES = {dtype: int(code) for dtype, code in serialize._TORCH_TO_SERIALIZE_DTYPE.items()}
 _KINDS = {bool: "as_bool", int: "as_int", float: "as_float", str: "as_string"}

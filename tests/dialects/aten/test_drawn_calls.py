@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.dialects.aten.calls import Call, assert_agrees
 from tracer.dialects.aten.promotion import result_type
 from tracer.facts.fact import Fact
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 aten = torch.ops.aten
 axis, small, flag = st.integers(-3, 3), st.integers(1, 3), st.booleans()

@@ -12,7 +12,7 @@ from tests.dialects.microsoft.nodes import Case, weights
 from tests.dialects.onnx import oracle
 from tracer.engine.record import Options
 from tracer.engine.run import run
-from tracer.meanings.folding import evaluate
+from tracer.steps.folding import evaluate
 
 # By family, the places of the cases whose every step has values.
 COMPUTED = {

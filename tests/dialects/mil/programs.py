@@ -15,7 +15,7 @@ from tracer.compare.arrays.numerics import run
 from tracer.dims.parsing import parse
 from tracer.engine.record import Options
 from tracer.engine.walk import trace_once
-from tracer.meanings.folding import evaluate
+from tracer.steps.folding import evaluate
 
 RANDOM = np.random.default_rng(0)
 

@@ -13,10 +13,10 @@ from tracer.engine.record import Options
 from tracer.engine.walk import trace_once
 from tracer.formats.ncnn.slots import slots_of
 from tracer.formats.ncnn.text import parse
-from tracer.meanings import folding
 from tracer.meanings.elementwise import Dequantize, Quantize
 from tracer.meanings.resize import Resize
 from tracer.meanings.window import Conv, ConvTranspose, Pool
+from tracer.steps import folding
 
 
 @dataclass

@@ -14,7 +14,7 @@ from tests.dialects.tensorflow import (
 )
 from tracer.engine.record import Options
 from tracer.engine.run import run
-from tracer.meanings.folding import evaluate
+from tracer.steps.folding import evaluate
 
 DENSE = dense_cases.CASES + gradient_cases.CASES
 

@@ -10,7 +10,7 @@ from tracer.engine.record import Options
 from tracer.engine.run import run
 from tracer.formats.source import Choices, Source
 from tracer.formats.tflite import read
-from tracer.meanings.folding import evaluate
+from tracer.steps.folding import evaluate
 
 NAMES = """unary binary prelu add_n atan2 select select_v2 reduce along_an_axis fully_connected
     batch_matmul reshape transpose concatenation pack unpack split split_v slice_by_size

@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias
 
 from tracer.analyses.browsing.repetition import repetitions
 from tracer.analyses.browsing.wiring import Wiring, address
-from tracer.engine.record import Visit
 from tracer.ir.graph import Node
+from tracer.steps.record import Visit
 
 _DEEPEST_SCOPE = 10
 _FEWEST_REPEATED = 6  # ops; fewer read better as they are

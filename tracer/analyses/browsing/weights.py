@@ -8,9 +8,9 @@ from math import inf, sqrt
 from typing import NamedTuple
 
 from tracer.engine.naming import title
-from tracer.engine.record import Visit
 from tracer.ir.constant import Constant, Quantization
 from tracer.meanings.meaning import Array
+from tracer.steps.record import Visit
 
 _CHUNK = 1 << 20  # elements widened to float64 at a time
 _LONGEST_DECODING = 3  # ops between a stored weight and its reader: a cast, a scale, a transpose

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 from tracer.dims.parsing import shape_words
 from tracer.engine.naming import title
-from tracer.engine.record import Options, Trace, Visit
+from tracer.engine.record import Options, Trace
 from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref, Visit
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +20,7 @@ class Setting:
 
     @property
     def name(self) -> str:
-        return title(self.ref.value)
+        return title(self.ref.native)
 
 
 def settings(trace: Trace, current: Visit | None) -> list[Setting]:
@@ -41,8 +41,8 @@ def settings(trace: Trace, current: Visit | None) -> list[Setting]:
 
 
 def _is_missing(ref: Ref) -> bool:
-    stored = ref.value and ref.value.constant
-    return bool(stored) and isinstance(stored.payload, Absent)
+    stored = ref.value.constant if ref.value else None
+    return stored is not None and isinstance(stored.payload, Absent)
 
 
 def as_given(trace: Trace) -> Options:

@@ -13,10 +13,10 @@ from typing import NamedTuple, TypeVar
 
 from tracer.analyses.why import find_tensor
 from tracer.engine.naming import title
-from tracer.engine.record import Trace, Visit
+from tracer.engine.record import Trace
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Node, Value
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref, Visit
 
 T = TypeVar("T")
 Address = tuple[tuple[str, str], ...]
@@ -31,7 +31,7 @@ class Wiring:
     def __init__(self, trace: Trace) -> None:
         self.trace, main = trace, trace.main
         self._inputs = {
-            ref: stand_in("input", ref.value, ref)
+            ref: stand_in("input", ref.native, ref)
             for ref in main.inputs
             if not ref.visit and not ref.constant
         }

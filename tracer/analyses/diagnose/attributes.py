@@ -12,16 +12,16 @@ from tracer.analyses.diagnose.record import Fix, mix_up
 from tracer.analyses.diagnose.trials import fits
 from tracer.analyses.layout import other_layout
 from tracer.dims import exact_div
-from tracer.facts.finding import Finding
 from tracer.meanings.elementwise import PerChannel
 from tracer.meanings.indexing import Gather, TopK
 from tracer.meanings.layout import spatial_axes
-from tracer.meanings.meaning import Step
 from tracer.meanings.movement import Concat, Pad, Split
 from tracer.meanings.reduce import BatchNorm, Cumulative, Reduce, Softmax
 from tracer.meanings.reshaping import DropAxes, InsertAxes, Transpose
 from tracer.meanings.resize import Resize
 from tracer.meanings.window import Conv, ConvTranspose, Pool
+from tracer.steps.finding import Finding
+from tracer.steps.record import Step
 
 MEETINGS = ("broadcast", "concat-size")  # the errors where two branches meet
 
@@ -55,7 +55,7 @@ def misplaced_amounts(upstream: Sequence[Step]) -> Iterator[Fix]:
 
 def missing_groups(error: Finding) -> Iterator[Fix]:
     """A depthwise or grouped kernel is used in a plain convolution."""
-    step: Step = error.step
+    step = error.failed_step
     meaning, details = step.meaning, error.details
     if isinstance(meaning, Conv) and meaning.groups == 1 and error.code == "channels":
         groups = exact_div(details["left"], details["right"])

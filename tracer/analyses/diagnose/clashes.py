@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from tracer.analyses.provenance import Place, is_constant
 from tracer.dims import Dim
-from tracer.facts.finding import Finding
-from tracer.meanings.meaning import Ref
+from tracer.steps.finding import Finding
+from tracer.steps.record import Ref
 
 _MOST_PLACES = 3
 
@@ -16,7 +16,7 @@ def clashing_places(error: Finding) -> list[Place]:
     details = error.details
     if "target" in details and error.step:
         return _unmatched_axes(error.step.operands[0], details["shape"], details["target"])
-    operands = error.step.operands if error.step else [ref for ref in error.site.inputs if ref]
+    operands = error.step.operands if error.step else [ref for ref in error.visit.inputs if ref]
     keys = ("size",) if error.code == "window" and "size" in details else ("left", "right")
     found: list[Place] = []
     for size in [details[key] for key in keys if key in details]:

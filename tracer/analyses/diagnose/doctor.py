@@ -22,9 +22,9 @@ from tracer.analyses.layout import Roles
 from tracer.analyses.provenance import Place, Provenance
 from tracer.dims import symbols
 from tracer.engine.record import Trace
-from tracer.facts.finding import Finding
-from tracer.meanings.meaning import Ref, Step
 from tracer.meanings.reshaping import Reshape
+from tracer.steps.finding import Finding
+from tracer.steps.record import Ref, Step
 
 _MOST_UPSTREAM = 48  # tensors before an error, whose steps may hold the fault
 # The fixes that leave other input sizes as a second way out.

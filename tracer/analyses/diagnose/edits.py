@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from tracer.dialects.steps import FROM_SIZES, apply
-from tracer.engine.record import Visit
 from tracer.facts.fact import Fact, Shape
-from tracer.facts.scope import Scope
-from tracer.meanings.meaning import Meaning, Ref
+from tracer.meanings.meaning import Meaning
 from tracer.meanings.reshaping import Reshape, Transpose
+from tracer.steps.applying import FROM_SIZES, apply
+from tracer.steps.record import Ref, Visit
+from tracer.steps.scope import TraceScope
 
 
 @dataclass(slots=True)
@@ -25,7 +25,7 @@ class StepEdit:
     site: Visit
     meaning: Any  # tells the step from the op's others
 
-    def apply(self, scope: Scope, meaning: Any, operands: list[Ref]) -> Any:
+    def apply(self, scope: TraceScope, meaning: Any, operands: list[Ref]) -> Any:
         """Changes the operands in place, and returns the meaning to apply to them."""
         raise NotImplementedError
 
@@ -39,7 +39,7 @@ class TransposedOperand(StepEdit):
     tensor: Ref
     order: list[int]
 
-    def apply(self, scope: Scope, meaning: Meaning, operands: list[Ref]) -> Meaning:
+    def apply(self, scope: TraceScope, meaning: Meaning, operands: list[Ref]) -> Meaning:
         step = apply(scope, Transpose(self.order), [operands[self.place]])
         operands[self.place] = step.results[0]
         return meaning
@@ -51,7 +51,7 @@ class ReshapedOperand(StepEdit):
     tensor: Ref
     shape: Shape
 
-    def apply(self, scope: Scope, meaning: Meaning, operands: list[Ref]) -> Meaning:
+    def apply(self, scope: TraceScope, meaning: Meaning, operands: list[Ref]) -> Meaning:
         step = apply(scope, Reshape(), [operands[self.place], _literal(self.shape)])
         operands[self.place] = step.results[0]
         return meaning
@@ -61,7 +61,7 @@ class ReshapedOperand(StepEdit):
 class NewTarget(StepEdit):
     target: Shape
 
-    def apply(self, scope: Scope, meaning: Meaning, operands: list[Ref]) -> Meaning:
+    def apply(self, scope: TraceScope, meaning: Meaning, operands: list[Ref]) -> Meaning:
         operands[1] = _literal(self.target)
         return meaning
 
@@ -74,7 +74,7 @@ class ReorderedAmounts(StepEdit):
     count: int  # of the lists
     order: list[int]
 
-    def apply(self, scope: Scope, meaning: Meaning, operands: list[Ref]) -> Meaning:
+    def apply(self, scope: TraceScope, meaning: Meaning, operands: list[Ref]) -> Meaning:
         for place in range(1, self.count + 1):
             fact = operands[place].fact
             row = tuple([(fact.contents or ())[axis] for axis in self.order])
@@ -91,7 +91,7 @@ class NewField(StepEdit):
     def old(self) -> Any:
         return getattr(self.meaning, self.field)
 
-    def apply(self, scope: Scope, meaning: Any, operands: list[Ref]) -> Any:
+    def apply(self, scope: TraceScope, meaning: Any, operands: list[Ref]) -> Any:
         return replace(meaning, **{self.field: self.value})
 
 
@@ -102,7 +102,7 @@ class NewWindow(StepEdit):
     field: str
     value: Any
 
-    def apply(self, scope: Scope, meaning: Any, operands: list[Ref]) -> Any:
+    def apply(self, scope: TraceScope, meaning: Any, operands: list[Ref]) -> Any:
         return replace(meaning, window=replace(meaning.window, **{self.field: self.value}))
 
 

@@ -18,8 +18,8 @@ from tracer.engine.given import Given
 from tracer.engine.naming import title
 from tracer.engine.record import Options, Trace
 from tracer.engine.walk import trace_once
-from tracer.facts.scope import Scope
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
+from tracer.steps.scope import TraceScope
 
 
 class FreeSizes:
@@ -29,9 +29,9 @@ class FreeSizes:
         self._given = trace
         self._sizes: dict[str, int] = {}
         self._stated: dict[str, int] = {}  # the file's own sizes, where the user gave others
-        self._logged = Given(trace.model, Options(), Scope()).inputs  # with the log's own symbols
+        self._logged = Given(trace.model, Options(), TraceScope()).inputs  # the log's symbols
         self._shapes = {
-            title(ref.value): self._freed(ref)
+            title(ref.native): self._freed(ref)
             for ref in trace.main.inputs
             if ref.fact.shape and not ref.constant
         }
@@ -77,7 +77,7 @@ class FreeSizes:
         shape = ref.fact.shape or ()
         stated = stated_shape(ref) if len(stated_shape(ref)) == len(shape) else shape
         is_fixed_file = all(isinstance(claim, int) for claim in stated)
-        logged = self._logged.get(ref.value, ref.fact).shape or ()
+        logged = self._logged.get(ref.native, ref.fact).shape or ()
         stems = axis_names(stated)
         if len(logged) == len(shape):
             stems = [str(n) if str(n).isidentifier() else stem for stem, n in zip(stems, logged)]
@@ -116,7 +116,7 @@ def _twins(one: Trace, other: Trace) -> Iterator[tuple[Ref, Ref]]:
 def _changed_inputs(given: Trace, trial: Trace) -> dict[str, Sequence[Dim]]:
     pairs = zip(given.main.inputs, trial.main.inputs)
     return {
-        title(new.value): new.fact.shape or ()
+        title(new.native): new.fact.shape or ()
         for old, new in pairs
         if old.fact.shape != new.fact.shape
     }

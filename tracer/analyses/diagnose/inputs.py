@@ -11,14 +11,14 @@ from tracer.analyses.layout import Roles, other_layout
 from tracer.dims import Dim, product
 from tracer.engine.record import Trace
 from tracer.facts.fact import Shape
-from tracer.facts.finding import Finding
 from tracer.ir.types import DeclaredDim
-from tracer.meanings.meaning import Ref
+from tracer.steps.finding import Finding
+from tracer.steps.record import Ref
 
 
 def stated_shape(ref: Ref) -> Sequence[DeclaredDim]:
     """The shape that the file gives an input; empty if it gives none."""
-    declared = ref.value.declared
+    declared = ref.native.declared
     return (declared and declared.shape) or ()
 
 

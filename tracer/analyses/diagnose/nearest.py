@@ -8,7 +8,8 @@ from itertools import combinations, takewhile
 from typing import TypeAlias
 
 from tracer.dims import symbols
-from tracer.facts.finding import Relation, Requirement
+from tracer.facts.scope import Relation
+from tracer.steps.finding import Requirement
 
 Sizes: TypeAlias = dict[str, int]
 

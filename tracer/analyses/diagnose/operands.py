@@ -12,12 +12,12 @@ from tracer.analyses.provenance import is_constant
 from tracer.dims import product
 from tracer.engine.record import Trace
 from tracer.facts.fact import Fact, Shape
-from tracer.facts.finding import Finding
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref, Step
 from tracer.meanings.reduce import Norm
 from tracer.meanings.window import Conv, ConvTranspose
+from tracer.steps.finding import Finding
+from tracer.steps.record import Ref, Step
 
 _KERNELS = ("OI{}", "{}IO", "O{}I", "IO{}", "{}OI", "I{}O")
 
@@ -34,7 +34,7 @@ def operand_layouts(step: Step) -> Iterator[Fix]:
 
 def norm_layouts(trace: Trace, error: Finding, roles: dict[Ref, Roles]) -> Iterator[Fix]:
     """A layer norm works on the last axis, and is given an image with its channels first."""
-    site = error.site
+    site = error.visit
     norm = next((step for step in site.steps if isinstance(step.meaning, Norm)), None)
     if norm is None:
         return

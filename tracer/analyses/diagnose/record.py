@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from tracer.analyses.diagnose.edits import Edit
 from tracer.analyses.provenance import Place
 from tracer.dims import Dim
-from tracer.engine.record import Visit
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref, Visit
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tracer.dims import Dim
-from tracer.facts.finding import Finding
-from tracer.meanings.meaning import Ref
+from tracer.steps.finding import Finding
+from tracer.steps.record import Ref
 
 _MOST_DISTINCT = 50  # errors that later ones are compared with
 
@@ -20,7 +20,7 @@ def without_repeats(findings: Sequence[Finding]) -> list[Finding]:
     for finding in findings:
         first: Finding | None = None
         if finding.code == "unknown-op":
-            node = finding.site.node
+            node = finding.visit.node
             first = unknown.get((node.dialect, node.op))
         elif finding.severity == "error" or "in_branch" in finding.details:
             first = next((one for one in errors if _repeats(finding, one)), None)
@@ -30,10 +30,10 @@ def without_repeats(findings: Sequence[Finding]) -> list[Finding]:
             finding = replace(finding, details=dict(finding.details))
             kept.append(finding)
             if finding.code == "unknown-op":
-                unknown[finding.site.node.dialect, finding.site.node.op] = finding
+                unknown[finding.visit.node.dialect, finding.visit.node.op] = finding
             elif len(errors) < _MOST_DISTINCT and finding.site:
                 errors.append(finding)
-        elif finding.site.node is not first.site.node:
+        elif finding.visit.node is not first.visit.node:
             first.details.setdefault("repeats", []).append(finding.site)
     return kept
 
@@ -48,7 +48,7 @@ def _is_same(later: Finding, first: Finding) -> bool:
 def _repeats(later: Finding, first: Finding) -> bool:
     if later.severity != first.severity or not later.site:
         return False
-    if later.site.node is first.site.node or first.details.get("is_final"):
+    if later.visit.node is first.visit.node or first.details.get("is_final"):
         return True
     one, other = _clash(first), _clash(later)
     if one is None or other is None:
@@ -56,7 +56,7 @@ def _repeats(later: Finding, first: Finding) -> bool:
         is_alike = later.code == first.code and all(
             later.details.get(key) == first.details.get(key) for key in keys
         )
-        return is_alike and later.site.node.op == first.site.node.op
+        return is_alike and later.visit.node.op == first.visit.node.op
     # The same two numbers clash again, or multiples of them.
     is_scaled = one[0] * other[1] == one[1] * other[0] or one[0] * other[0] == one[1] * other[1]
     return is_scaled and (later.code == first.code or _descends(later, first))
@@ -68,7 +68,7 @@ def _clash(finding: Finding) -> tuple[Dim, Dim] | None:
 
 
 def _descends(later: Finding, first: Finding) -> bool:
-    pending: list[Ref] = [ref for ref in later.site.inputs if ref]
+    pending: list[Ref] = [ref for ref in later.visit.inputs if ref]
     seen = set(pending)
     while pending:
         step = pending.pop().step

@@ -11,10 +11,12 @@ from tracer.analyses.diagnose.record import Fix, mix_up
 from tracer.analyses.layout import Roles, groups, other_layout
 from tracer.dims import Dim, exact_div, product
 from tracer.facts.fact import Shape
-from tracer.facts.finding import Finding, Unknowable
-from tracer.facts.scope import Scope
-from tracer.meanings.meaning import Meaning, Ref, Step
+from tracer.facts.scope import Unknowable
+from tracer.meanings.meaning import Meaning
 from tracer.meanings.reshaping import Reshape
+from tracer.steps.finding import Finding
+from tracer.steps.record import Ref, Step
+from tracer.steps.scope import TraceScope
 
 _LONGEST_TARGET = 8
 _MOST_TARGETS = 4  # that are tried
@@ -22,7 +24,7 @@ _MOST_TARGETS = 4  # that are tried
 
 def layout_fixes(error: Finding, roles: Roles | None) -> Iterator[Fix]:
     """The target was written for the other layout: its sizes are read from the wrong places."""
-    shape, target, step = error.details["shape"], error.details["target"], error.step
+    shape, target, step = error.details["shape"], error.details["target"], error.failed_step
     rank = len(shape)
     if rank < 3:
         return
@@ -65,7 +67,7 @@ def target_fixes(error: Finding, *, is_sound: bool) -> Iterator[Fix]:
     if is_sound and shape and target and target[0] in (-1, shape[0]):
         found = [one for one in found if _resolved(shape, one)[0] == shape[0]]
     for mended in found[:_MOST_TARGETS]:
-        edit = _retarget(error.step, _as_constant(mended, target))
+        edit = _retarget(error.failed_step, _as_constant(mended, target))
         yield Fix("target", [edit], scrambles=not _is_orderly(shape, target, mended))
 
 
@@ -79,9 +81,11 @@ def batch_fixes(upstream: Sequence[Step]) -> Iterator[Fix]:
                 yield Fix("target", [_retarget(step, (-1, *_resolved(shape[1:], sizes[1:])))])
 
 
-def mended_likewise(scope: Scope, meaning: Meaning, operands: Sequence[Ref]) -> NewTarget | None:
+def mended_likewise(
+    scope: TraceScope, meaning: Meaning, operands: Sequence[Ref]
+) -> NewTarget | None:
     """For a later Reshape that fails once the first is mended: a target that keeps its axes."""
-    alone = Scope()
+    alone = TraceScope()
     with suppress(Unknowable):
         meaning.infer(alone, *[scope.knowledge.refresh(ref.fact) for ref in operands])
     details = alone.findings[0].details if alone.findings else {}
@@ -91,7 +95,7 @@ def mended_likewise(scope: Scope, meaning: Meaning, operands: Sequence[Ref]) -> 
     mended = next(iter(_mended(shape, target)), None)
     if mended is None or not _is_orderly(shape, target, mended):
         return None
-    return NewTarget(scope.site, meaning, _as_constant(mended, target))
+    return NewTarget(scope.visit, meaning, _as_constant(mended, target))
 
 
 def _mended(shape: Shape, target: Shape) -> list[Shape]:

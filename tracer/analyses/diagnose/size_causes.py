@@ -12,8 +12,9 @@ from tracer.dims import Expr, symbols
 from tracer.dims.expr import FloorDiv, Min
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
-from tracer.facts.finding import Finding, Relation
-from tracer.meanings.meaning import Ref
+from tracer.facts.scope import Relation
+from tracer.steps.finding import Finding
+from tracer.steps.record import Ref
 
 _BATCH = re.compile(r"bs?\d*|.*batch.*", re.I)
 _NO_BATCH = re.compile(r"[TSLHC]\d*|.*(?i:seq|time|len|token|frame|height).*")
@@ -54,7 +55,7 @@ def _target_cause(trace: Trace, error: Finding, resizing: Resizing) -> str:
         return "baked-batch"
     # A constant target with a -1 takes many sizes too, but was still written for one of them.
     cuts_one_axis = len(resizing.options[0]) == 1 and -1 in error.details["target"][1:]
-    is_general = cuts_one_axis or not is_constant(error.step.operands[-1])
+    is_general = cuts_one_axis or not is_constant(error.failed_step.operands[-1])
     return "indivisible" if resizing.recurs and is_general else "baked-size"
 
 
@@ -73,7 +74,7 @@ def is_batch(trace: Trace, resizing: Resizing) -> bool:
     names = resizing.options[0]
     if any(map(_NO_BATCH.fullmatch, names)):
         return False
-    given = {title(ref.value): ref.fact.shape or () for ref in trace.main.inputs}
+    given = {title(ref.native): ref.fact.shape or () for ref in trace.main.inputs}
     changed = resizing.inputs[0].items()
     is_leading = all(len(shape) > 1 and given[name][1:] == shape[1:] for name, shape in changed)
     return is_leading or all(map(_BATCH.fullmatch, names))
@@ -115,4 +116,4 @@ def _has(sources: Sequence[Source], kind: type) -> bool:
 
 
 def _is_emptied(error: Finding) -> bool:
-    return any(0 in (ref.fact.shape or ()) for ref in error.site.inputs if ref and ref.step)
+    return any(0 in (ref.fact.shape or ()) for ref in error.visit.inputs if ref and ref.step)

@@ -17,11 +17,13 @@ from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.engine.walk import trace_once
 from tracer.facts.fact import Fact
-from tracer.facts.finding import Finding, Relation, Unknowable
-from tracer.facts.scope import Scope
+from tracer.facts.scope import Relation, Unknowable
 from tracer.ir.graph import Node
-from tracer.meanings.meaning import Meaning, Ref, Step
+from tracer.meanings.meaning import Meaning
 from tracer.meanings.reshaping import Reshape
+from tracer.steps.finding import Finding
+from tracer.steps.record import Ref, Step
+from tracer.steps.scope import TraceScope
 
 _BUDGET = 300_000  # ops, over all the trials for one model: a few seconds
 _FEWEST_TRIALS = 8
@@ -31,7 +33,7 @@ _LET_PASS = ("dropped-elements", "empty-result", "out-of-range")
 
 def fits(meaning: Meaning, step: Step, changed: Mapping[int, Fact] | None = None) -> bool:
     """Whether the step alone is sound after a change: far cheaper to ask than a whole trace."""
-    scope = Scope()
+    scope = TraceScope()
     facts = [(changed or {}).get(place, ref.fact) for place, ref in enumerate(step.operands)]
     try:
         meaning.infer(scope, *facts)
@@ -60,7 +62,7 @@ class Trials:
             self._left -= 1
             trial = self._traced(fix)
             failing = _troubled(trial)
-            if (error.site.node, "error") not in failing and failing <= self._failing:
+            if (error.visit.node, "error") not in failing and failing <= self._failing:
                 fix.errors_left = len(without_repeats(trial.errors))
                 passed.append(fix)
                 # A file that holds a wrong target may have stored the shapes that follow from it.
@@ -104,14 +106,14 @@ def _contradicts_file(trace: Trace) -> bool:
 def _with_input(trace: Trace, edit: NewInput) -> dict[str | None, Sequence[int | str | None]]:
     shapes = {ref: ref.fact.shape for ref in trace.main.inputs if not ref.constant}
     return {
-        title(ref.value): [size if isinstance(size, int) else spell(size) for size in sizes]
+        title(ref.native): [size if isinstance(size, int) else spell(size) for size in sizes]
         for ref, sizes in (shapes | {edit.tensor: edit.shape}).items()
         if sizes is not None
     }
 
 
 def _edited(
-    edits: Sequence[StepEdit], scope: Scope, meaning: Meaning, given: Sequence[Ref]
+    edits: Sequence[StepEdit], scope: TraceScope, meaning: Meaning, given: Sequence[Ref]
 ) -> tuple[Meaning, Sequence[Ref]]:
     operands = list(given)
     for edit in edits:
@@ -121,11 +123,11 @@ def _edited(
 
 
 def _likewise(
-    made: dict[Node, StepEdit], scope: Scope, meaning: Meaning, operands: Sequence[Ref]
+    made: dict[Node, StepEdit], scope: TraceScope, meaning: Meaning, operands: Sequence[Ref]
 ) -> tuple[Meaning, Sequence[Ref]]:
     """A size that is baked into one Reshape is usually baked into others."""
     edit = mended_likewise(scope, meaning, operands) if isinstance(meaning, Reshape) else None
     if edit is None:
         return meaning, operands
-    made[scope.site.node] = edit
+    made[scope.visit.node] = edit
     return _edited([edit], scope, meaning, operands)

@@ -11,7 +11,8 @@ from tracer.analyses.explain.op_index import OpIndex
 from tracer.analyses.explain.pairing import Pairing, compared, paired
 from tracer.analyses.explain.refused_input import refused_input
 from tracer.analyses.sizes import Conditions, conditions_of, input_symbols
-from tracer.engine.record import Trace, Visit
+from tracer.engine.record import Trace
+from tracer.steps.record import Visit
 
 _AROUND = 6  # lines on each side of an error in which its shapes are looked for
 _PARTICULAR = re.compile(r"\"[^\"]*\"|'[^']*'|\S*[/\d]\S*")  # the names and numbers in a message
@@ -59,7 +60,7 @@ def _refused_inputs(trace: Trace, said: list[Complaint]) -> list[Blame]:
         if refused := refused_input(trace, complaint):
             ref, given = refused
             pairing = compared(ref, "input", given) if given else Pairing(ref, "input")
-            visit = stand_in("input", ref.value, ref)
+            visit = stand_in("input", ref.native, ref)
             blames[ref] = Blame(visit, complaint, [pairing], Conditions(), "input")
     return list(blames.values())
 

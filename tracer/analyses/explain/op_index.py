@@ -6,7 +6,8 @@ import re
 
 from tracer.analyses.explain.log_text import Complaint
 from tracer.engine.naming import spellings
-from tracer.engine.record import Trace, Visit
+from tracer.engine.record import Trace
+from tracer.steps.record import Visit
 
 _INLINED = re.compile(r".*/(?:body|cond|then|else)/_\d+/")  # TensorFlow's name for a body's op
 

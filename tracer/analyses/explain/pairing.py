@@ -9,9 +9,8 @@ from operator import eq
 
 from tracer.analyses.explain.log_text import LoggedShape
 from tracer.analyses.layout import other_layout
-from tracer.engine.record import Visit
 from tracer.facts.fact import Shape
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref, Visit
 
 _HIGHEST_PERMUTED = 6  # the rank up to which every order of axes is tried
 

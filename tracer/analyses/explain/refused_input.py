@@ -7,7 +7,7 @@ import re
 from tracer.analyses.explain.log_text import Complaint, LoggedShape, sizes_from
 from tracer.engine.naming import spellings
 from tracer.engine.record import Trace
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _SIZES = r"[(\[](?P<sizes>[^)\]]*)[)\]]"
 # Each has the input's `name` or its `place`, and, where the runtime quotes them, the given `sizes`.
@@ -39,7 +39,7 @@ def refused_input(trace: Trace, complaint: Complaint) -> tuple[Ref, LoggedShape 
 def _input(trace: Trace, said: dict[str, str]) -> Ref | None:
     name = said.get("name", "").removesuffix(":0")
     for place, ref in enumerate(trace.main.inputs):
-        if said.get("place") == str(place) or name in spellings(ref.value):
+        if said.get("place") == str(place) or name in spellings(ref.native):
             return ref
     return None
 

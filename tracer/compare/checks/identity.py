@@ -11,7 +11,7 @@ from tracer.compare.record import Arrangement, Match, Port, Reason
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import sizes
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 class Identity:
@@ -61,7 +61,7 @@ class Identity:
 
 def _is_unchanged(ours: Ref, theirs: Ref, port: Port) -> bool:
     forms = [
-        (ref.fact.dtype, ref.value.quantization, ref.fact.size and ref.fact.shape)
+        (ref.fact.dtype, ref.native.quantization, ref.fact.size and ref.fact.shape)
         for ref in (ours, theirs)
     ]
     is_moved = port.arrangement is not None and not port.arrangement.keeps_order

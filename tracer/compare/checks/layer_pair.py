@@ -16,8 +16,9 @@ from tracer.compare.record import Arrangement, Reason
 from tracer.compare.regions.ledger import Piece
 from tracer.compare.steps.layers import Layer, sizes
 from tracer.compare.steps.op_kinds import is_affine
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
 from tracer.meanings.reduce import Softmax
+from tracer.steps.record import Ref
 
 
 class LayerCheck:

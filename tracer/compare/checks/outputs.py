@@ -10,7 +10,7 @@ from tracer.compare.pairing import ports
 from tracer.compare.probing.equality import Answer, Question
 from tracer.compare.record import Arrangement, Port, Reason
 from tracer.compare.steps.layers import sizes
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 def checked_outputs(walk: Walk, mapping: Mapping[str, str], may_move: bool) -> list[Port]:

@@ -14,8 +14,8 @@ from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.flow import Flow, Range
 from tracer.compare.steps.layers import Layer, layer_of
 from tracer.compare.steps.op_kinds import clamp_limits, is_affine
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import Softmax
+from tracer.steps.record import Ref
 
 _LEAST_KEPT = 0.6  # of before's range; another calibration moves a range by less
 _STEP = 1 / 200  # of a range: a little over one step of eight bits

@@ -26,7 +26,8 @@ from tracer.compare.steps.flow import Op
 from tracer.compare.steps.op_kinds import held_dtype, spans
 from tracer.ir.arrays import numpy_dtype
 from tracer.ir.dtypes import FLOATS
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
+from tracer.steps.record import Ref
 
 
 class Walk:

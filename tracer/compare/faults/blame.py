@@ -22,7 +22,7 @@ from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Piece, has_absent
 from tracer.compare.steps.flow import Flow, Op
 from tracer.meanings.elementwise import Quantize
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _MOST_WORK = 1 << 28  # elements that the repairs for one fault may compute
 _LEAST_TRIALS = 8

@@ -13,7 +13,7 @@ from tracer.compare.regions.ledger import Piece
 from tracer.compare.steps.flow import Flow, Op
 from tracer.compare.steps.op_kinds import is_affine
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _MOST_TENSORS = 8  # that are looked at, going back from a cone
 _MOST_PASSED = 6  # ops between a wrong move and the op at which it shows

@@ -10,7 +10,7 @@ from tracer.compare.probing.equality import Judge
 from tracer.compare.probing.evaluator import Cone
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.record import Arrangement
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _MOST_TENSORS = 200  # of one cone
 # A leaf ranks between a cone's first op and its second: an op that was changed is a likelier story

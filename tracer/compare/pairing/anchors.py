@@ -20,9 +20,10 @@ from tracer.compare.pairing.weights import unit
 from tracer.compare.steps.flow import Flow, Op
 from tracer.compare.steps.layers import Layer, layer_of
 from tracer.meanings.indexing import Gather, GatherElements, GatherND
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
 from tracer.meanings.shape_only import Stated
 from tracer.meanings.slabs import GatherSlabs
+from tracer.steps.record import Ref
 
 _ALIKE = 0.95  # median |cosine|: int4 weights stay above this, and unrelated ones far below
 _MARGIN = 0.1  # over the runner-up

@@ -13,8 +13,8 @@ from tracer.compare.steps.constants import is_leaf
 from tracer.compare.steps.flow import Flow, Op
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Graph
-from tracer.meanings.meaning import Ref
 from tracer.meanings.shape_only import Stated
+from tracer.steps.record import Ref
 
 _ATOMS = frozenset({int, str, bool, bytes, type(None)})
 # What the engine states for state and for control flow is all in the operands and the bodies.

@@ -15,7 +15,7 @@ from tracer.engine.record import Options, Trace
 from tracer.engine.run import run
 from tracer.facts.fact import Fact, Shape
 from tracer.ir.graph import Model
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _MOST_GUESSED = 3  # inputs that only position tells apart, for every order to be tried
 _ANY = dims.symbol("n", dims.Cause(dims.Kind.INPUT))
@@ -37,7 +37,7 @@ class Interfaces:
     def __init__(self, before: Model, after: Model, options: Options) -> None:
         ours, theirs = _split(before, after, options)
         self.traces = run(before, ours), run(after, theirs)
-        self.values = [[ref.value for ref in trace.main.inputs] for trace in self.traces]
+        self.values = [[ref.native for ref in trace.main.inputs] for trace in self.traces]
         self.inputs = [_facts(trace, trace.main.inputs) for trace in self.traces]
         self.outputs = [_facts(trace, trace.main.outputs) for trace in self.traces]
         is_fixed = all(fact.size is not None for fact in self.inputs[0])

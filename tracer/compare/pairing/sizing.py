@@ -123,7 +123,7 @@ def _again(trace: Trace, shapes: Mapping[int, Shape]) -> Trace:
     if all(ref.fact.shape == shape for ref, shape in given.items()):
         return trace
     inputs: Any = {
-        ref.value.id: shape
+        ref.native.id: shape
         for ref, shape in given.items()
         if ref.fact.shape != shape or ref in trace.changed
     }

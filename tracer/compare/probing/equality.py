@@ -19,7 +19,8 @@ from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.trials import needs_no_trials, trials
 from tracer.compare.record import Status, Witness
 from tracer.compare.steps.flow import Flow, Op
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
+from tracer.steps.record import Ref
 
 Reader: TypeAlias = Callable[[Array], Array]
 Leaves: TypeAlias = Mapping[Ref, "Array | None"]

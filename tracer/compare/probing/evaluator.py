@@ -12,8 +12,9 @@ from tracer.compare.arrays import numerics
 from tracer.compare.steps.flow import Flow, Op
 from tracer.ir.arrays import numpy_dtype
 from tracer.meanings.elementwise import PerChannel, Pointwise
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
 from tracer.meanings.reduce import BatchNorm
+from tracer.steps.record import Ref
 
 _MOST_KEPT = 1 << 29  # bytes of values; the oldest go, and are worked out again if need be
 

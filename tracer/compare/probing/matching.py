@@ -11,7 +11,7 @@ from tracer.compare.record import Arrangement, Match
 from tracer.compare.regions.ledger import Ledger, Piece
 from tracer.compare.steps.flow import Flow, Op
 from tracer.compare.steps.op_kinds import is_clamp_within
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _NEAR = 0.1  # on a sample; what is further apart is not worth a full comparison
 _WINDOW = 24  # candidates on either side of the last match, in a long run of equal sizes

@@ -14,7 +14,8 @@ from tracer.ir.arrays import numpy_dtype
 from tracer.ir.dtypes import FLOATS, INTEGERS, integer_range
 from tracer.meanings.elementwise import Cast
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
+from tracer.steps.record import Ref
 
 _POOL = 1 << 18
 

@@ -10,8 +10,8 @@ from tracer.compare.record import Reason, Region, Status
 from tracer.compare.regions.ledger import Ledger, Piece, has_absent
 from tracer.compare.regions.rewrites import rewrites
 from tracer.compare.steps.flow import Flow, Op
-from tracer.engine.record import Visit
 from tracer.meanings.creation import ShapeOf
+from tracer.steps.record import Visit
 
 _MOST_BLAMED = 16  # ops; a fault that has fewer is given those that make its constants too
 _MOST_FOLLOWED = 64  # constants, in the search for those ops

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from tracer.compare.record import Reason
 from tracer.compare.steps.flow import Flow, Op
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 # Kinds of fault that say little, and those that a later fault can make up for.
 _VAGUE = frozenset({"values", "op", "added", "removed", "weight-shape"})

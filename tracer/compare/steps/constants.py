@@ -14,7 +14,8 @@ from tracer.ir.arrays import numpy_dtype
 from tracer.ir.constant import Absent
 from tracer.ir.dtypes import FLOATS, INTEGERS, integer_range
 from tracer.meanings.elementwise import Cast, Dequantize, Pointwise, Quantize, lying_along
-from tracer.meanings.meaning import Array, Ref, Step
+from tracer.meanings.meaning import Array
+from tracer.steps.record import Ref, Step
 
 NARROW = frozenset({"int2", "uint2", "int4", "uint4", "int8", "uint8", "int16", "uint16"})
 # Relative to the value. A whole step, since some converters truncate.
@@ -134,7 +135,8 @@ def _is_quantized(step: Step) -> bool:
 
 
 def _dequantized(array: Array, ref: Ref) -> Known:
-    stated = ref.value.quantization
+    stated = ref.native.quantization
+    assert stated
     scale, zero = (np.array(one, np.float32) for one in (stated.scale, stated.zero_point or [0]))
     if stated.axis is not None and array.ndim:
         axis = stated.axis if array.ndim > 1 else 0  # some files give a bias its kernel's axis

@@ -14,12 +14,13 @@ from typing import TypeAlias
 from tracer.compare.arrays.quantization import fake_levels, is_dynamic
 from tracer.compare.steps.constants import NARROW, Constants
 from tracer.compare.steps.loops import whole_loop
-from tracer.engine.record import Trace, Visit
+from tracer.engine.record import Trace
 from tracer.ir.dtypes import FLOATS, integer_range
 from tracer.meanings.elementwise import Cast, Copy, Dequantize, Quantize
-from tracer.meanings.meaning import Meaning, Ref, Step
+from tracer.meanings.meaning import Meaning
 from tracer.meanings.reshaping import Regrouping, Transpose
 from tracer.meanings.shape_only import ShapeOnly, Stated
+from tracer.steps.record import Ref, Step, Visit
 
 Range: TypeAlias = tuple[float, float]
 

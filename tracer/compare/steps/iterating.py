@@ -17,8 +17,9 @@ from tracer.facts.fact import Fact, Items
 from tracer.ir.arrays import numpy_dtype
 from tracer.meanings.elementwise import Copy
 from tracer.meanings.lists import ListGet, ListJoin, ListPut, MakeList, Unstack
-from tracer.meanings.meaning import Array, Ref, Step
+from tracer.meanings.meaning import Array
 from tracer.meanings.shape_only import Stated
+from tracer.steps.record import Ref, Step
 
 Values: TypeAlias = MutableMapping[Ref, Any]  # arrays, and for a list its items by their places
 

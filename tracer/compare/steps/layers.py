@@ -16,8 +16,9 @@ from tracer.ir.dtypes import INTEGERS
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.indexing import Gather
 from tracer.meanings.layout import spatial_axes
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
 from tracer.meanings.window import Conv, ConvTranspose
+from tracer.steps.record import Ref
 
 
 @dataclass(slots=True, eq=False)

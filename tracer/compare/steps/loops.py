@@ -12,7 +12,8 @@ from tracer.compare.arrays import numerics
 from tracer.compare.steps.iterating import Loop, Run, can_run, is_list, stated_name
 from tracer.engine.record import Trace
 from tracer.facts.fact import Fact
-from tracer.meanings.meaning import Array, Meaning, Ref, Step
+from tracer.meanings.meaning import Array, Meaning
+from tracer.steps.record import Ref, Step
 
 
 class WholeLoop(Meaning):
@@ -74,7 +75,7 @@ def _loop(end: Step) -> Loop | None:
         return None
     for ref in _upstream([*end.operands, *filter(None, [condition])]):
         if ref.step and ref.step.site is site and stated_name(ref.step) == "carried":
-            return Loop(ref.step, end, trips, condition)
+            return Loop(ref.step, end, trips if isinstance(trips, int) else None, condition)
     return None
 
 

@@ -10,9 +10,9 @@ from tracer.ir.dtypes import FLOATS
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Cast, Dequantize, PerChannel, Pointwise, Quantize
 from tracer.meanings.indexing import TopK
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import BatchNorm, Norm, Reduce, Softmax
 from tracer.meanings.window import Conv, ConvTranspose, Pool
+from tracer.steps.record import Ref
 
 PRODUCTS = Conv | ConvTranspose | MatMul | Einsum
 _ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg", "pow", "sqrt", "rsqrt", "square"})

@@ -10,9 +10,9 @@ from tracer.dialects.idioms.movement import filled_like, reshaped
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.elementwise import PerChannel, Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Split
 from tracer.meanings.reduce import Softmax
+from tracer.steps.record import Ref
 
 _PLAIN = {
     **{name: Pointwise(name) for name in ("relu", "relu6", "mish", "selu", "log_sigmoid")},

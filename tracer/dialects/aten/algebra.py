@@ -15,7 +15,7 @@ from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.contract import MatMul
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 dialect.shaped(
     "inverse linalg_inv cholesky linalg_cholesky cholesky_inverse matrix_exp linalg_matrix_exp "

@@ -20,7 +20,7 @@ from tracer.dialects.aten.promotion import (
 from tracer.dialects.aten.table import Operand, Scalar, cast, rule
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 def _table(entries: str) -> dict[str, str]:

@@ -11,8 +11,8 @@ from tracer.dialects.aten.table import Operand, dialect, rule
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.contract import MatMul
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import Softmax
+from tracer.steps.record import Ref
 
 dialect.shaped("_transformer_encoder_layer_fwd", "... -> ...")
 # ExecuTorch's kernels for language models. Updating a cache in place gives a dummy result.

@@ -15,7 +15,7 @@ from tracer.dims import Dim
 from tracer.facts.fact import Fact
 from tracer.ir.graph import Graph
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 def _refs(op: Lowering, arguments: Sequence[Any] | None) -> list[Ref]:

@@ -10,7 +10,7 @@ from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.creation import Fill, Range, ShapeOf
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 @rule(

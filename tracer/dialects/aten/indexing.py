@@ -21,9 +21,9 @@ from tracer.meanings.indexing import (
     ScatterElements,
     ScatterND,
 )
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import with_size
 from tracer.meanings.slicing import Crop
+from tracer.steps.record import Ref
 
 _MASKS = ("bool", "uint8")
 _REDUCTIONS = {"sum": "add", "prod": "mul", "multiply": "mul", "amax": "max", "amin": "min"}

@@ -11,8 +11,8 @@ from tracer.dialects.aten.table import Scalar, Sizes, axis_of, cast, rule
 from tracer.dialects.aten.views import flatten, moved, transpose, unsqueeze, with_rank
 from tracer.dialects.idioms.movement import reshaped, stacked
 from tracer.dialects.lowering import Lowering
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Concat, Pad, Reverse
+from tracer.steps.record import Ref
 
 _MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 _NAMED_PADS = {

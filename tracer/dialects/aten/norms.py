@@ -11,8 +11,8 @@ from tracer.dialects.idioms.arithmetic import scaled_and_biased
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import BatchNorm, Norm, Reduce
+from tracer.steps.record import Ref
 
 _MACHINE_EPSILON = {"float64": 2.0**-52}  # narrower types are normalised in float32
 

@@ -14,7 +14,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import PerChannel
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 # The ranks of the two factors, for the ops that fix them.
 _RANKS = {

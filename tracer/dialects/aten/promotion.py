@@ -11,7 +11,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dims import Expr
 from tracer.ir.dtypes import bit_width
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 BOOL, INTEGER, FLOAT, COMPLEX = range(4)
 _DEFAULTS = ("bool", "int64", "float32", "complex64")

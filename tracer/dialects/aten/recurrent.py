@@ -9,9 +9,10 @@ from tracer.dialects.aten.products import linear
 from tracer.dialects.aten.promotion import apply
 from tracer.dialects.aten.table import rule
 from tracer.dialects.lowering import Lowering
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Split
 from tracer.meanings.recurrence import Recurrence
+from tracer.steps.record import Ref
 
 _GATES = {"lstm": "ifco", "gru": "rzh", "rnn_tanh": "h", "rnn_relu": "h"}
 

@@ -9,8 +9,8 @@ from tracer.dialects.aten.promotion import apply, floating, real_of, widened
 from tracer.dialects.aten.table import Axes, axes_of, axis_of, cast, rule
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import Cumulative, Reduce
+from tracer.steps.record import Ref
 
 
 def reduced(

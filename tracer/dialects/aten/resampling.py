@@ -13,8 +13,8 @@ from tracer.dims import Dim
 from tracer.meanings import floats
 from tracer.meanings.grid_sampling import grid_sampling
 from tracer.meanings.layout import channels_first
-from tracer.meanings.meaning import Ref
 from tracer.meanings.resize import Resize, scaled_size
+from tracer.steps.record import Ref
 
 
 @rule("grid_sampler grid_sampler_2d grid_sampler_3d")

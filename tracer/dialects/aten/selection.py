@@ -11,8 +11,8 @@ from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.facts.fact import Shape
 from tracer.meanings.indexing import TopK
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import with_size
+from tracer.steps.record import Ref
 
 dialect.shaped("equal allclose is_nonzero", "-> ()", "bool")
 

@@ -9,7 +9,7 @@ from tracer.dialects.aten.table import Axes, Sizes, dialect, rule
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _KINDS = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
 

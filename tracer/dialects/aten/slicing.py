@@ -14,9 +14,9 @@ from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.creation import Range
 from tracer.meanings.indexing import Gather, GatherND
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Concat, Split
 from tracer.meanings.slicing import OPEN, Crop, Slice
+from tracer.steps.record import Ref
 
 
 def counting(op: Lowering, end: Dim, start: Dim = 0, step: Dim = 1) -> Ref:

@@ -20,7 +20,7 @@ from tracer.dims import Dim, Expr, Kind
 from tracer.facts.fact import Fact
 from tracer.meanings.creation import ShapeOf
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _FUNCTIONS = {
     **{name: name for name in ("add", "sub", "mul", "floordiv", "mod", "pow", "neg", "abs")},

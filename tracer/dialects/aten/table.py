@@ -16,10 +16,10 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.dims import Dim, Expr, Kind
 from tracer.facts.fact import Fact
-from tracer.facts.finding import Unknowable
+from tracer.facts.scope import Unknowable
 from tracer.meanings.elementwise import Cast
-from tracer.meanings.meaning import Ref
 from tracer.meanings.shape_only import Stated
+from tracer.steps.record import Ref
 
 # Where and how tensors are stored, and what matters only to gradients.
 _IRRELEVANT = (

@@ -11,7 +11,7 @@ from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.facts.fact import Shape
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _NONE, _MEAN = 0, 1  # reductions; any other is a sum
 

@@ -14,9 +14,9 @@ from tracer.dims import Dim, Kind
 from tracer.ir.dtypes import bit_width
 from tracer.meanings.blocks import DepthToSpace
 from tracer.meanings.elementwise import Bitcast
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import BroadcastTo, Reverse, Tile
 from tracer.meanings.reshaping import DropAxes, Flatten, InsertAxes, Transpose
+from tracer.steps.record import Ref
 
 
 @rule(

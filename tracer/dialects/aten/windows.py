@@ -12,10 +12,10 @@ from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.layout import channels_first, spatial_letters
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import Reduce
 from tracer.meanings.reshaping import DropAxes, InsertAxes
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window
+from tracer.steps.record import Ref
 
 
 def for_each_rank(*patterns: str) -> str:

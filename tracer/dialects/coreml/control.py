@@ -8,7 +8,7 @@ from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
 from tracer.facts.fact import Fact
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 def _truth(op: Lowering, blob: Ref) -> Ref:

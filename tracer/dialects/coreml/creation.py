@@ -5,9 +5,9 @@ from __future__ import annotations
 from tracer.dialects.coreml.table import FLOAT, Layer, rule
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.creation import Fill, Range, ShapeOf
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import BroadcastTo
 from tracer.meanings.reshaping import Reshape
+from tracer.steps.record import Ref
 
 _FORMS = ("Like", "Static", "Dynamic")
 _DRAWS = [f"random{kind}{form}" for kind in ("Normal", "Uniform", "Bernoulli") for form in _FORMS]

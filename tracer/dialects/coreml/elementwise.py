@@ -8,8 +8,8 @@ from tracer.dialects.idioms.arithmetic import applied, scaled
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.elementwise import Copy, Pointwise
 from tracer.meanings.floats import exact_ratio
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import Cumulative, Reduce, Softmax
+from tracer.steps.record import Ref
 
 _SAME_NAME = (
     "ceil floor sign round exp2 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf "

@@ -10,8 +10,8 @@ from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.blocks import DepthToSpace
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.slicing import Crop
+from tracer.steps.record import Ref
 
 _COORDINATES = {
     "DEFAULT": "asymmetric",

@@ -17,7 +17,7 @@ from tracer.meanings.indexing import (
     ScatterND,
     TopK,
 )
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 shaped("argSort", "argsort", "... -> ...")
 shaped("reverseSeq", "reverse_sequence", "... -> ...")

@@ -9,9 +9,9 @@ from tracer.dialects.lowering import Lowering
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import BatchNorm, Norm, Reduce
 from tracer.meanings.reshaping import DropAxes, Flatten, InsertAxes, Transpose
+from tracer.steps.record import Ref
 
 _BATCH_NORM_EPSILON = 1e-5
 

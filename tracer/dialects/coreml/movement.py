@@ -7,10 +7,10 @@ from tracer.dialects.coreml.table import FLOAT, Layer, rule
 from tracer.dialects.idioms import coreml as idioms
 from tracer.dialects.idioms.movement import as_matrix, reshaped, stacked
 from tracer.dialects.lowering import Lowering
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Concat, Reverse, Split, Tile
 from tracer.meanings.reshaping import DropAxes, Flatten, InsertAxes, Reshape, Transpose
 from tracer.meanings.slicing import Crop, Slice
+from tracer.steps.record import Ref
 
 _SLICE_AXES = {"CHANNEL_AXIS": -3, "HEIGHT_AXIS": -2, "WIDTH_AXIS": -1}
 

@@ -7,8 +7,9 @@ from functools import partial
 
 from tracer.dialects.coreml.table import FLOAT, Layer, rule
 from tracer.dialects.lowering import Lowering
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
 from tracer.meanings.recurrence import Recurrence
+from tracer.steps.record import Ref
 
 # Each kind's name, gates and directions.
 _KINDS = {

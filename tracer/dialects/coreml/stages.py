@@ -9,8 +9,8 @@ from tracer.dialects.idioms.results import as_declared
 from tracer.dialects.lowering import Lowering
 from tracer.facts.fact import Fact
 from tracer.ir.graph import Graph, Value
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reshaping import DropAxes, Flatten, InsertAxes
+from tracer.steps.record import Ref
 
 
 @dialect.op("model interface")

@@ -13,8 +13,8 @@ from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.facts.fact import Shape
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reshaping import InsertAxes
+from tracer.steps.record import Ref
 
 # The reader has put these into the shapes of the weights, or into their being there.
 _OF_WEIGHTS = (

@@ -8,10 +8,10 @@ from tracer.dialects.coreml.table import Layer, edges, rule
 from tracer.dialects.idioms.coreml import per_channel
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import Reduce
 from tracer.meanings.reshaping import DropAxes, Flatten, InsertAxes
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window
+from tracer.steps.record import Ref
 
 _SIDES = ("Depth", "Height", "Width")
 _FACES = (("Front", "Back"), ("Top", "Bottom"), ("Left", "Right"))

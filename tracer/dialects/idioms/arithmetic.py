@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 def cast(op: Lowering, data: Ref, dtype: str | None) -> Ref:

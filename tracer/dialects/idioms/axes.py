@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from tracer.dialects.idioms.operands import is_open, rank_of
 from tracer.dialects.lowering import Lowering
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Split
 from tracer.meanings.reshaping import InsertAxes, Transpose
+from tracer.steps.record import Ref
 
 
 def expand_dims(op: Lowering) -> Ref:

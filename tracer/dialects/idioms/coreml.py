@@ -13,10 +13,11 @@ from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.indexing import ScatterND
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Concat, Pad
 from tracer.meanings.reshaping import Flatten, InsertAxes, Transpose
 from tracer.meanings.resize import Resize, scaled_size
+from tracer.steps.record import Ref
 
 _NEGLIGIBLE = 1e-7  # an epsilon up to float16's least number only keeps 0 away
 _GELU_SLOPE = 1.702

@@ -9,9 +9,9 @@ from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim, Expr
 from tracer.meanings.creation import Fill, Range, ShapeOf
 from tracer.meanings.indexing import ScatterND
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Concat, Pad, Split
 from tracer.meanings.reshaping import DropAxes, InsertAxes, Reshape
+from tracer.steps.record import Ref
 
 
 def reshaped(op: Lowering, data: Ref, shape: Sequence[Dim]) -> Ref:

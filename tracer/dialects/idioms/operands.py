@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
 from tracer.facts.fact import Shape
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 def rank_of(ref: Ref) -> int | None:

@@ -8,7 +8,7 @@ from typing import Any
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.facts.fact import Shape
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 def opaque(

@@ -8,9 +8,9 @@ from typing import TypeAlias
 from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reshaping import DropAxes, InsertAxes
 from tracer.meanings.slicing import OPEN, Crop, Slice
+from tracer.steps.record import Ref
 
 MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 

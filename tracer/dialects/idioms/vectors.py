@@ -14,9 +14,9 @@ from tracer.facts.fact import MOST_CONTENTS
 from tracer.ir.dtypes import INTEGERS
 from tracer.meanings.creation import Fill
 from tracer.meanings.indexing import Gather, ScatterND, TopK
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import BroadcastTo, Concat
 from tracer.meanings.reduce import Reduce
+from tracer.steps.record import Ref
 
 
 def holds_sizes(ref: Ref) -> bool:

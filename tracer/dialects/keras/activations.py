@@ -9,9 +9,9 @@ from tracer.dialects.keras.table import dialect
 from tracer.dialects.keras.weights import built_size, weight
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Split
 from tracer.meanings.reduce import Softmax
+from tracer.steps.record import Ref
 
 _SAME_NAME = (
     "relu relu6 elu celu selu gelu sigmoid log_sigmoid tanh softplus softsign swish mish "

@@ -15,10 +15,10 @@ from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Tile
 from tracer.meanings.reduce import Reduce, Softmax
 from tracer.meanings.reshaping import InsertAxes
+from tracer.steps.record import Ref
 
 
 @dialect.op("Attention", "AdditiveAttention")

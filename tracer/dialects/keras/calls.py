@@ -9,11 +9,11 @@ from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.keras.table import dialect
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Kind
-from tracer.facts.finding import Unknowable
+from tracer.facts.scope import Unknowable
 from tracer.ir.dtypes import FLOATS
 from tracer.ir.graph import Node
 from tracer.meanings.layout import channels_first, channels_last
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 def foreign(op: Lowering, name: str = "") -> NoReturn:

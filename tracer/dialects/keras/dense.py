@@ -22,7 +22,7 @@ from tracer.ir.dtypes import INTEGERS
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 def _accept_plain_weights(op: Lowering) -> None:

@@ -11,10 +11,10 @@ from tracer.dialects.keras.table import dialect
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.contract import Einsum
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Concat
 from tracer.meanings.reduce import Norm
 from tracer.meanings.reshaping import InsertAxes
+from tracer.steps.record import Ref
 
 _FUNCTIONS = {
     "Add": "add",

@@ -11,8 +11,8 @@ from tracer.dialects.keras.weights import built_size, weight
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.creation import Fill
 from tracer.meanings.elementwise import PerChannel, Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import BatchNorm, Norm
+from tracer.steps.record import Ref
 
 
 def _axes(op: Lowering, data: Ref) -> list[int]:

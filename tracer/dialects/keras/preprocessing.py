@@ -13,9 +13,9 @@ from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim, Kind
 from tracer.facts.fact import Shape
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.resize import Resize
 from tracer.meanings.window import Window
+from tracer.steps.record import Ref
 
 _RANDOM = (
     "Brightness ColorDegeneration ColorJitter Contrast ElasticTransform Erasing Flip GaussianBlur "

@@ -12,7 +12,7 @@ from tracer.dialects.keras.calls import foreign, tensors_in
 from tracer.dialects.lowering import Lowering
 from tracer.ir.constant import Constant
 from tracer.ir.dtypes import FLOATS, INTEGERS, bit_width
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 def tensor(op: Lowering, value: Any, dtype: str | None = None) -> Ref:

@@ -20,9 +20,9 @@ from tracer.dialects.keras.windows import layer_window, ranks
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.layout import spatial_axes
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Concat, Reverse
 from tracer.meanings.reshaping import InsertAxes
+from tracer.steps.record import Ref
 
 # (name, gates, states)
 _KINDS = {"SimpleRNN": ("rnn", 1, 1), "GRU": ("gru", 3, 1), "LSTM": ("lstm", 4, 2)}

@@ -11,11 +11,11 @@ from tracer.dialects.keras.table import dialect
 from tracer.dialects.keras.windows import ranks
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.layout import spatial_axes
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Pad, Tile
 from tracer.meanings.reshaping import Flatten, InsertAxes, Transpose
 from tracer.meanings.resize import Resize
 from tracer.meanings.slicing import Crop
+from tracer.steps.record import Ref
 
 RESIZE_MODES = {"bilinear": "linear", "bicubic": "cubic"}
 

@@ -11,7 +11,7 @@ from tracer.dims import Cause, Dim, Kind
 from tracer.facts.fact import Fact
 from tracer.ir.constant import Absent, Constant
 from tracer.meanings.elementwise import PerChannel
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _NOT_STORED = "the weights, which the Keras JSON does not hold"
 

@@ -13,9 +13,9 @@ from tracer.dialects.keras.weights import biased, built_size, weight
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.layout import spatial_axes, spatial_letters
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import Reduce
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window
+from tracer.steps.record import Ref
 
 
 def ranks(*names: str) -> list[str]:

@@ -8,8 +8,8 @@ from tracer.dialects.keras.calls import apply_layer, arguments, inputs_of, setti
 from tracer.dialects.keras.table import dialect
 from tracer.dialects.lowering import Lowering
 from tracer.facts.fact import Fact
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reshaping import DropAxes, Flatten, InsertAxes
+from tracer.steps.record import Ref
 
 
 @dialect.op("Functional")

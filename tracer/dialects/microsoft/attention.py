@@ -10,10 +10,10 @@ from tracer.dialects.microsoft.table import dialect
 from tracer.dims import Dim
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Dequantize, Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Concat, Split
 from tracer.meanings.reduce import Softmax
 from tracer.meanings.reshaping import InsertAxes, Transpose
+from tracer.steps.record import Ref
 
 _HEADS_FIRST = Transpose([0, 2, 1, 3])
 

@@ -7,7 +7,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.parts import positive
 from tracer.dialects.microsoft.table import dialect
 from tracer.dims import Dim
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 def _heads(op: Lowering, rank: int) -> dict[str, Dim]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.parts import one_of, positive
 from tracer.dialects.microsoft.table import dialect
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 @dialect.op("MoE")

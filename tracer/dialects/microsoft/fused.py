@@ -12,10 +12,10 @@ from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.layout import channels_last, spatial_letters
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Split
 from tracer.meanings.reshaping import Transpose
 from tracer.meanings.window import Conv
+from tracer.steps.record import Ref
 
 dialect.pointwise(Gelu="gelu")
 

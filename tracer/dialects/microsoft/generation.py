@@ -9,7 +9,7 @@ from tracer.dims.parsing import is_name
 from tracer.facts.fact import Fact
 from tracer.ir.graph import Graph
 from tracer.ir.types import DeclaredDim
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _DECODER_ONLY = 0  # a model_type; the others have an encoder
 

@@ -13,8 +13,8 @@ from tracer.dialects.microsoft.parts import standard
 from tracer.dialects.onnx.windows import convolved
 from tracer.dialects.registry import Dialect
 from tracer.dims import Kind
-from tracer.meanings.meaning import Ref
 from tracer.meanings.resize import Resize
+from tracer.steps.record import Ref
 
 dialect = Dialect()
 

@@ -13,8 +13,8 @@ from tracer.dialects.onnx.quantized import real, real_bias, requantized
 from tracer.dialects.onnx.windows import pooled
 from tracer.dialects.registry import Dialect
 from tracer.meanings.layout import channels_last
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reshaping import Transpose
+from tracer.steps.record import Ref
 
 dialect = Dialect()
 

@@ -13,8 +13,8 @@ from tracer.dialects.microsoft.table import dialect
 from tracer.meanings.creation import Range
 from tracer.meanings.elementwise import Dequantize, Pointwise
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import Norm, Reduce
+from tracer.steps.record import Ref
 
 
 def normalized(

@@ -14,8 +14,9 @@ from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Dequantize
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
 from tracer.meanings.movement import with_size
+from tracer.steps.record import Ref
 
 
 def _fields(rows: Array, bits: int) -> Array:

@@ -10,8 +10,8 @@ from tracer.dialects import onnx
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import BroadcastTo
+from tracer.steps.record import Ref
 
 _OPSET = 21
 # The attributes of the standard op that `activation_params` stand for.

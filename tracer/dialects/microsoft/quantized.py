@@ -13,9 +13,9 @@ from tracer.meanings.contract import MatMul
 from tracer.meanings.creation import ShapeOf
 from tracer.meanings.elementwise import Cast, Dequantize, Pointwise, Quantize
 from tracer.meanings.layout import channels_last
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Concat
 from tracer.meanings.reduce import Reduce
+from tracer.steps.record import Ref
 
 
 @dialect.op("QuantizeLinear", "DequantizeLinear")

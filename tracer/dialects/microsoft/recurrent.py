@@ -8,8 +8,8 @@ from tracer.dialects.microsoft.parts import one_of, positive, standard_results
 from tracer.dialects.microsoft.table import dialect
 from tracer.dims import Dim
 from tracer.meanings.elementwise import Dequantize
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reshaping import Flatten, Transpose
+from tracer.steps.record import Ref
 
 
 @dialect.op("DynamicQuantizeLSTM")

@@ -12,8 +12,8 @@ from tracer.dialects.microsoft.table import dialect
 from tracer.meanings.creation import Range
 from tracer.meanings.elementwise import Copy, Pointwise
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import with_size
+from tracer.steps.record import Ref
 
 
 @dialect.op("GatherND", "Trilu", "GridSample")

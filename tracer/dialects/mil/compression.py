@@ -11,7 +11,8 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.mil.table import IOS18, Arguments, rule
 from tracer.facts.fact import Shape
 from tracer.meanings.elementwise import Cast, Dequantize, Quantize
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
+from tracer.steps.record import Ref
 
 
 def _factors(given: Arguments) -> list[Ref]:

@@ -10,7 +10,7 @@ from tracer.facts.fact import Fact, Items
 from tracer.facts.joining import common_item
 from tracer.ir.graph import Graph
 from tracer.meanings.lists import ListLength, any_item, items_of
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 def _blocks(op: Lowering, *counts: int) -> list[Graph]:

@@ -10,8 +10,8 @@ from tracer.dims import Expr, least
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import integer_range
 from tracer.meanings.elementwise import Cast, Copy, Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import Cumulative, Reduce, Softmax
+from tracer.steps.record import Ref
 
 _SAME_NAME = (
     "abs acos asin atan atanh ceil cos cosh erf exp exp2 floor round sign sin sinh sqrt square tan "

@@ -7,7 +7,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.mil.table import IOS17, Arguments, rule, shaped
 from tracer.meanings.blocks import DepthToSpace, SpaceToBatch
 from tracer.meanings.grid_sampling import grid_sampling
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _SAMPLING = {
     "DEFAULT": "asymmetric",

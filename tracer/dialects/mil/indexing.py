@@ -17,7 +17,7 @@ from tracer.meanings.indexing import (
     ScatterND,
     TopK,
 )
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 # The argument whose type each kind of draw has.
 _DRAWS = {"random_bernoulli": "prob", "random_normal": "mean", "random_uniform": "low"}

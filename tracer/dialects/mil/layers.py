@@ -14,10 +14,10 @@ from tracer.dialects.mil.table import Arguments, rule, shaped
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.layout import channels_first, spatial_letters
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import BatchNorm, Norm, Softmax
 from tracer.meanings.reshaping import InsertAxes
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window
+from tracer.steps.record import Ref
 
 _POOLS = {"max_pool": "max", "avg_pool": "mean", "l2_pool": "l2"}
 _EPSILON = 1e-5

@@ -8,10 +8,10 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.mil.table import IOS17, Arguments, rule
 from tracer.dims import Dim
 from tracer.meanings.creation import Fill, Range, ShapeOf
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Reverse, Split, Tile
 from tracer.meanings.reshaping import DropAxes, InsertAxes, Reshape, Transpose
 from tracer.meanings.slicing import Crop
+from tracer.steps.record import Ref
 
 
 @rule("shape")

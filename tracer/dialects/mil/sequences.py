@@ -6,8 +6,9 @@ from functools import partial
 
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.mil.table import Arguments, rule
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
 from tracer.meanings.recurrence import Recurrence
+from tracer.steps.record import Ref
 
 _GATES = {"rnn": "h", "gru": "rhz", "lstm": "ifoc"}
 _ORDER = (

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 dialect = Dialect()
 

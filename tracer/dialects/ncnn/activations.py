@@ -8,7 +8,7 @@ from tracer.dialects.idioms.arithmetic import applied
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.table import blob, dialect
 from tracer.meanings.elementwise import Cast, Pointwise
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _LARGEST = 3.4028234663852886e38
 

@@ -21,8 +21,8 @@ from tracer.dialects.ncnn.table import (
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
 from tracer.meanings.elementwise import Cast, Copy, Dequantize, PerChannel, Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reshaping import InsertAxes
+from tracer.steps.record import Ref
 
 # By op_type. A leading ~ swaps the operands.
 _UNARY = (

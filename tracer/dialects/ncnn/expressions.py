@@ -14,8 +14,8 @@ from tracer.dims import Dim, Expr, Kind
 from tracer.facts.fact import Element
 from tracer.meanings import floats
 from tracer.meanings.elementwise import Cast, Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.shape_only import ShapeOnly
+from tracer.steps.record import Ref
 
 INTO_BATCH = "into_batch"  # the step after which a blob has the batch size `n`
 

@@ -27,10 +27,10 @@ from tracer.dims import Dim
 from tracer.facts.fact import Fact, Shape
 from tracer.meanings.blocks import DepthToSpace
 from tracer.meanings.elementwise import Copy
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Concat, Pad, Reverse, Tile
 from tracer.meanings.reshaping import DropAxes, InsertAxes, Reshape, Transpose
 from tracer.meanings.slicing import Crop
+from tracer.steps.record import Ref
 
 LETTERS = {1: "w", 2: "hw", 3: "chw", 4: "cdhw"}
 _NO_BATCH = 233

@@ -20,8 +20,8 @@ from tracer.dialects.ncnn.table import (
     weight,
 )
 from tracer.meanings.elementwise import PerChannel, Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import BatchNorm, Cumulative, Norm, Reduce, Softmax
+from tracer.steps.record import Ref
 
 _REDUCTIONS = "sum l1 sum_square mean max min prod l1 l2 log_sum log_sum_exp"  # by operation
 _TOO_OLD = "it is from a converter that counted axes otherwise, and ncnn refuses it"

@@ -22,8 +22,8 @@ from tracer.facts.fact import Fact
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reshaping import DropAxes, Flatten, InsertAxes, Transpose
+from tracer.steps.record import Ref
 
 
 def dense(op: Lowering, data: Ref, kernel: Ref) -> Ref:

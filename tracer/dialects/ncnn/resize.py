@@ -9,12 +9,12 @@ from tracer.dialects.ncnn.expressions import evaluated
 from tracer.dialects.ncnn.table import blob, blobs, chosen, dialect
 from tracer.dims import Dim, Kind
 from tracer.facts.fact import Shape
-from tracer.facts.finding import Unknowable
+from tracer.facts.scope import Unknowable
 from tracer.meanings import floats
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import BroadcastTo
 from tracer.meanings.reshaping import InsertAxes
 from tracer.meanings.resize import Resize, scaled_size
+from tracer.steps.record import Ref
 
 
 @dialect.op("Interp")

@@ -22,12 +22,13 @@ from tracer.dialects.ncnn.table import (
 from tracer.dims import Dim
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Concat, Tile
 from tracer.meanings.recurrence import Recurrence
 from tracer.meanings.reduce import Softmax
 from tracer.meanings.reshaping import InsertAxes, Transpose
 from tracer.meanings.window import Window
+from tracer.steps.record import Ref
 
 _GATES = {"RNN": "h", "GRU": "rzh", "LSTM": "ifoc"}
 

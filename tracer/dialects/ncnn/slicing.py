@@ -13,9 +13,9 @@ from tracer.dialects.ncnn.table import UNSET, axis_of, blob, blobs, dialect
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Split
 from tracer.meanings.slicing import Crop
+from tracer.steps.record import Ref
 
 _Box = dict[int, tuple[Dim, Dim]]  # a start and a size, by axis
 _TO_THE_END = 2**31 - 1

@@ -14,9 +14,9 @@ from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.meanings.elementwise import Cast, Dequantize, PerChannel, Pointwise, Quantize
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Tile
 from tracer.meanings.reshaping import DropAxes, InsertAxes
+from tracer.steps.record import Ref
 
 _T = TypeVar("_T")
 

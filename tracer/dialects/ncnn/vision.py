@@ -19,8 +19,8 @@ from tracer.dialects.ncnn.windows import kernel_of, per_axis, window_of
 from tracer.dims import Dim, product
 from tracer.facts.fact import Shape
 from tracer.meanings.grid_sampling import grid_sampling
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reshaping import Transpose
+from tracer.steps.record import Ref
 
 
 def _places(op: Lowering, space: Shape) -> Shape:

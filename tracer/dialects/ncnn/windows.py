@@ -27,10 +27,10 @@ from tracer.dialects.ncnn.table import (
 from tracer.dims import Dim, trunc_div
 from tracer.meanings.elementwise import PerChannel
 from tracer.meanings.layout import channels_first, spatial_letters
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Pad
 from tracer.meanings.reduce import Reduce
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window, halves
+from tracer.steps.record import Ref
 
 _SAME = {UNSET: "same", -234: "same_lower"}
 _KINDS = [f"{kind}{count}" for kind in ("", "DepthWise") for count in ("", "1D", "3D")]

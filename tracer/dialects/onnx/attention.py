@@ -6,7 +6,7 @@ from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect
 from tracer.dims import Dim
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 @dialect.op("Attention")

@@ -12,9 +12,9 @@ from tracer.dialects.onnx.table import dialect, scalar
 from tracer.dims import Dim
 from tracer.ir.graph import Graph, Value
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Reverse
 from tracer.meanings.reshaping import Transpose
+from tracer.steps.record import Ref
 
 
 @dialect.op("local function")

@@ -7,7 +7,8 @@ from typing import Any
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, dtype_attr
 from tracer.meanings.creation import Fill, Range
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
+from tracer.steps.record import Ref
 
 
 @dialect.op("Constant")

@@ -7,8 +7,8 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, dtype_attr, scalar
 from tracer.dialects.registry import Rule
 from tracer.meanings.elementwise import Bitcast, Cast, Copy, PerChannel, Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reshaping import InsertAxes
+from tracer.steps.record import Ref
 
 _SAME_NAME = (
     "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor IsNaN Log Log1p Mish "

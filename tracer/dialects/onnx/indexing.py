@@ -16,11 +16,11 @@ from tracer.meanings.indexing import (
     ScatterElements,
     ScatterND,
     TopK,
-    end_of_range,
 )
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Concat
 from tracer.meanings.slicing import OPEN, Slice
+from tracer.steps.applying import end_of_range
+from tracer.steps.record import Ref
 
 _OPEN_ENDS = (2**31 - 1, 2**63 - 1)
 

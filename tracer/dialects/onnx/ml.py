@@ -10,8 +10,8 @@ from tracer.dims import Dim
 from tracer.facts.fact import Fact, Items
 from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reshaping import InsertAxes
+from tracer.steps.record import Ref
 
 dialect = Dialect(irrelevant={"nodes_hitrates", "nodes_hitrates_as_tensor"})
 

@@ -11,9 +11,9 @@ from tracer.dialects.onnx.table import dialect, known_ints
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
 from tracer.meanings.creation import ShapeOf
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import BroadcastTo, Concat, Pad, Split, Tile
 from tracer.meanings.reshaping import DropAxes, InsertAxes, Reshape, Transpose
+from tracer.steps.record import Ref
 
 _WHOLE_SHAPE = ShapeOf()
 

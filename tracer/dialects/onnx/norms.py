@@ -6,9 +6,9 @@ from tracer.dialects.idioms.arithmetic import scaled_and_biased
 from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import axes_from, dialect, dtype_attr, stretched_onto
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import BatchNorm, Norm, Reduce
 from tracer.meanings.response_norm import response_norm
+from tracer.steps.record import Ref
 
 _EPSILON = 1e-5
 

@@ -7,8 +7,8 @@ from tracer.dialects.registry import Dialect
 from tracer.facts.fact import Fact
 from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import Softmax
+from tracer.steps.record import Ref
 
 dialect = Dialect()
 

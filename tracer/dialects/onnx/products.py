@@ -7,7 +7,7 @@ from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, stretched_onto
 from tracer.meanings.contract import Einsum, MatMul
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _PLAIN = MatMul()
 

@@ -11,7 +11,7 @@ from tracer.ir.dtypes import bit_width
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Cast, Dequantize, Pointwise, Quantize
 from tracer.meanings.layout import channels_last
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _MOST_GROUP = 63  # radix ** group_size must fit in an int64
 

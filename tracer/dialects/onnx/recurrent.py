@@ -8,8 +8,9 @@ from typing import Any
 
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
 from tracer.meanings.recurrence import Recurrence, reversed_sequences
+from tracer.steps.record import Ref
 
 _GATES = {"RNN": "h", "GRU": "zrh", "LSTM": "iofc"}
 _ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}

@@ -5,8 +5,8 @@ from __future__ import annotations
 from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import axes_from, dialect, known_ints
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import Cumulative, Reduce, Softmax
+from tracer.steps.record import Ref
 
 _REDUCTIONS = {
     "ReduceL1": "l1",

@@ -13,8 +13,9 @@ from tracer.dialects.onnx.table import dialect, disputed
 from tracer.ir.constant import Constant
 from tracer.meanings.creation import Fill, Range
 from tracer.meanings.indexing import Gather, NonZero
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
 from tracer.meanings.reshaping import InsertAxes
+from tracer.steps.record import Ref
 
 
 @dialect.op("NonZero")

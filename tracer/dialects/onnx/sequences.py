@@ -25,9 +25,9 @@ from tracer.meanings.lists import (
     any_item,
     items_of,
 )
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Split, with_size
 from tracer.meanings.shape_only import Stated
+from tracer.steps.record import Ref
 
 _MOST_MAPPED = 16  # items whose bodies are traced, and shown, one by one
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, dtype_attr, known_ints
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import with_size
+from tracer.steps.record import Ref
 
 
 @dialect.op("BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix")

@@ -8,11 +8,11 @@ from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.dims import Dim
-from tracer.facts.finding import Unknowable
+from tracer.facts.scope import Unknowable
 from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reshaping import Reshape
+from tracer.steps.record import Ref
 
 # A hint for in-place work in opset 1, and the precision of intermediate results.
 dialect = Dialect(irrelevant=("consumed_inputs", "stash_type"))

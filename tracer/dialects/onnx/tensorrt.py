@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 @dialect.op("EfficientNMS_TRT")

@@ -6,7 +6,7 @@ from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 dialect.pointwise(StringConcat="string_concat")
 dialect.shaped("StringSplit", "... -> ..., parts?; ...", "string", "int64")

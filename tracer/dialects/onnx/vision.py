@@ -7,7 +7,7 @@ from tracer.dialects.onnx.table import dialect
 from tracer.dialects.onnx.windows import places
 from tracer.meanings.blocks import DepthToSpace
 from tracer.meanings.grid_sampling import grid_sampling
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 dialect.shaped("AffineGrid", "N, rank, rank + 1; [N, _, *space] -> N, *space, rank")
 

@@ -11,8 +11,8 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, disputed
 from tracer.dims import Dim, ceil_div, maximum, trunc_div
 from tracer.meanings.layout import channels_first, spatial_axes, spatial_letters
-from tracer.meanings.meaning import Ref
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window, halves
+from tracer.steps.record import Ref
 
 _AUTO_PADS = {"VALID": "valid", "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
 _POOLS = {"AveragePool": "mean", "MaxPool": "max"}

@@ -8,9 +8,9 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, dtype_attr
 from tracer.meanings.creation import Fill, ShapeOf
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Concat
 from tracer.meanings.slicing import Crop
+from tracer.steps.record import Ref
 
 dialect.shaped("GRUUnit", "...; *; *; * -> ...")
 

@@ -15,10 +15,10 @@ from tracer.facts.fact import Fact
 from tracer.ir.graph import Graph
 from tracer.ir.types import Interval
 from tracer.meanings.elementwise import Cast, Copy
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import with_size
 from tracer.meanings.reshaping import DropAxes, InsertAxes
 from tracer.meanings.shape_only import Stated
+from tracer.steps.record import Ref
 
 Entry: TypeAlias = Mapping[str, Any]
 

@@ -9,7 +9,7 @@ from tracer.dialects.openvino.table import dialect
 from tracer.ir.dtypes import INTEGERS
 from tracer.meanings.creation import Range
 from tracer.meanings.elementwise import Cast
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 dialect.shaped("EmbeddingBagOffsets EmbeddingBagOffsetsSum", "_, ...; I; B; *; I -> B, ...")
 dialect.shaped("EmbeddingBagPacked EmbeddingBagPackedSum", "_, ...; B, I; B, I -> B, ...")

@@ -16,7 +16,7 @@ from tracer.dialects.openvino.attributes import (
 )
 from tracer.dialects.openvino.table import dialect
 from tracer.dims import Dim
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 @dialect.op("NonMaxSuppression", "NMSRotated", "NonMaxSuppressionIEInternal")

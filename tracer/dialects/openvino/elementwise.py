@@ -11,8 +11,8 @@ from tracer.dims import Expr, Kind
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import INTEGERS, bit_width
 from tracer.meanings.elementwise import Cast, Copy, PerChannel, Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reshaping import InsertAxes
+from tracer.steps.record import Ref
 
 _SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf ErfInv Exp Floor IsFinite IsNaN Log"
 _SAME_NAME += " Mish ReLU Relu Sigmoid Sign Sin Sinh SoftPlus SoftSign Sqrt Tan Tanh"

@@ -19,10 +19,10 @@ from tracer.meanings.indexing import (
     ScatterND,
     TopK,
 )
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import with_size
 from tracer.meanings.reshaping import DropAxes, Flatten, InsertAxes
 from tracer.meanings.slicing import Slice
+from tracer.steps.record import Ref
 
 _REDUCTIONS = {"sum": "add", "prod": "mul", "copy": "none"}
 

@@ -13,9 +13,9 @@ from tracer.dims import Kind
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import with_size
 from tracer.meanings.reduce import Norm
+from tracer.steps.record import Ref
 
 dialect.shaped("MOE MOECompressed VLSDPA", "... -> ...")
 dialect.shaped("GatedDeltaNet", "*; *; *values; *state -> *values; *state")

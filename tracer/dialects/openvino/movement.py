@@ -12,10 +12,10 @@ from tracer.dialects.openvino.attributes import count, element_type, flag, integ
 from tracer.dialects.openvino.results import alike, of_rank
 from tracer.dialects.openvino.table import dialect
 from tracer.meanings.creation import ShapeOf
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import BroadcastTo, Concat, Pad, Reverse, Tile
 from tracer.meanings.reshaping import DropAxes, InsertAxes, Reshape, Transpose
 from tracer.meanings.slicing import Slice
+from tracer.steps.record import Ref
 
 
 @dialect.op("Result")

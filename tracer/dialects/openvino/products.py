@@ -8,8 +8,8 @@ from tracer.dialects.openvino.table import dialect
 from tracer.dims import ceil_div
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import Softmax
+from tracer.steps.record import Ref
 
 
 @dialect.op("MatMul")

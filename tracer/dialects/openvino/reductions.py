@@ -11,9 +11,9 @@ from tracer.dialects.openvino.attributes import count, flag, integer, integers, 
 from tracer.dialects.openvino.results import alike, of_rank
 from tracer.dialects.openvino.table import dialect
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import BatchNorm, Cumulative, Norm, Reduce, Softmax
 from tracer.meanings.response_norm import response_norm
+from tracer.steps.record import Ref
 
 REDUCTIONS = {
     **{f"Reduce{name}": name.lower() for name in ("L1", "L2", "Max", "Mean", "Min", "Prod", "Sum")},

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer.dialects.lowering import Lowering
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 def alike(op: Lowering, name: str) -> Ref:

@@ -20,10 +20,10 @@ from tracer.meanings import floats
 from tracer.meanings.blocks import DepthToSpace, SpaceToBatch
 from tracer.meanings.grid_sampling import grid_sampling
 from tracer.meanings.layout import channels_first
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Pad
 from tracer.meanings.reshaping import Transpose
 from tracer.meanings.resize import Resize, float_rounding
+from tracer.steps.record import Ref
 
 _NUDGE = 1e-6  # the runtime adds this to a scale before it multiplies
 # Up to this denominator, the nudge moves no size below 30,000 past the next integer.

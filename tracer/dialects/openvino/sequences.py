@@ -14,8 +14,9 @@ from tracer.dialects.openvino.attributes import count, element_type, flag, integ
 from tracer.dialects.openvino.results import of_rank
 from tracer.dialects.openvino.table import dialect
 from tracer.dims import Dim
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
 from tracer.meanings.recurrence import Recurrence, reversed_sequences
+from tracer.steps.record import Ref
 
 _GATES = {"RNN": 1, "GRU": 3, "AUGRU": 3, "LSTM": 4}
 # The order of the gates, and the usual activations.

@@ -11,8 +11,8 @@ from tracer.dialects.openvino.attributes import count, element_type, flag, integ
 from tracer.dialects.openvino.table import dialect
 from tracer.dims import Dim
 from tracer.meanings.layout import channels_first, spatial_letters
-from tracer.meanings.meaning import Ref
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window, halves
+from tracer.steps.record import Ref
 
 _AUTO_PADS = {"same_upper": "same", "same_lower": "same_lower", "valid": "valid"}
 _ROUNDINGS = {"ceil": "ceil", "ceil_torch": "ceil_inside"}

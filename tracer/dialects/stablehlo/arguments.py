@@ -8,7 +8,7 @@ from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim, Kind
 from tracer.facts.fact import Fact, Shape
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 def integer(op: Lowering, name: str, default: int | None = None) -> int:

@@ -13,7 +13,7 @@ from tracer.dims.expr import FloorDiv
 from tracer.dims.logic import tests
 from tracer.meanings.creation import ShapeOf
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _MOST_SEARCHED = 500  # tensors behind one condition; size arithmetic takes far fewer
 _FIELD = re.compile(r"\{(\d{1,3})\}")

@@ -11,9 +11,9 @@ from tracer.dialects.stablehlo.table import dialect
 from tracer.facts.fact import Fact
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.layout import spatial_letters
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Reverse
 from tracer.meanings.window import Conv, Window
+from tracer.steps.record import Ref
 
 
 @dialect.op("dot")

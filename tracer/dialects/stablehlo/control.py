@@ -12,10 +12,10 @@ from tracer.dialects.stablehlo.regions import region
 from tracer.dialects.stablehlo.table import dialect
 from tracer.dims import Dim, Kind
 from tracer.facts.fact import Fact, Shape
-from tracer.facts.finding import Unknowable
 from tracer.facts.joining import joined
+from tracer.facts.scope import Unknowable
 from tracer.ir.graph import Graph
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 def operands(op: Lowering) -> list[Ref]:
@@ -157,6 +157,7 @@ def get_tuple_element(op: Lowering) -> Ref:
     if not 0 <= index < len(held):
         op.invalid(f"its tuple has {len(held)} members, and so no member {index}")
     if whole.visit and (whole.visit.node.rule or whole.visit.node.op) == "tuple":
-        packed: Ref = whole.visit.inputs[index]
+        packed = whole.visit.inputs[index]
+        assert packed
         return packed
     return op.stated(held[index])[0]

@@ -15,9 +15,9 @@ from tracer.dialects.stablehlo.reductions import pooled
 from tracer.dialects.stablehlo.table import dialect
 from tracer.facts.fact import Fact
 from tracer.meanings.indexing import TopK
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import with_size
 from tracer.meanings.window import Window
+from tracer.steps.record import Ref
 
 
 @dialect.op("custom_call")

@@ -13,8 +13,8 @@ from tracer.dialects.stablehlo.table import dialect
 from tracer.dims import Dim, Kind
 from tracer.facts.fact import Fact
 from tracer.ir.graph import Value
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import with_size
+from tracer.steps.record import Ref
 
 
 @dialect.op("after_all", "create_token", "outfeed", "send")

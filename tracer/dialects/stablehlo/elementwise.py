@@ -13,8 +13,8 @@ from tracer.dialects.stablehlo.flooring import floored
 from tracer.dialects.stablehlo.table import dialect
 from tracer.ir.dtypes import bit_width
 from tracer.meanings.elementwise import Bitcast, Cast, Dequantize, Pointwise, Quantize
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reshaping import InsertAxes
+from tracer.steps.record import Ref
 
 
 def _same(names: str) -> dict[str, str]:

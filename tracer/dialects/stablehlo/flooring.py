@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from tracer.meanings.elementwise import Copy, Pointwise
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 # A name for any tensor, a constant, or a pointwise function and the patterns of its operands.
 Pattern: TypeAlias = "str | int | tuple[Pattern, ...]"

@@ -10,9 +10,9 @@ from tracer.dialects.stablehlo.regions import combiner, region, trace_on_scalars
 from tracer.dialects.stablehlo.table import dialect
 from tracer.facts.fact import Fact
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reshaping import DropAxes
 from tracer.meanings.slabs import GatherSlabs, ScatterSlabs, Slabs
+from tracer.steps.record import Ref
 
 
 @dialect.op("gather", "dynamic_gather")

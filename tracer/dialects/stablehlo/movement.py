@@ -18,9 +18,9 @@ from tracer.dialects.stablehlo.table import dialect
 from tracer.facts.fact import Fact, Shape
 from tracer.ir.types import Interval
 from tracer.meanings.creation import Range, ShapeOf
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import BroadcastTo, Concat, Pad, Reverse, with_size
 from tracer.meanings.reshaping import DropAxes, InsertAxes, Reshape, Transpose
+from tracer.steps.record import Ref
 
 
 @dialect.op("reshape")

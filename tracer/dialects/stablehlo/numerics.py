@@ -7,8 +7,8 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.stablehlo.arguments import axis_of, extents, integer, integers, result_type
 from tracer.dialects.stablehlo.table import dialect
 from tracer.facts.fact import Fact
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import BatchNorm
+from tracer.steps.record import Ref
 
 dialect.shaped("cholesky", "*batch, n, n -> *batch, n, n")
 

@@ -18,9 +18,9 @@ from tracer.ir.graph import Graph
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import TopK
 from tracer.meanings.layout import channels_first, channels_last
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import Reduce
 from tracer.meanings.window import Pool, Window
+from tracer.steps.record import Ref
 
 _REDUCTIONS = {"add": "sum", "mul": "prod", "min": "min", "max": "max", "and": "all", "or": "any"}
 
@@ -79,7 +79,9 @@ def reduce(op: Lowering) -> Sequence[Ref]:
 
 
 def _counts_along(indices: Ref, axes: list[int]) -> bool:
-    return bool(indices.visit) and [indices.visit.node.attributes.get("iota_dimension")] == axes
+    return (
+        indices.visit is not None and [indices.visit.node.attributes.get("iota_dimension")] == axes
+    )
 
 
 @dialect.op("reduce_window")

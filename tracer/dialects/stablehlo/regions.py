@@ -8,7 +8,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.stablehlo.elementwise import BINARY
 from tracer.facts.fact import Fact
 from tracer.ir.graph import Graph, Value
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 # How JAX writes the reducer of argmax and argmin. The arguments are value, index, value, index.
 _WINS = "or({0}(0,2),NE(0,0))"

@@ -17,9 +17,9 @@ from tracer.facts.fact import Fact
 from tracer.meanings.creation import ShapeOf
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Concat
 from tracer.meanings.reduce import Reduce
+from tracer.steps.record import Ref
 
 _BINARY = {
     "add": "arith.addi arith.addf shape.add",

@@ -11,8 +11,8 @@ from tracer.dialects.stablehlo.arguments import integers
 from tracer.dialects.stablehlo.table import dialect
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
-from tracer.meanings.meaning import Ref
 from tracer.meanings.slicing import OPEN, Crop, Slice
+from tracer.steps.record import Ref
 
 
 @dialect.op("slice")

@@ -22,9 +22,9 @@ from tracer.facts.fact import Fact, Shape
 from tracer.meanings.creation import Fill, ShapeOf
 from tracer.meanings.elementwise import Cast
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Concat
 from tracer.meanings.reshaping import DropAxes
+from tracer.steps.record import Ref
 
 _DYNAMIC = (None, -(2**63))  # an entry that an operand gives, in the short and the generic form
 

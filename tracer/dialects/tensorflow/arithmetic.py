@@ -13,9 +13,9 @@ from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Fact
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Bitcast, Cast, Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import Cumulative, Reduce, Softmax
 from tracer.meanings.reshaping import InsertAxes
+from tracer.steps.record import Ref
 
 _SAME_NAME = """
     Abs Acos Acosh Add Asin Asinh Atan Atan2 Atanh Ceil Conj Cos Cosh Elu Erf Erfc Exp Expm1 Floor

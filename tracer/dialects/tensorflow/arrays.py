@@ -20,9 +20,9 @@ from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Expr
 from tracer.meanings.creation import Fill, ShapeOf
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import BroadcastTo, Concat, Pad, Reverse, Tile
 from tracer.meanings.reshaping import DropAxes, Reshape
+from tracer.steps.record import Ref
 
 _IDENTITIES = """
     Identity RefIdentity Snapshot StopGradient PreventGradient DeepCopy GuaranteeConst Print

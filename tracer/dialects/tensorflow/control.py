@@ -14,7 +14,7 @@ from tracer.dims import Expr, Kind
 from tracer.facts.fact import Fact
 from tracer.ir.graph import Graph
 from tracer.meanings.elementwise import Cast
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 dialect.op("Enter", "RefEnter")(gates.enter)
 dialect.op("Exit", "RefExit")(gates.leave)

@@ -22,8 +22,8 @@ from tracer.dialects.tensorflow.windows import convolved, pooled
 from tracer.dims import Dim
 from tracer.facts.fact import Fact, Shape
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import Reduce
+from tracer.steps.record import Ref
 
 signed("L2Loss", "-> ()")
 signed("SparseSoftmaxCrossEntropyWithLogits", "B,C; B -> B; B,C")

@@ -7,7 +7,7 @@ from tracer.dialects.tensorflow.operands import signed
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Kind, least
 from tracer.facts.fact import Fact
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 signed(
     "AudioSummary AudioSummaryV2 HistogramSummary ImageSummary MergeSummary ScalarSummary"

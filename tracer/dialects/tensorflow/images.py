@@ -12,9 +12,9 @@ from tracer.dialects.tensorflow.table import dialect
 from tracer.dialects.tensorflow.windows import convolved, in_space, pooled, slid, window_of
 from tracer.facts.fact import Fact
 from tracer.meanings import floats
-from tracer.meanings.meaning import Ref
 from tracer.meanings.resize import float_rounding
 from tracer.meanings.window import Pool
+from tracer.steps.record import Ref
 
 signed("AdjustContrast", "*b,H,W,C -> *b,H,W,C", "float32")
 signed("AdjustContrastv2", "*b,H,W,C; () -> *b,H,W,C")

@@ -11,8 +11,8 @@ from tracer.dialects.tensorflow.operands import alike
 from tracer.dialects.tensorflow.table import dialect
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import Gather, GatherND, NonZero, OneHot, ScatterND
-from tracer.meanings.meaning import Ref
 from tracer.meanings.slicing import Crop
+from tracer.steps.record import Ref
 
 _SCATTERS = {
     "TensorScatterUpdate": "none",

@@ -15,9 +15,9 @@ from tracer.dialects.tensorflow.windows import convolved, layout_of, revectored,
 from tracer.facts.fact import Fact
 from tracer.meanings.blocks import DepthToSpace, SpaceToBatch
 from tracer.meanings.elementwise import PerChannel, Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import BatchNorm, Norm
 from tracer.meanings.response_norm import response_norm
+from tracer.steps.record import Ref
 
 # By lower-case name, since TFJS takes any case.
 _ACTIVATIONS = {

@@ -9,7 +9,8 @@ from tracer.dialects.tensorflow.operands import result, signed, unspecified
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Dim
 from tracer.facts.fact import Fact, Shape
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
+from tracer.steps.record import Ref
 
 
 def _band(matrix: Array, below: Array, above: Array) -> Array:

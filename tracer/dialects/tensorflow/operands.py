@@ -12,7 +12,7 @@ from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
 from tracer.meanings.creation import Fill
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 def sized_by(op: Lowering, sizes: Ref, dtype: str | None) -> Fact:

@@ -13,8 +13,8 @@ from tracer.dialects.tensorflow.windows import convolved, pooled
 from tracer.facts.fact import Fact, Shape
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reshaping import Reshape
+from tracer.steps.record import Ref
 
 _CONVS = """
     Conv2D Conv2DPerChannel Conv2DAndRelu Conv2DAndRequantize Conv2DAndReluAndRequantize

@@ -9,7 +9,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.operands import declared_by, result, signed, vector
 from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Fact, Shape
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 signed("ParseTensor", "() -> *", "out_type=")
 signed("EncodeProto", "*b,_ -> *b", "string")

@@ -7,7 +7,7 @@ from tracer.dialects.tensorflow.operands import result, signed
 from tracer.dialects.tensorflow.sparse import sparse
 from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Fact
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 # The states, the kernel, the peepholes and the bias. Unused peepholes are not looked at.
 _LSTM = "B,U; B,U; I+U,4*U; *; *; *; 4*U"

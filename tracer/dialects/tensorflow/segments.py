@@ -10,7 +10,7 @@ from tracer.dialects.tensorflow.operands import result, signed, vector
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _KINDS = ("Sum", "Prod", "Min", "Max")
 _SPARSE = [f"SparseSegment{kind}" for kind in ("Sum", "Mean", "SqrtN")]

@@ -20,8 +20,9 @@ from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Element, Fact
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Concat, with_size
+from tracer.steps.record import Ref
 
 
 def _evenly_spaced(start: Array, stop: Array, count: Array) -> Array:

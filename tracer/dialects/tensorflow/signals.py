@@ -8,7 +8,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.operands import alike, result, signed
 from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Fact
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 signed("FFT IFFT BatchFFT BatchIFFT", "*b,N -> *b,N")
 signed("FFT2D IFFT2D BatchFFT2D BatchIFFT2D", "*b,M,N -> *b,M,N")

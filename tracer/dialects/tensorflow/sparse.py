@@ -12,10 +12,10 @@ from tracer.dialects.tensorflow.operands import result, signed, sized_by, vector
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import with_size
 from tracer.meanings.reduce import Reduce
 from tracer.meanings.reshaping import Reshape
+from tracer.steps.record import Ref
 
 _ONE, _OTHER = "N,R; N; R", "M,R; M; R"
 

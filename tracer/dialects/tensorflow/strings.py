@@ -10,7 +10,7 @@ from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import bit_width
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _SPLITS = "Tsplits=int64"
 

@@ -10,9 +10,9 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Dim, product
 from tracer.meanings.layout import channels_first, channels_last, spatial_axes, spatial_letters
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reshaping import Transpose
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window
+from tracer.steps.record import Ref
 
 VECTORED = "NCHW_VECT_C"  # N, C/4, H, W, 4
 

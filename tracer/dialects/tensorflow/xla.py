@@ -14,11 +14,11 @@ from tracer.facts.fact import Fact
 from tracer.ir.graph import Node
 from tracer.meanings.elementwise import Cast
 from tracer.meanings.layout import spatial_letters
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import Pad
 from tracer.meanings.reduce import Reduce
 from tracer.meanings.slicing import Crop
 from tracer.meanings.window import Conv, Pool, Window
+from tracer.steps.record import Ref
 from tracer.wire.protobuf import Document, WireError
 from tracer.wire.protobuf_schema import Schema
 

@@ -19,10 +19,10 @@ from tracer.dialects.tflite.table import (
 from tracer.dims import Dim
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Bitcast, Cast, Copy, Dequantize, Pointwise, Quantize
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import Cumulative, Norm, Reduce, Softmax
 from tracer.meanings.reshaping import Flatten, InsertAxes
 from tracer.meanings.slicing import Crop
+from tracer.steps.record import Ref
 
 _UNARY = {
     **{name: name.lower() for name in ("ABS", "CEIL", "COS", "ELU", "EXP", "FLOOR", "HARD_SWISH")},

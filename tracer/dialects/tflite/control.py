@@ -9,7 +9,7 @@ from tracer.dialects.idioms.results import result_dtype
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import dialect
 from tracer.facts.fact import Fact
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 def _arguments(op: Lowering, first: int = 0) -> list[Ref]:

@@ -7,8 +7,8 @@ import struct
 from tracer.dialects.idioms.results import as_declared, result_dtype
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import biased, dialect, numeric, size_option
-from tracer.meanings.meaning import Ref
 from tracer.meanings.window import ConvTranspose, Pool, Window
+from tracer.steps.record import Ref
 
 _CACHE_ENTRIES = 2048  # where odml.update_kv_cache states none
 

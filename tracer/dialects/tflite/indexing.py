@@ -10,7 +10,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import dialect, index_dtype, numeric
 from tracer.meanings.creation import Fill, ShapeOf
 from tracer.meanings.indexing import Gather, GatherND, NonZero, OneHot
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 @dialect.op("SHAPE")

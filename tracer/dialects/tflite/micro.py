@@ -7,7 +7,7 @@ import re
 from tracer.dialects.idioms.results import result_dtype
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import dialect, size_option
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 # A name in lower case is an option.
 _SIGNATURES = {

@@ -8,9 +8,9 @@ from tracer.dialects.idioms.operands import depends_on_data
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import activated, dialect, numeric
 from tracer.meanings.blocks import DepthToSpace, SpaceToBatch
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import BroadcastTo, Concat, Pad, Reverse, Tile
 from tracer.meanings.reshaping import DropAxes, Reshape
+from tracer.steps.record import Ref
 
 
 @dialect.op("RESHAPE")

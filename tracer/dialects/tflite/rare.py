@@ -8,8 +8,8 @@ from tracer.dialects.idioms.results import result_dtype
 from tracer.dialects.idioms.vectors import sizes_by_segment, sizes_made_dense
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import dialect, index_dtype
-from tracer.meanings.meaning import Ref
 from tracer.meanings.window import Window
+from tracer.steps.record import Ref
 
 dialect.shaped("FAKE_QUANT", "... -> ...")
 dialect.shaped("BUCKETIZE", "... -> ...", "int32")

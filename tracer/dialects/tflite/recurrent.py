@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import dialect
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 # Signatures name the batch B, the steps T, the features F, the cells C and the result's width W.
 _GATES = "C, F; " * 4 + "{recurrent}; " * 4 + "C; " * 7 + "W, C; W"

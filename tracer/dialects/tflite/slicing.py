@@ -11,9 +11,9 @@ from tracer.dialects.idioms.slicing import MASKS, checked_crop, strided_slice
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import dialect
 from tracer.dims import Dim
-from tracer.facts.finding import Relation
-from tracer.meanings.meaning import Ref
+from tracer.facts.scope import Relation
 from tracer.meanings.slicing import OPEN, Crop
+from tracer.steps.record import Ref
 
 
 @dialect.op("SLICE")

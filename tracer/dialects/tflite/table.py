@@ -10,7 +10,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.ir.graph import Value
 from tracer.meanings.elementwise import Dequantize, PerChannel, Pointwise, Quantize
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 dialect = Dialect(
     irrelevant={

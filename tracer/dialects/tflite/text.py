@@ -6,7 +6,7 @@ from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import dialect, size_option
 from tracer.facts.fact import Fact
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 @dialect.op("NGramHash")

@@ -9,9 +9,9 @@ from tracer.dialects.idioms.resizing import image_resize
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import activated, biased, numeric
 from tracer.dims import Dim
-from tracer.meanings.meaning import Ref
 from tracer.meanings.response_norm import response_norm
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window
+from tracer.steps.record import Ref
 
 _POOLS = {"AVERAGE_POOL_2D": "mean", "MAX_POOL_2D": "max", "L2_POOL_2D": "rms"}
 

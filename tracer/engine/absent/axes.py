@@ -7,20 +7,20 @@ from itertools import combinations, permutations, product
 from math import prod
 from typing import TypeAlias
 
-from tracer.dialects.steps import constant_ref
 from tracer.engine.absent.guess import Guess, lacks_bytes
 from tracer.engine.absent.sizes import Surroundings
-from tracer.engine.record import Visit
 from tracer.engine.replay import Replayer
 from tracer.ir.constant import Constant
 from tracer.ir.dtypes import INTEGERS
 from tracer.ir.graph import Value
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Meaning, Ref, Step
+from tracer.meanings.meaning import Meaning
 from tracer.meanings.movement import Concat, Reverse, Split
 from tracer.meanings.reduce import Cumulative, Norm, Reduce, Softmax
 from tracer.meanings.reshaping import DropAxes, InsertAxes, Transpose
 from tracer.meanings.slicing import Crop, Slice
+from tracer.steps.applying import constant_ref
+from tracer.steps.record import Ref, Step, Visit
 
 # What kind of choice a step is, and a key that sorts the usual first. A usual one starts with 0.
 _Usage: TypeAlias = tuple[str, tuple[int, ...]]
@@ -48,7 +48,7 @@ def axis_guesses(replayer: Replayer, around: Surroundings, visit: Visit) -> list
         usage = again and _visit_usage(again, usual_cut)
         if again and usage:
             kind, oddness = usage
-            values: dict[Value, Sequence[float]] = {r.value: one for r, one in zip(absent, choice)}
+            values: dict[Value, Sequence[float]] = {r.native: one for r, one in zip(absent, choice)}
             is_usual = kind != "order" and not is_stated and not oddness[0]
             results = [(ref.fact.shape, ref.fact.contents) for ref in again.outputs if ref]
             outcome = repr(choice if is_shared else results)

@@ -12,13 +12,13 @@ from tracer.engine.absent.axes import axis_guesses
 from tracer.engine.absent.guess import Guess, lacks_bytes
 from tracer.engine.absent.sizes import Surroundings
 from tracer.engine.claims import claims, matches
-from tracer.engine.record import Assumption, Options, Trace, Visit
+from tracer.engine.record import Assumption, Options, Trace
 from tracer.engine.replay import Replayer
 from tracer.engine.walk import trace_once
-from tracer.facts.finding import Requirement
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Node
-from tracer.meanings.meaning import Ref
+from tracer.steps.finding import Requirement
+from tracer.steps.record import Ref, Visit
 
 _BUDGET = 200_000  # ops, over all the traces of one search: a few seconds
 _REVISED = 4  # earlier choices that are tried again when an op has no value that fits

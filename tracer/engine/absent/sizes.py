@@ -7,18 +7,18 @@ from collections.abc import Iterator, Sequence
 
 from tracer.dims import Dim, Expr, exact_div, product, unknown_cause
 from tracer.engine.absent.guess import Guess, solving
-from tracer.engine.record import Trace, Visit
+from tracer.engine.record import Trace
 from tracer.facts.fact import Element, Shape
-from tracer.facts.finding import Relation
+from tracer.facts.scope import Relation
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Value
 from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.layout import spatial_axes
-from tracer.meanings.meaning import Ref, Step
 from tracer.meanings.movement import Concat, Pad
 from tracer.meanings.reshaping import Reshape
 from tracer.meanings.resize import Resize
 from tracer.meanings.window import Conv, ConvTranspose, Pool
+from tracer.steps.record import Ref, Step, Visit
 
 _MOST_HOPS = 8
 _SCALES = (2, 4, 8, 3, 16, 32, 1)
@@ -39,7 +39,7 @@ class Surroundings:
                     self.readers[ref].append(step)
             for operand in visit.inputs:
                 if operand and operand.constant and operand.origin and operand.fact.contents:
-                    self.contents[operand.value] = operand.fact.contents
+                    self.contents[operand.native] = operand.fact.contents
                     self._uses[operand.constant] += 1
         for one in trace.requirements:
             if one.relation in (Relation.EQUAL, Relation.BROADCASTS):

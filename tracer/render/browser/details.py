@@ -13,9 +13,7 @@ from tracer.analyses.browsing.wiring import Edge, shown_refs
 from tracer.analyses.layout import Roles, spelled
 from tracer.analyses.why import story
 from tracer.engine.naming import title
-from tracer.engine.record import Visit
 from tracer.ir.constant import Absent
-from tracer.meanings.meaning import Ref
 from tracer.render.browser.attributes import attribute_text, quantization_text
 from tracer.render.browser.sheet import NAMES, Sheet, group_title, name_of
 from tracer.render.browser.spans import Line, Span
@@ -23,6 +21,7 @@ from tracer.render.ink import Ink, elided, safe
 from tracer.render.summary import cost_text
 from tracer.render.why import why_lines
 from tracer.render.words import contents_text, dim_text, fact_text, large, plural, shape_text
+from tracer.steps.record import Ref, Visit
 
 _MOST_LISTED = 64  # operands, results or attributes of one op
 _MOST_COUNTED = 2000  # ops of a group

@@ -10,11 +10,11 @@ from rich.cells import cell_len
 
 from tracer.analyses.browsing.wiring import Edge, Wiring
 from tracer.engine.naming import title
-from tracer.engine.record import Visit
 from tracer.render.browser.sheet import basis_mark, name_of
 from tracer.render.browser.spans import Line, Span, shortened, width_of
 from tracer.render.ink import safe
 from tracer.render.words import contents_text, fact_text
+from tracer.steps.record import Visit
 
 _NARROWEST, _WIDEST = 17, 38  # cells for one neighbour
 _BOXED_HEIGHT = 13  # rows; with fewer, a neighbour is one line

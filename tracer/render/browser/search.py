@@ -9,10 +9,10 @@ from functools import cache
 
 from tracer.analyses.browsing.wiring import shown_refs
 from tracer.engine.naming import title
-from tracer.engine.record import Visit
 from tracer.ir.errors import InputError
 from tracer.render.browser.attributes import attribute_text
 from tracer.render.words import dim_text
+from tracer.steps.record import Visit
 
 # Spaces within brackets or quotes, or after a comma, do not end a term: a shape can be pasted.
 _TERM = re.compile(r'(?:"[^"]*"?|[(\[][^)\]]*[)\]]?|,\s*|\S)+')

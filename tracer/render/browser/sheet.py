@@ -9,10 +9,8 @@ from tracer.analyses.browsing.outline import Group, Item, Outline, first_op, las
 from tracer.analyses.browsing.what_if import as_given, counterparts
 from tracer.analyses.browsing.wiring import Wiring, shown_refs
 from tracer.analyses.report import Report, examine
-from tracer.engine.record import Options, Trace, Visit
-from tracer.facts.finding import Finding
+from tracer.engine.record import Options, Trace
 from tracer.ir.graph import Node
-from tracer.meanings.meaning import Ref
 from tracer.render.browser.search import Search
 from tracer.render.browser.spans import SEVERITY_MARKS, Line, Span, fitted, shortened, width_of
 from tracer.render.findings.telling import SEVERITIES, errors_first, tell
@@ -20,6 +18,8 @@ from tracer.render.ink import Ink, safe
 from tracer.render.legend import legend_lines
 from tracer.render.names import Names
 from tracer.render.words import contents_text, fact_text, plural
+from tracer.steps.finding import Finding
+from tracer.steps.record import Ref, Visit
 
 NAMES = Names()
 _MOST_SHORTENED = 20_000  # ops; for more, finding short names would hold up the first paint

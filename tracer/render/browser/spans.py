@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from rich.cells import cell_len, set_cell_size
 
-from tracer.engine.record import Visit
+from tracer.steps.record import Visit
 
 
 class Span(NamedTuple):

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from tracer.analyses.browsing.outline import Group, Item, first_op, last_op
 from tracer.analyses.browsing.wiring import Edge, address, beyond
-from tracer.engine.record import Visit
 from tracer.render.browser.sheet import Sheet
 from tracer.render.browser.spans import Line
+from tracer.steps.record import Visit
 
 
 class Walk:

@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING
 from tracer.analyses.browsing.wiring import shown_refs, stand_in
 from tracer.analyses.layout import Roles, layouts
 from tracer.compare.record import Comparison, Port, Region
-from tracer.engine.record import Visit
-from tracer.meanings.meaning import Ref
 from tracer.render.browser.search import Search
 from tracer.render.browser.spans import Line, Span, fitted, shortened, width_of
 from tracer.render.ink import safe
 from tracer.render.measured import brief
 from tracer.render.names import Names
 from tracer.render.words import fact_text
+from tracer.steps.record import Ref, Visit
 
 if TYPE_CHECKING:
     from tracer.compare.measured import Measured, Measurement
@@ -170,7 +169,7 @@ class Alignment:
 
 
 def _port_region(port: Port, kind: str) -> Region:
-    before, after = ([stand_in(kind, r.value, r)] if r else [] for r in (port.before, port.after))
+    before, after = ([stand_in(kind, r.native, r)] if r else [] for r in (port.before, port.after))
     return Region(before, after)
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from tracer.compare.record import Comparison
-from tracer.engine.record import Visit
 from tracer.render.diff.reasons import explained
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.names import Names
 from tracer.render.words import fact_text
+from tracer.steps.record import Visit
 
 _MARKS = {"same": ("=", "faint"), "different": ("!", "error"), "undecided": ("?", "warning")}
 _WIDEST = (24, 44, 32)  # an op's type, its name and its shape

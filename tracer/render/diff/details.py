@@ -8,8 +8,6 @@ from dataclasses import replace
 
 from tracer.analyses.browsing.weights import weights_of
 from tracer.compare.record import Region
-from tracer.engine.record import Visit
-from tracer.meanings.meaning import Ref
 from tracer.render.browser.details import (
     attribute_lines,
     op_title,
@@ -23,6 +21,7 @@ from tracer.render.diff.reasons import explained, witness_text
 from tracer.render.diff.report import port_lines, rewrite_text
 from tracer.render.ink import Ink
 from tracer.render.measured import figures
+from tracer.steps.record import Ref, Visit
 
 _MOST_OPS, _MOST_TENSORS = 12, 16  # of one side
 

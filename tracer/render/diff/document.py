@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 from tracer.compare.record import Comparison, Port, Reason, Region
 from tracer.engine.naming import title
-from tracer.engine.record import Trace, Visit
+from tracer.engine.record import Trace
 from tracer.facts.fact import Shape
-from tracer.meanings.meaning import Ref
 from tracer.render.diff.reasons import explained
 from tracer.render.document import Json
 from tracer.render.words import stated
+from tracer.steps.record import Ref, Visit
 
 _SMALL_CALL = 24  # ops; a call of no more is named as one op, and a larger one by its ops
 
@@ -102,9 +102,9 @@ def _port(port: Port) -> Json:
 def _end(ref: Ref | None, position: int | None, shape: Shape | None) -> Json | None:
     if ref is None:
         return None
-    held = ref.value.quantization
+    held = ref.native.quantization
     return {
-        "name": title(ref.value),
+        "name": title(ref.native),
         "position": position,
         "dtype": ref.fact.dtype,
         "shape": None if shape is None else [stated(size) for size in shape],

@@ -8,11 +8,11 @@ import graphviz
 
 from tracer.analyses.browsing.wiring import Wiring, shown_refs
 from tracer.compare.record import Comparison
-from tracer.engine.record import Visit
 from tracer.ir.errors import InputError
 from tracer.render.diff.alignment import standing
 from tracer.render.diff.reasons import explained
 from tracer.render.dot import Mark, Pen, blank, label
+from tracer.steps.record import Visit
 
 
 def pair_parts(

@@ -7,15 +7,14 @@ from collections.abc import Iterator, Sequence
 
 from tracer.compare.record import Comparison, Port, Reason, Region
 from tracer.engine.naming import title
-from tracer.engine.record import Visit
 from tracer.ir.graph import Value
-from tracer.meanings.meaning import Ref
 from tracer.render.diff.document import Owners, permutation
 from tracer.render.diff.reasons import explained, witness_text
 from tracer.render.diff.words import op_text
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.names import Names
 from tracer.render.words import dim_text, joined, list_text, plural, shape_text, some
+from tracer.steps.record import Ref, Visit
 
 _MOST_OF_A_KIND = 3  # differences told in full; the rest of that kind share a line
 _MOST_PORTS = 12
@@ -93,7 +92,7 @@ def _end(port: Port, side: int) -> str:
 
 
 def _name(ref: Ref) -> str:
-    value: Value = ref.value
+    value: Value = ref.native
     # A signature's key is what the user calls a tensor; its own name is often a converter's.
     return elided(safe(value.aliases[0] if value.aliases else title(value)), _NAME_WIDTH)
 
@@ -115,7 +114,7 @@ def _changes(port: Port) -> str:
 
 
 def _type(ref: Ref) -> str:
-    held = ref.value.quantization
+    held = ref.native.quantization
     if held is None or len(held.scale) != 1:
         return ref.fact.dtype or "?"
     return f"{ref.fact.dtype} (scale {held.scale[0]:.4g}, zero point {[*held.zero_point, 0][0]})"

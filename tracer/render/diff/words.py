@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from tracer.engine.record import Visit
 from tracer.render.ink import elided, safe
 from tracer.render.names import Names
+from tracer.steps.record import Visit
 
 # What is wrong, and what to do about it if that is known.
 Told: TypeAlias = tuple[str, str | None]

@@ -9,12 +9,13 @@ from typing import Any
 from tracer.dims import product
 from tracer.engine.naming import title
 from tracer.facts.fact import Fact
-from tracer.facts.finding import Finding, Relation
-from tracer.meanings.meaning import Ref, Step
+from tracer.facts.scope import Relation
 from tracer.meanings.movement import BroadcastTo
 from tracer.meanings.reshaping import InsertAxes
 from tracer.render.ink import safe
 from tracer.render.words import contents_text, count_text, dim_text, fact_text, joined, shape_text
+from tracer.steps.finding import Finding
+from tracer.steps.record import Ref, Step
 
 Details = dict[str, Any]
 
@@ -28,7 +29,7 @@ def failure_text(finding: Finding) -> str | None:
         return None
     step: Step | None = finding.step
     details = finding.details
-    operands = step.operands if step else [ref for ref in finding.site.inputs if ref]
+    operands = step.operands if step else [ref for ref in finding.visit.inputs if ref]
     facts = [ref.fact for ref in operands]
     if finding.code in _OF_IMAGES and details.get("axis") and _has_added_batch(operands[0]):
         facts[0] = replace(facts[0], shape=(facts[0].shape or ())[1:])

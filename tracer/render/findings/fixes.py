@@ -9,10 +9,10 @@ from tracer.analyses.diagnose import edits
 from tracer.analyses.diagnose.record import Diagnosis, Fix, Resizing, Source
 from tracer.dims import spell
 from tracer.engine.naming import title
-from tracer.facts.finding import Finding
 from tracer.render.names import Names
 from tracer.render.quoting import input_flags
 from tracer.render.words import dim_text, joined, list_text, plural, shape_text, some
+from tracer.steps.finding import Finding
 
 _MOST_EDITS = 3
 
@@ -82,7 +82,7 @@ def cause_line(error: Finding, diagnosis: Diagnosis, names: Names) -> str | None
     if cause is None or fix is None:
         return cause and _CAUSES[cause]
     edit, mixed = fix.edits[0], fix.mix_up
-    site = edit.site if isinstance(edit, edits.StepEdit) else error.site
+    site = edit.site if isinstance(edit, edits.StepEdit) else error.visit
     op = "this op" if site is error.site else names.op(site)
     if cause == "axis" and isinstance(edit, edits.NewField):
         what = "permutation" if edit.field == "order" else f"axis{_layouts_of_axes(edit)}"
@@ -143,7 +143,7 @@ def caution_line(fix: Fix) -> str | None:
 
 def _edit_text(edit: edits.Edit, error: Finding, names: Names) -> str:
     if isinstance(edit, edits.NewInput):
-        flags = input_flags({title(edit.tensor.value): edit.shape})
+        flags = input_flags({title(edit.tensor.native): edit.shape})
         return f"give the input as {shape_text(edit.shape)} ({flags})"
     at = "" if edit.site is error.site else f" at {names.op(edit.site)}"
     match edit:

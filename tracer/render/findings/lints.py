@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from tracer.analyses.lints import HIGHEST_RANK
 from tracer.engine.naming import title
-from tracer.engine.record import Visit
-from tracer.facts.finding import Finding
 from tracer.render.ink import safe
 from tracer.render.names import Names
 from tracer.render.words import plural, some
+from tracer.steps.finding import Finding
+from tracer.steps.record import Visit
 
 
 def lint_lines(finding: Finding, names: Names) -> Iterator[str]:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 
 from tracer.dims import Kind
 from tracer.engine.naming import title
-from tracer.facts.finding import Finding
 from tracer.ir.graph import Value
 from tracer.render.causes import cause_text
 from tracer.render.ink import safe
 from tracer.render.names import Names
 from tracer.render.quoting import input_flags, shell_word
 from tracer.render.words import claim_text, fact_text, plural, shape_text, some
+from tracer.steps.finding import Finding
 
 
 def notice_lines(finding: Finding, names: Names) -> Iterator[str]:
@@ -33,9 +33,9 @@ def _plain(finding: Finding, names: Names) -> Iterator[str]:
 
 
 def _unknown_op(finding: Finding, names: Names) -> Iterator[str]:
-    node = finding.site.node
+    node = finding.visit.node
     op = f"{safe(node.op)} ({safe(node.dialect)})"
-    yield f"there is no rule for {op}, at {names.op(finding.site)}"
+    yield f"there is no rule for {op}, at {names.op(finding.visit)}"
     value = next(value for value in node.outputs if value)
     yield f"to trace on from it, give its result: --shape {shell_word(f'{value.id}=DIMS')}"
 
@@ -54,7 +54,7 @@ def _unknown_shape(finding: Finding, names: Names) -> Iterator[str]:
 
 def _stale(finding: Finding, names: Names) -> Iterator[str]:
     details = finding.details
-    yield f"the file stores a wrong shape for {names.in_full(finding.site)}"
+    yield f"the file stores a wrong shape for {names.in_full(finding.visit)}"
     yield _both_shapes(finding)
     if details["others"]:
         yield f"it is wrong about {plural(details['others'], 'later shape')} too"
@@ -68,7 +68,7 @@ def _both_shapes(finding: Finding) -> str:
 
 def _lost(finding: Finding, names: Names) -> Iterator[str]:
     details = finding.details
-    yield f"the file lacks {plural(details['dims'], 'known dim')} at {names.in_full(finding.site)}"
+    yield f"the file lacks {plural(details['dims'], 'known dim')} at {names.in_full(finding.visit)}"
     yield _both_shapes(finding)
     effect = f"effect: converters see {plural(details['tensors'], 'tensor')} with dims missing"
     if ops := details.get("ops"):
@@ -90,7 +90,7 @@ def _pinned(finding: Finding, names: Names) -> Iterator[str]:
 
 
 def _mixed(finding: Finding, names: Names) -> Iterator[str]:
-    details, op = finding.details, names.in_full(finding.site)
+    details, op = finding.details, names.in_full(finding.visit)
     data, result = shape_text(details["shape"]), shape_text(details["result"])
     data = f"{details['layout']} {data}"
     if order := details.get("order"):
@@ -105,19 +105,19 @@ def _differs(finding: Finding, names: Names) -> Iterator[str]:
     details = finding.details
     runtime, shape = details["runtime"], shape_text(details["shape"])
     other = f"the specification gives {shape_text(details['specified'])}"
-    yield f"{names.in_full(finding.site)} is {shape} in {runtime}, which is shown; {other}"
+    yield f"{names.in_full(finding.visit)} is {shape} in {runtime}, which is shown; {other}"
     if details.get("what"):
         yield safe(details["what"])
 
 
 def _rule_failed(finding: Finding, names: Names) -> Iterator[str]:
-    yield f"the rule for {names.in_full(finding.site)} failed, so its results are unknown"
+    yield f"the rule for {names.in_full(finding.visit)} failed, so its results are unknown"
     yield f"the op is malformed, or this is a bug in trace: {safe(finding.details['error'])}"
 
 
 def _missing_function(finding: Finding, names: Names) -> Iterator[str]:
     name = safe(finding.details["name"])
-    yield f"{names.in_full(finding.site)} calls {name}, which the file lacks"
+    yield f"{names.in_full(finding.visit)} calls {name}, which the file lacks"
 
 
 _TELLERS: dict[str, Callable[[Finding, Names], Iterator[str]]] = {

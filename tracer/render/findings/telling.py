@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from tracer.analyses.report import Report
-from tracer.facts.finding import Finding
-from tracer.meanings.meaning import Ref
 from tracer.render.findings.errors import failure_text
 from tracer.render.findings.notices import notice_lines
 from tracer.render.ink import Ink
 from tracer.render.names import Names
 from tracer.render.words import contents_text, fact_text, some
+from tracer.steps.finding import Finding
+from tracer.steps.record import Ref
 
 if TYPE_CHECKING:
     from tracer.analyses.diagnose.record import Diagnosis
@@ -84,8 +84,8 @@ def _operand_lines(report: Report, error: Finding, names: Names) -> Iterator[str
 
 def _tensors_of(error: Finding) -> list[Ref]:
     """An op's inputs, without the constants in which Core ML and others keep its attributes."""
-    refs = [ref for ref in error.site.inputs if ref]
-    used = {ref for step in error.site.steps for ref in step.operands}
+    refs = [ref for ref in error.visit.inputs if ref]
+    used = {ref for step in error.visit.steps for ref in step.operands}
     if error.code not in _OF_TENSORS or len(refs) <= 2:  # its pads or axes may be the fault
         return [ref for ref in refs if ref in used or ref.fact.dtype != "string"]
     return [ref for ref in refs if ref in used or not _is_setting(ref)]

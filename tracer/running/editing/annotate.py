@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from tracer.dims import Dim, Kind, symbols
 from tracer.engine.claims import claims, contradicts
 from tracer.engine.naming import all_values
-from tracer.engine.record import Trace, Visit
+from tracer.engine.record import Trace
 from tracer.frameworks.editing.cut import Typed
 from tracer.frameworks.editing.onnx_files import annotated
 from tracer.frameworks.originals import original
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Value
-from tracer.meanings.meaning import Ref
 from tracer.render.words import stated
 from tracer.running.places import is_tensor
 from tracer.running.process import check_constants_untouched
+from tracer.steps.record import Ref, Visit
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +55,7 @@ def annotate(trace: Trace) -> Annotation:
 def _tensors(trace: Trace) -> Iterator[tuple[Value, Ref]]:
     """Those of the main graph and its bodies. A function is shared, and gets no shapes."""
     yield from (
-        (ref.value, ref) for ref in trace.main.inputs if is_tensor(ref) and not ref.constant
+        (ref.native, ref) for ref in trace.main.inputs if is_tensor(ref) and not ref.constant
     )
     pending = list(trace.main.visits)
     for visit in pending:
@@ -71,7 +71,7 @@ def _labels(trace: Trace) -> dict[Dim, str]:
     """The file's own names for input dims, by which runtimes let users fix them."""
     found: dict[Dim, str] = {}
     for ref in trace.main.inputs:
-        claim = ref.value.declared.shape if ref.value.declared else None
+        claim = ref.native.declared.shape if ref.native.declared else None
         for dim, label in zip(ref.fact.shape or (), claim or ()):
             is_name = isinstance(label, str) and label not in ("", "?", "*", "-1", "None")
             if is_name and not isinstance(dim, int) and not trace.options.inputs:

@@ -9,7 +9,7 @@ from tracer.analyses.report import Report, examine
 from tracer.analyses.sizes import input_symbols
 from tracer.dims import Expr, Kind
 from tracer.engine.naming import title
-from tracer.engine.record import Options, Trace, Visit
+from tracer.engine.record import Options, Trace
 from tracer.formats import detect
 from tracer.formats.source import Choices, Source
 from tracer.frameworks.editing import graphdef_files, mlir_files, onnx_files
@@ -18,12 +18,12 @@ from tracer.frameworks.originals import original
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.dtypes import INTEGERS
 from tracer.ir.errors import InputError
-from tracer.meanings.meaning import Ref
 from tracer.render.document import shape_json
 from tracer.render.quoting import shell_word
 from tracer.running.editing.flat_graph import FlatGraph
 from tracer.running.editing.scrambling import RandomWeights
 from tracer.running.places import is_tensor, reach
+from tracer.steps.record import Ref, Visit
 
 _FORMATS = ("onnx", "tensorflow", "tfjs", "stablehlo")
 
@@ -65,7 +65,7 @@ class Extractor:
         error = next((one for one in self._trace.errors if one.site), None)
         if error is None:
             raise InputError("no op of the model has an error; give --around, --from or --to")
-        start, op, depth = self._graph.holding(error.site), error.site.node.op, 0
+        start, op, depth = self._graph.holding(error.visit), error.visit.node.op, 0
         tried: set[Visit] = set()
         while (chosen := reach(start, self._graph.earlier, depth)) != tried:
             extract = self._made(chosen)
@@ -73,7 +73,9 @@ class Extractor:
             if found and found.code == error.code and found.site and found.site.node.op == op:
                 return extract
             tried, depth = chosen, depth + max(depth // 4, 1)
-        raise InputError(f"the error at {error.site.node.name} shows in no part of the model alone")
+        raise InputError(
+            f"the error at {error.visit.node.name} shows in no part of the model alone"
+        )
 
     def _made(self, chosen: set[Visit]) -> Extract:
         model, cut = self._trace.model, self._cut(chosen)
@@ -115,7 +117,7 @@ class Extractor:
         absent = ref.constant and ref.constant.payload
         if not isinstance(absent, Absent):
             return
-        name, is_size = title(ref.value), ref.fact.dtype in INTEGERS and ref.fact.is_small
+        name, is_size = title(ref.native), ref.fact.dtype in INTEGERS and ref.fact.is_small
         if is_size or not self._is_random:
             given = f"give it with --const {shell_word(f'{name}=VALUE')}"
             cure = given if is_size else "add --random-weights"
@@ -129,7 +131,7 @@ class Extractor:
 
     def _end(self, ref: Ref) -> End:
         stated = Typed(ref.fact.dtype, shape_json(ref.fact.shape))
-        return End(self._graph.address(ref), ref.value, stated)
+        return End(self._graph.address(ref), ref.native, stated)
 
     def _outputs(self, chosen: Sequence[Visit], kept: set[Visit]) -> list[End]:
         """What the rest of the model needs from the part, and where the part ends."""
@@ -155,8 +157,8 @@ class Extractor:
 def _new_constant(ref: Ref) -> Constant | None:
     """A constant that the user or an assumption set, or computed sizes that are all numbers."""
     fact = ref.fact
-    if ref.value.constant or (ref.constant and ref.step is None):
-        return None if ref.constant is ref.value.constant else ref.constant
+    if ref.native.constant or (ref.constant and ref.step is None):
+        return None if ref.constant is ref.native.constant else ref.constant
     if fact.is_concrete and fact.dtype in (*INTEGERS, "bool") and is_tensor(ref):
         shape = tuple([size for size in fact.shape or () if isinstance(size, int)])
         return Constant(str(fact.dtype), shape, list(fact.contents or ()))

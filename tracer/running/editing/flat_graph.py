@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from tracer.analyses.why import find_tensor
-from tracer.dialects.steps import constant_ref
-from tracer.engine.record import Body, Trace, Visit
+from tracer.engine.record import Trace
 from tracer.frameworks.frames import enclosed, is_gate
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Value
 from tracer.ir.order import operands
-from tracer.meanings.meaning import Ref
 from tracer.running.places import flattened, opened, reach
+from tracer.steps.applying import constant_ref
+from tracer.steps.record import Body, Ref, Visit
 
 
 class FlatGraph:
@@ -23,7 +23,7 @@ class FlatGraph:
         scopes: dict[Body, dict[Value, Ref]] = {}
         for prefix, body, visit in flattened(trace):
             if body not in scopes:
-                given = [ref.value for ref in body.inputs] if body is trace.main else None
+                given = [ref.native for ref in body.inputs] if body is trace.main else None
                 scopes[body] = dict(zip(given or body.graph.inputs, body.inputs))
             made = [(v, ref) for v, ref in zip(visit.node.outputs, visit.outputs) if v and ref]
             read = [(v, ref) for v, ref in zip(visit.node.inputs, visit.inputs) if v and ref]
@@ -57,7 +57,7 @@ class FlatGraph:
 
     def address(self, ref: Ref) -> str:
         maker = self.makers.get(ref)
-        return (self.places[maker][0] if maker else "") + str(ref.value.id)
+        return (self.places[maker][0] if maker else "") + str(ref.native.id)
 
     def named(self, name: str) -> list[Visit]:
         """The op of a name; for a call its ops, and for an op in a loop or branch, that whole."""

@@ -14,8 +14,9 @@ from tracer.ir.constant import Absent
 from tracer.ir.dtypes import INTEGERS, bit_width, integer_range
 from tracer.meanings.creation import Range
 from tracer.meanings.elementwise import Cast, Dequantize
-from tracer.meanings.meaning import Array, Ref
+from tracer.meanings.meaning import Array
 from tracer.meanings.resize import Resize
+from tracer.steps.record import Ref
 
 _SIZE_TYPES = ("int32", "int64", "bool")
 
@@ -55,7 +56,7 @@ class RandomWeights:
 
 def _key(ref: Ref) -> tuple[str, tuple[int, ...]]:
     assert ref.constant is not None
-    return ref.value.id, ref.constant.shape
+    return ref.native.id, ref.constant.shape
 
 
 def _sizing_constants(trace: Trace) -> Iterator[Ref]:

@@ -27,7 +27,7 @@ def extract_lines(extract: Extract, path: str, is_random: bool, ink: Ink) -> Ite
     yield f"wrote {ink('strong', safe(path))}  {report.trace.model.description}, {contents}"
     for word, refs in (("input ", main.inputs), ("output", main.outputs)):
         for ref in refs:
-            yield f"{word} {safe(title(ref.value))}  {ref.fact.dtype or '?'} {fact_text(ref.fact)}"
+            yield f"{word} {safe(title(ref.native))}  {ref.fact.dtype or '?'} {fact_text(ref.fact)}"
     yield from finding_lines(report, report.errors[:1], Names(), ink)
 
 
@@ -38,7 +38,7 @@ def extract_json(extract: Extract, path: str) -> Json:
         "schema": SCHEMA,
         "path": path,
         "format": report.trace.model.format,
-        "inputs": [end_json(report, ref.value, ref) for ref in main.inputs],
+        "inputs": [end_json(report, ref.native, ref) for ref in main.inputs],
         "outputs": [end_json(report, *end) for end in zip(main.graph.outputs, main.outputs)],
         "diagnostics": diagnostics(report, report.errors),
     }

@@ -12,7 +12,7 @@ from tracer.dialects.keras.promotion import promoted, tensor
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _SQUARE = "..., n, n"
 

@@ -15,7 +15,7 @@ from tracer.dialects.keras.promotion import promoted, tensor
 from tracer.dialects.keras.table import dialect
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 Function: TypeAlias = Callable[..., Ref | Sequence[Ref]]
 _F = TypeVar("_F", bound=Function)

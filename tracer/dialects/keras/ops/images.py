@@ -13,8 +13,8 @@ from tracer.dialects.keras.ops.shapes import flip, rotate, swap_axes
 from tracer.dialects.keras.preprocessing import image_axes, resized
 from tracer.dialects.keras.reshaping import RESIZE_MODES
 from tracer.dialects.lowering import Lowering
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import with_size
+from tracer.steps.record import Ref
 
 shaped(ops("AffineTransform ElasticTransform GaussianBlur") + "(images)", "... -> ...")
 shaped(ops("PerspectiveTransform HSVToRGB RGBToHSV") + "(images)", "... -> ...")

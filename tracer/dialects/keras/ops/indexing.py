@@ -14,10 +14,10 @@ from tracer.dialects.keras.promotion import promoted, tensor
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.indexing import Gather, GatherND, NonZero, OneHot, ScatterND, TopK
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import with_size
 from tracer.meanings.reduce import Reduce
 from tracer.meanings.slicing import Crop
+from tracer.steps.record import Ref
 
 shaped("ops.SliceUpdate(inputs start_indices updates)", "...; *; * -> ...")
 shaped("ops.Digitize(x bins)", "...; * -> ...", "int32")

@@ -11,10 +11,10 @@ from tracer.dialects.keras.ops.binding import function, ints_of, is_keras, sizes
 from tracer.dialects.keras.ops.shapes import flat
 from tracer.dialects.keras.promotion import promoted
 from tracer.dialects.lowering import Lowering
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import BroadcastTo, Concat, Split
 from tracer.meanings.reshaping import InsertAxes
 from tracer.meanings.slicing import OPEN
+from tracer.steps.record import Ref
 
 _MOST_PARTS = 1 << 20
 

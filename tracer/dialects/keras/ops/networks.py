@@ -11,9 +11,9 @@ from tracer.dialects.lowering import Lowering
 from tracer.meanings.blocks import DepthToSpace
 from tracer.meanings.elementwise import PerChannel
 from tracer.meanings.layout import spatial_axes, spatial_letters
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reduce import BatchNorm
 from tracer.meanings.window import ConvTranspose, Window
+from tracer.steps.record import Ref
 
 _MOVES = 'strides=1 padding="valid" dilation_rate=1 data_format=null'
 

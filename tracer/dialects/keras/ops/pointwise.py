@@ -13,7 +13,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.meanings.creation import Fill, ShapeOf
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import NonZero
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 # Each entry is function:KerasClasses:tensorflow_functions, with commas between spellings.
 _UNARY = """

@@ -12,9 +12,9 @@ from tracer.dialects.keras.ops.shapes import along
 from tracer.dialects.keras.promotion import promoted
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import with_size
 from tracer.meanings.reduce import Cumulative, Norm, Reduce, Softmax
+from tracer.steps.record import Ref
 
 _PLAIN = "Sum Prod Max Min Amax Amin Ptp Nansum Nanprod Nanmax Nanmin All Any CountNonzero"
 _FLOAT = "Mean Std Var Median Logsumexp Nanmean Nanstd Nanvar Nanmedian Norm"

@@ -12,9 +12,9 @@ from tracer.dialects.keras.ops.binding import function, ints_of, shaped, sizes_o
 from tracer.dialects.keras.promotion import promoted, tensor
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.creation import Fill, Range, ShapeOf
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import BroadcastTo, Pad, Reverse, Tile, with_size
 from tracer.meanings.reshaping import DropAxes, InsertAxes, Transpose
+from tracer.steps.record import Ref
 
 shaped("ops.Roll tf.roll(x|input)", "... -> ...")
 shaped("ops.Tril ops.Triu tf.linalg.band_part(x|input)", "... -> ...")

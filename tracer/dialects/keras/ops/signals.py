@@ -9,7 +9,7 @@ from tracer.dialects.idioms.results import around
 from tracer.dialects.keras.ops.binding import function, ints_of, shaped, sizes_of
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 shaped("tf.signal.fft tf.signal.ifft tf.signal.fft2d tf.signal.ifft2d(input)", "... -> ...")
 

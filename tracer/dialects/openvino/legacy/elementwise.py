@@ -18,9 +18,9 @@ from tracer.dialects.openvino.legacy.layer import layer, per_channel, ports
 from tracer.dialects.openvino.reductions import REDUCTIONS, by_length, reduced
 from tracer.dialects.openvino.results import alike
 from tracer.meanings.elementwise import Cast, Copy, Pointwise
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import with_size
 from tracer.meanings.reduce import Softmax
+from tracer.steps.record import Ref
 
 _FUNCTIONS = {"logistic": "sigmoid", "hardsigmoid": "hard_sigmoid"}
 _COEFFICIENTS = {

@@ -9,7 +9,7 @@ from tracer.dialects.openvino.table import dialect
 from tracer.dialects.registry import Rule
 from tracer.dims import Dim, Kind
 from tracer.meanings.elementwise import PerChannel, Pointwise
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 def layer(*names: str) -> Callable[[Rule], Rule]:

@@ -13,10 +13,10 @@ from tracer.dialects.openvino.movement import masked_slice, squeeze
 from tracer.dims import Dim
 from tracer.meanings.creation import Fill, ShapeOf
 from tracer.meanings.indexing import Gather, OneHot
-from tracer.meanings.meaning import Ref
 from tracer.meanings.movement import BroadcastTo, Pad, Split, Tile
 from tracer.meanings.reshaping import Flatten, Reshape, Transpose
 from tracer.meanings.slicing import Crop
+from tracer.steps.record import Ref
 
 
 @layer("Reshape", "Flatten")

@@ -18,10 +18,10 @@ from tracer.meanings import floats
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.layout import channels_first, spatial_letters
-from tracer.meanings.meaning import Ref
 from tracer.meanings.reshaping import Flatten
 from tracer.meanings.resize import Resize
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window
+from tracer.steps.record import Ref
 
 
 def _kernel_and_window(op: Lowering) -> tuple[list[int], Window]:

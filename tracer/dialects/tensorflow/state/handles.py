@@ -9,7 +9,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dims import Kind
 from tracer.facts.fact import Fact, Items
 from tracer.facts.joining import VARIES
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 PartialShape: TypeAlias = Sequence[int | None] | None
 

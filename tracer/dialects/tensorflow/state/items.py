@@ -16,7 +16,7 @@ from tracer.facts.fact import Fact, Items
 from tracer.facts.joining import VARIES, common_item
 from tracer.meanings.creation import Range
 from tracer.meanings.lists import any_item
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 Hint: TypeAlias = Sequence[Dim | None] | None  # a shape, as far as an op is told it
 

@@ -11,7 +11,7 @@ from tracer.dims import Expr, Kind
 from tracer.facts.fact import Fact, Items
 from tracer.facts.joining import common_item
 from tracer.meanings.lists import ListErase, ListGet, ListLength, ListPut, Unstack, items_of
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 dialect.shaped("OptionalHasValue TensorMapHasKey", "* -> ()", "bool", random=True)
 dialect.shaped("TensorMapSize", "* -> ()", "int32", random=True)

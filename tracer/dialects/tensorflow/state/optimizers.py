@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Fact
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 # The operands: v is the variable or one of its slots, s a scalar and g the gradient. A sparse
 # gradient is followed by its indices.

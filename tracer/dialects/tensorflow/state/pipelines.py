@@ -15,7 +15,7 @@ from tracer.dialects.tensorflow.state.handles import (
 from tracer.dialects.tensorflow.state.items import stacked
 from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Fact
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 # "Dataset" stands at the star, or else at the end.
 _DATASETS = """

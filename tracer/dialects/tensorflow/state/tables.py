@@ -7,7 +7,7 @@ from tracer.dialects.tensorflow.state.handles import effect, members, new_handle
 from tracer.dialects.tensorflow.state.items import stacked
 from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Fact
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 _TABLES = ("HashTable", "MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable")
 _WRITES = (

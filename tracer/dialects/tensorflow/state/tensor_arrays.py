@@ -15,7 +15,7 @@ from tracer.dims import Dim, Expr, Kind
 from tracer.facts.fact import Fact, Items
 from tracer.facts.joining import VARIES
 from tracer.meanings.lists import items_of
-from tracer.meanings.meaning import Ref
+from tracer.steps.record import Ref
 
 
 def _versions(name: str) -> list[str]:

@@ -10,8 +10,8 @@ from tracer.facts.fact import Fact
 from tracer.meanings.creation import ShapeOf
 from tracer.meanings.elementwise import Copy
 from tracer.meanings.indexing import Gather, GatherND, ScatterND
-from tracer.meanings.meaning import Ref
 from tracer.meanings.shape_only import Stated
+from tracer.steps.record import Ref
 
 _FROZEN = "frozen variable"  # a step that makes a handle of a constant which nothing changes
 

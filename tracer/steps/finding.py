@@ -4,17 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from enum import Enum
 from typing import Any
 
-from tracer.dims import Cause, Dim, evaluate
-
-
-class Relation(Enum):
-    EQUAL = "=="
-    AT_MOST = "<="
-    DIVIDES = "divides"
-    BROADCASTS = "broadcasts"
+from tracer.dims import Dim, evaluate
+from tracer.facts.scope import Relation
+from tracer.steps.record import Step, Visit
 
 
 @dataclass(slots=True, eq=False)
@@ -25,7 +19,7 @@ class Requirement:
     left: Dim
     right: Dim
     code: str  # of the error that breaking it would be
-    site: Any  # the engine's Visit
+    site: Visit | None  # None where no one op asks for it
     conditional: bool = False  # it lies in a branch or a loop body that may not run
 
     def holds_at(self, sizes: dict[str, int]) -> bool:
@@ -45,21 +39,22 @@ class Requirement:
 class Finding:
     code: str  # docs/findings.md lists them
     severity: str  # "error", "warning" or "note"
-    site: Any = None  # the engine's Visit, if the finding is about an op
+    site: Visit | None = None  # if the finding is about an op
     details: dict[str, Any] = field(default_factory=dict)
-    step: Any = None  # the Step whose rule raised it
+    step: Step | None = None  # the one whose rule raised it
+
+    @property
+    def visit(self) -> Visit:
+        """The site of a finding that is known to be about an op."""
+        assert self.site is not None
+        return self.site
+
+    @property
+    def failed_step(self) -> Step:
+        """The step of a finding that is known to come from a shape rule."""
+        assert self.step is not None
+        return self.step
 
 
 def errors_in(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity == "error"]
-
-
-class Unknowable(Exception):
-    """A rule or a lowering needs something that is not known. Its results are unknown too."""
-
-    def __init__(self, cause: Cause) -> None:
-        self.cause = cause
-
-
-class Broken(Unknowable):
-    """An error was recorded, and leaves no intended shape to go on with."""

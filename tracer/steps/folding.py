@@ -10,7 +10,8 @@ import numpy as np
 
 from tracer.facts.fact import MOST_CONTENTS, Element, Fact
 from tracer.ir.arrays import numpy_dtype
-from tracer.meanings.meaning import Array, Meaning, Ref, Step
+from tracer.meanings.meaning import Array, Meaning
+from tracer.steps.record import Ref, Step
 
 MOST_ELEMENTS = 1 << 22  # over all the tensors of one evaluation
 _MOST_NUMPY_AXES = 32  # in NumPy 1, and for `flat` in NumPy 2

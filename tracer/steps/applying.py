@@ -5,23 +5,29 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import prod
 
-from tracer.dims import Cause, Kind
+from tracer import dims
+from tracer.dims import Cause, Dim, Expr, Kind
 from tracer.facts.fact import MOST_CONTENTS, Fact
-from tracer.facts.finding import Broken, Unknowable
-from tracer.facts.scope import Scope
+from tracer.facts.scope import Broken, Unknowable
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.dtypes import FLOATS, INTEGERS
-from tracer.meanings.creation import ShapeOf
-from tracer.meanings.meaning import Meaning, Ref, Step
+from tracer.meanings.creation import Range, ShapeOf
+from tracer.meanings.elementwise import Cast, Copy
+from tracer.meanings.indexing import Gather
+from tracer.meanings.meaning import Meaning
+from tracer.meanings.movement import BroadcastTo, Tile
+from tracer.meanings.reshaping import Regrouping
+from tracer.steps.record import Ref, Step
+from tracer.steps.scope import TraceScope
 
 FROM_SIZES = Cause(Kind.UNTRACKED)
 # Scales and bounds are a few floats; to read more would be to read weights.
 _MOST_READ = dict.fromkeys(FLOATS, 16) | dict.fromkeys((*INTEGERS, "bool"), MOST_CONTENTS)
 
 
-def apply(scope: Scope, meaning: Meaning, operands: Sequence[Ref]) -> Step:
+def apply(scope: TraceScope, meaning: Meaning, operands: Sequence[Ref]) -> Step:
     """Makes one step at the scope's current site."""
-    step = scope.step = Step(meaning, operands, scope.site)
+    step = scope.step = Step(meaning, operands, scope.visit)
     knowledge = scope.knowledge
     facts, origin = [], None
     for ref in operands:
@@ -39,6 +45,8 @@ def apply(scope: Scope, meaning: Meaning, operands: Sequence[Ref]) -> Step:
         scope.origin = last.origin  # sizes come last, and are unknown for their own reason
     try:
         made = meaning.infer(scope, *facts)
+        if type(meaning) is Gather and meaning.checked and not facts[1].is_concrete:
+            _require_positions_in_table(scope, meaning.axis, facts[0], operands[1])
     except Unknowable as lost:
         if not meaning.keeps_dtype or isinstance(lost, Broken):
             raise
@@ -60,6 +68,30 @@ def apply(scope: Scope, meaning: Meaning, operands: Sequence[Ref]) -> Step:
         )
     scope.step = None
     return step
+
+
+def _require_positions_in_table(scope: TraceScope, axis: int, table: Fact, indices: Ref) -> None:
+    """No fact says that indices count upward; the steps that made them do."""
+    if (end := end_of_range(indices)) is not None:
+        shape = scope.shape(table)
+        axis %= len(shape)
+        scope.at_most(end, shape[axis], "out-of-range", what="index", axis=axis)
+
+
+def end_of_range(indices: Ref) -> Dim | None:
+    """One past the last index, where the indices count upward, as positions in a sequence do."""
+    step = indices.step
+    if step is None or any(dims.least(size) < 1 for size in step.results[0].fact.shape or (0,)):
+        return None
+    while step and isinstance(step.meaning, Regrouping | BroadcastTo | Tile | Cast | Copy):
+        is_narrowed = step.results[0].fact.dtype not in ("int32", "int64")
+        step = None if is_narrowed else step.operands[0].step
+    if step is None or not isinstance(step.meaning, Range):
+        return None
+    match [ref.fact.contents for ref in step.operands]:
+        case [(int() | Expr(),), (int() | Expr() as limit,), (1,)]:
+            return limit
+    return None
 
 
 def constant_ref(constant: Constant, site: object = None) -> Ref:
@@ -91,6 +123,6 @@ def _with_moved_contents(
     )
     if not is_worth_numpy or not all(fact.is_small for fact in results):
         return results
-    from tracer.meanings.folding import moved
+    from tracer.steps.folding import moved
 
     return moved(meaning, operands, results)

@@ -1,0 +1,76 @@
+"""What a trace is made of: tensors, the steps between them, and the native ops behind those."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tracer.dims import Cause, Dim
+from tracer.facts.fact import Fact
+from tracer.ir.constant import Constant
+from tracer.ir.graph import Graph, Node, Value
+from tracer.meanings.meaning import Meaning
+
+
+@dataclass(slots=True, eq=False, repr=False)  # a repr would spell out the whole graph
+class Ref:
+    """One tensor at one place in the trace: a fact, and where it comes from."""
+
+    fact: Fact
+    step: Step | None = None  # None for an input, a constant, or the result of an op with no rule
+    origin: Cause | None = None  # why its values are unknown; None if constants alone fix them
+    constant: Constant | None = None
+    # Set by the engine where the ref stands for a native value.
+    value: Value | None = None
+    visit: Visit | None = None
+    likeness: object = None  # see tracer.engine.patterns
+
+    @property
+    def native(self) -> Value:
+        """The value of a tensor that is known to have one: a native op's operand or result."""
+        assert self.value is not None
+        return self.value
+
+    @property
+    def made_by(self) -> Visit:
+        """The visit of a tensor that is known to be a native op's result."""
+        assert self.visit is not None
+        return self.visit
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Step:
+    meaning: Meaning
+    operands: Sequence[Ref]
+    site: Visit
+    results: Sequence[Ref] = ()
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Visit:
+    """A node at one call site: one line of the log."""
+
+    node: Node
+    parent: Visit | None
+    inputs: Sequence[Ref | None] = ()
+    outputs: Sequence[Ref | None] = ()
+    steps: Sequence[Step] = ()
+    bodies: Sequence[Body] = ()
+    unread: Sequence[str] = ()  # attributes that may affect its values, and that no step reflects
+    is_constant: bool = False
+
+    @property
+    def top(self) -> Visit:
+        visit = self
+        while visit.parent:
+            visit = visit.parent
+        return visit
+
+
+@dataclass(slots=True, eq=False)
+class Body:
+    graph: Graph
+    inputs: Sequence[Ref]
+    visits: list[Visit]
+    outputs: Sequence[Ref] = ()
+    runs: Dim | None = 1  # how often; None for one of several arms, of which one runs
