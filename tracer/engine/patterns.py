@@ -143,7 +143,7 @@ class _Sealed(TraceScope):
     def __init__(self, scope: TraceScope) -> None:
         super().__init__()
         read_only: Any = MappingProxyType(scope.requirements)
-        self.knowledge, self.requirements = scope.knowledge, read_only
+        self.knowledge, self.requirements, self.site = scope.knowledge, read_only, scope.site
         # What a rule can prove rests on these two. A branch has requirements of its own.
         self.version, self.kept = scope.knowledge.version, scope.requirements
 
