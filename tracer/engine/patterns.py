@@ -105,6 +105,7 @@ class Patterns:
         rule, irrelevant = rule_for(node)
         stand_ins = [ref and _stand_in(ref) for ref in operands]
         no_control: Any = None
+        self._sealed.site = self._scope.site
         op = Lowering(_nameless(node), stand_ins, self._sealed, no_control, irrelevant)
         try:
             made = rule(op) if rule else None
@@ -143,7 +144,7 @@ class _Sealed(TraceScope):
     def __init__(self, scope: TraceScope) -> None:
         super().__init__()
         read_only: Any = MappingProxyType(scope.requirements)
-        self.knowledge, self.requirements, self.site = scope.knowledge, read_only, scope.site
+        self.knowledge, self.requirements = scope.knowledge, read_only
         # What a rule can prove rests on these two. A branch has requirements of its own.
         self.version, self.kept = scope.knowledge.version, scope.requirements
 
