@@ -7,6 +7,8 @@ from pathlib import Path
 import onnx
 import pytest
 
+from tracer.cli import saving
+
 ADD = "g (float[2] x) => (float[2] y) { y = Add (x, w) }"
 pytestmark = pytest.mark.parametrize("command", [["annotate"], ["extract", "--to", "y"]])
 
@@ -44,3 +46,33 @@ def test_a_failed_write_leaves_nothing(trace, model, tmp_path, monkeypatch, comm
     assert "No space left" in trace(*command, path, "-o", tmp_path / "out").err
     assert os.listdir(tmp_path) == ["model.onnx"]
     assert "no folder" in trace(*command, path, "-o", tmp_path / "none" / "out").err
+
+
+@pytest.mark.skipif(os.name == "nt", reason="it has no modes")
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o666])
+def test_a_replaced_file_keeps_its_mode(trace, model, tmp_path, monkeypatch, command, mode):
+    def copy_access(old, draft):
+        drafts.append(os.stat(draft))
+        usual(old, draft)
+
+    out, link, path = tmp_path / "out", tmp_path / "link", model(ADD, w=(2,))
+    out.write_text("mine")
+    out.chmod(mode)
+    link.symlink_to(out)
+    drafts, usual = [], saving._copy_access
+    monkeypatch.setattr(saving, "_copy_access", copy_access)
+    assert trace(*command, path, "-o", link, "--force").status == 0
+    assert (out.read_text(), link.lstat().st_mode) == ("mine", out.stat().st_mode)
+    os.utime(out, (0, 0))
+    assert trace(*command, path, "-o", out, "--force").status == 0
+    assert (out.stat().st_mode & 0o777, out.stat().st_mtime > 0) == (mode, True)
+    assert [(one.st_mode & 0o777, one.st_size) for one in drafts] == [(0o600, 0)] * 2
+
+
+def test_a_link_to_nothing_is_not_followed(trace, model, tmp_path, command):
+    link, path = tmp_path / "link", model(ADD, w=(2,))
+    link.symlink_to(tmp_path / "elsewhere")
+    assert trace(*command, path, "-o", link).status == 2
+    assert trace(*command, path, "-o", link, "--force").status == 0
+    assert link.lstat().st_mode == os.stat(path).st_mode
+    assert not (tmp_path / "elsewhere").exists()

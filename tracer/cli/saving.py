@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import os
 import secrets
+import shutil
+import stat
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
@@ -37,11 +41,15 @@ def check_target(path: str, *, force: bool, inputs: Iterable[str] = ()) -> None:
 
 
 def save(path: str, data: bytes, *, force: bool, inputs: Iterable[str] = ()) -> None:
-    """Writes a draft beside `path`, and renames it once it is whole."""
+    """Writes a draft beside `path`, and renames it once it is whole. A link is not followed."""
     check_target(path, force=force, inputs=inputs)
     draft = os.path.join(os.path.dirname(path), f".trace-{secrets.token_hex(8)}")
     try:
-        with open(draft, "xb") as file:
+        replaces = os.path.exists(path)
+        opener = partial(os.open, mode=0o600 if replaces else 0o666)
+        with open(draft, "xb", opener=opener) as file:
+            if replaces:
+                _copy_access(path, draft)
             file.write(data)
         os.replace(draft, path)
     except OSError as error:
@@ -49,3 +57,19 @@ def save(path: str, data: bytes, *, force: bool, inputs: Iterable[str] = ()) -> 
     finally:
         with suppress(OSError):
             os.unlink(draft)
+
+
+def _copy_access(old: str, draft: str) -> None:
+    """Opens the draft to those who could read the old file, and to nobody else."""
+    status, is_same_group = os.stat(old), True
+    if sys.platform != "win32":
+        with suppress(OSError):  # only root can give a file away
+            os.chown(draft, status.st_uid, -1)
+        with suppress(OSError):
+            os.chown(draft, -1, status.st_gid)
+        is_same_group = os.stat(draft).st_gid == status.st_gid
+    with suppress(OSError):  # some file systems have no modes; elsewhere the draft stays private
+        if is_same_group:
+            shutil.copystat(old, draft)  # with its access control list
+        else:
+            os.chmod(draft, status.st_mode & stat.S_IRWXU)
