@@ -63,16 +63,52 @@ def waiting_worker(stand_in, tmp_path):
     return pid
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="it has no process groups to signal")
-def test_ctrl_c_ends_the_worker_quietly(model, stand_in, tmp_path):
-    pid = waiting_worker(stand_in, tmp_path)
-    words = [sys.executable, "-m", "tracer", "verify", model(RELU), "--verbose"]
-    with subprocess.Popen(words, stderr=subprocess.PIPE, start_new_session=True) as command:
-        worker = pid(command)
-        os.killpg(command.pid, signal.SIGINT)
-        assert (command.communicate(timeout=60)[1], command.returncode) == (b"", 130)
-    with pytest.raises(ProcessLookupError):
-        os.kill(worker, 0)
+ENDINGS = [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129), ("SIGKILL", -9)]
+
+
+def started(*words):
+    def heed_signals():
+        for one in (signal.SIGINT, signal.SIGHUP):
+            signal.signal(one, signal.SIG_DFL)
+
+    command = [sys.executable, "-m", "tracer", *words]
+    options = {"start_new_session": True, "preexec_fn": heed_signals}
+    return subprocess.Popen(command, stderr=subprocess.PIPE, **options)
+
+
+def assert_ends_quietly(command, ending, status):
+    """A worker that lived on would hold the pipe open. Ctrl-C reaches the whole job."""
+    (os.killpg if ending == "SIGINT" else os.kill)(command.pid, getattr(signal, ending))
+    assert (command.communicate(timeout=60)[1], command.returncode) == (b"", status)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
+@pytest.mark.parametrize(("ending", "status"), ENDINGS)
+def test_a_signal_leaves_no_worker_and_no_inputs(
+    model, stand_in, tmp_path, monkeypatch, ending, status
+):
+    pid, temporary = waiting_worker(stand_in, tmp_path), tmp_path / "temporary"
+    temporary.mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    with started("verify", model(RELU), "--verbose") as command:
+        pid(command)
+        assert os.listdir(temporary)
+        assert_ends_quietly(command, ending, status)
+    assert os.listdir(temporary) == []
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
+@pytest.mark.parametrize(("ending", "status"), ENDINGS[1:])
+def test_a_signal_leaves_no_worker_of_check(tmp_path, ending, status):
+    pipes = [tmp_path / "one.onnx", tmp_path / "two.onnx"]
+    for pipe in pipes:
+        os.mkfifo(pipe)
+    with (
+        started("check", *pipes, "--jobs", "2") as command,
+        open(pipes[0], "w"),
+        open(pipes[1], "w"),
+    ):
+        assert_ends_quietly(command, ending, status)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="its links need a privilege")

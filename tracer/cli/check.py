@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import partial
 from glob import glob
-from multiprocessing import active_children
+from multiprocessing import active_children, parent_process
 
 from tracer.analyses.lints import lints
 from tracer.analyses.report import examine
@@ -30,6 +30,7 @@ from tracer.render.ink import Ink, safe
 from tracer.render.names import Names
 from tracer.render.refusal import refusal
 from tracer.render.words import plural
+from tracer.running.stopping import follow_command
 
 _EPILOG = "exit status: 0 passed, 1 an error (with --strict, a warning), 2 a model is unreadable"
 _MOST_JOBS = 61  # Windows can wait for no more processes
@@ -103,10 +104,7 @@ def _checked_all(paths: list[str], arguments: argparse.Namespace, ink: Ink) -> I
     if jobs <= 1 or "-" in paths:
         yield from map(check, paths)
         return
-    # Ctrl-C reaches every process of the job. Only this one acts on it.
-    pool = ProcessPoolExecutor(
-        jobs, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
-    )
+    pool = ProcessPoolExecutor(jobs, initializer=_become_worker)
     try:
         # Where workers are not forked they take a while to start, and inherit this meanwhile.
         usual = signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -117,12 +115,18 @@ def _checked_all(paths: list[str], arguments: argparse.Namespace, ink: Ink) -> I
         yield from results
     except BrokenProcessPool:
         raise InputError("a worker was killed, perhaps for lack of memory: try --jobs 1") from None
-    except (KeyboardInterrupt, GeneratorExit):
+    except (KeyboardInterrupt, SystemExit, GeneratorExit):
         for worker in active_children():
-            worker.terminate()
+            worker.kill()
         raise
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _become_worker() -> None:
+    command = parent_process()
+    assert command is not None
+    follow_command(command.join)
 
 
 def _checked(arguments: argparse.Namespace, ink: Ink, path: str) -> Checked:

@@ -60,6 +60,10 @@ def run() -> NoReturn:
 
         prepare_streams()
     try:
+        if not COMMANDS.keys().isdisjoint(sys.argv[1:2]):  # a plain trace leaves nothing behind
+            from tracer.running.stopping import unwind_on_signals
+
+            unwind_on_signals()
         status = main(sys.argv[1:])
     except KeyboardInterrupt:
         status = 130

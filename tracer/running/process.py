@@ -23,10 +23,11 @@ from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 
-# Ctrl-C reaches the worker too. The command alone acts on it, and then ends the worker.
+# Ctrl-C reaches the worker too, and must not break into its imports.
 _START = (
     "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); "
     "sys.path.append(sys.argv[1]); "
+    "from tracer.running.stopping import follow_pipe; follow_pipe(sys.argv[2]); "
     "from tracer.frameworks.runtimes.worker import work; work(sys.argv[2])"
 )
 _LAST_WORDS = 2000  # bytes of a crashed runtime's output
@@ -83,11 +84,11 @@ def launch(folder: str, settings: Settings) -> Failure:
     with TemporaryFile() as noise:
         worker = subprocess.Popen(
             command,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=2 if settings.is_verbose else noise,
             stderr=subprocess.STDOUT,
             cwd=folder,
-            env=os.environ | ENVIRONMENT,
+            env=os.environ | ENVIRONMENT | {"TMPDIR": folder},  # what a runtime leaves goes too
         )
         atexit.register(worker.kill)  # the browser waits in a thread, which quitting abandons
         try:
@@ -96,7 +97,7 @@ def launch(folder: str, settings: Settings) -> Failure:
             return Failure("timeout", f"{settings.timeout:g} s")
         finally:
             worker.kill()
-            worker.wait()
+            worker.communicate()
             atexit.unregister(worker.kill)
         noise.seek(max(noise.seek(0, os.SEEK_END) - _LAST_WORDS, 0))
         last = noise.read().decode(errors="replace").strip().splitlines()[-1:]

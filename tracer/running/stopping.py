@@ -1,0 +1,54 @@
+"""Leaves no worker and no temporary file behind, however a command is ended."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+from collections.abc import Callable
+from typing import NoReturn
+
+_ENDINGS = [one for one in signal.Signals if one.name in ("SIGTERM", "SIGHUP")]
+
+
+def unwind_on_signals() -> None:
+    """Has SIGTERM and SIGHUP unwind the stack as Ctrl-C does, unless ignored, as under nohup."""
+    for ending in _ENDINGS:
+        if signal.getsignal(ending) is signal.SIG_DFL:
+            signal.signal(ending, _unwind)
+
+
+def _unwind(number: int, _: object) -> NoReturn:
+    for ending in _ENDINGS:  # a second signal must not cut the cleaning short
+        signal.signal(ending, signal.SIG_IGN)
+    raise SystemExit(128 + number)
+
+
+def follow_command(outlive: Callable[[], object]) -> None:
+    """Makes this process a worker, which leaves Ctrl-C to the command and is ended by it.
+
+    If the command is killed and cannot, `outlive` returns, and the worker ends by itself.
+    """
+
+    def watch() -> None:
+        outlive()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for ending in _ENDINGS:
+        if signal.getsignal(ending) is _unwind:  # inherited by a fork
+            signal.signal(ending, signal.SIG_DFL)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def follow_pipe(folder: str) -> None:
+    """For a worker whose standard input the command holds open, and whose job is in `folder`."""
+    from shutil import rmtree
+
+    def outlive() -> None:
+        os.read(pipe, 1)
+        rmtree(folder, ignore_errors=True)
+
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a runtime that reads its input must not wait
+    follow_command(outlive)
