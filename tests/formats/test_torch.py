@@ -61,7 +61,20 @@ def by_sizes(x):
     return x[:, : n // 2], x.new_zeros(torch.sym_max(n, 9), int(n * 1.5)), x / n
 
 
+def routed(x, gate, *experts):
+    """A mixture of experts, each of which gets the tokens that chose it."""
+    tokens = x.flatten(0, 1)
+    weights, chosen = gate(tokens).softmax(-1).topk(2)
+    masks = functional.one_hot(chosen, len(experts)).permute(2, 1, 0)
+    mixed = torch.zeros_like(tokens)
+    for mask, expert in zip(masks, experts):
+        rank, token = torch.where(mask)
+        mixed.index_add_(0, token, expert(tokens[token]) * weights[token, rank, None])
+    return mixed.view_as(x)
+
+
 MODULES = {
+    "experts": lambda: Wrapped(routed, nn.Linear(4, 3), *[nn.Linear(4, 4) for _ in range(3)]),
     "attention": lambda: Wrapped(
         lambda x, layer: layer(x), nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
     ),
@@ -93,7 +106,10 @@ def run(program, x):
 
 @pytest.mark.parametrize(
     ("name", "is_core"),
-    [*[(name, False) for name in MODULES], ("attention", True), ("convolutions", True)],
+    [
+        *[(name, False) for name in MODULES],
+        *[(name, True) for name in ("attention", "convolutions", "experts")],
+    ],
 )
 def test_every_tensor_is_traced_as_it_runs(name, is_core, tmp_path):
     program = exported(MODULES[name]())
@@ -108,8 +124,38 @@ def test_every_tensor_is_traced_as_it_runs(name, is_core, tmp_path):
         truth = truths[result["id"]]
         assert (f"torch.{result['dtype']}", len(result["shape"])) == (str(truth.dtype), truth.dim())
         for dim, size in zip(result["shape"], truth.shape):
-            if name != "data" or {*names_in(str(dim))} <= {*bound}:
+            if name not in ("data", "experts") or {*names_in(str(dim))} <= {*bound}:
                 assert parse(str(dim), bound.__getitem__) == size
+
+
+def test_the_indices_of_a_mask_share_one_size_that_the_data_decides(tmp_path):
+    path = saved(exported(Wrapped(lambda x: torch.where(x > 0))), tmp_path)
+    trace = tracer.trace(path, ignore_declared=True).to_json()
+    (count,), *others = [one["shape"] for one in trace["outputs"]]
+    assert others == [[count], [count]]
+    assert isinstance(count, str) and count not in [*trace["inputs"][0]["shape"], "?"]
+
+
+def test_a_result_has_the_type_of_its_out_argument(tmp_path):
+    def into_outs(x):
+        total = torch.add(x, x, out=torch.empty(3, 8, 4, dtype=torch.float64))
+        return total, *torch.max(x, 2, out=(torch.empty(3, 8), torch.empty(3, 8).long()))
+
+    path = saved(exported(Wrapped(into_outs), {}), tmp_path)
+    results = tracer.trace(path, ignore_declared=True).to_json()["outputs"]
+    truths = [(str(one.dtype)[6:], list(one.shape)) for one in into_outs(torch.ones(3, 8, 4))]
+    assert [(one["dtype"], one["shape"]) for one in results] == truths
+
+
+def test_a_view_of_an_out_argument_is_overwritten(tmp_path):
+    def late(x):
+        zeros = torch.zeros(3, 8, 4)
+        row = zeros[0]
+        torch.neg(x, out=zeros)
+        return row + 1
+
+    nodes = tracer.load(saved(exported(Wrapped(late), {}), tmp_path)).graph.nodes
+    assert [node.rule for node in nodes if "overwritten_by" in node.attributes] == ["select"]
 
 
 def test_a_derived_dim_keeps_its_formula(tmp_path):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 
 import numpy as np
@@ -95,11 +96,16 @@ def assert_agrees(op, args, kwargs=None, values=True):
     """The traced shapes, types and values are PyTorch's, with sizes given and with symbols."""
     kwargs = kwargs or {}
     copies = [one.clone() if isinstance(one, torch.Tensor) else one for one in args]
-    truths = tree_leaves(op(*copies, **kwargs))
+    assert_traced_as(tree_leaves(op(*copies, **kwargs)), op, args, kwargs, values)
+
+
+def assert_traced_as(truths, op, args, kwargs, values):
     for symbolic in (False, True):
         call = Call(op, args, kwargs, len(truths), symbolic)
-        assert not [one.code for one in call.trace.findings], symbolic
-        for ref, truth in zip(call.results, truths):
+        assert not call.trace.findings, [one.code for one in call.trace.findings]
+        # The other results of a GPU's attention kernels stay as the file states them.
+        is_fused = re.search("(flash|efficient|cudnn)_attention[.]", str(op))
+        for ref, truth in zip(call.results, truths[:1] if is_fused else truths):
             if not isinstance(truth, torch.Tensor):
                 continue
             fact = call.trace.knowledge.refresh(ref.fact)

@@ -3,13 +3,12 @@ import random
 
 import numpy as np
 import pytest
-import torch
 
 import tracer
 from tests.formats.executorch.writer import integer, program, tensor, value
 from tracer.dialects.aten import dialect
 from tracer.formats.detect import read
-from tracer.formats.executorch.kernels import argument_names, kernels
+from tracer.formats.executorch.kernels import kernels
 from tracer.formats.source import Choices, Source
 from tracer.formats.torch.calls import call_node
 from tracer.ir.errors import InputError
@@ -109,10 +108,18 @@ def test_every_kernel_has_a_rule():
     assert rules <= {*dialect.names()}
 
 
-@pytest.mark.parametrize("kernel", [name for name in kernels() if name.startswith("aten.")])
-def test_a_kernels_arguments_are_named_as_in_its_schema(kernel):
-    _, name, *overload = kernel.split(".")
-    packet = getattr(torch.ops.aten, name)
-    schemas = [getattr(packet, one)._schema for one in overload or packet.overloads()]
-    names = [[one.name for one in schema.arguments if not one.is_out] for schema in schemas]
-    assert argument_names(f"aten.{name}", "".join(overload)) in names
+@pytest.mark.parametrize(
+    "call",
+    [
+        ("aten::relu.later_out", 0, 1, 1),
+        ("aten::relu.out", 0, 2, 1, 1),
+        ("aten::sum.IntList_out", 0, 1, 1),
+        ("quantized_decomposed::quantize_per_channel_group.out", 0, 2, 1, 1),
+        ("executorch_prim::add.later", 2, 2, 1),
+    ],
+)
+def test_a_kernel_with_another_schema_is_an_unknown_op(call):
+    data = program([tensor([2, 4], 0), tensor([5], 64), integer(1)], [0], [1], [call])
+    trace = tracer.trace(loaded(data)).to_json()
+    assert [found["code"] for found in trace["diagnostics"]] == ["unknown-op"]
+    assert trace["outputs"][0]["shape"] == [5]

@@ -9,7 +9,7 @@ from tracer import dims
 from tracer.dialects.aten.promotion import COMPLEX, apply, category, real_of, widened
 from tracer.dialects.aten.reductions import reduced, vector_norm
 from tracer.dialects.aten.slicing import diagonal
-from tracer.dialects.aten.table import cast, dialect, rule
+from tracer.dialects.aten.table import cast, rule, shaped
 from tracer.dialects.aten.views import led_by_ones
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.results import opaque
@@ -17,19 +17,19 @@ from tracer.dialects.lowering import Lowering
 from tracer.meanings.contract import MatMul
 from tracer.steps.record import Ref
 
-dialect.shaped(
+shaped(
     "inverse linalg_inv cholesky linalg_cholesky cholesky_inverse matrix_exp linalg_matrix_exp "
     "matrix_power linalg_matrix_power",
     "..., N, N -> ..., N, N",
 )
-dialect.shaped("linalg_inv_ex linalg_cholesky_ex", "..., N, N -> ..., N, N; ...", 0, "int32")
-dialect.shaped("det linalg_det logdet", "..., N, N -> ...")
-dialect.shaped("pinverse linalg_pinv", "..., M, N -> ..., N, M")
-dialect.shaped("pdist _pdist_forward", "N, M -> N*(N - 1)//2")
-dialect.shaped("renorm embedding_renorm", "... -> ...")
-dialect.shaped("frexp", "... -> ...; ...", 0, "int32")
-dialect.shaped("linalg_matrix_rank", "..., M, N -> ...", "int64")
-dialect.shaped("linalg_lu_factor", "..., M, N -> ..., M, N; ..., min(M, N)", 0, "int32")
+shaped("linalg_inv_ex linalg_cholesky_ex", "..., N, N -> ..., N, N; ...", 0, "int32")
+shaped("det linalg_det logdet", "..., N, N -> ...")
+shaped("pinverse linalg_pinv", "..., M, N -> ..., N, M")
+shaped("pdist _pdist_forward", "N, M -> N*(N - 1)//2")
+shaped("renorm embedding_renorm", "... -> ...")
+shaped("frexp", "... -> ...; ...", 0, "int32")
+shaped("linalg_matrix_rank", "..., M, N -> ...", "int64")
+shaped("linalg_lu_factor", "..., M, N -> ..., M, N; ..., min(M, N)", 0, "int32")
 
 
 @rule("slogdet linalg_slogdet")
@@ -78,7 +78,8 @@ def cross(op: Lowering, x: Ref, other: Ref, dim: int | None = None) -> list[Ref]
 def dot_along(op: Lowering, dim: int = -1) -> Ref:
     first, second = op.inputs(2)
     first = apply(op, "conj", first) if category(first.fact.dtype) == COMPLEX else first
-    return reduced(op, "sum", apply(op, "mul", first, second), dim)
+    product = apply(op, "mul", first, second)
+    return reduced(op, "sum", product, dim if op.rank(product) > 1 else None)
 
 
 @rule("linalg_multi_dot")

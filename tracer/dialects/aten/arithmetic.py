@@ -17,6 +17,7 @@ from tracer.dialects.aten.promotion import (
     tensor,
     where,
 )
+from tracer.dialects.aten.slicing import nonzero_by_axis
 from tracer.dialects.aten.table import Operand, Scalar, cast, rule
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.elementwise import Pointwise
@@ -158,7 +159,13 @@ def clamp(op: Lowering, x: Ref, min: Operand | None = None, max: Operand | None 
 
 
 @rule("where")
-def choose(op: Lowering, condition: Ref, x: Operand, other: Operand) -> Ref:
+def choose(
+    op: Lowering, condition: Ref, x: Operand | None = None, other: Operand | None = None
+) -> Ref | list[Ref]:
+    if x is None and other is None:
+        return nonzero_by_axis(op, condition)
+    if x is None or other is None:
+        op.invalid("it has only one of the two values to choose from")
     return where(op, cast(op, condition, "bool"), x, other)
 
 

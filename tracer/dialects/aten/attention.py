@@ -7,17 +7,17 @@ import math
 from tracer.dialects.aten.indexing import repeat_interleave
 from tracer.dialects.aten.promotion import apply, scaled, where
 from tracer.dialects.aten.slicing import against_diagonal
-from tracer.dialects.aten.table import Operand, dialect, rule
+from tracer.dialects.aten.table import Operand, rule, shaped
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.contract import MatMul
 from tracer.meanings.reduce import Softmax
 from tracer.steps.record import Ref
 
-dialect.shaped("_transformer_encoder_layer_fwd", "... -> ...")
+shaped("_transformer_encoder_layer_fwd", "... -> ...")
 # ExecuTorch's kernels for language models. Updating a cache in place gives a dummy result.
-dialect.shaped("llama.sdpa_with_kv_cache llama.custom_sdpa", "... -> ...")
-dialect.shaped("llama.update_cache llama.update_cache_with_indices", "-> 1")
+shaped("llama.sdpa_with_kv_cache llama.custom_sdpa", "... -> ...")
+shaped("llama.update_cache llama.update_cache_with_indices", "-> 1")
 
 
 @rule(

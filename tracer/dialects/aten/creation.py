@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracer import dims
 from tracer.dialects.aten.promotion import FLOAT, apply, category, result_type, tensor
 from tracer.dialects.aten.slicing import against_diagonal, counting
-from tracer.dialects.aten.table import Operand, Scalar, Sizes, cast, rule
+from tracer.dialects.aten.table import Operand, Scalar, Sizes, argument, cast, rule
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
@@ -85,8 +85,11 @@ def random(
 
 
 @rule("normal")
-def normal(op: Lowering, size: Sizes = (), dtype: str | None = None) -> list[Ref]:
-    tensors = [ref for ref in op.operands if ref and category(ref.fact.dtype) >= FLOAT]
+def normal(
+    op: Lowering, x: Ref | None = None, size: Sizes = (), dtype: str | None = None
+) -> list[Ref]:
+    given = (x, argument(op, "mean"), argument(op, "std"))
+    tensors = [one for one in given if isinstance(one, Ref)]
     shape = op.scope.broadcast([tuple(size), *map(op.shape, tensors)])
     dtype = dtype or (tensors[0].fact.dtype if tensors else "float32")
     return opaque(op, "normal", shape, dtypes=[dtype], random=True)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tracer.dialects.aten.promotion import scaled, tensor, where
 from tracer.dialects.aten.slicing import counting, sliced
-from tracer.dialects.aten.table import Operand, Scalar, axis_of, cast, dialect, rule
+from tracer.dialects.aten.table import Operand, Scalar, axis_of, cast, rule, shaped
 from tracer.dialects.aten.views import broadcast_all, fitted, flatten, led_by_ones, moved, unsqueeze
 from tracer.dialects.idioms.movement import reshaped, stacked, unstacked
 from tracer.dialects.idioms.results import opaque
@@ -28,7 +28,7 @@ from tracer.steps.record import Ref
 _MASKS = ("bool", "uint8")
 _REDUCTIONS = {"sum": "add", "prod": "mul", "multiply": "mul", "amax": "max", "amin": "min"}
 
-dialect.shaped("as_strided_scatter diagonal_scatter put index_reduce", "... -> ...")
+shaped("as_strided_scatter diagonal_scatter put index_reduce", "... -> ...")
 
 
 def _by_axis(op: Lowering, x: Ref, indices: Sequence[Ref | None]) -> dict[int, Ref]:
@@ -194,11 +194,6 @@ def scatter(
 @rule("nonzero argwhere")
 def nonzero(op: Lowering, x: Ref) -> Ref:
     return op.emit(NonZero(count_first=True), x)
-
-
-@rule("nonzero_numpy")
-def nonzero_by_axis(op: Lowering, x: Ref) -> list[Ref]:
-    return unstacked(op, op.emit(NonZero(), led_by_ones(op, x, 1)), 0, op.rank(x) or 1)
 
 
 @rule("masked_select")

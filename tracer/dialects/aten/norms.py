@@ -54,6 +54,8 @@ def batch_norm(
             filled(op, like, [0]),
             filled(op, None, [0], dtype="uint8"),
         ]
+        if op.name.endswith("functional"):
+            empties[2:] = filter(None, (running_mean, running_var))
         return [result, *empties[: len(op.node.outputs) - 1]]
     shapes = [(_channels(op, x),)] * (len(op.node.outputs) - 1)
     return [result, *opaque(op, "batch_statistics", *shapes, dtypes=[like.fact.dtype])]

@@ -39,9 +39,11 @@ def matmul(op: Lowering, out_dtype: str | None = None) -> Ref:
 
 
 @rule("addmm baddbmm addbmm addmv addr")
-def add_product(op: Lowering, beta: Scalar = 1, alpha: Scalar = 1) -> Ref:
+def add_product(
+    op: Lowering, beta: Scalar = 1, alpha: Scalar = 1, out_dtype: str | None = None
+) -> Ref:
     bias, left, right = op.inputs(3)
-    product = outer(op, left, right) if op.name == "addr" else _product(op, left, right)
+    product = outer(op, left, right) if op.name == "addr" else _product(op, left, right, out_dtype)
     product = scaled(op, reduced(op, "sum", product, 0) if op.name == "addbmm" else product, alpha)
     if bias.fact.shape is not None and product.fact.shape is not None:
         op.scope.stretch_to(op.shape(bias), op.shape(product), "bias")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer.dialects.aten.promotion import apply, tensor
-from tracer.dialects.aten.table import Operand, dialect, rule
+from tracer.dialects.aten.table import Operand, rule, shaped
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
@@ -18,12 +18,12 @@ def _decomposed(*names: str) -> str:
     return " ".join([f"quantized_decomposed.{name}" for name in names])
 
 
-dialect.shaped(
+shaped(
     "fake_quantize_per_tensor_affine fake_quantize_per_channel_affine "
     + _decomposed("fake_quant_per_channel"),
     "... -> ...",
 )
-dialect.shaped(_decomposed("mixed_mm"), "M, K; K, N -> M, N", cost="M*K*N")
+shaped(_decomposed("mixed_mm"), "M, K; K, N -> M, N", cost="M*K*N")
 
 
 @rule(_decomposed(*[f"{way}quantize_per_{grain}" for way in ("", "de") for grain in _GRAINS]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer import dims
-from tracer.dialects.aten.table import Number, Sizes, dialect, each, rule
+from tracer.dialects.aten.table import Number, Sizes, each, rule, shaped
 from tracer.dialects.aten.windows import spatial_count, window_of
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
@@ -124,5 +124,5 @@ def regions(op: Lowering, pooled_height: Dim, pooled_width: Dim) -> list[Ref]:
     return op.shaped(name, signature, dtypes=(0, "int32"), sizes=sizes)
 
 
-dialect.shaped("torchvision.nms", "R, 4; R -> kept <= R", "int64")
-dialect.shaped("torchvision.deform_conv2d", "N, C, _, _; O, _, _, _; N, _, h, w -> N, O, h, w")
+shaped("torchvision.nms", "R, 4; R -> kept <= R", "int64")
+shaped("torchvision.deform_conv2d", "N, C, _, _; O, _, _, _; N, _, h, w -> N, O, h, w")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer import dims
-from tracer.dialects.aten.table import Operand, axis_of, dialect, rule
+from tracer.dialects.aten.table import Operand, axis_of, rule, shaped
 from tracer.dialects.aten.views import led_by_ones
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.results import opaque
@@ -14,7 +14,7 @@ from tracer.meanings.indexing import TopK
 from tracer.meanings.movement import with_size
 from tracer.steps.record import Ref
 
-dialect.shaped("equal allclose is_nonzero", "-> ()", "bool")
+shaped("equal allclose is_nonzero", "-> ()", "bool")
 
 
 @rule("topk")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.dialects.aten.promotion import COMPLEX, category, complex_of, floating, real_of
-from tracer.dialects.aten.table import Axes, Sizes, dialect, rule
+from tracer.dialects.aten.table import Axes, Sizes, rule, shaped
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
@@ -13,7 +13,7 @@ from tracer.steps.record import Ref
 
 _KINDS = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
 
-dialect.shaped("fft_fftshift fft_ifftshift", "... -> ...")
+shaped("fft_fftshift fft_ifftshift", "... -> ...")
 
 
 @rule(" ".join([f"fft_{kind}{rank}" for kind in _KINDS for rank in ("", "2", "n")]))

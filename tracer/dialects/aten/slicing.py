@@ -8,12 +8,12 @@ from itertools import pairwise
 from tracer import dims
 from tracer.dialects.aten.promotion import apply, where
 from tracer.dialects.aten.table import Sizes, axis_of, fixed, rule
-from tracer.dialects.aten.views import moved, unsqueeze
+from tracer.dialects.aten.views import led_by_ones, moved, unsqueeze
 from tracer.dialects.idioms.movement import unstacked
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.creation import Range
-from tracer.meanings.indexing import Gather, GatherND
+from tracer.meanings.indexing import Gather, GatherND, NonZero
 from tracer.meanings.movement import Concat, Split
 from tracer.meanings.slicing import OPEN, Crop, Slice
 from tracer.steps.record import Ref
@@ -56,6 +56,11 @@ def unbind(op: Lowering, x: Ref, dim: int = 0) -> list[Ref]:
     return unstacked(op, x, dim, len(op.node.outputs)) if op.node.outputs else []
 
 
+@rule("nonzero_numpy")
+def nonzero_by_axis(op: Lowering, x: Ref) -> list[Ref]:
+    return unstacked(op, op.emit(NonZero(), led_by_ones(op, x, 1)), 0, op.rank(x) or 1)
+
+
 @rule("split unsafe_split split_with_sizes unsafe_split_with_sizes")
 def split(
     op: Lowering, x: Ref, split_size: Dim | Sizes = (), split_sizes: Sizes = (), dim: int = 0
@@ -93,7 +98,7 @@ def tensor_split(
     dim = {"hsplit": int(op.rank(x) > 1), "dsplit": 2}.get(op.name, dim)
     total, count = op.shape(x)[op.scope.axis(dim, op.rank(x))], len(op.node.outputs)
     if tensor_indices_or_sections and op.rank(tensor_indices_or_sections):
-        indices = op.sizes(tensor_indices_or_sections)
+        indices = op.sizes(tensor_indices_or_sections, count - 1)
     if not indices:
         if op.name != "tensor_split":
             op.scope.divide(total, count, "split-size", axis=dim)

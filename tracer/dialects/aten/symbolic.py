@@ -53,9 +53,9 @@ def _python_type(numbers: list[Operand]) -> str:
     return ("bool", "int64", "float64", "complex128")[category(result_type(numbers))]
 
 
-@dialect.op(*_spelled(*_FUNCTIONS, *_ON_FLOATS))
-def arithmetic(op: Lowering) -> Ref:
-    name, numbers = op.name.partition(".")[2], positional(op)
+@rule(" ".join(_spelled(*_FUNCTIONS, *_ON_FLOATS)))
+def arithmetic(op: Lowering, a: Operand, b: Operand | None = None) -> Ref:
+    name, numbers = op.name.partition(".")[2], [a] if b is None else [a, b]
     if name in _ON_FLOATS:
         return apply(op, _ON_FLOATS[name], *numbers, dtype="float64")
     dtype = _python_type(numbers)
@@ -76,8 +76,8 @@ def converted(op: Lowering, a: Scalar) -> Ref:
 
 
 @rule(" ".join(_spelled("sym_ite")))
-def chosen(op: Lowering, test: Scalar, yes: Scalar, no: Scalar) -> Ref:
-    return where(op, tensor(op, test, "bool"), yes, no, _python_type([yes, no]))
+def chosen(op: Lowering, b: Scalar, t: Scalar, f: Scalar) -> Ref:
+    return where(op, tensor(op, b, "bool"), t, f, _python_type([t, f]))
 
 
 @dialect.op("operator.sym_sum")
@@ -114,12 +114,15 @@ def item(op: Lowering, x: Ref) -> Ref:
 
 
 @rule("_assert_scalar _assert_async _functional_assert_async _functional_assert_scalar")
-def asserted(op: Lowering, x: Operand, assert_msg: str = "") -> None:
+def asserted(
+    op: Lowering, x: Operand, assert_msg: str = "", dep_token: Ref | None = None
+) -> Ref | None:
     (holds, *_) = op.fact(tensor(op, x, "bool")).contents or (None,)
     if holds == 0:
         op.scope.fail("assertion", message=assert_msg or "an assertion in the model fails")
     if isinstance(holds, Expr):
         require(op.scope, holds)
+    return dep_token
 
 
 @rule("sym_constrain_range sym_constrain_range_for_size")

@@ -1,8 +1,9 @@
 """The dialect's table, and how a rule is given its arguments.
 
 A rule's parameters have the names and defaults of the op's schema, with `x` for `self` and `input`.
-One rule serves all overloads of a name, and its in-place and copying forms. A tensor arrives as a
-Ref and a computed integer as a dim. tracer.formats.torch.calls says how nodes hold arguments.
+One rule serves a name with its in-place and copying forms, in the overloads that
+tracer.formats.torch.overloads lists. A tensor arrives as a Ref and a computed integer as a dim.
+tracer.formats.torch.calls says how nodes hold arguments.
 """
 
 from __future__ import annotations
@@ -43,6 +44,9 @@ Axes: TypeAlias = int | Sequence[int] | None
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _RENAMED = {"self": "x", "input": "x", "A": "x"}
+# Ops whose in-place form may change its tensor's shape.
+_RESHAPING = {"resize", "squeeze", "unsqueeze", "t", "transpose", "swapaxes", "swapdims"}
+_RESHAPING |= {"as_strided", "addbmm"}
 
 
 def rule(names: str) -> Callable[[_F], _F]:
@@ -67,6 +71,11 @@ def rule(names: str) -> Callable[[_F], _F]:
     return register
 
 
+def shaped(names: str, signature: str, *dtypes: str | int, **options: Any) -> None:
+    """Registers ops that need nothing but `Lowering.shaped`."""
+    rule(names)(lambda op: op.shaped(op.name, signature, dtypes=dtypes or (0,), **options))
+
+
 def argument(op: Lowering, key: str) -> Any:
     operands = op.node.attributes.get("_operands", {})
     return _resolved(op, operands[key]) if key in operands else op.attr(key, None)
@@ -83,11 +92,11 @@ def _keys(op: Lowering) -> list[str]:
 
 
 def _bound(op: Lowering, parameters: Sequence[str]) -> dict[str, Any]:
-    given = {}
+    given, outs = {}, op.node.attributes.get("_outs", ())
     for key in _keys(op):
         is_placed = key.isdecimal() and int(key) < len(parameters)
         name = parameters[int(key)] if is_placed else _RENAMED.get(key, key)
-        if name in parameters:
+        if name in parameters and key not in outs:
             given[name] = argument(op, key)
     return given
 
@@ -109,11 +118,12 @@ def _finished(op: Lowering, results: list[Ref | None]) -> list[Ref | None]:
     if "_in_place" in attributes and results and results[0]:
         results[0] = cast(op, results[0], op.input(0).fact.dtype)
         before, after = op.input(0).fact.shape, results[0].fact.shape
-        is_reshaping = op.name in ("resize", "squeeze", "unsqueeze", "t", "transpose", "as_strided")
-        if before is not None and after is not None and not is_reshaping:
+        if before is not None and after is not None and op.name not in _RESHAPING:
             op.scope.same_shape(before, after, "tensor and what is written to it")
+    for index, (ref, key) in enumerate(zip(results, attributes.get("_outs", ()))):
+        results[index] = ref and cast(op, ref, argument(op, key).fact.dtype)
     for index, (ref, value) in enumerate(zip(results, op.node.outputs)):
-        if ref and "_autocast" in attributes and value and value.declared:
+        if ref and "_typed_as_stated" in attributes and value and value.declared:
             results[index] = ref = cast(op, ref, value.declared.dtype)
         if ref and "overwritten_by" in attributes:
             blank = Fact(ref.fact.dtype, ref.fact.shape, None, ref.fact.cause)

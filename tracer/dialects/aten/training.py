@@ -4,28 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tracer.dialects.aten.promotion import apply, floating, result_type
+from tracer.dialects.aten.promotion import apply, floating, real_of, result_type, where
 from tracer.dialects.aten.reductions import reduced
-from tracer.dialects.aten.table import Sizes, dialect, rule
+from tracer.dialects.aten.table import Scalar, Sizes, rule, shaped
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.facts.fact import Shape
+from tracer.meanings.elementwise import Pointwise
 from tracer.steps.record import Ref
 
 _NONE, _MEAN = 0, 1  # reductions; any other is a sum
 
-dialect.shaped(
+shaped(
     "avg_pool2d_backward avg_pool3d_backward _adaptive_avg_pool2d_backward "
-    "max_pool2d_with_indices_backward _softmax_backward_data _log_softmax_backward_data "
-    "threshold_backward",
+    "max_pool2d_with_indices_backward _softmax_backward_data _log_softmax_backward_data",
     "*; ... -> ...",
 )
 
 
+@rule("threshold_backward")
+def threshold_gradient(op: Lowering, grad_output: Ref, x: Ref, threshold: Scalar) -> Ref:
+    is_cut = apply(op, "less_equal", x, threshold)
+    return where(op, is_cut, 0, grad_output, result_type([grad_output, x]))
+
+
 @rule("mse_loss l1_loss")
 def distance_loss(op: Lowering, x: Ref, target: Ref, reduction: int = _MEAN) -> Ref:
-    losses = apply(op, "square" if op.name == "mse_loss" else "abs", apply(op, "sub", x, target))
+    gaps, function = apply(op, "sub", x, target), "square" if op.name == "mse_loss" else "abs"
+    losses = op.emit(Pointwise(function, dtype=real_of(gaps.fact.dtype)), gaps)
     if reduction == _NONE:
         return losses
     return reduced(op, "mean" if reduction == _MEAN else "sum", losses, None)
@@ -37,7 +44,7 @@ def distance_loss(op: Lowering, x: Ref, target: Ref, reduction: int = _MEAN) -> 
 )
 def pointwise_loss(op: Lowering, x: Ref, target: Ref, reduction: int = _MEAN) -> list[Ref]:
     shape = op.scope.broadcast([op.shape(x), op.shape(target)])
-    dtype = floating(result_type([x, target]))
+    dtype = x.fact.dtype if "hinge" in op.name else floating(result_type([x, target]))
     return opaque(op, op.name, shape if reduction == _NONE else (), dtypes=[dtype])
 
 

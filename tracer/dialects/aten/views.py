@@ -21,7 +21,7 @@ from tracer.steps.record import Ref
 
 @rule(
     "alias clone contiguous detach lift lift_fresh positive resolve_conj resolve_neg _lazy_clone "
-    "requires_grad pin_memory dim_order_ops._clone_dim_order et_copy._h2d_copy et_copy._d2h_copy "
+    "requires_grad dim_order_ops._clone_dim_order et_copy._h2d_copy et_copy._d2h_copy "
     "to _to_copy type_as dim_order_ops._to_dim_order_copy prims.convert_element_type "
     "quantized_decomposed.convert_element_type"
 )

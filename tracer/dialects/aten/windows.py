@@ -127,7 +127,8 @@ def _with_indices(op: Lowering, result: Ref) -> list[Ref]:
     return [result, *opaque(op, "max_pool_indices", op.shape(result), dtypes=["int64"])]
 
 
-@rule(for_each_rank("adaptive_avg_pool{}d", "_adaptive_avg_pool{}d", "adaptive_max_pool{}d"))
+@rule("_adaptive_avg_pool2d _adaptive_avg_pool3d")
+@rule(for_each_rank("adaptive_avg_pool{}d", "adaptive_max_pool{}d"))
 def adaptive_pool(op: Lowering, x: Ref, output_size: Sizes) -> list[Ref]:
     count, function = spatial_count(op), "max" if "max" in op.name else "mean"
     shape = op.shape(x, count + 1 if op.rank(x) == count + 1 else count + 2)

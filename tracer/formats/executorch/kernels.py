@@ -4,22 +4,25 @@ from __future__ import annotations
 
 from functools import cache
 
+from tracer.formats.torch.overloads import overloads_of, table_rows
+
 # `arguments: kernels`, in the namespace above them. The tensors that take the results come after
-# these arguments. A kernel with an overload is an exception to the one without.
+# these arguments. A kernel with an overload is an exception to the one without. Only the
+# overloads in tracer.formats.torch.overloads are meant.
 _TABLE = """
 [aten]
 self: _conj_physical _local_scalar_dense abs acos acosh alias_copy any.all_out asin asinh atan
     atanh bitwise_not ceil cos cosh detach_copy erf exp expm1 floor hardsigmoid hardswish isinf
     isnan lift_fresh_copy log log10 log1p log2 logical_not max.unary_out min.unary_out neg nonzero
     reciprocal relu round rsqrt sigmoid sign silu sin sinh sqrt sym_numel t_copy tan tanh trunc
-    view_as_real_copy view_as_complex_copy
+    view_as_real_copy view_as_complex_copy squeeze_copy.out
 self other: atan2 bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor div eq
     floor_divide fmod ge gt le logical_and logical_or logical_xor lt maximum minimum mul ne
-    remainder
+    remainder max.out min.out
 self other alpha: add rsub sub
-self other rounding_mode: div.Scalar_mode_out div.out_mode
+self other rounding_mode: div.Scalar_mode div.Scalar_mode_out div.Tensor_mode div.out_mode
 self exponent: pow
-self decimals: round.decimals_out
+self decimals: round.decimals round.decimals_out
 condition self other: where
 self alpha scale input_scale: elu
 self approximate: gelu
@@ -37,7 +40,7 @@ self dim dtype: cumsum
 self dim half_to_float: _log_softmax _softmax
 self dim keepdim: amax amin any argmax argmin max min
 self dim keepdim dtype: mean prod.int_out sum
-self dtype: mean.dtype_out prod
+self dtype: mean.dtype_out prod sum.out view_copy.dtype_out
 self dim correction keepdim: var var_mean
 self dim unbiased keepdim: var.out
 self k dim largest sorted: topk
@@ -46,7 +49,9 @@ self stable dim descending: sort.values_stable
 self dim index: index_select select_copy
 self dim index sparse_grad: gather
 self dim index src: scatter scatter_add
-self dim index value: scatter.value_out
+self dim index value: scatter.value scatter.value_out
+self dim index src reduce: scatter.reduce scatter.reduce_out
+self dim index value reduce: scatter.value_reduce scatter.value_reduce_out
 self indices: index
 self indices values accumulate: index_put
 self dim start end step: slice_copy
@@ -78,12 +83,15 @@ self value: fill
 self fill_value memory_format: full_like
 size: ones rand randn zeros
 size fill_value: full
+size generator: rand.generator_out randn.generator_out
 size memory_format: empty
 s: scalar_tensor
 end: arange
 start end step: arange.start_out
 self mat2: bmm mm
+self mat2 out_dtype: bmm.dtype_out mm.dtype_out
 self mat1 mat2 beta alpha: addmm
+self mat1 mat2 out_dtype beta alpha: addmm.dtype_out
 input weight bias: linear
 x1 x2 p compute_mode: _cdist_forward
 self p: _pdist_forward
@@ -119,7 +127,10 @@ input quant_min quant_max eps dtype: choose_qparams
 input dtype: choose_qparams_per_token_asymmetric
 weight weight_scales weight_zero_points weight_quant_min weight_quant_max indices: embedding_byte
     embedding_2bit embedding_4bit
-input weight weight_scales weight_zero_points: mixed_mm mixed_linear
+weight weight_scales weight_zero_points weight_quant_min weight_quant_max indices
+    dtype: embedding_byte.dtype_out embedding_2bit.dtype_out embedding_4bit.dtype_out
+input weight weight_scales weight_zero_points: mixed_mm
+input weight weight_scales weight_zero_points dtype: mixed_linear
 a a_scale a_zero_point a_quant_min a_quant_max b b_scale b_zero_point b_quant_min b_quant_max
     out_scale out_zero_point out_quant_min out_quant_max: add
 [dim_order_ops]
@@ -136,22 +147,33 @@ _TYPED = (
     "scalar_tensor zeros embedding_byte embedding_2bit embedding_4bit mixed_linear"
 )
 TYPED_BY_RESULT = frozenset(_TYPED.split())
+_WITHOUT_OUTS = (
+    "aten._local_scalar_dense",
+    "aten.sym_numel",
+    "aten.sym_size",
+    "executorch_prim.et_view",
+)
 
 
 @cache
 def kernels() -> dict[str, list[str]]:
     """From "aten.add" or "aten.div.out_mode" to the names."""
-    found: dict[str, list[str]] = {}
-    namespace = ""
-    for line in _TABLE.replace("\n    ", " ").strip().splitlines():
-        if line.startswith("["):
-            namespace = line.strip("[]")
-        else:
-            arguments, _, names = line.partition(":")
-            found |= {f"{namespace}.{name}": arguments.split() for name in names.split()}
-    return found
+    return {name: head.split() for head, names in table_rows(_TABLE) for name in names}
 
 
 def argument_names(callee: str, overload: str) -> list[str] | None:
-    table, plain = kernels(), callee.removesuffix("_")
+    """None for an overload that no rule serves, or that a program cannot hold."""
+    returning, writing = overloads_of(callee)
+    table, plain, overload = kernels(), callee.removesuffix("_"), overload or "default"
+    has_no_outs = plain != callee or callee in _WITHOUT_OUTS
+    if overload not in (returning if has_no_outs else writing):
+        return None
     return table.get(f"{plain}.{overload}") or table.get(plain)
+
+
+def is_read_by_position(callee: str, overload: str) -> bool:
+    """Whether the kernel has a rule that needs no names."""
+    is_known = any(overload in some for some in overloads_of(callee))
+    return (
+        is_known and callee.startswith(("executorch_prim.", "llama.")) and callee not in kernels()
+    )

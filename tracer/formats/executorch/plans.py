@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from tracer.formats.executorch.kernels import TYPED_BY_RESULT, argument_names
+from tracer.formats.executorch.kernels import TYPED_BY_RESULT, argument_names, is_read_by_position
 from tracer.formats.executorch.registers import Registers
 from tracer.formats.executorch.schema import DTYPES, INSTRUCTION_KINDS, SLOT
 from tracer.formats.executorch.storage import Storage
@@ -90,12 +91,13 @@ class Plan:
         if callee == _STACKING:  # it copies a row into its first operand
             row = {"self": registers.argument(listed(given, 1, "argument"))}
             return call_node(name, op, callee, row, [Value(str(given[0]))])
-        if (names := argument_names(callee, overload)) is None:
+        names = argument_names(callee, overload)
+        if names is None or not self._ends_in_results(given[len(names) :], written):
             # An op on numbers has no out tensors, and may write to one of its own operands.
-            given = given[:-1]
+            names, given = None, given[:-1]
             if registers.entry(written[0] if written else 0).kind == "Tensor":
                 given = tuple([i for i in given if {*registers.members(i)}.isdisjoint(written)])
-            if callee.startswith("aten."):
+            if not is_read_by_position(callee, overload):
                 callee += f".{overload}"  # a rule could not tell which argument is which
         keys = names or [str(place) for place in range(len(given))]
         arguments = {key: registers.argument(one) for key, one in zip(keys, given)}
@@ -106,7 +108,13 @@ class Plan:
         results = [registers.write(one, is_inferred=bool(names)) for one in written]
         if operator.partition("::")[2] in TYPED_BY_RESULT and results and results[0].declared:
             arguments["dtype"] = results[0].declared.dtype
+        if names and all(registers.entry(one).kind == "Tensor" for one in written):
+            arguments["_typed_as_stated"] = True  # a kernel converts to its out tensor's type
         return call_node(name, op, callee, arguments, results)
+
+    def _ends_in_results(self, rest: Sequence[int], written: Sequence[int]) -> bool:
+        """Whether only results follow the named arguments. If not, the schema is another one."""
+        return bool(rest) and all({*self.registers.members(one)} <= {*written} for one in rest)
 
     def _delegate(self, name: str, call: Table) -> Node:
         """The arguments are the inputs and then the results."""

@@ -3,6 +3,8 @@
 An argument that is a plain value is an attribute under its schema's name, or under its position
 where the op has no schema. One that holds tensors or computed numbers is in the attribute
 `_operands` instead, with ("tensor", i) or ("number", i) in the place of the node's input i.
+`_outs` names the arguments that the results are written to. With `_typed_as_stated`, as under
+autocast, a result has the element type that the file gives it.
 """
 
 from __future__ import annotations
@@ -26,9 +28,17 @@ class Number(NamedTuple):
 
 
 def call_node(
-    name: str, op: str, callee: str, arguments: Mapping[str, Any], results: Sequence[Value | None]
+    name: str,
+    op: str,
+    callee: str,
+    arguments: Mapping[str, Any],
+    results: Sequence[Value | None],
+    outs: Sequence[str] = (),
 ) -> Node:
-    """`callee` is the op's namespace and name, such as "aten.add_", without its overload."""
+    """`callee` is the op's namespace and name, such as "aten.add_".
+
+    With an overload after them it has no rule, which is how an unknown overload is given.
+    """
     inputs: list[Value] = []
 
     def placed(argument: Any) -> Any:
@@ -50,6 +60,8 @@ def call_node(
     rule, is_in_place = _rule(callee)
     if is_in_place:
         attributes["_in_place"] = True
+    if outs:
+        attributes["_outs"] = list(outs)
     extension = None if callee.partition(".")[0] in _OWN_NAMESPACES else "custom"
     return Node(name, "aten", op, inputs, results, attributes, rule=rule, extension=extension)
 
@@ -60,6 +72,8 @@ def _rule(callee: str) -> tuple[str, bool]:
     namespace, _, name = callee.partition(".")
     if namespace != "aten":
         return callee, False
+    if "." in name:
+        return callee, _rule(callee.rpartition(".")[0])[1]
     if name.startswith("__"):
         return name.replace("__i", "__", 1), name.startswith("__i")
     plain = name.removesuffix("_")

@@ -10,6 +10,7 @@ from tracer.formats.faults import repeated
 from tracer.formats.torch.calls import Number, call_node
 from tracer.formats.torch.enums import DTYPES, LAYOUTS, MEMORY_FORMATS
 from tracer.formats.torch.mutation import mark_overwritten
+from tracer.formats.torch.overloads import overloads_of
 from tracer.formats.torch.sizes import input_dim, stored_dim
 from tracer.formats.torch.weights import Weights
 from tracer.ir.constant import Constant
@@ -121,10 +122,13 @@ class _Graph:
             arguments[str(one["name"] if is_named else place)] = self._argument(one["arg"])
         results = [one if isinstance(one, Value) else None for one in self._flat(stored["outputs"])]
         name = stored.get("name") or next((one.id for one in results if one), op)
-        node = call_node(str(name), op, callee, arguments, results if any(results) else [])
+        results, outs = results if any(results) else [], list[str]()
+        if has_schema:
+            callee, outs = _resolved(op, arguments, len(results))
+        node = call_node(str(name), op, callee, arguments, results, outs)
         node.location = _location(stored.get("metadata") or {})
         if self._is_autocast:
-            node.attributes = {**node.attributes, "_autocast": True}
+            node.attributes = {**node.attributes, "_typed_as_stated": True}
         return node
 
     def _flat(self, arguments: Any) -> list[Any]:
@@ -163,6 +167,21 @@ class _Graph:
                 declared = Declared(DTYPES.get(meta["dtype"]), shape)
             value = self._values[name] = Value(str(name), declared)
         return value
+
+
+def _resolved(op: str, arguments: dict[str, Any], results: int) -> tuple[str, list[str]]:
+    """A call's callee, which keeps an overload that no rule serves, and its out arguments."""
+    namespace, name, overload, *_ = *op.split("."), "default", "default"
+    callee = f"{namespace}.{name}"
+    plain, writing = overloads_of(callee)
+    if overload in plain:
+        return callee, []
+    # A schema ends with one out tensor for each result. A list of them is not returned.
+    outs = list(arguments)[-results:] if results else []
+    if overload in writing and outs and all(isinstance(arguments[key], Value) for key in outs):
+        return callee, outs
+    is_written = isinstance(arguments.get("out"), Value | list)
+    return f"{callee}.{overload}", ["out"] * is_written
 
 
 def _chosen(union: Any) -> tuple[str, Any]:

@@ -6,6 +6,7 @@ After `x[0].copy_(y)` a program goes on reading `x`, and no edge says that it ha
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from tracer.ir.graph import Node, Value
 
@@ -49,9 +50,23 @@ def mark_overwritten(nodes: Sequence[Node], outputs: Sequence[Value]) -> set[Val
             made[value] = index, node
             if shared and (is_in_place or is_view):
                 storage[value] = shared
+        for out, result in zip_longest(_outs(node), node.outputs):
+            if out:
+                written[storage.get(out, out)] = index, node
+            if out and result:
+                storage[result] = storage.get(out, out)
     for value in outputs:
         use(value, None)
     return set(written)
+
+
+def _outs(node: Node) -> list[Value | None]:
+    """The tensors that an op such as `add.out` writes its results to."""
+    templates = [
+        node.attributes["_operands"].get(key, []) for key in node.attributes.get("_outs", ())
+    ]
+    places = [one for some in templates for one in (some if isinstance(some, list) else [some])]
+    return [node.inputs[place[1]] for place in places if isinstance(place, tuple)]
 
 
 def _is_view(node: Node) -> bool:
