@@ -125,14 +125,19 @@ def _loaded(
     from tracer.formats.source import Choices
     from tracer.ir.graph import Model
 
+    choices = Choices(signature, module, is_copied)
     if isinstance(model, Model):
+        choices.refuse_untaken((), "a model that is already loaded")
         return model
-    if not isinstance(model, str | os.PathLike):
+    if isinstance(model, str | os.PathLike):
+        with collector_paused():
+            loaded = detect.load(os.fspath(model), choices)
+    else:
         from tracer.frameworks import live
 
-        return live.read(model, Choices(signature, module))
-    with collector_paused():
-        return detect.load(os.fspath(model), Choices(signature, module, is_copied))
+        loaded = live.read(model, choices)
+    choices.refuse_untaken(loaded.choices_taken, loaded.name)
+    return loaded
 
 
 def _options(

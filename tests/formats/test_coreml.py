@@ -120,6 +120,17 @@ def test_enumerated_shapes_share_the_sizes_that_always_agree(tmp_path):
     assert isinstance(batch, str) and isinstance(height, str) and batch != height
 
 
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_given_shape_is_held_to_the_enumerated_ones(tmp_path, exact):
+    spec = relu((3, 8, 8), exact=exact).spec
+    flexible.add_multiarray_ndshape_enumeration(spec, "x", [(3, 16, 16), (4, 32, 32)])
+    path, lead = save(spec, tmp_path), [] if exact else [2, 5]
+    fitting = [[3, 8, 8], [4, 32, 32], [3, "H", 16]]
+    for shape in [*fitting, [3, 12, 12], [3, 32, 32], [3, 8, 16], [5, "H", "W"], [8, 8]]:
+        found = tracer.trace(path, inputs={"x": lead + shape}).to_json()["diagnostics"]
+        assert [one["code"] for one in found] == ["input-range"] * (shape not in fitting), shape
+
+
 @pytest.mark.parametrize(("exact", "leading"), [(True, [1]), (False, [1, 1])])
 def test_an_image_is_preprocessed_in_its_own_channel_order(tmp_path, exact, leading):
     network = relu((3, 4, 6), exact=exact)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from tracer.analyses.sizes import input_symbols
 from tracer.dims import Expr, Kind, Symbol, symbols
 from tracer.engine.claims import Claim, claims, contradicts
+from tracer.engine.input_shapes import with_inputs
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.engine.run import run
@@ -101,8 +101,7 @@ def _cure(trace: Trace) -> dict[str, object]:
     sizes = {name: [n for n in shape if isinstance(n, int)] for name, shape in inputs.items()}
     if not inputs or sizes != inputs:
         return {}
-    given = dict([*trace.options.inputs.items(), *sizes.items()])
-    fixed = run(trace.model, replace(trace.options, inputs=given))
+    fixed = run(trace.model, with_inputs(trace.options, trace.model.graph, sizes))
     results = (ref for visit in fixed.visits() for ref in visit.outputs if ref)
     is_constant = not fixed.errors and all(ref.fact.size is not None for ref in results)
     return {"cure": sizes} if is_constant else {}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 import re
-from typing import Any, NoReturn
+from collections.abc import Iterable
+from typing import Any, NoReturn, TypeVar
 
 from tracer.analyses.report import Report, examine
 from tracer.dims.parsing import shape_words
@@ -13,6 +14,27 @@ from tracer.formats import detect
 from tracer.formats.source import Choices
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
+
+_Name = TypeVar("_Name")
+_Setting = TypeVar("_Setting")
+
+
+class _Once(argparse.Action):
+    """Stores a flag's value. A second value is refused, where argparse would drop the first."""
+
+    _first: object = None
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        if option_string and self._first not in (None, values):
+            parser.error(f"{option_string} takes one value, and has {self._first} and {values}")
+        self._first = values
+        setattr(namespace, self.dest, values)
 
 
 class Parser(argparse.ArgumentParser):
@@ -26,12 +48,20 @@ class Parser(argparse.ArgumentParser):
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,  # a prefix that works today would break when a flag is added
         )
+        self.register("action", None, _Once)
         self.set_defaults(is_copied=False)
         if has_json:
             self.add_argument("--json", action="store_true", help="print one JSON document")
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
+
+    def refuse(self, arguments: argparse.Namespace, flags: str, reason: str) -> None:
+        """Refuses the first of these flags that is given, since it would have no effect."""
+        for flag in flags.split():
+            name = flag.removeprefix("--").replace("-", "_")
+            if getattr(arguments, name) != self.get_default(name):
+                self.error(f"{flag} {reason}")
 
     def add_model(self) -> None:
         self.add_argument(
@@ -58,8 +88,24 @@ class Parser(argparse.ArgumentParser):
         group.add_argument("--module", metavar="N", type=int, help="which MLIR module of a log")
 
 
+def choices_from(arguments: argparse.Namespace) -> Choices:
+    return Choices(arguments.signature, arguments.module, arguments.is_copied)
+
+
 def model_from(arguments: argparse.Namespace, path: str) -> Model:
-    return detect.load(path, Choices(arguments.signature, arguments.module, arguments.is_copied))
+    choices = choices_from(arguments)
+    model = detect.load(path, choices)
+    choices.refuse_untaken(model.choices_taken, f"{path} ({model.description})")
+    return model
+
+
+def by_name(flag: str, pairs: Iterable[tuple[_Name, _Setting]]) -> dict[_Name, _Setting]:
+    """The settings of a repeated flag, of which no two may contradict each other."""
+    settings: dict[_Name, _Setting] = {}
+    for name, setting in pairs:
+        if settings.setdefault(name, setting) != setting:
+            raise InputError(f"{flag} is given twice for {name or 'the input'}, with two values")
+    return settings
 
 
 def options_from(arguments: argparse.Namespace) -> Options:
@@ -67,10 +113,10 @@ def options_from(arguments: argparse.Namespace) -> Options:
     sizes = [_pair("--dim", part) for text in arguments.dim for part in text.split(",")]
     shapes = [_pair("--shape", text) for text in arguments.shape]
     return Options(
-        inputs={name or None: shape_words(dims) for name, dims in inputs},
-        dims={name.strip(): _size(name, size) for name, size in sizes},
-        constants=dict(map(_constant, arguments.const)),
-        shapes={name: shape_words(dims) for name, dims in shapes},
+        inputs=by_name("--input", [(name or None, shape_words(dims)) for name, dims in inputs]),
+        dims=by_name("--dim", [(name.strip(), _size(name, size)) for name, size in sizes]),
+        constants=by_name("--const", map(_constant, arguments.const)),
+        shapes=by_name("--shape", [(name, shape_words(dims)) for name, dims in shapes]),
         ignore_declared=arguments.ignore_declared,
         assume=not arguments.no_assume,
     )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from tracer.cli.arguments import Parser, model_from, options_from
-from tracer.cli.diff import add_comparing, comparison_from
+from tracer.cli.comparing import RUN_FLAGS, add_subject, comparison_from
 from tracer.cli.running import add_running, measurement_from
 from tracer.ir.errors import InputError
 
@@ -22,26 +22,17 @@ def main(words: Sequence[str]) -> int:
     add_running(parser, is_optional=True)
     parser.set_defaults(is_copied=True)
     arguments = parser.parse_intermixed_args(words)
-    if arguments.after:
+    if not arguments.run:
+        parser.refuse(arguments, RUN_FLAGS, "needs --run")
+    if arguments.after is not None:
         return browse_pair(arguments)
-    if arguments.run or arguments.map:
-        parser.error("--run and --map are for two models")
+    parser.refuse(arguments, "--run --map", "is for two models")
     options = options_from(arguments)
     from tui.app import run
     from tui.subjects import OneModel
 
     run(OneModel(lambda: model_from(arguments, arguments.before), options, [arguments.before]))
     return 0
-
-
-def add_subject(parser: Parser) -> None:
-    """One model or two, and how they are traced and compared."""
-    parser.add_argument("before", metavar="MODEL", help="a file or folder")
-    parser.add_argument(
-        "after", metavar="AFTER", nargs="?", help="a conversion, to compare it with"
-    )
-    add_comparing(parser)
-    parser.add_tracing()
 
 
 def browse_pair(arguments: argparse.Namespace) -> int:

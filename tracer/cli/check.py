@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,8 @@ from multiprocessing import active_children, parent_process
 from tracer.analyses.lints import lints
 from tracer.analyses.report import examine
 from tracer.cli import terminal
-from tracer.cli.arguments import Parser, model_from, options_from
+from tracer.cli.arguments import Parser, choices_from, options_from
+from tracer.formats import detect
 from tracer.formats.detect.folders import find_models, model_in
 from tracer.ir.errors import InputError
 from tracer.render.document import SCHEMA, Json, diagnostics
@@ -42,11 +43,15 @@ class Checked:
     status: str  # "passed", "failed" or "unreadable"
     lines: list[str] = field(default_factory=list)
     diagnostics: list[Json] = field(default_factory=list)
+    choices_taken: Collection[str] = ()
 
 
 def main(words: Sequence[str]) -> int:
     arguments = _parser().parse_intermixed_args(words)
     options_from(arguments)  # a bad flag is the call's fault, and not each model's
+    choices = choices_from(arguments)
+    if arguments.jobs is not None and arguments.jobs < 1:
+        raise InputError("--jobs must be at least 1")
     for code in sorted(_ignored(arguments) - CODES):
         nearest = get_close_matches(code.lower(), CODES, n=1)
         hint = f"; did you mean {nearest[0]}?" if nearest else ""
@@ -55,6 +60,9 @@ def main(words: Sequence[str]) -> int:
     ink = terminal.ink()
     results = list(_with_progress(_checked_all(paths, arguments, ink), len(paths)))
     counts = Counter(result.status for result in results)
+    if not counts["unreadable"]:
+        taken = {choice for result in results for choice in result.choices_taken}
+        choices.refuse_untaken(taken, paths[0] if len(paths) == 1 else "these models")
     if arguments.json:
         models = [
             {"path": r.path, "status": r.status, "diagnostics": r.diagnostics} for r in results
@@ -134,17 +142,18 @@ def _checked(arguments: argparse.Namespace, ink: Ink, path: str) -> Checked:
         gc.collect()  # the last model's graph
     ignored = _ignored(arguments)
     try:
-        report = examine(model_from(arguments, path), options_from(arguments))
+        model = detect.load(path, choices_from(arguments))
+        report = examine(model, options_from(arguments))
         found = [*report.findings, *lints(report.trace, reads_weights=arguments.weights)]
         found = [one for one in found if one.code not in ignored]
         shown = [one for one in found if one.severity != "note"]
         has_failed = any(arguments.strict or one.severity == "error" for one in shown)
         status = "failed" if has_failed else "passed"
         if arguments.json:
-            return Checked(path, status, diagnostics=diagnostics(report, found))
+            return Checked(path, status, [], diagnostics(report, found), model.choices_taken)
         indented = replace(ink, width=ink.width and max(ink.width - 2, 1))
         lines = finding_lines(report, shown, Names(report.trace), indented)
-        return Checked(path, status, [f"  {line}" for line in lines])
+        return Checked(path, status, [f"  {line}" for line in lines], [], model.choices_taken)
     except Exception as error:
         message = refusal(error)
         entry = {"code": "unreadable", "severity": "error", "op": None, "message": message}

@@ -5,16 +5,14 @@ from __future__ import annotations
 import argparse
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tracer.cli import terminal
-from tracer.cli.arguments import Parser, model_from, options_from
-from tracer.cli.running import add_running, measurement_from, options_for_run
-from tracer.formats import detect
-from tracer.formats.source import Choices
-from tracer.ir.errors import InputError
-from tracer.ir.graph import Model
+from tracer.cli.arguments import Parser
+from tracer.cli.browse import browse_pair
+from tracer.cli.comparing import RUN_FLAGS, add_comparing, comparison_from
+from tracer.cli.running import add_running, measurement_from
 
 if TYPE_CHECKING:
     from tracer.compare.measured import Measurement
@@ -35,13 +33,15 @@ exit status: 0 same, 1 different, 2 a file or the call is unusable, 3 undecided"
 
 
 def main(words: Sequence[str]) -> int:
-    arguments = _parser().parse_args(words)
+    parser = _parser()
+    arguments = parser.parse_args(words)
+    if not arguments.run:
+        parser.refuse(arguments, RUN_FLAGS, "needs --run")
     if arguments.interactive:
-        if arguments.json:
-            raise InputError("--interactive opens the browser, which has no --json")
-        from tracer.cli.browse import browse_pair
-
+        parser.refuse(arguments, "--json --rewrites", "does not go with --interactive")
         return browse_pair(arguments)
+    if arguments.json:
+        parser.refuse(arguments, "--side-by-side", "does not go with --json")
     meter = _Meter()
     try:
         comparison = comparison_from(arguments, meter if sys.stderr.isatty() else None)
@@ -78,52 +78,6 @@ def _lines(
         yield from ("", closing_line(comparison, measurement, ink))
 
 
-def comparison_from(
-    arguments: argparse.Namespace, progress: Callable[[str], None] | None = None
-) -> Comparison:
-    from tracer.compare.models import compare
-
-    options, mapping = options_from(arguments), dict(map(_pair, arguments.map))
-    before, after = _models(arguments)
-    return compare(before, after, options_for_run(arguments, options, before), mapping, progress)
-
-
-def _models(arguments: argparse.Namespace) -> list[Model]:
-    """--signature and --module are for whichever of the two has such a choice."""
-    paths = arguments.before, arguments.after
-    if paths == ("-", "-"):
-        raise InputError("only one of the models can come from standard input")
-    models: list[Model] = []
-    has_choice = (arguments.signature, arguments.module) != (None, None)
-    for path, other in zip(paths, reversed(paths)):
-        try:
-            models.append(model_from(arguments, path))
-        except InputError:
-            if not has_choice or path == "-" or _ignores_signature(arguments, other):
-                raise
-            has_choice = False  # one of the two must take it
-            models.append(detect.load(path, Choices(is_copied=arguments.is_copied)))
-    return models
-
-
-def _ignores_signature(arguments: argparse.Namespace, path: str) -> bool:
-    """A format without signatures takes any name, which must not excuse a misspelt one."""
-    if arguments.signature is None or path == "-":
-        return False
-    try:
-        detect.load(path, Choices(f"not {arguments.signature}", arguments.module))
-    except InputError:
-        return False
-    return True
-
-
-def _pair(text: str) -> tuple[str, str]:
-    before, _, after = text.partition("=")
-    if not before or not after:
-        raise InputError(f"--map takes BEFORE_NAME=AFTER_NAME, not {text!r}")
-    return before, after
-
-
 class _Meter:
     """One line of progress on standard error, once the work has turned out to be long."""
 
@@ -142,12 +96,6 @@ class _Meter:
     def _show(self, text: str) -> None:
         print(f"{text:{self._width}}", end="\r", file=sys.stderr, flush=True)
         self._width = len(text)
-
-
-def add_comparing(parser: Parser) -> None:
-    """The flags of a comparison, besides those of tracing."""
-    text = "pair an input or output of BEFORE with one of AFTER"
-    parser.add_argument("--map", action="append", default=[], metavar="NAME=NAME", help=text)
 
 
 def _parser() -> Parser:

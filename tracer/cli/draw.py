@@ -12,8 +12,7 @@ from tracer.analyses.browsing.wiring import Wiring
 from tracer.analyses.report import examine
 from tracer.cli import saving
 from tracer.cli.arguments import Parser, model_from, options_from
-from tracer.cli.browse import add_subject
-from tracer.cli.diff import comparison_from
+from tracer.cli.comparing import add_subject, comparison_from
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 from tracer.render.dot import model_drawing

@@ -5,10 +5,14 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tracer.cli import terminal
 from tracer.cli.arguments import Parser, report_from
 from tracer.cli.main import COMMANDS
+from tracer.engine.record import Trace
+from tracer.ir.errors import InputError
+from tracer.render.ink import safe
 from tracer.render.view import View
 
 _EXAMPLES = """
@@ -31,16 +35,18 @@ def main(words: Sequence[str]) -> int:
     arguments, spare = parser.parse_known_args(words)
     if spare:
         parser.error(_misuse(arguments.model, spare))
-    types = [pattern for text in arguments.op for pattern in text.split(",")]
+    if arguments.style == "coremltools":
+        parser.refuse(arguments, "--json --layout --cost", "does not go with --style coremltools")
+    types = [pattern.strip() for text in arguments.op for pattern in text.split(",")]
     view = View(arguments.all, types, arguments.name, arguments.layout, arguments.cost)
     report, passes = report_from(arguments), None
     if arguments.simplify:
-        from dataclasses import replace
-
         from tracer.compare.simplify import simplified
 
         simpler = simplified(report.trace)
         report, passes = replace(report, trace=simpler.trace), simpler.counts
+    if view.is_filtered:
+        view = _with_matches(view, report.trace)
     if arguments.json:
         from tracer.render.document import document
 
@@ -66,6 +72,18 @@ def main(words: Sequence[str]) -> int:
             terminal.write([*pass_lines(passes), ""])
         terminal.write(log_lines(report, view, terminal.ink()))
     return int(bool(report.errors))
+
+
+def _with_matches(view: View, trace: Trace) -> View:
+    """Refuses a filter that leaves no op. Constants are shown if they are all that it leaves."""
+    visits = list(trace.visits())
+    shown = [visit for visit in visits if view.admits(visit.node)]
+    misses = view.misses([visit.node for visit in visits])
+    if not shown:
+        raise InputError(misses[0] if misses else "no op matches both --op and --name")
+    for miss in misses:
+        print(f"trace: {safe(miss)}", file=sys.stderr)
+    return replace(view, everything=view.everything or all(one.is_constant for one in shown))
 
 
 def _misuse(first: str, spare: list[str]) -> str:

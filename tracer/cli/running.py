@@ -64,9 +64,6 @@ def data_from(arguments: argparse.Namespace, model: Model) -> dict[str, Array]:
 def options_for_run(arguments: argparse.Namespace, options: Options, before: Model) -> Options:
     """The options of a diff, with the sizes of --data."""
     if not arguments.run:
-        for flag in ("tolerance", "data", "seed", "timeout"):
-            if getattr(arguments, flag, None) is not None:
-                raise InputError(f"--{flag} needs --run")
         return options
     from tracer.running.user_data import sized_by
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from math import inf
 from typing import Any
 
 from tracer.dims import Cause, Dim, Kind
 from tracer.dims.parsing import is_name, parse
 from tracer.engine.dim_names import as_name, stated_name, usual_names
-from tracer.engine.naming import all_values, named, offer, spellings, title
+from tracer.engine.input_shapes import Words, may_be_shape, shapes_by_input
+from tracer.engine.naming import all_graphs, all_values, named, offer, spellings, title
 from tracer.engine.record import Options
 from tracer.facts.fact import Fact, Items, Shape
 from tracer.facts.joining import VARIES
@@ -30,18 +31,24 @@ class Given:
         self._pinned: list[str] = []  # the name of a dim, each time that the user's size is used
         self.inputs: dict[Value, Fact] = {}
         self.changed: set[Value] = set()  # the inputs and constants that the user has set
-        self._add_inputs(model.graph, options)
+        wanted = shapes_by_input(options, model.graph)
+        self._add_inputs(model.graph, options, wanted)
         values = list(all_values(model)) if options.constants or options.shapes else []
         settable = [value for value in values if value.constant or value in self.inputs]
         self.constants: dict[Value, Constant] = {}
         for name, data in options.constants.items():
             value = named(name, settable, "constant")
-            self.constants[value] = _constant_from(data, value)
+            constant = self.constants[value] = _constant_from(data, value)
+            if value in wanted and not may_be_shape(wanted[value], constant.shape):
+                raise InputError(f"the value for {title(value)} has another shape than is given")
         self.shapes = {named(name, values, "tensor"): dims for name, dims in options.shapes.items()}
         self.changed |= self.constants.keys()
+        if len(self.constants) < len(options.constants) or len(self.shapes) < len(options.shapes):
+            raise InputError("one tensor is set twice, under two of its names")
+        if self.shapes:
+            _require_results(self.shapes, model)
 
-    def _add_inputs(self, graph: Graph, options: Options) -> None:
-        wanted = {_named_input(name, graph): dims for name, dims in options.inputs.items()}
+    def _add_inputs(self, graph: Graph, options: Options, wanted: Mapping[Value, Words]) -> None:
         stated = {value: value.declared.shape for value in graph.inputs if value.declared}
         for shape in (stated | wanted).values():
             self._taken.update(map(stated_name, shape or ()))
@@ -76,7 +83,7 @@ class Given:
             ]
         )
 
-    def _input(self, value: Value, wanted: Sequence[int | str | None] | None) -> Fact:
+    def _input(self, value: Value, wanted: Words | None) -> Fact:
         declared = value.declared or Declared(None, None)
         cause = Cause(Kind.INPUT, title(value), value)
         if wanted is None:
@@ -143,14 +150,14 @@ class Given:
         return self._symbols.get(text)
 
 
-def _named_input(name: str | None, graph: Graph) -> Value:
-    inputs = graph.inputs
-    if name is not None:
-        return named(name, [*inputs, *graph.optional_inputs], "input")
-    if len(inputs) != 1:
-        choices = offer("", map(title, inputs), "input")
-        raise InputError(f"say which input the shape is for, as NAME=DIMS; {choices}")
-    return inputs[0]
+def _require_results(values: Iterable[Value], model: Model) -> None:
+    inputs = {value for graph in all_graphs(model) for value in graph.inputs}
+    for value in values:
+        if value.constant or value in inputs:
+            kind, flag = ("a constant", "--const") if value.constant else ("an input", "--input")
+            raise InputError(
+                f"--shape is for an op's result, and {title(value)} is {kind}: see {flag}"
+            )
 
 
 def _parsed(dim: int | str, lookup: Callable[[str], Dim]) -> Dim:

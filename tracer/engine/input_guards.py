@@ -1,4 +1,4 @@
-"""Holds the sizes that the user gave against the guards that a model has for its inputs.
+"""Holds the sizes that the user gave against the guards and ranges that a model has for its inputs.
 
 The graph itself runs without them, so a broken guard is a warning, and nothing is learned from one.
 """
@@ -7,11 +7,16 @@ from __future__ import annotations
 
 import operator
 import re
+from math import inf
 
+from tracer.dims import Dim, greatest, least
 from tracer.dims.parsing import parse
 from tracer.engine.record import Trace
+from tracer.facts.fact import Shape
 from tracer.ir.graph import Guard
+from tracer.ir.types import DeclaredDim, Interval
 from tracer.steps.finding import Finding
+from tracer.steps.record import Ref
 
 _RELATIONS = {
     "==": operator.eq,
@@ -24,7 +29,36 @@ _RELATIONS = {
 _AXIS = re.compile(r"(\w+)_axis(\d+)\b")
 
 
-def broken_guard(trace: Trace) -> Finding | None:
+def refused_sizes(trace: Trace) -> list[Finding]:
+    """An export's guards include its ranges."""
+    found = [_broken_guard(trace)] if trace.model.guards else map(_out_of_range, trace.main.inputs)
+    return list(filter(None, found))
+
+
+def _out_of_range(ref: Ref) -> Finding | None:
+    declared, shape = ref.native.declared, ref.fact.shape
+    if declared is None or shape is None:
+        return None
+    # A dim that is fixed, in an input with no list of shapes, is the user's to override.
+    bounds = tuple([dim if isinstance(dim, Interval) else None for dim in declared.shape or ()])
+    accepted = declared.accepted or [bounds] * any(bounds)
+    if not accepted or any(_may_fit(shape, one) for one in accepted):
+        return None
+    details = {"value": ref.native, "shape": shape, "accepted": accepted}
+    return Finding("input-range", "warning", None, details)
+
+
+def _may_fit(shape: Shape, accepted: tuple[DeclaredDim, ...]) -> bool:
+    return len(shape) == len(accepted) and all(map(_may_be, shape, accepted))
+
+
+def _may_be(size: Dim, stated: DeclaredDim) -> bool:
+    if isinstance(stated, Interval):
+        return greatest(size) >= stated.low and least(size) <= (stated.high or inf)
+    return not isinstance(stated, int) or least(size) <= stated <= greatest(size)
+
+
+def _broken_guard(trace: Trace) -> Finding | None:
     """The first guard that is false. One with a size that is still free is passed over."""
     sizes = {
         f"{ref.native.id}_axis{axis}": size

@@ -5,22 +5,28 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Model, Value
+from tracer.ir.graph import Graph, Model, Value
 
 
 def title(value: Value) -> str:
     return value.name or value.id
 
 
-def all_values(model: Model) -> Iterator[Value]:
-    """The values of the main graph first, then those of every body and function."""
+def all_graphs(model: Model) -> Iterator[Graph]:
+    """The main graph first, then every function and body."""
     graphs = [model.graph, *model.functions.values()]
     for graph in graphs:
+        yield graph
+        for node in graph.nodes:
+            graphs += node.bodies()
+
+
+def all_values(model: Model) -> Iterator[Value]:
+    for graph in all_graphs(model):
         yield from graph.inputs
         yield from graph.constants
         for node in graph.nodes:
             yield from filter(None, node.outputs)
-            graphs += node.bodies()
 
 
 def named(name: str, values: Iterable[Value], kind: str) -> Value:

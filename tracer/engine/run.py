@@ -30,8 +30,8 @@ def run(model: Model, options: Options) -> Trace:
         from tracer.engine.absent.search import with_assumptions
 
         trace = with_assumptions(trace)
-    if model.guards and (options.inputs or options.dims):
-        from tracer.engine.input_guards import broken_guard
+    if options.inputs or options.dims:
+        from tracer.engine.input_guards import refused_sizes
 
-        trace.findings += filter(None, [broken_guard(trace)])
+        trace.findings += refused_sizes(trace)
     return trace

@@ -8,7 +8,7 @@ import mmap
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from io import BufferedIOBase
@@ -35,6 +35,17 @@ class Choices:
     signature: str | None = None  # a SavedModel or TFLite signature, or an MLIR function
     module: int | None = None  # which of a log's modules, counting from 1
     is_copied: bool = False  # the model must outlast changes to its files
+
+    def __post_init__(self) -> None:
+        if self.signature == "":
+            raise InputError("--signature needs a name")
+
+    def refuse_untaken(self, taken: Collection[str], subject: str) -> None:
+        """`taken` joins the `choices_taken` of all the models that these choices were for."""
+        if self.signature is not None and "signature" not in taken:
+            raise InputError(f"--signature: there are no signatures to choose from in {subject}")
+        if self.module is not None and "module" not in taken:
+            raise InputError(f"--module: there are no MLIR modules to choose from in {subject}")
 
 
 def other_signatures(traced: str, others: Sequence[str]) -> list[Notice]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -97,3 +97,4 @@ class Model:
     missing_files: Sequence[str] = ()  # those of them that cannot be used
     guards: Sequence[Guard] = ()  # what the framework checks of the inputs before it runs the graph
     name: str = ""  # the path as the user gave it
+    choices_taken: Collection[str] = ()  # "signature" and "module", if its reader heeds them

@@ -35,3 +35,5 @@ class Declared:
     shape: tuple[DeclaredDim, ...] | None  # None: the file states no rank
     # What a sequence, optional, resource or variant holds (one type), or a tuple's members.
     held: tuple[Declared, ...] = ()
+    # All the shapes that an input may have, where a model lists them apart from `shape`.
+    accepted: tuple[tuple[DeclaredDim, ...], ...] = ()

@@ -14,6 +14,7 @@ from tracer.engine.record import Assumption
 from tracer.facts.fact import Items
 from tracer.ir.graph import Value
 from tracer.render import causes
+from tracer.render.cost import cost_json
 from tracer.render.findings.telling import errors_first, tell
 from tracer.render.names import Names
 from tracer.render.view import View
@@ -109,8 +110,6 @@ def _ops(report: Report, body: Body, view: View) -> list[Json]:
             ],
         }
         if view.cost:
-            from tracer.render.summary import cost_json
-
             op |= cost_json(visit)
         ops.append(op | {"bodies": bodies} if bodies else op)
     return ops

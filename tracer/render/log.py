@@ -10,6 +10,7 @@ from tracer.analyses.report import Report
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.ir.graph import Value
+from tracer.render.cost import cost_text
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.legend import legend_lines
 from tracer.render.names import Names
@@ -103,7 +104,7 @@ class _Log:
         """The hot loop. Each text is made once: an op's padded type, and a fact's shape."""
         ink, marks = self._ink, self._marks
         if not rows:
-            return ["no op matches" if self._view.is_filtered else "the model has no ops"]
+            return ["the model has no ops"]
         starts = {(len(counter), op) for counter, op, _, visit in rows if visit}
         start = max(length + min(len(safe(op)), _WIDEST_TYPE) for length, op in starts)
         types = {(length, op): ink("op", safe(op).ljust(start - length)) for length, op in starts}
@@ -140,8 +141,6 @@ class _Log:
     def _results(self, visit: Visit, ink: Ink) -> str:
         text = ",".join([self._tensor(ref, ink) for ref in visit.outputs if ref])
         if self._view.cost:
-            from tracer.render.summary import cost_text
-
             return f"{text}  {ink('faint', cost_text(visit))}"
         return text
 

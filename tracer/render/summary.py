@@ -7,37 +7,21 @@ from dataclasses import fields
 from textwrap import wrap
 
 from tracer import dims
-from tracer.analyses.cost import PROBE_SIZE, Share, byte_count, own_macs, peak_memory, shares
+from tracer.analyses.cost import PROBE_SIZE, Share, peak_memory, shares
 from tracer.analyses.report import Report
-from tracer.dims import Dim
 from tracer.engine.naming import title
+from tracer.render.cost import amount_text
 from tracer.render.document import SCHEMA, Json, diagnostics, end_json
 from tracer.render.findings.telling import finding_lines
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.log import heading
 from tracer.render.names import Names
-from tracer.render.words import dim_text, fact_text, large, plural, some, stated
+from tracer.render.words import fact_text, large, plural, some, stated
 from tracer.steps.record import Body, Visit
 
 _MOST_ROWS = 20
 _LABEL_WIDTH = 13
-_LONGEST_FORMULA, _NARROWEST_FORMULA = 90, 12
-
-
-def cost_json(visit: Visit) -> Json:
-    macs, size = own_macs(visit), _output_bytes(visit)
-    return {
-        "macs": None if macs is None else stated(macs),
-        "output_bytes": None if size is None else stated(size),
-    }
-
-
-def cost_text(visit: Visit) -> str:
-    macs, size = own_macs(visit), _output_bytes(visit)
-    parts = [] if macs == 0 else [f"{'?' if macs is None else _amount(macs)} MACs"]
-    if size is not None and size != 0:
-        parts.append(_amount(size, "B"))
-    return ", ".join(parts)
+_NARROWEST_FORMULA = 12
 
 
 def summary_json(report: Report, depth: int) -> Json:
@@ -68,12 +52,12 @@ def summary_lines(report: Report, depth: int, ink: Ink) -> Iterator[str]:
     size = large(total.parameter_bytes, "B")
     yield from _figure("parameters", f"{total.parameters:,} ({size})", ink)
     short = f", without {plural(total.uncounted, 'op')} of unknown size" if total.uncounted else ""
-    yield from _figure("MACs", f"{_amount(total.macs)}{short}", ink)
+    yield from _figure("MACs", f"{amount_text(total.macs)}{short}", ink)
     if peak := peak_memory(trace):
         sizes = some([f"{name} = {size}" for name, size in peak.probe.items()], 4)
         probe = f" (the peak at {sizes})" if sizes else ""
         place = f"at {names.op(peak.at)}{probe}"
-        yield from _figure("activations", f"{_amount(peak.byte_count, 'B')} {place}", ink)
+        yield from _figure("activations", f"{amount_text(peak.byte_count, 'B')} {place}", ink)
     yield from _table("op", by_op, ink)
     if len(scopes := shares(trace, _scoper(names, depth))) > 1:
         yield from _table("scope", scopes, ink)
@@ -108,7 +92,7 @@ def _table(word: str, groups: dict[str, Share], ink: Ink) -> Iterator[str]:
     rows = [(word, "ops", "parameters", "MACs")]
     for name, share in ranked[:_MOST_ROWS]:
         counts = [f"{count:,}" if count else "" for count in (share.ops, share.parameters)]
-        macs = "" if share.macs == 0 else _amount(share.macs)
+        macs = "" if share.macs == 0 else amount_text(share.macs)
         rows.append((elided(safe(name), 48), counts[0], counts[1], macs))
     widths = [max(len(row[column]) for row in rows) for column in range(3)]
     lines = []
@@ -119,20 +103,6 @@ def _table(word: str, groups: dict[str, Share], ink: Ink) -> Iterator[str]:
     yield from ("", ink("strong", lines[0]), *lines[1:])
     if len(ranked) > _MOST_ROWS:
         yield f"and {len(ranked) - _MOST_ROWS:,} more; --json lists all"
-
-
-def _amount(dim: Dim, unit: str = "") -> str:
-    if isinstance(dim, int):
-        return large(dim, unit)
-    text = dim_text(dim)
-    if len(text) > _LONGEST_FORMULA:
-        text = text[: max(text.rfind(" + ", 0, _LONGEST_FORMULA), 40)] + " + ... (see --json)"
-    return f"{text} {unit}".rstrip()
-
-
-def _output_bytes(visit: Visit) -> Dim | None:
-    sizes = [byte_count(ref) for ref in visit.outputs if ref]
-    return None if None in sizes else sum([size for size in sizes if size is not None])
 
 
 def _total(groups: dict[str, Share]) -> Share:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from tracer.engine.naming import offer
 from tracer.ir.graph import Node
 
 
@@ -27,6 +28,17 @@ class View:
             return False
         names = [text.lower() for text in (node.name, node.label, node.location) if text]
         return not self.names or _any_match(names, self.names, "*{}*")
+
+    def misses(self, nodes: Sequence[Node]) -> list[str]:
+        """A sentence for each pattern that no node matches, with what may have been meant."""
+        types, names = [node.op for node in nodes], [node.name for node in nodes]
+        filters = [("--op", one, View(types=[one]), types, "op type") for one in self.types]
+        filters += [("--name", one, View(names=[one]), names, "op name") for one in self.names]
+        return [
+            f"{flag} {pattern!r} matches no op; {offer(pattern.strip('*'), known, kind)}"
+            for flag, pattern, alone, known, kind in filters
+            if not any(map(alone.admits, nodes))
+        ]
 
 
 def _any_match(texts: Sequence[str], patterns: Sequence[str], frame: str) -> bool:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Mapping
-from dataclasses import replace
 from zipfile import BadZipFile
 
 import numpy as np
 
+from tracer.engine.input_shapes import may_be_shape, shapes_by_input, with_inputs
 from tracer.engine.naming import named, title
 from tracer.engine.record import Options
 from tracer.ir.errors import InputError
@@ -41,15 +41,19 @@ def _arrays(path: str) -> dict[str, Array]:
 
 def sized_by(data: Mapping[str, Array], options: Options, model: Model) -> Options:
     """The options with the data's shapes, for each input whose shape the file leaves open."""
-    inputs = dict(options.inputs)
+    given, inputs = shapes_by_input(options, model.graph), {}
     for value in (*model.graph.inputs, *model.graph.optional_inputs):
         stated = value.declared.shape if value.declared else None
-        if value.id not in data or (shape := data[value.id].shape) == stated:
+        if value.id not in data:
+            continue
+        shape = data[value.id].shape
+        if value in given and not may_be_shape(given[value], shape):
+            raise InputError(f"--data has {list(shape)} for {title(value)}, and --input differs")
+        if shape == stated:
             continue
         fixed = [(a, b) for a, b in zip(stated or (), shape) if isinstance(a, int) and a >= 0]
         if stated is not None and (len(stated) != len(shape) or any(a != b for a, b in fixed)):
             wanted = [size if isinstance(size, int) else "?" for size in stated]
             raise InputError(f"--data has {list(shape)} for {title(value)}, which takes {wanted}")
-        inputs.pop(None, None)
         inputs[title(value)] = list(shape)
-    return replace(options, inputs=inputs)
+    return with_inputs(options, model.graph, inputs)

@@ -6,7 +6,8 @@ import json
 from dataclasses import dataclass, replace
 
 from tracer.dims.parsing import shape_words
-from tracer.engine.naming import title
+from tracer.engine.input_shapes import with_inputs
+from tracer.engine.naming import spellings, title
 from tracer.engine.record import Options, Trace
 from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
@@ -54,17 +55,19 @@ def edited(trace: Trace, setting: Setting, text: str) -> Options:
     """The trace's options, with one setting as the user typed it."""
     options = as_given(trace)
     if setting.kind == "input":
-        inputs = {**options.inputs, setting.name: shape_words(text)}
+        options = with_inputs(options, trace.model.graph, {setting.name: shape_words(text)})
         # The sizes by symbol were for the shape that this one replaces.
         dims = options.dims if len(trace.main.inputs) > 1 else {}
-        return replace(options, inputs=inputs, dims=dims)
+        return replace(options, dims=dims)
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
         raise InputError(
             f"a value is a JSON number or list, such as [0, 1], not {text!r}"
         ) from None
-    return replace(options, constants={**options.constants, setting.name: value})
+    names = spellings(setting.ref.native)
+    others = {name: old for name, old in options.constants.items() if name not in names}
+    return replace(options, constants=others | {setting.name: value})
 
 
 def counterparts(old: Trace, new: Trace) -> dict[Visit, Visit]:

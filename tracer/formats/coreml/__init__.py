@@ -27,8 +27,6 @@ def read(source: Source, choices: Choices) -> Model:
     try:
         model = document.parse("Model")
         kind = model.WhichOneof("kind")
-        if choices.signature is not None and kind != "mlProgram":
-            raise InputError(f"this Core ML model has no function named {choices.signature!r}")
         reader = _ModelReader(document, blobs)
         graph = reader.graph(model, choices.signature)
     except TruncatedError as error:
@@ -43,6 +41,7 @@ def read(source: Source, choices: Choices) -> Model:
         notices=reader.notices + reader.faults.notices() + blobs.notices(),
         weight_files=list(blobs.files),
         missing_files=list(blobs.faults),
+        choices_taken={"signature"} if kind == "mlProgram" else (),
     )
 
 

@@ -30,30 +30,29 @@ def feature_type(feature: Any) -> Declared:
     stated, kind = feature.type, feature.type.WhichOneof("kind")
     if kind == "multiArrayType":
         array = stated.multiArrayType
-        return Declared(ARRAY_DTYPES.get(array.dataType), _array_shape(feature.name, array))
+        dtype = ARRAY_DTYPES.get(array.dataType)
+        if ranges := tuple(map(_within, array.shapeRange.sizeRanges)):
+            return Declared(dtype, ranges, accepted=(ranges,))
+        listed = tuple([tuple(one.shape) for one in array.enumeratedShapes.shapes])
+        # The default shape is left out where there are others, since it is one of them.
+        return Declared(dtype, _covering(feature.name, listed or [array.shape]), accepted=listed)
     if kind == "imageType":
-        image = stated.imageType
-        channels = len(COLOURS.get(image.colorSpace, ())) or None
-        return Declared("float32", (1, channels, *_image_size(feature.name, image)))
+        return _image_type(feature.name, stated.imageType)
     if kind == "sequenceType":
         item = "string" if stated.sequenceType.HasField("stringType") else "int64"
         return Declared("sequence", None, (Declared(item, ()),))
     return _PLAIN.get(kind, Declared(None, None))
 
 
-def _array_shape(name: str, array: Any) -> tuple[DeclaredDim, ...] | None:
-    if ranges := array.shapeRange.sizeRanges:
-        return tuple(map(_within, ranges))
-    # The default shape is left out where there are others, since it is one of them.
-    shapes = [one.shape for one in array.enumeratedShapes.shapes] or [array.shape]
-    return _covering(name, shapes)
-
-
-def _image_size(name: str, image: Any) -> tuple[DeclaredDim, ...]:
+def _image_type(name: str, image: Any) -> Declared:
+    lead = 1, len(COLOURS.get(image.colorSpace, ())) or None
     if image.HasField("imageSizeRange"):
-        return _within(image.imageSizeRange.heightRange), _within(image.imageSizeRange.widthRange)
-    sizes = image.enumeratedSizes.sizes or [image]
-    return _covering(name, [(size.height, size.width) for size in sizes]) or ()
+        ranges = image.imageSizeRange.heightRange, image.imageSizeRange.widthRange
+        shape = (*lead, *map(_within, ranges))
+        return Declared("float32", shape, accepted=(shape,))
+    listed = [(size.height, size.width) for size in image.enumeratedSizes.sizes]
+    sizes = _covering(name, listed or [(image.height, image.width)]) or ()
+    return Declared("float32", (*lead, *sizes), accepted=tuple([lead + size for size in listed]))
 
 
 def _within(bounds: Any) -> DeclaredDim:

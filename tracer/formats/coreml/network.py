@@ -44,10 +44,15 @@ def _as_mapped(feature: Any, network: Any) -> Declared:
     is_image = feature.type.HasField("imageType")
     if network.imageInputShapeMapping if is_image else network.arrayInputShapeMapping:
         return declared
-    shape: tuple[DeclaredDim, ...] = declared.shape or ()
+    # Any sequence and batch can be fed, though the description has neither.
+    accepted = tuple([_of_rank_5(shape, None) for shape in declared.accepted])
+    return replace(declared, shape=_of_rank_5(declared.shape or (), 1), accepted=accepted)
+
+
+def _of_rank_5(shape: tuple[DeclaredDim, ...], lead: int | None) -> tuple[DeclaredDim, ...]:
     if len(shape) <= 1:
         shape = (shape[0], 1, 1) if shape else (None, None, None)
-    return replace(declared, shape=(1,) * (5 - len(shape)) + shape)
+    return (lead,) * (5 - len(shape)) + shape
 
 
 def _preprocessing(

@@ -42,9 +42,10 @@ def function_graph(name: str, function: Any, signature: Any, literals: Literals)
 
 
 def _bounded(declared: Declared, feature: Declared | None) -> Declared:
-    if feature is None or feature.shape is None or declared.shape is None:
+    if feature is None:
         return declared
-    if len(feature.shape) != len(declared.shape):
+    declared = replace(declared, accepted=feature.accepted)
+    if feature.shape is None or declared.shape is None or len(feature.shape) != len(declared.shape):
         return declared
     # Without bounds, the description has only a default for a size that the program leaves open.
     pairs = zip(declared.shape, feature.shape)

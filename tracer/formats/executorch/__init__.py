@@ -40,4 +40,12 @@ def _model(source: Source, choices: Choices) -> Model:
         notices += unmade_notices(plan.registers)
     if not choices.signature:
         notices += other_signatures(f"the method {name}", [one for one in plans if one != name])
-    return Model("executorch", "ExecuTorch program", graph, {}, notices, storage.files)
+    return Model(
+        "executorch",
+        "ExecuTorch program",
+        graph,
+        {},
+        notices,
+        storage.files,
+        choices_taken={"signature"},
+    )

@@ -57,7 +57,7 @@ def _tensor(table: Table, storage: Storage) -> Entry:
     entry = Entry("Tensor", declared=Declared(dtype, sizes))
     if table.scalar(SLOT["Tensor.shape_dynamism"], "b"):
         # The sizes are upper bounds, and the file does not say which of them vary.
-        shape = tuple([size if size <= 1 else Interval(1, size) for size in sizes])
+        shape = tuple([size if size <= 1 else Interval(0, size) for size in sizes])
         entry.declared = Declared(dtype, shape)
     extra = table.table(SLOT["Tensor.extra_tensor_info"])
     entry.name = (extra and extra.text(SLOT["ExtraTensorInfo.fully_qualified_name"])) or None

@@ -40,7 +40,10 @@ def read(source: Source, choices: Choices) -> Model:
         "MHLO" if "mhlo" in reader.dialects and "stablehlo" not in reader.dialects else "StableHLO"
     )
     description = f"{kind} module{symbols.title}, function @{entry}"
-    return Model("stablehlo", description, functions[entry], functions, notices)
+    taken = {"signature", "module"}
+    return Model(
+        "stablehlo", description, functions[entry], functions, notices, choices_taken=taken
+    )
 
 
 def _chosen(modules: list[Module], number: int | None) -> Module:

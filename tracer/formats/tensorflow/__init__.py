@@ -37,8 +37,7 @@ def _model(document: Document, kind: str, source: Source, signature: str | None)
 
         reader = read_saved_model if kind == "SavedModel" else read_meta_graph
         model = reader(source, message, attributes, signature)
-    elif signature is not None:
-        raise InputError(f"a GraphDef has no signatures, so none is {signature!r}")
+        model.choices_taken = {"signature"}
     else:
         body, library = open_graph(message, attributes)
         graph = top_level(body, None, prune=False)

@@ -10,4 +10,4 @@ def read(source: Source, choices: Choices) -> Model:
     # Layers models use this package's weights, and need no protobuf.
     from tracer.formats.tfjs.graph_model import read_graph_model
 
-    return read_graph_model(source, choices)
+    return read_graph_model(source)

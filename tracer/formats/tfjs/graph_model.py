@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tracer.formats.json_text import member, parse_object
-from tracer.formats.source import Choices, Source
+from tracer.formats.source import Source
 from tracer.formats.tensorflow.graphdef import open_graph
 from tracer.formats.tensorflow.interface import top_level
 from tracer.formats.tensorflow.nodedef import AttributeReader
@@ -21,10 +21,8 @@ INITIALIZER = "modelInitializer"  # the graph that fills the tables; it is kept 
 _OP = rb'(?:"name"\s*:\s*"(?P<name>[^"]{0,999})"\s*,\s*)?"op"\s*:\s*"(?P<type>\w+)"'
 
 
-def read_graph_model(source: Source, choices: Choices) -> Model:
+def read_graph_model(source: Source) -> Model:
     members = parse_object(source.data, "the TFJS model", _OP)
-    if choices.signature is not None:
-        raise InputError(f"a TFJS model has no named signatures, so none is {choices.signature!r}")
     weights = read_manifest(source, member(members, "weightsManifest", "weights_manifest") or [])
     document, encoder = Document(SCHEMA, b""), JsonEncoder(SCHEMA)
     attributes = AttributeReader(document, Absent("the weights that the manifest does not list"))

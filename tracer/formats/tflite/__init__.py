@@ -47,7 +47,9 @@ def _model(source: Source, choices: Choices) -> Model:
         description += f", {traced}"
         notices += other_signatures(f"the {traced}", others)
     missing = [name for name, data in storage.files.items() if isinstance(data, str)]
-    return Model("tflite", description, graph, functions, notices, list(storage.files), missing)
+    model = Model("tflite", description, graph, functions, notices, list(storage.files), missing)
+    model.choices_taken = {"signature"}
+    return model
 
 
 def _entry_point(

@@ -35,6 +35,7 @@ def read(source: Source, choices: Choices) -> Model:
     except _DAMAGE as error:
         what = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"the program in this .pt2 archive is damaged: {what}") from error
+    model.choices_taken = {"signature"}
     if not choices.signature:
         others = [other for other in members if other != name]
         model.notices = [*model.notices, *other_signatures(f"the program {name}", others)]

@@ -17,8 +17,8 @@ from tracer.ir.constant import Absent
 from tracer.render.browser.attributes import attribute_text, quantization_text
 from tracer.render.browser.sheet import NAMES, Sheet, group_title, name_of
 from tracer.render.browser.spans import Line, Span
+from tracer.render.cost import cost_text
 from tracer.render.ink import Ink, elided, safe
-from tracer.render.summary import cost_text
 from tracer.render.why import why_lines
 from tracer.render.words import contents_text, dim_text, fact_text, large, plural, shape_text
 from tracer.steps.record import Ref, Visit

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from tracer.dims import Kind
 from tracer.engine.naming import title
 from tracer.ir.graph import Value
+from tracer.ir.types import DeclaredDim, Interval
 from tracer.render.causes import cause_text
 from tracer.render.ink import safe
 from tracer.render.names import Names
 from tracer.render.quoting import input_flags, shell_word
-from tracer.render.words import claim_text, fact_text, plural, shape_text, some
+from tracer.render.words import claim_text, fact_text, plural, shape_text, some, tuple_text
 from tracer.steps.finding import Finding
 
 
@@ -89,6 +90,20 @@ def _pinned(finding: Finding, names: Names) -> Iterator[str]:
     yield f"{name} is declared free but {op} pins it to {size}"
 
 
+def _input_range(finding: Finding, names: Names) -> Iterator[str]:
+    details = finding.details
+    given = f"{safe(title(details['value']))} is given as {shape_text(details['shape'])}"
+    accepted = [tuple_text(list(map(_range_text, shape))) for shape in details["accepted"]]
+    yield f"{given}, outside what the model states for it: {some(accepted, 6)}"
+    yield "the shapes shown are those of its graph, but its runtime may refuse this input"
+
+
+def _range_text(dim: DeclaredDim) -> str:
+    if isinstance(dim, Interval):
+        return f"{dim.low}..{dim.high or ''}"
+    return "any" if dim is None else str(dim)
+
+
 def _mixed(finding: Finding, names: Names) -> Iterator[str]:
     details, op = finding.details, names.in_full(finding.visit)
     data, result = shape_text(details["shape"]), shape_text(details["result"])
@@ -126,6 +141,7 @@ _TELLERS: dict[str, Callable[[Finding, Names], Iterator[str]]] = {
     "stale-shape": _stale,
     "lost-shape": _lost,
     "pinned-dim": _pinned,
+    "input-range": _input_range,
     "layout-mixed": _mixed,
     "runtime-differs": _differs,
     "rule-failed": _rule_failed,

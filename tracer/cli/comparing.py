@@ -1,0 +1,88 @@
+"""The arguments of the commands that compare two models."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from tracer.cli.arguments import Parser, by_name, choices_from, options_from
+from tracer.cli.running import options_for_run
+from tracer.formats import detect
+from tracer.formats.source import Choices
+from tracer.ir.errors import InputError
+from tracer.ir.graph import Model
+
+if TYPE_CHECKING:
+    from tracer.compare.record import Comparison
+
+RUN_FLAGS = "--tolerance --data --seed --timeout --verbose"
+
+
+def add_comparing(parser: Parser) -> None:
+    """The flags of a comparison, besides those of tracing."""
+    text = "pair an input or output of BEFORE with one of AFTER"
+    parser.add_argument("--map", action="append", default=[], metavar="NAME=NAME", help=text)
+
+
+def add_subject(parser: Parser) -> None:
+    """One model or two, and how they are traced and compared."""
+    parser.add_argument("before", metavar="MODEL", help="a file or folder")
+    parser.add_argument(
+        "after", metavar="AFTER", nargs="?", help="a conversion, to compare it with"
+    )
+    add_comparing(parser)
+    parser.add_tracing()
+
+
+def comparison_from(
+    arguments: argparse.Namespace, progress: Callable[[str], None] | None = None
+) -> Comparison:
+    from tracer.compare.models import compare
+
+    options, mapping = options_from(arguments), by_name("--map", map(_pair, arguments.map))
+    before, after = _models([arguments.before, arguments.after], choices_from(arguments))
+    return compare(before, after, options_for_run(arguments, options, before), mapping, progress)
+
+
+def _models(paths: list[str], choices: Choices) -> list[Model]:
+    """--signature and --module are for whichever of the two has such a choice."""
+    if paths == ["-", "-"]:
+        raise InputError("only one of the models can come from standard input")
+    refusals: list[InputError] = []
+    models = [_with_choices_that_fit(path, choices, refusals) for path in paths]
+    try:
+        taken = [choice for model in models for choice in model.choices_taken]
+        choices.refuse_untaken(taken, " or ".join(paths))
+    except InputError as error:
+        raise (*refusals, error)[0] from None  # a reader's refusal lists what there is to choose
+    return models
+
+
+def _with_choices_that_fit(path: str, choices: Choices, refusals: list[InputError]) -> Model:
+    """Reads a model without the choices that it refuses, and adds its refusals to the list."""
+    attempts = dict.fromkeys(
+        replace(choices, signature=signature, module=module)
+        for module in (choices.module, None)
+        for signature in (choices.signature, None)
+    )
+    first = len(refusals)
+    for attempt in [choices] if path == "-" else attempts:  # a pipe can be read only once
+        try:
+            model = detect.load(path, attempt)
+        except InputError as error:
+            refusals.append(error)
+        else:
+            model.choices_taken = [
+                choice for choice in model.choices_taken if getattr(attempt, choice) is not None
+            ]
+            return model
+    raise refusals[first]
+
+
+def _pair(text: str) -> tuple[str, str]:
+    before, _, after = text.partition("=")
+    if not before or not after:
+        raise InputError(f"--map takes BEFORE_NAME=AFTER_NAME, not {text!r}")
+    return before, after
