@@ -50,7 +50,7 @@ class Given:
 
     def _add_inputs(self, graph: Graph, options: Options, wanted: Mapping[Value, Words]) -> None:
         stated = {value: value.declared.shape for value in graph.inputs if value.declared}
-        for shape in (stated | wanted).values():
+        for shape in {**stated, **wanted}.values():
             self._taken.update(map(stated_name, shape or ()))
         fed = [
             value
