@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from tracer.analyses.cycles import with_cycles
 from tracer.analyses.diagnose.repeats import without_repeats
+from tracer.analyses.formula_limits import formula_limits
 from tracer.analyses.layout import Roles, layouts
 from tracer.analyses.mixed_layouts import mixed_axes
 from tracer.analyses.sizes import Conditions, conditions, pinned_dims
@@ -43,6 +44,7 @@ def examine(model: Model, options: Options) -> Report:
         trace.findings = with_cycles(trace, trace.findings)
         roles = layouts(trace)
         sizes = Conditions() if trace.errors else conditions(trace)
+        sizes.limits = formula_limits(trace)
         findings = [*trace.findings, *stored_shapes(trace), *pinned_dims(trace, sizes)]
         findings += () if trace.errors else mixed_axes(trace, roles)
         report = Report(trace, [*without_repeats(findings), *unknowns(trace)], sizes, roles)

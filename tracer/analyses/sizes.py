@@ -16,6 +16,7 @@ from tracer.analyses.relations import tidied
 from tracer.dims import Dim, Expr, Kind, Symbol, greatest, least
 from tracer.dims.expr import FloorDiv
 from tracer.engine.record import Trace
+from tracer.facts.fact import Limit
 from tracer.facts.scope import Relation
 from tracer.steps.finding import Finding, Requirement
 
@@ -44,6 +45,7 @@ class Conditions:
     broadcasts: list[list[Dim]] = field(default_factory=list)  # in each, sizes are equal or 1
     # Nothing else restricts the sizes: no op is unknown, and no branch has needs of its own.
     are_complete: bool = True
+    limits: list[Limit] = field(default_factory=list)  # of the formulas, and not of the model
 
 
 def input_symbols(*sizes: Dim) -> list[Symbol] | None:

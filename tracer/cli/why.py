@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tracer.analyses.why import find_tensor, story
 from tracer.cli import terminal
 from tracer.cli.arguments import Parser, report_from
+from tracer.render.causes import limit_texts, limits_line
 from tracer.render.why import why_json, why_lines
 
 
@@ -20,7 +21,9 @@ def main(words: Sequence[str]) -> int:
     trace = report.trace
     told = story(trace, find_tensor(trace, arguments.tensor), arguments.axis)
     if arguments.json:
-        terminal.write_json(why_json(trace, told))
+        terminal.write_json(why_json(trace, told) | {"limits": limit_texts(report.conditions)})
     else:
         terminal.write(why_lines(trace, told, terminal.ink()))
+        if line := limits_line(report.conditions):
+            terminal.write(["", line])
     return int(bool(report.errors))

@@ -171,7 +171,7 @@ class Lowering:
         else:
             contents, shape = (value,), shape or ()
         if dtype in FLOATS:
-            contents = tuple([arithmetic.cast(one, "int64", dtype) for one in contents])
+            contents = tuple([arithmetic.cast(self.scope, one, "int64", dtype) for one in contents])
         fact = Fact(dtype, shape, contents)
         if fact.is_concrete:
             return Ref(fact)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from math import prod
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from tracer.dims import Cause, Dim, Expr
 
@@ -14,15 +14,22 @@ Shape: TypeAlias = tuple[Dim, ...]
 MOST_CONTENTS = 128  # elements; enough for the pads, indices and sizes that decide shapes
 
 
+class Limit(NamedTuple):
+    """A formula holds while size <= most. The model may well run past that, with other shapes."""
+
+    size: Dim
+    most: int
+
+
 @dataclass(frozen=True, slots=True)
 class Ratio:
-    """A float that is top/bottom: exactly, or after one rounding that cannot cross an integer."""
+    """A float that is top/bottom: exactly within its limits, or after one more rounding."""
 
     top: Dim
     bottom: Dim  # positive
     exact: bool = True
-    # Where top/bottom is an integer, the float may lie just above it (1) or just below it (-1).
-    skew: int = 0
+    limits: tuple[Limit, ...] = ()  # they are listed only if a size comes to rest on the float
+    factor: float | None = None  # for a size times a float that is only near a fraction: the float
 
 
 # A bool is 0 or 1. None is an element that is not known.
@@ -96,7 +103,8 @@ class Fact:
 
         def element(old: Element) -> Element:
             if isinstance(old, Ratio):
-                return Ratio(dim(old.top), dim(old.bottom), old.exact, old.skew)
+                limits = tuple([Limit(dim(size), most) for size, most in old.limits])
+                return Ratio(dim(old.top), dim(old.bottom), old.exact, limits, old.factor)
             return change(old) if isinstance(old, Expr) else old
 
         held = self.held

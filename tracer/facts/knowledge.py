@@ -32,6 +32,7 @@ class Knowledge:
     def __init__(self) -> None:
         self.symbols: dict[str, Expr] = {}  # each as it was made
         self.learned: dict[str, Dim] = {}
+        self.limits: dict[Dim, int] = {}  # the most that a size can be, for the formulas to hold
         self.version = 0  # changes whenever `learned` does
         self._history: list[tuple[str, Dim | None]] = []  # each change, with the value before it
         self._mentions: dict[str, set[str]] = {}  # for each atom, the names whose values had it

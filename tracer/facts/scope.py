@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from tracer import dims
 from tracer.dims import Cause, Dim, Expr, Kind, greatest, least, unknown_cause
-from tracer.facts.fact import Fact, Shape
+from tracer.facts.fact import Fact, Limit, Shape
 from tracer.facts.knowledge import Knowledge
 
 MOST_AXES = 256  # a list of sizes that is longer is not expanded
@@ -136,6 +136,15 @@ class Scope:
         if least(slack) < 0:
             self._keep(Relation.AT_MOST, left, right, code)
             self.knowledge.learn_nonnegative(slack)
+        return True
+
+    def rely_on(self, limits: Sequence[Limit]) -> bool:
+        """Lists the limits of a formula. False if one is certainly passed. Nothing is learned."""
+        if any(least(size) > most for size, most in limits):
+            return False
+        listed = self.knowledge.limits
+        for size, most in limits:
+            listed[size] = min(most, listed.get(size, most))
         return True
 
     def divide(self, total: Dim, parts: Dim, code: str = "divisibility", **details: Any) -> Dim:

@@ -9,9 +9,11 @@ from functools import reduce
 
 from tracer import dims
 from tracer.dims import Dim, Expr
-from tracer.facts.fact import Element, Ratio
+from tracer.facts.fact import Element, Limit, Ratio
+from tracer.facts.scope import Scope
 from tracer.ir.dtypes import FLOATS, INTEGERS, integer_range
 from tracer.meanings import floats
+from tracer.meanings.rounding import rounded
 
 _COMPARISONS: dict[str, Callable[[Dim, Dim], Dim]] = {
     "equal": dims.is_equal,
@@ -70,43 +72,43 @@ _ON_FLOATS: dict[str, Callable[..., float]] = {
 _FOLDS_MANY = ("add", "mul", "min", "max", "and", "or")
 
 
-def apply(function: str, operands: Sequence[Element], dtype: str | None) -> Element:
+def apply(scope: Scope, function: str, operands: Sequence[Element], dtype: str | None) -> Element:
     """One element of the result. `dtype` is the operands' (for "where", the branches')."""
     if function == "where":
         return _chosen(*operands)
     if function in _FOLDS_MANY and len(operands) != 2:
-        return reduce(lambda a, b: apply(function, (a, b), dtype), operands)
+        return reduce(lambda a, b: apply(scope, function, (a, b), dtype), operands)
     if None in operands:
         absorbing = {"and": 0, "or": 1}.get(function)
         return absorbing if absorbing in operands else None
     try:
         if dtype in FLOATS:
-            return _on_floats(function, operands, dtype)
+            return _on_floats(scope, function, operands, dtype)
         if dtype == "bool":
             on_bools = _ON_BOOLS.get(_SAME_ON_BOOLS.get(function, function.removeprefix("bit_")))
             return on_bools(*operands) if on_bools else None
         if dtype in INTEGERS and all(isinstance(one, int | Expr) for one in operands):
             result = _ON_INTEGERS[function](*operands) if function in _ON_INTEGERS else None
-            return None if result is None else _fitted(result, dtype)
+            return None if result is None else _fitted(scope, result, dtype)
     except (ArithmeticError, ValueError):
         pass  # division by zero and the like, where runtimes differ
     return None
 
 
-def cast(element: Element, source: str | None, target: str | None) -> Element:
+def cast(scope: Scope, element: Element, source: str | None, target: str | None) -> Element:
     if element is None or source == target:
         return element
     if target == "bool":
-        return apply("not_equal", (element, 0.0 if source in FLOATS else 0), source)
+        return apply(scope, "not_equal", (element, 0.0 if source in FLOATS else 0), source)
     if target in INTEGERS:
-        size = floats.to_size(element, "trunc")
+        size = floats.to_size(scope, element, "trunc", source)
         # A float that is out of range has no defined result; an integer wraps.
-        fitted = None if size is None else _fitted(size, target)
+        fitted = None if size is None else _fitted(scope, size, target)
         return fitted if source not in FLOATS or fitted == size else None
     if isinstance(element, Ratio):
-        return element if element.exact and target in ("float32", "float64") else None
+        return floats.converted(element, target)
     if isinstance(element, float):
-        return floats.rounded(element, target)
+        return rounded(element, target)
     return floats.from_size(element, target)
 
 
@@ -118,7 +120,7 @@ def _chosen(condition: Element, yes: Element, no: Element) -> Element:
     return yes if yes == no else None
 
 
-def _on_floats(function: str, operands: Sequence[Element], dtype: str) -> Element:
+def _on_floats(scope: Scope, function: str, operands: Sequence[Element], dtype: str) -> Element:
     numbers = [one for one in operands if isinstance(one, int | float)]
     if len(numbers) == len(operands):
         if function in _COMPARISONS:
@@ -126,28 +128,33 @@ def _on_floats(function: str, operands: Sequence[Element], dtype: str) -> Elemen
             order = (first > second) - (first < second)
             return None if math.isnan(first + second) else _COMPARISONS[function](order, 0)
         if function == "floordiv":
-            return apply("floor", [apply("div", operands, dtype)], dtype)
+            return apply(scope, "floor", [apply(scope, "div", operands, dtype)], dtype)
         if function == "pow" and numbers[1] in (0.5, 1, 2):
             power = math.pow(*numbers)
-            return power if floats.rounded(power, dtype) == power else None
+            return power if rounded(power, dtype) == power else None
         on_floats = _ON_FLOATS.get(function)
-        return floats.rounded(on_floats(*numbers), dtype) if on_floats else None
+        return rounded(on_floats(*numbers), dtype) if on_floats else None
     if function not in _COMPARISONS:
-        return floats.combine(function, operands, dtype)
+        return floats.combine(scope, function, operands, dtype)
     left, right = map(floats.exact_ratio, operands)
-    if left is None or right is None:
+    if left is None or right is None or not scope.rely_on(left.limits + right.limits):
         return None
     return _COMPARISONS[function](left.top * right.bottom, right.top * left.bottom)
 
 
-def _fitted(size: Dim, dtype: str) -> Dim | None:
+def _fitted(scope: Scope, size: Dim, dtype: str) -> Dim | None:
     low, high = integer_range(dtype)
     if isinstance(size, int):
         return (size - low) % (high - low + 1) + low
-    # Sizes are taken to fit in 32 bits, so only signs and narrow types need a proof.
-    fits_above = high >= 2**31 - 1 or dims.greatest(size) <= high
-    fits_below = low <= -(2**31) or dims.least(size) >= low
-    return size if fits_above and fits_below else None
+    # Usual sizes would pass the limits of a narrow type, or of one without a sign.
+    if high < 2**31 - 1 and dims.greatest(size) > high:
+        return None
+    limits = [Limit(size, high)]
+    if dims.least(size) < low:
+        if low > -(2**31):
+            return None
+        limits.append(Limit(-size, -low))
+    return size if scope.rely_on(limits) else None
 
 
 def _masked(size: Dim, mask: Dim) -> Dim | None:

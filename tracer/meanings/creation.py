@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tracer import dims
 from tracer.dims import Dim
@@ -12,6 +11,7 @@ from tracer.facts.scope import Scope
 from tracer.meanings import arithmetic, floats
 from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.resize import float_rounding
+from tracer.meanings.rounding import PRECISION
 
 
 @dataclass(slots=True)
@@ -61,20 +61,23 @@ class Range(Meaning):
     """Operands: start, limit and step. One that runs the wrong way is empty."""
 
     dtype: str | None = None  # the result's, where it is not the start's
+    divides_in_double: bool = field(default=False, compare=False)  # False: that is not known
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         dtype = self.dtype or operands[0].dtype
         start, limit, step = (fact.contents[0] if fact.contents else None for fact in operands)
         if step == 0:
             scope.fail("invalid-op", what="its step is 0")
-        count = _count(start, limit, step, operands[0].dtype)
+        count = self._count(scope, start, limit, step, operands[0].dtype)
         if count is None:
             rounding = float_rounding(scope)
             count = scope.unknown(None if None in (start, limit, step) else rounding)
         result = Fact(dtype, (count,))
         if result.is_small and isinstance(start, int | dims.Expr) and isinstance(step, int):
             sizes = [start + index * step for index in range(result.size or 0)]
-            result.contents = tuple([arithmetic.cast(size, "int64", dtype) for size in sizes])
+            result.contents = tuple(
+                [arithmetic.cast(scope, size, "int64", dtype) for size in sizes]
+            )
         return result
 
     def compute(self, result: Fact, /, *operands: Array) -> Array | None:
@@ -84,18 +87,25 @@ class Range(Meaning):
         # On Windows, NumPy 1 counts in 32 bits unless it is told.
         return None if result.size is None else start + step * np.arange(result.size, dtype="int64")
 
-
-def _count(start: Element, limit: Element, step: Element, dtype: str | None) -> Dim | None:
-    first, last, stride = map(floats.exact_ratio, (start, limit, step))
-    if first and last and stride:
+    def _count(
+        self, scope: Scope, start: Element, limit: Element, step: Element, dtype: str | None
+    ) -> Dim | None:
+        if isinstance(start, float) and isinstance(limit, float) and isinstance(step, float):
+            # Runtimes divide in the tensors' type or in double.
+            span = arithmetic.apply(scope, "sub", (limit, start), dtype)
+            if self.divides_in_double and isinstance(span, float):
+                quotients: list[Element] = [span / step]
+            else:
+                narrow = arithmetic.apply(scope, "div", (span, step), dtype)
+                quotients = [(limit - start) / step, narrow]
+            count, *others = [floats.to_size(scope, one, "ceil", dtype) for one in quotients]
+            return max(count, 0) if isinstance(count, int) and others in ([], [count]) else None
+        first, last, stride = map(floats.exact_ratio, (start, limit, step))
+        if not (first and last and stride):
+            return None
         top = (last.top * first.bottom - first.top * last.bottom) * stride.bottom
-        bottom = first.bottom * last.bottom * stride.top
-        return dims.maximum(dims.ceil_div(top, bottom), 0)
-    if isinstance(start, float) and isinstance(limit, float) and isinstance(step, float):
-        # Runtimes divide in the tensors' type or in double; the count is known where they agree.
-        span = arithmetic.apply("sub", (limit, start), dtype)
-        narrow = floats.to_size(arithmetic.apply("div", (span, step), dtype), "ceil")
-        wide = (limit - start) / step
-        if math.isfinite(wide) and narrow == math.ceil(wide):
-            return max(math.ceil(wide), 0)
-    return None
+        limits = first.limits + last.limits + stride.limits
+        if dtype in PRECISION:  # then the span is exact, and the quotient crosses no integer
+            limits += floats.within(top, 2 ** PRECISION[dtype])
+        count = dims.ceil_div(top, first.bottom * last.bottom * stride.top)
+        return dims.maximum(count, 0) if scope.rely_on(limits) else None

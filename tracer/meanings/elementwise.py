@@ -61,12 +61,12 @@ class Pointwise(Meaning):
         for fact in operands:
             if fact.contents is not None:
                 if result.is_small and self.dtype in (None, given, "bool"):
-                    result.contents = self._contents(operands, shape, given)
+                    result.contents = self._contents(scope, operands, shape, given)
                 break
         return result
 
     def _contents(
-        self, operands: Sequence[Fact], shape: Shape, dtype: str | None
+        self, scope: Scope, operands: Sequence[Fact], shape: Shape, dtype: str | None
     ) -> tuple[Element, ...] | None:
         is_partial = self.function in ("where", "and", "or")
         if not is_partial and any(fact.contents is None for fact in operands):
@@ -75,7 +75,7 @@ class Pointwise(Meaning):
             return None
         columns = [stretched(fact, shape) for fact in operands]
         rows = ((*row, *self.params) for row in zip(*columns))
-        return tuple([arithmetic.apply(self.function, row, dtype) for row in rows])
+        return tuple([arithmetic.apply(scope, self.function, row, dtype) for row in rows])
 
     def compute(self, result: Fact, /, *operands: Array) -> Array | None:
         from tracer.meanings.functions import FUNCTIONS
@@ -142,7 +142,7 @@ class Cast(Meaning):
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         data = operands[0]
         contents = data.contents and tuple(
-            [arithmetic.cast(one, data.dtype, self.dtype) for one in data.contents]
+            [arithmetic.cast(scope, one, data.dtype, self.dtype) for one in data.contents]
         )
         return Fact(self.dtype, data.shape, contents, data.cause)
 

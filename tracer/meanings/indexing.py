@@ -85,7 +85,7 @@ class ScatterElements(Meaning):
         picks = scope.shape(indices, len(shape), "indices")
         scope.same_shape(picks, scope.shape(updates, len(shape), "updates"), "indices and updates")
         _fits_beside(scope, picks, shape, self.axis)
-        return _overwritten(data, indices, updates, self.reduction)
+        return _overwritten(scope, data, indices, updates, self.reduction)
 
     def compute(self, result: Fact, /, *operands: Array) -> Array | None:
         data, indices, updates = operands
@@ -123,7 +123,7 @@ class ScatterND(Meaning):
         scope.shape(data)
         if indices.shape and isinstance(indices.shape[-1], int) and updates.shape is not None:
             scope.same_shape(_picked(scope, data, indices, 0), updates.shape, "updates")
-        return _overwritten(data, indices, updates, self.reduction)
+        return _overwritten(scope, data, indices, updates, self.reduction)
 
     def compute(self, result: Fact, /, *operands: Array) -> Array | None:
         data, indices, updates = operands
@@ -148,7 +148,7 @@ def _picked(scope: Scope, data: Fact, indices: Fact, shared: int) -> Shape:
     return batch + picks[shared:-1] + shape[shared + depth :]
 
 
-def _overwritten(data: Fact, indices: Fact, updates: Fact, reduction: str) -> Fact:
+def _overwritten(scope: Scope, data: Fact, indices: Fact, updates: Fact, reduction: str) -> Fact:
     """The result, with its contents for the usual edit of a shape vector."""
     result = Fact(data.dtype, data.shape)
     count = len(data.contents or ())
@@ -160,7 +160,9 @@ def _overwritten(data: Fact, indices: Fact, updates: Fact, reduction: str) -> Fa
             if reduction == "none":
                 elements[place] = update
             else:
-                elements[place] = arithmetic.apply(reduction, (elements[place], update), data.dtype)
+                elements[place] = arithmetic.apply(
+                    scope, reduction, (elements[place], update), data.dtype
+                )
         result.contents = tuple(elements)
     return result
 

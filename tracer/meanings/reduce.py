@@ -52,7 +52,10 @@ class Reduce(Meaning):
                 groups[index].append(one)
             function, empty = _FOLDS[self.function]
             result.contents = tuple(
-                [arithmetic.apply(function, g, dtype) if g else empty for g in groups.values()]
+                [
+                    arithmetic.apply(scope, function, g, dtype) if g else empty
+                    for g in groups.values()
+                ]
             )
         return result
 
@@ -100,9 +103,9 @@ class Cumulative(Meaning):
         result = _same_shape(scope, data, [self.axis])
         if data.contents and len(data.shape or ()) == 1 and self.function in ("sum", "prod"):
             function, empty = _FOLDS[self.function]
-            totals: list[Element] = [arithmetic.cast(empty, "int64", data.dtype)]
+            totals: list[Element] = [arithmetic.cast(scope, empty, "int64", data.dtype)]
             for one in data.contents[:: -1 if self.reverse else 1]:
-                totals.append(arithmetic.apply(function, (totals[-1], one), data.dtype))
+                totals.append(arithmetic.apply(scope, function, (totals[-1], one), data.dtype))
             totals = totals[:-1] if self.exclusive else totals[1:]
             result.contents = tuple(totals[:: -1 if self.reverse else 1])
         return result

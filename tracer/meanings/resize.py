@@ -56,7 +56,7 @@ class Resize(Meaning):
 
 def scaled_size(scope: Scope, size: Dim, scale: Element, dtype: str = "float32") -> Dim:
     """floor(size * scale), or an unknown size where rounding to `dtype` could change that."""
-    result = floats.scaled(size, scale, dtype)
+    result = floats.scaled(scope, size, scale, dtype)
     return scope.unknown(float_rounding(scope)) if result is None else result
 
 

@@ -85,6 +85,18 @@ def condition_texts(conditions: Conditions) -> list[str]:
     return list(dict.fromkeys([*texts, *map(_relation_text, conditions.relations), *groups]))
 
 
+def limit_texts(conditions: Conditions, number: str = "{}") -> list[str]:
+    """Each bound on the sizes for which the formulas hold."""
+    return [f"{dim_text(size)} <= {number.format(most)}" for size, most in conditions.limits]
+
+
+def limits_line(conditions: Conditions) -> str | None:
+    if not conditions.limits:
+        return None
+    held = joined(limit_texts(conditions, "{:,}"))
+    return f"shapes hold for {held}; past that the model's arithmetic rounds or overflows"
+
+
 def conditions_line(conditions: Conditions, most: int = 8) -> str | None:
     texts = condition_texts(conditions)
     if not texts:

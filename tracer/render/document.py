@@ -34,7 +34,7 @@ def shape_json(shape: Sequence[Dim] | None) -> list[int | str | None] | None:
 
 def document(report: Report, view: View | None = None) -> Json:
     trace, view = report.trace, view or View()
-    main = trace.main
+    main, limits = trace.main, causes.limit_texts(report.conditions)
     return {
         "schema": SCHEMA,
         "format": trace.model.format,
@@ -42,7 +42,8 @@ def document(report: Report, view: View | None = None) -> Json:
         "outputs": [end_json(report, *end, view) for end in zip(main.graph.outputs, main.outputs)],
         "ops": _ops(report, main, view),
         "symbols": {str(one): causes.symbol_text(one, _WHOLE) for one in shown_symbols(trace)},
-        "conditions": causes.condition_texts(report.conditions),
+        "conditions": causes.condition_texts(report.conditions) + limits,
+        "limits": limits,
         "assumptions": [_assumption(one) for one in trace.assumptions],
         "diagnostics": diagnostics(report, report.findings) + list(map(_note, trace.assumptions)),
     }

@@ -29,5 +29,5 @@ def legend_lines(report: Report, names: Names, ink: Ink) -> Iterator[str]:
     yield from (f"{one} {causes.symbol_text(one, names)}" for one in symbols[:_MOST_SYMBOLS])
     if len(symbols) > _MOST_SYMBOLS:
         yield f"and {plural(len(symbols) - _MOST_SYMBOLS, 'more such size')}; --json lists all"
-    if line := causes.conditions_line(report.conditions):
-        yield from ink.wrapped(line)
+    for line in (causes.conditions_line(report.conditions), causes.limits_line(report.conditions)):
+        yield from ink.wrapped(line) if line else ()

@@ -46,7 +46,10 @@ def arange(
     """The count is worked out in the widest type, whatever the result's."""
     own = result_type([start, end, step])
     wide = "float64" if category(own) >= FLOAT and dtype != "int64" else "int64"
-    return op.emit(Range(dtype or own), *[tensor(op, one, wide) for one in (start, end, step)])
+    return op.emit(
+        Range(dtype or own, divides_in_double=True),
+        *[tensor(op, one, wide) for one in (start, end, step)],
+    )
 
 
 @rule("linspace logspace")

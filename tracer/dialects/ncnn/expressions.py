@@ -118,6 +118,6 @@ def _integer(op: Lowering, entry: Dim | Ref | None) -> Dim:
         if element is None and (array := op.array(entry)) is not None:
             element = float(array)
     is_number = not isinstance(element, float) or math.isfinite(element)
-    size = floats.to_size(element, "trunc") if is_number else None
+    size = floats.to_size(op.scope, element, "trunc", "float32") if is_number else None
     cause = op.scope.cause(Kind.UNTRACKED, "its expression is not plain arithmetic")
     return op.scope.unknown(cause) if size is None else size

@@ -10,10 +10,10 @@ from tracer.dialects.ncnn.table import blob, blobs, chosen, dialect
 from tracer.dims import Dim, Kind
 from tracer.facts.fact import Shape
 from tracer.facts.scope import Unknowable
-from tracer.meanings import floats
 from tracer.meanings.movement import BroadcastTo
 from tracer.meanings.reshaping import InsertAxes
 from tracer.meanings.resize import Resize, scaled_size
+from tracer.meanings.rounding import rounded
 from tracer.steps.record import Ref
 
 
@@ -74,5 +74,5 @@ def _resized(op: Lowering, old: Shape, scales: list[float]) -> tuple[list[Dim], 
         return sizes, True
     if not all(0 < scale < 2**31 for scale in scales):
         op.invalid(f"its scales are {scales}")
-    factors = [floats.rounded(scale, "float32") for scale in scales]
+    factors = [rounded(scale, "float32") for scale in scales]
     return [scaled_size(op.scope, size, factor) for size, factor in zip(old, factors)], False

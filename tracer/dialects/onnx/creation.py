@@ -26,7 +26,7 @@ def constant_of_shape(op: Lowering) -> Ref:
 
 @dialect.op("Range")
 def arange(op: Lowering) -> Ref:
-    return op.emit(Range(), *op.inputs(3))
+    return op.emit(Range(divides_in_double=True), *op.inputs(3))
 
 
 @dialect.op("EyeLike")

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, disputed
-from tracer.meanings.floats import rounded
 from tracer.meanings.resize import Resize, float_rounding
+from tracer.meanings.rounding import rounded
 from tracer.steps.record import Ref
 
 _CUBIC_OPTIONS = {"cubic_coeff_a": -0.75, "exclude_outside": 0}

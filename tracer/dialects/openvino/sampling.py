@@ -15,7 +15,7 @@ from tracer.dialects.openvino.results import alike, of_rank
 from tracer.dialects.openvino.table import dialect
 from tracer.dialects.openvino.windows import positions, window
 from tracer.dims import Dim
-from tracer.facts.fact import Element, Ratio
+from tracer.facts.fact import Element, Limit, Ratio
 from tracer.meanings import floats
 from tracer.meanings.blocks import DepthToSpace, SpaceToBatch
 from tracer.meanings.grid_sampling import grid_sampling
@@ -23,10 +23,10 @@ from tracer.meanings.layout import channels_first
 from tracer.meanings.movement import Pad
 from tracer.meanings.reshaping import Transpose
 from tracer.meanings.resize import Resize, float_rounding
+from tracer.meanings.rounding import last_agreeing, rounded
 from tracer.steps.record import Ref
 
 _NUDGE = 1e-6  # the runtime adds this to a scale before it multiplies
-# Up to this denominator, the nudge moves no size below 30,000 past the next integer.
 _LARGEST_DENOMINATOR = 32
 
 
@@ -49,15 +49,20 @@ def interpolate(op: Lowering) -> Ref:
         return of_rank(op, named)
     data, meaning = _padded(op, op.input(0)), _resize(op, op.ints(named) if named else None)
     scales = op.fact(given).contents if by_scale else None
-    if scales is None or all(map(_is_exact, scales)):
+    is_simple = all(map(_is_simple, scales or ()))
+    if scales is None or (is_simple and op.fact(data).shape is None):
         meaning.by_scale = by_scale
         return op.emit(meaning, data, given)
     shape = op.shape(data)
     axes = op.scope.axes(range(len(shape)) if meaning.axes is None else meaning.axes, len(shape))
     if len(scales) != len(axes):
         op.invalid(f"it needs {len(axes)} scales and has {len(scales)}")
+    olds = [shape[axis] for axis in axes]
+    sizes = [_scaled(op, old, scale, given) for old, scale in zip(olds, scales)]
+    if is_simple and sizes == [floats.scaled(op.scope, *pair) for pair in zip(olds, scales)]:
+        meaning.by_scale = True
+        return op.emit(meaning, data, given)
     meaning.options += (("scales", scales),)
-    sizes = [_scaled(op, shape[axis], scale, given) for axis, scale in zip(axes, scales)]
     return op.emit(meaning, data, op.literal(sizes))
 
 
@@ -83,26 +88,41 @@ def _padded(op: Lowering, data: Ref) -> Ref:
     return op.emit(Pad(), data, *[op.literal((side + [0] * rank)[:rank]) for side in sides])
 
 
-def _is_exact(scale: Element) -> bool:
-    """Whether the nudge changes nothing, as for 2 or 0.5."""
+def _is_simple(scale: Element) -> bool:
+    """Whether the nudge changes nothing at usual sizes, as for 2 or 0.5."""
     return isinstance(scale, float) and (scale * _LARGEST_DENOMINATOR).is_integer()
 
 
 def _scaled(op: Lowering, size: Dim, scale: Element, scales: Ref) -> Dim:
+    if scale == 1:
+        return size
     if isinstance(scale, Ratio):
         whole = dims.exact_div(size * scale.top, scale.bottom)
-        if whole is not None:
+        if whole is not None and op.scope.rely_on(_limits_of_quotient(scale, size, whole)):
             return whole
     elif isinstance(scale, float) and 0 < scale < 2**24:
-        nudged = floats.rounded(scale + _NUDGE, "float32")
-        if isinstance(size, int) and (result := floats.scaled(size, nudged)) is not None:
-            return size if scale == 1 else result
+        nudged = rounded(scale + _NUDGE, "float32") or scale
+        if isinstance(size, int) and (result := floats.scaled(op.scope, size, nudged)) is not None:
+            return result
         meant = Fraction(scale).limit_denominator(_LARGEST_DENOMINATOR)
         if abs(scale - meant) < _NUDGE / 2:
-            return size * meant.numerator // meant.denominator
+            top, bottom = meant.as_integer_ratio()
+            most = last_agreeing(nudged, top, bottom, "floor", "float32")
+            if op.scope.rely_on([Limit(size, most)]):
+                return size * top // bottom
     if scale is None:
         return op.scope.unknown(op.why_unknown(scales))
     return op.scope.unknown(float_rounding(op.scope))
+
+
+def _limits_of_quotient(scale: Ratio, old: Dim, new: Dim) -> list[Limit]:
+    """Where old * (new/old + nudge) is at least new, and less than new + 1.
+
+    The nudge adds at most 1/2, and each of three roundings at most 1/8. It makes up for a scale
+    that was rounded down, but is too small to move one of 32 or more.
+    """
+    nudged = [] if scale.exact else [Limit(scale.top - 32 * scale.bottom, 0)]
+    return [*scale.limits, Limit(old, 500_000), Limit(new, 2**21), *nudged]
 
 
 @dialect.op("DepthToSpace", "SpaceToDepth")

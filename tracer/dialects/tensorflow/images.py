@@ -11,8 +11,8 @@ from tracer.dialects.tensorflow.operands import result, signed, type_only
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dialects.tensorflow.windows import convolved, in_space, pooled, slid, window_of
 from tracer.facts.fact import Fact
-from tracer.meanings import floats
 from tracer.meanings.resize import float_rounding
+from tracer.meanings.rounding import rounded
 from tracer.meanings.window import Pool
 from tracer.steps.record import Ref
 
@@ -129,7 +129,7 @@ def fractional_pool(op: Lowering) -> list[Ref]:
     shape: list[dims.Dim] = []
     for size, ratio in zip(op.shape(data, 4), ratios):
         if isinstance(size, int):
-            shape.append(int(floats.rounded(size / ratio, "float32") or 0))
+            shape.append(int(rounded(size / ratio, "float32") or 0))
         elif ratio.is_integer():
             shape.append(size // int(ratio))
         else:

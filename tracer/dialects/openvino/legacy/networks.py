@@ -20,6 +20,7 @@ from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.layout import channels_first, spatial_letters
 from tracer.meanings.reshaping import Flatten
 from tracer.meanings.resize import Resize
+from tracer.meanings.rounding import rounded
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window
 from tracer.steps.record import Ref
 
@@ -105,9 +106,9 @@ def _resized(op: Lowering, factor: float) -> Ref:
     """The spatial sizes that a layer states, or else those that its factor gives."""
     space = op.shape(op.input(0))[2:]
     given = [integer(op, name, 0) for name in ("depth", "height", "width")[-len(space) :]]
-    scale = floats.rounded(factor, "float32")
+    scale = rounded(factor, "float32")
     sizes = [
-        size or (floats.scaled(old, scale) if factor > 0 else None)
+        size or (floats.scaled(op.scope, old, scale) if factor > 0 else None)
         for size, old in zip(given, space)
     ]
     return op.literal([stored(op) if size is None else size for size in sizes])
