@@ -1,4 +1,4 @@
-"""A size that goes through float32 is stated only if NumPy's rounding gives the same, within its limits."""
+"""A size that goes through float32 is what NumPy makes of it, within its limits."""
 
 import random
 

@@ -12,6 +12,7 @@ from functools import cached_property
 
 from tracer import dims
 from tracer.dims import Dim, Expr, Kind, Symbol, greatest, least
+from tracer.dims.bounds import product_range
 from tracer.dims.expr import bare
 from tracer.dims.substitution import narrowed
 from tracer.engine.record import Trace
@@ -53,7 +54,9 @@ def _holds(limit: Limit, highs: Mapping[Symbol, int]) -> bool:
         str(one): narrowed(one, -MOST_ELEMENTS, max(highs.get(one, MOST_ELEMENTS), one.low))
         for one in dims.symbols(limit.size)
     }
-    return greatest(dims.substitute(limit.size, bounded)) <= limit.most
+    size = dims.substitute(limit.size, bounded)
+    ranges = ((least(factor), greatest(factor)) for factor in dims.factored(size))
+    return greatest(size) <= limit.most or product_range(*ranges)[1] <= limit.most
 
 
 def _highest(limit: Limit, symbol: Symbol) -> int | None:

@@ -137,7 +137,10 @@ def _on_floats(scope: Scope, function: str, operands: Sequence[Element], dtype: 
     if function not in _COMPARISONS:
         return floats.combine(scope, function, operands, dtype)
     left, right = map(floats.exact_ratio, operands)
-    if left is None or right is None or not scope.rely_on(left.limits + right.limits):
+    if left is None or right is None:
+        return None
+    is_of_sign = right.top == 0 and floats.has_sure_sign(left)
+    if not (is_of_sign or scope.rely_on(left.limits + right.limits)):
         return None
     return _COMPARISONS[function](left.top * right.bottom, right.top * left.bottom)
 

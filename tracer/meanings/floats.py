@@ -80,6 +80,11 @@ def exact_ratio(element: Element) -> Ratio | None:
     return Ratio(top, bottom) if bottom == 1 or abs(top) <= _SMALL else None
 
 
+def has_sure_sign(number: Ratio) -> bool:
+    """Whether the sign is right past the limits too, since only the number itself is rounded."""
+    return all(isinstance(dims.exact_div(number.top, size), int) for size, _ in number.limits)
+
+
 def within(size: Dim, most: int) -> tuple[Limit, ...]:
     """The limits that keep a size of either sign within `most` of 0."""
     below = (Limit(-size, most),) if dims.least(size) < -most else ()

@@ -40,7 +40,8 @@ def last_agreeing(factor: float, top: int, bottom: int, rounding: str, dtype: st
     """
     from fractions import Fraction
 
-    to_integer, end = ROUNDINGS[rounding], (1 << PRECISION[dtype]) + 1
+    to_integer = ROUNDINGS[rounding]
+    end = int((1 << PRECISION[dtype]) / max(Fraction(factor), 1)) + 1  # then floats skip integers
     period = 2 * bottom if rounding == "round" else bottom
 
     def differs(size: int) -> bool:
