@@ -11,20 +11,13 @@ import tracer
 from tests.compare import onnx_mutants, openvino_mutants, tflite_mutants
 from tests.compare.conversions import tensorflow_source, to_openvino, to_tflite
 from tests.compare.mutants import distance
-from tracer.compare.arrays.numerics import run as run_step
+from tests.values import outputs
 from tracer.compare.models import compare
-from tracer.compare.steps.flow import Flow
 from tracer.engine.record import Options
-from tracer.engine.run import run
 
 
 def computed(path, x):
-    flow = Flow(run(tracer.load(path), Options()))
-    arrays = {flow.inputs[0]: x}
-    for op in flow.ops:
-        given = [arrays[r] if r in arrays else flow.constants[r].array for r in op.operands]
-        arrays.update(zip(op.results, run_step(op.meaning, op.results[0].fact, given)))
-    return arrays[flow.outputs[0]]
+    return outputs(path, [x])[0]
 
 
 @pytest.mark.parametrize("size", [(8, 10), (7, 9), (6, 7)])

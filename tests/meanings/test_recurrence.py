@@ -9,7 +9,7 @@ from onnx.reference import ReferenceEvaluator
 import tracer
 from tracer.engine.record import Options
 from tracer.engine.run import run
-from tracer.steps.folding import evaluate
+from tracer.steps.folding import constant_value
 
 STEPS, BATCH, WIDTH, HIDDEN = 4, 2, 3, 5
 KINDS = [("RNN", 1, ""), ("GRU", 3, ""), ("GRU", 3, ", linear_before_reset=1"), ("LSTM", 4, "")]
@@ -34,7 +34,7 @@ def layer(model, op, gates, attributes, ways=1, is_batch_first=False):
 
 
 def assert_computes(path, expected):
-    found = [evaluate(ref) for ref in run(tracer.load(path), Options()).main.outputs]
+    found = [constant_value(ref) for ref in run(tracer.load(path), Options()).main.outputs]
     assert len(found) == len(expected)
     for ours, theirs in zip(found, expected):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
@@ -74,4 +74,4 @@ def test_an_openvino_cell_agrees_with_its_runtime(tmp_path, resets_product):
 @pytest.mark.parametrize("unusual", [", clip=0.5", ', activations=["Relu"]'])
 def test_an_unusual_layer_has_no_values(model, unusual):
     trace = run(tracer.load(layer(model, "RNN", 1, unusual)), Options())
-    assert evaluate(trace.main.outputs[0]) is None
+    assert constant_value(trace.main.outputs[0]) is None

@@ -8,6 +8,7 @@ from tracer.dims import Dim
 from tracer.engine.record import Trace
 from tracer.facts.fact import Shape
 from tracer.meanings import blocks, elementwise, movement, slicing
+from tracer.meanings.quantization import Dequantize, FakeQuantize, Quantize
 from tracer.meanings.reduce import BatchNorm, Cumulative, Norm, Reduce, Softmax
 from tracer.meanings.reshaping import Regrouping, Transpose
 from tracer.meanings.resize import Resize
@@ -20,7 +21,7 @@ Roles: TypeAlias = tuple[str, ...]
 _WINDOWED = frozenset({Conv, ConvTranspose, Pool, Resize, blocks.DepthToSpace})
 _KEEP_AXES = frozenset(
     {elementwise.Copy, elementwise.Pointwise, elementwise.PerChannel, elementwise.Cast}
-    | {elementwise.Quantize, elementwise.Dequantize, slicing.Slice, slicing.Crop}
+    | {Quantize, Dequantize, FakeQuantize, slicing.Slice, slicing.Crop}
     | {movement.Concat, movement.Split, movement.Pad, movement.Tile, movement.Reverse}
     | {BatchNorm, Cumulative, Norm, Softmax, Resize, Pool, blocks.SpaceToBatch}
 )

@@ -3,8 +3,8 @@
 `models.compare` is the way in, and `record` is what it returns. The stages, each of which imports
 only those above it:
 
-- `arrays`: NumPy forms of steps, tolerances, and arrangements of axes.
-- `steps`: each model alone, as a flat list of steps with its constants folded.
+- `arrays`: tolerances, and arrangements of axes.
+- `steps`: each model alone, as a step graph with the values of its constants.
 - `pairing`: inputs, sizes and *anchors*, which are layers and ops whose values are not modelled.
 - `regions`: the ledger of which ops correspond, from which the report's regions are made.
 - `probing`: random values at the anchors, and the tensors that are equal on them.

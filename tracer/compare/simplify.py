@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import sizes
 from tracer.compare.steps.op_kinds import is_affine
 from tracer.engine.record import Trace
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Graph
 from tracer.meanings.contract import MatMul
+from tracer.meanings.control import Control
 from tracer.meanings.elementwise import Copy, PerChannel
 from tracer.meanings.layout import spatial_axes
 from tracer.meanings.movement import Pad
@@ -19,7 +20,7 @@ from tracer.meanings.reduce import BatchNorm
 from tracer.meanings.reshaping import Transpose
 from tracer.meanings.shape_only import Stated
 from tracer.meanings.window import Conv, ConvTranspose
-from tracer.steps.record import Body, Ref, Visit
+from tracer.steps.record import Body, Ref, Step, Visit
 
 PASSES = (
     "calls",
@@ -62,7 +63,9 @@ def _inlined(visits: Sequence[Visit]) -> tuple[list[Visit], int]:
     while pending:
         visit = pending.pop()
         makers = [ref.step for ref in visit.outputs if ref and ref.step]
-        joins = any(isinstance(step.meaning, Stated) and step.site is visit for step in makers)
+        joins = any(
+            isinstance(step.meaning, Stated | Control) and step.site is visit for step in makers
+        )
         works = any(type(step.meaning) is not Copy for step in visit.steps)
         if len(visit.bodies) == 1 and visit.bodies[0].runs == 1 and not joins and not works:
             calls += 1
@@ -85,10 +88,10 @@ class _Passes:
         self.removed: dict[Visit, str] = {}
         self._instead: dict[Ref, Ref] = {}  # a removed op's result, and what is read for it
         self._constants: dict[Ref, Ref] = {}
-        self._ops: dict[Visit, list[Op]] = {}
+        self._ops: dict[Visit, list[Step]] = {}
         self._marked = {finding.site for finding in trace.findings}
         for op in flow.ops:
-            self._ops.setdefault(op.visit, []).append(op)
+            self._ops.setdefault(op.site, []).append(op)
         live = self._live()
         for visit in visits:
             is_source = visit.is_constant or any(ref in flow.inputs for ref in visit.outputs)
@@ -125,13 +128,13 @@ class _Passes:
                 ref.origin and not ref.origin.named and ref.fact.contents for ref in results
             )
             return "sizes" if results and is_sizes else None
-        sources = [flow.same.get(ref) for ref in results]
+        sources = [flow.graph.current(ref) for ref in results]
         if not any(ref in flow.data for ref in sources):
             return "constants"
         self._instead.update({ref: source for ref, source in zip(results, sources) if source})
         return "identities"
 
-    def _fuse(self, op: Op) -> None:
+    def _fuse(self, op: Step) -> None:
         meaning, flow = op.meaning, self.flow
         first = self._feeder(op) if isinstance(meaning, Transpose) else None
         if first and _cancel(first.meaning, meaning):
@@ -149,21 +152,21 @@ class _Passes:
         axis, chain = layout.index("C") if layout else len(shape) - 1, [op]
         while (user := self._sole_user(chain[-1].results[0])) and _is_per_channel(flow, user, axis):
             chain.append(user)
-        own = [one for one in chain[1:] if one.visit is not op.visit]
+        own = [one for one in chain[1:] if one.site is not op.site]
         is_bias = all(getattr(one.meaning, "function", "") in ("add", "sub") for one in own)
         self._remove("biases" if is_bias else "scales", *own)
 
-    def _sole_user(self, ref: Ref) -> Op | None:
-        users = self.flow.users[ref]
+    def _sole_user(self, ref: Ref) -> Step | None:
+        users = self.flow.users(ref)
         return users[0] if len(users) == 1 and ref not in self.flow.outputs else None
 
-    def _feeder(self, op: Op) -> Op | None:
+    def _feeder(self, op: Step) -> Step | None:
         """The op that makes another's data for it alone."""
         return self.flow.maker.get(op.operands[0]) if self._sole_user(op.operands[0]) else None
 
-    def _remove(self, name: str, *ops: Op) -> None:
+    def _remove(self, name: str, *ops: Step) -> None:
         """Removes native ops, if these steps are all that they do."""
-        visits = {op.visit for op in ops}
+        visits = {op.site for op in ops}
         is_free = visits <= self._flat and visits.isdisjoint(
             (*self.removed.keys() & visits, *self._marked)
         )
@@ -190,7 +193,7 @@ class _Passes:
         inputs = []
         for ref in visit.inputs:
             while (
-                ref and (source := self._instead.get(ref, self.flow.same.get(ref, ref))) is not ref
+                ref and (source := self._instead.get(ref, self.flow.graph.current(ref))) is not ref
             ):
                 ref = source
             inputs.append(ref)
@@ -212,7 +215,7 @@ def _cancel(first: object, second: object) -> bool:
     ]
 
 
-def _is_spatial_pad(op: Op, conv: Conv) -> bool:
+def _is_spatial_pad(op: Step, conv: Conv) -> bool:
     if not isinstance(op.meaning, Pad) or op.meaning.mode != "constant" or any(op.meaning.interior):
         return False
     if not all(ref.fact.is_concrete for ref in op.operands[1:]):
@@ -222,7 +225,7 @@ def _is_spatial_pad(op: Op, conv: Conv) -> bool:
     return padded <= {*spatial_axes(conv.data)} and not any(map(any, value))
 
 
-def _is_per_channel(flow: Flow, op: Op, axis: int) -> bool:
+def _is_per_channel(flow: Flow, op: Step, axis: int) -> bool:
     rank = len(op.results[0].fact.shape or ())
     if not is_affine(flow, op) or not rank:
         return False

@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 from tracer.dialects.control import Control
-from tracer.dims import Cause, Dim, Expr, unknown_cause
+from tracer.dims import Cause, Dim, unknown_cause
 from tracer.facts.fact import Element, Fact, Shape
 from tracer.facts.scope import Unknowable
 from tracer.ir.constant import Constant
@@ -22,7 +22,7 @@ from tracer.ir.graph import Node
 from tracer.meanings import arithmetic
 from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.shape_only import ShapeOnly, Stated
-from tracer.steps.applying import FROM_SIZES, apply, constant_ref
+from tracer.steps.applying import FROM_SIZES, apply, constant_ref, literal
 from tracer.steps.record import Ref, Step
 from tracer.steps.scope import TraceScope
 
@@ -134,9 +134,9 @@ class Lowering:
         """The whole tensor, if constants alone fix it. This imports NumPy."""
         if ref.origin is not None:
             return None
-        from tracer.steps.folding import evaluate
+        from tracer.steps.folding import constant_value
 
-        return evaluate(ref)
+        return constant_value(ref)
 
     def why_unknown(self, ref: Ref) -> Cause:
         causes = [ref.fact.cause, *map(unknown_cause, ref.fact.dims()), ref.origin]
@@ -172,11 +172,7 @@ class Lowering:
             contents, shape = (value,), shape or ()
         if dtype in FLOATS:
             contents = tuple([arithmetic.cast(self.scope, one, "int64", dtype) for one in contents])
-        fact = Fact(dtype, shape, contents)
-        if fact.is_concrete:
-            return Ref(fact)
-        causes = [unknown_cause(one) for one in contents if isinstance(one, Expr)]
-        return Ref(fact, None, next(filter(None, causes), FROM_SIZES))
+        return literal(Fact(dtype, shape, contents))
 
     def constant(self, constant: Constant) -> Ref:
         """A constant that an attribute holds."""
@@ -199,9 +195,13 @@ class Lowering:
         meaning = ShapeOnly(name, signature, dtypes, sizes or {}, left_out, attributes, **options)
         return self.emit_all(meaning, *filter(None, placed))
 
-    def stated(self, *facts: Fact, name: str = "") -> list[Ref]:
+    def stated(
+        self, *facts: Fact, name: str = "", values: Callable[..., Any] | None = None
+    ) -> list[Ref]:
         """Results whose facts the rule has worked out, and whose values depend on the operands."""
-        return self.emit_all(Stated(name or self.node.op, facts), *filter(None, self.operands))
+        return self.emit_all(
+            Stated(name or self.node.op, facts, values), *filter(None, self.operands)
+        )
 
     def vague(self, because: Ref, dtype: str | None, rank: int | None) -> Ref:
         """A result that only the unknown contents of `because` keep from having sizes."""

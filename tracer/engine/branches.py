@@ -9,10 +9,10 @@ from tracer import dims
 from tracer.dialects.control import Arm
 from tracer.dims import Dim, Expr, Kind
 from tracer.dims.logic import tests
-from tracer.facts.fact import Fact
 from tracer.facts.joining import VARIES, joined
 from tracer.facts.scope import Broken
-from tracer.meanings.shape_only import Stated
+from tracer.meanings.control import Choose
+from tracer.meanings.meaning import Meaning
 from tracer.steps.applying import apply
 from tracer.steps.finding import Finding, errors_in
 from tracer.steps.record import Ref
@@ -44,7 +44,7 @@ def branch(scope: TraceScope, condition: Ref, then: Arm, otherwise: Arm) -> list
     if isinstance(holds, int):
         return list(then() if holds else otherwise())
     guards = [None, None] if holds is None else [holds, dims.negation(holds)]
-    return _all_arms(scope, condition, [then, otherwise], guards)
+    return _all_arms(scope, condition, [then, otherwise], guards, [1, 0], 2)
 
 
 def switch(scope: TraceScope, index: Ref, arms: Sequence[Arm]) -> list[Ref]:
@@ -52,12 +52,19 @@ def switch(scope: TraceScope, index: Ref, arms: Sequence[Arm]) -> list[Ref]:
     if isinstance(place, int):
         return list(arms[place if 0 <= place < len(arms) else -1]())
     guards = [None if place is None else dims.is_equal(place, i) for i in range(len(arms) - 1)]
-    possible = [(arm, guard) for arm, guard in zip(arms, [*guards, None]) if guard != 0]
-    return _all_arms(scope, index, *zip(*possible))
+    guards.append(None)
+    picks = [pick for pick, guard in enumerate(guards) if guard != 0]
+    possible = [arms[pick] for pick in picks]
+    return _all_arms(scope, index, possible, [guards[pick] for pick in picks], picks, len(arms))
 
 
 def _all_arms(
-    scope: TraceScope, chooser: Ref, arms: Sequence[Arm], guards: Sequence[Dim | None]
+    scope: TraceScope,
+    chooser: Ref,
+    arms: Sequence[Arm],
+    guards: Sequence[Dim | None],
+    picks: Sequence[int],
+    count: int,
 ) -> list[Ref]:
     attempts: list[Attempt] = []
     earlier = len(scope.visit.bodies)
@@ -72,6 +79,7 @@ def _all_arms(
         attempts.append(attempt)
         if not errors_in(attempt.findings):
             sound.append((results, guard))
+    picks = [pick for pick, attempt in zip(picks, attempts) if not errors_in(attempt.findings)]
     for body in scope.visit.bodies[earlier:]:
         body.runs = None
     for attempt in attempts:
@@ -88,7 +96,7 @@ def _all_arms(
         cover = partial(covering, scope, guard, {})
         facts = [joined(refresh(r.fact), fact, cover, cause) for r, fact in zip(results, facts)]
     operands = [chooser, *[ref for results, _ in sound for ref in results]]
-    return stated(scope, "branch", facts, operands)
+    return stated(scope, Choose(facts, picks, count), operands)
 
 
 def as_warning(finding: Finding) -> Finding:
@@ -119,7 +127,5 @@ def covering(
     return made[first, second]
 
 
-def stated(
-    scope: TraceScope, name: str, facts: Sequence[Fact], operands: Sequence[Ref]
-) -> list[Ref]:
-    return list(apply(scope, Stated(name, facts), operands).results)
+def stated(scope: TraceScope, meaning: Meaning, operands: Sequence[Ref]) -> list[Ref]:
+    return list(apply(scope, meaning, operands).results)

@@ -18,6 +18,8 @@ from tracer.facts.fact import Fact
 from tracer.facts.scope import Unknowable
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.order import ranks_from_outputs
+from tracer.meanings.control import LoopStart
+from tracer.meanings.shape_only import Stated
 from tracer.steps.record import Body, Ref, Visit
 
 
@@ -125,7 +127,7 @@ class _FlatLoop:
         scope = self._walker.scope
         # Of these nothing is known, so no branch can be decided as if for the first iteration.
         blank = Fact(None, None, None, scope.cause(Kind.JOIN))
-        entry = stated(scope, "carried", [blank] * len(self._changing), ())
+        entry = stated(scope, LoopStart([blank] * len(self._changing)), ())
         with scope.attempt():
             self._test(entry)
             made = self._body(None, entry)
@@ -144,7 +146,9 @@ class _FlatLoop:
         for merge, ref in (self._entries | dict(zip(self._changing, carried))).items():
             visit = flat.start(merge, ())
             visit.inputs = [self._entries[merge]]
-            flat.finish(visit, [ref, *stated(walker.scope, "place", [Fact("int32", ())], [ref])])
+            flat.finish(
+                visit, [ref, *stated(walker.scope, Stated("place", [Fact("int32", ())]), [ref])]
+            )
             shown.visits.append(visit)
         shown.visits += flat.walk(frame, self._header, self._guards)
         walker.scope.site = self._site

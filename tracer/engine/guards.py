@@ -15,7 +15,9 @@ from tracer.engine.branches import as_warning, assume, covering, single, stated,
 from tracer.facts.fact import Fact
 from tracer.facts.joining import joined
 from tracer.ir.graph import Node, Value
+from tracer.meanings.control import Choose
 from tracer.meanings.elementwise import Copy
+from tracer.meanings.shape_only import Stated
 from tracer.steps.finding import Finding
 from tracer.steps.record import Ref
 from tracer.steps.scope import TraceScope
@@ -131,7 +133,13 @@ class Guards:
         fact = refresh(sound[-1][1].fact)
         for _, ref, condition in reversed(sound[:-1]):
             fact = joined(refresh(ref.fact), fact, partial(covering, scope, condition, {}), cause)
-        return stated(scope, "branch", [fact, Fact("int32", ())], [ref for _, ref, _ in sound])
+        facts, places = [fact, Fact("int32", ())], [place for place, _, _ in sound]
+        choices = [own[0] for place, own, _ in arms if own and place in places]
+        picks = [choice.output for choice in choices]
+        if len({*picks}) < len(sound) or len({choice.chooser for choice in choices}) > 1:
+            return stated(scope, Stated("merge", facts), [ref for _, ref, _ in sound])
+        results = [one for at, ref, _ in sound for one in (ref, Ref(Fact("int32", (), (at,))))]
+        return stated(scope, Choose(facts, picks, max(picks) + 1), [choices[0].chooser, *results])
 
     def _arms(self, node: Node) -> list[tuple[int, list[Choice], tuple[Choice, ...]]]:
         """Each live operand's place, the choices that set it apart, and its whole guard."""

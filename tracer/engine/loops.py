@@ -13,6 +13,9 @@ from tracer.engine.branches import as_warning, stated, truth
 from tracer.engine.widening import Carried
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Broken, Unknowable
+from tracer.meanings.control import LoopEnd, LoopStart
+from tracer.meanings.slicing import OPEN
+from tracer.steps.applying import literal
 from tracer.steps.finding import Finding, errors_in
 from tracer.steps.record import Ref
 from tracer.steps.scope import TraceScope
@@ -46,7 +49,7 @@ class Loop:
             try:
                 with scope.attempt() as attempt:
                     number = scope.knowledge.new("i", scope.cause(Kind.JOIN), 0, last)
-                    condition, made = self._iteration(number, carried.facts)
+                    condition, made, steering = self._iteration(number, carried.facts)
                     facts = [scope.knowledge.refresh(ref.fact) for ref in made]
                     if first is None:
                         first, second = attempt.findings, facts[: len(self._entry)]
@@ -72,20 +75,24 @@ class Loop:
         finals = self._finals(carried, facts, trips)
         stacks = [self._stack(carried, fact, trips) for fact in facts[len(finals) :]]
         results = [scope.knowledge.refresh(fact) for fact in (*finals, *stacks)]
-        return stated(scope, "loop", results, [*self._entry, *made])
+        most = OPEN if self._limit is None else self._limit
+        limit = literal(Fact("int64", (), (most,)))
+        return stated(scope, LoopEnd(results), [*made, *steering, limit])
 
-    def _iteration(self, number: Dim, facts: Sequence[Fact]) -> tuple[Dim | None, Sequence[Ref]]:
-        scope = self._scope
-        counter, *refs = stated(
-            scope, "carried", [Fact("int64", (), (number,)), *facts], self._entry
-        )
-        condition = truth(scope, self._test(refs)) if self._test else 1
+    def _iteration(
+        self, number: Dim, facts: Sequence[Fact]
+    ) -> tuple[Dim | None, Sequence[Ref], tuple[Ref, Ref]]:
+        """Whether it runs, the body's results, and the tensors of its number and its test."""
+        scope, start = self._scope, LoopStart([Fact("int64", (), (number,)), *facts])
+        counter, *refs = stated(scope, start, self._entry)
+        test = self._test(refs) if self._test else literal(Fact("bool", (), (1,)))
+        condition = truth(scope, test)
         made = self._body(counter, refs)
         if len(made) < len(refs):
             scope.fail(
                 "invalid-op", what=f"its body takes {len(refs)} values and gives {len(made)}"
             )
-        return condition, made
+        return condition, made, (counter, test)
 
     def _later_errors(self, carried: Carried, second: Sequence[Fact], trips: int) -> list[Finding]:
         """The errors of the second iteration or the last, which widening hides too."""
@@ -137,7 +144,7 @@ class Loop:
                     if self._limit == number:
                         return facts
                     site.bodies = ()
-                    condition, made = self._iteration(number, facts)
+                    condition, made, _ = self._iteration(number, facts)
                     if condition == 0 and not isinstance(self._limit, dims.Expr):
                         return facts
                     has_failed = bool(errors_in(attempt.findings))

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tracer.dialects.lowering import Rewrite
 from tracer.facts.knowledge import Knowledge
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Model, Node, Value
 from tracer.steps.finding import Finding, Requirement, errors_in
-from tracer.steps.record import Body, Ref, Visit
+from tracer.steps.record import Body, Ref, Visit, visits_of
+
+if TYPE_CHECKING:
+    from tracer.steps.graph import StepGraph
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +57,16 @@ class Trace:
     assumptions: Sequence[Assumption] = ()
     assumed: Collection[Ref] = ()  # shapes that are known only under the assumptions
     _in_order: list[Visit] | None = field(default=None, init=False, repr=False)
+    _graph: StepGraph | None = field(default=None, init=False, repr=False)
+
+    @property
+    def graph(self) -> StepGraph:
+        """Built when it is first asked for: a plain trace does not pay for it."""
+        if self._graph is None:
+            from tracer.steps.building import step_graph
+
+            self._graph = step_graph(self.main)
+        return self._graph
 
     @property
     def errors(self) -> list[Finding]:
@@ -62,12 +75,5 @@ class Trace:
     def visits(self) -> Iterator[Visit]:
         """Every visit in the log's order: an op, then the ops of its bodies."""
         if self._in_order is None:
-            self._in_order = list(_flattened(self.main))
+            self._in_order = list(visits_of(self.main))
         return iter(self._in_order)
-
-
-def _flattened(body: Body) -> Iterator[Visit]:
-    for visit in body.visits:
-        yield visit
-        for inner in visit.bodies:
-            yield from _flattened(inner)

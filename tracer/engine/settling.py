@@ -42,9 +42,10 @@ def add_symbols(scope: TraceScope, ref: Ref) -> None:
 
 def folded(ref: Ref) -> Fact | None:
     """The fact of a tensor that constants alone fix, from its values."""
-    from tracer.steps.folding import evaluate, fact_of
+    from tracer.steps.evaluator import fact_of
+    from tracer.steps.folding import constant_value
 
-    array = evaluate(ref)
+    array = constant_value(ref)
     return None if array is None else fact_of(array, ref.fact.dtype)
 
 

@@ -68,6 +68,13 @@ class Fact:
         return count
 
     @property
+    def sizes(self) -> tuple[int, ...]:
+        """The shape as numbers. Raises ValueError unless it is all numbers."""
+        if self.size is None:
+            raise ValueError("a size is not a number")
+        return self.shape  # type: ignore[return-value]
+
+    @property
     def is_small(self) -> bool:
         size = self.size
         if size == 0:  # NumPy refuses an empty array whose other sizes overflow

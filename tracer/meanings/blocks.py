@@ -81,3 +81,31 @@ class SpaceToBatch(Meaning):
         else:
             shape[0] *= product(blocks)
         return Fact(data.dtype, tuple(map(scope.knowledge.resolve, shape)))
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        import numpy as np
+
+        from tracer.meanings.kernels.windows import widened
+
+        data, *given = operands
+        blocks, before, after = (one.ravel().tolist() for one in given)
+        count, sign = len(blocks), -1 if self.inverse else 1
+        rest = data.shape[count + 1 :]
+        amounts = [
+            (0, 0),
+            *[(sign * a, sign * b) for a, b in zip(before, after)],
+            *[(0, 0) for _ in rest],
+        ]
+        # From (N, s0, b0, s1, b1, ..., rest) to (b0, b1, ..., N, s0, s1, ..., rest).
+        order = [*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count, 2), 2 * count + 1]
+        if self.inverse:
+            counts = data.shape[1 : count + 1]
+            fine = data.reshape(*blocks, -1, *counts, int(np.prod(rest))).transpose(
+                np.argsort(order)
+            )
+            sizes = [size * block for size, block in zip(counts, blocks)]
+            return widened(fine.reshape(-1, *sizes, *rest), amounts)
+        data = widened(data, amounts)
+        counts = tuple([size // block for size, block in zip(data.shape[1:], blocks)])
+        fine = data.reshape(len(data), *[n for pair in zip(counts, blocks) for n in pair], -1)
+        return fine.transpose(order).reshape(-1, *counts, *rest)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tracer import dims
 from tracer.dims import Dim
-from tracer.facts.fact import Element, Fact
+from tracer.facts.fact import Element, Fact, Ratio
 from tracer.facts.scope import Scope
 from tracer.meanings import arithmetic, floats
 from tracer.meanings.meaning import Array, Meaning
@@ -34,6 +35,47 @@ class ShapeOf(Meaning):
             sizes = shape[self.start : self.end]
             return Fact(self.dtype, (len(sizes),), sizes)
         return Fact(self.dtype, (), (len(shape) if self.part == "rank" else dims.product(shape),))
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        import numpy as np
+
+        sizes = self.infer(Scope(), Fact(None, operands[0].shape))
+        return np.array(sizes.contents, np.int64).reshape(sizes.sizes)
+
+
+@dataclass(slots=True)
+class Sizes(Meaning):
+    """A small tensor of formulas in sizes. Its operands are the tensors that fix their symbols."""
+
+    fact: Fact
+    # For each operand: its symbol, and the axis or, if `is_held`, the element that this names.
+    sources: Sequence[tuple[str, int, bool]]
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        return self.fact
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        import numpy as np
+
+        symbols = {
+            name: int(array.flat[place] if is_held else _shape_of(array)[place])
+            for (name, place, is_held), array in zip(self.sources, operands)
+        }
+        elements = self.fact.mapped(lambda dim: dims.substitute(dim, symbols)).contents or ()
+        numbers = [_number(element) for element in elements]
+        return np.array(numbers).reshape(self.fact.sizes)
+
+
+def _shape_of(value: Array | tuple[object, ...]) -> tuple[int, ...]:
+    return (len(value),) if isinstance(value, tuple) else value.shape
+
+
+def _number(element: Element) -> float:
+    if isinstance(element, Ratio):
+        return _number(element.top) / _number(element.bottom)
+    if not isinstance(element, int | float):
+        raise ValueError("no tensor fixes one of its sizes")
+    return element
 
 
 @dataclass(slots=True)
@@ -80,12 +122,12 @@ class Range(Meaning):
             )
         return result
 
-    def compute(self, result: Fact, /, *operands: Array) -> Array | None:
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
         import numpy as np
 
         start, _, step = (one.item() for one in operands)
         # On Windows, NumPy 1 counts in 32 bits unless it is told.
-        return None if result.size is None else start + step * np.arange(result.size, dtype="int64")
+        return np.asarray(start + step * np.arange(result.sizes[0], dtype="int64"))
 
     def _count(
         self, scope: Scope, start: Element, limit: Element, step: Element, dtype: str | None

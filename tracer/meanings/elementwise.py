@@ -77,11 +77,17 @@ class Pointwise(Meaning):
         rows = ((*row, *self.params) for row in zip(*columns))
         return tuple([arithmetic.apply(scope, self.function, row, dtype) for row in rows])
 
-    def compute(self, result: Fact, /, *operands: Array) -> Array | None:
+    @property
+    def has_values(self) -> bool:
         from tracer.meanings.functions import FUNCTIONS
 
-        function = FUNCTIONS.get(self.function)
-        return function(*operands, *self.params) if function else None
+        return self.function in FUNCTIONS
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        from tracer.meanings.functions import FUNCTIONS
+
+        made: Array = FUNCTIONS[self.function](*operands, *self.params)
+        return made
 
 
 def stretched(fact: Fact, shape: Shape) -> Sequence[Element]:
@@ -115,7 +121,11 @@ class PerChannel(Meaning):
         data, vector = operands
         return Fact(data.dtype, along(scope, data, self.axis, {self.what: vector}))
 
-    def compute(self, result: Fact, /, *operands: Array) -> Array | None:
+    @property
+    def has_values(self) -> bool:
+        return Pointwise(self.function).has_values
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
         data, vector = operands
         return Pointwise(self.function).compute(result, data, lying_along(vector, self.axis, data))
 
@@ -146,11 +156,19 @@ class Cast(Meaning):
         )
         return Fact(self.dtype, data.shape, contents, data.cause)
 
-    def compute(self, result: Fact, /, *operands: Array) -> Array | None:
-        from tracer.ir.arrays import numpy_dtype
+    @property
+    def has_values(self) -> bool:
+        return self.dtype == "bool" or bit_width(self.dtype) is not None
 
-        target = numpy_dtype(self.dtype)
-        return operands[0].astype(target) if target.name == self.dtype else None
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        return operands[0]  # every result is given its type
+
+    def compute_unrounded(self, result: Fact, /, *operands: Array) -> Array:
+        from tracer.ir.arrays import as_dtype
+
+        if "float" not in (self.dtype or ""):
+            return as_dtype(operands[0], self.dtype)
+        return operands[0] if operands[0].dtype.kind == "f" else as_dtype(operands[0], "float32")
 
 
 @dataclass(slots=True)
@@ -169,55 +187,3 @@ class Bitcast(Meaning):
         last = data.shape[scope.axis(-1, len(data.shape))]
         scope.equal(last, new // old, what="last axis and the ratio of the types' widths")
         return Fact(self.dtype, data.shape[:-1])
-
-
-@dataclass(slots=True)
-class Quantize(Meaning):
-    """Operands: data, then a scale and a zero point, unless its values carry them."""
-
-    dtype: str | None
-    axis: int | None = None  # along which a scale with several elements lies
-    block: int = 0  # elements of that axis per scale
-
-    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
-        return _rescaled(scope, operands, self.dtype, self.axis, self.block)
-
-
-@dataclass(slots=True)
-class Dequantize(Meaning):
-    """The inverse of Quantize, with the same operands and fields."""
-
-    dtype: str | None
-    axis: int | None = None
-    block: int = 0
-
-    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
-        return _rescaled(scope, operands, self.dtype, self.axis, self.block)
-
-    def compute(self, result: Fact, /, *operands: Array) -> Array | None:
-        data, *factors = operands
-        if not factors:
-            return None
-        if self.axis is not None and self.block:
-            blocks = [index // self.block for index in range(data.shape[self.axis])]
-            factors = [factor.take(blocks, self.axis) for factor in factors]
-        elif self.axis is not None and data.ndim:
-            factors = [lying_along(factor, self.axis, data) for factor in factors]
-        scale, zero = (*factors, 0)[:2]
-        real: Array = (data.astype("float64") - zero) * scale
-        return real.reshape(data.shape)
-
-
-def _rescaled(
-    scope: Scope, operands: Sequence[Fact], dtype: str | None, axis: int | None, block: int
-) -> Fact:
-    data, scale = operands[0], operands[1].shape if len(operands) > 1 else None
-    shape = data.shape
-    if shape is not None and scale and axis is not None:
-        if block:
-            axis = scope.axis(axis, len(shape))
-            blocks = (*shape[:axis], dims.ceil_div(shape[axis], block), *shape[axis + 1 :])
-            scope.same_shape(blocks, scale, "blocks and scales")
-        elif len(scale) == 1 and dims.never_one(scale[0]):
-            shape = along(scope, data, axis, {"scale": operands[1]})
-    return Fact(dtype, shape, None, data.cause)

@@ -15,7 +15,26 @@ import numpy as np
 
 from tracer.meanings.meaning import Array
 
-_erf = np.vectorize(math.erf, otypes=[np.float64])
+# atanh(erf(x)) / x as a polynomial in x*x, fitted up to 4. The relative error of erf is under 1e-7.
+_ERF_TERMS = (
+    *(1.41902011e-07, -5.66916201e-06, 8.76406015e-05, -0.000619791246),
+    *(-0.000191825348, 0.102769054, 1.12837927),
+)
+
+
+def _atanh_erf(x: Array) -> Any:
+    squares = np.minimum(x * x, 16)
+    return x * reduce(lambda total, term: total * squares + term, _ERF_TERMS)
+
+
+def _erf(x: Array) -> Any:
+    return np.tanh(_atanh_erf(x))
+
+
+def _power(x: Array, exponent: Array) -> Any:
+    if exponent.size == 1 and exponent.item() in (2, 3):  # many times faster than `power`
+        return (x * x if exponent.item() == 2 else x * x * x) * np.ones(exponent.shape, x.dtype)
+    return np.power(x, exponent)
 
 
 def _many(function: Callable[[Array, Array], Array]) -> Callable[..., Array]:
@@ -66,7 +85,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "floordiv": np.floor_divide,
     "mod": np.mod,  # with the divisor's sign
     "rem": np.fmod,  # with the dividend's sign
-    "pow": np.power,
+    "pow": _power,
     "neg": np.negative,
     "round": np.rint,  # half to even
     "round_away": lambda x: np.trunc(x + np.copysign(0.5, x)),
@@ -74,7 +93,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "squared_difference": lambda a, b: (a - b) ** 2,
     "erf": _erf,
-    "erfc": lambda x: 1 - _erf(x),
+    "erfc": lambda x: 2 / (1 + np.exp(2 * _atanh_erf(x))),
     "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
     "relu": lambda x: np.maximum(x, 0),
     "relu6": lambda x: np.clip(x, 0, 6),
@@ -96,5 +115,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "celu": lambda x, alpha=1.0: alpha * _elu(x / alpha),
     "selu": lambda x, alpha=1.6732632423543772, gamma=1.0507009873554805: gamma * _elu(x, alpha),
     "gelu": lambda x: x / 2 * (1 + _erf(x / math.sqrt(2))),
-    "gelu_tanh": lambda x: x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))),
+    "gelu_tanh": lambda x: (
+        x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+    ),
 }

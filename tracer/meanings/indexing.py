@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from tracer import dims
 from tracer.facts.fact import Element, Fact, Shape
@@ -12,7 +14,7 @@ from tracer.meanings import arithmetic
 from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.movement import with_size
 
-_FOLLOWED = ("none", "add", "mul", "min", "max")  # the reductions of scatters that have values
+SCATTER_REDUCTIONS = ("none", "add", "mul", "min", "max")  # those that have values
 
 
 @dataclass(slots=True)
@@ -44,8 +46,20 @@ class Gather(Meaning):
             result.contents = tuple([elements[index] for index in known]) if known else None
         return result
 
-    def compute(self, result: Fact, /, *operands: Array) -> Array | None:
-        return None if self.batch_dims else operands[0].take(operands[1], self.axis)
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        data, indices = operands
+        shared = self.batch_dims + (indices.ndim if self.batch_dims < 0 else 0)
+        axis = self.axis % data.ndim - shared
+        return _per_batch(shared, result, lambda at: data[at].take(indices[at], axis))
+
+
+def _per_batch(shared: int, result: Fact, part: Callable[[tuple[Any, ...]], Array]) -> Array:
+    """The parts for each index of the result's first `shared` axes, as one array."""
+    import numpy as np
+
+    if not shared:
+        return part((...,))
+    return np.reshape([part(at) for at in np.ndindex(result.sizes[:shared])], result.sizes)
 
 
 @dataclass(slots=True)
@@ -87,9 +101,13 @@ class ScatterElements(Meaning):
         _fits_beside(scope, picks, shape, self.axis)
         return _overwritten(scope, data, indices, updates, self.reduction)
 
-    def compute(self, result: Fact, /, *operands: Array) -> Array | None:
+    @property
+    def has_values(self) -> bool:
+        return self.reduction in SCATTER_REDUCTIONS
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
         data, indices, updates = operands
-        return _scattered(data, _places(indices, self.axis), updates, self.reduction)
+        return scattered(data, _places(indices, self.axis), updates, self.reduction)
 
 
 @dataclass(slots=True)
@@ -105,8 +123,9 @@ class GatherND(Meaning):
         data, indices = operands
         return Fact(data.dtype, _picked(scope, data, indices, self.batch_dims))
 
-    def compute(self, result: Fact, /, *operands: Array) -> Array | None:
-        return None if self.batch_dims else operands[0][_coordinates(operands[1])]
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        data, indices = operands
+        return _per_batch(self.batch_dims, result, lambda at: data[at][_coordinates(indices[at])])
 
 
 @dataclass(slots=True)
@@ -125,9 +144,13 @@ class ScatterND(Meaning):
             scope.same_shape(_picked(scope, data, indices, 0), updates.shape, "updates")
         return _overwritten(scope, data, indices, updates, self.reduction)
 
-    def compute(self, result: Fact, /, *operands: Array) -> Array | None:
+    @property
+    def has_values(self) -> bool:
+        return self.reduction in SCATTER_REDUCTIONS
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
         data, indices, updates = operands
-        return _scattered(data, _coordinates(indices), updates, self.reduction)
+        return scattered(data, _coordinates(indices), updates, self.reduction)
 
 
 def _fits_beside(scope: Scope, picks: Shape, shape: Shape, axis: int) -> None:
@@ -153,7 +176,7 @@ def _overwritten(scope: Scope, data: Fact, indices: Fact, updates: Fact, reducti
     result = Fact(data.dtype, data.shape)
     count = len(data.contents or ())
     places = [i for i in indices.contents or () if isinstance(i, int) and -count <= i < count]
-    is_vector = data.contents and data.shape == (count,) and reduction in _FOLLOWED
+    is_vector = data.contents and data.shape == (count,) and reduction in SCATTER_REDUCTIONS
     if is_vector and updates.contents and len(places) == len(updates.contents) == indices.size:
         elements = list(data.contents or ())
         for place, update in zip(places, updates.contents):
@@ -179,19 +202,17 @@ def _coordinates(indices: Array) -> tuple[Array, ...]:
     return tuple([indices[..., axis] for axis in range(indices.shape[-1])])
 
 
-def _scattered(
-    data: Array, places: tuple[Array, ...], updates: Array, reduction: str
-) -> Array | None:
+def scattered(data: Array, places: tuple[Array, ...], updates: Array, reduction: str) -> Array:
     import numpy as np
 
     result = data.copy()
-    meet = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}.get(reduction)
     if reduction == "none":
         result[places] = updates
-    elif meet and data.dtype != object:
-        meet.at(result, places, updates)
+    elif data.dtype == object:
+        raise ValueError("symbolic contents are only moved")
     else:
-        return None
+        meets = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
+        meets[reduction].at(result, places, updates)
     return result
 
 
@@ -213,6 +234,15 @@ class TopK(Meaning):
             shape = with_size(shape, axis, count)
         return [Fact(dtype, shape, None, data.cause) for dtype in (data.dtype, self.index_dtype)]
 
+    def compute(self, result: Fact, /, *operands: Array) -> list[Array]:
+        """Of equal elements, the earlier comes first."""
+        import numpy as np
+
+        data, axis = operands[0], self.axis
+        keys = data if not self.largest else -data if data.dtype.kind == "f" else ~data
+        indices = np.argsort(keys, axis, "stable").take(range(result.sizes[axis]), axis)
+        return [np.take_along_axis(data, indices, axis), indices]
+
 
 @dataclass(slots=True)
 class OneHot(Meaning):
@@ -231,6 +261,13 @@ class OneHot(Meaning):
         if on.dtype in INTEGERS and off and result.is_small and isinstance(size, int):
             result.contents = _marks(indices, size, on, off[0])
         return result
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        import numpy as np
+
+        indices, depth, on, off = operands
+        is_hot = indices[..., None] == np.arange(depth.item())
+        return np.moveaxis(np.where(is_hot, on.reshape(()), off.reshape(())), -1, self.axis)
 
 
 def _marks(indices: Fact, depth: int, on: Fact, off: Fact) -> tuple[Element, ...] | None:

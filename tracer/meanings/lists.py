@@ -1,19 +1,21 @@
 """Meanings on lists of tensors: ONNX sequences, TensorLists and TensorArrays.
 
 A list's fact has its Items in `held`. These rules keep its dtype and shape as they find them.
+Its value is a tuple of arrays, with None where nothing has been written.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tracer import dims
 from tracer.dims import Dim, Kind
 from tracer.facts.fact import Fact, Items
 from tracer.facts.joining import VARIES, common_item
 from tracer.facts.scope import Scope, Unknowable
-from tracer.meanings.meaning import Meaning
+from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.movement import Concat, with_size
 
 MOST_ITEMS = 256  # a longer list is known by its element alone
@@ -43,6 +45,17 @@ def any_item(scope: Scope, items: Items) -> Fact:
     return items.element.mapped(lambda dim: scope.unknown(differs) if dim == VARIES else dim)
 
 
+def written(items: Sequence[Array | None]) -> list[Array]:
+    found = [item for item in items if item is not None]
+    if len(found) < len(items):
+        raise ValueError("an item of the list was never written")
+    return found
+
+
+def item_at(items: Sequence[Array | None], index: Array | None = None) -> Array:
+    return written([items[-1 if index is None else index.item()]])[0]
+
+
 def _holding(old: Fact, items: Items) -> Fact:
     return Fact(old.dtype, old.shape, None, None, items)
 
@@ -63,6 +76,9 @@ class MakeList(Meaning):
         shape = None if self.dtype == "sequence" else ()
         return Fact(self.dtype, shape, None, None, listed(scope, operands))
 
+    def compute(self, result: Fact, /, *operands: Any) -> Any:
+        return operands
+
 
 @dataclass(slots=True)
 class ListLength(Meaning):
@@ -70,6 +86,9 @@ class ListLength(Meaning):
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         return Fact(self.dtype, (), (items_of(scope, operands[0]).length,))
+
+    def compute(self, result: Fact, /, *operands: Any) -> Any:
+        return len(operands[0])
 
 
 @dataclass(slots=True)
@@ -84,6 +103,9 @@ class ListGet(Meaning):
         if scope.at_most(max(place + 1, -place), items.length, "out-of-range", what="index"):
             return items.each[place]
         return Fact(None, None, None, scope.cause(Kind.ERROR))
+
+    def compute(self, result: Fact, /, *operands: Any) -> Any:
+        return item_at(*operands)
 
 
 @dataclass(slots=True)
@@ -106,6 +128,13 @@ class ListPut(Meaning):
         element = common_item(items.element, item, scope.cause(Kind.JOIN))
         return _holding(old, Items(items.length + (0 if self.replaces else 1), element))
 
+    def compute(self, result: Fact, /, *operands: Any) -> Any:
+        items, item, *index = operands
+        place = index[0].item() if index else len(items)
+        if self.replaces:
+            place = range(len(items))[place]
+        return (*items[:place], item, *items[place + self.replaces :])
+
 
 @dataclass(slots=True)
 class ListErase(Meaning):
@@ -119,6 +148,11 @@ class ListErase(Meaning):
             del each[place]
             return _holding(operands[0], listed(scope, each, items.element))
         return _holding(operands[0], Items(scope.count(items.length - 1, "length"), items.element))
+
+    def compute(self, result: Fact, /, *operands: Any) -> Any:
+        items, *index = operands
+        place = range(len(items))[index[0].item() if index else -1]
+        return items[:place] + items[place + 1 :]
 
 
 @dataclass(slots=True)
@@ -146,6 +180,11 @@ class ListJoin(Meaning):
             total = scope.unknown(dims.Cause(Kind.JOIN))
         return Fact(item.dtype, with_size(shape, axis, total))
 
+    def compute(self, result: Fact, /, *operands: Any) -> Any:
+        import numpy as np
+
+        return (np.stack if self.stacks else np.concatenate)(written(operands[0]), self.axis)
+
 
 @dataclass(slots=True)
 class Unstack(Meaning):
@@ -163,3 +202,8 @@ class Unstack(Meaning):
             length = shape.pop(scope.axis(self.axis, len(shape)))
             items = Items(length, Fact(data.dtype, tuple(shape)))
         return Fact(self.dtype, None if self.dtype == "sequence" else (), None, None, items)
+
+    def compute(self, result: Fact, /, *operands: Any) -> Any:
+        import numpy as np
+
+        return tuple(map(np.asarray, np.moveaxis(operands[0], self.axis, 0)))

@@ -23,6 +23,8 @@ class Meaning:
     # This many leading operands (-1: all) are only moved about, so `compute` can carry their
     # symbolic contents in object arrays.
     moves: ClassVar[int] = 0
+    # The result has each element of the first operand once: a reshape or a transpose.
+    rearranges: ClassVar[bool] = False
 
     @property
     def varies(self) -> bool:
@@ -32,9 +34,23 @@ class Meaning:
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact | Sequence[Fact]:
         raise NotImplementedError
 
-    def compute(self, result: Fact, /, *operands: Array) -> Array | Sequence[Array] | None:
-        """The results' values, given the first result's fact; None if they are not worked out."""
-        return None
+    @property
+    def has_values(self) -> bool:
+        """Whether `compute` may be called. A meaning with a table of functions looks there."""
+        return type(self).compute is not Meaning.compute
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array | Sequence[Array]:
+        """The result's values, or a list of each result's. `result` is the first one's fact.
+
+        Floats arrive as float32 or wider, and the evaluator rounds each result to its type. A
+        list, an optional or a tuple is a Python tuple. Operands that the runtime would refuse
+        raise ValueError, IndexError or ArithmeticError.
+        """
+        raise NotImplementedError
+
+    def compute_unrounded(self, result: Fact, /, *operands: Array) -> Array | Sequence[Array]:
+        """As `compute`, if real numbers were never rounded to a narrow type or to codes."""
+        return self.compute(result, *operands)
 
     def macs(self, result: Fact, /, *operands: Fact) -> Dim:
         """The multiply-accumulates. It is asked only when every shape has a rank."""

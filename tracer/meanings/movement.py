@@ -144,24 +144,26 @@ class Pad(Meaning):
             )
         return Fact(data.dtype, tuple(shape))
 
-    def compute(self, result: Fact, /, *operands: Array) -> Array | None:
+    @property
+    def has_values(self) -> bool:
+        return self.mode in ("constant", "reflect", "symmetric", "edge", "wrap")
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
         import numpy as np
 
-        data, before, after, *value = operands
-        if any(gap != 0 for gap in self.interior):
-            return None
+        from tracer.meanings.kernels.windows import spread_out, widened
+
+        data, before, after, *given = operands
         amounts = list(zip(before.ravel().tolist(), after.ravel().tolist()))
         if not amounts:
             return data
-        if any(-min(a, 0) - min(b, 0) > n for (a, b), n in zip(amounts, data.shape)):
-            return None  # it crops into its own padding
-        kept = [slice(max(-a, 0), n - max(-b, 0)) for (a, b), n in zip(amounts, data.shape)]
-        options: dict[str, Any] = {"mode": self.mode}
         if self.mode == "constant":
-            zero = 0.0 if "float" in (result.dtype or "") else 0
-            options["constant_values"] = value[0].item() if value else zero
-        padded: Array = np.pad(data[tuple(kept)], np.maximum(amounts, 0), **options)
-        return padded
+            value = given[0].item() if given else 0.0 if "float" in (result.dtype or "") else 0
+            gaps = [gap + 1 for gap in Fact(None, tuple(self.interior)).sizes]
+            return widened(spread_out(data, gaps, value), amounts, value)
+        mode: Any = self.mode
+        cropped = widened(data, [(min(a, 0), min(b, 0)) for a, b in amounts])
+        return np.asarray(np.pad(cropped, np.maximum(amounts, 0), mode))
 
 
 @dataclass(slots=True)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tracer.facts.fact import Element, Fact
 from tracer.facts.scope import Scope
@@ -26,9 +25,7 @@ _FOLDS = {
 
 @dataclass(slots=True)
 class Reduce(Meaning):
-    # "sum", "prod", "min", "max", "mean", "all", "any", "l1", "l2", "sum_square", "log_sum",
-    # "log_sum_exp", "argmax" or "argmin"; any other name has a shape and no values.
-    function: str
+    function: str  # one that is not in tracer.meanings.kernels.reductions has no values
     axes: Sequence[int] | None  # None: all. No axes at all reduce nothing.
     keep: bool = False
     dtype: str | None = None  # the result's, where it is not the operand's
@@ -59,28 +56,19 @@ class Reduce(Meaning):
             )
         return result
 
-    def compute(self, result: Fact, /, *operands: Array) -> Array | None:
-        import numpy as np
+    @property
+    def has_values(self) -> bool:
+        from tracer.meanings.kernels.reductions import REDUCTIONS
+
+        return self.function in REDUCTIONS
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        from tracer.meanings.kernels.reductions import REDUCTIONS
 
         (data,) = operands
-        axes: Any = None if self.axes is None else tuple(self.axes)
-        if self.function in ("argmax", "argmin") and axes:
-            axes = axes[0]
-
-        def total(terms: Array, meet: np.ufunc = np.add) -> Any:
-            return meet.reduce(terms, axes, keepdims=self.keep)
-
-        sums: dict[str, Callable[[], Array]] = {
-            "l1": lambda: total(abs(data)),
-            "l2": lambda: np.sqrt(total(data * data)),
-            "sum_square": lambda: total(data * data),
-            "log_sum": lambda: np.log(total(data)),
-            "log_sum_exp": lambda: total(data, np.logaddexp),
-        }
-        if self.function in (*_FOLDS, "mean", "argmax", "argmin"):
-            reduced: Array = getattr(np, self.function)(data, axis=axes, keepdims=self.keep)
-            return reduced
-        return sums[self.function]() if self.function in sums else None
+        axes = range(data.ndim) if self.axes is None else self.axes if data.ndim else ()
+        reduced: Array = REDUCTIONS[self.function](data, tuple({a % data.ndim for a in axes}))
+        return reduced.reshape(result.sizes)
 
 
 def _same_shape(scope: Scope, data: Fact, axes: Sequence[int]) -> Fact:
@@ -110,14 +98,16 @@ class Cumulative(Meaning):
             result.contents = tuple(totals[:: -1 if self.reverse else 1])
         return result
 
-    def compute(self, result: Fact, /, *operands: Array) -> Array | None:
-        import numpy as np
+    @property
+    def has_values(self) -> bool:
+        from tracer.meanings.kernels.reductions import SCANS
 
-        if self.function != "sum":
-            return None
-        data = np.flip(operands[0], self.axis) if self.reverse else operands[0]
-        totals: Array = data.cumsum(self.axis) - (data if self.exclusive else 0)
-        return np.flip(totals, self.axis) if self.reverse else totals
+        return self.function in SCANS
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        from tracer.meanings.kernels.reductions import scanned
+
+        return scanned(self.function, operands[0], self.axis, self.exclusive, self.reverse)
 
 
 @dataclass(slots=True)
@@ -133,10 +123,11 @@ class Softmax(Meaning):
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         import numpy as np
 
-        axes = tuple(self.axes)
-        shifted = operands[0] - operands[0].max(axes, keepdims=True)
-        logs: Array = shifted - np.log(np.exp(shifted).sum(axes, keepdims=True))
-        return logs if self.log else np.exp(logs)
+        axes = tuple(self.axes) if operands[0].ndim else None
+        shifted = operands[0] - operands[0].max(axes, keepdims=True, initial=-np.inf)
+        powers = np.exp(shifted)
+        total = powers.sum(axes, keepdims=True)
+        return np.asarray(shifted - np.log(total) if self.log else powers / total)
 
 
 @dataclass(slots=True)
@@ -162,10 +153,16 @@ class Norm(Meaning):
             scope.divide(result.shape[axis], self.groups, what="group count", axis=axis)
         return result
 
-    def compute(self, result: Fact, /, *operands: Array) -> Array | None:
+    @property
+    def has_values(self) -> bool:
+        return self.function in ("standard", "rms", "l2")
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
         import numpy as np
 
         (whole,) = operands
+        if not whole.size:
+            return whole
         data, axes = whole, tuple([axis % whole.ndim for axis in self.axes])
         if self.groups != 1:
             cut = self.channel_axis % whole.ndim
@@ -175,10 +172,8 @@ class Norm(Meaning):
             data = data - data.mean(axes, keepdims=True)
         if self.function == "l2":
             power = np.maximum((data * data).sum(axes, keepdims=True), self.epsilon)
-        elif self.function in ("standard", "rms"):
-            power = (data * data).mean(axes, keepdims=True) + self.epsilon
         else:
-            return None
+            power = (data * data).mean(axes, keepdims=True) + self.epsilon
         normed: Array = data / np.sqrt(power)
         return normed.reshape(whole.shape)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tracer import dims
 from tracer.dims import Dim, Expr, Kind, least, product
@@ -18,10 +17,10 @@ class Regrouping(Meaning):
 
     __slots__ = ()
     keeps_dtype = True
+    rearranges = True
 
-    def compute(self, result: Fact, /, *operands: Array) -> Array | None:
-        shape: Any = result.shape
-        return None if result.size is None else operands[0].reshape(shape)
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        return operands[0].reshape(result.sizes)
 
 
 @dataclass(slots=True)
@@ -164,6 +163,7 @@ class Transpose(Meaning):
 
     keeps_dtype = True
     moves = 1
+    rearranges = True
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         (data,) = operands

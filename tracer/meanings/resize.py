@@ -10,7 +10,7 @@ from tracer.dims import Cause, Dim, Kind
 from tracer.facts.fact import Element, Fact
 from tracer.facts.scope import Scope
 from tracer.meanings import floats
-from tracer.meanings.meaning import Meaning
+from tracer.meanings.meaning import Array, Meaning
 
 
 @dataclass(slots=True)
@@ -52,6 +52,29 @@ class Resize(Meaning):
             else:
                 shape[axis] = scope.unknown(scope.cause(Kind.ERROR))
         return Fact(self.dtype or data.dtype, tuple(shape))
+
+    @property
+    def has_values(self) -> bool:
+        from tracer.meanings.kernels.resampling import is_known
+
+        return is_known(self.mode, self.coordinates, self.nearest, dict(self.options))
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        from tracer.meanings.kernels.resampling import interpolated, nearest, source_places
+
+        (data, given), options = operands, dict(self.options)
+        stated = given.ravel().tolist() if self.by_scale else options.get("scales")
+        for index, axis in enumerate(range(data.ndim) if self.axes is None else self.axes):
+            old, new = data.shape[axis], result.sizes[axis]
+            scale = stated[index] if stated else new / old
+            if old == new and scale == 1:
+                continue
+            places = source_places(self.coordinates, scale, old, new)
+            if self.mode == "nearest":
+                data = nearest(data, axis, places, scale, self.nearest)
+            else:
+                data = interpolated(data, axis, places, scale, self.mode, options)
+        return data
 
 
 def scaled_size(scope: Scope, size: Dim, scale: Element, dtype: str = "float32") -> Dim:

@@ -1,4 +1,4 @@
-"""The long tail: ops whose shapes follow a signature, and whose values we do not model."""
+"""The long tail: ops with no meaning of their own. A rule may give one its values."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class ShapeOnly(Meaning):
     attributes: Mapping[str, Any] = field(default_factory=dict)  # all that affects its values
     random: bool = False
     cost: str = "0"  # multiply-accumulates, in the signature's names; a run is its product
-    values: Callable[..., Any] | None = None  # with NumPy, for when the operands are constants
+    values: Callable[..., Any] | None = None  # with NumPy, from the operands that are given
 
     @property
     def varies(self) -> bool:
@@ -57,8 +57,13 @@ class ShapeOnly(Meaning):
         names.settle()
         return names, placed
 
+    @property
+    def has_values(self) -> bool:
+        return self.values is not None and not self.random
+
     def compute(self, result: Fact, /, *operands: Array) -> Any:
-        return self.values(*operands) if self.values else None
+        assert self.values
+        return self.values(*operands)
 
     def macs(self, result: Fact, /, *operands: Fact) -> Dim:
         return 0 if self.cost == "0" else self._bound(Scope(), operands)[0].value(self.cost)
@@ -145,14 +150,32 @@ class _Names:
 
 @dataclass(slots=True)
 class Stated(Meaning):
-    """Results that the lowering or the engine knows by other means: state, bodies, custom calls."""
+    """Results whose facts the lowering knows by other means, such as those of a custom call."""
 
     name: str
     facts: Sequence[Fact]
+    values: Callable[..., Any] | None = None  # with NumPy; without it, they may be anything
+
+    @property
+    def varies(self) -> bool:
+        return self.values is None
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Sequence[Fact]:
+        return self.facts
+
+    @property
+    def has_values(self) -> bool:
+        return self.values is not None
+
+    def compute(self, result: Fact, /, *operands: Array) -> Any:
+        assert self.values
+        return self.values(*operands)
+
+
+@dataclass(slots=True)
+class Opaque(Meaning):
+    """In a step graph, stands for a native op that has no rule, or whose rule could not finish."""
 
     @property
     def varies(self) -> bool:
         return True
-
-    def infer(self, scope: Scope, /, *operands: Fact) -> Sequence[Fact]:
-        return self.facts

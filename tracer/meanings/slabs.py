@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tracer.facts.fact import Fact, Shape
 from tracer.facts.scope import Scope
-from tracer.meanings.meaning import Meaning
+from tracer.meanings.indexing import SCATTER_REDUCTIONS, scattered
+from tracer.meanings.meaning import Array, Meaning
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +51,25 @@ class Slabs:
         """The axes of the data that a box has too."""
         return [axis for axis in range(rank) if axis not in (*self.collapsed, *self.data_batch)]
 
+    def coordinates(
+        self, rank: int, indices: Array, boxes: Sequence[int], last_starts: Sequence[int] = ()
+    ) -> list[Array]:
+        """Where each element of the boxes lies in the data. Starts are kept to `last_starts`."""
+        import numpy as np
+
+        grid = np.indices(boxes, sparse=True)
+        indices = indices[..., None] if self.vector_axis == indices.ndim else indices
+        batch = tuple([grid[axis] for axis in range(len(boxes)) if axis not in self.box_axes])
+        places: list[Any] = [0] * rank
+        for axis, starts in zip(self.indexed, np.moveaxis(indices, self.vector_axis, 0)):
+            start = starts[batch].astype(np.int64)
+            places[axis] = np.clip(start, 0, last_starts[axis]) if last_starts else start
+        for axis, other in zip(self.data_batch, self.index_batch):
+            places[axis] = batch[other - (other > self.vector_axis)]
+        for axis, place in zip(self.spanned(rank), self.box_axes):
+            places[axis] = places[axis] + grid[place]
+        return [np.broadcast_to(one, boxes) for one in places]
+
 
 @dataclass(slots=True)
 class GatherSlabs(Meaning):
@@ -71,6 +92,13 @@ class GatherSlabs(Meaning):
         for place, axis in sorted(zip(self.slabs.box_axes, spanned)):
             result.insert(place, box[axis])
         return Fact(data.dtype, tuple(result))
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        data, indices, box = operands
+        last_starts = (data.shape - box).tolist()
+        places = self.slabs.coordinates(data.ndim, indices, result.sizes, last_starts)
+        picked: Array = data[tuple(places)]
+        return picked
 
 
 @dataclass(slots=True)
@@ -95,3 +123,20 @@ class ScatterSlabs(Meaning):
             for place, axis in zip(box_axes, self.slabs.spanned(len(shape))):
                 scope.at_most(boxes[place], shape[axis], "out-of-range", what="update", axis=axis)
         return Fact(self.dtype or data.dtype, shape)
+
+    @property
+    def has_values(self) -> bool:
+        return self.reduction in SCATTER_REDUCTIONS
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        import numpy as np
+
+        data, indices, updates = operands
+        places = self.slabs.coordinates(data.ndim, indices, updates.shape)
+        inside = np.all([(at >= 0) & (at < size) for at, size in zip(places, data.shape)], 0)
+        is_kept = np.broadcast_to(
+            inside.all(tuple(self.slabs.box_axes), keepdims=True), updates.shape
+        )
+        return scattered(
+            data, tuple([at[is_kept] for at in places]), updates[is_kept], self.reduction
+        )

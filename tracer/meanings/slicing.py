@@ -128,3 +128,31 @@ class Crop(Meaning):
             start = max(0, min(start, data.shape[axis] - size)) if self.shifts else start
             parts[axis] = slice(start, None if size == -1 else start + size)
         return data[tuple(parts)]
+
+
+@dataclass(slots=True)
+class Paste(Meaning):
+    """Writes a box into the data. One that sticks out is moved inside, as in XLA.
+
+    Operands: data, the box, and where it starts: one vector, or one number for each axis.
+    """
+
+    keeps_dtype = True
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        data, box = operands[:2]
+        shape = scope.shape(data, None if box.shape is None else len(box.shape), "operand")
+        for axis, size in enumerate(box.shape or ()):
+            scope.at_most(size, shape[axis], "out-of-range", what="update", axis=axis)
+        return Fact(data.dtype, shape)
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        import numpy as np
+
+        data, box, *starts = operands
+        firsts = np.clip(
+            [at for one in starts for at in one.flat], 0, np.subtract(data.shape, box.shape)
+        )
+        pasted = data.astype(np.result_type(data, box))
+        pasted[tuple([slice(at, at + size) for at, size in zip(firsts, box.shape)])] = box
+        return pasted

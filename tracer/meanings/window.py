@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tracer import dims
 from tracer.dims import Dim, Kind, ceil_div, product
 from tracer.facts.fact import Fact, Shape
 from tracer.facts.scope import Scope
-from tracer.meanings.layout import spatial_axes
-from tracer.meanings.meaning import Meaning
+from tracer.meanings.layout import Slide, channels_last_order, spatial_axes
+from tracer.meanings.meaning import Array, Meaning
 
 
 @dataclass(slots=True)
@@ -77,6 +78,38 @@ class Window:
             return scope.knowledge.resolve(count)
         return scope.unknown(scope.cause(Kind.ERROR))
 
+    def slides(
+        self, sizes: Sequence[Any], taps: Sequence[Any], places: Sequence[Any], backward: bool
+    ) -> list[Slide]:
+        """Its way along each spatial axis, given the data's, kernel's and result's numbers."""
+        found = []
+        for index, (size, tap, count) in enumerate(zip(sizes, taps, places)):
+            size = (size - 1) * self.input_dilations[index] + 1 if self.input_dilations else size
+            pads: Any = self.pads(index, count if backward else size, tap)
+            dilation = self.dilations[index] if self.dilations and tap > 1 else 1
+            found.append(Slide(tap, self.stride(index), dilation, tuple(pads), size, count))
+        return found
+
+    def spread(self, data: Array, first: int) -> Array:
+        """The data with the input dilations' zeros. Its spatial axes start at `first`."""
+        from tracer.meanings.kernels.windows import spread_out
+
+        gaps = [*[1] * first, *self.input_dilations]
+        return spread_out(data, [*gaps, *[1] * (data.ndim - len(gaps))])
+
+
+def _space(shape: Shape | None, layout: str) -> list[Dim]:
+    return [(shape or ())[axis] for axis in spatial_axes(layout)]
+
+
+def _with_channels_last(data: Array, layout: str) -> Array:
+    return data.transpose(channels_last_order(layout))
+
+
+def _in_layout(data: Array, layout: str) -> Array:
+    order = channels_last_order(layout)
+    return data.transpose([order.index(axis) for axis in range(len(order))])
+
 
 def halves(total: Dim, odd_after: bool) -> tuple[Dim, Dim]:
     """An amount shared out between the two ends of an axis."""
@@ -122,7 +155,7 @@ class Conv(Meaning):
         batch = shape[self.data.index("N")]
         if self.batch_groups != 1:
             batch = scope.divide(batch, self.batch_groups, what="batch groups")
-        layout = self.result or self.data
+        layout = self.result_layout
         result = [batch if letter == "N" else outputs for letter in layout]
         places = zip(space, spatial_axes(self.kernel), spatial_axes(layout))
         for index, (source, tap, target) in enumerate(places):
@@ -130,6 +163,34 @@ class Conv(Meaning):
                 scope, index, shape[source], weights[tap], source
             )
         return Fact(self.dtype or data.dtype, tuple(result))
+
+    @property
+    def result_layout(self) -> str:
+        return self.result or self.data
+
+    def slides(self, result: Shape | None, data: Shape, kernel: Shape) -> list[Slide]:
+        sizes, taps = _space(data, self.data), _space(kernel, self.kernel)
+        return self.window.slides(sizes, taps, _space(result, self.result_layout), False)
+
+    def grouped(self, kernel: Array, channels: int) -> Array:
+        """The kernel as (groups, outputs, *taps, inputs)."""
+        from tracer.meanings.kernels.windows import grouped
+
+        return grouped(kernel, self.kernel, channels)
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        import numpy as np
+
+        from tracer.meanings.kernels.windows import convolved
+
+        data, kernel = operands
+        ways = self.slides(result.sizes, data.shape, kernel.shape)
+        data = self.window.spread(_with_channels_last(data, self.data), 1)
+        kernel = self.grouped(kernel, data.shape[-1])
+        if self.batch_groups != 1:  # each part of the batch meets its own part of the outputs
+            data = np.concatenate(np.split(data, self.batch_groups), -1)
+            kernel = kernel.reshape(self.batch_groups, -1, *kernel.shape[2:])
+        return _in_layout(convolved(data, kernel, ways), self.result_layout)
 
     def macs(self, result: Fact, /, *operands: Fact) -> Dim:
         weights = zip(operands[1].shape or (), self.kernel)
@@ -183,6 +244,28 @@ class ConvTranspose(Meaning):
         before, after = window.pads(index, size, kernel)
         return window.span(index, size, kernel) - before - after + extra
 
+    @property
+    def result_layout(self) -> str:
+        return self.data
+
+    def slides(self, result: Shape | None, data: Shape, kernel: Shape) -> list[Slide]:
+        sizes, taps = _space(data, self.data), _space(kernel, self.kernel)
+        return self.window.slides(sizes, taps, _space(result, self.data), True)
+
+    def grouped(self, kernel: Array, channels: int) -> Array:
+        """The kernel as (groups, outputs, *taps, inputs)."""
+        from tracer.meanings.kernels.windows import grouped
+
+        return grouped(kernel, self.kernel, channels, dims.evaluate(self.groups, {}))
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        from tracer.meanings.kernels.windows import deconvolved
+
+        data, kernel = operands[:2]
+        ways = self.slides(result.sizes, data.shape, kernel.shape)
+        data = _with_channels_last(data, self.data)
+        return _in_layout(deconvolved(data, self.grouped(kernel, data.shape[-1]), ways), self.data)
+
     def macs(self, result: Fact, /, *operands: Fact) -> Dim:
         weights = zip(operands[1].shape or (), self.kernel)
         shape = operands[0].shape or ()
@@ -209,3 +292,19 @@ class Pool(Meaning):
         for index, (axis, size) in enumerate(zip(space, self.size)):
             shape[axis] = self.window.positions(scope, index, shape[axis], size, axis)
         return Fact(data.dtype, tuple(shape))
+
+    @property
+    def has_values(self) -> bool:
+        is_known = self.function in ("max", "min", "sum", "prod", "mean", "l1", "l2")
+        return is_known and {*self.window.input_dilations} <= {1}
+
+    def slides(self, result: Shape | None, data: Shape) -> list[Slide]:
+        sizes, places = _space(data, self.data), _space(result, self.data)
+        return self.window.slides(sizes, self.size, places, False)
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        from tracer.meanings.kernels.windows import pooled
+
+        ways = self.slides(result.sizes, operands[0].shape)
+        data, first = _with_channels_last(operands[0], self.data), int("N" in self.data)
+        return _in_layout(pooled(data, ways, first, self.function, self.counts_pads), self.data)

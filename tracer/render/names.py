@@ -8,6 +8,7 @@ from collections import Counter
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.ir.graph import Node
+from tracer.meanings.control import LoopStart
 from tracer.render.ink import safe
 from tracer.steps.record import Ref, Visit
 
@@ -65,7 +66,7 @@ class Names:
     def tensor(self, ref: Ref) -> str:
         """A tensor, by its producer where that has one result."""
         while ref.value is None and ref.step and ref.step.operands:
-            if getattr(ref.step.meaning, "name", None) == "carried":
+            if type(ref.step.meaning) is LoopStart:
                 return "the loop's counter" if ref is ref.step.results[0] else "the loop's state"
             ref = ref.step.operands[0]
         visit: Visit | None = ref.visit

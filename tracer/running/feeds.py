@@ -12,9 +12,10 @@ from tracer.engine.record import Trace
 from tracer.ir.arrays import numpy_dtype
 from tracer.ir.dtypes import INTEGERS, integer_range
 from tracer.ir.errors import InputError
-from tracer.meanings.elementwise import Cast, Copy, Pointwise, Quantize
+from tracer.meanings.elementwise import Cast, Copy, Pointwise
 from tracer.meanings.indexing import Gather, GatherElements, GatherND, OneHot
 from tracer.meanings.meaning import Array
+from tracer.meanings.quantization import Quantize
 from tracer.meanings.slabs import GatherSlabs
 from tracer.render.quoting import shell_word
 from tracer.running.places import readers

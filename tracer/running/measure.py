@@ -12,8 +12,9 @@ from tracer.compare.record import Arrangement, Comparison, Port
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.frameworks.runtimes.job import Outcome, Run
-from tracer.meanings.elementwise import Cast, Copy, Dequantize, Quantize
+from tracer.meanings.elementwise import Cast, Copy
 from tracer.meanings.meaning import Array
+from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.meanings.reshaping import Regrouping
 from tracer.meanings.shape_only import ShapeOnly
 from tracer.running import process

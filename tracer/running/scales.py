@@ -11,8 +11,8 @@ from tracer.compare.steps.constants import Constants
 from tracer.engine.record import Trace
 from tracer.ir.constant import Quantization
 from tracer.ir.dtypes import INTEGERS, bit_width
-from tracer.meanings.elementwise import Dequantize, Quantize
 from tracer.meanings.meaning import Array
+from tracer.meanings.quantization import Dequantize, DynamicQuantize, FakeQuantize, Quantize
 from tracer.meanings.shape_only import ShapeOnly
 from tracer.running.places import followers, reach
 from tracer.steps.record import Ref, Step
@@ -96,11 +96,13 @@ def _own_precision(ref: Ref) -> str:
     meaning = step and step.meaning
     is_weight = ref.constant is not None and ref.constant.size >= _FEWEST_WEIGHTS
     if is_weight and dtype == "float32":
-        storage = Constants(())[ref].storage  # TFJS widens its narrow weights as it loads them
+        storage = Constants()[ref].storage  # TFJS widens its narrow weights as it loads them
         return "int8" if storage == "integers" else storage or dtype
     if step and isinstance(meaning, Dequantize):
         dtype = step.operands[0].fact.dtype or ""
-    elif isinstance(meaning, ShapeOnly) and "quant" in meaning.name:  # fake quantisation
+    elif isinstance(meaning, FakeQuantize | DynamicQuantize) or (
+        isinstance(meaning, ShapeOnly) and "quant" in meaning.name
+    ):
         return "int8"
     elif not (isinstance(meaning, Quantize) or (ref.value and ref.value.quantization)):
         is_packed = is_weight and dtype in ("int8", "uint8", "int4")

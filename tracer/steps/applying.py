@@ -94,6 +94,14 @@ def end_of_range(indices: Ref) -> Dim | None:
     return None
 
 
+def literal(fact: Fact) -> Ref:
+    """A tensor that no step makes: numbers, or formulas in sizes."""
+    if fact.is_concrete:
+        return Ref(fact)
+    causes = [dims.unknown_cause(one) for one in fact.contents or () if isinstance(one, Expr)]
+    return Ref(fact, None, next(filter(None, causes), FROM_SIZES))
+
+
 def constant_ref(constant: Constant, site: object = None) -> Ref:
     """A constant, with its contents read if it is small enough to decide a shape."""
     dtype, payload = constant.dtype, constant.payload

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tracer.dims import Cause, Dim
@@ -45,6 +45,10 @@ class Step:
     site: Visit
     results: Sequence[Ref] = ()
 
+    @property
+    def is_move(self) -> bool:
+        return self.meaning.rearranges
+
 
 @dataclass(slots=True, eq=False, repr=False)
 class Visit:
@@ -74,3 +78,11 @@ class Body:
     visits: list[Visit]
     outputs: Sequence[Ref] = ()
     runs: Dim | None = 1  # how often; None for one of several arms, of which one runs
+
+
+def visits_of(body: Body) -> Iterator[Visit]:
+    """Every visit in the log's order: an op, then the ops of its bodies."""
+    for visit in body.visits:
+        yield visit
+        for inner in visit.bodies:
+            yield from visits_of(inner)

@@ -10,14 +10,13 @@ import torch
 from torch._export.serde import serialize
 from torch.utils._pytree import tree_leaves
 
-from tracer.compare.arrays import numerics
 from tracer.dims import evaluate as size_at
 from tracer.dims import symbols, unknown_cause
 from tracer.engine.record import Options
 from tracer.engine.walk import trace_once
 from tracer.formats.detect import read
 from tracer.formats.source import Choices, Source
-from tracer.steps.folding import evaluate
+from tracer.steps.evaluator import Evaluator
 
 CODES = {dtype: int(code) for dtype, code in serialize._TORCH_TO_SERIALIZE_DTYPE.items()}
 _KINDS = {bool: "as_bool", int: "as_int", float: "as_float", str: "as_string"}
@@ -120,14 +119,8 @@ def assert_traced_as(truths, op, args, kwargs, values):
 
 
 def computed(ref):
-    """The values by the steps, as the diff works them out; None if one of them is not modelled."""
-    if ref.step is None or ref.fact.is_concrete:
-        return evaluate(ref)
-    step, operands = ref.step, [computed(one) for one in ref.step.operands]
-    if any(one is None for one in operands) or step.results[0].fact.size is None:
-        return None
-    arrays = numerics.run(step.meaning, step.results[0].fact, operands)
-    return dict(zip(step.results, arrays)).get(ref)
+    """The values by the steps; None if one of them has none."""
+    return Evaluator().value(ref)
 
 
 def _array(tensor):

@@ -12,7 +12,7 @@ from tests.dialects.microsoft.nodes import Case, weights
 from tests.dialects.onnx import oracle
 from tracer.engine.record import Options
 from tracer.engine.run import run
-from tracer.steps.folding import evaluate
+from tracer.steps.folding import constant_value
 
 # By family, the places of the cases whose every step has values.
 COMPUTED = {
@@ -47,7 +47,7 @@ def test_steps_give_the_kernels_values(case, tmp_path):
     assert not visit.unread
     expected = oracle.run(model, {})[0]
     tolerance = 1e-4 * np.abs(expected).max()
-    np.testing.assert_allclose(evaluate(visit.outputs[0]), expected, atol=tolerance)
+    np.testing.assert_allclose(constant_value(visit.outputs[0]), expected, atol=tolerance)
 
 
 @pytest.mark.parametrize("scales", [(2,), (2, 12)])
@@ -62,4 +62,6 @@ def test_a_quantised_lstm_is_the_lstm_of_its_real_weights(scales, tmp_path):
     (visit,) = run(tracer.load(path), Options()).main.visits
     assert not visit.unread
     # The kernel also rounds the data and the state to 8 bits.
-    np.testing.assert_allclose(evaluate(visit.outputs[0]), oracle.run(model, {})[0], atol=0.02)
+    np.testing.assert_allclose(
+        constant_value(visit.outputs[0]), oracle.run(model, {})[0], atol=0.02
+    )

@@ -11,11 +11,10 @@ from coremltools.converters.mil.mil import Function, Program, types
 from coremltools.converters.mil.mil.passes.pass_registry import PASS_REGISTRY
 
 import tracer
-from tracer.compare.arrays.numerics import run
+from tests.values import evaluator_of
 from tracer.dims.parsing import parse
 from tracer.engine.record import Options
 from tracer.engine.walk import trace_once
-from tracer.steps.folding import evaluate
 
 RANDOM = np.random.default_rng(0)
 
@@ -123,13 +122,5 @@ def computed(path, arrays):
     inputs = {name: array.shape for name, array in arrays.items()}
     trace = trace_once(tracer.load(path), Options(inputs))
     assert not [(visit.node.op, visit.unread) for visit in trace.visits() if visit.unread]
-    values = {ref: arrays[ref.value.id] for ref in trace.main.inputs}
-
-    def value(ref):
-        return values[ref] if ref in values else evaluate(ref)
-
-    for step in (step for visit in trace.main.visits for step in visit.steps):
-        operands = [value(ref) for ref in step.operands]
-        if step.results and all(operand is not None for operand in operands):
-            values.update(zip(step.results, run(step.meaning, step.results[0].fact, operands)))
-    return [value(ref) for ref in trace.main.outputs]
+    evaluator = evaluator_of(trace, [arrays[ref.value.id] for ref in trace.main.inputs])
+    return [evaluator.value(ref) for ref in trace.main.outputs]

@@ -14,7 +14,7 @@ from tests.dialects.tensorflow import (
 )
 from tracer.engine.record import Options
 from tracer.engine.run import run
-from tracer.steps.folding import evaluate
+from tracer.steps.folding import constant_value
 
 DENSE = dense_cases.CASES + gradient_cases.CASES
 
@@ -37,7 +37,7 @@ def test_the_steps_of_an_op_compute_what_tensorflow_does(tmp_path):
         trace = run(tracer.load(case.save(tmp_path)), Options())
         (visit,) = [one for one in trace.main.visits if one.node.name == "op"]
         with np.errstate(all="ignore"):
-            ours = evaluate(visit.outputs[0])
+            ours = constant_value(visit.outputs[0])
         if ours is not None:
             assert np.allclose(ours, case.run()[0], atol=1e-4, equal_nan=True), case
             compared.add(case.op)

@@ -10,7 +10,7 @@ from tracer.engine.record import Options
 from tracer.engine.run import run
 from tracer.formats.source import Choices, Source
 from tracer.formats.tflite import read
-from tracer.steps.folding import evaluate
+from tracer.steps.folding import constant_value
 
 NAMES = """unary binary prelu add_n atan2 select select_v2 reduce along_an_axis fully_connected
     batch_matmul reshape transpose concatenation pack unpack split split_v slice_by_size
@@ -48,7 +48,7 @@ def test_values_agree_with_litert(name):
                 # Shifts past the width are undefined.
                 if (
                     visit.node.op == "RIGHT_SHIFT"
-                    or (ours := evaluate(ref)) is None
+                    or (ours := constant_value(ref)) is None
                     or not ours.size
                 ):
                     continue

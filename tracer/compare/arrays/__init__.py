@@ -1,1 +1,1 @@
-"""NumPy alone: the value of one step, and when two arrays count as equal."""
+"""NumPy alone: when two arrays count as equal, and how one is arranged in another."""

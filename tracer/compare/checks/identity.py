@@ -56,7 +56,7 @@ class Identity:
         ours, theirs = self.before.outputs[i], self.after.outputs[j]
         if ours in self.before.data or theirs in self.after.data:
             return self._twins.get(theirs) is ours
-        return self.keys.constant(ours) == self.keys.constant(theirs)
+        return self.keys.constant(self.before, ours) == self.keys.constant(self.after, theirs)
 
 
 def _is_unchanged(ours: Ref, theirs: Ref, port: Port) -> bool:

@@ -74,9 +74,7 @@ def check_shape_errors(ledger: Ledger) -> None:
     for side, flow in enumerate(ledger.flows):
         if errors := flow.errors:
             site = errors[0].site
-            owners = [
-                ledger.owner[op] for op in flow.ops if op.visit is site and op in ledger.owner
-            ]
+            owners = [ledger.owner[op] for op in flow.ops if op.site is site and op in ledger.owner]
             piece = owners[0] if owners else ledger.claim()
             if side:
                 piece.faults.append(Reason("shape-error", {"side": side}, after=site))
@@ -89,5 +87,5 @@ def check_effects(ledger: Ledger) -> None:
     """Ops that no check reached: those that only change state, and what feeds them."""
     effects = [[op for op in flow.effects if op not in ledger.owner] for flow in ledger.flows]
     if any(effects):
-        visits = [ops[0].visit if ops else None for ops in effects]
+        visits = [ops[0].site if ops else None for ops in effects]
         ledger.claim(*effects).doubts.append(Reason("not-modelled", {}, None, *visits))

@@ -11,7 +11,7 @@ from tracer.compare.faults.settings import changed_window
 from tracer.compare.faults.weights import weight_fault
 from tracer.compare.pairing.weights import Relation, relation
 from tracer.compare.probing.equality import Answer, Link
-from tracer.compare.probing.evaluator import Cone, Evaluator
+from tracer.compare.probing.side import Cone, Side
 from tracer.compare.record import Arrangement, Reason
 from tracer.compare.regions.ledger import Piece
 from tracer.compare.steps.layers import Layer, sizes
@@ -56,7 +56,7 @@ class LayerCheck:
             else:
                 piece.faults.append(reason)
         elif self.is_opaque:
-            piece.doubts.append(Reason("not-modelled", {}, None, ours.op.visit, theirs.op.visit))
+            piece.doubts.append(Reason("not-modelled", {}, None, ours.op.site, theirs.op.site))
         else:
             piece.rewrites += _rewrites(self.link, self.weights)
         self._tie(piece)
@@ -90,7 +90,7 @@ class LayerCheck:
             return reason
         details = {"what": "groups", "before": ours.groups, "after": theirs.groups}
         kind = "window" if ours.groups != theirs.groups else "values"
-        return Reason(kind, details, None, ours.op.visit, theirs.op.visit)
+        return Reason(kind, details, None, ours.op.site, theirs.op.site)
 
     def _weight_fault(self) -> Reason:
         theirs, side = self.theirs, self.judge.after
@@ -135,7 +135,7 @@ def _is_plain_difference(answer: Answer) -> bool:
     return answer.status == "different" and answer.scale is None
 
 
-def _is_linear(side: Evaluator, ref: Ref) -> bool:
+def _is_linear(side: Side, ref: Ref) -> bool:
     for op in side.cone(ref).ops:
         is_sum = getattr(op.meaning, "function", "add") in ("add", "sum", "mean")
         if isinstance(op.meaning, Softmax) or not (is_sum or is_affine(side.flow, op)):
@@ -143,14 +143,14 @@ def _is_linear(side: Evaluator, ref: Ref) -> bool:
     return True
 
 
-def _past_affines(side: Evaluator, start: Ref) -> tuple[Cone, Array | None]:
+def _past_affines(side: Side, start: Ref) -> tuple[Cone, Array | None]:
     """The scales and shifts that follow a tensor, and its value as their moves arrange it."""
     flow, ref, end = side.flow, start, start
     array = kept = side.value(start)
-    while len(users := flow.users[ref]) == 1 and ref not in flow.outputs:
+    while len(users := flow.users(ref)) == 1 and ref not in flow.outputs:
         (op,) = users
         if op.is_move:
-            array = side.run(op, {ref: array})[0]
+            array = side.replay(Cone(op.results[0], [op], [ref]), {ref: array})
         elif is_affine(flow, op) and op.results[0].fact.shape == ref.fact.shape:
             end, kept = op.results[0], array
         else:

@@ -14,7 +14,7 @@ from tracer.compare.arrays.tolerance import TOLERANCE
 from tracer.compare.checks.layer_link import LayerLink
 from tracer.compare.pairing.weights import Relation, unit
 from tracer.compare.probing.equality import Judge, Question
-from tracer.compare.probing.evaluator import Cone
+from tracer.compare.probing.side import Cone
 from tracer.compare.steps.layers import Layer
 from tracer.compare.steps.op_kinds import CLAMPS
 from tracer.meanings.meaning import Array

@@ -4,23 +4,20 @@ from __future__ import annotations
 
 from itertools import compress
 
-from tracer.compare.arrays import numerics
 from tracer.compare.arrays.arrangements import as_is
 from tracer.compare.faults.blame import Blame
 from tracer.compare.faults.layout import is_shuffle
-from tracer.compare.pairing.identical import Keys, plain
+from tracer.compare.pairing.identical import STATED, Keys, plain
 from tracer.compare.probing.equality import Answer, Link, Question
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Piece
 from tracer.compare.steps.constants import are_equal
-from tracer.compare.steps.flow import Op
 from tracer.compare.steps.layers import sizes
-from tracer.meanings.shape_only import ShapeOnly, Stated
+from tracer.meanings.shape_only import Opaque, ShapeOnly, Stated
+from tracer.steps.record import Step
 
-_CONTROL = frozenset({"carried", "loop", "branch"})
 
-
-def check_opaque(blame: Blame, keys: Keys, ours: Op, theirs: Op) -> None:
+def check_opaque(blame: Blame, keys: Keys, ours: Step, theirs: Step) -> None:
     before, after = blame.ledger.flows
     places = (
         [ref in before.data for ref in ours.operands],
@@ -38,27 +35,27 @@ def check_opaque(blame: Blame, keys: Keys, ours: Op, theirs: Op) -> None:
         found = _checked_operand(blame, Question(left, right), ours, theirs, is_equal)
         blame.ledger.join(piece, found)
     for left, right in zip(ours.operands, theirs.operands) if is_equal else ():
-        if left not in before.data and keys.constant(left) != keys.constant(right):
+        if left not in before.data and keys.constant(before, left) != keys.constant(after, right):
             is_same = are_equal(before.constants[left], after.constants[right])
             if is_same is False and _is_kin(ours, theirs):
-                piece.faults.append(Reason("constant", {}, None, ours.visit, theirs.visit))
+                piece.faults.append(Reason("constant", {}, None, ours.site, theirs.site))
             elif not is_same:
                 piece.doubts.append(_doubt(ours, theirs))
     _tie_results(blame, ours, theirs)
 
 
-def _doubt(ours: Op, theirs: Op, **details: bool) -> Reason:
-    return Reason("not-modelled", details, None, ours.visit, theirs.visit)
+def _doubt(ours: Step, theirs: Step, **details: bool) -> Reason:
+    return Reason("not-modelled", details, None, ours.site, theirs.site)
 
 
-def _is_kin(ours: Op, theirs: Op) -> bool:
+def _is_kin(ours: Step, theirs: Step) -> bool:
     """Whether they are one native op, with a rule that reads its settings."""
-    names = {(node.dialect, node.rule or node.op) for node in (ours.visit.node, theirs.visit.node)}
-    return len(names) == 1 and ours.meaning is not None and not isinstance(ours.meaning, Stated)
+    names = {(node.dialect, node.rule or node.op) for node in (ours.site.node, theirs.site.node)}
+    return len(names) == 1 and not isinstance(ours.meaning, STATED)
 
 
 def _checked_operand(
-    blame: Blame, question: Question, ours: Op, theirs: Op, is_equal: bool
+    blame: Blame, question: Question, ours: Step, theirs: Step, is_equal: bool
 ) -> Piece:
     blame.matcher.advance(question.before, question.after)
     answer = blame.judge.answer(question)
@@ -76,17 +73,14 @@ def _checked_operand(
     return piece
 
 
-def _shows_operands(op: Op) -> bool:
+def _shows_operands(op: Step) -> bool:
     """Whether other operands mean other results. An op that we do not know may hide the change,
     as a determinant does two negated rows, or a ranking does a scale."""
-    if isinstance(op.meaning, Stated):
-        return op.meaning.name in _CONTROL
-    if isinstance(op.meaning, ShapeOnly):
-        return numerics.is_modelled(op.meaning)
-    return op.meaning is not None
+    is_unknown = isinstance(op.meaning, ShapeOnly | Stated | Opaque)
+    return op.meaning.has_values or not is_unknown
 
 
-def _tie_results(blame: Blame, ours: Op, theirs: Op) -> None:
+def _tie_results(blame: Blame, ours: Step, theirs: Step) -> None:
     for left, right in zip(ours.results, theirs.results):
         if left.fact.size == right.fact.size:
             way = None if left.fact.size is None else as_is(sizes(left), sizes(right))
@@ -101,15 +95,15 @@ def _is_unrelated(answer: Answer) -> bool:
     return not is_shuffle(*answer.arrays)
 
 
-def _changed_attribute(ours: Op, theirs: Op) -> Reason | None:
-    left, right = (op.visit.node.attributes for op in (ours, theirs))
+def _changed_attribute(ours: Step, theirs: Step) -> Reason | None:
+    left, right = (op.site.node.attributes for op in (ours, theirs))
     # Another version of an op may spell the same setting in another way.
-    is_same_version = ours.visit.node.version == theirs.visit.node.version
+    is_same_version = ours.site.node.version == theirs.site.node.version
     if not is_same_version or ours.operands[0].fact.shape != theirs.operands[0].fact.shape:
         return None
     for name, value in left.items():
-        is_read = name[:1] != "_" and name not in ours.visit.unread
+        is_read = name[:1] != "_" and name not in ours.site.unread
         if is_read and name in right and plain(value) != plain(right[name]):
             details = {"what": name, "before": value, "after": right[name]}
-            return Reason("attribute", details, None, ours.visit, theirs.visit)
+            return Reason("attribute", details, None, ours.site, theirs.site)
     return None

@@ -100,8 +100,8 @@ def _is_cut_off(walk: Walk, ours: Ref, theirs: Ref) -> bool:
     moves = judge.after.cone(theirs).ops
     piece = ledger.claim(cone.ops, moves)
     ledger.join(piece, ledger.owner_of(root))
-    details = {"at": link.before, "ops": list(dict.fromkeys(op.visit for op in rest))}
-    piece.faults.append(Reason("head-cut", details, None, rest[0].visit))
+    details = {"at": link.before, "ops": list(dict.fromkeys(op.site for op in rest))}
+    piece.faults.append(Reason("head-cut", details, None, rest[0].site))
     return True
 
 
@@ -114,7 +114,7 @@ def _check_lone(walk: Walk, port: Port) -> None:
         ]
         piece = walk.ledger.claim(cone.ops)
         if at := next((ref for ref in cone.leaves if ref in ends and cone.ops), None):
-            visits = list(dict.fromkeys(op.visit for op in cone.ops if not op.is_move))
+            visits = list(dict.fromkeys(op.site for op in cone.ops if not op.is_move))
             piece.faults.append(Reason("head-cut", {"at": at, "ops": visits}))
         else:
             piece.faults.append(Reason("output-removed", {"port": port.before}))

@@ -33,13 +33,13 @@ def check_ranges(ledger: Ledger, matches: Sequence[Match]) -> None:
     ranged = [match for match in matches if match.after in after.ranges]
     habits = _Habits(before, after, ranged)
     for match in ranged:
-        op = after.maker.get(match.after) or next(iter(after.users[match.after]), None)
+        op = after.maker.get(match.after) or next(iter(after.users(match.after)), None)
         if op is None or op not in ledger.owner:
             continue
         if problem := _problem(before, after, match, habits):
             old, new = before.range_of(match.before), after.range_of(match.after)
             details = {"problem": problem, "before": old, "after": new}
-            reason, piece = Reason("range", details, None, None, op.visit), ledger.owner[op]
+            reason, piece = Reason("range", details, None, None, op.site), ledger.owner[op]
             (piece.faults if problem == "empty" else piece.doubts).append(reason)
 
 
@@ -122,7 +122,7 @@ def _is_probability(flow: Flow, ref: Ref) -> bool:
 
 
 def _feeds_softmax(flow: Flow, ref: Ref) -> bool:
-    return any(isinstance(op.meaning, Softmax) for op in flow.users[ref])
+    return any(isinstance(op.meaning, Softmax) for op in flow.users(ref))
 
 
 def _is_hidden_and_signed(flow: Flow, ref: Ref) -> bool:
@@ -148,7 +148,7 @@ def _source_layer(flow: Flow, ref: Ref) -> Layer | None:
 def _feeds_layer(flow: Flow, ref: Ref) -> bool:
     refs = [ref]
     for one in refs:
-        for op in flow.users[one]:
+        for op in flow.users(one):
             if layer_of(flow, op):
                 return True
             is_sum = getattr(op.meaning, "function", None) == "add"

@@ -15,9 +15,9 @@ from tracer.compare.faults.extent import doubles
 from tracer.compare.probing.equality import Answer, Question
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Piece
-from tracer.compare.steps.flow import Op
 from tracer.compare.steps.layers import Layer, sizes
 from tracer.meanings.blocks import SpaceToBatch
+from tracer.steps.record import Step
 
 
 class UnequalSizes:
@@ -29,7 +29,7 @@ class UnequalSizes:
             if prod(ours.places) != prod(theirs.places) or _is_batched(ours) != _is_batched(theirs)
         }
 
-    def settle(self, question: Question, answer: Answer, readers: Sequence[Op] = ()) -> Piece:
+    def settle(self, question: Question, answer: Answer, readers: Sequence[Step] = ()) -> Piece:
         """As Blame.settle, but these layers are the first suspects."""
         counts = {question.before.fact.size, question.after.fact.size}
         is_failed = answer.status == "different" or (
@@ -70,9 +70,9 @@ def _is_batched(layer: Layer) -> bool:
     )
 
 
-def _fused(layer: Layer) -> list[Op]:
+def _fused(layer: Layer) -> list[Step]:
     """A layer's op, and those that follow it within its native op."""
     ops = [layer.op]
     for op in ops:
-        ops += [one for one in layer.flow.users[op.results[0]] if one.visit is op.visit]
+        ops += [one for one in layer.flow.users(op.results[0]) if one.site is op.site]
     return ops

@@ -17,24 +17,25 @@ from tracer.compare.faults.blame import Blame
 from tracer.compare.pairing.anchors import Anchors
 from tracer.compare.pairing.identical import Keys
 from tracer.compare.probing.equality import Judge, Link
-from tracer.compare.probing.evaluator import Evaluator
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.probes import Probes
+from tracer.compare.probing.side import Side
 from tracer.compare.record import Arrangement, Port
 from tracer.compare.regions.ledger import Ledger
-from tracer.compare.steps.flow import Op
 from tracer.compare.steps.op_kinds import held_dtype, spans
 from tracer.ir.arrays import numpy_dtype
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.meaning import Array
-from tracer.steps.record import Ref
+from tracer.steps.record import Ref, Step
 
 
 class Walk:
-    def __init__(self, before: Anchors, after: Anchors, pairs: Mapping[Op, Op], keys: Keys) -> None:
+    def __init__(
+        self, before: Anchors, after: Anchors, pairs: Mapping[Step, Step], keys: Keys
+    ) -> None:
         self.anchors, self.pairs, self.keys = (before, after), pairs, keys
         self.probes, self.ledger = Probes(), Ledger(before.flow, after.flow)
-        sides = Evaluator(before.flow, before.opaque), Evaluator(after.flow, after.opaque)
+        sides = Side(before.flow, before.opaque), Side(after.flow, after.opaque)
         self.judge = Judge(*sides, spans(before.flow, before.ops), self.probes)
         self.matcher = Matcher(self.judge, self.ledger)
         self.blame = Blame(self.matcher)
@@ -57,7 +58,7 @@ class Walk:
                 link = Link(ref, partial(_fed, port.after, port.arrangement))
                 self.matcher.tie(port.after, link, port.arrangement)
 
-    def _input(self, side: Evaluator, ref: Ref, dtype: str | None, seed: int) -> Array | None:
+    def _input(self, side: Side, ref: Ref, dtype: str | None, seed: int) -> Array | None:
         array = self.probes.of_tensor(side.flow, ref, dtype, seed)
         return None if array is None else _fed(ref, None, array)
 

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tracer.compare.arrays.tolerance import TOLERANCE
-from tracer.compare.probing.evaluator import Evaluator
 from tracer.compare.probing.probes import Probes
+from tracer.compare.probing.side import Side
 from tracer.compare.record import Port
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.op_kinds import held_dtype
@@ -48,9 +48,7 @@ def _is_small(flow: Flow) -> bool:
     facts = [[ref.fact for ref in (*op.results[:1], *op.operands)] for op in flow.ops]
     if any(fact.size is None for some in facts for fact in some) or flow.broken:
         return False
-    costs = [
-        op.meaning.macs(*some) for op, some in zip(flow.ops, facts) if op.meaning and not op.hidden
-    ]
+    costs = [op.meaning.macs(*some) for op, some in zip(flow.ops, facts) if op.results]
     work = sum(cost for cost in costs if isinstance(cost, int))
     return work + 16 * sum(some[0].size or 0 for some in facts if some) <= _MOST_MACS
 
@@ -64,7 +62,7 @@ def _outputs(
     trial: int,
     scale: float,
 ) -> list[tuple[Array, Array]] | None:
-    ours, theirs = Evaluator(before, ()), Evaluator(after, ())
+    ours, theirs = Side(before, ()), Side(after, ())
     for seed, port in enumerate(inputs, trial * len(inputs)):
         assert port.before and port.after and port.arrangement
         array = probes.of_tensor(before, port.before, held_dtype(port.before), seed)
@@ -75,7 +73,10 @@ def _outputs(
     pairs = []
     for port in outputs:
         assert port.before and port.after and port.arrangement
-        left, right = ours.value(before.same[port.before]), theirs.value(after.same[port.after])
+        left, right = (
+            ours.value(before.graph.current(port.before)),
+            theirs.value(after.graph.current(port.after)),
+        )
         if left is None or right is None or not left.size:
             return None
         pairs.append((port.arrangement.apply(left).astype(float), right.astype(float)))

@@ -9,20 +9,19 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from tracer.compare.arrays.quantization import fake_levels, is_dynamic
 from tracer.compare.faults.diagnosis import diagnosed
 from tracer.compare.faults.extent import is_affine_cone, widen
 from tracer.compare.faults.scaling import is_line_apart
 from tracer.compare.faults.settings import changed_setting, label
 from tracer.compare.faults.suspects import Suspect, likely_ways, suspects
 from tracer.compare.probing.equality import Answer, Link, Question
-from tracer.compare.probing.evaluator import Cone
 from tracer.compare.probing.matching import Matcher
+from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Piece, has_absent
-from tracer.compare.steps.flow import Flow, Op
-from tracer.meanings.elementwise import Quantize
-from tracer.steps.record import Ref
+from tracer.compare.steps.flow import Flow
+from tracer.meanings.quantization import DynamicQuantize, FakeQuantize, Quantize
+from tracer.steps.record import Ref, Step
 
 _MOST_WORK = 1 << 28  # elements that the repairs for one fault may compute
 _LEAST_TRIALS = 8
@@ -37,9 +36,9 @@ class Blame:
         self.spoiled: dict[Ref, Piece] = {}  # after's tensors that a fault reaches unrepaired
         # Layers that read a scaled or shifted tensor. If nothing after one makes up for that,
         # the fault is ahead of it.
-        self.excused: dict[Ref, tuple[Question, Answer, Sequence[Op]]] = {}
+        self.excused: dict[Ref, tuple[Question, Answer, Sequence[Step]]] = {}
 
-    def settle(self, question: Question, answer: Answer, readers: Sequence[Op] = ()) -> Piece:
+    def settle(self, question: Question, answer: Answer, readers: Sequence[Step] = ()) -> Piece:
         """The piece for what a question's tensors are made of. `readers` are the ops that ask."""
         while answer.status == "different" and self._mended(question):
             answer = self.judge.answer(question)
@@ -61,7 +60,7 @@ class Blame:
         self.spoiled.update({ref: piece for op in cones[1].ops for ref in op.results})
         return piece
 
-    def fault(self, question: Question, answer: Answer, readers: Sequence[Op]) -> Piece:
+    def fault(self, question: Question, answer: Answer, readers: Sequence[Step]) -> Piece:
         cones, flows = self._cones(question.before, question.after), self.ledger.flows
         piece = self.matcher.claim(question.before, question.after)
         owed = next((ref for ref in cones[1].leaves if ref in self.excused), None)
@@ -92,7 +91,7 @@ class Blame:
             culprits.append(next(failed, None))
         if any(has_absent(f, [op]) for f, op in zip(self.ledger.flows, culprits) if op):
             return Reason("absent")
-        return Reason("not-modelled", {}, None, *[op.visit if op else None for op in culprits])
+        return Reason("not-modelled", {}, None, *[op.site if op else None for op in culprits])
 
     def _mended(self, question: Question) -> bool:
         """Repairs one op that reads what before's does, and has another setting."""
@@ -135,7 +134,7 @@ class Blame:
         return found is not None
 
     def _repaired(
-        self, question: Question, cones: tuple[Cone, Cone], readers: Sequence[Op]
+        self, question: Question, cones: tuple[Cone, Cone], readers: Sequence[Step]
     ) -> bool:
         for suspect, answer in self._trials(question, cones):
             if answer.status == "same":
@@ -166,7 +165,7 @@ class Blame:
         suspect: Suspect,
         question: Question,
         cones: tuple[Cone, Cone],
-        readers: Sequence[Op],
+        readers: Sequence[Step],
     ) -> None:
         before, after, way = suspect
         judge, inner = self.judge, Question(before, after, way.apply)
@@ -190,7 +189,7 @@ class Blame:
             self.ledger.join(piece, self.matcher.claim(question.before, question.after))
             self.ledger.join(piece, self.ledger.claim(readers[:1], readers[1:]))
         is_sole_way = before not in leaves and all(
-            len(judge.before.flow.users[r]) == 1 for r in leaves
+            len(judge.before.flow.users(r)) == 1 for r in leaves
         )
         self.matcher.resume(cones[1].ops)
         if is_leaf and not is_sole_way:
@@ -204,12 +203,14 @@ def _is_rounded_by_hand(flows: Sequence[Flow], cones: Sequence[Cone]) -> bool:
         meanings = [op.meaning for op in cones[ours].ops]
         meanings += [step.meaning for ref in refs for step in flows[ours].skipped.get(ref, ())]
         # With a scale that is chosen at run time, the rounding may lie outside the cone.
-        others = flows[theirs].ops if any(map(is_dynamic, meanings)) else cones[theirs].ops
-        is_quantized = any(is_dynamic(m) or fake_levels(m) or type(m) is Quantize for m in meanings)
+        others = flows[theirs].ops if DynamicQuantize in map(type, meanings) else cones[theirs].ops
+        is_quantized = any(
+            isinstance(m, DynamicQuantize | FakeQuantize | Quantize) for m in meanings
+        )
         if is_quantized and _rounds(others) and not _rounds(cones[ours].ops):
             return True
     return False
 
 
-def _rounds(ops: Sequence[Op]) -> bool:
+def _rounds(ops: Sequence[Step]) -> bool:
     return any(label(op).startswith("round") for op in ops)

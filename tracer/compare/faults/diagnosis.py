@@ -31,17 +31,18 @@ from tracer.compare.faults.weights import weight_fault
 from tracer.compare.pairing.identical import plain
 from tracer.compare.pairing.weights import relation
 from tracer.compare.probing.equality import Answer, Question
-from tracer.compare.probing.evaluator import Cone
 from tracer.compare.probing.matching import Matcher
+from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
 from tracer.compare.steps.constants import are_equal
-from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import layer_of, sizes
 from tracer.compare.steps.op_kinds import PRODUCTS, is_activation, is_affine, is_clamp_within
 from tracer.meanings.blocks import SpaceToBatch
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Concat, Pad
+from tracer.steps.record import Step
 
 _MOST_OPS, _MOST_OPERANDS = 32, 6  # that are tried for a swap
 _RECURRENT = frozenset({"loop", "rnn", "rnn_tanh", "gru", "lstm"})
@@ -52,7 +53,7 @@ def diagnosed(
     question: Question,
     answer: Answer,
     cones: tuple[Cone, Cone],
-    readers: Sequence[Op],
+    readers: Sequence[Step],
 ) -> Reason:
     flows = matcher.ledger.flows
     ours, theirs = ([op for op in cone.ops if not op.is_move] for cone in cones)
@@ -76,7 +77,7 @@ def diagnosed(
     return reason
 
 
-def _without_implied_clamps(flows: Sequence[Flow], ours: list[Op], cone: Cone) -> list[Op]:
+def _without_implied_clamps(flows: Sequence[Flow], ours: list[Step], cone: Cone) -> list[Step]:
     """Before's ops, less a clamp that after leaves to a quantised range: it is not the fault."""
     before, after = flows
     refs = [*cone.leaves, *[ref for op in cone.ops for ref in op.results]]
@@ -111,7 +112,9 @@ def _swapped(matcher: Matcher, question: Question, cones: tuple[Cone, Cone]) -> 
     return None
 
 
-def _by_weights(flows: Sequence[Flow], ours: Sequence[Op], theirs: Sequence[Op]) -> Reason | None:
+def _by_weights(
+    flows: Sequence[Flow], ours: Sequence[Step], theirs: Sequence[Step]
+) -> Reason | None:
     """One layer on each side, which were run because their results are laid out differently."""
     layers = [
         [layer for op in ops if (layer := layer_of(flow, op))]
@@ -136,7 +139,7 @@ def _agree(ours: Array, theirs: Array) -> bool:
     return ours.shape == theirs.shape and excess_of(ours, theirs, 10 * TOLERANCE) is None
 
 
-def _by_loops(ours: Sequence[Op], theirs: Sequence[Op]) -> Reason | None:
+def _by_loops(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | None:
     """A loop that was run whole, against another or against a recurrent layer."""
     before, after = (
         next((op for op in ops if label(op) in _RECURRENT), None) for ops in (ours, theirs)
@@ -146,11 +149,11 @@ def _by_loops(ours: Sequence[Op], theirs: Sequence[Op]) -> Reason | None:
     return None
 
 
-def _cut_settings(op: Op) -> Hashable:
+def _cut_settings(op: Step) -> Hashable:
     return plain([op.meaning, op.operands[0].fact.shape, *[r.fact.contents for r in op.operands]])
 
 
-def _by_ops(flows: Sequence[Flow], ours: Sequence[Op], theirs: Sequence[Op]) -> Reason | None:
+def _by_ops(flows: Sequence[Flow], ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | None:
     """An op that only one side has, or the same op with another setting."""
     for before in ours:
         for after in [op for op in theirs if type(op.meaning) is type(before.meaning)][:1]:
@@ -169,14 +172,16 @@ def _by_ops(flows: Sequence[Flow], ours: Sequence[Op], theirs: Sequence[Op]) -> 
     return blaming(kind, *first, before=names[0], after=names[1])
 
 
-def _lone(flow: Flow, ops: Sequence[Op], others: Sequence[Op]) -> list[Op]:
+def _lone(flow: Flow, ops: Sequence[Step], others: Sequence[Step]) -> list[Step]:
     """The ops of a kind that the other side has fewer of, but for those that converters absorb."""
     extra = Counter(map(label, ops)) - Counter(map(label, others))
     kept = [op for op in ops if not isinstance(op.meaning, Pad | SpaceToBatch)]
     return [op for op in kept if extra[label(op)] and not is_affine(flow, op)]
 
 
-def _by_constants(flows: Sequence[Flow], ours: Sequence[Op], theirs: Sequence[Op]) -> Reason | None:
+def _by_constants(
+    flows: Sequence[Flow], ours: Sequence[Step], theirs: Sequence[Step]
+) -> Reason | None:
     """Like ops with a constant of one shape and other values, such as a mask or a grid."""
     for before, after in zip(ours, theirs):
         if label(before) != label(after):

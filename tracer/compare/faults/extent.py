@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tracer.compare.probing.equality import Judge
-from tracer.compare.probing.evaluator import Cone
 from tracer.compare.probing.matching import Matcher
+from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Piece
-from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.op_kinds import is_affine
 from tracer.meanings.elementwise import Pointwise
-from tracer.steps.record import Ref
+from tracer.steps.record import Ref, Step
 
 _MOST_TENSORS = 8  # that are looked at, going back from a cone
 _MOST_PASSED = 6  # ops between a wrong move and the op at which it shows
@@ -31,7 +31,7 @@ def widen(matcher: Matcher, piece: Piece, reason: Reason, cones: tuple[Cone, Con
     ops = [flow.maker[ref] for ref in refs if ref in flow.maker]
     if reason.kind in ("layout", "flatten-order", "axis"):
         ops += [op for leaf in cone.leaves for op in _earlier_moves(flow, leaf)]
-    ops += [op for op in cone.ops if op.visit is reason.after or not piece.after]
+    ops += [op for op in cone.ops if op.site is reason.after or not piece.after]
     for op in ops:
         ledger.join(piece, ledger.owner.get(op))
 
@@ -75,9 +75,9 @@ def _turned(matcher: Matcher, cone: Cone) -> Iterator[Ref]:
             pending += side.leaves_behind(ref)
 
 
-def _earlier_moves(flow: Flow, ref: Ref) -> list[Op]:
+def _earlier_moves(flow: Flow, ref: Ref) -> list[Step]:
     """A wrong move shows only where order matters, which may be several ops later."""
-    passed: list[Op] = []
+    passed: list[Step] = []
     while len(passed) < _MOST_PASSED and (op := flow.maker.get(ref)) and _ignores_order(flow, op):
         passed.append(op)
         ref = next(one for one in op.operands if one in flow.data)
@@ -86,6 +86,6 @@ def _earlier_moves(flow: Flow, ref: Ref) -> list[Op]:
     return passed
 
 
-def _ignores_order(flow: Flow, op: Op) -> bool:
+def _ignores_order(flow: Flow, op: Step) -> bool:
     others = [ref for ref in op.operands if ref in flow.data or ref.fact.size != 1]
     return op.is_move or (isinstance(op.meaning, Pointwise) and len(others) == 1)

@@ -10,13 +10,13 @@ import numpy as np
 
 from tracer.compare.arrays.tolerance import excess_of
 from tracer.compare.probing.equality import Answer, Question
-from tracer.compare.probing.evaluator import Cone, Evaluator
 from tracer.compare.probing.matching import Matcher
+from tracer.compare.probing.side import Cone, Side
 from tracer.compare.record import Reason
-from tracer.compare.steps.flow import Op
 from tracer.compare.steps.layers import sizes
 from tracer.meanings.meaning import Array
 from tracer.meanings.reshaping import Transpose
+from tracer.steps.record import Step
 
 _MOST_RANK = 5
 _MOST_MOVES = 8
@@ -40,8 +40,8 @@ def misplaced(
         details |= {"from": old, "to": new}
         is_flatten = len(new) == 2 < len(old) and details.get("fix") == "ahead"
         kind = "flatten-order" if is_flatten else kind
-    first = moves[0][0].visit if moves[0] else None
-    return Reason(kind, details, None, first, culprit.visit if culprit else None)
+    first = moves[0][0].site if moves[0] else None
+    return Reason(kind, details, None, first, culprit.site if culprit else None)
 
 
 def is_shuffle(ours: Array, theirs: Array) -> bool:
@@ -53,7 +53,7 @@ def is_shuffle(ours: Array, theirs: Array) -> bool:
 
 def _cure(
     matcher: Matcher, question: Question, answer: Answer, cone: Cone
-) -> tuple[Op, dict[str, Any]] | None:
+) -> tuple[Step, dict[str, Any]] | None:
     """A move of after's, and the transposition there after which the two sides agree."""
     side = matcher.judge.after
     if answer.arrays is None or answer.scale:
@@ -72,7 +72,7 @@ def _cure(
     return last_resort
 
 
-def _transpositions(side: Evaluator, op: Op) -> Iterator[tuple[Array, dict[str, Any]]]:
+def _transpositions(side: Side, op: Step) -> Iterator[tuple[Array, dict[str, Any]]]:
     """What a move would give with a transposition in its place, or ahead of it."""
     data, made = side.value(op.operands[0]), side.value(op.results[0])
     if data is None or made is None or data.ndim > _MOST_RANK:

@@ -9,8 +9,8 @@ import numpy as np
 from tracer.compare.arrays.tolerance import excess_of, typical
 from tracer.compare.faults.settings import label
 from tracer.compare.probing.equality import Answer, Judge, Question
-from tracer.compare.probing.evaluator import Cone
 from tracer.compare.probing.matching import Matcher
+from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import sizes

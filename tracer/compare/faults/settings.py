@@ -7,28 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from tracer.compare.arrays import windows
 from tracer.compare.arrays.arrangements import closest, is_transposing
 from tracer.compare.pairing.identical import plain
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.record import Reason
-from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import sizes
 from tracer.compare.steps.loops import WholeLoop
 from tracer.compare.steps.op_kinds import is_activation
 from tracer.meanings.blocks import SpaceToBatch
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.indexing import Gather
-from tracer.meanings.layout import spatial_axes
+from tracer.meanings.layout import Slide, spatial_axes
 from tracer.meanings.movement import Concat, Pad, Reverse, Split
 from tracer.meanings.reduce import BatchNorm, Cumulative, Norm, Reduce, Softmax
 from tracer.meanings.resize import Resize
 from tracer.meanings.shape_only import ShapeOnly
 from tracer.meanings.slicing import Crop, Slice
 from tracer.meanings.window import Conv, ConvTranspose, Pool
+from tracer.steps.record import Step
 
 
-def label(op: Op) -> str:
+def label(op: Step) -> str:
     """What an op does, in a word that is the same in every format."""
     meaning = op.meaning
     if isinstance(meaning, Pointwise | PerChannel):
@@ -45,30 +45,29 @@ def label(op: Op) -> str:
     return f"{function} {name}" if function else name
 
 
-def is_cut(op: Op) -> bool:
+def is_cut(op: Step) -> bool:
     """Whether an op takes a fixed part of its data. `x[:, 0]` is a Gather in some formats."""
     if isinstance(op.meaning, Gather):
         return op.operands[1].fact.size == 1 and op.operands[1].fact.is_concrete
     return isinstance(op.meaning, Slice | Crop | Split)
 
 
-def blaming(kind: str, ours: Op | None, theirs: Op | None, /, **details: Any) -> Reason:
-    return Reason(kind, details, None, *[op.visit if op else None for op in (ours, theirs)])
+def blaming(kind: str, ours: Step | None, theirs: Step | None, /, **details: Any) -> Reason:
+    return Reason(kind, details, None, *[op.site if op else None for op in (ours, theirs)])
 
 
-def _slides(op: Op) -> list[windows.Slide]:
+def _slides(op: Step) -> list[Slide]:
     meaning = op.meaning
     if not isinstance(meaning, Conv | ConvTranspose | Pool) or op.results[0].fact.size is None:
         return []
+    result, data = sizes(op.results[0]), sizes(op.operands[0])
     if isinstance(meaning, Pool):
-        taps = meaning.size
-    else:
-        taps = [sizes(op.operands[1])[axis] for axis in spatial_axes(meaning.kernel)]
-    return windows.slides(meaning, sizes(op.operands[0]), taps, sizes(op.results[0]))
+        return meaning.slides(result, data)
+    return meaning.slides(result, data, sizes(op.operands[1]))
 
 
 def changed_window(
-    ours: Sequence[Op], theirs: Sequence[Op], readers: Sequence[Op]
+    ours: Sequence[Step], theirs: Sequence[Step], readers: Sequence[Step]
 ) -> Reason | None:
     """Two windows, each with any explicit pad before it, that do not slide alike."""
     first, second = _first_window([*ours, *readers[:1]]), _first_window([*theirs, *readers[1:]])
@@ -84,14 +83,14 @@ def changed_window(
     return None
 
 
-def _first_window(ops: Sequence[Op]) -> tuple[Op, dict[str, Any]] | None:
+def _first_window(ops: Sequence[Step]) -> tuple[Step, dict[str, Any]] | None:
     """The first op that slides a window, and its settings with those of the ops ahead of it."""
     place = next((at for at, op in enumerate(ops) if _slides(op)), None)
     if place is None:
         return None
     op, ahead = ops[place], ops[:place]
     ways = _slides(op)
-    kept = [at for at, way in enumerate(ways) if (way.taps, way.size, way.count) != (1, 1, 1)]
+    kept = [at for at, way in enumerate(ways) if (way.taps, way.size, way.places) != (1, 1, 1)]
     settings: dict[str, Any] = {"kernel": [ways[at].taps for at in kept]}
     for one in ahead:
         if isinstance(one.meaning, SpaceToBatch):
@@ -117,7 +116,7 @@ def _first_window(ops: Sequence[Op]) -> tuple[Op, dict[str, Any]] | None:
     }
 
 
-def _amounts(pad: Op) -> list[Any]:
+def _amounts(pad: Step) -> list[Any]:
     """A Pad's amounts before and after the data, for each axis."""
     return list(zip(*[ref.fact.contents or () for ref in pad.operands[1:3]]))
 
@@ -126,7 +125,7 @@ def _total(pads: Sequence[Any]) -> Any:
     return sum(abs(amount) for pair in pads for amount in pair)
 
 
-def changed_setting(before: Op, after: Op) -> Reason | None:
+def changed_setting(before: Step, after: Step) -> Reason | None:
     ours: Any = before.meaning
     theirs: Any = after.meaning
     fields: Sequence[str] = ()
@@ -156,7 +155,7 @@ def changed_setting(before: Op, after: Op) -> Reason | None:
     return None
 
 
-def changed_number(flows: Sequence[Flow], before: Op, after: Op) -> Reason | None:
+def changed_number(flows: Sequence[Flow], before: Step, after: Step) -> Reason | None:
     """Two like ops with a single number that differs."""
     if not isinstance(before.meaning, Pointwise | Pad):
         return None
@@ -178,7 +177,7 @@ def changed_number(flows: Sequence[Flow], before: Op, after: Op) -> Reason | Non
     return None
 
 
-def changed_axes(matcher: Matcher, ours: Sequence[Op], theirs: Sequence[Op]) -> Reason | None:
+def changed_axes(matcher: Matcher, ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | None:
     """Like ops on equal data, that work along axes which are not each other's."""
     kinds, judge = Reduce | Softmax | Norm | Cumulative | Concat | Reverse, matcher.judge
     for before in [op for op in ours if isinstance(op.meaning, kinds)]:
@@ -201,7 +200,7 @@ def changed_axes(matcher: Matcher, ours: Sequence[Op], theirs: Sequence[Op]) -> 
     return None
 
 
-def _axes(op: Op) -> list[int]:
+def _axes(op: Step) -> list[int]:
     meaning: Any = op.meaning
     rank = len(sizes(op.operands[0]))
     axes = [meaning.axis] if hasattr(meaning, "axis") else meaning.axes

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from tracer.compare.arrays.arrangements import as_is, closest, transposing
 from tracer.compare.probing.equality import Judge
-from tracer.compare.probing.evaluator import Cone
 from tracer.compare.probing.matching import Matcher
+from tracer.compare.probing.side import Cone
 from tracer.compare.record import Arrangement
 from tracer.steps.record import Ref
 

@@ -30,7 +30,7 @@ def weight_fault(before: Layer, after: Layer, found: Relation) -> Reason:
                 details["gains"] = gains
             elif np.allclose(np.sort(ours, None), np.sort(theirs, None), 1e-2, 1e-2 * ours.std()):
                 kind, details = "weight-order", {"how": "shuffled"}
-    return Reason(kind, details, found.witness, before.op.visit, after.op.visit)
+    return Reason(kind, details, found.witness, before.op.site, after.op.site)
 
 
 def _undone(before: Layer, after: Layer) -> Iterator[tuple[dict[str, Any], Array]]:

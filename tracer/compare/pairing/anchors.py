@@ -13,17 +13,16 @@ from itertools import islice
 
 import numpy as np
 
-from tracer.compare.arrays import numerics
 from tracer.compare.arrays.tolerance import spread
-from tracer.compare.pairing.identical import Keys
+from tracer.compare.pairing.identical import STATED, Keys, stated_kind
 from tracer.compare.pairing.weights import unit
-from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import Layer, layer_of
+from tracer.compare.steps.unrounded import is_workable
 from tracer.meanings.indexing import Gather, GatherElements, GatherND
 from tracer.meanings.meaning import Array
-from tracer.meanings.shape_only import Stated
 from tracer.meanings.slabs import GatherSlabs
-from tracer.steps.record import Ref
+from tracer.steps.record import Ref, Step
 
 _ALIKE = 0.95  # median |cosine|: int4 weights stay above this, and unrelated ones far below
 _MARGIN = 0.1  # over the runner-up
@@ -40,17 +39,17 @@ class Anchors:
         self.opaque = {op for op in flow.ops if op not in self.layers and _is_opaque(flow, op)}
         self.ops = [op for op in flow.ops if op in self.layers or op in self.opaque]
 
-    def family(self, op: Op) -> Hashable:
+    def family(self, op: Step) -> Hashable:
         """Only anchors of one family can be a pair."""
         if layer := self.layers.get(op):
             return layer.kind == "table", layer.rows, layer.columns
-        node, meaning = op.visit.node, op.meaning
-        if meaning is None or isinstance(meaning, Stated):
-            return node.dialect, node.rule or node.op, meaning and meaning.name
+        node, meaning = op.site.node, op.meaning
+        if isinstance(meaning, STATED):
+            return node.dialect, node.rule or node.op, stated_kind(meaning)
         return getattr(meaning, "name", type(meaning).__name__)
 
     @cached_property
-    def samples(self) -> dict[Op, Array]:
+    def samples(self) -> dict[Step, Array]:
         """A few rows and columns of each layer that has its weights, as unit vectors."""
         found = {}
         for op, layer in self.layers.items():
@@ -61,12 +60,12 @@ class Anchors:
         return found
 
 
-def _is_opaque(flow: Flow, op: Op) -> bool:
+def _is_opaque(flow: Flow, op: Step) -> bool:
     meaning = op.meaning
-    if meaning is None or op.hidden or meaning.varies or not numerics.is_modelled(meaning):
+    if meaning.varies or not meaning.has_values:
         return True
     tensors = [*[ref for ref in op.operands if ref in flow.data], *op.results]
-    if op.visit in flow.broken or not all(numerics.is_workable(ref.fact) for ref in tensors):
+    if op.site in flow.broken or not all(is_workable(ref.fact) for ref in tensors):
         return True
     # A probe would reach only some of a constant that data indexes.
     is_lookup = isinstance(meaning, Gather | GatherElements | GatherND | GatherSlabs)
@@ -76,10 +75,10 @@ def _is_opaque(flow: Flow, op: Op) -> bool:
 def paired(
     before: Anchors,
     after: Anchors,
-    identical: Mapping[Op, Op],
+    identical: Mapping[Step, Step],
     inputs: Mapping[Ref, Ref],
     keys: Keys,
-) -> dict[Op, Op]:
+) -> dict[Step, Step]:
     """Before's anchor for each of after's that has one. `inputs` is in the same direction."""
     pairs = {op: identical[op] for op in after.ops if op in identical}
     taken = set(pairs.values())
@@ -91,7 +90,7 @@ def paired(
 
 
 def _pair_by_place(
-    before: Anchors, after: Anchors, pairs: dict[Op, Op], inputs: Mapping[Ref, Ref], keys: Keys
+    before: Anchors, after: Anchors, pairs: dict[Step, Step], inputs: Mapping[Ref, Ref], keys: Keys
 ) -> None:
     """Adds to `pairs` the anchors that are fed by the same inputs and paired anchors."""
     taken = set(pairs.values())
@@ -118,8 +117,8 @@ def _pair_by_place(
         feeds.update(dict.fromkeys(op.results, places.bits[pairs[op]] if op in pairs else feed))
 
 
-def _families(anchors: Anchors, taken: set[Op]) -> defaultdict[Hashable, dict[Op, None]]:
-    found: defaultdict[Hashable, dict[Op, None]] = defaultdict(dict)
+def _families(anchors: Anchors, taken: set[Step]) -> defaultdict[Hashable, dict[Step, None]]:
+    found: defaultdict[Hashable, dict[Step, None]] = defaultdict(dict)
     for op in anchors.ops:
         if op not in taken:
             found[anchors.family(op)][op] = None
@@ -127,8 +126,8 @@ def _families(anchors: Anchors, taken: set[Op]) -> defaultdict[Hashable, dict[Op
 
 
 def _by_weights(
-    before: Anchors, ours: list[Op], after: Anchors, theirs: list[Op]
-) -> Iterator[tuple[Op, Op]]:
+    before: Anchors, ours: list[Step], after: Anchors, theirs: list[Step]
+) -> Iterator[tuple[Step, Step]]:
     ours = [op for op in ours if op in before.samples]
     theirs = [op for op in theirs if op in after.samples]
     if not 0 < len(ours) * len(theirs) <= _MOST_SCORES or before.layers[ours[0]].columns < 4:
@@ -144,10 +143,10 @@ def _by_weights(
 
 
 def _rank(
-    before: Anchors, other: Op, after: Anchors, op: Op, is_in_place: bool, keys: Keys
+    before: Anchors, other: Step, after: Anchors, op: Step, is_in_place: bool, keys: Keys
 ) -> tuple[float, ...]:
     """How well two anchors go together. They do not at all if the first number is 0."""
-    is_named = other.visit.node.name == op.visit.node.name and not op.visit.node.name.isdecimal()
+    is_named = other.site.node.name == op.site.node.name and not op.site.node.name.isdecimal()
     if op in after.opaque:
         is_equal = keys.whole(before.flow, other) == keys.whole(after.flow, op)
         return 2 * is_in_place + (is_equal and is_named), is_equal, is_named
@@ -169,13 +168,13 @@ def _is_shuffle(ours: Layer, theirs: Layer) -> bool:
 class _Places:
     """Where before's anchors are: the paired anchors and the inputs that feed each, as bits."""
 
-    def __init__(self, anchors: Anchors, taken: set[Op]) -> None:
+    def __init__(self, anchors: Anchors, taken: set[Step]) -> None:
         self._ops, self._taken = anchors.ops, taken
         self.bits = {op: 1 << place for place, op in enumerate(anchors.ops)}
         self.feeds = {
             ref: 1 << place for place, ref in enumerate(anchors.flow.inputs, len(self.bits))
         }
-        self._nearest: dict[Op, int] = {}
+        self._nearest: dict[Step, int] = {}
         for op in anchors.flow.ops:
             feed = 0
             for ref in op.operands:
@@ -183,7 +182,7 @@ class _Places:
             self._nearest[op] = feed
             self.feeds.update(dict.fromkeys(op.results, self.bits.get(op, feed)))
 
-    def feed(self, op: Op) -> int:
+    def feed(self, op: Step) -> int:
         """It looks through a few anchors that have no partner."""
         found, rest, budget = 0, self._nearest[op], 8
         while rest:

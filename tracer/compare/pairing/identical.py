@@ -10,15 +10,25 @@ from typing import Any
 
 from tracer import dims
 from tracer.compare.steps.constants import is_leaf
-from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.steps.flow import Flow
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Graph
-from tracer.meanings.shape_only import Stated
-from tracer.steps.record import Ref
+from tracer.meanings.control import Choose, Control
+from tracer.meanings.creation import Sizes
+from tracer.meanings.meaning import Meaning
+from tracer.meanings.shape_only import Opaque, Stated
+from tracer.meanings.state import Initialize, ReadState, Variable, WriteState
+from tracer.steps.graph import in_order
+from tracer.steps.record import Ref, Step
 
 _ATOMS = frozenset({int, str, bool, bytes, type(None)})
-# What the engine states for state and for control flow is all in the operands and the bodies.
-_NAMELESS = frozenset({"variable", "frozen variable", "read", "carried"})
+# Meanings that hold facts and no settings. For state and control flow, the operands say the rest.
+_BY_OPERANDS = Control | Variable | ReadState | WriteState | Initialize
+STATED = Stated | Opaque | _BY_OPERANDS
+
+
+def stated_kind(meaning: Meaning) -> str:
+    return meaning.name if isinstance(meaning, Stated) else type(meaning).__name__
 
 
 class Keys:
@@ -29,19 +39,22 @@ class Keys:
         self._constants: dict[Ref, int] = {}
         self.absent: set[Ref] = set()  # constants that rest on missing bytes
 
-    def whole(self, flow: Flow, op: Op) -> Hashable:
+    def whole(self, flow: Flow, op: Step) -> Hashable:
         """All that decides an op's results, other than its data."""
-        constants = [self.constant(ref) for ref in op.operands if ref not in flow.data]
+        constants = [self.constant(flow, ref) for ref in op.operands if ref not in flow.data]
         return self.meaning(flow, op), len(op.results), *constants
 
-    def meaning(self, flow: Flow, op: Op) -> Hashable:
+    def meaning(self, flow: Flow, op: Step) -> Hashable:
         """All that decides an op's results, other than its operands."""
-        meaning, node = op.meaning, op.visit.node
-        if meaning is not None and type(meaning) is not Stated:
+        meaning, node = op.meaning, op.site.node
+        if not isinstance(meaning, STATED):
             return plain(meaning), unread(op)
         shapes = tuple([(ref.fact.dtype, plain(ref.fact.shape)) for ref in op.results])
-        if meaning and meaning.name in _NAMELESS:
-            return meaning.name, shapes
+        # No probe of a counter is sure to tell two limits apart.
+        runs = plain([body.runs for body in op.site.bodies])
+        if isinstance(meaning, _BY_OPERANDS) or stated_kind(meaning) == "frozen variable":
+            picks = tuple(meaning.picks) if isinstance(meaning, Choose) else ()
+            return stated_kind(meaning), shapes, picks, runs, unread(op)
         functions = flow.trace.model.functions
         attributes = {}
         for name, value in node.attributes.items():
@@ -49,21 +62,23 @@ class Keys:
             bodies = [functions.get(one) if isinstance(one, str) else one for one in listed]
             if any(isinstance(body, Graph) for body in bodies):
                 # A body that was traced is compared through the operands.
-                attributes[name] = None if op.visit.bodies else [id(body) for body in bodies]
+                attributes[name] = None if op.site.bodies else [id(body) for body in bodies]
             elif name[:1] != "_":
                 attributes[name] = value
-        # No probe of a counter is sure to tell two limits apart.
-        runs = plain([body.runs for body in op.visit.bodies])
         return node.dialect, node.rule or node.op, plain(attributes), shapes, runs
 
-    def constant(self, goal: Ref) -> int:
-        known, pending = self._constants, [goal]
-        while goal not in known:
-            ref = pending[-1]
-            step = None if is_leaf(ref) else ref.step
-            if step and (needed := [one for one in step.operands if one not in known]):
-                pending += needed
+    def constant(self, flow: Flow, goal: Ref) -> int:
+        known = self._constants
+
+        def step_of(ref: Ref) -> Step | None:
+            step = flow.graph.step_of(ref)
+            return None if ref in known or is_leaf(ref, step) else step
+
+        steps = in_order([goal], step_of)
+        for ref in (*[one for step in steps for one in step.operands], goal):
+            if ref in known:
                 continue
+            step = step_of(ref)
             if step:
                 operands = tuple([known[one] for one in step.operands])
                 key: Hashable = plain(step.meaning), operands, step.results.index(ref)
@@ -75,15 +90,15 @@ class Keys:
                 key = key, plain(quantization)
                 whole = ref.value and ref.value.constant
                 is_absent = stored is not None and isinstance((whole or stored).payload, Absent)
-            known[pending.pop()] = self._numbers.setdefault(key, len(self._numbers))
+            known[ref] = self._numbers.setdefault(key, len(self._numbers))
             if is_absent:
                 self.absent.add(ref)
         return known[goal]
 
 
-def unread(op: Op) -> Hashable:
+def unread(op: Step) -> Hashable:
     """The attributes of an op that may matter, and that no step reflects."""
-    visit = op.visit
+    visit = op.site
     return visit.unread and plain({name: visit.node.attributes[name] for name in visit.unread})
 
 
@@ -106,6 +121,8 @@ def plain(value: Any) -> Hashable:
         return "dim", plain(dims.substitute(value, dict.fromkeys(names, 1009)))
     if isinstance(value, Mapping):
         return tuple(sorted([(str(k), plain(one)) for k, one in value.items()], key=lambda x: x[0]))
+    if kind is Sizes:
+        return plain(value.fact), tuple([source[1:] for source in value.sources])
     if kind is Graph or callable(value):
         return None
     if is_dataclass(value):
@@ -113,12 +130,12 @@ def plain(value: Any) -> Hashable:
     return bytes(value) if kind is memoryview else repr(value)
 
 
-def identical_ops(before: Flow, after: Flow, twins: dict[Ref, Ref], keys: Keys) -> dict[Op, Op]:
+def identical_ops(before: Flow, after: Flow, twins: dict[Ref, Ref], keys: Keys) -> dict[Step, Step]:
     """Before's op for each of after's that has one. `twins` starts as the inputs, and grows."""
-    waiting: defaultdict[Hashable, list[Op]] = defaultdict(list)
+    waiting: defaultdict[Hashable, list[Step]] = defaultdict(list)
     for op in before.ops:
         waiting[tuple([ref if ref in before.data else None for ref in op.operands])].append(op)
-    keyed: defaultdict[Hashable, deque[Op]] = defaultdict(deque)
+    keyed: defaultdict[Hashable, deque[Step]] = defaultdict(deque)
     pairs = {}
     for op in after.ops:
         if any(ref in after.data and ref not in twins for ref in op.operands):

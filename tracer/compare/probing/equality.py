@@ -14,13 +14,13 @@ from typing import TypeAlias
 import numpy as np
 
 from tracer.compare.arrays.tolerance import TOLERANCE, excess_of, typical
-from tracer.compare.probing.evaluator import Cone, Evaluator, signs
 from tracer.compare.probing.probes import Probes
+from tracer.compare.probing.side import Cone, Side, signs
 from tracer.compare.probing.trials import needs_no_trials, trials
 from tracer.compare.record import Status, Witness
-from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.steps.flow import Flow
 from tracer.meanings.meaning import Array
-from tracer.steps.record import Ref
+from tracer.steps.record import Ref, Step
 
 Reader: TypeAlias = Callable[[Array], Array]
 Leaves: TypeAlias = Mapping[Ref, "Array | None"]
@@ -62,9 +62,7 @@ class Answer:
 
 
 class Judge:
-    def __init__(
-        self, before: Evaluator, after: Evaluator, spans: Mapping[Ref, str], probes: Probes
-    ) -> None:
+    def __init__(self, before: Side, after: Side, spans: Mapping[Ref, str], probes: Probes) -> None:
         self.before, self.after, self.probes = before, after, probes
         self.links: dict[Ref, Link] = {}
         self._spans = spans
@@ -120,7 +118,7 @@ class Judge:
                 return ours, theirs
             if not (lone := lone - before.sources - {*before.flow.inputs}):
                 break
-            opened.add(max(lone, key=lambda ref: before.flow.maker[ref].index))
+            opened.add(max(lone, key=lambda ref: before.flow.graph.place[before.flow.maker[ref]]))
         assert first is not None
         return first
 
@@ -161,7 +159,7 @@ class Judge:
             if ref not in flow.data
         )
 
-    def _ops(self, cones: tuple[Cone, Cone]) -> Iterator[tuple[Flow, Op]]:
+    def _ops(self, cones: tuple[Cone, Cone]) -> Iterator[tuple[Flow, Step]]:
         for side, cone in zip((self.before, self.after), cones):
             yield from ((side.flow, op) for op in cone.ops)
 

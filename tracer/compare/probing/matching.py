@@ -9,9 +9,9 @@ from tracer.compare.arrays.arrangements import closest
 from tracer.compare.probing.equality import Judge, Link, Question
 from tracer.compare.record import Arrangement, Match
 from tracer.compare.regions.ledger import Ledger, Piece
-from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.op_kinds import is_clamp_within
-from tracer.steps.record import Ref
+from tracer.steps.record import Ref, Step
 
 _NEAR = 0.1  # on a sample; what is further apart is not worth a full comparison
 _WINDOW = 24  # candidates on either side of the last match, in a long run of equal sizes
@@ -58,7 +58,7 @@ class Matcher:
                     elif self._match(ref) or self._is_implied(op):
                         self.take_clamp(ref)
 
-    def resume(self, ops: Sequence[Op]) -> None:
+    def resume(self, ops: Sequence[Step]) -> None:
         """Matches some of after's ops again, now that a tensor ahead of them has been repaired."""
         self.judge.after.forget(ops)
         for op in ops:
@@ -107,7 +107,7 @@ class Matcher:
         match, held = self.matches.get(ref), after.range_of(ref)
         if held is None or match is None or (way := match.arrangement) is None:
             return
-        ops, own = _moves_and_reader(before, match.before), after.readers(ref)
+        ops, own = _moves_and_reader(before, match.before), after.users(ref)
         if not ops or not is_clamp_within(before, ops[-1], held):
             return
         if own and all(is_clamp_within(after, op, held) for op in own):
@@ -129,7 +129,7 @@ class Matcher:
         ((gap, way),) = closest(ours, theirs)
         return None if gap else way
 
-    def _is_implied(self, op: Op) -> bool:
+    def _is_implied(self, op: Step) -> bool:
         """Whether after's op is a clamp that before's quantised range makes."""
         match = self.matches.get(op.operands[0]) if op.operands else None
         if match is None or match.arrangement is None:
@@ -142,10 +142,10 @@ class Matcher:
         return True
 
 
-def _moves_and_reader(flow: Flow, ref: Ref) -> list[Op]:
+def _moves_and_reader(flow: Flow, ref: Ref) -> list[Step]:
     """The moves that follow a tensor and then one more op, if nothing else reads any of it."""
-    ops: list[Op] = []
-    while len(readers := flow.readers(ref)) == 1 and ref not in flow.outputs:
+    ops: list[Step] = []
+    while len(readers := flow.users(ref)) == 1 and ref not in flow.outputs:
         ops += readers
         if not ops[-1].is_move:
             return ops

@@ -7,9 +7,9 @@ from math import prod
 
 import numpy as np
 
-from tracer.compare.arrays.numerics import is_workable
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import Layer, sizes
+from tracer.compare.steps.unrounded import is_workable
 from tracer.ir.arrays import numpy_dtype
 from tracer.ir.dtypes import FLOATS, INTEGERS, integer_range
 from tracer.meanings.elementwise import Cast
@@ -68,7 +68,7 @@ def _integers(flow: Flow, ref: Ref, dtype: str) -> tuple[int, int]:
         return integer_range(dtype)
     users, moved = [], [ref]
     for one in moved:
-        for op in flow.users[one]:
+        for op in flow.users(one):
             is_passed = op.is_move or (type(op.meaning) is Cast and op.meaning.dtype in INTEGERS)
             moved += op.results if is_passed else ()
             users += [] if is_passed else [op]

@@ -7,11 +7,12 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from tracer.compare.pairing.identical import plain
-from tracer.compare.probing.evaluator import Cone
-from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.probing.side import Cone
+from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.op_kinds import CLAMPS, is_affine, is_discrete, picks_extreme
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.movement import Concat, Pad
+from tracer.steps.record import Step
 
 _SCALES = (0.005, 2.0, 20.0)  # of an ordinary element
 _CLAMP_SCALE = 2000.0
@@ -19,7 +20,7 @@ _MOST_TRIALS = 128
 _DISCRETE_WORK = 1 << 22  # elements
 
 
-def trials(ops: Sequence[Op]) -> list[tuple[float, int]]:
+def trials(ops: Sequence[Step]) -> list[tuple[float, int]]:
     """The scales at which two cones are probed again, each with a sign or with 0 for both."""
     scales = list(_SCALES)
     if any(getattr(op.meaning, "function", "") in CLAMPS for op in ops):
@@ -55,6 +56,6 @@ def _curve(flow: Flow, cone: Cone) -> Hashable:
     return plain(ops[0].meaning) if is_single else None
 
 
-def _adds_number(flow: Flow, op: Op) -> bool:
+def _adds_number(flow: Flow, op: Step) -> bool:
     is_sum = getattr(op.meaning, "function", None) == "add"
     return is_sum and any(ref.fact.size == 1 and ref not in flow.data for ref in op.operands)

@@ -9,9 +9,9 @@ from tracer.compare.pairing.identical import unread
 from tracer.compare.record import Reason, Region, Status
 from tracer.compare.regions.ledger import Ledger, Piece, has_absent
 from tracer.compare.regions.rewrites import rewrites
-from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.steps.flow import Flow
 from tracer.meanings.creation import ShapeOf
-from tracer.steps.record import Visit
+from tracer.steps.record import Step, Visit
 
 _MOST_BLAMED = 16  # ops; a fault that has fewer is given those that make its constants too
 _MOST_FOLLOWED = 64  # constants, in the search for those ops
@@ -22,7 +22,7 @@ def regions(ledger: Ledger) -> list[Region]:
     homes: dict[Visit, Piece] = {}
     # A move goes with what reads it, so one inside a larger op would chain two regions.
     for op, piece in sorted(ledger.owner.items(), key=lambda item: item[0].is_move):
-        if (home := homes.setdefault(op.visit, piece)) is not piece and not op.is_move:
+        if (home := homes.setdefault(op.site, piece)) is not piece and not op.is_move:
             ledger.join(home, piece)
     groups: defaultdict[Piece, list[Piece]] = defaultdict(list)
     for piece in ledger.pieces:
@@ -30,7 +30,7 @@ def regions(ledger: Ledger) -> list[Region]:
     for whole, pieces in groups.items():
         if any(piece.faults for piece in pieces):
             ops = [op for piece in pieces for op in piece.after]
-            room = max(_MOST_BLAMED - len({op.visit for op in ops}), 0)
+            room = max(_MOST_BLAMED - len({op.site for op in ops}), 0)
             for visit in _feeders(ledger.flows[1], ops)[:room]:
                 homes.setdefault(visit, whole)
     for piece in ledger.pieces:
@@ -47,7 +47,7 @@ def regions(ledger: Ledger) -> list[Region]:
     return _in_running_order(found, *places)
 
 
-def _feeders(flow: Flow, ops: Sequence[Op]) -> list[Visit]:
+def _feeders(flow: Flow, ops: Sequence[Step]) -> list[Visit]:
     """The native ops that work out the constants of some ops, the nearest first."""
     refs = [ref for op in ops for ref in op.operands if ref not in flow.data]
     for ref in refs:
@@ -62,7 +62,7 @@ def _members(
 ) -> defaultdict[Piece, list[Visit]]:
     """Each piece's native ops. One that only copies or casts goes with what it reads."""
     for ref, steps in flow.skipped.items():
-        near = flow.maker.get(ref) or next(iter(flow.users[ref]), None)
+        near = flow.maker.get(ref) or next(iter(flow.users(ref)), None)
         for step in steps:
             if near in ledger.owner and not step.site.bodies:
                 homes.setdefault(step.site, ledger.owner[near])
@@ -95,11 +95,9 @@ def _region(
     return Region(before, after, status, faults or list(firsts.values()), seen)
 
 
-def _unread(ours: Sequence[Op], theirs: Sequence[Op]) -> Reason | None:
+def _unread(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | None:
     """Attributes that no rule reads, and that only one side has."""
-    left, right = (
-        {unread(op): op.visit for op in ops if op.visit.unread} for ops in (ours, theirs)
-    )
+    left, right = ({unread(op): op.site for op in ops if op.site.unread} for ops in (ours, theirs))
     before = next((visit for key, visit in left.items() if key not in right), None)
     after = next((visit for key, visit in right.items() if key not in left), None)
     names = sorted({name for visit in (before, after) if visit for name in visit.unread})

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from tracer.compare.record import Reason
-from tracer.compare.steps.flow import Flow, Op
-from tracer.steps.record import Ref
+from tracer.compare.steps.flow import Flow
+from tracer.steps.record import Ref, Step
 
 # Kinds of fault that say little, and those that a later fault can make up for.
 _VAGUE = frozenset({"values", "op", "added", "removed", "weight-shape"})
@@ -20,8 +20,8 @@ _UNDOABLE = (
 
 @dataclass(slots=True, eq=False)
 class Piece:
-    before: list[Op]
-    after: list[Op]
+    before: list[Step]
+    after: list[Step]
     faults: list[Reason] = field(default_factory=list)
     doubts: list[Reason] = field(default_factory=list)
     rewrites: list[str] = field(default_factory=list)
@@ -42,10 +42,10 @@ class Piece:
 class Ledger:
     def __init__(self, before: Flow, after: Flow) -> None:
         self.flows = before, after
-        self.owner: dict[Op, Piece] = {}
+        self.owner: dict[Step, Piece] = {}
         self.pieces: list[Piece] = []
 
-    def claim(self, before: Iterable[Op] = (), after: Iterable[Op] = ()) -> Piece:
+    def claim(self, before: Iterable[Step] = (), after: Iterable[Step] = ()) -> Piece:
         """A new piece, of those of the ops that are in none yet."""
         owner = self.owner
         piece = Piece(
@@ -82,6 +82,6 @@ class Ledger:
                 piece.faults.clear()
 
 
-def has_absent(flow: Flow, ops: Iterable[Op]) -> bool:
+def has_absent(flow: Flow, ops: Iterable[Step]) -> bool:
     constants = (ref for op in ops for ref in op.operands if ref not in flow.data)
     return any(flow.constants[ref].is_absent for ref in constants)

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.op_kinds import PRODUCTS, is_activation, is_affine
 from tracer.meanings.blocks import SpaceToBatch
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.movement import Pad
 from tracer.meanings.reduce import BatchNorm, Norm, Softmax
 from tracer.meanings.reshaping import Transpose
+from tracer.steps.record import Step
 
 
-def rewrites(before: Flow, ours: Sequence[Op], after: Flow, theirs: Sequence[Op]) -> list[str]:
+def rewrites(before: Flow, ours: Sequence[Step], after: Flow, theirs: Sequence[Step]) -> list[str]:
     def lost(kind: type) -> int:
         return sum(isinstance(op.meaning, kind) for op in ours) - sum(
             isinstance(op.meaning, kind) for op in theirs
@@ -54,21 +55,21 @@ def rewrites(before: Flow, ours: Sequence[Op], after: Flow, theirs: Sequence[Op]
     return found
 
 
-def _parts(flow: Flow, ops: Sequence[Op]) -> Iterator[str]:
+def _parts(flow: Flow, ops: Sequence[Step]) -> Iterator[str]:
     for op in ops:
         if is_activation(flow, op) or is_affine(flow, op):
             yield "activation" if is_activation(flow, op) else "bias"
 
 
-def _fused(flow: Flow, ops: Sequence[Op]) -> Iterator[str]:
+def _fused(flow: Flow, ops: Sequence[Step]) -> Iterator[str]:
     """The parts that share their native op with a layer, or for an activation with a sum."""
-    layers = {op.visit for op in ops if isinstance(op.meaning, PRODUCTS)}
-    sums = {op.visit for op in ops if getattr(op.meaning, "function", None) == "add"}
-    yield from _parts(flow, [op for op in ops if op.visit in layers])
-    yield from _parts(flow, [op for op in ops if op.visit in sums and is_activation(flow, op)])
+    layers = {op.site for op in ops if isinstance(op.meaning, PRODUCTS)}
+    sums = {op.site for op in ops if getattr(op.meaning, "function", None) == "add"}
+    yield from _parts(flow, [op for op in ops if op.site in layers])
+    yield from _parts(flow, [op for op in ops if op.site in sums and is_activation(flow, op)])
 
 
-def _wholes(ops: Sequence[Op]) -> Iterator[str]:
+def _wholes(ops: Sequence[Step]) -> Iterator[str]:
     """The functions that converters take apart and put together."""
     for op in ops:
         match op.meaning:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tracer.compare.arrays import numerics, quantization
 from tracer.compare.arrays.tolerance import TOLERANCE, excess_of
-from tracer.ir.arrays import numpy_dtype
-from tracer.ir.constant import Absent
-from tracer.ir.dtypes import FLOATS, INTEGERS, integer_range
-from tracer.meanings.elementwise import Cast, Dequantize, Pointwise, Quantize, lying_along
+from tracer.ir.constant import Absent, Quantization
+from tracer.ir.dtypes import FLOATS
+from tracer.ir.graph import Value
+from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.meaning import Array
+from tracer.meanings.quantization import Dequantize, FakeQuantize, Quantize
+from tracer.steps.evaluator import Evaluator, computed, stored, traced_step
 from tracer.steps.record import Ref, Step
 
 NARROW = frozenset({"int2", "uint2", "int4", "uint4", "int8", "uint8", "int16", "uint16"})
@@ -41,53 +42,34 @@ class Known:
         return self.error
 
 
-class Constants:
-    def __init__(self, assumed: Collection[Any]) -> None:
+class Constants(Evaluator):
+    """An evaluator whose values are `Known`. Codes that carry their scale are held as reals."""
+
+    def __init__(
+        self, step_of: Callable[[Ref], Step | None] = traced_step, assumed: Collection[Value] = ()
+    ) -> None:
+        super().__init__(None, step_of)
         self._assumed = assumed  # values whose bytes are a guess
-        self._known: dict[Ref, Known] = {}
         self._kept = 0
 
     def __getitem__(self, ref: Ref) -> Known:
-        known = self._known
-        if ref in known:
-            return known[ref]
-        if self._kept > _MOST_KEPT:
-            known.clear()
+        if ref not in self.values and self._kept > _MOST_KEPT:
+            self.values.clear()
             self._kept = 0
-        pending = [ref]
-        while pending:
-            top = pending[-1]
-            step = None if is_leaf(top) else top.step
-            if top in known:
-                pending.pop()
-            elif step is None:
-                known[top] = self._stored(top)
-            elif needed := [one for one in step.operands if one not in known]:
-                pending += needed
-            else:
-                known.update(zip(step.results, _folded(step, [known[r] for r in step.operands])))
-                self._kept += top.fact.size or 0
-        return known[ref]
+        return self.value(ref) or Known(None)
 
-    def _stored(self, ref: Ref) -> Known:
+    def is_leaf(self, ref: Ref) -> bool:
+        return is_leaf(ref, self.step_of(ref))
+
+    def leaf(self, ref: Ref) -> Known:
         fact, constant = ref.fact, ref.constant
         if constant and isinstance(constant.payload, Absent):
             return Known(None, is_absent=True)
-        if ref.step and quantization.is_dynamic(ref.step.meaning):
-            return Known(np.array(ref is ref.step.results[1], np.float32))
-        shape: Any = fact.shape
-        if constant:
-            array = constant.read()
-        elif fact.is_concrete or fact.size == 0:
-            array = np.array(fact.contents or (), fact.dtype and numpy_dtype(fact.dtype))
-            array = array.reshape(shape)
-        else:
-            array = None
-        if array is None:
+        if (array := stored(ref)) is None:
             return Known(None)
         stated = ref.value.quantization if ref.value else None
         if stated and fact.dtype in NARROW:
-            return _dequantized(array, ref)
+            return _dequantized(array, stated, fact.dtype)
         known = Known(array, is_absent=ref.value in self._assumed)
         if fact.dtype in _HALF_STEPS:
             known.array, known.storage = array.astype(np.float32), fact.dtype
@@ -97,6 +79,10 @@ class Constants:
         elif fact.dtype == "float32" and _was_half(array):
             known.storage = "float16"
         return known
+
+    def run(self, step: Step, operands: Sequence[Known]) -> list[Known]:
+        self._kept += step.results[0].fact.size or 0
+        return _folded(step, operands)
 
 
 def are_equal(ours: Known, theirs: Known) -> bool | None:
@@ -119,34 +105,32 @@ def _was_half(array: Array) -> bool:
     )
 
 
-def is_leaf(ref: Ref) -> bool:
+def is_leaf(ref: Ref, step: Step | None) -> bool:
     """Whether a constant's value is at hand without its step."""
-    if ref.step is None or ref.constant is not None:
-        return True
-    if quantization.is_dynamic(ref.step.meaning) and ref is not ref.step.results[0]:
+    if step is None or ref.constant is not None:
         return True
     # A narrow float's steps tell how it was stored, which its contents do not.
-    is_rescaled = ref.fact.dtype in FLOATS and all(r.origin is None for r in ref.step.operands)
-    return ref.fact.is_concrete and not is_rescaled and not _is_quantized(ref.step)
+    is_rescaled = ref.fact.dtype in FLOATS and all(r.origin is None for r in step.operands)
+    return ref.fact.is_concrete and not is_rescaled and not _is_quantized(step)
 
 
 def _is_quantized(step: Step) -> bool:
     return any(ref.value and ref.value.quantization for ref in step.operands[:1])
 
 
-def _dequantized(array: Array, ref: Ref) -> Known:
-    stated = ref.native.quantization
-    assert stated
-    scale, zero = (np.array(one, np.float32) for one in (stated.scale, stated.zero_point or [0]))
-    if stated.axis is not None and array.ndim:
-        axis = stated.axis if array.ndim > 1 else 0  # some files give a bias its kernel's axis
-        scale, zero = (lying_along(one, axis, array) for one in (scale, zero))
-    else:
-        scale, zero = scale[0], zero[0]
+def _dequantized(array: Array, coding: Quantization, dtype: str | None) -> Known:
     try:
-        return Known((array.astype(np.float32) - zero) * scale, abs(scale) / 2, ref.fact.dtype)
+        scale, zero = Dequantize("float32", coding=coding).factors(array)
+        return Known((array.astype(np.float32) - zero) * scale, abs(scale) / 2, dtype)
     except ValueError:
         return Known(None)
+
+
+def _run(step: Step, arrays: Sequence[Array]) -> Sequence[Array]:
+    """Codes are rounded, since they are what the file's weights come to. Floats are not."""
+    facts, meaning = [ref.fact for ref in step.results], step.meaning
+    rounds = isinstance(meaning, FakeQuantize) or (type(meaning) is Quantize and len(arrays) > 1)
+    return computed(meaning, facts, arrays, rounds)
 
 
 def _folded(step: Step, operands: Sequence[Known]) -> list[Known]:
@@ -155,25 +139,18 @@ def _folded(step: Step, operands: Sequence[Known]) -> list[Known]:
     arrays = [one.array for one in operands if one.array is not None]
     is_own_scale = isinstance(meaning, Dequantize) and len(arrays) == len(operands) == 1
     if is_own_scale and first and arrays[0].dtype.kind != "f":
-        is_stated = first.value and first.value.quantization
-        return [_dequantized(arrays[0], first) if is_stated else Known(None)]
-    can_run = numerics.is_modelled(meaning)
-    fact = step.results[0].fact
-    made = numerics.run(meaning, fact, arrays) if can_run and len(arrays) == len(operands) else []
+        coding = meaning.coding if isinstance(meaning, Dequantize) else None
+        return [_dequantized(arrays[0], coding, first.fact.dtype) if coding else Known(None)]
+    made = _run(step, arrays) if len(arrays) == len(operands) else []
     if len(made) != len(step.results):
         return [_from_contents(ref, is_absent) for ref in step.results]
     results = [Known(array, is_absent=is_absent) for array in made]
     _note_errors(step, operands, results)
-    if isinstance(meaning, Quantize) and len(arrays) > 1 and meaning.dtype in INTEGERS:
-        results[0].array = np.rint(made[0]).clip(*integer_range(meaning.dtype))
     return results
 
 
 def _from_contents(ref: Ref, is_absent: bool) -> Known:
-    shape: Any = ref.fact.shape
-    if not ref.fact.is_concrete:
-        return Known(None, is_absent=is_absent)
-    return Known(np.array(ref.fact.contents, numpy_dtype(ref.fact.dtype)).reshape(shape))
+    return Known(stored(ref)) if ref.fact.is_concrete else Known(None, is_absent=is_absent)
 
 
 def _note_errors(step: Step, operands: Sequence[Known], results: Sequence[Known]) -> None:
@@ -181,11 +158,13 @@ def _note_errors(step: Step, operands: Sequence[Known], results: Sequence[Known]
     arrays: list[Any] = [one.array for one in operands]
     source = step.operands[0].fact.dtype if operands else None
     if isinstance(meaning, Dequantize) and len(arrays) > 1:
-        result.error, result.storage = abs(quantization.factors(meaning, *arrays)[0]) / 2, source
-    elif levels := quantization.fake_levels(meaning):
+        result.error, result.storage = abs(meaning.factors(*arrays)[0]) / 2, source
+    elif isinstance(meaning, FakeQuantize):
         # The grid is nudged to hold 0, so a whole step is allowed.
-        result.array = quantization.faked(np.clip(*arrays[:3]), arrays[1:])
-        result.error, result.storage = abs(arrays[-1] - arrays[-2]) / (levels - 1), "integers"
+        result.error, result.storage = (
+            abs(arrays[-1] - arrays[-2]) / (meaning.levels - 1),
+            "integers",
+        )
     elif isinstance(meaning, Cast | Dequantize) and meaning.dtype in FLOATS:
         result.error, result.storage = operands[0].error, operands[0].storage
         if source in NARROW and not result.storage:
@@ -200,7 +179,7 @@ def _note_errors(step: Step, operands: Sequence[Known], results: Sequence[Known]
         for place, operand in enumerate(operands):
             if (bound := operand.bound) is not None:
                 moved = [*arrays[:place], arrays[place] + bound, *arrays[place + 1 :]]
-                for one, array in zip(results, numerics.run(meaning, step.results[0].fact, moved)):
+                for one, array in zip(results, _run(step, moved)):
                     if array.dtype.kind == "f":
                         one.error = abs(array - one.array) + (0 if one.error is None else one.error)
                         one.storage = one.storage or operand.storage

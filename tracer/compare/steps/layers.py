@@ -9,22 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from tracer.compare.arrays import numerics, windows
 from tracer.compare.steps.constants import Known
-from tracer.compare.steps.flow import Flow, Op
+from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.unrounded import is_workable
 from tracer.ir.dtypes import INTEGERS
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.indexing import Gather
-from tracer.meanings.layout import spatial_axes
+from tracer.meanings.kernels.windows import padded
+from tracer.meanings.layout import Slide, channels_last_order
 from tracer.meanings.meaning import Array
 from tracer.meanings.window import Conv, ConvTranspose
-from tracer.steps.record import Ref
+from tracer.steps.record import Ref, Step
 
 
 @dataclass(slots=True, eq=False)
 class Layer:
     flow: Flow
-    op: Op
+    op: Step
     data: Ref
     weights: Ref
     # Orders of axes that put the places first and the channels last, and how many channels are.
@@ -33,7 +34,7 @@ class Layer:
     result_order: Sequence[int]
     result_channels: int
     weight_order: Sequence[int] = ()  # the outputs first; a convolution's meaning has its own
-    slides: Sequence[windows.Slide] = ()
+    slides: Sequence[Slide] = ()
 
     @property
     def result(self) -> Ref:
@@ -74,18 +75,18 @@ class Layer:
     def geometry(self) -> Hashable:
         """What must agree, besides the weights and what `read` gives, for equal results."""
         if self.kind == "backward":
-            ways = [way for way in self.slides if (way.taps, way.size, way.count) != (1, 1, 1)]
-            steps: Any = [(w.taps, w.stride, w.dilation, w.pads[0], w.size, w.count) for w in ways]
+            ways = [way for way in self.slides if (way.taps, way.size, way.places) != (1, 1, 1)]
+            steps: Any = [(w.taps, w.stride, w.dilation, w.pads[0], w.size, w.places) for w in ways]
         else:
             long = [way for way in self.slides if way.taps > 1]
-            steps = [(w.taps, w.stride if w.count > 1 else 1, w.dilation, w.count) for w in long]
+            steps = [(w.taps, w.stride if w.places > 1 else 1, w.dilation, w.places) for w in long]
         return self.kind, self.groups, tuple(steps)
 
     def ordered(self, weights: Any) -> Array:
         """The weights, or anything that broadcasts to them, with the outputs' axes first."""
         whole, meaning = np.broadcast_to(weights, sizes(self.weights)), self.op.meaning
         if isinstance(meaning, Conv | ConvTranspose):
-            return windows.grouped(meaning, whole, sizes(self.data)[self.data_order[-1]])
+            return meaning.grouped(whole, sizes(self.data)[self.data_order[-1]])
         return whole.transpose(self.weight_order)
 
     def matrix(self, weights: Any) -> Array:
@@ -97,7 +98,7 @@ class Layer:
         data = data.transpose(self.data_order)
         if self.kind == "forward" and self.slides:
             steps = [slice(None, None, way.stride if way.taps == 1 else 1) for way in self.slides]
-            data = windows.padded(data, self.slides)[:, *steps]
+            data = padded(data, self.slides)[:, *steps]
         return data.reshape(*data.shape[: data.ndim - self.data_channels], -1)
 
     def by_place(self, result: Array) -> Array:
@@ -114,19 +115,19 @@ def sizes(ref: Ref) -> tuple[int, ...]:
     return ref.fact.shape  # type: ignore[return-value]
 
 
-def layer_of(flow: Flow, op: Op) -> Layer | None:
+def layer_of(flow: Flow, op: Step) -> Layer | None:
     meaning = op.meaning
     if not isinstance(meaning, Conv | ConvTranspose | MatMul | Einsum | Gather):
         return None
-    if op.visit in flow.broken:
+    if op.site in flow.broken:
         return None
     given = op.operands[:2] if isinstance(meaning, ConvTranspose) else op.operands
     varies = [ref in flow.data for ref in given]
     is_sized = all(ref.fact.size for ref in (*op.operands, *op.results))
-    if sorted(varies) != [False, True] or not is_sized or not numerics.is_modelled(meaning):
+    if sorted(varies) != [False, True] or not is_sized or getattr(meaning, "batch_groups", 1) != 1:
         return None
     data, weights = given if varies[0] else given[::-1]
-    if not numerics.is_workable(data.fact) or not numerics.is_workable(op.results[0].fact):
+    if not is_workable(data.fact) or not is_workable(op.results[0].fact):
         return None
     if isinstance(meaning, Conv | ConvTranspose):
         return _convolution(flow, op, meaning) if varies[0] else None
@@ -167,19 +168,18 @@ def _letters(meaning: MatMul | Einsum, left: int, right: int, rank: int) -> tupl
     return first, second, result
 
 
-def _convolution(flow: Flow, op: Op, meaning: Conv | ConvTranspose) -> Layer | None:
+def _convolution(flow: Flow, op: Step, meaning: Conv | ConvTranspose) -> Layer | None:
     if any(gap != 1 for gap in meaning.window.input_dilations):
         return None
     data, weights = op.operands[:2]
-    taps = [sizes(weights)[axis] for axis in spatial_axes(meaning.kernel)]
-    ways = windows.slides(meaning, sizes(data), taps, sizes(op.results[0]))
+    ways = meaning.slides(sizes(op.results[0]), sizes(data), sizes(weights))
     if not all(isinstance(amount, int) for way in ways for amount in way.pads):
         return None
-    first, second = map(windows.channels_last, (meaning.data, windows.result_layout(meaning)))
+    first, second = map(channels_last_order, (meaning.data, meaning.result_layout))
     return Layer(flow, op, data, weights, first, 1, second, 1, (), ways)
 
 
-def _table(flow: Flow, op: Op, meaning: Gather) -> Layer:
+def _table(flow: Flow, op: Step, meaning: Gather) -> Layer:
     table, indices = op.operands
     rank, count = len(sizes(table)), len(sizes(indices))
     axis = meaning.axis % rank

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import inf
 
-from tracer.compare.steps.flow import Flow, Op, Range
+from tracer.compare.steps.flow import Flow, Range
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.contract import Einsum, MatMul
-from tracer.meanings.elementwise import Cast, Dequantize, PerChannel, Pointwise, Quantize
+from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
 from tracer.meanings.indexing import TopK
+from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.meanings.reduce import BatchNorm, Norm, Reduce, Softmax
 from tracer.meanings.window import Conv, ConvTranspose, Pool
-from tracer.steps.record import Ref
+from tracer.steps.record import Ref, Step
 
 PRODUCTS = Conv | ConvTranspose | MatMul | Einsum
 _ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg", "pow", "sqrt", "rsqrt", "square"})
@@ -25,7 +26,7 @@ _DISCRETE = frozenset(
 )
 
 
-def is_affine(flow: Flow, op: Op) -> bool:
+def is_affine(flow: Flow, op: Step) -> bool:
     """Whether an op only scales and shifts its one operand that is data."""
     meaning, varies = op.meaning, [ref in flow.data for ref in op.operands]
     if sum(varies) != 1:
@@ -41,13 +42,13 @@ def is_affine(flow: Flow, op: Op) -> bool:
     return meaning.function in ("add", "sub", "mul", "neg")
 
 
-def is_activation(flow: Flow, op: Op) -> bool:
+def is_activation(flow: Flow, op: Step) -> bool:
     meaning = op.meaning
     is_unary = sum(ref in flow.data for ref in op.operands) == 1
     return isinstance(meaning, Pointwise) and is_unary and meaning.function not in _ARITHMETIC
 
 
-def clamp_limits(flow: Flow, op: Op) -> Range | None:
+def clamp_limits(flow: Flow, op: Step) -> Range | None:
     """For an op that only clamps, what it clamps to."""
     meaning = op.meaning
     if not isinstance(meaning, Pointwise) or meaning.function not in (*CLAMPS, "relu"):
@@ -70,19 +71,19 @@ def clamp_limits(flow: Flow, op: Op) -> Range | None:
     return None
 
 
-def is_clamp_within(flow: Flow, op: Op, held: Range) -> bool:
+def is_clamp_within(flow: Flow, op: Step, held: Range) -> bool:
     """Whether an op is a clamp that leaves a range alone, but for one step at each end."""
     limits, step = clamp_limits(flow, op), (held[1] - held[0]) / 200
     return limits is not None and limits[0] - step <= held[0] and held[1] <= limits[1] + step
 
 
-def is_discrete(op: Op) -> bool:
+def is_discrete(op: Step) -> bool:
     meaning = op.meaning
     is_cut = isinstance(meaning, Cast) and op.operands[0].fact.dtype in FLOATS
     return is_cut or isinstance(meaning, TopK) or getattr(meaning, "function", "") in _DISCRETE
 
 
-def picks_extreme(op: Op) -> bool:
+def picks_extreme(op: Step) -> bool:
     return isinstance(op.meaning, Reduce | Pool) and op.meaning.function in ("max", "min")
 
 
@@ -91,7 +92,7 @@ def held_dtype(ref: Ref) -> str | None:
     return "float32" if ref.value and ref.value.quantization else ref.fact.dtype
 
 
-def spans(flow: Flow, anchors: Sequence[Op]) -> dict[Ref, str]:
+def spans(flow: Flow, anchors: Sequence[Step]) -> dict[Ref, str]:
     """Which values each tensor can take, besides those of its probe.
 
     "free": any. "signed": larger and smaller ones. "bounded": smaller ones. "fixed": no others,
@@ -106,7 +107,7 @@ def spans(flow: Flow, anchors: Sequence[Op]) -> dict[Ref, str]:
     return found
 
 
-def _span(op: Op, given: Sequence[str]) -> str:
+def _span(op: Step, given: Sequence[str]) -> str:
     meaning = op.meaning
     function = getattr(meaning, "function", None)
     if {*given} == {"fixed"}:

@@ -8,7 +8,7 @@ from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.ir.dtypes import INTEGERS, integer_range
-from tracer.meanings.elementwise import Dequantize, Quantize
+from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.steps.record import Ref
 
 _GRAINS = ("tensor", "channel", "token", "channel_group")

@@ -9,8 +9,9 @@ from tracer.dialects.microsoft.parts import combined, one_of, positive, vector, 
 from tracer.dialects.microsoft.table import dialect
 from tracer.dims import Dim
 from tracer.meanings.contract import MatMul
-from tracer.meanings.elementwise import Dequantize, Pointwise
+from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.movement import Concat, Split
+from tracer.meanings.quantization import Dequantize
 from tracer.meanings.reduce import Softmax
 from tracer.meanings.reshaping import InsertAxes, Transpose
 from tracer.steps.record import Ref

@@ -11,8 +11,9 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.parts import combined, positive, vector, wants
 from tracer.dialects.microsoft.table import dialect
 from tracer.meanings.creation import Range
-from tracer.meanings.elementwise import Dequantize, Pointwise
+from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import Gather
+from tracer.meanings.quantization import Dequantize
 from tracer.meanings.reduce import Norm, Reduce
 from tracer.steps.record import Ref
 

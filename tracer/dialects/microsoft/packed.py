@@ -12,10 +12,10 @@ from tracer.dialects.microsoft.table import dialect
 from tracer.dims import Dim
 from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.meanings.contract import MatMul
-from tracer.meanings.elementwise import Dequantize
 from tracer.meanings.indexing import Gather
 from tracer.meanings.meaning import Array
 from tracer.meanings.movement import with_size
+from tracer.meanings.quantization import Dequantize
 from tracer.steps.record import Ref
 
 

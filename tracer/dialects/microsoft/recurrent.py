@@ -7,7 +7,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.parts import one_of, positive, standard_results
 from tracer.dialects.microsoft.table import dialect
 from tracer.dims import Dim
-from tracer.meanings.elementwise import Dequantize
+from tracer.meanings.quantization import Dequantize
 from tracer.meanings.reshaping import Flatten, Transpose
 from tracer.steps.record import Ref
 

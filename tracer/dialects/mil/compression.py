@@ -10,8 +10,9 @@ from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.mil.table import IOS18, Arguments, rule
 from tracer.facts.fact import Shape
-from tracer.meanings.elementwise import Cast, Dequantize, Quantize
+from tracer.meanings.elementwise import Cast
 from tracer.meanings.meaning import Array
+from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.steps.record import Ref
 
 

@@ -20,7 +20,8 @@ from tracer.dialects.ncnn.table import (
 )
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
-from tracer.meanings.elementwise import Cast, Copy, Dequantize, PerChannel, Pointwise
+from tracer.meanings.elementwise import Cast, Copy, PerChannel, Pointwise
+from tracer.meanings.quantization import Dequantize
 from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref
 

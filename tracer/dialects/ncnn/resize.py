@@ -39,8 +39,6 @@ def interp(op: Lowering) -> Ref:
     if not is_stated and not op.attr("dynamic_target_size", 0):
         meaning.by_scale = True
         return op.emit(meaning, data, op.literal(scales, "float32"))
-    if not is_stated and mode == "nearest":  # it steps by the scales, whatever the sizes are
-        meaning.options = (("scales", tuple(scales)),)
     return op.emit(meaning, data, op.literal(sizes))
 
 

@@ -13,8 +13,9 @@ from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
-from tracer.meanings.elementwise import Cast, Dequantize, PerChannel, Pointwise, Quantize
+from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
 from tracer.meanings.movement import Tile
+from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.meanings.reshaping import DropAxes, InsertAxes
 from tracer.steps.record import Ref
 

@@ -9,8 +9,9 @@ from tracer.dialects.onnx.table import dialect, dtype_attr
 from tracer.dialects.onnx.windows import convolved
 from tracer.ir.dtypes import bit_width
 from tracer.meanings.contract import MatMul
-from tracer.meanings.elementwise import Cast, Dequantize, Pointwise, Quantize
+from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.layout import channels_last
+from tracer.meanings.quantization import Dequantize, DynamicQuantize, Quantize
 from tracer.steps.record import Ref
 
 _MOST_GROUP = 63  # radix ** group_size must fit in an int64
@@ -18,7 +19,7 @@ _MOST_GROUP = 63  # radix ** group_size must fit in an int64
 
 @dialect.op("DynamicQuantizeLinear")
 def dynamic_quantize(op: Lowering) -> list[Ref]:
-    return op.shaped("dynamic_quantize", "... -> ...; (); ()", dtypes=["uint8", "float32", "uint8"])
+    return op.emit_all(DynamicQuantize(), op.input(0))
 
 
 def _granularity(op: Lowering) -> tuple[int | None, int]:

@@ -65,11 +65,11 @@ def unique(op: Lowering) -> list[Ref]:
     return op.shaped("unique", signature, data, dtypes=(0, "int64"), sizes=sizes, values=values)
 
 
-def _unique(axis: int, is_sorted: bool, data: Array) -> list[Array] | None:
+def _unique(axis: int, is_sorted: bool, data: Array) -> list[Array]:
     import numpy as np
 
     if data.dtype == object:
-        return None
+        raise ValueError("NumPy finds no unique strings along an axis")
     values, first, inverse, counts = np.unique(data, True, True, True, axis)
     order = np.arange(len(first)) if is_sorted else np.argsort(first)
     inverse = np.argsort(order)[inverse.ravel()]

@@ -11,6 +11,7 @@ from tracer.dims import Expr, Kind
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import INTEGERS, bit_width
 from tracer.meanings.elementwise import Cast, Copy, PerChannel, Pointwise
+from tracer.meanings.quantization import FakeQuantize
 from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref
 
@@ -161,7 +162,10 @@ def fake_quantize(op: Lowering) -> Ref:
             op.scope.stretch_to(shape, data, "scale")
         elif data is not None and shape:
             op.scope.broadcast([data, shape])
-    return alike(op, "fake_quantize" if op.node.op == "FakeQuantize" else "fake_convert")
+    if op.node.op == "FakeConvert":
+        return alike(op, "fake_convert")
+    op.ignore("auto_broadcast")
+    return op.emit(FakeQuantize(int(op.attr("levels"))), *op.inputs(5))
 
 
 @dialect.op("Convert")

@@ -12,7 +12,8 @@ from tracer.dialects.stablehlo.arguments import axes_of, integer
 from tracer.dialects.stablehlo.flooring import floored
 from tracer.dialects.stablehlo.table import dialect
 from tracer.ir.dtypes import bit_width
-from tracer.meanings.elementwise import Bitcast, Cast, Dequantize, Pointwise, Quantize
+from tracer.meanings.elementwise import Bitcast, Cast, Pointwise
+from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref
 

@@ -11,7 +11,7 @@ from tracer.dialects.stablehlo.arguments import integers
 from tracer.dialects.stablehlo.table import dialect
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
-from tracer.meanings.slicing import OPEN, Crop, Slice
+from tracer.meanings.slicing import OPEN, Crop, Paste, Slice
 from tracer.steps.record import Ref
 
 
@@ -80,14 +80,11 @@ def dynamic_slice(op: Lowering) -> Ref:
 
 
 @dialect.op("dynamic_update_slice")
-def dynamic_update_slice(op: Lowering) -> list[Ref]:
-    data, update = op.inputs(2)
+def dynamic_update_slice(op: Lowering) -> Ref:
+    data, _ = op.inputs(2)
     starts = op.inputs()[2:]
-    shape = op.shape(data, None if data.fact.shape is not None else len(starts))
-    _check_starts(op, starts, len(shape))
-    for axis, size in enumerate(op.scope.shape(op.fact(update), len(shape), "update")):
-        op.scope.at_most(size, shape[axis], "out-of-range", what="update", axis=axis)
-    return op.shaped("dynamic_update_slice", "* -> ...", sizes={"rest": shape})
+    _check_starts(op, starts, len(starts) if data.fact.shape is None else op.rank(data))
+    return op.emit(Paste(), *op.inputs())
 
 
 def _check_starts(op: Lowering, starts: Sequence[Ref], rank: int) -> None:

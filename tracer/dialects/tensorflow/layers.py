@@ -15,6 +15,7 @@ from tracer.dialects.tensorflow.windows import convolved, layout_of, revectored,
 from tracer.facts.fact import Fact
 from tracer.meanings.blocks import DepthToSpace, SpaceToBatch
 from tracer.meanings.elementwise import PerChannel, Pointwise
+from tracer.meanings.quantization import FakeQuantize
 from tracer.meanings.reduce import BatchNorm, Norm
 from tracer.meanings.response_norm import response_norm
 from tracer.steps.record import Ref
@@ -193,5 +194,5 @@ def fake_quant(op: Lowering) -> Ref:
         for bound in bounds:
             channels, count = op.shape(op.input(0))[-1], op.shape(bound, 1)[0]
             op.scope.equal(channels, count, "channels", what="range", axis=op.rank(op.input(0)) - 1)
-    params = op.attr("num_bits", 8), op.attr("narrow_range", False)
-    return op.emit(Pointwise("fake_quant", params), op.input(0), *bounds)
+    levels = 2 ** min(op.attr("num_bits", 8), 32) - op.attr("narrow_range", False)
+    return op.emit(FakeQuantize(levels, holds_zero=True), op.input(0), *bounds)

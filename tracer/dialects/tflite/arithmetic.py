@@ -15,10 +15,12 @@ from tracer.dialects.tflite.table import (
     dialect,
     index_dtype,
     numeric,
+    quantized,
 )
 from tracer.dims import Dim
 from tracer.meanings.contract import MatMul
-from tracer.meanings.elementwise import Bitcast, Cast, Copy, Dequantize, Pointwise, Quantize
+from tracer.meanings.elementwise import Bitcast, Cast, Copy, Pointwise
+from tracer.meanings.quantization import Dequantize
 from tracer.meanings.reduce import Cumulative, Norm, Reduce, Softmax
 from tracer.meanings.reshaping import Flatten, InsertAxes
 from tracer.meanings.slicing import Crop
@@ -135,9 +137,7 @@ def bitcast(op: Lowering) -> Ref:
 
 @numeric("QUANTIZE")
 def quantize(op: Lowering) -> Ref:
-    result = op.node.outputs[0] if op.node.outputs else None
-    axis = result.quantization.axis if result and result.quantization else None
-    return op.emit(Quantize(result_dtype(op), axis), op.input(0))
+    return quantized(op, op.input(0))
 
 
 @numeric("DEQUANTIZE")

@@ -10,6 +10,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import dialect, index_dtype, numeric
 from tracer.meanings.creation import Fill, ShapeOf
 from tracer.meanings.indexing import Gather, GatherND, NonZero, OneHot
+from tracer.meanings.slicing import Paste
 from tracer.steps.record import Ref
 
 
@@ -69,12 +70,10 @@ def scatter_nd(op: Lowering) -> Ref:
 
 
 @dialect.op("DYNAMIC_UPDATE_SLICE")
-def dynamic_update_slice(op: Lowering) -> list[Ref]:
-    data, update, _ = op.inputs(3)
-    whole = op.shape(data)
-    for axis, size in enumerate(op.scope.shape(op.fact(update), len(whole), "update")):
-        op.scope.at_most(size, whole[axis], what="update and operand", axis=axis)
-    return op.shaped("dynamic_update_slice", "...; *; rank -> ...", sizes={"rank": len(whole)})
+def dynamic_update_slice(op: Lowering) -> Ref:
+    data, update, starts = op.inputs(3)
+    op.scope.equal(op.shape(starts, 1)[0], op.rank(data), what="starts and the rank")
+    return op.emit(Paste(), data, update, starts)
 
 
 @dialect.op("ONE_HOT")

@@ -9,7 +9,8 @@ from tracer.dialects.idioms.results import result_dtype
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.ir.graph import Value
-from tracer.meanings.elementwise import Dequantize, PerChannel, Pointwise, Quantize
+from tracer.meanings.elementwise import PerChannel, Pointwise
+from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.steps.record import Ref
 
 dialect = Dialect(
@@ -46,7 +47,7 @@ def numeric(*names: str) -> Callable[[OneResult], OneResult]:
             ]
             result, dtype = rule(op), result_dtype(op)
             if dtype in _NARROW and result.fact.dtype == "float32":
-                return op.emit(Quantize(dtype), result)
+                return quantized(op, result)
             return result
 
         dialect.op(*names)(on_reals)
@@ -57,7 +58,14 @@ def numeric(*names: str) -> Callable[[OneResult], OneResult]:
 
 def _real(op: Lowering, ref: Ref, value: Value | None) -> Ref:
     quantization = value.quantization if value else None
-    return op.emit(Dequantize("float32", quantization.axis), ref) if quantization else ref
+    return op.emit(Dequantize("float32", coding=quantization), ref) if quantization else ref
+
+
+def quantized(op: Lowering, real: Ref) -> Ref:
+    """Real numbers as the codes of the op's first result."""
+    result = op.node.outputs[0] if op.node.outputs else None
+    coding = result.quantization if result else None
+    return op.emit(Quantize(result_dtype(op), coding=coding), real)
 
 
 def index_dtype(op: Lowering, option: str, index: int = 0) -> str | None:

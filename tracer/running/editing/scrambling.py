@@ -13,8 +13,9 @@ from tracer.facts.fact import MOST_CONTENTS
 from tracer.ir.constant import Absent
 from tracer.ir.dtypes import INTEGERS, bit_width, integer_range
 from tracer.meanings.creation import Range
-from tracer.meanings.elementwise import Cast, Dequantize
+from tracer.meanings.elementwise import Cast
 from tracer.meanings.meaning import Array
+from tracer.meanings.quantization import Dequantize
 from tracer.meanings.resize import Resize
 from tracer.steps.record import Ref
 

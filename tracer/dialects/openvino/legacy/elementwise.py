@@ -19,6 +19,7 @@ from tracer.dialects.openvino.reductions import REDUCTIONS, by_length, reduced
 from tracer.dialects.openvino.results import alike
 from tracer.meanings.elementwise import Cast, Copy, Pointwise
 from tracer.meanings.movement import with_size
+from tracer.meanings.quantization import FakeQuantize
 from tracer.meanings.reduce import Softmax
 from tracer.steps.record import Ref
 
@@ -105,10 +106,15 @@ def normalize(op: Lowering) -> Ref:
     return per_channel(op, "mul", by_length(op, data, axes, number(op, "eps", 0)), "weights", 1)
 
 
-@layer("BatchNormalization", "Bias", "LRN", "Norm", "PowerFile", "Quantize", "ScatterUpdate")
+@layer("BatchNormalization", "Bias", "LRN", "Norm", "PowerFile", "ScatterUpdate")
 def shaped_as_its_input(op: Lowering) -> Ref:
     name = op.node.op.lower()
-    return alike(op, {"norm": "lrn", "quantize": "fake_quantize"}.get(name, name))
+    return alike(op, "lrn" if name == "norm" else name)
+
+
+@layer("Quantize")
+def quantize(op: Lowering) -> Ref:
+    return op.emit(FakeQuantize(int(number(op, "levels", 256))), *op.inputs())
 
 
 @layer("LogSoftMax", "LogSoftmax")

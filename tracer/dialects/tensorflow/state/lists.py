@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.state import items as shared
@@ -10,7 +12,17 @@ from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Expr, Kind
 from tracer.facts.fact import Fact, Items
 from tracer.facts.joining import common_item
-from tracer.meanings.lists import ListErase, ListGet, ListLength, ListPut, Unstack, items_of
+from tracer.meanings.lists import (
+    ListErase,
+    ListGet,
+    ListJoin,
+    ListLength,
+    ListPut,
+    Unstack,
+    item_at,
+    items_of,
+)
+from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
 dialect.shaped("OptionalHasValue TensorMapHasKey", "* -> ()", "bool", random=True)
@@ -42,17 +54,21 @@ def _item(op: Lowering, items: Items, hint: shared.Hint) -> Fact:
     return shared.item(op, items, op.attr("element_dtype", None), hint)
 
 
+def _stacked(items: tuple[Array | None, ...], *_: Array) -> Any:
+    return ListJoin().compute(Fact(None, None), items)
+
+
 @dialect.op("EmptyTensorList")
 def empty_list(op: Lowering) -> list[Ref]:
     items = shared.empty(0, op.attr("element_dtype"), _hint(op, 0))
-    return op.stated(_list(Items(0, items.element, ())), name="empty_list")
+    return op.stated(_list(Items(0, items.element, ())), values=lambda *_: ())
 
 
 @dialect.op("TensorListReserve")
 def reserve(op: Lowering) -> list[Ref]:
     length = op.scope.count(op.sizes(op.input(1), 1)[0], "length")
     items = shared.empty(length, op.attr("element_dtype"), _hint(op, 0))
-    return op.stated(_list(items), name="empty_list")
+    return op.stated(_list(items), values=lambda _, count: (None,) * count.item())
 
 
 @dialect.op("TensorListFromTensor")
@@ -86,7 +102,7 @@ def get_item(op: Lowering) -> Ref:
         op.scope.at_most(place + 1, items.length, "out-of-range", what="index")
         if items.each and place < len(items.each):
             return op.emit(ListGet(), handle, index)
-    return op.stated(_item(op, items, hint), name="list_get")[0]
+    return op.stated(_item(op, items, hint), values=lambda held, at, *_: item_at(held, at))[0]
 
 
 @dialect.op("TensorListSetItem")
@@ -138,7 +154,7 @@ def stack(op: Lowering) -> list[Ref]:
             one = other
         elif other.shape is not None:
             one = Fact(one.dtype, op.scope.same_shape(one.shape, other.shape, "items"))
-    return op.stated(shared.stacked(count, one), name="list_stack")
+    return op.stated(shared.stacked(count, one), values=_stacked)
 
 
 @dialect.op("TensorListGather")

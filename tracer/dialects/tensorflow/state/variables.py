@@ -11,6 +11,7 @@ from tracer.meanings.creation import ShapeOf
 from tracer.meanings.elementwise import Copy
 from tracer.meanings.indexing import Gather, GatherND, ScatterND
 from tracer.meanings.shape_only import Stated
+from tracer.meanings.state import ReadState, Variable
 from tracer.steps.record import Ref
 
 _FROZEN = "frozen variable"  # a step that makes a handle of a constant which nothing changes
@@ -39,7 +40,7 @@ def reference_variable(op: Lowering) -> Ref:
     fact, restored = _stated(op), _restored(op)
     if restored and not op.attr("_written", True):
         return op.emit(Copy(), *restored)
-    return op.emit(Stated("variable", [instance(op, fact)]), *restored)
+    return op.emit(Variable(op.node.name, instance(op, fact)), *restored)
 
 
 @dialect.op("VarHandleOp")
@@ -47,7 +48,8 @@ def resource_variable(op: Lowering) -> Ref:
     fact, restored = _stated(op), _restored(op)
     is_frozen = restored and not op.attr("_written", True)
     handle = Fact("resource", (), None, None, (restored[0].fact if is_frozen else fact,))
-    return op.emit(Stated(_FROZEN if is_frozen else "variable", [handle]), *restored)
+    meaning = Stated(_FROZEN, [handle]) if is_frozen else Variable(op.node.name, handle)
+    return op.emit(meaning, *restored)
 
 
 def read(op: Lowering, handle: Ref, dtype: str | None = None) -> Ref:
@@ -61,7 +63,7 @@ def read(op: Lowering, handle: Ref, dtype: str | None = None) -> Ref:
         return op.emit(Copy(), step.operands[0])
     held = members(op, handle)
     fact = instance(op, held[0]) if held else unseen(op, handle, op.attr("dtype", dtype))
-    return op.emit(Stated("read", [fact]), handle)
+    return op.emit(ReadState(fact), handle)
 
 
 @dialect.op("ReadVariableOp")

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from tracer.meanings.meaning import Array
-from tracer.meanings.resize import Resize
 
 # Where result element x lies in the data, from the scale and the two sizes.
 _PLACES: dict[str, Callable[[Array, float, int, int], Any]] = {
@@ -28,40 +27,42 @@ _ROUNDINGS: dict[str, Callable[[Array], Any]] = {
 _OPTIONS = frozenset({"antialias", "cubic_coeff_a", "exclude_outside", "scales"})
 
 
-def is_modelled(meaning: Resize) -> bool:
+def is_known(mode: str, coordinates: str, nearest: str, options: Mapping[str, Any]) -> bool:
     return (
-        meaning.coordinates in _PLACES
-        and meaning.mode in ("nearest", "linear", "cubic")
-        and (meaning.mode != "nearest" or meaning.nearest in (*_ROUNDINGS, "simple"))
-        and _OPTIONS.issuperset(dict(meaning.options))
+        coordinates in _PLACES
+        and mode in ("nearest", "linear", "cubic")
+        and (mode != "nearest" or nearest in (*_ROUNDINGS, "simple"))
+        and _OPTIONS.issuperset(options)
     )
 
 
-def resized(meaning: Resize, shape: Sequence[int], data: Array, given: Array) -> Array:
-    stated = given.ravel().tolist() if meaning.by_scale else dict(meaning.options).get("scales")
-    for index, axis in enumerate(range(data.ndim) if meaning.axes is None else meaning.axes):
-        old, new = data.shape[axis], shape[axis]
-        scale = stated[index] if stated else new / old
-        if old == new and scale == 1:
-            continue
-        places = _PLACES[meaning.coordinates](np.arange(new), scale, old, new)
-        if meaning.mode == "nearest":
-            rounding = _ROUNDINGS.get(meaning.nearest) or (np.ceil if scale < 1 else np.floor)
-            # A place that is a tie on paper must not hang on how the division rounded.
-            data = data.take(rounding(places.round(5)).clip(0, old - 1).astype(int), axis)
-        else:
-            weights = _weights(meaning, places, old, scale).astype(np.result_type(data, np.float32))
-            data = np.moveaxis(np.tensordot(data, weights, (axis, 1)), -1, axis)
-    return data
+def source_places(coordinates: str, scale: float, old: int, new: int) -> Array:
+    return np.asarray(_PLACES[coordinates](np.arange(new), scale, old, new))
 
 
-def _weights(meaning: Resize, places: Array, size: int, scale: float) -> Array:
-    options = dict(meaning.options)
+def nearest(data: Array, axis: int, places: Array, scale: float, rounding: str) -> Array:
+    rounded = _ROUNDINGS.get(rounding) or (np.ceil if scale < 1 else np.floor)
+    # A place that is a tie on paper must not hang on how the division rounded.
+    indices: Array = rounded(places.round(5)).clip(0, data.shape[axis] - 1).astype(int)
+    return np.asarray(data.take(indices, axis))
+
+
+def interpolated(
+    data: Array, axis: int, places: Array, scale: float, mode: str, options: Mapping[str, Any]
+) -> Array:
+    weights = _weights(mode, options, places, data.shape[axis], scale)
+    weights = weights.astype(np.result_type(data, np.float32))
+    return np.moveaxis(np.tensordot(data, weights, (axis, 1)), -1, axis)
+
+
+def _weights(
+    mode: str, options: Mapping[str, Any], places: Array, size: int, scale: float
+) -> Array:
     squeeze = min(scale, 1) if options.get("antialias") else 1
     margin = int(2 / squeeze) + 2
     taps = np.arange(-margin, size + margin)
     away = abs(taps - places[:, None]) * squeeze
-    if meaning.mode == "linear":
+    if mode == "linear":
         weights = np.maximum(1 - away, 0)
     else:
         a = options.get("cubic_coeff_a", -0.75)

@@ -1,0 +1,68 @@
+"""The values of steps on probes.
+
+Nothing is rounded, and functions with a limited domain are continued past it, so that a random
+probe never turns both sides into NaN and thereby into "equal".
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tracer.facts.fact import Fact
+from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.functions import FUNCTIONS
+from tracer.meanings.indexing import Gather
+from tracer.meanings.meaning import Array
+from tracer.steps.evaluator import MOST_ELEMENTS, Evaluator, Held, computed
+from tracer.steps.record import Step
+
+
+def is_workable(fact: Fact) -> bool:
+    return fact.size is not None and fact.size <= MOST_ELEMENTS and fact.dtype != "string"
+
+
+class ProbeEvaluator(Evaluator):
+    def run(self, step: Step, operands: Sequence[Held]) -> Sequence[Held]:
+        meaning = step.meaning
+        if not self.affords(step.results[0].fact, step):
+            return ()
+        if type(meaning) is Pointwise and meaning.function in _CONTINUED:
+            meaning = _Continued(meaning.function)
+        elif type(meaning) is Gather and operands[0].size and operands[1].dtype.kind in "iu":
+            operands = [operands[0], operands[1].astype(np.int64) % operands[0].shape[meaning.axis]]
+        try:
+            return computed(meaning, [ref.fact for ref in step.results], operands, rounds=False)
+        except TypeError:  # a repair or a swap has put floats where integers belong
+            return ()
+
+
+def _power(x: Array, exponent: Array) -> Any:
+    if x.dtype.kind != "f" or not (exponent % 1).any():
+        return FUNCTIONS["pow"](x, exponent)
+    return np.copysign(abs(x) ** exponent, x)
+
+
+def _log(x: Array) -> Any:
+    return np.log(abs(x)) + (x < 0)
+
+
+_CONTINUED: dict[str, Callable[..., Any]] = {
+    "pow": _power,
+    "sqrt": lambda x: np.copysign(np.sqrt(abs(x)), x),
+    "rsqrt": lambda x: np.copysign(1 / np.sqrt(abs(x)), x),
+    "log": _log,
+    "log1p": lambda x: _log(1 + x),
+    "log2": lambda x: _log(x) / 0.6931471805599453,
+    "log10": lambda x: _log(x) / 2.302585092994046,
+}
+
+
+@dataclass(slots=True)
+class _Continued(Pointwise):
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        made: Array = _CONTINUED[self.function](*operands)
+        return made

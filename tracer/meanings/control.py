@@ -1,0 +1,47 @@
+"""Where branches meet, and where loops begin and end.
+
+The engine works out their facts, and the evaluator follows them. Neither is a rule on operands.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tracer.facts.fact import Fact
+from tracer.facts.scope import Scope
+from tracer.meanings.meaning import Meaning
+
+
+@dataclass(slots=True)
+class Control(Meaning):
+    facts: Sequence[Fact]
+
+    @property
+    def varies(self) -> bool:
+        return True  # so that nothing is folded through a body
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Sequence[Fact]:
+        return self.facts
+
+
+@dataclass(slots=True)
+class Choose(Control):
+    """Operands: a condition or an index, and then the results of each arm that can run."""
+
+    picks: Sequence[int]  # for each of those arms, the index that picks it; true is 1
+    count: int  # of all the arms; an index that is out of range takes the last
+
+
+@dataclass(slots=True)
+class LoopStart(Control):
+    """Operands: the carried values on entry. Results: an iteration's number, and its values."""
+
+
+@dataclass(slots=True)
+class LoopEnd(Control):
+    """Results: the last carried values, and then the body's others, stacked on a new axis.
+
+    Operands: the body's results; then the iteration's number, which leads back to the LoopStart;
+    whether that iteration runs; and the most iterations.
+    """

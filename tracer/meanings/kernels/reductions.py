@@ -1,0 +1,67 @@
+"""The reductions and scans that have values, by their names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tracer.meanings.meaning import Array
+
+Axes: TypeAlias = tuple[int, ...]
+
+
+def _extremes(data: Array) -> tuple[Any, Any]:
+    """The least and the greatest value of an array's type."""
+    if data.dtype.kind in "iu":
+        return np.iinfo(data.dtype).min, np.iinfo(data.dtype).max
+    return (False, True) if data.dtype.kind == "b" else (-np.inf, np.inf)
+
+
+def _one_axis(axes: Axes) -> int | None:
+    """The place of an extreme is along one axis, or in the flattened data."""
+    return axes[0] if len(axes) == 1 else None
+
+
+def _log_sum_exp(data: Array, axes: Axes) -> Any:
+    peak = np.nan_to_num(data.max(axes, keepdims=True, initial=-np.inf), posinf=0, neginf=0)
+    return np.log(np.exp(data - peak).sum(axes, keepdims=True)) + peak
+
+
+# Each takes the data and the axes. Whether it keeps those axes does not matter.
+REDUCTIONS: dict[str, Callable[[Array, Axes], Any]] = {
+    "sum": np.sum,
+    "prod": np.prod,
+    "all": np.all,
+    "any": np.any,
+    "min": lambda data, axes: data.min(axes, initial=_extremes(data)[1]),
+    "max": lambda data, axes: data.max(axes, initial=_extremes(data)[0]),
+    "mean": lambda data, axes: data.sum(axes) / prod([data.shape[axis] for axis in axes]),
+    "l1": lambda data, axes: abs(data).sum(axes),
+    "l2": lambda data, axes: np.sqrt((data * data).sum(axes)),
+    "sum_square": lambda data, axes: (data * data).sum(axes),
+    "log_sum": lambda data, axes: np.log(data.sum(axes)),
+    "log_sum_exp": _log_sum_exp,
+    "argmax": lambda data, axes: data.argmax(_one_axis(axes)),
+    "argmin": lambda data, axes: data.argmin(_one_axis(axes)),
+}
+
+# What a scan repeats, and its value on nothing.
+SCANS: dict[str, tuple[np.ufunc, Callable[[Array], Any]]] = {
+    "sum": (np.add, lambda _: 0),
+    "prod": (np.multiply, lambda _: 1),
+    "min": (np.minimum, lambda data: _extremes(data)[1]),
+    "max": (np.maximum, lambda data: _extremes(data)[0]),
+    "log_sum_exp": (np.logaddexp, lambda _: -np.inf),
+}
+
+
+def scanned(function: str, data: Array, axis: int, exclusive: bool, reverse: bool) -> Array:
+    meet, neutral = SCANS[function]
+    way = slice(None, None, -1 if reverse else 1)
+    totals = meet.accumulate(np.moveaxis(np.atleast_1d(data), axis, 0)[way])
+    if exclusive:
+        totals = np.concatenate([np.full_like(totals[:1], neutral(data)), totals[:-1]])
+    return np.moveaxis(totals[way], 0, axis).reshape(data.shape)

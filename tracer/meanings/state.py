@@ -1,0 +1,58 @@
+"""Variables: tensors that last from one run of a model to the next.
+
+A read or a write names its variable by a handle, which is the result of a Variable or an input of
+the model. tracer.steps.state links each read to the write that it sees.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tracer.facts.fact import Fact
+from tracer.facts.scope import Scope
+from tracer.meanings.meaning import Meaning
+
+
+@dataclass(slots=True)
+class Variable(Meaning):
+    """Gives a handle. Operand: the value before the first run, if the file has one."""
+
+    name: str  # handles with one name are of one variable
+    handle: Fact
+
+    @property
+    def varies(self) -> bool:
+        return True
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        return self.handle
+
+
+@dataclass(slots=True)
+class ReadState(Meaning):
+    """Operand: a handle."""
+
+    held: Fact
+
+    @property
+    def varies(self) -> bool:
+        return True
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        return self.held
+
+
+@dataclass(slots=True)
+class WriteState(Meaning):
+    """Operands: a handle and its variable's new value. It has no result."""
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> list[Fact]:
+        return []
+
+
+@dataclass(slots=True)
+class Initialize(Meaning):
+    """Marks an op whose body runs once, so that what this writes is the state's first value."""
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> list[Fact]:
+        return []

@@ -1,0 +1,156 @@
+"""The step graph: a whole model as steps, with its calls inlined and its edges indexed.
+
+`tracer.steps.building` makes one from a trace, and each pass makes another from it. A tensor
+keeps its Ref until a pass replaces it, so it still knows its native value.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+from tracer.steps.record import Body, Ref, Step, Visit, visits_of
+
+_User = TypeVar("_User")
+
+
+class State(NamedTuple):
+    """A variable, as an end of the graph."""
+
+    name: str
+    initial: Ref | None  # its value before the first run, if the model states one
+    read: Ref | None  # its value when a run begins, if anything reads that
+    written: Ref | None  # its value when the run ends, if the run sets one that is followed
+    is_followed: bool = True  # if not, a branch, a loop or an op without values may change it
+
+
+class Removal(NamedTuple):
+    """A step that a pass took away."""
+
+    by: str  # the pass
+    step: Step
+    stand_in: Ref | None  # what is read for its first result, if anything still is
+
+
+class Rounding(NamedTuple):
+    """A change of precision that a pass took off a tensor."""
+
+    dtype: str | None
+    site: Visit
+    limits: tuple[float, float] | None = None  # of the real numbers that its codes can hold
+    resolution: float = 0  # from one code to the next
+
+
+@dataclass(eq=False, repr=False)
+class StepGraph:
+    main: Body
+    inputs: Sequence[Ref]
+    outputs: Sequence[Ref]
+    state: Sequence[State]
+    effects: Sequence[Step]  # those of `steps` that may change state, in running order
+    steps: Sequence[Step]  # each after the steps that make its operands
+    # Once constants are folded, their steps are here and not in `steps`. Nothing is computed yet.
+    folded: Mapping[Ref, Step] | None = None
+    replaced: Mapping[Ref, Ref] = field(default_factory=dict)
+    merged: Mapping[Step, Sequence[Visit]] = field(default_factory=dict)
+    removals: Sequence[Removal] = ()
+    roundings: Mapping[Ref, Sequence[Rounding]] = field(default_factory=dict)
+
+    @cached_property
+    def maker(self) -> dict[Ref, Step]:
+        return {ref: step for step in self.steps for ref in step.results}
+
+    @cached_property
+    def place(self) -> dict[Step, int]:
+        return {step: place for place, step in enumerate(self.steps)}
+
+    @cached_property
+    def data(self) -> set[Ref]:
+        """The tensors that constants alone do not fix."""
+        data = {ref for ref in self.inputs if ref.constant is None}
+        for step in self.steps:
+            if is_on_data(step, data):
+                data.update(step.results)
+        return data
+
+    def step_of(self, ref: Ref) -> Step | None:
+        """The step that makes a tensor, be it folded or not."""
+        return self.maker.get(ref) or (self.folded.get(ref) if self.folded else None)
+
+    def users(self, ref: Ref) -> Sequence[Step]:
+        """The steps that read a tensor, in running order and once for each time."""
+        return self._users.get(ref, ())
+
+    def readers(self, ref: Ref) -> Sequence[Visit]:
+        """The native ops that read a tensor of the trace, or whose bodies give it."""
+        return self._readers.get(ref, ())
+
+    def nodes(self, step: Step) -> Sequence[Visit]:
+        """The native ops whose work a step does: its own, and those that passes merged into it."""
+        return self.merged.get(step) or (step.site,)
+
+    def current(self, ref: Ref) -> Ref:
+        """The tensor that stands for one of the trace, or of an earlier graph."""
+        while ref in self.replaced:
+            ref = self.replaced[ref]
+        return ref
+
+    def root(self, ref: Ref) -> Ref:
+        """The tensor that this one is only a rearrangement of."""
+        while (step := self.maker.get(ref)) and step.is_move and step.operands[0] in self.data:
+            ref = step.operands[0]
+        return ref
+
+    @cached_property
+    def _users(self) -> dict[Ref, list[Step]]:
+        return _index((step, step.operands) for step in self.steps)
+
+    @cached_property
+    def _readers(self) -> dict[Ref, list[Visit]]:
+        return _index((visit, dict.fromkeys(all_read(visit))) for visit in visits_of(self.main))
+
+
+def _index(readings: Iterable[tuple[_User, Iterable[Ref]]]) -> dict[Ref, list[_User]]:
+    index: defaultdict[Ref, list[_User]] = defaultdict(list)
+    for user, refs in readings:
+        for ref in refs:
+            index[ref].append(user)
+    return index
+
+
+def all_read(visit: Visit) -> list[Ref]:
+    return [*filter(None, visit.inputs), *[ref for body in visit.bodies for ref in body.outputs]]
+
+
+def is_on_data(step: Step, data: set[Ref]) -> bool:
+    """Whether a step's results can differ from run to run, given the tensors that can."""
+    if step.results and all(ref.origin is None for ref in step.results):
+        return False
+    return step.meaning.varies or not step.results or not data.isdisjoint(step.operands)
+
+
+def in_order(goals: Iterable[Ref | Step], step_of: Callable[[Ref], Step | None]) -> list[Step]:
+    """The steps that some tensors or steps need, each after those that make its operands.
+
+    The order comes from that of the goals and of operands, and not from that of the file's nodes.
+    """
+    ordered: list[Step] = []
+    entered: set[Step] = set()
+    for goal in goals:
+        first = goal if isinstance(goal, Step) else step_of(goal)
+        if first is None or first in entered:
+            continue
+        entered.add(first)
+        stack = [(first, iter(first.operands))]
+        while stack:
+            for ref in stack[-1][1]:
+                if (step := step_of(ref)) is not None and step not in entered:
+                    entered.add(step)
+                    stack.append((step, iter(step.operands)))
+                    break
+            else:
+                ordered.append(stack.pop()[0])
+    return ordered

@@ -1,0 +1,1 @@
+"""Passes: each takes a step graph and gives another that computes the same."""

@@ -1,0 +1,37 @@
+"""Passes that remove the steps which do nothing to the data."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tracer.meanings.elementwise import Cast, Copy
+from tracer.steps.graph import StepGraph
+from tracer.steps.passes.rewriting import Pass, Rewriter, swept
+from tracer.steps.record import Ref, Step
+
+
+def unused(graph: StepGraph) -> StepGraph:
+    """Without the steps that no output, state or effect needs."""
+    return swept(graph, graph, graph.maker.get, "unused")
+
+
+def constants(graph: StepGraph) -> StepGraph:
+    """With the steps on constants folded. Their values are worked out when they are asked for."""
+    data = graph.data
+    folded = {ref: step for ref, step in graph.maker.items() if ref not in data}
+    draft = replace(graph, folded={**(graph.folded or {}), **folded})
+    return swept(
+        graph, draft, lambda ref: graph.maker.get(ref) if ref in data else None, "constants"
+    )
+
+
+def _copy(graph: Rewriter, step: Step) -> Ref:
+    return step.operands[0]
+
+
+def _idle_cast(graph: Rewriter, step: Step) -> Ref | None:
+    (data,), (result,) = step.operands, step.results
+    return data if data.fact.dtype == result.fact.dtype else None
+
+
+identities = Pass("identities", [(Copy, _copy), (Cast, _idle_cast)])

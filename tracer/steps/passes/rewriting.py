@@ -1,0 +1,179 @@
+"""Runs a table of rewrites over a graph. Each row says what one kind of step may become."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from tracer.meanings.meaning import Array, Meaning
+from tracer.steps.applying import apply
+from tracer.steps.evaluator import Evaluator
+from tracer.steps.graph import Removal, Rounding, State, StepGraph, in_order, is_on_data
+from tracer.steps.record import Ref, Step, Visit
+from tracer.steps.scope import TraceScope
+
+# What is read in the place of a step's results; None if the row does not apply to it.
+Rule: TypeAlias = Callable[["Rewriter", Step], Ref | Sequence[Ref] | None]
+
+_SMALL_CONSTANT = 1 << 16  # the work that a rule may spend on looking at one
+
+
+@dataclass(frozen=True, slots=True)
+class Pass:
+    """The first row that applies to a step is taken, and what it emits is rewritten in turn."""
+
+    name: str
+    rows: Sequence[tuple[type[Meaning], Rule]]
+
+    def __call__(self, graph: StepGraph) -> StepGraph:
+        kinds = tuple([kind for kind, _ in self.rows])
+        if not any(isinstance(step.meaning, kinds) for step in graph.steps):
+            return graph
+        return Rewriter(graph, self).rewritten()
+
+
+class Rewriter:
+    """What a rule may ask and do. It sees the graph as it has been rewritten so far."""
+
+    def __init__(self, graph: StepGraph, table: Pass) -> None:
+        self.data = {ref for ref in graph.inputs if ref.constant is None}
+        self._graph, self._table, self._scope = graph, table, TraceScope()
+        self._maker: dict[Ref, Step] = {}
+        self._folded = dict(graph.folded or {})
+        self._replaced: dict[Ref, Ref] = {}
+        self._roundings: list[tuple[Ref, Rounding]] = []
+        self._uses = Counter([ref for step in graph.steps for ref in step.operands])
+        self._uses.update(graph.outputs)
+
+    def maker(self, ref: Ref) -> Step | None:
+        """The step that makes a tensor, unless that is folded."""
+        return self._maker.get(ref)
+
+    def has_one_user(self, ref: Ref) -> bool:
+        """Whether only one step reads a tensor, and it is no output."""
+        return self._uses[ref] == 1
+
+    def array(self, ref: Ref) -> Array | None:
+        """The value of a small constant."""
+        if ref in self.data:
+            return None
+        value: Array | None = Evaluator(None, self._step_of, budget=_SMALL_CONSTANT).value(ref)
+        return value
+
+    def number(self, ref: Ref) -> float | None:
+        """The value of a constant that has one element."""
+        array = self.array(ref) if ref.fact.size == 1 else None
+        return None if array is None else array.item()
+
+    def emit(self, meaning: Meaning, *operands: Ref, site: Visit | None = None) -> Ref:
+        """A new step. By default it is part of the native op whose step is being rewritten."""
+        outer = self._scope.site
+        self._scope.site = site or outer
+        step = apply(self._scope, meaning, operands)
+        self._uses.update(operands)
+        self._add(step)
+        self._scope.site = outer
+        return self._current(step.results[0])
+
+    def note(self, ref: Ref, rounding: Rounding) -> None:
+        """Records a change of precision that the rule at work takes off a tensor."""
+        self._roundings.append((ref, rounding))
+
+    def rewritten(self) -> StepGraph:
+        graph, successors = self._graph, {}
+        for old in graph.steps:
+            step, self._scope.site = old, old.site
+            if not self._replaced.keys().isdisjoint(old.operands):
+                step = Step(old.meaning, [*map(self._current, old.operands)], old.site, old.results)
+            if self._add(step):
+                successors[old] = step
+        roundings: dict[Ref, list[Rounding]] = {}
+        earlier = [(ref, one) for ref, some in graph.roundings.items() for one in some]
+        for ref, rounding in (*earlier, *self._roundings):
+            roundings.setdefault(self._current(ref), []).append(rounding)
+        draft = replace(
+            graph,
+            outputs=[*map(self._current, graph.outputs)],
+            state=[*map(self._current_state, graph.state)],
+            effects=[successors[step] for step in graph.effects],
+            folded=None if graph.folded is None else self._folded,
+            replaced={**graph.replaced, **self._replaced},
+            roundings=roundings,
+        )
+        return swept(graph, draft, self._maker.get, self._table.name, successors)
+
+    def _add(self, step: Step) -> bool:
+        """Keeps a step, folds it or replaces it. True if it is kept."""
+        is_varying = is_on_data(step, self.data)
+        if not is_varying and self._graph.folded is not None:
+            self._folded.update(dict.fromkeys(step.results, step))
+            return False
+        for kind, rule in self._table.rows if is_varying else ():
+            if isinstance(step.meaning, kind) and (made := rule(self, step)) is not None:
+                for old, new in zip(step.results, [made] if isinstance(made, Ref) else made):
+                    self._replaced[old] = new
+                    self._uses[new] += self._uses.pop(old, 0)
+                self._release(step)
+                return False
+        self._maker.update(dict.fromkeys(step.results, step))
+        self.data.update(step.results if is_varying else ())
+        return True
+
+    def _release(self, replaced: Step) -> None:
+        """Stops counting a step as a user, and likewise the steps that only it needed."""
+        kept = {self._replaced.get(ref) for ref in replaced.results}
+        pending = [replaced]
+        for step in pending:
+            self._uses.subtract(step.operands)
+            for maker in dict.fromkeys(map(self._maker.get, step.operands)):
+                if maker and not any(self._uses[ref] or ref in kept for ref in maker.results):
+                    pending.append(maker)
+
+    def _step_of(self, ref: Ref) -> Step | None:
+        return self._maker.get(ref) or self._folded.get(ref)
+
+    def _current(self, ref: Ref) -> Ref:
+        while ref in self._replaced:
+            ref = self._replaced[ref]
+        return ref
+
+    def _current_state(self, state: State) -> State:
+        ends = state.initial, state.read, state.written
+        initial, read, written = (ref and self._current(ref) for ref in ends)
+        return state._replace(initial=initial, read=read, written=written)
+
+
+def swept(
+    old: StepGraph,
+    draft: StepGraph,
+    maker: Callable[[Ref], Step | None],
+    name: str,
+    successors: Mapping[Step, Step] | None = None,
+) -> StepGraph:
+    """A pass's draft with only the steps that its ends need, and a record of those that went.
+
+    `successors` has, for each old step that a rewriting pass kept, the same step as it is now.
+    """
+    steps = in_order([*draft.outputs, *draft.effects], maker)
+    kept, removals = {*steps}, [*old.removals]
+    heirs: dict[Step, Step | None] = {}  # the step that does an old one's work now
+    merged: dict[Step, dict[Visit, None]] = {}
+    for step in reversed(old.steps):
+        heir = step if successors is None else successors.get(step)
+        if heir not in kept:
+            first = step.results[0] if step.results else None
+            stand_in = draft.current(first) if first in draft.replaced and first else None
+            removals.append(Removal(name, step, stand_in))
+            users = old.users(first) if first and successors is not None else ()
+            heir = _first_of([maker(stand_in) if stand_in else None, *map(heirs.get, users)], kept)
+        heirs[step] = heir
+        if heir and (heir.site is not step.site or step in old.merged):
+            merged.setdefault(heir, {heir.site: None}).update(dict.fromkeys(old.nodes(step)))
+    nodes = {step: tuple(visits) for step, visits in merged.items()}
+    return replace(draft, steps=steps, merged=nodes, removals=removals)
+
+
+def _first_of(steps: Iterable[Step | None], kept: set[Step]) -> Step | None:
+    return next((step for step in steps if step in kept), None)
