@@ -10,6 +10,7 @@ from tracer.dims import Cause, Dim, Kind
 from tracer.facts.fact import Element, Fact
 from tracer.facts.scope import Scope
 from tracer.meanings import floats
+from tracer.meanings.elementwise import lying_along
 from tracer.meanings.meaning import Array, Meaning
 
 
@@ -21,12 +22,18 @@ class Resize(Meaning):
     mode: str  # "nearest", "linear", "cubic" or "area"
     # As ONNX names them: "half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", ...
     coordinates: str = "half_pixel"
-    nearest: str = "floor"  # or "ceil", "round_prefer_floor", "round_prefer_ceil"
+    nearest: str = "floor"  # or "ceil", "round_prefer_floor", "round_prefer_ceil"; or "simple",
+    # which is "ceil" on an axis that shrinks and "floor" on any other
     by_scale: bool = False
     options: tuple[tuple[str, Any], ...] = ()  # what else affects values, such as antialias
     data: str | None = None  # the layout, where the op has a fixed one
     dtype: str | None = None  # the result's, where it is not the data's
     may_be_empty: bool = False
+    # How a place in the data is worked out, which decides the nearest element at a tie: "exact",
+    # "float32_quotient" (x / scale) or "float32_product" (x * (1 / scale)).
+    arithmetic: str = "exact"
+    tie_margin: float = 0  # a place this close to a half is rounded as a half
+    copies_equal_sizes: bool = False  # if no size changes, nothing does, whatever the scales are
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         data, given = operands
@@ -60,21 +67,34 @@ class Resize(Meaning):
         return is_known(self.mode, self.coordinates, self.nearest, dict(self.options))
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
-        from tracer.meanings.kernels.resampling import interpolated, nearest, source_places
+        import numpy as np
+
+        from tracer.meanings.kernels import resampling
 
         (data, given), options = operands, dict(self.options)
+        if not result.size or (self.copies_equal_sizes and data.shape == result.sizes):
+            return data if result.size else np.zeros(result.sizes)
+        axes = range(data.ndim) if self.axes is None else self.axes
         stated = given.ravel().tolist() if self.by_scale else options.get("scales")
-        for index, axis in enumerate(range(data.ndim) if self.axes is None else self.axes):
+        roi = options.get("roi")
+        outside: Any = False
+        for index, axis in enumerate(axes):
             old, new = data.shape[axis], result.sizes[axis]
-            scale = stated[index] if stated else new / old
-            if old == new and scale == 1:
+            stretch = resampling.Stretch(
+                old, new, stated[index] if stated else None, self.arithmetic
+            )
+            if roi:
+                stretch = stretch._replace(region=roi[index :: len(axes)])
+            if old == new and stretch.scale == 1:
                 continue
-            places = source_places(self.coordinates, scale, old, new)
+            places, scale = resampling.source_places(self.coordinates, stretch), stretch.scale
+            if roi:
+                outside = outside | lying_along((places < 0) | (places > old - 1), axis, data)
             if self.mode == "nearest":
-                data = nearest(data, axis, places, scale, self.nearest)
+                data = resampling.nearest(data, axis, places, scale, self.nearest, self.tie_margin)
             else:
-                data = interpolated(data, axis, places, scale, self.mode, options)
-        return data
+                data = resampling.interpolated(data, axis, places, scale, self.mode, options)
+        return np.where(outside, options.get("extrapolation_value", 0), data) if roi else data
 
 
 def scaled_size(scope: Scope, size: Dim, scale: Element, dtype: str = "float32") -> Dim:

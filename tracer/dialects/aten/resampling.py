@@ -70,9 +70,10 @@ def _resize(name: str, count: int, align_corners: bool) -> Resize:
     elif align_corners:
         meaning.coordinates = "align_corners"
     if name.endswith("_aa"):
-        cubic = (("cubic_coeff_a", -0.5), ("exclude_outside", 1)) if mode == "cubic" else ()
+        cubic = (("cubic_coeff_a", -0.5),) if mode == "cubic" else ()
         # With aligned corners PyTorch changes the scale alone, and still maps pixel centres.
-        meaning.options = (("antialias", 1), *cubic, *[("corner_scale", 1)] * align_corners)
+        meaning.options = (("antialias", 1), *cubic, ("exclude_outside", 1))
+        meaning.options += (("corner_scale", 1),) * align_corners
     return meaning
 
 

@@ -61,6 +61,7 @@ def image_axes(data_format: str | None) -> tuple[int, int]:
 
 def resized(op: Lowering, data: Ref, size: Ref, method: str, data_format: Any, **more: Any) -> Ref:
     options = tuple((name, value) for name, value in more.items() if value)
+    options += (("exclude_outside", 1),) * bool(more.get("antialias"))
     resize = Resize(image_axes(data_format), RESIZE_MODES.get(method, method), options=options)
     if method == "nearest":
         resize.nearest = "round_prefer_ceil"

@@ -12,6 +12,16 @@ from tracer.meanings.rounding import rounded
 from tracer.steps.record import Ref
 
 _CUBIC_OPTIONS = {"cubic_coeff_a": -0.75, "exclude_outside": 0}
+_TIE_MARGIN = 1e-6
+
+
+def runtime_resize(axes: Sequence[int] | None, mode: str, coordinates: str, nearest: str) -> Resize:
+    """A resize with onnxruntime's arithmetic."""
+    meaning = Resize(axes, mode, coordinates, copies_equal_sizes=True)
+    meaning.arithmetic = "float32_quotient"
+    if mode == "nearest":
+        meaning.nearest, meaning.tie_margin = nearest, _TIE_MARGIN * nearest.startswith("round")
+    return meaning
 
 
 @dialect.op("Upsample", "Resize")
@@ -21,7 +31,10 @@ def upsample(op: Lowering) -> Ref:
         listed = op.attr("scales", None) or [1, 1, op.attr("height_scale"), op.attr("width_scale")]
         scales = op.literal(listed, "float32")
     mode = op.attr("mode", "nearest").lower().removeprefix("bi")
-    return _by_scales(op, Resize(None, mode, "asymmetric"), scales)
+    factors = op.fact(scales).contents or [None]
+    only_grows = op.name == "Upsample" or all(isinstance(n, float) and n >= 1 for n in factors)
+    meaning = runtime_resize(None, mode, "asymmetric", "floor" if only_grows else "simple")
+    return _by_scales(op, meaning, scales)
 
 
 @dialect.op("Resize", since=11)
@@ -33,7 +46,7 @@ def resize(op: Lowering) -> Ref:
     )
     coordinates = op.attr("coordinate_transformation_mode", "half_pixel")
     nearest = op.attr("nearest_mode", "round_prefer_floor")
-    meaning = Resize(op.attr("axes", None) or None, mode, coordinates, nearest)
+    meaning = runtime_resize(op.attr("axes", None) or None, mode, coordinates, nearest)
     meaning.options = _options(op, mode, coordinates)
     policy = op.attr("keep_aspect_ratio_policy", "stretch")
     if scales and sizes and scales.fact.size and sizes.fact.size:
@@ -43,7 +56,7 @@ def resize(op: Lowering) -> Ref:
     if sizes is None:
         op.invalid("it has neither scales nor sizes")
     if policy != "stretch":
-        sizes = _keeping_aspect(op, meaning.axes, sizes, policy)
+        sizes = _keeping_aspect(op, meaning, sizes, policy)
     return op.emit(meaning, data, sizes)
 
 
@@ -51,10 +64,13 @@ def _options(op: Lowering, mode: str, coordinates: str) -> tuple[tuple[str, obje
     """The attributes that affect this mode's values and are not at their defaults."""
     op.ignore(*_CUBIC_OPTIONS)
     defaults = {"antialias": 0} | (_CUBIC_OPTIONS if mode == "cubic" else {})
+    if op.attr("antialias", 0):
+        defaults["exclude_outside"] = 0
     options = [(name, op.attr(name)) for name, one in defaults.items() if op.attr(name, one) != one]
     outside = op.attr("extrapolation_value", 0.0)
     if coordinates == "tf_crop_and_resize" and (roi := op.optional(1)):
-        options += [("roi", op.fact(roi).contents), ("extrapolation_value", outside)]
+        name = "roi" if op.is_known(roi) else "unknown_roi"
+        options += [(name, op.fact(roi).contents), ("extrapolation_value", outside)]
     return tuple(options)
 
 
@@ -78,10 +94,13 @@ def _by_scales(op: Lowering, meaning: Resize, scales: Ref) -> Ref:
     return result
 
 
-def _keeping_aspect(op: Lowering, axes: Sequence[int] | None, box: Ref, policy: str) -> Ref:
-    """The sizes of the input scaled evenly to fit in the box, or to cover it."""
+def _keeping_aspect(op: Lowering, meaning: Resize, box: Ref, policy: str) -> Ref:
+    """The sizes of the input scaled evenly to fit in the box, or to cover it.
+
+    That scale also places the samples, so `meaning` is given it.
+    """
     shape = op.shape(op.input(0))
-    old = [shape[axis] for axis in op.scope.axes(axes or range(len(shape)), len(shape))]
+    old = [shape[axis] for axis in op.scope.axes(meaning.axes or range(len(shape)), len(shape))]
     pairs = [
         (wanted, size)
         for wanted, size in zip(op.sizes(box, len(old)), old)
@@ -92,4 +111,5 @@ def _keeping_aspect(op: Lowering, axes: Sequence[int] | None, box: Ref, policy: 
         return op.literal(op.scope.blank(len(old), cause))
     pick = min if policy == "not_larger" else max
     scale = pick([rounded(wanted / size, "float32") or 0.0 for wanted, size in pairs], default=1.0)
+    meaning.options += (("scales", (scale,) * len(old)),)
     return op.literal([int((rounded(scale * size, "float32") or 0) + 0.5) for _, size in pairs])

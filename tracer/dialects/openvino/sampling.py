@@ -71,7 +71,7 @@ def _resize(op: Lowering, axes: Sequence[int] | None) -> Resize:
     family = "nearest" if mode == "nearest" else "cubic" if "cubic" in mode else "linear"
     options: dict[str, float] = {}
     if flag(op, "antialias") or mode.endswith("pillow"):
-        options["antialias"] = True
+        options["antialias"] = options["exclude_outside"] = True
     if family == "cubic" and cubic != -0.75:
         options["cubic_coeff_a"] = cubic
     coordinates = word(op, "coordinate_transformation_mode", "half_pixel")

@@ -1,30 +1,74 @@
-"""Resizing with NumPy: one matrix of weights for each axis."""
+"""Resizing with NumPy, one axis at a time."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from math import ceil
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tracer.meanings.elementwise import lying_along
 from tracer.meanings.meaning import Array
 
-# Where result element x lies in the data, from the scale and the two sizes.
-_PLACES: dict[str, Callable[[Array, float, int, int], Any]] = {
-    "half_pixel": lambda x, scale, old, new: (x + 0.5) / scale - 0.5,
-    "pytorch_half_pixel": lambda x, scale, old, new: ((x + 0.5) / scale - 0.5) * (new > 1),
-    "half_pixel_symmetric": lambda x, scale, old, new: (x + 0.5 - new / 2) / scale + old / 2 - 0.5,
-    "align_corners": lambda x, scale, old, new: x * (old - 1) / max(new - 1, 1),
-    "asymmetric": lambda x, scale, old, new: x / scale,
-    "tf_half_pixel_for_nn": lambda x, scale, old, new: (x + 0.5) / scale,
+
+class Stretch(NamedTuple):
+    """What a resize does to one axis. `arithmetic` is as in Resize."""
+
+    old: int
+    new: int
+    stated_scale: float | None
+    arithmetic: str
+    region: tuple[float, float] = (0, 1)  # what "tf_crop_and_resize" reads, as shares of the axis
+
+    @property
+    def scale(self) -> float:
+        return self.stated_scale or self.new / self.old
+
+    def back(self, x: Array) -> Any:
+        """A length in the result as one in the data."""
+        number = x.dtype.type
+        if self.arithmetic == "float32_product":
+            return x * number(1 / self.stated_scale if self.stated_scale else self.old / self.new)
+        return x / number(self.scale)
+
+    def between_corners(self, x: Array) -> Any:
+        if self.arithmetic == "float32_product":
+            return x * x.dtype.type((self.old - 1) / max(self.new - 1, 1))
+        return x * (self.old - 1) / max(self.new - 1, 1)
+
+    def centred(self, x: Array) -> Any:
+        number = x.dtype.type
+        kept = number(self.new) / (number(self.scale) * number(self.old))
+        offset = number(self.old / 2) * (number(1) - kept)
+        return (offset + (x.astype(float) + 0.5) / number(self.scale) - 0.5).astype(x.dtype)
+
+    def in_region(self, x: Array) -> Any:
+        (start, end), last = np.array(self.region, x.dtype), x.dtype.type(self.old - 1)
+        if self.new == 1:
+            return x + (start + end) / 2 * last
+        return start * last + x * (end - start) * last / (self.new - 1)
+
+
+# Where result element x lies in the data.
+_PLACES: dict[str, Callable[[Stretch, Array], Any]] = {
+    "half_pixel": lambda axis, x: axis.back(x + 0.5) - 0.5,
+    "pytorch_half_pixel": lambda axis, x: (axis.back(x + 0.5) - 0.5) * (axis.new > 1),
+    "half_pixel_symmetric": Stretch.centred,
+    "align_corners": Stretch.between_corners,
+    "asymmetric": Stretch.back,
+    "tf_half_pixel_for_nn": lambda axis, x: axis.back(x + 0.5),
+    "tf_crop_and_resize": Stretch.in_region,
 }
-_ROUNDINGS: dict[str, Callable[[Array], Any]] = {
-    "floor": np.floor,
-    "ceil": np.ceil,
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+_ROUNDINGS: dict[str, Callable[[Array, float], Any]] = {
+    "floor": lambda x, margin: np.floor(x),
+    "ceil": lambda x, margin: np.ceil(x),
+    "round_prefer_floor": lambda x, margin: np.ceil(x - 0.5 - margin),
+    "round_prefer_ceil": lambda x, margin: np.floor(x + 0.5 + margin),
 }
-_OPTIONS = frozenset({"antialias", "cubic_coeff_a", "exclude_outside", "scales"})
+_OPTIONS = frozenset(
+    {"antialias", "cubic_coeff_a", "exclude_outside", "scales", "roi", "extrapolation_value"}
+)
 
 
 def is_known(mode: str, coordinates: str, nearest: str, options: Mapping[str, Any]) -> bool:
@@ -36,42 +80,40 @@ def is_known(mode: str, coordinates: str, nearest: str, options: Mapping[str, An
     )
 
 
-def source_places(coordinates: str, scale: float, old: int, new: int) -> Array:
-    return np.asarray(_PLACES[coordinates](np.arange(new), scale, old, new))
+def source_places(coordinates: str, axis: Stretch) -> Array:
+    if axis.arithmetic == "exact":  # a tie on paper must not hang on how a division rounded
+        return np.asarray(_PLACES[coordinates](axis, np.arange(axis.new, dtype=float)).round(5))
+    return np.asarray(_PLACES[coordinates](axis, np.arange(axis.new, dtype=np.float32)), float)
 
 
-def nearest(data: Array, axis: int, places: Array, scale: float, rounding: str) -> Array:
-    rounded = _ROUNDINGS.get(rounding) or (np.ceil if scale < 1 else np.floor)
-    # A place that is a tie on paper must not hang on how the division rounded.
-    indices: Array = rounded(places.round(5)).clip(0, data.shape[axis] - 1).astype(int)
-    return np.asarray(data.take(indices, axis))
+def nearest(
+    data: Array, axis: int, places: Array, scale: float, rounding: str, tie_margin: float
+) -> Array:
+    rounded = _ROUNDINGS.get(rounding) or _ROUNDINGS["ceil" if scale < 1 else "floor"]
+    return np.asarray(data.take(rounded(places, tie_margin).astype(int), axis, mode="clip"))
 
 
 def interpolated(
     data: Array, axis: int, places: Array, scale: float, mode: str, options: Mapping[str, Any]
 ) -> Array:
-    weights = _weights(mode, options, places, data.shape[axis], scale)
-    weights = weights.astype(np.result_type(data, np.float32))
-    return np.moveaxis(np.tensordot(data, weights, (axis, 1)), -1, axis)
-
-
-def _weights(
-    mode: str, options: Mapping[str, Any], places: Array, size: int, scale: float
-) -> Array:
+    """A tap that falls outside reads the edge, or with "exclude_outside" has no weight."""
     squeeze = min(scale, 1) if options.get("antialias") else 1
-    margin = int(2 / squeeze) + 2
-    taps = np.arange(-margin, size + margin)
-    away = abs(taps - places[:, None]) * squeeze
+    reach = ceil((1 if mode == "linear" else 2) / squeeze)
+    taps = np.floor(places).astype(int) + np.arange(1 - reach, reach + 1)[:, None]
+    weights = _filter(mode, options, abs(taps - places) * squeeze)
+    if options.get("exclude_outside"):
+        weights = weights * ((taps >= 0) & (taps < data.shape[axis]))
+    weights = (weights / weights.sum(0)).astype(np.result_type(data, np.float32))
+    total: Any = 0
+    for tap, weight in zip(taps, weights):
+        total += data.take(tap, axis, mode="clip") * lying_along(weight, axis, data)
+    return np.asarray(total)
+
+
+def _filter(mode: str, options: Mapping[str, Any], away: Array) -> Array:
     if mode == "linear":
-        weights = np.maximum(1 - away, 0)
-    else:
-        a = options.get("cubic_coeff_a", -0.75)
-        near = ((a + 2) * away - (a + 3)) * away**2 + 1
-        far = a * (((away - 5) * away + 8) * away - 4)
-        weights = np.where(away <= 1, near, np.where(away < 2, far, 0))
-    if options.get("exclude_outside") or squeeze < 1:
-        weights = weights * ((taps >= 0) & (taps < size))
-    inside = weights[:, margin:-margin].copy()
-    inside[:, 0] += weights[:, :margin].sum(1)
-    inside[:, -1] += weights[:, -margin:].sum(1)
-    return np.asarray(inside / inside.sum(1, keepdims=True))
+        return np.asarray(np.maximum(1 - away, 0))
+    a = options.get("cubic_coeff_a", -0.75)
+    near = ((a + 2) * away - (a + 3)) * away**2 + 1
+    far = a * (((away - 5) * away + 8) * away - 4)
+    return np.where(away <= 1, near, np.where(away < 2, far, 0))
