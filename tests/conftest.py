@@ -31,6 +31,12 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_configure(config):
+    from tests.value_shares import ValueShares
+
+    config.pluginmanager.register(ValueShares())
+
+
 @pytest.fixture(scope="session")
 def samples():
     return Path(__file__).parent.parent / "samples"
