@@ -22,7 +22,7 @@ def rounded(number: float, dtype: str | None) -> float | None:
     """The nearest value of a float type."""
     code = {"float16": "<e", "float32": "<f", "float64": "<d"}.get(dtype or "")
     if code is None:
-        return None
+        return number if number in (0, math.inf, -math.inf) and dtype == "bfloat16" else None
     try:
         nearest: float = struct.unpack(code, struct.pack(code, number))[0]
     except OverflowError:
@@ -41,7 +41,7 @@ def last_agreeing(factor: float, top: int, bottom: int, rounding: str, dtype: st
     from fractions import Fraction
 
     to_integer = ROUNDINGS[rounding]
-    end = int((1 << PRECISION[dtype]) / max(Fraction(factor), 1)) + 1  # then floats skip integers
+    end = int((1 << PRECISION[dtype]) / Fraction(max(factor, 1))) + 1  # then floats skip integers
     period = 2 * bottom if rounding == "round" else bottom
 
     def differs(size: int) -> bool:

@@ -2,49 +2,114 @@
 
 from __future__ import annotations
 
-from tracer.dialects.idioms.operands import rank_of
+from math import inf
+
+from tracer.dialects.idioms.attention import (
+    angles_at,
+    attended,
+    by_head,
+    by_token,
+    linearly_attended,
+    rotated,
+)
+from tracer.dialects.idioms.operands import rank_of, ranked
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect
 from tracer.dims import Dim
+from tracer.ir.type_codes import ONNX_DTYPES
+from tracer.meanings.attention import Attention, Stage, WriteCache
+from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.movement import Concat, Pad
 from tracer.steps.record import Ref
+
+_STAGES: dict[int, Stage] = {0: "scaled", 1: "capped", 2: "masked", 3: "weights"}
 
 
 @dialect.op("Attention")
 def attention(op: Lowering) -> list[Ref]:
-    query, _, _ = op.inputs(3)
-    sizes: dict[str, Dim] = {} if op.optional(4) else {"past": 0}
-    if op.rank(query) == 3:
-        sizes |= {"heads": op.attr("q_num_heads"), "kv_heads": op.attr("kv_num_heads")}
-        given = "batch, S, heads*size; batch, L, kv_heads*size; batch, L, kv_heads*v_size"
-        result = "batch, S, heads*v_size"
+    query, key, value = op.inputs(3)
+    mask, past_key, past_value, lengths = (op.optional(index) for index in range(3, 7))
+    if is_flat := op.rank(query) == 3:
+        query = by_head(op, query, op.attr("q_num_heads"))
+        key, value = (by_head(op, one, op.attr("kv_num_heads")) for one in (key, value))
     else:
-        given = "batch, heads, S, size; batch, kv_heads, L, size; batch, kv_heads, L, v_size"
-        result = "batch, heads, S, v_size"
-    caches = "batch, kv_heads, {0}, size; batch, kv_heads, {0}, v_size"
-    signature = (
-        f"{given}; *; {caches.format('past')}; batch"
-        f" -> {result}; {caches.format('past + L')}; batch, heads, S, past + L"
+        op.ignore("q_num_heads", "kv_num_heads")
+        query, key, value = (ranked(op, one, 4) for one in (query, key, value))
+    op.scope.same_shape(op.shape(query)[:1], op.shape(key)[:1], "query and key")
+    op.scope.same_shape(op.shape(key)[:3], op.shape(value)[:3], "key and value")
+    start: Ref | Dim = 0
+    if bool(past_key) != bool(past_value):
+        op.invalid("it has only one of the past key and the past value")
+    if past_key and past_value:
+        past_key = ranked(op, past_key, 4)
+        start = op.shape(past_key)[2]
+        key, value = op.emit(Concat(2), past_key, key), op.emit(Concat(2), past_value, value)
+    elif lengths:  # the queries are the last of the keys that count
+        op.scope.same_shape(op.shape(query)[:1], op.shape(lengths, 1), "batch and lengths")
+        start = op.emit(Pointwise("sub"), lengths, op.literal(op.shape(query)[2]))
+    mask = mask and _for_all_keys(op, mask, op.shape(key)[2])
+    meaning = _settings(op, query.fact.dtype)
+    mixed, *scores = attended(op, meaning, query, key, value, mask, start=start, lengths=lengths)
+    return [by_token(op, mixed) if is_flat else mixed, key, value, *scores]
+
+
+def _settings(op: Lowering, dtype: str | None) -> Attention:
+    precision = ONNX_DTYPES.get(op.node.attributes.get("softmax_precision", 0))
+    if precision in (dtype, "float32", "float64"):
+        op.ignore("softmax_precision")  # it rounds no more than the operands do
+    mode = op.attr("qk_matmul_output_mode", 0)
+    stage = _STAGES.get(mode) or op.invalid(f"its qk_matmul_output_mode is {mode}")
+    behind, ahead = op.attr("left_window_size", -1), op.attr("right_window_size", -1)
+    return Attention(
+        op.attr("scale", None),
+        max(op.attr("softcap", 0.0), 0.0),
+        behind if behind >= 0 else None,
+        0 if op.attr("is_causal", 0) else ahead if ahead >= 0 else None,
+        grouped=True,
+        unattended="zero_at_lowest",
+        scores=stage if any(op.node.outputs[3:]) else None,
     )
-    cost = "batch*heads*S*(past + L)*(size + v_size)"
-    return op.shaped("attention", signature, dtypes=(0, 0, 2, 0), sizes=sizes, cost=cost)
+
+
+def _for_all_keys(op: Lowering, mask: Ref, keys: Dim) -> Ref | None:
+    """A mask hides the keys that it is too short for."""
+    shape = op.fact(mask).shape
+    if not shape or shape[-1] == keys:
+        return mask
+    if not op.scope.at_most(shape[-1], keys, what="mask and keys", axis=len(shape) - 1):
+        return None
+    none, dtype = [0] * len(shape), mask.fact.dtype
+    hidden = op.literal(0 if dtype == "bool" else -inf, dtype)
+    return op.emit(Pad(), mask, op.literal(none), op.literal([*none[1:], keys - shape[-1]]), hidden)
 
 
 @dialect.op("RotaryEmbedding")
-def rotary_embedding(op: Lowering) -> list[Ref]:
-    op.inputs(3)
-    return op.shaped("rotary_embedding", "...; *table; *table -> ...")
+def rotary_embedding(op: Lowering) -> Ref:
+    data, cos, sin = op.inputs(3)
+    if rank_of(data) is None:
+        return op.shaped("rotary_embedding", "... -> ...")[0]
+    heads = op.attr("num_heads") if op.rank(data) == 3 else 1
+    op.ignore("num_heads")
+    positions = op.optional(3)
+    tables = [ranked(op, table, 2 if positions else 3) for table in (cos, sin)]
+    whole = op.shape(data, 3 if op.rank(data) == 3 else 4)[-1]
+    size = op.scope.divide(whole, heads, what="head count", axis=2)
+    pairs = (op.attr("rotary_embedding_dim", 0) or size) // 2
+    op.scope.equal(pairs, op.shape(tables[0])[-1], what="half a head and cache")
+    angles = angles_at(op, positions, *tables)
+    return rotated(op, data, heads, angles, bool(op.attr("interleaved", 0)))
 
 
 @dialect.op("TensorScatter")
-def tensor_scatter(op: Lowering) -> list[Ref]:
+def tensor_scatter(op: Lowering) -> Ref:
     cache, update = op.inputs(2)
-    if rank_of(cache) is not None and rank_of(update) is not None:
-        axis = op.scope.axis(op.attr("axis", -2), op.rank(cache))
-        shape, part = list(op.shape(cache)), op.shape(update, op.rank(cache))
-        op.scope.at_most(part[axis], shape[axis], what="update and cache", axis=axis)
-        shape[axis] = part[axis]
-        op.scope.same_shape(tuple(shape), part, "cache and update")
-    return op.shaped("tensor_scatter", "... -> ...")
+    axis, mode, rank = op.attr("axis", -2), op.attr("mode", "linear"), rank_of(cache)
+    if mode not in ("linear", "circular"):
+        op.invalid(f"its mode is {mode!r}")
+    if rank is not None and (axis := op.scope.axis(axis, rank)) == 0:
+        op.invalid("its axis is the batch")
+    starts = op.optional(2) or op.literal(0)
+    return op.emit(WriteCache(axis, mode == "circular"), cache, update, starts)
 
 
 @dialect.op("CausalConvWithState")
@@ -58,18 +123,5 @@ def causal_conv(op: Lowering) -> list[Ref]:
 @dialect.op("LinearAttention")
 def linear_attention(op: Lowering) -> list[Ref]:
     heads, key_heads = op.attr("q_num_heads"), op.attr("kv_num_heads")
-    value_heads = op.attr("v_num_heads", 0)
-    sizes = {
-        "heads": heads,
-        "k_heads": key_heads,
-        "v_heads": value_heads or key_heads,
-        "out_heads": value_heads or heads,
-    }
-    state = "v_heads, size, v_size"
-    signature = (
-        "batch, T, heads*size; batch, T, k_heads*size; batch, T, v_heads*v_size;"
-        f" batch, {state}; batch, T, _; batch, T, _"
-        f" -> batch, T, out_heads*v_size; batch, {state}; batch, T, {state}"
-    )
-    dtypes = (0, 3 if op.optional(3) else 0)
-    return op.shaped("linear_attention", signature, dtypes=dtypes, sizes=sizes)
+    counts = (heads, key_heads, op.attr("v_num_heads", 0) or key_heads)
+    return linearly_attended(op, *[by_head(op, *pair) for pair in zip(op.inputs(3), counts)])

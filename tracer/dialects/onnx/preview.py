@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from tracer.dialects.idioms.arithmetic import cast, scaled
+from tracer.dialects.idioms.attention import for_each_head
+from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.facts.fact import Fact
 from tracer.ir.type_codes import ONNX_DTYPES
+from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.reduce import Softmax
 from tracer.steps.record import Ref
@@ -46,16 +50,23 @@ def gradient(op: Lowering) -> list[Ref]:
 
 @dialect.op("FlexAttention")
 def flex_attention(op: Lowering) -> list[Ref]:
-    query, key, value = op.inputs(3)
-    op.scope.divide(op.shape(query, 4)[1], op.shape(key, 4)[1], what="query heads and key heads")
+    """It is taken apart, since bodies may change its scores and its weights."""
+    query, key, value = (ranked(op, one, 4) for one in op.inputs(3))
+    batch, heads, _, size = op.shape(query)
+    op.scope.same_shape((batch,), op.shape(key)[:1], "query and key")
+    op.scope.same_shape(op.shape(key)[:3], op.shape(value)[:3], "key and value")
     default = "float64" if query.fact.dtype == "float64" else "float32"
     dtype = ONNX_DTYPES.get(op.attr("softmax_precision", 0), default)
-    signature = "B,N,L,H; B,G,S,H -> B,N,L,S"
-    (scores,) = op.shaped("grouped_scores", signature, query, key, dtypes=[dtype], cost="B*N*L*S*H")
-    scores = op.emit(Softmax([-1]), _modified(op, "score_mod", scores))
-    operands = (_modified(op, "prob_mod", scores), value, key)
-    signature = "B,N,L,S; B,G,S,V; B,G,S,_ -> B,N,L,V"
-    return op.shaped("grouped_mix", signature, *operands, dtypes=[1], cost="B*N*L*S*V")
+    key, repeated = (for_each_head(op, one, heads) for one in (key, value))
+    scores = cast(op, op.emit(MatMul(transpose_right=True), query, key), dtype)
+    if (scale := op.attr("scale", None)) is None:
+        root = op.emit(Pointwise("sqrt"), op.literal(size, dtype))
+        scores = op.emit(Pointwise("div"), scores, root)
+    else:
+        scores = scaled(op, scores, scale)
+    weights = op.emit(Softmax([-1]), _modified(op, "score_mod", scores))
+    mixed = op.emit(MatMul(), _modified(op, "prob_mod", weights), cast(op, repeated, dtype))
+    return [cast(op, mixed, value.fact.dtype)]
 
 
 def _modified(op: Lowering, body: str, scores: Ref) -> Ref:

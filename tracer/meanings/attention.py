@@ -1,0 +1,167 @@
+"""Attention, the rotation that gives it positions, and the write that keeps its cache."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from tracer import dims
+from tracer.dims import Dim
+from tracer.facts.fact import Fact, Shape
+from tracer.facts.scope import Scope
+from tracer.meanings.meaning import Array, Meaning
+from tracer.meanings.movement import with_size
+
+# What a query gets whose keys are all hidden. Runtimes agree on every other query.
+#   "nan", "zero": that, where every score is -inf.
+#   "zero_at_lowest": zeros, also where the mask adds the lowest finite number to every score.
+#   "even": hiding adds the lowest finite number, so all keys share the query evenly.
+Unattended: TypeAlias = Literal["nan", "zero", "zero_at_lowest", "even"]
+# The scores after each stage. "visible" is "masked" with 0 outside the window and the lengths.
+Stage: TypeAlias = Literal["scaled", "capped", "masked", "visible", "weights"]
+
+
+@dataclass(slots=True)
+class Attention(Meaning):
+    """softmax(query @ key.T * scale) @ value, over the keys that each query may see.
+
+    Operands: query (..., heads, queries, size), key (..., heads, keys, size), value (..., heads,
+    keys, width), and then those that `extras` names, in this order:
+
+        mask     booleans that keep a score, or numbers that are added to it
+        start    the first query's position among the keys: one number, or one for each of the batch
+        lengths  how many keys count: one number, or one for each of the batch
+        sinks    for each row of scores one more, which takes its share and has no value
+    """
+
+    scale: float | None = None  # None: 1/sqrt(size), where the size is no number
+    softcap: float = 0.0  # scores become softcap*tanh(score/softcap) before they are masked
+    behind: int | None = None  # a query sees this many keys before its own position
+    ahead: int | None = None  # and this many after it: 0 is causal
+    grouped: bool = False  # each head of keys and values serves a run of query heads
+    extras: Sequence[str] = ()
+    unattended: Unattended = "nan"
+    scores: Stage | None = None  # what its second result holds
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> list[Fact]:
+        dtype, count = operands[0].dtype, 2 if self.scores else 1
+        for fact in operands[:3]:
+            if fact.shape is None:
+                return [Fact(dtype, None, None, scope.lost(fact))] * count
+            if len(fact.shape) < 2 + self.grouped:
+                scope.fail("rank", what="operand", shape=fact.shape, rank=2 + self.grouped)
+        query, key, value = (scope.shape(fact) for fact in operands[:3])
+        scope.equal(query[-1], key[-1], what="query and key", axis=len(query) - 1)
+        keys = scope.equal(key[-2], value[-2], what="key and value", axis=len(key) - 2)
+        shared = [self._served(scope, query, one) for one in (key, value)]
+        batch = scope.broadcast([query[:-2], *shared])
+        scores = (*batch, query[-2], keys)
+        mask = dict(zip(self.extras, operands[3:])).get("mask")
+        if mask and mask.shape is not None:
+            scope.stretch_to(mask.shape, scores, "mask")
+        return [Fact(dtype, (*scores[:-1], value[-1])), Fact(dtype, scores)][:count]
+
+    def _served(self, scope: Scope, query: Shape, shared: Shape) -> Shape:
+        """The leading axes of keys or values, as if each head were there for each of its users."""
+        if not self.grouped:
+            return shared[:-2]
+        scope.divide(query[-3], shared[-3], what="key and value heads")
+        return (*shared[:-3], query[-3])
+
+    def compute(self, result: Fact, /, *operands: Array) -> list[Array]:
+        from tracer.meanings.kernels.attention import Rows
+
+        query, key, value, *rest = operands
+        rows = Rows(result, query, key, value, dict(zip(self.extras, rest)))
+        return rows.attended(
+            query.shape[-1] ** -0.5 if self.scale is None else self.scale,
+            self.softcap,
+            (self.behind, self.ahead),
+            self.unattended,
+            self.scores,
+        )
+
+    def macs(self, result: Fact, /, *operands: Fact) -> Dim:
+        *rows, width = result.shape or (0,)
+        keys, size = (operands[1].shape or (0, 0))[-2:]
+        return dims.product(rows) * keys * (size + width)
+
+
+@dataclass(slots=True)
+class Rotary(Meaning):
+    """Turns pairs of elements of the last axis. Operands: data, cosines and sines.
+
+    The tables broadcast to the data's other axes. Elements past those that they reach stay.
+    """
+
+    interleaved: bool = False  # a pair is two neighbours, and not one element of each half
+    per_element: bool = False  # the tables have a column for each element, and not for each pair
+
+    keeps_dtype = True
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        data, *tables = operands
+        shape = scope.shape(data)
+        axis = scope.axis(-1, len(shape))
+        if known := [table.shape for table in tables if table.shape]:
+            *rows, columns = scope.same_shape(known[0], known[-1], "cosines and sines")
+            scope.stretch_to(tuple(rows), shape[:-1], "angles")
+            turned = columns if self.per_element else 2 * columns
+            scope.at_most(turned, shape[-1], what="rotated part and head", axis=axis)
+        return Fact(data.dtype, shape)
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        data, cos, sin = operands
+        half = cos.shape[-1] // (1 + self.per_element)
+        if self.interleaved:
+            real, imaginary = (..., slice(0, 2 * half, 2)), (..., slice(1, 2 * half, 2))
+        else:
+            real, imaginary = (..., slice(half)), (..., slice(half, 2 * half))
+        first, second = (real, imaginary) if self.per_element else (..., ...)
+        turned = data.copy()
+        turned[real] = data[real] * cos[first] - data[imaginary] * sin[first]
+        turned[imaginary] = data[imaginary] * cos[second] + data[real] * sin[second]
+        return turned
+
+
+@dataclass(slots=True)
+class WriteCache(Meaning):
+    """Operands: a cache, new rows along `axis`, and where they start: for all, or for each batch.
+
+    With a fourth operand, a length, the cache grows to at least that and is 0 past the new rows.
+    """
+
+    axis: int
+    wraps: bool = False  # rows past the end go to the beginning
+
+    keeps_dtype = True
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        cache, update, _, *length = operands
+        shape = scope.shape(cache)
+        axis = scope.axis(self.axis, len(shape))
+        if length:
+            total = scope.count(scope.sizes(length[0], 1)[0], "total sequence length")
+            shape = with_size(shape, axis, dims.maximum(total, shape[axis]))
+        if update.shape is not None:
+            rows = scope.shape(update, len(shape))[axis]
+            if not length:
+                scope.at_most(rows, shape[axis], what="update and cache", axis=axis)
+            scope.same_shape(with_size(shape, axis, rows), update.shape, "cache and update")
+        return Fact(cache.dtype, shape)
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        import numpy as np
+
+        cache, update, starts, *length = operands
+        written = np.zeros(result.sizes, cache.dtype)
+        target, old, new = (np.moveaxis(one, self.axis, 1) for one in (written, cache, update))
+        for batch, start in enumerate(np.broadcast_to(starts.ravel(), len(target)).tolist()):
+            if start < 0:
+                raise IndexError("the rows start before the cache")
+            kept = start if length else old.shape[1]
+            places = start + np.arange(new.shape[1])
+            target[batch, :kept] = old[batch, :kept]
+            target[batch, places % old.shape[1] if self.wraps else places] = new[batch]
+        return written
