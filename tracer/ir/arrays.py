@@ -90,6 +90,16 @@ def from_bytes(data: bytes | memoryview, dtype: str, shape: tuple[int, ...]) -> 
     return np.frombuffer(data, np.dtype(dtype).newbyteorder("<")).reshape(shape)
 
 
+def to_bytes(array: NDArray[Any], dtype: str) -> bytes:
+    """The elements in a type of whole bytes, little-endian."""
+    if narrow := _narrow_float(dtype):
+        array = array.astype(narrow)
+        return array.view(f"u{array.itemsize}").astype(f"<u{array.itemsize}").tobytes()
+    if numpy_dtype(dtype).name != dtype:
+        raise ValueError(f"NumPy cannot hold {dtype}")
+    return array.astype(np.dtype(dtype).newbyteorder("<")).tobytes()
+
+
 def _unpacked(data: bytes | memoryview, dtype: str) -> NDArray[Any]:
     bits = _PACKED[dtype]
     # Lift each field to the top of its byte; the shift back then extends the sign.

@@ -176,6 +176,7 @@ class Bitcast(Meaning):
     """The same bits in another type. A last axis makes up for a difference in width."""
 
     dtype: str | None
+    source: str | None  # the operand's type
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         (data,) = operands
@@ -187,3 +188,16 @@ class Bitcast(Meaning):
         last = data.shape[scope.axis(-1, len(data.shape))]
         scope.equal(last, new // old, what="last axis and the ratio of the types' widths")
         return Fact(self.dtype, data.shape[:-1])
+
+    @property
+    def has_values(self) -> bool:
+        return all((bit_width(one) or 1) % 8 == 0 for one in (self.source, self.dtype))
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        from tracer.ir.arrays import from_bytes, to_bytes
+
+        assert self.source and self.dtype
+        array = from_bytes(to_bytes(operands[0], self.source), self.dtype, result.sizes)
+        if array is None:
+            raise ValueError(f"NumPy cannot hold {self.dtype}")
+        return array

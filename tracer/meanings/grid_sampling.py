@@ -1,38 +1,66 @@
-"""The values of sampling an image at the points of a grid, which several formats have."""
+"""Sampling an image at the points of a grid, and the grid of an affine map."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-from itertools import product
-from typing import Any
+from dataclasses import dataclass
 
-from tracer.meanings.meaning import Array
-
-
-def grid_sampling(mode: str, outside: str, align_corners: bool) -> Callable[..., Array] | None:
-    """A function of (N, C, *space) and (N, *points, x y z), with coordinates from -1 to 1.
-
-    None for a cubic mode, and for an outside other than "zeros" and "border".
-    """
-    if mode not in ("linear", "bilinear", "nearest") or outside not in ("zeros", "border"):
-        return None
-    return partial(_sampled, mode == "nearest", outside == "border", align_corners)
+from tracer.facts.fact import Fact
+from tracer.facts.scope import Scope
+from tracer.meanings.meaning import Array, Meaning
+from tracer.meanings.shape_only import ShapeOnly
 
 
-def _sampled(is_nearest: bool, clamps: bool, corners: bool, data: Array, grid: Array) -> Array:
-    import numpy as np
+@dataclass(slots=True)
+class GridSample(Meaning):
+    """Operands: data (N, C, *space), and a grid (N, *points, x y z) that spans -1 to 1."""
 
-    space = np.array(data.shape[2:])
-    places = (grid[..., ::-1] + 1) / 2 * (space - 1 if corners else space) - (0 if corners else 0.5)
-    places = np.rint(places) if is_nearest else places
-    batch = np.arange(len(data)).reshape(-1, *[1] * len(space))
-    pixels = np.moveaxis(data, 1, -1)
-    total: Any = 0
-    for corner in product((0, 1), repeat=len(space)):
-        point = np.floor(places) + corner
-        inside = np.clip(np.nan_to_num(point), 0, space - 1)
-        shares = (1 - np.abs(places - point)) * (clamps or point == inside)
-        picked = pixels[(batch, *np.moveaxis(inside.astype(int), -1, 0))]
-        total = total + picked * shares.prod(-1, keepdims=True)
-    return np.asarray(np.moveaxis(total, -1, 1), data.dtype)
+    mode: str  # "nearest", "linear" or "cubic"
+    outside: str  # "zeros", "border" or "reflection"
+    align_corners: bool
+    halves_to_even: bool = True  # if not, "nearest" rounds a half up
+
+    keeps_dtype = True
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        data, grid = operands
+        count = len(data.shape or scope.shape(grid)) - 2
+        space = ", ".join([f"out{axis}" for axis in range(count)])
+        signature = f"N, C, ...; N, {space or '_'}, {count} -> N, C, {space or '1'}"
+        return ShapeOnly("grid_sample", signature).infer(scope, data, grid)[0]
+
+    @property
+    def has_values(self) -> bool:
+        is_known = self.outside in ("zeros", "border", "reflection")
+        return is_known and self.mode in ("nearest", "linear", "cubic")
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        from tracer.meanings.kernels import sampling
+
+        data, grid = operands
+        places = []
+        for axis, size in enumerate(data.shape[2:]):
+            shifted = grid[..., -1 - axis] + 1
+            place = shifted / 2 * (size - 1) if self.align_corners else (shifted * size - 1) / 2
+            places.append(place)
+        mode = "nearest_up" if self.mode == "nearest" and not self.halves_to_even else self.mode
+        return sampling.sampled(data, places, mode, self.outside, self.align_corners)
+
+
+@dataclass(slots=True)
+class AffineGrid(Meaning):
+    """A grid for GridSample. Operands: matrices (N, rank, rank + 1), and sizes (N, C, *space)."""
+
+    align_corners: bool
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        signature = "N, rank, rank + 1; [N, _, *space] -> N, *space, rank"
+        return ShapeOnly("affine_grid", signature).infer(scope, *operands)[0]
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        import numpy as np
+
+        space = result.sizes[1:-1]
+        steps = [max(size - 1, 1) if self.align_corners else size for size in space]
+        lines = [(2 * np.arange(n) + 1 - n) / step for n, step in zip(space, steps)]
+        points = np.stack([*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(space)], -1)
+        return np.asarray(np.einsum("...j,nij->n...i", points, operands[0]))

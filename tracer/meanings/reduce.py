@@ -58,16 +58,18 @@ class Reduce(Meaning):
 
     @property
     def has_values(self) -> bool:
-        from tracer.meanings.kernels.reductions import REDUCTIONS
+        from tracer.meanings.kernels.reductions import reduction
 
-        return self.function in REDUCTIONS
+        return reduction(self.function) is not None
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
-        from tracer.meanings.kernels.reductions import REDUCTIONS
+        from tracer.meanings.kernels.reductions import reduction
 
         (data,) = operands
         axes = range(data.ndim) if self.axes is None else self.axes if data.ndim else ()
-        reduced: Array = REDUCTIONS[self.function](data, tuple({a % data.ndim for a in axes}))
+        reduce = reduction(self.function)
+        assert reduce
+        reduced: Array = reduce(data, tuple({a % data.ndim for a in axes}))
         return reduced.reshape(result.sizes)
 
 
@@ -135,7 +137,8 @@ class Norm(Meaning):
     """Divides by a statistic of `axes`. A scale and a bias are steps of their own.
 
     "standard" is (x - mean)/sqrt(var + epsilon), as in layer, instance and group norm; "rms" is
-    x/sqrt(mean(x*x) + epsilon); "l2" is x/sqrt(max(sum(x*x), epsilon)).
+    x/sqrt(mean(x*x) + epsilon); "l2" is x/sqrt(max(sum(x*x), epsilon)); "l1" is
+    x/max(sum(abs(x)), epsilon).
     """
 
     function: str
@@ -155,7 +158,7 @@ class Norm(Meaning):
 
     @property
     def has_values(self) -> bool:
-        return self.function in ("standard", "rms", "l2")
+        return self.function in ("standard", "rms", "l1", "l2")
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         import numpy as np
@@ -170,11 +173,13 @@ class Norm(Meaning):
             axes = tuple([axis + (axis >= cut) for axis in axes])
         if self.function == "standard":
             data = data - data.mean(axes, keepdims=True)
-        if self.function == "l2":
-            power = np.maximum((data * data).sum(axes, keepdims=True), self.epsilon)
+        if self.function == "l1":
+            length = np.maximum(abs(data).sum(axes, keepdims=True), self.epsilon)
+        elif self.function == "l2":
+            length = np.sqrt(np.maximum((data * data).sum(axes, keepdims=True), self.epsilon))
         else:
-            power = (data * data).mean(axes, keepdims=True) + self.epsilon
-        normed: Array = data / np.sqrt(power)
+            length = np.sqrt((data * data).mean(axes, keepdims=True) + self.epsilon)
+        normed: Array = data / length
         return normed.reshape(whole.shape)
 
 

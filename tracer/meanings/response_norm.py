@@ -1,24 +1,40 @@
-"""The values of local response normalisation, which every format has with its own constants."""
+"""Local response normalisation, which every format has with its own constants."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from tracer.meanings.meaning import Array
+from tracer.facts.fact import Fact
+from tracer.facts.scope import Scope
+from tracer.meanings.layout import Slide
+from tracer.meanings.meaning import Array, Meaning
 
 
-def response_norm(
-    axis: int, reach: tuple[int, int], bias: float, alpha: float, beta: float
-) -> Callable[[Array], Array]:
+@dataclass(slots=True)
+class ResponseNorm(Meaning):
     """x / (bias + alpha * s)**beta, where s sums the squares within `reach` before and after x."""
 
-    def values(data: Array) -> Array:
+    axes: Sequence[int]
+    reach: tuple[int, int]
+    bias: float
+    alpha: float
+    beta: float
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        (data,) = operands
+        return Fact(data.dtype, data.shape, None, data.cause)
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
         import numpy as np
 
-        places = np.arange(data.shape[axis])
-        away = places[:, None] - places
-        is_near = (-reach[0] <= away) & (away <= reach[1])
-        sums = np.moveaxis(np.moveaxis(data * data, axis, -1) @ is_near, -1, axis)
-        return np.asarray(data / (bias + alpha * sums) ** beta)
+        from tracer.meanings.kernels.windows import pooled
 
-    return values
+        (data,) = operands
+        sums = data * data
+        for axis in self.axes:
+            size = data.shape[axis]
+            before, after = (min(side, size) for side in self.reach)
+            way = Slide(before + after + 1, 1, 1, (before, after), size, size)
+            sums = pooled(sums, [way], axis % data.ndim, "sum", False)
+        return np.asarray(data / (self.bias + self.alpha * sums) ** self.beta)

@@ -295,7 +295,10 @@ class Pool(Meaning):
 
     @property
     def has_values(self) -> bool:
-        is_known = self.function in ("max", "min", "sum", "prod", "mean", "l1", "l2")
+        from tracer.meanings.kernels.reductions import norm_order
+
+        is_known = self.function in ("max", "min", "sum", "prod", "mean")
+        is_known |= norm_order(self.function) is not None
         return is_known and {*self.window.input_dilations} <= {1}
 
     def slides(self, result: Shape | None, data: Shape) -> list[Slide]:

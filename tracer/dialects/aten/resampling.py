@@ -11,7 +11,7 @@ from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings import floats
-from tracer.meanings.grid_sampling import grid_sampling
+from tracer.meanings.grid_sampling import GridSample
 from tracer.meanings.layout import channels_first
 from tracer.meanings.resize import Resize, scaled_size
 from tracer.steps.record import Ref
@@ -23,8 +23,7 @@ def grid_sample(
 ) -> list[Ref]:
     mode = {0: "linear", 1: "nearest"}.get(interpolation_mode, "cubic")
     outside = {0: "zeros", 1: "border"}.get(padding_mode, "reflection")
-    values = grid_sampling(mode, outside, align_corners)
-    return op.shaped("grid_sample", "N, C, *_in; N, ..., _ -> N, C, ...", values=values)
+    return [op.emit(GridSample(mode, outside, align_corners), *op.inputs(2))]
 
 
 @rule(

@@ -56,7 +56,7 @@ def view(
     old, new = bit_width(x.fact.dtype) or 1, bit_width(dtype) or 1
     if new > old:
         x = unflatten(op, x, -1, [-1, new // old])
-    bits = op.emit(Bitcast(dtype), x)
+    bits = op.emit(Bitcast(dtype, x.fact.dtype), x)
     return op.emit(Flatten(-2, -1), bits) if old > new else bits
 
 

@@ -6,7 +6,7 @@ from tracer.dialects.idioms.coreml import padded, resized, upsampled
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.mil.table import IOS17, Arguments, rule, shaped
 from tracer.meanings.blocks import DepthToSpace, SpaceToBatch
-from tracer.meanings.grid_sampling import grid_sampling
+from tracer.meanings.grid_sampling import GridSample
 from tracer.steps.record import Ref
 
 _SAMPLING = {
@@ -36,9 +36,11 @@ def resample(op: Lowering, given: Arguments) -> list[Ref]:
     signature, outside = "N, C, _, _; _, H, W, 2 -> N, C, H, W", given.text("padding_mode")
     if given.number("padding_value", 0) == 0 and outside == "constant":
         outside = "zeros"
-    values = grid_sampling(given.text("sampling_mode"), outside, given.flag("align_corners"))
-    if values and given.text("coordinates_mode") == "normalized_minus_one_to_one":
-        return op.shaped("grid_sample", signature, given["x"], given["coordinates"], values=values)
+    mode = given.text("sampling_mode").removeprefix("bi")
+    data, grid = given["x"], given["coordinates"]
+    is_usual = given.text("coordinates_mode") == "normalized_minus_one_to_one"
+    if is_usual and op.shape(data, 4)[0] == op.shape(grid, 4)[0]:
+        return [op.emit(GridSample(mode, outside, given.flag("align_corners")), data, grid)]
     return given.shaped("grid_sample", signature, "x", "coordinates")
 
 

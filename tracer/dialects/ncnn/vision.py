@@ -18,7 +18,7 @@ from tracer.dialects.ncnn.table import (
 from tracer.dialects.ncnn.windows import kernel_of, per_axis, window_of
 from tracer.dims import Dim, product
 from tracer.facts.fact import Shape
-from tracer.meanings.grid_sampling import grid_sampling
+from tracer.meanings.grid_sampling import GridSample
 from tracer.meanings.reshaping import Transpose
 from tracer.steps.record import Ref
 
@@ -58,15 +58,14 @@ def fold(op: Lowering) -> list[Ref]:
 
 @dialect.op("GridSample")
 def grid_sample(op: Lowering) -> Ref:
-    count, space = (3, "D, H, W") if op.rank(blobs(op, 2)[0]) == 4 else (2, "H, W")
+    count = 3 if op.rank(blobs(op, 2)[0]) == 4 else 2
     data, grid = (batched(op, one, count + 1) for one in blobs(op, 2)[:2])
     if op.attr("permute_fusion", 0):
         grid = op.emit(Transpose([0, *range(2, count + 2), 1]), grid)
     mode = {1: "linear", 2: "nearest"}.get(op.attr("sample_type", 1), "cubic")
     outside = {1: "zeros", 2: "border"}.get(op.attr("padding_mode", 1), "reflection")
-    values = grid_sampling(mode, outside, bool(op.attr("align_corner", 0)))
-    signature = f"1, C{', _' * count}; 1, {space}, {count} -> 1, C, {space}"
-    return unbatched(op, op.shaped("grid_sample", signature, data, grid, values=values)[0])
+    meaning = GridSample(mode, outside, bool(op.attr("align_corner", 0)), halves_to_even=False)
+    return unbatched(op, op.emit(meaning, data, grid))
 
 
 @dialect.op("ROIPooling", "ROIAlign", "PSROIPooling")

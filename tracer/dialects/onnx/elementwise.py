@@ -163,4 +163,4 @@ def cast_like(op: Lowering) -> Ref:
 
 @dialect.op("BitCast")
 def bit_cast(op: Lowering) -> Ref:
-    return op.emit(Bitcast(dtype_attr(op, "to")), op.input(0))
+    return op.emit(Bitcast(dtype_attr(op, "to"), op.input(0).fact.dtype), op.input(0))

@@ -7,18 +7,17 @@ from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import axes_from, dialect, dtype_attr, stretched_onto
 from tracer.meanings.reduce import BatchNorm, Norm, Reduce
-from tracer.meanings.response_norm import response_norm
+from tracer.meanings.response_norm import ResponseNorm
 from tracer.steps.record import Ref
 
 _EPSILON = 1e-5
 
 
 @dialect.op("LRN")
-def local_response_norm(op: Lowering) -> list[Ref]:
+def local_response_norm(op: Lowering) -> Ref:
     size = max(op.attr("size", 1), 1)
     constants = op.attr("bias", 1.0), op.attr("alpha", 1e-4) / size, op.attr("beta", 0.75)
-    values = response_norm(1, ((size - 1) // 2, size // 2), *constants)
-    return op.shaped("lrn", "... -> ...", op.input(0), values=values)
+    return op.emit(ResponseNorm([1], ((size - 1) // 2, size // 2), *constants), op.input(0))
 
 
 @dialect.op("BatchNormalization")

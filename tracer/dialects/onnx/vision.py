@@ -6,10 +6,13 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect
 from tracer.dialects.onnx.windows import places
 from tracer.meanings.blocks import DepthToSpace
-from tracer.meanings.grid_sampling import grid_sampling
+from tracer.meanings.grid_sampling import AffineGrid, GridSample
 from tracer.steps.record import Ref
 
-dialect.shaped("AffineGrid", "N, rank, rank + 1; [N, _, *space] -> N, *space, rank")
+
+@dialect.op("AffineGrid")
+def affine_grid(op: Lowering) -> Ref:
+    return op.emit(AffineGrid(bool(op.attr("align_corners", 0))), *op.inputs(2))
 
 
 @dialect.op("DepthToSpace", "SpaceToDepth")
@@ -22,14 +25,9 @@ def blocks(op: Lowering) -> Ref:
 
 
 @dialect.op("GridSample")
-def grid_sample(op: Lowering) -> list[Ref]:
-    data, grid = op.inputs(2)
-    rank = len(data.fact.shape or op.shape(grid))
-    space = ", ".join(f"out{axis}" for axis in range(rank - 2))
-    signature = f"N, C, ...; N, {space or '_'}, {rank - 2} -> N, C, {space or '1'}"
-    mode, outside = op.attr("mode", "linear"), op.attr("padding_mode", "zeros")
-    values = grid_sampling(mode, outside, bool(op.attr("align_corners", 0)))
-    return op.shaped("grid_sample", signature, values=values)
+def grid_sample(op: Lowering) -> Ref:
+    mode, outside = op.attr("mode", "linear").removeprefix("bi"), op.attr("padding_mode", "zeros")
+    return op.emit(GridSample(mode, outside, bool(op.attr("align_corners", 0))), *op.inputs(2))
 
 
 @dialect.op("RoiAlign")

@@ -12,7 +12,7 @@ from tracer.dialects.openvino.results import alike, of_rank
 from tracer.dialects.openvino.table import dialect
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.reduce import BatchNorm, Cumulative, Norm, Reduce, Softmax
-from tracer.meanings.response_norm import response_norm
+from tracer.meanings.response_norm import ResponseNorm
 from tracer.steps.record import Ref
 
 REDUCTIONS = {
@@ -115,5 +115,5 @@ def local_response_norm(op: Lowering) -> Ref:
     if not (axes and op.is_known(axes) and op.ints(axes) == [1] and size > 0 and size % 2):
         return alike(op, "lrn")
     bias, alpha, beta = (number(op, name, 1.0) for name in ("bias", "alpha", "beta"))
-    values = response_norm(1, (size // 2, size // 2), bias, alpha / size, beta)
-    return op.shaped("lrn", "... -> ...", op.input(0), values=values)[0]
+    meaning = ResponseNorm([1], (size // 2, size // 2), bias, alpha / size, beta)
+    return op.emit(meaning, op.input(0))

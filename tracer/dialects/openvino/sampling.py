@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from tracer import dims
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.operands import is_open
+from tracer.dialects.idioms.operands import is_open, rank_of, ranked
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, flag, integer, integers, number, word
@@ -18,7 +18,7 @@ from tracer.dims import Dim
 from tracer.facts.fact import Element, Limit, Ratio
 from tracer.meanings import floats
 from tracer.meanings.blocks import DepthToSpace, SpaceToBatch
-from tracer.meanings.grid_sampling import grid_sampling
+from tracer.meanings.grid_sampling import GridSample
 from tracer.meanings.layout import channels_first
 from tracer.meanings.movement import Pad
 from tracer.meanings.reshaping import Transpose
@@ -179,13 +179,11 @@ def columns_to_image(op: Lowering) -> list[Ref]:
 
 
 @dialect.op("GridSample")
-def grid_sample(op: Lowering) -> list[Ref]:
-    signature = "N, C, _, _; N, H, W, 2 -> N, C, H, W"
-    if len(op.input(0).fact.shape or ()) == 5:
-        signature = "N, C, _, _, _; N, D, H, W, 3 -> N, C, D, H, W"
+def grid_sample(op: Lowering) -> Ref:
+    data, grid = op.inputs(2)
     mode, outside = word(op, "mode", "bilinear"), word(op, "padding_mode", "zeros")
-    values = grid_sampling(mode, outside, flag(op, "align_corners"))
-    return op.shaped("grid_sample", signature, values=values)
+    meaning = GridSample(mode.removeprefix("bi"), outside, flag(op, "align_corners"))
+    return op.emit(meaning, ranked(op, data, 5 if rank_of(data) == 5 else 4), grid)
 
 
 @dialect.op("NV12toRGB", "NV12toBGR", "I420toRGB", "I420toBGR")

@@ -178,7 +178,7 @@ def stochastic_convert(op: Lowering) -> list[Ref]:
 def bitcast_convert(op: Lowering) -> Ref | list[Ref]:
     old, new = op.input(0).fact.dtype, result_dtype(op)
     if old == new or "bool" not in (old, new):
-        return op.emit(Bitcast(new), op.input(0))
+        return op.emit(Bitcast(new, op.input(0).fact.dtype), op.input(0))
     # A bool is one bit here, and a byte everywhere else.
     bits = bit_width(new if old == "bool" else old) or op.invalid("its types have no width")
     signature = f"..., {bits} -> ..." if old == "bool" else f"... -> ..., {bits}"

@@ -149,7 +149,7 @@ def to_bool(op: Lowering) -> Ref:
 
 @dialect.op("Bitcast")
 def bitcast(op: Lowering) -> Ref:
-    return op.emit(Bitcast(op.attr("type")), op.input(0))
+    return op.emit(Bitcast(op.attr("type"), op.input(0).fact.dtype), op.input(0))
 
 
 @dialect.op("Complex")

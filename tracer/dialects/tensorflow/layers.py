@@ -17,7 +17,7 @@ from tracer.meanings.blocks import DepthToSpace, SpaceToBatch
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.quantization import FakeQuantize
 from tracer.meanings.reduce import BatchNorm, Norm
-from tracer.meanings.response_norm import response_norm
+from tracer.meanings.response_norm import ResponseNorm
 from tracer.steps.record import Ref
 
 # By lower-case name, since TFJS takes any case.
@@ -142,8 +142,8 @@ def fused_instance_norm(op: Lowering) -> Ref:
 def local_response_norm(op: Lowering) -> list[Ref]:
     radius = op.attr("depth_radius", 5)
     constants = op.attr("bias", 1.0), op.attr("alpha", 1.0), op.attr("beta", 0.5)
-    values = response_norm(3, (radius, radius), *constants)
-    return op.shaped("lrn", "N,H,W,C -> N,H,W,C", op.input(0), values=values)
+    meaning = ResponseNorm([3], (radius, radius), *constants)
+    return [op.emit(meaning, ranked(op, op.input(0), 4))]
 
 
 def resized(op: Lowering, mode: str, data: Ref, size: Ref, dtype: str | None) -> Ref:

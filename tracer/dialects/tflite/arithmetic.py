@@ -132,7 +132,7 @@ def cast(op: Lowering) -> Ref:
 
 @dialect.op("BITCAST")
 def bitcast(op: Lowering) -> Ref:
-    return op.emit(Bitcast(result_dtype(op)), op.input(0))
+    return op.emit(Bitcast(result_dtype(op), op.input(0).fact.dtype), op.input(0))
 
 
 @numeric("QUANTIZE")

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer import dims
+from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.idioms.resizing import image_resize
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import activated, biased, numeric
 from tracer.dims import Dim
-from tracer.meanings.response_norm import response_norm
+from tracer.meanings.response_norm import ResponseNorm
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window
 from tracer.steps.record import Ref
 
@@ -106,5 +107,5 @@ def resize(op: Lowering) -> Ref:
 @numeric("LOCAL_RESPONSE_NORMALIZATION")
 def local_response_normalization(op: Lowering) -> Ref:
     radius, *constants = (op.attr(name, 0) for name in ("radius", "bias", "alpha", "beta"))
-    values = response_norm(3, (radius, radius), *constants)
-    return op.shaped("lrn", "N, H, W, C -> N, H, W, C", op.input(0), values=values)[0]
+    meaning = ResponseNorm([3], (radius, radius), *constants)
+    return op.emit(meaning, ranked(op, op.input(0), 4))

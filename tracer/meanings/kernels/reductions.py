@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from math import prod
 from typing import Any, TypeAlias
@@ -30,6 +31,27 @@ def _log_sum_exp(data: Array, axes: Axes) -> Any:
     return np.log(np.exp(data - peak).sum(axes, keepdims=True)) + peak
 
 
+def _last(find: Callable[..., Any]) -> Callable[[Array, Axes], Any]:
+    """Of equal extremes, the last one's place."""
+
+    def place(data: Array, axes: Axes) -> Any:
+        count = prod([data.shape[axis] for axis in axes])
+        return count - 1 - find(np.flip(data, axes), _one_axis(axes))
+
+    return place
+
+
+def norm_order(function: str) -> float | None:
+    """The p of a function that is a p-norm, such as "l3"."""
+    return float(function[1:]) or None if re.fullmatch(r"l\d+(\.\d+)?", function) else None
+
+
+def reduction(function: str) -> Callable[[Array, Axes], Any] | None:
+    if function not in REDUCTIONS and (order := norm_order(function)):
+        return lambda data, axes: (abs(data) ** order).sum(axes) ** (1 / order)
+    return REDUCTIONS.get(function)
+
+
 # Each takes the data and the axes. Whether it keeps those axes does not matter.
 REDUCTIONS: dict[str, Callable[[Array, Axes], Any]] = {
     "sum": np.sum,
@@ -46,6 +68,8 @@ REDUCTIONS: dict[str, Callable[[Array, Axes], Any]] = {
     "log_sum_exp": _log_sum_exp,
     "argmax": lambda data, axes: data.argmax(_one_axis(axes)),
     "argmin": lambda data, axes: data.argmin(_one_axis(axes)),
+    "argmax_last": _last(np.argmax),
+    "argmin_last": _last(np.argmin),
 }
 
 # What a scan repeats, and its value on nothing.

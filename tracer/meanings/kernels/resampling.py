@@ -100,7 +100,7 @@ def interpolated(
     squeeze = min(scale, 1) if options.get("antialias") else 1
     reach = ceil((1 if mode == "linear" else 2) / squeeze)
     taps = np.floor(places).astype(int) + np.arange(1 - reach, reach + 1)[:, None]
-    weights = _filter(mode, options, abs(taps - places) * squeeze)
+    weights = filter_weights(mode, options, abs(taps - places) * squeeze)
     if options.get("exclude_outside"):
         weights = weights * ((taps >= 0) & (taps < data.shape[axis]))
     weights = (weights / weights.sum(0)).astype(np.result_type(data, np.float32))
@@ -110,8 +110,8 @@ def interpolated(
     return np.asarray(total)
 
 
-def _filter(mode: str, options: Mapping[str, Any], away: Array) -> Array:
-    if mode == "linear":
+def filter_weights(mode: str, options: Mapping[str, Any], away: Array) -> Array:
+    if mode != "cubic":
         return np.asarray(np.maximum(1 - away, 0))
     a = options.get("cubic_coeff_a", -0.75)
     near = ((a + 2) * away - (a + 3)) * away**2 + 1

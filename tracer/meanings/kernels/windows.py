@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tracer.meanings.kernels.reductions import norm_order
 from tracer.meanings.layout import Slide, spatial_axes
 from tracer.meanings.meaning import Array
 
@@ -66,7 +67,7 @@ _COMBINERS: dict[str, tuple[np.ufunc, float]] = {
 }
 
 
-def _taps(ways: Sequence[Slide], counts: Sequence[int]) -> Iterator[tuple[Any, Any]]:
+def each_tap(ways: Sequence[Slide], counts: Sequence[int]) -> Iterator[tuple[Any, Any]]:
     """Each tap's index, and the slices that it reads."""
     for tap in product(*[range(way.taps) for way in ways]):
         starts = [at * way.dilation for at, way in zip(tap, ways)]
@@ -88,7 +89,7 @@ def _mixed(data: Array, weights: Array) -> Array:
 def convolved(data: Array, kernel: Array, ways: Sequence[Slide]) -> Array:
     data = padded(data, ways)
     total: Any = 0
-    for tap, spans in _taps(ways, [way.places for way in ways]):
+    for tap, spans in each_tap(ways, [way.places for way in ways]):
         total += _mixed(data[:, *spans], kernel[:, :, *tap])
     return np.asarray(total)
 
@@ -96,7 +97,7 @@ def convolved(data: Array, kernel: Array, ways: Sequence[Slide]) -> Array:
 def deconvolved(data: Array, kernel: Array, ways: Sequence[Slide]) -> Array:
     sizes = [(way.size - 1) * way.stride + way.reach for way in ways]
     total = np.zeros((len(data), *sizes, prod(kernel.shape[:2])), np.result_type(data, kernel))
-    for tap, spans in _taps(ways, data.shape[1:-1]):
+    for tap, spans in each_tap(ways, data.shape[1:-1]):
         total[:, *spans] += _mixed(data, kernel[:, :, *tap])
     crops = [(-way.pads[0], way.places + way.pads[0] - n) for way, n in zip(ways, sizes)]
     return widened(total, [(0, 0), *crops, (0, 0)])
@@ -110,14 +111,15 @@ def pooled(
 
     def folded(whole: Array, lead: int) -> Array:
         counts = [way.places for way in ways]
-        parts = (whole[(*[slice(None)] * lead, *spans)] for _, spans in _taps(ways, counts))
+        parts = (whole[(*[slice(None)] * lead, *spans)] for _, spans in each_tap(ways, counts))
         total = next(parts).copy("K")
         for part in parts:
             combine(total, part, out=total)
         return total
 
     data = data if data.dtype.kind == "f" else data.astype(np.float64)
-    data = data * data if function == "l2" else abs(data) if function == "l1" else data
+    order = norm_order(function)
+    data = abs(data) ** order if order else data
     total = folded(padded(data, ways, first, neutral), first)
     if function == "mean":
         # What a rounded-up window reads past the stated padding is never counted.
@@ -125,4 +127,4 @@ def pooled(
         ones = widened(ones, [way.pads for way in ways], int(counts_pads))
         counts = folded(widened(ones, [(0, way.tail - way.pads[1]) for way in ways]), 0)
         total /= counts[..., None] if total.ndim > first + len(ways) else counts
-    return np.sqrt(total) if function == "l2" else total
+    return total ** (1 / order) if order else total
