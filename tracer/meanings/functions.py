@@ -57,10 +57,15 @@ def _elu(x: Array, alpha: float = 1.0) -> Any:
     return np.where(x > 0, x, alpha * np.expm1(x))
 
 
+def _lgamma(x: float) -> float:
+    return math.inf if x <= 0 and x % 1 == 0 else math.lgamma(x)
+
+
 _SAME_NAME = (
     "abs sign floor ceil trunc sqrt cbrt square exp exp2 expm1 log log2 log10 log1p sin cos tan "
     "sinh cosh tanh equal not_equal less less_equal greater greater_equal isnan isinf isfinite "
-    "where real imag conj"
+    "where real imag conj hypot copysign heaviside logaddexp logaddexp2 nextafter gcd lcm fmax "
+    "fmin sinc i0 signbit isposinf isneginf deg2rad rad2deg"
 )
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -82,6 +87,12 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "div": _div,  # integers round toward zero
     "div_no_nan": lambda a, b: np.where(b == 0, 0, a / np.where(b == 0, 1, b)),
     "mul_no_nan": lambda a, b: np.where(b == 0, 0, a) * b,
+    "xdivy": lambda a, b: np.where(a == 0, 0, a / b),
+    "xlogy": lambda a, b: np.where(a == 0, 0, a * np.log(b)),
+    "xlog1py": lambda a, b: np.where(a == 0, 0, a * np.log1p(b)),
+    "lgamma": np.vectorize(_lgamma, otypes="d"),
+    "isclose": np.isclose,
+    "nan_to_num": lambda x, nan, high, low: np.nan_to_num(x, True, nan, high, low),
     "floordiv": np.floor_divide,
     "mod": np.mod,  # with the divisor's sign
     "rem": np.fmod,  # with the dividend's sign
@@ -110,6 +121,12 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "swish": lambda x, beta=1.0: x * _sigmoid(beta * x),
     "mish": lambda x: x * np.tanh(_softplus(x)),
     "softplus": _softplus,
+    "squareplus": lambda x, b=4.0: (x + np.sqrt(x * x + b)) / 2,
+    "sparse_plus": lambda x: np.where(x < 1, np.maximum(x + 1, 0) ** 2 / 4, x),
+    "sparse_sigmoid": lambda x: np.clip((x + 1) / 2, 0, 1),
+    "hard_shrink": lambda x, limit=0.5: np.where(abs(x) > limit, x, 0),
+    "soft_shrink": lambda x, limit=0.5: x - np.clip(x, -limit, limit),
+    "tanh_shrink": lambda x: x - np.tanh(x),
     "softsign": lambda x: x / (1 + np.abs(x)),
     "elu": _elu,
     "celu": lambda x, alpha=1.0: alpha * _elu(x / alpha),

@@ -19,6 +19,7 @@ from tracer.dialects.aten.promotion import (
 )
 from tracer.dialects.aten.slicing import nonzero_by_axis
 from tracer.dialects.aten.table import Operand, Scalar, cast, rule
+from tracer.dialects.idioms.arithmetic import made_finite
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.elementwise import Pointwise
 from tracer.steps.record import Ref
@@ -201,7 +202,7 @@ def nan_to_num(
     posinf: float | None = None,
     neginf: float | None = None,
 ) -> Ref:
-    return op.emit(Pointwise("nan_to_num", (nan, posinf, neginf)), x)
+    return made_finite(op, x, nan, posinf, neginf)
 
 
 @rule("isclose")

@@ -6,6 +6,9 @@ from tracer.dialects.lowering import Lowering
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
 from tracer.steps.record import Ref
 
+# The evaluator holds these types in float32, whose greatest value they cannot hold.
+_GREATEST = {"float16": 65504.0, "bfloat16": 3.3895313892515355e38}
+
 
 def cast(op: Lowering, data: Ref, dtype: str | None) -> Ref:
     return data if data.fact.dtype == dtype else op.emit(Cast(dtype), data)
@@ -31,3 +34,12 @@ def scaled_and_biased(
     """What follows a normalisation: two vectors along `axis`, either of which may be left out."""
     data = op.emit(PerChannel("mul", axis, "scale"), data, scale) if scale else data
     return biased(op, data, bias, axis)
+
+
+def made_finite(
+    op: Lowering, data: Ref, nan: float | None, high: float | None, low: float | None
+) -> Ref:
+    """NumPy's nan_to_num. By default, an infinity becomes the nearest number of its type."""
+    if most := _GREATEST.get(data.fact.dtype or ""):
+        high, low = most if high is None else high, -most if low is None else low
+    return op.emit(Pointwise("nan_to_num", (nan or 0.0, high, low)), data)

@@ -61,6 +61,11 @@ REDUCTIONS: dict[str, Callable[[Array, Axes], Any]] = {
     "min": lambda data, axes: data.min(axes, initial=_extremes(data)[1]),
     "max": lambda data, axes: data.max(axes, initial=_extremes(data)[0]),
     "mean": lambda data, axes: data.sum(axes) / prod([data.shape[axis] for axis in axes]),
+    "var": np.var,
+    "std": np.std,
+    "mean_of_medians": np.median,  # of an even count, the mean of the middle two
+    "ptp": np.ptp,
+    "count_nonzero": np.count_nonzero,
     "l1": lambda data, axes: abs(data).sum(axes),
     "l2": lambda data, axes: np.sqrt((data * data).sum(axes)),
     "sum_square": lambda data, axes: (data * data).sum(axes),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracer.dialects.idioms.arithmetic import cast
+from tracer.dialects.idioms.arithmetic import cast, made_finite
 from tracer.dialects.idioms.movement import filled_like
 from tracer.dialects.keras.activations import POINTWISE
 from tracer.dialects.keras.ops.binding import function, is_keras, ops, shaped
@@ -19,7 +19,7 @@ from tracer.steps.record import Ref
 _UNARY = """
     abs:Abs,Absolute:math.abs neg:Negative:math.negative sign:Sign:math.sign trunc:Trunc:
     square:Square:math.square conj:Conj,Conjugate:math.conj bit_not:BitwiseInvert,BitwiseNot:
-    relu:Relu:nn.relu relu6:Relu6:nn.relu6 not:LogicalNot:math.logical_not nan_to_num:NanToNum:
+    relu:Relu:nn.relu relu6:Relu6:nn.relu6 not:LogicalNot:math.logical_not
     isnan:Isnan:math.is_nan isinf:Isinf:math.is_inf isfinite:Isfinite:math.is_finite
     round::math.rint reciprocal_no_nan::math.reciprocal_no_nan
 """
@@ -102,9 +102,12 @@ shaped(
 shaped("ops.Polar(abs_ angle)", "...; ... -> ...", "complex64")
 
 
-@function("ops.Isclose(x1 x2)")
-def is_close(op: Lowering, *values: Any) -> Ref:
-    return op.emit(Pointwise("isclose", dtype="bool"), *promoted(op, values))
+@function("ops.Isclose(x1 x2 rtol=1e-5 atol=1e-8 equal_nan=false)")
+def is_close(op: Lowering, first: Any, second: Any, *params: Any) -> Ref:
+    return op.emit(Pointwise("isclose", params, "bool"), *promoted(op, [first, second]))
+
+
+function("ops.NanToNum(x! nan=0.0 posinf=null neginf=null)")(made_finite)
 
 
 @function(ops("Real Imag Angle") + " tf.math.real tf.math.imag tf.math.angle(x|input!)")

@@ -25,8 +25,10 @@ _FUNCTIONS = {
     "logsumexp": "log_sum_exp",
     "euclidean_norm": "l2",
     "variance": "var",
+    "median": "mean_of_medians",
+    "countnonzero": "count_nonzero",
 }
-_DTYPES = {"all": "bool", "any": "bool", "countnonzero": "int32"}
+_DTYPES = {"all": "bool", "any": "bool", "count_nonzero": "int32"}
 # Keras adds narrow integers up in 32 bits.
 _WIDENED = {
     "bool": "int32",
