@@ -21,7 +21,7 @@ def computed(path, feeds, wanted=None):
     wanted = wanted or [value.id for value in model.graph.outputs]
     named = {value.id: feed for value, feed in zip(model.graph.inputs, feeds, strict=True)}
     (outcome,) = process.observe(model, [Run(named, wanted, True)], process.Settings())
-    assert outcome.failure is None
+    assert outcome.failure is None, outcome.failure
     return [outcome.tensors[key].array for key in wanted]
 
 

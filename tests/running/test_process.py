@@ -128,13 +128,14 @@ def test_leaving_the_browser_ends_the_worker(model, stand_in, tmp_path):
 def test_noise_shows_only_when_asked_for_and_telemetry_is_off(model, stand_in):
     stand_in(
         "print('noise', os.environ['ORT_DISABLE_TELEMETRY'], sys.modules['openvino_telemetry'])"
+        "; print('last', flush=True); os._exit(1)"
     )
     command = [sys.executable, "-m", "tracer", "verify", model(RELU), "--json"]
     quiet = subprocess.run(command, capture_output=True, text=True)
     loud = subprocess.run([*command, "--verbose"], capture_output=True, text=True)
     assert quiet.stderr == ""
     assert "noise 1 None" in loud.stderr
-    assert loud.stdout == quiet.stdout
+    assert "noise" not in loud.stdout + quiet.stdout
 
 
 def test_lapack_kernels_are_loaded_in_a_fresh_process(trace, tmp_path):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tracer.analyses.cost import constants_of
+from tracer.analyses.effects import outside_effects
 from tracer.engine.record import Trace
 from tracer.ir.graph import Node, Value
 from tracer.ir.order import operands
@@ -19,6 +20,7 @@ HIGHEST_RANK = 5  # Core ML's limit, and that of most LiteRT kernels
 
 
 def lints(trace: Trace, *, reads_weights: bool = False) -> Iterator[Finding]:
+    yield from outside_effects(trace)
     yield from _transposes(trace)
     yield from _extensions(trace)
     yield from _high_ranks(trace)

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from tracer.running.process import Settings
 
 CAUTION = """\
-This hands the file to its framework, which a plain trace never does. Some ops can read and write
-files, so run only models that you trust."""
+This hands the file to its framework, which a plain trace never does. A model with ops that touch
+files, the network, processes or Python is refused."""
 
 _LONGEST_WAIT = 1e6  # seconds; the system's timers overflow not far above
 

@@ -89,7 +89,7 @@ class Source:
                 data = self.neighbours("/".join(parts))
             elif not os.path.isfile(path := os.path.join(os.path.dirname(self.path), *parts)):
                 return _GZIPPED if os.path.isfile(f"{path}.gz") else MISSING
-            elif _belongs_to(self.path, path):
+            elif belongs_to(self.path, path):
                 data = (self.copier or mapped)(path)
             else:
                 return "is a link that leads outside the model's folder"
@@ -113,7 +113,7 @@ def _stand_in(head: bytes) -> str | None:
     return None
 
 
-def _belongs_to(model: str, path: str) -> bool:
+def belongs_to(model: str, path: str) -> bool:
     """Whether a file, with links followed, is in the model's folder or where the model really is.
 
     A Hugging Face cache links each file in REPO/snapshots/REVISION/ to one in REPO/blobs/.

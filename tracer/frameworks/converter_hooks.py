@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Protocol
 
-from tracer.frameworks.needs import require
+from tracer.frameworks.needs import require_any_version
 from tracer.ir.errors import InputError
 
 KNOWN_MAJOR = "9"
@@ -62,7 +62,7 @@ _WATCHED = (
 
 @contextmanager
 def watching(watcher: Watcher) -> Iterator[None]:
-    require("coremltools", "the log of a conversion")
+    require_any_version("coremltools", "the log of a conversion")
     version = str(import_module("coremltools").__version__)
     with ExitStack() as undo:
         try:

@@ -6,7 +6,7 @@ import os
 
 from tracer.formats.detect.folders import model_in
 from tracer.formats.detect.identify import identify
-from tracer.formats.source import Source, mapped
+from tracer.formats.source import Source, belongs_to, mapped
 from tracer.ir.errors import InputError
 
 
@@ -22,3 +22,18 @@ def original(path: str) -> Source:
 
 def folder_of(source: Source) -> str:
     return os.path.dirname(source.path or "")
+
+
+def check_beside(source: Source, name: str) -> str:
+    """The path of a file that a runtime is to open. Raises InputError unless it is the model's."""
+    if isinstance(fault := source.beside(name), str):
+        raise InputError(f"the model is not run, since its file {name} {fault}")
+    return os.path.join(folder_of(source), name)
+
+
+def asset_path(source: Source, name: str) -> str:
+    """Unlike a weight file, a SavedModel's asset may hold anything, or be a folder."""
+    name = f"assets/{os.path.basename(name)}"
+    if not belongs_to(source.path or "", path := os.path.join(folder_of(source), name)):
+        raise InputError(f"the model is not run, since its file {name} leads outside its folder")
+    return path

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -98,3 +98,5 @@ class Model:
     guards: Sequence[Guard] = ()  # what the framework checks of the inputs before it runs the graph
     name: str = ""  # the path as the user gave it
     choices_taken: Collection[str] = ()  # "signature" and "module", if its reader heeds them
+    # Where the graphs hold only a part of the file: all its ops, without operands or results.
+    all_ops: Callable[[], Iterable[Node]] = tuple

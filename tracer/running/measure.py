@@ -18,6 +18,7 @@ from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.meanings.reshaping import Regrouping
 from tracer.meanings.shape_only import ShapeOnly
 from tracer.running import process
+from tracer.running.admission import admitted
 from tracer.running.distance import distance
 from tracer.running.feeds import Feeder
 from tracer.running.places import addresses, followers, reach
@@ -30,7 +31,7 @@ _KEEP_NUMBERS = (Cast, Copy, Quantize, Dequantize, Regrouping)
 class _Side:
     def __init__(self, name: str, trace: Trace, seed: int) -> None:
         self.name, self.trace = name, trace
-        self.runtime = process.runtime_of(trace).name
+        self.runtime = admitted(trace).name
         self.feeder, self.precisions = Feeder(trace, seed), precisions(trace)
         # What is drawn at random differs from run to run, and says nothing.
         later = followers(trace)

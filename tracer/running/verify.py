@@ -13,6 +13,7 @@ from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.frameworks.runtimes.job import Array, Failure, Outcome, Run, Seen
 from tracer.running import process
+from tracer.running.admission import admitted
 from tracer.running.feeds import Feeder
 from tracer.running.places import addresses, results
 from tracer.running.sizing import at_sizes, choices
@@ -65,7 +66,7 @@ class Verification:
 
 def verify(report: Report, data: Mapping[str, Array], settings: process.Settings) -> Verification:
     trace = report.trace
-    runtime = process.runtime_of(trace)
+    runtime = admitted(trace)
     sized = [(sizes, at_sizes(trace, sizes) if sizes else trace) for sizes in choices(trace)]
     valid = (pair for pair in sized if not pair[1].errors)
     sized = list(islice(valid, _MOST_RUNS)) or sized[:1]

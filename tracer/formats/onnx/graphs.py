@@ -133,7 +133,8 @@ class GraphReader:
             if domain := proto.domain:
                 node.dialect = dialect_of(domain)
                 node.version = opsets.get(node.dialect, 1)
-                node.extension = None if domain.startswith("ai.onnx") else "custom"
+                is_standard = domain.startswith("ai.onnx") and domain != "ai.onnx.contrib"
+                node.extension = None if is_standard else "custom"
             if functions and (called := (node.dialect, op, proto.overload)) in functions:
                 self._make_call(node, called)
                 node.extension = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracer.formats.faults import Remains, bytes_missing, truncated, truncated_text
 from tracer.formats.source import Choices, Source
 from tracer.formats.tensorflow.container import open_document
-from tracer.formats.tensorflow.graphdef import open_graph
+from tracer.formats.tensorflow.graphdef import all_ops, open_graph
 from tracer.formats.tensorflow.interface import top_level
 from tracer.formats.tensorflow.nodedef import AttributeReader
 from tracer.ir.errors import InputError
@@ -42,5 +42,6 @@ def _model(document: Document, kind: str, source: Source, signature: str | None)
         body, library = open_graph(message, attributes)
         graph = top_level(body, None, prune=False)
         model = Model("tensorflow", "TensorFlow GraphDef", graph, library.reachable(graph.nodes))
+        model.all_ops = lambda: all_ops(message, attributes)
     model.notices = [*model.notices, *attributes.faults.notices()]
     return model

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tracer.formats.limits import check_op_count
@@ -12,6 +12,8 @@ from tracer.formats.tensorflow.nodes import Body, Context
 from tracer.formats.tensorflow.outputs import defined, registered
 from tracer.ir.constant import Constant
 from tracer.ir.errors import InputError
+from tracer.ir.graph import Node
+from tracer.wire.protobuf import WireError
 
 
 def open_graph(
@@ -32,3 +34,14 @@ def open_graph(
     }
     context = Context(attributes, output_args, graph_def.versions.producer, weights or {})
     return Body(context, graph_def.node), Library(context, functions)
+
+
+def all_ops(graph_def: Any, attributes: AttributeReader) -> Iterator[Node]:
+    """With those that no signature needs, and those of functions that nothing calls."""
+    for node_defs in (graph_def.node, *[one.node_def for one in graph_def.library.function]):
+        for node_def in node_defs:
+            try:
+                stated = attributes.read(node_def.attr if node_def.op != "Const" else ())
+            except (InputError, WireError):  # damage here need not stop a trace
+                stated = {}
+            yield Node(node_def.name, "tensorflow", node_def.op, (), (), stated)

@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from tracer.formats.source import MISSING, Source, other_signatures
-from tracer.formats.tensorflow.graphdef import open_graph
+from tracer.formats.tensorflow.graphdef import all_ops, open_graph
 from tracer.formats.tensorflow.interface import top_level
 from tracer.formats.tensorflow.nodedef import AttributeReader
 from tracer.formats.tensorflow.variables import VARIABLES, Checkpoint, checkpoint_keys, restore
@@ -69,6 +69,7 @@ def _read(
     graph = top_level(body, signatures[wanted] if wanted else None, prune=True)
     description = f"TensorFlow {kind}" + (f", signature {wanted}" if wanted else "")
     model = Model("tensorflow", description, graph, library.reachable(graph.nodes))
+    model.all_ops = lambda: all_ops(meta_graph.graph_def, attributes)
     if prefix and any(node.op in VARIABLES for node in graph.nodes):
         restorer = body.producer(meta_graph.saver_def.restore_op_name)
         keys = checkpoint_keys(body.nodes.values(), library.reachable(filter(None, [restorer])))

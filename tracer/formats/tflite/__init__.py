@@ -49,6 +49,7 @@ def _model(source: Source, choices: Choices) -> Model:
     missing = [name for name, data in storage.files.items() if isinstance(data, str)]
     model = Model("tflite", description, graph, functions, notices, list(storage.files), missing)
     model.choices_taken = {"signature"}
+    model.all_ops = subgraphs.custom_ops
     return model
 
 

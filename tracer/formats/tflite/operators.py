@@ -60,9 +60,11 @@ def read_operator(index: int, operator: Table, code: OperatorCode, storage: Stor
 
         node.dialect, node.rule, node.version = "tensorflow", code.op.removeprefix("Flex"), 0
         try:
-            node.attributes = decode_node(definition)[1]
+            inner, node.attributes = decode_node(definition)
         except InputError as error:
             raise InputError(f"operator {index} ({code.op}) is damaged: {error}") from error
+        if node.extension == "flex" and inner not in ("", node.rule):
+            node.op, node.rule = f"Flex{inner}", inner  # the delegate goes by the NodeDef
     else:
         node.attributes = _map(data)
     return node

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -53,6 +54,15 @@ class Subgraphs:
             if self.names[index] not in called:
                 called[self.names[index]] = self._graph(index, is_main=False)
         return graph, called
+
+    def custom_ops(self) -> Iterator[Node]:
+        """Those of every subgraph, reached or not."""
+        slot = SLOT["Operator.opcode_index"]
+        for table in self._tables if any(code.is_custom for code in self._codes) else ():
+            for index, operator in enumerate(table.tables(SLOT["SubGraph.operators"])):
+                code = listed(self._codes, operator.scalar(slot, "I"), "operator code")
+                if code.is_custom:
+                    yield read_operator(index, operator, code, self._storage)
 
     def _graph(self, index: int, is_main: bool) -> Graph:
         table = listed(self._tables, index, "subgraph")

@@ -12,7 +12,7 @@ from tracer.formats.keras.layers import is_model, parse_layer
 from tracer.formats.source import Choices
 from tracer.frameworks.live import Examples
 from tracer.frameworks.live.tensorflow import function
-from tracer.frameworks.needs import require
+from tracer.frameworks.needs import require_any_version
 from tracer.ir.constant import Constant
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model, Value
@@ -20,7 +20,7 @@ from tracer.ir.graph import Model, Value
 
 def model(live: Any, choices: Choices, examples: Examples | None) -> Model:
     if examples is not None:
-        require("tensorflow", "a Keras model with example inputs")
+        require_any_version("tensorflow", "a Keras model with example inputs")
         tf = import_module("tensorflow")
         # Wrapped, so that the function's arguments are the examples and nothing of Keras's.
         return function(tf.function(lambda *x, **named: live(*x, **named)), choices, examples)

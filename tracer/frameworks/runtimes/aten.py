@@ -14,7 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from tracer.effects.known import UNKNOWN
+from tracer.effects.refusal import refusal
+from tracer.frameworks.guards.kernels import could_reach_out
+from tracer.frameworks.runtimes.blame import RuntimeRefusal, runtime_call
 from tracer.frameworks.runtimes.job import Run, Seen, Subject, seen
+from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
 
 _OPERATORS = "add sub mul truediv floordiv mod pow neg pos abs eq ne lt le gt ge lshift rshift"
@@ -35,7 +40,7 @@ _ON_SIZES: dict[str, Callable[..., Any]] = {
     "sym_sum": sum,
     "sym_ite": lambda condition, then, otherwise: then if condition else otherwise,
 }
-_ON_FILES = ("aten.from_file", "aten.save")
+_NOT_RUN = "is one that trace cannot run"
 _ENUMS = ("ScalarType", "Layout", "MemoryFormat")
 _NUMBERS = {bool: "bool", int: "int64", float: "float64"}
 
@@ -69,7 +74,7 @@ def _tensor(array: Any, dtype: str | None) -> Any:
     import torch
 
     if array is None:
-        raise RuntimeError("a weight is stored in a form that is not read")
+        raise InputError("trace cannot run this model: a weight is in a form that is not read")
     tensor = torch.from_numpy(np.array(array))
     return tensor.to(getattr(torch, dtype)) if dtype else tensor
 
@@ -82,10 +87,12 @@ def _evaluate(
         assert value.constant is not None
         values[value] = _tensor(value.constant.read(), value.constant.dtype)
     for node in graph.nodes:
+        if any(one and one not in values for one in node.inputs):
+            raise RuntimeRefusal(f"{node.name} ({node.op}) reads a tensor that nothing has made")
         try:
             results = _flat(_call(node, [values[one] for one in node.inputs if one]))
-        except Exception as error:
-            raise RuntimeError(f"{node.name} ({node.op}): {error}") from error
+        except RuntimeRefusal as error:
+            raise RuntimeRefusal(f"{node.name} ({node.op}): {error}") from error
         for output, result in zip(node.outputs, results):
             if output:
                 values[output] = result
@@ -113,22 +120,29 @@ def _call(node: Node, operands: Sequence[Any]) -> Any:
     positional = [arguments.pop(place) for place in places]
     namespace, _, name = (node.rule or "").partition(".")
     if namespace == "operator":
-        return _ON_SIZES[name](*[one.item() if hasattr(one, "item") else one for one in positional])
+        if name not in _ON_SIZES:
+            raise refusal(node.op, node.name, _NOT_RUN)
+        with runtime_call():
+            numbers = [one.item() if hasattr(one, "item") else one for one in positional]
+            return _ON_SIZES[name](*numbers)
     if namespace == "higher_order":
         bound = [partial(_evaluate, one) if isinstance(one, Graph) else one for one in positional]
-        return _higher_order(name, bound)
-    return _kernel(node.op, positional, arguments)
+        return _higher_order(node, name, bound)
+    return _kernel(node, positional, arguments)
 
 
-def _kernel(target: str, positional: list[Any], arguments: dict[str, Any]) -> Any:
+def _kernel(node: Node, positional: list[Any], arguments: dict[str, Any]) -> Any:
     import torch
 
+    target = node.op
     if target.startswith("quantized_decomposed."):
         import torch.ao.quantization.fx._decomposed
     namespace, name, overload = (*target.split("."), "default")[:3]
-    kernel = getattr(getattr(getattr(torch.ops, namespace), name), overload)
-    if not isinstance(kernel, torch._ops.OpOverload) or target.startswith(_ON_FILES):
-        raise RuntimeError("it is not an op on tensors")
+    kernel = getattr(getattr(getattr(torch.ops, namespace), name, None), overload, None)
+    if kernel is None:  # it may come from a library that we do not import, such as torchvision
+        raise refusal(target, node.name, f"is not among those of PyTorch {torch.__version__}")
+    if not isinstance(kernel, torch._ops.OpOverload) or could_reach_out(kernel._schema):
+        raise refusal(target, node.name, UNKNOWN)
     for argument in kernel._schema.arguments:
         given, kind = arguments.get(argument.name), str(argument.real_type)
         if isinstance(given, str) and any(enum in kind for enum in _ENUMS):
@@ -137,10 +151,11 @@ def _kernel(target: str, positional: list[Any], arguments: dict[str, Any]) -> An
             arguments[argument.name] = torch.device("cpu")
         elif isinstance(given, str) and "number" in kind:
             arguments[argument.name] = complex(given)
-    return kernel(*positional, **arguments)
+    with runtime_call():
+        return kernel(*positional, **arguments)
 
 
-def _higher_order(name: str, arguments: list[Any]) -> Any:
+def _higher_order(node: Node, name: str, arguments: list[Any]) -> Any:
     import torch
 
     match name, arguments:
@@ -158,4 +173,4 @@ def _higher_order(name: str, arguments: list[Any]) -> Any:
         case "wrap_with_autocast", [_, dtype, is_enabled, _, body, *operands]:
             with torch.autocast("cpu", dtype and getattr(torch, dtype), is_enabled):
                 return body(*operands)
-    raise RuntimeError("trace cannot run this higher-order op")
+    raise refusal(node.op, node.name, _NOT_RUN)

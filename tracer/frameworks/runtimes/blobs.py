@@ -7,6 +7,7 @@ import os
 import numpy as np
 
 from tracer.frameworks.originals import folder_of
+from tracer.frameworks.runtimes.blame import RuntimeRefusal, runtime_call
 from tracer.frameworks.runtimes.job import Run, Seen, Subject
 
 # Each would change a blob's shape or its precision with the processor.
@@ -24,19 +25,20 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
         setattr(net.opt, option, False)
     net.opt.lightmode = run.is_untouched  # it frees each blob after its last use
     if net.load_param_mem(subject.source.text()):
-        raise RuntimeError("ncnn cannot load the .param file")
+        raise RuntimeRefusal("ncnn cannot load the .param file")
     files = [os.path.join(folder_of(subject.source), name) for name in subject.model.weight_files]
     if net.load_model(files[0] if files else os.devnull):
-        raise RuntimeError("ncnn cannot load the weights")
+        raise RuntimeRefusal("ncnn cannot load the weights")
     found = {}
     with net.create_extractor() as extractor:
         for key, feed in run.feeds.items():
             kept = np.ascontiguousarray(feed)  # a Mat borrows the memory until it is cloned
-            extractor.input(key, ncnn.Mat(kept).clone())
+            with runtime_call():
+                extractor.input(key, ncnn.Mat(kept).clone())
         for key in run.wanted:
             status, blob = extractor.extract(key)
             if status or blob.empty():
-                raise RuntimeError(f"ncnn cannot compute the blob {key} (status {status})")
+                raise RuntimeRefusal(f"ncnn cannot compute the blob {key} (status {status})")
             array = np.array(blob)
             found[key] = Seen(None, array.shape, array)
     return found

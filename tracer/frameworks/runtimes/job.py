@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracer.formats.source import Source
+from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 
 Array: TypeAlias = NDArray[Any]
@@ -82,8 +83,16 @@ def write_outcome(stem: str, outcome: Outcome, keeps_values: bool) -> None:
     _write(stem, fields, arrays if keeps_values else {})
 
 
+def write_error(folder: str, message: str) -> None:
+    """Ends the command: the model must not run, or the fault is not the runtime's."""
+    _write(os.path.join(folder, "error"), {"message": message}, {})
+
+
 def read_outcome(stem: str) -> Outcome | None:
-    """None if the worker did not get that far."""
+    """None if the worker did not get that far. Raises InputError if it wrote an error."""
+    error = os.path.join(os.path.dirname(stem), "error")
+    if os.path.exists(f"{error}.json"):
+        raise InputError(_read(error)[0]["message"])
     if not os.path.exists(f"{stem}.json"):
         return None
     fields, arrays = _read(stem)

@@ -7,7 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from tracer.formats.source import Source
+from tracer.formats.tflite.schema import SLOT
+from tracer.frameworks.originals import check_beside
+from tracer.frameworks.runtimes.blame import runtime_call
 from tracer.frameworks.runtimes.job import Run, Seen, Subject, seen
+from tracer.wire.flatbuffer import FlatBuffer
 
 
 def observe(subject: Subject, run: Run) -> dict[str, Seen]:
@@ -15,12 +20,14 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
 
     # A delegate keeps the tensors between its ops to itself.
     resolver = "AUTO" if run.is_untouched else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
-    interpreter = Interpreter(
-        model_content=bytes(subject.source.data),
-        experimental_op_resolver_type=OpResolverType[resolver],
-        experimental_preserve_all_tensors=not run.is_untouched,
-    )
-    subgraph = _invoked(interpreter, subject.signature, run)
+    _check_weight_files(subject.source)
+    with runtime_call():
+        interpreter = Interpreter(
+            model_content=bytes(subject.source.data),
+            experimental_op_resolver_type=OpResolverType[resolver],
+            experimental_preserve_all_tensors=not run.is_untouched,
+        )
+        subgraph = _invoked(interpreter, subject.signature, run)
     details = {str(one["index"]): one for one in interpreter.get_tensor_details(subgraph)}
     found = {}
     for key in filter(details.__contains__, run.wanted):
@@ -33,6 +40,12 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
             )
             found[key] = seen(held)
     return found
+
+
+def _check_weight_files(source: Source) -> None:
+    """The reader has opened only those that the traced subgraphs use."""
+    for group in FlatBuffer(source.data).root().tables(SLOT["Model.external_buffer_groups"]):
+        check_beside(source, group.text(SLOT["ExternalBufferGroup.name"]))
 
 
 def _invoked(interpreter: Any, signature: str | None, run: Run) -> int:

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from tracer.frameworks.guards.onnx_model import check_model
 from tracer.frameworks.originals import folder_of
+from tracer.frameworks.runtimes.blame import runtime_call
 from tracer.frameworks.runtimes.job import Run, Seen, Subject, seen
 from tracer.wire.protobuf_skim import varint_bytes
 
@@ -20,6 +22,8 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
 
     ort.disable_telemetry_events()
     options = ort.SessionOptions()
+    # A file can be valid in onnxruntime's own format too, and hold another graph there.
+    options.add_session_config_entry("session.load_model_format", "ONNX")
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", folder_of(subject.source)
     )
@@ -31,7 +35,9 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
     ]
     # Protobuf merges a message that occurs twice, so a second graph adds outputs to the first.
     data = bytes(subject.source.data) + _field(_GRAPH, b"".join(added))
-    session = ort.InferenceSession(data, options, providers=["CPUExecutionProvider"])
+    check_model(data, subject.source)
+    with runtime_call():
+        session = ort.InferenceSession(data, options, providers=["CPUExecutionProvider"])
     names = [
         one.name for one in session.get_outputs() if not any(k in one.type for k in _NOT_IN_NUMPY)
     ]
@@ -39,7 +45,9 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
     for name in (one.name for one in session.get_inputs() if one.type == "tensor(bfloat16)"):
         halves = np.array(feeds[name].view(np.uint32) >> 16, np.uint16)
         feeds[name] = ort.OrtValue.ortvalue_from_numpy_with_onnx_type(halves, _BFLOAT16)
-    return dict(zip(names, map(seen, session.run(names, feeds))))
+    with runtime_call():
+        results = session.run(names, feeds)
+    return dict(zip(names, map(seen, results)))
 
 
 def _field(number: int, content: bytes) -> bytes:

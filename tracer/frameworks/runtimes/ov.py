@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 from xml.etree import ElementTree
 
+from tracer.frameworks.runtimes.blame import runtime_call
 from tracer.frameworks.runtimes.job import Run, Seen, Subject, seen
 
 _RENAMED = {"bf16": "bfloat16", "i4": "int4", "u4": "uint4", "u1": None, "nf4": None}
@@ -26,13 +27,15 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
     first = len(model.get_results())
     model.add_results([ov.op.Result(ports[key]) for key in keys])
     # On some processors the default is bfloat16, whatever the model says.
-    compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    with runtime_call():
+        compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     feeds = {
         model.get_parameter_index(ports[key].get_node()): array
         for key, array in run.feeds.items()
         if key in ports
     }
-    results = compiled(feeds)
+    with runtime_call():
+        results = compiled(feeds)
     found = {}
     for index, key in enumerate(keys, first):
         one, kind = seen(results[index]), ports[key].get_element_type().get_type_name()
@@ -49,6 +52,6 @@ def _read(core: Any, subject: Subject) -> Any:
     for layer in net.iterfind("layers/layer"):
         layer.set("name", f"layer {int(layer.get('id', ''))}")
     weights = source.beside(files[0]) if files else b""
-    return core.read_model(
-        ElementTree.tostring(net), b"" if isinstance(weights, str) else bytes(weights)
-    )
+    text, data = ElementTree.tostring(net), b"" if isinstance(weights, str) else bytes(weights)
+    with runtime_call():
+        return core.read_model(text, data)

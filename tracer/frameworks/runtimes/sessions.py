@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from glob import escape, glob
 from typing import Any
 
+from tracer.effects.known import PATH_OPERANDS
 from tracer.frameworks.calls import callee
 from tracer.frameworks.frames import enclosed
 from tracer.frameworks.graphdefs import make_plain, meta_graph, open_calls
-from tracer.frameworks.originals import folder_of
+from tracer.frameworks.guards.graph_def import GATE, OwnFiles, guard
+from tracer.frameworks.originals import asset_path, check_beside, folder_of
+from tracer.frameworks.runtimes.blame import RuntimeRefusal, runtime_call
 from tracer.frameworks.runtimes.job import Run, Seen, Subject, seen
 from tracer.ir.graph import Graph, Model
 
@@ -19,29 +23,38 @@ _INITIALIZERS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
 
 def observe(subject: Subject, run: Run) -> dict[str, Seen]:
     import tensorflow.compat.v1 as tf
+    from google.protobuf import message, text_format
 
     model = subject.model
-    meta = meta_graph(subject.source, model)
+    try:
+        meta = meta_graph(subject.source, model)
+    except (message.DecodeError, text_format.ParseError) as error:
+        raise RuntimeRefusal(str(error)) from error
     if not run.is_untouched:
         open_calls(meta.graph_def, model)
     make_plain(meta.graph_def, unfuse=model.format == "tfjs")
+    own = _own_files(meta, subject)
+    gates = guard(meta.graph_def, own)
     config = tf.ConfigProto(allow_soft_placement=True)
     if not run.is_untouched:
         config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
         config.graph_options.rewrite_options.disable_meta_optimizer = True
     with tf.Graph().as_default() as graph, tf.Session(config=config) as session:
-        tf.import_graph_def(meta.graph_def, name="")
         try:
-            _restore(session, meta, subject)
-            return _observed(session, graph, model, run)
-        except tf.errors.OpError as error:
-            raise RuntimeError(error.message) from None  # the rest is a Python stack
+            with runtime_call():
+                tf.import_graph_def(meta.graph_def, name="")
+                _restore(session, meta, own)
+            return _observed(session, graph, model, run, own)
+        except RuntimeRefusal as error:
+            for name in filter(str(error).__contains__, gates):
+                raise gates[name] from None
+            raise
 
 
-def _observed(session: Any, graph: Any, model: Model, run: Run) -> dict[str, Seen]:
+def _observed(session: Any, graph: Any, model: Model, run: Run, own: OwnFiles) -> dict[str, Seen]:
     import tensorflow.compat.v1 as tf
 
-    feeds = dict(run.feeds)
+    feeds = {**run.feeds, **own.assets}
     outputs = [graph.get_tensor_by_name(value.id).op for value in model.graph.outputs]
     hidden = _hidden(model)
     needed = _needed(outputs, feeds)
@@ -53,10 +66,13 @@ def _observed(session: Any, graph: Any, model: Model, run: Run) -> dict[str, See
     }
     tensors = [shown[key] for key in run.wanted if key in shown]
     if run.keeps_values:
-        return dict(zip([one.name for one in tensors], map(seen, session.run(tensors, feeds))))
+        with runtime_call():
+            results = session.run(tensors, feeds)
+        return dict(zip([one.name for one in tensors], map(seen, results)))
     # The executor's trace also has the tensors in loops and branches, which cannot be fetched.
     options, traced = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE), tf.RunMetadata()
-    session.run([*outputs, *{one.op for one in tensors}], feeds, options, traced)
+    with runtime_call():
+        session.run([*outputs, *{one.op for one in tensors}], feeds, options, traced)
     found = {}
     for stats in (one for device in traced.step_stats.dev_stats for one in device.node_stats):
         for output in stats.output:
@@ -102,31 +118,43 @@ def _harmless(graph: Any, needed: set[Any], fed: Iterable[str]) -> set[Any]:
         acts = op.op_def.is_stateful and not op.type.startswith(_HARMLESS)
         acts = acts or any(argument.is_ref for argument in op.op_def.input_arg)
         is_open = op.type.startswith(("Placeholder", "Var")) and op.type != "PlaceholderWithDefault"
+        acts = acts or op.type in PATH_OPERANDS or op.name.startswith(GATE)
         if not acts and not is_open and found.issuperset(_sources(op, fed)):
             found.add(op)
     return found
 
 
-def _restore(session: Any, meta: Any, subject: Subject) -> None:
+def _own_files(meta: Any, subject: Subject) -> OwnFiles:
+    from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef
+
+    source, folder, prefix = subject.source, folder_of(subject.source), None
+    if indices := [name for name in subject.model.weight_files if name.endswith(".index")]:
+        stem = indices[0].removesuffix(".index")
+        # The reader has opened only the shards that the signature needs.
+        for name in glob(f"{escape(stem)}.data-*", root_dir=folder):
+            check_beside(source, name)
+        prefix = os.path.join(folder, stem)
+    packed = meta.collection_def["saved_model_assets"].any_list.value  # TensorFlow 1's list
+    assets = {
+        one.tensor_info.name: asset_path(source, one.filename)
+        for one in meta.asset_file_def or [AssetFileDef.FromString(one.value) for one in packed]
+    }
+    return OwnFiles(source, prefix, assets)
+
+
+def _restore(session: Any, meta: Any, own: OwnFiles) -> None:
     """Fills the variables, from the checkpoint or else by their initialisers, and the tables."""
     from tensorflow.core.framework.variable_pb2 import VariableDef
 
-    folder, saver = folder_of(subject.source), meta.saver_def
-    collections = meta.collection_def
-    indices = [name for name in subject.model.weight_files if name.endswith(".index")]
-    if indices and saver.restore_op_name:
-        prefix = os.path.join(folder, indices[0].removesuffix(".index"))
-        session.run(saver.restore_op_name, {saver.filename_tensor_name: prefix})
+    saver, collections, assets = meta.saver_def, meta.collection_def, dict(own.assets)
+    if own.checkpoint and saver.restore_op_name:
+        session.run(saver.restore_op_name, {saver.filename_tensor_name: own.checkpoint} | assets)
     elif "variables" in collections:
         for variable in collections["variables"].bytes_list.value:
-            session.run(VariableDef.FromString(variable).initializer_name)
+            session.run(VariableDef.FromString(variable).initializer_name, assets)
     elif any(node.name == "init" and node.op == "NoOp" for node in meta.graph_def.node):
-        session.run("init")
+        session.run("init", assets)
     steps = [name for key in _INITIALIZERS for name in collections[key].node_list.value]
     steps += [one.name for one in meta.signature_def["__saved_model_init_op"].outputs.values()]
-    assets = {
-        one.tensor_info.name: os.path.join(folder, "assets", os.path.basename(one.filename))
-        for one in meta.asset_file_def
-    }
     for name in steps[:1]:
         session.run(name, assets)

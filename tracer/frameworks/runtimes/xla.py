@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from tracer.frameworks.calls import callee
+from tracer.frameworks.guards.mlir import check_module
 from tracer.frameworks.mlir_text import ModuleText
+from tracer.frameworks.runtimes.blame import RuntimeRefusal, runtime_call
 from tracer.frameworks.runtimes.job import Run, Seen, Subject, seen
 from tracer.ir.graph import Graph, Model
 
@@ -23,7 +25,10 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
     lapack.prepare_lapack_call("potrf_ffi", np.float32)
     graph, written = subject.model.graph, ModuleText(subject.source, subject.module)
     with mlir.make_ir_context(), ir.Location.unknown():
-        module = ir.Module.parse(written.whole())
+        text = written.whole()
+        with runtime_call():
+            module = ir.Module.parse(text)
+        check_module(module)
         symbols = ir.SymbolTable(module.operation)
         functions = {name: symbols[name] for name in written.functions}
         entry = functions[graph.name]
@@ -31,18 +36,22 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
         keys = [key for key in run.wanted if key in tensors]
         feeds = [run.feeds[value.id] for value in graph.inputs]
         _as_main(entry, functions, [tensors[key] for key in keys], feeds)
-        module.operation.verify()
+        with runtime_call():
+            module.operation.verify()
         try:
             refined = mlir.refine_polymorphic_shapes(module)
         except ValueError as error:
-            raise RuntimeError(str(error.__cause__ or error)) from None
+            raise RuntimeRefusal(str(error.__cause__ or error)) from None
         client = backend.get_backend("cpu")
         devices = xla_client.DeviceList((client.devices()[0],))
-        executable = client.compile_and_load(refined, devices, xla_client.CompileOptions())
+        with runtime_call():
+            executable = client.compile_and_load(refined, devices, xla_client.CompileOptions())
     kinds = [value.declared.dtype if value.declared else None for value in graph.inputs]
     with jax.enable_x64(True):
         arrays = [jax.device_put(np.asarray(feed, kind)) for feed, kind in zip(feeds, kinds)]
-        return dict(zip(keys, map(seen, executable.execute(arrays))))
+        with runtime_call():
+            results = jax.block_until_ready(executable.execute(arrays))
+        return dict(zip(keys, map(seen, results)))
 
 
 def _block(function: Any) -> Any:
@@ -54,7 +63,7 @@ def _opened(entry: Any, functions: dict[str, Any], model: Model) -> dict[str, An
     from jaxlib.mlir import ir
 
     if len(entry.regions[0].blocks) > 1:
-        raise RuntimeError("XLA cannot compile a function that has several blocks")
+        raise RuntimeRefusal("XLA cannot compile a function that has several blocks")
     tensors: dict[str, Any] = {}
     replaced: dict[Any, Any] = {}
     spent = []

@@ -19,6 +19,11 @@ def lint_lines(finding: Finding, names: Names) -> Iterator[str]:
     if code == "unused-input":
         yield f"no output depends on {some([safe(title(value)) for value in details['inputs']])}"
         return
+    if code == "outside-effect":
+        places = some([safe(name) for name in details["names"]], 6)
+        yield f"{safe(details['op'])} {details['effect']}, at {places}"
+        yield "a runtime would let it; trace verify and trace diff --run do not"
+        return
     ops: list[Visit] = details["ops"]
     count, where = plural(len(ops), "op"), some([_place(visit, names) for visit in ops], 6)
     if code == "needless-transpose":

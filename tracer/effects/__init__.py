@@ -1,0 +1,1 @@
+"""The ops that reach outside their graph: to files, the network, processes or Python."""
