@@ -11,6 +11,11 @@ from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
 
 
+def summable(operands: Sequence[Array]) -> list[Array]:
+    """Integers as int64, since the result's type may be wider than theirs."""
+    return [one.astype("int64") if one.dtype.kind in "iu" else one for one in operands]
+
+
 @dataclass(slots=True)
 class MatMul(Meaning):
     """NumPy's matmul, after swapping the last two axes of a transposed operand."""
@@ -37,7 +42,7 @@ class MatMul(Meaning):
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         left, right = (
             one.swapaxes(-1, -2) if swap and one.ndim > 1 else one
-            for one, swap in zip(operands, (self.transpose_left, self.transpose_right))
+            for one, swap in zip(summable(operands), (self.transpose_left, self.transpose_right))
         )
         return left @ right
 
@@ -87,7 +92,9 @@ class Einsum(Meaning):
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         import numpy as np
 
-        summed: Array = np.einsum(self.equation.replace(" ", ""), *operands, optimize=True)
+        summed: Array = np.einsum(
+            self.equation.replace(" ", ""), *summable(operands), optimize=True
+        )
         return summed
 
     def macs(self, result: Fact, /, *operands: Fact) -> Dim:

@@ -9,7 +9,7 @@ from typing import Any
 from tracer import dims
 from tracer.facts.fact import Element, Fact, Shape
 from tracer.facts.scope import Scope
-from tracer.ir.dtypes import bit_width
+from tracer.ir.dtypes import bit_width, integer_range
 from tracer.meanings import arithmetic
 from tracer.meanings.meaning import Array, Meaning
 
@@ -148,6 +148,7 @@ def lying_along(vector: Array, axis: int, data: Array) -> Array:
 @dataclass(slots=True)
 class Cast(Meaning):
     dtype: str | None
+    saturates: bool = False  # a float that the integer type cannot hold gives the nearest; NaN, 0
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         data = operands[0]
@@ -161,13 +162,22 @@ class Cast(Meaning):
         return self.dtype == "bool" or bit_width(self.dtype) is not None
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
-        return operands[0]  # every result is given its type
+        import numpy as np
+
+        from tracer.ir.arrays import numpy_dtype
+
+        (data,) = operands
+        if not self.saturates or data.dtype.kind != "f":
+            return data  # every result is given its type
+        low, high = np.array(integer_range(self.dtype or ""), numpy_dtype(self.dtype))
+        inside = np.nan_to_num(data).astype(low.dtype)
+        return np.where(data <= low, low, np.where(data >= high, high, inside))
 
     def compute_unrounded(self, result: Fact, /, *operands: Array) -> Array:
         from tracer.ir.arrays import as_dtype
 
         if "float" not in (self.dtype or ""):
-            return as_dtype(operands[0], self.dtype)
+            return as_dtype(self.compute(result, *operands), self.dtype)
         return operands[0] if operands[0].dtype.kind == "f" else as_dtype(operands[0], "float32")
 
 

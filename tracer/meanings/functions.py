@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from tracer.meanings.kernels.bits import BIT_FUNCTIONS
 from tracer.meanings.meaning import Array
 
 # atanh(erf(x)) / x as a polynomial in x*x, fitted up to 4. The relative error of erf is under 1e-7.
@@ -39,6 +40,17 @@ def _power(x: Array, exponent: Array) -> Any:
 
 def _many(function: Callable[[Array, Array], Array]) -> Callable[..., Array]:
     return lambda *operands: reduce(function, operands)
+
+
+def _dividing(function: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Any]:
+    """Runtimes refuse to divide an integer by 0, or each gives a number of its own."""
+
+    def divided(a: Array, b: Array) -> Any:
+        if a.dtype.kind in "iu" and a.size and not b.all():
+            raise ZeroDivisionError
+        return function(a, b)
+
+    return divided
 
 
 def _div(a: Array, b: Array) -> Any:
@@ -74,6 +86,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f"a{name}h": getattr(np, f"arc{name}h") for name in ("sin", "cos", "tan")},
     **{name: _many(getattr(np, f"logical_{name}")) for name in ("and", "or", "xor")},
     **{f"bit_{name}": getattr(np, f"bitwise_{name}") for name in ("and", "or", "xor")},
+    **BIT_FUNCTIONS,
     "not": np.logical_not,
     "bit_not": np.invert,
     "shift_left": np.left_shift,
@@ -84,7 +97,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "max": _many(np.maximum),
     "mean": lambda *operands: sum(operands) / len(operands),
     "sub": np.subtract,
-    "div": _div,  # integers round toward zero
+    "div": _dividing(_div),  # integers round toward zero
     "div_no_nan": lambda a, b: np.where(b == 0, 0, a / np.where(b == 0, 1, b)),
     "mul_no_nan": lambda a, b: np.where(b == 0, 0, a) * b,
     "xdivy": lambda a, b: np.where(a == 0, 0, a / b),
@@ -93,9 +106,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "lgamma": np.vectorize(_lgamma, otypes="d"),
     "isclose": np.isclose,
     "nan_to_num": lambda x, nan, high, low: np.nan_to_num(x, True, nan, high, low),
-    "floordiv": np.floor_divide,
-    "mod": np.mod,  # with the divisor's sign
-    "rem": np.fmod,  # with the dividend's sign
+    "floordiv": _dividing(np.floor_divide),
+    "mod": _dividing(np.mod),  # with the divisor's sign
+    "rem": _dividing(np.fmod),  # with the dividend's sign
     "pow": _power,
     "neg": np.negative,
     "round": np.rint,  # half to even

@@ -24,6 +24,8 @@ class Gather(Meaning):
     axis: int = 0
     batch_dims: int = 0
     checked: bool = True  # the runtime refuses an index that is out of range
+    outside: str | None = None  # if it does not, what that gives where known: "zero" or "nearest"
+    wraps: bool = True  # if not, a negative index is out of range
 
     keeps_dtype = True
     moves = 1
@@ -42,14 +44,27 @@ class Gather(Meaning):
         if self.checked and reach and result.size != 0:
             scope.at_most(reach, shape[axis], "out-of-range", what="index", axis=axis)
         elements = data.contents
-        if elements and len(shape) == 1 and indices.is_concrete and reach <= len(elements):
+        is_inside = reach <= len(elements or ()) and (self.wraps or min(known, default=0) >= 0)
+        if elements and len(shape) == 1 and indices.is_concrete and is_inside:
             result.contents = tuple([elements[index] for index in known]) if known else None
         return result
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
+        import numpy as np
+
         data, indices = operands
         shared = self.batch_dims + (indices.ndim if self.batch_dims < 0 else 0)
-        axis = self.axis % data.ndim - shared
+        axis, size = self.axis % data.ndim - shared, data.shape[self.axis]
+        lowest, indices = -size if self.wraps else 0, indices.astype(np.int64)
+        is_outside = (indices < lowest) | (indices >= size)
+        if is_outside.any():
+            if self.outside == "nearest":
+                indices = np.asarray(indices.clip(lowest, size - 1))
+            elif self.outside == "zero":
+                data = np.insert(data, size, 0, self.axis)
+                indices = np.where(is_outside, size, indices + size * (indices < 0))
+            elif result.size:
+                raise IndexError("an index is out of range")
         return _per_batch(shared, result, lambda at: data[at].take(indices[at], axis))
 
 
@@ -88,7 +103,8 @@ class ScatterElements(Meaning):
     """Operands: data, indices as for GatherElements, and updates of the indices' shape."""
 
     axis: int = 0
-    reduction: str = "none"  # or the pointwise function that meets the old element
+    reduction: str = "none"  # or "mean", or the pointwise function that meets the old element
+    counts_old: bool = True  # if not, an element that is updated is reduced from its updates alone
 
     keeps_dtype = True
     moves = 1
@@ -99,15 +115,28 @@ class ScatterElements(Meaning):
         picks = scope.shape(indices, len(shape), "indices")
         scope.same_shape(picks, scope.shape(updates, len(shape), "updates"), "indices and updates")
         _fits_beside(scope, picks, shape, self.axis)
+        if not self.counts_old:
+            return Fact(data.dtype, data.shape)
         return _overwritten(scope, data, indices, updates, self.reduction)
 
     @property
     def has_values(self) -> bool:
-        return self.reduction in SCATTER_REDUCTIONS
+        return self.reduction in (*SCATTER_REDUCTIONS, "mean")
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
+        import numpy as np
+
         data, indices, updates = operands
-        return scattered(data, _places(indices, self.axis), updates, self.reduction)
+        places, is_mean = _places(indices, self.axis), self.reduction == "mean"
+        if not self.counts_old:  # a minimum or a maximum may as well start from any update
+            start = {"add": 0, "mean": 0, "mul": 1}.get(self.reduction, updates)
+            data = scattered(data, places, np.asarray(start), "none")
+        total = scattered(data, places, updates, "add" if is_mean else self.reduction)
+        if not is_mean:
+            return total
+        counts = np.full(data.shape, int(self.counts_old))
+        counts = np.maximum(scattered(counts, places, np.array(1), "add"), 1)
+        return np.asarray(total / counts if data.dtype.kind == "f" else total // counts)
 
 
 @dataclass(slots=True)
@@ -223,6 +252,7 @@ class TopK(Meaning):
     axis: int = -1
     largest: bool = True
     index_dtype: str | None = "int64"
+    orders_bits: bool = False  # IEEE 754's total order, in which -0 is less than 0
 
     def infer(self, scope: Scope, /, *operands: Fact) -> list[Fact]:
         data = operands[0]
@@ -235,12 +265,19 @@ class TopK(Meaning):
         return [Fact(dtype, shape, None, data.cause) for dtype in (data.dtype, self.index_dtype)]
 
     def compute(self, result: Fact, /, *operands: Array) -> list[Array]:
-        """Of equal elements, the earlier comes first."""
+        """Of equal elements, the earlier comes first. NaN is the largest."""
         import numpy as np
 
+        from tracer.meanings.kernels.bits import total_order
+
         data, axis = operands[0], self.axis
-        keys = data if not self.largest else -data if data.dtype.kind == "f" else ~data
-        indices = np.argsort(keys, axis, "stable").take(range(result.sizes[axis]), axis)
+        keys = total_order(data) if self.orders_bits else data
+        if self.largest:
+            backward = np.argsort(np.flip(keys, axis), axis, "stable")
+            order = data.shape[axis] - 1 - np.flip(backward, axis)
+        else:
+            order = np.argsort(keys, axis, "stable")
+        indices = order.take(range(result.sizes[axis]), axis)
         return [np.take_along_axis(data, indices, axis), indices]
 
 

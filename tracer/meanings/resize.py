@@ -34,6 +34,7 @@ class Resize(Meaning):
     arithmetic: str = "exact"
     tie_margin: float = 0  # a place this close to a half is rounded as a half
     copies_equal_sizes: bool = False  # if no size changes, nothing does, whatever the scales are
+    copies_equal_axes: bool = False  # the same holds for each axis by itself
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         data, given = operands
@@ -85,7 +86,7 @@ class Resize(Meaning):
             )
             if roi:
                 stretch = stretch._replace(region=roi[index :: len(axes)])
-            if old == new and stretch.scale == 1:
+            if old == new and (stretch.scale == 1 or self.copies_equal_axes):
                 continue
             places, scale = resampling.source_places(self.coordinates, stretch), stretch.scale
             if roi:

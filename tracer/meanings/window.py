@@ -10,6 +10,7 @@ from tracer import dims
 from tracer.dims import Dim, Kind, ceil_div, product
 from tracer.facts.fact import Fact, Shape
 from tracer.facts.scope import Scope
+from tracer.meanings.contract import summable
 from tracer.meanings.layout import Slide, channels_last_order, spatial_axes
 from tracer.meanings.meaning import Array, Meaning
 
@@ -183,7 +184,7 @@ class Conv(Meaning):
 
         from tracer.meanings.kernels.windows import convolved
 
-        data, kernel = operands
+        data, kernel = summable(operands)
         ways = self.slides(result.sizes, data.shape, kernel.shape)
         data = self.window.spread(_with_channels_last(data, self.data), 1)
         kernel = self.grouped(kernel, data.shape[-1])
@@ -280,7 +281,8 @@ class Pool(Meaning):
     size: Sequence[Dim]
     window: Window
     data: str
-    counts_pads: bool = False  # a mean divides by the whole window
+    counts_pads: bool = False  # a mean counts the padding
+    counts_overhang: bool = False  # and, if there is any, what a rounded-up window reads past it
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         (data,) = operands
@@ -306,8 +308,15 @@ class Pool(Meaning):
         return self.window.slides(sizes, self.size, places, False)
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
+        from tracer.ir.arrays import finite_range
         from tracer.meanings.kernels.windows import pooled
 
         ways = self.slides(result.sizes, operands[0].shape)
         data, first = _with_channels_last(operands[0], self.data), int("N" in self.data)
-        return _in_layout(pooled(data, ways, first, self.function, self.counts_pads), self.data)
+        if self.counts_overhang and any(any(way.pads) for way in ways):
+            ways = [way._replace(pads=(way.pads[0], way.tail)) for way in ways]
+        made = pooled(data, ways, first, self.function, self.counts_pads)
+        if self.function == "max" and self.window.rounding == "ceil":
+            # A last window may miss the data, and these runtimes start from the least float.
+            made = made.clip(finite_range(result.dtype)[0], None)
+        return _in_layout(made, self.data)

@@ -136,7 +136,7 @@ def changed_setting(before: Step, after: Step) -> Reason | None:
         kind = "resize"
         fields = ["mode", "coordinates", *["nearest"] * (ours.mode == "nearest"), "options"]
     elif isinstance(ours, Pool) and ours.function == theirs.function == "mean":
-        kind, fields = "padding", ["counts_pads"]
+        kind, fields = "padding", ["counts_pads", "counts_overhang"]
     elif isinstance(ours, Pad):
         old, new = ([pair for pair in _amounts(op) if any(pair)] for op in (before, after))
         if old and new and sorted(old) != sorted(new):  # the layouts may differ

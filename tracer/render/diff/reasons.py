@@ -19,6 +19,7 @@ from tracer.render.words import joined, list_text, shape_text, some
 
 _SETTINGS = {
     "counts_pads": "whether a mean counts the padding",
+    "counts_overhang": "whether a mean counts what its last window reads past the padding",
     "coordinates": "coordinate mode",
     "nearest": "rounding",
     "params": "parameter",

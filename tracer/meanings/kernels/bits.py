@@ -1,0 +1,47 @@
+"""The pointwise functions that depend on a type's bits, by their names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tracer.meanings.meaning import Array
+
+
+def total_order(x: Array) -> Array:
+    """Integers that are ordered as IEEE 754 orders all floats, from -NaN by -0 and 0 to NaN."""
+    if x.dtype.kind != "f":
+        return x
+    bits = x.view(f"i{x.itemsize}")
+    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+
+
+def _in_total_order(compare: np.ufunc) -> Callable[[Array, Array], Any]:
+    return lambda a, b: compare(total_order(a), total_order(b))
+
+
+def _shift_right(kind: str) -> Callable[[Array, Array], Any]:
+    """The shift of the signed ("i") or unsigned ("u") integers that have the same bits."""
+    return lambda x, by: x.astype(f"{kind}{x.itemsize}") >> by.astype(f"{kind}{x.itemsize}")
+
+
+def _saturating(function: np.ufunc) -> Callable[[Array, Array], Any]:
+    def made(a: Array, b: Array) -> Any:
+        limits = np.iinfo(a.dtype)
+        return np.clip(function(a.astype(np.int64), b), limits.min, limits.max)
+
+    return made
+
+
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+
+BIT_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{f"{name}_total_order": _in_total_order(getattr(np, name)) for name in _COMPARISONS},
+    "shift_right_logical": _shift_right("u"),
+    "shift_right_arithmetic": _shift_right("i"),
+    "add_saturating": _saturating(np.add),
+    "sub_saturating": _saturating(np.subtract),
+    "mul_saturating": _saturating(np.multiply),
+}
