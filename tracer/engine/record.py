@@ -27,6 +27,7 @@ class Options:
     shapes: Mapping[str, Sequence[int | str | None]] = field(default_factory=dict)
     ignore_declared: bool = False
     assume: bool = True
+    every_arm: bool = False  # also those of a branch whose condition is known
     # What the search for absent constants and the trials of fixes add.
     supposed: Mapping[Constant, Constant] = field(default_factory=dict)
     rewrites: Mapping[Node, Rewrite] = field(default_factory=dict)

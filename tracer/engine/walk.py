@@ -227,12 +227,17 @@ class Walker:
     def branch(self, condition: Ref, then: Arm, otherwise: Arm) -> list[Ref]:
         from tracer.engine.branches import branch
 
-        return branch(self.scope, condition, then, otherwise)
+        return branch(self.scope, self._chooser(condition), then, otherwise)
 
     def switch(self, index: Ref, arms: Sequence[Arm]) -> list[Ref]:
         from tracer.engine.branches import switch
 
-        return switch(self.scope, index, arms)
+        return switch(self.scope, self._chooser(index), arms)
+
+    def _chooser(self, ref: Ref) -> Ref:
+        if not self.options.every_arm:
+            return ref
+        return Ref(Fact(ref.fact.dtype, ref.fact.shape), None, self.scope.cause(Kind.DATA))
 
     def loop(
         self,

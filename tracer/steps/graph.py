@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+from tracer.meanings.control import Choose, LoopEnd, LoopStart
 from tracer.steps.record import Body, Ref, Step, Visit, visits_of
 
 _User = TypeVar("_User")
@@ -83,6 +84,22 @@ class StepGraph:
     def users(self, ref: Ref) -> Sequence[Step]:
         """The steps that read a tensor, in running order and once for each time."""
         return self._users.get(ref, ())
+
+    def sources(self, ref: Ref) -> Sequence[Ref]:
+        """The operands that a tensor is made from. For a branch or a loop, those that it may be."""
+        step = self.step_of(ref)
+        if step is None or not isinstance(step.meaning, Choose | LoopStart | LoopEnd):
+            return step.operands if step else ()
+        place = step.results.index(ref)
+        if isinstance(step.meaning, Choose):
+            return step.operands[1 + place :: len(step.results)]
+        if isinstance(step.meaning, LoopEnd):
+            start = self.maker[step.operands[-3]]
+            return [step.operands[place], *start.operands[place : place + 1]]
+        number = step.results[0]
+        ends = [one for one in self.users(number) if isinstance(one.meaning, LoopEnd)]
+        turns = [one for one in ends if one.operands[-3] is number]
+        return [one.operands[place - 1] for one in (step, *turns) if place and one.operands]
 
     def readers(self, ref: Ref) -> Sequence[Visit]:
         """The native ops that read a tensor of the trace, or whose bodies give it."""

@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
 from tracer.ir.constant import Constant
+from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
 
-# From a constant's id, dtype and shape: what to store in its place, or None to keep it.
-Scrambler: TypeAlias = Callable[[str, str, tuple[int, ...]], NDArray[Any] | None]
+
+class Scrambler(Protocol):
+    """Gives what to store in the place of a model's values. Structure comes back as it was."""
+
+    known_ops: set[tuple[str, str]]  # the dialect and name of each op that has a rule
+    blanked: list[str]  # the writers name here what they replaced without knowing its meaning
+
+    def tensor(
+        self, name: str, dtype: str, shape: tuple[int, ...], values: NDArray[Any] | None
+    ) -> NDArray[Any]:
+        """`name` is the value's id, or "". Both arrays may be one element that fills the shape."""
+
+    def number(self, value: float) -> float:
+        """For a float in an attribute."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,3 +62,14 @@ class Cut:
     outputs: Sequence[End]
     constants: Sequence[tuple[End, Constant]]  # tensors that the file does not have as such
     scrambler: Scrambler | None = None
+
+
+def refusal(attribute: str, node: str, op: str) -> InputError:
+    return InputError(
+        f"--random-weights cannot replace the attribute {attribute} of {node} ({op}), "
+        "which may hold weights; cut that op away"
+    )
+
+
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())

@@ -35,10 +35,17 @@ def written(source: Source, model: Model, cut: Cut) -> bytes:
         }
         for graph in {piece.graph for piece in cut.pieces}
     }
-    _add_pieces(part, cut, stored, _add_ends(tf, part, cut))
+    names = _add_ends(tf, part, cut)
+    _add_pieces(part, cut, stored, names)
     _add_outputs(tf, part, cut)
-    _add_called(part, library, cut.scrambler)
+    _add_called(part, library)
     make_plain(part, unfuse=model.format == "tfjs")
+    if cut.scrambler:
+        from tracer.frameworks.editing.graphdef_scrambling import scramble
+
+        ids = {piece.name: f"{piece.node.name}:0" for piece in cut.pieces}
+        ids |= {names[end.address]: end.value.id for end, _ in cut.constants}
+        scramble(part, cut.scrambler, ids)
     return bytes(part.SerializeToString(deterministic=True))
 
 
@@ -63,8 +70,6 @@ def _add_pieces(part: Any, cut: Cut, stored: dict[Graph, Any], names: dict[str, 
         elif piece.node.op == "ReadVariableOp" and read[0] in handles and read[0] not in passed:
             node_def.op, node_def.attr["T"].type = "Identity", node_def.attr["dtype"].type
             del node_def.attr["dtype"]
-        elif cut.scrambler:
-            _scramble(node_def, piece.node.name, cut.scrambler)
 
 
 @contextmanager
@@ -117,9 +122,12 @@ def _add_outputs(tf: Any, part: Any, cut: Cut) -> None:
 def _freeze(node_def: Any, piece: Piece, scrambler: Scrambler | None) -> None:
     value, dtype = stored_value(piece.node), DTYPES[node_def.attr["dtype"].type]
     shape = value.shape if value else tuple([dim.size for dim in node_def.attr["shape"].shape.dim])
-    array = scrambler(f"{piece.node.name}:0", dtype, shape) if scrambler else None
-    if array is None and (array := value.read() if value else None) is None:
-        raise InputError(f"the variable {piece.name} has no value; --random-weights gives it one")
+    if (array := value.read() if value else None) is None:
+        if scrambler is None:
+            raise InputError(
+                f"the variable {piece.name} has no value; --random-weights gives it one"
+            )
+        array = scrambler.tensor("", dtype, shape, None)
     set_value(node_def, array, dtype)
 
 
@@ -140,15 +148,7 @@ def _as_self_filling(part: Any, frozen: Any, original: Any) -> None:
     frozen.input[:] = [handle.name, f"^{fill.name}"]
 
 
-def _scramble(node_def: Any, name: str, scrambler: Scrambler) -> None:
-    if node_def.op == "Const":
-        tensor = node_def.attr["value"].tensor
-        dtype, shape = DTYPES[tensor.dtype], tuple([dim.size for dim in tensor.tensor_shape.dim])
-        if (array := scrambler(f"{name}:0", dtype, shape)) is not None:
-            set_value(node_def, array, dtype)
-
-
-def _add_called(part: Any, library: dict[str, Any], scrambler: Scrambler | None) -> None:
+def _add_called(part: Any, library: dict[str, Any]) -> None:
     pending = list(part.node)
     for node_def in pending:
         named = [f.name for one in node_def.attr.values() for f in (one.func, *one.list.func)]
@@ -156,6 +156,3 @@ def _add_called(part: Any, library: dict[str, Any], scrambler: Scrambler | None)
             function = part.library.function.add()
             function.CopyFrom(library.pop(name))
             pending += function.node_def
-            for inner in function.node_def:
-                if scrambler:
-                    _scramble(inner, inner.name, scrambler)

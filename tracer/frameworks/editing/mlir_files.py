@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 
 from tracer.formats.source import Source
-from tracer.formats.stablehlo.values import dtype_of
-from tracer.frameworks.editing.cut import Cut, End, Piece, Scrambler
+from tracer.frameworks.editing.cut import Cut, End, Piece
+from tracer.frameworks.editing.mlir_scrambling import dense_literal, scrambled
 from tracer.frameworks.mlir_text import ModuleText
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
@@ -17,15 +17,8 @@ from tracer.wire.mlir.scanner import STRING
 
 _NAME = re.compile(rf"{STRING}|(%[\w$.\-]+)(#\d+)?")
 _SYMBOL = re.compile(r'@"?([\w$.\-<>]+)')
-_CONSTANT = re.compile(
-    r'(?P<id>%[\w$.\-]+)(?P<head>\s*=\s*"?[\w.]*(?:onstant|Const|_q?const)\b[^%]*?)'
-    r"dense(?:_resource)?<(?P<body>[^>]*)>(?P<tail>\s*:\s*tensor<(?P<sizes>(?:\d+x)*)"
-    r"(?P<element>complex<\w+>|[^>,]+))"
-)
-_SPLAT = re.compile(r"-?[\d.]+(e[+-]?\d+)?|0x\w+|true|false", re.I)
 _ELEMENTS = {"bool": "i1", "bfloat16": "bf16", "complex64": "complex<f32>"}
 _ELEMENTS |= {"complex128": "complex<f64>"}
-_AS_BYTES = re.compile(r"u?int(8|16|32|64)|float(16|32|64)|complex\d+")
 
 
 def written(source: Source, model: Model, cut: Cut, number: int | None) -> bytes:
@@ -40,7 +33,7 @@ def written(source: Source, model: Model, cut: Cut, number: int | None) -> bytes
     }
     for piece in cut.pieces:
         scope = f"%call{scopes[piece.prefix]}_" if piece.prefix else "%"
-        line = _scrambled(text.of(places[piece.node]), cut.scrambler)
+        line = text.of(places[piece.node])
         lines.append(_NAME.sub(partial(_renamed, piece, scope, names), line))
         names |= {piece.prefix + v.id: scope + v.id[1:] for v in piece.node.outputs if v}
     types = ", ".join(_stated_type(end) for end in cut.outputs)
@@ -51,9 +44,13 @@ def written(source: Source, model: Model, cut: Cut, number: int | None) -> bytes
     unused = {name: function for name, function in text.functions.items() if name != "main"}
     for function in functions:
         called = [name for name in dict.fromkeys(_SYMBOL.findall(function)) if name in unused]
-        functions += [_scrambled(text.of(unused.pop(name)), cut.scrambler) for name in called]
+        functions += [text.of(unused.pop(name)) for name in called]
     inside = "".join(f"  {function}\n" for function in functions)
-    return text.completed(f"module @extracted {{\n{inside}}}").encode()
+    module = text.completed(f"module @extracted {{\n{inside}}}")
+    if cut.scrambler:
+        ids = {f"%known.{index}": end.value.id for index, (end, _) in enumerate(cut.constants)}
+        module = scrambled(module, model, cut.scrambler, ids)
+    return module.encode()
 
 
 def _operations(text: ModuleText, function: str) -> Sequence[Any]:
@@ -80,7 +77,7 @@ def _beginning(cut: Cut, names: dict[str, str]) -> tuple[list[str], list[str]]:
         bind(end, f"%input.{index}", kind)
     for index, (end, constant) in enumerate(cut.constants):
         kind = _type(constant.dtype, constant.shape)
-        literal = _literal(constant.read(), constant.dtype)
+        literal = dense_literal(constant.read(), constant.dtype)
         lines.append(f"%known.{index} = stablehlo.constant dense<{literal}> : {kind}")
         bind(end, f"%known.{index}", kind)
     return arguments, lines
@@ -111,27 +108,3 @@ def _type(dtype: str | None, shape: Sequence[object] | None) -> str:
         raise InputError(f"cannot cut at a value of the type {dtype or 'unknown'}")
     sizes = ["*"] if shape is None else [str(n) if isinstance(n, int) else "?" for n in shape]
     return f"tensor<{'x'.join([*sizes, element])}>"
-
-
-def _literal(array: Any, dtype: str) -> str:
-    if not array.size:
-        return ""
-    if _AS_BYTES.fullmatch(dtype) and (array.size > 64 or "int" not in dtype):
-        return f'"0x{array.astype(dtype).tobytes().hex().upper()}"'
-    # MLIR takes no float without a point, and Python writes small ones as 1e-05.
-    plain = array.astype(float).round(3) if "float" in dtype else array
-    return str(plain.tolist()).lower()
-
-
-def _scrambled(text: str, scrambler: Scrambler | None) -> str:
-    def replaced(found: re.Match[str]) -> str:
-        dtype, shape = dtype_of(found["element"]), tuple(map(int, found["sizes"].split("x")[:-1]))
-        if scrambler is None or _SPLAT.fullmatch(found["body"].strip()):
-            return found[0]
-        if dtype is None:
-            raise InputError(f"--random-weights cannot replace {found['id']}, for its type")
-        if (array := scrambler(found["id"], dtype, shape)) is None:
-            return found[0]
-        return f"{found['id']}{found['head']}dense<{_literal(array, dtype)}>{found['tail']}"
-
-    return _CONSTANT.sub(replaced, text)

@@ -7,7 +7,8 @@ from typing import Any
 
 from tracer.formats.source import Source
 from tracer.formats.weight_files import WeightFiles
-from tracer.frameworks.editing.cut import Cut, Scrambler, Typed
+from tracer.frameworks.editing.cut import Cut, Typed
+from tracer.frameworks.editing.protos import messages
 from tracer.frameworks.needs import require
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Model, Value
@@ -41,24 +42,29 @@ def written(source: Source, model: Model, cut: Cut) -> bytes:
     part = surgeon.export_onnx(graph, do_type_check=False)
     part.ir_version = max(whole.ir_version, _FIRST_IR_WITH_PLAIN_INITIALIZERS)
     part.producer_name = "trace extract"
+    _restore_sparse(part, whole)
     _keep_called(part, whole)
     for info, end in zip((*part.graph.input, *part.graph.output), (*cut.inputs, *cut.outputs)):
         _describe(info, end.type)
-    if cut.scrambler:
-        _scramble(onnx, part, cut.scrambler)
     files = WeightFiles(source, "external data file")
-    for _, tensor in _tensors(part):
-        if onnx.external_data_helper.uses_external_data(tensor):
-            _move_in(tensor, files)
+    for message in messages(part):
+        if isinstance(message, onnx.TensorProto) and message.data_location == message.EXTERNAL:
+            _move_in(message, files, may_be_absent=cut.scrambler is not None)
+    if cut.scrambler:
+        from tracer.frameworks.editing.onnx_scrambling import scramble
+
+        scramble(part, cut.scrambler)
     return _serialized(part)
 
 
-def _move_in(tensor: Any, files: WeightFiles) -> None:
+def _move_in(tensor: Any, files: WeightFiles, *, may_be_absent: bool) -> None:
     """Reads as a trace does: onnx's own loader takes no link, so no Hugging Face cache."""
     place = {entry.key: entry.value for entry in tensor.external_data}
     start, length = int(place.get("offset") or 0), int(place.get("length") or 0)
     data = files.reaching(place.get("location", ""), start + length)
     if not isinstance(data, memoryview):
+        if may_be_absent:
+            return
         raise InputError(f"{files.notices()[0].message}; add --random-weights")
     tensor.raw_data = bytes(data[start : start + length if length else None])
     tensor.ClearField("external_data")
@@ -78,13 +84,20 @@ def _stored(onnx: Any, array: Any, dtype: str) -> Any:
     return array.astype(onnx.helper.tensor_dtype_to_np_dtype(_CODES[dtype]))
 
 
-def _graphs(*roots: Any) -> Iterator[Any]:
-    """Graphs or functions, and all the bodies in them."""
-    pending = list(roots)
-    for graph in pending:
-        yield graph
-        for attribute in (one for node in graph.node for one in node.attribute):
-            pending += [attribute.g] if attribute.HasField("g") else attribute.graphs
+def _nodes(root: Any) -> Iterator[Any]:
+    return (one for one in messages(root) if one.DESCRIPTOR.name == "NodeProto")
+
+
+def _restore_sparse(part: Any, whole: Any) -> None:
+    """onnx-graphsurgeon drops the value of a sparse Constant."""
+    emptied = {
+        tuple(node.output): node
+        for node in _nodes(part.graph)
+        if node.op_type == "Constant" and not node.attribute
+    }
+    for node in _nodes(whole.graph) if emptied else ():
+        if copy := emptied.pop(tuple(node.output), None):
+            copy.attribute.extend(node.attribute)
 
 
 def _keep_called(part: Any, whole: Any) -> None:
@@ -92,35 +105,10 @@ def _keep_called(part: Any, whole: Any) -> None:
     del part.functions[:]
     pending = [part.graph]
     for root in pending:
-        for node in (node for graph in _graphs(root) for node in graph.node):
+        for node in _nodes(root) if unused else ():
             if function := unused.pop((node.domain, node.op_type), None):
                 part.functions.append(function)
                 pending.append(function)
-
-
-def _tensors(proto: Any) -> Iterator[tuple[str, Any]]:
-    for graph in _graphs(proto.graph, *proto.functions):
-        yield from ((one.name, one) for one in getattr(graph, "initializer", ()))
-        yield from (("", one.values) for one in getattr(graph, "sparse_initializer", ()))
-        for node in graph.node:
-            for attribute in node.attribute:
-                held = [attribute.t] if attribute.HasField("t") else attribute.tensors
-                if attribute.HasField("sparse_tensor"):
-                    held = [attribute.sparse_tensor.values]
-                yield from ((node.output[0] if node.output else "", one) for one in held)
-
-
-def _scramble(onnx: Any, part: Any, scrambler: Scrambler) -> None:
-    for name, tensor in _tensors(part):
-        dtype = ONNX_DTYPES[tensor.data_type]
-        if (array := scrambler(name, dtype, tuple(tensor.dims))) is not None:
-            tensor.CopyFrom(onnx.numpy_helper.from_array(_stored(onnx, array, dtype), tensor.name))
-    for node in (node for graph in _graphs(part.graph, *part.functions) for node in graph.node):
-        if node.domain == "ai.onnx.ml":
-            raise InputError(f"--random-weights cannot replace the attributes of {node.op_type}")
-        for floats in (one.floats for one in node.attribute if one.name == "value_floats"):
-            if (array := scrambler(node.output[0], "float32", (len(floats),))) is not None:
-                floats[:] = array.tolist()
 
 
 def _describe(info: Any, stated: Typed) -> None:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from tracer.analyses.report import Report, examine
 from tracer.analyses.sizes import input_symbols
 from tracer.dims import Expr, Kind
 from tracer.engine.naming import title
 from tracer.engine.record import Options, Trace
+from tracer.engine.run import run
 from tracer.formats import detect
 from tracer.formats.source import Choices, Source
 from tracer.frameworks.editing import graphdef_files, mlir_files, onnx_files
@@ -18,6 +19,7 @@ from tracer.frameworks.originals import original
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.dtypes import INTEGERS
 from tracer.ir.errors import InputError
+from tracer.ir.graph import Model
 from tracer.render.document import shape_json
 from tracer.render.quoting import shell_word
 from tracer.running.editing.flat_graph import FlatGraph
@@ -32,6 +34,7 @@ _FORMATS = ("onnx", "tensorflow", "tfjs", "stablehlo")
 class Extract:
     data: bytes
     report: Report  # of the new model, read back
+    blanked: Sequence[str] = ()  # attributes of unknown meaning that random weights replaced
 
 
 class Extractor:
@@ -78,13 +81,33 @@ class Extractor:
         )
 
     def _made(self, chosen: set[Visit]) -> Extract:
-        model, cut = self._trace.model, self._cut(chosen)
+        cut = self._cut(chosen)
+        data = self._written(cut)
+        part = detect.read(Source(data), Choices())
+        if cut.scrambler:
+            self._check_alike(part, cut)
+        blanked = dict.fromkeys(cut.scrambler.blanked if cut.scrambler else ())
+        return Extract(data, examine(part, Options()), list(blanked))
+
+    def _check_alike(self, scrambled: Model, cut: Cut) -> None:
+        """Refuses a part whose random weights changed a shape or an error."""
+        try:
+            plain = detect.read(Source(self._written(replace(cut, scrambler=None))), Choices())
+        except InputError:  # its weights are absent, so there is nothing to compare with
+            return
+        for theirs, ours in zip(_outcomes(plain), _outcomes(scrambled)):
+            if theirs != ours:
+                raise InputError(
+                    f"--random-weights would change the shapes or errors at {theirs[0]}, which "
+                    "rest on weights; cut that op away"
+                )
+
+    def _written(self, cut: Cut) -> bytes:
+        model = self._trace.model
         if model.format == "stablehlo":
-            data = mlir_files.written(self._source, model, cut, self._module)
-        else:
-            writer = onnx_files if model.format == "onnx" else graphdef_files
-            data = writer.written(self._source, model, cut)
-        return Extract(data, examine(detect.read(Source(data), Choices()), Options()))
+            return mlir_files.written(self._source, model, cut, self._module)
+        written = onnx_files.written if model.format == "onnx" else graphdef_files.written
+        return written(self._source, model, cut)
 
     def _cut(self, chosen: set[Visit]) -> Cut:
         graph = self._graph
@@ -103,7 +126,7 @@ class Extractor:
             [self._end(ref) for ref in outside if ref not in known and not ref.constant],
             self._outputs([visit for visit in visits if visit in chosen], kept),
             [(self._end(ref), constant) for ref, constant in known.items()],
-            RandomWeights(self._trace) if self._is_random else None,
+            RandomWeights(self._trace, {one.node for one in visits}) if self._is_random else None,
         )
 
     def _carried(self, visit: Visit) -> list[Visit]:
@@ -152,6 +175,16 @@ class Extractor:
         if self._trace.errors:  # past an error, a traced shape is only what was probably meant
             return [End(one.address, one.value, Typed(one.type.dtype, None)) for one in ends]
         return ends
+
+
+def _outcomes(model: Model) -> Iterator[tuple[str, object]]:
+    """Each op's name, with its shapes and its error."""
+    trace = run(model, Options(ignore_declared=True))
+    codes = {error.site: error.code for error in trace.errors}
+    for visit in trace.visits():
+        if not visit.is_constant:
+            shapes = [shape_json(ref.fact.shape) for ref in visit.outputs if ref]
+            yield visit.node.name, (shapes, codes.get(visit))
 
 
 def _new_constant(ref: Ref) -> Constant | None:

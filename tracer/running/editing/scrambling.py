@@ -1,77 +1,159 @@
-"""Random numbers in the place of a model's weights. What decides a shape is left alone."""
+"""Random values in the place of a model's own. Only those shown to be structure are left alone."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from math import prod
+import math
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from tracer.engine.naming import all_values
+from tracer.dialects.registry import rule_for
+from tracer.engine.naming import all_graphs
 from tracer.engine.record import Trace
-from tracer.facts.fact import MOST_CONTENTS
-from tracer.ir.constant import Absent
+from tracer.engine.run import run
 from tracer.ir.dtypes import INTEGERS, bit_width, integer_range
-from tracer.meanings.creation import Range
-from tracer.meanings.elementwise import Cast
+from tracer.ir.graph import Node
+from tracer.meanings.control import Control
+from tracer.meanings.elementwise import PerChannel, Pointwise
+from tracer.meanings.indexing import Gather
 from tracer.meanings.meaning import Array
-from tracer.meanings.quantization import Dequantize
-from tracer.meanings.resize import Resize
-from tracer.steps.record import Ref
+from tracer.meanings.quantization import Dequantize, Quantize
+from tracer.running.editing.deciding import deciding_tensors
+from tracer.running.places import reach
+from tracer.steps.record import Ref, Visit
 
-_SIZE_TYPES = ("int32", "int64", "bool")
+# With the powers of 2, and 1, 2 and 5 times the powers of 10, these are what formulas are made of:
+# ReLU6, hard swish, pixel values, GELU, SELU, and the largest floats, which mask.
+_USUAL = [3, 6, 0.3, 0.75, 0.9, 1.5, 127.5, 255, math.pi, math.e, math.log(2), math.sqrt(2)]
+_USUAL += [0.044715, 1.702, math.sqrt(2 / math.pi), 1.6732632423543772, 1.0507009873554805]
+_USUAL += [1 / one for one in _USUAL] + [65504, 3.4028234663852886e38, 1.7976931348623157e308]
+_PRECISION = {"float16": 2**-11, "bfloat16": 2**-8, "float32": 2**-22, "float64": 2**-22}
+_DIVISIONS = ("div", "floordiv", "mod", "rem")
 
 
 class RandomWeights:
-    """A Scrambler. It keeps scalars, short lists of integers, and floats that become sizes."""
+    """The Scrambler for some ops of a trace. docs/writing.md states its rules."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, part: Collection[Node]) -> None:
+        self.blanked: list[str] = []
+        nodes = [node for graph in all_graphs(trace.model) for node in graph.nodes]
+        self.known_ops = {(node.dialect, node.op) for node in nodes if rule_for(node)[0]}
         self._random = np.random.default_rng(0)
-        self._kept = {_key(ref) for ref in _sizing_constants(trace)}
-        steps = [step for visit in trace.visits() for step in visit.steps]
-        packed = [step.operands[0] for step in steps if isinstance(step.meaning, Dequantize)]
-        self._forced = {_key(ref) for ref in packed if ref.constant and ref.value}
-        self._forced |= {
-            (value.id, value.constant.shape)
-            for value in all_values(trace.model)
-            if value.constant and isinstance(value.constant.payload, Absent)
-        }
+        self._singles: dict[tuple[str, Any], Any] = {}  # equal scales stay equal
+        self._kept: dict[str, set[tuple[Any, ...]]] = {}
+        self._learned: set[str] = set()
+        self._divisors: set[str] = set()
+        self._sums: set[str] = set()  # integers that are computed with
+        self._positions: set[str] = set()  # integers that may be indices
+        self._add_roles(trace, part)
+        if any(visit.bodies for visit in trace.visits()):
+            # A runtime checks the arms that are not taken too, as it loads the model.
+            self._add_roles(run(trace.model, replace(trace.options, every_arm=True)), part)
+        self._sums -= self._positions
 
-    def __call__(self, name: str, dtype: str, shape: tuple[int, ...]) -> Array | None:
-        size, plain = prod(shape), dtype.removeprefix("q")
-        is_plain = size <= 1 or (dtype in _SIZE_TYPES and size <= MOST_CONTENTS)
-        if (is_plain or (name, shape) in self._kept) and (name, shape) not in self._forced:
-            return None
+    def _add_roles(self, trace: Trace, part: Collection[Node]) -> None:
+        graph = trace.graph
+        visits: dict[Visit, None] = {}
+        for visit in trace.visits():
+            if visit.node in part or visit.parent in visits:
+                visits[visit] = None
+        kept = [*deciding_tensors(trace, visits)]
+        divisors: list[Ref] = []
+        positions: list[Ref] = []
+        for step in graph.steps:
+            meaning, operands = step.meaning, step.operands
+            if step.site not in visits or isinstance(meaning, Control):
+                continue
+            function = meaning.function if isinstance(meaning, Pointwise | PerChannel) else None
+            if isinstance(meaning, Gather) or function == "pow":
+                kept += [ref for ref in operands[1:] if ref.fact.size == 1 and _is_integer(ref)]
+            if isinstance(meaning, Quantize | Dequantize) or function == "prelu":
+                self._learned |= _names(filter(None, step.site.inputs))
+            if function in _DIVISIONS:
+                divisors += operands[1:]
+            if function:
+                self._sums |= _names(operands)
+            else:
+                positions += filter(_is_integer, operands[1:])
+        # Functions use the same names again, so a constant is known by its values too.
+        for ref in kept:
+            if ref.value:
+                self._kept.setdefault(ref.value.id, set()).add(_key(ref.fact.contents or ()))
+        for names, refs in ((self._divisors, divisors), (self._positions, positions)):
+            names |= _names(reach(refs, lambda ref: filter(_is_integer, graph.sources(ref))))
+
+    def tensor(self, name: str, dtype: str, shape: tuple[int, ...], values: Array | None) -> Array:
+        if values is None or not values.size:
+            return self._drawn(name, dtype, shape)
+        if name in self._kept and _key(values.ravel().tolist()) in self._kept[name]:
+            return values
+        first = values.flat[0]
+        if values.size > 1 and not (values == first).all():
+            return self._drawn(name, dtype, shape)
+        single = np.asarray(first).item()
+        return np.asarray(self._single(name, dtype, single), object if dtype == "string" else None)
+
+    def number(self, value: float) -> float:
+        return float(self._single("", "float32", value))
+
+    def _single(self, name: str, dtype: str, value: Any) -> Any:
+        if not value or dtype == "bool":
+            return value
+        if dtype in _PRECISION:
+            if name not in self._learned and _is_usual(abs(value), _PRECISION[dtype]):
+                return value
+        elif _is_wide(dtype):
+            if -1 <= value <= 2 and name not in self._learned:
+                return value
+            return int(name in self._sums or name in self._divisors)
+        if (dtype, value) not in self._singles:
+            drawn = self._drawn(name, dtype, ()).item()
+            if isinstance(drawn, float):  # below 1, since it may be a probability
+                drawn = math.copysign(drawn / 2, value)
+            self._singles[dtype, value] = drawn or 1
+        return self._singles[dtype, value]
+
+    def _drawn(self, name: str, dtype: str, shape: tuple[int, ...]) -> Array:
+        size, plain = math.prod(shape), dtype.removeprefix("q")
         if dtype == "string":
             return np.array([b"%d" % n for n in range(size)], object).reshape(shape)
         if dtype == "bool":
             return np.asarray(self._random.random(shape) < 0.5)
         if plain in INTEGERS:
-            # Wide integers may be indices, of which 0 and 1 are the likeliest to be valid.
-            low, high = integer_range(plain) if (bit_width(plain) or 0) <= 8 else (0, 1)
+            low, high = (1, 9) if _is_wide(plain) else integer_range(plain)
+            if name in self._divisors:
+                low = 1
+            elif _is_wide(plain) and name not in self._sums:
+                low = high = 0  # it may hold indices, of which only 0 is sure to be valid
             return np.asarray(self._random.integers(low, high, shape, endpoint=True))
-        if size == max(shape, default=1):  # a vector may be a variance or a scale
+        if size in (0, max(shape, default=1)):  # a vector may be a variance or a scale
             return np.asarray(self._random.uniform(0.5, 1.5, shape))
         return self._random.normal(0, (max(shape) / size) ** 0.5, shape)
 
 
-def _key(ref: Ref) -> tuple[str, tuple[int, ...]]:
-    assert ref.constant is not None
-    return ref.native.id, ref.constant.shape
+def _is_usual(size: float, precision: float) -> bool:
+    """Whether people write this number, which training would hit only by a rare accident."""
+    if not 1e-300 < size < 1e300:
+        return True
+    ten = 10.0 ** math.floor(math.log10(size))
+    nearby = [2.0 ** round(math.log2(size)), ten, 2 * ten, 5 * ten, 10 * ten, *_USUAL]
+    return any(math.isclose(size, one, rel_tol=precision) for one in nearby)
 
 
-def _sizing_constants(trace: Trace) -> Iterator[Ref]:
-    pending: list[Ref] = []
-    for step in (step for visit in trace.visits() for step in visit.steps):
-        is_to_size = isinstance(step.meaning, Cast) and step.results[0].fact.dtype in _SIZE_TYPES
-        if is_to_size or isinstance(step.meaning, Range):
-            pending += step.operands
-        elif isinstance(step.meaning, Resize):
-            pending += step.operands[1:]
-    known = set()
-    while pending:
-        if (ref := pending.pop()) not in known and ref.fact.contents:
-            known.add(ref)
-            pending += ref.step.operands if ref.step else ()
-            if ref.constant and ref.value:
-                yield ref
+def _is_wide(dtype: str) -> bool:
+    return dtype in INTEGERS and (bit_width(dtype) or 0) > 8
+
+
+def _is_integer(ref: Ref) -> bool:
+    return ref.fact.dtype in INTEGERS
+
+
+def _names(refs: Iterable[Ref]) -> set[str]:
+    return {ref.value.id for ref in refs if ref.value}
+
+
+def _key(elements: Sequence[Any]) -> tuple[Any, ...]:
+    """One number repeated is that number, as files store it either way."""
+    return tuple(elements[:1] if len(set(elements)) == 1 else elements)

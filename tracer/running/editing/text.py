@@ -28,6 +28,9 @@ def extract_lines(extract: Extract, path: str, is_random: bool, ink: Ink) -> Ite
     for word, refs in (("input ", main.inputs), ("output", main.outputs)):
         for ref in refs:
             yield f"{word} {safe(title(ref.native))}  {ref.fact.dtype or '?'} {fact_text(ref.fact)}"
+    if extract.blanked:
+        blanked = some([safe(one) for one in extract.blanked])
+        yield f"{ink('note', 'note:')} blanked, as they may hold weights: {blanked}"
     yield from finding_lines(report, report.errors[:1], Names(), ink)
 
 
@@ -40,6 +43,7 @@ def extract_json(extract: Extract, path: str) -> Json:
         "format": report.trace.model.format,
         "inputs": [end_json(report, ref.native, ref) for ref in main.inputs],
         "outputs": [end_json(report, *end) for end in zip(main.graph.outputs, main.outputs)],
+        "blanked": list(extract.blanked),
         "diagnostics": diagnostics(report, report.errors),
     }
 
