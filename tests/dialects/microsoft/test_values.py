@@ -18,7 +18,6 @@ from tracer.steps.folding import constant_value
 COMPUTED = {
     cases.fused: (2, 3, 4, 5, 6, 7, 11, 12, 13, 14, 15),
     cases.norms: (0, 1, 2, 5, 6, 7),
-    cases.attention: (0, 2, 3, 4, 5, 6, 7, 8),
     cases.quantized: (1, 12, 14, 16),
     cases.packed: (0, 1),
 }

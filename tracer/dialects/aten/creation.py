@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from tracer import dims
 from tracer.dialects.aten.promotion import FLOAT, apply, category, result_type, tensor
-from tracer.dialects.aten.slicing import against_diagonal, counting
+from tracer.dialects.aten.slicing import against_diagonal
 from tracer.dialects.aten.table import Operand, Scalar, Sizes, argument, cast, rule
+from tracer.dialects.idioms.movement import counting
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim

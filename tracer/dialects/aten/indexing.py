@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.dialects.aten.promotion import scaled, tensor, where
-from tracer.dialects.aten.slicing import counting, sliced
+from tracer.dialects.aten.slicing import sliced
 from tracer.dialects.aten.table import Operand, Scalar, axis_of, cast, rule, shaped
 from tracer.dialects.aten.views import broadcast_all, fitted, flatten, led_by_ones, moved, unsqueeze
-from tracer.dialects.idioms.movement import reshaped, stacked, unstacked
+from tracer.dialects.idioms.movement import counting, reshaped, stacked, unstacked
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim

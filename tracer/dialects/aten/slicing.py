@@ -9,18 +9,13 @@ from tracer import dims
 from tracer.dialects.aten.promotion import apply, where
 from tracer.dialects.aten.table import Sizes, axis_of, fixed, rule
 from tracer.dialects.aten.views import led_by_ones, moved, unsqueeze
-from tracer.dialects.idioms.movement import unstacked
+from tracer.dialects.idioms.movement import counting, unstacked
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
-from tracer.meanings.creation import Range
 from tracer.meanings.indexing import Gather, GatherND, NonZero
 from tracer.meanings.movement import Concat, Split
 from tracer.meanings.slicing import OPEN, Crop, Slice
 from tracer.steps.record import Ref
-
-
-def counting(op: Lowering, end: Dim, start: Dim = 0, step: Dim = 1) -> Ref:
-    return op.emit(Range(), op.literal(start), op.literal(end), op.literal(step))
 
 
 @rule("slice")

@@ -15,6 +15,7 @@ from tracer.meanings.linear_attention import LinearAttention
 from tracer.meanings.movement import BroadcastTo
 from tracer.meanings.reshaping import InsertAxes, Transpose
 from tracer.meanings.rounding import rounded
+from tracer.meanings.slicing import Crop
 from tracer.steps.record import Ref
 
 
@@ -108,6 +109,13 @@ def for_each_head(op: Lowering, shared: Ref, heads: Dim) -> Ref:
     target = op.literal([*batch, groups, each, length, size])
     repeated = op.emit(BroadcastTo(), op.emit(InsertAxes([-3]), shared), target)
     return reshaped(op, repeated, [*batch, heads, length, size])
+
+
+def first_rows(op: Lowering, cache: Ref, count: Ref) -> Ref:
+    """The part of a cache by head that is in use."""
+    if op.fact(count).contents == op.shape(cache, 4)[2:3]:
+        return cache
+    return op.emit(Crop([2]), cache, op.literal([0]), count)
 
 
 def angles_at(op: Lowering, positions: Ref | None, *tables: Ref) -> list[Ref]:

@@ -31,6 +31,12 @@ def filled_like(op: Lowering, data: Ref, value: float, dtype: str | None = None)
     return op.emit(Fill(), op.emit(ShapeOf(), data), op.literal(value, dtype or data.fact.dtype))
 
 
+def counting(
+    op: Lowering, end: Dim, start: Dim = 0, step: Dim = 1, *, dtype: str | None = "int64"
+) -> Ref:
+    return op.emit(Range(), *[op.literal(one, dtype) for one in (start, end, step)])
+
+
 def strict_range(op: Lowering, *bounds: Ref) -> Ref:
     """TensorFlow's range, for which steps that lead away from the limit are an error."""
     start, limit, step = ((op.fact(ref).contents or [None])[0] for ref in bounds)

@@ -5,7 +5,10 @@
 
 from tracer.dialects.microsoft.table import dialect
 
-_MODULES = "norms fused attention quantized packed decoding experts recurrent generation tensors"
+_MODULES = (
+    "norms fused attention quantized packed decoding rotary sparse experts recurrent generation "
+    "tensors"
+)
 dialect.later(*[f"{__name__}.{module}" for module in _MODULES.split()])
 
 __all__ = ["dialect"]

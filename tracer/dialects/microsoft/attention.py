@@ -1,74 +1,84 @@
-"""Attention whose cache grows by concatenation. It lowers to its products and its softmax."""
+"""Attention and MultiHeadAttention, and the ops that are made as they are."""
 
 from __future__ import annotations
 
-from tracer.dialects.idioms.arithmetic import applied, biased, scaled
-from tracer.dialects.idioms.movement import reshaped, stacked, unstacked
+from collections.abc import Sequence
+
+from tracer.dialects.idioms.arithmetic import biased, cast
+from tracer.dialects.idioms.attention import attended, by_head, by_token, first_rows
+from tracer.dialects.idioms.movement import counting, reshaped, stacked, unstacked
+from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.microsoft.parts import combined, one_of, positive, vector, wants
+from tracer.dialects.microsoft.masks import kept_keys
+from tracer.dialects.microsoft.parts import positive, vector, wants
 from tracer.dialects.microsoft.table import dialect
 from tracer.dims import Dim
+from tracer.meanings.attention import Attention, WriteCache
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.movement import Concat, Split
 from tracer.meanings.quantization import Dequantize
-from tracer.meanings.reduce import Softmax
-from tracer.meanings.reshaping import InsertAxes, Transpose
+from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref
 
-_HEADS_FIRST = Transpose([0, 2, 1, 3])
+_LOWEST = -3.4028234663852886e38  # what the kernels give a key that lies ahead
 
 
 def _by_head(op: Lowering, data: Ref) -> Ref:
-    """From (batch, length, heads*size) to (batch, heads, length, size)."""
-    batch, length, hidden = op.shape(data, 3)
-    heads = positive(op, "num_heads")
-    size = op.scope.divide(hidden, heads, what="head count", axis=2)
-    return op.emit(_HEADS_FIRST, reshaped(op, data, [batch, length, heads, size]))
-
-
-def _masked(op: Lowering, scores: Ref, mask: Ref | None) -> Ref:
-    batch, _, length, total = op.shape(scores, 4)
-    filler = op.attr("mask_filter_value", -10000.0)
-    shape = mask and op.fact(mask).shape
-    if mask and shape and len(shape) in (2, 3) and shape[1:] != (1,):
-        if len(shape) == 3:
-            op.scope.same_shape((batch, length, total), shape, "scores and mask")
-        else:
-            # Attention drops a mask of one column, so only a wider one has to fit.
-            op.scope.stretch_to(shape, (batch, total), "mask")
-        kept = applied(op, "greater", mask, 0)
-        terms = [op.literal(value, scores.fact.dtype) for value in (0.0, filler)]
-        penalty = op.emit(Pointwise("where"), kept, *terms)
-        scores = combined(op, scores, op.emit(InsertAxes([1, 2][: 4 - len(shape)]), penalty))
-    elif mask:
-        if shape and len(shape) == 1:
-            one_of(op, shape[0], (batch, 2 * batch, 3 * batch + 2), "mask lengths and batch")
-        (scores,) = op.shaped("mask_by_lengths", "...; * -> ...", scores, mask)
-    if op.attr("unidirectional", 0):
-        (scores,) = op.shaped("causal_mask", "... -> ...", scores)
-    return scores
+    return by_head(op, data, positive(op, "num_heads"))
 
 
 def _attended(
-    op: Lowering, query: Ref, key: Ref, value: Ref, mask: Ref | None, bias: Ref | None
-) -> tuple[Ref, Ref]:
-    """The result and the scores, of operands that are (batch, heads, length, size)."""
-    batch, heads, length, size = op.shape(query, 4)
-    keys, values = op.shape(key, 4), op.shape(value, 4)
+    op: Lowering,
+    parts: Sequence[Ref],
+    mask: Ref | None,
+    bias: Ref | None,
+    past: Ref | Dim,
+    new: Dim,
+) -> list[Ref]:
+    """The result and the scores, of a query, a key and a value by head.
+
+    The first `past` keys come from a cache, and `new` ones follow.
+    """
+    query, key, value = parts
+    (batch, heads, length, _), keys = op.shape(query, 4), op.shape(key, 4)
     op.scope.same_shape((batch, heads), keys[:2], "query and key")
-    op.scope.same_shape(keys[:3], values[:3], "key and value")
-    scores = op.emit(MatMul(transpose_right=True), query, key)
-    if scale := op.attr("scale", 0.0) or (isinstance(size, int) and size and size**-0.5):
-        scores = scaled(op, scores, scale)
-    else:
-        root = op.emit(Pointwise("sqrt"), op.literal(size, scores.fact.dtype))
-        scores = op.emit(Pointwise("div"), scores, root)
+    op.scope.same_shape(keys[:3], op.shape(value, 4)[:3], "key and value")
     if bias:
         op.scope.same_shape((length, keys[2]), op.shape(bias, 4)[2:], "scores and attention bias")
-    scores = _masked(op, combined(op, scores, bias), mask)
-    mixed = op.emit(MatMul(), op.emit(Softmax([-1]), scores), value)
-    return reshaped(op, op.emit(_HEADS_FIRST, mixed), [batch, length, heads * values[3]]), scores
+    filler, dtype = op.attr("mask_filter_value", -10000.0), query.fact.dtype
+    is_causal = bool(op.attr("unidirectional", 0))
+    mask = mask and kept_keys(op, mask, batch, length, keys[2])
+    if mask and (bias or filler > _LOWEST):
+        mask = op.emit(Pointwise("where"), mask, *[op.literal(n, dtype) for n in (0.0, filler)])
+    if is_causal and (new != length or (mask and bias and filler <= _LOWEST)):
+        mask, is_causal = _without_later_keys(op, mask, query, keys[2], past), False
+    meaning = Attention(
+        op.attr("scale", 0.0) or None,
+        ahead=0 if is_causal else None,
+        unattended="even",
+        scores="masked" if wants(op, 3) else None,
+    )
+    mask = op.emit(Pointwise("add"), mask, bias) if mask and bias else mask or bias
+    mixed, *scores = attended(op, meaning, query, key, value, mask, start=past)
+    return [by_token(op, mixed), *scores]
+
+
+def _without_later_keys(
+    op: Lowering, mask: Ref | None, query: Ref, keys: Dim, past: Ref | Dim
+) -> Ref:
+    """Causality as the kernel has it: it overwrites the mask, and the last query sees every key."""
+    length, dtype = op.shape(query)[2], query.fact.dtype
+    rows = op.emit(InsertAxes([1]), counting(op, length))
+    start = cast(op, past, "int64") if isinstance(past, Ref) else op.literal(past)
+    own = op.emit(Pointwise("add"), rows, start)
+    is_seen = op.emit(Pointwise("less_equal"), counting(op, keys), own)
+    is_last = op.emit(Pointwise("equal"), rows, op.literal(length - 1))
+    is_seen = op.emit(Pointwise("or"), is_seen, is_last)
+    if mask and mask.fact.dtype == "bool":
+        return op.emit(Pointwise("and"), is_seen, mask)
+    terms = mask or op.literal(0.0, dtype), op.literal(_LOWEST, dtype)
+    return op.emit(Pointwise("where"), is_seen, *terms)
 
 
 def projected_widths(op: Lowering, width: Dim) -> list[Dim]:
@@ -94,11 +104,11 @@ def _self_attention(
     if op.attr("do_rotary", 0):
         signature = "*q; *k; * -> *q; *k"
         query, key = op.shaped("rotary_embedding", signature, query, key, past)
+    held, new = op.shape(past, 5)[3] if past else 0, op.shape(key, 4)[2]
     if past:
-        op.shape(past, 5)
         halves = zip(unstacked(op, past, 0, 2), (key, value))
-        key, value = (op.emit(Concat(2), old, new) for old, new in halves)
-    result, _ = _attended(op, query, key, value, mask, bias)
+        key, value = (op.emit(Concat(2), old, fresh) for old, fresh in halves)
+    result, *_ = _attended(op, (query, key, value), mask, bias, held, new)
     return [result, stacked(op, [key, value], 0) if wants(op, 1) else None]
 
 
@@ -150,27 +160,35 @@ def _unpacked(op: Lowering, packed: Ref, count: int) -> list[Ref]:
 
 
 def _multi_head(op: Lowering, bias: int, mask: int, is_shared: bool) -> list[Ref]:
-    """After the mask come the attention bias, the past key and the past value."""
+    """After the mask come the attention bias, the past key and value, and their length."""
     query, key, value = _separate(op, op.optional(bias))
     past_key, past_value = op.optional(mask + 2), op.optional(mask + 3)
     if bool(past_key) != bool(past_value):
         op.invalid("it has only one of the past key and the past value")
-    if past_key and past_value:
-        if is_shared:
-            return _in_buffer(op, query, key, value, mask + 2)
+    past: Ref | Dim = 0
+    new, present = op.shape(key, 4)[2], [key, value]
+    if past_key and past_value and is_shared:
+        past = op.input(mask + 4)
+        op.scope.equal(op.shape(past_key, 4)[2], op.shape(past_value, 4)[2], what="caches", axis=2)
+        pairs = (past_key, key), (past_value, value)
+        present = [op.emit(WriteCache(2), ranked(op, old, 4), fresh, past) for old, fresh in pairs]
+        total = op.emit(Pointwise("add"), past, op.literal(new, past.fact.dtype))
+        key, value = (first_rows(op, _by_beam(op, one), total) for one in present)
+    elif past_key and past_value:
+        past = op.shape(past_key, 4)[2]
         key, value = op.emit(Concat(2), past_key, key), op.emit(Concat(2), past_value, value)
-    result, scores = _attended(op, query, key, value, op.optional(mask), op.optional(mask + 1))
-    return [result, key, value, scores]
+        present = [key, value]
+    masks = op.optional(mask), op.optional(mask + 1)
+    result, *scores = _attended(op, (query, key, value), *masks, past, new)
+    return [result, *present, *scores]
 
 
-def _in_buffer(op: Lowering, query: Ref, key: Ref, value: Ref, past: int) -> list[Ref]:
-    signature = (
-        "B,N,S,H; B,N,L,H; B,N,L,V; B,N,M,H; B,N,M,V; [P] -> B,S,N*V; B,N,M,H; B,N,M,V; B,N,S,P+L"
-    )
-    caches = [op.input(index) for index in range(past, past + 3)]
-    rest = [ref for ref in op.operands[3:] if ref and ref not in caches]
-    operands = (query, key, value, *caches, *rest)
-    return op.shaped("attention_in_buffer", signature, *operands, cost="B*N*S*(P+L)*(H+V)")
+def _by_beam(op: Lowering, cache: Ref) -> Ref:
+    """In a beam search, a table says from which beam each position of the cache is read."""
+    beams = op.optional(9)
+    if not beams or (op.fact(beams).shape or ())[1:2] == (1,):
+        return cache
+    return op.shaped("cache_by_beam", "...; * -> ...", cache, beams)[0]
 
 
 @dialect.op("MultiHeadAttention")

@@ -1,16 +1,26 @@
-"""Attention that writes into a cache, and the rotary embeddings that go with it."""
+"""Attention with grouped heads that writes into a cache."""
 
 from __future__ import annotations
 
 from tracer import dims
+from tracer.dialects.idioms.arithmetic import applied, scaled_and_biased
+from tracer.dialects.idioms.attention import angles_at, attended, by_head, by_token, first_rows
+from tracer.dialects.idioms.movement import counting, reshaped
+from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.parts import positive
 from tracer.dialects.microsoft.table import dialect
 from tracer.dims import Dim
+from tracer.meanings.attention import Attention, Rotary, Stage, WriteCache
+from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.movement import Split
+from tracer.meanings.reduce import Norm
+from tracer.meanings.reshaping import InsertAxes
+from tracer.meanings.slicing import Crop
 from tracer.steps.record import Ref
 
 
-def _heads(op: Lowering, rank: int) -> dict[str, Dim]:
+def head_sizes(op: Lowering, rank: int) -> dict[str, Dim]:
     """N query heads and G key heads, of size H. Without a key, the query packs all three."""
     heads, groups = positive(op, "num_heads"), positive(op, "kv_num_heads")
     op.scope.divide(heads, groups, what="query heads and key heads")
@@ -22,15 +32,137 @@ def _heads(op: Lowering, rank: int) -> dict[str, Dim]:
 
 @dialect.op("GroupQueryAttention")
 def group_query_attention(op: Lowering) -> list[Ref]:
-    sizes = _heads(op, 3)
+    past = op.optional(3)
+    is_coded = past and past.fact.dtype not in (None, op.input(0).fact.dtype)
+    if is_coded or op.optional(12) or op.attr("sliding_window_cache", 0):
+        return _with_special_cache(op)
+    op.ignore("k_quant_type", "v_quant_type", "kv_cache_bit_width")
+    if past:
+        op.scope.same_shape(op.shape(past, 4), op.shape(op.input(4), 4), "past key and value")
+    query, key, value = _by_head(op)
+    query, key = _normalized(op, query, "q", 14), _normalized(op, key, "k", 15)
+    (batch, heads, length, _), total = op.shape(query), op.input(6)
+    lengths = applied(op, "add", reshaped(op, op.input(5), [batch]), 1)
+    counts = op.optional(16)  # of the queries that are no padding
+    start = _start(op, lengths, counts or length)
+    if op.attr("do_rotary", 0):
+        query, key = _rotated(op, query, key, start, 7, _positions_given(op, length))
+    op.ignore("rotary_interleaved")
+    key, value = (_unpadded(op, one, counts) for one in (key, value))
+    first = start if op.shape(key)[2] == length else _start(op, lengths, op.shape(key)[2])
+    present = [_written(op, op.optional(3 + at), one, first) for at, one in enumerate((key, value))]
+    key, value = (first_rows(op, one, total) for one in present)
+    if bias := op.optional(10):
+        scores = (length, op.shape(key)[2])
+        op.scope.same_shape(scores, op.shape(bias, 4)[2:], "scores and attention bias")
+    sinks = op.literal(0.0, query.fact.dtype) if op.attr("smooth_softmax", 0) == 1 else None
+    if given := op.optional(11):
+        op.shape(given, 1)
+        sinks = reshaped(op, given, [heads, 1, 1])
+    mixed, *shown = attended(
+        op, _settings(op), query, key, value, bias, start=start, lengths=lengths, sinks=sinks
+    )
+    return [by_token(op, mixed), *present, *shown]
+
+
+def _settings(op: Lowering) -> Attention:
+    window = op.attr("local_window_size", -1)  # it counts the query's own position
+    stages: dict[int, Stage] = {1: "visible", 2: "weights"}
+    return Attention(
+        op.attr("scale", 0.0) or None,
+        max(op.attr("softcap", 0.0), 0.0),
+        window - 1 if window >= 0 else None,
+        0 if op.attr("causal", 1) else None,
+        grouped=True,
+        unattended="zero",
+        scores=stages.get(op.attr("qk_output", 0)),
+    )
+
+
+def _by_head(op: Lowering) -> list[Ref]:
+    """The query, the key and the value."""
+    sizes = head_sizes(op, 3)
+    counts = [sizes["N"], sizes["G"], sizes["G"]]
+    if not op.optional(1):
+        widths = op.literal([count * sizes["H"] for count in counts])
+        parts = op.emit_all(Split(2, 3), ranked(op, op.input(0), 3), widths)
+    else:
+        parts = op.inputs(3)
+        batch, length, _ = op.shape(parts[0], 3)
+        # An empty key reads a cache that another layer has filled.
+        new = op.shape(parts[1], 3)[1]
+        wanted = (batch, length if dims.least(new) > 0 else new, sizes["G"] * sizes["H"])
+        for name, part in zip(("key", "value"), parts[1:]):
+            op.scope.same_shape(wanted, op.shape(part, 3), f"query and {name}")
+    return [by_head(op, part, count) for part, count in zip(parts, counts)]
+
+
+def _normalized(op: Lowering, data: Ref, name: str, index: int) -> Ref:
+    epsilon = op.attr(f"{name}_norm_epsilon", op.attr("qk_norm_epsilon", 1e-6))
+    if not (gain := op.optional(index)):
+        return data
+    return scaled_and_biased(op, op.emit(Norm("rms", [3], epsilon), data), gain, None, 3)
+
+
+def _start(op: Lowering, lengths: Ref, new: Ref | Dim) -> Ref:
+    """How many tokens each sequence had before. A first prompt may be padded past its length."""
+    count = new if isinstance(new, Ref) else op.literal(new, lengths.fact.dtype)
+    return applied(op, "max", op.emit(Pointwise("sub"), lengths, count), 0)
+
+
+def _positions_given(op: Lowering, length: Dim) -> Ref | None:
+    """For a first prompt, the kernel counts on from the very first position."""
+    given, total = op.optional(9), op.input(6)
+    if not given:
+        return None
+    given = op.emit(Crop([1]), ranked(op, given, 2), op.literal([0]), op.literal([length]))
+    if op.optional(16):
+        return given
+    first = op.emit(Crop(), given, op.literal([0, 0]), op.literal([1, 1]))
+    counted = op.emit(Pointwise("add"), first, counting(op, length))
+    is_prompt = op.emit(Pointwise("equal"), total, op.literal(length, total.fact.dtype))
+    return op.emit(Pointwise("where"), is_prompt, counted, given)
+
+
+def _rotated(
+    op: Lowering, query: Ref, key: Ref, start: Ref, tables: int, positions: Ref | None = None
+) -> list[Ref]:
+    """`tables` is the place of the cosines among the operands, and the sines follow."""
+    length = op.shape(query)[2]
+    if not positions:
+        offsets = counting(op, length, dtype=start.fact.dtype)
+        positions = op.emit(Pointwise("add"), op.emit(InsertAxes([1]), start), offsets)
+    angles = angles_at(op, positions, *[ranked(op, op.input(tables + at), 2) for at in (0, 1)])
+    rotary = Rotary(bool(op.attr("rotary_interleaved", 0)))
+    is_empty = op.shape(key)[2] == 0
+    return [op.emit(rotary, query, *angles), key if is_empty else op.emit(rotary, key, *angles)]
+
+
+def _unpadded(op: Lowering, data: Ref, counts: Ref | None) -> Ref:
+    """Zeros for the tokens of each sequence that lie past its count."""
+    if not counts:
+        return data
+    places = op.emit(InsertAxes([1]), counting(op, op.shape(data)[2], dtype=counts.fact.dtype))
+    is_kept = op.emit(Pointwise("less"), places, op.emit(InsertAxes([1, 2, 3]), counts))
+    return op.emit(Pointwise("where"), is_kept, data, op.literal(0.0, data.fact.dtype))
+
+
+def _written(op: Lowering, past: Ref | None, new: Ref, start: Ref) -> Ref:
+    """A past that is longer than the sequence is a buffer, and keeps its length."""
+    if not past:
+        past = op.emit(Crop([2]), new, op.literal([0]), op.literal([0]))
+    return op.emit(WriteCache(2), ranked(op, past, 4), new, start, op.input(6))
+
+
+def _with_special_cache(op: Lowering) -> list[Ref]:
+    """A cache that holds codes, or only the last of the positions, has shapes and no values."""
+    sizes = head_sizes(op, 3)
     past = op.optional(3)
     sizes["T"] = total = op.scope.count(op.sizes(op.input(6), 1)[0], "total sequence length")
     held = op.shape(past, 4)[2] if past else 0
-    # A past that is longer than the sequence is a buffer, and is written in place.
     sizes["M"] = held if op.attr("sliding_window_cache", 0) else dims.maximum(total, held)
     sizes["C"] = (sizes["H"] + 1) // 2 if op.attr("kv_cache_bit_width", 0) == 4 else sizes["H"]
     key = op.optional(1)
-    # An empty key reads a cache that another layer has filled.
     new = "B,S,G*H" if key and dims.least(op.shape(key, 3)[1]) > 0 else "B,L,G*H"
     signature = (
         f"B,S,_; {new}; {new}; B,G,P,C; B,G,P,C; *; *; Q,R; Q,R; *; _,_,S,_; N"
@@ -39,96 +171,3 @@ def group_query_attention(op: Lowering) -> list[Ref]:
     dtypes = [0, 3, 3, 0] if past else [0]
     cost = "2*B*N*S*T*H"
     return op.shaped("group_query_attention", signature, sizes=sizes, dtypes=dtypes, cost=cost)
-
-
-@dialect.op("SparseAttention")
-def sparse_attention(op: Lowering) -> list[Ref]:
-    signature = "B,S,_; B,S,G*H; B,S,G*H; B,G,M,H; B,G,M,H -> B,S,N*H; B,G,M,H; B,G,M,H"
-    return op.shaped("sparse_attention", signature, sizes=_heads(op, 3))
-
-
-@dialect.op("DynamicSparseAttention")
-def dynamic_sparse_attention(op: Lowering) -> list[Ref]:
-    sizes = _heads(op, 3)
-    if not op.optional(3):
-        sizes["M"] = op.sizes(op.input(10), 1)[0]
-    signature = "B,S,_; *; *; B,G,M,H; B,G,M,H -> B,S,N*H; B,G,M,H; B,G,M,H; *"
-    cache = 3 if op.optional(3) else 0
-    dtypes = ["bfloat16" if op.attr("output_bf16", 0) else 0, cache, cache, "int32"]
-    return op.shaped("dynamic_sparse_attention", signature, sizes=sizes, dtypes=dtypes)
-
-
-@dialect.op("PagedAttention", "SparsePagedAttention")
-def paged_attention(op: Lowering) -> list[Ref]:
-    sizes = _heads(op, 2)
-    sizes["V"] = op.attr("v_head_size", 0) or sizes["H"]
-    signature = "T,_; T,G*H; T,_; *keys; *values -> T,N*V; *keys; *values"
-    return op.shaped("paged_attention", signature, sizes=sizes, dtypes=[0, 3, 4])
-
-
-def _capacity(op: Lowering) -> int:
-    """How many entries an indexer selects for each query."""
-    if op.attr("policy_mode") == "qsa":
-        return positive(op, "token_budget") + positive(op, "compress_ratio") - 1
-    return positive(op, "index_topk")
-
-
-@dialect.op("SparseAttentionIndexer")
-def sparse_indexer(op: Lowering) -> list[Ref]:
-    grown = "P+S" if op.attr("policy_mode") == "qsa" else "keys?"
-    length = "P" if op.optional(12) else grown
-    signature = f"B,S,_; *; H; H; *; *; *; B,P,H -> B,S,C; B,{length},H; 2,B,buffered?,2*H"
-    return op.shaped("sparse_indexer", signature, sizes={"C": _capacity(op)}, dtypes=["int32", 0])
-
-
-@dialect.op("PackedSparseAttentionIndexer")
-def packed_sparse_indexer(op: Lowering) -> list[Ref]:
-    sizes = {
-        "C": op.attr("max_output_entries", 0) or _capacity(op),
-        "U": op.attr("state_update_capacity", 0),
-    }
-    signature = (
-        f"T,_; *; H; H; {'*; ' * 8} B,M,H; *buffer; *gates; B,2"
-        " -> T,C; T; B,M,H; *buffer; *gates; B,2; B,U,H; T; B"
-    )
-    dtypes: list[str | int] = ["int32", "int32", 12, 13, 14, "int32", 0, "int32"]
-    return op.shaped("packed_sparse_indexer", signature, sizes=sizes, dtypes=dtypes)
-
-
-@dialect.op("PackedSparseAttentionIndexerMerge")
-def merge_selections(op: Lowering) -> list[Ref]:
-    sizes = {"C": op.attr("max_output_entries")}
-    return op.shaped("merge_selections", "R,_; R; N -> N,C; N; N", sizes=sizes)
-
-
-def _rotated(op: Lowering, name: str, positions: str) -> list[Ref]:
-    shape = op.fact(op.input(0)).shape
-    data = "..." if shape is None else "B,N,S,H" if len(shape) == 4 else "B,S,D"
-    if shape:
-        whole = shape[-1]
-        heads, turned = op.attr("num_heads", 0), op.attr("rotary_embedding_dim", 0)
-        if len(shape) == 4 and not turned:
-            op.scope.equal(whole // 2, op.shape(op.input(2), 2)[1], what="half a head and cache")
-        elif len(shape) == 3 and (heads or not turned):
-            op.scope.divide(whole, heads or 2 * op.shape(op.input(2), 2)[1], what="heads", axis=2)
-    return op.shaped(name, f"{data}; {positions}; M,R; M,R -> {data}")
-
-
-@dialect.op("RotaryEmbedding")
-def rotary_embedding(op: Lowering) -> list[Ref]:
-    # One position is the offset of the whole sequence.
-    is_table = len(op.fact(op.input(1)).shape or ()) == 2
-    return _rotated(op, "rotary_embedding", "B,S" if is_table else "*")
-
-
-@dialect.op("MRotaryEmbedding")
-def multimodal_rotary_embedding(op: Lowering) -> list[Ref]:
-    shape = op.fact(op.input(0)).shape
-    if shape and len(shape) == 4 and not op.attr("rotary_embedding_dim", 0):
-        op.scope.divide(shape[3], 2, what="pairs to rotate", axis=3)
-    return _rotated(op, "multimodal_rotary_embedding", "3,B,S")
-
-
-dialect.shaped(
-    "GemmaRotaryEmbedding", "B,S,H; B,N,S,H; B,N,S,H; B,G,S,H; B,G,S,H -> B,N,S,H; B,G,S,H", 1
-)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from tracer.dialects.idioms.arithmetic import applied, biased, cast, scaled_and_biased
+from tracer.dialects.idioms.attention import by_head, linearly_attended
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.microsoft.parts import one_of, positive, standard_results
+from tracer.dialects.microsoft.parts import one_of, positive, standard_results, vector
 from tracer.dialects.microsoft.table import dialect
 from tracer.dims import Dim
 from tracer.meanings.quantization import Dequantize
@@ -57,13 +59,27 @@ def linear_attention(op: Lowering) -> list[Ref]:
     for index, what, allowed in ((4, "decay", (heads, heads * size)), (5, "beta", (heads, 1))):
         if gate := op.optional(index):
             one_of(op, op.shape(gate, 3)[2], allowed, f"{what} and heads")
+    if not _window(op):
+        query, key, value = op.inputs(3)
+        query = by_head(op, query, sizes["Q"])
+        key_heads = op.scope.divide(op.shape(key, 3)[2], op.shape(query)[3], what="key heads")
+        return linearly_attended(op, query, by_head(op, key, key_heads), by_head(op, value, heads))
     state = f"{_window(op)}B,G,K,V"
     signature = f"B,T,Q*K; B,T,J*K; B,T,G*V; {state}; B,T,_; B,T,_ -> B,T,max(Q,G)*V; {state}"
     dtypes = [0, 3 if op.optional(3) else 0]
     return op.shaped("linear_attention", signature, sizes=sizes, dtypes=dtypes)
 
 
-dialect.shaped("LinearAttentionGate", "..., H; H; H; ..., H -> ..., H; ..., H")
+@dialect.op("LinearAttentionGate")
+def linear_attention_gate(op: Lowering) -> list[Ref]:
+    data, bias, scale = op.inputs(3)
+    shifted = biased(op, cast(op, data, "float32"), vector(op, bias))
+    decay = scaled_and_biased(op, applied(op, "softplus", shifted), vector(op, scale), None, -1)
+    results = [cast(op, decay, data.fact.dtype)]
+    if rate := op.optional(3):
+        op.scope.same_shape(op.shape(data), op.shape(rate), "decay and rate")
+        results.append(applied(op, "sigmoid", rate))
+    return results
 
 
 @dialect.op("GatedDeltaNet")
