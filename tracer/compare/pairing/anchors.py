@@ -19,6 +19,7 @@ from tracer.compare.pairing.weights import unit
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import Layer, layer_of
 from tracer.compare.steps.unrounded import is_workable
+from tracer.meanings.attention import WriteCache
 from tracer.meanings.indexing import Gather, GatherElements, GatherND
 from tracer.meanings.meaning import Array
 from tracer.meanings.slabs import GatherSlabs
@@ -67,6 +68,8 @@ def _is_opaque(flow: Flow, op: Step) -> bool:
     tensors = [*[ref for ref in op.operands if ref in flow.data], *op.results]
     if op.site in flow.broken or not all(is_workable(ref.fact) for ref in tensors):
         return True
+    if isinstance(meaning, WriteCache) and len(op.operands) > 3:
+        return True  # a probe of a mask would not give it the length that the cache has
     # A probe would reach only some of a constant that data indexes.
     is_lookup = isinstance(meaning, Gather | GatherElements | GatherND | GatherSlabs)
     return is_lookup and op.operands[0] not in flow.data

@@ -132,7 +132,9 @@ def _rotated(
     if not positions:
         offsets = counting(op, length, dtype=start.fact.dtype)
         positions = op.emit(Pointwise("add"), op.emit(InsertAxes([1]), start), offsets)
-    angles = angles_at(op, positions, *[ranked(op, op.input(tables + at), 2) for at in (0, 1)])
+    cos, sin = (ranked(op, op.input(tables + at), 2) for at in (0, 1))
+    op.scope.same_shape(op.shape(cos), op.shape(sin), "cosines and sines")
+    angles = angles_at(op, positions, cos, sin)
     rotary = Rotary(bool(op.attr("rotary_interleaved", 0)))
     is_empty = op.shape(key)[2] == 0
     return [op.emit(rotary, query, *angles), key if is_empty else op.emit(rotary, key, *angles)]
