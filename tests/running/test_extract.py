@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
+import tracer
 from tests.models import found, traced
 from tests.running.here import computed, noise
 
@@ -231,3 +232,14 @@ def test_refusals(trace, samples, model, tmp_path):
         assert trace("extract", *words, "-o", out).status == 2
         assert reason in trace.err
         assert not out.exists()
+
+
+def test_an_arm_that_is_not_taken_is_an_edge(trace, model, tmp_path):
+    text = """g (float[3] x) => (y) {
+        [first] a = Neg (x) b = Abs (x) c = Constant <value = bool {1}> ()
+        y = If (c) <then_branch = t () => (p) { p = Relu (b) },
+                    else_branch = e () => (q) { q = Relu (a) }> }"""
+    out = tmp_path / "part.onnx"
+    assert trace("extract", model(text), "--from", "first", "-o", out).status == 0
+    graph = tracer.load(out).graph
+    assert [value.id for value in (*graph.inputs, *graph.outputs)] == ["x", "b", "y"]

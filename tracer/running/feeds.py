@@ -18,7 +18,6 @@ from tracer.meanings.meaning import Array
 from tracer.meanings.quantization import Quantize
 from tracer.meanings.slabs import GatherSlabs
 from tracer.render.quoting import shell_word
-from tracer.running.places import readers
 from tracer.running.scales import as_reals, as_stored, scale_of
 from tracer.steps.record import Ref, Step
 
@@ -33,22 +32,21 @@ class Feeder:
     """Makes the inputs of one model, traced at concrete sizes."""
 
     def __init__(self, trace: Trace, seed: int) -> None:
-        self.readers = readers(trace)
-        self._trace, self._random = trace, np.random.default_rng(seed)
+        self._graph, self._random = trace.graph, np.random.default_rng(seed)
 
     def feeds(self, data: Mapping[str, Array]) -> dict[str, Array]:
         return {
             ref.native.id: self._given(ref, data[ref.native.id])
             if ref.native.id in data
             else self.made(ref, self.span(ref))
-            for ref in self._trace.main.inputs
+            for ref in self._graph.inputs
         }
 
     def _given(self, ref: Ref, array: Array) -> Array:
         """Refuses what a cast would garble, such as uint8 pixels for an int8 input."""
         with np.errstate(invalid="ignore"):
             fitted = self.fitted(ref, array)
-        is_quantised = array.dtype.kind == "f" and scale_of(ref, self.readers)
+        is_quantised = array.dtype.kind == "f" and scale_of(ref, self._graph)
         if ref.fact.dtype in INTEGERS and not is_quantised and (fitted != array).any():
             wrong = array[fitted != array].flat[0]
             raise InputError(f"{title(ref.native)} takes {ref.fact.dtype}, and is given {wrong}")
@@ -56,7 +54,7 @@ class Feeder:
 
     def fitted(self, ref: Ref, array: Array) -> Array:
         """An array in the input's type. Floats are quantised for an input that has a scale."""
-        dtype, scale = ref.fact.dtype, scale_of(ref, self.readers)
+        dtype, scale = ref.fact.dtype, scale_of(ref, self._graph)
         if (dtype == "string") != (array.dtype.kind in "SU"):
             raise InputError(f"{title(ref.native)} takes {dtype}, and is given {array.dtype.name}")
         if dtype and scale and array.dtype.kind == "f":
@@ -74,7 +72,7 @@ class Feeder:
             if shape:
                 mask[..., :1] = True  # so that no row is masked whole
             return mask
-        if dtype in INTEGERS and not scale_of(ref, self.readers):
+        if dtype in INTEGERS and not scale_of(ref, self._graph):
             low, high = span or (1, 1)  # 1 is valid as a mask, a length, a count or a divisor
             drawn = self._random.integers(int(low), int(high), shape, endpoint=True)
             return self.fitted(ref, np.asarray(drawn))
@@ -89,11 +87,11 @@ class Feeder:
 
     def span(self, ref: Ref) -> tuple[float, float] | None:
         """The values that an input may have, if the model tells."""
-        if ref.fact.dtype in INTEGERS and not scale_of(ref, self.readers):
+        if ref.fact.dtype in INTEGERS and not scale_of(ref, self._graph):
             return self._integer_span(ref)
         uses = [step for step, one in self._uses(ref) if one is step.operands[0]]
         for stored in (ref, *[s.results[0] for s in uses if isinstance(s.meaning, Quantize)]):
-            if (scale := scale_of(stored, self.readers)) and len(scale.scale) == 1:
+            if (scale := scale_of(stored, self._graph)) and len(scale.scale) == 1:
                 ends = as_reals(np.array(integer_range(str(stored.fact.dtype))), scale)
                 return float(ends[0]), float(ends[1])
         return None
@@ -110,7 +108,7 @@ class Feeder:
         """The steps that read an input's values, as they are or moved about."""
         pending, known = [start], {start}
         for ref in pending:
-            for step in self.readers.get(ref, ()):
+            for step in self._graph.users(ref):
                 yield step, ref
                 if _passes_on(step, ref):
                     pending += [one for one in step.results if one not in known]

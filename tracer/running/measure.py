@@ -21,7 +21,7 @@ from tracer.running import process
 from tracer.running.admission import admitted
 from tracer.running.distance import distance
 from tracer.running.feeds import Feeder
-from tracer.running.places import addresses, followers, reach
+from tracer.running.places import addresses, reach
 from tracer.running.scales import TOLERANCES, as_reals, precisions, scale_of
 from tracer.steps.record import Ref, Visit
 
@@ -34,8 +34,7 @@ class _Side:
         self.runtime = admitted(trace).name
         self.feeder, self.precisions = Feeder(trace, seed), precisions(trace)
         # What is drawn at random differs from run to run, and says nothing.
-        later = followers(trace)
-        drawn = reach(filter(_is_random, later), later.__getitem__)
+        drawn = reach(filter(_is_random, trace.graph.maker), trace.graph.followers)
         self.addresses = {ref: key for ref, key in addresses(trace).items() if ref not in drawn}
         self.feeds: dict[str, Array] = {}
         self.exposed = self.untouched = Outcome()
@@ -60,7 +59,7 @@ class _Side:
         while ref not in self.addresses:
             steps = [
                 step
-                for step in self.feeder.readers.get(ref, ())
+                for step in self.trace.graph.users(ref)
                 if step.operands[0] is ref and isinstance(step.meaning, _KEEP_NUMBERS)
             ]
             if ref.value is not None or not steps:
@@ -70,19 +69,18 @@ class _Side:
 
     def _as_read(self, ref: Ref) -> Ref:
         """A float that is only ever quantised counts as that: a range may do a ReLU's work."""
-        readers = self.feeder.readers
-        steps = readers.get(ref, ())
+        steps = self.trace.graph.users(ref)
         if not steps or not all(isinstance(s.meaning, Quantize) for s in steps):
             return ref
         stored = steps[0].results[0]
         is_usable = ref is steps[0].operands[0] and stored in self.addresses
-        return stored if is_usable and scale_of(stored, readers) else ref
+        return stored if is_usable and scale_of(stored, self.trace.graph) else ref
 
     def reals(self, ref: Ref, outcome: Outcome) -> Array | None:
         seen = outcome.tensors.get(self.addresses.get(ref, ""))
         if seen is None or seen.array is None:
             return None
-        return as_reals(seen.array, scale_of(ref, self.feeder.readers))
+        return as_reals(seen.array, scale_of(ref, self.trace.graph))
 
     def stops(self) -> list[Stop]:
         failure = self.untouched.failure or self.exposed.failure
@@ -170,7 +168,7 @@ def _feed(before: _Side, after: _Side, ports: Iterable[Port], data: Mapping[str,
             spans = list(filter(None, (before.feeder.span(one), after.feeder.span(twin))))
             array = before.feeder.made(one, _overlap(spans))
         before.feeds[one.native.id] = stored = before.feeder.fitted(one, array)
-        reals = as_reals(stored, scale_of(one, before.feeder.readers))
+        reals = as_reals(stored, scale_of(one, before.trace.graph))
         shape = after.feeds[twin.native.id].shape
         if reals.size == math.prod(shape):
             arranged = _arranged(reals, port.arrangement).reshape(shape)

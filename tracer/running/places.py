@@ -1,18 +1,22 @@
-"""The tensors of a trace by their addresses, and who reads each."""
+"""The tensors of a trace by their addresses."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
 from tracer.engine.record import Trace
 from tracer.frameworks.calls import callee
-from tracer.steps.record import Body, Ref, Step, Visit
+from tracer.steps.record import Body, Ref, Visit
 
 Item = TypeVar("Item")
 
 _HANDLES = frozenset({"sequence", "optional", "map", "tuple", "token", "resource", "variant"})
+
+
+class Place(NamedTuple):
+    prefix: str  # the names of the calls round an op, each with a slash
+    body: Body
 
 
 def is_tensor(ref: Ref) -> bool:
@@ -24,21 +28,16 @@ def opened(visit: Visit, body: Body) -> Body | None:
     return visit.bodies[0] if len(visit.bodies) == 1 and callee(visit.node, body.graph) else None
 
 
-def flattened(trace: Trace) -> Iterator[tuple[str, Body, Visit]]:
-    """The visits outside loops and branches, each with its prefix. A call follows its ops."""
-    stack: list[tuple[str, Body, Iterator[Visit], Visit | None]]
-    stack = [("", trace.main, iter(trace.main.visits), None)]
-    while stack:
-        prefix, body, visits, call = stack[-1]
-        for visit in visits:
-            if inner := opened(visit, body):
-                stack.append((f"{prefix}{visit.node.name}/", inner, iter(inner.visits), visit))
-                break
-            yield prefix, body, visit
-        else:
-            stack.pop()
-            if call:
-                yield stack[-1][0], stack[-1][1], call
+def places(trace: Trace) -> dict[Visit, Place]:
+    """The visits outside loops and branches, in the log's order."""
+    inside: dict[Visit | None, Place] = {None: Place("", trace.main)}
+    found = {}
+    for visit in trace.visits():
+        if place := inside.get(visit.parent):
+            found[visit] = place
+            if body := opened(visit, place.body):
+                inside[visit] = Place(f"{place.prefix}{visit.node.name}/", body)
+    return found
 
 
 def results(visit: Visit) -> list[Ref]:
@@ -50,36 +49,13 @@ def results(visit: Visit) -> list[Ref]:
 def addresses(trace: Trace) -> dict[Ref, str]:
     """The computed tensors that a runtime may be able to show, in running order."""
     last = {
-        prefix + ref.native.id: ref  # TFLite may write a tensor twice
-        for prefix, _, visit in flattened(trace)
+        place.prefix + ref.native.id: ref  # TFLite may write a tensor twice
+        for visit, place in places(trace).items()
         for ref in results(visit)
     }
-    return {ref: address for address, ref in last.items()}
-
-
-def readers(trace: Trace) -> defaultdict[Ref, list[Step]]:
-    found: defaultdict[Ref, list[Step]] = defaultdict(list)
-    for visit in trace.visits():
-        for step in visit.steps:
-            for ref in step.operands:
-                found[ref].append(step)
-    return found
-
-
-def followers(trace: Trace) -> dict[Ref, list[Ref]]:
-    """Every tensor, with those that are computed from it directly."""
-    found: dict[Ref, list[Ref]] = {}
-    for visit in trace.visits():
-        links = [(step.operands, step.results) for step in visit.steps]
-        inner = [ref for body in visit.bodies for ref in body.outputs]
-        if not visit.steps or any(body.runs != 1 for body in visit.bodies):
-            links.append(([*filter(None, visit.inputs), *inner], [*filter(None, visit.outputs)]))
-        for operands, made in links:
-            for ref in (*operands, *made):
-                found.setdefault(ref, [])
-            for ref in operands:
-                found[ref] += made
-    return found
+    graph, found = trace.graph, {ref: address for address, ref in last.items()}
+    order = {ref: graph.place[graph.maker[ref]] if ref in graph.maker else -1 for ref in found}
+    return {ref: found[ref] for ref in sorted(found, key=order.__getitem__)}
 
 
 def reach(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from tracer.ir.dtypes import INTEGERS, bit_width
 from tracer.meanings.meaning import Array
 from tracer.meanings.quantization import Dequantize, DynamicQuantize, FakeQuantize, Quantize
 from tracer.meanings.shape_only import ShapeOnly
-from tracer.running.places import followers, reach
+from tracer.running.places import reach
+from tracer.steps.graph import StepGraph
 from tracer.steps.record import Ref, Step
 
 # The error that rounding alone may cause, as a share of the signal's root mean square.
@@ -29,7 +30,7 @@ TOLERANCES = {
 _FEWEST_WEIGHTS = 9  # elements; a shorter constant tells nothing of how weights are stored
 
 
-def scale_of(ref: Ref, readers: Mapping[Ref, Sequence[Step]]) -> Quantization | None:
+def scale_of(ref: Ref, graph: StepGraph) -> Quantization | None:
     if ref.fact.dtype not in INTEGERS:
         return None
     if ref.value and ref.value.quantization:
@@ -38,7 +39,7 @@ def scale_of(ref: Ref, readers: Mapping[Ref, Sequence[Step]]) -> Quantization | 
     steps = [ref.step] if ref.step and isinstance(ref.step.meaning, Quantize) else []
     steps += [
         step
-        for step in readers.get(ref, ())
+        for step in graph.users(ref)
         if isinstance(step.meaning, Dequantize) and step.operands[0] is ref
     ]
     return next(filter(None, map(_stated_by, steps)), None)
@@ -82,12 +83,13 @@ def _spread(scale: Quantization, rank: int) -> tuple[Array, Array]:
 
 def precisions(trace: Trace) -> dict[Ref, str]:
     """For each tensor that is computed from anything below float32, the coarsest such type."""
-    later = followers(trace)
-    own = {ref: _own_precision(ref) for ref in later}
+    graph = trace.graph
+    tensors = {ref for step in graph.steps for ref in (*step.operands, *step.results)}
+    own = {ref: _own_precision(ref) for ref in tensors}
     found: dict[Ref, str] = {}
     for name in reversed(list(TOLERANCES)[:-1]):
-        sources = [ref for ref in later if own[ref] == name]
-        found |= dict.fromkeys(reach(sources, later.__getitem__), name)
+        sources = [ref for ref in own if own[ref] == name]
+        found |= dict.fromkeys(reach(sources, graph.followers), name)
     return found
 
 

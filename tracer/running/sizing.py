@@ -103,7 +103,7 @@ def _needs(trace: Trace) -> list[Requirement]:
 
 def _lookups(trace: Trace) -> Iterator[Requirement]:
     """Wishes that no shape shows: an axis that is read at computed positions is long enough."""
-    for step in (step for visit in trace.visits() for step in visit.steps):
+    for step in trace.graph.steps:
         if isinstance(meaning := step.meaning, Gather | GatherND):
             data, places = (ref.fact.shape or () for ref in step.operands[:2])
             depth = places[-1] if places and isinstance(places[-1], int) else 1

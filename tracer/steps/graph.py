@@ -7,11 +7,13 @@ keeps its Ref until a pass replaces it, so it still knows its native value.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+from tracer.ir.graph import Value
+from tracer.ir.order import operands
 from tracer.meanings.control import Choose, LoopEnd, LoopStart
 from tracer.steps.record import Body, Ref, Step, Visit, visits_of
 
@@ -105,6 +107,17 @@ class StepGraph:
         """The native ops that read a tensor of the trace, or whose bodies give it."""
         return self._readers.get(ref, ())
 
+    def captures(self, visit: Visit) -> Mapping[Value, Ref]:
+        """The tensors beside an op that it names in inline bodies, also in an arm not taken."""
+        return self._captures.get(visit, {})
+
+    def capturers(self, ref: Ref) -> Sequence[Visit]:
+        return self._capturers.get(ref, ())
+
+    def followers(self, ref: Ref) -> list[Ref]:
+        """The tensors that are computed from one directly."""
+        return [result for step in self.users(ref) for result in step.results]
+
     def nodes(self, step: Step) -> Sequence[Visit]:
         """The native ops whose work a step does: its own, and those that passes merged into it."""
         return self.merged.get(step) or (step.site,)
@@ -128,6 +141,28 @@ class StepGraph:
     @cached_property
     def _readers(self) -> dict[Ref, list[Visit]]:
         return _index((visit, dict.fromkeys(all_read(visit))) for visit in visits_of(self.main))
+
+    @cached_property
+    def _captures(self) -> dict[Visit, dict[Value, Ref]]:
+        bodies = [self.main, *[body for visit in visits_of(self.main) for body in visit.bodies]]
+        return dict(pair for body in bodies for pair in _captured_in(body, body is self.main))
+
+    @cached_property
+    def _capturers(self) -> dict[Ref, list[Visit]]:
+        return _index((visit, named.values()) for visit, named in self._captures.items())
+
+
+def _captured_in(body: Body, is_main: bool) -> Iterator[tuple[Visit, dict[Value, Ref]]]:
+    inputs = [ref.native for ref in body.inputs] if is_main else body.graph.inputs
+    scope: dict[Value | None, Ref | None] = dict(zip(inputs, body.inputs))
+    for visit in body.visits:
+        scope.update(zip(visit.node.inputs, visit.inputs))
+        scope.update(zip(visit.node.outputs, visit.outputs))
+    for visit in body.visits:
+        graphs = list(visit.node.bodies())
+        named = [one for graph in graphs for node in graph.nodes for one in operands(node)]
+        if named := named + [one for graph in graphs for one in graph.outputs]:
+            yield visit, {value: ref for value in named if (ref := scope.get(value))}
 
 
 def _index(readings: Iterable[tuple[_User, Iterable[Ref]]]) -> dict[Ref, list[_User]]:

@@ -64,6 +64,14 @@ class Visit:
     is_constant: bool = False
 
     @property
+    def lineage(self) -> list[Visit]:
+        """This visit, and then each that it lies in."""
+        line = [self]
+        while parent := line[-1].parent:
+            line.append(parent)
+        return line
+
+    @property
     def top(self) -> Visit:
         visit = self
         while visit.parent:

@@ -90,7 +90,7 @@ class _Threader:
         if cell is None:  # it may be any variable
             for one in self.cells.values():
                 one.write, one.is_followed = None, False
-        elif not self._initializers.isdisjoint(_lineage(step.site)):
+        elif not self._initializers.isdisjoint(step.site.lineage):
             cell.initial = step.operands[1]
         elif cell.is_followed and _is_sure(step.site, self._main):
             if cell.write:
@@ -112,14 +112,7 @@ class _Threader:
                 cell.write, cell.is_followed = None, False
 
 
-def _lineage(visit: Visit) -> list[Visit]:
-    line = [visit]
-    while parent := line[-1].parent:
-        line.append(parent)
-    return line
-
-
 def _is_sure(visit: Visit, main: Body) -> bool:
     """Whether an op runs exactly once in every run of the model."""
-    bodies = [main, *[body for outer in _lineage(visit)[1:] for body in outer.bodies]]
+    bodies = [main, *[body for outer in visit.lineage[1:] for body in outer.bodies]]
     return all(body.runs == 1 and not body.graph.is_gated for body in bodies)

@@ -22,7 +22,7 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 from tracer.render.document import shape_json
 from tracer.render.quoting import shell_word
-from tracer.running.editing.flat_graph import FlatGraph
+from tracer.running.editing.native_ops import NativeOps
 from tracer.running.editing.scrambling import RandomWeights
 from tracer.running.places import is_tensor, reach
 from tracer.steps.record import Ref, Visit
@@ -45,7 +45,7 @@ class Extractor:
                 f"extract writes ONNX, TensorFlow graphs and StableHLO, and this is a "
                 f"{model.description}; extract from the model that it was converted from"
             )
-        self._trace, self._graph, self._source = trace, FlatGraph(trace), original(model.name)
+        self._trace, self._graph, self._source = trace, NativeOps(trace), original(model.name)
         self._is_random, self._module = random_weights, module
 
     def around(self, name: str, depth: int) -> Extract:
@@ -116,7 +116,7 @@ class Extractor:
             chosen = chosen | framed
             kept = reach(chosen, self._carried)
         visits = [visit for visit in graph.places if visit in kept]
-        read = dict.fromkeys(ref for visit in visits for ref in graph.reads[visit].values())
+        read = dict.fromkeys(ref for visit in visits for ref in graph.reads(visit).values())
         for ref in read:
             self._check_present(ref)
         outside = [ref for ref in read if graph.makers.get(ref) not in kept]
@@ -131,7 +131,7 @@ class Extractor:
 
     def _carried(self, visit: Visit) -> list[Visit]:
         """The ops that come along with one, since their results would make poor inputs."""
-        refs = [ref for ref in self._graph.reads[visit].values() if ref in self._graph.makers]
+        refs = [ref for ref in self._graph.reads(visit).values() if ref in self._graph.makers]
         return [
             self._graph.makers[ref] for ref in refs if not _new_constant(ref) and _is_fixture(ref)
         ]
@@ -149,7 +149,7 @@ class Extractor:
     def _piece(self, visit: Visit) -> Piece:
         graph = self._graph
         prefix, body = graph.places[visit]
-        operands = {value: graph.address(ref) for value, ref in graph.reads[visit].items()}
+        operands = {value: graph.address(ref) for value, ref in graph.reads(visit).items()}
         return Piece(prefix, body.graph, visit.node, operands)
 
     def _end(self, ref: Ref) -> End:
@@ -165,7 +165,7 @@ class Extractor:
             used = [
                 ref
                 for ref in made
-                if ref in graph.outputs or not kept.issuperset(graph.readers.get(ref, ()))
+                if ref in graph.outputs or not kept.issuperset(graph.readers(ref))
             ]
             if not (is_framed and visit in graph.enclosed) and not visit.is_constant:
                 found += used or ([] if graph.later(visit) else made[:1])
