@@ -21,6 +21,7 @@ from tests.dialects.mil.programs import (
     shapes,
     traced,
 )
+from tests.values import outputs
 from tests.wire.official import assert_agrees
 from tracer.formats import coreml
 from tracer.formats.coreml import features, values
@@ -154,9 +155,18 @@ def test_stored_weights_are_decoded(tmp_path, monkeypatch, bits, skim_above):
     if bits < 32:
         mode = "_lookup_table_quantization_linear" if bits == 7 else "_linear_quantization"
         spec = quantization_utils._quantize_spec_weights(spec, bits, mode)
-    constants = tracer.load(save(spec, tmp_path)).graph.constants
+    path = save(spec, tmp_path)
+    constants = tracer.load(path).graph.constants
     assert [value.id for value in constants] == ["dense/weights", "dense/bias"]
-    np.testing.assert_allclose(constants[0].constant.read(), weight, atol=4 / 2 ** min(bits, 11))
+    assert constants[0].constant.byte_count == -(-weight.size * bits // 8)
+    x = np.eye(41, dtype=np.float32)
+    (y,) = outputs(path, [x])
+    if bits <= 8:
+        stored = spec.neuralNetwork.layers[0].innerProduct.weights
+        quantization_utils._dequantize_wp(stored, weight.shape)
+        weight = np.reshape(stored.floatValue, weight.shape)
+    found = y - outputs(path, [0 * x])[0]
+    np.testing.assert_allclose(found.T, weight, atol=1e-3 if bits == 16 else 1e-5)
 
 
 def test_a_pipeline_nests_its_networks_and_shows_the_interface_of_the_rest(tmp_path):

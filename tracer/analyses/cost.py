@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
 
 from tracer import dims
-from tracer.dims import Dim
+from tracer.analyses.parameters import constants_of, parameter_counts, stored_bytes
+from tracer.dialects.registry import rule_for
+from tracer.dims import Dim, Kind
 from tracer.engine.record import Trace
 from tracer.ir.constant import Constant
 from tracer.ir.dtypes import bit_width
 from tracer.meanings.elementwise import Copy
 from tracer.meanings.meaning import Meaning
+from tracer.meanings.shape_only import Stated
+from tracer.steps.graph import StepGraph
 from tracer.steps.record import Body, Ref, Visit
 
 # Where sizes are free, the peak is looked for with a batch of 1 and every other size at this.
 PROBE_SIZE = 256
-_MOST_CARRIED = 16  # weights that are decoded into one tensor
 
 
 @dataclass(slots=True)
@@ -27,7 +30,9 @@ class Share:
     parameters: int = 0
     parameter_bytes: int = 0
     macs: Dim = 0
-    uncounted: int = 0  # ops whose MACs are missing from the sum, because a shape is unknown
+    uncounted: int = (
+        0  # ops whose MACs are not known, and so are missing from the sum
+    )
 
 
 @dataclass(slots=True)
@@ -37,26 +42,26 @@ class Peak:
     probe: dict[str, int] = field(default_factory=dict)  # the sizes at which this op is the peak
 
 
-def is_parameter(constant: Constant) -> bool:
-    """Axes, pads and shapes are constants too, and are not learned."""
-    is_quantised_bias = constant.dtype == "int32" and len(constant.shape) == 1 and constant.size > 8
-    return is_quantised_bias or constant.dtype not in ("int32", "int64", "bool", "string")
+def is_opaque(visit: Visit) -> bool:
+    """Whether the trace cannot see what an op does: a delegate, a custom call, an unknown op."""
+    if any(type(step.meaning) is Stated and step.meaning.hides_work for step in visit.steps):
+        return True
+    causes = [ref.origin for ref in visit.outputs if ref and ref.origin and not ref.step]
+    if any(cause.kind is Kind.UNKNOWN_OP and cause.site is visit for cause in causes):
+        return True
+    return bool(visit.inputs) and not visit.steps and rule_for(visit.node)[0] is None
 
 
-def constants_of(*visits: Visit) -> list[Constant]:
-    """The constants that some ops read: as operands, or as a variable's stored value."""
-    operands = [ref.constant for visit in visits for ref in visit.inputs if ref and ref.constant]
-    tables = [v.node.attributes for v in visits if v.node.attributes and not v.is_constant]
-    return operands + [one for table in tables for one in table.values() if type(one) is Constant]
-
-
-def stored_constants(trace: Trace) -> list[Constant]:
-    """Each constant that an op reads, once."""
-    return list(dict.fromkeys(constants_of(*trace.visits())))
+def _is_unfinished(visit: Visit) -> bool:
+    """Whether an op's rule gave up, so that its steps may lack a product."""
+    lost = [ref for ref in visit.outputs if ref and ref.origin and not (ref.step or ref.constant)]
+    return bool(visit.inputs) and not visit.bodies and any(not ref.fact.contents for ref in lost)
 
 
 def own_macs(visit: Visit) -> Dim | None:
     """The multiply-accumulates of an op, without those of its bodies; None if unknown."""
+    if is_opaque(visit) or _is_unfinished(visit):
+        return None
     total: Dim = 0
     for step in visit.steps:
         if type(step.meaning).macs is not Meaning.macs and step.results:
@@ -74,47 +79,62 @@ def byte_count(ref: Ref) -> Dim | None:
     return dims.ceil_div(dims.product(shape) * bits, 8)
 
 
-def shares(trace: Trace, key: Callable[[Visit], str]) -> dict[str, Share]:
-    """The costs by group. Every arm of a branch counts once."""
-    found: defaultdict[str, Share] = defaultdict(Share)
+def op_shares(trace: Trace) -> dict[Visit, Share]:
+    """What each op costs. Every arm of a branch counts once."""
+    found: dict[Visit, Share] = {}
     for visit, times in _weighted(trace.main, 1):
-        share = found[key(visit)]
-        share.ops += 1
         macs = own_macs(visit)
         if macs is None or (macs != 0 and dims.unknown_cause(times)):
-            share.uncounted += 1
+            found[visit] = Share(ops=1, uncounted=1)
         else:
-            share.macs += macs * times
-    for constant, visit in _users(trace).items():
-        share = found[key(visit)]
-        share.parameters += constant.size
-        share.parameter_bytes += constant.byte_count
-    return dict(found)
+            found[visit] = Share(ops=1, macs=macs * times)
+    appliers = _appliers(trace.graph)
+    readers = {one: visit for visit in reversed(found) for one in constants_of(visit)}
+    for constant, count in parameter_counts(trace, list(readers)).items():
+        applier = appliers.get(constant)
+        if reader := applier if applier in found else readers.get(constant):
+            found[reader].parameters += count
+            found[reader].parameter_bytes += stored_bytes(constant)
+    return found
 
 
-def _users(trace: Trace) -> dict[Constant, Visit]:
-    """For each parameter, the first op that applies it to data, past those that read or cast it."""
-    users: dict[Constant, Visit] = {}
-    waiting: set[Constant] = set()  # so far only read or decoded
-    carried: dict[Ref, list[Constant]] = {}
-    for visit in trace.visits():
-        if visit.is_constant or visit.bodies:
+def summed(shares: Iterable[Share]) -> Share:
+    total = Share()
+    for share in shares:
+        total.ops += share.ops
+        total.parameters += share.parameters
+        total.parameter_bytes += share.parameter_bytes
+        total.macs += share.macs
+        total.uncounted += share.uncounted
+    return total
+
+
+def grouped(shares: Mapping[Visit, Share], key: Callable[[Visit], str]) -> dict[str, Share]:
+    groups: defaultdict[str, list[Share]] = defaultdict(list)
+    for visit, share in shares.items():
+        groups[key(visit)].append(share)
+    return {name: summed(members) for name, members in groups.items()}
+
+
+def _appliers(graph: StepGraph) -> dict[Constant, Visit]:
+    """For each constant, the first op that applies it to data, past those that read or cast it."""
+    appliers: dict[Constant, Visit] = {}
+    fed = {ref for ref in graph.inputs if ref.constant is None}
+    seen: set[Ref] = set()
+    for step in graph.steps:
+        if fed.isdisjoint(step.operands):
             continue
-        operands = [_stored_in(ref) for ref in visit.inputs if ref]
-        own = [one for one in constants_of(visit) if is_parameter(one)]
-        weights = [*own, *[one for ref in operands for one in carried.get(ref, ())]]
-        only_decodes = bool(weights) and all(ref.constant or ref in carried for ref in operands)
-        for constant in weights:
-            if constant not in users or (constant in waiting and not only_decodes):
-                users[constant] = visit
-                if only_decodes:
-                    waiting.add(constant)
-                else:
-                    waiting.discard(constant)
-        if only_decodes:
-            kept = list(dict.fromkeys(weights))[:_MOST_CARRIED]
-            carried |= {_stored_in(ref): kept for ref in visit.outputs if ref}
-    return users
+        fed.update(step.results)
+        pending = list(step.operands)
+        while pending:
+            if (ref := pending.pop()) in fed or ref in seen:
+                continue
+            seen.add(ref)
+            if ref.constant:
+                appliers.setdefault(ref.constant, step.site)
+            elif maker := graph.maker.get(ref):
+                pending += maker.operands
+    return appliers
 
 
 def _weighted(body: Body, times: Dim) -> Iterator[tuple[Visit, Dim]]:

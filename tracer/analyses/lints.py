@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tracer.analyses.cost import constants_of
 from tracer.analyses.effects import outside_effects
+from tracer.analyses.parameters import constants_of
 from tracer.engine.record import Trace
 from tracer.ir.graph import Node, Value
 from tracer.ir.order import operands

@@ -203,6 +203,11 @@ class Lowering:
             Stated(name or self.node.op, facts, values), *filter(None, self.operands)
         )
 
+    def hidden(self, *facts: Fact, name: str = "") -> list[Ref]:
+        """As `stated`, for an op that runs a program of its own, such as a delegate."""
+        meaning = Stated(name or self.node.op, facts, hides_work=True)
+        return self.emit_all(meaning, *filter(None, self.operands))
+
     def vague(self, because: Ref, dtype: str | None, rank: int | None) -> Ref:
         """A result that only the unknown contents of `because` keep from having sizes."""
         cause = self.why_unknown(because)

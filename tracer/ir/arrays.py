@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
+from math import lcm, prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tracer.ir.dtypes import INTEGERS, STRUCT_CODES, bit_width, integer_range
+from tracer.ir.dtypes import INTEGERS, PACKED_INTEGERS, STRUCT_CODES, bit_width, integer_range
 
-_PACKED = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4}
+_PACKED = {dtype: int(dtype[-1]) for dtype in (*PACKED_INTEGERS, "nf4")}
 
 
 def numpy_dtype(dtype: str | None) -> np.dtype[Any]:
@@ -19,7 +19,7 @@ def numpy_dtype(dtype: str | None) -> np.dtype[Any]:
     if dtype in STRUCT_CODES or dtype in ("complex64", "complex128"):
         return np.dtype(dtype)
     if dtype in _PACKED:
-        return np.dtype(np.uint8 if dtype.startswith("u") else np.int8)
+        return np.dtype(np.int8 if dtype.startswith("int") else np.uint8)
     return np.dtype(object if dtype == "string" else np.float32)
 
 
@@ -55,9 +55,15 @@ def as_dtype(array: NDArray[Any], dtype: str | None) -> NDArray[Any]:
     if dtype in INTEGERS and array.dtype.kind == "f" and dtype != "uint64":
         array = array.astype(np.int64)
     if dtype in _PACKED:
-        spare = 8 - _PACKED[dtype]
-        return np.asarray(array.astype(numpy_dtype(dtype)) << spare >> spare)
+        return _wrapped(array.astype(numpy_dtype(dtype)), _PACKED[dtype])
     return array.astype(numpy_dtype(dtype), copy=False)
+
+
+def _wrapped(codes: NDArray[Any], bits: int) -> NDArray[Any]:
+    """Keeps the low bits of each byte, in place. The shift back extends a sign."""
+    codes <<= 8 - bits
+    codes >>= 8 - bits
+    return codes
 
 
 def from_elements(
@@ -75,16 +81,19 @@ def from_elements(
     return np.pad(given, (0, size - len(given)), "edge").reshape(shape)
 
 
-def from_bytes(data: bytes | memoryview, dtype: str, shape: tuple[int, ...]) -> NDArray[Any] | None:
+def from_bytes(
+    data: bytes | memoryview, dtype: str, shape: tuple[int, ...], high_first: bool = False
+) -> NDArray[Any] | None:
     if dtype == "bfloat16":
         return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32).reshape(shape)
-    if dtype in _PACKED:
-        return _unpacked(data, dtype)[: prod(shape)].reshape(shape)
-    if narrow := _narrow_float(dtype):
-        is_packed = bit_width(dtype) == 4
-        codes = _unpacked(data, "uint4")[: prod(shape)] if is_packed else np.frombuffer(data, "u1")
-        is_whole = codes.size == prod(shape)
-        return codes.view(narrow).astype(np.float32).reshape(shape) if is_whole else None
+    narrow, bits = _narrow_float(dtype), bit_width(dtype) or 8
+    if dtype in _PACKED or (narrow and bits in (4, 8)):
+        codes = unpacked(np.frombuffer(data, np.uint8), bits, prod(shape), high_first)
+        if narrow:
+            codes = codes.view(narrow).astype(np.float32)
+        elif dtype.startswith("int"):
+            codes = _wrapped(codes.view(np.int8), bits)
+        return codes.reshape(shape)
     if numpy_dtype(dtype).name != dtype:
         return None
     return np.frombuffer(data, np.dtype(dtype).newbyteorder("<")).reshape(shape)
@@ -100,9 +109,23 @@ def to_bytes(array: NDArray[Any], dtype: str) -> bytes:
     return array.astype(np.dtype(dtype).newbyteorder("<")).tobytes()
 
 
-def _unpacked(data: bytes | memoryview, dtype: str) -> NDArray[Any]:
-    bits = _PACKED[dtype]
-    # Lift each field to the top of its byte; the shift back then extends the sign.
-    lifts = np.arange(8 - bits, -1, -bits, dtype=np.uint8)
-    lifted = (np.frombuffer(data, np.uint8)[:, None] << lifts).ravel()
-    return np.asarray(lifted.view(numpy_dtype(dtype)) >> (8 - bits))
+def unpacked(rows: NDArray[Any], bits: int, count: int, high_first: bool = False) -> NDArray[Any]:
+    """The first `count` fields of `bits` bits in each row of bytes, one to a byte."""
+    if rows.shape[-1] * 8 < count * bits:
+        raise ValueError("the bytes are too few")
+    if bits == 8:
+        return rows[..., :count]
+    # After `period` bytes, which hold `fields` fields, a field starts on a byte again.
+    period, fields = lcm(bits, 8) // 8, lcm(bits, 8) // bits
+    codes = np.empty((*rows.shape[:-1], count), np.uint8)
+    toward, away = (np.left_shift, np.right_shift)[:: 1 if high_first else -1]
+    for place in range(fields):
+        (byte, offset), part = divmod(place * bits, 8), codes[..., place::fields]
+        toward(rows[..., byte::period][..., : part.shape[-1]], offset, out=part)
+        if offset + bits > 8:
+            part |= away(rows[..., byte + 1 :: period][..., : part.shape[-1]], 8 - offset)
+    if high_first:
+        codes >>= 8 - bits
+    else:
+        codes &= (1 << bits) - 1
+    return codes

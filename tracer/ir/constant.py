@@ -13,8 +13,8 @@ from tracer.ir.dtypes import STRUCT_CODES, bit_width
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-# Little-endian row-major bytes (4- and 2-bit integers packed from the low bits up), or the
-# elements themselves. A list or tuple that is too short repeats its last element.
+# Little-endian row-major bytes (in which types of fewer than 8 bits are packed), or the elements
+# themselves. A list or tuple that is too short repeats its last element.
 Payload: TypeAlias = bytes | memoryview | list[Any] | tuple[Any, ...]
 
 _MOST_REPEATS = 1 << 27  # of a last element: a few bytes can stand for terabytes
@@ -32,6 +32,8 @@ class Constant:
     dtype: str
     shape: tuple[int, ...]
     payload: Payload | Callable[[], Payload] | Absent
+    high_first: bool = False  # packed elements fill each byte from its high bits down
+    coding: Coding | None = None
 
     @property
     def size(self) -> int:
@@ -72,7 +74,7 @@ class Constant:
             return from_elements(payload, self.dtype, self.shape)
         if len(payload) != self.byte_count:
             return None
-        return from_bytes(payload, self.dtype, self.shape)
+        return from_bytes(payload, self.dtype, self.shape, self.high_first)
 
 
 def _filled(elements: Sequence[Any], size: int) -> tuple[Any, ...]:
@@ -87,3 +89,20 @@ class Quantization:
     scale: Sequence[float]
     zero_point: Sequence[int]
     axis: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Coding:
+    """The tensors that make real numbers of a constant's codes, where no op has them as operands.
+
+    real = palette[code], or real = scale * (code - zero_point) + offset.
+    """
+
+    block: tuple[int, ...] = ()  # how many codes share a scale, along each axis
+    scale: Constant | None = None
+    zero_point: Constant | None = None
+    offset: Constant | None = None
+    palette: Constant | None = None
+
+    def parts(self) -> list[Constant]:
+        return [one for one in (self.scale, self.zero_point, self.offset, self.palette) if one]

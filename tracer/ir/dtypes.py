@@ -1,10 +1,13 @@
 """Element types, by their NumPy names (ml_dtypes' names where NumPy has none).
 
+An `nf4` tensor holds 4-bit indices into the NormalFloat palette.
+
 Values that are no tensors have a dtype too: `sequence`, `optional`, `map`, `tuple`, `token`,
 `resource` and `variant`.
 """
 
-INTEGERS = frozenset(f"{sign}int{bits}" for sign in ("", "u") for bits in (2, 4, 8, 16, 32, 64))
+PACKED_INTEGERS = frozenset({"int2", "int4", *[f"uint{bits}" for bits in range(1, 8)]})
+INTEGERS = PACKED_INTEGERS | {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 FLOATS = frozenset({"float16", "bfloat16", "float32", "float64"})
 
 STRUCT_CODES = {

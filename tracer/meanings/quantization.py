@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tracer import dims
-from tracer.facts.fact import Fact
+from tracer.facts.fact import Fact, Shape
 from tracer.facts.scope import Scope
 from tracer.ir.constant import Quantization
 from tracer.meanings.elementwise import along, lying_along
 from tracer.meanings.meaning import Array, Meaning
+
+
+def block_counts(shape: Shape, block: Sequence[int]) -> Shape:
+    return tuple([dims.ceil_div(size, each) if each else 1 for size, each in zip(shape, block)])
+
+
+def _is_several(shape: Shape | None) -> bool:
+    return shape is not None and len(shape) == 1 and dims.never_one(shape[0])
 
 
 @dataclass(slots=True)
@@ -18,24 +27,28 @@ class Rescaling(Meaning):
 
     dtype: str | None
     axis: int | None = None  # along which a scale with several elements lies
-    block: int = 0  # elements of that axis per scale
+    # Or how many elements share a scale along each axis, with 0 for all. A last block may be short.
+    # The scale then has the data's rank. tracer.dialects.idioms.storage picks between the two.
+    block: tuple[int, ...] = ()
     coding: Quantization | None = None
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         data, scale = operands[0], operands[1].shape if len(operands) > 1 else None
         shape = data.shape
-        if shape is not None and scale and self.axis is not None:
-            if self.block:
-                axis = scope.axis(self.axis, len(shape))
-                blocks = dims.ceil_div(shape[axis], self.block)
-                whole = (*shape[:axis], blocks, *shape[axis + 1 :])
-                scope.same_shape(whole, scale, "blocks and scales")
-            elif len(scale) == 1 and dims.never_one(scale[0]):
-                shape = along(scope, data, self.axis, {"scale": operands[1]})
+        if shape is not None and scale and self.block:
+            counts = block_counts(scope.shape(data, len(self.block)), self.block)
+            scope.same_shape(counts, scale, "blocks and scales")
+        elif shape is not None and self.axis is not None and _is_several(scale):
+            shape = along(scope, data, self.axis, {"scale": operands[1]})
         return Fact(self.dtype, shape, None, data.cause)
 
     def factors(self, data: Array, *given: Array) -> list[Array]:
         """The scale and the zero point as floats, shaped to broadcast against the data."""
+        from tracer.meanings.kernels.storage import spread
+
+        return [spread(one, self.block, data.shape) for one in self._per_block(data, *given)]
+
+    def _per_block(self, data: Array, *given: Array) -> list[Array]:
         import numpy as np
 
         axis = self.axis
@@ -47,9 +60,6 @@ class Rescaling(Meaning):
             raise ValueError("the file states no scale")
         wide = np.result_type(given[0], np.float32)
         found = [np.asarray(one, wide) for one in (*given, 0)[:2]]
-        if axis is not None and self.block:
-            blocks = np.arange(data.shape[axis]) // self.block
-            return [one.take(blocks, axis) if one.ndim else one for one in found]
         return [
             one.reshape(())
             if one.size == 1
@@ -64,6 +74,8 @@ class Rescaling(Meaning):
 class Quantize(Rescaling):
     """Codes are rounded to the nearest, halves to even, and kept within their type."""
 
+    saturates: bool = True  # if not, what is beyond a float type becomes infinite or NaN
+
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         import numpy as np
 
@@ -71,8 +83,8 @@ class Quantize(Rescaling):
 
         scale, zero = self.factors(*operands)
         codes = operands[0] / scale
-        codes = codes if "float" in (self.dtype or "") else np.rint(codes)
-        return np.asarray(np.clip(codes + zero, *finite_range(self.dtype)))
+        codes = (codes if "float" in (self.dtype or "") else np.rint(codes)) + zero
+        return np.asarray(np.clip(codes, *finite_range(self.dtype)) if self.saturates else codes)
 
     def compute_unrounded(self, result: Fact, /, *operands: Array) -> Array:
         if len(operands) == 1:
@@ -84,9 +96,20 @@ class Quantize(Rescaling):
 
 @dataclass(slots=True)
 class Dequantize(Rescaling):
+    has_offset: bool = False  # in the zero point's place is a real number, to add after scaling
+
     def compute(self, result: Fact, /, *operands: Array) -> Array:
-        scale, zero = self.factors(*operands)
-        reals: Array = (operands[0] - zero) * scale
+        import numpy as np
+
+        from tracer.meanings.kernels.storage import apply_by_block
+
+        scale, zero = self._per_block(*operands)
+        reals = operands[0].astype(np.result_type(operands[0], scale), order="C")
+        if not self.has_offset and zero.any():
+            apply_by_block(np.subtract, reals, zero, self.block)
+        apply_by_block(np.multiply, reals, scale, self.block)
+        if self.has_offset:
+            apply_by_block(np.add, reals, zero, self.block)
         return reals
 
     def compute_unrounded(self, result: Fact, /, *operands: Array) -> Array:

@@ -155,6 +155,7 @@ class Stated(Meaning):
     name: str
     facts: Sequence[Fact]
     values: Callable[..., Any] | None = None  # with NumPy; without it, they may be anything
+    hides_work: bool = False  # it runs a program that the trace cannot see, at a cost not known
 
     @property
     def varies(self) -> bool:

@@ -12,7 +12,7 @@ import graphviz
 from tracer.analyses.browsing.outline import Group, Item, Outline
 from tracer.analyses.browsing.weights import weights_of
 from tracer.analyses.browsing.wiring import Edge, Wiring
-from tracer.analyses.cost import is_parameter
+from tracer.analyses.parameters import is_parameter
 from tracer.analyses.report import Report
 from tracer.engine.record import Trace
 from tracer.render.browser.sheet import NAMES, basis_mark, name_of

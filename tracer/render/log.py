@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tracer.analyses.cost import is_parameter, stored_constants
 from tracer.analyses.layout import spelled
+from tracer.analyses.parameters import parameter_counts, stored_constants
 from tracer.analyses.report import Report
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
@@ -41,7 +41,7 @@ def heading(trace: Trace, ink: Ink) -> str:
     ]
     if constants:
         parts[-1] += f" + {plural(len(constants), 'constant')}"
-    if weights := sum(constant.size for constant in constants if is_parameter(constant)):
+    if weights := sum(parameter_counts(trace, constants).values()):
         parts.append(f"{large(weights)} weight{'s' * (weights > 1)}")
     missing, files = len(model.missing_files), plural(len(model.weight_files), "weight file")
     absent = f"; {missing} of {files} missing" if missing else ""

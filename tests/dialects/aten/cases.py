@@ -92,6 +92,9 @@ CASES = [
     Q.quantize_per_tensor(m, .01, 3, -100, 100, T.int8); Q.choose_qparams_per_token(x, T.int8)
     Q.quantize_per_channel(m, p[0], n[0].long(), 1, 0, 255, T.uint8)
     Q.dequantize_per_channel(u, p[:, 0], None, 0, 0, 255, T.uint8)
+    Q.dequantize_per_channel_group(u[:, :4], p[:, :2], n[:, :2], 0, 255, T.uint8, 2, T.float32)
+    Q.dequantize_per_token(u, p[:, :1], n[:, :1], 0, 255, T.uint8, T.float32)
+    Q.choose_qparams_per_token_asymmetric(x, T.int8)
     """),
 ]
 

@@ -113,8 +113,8 @@ def plain(value: Any) -> Hashable:
     if kind is Constant:
         payload = value.load()
         if isinstance(payload, bytes | memoryview):
-            return value.dtype, value.shape, hashlib.sha1(payload, usedforsecurity=False).digest()
-        return value.dtype, value.shape, plain(payload)
+            payload = hashlib.sha1(payload, usedforsecurity=False).digest()
+        return value.dtype, value.shape, plain(payload), value.high_first, plain(value.coding)
     if isinstance(value, dims.Expr):
         # Symbols have names from the file. What they stand for is among the op's operands.
         names = list(dict.fromkeys(map(str, dims.symbols(value))))

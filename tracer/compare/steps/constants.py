@@ -15,6 +15,7 @@ from tracer.ir.graph import Value
 from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.meaning import Array
 from tracer.meanings.quantization import Dequantize, FakeQuantize, Quantize
+from tracer.meanings.storage import Palette
 from tracer.steps.evaluator import Evaluator, computed, stored, traced_step
 from tracer.steps.record import Ref, Step
 
@@ -159,6 +160,11 @@ def _note_errors(step: Step, operands: Sequence[Known], results: Sequence[Known]
     source = step.operands[0].fact.dtype if operands else None
     if isinstance(meaning, Dequantize) and len(arrays) > 1:
         result.error, result.storage = abs(meaning.factors(*arrays)[0]) / 2, source
+        if operands[0].storage == "palette":
+            result.error, result.storage = 2 * result.error * operands[0].error, "palette"
+    elif isinstance(meaning, Palette):
+        gaps = np.diff(np.sort(arrays[1], -min(arrays[1].ndim, 2)), axis=-min(arrays[1].ndim, 2))
+        result.error, result.storage = np.float32(gaps.max(initial=0) / 2), "palette"
     elif isinstance(meaning, FakeQuantize):
         # The grid is nudged to hold 0, so a whole step is allowed.
         result.error, result.storage = (

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+from tracer import dims
 from tracer.dialects.aten.promotion import apply, tensor
-from tracer.dialects.aten.table import Operand, rule, shaped
-from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.aten.table import Operand, Sizes, cast, rule, shaped
 from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.storage import by_block
 from tracer.dialects.lowering import Lowering
 from tracer.ir.dtypes import INTEGERS, integer_range
+from tracer.meanings.contract import MatMul
+from tracer.meanings.indexing import Gather
+from tracer.meanings.meaning import Array
 from tracer.meanings.quantization import Dequantize, Quantize
+from tracer.meanings.storage import Unpack
 from tracer.steps.record import Ref
 
 _GRAINS = ("tensor", "channel", "token", "channel_group")
@@ -23,7 +30,6 @@ shaped(
     + _decomposed("fake_quant_per_channel"),
     "... -> ...",
 )
-shaped(_decomposed("mixed_mm"), "M, K; K, N -> M, N", cost="M*K*N")
 
 
 @rule(_decomposed(*[f"{way}quantize_per_{grain}" for way in ("", "de") for grain in _GRAINS]))
@@ -45,23 +51,23 @@ def quantize(
     factors = [scales or tensor(op, scale, "float32"), zero_points or tensor(op, zero_point, dtype)]
     if scales and not zero_points:
         del factors[1]
+    is_real = ".de" in op.name
+    meaning = Dequantize(out_dtype or output_dtype or "float32") if is_real else Quantize(dtype)
     if op.name.endswith(("token", "group")):
         # A token is one block, as long as the last axis.
-        shape, axis = op.shape(x), -1
-        if not group_size and not isinstance(shape[-1], int):
-            is_real = ".de" in op.name
-            return opaque(op, op.name, shape, dtypes=[output_dtype if is_real else dtype])[0]
-        block = group_size or shape[-1]
-        factors = [reshaped(op, factor, [*shape[:-1], -1]) for factor in factors]
-        group_size = block if isinstance(block, int) else 0
-    if ".de" in op.name:
-        real = out_dtype or output_dtype or "float32"
-        return op.emit(Dequantize(real, axis, group_size), x, *factors)
-    result = op.emit(Quantize(dtype, axis, group_size), x, *factors)
-    is_whole_range = dtype not in INTEGERS or (quant_min, quant_max) == integer_range(dtype)
-    return (
-        result if is_whole_range else apply(op, "clip", result, quant_min, quant_max, dtype=dtype)
-    )
+        result = by_block(op, meaning, [*[1] * (op.rank(x) - 1), group_size], x, *factors)
+    else:
+        result = op.emit(replace(meaning, axis=axis), x, *factors)
+    return result if is_real else _within(op, result, quant_min, quant_max)
+
+
+def _within(op: Lowering, codes: Ref, low: Operand | None, high: Operand | None) -> Ref:
+    dtype = codes.fact.dtype
+    if dtype is None or dtype not in INTEGERS:
+        return codes
+    least, most = integer_range(dtype)
+    limits = least if low is None else low, most if high is None else high
+    return codes if limits == (least, most) else apply(op, "clip", codes, *limits, dtype=dtype)
 
 
 @rule(_decomposed("choose_qparams", "choose_qparams_symmetric"))
@@ -78,25 +84,96 @@ def choose_for_tensor(op: Lowering) -> list[Ref]:
 )
 def choose_for_tokens(op: Lowering, x: Ref) -> list[Ref]:
     shape = (*op.shape(x)[:-1], 1)
-    dtypes = ("float64", "int64") if "asymmetric" in op.name else ("float32",)
-    return opaque(op, op.name, shape, shape, dtypes=dtypes)
+    if "asymmetric" in op.name:
+        return opaque(op, op.name, shape, shape, dtypes=("float64", "int64"), values=_fitted)
+    return opaque(op, op.name, shape, shape, dtypes=["float32"], values=_symmetric)
+
+
+def _symmetric(data: Array) -> list[Array]:
+    scale = abs(data).max(-1, keepdims=True).clip(min=1e-5) / 127
+    return [scale, scale * 0]
+
+
+def _fitted(data: Array) -> list[Array]:
+    """The scale and zero point with which each token's range, and 0, fill an int8."""
+    import numpy as np
+
+    low, high = data.min(-1, keepdims=True, initial=0), data.max(-1, keepdims=True, initial=0)
+    scale = ((high - low) / 255).clip(min=np.finfo(np.float32).eps)
+    low, high = low / scale, high / scale
+    zero = np.where((low - 128) + (high + 127) > 0, -128 - low, 127 - high)
+    return [scale, zero.clip(-128, 127).round()]
+
+
+def _by_row(op: Lowering, codes: Ref, scales: Ref, zero: Ref | None, dtype: str | None) -> Ref:
+    """A matrix whose rows each have one scale, or one for each group of columns."""
+    columns, groups = op.shape(codes, 2)[1], (*op.shape(scales), 1, 1)[1]
+    block = 1, dims.ceil_div(columns, groups) if groups != 0 else 0
+    return by_block(op, Dequantize(dtype or scales.fact.dtype), block, codes, scales, zero)
 
 
 @rule(_decomposed("embedding_byte", "embedding_4bit", "embedding_2bit"))
-def embedding(op: Lowering, weight: Ref, indices: Ref, dtype: str | None = None) -> list[Ref]:
-    per_byte = {"4bit": 2, "2bit": 4}.get(op.name[-4:], 1)
-    shape = (*op.shape(indices), op.shape(weight, 2)[1] * per_byte)
-    return opaque(op, op.name, shape, dtypes=[dtype or 1])
+def embedding(
+    op: Lowering,
+    weight: Ref,
+    weight_scales: Ref,
+    indices: Ref,
+    weight_zero_points: Ref | None = None,
+    dtype: str | None = None,
+) -> Ref:
+    op.ignore("weight_quant_min", "weight_quant_max")
+    zero = weight_zero_points
+    if bits := {"4bit": 4, "2bit": 2}.get(op.name[-4:]):
+        # Signed codes are stored with half of their range added.
+        count, middle = op.shape(weight, 2)[1] * (8 // bits), 1 << bits - 1
+        weight = op.emit(Unpack(bits, count, high_first=bits == 4), weight)
+        zero = apply(op, "add", zero, middle, dtype="float32") if zero else op.literal(middle)
+    return op.emit(Gather(), _by_row(op, weight, weight_scales, zero, dtype), indices)
 
 
-@rule("torchao.quantize_affine torchao.dequantize_affine")
-def affine(op: Lowering, x: Ref, output_dtype: str = "float32") -> list[Ref]:
-    return opaque(op, op.name, op.shape(x), dtypes=[output_dtype])
+@rule("torchao.quantize_affine")
+def quantize_affine(
+    op: Lowering,
+    x: Ref,
+    block_size: Sizes,
+    scale: Ref,
+    zero_point: Ref | None = None,
+    output_dtype: str = "int8",
+    quant_min: Operand | None = None,
+    quant_max: Operand | None = None,
+) -> Ref:
+    codes = by_block(op, Quantize(output_dtype), block_size, x, scale, zero_point)
+    return _within(op, codes, quant_min, quant_max)
 
 
-@rule(_decomposed("mixed_linear"))
-def mixed_linear(op: Lowering, dtype: str | None = None) -> list[Ref]:
-    return op.shaped(op.name, "M, K; N, K -> M, N", dtypes=[dtype or 0], cost="M*K*N")
+@rule("torchao.dequantize_affine")
+def dequantize_affine(
+    op: Lowering,
+    x: Ref,
+    block_size: Sizes,
+    scale: Ref,
+    zero_point: Ref | None = None,
+    input_dtype: str | None = None,
+    quant_min: Operand | None = None,
+    quant_max: Operand | None = None,
+    output_dtype: str = "float32",
+) -> Ref:
+    return by_block(op, Dequantize(output_dtype), block_size, x, scale, zero_point)
+
+
+@rule(_decomposed("mixed_linear", "mixed_mm"))
+def mixed_product(
+    op: Lowering,
+    x: Ref,
+    weight: Ref,
+    weight_scales: Ref,
+    weight_zero_points: Ref | None = None,
+    dtype: str | None = None,
+) -> Ref:
+    """Both kernels have their scales along the weight's first axis."""
+    op.shape(x, 2)
+    reals = _by_row(op, weight, weight_scales, weight_zero_points, x.fact.dtype)
+    return cast(op, op.emit(MatMul(transpose_right="linear" in op.name), x, reals), dtype)
 
 
 @rule(_decomposed("add", "add_relu"))

@@ -21,7 +21,7 @@ def _target(op: Lowering, layer: Layer, index: int, field: str) -> Ref:
 
 @rule("loadConstant", "loadConstantND")
 def load_constant(op: Lowering, layer: Layer) -> Ref:
-    """The reader makes a constant of each one whose data is sound."""
+    """The reader makes a constant of each one whose data is sound and not quantised."""
     return layer.weight("data")
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from tracer.dialects.idioms.arithmetic import cast
+from tracer.dialects.idioms.storage import decoded
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.facts.fact import Shape
@@ -63,7 +64,10 @@ class Layer:
     def optional(self, name: str) -> Ref | None:
         if name not in self._weights:
             return None
-        return cast(self._op, self._op.input(self.count + self._weights.index(name)), FLOAT)
+        stored = self._op.input(self.count + self._weights.index(name))
+        if stored.constant and stored.constant.coding:
+            return decoded(self._op, stored, stored.constant.coding)
+        return cast(self._op, stored, FLOAT)
 
     def weight(self, name: str) -> Ref:
         return self.optional(name) or self._op.invalid(f"it has no {name}")

@@ -40,4 +40,4 @@ def result_dtype(op: Lowering, index: int = 0) -> str | None:
 
 def as_declared(op: Lowering) -> list[Ref]:
     """The results of an op whose work is hidden, so that only the file can give their types."""
-    return op.stated(*map(op.declared, range(len(op.node.outputs))))
+    return op.hidden(*map(op.declared, range(len(op.node.outputs))))

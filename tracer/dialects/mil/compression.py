@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from functools import partial
 from math import prod
-from typing import Any
 
-from tracer import dims
+from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.idioms.storage import by_block
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.mil.table import IOS18, Arguments, rule
-from tracer.facts.fact import Shape
 from tracer.meanings.elementwise import Cast
-from tracer.meanings.meaning import Array
+from tracer.meanings.movement import Tile
 from tracer.meanings.quantization import Dequantize, Quantize
+from tracer.meanings.reshaping import InsertAxes
+from tracer.meanings.storage import Densify, Palette, Sparsify, Unpack
 from tracer.steps.record import Ref
 
 
@@ -47,22 +47,27 @@ def shift_scale(op: Lowering, given: Arguments) -> Ref:
 
 
 def _rescaled(op: Lowering, given: Arguments, data: Ref) -> Ref:
-    scale, offset = given["scale"], given.get("offset")
-    shape = op.shape(data)
-    for axis, (size, blocks) in enumerate(zip(shape, op.shape(scale, len(shape)))):
-        op.scope.divide(size, blocks, what="count of scales", axis=axis)
-    operands = data, scale, offset
-    return op.shaped("shift_scale", "... -> ...", *operands, dtypes=[1], values=_shift_scale)[0]
+    scale, shape = given["scale"], op.shape(data)
+    block = [
+        op.scope.divide(size, count, what="count of scales", axis=axis)
+        for axis, (size, count) in enumerate(zip(shape, op.shape(scale, len(shape))))
+    ]
+    return by_block(op, Dequantize(scale.fact.dtype), block, data, scale, given.get("offset"))
+
+
+def _unpacked(op: Lowering, given: Arguments, name: str, bits: int) -> Ref:
+    shape = op.ints(given["shape"])
+    op.shape(given[name], 1)
+    return reshaped(op, op.emit(Unpack(bits, prod(shape)), given[name]), shape)
 
 
 @rule("constexpr_lut_to_dense")
-def packed_lookup(op: Lowering, given: Arguments) -> list[Ref]:
-    shape = tuple(op.ints(given["shape"]))
-    operands = given["indices"], given["lut"]
-    values = partial(_packed_lookup, shape)
-    return op.shaped(
-        "palette", "_; _ -> *shape", *operands, dtypes=[1], sizes={"shape": shape}, values=values
-    )
+def packed_lookup(op: Lowering, given: Arguments) -> Ref:
+    (entries,) = op.shape(given["lut"], 1)
+    if not isinstance(entries, int):
+        op.invalid("its table has no fixed size")
+    codes = _unpacked(op, given, "indices", entries.bit_length() - 1)
+    return op.emit(Palette(), codes, given["lut"])
 
 
 @rule("constexpr_lut_to_dense", since=IOS18)
@@ -70,109 +75,47 @@ def lookup(op: Lowering, given: Arguments) -> Ref:
     return _looked_up(op, given, given["indices"])
 
 
-def _widened(op: Lowering, given: Arguments, indices: Ref) -> Shape:
-    """Each index stands for a vector of the table, which lies along `vector_axis`."""
-    shape = list(op.shape(indices))
-    if (length := op.shape(given["lut"], len(shape) + 2)[-1]) != 1:
-        shape[op.scope.axis(given.integer("vector_axis"), len(shape))] *= length
-    return tuple(shape)
+def _vector_axis(op: Lowering, given: Arguments, rank: int) -> int:
+    """Each index stands for a vector of the table, which lies along this axis."""
+    if op.shape(given["lut"], rank + 2)[-1] != 1:
+        return op.scope.axis(given.integer("vector_axis"), rank)
+    op.ignore("vector_axis")
+    return 0
 
 
 def _looked_up(op: Lowering, given: Arguments, indices: Ref) -> Ref:
-    sizes = {"shape": _widened(op, given, indices)}
-    values = partial(_lookup, given.integer("vector_axis", 0))
-    operands = indices, given["lut"]
-    return op.shaped("palette", "-> *shape", *operands, dtypes=[1], sizes=sizes, values=values)[0]
+    axis, table = _vector_axis(op, given, op.rank(indices)), given["lut"]
+    *counts, entries, length = op.shape(table)
+    if {*counts, length} == {1}:
+        table = reshaped(op, table, [entries])
+    return op.emit(Palette(axis), indices, table)
 
 
 @rule("constexpr_sparse_to_dense")
-def packed_sparse(op: Lowering, given: Arguments) -> list[Ref]:
-    shape = tuple(op.ints(given["shape"]))
-    operands, values = (given["nonzero_data"], given["mask"]), partial(_packed_densified, shape)
-    return op.shaped("densify", "_; _ -> *shape", *operands, sizes={"shape": shape}, values=values)
+def packed_sparse(op: Lowering, given: Arguments) -> Ref:
+    return op.emit(Densify(), given["nonzero_data"], _unpacked(op, given, "mask", 1))
 
 
 @rule("constexpr_sparse_to_dense", since=IOS18)
 def sparse(op: Lowering, given: Arguments) -> Ref:
-    return _dense(op, given["nonzero_data"], given["mask"])
-
-
-def _dense(op: Lowering, elements: Ref, mask: Ref) -> Ref:
-    return op.shaped("densify", "_; ... -> ...", elements, mask, values=_densified)[0]
-
-
-def _sparse(op: Lowering, dense: Ref, mask: Ref, count: dims.Dim) -> Ref:
-    return op.shaped("sparsify", "-> count", dense, mask, sizes={"count": count}, values=_kept)[0]
+    return op.emit(Densify(), given["nonzero_data"], given["mask"])
 
 
 @rule("constexpr_sparse_blockwise_shift_scale")
 def sparse_shift_scale(op: Lowering, given: Arguments) -> list[Ref]:
     mask, elements = given["data_mask"], given["nonzero_data"]
-    dense = _rescaled(op, given, _dense(op, elements, mask))
-    return [mask, _sparse(op, dense, mask, op.shape(elements, 1)[0])]
+    dense = _rescaled(op, given, op.emit(Densify(), elements, mask))
+    return [mask, op.emit(Sparsify(op.shape(elements, 1)[0]), dense, mask)]
 
 
 @rule("constexpr_lut_to_sparse")
 def sparse_lookup(op: Lowering, given: Arguments) -> list[Ref]:
     mask, indices = given["indices_mask"], given["indices_nonzero_data"]
-    dense = _looked_up(op, given, _dense(op, indices, mask))
-    shape = op.shape(dense)
-    values = partial(_spread, shape=shape)
-    (mask,) = op.shaped("repeat", "-> *shape", mask, sizes={"shape": shape}, values=values)
-    count = op.shape(indices, 1)[0] * op.shape(given["lut"])[-1]
-    return [mask, _sparse(op, dense, mask, count)]
-
-
-def _spread(blocks: Array, shape: Any) -> Array:
-    """Repeats each element over its block of `shape`."""
-    for axis, size in enumerate(shape):
-        blocks = blocks.repeat(size // blocks.shape[axis], axis)
-    return blocks
-
-
-def _shift_scale(data: Array, scale: Array, offset: Array | None = None) -> Array:
-    shifted = data.astype("float32") - (0 if offset is None else _spread(offset, data.shape))
-    real: Array = shifted * _spread(scale, data.shape)
-    return real
-
-
-def _lookup(vector_axis: int, indices: Array, table: Array) -> Array:
-    import numpy as np
-
-    # Each block of the indices has a palette of its own.
-    places: Any = np.indices(indices.shape, sparse=True)
-    blocks = [at * count // size for at, count, size in zip(places, table.shape, indices.shape)]
-    vectors = table[(*blocks, indices.astype(int))]
-    axis = vector_axis % indices.ndim
-    shape = (*indices.shape[:axis], -1, *indices.shape[axis + 1 :])
-    return np.asarray(np.moveaxis(vectors, -1, axis + 1).reshape(shape))
-
-
-def _fields(packed: Array, width: int, shape: tuple[int, ...]) -> Array:
-    """Integers of `width` bits, which are packed from the low bits up."""
-    import numpy as np
-
-    bits = np.unpackbits(packed, count=prod(shape) * width, bitorder="little")
-    return np.packbits(bits.reshape(-1, width), axis=1, bitorder="little").reshape(shape)
-
-
-def _packed_lookup(shape: tuple[int, ...], indices: Array, table: Array) -> Array:
-    picked: Array = table[_fields(indices, len(table).bit_length() - 1, shape)]
-    return picked
-
-
-def _densified(elements: Array, mask: Array) -> Array:
-    import numpy as np
-
-    dense = np.zeros(mask.shape, elements.dtype)
-    dense[mask != 0] = elements
-    return dense
-
-
-def _packed_densified(shape: tuple[int, ...], elements: Array, mask: Array) -> Array:
-    return _densified(elements, _fields(mask, 1, shape))
-
-
-def _kept(dense: Array, mask: Array) -> Array:
-    kept: Array = dense[mask != 0]
-    return kept
+    dense = _looked_up(op, given, op.emit(Densify(), indices, mask))
+    if (length := op.shape(given["lut"])[-1]) != 1:
+        rank = op.rank(mask)
+        inner = _vector_axis(op, given, rank) + 1
+        repeats = op.literal([length if axis == inner else 1 for axis in range(rank + 1)])
+        spread = op.emit(Tile(), op.emit(InsertAxes([inner]), mask), repeats)
+        mask = reshaped(op, spread, op.shape(dense))
+    return [mask, op.emit(Sparsify(op.shape(indices, 1)[0] * length), dense, mask)]

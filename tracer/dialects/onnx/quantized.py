@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.results import around
+from tracer.dialects.idioms.storage import along_axis
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, dtype_attr
 from tracer.dialects.onnx.windows import convolved
 from tracer.ir.dtypes import bit_width
+from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.layout import channels_last
-from tracer.meanings.quantization import Dequantize, DynamicQuantize, Quantize
+from tracer.meanings.quantization import Dequantize, DynamicQuantize, Quantize, Rescaling
+from tracer.meanings.storage import PACKED_WEIGHTS
 from tracer.steps.record import Ref
 
 _MOST_GROUP = 63  # radix ** group_size must fit in an int64
@@ -22,24 +27,29 @@ def dynamic_quantize(op: Lowering) -> list[Ref]:
     return op.emit_all(DynamicQuantize(), op.input(0))
 
 
-def _granularity(op: Lowering) -> tuple[int | None, int]:
-    return op.attr("axis", 1 if op.node.version >= 13 else None), op.attr("block_size", 0)
+def _rescaled(op: Lowering, meaning: Rescaling) -> Ref:
+    (data, scale), zero = op.inputs(2), op.optional(2)
+    axis = op.attr("axis", 1 if op.node.version >= 13 else None)
+    if not (block := op.attr("block_size", 0)):
+        return op.emit(replace(meaning, axis=axis), data, scale, *filter(None, [zero]))
+    if data.fact.shape is None:
+        return op.shaped(op.name, "... -> ...", dtypes=[meaning.dtype])[0]
+    return along_axis(op, meaning, axis or 0, block, data, scale, zero)
 
 
 @dialect.op("QuantizeLinear")
 def quantize(op: Lowering) -> Ref:
-    operands, zero = op.inputs(2), op.optional(2)
+    zero = op.optional(2)
     dtype = dtype_attr(op, "output_dtype", zero.fact.dtype if zero else "uint8")
-    if not (dtype or "").startswith("float"):
-        op.ignore("saturate")
-    return op.emit(Quantize(dtype, *_granularity(op)), *operands, *filter(None, [zero]))
+    saturates = bool(op.attr("saturate", 1)) or not (dtype or "").startswith("float8")
+    if ONNX_DTYPES.get(op.node.attributes.get("precision", 0), "float32") == "float32":
+        op.ignore("precision")
+    return _rescaled(op, Quantize(dtype, saturates=saturates))
 
 
 @dialect.op("DequantizeLinear")
 def dequantize(op: Lowering) -> Ref:
-    data, scale = op.inputs(2)
-    meaning = Dequantize(dtype_attr(op, "output_dtype", scale.fact.dtype), *_granularity(op))
-    return op.emit(meaning, data, scale, *filter(None, [op.optional(2)]))
+    return _rescaled(op, Dequantize(dtype_attr(op, "output_dtype", op.inputs(2)[1].fact.dtype)))
 
 
 def real(op: Lowering, first: int, axis: int | None = None) -> Ref:
@@ -97,7 +107,7 @@ def matmul_integer(op: Lowering) -> Ref:
 @dialect.op("DequantizePacked")
 def dequantize_packed(op: Lowering) -> list[Ref]:
     dtypes, sizes = [dtype_attr(op, "output_dtype", "float32")], {"shape": tuple(op.attr("shape"))}
-    return op.shaped("dequantize_packed", "_ -> *shape", dtypes=dtypes, sizes=sizes)
+    return op.shaped(PACKED_WEIGHTS, "_ -> *shape", dtypes=dtypes, sizes=sizes)
 
 
 def _words(op: Lowering, count: str, storage: str | None) -> str:

@@ -13,6 +13,7 @@ from tracer.ir.dtypes import INTEGERS, bit_width
 from tracer.meanings.elementwise import Cast, Copy, PerChannel, Pointwise
 from tracer.meanings.quantization import FakeQuantize
 from tracer.meanings.reshaping import InsertAxes
+from tracer.meanings.storage import NORMAL_FLOATS, Palette
 from tracer.steps.record import Ref
 
 _SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf ErfInv Exp Floor IsFinite IsNaN Log"
@@ -170,13 +171,21 @@ def fake_quantize(op: Lowering) -> Ref:
 
 @dialect.op("Convert")
 def convert(op: Lowering) -> Ref:
-    return op.emit(Cast(element_type(op, "destination_type", None)), op.input(0))
+    return _converted(op, op.input(0), element_type(op, "destination_type", None))
 
 
 @dialect.op("ConvertLike")
 def convert_like(op: Lowering) -> Ref:
     data, like = op.inputs(2)
-    return op.emit(Cast(like.fact.dtype), data)
+    return _converted(op, data, like.fact.dtype)
+
+
+def _converted(op: Lowering, data: Ref, dtype: str | None) -> Ref:
+    if dtype == "nf4":
+        return op.shaped("nearest_normal_float", "... -> ...", data, dtypes=[dtype])[0]
+    if data.fact.dtype == "nf4":
+        data = op.emit(Palette(), data, op.literal(NORMAL_FLOATS, "float32"))
+    return op.emit(Cast(dtype), data)
 
 
 @dialect.op("ConvertPromoteTypes")

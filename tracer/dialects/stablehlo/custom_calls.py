@@ -37,7 +37,7 @@ def _opaque(op: Lowering, target: str) -> Sequence[Ref]:
     # A shape-polymorphic export passes each result's shape as one more operand.
     for index, place in enumerate(integers(op, "indices_of_shape_operands")[: len(facts)]):
         facts[index] = Fact(facts[index].dtype, op.sizes(extents(op, op.input(place))))
-    return op.stated(*facts, name=target)
+    return op.hidden(*facts, name=target)
 
 
 def _share_aliased(op: Lowering, facts: list[Fact]) -> None:

@@ -40,7 +40,7 @@ def select(op: Lowering) -> list[Ref]:
 def symbolic_gradient(op: Lowering) -> list[Ref]:
     """Its first operands are a function's, and each result is the gradient for one of them."""
     given = _arguments(op, 0)[: len(op.node.outputs)]
-    return op.stated(*[Fact(f.dtype, f.shape, None, f.cause) for f in map(op.fact, given)])
+    return op.hidden(*[Fact(f.dtype, f.shape, None, f.cause) for f in map(op.fact, given)])
 
 
 @dialect.op("XlaCallModule")
@@ -51,7 +51,7 @@ def call_module(op: Lowering) -> list[Ref]:
     for dtype, shape in zip(op.attr("Tout"), op.attr("Sout")):
         sizes = shape and tuple([op.scope.unknown(cause) if n is None else n for n in shape])
         facts.append(Fact(dtype, sizes, None, cause if sizes is None else None))
-    return op.stated(*facts)
+    return op.hidden(*facts)
 
 
 @dialect.op("FakeParam", "ImmutableConst", "Placeholder")

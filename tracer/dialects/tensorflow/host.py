@@ -64,4 +64,4 @@ def device_result(op: Lowering) -> None:
 @dialect.op("PyFunc", "PyFuncStateless", "EagerPyFunc")
 def python_function(op: Lowering) -> list[Ref]:
     cause = op.scope.cause(Kind.UNSTATED, "it calls a Python function that is not in the file")
-    return op.stated(*[Fact(dtype, None, None, cause) for dtype in op.attr("Tout", ())])
+    return op.hidden(*[Fact(dtype, None, None, cause) for dtype in op.attr("Tout", ())])

@@ -9,6 +9,7 @@ from tracer.dialects.idioms.vectors import largest
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import dialect, index_dtype, numeric
 from tracer.meanings.creation import Fill, ShapeOf
+from tracer.meanings.elementwise import Cast
 from tracer.meanings.indexing import Gather, GatherND, NonZero, OneHot
 from tracer.meanings.slicing import Paste
 from tracer.steps.record import Ref
@@ -53,9 +54,10 @@ def gather(op: Lowering) -> Ref:
 def embedding_lookup(op: Lowering) -> Ref:
     ids, table = op.inputs(2)
     op.scope.shape(ids.fact, 1, "ids")
-    if table.fact.dtype != "float32" and result_dtype(op) == "float32":  # scaled block by block
+    if table.fact.dtype != "float32" and result_dtype(op) == "float32":  # with no scale
         return op.shaped("embedding", "N; _, ... -> N, ...", dtypes=["float32"])[0]
-    return op.emit(Gather(), table, ids)
+    rows = op.emit(Gather(), table, ids)
+    return op.emit(Cast("float16"), rows) if result_dtype(op) == "float16" else rows
 
 
 @dialect.op("GATHER_ND")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from tracer.dialects.idioms.results import result_dtype
+from tracer.dialects.idioms.storage import decoded
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.ir.graph import Value
@@ -57,6 +58,8 @@ def numeric(*names: str) -> Callable[[OneResult], OneResult]:
 
 
 def _real(op: Lowering, ref: Ref, value: Value | None) -> Ref:
+    if ref.constant and ref.constant.coding:
+        return decoded(op, ref, ref.constant.coding)
     quantization = value.quantization if value else None
     return op.emit(Dequantize("float32", coding=quantization), ref) if quantization else ref
 

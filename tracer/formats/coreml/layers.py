@@ -50,8 +50,9 @@ def layer_node(document: Document, layer: Any, inputs: list[Value], constants: l
         if shape is not None and constant.shape != shape:
             attributes["_misfit"] = (path, constant.size, shape)
         weights[path] = Value(f"{layer.name}/{path}", constant=constant)
-    if kind in _CONSTANTS and weights and len(outputs) == 1 and "_misfit" not in attributes:
-        outputs[0].constant = weights["data"].constant
+    data = weights["data"].constant if kind in _CONSTANTS and weights else None
+    if data and not data.coding and len(outputs) == 1 and "_misfit" not in attributes:
+        outputs[0].constant = data
     else:
         attributes["_weights"] = tuple(weights)
         node.inputs = [*inputs, *weights.values()]

@@ -9,8 +9,7 @@ from tracer.formats.coreml.blobs import Blobs
 from tracer.formats.faults import UNREADABLE, Faults
 from tracer.formats.limits import check_rank
 from tracer.formats.weight_files import WeightFiles
-from tracer.ir.constant import Absent, Constant, Payload
-from tracer.ir.dtypes import bit_width
+from tracer.ir.constant import Constant, Payload
 from tracer.ir.types import Declared
 from tracer.wire.protobuf import Document, WireError
 
@@ -38,7 +37,6 @@ DTYPES = {
     40: "float8_e4m3fn",
     41: "float8_e5m2",
 }
-_ODD_WIDTHS = ("uint1", "uint3", "uint6")  # which a Constant cannot unpack by itself
 
 
 class Literals:
@@ -73,8 +71,6 @@ class Literals:
         else:
             constant.payload = partial(self._immediate, value.immediateValue.tensor, constant.size)
             self._check_length(name, value.immediateValue.tensor, constant)
-        if dtype in _ODD_WIDTHS and not isinstance(constant.payload, Absent):
-            return Constant(dtype, shape, partial(_unpacked, constant))
         return constant
 
     def _check_length(self, name: str, tensor: Any, constant: Constant) -> None:
@@ -124,15 +120,3 @@ def _declared(stated: Any) -> Declared:
         case "tupleType":
             return Declared("tuple", None, tuple(map(_declared, stated.tupleType.types)))
     return Declared(None, None)
-
-
-def _unpacked(stored: Constant) -> Payload:
-    import numpy as np
-
-    packed, width, count = stored.load() or UNREADABLE, bit_width(stored.dtype) or 1, stored.size
-    if isinstance(packed, list | tuple):
-        return packed
-    if len(packed) * 8 < count * width:
-        return UNREADABLE
-    bits = np.unpackbits(np.frombuffer(packed, np.uint8), count=count * width, bitorder="little")
-    return list(np.packbits(bits.reshape(count, width), axis=1, bitorder="little").tobytes())

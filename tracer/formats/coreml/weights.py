@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Sequence
 from functools import partial
 from math import prod
 from typing import Any
 
 from tracer.formats.faults import UNREADABLE
-from tracer.ir.constant import Absent, Constant, Payload
+from tracer.ir.constant import Absent, Coding, Constant
 from tracer.wire.protobuf import Document
 
 # The bits of an element in each field; None where the quantisation says.
@@ -71,8 +72,8 @@ def weight_constant(
     if shape is None or (prod(shape) * bits + 7) // 8 != size:
         shape = (size * 8 // bits,)
     if bits <= 8:
-        how = weights.quantization, field == "int8RawValue", shape, axis
-        return Constant(dtype, shape, lambda: _dequantized(load(), *how))
+        codes = "int8" if field == "int8RawValue" and bits == 8 else f"uint{bits}"
+        return Constant(codes, shape, load, bits < 8, _coding(weights.quantization, shape, axis))
     return Constant(dtype, shape, load)
 
 
@@ -84,24 +85,16 @@ def _stored(document: Document, weights: Any, field: str) -> bytes | memoryview:
     return struct.pack(f"<{len(floats)}f", *floats)
 
 
-def _dequantized(
-    data: bytes | memoryview, quantization: Any, is_signed: bool, shape: tuple[int, ...], axis: int
-) -> Payload:
-    import numpy as np
+def _coding(quantization: Any, shape: tuple[int, ...], axis: int) -> Coding:
+    if table := quantization.lookupTableQuantization.floatValue:
+        return Coding(palette=_floats(table))
+    scale, bias = quantization.linearQuantization.scale, quantization.linearQuantization.bias
+    is_per_channel = len(scale) > 1 and shape[axis : axis + 1] == (len(scale),)
+    block = tuple([int(is_per_channel and place == axis) for place in range(len(shape))])
+    if not (is_per_channel or len(scale) == 1) or len(bias) not in (0, 1, len(scale)):
+        return Coding(block, Constant("float32", (), UNREADABLE))
+    return Coding(block, _floats(scale), offset=_floats(bias) if bias else None)
 
-    width, count = quantization.numberOfBits, prod(shape)
-    codes: Any = np.frombuffer(data, np.int8 if is_signed and width == 8 else np.uint8)
-    if width < 8:  # packed from the high bits down
-        rows = np.unpackbits(codes, count=count * width).reshape(count, width)
-        codes = np.packbits(rows, axis=1) >> (8 - width)
-    along = (-1, *[1] * (len(shape) - 1 - axis))
-    linear = quantization.linearQuantization
-    try:
-        codes = codes.reshape(shape)
-        if table := quantization.lookupTableQuantization.floatValue:
-            real = np.array(table)[codes]
-        else:
-            real = codes * np.reshape(linear.scale, along) + np.reshape(linear.bias or [0], along)
-    except (IndexError, ValueError):
-        return UNREADABLE
-    return bytes(real.astype("<f4").tobytes())
+
+def _floats(numbers: Sequence[float]) -> Constant:
+    return Constant("float32", () if len(numbers) == 1 else (len(numbers),), lambda: list(numbers))

@@ -53,7 +53,7 @@ class Weights:
         if shape is None:
             shape = ((end - start) * 8 // (bit_width(dtype) or 8),)
         check_rank(shape)
-        constant = Constant(dtype, shape, b"")
+        constant = Constant(dtype, shape, b"", high_first=dtype == "uint1")
         if end - start < constant.byte_count:
             raise InputError(f"{end - start:,} bytes are too few for {dtype} of shape {shape}")
         data = self._bytes

@@ -15,6 +15,7 @@ TABLES = {
     "variant_tensors external_buffer",
     "VariantSubType": "shape type has_rank",
     "QuantizationParameters": "min max scale zero_point details_type details quantized_dimension",
+    "BlockwiseQuantization": "scales zero_points block_size block_shape",
     "SparsityParameters": "traversal_order block_map dim_metadata",
     "DimensionMetadata": "format dense_size array_segments_type array_segments array_indices_type "
     "array_indices",

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from tracer.formats.tflite.blockwise import read_coding
 from tracer.formats.tflite.dangling import dangling
 from tracer.formats.tflite.lists import LIST_OPS, as_tensorflow
 from tracer.formats.tflite.operators import read_code, read_operator
@@ -150,6 +151,8 @@ class _Tensors:
                 self._dataless[value] = value.declared
                 value.constant = unwritten(table, value, self._storage)
                 value.declared = Declared(value.constant.dtype, value.constant.shape)
+            constant = value.constant
+            constant.coding = read_coding(table, constant.shape, self.tables, self._storage)
             self.constants[value] = None
         return value
 

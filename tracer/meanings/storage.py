@@ -1,0 +1,120 @@
+"""Meanings that decode compressed weights. Scales and zero points are in `quantization`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tracer import dims
+from tracer.dims import Dim
+from tracer.facts.fact import Fact
+from tracer.facts.scope import Scope
+from tracer.meanings.meaning import Array, Meaning
+from tracer.meanings.movement import with_size
+
+# The name of a ShapeOnly that gives the weights which its first operand holds in a layout that is
+# not modelled. Its other operands are scales and the like.
+PACKED_WEIGHTS = "packed_weights"
+
+# The quantiles of a normal distribution that QLoRA's 4-bit NormalFloat codes stand for.
+NORMAL_FLOATS = (
+    *(-1.0, -0.6961928009986877, -0.5250730514526367, -0.39491748809814453),
+    *(-0.28444138169288635, -0.18477343022823334, -0.09105003625154495, 0.0),
+    *(0.07958029955625534, 0.16093020141124725, 0.24611230194568634, 0.33791524171829224),
+    *(0.44070982933044434, 0.5626170039176941, 0.7229568362236023, 1.0),
+)
+
+
+@dataclass(slots=True)
+class Unpack(Meaning):
+    """Reads `count` unsigned codes from each row of bytes. What follows them is padding."""
+
+    bits: int
+    count: Dim
+    high_first: bool = False  # codes fill each byte from its high bits down
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        shape = scope.shape(operands[0])
+        last = scope.axis(-1, len(shape))
+        if not 1 <= self.bits <= 8:
+            scope.fail("invalid-op", what=f"its codes have {self.bits} bits")
+        if isinstance(self.count, int):
+            needed = dims.ceil_div(self.count * self.bits, 8)
+            scope.at_most(needed, shape[last], "out-of-range", what="packed code", axis=last)
+        return Fact(f"uint{self.bits}", with_size(shape, last, self.count))
+
+    @property
+    def has_values(self) -> bool:
+        return isinstance(self.count, int)
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        from tracer.ir.arrays import unpacked
+
+        rows = operands[0].astype("uint8", copy=False)
+        return unpacked(rows, self.bits, result.sizes[-1], self.high_first)
+
+
+@dataclass(slots=True)
+class Palette(Meaning):
+    """Operands: codes, and a vector of what each code stands for.
+
+    Or the table is (*blocks, entries, length): the codes are cut into equal blocks, each with its
+    own palette, and a code stands for `length` neighbours along `vector_axis`.
+    """
+
+    vector_axis: int = 0
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        codes, table = operands
+        shape = scope.shape(codes)
+        if len(scope.shape(table)) != 1:
+            *counts, _, length = scope.shape(table, len(shape) + 2)
+            for axis, (size, count) in enumerate(zip(shape, counts)):
+                scope.divide(size, count, what="count of palettes", axis=axis)
+            if length != 1:
+                axis = scope.axis(self.vector_axis, len(shape))
+                shape = with_size(shape, axis, shape[axis] * length)
+        return Fact(table.dtype, shape)
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        import numpy as np
+
+        from tracer.meanings.kernels.storage import looked_up
+
+        codes, table = operands
+        vectors = looked_up(codes, table[:, None] if table.ndim == 1 else table)
+        if vectors.shape[-1] != 1:
+            vectors = np.moveaxis(vectors, -1, self.vector_axis % codes.ndim + 1)
+        return vectors.reshape(result.sizes)
+
+
+@dataclass(slots=True)
+class Densify(Meaning):
+    """Operands: the elements that were kept, and a mask of their places. The others are 0."""
+
+    keeps_dtype = True
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        scope.shape(operands[0], 1)
+        return Fact(operands[0].dtype, scope.shape(operands[1]))
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        import numpy as np
+
+        elements, mask = operands
+        dense = np.zeros(mask.shape, elements.dtype)
+        dense[mask != 0] = elements
+        return dense
+
+
+@dataclass(slots=True)
+class Sparsify(Meaning):
+    """Operands: a tensor, and a mask of the `count` elements to keep. It undoes Densify."""
+
+    count: Dim
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        return Fact(operands[0].dtype, (self.count,))
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        kept: Array = operands[0][operands[1] != 0]
+        return kept
