@@ -69,7 +69,7 @@ def blocked(op, dtype, axis, **attributes):
 ONNX = [
     *[weights.n_bits(bits, zero=zero) for bits in (2, 4, 8) for zero in (None, "packed")],
     weights.n_bits(zero="float"),
-    *[weights.n_bits(4, 96, zero, grouped=True) for zero in (None, "packed", "float")],
+    *[weights.n_bits(4, 96, zero, grouped=True) for zero in (None, "float")],
     *[weights.bits_and_bytes(kind) for kind in (0, 1)],
     *[weights.gathered_bytes(bits, has_zero=zero) for bits in (2, 4, 8) for zero in (False, True)],
     *[gathered(dtype, axis) for dtype in ("int4", "uint4") for axis in (0, 1)],
@@ -98,6 +98,11 @@ def test_against_onnxruntime(case, tmp_path):
     feeds = feeds_of(case)
     path = weights.saved(case, tmp_path)
     assert_gives(path, feeds.values(), InferenceSession(path).run(None, feeds)[0], 1e-3)
+
+
+def test_groups_with_packed_zero_points_have_no_values(tmp_path):
+    path = weights.saved(weights.n_bits(4, 96, "packed", grouped=True), tmp_path)
+    assert outputs(path, [noise(2, 96)]) == [None]
 
 
 @pytest.mark.parametrize("saturate", [0, 1])

@@ -30,9 +30,7 @@ class Share:
     parameters: int = 0
     parameter_bytes: int = 0
     macs: Dim = 0
-    uncounted: int = (
-        0  # ops whose MACs are not known, and so are missing from the sum
-    )
+    uncounted: int = 0  # ops whose MACs are not known, and so are missing from the sum
 
 
 @dataclass(slots=True)

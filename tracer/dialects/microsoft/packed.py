@@ -35,6 +35,8 @@ def _n_bit_weights(
     bits, block = positive(op, "bits", 4), positive(op, "block_size")
     blocks, dtype = -(-columns // block), scales.fact.dtype
     is_plain = scales.fact.size == rows * blocks and not op.attr("weight_prepacked", 0)
+    # Given groups, onnxruntime's CPU kernel ignores packed zero points, against its specification.
+    is_plain &= not (groups and zero and zero.fact.dtype == "uint8")
     if not is_plain or not packed.fact.size or packed.fact.size * 8 != rows * blocks * block * bits:
         return _undecoded(op, rows, columns, dtype, packed, scales, zero, groups)
     codes = op.emit(Unpack(bits, columns), reshaped(op, packed, [rows, -1]))
