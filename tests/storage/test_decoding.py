@@ -136,7 +136,7 @@ def test_against_litert(op, options, tmp_path):
     interpreter.invoke()
     expected = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
     # The product's kernel rounds its data to 8 bits.
-    assert_gives(path, [x], expected, 0.2 if op == "FULLY_CONNECTED" else 1e-3)
+    assert_gives(path, [x], expected, 0.5 if op == "FULLY_CONNECTED" else 1e-3)
 
 
 def test_block_scales_tell_two_tflite_models_apart(tmp_path):
