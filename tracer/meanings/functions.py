@@ -140,6 +140,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "hard_shrink": lambda x, limit=0.5: np.where(abs(x) > limit, x, 0),
     "soft_shrink": lambda x, limit=0.5: x - np.clip(x, -limit, limit),
     "tanh_shrink": lambda x: x - np.tanh(x),
+    "affine": lambda x, alpha, beta: alpha * x + beta,
+    "scaled_tanh": lambda x, alpha, beta: alpha * np.tanh(beta * x),
     "softsign": lambda x: x / (1 + np.abs(x)),
     "elu": _elu,
     "celu": lambda x, alpha=1.0: alpha * _elu(x / alpha),

@@ -45,7 +45,7 @@ from tracer.meanings.movement import Concat, Pad
 from tracer.steps.record import Step
 
 _MOST_OPS, _MOST_OPERANDS = 32, 6  # that are tried for a swap
-_RECURRENT = frozenset({"loop", "rnn", "rnn_tanh", "gru", "lstm"})
+_RECURRENT = frozenset({"loop", "rnn", "gru", "lstm"})
 
 
 def diagnosed(

@@ -17,9 +17,11 @@ from tracer.compare.steps.loops import WholeLoop
 from tracer.compare.steps.op_kinds import is_activation
 from tracer.meanings.blocks import SpaceToBatch
 from tracer.meanings.elementwise import PerChannel, Pointwise
+from tracer.meanings.fourier import Fourier
 from tracer.meanings.indexing import Gather
 from tracer.meanings.layout import Slide, spatial_axes
 from tracer.meanings.movement import Concat, Pad, Reverse, Split
+from tracer.meanings.recurrent import Recurrent
 from tracer.meanings.reduce import BatchNorm, Cumulative, Norm, Reduce, Softmax
 from tracer.meanings.resize import Resize
 from tracer.meanings.shape_only import ShapeOnly
@@ -31,7 +33,7 @@ from tracer.steps.record import Step
 def label(op: Step) -> str:
     """What an op does, in a word that is the same in every format."""
     meaning = op.meaning
-    if isinstance(meaning, Pointwise | PerChannel):
+    if isinstance(meaning, Pointwise | PerChannel | Recurrent | Fourier):
         return meaning.function
     if is_cut(op):
         return "slice"

@@ -41,3 +41,23 @@ def result_dtype(op: Lowering, index: int = 0) -> str | None:
 def as_declared(op: Lowering) -> list[Ref]:
     """The results of an op whose work is hidden, so that only the file can give their types."""
     return op.hidden(*map(op.declared, range(len(op.node.outputs))))
+
+    return op.stated(*map(op.declared, range(len(op.node.outputs))))
+
+
+def misfit(
+    op: Lowering, name: str, signature: str, *operands: Ref | None, **more: Any
+) -> list[Ref]:
+    """Checks the operands of an op of many steps, so that an error speaks of the op's own axes.
+
+    If they do not fit, or one has no rank, this gives the results, which then have only shapes.
+    Otherwise it gives none and leaves no step.
+    """
+    reported, read = len(op.scope.findings), op.read
+    results = op.shaped(name, signature, *operands, **more)
+    is_ranked = all(ref.fact.shape is not None for ref in op.steps[-1].operands)
+    if len(op.scope.findings) > reported or not is_ranked:
+        return results
+    op.steps.pop()
+    op.read = read
+    return []

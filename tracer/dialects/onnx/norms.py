@@ -2,8 +2,17 @@
 
 from __future__ import annotations
 
+from tracer import dims
 from tracer.dialects.idioms.arithmetic import scaled_and_biased
+from tracer.dialects.idioms.batch_norm import (
+    batch_statistics,
+    inverse_deviation,
+    normalized_by_batch,
+    running,
+)
+from tracer.dialects.idioms.movement import as_matrix, reshaped
 from tracer.dialects.idioms.operands import rank_of
+from tracer.dialects.idioms.results import misfit
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import axes_from, dialect, dtype_attr, stretched_onto
 from tracer.meanings.reduce import BatchNorm, Norm, Reduce
@@ -25,13 +34,37 @@ def batch_norm(op: Lowering) -> list[Ref]:
     operands = op.inputs(5)
     op.ignore("is_test", "momentum")
     is_training = op.attr("training_mode", 0) or any(op.node.outputs[1:])
-    if op.attr("spatial", 1) and not is_training and rank_of(operands[0]) != 1:
+    is_usual = op.attr("spatial", 1) and rank_of(operands[0]) != 1
+    if is_usual and not is_training:
         return [op.emit(BatchNorm(1, op.attr("epsilon", _EPSILON)), *operands)]
     data, each = ("N, C, ...", "C") if op.attr("spatial", 1) else ("N, ...", "...")
     if rank_of(operands[0]) == 1:
         data, each = "N", "1"
     tensors = "; ".join([data, *[each] * 4])
-    return op.shaped("batch_norm", f"{tensors} -> {tensors}", dtypes=(0, 3))
+    if results := misfit(op, "batch_norm", f"{tensors} -> {tensors}", dtypes=(0, 3)):
+        return results
+    if is_usual:
+        return _batch_norm(op, is_training, *operands)
+    # Each element of a sample is a channel, and a vector has one channel.
+    shapes = [op.shape(one) for one in operands]
+    flat = [
+        as_matrix(op, operands[0], 1),
+        *[reshaped(op, one, [dims.product(shapes[1])]) for one in operands[1:]],
+    ]
+    return [reshaped(op, *pair) for pair in zip(_batch_norm(op, is_training, *flat), shapes)]
+
+
+def _batch_norm(op: Lowering, is_training: bool, data: Ref, *vectors: Ref) -> list[Ref]:
+    epsilon, share = op.attr("epsilon", _EPSILON), 1 - op.attr("momentum", 0.9)
+    if not is_training:
+        return [op.emit(BatchNorm(1, epsilon), data, *vectors)]
+    scale, bias, *stored = vectors
+    result = normalized_by_batch(op, data, scale, bias, 1, epsilon)
+    mean, variance = batch_statistics(op, data, 1, stored[0].fact.dtype)
+    updated = [running(op, old, new, share) for old, new in zip(stored, (mean, variance))]
+    # Up to opset 13 the batch's own follow, and onnxruntime gives the variance in this form.
+    saved = [mean, inverse_deviation(op, variance, epsilon)] if len(op.node.outputs) > 3 else []
+    return [result, *updated, *saved]
 
 
 @dialect.op("InstanceNormalization")

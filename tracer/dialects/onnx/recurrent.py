@@ -2,30 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
+from tracer.dialects.idioms.arithmetic import applied
+from tracer.dialects.idioms.movement import stacked, unstacked
+from tracer.dialects.idioms.recurrent import (
+    DIRECTIONS,
+    merged_biases,
+    recurred,
+    reordered,
+    swapped,
+    zeros,
+)
+from tracer.dialects.idioms.results import misfit
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect
-from tracer.meanings.meaning import Array
-from tracer.meanings.recurrence import Recurrence, reversed_sequences
+from tracer.dims import Expr, least
+from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.movement import Split
+from tracer.meanings.recurrence import reversed_sequences
+from tracer.meanings.recurrent import USUAL_ACTIVATIONS, Recurrent
+from tracer.meanings.reshaping import InsertAxes, Transpose
 from tracer.steps.record import Ref
 
 _GATES = {"RNN": "h", "GRU": "zrh", "LSTM": "iofc"}
-_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
+# Each activation's function, and onnxruntime's defaults of the alpha and the beta that it takes.
+_ACTIVATIONS: dict[str, tuple[str, tuple[float, ...]]] = {
+    "affine": ("affine", (0.0, 0.0)),
+    "leakyrelu": ("leaky_relu", (0.01,)),
+    "thresholdedrelu": ("thresholded_relu", (0.0,)),
+    "scaledtanh": ("scaled_tanh", (0.0, 0.0)),
+    "hardsigmoid": ("hard_sigmoid", (0.2, 0.5)),
+    "elu": ("elu", (1.0,)),
+}
 
 
 @dialect.op(*_GATES)
 def recurrent(op: Lowering) -> list[Ref]:
-    op.inputs(3)
-    sizes = {
-        "gates": len(_GATES[op.node.op]),
-        "directions": 2 if op.attr("direction", "forward") == "bidirectional" else 1,
-    }
+    data, direction = op.inputs(3)[0], op.attr("direction", "forward")
+    ways = DIRECTIONS.get(direction) or op.invalid(f"its direction {direction!r} is unknown")
+    is_batch_first = bool(op.attr("layout", 0))
+    if results := _misfit(op, len(ways), is_batch_first):
+        return results
+
+    def by_direction(place: int, axis: int = 0) -> list[Ref | None]:
+        given = op.optional(place)
+        return [*unstacked(op, given, axis, len(ways))] if given else [None] * len(ways)
+
+    data = swapped(op, data, is_batch_first)
+    weights = zip(*map(by_direction, (1, 2, 3, 7)))
+    states = zip(*[by_direction(place, int(is_batch_first)) for place in (5, 6)])
+    runs = [_run(op, data, *one) for one in zip(_layers(op, ways), weights, states)]
+    history, *last = zip(*runs)
+    whole = stacked(op, history, 1)
+    whole = op.emit(Transpose([2, 0, 1, 3]), whole) if is_batch_first else whole
+    return [whole, *[stacked(op, one, int(is_batch_first)) for one in last]]
+
+
+def _misfit(op: Lowering, directions: int, is_batch_first: bool) -> list[Ref]:
+    sizes = {"gates": len(_GATES[op.node.op]), "directions": directions}
     if hidden := op.attr("hidden_size", None):
         sizes["hidden"] = hidden
-    if op.attr("layout", 0):
+    if is_batch_first:
         data, state = "batch, steps, width", "batch, directions, hidden"
         history = "batch, steps, directions, hidden"
     else:
@@ -35,34 +74,66 @@ def recurrent(op: Lowering) -> list[Ref]:
     others = f"directions, 2*gates*hidden; batch; {state}; {state}; directions, 3*hidden"
     signature = f"{data}; {weights}; {others} -> {history}; {state}; {state}"
     cost = "steps*batch*directions*gates*hidden*(width + hidden)"
-    return op.shaped(op.node.op.lower(), signature, sizes=sizes, cost=cost, values=_values(op))
+    return misfit(op, op.node.op.lower(), signature, sizes=sizes, cost=cost)
 
 
-def _values(op: Lowering) -> Callable[..., list[Array]] | None:
-    """None with peepholes, clipping, coupled gates or activations other than the usual."""
-    usual = _ACTIVATIONS[op.node.op]
-    is_usual = list(op.attr("activations", usual)) in (usual, usual * 2)
-    if not is_usual or op.optional(7) or op.attr("clip", None) or op.attr("input_forget", 0):
-        return None
-    direction, resets = op.attr("direction", "forward"), op.attr("linear_before_reset", 0)
-    recurrence = Recurrence(_GATES[op.node.op], direction, bool(resets))
-    places = [place for place, ref in enumerate(op.operands) if ref]
-    is_batch_first = op.attr("layout", 0)
+def _layers(op: Lowering, ways: Sequence[bool]) -> list[Recurrent]:
+    op.ignore("output_sequence")  # of opset 1, which says whether the first result is optional
+    function = op.node.op.lower()
+    each = len(USUAL_ACTIVATIONS[function])
+    activations = _activations(op) or [*USUAL_ACTIVATIONS[function]] * len(ways)
+    if len(activations) < each * len(ways):
+        op.invalid(f"it needs {each * len(ways)} activations and has {len(activations)}")
+    clip, coupled = op.attr("clip", 0.0), "f" if op.attr("input_forget", 0) else ""
+    return [
+        Recurrent(function, tuple(activations[way * each :][:each]), reverse, clip, coupled=coupled)
+        for way, reverse in enumerate(ways)
+    ]
 
-    def swapped(array: Any) -> Any:
-        return array.swapaxes(0, 1) if is_batch_first and array is not None else array
 
-    def values(*arrays: Array) -> list[Array]:
-        given, rows = dict(zip(places, arrays)), arrays[1].shape[1]
-        biases = (given[3][:, :rows], given[3][:, rows:]) if 3 in given else None
-        state_places = (5, 6) if "c" in recurrence.gates else (5,)
-        states = [swapped(given.get(place)) for place in state_places]
-        kernels = given[1], given[2]
-        history, *last = recurrence.run(swapped(given[0]), kernels, biases, states, given.get(4))
-        history = history.transpose(2, 0, 1, 3) if is_batch_first else history
-        return [history, swapped(last[0]), swapped(last[-1])]
+def _activations(op: Lowering) -> list[Pointwise]:
+    """Only an activation that has an alpha or a beta takes the next one from their lists."""
+    numbers = [iter(op.attr(f"activation_{name}", ())) for name in ("alpha", "beta")]
+    named = [_ACTIVATIONS.get(one, (one, ())) for one in map(str.lower, op.attr("activations", ()))]
+    return [Pointwise(name, tuple(map(next, numbers, defaults))) for name, defaults in named]
 
-    return values
+
+def _run(
+    op: Lowering,
+    data: Ref,
+    layer: Recurrent,
+    weights: Sequence[Ref | None],
+    states: Sequence[Ref | None],
+) -> list[Ref]:
+    kernel, state_kernel, bias, peepholes = weights
+    resets_product, reset_bias = bool(op.attr("linear_before_reset", 0)), None
+    if bias:
+        fed, carried = op.emit_all(Split(0, 2), bias)
+        bias, reset_bias = merged_biases(op, fed, carried, resets_product)
+    elif resets_product:
+        reset_bias = zeros(op, data, op.shape(op.input(2))[2])
+    history, *last = recurred(
+        op,
+        layer,
+        _GATES[op.node.op],
+        data,
+        [kernel, state_kernel, bias],
+        states,
+        lengths=op.optional(4),
+        reset_bias=reset_bias,
+        peepholes=peepholes and reordered(op, peepholes, "iof", "ifo"),
+    )
+    return [history, *[_unless_empty(op, new) if any(states) else new for new in last]]
+
+
+def _unless_empty(op: Lowering, state: Ref) -> Ref:
+    """onnxruntime ends a sequence of no steps with zeros, and not with its first state."""
+    lengths = op.optional(4)
+    known = (lengths and op.fact(lengths).contents) or [0]
+    if not lengths or all(isinstance(one, int | Expr) and least(one) > 0 for one in known):
+        return state
+    has_steps = op.emit(InsertAxes([1]), applied(op, "greater", lengths, 0))
+    return op.emit(Pointwise("where"), has_steps, state, op.literal(0, state.fact.dtype))
 
 
 @dialect.op("ReverseSequence")

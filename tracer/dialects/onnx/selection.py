@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from functools import partial
 
-from tracer import dims
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.idioms.results import around
+from tracer.dialects.idioms.suppression import suppressed
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, disputed
 from tracer.ir.constant import Constant
 from tracer.meanings.creation import Fill, Range
+from tracer.meanings.detection import NonMaxSuppression
 from tracer.meanings.indexing import Gather, NonZero
 from tracer.meanings.meaning import Array
 from tracer.meanings.reshaping import InsertAxes
@@ -77,9 +78,7 @@ def _unique(axis: int, is_sorted: bool, data: Array) -> list[Array]:
 
 
 @dialect.op("NonMaxSuppression")
-def non_max_suppression(op: Lowering) -> list[Ref]:
-    op.inputs(2)
-    limit = op.optional(2)
-    most = dims.maximum(op.sizes(limit, 1)[0], 0) if limit else 0
-    signature = "batch, boxes, 4; batch, C, boxes -> selected <= batch*C*min(boxes, most), 3"
-    return op.shaped("nms", signature, dtypes=["int64"], sizes={"most": most})
+def non_max_suppression(op: Lowering) -> Ref:
+    meaning = NonMaxSuppression("centers" if op.attr("center_point_box", 0) else "corners")
+    most = op.optional(2) or op.literal(0)
+    return suppressed(op, meaning, *op.inputs(2), most, op.optional(3), op.optional(4))[0]

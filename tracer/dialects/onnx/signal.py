@@ -2,18 +2,58 @@
 
 from __future__ import annotations
 
-from tracer.dialects.idioms.operands import rank_of
+from tracer.dialects.idioms.arithmetic import cast
+from tracer.dialects.idioms.operands import rank_of, ranked
+from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.signals import as_pairs, short_time, transformed
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, dtype_attr, known_ints
-from tracer.meanings.movement import with_size
+from tracer.meanings.fourier import BLACKMAN, HAMMING, HANN, AsComplex, CosineWindow
+from tracer.meanings.meaning import Array
+from tracer.meanings.reshaping import DropAxes, InsertAxes
 from tracer.steps.record import Ref
 
+_WINDOWS = {"HannWindow": HANN, "HammingWindow": (25 / 46, 21 / 46), "BlackmanWindow": BLACKMAN}
 
-@dialect.op("BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix")
-def window(op: Lowering) -> list[Ref]:
-    is_matrix = op.node.op == "MelWeightMatrix"
-    signature = "[bins]; [length] -> length//2 + 1, bins" if is_matrix else "[length] -> length"
-    return op.shaped(op.node.op, signature, dtypes=[dtype_attr(op, "output_datatype", "float32")])
+
+@dialect.op(*_WINDOWS)
+def window(op: Lowering) -> Ref:
+    coefficients = _WINDOWS[op.node.op]
+    if op.node.op == "HammingWindow" and op.node.version >= 29:
+        coefficients = tuple(map(op.attr, ("alpha", "beta"), HAMMING))
+    periodic, dtype = bool(op.attr("periodic", 1)), dtype_attr(op, "output_datatype", "float32")
+    return op.emit(CosineWindow(coefficients, periodic, dtype, lone_is_one=False), op.input(0))
+
+
+@dialect.op("MelWeightMatrix")
+def mel_weights(op: Lowering) -> list[Ref]:
+    op.inputs(5)
+    signature, dtype = (
+        "[bins]; [length] -> length//2 + 1, bins",
+        dtype_attr(op, "output_datatype", "float32"),
+    )
+    return op.shaped(op.node.op, signature, dtypes=[dtype], values=_mel_triangles)
+
+
+def _mel_triangles(*operands: Array) -> Array:
+    """Each triangle's corners are rounded down to whole bins of the spectrum."""
+    import numpy as np
+
+    count, length, rate, *edges = (one.item() for one in operands)
+    low, high = np.log1p(np.array(edges) / 700)
+    hertz = 700 * np.expm1(low + np.arange(count + 2) * (high - low) / (count + 2))
+    corners = (length + 1) * hertz // rate
+    left, peak, right = corners[:-2], corners[1:-1], corners[2:]
+    bins = np.arange(length // 2 + 1)[:, None]
+    rising, falling = (bins - left) / (peak - left), (right - bins) / (right - peak)
+    weights = np.where(bins == peak, 1, np.where(bins < peak, rising, falling))
+    return np.maximum(weights, 0).astype(np.float32)
+
+
+def _numbers(op: Lowering, data: Ref) -> Ref:
+    """The signal without its last axis."""
+    parts = op.shape(data)[-1]
+    return op.emit(DropAxes([-1]) if parts == 1 else AsComplex(may_be_real=parts != 2), data)
 
 
 @dialect.op("DFT")
@@ -21,39 +61,36 @@ def dft(op: Lowering) -> Ref:
     data, length, given = op.input(0), op.optional(1), op.optional(2)
     if given and known_ints(op, given) is None:
         return op.vague(given, data.fact.dtype, rank_of(data))
-    shape = op.shape(data)
+    rank = op.rank(data)
     axis = op.integer(given) if given else op.attr("axis", 1 if op.node.version < 20 else -2)
-    axis = op.scope.axis(axis, len(shape))
-    is_half, is_inverse = op.attr("onesided", 0), op.attr("inverse", 0)
-    is_real = is_half and is_inverse
-    size = 2 * (shape[axis] - 1) if is_real else shape[axis]
-    if length:
-        (size,) = op.sizes(length, 1)
-    if is_half and not is_inverse:
-        size = size // 2 + 1
-    # onnxruntime also takes a real signal as (batch, length).
-    signal = shape if len(shape) == 2 and axis == 1 else shape[:-1]
-    if axis == len(signal):
+    axis = op.scope.axis(axis, rank)
+    is_bare = rank == 2 and axis == 1  # onnxruntime also takes a real signal as (batch, length)
+    if axis == rank - 1 and not is_bare:
         op.invalid("its axis is the one that holds the real and imaginary parts")
-    sizes = {"shape": (*with_size(signal, axis, size), 1 if is_real else 2)}
-    return op.shaped("dft", "* -> *shape", sizes=sizes)[0]
+    function = "i" * bool(op.attr("inverse", 0)) + "r" * bool(op.attr("onesided", 0)) + "fft"
+    signal = data if is_bare else _numbers(op, data)
+    made = transformed(op, function, signal, [axis], op.sizes(length, 1) if length else None)
+    if function == "irfft":
+        if op.shape(made)[axis] // 2 + 1 != op.shape(signal)[axis]:
+            # onnxruntime mirrors a spectrum of another length in a way of its own.
+            return opaque(op, "dft", (*op.shape(made), 1))[0]
+        return op.emit(InsertAxes([-1]), cast(op, made, data.fact.dtype))
+    return as_pairs(op, made, data)
 
 
 @dialect.op("STFT")
-def stft(op: Lowering) -> list[Ref]:
+def stft(op: Lowering) -> Ref:
     data, step = op.inputs(2)
     # torch exports a real signal without its last axis, and onnxruntime takes that.
-    batch, length, *_ = op.shape(data, 2 if rank_of(data) == 2 else 3)
+    signal = data if rank_of(data) == 2 else _numbers(op, ranked(op, data, 3))
     weights, given = op.optional(2), op.optional(3)
-    frame = op.shape(weights, 1)[0] if weights else length
+    frame = op.shape(weights, 1)[0] if weights else op.shape(signal)[1]
     if given:
         (stated,) = op.sizes(given, 1)
         frame = op.scope.equal(frame, stated, what="window and frame_length") if weights else stated
     (hop,) = op.sizes(step, 1)
     if hop == 0:
         op.invalid("its frame_step is 0")
-    if not op.scope.at_most(frame, length, what="frame and signal", axis=1):
-        length = frame
-    bins = frame // 2 + 1 if op.attr("onesided", 1) else frame
-    shape = (batch, (length - frame) // hop + 1, bins, 2)
-    return op.shaped("stft", "* -> *shape", sizes={"shape": shape})
+    weights = weights and ranked(op, weights, 1)
+    spectra = short_time(op, signal, weights, frame, hop, bool(op.attr("onesided", 1)))
+    return as_pairs(op, spectra, data)

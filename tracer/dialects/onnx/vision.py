@@ -6,6 +6,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect
 from tracer.dialects.onnx.windows import places
 from tracer.meanings.blocks import DepthToSpace
+from tracer.meanings.detection import RoiAlign
 from tracer.meanings.grid_sampling import AffineGrid, GridSample
 from tracer.steps.record import Ref
 
@@ -31,9 +32,18 @@ def grid_sample(op: Lowering) -> Ref:
 
 
 @dialect.op("RoiAlign")
-def roi_align(op: Lowering) -> list[Ref]:
-    sizes = {"h": op.attr("output_height", 1), "w": op.attr("output_width", 1)}
-    return op.shaped("roi_align", "_, C, _, _; rois, 4; rois -> rois, C, h, w", sizes=sizes)
+def roi_align(op: Lowering) -> Ref:
+    default = "half_pixel" if op.node.version >= 16 else "output_half_pixel"
+    is_shifted = op.attr("coordinate_transformation_mode", default) == "half_pixel"
+    meaning = RoiAlign(
+        (op.attr("output_height", 1), op.attr("output_width", 1)),
+        op.attr("spatial_scale", 1.0),
+        max(op.attr("sampling_ratio", 0), 0),
+        (0.0, -0.5 if is_shifted else 0.0),
+        least_size=not is_shifted,
+        pooling="max_term" if op.attr("mode", "avg").lower() == "max" else "mean",
+    )
+    return op.emit(meaning, *op.inputs(3))
 
 
 @dialect.op("MaxRoiPool")

@@ -1,0 +1,168 @@
+"""What detectors do with boxes: suppress those that overlap, and cut them out of feature maps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tracer import dims
+from tracer.dims import Dim
+from tracer.facts.fact import Fact
+from tracer.facts.scope import Scope
+from tracer.meanings.meaning import Array, Meaning
+
+
+@dataclass(slots=True)
+class NonMaxSuppression(Meaning):
+    """For each image and class, keeps boxes in order of score unless they overlap a kept one.
+
+    Operands: boxes (images, boxes, 4), scores (images, classes, boxes), the most to keep of each
+    class, the limit of intersection over union, the score to exceed, and soft suppression's sigma.
+    Results: an (image, class, box) for each that is kept, their scores, and their count.
+    Of equal scores, the earlier box comes first.
+    """
+
+    # "corners": two opposite ones. "ordered": the lesser one first. "centers": then the sizes.
+    # "overlaps": not boxes, but a row of each one's overlaps with the others.
+    boxes: str = "corners"
+    dtype: str | None = "int64"
+    drops_at_limit: bool = False  # an overlap that equals the limit suppresses too
+    soft_has_limit: bool = True  # with a sigma, an overlap past the limit still suppresses
+    sorts_all: bool = False  # the results are in order of score across images and classes
+    padded: bool = False  # zeros follow, up to the most that could be kept
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> list[Fact]:
+        images, count, width = scope.shape(operands[0], 3, "input 0")
+        batch, classes, scored = scope.shape(operands[1], 3, "input 1")
+        scope.equal(count if self.boxes == "overlaps" else 4, width, what="4", operand=0, axis=2)
+        images = scope.equal(images, batch, what="batch", operand=1, axis=0)
+        count = scope.equal(count, scored, what="boxes", operand=1, axis=2)
+        most = dims.maximum(scope.sizes(operands[2], 1)[0], 0)
+        if self.padded:
+            rows, held = images * classes * most, None
+        else:
+            rows = scope.data_size("kept", images * classes * dims.minimum(count, most))
+            held = (rows,)
+        scores = Fact(operands[1].dtype, (rows,))
+        return [Fact(self.dtype, (rows, 3)), scores, Fact(self.dtype, (), held)]
+
+    def compute(self, result: Fact, /, *operands: Array) -> list[Array]:
+        import numpy as np
+
+        from tracer.meanings.kernels.boxes import Suppression, overlaps_of
+
+        boxes, scores = operands[:2]
+        most, limit, floor, sigma = (one.item() for one in operands[2:])
+        rule = Suppression(most, limit, floor, sigma, self.drops_at_limit, self.soft_has_limit)
+        found = [
+            (image, label, box, score)
+            for image, overlaps in enumerate([overlaps_of(one, self.boxes) for one in boxes])
+            for label, own in enumerate(scores[image])
+            for box, score in rule.kept(overlaps, own)
+        ]
+        if self.sorts_all:
+            found.sort(key=lambda row: (-row[3], *row[:3]))
+        count = len(found)
+        if self.padded:
+            found += [(0, 0, 0, 0.0)] * (scores.shape[0] * scores.shape[1] * most - count)
+        table = np.array(found, np.float64).reshape(-1, 4)
+        return [table[:, :3].astype(np.int64), table[:, 3].astype(scores.dtype), np.array(count)]
+
+
+@dataclass(slots=True)
+class DetectionPostProcess(Meaning):
+    """Decodes a single-shot detector's boxes, and suppresses them.
+
+    Operands: offsets (1, boxes, 4 or more), scores (1, boxes, classes and perhaps a background
+    before them) and anchors (boxes, 4). Results: boxes, classes and scores, then their count.
+    """
+
+    classes: int
+    most: int
+    classes_per_box: int
+    most_per_class: int | None  # None: boxes are suppressed once, by their best scores
+    least_score: float
+    overlap_limit: float
+    scales: Sequence[float]  # that divide the offsets: y, x, height and width
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> list[Fact]:
+        offsets, scores = (scope.shape(operands[i], 3, f"input {i}") for i in (0, 1))
+        scope.shape(operands[2], 2, "input 2")
+        for place, shape in enumerate((offsets, scores)):
+            scope.equal(1, shape[0], what="batch", operand=place, axis=0)
+        scope.equal(offsets[1], scores[1], what="boxes", operand=1, axis=1)
+        scope.at_most(4, offsets[2], what="a box's coordinates and its encoding", axis=2)
+        scope.at_most(self.classes, scores[2], what="num_classes and a box's scores", axis=2)
+        what = "a box's scores and the classes with a background"
+        scope.at_most(scores[2], self.classes + 1, what=what)
+        rows = scope.count(self.most * self.classes_per_box)
+        return [Fact("float32", shape) for shape in ((1, rows, 4), (1, rows), (1, rows), (1,))]
+
+    def compute(self, result: Fact, /, *operands: Array) -> list[Array]:
+        import numpy as np
+
+        from tracer.meanings.kernels import boxes as kernels
+
+        offsets, scores, anchors = operands
+        boxes = kernels.decoded(offsets[0], anchors, self.scales)
+        scores = scores[0, :, scores.shape[2] - self.classes :]
+        overlaps = kernels.overlaps_of(boxes, "ordered")
+        floor = float(np.nextafter(np.float32(self.least_score), np.float32(-np.inf)))
+        table = np.zeros((1, self.most * self.classes_per_box, 6), np.float32)
+        if self.most_per_class is None:
+            rule = kernels.Suppression(self.most, self.overlap_limit, floor)
+            kept = rule.kept(overlaps, scores.max(1))
+            for place, (box, _) in enumerate(kept):
+                best = np.argsort(-scores[box], kind="stable")[: self.classes_per_box]
+                for row, label in enumerate(best, place * self.classes_per_box):
+                    table[0, row] = *boxes[box], label, scores[box, label]
+            count = len(kept)
+        else:
+            rule = kernels.Suppression(self.most_per_class, self.overlap_limit, floor)
+            found = rule.best_of_classes([overlaps] * self.classes, scores.T)[: self.most]
+            for row, (label, box, score) in enumerate(found):
+                table[0, row] = *boxes[box], label, score
+            count = len(found)
+        return [table[..., :4], table[..., 4], table[..., 5], np.array([count], np.float32)]
+
+
+@dataclass(slots=True)
+class RoiAlign(Meaning):
+    """Pools bilinear samples in each cell of a grid that is laid over each box.
+
+    Operands: images (N, C, H, W), boxes (R, 4) as x1, y1, x2, y2, and each box's image (R).
+    A coordinate c lies at (c + shifts[0]) * scale + shifts[1].
+    """
+
+    size: Sequence[Dim]
+    scale: float
+    samples: int  # along each axis of a cell; 0: as many as it has pixels, rounded up
+    shifts: Sequence[float] = (0.0, 0.0)
+    least_size: bool = True  # a box is at least one pixel wide and high
+    # "mean" or "max" of the samples, or "max_term": of the four weighted pixels of every sample.
+    pooling: str = "mean"
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        channels = scope.shape(operands[0], 4, "input 0")[1]
+        count, width = scope.shape(operands[1], 2, "input 1")
+        scope.equal(4, width, what="4", operand=1, axis=1)
+        (indexed,) = scope.shape(operands[2], 1, "input 2")
+        count = scope.equal(count, indexed, what="rois", operand=2, axis=0)
+        return Fact(operands[0].dtype, (count, channels, *map(scope.count, self.size)))
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        import numpy as np
+
+        from tracer.meanings.kernels.boxes import aligned
+
+        images, boxes, owners = operands
+        if owners.min(initial=0) < 0:
+            raise IndexError("a box names no image")
+        corners = (boxes + self.shifts[0]) * self.scale + self.shifts[1]
+        extents = corners[:, 2:] - corners[:, :2]
+        extents = np.maximum(extents, 1) if self.least_size else extents
+        pooled = np.zeros(result.sizes, images.dtype)
+        for row, (owner, start, extent) in enumerate(zip(owners, corners[:, :2], extents)):
+            grid = start[::-1], extent[::-1], pooled.shape[2:]
+            pooled[row] = aligned(images[int(owner)], *grid, self.samples, self.pooling)
+        return pooled

@@ -1,0 +1,114 @@
+"""The arithmetic of tracer.meanings.detection, in the precision of its operands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import ceil
+from typing import TypeAlias
+
+import numpy as np
+
+from tracer.meanings.meaning import Array
+
+# Gives the overlap of one box with each of some others.
+Overlaps: TypeAlias = Callable[[int, Array], Array]
+
+_MOST_SAMPLES = 1 << 12  # along one axis of a box: no feature map is as large
+
+
+def overlaps_of(boxes: Array, encoding: str) -> Overlaps:
+    """Intersection over union, which is 0 for boxes that do not meet."""
+    if encoding == "overlaps":
+        return lambda one, others: boxes[others, one]
+    low, high = boxes[:, :2], boxes[:, 2:]
+    if encoding == "centers":
+        low, high = low - high / 2, low + high / 2
+    elif encoding == "corners":
+        low, high = np.minimum(low, high), np.maximum(low, high)
+    areas = (high - low).prod(1)
+
+    def overlaps(one: int, others: Array) -> Array:
+        sides = np.minimum(high[one], high[others]) - np.maximum(low[one], low[others])
+        shared = np.maximum(sides, 0).prod(1)
+        return np.where(shared > 0, shared / (areas[one] + areas[others] - shared), 0)
+
+    return overlaps
+
+
+@dataclass(slots=True)
+class Suppression:
+    most: int
+    limit: float
+    floor: float
+    sigma: float = 0.0
+    drops_at_limit: bool = False
+    soft_has_limit: bool = True
+
+    def kept(self, overlaps: Overlaps, scores: Array) -> list[tuple[int, float]]:
+        """Each box that is kept, and its score."""
+        (left,) = np.nonzero(scores > self.floor)
+        scores = scores[left]
+        if self.sigma > 0 and scores.min(initial=0) < 0:
+            raise ValueError("a negative score would grow as it decays")
+        found: list[tuple[int, float]] = []
+        while len(left) and len(found) < self.most:
+            best = scores.argmax()
+            found.append((int(left[best]), float(scores[best])))
+            shares = overlaps(left[best], left)
+            stays = ~(shares >= self.limit if self.drops_at_limit else shares > self.limit)
+            if self.sigma > 0:
+                scores = scores * np.exp(-0.5 / self.sigma * shares * shares)
+                stays = (stays | (not self.soft_has_limit)) & (scores > self.floor)
+            stays[best] = False
+            left, scores = left[stays], scores[stays]
+        return found
+
+    def best_of_classes(
+        self, overlaps: Sequence[Overlaps], scores: Array
+    ) -> list[tuple[int, int, float]]:
+        """The class, box and score of all that each class keeps, best first."""
+        classes = enumerate(zip(overlaps, scores))
+        found = [(label, *one) for label, pair in classes for one in self.kept(*pair)]
+        return sorted(found, key=lambda row: -row[2])
+
+
+def decoded(offsets: Array, anchors: Array, scales: Sequence[float]) -> Array:
+    """Corners, from anchors and offsets that are both a centre and then a size."""
+    steps = offsets[:, :4].astype(np.float64) / np.array(scales)
+    centres = (steps[:, :2] * anchors[:, 2:] + anchors[:, :2]).astype(np.float32)
+    halves = (np.exp(steps[:, 2:]) * anchors[:, 2:] / 2).astype(np.float32)
+    return np.concatenate([centres - halves, centres + halves], 1)
+
+
+def aligned(
+    image: Array, start: Array, extent: Array, size: Sequence[int], samples: int, pooling: str
+) -> Array:
+    """One box of an image (C, H, W). `start`, `extent` and `size` have its rows, then columns."""
+    rows, columns = (_taps(*one, samples) for one in zip(image.shape[1:], start, extent, size))
+    if not rows[0].size or not columns[0].size:
+        return np.zeros((), image.dtype)
+    # (C, cell, sample, neighbour) by rows, and then the last three again by columns.
+    terms = image[:, rows[0]][..., columns[0]] * np.multiply.outer(rows[1], columns[1])
+    if pooling == "max_term":
+        return np.asarray(terms.max((2, 3, 5, 6)))
+    values = terms.sum((3, 6))
+    return np.asarray(values.max((2, 4)) if pooling == "max" else values.mean((2, 4)))
+
+
+def _taps(
+    pixels: int, start: Array, extent: Array, cells: int, samples: int
+) -> tuple[Array, Array]:
+    """Along one axis: the two pixels about each sample of each cell, and their weights."""
+    kind, cell = start.dtype, extent / cells
+    count = samples or max(ceil(cell), 0)
+    if count * cells > _MOST_SAMPLES:
+        raise ValueError("the box is far larger than the image")
+    within = (np.arange(count, dtype=kind) + 0.5) * cell / count
+    places = start + np.arange(cells, dtype=kind)[:, None] * cell + within
+    is_inside = (places >= -1) & (places <= pixels)
+    places = places.clip(0, pixels - 1)
+    low = places.astype(np.int64)
+    share = (places - low).astype(kind)
+    weights = np.stack([1 - share, share], -1) * is_inside[..., None]
+    return np.stack([low, np.minimum(low + 1, pixels - 1)], -1), weights
