@@ -42,8 +42,6 @@ def as_declared(op: Lowering) -> list[Ref]:
     """The results of an op whose work is hidden, so that only the file can give their types."""
     return op.hidden(*map(op.declared, range(len(op.node.outputs))))
 
-    return op.stated(*map(op.declared, range(len(op.node.outputs))))
-
 
 def misfit(
     op: Lowering, name: str, signature: str, *operands: Ref | None, **more: Any
