@@ -19,7 +19,13 @@ def evaluator_of(trace, feeds):
 def _held(value, ref):
     if isinstance(value, list | tuple):
         return tuple(value)
-    return as_dtype(np.asarray(value), ref.fact.dtype)
+    return as_dtype(plain(value), ref.fact.dtype)
+
+
+def plain(value):
+    """An array in one of NumPy's own types, which is how the evaluator holds narrow ones."""
+    array = np.asarray(value)
+    return array.astype(np.float32) if array.dtype.type.__module__ == "ml_dtypes" else array
 
 
 def sized_trace(model, feeds, **options):

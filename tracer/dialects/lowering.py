@@ -208,11 +208,19 @@ class Lowering:
         meaning = Stated(name or self.node.op, facts, hides_work=True)
         return self.emit_all(meaning, *filter(None, self.operands))
 
-    def vague(self, because: Ref, dtype: str | None, rank: int | None) -> Ref:
+    def vague(
+        self,
+        because: Ref,
+        dtype: str | None,
+        rank: int | None,
+        values: Callable[..., Any] | None = None,
+    ) -> Ref:
         """A result that only the unknown contents of `because` keep from having sizes."""
         cause = self.why_unknown(because)
         shape = None if rank is None else self.scope.blank(rank, cause)
-        (result,) = self.stated(Fact(dtype, shape, None, cause if shape is None else None))
+        (result,) = self.stated(
+            Fact(dtype, shape, None, cause if shape is None else None), values=values
+        )
         if not any(ref and ref.origin and ref.origin.named for ref in self.operands):
             result.origin = cause
         return result

@@ -13,6 +13,7 @@ from tracer.ir.dtypes import bit_width, integer_range
 from tracer.meanings import arithmetic
 from tracer.meanings.meaning import Array, Meaning
 
+_CODES = ("int2", "uint2", "int4", "uint4")
 _GIVES_BOOL = frozenset(
     {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
     | {"and", "or", "xor", "not", "isnan", "isinf", "isfinite"}
@@ -148,7 +149,9 @@ def lying_along(vector: Array, axis: int, data: Array) -> Array:
 @dataclass(slots=True)
 class Cast(Meaning):
     dtype: str | None
-    saturates: bool = False  # a float that the integer type cannot hold gives the nearest; NaN, 0
+    # A float that the type cannot hold gives the nearest that it can. As an integer, NaN gives 0.
+    saturates: bool = False
+    rounding: str = "nearest"  # or, to a type that has only an exponent, "up" or "down"
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         data = operands[0]
@@ -164,14 +167,23 @@ class Cast(Meaning):
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         import numpy as np
 
-        from tracer.ir.arrays import numpy_dtype
+        from tracer.ir.arrays import finite_range, numpy_dtype
 
         (data,) = operands
-        if not self.saturates or data.dtype.kind != "f":
-            return data  # every result is given its type
-        low, high = np.array(integer_range(self.dtype or ""), numpy_dtype(self.dtype))
-        inside = np.nan_to_num(data).astype(low.dtype)
-        return np.where(data <= low, low, np.where(data >= high, high, inside))
+        if "float" in (self.dtype or ""):
+            data = np.clip(data, *finite_range(self.dtype)) if self.saturates else data
+            if self.rounding != "nearest":
+                whole = np.ceil if self.rounding == "up" else np.floor
+                data = np.exp2(whole(np.log2(data.astype(float))))
+        elif self.saturates and data.dtype.kind == "f":
+            low, high = np.array(integer_range(self.dtype or ""), numpy_dtype(self.dtype))
+            inside = np.nan_to_num(data).astype(low.dtype)
+            data = np.where(data <= low, low, np.where(data >= high, high, inside))
+        elif self.dtype in _CODES and data.dtype.kind == "f":
+            held = np.rint(data).clip(*finite_range(self.dtype))
+            if (held != data).any():
+                raise ValueError("runtimes differ on a float that such a type does not hold")
+        return data  # every result is given its type
 
     def compute_unrounded(self, result: Fact, /, *operands: Array) -> Array:
         from tracer.ir.arrays import as_dtype

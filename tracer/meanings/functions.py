@@ -127,6 +127,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     ),
     "prelu": lambda x, slope: np.where(x >= 0, x, x * slope),
     "thresholded_relu": lambda x, alpha: np.where(x > alpha, x, 0),
+    "shrink": lambda x, bias, limit: np.where(abs(x) > limit, x - np.sign(x) * bias, 0),
+    "isinf_signed": lambda x, negative, positive: np.isinf(x) & np.where(x < 0, negative, positive),
     "sigmoid": _sigmoid,
     "log_sigmoid": lambda x: -_softplus(-x),
     "hard_sigmoid": lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1),

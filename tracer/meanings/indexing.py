@@ -131,12 +131,20 @@ class ScatterElements(Meaning):
         if not self.counts_old:  # a minimum or a maximum may as well start from any update
             start = {"add": 0, "mean": 0, "mul": 1}.get(self.reduction, updates)
             data = scattered(data, places, np.asarray(start), "none")
-        total = scattered(data, places, updates, "add" if is_mean else self.reduction)
-        if not is_mean:
-            return total
-        counts = np.full(data.shape, int(self.counts_old))
-        counts = np.maximum(scattered(counts, places, np.array(1), "add"), 1)
-        return np.asarray(total / counts if data.dtype.kind == "f" else total // counts)
+        if is_mean:
+            return _averaged(data, places, updates, self.counts_old)
+        return scattered(data, places, updates, self.reduction)
+
+
+def _averaged(data: Array, places: tuple[Array, ...], updates: Array, counts_old: bool) -> Array:
+    import numpy as np
+
+    total = scattered(
+        data if data.dtype.kind == "f" else data.astype(np.int64), places, updates, "add"
+    )
+    counts = np.full(data.shape, int(counts_old))
+    counts = np.maximum(scattered(counts, places, np.array(1), "add"), 1)
+    return np.asarray(total / counts if data.dtype.kind == "f" else total // counts)
 
 
 @dataclass(slots=True)
@@ -175,10 +183,12 @@ class ScatterND(Meaning):
 
     @property
     def has_values(self) -> bool:
-        return self.reduction in SCATTER_REDUCTIONS
+        return self.reduction in (*SCATTER_REDUCTIONS, "mean")
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         data, indices, updates = operands
+        if self.reduction == "mean":
+            return _averaged(data, _coordinates(indices), updates, counts_old=True)
         return scattered(data, _coordinates(indices), updates, self.reduction)
 
 
@@ -286,6 +296,7 @@ class OneHot(Meaning):
     """Operands: indices, the depth, and the values for on and for off."""
 
     axis: int = -1
+    counts_from_end: bool = False  # a negative index does; if not, it marks nothing
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         indices, depth, on, *off = operands
@@ -303,6 +314,8 @@ class OneHot(Meaning):
         import numpy as np
 
         indices, depth, on, off = operands
+        if self.counts_from_end:
+            indices = np.where(indices < 0, indices + depth.item(), indices)
         is_hot = indices[..., None] == np.arange(depth.item())
         return np.moveaxis(np.where(is_hot, on.reshape(()), off.reshape(())), -1, self.axis)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tracer import dims
@@ -90,6 +90,12 @@ class Window:
             dilation = self.dilations[index] if self.dilations and tap > 1 else 1
             found.append(Slide(tap, self.stride(index), dilation, tuple(pads), size, count))
         return found
+
+    def slides_over(self, sizes: Sequence[int], taps: Sequence[int]) -> list[Slide]:
+        """As `slides`, where the result's sizes are not at hand."""
+        pairs = enumerate(zip(sizes, taps))
+        places = [self.positions(Scope(), index, size, tap, index) for index, (size, tap) in pairs]
+        return self.slides(sizes, taps, places, False)
 
     def spread(self, data: Array, first: int) -> Array:
         """The data with the input dilations' zeros. Its spatial axes start at `first`."""
@@ -211,6 +217,7 @@ class ConvTranspose(Meaning):
     groups: Dim = 1
     output_padding: Sequence[Dim] = ()
     checked: bool = True  # stated sizes must convolve back to the data's
+    trims_to_size: bool = False  # "same" padding is all that the stated sizes leave out
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         data, kernel, *stated = operands
@@ -251,7 +258,13 @@ class ConvTranspose(Meaning):
 
     def slides(self, result: Shape | None, data: Shape, kernel: Shape) -> list[Slide]:
         sizes, taps = _space(data, self.data), _space(kernel, self.kernel)
-        return self.window.slides(sizes, taps, _space(result, self.data), True)
+        window, places = self.window, _space(result, self.data)
+        if self.trims_to_size:
+            uncut = replace(self, window=replace(window, padding="valid"))
+            spare = [uncut.grown(i, sizes[i], taps[i]) - places[i] for i in range(len(sizes))]
+            pads = [halves(dims.maximum(total, 0), window.padding == "same") for total in spare]
+            window = replace(window, padding=pads)
+        return window.slides(sizes, taps, places, True)
 
     def grouped(self, kernel: Array, channels: int) -> Array:
         """The kernel as (groups, outputs, *taps, inputs)."""

@@ -1,5 +1,6 @@
 """ONNX's own node tests and op registry. `pytest -s` prints the figures."""
 
+import re
 import warnings
 import zlib
 from collections import defaultdict
@@ -11,9 +12,12 @@ from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 from tests.dialects.onnx.oracle import evaluated, findings, traced
+from tests.values import evaluator_of, plain, sized_trace
 from tracer.dialects.onnx import dialect
 
 LARGEST_CONSTANT = 64
+FLOAT16 = onnx.TensorProto.FLOAT16
+FLOAT_STEPS = {FLOAT16: 2.0**-10, onnx.TensorProto.BFLOAT16: 2.0**-7}
 
 
 def as_array(value):
@@ -24,7 +28,7 @@ def as_array(value):
 def prepared(case, as_constants):
     """The model, its input sizes, and its true tensor outputs by name."""
     model = onnx.ModelProto.FromString(case.model.SerializeToString())
-    graph, (inputs, outputs) = model.graph, case.data_sets[0]
+    graph, (inputs, results) = model.graph, case.data_sets[0]
     sizes = {}
     for info, value in zip(graph.input, inputs):
         if info.type.HasField("tensor_type"):
@@ -32,7 +36,7 @@ def prepared(case, as_constants):
             sizes[info.name] = array.shape
             if array.size <= LARGEST_CONSTANT and array.dtype.kind in as_constants:
                 graph.initializer.append(numpy_helper.from_array(array, info.name))
-    tensors = [pair for pair in zip(graph.output, outputs) if pair[0].type.HasField("tensor_type")]
+    tensors = [pair for pair in zip(graph.output, results) if pair[0].type.HasField("tensor_type")]
     return model, sizes, {info.name: as_array(value) for info, value in tensors}
 
 
@@ -94,6 +98,77 @@ def test_node_tests_are_never_wrong(node_tests, as_constants, loosen, exact_shar
     print({kind: len(found) for kind, found in names.items()})
     assert not names["wrong"]
     assert len(names["exact"]) >= exact_share * (len(names["exact"]) + len(names["vague"]))
+
+
+def is_about_values(case):
+    """Not about randomness, strings, image files or training."""
+    nodes = case.model.graph.node
+    ops = " ".join(f"{node.domain}.{node.op_type}" for node in nodes)
+    tensors = [np.asarray(one) for side in case.data_sets[0] for one in side if is_array(one)]
+    has_strings = any(array.dtype.kind in "OUS" for array in tensors)
+    trains = any(one.name == "training_mode" and one.i for node in nodes for one in node.attribute)
+    trains |= any(node.op_type == "Dropout" and len(node.input) == 3 for node in nodes)
+    return not (has_strings or trains or re.search("Random|Bernoulli|ImageDecoder|training", ops))
+
+
+def is_array(value):
+    return isinstance(value, np.ndarray | np.generic)
+
+
+def held(value, type):
+    """A value as the evaluator holds it: a sequence or an optional is a tuple."""
+    if type.HasField("optional_type"):
+        return () if value is None else (held(value, type.optional_type.elem_type),)
+    if type.HasField("sequence_type"):
+        return tuple(held(item, type.sequence_type.elem_type) for item in value)
+    return plain(as_array(value))
+
+
+def element_types(case):
+    graph = case.model.graph
+    return {info.type.tensor_type.elem_type for info in (*graph.input, *graph.output)}
+
+
+def tolerances(case):
+    """The test's own, or two steps of the coarsest float, since each op rounds to that."""
+    step = max(FLOAT_STEPS.get(one, 0) for one in element_types(case))
+    return {"rtol": max(case.rtol, 2 * step), "atol": max(case.atol, 1e-6)}
+
+
+def is_close(ours, truth, **tolerances):
+    if isinstance(truth, tuple):
+        pairs = zip(ours, truth)
+        return len(ours) == len(truth) and all(is_close(*pair, **tolerances) for pair in pairs)
+    if ours.shape != truth.shape or truth.dtype.kind != "f":
+        return np.array_equal(ours, truth)
+    return np.allclose(ours, truth, equal_nan=True, **tolerances)
+
+
+def value_verdict(case, path):
+    """Every input is fed at run time, even axes and sizes."""
+    graph, (given, expected) = case.model.graph, case.data_sets[0]
+    path.write_bytes(case.model.SerializeToString())
+    feeds = [held(value, info.type) for value, info in zip(given, graph.input)]
+    truths = [held(value, info.type) for value, info in zip(expected, graph.output)]
+    trace = sized_trace(path, feeds)
+    # Some tests expect float32's precision between float16 ops, which onnxruntime keeps too.
+    for rounds in (True, False) if FLOAT16 in element_types(case) else (True,):
+        evaluator = evaluator_of(trace, feeds)
+        evaluator.rounds = rounds
+        pairs = list(zip(map(evaluator.value, trace.graph.outputs), truths, strict=True))
+        if all(is_close(*pair, **tolerances(case)) for pair in pairs if pair[0] is not None):
+            return "none" if any(ours is None for ours, _ in pairs) else "right"
+    return "wrong"
+
+
+def test_node_tests_get_their_values(node_tests, tmp_path):
+    names = defaultdict(list)
+    for index, case in enumerate(node_tests):
+        found = value_verdict(case, tmp_path / f"{index}.onnx")
+        names[found if found == "wrong" or is_about_values(case) else "left out"].append(case.name)
+    print({kind: len(found) for kind, found in names.items()}, "without values:", *names["none"])
+    assert not names["wrong"]
+    assert len(names["right"]) >= 0.95 * (len(names["right"]) + len(names["none"]))
 
 
 def test_every_op_of_the_registry_has_a_rule():

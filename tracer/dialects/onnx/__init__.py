@@ -10,6 +10,6 @@ __all__ = ["dialect", "elementwise", "indexing", "movement", "products", "reduce
 
 _RARER = (
     "norms windows resize creation control quantized sequences recurrent attention selection "
-    "signal vision text withdrawn tensorrt"
+    "losses signal vision text withdrawn tensorrt"
 )
 dialect.later(*[f"{__name__}.{module}" for module in _RARER.split()])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from tracer.dialects.lowering import Lowering
@@ -31,7 +32,14 @@ def arange(op: Lowering) -> Ref:
 
 @dialect.op("EyeLike")
 def eye_like(op: Lowering) -> list[Ref]:
-    return op.shaped("eye", "R, C -> R, C", dtypes=[dtype_attr(op, "dtype") or 0])
+    dtypes, values = [dtype_attr(op, "dtype") or 0], partial(_eye, op.attr("k", 0))
+    return op.shaped("eye", "R, C -> R, C", dtypes=dtypes, values=values)
+
+
+def _eye(offset: int, like: Array) -> Array:
+    import numpy as np
+
+    return np.eye(len(like), like.shape[1], offset)
 
 
 @dialect.op("Trilu")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tracer.dialects.idioms.movement import filled_like
 from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, dtype_attr, scalar
@@ -134,18 +135,21 @@ def identity(op: Lowering) -> Ref:
 def dropout(op: Lowering) -> list[Ref]:
     data, training = op.input(0), op.optional(2)
     dtypes = (0, "bool" if op.node.version >= 10 else 0)
-    if training and op.fact(training).contents != (0,):
+    drops_nothing = (ratio := op.optional(1)) and op.fact(ratio).contents == (0,)
+    if training and op.fact(training).contents != (0,) and not drops_nothing:
         return op.shaped("dropout", "... -> ...; ...", dtypes=dtypes, random=True)
     op.ignore("is_test", "ratio", "seed")
     if not any(op.node.outputs[1:]):
         return [data]
-    return [data, *op.shaped("dropout_mask", "... -> ...", dtypes=dtypes[1:])]
+    return [data, filled_like(op, data, 1, "bool" if op.node.version >= 10 else None)]
 
 
 def _cast(op: Lowering, dtype: str | None) -> Ref:
+    saturates, rounding = bool(op.attr("saturate", 1)), op.attr("round_mode", "up")
     if not (dtype or "").startswith("float8"):
-        op.ignore("saturate", "round_mode")
-    return op.emit(Cast(dtype), op.input(0))
+        return op.emit(Cast(dtype), op.input(0))
+    rounding = rounding if "e8m0" in (dtype or "") else "nearest"
+    return op.emit(Cast(dtype, saturates, rounding), op.input(0))
 
 
 @dialect.op("Cast")

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
+from tracer.dialects.onnx.deferred import deferred, vague
 from tracer.dialects.onnx.table import dialect, disputed, known_ints
+from tracer.facts.fact import Fact
 from tracer.meanings.elementwise import Cast
 from tracer.meanings.indexing import (
     Gather,
@@ -42,7 +44,7 @@ def slice_by_inputs(op: Lowering) -> Ref:
     if given_axes and given_axes.fact.size != 0:
         axes = known_ints(op, given_axes)
     if axes is None:
-        return op.vague(given_axes or starts, data.fact.dtype, rank_of(data))
+        return vague(op, given_axes or starts, data.fact.dtype, rank_of(data))
     steps = [1] * len(axes)
     if given_steps and given_steps.fact.size != 0:
         if (known := known_ints(op, given_steps)) is None:
@@ -57,7 +59,7 @@ def _with_unknown_steps(op: Lowering, data: Ref, axes: Sequence[int], steps: Ref
     shape = list(op.shape(data))
     for axis in op.scope.axes(axes, len(shape)):
         shape[axis] = op.scope.unknown(op.why_unknown(steps), 0, shape[axis])
-    return op.shaped("slice", "* -> *shape", sizes={"shape": tuple(shape)})[0]
+    return deferred(op, Fact(data.fact.dtype, tuple(shape)))
 
 
 def _backward(op: Lowering, axes: Sequence[int], steps: Sequence[int]) -> Ref:
@@ -129,4 +131,12 @@ def top_k(op: Lowering) -> list[Ref]:
 def one_hot(op: Lowering) -> Ref:
     indices, depth, values = op.inputs(3)
     off, on = (op.emit(Gather(), values, op.literal(place)) for place in (0, 1))
-    return op.emit(OneHot(op.attr("axis", -1)), indices, op.emit(Cast("int64"), depth), on, off)
+    if "float" in (indices.fact.dtype or ""):
+        indices = op.emit(Cast("int64"), indices)
+    return op.emit(
+        OneHot(op.attr("axis", -1), counts_from_end=True),
+        indices,
+        op.emit(Cast("int64"), depth),
+        on,
+        off,
+    )

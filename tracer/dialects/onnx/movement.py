@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tracer.dialects.idioms.movement import as_matrix
 from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
+from tracer.dialects.onnx.deferred import vague
 from tracer.dialects.onnx.table import dialect, known_ints
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
@@ -59,8 +60,8 @@ def squeeze(op: Lowering) -> Ref:
     elif (axes := known_ints(op, given)) is None:
         rank, count = rank_of(data), given.fact.size
         if rank is None or count is None:
-            return op.vague(given, data.fact.dtype, None)
-        return op.vague(given, data.fact.dtype, rank - count if drops else rank + count)
+            return vague(op, given, data.fact.dtype, None)
+        return vague(op, given, data.fact.dtype, rank - count if drops else rank + count)
     # onnxruntime reads an empty list as no list, and drops every axis of size 1.
     return op.emit(DropAxes(axes or None) if drops else InsertAxes(axes), data)
 
@@ -111,7 +112,7 @@ def pad(op: Lowering) -> Ref:
     if given is None:
         return _padded(op, op.sizes(pads, None if rank is None else 2 * rank), op.optional(2))
     if rank is None or (axes := known_ints(op, given)) is None:
-        return op.vague(data if rank is None else given, data.fact.dtype, rank)
+        return vague(op, data if rank is None else given, data.fact.dtype, rank)
     amounts: list[Dim] = [0] * (2 * rank)
     sizes = op.sizes(pads, 2 * len(axes))
     for index, axis in enumerate(op.scope.axes(axes, rank)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer import dims
-from tracer.dialects.idioms.arithmetic import scaled_and_biased
+from tracer.dialects.idioms.arithmetic import applied, cast, scaled_and_biased
 from tracer.dialects.idioms.batch_norm import (
     batch_statistics,
     inverse_deviation,
@@ -15,11 +15,14 @@ from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.idioms.results import misfit
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import axes_from, dialect, dtype_attr, stretched_onto
+from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.meaning import Array
 from tracer.meanings.reduce import BatchNorm, Norm, Reduce
 from tracer.meanings.response_norm import ResponseNorm
 from tracer.steps.record import Ref
 
 _EPSILON = 1e-5
+_LEAST_FLOAT = 2.0**-149
 
 
 @dialect.op("LRN")
@@ -81,8 +84,14 @@ def group_norm(op: Lowering) -> Ref:
     norm = Norm("standard", axes_from(op, data, 1), op.attr("epsilon", _EPSILON), groups)
     normed = op.emit(norm, data)
     if op.node.version < 21:  # the scale and the bias were per group
-        return op.shaped("group_affine", "... -> ...", normed, scale, bias)[0]
+        return op.shaped("group_affine", "... -> ...", normed, scale, bias, values=_per_group)[0]
     return scaled_and_biased(op, normed, scale, bias, 1)
+
+
+def _per_group(data: Array, scale: Array, bias: Array) -> Array:
+    groups = data.reshape(len(data), len(scale), -1)
+    made: Array = groups * scale[:, None] + bias[:, None]
+    return made.reshape(data.shape)
 
 
 @dialect.op("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
@@ -91,25 +100,48 @@ def layer_norm(op: Lowering) -> list[Ref]:
     data, scale = op.inputs(2)
     axes = axes_from(op, data, op.attr("axis", -1))
     function = "standard" if op.node.op == "LayerNormalization" else "rms"
-    result = op.emit(Norm(function, axes, op.attr("epsilon", _EPSILON)), data)
+    norm = Norm(function, axes, op.attr("epsilon", _EPSILON))
+    result = op.emit(norm, data)
     for name, what, factor in (("mul", "scale", scale), ("add", "bias", op.optional(2))):
         if factor is not None:
             result = stretched_onto(op, name, what, result, factor)
     if len(op.node.outputs) == 1:
         return [result]
-    statistics = ("mean", "inverse_deviation") if function == "standard" else ("inverse_rms",)
     dtype = dtype_attr(op, "stash_type", "float32")
-    return [result, *[op.emit(Reduce(name, axes, True, dtype), data) for name in statistics]]
+    statistics = norm_statistics(op, norm, cast(op, data, dtype))
+    return [result, *statistics]
+
+
+def norm_statistics(op: Lowering, norm: Norm, data: Ref) -> list[Ref]:
+    """The mean, if the norm takes one off, and the inverse of what it divides by."""
+    average = Reduce("mean", norm.axes, True)
+    means = [op.emit(average, data)] if norm.function == "standard" else []
+    centred = op.emit(Pointwise("sub"), data, *means) if means else data
+    variance = op.emit(average, op.emit(Pointwise("square"), centred))
+    return [*means, inverse_deviation(op, variance, norm.epsilon)]
 
 
 @dialect.op("LpNormalization")
 def lp_norm(op: Lowering) -> Ref:
-    return op.emit(Norm(f"l{op.attr('p', 2)}", [op.attr("axis", -1)], 0.0), op.input(0))
+    """A vector of zeros stays as it is."""
+    return op.emit(Norm(f"l{op.attr('p', 2)}", [op.attr("axis", -1)], _LEAST_FLOAT), op.input(0))
 
 
 @dialect.op("MeanVarianceNormalization")
 def mean_variance_norm(op: Lowering) -> Ref:
-    data = op.input(0)
-    if op.node.version < 9 or op.attr("epsilon", 0.0) or "axes" not in op.node.attributes:
+    data, epsilon = op.input(0), op.attr("epsilon", 1e-9)
+    if data.fact.shape is None:
         return op.shaped("mean_variance_norm", "... -> ...")[0]
-    return op.emit(Norm("standard", op.attr("axes"), 0.0), data)
+    axes = op.attr("axes", [0, 2, 3]) or range(op.rank(data))
+    if op.node.version < 9:
+        axes = [0, 1, 2, 3] if op.attr("across_channels", 0) else [0, 2, 3]
+    divides = op.attr("normalize_variance", 1)
+    if divides and "epsilon" not in op.node.attributes:
+        # It is added to the deviation, and is too small to do more than keep 0 away.
+        return op.emit(Norm("standard", axes, epsilon**2), data)
+    average = Reduce("mean", axes, True)
+    centred = op.emit(Pointwise("sub"), data, op.emit(average, data))
+    if not divides:
+        return centred
+    deviation = op.emit(Pointwise("sqrt"), op.emit(average, op.emit(Pointwise("square"), centred)))
+    return op.emit(Pointwise("div"), centred, applied(op, "add", deviation, epsilon))

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import Any
+
 from tracer.dialects.idioms.arithmetic import scaled
 from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, stretched_onto
 from tracer.meanings.contract import Einsum, MatMul
+from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
 _PLAIN = MatMul()
 
-dialect.shaped("Det", "..., M, M -> ...")
+
+def _determinant(matrices: Array) -> Any:
+    import numpy as np
+
+    return np.linalg.det(matrices)
+
+
+dialect.shaped("Det", "..., M, M -> ...", values=_determinant)
 
 
 @dialect.op("MatMul")
@@ -41,4 +52,19 @@ def einsum(op: Lowering) -> Ref:
 @dialect.op("GroupedMatMul")
 def grouped_matmul(op: Lowering) -> list[Ref]:
     weights = "G, N, K" if op.attr("transB", 0) else "G, K, N"
-    return op.shaped("grouped_matmul", f"M, K; {weights}; M, S; G, N -> M, S, N", cost="M*S*K*N")
+    signature = f"M, K; {weights}; M, S; G, N -> M, S, N"
+    values = partial(_by_chosen_matrices, bool(op.attr("transB", 0)))
+    return op.shaped("grouped_matmul", signature, cost="M*S*K*N", values=values)
+
+
+def _by_chosen_matrices(
+    is_transposed: bool, rows: Array, matrices: Array, chosen: Array, bias: Array | None = None
+) -> Array:
+    import numpy as np
+
+    matrices = matrices.swapaxes(1, 2) if is_transposed else matrices
+    made = np.zeros((*chosen.shape, matrices.shape[2]), rows.dtype)
+    for group in np.unique(chosen):
+        row, place = np.nonzero(chosen == group)
+        made[row, place] = rows[row] @ matrices[group] + (0 if bias is None else bias[group])
+    return made

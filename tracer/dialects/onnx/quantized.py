@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.results import around
@@ -15,6 +16,7 @@ from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.layout import channels_last
+from tracer.meanings.meaning import Array
 from tracer.meanings.quantization import Dequantize, DynamicQuantize, Quantize, Rescaling
 from tracer.meanings.storage import PACKED_WEIGHTS
 from tracer.steps.record import Ref
@@ -110,31 +112,45 @@ def dequantize_packed(op: Lowering) -> list[Ref]:
     return op.shaped(PACKED_WEIGHTS, "_ -> *shape", dtypes=dtypes, sizes=sizes)
 
 
+def _digits(op: Lowering) -> tuple[int, int]:
+    """The radix of the codes, and how many of them make one packed number."""
+    if (bits := op.attr("bits", None)) is not None:
+        return 2**bits if 1 <= bits <= 8 else op.invalid(f"its bits is {bits}"), 1
+    group = op.attr("group_size")
+    if not 1 <= group <= _MOST_GROUP:
+        op.invalid(f"its group_size is {group}")
+    return op.attr("radix"), group
+
+
 def _words(op: Lowering, count: str, storage: str | None) -> str:
     """The expression for how many words of `storage` hold `count` codes."""
-    group, width = 1, op.attr("bits", None)
-    if width is None:
-        group = op.attr("group_size")
-        if not 1 <= group <= _MOST_GROUP:
-            op.invalid(f"its group_size is {group}")
-        width = (op.attr("radix") ** group - 1).bit_length()
-    word = bit_width(storage) or 8
+    (radix, group), word = _digits(op), bit_width(storage) or 8
+    width = (radix**group - 1).bit_length()
     return f"(({count} + {group - 1})//{group}*{width} + {word - 1})//{word}"
+
+
+def _repacked(packing: tuple[int, int, int, int], data: Array, *counts: Array) -> Array:
+    from tracer.meanings.kernels.packing import Packing
+
+    way = Packing(*packing)
+    return way.unpacked(data, counts[0].item()) if counts else way.packed(data)
 
 
 @dialect.op("Pack")
 def pack(op: Lowering) -> list[Ref]:
-    storage = dtype_attr(op, "output_type", "uint8")
-    sizes = around(op, op.input(0), op.attr("axis", -1))
+    storage, axis = dtype_attr(op, "output_type", "uint8"), op.attr("axis", -1)
+    sizes = around(op, op.input(0), axis)
     signature = f"* -> *before, {_words(op, 'size', storage)}, *after"
-    return op.shaped("pack", signature, dtypes=[storage], sizes=sizes)
+    values = partial(_repacked, (*_digits(op), bit_width(storage) or 8, axis))
+    return op.shaped("pack", signature, dtypes=[storage], sizes=sizes, values=values)
 
 
 @dialect.op("Unpack")
 def unpack(op: Lowering) -> list[Ref]:
-    data, count = op.inputs(2)
-    sizes = around(op, data, op.attr("axis", -1))
-    words = op.literal([op.shape(data)[op.attr("axis", -1)]])
-    needed = _words(op, "count", data.fact.dtype) if data.fact.dtype else "_"
+    (data, count), axis = op.inputs(2), op.attr("axis", -1)
+    sizes, storage = around(op, data, axis), data.fact.dtype
+    operands = data, count, op.literal([op.shape(data)[axis]])
+    needed = _words(op, "count", storage) if storage else "_"
     signature = f"*; [count]; [{needed}] -> *before, count, *after"
-    return op.shaped("unpack", signature, data, count, words, dtypes=["uint8"], sizes=sizes)
+    values = storage and partial(_repacked, (*_digits(op), bit_width(storage) or 8, axis))
+    return op.shaped("unpack", signature, *operands, dtypes=["uint8"], sizes=sizes, values=values)

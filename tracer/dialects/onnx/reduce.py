@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
+from tracer.dialects.onnx.deferred import deferred, vague
 from tracer.dialects.onnx.table import axes_from, dialect, known_ints
+from tracer.facts.fact import Fact
+from tracer.meanings.meaning import Array
 from tracer.meanings.reduce import Cumulative, Reduce, Softmax
 from tracer.steps.record import Ref
 
@@ -29,7 +34,7 @@ def reduction(op: Lowering) -> Ref:
     axes, rank = op.attr("axes", ()) if given is None else known_ints(op, given), rank_of(data)
     if given and axes is None:
         count = 0 if keep else given.fact.size
-        return op.vague(given, data.fact.dtype, None if count is None else rank and rank - count)
+        return vague(op, given, data.fact.dtype, None if count is None else rank and rank - count)
     everything = () if op.attr("noop_with_empty_axes", 0) else None
     # onnxruntime reduces a scalar whatever the axes are.
     axes = axes if axes and rank != 0 else everything
@@ -58,7 +63,7 @@ def cumulative(op: Lowering) -> Ref:
     data, given = op.inputs(2)
     function = op.node.op.removeprefix("Cum").lower()
     if known_ints(op, given) is None:
-        return op.shaped(f"cumulative_{function}", "... -> ...")[0]
+        return deferred(op, Fact(data.fact.dtype, data.fact.shape, None, data.fact.cause))
     flags = bool(op.attr("exclusive", 0)), bool(op.attr("reverse", 0))
     return op.emit(Cumulative(function, op.integer(given), *flags), data)
 
@@ -76,11 +81,17 @@ def softmax(op: Lowering) -> Ref:
     else:  # it flattens the input to a matrix at the axis
         axes = axes_from(op, data, op.attr("axis", 1))
     if op.node.op == "Hardmax":
-        return op.shaped("hardmax", "... -> ...", sizes={"axes": tuple(axes)})[0]
+        values = None if data.fact.shape is None else partial(_hardmax, axes)
+        return op.shaped("hardmax", "... -> ...", sizes={"axes": tuple(axes)}, values=values)[0]
     return op.emit(Softmax(axes, log=op.node.op == "LogSoftmax"), data)
 
 
-@dialect.op("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
-def loss(op: Lowering) -> list[Ref]:
-    result = "N, ..." if op.attr("reduction", "mean") == "none" else "()"
-    return op.shaped(op.node.op, f"N, C, ...; N, ...; C -> {result}; N, C, ...")
+def _hardmax(axes: list[int], data: Array) -> Array:
+    """1 at the first maximum of `axes`, which are neighbours."""
+    import numpy as np
+
+    first = axes[0] % data.ndim
+    rows = data.reshape(*data.shape[:first], -1, *data.shape[first + len(axes) :])
+    marks = np.zeros_like(rows)
+    np.put_along_axis(marks, rows.argmax(first, keepdims=True), 1, first)
+    return marks.reshape(data.shape)

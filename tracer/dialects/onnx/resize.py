@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from tracer.dialects.lowering import Lowering
+from tracer.dialects.onnx.deferred import deferred
 from tracer.dialects.onnx.table import dialect, disputed
 from tracer.meanings.resize import Resize, float_rounding
 from tracer.meanings.rounding import rounded
@@ -52,12 +53,15 @@ def resize(op: Lowering) -> Ref:
     if scales and sizes and scales.fact.size and sizes.fact.size:
         op.invalid("it has both scales and sizes")
     if scales and (scales.fact.size or not sizes):
-        return _by_scales(op, meaning, scales)
-    if sizes is None:
+        result = _by_scales(op, meaning, scales)
+    elif sizes is None:
         op.invalid("it has neither scales nor sizes")
-    if policy != "stretch":
-        sizes = _keeping_aspect(op, meaning, sizes, policy)
-    return op.emit(meaning, data, sizes)
+    elif policy == "stretch":
+        result = op.emit(meaning, data, sizes)
+    else:
+        result = op.emit(meaning, data, _keeping_aspect(op, meaning, sizes, policy))
+    is_open = any(name.startswith("unknown") for name, _ in meaning.options)
+    return deferred(op, result.fact) if is_open else result
 
 
 def _options(op: Lowering, mode: str, coordinates: str) -> tuple[tuple[str, object], ...]:
@@ -108,6 +112,7 @@ def _keeping_aspect(op: Lowering, meaning: Resize, box: Ref, policy: str) -> Ref
     ]
     if len(pairs) < len(old):
         cause = float_rounding(op.scope)
+        meaning.options += (("unknown_scales", None),)
         return op.literal(op.scope.blank(len(old), cause))
     pick = min if policy == "not_larger" else max
     scale = pick([rounded(wanted / size, "float32") or 0.0 for wanted, size in pairs], default=1.0)

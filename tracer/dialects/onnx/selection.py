@@ -54,7 +54,12 @@ def compress(op: Lowering) -> Ref:
         kept = mask.ravel()[:size].nonzero()[0].tolist()
         return op.emit(Gather(axis), data, op.constant(Constant("int64", (len(kept),), kept)))
     signature = "*; flags -> *before, kept <= min(size, flags), *after"
-    return op.shaped("compress", signature, data, condition, sizes=sizes)[0]
+    values = partial(_compressed, axis)
+    return op.shaped("compress", signature, data, condition, sizes=sizes, values=values)[0]
+
+
+def _compressed(axis: int, data: Array, flags: Array) -> Array:
+    return data.compress(flags[: data.shape[axis]], axis)
 
 
 @dialect.op("Unique")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 
 from tracer import dims
 from tracer.dialects.idioms.operands import rank_of
@@ -23,8 +23,10 @@ from tracer.meanings.lists import (
     MakeList,
     Unstack,
     any_item,
+    item_at,
     items_of,
 )
+from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Split, with_size
 from tracer.meanings.shape_only import Stated
 from tracer.steps.record import Ref
@@ -32,9 +34,9 @@ from tracer.steps.record import Ref
 _MOST_MAPPED = 16  # items whose bodies are traced, and shown, one by one
 
 
-def _sequence(op: Lowering, length: Dim, element: Fact) -> Ref:
+def _sequence(length: Dim, element: Fact) -> Fact:
     element = Fact(element.dtype, element.shape, None, element.cause)
-    return op.stated(Fact("sequence", None, held=Items(length, element)))[0]
+    return Fact("sequence", None, held=Items(length, element))
 
 
 @dialect.op("SequenceEmpty")
@@ -95,7 +97,19 @@ def split(op: Lowering) -> Ref:
         (count,) = op.shape(sizes, 1)
     if sizes and rank_of(sizes) == 1 and isinstance(count, int) and 0 < count <= MOST_ITEMS:
         return op.emit(MakeList(), *op.emit_all(Split(axis, count), data, sizes))
-    return _sequence(op, count, Fact(data.fact.dtype, with_size(shape, axis, part)))
+    items = _sequence(count, Fact(data.fact.dtype, with_size(shape, axis, part)))
+    return op.stated(items, values=partial(_parts, axis))[0]
+
+
+def _parts(axis: int, data: Array, sizes: Array | None = None) -> tuple[Array, ...]:
+    import numpy as np
+
+    if sizes is not None and sizes.ndim:
+        if sizes.sum() != data.shape[axis]:
+            raise ValueError("the parts do not add up")
+        return tuple(np.split(data, sizes.cumsum(), axis)[:-1])
+    starts = range(0, data.shape[axis], 1 if sizes is None else sizes.item())
+    return tuple(np.split(data, starts, axis)[1:])
 
 
 @dialect.op("SequenceMap")
@@ -109,29 +123,37 @@ def sequence_map(op: Lowering) -> list[Ref]:
     lengths = [items.length for items in mapped.values()]
     count = reduce(lambda a, b: scope.equal(a, b, what="sequence lengths"), lengths)
 
-    def call(items: Sequence[Fact]) -> list[Ref]:
-        taken = dict(zip(mapped, op.stated(*items, name="item")))
+    def call(items: Sequence[Ref]) -> list[Ref]:
+        taken = dict(zip(mapped, items))
         return op.control.call(body, [taken.get(ref, ref) for ref in operands])
 
-    columns = [items.each or () for items in mapped.values()]
+    def items_at(index: int) -> list[Ref]:
+        return [op.emit(ListGet(), ref, op.literal(index)) for ref in mapped]
+
     if count == 0:
         return [op.emit(MakeList()) for _ in body.outputs]
-    if all(len(column) == count and len(column) <= _MOST_MAPPED for column in columns):
-        return [op.emit(MakeList(), *results) for results in zip(*map(call, zip(*columns)))]
+    are_listed = all(len(items.each or ()) == count for items in mapped.values())
+    if are_listed and isinstance(count, int) and count <= _MOST_MAPPED:
+        rows = [call(items_at(index)) for index in range(count)]
+        return [op.emit(MakeList(), *results) for results in zip(*rows)]
     age = len(scope.knowledge.symbols)
-    results = call([any_item(scope, items) for items in mapped.values()])
+    results = call(op.stated(*[any_item(scope, items) for items in mapped.values()], name="item"))
 
     def per_item(dim: Dim) -> Dim:
         return VARIES if scope.knowledge.is_newer(dim, age) else dim
 
-    return [_sequence(op, count, op.fact(ref).mapped(per_item)) for ref in results]
+    return [op.stated(_sequence(count, op.fact(ref).mapped(per_item)))[0] for ref in results]
 
 
 @dialect.op("Optional")
 def optional(op: Lowering) -> list[Ref]:
     op.ignore("type")
     held = tuple([op.fact(ref) for ref in op.operands if ref])
-    return op.stated(Fact("optional", None, held=held), name="optional")
+    return op.stated(Fact("optional", None, held=held), name="optional", values=_wrapped)
+
+
+def _wrapped(*held: Array) -> tuple[Array, ...]:
+    return held
 
 
 @dialect.op("OptionalHasElement")
@@ -144,7 +166,7 @@ def has_element(op: Lowering) -> Ref:
     is_wrapped = isinstance(maker, Stated) and maker.name == "optional"
     if is_wrapped or given.fact.dtype not in ("optional", None):
         return op.literal(1, "bool")
-    return op.stated(Fact("bool", ()))[0]
+    return op.stated(Fact("bool", ()), values=bool if given.fact.dtype else None)[0]
 
 
 @dialect.op("OptionalGetElement")
@@ -155,4 +177,8 @@ def get_element(op: Lowering) -> Ref:
         return given
     if held == ():
         op.invalid("its optional is empty")
-    return op.stated(held[0])[0] if isinstance(held, tuple) else op.vague(given, None, None)
+    return (
+        op.stated(held[0], values=item_at)[0]
+        if isinstance(held, tuple)
+        else op.vague(given, None, None)
+    )

@@ -7,6 +7,7 @@ from tracer.dialects.idioms.operands import rank_of, ranked
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.idioms.signals import as_pairs, short_time, transformed
 from tracer.dialects.lowering import Lowering
+from tracer.dialects.onnx.deferred import vague
 from tracer.dialects.onnx.table import dialect, dtype_attr, known_ints
 from tracer.meanings.fourier import BLACKMAN, HAMMING, HANN, AsComplex, CosineWindow
 from tracer.meanings.meaning import Array
@@ -60,7 +61,7 @@ def _numbers(op: Lowering, data: Ref) -> Ref:
 def dft(op: Lowering) -> Ref:
     data, length, given = op.input(0), op.optional(1), op.optional(2)
     if given and known_ints(op, given) is None:
-        return op.vague(given, data.fact.dtype, rank_of(data))
+        return vague(op, given, data.fact.dtype, rank_of(data))
     rank = op.rank(data)
     axis = op.integer(given) if given else op.attr("axis", 1 if op.node.version < 20 else -2)
     axis = op.scope.axis(axis, rank)

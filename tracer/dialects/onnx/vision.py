@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect
-from tracer.dialects.onnx.windows import places
+from tracer.dialects.onnx.windows import places, window_of
 from tracer.meanings.blocks import DepthToSpace
 from tracer.meanings.detection import RoiAlign
 from tracer.meanings.grid_sampling import AffineGrid, GridSample
+from tracer.meanings.meaning import Array
+from tracer.meanings.window import Window
 from tracer.steps.record import Ref
 
 
@@ -58,7 +62,14 @@ def col2im(op: Lowering) -> list[Ref]:
     space = tuple(map(op.scope.count, op.sizes(image, block.fact.size)))
     taps = tuple(map(op.scope.count, op.sizes(block, len(space))))
     sizes = {"space": space, "block": taps, "places": places(op, space, taps)}
-    return op.shaped("col2im", "N, C*block, 1*places -> N, C, *space", sizes=sizes)
+    signature, values = "N, C*block, 1*places -> N, C, *space", partial(_overlapped, window_of(op))
+    return op.shaped("col2im", signature, sizes=sizes, values=values)
+
+
+def _overlapped(window: Window, columns: Array, image: Array, block: Array) -> Array:
+    from tracer.meanings.kernels.patches import overlapped
+
+    return overlapped(columns, window.slides_over(image.tolist(), block.tolist()))
 
 
 @dialect.op("CenterCropPad")
@@ -68,7 +79,19 @@ def center_crop_pad(op: Lowering) -> list[Ref]:
     axes = op.scope.axes(op.attr("axes", None) or range(len(shape)), len(shape))
     for axis, size in zip(axes, op.sizes(target, len(axes))):
         shape[axis] = size
-    return op.shaped("center_crop_pad", "* -> *shape", sizes={"shape": tuple(shape)})
+    sizes, values = {"shape": tuple(shape)}, partial(_centred, axes)
+    return op.shaped("center_crop_pad", "* -> *shape", sizes=sizes, values=values)
+
+
+def _centred(axes: list[int], data: Array, target: Array) -> Array:
+    """An odd element is added, or taken off, at the end."""
+    from tracer.meanings.kernels.windows import widened
+
+    amounts = [(0, 0)] * data.ndim
+    for axis, size in zip(axes, target.tolist()):
+        growth = size - data.shape[axis]
+        amounts[axis] = int(growth / 2), growth - int(growth / 2)
+    return widened(data, amounts)
 
 
 @dialect.op("ImageDecoder")

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, disputed
 from tracer.dims import Dim, ceil_div, maximum, trunc_div
+from tracer.meanings.elementwise import lying_along
 from tracer.meanings.layout import channels_first, spatial_axes, spatial_letters
+from tracer.meanings.meaning import Array
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window, halves
 from tracer.steps.record import Ref
 
@@ -66,8 +70,11 @@ def conv_transpose(op: Lowering) -> Ref:
         # The pads trim the result to size * stride, but onnxruntime never extends it.
         totals = [window.reach(i, taps[i]) + extra[i] - window.stride(i) for i in range(count)]
         window.padding = [halves(maximum(total, 0), window.padding == "same") for total in totals]
+    elif stated and window.padding != "same":  # the pads count for nothing
+        window.padding = "same_lower"
     layouts = channels_first(count), f"IO{spatial_letters(count)}"
     meaning = ConvTranspose(window, *layouts, op.attr("group", 1), extra, checked=False)
+    meaning.trims_to_size = bool(stated)
     sizes = [op.literal(stated[-count:])] if stated else []  # some exporters state N and C too
     result = op.emit(meaning, data, kernel, *sizes)
     for size in op.shape(result)[2:]:
@@ -100,6 +107,9 @@ def pooled(op: Lowering, function: str, data: Ref, layout: str | None = None) ->
             if isinstance(size, int)
         }
         disputed(op, result, counts, why)
+    if counts_pads and window.rounding != "floor" and max(window.dilations, default=1) > 1:
+        # ONNX's own tests count the taps that overhang the padding here, and onnxruntime does not.
+        return op.shaped("disputed_mean", "... -> ...", result)[0]
     return result
 
 
@@ -148,22 +158,56 @@ def pool(op: Lowering) -> list[Ref]:
     if not any(op.node.outputs[1:]):
         op.ignore("storage_order")
         return [result]
-    return [result, *op.shaped("pool_indices", "*; ... -> ...", data, result, dtypes=["int64"])]
+    meaning = op.steps[-1].meaning
+    assert isinstance(meaning, Pool)
+    values = partial(_peak_places, meaning, bool(op.attr("storage_order", 0)))
+    signature = "*; ... -> ..."
+    return [
+        result,
+        *op.shaped("pool_indices", signature, data, result, dtypes=["int64"], values=values),
+    ]
+
+
+def _peak_places(pool: Pool, column_major: bool, data: Array, peaks: Array) -> Array:
+    """The indices count through the whole tensor."""
+    import numpy as np
+
+    from tracer.meanings.kernels.patches import peak_places
+
+    starts = np.arange(0, data.size, data[0, 0].size).reshape(
+        *data.shape[:2], *[1] * (data.ndim - 2)
+    )
+    return peak_places(data, pool.slides(peaks.shape, data.shape), column_major) + starts
+
+
+def _unpooled_space(window: Window, taps: Sequence[int], space: Sequence[Dim]) -> list[Dim]:
+    return [
+        (size - 1) * window.stride(index) + tap - sum(window.pads(index, size, tap))
+        for index, (size, tap) in enumerate(zip(space, taps))
+    ]
+
+
+def _unpooled(
+    window: Window, taps: Sequence[int], data: Array, indices: Array, *stated: Array
+) -> Array:
+    import numpy as np
+
+    space: Any = _unpooled_space(window, taps, data.shape[2:])
+    whole = np.zeros(stated[0].tolist() if stated else (*data.shape[:2], *space), data.dtype)
+    whole.put(indices, data)
+    return whole
 
 
 @dialect.op("MaxUnpool")
 def max_unpool(op: Lowering) -> list[Ref]:
-    if op.optional(2):
-        return op.shaped("max_unpool", "...; ...; [*shape] -> *shape")
     taps, window = op.attr("kernel_shape"), window_of(op)
     window.check(op.scope, len(taps))
-    space = op.shape(op.input(0), len(taps) + 2)[2:]
-    grown = [
-        (size - 1) * window.stride(index) + tap - sum(window.pads(index, size, tap))
-        for index, (size, tap) in enumerate(zip(space, taps))
-    ]
+    values = partial(_unpooled, window, taps)
+    if op.optional(2):
+        return op.shaped("max_unpool", "...; ...; [*shape] -> *shape", values=values)
+    grown = _unpooled_space(window, taps, op.shape(op.input(0), len(taps) + 2)[2:])
     signature = "N, C, ...; N, C, ... -> N, C, *grown"
-    return op.shaped("max_unpool", signature, sizes={"grown": tuple(grown)})
+    return op.shaped("max_unpool", signature, sizes={"grown": tuple(grown)}, values=values)
 
 
 def places(op: Lowering, space: Sequence[Dim], taps: Sequence[Dim]) -> tuple[Dim, ...]:
@@ -186,4 +230,14 @@ def deform_conv(op: Lowering) -> list[Ref]:
         "F": op.attr("offset_group", 1),
     }
     signature = "N, G*C, ...; M, C, *taps; N, F*taps*rank, *out; M; N, F*taps, *out -> N, M, *out"
-    return op.shaped("deform_conv", signature, sizes=sizes, cost="N*M*out*C*taps")
+    values = partial(_deformed, window_of(op), bool(op.optional(3)))
+    return op.shaped("deform_conv", signature, sizes=sizes, cost="N*M*out*C*taps", values=values)
+
+
+def _deformed(window: Window, has_bias: bool, data: Array, kernel: Array, *others: Array) -> Array:
+    from tracer.meanings.kernels.patches import deformably_convolved
+
+    offsets, *mask = others[0], *others[1 + has_bias :]
+    ways = window.slides_over(data.shape[2:], kernel.shape[2:])
+    made = deformably_convolved(data, kernel, offsets, mask[0] if mask else None, ways)
+    return made + lying_along(others[1], 1, made) if has_bias else made

@@ -1,0 +1,67 @@
+"""Values for an op whose structure, such as its axes, is an operand that only a run gives.
+
+The trace can state little about its result. Its rule is run again once the operands are numbers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tracer.dialects.lowering import Lowering
+from tracer.dialects.onnx.table import dialect
+from tracer.facts.fact import Fact
+from tracer.facts.scope import Unknowable
+from tracer.ir.graph import Node
+from tracer.meanings.meaning import Array
+from tracer.meanings.shape_only import Stated
+from tracer.steps.record import Ref, Visit
+from tracer.steps.scope import TraceScope
+
+
+@dataclass(slots=True)
+class Relowering:
+    name: str
+    version: int
+    attributes: Any
+    dtypes: Sequence[str | None]  # of the operands; "" for one that is left out
+    node: Node = field(compare=False)
+
+    def __call__(self, *operands: Array) -> Any:
+        from tracer.steps.evaluator import Evaluator, fact_of
+
+        arrays, scope = iter(operands), TraceScope()
+        refs = [None if one == "" else Ref(fact_of(next(arrays), one)) for one in self.dtypes]
+        scope.site = Visit(self.node, None, refs)
+        no_control: Any = None
+        op = Lowering(self.node, refs, scope, no_control, dialect.irrelevant)
+        rule = dialect.rule(self.name, self.version)
+        try:
+            result = rule and rule(op)
+        except Unknowable:
+            result = None
+        is_refused = any(finding.severity == "error" for finding in scope.findings)
+        is_still_open = any(isinstance(step.meaning, Stated) for step in op.steps)
+        value = None
+        if isinstance(result, Ref) and not is_refused and not is_still_open:
+            value = Evaluator(dict(zip(filter(None, refs), operands))).value(result)
+        if value is None:
+            raise ValueError(f"{self.name} has no values for these operands")
+        return value
+
+
+def relowering(op: Lowering) -> Relowering:
+    node, dtypes = op.node, [ref.fact.dtype if ref else "" for ref in op.operands]
+    op.ignore(*node.attributes)
+    return Relowering(op.name, node.version, node.attributes, dtypes, node)
+
+
+def deferred(op: Lowering, result: Fact) -> Ref:
+    """The op's one result, of which the trace knows `result`."""
+    return op.stated(result, values=relowering(op))[0]
+
+
+def vague(op: Lowering, because: Ref, dtype: str | None, rank: int | None) -> Ref:
+    """As `Lowering.vague`, with values."""
+    return op.vague(because, dtype, rank, relowering(op))
