@@ -41,7 +41,7 @@ def main(words: Sequence[str]) -> int:
     view = View(arguments.all, types, arguments.name, arguments.layout, arguments.cost)
     report, passes = report_from(arguments), None
     if arguments.simplify:
-        from tracer.compare.simplify import simplified
+        from tracer.analyses.simplify import simplified
 
         simpler = simplified(report.trace)
         report, passes = replace(report, trace=simpler.trace), simpler.counts

@@ -11,5 +11,5 @@ only those above it:
 - `faults`: the ops to blame where tensors differ, and the kind of the fault.
 - `checks`: the walk over the anchors and the outputs, which drives the three before it.
 
-`simplify` serves `trace --simplify`, and `measured` is the record of `trace diff --run`.
+`measured` is the record of `trace diff --run`.
 """

@@ -39,6 +39,13 @@ class MatMul(Meaning):
         batch = scope.broadcast([left[:-2], right[:-2]])
         return Fact(dtype, batch + left[-2:-1] + (right[-1:] if len(right) > 1 else ()))
 
+    def letters(self, left: int, right: int, result: int) -> tuple[str, ...]:
+        """A letter for each axis of the operands and of the result, given their ranks."""
+        first = "k" if left == 1 else ".km" if self.transpose_left else ".mk"
+        second = "k" if right == 1 else ".nk" if self.transpose_right else ".kn"
+        made = "." + "m" * (left > 1) + "n" * (right > 1)
+        return _spelt_out((first, second, made), (left, right, result))
+
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         left, right = (
             one.swapaxes(-1, -2) if swap and one.ndim > 1 else one
@@ -89,6 +96,11 @@ class Einsum(Meaning):
             output = "." * ("." in inputs) + "".join(once)
         return inputs.split(","), output
 
+    def letters(self, *ranks: int) -> tuple[str, ...]:
+        """A letter for each axis of the operands and of the result, given their ranks."""
+        inputs, output = self.terms()
+        return _spelt_out((*inputs, output), ranks)
+
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         import numpy as np
 
@@ -106,6 +118,12 @@ class Einsum(Meaning):
             if letter not in output
         }
         return product([*(result.shape or ()), *summed.values()]) if len(operands) > 1 else 0
+
+
+def _spelt_out(terms: Sequence[str], ranks: Sequence[int]) -> tuple[str, ...]:
+    """The terms with letters of their own in the place of each ellipsis."""
+    batch = "".join(map(chr, range(0x100, 0x100 + max(ranks))))
+    return tuple([t.replace(".", batch[: n - len(t) + 1][::-1]) for t, n in zip(terms, ranks)])
 
 
 def _labelled(scope: Scope, term: str, operand: Fact) -> tuple[Sequence[tuple[str, Dim]], Shape]:

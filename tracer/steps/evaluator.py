@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tracer.dims import substitute
 from tracer.facts.fact import MOST_CONTENTS, Element, Fact
 from tracer.facts.scope import Scope, Unknowable
 from tracer.ir.arrays import as_dtype, from_elements
@@ -40,7 +41,8 @@ class Evaluator:
     """`budget` limits the work, in elements made and multiply-accumulates done.
 
     Unless it `rounds`, real numbers keep float32's precision whatever their type. A graph needs
-    that once its changes of precision have been removed.
+    that once its changes of precision have been removed. `sizes` has a number for each symbol of
+    the inputs, which a graph needs once its shape arithmetic has become formulas.
     """
 
     def __init__(
@@ -50,9 +52,10 @@ class Evaluator:
         *,
         budget: float = inf,
         rounds: bool = True,
+        sizes: Mapping[str, int] | None = None,
     ) -> None:
         self.values: dict[Ref, Held] = dict(given or {})
-        self.step_of, self.budget, self.rounds = step_of, budget, rounds
+        self.step_of, self.budget, self.rounds, self.sizes = step_of, budget, rounds, sizes
         self.stuck: Step | None = None  # the first step that had its operands and gave no values
         self._iterations: list[set[Ref]] = []  # for each open loop, what its iteration has made
 
@@ -61,6 +64,8 @@ class Evaluator:
         return ref.constant is not None or ref.fact.is_concrete
 
     def leaf(self, ref: Ref) -> Held:
+        if (sizes := self.sizes) and ref.origin and ref.fact.contents:
+            ref = Ref(ref.fact.mapped(lambda size: substitute(size, sizes)))
         return stored(ref) if self.affords(ref.fact) else None
 
     def run(self, step: Step, operands: Sequence[Held]) -> Sequence[Held]:

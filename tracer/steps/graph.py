@@ -12,9 +12,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+from tracer import dims
 from tracer.ir.graph import Value
 from tracer.ir.order import operands
 from tracer.meanings.control import Choose, LoopEnd, LoopStart
+from tracer.meanings.elementwise import Copy
 from tracer.steps.record import Body, Ref, Step, Visit, visits_of
 
 _User = TypeVar("_User")
@@ -78,6 +80,35 @@ class StepGraph:
             if is_on_data(step, data):
                 data.update(step.results)
         return data
+
+    @cached_property
+    def symbols(self) -> dict[str, tuple[Ref, int]]:
+        """Each symbol that is a size of an input, with the first input and axis that have it."""
+        found: dict[str, tuple[Ref, int]] = {}
+        for ref in self.inputs:
+            for axis, size in enumerate(ref.fact.shape or ()):
+                if isinstance(size, dims.Expr) and isinstance(size.atom, dims.Symbol):
+                    found.setdefault(size.atom, (ref, axis))
+        return found
+
+    @cached_property
+    def calls(self) -> set[Visit]:
+        """The native ops that do nothing but run one body once."""
+        working = {step.site for step in self.steps if type(step.meaning) is not Copy}
+        having = (visit for visit in visits_of(self.main) if len(visit.bodies) == 1)
+        return {visit for visit in having if visit.bodies[0].runs == 1} - working
+
+    def inlined(self) -> list[Visit]:
+        """The native ops with each call's in its place. Branches and loops keep their bodies."""
+        reached: dict[Visit | None, None] = {None: None}
+        for visit in visits_of(self.main):
+            if visit.parent in reached and (visit.parent is None or visit.parent in self.calls):
+                reached[visit] = None
+        return [visit for visit in reached if visit and visit not in self.calls]
+
+    def fixes(self, size: dims.Dim) -> bool:
+        """Whether the sizes of the inputs settle a dim."""
+        return all(symbol in self.symbols for symbol in dims.symbols(size))
 
     def step_of(self, ref: Ref) -> Step | None:
         """The step that makes a tensor, be it folded or not."""

@@ -136,7 +136,7 @@ def layer_of(flow: Flow, op: Step) -> Layer | None:
         return _table(flow, op, meaning) if is_table else None
     if data.fact.dtype in INTEGERS and weights.fact.dtype == "int64":
         return None
-    letters = _letters(meaning, *[len(sizes(ref)) for ref in (*given, op.results[0])])
+    letters = meaning.letters(*[len(sizes(ref)) for ref in (*given, op.results[0])])
     ours, theirs, result = letters if varies[0] else (letters[1], letters[0], letters[2])
     long = [letter for letter, size in zip(theirs, sizes(weights)) if size != 1]
     summed = [letter for letter in ours if letter not in result]
@@ -150,22 +150,6 @@ def layer_of(flow: Flow, op: Step) -> Layer | None:
     result_order = [result.index(letter) for letter in (*places, *made)]
     order = [theirs.index(letter) for letter in (*idle, *made, *summed)]
     return Layer(flow, op, data, weights, data_order, len(summed), result_order, len(made), order)
-
-
-def _letters(meaning: MatMul | Einsum, left: int, right: int, rank: int) -> tuple[str, str, str]:
-    """A letter for each axis of the two operands and of the result."""
-    batch = "".join(map(chr, range(0x100, 0x100 + max(left, right, rank))))
-    if isinstance(meaning, Einsum):
-        (first, second), result = meaning.terms()
-    else:
-        first = "k" if left == 1 else ".km" if meaning.transpose_left else ".mk"
-        second = "k" if right == 1 else ".nk" if meaning.transpose_right else ".kn"
-        result = "." + "m" * (left > 1) + "n" * (right > 1)
-    first, second, result = (
-        term.replace(".", batch[: count - len(term) + 1][::-1])
-        for term, count in ((first, left), (second, right), (result, rank))
-    )
-    return first, second, result
 
 
 def _convolution(flow: Flow, op: Step, meaning: Conv | ConvTranspose) -> Layer | None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tracer.meanings.elementwise import Cast, Copy
+from tracer.meanings.meaning import Meaning
+from tracer.steps.applying import literal
 from tracer.steps.graph import StepGraph
 from tracer.steps.passes.rewriting import Pass, Rewriter, swept
 from tracer.steps.record import Ref, Step
@@ -23,6 +25,16 @@ def constants(graph: StepGraph) -> StepGraph:
     return swept(
         graph, draft, lambda ref: graph.maker.get(ref) if ref in data else None, "constants"
     )
+
+
+def _formulas(graph: Rewriter, step: Step) -> list[Ref] | None:
+    is_known = step.results and all(map(graph.formulas, step.results))
+    return [literal(ref.fact) for ref in step.results] if is_known else None
+
+
+# Shape arithmetic becomes formulas in the inputs' sizes. What is made of those and of constants
+# alone, such as a causal mask, is then folded as constants are.
+sizes = Pass("sizes", [(Meaning, _formulas)])
 
 
 def _copy(graph: Rewriter, step: Step) -> Ref:

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from functools import cache
+from typing import Any, TypeAlias
 
+from tracer.dims import Expr
+from tracer.facts.fact import Element, Fact, Shape
 from tracer.meanings.meaning import Array, Meaning
 from tracer.steps.applying import apply
 from tracer.steps.evaluator import Evaluator
@@ -16,6 +19,7 @@ from tracer.steps.scope import TraceScope
 
 # What is read in the place of a step's results; None if the row does not apply to it.
 Rule: TypeAlias = Callable[["Rewriter", Step], Ref | Sequence[Ref] | None]
+Row: TypeAlias = tuple[type[Meaning], Rule]
 
 _SMALL_CONSTANT = 1 << 16  # the work that a rule may spend on looking at one
 
@@ -25,7 +29,7 @@ class Pass:
     """The first row that applies to a step is taken, and what it emits is rewritten in turn."""
 
     name: str
-    rows: Sequence[tuple[type[Meaning], Rule]]
+    rows: Sequence[Row]
 
     def __call__(self, graph: StepGraph) -> StepGraph:
         kinds = tuple([kind for kind, _ in self.rows])
@@ -46,10 +50,36 @@ class Rewriter:
         self._roundings: list[tuple[Ref, Rounding]] = []
         self._uses = Counter([ref for step in graph.steps for ref in step.operands])
         self._uses.update(graph.outputs)
+        self._depths: dict[Ref, int] = {}
+        self._rows: dict[type[Meaning], list[Rule]] = {}
+        self._is_fixed = cache(graph.fixes)
 
     def maker(self, ref: Ref) -> Step | None:
         """The step that makes a tensor, unless that is folded."""
         return self._maker.get(ref)
+
+    def step_of(self, ref: Ref) -> Step | None:
+        """The step that makes a tensor, be it folded or not."""
+        return self._maker.get(ref) or self._folded.get(ref)
+
+    def depth(self, ref: Ref) -> int:
+        """The longest way from an input to a tensor, in steps that do more than move elements."""
+        return self._depths.get(ref, 0)
+
+    def is_formula(self, element: Element) -> bool:
+        """Whether an element is an integer that the sizes of the inputs fix."""
+        return type(element) is int or (type(element) is Expr and self._is_fixed(element))
+
+    def formulas(self, ref: Ref) -> Shape | None:
+        """A small tensor's elements, if each is such an integer."""
+        contents: Any = ref.fact.contents
+        return contents if contents is not None and all(map(self.is_formula, contents)) else None
+
+    def shape(self, ref: Ref) -> Shape | None:
+        """A tensor's shape, if the sizes of the inputs fix it and it is not empty."""
+        shape = ref.fact.shape
+        is_fixed = shape is not None and 0 not in shape and all(map(self.is_formula, shape))
+        return shape if is_fixed else None
 
     def has_one_user(self, ref: Ref) -> bool:
         """Whether only one step reads a tensor, and it is no output."""
@@ -59,22 +89,34 @@ class Rewriter:
         """The value of a small constant."""
         if ref in self.data:
             return None
-        value: Array | None = Evaluator(None, self._step_of, budget=_SMALL_CONSTANT).value(ref)
+        value: Array | None = Evaluator(None, self.step_of, budget=_SMALL_CONSTANT).value(ref)
         return value
 
     def number(self, ref: Ref) -> float | None:
         """The value of a constant that has one element."""
-        array = self.array(ref) if ref.fact.size == 1 else None
-        return None if array is None else array.item()
+        fact = ref.fact
+        if fact.size != 1 or ref in self.data:
+            return None
+        number = fact.contents[0] if fact.contents else None
+        if not isinstance(number, int | float) and (array := self.array(ref)) is not None:
+            number = array.item()
+        return number if isinstance(number, int | float) else None
 
-    def emit(self, meaning: Meaning, *operands: Ref, site: Visit | None = None) -> Ref:
-        """A new step. By default it is part of the native op whose step is being rewritten."""
-        outer = self._scope.site
-        self._scope.site = site or outer
-        step = apply(self._scope, meaning, operands)
+    def emit(
+        self, meaning: Meaning, *operands: Ref, fact: Fact | None = None, site: Visit | None = None
+    ) -> Ref:
+        """A new step. By default it is part of the native op whose step is being rewritten.
+
+        Its shape rule is asked only without a `fact`, and must then need no new symbol.
+        """
+        if fact is None:
+            step = apply(self._scope, meaning, operands)
+        else:
+            step = Step(meaning, operands, site or self._scope.visit)
+            origin = next((ref.origin for ref in operands if ref.origin), None)
+            step.results = [Ref(Fact(fact.dtype, fact.shape), step, origin)]
         self._uses.update(operands)
         self._add(step)
-        self._scope.site = outer
         return self._current(step.results[0])
 
     def note(self, ref: Ref, rounding: Rounding) -> None:
@@ -110,8 +152,11 @@ class Rewriter:
         if not is_varying and self._graph.folded is not None:
             self._folded.update(dict.fromkeys(step.results, step))
             return False
-        for kind, rule in self._table.rows if is_varying else ():
-            if isinstance(step.meaning, kind) and (made := rule(self, step)) is not None:
+        kind = type(step.meaning)
+        if kind not in self._rows:
+            self._rows[kind] = [rule for row, rule in self._table.rows if issubclass(kind, row)]
+        for rule in self._rows[kind] if is_varying else ():
+            if (made := rule(self, step)) is not None:
                 for old, new in zip(step.results, [made] if isinstance(made, Ref) else made):
                     self._replaced[old] = new
                     self._uses[new] += self._uses.pop(old, 0)
@@ -119,6 +164,8 @@ class Rewriter:
                 return False
         self._maker.update(dict.fromkeys(step.results, step))
         self.data.update(step.results if is_varying else ())
+        depth = max(map(self.depth, step.operands), default=0) + (not step.is_move)
+        self._depths.update(dict.fromkeys(step.results, depth))
         return True
 
     def _release(self, replaced: Step) -> None:
@@ -130,9 +177,6 @@ class Rewriter:
             for maker in dict.fromkeys(map(self._maker.get, step.operands)):
                 if maker and not any(self._uses[ref] or ref in kept for ref in maker.results):
                     pending.append(maker)
-
-    def _step_of(self, ref: Ref) -> Step | None:
-        return self._maker.get(ref) or self._folded.get(ref)
 
     def _current(self, ref: Ref) -> Ref:
         while ref in self._replaced:

@@ -1,0 +1,137 @@
+"""Any chain of reshapes and transposes as one thing: digits, and the order they are put in.
+
+An element's place in row-major order is a number whose digits have mixed sizes. A reshape leaves
+that number alone, and a transpose reorders its digits. With neighbours merged, equal digits mean
+an equal order of the data, whatever ops it was spelt with.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tracer.dims import Dim, exact_div, product
+from tracer.facts.fact import Fact, Shape
+from tracer.facts.scope import Scope
+from tracer.meanings.meaning import Array, Meaning
+
+
+@dataclass(slots=True)
+class View(Meaning):
+    """Operands: data, the sizes of its digits, and the result's shape."""
+
+    order: tuple[int, ...]
+
+    keeps_dtype = True
+    rearranges = True
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        return Fact(operands[0].dtype, scope.sizes(operands[2]))
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        data, split, shape = operands
+        return data.reshape(split.tolist()).transpose(self.order).reshape(shape.tolist())
+
+
+class Piece(NamedTuple):
+    """A digit that lies within one axis of a view's source, and within one of its result."""
+
+    size: Dim
+    place: tuple[int, ...]  # sorts the pieces as the source has them
+    source_axis: int
+    result_axis: int
+
+
+class Digits(NamedTuple):
+    """Reshape to `split`, transpose by `order`, and reshape to `shape`. No size is 0."""
+
+    split: Shape
+    order: tuple[int, ...]
+    shape: Shape
+
+    @property
+    def keeps_order(self) -> bool:
+        return len(self.order) < 2
+
+    def then(self, other: Digits) -> Digits | None:
+        """Both in turn. None if they cut the data at places that no digits have in common."""
+        cuts = _common_cuts([self.split[digit] for digit in self.order], other.split)
+        if cuts is None:
+            return None
+        places = range(len(cuts))
+        source = sorted(places, key=lambda at: self.order[cuts[at][1]])
+        result = sorted(places, key=lambda at: other.order.index(cuts[at][2]))
+        return digits([cuts[at][0] for at in source], [*map(source.index, result)], other.shape)
+
+    def inverse(self, source: Shape) -> Digits:
+        back = [self.order.index(digit) for digit in range(len(self.order))]
+        return Digits(tuple([self.split[digit] for digit in self.order]), tuple(back), source)
+
+    def pieces(self, source: Shape) -> list[Piece] | None:
+        """The digits in the result's order, cut at the axes of both the source and the result."""
+        if (outer := _common_cuts(self.split, source)) is None:
+            return None
+        moved = sorted(range(len(outer)), key=lambda at: self.order.index(outer[at][1]))
+        if (inner := _common_cuts([outer[at][0] for at in moved], self.shape)) is None:
+            return None
+        return [
+            Piece(size, (moved[at], place), outer[moved[at]][2], axis)
+            for place, (size, at, axis) in enumerate(inner)
+        ]
+
+
+def digits(split: Sequence[Dim], order: Sequence[int], shape: Sequence[Dim]) -> Digits:
+    """The shortest form: no digit of size 1, and none that follows the same one on both sides."""
+    kept = [digit for digit in order if split[digit] != 1]
+    rank = {digit: at for at, digit in enumerate(sorted(kept))}
+    runs: list[list[int]] = []
+    for digit in kept:
+        if runs and rank[digit] == rank[runs[-1][-1]] + 1:
+            runs[-1].append(digit)
+        else:
+            runs.append([digit])
+    in_source = sorted(runs)
+    sizes = [product([split[digit] for digit in run]) for run in in_source]
+    return Digits(tuple(sizes), tuple(map(in_source.index, runs)), tuple(shape))
+
+
+def reshaping(shape: Sequence[Dim]) -> Digits:
+    return digits([product(shape)], [0], shape)
+
+
+def transposing(source: Shape, order: Sequence[int]) -> Digits:
+    return digits(source, order, [source[axis] for axis in order])
+
+
+def of_pieces(pieces: Sequence[Piece], shape: Sequence[Dim]) -> Digits:
+    """The view that puts pieces in the order in which they are given."""
+    in_source = sorted(pieces, key=lambda piece: piece.place)
+    return digits([piece.size for piece in in_source], [*map(in_source.index, pieces)], shape)
+
+
+def _common_cuts(left: Sequence[Dim], right: Sequence[Dim]) -> list[tuple[Dim, int, int]] | None:
+    """The factors that both lists group, each with its place in the left and in the right."""
+    ours, theirs = (
+        [(size, at) for at, size in enumerate(sizes) if size != 1][::-1] for sizes in (left, right)
+    )
+    cuts = []
+    while ours and theirs:
+        (first, i), (second, j) = ours.pop(), theirs.pop()
+        if first == second:
+            cuts.append((first, i, j))
+        elif (rest := _quotient(first, second)) is not None:
+            cuts.append((second, i, j))
+            ours.append((rest, i))
+        elif (rest := _quotient(second, first)) is not None:
+            cuts.append((first, i, j))
+            theirs.append((rest, j))
+        else:
+            return None
+    return None if ours or theirs else cuts
+
+
+def _quotient(top: Dim, bottom: Dim) -> Dim | None:
+    if isinstance(top, int) and isinstance(bottom, int):
+        return None if top % bottom else top // bottom
+    return exact_div(top, bottom)

@@ -1,0 +1,166 @@
+"""Makes a graph independent of the layout that it was written in.
+
+Each layer gets one layout, with views around it. Every other step that can is then moved ahead
+of the views that it reads, so that the views between two layers meet and cancel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tracer.dims import Dim
+from tracer.facts.fact import Fact, Shape
+from tracer.meanings.elementwise import Cast, Pointwise
+from tracer.meanings.movement import BroadcastTo, Concat, Pad, Reverse
+from tracer.meanings.reduce import Cumulative, Norm, Reduce, Softmax
+from tracer.meanings.slicing import Slice
+from tracer.meanings.views import Digits, of_pieces, reshaping
+from tracer.steps.passes.layers import LAYER_ROWS
+from tracer.steps.passes.rewriting import Pass, Rewriter
+from tracer.steps.passes.views import VIEW_ROWS, Frame, frame_of, integers, source_of, viewed
+from tracer.steps.record import Ref, Step
+
+
+def _unstretched(graph: Rewriter, step: Step) -> Ref | None:
+    """f(broadcast_to(x, y.shape), y) = f(x, y)"""
+    meaning, (result,) = step.meaning, step.results
+    assert isinstance(meaning, Pointwise)
+    operands = [*step.operands]
+    for place, ref in enumerate(operands):
+        maker = graph.step_of(ref)
+        others = [one.fact.shape for at, one in enumerate(operands) if at != place]
+        if maker and type(maker.meaning) is BroadcastTo and result.fact.shape in others:
+            operands[place] = maker.operands[0]
+    if operands == [*step.operands] or graph.shape(result) is None:
+        return None
+    return graph.emit(replace(meaning, broadcasts=True), *operands, fact=result.fact)
+
+
+def _pointwise(graph: Rewriter, step: Step) -> Ref | None:
+    """f(view(x), y) = view(f(x, inverse_view(y))), in the layout of the deepest whole operand"""
+    (result,), shapes = step.results, [*map(graph.shape, step.operands)]
+    shape = graph.shape(result)
+    whole = [ref for ref, own in zip(step.operands, shapes) if own == shape and ref in graph.data]
+    if shape is None or None in shapes or not whole:
+        return None
+    source, view = source_of(graph, max(whole, key=graph.depth))
+    frame = source.fact.shape or ()
+    backs = [_backward(view, frame, own or ()) for own in shapes]
+    if None in backs or (source in whole and [back and back.shape for back in backs] == shapes):
+        return None
+    operands = [viewed(graph, ref, back) for ref, back in zip(step.operands, backs) if back]
+    return viewed(graph, graph.emit(step.meaning, *operands, fact=_in(result, frame)), view)
+
+
+def _backward(view: Digits, frame: Shape, shape: Shape) -> Digits | None:
+    """For an operand that broadcasts against a view's result, how it does against its source."""
+    if shape == view.shape:
+        return view.inverse(frame)
+    if all(size == 1 for size in shape):
+        return reshaping(())
+    aligned = (1,) * (len(view.shape) - len(shape)) + shape
+    pieces = view.pieces(frame)
+    if pieces is None or any(own not in (1, size) for own, size in zip(aligned, view.shape)):
+        return None
+    kept = [piece for piece in pieces if aligned[piece.result_axis] != 1]
+    axes = {piece.source_axis for piece in kept}
+    if any(piece.source_axis in axes and piece not in kept for piece in pieces):
+        return None
+    inner = tuple([size if axis in axes else 1 for axis, size in enumerate(frame)][min(axes) :])
+    return of_pieces(kept, shape).inverse(inner)
+
+
+def _behind(graph: Rewriter, ref: Ref, axes: Sequence[int]) -> Frame | None:
+    frame = frame_of(graph, ref, axes)
+    return frame if frame and frame.source is not ref else None
+
+
+def _in(ref: Ref, shape: Shape) -> Fact:
+    return Fact(ref.fact.dtype, shape)
+
+
+def _sunk(graph: Rewriter, step: Step, frame: Frame, *operands: Ref, **fields: Any) -> Ref | None:
+    (result,) = step.results
+    if (shape := graph.shape(result)) is None:
+        return None
+    inner, view = frame.fitted(shape)
+    meaning: Any = step.meaning
+    made = graph.emit(replace(meaning, **fields), *operands, fact=_in(result, inner))
+    return viewed(graph, made, view)
+
+
+def _along_axes(graph: Rewriter, step: Step) -> Ref | None:
+    """f(view(x), axes) = view(f(x, the same axes of x))"""
+    meaning: Any = step.meaning
+    if getattr(meaning, "groups", 1) != 1 or not getattr(meaning, "keep", True):
+        return None
+    if meaning.axes is None or not (frame := _behind(graph, step.operands[0], meaning.axes)):
+        return None
+    return _sunk(graph, step, frame, frame.source, axes=tuple(sorted(frame.axes.values())))
+
+
+def _along_axis(graph: Rewriter, step: Step) -> Ref | None:
+    """concat([view(x), y], axis) = view(concat([x, inverse_view(y)], the same axis of x))"""
+    meaning: Any = step.meaning
+    shapes = [*map(graph.shape, step.operands)]
+    first = max(step.operands, key=graph.depth)
+    if None in shapes or not (frame := _behind(graph, first, [meaning.axis])):
+        return None
+    (axis,), (shape,) = frame.axes, [ref.fact.shape or () for ref in step.results]
+    if any(_without(own or (), axis) != _without(shape, axis) for own in shapes):
+        return None
+    parts = []
+    for ref in step.operands:
+        inner, view = frame.fitted(ref.fact.shape or ())
+        parts.append(viewed(graph, ref, view.inverse(inner)))
+    return _sunk(graph, step, frame, *parts, axis=frame.axes[axis])
+
+
+def _without(shape: Shape, axis: int) -> Shape:
+    return shape[:axis] + shape[axis + 1 :]
+
+
+def _slice(graph: Rewriter, step: Step) -> Ref | None:
+    """view(x)[bounds] = view(x[bounds, on the same axes of x])"""
+    meaning, (data, *bounds) = step.meaning, step.operands
+    assert isinstance(meaning, Slice)
+    if not (frame := _behind(graph, data, meaning.axes)):
+        return None
+    return _sunk(graph, step, frame, frame.source, *bounds, axes=tuple(frame.axes.values()))
+
+
+def _pad(graph: Rewriter, step: Step) -> Ref | None:
+    """pad(view(x), amounts) = view(pad(x, amounts on the same axes of x))"""
+    meaning, (data, *given) = step.meaning, step.operands
+    assert isinstance(meaning, Pad)
+    before, after = map(graph.formulas, given[:2])
+    if before is None or after is None or meaning.interior:
+        return None
+    padded = [axis for axis, pair in enumerate(zip(before, after)) if pair != (0, 0)]
+    if not (frame := _behind(graph, data, padded)):
+        return None
+    amounts = [_placed(one, frame.axes, len(frame.shape)) for one in (before, after)]
+    return _sunk(graph, step, frame, frame.source, *amounts, *given[2:])
+
+
+def _placed(amounts: Shape, axes: Mapping[int, int], rank: int) -> Ref:
+    moved: dict[int, Dim] = {own: amounts[axis] for axis, own in axes.items()}
+    return integers([moved.get(axis, 0) for axis in range(rank)])
+
+
+layout = Pass(
+    "layout",
+    [
+        *VIEW_ROWS,
+        *LAYER_ROWS,
+        (Pointwise, _unstretched),
+        (Pointwise, _pointwise),
+        (Cast, _pointwise),
+        *[(kind, _along_axes) for kind in (Reduce, Softmax, Norm, Reverse)],
+        *[(kind, _along_axis) for kind in (Concat, Cumulative)],
+        (Slice, _slice),
+        (Pad, _pad),
+    ],
+)

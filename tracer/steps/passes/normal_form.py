@@ -1,0 +1,22 @@
+"""The passes in their order. Two spellings of one model should come out as the same steps."""
+
+from __future__ import annotations
+
+from tracer.steps.graph import StepGraph
+from tracer.steps.passes.affines import scales
+from tracer.steps.passes.idioms import idioms
+from tracer.steps.passes.layout import layout
+from tracer.steps.passes.pads import pads
+from tracer.steps.passes.precision import precision
+from tracer.steps.passes.pruning import constants, identities, sizes, unused
+from tracer.steps.passes.spelling import spelling
+
+# Idioms come ahead of scales, which would fold a Gelu's factors into the layers around it.
+PASSES = (unused, constants, sizes, identities, precision, spelling, layout, pads, idioms, scales)
+
+
+def normal_form(graph: StepGraph) -> StepGraph:
+    """It computes what the graph does, but for rounding, at every size at which that runs."""
+    for one in PASSES:
+        graph = one(graph)
+    return graph

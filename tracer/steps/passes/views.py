@@ -1,0 +1,114 @@
+"""Turns each chain of reshapes and transposes into one View, or into nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tracer.dims import Dim, product
+from tracer.facts.fact import Fact, Shape
+from tracer.meanings.reshaping import Regrouping, Transpose
+from tracer.meanings.views import Digits, Piece, View, of_pieces, reshaping, transposing
+from tracer.steps.applying import literal
+from tracer.steps.passes.rewriting import Pass, Rewriter, Row
+from tracer.steps.record import Ref, Step
+
+
+def integers(sizes: Sequence[Dim]) -> Ref:
+    return literal(Fact("int64", (len(sizes),), tuple(sizes)))
+
+
+def digits_of(graph: Rewriter, step: Step) -> Digits | None:
+    """What a step does, if it only moves elements and the inputs' sizes fix how."""
+    meaning = step.meaning
+    if not step.is_move:
+        return None
+    source, shape = graph.shape(step.operands[0]), graph.shape(step.results[0])
+    if source is None or shape is None:
+        return None
+    if isinstance(meaning, View):
+        split: Any = step.operands[1].fact.contents
+        return Digits(split, meaning.order, shape)
+    if isinstance(meaning, Transpose):
+        order = range(len(source))[::-1] if meaning.order is None else meaning.order
+        view = transposing(source, [axis % len(source) for axis in order])
+        return view if view.shape == shape else None
+    is_sound = isinstance(meaning, Regrouping) and product(source) == product(shape)
+    return reshaping(shape) if is_sound else None
+
+
+def source_of(graph: Rewriter, ref: Ref) -> tuple[Ref, Digits]:
+    """The tensor that another is a view of, and that view; or the tensor itself, as it is."""
+    if (step := graph.maker(ref)) and (view := digits_of(graph, step)):
+        return step.operands[0], view
+    return ref, reshaping(ref.fact.shape or ())
+
+
+def viewed(graph: Rewriter, ref: Ref, view: Digits) -> Ref:
+    """Emits a view, as one with any view that its operand is."""
+    source, first = source_of(graph, ref)
+    if source is not ref and (both := first.then(view)):
+        ref, view = source, both
+    if view.keeps_order and view.shape == ref.fact.shape:
+        return ref
+    operands = ref, integers(view.split), integers(view.shape)
+    return graph.emit(View(view.order), *operands, fact=Fact(ref.fact.dtype, view.shape))
+
+
+class Frame:
+    """A view's source, for a step that works along some axes of the view's result."""
+
+    def __init__(self, source: Ref, axes: dict[int, int], pieces: list[Piece]) -> None:
+        self.source, self.shape = source, source.fact.shape or ()
+        self.axes = axes  # the source's axis for each of the step's
+        self._pieces = [piece for piece in pieces if piece.result_axis not in axes]
+
+    def fitted(self, shape: Shape) -> tuple[Shape, Digits]:
+        """For a tensor with other sizes on those axes: its shape in this frame, and the view."""
+        inner, pieces = [*self.shape], [*self._pieces]
+        for axis, own in self.axes.items():
+            inner[own] = shape[axis]
+            pieces.append(Piece(shape[axis], (0, 0), own, axis))
+        pieces = [one._replace(place=(one.source_axis, *one.place)) for one in pieces]
+        return tuple(inner), of_pieces(sorted(pieces, key=lambda one: one.result_axis), shape)
+
+
+def frame_of(graph: Rewriter, ref: Ref, axes: Sequence[int]) -> Frame | None:
+    """None unless each of the axes is a whole axis of the tensor that this one is a view of."""
+    source, view = source_of(graph, ref)
+    shape = source.fact.shape or ()
+    if not graph.shape(ref) or (pieces := view.pieces(shape)) is None:
+        return None
+    ours, theirs = ([at for at, n in enumerate(sizes) if n == 1] for sizes in (view.shape, shape))
+    partners = dict(zip(ours, theirs)) if len(ours) == len(theirs) else {}
+    for piece in pieces:
+        if piece.size == shape[piece.source_axis] == view.shape[piece.result_axis]:
+            partners[piece.result_axis] = piece.source_axis
+    wanted = [axis % len(view.shape) for axis in axes]
+    if not all(axis in partners for axis in wanted):
+        return None
+    return Frame(source, {axis: partners[axis] for axis in wanted}, pieces)
+
+
+def _as_view(graph: Rewriter, step: Step) -> Ref | None:
+    view = digits_of(graph, step)
+    return view and viewed(graph, step.operands[0], view)
+
+
+def _joined(graph: Rewriter, step: Step) -> Ref | None:
+    """A view of a view is one view."""
+    source, first = source_of(graph, step.operands[0])
+    view = digits_of(graph, step) if source is not step.operands[0] else None
+    return viewed(graph, step.operands[0], view) if view and first.then(view) else None
+
+
+def _cancelled(graph: Rewriter, step: Step) -> Ref | None:
+    """x.transpose(p).transpose(inverse of p) = x"""
+    source, first = source_of(graph, step.operands[0])
+    both = (view := digits_of(graph, step)) and first.then(view)
+    return source if both and both.keeps_order and both.shape == source.fact.shape else None
+
+
+VIEW_ROWS: list[Row] = [(Regrouping, _as_view), (Transpose, _as_view), (View, _joined)]
+# Emits no step, so that each op that is left can still be shown as the file has it.
+transposes = Pass("transposes", [(Transpose, _cancelled)])
