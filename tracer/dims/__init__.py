@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from tracer.dims.expr import Dim, Expr, Symbol, exact_div, symbol, weight  # isort: skip
-from tracer.dims.bounds import at_most, greatest, least
+from tracer.dims.bounds import at_most, greatest, least, symbol
 from tracer.dims.cause import Cause, Kind
-from tracer.dims.division import ceil_div
+from tracer.dims.division import ceil_div, floor_div
+from tracer.dims.expr import Dim, Expr, Symbol, exact_div, weight
 from tracer.dims.extrema import broadcast, clamp, folded, maximum, minimum, misses_zero, never_one
 from tracer.dims.logic import (
     absolute,
@@ -59,6 +59,8 @@ __all__ = [
     "unknown_cause",
     "weight",
 ]
+
+Expr.floor_div, Expr.spell = floor_div, spell
 
 
 def product(dims: Iterable[Dim]) -> Dim:

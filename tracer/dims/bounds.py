@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from math import inf
 
+from tracer.dims.cause import Cause
 from tracer.dims.expr import (
     Atom,
     Dim,
@@ -21,6 +22,17 @@ from tracer.dims.expr import (
 
 # Atoms eliminated in one proof. Each may split it into cases, so the work is exponential in this.
 _DEPTH = 4
+
+
+def symbol(name: str, cause: Cause, low: float = 1, high: float | Expr = inf) -> Expr:
+    """A new symbol. Symbols with one name are one symbol, so a trace keeps its names unique."""
+    atom = Symbol(name)
+    atom.args, atom.cause, atom.low = (), cause, low
+    if isinstance(high, Expr):
+        atom.high, atom.limit = greatest(high), high
+    else:
+        atom.high, atom.limit = high, None
+    return bare(atom)
 
 
 def least(dim: Dim) -> float:

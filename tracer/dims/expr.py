@@ -6,9 +6,8 @@ sorting run at C speed; its bounds ride along and take no part in equality.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from math import inf
-from typing import TypeAlias
+from collections.abc import Callable, Iterator
+from typing import ClassVar, TypeAlias
 
 from tracer.dims.cause import Cause
 
@@ -60,6 +59,10 @@ class Expr:
 
     __slots__ = ("_hash", "_weight", "const", "is_named", "least", "terms")
 
+    # These two rest on bounds and factoring, which are built on this class. tracer.dims sets them.
+    floor_div: ClassVar[Callable[[Dim, Dim], Dim]]
+    spell: ClassVar[Callable[[Dim], str]]
+
     def __init__(self, terms: tuple[tuple[Monomial, int], ...], const: int) -> None:
         self.terms = terms
         self.const = const
@@ -93,9 +96,7 @@ class Expr:
         raise TypeError("a symbolic dim has no truth value")
 
     def __repr__(self) -> str:
-        from tracer.dims.printing import spell
-
-        return spell(self)
+        return Expr.spell(self)
 
     def __add__(self, other: Dim) -> Dim:
         if isinstance(other, int):
@@ -132,10 +133,10 @@ class Expr:
     __rmul__ = __mul__
 
     def __floordiv__(self, other: Dim) -> Dim:
-        return division.floor_div(self, other)
+        return Expr.floor_div(self, other)
 
     def __rfloordiv__(self, other: int) -> Dim:
-        return division.floor_div(other, self)
+        return Expr.floor_div(other, self)
 
     def __mod__(self, other: Dim) -> Dim:
         return self - other * (self // other)
@@ -161,17 +162,6 @@ def polynomial(terms: dict[Monomial, int], const: int = 0) -> Dim:
 
 def bare(atom: Atom) -> Expr:
     return Expr((((atom,), 1),), 0)
-
-
-def symbol(name: str, cause: Cause, low: float = 1, high: float | Expr = inf) -> Expr:
-    """A new symbol. Symbols with one name are one symbol, so a trace keeps its names unique."""
-    atom = Symbol(name)
-    atom.args, atom.cause, atom.low = (), cause, low
-    if isinstance(high, Expr):
-        atom.high, atom.limit = bounds.greatest(high), high
-    else:
-        atom.high, atom.limit = high, None
-    return bare(atom)
 
 
 def compound(kind: type[Atom], args: tuple[Dim, ...], low: float, high: float) -> Dim:
@@ -232,7 +222,3 @@ def exact_div(top: Dim, bottom: Dim) -> Dim | None:
 
 def _degree_order(term: tuple[Monomial, int]) -> tuple[int, Monomial]:
     return len(term[0]), term[0]
-
-
-# Both build on the classes above, and the operators need them back.
-from tracer.dims import bounds, division  # noqa: E402

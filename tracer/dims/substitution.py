@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from math import gcd, inf
 
-from tracer.dims.bounds import greatest, least
+from tracer.dims.bounds import greatest, least, symbol
 from tracer.dims.cause import Cause
 from tracer.dims.division import floor_div
 from tracer.dims.expr import (
@@ -21,7 +21,6 @@ from tracer.dims.expr import (
     Symbol,
     bare,
     compound,
-    symbol,
 )
 from tracer.dims.extrema import broadcast, maximum, minimum
 

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from math import inf
+from typing import Protocol
 
 from tracer.dialects import gates
 from tracer.dialects.registry import rule_for
 from tracer.dims import Cause, Kind
 from tracer.engine.branches import stated
 from tracer.engine.guards import Guards, original
+from tracer.engine.limits import Expansion
 from tracer.engine.loops import Loop
 from tracer.engine.nesting import Frame, nested, split_at_test
-from tracer.engine.walk import Walker
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Unknowable
 from tracer.ir.graph import Graph, Node, Value
@@ -21,16 +22,31 @@ from tracer.ir.order import ranks_from_outputs
 from tracer.meanings.control import LoopStart
 from tracer.meanings.shape_only import Stated
 from tracer.steps.record import Body, Ref, Visit
+from tracer.steps.scope import TraceScope
 
 
-def walk_frames(walker: Walker, graph: Graph, parent: Visit | None) -> list[Visit]:
+class NodeWalker(Protocol):
+    """The walk of plain nodes, which this one steers."""
+
+    scope: TraceScope
+    refs: dict[Value, Ref]
+    expansion: Expansion
+
+    def walk(self, nodes: Iterable[Node], parent: Visit | None) -> list[Visit]: ...
+
+    def ref(self, value: Value) -> Ref: ...
+
+    def bind(self, visit: Visit, results: Sequence[Ref | None], cause: Cause | None) -> None: ...
+
+
+def walk_frames(walker: NodeWalker, graph: Graph, parent: Visit | None) -> list[Visit]:
     flat = _FlatWalk(walker, graph, parent)
     top = nested(graph, flat.rules)
     return flat.walk(top, top.nodes, Guards(walker.scope))
 
 
 class _FlatWalk:
-    def __init__(self, walker: Walker, graph: Graph, parent: Visit | None) -> None:
+    def __init__(self, walker: NodeWalker, graph: Graph, parent: Visit | None) -> None:
         self.walker, self.graph, self.parent = walker, graph, parent
         # Asking for the rule of a source, which has no inputs, would load the whole dialect.
         self.rules = {node: rule_for(node)[0] for node in graph.nodes if node.inputs}

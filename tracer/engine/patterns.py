@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 from types import MappingProxyType
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias, cast
 
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import rule_for
@@ -26,8 +26,10 @@ from tracer.steps.scope import TraceScope
 
 _MOST_TRIES = 2  # the first node of a kind may add a requirement, which the second finds there
 
+# An operand that was left out is None, and no step picks it.
+_Picker: TypeAlias = Callable[[list[Ref | None]], Sequence[Ref]]
 # A step's meaning, what picks its operands from the tensors so far, and its result.
-_Recipe: TypeAlias = tuple[Meaning, Callable[[list[Any]], Sequence[Ref]], Fact, Cause | None]
+_Recipe: TypeAlias = tuple[Meaning, _Picker, Fact, Cause | None]
 
 
 class Pattern:
@@ -50,7 +52,7 @@ class Pattern:
 
     def follow(self, visit: Visit) -> Ref:
         """Gives the visit steps of its own, and returns their result."""
-        tensors: list[Any] = [*visit.inputs]
+        tensors = [*visit.inputs]
         for literal in self.literals:
             tensors.append(Ref(literal.fact, None, literal.origin, literal.constant))
         steps = []
@@ -179,8 +181,8 @@ def _nameless(node: Node) -> Node:
     return blank
 
 
-def _picker(places: list[int]) -> Callable[[list[Any]], Sequence[Ref]]:
+def _picker(places: list[int]) -> _Picker:
     """An itemgetter of one place would give the item, and not a sequence."""
     if len(places) > 1:
         return itemgetter(*places)
-    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
+    return cast(_Picker, itemgetter(slice(places[0], places[0] + 1) if places else slice(0)))

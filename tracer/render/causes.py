@@ -10,6 +10,7 @@ from tracer.analyses.sizes import Allowed, Conditions
 from tracer.dims import Cause, Dim, Kind, Symbol
 from tracer.engine.record import Assumption
 from tracer.facts.scope import Relation
+from tracer.ir.graph import Value
 from tracer.render.ink import safe
 from tracer.render.names import Names
 from tracer.render.words import dim_text, joined
@@ -33,7 +34,7 @@ def cause_text(cause: Cause, names: Names) -> str:
     if cause.kind is Kind.UNKNOWN_OP:
         return f"there is no rule for {detail}" + (f", at {op}" if op else "")
     if cause.kind is Kind.ABSENT:
-        constant = getattr(cause.site, "name", None) or getattr(cause.site, "id", None)
+        constant = (cause.site.name or cause.site.id) if isinstance(cause.site, Value) else None
         subject = f"the constant {names.text(constant)}" if constant else "a constant"
         return f"{subject} is in {detail}, and its bytes are absent"
     if cause.kind is Kind.ERROR:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, permutations
-from typing import Any
 
-from tracer.analyses.diagnose.edits import NewField, NewWindow, ReorderedAmounts
+from tracer.analyses.diagnose.edits import NewField, NewWindow, ReorderedAmounts, with_field
 from tracer.analyses.diagnose.record import Fix, mix_up
 from tracer.analyses.diagnose.trials import fits
 from tracer.analyses.layout import other_layout
@@ -124,9 +123,8 @@ def wrong_rounding(upstream: Sequence[Step]) -> Iterator[Fix]:
 def wrong_axes(steps: Sequence[Step]) -> Iterator[Fix]:
     """One of these steps works along another axis than was meant."""
     for step in steps:
-        meaning: Any = step.meaning
         for field, value in _other_axes(step):
-            if fits(replace(meaning, **{field: value}), step):
+            if fits(with_field(step.meaning, field, value), step):
                 yield _new_field("axis", step, field, value)
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from typing import Any, TypeAlias
 
 from tracer.facts.fact import Fact, Shape
 from tracer.meanings.meaning import Meaning
 from tracer.meanings.reshaping import Reshape, Transpose
+from tracer.meanings.window import Conv, ConvTranspose, Pool
 from tracer.steps.applying import FROM_SIZES, apply
 from tracer.steps.record import Ref, Visit
 from tracer.steps.scope import TraceScope
@@ -23,9 +23,9 @@ class NewInput:
 @dataclass(slots=True)
 class StepEdit:
     site: Visit
-    meaning: Any  # tells the step from the op's others
+    meaning: Meaning  # tells the step from the op's others
 
-    def apply(self, scope: TraceScope, meaning: Any, operands: list[Ref]) -> Any:
+    def apply(self, scope: TraceScope, meaning: Meaning, operands: list[Ref]) -> Meaning:
         """Changes the operands in place, and returns the meaning to apply to them."""
         raise NotImplementedError
 
@@ -91,8 +91,8 @@ class NewField(StepEdit):
     def old(self) -> Any:
         return getattr(self.meaning, self.field)
 
-    def apply(self, scope: TraceScope, meaning: Any, operands: list[Ref]) -> Any:
-        return replace(meaning, **{self.field: self.value})
+    def apply(self, scope: TraceScope, meaning: Meaning, operands: list[Ref]) -> Meaning:
+        return with_field(meaning, self.field, self.value)
 
 
 @dataclass(slots=True)
@@ -102,9 +102,15 @@ class NewWindow(StepEdit):
     field: str
     value: Any
 
-    def apply(self, scope: TraceScope, meaning: Any, operands: list[Ref]) -> Any:
+    def apply(self, scope: TraceScope, meaning: Meaning, operands: list[Ref]) -> Meaning:
+        assert isinstance(meaning, Conv | ConvTranspose | Pool)
         return replace(meaning, window=replace(meaning.window, **{self.field: self.value}))
 
 
-def _literal(sizes: Sequence[Any]) -> Ref:
+def with_field(meaning: Meaning, field: str, value: object) -> Meaning:
+    assert is_dataclass(meaning)
+    return replace(meaning, **{field: value})
+
+
+def _literal(sizes: Shape) -> Ref:
     return Ref(Fact("int64", (len(sizes),), tuple(sizes)), None, FROM_SIZES)
