@@ -24,13 +24,13 @@ from statistics import median
 
 from textual.events import Key
 from textual.pilot import Pilot
+from tracer.tui.app import Browser
 
 from tracer.analyses import report
 from tracer.engine.record import Options
 from tracer.ir.graph import Graph, Model, Node, Value
 from tracer.ir.types import Declared
 from tui import subjects
-from tui.app import Browser
 
 PAUSE = 0.08  # seconds between keys: several frames, so that each is painted
 KEYS = {

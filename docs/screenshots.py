@@ -16,13 +16,13 @@ from pathlib import Path
 import onnx
 from rich.color import Color
 from rich.segment import Segment
+from tracer.tui.app import Browser
+from tracer.tui.subjects import OneModel, TwoModels
 
 import tracer
 from tracer.compare.models import compare
 from tracer.engine.record import Options
 from tracer.render.diff.alignment import Alignment
-from tui.app import Browser
-from tui.subjects import OneModel, TwoModels
 
 ROOT = Path(__file__).resolve().parent.parent
 WIDE, HIGH = 9, 18  # pixels of a cell

@@ -103,11 +103,10 @@ def browse(
 
     The arguments are those of `trace` and `diff`. Without a terminal it raises InputError.
     """
-    from tui.app import run
-    from tui.subjects import subject_of
+    from tracer.tui import app, subjects
 
     options = _options(inputs, dims, constants, shapes, ignore_declared, assume)
-    run(subject_of([model] if after is None else [model, after], load, options))
+    app.run(subjects.subject_of([model] if after is None else [model, after], load, options))
 
 
 def coremltools_log() -> AbstractContextManager[None]:

@@ -18,13 +18,14 @@ from textual.screen import Screen
 
 from tracer.ir.errors import InputError
 from tracer.render.browser.sheet import Sheet
-from tui.background import in_background, kept_from_collector, message_of
-from tui.screens.browsing import Browsing
-from tui.screens.help import Help, commands_of
-from tui.screens.loading import Loading
-from tui.screens.model import ModelScreen
-from tui.subjects import OneModel, Stamps, TwoModels, files_under, stamps_of
-from tui.themes import DARK, LIGHT
+
+from .background import in_background, kept_from_collector, message_of
+from .screens.browsing import Browsing
+from .screens.help import Help, commands_of
+from .screens.loading import Loading
+from .screens.model import ModelScreen
+from .subjects import OneModel, Stamps, TwoModels, files_under, stamps_of
+from .themes import DARK, LIGHT
 
 if TYPE_CHECKING:
     from tracer.render.diff.alignment import Alignment
@@ -110,7 +111,7 @@ class Browser(App[str]):
     def _screen_for(self, opened: Sheet | Alignment) -> Browsing:
         if isinstance(opened, Sheet):
             return ModelScreen(opened, self.is_stale)
-        from tui.screens.pair import PairScreen
+        from .screens.pair import PairScreen
 
         return PairScreen(opened, self.is_stale)
 

@@ -19,7 +19,7 @@ def test_it_needs_a_terminal(trace, samples):
 
 def test_python_takes_objects_and_options(samples, monkeypatch):
     subjects, path = [], samples / "attention.onnx"
-    monkeypatch.setattr("tui.app.run", subjects.append)
+    monkeypatch.setattr("tracer.tui.app.run", subjects.append)
     tracer.browse(onnx.load(path), inputs={"tokens": [2, 5]})
     tracer.browse(path, onnx.load(path))
     one, two = (subject.opened(lambda *_: None) for subject in subjects)
@@ -30,7 +30,7 @@ def test_python_takes_objects_and_options(samples, monkeypatch):
 @pytest.mark.parametrize("command", [["browse"], ["diff", "-i"]])
 def test_what_is_open_outlasts_a_new_export(trace, model, monkeypatch, command):
     subjects, path = [], model("g (float[1, 4] x) => (float[1, 4] y) {y = MatMul(x, w)}", w=(4, 4))
-    monkeypatch.setattr("tui.app.run", subjects.append)
+    monkeypatch.setattr("tracer.tui.app.run", subjects.append)
     trace(*command, *[path] * len(command))
     opened = subjects[0].opened(lambda *_: None)
     with open(path, "r+b") as file:
@@ -41,7 +41,7 @@ def test_what_is_open_outlasts_a_new_export(trace, model, monkeypatch, command):
 def test_a_plain_trace_imports_neither_textual_nor_graphviz(samples):
     code = (
         "import sys; from tracer.cli.main import main; main(sys.argv[1:]);"
-        "sys.exit(bool({'textual', 'graphviz', 'tui'} & set(sys.modules)))"
+        "sys.exit(bool({'textual', 'graphviz', 'tracer.tui'} & set(sys.modules)))"
     )
     subprocess.run([sys.executable, "-c", code, samples / "attention.onnx"], check=True)
 
@@ -68,3 +68,12 @@ def test_in_a_terminal(samples, name, awaited, status):
         os.close(ours)
         os.close(theirs)
     assert (process.wait(), awaited in seen, b"Traceback" in seen) == (status, True, False)
+
+
+def test_a_module_of_the_user_called_tui_is_not_in_the_way(samples, tmp_path):
+    (tmp_path / "tui.py").write_text("raise SystemExit('the wrong tui')")
+    script = tmp_path / "mine.py"
+    script.write_text(f"import tracer; tracer.browse({str(samples / 'attention.onnx')!r})")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert "InputError" in done.stderr
+    assert "terminal" in done.stderr.splitlines()[-1]

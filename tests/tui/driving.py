@@ -4,10 +4,11 @@ import asyncio
 import functools
 from contextlib import asynccontextmanager
 
+from tracer.tui.app import Browser
+from tracer.tui.subjects import OneModel
+
 import tracer
 from tracer.engine.record import Options
-from tui.app import Browser
-from tui.subjects import OneModel
 
 WIDE, NARROW = (160, 50), (80, 24)
 

@@ -4,15 +4,15 @@ import numpy as np
 import onnx
 import pytest
 from textual.events import Key
+from tracer.tui.app import Browser
+from tracer.tui.screens.help import Help, commands_of
+from tracer.tui.screens.model import ModelScreen
+from tracer.tui.screens.what_if import WhatIf
+from tracer.tui.subjects import OneModel, subject_of
 
 import tracer
 from tests.tui.driving import NARROW, browsing, piloted, words
 from tracer.engine.record import Options
-from tui.app import Browser
-from tui.screens.help import Help, commands_of
-from tui.screens.model import ModelScreen
-from tui.screens.what_if import WhatIf
-from tui.subjects import OneModel, subject_of
 
 FORK = """g (float[N, 4] x) => (float[N, 4] y) {
     [a/relu] r = Relu(x)

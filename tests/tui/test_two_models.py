@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
+from tracer.tui.subjects import subject_of
 
 import tracer
 from tests.models import save
 from tests.tui.driving import NARROW, browsing, piloted, words
 from tracer.cli.main import main
 from tracer.engine.record import Options
-from tui.subjects import subject_of
 
 BEFORE = """g (float[1, 4] x) => (float[1, 4] y) {
     [dense] d = MatMul(x, w)
@@ -75,7 +75,7 @@ async def test_a_mended_conversion_reloads_as_the_same(paths):
 @piloted
 async def test_measured_errors_are_a_column(paths, command, monkeypatch):
     subjects = []
-    monkeypatch.setattr("tui.app.run", subjects.append)
+    monkeypatch.setattr("tracer.tui.app.run", subjects.append)
     assert main([*command, *paths, "--run"]) == 0
     async with browsing(subjects[0]) as user:
         assert "measured" in user.screen and user.row.endswith("dB") and user.row.count("✗") == 2
@@ -85,7 +85,7 @@ async def test_measured_errors_are_a_column(paths, command, monkeypatch):
 
 @piloted
 async def test_the_manual_has_every_key(paths, samples):
-    from tui.screens.help import commands_of
+    from tracer.tui.screens.help import commands_of
 
     manual = (samples.parent / "docs" / "browser.md").read_text(encoding="utf-8")
     async with browsing(pair(paths)) as user:

@@ -28,17 +28,16 @@ def main(words: Sequence[str]) -> int:
         return browse_pair(arguments)
     parser.refuse(arguments, "--run --map", "is for two models")
     options = options_from(arguments)
-    from tui.app import run
-    from tui.subjects import OneModel
+    from tracer.tui import app, subjects
 
-    run(OneModel(lambda: model_from(arguments, arguments.before), options, [arguments.before]))
+    path = arguments.before
+    app.run(subjects.OneModel(lambda: model_from(arguments, path), options, [path]))
     return 0
 
 
 def browse_pair(arguments: argparse.Namespace) -> int:
     from tracer.render.diff.alignment import Alignment
-    from tui.app import run
-    from tui.subjects import TwoModels
+    from tracer.tui import app, subjects
 
     def opened(progress: Callable[[str], None]) -> Alignment:
         progress("reading the models")
@@ -50,5 +49,5 @@ def browse_pair(arguments: argparse.Namespace) -> int:
     if arguments.verbose:
         raise InputError("--verbose would write over the browser; use trace diff --run --verbose")
     arguments.is_copied = True  # for trace diff -i
-    run(TwoModels(opened, [arguments.before, arguments.after]))
+    app.run(subjects.TwoModels(opened, [arguments.before, arguments.after]))
     return 0

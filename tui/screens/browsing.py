@@ -17,12 +17,13 @@ from tracer.render.browser.spans import Line, Span, fitted, shortened, width_of
 from tracer.render.ink import safe
 from tracer.render.words import fact_text
 from tracer.steps.record import Visit
-from tui.background import in_background
-from tui.widgets.canvas import Canvas
-from tui.widgets.deck import Deck
-from tui.widgets.page import Page
-from tui.widgets.rows import Rows
-from tui.widgets.search_bar import SearchBar
+
+from ..background import in_background
+from ..widgets.canvas import Canvas
+from ..widgets.deck import Deck
+from ..widgets.page import Page
+from ..widgets.rows import Rows
+from ..widgets.search_bar import SearchBar
 
 STALE = "the file has changed since it was read; r reads it again"
 

@@ -13,8 +13,9 @@ from textual.screen import ModalScreen
 
 from tracer.render.browser.details import section
 from tracer.render.browser.spans import Line, Span
-from tui.screens.browsing import Browsing
-from tui.widgets.page import Page
+
+from ..widgets.page import Page
+from .browsing import Browsing
 
 _SEARCH = (
     ("conv", "in a name or an op type; * and ? are wild"),
@@ -45,7 +46,7 @@ def commands_of(screen: Browsing) -> list[Command]:
         Command(_keys(binding), binding.description, binding.tooltip, binding.action, owner)
         for owner in (screen.rows, screen, screen.app)
         for kind in type(owner).__mro__
-        if kind.__module__.startswith("tui.")
+        if kind.__module__.startswith("tracer.tui.")
         for binding in vars(kind).get("BINDINGS", ())
         if binding.tooltip
     ]

@@ -20,13 +20,14 @@ from tracer.render.browser.sheet import Sheet
 from tracer.render.browser.spans import Line, Span
 from tracer.render.browser.walk import Walk
 from tracer.steps.record import Visit
-from tui.background import in_background, kept_from_collector
-from tui.screens.browsing import STALE, Browsing, key
-from tui.screens.picker import Picker
-from tui.screens.what_if import WhatIf
-from tui.widgets.canvas import Canvas
-from tui.widgets.deck import Deck
-from tui.widgets.page import Page
+
+from ..background import in_background, kept_from_collector
+from ..widgets.canvas import Canvas
+from ..widgets.deck import Deck
+from ..widgets.page import Page
+from .browsing import STALE, Browsing, key
+from .picker import Picker
+from .what_if import WhatIf
 
 _MOST_CHOICES = 500  # of consumers
 

@@ -15,9 +15,10 @@ from tracer.render.browser.spans import Line, Span
 from tracer.render.diff.alignment import Alignment
 from tracer.render.diff.details import compared_lines, compared_weights, reason_lines
 from tracer.steps.record import Visit
-from tui.screens.browsing import STALE, Browsing, key
-from tui.widgets.deck import Deck
-from tui.widgets.page import Page
+
+from ..widgets.deck import Deck
+from ..widgets.page import Page
+from .browsing import STALE, Browsing, key
 
 
 class PairScreen(Browsing):

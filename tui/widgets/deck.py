@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from textual.containers import Container
 from textual.content import Content
 
-from tui.widgets.canvas import Canvas
+from .canvas import Canvas
 
 _WIDE, _TALL, _SHORT = 120, 30, 23  # cells
 

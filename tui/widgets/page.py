@@ -8,7 +8,8 @@ from typing import ClassVar, TypeAlias
 from textual.binding import Binding, BindingType
 
 from tracer.render.browser.spans import Line, wrapped
-from tui.widgets.canvas import Canvas
+
+from .canvas import Canvas
 
 Writer: TypeAlias = Callable[[int, int], Sequence[Line]]  # the lines, for a width and a height
 

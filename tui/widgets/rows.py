@@ -14,7 +14,8 @@ from textual.message import Message
 from textual.strip import Strip
 
 from tracer.render.browser.spans import Line, Span
-from tui.widgets.canvas import Canvas
+
+from .canvas import Canvas
 
 _MARGIN = 2  # rows kept in view beyond the cursor
 
