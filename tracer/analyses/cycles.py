@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tracer.engine.record import Trace
 from tracer.ir.graph import Graph, Node, Value
-from tracer.ir.order import operands
+from tracer.ir.order import operands, producers
 from tracer.steps.finding import Finding
 
 _MOST_SEARCHES = 20  # each may cross the whole graph
@@ -21,7 +21,7 @@ def with_cycles(trace: Trace, findings: Sequence[Finding]) -> list[Finding]:
     visits = {visit.node: visit for visit in trace.visits()}
     graphs = {trace.main.graph, *[body.graph for one in visits.values() for body in one.bodies]}
     back_edges = {value for graph in graphs for value in graph.back_edges}
-    makers = {v: node for node in visits for v in node.outputs if v and v not in back_edges}
+    makers = producers(visits, back_edges)
     # Formats that run in the file's order make a value for each name that is read too early.
     by_name = {(visits[node].parent, value.id): node for value, node in makers.items()}
     for finding, value in unmade.items():

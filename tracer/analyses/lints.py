@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tracer.analyses.effects import outside_effects
 from tracer.analyses.parameters import constants_of
+from tracer.effects.known import effect_of
 from tracer.engine.record import Trace
-from tracer.ir.graph import Node, Value
-from tracer.ir.order import operands
+from tracer.ir.graph import Node
+from tracer.ir.order import reach
 from tracer.meanings.elementwise import Cast, Copy, Pointwise
 from tracer.meanings.reshaping import Transpose
 from tracer.steps.finding import Finding
-from tracer.steps.record import Ref, Step, Visit
+from tracer.steps.graph import StepGraph
+from tracer.steps.record import Ref, Step, Visit, visits_of
 
 HIGHEST_RANK = 5  # Core ML's limit, and that of most LiteRT kernels
 
 
 def lints(trace: Trace, *, reads_weights: bool = False) -> Iterator[Finding]:
     yield from outside_effects(trace)
-    yield from _transposes(trace)
+    yield from _transposes(trace.graph)
     yield from _extensions(trace)
     yield from _high_ranks(trace)
-    yield from _unused(trace)
+    yield from _unused(trace.graph)
     yield from _non_finite(trace) if reads_weights else ()
 
 
@@ -34,16 +35,13 @@ def _lint(code: str, visits: Sequence[Visit], **details: Any) -> Iterator[Findin
         yield Finding(code, "warning", visits[0], {"lint": True, "ops": visits} | details)
 
 
-def _transposes(trace: Trace) -> Iterator[Finding]:
-    steps = [step for visit in trace.visits() for step in visit.steps]
-    readers: defaultdict[Ref, int] = defaultdict(int)
-    for ref in (*trace.main.outputs, *[ref for step in steps for ref in set(step.operands)]):
-        readers[ref] += 1
+def _transposes(graph: StepGraph) -> Iterator[Finding]:
+    steps, outputs = [*filter(_is_whole_transpose, graph.steps)], set(graph.outputs)
     cancelling: set[Step] = set()
     idle: set[Step] = set()
-    for step in filter(_is_whole_transpose, steps):
+    for step in steps:
         order, shape = _order(step), step.operands[0].fact.shape or ()
-        earlier = _transpose_before(step, readers)
+        earlier = _transpose_before(graph, step, outputs)
         undone = earlier and [_order(earlier)[axis] for axis in order] == sorted(order)
         if earlier and undone and earlier not in cancelling:
             cancelling |= {earlier, step}
@@ -69,13 +67,14 @@ def _order(step: Step) -> list[int]:
     return list(range(rank))[::-1] if order is None else [axis % rank for axis in order]
 
 
-def _transpose_before(step: Step, readers: dict[Ref, int]) -> Step | None:
+def _transpose_before(graph: StepGraph, step: Step, outputs: set[Ref]) -> Step | None:
     """The transpose that feeds this one through ops that no order of axes matters to."""
     ref = step.operands[0]
-    while (source := ref.step) is not None and not _is_whole_transpose(source):
+    while (source := graph.step_of(ref)) is not None and not _is_whole_transpose(source):
         tensors = [one for one in source.operands if one.fact.size != 1]
         is_blind = isinstance(source.meaning, Copy | Cast | Pointwise) and len(tensors) == 1
-        if not is_blind or (readers[ref] > 1 and not isinstance(source.meaning, Copy)):
+        is_shared = ref in outputs or len(set(graph.users(ref))) > 1
+        if not is_blind or (is_shared and not isinstance(source.meaning, Copy)):
             return None
         ref = tensors[0]
     return source
@@ -97,28 +96,50 @@ def _high_ranks(trace: Trace) -> Iterator[Finding]:
     yield from _lint("high-rank", high, rank=max(ranks.values(), default=0))
 
 
-def _unused(trace: Trace) -> Iterator[Finding]:
-    graph, visits = trace.model.graph, trace.main.visits
-    makers = {value: visit.node for visit in visits for value in visit.node.outputs}
-    # An op without results, or one that is given state, runs for its effect.
-    pending = [visit.node for visit in visits if not visit.node.outputs or _takes_state(visit)]
-    pending += [makers[value] for value in graph.outputs if value in makers]
-    live: set[Node] = set(pending)
-    read: set[Value] = set(graph.outputs)
-    while pending:
-        node = pending.pop()
-        values = list(operands(node))
-        read.update(values)
-        needed = {*node.after, *[makers[value] for value in values if value in makers]} - live
-        live |= needed
-        pending += needed
-    dead = [visit for visit in visits if visit.node not in live and visit.inputs]
+def _unused(graph: StepGraph) -> Iterator[Finding]:
+    """An op counts as a whole, with its bodies: that is what a user can take out of the file.
+
+    Its native operands count, and not those of its steps, since a rule may keep only their sizes.
+    """
+    visits = {visit.node: visit for visit in graph.main.visits}
+
+    def reads(visit: Visit) -> list[Ref]:
+        return [*filter(None, visit.inputs), *graph.captures(visit).values()]
+
+    def needs(node: Node) -> list[Node]:
+        return [*_makers(reads(visits[node])), *node.after] if node in visits else []
+
+    live = reach(_ends(graph), needs)
+    dead = [visit for node, visit in visits.items() if node not in live and visit.inputs]
     yield from _lint("dead-op", dead)
-    if unused := [value for value in graph.inputs if value not in read]:
+    read = {ref for node in live & visits.keys() for ref in reads(visits[node])}
+    used = {ref.value for ref in (*read, *graph.outputs, *_kept(graph))}
+    if unused := [value for value in graph.main.graph.inputs if value not in used]:
         yield Finding("unused-input", "warning", None, {"lint": True, "inputs": unused})
 
 
+def _ends(graph: StepGraph) -> Iterator[Node]:
+    """The ops that make an output or a variable's value, and those that run for their effect."""
+    yield from _makers([*graph.outputs, *_kept(graph)])
+    yield from (step.site.top.node for step in graph.effects)
+    # A write, an initialiser or an assertion has no result, whatever its op passes on.
+    yield from (step.site.top.node for step in graph.steps if not step.results)
+    for visit in visits_of(graph.main):
+        is_top_end = not visit.parent and (not visit.node.outputs or _takes_state(visit))
+        if is_top_end or effect_of(visit.node):
+            yield visit.top.node
+
+
+def _kept(graph: StepGraph) -> list[Ref]:
+    return [ref for one in graph.state for ref in (one.initial, one.written) if ref]
+
+
+def _makers(refs: Iterable[Ref]) -> list[Node]:
+    return [ref.visit.top.node for ref in refs if ref.visit]
+
+
 def _takes_state(visit: Visit) -> bool:
+    """A file keeps the reads of its variables for its savers, and for their users to fetch."""
     return any(ref and ref.fact.dtype == "resource" for ref in visit.inputs)
 
 

@@ -5,7 +5,10 @@ A tensor's *address* is its id, after the names of the calls that it lies in, ea
 
 from __future__ import annotations
 
-from tracer.ir.graph import Graph, Node
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
+from tracer.ir.graph import Graph, Model, Node
 
 _CALLEE_KEYS = {
     ("tensorflow", "PartitionedCall"): "f",
@@ -21,3 +24,25 @@ def callee(node: Node, graph: Graph) -> str | None:
     # In a frame or under a Switch, the body's constants would run outside it.
     name = None if key is None or graph.is_gated else node.attributes.get(key)
     return name if isinstance(name, str) else None
+
+
+class Call(NamedTuple):
+    prefix: str  # of the addresses beside the call
+    node: Node
+    function: str
+    body: Graph
+
+    @property
+    def inner_prefix(self) -> str:
+        return f"{self.prefix}{self.node.name}/"
+
+
+def calls(model: Model, functions: Container[str]) -> Iterator[Call]:
+    """Each call of one of `functions`, after those that it lies in. Recursion stays closed."""
+    pending: list[tuple[str, Graph, tuple[str, ...]]] = [("", model.graph, ())]
+    for prefix, graph, callers in pending:
+        for node in graph.nodes:
+            name = callee(node, graph)
+            if name and name in model.functions and name in functions and name not in callers:
+                yield (call := Call(prefix, node, name, model.functions[name]))
+                pending.append((call.inner_prefix, call.body, (*callers, name)))

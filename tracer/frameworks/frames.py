@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tracer.ir.graph import Graph, Node, Value
+from tracer.ir.order import producers
 
 _GATES = frozenset({"Enter", "Exit", "Switch", "_SwitchN", "Merge", "NextIteration", "LoopCond"})
 
@@ -15,7 +16,7 @@ def enclosed(graph: Graph) -> set[Node]:
     """The nodes whose results exist once per iteration, or under a condition only."""
     if not graph.is_gated:
         return set()
-    makers = {value: node for node in graph.nodes for value in node.outputs if value}
+    makers = producers(graph.nodes)
     turns = {value for value, node in makers.items() if node.op == "LoopCond"}
     depths: dict[Node | None, int] = {}
     for node in graph.nodes:

@@ -9,7 +9,7 @@ from typing import Any
 from tracer.formats.source import Source
 from tracer.formats.tensorflow.container import open_document
 from tracer.formats.tensorflow.schema import SCHEMA
-from tracer.frameworks.calls import callee
+from tracer.frameworks.calls import calls
 from tracer.frameworks.unfusing import unfused
 from tracer.ir.constant import Constant
 from tracer.ir.errors import InputError
@@ -95,25 +95,19 @@ def stored_value(node: Node) -> Constant | None:
 def open_calls(graph_def: Any, model: Model) -> None:
     """Puts each called function's nodes under the call's name; the call passes their results on."""
     library = {function.signature.name: function for function in graph_def.library.function}
-    known = library.keys() & model.functions.keys()
     node_defs = {node_def.name: node_def for node_def in graph_def.node}
-    pending: list[tuple[str, Graph, Mapping[Value, str], tuple[str, ...]]]
-    pending = [("", model.graph, {}, ())]
-    for prefix, graph, arguments, callers in pending:
-        for node in graph.nodes:
-            name = callee(node, graph)
-            if name is None or name not in known or name in callers:
-                continue
-            body, call = model.functions[name], node_defs[prefix + node.name]
-            passed = [arguments.get(one, prefix + one.id) for one in node.inputs if one]
-            bound = dict(zip(body.inputs, passed))
-            for copy in _copies(library[name], body, call, bound):
-                if copy.name in node_defs:
-                    raise InputError(f"two nodes would be named {copy.name} with calls inlined")
-                node_defs[copy.name] = graph_def.node.add()
-                node_defs[copy.name].CopyFrom(copy)
-            _pass_on(call, library[name], body, bound)
-            pending.append((f"{call.name}/", body, bound, (*callers, name)))
+    arguments: dict[str, Mapping[Value, str]] = {"": {}}  # by the prefix of a body
+    for call in calls(model, library):
+        prefix, function = call.prefix, library[call.function]
+        call_def = node_defs[prefix + call.node.name]
+        passed = [arguments[prefix].get(one, prefix + one.id) for one in call.node.inputs if one]
+        bound = arguments[call.inner_prefix] = dict(zip(call.body.inputs, passed))
+        for copy in _copies(function, call.body, call_def, bound):
+            if copy.name in node_defs:
+                raise InputError(f"two nodes would be named {copy.name} with calls inlined")
+            node_defs[copy.name] = graph_def.node.add()
+            node_defs[copy.name].CopyFrom(copy)
+        _pass_on(call_def, function, call.body, bound)
 
 
 def _copies(function: Any, body: Graph, call: Any, bound: Mapping[Value, str]) -> Iterator[Any]:

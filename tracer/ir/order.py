@@ -1,10 +1,13 @@
-"""Puts nodes in an order in which they can run, keeping the file's order where it is one."""
+"""The edges between native nodes, for what comes before a trace or cannot be traced."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from tracer.ir.graph import Graph, Node, Value
+
+_Item = TypeVar("_Item")
 
 
 def operands(node: Node) -> Iterator[Value]:
@@ -18,26 +21,28 @@ def operands(node: Node) -> Iterator[Value]:
             pending += body.nodes
 
 
+def producers(nodes: Iterable[Node], back_edges: Collection[Value] = ()) -> dict[Value, Node]:
+    return {one: node for node in nodes for one in node.outputs if one and one not in back_edges}
+
+
 def ranks_from_outputs(graph: Graph) -> dict[Node, int]:
     """Numbers the nodes that the outputs need, by edges alone."""
-    producers = {value: node for node in graph.nodes for value in node.outputs if value}
+    makers = producers(graph.nodes)
     ranks: dict[Node, int] = {}
     pending = list(graph.outputs)
     for value in pending:
-        if (node := producers.get(value)) and node not in ranks:
+        if (node := makers.get(value)) and node not in ranks:
             ranks[node] = len(ranks)
             pending += operands(node)
     return ranks
 
 
 def running_order(nodes: Sequence[Node], back_edges: Collection[Value] = ()) -> list[Node]:
-    """Sorts producers before consumers. The engine reports any cycle that is left."""
-    producers = {
-        value: node for node in nodes for value in node.outputs if value and value not in back_edges
-    }
+    """Sorts producers first, in the file's order if it can. The engine reports any cycle."""
+    makers = producers(nodes, back_edges)
 
     def needs(node: Node) -> Iterator[Node]:
-        yield from (producers[value] for value in operands(node) if value in producers)
+        yield from (makers[value] for value in operands(node) if value in makers)
         yield from node.after
 
     ordered: list[Node] = []
@@ -56,3 +61,16 @@ def running_order(nodes: Sequence[Node], back_edges: Collection[Value] = ()) -> 
             else:
                 ordered.append(stack.pop()[0])
     return ordered
+
+
+def reach(
+    start: Iterable[_Item], step: Callable[[_Item], Iterable[_Item]], depth: int | None = None
+) -> set[_Item]:
+    """All that is at most `depth` steps away."""
+    frontier = set(start)
+    found, taken = set(frontier), 0
+    while frontier and taken != depth:
+        frontier = {one for item in frontier for one in step(item)} - found
+        found |= frontier
+        taken += 1
+    return found

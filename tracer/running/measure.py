@@ -12,6 +12,7 @@ from tracer.compare.record import Arrangement, Comparison, Port
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.frameworks.runtimes.job import Outcome, Run
+from tracer.ir.order import reach
 from tracer.meanings.elementwise import Cast, Copy
 from tracer.meanings.meaning import Array
 from tracer.meanings.quantization import Dequantize, Quantize
@@ -21,7 +22,7 @@ from tracer.running import process
 from tracer.running.admission import admitted
 from tracer.running.distance import distance
 from tracer.running.feeds import Feeder
-from tracer.running.places import addresses, reach
+from tracer.running.places import addresses
 from tracer.running.scales import TOLERANCES, as_reals, precisions, scale_of
 from tracer.steps.record import Ref, Visit
 

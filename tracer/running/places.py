@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from tracer.engine.record import Trace
 from tracer.frameworks.calls import callee
 from tracer.steps.record import Body, Ref, Visit
-
-Item = TypeVar("Item")
 
 _HANDLES = frozenset({"sequence", "optional", "map", "tuple", "token", "resource", "variant"})
 
@@ -56,16 +53,3 @@ def addresses(trace: Trace) -> dict[Ref, str]:
     graph, found = trace.graph, {ref: address for address, ref in last.items()}
     order = {ref: graph.place[graph.maker[ref]] if ref in graph.maker else -1 for ref in found}
     return {ref: found[ref] for ref in sorted(found, key=order.__getitem__)}
-
-
-def reach(
-    start: Iterable[Item], step: Callable[[Item], Iterable[Item]], depth: int | None = None
-) -> set[Item]:
-    """All that is at most `depth` steps away."""
-    frontier = set(start)
-    found, taken = set(frontier), 0
-    while frontier and taken != depth:
-        frontier = {one for item in frontier for one in step(item)} - found
-        found |= frontier
-        taken += 1
-    return found

@@ -11,10 +11,10 @@ from tracer.compare.steps.constants import Constants
 from tracer.engine.record import Trace
 from tracer.ir.constant import Quantization
 from tracer.ir.dtypes import INTEGERS, bit_width
+from tracer.ir.order import reach
 from tracer.meanings.meaning import Array
 from tracer.meanings.quantization import Dequantize, DynamicQuantize, FakeQuantize, Quantize
 from tracer.meanings.shape_only import ShapeOnly
-from tracer.running.places import reach
 from tracer.steps.graph import StepGraph
 from tracer.steps.record import Ref, Step
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from tracer.analyses.why import find_tensor
@@ -16,6 +15,7 @@ from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Node, Value
+from tracer.ir.order import reach
 from tracer.steps.record import Ref, Visit
 
 T = TypeVar("T")
@@ -37,6 +37,9 @@ class Wiring:
         }
         self.inputs = list(self._inputs.values())
         self.outputs = [stand_in("output", *end) for end in zip(main.graph.outputs, main.outputs)]
+        self._outputs: dict[Ref, list[Visit]] = {}  # one tensor may be several outputs
+        for ref, output in zip(main.outputs, self.outputs):
+            self._outputs.setdefault(ref, []).append(output)
         ops = [visit for visit in trace.visits() if not visit.is_constant]
         self.visits = [*self.inputs, *ops, *self.outputs]
         self.places = {visit: place for place, visit in enumerate(self.visits)}
@@ -47,40 +50,22 @@ class Wiring:
     def consumers(self, visit: Visit) -> list[Edge]:
         """The readers of each result. A body's result is read by the op that has the body."""
         results = filter(None, visit.outputs)
-        return [Edge(ref, end) for ref in results for end in self._readers.get(ref, ())]
+        return [Edge(ref, end) for ref in results for end in self._readers(ref)]
 
     def _maker(self, ref: Ref, reader: Visit) -> Visit | None:
         if ref.visit in self.places:
-            maker: Visit = ref.visit
-            return maker
+            return ref.made_by
         # What a loop carries is made by no op in its body.
         return None if ref.constant else self._inputs.get(ref, reader.parent)
 
-    @cached_property
-    def _readers(self) -> dict[Ref | None, list[Visit]]:
-        readers: dict[Ref | None, list[Visit]] = {}
-        for visit in self.visits:
-            refs = visit.inputs
-            if visit.bodies:
-                refs = [*refs, *[ref for body in visit.bodies for ref in body.outputs]]
-            for ref in refs:
-                if (known := readers.get(ref)) is None:
-                    readers[ref] = [visit]
-                elif known[-1] is not visit:
-                    known.append(visit)
-        return readers
+    def _readers(self, ref: Ref) -> list[Visit]:
+        return [*self.trace.graph.readers(ref), *self._outputs.get(ref, ())]
 
     def around(self, centres: Iterable[Visit], depth: int) -> set[Visit]:
         """The ops that lie at most `depth` edges upstream, or downstream, of the centres."""
         starts = set(centres)
-        found = set(starts)
-        for edges_of in (self.producers, self.consumers):
-            seen, edge = set(starts), starts
-            for _ in range(min(depth, len(self.visits))):
-                edge = {end for visit in edge for _, end in edges_of(visit) if end} - seen
-                seen |= edge
-            found |= seen
-        return found
+        above = reach(starts, lambda visit: _ends(self.producers(visit)), depth)
+        return above | reach(starts, lambda visit: _ends(self.consumers(visit)), depth)
 
     def named(self, name: str) -> Visit:
         """The op that has this name, or that makes the tensor that has it."""
@@ -89,15 +74,18 @@ class Wiring:
                 return visit
         ref = find_tensor(self.trace, name)
         if ref.visit in self.places:
-            maker: Visit = ref.visit
-            return maker
-        if ends := [self._inputs[ref]] if ref in self._inputs else self._readers.get(ref):
+            return ref.made_by
+        if ends := [self._inputs[ref]] if ref in self._inputs else self._readers(ref):
             return ends[0]
         raise InputError(f"no op makes or reads {name!r}")
 
     def at(self, wanted: Address) -> Visit | None:
         name = wanted[-1][0]
         return next((v for v in self.visits if v.node.name == name and address(v) == wanted), None)
+
+
+def _ends(edges: Iterable[Edge]) -> list[Visit]:
+    return [edge.end for edge in edges if edge.end]
 
 
 def stand_in(kind: str, value: Value, ref: Ref) -> Visit:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tracer.dims import Dim, Expr, exact_div, product, unknown_cause
@@ -29,14 +29,10 @@ class Surroundings:
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
-        self.readers: defaultdict[Ref, list[Step]] = defaultdict(list)
         self.contents: dict[Value, Sequence[Element]] = {}
         self.partners: dict[Dim, Dim] = {}
         self._uses: Counter[Constant] = Counter()
         for visit in trace.visits():
-            for step in visit.steps:
-                for ref in step.operands:
-                    self.readers[ref].append(step)
             for operand in visit.inputs:
                 if operand and operand.constant and operand.origin and operand.fact.contents:
                     self.contents[operand.native] = operand.fact.contents
@@ -46,6 +42,10 @@ class Surroundings:
                 for lost, known in ((one.left, one.right), (one.right, one.left)):
                     if unknown_cause(lost) and not unknown_cause(known):
                         self.partners.setdefault(trace.knowledge.resolve(lost), known)
+
+    def _users(self, ref: Ref) -> list[Step]:
+        """Only the steps of rules tell a habit, and not those that stand for a failed rule."""
+        return [step for step in self.trace.graph.users(ref) if step in step.site.steps]
 
     def wanted(self, step: Step) -> list[Dim | None]:
         """Each size of a step's result, where later ops or the file's claim leave one value."""
@@ -60,7 +60,7 @@ class Surroundings:
         """
         ref = visit.outputs[0] if visit.outputs else None
         for _ in range(_MOST_HOPS):
-            step = next(iter(self.readers[ref]), None) if ref else None
+            step = next(iter(self._users(ref)), None) if ref else None
             if ref is None or step is None or not step.results:
                 break
             if isinstance(step.meaning, Resize):
@@ -110,7 +110,7 @@ class Surroundings:
             None if want is None or unknown_cause(size) else want - size
             for want, size in zip(self.wanted(step), shape)
         ]
-        windows = [self._window(reader) for reader in self.readers[step.results[0]]]
+        windows = [self._window(reader) for reader in self._users(step.results[0])]
         window = next(filter(None, windows), {})
         # Zeros are added as "same" pads an even size, or evenly on both sides; mirrors evenly.
         habits = (_as_same, _evenly) if window and pad.mode == "constant" else (_evenly,)

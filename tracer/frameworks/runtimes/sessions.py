@@ -8,14 +8,14 @@ from glob import escape, glob
 from typing import Any
 
 from tracer.effects.known import PATH_OPERANDS
-from tracer.frameworks.calls import callee
+from tracer.frameworks.calls import calls
 from tracer.frameworks.frames import enclosed
 from tracer.frameworks.graphdefs import make_plain, meta_graph, open_calls
 from tracer.frameworks.guards.graph_def import GATE, OwnFiles, guard
 from tracer.frameworks.originals import asset_path, check_beside, folder_of
 from tracer.frameworks.runtimes.blame import RuntimeRefusal, runtime_call
 from tracer.frameworks.runtimes.job import Run, Seen, Subject, seen
-from tracer.ir.graph import Graph, Model
+from tracer.ir.graph import Model
 
 _HARMLESS = ("Var", "ReadVariable", "ResourceGather", "Random", "Truncated", "IsVariable")
 _INITIALIZERS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
@@ -86,16 +86,12 @@ def _observed(session: Any, graph: Any, model: Model, run: Run, own: OwnFiles) -
 
 def _hidden(model: Model) -> set[str]:
     """The nodes in Switch/Merge loops and branches, whose tensors cannot be fetched."""
-    names: set[str] = set()
-    pending: list[tuple[str, Graph, tuple[str | None, ...]]] = [("", model.graph, ())]
-    for prefix, graph, callers in pending:
-        names |= {prefix + node.name for node in enclosed(graph)}
-        for node in graph.nodes:
-            name = callee(node, graph)
-            if name in model.functions and name not in callers:
-                body = model.functions[str(name)]
-                pending.append((f"{prefix}{node.name}/", body, (*callers, name)))
-    return names
+    bodies = [(call.inner_prefix, call.body) for call in calls(model, model.functions)]
+    return {
+        prefix + node.name
+        for prefix, graph in [("", model.graph), *bodies]
+        for node in enclosed(graph)
+    }
 
 
 def _sources(op: Any, fed: Iterable[str]) -> list[Any]:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tracer.frameworks.calls import callee
+from tracer.frameworks.calls import calls
 from tracer.frameworks.guards.mlir import check_module
 from tracer.frameworks.mlir_text import ModuleText
 from tracer.frameworks.runtimes.blame import RuntimeRefusal, runtime_call
 from tracer.frameworks.runtimes.job import Run, Seen, Subject, seen
-from tracer.ir.graph import Graph, Model
+from tracer.ir.graph import Graph, Model, Node
 
 
 def observe(subject: Subject, run: Run) -> dict[str, Seen]:
@@ -67,26 +67,29 @@ def _opened(entry: Any, functions: dict[str, Any], model: Model) -> dict[str, An
     tensors: dict[str, Any] = {}
     replaced: dict[Any, Any] = {}
     spent = []
-    pending: list[tuple[str, Graph, list[Any], tuple[str, ...]]]
-    pending = [("", model.graph, list(_block(entry).operations), ())]
-    for prefix, graph, operations, callers in pending:
-        for node, operation in zip(graph.nodes, operations):
+    operations: dict[tuple[str, Node], Any] = {}
+
+    def note(prefix: str, graph: Graph, body: list[Any]) -> None:
+        for node, operation in zip(graph.nodes, body):
+            operations[prefix, node] = operation
             results = zip(node.outputs, operation.results)
-            tensors |= {prefix + value.id: result for value, result in results if value}
-            name = callee(node, graph)
-            if name is None or name not in functions or name in callers:
-                continue
-            copy = functions[name].operation.clone(ir.InsertionPoint(entry))
-            for argument, operand in zip(_block(copy).arguments, operation.operands):
-                argument.replace_all_uses_with(operand)
-            *body, ending = _block(copy).operations
-            for inner in body:
-                inner.move_before(operation)
-            replaced |= dict(zip(operation.results, ending.operands))
-            for result, returned in zip(operation.results, ending.operands):
-                result.replace_all_uses_with(returned)
-            spent += [copy, operation]
-            pending.append((f"{prefix}{node.name}/", model.functions[name], body, (*callers, name)))
+            tensors.update({prefix + value.id: result for value, result in results if value})
+
+    note("", model.graph, list(_block(entry).operations))
+    for call in calls(model, functions):
+        if (operation := operations.get((call.prefix, call.node))) is None:
+            continue
+        copy = functions[call.function].operation.clone(ir.InsertionPoint(entry))
+        for argument, operand in zip(_block(copy).arguments, operation.operands):
+            argument.replace_all_uses_with(operand)
+        *body, ending = _block(copy).operations
+        for inner in body:
+            inner.move_before(operation)
+        replaced |= dict(zip(operation.results, ending.operands))
+        for result, returned in zip(operation.results, ending.operands):
+            result.replace_all_uses_with(returned)
+        spent += [copy, operation]
+        note(call.inner_prefix, call.body, body)
     for key, tensor in tensors.items():
         while tensor in replaced:
             tensor = tensors[key] = replaced[tensor]

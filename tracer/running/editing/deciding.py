@@ -14,10 +14,11 @@ from tracer.dims import Cause, Kind
 from tracer.engine.record import Trace
 from tracer.engine.replay import Replayer
 from tracer.facts.fact import Fact, Items
+from tracer.ir.order import reach
 from tracer.meanings.control import Choose, Control, LoopEnd
 from tracer.meanings.creation import ShapeOf, Sizes
 from tracer.meanings.elementwise import Copy, Pointwise
-from tracer.running.places import is_tensor, reach
+from tracer.running.places import is_tensor
 from tracer.steps.graph import StepGraph
 from tracer.steps.record import Ref, Visit
 

@@ -20,11 +20,12 @@ from tracer.ir.constant import Absent, Constant
 from tracer.ir.dtypes import INTEGERS
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
+from tracer.ir.order import reach
 from tracer.render.document import shape_json
 from tracer.render.quoting import shell_word
 from tracer.running.editing.native_ops import NativeOps
 from tracer.running.editing.scrambling import RandomWeights
-from tracer.running.places import is_tensor, reach
+from tracer.running.places import is_tensor
 from tracer.steps.record import Ref, Visit
 
 _FORMATS = ("onnx", "tensorflow", "tfjs", "stablehlo")

@@ -7,9 +7,9 @@ from tracer.engine.record import Trace
 from tracer.frameworks.frames import enclosed, is_gate
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Value
-from tracer.ir.order import operands
+from tracer.ir.order import operands, reach
 from tracer.meanings.elementwise import Copy
-from tracer.running.places import opened, places, reach
+from tracer.running.places import opened, places
 from tracer.steps.applying import constant_ref
 from tracer.steps.record import Ref, Visit
 

@@ -15,13 +15,13 @@ from tracer.engine.record import Trace
 from tracer.engine.run import run
 from tracer.ir.dtypes import INTEGERS, bit_width, integer_range
 from tracer.ir.graph import Node
+from tracer.ir.order import reach
 from tracer.meanings.control import Control
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.indexing import Gather
 from tracer.meanings.meaning import Array
 from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.running.editing.deciding import deciding_tensors
-from tracer.running.places import reach
 from tracer.steps.record import Ref, Visit
 
 # With the powers of 2, and 1, 2 and 5 times the powers of 10, these are what formulas are made of:
