@@ -157,11 +157,13 @@ class FakeQuantize(Meaning):
 
         data, low, high, *others = operands
         last = self.levels - 1
-        step = np.where(high == low, 1, high - low) / last
+        span = np.where(high == low, 1, high - low)
+        step = span / last
         if self.holds_zero:
             zero = np.floor(np.clip(-low / step, 0, last) + 0.5)
             low, high = -zero * step, (last - zero) * step
-            return np.asarray(np.floor((np.clip(data, low, high) - low) / step + 0.5) * step + low)
+            codes = np.floor((np.clip(data, low, high) - low) * (last / span) - zero + 0.5)
+            return np.asarray(codes * step)
         new_low, new_high = others or (low, high)
         inside = np.rint((data - low) / step) * ((new_high - new_low) / last) + new_low
         beyond = np.where(data > np.maximum(low, high), new_high, inside)

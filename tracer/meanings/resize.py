@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tracer.dims import Cause, Dim, Kind
@@ -19,7 +19,7 @@ class Resize(Meaning):
     """Operands: data, and for each of `axes` a size, or with `by_scale` a float32 scale."""
 
     axes: Sequence[int] | None  # None: all
-    mode: str  # "nearest", "linear", "cubic" or "area"
+    mode: str  # "nearest", "linear", "cubic", or a rarer filter of kernels.resampling
     # As ONNX names them: "half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", ...
     coordinates: str = "half_pixel"
     nearest: str = "floor"  # or "ceil", "round_prefer_floor", "round_prefer_ceil"; or "simple",
@@ -35,6 +35,8 @@ class Resize(Meaning):
     tie_margin: float = 0  # a place this close to a half is rounded as a half
     copies_equal_sizes: bool = False  # if no size changes, nothing does, whatever the scales are
     copies_equal_axes: bool = False  # the same holds for each axis by itself
+    # Places are rounded to so many steps in a pixel. That is a loss of precision, and no more.
+    table_steps: int = field(default=0, compare=False)
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         data, given = operands
@@ -86,9 +88,12 @@ class Resize(Meaning):
             )
             if roi:
                 stretch = stretch._replace(region=roi[index :: len(axes)])
-            if old == new and (stretch.scale == 1 or self.copies_equal_axes):
+            is_equal = old == new and (stretch.scale == 1 or self.copies_equal_axes)
+            if is_equal and resampling.keeps_equal_size(self.mode, self.coordinates):
                 continue
             places, scale = resampling.source_places(self.coordinates, stretch), stretch.scale
+            if self.table_steps:
+                places = np.rint(places * self.table_steps) / self.table_steps
             if roi:
                 outside = outside | lying_along((places < 0) | (places > old - 1), axis, data)
             if self.mode == "nearest":
@@ -96,6 +101,9 @@ class Resize(Meaning):
             else:
                 data = resampling.interpolated(data, axis, places, scale, self.mode, options)
         return np.where(outside, options.get("extrapolation_value", 0), data) if roi else data
+
+    def compute_unrounded(self, result: Fact, /, *operands: Array) -> Array:
+        return replace(self, table_steps=0).compute(result, *operands)
 
 
 def scaled_size(scope: Scope, size: Dim, scale: Element, dtype: str = "float32") -> Dim:

@@ -62,11 +62,22 @@ class ShapeOnly(Meaning):
         return self.values is not None and not self.random
 
     def compute(self, result: Fact, /, *operands: Array) -> Any:
-        assert self.values
-        return self.values(*operands)
+        return _called(self.values, operands)
 
     def macs(self, result: Fact, /, *operands: Fact) -> Dim:
         return 0 if self.cost == "0" else self._bound(Scope(), operands)[0].value(self.cost)
+
+
+def _called(values: Callable[..., Any] | None, operands: Sequence[Array]) -> Any:
+    """No shape rule counts the operands, so a broken file can get here with too few or many."""
+    from inspect import signature
+
+    assert values
+    try:
+        signature(values).bind(*operands)
+    except TypeError as error:
+        raise ValueError("the op has the wrong number of operands") from error
+    return values(*operands)
 
 
 class _Names:
@@ -169,8 +180,7 @@ class Stated(Meaning):
         return self.values is not None
 
     def compute(self, result: Fact, /, *operands: Array) -> Any:
-        assert self.values
-        return self.values(*operands)
+        return _called(self.values, operands)
 
 
 @dataclass(slots=True)

@@ -1,6 +1,8 @@
 """Builds a model in Keras, runs it, and holds the trace of its JSON to what came out."""
 
+import json
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import keras
@@ -8,6 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 import tracer
+from tests.dialects.awkward import assert_same, awkward
+from tests.values import evaluator_of, sized_trace
 
 # What Keras and its back end raise for tensors that do not fit.
 REFUSALS = (ValueError, tf.errors.InvalidArgumentError, tf.errors.UnimplementedError)
@@ -45,16 +49,48 @@ def codes(trace, severity):
 
 
 def run(model, spec, sizes):
-    """The inputs' shapes, and the outputs or None if Keras refuses the inputs."""
-    shapes = [[sizes.get(dim, dim) for dim in dims] for dims, _ in parse(spec)]
-    arrays = [
-        tf.fill(shape, "a b") if dtype == "string" else tf.constant(np.ones(shape, dtype))
-        for shape, (_, dtype) in zip(shapes, parse(spec))
-    ]
-    try:
-        return shapes, tf.nest.flatten(model(arrays if len(arrays) > 1 else arrays[0]))
-    except REFUSALS:
-        return shapes, None
+    """Inputs, as awkward as Keras accepts them, and the outputs or None if it accepts none."""
+    rng = np.random.default_rng(0)
+    for tamed in (lambda x: x, lambda x: np.where(x == 0, 1, x), lambda x: x % 3, np.ones_like):
+        feeds = []
+        for dims, dtype in parse(spec):
+            shape = [sizes.get(dim, dim) for dim in dims]
+            if dtype == "string":
+                feeds.append(np.full(shape, b"a b", object))
+            else:
+                feeds.append(tamed(awkward(rng, shape, dtype)).astype(dtype))
+        tensors = [*map(tf.constant, feeds)]
+        with suppress(*REFUSALS):
+            return feeds, tf.nest.flatten(model(tensors if len(tensors) > 1 else tensors[0]))
+    return feeds, None
+
+
+def draw_weights(model):
+    """Keras starts biases and statistics at 0 or 1, where a wrong use of them would not show."""
+    rng = np.random.default_rng(1)
+    for weight in model.weights:
+        if "float" in weight.dtype:
+            drawn = rng.uniform(-1, 1, weight.shape)
+            weight.assign(abs(drawn) if "variance" in weight.name else drawn)
+
+
+def computed(model, feeds):
+    """Our values of the outputs, from the model saved for TFJS. None where there are none."""
+    stored = {weight.path: np.asarray(weight, "<f4") for weight in model.weights}
+    entries = [{"name": name, "shape": one.shape} for name, one in stored.items()]
+    manifest = [{"paths": ["weights.bin"], "weights": entries}] if entries else []
+    document = {"modelTopology": json.loads(model.to_json()), "weightsManifest": manifest}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "weights.bin").write_bytes(b"".join(one.tobytes() for one in stored.values()))
+        Path(folder, "model.json").write_text(json.dumps(document))
+        return computed_from(Path(folder, "model.json"), feeds)
+
+
+def computed_from(path, feeds):
+    trace = sized_trace(path, feeds, ignore_declared=True)
+    evaluator = evaluator_of(trace, feeds)
+    is_read = not any(visit.unread for visit in trace.main.visits)
+    return [evaluator.value(ref) if is_read else None for ref in trace.graph.outputs]
 
 
 def evaluated(trace, shapes):
@@ -76,18 +112,23 @@ def evaluated(trace, shapes):
 
 
 def check(spec, function, sizes=SIZES, *, may_refuse=False, by_data=False, keras=keras):
-    """Both ways: Keras's shapes are ours, symbolic and sized, and its refusal is our error."""
+    """Both ways: Keras's shapes and values are ours, and its refusal is our error.
+
+    It gives the names of the last layers whose results have no values.
+    """
     model = build(spec, function, keras)
+    draw_weights(model)
     text = model.to_json()
-    shapes, outputs = run(model, spec, sizes)
+    feeds, outputs = run(model, spec, sizes)
+    shapes = [list(one.shape) for one in feeds]
     given = {f"x{index}": shape for index, shape in enumerate(shapes)}
     if outputs is None:
         assert may_refuse
         assert codes(traced(text, given, ignore_declared=True), "error")
-        return
+        return set()
     truth = [list(tensor.shape) for tensor in outputs]
     if may_refuse and any(0 in shape for shape in truth):
-        return  # whether an empty result is refused depends on the kernel that runs it
+        return set()  # whether an empty result is refused depends on the kernel that runs it
     for inputs in (None, given):
         trace = traced(text, inputs, ignore_declared=True)
         assert not codes(trace, "error") + codes(trace, "warning"), trace["diagnostics"]
@@ -101,3 +142,11 @@ def check(spec, function, sizes=SIZES, *, may_refuse=False, by_data=False, keras
         assert ours == truth, (ours, truth)
         dtypes = [tensor["dtype"] for tensor in trace["outputs"]]
         assert dtypes == [tensor.dtype.name for tensor in outputs], (dtypes, outputs[0].dtype)
+    without_values = set()
+    for ours, theirs, tensor in zip(computed(model, feeds), outputs, model.outputs, strict=True):
+        name = type(tensor._keras_history.operation).__name__
+        if ours is None:
+            without_values.add(name)
+        else:
+            assert_same(ours, theirs, f"{name} on {feeds}")
+    return without_values

@@ -149,9 +149,9 @@ LAYERS = [
     Case("Conv2DBackpropInput", [2, 7, 9, 3], F(2, 3, 3, 4), F(2, 3, 3, 4), **WINDOW),
     Case("Conv2DBackpropInput", [7, 9], F(2, 3, 3, 4), F(2, 3, 3, 4), **WINDOW),
     Case("Conv3DBackpropInputV2", [2, 5, 6, 7, 3], F(2, 3, 2, 3, 4), F(2, 2, 4, 2, 4), **WINDOW_3D),
-    Case(
+    Case(  # these two kernels have a fault after a batch's first image, which we do not copy
         "FusedPadConv2D",
-        IMAGE,
+        F(1, 7, 9, 3),
         [[0, 0], [1, 2], [2, 2], [0, 0]],
         F(2, 3, 3, 4),
         mode="REFLECT",
@@ -159,7 +159,7 @@ LAYERS = [
     ),
     Case(
         "FusedResizeAndPadConv2D",
-        *(IMAGE, [5, 12], [[0, 0], [1, 2], [2, 2], [0, 0]], F(2, 3, 3, 4)),
+        *(F(1, 7, 9, 3), [5, 12], [[0, 0], [1, 2], [2, 2], [0, 0]], F(2, 3, 3, 4)),
         mode="SYMMETRIC",
         **WINDOW,
     ),

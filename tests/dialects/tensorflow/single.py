@@ -4,6 +4,7 @@ Every placeholder has dynamic sizes, so the kernels judge the shapes, not Tensor
 """
 
 import copy
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,6 +14,8 @@ from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.python.framework import op_def_library, op_def_registry
 
 import tracer
+from tests.dialects.awkward import assert_same, awkward
+from tests.values import evaluator_of, sized_trace
 from tracer.dims.parsing import names_in, parse
 
 AS_WRITTEN = tf.compat.v1.ConfigProto(
@@ -20,6 +23,7 @@ AS_WRITTEN = tf.compat.v1.ConfigProto(
 )
 AS_WRITTEN.graph_options.rewrite_options.disable_meta_optimizer = True
 AS_WRITTEN.graph_options.optimizer_options.opt_level = -1
+HANDLES = (tf.variant, tf.resource)
 
 
 @dataclass
@@ -69,44 +73,50 @@ class Case:
         operands = [one.value.shape if isinstance(one, Fed) else one for one in self.operands]
         return f"{self.op}({operands}, {self.attributes})"
 
-    def _tensor(self, operand, frozen):
+    def _tensor(self, operand):
         if isinstance(operand, Many):
-            return [self._tensor(one, frozen) for one in operand]
+            return [self._tensor(one) for one in operand]
         if isinstance(operand, Made):
             return operand.make()
         if not isinstance(operand, Fed):
             return operand
-        if frozen:
-            return tf.constant(operand.value)
         name = f"x{len(self.feeds)}"
         self.feeds[name] = operand.value
         dtype = tf.as_dtype(operand.value.dtype)
         return tf.compat.v1.placeholder(dtype, [None] * operand.value.ndim, name)
 
-    def build(self, frozen=False):
+    def build(self):
         """The op in a graph of its own. TensorFlow may refuse it here already."""
         self.feeds = {}
         definition = op_def_registry.get(self.op)
         attributes = {**_defaults(definition), **self.attributes}
         with tf.Graph().as_default():
             names = [argument.name for argument in definition.input_arg]
-            operands = {n: self._tensor(one, frozen) for n, one in zip(names, self.operands)}
+            operands = {n: self._tensor(one) for n, one in zip(names, self.operands)}
             made = op_def_library._apply_op_helper(self.op, "op", **operands, **attributes)
         self.node = made[2]
         return self
 
-    def run(self):
-        """The results' values; for handles, which cannot be fetched, zeros of their shapes."""
+    @contextmanager
+    def running(self):
+        """Gives a function from feeds to results. For a handle, it has zeros of its shape.
+
+        It feeds copies, since some kernels write into their operands.
+        """
         with self.node.graph.as_default():
-            opaque = (tf.variant, tf.resource)
             fetched = [
-                tf.zeros(tf.raw_ops.Shape(input=one)) if one.dtype in opaque else one
+                tf.zeros(tf.raw_ops.Shape(input=one)) if one.dtype in HANDLES else one
                 for one in self.node.outputs
             ]
             with tf.compat.v1.Session(config=AS_WRITTEN) as session:
                 session.run(tf.compat.v1.global_variables_initializer())
-                feeds = {f"{name}:0": value for name, value in self.feeds.items()}
-                return session.run([self.node, *fetched], feeds)[1:]
+                yield lambda feeds: session.run(
+                    [self.node, *fetched], {f"{name}:0": one.copy() for name, one in feeds.items()}
+                )[1:]
+
+    def run(self):
+        with self.running() as run:
+            return run(self.feeds)
 
     def save(self, folder):
         graph = self.node.graph.as_graph_def()
@@ -173,10 +183,43 @@ class Case:
                 assert len(stated) == len(shape), where
                 assert all(a == b for a, b in zip(stated, shape) if isinstance(a, int)), where
 
+    def assert_computed(self, folder, run, results):
+        """Our values are TensorFlow's, on the case's feeds and on awkward ones that it accepts.
+
+        It tells whether the first result has values.
+        """
+        trace = sized_trace(self.save(folder), list(self.feeds.values()))
+        (visit,) = [one for one in trace.main.visits if one.node.name == "op"]
+
+        def compared(feeds, results):
+            evaluator = evaluator_of(trace, list(feeds.values()))
+            found = [ref and evaluator.value(ref) for ref in visit.outputs]
+            meant = 3 if "FusedBatchNorm" in self.op else None  # the rest is scratch memory
+            for ours, theirs, tensor in zip(found[:meant], results, self.node.outputs):
+                if ours is not None and tensor.dtype not in HANDLES:
+                    assert_same(ours, theirs, f"{tensor.name} of {self} on {feeds}")
+            return bool(found) and found[0] is not None
+
+        if visit.unread or not compared(self.feeds, results):
+            return False
+        rng = np.random.default_rng(0)
+        for kinds in ("fcb", "fcbiu", "fcbiu") if self.feeds else ():
+            feeds = {
+                name: awkward(rng, one.shape, one.dtype) if one.dtype.kind in kinds else one
+                for name, one in self.feeds.items()
+            }
+            with suppress(tf.errors.InvalidArgumentError, tf.errors.OutOfRangeError):
+                compared(feeds, run(feeds))
+        return True
+
     def assert_agrees(self, folder):
-        shapes = [np.shape(value) for value in self.build().run()]
-        self.assert_traced(folder, shapes)
-        self.assert_never_wrong(folder, shapes)
+        """Shapes and values. It tells whether the first result has values."""
+        with self.build().running() as run:
+            results = run(self.feeds)
+            shapes = [np.shape(value) for value in results]
+            self.assert_traced(folder, shapes)
+            self.assert_never_wrong(folder, shapes)
+            return self.assert_computed(folder, run, results)
 
     def assert_agrees_or_is_refused(self, folder):
         """Both directions: the shapes where TensorFlow runs it, and an error where it does not."""
@@ -184,22 +227,30 @@ class Case:
             self.build()
         except ValueError:
             return False
-        try:
-            values = self.run()
-        except tf.errors.OpError as refusal:
-            found = self.trace(folder, sized=True)["diagnostics"]
-            assert "op" in [d["op"] for d in found if d["severity"] == "error"], refusal.message
-        else:
-            self.assert_traced(folder, [np.shape(value) for value in values])
+        with self.running() as run:
+            try:
+                results = run(self.feeds)
+            except tf.errors.OpError as refusal:
+                found = self.trace(folder, sized=True)["diagnostics"]
+                assert "op" in [d["op"] for d in found if d["severity"] == "error"], refusal.message
+            else:
+                self.assert_traced(folder, [np.shape(value) for value in results])
+                has_values = self.assert_computed(folder, run, results)
+                assert has_values or not results[0].size or "FFT" in self.op, self
         return True
 
 
 class Compiled(Case):
     """An op that has a kernel in XLA only."""
 
-    def run(self):
+    @contextmanager
+    def running(self):
+        yield self._compiled
+
+    def _compiled(self, feeds):
         names = [argument.name for argument in op_def_registry.get(self.op).input_arg]
-        values = [one.value if isinstance(one, Fed) else one for one in self.operands]
+        given = iter(feeds.values())
+        values = [next(given) if isinstance(one, Fed) else one for one in self.operands]
         function = getattr(tf.raw_ops, self.op, None) or getattr(gen_xla_ops, self.op)
         call = partial(function, **dict(zip(names, values)), **self.attributes)
         return tf.nest.flatten(tf.function(call, jit_compile=True, autograph=False)())

@@ -1,9 +1,7 @@
-"""Each op runs once in TensorFlow, and its traced shapes and dtypes are the real ones."""
+"""Each op runs in TensorFlow, and its traced shapes, dtypes and values are the real ones."""
 
-import numpy as np
 import pytest
 
-import tracer
 from tests.dialects.tensorflow import (
     dense_cases,
     gradient_cases,
@@ -12,13 +10,28 @@ from tests.dialects.tensorflow import (
     sparse_cases,
     string_cases,
 )
-from tracer.engine.record import Options
-from tracer.engine.run import run
-from tracer.steps.folding import constant_value
 
 DENSE = dense_cases.CASES + gradient_cases.CASES
 
 OTHERS = string_cases.CASES + sparse_cases.CASES + quantized_cases.CASES + random_cases.CASES
+
+# Of the ops on dense numbers.
+WITHOUT_VALUES = """
+    AdjustHue AdjustSaturation Angle ApproxTopK AudioSpectrogram BandedTriangularSolve BesselI0
+    BesselI0e BesselI1 BesselI1e BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 BesselK1e BesselY0
+    BesselY1 Betainc BlockLSTM BlockLSTMV2 CTCBeamSearchDecoder CTCGreedyDecoder CTCLoss
+    CombinedNonMaxSuppression Complex Dawsn Diag DiagPart Digamma DrawBoundingBoxes
+    DrawBoundingBoxesV2 Eig Empty Erfinv Expint ExtractGlimpse ExtractGlimpseV2 FFT FFT2D FFT3D
+    FractionalAvgPool FractionalMaxPool FresnelCos FresnelSin GRUBlockCell HistogramFixedWidth IFFT
+    IFFT2D IFFT3D IRFFT IRFFT2D IRFFT3D Igamma IgammaGradA Igammac ImageProjectiveTransformV2
+    ImageProjectiveTransformV3 IsotonicRegression KMC2ChainInitialization
+    KmeansPlusPlusInitialization L2Loss LSTMBlockCell Lu MatrixLogarithm MatrixSolveLs
+    MatrixSquareRoot MatrixTriangularSolve Mfcc Ndtri NearestNeighbors NonMaxSuppression
+    NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5
+    NonMaxSuppressionWithOverlaps Polygamma PopulationCount Qr RFFT RFFT2D RFFT3D RandomGammaGrad
+    SampleDistortedBoundingBox SampleDistortedBoundingBoxV2 ScaleAndTranslate SelfAdjointEigV2
+    Spence StatelessSampleDistortedBoundingBox Svd TridiagonalMatMul TridiagonalSolve Zeta
+"""
 
 
 def name_of(case):
@@ -26,19 +39,6 @@ def name_of(case):
 
 
 @pytest.mark.parametrize("case", DENSE + OTHERS, ids=name_of)
-def test_shapes_and_dtypes_are_tensorflows(case, tmp_path):
-    case.assert_agrees(tmp_path)
-
-
-def test_the_steps_of_an_op_compute_what_tensorflow_does(tmp_path):
-    compared = set()
-    for case in DENSE:
-        case.build(frozen=True)
-        trace = run(tracer.load(case.save(tmp_path)), Options())
-        (visit,) = [one for one in trace.main.visits if one.node.name == "op"]
-        with np.errstate(all="ignore"):
-            ours = constant_value(visit.outputs[0])
-        if ours is not None:
-            assert np.allclose(ours, case.run()[0], atol=1e-4, equal_nan=True), case
-            compared.add(case.op)
-    assert {"_FusedMatMul", "FusedBatchNormV3", "DepthToSpace", "Select", "MirrorPad"} <= compared
+def test_shapes_dtypes_and_values_are_tensorflows(case, tmp_path):
+    has_values = case.assert_agrees(tmp_path)
+    assert has_values or case not in dense_cases.CASES or case.op in WITHOUT_VALUES.split()

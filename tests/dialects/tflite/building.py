@@ -16,6 +16,7 @@ UNIONS = {
     slot: {code: name for name, code in vars(union).items() if name[0] != "_"}
     for slot, union in {3: schema.BuiltinOptions, 11: schema.BuiltinOptions2}.items()
 }
+DTYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name[0] != "_"}
 
 
 def camel(name):
@@ -41,6 +42,7 @@ class Subgraph:
         self.model = model
         self.index = len(model.subgraphs)
         self.table = schema.SubGraphT([], [], [], [], name)
+        self.choices = {}  # for an input, the numbers that it may be fed
         model.subgraphs.append(self.table)
 
     def subgraph(self, name=None):
@@ -56,9 +58,13 @@ class Subgraph:
         self.table.tensors.append(schema.TensorT(list(shape), type_code(dtype), **fields))
         return index
 
-    def input(self, *shape, dtype="float32", **fields):
+    def input(self, *shape, dtype="float32", among=None, **fields):
         self.table.inputs.append(self.tensor(shape, dtype, **{"hasRank": True, **fields}))
+        self.choices[self.table.inputs[-1]] = among
         return self.table.inputs[-1]
+
+    def dtype_of(self, tensor):
+        return DTYPES[self.table.tensors[tensor].type]
 
     def state(self, *shape):
         return self.tensor(shape, isVariable=True)
@@ -122,16 +128,17 @@ def new_model(name="main"):
     return Subgraph(model, name)
 
 
-def interpreted(file):
-    """The interpreter after one run on inputs of all ones, with LiteRT's own kernels only."""
+def interpreted(file, feeds=None):
+    """The interpreter after one run, by default on all ones, with LiteRT's own kernels only."""
     interpreter = Interpreter(
         model_content=file,
         experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
         experimental_preserve_all_tensors=True,
     )
     interpreter.allocate_tensors()
-    for given in interpreter.get_input_details():
-        interpreter.set_tensor(given["index"], np.ones(given["shape"], given["dtype"]))
+    for place, given in enumerate(interpreter.get_input_details()):
+        value = feeds[place] if feeds else np.ones(given["shape"], given["dtype"])
+        interpreter.set_tensor(given["index"], value)
     interpreter.invoke()
     return interpreter
 

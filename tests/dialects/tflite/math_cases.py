@@ -13,7 +13,9 @@ def unary(net, draw):
     x = net.input(*draw.shape(0))
     for op in UNARY.split():
         net.op(op, x)
-    net.op("FAKE_QUANT", x, min=-1, max=1, num_bits=8)
+    net.op("GELU", x, approximate=True)
+    net.op("LEAKY_RELU", x, alpha=draw.choice([0.3, -1.0, 2.0]))
+    net.op("FAKE_QUANT", x, min=-draw.uniform(0.5, 2), max=2, num_bits=draw.randint(3, 8))
     net.op("LOGICAL_NOT", net.op("CAST", x, out="bool"), out="bool")
     pairs = net.op("CAST", x, out="complex64")
     for op in ("REAL", "IMAG", "COMPLEX_ABS"):
@@ -48,7 +50,7 @@ def add_n(net, draw):
 
 def atan2(net, draw):
     x = net.input(*draw.shape(0))
-    net.op("ATAN2", x, x)
+    net.op("ATAN2", x, net.op("COS", x))
 
 
 def select(net, draw):
@@ -68,6 +70,22 @@ def bitcast(net, draw):
     ratio = np.dtype(target).itemsize // np.dtype(source).itemsize
     x = net.input(*draw.shape(), *([ratio] if ratio > 1 else []), dtype=source)
     net.op("BITCAST", x, out=target)
+
+
+def cast(net, draw):
+    x = net.input(*draw.shape(), among=[-2.5, -0.5, 0, 0.5, 1.5, 2.9, 127.5, 300, -300, 70000, 3e9])
+    y = net.input(*draw.shape(), dtype="int64", among=[-1, 0, 200, 2049, 2**24 + 1, 2**31 + 5])
+    for dtype in ("bool", "int8", "uint8", "int16", "int32", "int64", "float16", "float32"):
+        net.op("CAST", x, out=dtype)
+        net.op("CAST", y, out=dtype)
+
+
+def quantize(net, draw):
+    x = net.input(draw.size(), 9)
+    for dtype in ("int8", "uint8", "int16"):
+        zero = 0 if dtype == "int16" else draw.randint(0, 127)
+        coding = {"scale": [draw.choice([1.0, 0.01])], "zero_point": [zero]}
+        net.op("DEQUANTIZE", net.op("QUANTIZE", x, out=net.tensor((), dtype, **coding)))
 
 
 def quantised(net, draw):
@@ -113,11 +131,12 @@ def along_an_axis(net, draw):
 
 def local_response_normalization(net, draw):
     x = net.input(*draw.shape(3, 4))
-    net.op("LOCAL_RESPONSE_NORMALIZATION", x, radius=draw.size(), bias=1, alpha=1, beta=0.5)
+    net.op("LOCAL_RESPONSE_NORMALIZATION", x, radius=draw.size(), bias=2, alpha=0.3, beta=0.6)
 
 
 def top_k(net, draw):
-    net.op("TOPK_V2", net.input(*draw.shape()), ints(draw.size(3)), out=["float32", "int32"])
+    x = net.input(*draw.shape(0, 2), draw.size(20), among=[-1, 0, 2])
+    net.op("TOPK_V2", x, ints(draw.size(6)), out=["float32", "int32"])
 
 
 def conv_2d(net, draw):
@@ -171,9 +190,11 @@ def pool(net, draw):
 
 
 def resize(net, draw):
-    options = draw.choice([{}, {"align_corners": True}, {"half_pixel_centers": True}])
-    op = draw.one("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR")
-    net.op(op, net.input(*draw.sizes(4)), ints(draw.sizes(2, 9)), **options)
+    x, size = net.input(draw.size(2), *draw.sizes(2, 50), 2), ints(draw.sizes(2, 90))
+    for options in ({}, {"align_corners": True}, {"half_pixel_centers": True}):
+        net.op("RESIZE_BILINEAR", x, size, **options)
+        net.op("RESIZE_NEAREST_NEIGHBOR", x, size, **options)
+    net.op("RESIZE_NEAREST_NEIGHBOR", x, size, align_corners=True, half_pixel_centers=True)
 
 
 def fully_connected(net, draw):

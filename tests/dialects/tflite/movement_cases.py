@@ -185,7 +185,7 @@ def reverse(net, draw):
     x = net.input(*shape)
     net.op("REVERSE_V2", x, ints([draw.axis(len(shape))]))
     batch, sequence = draw.sample(range(len(shape)), 2)
-    lengths = net.input(shape[batch], dtype="int32")
+    lengths = net.input(shape[batch], dtype="int32", among=range(shape[sequence] + 1))
     net.op("REVERSE_SEQUENCE", x, lengths, batch_dim=batch, seq_dim=sequence)
 
 
@@ -193,7 +193,7 @@ def gather(net, draw):
     shape = [size + 2 for size in draw.shape()]
     axis = draw.randrange(len(shape))
     batch = draw.randint(0, axis)
-    indices = net.input(*shape[:batch], *draw.shape(0, 2), dtype="int32")
+    indices = net.input(*shape[:batch], *draw.shape(0, 2), dtype="int32", among=range(3))
     axis -= draw.choice([0, len(shape)])
     net.op("GATHER", net.input(*shape), indices, axis=axis, batch_dims=batch)
 
@@ -201,7 +201,7 @@ def gather(net, draw):
 def gather_and_scatter_nd(net, draw):
     shape = [size + 2 for size in draw.shape()]
     depth, outer = draw.size(len(shape)), draw.shape(1, 2)
-    indices = net.input(*outer, depth, dtype="int32")
+    indices = net.input(*outer, depth, dtype="int32", among=range(3))
     net.op("GATHER_ND", net.input(*shape), indices)
     net.op("SCATTER_ND", indices, net.input(*outer, *shape[depth:]), ints(shape))
 
@@ -217,12 +217,18 @@ def sparse_to_dense(net, draw):
 def dynamic_update_slice(net, draw):
     shape = draw.shape()
     update = net.input(*(draw.size(size) for size in shape))
-    net.op("DYNAMIC_UPDATE_SLICE", net.input(*shape), update, ints([0] * len(shape)))
+    net.op(
+        "DYNAMIC_UPDATE_SLICE",
+        net.input(*shape),
+        update,
+        ints([draw.randint(-2, 5) for _ in shape]),
+    )
 
 
 def one_hot(net, draw):
     shape = draw.shape(0)
-    operands = net.input(*shape, dtype="int32"), ints(draw.size()), ones(), ones()
+    indices = net.input(*shape, dtype="int32", among=range(-2, 7))
+    operands = indices, ints(draw.size()), ones(), ones()
     net.op("ONE_HOT", *operands, axis=draw.randint(-1, len(shape)))
 
 
@@ -242,14 +248,14 @@ def diagonals(net, draw):
 def segments(net, draw):
     shape = draw.shape()
     net.op("SEGMENT_SUM", net.input(*shape), ints([i // 2 for i in range(shape[0])]))
-    ids = net.input(*shape[: draw.size(len(shape))], dtype="int32")
+    ids = net.input(*shape[: draw.size(len(shape))], dtype="int32", among=range(-1, 2))
     op = "UNSORTED_SEGMENT_" + draw.one("SUM PROD MAX MIN")
     net.op(op, net.input(*shape), ids, ints(draw.size() + 1))
 
 
 def lookups(net, draw):
     count, table = draw.size(), net.input(4, *draw.shape(1, 2))
-    ids = net.input(count, dtype="int32")
+    ids = net.input(count, dtype="int32", among=range(4))
     net.op("EMBEDDING_LOOKUP", ids, table)
     net.op("HASHTABLE_LOOKUP", ids, ints([1, 2, 3, 4]), table, out=["float32", "uint8"])
     places = net.input(count, 2, dtype="int32")

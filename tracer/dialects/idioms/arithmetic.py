@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from tracer.dialects.lowering import Lowering
+from tracer.ir.dtypes import bit_width
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
+from tracer.meanings.quantization import FakeQuantize
 from tracer.steps.record import Ref
 
 # The evaluator holds these types in float32, whose greatest value they cannot hold.
@@ -43,3 +45,15 @@ def made_finite(
     if most := _GREATEST.get(data.fact.dtype or ""):
         high, low = most if high is None else high, -most if low is None else low
     return op.emit(Pointwise("nan_to_num", (nan or 0.0, high, low)), data)
+
+
+def shifted(op: Lowering, function: str, data: Ref, count: Ref) -> Ref:
+    """TensorFlow's "shift_left" or "shift_right", whose count stops at 0 and below the width."""
+    if width := bit_width(data.fact.dtype):
+        count = applied(op, "clip", count, 0, width - 1)
+    return op.emit(Pointwise(function), data, count)
+
+
+def fake_quantized(op: Lowering, data: Ref, bounds: list[Ref], bits: int, is_narrow: bool) -> Ref:
+    """TensorFlow's, from the lowest and the highest level."""
+    return op.emit(FakeQuantize(2 ** min(bits, 32) - is_narrow, holds_zero=True), data, *bounds)

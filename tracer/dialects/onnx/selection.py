@@ -11,6 +11,7 @@ from tracer.dialects.idioms.suppression import suppressed
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, disputed
 from tracer.ir.constant import Constant
+from tracer.meanings import selections
 from tracer.meanings.creation import Fill, Range
 from tracer.meanings.detection import NonMaxSuppression
 from tracer.meanings.indexing import Gather, NonZero
@@ -66,20 +67,9 @@ def _compressed(axis: int, data: Array, flags: Array) -> Array:
 def unique(op: Lowering) -> list[Ref]:
     data, axis = _along_axis(op)
     signature = "* -> *before, unique <= size, *after; unique; size; unique"
-    values = partial(_unique, axis, bool(op.attr("sorted", 1)))
+    values = partial(selections.unique, axis, bool(op.attr("sorted", 1)))
     sizes = around(op, data, axis)
     return op.shaped("unique", signature, data, dtypes=(0, "int64"), sizes=sizes, values=values)
-
-
-def _unique(axis: int, is_sorted: bool, data: Array) -> list[Array]:
-    import numpy as np
-
-    if data.dtype == object:
-        raise ValueError("NumPy finds no unique strings along an axis")
-    values, first, inverse, counts = np.unique(data, True, True, True, axis)
-    order = np.arange(len(first)) if is_sorted else np.argsort(first)
-    inverse = np.argsort(order)[inverse.ravel()]
-    return [values.take(order, axis), first[order], inverse, counts[order]]
 
 
 @dialect.op("NonMaxSuppression")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import zip_longest
 
 from tracer import dims
-from tracer.dialects.idioms.arithmetic import applied
+from tracer.dialects.idioms.arithmetic import applied, shifted
 from tracer.dialects.idioms.operands import is_open, needs_rank, rank_of, ranked
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.operands import alike, result
@@ -38,7 +38,6 @@ dialect.pointwise(
     HardSwish="hard_swish",
     Inv="reciprocal",
     Invert="bit_not",
-    LeftShift="shift_left",
     LessEqual="less_equal",
     LogicalAnd="and",
     LogicalNot="not",
@@ -50,7 +49,6 @@ dialect.pointwise(
     Mod="rem",
     MulNoNan="mul_no_nan",
     RealDiv="div",
-    RightShift="shift_right",
     Rint="round",
     SelectV2="where",
     SquaredDifference="squared_difference",
@@ -66,6 +64,11 @@ _REAL_PARTS = {"Real": "real", "Imag": "imag", "Angle": "angle", "ComplexAbs": "
 @dialect.op("LeakyRelu")
 def leaky_relu(op: Lowering) -> Ref:
     return op.emit(Pointwise("leaky_relu", (op.attr("alpha", 0.2),)), op.input(0))
+
+
+@dialect.op("LeftShift", "RightShift")
+def shift(op: Lowering) -> Ref:
+    return shifted(op, "shift_left" if op.name == "LeftShift" else "shift_right", *op.inputs(2))
 
 
 @dialect.op("TruncateDiv")

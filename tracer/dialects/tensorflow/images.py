@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
+from math import isclose
+
 from tracer import dims
 from tracer.dialects.idioms.operands import counts
+from tracer.dialects.idioms.resizing import MODES, filtered_resize
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.arrays import mirror, padded
 from tracer.dialects.tensorflow.layers import resized
@@ -11,15 +15,17 @@ from tracer.dialects.tensorflow.operands import result, signed, type_only
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dialects.tensorflow.windows import convolved, in_space, pooled, slid, window_of
 from tracer.facts.fact import Fact
+from tracer.meanings import images
 from tracer.meanings.resize import float_rounding
 from tracer.meanings.rounding import rounded
 from tracer.meanings.window import Pool
 from tracer.steps.record import Ref
 
 signed("AdjustContrast", "*b,H,W,C -> *b,H,W,C", "float32")
-signed("AdjustContrastv2", "*b,H,W,C; () -> *b,H,W,C")
+signed("AdjustContrastv2", "*b,H,W,C; () -> *b,H,W,C", values=images.with_contrast)
 signed("AdjustHue AdjustSaturation", "*b,H,W,3; () -> *b,H,W,3")
-signed("RGBToHSV HSVToRGB", "*b,3 -> *b,3")
+signed("RGBToHSV", "*b,3 -> *b,3", values=images.to_hsv)
+signed("HSVToRGB", "*b,3 -> *b,3", values=images.from_hsv)
 signed("DrawBoundingBoxes DrawBoundingBoxesV2", "N,H,W,C; N,_,4 -> N,H,W,C")
 signed("EncodeJpeg EncodeJpegVariableQuality", "_,_,_ -> ()", "string")
 signed("EncodePng", "*b,_,_,_ -> *b", "string")
@@ -27,9 +33,14 @@ signed("DecodeGif", "() -> frames?,height?,width?,3", "uint8")
 signed("DecodeWebP", "() -> frames?,height?,width?,channels?", "dtype=uint8")
 signed("ExtractJpegShape", "() -> 3", "output_type=int32")
 signed("ExtractGlimpse ExtractGlimpseV2", "N,_,_,C; [h,w]; N,2 -> N,h,w,C")
-signed("ScaleAndTranslate", "N,_,_,C; [h,w]; 2; 2 -> N,h,w,C", "float32")
 signed("ImageProjectiveTransformV2 ImageProjectiveTransformV3", "N,_,_,C; _,8; [h,w] -> N,h,w,C")
-signed("CropAndResize", "_,_,_,C; R,4; R; [h,w] -> R,h,w,C", "float32")
+signed(
+    "CropAndResize",
+    "_,_,_,C; R,4; R; [h,w] -> R,h,w,C",
+    "float32",
+    values=images.boxes_resized,
+    settings={"method": "bilinear", "extrapolation_value": 0.0},
+)
 signed("RandomCrop", "_,_,C; [h,w] -> h,w,C", random=True)
 signed(
     "GenerateBoundingBoxProposals",
@@ -96,19 +107,46 @@ def combined_suppression(op: Lowering) -> list[Ref]:
     return op.shaped(op.name, signature, dtypes=[*["float32"] * 3, "int32"])
 
 
+@dialect.op("ScaleAndTranslate")
+def scale_and_translate(op: Lowering) -> list[Ref]:
+    """It has values as tf.image.resize uses it: with the ratios of the sizes, and no shift."""
+    data, size, scales, shifts = op.inputs(4)
+    if _is_whole(op, data, size, scales, shifts):
+        kernel, antialias = op.attr("kernel_type", "lanczos3").lower(), op.attr("antialias", True)
+        return [
+            op.emit(filtered_resize(MODES.get(kernel, kernel), antialias, "float32"), data, size)
+        ]
+    return op.shaped(op.name, "N,_,_,C; [h,w]; 2; 2 -> N,h,w,C", dtypes=["float32"])
+
+
+def _is_whole(op: Lowering, data: Ref, *given: Ref) -> bool:
+    space = (op.fact(data).shape or ())[1:-1]
+    if len(space) != 2 or not all(op.is_known(one) and one.fact.size == 2 for one in given):
+        return False
+    return all(
+        isinstance(old, int) and isclose(old * scale, new, rel_tol=1e-6) and not shift
+        for old, new, scale, shift in zip(space, *map(op.numbers, given))
+    )
+
+
 @dialect.op("MaxPoolWithArgmax")
 def max_pool_with_indices(op: Lowering) -> list[Ref]:
     made = pooled(op, "max", op.input(0))
-    return [made, *result(op, Fact(op.attr("Targmax", "int64"), op.shape(made)))]
+    pool, values = made.step and made.step.meaning, None
+    if isinstance(pool, Pool) and pool.data == "NHWC":
+        values = partial(images.peak_indices, pool, op.attr("include_batch_in_index", False))
+    return [made, *result(op, Fact(op.attr("Targmax", "int64"), op.shape(made)), values=values)]
 
 
 @dialect.op("ExtractImagePatches", "ExtractVolumePatches")
 def patches(op: Lowering) -> list[Ref]:
     layout = "NHWC" if op.name == "ExtractImagePatches" else "NDHWC"
     size = in_space(op, op.attr("ksizes"), layout, "window sizes")
-    made = slid(op, Pool("max", size, window_of(op, layout, "rates"), layout), op.input(0))
+    pool = Pool("max", size, window_of(op, layout, "rates"), layout)
+    made = slid(op, pool, op.input(0))
     *places, channels = type_only(op, made).shape or ()
-    return result(op, Fact(made.fact.dtype, (*places, channels * dims.product(size))))
+    held = Fact(made.fact.dtype, (*places, channels * dims.product(size)))
+    return result(op, held, values=partial(images.image_patches, pool))
 
 
 @dialect.op("Dilation2D")
@@ -116,8 +154,8 @@ def dilation(op: Lowering) -> list[Ref]:
     data, kernel = op.inputs(2)
     *size, channels = op.scope.shape(op.fact(kernel), 3, "kernel")
     op.scope.equal(op.shape(data, 4)[3], channels, "channels", what="kernel", axis=3)
-    made = slid(op, Pool("max", size, window_of(op, "NHWC", "rates"), "NHWC"), data)
-    return result(op, type_only(op, made))
+    pool = Pool("max", size, window_of(op, "NHWC", "rates"), "NHWC")
+    return result(op, type_only(op, slid(op, pool, data)), values=partial(images.dilated, pool))
 
 
 @dialect.op("FractionalMaxPool", "FractionalAvgPool")

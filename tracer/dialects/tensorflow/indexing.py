@@ -60,7 +60,7 @@ def gather(op: Lowering) -> Ref:
             return op.vague(axis, data.fact.dtype, None)
         picks = picks - shared if shared >= 0 else -shared
         return op.vague(axis, data.fact.dtype, rank - 1 + picks)
-    return op.emit(Gather(op.integer(axis) if axis else 0, shared), data, indices)
+    return op.emit(Gather(op.integer(axis) if axis else 0, shared, wraps=False), data, indices)
 
 
 def _accept_index_policy(op: Lowering) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tracer.dialects.idioms.arithmetic import scaled_and_biased
+from tracer.dialects.idioms.arithmetic import fake_quantized, scaled_and_biased
 from tracer.dialects.idioms.operands import counts, needs_rank, ranked
 from tracer.dialects.idioms.resizing import image_resize
 from tracer.dialects.lowering import Lowering
@@ -15,7 +15,6 @@ from tracer.dialects.tensorflow.windows import convolved, layout_of, revectored,
 from tracer.facts.fact import Fact
 from tracer.meanings.blocks import DepthToSpace, SpaceToBatch
 from tracer.meanings.elementwise import PerChannel, Pointwise
-from tracer.meanings.quantization import FakeQuantize
 from tracer.meanings.reduce import BatchNorm, Norm
 from tracer.meanings.response_norm import ResponseNorm
 from tracer.steps.record import Ref
@@ -34,7 +33,7 @@ _RESIZES = {
     "ResizeNearestNeighbor": "nearest",
     "ResizeBilinear": "linear",
     "ResizeBicubic": "cubic",
-    "ResizeArea": "area",
+    "ResizeArea": "overlap",
 }
 
 
@@ -194,5 +193,5 @@ def fake_quant(op: Lowering) -> Ref:
         for bound in bounds:
             channels, count = op.shape(op.input(0))[-1], op.shape(bound, 1)[0]
             op.scope.equal(channels, count, "channels", what="range", axis=op.rank(op.input(0)) - 1)
-    levels = 2 ** min(op.attr("num_bits", 8), 32) - op.attr("narrow_range", False)
-    return op.emit(FakeQuantize(levels, holds_zero=True), op.input(0), *bounds)
+    bits, is_narrow = op.attr("num_bits", 8), op.attr("narrow_range", False)
+    return fake_quantized(op, op.input(0), bounds, bits, is_narrow)

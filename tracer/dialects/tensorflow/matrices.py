@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tracer import dims
 from tracer.dialects.idioms.operands import needs_rank
 from tracer.dialects.lowering import Lowering
@@ -9,37 +11,44 @@ from tracer.dialects.tensorflow.operands import result, signed, unspecified
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Dim
 from tracer.facts.fact import Fact, Shape
-from tracer.meanings.meaning import Array
+from tracer.meanings import selections
+from tracer.meanings.algebra import cross_product, linear_algebra
+from tracer.meanings.creation import Fill
 from tracer.steps.record import Ref
 
-
-def _band(matrix: Array, below: Array, above: Array) -> Array:
-    import numpy as np
-
-    matrix = np.triu(matrix, -int(below)) if below >= 0 else matrix
-    return np.tril(matrix, int(above)) if above >= 0 else matrix
-
-
-signed("MatrixBandPart BatchMatrixBandPart", "*b,M,N; (); () -> *b,M,N", values=_band)
 signed(
-    "Cholesky BatchCholesky MatrixInverse BatchMatrixInverse MatrixExponential MatrixLogarithm"
-    " MatrixSquareRoot",
-    "*b,M,M -> *b,M,M",
+    "MatrixBandPart BatchMatrixBandPart", "*b,M,N; (); () -> *b,M,N", values=selections.band_part
 )
+for _names, _signature, _function in (
+    ("Cholesky BatchCholesky", "*b,M,M -> *b,M,M", "cholesky"),
+    ("MatrixInverse BatchMatrixInverse", "*b,M,M -> *b,M,M", "inv"),
+    ("MatrixDeterminant BatchMatrixDeterminant", "*b,M,M -> *b", "det"),
+    ("LogMatrixDeterminant", "*b,M,M -> *b; *b", "slogdet"),
+    ("MatrixSolve BatchMatrixSolve", "*b,M,M; *b,M,K -> *b,M,K", "solve"),
+):
+    signed(
+        _names, _signature, values=partial(linear_algebra, _function), settings={"adjoint": False}
+    )
+signed("MatrixExponential MatrixLogarithm MatrixSquareRoot", "*b,M,M -> *b,M,M")
 signed("CholeskyGrad BatchCholeskyGrad", "*b,M,M; *b,M,M -> *b,M,M")
-signed("MatrixDeterminant BatchMatrixDeterminant", "*b,M,M -> *b")
-signed("LogMatrixDeterminant", "*b,M,M -> *b; *b")
-signed("MatrixSolve BatchMatrixSolve", "*b,M,M; *b,M,K -> *b,M,K")
 signed("MatrixSolveLs BatchMatrixSolveLs", "*b,M,N; *b,M,K; () -> *b,N,K")
 signed("TridiagonalSolve", "*b,3,M; *b,M,K -> *b,M,K")
 signed("TridiagonalMatMul", "*b,1,M; *b,1,M; *b,1,M; *b,M,N -> *b,M,N")
 signed("SelfAdjointEig BatchSelfAdjointEig", "*b,M,M -> *b,M+1,M")
 signed("Lu", "*b,M,M -> *b,M,M; *b,M", 0, "output_idx_type=int32")
-signed("Cross", "*b,3; *b,3 -> *b,3")
+signed("Cross", "*b,3; *b,3 -> *b,3", values=cross_product)
 signed("Diag", "*s -> *s,*s")
-signed("MatrixDiag BatchMatrixDiag", "*b,N -> *b,N,N")
-signed("MatrixDiagPart BatchMatrixDiagPart", "*b,M,N -> *b,min(M,N)")
-signed("MatrixSetDiag BatchMatrixSetDiag", "*b,M,N; *b,min(M,N) -> *b,M,N")
+signed("MatrixDiag BatchMatrixDiag", "*b,N -> *b,N,N", values=selections.diagonal_matrix)
+signed(
+    "MatrixDiagPart BatchMatrixDiagPart",
+    "*b,M,N -> *b,min(M,N)",
+    values=partial(selections.diagonals, ""),
+)
+signed(
+    "MatrixSetDiag BatchMatrixSetDiag",
+    "*b,M,N; *b,min(M,N) -> *b,M,N",
+    values=partial(selections.with_diagonals, ""),
+)
 
 
 @dialect.op("MatrixTriangularSolve", "BatchMatrixTriangularSolve", "BandedTriangularSolve")
@@ -102,9 +111,14 @@ def _band_shape(op: Lowering, matrix: Ref, offsets: Ref) -> Shape:
     return (*batch, *[high - low + 1] * (high > low), op.scope.count(longest, "diagonal"))
 
 
+def _alignment(op: Lowering) -> str:
+    return str(op.attr("align", "RIGHT_LEFT" if op.name.endswith("V3") else "LEFT_LEFT"))
+
+
 @dialect.op("MatrixDiagPartV2", "MatrixDiagPartV3")
 def band_of_matrix(op: Lowering) -> list[Ref]:
-    return result(op, Fact(op.input(0).fact.dtype, _band_shape(op, op.input(0), op.input(1))))
+    band = Fact(op.input(0).fact.dtype, _band_shape(op, op.input(0), op.input(1)))
+    return result(op, band, values=partial(selections.diagonals, _alignment(op)))
 
 
 @dialect.op("MatrixSetDiagV2", "MatrixSetDiagV3")
@@ -112,7 +126,8 @@ def matrix_with_band(op: Lowering) -> list[Ref]:
     matrix, band, offsets = op.inputs(3)
     if op.is_known(offsets) and band.fact.shape is not None:
         op.scope.same_shape(_band_shape(op, matrix, offsets), op.shape(band), "diagonals")
-    return result(op, Fact(matrix.fact.dtype, op.shape(matrix)))
+    values = partial(selections.with_diagonals, _alignment(op))
+    return result(op, Fact(matrix.fact.dtype, op.shape(matrix)), values=values)
 
 
 @dialect.op("MatrixDiagV2", "MatrixDiagV3")
@@ -135,4 +150,6 @@ def matrix_of_band(op: Lowering) -> list[Ref]:
             size = op.scope.unknown(dims.unknown_cause(size))
         op.scope.at_most(needed, size, what="diagonals and matrix")
         sizes.append(size)
-    return result(op, Fact(band.fact.dtype, (*batch, *sizes)))
+    filled = op.emit(Fill(), op.literal([*batch, *sizes]), op.input(4))
+    values = partial(selections.with_diagonals, _alignment(op))
+    return op.shaped(op.name, "*s -> *s", filled, band, offsets, values=values)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from tracer import dims
@@ -28,19 +29,23 @@ def declared_by(op: Lowering, shape: Sequence[int | None] | None, dtype: str | N
     return Fact(dtype, tuple([op.scope.data_size("n") if n is None else n for n in shape]))
 
 
-def result(op: Lowering, *facts: Fact, random: bool = False) -> list[Ref]:
+def result(
+    op: Lowering, *facts: Fact, random: bool = False, values: Callable[..., Any] | None = None
+) -> list[Ref]:
     """Results whose shapes the rule has worked out, and which the operands' values settle."""
     if any(fact.shape is None or fact.contents for fact in facts):
         op.ignore(*op.unread())
-        return op.stated(*facts)
+        return op.stated(*facts, values=values)
     shapes, dtypes = [fact.shape or () for fact in facts], [fact.dtype for fact in facts]
-    return opaque(op, op.name, *shapes, dtypes=dtypes, random=random)
+    return opaque(op, op.name, *shapes, dtypes=dtypes, random=random, values=values)
 
 
-def alike(op: Lowering, data: Ref, dtype: str | None = None) -> Ref:
+def alike(
+    op: Lowering, data: Ref, dtype: str | None = None, values: Callable[..., Any] | None = None
+) -> Ref:
     """A result with the shape of `data`, and other values."""
     fact = op.fact(data)
-    return result(op, Fact(dtype or fact.dtype, fact.shape, None, fact.cause))[0]
+    return result(op, Fact(dtype or fact.dtype, fact.shape, None, fact.cause), values=values)[0]
 
 
 def unspecified(op: Lowering, dtype: str | None) -> Ref:
@@ -73,11 +78,14 @@ def signed(
     signature: str,
     *dtypes: str | int,
     sizes: dict[str, int | None] | None = None,
+    values: Callable[..., Any] | None = None,
+    settings: dict[str, Any] | None = None,
     **options: Any,
 ) -> None:
     """As Dialect.shaped, with `dtypes` as for `dtype_of`.
 
     `sizes` has the attributes that the signature names, each with its default if it has one.
+    `settings` has those that `values` takes before the operands, each with its default.
     """
 
     def rule(op: Lowering) -> Sequence[Ref]:
@@ -86,6 +94,8 @@ def signed(
             for name, default in (sizes or {}).items()
         }
         types = [dtype_of(op, source) for source in dtypes or (0,)]
-        return op.shaped(op.name, signature, dtypes=types, sizes=bound, **options)
+        given = [op.attr(name, default) for name, default in (settings or {}).items()]
+        computed = values and partial(values, *given)
+        return op.shaped(op.name, signature, dtypes=types, sizes=bound, values=computed, **options)
 
     dialect.op(*names.split())(rule)

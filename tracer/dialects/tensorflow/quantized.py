@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tracer.dialects.idioms.arithmetic import applied
 from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.arithmetic import matrix_product
@@ -12,7 +13,9 @@ from tracer.dialects.tensorflow.table import dialect
 from tracer.dialects.tensorflow.windows import convolved, pooled
 from tracer.facts.fact import Fact, Shape
 from tracer.meanings.contract import MatMul
-from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.elementwise import PerChannel, Pointwise
+from tracer.meanings.quantization import Dequantize, Quantize
+from tracer.meanings.reduce import Reduce
 from tracer.meanings.reshaping import Reshape
 from tracer.steps.record import Ref
 
@@ -28,13 +31,10 @@ _MATMULS = """
     MatMul MatMulWithBias MatMulWithBiasAndRelu MatMulWithBiasAndRequantize
     MatMulWithBiasAndReluAndRequantize MatMulWithBiasAndDequantize
 """
+_FINEST = 2.0**-126  # a step for a range that is empty
 _RANGED = "*s -> *s; (); ()"
 
-signed(
-    "QuantizeAndDequantize QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4"
-    " UniformQuantizedClipByValue",
-    "*s -> *s",
-)
+signed("QuantizeAndDequantize UniformQuantizedClipByValue", "*s -> *s")
 signed("QuantizeV2", "*s; *range; *range -> *s; *range; *range", "T=", "float32")
 signed("Dequantize", "*s -> *s", "dtype=float32")
 signed("UniformQuantize UniformDequantize UniformRequantize", "*s -> *s", "Tout=")
@@ -48,6 +48,34 @@ signed(
 )
 signed("QuantizedBiasAdd", "*b,C; C -> *b,C; (); ()", "out_type=", "float32")
 signed("QuantizedInstanceNorm", "N,H,W,C -> N,H,W,C; (); ()", 0, "float32")
+
+
+@dialect.op("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4")
+def rounded_to_codes(op: Lowering) -> Ref:
+    """The codes are symmetric, with the finest step at which they still span the range."""
+    (data, *bounds), count = op.inputs(3), op.optional(3)
+    bits = op.attr("num_bits", 8) if not count else op.is_known(count) and op.integer(count)
+    is_even = op.attr("round_mode", "HALF_TO_EVEN") == "HALF_TO_EVEN"
+    if not (is_even and 2 <= bits <= 16) or data.fact.shape is None:
+        return op.shaped(op.name, "*s -> *s")[0]
+    is_signed, is_narrow = op.attr("signed_input", True), op.attr("narrow_range", False)
+    low = is_narrow - 2 ** (bits - 1) if is_signed else 0
+    high, axis = 2 ** (bits - is_signed) - 1, op.attr("axis", -1)
+    if not op.attr("range_given", bool(count)):
+        others = [other for other in range(op.rank(data)) if other != axis]
+        bounds = [op.emit(Reduce(function, others), data) for function in ("min", "max")]
+    steps = [applied(op, "div", bound, code) for bound, code in zip(bounds, (low, high)) if code]
+    step = op.emit(Pointwise("max"), *steps, op.literal(_FINEST, data.fact.dtype))
+    for function, code in (("max", low), ("min", high)):
+        if bits not in (8, 16) or (code < 0 and is_narrow):  # else the codes' type clamps
+            meaning = Pointwise(function) if axis < 0 else PerChannel(function, axis, "range")
+            data = op.emit(meaning, data, applied(op, "mul", step, code))
+    dtype, along = (
+        f"{'' if is_signed else 'u'}int{8 if bits <= 8 else 16}",
+        None if axis < 0 else axis,
+    )
+    codes = op.emit(Quantize(dtype, along), data, step)
+    return op.emit(Dequantize(data.fact.dtype, along), codes, step)
 
 
 def _with_range(op: Lowering, made: Ref, dtype: str | None = None, bound: Shape = ()) -> list[Ref]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tracer import dims
 from tracer.dialects.idioms.operands import counts, depends_on_data, needs_rank
 from tracer.dialects.idioms.vectors import sizes_by_segment
@@ -10,6 +12,8 @@ from tracer.dialects.tensorflow.operands import result, signed, vector
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
+from tracer.meanings import selections
+from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
 _KINDS = ("Sum", "Prod", "Min", "Max")
@@ -20,8 +24,14 @@ def _each(names: list[str], suffix: str) -> str:
     return " ".join(name + suffix for name in names)
 
 
+def _of_picked_rows(function: str, data: Array, rows: Array, *segments: Array) -> Array:
+    return selections.sorted_segments(function, data[rows], *segments)
+
+
 signed(_each([f"Segment{kind}" for kind in _KINDS], "V2"), "N,*each; N; [n] -> n,*each")
-signed(_each(_SPARSE, "WithNumSegments"), "_,*each; K; K; [n] -> n,*each")
+for _name in _SPARSE:
+    _values = partial(_of_picked_rows, _name.removeprefix("SparseSegment").lower())
+    signed(f"{_name}WithNumSegments", "_,*each; K; K; [n] -> n,*each", values=_values)
 signed(_each(_SPARSE, "Grad"), "_,*each; K; K; [n] -> n,*each")
 signed(_each(_SPARSE, "GradV2"), "_,*each; K; K; () -> unique <= K,*each; unique", 0, 1)
 signed("RaggedBincount", "S; *; [n] -> S-1,n", 3)
@@ -36,12 +46,13 @@ def sorted_segments(op: Lowering) -> list[Ref]:
     data, ids, sizes = op.input(0), op.input(2 if is_sparse else 1), {}
     if not depends_on_data(op, ids):
         sizes["segments"] = max(op.ints(ids), default=-1) + 1
-    if sizes and not is_sparse:
-        function = op.name.removeprefix("Segment").lower()
-        if merged := sizes_by_segment(op, function, data, ids, sizes["segments"]):
-            return [merged]
+    function = op.name.partition("Segment")[2].lower()
+    is_fixed = sizes and not is_sparse
+    if is_fixed and (merged := sizes_by_segment(op, function, data, ids, sizes["segments"])):
+        return [merged]
     operands = "_,*each; K; K" if is_sparse else "K,*each; K"
-    return op.shaped(op.name, f"{operands} -> segments?,*each", sizes=sizes)
+    values = partial(_of_picked_rows if is_sparse else selections.sorted_segments, function)
+    return op.shaped(op.name, f"{operands} -> segments?,*each", sizes=sizes, values=values)
 
 
 @dialect.op(*[f"UnsortedSegment{kind}" for kind in (*_KINDS, "Join")])
@@ -52,7 +63,8 @@ def unsorted_segments(op: Lowering) -> list[Ref]:
     (segments,), function = counts(op, count, 1), op.name.removeprefix("UnsortedSegment").lower()
     if merged := sizes_by_segment(op, function, data, ids, segments):
         return [merged]
-    return result(op, Fact(data.fact.dtype, (segments, *shape[len(outer) :])))
+    values = None if function == "join" else partial(selections.unsorted_segments, function)
+    return result(op, Fact(data.fact.dtype, (segments, *shape[len(outer) :])), values=values)
 
 
 def _splits(op: Lowering, rows: Dim | None = None) -> Fact:

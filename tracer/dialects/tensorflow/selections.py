@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tracer import dims
 from tracer.dialects.idioms.operands import counts, is_open
+from tracer.dialects.idioms.slicing import MASKS
 from tracer.dialects.idioms.vectors import holds_sizes, picked
 from tracer.dialects.lowering import Lowering
+from tracer.dialects.tensorflow import picking
 from tracer.dialects.tensorflow.indexing import sliced
 from tracer.dialects.tensorflow.operands import (
     alike,
@@ -18,29 +22,34 @@ from tracer.dialects.tensorflow.operands import (
 )
 from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Element, Fact
+from tracer.meanings import selections
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import Gather
-from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Concat, with_size
+from tracer.meanings.recurrence import reversed_sequences
 from tracer.steps.record import Ref
 
-
-def _evenly_spaced(start: Array, stop: Array, count: Array) -> Array:
-    import numpy as np
-
-    return np.linspace(start, stop, int(count))
-
-
-signed("LinSpace", "(); (); [n] -> n", values=_evenly_spaced)
-signed("Bucketize", "*s -> *s", "int32")
+signed("LinSpace", "(); (); [n] -> n", values=picking.evenly_spaced)
+signed(
+    "Bucketize", "*s -> *s", "int32", values=selections.bucket_numbers, settings={"boundaries": ()}
+)
 signed("PopulationCount", "*s -> *s", "uint8")
-signed("LowerBound UpperBound", "B,_; B,N -> B,N", "out_type=int32")
-signed("InTopK InTopKV2", "B,_; B -> B", "bool")
-signed("NthElement", "*b,_; () -> *b")
-signed("UnravelIndex", "*s; R -> R,*s")
-signed("Bincount", "*; [n] -> n", 2)
+for _name, _side in (("LowerBound", "left"), ("UpperBound", "right")):
+    signed(
+        _name, "B,_; B,N -> B,N", "out_type=int32", values=partial(selections.sorted_places, _side)
+    )
+signed("InTopK", "B,_; B -> B", "bool", values=picking.in_top, settings={"k": 1})
+signed("InTopKV2", "B,_; B -> B", "bool", values=partial(picking.in_top, None))
+signed("NthElement", "*b,_; () -> *b", values=picking.nth_element, settings={"reverse": False})
+signed("UnravelIndex", "*s; R -> R,*s", values=picking.unravelled)
+signed("Bincount", "*; [n] -> n", 2, values=picking.counted_whole)
 signed("HistogramFixedWidth", "*; 2; [n] -> n", "dtype=int32")
-signed("InplaceAdd InplaceSub InplaceUpdate", "N,*each; K; K,*each -> N,*each")
+for _name in ("Add", "Sub", "Update"):
+    signed(
+        f"Inplace{_name}",
+        "N,*each; K; K,*each -> N,*each",
+        values=partial(picking.with_rows, _name),
+    )
 signed("_ParallelConcatUpdate", "N,*each; 1,*each -> N,*each")
 signed("IsotonicRegression", "*s -> *s; *s", "output_dtype=float32", "int32")
 signed("TopKUnique TopKWithUnique", "B,_ -> B,k; B,k", 0, "int32", sizes={"k": None})
@@ -80,19 +89,19 @@ def unary_composition(op: Lowering) -> Ref:
 def roll(op: Lowering) -> list[Ref]:
     data, shifts, axes = op.inputs(3)
     if not holds_sizes(data) or not op.is_known(shifts) or axes.fact.contents not in ((0,), (-1,)):
-        return op.shaped(op.name, "*s; *axes; *axes -> *s")
+        return op.shaped(op.name, "*s; *axes; *axes -> *s", values=selections.rolled)
     count, shift = data.fact.size or 0, op.integer(shifts)
     return [picked(op, data, [(place - shift) % count for place in range(count)])]
 
 
 @dialect.op("ReverseSequence")
 def reverse_sequence(op: Lowering) -> Ref:
-    data, lengths = op.inputs(2)
+    (data, lengths), axes = op.inputs(2), [op.attr("batch_dim", 0), op.attr("seq_dim")]
     if data.fact.shape is not None:
         shape = op.shape(data)
-        batch, _ = op.scope.axes([op.attr("batch_dim", 0), op.attr("seq_dim")], len(shape))
+        batch, _ = op.scope.axes(axes, len(shape))
         op.scope.equal(shape[batch], op.shape(lengths, 1)[0], what="batch and lengths", axis=batch)
-    return alike(op, data)
+    return alike(op, data, values=partial(reversed_sequences, *axes))
 
 
 @dialect.op("TensorStridedSliceUpdate")
@@ -104,7 +113,8 @@ def slice_update(op: Lowering) -> Ref:
         while len(given) > len(part) and given[0] == 1:
             given = given[1:]
         op.scope.stretch_to(given, part, "value")
-    return alike(op, data)
+    masks = [op.attr(name, 0) for name in MASKS]
+    return alike(op, data, values=partial(picking.with_slice, dict(zip(MASKS, masks))))
 
 
 @dialect.op("ApproxTopK")
@@ -126,7 +136,8 @@ def unique(op: Lowering) -> list[Ref]:
     axis = op.scope.axis(given[0] if given else 0, len(shape))
     count, index = op.scope.data_size("unique", shape[axis]), op.attr("out_idx", "int32")
     facts = [Fact(data.fact.dtype, with_size(shape, axis, count)), Fact(index, (shape[axis],))]
-    return result(op, *facts, *[Fact(index, (count,))] * ("Counts" in op.name))
+    facts += [Fact(index, (count,))] * ("Counts" in op.name)
+    return result(op, *facts, values=partial(selections.unique_as_met, axis))
 
 
 @dialect.op("ListDiff")
@@ -134,7 +145,9 @@ def list_difference(op: Lowering) -> list[Ref]:
     given, removed = op.inputs(2)
     index = op.attr("out_idx", "int32")
     if not (op.is_known(given) and op.is_known(removed)):
-        return op.shaped("ListDiff", "N; _ -> kept <= N; kept", dtypes=[0, index])
+        return op.shaped(
+            "ListDiff", "N; _ -> kept <= N; kept", dtypes=[0, index], values=picking.left_over
+        )
     gone = op.numbers(removed)
     kept = {place: one for place, one in enumerate(op.numbers(given)) if one not in gone}
     return [op.literal(list(kept.values()), given.fact.dtype), op.literal(list(kept), index)]
@@ -144,7 +157,7 @@ def list_difference(op: Lowering) -> list[Ref]:
 def invert_permutation(op: Lowering) -> Ref:
     order = op.input(0)
     if not op.is_known(order):
-        return op.shaped("InvertPermutation", "N -> N")[0]
+        return op.shaped("InvertPermutation", "N -> N", values=picking.inverted)[0]
     given = op.ints(order)
     if sorted(given) != list(range(len(given))):
         op.invalid(f"{given} is not a permutation")
@@ -175,7 +188,8 @@ def in_other_format(op: Lowering) -> Ref:
 @dialect.op("DenseBincount")
 def dense_bincount(op: Lowering) -> list[Ref]:
     data, size, weights = op.inputs(3)
-    return result(op, Fact(weights.fact.dtype, op.shape(data)[:-1] + counts(op, size, 1)))
+    made = Fact(weights.fact.dtype, op.shape(data)[:-1] + counts(op, size, 1))
+    return result(op, made, values=partial(picking.counted, op.attr("binary_output", False)))
 
 
 @dialect.op("DynamicPartition")
@@ -194,7 +208,8 @@ def partition(op: Lowering) -> list[Ref]:
         sizes = list(map(len, members))
     else:
         sizes = [op.scope.data_size("part", dims.product(outer)) for _ in range(count)]
-    return result(op, *[Fact(data.fact.dtype, (size, *shape[len(outer) :])) for size in sizes])
+    parts = [Fact(data.fact.dtype, (size, *shape[len(outer) :])) for size in sizes]
+    return result(op, *parts, values=partial(picking.partitioned, count))
 
 
 @dialect.op("DynamicStitch", "ParallelDynamicStitch")
@@ -206,7 +221,8 @@ def stitch(op: Lowering) -> Ref:
         op.scope.same_shape(op.shape(places) + each, op.shape(part), "indices and data")
     dtype = parts[0].fact.dtype
     if any(is_open(op, one) for one in indices):
-        return result(op, Fact(dtype, (op.scope.data_size("stitched"), *each)))[0]
+        made = Fact(dtype, (op.scope.data_size("stitched"), *each))
+        return result(op, made, values=picking.stitched)[0]
     # Gradients of reductions stitch shape vectors, so the contents matter.
     placed: dict[int, Element] = {}
     for places, part in zip(indices, parts):
@@ -215,4 +231,4 @@ def stitch(op: Lowering) -> Ref:
     made = Fact(dtype, (max(placed, default=-1) + 1, *each))
     if not each and made.is_small and any(one is not None for one in placed.values()):
         made.contents = tuple(map(placed.get, range(made.size or 0)))
-    return result(op, made)[0]
+    return result(op, made, values=picking.stitched)[0]

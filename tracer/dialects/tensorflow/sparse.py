@@ -15,6 +15,7 @@ from tracer.facts.fact import Fact
 from tracer.meanings.movement import with_size
 from tracer.meanings.reduce import Reduce
 from tracer.meanings.reshaping import Reshape
+from tracer.meanings.selections import made_dense
 from tracer.steps.record import Ref
 
 _ONE, _OTHER = "N,R; N; R", "M,R; M; R"
@@ -65,7 +66,7 @@ def to_dense(op: Lowering) -> list[Ref]:
     indices, shape, values, rest = op.inputs(4)
     if dense := sizes_made_dense(op, indices, shape, values, rest):
         return [dense]
-    return result(op, sized_by(op, shape, values.fact.dtype))
+    return result(op, sized_by(op, shape, values.fact.dtype), values=made_dense)
 
 
 @dialect.op("SparseReorder")

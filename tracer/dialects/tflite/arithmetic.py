@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tracer import dims
+from tracer.dialects.idioms.arithmetic import shifted
 from tracer.dialects.idioms.movement import filled_like, reshaped
 from tracer.dialects.idioms.operands import depends_on_data, needs_rank
 from tracer.dialects.idioms.results import result_dtype
@@ -16,8 +17,11 @@ from tracer.dialects.tflite.table import (
     index_dtype,
     numeric,
     quantized,
+    read_as_reals,
+    result_coding,
 )
 from tracer.dims import Dim
+from tracer.ir.dtypes import FLOATS, INTEGERS
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Bitcast, Cast, Copy, Pointwise
 from tracer.meanings.quantization import Dequantize
@@ -36,16 +40,12 @@ _UNARY = {
 }
 _BINARY = {
     **{name: name.lower() for name in ("ADD", "SUB", "MUL", "DIV", "POW", "SQUARED_DIFFERENCE")},
-    **{name: name.lower() for name in ("LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")},
     **{name: name.lower() for name in ("EQUAL", "NOT_EQUAL")},
     "BITWISE_XOR": "bit_xor",
     "FLOOR_DIV": "floordiv",
     "FLOOR_MOD": "mod",
     "LOGICAL_AND": "and",
     "LOGICAL_OR": "or",
-    "MAXIMUM": "max",
-    "MINIMUM": "min",
-    "RIGHT_SHIFT": "shift_right",
 }
 _REDUCTIONS = {
     "MEAN": "mean",
@@ -63,8 +63,23 @@ for _count, _functions in ((1, _UNARY), (2, _BINARY)):
         numeric(_name)(_applying(Pointwise(_function), _count))
 for _name, _activation in ACTIVATIONS.items():
     numeric(_name)(_applying(_activation, 1))
-numeric("SELECT_V2")(_applying(Pointwise("where"), 3))
+numeric("MAXIMUM", rescales=())(_applying(Pointwise("max"), 2))
+numeric("MINIMUM", rescales=())(_applying(Pointwise("min"), 2))
+numeric("SELECT_V2", rescales=())(_applying(Pointwise("where"), 3))
 numeric("ATAN2")(_applying(Pointwise("atan2", broadcasts=False), 2))
+
+
+@dialect.op("LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
+def ordering(op: Lowering) -> Ref:
+    """In 16 bits, the kernels compare the codes."""
+    first = op.node.inputs[0] if op.input(0).fact.dtype == "int16" else None
+    read_as_reals(op, first.quantization if first else None)
+    return op.emit(Pointwise(op.node.op.lower()), *op.inputs(2))
+
+
+@dialect.op("RIGHT_SHIFT")
+def right_shift(op: Lowering) -> Ref:
+    return shifted(op, "shift_right", *op.inputs(2))
 
 
 @numeric("GELU")
@@ -99,7 +114,7 @@ def _require_one_shape(op: Lowering, refs: list[Ref]) -> None:
         op.scope.same_shape(max(shapes, key=len), ())
 
 
-@numeric("SELECT")
+@numeric("SELECT", rescales=())
 def select(op: Lowering) -> Ref:
     """A condition that is a vector picks whole rows."""
     condition, yes, no = op.inputs(3)
@@ -127,7 +142,8 @@ def zeros_like(op: Lowering) -> Ref:
 
 @dialect.op("CAST")
 def cast(op: Lowering) -> Ref:
-    return op.emit(Cast(result_dtype(op)), op.input(0))
+    data, dtype = op.input(0), result_dtype(op)
+    return op.emit(Cast(dtype, data.fact.dtype in FLOATS and dtype in INTEGERS), data)
 
 
 @dialect.op("BITCAST")
@@ -162,7 +178,10 @@ def reduce(op: Lowering) -> Ref:
     given = op.ints(axes)
     if data.fact.shape is not None:  # an axis may be named twice
         given = sorted(set(op.scope.axes(given, op.rank(data))))
-    return op.emit(Reduce(_REDUCTIONS[op.node.op], given, keep), data)
+    function = _REDUCTIONS[op.node.op]
+    if function == "prod" and result_coding(op) and result_dtype(op) in ("int8", "int16"):
+        function = "fixed_point_prod"  # it rounds at each factor, and wraps where that overflows
+    return op.emit(Reduce(function, given, keep), data)
 
 
 @dialect.op("ARG_MAX", "ARG_MIN")

@@ -7,7 +7,7 @@ from tracer.dialects.idioms.operands import counts
 from tracer.dialects.idioms.results import result_dtype
 from tracer.dialects.idioms.vectors import largest
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tflite.table import dialect, index_dtype, numeric
+from tracer.dialects.tflite.table import dialect, index_dtype, moving, numeric
 from tracer.meanings.creation import Fill, ShapeOf
 from tracer.meanings.elementwise import Cast
 from tracer.meanings.indexing import Gather, GatherND, NonZero, OneHot
@@ -45,9 +45,10 @@ def range_of(op: Lowering) -> Ref:
     return strict_range(op, *operands)
 
 
-@dialect.op("GATHER")
+@moving("GATHER")
 def gather(op: Lowering) -> Ref:
-    return op.emit(Gather(op.attr("axis", 0), op.attr("batch_dims", 0)), *op.inputs(2))
+    meaning = Gather(op.attr("axis", 0), op.attr("batch_dims", 0), wraps=False)
+    return op.emit(meaning, *op.inputs(2))
 
 
 @numeric("EMBEDDING_LOOKUP")
@@ -60,7 +61,7 @@ def embedding_lookup(op: Lowering) -> Ref:
     return op.emit(Cast("float16"), rows) if result_dtype(op) == "float16" else rows
 
 
-@dialect.op("GATHER_ND")
+@moving("GATHER_ND")
 def gather_nd(op: Lowering) -> Ref:
     return op.emit(GatherND(), *op.inputs(2))
 

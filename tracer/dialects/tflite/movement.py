@@ -6,14 +6,14 @@ from tracer.dialects.idioms.axes import expand_dims, split_along, transposed
 from tracer.dialects.idioms.movement import padded_by_pairs, reshaped, stacked, unstacked
 from tracer.dialects.idioms.operands import depends_on_data
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tflite.table import activated, dialect, numeric
+from tracer.dialects.tflite.table import activated, dialect, moving, numeric
 from tracer.meanings.blocks import DepthToSpace, SpaceToBatch
 from tracer.meanings.movement import BroadcastTo, Concat, Pad, Reverse, Tile
 from tracer.meanings.reshaping import DropAxes, Reshape
 from tracer.steps.record import Ref
 
 
-@dialect.op("RESHAPE")
+@moving("RESHAPE")
 def reshape(op: Lowering) -> Ref:
     """The target is the second operand if that is an int32 vector, and else the option."""
     data, target, option = op.input(0), op.optional(1), op.attr("new_shape", None)
@@ -27,20 +27,20 @@ def reshape(op: Lowering) -> Ref:
     return reshaped(op, data, [] if option == [0] else option)  # TOCO's scalar is [0]
 
 
-@dialect.op("SQUEEZE")
+@moving("SQUEEZE")
 def squeeze(op: Lowering) -> Ref:
     return op.emit(DropAxes(op.attr("squeeze_dims", None) or None), op.input(0))
 
 
-dialect.op("EXPAND_DIMS")(expand_dims)
+moving("EXPAND_DIMS")(expand_dims)
 
 
-@dialect.op("TRANSPOSE")
+@moving("TRANSPOSE")
 def transpose(op: Lowering) -> Ref:
     return transposed(op, *op.inputs(2))
 
 
-@numeric("CONCATENATION")
+@numeric("CONCATENATION", rescales={"uint8"})
 def concatenation(op: Lowering) -> Ref:
     parts, axis = op.inputs(), op.attr("axis", 0)
     if axis == 0 and all(part.fact.shape == () for part in parts):
@@ -77,13 +77,13 @@ def split(op: Lowering) -> list[Ref]:
     return split_along(op, axis, _part_count(op, "num_splits"), *operands)
 
 
-@numeric("PAD", "PADV2")
+@numeric("PAD", "PADV2", rescales=())
 def pad(op: Lowering) -> Ref:
     value = filter(None, [op.optional(2)])
     return padded_by_pairs(op, Pad(), op.input(0), op.input(1), *value)
 
 
-@dialect.op("MIRROR_PAD")
+@moving("MIRROR_PAD")
 def mirror_pad(op: Lowering) -> Ref:
     meaning = Pad(op.attr("mode", "REFLECT").lower(), strict=True)
     return padded_by_pairs(op, meaning, *op.inputs(2))
@@ -97,17 +97,17 @@ def dilate(op: Lowering) -> Ref:
     return op.emit(Pad(interior=gaps), data, none, none, value)
 
 
-@dialect.op("TILE")
+@moving("TILE")
 def tile(op: Lowering) -> Ref:
     return op.emit(Tile(), *op.inputs(2))
 
 
-@dialect.op("BROADCAST_TO")
+@moving("BROADCAST_TO")
 def broadcast_to(op: Lowering) -> Ref:
     return op.emit(BroadcastTo(), *op.inputs(2))
 
 
-@dialect.op("REVERSE_V2")
+@moving("REVERSE_V2")
 def reverse(op: Lowering) -> Ref:
     data, axes = op.inputs(2)
     if depends_on_data(op, axes):
@@ -115,7 +115,7 @@ def reverse(op: Lowering) -> Ref:
     return op.emit(Reverse(op.ints(axes)), data)
 
 
-@dialect.op("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
+@moving("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
 def depth_to_space(op: Lowering) -> Ref:
     if (block := op.attr("block_size")) < 1:
         op.invalid(f"its block size is {block}")
@@ -123,7 +123,8 @@ def depth_to_space(op: Lowering) -> Ref:
     return op.emit(DepthToSpace(block, "NHWC", inverse=inverse), op.input(0))
 
 
-@dialect.op("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND")
+@moving("BATCH_TO_SPACE_ND")
+@numeric("SPACE_TO_BATCH_ND", rescales=())
 def space_to_batch(op: Lowering) -> Ref:
     data, blocks, pairs = op.inputs(3)
     amounts = op.sizes(pairs)

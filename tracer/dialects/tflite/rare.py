@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tracer import dims
+from tracer.dialects.idioms.arithmetic import fake_quantized
 from tracer.dialects.idioms.operands import depends_on_data
 from tracer.dialects.idioms.results import result_dtype
 from tracer.dialects.idioms.vectors import sizes_by_segment, sizes_made_dense
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import dialect, index_dtype
+from tracer.meanings import selections
+from tracer.meanings.recurrence import reversed_sequences
 from tracer.meanings.window import Window
 from tracer.steps.record import Ref
 
-dialect.shaped("FAKE_QUANT", "... -> ...")
-dialect.shaped("BUCKETIZE", "... -> ...", "int32")
-dialect.shaped("MATRIX_DIAG", "..., N -> ..., N, N")
-dialect.shaped("MATRIX_SET_DIAG", "..., M, N; * -> ..., M, N")
+dialect.shaped("MATRIX_DIAG", "..., N -> ..., N, N", values=selections.diagonal_matrix)
+dialect.shaped(
+    "MATRIX_SET_DIAG", "..., M, N; * -> ..., M, N", values=partial(selections.with_diagonals, "")
+)
 dialect.shaped("HASHTABLE_LOOKUP", "N; K; K, ... -> N, ...; N", 2, "uint8")
 dialect.shaped("SKIP_GRAM", "* -> grams?", "string")
 
@@ -27,27 +32,41 @@ def non_max_suppression(op: Lowering) -> list[Ref]:
     return op.shaped("nms", "R, 4; R; [k] -> k; k; ()", dtypes=["int32", "float32", "int32"])
 
 
+@dialect.op("FAKE_QUANT")
+def fake_quant(op: Lowering) -> Ref:
+    bounds = [op.literal(op.attr(name, 0.0), "float32") for name in ("min", "max")]
+    bits, is_narrow = max(op.attr("num_bits", 0), 1), op.attr("narrow_range", False)
+    return fake_quantized(op, op.input(0), bounds, bits, is_narrow)
+
+
+@dialect.op("BUCKETIZE")
+def bucketize(op: Lowering) -> list[Ref]:
+    values = partial(selections.bucket_numbers, tuple(op.attr("boundaries", None) or ()))
+    return op.shaped("bucketize", "... -> ...", dtypes=["int32"], values=values)
+
+
 @dialect.op("UNIQUE")
 def unique(op: Lowering) -> list[Ref]:
-    return op.shaped(
-        "unique", "N -> unique <= N; N", dtypes=[0, index_dtype(op, "idx_out_type", 1)]
-    )
+    dtypes: list[int | str | None] = [0, index_dtype(op, "idx_out_type", 1)]
+    values = partial(selections.unique_as_met, 0)
+    return op.shaped("unique", "N -> unique <= N; N", dtypes=dtypes, values=values)
 
 
 @dialect.op("REVERSE_SEQUENCE")
 def reverse_sequence(op: Lowering) -> list[Ref]:
     shape = op.shape(op.input(0))
-    batch, _ = op.scope.axes([op.attr("batch_dim", 0), op.attr("seq_dim", 0)], len(shape))
-    return op.shaped("reverse_sequence", "...; B -> ...", sizes={"B": shape[batch]})
+    batch, steps = op.scope.axes([op.attr("batch_dim", 0), op.attr("seq_dim", 0)], len(shape))
+    values = partial(reversed_sequences, batch, steps)
+    return op.shaped("reverse_sequence", "...; B -> ...", sizes={"B": shape[batch]}, values=values)
 
 
 @dialect.op("SEGMENT_SUM")
 def segment_sum(op: Lowering) -> list[Ref]:
-    ids = op.input(1)
+    ids, values = op.input(1), partial(selections.sorted_segments, "sum")
     if depends_on_data(op, ids):
-        return op.shaped("segment_sum", "N, ...; N -> segments <= N, ...")
+        return op.shaped("segment_sum", "N, ...; N -> segments <= N, ...", values=values)
     count = max(op.ints(ids), default=-1) + 1
-    return op.shaped("segment_sum", "N, ...; N -> S, ...", sizes={"S": count})
+    return op.shaped("segment_sum", "N, ...; N -> S, ...", sizes={"S": count}, values=values)
 
 
 @dialect.op(*[f"UNSORTED_SEGMENT_{name}" for name in ("SUM", "PROD", "MAX", "MIN")])
@@ -59,7 +78,8 @@ def unsorted_segment(op: Lowering) -> list[Ref]:
     if merged := sizes_by_segment(op, function, data, ids, op.sizes(count, 1)[0]):
         return [merged]
     sizes = {"item": shape[len(leading) :]}
-    return op.shaped(op.node.op.lower(), "*; *; [S] -> S, *item", sizes=sizes)
+    values = partial(selections.unsorted_segments, function)
+    return op.shaped(op.node.op.lower(), "*; *; [S] -> S, *item", sizes=sizes, values=values)
 
 
 @dialect.op("SPARSE_TO_DENSE")
@@ -73,7 +93,7 @@ def sparse_to_dense(op: Lowering) -> list[Ref]:
             op.scope.equal(count, op.shape(values, 1)[0], what="indices and values")
     if dense := sizes_made_dense(op, indices, sizes, values, rest):
         return [dense]
-    return op.shaped("sparse_to_dense", "*; [...] -> ...", dtypes=[2])
+    return op.shaped("sparse_to_dense", "*; [...] -> ...", dtypes=[2], values=selections.made_dense)
 
 
 @dialect.op("EMBEDDING_LOOKUP_SPARSE")

@@ -9,19 +9,19 @@ from tracer.dialects.idioms.operands import depends_on_data
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.idioms.slicing import MASKS, checked_crop, strided_slice
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tflite.table import dialect
+from tracer.dialects.tflite.table import moving
 from tracer.dims import Dim
 from tracer.facts.scope import Relation
 from tracer.meanings.slicing import OPEN, Crop
 from tracer.steps.record import Ref
 
 
-@dialect.op("SLICE")
+@moving("SLICE")
 def slice_by_size(op: Lowering) -> Ref:
     return op.emit(Crop(), *op.inputs(3))
 
 
-@dialect.op("STRIDED_SLICE")
+@moving("STRIDED_SLICE")
 def slice_by_bounds(op: Lowering) -> Ref:
     data, begin, end, strides = op.inputs(4)
     masks = {name: op.attr(name, 0) for name in MASKS}

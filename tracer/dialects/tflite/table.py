@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Container, Sequence
+from typing import TypeAlias, TypeVar
 
+from tracer.dialects.idioms.arithmetic import scaled
 from tracer.dialects.idioms.results import result_dtype
 from tracer.dialects.idioms.storage import decoded
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.registry import Dialect
+from tracer.dialects.registry import Dialect, Rule
+from tracer.ir.constant import Quantization
 from tracer.ir.graph import Value
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.quantization import Dequantize, Quantize
@@ -25,6 +27,7 @@ dialect = Dialect(
 )
 
 OneResult: TypeAlias = Callable[[Lowering], Ref]
+_R = TypeVar("_R", bound=Rule)
 
 # Kernels ignore a scale on a wider integer, unless it is a bias.
 _NARROW = frozenset({"int2", "int4", "uint4", "int8", "uint8", "int16"})
@@ -37,16 +40,21 @@ ACTIVATIONS = {
 }
 
 
-def numeric(*names: str) -> Callable[[OneResult], OneResult]:
-    """Registers a rule that works on real numbers, between dequantising and quantising."""
+def numeric(
+    *names: str, rescales: Container[str | None] = _NARROW
+) -> Callable[[OneResult], OneResult]:
+    """Registers a rule that works on real numbers, between dequantising and quantising.
+
+    `rescales` has the result types for which the kernel heeds the operands' scales. For any other
+    it takes their codes for codes of its result.
+    """
 
     def register(rule: OneResult) -> OneResult:
         def on_reals(op: Lowering) -> Ref:
-            op.operands = [
-                _real(op, ref, value) if ref and ref.fact.dtype in _NARROW else ref
-                for ref, value in zip(op.operands, op.node.inputs)
-            ]
-            result, dtype = rule(op), result_dtype(op)
+            dtype = result_dtype(op)
+            is_misread = dtype in _NARROW and dtype not in rescales
+            read_as_reals(op, result_coding(op) if is_misread else None)
+            result = rule(op)
             if dtype in _NARROW and result.fact.dtype == "float32":
                 return quantized(op, result)
             return result
@@ -55,6 +63,53 @@ def numeric(*names: str) -> Callable[[OneResult], OneResult]:
         return rule
 
     return register
+
+
+def moving(*names: str) -> Callable[[_R], _R]:
+    """Registers a rule that moves the codes of its first operand, whatever their scale is."""
+
+    def register(rule: _R) -> _R:
+        def on_codes(op: Lowering) -> Ref | Sequence[Ref | None] | None:
+            coding, ref = result_coding(op), op.optional(0)
+            if coding and ref and ref.fact.dtype in _NARROW:
+                value = op.node.inputs[0]
+                if _misreading(value, coding) != (1, 0):
+                    codes = quantized(op, _real_as(op, ref, value, coding))
+                    op.operands = [codes, *op.operands[1:]]
+            return rule(op)
+
+        dialect.op(*names)(on_codes)
+        return rule
+
+    return register
+
+
+def result_coding(op: Lowering) -> Quantization | None:
+    result = op.node.outputs[0] if op.node.outputs else None
+    return result.quantization if result else None
+
+
+def read_as_reals(op: Lowering, coding: Quantization | None) -> None:
+    """Replaces the operands that are codes. With `coding`, that is what they are read by."""
+    op.operands = [
+        _real_as(op, ref, value, coding) if ref and ref.fact.dtype in _NARROW else ref
+        for ref, value in zip(op.operands, op.node.inputs)
+    ]
+
+
+def _real_as(op: Lowering, ref: Ref, value: Value | None, coding: Quantization | None) -> Ref:
+    """A misreading is a step on reals, so that it is still there once the rounding is taken off."""
+    real = _real(op, ref, value)
+    return scaled(op, real, *_misreading(value, coding)) if coding else real
+
+
+def _misreading(value: Value | None, read: Quantization) -> tuple[float, float]:
+    """The factor and the shift by which a tensor's reals change if its codes are read otherwise."""
+    own = value.quantization if value else None
+    if not own or len(own.scale) != 1 or len(read.scale) != 1 or not own.scale[0]:
+        return 1, 0
+    shift = (own.zero_point or [0])[0] - (read.zero_point or [0])[0]
+    return read.scale[0] / own.scale[0], shift * read.scale[0]
 
 
 def _real(op: Lowering, ref: Ref, value: Value | None) -> Ref:
@@ -66,9 +121,7 @@ def _real(op: Lowering, ref: Ref, value: Value | None) -> Ref:
 
 def quantized(op: Lowering, real: Ref) -> Ref:
     """Real numbers as the codes of the op's first result."""
-    result = op.node.outputs[0] if op.node.outputs else None
-    coding = result.quantization if result else None
-    return op.emit(Quantize(result_dtype(op), coding=coding), real)
+    return op.emit(Quantize(result_dtype(op), coding=result_coding(op)), real)
 
 
 def index_dtype(op: Lowering, option: str, index: int = 0) -> str | None:

@@ -10,11 +10,12 @@ from tracer.dialects.idioms.resizing import image_resize
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import activated, biased, numeric
 from tracer.dims import Dim
+from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.response_norm import ResponseNorm
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window
 from tracer.steps.record import Ref
 
-_POOLS = {"AVERAGE_POOL_2D": "mean", "MAX_POOL_2D": "max", "L2_POOL_2D": "rms"}
+_POOLS = {"AVERAGE_POOL_2D": "mean", "MAX_POOL_2D": "max", "L2_POOL_2D": "mean"}
 
 
 def _window(op: Lowering, axes: str) -> Window:
@@ -90,14 +91,17 @@ def transpose_conv(op: Lowering) -> Ref:
     return activated(op, biased(op, result, 3))
 
 
-@numeric(*_POOLS)
+@numeric(*_POOLS, rescales=())
 def pool(op: Lowering) -> Ref:
     size = op.attr("filter_height"), op.attr("filter_width")
     meaning = Pool(_POOLS[op.node.op], size, _sliding(op, "hw", size), "NHWC")
-    return activated(op, op.emit(meaning, op.input(0)))
+    if op.node.op != "L2_POOL_2D":
+        return activated(op, op.emit(meaning, op.input(0)))
+    squares = op.emit(Pointwise("square"), op.input(0))
+    return activated(op, op.emit(Pointwise("sqrt"), op.emit(meaning, squares)))
 
 
-@numeric("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
+@numeric("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", rescales=())
 def resize(op: Lowering) -> Ref:
     corners, centers = op.attr("align_corners", False), op.attr("half_pixel_centers", False)
     mode = "linear" if op.node.op == "RESIZE_BILINEAR" else "nearest"

@@ -34,7 +34,7 @@ class Stretch(NamedTuple):
 
     def between_corners(self, x: Array) -> Any:
         if self.arithmetic == "float32_product":
-            return x * x.dtype.type((self.old - 1) / max(self.new - 1, 1))
+            return x * x.dtype.type((self.old - 1) / (self.new - 1) if self.new > 1 else self.old)
         return x * (self.old - 1) / max(self.new - 1, 1)
 
     def centred(self, x: Array) -> Any:
@@ -56,6 +56,7 @@ _PLACES: dict[str, Callable[[Stretch, Array], Any]] = {
     "pytorch_half_pixel": lambda axis, x: (axis.back(x + 0.5) - 0.5) * (axis.new > 1),
     "half_pixel_symmetric": Stretch.centred,
     "align_corners": Stretch.between_corners,
+    "centres_on_corners": lambda axis, x: axis.between_corners(x + 0.5),
     "asymmetric": Stretch.back,
     "tf_half_pixel_for_nn": lambda axis, x: axis.back(x + 0.5),
     "tf_crop_and_resize": Stretch.in_region,
@@ -66,6 +67,9 @@ _ROUNDINGS: dict[str, Callable[[Array, float], Any]] = {
     "round_prefer_floor": lambda x, margin: np.ceil(x - 0.5 - margin),
     "round_prefer_ceil": lambda x, margin: np.floor(x + 0.5 + margin),
 }
+# How far from a place each filter has weight, in pixels.
+_RADII = {"linear": 1, "cubic": 2, "mitchell": 2, "gaussian": 1.5, "box": 1, "overlap": 1}
+_RADII |= {f"lanczos{radius}": radius for radius in (1, 3, 5)}
 _OPTIONS = frozenset(
     {"antialias", "cubic_coeff_a", "exclude_outside", "scales", "roi", "extrapolation_value"}
 )
@@ -74,10 +78,15 @@ _OPTIONS = frozenset(
 def is_known(mode: str, coordinates: str, nearest: str, options: Mapping[str, Any]) -> bool:
     return (
         coordinates in _PLACES
-        and mode in ("nearest", "linear", "cubic")
+        and mode in ("nearest", *_RADII)
         and (mode != "nearest" or nearest in (*_ROUNDINGS, "simple"))
         and _OPTIONS.issuperset(options)
     )
+
+
+def keeps_equal_size(mode: str, coordinates: str) -> bool:
+    """Whether an axis is left as it is at a scale of 1. Some filters blur it."""
+    return mode not in ("mitchell", "gaussian") and coordinates != "centres_on_corners"
 
 
 def source_places(coordinates: str, axis: Stretch) -> Array:
@@ -98,9 +107,12 @@ def interpolated(
 ) -> Array:
     """A tap that falls outside reads the edge, or with "exclude_outside" has no weight."""
     squeeze = min(scale, 1) if options.get("antialias") else 1
-    reach = ceil((1 if mode == "linear" else 2) / squeeze)
+    reach = ceil((1 + 1 / scale) / 2 if mode == "overlap" else _RADII[mode] / squeeze)
     taps = np.floor(places).astype(int) + np.arange(1 - reach, reach + 1)[:, None]
-    weights = filter_weights(mode, options, abs(taps - places) * squeeze)
+    if mode == "overlap":  # how much of each pixel the result's pixel covers
+        weights = np.clip((1 + 1 / scale) / 2 - abs(taps - places), 0, min(1 / scale, 1))
+    else:
+        weights = filter_weights(mode, options, abs(taps - places) * squeeze)
     if options.get("exclude_outside"):
         weights = weights * ((taps >= 0) & (taps < data.shape[axis]))
     weights = (weights / weights.sum(0)).astype(np.result_type(data, np.float32))
@@ -111,6 +123,16 @@ def interpolated(
 
 
 def filter_weights(mode: str, options: Mapping[str, Any], away: Array) -> Array:
+    if mode.startswith("lanczos"):
+        return np.where(away < _RADII[mode], np.sinc(away) * np.sinc(away / _RADII[mode]), 0)
+    if mode == "gaussian":
+        return np.where(away < _RADII[mode], np.exp(-2 * away**2), 0)
+    if mode == "box":
+        return np.asarray(np.heaviside(0.5 - away, 0.5))
+    if mode == "mitchell":
+        near = (7 / 6 * away - 2) * away**2 + 8 / 9
+        far = ((-7 / 18 * away + 2) * away - 10 / 3) * away + 16 / 9
+        return np.where(away < 1, near, np.where(away < 2, far, 0))
     if mode != "cubic":
         return np.asarray(np.maximum(1 - away, 0))
     a = options.get("cubic_coeff_a", -0.75)

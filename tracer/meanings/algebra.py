@@ -1,0 +1,25 @@
+"""The values of linear algebra on the last two axes, where an op has one right answer.
+
+NumPy raises a ValueError for a matrix that is singular or not positive, as runtimes refuse it.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tracer.meanings.meaning import Array
+
+
+def linear_algebra(function: str, adjoint: bool, matrix: Array, *others: Array) -> Any:
+    """A function of numpy.linalg: "inv", "det", "slogdet", "cholesky" or "solve"."""
+    import numpy as np
+
+    matrix = matrix.swapaxes(-1, -2).conj() if adjoint else matrix
+    made = getattr(np.linalg, function)(matrix, *others)
+    return list(made) if isinstance(made, tuple) else made
+
+
+def cross_product(left: Array, right: Array) -> Array:
+    import numpy as np
+
+    return np.cross(left, right)

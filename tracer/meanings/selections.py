@@ -1,0 +1,132 @@
+"""The values of rare selections that several dialects have, each as a ShapeOnly of its own."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tracer.meanings.meaning import Array
+
+
+def unsorted_segments(function: str, data: Array, ids: Array, count: Array) -> Array:
+    """The "sum", "prod", "min" or "max" of the parts with each id. A negative id drops its part."""
+    import numpy as np
+
+    from tracer.ir.arrays import finite_range
+    from tracer.meanings.indexing import scattered
+
+    least, greatest = finite_range(data.dtype.name) if function in ("min", "max") else (0, 0)
+    empty = {"sum": 0, "prod": 1, "min": greatest, "max": least}[function]
+    start = np.full((count.item(), *data.shape[ids.ndim :]), empty, data.dtype)
+    meet = {"sum": "add", "prod": "mul"}.get(function, function)
+    return scattered(start, (ids[ids >= 0],), data[ids >= 0], meet)
+
+
+def sorted_segments(function: str, data: Array, ids: Array, count: Array | None = None) -> Array:
+    """Also "mean", and "sqrtn", a sum over the count's root. An empty segment is 0, or 1."""
+    import numpy as np
+
+    if (np.diff(ids, prepend=0) < 0).any():
+        raise ValueError("the ids are not sorted")
+    count = np.array(ids.max(initial=-1) + 1) if count is None else count
+    sizes = np.bincount(ids, minlength=count.item()).reshape(-1, *[1] * (data.ndim - 1))
+    power = {"mean": 1, "sqrtn": 0.5}.get(function)
+    made = unsorted_segments("sum" if power else function, data, ids, count)
+    return np.where(sizes, made / sizes**power if power else made, int(function == "prod"))
+
+
+def made_dense(indices: Array, shape: Array, values: Array, rest: Array) -> Array:
+    """A sparse tensor, with `rest` where it has no entry."""
+    import numpy as np
+
+    dense = np.full(shape.ravel(), rest.reshape(()), values.dtype)
+    dense.flat[np.ravel_multi_index(tuple(indices.reshape(-1, dense.ndim).T), dense.shape)] = values
+    return dense
+
+
+def unique(axis: int, is_sorted: bool, data: Array) -> list[Array]:
+    """The distinct slices, the first place of each, which one each slice is, and their counts."""
+    import numpy as np
+
+    if data.dtype == object:
+        raise ValueError("NumPy finds no unique strings along an axis")
+    values, first, inverse, counts = np.unique(data, True, True, True, axis)
+    order = np.arange(len(first)) if is_sorted else np.argsort(first)
+    inverse = np.argsort(order)[inverse.ravel()]
+    return [values.take(order, axis), first[order], inverse, counts[order]]
+
+
+def unique_as_met(axis: int, data: Array, *_: Array) -> list[Array]:
+    """TensorFlow's results, which do not have the first places."""
+    values, _first, inverse, counts = unique(axis, False, data)
+    return [values, inverse, counts]
+
+
+def bucket_numbers(boundaries: tuple[float, ...], data: Array) -> Array:
+    """How many of the ascending float32 boundaries each element reaches."""
+    import numpy as np
+
+    return np.asarray(np.searchsorted(np.array(boundaries, np.float32), data, "right"))
+
+
+def sorted_places(side: Any, rows: Array, values: Array) -> Array:
+    """Where each value goes into its ascending row: on the "left" or "right" of its equals."""
+    import numpy as np
+
+    if (rows[..., 1:] < rows[..., :-1]).any():
+        raise ValueError("a row is not sorted")
+    if rows.ndim == 1:
+        return np.asarray(np.searchsorted(rows, values, side))
+    return np.reshape([sorted_places(side, *pair) for pair in zip(rows, values)], values.shape)
+
+
+def band_part(matrix: Array, below: Array, above: Array) -> Array:
+    """Keeps so many diagonals on each side of the main one; a negative count keeps all."""
+    import numpy as np
+
+    matrix = np.triu(matrix, -below.item()) if below >= 0 else matrix
+    return np.tril(matrix, above.item()) if above >= 0 else matrix
+
+
+def diagonal_matrix(diagonal: Array) -> Array:
+    import numpy as np
+
+    return np.where(np.eye(diagonal.shape[-1], dtype=bool), diagonal[..., None], 0)
+
+
+def diagonals(align: str, matrix: Array, offsets: Any = 0, padding: Any = 0) -> Array:
+    """Rows from the highest diagonal to the lowest, or the one diagonal.
+
+    `align` is such as "RIGHT_LEFT": the end at which a short one lies, above and below the main.
+    """
+    import numpy as np
+
+    rows, columns, is_inside = _band(align, matrix, offsets)
+    band = np.where(is_inside, matrix[..., rows * is_inside, columns * is_inside], padding)
+    return band[..., 0, :] if len(rows) == 1 else band
+
+
+def with_diagonals(align: str, matrix: Array, band: Array, offsets: Any = 0) -> Array:
+    """The inverse of `diagonals`."""
+    rows, columns, is_inside = _band(align, matrix, offsets)
+    made, band = matrix.copy(), band.reshape(*matrix.shape[:-2], *rows.shape)
+    made[..., rows[is_inside], columns[is_inside]] = band[..., is_inside]
+    return made
+
+
+def _band(align: str, matrix: Array, offsets: Any) -> tuple[Array, Array, Array]:
+    """For each place in a band: its row and its column, and whether the matrix has those."""
+    import numpy as np
+
+    (height, width), given = matrix.shape[-2:], np.ravel(offsets)
+    offset = np.arange(given[-1], given[0] - 1, -1)[:, None]
+    lengths = np.minimum(height + np.minimum(offset, 0), width - np.maximum(offset, 0))
+    is_left = (offset >= 0) & align.startswith("LEFT") | (offset <= 0) & align.endswith("LEFT")
+    along = np.arange(lengths.max()) - np.where(is_left, 0, lengths.max() - lengths)
+    is_inside = (along >= 0) & (along < lengths)
+    return along - np.minimum(offset, 0), along + np.maximum(offset, 0), is_inside
+
+
+def rolled(data: Array, shifts: Array, axes: Array) -> Array:
+    import numpy as np
+
+    return np.roll(data, shifts.ravel().tolist(), axes.ravel().tolist())
