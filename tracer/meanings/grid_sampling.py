@@ -18,6 +18,7 @@ class GridSample(Meaning):
     outside: str  # "zeros", "border" or "reflection"
     align_corners: bool
     halves_to_even: bool = True  # if not, "nearest" rounds a half up
+    rounds_first: bool = False  # "nearest" rounds before it reflects, which moves some ties
 
     keeps_dtype = True
 
@@ -41,7 +42,7 @@ class GridSample(Meaning):
         for axis, size in enumerate(data.shape[2:]):
             shifted = grid[..., -1 - axis] + 1
             place = shifted / 2 * (size - 1) if self.align_corners else (shifted * size - 1) / 2
-            places.append(place)
+            places.append(place.round() if self.rounds_first else place)
         mode = "nearest_up" if self.mode == "nearest" and not self.halves_to_even else self.mode
         return sampling.sampled(data, places, mode, self.outside, self.align_corners)
 
@@ -51,6 +52,7 @@ class AffineGrid(Meaning):
     """A grid for GridSample. Operands: matrices (N, rank, rank + 1), and sizes (N, C, *space)."""
 
     align_corners: bool
+    lone_place: float = 0  # where the one point of an axis of size 1 lies
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         signature = "N, rank, rank + 1; [N, _, *space] -> N, *space, rank"
@@ -62,5 +64,6 @@ class AffineGrid(Meaning):
         space = result.sizes[1:-1]
         steps = [max(size - 1, 1) if self.align_corners else size for size in space]
         lines = [(2 * np.arange(n) + 1 - n) / step for n, step in zip(space, steps)]
+        lines = [line + self.lone_place * (len(line) == 1) for line in lines]
         points = np.stack([*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(space)], -1)
         return np.asarray(np.einsum("...j,nij->n...i", points, operands[0]))

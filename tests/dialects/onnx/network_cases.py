@@ -16,7 +16,7 @@ from tests.dialects.onnx.drawing import (
     window,
     zeros,
 )
-from tests.dialects.onnx.oracle import Case
+from tests.dialects.onnx.oracle import Case, halves
 
 
 @maker
@@ -48,10 +48,10 @@ def conv(r):
     rank, group, (each_in, each_out) = r.randint(1, 3), r.randint(1, 2), numbers(r, 2, 1, 3)
     attributes = {**window(r, rank), "group": group}
     data = (2, near(r, group * each_in), *numbers(r, rank, 2, 12))
-    kernel = zeros(group * each_out, each_in, *attributes["kernel_shape"])
+    kernel = halves(group * each_out, each_in, *attributes["kernel_shape"])
     if r.random() < 0.5:
         del attributes["kernel_shape"]
-    return Case("Conv", [data, kernel, r.choice([None, zeros(group * each_out)])], attributes)
+    return Case("Conv", [data, kernel, r.choice([None, halves(group * each_out)])], attributes)
 
 
 @maker
@@ -60,7 +60,7 @@ def conv_transpose(r):
     attributes = {**window(r, rank), "group": group}
     attributes["output_padding"] = [r.randrange(stride) for stride in attributes["strides"]]
     data = (2, near(r, group * each_in), *numbers(r, rank, 1, 8))
-    kernel = zeros(group * each_in, each_out, *attributes["kernel_shape"])
+    kernel = halves(group * each_in, each_out, *attributes["kernel_shape"])
     if r.random() < 0.2:
         attributes["output_shape"] = [
             (n - 1) * s + 1 for n, s in zip(data[2:], attributes["strides"])
@@ -126,7 +126,7 @@ def norms(r):
 def recurrent(r):
     (op, gates), ways = r.choice([("RNN", 1), ("GRU", 3), ("LSTM", 4)]), r.randint(1, 2)
     steps, batch, width, hidden = numbers(r, 4, 1, 4)
-    weights = [zeros(ways, gates * hidden, size) for size in (width, hidden)]
+    weights = [halves(ways, gates * hidden, size) for size in (width, hidden)]
     state = r.choice([None, jittered(r, (ways, batch, hidden))])
     attributes = {"hidden_size": hidden, "direction": ["reverse", "bidirectional"][ways - 1]}
     operands = [(steps, batch, near(r, width)), *weights, None, None, state]
@@ -156,7 +156,7 @@ def made_from_numbers(r):
         [
             Case("Range", [np.array(bound, dtype) for bound in bounds]),
             Case("ConstantOfShape", [ints(numbers(r, r.randint(0, 3), -1, 5))]),
-            Case("OneHot", [indices, np.float32(r.randint(1, 5)), zeros(2)], hot),
+            Case("OneHot", [indices, np.float32(r.randint(1, 5)), halves(2)], hot),
         ]
     )
 
@@ -166,7 +166,7 @@ def images(r):
     n, c, h, w = data = tuple(numbers(r, 4, 3, 6))
     rois, block = r.randint(1, 3), numbers(r, 2, 1, 3)
     columns = (n, c * prod(block), near(r, (h - block[0] + 1) * (w - block[1] + 1)))
-    boxes = [(rois, near(r, 4)), zeros(rois, dtype=np.int64)]
+    boxes = [np.sort(3 * halves(rois, near(r, 4))), zeros(rois, dtype=np.int64)]
     return r.choice(
         [
             Case("GridSample", [data, jittered(r, (n, 3, 5, 2))]),

@@ -10,13 +10,18 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 import tracer
+from tests import values
+from tests.dialects.onnx.fed import numbers as halves
 
 onnxruntime.set_default_logger_severity(4)
 
 
 @dataclass
 class Case:
-    """One node. An operand is a constant array, None, or the shape of a float input."""
+    """One node, whose op may start with its domain.
+
+    An operand is a constant array, None, or the shape of a float input.
+    """
 
     op: str
     operands: list
@@ -28,7 +33,8 @@ class Case:
     def model(self):
         names = ["" if given is None else f"x{i}" for i, given in enumerate(self.operands)]
         results = [f"y{i}" for i in range(self.results)]
-        node = helper.make_node(self.op, names, results)
+        domain, _, op = self.op.rpartition(".")
+        node = helper.make_node(op, names, results, domain=domain)
         node.attribute.extend(
             helper.make_attribute(name, value)
             for name, value in self.attributes.items()
@@ -43,8 +49,12 @@ class Case:
                 graph.input.append(helper.make_tensor_value_info(name, 1, symbols))
             elif given is not None:
                 graph.initializer.append(numpy_helper.from_array(np.asarray(given), name))
-        opsets = [helper.make_opsetid("", self.opset)]
+        opsets = [helper.make_opsetid(*one) for one in ({domain: 1} | {"": self.opset}).items()]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
+
+    def is_disputed(self):
+        """ONNX's tests and onnxruntime part on this mean, so it has no values."""
+        return all(map(self.attributes.get, ("count_include_pad", "ceil_mode", "dilations")))
 
     def sizes(self):
         return {f"x{i}": s for i, s in enumerate(self.operands) if isinstance(s, tuple)}
@@ -69,13 +79,22 @@ def output_shapes(document):
     return [output["shape"] for output in document["outputs"]]
 
 
+def feeds_of(model, sizes):
+    """Halves for floats, any value for bytes, and 0 or 1 for what may be an index or a mask."""
+    feeds = {}
+    for seed, info in enumerate(model.graph.input):
+        dtype = helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
+        shape, top = sizes[info.name], 256 if dtype.name.endswith("int8") else 2
+        whole = np.random.default_rng(seed).integers(0, top, shape)
+        drawn = halves(*shape, seed=seed) if dtype.kind == "f" else whole
+        feeds[info.name] = np.asarray(drawn).astype(dtype)
+    return feeds
+
+
 def run(model, sizes):
     """The outputs, or the exception. Inputs lose their ranks, so only the kernels can object."""
-    model = onnx.ModelProto.FromString(model.SerializeToString())
-    feeds, rng = {}, np.random.default_rng(0)
+    model, feeds = onnx.ModelProto.FromString(model.SerializeToString()), feeds_of(model, sizes)
     for info in model.graph.input:
-        dtype = helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
-        feeds[info.name] = np.asarray(rng.uniform(0, 2, sizes[info.name])).astype(dtype)
         info.type.tensor_type.ClearField("shape")
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -103,12 +122,36 @@ def evaluated(document, sizes):
     return [shape and [value(dim) for dim in shape] for shape in output_shapes(document)]
 
 
+def computed(model, sizes):
+    """The outputs by the evaluator. None stands for one that it makes no claim about."""
+    feeds = list(feeds_of(model, sizes).values())
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        path.write_bytes(model.SerializeToString())
+        trace = values.sized_trace(path, feeds)
+        if any(visit.unread for visit in trace.visits()):
+            return [None] * len(trace.graph.outputs)
+        evaluator = values.evaluator_of(trace, feeds)
+        return [evaluator.value(ref) for ref in trace.graph.outputs]
+
+
+def assert_same_values(model, sizes, real, may_lack=False, tolerance=1e-4):
+    """`real` has onnxruntime's outputs."""
+    for ours, theirs in zip(computed(model, sizes), real, strict=True):
+        assert may_lack or ours is not None, "no values"
+        if ours is not None and ours.dtype.kind in "biuf":
+            assert ours.shape == theirs.shape
+            np.testing.assert_allclose(ours * 1.0, theirs * 1.0, 1e-4, tolerance)
+        elif ours is not None:
+            assert ours.tolist() == theirs.tolist()
+
+
 def assert_agrees(model, sizes, unknown_dims=0):
-    """Compares both ways, and returns whether the model ran."""
+    """Compares shapes and refusals both ways. Returns the outputs, if the model ran."""
     real, sized = run(model, sizes), traced(model, sizes)
     if isinstance(real, Exception):
         assert findings(sized, "error"), f"no error, but onnxruntime says: {real}"
-        return False
+        return None
     for document in (sized, traced(model)):
         assert not findings(document, "error")
         assert not [
@@ -124,4 +167,4 @@ def assert_agrees(model, sizes, unknown_dims=0):
             assert output["dtype"] == array.dtype.name.replace("object", "string")
             unknown += shape.count(None)
         assert unknown <= unknown_dims, document["outputs"]
-    return True
+    return real

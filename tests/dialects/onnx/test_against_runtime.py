@@ -4,7 +4,7 @@ import pytest
 
 from tests.dialects.onnx import network_cases, tensor_cases  # noqa: F401
 from tests.dialects.onnx.drawing import MAKERS
-from tests.dialects.onnx.oracle import assert_agrees
+from tests.dialects.onnx.oracle import assert_agrees, assert_same_values
 
 EXAMPLES = 60
 
@@ -15,7 +15,9 @@ def test_random_nodes_agree_with_onnxruntime_both_ways(make):
     for seed in range(EXAMPLES):
         case = make(random.Random(seed))
         try:
-            ran += assert_agrees(case.model(), case.sizes(), case.unknown_dims)
+            if real := assert_agrees(case.model(), case.sizes(), case.unknown_dims):
+                assert_same_values(case.model(), case.sizes(), real, case.is_disputed())
+                ran += 1
         except AssertionError as error:
             error.add_note(str(case))
             raise

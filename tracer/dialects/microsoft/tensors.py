@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.axes import expand_dims
+from tracer.dialects.idioms.coreml import sliding_windows
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.results import as_declared
 from tracer.dialects.lowering import Lowering
@@ -12,7 +15,8 @@ from tracer.dialects.microsoft.table import dialect
 from tracer.meanings.creation import Range
 from tracer.meanings.elementwise import Copy, Pointwise
 from tracer.meanings.indexing import Gather
-from tracer.meanings.movement import with_size
+from tracer.meanings.meaning import Array
+from tracer.meanings.reshaping import Transpose
 from tracer.steps.record import Ref
 
 
@@ -47,12 +51,22 @@ def embedding(op: Lowering) -> Ref:
 
 
 @dialect.op("UnfoldTensor")
-def unfold(op: Lowering) -> list[Ref]:
-    shape = op.shape(op.input(0))
-    axis, size = op.scope.axis(op.attr("dim", -1), len(shape)), positive(op, "size")
-    op.scope.at_most(size, shape[axis], what="window and its axis", axis=axis)
-    count = (shape[axis] - size) // positive(op, "step", 1) + 1
-    return op.shaped("unfold", "-> ...", sizes={"rest": (*with_size(shape, axis, count), size)})
+def unfold(op: Lowering) -> Ref:
+    data, rank = op.input(0), op.rank(op.input(0))
+    axis = op.scope.axis(op.attr("dim", -1), rank)
+    (windows,) = sliding_windows(op, data, axis, positive(op, "size"), positive(op, "step", 1))
+    return op.emit(Transpose([*range(axis + 1), *range(axis + 2, rank + 1), axis + 1]), windows)
+
+
+@dialect.op("CDist")
+def distances(op: Lowering) -> list[Ref]:
+    values = partial(_distances, op.attr("metric", "sqeuclidean") == "euclidean")
+    return op.shaped("CDist", "M,K; N,K -> M,N", cost="M*N*K", values=values)
+
+
+def _distances(takes_root: bool, left: Array, right: Array) -> Array:
+    squares: Array = ((left[:, None] - right) ** 2).sum(-1)
+    return squares**0.5 if takes_root else squares
 
 
 @dialect.op("MurmurHash3")
@@ -88,7 +102,6 @@ def compiled(op: Lowering) -> list[Ref]:
 
 
 dialect.shaped("BiasSoftmax", "... -> ...")
-dialect.shaped("CDist", "M,K; N,K -> M,N", cost="M*N*K")
 dialect.shaped("CropAndResize", "_,C,_,_; R,4; R; [h,w] -> R,C,h,w")
 dialect.shaped("Inverse", "..., M, M -> ..., M, M")
 dialect.shaped("Irfft", "..., N, 2 -> ..., 2*(N-1)")

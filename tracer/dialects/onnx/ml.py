@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tracer import dims
+from tracer.dialects.idioms.arithmetic import biased, cast
 from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.dims import Dim
 from tracer.facts.fact import Fact, Items
+from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.indexing import Gather
+from tracer.meanings.meaning import Array
 from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref
 
@@ -70,7 +76,14 @@ def linear_classifier(op: Lowering) -> list[Ref]:
 @dialect.op("LinearRegressor")
 def linear_regressor(op: Lowering) -> list[Ref]:
     targets = op.attr("targets", 1)
-    return _matrix(op, _weighted_rows(op, "coefficients", targets), targets)
+    rows = _weighted_rows(op, "coefficients", targets)
+    if op.attr("post_transform", "NONE") != "NONE":
+        return _matrix(op, rows, targets)
+    weights = reshaped(op, op.literal(op.attr("coefficients"), "float32"), [targets, -1])
+    data = reshaped(op, cast(op, op.input(0), "float32"), [rows, op.shape(weights)[1]])
+    result, intercepts = op.emit(MatMul(False, True), data, weights), op.attr("intercepts", ())
+    bias = op.literal(intercepts, "float32") if len(intercepts) == targets else None
+    return [biased(op, result, bias)]
 
 
 @dialect.op("SVMClassifier")
@@ -128,21 +141,54 @@ def binarizer(op: Lowering) -> Ref:
     return op.emit(Cast(data.fact.dtype), op.emit(Pointwise("greater"), data, threshold))
 
 
-def _per_feature(op: Lowering, name: str) -> None:
-    """Requires an attribute to have one value, or one for each feature."""
-    shape, count = op.fact(op.input(0)).shape, len(op.attr(name, ()))
-    if shape and count > 1:
-        op.scope.equal(shape[:2][-1], count, what=f"features and {name}")
+def _per_feature(op: Lowering, name: str, dtype: str | None) -> Ref:
+    """An attribute that has one value, or one for each feature."""
+    shape, values = op.fact(op.input(0)).shape, op.attr(name)
+    if shape and len(values) > 1:
+        op.scope.equal(shape[:2][-1], len(values), what=f"features and {name}")
+    return op.literal(values[0] if len(values) == 1 else values, dtype)
 
 
 @dialect.op("Scaler")
-def scaler(op: Lowering) -> list[Ref]:
-    _per_feature(op, "scale")
-    return op.shaped("Scaler", "... -> ...", dtypes=["float32"])
+def scaler(op: Lowering) -> Ref | list[Ref]:
+    scale, offset = (_per_feature(op, name, "float32") for name in ("scale", "offset"))
+    if scale.fact.shape and rank_of(op.input(0)) not in (1, 2):  # the features are not last
+        return op.shaped("Scaler", "... -> ...", dtypes=["float32"])
+    centred = op.emit(Pointwise("sub"), cast(op, op.input(0), "float32"), offset)
+    return op.emit(Pointwise("mul"), centred, scale)
 
 
-dialect.shaped("Imputer", "... -> ...")
-dialect.shaped("Normalizer", "... -> ...", "float32")
+@dialect.op("Imputer")
+def imputer(op: Lowering) -> list[Ref]:
+    kind = "float" if op.attr("imputed_value_floats", None) else "int64"
+    values = partial(
+        _imputed, op.attr(f"replaced_value_{kind}", 0), op.attr(f"imputed_value_{kind}s")
+    )
+    return op.shaped("Imputer", "... -> ...", values=values)
+
+
+def _imputed(missing: float, fillers: list[float], data: Array) -> Array:
+    """The first filler serves every feature, unless each has its own."""
+    import numpy as np
+
+    is_own = len(fillers) == data.shape[:2][-1]
+    filler = np.resize(np.array(fillers if is_own else fillers[:1], data.dtype), data.shape)
+    return np.where(np.isnan(data) if np.isnan(missing) else data == missing, filler, data)
+
+
+@dialect.op("Normalizer")
+def normalizer(op: Lowering) -> list[Ref]:
+    values = partial(_normalized, op.attr("norm", "MAX"))
+    return op.shaped("Normalizer", "... -> ...", dtypes=["float32"], values=values)
+
+
+def _normalized(norm: str, data: Array) -> Array:
+    """The maximum keeps its sign, and a row whose norm is 0 stays as it is."""
+    import numpy as np
+
+    order = 1 if norm == "L1" else 2
+    sizes = data.max(-1) if norm == "MAX" else np.linalg.norm(data, order, -1)
+    return np.asarray(data / np.where(sizes, sizes, 1)[..., None])
 
 
 @dialect.op("CategoryMapper", "LabelEncoder")

@@ -49,6 +49,7 @@ def resize(op: Lowering) -> Ref:
     nearest = op.attr("nearest_mode", "round_prefer_floor")
     meaning = runtime_resize(op.attr("axes", None) or None, mode, coordinates, nearest)
     meaning.options = _options(op, mode, coordinates)
+    meaning.copies_equal_axes = "antialias" in dict(meaning.options)
     policy = op.attr("keep_aspect_ratio_policy", "stretch")
     if scales and sizes and scales.fact.size and sizes.fact.size:
         op.invalid("it has both scales and sizes")

@@ -7,6 +7,7 @@ from functools import partial
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect
 from tracer.dialects.onnx.windows import places, window_of
+from tracer.meanings.bins import box_peaks
 from tracer.meanings.blocks import DepthToSpace
 from tracer.meanings.detection import RoiAlign
 from tracer.meanings.grid_sampling import AffineGrid, GridSample
@@ -17,7 +18,11 @@ from tracer.steps.record import Ref
 
 @dialect.op("AffineGrid")
 def affine_grid(op: Lowering) -> Ref:
-    return op.emit(AffineGrid(bool(op.attr("align_corners", 0))), *op.inputs(2))
+    meaning, (matrices, sizes) = AffineGrid(bool(op.attr("align_corners", 0))), op.inputs(2)
+    space = (op.fact(sizes).contents or (1, 1, 1))[2:]
+    if meaning.align_corners and not all(isinstance(n, int) and n > 1 for n in space):
+        meaning.lone_place = 1  # torch has it in the middle
+    return op.emit(meaning, matrices, sizes)
 
 
 @dialect.op("DepthToSpace", "SpaceToDepth")
@@ -32,7 +37,9 @@ def blocks(op: Lowering) -> Ref:
 @dialect.op("GridSample")
 def grid_sample(op: Lowering) -> Ref:
     mode, outside = op.attr("mode", "linear").removeprefix("bi"), op.attr("padding_mode", "zeros")
-    return op.emit(GridSample(mode, outside, bool(op.attr("align_corners", 0))), *op.inputs(2))
+    meaning = GridSample(mode, outside, bool(op.attr("align_corners", 0)))
+    meaning.rounds_first = (mode, outside) == ("nearest", "reflection")
+    return op.emit(meaning, *op.inputs(2))
 
 
 @dialect.op("RoiAlign")
@@ -53,7 +60,9 @@ def roi_align(op: Lowering) -> Ref:
 @dialect.op("MaxRoiPool")
 def max_roi_pool(op: Lowering) -> list[Ref]:
     sizes = {"pooled": tuple(op.attr("pooled_shape"))}
-    return op.shaped("roi_pool", "_, C, _, _; rois, 5 -> rois, C, *pooled", sizes=sizes)
+    values = partial(box_peaks, sizes["pooled"], op.attr("spatial_scale", 1.0))
+    signature = "_, C, _, _; rois, 5 -> rois, C, *pooled"
+    return op.shaped("roi_pool", signature, sizes=sizes, values=values)
 
 
 @dialect.op("Col2Im")

@@ -1,0 +1,42 @@
+"""The values of pools that cut a length into so many bins, which may overlap."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tracer.meanings.meaning import Array
+
+
+def adaptively_pooled(function: str, counts: Sequence[int], data: Array) -> Array:
+    """The "mean" or the "max" of `counts` bins on each of the last axes."""
+    import numpy as np
+
+    for axis, count in enumerate(counts, data.ndim - len(counts)):
+        size = data.shape[axis]
+        bins = [range(at * size // count, -(-(at + 1) * size // count)) for at in range(count)]
+        data = np.stack([getattr(np, function)(data.take(one, axis), axis) for one in bins], axis)
+    return data
+
+
+def box_peaks(counts: Sequence[int], scale: float, images: Array, boxes: Array) -> Array:
+    """Caffe's RoI pooling. A box is its image's index, x1, y1, x2 and y2; an empty bin gives 0."""
+    import numpy as np
+
+    def bins(first: int, last: int, count: int) -> list[slice]:
+        length = np.float32(max(last - first + 1, 1)) / np.float32(count)
+        edges = np.arange(count + 1, dtype=np.float32) * length
+        starts, ends = np.floor(edges[:-1]) + first, np.ceil(edges[1:]) + first
+        return [slice(max(int(start), 0), max(int(end), 0)) for start, end in zip(starts, ends)]
+
+    if (boxes[:, 0] < 0).any() or not np.isfinite(boxes).all():
+        raise IndexError("a box is in no image")
+    scaled = boxes[:, 1:] * np.float32(scale)
+    corners = np.trunc(scaled + np.copysign(0.5, scaled)).astype(int).tolist()
+    pooled = np.zeros((len(boxes), images.shape[1], *counts), images.dtype)
+    for index, (left, top, right, bottom) in enumerate(corners):
+        image = images[int(boxes[index, 0])]
+        for row, rows in enumerate(bins(top, bottom, counts[0])):
+            for column, columns in enumerate(bins(left, right, counts[1])):
+                if (part := image[:, rows, columns]).size:
+                    pooled[index, :, row, column] = part.max((1, 2))
+    return pooled
