@@ -7,6 +7,7 @@ from tracer.engine.record import Options
 from tracer.engine.run import run
 from tracer.ir.arrays import as_dtype
 from tracer.steps.evaluator import Evaluator
+from tracer.steps.session import Session
 
 
 def evaluator_of(trace, feeds):
@@ -41,3 +42,14 @@ def outputs(model, feeds, **options):
     trace = sized_trace(model, feeds, **options)
     evaluator = evaluator_of(trace, feeds)
     return [evaluator.value(ref) for ref in trace.graph.outputs]
+
+
+def runs(model, calls, **options):
+    """The outputs of each call in a row. A call feeds the inputs that are not variables."""
+    graph = run(tracer.load(model), Options(**options)).graph
+    session, made = Session(graph), []
+    fed = [ref for ref in graph.inputs if not any(ref is one.read for one in graph.state)]
+    for feeds in calls:
+        evaluator = session.run({ref: _held(one, ref) for ref, one in zip(fed, feeds)})
+        made.append([evaluator.value(ref) for ref in graph.outputs])
+    return made

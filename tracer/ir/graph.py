@@ -58,6 +58,17 @@ class Node:
 
 
 @dataclass(slots=True, eq=False)
+class Buffer:
+    """An input that the graph changes in place, so that the next run may find it changed."""
+
+    value: Value
+    written: Value | None  # the tensor that it ends as, if one has all of it
+    writers: Sequence[Node] = ()  # otherwise, the nodes that may change it
+    initial: Constant | None = None
+    is_argument: bool = False  # the caller owns it, and not the model
+
+
+@dataclass(slots=True, eq=False)
 class Graph:
     """Nodes in running order. An inline body uses the enclosing graph's values directly."""
 
@@ -70,6 +81,8 @@ class Graph:
     back_edges: frozenset[Value] = frozenset()  # values read before they are made (TF1 loops)
     optional_inputs: Sequence[Value] = ()  # results of nodes that the user may feed instead
     is_gated: bool = False  # it has back edges, or nodes that run only under a condition
+    buffers: Sequence[Buffer] = ()
+    on_request: Collection[Node] = ()  # they run only when asked for by name, as a saver does
 
 
 @dataclass(frozen=True, slots=True)

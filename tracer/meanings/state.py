@@ -15,7 +15,10 @@ from tracer.meanings.meaning import Meaning
 
 @dataclass(slots=True)
 class Variable(Meaning):
-    """Gives a handle. Operand: the value before the first run, if the file has one."""
+    """Gives a handle. Operand: the value before the first run, if the file has one.
+
+    A handle that is no `resource` can also be read as a tensor, as in TensorFlow 1.
+    """
 
     name: str  # handles with one name are of one variable
     handle: Fact
@@ -30,9 +33,10 @@ class Variable(Meaning):
 
 @dataclass(slots=True)
 class ReadState(Meaning):
-    """Operand: a handle."""
+    """Operands: a handle, and the value before the first run if the handle does not give it."""
 
     held: Fact
+    at_start: bool = False  # it sees no write of its own run, wherever that stands in the file
 
     @property
     def varies(self) -> bool:

@@ -16,6 +16,7 @@ from tracer.meanings.shape_only import Opaque, ShapeOnly, Stated
 from tracer.steps.graph import StepGraph, all_read, in_order
 from tracer.steps.record import Body, Ref, Step, Visit
 from tracer.steps.state import threaded
+from tracer.steps.tables import table_reads
 
 _OPAQUE = Opaque()
 
@@ -26,6 +27,8 @@ def step_graph(main: Body) -> StepGraph:
     steps = in_order(builder.goals(main), builder.step_of)
     if formulas := builder.formula_steps(steps):
         steps = in_order([*steps, *formulas], builder.step_of)
+    if reads := builder.table_steps(steps):
+        steps = in_order([reads.get(step, step) for step in steps], builder.step_of)
     steps, state, effects = threaded(steps, main)
     return StepGraph(main, main.inputs, main.outputs, state, effects, steps)
 
@@ -69,6 +72,9 @@ class _Builder:
         if step in in_order(given, lambda ref: _step_within(ref, step.site)):
             return step  # it feeds the body
         return self._note(Step(step.meaning, [*step.operands, *given], step.site, step.results))
+
+    def table_steps(self, steps: list[Step]) -> dict[Step, Step]:
+        return {old: self._note(new) for old, new in table_reads(steps).items()}
 
     def formula_steps(self, steps: list[Step]) -> list[Step]:
         """A step for each formula that a rule wrote down, on the tensors that fix its symbols."""

@@ -30,6 +30,7 @@ class State(NamedTuple):
     read: Ref | None  # its value when a run begins, if anything reads that
     written: Ref | None  # its value when the run ends, if the run sets one that is followed
     is_followed: bool = True  # if not, a branch, a loop or an op without values may change it
+    is_argument: bool = False  # an input that is changed in place, and that the caller owns
 
 
 class Removal(NamedTuple):

@@ -70,7 +70,10 @@ def program(values, inputs, outputs, calls, constants=()):
     offsets = np.cumsum([0, 0, *[array.nbytes for array in constants]])[:-1].astype(np.uint64)
     segments = {"each": [[None, ("Uint64", len(data))]]}
     builder = flatbuffers.Builder()
-    root = _built(builder, [None, {"each": [plan]}, None, None, segments, [None, offsets]])
+    listing = [None, offsets]  # of the constants, and of the first values of buffers
+    root = _built(
+        builder, [None, {"each": [plan]}, None, None, segments, listing, {"each": [listing]}]
+    )
     builder.Finish(root, b"ET12")
     flat = bytes(builder.Output())
     # The second header goes in after the first eight bytes, which moves the root.

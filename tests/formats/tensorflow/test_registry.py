@@ -46,6 +46,6 @@ def test_field_numbers_and_types():
             assert (theirs.number, theirs.is_repeated) == (number, ours.is_repeated)
             if number in layout.messages:
                 pending.append((layout.messages[number], theirs.message_type))
-            elif field not in ("slices", "endianness"):  # only whether they are set matters
+            elif field != "endianness":  # only whether it is set matters
                 assert theirs.type == ours.type
     assert seen == set(SCHEMA.layouts)

@@ -15,6 +15,7 @@ from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Graph
 from tracer.meanings.control import Choose, Control
 from tracer.meanings.creation import Sizes
+from tracer.meanings.lookup import FillTable, Table
 from tracer.meanings.meaning import Meaning
 from tracer.meanings.shape_only import Opaque, Stated
 from tracer.meanings.state import Initialize, ReadState, Variable, WriteState
@@ -23,7 +24,7 @@ from tracer.steps.record import Ref, Step
 
 _ATOMS = frozenset({int, str, bool, bytes, type(None)})
 # Meanings that hold facts and no settings. For state and control flow, the operands say the rest.
-_BY_OPERANDS = Control | Variable | ReadState | WriteState | Initialize
+_BY_OPERANDS = Control | Variable | ReadState | WriteState | Initialize | Table | FillTable
 STATED = Stated | Opaque | _BY_OPERANDS
 
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 from tracer.compare.steps.constants import Constants
 from tracer.compare.steps.loops import whole_loops
 from tracer.engine.record import Trace
+from tracer.steps.graph import StepGraph
 from tracer.steps.passes.precision import precision
 from tracer.steps.passes.pruning import constants, identities, unused
 from tracer.steps.record import Ref, Step
@@ -19,7 +21,7 @@ Range: TypeAlias = tuple[float, float]
 class Flow:
     def __init__(self, trace: Trace, runs_loops: bool = False) -> None:
         """With `runs_loops`, a loop that can be run is one step, and its body's steps are none."""
-        graph = precision(identities(constants(unused(trace.graph))))
+        graph = precision(identities(constants(unused(_without_argument_writes(trace.graph)))))
         self.trace, self.graph = trace, whole_loops(graph) if runs_loops else graph
         graph = self.graph
         self.ops, self.maker, self.data = graph.steps, graph.maker, graph.data
@@ -53,6 +55,12 @@ class Flow:
             refs.append(users[0].results[0])
         found = [self.ranges[one] for one in refs if one in self.ranges]
         return _overlap(found) if found else None
+
+
+def _without_argument_writes(graph: StepGraph) -> StepGraph:
+    """Converters leave an input as it was, where the original changes it in place."""
+    is_plain = graph.state and all(one.is_argument for one in graph.state)
+    return replace(graph, effects=()) if is_plain else graph
 
 
 def _overlap(ranges: Sequence[Range]) -> Range:

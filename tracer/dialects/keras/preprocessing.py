@@ -6,6 +6,7 @@ from typing import Any
 
 from tracer import dims
 from tracer.dialects.keras.calls import arguments, floating, foreign, inputs_of, listed, setting
+from tracer.dialects.keras.lookup import looked_up
 from tracer.dialects.keras.promotion import tensor
 from tracer.dialects.keras.reshaping import RESIZE_MODES
 from tracer.dialects.keras.table import dialect
@@ -155,6 +156,8 @@ def _vocabulary_size(op: Lowering) -> Dim:
 @dialect.op("IntegerLookup", "StringLookup")
 def lookup(op: Lowering) -> list[Ref]:
     data = inputs_of(op)[0]
+    if found := looked_up(op, data):
+        return [found]
     if op.attr("invert", False):
         return _made(op, op.shape(data), "string" if "String" in op.node.op else "int64", data)
     return _encoded(op, data, _vocabulary_size(op), _lookup_dtype(op), op.shape(data))

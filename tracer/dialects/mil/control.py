@@ -9,7 +9,9 @@ from tracer.dims import Kind
 from tracer.facts.fact import Fact, Items
 from tracer.facts.joining import common_item
 from tracer.ir.graph import Graph
+from tracer.meanings.creation import Fill
 from tracer.meanings.lists import ListLength, any_item, items_of
+from tracer.meanings.state import ReadState, WriteState
 from tracer.steps.record import Ref
 
 
@@ -85,23 +87,30 @@ def list_read(op: Lowering, given: Arguments) -> list[Ref]:
 
 
 @rule("read_state")
-def read_state(op: Lowering, given: Arguments) -> list[Ref]:
+def read_state(op: Lowering, given: Arguments) -> Ref:
+    """A state is an input, which is shown as the tensor that it holds. It starts at 0."""
     state = op.fact(given["input"])
-    return op.stated(Fact(state.dtype, state.shape, None, state.cause))
+    held, operands = Fact(state.dtype, state.shape, None, state.cause), [given["input"]]
+    if held.size is not None:
+        operands.append(op.emit(Fill(), op.literal(held.sizes), op.literal(0, held.dtype)))
+    return op.emit(ReadState(held), *operands)
+
+
+def _write(op: Lowering, state: Ref, value: Ref) -> Fact:
+    shape = op.scope.same_shape(op.shape(state), op.shape(value), "state and its update")
+    op.emit_all(WriteState(), state, value)
+    return Fact(value.fact.dtype, shape)
 
 
 @rule("write_state")
 def write_state(op: Lowering, given: Arguments) -> None:
-    op.scope.same_shape(op.shape(given["input"]), op.shape(given["data"]), "state and its update")
-    op.stated()
+    _write(op, given["input"], given["data"])
 
 
 @rule("coreml_update_state")
-def update_state(op: Lowering, given: Arguments) -> list[Ref]:
+def update_state(op: Lowering, given: Arguments) -> Ref:
     """Files have a write_state and a read_state in its place."""
-    value = given["value"]
-    shape = op.scope.same_shape(op.shape(given["state"]), op.shape(value), "state and its update")
-    return op.stated(Fact(value.fact.dtype, shape))
+    return op.emit(ReadState(_write(op, given["state"], given["value"])), given["state"])
 
 
 @rule("classify")

@@ -8,19 +8,24 @@ from tracer import dims
 from tracer.dialects.idioms.arithmetic import biased, cast
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.operands import rank_of
+from tracer.dialects.idioms.tables import column
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.dims import Dim
 from tracer.facts.fact import Fact, Items
+from tracer.ir.constant import Constant
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.indexing import Gather
+from tracer.meanings.lookup import Lookup
 from tracer.meanings.meaning import Array
 from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref
 
 dialect = Dialect(irrelevant={"nodes_hitrates", "nodes_hitrates_as_tensor"})
 
+# By type, how attributes spell it, and what a key that is not listed gives.
+_DEFAULTS = {"string": ("string", "_Unused"), "int64": ("int64", -1), "float32": ("float", -0.0)}
 _CAST_TO = {"TO_FLOAT": "float32", "TO_STRING": "string", "TO_INT64": "int64"}
 
 
@@ -191,19 +196,45 @@ def _normalized(norm: str, data: Array) -> Array:
     return np.asarray(data / np.where(sizes, sizes, 1)[..., None])
 
 
+def _looked_up(op: Lowering, keys: Ref, values: Ref) -> Ref:
+    dtype = values.fact.dtype or "float32"
+    suffix, usual = _DEFAULTS.get(dtype, ("", -1 if "int" in dtype else -0.0))
+    default = op.attr("default_tensor", None)
+    default = op.constant(default or Constant(dtype, (1,), [op.attr(f"default_{suffix}", usual)]))
+    op.ignore(*[f"default_{other}" for other, _ in _DEFAULTS.values()])
+    # Before version 4 onnxruntime finds no NaN, although the specification says that it should.
+    return op.emit(Lookup(op.node.version >= 4), op.input(0), keys, values, default)
+
+
 @dialect.op("CategoryMapper", "LabelEncoder")
-def swap_strings_and_numbers(op: Lowering) -> list[Ref]:
-    dtype = {"string": "int64", "int64": "string"}.get(op.input(0).fact.dtype or "")
-    return op.shaped(op.node.op, "... -> ...", dtypes=[dtype])
+def swap_strings_and_numbers(op: Lowering) -> Ref | list[Ref]:
+    if (dtype := op.input(0).fact.dtype) not in ("string", "int64"):
+        return op.shaped(op.node.op, "... -> ...", dtypes=[None])
+    is_mapper = op.name == "CategoryMapper"
+    texts = op.attr("cats_strings" if is_mapper else "classes_strings", [])
+    numbers = op.attr("cats_int64s", []) if is_mapper else range(len(texts))
+    # Here the last of equal keys counts.
+    columns = column(op, texts[::-1], "string"), column(op, numbers[::-1], "int64")
+    return _looked_up(op, *columns[:: 1 if dtype == "string" else -1])
+
+
+def _listed(op: Lowering, side: str) -> Ref | None:
+    if tensor := op.attr(f"{side}_tensor", None):
+        return op.constant(tensor)
+    for dtype, (suffix, _) in _DEFAULTS.items():
+        if (items := op.attr(f"{side}_{suffix}s", None)) is not None:
+            return column(op, items, dtype)
+    return None
 
 
 @dialect.op("LabelEncoder", since=2)
-def label_encoder(op: Lowering) -> list[Ref]:
-    kinds = {"values_strings": "string", "values_int64s": "int64", "values_floats": "float32"}
-    tensor = op.attr("values_tensor", None)
-    listed = (dtype for name, dtype in kinds.items() if name in op.node.attributes)
-    dtype = tensor.dtype if tensor else next(listed, None)
-    return op.shaped("LabelEncoder", "... -> ...", dtypes=[dtype])
+def label_encoder(op: Lowering) -> Ref | list[Ref]:
+    keys, values = _listed(op, "keys"), _listed(op, "values")
+    if keys is None or values is None:
+        return op.shaped(
+            "LabelEncoder", "... -> ...", dtypes=[values.fact.dtype if values else None]
+        )
+    return _looked_up(op, keys, values)
 
 
 @dialect.op("OneHotEncoder")

@@ -14,37 +14,51 @@ from tracer.dims import Dim, Kind
 from tracer.facts.fact import Fact
 from tracer.ir.graph import Graph
 from tracer.ir.types import Interval
+from tracer.meanings.creation import Fill
 from tracer.meanings.elementwise import Cast, Copy
 from tracer.meanings.movement import with_size
 from tracer.meanings.reshaping import DropAxes, InsertAxes
 from tracer.meanings.shape_only import Stated
+from tracer.meanings.state import ReadState, Variable, WriteState
 from tracer.steps.record import Ref
 
 Entry: TypeAlias = Mapping[str, Any]
 
 
+def _variable(op: Lowering, *first: Ref) -> Ref:
+    return op.emit(Variable(str(op.attr("variable_id", "")), Fact("resource", ())), *first)
+
+
 @dialect.op("ReadValue")
-def read_value(op: Lowering) -> list[Ref]:
+def read_value(op: Lowering) -> Ref:
+    held, first = _held(op), op.optional(0)
+    if first is None and held.size is not None:
+        first = op.emit(Fill(), op.literal(held.sizes), op.literal(0, held.dtype))
+    return op.emit(ReadState(held, at_start=True), _variable(op, *filter(None, [first])))
+
+
+def _held(op: Lowering) -> Fact:
     """The operand is only the first value: earlier runs may have left any that the type allows."""
     first, variable = op.optional(0), op.attr("variable_shape", None)
     start = op.fact(first) if first else op.declared()
     dtype = element_type(op, "variable_type", start.dtype)
     if variable is None:
-        return op.stated(Fact(dtype, start.shape, None, start.cause))
+        return Fact(dtype, start.shape, None, start.cause)
     if variable.shape is None:
-        return op.stated(Fact(dtype, None, None, op.scope.cause(Kind.DATA)))
+        return Fact(dtype, None, None, op.scope.cause(Kind.DATA))
     shape = [
         dim
         if isinstance(dim, int)
         else op.scope.data_size("state", (isinstance(dim, Interval) and dim.high) or inf)
         for dim in variable.shape
     ]
-    return op.stated(Fact(dtype, tuple(shape)))
+    return Fact(dtype, tuple(shape))
 
 
 @dialect.op("Assign")
 def assign(op: Lowering) -> Ref:
     op.ignore("variable_shape", "variable_type")
+    op.emit_all(WriteState(), _variable(op), op.input(0))
     return op.emit(Copy(), op.input(0))
 
 

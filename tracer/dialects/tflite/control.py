@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from functools import partial
 
 from tracer.dialects.idioms.results import result_dtype
+from tracer.dialects.idioms.tables import found_in
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import dialect
 from tracer.facts.fact import Fact
+from tracer.meanings.lookup import FillTable, Table
+from tracer.meanings.state import Initialize, ReadState, Variable, WriteState
 from tracer.steps.record import Ref
 
 
@@ -23,6 +26,7 @@ def call(op: Lowering) -> list[Ref]:
 
 @dialect.op("CALL_ONCE")
 def call_once(op: Lowering) -> list[Ref]:
+    op.emit_all(Initialize())
     return op.control.call(op.attr("init"), [])
 
 
@@ -57,10 +61,10 @@ def loop(op: Lowering) -> list[Ref]:
     )
 
 
-@dialect.op("VAR_HANDLE", "HASHTABLE")
-def handle(op: Lowering) -> list[Ref]:
-    op.ignore("container", "shared_name", "table_id", "key_dtype", "value_dtype")
-    return op.stated(Fact("resource", (1,) if op.node.op == "HASHTABLE" else ()))
+@dialect.op("VAR_HANDLE")
+def variable(op: Lowering) -> Ref:
+    parts = filter(None, [op.attr("container", ""), op.attr("shared_name", "")])
+    return op.emit(Variable("/".join(parts), Fact("resource", ())))
 
 
 @dialect.op("READ_VARIABLE")
@@ -68,17 +72,29 @@ def read_variable(op: Lowering) -> Ref:
     """A handle has no type, so what was assigned in an earlier run has the type stated here."""
     if (assigned := op.attr("_assigned", None)) is not None:
         return op.control.ref(assigned)
-    return op.stated(op.declared())[0]
+    return op.emit(ReadState(op.declared()), op.input(0))
 
 
-@dialect.op("ASSIGN_VARIABLE", "HASHTABLE_IMPORT")
-def write(op: Lowering) -> None:
-    op.stated()
+@dialect.op("ASSIGN_VARIABLE")
+def assign_variable(op: Lowering) -> None:
+    op.emit_all(WriteState(), *op.inputs(2))
+
+
+@dialect.op("HASHTABLE")
+def hashtable(op: Lowering) -> Ref:
+    op.ignore("key_dtype", "value_dtype")
+    return op.emit(Table(str(op.attr("table_id", 0)), Fact("resource", (1,))))
+
+
+@dialect.op("HASHTABLE_IMPORT")
+def hashtable_import(op: Lowering) -> None:
+    op.emit_all(FillTable(), *op.inputs(3))
 
 
 @dialect.op("HASHTABLE_FIND")
-def hashtable_find(op: Lowering) -> list[Ref]:
-    return op.shaped("table_find", "*; ...; * -> ...", dtypes=[result_dtype(op)], random=True)
+def hashtable_find(op: Lowering) -> Ref:
+    handle, asked, default = op.inputs(3)
+    return found_in(op, handle, asked, default, result_dtype(op))
 
 
 dialect.shaped("HASHTABLE_SIZE", "* -> 1", "int64", random=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from tracer.formats.executorch.buffers import buffers_of
 from tracer.formats.executorch.kernels import TYPED_BY_RESULT, argument_names, is_read_by_position
 from tracer.formats.executorch.registers import Registers
 from tracer.formats.executorch.schema import DTYPES, INSTRUCTION_KINDS, SLOT
@@ -50,12 +51,13 @@ class Plan:
 
     def graph(self) -> Graph:
         plan, registers = self._plan, self.registers
-        inputs = [registers.write(index) for index in self._interface("inputs")]
+        arguments = [(index, registers.write(index)) for index in self._interface("inputs")]
         self._run(0, len(self._instructions), 0)
         outputs = [registers.value(index) for index in self._interface("outputs")]
-        inputs += registers.state.values()
+        inputs = [*[value for _, value in arguments], *registers.state.values()]
+        buffers = list(buffers_of(registers, dict(arguments)))
         name, constants = plan.text(SLOT["ExecutionPlan.name"]), [*registers.constants.values()]
-        return Graph(name, inputs, outputs, registers.nodes, constants)
+        return Graph(name, inputs, outputs, registers.nodes, constants, buffers=buffers)
 
     def _interface(self, side: str) -> list[int]:
         indices = self._plan.numbers(SLOT[f"ExecutionPlan.{side}"], "i")

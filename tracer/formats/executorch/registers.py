@@ -22,7 +22,7 @@ class Registers:
         self.constants: dict[int, Value] = {}
         self.state: dict[int, Value] = {}  # mutable buffers, which are read before any write
         self.nodes: list[Node] = []  # of the graph or the branch that is being read
-        self._latest: dict[Any, Value] = {}  # by place in planned memory
+        self.latest: dict[Any, Value] = {}  # by place in planned memory
         self._read: set[Value] = set()
 
     def entry(self, index: int) -> Entry:
@@ -40,7 +40,7 @@ class Registers:
             declared = Declared(declared.dtype, None)
         value = self.current[index] = Value(str(index), declared, None, entry.name)
         if entry.place:
-            self._latest[entry.place] = value
+            self.latest[entry.place] = value
         return value
 
     def holds_data(self, index: int) -> bool:
@@ -49,7 +49,7 @@ class Registers:
         if index in self.current or index in self.state or entry.constant or entry.name:
             return True
         # Memory is not reused before it has been read, so this is a view of what lies there.
-        return entry.place in self._latest and self._latest[entry.place] not in self._read
+        return entry.place in self.latest and self.latest[entry.place] not in self._read
 
     def argument(self, index: int, is_item: bool = False) -> Any:
         """A tensor, a computed number, a plain value or a list of those."""
@@ -71,8 +71,8 @@ class Registers:
                 value.constant = Constant(entry.declared.dtype, (), [entry.content])
             if value.constant:
                 self.constants[index] = value
-            elif entry.place in self._latest and not entry.name:
-                value = self._view(index, self._latest[entry.place])
+            elif entry.place in self.latest and not entry.name:
+                value = self._view(index, self.latest[entry.place])
             else:
                 self.state[index] = value
         self._read.add(value)

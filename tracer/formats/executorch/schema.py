@@ -5,7 +5,7 @@ from tracer.wire.flatbuffer import slots
 # The fields of each table in slot order, as far as they are needed.
 TABLES = {
     "Program": "version execution_plan constant_buffer backend_delegate_data segments "
-    "constant_segment",
+    "constant_segment mutable_data_segments",
     "ExecutionPlan": "name container_meta_type values inputs outputs chains operators delegates",
     "EValue": "val_type val",
     "Tensor": "scalar_type storage_offset sizes dim_order requires_grad data_buffer_idx "

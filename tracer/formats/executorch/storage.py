@@ -17,21 +17,32 @@ class Storage:
     def __init__(self, source: Source, buffer: FlatBuffer, program: Table) -> None:
         self._source = source
         self._buffers = program.tables(SLOT["Program.constant_buffer"])
-        self._offsets: tuple[int, ...] = ()
-        self._segment = memoryview(b"")
         self._external: dict[str, memoryview] | None = None
         self.files: list[str] = []
         self.lacking = 0
-        if listing := program.table(SLOT["Program.constant_segment"]):
-            self._offsets = listing.numbers(SLOT["SubsegmentOffsets.offsets"], "Q")
-            index = listing.scalar(SLOT["SubsegmentOffsets.segment_index"], "I")
-            segments = _segments(buffer, program.tables(SLOT["Program.segments"]))
-            self._segment = segments[index] if index < len(segments) else self._segment
+        self._buffer, self._program = buffer, program
+        self._constants = self._listed(program.table(SLOT["Program.constant_segment"]))
+
+    def _listed(self, listing: Table | None) -> tuple[memoryview, tuple[int, ...]]:
+        """A segment, and where in it each tensor starts."""
+        if listing is None:
+            return memoryview(b""), ()
+        index = listing.scalar(SLOT["SubsegmentOffsets.segment_index"], "I")
+        segments = _segments(self._buffer, self._program.tables(SLOT["Program.segments"]))
+        segment = segments[index] if index < len(segments) else memoryview(b"")
+        return segment, listing.numbers(SLOT["SubsegmentOffsets.offsets"], "Q")
+
+    def mutable(self, number: int, index: int) -> memoryview:
+        """As `stored`, for the first value of a mutable buffer."""
+        listings = self._program.tables(SLOT["Program.mutable_data_segments"])
+        segment, offsets = self._listed(listings[number] if number < len(listings) else None)
+        return segment[offsets[index] :] if index < len(offsets) else memoryview(b"")
 
     def stored(self, index: int) -> memoryview:
         """The bytes from the start of a constant on; none if the file lacks them."""
-        if index < len(self._offsets):
-            return self._segment[self._offsets[index] :]
+        segment, offsets = self._constants
+        if index < len(offsets):
+            return segment[offsets[index] :]
         if index < len(self._buffers):
             return self._buffers[index].blob(SLOT["Buffer.storage"])
         return memoryview(b"")

@@ -18,7 +18,7 @@ from tracer.ir.graph import Node, Notice, Value
 def unmade_notices(registers: Registers) -> Iterator[Notice]:
     """For a program's only method, since methods may share their buffers."""
     nodes = registers.nodes
-    if not registers.state or not all(map(_is_plain, nodes)):
+    if not registers.state or not all(map(shows_its_writes, nodes)):
         return
     writers = {value.id: (node, value) for node in nodes[::-1] for value in node.outputs if value}
     for early in islice(_suspects(registers), MOST_SEARCHES):
@@ -33,7 +33,7 @@ def unmade_notices(registers: Registers) -> Iterator[Notice]:
         yield Notice("unmade-blob", "warning", message)
 
 
-def _is_plain(node: Node) -> bool:
+def shows_its_writes(node: Node) -> bool:
     """Whether the op shows all that it writes. A delegate, a custom op or a body need not."""
     return not (node.extension or node.rule == "executorch.delegate" or node.bodies())
 

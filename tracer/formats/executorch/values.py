@@ -30,6 +30,7 @@ class Entry:
     name: str | None = None
     # Planned memory: the arena, the offset, and the type and count of the elements.
     place: tuple[Any, ...] | None = None
+    initial: Constant | None = None  # what that memory is filled with when the method is loaded
 
     def value(self, index: int) -> Value:
         return Value(str(index), self.declared, self.constant, self.name)
@@ -65,14 +66,23 @@ def _tensor(table: Table, storage: Storage) -> Entry:
     index = table.scalar(SLOT["Tensor.data_buffer_idx"], "I")
     if memory := table.table(SLOT["Tensor.allocation_info"]):
         entry.place = (*[memory.scalar(slot, "I") for slot in range(3)], dtype, prod(sizes))
+        if dtype and index:
+            segment = extra and extra.scalar(SLOT["ExtraTensorInfo.mutable_data_segments_idx"], "Q")
+            entry.initial = _laid_out(storage.mutable(segment or 0, index), table, dtype, sizes)
     elif dtype and (index or is_external):
         data = storage.external(entry.name or "") if is_external else storage.stored(index)
-        order = table.numbers(SLOT["Tensor.dim_order"], "B") or range(len(sizes))
-        entry.constant = strided(data, dtype, sizes, _strides(sizes, order))
+        entry.constant = _laid_out(data, table, dtype, sizes)
         if entry.constant is None:
             storage.lacking += 1
             entry.constant = Constant(dtype, sizes, Absent("the program's constants"))
     return entry
+
+
+def _laid_out(
+    data: memoryview, table: Table, dtype: str, sizes: tuple[int, ...]
+) -> Constant | None:
+    order = table.numbers(SLOT["Tensor.dim_order"], "B") or range(len(sizes))
+    return strided(data, dtype, sizes, _strides(sizes, order))
 
 
 def _strides(sizes: Sequence[int], order: Sequence[int]) -> list[int]:

@@ -8,6 +8,7 @@ from tracer.formats.tensorflow.container import open_document
 from tracer.formats.tensorflow.graphdef import all_ops, open_graph
 from tracer.formats.tensorflow.interface import top_level
 from tracer.formats.tensorflow.nodedef import AttributeReader
+from tracer.formats.tensorflow.tables import Tables, has_tables
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 from tracer.wire.protobuf import Document, TruncatedError, WireError
@@ -43,5 +44,7 @@ def _model(document: Document, kind: str, source: Source, signature: str | None)
         graph = top_level(body, None, prune=False)
         model = Model("tensorflow", "TensorFlow GraphDef", graph, library.reachable(graph.nodes))
         model.all_ops = lambda: all_ops(message, attributes)
+        if has_tables(model):
+            Tables(source, library).fill(model, graph.nodes)
     model.notices = [*model.notices, *attributes.faults.notices()]
     return model

@@ -26,6 +26,10 @@ class Library:
                 pending += self._called(built[name].nodes)
         return built
 
+    def function(self, name: str) -> Graph | None:
+        """A copy of its own, for a reader that follows what the trace does not."""
+        return self._build(name) if name in self._definitions else None
+
     def _called(self, nodes: Iterable[Node]) -> Iterator[str]:
         known = self._definitions
         for node in nodes:

@@ -9,6 +9,7 @@ from typing import Any
 from tracer.formats.tensorflow.nodes import PLACEHOLDERS, Body
 from tracer.formats.tensorflow.schema import DTYPES
 from tracer.formats.tensorflow.tensors import shape_of
+from tracer.formats.tensorflow.variables import VARIABLES
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.types import Declared
 
@@ -33,7 +34,7 @@ def top_level(body: Body, signature: Any | None, prune: bool) -> Graph:
     fed = _named(body, signature.inputs, declare=True) if signature else []
     outputs = _named(body, signature.outputs, declare=False) if signature else []
     if prune and outputs:
-        nodes = _needed(nodes, outputs, set(fed))
+        nodes = needed_nodes(nodes, outputs, set(fed))
     else:
         fed = [value for value in fed if _producer(body, value).op in PLACEHOLDERS]
     for value in fed:
@@ -46,6 +47,8 @@ def top_level(body: Body, signature: Any | None, prune: bool) -> Graph:
     nodes = [node for node in nodes if any(node.outputs) or not node.outputs]
     graph = body.graph("main", inputs, outputs or _evident_outputs(nodes), nodes)
     graph.optional_inputs = _defaulted(nodes)
+    if any(node.op in VARIABLES for node in nodes) and not (prune and outputs):
+        graph.on_request = {*nodes} - {*needed_nodes(nodes, graph.outputs, set(fed))}
     return graph
 
 
@@ -123,15 +126,19 @@ def _cut(node: Node, fed: Value) -> None:
     node.outputs = [None if value is fed else value for value in node.outputs]
 
 
-def _needed(nodes: Sequence[Node], outputs: Sequence[Value], fed: Collection[Value]) -> list[Node]:
+def needed_nodes(
+    nodes: Sequence[Node], outputs: Sequence[Value], fed: Collection[Value], *goals: Node
+) -> list[Node]:
     producers = {value: node for node in nodes for value in node.outputs if value}
     needed = {producers[value] for value in fed if producers[value].op in PLACEHOLDERS}
-    pending = [producers[value] for value in outputs if value not in fed]
+    pending = [*goals, *[producers[value] for value in outputs if value not in fed]]
     while pending:
         node = pending.pop()
         if node not in needed:
             needed.add(node)
-            pending += [producers[value] for value in node.inputs if value and value not in fed]
+            pending += [
+                producers[one] for one in node.inputs if one in producers and one not in fed
+            ]
             pending += node.after
     return [node for node in nodes if node in needed]
 

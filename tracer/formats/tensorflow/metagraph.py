@@ -7,13 +7,17 @@ from typing import Any
 
 from tracer.formats.source import MISSING, Source, other_signatures
 from tracer.formats.tensorflow.graphdef import all_ops, open_graph
-from tracer.formats.tensorflow.interface import top_level
+from tracer.formats.tensorflow.interface import needed_nodes, top_level
 from tracer.formats.tensorflow.nodedef import AttributeReader
+from tracer.formats.tensorflow.nodes import Body
+from tracer.formats.tensorflow.tables import Tables, has_tables
 from tracer.formats.tensorflow.variables import VARIABLES, Checkpoint, checkpoint_keys, restore
+from tracer.ir.constant import Constant
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Model, Notice
+from tracer.ir.graph import Model, Notice, Value
 
 _DEFAULT_SIGNATURE = "serving_default"
+_INITIALIZER = "__saved_model_init_op"
 _NO_SIGNATURE = (
     "the SavedModel has no signature, so its whole top-level graph is traced; if the model's own "
     "ops are not there, save it again with signatures="
@@ -70,14 +74,40 @@ def _read(
     description = f"TensorFlow {kind}" + (f", signature {wanted}" if wanted else "")
     model = Model("tensorflow", description, graph, library.reachable(graph.nodes))
     model.all_ops = lambda: all_ops(meta_graph.graph_def, attributes)
-    if prefix and any(node.op in VARIABLES for node in graph.nodes):
+    is_mutable = any(node.op.startswith("MutableHashTable") for node in graph.nodes)
+    checkpoint = None
+    if prefix and (is_mutable or any(node.op in VARIABLES for node in graph.nodes)):
         restorer = body.producer(meta_graph.saver_def.restore_op_name)
         keys = checkpoint_keys(body.nodes.values(), library.reachable(filter(None, [restorer])))
         checkpoint = Checkpoint(source, prefix)
-        restore(graph, model.functions, checkpoint, keys)
-        model.weight_files, model.missing_files = checkpoint.files, list(checkpoint.faults)
-        model.notices = checkpoint.notices()
+        restore(graph, model.functions, checkpoint, keys, _initialized(meta_graph, body))
+    if has_tables(model):
+        assets = {
+            body.value(one.tensor_info.name, "an asset"): f"assets/{one.filename}"
+            for one in meta_graph.asset_file_def
+            if body.producer(one.tensor_info.name)
+        }
+        Tables(source, library, checkpoint, assets).fill(model, body.nodes.values())
+    if checkpoint:
+        model.weight_files = [*checkpoint.files, *model.weight_files]
+        model.missing_files = [*checkpoint.faults, *model.missing_files]
+        model.notices = [*checkpoint.notices(), *model.notices]
     return model
+
+
+def _initialized(meta_graph: Any, body: Body) -> dict[Value | None, Constant]:
+    """The constants that a SavedModel assigns to variables once its checkpoint is restored."""
+    entries = [one.value for one in meta_graph.signature_def if one.key == _INITIALIZER]
+    goals = [body.producer(one.value.name) for entry in entries for one in entry.outputs]
+    if not any(goal and (goal.inputs or goal.after) for goal in goals):
+        return {}
+    nodes = list(body.nodes.values())
+    return {
+        node.inputs[0]: value.constant
+        for node in needed_nodes(nodes, [], (), *filter(None, goals))
+        if node.op in ("Assign", "AssignVariableOp") and len(node.inputs) == 2
+        if (value := node.inputs[1]) and value.constant
+    }
 
 
 def _signatures(meta_graph: Any) -> dict[str, Any]:

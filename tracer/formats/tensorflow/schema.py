@@ -21,7 +21,8 @@ SCHEMA = Schema(
     """
 SavedModel: 2 MetaGraphDef* meta_graphs
 MetaGraphDef: 1 MetaInfoDef meta_info_def, 2 GraphDef graph_def, 3 SaverDef saver_def,
-    5 SignatureEntry* signature_def
+    5 SignatureEntry* signature_def, 6 AssetFileDef* asset_file_def
+AssetFileDef: 1 TensorInfo tensor_info, 2 string filename
 MetaInfoDef: 2 OpList stripped_op_list, 4 string* tags, 5 string tensorflow_version
 OpList: 1 OpDef* op
 SaverDef: 3 string restore_op_name
@@ -61,7 +62,9 @@ OpDef: 1 string name, 2 ArgDef* input_arg, 3 ArgDef* output_arg
 ArgDef: 1 string name, 3 DataType type, 5 string number_attr, 6 string type_list_attr
 BundleHeaderProto: 1 int32 num_shards, 2 int32 endianness
 BundleEntryProto: 1 DataType dtype, 2 TensorShapeProto shape, 3 int32 shard_id, 4 int64 offset,
-    5 int64 size, 7 bytes* slices
+    5 int64 size, 7 TensorSliceProto* slices
+TensorSliceProto: 1 Extent* extent
+Extent: 1 int64 start, 2 int64 length oneof=has_length
 enum DataType: 0 DT_INVALID, """
     + ", ".join(f"{number} DT_{name}, {number + 100} DT_{name}_REF" for number, name in _NUMBERED)
 )

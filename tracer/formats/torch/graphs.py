@@ -14,7 +14,7 @@ from tracer.formats.torch.overloads import overloads_of
 from tracer.formats.torch.sizes import input_dim, stored_dim
 from tracer.formats.torch.weights import Weights
 from tracer.ir.constant import Constant
-from tracer.ir.graph import Graph, Node, Value
+from tracer.ir.graph import Buffer, Graph, Node, Value
 from tracer.ir.types import Declared
 
 # The kinds of input that are stored in the archive, and the field that names each.
@@ -23,6 +23,7 @@ STORED = {
     "buffer": "buffer_name",
     "tensor_constant": "tensor_constant_name",
 }
+_UPDATED = {f"{kind}_mutation": f"{kind}_name" for kind in ("buffer", "parameter", "user_input")}
 NUMBERS = {"as_sym_int": "int64", "as_sym_bool": "bool", "as_sym_float": "float64"}
 # Floats that JSON lacks are written as "Infinity" and "NaN", which float() reads.
 PLAIN: dict[str, Callable[[Any], Any]] = {
@@ -59,8 +60,15 @@ class Program:
     def main(self) -> Graph:
         stored, signature = self._module["graph"], self._module["signature"]
         graph, written = _Graph(stored, is_autocast=False).read("forward")
-        updates = map(_chosen, signature["output_specs"])
-        state = {spec["buffer_name"] for kind, spec in updates if kind == "buffer_mutation"}
+        # A program without in-place ops returns each new value, and says what it is for.
+        results = {value.id: value for value in graph.outputs}
+        updates = {
+            spec[_UPDATED[kind]]: results.get(spec["arg"]["name"])
+            for kind, spec in map(_chosen, signature["output_specs"])
+            if kind in _UPDATED
+        }
+        # They come first, and the caller does not get them.
+        graph.outputs = graph.outputs[len(updates) :]
         names = {
             spec["arg"]["name"]: str(spec[STORED[kind]])
             for kind, spec in map(_chosen, signature["input_specs"])
@@ -74,10 +82,17 @@ class Program:
             dtype = DTYPES.get(meta["dtype"])
             value.declared = Declared(dtype, shape)
             sizes = tuple([size for size in shape if isinstance(size, int)])
+            if (key := value.name or value.id) in updates:
+                written[value] = Buffer(value, updates[key])
+            held = None
+            if value.name is not None and dtype and sizes == shape:
+                held = self._weights.constant(value.name, dtype, sizes)
             # A buffer that the program writes to is state: its stored values hold for one run.
-            is_fixed = value.name not in state and value not in written and sizes == shape
-            if value.name is not None and dtype and is_fixed:
-                value.constant = self._weights.constant(value.name, dtype, sizes)
+            if value in written:
+                written[value].initial, written[value].is_argument = held, value.name is None
+            else:
+                value.constant = held
+        graph.buffers = [written[value] for value in graph.inputs if value in written]
         graph.constants = [*graph.constants, *[one for one in graph.inputs if one.constant]]
         graph.inputs = [one for one in graph.inputs if not one.constant]
         return graph
@@ -91,7 +106,7 @@ class _Graph:
         self._values: dict[str, Value] = {}
         self._opens_autocast = False
 
-    def read(self, name: str) -> tuple[Graph, set[Value]]:
+    def read(self, name: str) -> tuple[Graph, dict[Value, Buffer]]:
         """The graph, and the tensors that it writes to in place."""
         stored = self._stored
         inputs = [value for value in self._flat(stored["inputs"]) if isinstance(value, Value)]

@@ -5,10 +5,11 @@ After `x[0].copy_(y)` a program goes on reading `x`, and no edge says that it ha
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from tracer.ir.graph import Node, Value
+from tracer.ir.graph import Buffer, Node, Value
 
 # Rules whose results may share memory with their first operand.
 _VIEW_NAMES = (
@@ -22,20 +23,30 @@ _VIEWS = frozenset(_VIEW_NAMES.split())
 _SHAPE_READERS = ("sym_size", "sym_numel", "_assert_tensor_metadata")
 
 
-def mark_overwritten(nodes: Sequence[Node], outputs: Sequence[Value]) -> set[Value]:
+def mark_overwritten(nodes: Sequence[Node], outputs: Sequence[Value]) -> dict[Value, Buffer]:
     """Gives `overwritten_by` to each node whose results do not hold what its rule would say.
 
-    Returns the tensors whose own memory is written to.
+    Returns the tensors whose own memory is written to, with what becomes of each.
     """
     storage: dict[Value, Value] = {}
     made: dict[Value, tuple[int, Node]] = {}
     written: dict[Value, tuple[int, Node]] = {}
+    wholes: set[Value] = set()  # tensors that are all of their memory, in its own order
+    writers: defaultdict[Value, list[Node]] = defaultdict(list)
+    finals: dict[Value, Value | None] = {}
+
+    def write(index: int, node: Node, target: Value, result: Value | None) -> None:
+        memory = storage.get(target, target)
+        written[memory] = index, node
+        writers[memory].append(node)
+        finals[memory] = result if target is memory or target in wholes else None
+        wholes.update(filter(None, [finals[memory]]))
 
     def use(value: Value, reader: Node | None) -> None:
-        if (write := written.get(storage.get(value, value))) is not None:
+        if (last := written.get(storage.get(value, value))) is not None:
             when, maker = made.get(value, (-1, reader))
-            if maker and when < write[0]:
-                maker.attributes = {**maker.attributes, "overwritten_by": write[1].name}
+            if maker and when < last[0]:
+                maker.attributes = {**maker.attributes, "overwritten_by": last[1].name}
 
     for index, node in enumerate(nodes):
         operands = list(filter(None, node.inputs))
@@ -45,19 +56,19 @@ def mark_overwritten(nodes: Sequence[Node], outputs: Sequence[Value]) -> set[Val
         is_view = _is_view(node)
         shared = storage.get(operands[0], operands[0]) if operands else None
         if shared and is_in_place and not is_view:
-            written[shared] = index, node
+            write(index, node, operands[0], next(iter(node.outputs), None))
         for value in filter(None, node.outputs):
             made[value] = index, node
             if shared and (is_in_place or is_view):
                 storage[value] = shared
         for out, result in zip_longest(_outs(node), node.outputs):
             if out:
-                written[storage.get(out, out)] = index, node
+                write(index, node, out, result)
             if out and result:
                 storage[result] = storage.get(out, out)
     for value in outputs:
         use(value, None)
-    return set(written)
+    return {memory: Buffer(memory, final, writers[memory]) for memory, final in finals.items()}
 
 
 def _outs(node: Node) -> list[Value | None]:

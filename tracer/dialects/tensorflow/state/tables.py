@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
+from tracer.dialects.idioms.tables import found_in
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.state.handles import effect, members, new_handle, template, unseen
 from tracer.dialects.tensorflow.state.items import stacked
 from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Fact
+from tracer.meanings.lookup import FillTable, Table
 from tracer.steps.record import Ref
 
 _TABLES = ("HashTable", "MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable")
-_WRITES = (
-    "InitializeTable",
-    "InitializeTableFromTextFile",
-    "LookupTableInsert",
-    "LookupTableImport",
-)
+_WRITES = ("InitializeTableFromTextFile", "LookupTableInsert")
 
 dialect.op(*_WRITES, *[f"{name}V2" for name in _WRITES])(effect)
 dialect.op("LookupTableRemoveV2", "InitializeTableFromDataset")(effect)
@@ -29,7 +26,17 @@ def table(op: Lowering) -> list[Ref]:
     value = template(op, op.attr("value_dtype"), op.attr("value_shape", ()))
     # A dense table exports its buckets, and not its entries.
     held = (key, value, key) if empty_key else (key, value)
-    return op.stated(new_handle(op, held, op.name not in _TABLES))
+    handle, entries = new_handle(op, held, op.name not in _TABLES), op.attr("_entries", ())
+    if "Mutable" in op.name and not entries:
+        return op.stated(handle)
+    name = op.attr("shared_name", "") or op.node.name
+    return op.emit_all(Table(str(name), handle), *map(op.constant, entries))
+
+
+@dialect.op("InitializeTable", "InitializeTableV2", "LookupTableImport", "LookupTableImportV2")
+def fill(op: Lowering) -> None:
+    op.ignore(*op.node.attributes)
+    op.emit_all(FillTable(), *op.inputs(3))
 
 
 @dialect.op("LookupTableFind", "LookupTableFindV2")
@@ -42,6 +49,8 @@ def find(op: Lowering) -> list[Ref]:
         held = (Fact(None, ()), default.fact)
     if not held or held[0].shape is None or held[1].shape is None:
         return op.stated(unseen(op, handle, dtype))
+    if held[0].shape == held[1].shape == ():
+        return [found_in(op, handle, keys, default, dtype)]
     if asked.shape is None:
         return op.stated(Fact(dtype, None, None, asked.cause))
     batch = asked.shape[: max(len(asked.shape) - len(held[0].shape), 0)]

@@ -7,11 +7,12 @@ from tracer.dialects.tensorflow.state.handles import effect, instance, members, 
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Kind
 from tracer.facts.fact import Fact
-from tracer.meanings.creation import ShapeOf
-from tracer.meanings.elementwise import Copy
+from tracer.meanings.creation import Fill, ShapeOf
+from tracer.meanings.elementwise import Copy, Pointwise
 from tracer.meanings.indexing import Gather, GatherND, ScatterND
+from tracer.meanings.reshaping import InsertAxes
 from tracer.meanings.shape_only import Stated
-from tracer.meanings.state import ReadState, Variable
+from tracer.meanings.state import Initialize, ReadState, Variable, WriteState
 from tracer.steps.record import Ref
 
 _FROZEN = "frozen variable"  # a step that makes a handle of a constant which nothing changes
@@ -98,32 +99,40 @@ def resource_gather_nd(op: Lowering) -> Ref:
     return op.emit(GatherND(), read(op, handle), indices)
 
 
-def _must_fit(op: Lowering) -> Fact:
+def _must_fit(op: Lowering, current: Ref) -> Fact:
     """Requires the second operand to have the variable's shape."""
-    variable, value = op.fact(read(op, op.input(0))), op.fact(op.input(1))
+    variable, value = op.fact(current), op.fact(op.input(1))
     if variable.shape is None or value.shape is None:
         return variable if value.shape is None else Fact(value.dtype, value.shape)
     return Fact(value.dtype, op.scope.same_shape(variable.shape, value.shape, "variable and value"))
 
 
-@dialect.op("Assign")
-def assign(op: Lowering) -> Ref:
-    if op.attr("validate_shape", True):
-        _must_fit(op)
+def _write(op: Lowering, value: Ref) -> Ref:
+    handle = op.input(0)
     op.ignore(*op.node.attributes)
-    return op.input(1)
+    # TensorFlow names a variable's initialiser after it. A checkpoint's value comes first.
+    step = handle.step
+    meaning = step.meaning if step and not step.operands else None
+    if isinstance(meaning, Variable) and op.node.name == f"{meaning.name}/Assign":
+        op.emit_all(Initialize())
+    op.emit_all(WriteState(), handle, value)
+    return value
 
 
-@dialect.op("AssignVariableOp")
-def assign_resource(op: Lowering) -> None:
-    if op.attr("validate_shape", False):
-        _must_fit(op)
-    effect(op)
+@dialect.op("Assign", "AssignVariableOp")
+def assign(op: Lowering) -> Ref:
+    if op.attr("validate_shape", op.name == "Assign"):
+        _must_fit(op, read(op, op.input(0)))
+    return _write(op, op.input(1))
 
 
 @dialect.op("AssignAdd", "AssignSub", "AssignAddVariableOp", "AssignSubVariableOp")
-def accumulate(op: Lowering) -> list[Ref]:
-    return _updated(op, _must_fit(op))
+def accumulate(op: Lowering) -> Ref:
+    variable, change = read(op, op.input(0)), op.input(1)
+    fact = _must_fit(op, variable)
+    if variable.fact.shape is None or change.fact.shape is None:
+        return _updated(op, fact)[0]
+    return _write(op, op.emit(Pointwise("add" if "Add" in op.name else "sub"), variable, change))
 
 
 def _updated(op: Lowering, variable: Fact) -> list[Ref]:
@@ -145,23 +154,36 @@ def _scatters(infix: str, kinds: str) -> list[str]:
     return [f"{start}Scatter{infix}{kind}" for start in ("", "Resource") for kind in kinds.split()]
 
 
+def _scattered(op: Lowering, variable: Ref, places: Ref, updates: Ref) -> Ref:
+    kind = op.name.rpartition("Scatter")[2].removeprefix("Nd").lower()
+    if kind == "sub":
+        kind, updates = "add", op.emit(Pointwise("neg"), updates)
+    meaning = ScatterND("none" if kind == "update" else kind)
+    return _write(op, op.emit(meaning, variable, places, updates))
+
+
 @dialect.op(*_scatters("", "Update Add Sub Mul Div Min Max"))
-def scatter(op: Lowering) -> list[Ref]:
+def scatter(op: Lowering) -> Ref:
     handle, indices, updates = op.inputs(3)
-    variable = op.fact(read(op, handle))
-    if variable.shape and indices.fact.shape is not None and updates.fact.shape:
-        wanted = op.shape(indices) + variable.shape[1:]
+    variable = read(op, handle)
+    shape = op.fact(variable).shape
+    if not shape or indices.fact.shape is None or updates.fact.shape is None:
+        return _updated(op, op.fact(variable))[0]
+    wanted = op.shape(indices) + shape[1:]
+    if updates.fact.shape:
         op.scope.same_shape(wanted, op.shape(updates), "updates")
-    return _updated(op, variable)
+    else:
+        updates = op.emit(Fill(), op.literal(wanted), updates)
+    return _scattered(op, variable, op.emit(InsertAxes([-1]), indices), updates)
 
 
 @dialect.op(*_scatters("Nd", "Update Add Sub Min Max"))
-def scatter_nd(op: Lowering) -> list[Ref]:
+def scatter_nd(op: Lowering) -> Ref:
     handle, indices, updates = op.inputs(3)
     variable = read(op, handle)
-    if variable.fact.shape is not None and len(indices.fact.shape or ()) > 1:
-        op.emit(ScatterND(), variable, indices, updates)
-    return _updated(op, op.fact(variable))
+    if variable.fact.shape is None or len(indices.fact.shape or ()) < 2:
+        return _updated(op, op.fact(variable))[0]
+    return _scattered(op, variable, indices, updates)
 
 
 @dialect.op("Restore", "RestoreSlice", "RestoreV2")

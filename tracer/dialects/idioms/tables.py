@@ -1,0 +1,26 @@
+"""Look-ups in a table that attributes list, or that a handle stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tracer.dialects.lowering import Lowering
+from tracer.dims import Kind
+from tracer.facts.fact import Fact
+from tracer.ir.constant import Constant
+from tracer.meanings.lookup import Lookup, ReadTable
+from tracer.steps.record import Ref
+
+
+def column(op: Lowering, items: Sequence[object], dtype: str) -> Ref:
+    return op.constant(Constant(dtype, (len(items),), list(items)))
+
+
+def found_in(op: Lowering, handle: Ref, asked: Ref, default: Ref, dtype: str | None) -> Ref:
+    """`dtype` is that of the table's values."""
+    cause = op.scope.cause(Kind.DATA)
+    columns = [
+        op.emit(ReadTable(place, Fact(held, None, None, cause)), handle)
+        for place, held in enumerate((asked.fact.dtype, dtype))
+    ]
+    return op.emit(Lookup(), asked, *columns, default)

@@ -1,0 +1,83 @@
+"""Tables from keys to values.
+
+Where a table is reached through a handle, tracer.steps.tables links it to what fills it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tracer.facts.fact import Fact
+from tracer.facts.scope import Scope
+from tracer.meanings.meaning import Array, Meaning
+
+
+@dataclass(slots=True)
+class Lookup(Meaning):
+    """Operands: what is asked for, a vector of keys, their values, and the value of any other key.
+
+    Of equal keys the first counts. A text equals its UTF-8 bytes.
+    """
+
+    finds_nan: bool = False  # NaN is a key like any other
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        asked, _, values, default = operands
+        return Fact(values.dtype or default.dtype, asked.shape, None, asked.cause)
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        import numpy as np
+
+        asked, keys, values, default = operands
+        if keys.size != values.size or default.size != 1:
+            raise ValueError("the keys and the values do not pair up")
+        places = dict(zip(_hashable(keys)[::-1], range(keys.size)[::-1]))
+        if not self.finds_nan:
+            places.pop(None, None)
+        found = np.array([places.get(key, -1) for key in _hashable(asked)], np.int64)
+        return np.append(values, default)[found].reshape(asked.shape)
+
+
+def _hashable(keys: Array) -> list[object]:
+    listed: list[object] = keys.ravel().tolist()
+    if keys.dtype.kind in "biu":
+        return listed
+    return [key.encode() if isinstance(key, str) else key if key == key else None for key in listed]
+
+
+@dataclass(slots=True)
+class Table(Meaning):
+    """Gives the handle of a table that never changes. Operands: its keys and values, if stored."""
+
+    name: str  # handles with one name are of one table
+    handle: Fact
+
+    @property
+    def varies(self) -> bool:
+        return True
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        return self.handle
+
+
+@dataclass(slots=True)
+class FillTable(Meaning):
+    """Operands: a handle, keys and values. It has no result."""
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> list[Fact]:
+        return []
+
+
+@dataclass(slots=True)
+class ReadTable(Meaning):
+    """Operand: a handle."""
+
+    column: int  # 0 for the keys and 1 for the values
+    held: Fact
+
+    @property
+    def varies(self) -> bool:
+        return True
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        return self.held
