@@ -169,6 +169,7 @@ def test_a_plain_trace_imports_no_framework(samples, sample):
     heavy = {"onnx", "tensorflow", "torch", "coremltools", "textual", "jax", "openvino", "rich"}
     assert "tracer" in loaded
     assert not loaded & {*heavy, "numpy"}
+    assert "tracer.steps.graph" not in output.splitlines()[-1].split()
 
 
 def test_ops_lists_the_rules_of_a_format(trace):

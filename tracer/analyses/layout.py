@@ -28,7 +28,7 @@ _KEEP_AXES = frozenset(
 
 
 def layouts(trace: Trace) -> dict[Ref, Roles]:
-    steps = [step for visit in trace.visits() for step in visit.steps]
+    steps = trace.steps()
     roles: dict[Ref, Roles] = {}
     if _WINDOWED.isdisjoint([type(step.meaning) for step in steps]):
         return roles

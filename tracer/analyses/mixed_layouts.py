@@ -21,22 +21,21 @@ def mixed_axes(trace: Trace, roles: dict[Ref, Roles]) -> Iterator[Finding]:
     """A warning for each such Reshape or reduction."""
     if not roles:
         return
-    for visit in trace.visits():
-        for step in visit.steps:
-            meaning = step.meaning
-            if not isinstance(meaning, Regrouping | Reduce) or not step.results:
-                continue
-            source = roles.get(step.operands[0], ())
-            before, after = step.operands[0].fact.shape, step.results[0].fact.shape
-            if before is None or after is None or not all(source) or "C" not in source:
-                continue
-            details = {"layout": spelled(source), "shape": before, "result": after}
-            if isinstance(meaning, Reduce):
-                if _reduces_other_space(before, source, meaning.axes or ()):
-                    details["axes"] = list(meaning.axes or ())
-                    yield Finding("layout-mixed", "warning", visit, details, step)
-            elif order := _missing_transpose(before, source, after):
-                yield Finding("layout-mixed", "warning", visit, details | {"order": order}, step)
+    for step in trace.steps():
+        meaning = step.meaning
+        if not isinstance(meaning, Regrouping | Reduce) or not step.results:
+            continue
+        source = roles.get(step.operands[0], ())
+        before, after = step.operands[0].fact.shape, step.results[0].fact.shape
+        if before is None or after is None or not all(source) or "C" not in source:
+            continue
+        details = {"layout": spelled(source), "shape": before, "result": after}
+        if isinstance(meaning, Reduce):
+            if _reduces_other_space(before, source, meaning.axes or ()):
+                details["axes"] = list(meaning.axes or ())
+                yield Finding("layout-mixed", "warning", step.site, details, step)
+        elif order := _missing_transpose(before, source, after):
+            yield Finding("layout-mixed", "warning", step.site, details | {"order": order}, step)
 
 
 def _reduces_other_space(shape: Shape, roles: Roles, axes: Sequence[int]) -> bool:

@@ -13,11 +13,11 @@ from tracer.dims import Kind
 from tracer.engine.record import Trace
 from tracer.ir.constant import Constant
 from tracer.ir.dtypes import bit_width
+from tracer.ir.order import reach
 from tracer.meanings.elementwise import Cast, Copy, Pointwise
 from tracer.meanings.quantization import Dequantize, FakeQuantize, Quantize
 from tracer.meanings.shape_only import ShapeOnly
 from tracer.meanings.storage import PACKED_WEIGHTS, Densify, Palette, Sparsify, Unpack
-from tracer.steps.graph import in_order
 from tracer.steps.record import Ref, Step, Visit
 
 # In each of these the first operand holds the weights, and the others say how.
@@ -54,17 +54,17 @@ def parameter_counts(trace: Trace, constants: Sequence[Constant]) -> dict[Consta
     counts = {constant: constant.size for constant in constants if is_parameter(constant)}
     has_codes = any(map(_is_narrow, {constant.dtype for constant in counts}))
     factors: list[Ref] = []
-    for step in [step for visit in trace.visits() for step in visit.steps]:
+    kinds = {*_CODERS, ShapeOnly, *[Pointwise] * has_codes}
+    for step in [step for step in trace.steps() if type(step.meaning) in kinds]:
         kind = type(step.meaning)
         if kind in _CODERS or (kind is ShapeOnly and _is_packed(step)):
             factors += step.operands[1:]
             size = step.results[0].fact.size if step.results else None
             if kind in _EXPANDERS and size and (source := _source(step.operands[0])):
                 counts[source] = size
-        elif has_codes and kind is Pointwise:
+        elif kind is Pointwise:
             factors += _spelt_out_factors(step)
-    behind = [ref for step in in_order(factors, _factor_step) for ref in step.operands]
-    for ref in (*factors, *behind):
+    for ref in reach(factors, _factor_parts):
         if ref.constant and ref.constant in counts:
             counts[ref.constant] = 0
     return counts
@@ -110,9 +110,9 @@ def _is_arithmetic(step: Step, *functions: str) -> bool:
     return type(meaning) is Pointwise and meaning.function in functions and len(step.operands) == 2
 
 
-def _factor_step(ref: Ref) -> Step | None:
+def _factor_parts(ref: Ref) -> Sequence[Ref]:
     """A scale that is worked out from larger tensors is a statistic of the weights themselves."""
     step, size = ref.step, ref.fact.size or 0
     if step is None or not _is_stored(ref):
-        return None
-    return step if all((one.fact.size or 0) <= size for one in step.operands) else None
+        return ()
+    return step.operands if all((one.fact.size or 0) <= size for one in step.operands) else ()

@@ -11,7 +11,7 @@ from tracer.facts.knowledge import Knowledge
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Model, Node, Value
 from tracer.steps.finding import Finding, Requirement, errors_in
-from tracer.steps.record import Body, Ref, Visit, visits_of
+from tracer.steps.record import Body, Ref, Step, Visit, visits_of
 
 if TYPE_CHECKING:
     from tracer.steps.graph import StepGraph
@@ -58,6 +58,7 @@ class Trace:
     assumptions: Sequence[Assumption] = ()
     assumed: Collection[Ref] = ()  # shapes that are known only under the assumptions
     _in_order: list[Visit] | None = field(default=None, init=False, repr=False)
+    _steps: list[Step] | None = field(default=None, init=False, repr=False)
     _graph: StepGraph | None = field(default=None, init=False, repr=False)
 
     @property
@@ -78,3 +79,9 @@ class Trace:
         if self._in_order is None:
             self._in_order = list(visits_of(self.main))
         return iter(self._in_order)
+
+    def steps(self) -> Sequence[Step]:
+        """The steps of each op's rule, in the log's order: for a scan that needs no edges."""
+        if self._steps is None:
+            self._steps = [step for visit in self.visits() for step in visit.steps]
+        return self._steps

@@ -22,7 +22,7 @@ Unattended: TypeAlias = Literal["nan", "zero", "zero_at_lowest", "even"]
 Stage: TypeAlias = Literal["scaled", "capped", "masked", "visible", "weights"]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Attention(Meaning):
     """softmax(query @ key.T * scale) @ value, over the keys that each query may see.
 
@@ -88,7 +88,7 @@ class Attention(Meaning):
         return dims.product(rows) * keys * (size + width)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Rotary(Meaning):
     """Turns pairs of elements of the last axis. Operands: data, cosines and sines.
 
@@ -125,7 +125,7 @@ class Rotary(Meaning):
         return turned
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class WriteCache(Meaning):
     """Operands: a cache, new rows along `axis`, and where they start: for all, or for each batch.
 

@@ -11,7 +11,7 @@ from tracer.meanings.layout import spatial_axes
 from tracer.meanings.meaning import Array, Meaning
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class DepthToSpace(Meaning):
     block: int
     data: str  # a layout, such as "NHWC"
@@ -53,7 +53,7 @@ class DepthToSpace(Meaning):
         return moved.transpose(np.argsort(order))
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class SpaceToBatch(Meaning):
     """Operands: data, then the blocks and the amounts before and after, for axes 1, 2, ...
 

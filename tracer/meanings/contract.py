@@ -16,7 +16,7 @@ def summable(operands: Sequence[Array]) -> list[Array]:
     return [one.astype("int64") if one.dtype.kind in "iu" else one for one in operands]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class MatMul(Meaning):
     """NumPy's matmul, after swapping the last two axes of a transposed operand."""
 
@@ -58,7 +58,7 @@ class MatMul(Meaning):
         return product(result.shape or ()) * left[-2:][0 if self.transpose_left else -1]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Einsum(Meaning):
     equation: str
     broadcasts: bool = True  # a letter may be 1 in one operand and larger in another

@@ -13,7 +13,7 @@ from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Meaning
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Control(Meaning):
     facts: Sequence[Fact]
 
@@ -25,7 +25,7 @@ class Control(Meaning):
         return self.facts
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Choose(Control):
     """Operands: a condition or an index, and then the results of each arm that can run."""
 
@@ -33,12 +33,12 @@ class Choose(Control):
     count: int  # of all the arms; an index that is out of range takes the last
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class LoopStart(Control):
     """Operands: the carried values on entry. Results: an iteration's number, and its values."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class LoopEnd(Control):
     """Results: the last carried values, and then the body's others, stacked on a new axis.
 

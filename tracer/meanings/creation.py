@@ -15,7 +15,7 @@ from tracer.meanings.resize import float_rounding
 from tracer.meanings.rounding import PRECISION
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ShapeOf(Meaning):
     """The operand's "shape" (from `start` to `end`, as in Python), "size" or "rank"."""
 
@@ -43,7 +43,7 @@ class ShapeOf(Meaning):
         return np.array(sizes.contents, np.int64).reshape(sizes.sizes)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Sizes(Meaning):
     """A small tensor of formulas in sizes. Its operands are the tensors that fix their symbols."""
 
@@ -78,7 +78,7 @@ def _number(element: Element) -> float:
     return element
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Fill(Meaning):
     """Operands: a shape, and the one value that fills it."""
 
@@ -98,7 +98,7 @@ class Fill(Meaning):
         return np.broadcast_to(operands[1].reshape(()), tuple(operands[0].ravel()))
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Range(Meaning):
     """Operands: start, limit and step. One that runs the wrong way is empty."""
 

@@ -12,7 +12,7 @@ from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class NonMaxSuppression(Meaning):
     """For each image and class, keeps boxes in order of score unless they overlap a kept one.
 
@@ -69,7 +69,7 @@ class NonMaxSuppression(Meaning):
         return [table[:, :3].astype(np.int64), table[:, 3].astype(scores.dtype), np.array(count)]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class DetectionPostProcess(Meaning):
     """Decodes a single-shot detector's boxes, and suppresses them.
 
@@ -126,7 +126,7 @@ class DetectionPostProcess(Meaning):
         return [table[..., :4], table[..., 4], table[..., 5], np.array([count], np.float32)]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class RoiAlign(Meaning):
     """Pools bilinear samples in each cell of a grid that is laid over each box.
 

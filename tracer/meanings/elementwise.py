@@ -20,7 +20,7 @@ _GIVES_BOOL = frozenset(
 )
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Copy(Meaning):
     """The operand itself."""
 
@@ -31,7 +31,7 @@ class Copy(Meaning):
         return operands[0]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Pointwise(Meaning):
     """A function of tracer.meanings.functions on operands that broadcast as in NumPy."""
 
@@ -108,7 +108,7 @@ def stretched(fact: Fact, shape: Shape) -> Sequence[Element]:
     return [fact.contents[at] for at in offsets]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class PerChannel(Meaning):
     """A pointwise function of a tensor and a vector that lies along one axis, such as a bias."""
 
@@ -146,7 +146,7 @@ def lying_along(vector: Array, axis: int, data: Array) -> Array:
     return vector.reshape(-1, *[1] * (data.ndim - 1 - axis % data.ndim))
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Cast(Meaning):
     dtype: str | None
     # A float that the type cannot hold gives the nearest that it can. As an integer, NaN gives 0.
@@ -193,7 +193,7 @@ class Cast(Meaning):
         return operands[0] if operands[0].dtype.kind == "f" else as_dtype(operands[0], "float32")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Bitcast(Meaning):
     """The same bits in another type. A last axis makes up for a difference in width."""
 

@@ -23,7 +23,7 @@ def _real_type(dtype: str | None) -> str | None:
     return dtype and ("float64" if dtype in ("float64", "complex128") else "float32")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Fourier(Meaning):
     """Operands: data, and the signal's length on each of `axes`. Data are cut or padded to fit.
 
@@ -59,7 +59,7 @@ class Fourier(Meaning):
         )
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class AsComplex(Meaning):
     """Takes a last axis that holds real and imaginary parts."""
 
@@ -83,7 +83,7 @@ class AsComplex(Meaning):
         return numbers
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class AsPairs(Meaning):
     """Gives complex numbers a last axis that holds their real and imaginary parts."""
 
@@ -98,7 +98,7 @@ class AsPairs(Meaning):
         return np.stack([operands[0].real, operands[0].imag], -1)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Frames(Meaning):
     """Operands: data, and [size, hop]. The axis becomes two: the frames, and their samples."""
 
@@ -127,7 +127,7 @@ class Frames(Meaning):
         return data.take(starts[:, None] + np.arange(size), self.axis)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class OverlapAdd(Meaning):
     """Operands: frames (..., count, size) and [hop]. Lays them along one axis, and adds them up."""
 
@@ -149,7 +149,7 @@ class OverlapAdd(Meaning):
         return signal
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class CosineWindow(Meaning):
     """a0 - a1*cos(t) + a2*cos(2*t) and so on, over one turn. Operand: the length."""
 

@@ -10,7 +10,7 @@ from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.shape_only import ShapeOnly
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class GridSample(Meaning):
     """Operands: data (N, C, *space), and a grid (N, *points, x y z) that spans -1 to 1."""
 
@@ -47,7 +47,7 @@ class GridSample(Meaning):
         return sampling.sampled(data, places, mode, self.outside, self.align_corners)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class AffineGrid(Meaning):
     """A grid for GridSample. Operands: matrices (N, rank, rank + 1), and sizes (N, C, *space)."""
 

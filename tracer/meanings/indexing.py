@@ -17,7 +17,7 @@ from tracer.meanings.movement import with_size
 SCATTER_REDUCTIONS = ("none", "add", "mul", "min", "max")  # those that have values
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Gather(Meaning):
     """Operands: data and indices, which take the place of `axis` and may count from its end."""
 
@@ -77,7 +77,7 @@ def _per_batch(shared: int, result: Fact, part: Callable[[tuple[Any, ...]], Arra
     return np.reshape([part(at) for at in np.ndindex(result.sizes[:shared])], result.sizes)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class GatherElements(Meaning):
     """Operands: data, and indices of its rank that say where along `axis` each element is."""
 
@@ -98,7 +98,7 @@ class GatherElements(Meaning):
         return picked
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ScatterElements(Meaning):
     """Operands: data, indices as for GatherElements, and updates of the indices' shape."""
 
@@ -147,7 +147,7 @@ def _averaged(data: Array, places: tuple[Array, ...], updates: Array, counts_old
     return np.asarray(total / counts if data.dtype.kind == "f" else total // counts)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class GatherND(Meaning):
     """Operands: data, and indices whose last axis holds coordinates."""
 
@@ -165,7 +165,7 @@ class GatherND(Meaning):
         return _per_batch(self.batch_dims, result, lambda at: data[at][_coordinates(indices[at])])
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ScatterND(Meaning):
     """Operands: data, indices as for GatherND, and updates shaped as its result."""
 
@@ -255,7 +255,7 @@ def scattered(data: Array, places: tuple[Array, ...], updates: Array, reduction:
     return result
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class TopK(Meaning):
     """Operands: data and k. Results: the values and their indices."""
 
@@ -291,7 +291,7 @@ class TopK(Meaning):
         return [np.take_along_axis(data, indices, axis), indices]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class OneHot(Meaning):
     """Operands: indices, the depth, and the values for on and for off."""
 
@@ -328,7 +328,7 @@ def _marks(indices: Fact, depth: int, on: Fact, off: Fact) -> tuple[Element, ...
     return None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class NonZero(Meaning):
     """The coordinates of the elements that are not 0: (rank, count), or (count, rank)."""
 

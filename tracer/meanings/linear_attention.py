@@ -12,7 +12,7 @@ from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class LinearAttention(Meaning):
     """Each token adds its key times its value to a state, which its query then reads.
 

@@ -66,7 +66,7 @@ def _place(scope: Scope, index: Sequence[Fact], items: Items, default: int) -> i
     return place if isinstance(place, int) and items.each is not None else None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class MakeList(Meaning):
     """A list of the operands."""
 
@@ -80,7 +80,7 @@ class MakeList(Meaning):
         return operands
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ListLength(Meaning):
     dtype: str = "int64"
 
@@ -91,7 +91,7 @@ class ListLength(Meaning):
         return len(operands[0])
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ListGet(Meaning):
     """Operands: a list and an index, by default the last."""
 
@@ -108,7 +108,7 @@ class ListGet(Meaning):
         return item_at(*operands)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ListPut(Meaning):
     """Operands: a list, an item and an index, by default the end."""
 
@@ -136,7 +136,7 @@ class ListPut(Meaning):
         return (*items[:place], item, *items[place + self.replaces :])
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ListErase(Meaning):
     """Operands: a list and an index, by default the last."""
 
@@ -155,7 +155,7 @@ class ListErase(Meaning):
         return items[:place] + items[place + 1 :]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ListJoin(Meaning):
     """All the items as one tensor, along an axis that they have or along a new one."""
 
@@ -186,7 +186,7 @@ class ListJoin(Meaning):
         return (np.stack if self.stacks else np.concatenate)(written(operands[0]), self.axis)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Unstack(Meaning):
     """A list of a tensor's slices along one axis, without that axis."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import Field, fields, is_dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from tracer.dims import Dim
@@ -16,6 +17,11 @@ Array: TypeAlias = "NDArray[Any]"
 
 
 class Meaning:
+    """Its subclasses are dataclasses that leave `==` and `repr` to it.
+
+    To generate those two for each meaning would take a tenth of a small model's whole trace.
+    """
+
     __slots__ = ()
 
     # With an operand of unknown rank, the one result still has the first operand's dtype.
@@ -25,6 +31,19 @@ class Meaning:
     moves: ClassVar[int] = 0
     # The result has each element of the first operand once: a reshape or a transpose.
     rearranges: ClassVar[bool] = False
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Meaning) or type(other) is not type(self):
+            return NotImplemented
+        return self is other or (is_dataclass(self) and self._settings() == other._settings())
+
+    def __repr__(self) -> str:
+        settings = [f"{name}={value!r}" for name, value in self._settings().items()]
+        return f"{type(self).__name__}({', '.join(settings)})"
+
+    def _settings(self) -> dict[str, object]:
+        own: Sequence[Field[object]] = fields(self) if is_dataclass(self) else ()
+        return {one.name: getattr(self, one.name) for one in own if one.compare}
 
     @property
     def varies(self) -> bool:

@@ -20,7 +20,7 @@ def with_size(shape: Shape, axis: int, size: Dim) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Concat(Meaning):
     """Joins tensors along one axis; all other axes must agree."""
 
@@ -53,7 +53,7 @@ class Concat(Meaning):
         return np.concatenate(parts, self.axis)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Split(Meaning):
     """Cuts one axis into `count` equal parts, or by a second operand's sizes (one may be -1)."""
 
@@ -112,7 +112,7 @@ def _given_parts(scope: Scope, given: Shape, total: Dim, axis: int) -> list[Dim]
     return [scope.knowledge.resolve(size) for size in sizes]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Pad(Meaning):
     """Operands: data, the amounts before and after each axis, and the value if it is not 0.
 
@@ -166,7 +166,7 @@ class Pad(Meaning):
         return np.asarray(np.pad(cropped, np.maximum(amounts, 0), mode))
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Tile(Meaning):
     """Operands: data, and how often each of its axes repeats."""
 
@@ -185,7 +185,7 @@ class Tile(Meaning):
         return np.tile(operands[0], operands[1].ravel())
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class BroadcastTo(Meaning):
     """Operands: data and a target shape."""
 
@@ -212,7 +212,7 @@ class BroadcastTo(Meaning):
         return np.broadcast_to(data, np.broadcast_shapes(data.shape, tuple(target.ravel())))
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Reverse(Meaning):
     axes: Sequence[int]
 

@@ -21,7 +21,7 @@ def _is_several(shape: Shape | None) -> bool:
     return shape is not None and len(shape) == 1 and dims.never_one(shape[0])
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Rescaling(Meaning):
     """Operands: data, then a scale and a zero point, unless the file gives them as `coding`."""
 
@@ -70,7 +70,7 @@ class Rescaling(Meaning):
         ]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Quantize(Rescaling):
     """Codes are rounded to the nearest, halves to even, and kept within their type."""
 
@@ -94,7 +94,7 @@ class Quantize(Rescaling):
         return codes
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Dequantize(Rescaling):
     has_offset: bool = False  # in the zero point's place is a real number, to add after scaling
 
@@ -116,7 +116,7 @@ class Dequantize(Rescaling):
         return self.compute(result, *operands) if len(operands) > 1 else operands[0]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class DynamicQuantize(Meaning):
     """Results: the data as uint8, and the scale and zero point that make its range fit, with 0."""
 
@@ -139,7 +139,7 @@ class DynamicQuantize(Meaning):
         return [operands[0], np.ones((), np.float32), np.zeros((), np.float32)]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class FakeQuantize(Meaning):
     """Rounds floats to evenly spaced levels.
 

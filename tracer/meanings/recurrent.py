@@ -31,7 +31,7 @@ EXTRAS = (
 )
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Recurrent(Meaning):
     """Operands: data (steps, batch, width), its kernel (gates*hidden, width), the state's kernel
     (gates*hidden, out), the bias (gates*hidden), the first state (batch, out), an LSTM's first

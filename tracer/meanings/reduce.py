@@ -23,7 +23,7 @@ _FOLDS = {
 }
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Reduce(Meaning):
     function: str  # one that is not in tracer.meanings.kernels.reductions has no values
     axes: Sequence[int] | None  # None: all. No axes at all reduce nothing.
@@ -79,7 +79,7 @@ def _same_shape(scope: Scope, data: Fact, axes: Sequence[int]) -> Fact:
     return Fact(data.dtype, shape)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Cumulative(Meaning):
     function: str  # "sum", "prod", ...
     axis: int
@@ -112,7 +112,7 @@ class Cumulative(Meaning):
         return scanned(self.function, operands[0], self.axis, self.exclusive, self.reverse)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Softmax(Meaning):
     axes: Sequence[int]
     log: bool = False
@@ -132,7 +132,7 @@ class Softmax(Meaning):
         return np.asarray(shifted - np.log(total) if self.log else powers / total)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Norm(Meaning):
     """Divides by a statistic of `axes`. A scale and a bias are steps of their own.
 
@@ -183,7 +183,7 @@ class Norm(Meaning):
         return normed.reshape(whole.shape)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class BatchNorm(Meaning):
     """Batch norm for inference. Operands: data, scale, bias, mean and variance."""
 

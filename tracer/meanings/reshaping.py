@@ -23,7 +23,7 @@ class Regrouping(Meaning):
         return operands[0].reshape(result.sizes)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Reshape(Regrouping):
     """Operands: data and the target, in which -1 stands for what is left."""
 
@@ -97,7 +97,7 @@ def _left_over(scope: Scope, shape: Shape, sizes: list[Dim], target: Sequence[Di
     return 1
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Flatten(Regrouping):
     """Merges the axes from `start` to `end`, both included."""
 
@@ -112,7 +112,7 @@ class Flatten(Regrouping):
         return Fact(data.dtype, (*shape[:start], merged, *shape[end + 1 :]), data.contents)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class InsertAxes(Regrouping):
     """Adds axes of size 1, at places counted in the result."""
 
@@ -129,7 +129,7 @@ class InsertAxes(Regrouping):
         return Fact(data.dtype, tuple(shape), data.contents)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class DropAxes(Regrouping):
     """Removes axes of size 1: the given ones, or with None all that there are."""
 
@@ -155,7 +155,7 @@ class DropAxes(Regrouping):
         return result
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Transpose(Meaning):
     """Result axis i is the operand's axis `order[i]`. None reverses the axes."""
 

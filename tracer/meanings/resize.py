@@ -14,7 +14,7 @@ from tracer.meanings.elementwise import lying_along
 from tracer.meanings.meaning import Array, Meaning
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Resize(Meaning):
     """Operands: data, and for each of `axes` a size, or with `by_scale` a float32 scale."""
 

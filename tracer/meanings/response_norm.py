@@ -11,7 +11,7 @@ from tracer.meanings.layout import Slide
 from tracer.meanings.meaning import Array, Meaning
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ResponseNorm(Meaning):
     """x / (bias + alpha * s)**beta, where s sums the squares within `reach` before and after x."""
 

@@ -16,7 +16,7 @@ from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.signature import Pattern, patterns
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ShapeOnly(Meaning):
     """`signature` is in the notation of tracer.meanings.signature."""
 
@@ -159,7 +159,7 @@ class _Names:
         return tuple([self.scope.count(size) for size in shape])
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Stated(Meaning):
     """Results whose facts the lowering knows by other means, such as those of a custom call."""
 
@@ -183,7 +183,7 @@ class Stated(Meaning):
         return _called(self.values, operands)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Opaque(Meaning):
     """In a step graph, stands for a native op that has no rule, or whose rule could not finish."""
 

@@ -71,7 +71,7 @@ class Slabs:
         return [np.broadcast_to(one, boxes) for one in places]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class GatherSlabs(Meaning):
     """Operands: data, indices and the box's sizes. A box that sticks out is moved inside."""
 
@@ -101,7 +101,7 @@ class GatherSlabs(Meaning):
         return picked
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ScatterSlabs(Meaning):
     """Operands: data, indices and the boxes to write. A box that sticks out is skipped."""
 

@@ -15,7 +15,7 @@ OPEN = 2**63 - 1  # as a bound: past the end. -OPEN is before the start.
 _FAR = 2**31 - 2  # exporters write open bounds as any of the int32 and int64 extremes
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Slice(Meaning):
     """Python's slicing. Operands: data, and a start and an end for each of `axes`."""
 
@@ -80,7 +80,7 @@ def _position(bound: Dim, size: Dim, low: Dim | None, high: Dim | None) -> Dim:
     return bound if high is None else minimum(bound, high)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Crop(Meaning):
     """A box that must fit. Operands: data, and a start and a size (-1: the rest) for each axis."""
 
@@ -130,7 +130,7 @@ class Crop(Meaning):
         return data[tuple(parts)]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Paste(Meaning):
     """Writes a box into the data. One that sticks out is moved inside, as in XLA.
 

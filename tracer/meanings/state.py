@@ -13,7 +13,7 @@ from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Meaning
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Variable(Meaning):
     """Gives a handle. Operand: the value before the first run, if the file has one.
 
@@ -31,7 +31,7 @@ class Variable(Meaning):
         return self.handle
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ReadState(Meaning):
     """Operands: a handle, and the value before the first run if the handle does not give it."""
 
@@ -46,7 +46,7 @@ class ReadState(Meaning):
         return self.held
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class WriteState(Meaning):
     """Operands: a handle and its variable's new value. It has no result."""
 
@@ -54,7 +54,7 @@ class WriteState(Meaning):
         return []
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Initialize(Meaning):
     """Marks an op whose body runs once, so that what this writes is the state's first value."""
 

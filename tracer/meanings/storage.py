@@ -24,7 +24,7 @@ NORMAL_FLOATS = (
 )
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Unpack(Meaning):
     """Reads `count` unsigned codes from each row of bytes. What follows them is padding."""
 
@@ -53,7 +53,7 @@ class Unpack(Meaning):
         return unpacked(rows, self.bits, result.sizes[-1], self.high_first)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Palette(Meaning):
     """Operands: codes, and a vector of what each code stands for.
 
@@ -87,7 +87,7 @@ class Palette(Meaning):
         return vectors.reshape(result.sizes)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Densify(Meaning):
     """Operands: the elements that were kept, and a mask of their places. The others are 0."""
 
@@ -106,7 +106,7 @@ class Densify(Meaning):
         return dense
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Sparsify(Meaning):
     """Operands: a tensor, and a mask of the `count` elements to keep. It undoes Densify."""
 

@@ -17,7 +17,7 @@ from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class View(Meaning):
     """Operands: data, the sizes of its digits, and the result's shape."""
 

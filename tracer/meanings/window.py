@@ -130,7 +130,7 @@ def _channels(weights: Shape, layout: str) -> tuple[Dim, Dim, Dim | None]:
     return inputs, weights[layout.index("O")], weights[layout.index("G")] if "G" in layout else None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Conv(Meaning):
     """Operands: data and kernel. Without a G in the kernel, its I counts within a group."""
 
@@ -204,7 +204,7 @@ class Conv(Meaning):
         return product([*(result.shape or ()), *[n for n, letter in weights if letter not in "OG"]])
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ConvTranspose(Meaning):
     """Operands: data, kernel and, if the op states them, the result's spatial sizes.
 
@@ -286,7 +286,7 @@ class ConvTranspose(Meaning):
         return product([*shape, *[n for n, letter in weights if letter not in "IG"]])
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Pool(Meaning):
     """Reduces each window of the spatial axes. A layout of digits alone pools every axis."""
 

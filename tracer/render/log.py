@@ -10,7 +10,6 @@ from tracer.analyses.report import Report
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.ir.graph import Value
-from tracer.render.cost import cost_text
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.legend import legend_lines
 from tracer.render.names import Names
@@ -141,6 +140,8 @@ class _Log:
     def _results(self, visit: Visit, ink: Ink) -> str:
         text = ",".join([self._tensor(ref, ink) for ref in visit.outputs if ref])
         if self._view.cost:
+            from tracer.render.cost import cost_text
+
             return f"{text}  {ink('faint', cost_text(visit))}"
         return text
 

@@ -79,8 +79,7 @@ class Trials:
         rewrites: dict[Node, Rewrite] = {}
         further: dict[Node, StepEdit] = {}
         if fix.cause == "target":
-            steps = (step for visit in trace.visits() for step in visit.steps)
-            nodes = [step.site.node for step in steps if isinstance(step.meaning, Reshape)]
+            nodes = [step.site.node for step in trace.steps() if isinstance(step.meaning, Reshape)]
             rewrites |= dict.fromkeys(nodes, partial(_likewise, further))
         edits = [edit for edit in fix.edits if isinstance(edit, StepEdit)]
         for node in {edit.site.node for edit in edits}:
