@@ -46,6 +46,18 @@ def test_needed_transposes_and_unread_weights_are_quiet(model, trace):
     assert codes(trace.json("check", net(model, body))) == set()
 
 
+def test_what_an_arm_reads_is_needed_even_if_it_is_not_taken(model, trace):
+    body = """spare = Neg(x)  no = Constant<value = bool {0}>()  y = If(no) <
+        then_branch = a () => (float[2,3,4] p) { p = Relu(spare) },
+        else_branch = b () => (float[2,3,4] q) { q = Relu(ones) }>"""
+    assert codes(trace.json("check", net(model, body))) == set()
+
+
+def test_transposes_do_not_cancel_round_a_tensor_that_a_custom_op_reads(model, trace):
+    body = "t = Transpose(x)  r = Relu(t)  u = Transpose(r)  y = acme.Odd(r, u)"
+    assert codes(trace.json("check", net(model, body))) == {"custom-op"}
+
+
 def test_a_folder_is_checked_in_parallel_and_in_order(trace, samples, tmp_path):
     for name in ("attention.onnx", "broken_head.onnx", "mobilenet.xml", "mobilenet.bin"):
         shutil.copy(samples / name, tmp_path)

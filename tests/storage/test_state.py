@@ -184,6 +184,24 @@ def test_a_write_through_a_view_is_followed_or_has_no_value(is_decomposed, tmp_p
         assert runs(path, [[x] for x in CALLS]) == [[None]] * len(CALLS)
 
 
+def fill_a_row(state, x):
+    y = x * 2
+    y[0] = x[1].tanh()
+    return y + 1
+
+
+def write_a_row_and_then_all(state, x):
+    state[0].add_(x[1])
+    state.mul_(2)
+    return x + 1
+
+
+@pytest.mark.parametrize("step", [fill_a_row, write_a_row_and_then_all])
+def test_a_write_through_a_view_is_no_dead_op(step, tmp_path):
+    path = exported(lambda state, x: (x.neg(), step(state, x))[1], tmp_path, is_decomposed=False)
+    assert dead_ops(path) == ["aten.neg.default"]
+
+
 @pytest.mark.parametrize("has_first", [False, True])
 def test_an_executorch_buffer(has_first, tmp_path):
     values = [writer.tensor([2, 3], at, stored=has_first and at == 64) for at in (0, 64, 128)]

@@ -122,6 +122,7 @@ def _ends(graph: StepGraph) -> Iterator[Node]:
     """The ops that make an output or a variable's value, and those that run for their effect."""
     yield from _makers([*graph.outputs, *_kept(graph)])
     yield from (step.site.top.node for step in graph.effects)
+    yield from graph.main.graph.in_place
     # A write, an initialiser or an assertion has no result, whatever its op passes on.
     yield from (step.site.top.node for step in graph.steps if not step.results)
     for visit in visits_of(graph.main):

@@ -82,6 +82,7 @@ class Graph:
     optional_inputs: Sequence[Value] = ()  # results of nodes that the user may feed instead
     is_gated: bool = False  # it has back edges, or nodes that run only under a condition
     buffers: Sequence[Buffer] = ()
+    in_place: Sequence[Node] = ()  # they change tensors that others read, with no edge to say so
     on_request: Collection[Node] = ()  # they run only when asked for by name, as a saver does
 
 

@@ -121,7 +121,9 @@ class _Graph:
                 constants.append(result)
             if isinstance(result, Value):
                 outputs.append(result)
-        return Graph(name, inputs, outputs, nodes, constants), mark_overwritten(nodes, outputs)
+        changed = mark_overwritten(nodes, outputs)
+        in_place = [node for buffer in changed.values() for node in buffer.writers]
+        return Graph(name, inputs, outputs, nodes, constants, in_place=in_place), changed
 
     def _node(self, stored: Any) -> Node:
         target = str(stored["target"])
