@@ -1,21 +1,10 @@
-"""The values of pools that cut a length into so many bins, which may overlap."""
+"""The values of a pool that cuts each box into so many bins, which may overlap."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from tracer.meanings.meaning import Array
-
-
-def adaptively_pooled(function: str, counts: Sequence[int], data: Array) -> Array:
-    """The "mean" or the "max" of `counts` bins on each of the last axes."""
-    import numpy as np
-
-    for axis, count in enumerate(counts, data.ndim - len(counts)):
-        size = data.shape[axis]
-        bins = [range(at * size // count, -(-(at + 1) * size // count)) for at in range(count)]
-        data = np.stack([getattr(np, function)(data.take(one, axis), axis) for one in bins], axis)
-    return data
 
 
 def box_peaks(counts: Sequence[int], scale: float, images: Array, boxes: Array) -> Array:

@@ -15,7 +15,7 @@ class GridSample(Meaning):
     """Operands: data (N, C, *space), and a grid (N, *points, x y z) that spans -1 to 1."""
 
     mode: str  # "nearest", "linear" or "cubic"
-    outside: str  # "zeros", "border" or "reflection"
+    outside: str  # "zeros", "border", "reflection", or "one_reflection" at each edge
     align_corners: bool
     halves_to_even: bool = True  # if not, "nearest" rounds a half up
     rounds_first: bool = False  # "nearest" rounds before it reflects, which moves some ties
@@ -31,7 +31,7 @@ class GridSample(Meaning):
 
     @property
     def has_values(self) -> bool:
-        is_known = self.outside in ("zeros", "border", "reflection")
+        is_known = self.outside in ("zeros", "border", "reflection", "one_reflection")
         return is_known and self.mode in ("nearest", "linear", "cubic")
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:

@@ -75,6 +75,7 @@ class Quantize(Rescaling):
     """Codes are rounded to the nearest, halves to even, and kept within their type."""
 
     saturates: bool = True  # if not, what is beyond a float type becomes infinite or NaN
+    is_symmetric: bool = False  # halves round away from 0, and the least code is not used
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         import numpy as np
@@ -83,6 +84,9 @@ class Quantize(Rescaling):
 
         scale, zero = self.factors(*operands)
         codes = operands[0] / scale
+        if self.is_symmetric:
+            most = finite_range(self.dtype)[1]
+            codes = np.trunc(codes + np.copysign(0.5, codes)).clip(-most, most)
         codes = (codes if "float" in (self.dtype or "") else np.rint(codes)) + zero
         return np.asarray(np.clip(codes, *finite_range(self.dtype)) if self.saturates else codes)
 

@@ -125,7 +125,8 @@ def regrouping(r):
 
 
 def interp(r):
-    sizes = r.choice(["1=2.0 2=1.5", "1=1.25 2=2.5", "3=5 4=9", '9="*(0w,2),+(0h,1)"'])
+    scales = ["1=2.0 2=1.5", "1=1.25 2=2.5", "1=1.6 2=1.1", "1=1.1 2=1.1"]
+    sizes = r.choice([*scales, "3=5 4=9", '9="*(0w,2),+(0h,1)"'])
     line = f"Interp 0={r.randint(1, 3)} {sizes} 6={r.randint(0, 1)}"
     return Case(line, [shape(r, r.choice([1, 2, 3, 3]), 4)])
 
@@ -168,7 +169,52 @@ def norm(r):
     return Case(r.choice(lines), [sizes])
 
 
+def patches(r):
+    taps, dilations, strides = ([r.randint(1, n) for _ in "hw"] for n in (3, 2, 2))
+    pads = dict(zip((14, 4, 16, 15), [r.randint(0, 1) for _ in range(4)]))
+    window = f"{along(1, taps)} {along(2, dilations)} {along(3, strides)} "
+    window += " ".join(f"{number}={amount}" for number, amount in pads.items())
+    space = [6 + pads[14] + pads[16], 7 + pads[4] + pads[15]]
+    out = [(n - (k - 1) * d - 1) // s + 1 for n, k, d, s in zip(space, taps, dilations, strides)]
+    shifts = [[2 * prod(taps), *out], [prod(taps), *out]][: r.randint(1, 2)]
+    deformed = f"DeformableConv2D 0=3 5=1 6={12 * prod(taps)} {window} {r.choice(ACTIVATIONS)}"
+    return r.choice(
+        [
+            Case(f"Unfold {window} 18={r.choice([0.0, 0.5])}", [[4, 6, 7]]),
+            Case(f"Fold {window} 20=7 21=6", [[2 * prod(taps), prod(out)]]),
+            Case(deformed, [[4, 6, 7], *shifts]),
+        ]
+    )
+
+
+def sampling(r):
+    count, is_fused = r.randint(2, 3), r.randint(0, 1)
+    line = f"GridSample 0={r.randint(1, 5 - count)} 1={r.randint(1, 3)} 2={r.randint(0, 1)}"
+    points = shape(r, count, 2)
+    grid = [count, *points] if is_fused else [*points, count]
+    return Case(f"{line} 3={is_fused}", [shape(r, count + 1, 2), grid])
+
+
+def placing(r):
+    sizes = shape(r, low=4)
+    box, axis = [size - 2 for size in sizes], r.randrange(-len(sizes), len(sizes))
+    offsets = " ".join(f"{n}={r.randint(0, 2)}" for n in (0, 1, 2, 13))
+    starts = [r.choice([-233, 1, 2, 1 - size]) for size in sizes]
+    listed = r.choice([array(9, starts), f"{array(9, [1])} {array(11, [axis])}"])
+    response = f"LRN 0={r.randint(0, 1)} 1={r.randint(1, 5)} 2=0.5 3=1.5 4=2.0"
+    return r.choice(
+        [
+            Case(f"CopyTo {r.choice([offsets, listed])}", [sizes, r.choice([box, box, sizes])]),
+            Case(f"Diag 0={r.randint(-2, 2)}", [sizes[:2]]),
+            Case(response, [sizes[:3]]),
+            Case(f"StatisticsPooling 0={r.randint(0, 1)}", [sizes]),
+            Case(f"Bias 0={sizes[0]}", [sizes]),
+        ]
+    )
+
+
 DRAWN = [convolution, pooling, binary, crop, along_an_axis, regrouping, interp, gemm, matmul, norm]
+DRAWN += [patches, sampling, placing]
 
 _ON_AN_IMAGE = """
 AbsVal; BNLL; DeepCopy; Erf; Flatten; Mish; Noop; Sigmoid; Softplus; Swish; TanH
@@ -180,6 +226,8 @@ Threshold 0=0.1; ShuffleChannel 0=2; ShuffleChannel 0=2 1=1; PixelShuffle 0=2; P
 Reorg 0=2; Reorg 0=2 1=1; Quantize 0=4; Unfold 1=3 3=2 4=1; Unfold 1=2 4=-233; Normalize 3=4
 Padding 0=1 2=2 4=2; Padding 0=1 6=4; PriorBox 0=3.0, 1=5.0, 2=2.0,3.0 9=30 10=30
 PriorBox 0=0.1,0.2 2=1.0,2.0 9=-233 10=-233; Pooling 1=7 2=2; Pooling 1=7 2=2 5=1
+Shrink 0=0.2 1=1.0; ELU 0=0.7; SELU 0=0.7 1=2.0; HardSigmoid 0=0.7 1=0.1; HardSwish 0=0.7 1=0.1
+Threshold 0=0.5; InstanceNorm 0=4 1=0.5 2=0; Normalize 1=1 3=4; Padding 0=1 3=2 7=1 6=5
 Reshape 0=5; Softmax 0=3 1=1; Slice 0=1,1
 Reshape 6="//(0w,2),-1" 12=233; Reshape 0=-1 1=4 2=1 12=0 13=0; Reshape 0=7 1=24 13=233 12=1
 Interp 0=2 9="floor(*(0w,1.5)),ceil(/(0h,4))"; Interp 0=1 9="trunc(sqrt(*(0w,7))),lshift(0h,1)"
@@ -205,6 +253,11 @@ LISTED = [
     *[Case(case.layer, case.shapes, 1, "int8") for case in _INT8],
     *[Case(f"Gemm 3=1 5=1 6=1 8=3 9=70 10=4 18={n}", [[5, 70]]) for n in (400, 611, 802)],
     Case("MultiHeadAttention 0=4 1=2 2=16 18=410", [[5, 4]]),
+    *[Case(f"Interp 0=1 3=46 4={width}", [[1, 14, 26]]) for width in (22, 82)],
+    *[Case(f"Interp 0={kind} 1=0.7 2=1.1", [[2, 9, 6]]) for kind in (1, 2, 3)],
+    *[Case(f"Interp 0={kind} 5=1 1=2.0 2=3.0", [[2, 4, 5], [2, 7, 9]]) for kind in (1, 2, 3)],
+    *[Case(f"BinaryOp 0={code}", [[7, 9], [7, 9]]) for code in range(19)],
+    Case("ROIPooling 0=2 1=3 2=2.0", [[4, 6, 7], [4]]),
     Case("Split", [[3, 4]], 2),
     Case("MemoryData 0=2 1=3 2=4", []),
     Case("MemoryData 0=2 1=3 11=5 2=4 21=0", [], 1, "float16"),

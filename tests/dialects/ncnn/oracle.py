@@ -1,5 +1,6 @@
 """Writes one-layer ncnn models, runs them in ncnn, and evaluates their steps for comparison."""
 
+import re
 import struct
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import ncnn
 import numpy as np
 
 import tracer
+from tests.dialects.awkward import awkward
 from tests.values import evaluator_of
 from tracer.engine.record import Options
 from tracer.engine.walk import trace_once
@@ -42,7 +44,13 @@ class Case:
         random = np.random.default_rng(2)
         if self.layer.startswith("Embed"):
             return {"x0": random.integers(0, 3, self.shapes[0], np.int32)}
-        return {n: random.normal(size=s).astype(np.float32) for n, s in self.inputs.items()}
+        feeds = {n: awkward(random, s, "float32") / 2 for n, s in self.inputs.items()}
+        if re.match(r"BinaryOp 0=(1[235-8])\b", self.layer):
+            # Its vector forms divide roughly, so a whole quotient may fall on either side.
+            return {n: random.normal(size=one.shape).astype("float32") for n, one in feeds.items()}
+        if re.match(r"BinaryOp 0=[69]\b|Proposal", self.layer):  # pow goes by the logarithm
+            return {name: abs(one) + 0.25 for name, one in feeds.items()}
+        return feeds
 
 
 def stored(slot, storage, random):

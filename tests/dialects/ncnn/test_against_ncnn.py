@@ -16,6 +16,10 @@ from tracer.formats.ncnn.fields import LAYER_TYPES
 CASES = [*LISTED, *[draw(random.Random(seed)) for draw in DRAWN for seed in range(60)]]
 # Two read int32 accumulators, and one a window's overhang from beyond the blob.
 UNCOMPARED = ("Dequantize", "Requantize", "1=7 2=2 5=1")
+WITHOUT_VALUES = (
+    "PriorBox|PSROIPooling|ROIAlign|Proposal|.*DetectionOutput|RotaryEmbed|.*Spectrogram|LSTM.* 3="
+    "|Pooling.* 7=1|GridSample 0=3 1=3 2=1"
+)
 COUNTED = ("Proposal", "DetectionOutput")
 
 
@@ -34,7 +38,9 @@ def test_a_layer_that_runs_has_its_shapes_and_values(case, tmp_path):
         assert traced["shape"][first:] == list(array.shape[first:])
         assert traced["dtype"] in (array.dtype.name, "int8")  # extracting an int8 blob widens it
     if not any(mark in case.layer for mark in UNCOMPARED):
-        for ours, array in zip(computed(path, feeds) or (), real):
+        results = computed(path, feeds)
+        assert results or re.match(WITHOUT_VALUES, case.layer)
+        for ours, array in zip(results or (), real):
             sound = np.isfinite(ours)  # outside a function's domain, its vector forms differ
             step = 1 if ours.dtype == np.int8 else 2e-3
             if re.search(r"18=(2|802)$", case.layer):  # activations are rounded at run time

@@ -12,6 +12,7 @@ from tracer.dialects.ncnn.table import (
     blobs,
     chosen,
     dialect,
+    first_of,
     quantized,
     stored,
     viewed,
@@ -142,7 +143,7 @@ def bias(op: Lowering) -> Ref:
     if op.rank(data) > 2:
         return with_bias(op, data, 0)
     # A vector or a matrix is one channel.
-    return op.shaped("first_bias", "... -> ...", data, values)[0]
+    return op.emit(Pointwise("add"), data, first_of(op, values))
 
 
 @dialect.op("Cast")

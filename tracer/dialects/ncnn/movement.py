@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import partial
 from itertools import permutations
 from math import prod
 
@@ -26,7 +28,8 @@ from tracer.dialects.ncnn.table import (
 from tracer.dims import Dim
 from tracer.facts.fact import Fact, Shape
 from tracer.meanings.blocks import DepthToSpace
-from tracer.meanings.elementwise import Copy
+from tracer.meanings.elementwise import Copy, lying_along
+from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Concat, Pad, Reverse, Tile
 from tracer.meanings.reshaping import DropAxes, InsertAxes, Reshape, Transpose
 from tracer.meanings.slicing import Crop
@@ -222,8 +225,20 @@ def padding(op: Lowering) -> Ref:
     amounts = op.literal(before), op.literal(after)
     result = op.emit(Pad(mode, strict=True), data, *amounts, op.literal(value, data.fact.dtype))
     if (values := stored(op, "values")) and mode == "constant" and op.rank(data) > 2:
-        return op.shaped("pad_per_channel", "...; * -> ...", result, values)[0]
+        filled = partial(_filled_by_channel, before, after)
+        return op.shaped("pad_per_channel", "...; * -> ...", result, values, values=filled)[0]
     return result
+
+
+def _filled_by_channel(
+    before: Sequence[int], after: Sequence[int], padded: Array, fillers: Array
+) -> Array:
+    import numpy as np
+
+    made = np.zeros_like(padded) + lying_along(fillers[: len(padded)], 0, padded)
+    inner = tuple([slice(start, -end or None) for start, end in zip(before, after)])
+    made[inner] = padded[inner]
+    return np.asarray(made)
 
 
 @dialect.op("ShuffleChannel")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import applied, scaled, scaled_and_biased
 from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.elementwise import per_channel
 from tracer.dialects.ncnn.table import (
@@ -13,6 +14,7 @@ from tracer.dialects.ncnn.table import (
     blob,
     chosen,
     dialect,
+    first_of,
     positive,
     stored,
     unbatched,
@@ -21,12 +23,22 @@ from tracer.dialects.ncnn.table import (
 )
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.reduce import BatchNorm, Cumulative, Norm, Reduce, Softmax
+from tracer.meanings.response_norm import ResponseNorm
 from tracer.steps.record import Ref
 
 _REDUCTIONS = "sum l1 sum_square mean max min prod l1 l2 log_sum log_sum_exp"  # by operation
 _TOO_OLD = "it is from a converter that counted axes otherwise, and ncnn refuses it"
 
-dialect.shaped("LRN", "... -> ...")
+
+@dialect.op("LRN")
+def local_response_norm(op: Lowering) -> Ref:
+    if rank_of(blob(op)) not in (1, 2, 3):
+        return op.shaped("lrn", "... -> ...")[0]
+    data, size = viewed(op, blob(op), 3), positive(op, "local_size", 5)
+    axes, reach = [1, 2] if op.attr("region_type", 0) else [0], (size // 2, (size - 1) // 2)
+    alpha = op.attr("alpha", 1.0) / size ** len(axes)
+    meaning = ResponseNorm(axes, reach, op.attr("bias", 1.0), alpha, op.attr("beta", 0.75))
+    return _as_given(op, op.emit(meaning, data))
 
 
 @dialect.op("BatchNorm")
@@ -103,7 +115,7 @@ def normalize(op: Lowering) -> Ref:
         total = applied(op, "add", op.emit(Reduce("sum_square", axes, True), data), epsilon)
         normed = op.emit(Pointwise("mul"), data, applied(op, "rsqrt", total))
     if is_shared and factors.fact.size != 1:
-        return op.shaped("first_scale", "... -> ...", _as_given(op, normed), factors)[0]
+        factors = first_of(op, factors)
     return _as_given(op, per_channel(op, "mul", normed, factors, "scale"))
 
 

@@ -36,8 +36,10 @@ def interp(op: Lowering) -> Ref:
     axes = [1] if rank == 2 else [1, 2]
     sizes, scales = sizes[-len(axes) :], scales[-len(axes) :]
     meaning = Resize(axes, mode, "asymmetric" if mode == "nearest" else corners)
+    meaning.arithmetic = "float32_product"
     if not is_stated and not op.attr("dynamic_target_size", 0):
         meaning.by_scale = True
+        meaning.copies_equal_sizes, meaning.copies_equal_axes = mode == "nearest", mode == "linear"
         return op.emit(meaning, data, op.literal(scales, "float32"))
     return op.emit(meaning, data, op.literal(sizes))
 

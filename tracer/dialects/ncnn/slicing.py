@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import applied
+from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.expressions import evaluated
 from tracer.dialects.ncnn.movement import letters_of
@@ -13,8 +15,9 @@ from tracer.dialects.ncnn.table import UNSET, axis_of, blob, blobs, dialect
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
 from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Split
-from tracer.meanings.slicing import Crop
+from tracer.meanings.slicing import Crop, Paste
 from tracer.steps.record import Ref
 
 _Box = dict[int, tuple[Dim, Dim]]  # a start and a size, by axis
@@ -115,16 +118,34 @@ def _by_bounds(
 
 
 @dialect.op("CopyTo")
-def copy_to(op: Lowering) -> list[Ref]:
-    blobs(op, 2)
-    return op.shaped("copy_to", "...; * -> ...")
+def copy_to(op: Lowering) -> Ref:
+    data, box = blobs(op, 2)[:2]
+    if data.fact.shape is None or rank_of(box) != op.rank(data):
+        return op.shaped("copy_to", "...; * -> ...")[0]
+    shape = op.shape(data)
+    op.ignore(*[f"{letter}offset" for letter in "whdc"])
+    firsts: list[Dim] = [op.attr(f"{letter}offset", 0) for letter in letters_of(op, data)]
+    axes = op.attr("axes", []) or range(len(shape))
+    if starts := op.attr("starts", []):
+        firsts = [0] * len(shape)
+        for axis, start in zip(axes, starts):
+            axis = 0 if len(shape) == 1 else op.scope.axis(axis, len(shape))
+            firsts[axis] = 0 if start == UNSET else start + shape[axis] * (start < 0)
+    return op.emit(Paste(), data, box, op.literal(firsts))
 
 
 @dialect.op("Diag")
 def diag(op: Lowering) -> list[Ref]:
     shape, offset = op.shape(blob(op)), op.attr("diagonal", 0)
+    values = partial(_diagonal, offset)
     if len(shape) == 1:
-        return op.shaped("diag", "N -> N + k, N + k", sizes={"k": abs(offset)})
+        return op.shaped("diag", "N -> N + k, N + k", sizes={"k": abs(offset)}, values=values)
     rows, columns = op.shape(blob(op), 2)
     length = dims.minimum(rows + min(offset, 0), columns - max(offset, 0))
-    return op.shaped("diagonal", "_, _ -> L", sizes={"L": dims.maximum(length, 0)})
+    return op.shaped("diagonal", "_, _ -> L", sizes={"L": dims.maximum(length, 0)}, values=values)
+
+
+def _diagonal(offset: int, data: Array) -> Array:
+    import numpy as np
+
+    return np.diag(data, offset)

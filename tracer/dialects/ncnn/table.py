@@ -15,6 +15,7 @@ from tracer.dialects.idioms.storage import along_axis
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
+from tracer.meanings.indexing import Gather
 from tracer.meanings.movement import Tile
 from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.meanings.reshaping import DropAxes, InsertAxes
@@ -93,7 +94,8 @@ def _dequantized(op: Lowering, data: Ref, scales: Ref, axis: int) -> Ref:
 
 def quantized(op: Lowering, data: Ref, scale: Ref) -> Ref:
     axis = None if scale.fact.size == 1 else 0
-    return op.emit(Quantize("int8", axis), data, op.emit(Pointwise("reciprocal"), scale))
+    meaning = Quantize("int8", axis, is_symmetric=True)
+    return op.emit(meaning, data, op.emit(Pointwise("reciprocal"), scale))
 
 
 def real_input(op: Lowering) -> Ref:
@@ -152,3 +154,7 @@ def positive(op: Lowering, name: str, default: int = 0) -> int:
 
 def with_bias(op: Lowering, data: Ref, axis: int, name: str = "bias") -> Ref:
     return biased(op, data, stored(op, name), axis)
+
+
+def first_of(op: Lowering, vector: Ref) -> Ref:
+    return op.emit(Gather(), vector, op.literal(0))

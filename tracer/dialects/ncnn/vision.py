@@ -1,7 +1,10 @@
-"""Detection, sampling and patch layers. Few of them have their values modelled."""
+"""Detection, sampling and patch layers. The detection layers have no values."""
 
 from __future__ import annotations
 
+from functools import partial
+
+from tracer.dialects.idioms.arithmetic import applied
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.activations import activated
 from tracer.dialects.ncnn.table import (
@@ -18,8 +21,14 @@ from tracer.dialects.ncnn.table import (
 from tracer.dialects.ncnn.windows import kernel_of, per_axis, window_of
 from tracer.dims import Dim, product
 from tracer.facts.fact import Shape
+from tracer.meanings.bins import box_peaks
+from tracer.meanings.elementwise import PerChannel
 from tracer.meanings.grid_sampling import GridSample
+from tracer.meanings.meaning import Array
+from tracer.meanings.movement import Concat
+from tracer.meanings.reduce import Reduce
 from tracer.meanings.reshaping import Transpose
+from tracer.meanings.window import Window
 from tracer.steps.record import Ref
 
 
@@ -36,8 +45,19 @@ def deformable_convolution(op: Lowering) -> Ref:
     sizes = {"out": _places(op, op.shape(data)[1:])}
     signature = "C, _, _; M, C, *taps; 2*taps, *out; taps, *out -> M, *out"
     operands = data, kernel_of(op), offsets, *mask
-    result = op.shaped("deform_conv", signature, *operands, sizes=sizes, cost="M*out*C*taps")[0]
+    values, cost = partial(_deformed, window_of(op)), "M*out*C*taps"
+    (result,) = op.shaped(
+        "deform_conv", signature, *operands, sizes=sizes, cost=cost, values=values
+    )
     return activated(op, with_bias(op, result, 0))
+
+
+def _deformed(window: Window, data: Array, kernel: Array, offsets: Array, *mask: Array) -> Array:
+    from tracer.meanings.kernels.patches import deformably_convolved
+
+    ways, weights = window.slides_over(data.shape[1:], kernel.shape[2:]), mask[0] if mask else None
+    made: Array = deformably_convolved(data[None], kernel, offsets, weights, ways)[0]
+    return made
 
 
 @dialect.op("Unfold")
@@ -45,15 +65,31 @@ def unfold(op: Lowering) -> list[Ref]:
     data = viewed(op, blob(op), 3)
     places, taps = _places(op, op.shape(data)[1:]), per_axis(op, "kernel", 0)
     sizes = {"taps": product(taps), "places": product(places)}
-    return op.shaped("unfold", "C, _, _ -> C*taps, places", data, sizes=sizes)
+    values = partial(_unfolded, window_of(op), taps, op.attr("pad_value", 0.0))
+    return op.shaped("unfold", "C, _, _ -> C*taps, places", data, sizes=sizes, values=values)
+
+
+def _unfolded(window: Window, taps: list[int], filler: float, data: Array) -> Array:
+    from tracer.meanings.kernels.patches import patches
+
+    held = patches(data[None], window.slides_over(data.shape[1:], taps), filler)
+    return held.reshape(len(data) * held.shape[2], -1)
 
 
 @dialect.op("Fold")
 def fold(op: Lowering) -> list[Ref]:
     out = tuple(per_axis(op, "output", 0))
     sizes: dict[str, Dim | Shape] = {"out": out, "places": product(_places(op, out))}
-    sizes["taps"] = product(per_axis(op, "kernel", 0))
-    return op.shaped("fold", "C*taps, places -> C, *out", viewed(op, blob(op), 2), sizes=sizes)
+    data, taps = viewed(op, blob(op), 2), per_axis(op, "kernel", 0)
+    sizes["taps"], values = product(taps), partial(_folded, window_of(op), out, taps)
+    return op.shaped("fold", "C*taps, places -> C, *out", data, sizes=sizes, values=values)
+
+
+def _folded(window: Window, space: tuple[int, ...], taps: list[int], columns: Array) -> Array:
+    from tracer.meanings.kernels.patches import overlapped
+
+    made: Array = overlapped(columns[None], window.slides_over(space, taps))[0]
+    return made
 
 
 @dialect.op("GridSample")
@@ -63,7 +99,7 @@ def grid_sample(op: Lowering) -> Ref:
     if op.attr("permute_fusion", 0):
         grid = op.emit(Transpose([0, *range(2, count + 2), 1]), grid)
     mode = {1: "linear", 2: "nearest"}.get(op.attr("sample_type", 1), "cubic")
-    outside = {1: "zeros", 2: "border"}.get(op.attr("padding_mode", 1), "reflection")
+    outside = {1: "zeros", 2: "border"}.get(op.attr("padding_mode", 1), "one_reflection")
     meaning = GridSample(mode, outside, bool(op.attr("align_corner", 0)), halves_to_even=False)
     return unbatched(op, op.emit(meaning, data, grid))
 
@@ -79,7 +115,17 @@ def roi_pooling(op: Lowering) -> list[Ref]:
     sizes |= {"C": positive(op, "output_dim")} if default else {}
     name = {"ROIAlign": "roi_align", "ROIPooling": "roi_pool"}.get(op.name, "ps_roi_pool")
     signature = f"{channels}, _, _; * -> C, h, w"
-    return op.shaped(name, signature, viewed(op, data, 3), box, sizes=sizes)
+    values = None
+    if op.name == "ROIPooling":
+        values = partial(_box_peaks, (sizes["h"], sizes["w"]), op.attr("spatial_scale", 1.0))
+    return op.shaped(name, signature, viewed(op, data, 3), box, sizes=sizes, values=values)
+
+
+def _box_peaks(counts: tuple[int, int], scale: float, data: Array, box: Array) -> Array:
+    import numpy as np
+
+    made: Array = box_peaks(counts, scale, data[None], np.insert(box.ravel()[:4], 0, 0)[None])[0]
+    return made
 
 
 @dialect.op("PriorBox")
@@ -134,7 +180,12 @@ def spatial_pyramid_pooling(op: Lowering) -> list[Ref]:
 
 
 @dialect.op("StatisticsPooling")
-def statistics_pooling(op: Lowering) -> list[Ref]:
+def statistics_pooling(op: Lowering) -> Ref:
     data = viewed(op, blob(op), max(op.rank(blob(op)), 3))
-    result = "2*C" if op.attr("include_stddev", 0) else "C"
-    return op.shaped("statistics_pool", f"C, ... -> {result}", data)
+    axes = range(1, op.rank(data))
+    means = op.emit(Reduce("mean", axes), data)
+    if not op.attr("include_stddev", 0):
+        return means
+    centred = op.emit(PerChannel("sub", 0, "mean"), data, means)
+    variances = op.emit(Reduce("mean", axes), applied(op, "square", centred))
+    return op.emit(Concat(0), means, applied(op, "sqrt", variances))

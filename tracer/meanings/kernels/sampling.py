@@ -34,20 +34,31 @@ def _taps(
 ) -> list[tuple[Array, Array]]:
     """The pixels that are read along one axis, and their weights."""
 
-    def inward(at: Array) -> Array:
+    def moved(at: Array) -> Array:
+        """What is still outside after this reads a zero."""
+        low, span = (0, max(size - 1, 1)) if corners else (-0.5, size)
         if outside == "reflection":  # at the outer pixels' centres, or at their edges
-            low, span = (0, max(size - 1, 1)) if corners else (-0.5, size)
             turns, rest = np.divmod(abs(at - low), span)
             at = np.where(turns % 2, span - rest, rest) + low
+        elif outside == "one_reflection":
+            span = size - corners
+            at = span - abs(abs(at - low) - span) + low
+        is_free = outside == "zeros" or (outside == "one_reflection" and corners)
+        return at if is_free else inside(at)
+
+    def inside(at: Array) -> Array:
         return np.asarray(np.clip(np.nan_to_num(at), 0, size - 1))
 
-    if outside != "zeros" and mode != "cubic":
-        places = inward(places)
+    if mode != "cubic":
+        places = moved(places)
     if mode.startswith("nearest"):
         places = np.rint(places) if mode == "nearest" else np.floor(places + 0.5)
     found = []
     for offset in {"linear": (0, 1), "cubic": (-1, 0, 1, 2)}.get(mode, (0,)):
         tap = np.floor(places) + offset
-        weight, index = filter_weights(mode, {}, abs(tap - places)), inward(tap)
-        found.append((index.astype(int), weight * (tap == index) if outside == "zeros" else weight))
+        weight = filter_weights(mode, {}, abs(tap - places))
+        tap = moved(tap) if mode == "cubic" else tap
+        if (mode, outside) == ("cubic", "one_reflection") and (tap != inside(tap)).any():
+            raise IndexError("what ncnn reads there depends on its kernel")
+        found.append((inside(tap).astype(int), weight * (tap == inside(tap))))
     return found
