@@ -19,7 +19,14 @@ def linear_algebra(function: str, adjoint: bool, matrix: Array, *others: Array) 
     return list(made) if isinstance(made, tuple) else made
 
 
-def cross_product(left: Array, right: Array) -> Array:
+def triangle_solved(is_lower: bool, adjoint: bool, matrix: Array, right: Array) -> Any:
     import numpy as np
 
-    return np.cross(left, right)
+    return linear_algebra("solve", adjoint, (np.tril if is_lower else np.triu)(matrix), right)
+
+
+def numpy_values(function: str, settings: tuple[Any, ...], *operands: Array) -> Any:
+    """For an op that is NumPy's function of that name, which takes the operands, then settings."""
+    import numpy as np
+
+    return getattr(np, function)(*operands, *settings)

@@ -77,7 +77,7 @@ _SAME_NAME = (
     "abs sign floor ceil trunc sqrt cbrt square exp exp2 expm1 log log2 log10 log1p sin cos tan "
     "sinh cosh tanh equal not_equal less less_equal greater greater_equal isnan isinf isfinite "
     "where real imag conj hypot copysign heaviside logaddexp logaddexp2 nextafter gcd lcm fmax "
-    "fmin sinc i0 signbit isposinf isneginf deg2rad rad2deg"
+    "fmin sinc i0 signbit isposinf isneginf deg2rad rad2deg angle"
 )
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -110,9 +110,11 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "mod": _dividing(np.mod),  # with the divisor's sign
     "rem": _dividing(np.fmod),  # with the dividend's sign
     "pow": _power,
+    "complex": lambda real, imag: real + 1j * imag,
     "neg": np.negative,
     "round": np.rint,  # half to even
     "round_away": lambda x: np.trunc(x + np.copysign(0.5, x)),
+    "round_to": lambda x, decimals: np.rint(x * 10.0**decimals) / 10.0**decimals,
     "reciprocal": lambda x: 1 / x,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "squared_difference": lambda a, b: (a - b) ** 2,

@@ -98,3 +98,9 @@ def with_contrast(data: Array, factor: Array) -> Array:
     means = data.mean((-3, -2), keepdims=True)
     made: Array = (data - means) * factor + means
     return made
+
+
+def with_saturation(rgb: Array, factor: Array) -> Array:
+    hsv = to_hsv(rgb)
+    hsv[..., 1] = (hsv[..., 1] * factor).clip(0, 1)
+    return from_hsv(hsv)

@@ -11,11 +11,22 @@ import tensorflow as tf
 
 import tracer
 from tests.dialects.awkward import assert_same, awkward
+from tests.value_shares import has_values
 from tests.values import evaluator_of, sized_trace
+from tracer.steps.record import visits_of
 
 # What Keras and its back end raise for tensors that do not fit.
 REFUSALS = (ValueError, tf.errors.InvalidArgumentError, tf.errors.UnimplementedError)
 SIZES = {"N": 2, "T": 9, "S": 5, "H": 11, "W": 8, "D": 7}
+# The layers and functions that lack values in some test.
+WITHOUT_VALUES = """
+    AdaptiveMaxPooling2D AdditiveAttention Attention Bidirectional BinaryCrossentropy Bincount
+    CategoricalCrossentropy CategoryEncoding ConvLSTM1D ConvLSTM2D Correlate Discretization
+    DotProductAttention Eigh Embedding EmptyLike Erfinv ExtractSequences FFT GRU HashedCrossing
+    Hashing IRFFT IntegerLookup IsIn Isreal LSTM LSTMCell Masking MelSpectrogram MultiHeadAttention
+    Qr Quantile RFFT RNN RandomCrop STFT STFTSpectrogram SVD SimpleRNN Sparsemax StringLookup
+    TernaryDense TextVectorization Trapezoid UnravelIndex Vander
+"""
 
 
 def parse(spec):
@@ -48,7 +59,7 @@ def codes(trace, severity):
     return [found["code"] for found in trace["diagnostics"] if found["severity"] == severity]
 
 
-def run(model, spec, sizes):
+def run(model, spec, sizes, **call):
     """Inputs, as awkward as Keras accepts them, and the outputs or None if it accepts none."""
     rng = np.random.default_rng(0)
     for tamed in (lambda x: x, lambda x: np.where(x == 0, 1, x), lambda x: x % 3, np.ones_like):
@@ -61,7 +72,9 @@ def run(model, spec, sizes):
                 feeds.append(tamed(awkward(rng, shape, dtype)).astype(dtype))
         tensors = [*map(tf.constant, feeds)]
         with suppress(*REFUSALS):
-            return feeds, tf.nest.flatten(model(tensors if len(tensors) > 1 else tensors[0]))
+            return feeds, tf.nest.flatten(
+                model(tensors if len(tensors) > 1 else tensors[0], **call)
+            )
     return feeds, None
 
 
@@ -72,10 +85,13 @@ def draw_weights(model):
         if "float" in weight.dtype:
             drawn = rng.uniform(-1, 1, weight.shape)
             weight.assign(abs(drawn) if "variance" in weight.name else drawn)
+    for layer in model.layers:
+        if type(layer).__name__ == "Normalization":
+            layer.finalize_state()
 
 
-def computed(model, feeds):
-    """Our values of the outputs, from the model saved for TFJS. None where there are none."""
+def saved_trace(model, feeds):
+    """The trace of the model saved for TFJS, with its weights."""
     stored = {weight.path: np.asarray(weight, "<f4") for weight in model.weights}
     entries = [{"name": name, "shape": one.shape} for name, one in stored.items()]
     manifest = [{"paths": ["weights.bin"], "weights": entries}] if entries else []
@@ -83,14 +99,22 @@ def computed(model, feeds):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "weights.bin").write_bytes(b"".join(one.tobytes() for one in stored.values()))
         Path(folder, "model.json").write_text(json.dumps(document))
-        return computed_from(Path(folder, "model.json"), feeds)
+        return sized_trace(Path(folder, "model.json"), feeds, ignore_declared=True)
 
 
-def computed_from(path, feeds):
-    trace = sized_trace(path, feeds, ignore_declared=True)
+def assert_computed(model, feeds, outputs):
+    """Every output has Keras's value, unless it comes after an op that is known to have none."""
+    trace = saved_trace(model, feeds)
     evaluator = evaluator_of(trace, feeds)
-    is_read = not any(visit.unread for visit in trace.main.visits)
-    return [evaluator.value(ref) if is_read else None for ref in trace.graph.outputs]
+    lacking = [visit for visit in visits_of(trace.main) if not has_values(visit)]
+    names = {visit.node.op.removeprefix("ops.") for visit in lacking}
+    assert names <= {*WITHOUT_VALUES.split()}, [(one.node.op, one.unread) for one in lacking]
+    evaluator.values.update({ref: None for one in lacking for ref in one.outputs if ref.step})
+    for place, (ref, theirs) in enumerate(zip(trace.graph.outputs, outputs, strict=True)):
+        ours = evaluator.value(ref)
+        assert lacking or ours is not None, place
+        if ours is not None:
+            assert_same(ours, theirs, f"output {place} on {feeds}")
 
 
 def evaluated(trace, shapes):
@@ -111,24 +135,21 @@ def evaluated(trace, shapes):
     return [[size(dim) for dim in tensor["shape"]] for tensor in trace["outputs"]]
 
 
-def check(spec, function, sizes=SIZES, *, may_refuse=False, by_data=False, keras=keras):
-    """Both ways: Keras's shapes and values are ours, and its refusal is our error.
-
-    It gives the names of the last layers whose results have no values.
-    """
+def check(spec, function, sizes=SIZES, *, may_refuse=False, by_data=False, keras=keras, **call):
+    """Both ways: Keras's shapes and values are ours, and its refusal is our error."""
     model = build(spec, function, keras)
     draw_weights(model)
     text = model.to_json()
-    feeds, outputs = run(model, spec, sizes)
+    feeds, outputs = run(model, spec, sizes, **call)
     shapes = [list(one.shape) for one in feeds]
     given = {f"x{index}": shape for index, shape in enumerate(shapes)}
     if outputs is None:
         assert may_refuse
         assert codes(traced(text, given, ignore_declared=True), "error")
-        return set()
+        return
     truth = [list(tensor.shape) for tensor in outputs]
     if may_refuse and any(0 in shape for shape in truth):
-        return set()  # whether an empty result is refused depends on the kernel that runs it
+        return  # whether an empty result is refused depends on the kernel that runs it
     for inputs in (None, given):
         trace = traced(text, inputs, ignore_declared=True)
         assert not codes(trace, "error") + codes(trace, "warning"), trace["diagnostics"]
@@ -142,11 +163,4 @@ def check(spec, function, sizes=SIZES, *, may_refuse=False, by_data=False, keras
         assert ours == truth, (ours, truth)
         dtypes = [tensor["dtype"] for tensor in trace["outputs"]]
         assert dtypes == [tensor.dtype.name for tensor in outputs], (dtypes, outputs[0].dtype)
-    without_values = set()
-    for ours, theirs, tensor in zip(computed(model, feeds), outputs, model.outputs, strict=True):
-        name = type(tensor._keras_history.operation).__name__
-        if ours is None:
-            without_values.add(name)
-        else:
-            assert_same(ours, theirs, f"{name} on {feeds}")
-    return without_values
+    assert_computed(model, feeds, outputs)

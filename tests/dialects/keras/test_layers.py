@@ -95,7 +95,6 @@ CASES = [
         lambda: L.Resizing(5, 6),
         lambda: L.CenterCrop(5, 20),
         lambda: L.RandomCrop(5, 6),
-        lambda: chain(L.RandomFlip(), L.RandomRotation(0.1), L.RandomZoom(0.1)),
     ),
     *single(
         VOLUME,

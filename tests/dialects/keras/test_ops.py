@@ -40,6 +40,16 @@ def test_functions_of_one_tensor(name):
     check(SEQUENCE, getattr(ops, name))
 
 
+@pytest.mark.parametrize("name", ["bitwise_and", "bitwise_or", "bitwise_xor", "gcd", "lcm"])
+def test_functions_of_integers(name):
+    check("N,T:int32 N,T:int32", lambda x, y: getattr(ops, name)(x, ops.bitwise_not(y)))
+
+
+@pytest.mark.parametrize("name", ["float_power", "logaddexp2", "nextafter", "vdot"])
+def test_functions_of_two_floats(name):
+    check("N,T N,T", getattr(ops, name))
+
+
 @pytest.mark.parametrize("name", BINARY.split())
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
 def test_functions_of_two_tensors(name, dtype):

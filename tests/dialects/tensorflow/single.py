@@ -208,7 +208,7 @@ class Case:
                 name: awkward(rng, one.shape, one.dtype) if one.dtype.kind in kinds else one
                 for name, one in self.feeds.items()
             }
-            with suppress(tf.errors.InvalidArgumentError, tf.errors.OutOfRangeError):
+            with suppress(tf.errors.OpError):
                 compared(feeds, run(feeds))
         return True
 

@@ -5,7 +5,9 @@ import pytest
 import tensorflow as tf
 
 import tracer
+from tests.dialects.awkward import assert_same, awkward
 from tests.dialects.tensorflow.single import Case, Many, floats
+from tests.values import outputs
 
 IMAGE, KERNEL = floats(2, 7, 9, 4), floats(2, 3, 4, 8)
 PADS = [[0, 0], [1, 0], [2, 1], [0, 0]]
@@ -44,6 +46,8 @@ def test_channels_first_is_channels_last_transposed(case, tmp_path):
     operands = floats(*first(IMAGE.value.shape)), *case.operands[1:]
     twin = Case(case.op, *operands, data_format="NCHW", **moved).build()
     twin.assert_traced(tmp_path, [tuple(first(last.shape))])
+    feeds = [IMAGE.value.transpose(0, 3, 1, 2), *list(twin.feeds.values())[1:]]
+    assert_same(outputs(twin.save(tmp_path), feeds)[0], last.transpose(0, 3, 1, 2), case.op)
 
 
 def test_channels_in_vectors_stay_so(tmp_path):
@@ -63,13 +67,12 @@ def test_a_cudnn_rnn_has_the_shapes_that_tensorflow_infers(mode, tmp_path):
 
 
 def renamed(case, op, folder):
-    """The trace of a graph in which the op has a name that only TFJS knows."""
+    """The file of a graph in which the op has a name that only TFJS knows."""
     path = case.build().save(folder)
     graph = tf.compat.v1.GraphDef.FromString(path.read_bytes())
     next(node for node in graph.node if node.name == "op").op = op
     path.write_bytes(graph.SerializeToString())
-    sized = {name: list(value.shape) for name, value in case.feeds.items()}
-    return tracer.trace(path, inputs=sized).to_json()
+    return path
 
 
 @pytest.mark.parametrize(("channels", "errors"), [(32, []), (8, ["channels"])])
@@ -84,10 +87,17 @@ def test_a_fused_depthwise_conv_checks_its_bias(channels, errors, tmp_path):
         fused_ops=["BiasAdd", "Prelu"],
         **window,
     )
-    document = renamed(case, "FusedDepthwiseConv2dNative", tmp_path)
+    path = renamed(case, "FusedDepthwiseConv2dNative", tmp_path)
+    sized = {name: list(value.shape) for name, value in case.feeds.items()}
+    document = tracer.trace(path, inputs=sized).to_json()
     assert [d["code"] for d in document["diagnostics"] if d["severity"] == "error"] == errors
     (plain,) = Case("DepthwiseConv2dNative", IMAGE, KERNEL, **window).build().run()
     assert document["ops"][-1]["outputs"][0]["shape"][:3] == list(plain.shape[:3])
+    if not errors:
+        rng = np.random.default_rng(0)
+        feeds = [awkward(rng, shape, "float32") for shape in sized.values()]
+        biased = tf.nn.depthwise_conv2d(*feeds[:2], [1, 2, 2, 1], "SAME").numpy() + feeds[2]
+        assert_same(outputs(path, feeds)[0], np.where(biased < 0, biased * feeds[3], biased), "")
 
 
 def test_a_fused_bias_may_be_a_matrix(tmp_path):

@@ -7,6 +7,7 @@ from tests.dialects.tensorflow import (
     gradient_cases,
     quantized_cases,
     random_cases,
+    setting_cases,
     sparse_cases,
     string_cases,
 )
@@ -17,20 +18,19 @@ OTHERS = string_cases.CASES + sparse_cases.CASES + quantized_cases.CASES + rando
 
 # Of the ops on dense numbers.
 WITHOUT_VALUES = """
-    AdjustHue AdjustSaturation Angle ApproxTopK AudioSpectrogram BandedTriangularSolve BesselI0
-    BesselI0e BesselI1 BesselI1e BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 BesselK1e BesselY0
-    BesselY1 Betainc BlockLSTM BlockLSTMV2 CTCBeamSearchDecoder CTCGreedyDecoder CTCLoss
-    CombinedNonMaxSuppression Complex Dawsn Diag DiagPart Digamma DrawBoundingBoxes
-    DrawBoundingBoxesV2 Eig Empty Erfinv Expint ExtractGlimpse ExtractGlimpseV2 FFT FFT2D FFT3D
-    FractionalAvgPool FractionalMaxPool FresnelCos FresnelSin GRUBlockCell HistogramFixedWidth IFFT
-    IFFT2D IFFT3D IRFFT IRFFT2D IRFFT3D Igamma IgammaGradA Igammac ImageProjectiveTransformV2
-    ImageProjectiveTransformV3 IsotonicRegression KMC2ChainInitialization
-    KmeansPlusPlusInitialization L2Loss LSTMBlockCell Lu MatrixLogarithm MatrixSolveLs
-    MatrixSquareRoot MatrixTriangularSolve Mfcc Ndtri NearestNeighbors NonMaxSuppression
-    NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5
-    NonMaxSuppressionWithOverlaps Polygamma PopulationCount Qr RFFT RFFT2D RFFT3D RandomGammaGrad
-    SampleDistortedBoundingBox SampleDistortedBoundingBoxV2 ScaleAndTranslate SelfAdjointEigV2
-    Spence StatelessSampleDistortedBoundingBox Svd TridiagonalMatMul TridiagonalSolve Zeta
+    AdjustHue ApproxTopK AudioSpectrogram BandedTriangularSolve BesselI0 BesselI0e BesselI1
+    BesselI1e BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 BesselK1e BesselY0 BesselY1 Betainc
+    BlockLSTM BlockLSTMV2 CTCBeamSearchDecoder CTCGreedyDecoder CTCLoss CombinedNonMaxSuppression
+    Dawsn Digamma DrawBoundingBoxes DrawBoundingBoxesV2 Eig Empty Erfinv Expint ExtractGlimpse
+    ExtractGlimpseV2 FFT FFT2D FFT3D FractionalAvgPool FractionalMaxPool FresnelCos FresnelSin
+    GRUBlockCell HistogramFixedWidth IFFT IFFT2D IFFT3D IRFFT IRFFT2D IRFFT3D Igamma IgammaGradA
+    Igammac ImageProjectiveTransformV2 ImageProjectiveTransformV3 IsotonicRegression
+    KMC2ChainInitialization KmeansPlusPlusInitialization LSTMBlockCell Lu MatrixLogarithm
+    MatrixSolveLs MatrixSquareRoot Mfcc Ndtri NearestNeighbors NonMaxSuppression NonMaxSuppressionV2
+    NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5 NonMaxSuppressionWithOverlaps
+    Polygamma PopulationCount Qr RFFT RFFT2D RFFT3D RandomGammaGrad SampleDistortedBoundingBox
+    SampleDistortedBoundingBoxV2 ScaleAndTranslate SelfAdjointEigV2 Spence
+    StatelessSampleDistortedBoundingBox Svd TridiagonalMatMul TridiagonalSolve Zeta
 """
 
 
@@ -42,3 +42,9 @@ def name_of(case):
 def test_shapes_dtypes_and_values_are_tensorflows(case, tmp_path):
     has_values = case.assert_agrees(tmp_path)
     assert has_values or case not in dense_cases.CASES or case.op in WITHOUT_VALUES.split()
+
+
+@pytest.mark.parametrize("case", setting_cases.CASES, ids=name_of)
+def test_values_follow_every_setting(case, tmp_path):
+    with case.build().running() as run:
+        assert case.assert_computed(tmp_path, run, run(case.feeds))

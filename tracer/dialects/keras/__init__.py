@@ -9,7 +9,7 @@ from tracer.dialects.keras.table import dialect
 __all__ = ["dense", "dialect", "merging", "normalization", "reshaping", "windows", "wrappers"]
 
 _RARER = """
-    recurrent attention preprocessing ops.pointwise ops.shapes ops.joining ops.indexing
+    recurrent attention preprocessing resizing ops.pointwise ops.shapes ops.joining ops.indexing
     ops.reductions ops.networks ops.images ops.algebra ops.signals
 """
 dialect.later(*[f"{__name__}.{module}" for module in _RARER.split()])

@@ -45,10 +45,18 @@ def embedding(op: Lowering) -> Ref:
     _accept_plain_weights(op)
     table = weight(op, "embeddings", (setting(op, "input_dim"), setting(op, "output_dim")))
     if op.node.op == "ReversibleEmbedding" and arguments(op, "inputs", "reverse")[1]:
-        dtype = op.attr("reverse_dtype", None) or compute_dtype(op)
-        return op.emit(MatMul(transpose_right=True), cast(op, data, dtype), table)
+        return _logits(op, data, table)
+    op.ignore("tie_weights", "reverse_dtype", "logit_soft_cap")
     indices = data if data.fact.dtype in INTEGERS else cast(op, data, "int32")
     return cast(op, op.emit(Gather(checked=False), table, indices), compute_dtype(op))
+
+
+def _logits(op: Lowering, data: Ref, table: Ref) -> Ref:
+    is_tied, cap = op.attr("tie_weights", True), op.attr("logit_soft_cap", None)
+    kernel = table if is_tied else weight(op, "reverse_embeddings", op.shape(table)[::-1])
+    data = cast(op, data, op.attr("reverse_dtype", None) or compute_dtype(op))
+    logits = op.emit(MatMul(transpose_right=is_tied), data, kernel)
+    return op.emit(Pointwise("scaled_tanh", (cap, 1 / cap)), logits) if cap else logits
 
 
 @dialect.op("EinsumDense")

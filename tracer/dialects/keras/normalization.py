@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tracer.dialects.idioms.batch_norm import inverse_deviation
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.keras.calls import compute_dtype, floating, listed, setting
 from tracer.dialects.keras.table import dialect
@@ -11,7 +12,7 @@ from tracer.dialects.keras.weights import built_size, weight
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.creation import Fill
 from tracer.meanings.elementwise import PerChannel, Pointwise
-from tracer.meanings.reduce import BatchNorm, Norm
+from tracer.meanings.reduce import BatchNorm, Norm, Reduce
 from tracer.steps.record import Ref
 
 
@@ -58,7 +59,9 @@ def layer_normalization(op: Lowering) -> Ref:
     data = floating(op)
     axes, epsilon = _axes(op, data), op.attr("epsilon", 1e-3)
     if op.attr("rms_scaling", False):  # it divides by the deviation, and neither centres nor shifts
-        scaled = op.shaped("rms_scaling", "... -> ...", data)[0]
+        op.ignore("center", "scale")
+        variance = op.emit(Reduce("var", axes, True), data)
+        scaled = op.emit(Pointwise("mul"), data, inverse_deviation(op, variance, epsilon))
         return _with_weight(op, "mul", scaled, "gamma", axes)
     return _affine(op, op.emit(Norm("standard", axes, epsilon), data), axes)
 

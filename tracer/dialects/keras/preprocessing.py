@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from tracer import dims
-from tracer.dialects.keras.calls import arguments, floating, foreign, inputs_of, listed, setting
+from tracer.dialects.idioms.arithmetic import applied, cast
+from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.keras.calls import arguments, floating, inputs_of, listed, setting
 from tracer.dialects.keras.lookup import looked_up
 from tracer.dialects.keras.promotion import tensor
-from tracer.dialects.keras.reshaping import RESIZE_MODES
+from tracer.dialects.keras.resizing import image_of
 from tracer.dialects.keras.table import dialect
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim, Kind
 from tracer.facts.fact import Shape
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.resize import Resize
+from tracer.meanings.selections import bucket_numbers
 from tracer.meanings.window import Window
 from tracer.steps.record import Ref
 
@@ -29,55 +32,34 @@ _ADJUSTMENTS = (
 )
 
 
-def _image(op: Lowering) -> Ref:
-    if isinstance(arguments(op, "data")[0], dict):  # images with their labels and boxes
-        foreign(op)
-    return floating(op)
-
-
 def _made(op: Lowering, shape: Shape, dtype: str | None, *operands: Ref) -> list[Ref]:
     signature = f"{';'.join('*' * len(operands))} -> *result"
     return op.shaped(op.node.op, signature, *operands, dtypes=[dtype], sizes={"result": shape})
 
 
-@dialect.op(*[f"Random{name}" for name in _RANDOM.split()], *_ADJUSTMENTS.split())
+@dialect.op(*[f"Random{name}" for name in _RANDOM.split()])
+def augmentation(op: Lowering) -> list[Ref]:
+    """It acts only in training. In Keras 3, a model that predicts overrules the call's flag."""
+    data, training = image_of(op), arguments(op, "data", "training")[1]
+    if op.node.version < 3 and training:
+        return adjustment(op)
+    op.ignore(*op.unread())
+    return [data]
+
+
+@dialect.op(*_ADJUSTMENTS.split())
 def adjustment(op: Lowering) -> list[Ref]:
-    return op.shaped(op.node.op, "... -> ...", _image(op), random=True)
+    return op.shaped(op.node.op, "... -> ...", image_of(op), random=True)
 
 
 @dialect.op("RandomHeight", "RandomWidth")
 def random_size(op: Lowering) -> list[Ref]:
     """Keras 2 stretches the image unless it is told that it is not training."""
-    data = _image(op)
+    data = image_of(op)
     if arguments(op, "inputs", "training")[1] is False:
         return [data]
     result = "height?, W" if op.node.op == "RandomHeight" else "H, width?"
     return op.shaped(op.node.op, f"..., H, W, C -> ..., {result}, C", data, random=True)
-
-
-def image_axes(data_format: str | None) -> tuple[int, int]:
-    """Counted from the end, since the batch axis may be left out."""
-    return (-2, -1) if data_format == "channels_first" else (-3, -2)
-
-
-def resized(op: Lowering, data: Ref, size: Ref, method: str, data_format: Any, **more: Any) -> Ref:
-    options = tuple((name, value) for name, value in more.items() if value)
-    options += (("exclude_outside", 1),) * bool(more.get("antialias"))
-    resize = Resize(image_axes(data_format), RESIZE_MODES.get(method, method), options=options)
-    if method == "nearest":
-        resize.nearest = "round_prefer_ceil"
-    return op.emit(resize, data, size)
-
-
-@dialect.op("Resizing", "CenterCrop", "RandomCrop")
-def to_size(op: Lowering) -> Ref:
-    """A crop that does not fit is resized, so the result has the stated size in every case."""
-    size = op.literal([setting(op, "height"), setting(op, "width")])
-    method = op.attr("interpolation", "bilinear") if op.node.op == "Resizing" else op.node.op
-    names = ("antialias", "crop_to_aspect_ratio", "pad_to_aspect_ratio", "fill_value")
-    op.ignore("fill_mode")
-    options = {name: op.attr(name, None) for name in names}
-    return resized(op, _image(op), size, method, op.attr("data_format", None), **options)
 
 
 @dialect.op("Rescaling")
@@ -96,13 +78,32 @@ def rescaling(op: Lowering) -> Ref:
 
 
 @dialect.op("Normalization")
-def normalization(op: Lowering) -> list[Ref]:
-    data, axis = floating(op), setting(op, "axis")
-    stored = op.attr("weights", {})
-    mean = op.input(stored["mean"]) if "mean" in stored else None
-    if mean and listed(axis) == [-1] and op.rank(mean) == 1:
-        op.scope.broadcast([op.shape(data), op.shape(mean)])
-    return op.shaped("normalization", "... -> ...", data)
+def normalization(op: Lowering) -> Ref:
+    data, axes = floating(op), setting(op, "axis")
+    mean, variance = (_statistic(op, data, axes, name) for name in ("mean", "variance"))
+    if not mean or not variance:
+        return op.shaped("normalization", "... -> ...", data)[0]
+    deviation = applied(op, "max", op.emit(Pointwise("sqrt"), variance), 1e-7)
+    if op.attr("invert", False):
+        return op.emit(Pointwise("add"), op.emit(Pointwise("mul"), data, deviation), mean)
+    return op.emit(Pointwise("div"), op.emit(Pointwise("sub"), data, mean), deviation)
+
+
+def _statistic(op: Lowering, data: Ref, axes: Any, name: str) -> Ref | None:
+    """It is in the config, or adapted and stored. Its axes are the last of those that are kept."""
+    stated, stored = op.attr(name, None), op.attr("weights", {})
+    if isinstance(stated, dict):  # a serialised array
+        stated = stated["config"]["value"]
+    if data.fact.shape is None or (stated is None and name not in stored):
+        return None
+    given = op.input(stored[name]) if stated is None else tensor(op, stated, "float32")
+    given, rank = cast(op, given, data.fact.dtype), op.rank(data)
+    kept = sorted(op.scope.axes(listed([] if axes is None else axes), rank))
+    if op.rank(given) > len(kept):
+        return None
+    sizes = dict(zip(kept[::-1], op.shape(given)[::-1]))
+    shape = [sizes.get(axis, 1) for axis in range(min(sizes, default=rank), rank)]
+    return given if len(shape) == len(sizes) else reshaped(op, given, shape)
 
 
 def _encoded(op: Lowering, data: Ref, depth: Dim, dtype: str, shape: Shape) -> list[Ref]:
@@ -138,9 +139,11 @@ def hashing(op: Lowering) -> list[Ref]:
 def discretization(op: Lowering) -> list[Ref]:
     data, boundaries = inputs_of(op)[0], setting(op, "bin_boundaries")
     depth = len(boundaries) + 1 if isinstance(boundaries, list) else _unstated(op)
-    if op.attr("output_mode", "int") == "int" and op.node.version >= 3:
-        return _made(op, op.shape(data), "int32", data)
-    return _encoded(op, data, depth, "float32", op.shape(data))
+    if op.attr("output_mode", "int") != "int":
+        return _encoded(op, data, depth, "float32", op.shape(data))
+    values = partial(bucket_numbers, tuple(boundaries)) if isinstance(boundaries, list) else None
+    dtype = "int32" if op.node.version >= 3 else "int64"
+    return op.shaped("bucketize", "... -> ...", data, dtypes=[dtype], values=values)
 
 
 def _unstated(op: Lowering) -> Dim:

@@ -6,6 +6,7 @@ from typing import Any
 
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.operands import ranked
+from tracer.dialects.idioms.resizing import resize_by_method
 from tracer.dialects.keras.calls import inputs_of, layout, per_axis, setting, spatial_count
 from tracer.dialects.keras.table import dialect
 from tracer.dialects.keras.windows import ranks
@@ -16,8 +17,6 @@ from tracer.meanings.reshaping import Flatten, InsertAxes, Transpose
 from tracer.meanings.resize import Resize
 from tracer.meanings.slicing import Crop
 from tracer.steps.record import Ref
-
-RESIZE_MODES = {"bilinear": "linear", "bicubic": "cubic"}
 
 
 @dialect.op("Reshape")
@@ -88,6 +87,8 @@ def up_sampling(op: Lowering) -> Ref:
     shape, axes = op.shape(data, len(order)), spatial_axes(order)
     factors = per_axis(op, setting(op, "size"), len(axes))
     mode = op.attr("interpolation", None) or "nearest"
-    coordinates = "asymmetric" if mode == "nearest" else "half_pixel"
-    resize = Resize(axes, RESIZE_MODES.get(mode, mode), coordinates, data=order)
+    resize = resize_by_method(mode, False, axes)
+    if mode == "nearest":  # it repeats, so no rounding comes into it
+        resize = Resize(axes, mode, "asymmetric")
+    resize.data = order
     return op.emit(resize, data, op.literal([shape[axis] * n for axis, n in zip(axes, factors)]))

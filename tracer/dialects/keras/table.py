@@ -10,7 +10,7 @@ _TRAINING = (
 )
 _BOOKKEEPING = (
     "name dtype args weights function build_config batch_input_shape input_length "
-    "implementation unroll use_cudnn flash_attention query_shape key_shape value_shape"
+    "implementation unroll use_cudnn flash_attention query_shape key_shape value_shape sparse"
 )
 
 dialect = Dialect(

@@ -135,7 +135,12 @@ def pooled(op: Lowering, data: Ref, size: Any, strides: Any, padding: str, order
     return op.emit(Pool(_pooling(op), per_axis(op, size, count), window, order), data)
 
 
-def pooled_to(op: Lowering, data: Ref, sizes: Sequence[Dim], order: str) -> Ref:
+def pooled_to(op: Lowering, data: Ref, sizes: Sequence[int], order: str) -> Ref:
+    shape = op.shape(data, len(order))
+    pairs = [(shape[axis], new) for axis, new in zip(spatial_axes(order), sizes)]
+    taps = [old // new for old, new in pairs if isinstance(old, int) and 0 < new <= old]
+    if len(taps) == len(pairs) and all(old % new == 0 for old, new in pairs):
+        return op.emit(Pool(_pooling(op), taps, Window(taps), order), data)
     axes, targets = spatial_axes(order), dict(zip(spatial_letters(len(sizes)), sizes))
     result = [letter.lower() if at in axes else letter for at, letter in enumerate(order)]
     signature = f"{','.join(order)} -> {','.join(result)}"

@@ -54,5 +54,5 @@ def spectral_normalization(op: Lowering) -> list[Ref]:
 def pipeline(op: Lowering) -> list[Ref]:
     tensors = inputs_of(op)
     for layer in setting(op, "layers"):
-        tensors = apply_layer(op, layer, tensors)
+        tensors = apply_layer(op, layer, tensors, op.attr("weights", None))
     return tensors

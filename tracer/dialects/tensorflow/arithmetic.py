@@ -31,7 +31,6 @@ dialect.pointwise(
     BitwiseAnd="bit_and",
     BitwiseOr="bit_or",
     BitwiseXor="bit_xor",
-    ClipByValue="clip",
     DivNoNan="div_no_nan",
     FloorMod="mod",
     GreaterEqual="greater_equal",
@@ -64,6 +63,17 @@ _REAL_PARTS = {"Real": "real", "Imag": "imag", "Angle": "angle", "ComplexAbs": "
 @dialect.op("LeakyRelu")
 def leaky_relu(op: Lowering) -> Ref:
     return op.emit(Pointwise("leaky_relu", (op.attr("alpha", 0.2),)), op.input(0))
+
+
+@dialect.op("ClipByValue")
+def clip(op: Lowering) -> Ref:
+    """Where the bounds cross, the lower one wins."""
+    data, low, high = op.inputs(3)
+    if not all(op.is_known(bound) and bound.fact.size == 1 for bound in (low, high)) or (
+        op.numbers(low) > op.numbers(high)
+    ):
+        high = op.emit(Pointwise("max"), low, high)
+    return op.emit(Pointwise("clip"), data, low, high)
 
 
 @dialect.op("LeftShift", "RightShift")
@@ -110,7 +120,7 @@ def equal(op: Lowering) -> Ref:
 @dialect.op("ApproximateEqual")
 def approximate_equal(op: Lowering) -> Ref:
     gap = op.emit(Pointwise("abs"), op.emit(Pointwise("sub", broadcasts=False), *op.inputs(2)))
-    return applied(op, "less", gap, op.attr("tolerance", 1e-5))
+    return applied(op, "less_equal", gap, op.attr("tolerance", 1e-5))
 
 
 @dialect.op("Select")

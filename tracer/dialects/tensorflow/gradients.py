@@ -6,6 +6,7 @@ from functools import reduce
 from itertools import accumulate
 
 from tracer import dims
+from tracer.dialects.idioms.arithmetic import applied
 from tracer.dialects.idioms.operands import counts, needs_rank
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.layers import channel_axis
@@ -25,7 +26,6 @@ from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.reduce import Reduce
 from tracer.steps.record import Ref
 
-signed("L2Loss", "-> ()")
 signed("SparseSoftmaxCrossEntropyWithLogits", "B,C; B -> B; B,C")
 signed(
     "EluGrad InvGrad LeakyReluGrad ReciprocalGrad Relu6Grad ReluGrad RsqrtGrad SeluGrad SigmoidGrad"
@@ -55,6 +55,11 @@ signed("CropAndResizeGradImage", "R,_,_,C; R,4; R; [N,H,W,C] -> N,H,W,C", "T=")
 signed("StridedSliceGrad", "[*s] -> *s", 4)
 signed("BatchNormWithGlobalNormalization", "N,H,W,C; C; C; C; C -> N,H,W,C")
 signed("BatchNormWithGlobalNormalizationGrad", "*b,C; C; C; C; *b,C -> *b,C; C; C; C; C")
+
+
+@dialect.op("L2Loss")
+def half_of_squares(op: Lowering) -> Ref:
+    return applied(op, "mul", op.emit(Reduce("sum_square", None), op.input(0)), 0.5)
 
 
 @dialect.op("SoftmaxCrossEntropyWithLogits")

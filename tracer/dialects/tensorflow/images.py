@@ -23,7 +23,8 @@ from tracer.steps.record import Ref
 
 signed("AdjustContrast", "*b,H,W,C -> *b,H,W,C", "float32")
 signed("AdjustContrastv2", "*b,H,W,C; () -> *b,H,W,C", values=images.with_contrast)
-signed("AdjustHue AdjustSaturation", "*b,H,W,3; () -> *b,H,W,3")
+signed("AdjustHue", "*b,H,W,3; () -> *b,H,W,3")
+signed("AdjustSaturation", "*b,H,W,3; () -> *b,H,W,3", values=images.with_saturation)
 signed("RGBToHSV", "*b,3 -> *b,3", values=images.to_hsv)
 signed("HSVToRGB", "*b,3 -> *b,3", values=images.from_hsv)
 signed("DrawBoundingBoxes DrawBoundingBoxesV2", "N,H,W,C; N,_,4 -> N,H,W,C")

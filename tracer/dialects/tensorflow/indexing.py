@@ -98,7 +98,9 @@ def one_hot(op: Lowering) -> Ref:
 
 @dialect.op("TopK", "TopKV2")
 def top_k(op: Lowering) -> list[Ref]:
-    op.ignore("Tk", "sorted")  # unsorted leaves the order open, so sorted is one such order
+    op.ignore("Tk")
+    if op.node.attributes.get("sorted", True):  # or else they come in the order of a heap
+        op.ignore("sorted")
     needs_rank(op, op.input(0), 1)
     count = op.optional(1) or op.literal(op.attr("k"))
     return largest(op, op.input(0), count, op.attr("index_type", "int32"))

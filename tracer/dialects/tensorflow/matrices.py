@@ -7,12 +7,13 @@ from functools import partial
 from tracer import dims
 from tracer.dialects.idioms.operands import needs_rank
 from tracer.dialects.lowering import Lowering
+from tracer.dialects.tensorflow import picking
 from tracer.dialects.tensorflow.operands import result, signed, unspecified
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Dim
 from tracer.facts.fact import Fact, Shape
 from tracer.meanings import selections
-from tracer.meanings.algebra import cross_product, linear_algebra
+from tracer.meanings.algebra import linear_algebra, numpy_values, triangle_solved
 from tracer.meanings.creation import Fill
 from tracer.steps.record import Ref
 
@@ -36,8 +37,8 @@ signed("TridiagonalSolve", "*b,3,M; *b,M,K -> *b,M,K")
 signed("TridiagonalMatMul", "*b,1,M; *b,1,M; *b,1,M; *b,M,N -> *b,M,N")
 signed("SelfAdjointEig BatchSelfAdjointEig", "*b,M,M -> *b,M+1,M")
 signed("Lu", "*b,M,M -> *b,M,M; *b,M", 0, "output_idx_type=int32")
-signed("Cross", "*b,3; *b,3 -> *b,3", values=cross_product)
-signed("Diag", "*s -> *s,*s")
+signed("Cross", "*b,3; *b,3 -> *b,3", values=partial(numpy_values, "cross", ()))
+signed("Diag", "*s -> *s,*s", values=picking.spread_diagonally)
 signed("MatrixDiag BatchMatrixDiag", "*b,N -> *b,N,N", values=selections.diagonal_matrix)
 signed(
     "MatrixDiagPart BatchMatrixDiagPart",
@@ -55,8 +56,10 @@ signed(
 def triangular_solve(op: Lowering) -> list[Ref]:
     matrix, right = op.inputs(2)
     batch = op.scope.broadcast([op.shape(matrix)[:-2], op.shape(right)[:-2]])
-    rows = "_" if op.name.startswith("Banded") else "M"
-    return op.shaped(op.name, f"*a,{rows},M; *b,M,K -> *batch,M,K", sizes={"batch": batch})
+    if op.name.startswith("Banded"):
+        return op.shaped(op.name, "*a,_,M; *b,M,K -> *batch,M,K", sizes={"batch": batch})
+    values = partial(triangle_solved, op.attr("lower", True), op.attr("adjoint", False))
+    return op.shaped(op.name, "*a,M,M; *b,M,K -> *batch,M,K", sizes={"batch": batch}, values=values)
 
 
 @dialect.op("Qr")
@@ -89,7 +92,7 @@ def diag_part(op: Lowering) -> list[Ref]:
     if not shape or len(shape) % 2:
         op.scope.fail("rank", what="input", shape=shape, rank=len(shape) // 2 * 2 + 2)
     half = op.scope.same_shape(shape[: len(shape) // 2], shape[len(shape) // 2 :], "two halves")
-    return result(op, Fact(op.input(0).fact.dtype, half))
+    return result(op, Fact(op.input(0).fact.dtype, half), values=picking.main_diagonal)
 
 
 def _diagonals(op: Lowering, offsets: Ref) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from math import prod
 from typing import Any
 
 from tracer.meanings.indexing import scattered
@@ -99,3 +100,15 @@ def stitched(*operands: Array) -> Array:
     if (found != np.arange(len(found))).any():
         raise ValueError("a place has no part")
     return np.asarray(np.concatenate(rows)[::-1][last])
+
+
+def spread_diagonally(data: Array) -> Array:
+    import numpy as np
+
+    return np.diagflat(data).reshape(data.shape * 2)
+
+
+def main_diagonal(data: Array) -> Array:
+    """The inverse of `spread_diagonally`."""
+    half = data.shape[: data.ndim // 2]
+    return data.reshape(prod(half), prod(half)).diagonal().reshape(half)

@@ -65,6 +65,11 @@ REDUCTIONS: dict[str, Callable[[Array, Axes], Any]] = {
     "std": np.std,
     "mean_of_medians": np.median,  # of an even count, the mean of the middle two
     "ptp": np.ptp,
+    "nansum": np.nansum,
+    "nanprod": np.nanprod,
+    "nanmax": np.fmax.reduce,
+    "nanmin": np.fmin.reduce,
+    "nanmean": lambda data, axes: np.nansum(data, axes) / (data == data).sum(axes),
     "count_nonzero": np.count_nonzero,
     "l1": lambda data, axes: abs(data).sum(axes),
     "l2": lambda data, axes: np.sqrt((data * data).sum(axes)),

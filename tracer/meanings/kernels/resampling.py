@@ -67,8 +67,9 @@ _ROUNDINGS: dict[str, Callable[[Array, float], Any]] = {
     "round_prefer_floor": lambda x, margin: np.ceil(x - 0.5 - margin),
     "round_prefer_ceil": lambda x, margin: np.floor(x + 0.5 + margin),
 }
-# How far from a place each filter has weight, in pixels.
-_RADII = {"linear": 1, "cubic": 2, "mitchell": 2, "gaussian": 1.5, "box": 1, "overlap": 1}
+# How far from a place each filter has weight, in pixels. TensorFlow's box and Gaussian are left
+# out: they end in a jump, and a kernel's rounding decides on which side of it a tap lies.
+_RADII = {"linear": 1, "cubic": 2, "mitchell": 2, "overlap": 1}
 _RADII |= {f"lanczos{radius}": radius for radius in (1, 3, 5)}
 _OPTIONS = frozenset(
     {"antialias", "cubic_coeff_a", "exclude_outside", "scales", "roi", "extrapolation_value"}
@@ -86,7 +87,7 @@ def is_known(mode: str, coordinates: str, nearest: str, options: Mapping[str, An
 
 def keeps_equal_size(mode: str, coordinates: str) -> bool:
     """Whether an axis is left as it is at a scale of 1. Some filters blur it."""
-    return mode not in ("mitchell", "gaussian") and coordinates != "centres_on_corners"
+    return mode != "mitchell" and coordinates != "centres_on_corners"
 
 
 def source_places(coordinates: str, axis: Stretch) -> Array:
@@ -125,10 +126,6 @@ def interpolated(
 def filter_weights(mode: str, options: Mapping[str, Any], away: Array) -> Array:
     if mode.startswith("lanczos"):
         return np.where(away < _RADII[mode], np.sinc(away) * np.sinc(away / _RADII[mode]), 0)
-    if mode == "gaussian":
-        return np.where(away < _RADII[mode], np.exp(-2 * away**2), 0)
-    if mode == "box":
-        return np.asarray(np.heaviside(0.5 - away, 0.5))
     if mode == "mitchell":
         near = (7 / 6 * away - 2) * away**2 + 8 / 9
         far = ((-7 / 18 * away + 2) * away - 10 / 3) * away + 16 / 9

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from string import ascii_letters
 from typing import Any
 
@@ -10,6 +11,7 @@ from tracer.dialects.keras.ops.binding import function, ops, shaped
 from tracer.dialects.keras.ops.shapes import flat
 from tracer.dialects.keras.promotion import promoted, tensor
 from tracer.dialects.lowering import Lowering
+from tracer.meanings.algebra import linear_algebra, numpy_values
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.steps.record import Ref
@@ -17,11 +19,17 @@ from tracer.steps.record import Ref
 _SQUARE = "..., n, n"
 
 shaped(
-    ops("Cholesky CholeskyInverse Inv MatrixPower") + " tf.linalg.cholesky tf.linalg.inv(x|input)",
+    ops("Cholesky CholeskyInverse MatrixPower") + " tf.linalg.cholesky tf.linalg.inv(x|input)",
     f"{_SQUARE} -> {_SQUARE}",
 )
-shaped("ops.Det ops.Logdet tf.linalg.det(x|input)", f"{_SQUARE} -> ...")
-shaped("ops.Slogdet(x)", f"{_SQUARE} -> ...; ...")
+shaped("ops.Inv(x)", f"{_SQUARE} -> {_SQUARE}", values=partial(linear_algebra, "inv", False))
+shaped(
+    "ops.Det tf.linalg.det(x|input)",
+    f"{_SQUARE} -> ...",
+    values=partial(linear_algebra, "det", False),
+)
+shaped("ops.Logdet(x)", f"{_SQUARE} -> ...")
+shaped("ops.Slogdet(x)", f"{_SQUARE} -> ...; ...", values=partial(linear_algebra, "slogdet", False))
 shaped("ops.Eigh(x)", f"{_SQUARE} -> ..., n; {_SQUARE}")
 shaped("ops.Eig(x)", f"{_SQUARE} -> ..., n; {_SQUARE}", "complex64")
 shaped("ops.LuFactor(x)", "..., m, n -> ..., m, n; ..., min(m, n)", 0, "int32")
@@ -87,7 +95,13 @@ def kron(op: Lowering, *values: Any) -> list[Ref]:
     rank = max(map(op.rank, parts))
     left, right = ((1,) * (rank - op.rank(part)) + op.shape(part) for part in parts)
     shape = tuple([a * b for a, b in zip(left, right)])
-    return op.shaped("kron", "*; * -> *out", *parts, sizes={"out": shape})
+    return op.shaped(
+        "kron",
+        "*; * -> *out",
+        *parts,
+        sizes={"out": shape},
+        values=partial(numpy_values, "kron", ()),
+    )
 
 
 @function('ops.Qr(x! mode="reduced")')

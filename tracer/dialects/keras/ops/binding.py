@@ -84,11 +84,17 @@ def ints_of(op: Lowering, value: Any) -> list[int]:
     return op.ints(value) if isinstance(value, Ref) else [int(value)]
 
 
-def shaped(spelling: str, signature: str, *dtypes: str | int, floats: bool = False) -> None:
+def shaped(
+    spelling: str,
+    signature: str,
+    *dtypes: str | int,
+    floats: bool = False,
+    values: Callable[..., Any] | None = None,
+) -> None:
     """Registers functions of tensors whose shapes follow a signature."""
 
     def rule(op: Lowering, *given: Any) -> Sequence[Ref]:
         operands = promoted(op, given, "float32") if floats else [tensor(op, one) for one in given]
-        return op.shaped(op.name, signature, *operands, dtypes=dtypes or (0,))
+        return op.shaped(op.name, signature, *operands, dtypes=dtypes or (0,), values=values)
 
     function(spelling)(rule)

@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from tracer.dialects.idioms.arithmetic import cast
-from tracer.dialects.idioms.resizing import image_resize
+from tracer.dialects.idioms.resizing import MODES, image_resize
 from tracer.dialects.keras import windows
 from tracer.dialects.keras.calls import per_axis
 from tracer.dialects.keras.ops.binding import function, ints_of, ops, shaped, sizes_of
 from tracer.dialects.keras.ops.shapes import flip, rotate, swap_axes
-from tracer.dialects.keras.preprocessing import image_axes, resized
-from tracer.dialects.keras.reshaping import RESIZE_MODES
+from tracer.dialects.keras.resizing import fit_of, image_axes, resized
 from tracer.dialects.lowering import Lowering
-from tracer.meanings.movement import with_size
+from tracer.dims import Dim
+from tracer.meanings import images
+from tracer.meanings.elementwise import PerChannel
+from tracer.meanings.layout import channels_last
+from tracer.meanings.movement import Pad, with_size
+from tracer.meanings.reduce import Reduce
+from tracer.meanings.slicing import Crop
+from tracer.meanings.window import Pool
 from tracer.steps.record import Ref
 
 shaped(ops("AffineTransform ElasticTransform GaussianBlur") + "(images)", "... -> ...")
-shaped(ops("PerspectiveTransform HSVToRGB RGBToHSV") + "(images)", "... -> ...")
+shaped("ops.PerspectiveTransform(images)", "... -> ...")
 shaped("ops.SobelEdges(images)", "... -> ..., 2")
 shaped("tf.image.per_image_standardization(image)", "... -> ...", floats=True)
 shaped("tf.image.grayscale_to_rgb(images)", "..., 1 -> ..., 3")
 shaped(
-    "tf.image.rgb_to_hsv tf.image.hsv_to_rgb tf.image.rgb_to_yuv tf.image.yuv_to_rgb "
-    "tf.image.rgb_to_yiq tf.image.yiq_to_rgb(images)",
+    "tf.image.rgb_to_yuv tf.image.yuv_to_rgb tf.image.rgb_to_yiq tf.image.yiq_to_rgb(images)",
     "..., 3 -> ..., 3",
 )
 function("tf.image.flip_up_down(image! axis=-3)", "tf.image.flip_left_right(image! axis=-2)")(flip)
@@ -42,7 +48,7 @@ def resize(op: Lowering, data: Ref, size: Any, method: str, data_format: Any, *r
         data = cast(op, data, "float32")
     # Sizes that keep the aspect ratio come from rounded floats.
     target = op.literal(op.scope.blank(2) if keeps_ratio else sizes_of(op, size))
-    return resized(op, data, target, method, data_format, antialias=antialias)
+    return resized(op, data, target, method, data_format, antialias, fit_of(op))
 
 
 @function(
@@ -52,7 +58,7 @@ def resize(op: Lowering, data: Ref, size: Any, method: str, data_format: Any, *r
 def old_resize(op: Lowering, data: Ref, size: Any, corners: bool, centres: bool) -> Ref:
     method = op.name.split("_")[1]
     dtype = None if method == "nearest" else "float32"
-    meaning = image_resize(RESIZE_MODES.get(method, method), corners, centres, dtype)
+    meaning = image_resize(MODES.get(method, method), corners, centres, dtype)
     return op.emit(meaning, data, op.literal(sizes_of(op, size)))
 
 
@@ -108,7 +114,21 @@ def converted(op: Lowering, data: Ref, dtype: str) -> list[Ref]:
 def grayscale(op: Lowering, data: Ref, data_format: Any) -> list[Ref]:
     shape = op.shape(data)
     axis = op.scope.axis(-3 if data_format == "channels_first" else -1, len(shape))
+    if shape[axis] == 3 and data.fact.dtype == "float32":
+        shares = op.literal([0.2989, 0.587, 0.114], "float32")
+        weighted = op.emit(PerChannel("mul", axis, "shares"), data, shares)
+        return [op.emit(Reduce("sum", [axis], True), weighted)]
     return op.shaped("grayscale", "* -> *out", data, sizes={"out": with_size(shape, axis, 1)})
+
+
+@function(
+    "ops.RGBToHSV ops.HSVToRGB tf.image.rgb_to_hsv tf.image.hsv_to_rgb(images! data_format=null)"
+)
+def recoloured(op: Lowering, data: Ref, data_format: Any) -> list[Ref]:
+    if data_format == "channels_first":
+        return op.shaped(op.name, "... -> ...", data)
+    values = images.to_hsv if op.name.lower().endswith("hsv") else images.from_hsv
+    return op.shaped(op.name, "..., 3 -> ..., 3", data, values=values)
 
 
 @function(
@@ -118,13 +138,20 @@ def grayscale(op: Lowering, data: Ref, data_format: Any) -> list[Ref]:
         for name, side in (("Crop", "cropping"), ("Pad", "padding"))
     ]
 )
-def bordered(op: Lowering, data: Ref, data_format: Any, *amounts: Any) -> list[Ref]:
+def bordered(op: Lowering, data: Ref, data_format: Any, *amounts: Any) -> Ref:
+    """Of an axis's two margins and its new size, any two are given."""
     shape, sign = op.shape(data), 1 if "Pad" in op.name else -1
     axes = op.scope.axes(image_axes(data_format), len(shape))
+    starts: list[Dim] = [0] * len(shape)
+    ends = starts.copy()
     for axis, (before, after, target) in zip(axes, (amounts[:3], amounts[3:])):
-        size = shape[axis] + sign * (before + after) if target is None else target
-        shape = with_size(shape, axis, size)
-    return op.shaped(op.name, "* -> *out", data, sizes={"out": shape})
+        total = before + after if target is None else sign * (target - shape[axis])
+        starts[axis] = total - after if before is None else before
+        ends[axis] = total - starts[axis]
+    if sign > 0:
+        return op.emit(Pad(), data, op.literal(starts), op.literal(ends))
+    sizes = [shape[axis] - starts[axis] - ends[axis] for axis in axes]
+    return op.emit(Crop(axes), data, op.literal([starts[a] for a in axes]), op.literal(sizes))
 
 
 @function("ops.ExtractPatches(images! size strides padding dilation_rate data_format)")
@@ -140,7 +167,11 @@ def patches(op: Lowering, data: Ref, size: Any, strides: Any, *rest: Any) -> lis
         axis = first + index
         shape = with_size(shape, axis, window.positions(op.scope, index, shape[axis], tap, axis))
         shape = with_size(shape, channel, shape[channel] * tap)
-    return op.shaped("patches", "* -> *out", data, sizes={"out": shape})
+    values = partial(images.image_patches, Pool("max", taps, window, channels_last(count)))
+    is_plain = len(shape) == count + 2 and not is_first
+    return op.shaped(
+        "patches", "* -> *out", data, sizes={"out": shape}, values=values if is_plain else None
+    )
 
 
 @function("tf.image.extract_patches(images! sizes strides padding rates)")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from tracer import dims
@@ -13,6 +14,7 @@ from tracer.dialects.keras.ops.shapes import along
 from tracer.dialects.keras.promotion import promoted, tensor
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
+from tracer.meanings.algebra import numpy_values
 from tracer.meanings.indexing import Gather, GatherND, NonZero, OneHot, ScatterND, TopK
 from tracer.meanings.movement import with_size
 from tracer.meanings.reduce import Reduce
@@ -92,7 +94,7 @@ def box(op: Lowering, data: Ref, starts: Any, sizes: Any) -> Ref:
 )
 def take(op: Lowering, data: Ref, indices: Ref, given: Any, shared: int) -> Ref:
     data, axis = along(op, data, shared if given is None and not is_keras(op) else given)
-    return op.emit(Gather(axis, shared), data, indices)
+    return op.emit(Gather(axis, shared, wraps=is_keras(op)), data, indices)
 
 
 @function("tf.gather_nd(params! indices! batch_dims=0)")
@@ -107,7 +109,10 @@ def take_along_axis(op: Lowering, data: Ref, indices: Ref, given: Any) -> list[R
     shape = op.scope.broadcast(
         [with_size(op.shape(data), axis, 1), op.shape(indices, op.rank(data))]
     )
-    return op.shaped("take_along_axis", "*; * -> *out", data, indices, sizes={"out": shape})
+    values = partial(numpy_values, "take_along_axis", (axis,))
+    return op.shaped(
+        "take_along_axis", "*; * -> *out", data, indices, sizes={"out": shape}, values=values
+    )
 
 
 @function("ops.Scatter tf.scatter_nd(indices! values|updates! shape)")
@@ -126,8 +131,12 @@ def scatter_update(op: Lowering, data: Any, indices: Ref, updates: Any, reductio
 
 
 @function("ops.TopK tf.math.top_k(x|input! k=1 sorted=true)")
-def top_k(op: Lowering, data: Ref, count: Any, _: bool) -> list[Ref]:
-    return op.emit_all(TopK(index_dtype="int32"), data, op.literal(sizes_of(op, count)))
+def top_k(op: Lowering, data: Ref, count: Any, is_sorted: bool) -> list[Ref]:
+    op.ignore("is_stable")  # on TensorFlow it always is
+    found = op.emit_all(TopK(index_dtype="int32"), data, op.literal(sizes_of(op, count)))
+    if is_sorted:
+        return found
+    return op.shaped("heap_order", "...; ... -> ...; ...", *found, dtypes=[0, 1])
 
 
 @function(
@@ -168,7 +177,9 @@ def diagonal(op: Lowering, data: Ref, offset: int, *pair: int) -> list[Ref]:
     if op.name != "ops.Trace":
         length = dims.minimum(shape[first] + min(offset, 0), shape[second] - max(offset, 0))
         rest.append(dims.maximum(length, 0))
-    return op.shaped(op.name, "* -> *out", data, sizes={"out": tuple(rest)})
+    name = "trace" if op.name == "ops.Trace" else "diagonal"
+    values = partial(numpy_values, name, (offset, first, second))
+    return op.shaped(op.name, "* -> *out", data, sizes={"out": tuple(rest)}, values=values)
 
 
 @function("ops.Diag ops.Diagflat(x! k=0)")
@@ -176,4 +187,5 @@ def diag(op: Lowering, data: Ref, offset: int) -> list[Ref]:
     if op.name == "ops.Diag" and op.rank(data) == 2:
         return diagonal(op, data, offset, 0, 1)
     side = dims.product(op.shape(data)) + abs(offset)
-    return op.shaped("diag", "* -> side, side", data, sizes={"side": side})
+    values = partial(numpy_values, "diagflat", (offset,))
+    return op.shaped("diag", "* -> side, side", data, sizes={"side": side}, values=values)

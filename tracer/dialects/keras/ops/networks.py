@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from tracer.dialects.idioms.arithmetic import scaled_and_biased
+from tracer.dialects.idioms.batch_norm import inverse_deviation
 from tracer.dialects.keras import windows
 from tracer.dialects.keras.calls import foreign, layout_of, per_axis
 from tracer.dialects.keras.ops.binding import function, shaped, sizes_of
@@ -147,7 +149,9 @@ def batch_norm(op: Lowering, data: Ref, mean: Ref, variance: Ref, *rest: Any) ->
     if bias and scale:
         return op.emit(BatchNorm(axis, epsilon), data, scale, bias, mean, variance)
     centred = op.emit(PerChannel("sub", axis, "mean"), data, mean)
-    return op.shaped("batch_norm", "...; *; *; * -> ...", centred, variance, scale, bias)[0]
+    factors = inverse_deviation(op, variance, epsilon)
+    normed = op.emit(PerChannel("mul", axis, "variance"), centred, factors)
+    return scaled_and_biased(op, normed, scale, bias, axis)
 
 
 @function('tf.nn.bias_add(value! bias! data_format="NHWC")')

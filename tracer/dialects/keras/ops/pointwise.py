@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracer.dialects.idioms.arithmetic import cast, made_finite
+from tracer.dialects.idioms.arithmetic import cast, made_finite, shifted
 from tracer.dialects.idioms.movement import filled_like
 from tracer.dialects.keras.activations import POINTWISE
 from tracer.dialects.keras.ops.binding import function, is_keras, ops, shaped
@@ -34,12 +34,11 @@ _UNARY_FLOAT = """
     deg2rad:Deg2rad: rad2deg:Rad2deg: sigmoid:Sigmoid:math.sigmoid selu:Selu:nn.selu
     log_sigmoid:LogSigmoid:math.log_sigmoid softplus:Softplus:math.softplus silu:Silu:nn.silu
     softsign:Softsign:nn.softsign hard_sigmoid:HardSigmoid: hard_silu:HardSilu: hard_tanh:HardTanh:
-    hard_shrink:HardShrink: soft_shrink:SoftShrink: tanh_shrink:TanhShrink: squareplus:Squareplus:
-    sparse_plus:SparsePlus: sparse_sigmoid:SparseSigmoid: threshold:Threshold:
+    tanh_shrink:TanhShrink: sparse_plus:SparsePlus: sparse_sigmoid:SparseSigmoid:
 """
 _BINARY = """
     add:Add:math.add,__operators__.add sub:Subtract:math.subtract mul:Multiply:math.multiply
-    max:Maximum,Fmax:math.maximum min:Minimum,Fmin:math.minimum pow:Power:math.pow rem:Fmod:
+    max:Maximum:math.maximum min:Minimum:math.minimum pow:Power:math.pow rem:Fmod:
     floordiv:FloorDivide:math.floordiv,floor_div mod:Mod:math.floormod gcd:Gcd: lcm:Lcm:
     squared_difference::math.squared_difference equal:Equal:math.equal,__operators__.eq
     not_equal:NotEqual:math.not_equal,__operators__.ne less:Less:math.less
@@ -47,9 +46,8 @@ _BINARY = """
     greater_equal:GreaterEqual:math.greater_equal and:LogicalAnd:math.logical_and
     or:LogicalOr:math.logical_or xor:LogicalXor:math.logical_xor
     bit_and:BitwiseAnd:bitwise.bitwise_and bit_or:BitwiseOr:bitwise.bitwise_or
-    bit_xor:BitwiseXor:bitwise.bitwise_xor shift_left:LeftShift,BitwiseLeftShift:bitwise.left_shift
-    shift_right:RightShift,BitwiseRightShift:bitwise.right_shift mul_no_nan::math.multiply_no_nan
-    xlogy::math.xlogy xdivy::math.xdivy
+    bit_xor:BitwiseXor:bitwise.bitwise_xor mul_no_nan::math.multiply_no_nan
+    xlogy::math.xlogy xdivy::math.xdivy fmax:Fmax: fmin:Fmin:
 """
 _BINARY_FLOAT = """
     div:Divide,TrueDivide:math.truediv,math.divide,realdiv atan2:Arctan2:math.atan2 hypot:Hypot:
@@ -88,7 +86,7 @@ for _table, _parameters, _floats in (
     for _entry in _table.split():
         _register(_entry, _parameters, _floats)
 
-shaped(ops("Isneginf Isposinf Isreal Signbit") + "(x)", "... -> ...", "bool")
+shaped("ops.Isreal(x)", "... -> ...", "bool")
 shaped("ops.IsIn(x1 x2)", "...; * -> ...", "bool")
 shaped("ops.AllClose(x1 x2)", "*; * -> ()", "bool")
 shaped("ops.EmptyLike tf.nn.dropout(x)", "... -> ...")
@@ -100,6 +98,32 @@ shaped(
     "... -> ...",
 )
 shaped("ops.Polar(abs_ angle)", "...; ... -> ...", "complex64")
+
+
+@function(ops("Isneginf Isposinf Signbit") + "(x!)")
+def sign_test(op: Lowering, data: Ref) -> Ref:
+    return op.emit(Pointwise(op.name.removeprefix("ops.").lower(), dtype="bool"), data)
+
+
+@function(
+    ops("LeftShift BitwiseLeftShift RightShift BitwiseRightShift")
+    + " tf.bitwise.left_shift tf.bitwise.right_shift(x y)"
+)
+def shift(op: Lowering, *values: Any) -> Ref:
+    way = "left" if "left" in op.name.lower() else "right"
+    return shifted(op, f"shift_{way}", *promoted(op, values))
+
+
+@function("ops.HardShrink ops.SoftShrink(x threshold=0.5)", "ops.Squareplus(x b=4)")
+def with_parameter(op: Lowering, data: Any, parameter: float) -> Ref:
+    name = op.name.removeprefix("ops.").lower().replace("shrink", "_shrink")
+    return op.emit(Pointwise(name, (parameter,)), *promoted(op, [data], "float32"))
+
+
+@function("ops.Threshold(x threshold default_value)")
+def thresholded(op: Lowering, *values: Any) -> Ref:
+    data, limit, other = promoted(op, values)
+    return op.emit(Pointwise("where"), op.emit(Pointwise("greater"), data, limit), data, other)
 
 
 @function("ops.Isclose(x1 x2 rtol=1e-5 atol=1e-8 equal_nan=false)")

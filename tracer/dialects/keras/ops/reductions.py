@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from tracer import dims
-from tracer.dialects.idioms.arithmetic import cast
+from tracer.dialects.idioms.arithmetic import applied, cast
+from tracer.dialects.idioms.movement import filled_like
 from tracer.dialects.keras.activations import gated
 from tracer.dialects.keras.ops.binding import function, ints_of, is_keras, ops, shaped
 from tracer.dialects.keras.ops.shapes import along
 from tracer.dialects.keras.promotion import promoted
 from tracer.dialects.lowering import Lowering
-from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.movement import with_size
+from tracer.meanings.algebra import numpy_values
+from tracer.meanings.creation import ShapeOf
+from tracer.meanings.elementwise import PerChannel, Pointwise
+from tracer.meanings.indexing import TopK
+from tracer.meanings.movement import BroadcastTo, with_size
 from tracer.meanings.reduce import Cumulative, Norm, Reduce, Softmax
 from tracer.steps.record import Ref
 
 _PLAIN = "Sum Prod Max Min Amax Amin Ptp Nansum Nanprod Nanmax Nanmin All Any CountNonzero"
-_FLOAT = "Mean Std Var Median Logsumexp Nanmean Nanstd Nanvar Nanmedian Norm"
+_FLOAT = "Mean Std Var Median Logsumexp Nanmean Nanstd Nanvar Nanmedian"
 _TENSORFLOW = "sum prod max min all any mean std variance logsumexp euclidean_norm"
 _FUNCTIONS = {
     "amax": "max",
@@ -48,6 +53,11 @@ def _axes(op: Lowering, axes: Any) -> list[int] | None:
     return None if axes is None else ints_of(op, axes)
 
 
+def _axes_or_all(op: Lowering, data: Ref, axes: Any) -> list[int]:
+    """For an op whose default is the last axis, where a None in its config means all."""
+    return [*range(op.rank(data))] if op.attr("axis", -1) is None else ints_of(op, axes)
+
+
 @function(
     f"{ops(_PLAIN)} {ops(_FLOAT)}(x! axis=null keepdims=false dtype=null)",
     " ".join(f"tf.math.reduce_{name}" for name in _TENSORFLOW.split())
@@ -60,7 +70,10 @@ def reduce(op: Lowering, data: Ref, axes: Any, keep: bool, dtype: Any) -> Ref:
         (data,) = promoted(op, [data], "float32")
     elif is_keras(op) and name.endswith(("sum", "prod")):
         dtype = dtype or _WIDENED.get(data.fact.dtype or "")
-    return op.emit(Reduce(name, _axes(op, axes), keep, dtype or _DTYPES.get(name)), data)
+    result = op.emit(Reduce(name, _axes(op, axes), keep, dtype or _DTYPES.get(name)), data)
+    if name in ("min", "max") and (initial := op.attr("initial", None)) is not None:
+        return applied(op, name, result, initial)
+    return result
 
 
 @function(
@@ -73,8 +86,18 @@ def arg_reduce(op: Lowering, data: Ref, axes: Any, keep: bool, dtype: str) -> Re
 
 @function("ops.Average(x weights=null axis=null)")
 def average(op: Lowering, data: Any, weights: Any, axes: Any) -> Ref:
-    meaning = Reduce("mean" if weights is None else "weighted_mean", _axes(op, axes))
-    return op.emit(meaning, *promoted(op, [data], "float32"))
+    axes = _axes(op, axes)
+    if weights is None:
+        return op.emit(Reduce("mean", axes), *promoted(op, [data], "float32"))
+    data, weights = promoted(op, [data, weights], "float32")
+    if op.rank(weights) == op.rank(data):
+        weights = op.emit(BroadcastTo(), weights, op.emit(ShapeOf(), data))
+    elif axes and len(axes) == 1:
+        weights = op.emit(PerChannel("add", axes[0], "weights"), filled_like(op, data, 0), weights)
+    else:
+        return op.emit(Reduce("weighted_mean", axes), data)
+    terms = op.emit(Pointwise("mul"), data, weights), weights
+    return op.emit(Pointwise("div"), *[op.emit(Reduce("sum", axes), one) for one in terms])
 
 
 @function("ops.Moments tf.nn.moments(x! axes keepdims=false)")
@@ -101,13 +124,32 @@ def cumulative(op: Lowering, data: Ref, given: Any, dtype: str | None, *options:
 
 
 @function("ops.Softmax ops.LogSoftmax tf.nn.softmax tf.nn.log_softmax(x|logits axis=-1)")
-def softmax(op: Lowering, data: Any, axes: Any) -> Ref:
-    meaning = Softmax(ints_of(op, axes), "log" in _short_name(op))
-    return op.emit(meaning, *promoted(op, [data], "float32"))
+def softmax(op: Lowering, given: Any, axes: Any) -> Ref:
+    (data,) = promoted(op, [given], "float32")
+    meaning = Softmax(_axes_or_all(op, data, axes), "log" in _short_name(op))
+    return op.emit(meaning, data)
 
 
 function("ops.Glu(x! axis=-1)")(gated)
-shaped("ops.Sparsemax ops.Normalize(x)", "... -> ...", floats=True)
+shaped("ops.Sparsemax(x)", "... -> ...", floats=True)
+
+
+@function("ops.Normalize(x axis=-1 order=2 epsilon=1e-7)")
+def normalize(op: Lowering, given: Any, axes: Any, order: int, epsilon: float) -> Ref:
+    (data,) = promoted(op, [given], "float32")
+    axes = _axes_or_all(op, data, axes)
+    if order == 2:
+        return op.emit(Norm("l2", axes, epsilon**2), data)
+    return op.emit(Norm(f"l{order}" if len(axes) == 1 else "matrix", axes, epsilon), data)
+
+
+@function("ops.Norm(x ord=null axis=null keepdims=false)")
+def length(op: Lowering, given: Any, order: Any, axes: Any, keep: bool) -> Ref:
+    """Over two axes, an order other than "fro" names a norm of matrices, which has no values."""
+    (data,), axes = promoted(op, [given], "float32"), _axes(op, axes)
+    is_vector = len(axes or data.fact.shape or ()) == 1
+    name = "l2" if order in (None, "fro") else f"l{order}" if is_vector else f"matrix {order}"
+    return op.emit(Reduce(name, axes, keep), data)
 
 
 @function("tf.math.l2_normalize(x! axis|dim=null epsilon=1e-12)")
@@ -121,6 +163,8 @@ def l2_normalize(op: Lowering, data: Ref, axes: Any, epsilon: float) -> Ref:
 )
 def norm(op: Lowering, data: Ref, scale: Any, bias: Any, axes: Any, epsilon: float) -> Ref:
     kind = "rms" if "rms" in _short_name(op) else "standard"
+    if not op.node.attributes.get("rms_scaling"):
+        op.ignore("rms_scaling")
     data = op.emit(Norm(kind, ints_of(op, axes), epsilon), data)
     rank = op.rank(data)
     normed = sorted(op.scope.axes(ints_of(op, axes), rank))
@@ -132,17 +176,24 @@ def norm(op: Lowering, data: Ref, scale: Any, bias: Any, axes: Any, epsilon: flo
     return data
 
 
-@function("ops.Sort ops.Argsort ops.Argpartition(x! axis)", "tf.sort tf.argsort(values! axis=-1)")
-def sort(op: Lowering, data: Ref, axis: Any) -> list[Ref]:
-    dtype = "int32" if _short_name(op).startswith("arg") else 0
-    return op.shaped(_short_name(op), "... -> ...", along(op, data, axis)[0], dtypes=[dtype])
+@function(
+    'ops.Sort ops.Argsort ops.Argpartition(x! axis direction="ASCENDING")',
+    'tf.sort tf.argsort(values! axis=-1 direction="ASCENDING")',
+)
+def sort(op: Lowering, data: Ref, given: Any, direction: str) -> Ref:
+    (data, axis), name = along(op, data, given), _short_name(op)
+    if name == "argpartition":
+        return op.shaped(name, "... -> ...", data, dtypes=["int32"])[0]
+    meaning = TopK(axis, direction == "DESCENDING", "int32")
+    return op.emit_all(meaning, data, op.literal([op.shape(data)[axis]]))[name == "argsort"]
 
 
 @function("ops.Diff(a! n=1 axis=-1)")
 def diff(op: Lowering, data: Ref, times: int, given: int) -> list[Ref]:
     shape, axis = op.shape(data), along(op, data, given)[1]
     sizes = {"out": with_size(shape, axis, dims.maximum(shape[axis] - times, 0))}
-    return op.shaped("diff", "* -> *out", data, sizes=sizes)
+    values = partial(numpy_values, "diff", (times, axis))
+    return op.shaped("diff", "* -> *out", data, sizes=sizes, values=values)
 
 
 @function("ops.Trapezoid(y axis=-1)")

@@ -2,22 +2,38 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.movement import moved_order, padded_by_pairs, reshaped
 from tracer.dialects.idioms.operands import ensured
-from tracer.dialects.keras.calls import listed
+from tracer.dialects.keras.calls import listed, tensors_in
 from tracer.dialects.keras.ops.binding import function, ints_of, shaped, sizes_of
 from tracer.dialects.keras.promotion import promoted, tensor
 from tracer.dialects.lowering import Lowering
+from tracer.meanings import selections
+from tracer.meanings.algebra import numpy_values
 from tracer.meanings.creation import Fill, Range, ShapeOf
 from tracer.meanings.movement import BroadcastTo, Pad, Reverse, Tile, with_size
 from tracer.meanings.reshaping import DropAxes, InsertAxes, Transpose
 from tracer.steps.record import Ref
 
-shaped("ops.Roll tf.roll(x|input)", "... -> ...")
-shaped("ops.Tril ops.Triu tf.linalg.band_part(x|input)", "... -> ...")
+shaped("tf.linalg.band_part(input num_lower num_upper)", "... -> ...", values=selections.band_part)
+shaped("tf.roll(input shift axis)", "... -> ...", values=selections.rolled)
+
+
+@function("ops.Roll(x! shift axis=null)")
+def roll(op: Lowering, data: Ref, *settings: Any) -> list[Ref]:
+    is_fixed = not any(tensors_in(list(settings)))
+    values = partial(numpy_values, "roll", settings) if is_fixed else None
+    return op.shaped(op.name, "... -> ...", data, values=values)
+
+
+@function("ops.Tril ops.Triu(x! k=0)")
+def triangle(op: Lowering, data: Ref, offset: int) -> list[Ref]:
+    values = partial(numpy_values, op.name.removeprefix("ops.").lower(), (offset,))
+    return op.shaped(op.name, "... -> ...", data, values=values)
 
 
 def flat(op: Lowering, data: Ref) -> Ref:
@@ -105,7 +121,10 @@ def repeat(op: Lowering, data: Ref, repeats: Any, given: Any) -> Ref:
     if len(counts) != 1:
         op.scope.equal(shape[axis], len(counts), what="axis and its repeats", axis=axis)
         sizes = {"out": with_size(shape, axis, sum(counts))}
-        return op.shaped("repeat", "* -> *out", data, sizes=sizes)[0]
+        values = partial(numpy_values, "repeat", (axis,))
+        return op.shaped(
+            "repeat", "* -> *out", data, op.literal(counts), sizes=sizes, values=values
+        )[0]
     times = op.literal(with_size((1,) * (len(shape) + 1), axis + 1, counts[0]))
     tiled = op.emit(Tile(), op.emit(InsertAxes([axis + 1]), data), times)
     return reshaped(op, tiled, with_size(shape, axis, shape[axis] * counts[0]))
