@@ -2,40 +2,94 @@
 
 from __future__ import annotations
 
+from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.idioms.storage import by_block
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.parts import one_of, positive
 from tracer.dialects.microsoft.table import dialect
+from tracer.dims import Dim
+from tracer.meanings.experts import BIASES, Experts
+from tracer.meanings.quantization import Dequantize
+from tracer.meanings.storage import Unpack
 from tracer.steps.record import Ref
+
+_ACTIVATIONS = {"relu": "relu", "gelu": "gelu_tanh", "silu": "swish", "identity": "identity"}
+
+
+def _is_plain(op: Lowering) -> bool:
+    """Whether the CPU kernel computes this variant. The others have shapes and no values."""
+    name, fusion = op.attr("activation_type", "relu"), op.attr("swiglu_fusion", 0)
+    is_special = op.attr("use_sparse_mixer", 0) or op.attr("swiglu_limit_after_activation", 0)
+    return not is_special and (name in _ACTIVATIONS or (name, fusion) == ("swiglu", 1))
+
+
+def _mixed(
+    op: Lowering, layers: list[Ref], biases: list[Ref | None], shares: Ref | None, normalises: bool
+) -> Ref:
+    name = op.attr("activation_type", "relu")
+    extras = {key: ref for key, ref in [*zip(BIASES, biases), ("shares", shares)] if ref}
+    meaning = Experts(positive(op, "k", 1), _ACTIVATIONS.get(name, name), normalises)
+    meaning.extras = tuple(extras)
+    gating = op.attr("activation_alpha", 1.0), op.attr("activation_beta", 0.0)
+    limit = op.attr("swiglu_limit", None)
+    if name == "swiglu":
+        meaning.alpha, meaning.beta, meaning.limit = *gating, limit
+    return op.emit(meaning, *op.inputs(2), *layers, *extras.values())
 
 
 @dialect.op("MoE")
-def mixture(op: Lowering) -> list[Ref]:
+def mixture(op: Lowering) -> Ref | list[Ref]:
+    hidden, layers = op.shape(op.input(0))[-1:], [op.input(2), op.input(4)]
+    first, second = (op.shape(one, 3) for one in layers)
+    is_new = hidden == first[2:] and hidden == second[1:2]
+    # Older files state each expert as (input, output), and hold the same bytes as newer ones.
+    is_old = not is_new and hidden == first[1:2] and hidden == second[2:]
+    is_clear = is_new or is_old or all(isinstance(n, int) for n in (*hidden, *first, *second))
+    if is_clear and _is_plain(op) and not any(op.operands[6:]):
+        if is_old:
+            pairs = zip(layers, (first, second))
+            layers = [reshaped(op, one, [count, b, a]) for one, (count, a, b) in pairs]
+        normalises = bool(op.attr("normalize_routing_weights", 0))
+        return _mixed(op, layers, [op.optional(3), op.optional(5)], None, normalises)
     is_gated = op.attr("activation_type", "relu") in ("swiglu", "geglu")
     widths = 2 if is_gated and not op.optional(6) else 1
     sizes = {"k": op.attr("k", 1), "F": widths, "G": 2 + (widths == 2 or bool(op.optional(6)))}
-    hidden = op.shape(op.input(0))[-1:]
-    first, second = op.shape(op.input(2), 3), op.shape(op.input(4), 3)
-    # Older files hold each expert as (input, output), newer ones as (output, input).
-    if hidden == first[2:] and hidden == second[1:2]:
-        weights = "E,F*I,H; E,F*I; E,H,I"
-    elif hidden == first[1:2] and hidden == second[2:]:
-        weights = "E,H,F*I; E,F*I; E,I,H"
-    elif all(isinstance(size, int) for size in (*hidden, *first, *second)):
-        weights = "E,F*I,H; E,F*I; E,H,I"
-    else:
-        weights = "E,_,_; E,_; E,_,_"
-    signature = f"..., H; rest,E; {weights}; E,H -> ..., H"
-    cost = "rest*k*H*G*I" if "I" in weights else "0"
+    weights = "E,H,F*I; E,F*I; E,I,H" if is_old else "E,F*I,H; E,F*I; E,H,I"
+    signature = f"..., H; rest,E; {weights if is_clear else 'E,_,_; E,_; E,_,_'}; E,H -> ..., H"
+    cost = "rest*k*H*G*I" if is_clear else "0"
     return op.shaped("mixture_of_experts", signature, sizes=sizes, cost=cost)
 
 
+def _bits(op: Lowering, layer: int) -> int:
+    own: int = op.attr(f"fc{layer}_expert_weight_bits", 0)
+    return own if own > 0 else positive(op, "expert_weight_bits", 4)
+
+
+def _decoded(op: Lowering, layer: int, columns: Dim) -> Ref:
+    """The real (experts, rows, columns) of a layer. Scales are by row, or by block of a row."""
+    packed, scales, zero = op.input(3 * layer - 1), op.input(3 * layer), op.optional(10 + layer)
+    bits, counts = _bits(op, layer), op.shape(scales)
+    block = positive(op, "block_size") if len(counts) == 3 else 0
+    zero = op.emit(Unpack(bits, counts[-1]), zero) if zero else op.literal(1 << bits - 1, "uint8")
+    codes = op.emit(Unpack(bits, columns), packed)
+    return by_block(op, Dequantize(op.input(0).fact.dtype), (1, 1, block), codes, scales, zero)
+
+
 @dialect.op("QMoE")
-def quantized_mixture(op: Lowering) -> list[Ref]:
+def quantized_mixture(op: Lowering) -> Ref | list[Ref]:
     hidden, second = op.shape(op.input(0))[-1:], op.shape(op.input(5), 3)
     if hidden and op.attr("quant_type", "int") == "int":
         # Either layout may hold the hidden size whole, or packed along the last axis.
-        bits = op.attr("fc2_expert_weight_bits", 0) or positive(op, "expert_weight_bits", 4)
-        one_of(op, hidden[0], (second[1], second[2] * 8 // bits), "input and experts")
+        inner = second[2] * 8 // _bits(op, 2)
+        one_of(op, hidden[0], (second[1], inner), "input and experts")
+        is_raw = op.attr("weights_prepacked", -1) != 1 and not any(op.operands[8:11])
+        is_new = op.shape(op.input(2), 3)[2] * 8 == second[1] * _bits(op, 1)
+        if is_raw and is_new and _is_plain(op):
+            op.ignore("accuracy_level", "block_size", "fc3_expert_weight_bits")
+            layers, shares = [_decoded(op, 1, second[1]), _decoded(op, 2, inner)], op.optional(14)
+            # Without shares, the CPU kernel takes the softmax of the chosen scores alone.
+            normalises = bool(op.attr("normalize_routing_weights", 0)) or not shares
+            return _mixed(op, layers, [op.optional(4), op.optional(7)], shares, normalises)
     return op.shaped("quantized_mixture_of_experts", "..., H; rest,E; E,_,_ -> ..., H")
 
 
