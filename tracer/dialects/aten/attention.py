@@ -1,23 +1,26 @@
-"""Scaled dot-product attention, as the products and the softmax that it stands for."""
+"""Attention, and the ops with which ExecuTorch keeps a language model's cache."""
 
 from __future__ import annotations
 
-import math
-
-from tracer.dialects.aten.indexing import repeat_interleave
-from tracer.dialects.aten.promotion import apply, scaled, where
-from tracer.dialects.aten.slicing import against_diagonal
-from tracer.dialects.aten.table import Operand, rule, shaped
+from tracer.dialects.aten.indexing import put
+from tracer.dialects.aten.promotion import scaled
+from tracer.dialects.aten.table import Number, Operand, cast, rule, shaped
+from tracer.dialects.idioms.arithmetic import biased
+from tracer.dialects.idioms.attention import attended, by_head, by_token, heads_first
+from tracer.dialects.idioms.movement import counting
+from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
+from tracer.dims import Dim, Expr
+from tracer.meanings.attention import Attention, WriteCache
 from tracer.meanings.contract import MatMul
-from tracer.meanings.reduce import Softmax
+from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.movement import Split
+from tracer.meanings.reduce import Reduce
+from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref
 
 shaped("_transformer_encoder_layer_fwd", "... -> ...")
-# ExecuTorch's kernels for language models. Updating a cache in place gives a dummy result.
-shaped("llama.sdpa_with_kv_cache llama.custom_sdpa", "... -> ...")
-shaped("llama.update_cache llama.update_cache_with_indices", "-> 1")
 
 
 @rule(
@@ -36,47 +39,134 @@ def attention(
     scale: Operand | None = None,
     enable_gqa: bool = False,
     attn_bias: Ref | None = None,
+    dropout_mask: Ref | None = None,
 ) -> list[Ref]:
     """The other results of the GPU kernels are for gradients, and stay as the file states them."""
     op.ignore("compute_log_sumexp", "return_debug_mask")
-    is_flash, attn_mask = "flash" in op.name, attn_mask or attn_bias
-    if enable_gqa or is_flash:
-        key, value = _for_each_head(op, key, query), _for_each_head(op, value, query)
-    if scale is None:
-        width = op.shape(query)[-1]
-        scale = apply(op, "reciprocal", apply(op, "sqrt", width, dtype="float64"))
-    scores = scaled(op, op.emit(MatMul(transpose_right=True), query, key), scale)
-    if is_causal:
-        rows, columns = op.shape(scores)[-2:]
-        attn_mask = against_diagonal(op, "less_equal", rows, columns)
-    if attn_mask:
-        op.scope.stretch_to(op.shape(attn_mask), op.shape(scores), "mask")
-        if attn_mask.fact.dtype == "bool":
-            attn_mask = where(op, attn_mask, 0, -math.inf, scores.fact.dtype)
-        scores = apply(op, "add", scores, attn_mask, dtype=scores.fact.dtype)
-    weights = op.emit(Softmax([op.rank(scores) - 1]), scores)
-    if dropout_p:
-        (weights,) = op.shaped("dropout", "... -> ...", weights, random=True)
-    result = op.emit(MatMul(), weights, value)
+    mask, is_math = attn_mask or attn_bias, op.name.endswith("math")
+    if mask and is_math:
+        mask = cast(op, mask, query.fact.dtype)  # it adds booleans too
+    if isinstance(scale, Ref | Number | Expr):
+        query, scale = scaled(op, query, scale), 1.0
+    meaning = Attention(
+        None if scale is None else float(scale),
+        ahead=0 if is_causal else None,
+        grouped=enable_gqa or "flash" in op.name,
+        unattended="zero",
+        scores="weights" if is_math else None,
+    )
+    # The GPU's flash kernel lines the last query up with the last key, and the others the first.
+    is_aligned_at_end = is_causal and op.name.endswith("flash_attention")
+    start = op.shape(key, 4)[2] - op.shape(query, 4)[2] if is_aligned_at_end else 0
+    results = attended(op, meaning, query, key, value, mask, start=start)
+    if dropout_p or dropout_mask:
+        results = [op.shaped("dropout", "... -> ...", one, random=True)[0] for one in results]
     if not op.name.endswith("cpu"):
-        return [result, weights] if op.name.endswith("math") else [result]
-    wide = "float64" if result.fact.dtype == "float64" else "float32"
-    return [result, *opaque(op, "attention_totals", op.shape(result)[:-1], dtypes=[wide])]
-
-
-def _for_each_head(op: Lowering, shared: Ref, query: Ref) -> Ref:
-    heads, own = (op.shape(one)[op.scope.axis(-3, op.rank(one))] for one in (query, shared))
-    times = op.scope.divide(heads, own, what="key and value heads")
-    return shared if times == 1 else repeat_interleave(op, times, shared, -3)
+        return results
+    wide = "float64" if query.fact.dtype == "float64" else "float32"
+    return [*results, *opaque(op, "attention_totals", op.shape(results[0])[:-1], dtypes=[wide])]
 
 
 @rule("_native_multi_head_attention")
 def multi_head(
-    op: Lowering, num_head: int, need_weights: bool = True, average_attn_weights: bool = True
+    op: Lowering,
+    query: Ref,
+    key: Ref,
+    value: Ref,
+    embed_dim: int,
+    num_head: int,
+    qkv_weight: Ref,
+    qkv_bias: Ref,
+    proj_weight: Ref,
+    proj_bias: Ref,
+    mask: Ref | None = None,
+    need_weights: bool = True,
+    average_attn_weights: bool = True,
+    mask_type: int | None = None,
 ) -> list[Ref]:
-    weights = "N, L, S" if average_attn_weights else "N, heads, L, S"
-    signature = f"N, L, E; N, S, E; N, S, E -> N, L, E; {weights if need_weights else '0'}"
-    return op.shaped("multi_head_attention", signature, sizes={"heads": num_head})
+    """Its mask marks what is hidden: by query and key, by batch and key (type 1), or in full."""
+
+    def linear(data: Ref, weight: Ref, bias: Ref) -> Ref:
+        return biased(op, op.emit(MatMul(transpose_right=True), data, weight), bias)
+
+    op.scope.equal(op.shape(query, 3)[2], embed_dim, what="input and embed_dim", axis=2)
+    weights, biases = (op.emit_all(Split(0, 3), one) for one in (qkv_weight, qkv_bias))
+    parts = map(linear, (query, key, value), weights, biases)
+    query, key, value = (by_head(op, part, num_head) for part in parts)
+    if mask:
+        mask = op.emit(Pointwise("not"), cast(op, mask, "bool"))
+        if op.rank(mask) == 2 and mask_type != 0:
+            mask = op.emit(InsertAxes([1, 2]), mask)
+    meaning = Attention(scores="weights" if need_weights else None)
+    mixed, *shares = attended(op, meaning, query, key, value, mask)
+    if shares and average_attn_weights:
+        shares = [op.emit(Reduce("mean", [1]), shares[0])]
+    result = linear(by_token(op, mixed), proj_weight, proj_bias)
+    return [result, *(shares or [op.literal([], query.fact.dtype)])]
+
+
+def _position(op: Lowering, start: Dim) -> Ref:
+    """One that the graph computes is the first scalar operand. Its symbol alone has no value."""
+    scalars = [ref for ref in op.inputs() if ref.fact.shape == ()]
+    return op.literal(start) if isinstance(start, int) else scalars[0]
+
+
+@rule("llama.custom_sdpa")
+def attention_on_cache(
+    op: Lowering,
+    query: Ref,
+    key: Ref,
+    value: Ref,
+    start_pos: Dim,
+    attn_mask: Ref | None = None,
+    drpout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+) -> Ref:
+    """Without a mask, only the keys up to the last query count. The kernel has no dropout."""
+    query, key, value = (heads_first(op, ranked(op, one, 4)) for one in (query, key, value))
+    start, lengths = _position(op, start_pos), None
+    if not attn_mask and not is_causal:
+        lengths = op.emit(Pointwise("add"), start, op.literal(op.shape(query)[2]))
+    meaning = Attention(scale, ahead=0 if is_causal else None, grouped=True, unattended="zero")
+    first = 0 if start_pos == 0 else start
+    (mixed,) = attended(op, meaning, query, key, value, attn_mask, start=first, lengths=lengths)
+    return heads_first(op, mixed)
+
+
+@rule("llama.sdpa_with_kv_cache")
+def attention_with_cache(
+    op: Lowering,
+    query: Ref,
+    key: Ref,
+    value: Ref,
+    key_cache: Ref,
+    value_cache: Ref,
+    start_pos: Dim,
+    seq_len: Dim,
+    attn_mask: Ref | None = None,
+    drpout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+) -> list[Ref]:
+    """The caches that it has written to follow its result."""
+    pairs = (key_cache, key), (value_cache, value)
+    key, value = (op.emit(WriteCache(1), *pair, _position(op, start_pos)) for pair in pairs)
+    mixed = attention_on_cache(op, query, key, value, start_pos, attn_mask, 0, is_causal, scale)
+    return [mixed, key, value]
+
+
+@rule("llama.update_cache llama.update_cache_with_indices")
+def update_cache(
+    op: Lowering, value: Ref, cache: Ref, start_pos: Dim, indices: Ref | None = None
+) -> list[Ref]:
+    """Its own result is a placeholder, and the cache that it has written to follows."""
+    if indices:
+        batch = op.emit(InsertAxes([1]), counting(op, op.shape(indices, 2)[0]))
+        written = put(op, cache, [batch, indices], value)
+    else:
+        written = op.emit(WriteCache(1), cache, value, _position(op, start_pos))
+    return [op.shaped("placeholder", "-> 1", value)[0], written]
 
 
 @rule("_grouped_mm transformers.grouped_mm_fallback")

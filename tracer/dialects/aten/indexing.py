@@ -12,6 +12,7 @@ from tracer.dialects.idioms.movement import counting, reshaped, stacked, unstack
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
+from tracer.meanings.creation import ShapeOf
 from tracer.meanings.indexing import (
     Gather,
     GatherElements,
@@ -21,7 +22,7 @@ from tracer.meanings.indexing import (
     ScatterElements,
     ScatterND,
 )
-from tracer.meanings.movement import with_size
+from tracer.meanings.movement import BroadcastTo, with_size
 from tracer.meanings.slicing import Crop
 from tracer.steps.record import Ref
 
@@ -87,8 +88,13 @@ def put(
     if (extra := op.rank(values) - len(picks + rest)) > 0:
         values = reshaped(op, values, op.shape(values)[extra:])
     values = moved(op, led_by_ones(op, values, len(picks + rest)), places, leading)
-    meaning = ScatterND("add" if accumulate else "none")
-    written = op.emit(meaning, front, coordinates, fitted(op, values, picks + rest))
+    if any(index and index.fact.dtype in _MASKS for index in indices):
+        # Only the run knows how many elements a mask picks.
+        picked = op.emit(GatherND(), front, coordinates)
+        values = op.emit(BroadcastTo(), values, op.emit(ShapeOf(), picked))
+    else:
+        values = fitted(op, values, picks + rest)
+    written = op.emit(ScatterND("add" if accumulate else "none"), front, coordinates, values)
     return moved(op, written, list(range(len(found))), list(found))
 
 

@@ -1,52 +1,121 @@
-"""Attention layers, as projections, two products and a softmax."""
+"""Attention layers, and the function that they are built on."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial, reduce
 from string import ascii_lowercase
+from typing import Any
 
-from tracer.dialects.idioms.arithmetic import applied
-from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.keras.calls import arguments, computed, foreign, listed, setting, tensors_in
+from tracer import dims
+from tracer.dialects.idioms.arithmetic import cast
+from tracer.dialects.idioms.attention import attended, heads_first
+from tracer.dialects.idioms.movement import counting, reshaped
+from tracer.dialects.idioms.operands import ranked
+from tracer.dialects.keras.calls import (
+    arguments,
+    carries_mask,
+    computed,
+    foreign,
+    listed,
+    setting,
+    tensors_in,
+)
 from tracer.dialects.keras.dense import projected
+from tracer.dialects.keras.ops.binding import function
+from tracer.dialects.keras.promotion import promoted, tensor
 from tracer.dialects.keras.table import dialect
 from tracer.dialects.keras.weights import built_size, weight
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
-from tracer.meanings.contract import Einsum, MatMul
+from tracer.meanings.attention import Attention, Unattended
+from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.movement import Tile
+from tracer.meanings.movement import BroadcastTo
 from tracer.meanings.reduce import Reduce, Softmax
-from tracer.meanings.reshaping import InsertAxes
+from tracer.meanings.reshaping import InsertAxes, Transpose
 from tracer.steps.record import Ref
+
+_HIDDEN = -1e30  # a score that swallows what is added to it, as the one that Keras uses does
+_SHOWS, _CAUSAL = "return_attention_scores", "use_causal_mask"
+_MASKS = ("query_mask", "value_mask", "key_mask", "attention_mask")
+
+
+def _all_of(op: Lowering, masks: Sequence[Ref | None]) -> Ref | None:
+    given = [cast(op, mask, "bool") for mask in masks if mask]
+    return reduce(partial(op.emit, Pointwise("and")), given) if given else None
+
+
+def _causal_mask(op: Lowering, queries: Dim, keys: Dim) -> Ref:
+    rows = op.emit(InsertAxes([1]), counting(op, queries))
+    return op.emit(Pointwise("less_equal"), counting(op, keys), rows)
+
+
+def _where(op: Lowering, mask: Ref | None, data: Ref, otherwise: float) -> Ref:
+    if mask is None:
+        return data
+    return op.emit(Pointwise("where"), mask, data, op.literal(otherwise, data.fact.dtype))
+
+
+def _spread(op: Lowering, mask: Any, axis: int) -> Ref | None:
+    """A mask of queries or of keys, as one of scores."""
+    is_tensor = isinstance(mask, Ref)
+    return op.emit(InsertAxes([axis]), cast(op, mask, "bool")) if is_tensor else None
+
+
+def _drops_out(op: Lowering, training: Any) -> bool:
+    return bool(training and op.attr("dropout", 0))
+
+
+def _without_values(op: Lowering, results: Sequence[Ref]) -> list[Ref]:
+    """For a layer that drops out, or whose mask is not stated or lies along other axes."""
+    operands = op.inputs()
+    return [op.shaped("attention", "... -> ...", ref, *operands)[0] for ref in results]
 
 
 @dialect.op("Attention", "AdditiveAttention")
 def attention(op: Lowering) -> list[Ref]:
     is_scaled = setting(op, "use_scale")
-    given = [computed(op, one) for one in tensors_in(arguments(op, "inputs"))]
+    names = "inputs", "mask", "training", _SHOWS, _CAUSAL
+    inputs, masks, training, shows, is_causal = arguments(op, *names)
+    is_causal = op.attr("causal", False) or is_causal
+    given = [*tensors_in(inputs)]
     if len(given) not in (2, 3):
         op.invalid(f"it needs 2 or 3 inputs and has {len(given)}")
-    query, value, key = *given[:2], given[-1]
+    query, value, key = (computed(op, one) for one in (*given[:2], given[-1]))
+    asked, offered, *_ = *listed(masks), None
+    mask = _spread(op, offered, -2)
     if op.node.op == "Attention" and op.attr("score_mode", "dot") == "dot":
-        scores = op.emit(MatMul(transpose_right=True), query, key)
         if is_scaled:
-            scores = op.emit(Pointwise("mul"), scores, weight(op, "scale", ()))
+            query = op.emit(Pointwise("mul"), query, weight(op, "scale", ()))
+        unattended: Unattended = "zero" if op.node.version >= 3 else "even"
+        meaning = Attention(1.0, ahead=0 if is_causal else None, unattended=unattended)
+        meaning.scores = "weights" if shows else None
+        mixed, *shares = attended(op, meaning, query, key, value, mask)
     else:
-        pair = op.emit(InsertAxes([-2]), query), op.emit(InsertAxes([-3]), key)
-        terms = op.shaped("additive_score", "... -> ...", op.emit(Pointwise("add"), *pair))[0]
-        scores = op.emit(Reduce("sum", [-1]), terms)
-    scores = op.emit(Softmax([-1]), scores)
-    return [op.emit(MatMul(), scores, value), scores]
+        scores = _additive_scores(op, query, key, is_scaled)
+        mask = _all_of(op, [mask, _causal_mask(op, *op.shape(scores)[-2:]) if is_causal else None])
+        weights = op.emit(Softmax([-1]), _where(op, mask, scores, -1e9))
+        shares = [_where(op, mask, weights, 0) if op.node.version >= 3 else weights]
+        mixed = op.emit(MatMul(), shares[0], value)
+    results = [_where(op, _spread(op, asked, -1), mixed, 0), *shares]
+    is_unstated = not (asked or offered) and any(map(carries_mask, given[:2]))
+    return _without_values(op, results) if is_unstated or _drops_out(op, training) else results
 
 
-def _inputs(op: Lowering) -> list[Ref]:
-    query, value, key, _ = arguments(op, "query", "value", "key", "return_attention_scores")
-    if not isinstance(query, Ref) or not isinstance(value, Ref):
-        foreign(op)
-    if not op.node.attributes.get("sliding_window"):
-        op.ignore("sliding_window")
-    return [computed(op, one) for one in (query, key or value, value)]
+def _additive_scores(op: Lowering, query: Ref, key: Ref, is_scaled: bool) -> Ref:
+    def times(data: Ref, name: str, *sizes: Dim) -> Ref:
+        return op.emit(Pointwise("mul"), data, weight(op, name, [None] * len(sizes), *sizes))
+
+    pair = op.emit(InsertAxes([-2]), query), op.emit(InsertAxes([-3]), key)
+    sums = op.emit(Pointwise("add"), *pair)
+    if op.node.op == "Attention":
+        terms = op.emit(Pointwise("tanh"), times(sums, "scale") if is_scaled else sums)
+        return times(op.emit(Reduce("sum", [-1]), terms), "concat_score_weight")
+    op.ignore("score_mode")
+    terms = op.emit(Pointwise("tanh"), sums)
+    terms = times(terms, "scale", op.shape(terms)[-1]) if is_scaled else terms
+    return op.emit(Reduce("sum", [-1]), terms)
 
 
 def _heads(op: Lowering, data: Ref, part: str, heads: Dim, depth: Dim) -> Ref:
@@ -54,18 +123,73 @@ def _heads(op: Lowering, data: Ref, part: str, heads: Dim, depth: Dim) -> Ref:
     return projected(op, data, "...x,xyz->...yz", (heads, depth), bias, part)
 
 
-def _attended(op: Lowering, parts: Sequence[Ref], axes: Sequence[int], depth: int) -> list[Ref]:
+def _inputs(op: Lowering) -> list[Ref]:
+    """The query, the key and the value."""
+    query, value, key = arguments(op, "query", "value", "key")
+    if not isinstance(query, Ref) or not isinstance(value, Ref):
+        foreign(op)
+    return [query, key or value, value]
+
+
+def _by_heads(op: Lowering, inputs: Sequence[Ref], sizes: Sequence[tuple[Dim, Dim]]) -> list[Ref]:
+    named = zip(inputs, ("query", "key", "value"), sizes)
+    return [_heads(op, computed(op, data), part, *size) for data, part, size in named]
+
+
+def _attended(op: Lowering, parts: Sequence[Ref], axes: Sequence[int]) -> list[Ref]:
     """From the (..., heads, depth) of query, key and value, to the mixed values and the scores."""
-    query, key, value = parts
-    rank = op.rank(query)
-    target = ascii_lowercase[:rank]
-    source = "".join(c.upper() if axis in axes else c for axis, c in enumerate(target))
-    batch = "".join(c for axis, c in enumerate(target[:-1]) if axis not in axes)
-    product = batch + "".join(side[axis] for side in (target, source) for axis in axes)
-    query = applied(op, "mul", query, depth**-0.5)
-    scores = op.emit(Einsum(f"{source},{target}->{product}"), key, query)
-    scores = op.emit(Softmax(range(-len(axes), 0)), scores)
-    return [op.emit(Einsum(f"{product},{source}->{target}"), scores, value), scores]
+    inputs, rank = _inputs(op), op.rank(parts[0])
+    masks = _MASKS if op.node.version >= 3 else _MASKS[-1:]
+    names = ("query", "value", "key", *masks, _SHOWS, "training", _CAUSAL)
+    given = dict(zip(names, arguments(op, *names)))
+    shows, is_causal = given[_SHOWS], given[_CAUSAL]
+    window = op.attr("sliding_window", None)
+    # Keras 3 has two ways to attend, and they part on a query that sees no key.
+    zeroes = op.node.version >= 3 and (shows or rank != 4 or op.attr("dropout", 0))
+    meaning = Attention(grouped=True, unattended="zero" if zeroes else "even")
+    meaning.scores = "weights" if shows else None
+    attached = [_spread(op, given.get(name), axis) for name, axis in zip(_MASKS, (-1, -2, -2))]
+    is_plain = rank == 4 and list(axes) == [1]
+    if is_plain:
+        meaning.behind = window - 1 if window else None
+        meaning.ahead = 0 if is_causal else meaning.behind
+    mask = _all_of(op, [given["attention_mask"], *attached * is_plain])
+    results = _over_axes(op, meaning, parts, mask, axes)
+    # Whether MultiHeadAttention heeds a stated query_mask depends on the release.
+    is_in_doubt = attached[0] is not None and op.node.op == "MultiHeadAttention"
+    is_unstated = is_in_doubt or any(map(carries_mask, inputs))
+    is_askew = not is_plain and (window or is_causal or any(attached))
+    if is_unstated or is_askew or _drops_out(op, given["training"]):
+        return _without_values(op, results)
+    return results
+
+
+def _over_axes(
+    op: Lowering, meaning: Attention, parts: Sequence[Ref], mask: Ref | None, axes: Sequence[int]
+) -> list[Ref]:
+    """Attends with the axes as one. The scores are (..., heads, *query's axes, *key's axes)."""
+    rank, count = op.rank(parts[0]), len(axes)
+    order = [axis for axis in range(rank - 1) if axis not in axes] + [*axes, rank - 1]
+    lead = rank - 1 - count
+    parts = [op.emit(Transpose(order), part) for part in parts]
+    shapes = [op.shape(part) for part in parts]
+    spans = [shape[lead:-1] for shape in shapes]
+    flat = tuple(map(dims.product, spans[:2]))
+    while mask and 2 * count <= op.rank(mask) < lead + 2 * count:
+        mask = op.emit(InsertAxes([-2 * count - 1]), mask)
+    if count != 1:
+        op.scope.same_shape(spans[1], spans[2], "key and value")
+        targets = [(*shape[:lead], dims.product(shape[lead:-1]), shape[-1]) for shape in shapes]
+        parts = [reshaped(op, part, target) for part, target in zip(parts, targets)]
+        if mask:
+            mask = op.emit(BroadcastTo(both_ways=True), mask, op.literal(spans[0] + spans[1]))
+            mask = reshaped(op, mask, op.shape(mask)[: op.rank(mask) - 2 * count] + flat)
+    mixed, *scores = attended(op, meaning, parts[0], parts[1], parts[2], mask)
+    if count != 1:
+        *batch, _, width = op.shape(mixed)
+        mixed = reshaped(op, mixed, (*batch, *spans[0], width))
+        scores = [reshaped(op, one, (*batch, *spans[0], *spans[1])) for one in scores]
+    return [op.emit(Transpose([order.index(axis) for axis in range(rank)]), mixed), *scores]
 
 
 def _merged(op: Lowering, query: Ref, mixed: Ref, sizes: Sequence[Dim]) -> Ref:
@@ -83,26 +207,38 @@ def _merged(op: Lowering, query: Ref, mixed: Ref, sizes: Sequence[Dim]) -> Ref:
 def multi_head_attention(op: Lowering) -> list[Ref]:
     heads, depth = setting(op, "num_heads"), setting(op, "key_dim")
     inputs, depths = _inputs(op), (depth, depth, op.attr("value_dim", None) or depth)
-    parts = [
-        _heads(op, data, part, heads, size)
-        for data, part, size in zip(inputs, ("query", "key", "value"), depths)
-    ]
-    rank, given = op.rank(inputs[0]), op.attr("attention_axes", None)
+    query = computed(op, inputs[0])
+    parts = _by_heads(op, [query, *inputs[1:]], [(heads, size) for size in depths])
+    rank, given = op.rank(query), op.attr("attention_axes", None)
     axes = range(1, rank - 1) if given is None else op.scope.axes(listed(given), rank)
-    mixed, scores = _attended(op, parts, axes, depth)
-    sizes = listed(op.attr("output_shape", None) or built_size(op, inputs[0], -1, "query"))
-    return [_merged(op, inputs[0], mixed, sizes), scores]
+    mixed, *scores = _attended(op, parts, axes)
+    sizes = listed(op.attr("output_shape", None) or built_size(op, query, -1, "query"))
+    return [_merged(op, query, mixed, sizes), *scores]
 
 
 @dialect.op("GroupedQueryAttention")
 def grouped_query_attention(op: Lowering) -> list[Ref]:
     heads, shared = setting(op, "num_query_heads"), setting(op, "num_key_value_heads")
-    (query, key, value), depth = _inputs(op), setting(op, "head_dim")
-    repeats = op.scope.divide(heads, shared, what="key and value heads")
-    parts = [_heads(op, query, "query", heads, depth)]
-    for data, part in ((key, "key"), (value, "value")):
-        few = op.emit(InsertAxes([3]), _heads(op, data, part, shared, depth))
-        many = op.emit(Tile(), few, op.literal([1, 1, 1, repeats, 1]))
-        parts.append(reshaped(op, many, (*op.shape(data, 3)[:2], heads, depth)))
-    mixed, scores = _attended(op, parts, [1], depth)
-    return [_merged(op, query, mixed, [built_size(op, query, -1, "query")]), scores]
+    inputs, depth = _inputs(op), setting(op, "head_dim")
+    query = computed(op, ranked(op, inputs[0], 3))
+    parts = _by_heads(op, [query, *inputs[1:]], [(n, depth) for n in (heads, shared, shared)])
+    mixed, *scores = _attended(op, parts, [1])
+    return [_merged(op, query, mixed, [built_size(op, query, -1, "query")]), *scores]
+
+
+@function("ops.DotProductAttention(query key value bias=null mask=null scale=null is_causal=false)")
+def dot_product_attention(op: Lowering, *given: Any) -> Ref:
+    *parts, bias, mask, scale, is_causal = given
+    query, key, value = (heads_first(op, ranked(op, one, 4)) for one in promoted(op, parts))
+    if not op.node.attributes.get("attn_logits_soft_cap"):  # which only some back ends apply
+        op.ignore("attn_logits_soft_cap")
+    if isinstance(scale, Ref):
+        query, scale = op.emit(Pointwise("mul"), query, cast(op, scale, query.fact.dtype)), 1.0
+    mask = _all_of(op, [mask and tensor(op, mask)])
+    bias = bias and cast(op, tensor(op, bias), query.fact.dtype)
+    meaning = Attention(scale, ahead=0 if is_causal else None, grouped=True, unattended="even")
+    if bias and mask:
+        lengths = op.shape(query)[2], op.shape(key)[2]
+        mask = _all_of(op, [mask, _causal_mask(op, *lengths) if is_causal else None])
+        meaning.ahead, bias = None, _where(op, mask, cast(op, bias, "float32"), _HIDDEN)
+    return heads_first(op, attended(op, meaning, query, key, value, bias or mask)[0])

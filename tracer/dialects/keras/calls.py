@@ -61,6 +61,14 @@ def arguments(op: Lowering, *names: str) -> list[Any]:
     ]
 
 
+def carries_mask(data: Ref) -> bool:
+    """Whether an earlier layer may have attached a mask to a tensor, which files need not state."""
+    visit = data.visit
+    while visit and visit.node.op != "Masking" and not visit.node.attributes.get("mask_zero"):
+        visit = next((ref.visit for ref in visit.inputs if ref), None)
+    return visit is not None
+
+
 def inputs_of(op: Lowering) -> list[Ref]:
     """The tensors of the first argument. A layer casts those that are floats to its own type."""
     found = list(tensors_in(arguments(op, "inputs"))) or op.inputs(1)

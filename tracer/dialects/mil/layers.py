@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from math import inf
 
-from tracer import dims
-from tracer.dialects.idioms.arithmetic import biased, scaled
+from tracer.dialects.idioms.arithmetic import biased
+from tracer.dialects.idioms.attention import attended
 from tracer.dialects.idioms.coreml import per_channel
 from tracer.dialects.idioms.movement import filled_like
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.mil.table import Arguments, rule, shaped
+from tracer.meanings.attention import Attention
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.layout import channels_first, spatial_letters
-from tracer.meanings.reduce import BatchNorm, Norm, Softmax
+from tracer.meanings.reduce import BatchNorm, Norm
 from tracer.meanings.reshaping import InsertAxes
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window
 from tracer.steps.record import Ref
@@ -106,19 +106,9 @@ def einsum(op: Lowering, given: Arguments) -> Ref:
 
 
 @rule("scaled_dot_product_attention")
-def attention(op: Lowering, given: Arguments) -> Ref | list[Ref]:
-    query, key, mask = given["query"], given["key"], given.get("attn_mask")
-    width = dims.product(op.shape(query)[-1:])
-    if not isinstance(width, int) or not width:
-        signature = "*batch, L, E; *keys, S, E; *values, S, V -> *batch, L, V"
-        cost = "batch*L*S*(E + V)"
-        return given.shaped("attention", signature, "query", "key", "value", cost=cost)
-    scores = scaled(op, op.emit(MatMul(False, True), query, key), width**-0.5)
-    if mask and mask.fact.dtype == "bool":
-        scores = op.emit(Pointwise("where"), mask, scores, op.literal(-inf, scores.fact.dtype))
-    elif mask:
-        scores = op.emit(Pointwise("add"), scores, mask)
-    return op.emit(MatMul(), op.emit(Softmax([-1]), scores), given["value"])
+def attention(op: Lowering, given: Arguments) -> list[Ref]:
+    parts = given["query"], given["key"], given["value"]
+    return attended(op, Attention(), *parts, given.get("attn_mask"))
 
 
 @rule("batch_norm")

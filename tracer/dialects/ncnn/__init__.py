@@ -22,4 +22,6 @@ __all__ = [
     "windows",
 ]
 
-dialect.later(*[f"{__name__}.{module}" for module in ("resize", "sequences", "vision")])
+dialect.later(
+    *[f"{__name__}.{module}" for module in ("resize", "sequences", "attention", "vision")]
+)

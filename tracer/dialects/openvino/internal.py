@@ -3,6 +3,11 @@
 from __future__ import annotations
 
 from tracer.dialects.idioms.arithmetic import cast
+from tracer.dialects.idioms.attention import (
+    angles_at,
+    heads_first,
+)
+from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.operands import is_open
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
@@ -10,11 +15,14 @@ from tracer.dialects.openvino.attributes import count, element_type, flag, integ
 from tracer.dialects.openvino.results import alike
 from tracer.dialects.openvino.table import dialect
 from tracer.dims import Kind
+from tracer.meanings.attention import Rotary
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import Gather
 from tracer.meanings.movement import with_size
 from tracer.meanings.reduce import Norm
+from tracer.meanings.reshaping import DropAxes
+from tracer.meanings.slicing import Crop, Slice
 from tracer.steps.record import Ref
 
 dialect.shaped("MOE MOECompressed VLSDPA", "... -> ...")
@@ -77,6 +85,9 @@ def gather_compressed(op: Lowering) -> list[Ref]:
 def rotary_embedding(op: Lowering) -> list[Ref]:
     """It also does the slicing and the transposes that were fused into it."""
     shape = list(op.shape(op.input(0)))
+    kinds = [name for name in op.node.attributes if name.startswith("config.is_")]
+    if len(shape) == 4 and op.optional(2) and not any(flag(op, name) for name in kinds):
+        return [_halves_rotated(op)]
     if flag(op, "config.is_qwen") or flag(op, "config.is_chatglm"):
         shape = [*shape[:2], count(op, "config.head_cnt"), count(op, "config.head_size")]
         swaps = flag(op, "config.support_2d_rope")
@@ -89,6 +100,36 @@ def rotary_embedding(op: Lowering) -> list[Ref]:
     if swaps:
         shape[1:3] = shape[1:3][::-1]
     return opaque(op, "rotary_embedding", shape)
+
+
+def _halves_rotated(op: Lowering) -> Ref:
+    """The form of Llama and GPT-NeoX. The others have shapes and no values."""
+    op.ignore("config.head_cnt", "config.head_size")
+    data, *tables = op.inputs(3)
+    start, stop = integer(op, "config.slice_start", 0), integer(op, "config.slice_stop", 0)
+    if stop > start:
+        data = op.emit(Crop([3]), data, op.literal([start]), op.literal([stop - start]))
+    if flag(op, "config.input_trans0213"):
+        data = heads_first(op, data)
+    turned = count(op, "config.rotary_ndims")
+    per_element = integer(op, "config.cos_sin_ndims", turned) != turned // 2
+    place = integer(op, "config.gather_position_arg_id", 0)
+    angles = []
+    for table in tables:
+        columns = op.literal([turned if per_element else turned // 2])
+        table = op.emit(Crop([-1]), table, op.literal([0]), columns)
+        if place > 0:
+            rows, positions = reshaped(op, table, op.shape(table)[-2:]), op.input(place)
+            if op.rank(positions) == 4:
+                table = op.emit(Gather(), rows, op.emit(DropAxes([3]), positions))
+            else:
+                (table,) = angles_at(op, positions, rows)
+        elif op.shape(table)[-2:-1] not in ((1,), op.shape(data)[2:3]):
+            length = op.literal(op.shape(data)[2:3])
+            table = op.emit(Slice([-2], [1]), table, op.literal([0]), length)
+        angles.append(table)
+    data = op.emit(Rotary(per_element=per_element), data, *angles)
+    return heads_first(op, data) if flag(op, "config.output_trans0213") else data
 
 
 @dialect.op("GroupQueryAttention")

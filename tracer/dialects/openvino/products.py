@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from tracer.dialects.idioms.attention import attended
+from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, flag
 from tracer.dialects.openvino.table import dialect
 from tracer.dims import ceil_div
+from tracer.meanings.attention import Attention
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.reduce import Softmax
+from tracer.meanings.movement import BroadcastTo
 from tracer.steps.record import Ref
 
 
@@ -38,26 +41,26 @@ def inverse(op: Lowering) -> list[Ref]:
 def attention(op: Lowering) -> Ref:
     query, key, value = op.inputs(3)
     mask, scale, sink = (op.optional(index) for index in (3, 4, 5))
-    scores = op.emit(MatMul(transpose_right=True), query, key)
-    if scale is None or scale.fact.size != 1:
-        width = op.literal(op.shape(query)[-1], query.fact.dtype)
-        scale = op.emit(Pointwise("rsqrt"), width)
-    scores = op.emit(Pointwise("mul"), scores, scale)
-    if flag(op, "causal"):  # it takes the place of a mask
-        (scores,) = op.shaped("causal_mask", "... -> ...", scores)
-    elif mask and mask.fact.shape != ():
-        scores = _masked(op, scores, mask)
-    if sink:
-        (weights,) = op.shaped("softmax_with_sink", "... -> ...", scores, sink)
-    else:
-        weights = op.emit(Softmax([-1]), scores)
-    return op.emit(MatMul(), weights, value)
+    is_causal, factor = flag(op, "causal"), None
+    if scale and scale.fact.size == 1 and op.is_known(scale):
+        factor = float(op.numbers(scale)[0])
+    elif scale and scale.fact.size == 1:
+        query, factor = op.emit(Pointwise("mul"), query, reshaped(op, scale, [])), 1.0
+    # Causality takes the place of a mask, and a scalar 0 stands for none.
+    if is_causal or (mask and mask.fact.shape == () and mask.fact.contents == (0,)):
+        mask = None
+    if mask:
+        query = _for_each_mask(op, query, mask)
+    meaning = Attention(factor, ahead=0 if is_causal else None)
+    return attended(op, meaning, query, key, value, mask, sinks=sink)[0]
 
 
-def _masked(op: Lowering, scores: Ref, mask: Ref) -> Ref:
-    if mask.fact.dtype != "bool":
-        return op.emit(Pointwise("add"), scores, mask)
-    return op.emit(Pointwise("where"), mask, scores, op.literal(float("-inf"), scores.fact.dtype))
+def _for_each_mask(op: Lowering, query: Ref, mask: Ref) -> Ref:
+    """A mask may have a larger batch than the query, or more rows."""
+    own, rows = op.fact(query).shape, (op.fact(mask).shape or ())[:-1]
+    if own is None or op.scope.broadcast([own[:-1], rows]) == own[:-1]:
+        return query
+    return op.emit(BroadcastTo(both_ways=True), query, op.literal([*rows, 1]))
 
 
 @dialect.op("SparseAttention")

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import struct
 
+from tracer.dialects.idioms.attention import attended, heads_first
+from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.idioms.results import as_declared, result_dtype
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import biased, dialect, numeric, size_option
+from tracer.meanings.attention import Attention
 from tracer.meanings.window import ConvTranspose, Pool, Window
 from tracer.steps.record import Ref
 
@@ -74,9 +77,13 @@ def update_kv_cache(op: Lowering) -> list[Ref]:
 
 
 @dialect.op("odml.scaled_dot_product_attention")
-def attention(op: Lowering) -> list[Ref]:
-    signature = "B, T, H, D; _, S, K, D; _, S, K, V; _, _, _, _ -> B, T, H, V"
-    return op.shaped("attention", signature, cost="B*H*T*S*(D + V)")
+def attention(op: Lowering) -> Ref:
+    *parts, mask = op.inputs(4)
+    query, key, value = (heads_first(op, ranked(op, part, 4)) for part in parts)
+    # Any other scale stays unread: XNNPACK applies it, and the op's own kernel takes the default.
+    is_positive = op.node.attributes.get("scale", 0) > 0
+    meaning = Attention(op.attr("scale") if is_positive else None, grouped=True)
+    return heads_first(op, attended(op, meaning, query, key, value, ranked(op, mask, 4))[0])
 
 
 @numeric("MaxPool3D", "AveragePool3D", "AvgPool3D")

@@ -11,7 +11,7 @@ from tracer.formats.executorch.registers import Registers
 from tracer.formats.executorch.schema import DTYPES, INSTRUCTION_KINDS, SLOT
 from tracer.formats.executorch.storage import Storage
 from tracer.formats.executorch.values import entry_of
-from tracer.formats.torch.calls import call_node
+from tracer.formats.torch.calls import WRITTEN_ARGUMENTS, call_node
 from tracer.ir.graph import Graph, Node, Value
 from tracer.wire.flatbuffer import FlatBufferError, Table, listed
 
@@ -108,6 +108,8 @@ class Plan:
                 arguments[key] = DTYPES.get(arguments[key])
         written = [one for one in written if registers.entry(one).declared]
         results = [registers.write(one, is_inferred=bool(names)) for one in written]
+        for place in WRITTEN_ARGUMENTS.get(callee, ()):
+            results.append(registers.write(listed(given, place, "argument")))
         if operator.partition("::")[2] in TYPED_BY_RESULT and results and results[0].declared:
             arguments["dtype"] = results[0].declared.dtype
         if names and all(registers.entry(one).kind == "Tensor" for one in written):

@@ -20,6 +20,13 @@ _OWN_COPIES = ("_to_copy", "index_copy")
 _OWN_NAMESPACES = {"aten", "prims", "higher_order", "operator", "quantized_decomposed"}
 _OWN_NAMESPACES |= {"executorch", "executorch_prim", "dim_order_ops", "et_copy"}
 
+# Ops that write to the arguments at these places. Their nodes give each as one more result.
+WRITTEN_ARGUMENTS = {
+    "llama.update_cache": (1,),
+    "llama.update_cache_with_indices": (1,),
+    "llama.sdpa_with_kv_cache": (3, 4),
+}
+
 
 class Number(NamedTuple):
     """A Python number that the graph computes. It promotes otherwise than a tensor of rank 0."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 from tracer.formats.faults import repeated
-from tracer.formats.torch.calls import Number, call_node
+from tracer.formats.torch.calls import WRITTEN_ARGUMENTS, Number, call_node
 from tracer.formats.torch.enums import DTYPES, LAYOUTS, MEMORY_FORMATS
 from tracer.formats.torch.mutation import mark_overwritten
 from tracer.formats.torch.overloads import overloads_of
@@ -104,6 +105,7 @@ class _Graph:
     def __init__(self, stored: Any, is_autocast: bool) -> None:
         self._stored, self._is_autocast = stored, is_autocast
         self._values: dict[str, Value] = {}
+        self._keys: dict[Value, str] = {}  # the names of values that have succeeded others
         self._opens_autocast = False
 
     def read(self, name: str) -> tuple[Graph, dict[Value, Buffer]]:
@@ -142,11 +144,21 @@ class _Graph:
         results, outs = results if any(results) else [], list[str]()
         if has_schema:
             callee, outs = _resolved(op, arguments, len(results))
+        for place in WRITTEN_ARGUMENTS.get(callee, ()):
+            if isinstance(old := next(islice(arguments.values(), place, None), None), Value):
+                results.append(self._succeeded(old, f"{name}.{place}"))
         node = call_node(str(name), op, callee, arguments, results, outs)
         node.location = _location(stored.get("metadata") or {})
         if self._is_autocast:
             node.attributes = {**node.attributes, "_typed_as_stated": True}
         return node
+
+    def _succeeded(self, old: Value, name: str) -> Value:
+        """A tensor's value after an op has written to it, which later nodes then read."""
+        key = self._keys.get(old, old.id)
+        new = self._values[key] = Value(name, old.declared)
+        self._keys[new] = key
+        return new
 
     def _flat(self, arguments: Any) -> list[Any]:
         found = [self._argument(argument) for argument in arguments]

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import zip_longest
 
+from tracer.formats.torch.calls import WRITTEN_ARGUMENTS
 from tracer.ir.graph import Buffer, Node, Value
 
 # Rules whose results may share memory with their first operand.
@@ -73,6 +74,8 @@ def mark_overwritten(nodes: Sequence[Node], outputs: Sequence[Value]) -> dict[Va
 
 def _outs(node: Node) -> list[Value | None]:
     """The tensors that an op such as `add.out` writes its results to."""
+    if written := WRITTEN_ARGUMENTS.get(node.rule or ""):  # only tensors come before these
+        return [None, *[one for place, one in enumerate(node.inputs) if place in written]]
     templates = [
         node.attributes["_operands"].get(key, []) for key in node.attributes.get("_outs", ())
     ]

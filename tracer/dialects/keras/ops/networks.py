@@ -21,10 +21,6 @@ _MOVES = 'strides=1 padding="valid" dilation_rate=1 data_format=null'
 
 shaped("tf.nn.local_response_normalization(input)", "N, H, W, C -> N, H, W, C")
 shaped("ops.CTCLoss(target output)", "N, _; N, T, classes -> N", 1)
-shaped(
-    "ops.DotProductAttention(query key value)",
-    "N, T, heads, depth; N, S, shared, depth; N, S, shared, values -> N, T, heads, values",
-)
 
 
 def _window(op: Lowering, data: Ref, moves: tuple[Any, ...]) -> tuple[Window, str]:
