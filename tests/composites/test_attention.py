@@ -18,6 +18,7 @@ from tests.dialects.tflite.building import new_model
 QUERY, KEY, VALUE = drawn(2, 4, 3, 8), drawn(2, 4, 5, 8), drawn(2, 4, 5, 8, seed=1)
 KEPT = (drawn(2, 1, 3, 5) > 0) | (np.arange(5) == 2)
 NONE_KEPT = KEPT & (np.arange(3)[:, None] > 0)
+HALF_TURN = np.eye(6, k=3) - np.eye(6, k=-3)
 HALF = np.float32(0.5)
 MORE = {
     "nothing": [],
@@ -95,3 +96,20 @@ HEADS = [[4, 5, 3], [2, 6, 3], [2, 6, 7]]
 def test_ncnn(case, tmp_path):
     path, feeds = case.write(tmp_path), case.feeds()
     assert_gives(path, list(feeds.values()), ncnn.run(path, feeds, ["y0"]))
+
+
+@pytest.mark.parametrize(("columns", "gathers", "is_fused"), list(product((6, 3), (0, 1), (0, 1))))
+def test_openvino_s_rotary_embedding(columns, gathers, is_fused, tmp_path):
+    """The runtime loads this op from no file, so the values are those of its kernel's formula."""
+    places = np.int32([[4, 0, 2], [1, 1, 6]]) if gathers else np.arange(3)[None]
+    tables = [drawn(1, 1, 7, columns, seed=seed) for seed in (1, 2)]
+    cos, sin = (np.tile(table[0, 0][places][:, None], 6 // columns) for table in tables)
+    expected = QUERY.copy()
+    expected[..., :6] = QUERY[..., :6] * cos + np.dot(QUERY[..., :6], HALF_TURN) * sin
+    config = {"rotary_ndims": 6, "cos_sin_ndims": columns, "gather_position_arg_id": 3 * gathers}
+    config |= {"input_trans0213": bool(is_fused), "slice_start": 0, "slice_stop": 8 * is_fused}
+    data = np.concatenate([QUERY, -QUERY], -1).swapaxes(1, 2) if is_fused else QUERY
+    net, attributes = Net(), {f"config.{name}": one for name, one in config.items()}
+    operands = [Input(data.shape), *tables, *[places] * gathers]
+    net.result(net.add("RoPE", "ie_internal_opset", operands, attributes))
+    assert_gives(net.save(tmp_path), [data], [expected])

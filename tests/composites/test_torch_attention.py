@@ -92,3 +92,13 @@ CACHE, ROWS, PLACES = tensor(2, 3, 6, 4), tensor(2, 3, 2, 4), torch.tensor([4, 1
 )
 def test_a_write_to_a_cache(op, args):
     assert_has_values(op, CACHE, *args)
+
+
+@pytest.mark.parametrize("ends", [[2, 3, 6], [0, 6, 6]])
+def test_the_product_of_grouped_experts(ends):
+    ends = torch.tensor(ends, dtype=torch.int32)
+    assert_has_values(A._grouped_mm.default, tensor(6, 4), tensor(3, 4, 8), ends)
+
+
+def test_the_statistics_of_a_layer_norm():
+    assert_has_values(A.native_layer_norm.default, CACHE, [6, 4], None, None, 0.1)

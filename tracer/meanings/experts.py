@@ -94,3 +94,32 @@ class Experts(Meaning):
     def macs(self, result: Fact, /, *operands: Fact) -> Dim:
         each = sum([dims.product((layers.shape or (0,))[1:]) for layers in operands[2:4]])
         return dims.product((result.shape or (0,))[:-1]) * self.chosen * each
+
+
+@dataclass(slots=True)
+class GroupedMatMul(Meaning):
+    """Operands: rows that are sorted by expert, a matrix for each expert, and where its rows end.
+
+    Rows past the last end are not written by every runtime, so they leave it without values.
+    """
+
+    keeps_dtype = True
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        data, matrices, ends = operands
+        (rows, width), (groups, inner, columns) = scope.shape(data, 2), scope.shape(matrices, 3)
+        scope.equal(width, inner, what="rows and matrices", axis=1)
+        scope.equal(scope.shape(ends, 1)[0], groups, what="offsets and matrices", axis=0)
+        return Fact(data.dtype, (rows, columns))
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        import numpy as np
+
+        data, matrices, ends = operands
+        if ends[-1] != len(data):
+            raise ValueError("the groups are not all of the rows")
+        parts = zip(np.split(data, ends[:-1]), matrices)
+        return np.concatenate([rows @ matrix for rows, matrix in parts])
+
+    def macs(self, result: Fact, /, *operands: Fact) -> Dim:
+        return dims.product(result.shape or (0,)) * (operands[0].shape or (0,))[-1]

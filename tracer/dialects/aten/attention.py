@@ -15,6 +15,7 @@ from tracer.dims import Dim, Expr
 from tracer.meanings.attention import Attention, WriteCache
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.experts import GroupedMatMul
 from tracer.meanings.movement import Split
 from tracer.meanings.reduce import Reduce
 from tracer.meanings.reshaping import InsertAxes
@@ -172,6 +173,8 @@ def update_cache(
 @rule("_grouped_mm transformers.grouped_mm_fallback")
 def grouped_product(op: Lowering, out_dtype: str | None = None) -> list[Ref]:
     """The experts of a mixture: offsets cut a factor of rank 2 into one part for each group."""
+    if [op.rank(one) for one in op.inputs()] == [2, 3, 1]:
+        return [cast(op, op.emit(GroupedMatMul(), *op.inputs()), out_dtype)]
     signature = {
         (2, 2): "M, K; K, N; G -> G, M, N",
         (2, 3): "M, K; G, K, N -> M, N",

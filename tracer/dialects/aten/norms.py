@@ -8,6 +8,7 @@ from tracer.dialects.aten.promotion import apply
 from tracer.dialects.aten.reductions import reduced
 from tracer.dialects.aten.table import Sizes, axis_of, rule
 from tracer.dialects.idioms.arithmetic import scaled_and_biased
+from tracer.dialects.idioms.batch_norm import inverse_deviation
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
@@ -86,8 +87,11 @@ def layer_norm(
             result = apply(op, function, result, factor, dtype=x.fact.dtype)
     if len(op.node.outputs) == 1:
         return [result]
-    statistics = ("inverse_rms",) if is_rms else ("mean", "inverse_deviation")
-    return [result, *[op.emit(Reduce(name, axes, True), x) for name in statistics]]
+    if is_rms:
+        square = op.emit(Reduce("mean", axes, True), apply(op, "mul", x, x))
+        return [result, inverse_deviation(op, square, eps)]
+    mean, variance = (op.emit(Reduce(name, axes, True), x) for name in ("mean", "var"))
+    return [result, mean, inverse_deviation(op, variance, eps)]
 
 
 @rule("group_norm native_group_norm")

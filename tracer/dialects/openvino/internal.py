@@ -85,8 +85,7 @@ def gather_compressed(op: Lowering) -> list[Ref]:
 def rotary_embedding(op: Lowering) -> list[Ref]:
     """It also does the slicing and the transposes that were fused into it."""
     shape = list(op.shape(op.input(0)))
-    kinds = [name for name in op.node.attributes if name.startswith("config.is_")]
-    if len(shape) == 4 and op.optional(2) and not any(flag(op, name) for name in kinds):
+    if _turns_halves(op):
         return [_halves_rotated(op)]
     if flag(op, "config.is_qwen") or flag(op, "config.is_chatglm"):
         shape = [*shape[:2], count(op, "config.head_cnt"), count(op, "config.head_size")]
@@ -102,9 +101,20 @@ def rotary_embedding(op: Lowering) -> list[Ref]:
     return opaque(op, "rotary_embedding", shape)
 
 
+def _turns_halves(op: Lowering) -> bool:
+    """Whether it has the form of Llama and GPT-NeoX. The others have shapes and no values."""
+    kinds = [name for name in op.node.attributes if name.startswith("config.is_")]
+    if any(flag(op, name) for name in [*kinds, "config.output_trans0213"]) or not op.optional(2):
+        return False
+    data, *tables = (op.fact(one).shape or () for one in op.inputs(3))
+    gathers = integer(op, "config.gather_position_arg_id", 0) > 0
+    is_plain = all(len(one) > 1 and not (gathers and {*one[:-2]} - {1}) for one in tables)
+    return is_plain and len(data) == 4
+
+
 def _halves_rotated(op: Lowering) -> Ref:
-    """The form of Llama and GPT-NeoX. The others have shapes and no values."""
-    op.ignore("config.head_cnt", "config.head_size")
+    op.ignore("config.head_cnt", "config.head_size", "config.use_rope_cache")
+    op.ignore("config.support_2d_rope", "config.support_3d_rope")
     data, *tables = op.inputs(3)
     start, stop = integer(op, "config.slice_start", 0), integer(op, "config.slice_stop", 0)
     if stop > start:
@@ -128,8 +138,7 @@ def _halves_rotated(op: Lowering) -> Ref:
             length = op.literal(op.shape(data)[2:3])
             table = op.emit(Slice([-2], [1]), table, op.literal([0]), length)
         angles.append(table)
-    data = op.emit(Rotary(per_element=per_element), data, *angles)
-    return heads_first(op, data) if flag(op, "config.output_trans0213") else data
+    return op.emit(Rotary(per_element=per_element), data, *angles)
 
 
 @dialect.op("GroupQueryAttention")
