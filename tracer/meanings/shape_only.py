@@ -62,13 +62,13 @@ class ShapeOnly(Meaning):
         return self.values is not None and not self.random
 
     def compute(self, result: Fact, /, *operands: Array) -> Any:
-        return _called(self.values, operands)
+        return called(self.values, operands)
 
     def macs(self, result: Fact, /, *operands: Fact) -> Dim:
         return 0 if self.cost == "0" else self._bound(Scope(), operands)[0].value(self.cost)
 
 
-def _called(values: Callable[..., Any] | None, operands: Sequence[Array]) -> Any:
+def called(values: Callable[..., Any] | None, operands: Sequence[Any]) -> Any:
     """No shape rule counts the operands, so a broken file can get here with too few or many."""
     from inspect import signature
 
@@ -180,7 +180,7 @@ class Stated(Meaning):
         return self.values is not None
 
     def compute(self, result: Fact, /, *operands: Array) -> Any:
-        return _called(self.values, operands)
+        return called(self.values, operands)
 
 
 @dataclass(slots=True, eq=False, repr=False)

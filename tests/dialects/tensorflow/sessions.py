@@ -6,6 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 import tracer
+from tests.dialects.awkward import assert_same, awkward
+from tests.values import evaluator_of, sized_trace
 from tracer.dims.parsing import parse
 
 v1 = tf.compat.v1
@@ -49,9 +51,13 @@ def evaluated(dim, sizes):
 
 
 def run(x, fetches, sizes, fill=1.0):
+    return run_on(x, fetches, np.full([sizes["N"], sizes["T"], 4], fill))
+
+
+def run_on(x, fetches, feed):
     with v1.Session(graph=x.graph) as session:
         session.run([v1.global_variables_initializer(), v1.tables_initializer()])
-        return session.run(fetches, {x: np.full([sizes["N"], sizes["T"], 4], fill)})
+        return session.run(fetches, {x: feed})
 
 
 def check(build, style, folder, unknown=0):
@@ -71,3 +77,20 @@ def check(build, style, folder, unknown=0):
                 vague += shape.count(None)
             assert vague == unknown, found
     return document
+
+
+def has_session_values(build, style, folder):
+    """Whether all results have values. Those that do have a session's, whichever branch runs."""
+    feed, found = awkward(np.random.default_rng(0), (2, 5, 4), "float32"), []
+    with building(style) as x:
+        results = [tf.identity(result) for result in tf.nest.flatten(build(x))]
+        tf.io.write_graph(x.graph, str(folder), "model.pb", as_text=False)
+        trace = sized_trace(folder / "model.pb", [feed])
+        visits = {visit.node.name: visit for visit in trace.main.visits}
+        for given in (feed, -feed):
+            evaluator = evaluator_of(trace, [given])
+            for result, truth in zip(results, run_on(x, results, given)):
+                found.append(evaluator.value(visits[result.op.name].outputs[0]))
+                if found[-1] is not None:
+                    assert_same(found[-1], truth, result.name)
+    return all(value is not None for value in found)

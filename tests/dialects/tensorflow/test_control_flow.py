@@ -14,6 +14,7 @@ from tests.dialects.tensorflow.sessions import (
     building,
     check,
     findings,
+    has_session_values,
     run,
     tensors,
     traced,
@@ -134,6 +135,12 @@ CASES = {
 def test_shapes_are_those_of_a_session(name, style, tmp_path):
     build, unknown = CASES[name]
     check(build, style, tmp_path, unknown)
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("name", CASES)
+def test_values_are_those_of_a_session(name, style, tmp_path):
+    assert has_session_values(CASES[name][0], style, tmp_path) or "gradient" in name
 
 
 def test_a_function_as_an_op_and_as_a_for_body(tmp_path):

@@ -6,7 +6,16 @@ import tensorflow as tf
 from tensorflow.python.ops import list_ops, lookup_ops
 
 import tracer
-from tests.dialects.tensorflow.sessions import STYLES, building, check, findings, run, traced, v1
+from tests.dialects.tensorflow.sessions import (
+    STYLES,
+    building,
+    check,
+    findings,
+    has_session_values,
+    run,
+    traced,
+    v1,
+)
 
 raw = tf.raw_ops
 FLOAT = {"element_dtype": tf.float32}
@@ -49,6 +58,15 @@ ARRAYS = {
 @pytest.mark.parametrize("name", ARRAYS)
 def test_arrays(name, style, tmp_path):
     check(ARRAYS[name], style, tmp_path)
+    assert has_session_values(ARRAYS[name], style, tmp_path) or name in ("unwritten", "gradient")
+
+
+def test_lists_that_are_cut_or_scattered_have_values(tmp_path):
+    def build(x):
+        cut = raw.TensorListResize(input_handle=rows(x), size=1)
+        return *popped(x), stack(cut), stack(list_ops.tensor_list_scatter(x, [1, 0], None))
+
+    assert has_session_values(build, "functional", tmp_path)
 
 
 def pushed(x):

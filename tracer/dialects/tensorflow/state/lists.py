@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tracer import dims
 from tracer.dialects.lowering import Lowering
+from tracer.dialects.tensorflow.state import item_values
 from tracer.dialects.tensorflow.state import items as shared
 from tracer.dialects.tensorflow.state.handles import instance, templates, unseen
 from tracer.dialects.tensorflow.table import dialect
@@ -15,7 +14,6 @@ from tracer.facts.joining import common_item
 from tracer.meanings.lists import (
     ListErase,
     ListGet,
-    ListJoin,
     ListLength,
     ListPut,
     Unstack,
@@ -54,8 +52,12 @@ def _item(op: Lowering, items: Items, hint: shared.Hint) -> Fact:
     return shared.item(op, items, op.attr("element_dtype", None), hint)
 
 
-def _stacked(items: tuple[Array | None, ...], *_: Array) -> Any:
-    return ListJoin().compute(Fact(None, None), items)
+def _scattered(rows: Array, indices: Array, _: Array, length: Array | int = 0) -> item_values.Items:
+    return item_values.with_rows(item_values.resized((), max(int(length), 0)), indices, rows)
+
+
+def _scattered_into(items: item_values.Items, rows: Array, indices: Array) -> item_values.Items:
+    return item_values.with_rows(items, indices, rows)
 
 
 @dialect.op("EmptyTensorList")
@@ -68,7 +70,7 @@ def empty_list(op: Lowering) -> list[Ref]:
 def reserve(op: Lowering) -> list[Ref]:
     length = op.scope.count(op.sizes(op.input(1), 1)[0], "length")
     items = shared.empty(length, op.attr("element_dtype"), _hint(op, 0))
-    return op.stated(_list(items), values=lambda _, count: (None,) * count.item())
+    return op.stated(_list(items), values=lambda _, count: item_values.resized((), count))
 
 
 @dialect.op("TensorListFromTensor")
@@ -112,7 +114,8 @@ def set_item(op: Lowering) -> Ref:
     items, place = _items(op), op.sizes(index, 1)[0]
     if op.attr("resize_if_index_out_of_bounds", False):
         grown = dims.maximum(items.length, place + 1)
-        return op.stated(_list(shared.written(op, items, op.fact(value), grown)))[0]
+        made = _list(shared.written(op, items, op.fact(value), grown))
+        return op.stated(made, values=item_values.with_item)[0]
     if isinstance(place, int):
         op.scope.at_most(place + 1, items.length, "out-of-range", what="index")
     return op.emit(ListPut(replaces=True), handle, value, index)
@@ -140,7 +143,7 @@ def pop_back(op: Lowering) -> list[Ref]:
 @dialect.op("TensorListResize")
 def resize(op: Lowering) -> list[Ref]:
     size = op.scope.count(op.sizes(op.input(1), 1)[0], "length")
-    return op.stated(_list(Items(size, _items(op).element)))
+    return op.stated(_list(Items(size, _items(op).element)), values=item_values.resized)
 
 
 @dialect.op("TensorListStack")
@@ -154,13 +157,14 @@ def stack(op: Lowering) -> list[Ref]:
             one = other
         elif other.shape is not None:
             one = Fact(one.dtype, op.scope.same_shape(one.shape, other.shape, "items"))
-    return op.stated(shared.stacked(count, one), values=_stacked)
+    return op.stated(shared.stacked(count, one), values=item_values.stacked)
 
 
 @dialect.op("TensorListGather")
 def gather(op: Lowering) -> list[Ref]:
     (count,) = op.shape(op.input(1), 1)
-    return op.stated(shared.stacked(count, _item(op, _items(op), _hint(op, 2))))
+    made = shared.stacked(count, _item(op, _items(op), _hint(op, 2)))
+    return op.stated(made, values=item_values.gathered)
 
 
 @dialect.op("TensorListConcat", "TensorListConcatV2")
@@ -168,7 +172,7 @@ def concat(op: Lowering) -> list[Ref]:
     items = _items(op)
     hint = _hint(op, 1) or op.attr("element_shape", None)
     one = _item(op, items, hint and [None, *hint[1:]])
-    return op.stated(*shared.concatenated(op, items, one))
+    return op.stated(*shared.concatenated(op, items, one), values=item_values.concatenated)
 
 
 @dialect.op("TensorListConcatLists")
@@ -186,7 +190,8 @@ def concat_lists(op: Lowering) -> list[Ref]:
 def split(op: Lowering) -> list[Ref]:
     tensor, _, lengths = op.inputs(3)
     op.ignore("element_dtype", "shape_type")
-    return op.stated(_list(shared.pieces(op, tensor, lengths)))
+    made = _list(shared.pieces(op, tensor, lengths))
+    return op.stated(made, values=lambda whole, _, sizes: item_values.pieces(whole, sizes))
 
 
 @dialect.op("TensorListScatter", "TensorListScatterV2")
@@ -195,7 +200,7 @@ def scatter(op: Lowering) -> list[Ref]:
     op.ignore("element_dtype", "shape_type")
     wanted = op.sizes(ref, 1)[0] if (ref := op.optional(3)) else -1
     size = wanted if dims.least(wanted) >= 0 else dims.maximum(wanted, shared.reach(op, indices))
-    return op.stated(_list(Items(size, shared.row(op, tensor))))
+    return op.stated(_list(Items(size, shared.row(op, tensor))), values=_scattered)
 
 
 @dialect.op("TensorListScatterIntoExistingList")
@@ -204,7 +209,8 @@ def scatter_into(op: Lowering) -> list[Ref]:
     op.ignore("element_dtype")
     items = _items(op)
     size = dims.maximum(items.length, shared.reach(op, indices))
-    return op.stated(_list(shared.written(op, items, shared.row(op, tensor), size)))
+    made = _list(shared.written(op, items, shared.row(op, tensor), size))
+    return op.stated(made, values=_scattered_into)
 
 
 @dialect.op("OptionalFromValue", "OptionalNone")

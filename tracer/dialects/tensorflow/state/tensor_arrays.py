@@ -6,15 +6,20 @@ the flow carries what the array holds. The handle holds only what is true at all
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 from tracer import dims
 from tracer.dialects.lowering import Lowering
+from tracer.dialects.tensorflow.state import item_values
 from tracer.dialects.tensorflow.state import items as shared
 from tracer.dialects.tensorflow.state.handles import effect, new_handle, unseen
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Dim, Expr, Kind
 from tracer.facts.fact import Fact, Items
 from tracer.facts.joining import VARIES
-from tracer.meanings.lists import items_of
+from tracer.meanings.lists import item_at, items_of
+from tracer.meanings.shape_only import called
 from tracer.steps.record import Ref
 
 
@@ -41,14 +46,29 @@ def _items(op: Lowering) -> Items:
     return Items(op.scope.data_size("length") if items.length == VARIES else items.length, element)
 
 
-def _after_writing(op: Lowering, one: Fact, reach: Dim) -> list[Ref]:
+def _on_flow(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An op's values, from a function of the items and the operands between handle and flow."""
+
+    def values(*operands: Any) -> Any:
+        if not operands or not isinstance(operands[-1], tuple):
+            raise ValueError("the flow does not carry the items")
+        return called(function, [operands[-1], *operands[1:-1]])
+
+    return values
+
+
+def _after_writing(
+    op: Lowering, one: Fact, reach: Dim, values: Callable[..., Any] | None = None
+) -> list[Ref]:
     items, lasting = _items(op), op.fact(op.input(0)).held
     length = items.length
     if not isinstance(lasting, Items) or lasting.length == VARIES:
         length = dims.maximum(length, reach)
     elif isinstance(reach, int):
         op.scope.at_most(reach, length, "out-of-range", what="index")
-    return op.stated(_flow(shared.written(op, items, one, length)))
+    return op.stated(
+        _flow(shared.written(op, items, one, length)), values=values and _on_flow(values)
+    )
 
 
 def _item(op: Lowering, items: Items) -> Fact:
@@ -60,7 +80,9 @@ def tensor_array(op: Lowering) -> list[Ref]:
     length = op.scope.count(op.sizes(op.input(0), 1)[0], "length")
     items = shared.empty(length, op.attr("dtype"), op.attr("element_shape", None))
     lasting = Items(VARIES, items.element) if op.attr("dynamic_size", False) else items
-    return op.stated(new_handle(op, lasting, op.name.endswith("V3")), _flow(items))
+    op.ignore("clear_after_read", "identical_element_shapes", "tensor_array_name")
+    handle = new_handle(op, lasting, op.name.endswith("V3"))
+    return op.stated(handle, _flow(items), values=lambda size: [(), item_values.resized((), size)])
 
 
 @dialect.op(*_versions("Grad"), "TensorArrayGradWithShape")
@@ -78,7 +100,7 @@ def gradient_array(op: Lowering) -> list[Ref]:
 @dialect.op(*_versions("Write"))
 def write(op: Lowering) -> list[Ref]:
     _, index, value = op.inputs(3)
-    return _after_writing(op, op.fact(value), op.sizes(index, 1)[0] + 1)
+    return _after_writing(op, op.fact(value), op.sizes(index, 1)[0] + 1, item_values.with_item)
 
 
 @dialect.op(*_versions("Scatter"))
@@ -86,7 +108,9 @@ def scatter(op: Lowering) -> list[Ref]:
     _, indices, value = op.inputs(3)
     if value.fact.shape:
         op.scope.equal(op.shape(value)[0], op.shape(indices, 1)[0], what="rows and indices")
-    return _after_writing(op, shared.row(op, value), shared.reach(op, indices))
+    return _after_writing(
+        op, shared.row(op, value), shared.reach(op, indices), item_values.with_rows
+    )
 
 
 @dialect.op("TensorArrayUnpack")
@@ -98,7 +122,8 @@ def unpack(op: Lowering) -> list[Ref]:
 @dialect.op(*_versions("Split"))
 def split(op: Lowering) -> list[Ref]:
     _, value, lengths = op.inputs(3)
-    return op.stated(_flow(shared.pieces(op, value, lengths)))
+    values = _on_flow(lambda _, whole, sizes: item_values.pieces(whole, sizes))
+    return op.stated(_flow(shared.pieces(op, value, lengths)), values=values)
 
 
 @dialect.op(*_versions("Read"))
@@ -108,13 +133,14 @@ def read(op: Lowering) -> list[Ref]:
     if isinstance(place, int):
         fits = op.scope.at_most(place + 1, items.length, "out-of-range", what="index")
         one = items.each[place] if fits and items.each and place >= 0 else one
-    return op.stated(one)
+    return op.stated(one, values=_on_flow(item_at))
 
 
 @dialect.op(*_versions("Gather"))
 def gather(op: Lowering) -> list[Ref]:
     (count,) = op.shape(op.input(1), 1)
-    return op.stated(shared.stacked(count, _item(op, _items(op))))
+    made = shared.stacked(count, _item(op, _items(op)))
+    return op.stated(made, values=_on_flow(item_values.gathered))
 
 
 @dialect.op("TensorArrayPack")
@@ -127,12 +153,14 @@ def pack(op: Lowering) -> list[Ref]:
 def concat(op: Lowering) -> list[Ref]:
     items, rest = _items(op), op.attr("element_shape_except0", None)
     one = shared.item(op, items, op.attr("dtype"), None if rest is None else [None, *rest])
-    return op.stated(*shared.concatenated(op, items, one))
+    return op.stated(
+        *shared.concatenated(op, items, one), values=_on_flow(item_values.concatenated)
+    )
 
 
 @dialect.op(*_versions("Size"))
 def size(op: Lowering) -> list[Ref]:
-    return op.stated(Fact("int32", (), (_items(op).length,)))
+    return op.stated(Fact("int32", (), (_items(op).length,)), values=_on_flow(len))
 
 
 @dialect.op("Stack", "StackV2")

@@ -89,7 +89,7 @@ def resource_gather(op: Lowering) -> Ref:
     op.ignore("dtype", "validate_indices")
     shared = op.attr("batch_dims", 0)
     shared += op.rank(indices) if shared < 0 else 0
-    return op.emit(Gather(shared, shared), read(op, handle), indices)
+    return op.emit(Gather(shared, shared, wraps=False), read(op, handle), indices)
 
 
 @dialect.op("ResourceGatherNd")

@@ -1,0 +1,66 @@
+"""The values of ops on TensorLists and TensorArrays, which are tuples as in meanings.lists.
+
+Each function takes the items first. An item that was never written has no value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from tracer.meanings.lists import written
+from tracer.meanings.meaning import Array
+
+Items: TypeAlias = "tuple[Array | None, ...]"
+_LONGEST = 1 << 20
+
+
+def resized(items: Items, length: Array | int, *_: Any) -> Items:
+    count = int(length)
+    if not 0 <= count <= _LONGEST:
+        raise ValueError("the list is too long to hold")
+    return (*items[:count], *[None] * (count - len(items)))
+
+
+def with_rows(items: Items, indices: Array, rows: Array) -> Items:
+    """The list grows to hold every index. Where it may not, the runtime refuses."""
+    places = _places(indices)
+    made = list(resized(items, max(len(items), max(places, default=-1) + 1)))
+    for row, place in enumerate(places):
+        made[place] = rows[row, ...]
+    return tuple(made)
+
+
+def with_item(items: Items, index: Array, item: Array) -> Items:
+    return with_rows(items, index, item[None])
+
+
+def gathered(items: Items, indices: Array, *_: Any) -> Array:
+    return stacked(tuple([items[place] for place in _places(indices)]))
+
+
+def stacked(items: Items, *_: Any) -> Array:
+    import numpy as np
+
+    return np.stack(written(items))
+
+
+def concatenated(items: Items, *_: Any) -> list[Array]:
+    """The items joined on their first axis, and each one's length there."""
+    import numpy as np
+
+    parts = written(items)
+    return [np.concatenate(parts), np.array([len(part) for part in parts])]
+
+
+def pieces(tensor: Array, lengths: Array) -> Items:
+    import numpy as np
+
+    return tuple(np.split(tensor, lengths.cumsum())[:-1])
+
+
+def _places(indices: Array) -> Sequence[int]:
+    if (indices < 0).any():
+        raise IndexError("an index is negative")
+    places: list[int] = indices.ravel().tolist()
+    return places
