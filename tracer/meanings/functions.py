@@ -116,6 +116,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "round_away": lambda x: np.trunc(x + np.copysign(0.5, x)),
     "round_to": lambda x, decimals: np.rint(x * 10.0**decimals) / 10.0**decimals,
     "reciprocal": lambda x: 1 / x,
+    "reciprocal_no_nan": lambda x: np.where(x == 0, 0, 1 / x),
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "squared_difference": lambda a, b: (a - b) ** 2,
     "erf": _erf,

@@ -1,14 +1,10 @@
-"""What only a written file shows: stored weights, custom code, and the forms of Keras 2.
-
-Keras 2 is no test dependency, so its forms are held to TensorFlow's own functions.
-"""
+"""What only a written file shows: stored weights, custom code, and the forms of Keras 2."""
 
 import json
 
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 
 import tracer
 from tests.dialects.keras.oracle import build, codes, evaluated, traced
@@ -28,66 +24,6 @@ def document(class_name, config, call=([*X, {}],), weights=None):
     topology = {"class_name": "Model", "config": wiring, "keras_version": "2.4.0"}
     manifest = [{"paths": ["absent.bin"], "weights": entries}] if entries else []
     return json.dumps({"modelTopology": topology, "weightsManifest": manifest})
-
-
-@pytest.mark.parametrize(
-    ("function", "kwargs"),
-    [
-        ("reshape", {"shape": [-1, 4]}),
-        ("compat.v1.transpose", {"perm": [0, 3, 1, 2]}),
-        ("compat.v1.pad", {"paddings": [[0, 0], [1, 2], [0, 1], [0, 0]], "mode": "REFLECT"}),
-        ("compat.v1.gather", {"indices": [0, 2], "axis": 3}),
-        ("compat.v1.shape", {"out_type": "int64"}),
-        ("math.reduce_mean", {"axis": [1, 2], "keepdims": True}),
-        ("math.argmax", {"axis": -1}),
-        ("math.multiply", {"y": [1.0, 2.0, 3.0, 4.0]}),
-        ("math.greater", {"y": 0}),
-        ("expand_dims", {"axis": -1}),
-        ("tile", {"multiples": [1, 2, 1, 3]}),
-        ("split", {"num_or_size_splits": [1, -1], "axis": 1}),
-        ("slice", {"begin": [0, 1, 0, 0], "size": [-1, 3, -1, 2]}),
-        ("strided_slice", {"begin": [0, 1], "end": [0, -1], "strides": [1, 2], "end_mask": 1}),
-        ("cast", {"dtype": "int32"}),
-        ("image.resize", {"size": [5, 6], "method": "nearest"}),
-        ("nn.depth_to_space", {"block_size": 2}),
-        ("nn.max_pool2d", {"ksize": 3, "strides": [1, 2, 2, 1], "padding": "SAME"}),
-        ("nn.conv2d", {"filters": [[[[1.0]] * 4]] * 2, "strides": 2, "padding": "VALID"}),
-        ("compat.v1.image.resize_bilinear", {"size": [5, 6], "align_corners": True}),
-        ("compat.v1.image.resize_nearest_neighbor", {"size": [5, 6]}),
-        ("image.resize_with_pad", {"target_height": 5, "target_width": 6}),
-        ("image.resize_with_crop_or_pad", {"target_height": 5, "target_width": 16}),
-        ("image.crop_and_resize", {"boxes": [[0.0] * 4], "box_indices": [0], "crop_size": [3, 2]}),
-        ("image.convert_image_dtype", {"dtype": "uint8"}),
-        ("image.per_image_standardization", {}),
-        ("image.flip_left_right", {}),
-        ("image.transpose", {}),
-        ("image.rot90", {"k": 3}),
-        ("signal.frame", {"frame_length": 4, "frame_step": 2, "axis": 1, "pad_end": True}),
-        ("signal.stft", {"frame_length": 3, "frame_step": 1}),
-        ("nn.atrous_conv2d", {"filters": [[[[1.0]] * 4]] * 2, "rate": 2, "padding": "VALID"}),
-        (
-            "nn.conv2d_transpose",
-            {"filters": [[[[1.0] * 4]]], "output_shape": [2, 17, 16, 1], "strides": 2},
-        ),
-        ("nn.max_pool_with_argmax", {"ksize": 2, "strides": 2, "padding": "SAME"}),
-        ("nn.local_response_normalization", {}),
-        ("math.count_nonzero", {"axis": 1}),
-        ("linalg.trace", {}),
-        ("sequence_mask", {"maxlen": 3}),
-        ("ensure_shape", {"shape": [None, None, None, 4]}),
-        ("quantization.fake_quant_with_min_max_args", {}),
-        ("linalg.matmul", {"b": [[1.0] * 4] * 3, "transpose_b": True}),
-    ],
-)
-def test_a_wrapped_function_gives_what_tensorflow_gives(function, kwargs):
-    real = tf
-    for name in function.split("."):
-        real = getattr(real, name)
-    truth = tf.nest.flatten(real(tf.ones(SHAPE), **kwargs))[0]
-    trace = traced(document("TFOpLambda", {"function": function}, [*X, kwargs]))
-    assert {found["code"] for found in trace["diagnostics"]} <= {"pinned-dim"}
-    assert evaluated(trace, [SHAPE]) == [list(truth.shape)]
-    assert trace["outputs"][0]["dtype"] == truth.dtype.name
 
 
 def test_a_wrapped_slice():

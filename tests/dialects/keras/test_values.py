@@ -47,6 +47,8 @@ def test_activations_by_name():
 
 
 CASES = [
+    (IMAGE, lambda: each(L.GlobalAveragePooling2D(), L.SpatialDropout2D(0.5), L.AlphaDropout(0.5))),
+    ("N,T:int32", lambda: L.Embedding(7, 2)),
     (IMAGE, lambda: each(L.CenterCrop(4, 5), L.CenterCrop(12, 3), L.CenterCrop(2, 9))),
     ("N,H,W,3:uint8", lambda: lambda x: ops.image.resize(x * 35, (7, 5), "bicubic")),
     ("N,6,8,3", lambda: each(L.AdaptiveAveragePooling2D((2, 4)), L.AdaptiveMaxPooling2D((3, 1)))),
@@ -97,6 +99,8 @@ def test_an_untied_embedding_with_capped_logits():
 
 
 FUNCTIONS = [
+    lambda x: [ops.select([x > 1, x > 0], [x, -x], 7.0), ops.cast(x, "int32"), *ops.vsplit(x, [1])],
+    lambda x: ops.scatter_update(x, [[1, 2], [0, 8]], np.stack([RAMP, -RAMP])),
     lambda x: [ops.max(x, 1, initial=2.5), ops.min(x, 2, initial=0), ops.top_k(x, 3)],
     lambda x: [reduce(ops.log(x), 1) for reduce in (ops.nansum, ops.nanprod, ops.nanmin)],
     lambda x: [ops.nanmean(ops.log(x), 2), ops.nanmax(ops.log(x), (0, 2))],

@@ -58,7 +58,7 @@ def _bound(op: Lowering, parameters: list[str]) -> list[Any]:
             value = json.loads(default)
         value = resolved(op, value)
         values.append(tensor(op, value) if spelled.endswith("!") and value is not None else value)
-    if all(value in (None, False) for key, value in kwargs.items() if key != "name"):
+    if all(value is None or value is False for key, value in kwargs.items() if key != "name"):
         op.ignore("kwargs")
     return values
 

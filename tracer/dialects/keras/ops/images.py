@@ -63,9 +63,15 @@ def old_resize(op: Lowering, data: Ref, size: Any, corners: bool, centres: bool)
 
 
 @function(
-    "tf.image.crop_to_bounding_box tf.image.pad_to_bounding_box tf.image.resize_with_crop_or_pad"
-    "(image! target_height target_width)"
+    "tf.image.crop_to_bounding_box tf.image.pad_to_bounding_box"
+    "(image! offset_height offset_width target_height target_width)"
 )
+def to_box(op: Lowering, data: Ref, *given: Any) -> Ref:
+    top, left, height, width = sizes_of(op, list(given))
+    return bordered(op, data, None, top, None, height, left, None, width)
+
+
+@function("tf.image.resize_with_crop_or_pad(image! target_height target_width)")
 def fitted(op: Lowering, data: Ref, *target: Any) -> list[Ref]:
     signature = "..., _, _, C; [h, w] -> ..., h, w, C"
     return op.shaped(op.name, signature, data, op.literal(sizes_of(op, list(target))))
@@ -77,11 +83,16 @@ def letterboxed(op: Lowering, data: Ref, *target: Any) -> list[Ref]:
     return fitted(op, data if is_nearest else cast(op, data, "float32"), *target)
 
 
-@function("tf.image.crop_and_resize(image! boxes! box_indices|box_ind! crop_size)")
-def boxes_resized(op: Lowering, data: Ref, boxes: Ref, owners: Ref, size: Any) -> list[Ref]:
-    operands = data, boxes, owners, op.literal(sizes_of(op, size))
+@function(
+    "tf.image.crop_and_resize"
+    '(image! boxes! box_indices|box_ind! crop_size method="bilinear" extrapolation_value=0)'
+)
+def boxes_resized(op: Lowering, *given: Any) -> list[Ref]:
+    *tensors, size, method, outside = given
+    operands = *tensors, op.literal(sizes_of(op, size))
+    values = partial(images.boxes_resized, method, outside)
     signature = "_, _, _, C; R, 4; R; [h, w] -> R, h, w, C"
-    return op.shaped(op.name, signature, *operands, dtypes=["float32"])
+    return op.shaped(op.name, signature, *operands, dtypes=["float32"], values=values)
 
 
 @function("tf.image.non_max_suppression(boxes! scores! max_output_size!)")
@@ -140,7 +151,7 @@ def recoloured(op: Lowering, data: Ref, data_format: Any) -> list[Ref]:
 )
 def bordered(op: Lowering, data: Ref, data_format: Any, *amounts: Any) -> Ref:
     """Of an axis's two margins and its new size, any two are given."""
-    shape, sign = op.shape(data), 1 if "Pad" in op.name else -1
+    shape, sign = op.shape(data), 1 if "pad" in op.name.lower() else -1
     axes = op.scope.axes(image_axes(data_format), len(shape))
     starts: list[Dim] = [0] * len(shape)
     ends = starts.copy()

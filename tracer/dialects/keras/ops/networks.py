@@ -6,6 +6,7 @@ from typing import Any
 
 from tracer.dialects.idioms.arithmetic import scaled_and_biased
 from tracer.dialects.idioms.batch_norm import inverse_deviation
+from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.keras import windows
 from tracer.dialects.keras.calls import foreign, layout_of, per_axis
 from tracer.dialects.keras.ops.binding import function, shaped, sizes_of
@@ -14,12 +15,12 @@ from tracer.meanings.blocks import DepthToSpace
 from tracer.meanings.elementwise import PerChannel
 from tracer.meanings.layout import spatial_axes, spatial_letters
 from tracer.meanings.reduce import BatchNorm
+from tracer.meanings.response_norm import ResponseNorm
 from tracer.meanings.window import ConvTranspose, Window
 from tracer.steps.record import Ref
 
 _MOVES = 'strides=1 padding="valid" dilation_rate=1 data_format=null'
 
-shaped("tf.nn.local_response_normalization(input)", "N, H, W, C -> N, H, W, C")
 shaped("ops.CTCLoss(target output)", "N, _; N, T, classes -> N", 1)
 
 
@@ -148,6 +149,11 @@ def batch_norm(op: Lowering, data: Ref, mean: Ref, variance: Ref, *rest: Any) ->
     factors = inverse_deviation(op, variance, epsilon)
     normed = op.emit(PerChannel("mul", axis, "variance"), centred, factors)
     return scaled_and_biased(op, normed, scale, bias, axis)
+
+
+@function("tf.nn.local_response_normalization(input! depth_radius=5 bias=1 alpha=1 beta=0.5)")
+def response_norm(op: Lowering, data: Ref, radius: int, *constants: float) -> Ref:
+    return op.emit(ResponseNorm([3], (radius, radius), *constants), ranked(op, data, 4))
 
 
 @function('tf.nn.bias_add(value! bias! data_format="NHWC")')

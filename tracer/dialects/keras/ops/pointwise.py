@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracer.dialects.idioms.arithmetic import cast, made_finite, shifted
+from tracer.dialects.idioms.arithmetic import cast, fake_quantized, made_finite, shifted
 from tracer.dialects.idioms.movement import filled_like
 from tracer.dialects.keras.activations import POINTWISE
 from tracer.dialects.keras.ops.binding import function, is_keras, ops, shaped
@@ -92,11 +92,6 @@ shaped("ops.AllClose(x1 x2)", "*; * -> ()", "bool")
 shaped("ops.EmptyLike tf.nn.dropout(x)", "... -> ...")
 shaped("tf.clip_by_norm(t)", "... -> ...")
 shaped("tf.strings.as_string(input)", "... -> ...", "string")
-shaped(
-    "tf.quantization.fake_quant_with_min_max_args tf.quantization.fake_quant_with_min_max_vars "
-    "tf.quantization.fake_quant_with_min_max_vars_per_channel(inputs)",
-    "... -> ...",
-)
 shaped("ops.Polar(abs_ angle)", "...; ... -> ...", "complex64")
 
 
@@ -124,6 +119,16 @@ def with_parameter(op: Lowering, data: Any, parameter: float) -> Ref:
 def thresholded(op: Lowering, *values: Any) -> Ref:
     data, limit, other = promoted(op, values)
     return op.emit(Pointwise("where"), op.emit(Pointwise("greater"), data, limit), data, other)
+
+
+@function(
+    "tf.quantization.fake_quant_with_min_max_args tf.quantization.fake_quant_with_min_max_vars "
+    "tf.quantization.fake_quant_with_min_max_vars_per_channel"
+    "(inputs min=-6 max=6 num_bits=8 narrow_range=false)"
+)
+def fake_quant(op: Lowering, *given: Any) -> Ref:
+    data, *bounds = promoted(op, given[:3], "float32")
+    return fake_quantized(op, data, bounds, *given[3:])
 
 
 @function("ops.Isclose(x1 x2 rtol=1e-5 atol=1e-8 equal_nan=false)")

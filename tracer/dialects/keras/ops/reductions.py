@@ -61,7 +61,7 @@ def _axes_or_all(op: Lowering, data: Ref, axes: Any) -> list[int]:
 @function(
     f"{ops(_PLAIN)} {ops(_FLOAT)}(x! axis=null keepdims=false dtype=null)",
     " ".join(f"tf.math.reduce_{name}" for name in _TENSORFLOW.split())
-    + " tf.norm(input_tensor|tensor! axis=null keepdims|keep_dims=false dtype=null)",
+    + "(input_tensor! axis=null keepdims|keep_dims=false dtype=null)",
     'tf.math.count_nonzero(input! axis=null keepdims=false dtype="int64")',
 )
 def reduce(op: Lowering, data: Ref, axes: Any, keep: bool, dtype: Any) -> Ref:
@@ -143,12 +143,13 @@ def normalize(op: Lowering, given: Any, axes: Any, order: int, epsilon: float) -
     return op.emit(Norm(f"l{order}" if len(axes) == 1 else "matrix", axes, epsilon), data)
 
 
-@function("ops.Norm(x ord=null axis=null keepdims=false)")
+@function("ops.Norm tf.norm(x|tensor ord=null axis=null keepdims|keep_dims=false)")
 def length(op: Lowering, given: Any, order: Any, axes: Any, keep: bool) -> Ref:
     """Over two axes, an order other than "fro" names a norm of matrices, which has no values."""
     (data,), axes = promoted(op, [given], "float32"), _axes(op, axes)
-    is_vector = len(axes or data.fact.shape or ()) == 1
-    name = "l2" if order in (None, "fro") else f"l{order}" if is_vector else f"matrix {order}"
+    is_vector = len(axes or data.fact.shape or ()) == 1 or (axes is None and not is_keras(op))
+    is_plain = order in (None, "fro", "euclidean")
+    name = "l2" if is_plain else f"l{order}" if is_vector else f"matrix {order}"
     return op.emit(Reduce(name, axes, keep), data)
 
 
