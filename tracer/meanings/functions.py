@@ -130,6 +130,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     ),
     "prelu": lambda x, slope: np.where(x >= 0, x, x * slope),
     "thresholded_relu": lambda x, alpha: np.where(x > alpha, x, 0),
+    "relu_from": lambda x, alpha: np.where(x >= alpha, x, 0),
     "shrink": lambda x, bias, limit: np.where(abs(x) > limit, x - np.sign(x) * bias, 0),
     "isinf_signed": lambda x, negative, positive: np.isinf(x) & np.where(x < 0, negative, positive),
     "sigmoid": _sigmoid,

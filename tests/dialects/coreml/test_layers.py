@@ -67,6 +67,12 @@ LAYERS = [
     ("squeeze", ONE | {"squeeze_all": True}, X[0, 0]),
     ("lower_triangular", ONE | {"k": -1}, np.tril(X, -1)),
     ("upper_triangular", ONE | {"k": 1}, np.triu(X, 1)),
+    (
+        "layer_normalization",
+        ONE | {"normalized_shape": [3, 2], "gamma": MAP[0], "beta": MAP[0]},
+        (standard((3, 4)) + 1) * MAP,
+    ),
+    ("l2_normalize", ONE | {"epsilon": 0.5}, X / np.sqrt((X * X).sum() + 0.5)),
     ("asinh", ONE, np.arcsinh(X)),
     (
         "constant_pad",

@@ -18,8 +18,8 @@ CASES = [
 WITHOUT_VALUES = """
 AttnLSTM BifurcationDetector BranchwiseRMSNorm CausalConvWithState CropAndResize DynamicTimeWarping
 EmbedLayerNormalization EngramGate GatedAdd GatedDeltaNet GatedRMSNorm HyperConnectionPostMix
-HyperConnectionPreMix Inverse MaxpoolWithMask MoE MoEGroupRouter MurmurHash3 NGramHashMapping
-NGramRepeatBlock QMoE SkipLayerNormalization SkipSimplifiedLayerNormalization Tokenizer Unique
+HyperConnectionPreMix Inverse MaxpoolWithMask MoEGroupRouter MurmurHash3 NGramHashMapping
+NGramRepeatBlock SkipLayerNormalization SkipSimplifiedLayerNormalization Tokenizer Unique
 VarlenCausalConvWithState VarlenNGramHashMapping WordConvEmbedding
 """
 

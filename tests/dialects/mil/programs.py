@@ -30,7 +30,9 @@ def noise(*shape, low=-1.0):
 
 
 def fed(*shape, low=-1.0):
-    return Fed(noise(*shape, low=low))
+    """Half of the elements are multiples of a half, so that there are zeros and ties."""
+    drawn = noise(*shape, low=low)
+    return Fed(np.where(noise(*shape) < 0, drawn, np.ceil(2 * drawn - (low < 0) / 2) / 2 + 0))
 
 
 def program_of(build, specs, ios):

@@ -1,5 +1,7 @@
 """Each rule gives the types and the values that coremltools infers for its op."""
 
+import re
+
 import numpy as np
 import pytest
 from coremltools.converters.mil.mil import types
@@ -20,8 +22,7 @@ from tests.dialects.mil.programs import (
 )
 from tracer.dialects.mil import dialect
 
-# Their steps have a shape and no values, or values that are not rounded.
-WITHOUT_VALUES = {"argsort", "quantize", "slice_update"}
+WITHOUT_VALUES = r"random_|non_maximum_suppression|crop_resize|affine|gru"
 IN_PROGRAMS = {"cond", "while_loop", "read_state", "write_state", "coreml_update_state", "classify"}
 
 
@@ -47,8 +48,10 @@ def check(kind, ios, arguments, folder):
     dtypes = [types.builtin_to_string(one.dtype).replace("fp", "float") for one in results]
     assert [output["dtype"] for output in document["outputs"]] == dtypes
 
-    for ours, theirs in zip(computed(path, arrays), values(kind, ios, arguments), strict=False):
-        if theirs is not None and kind not in WITHOUT_VALUES:
+    made = computed(path, arrays)
+    assert re.match(WITHOUT_VALUES, kind) or all(one is not None for one in made)
+    for ours, theirs in zip(made, values(kind, ios, arguments), strict=False):
+        if theirs is not None and ours is not None:
             np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-5)
     return path, arrays, [tuple(result.shape) for result in results]
 
@@ -79,7 +82,28 @@ def test_the_ops_that_coremltools_does_not_fold(tmp_path):
     np.testing.assert_array_equal(
         result("sliding_windows", x=Fed(x), axis=-2, size=2, stride=2), windows
     )
+    turned = result("reverse_sequence", x=Fed(x), lengths=[3, 1], seq_axis=1)
+    np.testing.assert_array_equal(turned, [x[0, [2, 1, 0, 3]], x[1]])
     np.testing.assert_array_equal(result("band_part", x=Fed(x), lower=1), np.triu(x, -1))
+
+
+@pytest.mark.parametrize(
+    ("mode", "places"),
+    [
+        ("UNALIGN_CORNERS", [0, 0.1, 0.5, 0.9, 1]),
+        ("STRICT_ALIGN_CORNERS", [0, 0.25, 0.5, 0.75, 1]),
+        ("STRICT_ALIGN_CORNERS", [0]),
+        ("ALIGN_CORNERS", [0, 0.25, 0.5, 0.75, 1]),
+        ("ALIGN_CORNERS", [0.5]),
+        ("DEFAULT", [0, 0.4, 0.8, 1, 1]),
+        ("OFFSET_CORNERS", [0.1, 0.3, 0.5, 0.7, 0.9]),
+    ],
+)
+def test_a_resize_samples_where_its_documentation_says(mode, places, tmp_path):
+    arguments = {"x": Fed(np.float32([[[0, 1]]])), "target_size_width": len(places)}
+    program, arrays = one_op("resize_bilinear", arguments | {"sampling_mode": mode}, 15)
+    (result,) = computed(save_program(program, tmp_path, 15), arrays)
+    np.testing.assert_allclose(result.ravel(), places, atol=1e-6)
 
 
 def test_the_ops_without_a_rule():

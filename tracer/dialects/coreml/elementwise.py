@@ -40,7 +40,7 @@ _ACTIVATIONS = {
     **{name: (name, 0) for name in ("tanh", "sigmoid", "softsign", "softplus")},
     "ReLU": ("relu", 0),
     "leakyReLU": ("leaky_relu", 1),
-    "thresholdedReLU": ("thresholded_relu", 1),
+    "thresholdedReLU": ("relu_from", 1),
     "ELU": ("elu", 1),
     "sigmoidHard": ("hard_sigmoid", 2),
 }

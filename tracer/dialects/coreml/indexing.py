@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
 from math import inf
 
-from tracer.dialects.coreml.table import FLOAT, Layer, rule, shaped
-from tracer.dialects.idioms.coreml import banded, scattered_slices
+from tracer.dialects.coreml.table import FLOAT, Layer, rule
+from tracer.dialects.idioms.coreml import banded, scattered_slices, sorting_order
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.indexing import (
     Gather,
@@ -17,10 +18,19 @@ from tracer.meanings.indexing import (
     ScatterND,
     TopK,
 )
+from tracer.meanings.recurrence import reversed_sequences
 from tracer.steps.record import Ref
 
-shaped("argSort", "argsort", "... -> ...")
-shaped("reverseSeq", "reverse_sequence", "... -> ...")
+
+@rule("argSort")
+def argsort(op: Lowering, layer: Layer) -> Ref:
+    return sorting_order(op, layer[0], op.attr("axis", 0), op.attr("descending", False))
+
+
+@rule("reverseSeq")
+def reverse_sequence(op: Lowering, layer: Layer) -> list[Ref]:
+    values = partial(reversed_sequences, op.attr("batchAxis", 0), op.attr("sequenceAxis", 0))
+    return op.shaped("reverse_sequence", "... -> ...", layer[0], layer.indices(1), values=values)
 
 
 @rule("gather", "gatherAlongAxis", "gatherND")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tracer.dialects.coreml.elementwise import EPSILON
-from tracer.dialects.coreml.table import Layer, rule, shaped
-from tracer.dialects.idioms.coreml import per_channel
+from tracer.dialects.coreml.table import Layer, rule
+from tracer.dialects.idioms.coreml import l2_normalized, per_channel, response_normalized
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
@@ -14,8 +14,6 @@ from tracer.meanings.reshaping import DropAxes, Flatten, InsertAxes, Transpose
 from tracer.steps.record import Ref
 
 _BATCH_NORM_EPSILON = 1e-5
-
-shaped("lrn", "lrn", "... -> ...")
 
 
 def _dense(op: Lowering, layer: Layer, data: Ref) -> Ref:
@@ -100,7 +98,13 @@ def mean_variance_norm(op: Lowering, layer: Layer) -> Ref:
 
 @rule("l2normalize")
 def l2_norm(op: Lowering, layer: Layer) -> Ref:
-    return op.emit(Norm("l2", [-3, -2, -1], op.attr("epsilon", 0) or EPSILON), layer[0])
+    return l2_normalized(op, layer[0], op.attr("epsilon", 0) or EPSILON)
+
+
+@rule("lrn")
+def local_response_norm(op: Lowering, layer: Layer) -> Ref:
+    constants = op.attr("k", 0.0) or 1.0, op.attr("alpha", 0.0), op.attr("beta", 0.0)
+    return response_normalized(op, layer[0], -3, op.attr("localSize", 0), *constants)
 
 
 @rule("layerNormalization")

@@ -89,11 +89,6 @@ def rule(*names: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def shaped(kinds: str, name: str, signature: str, **options: Any) -> None:
-    """Registers layers that need nothing but `Lowering.shaped`."""
-    rule(*kinds.split())(lambda op, _: op.shaped(name, signature, dtypes=[FLOAT], **options))
-
-
 def edges(op: Lowering, border: dict[str, Any]) -> list[tuple[int, int]]:
     """The amounts before and after the height and the width."""
     sides = border.get("borderAmounts") or [{}, {}]

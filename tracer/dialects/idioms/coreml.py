@@ -12,20 +12,47 @@ from tracer.dialects.idioms.slicing import strided_slice
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.elementwise import PerChannel, Pointwise
-from tracer.meanings.indexing import ScatterND
+from tracer.meanings.indexing import ScatterND, TopK
 from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Concat, Pad
+from tracer.meanings.reduce import Norm, Reduce
 from tracer.meanings.reshaping import Flatten, InsertAxes, Transpose
 from tracer.meanings.resize import Resize, scaled_size
+from tracer.meanings.response_norm import ResponseNorm
 from tracer.steps.record import Ref
 
 _NEGLIGIBLE = 1e-7  # an epsilon up to float16's least number only keeps 0 away
+_USUAL_L2_EPSILON = 1.01e-6  # the default, however it was rounded
 _GELU_SLOPE = 1.702
 
 
 def guarded(op: Lowering, function: str, data: Ref, epsilon: float) -> Ref:
     shifted = applied(op, "add", data, epsilon) if epsilon > _NEGLIGIBLE else data
     return op.emit(Pointwise(function), shifted)
+
+
+def l2_normalized(op: Lowering, data: Ref, epsilon: float) -> Ref:
+    """Core ML adds the epsilon to the sum of squares, where Norm takes the larger."""
+    axes = [-3, -2, -1]
+    if epsilon <= _USUAL_L2_EPSILON:
+        return op.emit(Norm("l2", axes, epsilon), data)
+    squares = op.emit(Reduce("sum_square", axes, True), data)
+    return op.emit(Pointwise("mul"), data, guarded(op, "rsqrt", squares, epsilon))
+
+
+def response_normalized(
+    op: Lowering, data: Ref, axis: int, size: int, bias: float, alpha: float, beta: float
+) -> Ref:
+    if size < 1 or size % 2 == 0:  # nothing says on which side an even window is longer
+        return op.shaped("lrn", "... -> ...", data)[0]
+    return op.emit(ResponseNorm([axis], (size // 2, size // 2), bias, alpha / size, beta), data)
+
+
+def sorting_order(op: Lowering, data: Ref, axis: int, descends: bool) -> Ref:
+    if data.fact.shape is None:
+        return op.shaped("argsort", "... -> ...", data, dtypes=["int32"])[0]
+    count = op.literal(op.shape(data)[op.scope.axis(axis, op.rank(data))])
+    return op.emit_all(TopK(axis, descends, "int32"), data, count)[1]
 
 
 def gelu(op: Lowering, data: Ref, mode: str) -> Ref:

@@ -82,7 +82,8 @@ def threshold(op: Lowering, given: Arguments) -> Ref:
 
 @rule("elu", "leaky_relu", "thresholded_relu")
 def with_alpha(op: Lowering, given: Arguments) -> Ref:
-    return op.emit(Pointwise(op.name, (given.number("alpha"),)), given["x"])
+    function = "relu_from" if op.name == "thresholded_relu" else op.name  # it keeps alpha itself
+    return op.emit(Pointwise(function, (given.number("alpha"),)), given["x"])
 
 
 @rule("sigmoid_hard")

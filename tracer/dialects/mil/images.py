@@ -36,11 +36,14 @@ def resample(op: Lowering, given: Arguments) -> list[Ref]:
     signature, outside = "N, C, _, _; _, H, W, 2 -> N, C, H, W", given.text("padding_mode")
     if given.number("padding_value", 0) == 0 and outside == "constant":
         outside = "zeros"
+    corners = given.flag("align_corners")
+    if outside in ("reflection", "symmetric"):  # at the outer pixels' centres, or at their edges
+        outside = "reflection" if corners == (outside == "reflection") else "other_reflection"
     mode = given.text("sampling_mode").removeprefix("bi")
     data, grid = given["x"], given["coordinates"]
     is_usual = given.text("coordinates_mode") == "normalized_minus_one_to_one"
     if is_usual and op.shape(data, 4)[0] == op.shape(grid, 4)[0]:
-        return [op.emit(GridSample(mode, outside, given.flag("align_corners")), data, grid)]
+        return [op.emit(GridSample(mode, outside, corners), data, grid)]
     return given.shaped("grid_sample", signature, "x", "coordinates")
 
 

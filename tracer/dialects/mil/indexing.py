@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from math import inf
 
 from tracer.dialects.idioms import coreml as idioms
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.mil.table import IOS17, Arguments, rule, shaped
+from tracer.dialects.mil.table import IOS17, Arguments, rule
 from tracer.meanings.indexing import (
     Gather,
     GatherElements,
@@ -17,13 +18,24 @@ from tracer.meanings.indexing import (
     ScatterND,
     TopK,
 )
+from tracer.meanings.recurrence import reversed_sequences
 from tracer.steps.record import Ref
 
 # The argument whose type each kind of draw has.
 _DRAWS = {"random_bernoulli": "prob", "random_normal": "mean", "random_uniform": "low"}
 
-shaped("argsort", "argsort", "... -> ...", "x", dtypes=["int32"])
-shaped("reverse_sequence", "reverse_sequence", "... -> ...", "x", "lengths")
+
+@rule("argsort")
+def argsort(op: Lowering, given: Arguments) -> Ref:
+    axis, descends = given.integer("axis", -1), not given.flag("ascending")
+    return idioms.sorting_order(op, given["x"], axis, descends)
+
+
+@rule("reverse_sequence")
+def reverse_sequence(op: Lowering, given: Arguments) -> list[Ref]:
+    axes = given.integer("batch_axis", 0), given.integer("seq_axis", 0)
+    values = partial(reversed_sequences, *axes)
+    return given.shaped("reverse_sequence", "... -> ...", "x", "lengths", values=values)
 
 
 @rule("gather")

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.attention import attended
-from tracer.dialects.idioms.coreml import per_channel
+from tracer.dialects.idioms.coreml import l2_normalized, per_channel, response_normalized
 from tracer.dialects.idioms.movement import filled_like
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.mil.table import Arguments, rule, shaped
+from tracer.dialects.mil.table import Arguments, rule
 from tracer.meanings.attention import Attention
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Pointwise
@@ -21,8 +21,6 @@ from tracer.steps.record import Ref
 
 _POOLS = {"max_pool": "max", "avg_pool": "mean", "l2_pool": "l2"}
 _EPSILON = 1e-5
-
-shaped("local_response_norm", "lrn", "... -> ...", "x")
 
 
 def _window(op: Lowering, given: Arguments) -> Window:
@@ -145,4 +143,10 @@ def layer_norm(op: Lowering, given: Arguments) -> Ref:
 
 @rule("l2_norm")
 def l2_norm(op: Lowering, given: Arguments) -> Ref:
-    return op.emit(Norm("l2", [-3, -2, -1], given.number("epsilon", 1e-6)), given["x"])
+    return l2_normalized(op, given["x"], given.number("epsilon", 1e-6))
+
+
+@rule("local_response_norm")
+def local_response_norm(op: Lowering, given: Arguments) -> Ref:
+    constants = given.number("k", 1.0), given.number("alpha", 1e-4), given.number("beta", 0.75)
+    return response_normalized(op, given["x"], 1, given.integer("size"), *constants)

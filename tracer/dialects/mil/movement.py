@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from tracer.dialects.idioms import coreml as idioms
-from tracer.dialects.idioms.movement import as_matrix, reshaped, stacked
+from tracer.dialects.idioms.movement import as_matrix, counting, reshaped, stacked
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.mil.table import IOS17, Arguments, rule
-from tracer.dims import Dim
+from tracer.dims import Dim, product
 from tracer.meanings.creation import Fill, Range, ShapeOf
+from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Reverse, Split, Tile
 from tracer.meanings.reshaping import DropAxes, InsertAxes, Reshape, Transpose
 from tracer.meanings.slicing import Crop
@@ -118,20 +119,32 @@ def pad(op: Lowering, given: Arguments) -> Ref:
     return idioms.padded(op, given["x"], amounts, "edge" if mode == "replicate" else mode, *values)
 
 
-@rule("slice_by_index")
-def slice_by_index(op: Lowering, given: Arguments) -> Ref:
+def _sliced(op: Lowering, given: Arguments, data: Ref) -> Ref:
     masks = [given.ints(f"{name}_mask") for name in ("begin", "end", "squeeze")]
     bounds = op.sizes(given["begin"]), op.sizes(given["end"])
-    return idioms.masked_slice(op, given["x"], *bounds, given.ints("stride"), masks)
+    return idioms.masked_slice(op, data, *bounds, given.ints("stride"), masks)
+
+
+@rule("slice_by_index")
+def slice_by_index(op: Lowering, given: Arguments) -> Ref:
+    return _sliced(op, given, given["x"])
 
 
 @rule("slice_update")
 def slice_update(op: Lowering, given: Arguments) -> list[Ref]:
-    place, update = slice_by_index(op, given), given["update"]
-    assert isinstance(place, Ref)
-    if place.fact.shape is not None and update.fact.shape is not None:
-        op.scope.same_shape(op.shape(place), op.shape(update), "slice and update")
-    return given.shaped("slice_update", "... -> ...", "x", "update")
+    """The slice of the elements' own numbers says where the update goes."""
+    data, update = given["x"], given["update"]
+    shape = op.shape(data)
+    places = _sliced(op, given, reshaped(op, counting(op, product(shape)), shape))
+    if places.fact.shape is not None and update.fact.shape is not None:
+        op.scope.same_shape(op.shape(places), op.shape(update), "slice and update")
+    return op.shaped("slice_update", "... -> ...", data, update, places, values=_updated)
+
+
+def _updated(data: Array, update: Array, places: Array) -> Array:
+    made = data.copy()
+    made.put(places, update.reshape(places.shape))
+    return made
 
 
 @rule("slice_by_size")

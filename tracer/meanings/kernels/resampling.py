@@ -57,10 +57,15 @@ _PLACES: dict[str, Callable[[Stretch, Array], Any]] = {
     "half_pixel_symmetric": Stretch.centred,
     "align_corners": Stretch.between_corners,
     "centres_on_corners": lambda axis, x: axis.between_corners(x + 0.5),
+    "centred_align_corners": lambda axis, x: (
+        axis.between_corners(x) if axis.new > 1 else x + (axis.old - 1) / 2
+    ),
+    "offset_corners": lambda axis, x: (x + 0.5) * max(axis.old - 1, 1) / axis.new,
     "asymmetric": Stretch.back,
     "tf_half_pixel_for_nn": lambda axis, x: axis.back(x + 0.5),
     "tf_crop_and_resize": Stretch.in_region,
 }
+_SHIFTING = ("centres_on_corners", "offset_corners")  # even at a scale of 1
 _ROUNDINGS: dict[str, Callable[[Array, float], Any]] = {
     "floor": lambda x, margin: np.floor(x),
     "ceil": lambda x, margin: np.ceil(x),
@@ -87,7 +92,7 @@ def is_known(mode: str, coordinates: str, nearest: str, options: Mapping[str, An
 
 def keeps_equal_size(mode: str, coordinates: str) -> bool:
     """Whether an axis is left as it is at a scale of 1. Some filters blur it."""
-    return mode != "mitchell" and coordinates != "centres_on_corners"
+    return mode != "mitchell" and coordinates not in _SHIFTING
 
 
 def source_places(coordinates: str, axis: Stretch) -> Array:
