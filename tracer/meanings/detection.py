@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from tracer import dims
 from tracer.dims import Dim
@@ -30,6 +31,10 @@ class NonMaxSuppression(Meaning):
     soft_has_limit: bool = True  # with a sigma, an overlap past the limit still suppresses
     sorts_all: bool = False  # the results are in order of score across images and classes
     padded: bool = False  # zeros follow, up to the most that could be kept
+    # A kept box returns to a heap, where only its overlap with itself removes it: an empty box is
+    # kept again and again. The order of equal scores is then open.
+    requeues: bool = False
+    empty_pairs_are_nan: bool = False  # the overlap of two empty boxes is 0/0
 
     def infer(self, scope: Scope, /, *operands: Fact) -> list[Fact]:
         images, count, width = scope.shape(operands[0], 3, "input 0")
@@ -53,10 +58,12 @@ class NonMaxSuppression(Meaning):
 
         boxes, scores = operands[:2]
         most, limit, floor, sigma = (one.item() for one in operands[2:])
-        rule = Suppression(most, limit, floor, sigma, self.drops_at_limit, self.soft_has_limit)
+        manner = self.drops_at_limit, self.soft_has_limit, self.requeues
+        rule = Suppression(most, limit, floor, sigma, *manner)
+        each = [overlaps_of(one, self.boxes, self.empty_pairs_are_nan) for one in boxes]
         found = [
             (image, label, box, score)
-            for image, overlaps in enumerate([overlaps_of(one, self.boxes) for one in boxes])
+            for image, overlaps in enumerate(each)
             for label, own in enumerate(scores[image])
             for box, score in rule.kept(overlaps, own)
         ]
@@ -67,6 +74,29 @@ class NonMaxSuppression(Meaning):
             found += [(0, 0, 0, 0.0)] * (scores.shape[0] * scores.shape[1] * most - count)
         table = np.array(found, np.float64).reshape(-1, 4)
         return [table[:, :3].astype(np.int64), table[:, 3].astype(scores.dtype), np.array(count)]
+
+
+def suppressed_by_class(pads_per_class: bool, clips: bool, *operands: Array) -> list[Array]:
+    """TensorFlow's combined suppression: each image's best boxes, scores, classes and count."""
+    import numpy as np
+
+    from tracer.meanings.kernels.boxes import Suppression, overlaps_of
+
+    (boxes, scores), (each, total, limit, floor) = operands[:2], (n.item() for n in operands[2:])
+    images, _, classes = scores.shape
+    boxes = np.broadcast_to(boxes, (*scores.shape, 4))
+    rows = min(total, each * classes) if pads_per_class else total
+    table, kept = np.zeros((images, rows, 6), np.float32), np.zeros(images, np.int32)
+    for image in range(images):
+        overlaps = [overlaps_of(one, "corners") for one in boxes[image].swapaxes(0, 1)]
+        found = Suppression(each, limit, floor).best_of_classes(overlaps, scores[image].T)
+        if any(a[2] == b[2] for a, b in pairwise(found[: rows + 1])):
+            raise ValueError("TensorFlow leaves the order of equal scores open")
+        for row, (label, box, score) in enumerate(found[:rows]):
+            table[image, row] = *boxes[image, box, label], score, label
+        kept[image] = len(found[:rows])
+    corners = table[..., :4].clip(0, 1) if clips else table[..., :4]
+    return [corners, table[..., 4], table[..., 5], kept]
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -113,8 +143,11 @@ class DetectionPostProcess(Meaning):
             rule = kernels.Suppression(self.most, self.overlap_limit, floor)
             kept = rule.kept(overlaps, scores.max(1))
             for place, (box, _) in enumerate(kept):
-                best = np.argsort(-scores[box], kind="stable")[: self.classes_per_box]
-                for row, label in enumerate(best, place * self.classes_per_box):
+                best = np.argsort(-scores[box], kind="stable")[: self.classes_per_box + 1]
+                if self.classes_per_box > 1 and not np.diff(scores[box, best]).all():
+                    raise ValueError("the order of a box's equal scores is open")
+                labels = best[: self.classes_per_box]
+                for row, label in enumerate(labels, place * self.classes_per_box):
                     table[0, row] = *boxes[box], label, scores[box, label]
             count = len(kept)
         else:
@@ -139,8 +172,9 @@ class RoiAlign(Meaning):
     samples: int  # along each axis of a cell; 0: as many as it has pixels, rounded up
     shifts: Sequence[float] = (0.0, 0.0)
     least_size: bool = True  # a box is at least one pixel wide and high
-    # "mean" or "max" of the samples, or "max_term": of the four weighted pixels of every sample.
+    # "mean" of the samples, "max" of them and 0, or "max_term": of every sample's weighted pixels.
     pooling: str = "mean"
+    refuses_empty: bool = False  # a box without area has no values, where otherwise they are 0
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         channels = scope.shape(operands[0], 4, "input 0")[1]
@@ -161,6 +195,8 @@ class RoiAlign(Meaning):
         corners = (boxes + self.shifts[0]) * self.scale + self.shifts[1]
         extents = corners[:, 2:] - corners[:, :2]
         extents = np.maximum(extents, 1) if self.least_size else extents
+        if self.refuses_empty and extents.min(initial=1) <= 0:
+            raise ValueError("a box has no samples")
         pooled = np.zeros(result.sizes, images.dtype)
         for row, (owner, start, extent) in enumerate(zip(owners, corners[:, :2], extents)):
             grid = start[::-1], extent[::-1], pooled.shape[2:]

@@ -17,6 +17,7 @@ from tracer.meanings.meaning import Array, Meaning
 GATES = {"rnn": "h", "gru": "zrh", "lstm": "ifco"}
 
 SIGMOID, TANH = Pointwise("sigmoid"), Pointwise("tanh")
+IDENTITY = Pointwise("affine", (1.0, 0.0))
 USUAL_ACTIVATIONS = {"rnn": (TANH,), "gru": (SIGMOID, TANH), "lstm": (SIGMOID, TANH, TANH)}
 
 # The operands that a layer may have after its states, in their order.
@@ -103,3 +104,13 @@ class Recurrent(Meaning):
         weights = [*operands[1:3], *filter(None, [extras.get("projection")])]
         each = sum([dims.product(one.shape or ()) for one in weights])
         return dims.product((result.shape or ())[:2]) * each
+
+
+def reversed_sequences(batch_axis: int, step_axis: int, data: Array, lengths: Array) -> Array:
+    """Reverses the first steps of each sequence, as the backward half of a layer needs them."""
+    import numpy as np
+
+    result = data.copy()
+    for row, length in zip(np.moveaxis(result, (batch_axis, step_axis), (0, 1)), lengths):
+        row[: int(length)] = row[: int(length)][::-1]
+    return result

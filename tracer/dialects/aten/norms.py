@@ -8,7 +8,13 @@ from tracer.dialects.aten.promotion import apply
 from tracer.dialects.aten.reductions import reduced
 from tracer.dialects.aten.table import Sizes, axis_of, rule
 from tracer.dialects.idioms.arithmetic import scaled_and_biased
-from tracer.dialects.idioms.batch_norm import inverse_deviation
+from tracer.dialects.idioms.batch_norm import (
+    batch_statistics,
+    inverse_deviation,
+    normalized_by_batch,
+    running,
+    unbiased,
+)
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
@@ -16,10 +22,6 @@ from tracer.meanings.reduce import BatchNorm, Norm, Reduce
 from tracer.steps.record import Ref
 
 _MACHINE_EPSILON = {"float64": 2.0**-52}  # narrower types are normalised in float32
-
-
-def _channels(op: Lowering, x: Ref) -> Dim:
-    return op.shape(x)[op.scope.axis(1, op.rank(x))]
 
 
 @rule(
@@ -36,16 +38,18 @@ def batch_norm(
     running_var: Ref | None = None,
     training: bool = False,
     use_input_stats: bool = False,
+    momentum: float = 0.1,
 ) -> list[Ref]:
-    op.ignore("momentum")
     is_stored = not (training or use_input_stats)
     if is_stored and running_mean and running_var:
         scale = weight or filled(op, running_mean, fill_value=1)
         offset = bias or filled(op, running_mean, fill_value=0)
         result = op.emit(BatchNorm(1, eps), x, scale, offset, running_mean, running_var)
+    elif op.name == "instance_norm":
+        normed = op.emit(Norm("standard", list(range(2, op.rank(x))), eps), x)
+        result = scaled_and_biased(op, normed, weight, bias, 1)
     else:
-        axes = [*([] if op.name == "instance_norm" else [0]), *range(2, op.rank(x))]
-        result = scaled_and_biased(op, op.emit(Norm("standard", axes, eps), x), weight, bias, 1)
+        result = normalized_by_batch(op, x, weight, bias, 1, eps)
     if len(op.node.outputs) == 1:
         return [result]
     like = running_mean or weight or x
@@ -58,8 +62,12 @@ def batch_norm(
         if op.name.endswith("functional"):
             empties[2:] = filter(None, (running_mean, running_var))
         return [result, *empties[: len(op.node.outputs) - 1]]
-    shapes = [(_channels(op, x),)] * (len(op.node.outputs) - 1)
-    return [result, *opaque(op, "batch_statistics", *shapes, dtypes=[like.fact.dtype])]
+    mean, variance = batch_statistics(op, x, 1, like.fact.dtype)
+    results = [result, mean, inverse_deviation(op, variance, eps)]
+    if op.name.endswith("functional") and running_mean and running_var:
+        results.append(running(op, running_mean, mean, momentum))
+        results.append(running(op, running_var, unbiased(op, variance, x, 1), momentum))
+    return results
 
 
 @rule("layer_norm native_layer_norm rms_norm _fused_rms_norm")

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 
 from tracer.dialects.aten.products import linear
 from tracer.dialects.aten.promotion import apply
 from tracer.dialects.aten.table import rule
+from tracer.dialects.idioms.movement import stacked, unstacked
+from tracer.dialects.idioms.recurrent import joined, merged_biases, recurred, swapped, zeros
+from tracer.dialects.idioms.results import misfit
 from tracer.dialects.lowering import Lowering
-from tracer.meanings.meaning import Array
+from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.movement import Split
-from tracer.meanings.recurrence import Recurrence
+from tracer.meanings.recurrent import USUAL_ACTIVATIONS, Recurrent
 from tracer.steps.record import Ref
 
 _GATES = {"lstm": "ifco", "gru": "rzh", "rnn_tanh": "h", "rnn_relu": "h"}
@@ -20,6 +22,7 @@ _GATES = {"lstm": "ifco", "gru": "rzh", "rnn_tanh": "h", "rnn_relu": "h"}
 @rule(" ".join(_GATES))
 def layers(
     op: Lowering,
+    hx: Ref | Sequence[Ref],
     params: Sequence[Ref],
     has_biases: bool,
     num_layers: int,
@@ -41,33 +44,39 @@ def layers(
     cost = f"{steps.replace(', ', '*')}*directions*gates*hidden*({inputs})"
     signature += f" -> {steps}, directions*out; {states}"
     is_random = bool(train and dropout and num_layers > 1)
-    is_projected = len(params) != num_layers * directions * (4 if has_biases else 2)
-    values = None
-    if not (data or is_projected or is_random or op.name == "rnn_relu"):
-        recurrence = Recurrence(gates, "bidirectional" if bidirectional else "forward", True)
-        values = partial(_stacked, recurrence, num_layers, batch_first)
-    return op.shaped(op.name, signature, sizes=sizes, cost=cost, values=values, random=is_random)
+    if data or is_random:  # packed sequences, or dropout
+        return op.shaped(op.name, signature, sizes=sizes, cost=cost, random=is_random)
+    if results := misfit(op, op.name, signature, sizes=sizes, cost=cost):
+        return results
+    count = num_layers * directions
+    each = len(params) // max(count, 1)
+    if each * count != len(params) or each - 2 * has_biases not in (2, 3):
+        op.invalid(f"its {len(params)} weights do not make {count} layers")
+    first = [unstacked(op, one, 0, count) for one in ([hx] if isinstance(hx, Ref) else hx)]
+    flow, last = swapped(op, op.input(0), batch_first), []
+    for start in range(0, count, directions):
+        runs = [
+            _run(op, flow, params[at * each :][:each], [one[at] for one in first], at > start)
+            for at in range(start, start + directions)
+        ]
+        flow = joined(op, [run[0] for run in runs])
+        last += [run[1:] for run in runs]
+    return [swapped(op, flow, batch_first), *[stacked(op, one, 0) for one in zip(*last)]]
 
 
-def _stacked(
-    recurrence: Recurrence, count: int, batch_first: bool, data: Array, *rest: Array
-) -> list[Array]:
-    """`rest` is the first states, then each layer's weights, direction after direction."""
-    import numpy as np
-
-    states = 1 + ("c" in recurrence.gates)
-    ways = len(rest[0]) // count
-    each = (len(rest) - states) // (count * ways)
-    data, finals = data.swapaxes(0, int(batch_first)), []
-    for layer in range(count):
-        own = rest[states + layer * ways * each :][: ways * each]
-        fed, kept, *biases = (np.stack(own[place::each]) for place in range(each))
-        first: list[Array | None] = [one[layer * ways :][:ways] for one in rest[:states]]
-        pair = (biases[0], biases[1]) if biases else None
-        history, *last = recurrence.run(data, (fed, kept), pair, first)
-        data = history.swapaxes(1, 2).reshape(*data.shape[:2], -1)
-        finals.append(last)
-    return [data.swapaxes(0, int(batch_first)), *[np.concatenate(one) for one in zip(*finals)]]
+def _run(
+    op: Lowering, data: Ref, weights: Sequence[Ref], states: Sequence[Ref], reverse: bool
+) -> list[Ref]:
+    """`weights` are the two kernels, then two biases or none, then a projection or none."""
+    function, bias, reset_bias = op.name[:4].rstrip("_"), None, None
+    if len(weights) > 3:
+        bias, reset_bias = merged_biases(op, weights[2], weights[3], function == "gru")
+    elif function == "gru":
+        reset_bias = zeros(op, data, op.shape(weights[1], 2)[1])
+    activations = (Pointwise("relu"),) if op.name == "rnn_relu" else USUAL_ACTIVATIONS[function]
+    extras = {"reset_bias": reset_bias, "projection": weights[-1] if len(weights) % 2 else None}
+    layer = Recurrent(function, activations, reverse)
+    return recurred(op, layer, _GATES[op.name], data, [*weights[:2], bias], states, **extras)
 
 
 @rule(" ".join([f"{name}_cell" for name in _GATES]))

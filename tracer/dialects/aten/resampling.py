@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer import dims
-from tracer.dialects.aten.table import Number, Sizes, each, rule, shaped
+from tracer.dialects.aten.table import Number, Sizes, cast, each, rule, shaped
 from tracer.dialects.aten.windows import spatial_count, window_of
 from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.suppression import suppressed_list
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings import floats
+from tracer.meanings.detection import NonMaxSuppression, RoiAlign
 from tracer.meanings.grid_sampling import GridSample
 from tracer.meanings.layout import channels_first
+from tracer.meanings.movement import Split
+from tracer.meanings.reshaping import DropAxes
 from tracer.meanings.resize import Resize, scaled_size
 from tracer.steps.record import Ref
 
@@ -117,12 +121,36 @@ def to_stated_size(op: Lowering, x: Ref, output_size: Sizes) -> list[Ref]:
     return opaque(op, op.name[:-2], *[shape] * len(op.node.outputs), dtypes=(0, "int64"))
 
 
-@rule("torchvision.roi_align torchvision.roi_pool")
+@rule("torchvision.roi_align")
+def roi_align(
+    op: Lowering,
+    x: Ref,
+    rois: Ref,
+    spatial_scale: float,
+    pooled_height: Dim,
+    pooled_width: Dim,
+    sampling_ratio: int,
+    aligned: bool,
+) -> Ref:
+    op.scope.equal(5, op.shape(rois, 2)[1], what="5", operand=1, axis=1)
+    owners, boxes = op.emit_all(Split(1, 2), rois, op.literal([1, 4]))
+    owners = cast(op, op.emit(DropAxes([1]), owners), "int64")
+    size, shifts = (pooled_height, pooled_width), (0.0, -0.5 if aligned else 0.0)
+    meaning = RoiAlign(size, spatial_scale, max(sampling_ratio, 0), shifts, not aligned)
+    return op.emit(meaning, x, boxes, owners)
+
+
+@rule("torchvision.nms")
+def suppression(op: Lowering, dets: Ref, scores: Ref, iou_threshold: float) -> Ref:
+    most, limit = op.literal(op.shape(dets, 2)[0]), op.literal(iou_threshold, "float64")
+    return suppressed_list(op, NonMaxSuppression("ordered"), dets, scores, most, limit)[0]
+
+
+@rule("torchvision.roi_pool")
 def regions(op: Lowering, pooled_height: Dim, pooled_width: Dim) -> list[Ref]:
     signature, name = "N, C, H, W; R, 5 -> R, C, h, w; R, C, h, w", op.name.partition(".")[2]
     sizes = {"h": pooled_height, "w": pooled_width}
     return op.shaped(name, signature, dtypes=(0, "int32"), sizes=sizes)
 
 
-shaped("torchvision.nms", "R, 4; R -> kept <= R", "int64")
 shaped("torchvision.deform_conv2d", "N, C, _, _; O, _, _, _; N, _, h, w -> N, O, h, w")

@@ -14,6 +14,7 @@ from tracer.dims import Dim, Kind
 from tracer.ir.dtypes import bit_width
 from tracer.meanings.blocks import DepthToSpace
 from tracer.meanings.elementwise import Bitcast
+from tracer.meanings.fourier import AsComplex, AsPairs
 from tracer.meanings.movement import BroadcastTo, Reverse, Tile
 from tracer.meanings.reshaping import DropAxes, Flatten, InsertAxes, Transpose
 from tracer.steps.record import Ref
@@ -212,13 +213,13 @@ def channel_shuffle(op: Lowering, x: Ref, groups: Dim) -> Ref:
 
 
 @rule("view_as_real")
-def as_real(op: Lowering, x: Ref) -> list[Ref]:
-    return op.shaped("view_as_real", "... -> ..., 2", dtypes=[real_of(x.fact.dtype)])
+def as_real(op: Lowering, x: Ref) -> Ref:
+    return cast(op, op.emit(AsPairs(), x), real_of(x.fact.dtype))
 
 
 @rule("view_as_complex")
-def as_complex(op: Lowering, x: Ref) -> list[Ref]:
-    return op.shaped("view_as_complex", "..., 2 -> ...", dtypes=[complex_of(x.fact.dtype)])
+def as_complex(op: Lowering, x: Ref) -> Ref:
+    return cast(op, op.emit(AsComplex(), x), complex_of(x.fact.dtype))
 
 
 @rule("as_strided resize")

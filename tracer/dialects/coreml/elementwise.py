@@ -36,7 +36,7 @@ _WITH_ALPHA = {
     "greaterEqual": "greater_equal",
 }
 # Each activation's function, and how many of alpha and beta it takes.
-_ACTIVATIONS = {
+ACTIVATIONS = {
     **{name: (name, 0) for name in ("tanh", "sigmoid", "softsign", "softplus")},
     "ReLU": ("relu", 0),
     "leakyReLU": ("leaky_relu", 1),
@@ -114,7 +114,7 @@ def activation(op: Lowering, layer: Layer) -> Ref:
     if kind == "parametricSoftplus":
         factors = layer.weight(f"{kind}/alpha"), layer.weight(f"{kind}/beta")
         return idioms.parametric_softplus(op, data, -3, *factors)
-    function, count = _ACTIVATIONS[kind or ""]
+    function, count = ACTIVATIONS[kind or ""]
     return op.emit(Pointwise(function, (alpha, beta)[:count]), data)
 
 

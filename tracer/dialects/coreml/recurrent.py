@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from typing import Any
 
+from tracer.dialects.coreml.elementwise import ACTIVATIONS
 from tracer.dialects.coreml.table import FLOAT, Layer, rule
+from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.idioms.recurrent import in_turn, joined, recurred, with_forget_bias, zeros
+from tracer.dialects.idioms.results import misfit
 from tracer.dialects.lowering import Lowering
-from tracer.meanings.meaning import Array
-from tracer.meanings.recurrence import Recurrence
+from tracer.dims import Dim
+from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.recurrent import GATES, USUAL_ACTIVATIONS, Recurrent
+from tracer.meanings.reshaping import DropAxes, InsertAxes
 from tracer.steps.record import Ref
 
 # Each kind's name, gates and directions.
@@ -18,9 +24,13 @@ _KINDS = {
     "uniDirectionalLSTM": ("lstm", 4, 1),
     "biDirectionalLSTM": ("lstm", 4, 2),
 }
-_GATES = ("inputGate", "forgetGate", "blockInput", "outputGate")
-_USUAL: list[dict[str, object]] = [{"sigmoid": {}}, {"tanh": {}}, {"tanh": {}}]
+_GATE_NAMES = {
+    "rnn": ("",),
+    "gru": ("updateGate", "resetGate", "outputGate"),
+    "lstm": ("inputGate", "forgetGate", "blockInput", "outputGate"),
+}
 _NO_CLIP = 500  # what coremltools writes for none; a cell grows by less than 1 in a step
+_UNSTATED_CLIP = 50.0
 
 
 @rule(*_KINDS)
@@ -34,52 +44,72 @@ def recurrent(op: Lowering, layer: Layer) -> list[Ref]:
         f" -> {'steps' if is_whole else 1}, batch, {directions}*hidden, 1, 1{states}"
     )
     cost = f"steps*batch*{directions * gates}*hidden*(width + hidden)"
-    values = None
-    if recurrence := _recurrence(op):
-        values = partial(_values, recurrence, is_whole, sizes["hidden"], op.attr("_weights"))
-    made = op.shaped(name, signature, dtypes=[FLOAT], sizes=sizes, cost=cost, values=values)
-    return made[: len(op.node.outputs)]
+    if made := misfit(op, name, signature, dtypes=[FLOAT], sizes=sizes, cost=cost):
+        return made[: len(op.node.outputs)]
+    data, is_reversed = op.emit(DropAxes([3, 4]), layer[0]), op.attr("reverseInput", False)
+    given = [reshaped(op, one, [-1, sizes["hidden"]]) for one in layer.inputs()[1:]]
+    if directions == 1:
+        folder = "weightParams/" * (name == "lstm")
+        runs = [_run(op, layer, data, folder, "activations", is_reversed, given)]
+    else:
+        runs = [
+            _run(op, layer, data, "weightParams/0/", "activationsForwardLSTM", False, given[:2]),
+            _run(op, layer, data, "weightParams/1/", "activationsBackwardLSTM", True, given[2:]),
+        ]
+    last = [op.emit(InsertAxes([0]), state) for run in runs for state in run[1:]]
+    if is_whole:
+        outputs = in_turn(op, joined(op, [run[0] for run in runs]), is_reversed)
+    else:
+        outputs = joined(op, last[::2])
+    return [op.emit(InsertAxes([3, 4]), one) for one in [outputs, *last][: len(op.node.outputs)]]
 
 
-def _recurrence(op: Lowering) -> Recurrence | None:
-    """None for a layer with other activations or options than the usual."""
-    direction = "reverse" if op.attr("reverseInput", False) else "forward"
-    if op.name == "simpleRecurrent":
-        return Recurrence("h", direction) if op.attr("activation", {}) == _USUAL[1] else None
-    options = op.attr("params", {})
-    is_usual = (
-        (op.attr("activations", None) or op.attr("activationsForwardLSTM", None)) == _USUAL
-        and options.get("cellClipThreshold", 0) >= _NO_CLIP
-        and options.keys() <= {"sequenceOutput", "hasBiasVectors", "cellClipThreshold"}
+def _run(
+    op: Lowering,
+    layer: Layer,
+    data: Ref,
+    folder: str,
+    setting: str,
+    reverse: bool,
+    states: Sequence[Ref],
+) -> list[Ref]:
+    """`folder` starts the names of this direction's weights; `setting` has its activations."""
+    name, hidden, options = _KINDS[op.name][0], op.attr("outputVectorSize"), op.attr("params", {})
+    gates = _GATE_NAMES[name]
+
+    def blocks(part: str, gates: Sequence[str], *shape: Dim) -> Ref | None:
+        paths = [folder + (gate + part if gate else part[0].lower() + part[1:]) for gate in gates]
+        found = [reshaped(op, one, shape) for one in map(layer.optional, paths) if one]
+        return joined(op, found, 0) if len(found) == len(gates) else None
+
+    kernel = blocks("WeightMatrix", gates, hidden, op.attr("inputVectorSize"))
+    state_kernel = blocks("RecursionMatrix", gates, hidden, hidden)
+    if not kernel or not state_kernel:
+        op.invalid("a gate has no weights")
+    flags = [op.attr(key, False) for key in ("hasBiasVector", "hasBiasVectors")]
+    bias = (
+        blocks("BiasVector", gates, hidden) if any(flags) or options.get("hasBiasVectors") else None
     )
-    direction = "bidirectional" if op.name == "biDirectionalLSTM" else direction
-    return Recurrence("ifco", direction) if is_usual else None
+    if options.get("forgetBias"):
+        bias = with_forget_bias(op, bias or zeros(op, data, 4 * hidden), 1.0, "ifco")
+    peepholes = None
+    if options.get("hasPeepholeVectors"):
+        peepholes = blocks("PeepholeVector", [*gates[:2], gates[3]], hidden)
+    listed = [op.attr("activation", {})] if name == "rnn" else op.attr(setting, [])
+    meaning = Recurrent(name, tuple(map(_activation, listed)), reverse)
+    if name == "lstm":
+        clip = options.get("cellClipThreshold") or _UNSTATED_CLIP
+        meaning.cell_clip = clip if clip < _NO_CLIP else 0.0
+        meaning.coupled = "f" if options.get("coupledInputAndForgetGate") else ""
+    if len(listed) != len(USUAL_ACTIVATIONS[name]):
+        meaning.unknown_variant = "activations"
+    weights = kernel, state_kernel, bias
+    return recurred(op, meaning, GATES[name], data, weights, states, peepholes=peepholes)
 
 
-def _values(
-    recurrence: Recurrence, is_whole: bool, hidden: int, names: Sequence[str], *arrays: Array
-) -> list[Array]:
-    """The operands are the data, each direction's states if any are given, and the weights."""
-    import numpy as np
-
-    count = len(arrays) - len(names)
-    data, given = arrays[0][..., 0, 0], [blob.reshape(1, -1, hidden) for blob in arrays[1:count]]
-    weights = {name.lower(): weight for name, weight in zip(names, arrays[count:])}
-    ways, gates = (["0/", "1/"] if recurrence.direction == "bidirectional" else [""]), [""]
-    if recurrence.gates != "h":
-        ways, gates = [f"weightParams/{way}" for way in ways], list(_GATES)
-
-    def gathered(part: str) -> Array:
-        paths = [f"{way}{gate}{part}".lower() for way in ways for gate in gates]
-        blocks = [weights.get(path, np.zeros(hidden, data.dtype)) for path in paths]
-        return np.concatenate(blocks).reshape(len(ways), len(gates) * hidden, -1)
-
-    kernels, bias = (gathered("WeightMatrix"), gathered("RecursionMatrix")), gathered("BiasVector")
-    kinds = 1 if recurrence.gates == "h" else 2
-    states = [np.concatenate(given[kind::kinds]) if given else None for kind in range(kinds)]
-    history, *last = recurrence.run(data, kernels, (bias[..., 0], 0 * bias[..., 0]), states)
-    # A layer that reads its input in reverse gives its results in the order that it makes them.
-    history = history[::-1] if recurrence.direction == "reverse" else history
-    outputs = np.concatenate(list((history if is_whole else last[0][None]).swapaxes(0, 1)), -1)
-    finals = [state[way][None] for way in range(len(ways)) for state in last]
-    return [result[..., None, None] for result in (outputs, *finals)]
+def _activation(setting: dict[str, Any]) -> Pointwise:
+    kind = next(iter(setting), "none")
+    fields = setting.get(kind, {})
+    functions = {**ACTIVATIONS, "linear": ("affine", 2), "scaledTanh": ("scaled_tanh", 2)}
+    function, count = functions.get(kind, (f"Core ML's {kind}", 0))
+    return Pointwise(function, tuple([fields.get(name, 0.0) for name in ("alpha", "beta")[:count]]))

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tracer.dialects.idioms.arithmetic import applied
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.creation import Fill
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.movement import Concat, Split
+from tracer.meanings.movement import Concat, Reverse, Split
 from tracer.meanings.recurrent import EXTRAS, GATES, Recurrent
 from tracer.meanings.reshaping import Transpose
 from tracer.steps.record import Ref
@@ -64,6 +65,15 @@ def merged_biases(
     return op.emit(Pointwise("add"), fed, carried), reset_bias
 
 
+def with_forget_bias(op: Lowering, bias: Ref, amount: float, order: str) -> Ref:
+    """An LSTM's bias, with a number added to the forget gate's."""
+    if not amount:
+        return bias
+    parts = dict(zip(order, op.emit_all(Split(0, 4), bias)))
+    parts["f"] = applied(op, "add", parts["f"], amount)
+    return op.emit(Concat(0), *parts.values())
+
+
 def zeros(op: Lowering, like: Ref, *shape: Dim) -> Ref:
     return op.emit(Fill(), op.literal(shape), op.literal(0, like.fact.dtype))
 
@@ -75,3 +85,8 @@ def swapped(op: Lowering, data: Ref, is_swapped: bool = True) -> Ref:
 
 def joined(op: Lowering, parts: Sequence[Ref], axis: int = -1) -> Ref:
     return op.emit(Concat(axis), *parts) if len(parts) > 1 else parts[0]
+
+
+def in_turn(op: Lowering, history: Ref, is_reversed: bool) -> Ref:
+    """The results in the order that they are made, as some layers give them."""
+    return op.emit(Reverse([0]), history) if is_reversed else history

@@ -5,12 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.dialects.idioms.arithmetic import cast
-from tracer.dialects.idioms.operands import rank_of
+from tracer.dialects.idioms.operands import rank_of, ranked
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.fourier import AsPairs, Fourier, Frames, OverlapAdd, Scaling
+from tracer.meanings.fourier import (
+    HANN,
+    AsPairs,
+    CosineWindow,
+    Fourier,
+    Frames,
+    OverlapAdd,
+    Scaling,
+)
 from tracer.meanings.movement import BroadcastTo, Pad
+from tracer.meanings.reshaping import Transpose
 from tracer.steps.record import Ref
 
 
@@ -29,12 +38,22 @@ def transformed(
         lengths = [op.shape(data)[axis] for axis in axes]
         if function == "irfft":
             lengths[-1] = 2 * (lengths[-1] - 1)
+    if rank is not None:  # a transform of one sample changes nothing
+        pairs = list(zip(axes, lengths))
+        pairs[:-1] = [(a, n) for a, n in pairs[:-1] if (n, op.shape(data)[a]) != (1, 1)]
+        axes, lengths = [a for a, _ in pairs], [n for _, n in pairs]
     meaning = Fourier(function, tuple(axes), scaling)
     return op.emit(meaning, data, op.literal(lengths))
 
 
 def as_pairs(op: Lowering, numbers: Ref, like: Ref) -> Ref:
     return cast(op, op.emit(AsPairs(), numbers), like.fact.dtype)
+
+
+def last_two_swapped(op: Lowering, data: Ref) -> Ref:
+    """(..., frames, bins) as (..., bins, frames), or the other way."""
+    last = op.rank(data) - 1
+    return op.emit(Transpose([*range(last - 1), last, last - 1]), data)
 
 
 def padded_last(op: Lowering, data: Ref, before: Dim, after: Dim, mode: str = "constant") -> Ref:
@@ -75,3 +94,17 @@ def overlapped(op: Lowering, frames: Ref, window: Ref, hop: Dim, start: Dim, len
     each = op.emit(BroadcastTo(), squares, op.literal(op.shape(frames)[-2:]))
     signal = op.emit(Pointwise("div_no_nan"), signal, op.emit(OverlapAdd(), each, step))
     return padded_last(op, signal, -start, start + length - op.shape(signal)[-1])
+
+
+def audio_spectrogram(op: Lowering, audio: Ref, size: int, hop: int, is_squared: bool) -> Ref:
+    """TensorFlow's: (samples, channels) to (channels, frames, bins)."""
+    if size < 1:
+        op.invalid(f"its window is {size} samples")
+    signal = op.emit(Transpose([1, 0]), ranked(op, audio, 2))
+    frames = op.emit(Frames(1, may_be_empty=True), signal, op.literal([size, hop]))
+    window = op.emit(CosineWindow(HANN, True, "float32"), op.literal(size))
+    tapered, length = op.emit(Pointwise("mul"), frames, window), 1 << (size - 1).bit_length()
+    bins = op.emit(
+        Pointwise("abs", dtype="float32"), transformed(op, "rfft", tapered, [2], [length])
+    )
+    return op.emit(Pointwise("square"), bins) if is_squared else bins

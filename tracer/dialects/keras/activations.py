@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracer.dialects.keras.calls import apply_layer, floating, inputs_of, listed, setting
+from tracer.dialects.keras.calls import apply_layer, floating, inputs_of, listed
 from tracer.dialects.keras.table import dialect
 from tracer.dialects.keras.weights import built_size, weight
 from tracer.dialects.lowering import Lowering
@@ -44,12 +44,16 @@ def activated(op: Lowering, data: Ref) -> Ref:
         return op.shaped(name, "... -> ...", data)[0]
     if name == "glu":
         return gated(op, data, -1)
-    if name == "hard_sigmoid" and op.node.version < 3:
-        return op.emit(Pointwise(name, (0.2, 0.5)), data)
     if name not in POINTWISE:
         message = f"Its activation {name} is custom, and is taken to keep the shape, as Keras does."
         op.scope.report("custom-activation", "note", message=message)
-    return op.emit(POINTWISE.get(name) or Pointwise(f"custom {name}"), data)
+    return op.emit(pointwise_named(op, name), data)
+
+
+def pointwise_named(op: Lowering, name: str) -> Pointwise:
+    if name == "hard_sigmoid" and op.node.version < 3:
+        return Pointwise(name, (0.2, 0.5))
+    return POINTWISE.get(name) or Pointwise(f"custom {name}")
 
 
 def gated(op: Lowering, data: Ref, axis: int) -> Ref:
@@ -100,12 +104,6 @@ def prelu(op: Lowering) -> Ref:
 @dialect.op("Softmax")
 def softmax(op: Lowering) -> Ref:
     return op.emit(Softmax(listed(op.attr("axis", -1))), floating(op))
-
-
-@dialect.op("Masking")
-def masking(op: Lowering) -> list[Ref]:
-    setting(op, "mask_value")
-    return op.shaped("masking", "... -> ...", inputs_of(op)[0])
 
 
 @dialect.op(

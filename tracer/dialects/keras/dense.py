@@ -14,6 +14,7 @@ from tracer.dialects.keras.calls import (
     listed,
     setting,
 )
+from tracer.dialects.keras.masks import account_for_mask
 from tracer.dialects.keras.table import dialect
 from tracer.dialects.keras.weights import biased, built_size, weight
 from tracer.dialects.lowering import Lowering
@@ -26,9 +27,8 @@ from tracer.steps.record import Ref
 
 
 def _accept_plain_weights(op: Lowering) -> None:
-    for name in ("quantization_config", "mask_zero"):
-        if not op.node.attributes.get(name):
-            op.ignore(name)
+    if not op.node.attributes.get("quantization_config"):
+        op.ignore("quantization_config")
 
 
 @dialect.op("Dense", "TernaryDense")
@@ -43,6 +43,7 @@ def dense(op: Lowering) -> Ref:
 def embedding(op: Lowering) -> Ref:
     data = inputs_of(op)[0]
     _accept_plain_weights(op)
+    account_for_mask(op, "mask_zero")
     table = weight(op, "embeddings", (setting(op, "input_dim"), setting(op, "output_dim")))
     if op.node.op == "ReversibleEmbedding" and arguments(op, "inputs", "reverse")[1]:
         return _logits(op, data, table)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tracer.dialects.idioms.batch_norm import inverse_deviation
+from tracer.dialects.idioms.batch_norm import inverse_deviation, normalized_by_batch
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.keras.calls import compute_dtype, floating, listed, setting
+from tracer.dialects.keras.calls import arguments, compute_dtype, floating, listed, setting
 from tracer.dialects.keras.table import dialect
 from tracer.dialects.keras.weights import built_size, weight
 from tracer.dialects.lowering import Lowering
@@ -50,6 +50,8 @@ def batch_normalization(op: Lowering) -> Ref:
         return weight(op, name, [None], size)
 
     vectors = [vector("gamma", "scale", 1.0), vector("beta", "center")]
+    if arguments(op, "inputs", "training")[1] is True and op.attr("trainable", True):
+        return normalized_by_batch(op, data, vectors[0], vectors[1], axis, op.attr("epsilon", 1e-3))
     vectors += [vector("moving_mean"), vector("moving_variance")]
     return op.emit(BatchNorm(axis, op.attr("epsilon", 1e-3)), data, *vectors)
 

@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from tracer.dialects.idioms.movement import unstacked
+from tracer.dialects.idioms.recurrent import merged_biases, recurred, swapped, zeros
+from tracer.dialects.idioms.results import misfit
+from tracer.dialects.keras.activations import pointwise_named
 from tracer.dialects.keras.calls import (
     apply_layer,
     arguments,
@@ -14,14 +18,17 @@ from tracer.dialects.keras.calls import (
     setting,
     tensors_in,
 )
+from tracer.dialects.keras.masks import mask_of
 from tracer.dialects.keras.table import dialect
 from tracer.dialects.keras.weights import built_size, weight
 from tracer.dialects.keras.windows import layer_window, ranks
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.indexing import Gather
 from tracer.meanings.layout import spatial_axes
 from tracer.meanings.movement import Concat, Reverse
-from tracer.meanings.reshaping import InsertAxes
+from tracer.meanings.recurrent import GATES, IDENTITY, Recurrent
+from tracer.meanings.reshaping import InsertAxes, Transpose
 from tracer.steps.record import Ref
 
 # (name, gates, states)
@@ -31,11 +38,13 @@ _MERGES = {"sum": "add", "mul": "mul", "ave": "mean"}
 
 def _given(op: Lowering, states: str = "initial_state") -> tuple[Ref, list[Ref]]:
     """The sequences and the initial states. Keras 2 lists both in the first argument."""
-    data, *rest = tensors_in(arguments(op, "sequences", states))
+    data, *rest = tensors_in(arguments(op, "sequences", states, "mask")[:2])
     return computed(op, data), rest
 
 
 def _returned(op: Lowering, results: Sequence[Ref]) -> list[Ref]:
+    if not op.node.attributes.get("stateful"):  # a state that lasts between calls is not followed
+        op.ignore("stateful")
     return list(results if op.attr("return_state", False) else results[:1])
 
 
@@ -53,13 +62,54 @@ def recurrent(op: Lowering) -> list[Ref]:
     steps = "T, N" if op.attr("time_major", False) else "N, T"
     result = f"{steps}, units" if op.attr("return_sequences", False) else "N, units"
     carried = "; N, units" * count
-    results = op.shaped(
-        name,
-        f"{steps}, features; features, gates; units, gates; * {carried} -> {result} {carried}",
-        *[data, kernel, mixing, bias, *states],
-        cost="N * T * (features + units) * gates",
+    signature = (
+        f"{steps}, features; features, gates; units, gates; * {carried} -> {result} {carried}"
     )
-    return _returned(op, results)
+    operands, cost = [data, kernel, mixing, bias, *states], "N * T * (features + units) * gates"
+    if op.node.op.startswith("CuDNN"):  # its weights are in cuDNN's order
+        return _returned(op, op.shaped(name, signature, *operands, cost=cost))
+    results = misfit(op, name, signature, *operands, cost=cost)
+    return _returned(op, results or _run(op, name, data, [kernel, mixing], states))
+
+
+def _run(op: Lowering, name: str, data: Ref, kernels: list[Ref], states: list[Ref]) -> list[Ref]:
+    is_batch_first, mask = not op.attr("time_major", False), mask_of(op)
+    layer = Recurrent(name, _activations(op, name), op.attr("go_backwards", False))
+    layer.unknown_variant = "a mask that is not stated" if mask is True else ""
+    zeroes, present = op.attr("zero_output_for_mask", False), None
+    if isinstance(mask, Ref):
+        layer.repeats_when_masked = not zeroes
+        present = op.emit(Transpose([1, 0]), mask) if is_batch_first else mask
+    bias, reset_bias = _biases(op, name, data)
+    weights = [*[op.emit(Transpose([1, 0]), one) for one in kernels], bias]
+    data, extras = swapped(op, data, is_batch_first), {"mask": present, "reset_bias": reset_bias}
+    history, *last = recurred(op, layer, GATES[name], data, weights, states, **extras)
+    if not op.attr("return_sequences", False):
+        final = op.literal(0 if layer.reverse else -1)
+        return [op.emit(Gather(0), history, final) if present else last[0], *last]
+    history = swapped(op, history, is_batch_first)
+    return [op.emit(Reverse([int(is_batch_first)]), history) if layer.reverse else history, *last]
+
+
+def _activations(op: Lowering, name: str) -> tuple[Pointwise, ...]:
+    def named(key: str, default: str) -> Pointwise:
+        given = op.attr(key, default) or "linear"
+        return IDENTITY if given == "linear" else pointwise_named(op, str(given))
+
+    main, gate = named("activation", "tanh"), named("recurrent_activation", "sigmoid")
+    return {"rnn": (main,), "gru": (gate, main), "lstm": (gate, main, main)}[name]
+
+
+def _biases(op: Lowering, name: str, data: Ref) -> tuple[Ref | None, Ref | None]:
+    """The bias, and a GRU's `reset_bias`."""
+    units, resets_product = setting(op, "units"), op.attr("reset_after", False)
+    rows = len(GATES[name]) * units
+    if not op.attr("use_bias", True):
+        return None, zeros(op, data, units) if resets_product else None
+    if not resets_product:
+        return weight(op, "bias", [rows]), None
+    fed, carried = unstacked(op, weight(op, "bias", [2, rows]), 0, 2)
+    return merged_biases(op, fed, carried, True)
 
 
 @dialect.op(*ranks("ConvLSTM{}D"))
@@ -99,6 +149,7 @@ def _run_cells(
     for role, place in op.attr("weights", {}).items():
         folders.setdefault(role.rpartition("/")[0], {})[role] = place
     weights = list(folders.values()) if len(folders) == len(layers) else [{}] * len(layers)
+    mask = mask_of(op)
     for index, (layer, own) in enumerate(zip(layers, weights)):
         count = _KINDS[layer["class_name"]][2]
         data, *final = apply_layer(
@@ -108,10 +159,14 @@ def _run_cells(
             own,
             return_sequences=sequences or index + 1 < len(layers),
             return_state=True,
+            zero_output_for_mask=op.attr("zero_output_for_mask", False),
+            _mask=mask,
             go_backwards=op.attr("go_backwards", False) and not index,
             time_major=op.attr("time_major", False),
         )
         finals += final
+        if isinstance(mask, Ref) and op.attr("go_backwards", False) and not index:
+            mask = op.emit(Reverse([0 if op.attr("time_major", False) else 1]), mask)
     return [data, *finals]
 
 
@@ -135,10 +190,10 @@ def bidirectional(op: Lowering) -> list[Ref]:
     mirrored = {**layer["config"], "go_backwards": not layer["config"].get("go_backwards")}
     layers = layer, op.attr("backward_layer", None) or {**layer, "config": mirrored}
     halves = states[: len(states) // 2], states[len(states) // 2 :]
-    runs = []
+    runs, mask = [], mask_of(op)
     for direction, one, initial in zip(("forward", "backward"), layers, halves):
         weights = {role: at for role, at in op.attr("weights", {}).items() if direction in role}
-        runs.append(apply_layer(op, one, [data, *initial], weights))
+        runs.append(apply_layer(op, one, [data, *initial], weights, _mask=mask))
     (ahead, *first), (back, *second) = runs
     if layer["config"].get("return_sequences"):
         back = op.emit(Reverse([0 if layer["config"].get("time_major") else 1]), back)

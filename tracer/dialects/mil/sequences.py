@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from functools import partial
-
+from tracer.dialects.idioms.recurrent import DIRECTIONS, in_turn, joined, recurred
+from tracer.dialects.idioms.results import misfit
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.mil.table import Arguments, rule
-from tracer.meanings.meaning import Array
-from tracer.meanings.recurrence import Recurrence
+from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.movement import Split
+from tracer.meanings.recurrent import IDENTITY, USUAL_ACTIVATIONS, Recurrent
+from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref
 
 _GATES = {"rnn": "h", "gru": "rhz", "lstm": "ifoc"}
-_ORDER = (
-    *("x", "weight_ih", "weight_hh", "initial_h", "initial_c", "bias"),
-    *("weight_ih_back", "weight_hh_back", "bias_back"),
-)
-_USUAL = {"recurrent_activation": "sigmoid", "cell_activation": "tanh", "activation": "tanh"}
+_ORDER = ("x", "weight_ih", "weight_hh", "initial_h", "initial_c")
+_ACTIVATIONS = {
+    **{name: Pointwise(name) for name in ("sigmoid", "tanh", "relu")},
+    "linear": IDENTITY,
+    "hard_sigmoid": Pointwise("hard_sigmoid", (0.2, 0.5)),
+}
+_SETTINGS = {
+    "rnn": ("activation",),
+    "gru": ("recurrent_activation", "activation"),
+    "lstm": ("recurrent_activation", "cell_activation", "activation"),
+}
 
 
 @rule(*_GATES)
@@ -26,44 +34,31 @@ def recurrent(op: Lowering, given: Arguments) -> list[Ref]:
         f"steps, batch, width; gates*hidden, width; gates*hidden, hidden; {state}; {state}"
         f" -> {'steps' if is_whole else 1}, {state}; {state}; {state}"
     )
-    # The specification of the GRU leaves open where its reset gate and its one bias apply.
-    is_usual = (
-        op.name != "gru"
-        and all(given.text(name, usual).lower() == usual for name, usual in _USUAL.items())
-        and not any(map(given.get, ("peephole", "peephole_back", "clip")))
-    )
-    names = [name for name in _ORDER if given.get(name)]
-    values = partial(_values, Recurrence(_GATES[op.name], direction), is_whole, names)
-    return given.shaped(
-        op.name,
-        signature,
-        *_ORDER,
-        sizes={"gates": len(_GATES[op.name]), "directions": 1 + (direction == "bidirectional")},
-        cost="steps*batch*directions*gates*hidden*(width + hidden)",
-        values=values if is_usual else None,
-    )
-
-
-def _values(
-    recurrence: Recurrence, is_whole: bool, names: list[str], *arrays: Array
-) -> list[Array]:
-    import numpy as np
-
-    given = dict(zip(names, arrays))
-    ways = ["", "_back"] if recurrence.direction == "bidirectional" else [""]
-    zeros = np.zeros(len(given["weight_ih"]), arrays[0].dtype)
-    own, carried, bias = (
-        np.stack([given.get(name + way, zeros) for way in ways])
-        for name in ("weight_ih", "weight_hh", "bias")
-    )
-    states: list[Array | None] = [
-        np.stack(np.split(given[name], len(ways), -1))
-        for name in ("initial_h", "initial_c")
-        if name in given
+    ways = DIRECTIONS.get(direction) or op.invalid(f"its direction {direction!r} is unknown")
+    sizes = {"gates": len(_GATES[op.name]), "directions": len(ways)}
+    cost = "steps*batch*directions*gates*hidden*(width + hidden)"
+    if results := misfit(op, op.name, signature, *map(given.get, _ORDER), sizes=sizes, cost=cost):
+        return results
+    states = [one for one in map(given.get, _ORDER[3:]) if one]
+    parts = [op.emit_all(Split(1, 2), one) if len(ways) == 2 else [one] for one in states]
+    runs = [
+        _run(op, given, "_back" * way, reverse, [one[way] for one in parts])
+        for way, reverse in enumerate(ways)
     ]
-    history, *last = recurrence.run(given["x"], (own, carried), (bias, 0 * bias), states)
-    # An op that reads its input in reverse gives its results in the order that it makes them.
-    history = history[::-1] if recurrence.direction == "reverse" else history
-    hidden, *cell = (np.concatenate(list(state), -1) for state in last)
-    outputs = np.concatenate(list(history.swapaxes(0, 1)), -1) if is_whole else hidden[None]
-    return [outputs, hidden, *cell]
+    history, *last = (joined(op, one) for one in zip(*runs))
+    if not is_whole:
+        return [op.emit(InsertAxes([0]), last[0]), *last]
+    return [in_turn(op, history, direction == "reverse"), *last]
+
+
+def _run(
+    op: Lowering, given: Arguments, suffix: str, reverse: bool, states: list[Ref]
+) -> list[Ref]:
+    """A GRU resets its state before the product, as in coremltools' tests of the runtime."""
+    usual = zip(_SETTINGS[op.name], USUAL_ACTIVATIONS[op.name])
+    names = [given.text(setting, one.function).lower() for setting, one in usual]
+    activations = tuple([_ACTIVATIONS.get(one) or Pointwise(f"Core ML's {one}") for one in names])
+    layer = Recurrent(op.name, activations, reverse, cell_clip=given.number("clip", 0.0))
+    weights = given[f"weight_ih{suffix}"], given[f"weight_hh{suffix}"], given.get(f"bias{suffix}")
+    peepholes = given.get(f"peephole{suffix}")
+    return recurred(op, layer, _GATES[op.name], given["x"], weights, states, peepholes=peepholes)

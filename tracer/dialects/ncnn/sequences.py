@@ -2,9 +2,20 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Sequence
 
 from tracer import dims
+from tracer.dialects.idioms.movement import reshaped, unstacked
+from tracer.dialects.idioms.recurrent import DIRECTIONS, joined, recurred
+from tracer.dialects.idioms.results import misfit
+from tracer.dialects.idioms.signals import (
+    centred,
+    last_two_swapped,
+    overlapped,
+    padded_last,
+    short_time,
+    transformed,
+)
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.table import (
     blob,
@@ -16,9 +27,12 @@ from tracer.dialects.ncnn.table import (
     viewed,
     weight,
 )
-from tracer.meanings.meaning import Array
-from tracer.meanings.recurrence import Recurrence
-from tracer.meanings.window import Window
+from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.fourier import HAMMING, HANN, AsComplex, AsPairs, CosineWindow, Scaling
+from tracer.meanings.movement import Split
+from tracer.meanings.recurrent import USUAL_ACTIVATIONS, Recurrent
+from tracer.meanings.reduce import Reduce
+from tracer.meanings.reshaping import DropAxes, InsertAxes
 from tracer.steps.record import Ref
 
 _GATES = {"RNN": "h", "GRU": "rzh", "LSTM": "ifoc"}
@@ -37,45 +51,78 @@ def recurrent(op: Lowering) -> list[Ref]:
         states = []
     signature = f"steps, width; ways, rows, width; *; *; *; {carried} -> steps, ways*out; {carried}"
     cost = "steps*ways*rows*(width + out)"
-    direction = chosen(op, "direction", ("forward", "reverse", "bidirectional"))
-    recurrence = Recurrence(_GATES[op.name], direction, resets_product=True)
-    values = None if weights[3] else partial(_recurred, recurrence)
     operands = data, *weights, *states
-    return op.shaped(op.name.lower(), signature, *operands, sizes=sizes, cost=cost, values=values)
+    if results := misfit(op, op.name.lower(), signature, *operands, sizes=sizes, cost=cost):
+        return results
+    ways, data = chosen(op, "direction", list(DIRECTIONS.values())), op.emit(InsertAxes([1]), data)
+    own = zip(*[unstacked(op, one, 0, len(ways)) for one in weights if one])
+    first = [op.emit_all(Split(0, len(ways)), one) for one in states]
+    runs = [
+        _run(op, data, ways[way], parts, [one[way] for one in first])
+        for way, parts in enumerate(own)
+    ]
+    history, *last = zip(*runs)
+    return [op.emit(DropAxes([1]), joined(op, history)), *[joined(op, one, 0) for one in last]]
 
 
-def _recurred(
-    recurrence: Recurrence, data: Array, own: Array, bias: Array, carried: Array, *states: Array
-) -> list[Array]:
+def _run(
+    op: Lowering, data: Ref, reverse: bool, weights: Sequence[Ref], states: Sequence[Ref]
+) -> list[Ref]:
     """A bias is the sum of the data's and the state's, but for a GRU's fourth: its new gate's."""
-    fed, kept = bias[:, : len(recurrence.gates)], 0 * bias[:, : len(recurrence.gates)]
-    if recurrence.gates == _GATES["GRU"]:
-        kept[:, 2] = bias[:, 3]
-    biases = fed.reshape(len(bias), -1), kept.reshape(len(bias), -1)
-    first: list[Array | None] = [state[:, None] for state in states]
-    first = first or [None] * (1 + ("c" in recurrence.gates))
-    history, *last = recurrence.run(data[:, None], (own, carried), biases, first)
-    return [history.reshape(len(data), -1), *[state[:, 0] for state in last]]
+    kernel, bias, state_kernel, *projection = weights
+    bias, extras = reshaped(op, bias, [-1]), dict(zip(["projection"], projection))
+    if op.name == "GRU":
+        sizes = op.literal(op.shape(state_kernel))
+        bias, extras["reset_bias"] = op.emit_all(Split(0, 2), bias, sizes)
+    layer = Recurrent(op.name.lower(), USUAL_ACTIVATIONS[op.name.lower()], reverse)
+    return recurred(
+        op, layer, _GATES[op.name], data, [kernel, state_kernel, bias], states, **extras
+    )
+
+
+def _window(op: Lowering, points: int) -> Ref:
+    coefficients = chosen(op, "window_type", ((1.0,), HANN, HAMMING))
+    meaning = CosineWindow(coefficients, True, "float32", lone_is_one=False)
+    return centred(op, op.emit(meaning, op.literal(positive(op, "winlen", points))), points)
+
+
+def _normalized(op: Lowering, function: str, data: Ref, window: Ref) -> Ref:
+    """The second kind of normalisation is by the window's energy."""
+    if op.attr("normalized", 0) != 2:
+        return data
+    return op.emit(Pointwise(function), data, op.emit(Reduce("l2", None), window))
 
 
 @dialect.op("Spectrogram")
-def spectrogram(op: Lowering) -> list[Ref]:
+def spectrogram(op: Lowering) -> Ref:
     data, points = viewed(op, blob(op), 1), positive(op, "n_fft")
-    pad = points // 2 if op.attr("center", 1) == 1 else 0
-    window = Window([positive(op, "hoplen", points // 4)], (), [(pad, pad)])
-    sizes = {
-        "frames": window.positions(op.scope, 0, op.shape(data)[0], points, 0),
-        "bins": points // 2 + 1 if op.attr("onesided", 1) else points,
-    }
-    result = "bins, frames" if op.attr("power", 0) else "bins, frames, 2"
-    return op.shaped("spectrogram", f"_ -> {result}", data, sizes=sizes)
+    mode = chosen(op, "pad_type", ("constant", "edge", "reflect"), 2)
+    if op.attr("center", 1) == 1:
+        data = padded_last(op, data, points // 2, points // 2, mode)
+    window, hop = _window(op, points), positive(op, "hoplen", points // 4)
+    scaling: Scaling = "ortho" if op.attr("normalized", 0) == 1 else "backward"
+    made = short_time(op, data, window, points, hop, bool(op.attr("onesided", 1)), scaling)
+    made = last_two_swapped(op, _normalized(op, "div", made, window))
+    if not (power := op.attr("power", 0)):
+        return op.emit(AsPairs(), made)
+    made = op.emit(Pointwise("abs", dtype="float32"), made)
+    return op.emit(Pointwise("square"), made) if power == 2 else made
 
 
 @dialect.op("InverseSpectrogram")
 def inverse_spectrogram(op: Lowering) -> list[Ref]:
-    points = positive(op, "n_fft")
-    hop = positive(op, "hoplen", points // 4)
-    length = (op.shape(blob(op), 3)[1] - 1) * hop + (points % 2 if op.attr("center", 1) else points)
-    result = "length" if op.attr("returns", 0) else "length, 2"
-    sizes = {"length": dims.maximum(length, 0)}
-    return op.shaped("inverse_spectrogram", f"_, _, 2 -> {result}", sizes=sizes)
+    points, is_centred = positive(op, "n_fft"), op.attr("center", 1)
+    hop, (bins, count, _) = positive(op, "hoplen", points // 4), op.shape(blob(op), 3)
+    length = dims.maximum((count - 1) * hop + (points % 2 if is_centred else points), 0)
+    returns = op.attr("returns", 0)
+    signature = f"_, _, 2 -> {'length' if returns else 'length, 2'}"
+    # Of half a spectrum, the imaginary parts at its two ends reach only the imaginary results.
+    if bins != points and (bins != points // 2 + 1 or returns != 1):
+        return op.shaped("inverse_spectrogram", signature, sizes={"length": length})
+    scaling: Scaling = "ortho" if op.attr("normalized", 0) == 1 else "backward"
+    spectra, window = last_two_swapped(op, op.emit(AsComplex(), blob(op))), _window(op, points)
+    frames = transformed(op, "ifft" if bins == points else "irfft", spectra, [1], [points], scaling)
+    frames = _normalized(op, "mul", frames, window)
+    signal = overlapped(op, frames, window, hop, points // 2 if is_centred == 1 else 0, length)
+    part = Pointwise("real" if returns == 1 else "imag", dtype="float32")
+    return [op.emit(part if returns else AsPairs(), signal)]

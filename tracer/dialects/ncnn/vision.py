@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from tracer.dialects.idioms.arithmetic import applied
+from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.activations import activated
 from tracer.dialects.ncnn.table import (
@@ -22,12 +23,14 @@ from tracer.dialects.ncnn.windows import kernel_of, per_axis, window_of
 from tracer.dims import Dim, product
 from tracer.facts.fact import Shape
 from tracer.meanings.bins import box_peaks
+from tracer.meanings.detection import RoiAlign
 from tracer.meanings.elementwise import PerChannel
 from tracer.meanings.grid_sampling import GridSample
+from tracer.meanings.indexing import Gather
 from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Concat
 from tracer.meanings.reduce import Reduce
-from tracer.meanings.reshaping import Transpose
+from tracer.meanings.reshaping import DropAxes, InsertAxes, Transpose
 from tracer.meanings.window import Window
 from tracer.steps.record import Ref
 
@@ -113,6 +116,14 @@ def roi_pooling(op: Lowering) -> list[Ref]:
         "w": positive(op, "pooled_width", default),
     }
     sizes |= {"C": positive(op, "output_dim")} if default else {}
+    if op.name == "ROIAlign" and op.attr("version", 0) == 1:  # version 0 clips each cell first
+        is_aligned = bool(op.attr("aligned", 0))
+        settings = op.attr("spatial_scale", 1.0), max(op.attr("sampling_ratio", 0), 0)
+        shifts = 0.0, -0.5 if is_aligned else 0.0
+        meaning = RoiAlign((sizes["h"], sizes["w"]), *settings, shifts, not is_aligned)
+        corners = op.emit(Gather(0), reshaped(op, box, [-1]), op.literal([0, 1, 2, 3]))
+        operands = [op.emit(InsertAxes([0]), one) for one in (viewed(op, data, 3), corners)]
+        return [op.emit(DropAxes([0]), op.emit(meaning, *operands, op.literal([0])))]
     name = {"ROIAlign": "roi_align", "ROIPooling": "roi_pool"}.get(op.name, "ps_roi_pool")
     signature = f"{channels}, _, _; * -> C, h, w"
     values = None

@@ -21,8 +21,7 @@ from tracer.dialects.onnx.table import dialect
 from tracer.dims import Expr, least
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.movement import Split
-from tracer.meanings.recurrence import reversed_sequences
-from tracer.meanings.recurrent import USUAL_ACTIVATIONS, Recurrent
+from tracer.meanings.recurrent import USUAL_ACTIVATIONS, Recurrent, reversed_sequences
 from tracer.meanings.reshaping import InsertAxes, Transpose
 from tracer.steps.record import Ref
 

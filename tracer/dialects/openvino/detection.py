@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from tracer import dims
+from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.suppression import suppressed
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import (
     count,
@@ -11,11 +13,16 @@ from tracer.dialects.openvino.attributes import (
     flag,
     integer,
     integers,
+    number,
     numbers,
     word,
 )
 from tracer.dialects.openvino.table import dialect
 from tracer.dims import Dim
+from tracer.meanings.detection import NonMaxSuppression, RoiAlign
+from tracer.meanings.indexing import Gather
+from tracer.meanings.movement import Concat
+from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref
 
 
@@ -23,9 +30,29 @@ from tracer.steps.record import Ref
 def suppression(op: Lowering) -> list[Ref]:
     """The first versions specify rows padded with -1, but the runtime gives only those kept."""
     width, index = 5 if op.node.op == "NMSRotated" else 4, element_type(op, "output_type")
+    if op.node.op == "NonMaxSuppression" and op.optional(2):
+        return _suppressed(op, index)
     kept = "kept <= N*C*min(B, K)" if op.optional(2) else "kept <= N*C*B"
     signature = f"N, B, {width}; N, C, B; [K] -> {kept}, 3; kept, 3; 1"
     return op.shaped("nms", signature, dtypes=[index, "float32", index])
+
+
+def _suppressed(op: Lowering, index: str | None) -> list[Ref]:
+    meaning = NonMaxSuppression(
+        "centers" if word(op, "box_encoding", "corner") == "center" else "corners",
+        index,
+        drops_at_limit=True,
+        soft_has_limit=False,  # opset 5 specifies one, but the runtime has none
+        empty_pairs_are_nan=True,
+        sorts_all=flag(op, "sort_result_descending", True),
+    )
+    settings = op.optional(3), op.optional(4) or op.literal(0, "float32"), op.optional(5)
+    rows, scores, kept = suppressed(op, meaning, op.input(0), op.input(1), op.input(2), *settings)
+    if len(op.node.outputs) == 1:
+        return [rows]
+    owners = op.emit(Gather(1), rows, op.literal([0, 1]))
+    columns = [cast(op, one, "float32") for one in (owners, op.emit(InsertAxes([1]), scores))]
+    return [rows, op.emit(Concat(1), *columns), op.emit(InsertAxes([0]), kept)]
 
 
 @dialect.op("MatrixNms", "MulticlassNms")
@@ -37,11 +64,26 @@ def suppression_by_class(op: Lowering) -> list[Ref]:
     return op.shaped(op.node.op.lower(), signature, dtypes=[0, index])
 
 
-@dialect.op("ROIAlign", "ROIAlignRotated")
-def roi_align(op: Lowering) -> list[Ref]:
-    width = 4 if op.node.op == "ROIAlign" else 5
+@dialect.op("ROIAlign")
+def roi_align(op: Lowering) -> Ref:
+    mode = word(op, "aligned_mode", "asymmetric")
+    meaning = RoiAlign(
+        (count(op, "pooled_h"), count(op, "pooled_w")),
+        number(op, "spatial_scale", 1.0),
+        max(integer(op, "sampling_ratio", 0), 0),
+        {"half_pixel": (0.5, -0.5), "half_pixel_for_nn": (0.0, -0.5)}.get(mode, (0.0, 0.0)),
+        least_size=mode == "asymmetric",
+        pooling="max" if word(op, "mode", "avg") == "max" else "mean",
+    )
+    # The runtime divides by the count of samples, even if that is 0.
+    meaning.refuses_empty = not (meaning.least_size or meaning.samples)
+    return op.emit(meaning, *op.inputs(3))
+
+
+@dialect.op("ROIAlignRotated")
+def rotated_roi_align(op: Lowering) -> list[Ref]:
     sizes = {"h": count(op, "pooled_h"), "w": count(op, "pooled_w")}
-    return op.shaped("roi_align", f"_, C, _, _; R, {width}; R -> R, C, h, w", sizes=sizes)
+    return op.shaped("rotated_roi_align", "_, C, _, _; R, 5; R -> R, C, h, w", sizes=sizes)
 
 
 @dialect.op("ROIPooling")

@@ -3,28 +3,37 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
 
 from tracer import dims
-from tracer.dialects.idioms.operands import is_open
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.arithmetic import cast
+from tracer.dialects.idioms.movement import stacked, unstacked
+from tracer.dialects.idioms.operands import is_open, ranked
+from tracer.dialects.idioms.recurrent import DIRECTIONS, recurred, swapped
+from tracer.dialects.idioms.results import misfit
+from tracer.dialects.idioms.signals import (
+    as_pairs,
+    centred,
+    last_two_swapped,
+    overlapped,
+    short_time,
+    transformed,
+)
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, element_type, flag, integer, number, word
 from tracer.dialects.openvino.results import of_rank
 from tracer.dialects.openvino.table import dialect
 from tracer.dims import Dim
-from tracer.meanings.meaning import Array
-from tracer.meanings.recurrence import Recurrence, reversed_sequences
+from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.fourier import AsComplex, Scaling
+from tracer.meanings.movement import Split
+from tracer.meanings.recurrent import USUAL_ACTIVATIONS, Recurrent, reversed_sequences
+from tracer.meanings.reshaping import InsertAxes, Transpose
 from tracer.steps.record import Ref
 
 _GATES = {"RNN": 1, "GRU": 3, "AUGRU": 3, "LSTM": 4}
-# The order of the gates, and the usual activations.
-_USUAL = {
-    "RNN": ("h", "tanh"),
-    "GRU": ("zrh", "sigmoid,tanh"),
-    "LSTM": ("fico", "sigmoid,tanh,tanh"),
-}
+_ORDERS = {"RNN": "h", "GRU": "zrh", "LSTM": "fico"}
 
 dialect.shaped("CTCGreedyDecoder", "T, N, _; T, N -> N, T, 1, 1")
 dialect.shaped("CTCLoss", "N, T, _; N; N, T; N -> N")
@@ -38,48 +47,57 @@ def recurrent(op: Lowering) -> list[Ref]:
     # The reset gate's product has a bias of its own when it comes first.
     biases = gates + (gates == 3 and flag(op, "linear_before_reset"))
     sizes = {"H": count(op, "hidden_size"), "G": gates, "B": biases}
-    if op.node.op.endswith("Cell"):
-        state = "; ".join(["N, H"] * states)
+    is_cell, name = op.node.op.endswith("Cell"), kind.lower()
+    ways = DIRECTIONS.get(word(op, "direction", "forward")) or op.invalid(
+        "its direction is unknown"
+    )
+    if is_cell:
+        state, cost = "; ".join(["N, H"] * states), "N*G*H*(I + H)"
         signature = f"N, I; {state}; G*H, I; G*H, H; B*H -> {state}"
-        name, cost = f"{kind.lower()}_cell", "N*G*H*(I + H)"
-        return op.shaped(name, signature, sizes=sizes, cost=cost, values=_values(op, kind))
-    sizes["D"] = 2 if word(op, "direction", "forward") == "bidirectional" else 1
-    state = "; ".join(["N, D, H"] * states)
-    signature = f"N, T, I; {state}; N; D, G*H, I; D, G*H, H; D, B*H -> N, D, T, H; {state}"
-    cost = "N*T*D*G*H*(I + H)"
-    return op.shaped(kind.lower(), signature, sizes=sizes, cost=cost, values=_values(op, kind))
+    else:
+        sizes["D"] = len(ways)
+        state, cost = "; ".join(["N, D, H"] * states), "N*T*D*G*H*(I + H)"
+        signature = f"N, T, I; {state}; N; D, G*H, I; D, G*H, H; D, B*H -> N, D, T, H; {state}"
+    is_whole = len(op.inputs()) == states + (4 if is_cell else 5)
+    if kind == "AUGRU" or (kind == "LSTM" and op.node.version < 4) or not is_whole:
+        return op.shaped(name, signature, sizes=sizes, cost=cost)
+    if results := misfit(op, name, signature, sizes=sizes, cost=cost):
+        return results
+    data, *given = op.inputs()
+    if is_cell:
+        return _run(op, kind, op.emit(InsertAxes([0]), data), False, given[:-3], given[-3:])[1:]
+    first = zip(*[unstacked(op, one, 1, len(ways)) for one in given[:states]])
+    weights = zip(*[unstacked(op, one, 0, len(ways)) for one in given[-3:]])
+    data = swapped(op, data)
+    runs = [_run(op, kind, data, *one, given[states]) for one in zip(ways, first, weights)]
+    history, *last = (stacked(op, one, 1) for one in zip(*runs))
+    return [op.emit(Transpose([2, 1, 0, 3]), history), *last]
 
 
-def _values(op: Lowering, kind: str) -> Callable[..., list[Array]] | None:
-    """None with clipping, unusual activations, or the peepholes of the first LSTM ops."""
-    gates, usual = _USUAL.get(kind, ("", ""))
-    is_cell, state_count = op.node.op.endswith("Cell"), 2 if kind == "LSTM" else 1
-    is_usual = re.findall("[a-z]+", word(op, "activations", usual)) == usual.split(",")
-    is_old = kind == "LSTM" and op.node.version < 4
-    is_whole = len(op.inputs()) == state_count + (4 if is_cell else 5)
-    if not gates or not is_usual or is_old or not is_whole or number(op, "clip", 0.0):
-        return None
-    resets = kind == "GRU" and flag(op, "linear_before_reset")
-    recurrence = Recurrence(gates, word(op, "direction", "forward"), resets)
-
-    def sequence(data: Array, *given: Array) -> list[Array]:
-        *states, lengths, kernel, carried, bias = given
-        rows, hidden = carried.shape[1:]
-        late = 0 * bias[:, :rows]
-        if resets:
-            late[:, -hidden:] = bias[:, rows:]
-        first: list[Array | None] = [state.swapaxes(0, 1) for state in states]
-        weights = (kernel, carried), (bias[:, :rows], late)
-        history, *last = recurrence.run(data.swapaxes(0, 1), *weights, first, lengths)
-        return [history.transpose(2, 1, 0, 3), *[state.swapaxes(0, 1) for state in last]]
-
-    def cell(*given: Array) -> list[Array]:
-        import numpy as np
-
-        tensors, weights = [one[:, None] for one in given[:-3]], [one[None] for one in given[-3:]]
-        return [one[:, 0] for one in sequence(*tensors, np.ones(len(given[0])), *weights)[1:]]
-
-    return cell if is_cell else sequence
+def _run(
+    op: Lowering,
+    kind: str,
+    data: Ref,
+    reverse: bool,
+    states: Sequence[Ref],
+    weights: Sequence[Ref],
+    lengths: Ref | None = None,
+) -> list[Ref]:
+    usual, names = (
+        USUAL_ACTIVATIONS[kind.lower()],
+        re.findall("[a-z]+", word(op, "activations", "")),
+    )
+    activations = tuple(map(Pointwise, names[: len(usual)])) or usual
+    is_plain = len(activations) == len(usual) and {*names} <= {"sigmoid", "tanh", "relu"}
+    if is_plain:
+        op.ignore("activations_alpha", "activations_beta")
+    layer = Recurrent(kind.lower(), activations, reverse, number(op, "clip", 0.0))
+    layer.unknown_variant = "" if is_plain else "activations"
+    (kernel, state_kernel, bias), reset_bias = weights, None
+    if kind == "GRU" and flag(op, "linear_before_reset"):
+        bias, reset_bias = op.emit_all(Split(0, 2), bias, op.literal(op.shape(state_kernel)))
+    extras = {"lengths": lengths, "reset_bias": reset_bias}
+    return recurred(op, layer, _ORDERS[kind], data, [kernel, state_kernel, bias], states, **extras)
 
 
 @dialect.op("CTCGreedyDecoderSeqLen")
@@ -107,17 +125,16 @@ def fourier(op: Lowering) -> Ref:
     name, (data, named), given = op.node.op, op.inputs(2), op.optional(2)
     if is_open(op, named):
         return of_rank(op, named, {"RDFT": 1, "IRDFT": -1}.get(name, 0))
-    shape = list(op.shape(data))
-    if name != "RDFT":
-        op.scope.equal(shape.pop(op.scope.axis(-1, len(shape))), 2, what="complex axis")
+    signal = data if name == "RDFT" else op.emit(AsComplex(), data)
+    shape = op.shape(signal)
     axes = op.scope.axes(op.ints(named), len(shape)) or op.invalid("it has no axes")
+    lengths = [shape[axis] for axis in axes]
     if name == "IRDFT":
-        shape[axes[-1]] = 2 * (shape[axes[-1]] - 1)
-    for axis, size in zip(axes, op.sizes(given, len(axes)) if given else ()):
-        shape[axis] = dims.select(dims.is_less(size, 0), shape[axis], size)
-    if name == "RDFT":
-        shape[axes[-1]] = shape[axes[-1]] // 2 + 1
-    return opaque(op, name.lower(), shape if name == "IRDFT" else [*shape, 2])[0]
+        lengths[-1] = 2 * (lengths[-1] - 1)
+    for place, size in enumerate(op.sizes(given, len(axes)) if given else ()):
+        lengths[place] = dims.select(dims.is_less(size, 0), lengths[place], size)
+    made = transformed(op, name.lower().replace("d", "f"), signal, axes, lengths)
+    return cast(op, made, data.fact.dtype) if name == "IRDFT" else as_pairs(op, made, data)
 
 
 def _frame_size(op: Lowering) -> Dim:
@@ -129,18 +146,27 @@ def _frame_size(op: Lowering) -> Dim:
 @dialect.op("STFT")
 def short_time_fourier(op: Lowering) -> list[Ref]:
     signal, size, (hop,) = op.input(0), _frame_size(op), op.sizes(op.input(3), 1)
-    shape = op.shape(signal)
-    op.scope.at_most(size, shape[op.scope.axis(-1, len(shape))], what="frame and signal")
     if not op.scope.at_most(1, hop, "negative-size", what="frame step"):
         return []
-    frames, bins = "(L - F)//S + 1", "F//2 + 1"
-    grid = f"{bins}, {frames}" if flag(op, "transpose_frames") else f"{frames}, {bins}"
-    return op.shaped("stft", f"..., L; _; [F]; [S] -> ..., {grid}, 2")
+    made = short_time(op, signal, centred(op, ranked(op, op.input(1), 1), size), size, hop)
+    made = last_two_swapped(op, made) if flag(op, "transpose_frames") else made
+    return [as_pairs(op, made, signal)]
 
 
 @dialect.op("ISTFT")
 def inverse_short_time_fourier(op: Lowering) -> list[Ref]:
-    _frame_size(op)
-    length = "(T - 1)*S + F%2" if flag(op, "center") else "(T - 1)*S + F"
-    given = "..., F//2 + 1, T, _; _; [F]; [S]; [L]"
-    return op.shaped("istft", f"{given} -> ..., {'L' if op.optional(4) else length}")
+    size, is_centred, data = _frame_size(op), flag(op, "center"), op.input(0)
+    formula = "(T - 1)*S + F%2" if is_centred else "(T - 1)*S + F"
+    signature = (
+        f"..., F//2 + 1, T, _; _; [F]; [S]; [L] -> ..., {'L' if op.optional(4) else formula}"
+    )
+    if results := misfit(op, "istft", signature):
+        return results
+    bins, (hop,) = last_two_swapped(op, op.emit(AsComplex(), data)), op.sizes(op.input(3), 1)
+    length = (op.shape(bins)[-2] - 1) * hop + (size % 2 if is_centred else size)
+    if given := op.optional(4):
+        (length,) = op.sizes(given, 1)
+    scaling: Scaling = "ortho" if flag(op, "normalized") else "backward"
+    frames = cast(op, transformed(op, "irfft", bins, [-1], [size], scaling), data.fact.dtype)
+    window = centred(op, op.input(1), size)
+    return [overlapped(op, frames, window, hop, size // 2 if is_centred else 0, length)]

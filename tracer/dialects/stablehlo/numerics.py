@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from tracer.dialects.idioms.results import result_dtype
+from tracer.dialects.idioms.batch_norm import batch_statistics, normalized_by_batch
+from tracer.dialects.idioms.results import misfit, result_dtype
+from tracer.dialects.idioms.signals import transformed
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.stablehlo.arguments import axis_of, extents, integer, integers, result_type
 from tracer.dialects.stablehlo.table import dialect
@@ -31,7 +33,11 @@ def _with_channels(op: Lowering) -> str:
 @dialect.op("batch_norm_training")
 def batch_norm_training(op: Lowering) -> list[Ref]:
     data = _with_channels(op)
-    return op.shaped("batch_norm_training", f"{data}; C; C -> {data}; C; C")
+    if results := misfit(op, "batch_norm_training", f"{data}; C; C -> {data}; C; C"):
+        return results
+    (image, scale, bias), axis = op.inputs(3), integer(op, "feature_index")
+    normed = normalized_by_batch(op, image, scale, bias, axis, op.attr("epsilon"))
+    return [normed, *batch_statistics(op, image, axis, image.fact.dtype)]
 
 
 @dialect.op("batch_norm_grad")
@@ -54,12 +60,15 @@ def fft(op: Lowering) -> list[Ref]:
     is_wide = op.input(0).fact.dtype in ("float64", "complex128")
     whole = ",".join(["...", *map(str, lengths)])
     half = ",".join(["...", *map(str, lengths[:-1]), str(lengths[-1] and lengths[-1] // 2 + 1)])
-    if kind == "RFFT":
-        return op.shaped("rfft", f"{whole} -> {half}", dtypes=[f"complex{128 if is_wide else 64}"])
-    if kind == "IRFFT":
-        return op.shaped("irfft", f"{half} -> {whole}", dtypes=[f"float{64 if is_wide else 32}"])
     axes = ",".join(["...", *"xyz"[: len(lengths)]])
-    return op.shaped(kind.lower(), f"{axes} -> {axes}")
+    signature, dtype = {
+        "RFFT": (f"{whole} -> {half}", f"complex{128 if is_wide else 64}"),
+        "IRFFT": (f"{half} -> {whole}", f"float{64 if is_wide else 32}"),
+    }.get(kind, (f"{axes} -> {axes}", op.input(0).fact.dtype))
+    if results := misfit(op, kind.lower(), signature, dtypes=[dtype]):
+        return results
+    stated = lengths if kind == "IRFFT" else None
+    return [transformed(op, kind.lower(), op.input(0), range(-len(lengths), 0), stated)]
 
 
 @dialect.op("rng")

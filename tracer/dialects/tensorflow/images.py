@@ -8,6 +8,7 @@ from math import isclose
 from tracer import dims
 from tracer.dialects.idioms.operands import counts
 from tracer.dialects.idioms.resizing import MODES, filtered_resize
+from tracer.dialects.idioms.suppression import suppressed_list
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.arrays import mirror, padded
 from tracer.dialects.tensorflow.layers import resized
@@ -16,6 +17,7 @@ from tracer.dialects.tensorflow.table import dialect
 from tracer.dialects.tensorflow.windows import convolved, in_space, pooled, slid, window_of
 from tracer.facts.fact import Fact
 from tracer.meanings import images
+from tracer.meanings.detection import NonMaxSuppression, suppressed_by_class
 from tracer.meanings.resize import float_rounding
 from tracer.meanings.rounding import rounded
 from tracer.meanings.window import Pool
@@ -87,25 +89,28 @@ def decode_image(op: Lowering) -> list[Ref]:
     "NonMaxSuppressionWithOverlaps",
 )
 def suppression(op: Lowering) -> list[Ref]:
-    name, sizes = op.name, {}
-    (most,) = counts(op, op.input(2), 1)
-    boxes = "R,R" if name.endswith("Overlaps") else "R,4"
-    if op.attr("pad_to_max_output_size", False):
-        sizes["kept"] = most
-    kept = "kept <= min(R, most)"
-    results = {"V4": f"{kept}; ()", "V5": f"{kept}; kept; ()"}.get(name[-2:], kept)
-    dtypes: list[str | int] = ["int32", 1, "int32"] if name.endswith("V5") else ["int32"]
-    made = op.shaped("nms", f"{boxes}; R -> {results}", dtypes=dtypes, sizes=sizes | {"most": most})
-    if len(made) > 1 and not sizes:
-        made[-1].fact = Fact("int32", (), made[0].fact.shape)
-    return made
+    name, most = op.name, op.literal(counts(op, op.input(2), 1)[0])
+    op.ignore("T_threshold")
+    meaning = NonMaxSuppression(
+        "overlaps" if name.endswith("Overlaps") else "corners",
+        "int32",
+        soft_has_limit=not name.endswith("V5"),
+        padded=op.attr("pad_to_max_output_size", False),
+    )
+    limit = op.optional(3) or op.literal(op.attr("iou_threshold", 0.5), "float32")
+    settings = limit, op.optional(4), op.optional(5)
+    places, scores, count = suppressed_list(op, meaning, op.input(0), op.input(1), most, *settings)
+    return [places, scores, count] if name.endswith("V5") else [places, count]
 
 
 @dialect.op("CombinedNonMaxSuppression")
 def combined_suppression(op: Lowering) -> list[Ref]:
     kept = "min(total, each*C)" if op.attr("pad_per_class", False) else "total"
     signature = f"N,R,_,4; N,R,C; [each]; [total] -> N,{kept},4; N,{kept}; N,{kept}; N"
-    return op.shaped(op.name, signature, dtypes=[*["float32"] * 3, "int32"])
+    values = partial(
+        suppressed_by_class, op.attr("pad_per_class", False), op.attr("clip_boxes", True)
+    )
+    return op.shaped(op.name, signature, dtypes=[*["float32"] * 3, "int32"], values=values)
 
 
 @dialect.op("ScaleAndTranslate")

@@ -5,14 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.dialects.idioms.arithmetic import fake_quantized, scaled_and_biased
+from tracer.dialects.idioms.batch_norm import (
+    batch_statistics,
+    normalized_by_batch,
+    running,
+    unbiased,
+)
 from tracer.dialects.idioms.operands import counts, needs_rank, ranked
 from tracer.dialects.idioms.resizing import image_resize
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.arithmetic import batch_matmul, matrix_product
-from tracer.dialects.tensorflow.operands import result, unspecified
+from tracer.dialects.tensorflow.operands import unspecified
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dialects.tensorflow.windows import convolved, layout_of, revectored, unvectored
-from tracer.facts.fact import Fact
 from tracer.meanings.blocks import DepthToSpace, SpaceToBatch
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.reduce import BatchNorm, Norm
@@ -102,10 +107,11 @@ def batch_norm(op: Lowering) -> list[Ref]:
     rank = 5 if "D" in op.attr("data_format", "") else 4
     data = ranked(op, data, rank)
     if op.attr("is_training", True):
-        others = [one for one in range(rank) if one != axis % rank]
-        made = op.emit(Norm("standard", others, epsilon), data)
-        made = scaled_and_biased(op, made, scale, bias, axis)
-        statistics = result(op, *[Fact(scale.fact.dtype, op.shape(scale, 1))] * 4)
+        made = normalized_by_batch(op, data, scale, bias, axis, epsilon)
+        own = batch_statistics(op, data, axis, scale.fact.dtype)
+        statistics = [own[0], unbiased(op, own[1], data, axis), *own]
+        if (share := op.attr("exponential_avg_factor", 1.0)) != 1:
+            statistics[:2] = [running(op, *one, share) for one in zip((mean, variance), statistics)]
     else:
         made = op.emit(BatchNorm(axis, epsilon), data, scale, bias, mean, variance)
         statistics = [mean, variance, mean, variance]

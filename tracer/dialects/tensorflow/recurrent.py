@@ -2,36 +2,81 @@
 
 from __future__ import annotations
 
+from tracer.dialects.idioms.recurrent import joined, recurred, with_forget_bias
+from tracer.dialects.idioms.results import misfit
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.operands import result, signed
 from tracer.dialects.tensorflow.sparse import sparse
 from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Fact
+from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.movement import BroadcastTo, Split
+from tracer.meanings.recurrent import USUAL_ACTIVATIONS, Recurrent
+from tracer.meanings.reshaping import DropAxes, InsertAxes, Transpose
 from tracer.steps.record import Ref
 
 # The states, the kernel, the peepholes and the bias. Unused peepholes are not looked at.
 _LSTM = "B,U; B,U; I+U,4*U; *; *; *; 4*U"
 _GRU = "B,I; B,U; I+U,2*U; I+U,U; 2*U; U"
 
-signed("LSTMBlockCell", f"B,I; {_LSTM} -> " + "; ".join(["B,U"] * 7), cost="B*(I+U)*4*U")
 signed("LSTMBlockCellGrad", f"B,I; {_LSTM} -> B,U; B,4*U; U; U; U")
-signed(
-    "BlockLSTM BlockLSTMV2",
-    f"(); T,B,I; {_LSTM} -> " + "; ".join(["T,B,U"] * 7),
-    1,
-    cost="T*B*(I+U)*4*U",
-)
 signed(
     "BlockLSTMGrad BlockLSTMGradV2",
     f"(); T,B,I; {_LSTM} -> T,B,I; B,U; B,U; I+U,4*U; U; U; U; 4*U",
     1,
 )
-signed("GRUBlockCell", f"{_GRU} -> B,U; B,U; B,U; B,U", cost="B*(I+U)*3*U")
 signed("GRUBlockCellGrad", f"{_GRU} -> B,I; B,U; B,U; B,2*U")
 signed("CudnnRNNBackprop CudnnRNNBackpropV2 CudnnRNNBackpropV3", "*x; *h; *c; *w -> *x; *h; *c; *w")
 signed("CudnnRNNCanonicalToParams CudnnRNNCanonicalToParamsV2", "-> params?", 3)
 signed("CudnnRNNParamsSize", "-> 1", "S=")
 signed("CTCLoss CTCLossV2", "T,B,C; L,2; L; B -> B; T,B,C")
+
+
+def _kernels(op: Lowering, joint: Ref, data: Ref) -> list[Ref]:
+    """The data's kernel and the state's, which are stored as the rows of one matrix."""
+    sizes = op.literal([op.shape(data)[-1], -1])
+    return op.emit_all(Split(1, 2), op.emit(Transpose([1, 0]), joint), sizes)
+
+
+@dialect.op("LSTMBlockCell", "BlockLSTM", "BlockLSTMV2")
+def block_lstm(op: Lowering) -> list[Ref]:
+    is_cell, is_second = op.name == "LSTMBlockCell", op.name.endswith("V2")
+    given, made = ("B,I", "B,U") if is_cell else ("(); T,B,I", "T,B,U")
+    signature = f"{given}; {_LSTM} -> " + "; ".join([made] * 7)
+    cost = f"{made.replace(',', '*')}*4*(I+U)"
+    if results := misfit(op, op.name, signature, dtypes=[1], cost=cost):
+        return results
+    data, cell, state, joint, *peepholes, bias = op.inputs(9 - is_cell)[-8:]
+    data, lengths = op.emit(InsertAxes([0]), data) if is_cell else data, None
+    if not is_cell:
+        lengths = op.emit(BroadcastTo(), op.input(0), op.literal(op.shape(state)[:1]))
+    order = "ifco" if is_second else "icfo"
+    bias = with_forget_bias(op, bias, op.attr("forget_bias", 0.0 if is_second else 1.0), order)
+    clip = max(op.attr("cell_clip", 0.0 if is_second else 3.0), 0.0)
+    history, _, _, admit, keep, candidate, show, cells = recurred(
+        op,
+        Recurrent("lstm", USUAL_ACTIVATIONS["lstm"], cell_clip=clip, shows_gates=True),
+        order,
+        data,
+        [*_kernels(op, joint, data), bias],
+        [state, cell],
+        lengths=lengths,
+        peepholes=joined(op, peepholes) if op.attr("use_peephole", False) else None,
+    )
+    results = [admit, cells, keep, show, candidate, op.emit(Pointwise("tanh"), cells), history]
+    return [op.emit(DropAxes([0]), one) for one in results] if is_cell else results
+
+
+@dialect.op("GRUBlockCell")
+def block_gru(op: Lowering) -> list[Ref]:
+    if results := misfit(op, op.name, f"{_GRU} -> B,U; B,U; B,U; B,U", cost="B*(I+U)*3*U"):
+        return results
+    data, state, *parts = op.inputs(6)
+    weights = *_kernels(op, joined(op, parts[:2]), data), joined(op, parts[2:])
+    layer = Recurrent("gru", USUAL_ACTIVATIONS["gru"], shows_gates=True)
+    made = recurred(op, layer, "rzh", op.emit(InsertAxes([0]), data), weights, [state])
+    update, reset, candidate = (op.emit(DropAxes([0]), one) for one in made[2:])
+    return [reset, update, candidate, made[1]]
 
 
 @dialect.op("CudnnRNN", "CudnnRNNV2", "CudnnRNNV3")

@@ -26,7 +26,7 @@ from tracer.meanings import selections
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import Gather
 from tracer.meanings.movement import Concat, with_size
-from tracer.meanings.recurrence import reversed_sequences
+from tracer.meanings.recurrent import reversed_sequences
 from tracer.steps.record import Ref
 
 signed("LinSpace", "(); (); [n] -> n", values=picking.evenly_spaced)

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 from tracer import dims
+from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.operands import counts, needs_rank
+from tracer.dialects.idioms.signals import audio_spectrogram, transformed
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.operands import alike, result, signed
 from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Fact
 from tracer.steps.record import Ref
 
-signed("FFT IFFT BatchFFT BatchIFFT", "*b,N -> *b,N")
-signed("FFT2D IFFT2D BatchFFT2D BatchIFFT2D", "*b,M,N -> *b,M,N")
-signed("FFT3D IFFT3D BatchFFT3D BatchIFFT3D", "*b,L,M,N -> *b,L,M,N")
 signed("Mfcc", "C,T,_; () -> C,T,dct_coefficient_count", sizes={"dct_coefficient_count": 13})
 signed("EncodeWav", "_,_; () -> ()", "string")
+
+
+@dialect.op(*[a + b + c for a in ("", "Batch") for b in ("FFT", "IFFT") for c in ("", "2D", "3D")])
+def complex_fft(op: Lowering) -> Ref:
+    data, rank = op.input(0), int(op.name[-2]) if op.name.endswith("D") else 1
+    if data.fact.shape is None:
+        return alike(op, data)
+    needs_rank(op, data, rank)
+    op.ignore("Tcomplex")
+    return transformed(op, "ifft" if "IFFT" in op.name else "fft", data, range(-rank, 0))
 
 
 @dialect.op("RFFT", "RFFT2D", "RFFT3D", "IRFFT", "IRFFT2D", "IRFFT3D")
@@ -24,9 +33,10 @@ def real_fft(op: Lowering) -> list[Ref]:
     rank = int(name[-2]) if name.endswith("D") else 1
     signal = counts(op, op.input(1), rank)
     spectrum = (*signal[:-1], signal[-1] // 2 + 1 if signal[-1] != 0 else 0)
-    needed, made, dtype = signal, spectrum, op.attr("Tcomplex", "complex64")
+    op.ignore("Treal", "Tcomplex")
+    function, needed, dtype = "rfft", signal, op.attr("Tcomplex", "complex64")
     if name.startswith("I"):
-        needed, made, dtype = spectrum, signal, op.attr("Treal", "float32")
+        function, needed, dtype = "irfft", spectrum, op.attr("Treal", "float32")
     if data.fact.shape is None:
         return [alike(op, data, dtype)]
     needs_rank(op, data, rank)
@@ -34,18 +44,15 @@ def real_fft(op: Lowering) -> list[Ref]:
     for axis, length in enumerate(needed, len(shape) - rank):
         if dims.least(shape[axis]) >= 1:
             op.scope.at_most(length, shape[axis], what="transform length and input", axis=axis)
-    return result(op, Fact(dtype, shape[:-rank] + made))
+    return [cast(op, transformed(op, function, data, range(-rank, 0), signal), dtype)]
 
 
 @dialect.op("FFTND", "IFFTND", "RFFTND", "IRFFTND")
 def fft_on_axes(op: Lowering) -> list[Ref]:
     data, lengths, axes = op.inputs(3)
-    shape, name = list(op.shape(data)), op.name
-    places = op.scope.axes(op.ints(axes), len(shape))
-    for axis, size in zip(places, counts(op, lengths, len(places))):
-        shape[axis] = size // 2 + 1 if name == "RFFTND" and axis == places[-1] else size
-    dtype = op.attr("Treal", "float32") if name == "IRFFTND" else op.attr("Tcomplex", "complex64")
-    return result(op, Fact(dtype, tuple(shape)))
+    places, function = op.ints(axes), op.name.removesuffix("ND").lower()
+    op.ignore("Treal", "Tcomplex")
+    return [transformed(op, function, data, places, counts(op, lengths, len(places)))]
 
 
 def _frames(op: Lowering, length: dims.Dim, window: int, step: int) -> dims.Dim:
@@ -55,12 +62,9 @@ def _frames(op: Lowering, length: dims.Dim, window: int, step: int) -> dims.Dim:
 
 
 @dialect.op("AudioSpectrogram")
-def spectrogram(op: Lowering) -> list[Ref]:
-    length, channels = op.shape(op.input(0), 2)
-    window = op.attr("window_size")
-    frames = _frames(op, length, window, op.attr("stride"))
-    bins = (1 << (window - 1).bit_length()) // 2 + 1  # the window is padded to a power of two
-    return result(op, Fact("float32", (channels, frames, bins)))
+def spectrogram(op: Lowering) -> Ref:
+    settings = op.attr("window_size"), op.attr("stride"), op.attr("magnitude_squared", False)
+    return audio_spectrogram(op, op.input(0), *settings)
 
 
 @dialect.op("AudioMicrofrontend")

@@ -7,12 +7,15 @@ import struct
 from tracer.dialects.idioms.attention import attended, heads_first
 from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.idioms.results import as_declared, result_dtype
+from tracer.dialects.idioms.signals import audio_spectrogram
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tflite.table import biased, dialect, numeric, size_option
+from tracer.dialects.tflite.table import biased, dialect, numeric, real_operand, size_option
 from tracer.meanings.attention import Attention
+from tracer.meanings.detection import DetectionPostProcess
 from tracer.meanings.window import ConvTranspose, Pool, Window
 from tracer.steps.record import Ref
 
+_DETECTIONS_PER_CLASS = 100  # where the op states none
 _CACHE_ENTRIES = 2048  # where odml.update_kv_cache states none
 
 dialect.pointwise(Atan2="atan2", Sign="sign")
@@ -31,15 +34,18 @@ dialect.shaped(
 
 @dialect.op("TFLite_Detection_PostProcess")
 def detection_postprocess(op: Lowering) -> list[Ref]:
-    count = size_option(op, "max_detections") * size_option(op, "max_classes_per_detection")
-    signature = "1, R, _; 1, R, _; _, _ -> 1, k, 4; 1, k; 1, k; 1"
-    results = op.shaped("detection_postprocess", signature, dtypes=["float32"], sizes={"k": count})
-    coordinates, scores = (op.shape(ref, 3)[2] for ref in op.inputs(2))
-    classes = size_option(op, "num_classes")
-    op.scope.at_most(4, coordinates, what="a box's coordinates and its encoding", axis=2)
-    op.scope.at_most(classes, scores, what="num_classes and a box's scores", axis=2)
-    op.scope.at_most(scores, classes + 1, what="a box's scores and the classes with a background")
-    return results
+    each = size_option(op, "detections_per_class", _DETECTIONS_PER_CLASS)
+    meaning = DetectionPostProcess(
+        size_option(op, "num_classes"),
+        size_option(op, "max_detections"),
+        size_option(op, "max_classes_per_detection"),
+        each if op.attr("use_regular_nms", False) else None,
+        op.attr("nms_score_threshold", 0.0),
+        op.attr("nms_iou_threshold", 0.0),
+        tuple([op.attr(f"{name}_scale", 0.0) for name in "yxhw"]),
+    )
+    op.inputs(3)
+    return op.emit_all(meaning, *[real_operand(op, place) for place in range(3)])
 
 
 @dialect.op("PosenetDecoderOp")
@@ -52,14 +58,11 @@ def decode_poses(op: Lowering) -> list[Ref]:
 
 
 @dialect.op("AudioSpectrogram")
-def audio_spectrogram(op: Lowering) -> list[Ref]:
+def spectrogram(op: Lowering) -> Ref:
     window, stride = size_option(op, "window_size"), size_option(op, "stride")
     if window < 2 or stride < 1:
         op.invalid(f"its window of {window} cannot move by {stride}")
-    bins = 2 ** (window - 1).bit_length() // 2 + 1
-    signature = "T, C -> C, max(0, (T - window)//stride + 1), bins"
-    sizes = {"window": window, "stride": stride, "bins": bins}
-    return op.shaped("spectrogram", signature, sizes=sizes)
+    return audio_spectrogram(op, op.input(0), window, stride, op.attr("magnitude_squared", False))
 
 
 @dialect.op("Mfcc")

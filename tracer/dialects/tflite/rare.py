@@ -6,13 +6,16 @@ from functools import partial
 
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import fake_quantized
-from tracer.dialects.idioms.operands import depends_on_data
+from tracer.dialects.idioms.operands import counts, depends_on_data, needs_rank
 from tracer.dialects.idioms.results import result_dtype
+from tracer.dialects.idioms.signals import transformed
+from tracer.dialects.idioms.suppression import suppressed_list
 from tracer.dialects.idioms.vectors import sizes_by_segment, sizes_made_dense
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import dialect, index_dtype
 from tracer.meanings import selections
-from tracer.meanings.recurrence import reversed_sequences
+from tracer.meanings.detection import NonMaxSuppression
+from tracer.meanings.recurrent import reversed_sequences
 from tracer.meanings.window import Window
 from tracer.steps.record import Ref
 
@@ -27,9 +30,11 @@ dialect.shaped("SKIP_GRAM", "* -> grams?", "string")
 @dialect.op("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
 def non_max_suppression(op: Lowering) -> list[Ref]:
     """Unlike TensorFlow's, the results are always padded to the greatest count allowed."""
-    if op.optional(5) is None:
-        return op.shaped("nms", "R, 4; R; [k] -> k; ()", dtypes=["int32"])
-    return op.shaped("nms", "R, 4; R; [k] -> k; k; ()", dtypes=["int32", "float32", "int32"])
+    meaning = NonMaxSuppression("corners", "int32", drops_at_limit=True, padded=True, requeues=True)
+    boxes, scores, given, *settings = op.inputs(5)
+    most, sigma = op.literal(counts(op, given, 1)[0]), op.optional(5)
+    places, kept, count = suppressed_list(op, meaning, boxes, scores, most, *settings, sigma)
+    return [places, kept, count] if sigma else [places, count]
 
 
 @dialect.op("FAKE_QUANT")
@@ -129,9 +134,9 @@ def fft(op: Lowering) -> list[Ref]:
     for length in op.sizes(op.input(1), 2):
         if isinstance(length, int) and length.bit_count() != 1:
             op.invalid(f"its length {length} is not a power of 2")
-    if op.node.op == "IRFFT2D":
-        return op.shaped("irfft2d", "..., _, _; [h, w] -> ..., h, w", dtypes=["float32"])
-    return op.shaped("rfft2d", "..., _, _; [h, w] -> ..., h, w//2 + 1", dtypes=["complex64"])
+    function, data = op.node.op.removesuffix("2D").lower(), op.input(0)
+    needs_rank(op, data, 2)
+    return [transformed(op, function, data, [-2, -1], op.sizes(op.input(1), 2))]
 
 
 @dialect.op("REDUCE_WINDOW")

@@ -119,6 +119,12 @@ def _real(op: Lowering, ref: Ref, value: Value | None) -> Ref:
     return op.emit(Dequantize("float32", coding=quantization), ref) if quantization else ref
 
 
+def real_operand(op: Lowering, index: int) -> Ref:
+    """An operand as real numbers, whether it holds those or their codes."""
+    ref = op.input(index)
+    return ref if ref.fact.dtype == "float32" else _real(op, ref, op.node.inputs[index])
+
+
 def quantized(op: Lowering, real: Ref) -> Ref:
     """Real numbers as the codes of the op's first result."""
     return op.emit(Quantize(result_dtype(op), coding=result_coding(op)), real)

@@ -7,7 +7,7 @@ from typing import Any
 
 from tracer.formats.keras.calls import Call, Use, parse_call, uses_in
 from tracer.formats.keras.layers import Layer, declared, is_model, result_count
-from tracer.formats.keras.ownership import weights_by_layer
+from tracer.formats.keras.ownership import leaves, weights_by_layer
 from tracer.formats.keras.wiring import Wiring
 from tracer.formats.limits import ResultCount
 from tracer.ir.errors import InputError
@@ -25,6 +25,7 @@ class GraphReader:
         self.functions: dict[str, Graph] = {}
         self._function_names: dict[Layer, str] = {}
         self._weights = weights_by_layer(root, weights)
+        self._beside_masks = _classes_beside_masks(root)
         owned = {value for found in self._weights.values() for value in found.values()}
         self._unowned = {root: [value for value in weights.values() if value not in owned]}
 
@@ -56,6 +57,8 @@ class GraphReader:
             "args": call.args,
             "kwargs": call.kwargs,
         }
+        if self._beside_masks:
+            attributes["_beside_masks"] = self._beside_masks
         if weights := self._weights.get(layer):
             first = len(call.operands)
             attributes["weights"] = {name: first + place for place, name in enumerate(weights)}
@@ -99,6 +102,14 @@ class GraphReader:
                 name += "'"
             self.functions[name], self._function_names[model] = graph, name
         return self._function_names[model]
+
+
+def _classes_beside_masks(root: Layer) -> list[str]:
+    """The classes of the model's layers, if one of those makes a mask."""
+    layers = [layer.wrapped or layer for _, layer in leaves(root)]
+    if any(one.class_name == "Masking" or one.config.get("mask_zero") for one in layers):
+        return sorted({one.class_name for one in layers})
+    return []
 
 
 def _rule(layer: Layer) -> str | None:

@@ -16,7 +16,7 @@ def weights_by_layer(root: Layer, weights: Mapping[str, Value]) -> dict[Layer, d
     not. A weight whose name fits two layers goes to neither.
     """
     owners: defaultdict[str, list[Layer]] = defaultdict(list)
-    for path, layer in _leaves(root):
+    for path, layer in leaves(root):
         for start in range(len(path)):
             owners["/".join(path[start:])].append(layer)
     owned: defaultdict[Layer, dict[str, Value]] = defaultdict(dict)
@@ -30,7 +30,7 @@ def weights_by_layer(root: Layer, weights: Mapping[str, Value]) -> dict[Layer, d
     return owned
 
 
-def _leaves(root: Layer) -> Iterator[tuple[tuple[str, ...], Layer]]:
+def leaves(root: Layer) -> Iterator[tuple[tuple[str, ...], Layer]]:
     pending: list[tuple[tuple[str, ...], Layer]] = [((root.name,), root)]
     while pending:
         path, layer = pending.pop()

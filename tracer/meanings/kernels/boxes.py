@@ -17,7 +17,7 @@ Overlaps: TypeAlias = Callable[[int, Array], Array]
 _MOST_SAMPLES = 1 << 12  # along one axis of a box: no feature map is as large
 
 
-def overlaps_of(boxes: Array, encoding: str) -> Overlaps:
+def overlaps_of(boxes: Array, encoding: str, empty_pairs_are_nan: bool = False) -> Overlaps:
     """Intersection over union, which is 0 for boxes that do not meet."""
     if encoding == "overlaps":
         return lambda one, others: boxes[others, one]
@@ -31,7 +31,8 @@ def overlaps_of(boxes: Array, encoding: str) -> Overlaps:
     def overlaps(one: int, others: Array) -> Array:
         sides = np.minimum(high[one], high[others]) - np.maximum(low[one], low[others])
         shared = np.maximum(sides, 0).prod(1)
-        return np.where(shared > 0, shared / (areas[one] + areas[others] - shared), 0)
+        shares: Array = shared / (areas[one] + areas[others] - shared)
+        return shares if empty_pairs_are_nan else np.where(shared > 0, shares, 0)
 
     return overlaps
 
@@ -44,6 +45,7 @@ class Suppression:
     sigma: float = 0.0
     drops_at_limit: bool = False
     soft_has_limit: bool = True
+    requeues: bool = False
 
     def kept(self, overlaps: Overlaps, scores: Array) -> list[tuple[int, float]]:
         """Each box that is kept, and its score."""
@@ -52,16 +54,21 @@ class Suppression:
         if self.sigma > 0 and scores.min(initial=0) < 0:
             raise ValueError("a negative score would grow as it decays")
         found: list[tuple[int, float]] = []
-        while len(left) and len(found) < self.most:
+        most = min(self.most, len(left))
+        while len(left) and len(found) < most:
             best = scores.argmax()
+            if self.requeues and np.count_nonzero(scores == scores[best]) > 1:
+                raise ValueError("the order of equal scores is open")
             found.append((int(left[best]), float(scores[best])))
             shares = overlaps(left[best], left)
             stays = ~(shares >= self.limit if self.drops_at_limit else shares > self.limit)
             if self.sigma > 0:
                 scores = scores * np.exp(-0.5 / self.sigma * shares * shares)
-                stays = (stays | (not self.soft_has_limit)) & (scores > self.floor)
-            stays[best] = False
+                stays = (stays | (not self.soft_has_limit)) & ~(scores <= self.floor)
+            stays[best] &= self.requeues
             left, scores = left[stays], scores[stays]
+            if np.isnan(scores).any():
+                raise ValueError("a score has decayed by 0/0")
         return found
 
     def best_of_classes(
@@ -93,7 +100,7 @@ def aligned(
     if pooling == "max_term":
         return np.asarray(terms.max((2, 3, 5, 6)))
     values = terms.sum((3, 6))
-    return np.asarray(values.max((2, 4)) if pooling == "max" else values.mean((2, 4)))
+    return np.asarray(values.max((2, 4), initial=0) if pooling == "max" else values.mean((2, 4)))
 
 
 def _taps(

@@ -7,6 +7,7 @@ from typing import Any
 
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.resizing import MODES, image_resize
+from tracer.dialects.idioms.suppression import suppressed_list
 from tracer.dialects.keras import windows
 from tracer.dialects.keras.calls import per_axis
 from tracer.dialects.keras.ops.binding import function, ints_of, ops, shaped, sizes_of
@@ -15,6 +16,7 @@ from tracer.dialects.keras.resizing import fit_of, image_axes, resized
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings import images
+from tracer.meanings.detection import NonMaxSuppression
 from tracer.meanings.elementwise import PerChannel
 from tracer.meanings.layout import channels_last
 from tracer.meanings.movement import Pad, with_size
@@ -95,9 +97,12 @@ def boxes_resized(op: Lowering, *given: Any) -> list[Ref]:
     return op.shaped(op.name, signature, *operands, dtypes=["float32"], values=values)
 
 
-@function("tf.image.non_max_suppression(boxes! scores! max_output_size!)")
-def suppression(op: Lowering, *operands: Ref) -> list[Ref]:
-    return op.shaped("nms", "R, 4; R; [most] -> kept <= min(R, most)", *operands, dtypes=["int32"])
+@function(
+    "tf.image.non_max_suppression"
+    "(boxes! scores! max_output_size! iou_threshold!=0.5 score_threshold!=null)"
+)
+def suppression(op: Lowering, *operands: Ref) -> Ref:
+    return suppressed_list(op, NonMaxSuppression("corners", "int32"), *operands)[0]
 
 
 @function(
