@@ -18,7 +18,7 @@ from tracer.meanings.indexing import (
     ScatterND,
     TopK,
 )
-from tracer.meanings.recurrence import reversed_sequences
+from tracer.meanings.recurrent import reversed_sequences
 from tracer.steps.record import Ref
 
 # The argument whose type each kind of draw has.
