@@ -30,7 +30,7 @@ from tracer.analyses import report
 from tracer.engine.record import Options
 from tracer.ir.graph import Graph, Model, Node, Value
 from tracer.ir.types import Declared
-from tui import subjects
+from tracer.tui import subjects
 
 PAUSE = 0.08  # seconds between keys: several frames, so that each is painted
 KEYS = {

@@ -16,7 +16,7 @@ from tracer.cli.main import COMMANDS, main
 ROOT = Path(__file__).parent.parent
 SCHEMA = json.loads((ROOT / "docs/schema.json").read_text())
 
-OPTIONS = "inputs constants ignore_declared dims shapes assume"
+OPTIONS = "inputs constants ignore_declared dims shapes assume rules"
 FUNCTIONS = {
     "load": "model * signature module",
     "trace": f"model * {OPTIONS}",
@@ -24,8 +24,19 @@ FUNCTIONS = {
     "browse": f"model after * {OPTIONS}",
     "coremltools_log": "",
 }
+TYPES = {
+    "Result": "format inputs outputs ops walk op tensor findings errors to_json",
+    "DiffResult": "verdict to_json",
+    "Op": "name type attributes inputs outputs bodies parent",
+    "Body": "name inputs ops outputs",
+    "Tensor": "id name dtype shape unknown producer users value contents quantization",
+    "Quantization": "scale zero_point axis",
+    "Shape": "evaluate",
+    "Dim": "symbols evaluate",
+    "Finding": "code severity op message cause fix",
+}
 
-TRACING = "--input --dim --const --shape --ignore-declared --no-assume --signature --module"
+TRACING = "--input --dim --const --shape --rule --ignore-declared --no-assume --signature --module"
 WRITING = "-o --output --force"
 RUNNING = "--data --seed --timeout --verbose"
 COMPARING = f"--map --run --tolerance {RUNNING} {TRACING}"
@@ -47,7 +58,7 @@ FLAGS = {
 
 
 def test_the_public_names():
-    assert sorted(tracer.__all__) == sorted([*FUNCTIONS, "InputError"])
+    assert sorted(tracer.__all__) == sorted([*FUNCTIONS, *TYPES, "InputError"])
     assert issubclass(tracer.InputError, ValueError)
 
 
@@ -58,6 +69,12 @@ def test_the_arguments_of_a_function(name):
     by_keyword = {one.name for one in parameters if one.kind is one.KEYWORD_ONLY}
     assert [one.name for one in parameters if one.name not in by_keyword] == positional.split()
     assert by_keyword == set(keywords.split())
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_the_members_of_a_type(name):
+    members = {one for one in vars(getattr(tracer, name)) if not one.startswith("_")}
+    assert members == set(TYPES[name].split())
 
 
 def test_the_commands():
@@ -79,6 +96,7 @@ def test_the_flags_of_a_command(command, capsys):
     [
         ("attention.onnx --cost --layout", 0),
         ("broken_head.onnx", 1),
+        ("mobilenet.tflite", 0),
         ("mobilenet_saved_model", 0),
         ("troubles/no_shards", 0),
         ("troubles/no_shards --no-assume", 0),

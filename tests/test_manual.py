@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import tracer
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -47,3 +49,10 @@ def test_every_finding_code_is_explained():
     assert sorted(explained) == sorted(CODES)
     assert len(made) > 20
     assert (made | set(_SENTENCES)) - CODES == set()
+
+
+def test_the_python_session(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    (text,) = re.findall(r"```pycon\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.S)
+    session = doctest.DocTestParser().get_doctest(text, {"tracer": tracer}, "python.md", None, 0)
+    assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(session).failed == 0

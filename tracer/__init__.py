@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from tracer.ir.errors import InputError
 
@@ -16,13 +16,52 @@ if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
     from tracer.engine.record import Options
+    from tracer.engine.user_rules import UserRule
     from tracer.ir.graph import Model
+    from tracer.public.graph import Body, Op, Quantization, Tensor
+    from tracer.public.result import Finding, Result
+    from tracer.public.shapes import Dim, Shape
     from tracer.render.diff.result import DiffResult
-    from tracer.render.result import Result
 
-__all__ = ["InputError", "browse", "coremltools_log", "diff", "load", "trace"]
+__all__ = [
+    "Body",
+    "DiffResult",
+    "Dim",
+    "Finding",
+    "InputError",
+    "Op",
+    "Quantization",
+    "Result",
+    "Shape",
+    "Tensor",
+    "browse",
+    "coremltools_log",
+    "diff",
+    "load",
+    "trace",
+]
 
-_Dims = Sequence[int | str | None]
+_Dims = Sequence["int | str | Dim | None"]
+_Words = Sequence[int | str | None]
+_Rules = Mapping[str, str | Callable[..., object]]
+
+_TYPES = {
+    "public.graph": ("Body", "Op", "Quantization", "Tensor"),
+    "public.result": ("Finding", "Result"),
+    "public.shapes": ("Dim", "Shape"),
+    "render.diff.result": ("DiffResult",),
+}
+
+if not TYPE_CHECKING:  # a checker would take any name for one of these
+
+    def __getattr__(name):
+        """Imports a type when it is first named."""
+        from importlib import import_module
+
+        for module, names in _TYPES.items():
+            if name in names:
+                return getattr(import_module(f"tracer.{module}"), name)
+        raise AttributeError(f"module 'tracer' has no attribute {name!r}")
 
 
 def load(
@@ -49,19 +88,27 @@ def trace(
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, _Dims] | None = None,
     assume: bool = True,
+    rules: _Rules | None = None,
 ) -> Result:
-    """Traces a model. The result prints as the command does, and has `to_json()`.
+    """Traces a model. The result prints as the command does, and has its ops and findings.
 
-    The arguments are the command's --input, --const, --ignore-declared, --dim, --shape and
-    --no-assume. A dim is a number, an expression such as "H" or "2*N", or None for a new symbol.
+    The arguments are the command's --input, --const, --ignore-declared, --dim, --shape, --no-assume
+    and --rule. A dim is a number, an expression such as "H" or "2*N", or None for a new symbol.
+    A rule is a signature such as "N,C -> N,2*C", or a function of the op's input shapes.
     A shape error in the model is a finding in the result; InputError is for a bad file or argument.
     """
     from tracer.analyses.report import examine
-    from tracer.render.result import Result
+    from tracer.formats.stamps import files_under, stamps_of
+    from tracer.public.result import Result
 
-    options = _options(inputs, dims, constants, shapes, ignore_declared, assume)
-    # A result never reads the file again, but Windows would keep it locked while it is mapped.
-    return Result(examine(_loaded(model, is_copied=sys.platform == "win32"), options))
+    options = _options(inputs, dims, constants, shapes, ignore_declared, assume, rules)
+    # The files stay mapped for the values of tensors, but Windows would then keep them locked.
+    is_copied = sys.platform == "win32"
+    loaded = _loaded(model, is_copied=is_copied)
+    is_mapped = isinstance(model, str | os.PathLike) and not is_copied
+    files = files_under([loaded.name], [loaded]) if is_mapped else []
+    stamps = stamps_of(list(map(os.path.abspath, files)))
+    return Result(examine(loaded, options), stamps)
 
 
 def diff(
@@ -74,6 +121,7 @@ def diff(
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, _Dims] | None = None,
     assume: bool = True,
+    rules: _Rules | None = None,
     map: Mapping[str, str] | None = None,
 ) -> DiffResult:
     """Compares two models. The result prints as the command does; see `verdict` and `to_json()`.
@@ -84,7 +132,7 @@ def diff(
     from tracer.compare.models import compare
     from tracer.render.diff.result import DiffResult
 
-    options = _options(inputs, dims, constants, shapes, ignore_declared, assume)
+    options = _options(inputs, dims, constants, shapes, ignore_declared, assume, rules)
     return DiffResult(compare(load(before), load(after), options, map))
 
 
@@ -98,6 +146,7 @@ def browse(
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, _Dims] | None = None,
     assume: bool = True,
+    rules: _Rules | None = None,
 ) -> None:
     """Opens the browser on one model, or on two side by side, and returns when it is left.
 
@@ -105,7 +154,7 @@ def browse(
     """
     from tracer.tui import app, subjects
 
-    options = _options(inputs, dims, constants, shapes, ignore_declared, assume)
+    options = _options(inputs, dims, constants, shapes, ignore_declared, assume, rules)
     app.run(subjects.subject_of([model] if after is None else [model, after], load, options))
 
 
@@ -146,23 +195,34 @@ def _options(
     shapes: Mapping[str, _Dims] | None,
     ignore_declared: bool,
     assume: bool,
+    rules: _Rules | None,
 ) -> Options:
     from tracer.engine.record import Options
+    from tracer.public.shapes import checked_size
 
-    given: dict[str | None, _Dims] = {name: _shape(one) for name, one in (inputs or {}).items()}
+    given: dict[str | None, _Words] = {name: _shape(one) for name, one in (inputs or {}).items()}
     results = {name: _shape(one) for name, one in (shapes or {}).items()}
-    sizes = {name: _size(size) for name, size in (dims or {}).items()}
-    return Options(given, sizes, constants or {}, results, ignore_declared, assume)
+    sizes = {name: checked_size(size) for name, size in (dims or {}).items()}
+    ruled = {} if rules is None else _rules(rules)
+    return Options(given, sizes, constants or {}, results, ignore_declared, assume, ruled)
 
 
-def _shape(shape: _Dims) -> _Dims:
+def _shape(shape: _Dims) -> _Words:
+    from tracer.public.shapes import Dim, checked_size
+
     if isinstance(shape, str) or not isinstance(shape, Iterable):
         raise InputError(f"a shape is a sequence of dims, such as [1, 3, 'H', 'W'], not {shape!r}")
-    return [dim if dim is None or isinstance(dim, str) else _size(dim) for dim in shape]
+    words = [str(dim) if isinstance(dim, Dim) else dim for dim in shape]
+    return [dim if dim is None or isinstance(dim, str) else checked_size(dim) for dim in words]
 
 
-def _size(size: object) -> int:
-    """NumPy's integers serve too."""
-    if not isinstance(size, SupportsIndex) or size.__index__() < 0:
-        raise InputError(f"a size cannot be {size!r}")
-    return size.__index__()
+def _rules(rules: _Rules) -> dict[str, UserRule]:
+    from tracer.engine.signature_rule import SignatureRule
+    from tracer.public.function_rule import FunctionRule
+
+    if not isinstance(rules, Mapping) or not all(isinstance(name, str) for name in rules):
+        raise InputError(f"rules is a dict from an op's type to its rule, not {rules!r}")
+    return {
+        name: SignatureRule(name, rule) if isinstance(rule, str) else FunctionRule(name, rule)
+        for name, rule in rules.items()
+    }

@@ -16,6 +16,7 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
+from tracer.formats.stamps import Stamps, files_under, stamps_of
 from tracer.ir.errors import InputError
 from tracer.render.browser.sheet import Sheet
 
@@ -24,7 +25,7 @@ from .screens.browsing import Browsing
 from .screens.help import Help, commands_of
 from .screens.loading import Loading
 from .screens.model import ModelScreen
-from .subjects import OneModel, Stamps, TwoModels, files_under, stamps_of
+from .subjects import OneModel, TwoModels
 from .themes import DARK, LIGHT
 
 if TYPE_CHECKING:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from typing import TYPE_CHECKING, TypeAlias
 
 from tracer.analyses.report import examine
@@ -19,9 +18,6 @@ if TYPE_CHECKING:
     from tracer.render.diff.alignment import Alignment
 
 Progress: TypeAlias = Callable[[str], None]
-Stamps: TypeAlias = dict[str, tuple[int, int, int] | None]
-
-_MOST_WATCHED = 256  # files in a model's folder
 
 
 @dataclass(slots=True)
@@ -64,31 +60,3 @@ def subject_of(
         return Alignment(compare(before, after, options, progress=progress))
 
     return TwoModels(opened, paths)
-
-
-def files_under(paths: Sequence[str], models: Sequence[Model] = ()) -> list[str]:
-    """The files to watch: each path, what is in it if it is a folder, and the weights."""
-    files = [file for path in paths for file in islice(_walk(path), _MOST_WATCHED)]
-    for model in models:
-        if model.name in paths:
-            folder = model.name if os.path.isdir(model.name) else os.path.dirname(model.name)
-            files += [os.path.join(folder, name) for name in model.weight_files[:_MOST_WATCHED]]
-    return list(dict.fromkeys(files))
-
-
-def _walk(path: str) -> Iterator[str]:
-    if not os.path.isdir(path):
-        yield path
-    for folder, _, names in os.walk(path):
-        yield from (os.path.join(folder, name) for name in sorted(names))
-
-
-def stamps_of(files: Sequence[str]) -> Stamps:
-    stamps: Stamps = {}
-    for file in files:
-        try:
-            status = os.stat(file)
-            stamps[file] = status.st_mtime_ns, status.st_size, status.st_ino
-        except (OSError, ValueError):
-            stamps[file] = None
-    return stamps

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import re
 from collections.abc import Iterable
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from tracer.analyses.report import Report, examine
 from tracer.dims.parsing import shape_words
@@ -14,6 +14,9 @@ from tracer.formats import detect
 from tracer.formats.source import Choices
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
+
+if TYPE_CHECKING:
+    from tracer.engine.user_rules import UserRule
 
 _Name = TypeVar("_Name")
 _Setting = TypeVar("_Setting")
@@ -77,6 +80,7 @@ class Parser(argparse.ArgumentParser):
             ("--dim", "NAME=SIZE,...", "sizes by symbol, in every input: batch=1,past=0"),
             ("--const", "NAME=JSON", "a constant's value: 'pads=[[0,0],[1,0]]'"),
             ("--shape", "TENSOR=DIMS", "a result's shape, to go on past an op that has no rule"),
+            ("--rule", "OP=SIGNATURE", "a custom op's shapes: 'Double=N,C,H,W -> N,C,2*H,2*W'"),
         ):
             group.add_argument(flag, action="append", default=[], metavar=syntax, help=text)
         for flag, text in (
@@ -119,7 +123,20 @@ def options_from(arguments: argparse.Namespace) -> Options:
         shapes=by_name("--shape", [(name, shape_words(dims)) for name, dims in shapes]),
         ignore_declared=arguments.ignore_declared,
         assume=not arguments.no_assume,
+        rules=_rules(arguments.rule) if arguments.rule else {},
     )
+
+
+def _rules(texts: Iterable[str]) -> dict[str, UserRule]:
+    from tracer.engine.signature_rule import SignatureRule
+
+    pairs = []
+    for text in texts:
+        name, has_name, signature = map(str.strip, text.partition("="))
+        if not (name and has_name) or "->" in name:  # a signature may have a <= in it
+            raise InputError(f"--rule takes OP=SIGNATURE, as in 'Swish=... -> ...', not {text!r}")
+        pairs.append((name, signature))
+    return {name: SignatureRule(name, text) for name, text in by_name("--rule", pairs).items()}
 
 
 def report_from(arguments: argparse.Namespace) -> Report:

@@ -21,6 +21,7 @@ from tracer.analyses.lints import lints
 from tracer.analyses.report import examine
 from tracer.cli import terminal
 from tracer.cli.arguments import Parser, choices_from, options_from
+from tracer.engine.run import refuse_idle_rules
 from tracer.formats import detect
 from tracer.formats.detect.folders import find_models, model_in
 from tracer.ir.errors import InputError
@@ -44,6 +45,7 @@ class Checked:
     lines: list[str] = field(default_factory=list)
     diagnostics: list[Json] = field(default_factory=list)
     choices_taken: Collection[str] = ()
+    idle_rules: dict[str, str] = field(default_factory=dict)
 
 
 def main(words: Sequence[str]) -> int:
@@ -63,6 +65,7 @@ def main(words: Sequence[str]) -> int:
     if not counts["unreadable"]:
         taken = {choice for result in results for choice in result.choices_taken}
         choices.refuse_untaken(taken, paths[0] if len(paths) == 1 else "these models")
+        refuse_idle_rules(*[result.idle_rules for result in results])
     if arguments.json:
         models = [
             {"path": r.path, "status": r.status, "diagnostics": r.diagnostics} for r in results
@@ -143,17 +146,18 @@ def _checked(arguments: argparse.Namespace, ink: Ink, path: str) -> Checked:
     ignored = _ignored(arguments)
     try:
         model = detect.load(path, choices_from(arguments))
-        report = examine(model, options_from(arguments))
+        report = examine(model, options_from(arguments), allows_idle_rules=True)
+        uses = model.choices_taken, report.trace.idle_rules()
         found = [*report.findings, *lints(report.trace, reads_weights=arguments.weights)]
         found = [one for one in found if one.code not in ignored]
         shown = [one for one in found if one.severity != "note"]
         has_failed = any(arguments.strict or one.severity == "error" for one in shown)
         status = "failed" if has_failed else "passed"
         if arguments.json:
-            return Checked(path, status, [], diagnostics(report, found), model.choices_taken)
+            return Checked(path, status, [], diagnostics(report, found), *uses)
         indented = replace(ink, width=ink.width and max(ink.width - 2, 1))
         lines = finding_lines(report, shown, Names(report.trace), indented)
-        return Checked(path, status, [f"  {line}" for line in lines], [], model.choices_taken)
+        return Checked(path, status, [f"  {line}" for line in lines], [], *uses)
     except Exception as error:
         message = refusal(error)
         entry = {"code": "unreadable", "severity": "error", "op": None, "message": message}

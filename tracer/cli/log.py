@@ -104,7 +104,7 @@ def _parser() -> Parser:
     parser.add_argument("--version", action="store_true", help="print the version")
     parser.add_model()
     group = parser.add_argument_group("what to show")
-    group.add_argument("--all", action="store_true", help="constants too, and whole names")
+    group.add_argument("--all", action="store_true", help="constants, whole names and attributes")
     for flag, syntax, text in (
         ("--op", "TYPE,...", "only ops of these types; * and ? are wild"),
         ("--name", "TEXT", "only ops with this in their name; * and ? are wild"),

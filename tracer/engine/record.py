@@ -14,6 +14,7 @@ from tracer.steps.finding import Finding, Requirement, errors_in
 from tracer.steps.record import Body, Ref, Step, Visit, visits_of
 
 if TYPE_CHECKING:
+    from tracer.engine.user_rules import UserRule, UserRules
     from tracer.steps.graph import StepGraph
 
 
@@ -27,6 +28,7 @@ class Options:
     shapes: Mapping[str, Sequence[int | str | None]] = field(default_factory=dict)
     ignore_declared: bool = False
     assume: bool = True
+    rules: Mapping[str, UserRule] = field(default_factory=dict)  # by an op's type
     every_arm: bool = False  # also those of a branch whose condition is known
     # What the search for absent constants and the trials of fixes add.
     supposed: Mapping[Constant, Constant] = field(default_factory=dict)
@@ -55,6 +57,7 @@ class Trace:
     knowledge: Knowledge
     adopted: set[Ref]  # shapes taken from the file, where nothing could be inferred
     changed: set[Ref]  # tensors that depend on an input or a constant that the user set
+    rules: UserRules | None = None
     assumptions: Sequence[Assumption] = ()
     assumed: Collection[Ref] = ()  # shapes that are known only under the assumptions
     _in_order: list[Visit] | None = field(default=None, init=False, repr=False)
@@ -73,6 +76,10 @@ class Trace:
     @property
     def errors(self) -> list[Finding]:
         return errors_in(self.findings)
+
+    def idle_rules(self) -> dict[str, str]:
+        """The user's rules that served no op, and why. Raises InputError for a faulty one."""
+        return self.rules.idle() if self.rules else {}
 
     def visits(self) -> Iterator[Visit]:
         """Every visit in the log's order: an op, then the ops of its bodies."""

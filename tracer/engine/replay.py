@@ -12,7 +12,7 @@ from tracer.steps.record import Ref, Visit
 
 class Replayer:
     def __init__(self, trace: Trace) -> None:
-        self._walker = Walker(trace.model, Options(ignore_declared=True))
+        self._walker = Walker(trace.model, Options(ignore_declared=True, rules=trace.options.rules))
         self.knowledge = self._walker.scope.knowledge = trace.knowledge.unlearned()
 
     def replay(self, visit: Visit, inputs: Sequence[Ref | None]) -> Visit | None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from tracer.dims import Kind
 from tracer.engine.record import Options, Trace
 from tracer.engine.walk import trace_once
+from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 
 
@@ -35,3 +36,10 @@ def run(model: Model, options: Options) -> Trace:
 
         trace.findings += refused_sizes(trace)
     return trace
+
+
+def refuse_idle_rules(*idle: Mapping[str, str]) -> None:
+    """Refuses a rule that is among the `idle_rules` of each trace that it was given for."""
+    for name in idle[0] if idle else ():
+        if all(name in one for one in idle):
+            raise InputError(f"the rule for {name} is not used: {idle[0][name]}")

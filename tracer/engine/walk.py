@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from tracer.dialects.control import Arm, LoopBody, LoopTest
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.registry import rule_for
+from tracer.dialects.registry import Rule, rule_for
 from tracer.dims import Cause, Dim, Kind
 from tracer.engine import limits, settling
 from tracer.engine.given import Given
@@ -46,6 +46,11 @@ class Walker:
         self._constants: dict[Constant, Ref] = {}  # readers share a constant that repeats
         self._running: list[Graph] = []
         self._sources = set(self.given.inputs)  # the inputs of every graph that was entered
+        self.rules = None
+        if options.rules:
+            from tracer.engine.user_rules import UserRules
+
+            self.rules = UserRules(model, options.rules)
 
     def main(self) -> Body:
         graph = self.model.graph
@@ -137,29 +142,43 @@ class Walker:
         op = Lowering(node, visit.inputs, scope, self, irrelevant)
         op.rewrite = self.options.rewrites.get(node)
         results: Sequence[Ref | None] = ()
-        cause = None
+        cause: Cause | None
+        reported = len(scope.findings)
         if rule is None:
             cause = scope.cause(Kind.UNKNOWN_OP, node.op)
             if any(value and value not in self.given.shapes for value in node.outputs):
                 scope.report("unknown-op", "warning")
         else:
-            try:
-                made = rule(op)
-                results = (made,) if isinstance(made, Ref) else made or ()
-            except Unknowable as lost:
-                cause = lost.cause
-            except InputError:
-                raise
-            except Exception as error:
-                if os.environ.get("TRACE_DEBUG"):
-                    raise
-                scope.site = visit
-                scope.report("rule-failed", "warning", error=repr(error))
-                cause = scope.cause(Kind.UNTRACKED, "its rule failed")
-            scope.step = None
+            results, cause = self._run(rule, op, visit)
             visit.unread = op.unread() if node.attributes else ()
         visit.steps = op.steps
+        if self.rules and (rule := self.rules.rule_for(visit, cause)):
+            news = scope.findings[reported:]
+            scope.findings[reported:] = [one for one in news if one.code != "unknown-op"]
+            op.steps.clear()
+            results, cause = self._run(rule, op, visit)
         self.bind(visit, results, cause)
+
+    def _run(
+        self, rule: Rule, op: Lowering, visit: Visit
+    ) -> tuple[Sequence[Ref | None], Cause | None]:
+        """A rule's results, or why there are none."""
+        scope = self.scope
+        try:
+            made = rule(op)
+            return (made,) if isinstance(made, Ref) else made or (), None
+        except Unknowable as lost:
+            return (), lost.cause
+        except InputError:
+            raise
+        except Exception as error:
+            if os.environ.get("TRACE_DEBUG"):
+                raise
+            scope.site = visit
+            scope.report("rule-failed", "warning", error=repr(error))
+            return (), scope.cause(Kind.UNTRACKED, "its rule failed")
+        finally:
+            scope.step = None
 
     def bind(self, visit: Visit, results: Sequence[Ref | None], cause: Cause | None) -> None:
         """Makes `results` the values of a visit's node. Those left out are unknown, for `cause`."""
@@ -262,4 +281,4 @@ def trace_once(model: Model, options: Options) -> Trace:
     notices = [Finding(n.code, n.severity, None, {"message": n.message}) for n in model.notices]
     findings, needs = notices + scope.findings, list(scope.requirements.values())
     marks = walker.adopted, walker.changed
-    return Trace(model, options, main, findings, needs, scope.knowledge, *marks)
+    return Trace(model, options, main, findings, needs, scope.knowledge, *marks, walker.rules)

@@ -14,13 +14,14 @@ from tracer.engine.record import Assumption
 from tracer.facts.fact import Items
 from tracer.ir.graph import Value
 from tracer.render import causes
+from tracer.render.attributes import attributes_json, quantization_json
 from tracer.render.cost import cost_json
 from tracer.render.findings.telling import errors_first, tell
 from tracer.render.names import Names
 from tracer.render.view import View
 from tracer.render.words import shown_contents, stated
 from tracer.steps.finding import Finding
-from tracer.steps.record import Body, Ref
+from tracer.steps.record import Body, Ref, Visit
 
 Json: TypeAlias = dict[str, Any]
 
@@ -41,12 +42,20 @@ def document(report: Report, view: View | None = None) -> Json:
         "inputs": [end_json(report, ref.native, ref, view) for ref in main.inputs],
         "outputs": [end_json(report, *end, view) for end in zip(main.graph.outputs, main.outputs)],
         "ops": _ops(report, main, view),
+        "constants": _constants(report, view),
         "symbols": {str(one): causes.symbol_text(one, _WHOLE) for one in shown_symbols(trace)},
         "conditions": causes.condition_texts(report.conditions) + limits,
         "limits": limits,
         "assumptions": [_assumption(one) for one in trace.assumptions],
-        "diagnostics": diagnostics(report, report.findings) + list(map(_note, trace.assumptions)),
+        "diagnostics": [entry for _, entry in all_diagnostics(report)],
     }
+
+
+def all_diagnostics(report: Report) -> list[tuple[Visit | None, Json]]:
+    """The findings and then the assumptions, each with the op that it is about."""
+    findings = errors_first(report.findings)
+    told = zip([one.site for one in findings], diagnostics(report, findings))
+    return [*told, *[(one.reader, _note(one)) for one in report.trace.assumptions]]
 
 
 def diagnostics(report: Report, findings: Sequence[Finding]) -> list[Json]:
@@ -88,6 +97,8 @@ def _tensor(report: Report, value: Value, ref: Ref, view: View) -> Json:
             "shape": shape_json(held.element.shape),
         }
         tensor["list"] = {"length": stated(held.length), "item": item}
+    if value.quantization:
+        tensor["quantization"] = quantization_json(value.quantization, view.everything)
     if view.layout and (layout := spelled(report.roles.get(ref))):
         tensor["layout"] = layout
     return tensor
@@ -105,6 +116,7 @@ def _ops(report: Report, body: Body, view: View) -> list[Json]:
             "index": index,
             "name": node.name,
             "type": node.op,
+            "attributes": attributes_json(node, view.everything),
             "inputs": [value.id if value else None for value in node.inputs],
             "outputs": [
                 _tensor(report, value, ref, view) for value, ref in results if value and ref
@@ -114,6 +126,14 @@ def _ops(report: Report, body: Body, view: View) -> list[Json]:
             op |= cost_json(visit)
         ops.append(op | {"bodies": bodies} if bodies else op)
     return ops
+
+
+def _constants(report: Report, view: View) -> list[Json]:
+    """Those that ops read and no op makes, such as a TFLite file's weights."""
+    visits = [one for one in report.trace.visits() if not view.is_filtered or view.admits(one.node)]
+    read = [ref for visit in visits for ref in visit.inputs if ref and ref.constant]
+    values = {ref.value: ref for ref in read if ref.value and not ref.visit}
+    return [end_json(report, value, ref, view) for value, ref in values.items()]
 
 
 def _assumption(one: Assumption) -> Json:

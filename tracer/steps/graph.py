@@ -135,6 +135,10 @@ class StepGraph:
         turns = [one for one in ends if one.operands[-3] is number]
         return [one.operands[place - 1] for one in (step, *turns) if place and one.operands]
 
+    def producer(self, ref: Ref) -> Visit | None:
+        """The native op that makes a tensor of the trace."""
+        return next(iter(self._producers.get(ref, ())), None)
+
     def readers(self, ref: Ref) -> Sequence[Visit]:
         """The native ops that read a tensor of the trace, or whose bodies give it."""
         return self._readers.get(ref, ())
@@ -169,6 +173,11 @@ class StepGraph:
     @cached_property
     def _users(self) -> dict[Ref, list[Step]]:
         return _index((step, step.operands) for step in self.steps)
+
+    @cached_property
+    def _producers(self) -> dict[Ref, list[Visit]]:
+        # A constant's own `visit` may be from a pass over a loop that was then made again.
+        return _index((visit, filter(None, visit.outputs)) for visit in visits_of(self.main))
 
     @cached_property
     def _readers(self) -> dict[Ref, list[Visit]]:

@@ -141,7 +141,7 @@ class Table:
         """As `numbers`, but a long vector stays in the file until it is used."""
         width = _SCALARS[code].size
         start, count = self._vector(slot, width)
-        if count <= 16 or sys.byteorder != "little":
+        if count <= 64 or sys.byteorder != "little":
             return self.numbers(slot, code)
         raw: Any = self._buffer.data[start : start + count * width]
         numbers: Sequence[Any] = raw.cast(code)

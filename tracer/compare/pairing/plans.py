@@ -12,7 +12,7 @@ from tracer.compare.pairing import ports
 from tracer.compare.pairing.ports import Axes, Pairing
 from tracer.engine.naming import all_values, spellings
 from tracer.engine.record import Options, Trace
-from tracer.engine.run import run
+from tracer.engine.run import refuse_idle_rules, run
 from tracer.facts.fact import Fact, Shape
 from tracer.ir.graph import Model
 from tracer.steps.record import Ref
@@ -37,6 +37,7 @@ class Interfaces:
     def __init__(self, before: Model, after: Model, options: Options) -> None:
         ours, theirs = _split(before, after, options)
         self.traces = run(before, ours), run(after, theirs)
+        refuse_idle_rules(*[trace.idle_rules() for trace in self.traces])
         self.values = [[ref.native for ref in trace.main.inputs] for trace in self.traces]
         self.inputs = [_facts(trace, trace.main.inputs) for trace in self.traces]
         self.outputs = [_facts(trace, trace.main.outputs) for trace in self.traces]

@@ -56,7 +56,8 @@ class Sheet:
     def traced_again(self, edits: Options | None) -> Sheet:
         """The same model with other options, or with those that it was opened with."""
         first = self.baseline or self.trace
-        return Sheet(examine(first.model, edits or as_given(first)), first if edits else None)
+        report = examine(first.model, edits or as_given(first), allows_idle_rules=True)
+        return Sheet(report, first if edits else None)
 
     def diagnose(self) -> None:
         self._told.diagnoses = self.report.diagnoses

@@ -34,11 +34,15 @@ def _plain(finding: Finding, names: Names) -> Iterator[str]:
 
 
 def _unknown_op(finding: Finding, names: Names) -> Iterator[str]:
+    from tracer.engine.user_rules import usual_name
+
     node = finding.visit.node
     op = f"{safe(node.op)} ({safe(node.dialect)})"
     yield f"there is no rule for {op}, at {names.op(finding.visit)}"
     value = next(value for value in node.outputs if value)
     yield f"to trace on from it, give its result: --shape {shell_word(f'{value.id}=DIMS')}"
+    rule = shell_word(f"{usual_name(node)}=INPUTS -> RESULTS")
+    yield f"or the shapes of all such ops: --rule {rule}"
 
 
 def _unknown_shape(finding: Finding, names: Names) -> Iterator[str]:

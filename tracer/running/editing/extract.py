@@ -88,7 +88,8 @@ class Extractor:
         if cut.scrambler:
             self._check_alike(part, cut)
         blanked = dict.fromkeys(cut.scrambler.blanked if cut.scrambler else ())
-        return Extract(data, examine(part, Options()), list(blanked))
+        options = Options(rules=self._trace.options.rules)
+        return Extract(data, examine(part, options, allows_idle_rules=True), list(blanked))
 
     def _check_alike(self, scrambled: Model, cut: Cut) -> None:
         """Refuses a part whose random weights changed a shape or an error."""
