@@ -30,7 +30,7 @@ _KEEP_AXES = frozenset(
 def layouts(trace: Trace) -> dict[Ref, Roles]:
     steps = trace.steps()
     roles: dict[Ref, Roles] = {}
-    if _WINDOWED.isdisjoint([type(step.meaning) for step in steps]):
+    if _WINDOWED.isdisjoint(trace.kinds()):
         return roles
     for step in steps:
         if found := _forward(step, roles):

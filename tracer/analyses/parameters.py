@@ -55,14 +55,14 @@ def parameter_counts(trace: Trace, constants: Sequence[Constant]) -> dict[Consta
     has_codes = any(map(_is_narrow, {constant.dtype for constant in counts}))
     factors: list[Ref] = []
     kinds = {*_CODERS, ShapeOnly, *[Pointwise] * has_codes}
-    for step in [step for step in trace.steps() if type(step.meaning) in kinds]:
+    for step in trace.steps() if kinds & trace.kinds() else ():
         kind = type(step.meaning)
         if kind in _CODERS or (kind is ShapeOnly and _is_packed(step)):
             factors += step.operands[1:]
             size = step.results[0].fact.size if step.results else None
             if kind in _EXPANDERS and size and (source := _source(step.operands[0])):
                 counts[source] = size
-        elif kind is Pointwise:
+        elif has_codes and kind is Pointwise:
             factors += _spelt_out_factors(step)
     for ref in reach(factors, _factor_parts):
         if ref.constant and ref.constant in counts:

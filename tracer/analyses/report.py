@@ -25,8 +25,10 @@ if TYPE_CHECKING:
 _MOST_EXAMINED = 4  # errors after the first; each costs several traces
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Report:
+    """A trace and its default analyses."""
+
     trace: Trace
     findings: list[Finding]
     conditions: Conditions

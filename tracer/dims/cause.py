@@ -20,6 +20,8 @@ class Kind(Enum):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Cause:
+    """Why something is not known, and where that began."""
+
     kind: Kind
     detail: str = ""  # the op type, the missing file, or the input's name
     site: object = None  # where it arose: the engine's Visit, or the Value of an input or constant

@@ -47,8 +47,10 @@ class Assumption:
     witness: Node | None = None  # an op that fails with another value
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Trace:
+    """One walk over a model, with what it found and what it learned of sizes."""
+
     model: Model
     options: Options
     main: Body
@@ -62,6 +64,7 @@ class Trace:
     assumed: Collection[Ref] = ()  # shapes that are known only under the assumptions
     _in_order: list[Visit] | None = field(default=None, init=False, repr=False)
     _steps: list[Step] | None = field(default=None, init=False, repr=False)
+    _kinds: set[type] | None = field(default=None, init=False, repr=False)
     _graph: StepGraph | None = field(default=None, init=False, repr=False)
 
     @property
@@ -92,3 +95,9 @@ class Trace:
         if self._steps is None:
             self._steps = [step for visit in self.visits() for step in visit.steps]
         return self._steps
+
+    def kinds(self) -> set[type]:
+        """The types of those steps' meanings, so that a scan for others can be skipped."""
+        if self._kinds is None:
+            self._kinds = {type(step.meaning) for step in self.steps()}
+        return self._kinds

@@ -48,6 +48,8 @@ class Items:
 
 @dataclass(slots=True)
 class Fact:
+    """What is known of a tensor."""
+
     dtype: str | None
     shape: Shape | None  # None: the rank is unknown, or the value is no tensor
     contents: tuple[Element, ...] | None = None  # row-major; only with a small, concrete shape

@@ -32,6 +32,8 @@ _GZIPPED = "is gzipped and must be unpacked first"
 
 @dataclass(frozen=True, slots=True)
 class Choices:
+    """What the user asked of the reader."""
+
     signature: str | None = None  # a SavedModel or TFLite signature, or an MLIR function
     module: int | None = None  # which of a log's modules, counting from 1
     is_copied: bool = False  # the model must outlast changes to its files

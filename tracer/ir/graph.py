@@ -102,6 +102,8 @@ Guard: TypeAlias = tuple[str, str, str]
 
 @dataclass(slots=True, eq=False)
 class Model:
+    """What a reader makes of a file."""
+
     format: str  # the `format` of the JSON output
     description: str  # such as "ONNX model, opset 17"
     graph: Graph

@@ -31,6 +31,8 @@ DeclaredDim: TypeAlias = int | str | Interval | Formula | None
 
 @dataclass(frozen=True, slots=True)
 class Declared:
+    """A type as the file states it."""
+
     dtype: str | None
     shape: tuple[DeclaredDim, ...] | None  # None: the file states no rank
     # What a sequence, optional, resource or variant holds (one type), or a tuple's members.

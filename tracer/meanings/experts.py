@@ -14,7 +14,7 @@ from tracer.meanings.meaning import Array, Meaning
 BIASES = ("first_bias", "second_bias")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Experts(Meaning):
     """The sum of each token's `chosen` best experts, each weighted by its share.
 
@@ -96,7 +96,7 @@ class Experts(Meaning):
         return dims.product((result.shape or (0,))[:-1]) * self.chosen * each
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class GroupedMatMul(Meaning):
     """Operands: rows that are sorted by expert, a matrix for each expert, and where its rows end.
 

@@ -12,7 +12,7 @@ from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Lookup(Meaning):
     """Operands: what is asked for, a vector of keys, their values, and the value of any other key.
 
@@ -45,7 +45,7 @@ def _hashable(keys: Array) -> list[object]:
     return [key.encode() if isinstance(key, str) else key if key == key else None for key in listed]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Table(Meaning):
     """Gives the handle of a table that never changes. Operands: its keys and values, if stored."""
 
@@ -60,7 +60,7 @@ class Table(Meaning):
         return self.handle
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class FillTable(Meaning):
     """Operands: a handle, keys and values. It has no result."""
 
@@ -68,7 +68,7 @@ class FillTable(Meaning):
         return []
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ReadTable(Meaning):
     """Operand: a handle."""
 

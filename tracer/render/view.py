@@ -12,6 +12,8 @@ from tracer.ir.graph import Node
 
 @dataclass(frozen=True, slots=True)
 class View:
+    """What the user asked to be shown."""
+
     everything: bool = False  # constants too, and whole names
     types: Sequence[str] = ()  # patterns, any of which an op's type must match
     names: Sequence[str] = ()  # parts of a name, or patterns

@@ -37,6 +37,8 @@ class Requirement:
 
 @dataclass(slots=True, eq=False)
 class Finding:
+    """An error, a warning or a note."""
+
     code: str  # docs/findings.md lists them
     severity: str  # "error", "warning" or "note"
     site: Visit | None = None  # if the finding is about an op

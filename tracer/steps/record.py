@@ -40,6 +40,8 @@ class Ref:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Step:
+    """One meaning, applied to tensors."""
+
     meaning: Meaning
     operands: Sequence[Ref]
     site: Visit
@@ -79,8 +81,10 @@ class Visit:
         return visit
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Body:
+    """A graph as it was traced at one call site."""
+
     graph: Graph
     inputs: Sequence[Ref]
     visits: list[Visit]
