@@ -44,9 +44,9 @@ def outputs(model, feeds, **options):
     return [evaluator.value(ref) for ref in trace.graph.outputs]
 
 
-def runs(model, calls, **options):
+def runs(model, calls, rewrite=lambda graph: graph):
     """The outputs of each call in a row. A call feeds the inputs that are not variables."""
-    graph = run(tracer.load(model), Options(**options)).graph
+    graph = rewrite(run(tracer.load(model), Options()).graph)
     session, made = Session(graph), []
     fed = [ref for ref in graph.inputs if not any(ref is one.read for one in graph.state)]
     for feeds in calls:

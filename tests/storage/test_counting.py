@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from tests.dialects.microsoft.nodes import Case
 from tests.dialects.mil.cases import CASES
 from tests.dialects.mil.programs import one_op, save_program
+from tests.formats import test_ncnn, test_tfjs
 from tests.formats.executorch import writer
 from tests.storage import weights
 
@@ -50,6 +52,36 @@ def test_compressed_core_ml_weights(trace, tmp_path, case):
     assert counted(trace, save_program(program, tmp_path, ios))[0] == np.prod(dense)
 
 
+def test_four_bit_onnx_tensors(trace, tmp_path):
+    operands = [weights.narrow("int4", 6, 8), weights.noise(6, 2)]
+    case = Case("DequantizeLinear", operands, {"axis": 1, "block_size": 4}, domain="")
+    assert counted(trace, weights.saved(case, tmp_path)) == (48, 24 + 12 * 4)
+
+
+def test_a_packed_executorch_embedding(trace, tmp_path):
+    values = [writer.tensor([6, 8], stored=1, dtype="uint8"), writer.tensor([6, 2], stored=2)]
+    values += [writer.value("Null"), writer.integer(-8), writer.integer(7)]
+    values += [writer.tensor([3], 0, dtype="int64"), writer.tensor([3, 16], 64)]
+    call = ("quantized_decomposed::embedding_4bit.out", *range(7), 6)
+    stored = [weights.codes(6, 8), weights.noise(6, 2)]
+    (path := tmp_path / "model.pte").write_bytes(writer.program(values, [5], [6], [call], stored))
+    assert counted(trace, path) == (6 * 16, 48 + 12 * 4)
+
+
+def test_quantised_tfjs_weights(trace, tmp_path):
+    quantization = {"dtype": "uint8", "min": -2, "scale": 0.1}
+    spec = {"name": "w", "shape": [4, 8], "dtype": "float32", "quantization": quantization}
+    nodes = [test_tfjs.const("w"), {"name": "y", "op": "Relu", "input": ["w"]}]
+    test_tfjs.write(tmp_path, [spec], bytes(32), nodes=nodes)
+    assert counted(trace, tmp_path / "model.json") == (32, 32)
+
+
+def test_palettised_ncnn_weights(trace, tmp_path):
+    lines = "Input x 0 1 x 0=8", "InnerProduct y 1 1 x y 0=4 2=32"
+    path = test_ncnn.written(tmp_path, *lines, weights=b"\1\0\0\0" + bytes(1024 + 32))
+    assert counted(trace, path) == (32, 1024 + 32)
+
+
 def test_a_scale_that_is_worked_out_from_a_weight_leaves_it_a_parameter(model, trace):
     text = """g (float[2,4] x) => (float[?,?] y) {
         scale = ReduceMax<keepdims=0>(w)
@@ -84,6 +116,12 @@ def test_an_unknown_op_and_the_products_after_it_are_left_out(model, trace):
     assert said in trace("summary", path).out
     reasons = {one["op"]: one["reason"] for one in trace.json("summary", path)["uncounted"]}
     assert reasons == {"odd": "opaque", "after": "unknown-size"}
+
+
+def test_a_fused_product_without_a_cost_is_left_out(trace, tmp_path):
+    case = Case("CausalConvWithState", [(1, 4, 5), weights.noise(4, 1, 3)], results=2)
+    said = "without 1 op whose work is not known (CausalConvWithState)"
+    assert said in trace("summary", weights.saved(case, tmp_path)).out
 
 
 def test_a_custom_call_is_left_out(trace, tmp_path):

@@ -19,6 +19,7 @@ from tests.values import runs
 from tracer.analyses.lints import lints
 from tracer.engine.record import Options
 from tracer.engine.run import run
+from tracer.steps.passes.normal_form import normal_form
 
 v1 = tf.compat.v1
 
@@ -33,9 +34,11 @@ def dead_ops(path):
 
 def assert_runs(path, expected):
     assert set(dead_ops(path)) <= {"Identity"}  # TensorFlow 1 gives each variable one
-    found = [made[0] for made in runs(path, [[x] for x in CALLS])]
-    for ours, theirs in zip(found, expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, 1e-5, 1e-5)
+    expected = list(expected)
+    for rewrite in (lambda graph: graph, normal_form):
+        found = [made[0] for made in runs(path, [[x] for x in CALLS], rewrite)]
+        for ours, theirs in zip(found, expected, strict=True):
+            np.testing.assert_allclose(ours, theirs, 1e-5, 1e-5)
 
 
 def state_of(path):
@@ -86,6 +89,17 @@ def test_a_saved_model(step, tmp_path):
     assert [one.name for one in state_of(tmp_path)] == ["state"]
 
 
+def test_state_that_no_output_reads_in_the_same_run_survives_the_passes(tmp_path):
+    def delayed(m, x):
+        older, newer = m.state + 0, m.kernel[:2]
+        m.state.assign(newer)
+        m.kernel.assign(tf.concat([x, x[:1]], 0))
+        return older
+
+    function = saved(delayed, tmp_path)
+    assert_runs(tmp_path, map(function, CALLS))
+
+
 def test_a_variable_that_a_branch_may_write_has_no_value(tmp_path):
     saved(write_in_a_branch, tmp_path)
     assert runs(tmp_path, [[x] for x in CALLS]) == [[None]] * len(CALLS)
@@ -95,7 +109,8 @@ def test_a_variable_that_a_branch_may_write_has_no_value(tmp_path):
 def test_a_graph_def_starts_from_its_initializers(is_resource, tmp_path):
     with tf.Graph().as_default() as graph, v1.Session() as session:
         x = v1.placeholder(tf.float32, [2, 3], "x")
-        state, kernel = [v1.Variable(one, use_resource=is_resource) for one in (FIRST, KERNEL)]
+        first = tf.reduce_sum(noise(100, 2, 3), 0) / 10
+        state, kernel = [v1.Variable(one, use_resource=is_resource) for one in (first, KERNEL)]
         y = tf.tanh(v1.assign_add(state, x @ kernel))
         session.run(v1.global_variables_initializer())
         (path := tmp_path / "model.pb").write_bytes(graph.as_graph_def().SerializeToString())

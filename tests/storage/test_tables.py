@@ -106,6 +106,14 @@ def test_a_graph_def(tmp_path):
         assert_gives(path, IDS, session.run(y, {x: IDS}))
 
 
+def test_a_text_file_outside_the_folder_of_the_model_is_not_read(tmp_path):
+    with tf.Graph().as_default() as graph:
+        from_text(tmp_path, "to\nbe", *LINES).lookup(v1.placeholder(tf.string, [2, 2]))
+    (tmp_path / "model").mkdir()
+    (path := tmp_path / "model/model.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    assert outputs(path, [WORDS]) == [None]
+
+
 @pytest.mark.parametrize("name", ["words", "to words"])
 def test_tflite(name, tmp_path):
     folder, asked, _ = saved(name, tmp_path)

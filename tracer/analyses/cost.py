@@ -16,7 +16,7 @@ from tracer.ir.constant import Constant
 from tracer.ir.dtypes import bit_width
 from tracer.meanings.elementwise import Copy
 from tracer.meanings.meaning import Meaning
-from tracer.meanings.shape_only import Stated
+from tracer.meanings.shape_only import ShapeOnly, Stated
 from tracer.steps.graph import StepGraph
 from tracer.steps.record import Body, Ref, Visit
 
@@ -42,12 +42,18 @@ class Peak:
 
 def is_opaque(visit: Visit) -> bool:
     """Whether the trace cannot see what an op does: a delegate, a custom call, an unknown op."""
-    if any(type(step.meaning) is Stated and step.meaning.hides_work for step in visit.steps):
+    if any(_hides_work(step.meaning) for step in visit.steps):
         return True
     causes = [ref.origin for ref in visit.outputs if ref and ref.origin and not ref.step]
     if any(cause.kind is Kind.UNKNOWN_OP and cause.site is visit for cause in causes):
         return True
     return bool(visit.inputs) and not visit.steps and rule_for(visit.node)[0] is None
+
+
+def _hides_work(meaning: Meaning) -> bool:
+    if type(meaning) is ShapeOnly:
+        return meaning.cost == "?"
+    return type(meaning) is Stated and meaning.hides_work
 
 
 def _is_unfinished(visit: Visit) -> bool:

@@ -46,7 +46,7 @@ def stored_constants(trace: Trace) -> list[Constant]:
 
 def stored_bytes(constant: Constant) -> int:
     parts = constant.coding.parts() if constant.coding else ()
-    return constant.byte_count + sum([part.byte_count for part in parts])
+    return (constant.file_bytes or constant.byte_count) + sum([part.byte_count for part in parts])
 
 
 def parameter_counts(trace: Trace, constants: Sequence[Constant]) -> dict[Constant, int]:

@@ -34,6 +34,7 @@ class Constant:
     payload: Payload | Callable[[], Payload] | Absent
     high_first: bool = False  # packed elements fill each byte from its high bits down
     coding: Coding | None = None
+    file_bytes: int | None = None  # where the reader widens what the file stores
 
     @property
     def size(self) -> int:

@@ -27,7 +27,8 @@ class ShapeOnly(Meaning):
     left_out: Sequence[int] = ()  # places in the signature of optional operands not given
     attributes: Mapping[str, Any] = field(default_factory=dict)  # all that affects its values
     random: bool = False
-    cost: str = "0"  # multiply-accumulates, in the signature's names; a run is its product
+    # Multiply-accumulates in the signature's names, where a run is its product; "?" if not known.
+    cost: str = "0"
     values: Callable[..., Any] | None = None  # with NumPy, from the operands that are given
 
     @property
@@ -65,7 +66,7 @@ class ShapeOnly(Meaning):
         return called(self.values, operands)
 
     def macs(self, result: Fact, /, *operands: Fact) -> Dim:
-        return 0 if self.cost == "0" else self._bound(Scope(), operands)[0].value(self.cost)
+        return 0 if self.cost in ("0", "?") else self._bound(Scope(), operands)[0].value(self.cost)
 
 
 def called(values: Callable[..., Any] | None, operands: Sequence[Any]) -> Any:

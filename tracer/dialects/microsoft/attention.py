@@ -100,7 +100,9 @@ def _self_attention(
     if op.attr("past_present_share_buffer", 0) and past:
         signature = "B,N,S,H; B,N,S,H; B,N,S,H; 2,B,N,T,H -> B,S,N*H; 2,B,N,T,H"
         rest = filter(None, op.operands[3:])
-        return [*op.shaped("attention_in_buffer", signature, query, key, value, past, *rest)]
+        return [
+            *op.shaped("attention_in_buffer", signature, query, key, value, past, *rest, cost="?")
+        ]
     if op.attr("do_rotary", 0):
         signature = "*q; *k; * -> *q; *k"
         query, key = op.shaped("rotary_embedding", signature, query, key, past)
@@ -205,26 +207,28 @@ def decoder_masked_attention(op: Lowering) -> list[Ref]:
 @dialect.op("PackedAttention")
 def packed_attention(op: Lowering) -> list[Ref]:
     width = projected_widths(op, op.shape(op.input(1), 2)[1])[2]
-    return op.shaped("packed_attention", "T,D; D,W; W -> T,V", sizes={"V": width})
+    return op.shaped("packed_attention", "T,D; D,W; W -> T,V", sizes={"V": width}, cost="?")
 
 
 @dialect.op("PackedMultiHeadAttention")
 def packed_multi_head_attention(op: Lowering) -> list[Ref]:
     signature = "T,D; T,D; T,V -> T,V" if op.optional(1) else "T,N,3,H -> T,N*H"
-    return op.shaped("packed_attention", signature)
+    return op.shaped("packed_attention", signature, cost="?")
 
 
 @dialect.op("QOrderedAttention")
 def ordered_attention(op: Lowering) -> list[Ref]:
     sizes = {"V": (op.attr("qkv_hidden_sizes", None) or op.shape(op.input(0), 3))[-1]}
-    return op.shaped("ordered_attention", "B,S,_ -> B,S,V", sizes=sizes)
+    return op.shaped("ordered_attention", "B,S,_ -> B,S,V", sizes=sizes, cost="?")
 
 
 @dialect.op("DecoderAttention")
 def decoder_attention(op: Lowering) -> list[Ref]:
     cache = "B,N,cached?,D//N"  # four flags, which are operands, choose its length
     signature = f"S,B,D; _,B,D; D,D; D,2*D; 3*D -> S,B,D; {cache}; {cache}"
-    return op.shaped("decoder_attention", signature, sizes={"N": positive(op, "num_heads")})
+    return op.shaped(
+        "decoder_attention", signature, sizes={"N": positive(op, "num_heads")}, cost="?"
+    )
 
 
 @dialect.op("GatedRelativePositionBias")
@@ -234,7 +238,7 @@ def gated_position_bias(op: Lowering) -> list[Ref]:
     return op.shaped("gated_position_bias", f"{signature} -> B,N,S,S", sizes=sizes)
 
 
-dialect.shaped("LongformerAttention QOrderedLongformerAttention", "B,S,D -> B,S,D")
+dialect.shaped("LongformerAttention QOrderedLongformerAttention", "B,S,D -> B,S,D", cost="?")
 dialect.shaped("RelativePositionBias", "_,N; [Q]; [K] -> 1,N,Q,K")
 dialect.shaped("RemovePadding", "B,S,D; B -> tokens <= B*S, D; B,S; B+1; 1", 0, "int32")
 dialect.shaped("RestorePadding", "_,D; B,S -> B,S,D")

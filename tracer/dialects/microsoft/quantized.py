@@ -125,7 +125,7 @@ def integer_multiply(op: Lowering) -> Ref:
 
 # The ordered ops keep a tensor's shape and store its elements in one of cuBLASLt's orders.
 dialect.shaped("QOrderedGelu QOrderedLayerNormalization QuantizeWithOrder", "... -> ...", "int8")
-dialect.shaped("QOrderedMatMul", "..., K; *; *batch, K, N -> ..., N")
+dialect.shaped("QOrderedMatMul", "..., K; *; *batch, K, N -> ..., N", cost="?")
 
 
 @dialect.op("DequantizeWithOrder")

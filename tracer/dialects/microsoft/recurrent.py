@@ -67,7 +67,7 @@ def linear_attention(op: Lowering) -> list[Ref]:
     state = f"{_window(op)}B,G,K,V"
     signature = f"B,T,Q*K; B,T,J*K; B,T,G*V; {state}; B,T,_; B,T,_ -> B,T,max(Q,G)*V; {state}"
     dtypes = [0, 3 if op.optional(3) else 0]
-    return op.shaped("linear_attention", signature, sizes=sizes, dtypes=dtypes)
+    return op.shaped("linear_attention", signature, sizes=sizes, dtypes=dtypes, cost="?")
 
 
 @dialect.op("LinearAttentionGate")
@@ -103,7 +103,7 @@ def gated_delta_net(op: Lowering) -> list[Ref]:
         f"{operands}; *; {tokens},{decays}; {tokens},N; B,N,V,K"
         f" -> {tokens},N,V; B,N,V,K; B,C*({decays.replace(',', '*')}+Q*K+N*V)"
     )
-    return op.shaped("gated_delta_net", signature, sizes=sizes, dtypes=[0, "float32"])
+    return op.shaped("gated_delta_net", signature, sizes=sizes, dtypes=[0, "float32"], cost="?")
 
 
 def _history(op: Lowering) -> dict[str, Dim]:
@@ -129,13 +129,13 @@ def causal_conv(op: Lowering) -> list[Ref]:
     state = _window(op) + state
     kernel = f"{channels},1,*taps" if not is_last else f"{channels},1,_"
     signature = f"{data}; {kernel}; {channels}; {state} -> {result}; {state}; B,U,{channels}"
-    return op.shaped("causal_conv", signature, sizes=_history(op))
+    return op.shaped("causal_conv", signature, sizes=_history(op), cost="?")
 
 
 @dialect.op("VarlenCausalConvWithState")
 def ragged_causal_conv(op: Lowering) -> list[Ref]:
     signature = "T,C; C,1,_; B+1; C; B,C,P -> T,C; B,C,P; B,U,C"
-    return op.shaped("ragged_causal_conv", signature, sizes=_history(op))
+    return op.shaped("ragged_causal_conv", signature, sizes=_history(op), cost="?")
 
 
 def _grams(op: Lowering) -> dict[str, int]:

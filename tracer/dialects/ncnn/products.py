@@ -52,7 +52,7 @@ def inner_product(op: Lowering) -> Ref:
             "ncnn leaves the other weights out without a word"
         )
         op.scope.report("dropped-elements", "warning", message=message)
-        (result,) = opaque(op, "partial_dense", [outputs], dtypes=["float32"])
+        (result,) = opaque(op, "partial_dense", [outputs], dtypes=["float32"], cost="?")
     else:
         result = dense(op, data, kernel)
     return activated(op, with_bias(op, result, -1))

@@ -20,4 +20,4 @@ def pyramid_roi_align(op: Lowering) -> list[Ref]:
     return op.shaped("pyramid_roi_align", "B,R,4; B,C,_,_ -> B,R,C,P,P", sizes=sizes)
 
 
-dialect.shaped("DisentangledAttention_TRT", "... -> ...")
+dialect.shaped("DisentangledAttention_TRT", "... -> ...", cost="?")

@@ -12,7 +12,7 @@ from tracer.meanings.movement import Concat
 from tracer.meanings.slicing import Crop
 from tracer.steps.record import Ref
 
-dialect.shaped("GRUUnit", "...; *; *; * -> ...")
+dialect.shaped("GRUUnit", "...; *; *; * -> ...", cost="?")
 
 
 @dialect.op("Affine")

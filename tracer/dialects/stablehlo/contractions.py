@@ -77,7 +77,7 @@ def ragged_dot(op: Lowering) -> list[Ref]:
     equation = Einsum(f"{','.join(terms)}->{result}", False)
     shape = equation.infer(op.scope, op.fact(left), op.fact(right)).shape or ()
     is_summed = terms[0][ragged] not in result  # then each group has a product of its own
-    return op.stated(Fact(result_dtype(op), (count, *shape) if is_summed else shape))
+    return op.hidden(Fact(result_dtype(op), (count, *shape) if is_summed else shape))
 
 
 @dialect.op("einsum", "unary_einsum")

@@ -78,6 +78,7 @@ def _tensor(data: memoryview, start: int, slot: Slot) -> tuple[Constant, int]:
     else:
         end = start + constant.byte_count
         constant.payload = data[start:end]
+    constant.file_bytes = end - start
     return constant, end + -end % 4
 
 

@@ -90,7 +90,7 @@ def _read(
         Tables(source, library, checkpoint, assets).fill(model, body.nodes.values())
     if checkpoint:
         model.weight_files = [*checkpoint.files, *model.weight_files]
-        model.missing_files = [*checkpoint.faults, *model.missing_files]
+        model.missing_files = list(checkpoint.faults)
         model.notices = [*checkpoint.notices(), *model.notices]
     return model
 

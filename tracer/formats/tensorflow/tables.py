@@ -116,8 +116,8 @@ class Tables:
                 table.attributes = {**table.attributes, "_entries": entries[0]}
         faults = {name: why for name, why in self._files.items() if isinstance(why, str)}
         model.weight_files = [*model.weight_files, *self._files]
-        model.missing_files = [*model.missing_files, *faults]
-        messages = [f"{name} {why}: its table has no entries" for name, why in faults.items()]
+        # They are no `missing_files`: whether the model runs with them is for its runtime to say.
+        messages = [f"{name} {why}: its table is unknown" for name, why in faults.items()]
         model.notices = [
             *model.notices,
             *[Notice("missing-weights", "warning", m) for m in messages],

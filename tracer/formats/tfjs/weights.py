@@ -111,6 +111,7 @@ def _quantization(entry: _Entry) -> Quantization | None:
 
 def _constant(entry: _Entry, shards: Shards, offset: int | None, count: int | None) -> Constant:
     constant = Constant(entry.dtype, entry.shape, b"")
+    constant.file_bytes = None if entry.stored == entry.dtype else count
     if offset is not None and count is not None and not (lacking := shards.lacking(offset, count)):
         constant.payload = partial(_payload, entry, shards, offset, count)
     elif entry.affine and entry.affine[0] == 1 and constant.size == 1:

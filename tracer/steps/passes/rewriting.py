@@ -200,7 +200,8 @@ def swept(
 
     `successors` has, for each old step that a rewriting pass kept, the same step as it is now.
     """
-    steps = in_order([*draft.outputs, *draft.effects], maker)
+    initial = [one.initial for one in draft.state if one.initial]
+    steps = in_order([*draft.outputs, *draft.effects, *initial], maker)
     kept, removals = {*steps}, [*old.removals]
     heirs: dict[Step, Step | None] = {}  # the step that does an old one's work now
     merged: dict[Step, dict[Visit, None]] = {}

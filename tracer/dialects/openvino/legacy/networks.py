@@ -64,7 +64,7 @@ def other_convolution(op: Lowering) -> list[Ref]:
     kernel, moves = _kernel_and_window(op)
     batch, _, *space = op.shape(op.input(0), len(kernel) + 2)
     shape = [batch, count(op, "output"), *positions(op, moves, space, kernel)]
-    return opaque(op, op.node.op.lower(), shape)
+    return opaque(op, op.node.op.lower(), shape, cost="?")
 
 
 @layer("Pooling")
@@ -87,7 +87,7 @@ def fully_connected(op: Lowering) -> Ref:
     if op.rank(data) != 2 and len(op.declared().shape or ()) != op.rank(data):
         data = op.emit(Flatten(), data)
     elif op.rank(data) > 3:  # a result padded with axes of 1
-        return opaque(op, "dense", [op.shape(data)[0], op.shape(weights)[0], 1, 1])[0]
+        return opaque(op, "dense", [op.shape(data)[0], op.shape(weights)[0], 1, 1], cost="?")[0]
     product = op.emit(MatMul(transpose_right=True), data, weights)
     bias = blob(op, "biases", 2)
     return op.emit(Pointwise("add"), product, reshaped(op, bias, [-1])) if bias else product
@@ -147,14 +147,14 @@ def spatial_transformer(op: Lowering) -> list[Ref]:
 @layer("RNNCell", "GRUCell", "LSTMCell")
 def cell(op: Lowering) -> list[Ref]:
     sizes = {"H": count(op, "hidden_size")}
-    return op.shaped(op.node.op.lower(), "N, _; N, H -> N, H; N, H", sizes=sizes)
+    return op.shaped(op.node.op.lower(), "N, _; N, H -> N, H; N, H", sizes=sizes, cost="?")
 
 
 @layer("RNNSequence", "GRUSequence", "LSTMSequence")
 def sequence(op: Lowering) -> list[Ref]:
     axes = "N, T" if integer(op, "axis", 1) == 1 else "T, N"
     signature = f"{axes}, _ -> {axes}, H; N, H; N, H"
-    return op.shaped(op.node.op.lower(), signature, sizes={"H": count(op, "hidden_size")})
+    return op.shaped(op.node.op.lower(), signature, sizes={"H": count(op, "hidden_size")}, cost="?")
 
 
 @layer("CTCGreedyDecoder")
