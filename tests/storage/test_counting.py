@@ -13,8 +13,12 @@ from tests.storage import weights
 
 def counted(trace, path):
     total = trace.json("summary", path)["total"]
-    assert f" {total['parameters']} weights" in trace(path).out.splitlines()[0]
-    return total["parameters"], total["parameter_bytes"]
+    count = total["parameters"]
+    assert (
+        f" {count if count < 1000 else f'{count / 1000:.1f} k'} weights"
+        in trace(path).out.splitlines()[0]
+    )
+    return count, total["parameter_bytes"]
 
 
 @pytest.mark.parametrize(
@@ -25,6 +29,9 @@ def counted(trace, path):
         (weights.n_bits(4, 96, "float", grouped=True), 5 * 96 + 5),
         (weights.bits_and_bytes(1), 5 * 21),
         (weights.gathered_bytes(4, has_zero=True), 6 * 48),
+        (weights.experts(), 2 * 3 * 8 * 16),
+        (weights.experts(quant_type="fp4"), 2 * 3 * 8 * 16),
+        (weights.packed_experts(), 3 * 3 * 32 * 64),
     ],
 )
 def test_packed_onnx_weights(trace, tmp_path, case, count):
@@ -72,8 +79,9 @@ def test_quantised_tfjs_weights(trace, tmp_path):
     quantization = {"dtype": "uint8", "min": -2, "scale": 0.1}
     spec = {"name": "w", "shape": [4, 8], "dtype": "float32", "quantization": quantization}
     nodes = [test_tfjs.const("w"), {"name": "y", "op": "Relu", "input": ["w"]}]
-    test_tfjs.write(tmp_path, [spec], bytes(32), nodes=nodes)
-    assert counted(trace, tmp_path / "model.json") == (32, 32)
+    source = test_tfjs.write(tmp_path, [spec], bytes(32), nodes=nodes)
+    (path := tmp_path / "model.json").write_bytes(source.data)
+    assert counted(trace, path) == (32, 32)
 
 
 def test_palettised_ncnn_weights(trace, tmp_path):

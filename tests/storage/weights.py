@@ -52,6 +52,19 @@ def gathered_bytes(bits, *, has_zero=False):
     return Case("GatherBlockQuantized", operands, {"bits": bits, "block_size": 16})
 
 
+def experts(**attributes):
+    """Three experts, from 8 features to 16 and back."""
+    layers = [codes(3, 16, 4), noise(3, 16), None, codes(3, 8, 8), noise(3, 8)]
+    return Case("QMoE", [(2, 8), (2, 3), *layers], attributes)
+
+
+def packed_experts():
+    """Three gated experts, from 32 features to 64 and back, with 32 weights in 18 bytes."""
+    return Case(
+        "MoEPacked", [(2, 32), (2, 3), codes(3, 64, 18), codes(3, 64, 18), codes(3, 32, 36)]
+    )
+
+
 def blockwise_tflite(op, dtype="int4", block=(1, 32), *, has_zero=False, seed=0):
     """Eight rows of 64."""
     net, counts = new_model(), (8 // block[0], 64 // block[1])

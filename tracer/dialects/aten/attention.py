@@ -180,4 +180,4 @@ def grouped_product(op: Lowering, out_dtype: str | None = None) -> list[Ref]:
         (2, 3): "M, K; G, K, N -> M, N",
         (3, 2): "G, M, K; K, N -> M, N",
     }.get((op.rank(op.input(0)), op.rank(op.input(1))), "G, M, K; G, K, N -> G, M, N")
-    return op.shaped("grouped_matmul", signature, dtypes=[out_dtype or 0])
+    return op.shaped("grouped_matmul", signature, dtypes=[out_dtype or 0], cost="?")

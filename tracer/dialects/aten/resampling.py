@@ -153,4 +153,4 @@ def regions(op: Lowering, pooled_height: Dim, pooled_width: Dim) -> list[Ref]:
     return op.shaped(name, signature, dtypes=(0, "int32"), sizes=sizes)
 
 
-shaped("torchvision.deform_conv2d", "N, C, _, _; O, _, _, _; N, _, h, w -> N, O, h, w")
+shaped("torchvision.deform_conv2d", "N, C, _, _; O, _, _, _; N, _, h, w -> N, O, h, w", cost="?")

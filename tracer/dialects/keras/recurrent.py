@@ -128,7 +128,9 @@ def conv_lstm(op: Lowering) -> list[Ref]:
     result = (batch, steps, *state[1:]) if op.attr("return_sequences", False) else tuple(state)
     signature = "*; *; *state; *state -> *result; *state; *state"
     sizes = {"state": tuple(state), "result": result}
-    return _returned(op, op.shaped("conv_lstm", signature, data, kernel, *states, sizes=sizes))
+    return _returned(
+        op, op.shaped("conv_lstm", signature, data, kernel, *states, sizes=sizes, cost="?")
+    )
 
 
 def _cells(op: Lowering, cell: dict[str, Any]) -> list[dict[str, Any]]:

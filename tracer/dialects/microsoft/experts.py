@@ -10,7 +10,7 @@ from tracer.dialects.microsoft.table import dialect
 from tracer.dims import Dim
 from tracer.meanings.experts import BIASES, Experts
 from tracer.meanings.quantization import Dequantize
-from tracer.meanings.storage import Unpack
+from tracer.meanings.storage import PACKED_WEIGHTS, Unpack
 from tracer.steps.record import Ref
 
 _ACTIVATIONS = {"relu": "relu", "gelu": "gelu_tanh", "silu": "swish", "identity": "identity"}
@@ -56,7 +56,7 @@ def mixture(op: Lowering) -> Ref | list[Ref]:
     sizes = {"k": op.attr("k", 1), "F": widths, "G": 2 + (widths == 2 or bool(op.optional(6)))}
     weights = "E,H,F*I; E,F*I; E,I,H" if is_old else "E,F*I,H; E,F*I; E,H,I"
     signature = f"..., H; rest,E; {weights if is_clear else 'E,_,_; E,_; E,_,_'}; E,H -> ..., H"
-    cost = "rest*k*H*G*I" if is_clear else "0"
+    cost = "rest*k*H*G*I" if is_clear else "?"
     return op.shaped("mixture_of_experts", signature, sizes=sizes, cost=cost)
 
 
@@ -90,10 +90,36 @@ def quantized_mixture(op: Lowering) -> Ref | list[Ref]:
             # Without shares, the CPU kernel takes the softmax of the chosen scores alone.
             normalises = bool(op.attr("normalize_routing_weights", 0)) or not shares
             return _mixed(op, layers, [op.optional(4), op.optional(7)], shares, normalises)
-    return op.shaped("quantized_mixture_of_experts", "..., H; rest,E; E,_,_ -> ..., H")
+    operands, kind = [*op.operands, *[None] * 14], op.attr("quant_type", "int")
+    for layer in (1, 2, 3):
+        if packed := operands[3 * layer - 1]:
+            bits = _bits(op, layer) if kind == "int" else 4 if "fp4" in kind else 8
+            columns = op.shape(packed, 3)[2] * 8 // (bits if packed.fact.dtype == "uint8" else 8)
+            factors = [operands[3 * layer], operands[10 + layer]]
+            operands[3 * layer - 1] = _undecoded(op, packed, columns, *factors)
+    signature = "..., H; rest,E; E,_,_ -> ..., H"
+    return op.shaped(
+        "quantized_mixture_of_experts", signature, *operands[: len(op.operands)], cost="?"
+    )
 
 
-dialect.shaped("MoEPacked", "..., H; rest,E; E,I,_; E,I,_; E,H,_ -> ..., H")
+def _undecoded(op: Lowering, packed: Ref, columns: Dim, *factors: Ref | None) -> Ref:
+    """A layer with as many elements as it has weights, and no values."""
+    signature, dtypes = "E,N,_ -> E,N,K", [op.input(0).fact.dtype]
+    sizes = {"K": columns}
+    return op.shaped(PACKED_WEIGHTS, signature, packed, *factors, sizes=sizes, dtypes=dtypes)[0]
+
+
+@dialect.op("MoEPacked")
+def packed_mixture(op: Lowering) -> list[Ref]:
+    inner, hidden = (op.shape(op.input(place), 3)[1] for place in (2, 4))
+    operands = list(op.operands)
+    operands[2:5] = [
+        packed and _undecoded(op, packed, columns)
+        for packed, columns in zip(operands[2:5], (hidden, hidden, inner))
+    ]
+    signature = "..., H; rest,E; E,I,_; E,I,_; E,H,_ -> ..., H"
+    return op.shaped(op.name, signature, *operands, cost="?")
 
 
 @dialect.op("MoEGroupRouter")

@@ -25,7 +25,7 @@ from tracer.meanings.reshaping import DropAxes
 from tracer.meanings.slicing import Crop, Slice
 from tracer.steps.record import Ref
 
-dialect.shaped("MOE MOECompressed VLSDPA", "... -> ...")
+dialect.shaped("MOE MOECompressed VLSDPA", "... -> ...", cost="?")
 dialect.shaped("GatedDeltaNet", "*; *; *values; *state -> *values; *state")
 
 
@@ -154,7 +154,7 @@ def group_query_attention(op: Lowering) -> list[Ref]:
     if word(op, "qk_output", "none") != "none":
         shapes.append((batch, heads, length, op.scope.data_size("total")))
     stored = cached.fact.dtype
-    return opaque(op, "group_query_attention", *shapes, dtypes=[0, stored, stored, 0])
+    return opaque(op, "group_query_attention", *shapes, dtypes=[0, stored, stored, 0], cost="?")
 
 
 @dialect.op("PagedAttentionExtension")
@@ -163,4 +163,4 @@ def paged_attention(op: Lowering) -> list[Ref]:
     (tokens, queries), (_, keys), (_, values) = (op.shape(ref, 2) for ref in op.inputs(3))
     width = op.scope.divide(queries * values, keys, what="head count")
     scores, diversity = op.scope.data_size("scores"), op.scope.data_size("diversity")
-    return opaque(op, "paged_attention", [tokens, width], [scores], [diversity])
+    return opaque(op, "paged_attention", [tokens, width], [scores], [diversity], cost="?")

@@ -71,7 +71,7 @@ def sparse_attention(op: Lowering) -> list[Ref]:
         op.scope.at_most(length, source, what="queries and keys", axis=2)
     sizes = {"Q": ceil_div(length, count(op, "query_block_size", 1))}
     signature = "N, H, L, E; N, G, S, E; N, G, S, V; N, A, Q, _; N, A, Q -> N, H, L, V"
-    return op.shaped("sparse_attention", signature, sizes=sizes)
+    return op.shaped("sparse_attention", signature, sizes=sizes, cost="?")
 
 
 def _lengths_per_sequence(op: Lowering) -> None:
@@ -87,6 +87,7 @@ def sparse_attention_indexer(op: Lowering) -> list[Ref]:
         "N, A*H, L, D; N, _, D; _; N, L, A*H -> N, A, L, B; N, A, L",
         dtypes=["int32"],
         sizes={"A": count(op, "num_selection_heads", 1), "B": blocks},
+        cost="?",
     )
 
 

@@ -88,7 +88,9 @@ def _cropped(
 def binary_convolution(op: Lowering) -> list[Ref]:
     (batch, channels, *space), (outputs, inputs, *kernel) = (op.shape(x, 4) for x in op.inputs(2))
     op.scope.equal(channels, inputs, "channels", what="kernel", axis=1)
-    return opaque(op, "binary_conv", [batch, outputs, *positions(op, window(op), space, kernel)])
+    return opaque(
+        op, "binary_conv", [batch, outputs, *positions(op, window(op), space, kernel)], cost="?"
+    )
 
 
 @dialect.op("DeformableConvolution")

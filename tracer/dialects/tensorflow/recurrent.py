@@ -85,7 +85,7 @@ def cudnn_rnn(op: Lowering) -> list[Ref]:
     steps, state = ("T,B", "L,B,U") if op.attr("time_major", True) else ("B,T", "B,L,U")
     cell = "*c" if op.attr("rnn_mode", "lstm") == "lstm" else "()"
     signature = f"{steps},_; {state}; *c; _ -> {steps},{ways}*U; {state}; {cell}; *; *"
-    return op.shaped(op.name, signature, dtypes=[0, 0, 0, 0, "int8"])
+    return op.shaped(op.name, signature, dtypes=[0, 0, 0, 0, "int8"], cost="?")
 
 
 @dialect.op("CudnnRNNParamsToCanonical", "CudnnRNNParamsToCanonicalV2")
