@@ -102,6 +102,14 @@ def saved_trace(model, feeds):
         return sized_trace(Path(folder, "model.json"), feeds, ignore_declared=True)
 
 
+def computed(model, feeds):
+    """Our values of the outputs: None where there are none, or if an attribute is left unread."""
+    trace = saved_trace(model, feeds)
+    evaluator = evaluator_of(trace, feeds)
+    is_read = not any(visit.unread for visit in visits_of(trace.main))
+    return [evaluator.value(ref) if is_read else None for ref in trace.graph.outputs]
+
+
 def assert_computed(model, feeds, outputs):
     """Every output has Keras's value, unless it comes after an op that is known to have none."""
     trace = saved_trace(model, feeds)
