@@ -71,7 +71,8 @@ class ValueShares:
 
         def counted(walker):
             body = walk(walker)
-            for visit in visits_of(body):
+            is_refused = any(one.severity == "error" for one in walker.scope.findings)
+            for visit in () if is_refused else visits_of(body):
                 node = visit.node
                 if node.dialect in own[0] and is_sized(visit):
                     vote = 1 if has_values(visit) else -1

@@ -73,6 +73,14 @@ def _lgamma(x: float) -> float:
     return math.inf if x <= 0 and x % 1 == 0 else math.lgamma(x)
 
 
+def _erfinv(x: float) -> float:
+    from statistics import NormalDist
+
+    if -1 < x < 1:
+        return math.copysign(NormalDist().inv_cdf((1 - abs(x)) / 2) / math.sqrt(2), x)
+    return x * math.inf if abs(x) == 1 else math.nan
+
+
 _SAME_NAME = (
     "abs sign floor ceil trunc sqrt cbrt square exp exp2 expm1 log log2 log10 log1p sin cos tan "
     "sinh cosh tanh equal not_equal less less_equal greater greater_equal isnan isinf isfinite "
@@ -106,7 +114,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "lgamma": np.vectorize(_lgamma, otypes="d"),
     "isclose": np.isclose,
     "nan_to_num": lambda x, nan, high, low: np.nan_to_num(x, True, nan, high, low),
-    "floordiv": _dividing(np.floor_divide),
+    "floordiv": _dividing(lambda a, b: np.floor(a / b) if a.dtype.kind == "f" else a // b),
+    "floordiv_unrounded": np.floor_divide,  # in float32, 1.5 / 0.3 rounds up to 5, and this is 4
     "mod": _dividing(np.mod),  # with the divisor's sign
     "rem": _dividing(np.fmod),  # with the dividend's sign
     "pow": _power,
@@ -120,6 +129,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "squared_difference": lambda a, b: (a - b) ** 2,
     "erf": _erf,
+    "erfinv": np.vectorize(_erfinv, otypes="d"),
     "erfc": lambda x: 2 / (1 + np.exp(2 * _atanh_erf(x))),
     "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
     "relu": lambda x: np.maximum(x, 0),

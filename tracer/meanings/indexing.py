@@ -139,9 +139,8 @@ class ScatterElements(Meaning):
 def _averaged(data: Array, places: tuple[Array, ...], updates: Array, counts_old: bool) -> Array:
     import numpy as np
 
-    total = scattered(
-        data if data.dtype.kind == "f" else data.astype(np.int64), places, updates, "add"
-    )
+    wide = data.astype(np.int64) if data.dtype.kind in "biu" else data
+    total = scattered(wide, places, updates, "add")
     counts = np.full(data.shape, int(counts_old))
     counts = np.maximum(scattered(counts, places, np.array(1), "add"), 1)
     return np.asarray(total / counts if data.dtype.kind == "f" else total // counts)

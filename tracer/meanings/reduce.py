@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tracer.facts.fact import Element, Fact
 from tracer.facts.scope import Scope
@@ -116,6 +116,8 @@ class Cumulative(Meaning):
 class Softmax(Meaning):
     axes: Sequence[int]
     log: bool = False
+    # A row of -inf alone gives zeros, not NaN. On finite inputs the two are one function.
+    zeroes_masked: bool = field(default=False, compare=False)
 
     keeps_dtype = True
 
@@ -129,7 +131,10 @@ class Softmax(Meaning):
         shifted = operands[0] - operands[0].max(axes, keepdims=True, initial=-np.inf)
         powers = np.exp(shifted)
         total = powers.sum(axes, keepdims=True)
-        return np.asarray(shifted - np.log(total) if self.log else powers / total)
+        made = np.asarray(shifted - np.log(total) if self.log else powers / total)
+        if self.zeroes_masked:
+            return np.where(np.isneginf(operands[0]).all(axes, keepdims=True), 0, made)
+        return made
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -34,6 +34,7 @@ class Resize(Meaning):
     arithmetic: str = "exact"
     tie_margin: float = 0  # a place this close to a half is rounded as a half
     copies_equal_sizes: bool = False  # if no size changes, nothing does, whatever the scales are
+    maps_by_sizes: bool = False  # scales give the sizes, whose ratios then give the places
     copies_equal_axes: bool = False  # the same holds for each axis by itself
     # Places are rounded to so many steps in a pixel. That is a loss of precision, and no more.
     table_steps: int = field(default=0, compare=False)
@@ -79,7 +80,7 @@ class Resize(Meaning):
             return data if result.size else np.zeros(result.sizes)
         axes = range(data.ndim) if self.axes is None else self.axes
         stated = given.ravel().tolist() if self.by_scale else options.get("scales")
-        roi = options.get("roi")
+        stated, roi = None if self.maps_by_sizes else stated, options.get("roi")
         outside: Any = False
         for index, axis in enumerate(axes):
             old, new = data.shape[axis], result.sizes[axis]

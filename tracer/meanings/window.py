@@ -95,14 +95,16 @@ class Window:
         """As `slides`, where the result's sizes are not at hand."""
         pairs = enumerate(zip(sizes, taps))
         places = [self.positions(Scope(), index, size, tap, index) for index, (size, tap) in pairs]
+        if not all(isinstance(count, int) for count in places):
+            raise ValueError("the window does not fit")
         return self.slides(sizes, taps, places, False)
 
-    def spread(self, data: Array, first: int) -> Array:
-        """The data with the input dilations' zeros. Its spatial axes start at `first`."""
+    def spread(self, data: Array, first: int, value: float = 0) -> Array:
+        """The data with `value` in the input dilations' gaps. Its spatial axes start at `first`."""
         from tracer.meanings.kernels.windows import spread_out
 
         gaps = [*[1] * first, *self.input_dilations]
-        return spread_out(data, [*gaps, *[1] * (data.ndim - len(gaps))])
+        return spread_out(data, [*gaps, *[1] * (data.ndim - len(gaps))], value)
 
 
 def _space(shape: Shape | None, layout: str) -> list[Dim]:
@@ -314,7 +316,7 @@ class Pool(Meaning):
 
         is_known = self.function in ("max", "min", "sum", "prod", "mean")
         is_known |= norm_order(self.function) is not None
-        return is_known and {*self.window.input_dilations} <= {1}
+        return is_known and (self.function != "mean" or {*self.window.input_dilations} <= {1})
 
     def slides(self, result: Shape | None, data: Shape) -> list[Slide]:
         sizes, places = _space(data, self.data), _space(result, self.data)
@@ -322,10 +324,12 @@ class Pool(Meaning):
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         from tracer.ir.arrays import finite_range
-        from tracer.meanings.kernels.windows import pooled
+        from tracer.meanings.kernels.windows import neutral_of, pooled
 
         ways = self.slides(result.sizes, operands[0].shape)
         data, first = _with_channels_last(operands[0], self.data), int("N" in self.data)
+        if max(self.window.input_dilations, default=1) > 1:
+            data = self.window.spread(data.astype(float), first, neutral_of(self.function))
         if self.counts_overhang and any(any(way.pads) for way in ways):
             ways = [way._replace(pads=(way.pads[0], way.tail)) for way in ways]
         made = pooled(data, ways, first, self.function, self.counts_pads)

@@ -115,7 +115,8 @@ def assert_traced_as(truths, op, args, kwargs, values):
                 if all(str(one) in call.sizes for one in symbols(dim)):
                     assert size_at(dim, call.sizes) == size, (fact.shape, truth.shape)
             if values and not symbolic and (array := computed(ref)) is not None:
-                np.testing.assert_allclose(array, _array(truth), rtol=1e-3, atol=1e-4)
+                slack = {torch.float16: 4e-3, torch.bfloat16: 2e-2}.get(truth.dtype, 1e-3)
+                np.testing.assert_allclose(array, _array(truth), slack, slack / 10)
 
 
 def computed(ref):

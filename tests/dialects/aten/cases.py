@@ -3,14 +3,22 @@
 import torch
 
 
+def awkward(shape):
+    """Half of the elements are multiples of 1/2, so that there are zeros, ties and exact halves."""
+    reals = torch.randn(shape) * 1.5
+    return torch.where(torch.rand(shape) < 0.5, (reals * 2).round() / 2, reals)
+
+
 def tensors():
     torch.manual_seed(0)
     shapes = {"v": [4], "m": [3, 4], "sq": [4, 4], "x": [2, 3, 4], "im": [2, 4, 7, 9], "s": []}
     shapes |= {"vol": [2, 4, 5, 6, 7], "k": [6, 2, 3, 2], "q": [2, 4, 5, 8], "kv": [2, 2, 6, 8]}
-    names = {name: torch.randn(shape) for name, shape in shapes.items()}
+    names = {name: awkward(shape) for name, shape in shapes.items()}
     names |= {"p": torch.rand(3, 4) * 0.8 + 0.1, "n": torch.randint(1, 9, (3, 4)).int()}
     names |= {"i": torch.tensor([2, 0]), "j": torch.tensor([[1, 0, 2], [0, 2, 1]])}
     names |= {"b": names["m"] > 0, "u": torch.arange(12, dtype=torch.uint8).view(3, 4)}
+    names |= {"z": torch.arange(-6, 6).view(3, 4), "c": (names["n"] * 37).char()}
+    names |= {"w": torch.tensor([[-torch.inf, -2.5, -0.0, 0], [0.5, 30, torch.inf, torch.nan]])}
     modules = {"T": torch, "F": torch.nn.functional, "A": torch.ops.aten, "nn": torch.nn}
     return names | modules | {"Q": torch.ops.quantized_decomposed}
 
@@ -30,12 +38,20 @@ _ACTIVATIONS = (
 )
 
 CASES = [
-    *[f"T.{name}(p)" for name in _UNARY.split()],
-    *[f"T.{name}(p, n)" for name in _BINARY.split()],
+    *[f"T.{name}({x})" for name in _UNARY.split() for x in ("p", "m" if "sign" in name else "w")],
+    *[f"T.{name}({pair})" for name in _BINARY.split() for pair in ("m, v", "z, n", "c, -c[0]")],
     *[f"F.{name}(m * 4)" for name in _ACTIVATIONS.split()],
     *_each("""
     n / 2; n * 1.5; 2 - n; 2 ** m; T.add(m, v, alpha=3); n.sqrt(); u + n; b + b; m.half() + s
     T.div(-n, 2, rounding_mode="trunc"); T.div(m, .3, rounding_mode="floor"); b & b | ~b ^ b
+    z.div(-n, rounding_mode="floor"); z.div(-n, rounding_mode="trunc"); z % -n; z.fmod(-n); z ** -z
+    c.abs(); -c; c * 3; u - 7; u + -1; c.sum(dtype=T.int8); c.to(T.uint8); (m * 50).to(T.int16)
+    m.bool(); (m * 3e4).half(); m.bfloat16() * .3; z >> 1; c << 3; u // 300.; u < 300; u.clamp(2, 9)
+    w.nan_to_num(); w.nan_to_num(1, 2, -3); w.isneginf(); w.isposinf(); w.isfinite(); w.signbit()
+    w.max(1); w.argmin(1); w.sort(1, True); w.sort(); w.clamp(0, 1); w.relu(); m.clamp(1, -1)
+    T.fmax(w, v); T.fmin(w, v); T.xlogy(m, p); T.hypot(m, v); T.logaddexp(m, v); T.copysign(m, v)
+    T.isclose(m, m.round(), .1, .2); w.nansum(1); A._safe_softmax(w[:, :1].expand(2, 3) , 1)
+    m.round(decimals=-1); m.half() * 1e5; m.half() / 1e5; m.half().softmax(1); z.logit(.2)
     n << 2; n & 5; m.clamp(-.2, .3); n.clamp(min=2.5); T.where(b, n, 1.5); m.masked_fill(b, 7)
     T.addcmul(m, p, v, value=2); T.lerp(m, p, .3); m.round(decimals=1); T.logical_xor(m, n)
     m.clone().add_(n); n.clone().mul_(2); F.gelu(m, approximate="tanh"); F.prelu(im, v)
@@ -71,8 +87,22 @@ CASES = [
     F.adaptive_avg_pool2d(im, 1); F.adaptive_avg_pool2d(im, (7, 3)); F.adaptive_max_pool1d(x, 3)
     F.interpolate(im, scale_factor=1.5); F.interpolate(im, (4, 11), mode="bilinear")
     F.interpolate(im, 5, mode="bicubic", align_corners=True); F.interpolate(x, 7, mode="linear")
+    F.interpolate(T.arange(26.)[None, None], 22)
+    F.interpolate(im[..., :2], 41, mode="nearest-exact")
+    F.interpolate(im, None, 1.1, "bilinear"); F.interpolate(im, None, 1.1, "bicubic")
+    F.interpolate(im, None, 1.1)
+    F.adaptive_max_pool2d(im.round(), (4, 5), True); F.adaptive_avg_pool3d(vol[0], (2, 7, 3))
+    F.max_unpool2d(*F.max_pool2d(im.round(), 2, return_indices=True), 2, 2, 0, (7, 9))
+    T.isin(z, n, invert=True)
+    F.max_pool2d(im[0].round(), 3, 2, 1, 2, True, True); T.native_layer_norm(x, [4], v, v, .1)
     F.interpolate(im, 5, mode="nearest-exact"); F.fold(F.unfold(im, 2, 1, 1, 2), (7, 9), 2, 1, 1, 2)
     F.grid_sample(im, F.affine_grid(x[:, :2, :3], (2, 4, 3, 5), False), align_corners=False)
+    x[:, -i]; x[-1, -i, -i]; m.scatter_reduce(1, j % 2, p, "mean"); T.isin(n, z); T.isin(n, 3)
+    m.scatter_reduce(1, j % 2, p, "prod", include_self=False); T.searchsorted(m.sort()[0], p)
+    m.scatter_reduce(1, j % 2, p, "mean", include_self=False); T.bucketize(z, i.flip(0), right=True)
+    F.embedding_bag(j, m, mode="max")
+    F.embedding_bag(j, m, None, None, 2, False, "sum", False, j / 2)
+    F.embedding_bag(j.view(-1), m, T.tensor([0, 2, 2, 6]), include_last_offset=True, padding_idx=1)
     x[:, i]; im[i % 2, :, j.T]; im[:, i, j.T]; x[:, b]; m[b]; m.nonzero(); x.masked_select(b)
     x.index_put((i % 2, j.T), v); m.index_put((b,), s); x.index_add(1, i, x[:, :2]); m.take(j)
     A.index_put(im, [None, i, None, i], s, True); x.index_fill(2, i, 3); x.index_select(1, i)
@@ -88,6 +118,8 @@ CASES = [
     nn.LSTMCell(4, 2)(m); nn.GRUCell(4, 5)(m); T.fft.irfft2(T.fft.rfft2(im)); T.fft.fft(m, 6, 0)
     T.stft(q.view(2, -1), 16, window=T.hann_window(16), return_complex=True).abs()
     T.linalg.svd(x); T.linalg.inv(sq); T.linalg.solve(sq, v); F.cross_entropy(m[:2], i)
+    T.fake_quantize_per_tensor_affine(m, .2, 3, 0, 15); T.cross(m.T, p.T, 1); m.kthvalue(2)
+    T.fake_quantize_per_channel_affine(m, p[0], n[0], 1, -8, 9); F.local_response_norm(im, 2)
     F.mse_loss(m, p); Q.dequantize_per_tensor(u, .5, 3, 0, 255, T.uint8)
     Q.quantize_per_tensor(m, .01, 3, -100, 100, T.int8); Q.choose_qparams_per_token(x, T.int8)
     Q.quantize_per_channel(m, p[0], n[0].long(), 1, 0, 255, T.uint8)

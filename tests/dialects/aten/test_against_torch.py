@@ -35,10 +35,8 @@ def test_a_call_gives_what_torch_gives(case):
     calls = calls_of(case)
     assert calls
     for op, args, kwargs in calls:
-        # The diff follows a quantised tensor without rounding it.
-        has_values = "empty" not in str(op) and ".quantize_" not in str(op)
         with torch.no_grad():
-            assert_agrees(op, args, kwargs, has_values)
+            assert_agrees(op, args, kwargs, values="empty" not in str(op))
 
 
 def every_op(namespace):

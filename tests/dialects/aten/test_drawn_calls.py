@@ -33,6 +33,7 @@ def indices(*sizes):
 
 image, pair, pads = tensor((1, 2), (2, 2), (1, 7), (1, 7)), ints(1, 3, 2), ints(0, 2, 2)
 kernel, none = tensor((2, 4), (1, 2), (1, 3), (1, 3)), st.none()
+transposed = tensor((2, 3), (1, 2), (1, 3), (1, 3))
 matrices = tensor((1, 2), (2, 3), (2, 3))
 
 CALLS = {
@@ -69,7 +70,7 @@ CALLS = {
     aten.layer_norm.default: (tensor(), ints(1, 3, 1, 2)),
     aten.pixel_shuffle.default: (tensor((1, 2), (3, 9), (1, 2), (1, 2)), small),
     aten.conv2d.default: (image, kernel, none, pair, pads, pair, st.integers(1, 2)),
-    aten.conv_transpose2d.input: (image, tensor((2, 3), (1, 2), (1, 3), (1, 3)), none, pair, pads),
+    aten.conv_transpose2d.input: (image, transposed, none, pair, pads, pads, st.just(1), pair),
     aten.max_pool2d.default: (image, pair, pair, ints(0, 1, 2), pair, flag),
     aten.avg_pool2d.default: (image, pair, pair, ints(0, 1, 2), flag, flag),
     aten.adaptive_avg_pool2d.default: (image, pair),
@@ -86,7 +87,10 @@ def test_a_call_fails_exactly_when_torch_refuses_it(op, data):
     try:
         op(*[one.clone() if isinstance(one, torch.Tensor) else one for one in args])
     except (RuntimeError, IndexError, ValueError):
-        assert Call(op, args, {}, 1).errors
+        call = Call(op, args, {}, 1)
+        # oneDNN's kernel, which takes larger batches, gives an empty result where this one refuses.
+        may_run = op is aten.conv_transpose2d.input and 0 in (call.results[0].fact.shape or ())
+        assert call.errors or may_run
     else:
         assert_agrees(op, args)
 

@@ -1,5 +1,6 @@
 """Every overload that PyTorch registers for an op with a rule is traced right, or is unknown."""
 
+import re
 from functools import cache
 
 import numpy as np
@@ -22,6 +23,9 @@ from tracer.formats.torch.overloads import overloads, overloads_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # of deprecated ops
 BY_DATA = ("nonzero.", "masked_select.", "repeat_interleave.")
+# Values that are not to be compared: unwritten memory, the order of ties, strides that do not fit
+# the data, and distances whose rounding cancels badly.
+UNSETTLED = re.compile("empty|topk|_reshape_alias|cdist|_euclidean_dist")
 
 
 def rule_of(callee):
@@ -64,7 +68,8 @@ def test_every_served_overload_gives_what_torch_gives():
         calls = list(accepted_calls(op, 1 if has_outs else 3))
         assert calls, "PyTorch accepts none of its calls, so it needs a row in schema_calls.py"
         for arguments, results in calls:
-            assert_traced_as(results, op, (), arguments, values=False)
+            has_data = not any(one.is_meta for one in results if torch.is_tensor(one))
+            assert_traced_as(results, op, (), arguments, has_data and not UNSETTLED.search(callee))
 
     served = [one for one in registered() if is_served(*one)]
     assert len(served) > 1700

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from tests.dialects.openvino.writer import Input
 
 MAKERS = {}
@@ -54,5 +56,26 @@ def floats(*dims):
     return Input(dims)
 
 
-def ints(*dims):
-    return Input(dims, "int32")
+def ints(*dims, within=(0, 0)):
+    return Input(dims, "int32", within)
+
+
+def weights(r, *dims):
+    return np.random.default_rng(r.getrandbits(32)).normal(size=dims).astype(np.float32)
+
+
+def feeds(case, seed):
+    """Half of the floats are multiples of 1/2, so that there are zeros, ties and exact halves."""
+    rng, made = np.random.default_rng(seed), []
+    for one in case.operands:
+        if not isinstance(one, Input):
+            continue
+        low, high = one.within or (-4, 4)
+        if "float" in one.dtype:
+            reals = rng.uniform(low, high, one.shape)
+            halves = np.clip(np.round(reals * 2) / 2, low, high)
+            made.append(np.where(rng.random(one.shape) < 0.5, halves, reals).astype(one.dtype))
+        else:
+            low, high = (0, 1) if one.dtype == "bool" else (low, high)
+            made.append(np.asarray(rng.integers(low, high + 1, one.shape)).astype(one.dtype))
+    return made

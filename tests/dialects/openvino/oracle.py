@@ -30,16 +30,22 @@ def loaded(net):
         return None
 
 
-def executed(model, feeds=None):
-    """The outputs' shapes on the CPU plugin, or None if it cannot run the model."""
-    if feeds is None:
-        feeds = [np.zeros(x.shape, x.element_type.to_dtype()) for x in model.inputs]
+def results(model, feeds):
+    """The outputs on the CPU plugin in float32, or None if it cannot run the model."""
     try:
         # With INFERENCE_NUM_THREADS at 1, the plugin can swallow a dynamic op's refusal.
-        request = core().compile_model(model, "CPU")(feeds)
+        compiled = core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+        return compiled(feeds).to_tuple()
     except RuntimeError:
         return None
-    return [list(array.shape) for array in request.values()]
+
+
+def executed(model, feeds=None):
+    """The shapes of those outputs, by default on zeros."""
+    if feeds is None:
+        feeds = [np.zeros(x.shape, x.element_type.to_dtype()) for x in model.inputs]
+    arrays = results(model, feeds)
+    return arrays and [list(array.shape) for array in arrays]
 
 
 def traced(net, folder, **options):

@@ -10,6 +10,7 @@ ELEMENT_TYPES = {
     "bool": "boolean",
     "float16": "f16",
     "float32": "f32",
+    "int8": "i8",
     "int32": "i32",
     "int64": "i64",
     "uint8": "u8",
@@ -21,6 +22,7 @@ ELEMENT_TYPES = {
 class Input:
     shape: tuple | None
     dtype: str = "float32"
+    within: tuple | None = None  # the least and the greatest value that it may be fed
 
 
 def spelled(value):

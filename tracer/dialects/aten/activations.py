@@ -102,7 +102,8 @@ def softmax(
 ) -> Ref:
     axis = dim if x.fact.shape is None else axis_of(op, x, dim)
     x = cast(op, x, "float32" if half_to_float else dtype)
-    return op.emit(Softmax([axis] if x.fact.shape != () else [], "log" in op.name), x)
+    axes = [axis] if x.fact.shape != () else []
+    return op.emit(Softmax(axes, "log" in op.name, "safe" in op.name), x)
 
 
 @rule("dropout feature_dropout alpha_dropout feature_alpha_dropout native_dropout")

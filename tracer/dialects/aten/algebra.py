@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
+from typing import Any
 
 from tracer import dims
 from tracer.dialects.aten.promotion import COMPLEX, apply, category, real_of, widened
@@ -14,16 +15,25 @@ from tracer.dialects.aten.views import led_by_ones
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
+from tracer.meanings.algebra import linear_algebra
 from tracer.meanings.contract import MatMul
+from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
+
+def _of_first(function: str, matrix: Array, *_outs: Array) -> Any:
+    return linear_algebra(function, False, matrix)
+
+
+shaped("inverse linalg_inv", "..., N, N -> ..., N, N", values=partial(_of_first, "inv"))
+shaped("det linalg_det", "..., N, N -> ...", values=partial(_of_first, "det"))
 shaped(
-    "inverse linalg_inv cholesky linalg_cholesky cholesky_inverse matrix_exp linalg_matrix_exp "
+    "cholesky linalg_cholesky cholesky_inverse matrix_exp linalg_matrix_exp "
     "matrix_power linalg_matrix_power",
     "..., N, N -> ..., N, N",
 )
 shaped("linalg_inv_ex linalg_cholesky_ex", "..., N, N -> ..., N, N; ...", 0, "int32")
-shaped("det linalg_det logdet", "..., N, N -> ...")
+shaped("logdet", "..., N, N -> ...")
 shaped("pinverse linalg_pinv", "..., M, N -> ..., N, M")
 shaped("pdist _pdist_forward", "N, M -> N*(N - 1)//2")
 shaped("renorm embedding_renorm", "... -> ...")
@@ -34,7 +44,8 @@ shaped("linalg_lu_factor", "..., M, N -> ..., M, N; ..., min(M, N)", 0, "int32")
 
 @rule("slogdet linalg_slogdet")
 def signed_log_det(op: Lowering, x: Ref) -> list[Ref]:
-    return op.shaped("slogdet", "..., N, N -> ...; ...", dtypes=(0, real_of(x.fact.dtype)))
+    dtypes, values = (0, real_of(x.fact.dtype)), partial(_of_first, "slogdet")
+    return op.shaped("slogdet", "..., N, N -> ...; ...", dtypes=dtypes, values=values)
 
 
 @rule("linalg_eigh linalg_eigvalsh")
@@ -71,7 +82,14 @@ def cross(op: Lowering, x: Ref, other: Ref, dim: int | None = None) -> list[Ref]
     if dim is not None or op.name == "linalg_cross":
         axis = op.scope.axis(-1 if dim is None else dim, len(shape))
         op.scope.equal(shape[axis], 3, what="vectors and the three dimensions of space")
-    return opaque(op, "cross", shape)
+    return opaque(op, "cross", shape, operands=[x, other], values=partial(_cross, op.name, dim))
+
+
+def _cross(name: str, dim: int | None, left: Array, right: Array) -> Array:
+    import numpy as np
+
+    usual = -1 if name == "linalg_cross" else left.shape.index(3)
+    return np.cross(left, right, axis=usual if dim is None else dim)
 
 
 @rule("linalg_vecdot vdot")

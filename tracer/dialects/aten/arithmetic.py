@@ -21,6 +21,7 @@ from tracer.dialects.aten.slicing import nonzero_by_axis
 from tracer.dialects.aten.table import Operand, Scalar, cast, rule
 from tracer.dialects.idioms.arithmetic import made_finite
 from tracer.dialects.lowering import Lowering
+from tracer.dims import Expr
 from tracer.meanings.elementwise import Pointwise
 from tracer.steps.record import Ref
 
@@ -47,7 +48,7 @@ _TO_FLOAT = _table(
     "special_modified_bessel_k1"
 )
 _BINARY = _table(
-    "mul multiply=mul floor_divide=floordiv remainder=mod fmod=rem maximum=max minimum=min fmax "
+    "mul multiply=mul remainder=mod fmod=rem maximum=max minimum=min fmax "
     "fmin gcd lcm nextafter hypot logaddexp logaddexp2 igamma igammac "
     "bitwise_and=bit_and bitwise_or=bit_or bitwise_xor=bit_xor __and__=bit_and __or__=bit_or "
     "__xor__=bit_xor bitwise_left_shift=shift_left bitwise_right_shift=shift_right "
@@ -55,7 +56,7 @@ _BINARY = _table(
     "gt=greater ge=greater_equal not_equal less less_equal greater greater_equal"
 )
 _BINARY_TO_FLOAT = _table(
-    "true_divide=div atan2 arctan2=atan2 copysign xlogy special_xlogy=xlogy ldexp "
+    "true_divide=div atan2 arctan2=atan2 copysign xlogy special_xlogy=xlogy "
     "special_xlog1py=xlog1py special_zeta=zeta"
 )
 
@@ -93,6 +94,12 @@ def binary_to_float(op: Lowering, x: Operand, other: Operand) -> Ref:
     return apply(op, _BINARY_TO_FLOAT[op.name], x, other, dtype=floating(result_type([x, other])))
 
 
+@rule("ldexp")
+def times_power_of_two(op: Lowering, x: Ref, other: Ref) -> Ref:
+    dtype = floating(result_type([x, other]))
+    return apply(op, "mul", x, apply(op, "exp2", other, dtype=dtype), dtype=dtype)
+
+
 @rule("heaviside")
 def heaviside(op: Lowering, x: Ref, values: Ref) -> Ref:
     return apply(op, "heaviside", x, values)
@@ -117,13 +124,19 @@ def add(op: Lowering, x: Operand, other: Operand, alpha: Scalar = 1) -> Ref:
     return apply(op, function, first, scaled(op, tensor(op, second, dtype), alpha), dtype=dtype)
 
 
-@rule("div divide")
+@rule("div divide floor_divide")
 def divide(op: Lowering, x: Operand, other: Operand, rounding_mode: str | None = None) -> Ref:
     dtype = result_type([x, other])
-    if rounding_mode == "floor":
-        return apply(op, "floordiv", x, other)
+    if rounding_mode == "floor" or op.name == "floor_divide":
+        divisors = op.fact(other).contents or [None] if isinstance(other, Ref) else [other]
+        is_whole = category(dtype) < FLOAT or all(map(_is_whole, divisors))
+        return apply(op, "floordiv" if is_whole else "floordiv_unrounded", x, other)
     quotient = apply(op, "div", x, other, dtype=dtype if rounding_mode else floating(dtype))
     return apply(op, "trunc", quotient) if rounding_mode and category(dtype) >= FLOAT else quotient
+
+
+def _is_whole(number: object) -> bool:
+    return number.is_integer() if isinstance(number, float) else isinstance(number, int | Expr)
 
 
 @rule("pow float_power square")

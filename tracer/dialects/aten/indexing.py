@@ -22,6 +22,7 @@ from tracer.meanings.indexing import (
     ScatterElements,
     ScatterND,
 )
+from tracer.meanings.meaning import Array
 from tracer.meanings.movement import BroadcastTo, with_size
 from tracer.meanings.slicing import Crop
 from tracer.steps.record import Ref
@@ -187,14 +188,14 @@ def scatter(
     picks = op.shape(index)
     if 0 in picks:
         return x
-    if not include_self or not picks or not op.rank(x):
+    if not picks or not op.rank(x):
         return opaque(op, op.name, op.shape(x))[0]
     if src is None:
         src = fitted(op, tensor(op, value, x.fact.dtype), picks)
     elif op.shape(src, len(picks)) != picks:  # the source may be larger than the indices
         src = op.emit(Crop(), src, op.literal([0] * len(picks)), op.literal(picks))
     reduction = "add" if op.name == "scatter_add" else _REDUCTIONS.get(reduce, reduce)
-    return op.emit(ScatterElements(dim, reduction), x, index, src)
+    return op.emit(ScatterElements(dim, reduction, include_self), x, index, src)
 
 
 @rule("nonzero argwhere")
@@ -209,8 +210,17 @@ def masked_select(op: Lowering, x: Ref, mask: Ref) -> Ref:
 
 
 @rule("masked_scatter")
-def masked_scatter(op: Lowering, x: Ref, mask: Ref) -> list[Ref]:
-    return opaque(op, op.name, op.scope.broadcast([op.shape(x), op.shape(mask)]))
+def masked_scatter(op: Lowering, x: Ref, mask: Ref, source: Ref) -> list[Ref]:
+    shape = op.scope.broadcast([op.shape(x), op.shape(mask)])
+    return opaque(op, op.name, shape, operands=[x, mask, source], values=_filled_in_order)
+
+
+def _filled_in_order(data: Array, mask: Array, source: Array) -> Array:
+    import numpy as np
+
+    made, mask = (one.copy() for one in np.broadcast_arrays(data, mask != 0))
+    made[mask] = source.ravel()[np.arange(mask.sum())]
+    return made
 
 
 @rule("one_hot")
@@ -236,7 +246,12 @@ def repeat_interleave(
         if output_size is None:
             is_known = op.is_known(repeats) or repeats.origin is None
             output_size = sum(op.ints(repeats)) if is_known else op.scope.data_size("repeats")
-        return opaque(op, "repeat", with_size(shape, axis, output_size), dtypes=[x.fact.dtype])[0]
+        longer, operands = with_size(shape, axis, output_size), [x, repeats, op.literal(axis)]
+        return opaque(op, "repeat", longer, operands=operands, values=_repeated)[0]
     times = op.scope.count(op.sizes(repeats, 1)[0] if isinstance(repeats, Ref) else repeats)
     copies = fitted(op, unsqueeze(op, x, axis + 1), (*shape[: axis + 1], times, *shape[axis + 1 :]))
     return flatten(op, copies, axis, axis + 1)
+
+
+def _repeated(data: Array, counts: Array, axis: Array) -> Array:
+    return data.repeat(counts, axis.item())

@@ -12,6 +12,7 @@ from tracer.dialects.aten.views import flatten, moved, transpose, unsqueeze, wit
 from tracer.dialects.idioms.movement import reshaped, stacked
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.movement import Concat, Pad, Reverse
+from tracer.meanings.selections import rolled
 from tracer.steps.record import Ref
 
 _MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -85,14 +86,14 @@ def roll(op: Lowering, x: Ref, shifts: Sizes, dims: Sequence[int] = ()) -> Ref:
         return reshaped(op, roll(op, flatten(op, x), shifts, [0]), op.shape(x))
     if len(shifts) != len(dims):
         op.invalid(f"it has {len(shifts)} shifts for {len(dims)} axes")
-    shape = op.shape(x)
+    shape, given = op.shape(x), [x, op.literal(shifts), op.literal(dims)]
     for shift, dim in zip(shifts, dims):
         size = shape[op.scope.axis(dim, len(shape))]
         if size != 0:
             cut = -shift % size if isinstance(size, int) else -shift
             x = op.emit(Concat(dim), sliced(op, x, dim, cut), sliced(op, x, dim, 0, cut))
     # The two parts of a symbolic axis add up to it, which their formulas do not always show.
-    return x if op.shape(x) == shape else op.shaped("roll", "... -> ...", op.input(0))[0]
+    return x if op.shape(x) == shape else op.shaped("roll", "... -> ...", *given, values=rolled)[0]
 
 
 @rule("rot90")

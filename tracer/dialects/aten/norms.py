@@ -15,7 +15,7 @@ from tracer.dialects.idioms.batch_norm import (
     running,
     unbiased,
 )
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.reduce import BatchNorm, Norm, Reduce
@@ -98,8 +98,12 @@ def layer_norm(
     if is_rms:
         square = op.emit(Reduce("mean", axes, True), apply(op, "mul", x, x))
         return [result, inverse_deviation(op, square, eps)]
-    mean, variance = (op.emit(Reduce(name, axes, True), x) for name in ("mean", "var"))
-    return [result, mean, inverse_deviation(op, variance, eps)]
+    return [result, *_statistics(op, x, axes, True, eps)]
+
+
+def _statistics(op: Lowering, x: Ref, axes: list[int], keep: bool, eps: float) -> list[Ref]:
+    mean, variance = (op.emit(Reduce(name, axes, keep), x) for name in ("mean", "var"))
+    return [mean, inverse_deviation(op, variance, eps)]
 
 
 @rule("group_norm native_group_norm")
@@ -123,7 +127,8 @@ def group_norm(
     result = scaled_and_biased(op, op.emit(norm, x), weight, bias, 1)
     if len(op.node.outputs) == 1:
         return [result]
-    return [result, *opaque(op, "group_statistics", (shape[0], groups), (shape[0], groups))]
+    each = dims.product(shape[2:]) * (shape[1] // groups)
+    return [result, *_statistics(op, reshaped(op, x, [shape[0], groups, each]), [2], False, eps)]
 
 
 @rule("_weight_norm _weight_norm_interface")

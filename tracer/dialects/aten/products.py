@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from string import ascii_letters
 
-from tracer.dialects.aten.promotion import apply, scaled, widened
+from tracer.dialects.aten.promotion import apply, result_type, scaled, widened
 from tracer.dialects.aten.reductions import reduced, vector_norm
 from tracer.dialects.aten.table import Scalar, cast, rule
 from tracer.dialects.aten.views import broadcast_all, unsqueeze
@@ -107,7 +107,7 @@ def inner(op: Lowering, x: Ref, other: Ref) -> Ref:
 def cosine_similarity(op: Lowering, x1: Ref, x2: Ref, dim: int = 1, eps: float = 1e-8) -> Ref:
     units = [
         apply(op, "div", one, apply(op, "max", reduced(op, "l2", one, dim, True), eps))
-        for one in broadcast_all(op, [x1, x2])
+        for one in broadcast_all(op, [cast(op, ref, result_type([x1, x2])) for ref in (x1, x2)])
     ]
     return reduced(op, "sum", apply(op, "mul", *units), dim)
 

@@ -103,7 +103,14 @@ def tensor(op: Lowering, one: Operand, dtype: str | None) -> Ref:
 def apply(op: Lowering, function: str, *operands: Operand, dtype: str | None = None) -> Ref:
     """A pointwise function, computed in `dtype` or else in the operands' common type."""
     dtype = dtype or result_type(operands)
+    if dtype == "float16" and function in ("mul", "div") and _is_beyond_half(operands[-1]):
+        return cast(op, apply(op, function, *operands, dtype="float32"), dtype)
     return op.emit(Pointwise(function), *[tensor(op, one, dtype) for one in operands])
+
+
+def _is_beyond_half(factor: Operand) -> bool:
+    """PyTorch keeps a Python factor in float32. That is more than rounding outside this range."""
+    return isinstance(factor, int | float) and factor != 0 and not 2**-14 <= abs(factor) <= 65504
 
 
 def scaled(op: Lowering, x: Ref, factor: Operand) -> Ref:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tracer import dims
 from tracer.dialects.aten.promotion import apply, tensor
-from tracer.dialects.aten.table import Operand, Sizes, cast, rule, shaped
+from tracer.dialects.aten.table import Operand, Sizes, cast, rule
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.idioms.storage import by_block
 from tracer.dialects.lowering import Lowering
@@ -25,11 +25,22 @@ def _decomposed(*names: str) -> str:
     return " ".join([f"quantized_decomposed.{name}" for name in names])
 
 
-shaped(
-    "fake_quantize_per_tensor_affine fake_quantize_per_channel_affine "
-    + _decomposed("fake_quant_per_channel"),
-    "... -> ...",
-)
+@rule("fake_quantize_per_tensor_affine fake_quantize_per_channel_affine")
+@rule(_decomposed("fake_quant_per_channel"))
+def fake_quantize(
+    op: Lowering,
+    x: Ref,
+    quant_min: Operand,
+    quant_max: Operand,
+    scale: Operand = 1.0,
+    zero_point: Operand = 0,
+    scales: Ref | None = None,
+    zero_points: Ref | None = None,
+    axis: int | None = None,
+) -> Ref:
+    given = tensor(op, scales or scale, "float32"), tensor(op, zero_points or zero_point, "int32")
+    codes = _within(op, op.emit(Quantize("int32", axis), x, *given), quant_min, quant_max)
+    return op.emit(Dequantize(x.fact.dtype, axis), codes, *given)
 
 
 @rule(_decomposed(*[f"{way}quantize_per_{grain}" for way in ("", "de") for grain in _GRAINS]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from tracer import dims
-from tracer.dialects.aten.promotion import apply, floating, real_of, widened
+from tracer.dialects.aten.promotion import apply, floating, real_of, where, widened
 from tracer.dialects.aten.table import Axes, axes_of, axis_of, cast, rule
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
@@ -23,7 +23,16 @@ def reduced(
 def total(
     op: Lowering, x: Ref, dim: Axes = None, keepdim: bool = False, dtype: str | None = None
 ) -> Ref:
-    return reduced(op, op.name, cast(op, x, dtype or widened(x.fact.dtype)), dim, keepdim)
+    x = cast(op, x, dtype or widened(x.fact.dtype))
+    if not op.name.startswith("nan"):
+        return reduced(op, op.name, x, dim, keepdim)
+    is_number = apply(op, "equal", x, x)
+    summed = reduced(op, "sum", where(op, is_number, x, 0), dim, keepdim)
+    if op.name == "nansum":
+        return summed
+    return apply(
+        op, "div", summed, reduced(op, "sum", cast(op, is_number, x.fact.dtype), dim, keepdim)
+    )
 
 
 @rule("any all")

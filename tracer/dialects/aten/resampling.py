@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from tracer import dims
+from tracer.dialects.aten.creation import filled
 from tracer.dialects.aten.table import Number, Sizes, cast, each, rule, shaped
+from tracer.dialects.aten.views import flatten
 from tracer.dialects.aten.windows import spatial_count, window_of
+from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.idioms.patches import folded, unfolded
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.idioms.suppression import suppressed_list
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings import floats
 from tracer.meanings.detection import NonMaxSuppression, RoiAlign
-from tracer.meanings.grid_sampling import GridSample
+from tracer.meanings.grid_sampling import AffineGrid, GridSample
+from tracer.meanings.indexing import ScatterElements
 from tracer.meanings.layout import channels_first
+from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Split
 from tracer.meanings.reshaping import DropAxes
 from tracer.meanings.resize import Resize, scaled_size
+from tracer.meanings.window import Window
 from tracer.steps.record import Ref
 
 
@@ -60,6 +68,9 @@ def upsample(
     )
     if not is_plain and not align_corners:
         meaning.options += (("scales", tuple(scales)),)
+        if meaning.mode == "nearest" and any(b in (a, 2 * a) for a, b in zip(old, output_size)):
+            # One of two kernels, picked by the layout in memory, then ignores the scale.
+            meaning.options += (("depends_on_kernel", True),)
     return op.emit(meaning, x, op.literal(output_size))
 
 
@@ -72,6 +83,9 @@ def _resize(name: str, count: int, align_corners: bool) -> Resize:
         meaning.coordinates = "asymmetric"
     elif align_corners:
         meaning.coordinates = "align_corners"
+    if mode == "nearest":
+        meaning.arithmetic = "float32_product"
+    meaning.copies_equal_axes = mode == "linear" and not name.endswith("_aa")
     if name.endswith("_aa"):
         cubic = (("cubic_coeff_a", -0.5),) if mode == "cubic" else ()
         # With aligned corners PyTorch changes the scale alone, and still maps pixel centres.
@@ -81,10 +95,10 @@ def _resize(name: str, count: int, align_corners: bool) -> Resize:
 
 
 @rule("affine_grid_generator")
-def affine_grid(op: Lowering, size: Sizes) -> list[Ref]:
+def affine_grid(op: Lowering, theta: Ref, size: Sizes, align_corners: bool = False) -> Ref:
     count = len(size) - 2
-    op.scope.same_shape((size[0], count, count + 1), op.shape(op.input(0), 3), "matrices")
-    return opaque(op, "affine_grid", (size[0], *size[2:], count))
+    op.scope.same_shape((size[0], count, count + 1), op.shape(theta, 3), "matrices")
+    return op.emit(AffineGrid(align_corners), theta, op.literal(size))
 
 
 @rule("im2col col2im")
@@ -109,13 +123,31 @@ def patches(
             op.scope, index, image[index], taps[index], len(shape) - 2 + index
         )
     if not is_folding:
-        return opaque(op, "im2col", (*shape[:-3], shape[-3] * dims.product(taps), count))
+        columns = (*shape[:-3], shape[-3] * dims.product(taps), count)
+        operands, values = [x, op.literal(taps)], partial(unfolded, window)
+        return opaque(op, "im2col", columns, operands=operands, values=_if_fixed(window, values))
     op.scope.equal(shape[-1], count, what="columns and the window's positions")
     channels = op.scope.divide(shape[-2], dims.product(taps), what="window size")
-    return opaque(op, "col2im", (*shape[:-2], channels, *image))
+    operands = [x, op.literal(image), op.literal(taps)]
+    images, adding = (*shape[:-2], channels, *image), _if_fixed(window, partial(folded, window))
+    return opaque(op, "col2im", images, operands=operands, values=adding)
 
 
-@rule("max_unpool2d max_unpool3d fractional_max_pool2d fractional_max_pool3d")
+def _if_fixed(window: Window, values: Callable[..., Array]) -> Callable[..., Array] | None:
+    """Pads that are formulas are no operands, so `values` could not know them."""
+    return values if all(isinstance(pair[0], int) for pair in window.padding) else None
+
+
+@rule("max_unpool2d max_unpool3d")
+def unpool(op: Lowering, x: Ref, indices: Ref, output_size: Sizes) -> Ref:
+    op.ignore("stride", "padding")
+    outer, count = op.shape(x)[: -spatial_count(op)], dims.product(output_size)
+    blank = filled(op, x, [*outer, count], fill_value=0)
+    rows = [flatten(op, one, len(outer)) for one in (indices, x)]
+    return reshaped(op, op.emit(ScatterElements(-1), blank, *rows), [*outer, *output_size])
+
+
+@rule("fractional_max_pool2d fractional_max_pool3d")
 def to_stated_size(op: Lowering, x: Ref, output_size: Sizes) -> list[Ref]:
     shape = (*op.shape(x)[: -spatial_count(op)], *output_size)
     return opaque(op, op.name[:-2], *[shape] * len(op.node.outputs), dtypes=(0, "int64"))

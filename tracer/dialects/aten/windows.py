@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tracer import dims
 from tracer.dialects.aten.promotion import apply
 from tracer.dialects.aten.table import Sizes, each, fixed, rule
 from tracer.dialects.idioms.arithmetic import biased
+from tracer.dialects.idioms.patches import adaptively_pooled, even_pool, peak_indices
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
@@ -68,6 +68,8 @@ def convolution(
     meaning: Conv | ConvTranspose = Conv(window, layout, f"OI{taps}", groups)
     if transposed or "transpose" in op.name:
         extra = each(op, output_padding, count)
+        for more, room in zip(extra, map(max, window.strides, window.dilations)):
+            op.scope.at_most(more + 1, room, what="output padding plus 1, and stride or dilation")
         meaning = ConvTranspose(window, layout, f"IO{taps}", groups, extra)
 
     def lower(images: Ref) -> Ref:
@@ -102,7 +104,9 @@ def pool(
     result = _batched(op, x, count, lambda images: op.emit(meaning, images))
     if divisor_override:
         result = apply(op, "div", result, divisor_override, dtype=x.fact.dtype)
-    return _with_indices(op, result)
+    if len(op.node.outputs) < 2:
+        return [result]
+    return [result, peak_indices(op, meaning, x, result, -count)]
 
 
 def _pool_by_sizes(op: Lowering, x: Ref, function: str, size: Sizes, stride: Sizes) -> list[Ref]:
@@ -134,12 +138,11 @@ def adaptive_pool(op: Lowering, x: Ref, output_size: Sizes) -> list[Ref]:
     shape = op.shape(x, count + 1 if op.rank(x) == count + 1 else count + 2)
     wanted = each(op, output_size, count)
     if wanted == [1] * count:
-        axes = list(range(len(shape) - count, len(shape)))
-        return _with_indices(op, op.emit(Reduce(function, axes, True), x))
-    taps = [dims.exact_div(old, new) if new != 0 else 0 for old, new in zip(shape[-count:], wanted)]
-    even = [size for size in taps if isinstance(size, int) and size > 0]
-    if len(even) == count:
-        meaning = Pool(function, even, Window(even), channels_first(count))
-        return _with_indices(op, _batched(op, x, count, lambda images: op.emit(meaning, images)))
-    (result,) = opaque(op, f"adaptive_{function}_pool", (*shape[:-count], *wanted))
-    return _with_indices(op, result)
+        result = op.emit(Reduce(function, list(range(len(shape) - count, len(shape))), True), x)
+    elif even := even_pool(function, shape[-count:], wanted):
+        result = _batched(op, x, count, lambda images: op.emit(even, images))
+    else:
+        result = adaptively_pooled(op, function, x, wanted)
+    if len(op.node.outputs) < 2:
+        return [result]
+    return [result, adaptively_pooled(op, "argmax", x, wanted, "int64")]

@@ -16,12 +16,13 @@ def opaque(
     name: str,
     *shapes: Sequence[Dim],
     dtypes: Sequence[str | int | None] = (0,),
+    operands: Sequence[Ref | None] = (),
     **more: Any,
 ) -> list[Ref]:
-    """Results of these shapes, whose values are a function of all operands that is not modelled."""
+    """Results of these shapes from `operands`, by default the node's. `values` may model them."""
     runs = {f"result{index}": tuple(shape) for index, shape in enumerate(shapes)}
     signature = "-> " + "; ".join([f"*{run}" for run in runs])
-    return op.shaped(name, signature, dtypes=dtypes, sizes=runs, **more)
+    return op.shaped(name, signature, *operands, dtypes=dtypes, sizes=runs, **more)
 
 
 def around(op: Lowering, data: Ref, axis: int) -> dict[str, Dim | Shape]:

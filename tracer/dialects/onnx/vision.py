@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from tracer.dialects.idioms.patches import folded
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect
 from tracer.dialects.onnx.windows import places, window_of
@@ -12,7 +13,6 @@ from tracer.meanings.blocks import DepthToSpace
 from tracer.meanings.detection import RoiAlign
 from tracer.meanings.grid_sampling import AffineGrid, GridSample
 from tracer.meanings.meaning import Array
-from tracer.meanings.window import Window
 from tracer.steps.record import Ref
 
 
@@ -71,14 +71,8 @@ def col2im(op: Lowering) -> list[Ref]:
     space = tuple(map(op.scope.count, op.sizes(image, block.fact.size)))
     taps = tuple(map(op.scope.count, op.sizes(block, len(space))))
     sizes = {"space": space, "block": taps, "places": places(op, space, taps)}
-    signature, values = "N, C*block, 1*places -> N, C, *space", partial(_overlapped, window_of(op))
+    signature, values = "N, C*block, 1*places -> N, C, *space", partial(folded, window_of(op))
     return op.shaped("col2im", signature, sizes=sizes, values=values)
-
-
-def _overlapped(window: Window, columns: Array, image: Array, block: Array) -> Array:
-    from tracer.meanings.kernels.patches import overlapped
-
-    return overlapped(columns, window.slides_over(image.tolist(), block.tolist()))
 
 
 @dialect.op("CenterCropPad")

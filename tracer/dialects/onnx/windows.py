@@ -9,6 +9,7 @@ from typing import Any
 
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.operands import rank_of
+from tracer.dialects.idioms.patches import peak_places
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, disputed
 from tracer.dims import Dim, ceil_div, maximum, trunc_div
@@ -160,24 +161,12 @@ def pool(op: Lowering) -> list[Ref]:
         return [result]
     meaning = op.steps[-1].meaning
     assert isinstance(meaning, Pool)
-    values = partial(_peak_places, meaning, bool(op.attr("storage_order", 0)))
+    values = partial(peak_places, meaning, 0, bool(op.attr("storage_order", 0)))
     signature = "*; ... -> ..."
     return [
         result,
         *op.shaped("pool_indices", signature, data, result, dtypes=["int64"], values=values),
     ]
-
-
-def _peak_places(pool: Pool, column_major: bool, data: Array, peaks: Array) -> Array:
-    """The indices count through the whole tensor."""
-    import numpy as np
-
-    from tracer.meanings.kernels.patches import peak_places
-
-    starts = np.arange(0, data.size, data[0, 0].size).reshape(
-        *data.shape[:2], *[1] * (data.ndim - 2)
-    )
-    return peak_places(data, pool.slides(peaks.shape, data.shape), column_major) + starts
 
 
 def _unpooled_space(window: Window, taps: Sequence[int], space: Sequence[Dim]) -> list[Dim]:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tracer.dialects.idioms.operands import is_open
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.openvino.attributes import count, element_type, flag
+from tracer.dialects.openvino.attributes import count, element_type, flag, word
 from tracer.dialects.openvino.table import dialect
 from tracer.ir.dtypes import INTEGERS
+from tracer.meanings.bags import bags
 from tracer.meanings.creation import Range
 from tracer.meanings.elementwise import Cast
+from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
-dialect.shaped("EmbeddingBagOffsets EmbeddingBagOffsetsSum", "_, ...; I; B; *; I -> B, ...")
-dialect.shaped("EmbeddingBagPacked EmbeddingBagPackedSum", "_, ...; B, I; B, I -> B, ...")
 dialect.shaped("EmbeddingSegmentsSum", "_, ...; I; I; [B]; *; I -> B, ...")
 dialect.shaped(
     "SparseFillEmptyRows", "M; [R, _]; M, 2 -> filled <= M + R, 2; filled; R", 2, 0, "bool"
@@ -34,7 +36,38 @@ def range_(op: Lowering) -> Ref:
 @dialect.op("Eye")
 def eye(op: Lowering) -> list[Ref]:
     signature = "[R]; [C]; *; [...] -> ..., R, C" if op.optional(3) else "[R]; [C] -> R, C"
-    return op.shaped("eye", signature, dtypes=[element_type(op, "output_type", None)])
+    return op.shaped("eye", signature, dtypes=[element_type(op, "output_type", None)], values=_eye)
+
+
+def _eye(rows: Array, columns: Array, offset: Array, *batch: Array) -> Array:
+    import numpy as np
+
+    matrix = np.eye(rows.item(), columns.item(), offset.item())
+    return np.broadcast_to(matrix, (*batch[0], *matrix.shape)) if batch else matrix
+
+
+@dialect.op("EmbeddingBagOffsets", "EmbeddingBagOffsetsSum")
+def bags_at_offsets(op: Lowering) -> list[Ref]:
+    values = partial(_bags_at_offsets, word(op, "reduction", "sum"))
+    return op.shaped("embedding_bag", "_, ...; I; B; *; I -> B, ...", values=values)
+
+
+def _bags_at_offsets(function: str, table: Array, picks: Array, *others: Array) -> Array:
+    starts, *default = others[:2]
+    weights = others[2] if len(others) > 2 else None
+    return bags(function, table, picks, starts, weights, None, default[0].item() if default else -1)
+
+
+@dialect.op("EmbeddingBagPacked", "EmbeddingBagPackedSum")
+def packed_bags(op: Lowering) -> list[Ref]:
+    values = partial(_packed_bags, word(op, "reduction", "sum"))
+    return op.shaped("packed_embedding_bag", "_, ...; B, I; B, I -> B, ...", values=values)
+
+
+def _packed_bags(function: str, table: Array, picks: Array, weights: Array | None = None) -> Array:
+    import numpy as np
+
+    return bags(function, table, picks.ravel(), np.arange(len(picks)) * picks.shape[1], weights)
 
 
 @dialect.op("RandomUniform")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tracer import dims
+from tracer.dialects.idioms.movement import filled_like
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import element_type, flag, integer, number, word
 from tracer.dialects.openvino.results import alike
@@ -49,6 +50,10 @@ BINARY = {
     "Subtract": "sub",
     "Xor": "xor",
 }
+_FLOAT8_LIMITS = {"float8_e4m3fn": 448.0, "float8_e5m2": 57344.0}
+# The CPU plugin computes on wider numbers, and then clamps the result to its type.
+_ON_BYTES = {name: f"{name}_saturating" for name in ("add", "sub", "mul")}
+_ON_BYTES["squared_difference"] = "squared_difference_of_bytes"  # it has no values
 
 
 def combined(op: Lowering, function: str, *operands: Ref) -> Ref:
@@ -64,7 +69,10 @@ def combined(op: Lowering, function: str, *operands: Ref) -> Ref:
 
 @dialect.op(*BINARY)
 def binary(op: Lowering) -> Ref:
-    return combined(op, BINARY[op.node.op], *op.inputs(2))
+    function, operands = BINARY[op.node.op], op.inputs(2)
+    if operands[0].fact.dtype in ("int8", "uint8"):
+        function = _ON_BYTES.get(function, function)
+    return combined(op, function, *operands)
 
 
 @dialect.op("Divide")
@@ -128,8 +136,10 @@ def with_coefficients(op: Lowering) -> Ref:
 @dialect.op("IsInf")
 def is_inf(op: Lowering) -> Ref:
     signs = flag(op, "detect_negative", True), flag(op, "detect_positive", True)
-    meaning = Pointwise("isinf") if all(signs) else Pointwise("isinf_signed", signs, "bool")
-    return op.emit(meaning, op.input(0))
+    if not any(signs):
+        return filled_like(op, op.input(0), 0, "bool")
+    one_sign = Pointwise("isneginf" if signs[0] else "isposinf", dtype="bool")
+    return op.emit(Pointwise("isinf") if all(signs) else one_sign, op.input(0))
 
 
 @dialect.op("Round")
@@ -164,9 +174,22 @@ def fake_quantize(op: Lowering) -> Ref:
         elif data is not None and shape:
             op.scope.broadcast([data, shape])
     if op.node.op == "FakeConvert":
-        return alike(op, "fake_convert")
+        return _through_float8(op, op.input(0), op.input(1), op.optional(2))
     op.ignore("auto_broadcast")
     return op.emit(FakeQuantize(int(op.attr("levels"))), *op.inputs(5))
+
+
+def _through_float8(op: Lowering, data: Ref, scale: Ref, shift: Ref | None) -> Ref:
+    dtype, narrow = data.fact.dtype, element_type(op, "destination_type", "float8_e4m3fn")
+    if (most := _FLOAT8_LIMITS.get(narrow or "")) is None:
+        return alike(op, "fake_convert")
+    data = op.emit(Pointwise("mul"), data, scale)
+    data = op.emit(Pointwise("sub"), data, shift) if shift else data
+    data = op.emit(Pointwise("clip", (-most, most)), data)
+    for each in ("float16", narrow, dtype):
+        data = op.emit(Cast(each), data)
+    data = op.emit(Pointwise("add"), data, shift) if shift else data
+    return op.emit(Pointwise("div"), data, scale)
 
 
 @dialect.op("Convert")

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import Any
+
 from tracer import dims
 from tracer.dialects.idioms.operands import is_open
 from tracer.dialects.idioms.results import opaque
@@ -9,6 +12,8 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import element_type, flag, integer, word
 from tracer.dialects.openvino.results import alike, of_rank
 from tracer.dialects.openvino.table import dialect
+from tracer.meanings import selections
+from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import (
     Gather,
     GatherElements,
@@ -19,6 +24,7 @@ from tracer.meanings.indexing import (
     ScatterND,
     TopK,
 )
+from tracer.meanings.meaning import Array
 from tracer.meanings.movement import with_size
 from tracer.meanings.reshaping import DropAxes, Flatten, InsertAxes
 from tracer.meanings.slicing import Slice
@@ -41,7 +47,9 @@ def gather(op: Lowering) -> Ref:
     if axis is None:
         rank = op.rank(indices)
         return of_rank(op, given, (-shared if shared < 0 else rank - shared) - 1)
-    return op.emit(Gather(axis, shared, checked=False), data, indices)  # out of range gives 0
+    # Before opset 8, a negative index counts from the end only where the runtime folds the op.
+    wraps = op.node.version >= 8 or data.fact.contents is not None
+    return op.emit(Gather(axis, shared, False, "zero", wraps), data, indices)
 
 
 @dialect.op("GatherElements")
@@ -75,16 +83,20 @@ def scatter_nd(op: Lowering) -> Ref:
     data, indices, updates = op.inputs(3)
     if updates.fact.size == 1 and indices.fact.shape == (len(data.fact.shape or ()),):
         updates = op.emit(DropAxes(None), updates)  # one element may come as a vector
-    return op.emit(ScatterND(_reduction(op)), data, indices, updates)
+    reduction = _reduction(op)
+    if reduction == "sub":
+        reduction, updates = "add", op.emit(Pointwise("neg"), updates)
+    return op.emit(ScatterND(reduction), data, indices, updates)
 
 
 @dialect.op("ScatterElementsUpdate")
 def scatter_elements(op: Lowering) -> Ref:
     *operands, given = op.inputs(4)
     reduction, axis = _reduction(op), _axis(op, given)
-    if axis is None or (not flag(op, "use_init_val", True) and reduction != "none"):
+    if axis is None:
         return alike(op, "scatter_elements")
-    return op.emit(ScatterElements(axis, reduction), *operands)
+    counts_old = flag(op, "use_init_val", True) or reduction == "none"
+    return op.emit(ScatterElements(axis, reduction, counts_old), *operands)
 
 
 @dialect.op("ScatterUpdate")
@@ -100,7 +112,14 @@ def scatter_update(op: Lowering) -> Ref:
         return op.emit(ScatterND(), data, op.emit(InsertAxes([-1]), indices), updates)
     if len(shape) > 1 or updates.fact.size != 1:  # one element may come in any rank
         op.scope.same_shape(wanted, op.shape(updates), "updates")
-    return alike(op, "scatter_update")
+    return op.shaped("scatter_update", "... -> ...", values=_updated)[0]
+
+
+def _updated(data: Array, indices: Array, updates: Array, axis: Array) -> Array:
+    made = data.copy()
+    places: Any = (*[slice(None)] * (axis.item() % data.ndim), indices)
+    made[places] = updates.reshape(made[places].shape)
+    return made
 
 
 @dialect.op("SliceScatter")
@@ -113,13 +132,22 @@ def slice_scatter(op: Lowering) -> Ref:
         axes = op.ints(given) if given else range(len(strides))
         region = op.emit(Slice(axes, strides, backward_floor=0), data, starts, stops)
         op.scope.same_shape(op.shape(region), op.shape(updates), "slice and updates")
-    return alike(op, "slice_scatter")
+    return op.shaped("slice_scatter", "... -> ...", values=_slice_updated)[0]
+
+
+def _slice_updated(data: Array, updates: Array, *bounds: Array) -> Array:
+    made, spans = data.copy(), [slice(None)] * data.ndim
+    starts, stops, steps, *axes = (one.tolist() for one in bounds)
+    for axis, start, stop, step in zip(axes[0] if axes else range(data.ndim), starts, stops, steps):
+        spans[axis] = slice(max(start, -data.shape[axis]), stop, step)
+    made[tuple(spans)] = updates
+    return made
 
 
 @dialect.op("TopK")
 def top_k(op: Lowering) -> list[Ref]:
-    if str(op.node.attributes.get("sort")).lower() == "value":  # the order that TopK means
-        op.ignore("sort", "stable")
+    op.ignore("stable")  # a stable order is a valid unstable one
+    by_index = word(op, "sort", "value") == "index"
     index_type = element_type(op, "index_element_type", "int32")
     meaning = TopK(integer(op, "axis"), word(op, "mode", "max") == "max", index_type)
     data, given = op.inputs(2)
@@ -133,12 +161,17 @@ def top_k(op: Lowering) -> list[Ref]:
                 message = f"it takes {k} of no elements, and OpenVINO leaves its results unwritten"
                 op.scope.report("empty-result", "warning", message=message)
             return opaque(op, "top_k", result, result, dtypes=[0, index_type])
-    return op.emit_all(meaning, data, given)
+    values, indices = op.emit_all(meaning, data, given)
+    if by_index:
+        indices, order = op.emit_all(TopK(meaning.axis, False), indices, given)
+        values = op.emit(GatherElements(meaning.axis), values, order)
+    return [values, indices]
 
 
 @dialect.op("OneHot")
 def one_hot(op: Lowering) -> Ref:
-    return op.emit(OneHot(integer(op, "axis", -1)), *op.inputs(4))
+    counts_from_end = word(op, "negative_indices_mode", "ignore_negative") == "normalize"
+    return op.emit(OneHot(integer(op, "axis", -1), counts_from_end), *op.inputs(4))
 
 
 @dialect.op("NonZero")
@@ -159,16 +192,27 @@ def unique(op: Lowering) -> list[Ref]:
     total = shape[axis] if shape else 1
     found = op.scope.data_size("unique", total)
     values = (*shape[:axis], found, *shape[axis + 1 :])
-    return opaque(op, "unique", values, [found], [total], [found], dtypes=types)
+    shapes = [values, [found], [total], [found]]
+    finding = partial(_unique, axis if given else None, flag(op, "sorted", True))
+    return opaque(op, "unique", *shapes, dtypes=types, values=finding)
+
+
+def _unique(axis: int | None, is_sorted: bool, data: Array, *_: Array) -> list[Array]:
+    return selections.unique(axis or 0, is_sorted, data.ravel() if axis is None else data)
 
 
 @dialect.op("Bucketize")
 def bucketize(op: Lowering) -> list[Ref]:
-    return op.shaped("bucketize", "...; _ -> ...", dtypes=[element_type(op, "output_type")])
+    data, boundaries = op.inputs(2)
+    side = "left" if flag(op, "with_right_bound", True) else "right"
+    dtypes, values = [element_type(op, "output_type")], partial(selections.sorted_places, side)
+    return op.shaped("bucketize", "_; ... -> ...", boundaries, data, dtypes=dtypes, values=values)
 
 
 @dialect.op("SearchSorted")
 def search_sorted(op: Lowering) -> list[Ref]:
     is_batched = len(op.input(0).fact.shape or ()) > 1
     signature = "..., _; ..., V -> ..., V" if is_batched else "*; ... -> ..."
-    return op.shaped("search_sorted", signature, dtypes=[element_type(op, "output_type")])
+    side = "right" if flag(op, "right_mode") else "left"
+    dtypes, values = [element_type(op, "output_type")], partial(selections.sorted_places, side)
+    return op.shaped("search_sorted", signature, dtypes=dtypes, values=values)

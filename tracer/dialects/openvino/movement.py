@@ -167,6 +167,9 @@ def masked_slice(op: Lowering, masks: dict[str, list[int]]) -> Ref:
         dropped = bits["shrink_axis_mask"] & ~bits["ellipsis_mask"] & ~inserted
         return of_rank(op, given, inserted.bit_count() - dropped.bit_count())
     steps = op.ints(given) if given else [1] * entries
+    # Unlike TensorFlow's, a single index heeds its begin mask.
+    firsts = bits["shrink_axis_mask"] & bits["begin_mask"]
+    starts = tuple([0 if firsts >> entry & 1 else start for entry, start in enumerate(starts)])
     return strided_slice(op, data, starts, op.sizes(last), steps, backward_floor=0, **bits)
 
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tracer.dialects.idioms.attention import attended
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, flag
 from tracer.dialects.openvino.table import dialect
 from tracer.dims import ceil_div
+from tracer.meanings.algebra import linear_algebra
 from tracer.meanings.attention import Attention
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Pointwise
@@ -34,7 +37,8 @@ def grouped_matmul(op: Lowering) -> list[Ref]:
 
 @dialect.op("Inverse")
 def inverse(op: Lowering) -> list[Ref]:
-    return op.shaped("inverse", "..., M, M -> ..., M, M")
+    values = None if flag(op, "adjoint") else partial(linear_algebra, "inv", False)
+    return op.shaped("inverse", "..., M, M -> ..., M, M", values=values)
 
 
 @dialect.op("ScaledDotProductAttention")

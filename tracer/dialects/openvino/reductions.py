@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tracer.dialects.idioms.arithmetic import applied, scaled_and_biased
+from tracer.dialects.idioms.arithmetic import applied, cast, scaled_and_biased
 from tracer.dialects.idioms.operands import is_open
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, flag, integer, integers, number, word
@@ -94,6 +94,9 @@ def normalize(op: Lowering) -> Ref:
     data, axes = op.inputs(2)
     if is_open(op, axes):
         return alike(op, "l2_normalize")
+    if axes.fact.size == 0:  # then each element is 1, unless it is 0
+        op.ignore("eps", "eps_mode")
+        return cast(op, cast(op, data, "bool"), data.fact.dtype)
     if word(op, "eps_mode", "add") == "max":
         return op.emit(Norm("l2", op.ints(axes), number(op, "eps")), data)
     return by_length(op, data, op.ints(axes), number(op, "eps"))
@@ -112,8 +115,10 @@ def by_length(op: Lowering, data: Ref, axes: Sequence[int], epsilon: float) -> R
 @dialect.op("LRN")
 def local_response_norm(op: Lowering) -> Ref:
     axes, size = op.optional(1), integer(op, "size", 1)
-    if not (axes and op.is_known(axes) and op.ints(axes) == [1] and size > 0 and size % 2):
+    along = op.ints(axes) if axes and op.is_known(axes) else []
+    if along not in ([1], [2, 3]) or size < 1 or size % 2 == 0:
         return alike(op, "lrn")
     bias, alpha, beta = (number(op, name, 1.0) for name in ("bias", "alpha", "beta"))
-    meaning = ResponseNorm([1], (size // 2, size // 2), bias, alpha / size, beta)
+    whole = bias // 1  # the CPU plugin keeps the bias in an integer
+    meaning = ResponseNorm(along, (size // 2, size // 2), whole, alpha / size ** len(along), beta)
     return op.emit(meaning, op.input(0))

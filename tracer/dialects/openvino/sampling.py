@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import partial
 
 from tracer import dims
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.operands import is_open, rank_of, ranked
+from tracer.dialects.idioms.patches import folded
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, flag, integer, integers, number, word
-from tracer.dialects.openvino.results import alike, of_rank
+from tracer.dialects.openvino.results import of_rank
 from tracer.dialects.openvino.table import dialect
 from tracer.dialects.openvino.windows import positions, window
 from tracer.dims import Dim
@@ -20,10 +22,13 @@ from tracer.meanings import floats
 from tracer.meanings.blocks import DepthToSpace, SpaceToBatch
 from tracer.meanings.grid_sampling import GridSample
 from tracer.meanings.layout import channels_first
+from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Pad
 from tracer.meanings.reshaping import Transpose
 from tracer.meanings.resize import Resize, float_rounding
 from tracer.meanings.rounding import last_agreeing, rounded
+from tracer.meanings.selections import rolled
+from tracer.meanings.window import Window
 from tracer.steps.record import Ref
 
 _NUDGE = 1e-6  # the runtime adds this to a scale before it multiplies
@@ -32,12 +37,14 @@ _LARGEST_DENOMINATOR = 32
 
 @dialect.op("Interpolate")
 def interpolate_1(op: Lowering) -> Ref:
+    """The runtime upgrades it to the op of opset 4."""
+    data, sizes = op.inputs(2)
+    axes, padded = integers(op, "axes", None), _padded(op, data)
     coordinates = "align_corners" if flag(op, "align_corners", True) else "asymmetric"
-    pads = (*integers(op, "pads_begin"), *integers(op, "pads_end"))
-    unusual = {"antialias": flag(op, "antialias"), "pads": any(pads) and pads}
-    options = tuple([option for option in unusual.items() if option[1]])
-    meaning = Resize(integers(op, "axes", None), word(op, "mode"), coordinates, options=options)
-    return op.emit(meaning, *op.inputs(2))
+    is_plain = padded is data and coordinates == "asymmetric" and "linear" in word(op, "mode")
+    if is_plain and rank_of(data) not in (None, len(axes) + 2):
+        coordinates = "half_pixel"
+    return op.emit(_resize(op, axes, coordinates, "simple"), padded, sizes)
 
 
 @dialect.op("Interpolate", since=4)
@@ -47,9 +54,13 @@ def interpolate(op: Lowering) -> Ref:
     named = op.optional(2 if is_merged else 3)
     if named and is_open(op, named):
         return of_rank(op, named)
-    data, meaning = _padded(op, op.input(0)), _resize(op, op.ints(named) if named else None)
+    data = _padded(op, op.input(0))
+    coordinates = word(op, "coordinate_transformation_mode", "half_pixel")
+    nearest = word(op, "nearest_mode", "round_prefer_floor")
+    meaning = _resize(op, op.ints(named) if named else None, coordinates, nearest)
     scales = op.fact(given).contents if by_scale else None
     is_simple = all(map(_is_simple, scales or ()))
+    meaning.maps_by_sizes = word(op, "mode").endswith("pillow") and by_scale
     if scales is None or (is_simple and op.fact(data).shape is None):
         meaning.by_scale = by_scale
         return op.emit(meaning, data, given)
@@ -66,18 +77,24 @@ def interpolate(op: Lowering) -> Ref:
     return op.emit(meaning, data, op.literal(sizes))
 
 
-def _resize(op: Lowering, axes: Sequence[int] | None) -> Resize:
+def _resize(op: Lowering, axes: Sequence[int] | None, coordinates: str, nearest: str) -> Resize:
+    """The CPU plugin heeds `antialias` only in the "linear" mode, and there only at rank 5."""
     mode, cubic = word(op, "mode"), number(op, "cube_coeff", -0.75)
     family = "nearest" if mode == "nearest" else "cubic" if "cubic" in mode else "linear"
     options: dict[str, float] = {}
-    if flag(op, "antialias") or mode.endswith("pillow"):
+    is_volume = (rank_of(op.input(0)) or 5) >= 5
+    if mode.endswith("pillow"):
         options["antialias"] = options["exclude_outside"] = True
+        coordinates, cubic = "half_pixel", cubic if is_volume else -0.5
+    if flag(op, "antialias") and mode == "linear" and is_volume:
+        options["antialias_on_every_axis"] = True
     if family == "cubic" and cubic != -0.75:
         options["cubic_coeff_a"] = cubic
-    coordinates = word(op, "coordinate_transformation_mode", "half_pixel")
-    nearest = word(op, "nearest_mode", "round_prefer_floor")
-    nearest = nearest if family == "nearest" else "floor"
-    return Resize(axes, family, coordinates, nearest, options=tuple(options.items()))
+    meaning = Resize(axes, family, coordinates, options=tuple(options.items()))
+    meaning.nearest = nearest if family == "nearest" else "floor"
+    meaning.arithmetic = "float32_product" if coordinates == "align_corners" else "float32_quotient"
+    meaning.copies_equal_axes = True
+    return meaning
 
 
 def _padded(op: Lowering, data: Ref) -> Ref:
@@ -158,7 +175,7 @@ def roll(op: Lowering) -> Ref:
     data, _, axes = op.inputs(3)
     if data.fact.shape is not None and op.is_known(axes):
         op.scope.axes(op.ints(axes), op.rank(data))
-    return alike(op, "roll")
+    return op.shaped("roll", "... -> ...", values=rolled)[0]
 
 
 @dialect.op("ExtractImagePatches")
@@ -167,7 +184,15 @@ def image_patches(op: Lowering) -> list[Ref]:
     moves, kernel = window(op), integers(op, "sizes", None)
     moves.dilations, moves.may_be_empty = integers(op, "rates"), True
     depth = channels * dims.product(kernel)
-    return opaque(op, "image_patches", [batch, depth, *positions(op, moves, space, kernel)])
+    shape = [batch, depth, *positions(op, moves, space, kernel)]
+    return opaque(op, "image_patches", shape, values=partial(_image_patches, moves, kernel))
+
+
+def _image_patches(moves: Window, kernel: Sequence[int], data: Array) -> Array:
+    from tracer.meanings.kernels.patches import patches
+
+    by_tap = patches(data, moves.slides_over(data.shape[2:], kernel)).swapaxes(1, 2)
+    return by_tap.reshape(len(data), -1, *by_tap.shape[3:])
 
 
 @dialect.op("Col2Im")
@@ -175,7 +200,7 @@ def columns_to_image(op: Lowering) -> list[Ref]:
     image, kernel = (op.sizes(ref, 2) for ref in op.inputs(3)[1:])
     blocks = dims.product(positions(op, window(op), image, kernel))
     signature = "..., h*w*C, L; [H, W]; [h, w] -> ..., C, H, W"
-    return op.shaped("col2im", signature, sizes={"L": blocks})
+    return op.shaped("col2im", signature, sizes={"L": blocks}, values=partial(folded, window(op)))
 
 
 @dialect.op("GridSample")

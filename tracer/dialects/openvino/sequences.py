@@ -160,6 +160,8 @@ def inverse_short_time_fourier(op: Lowering) -> list[Ref]:
     signature = (
         f"..., F//2 + 1, T, _; _; [F]; [S]; [L] -> ..., {'L' if op.optional(4) else formula}"
     )
+    if dims.misses_zero((op.fact(data).shape or (2,))[-1] - 2):  # the runtime does not check it
+        return op.shaped("istft", signature)
     if results := misfit(op, "istft", signature):
         return results
     bins, (hop,) = last_two_swapped(op, op.emit(AsComplex(), data)), op.sizes(op.input(3), 1)

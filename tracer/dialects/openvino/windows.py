@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from tracer import dims
+from tracer.dialects.idioms.patches import adaptively_pooled, even_pool, peak_indices
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.openvino.attributes import count, element_type, flag, integers, word
+from tracer.dialects.openvino.attributes import count, element_type, flag, integer, integers, word
 from tracer.dialects.openvino.table import dialect
 from tracer.dims import Dim
 from tracer.meanings.layout import channels_first, spatial_letters
+from tracer.meanings.meaning import Array
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window, halves
 from tracer.steps.record import Ref
 
@@ -99,12 +102,21 @@ def deformable_convolution(op: Lowering) -> list[Ref]:
     height, width = positions(op, window(op), data[2:], kernel[2:])
     sizes = {"G": count(op, "group", 1), "D": count(op, "deformable_group", 1)}
     op.scope.divide(kernel[0], sizes["G"], what="group count", axis=0)
+    fades_out = flag(op, "bilinear_interpolation_pad") and op.node.version >= 8
     return op.shaped(
         "deform_conv",
         "N, G*C, _, _; N, 2*D*h*w, H, W; O, C, h, w; N, D*h*w, H, W -> N, O, H, W",
         sizes={**sizes, "H": height, "W": width},
         cost="N*O*H*W*C*h*w",
+        values=partial(_deformed, window(op)) if fades_out else None,
     )
+
+
+def _deformed(moves: Window, data: Array, offsets: Array, kernel: Array, *mask: Array) -> Array:
+    from tracer.meanings.kernels.patches import deformably_convolved
+
+    ways = moves.slides_over(data.shape[2:], kernel.shape[2:])
+    return deformably_convolved(data, kernel, offsets, mask[0] if mask else None, ways)
 
 
 @dialect.op("MaxPool", "AvgPool")
@@ -117,11 +129,13 @@ def pool(op: Lowering) -> list[Ref]:
         _round_up(op, moves, op.shape(data, len(kernel) + 2)[2:], kernel)
     function = "max" if op.node.op == "MaxPool" else "mean"
     counts_pads = not flag(op, "exclude-pad", flag(op, "exclude_pad", True)) and function == "mean"
-    pooled = op.emit(Pool(function, kernel, moves, channels_first(len(kernel)), counts_pads), data)
+    meaning = Pool(function, kernel, moves, channels_first(len(kernel)), counts_pads)
+    meaning.counts_overhang = counts_pads and moves.rounding != "floor"
+    pooled = op.emit(meaning, data)
     if len(op.node.outputs) == 1:
         return [pooled]
-    dtypes = [element_type(op, "index_element_type")]
-    return [pooled, *op.shaped("max_pool_indices", "*; ... -> ...", data, pooled, dtypes=dtypes)]
+    first, dtype = integer(op, "axis", 0), element_type(op, "index_element_type")
+    return [pooled, peak_indices(op, meaning, data, pooled, first, dtype)]
 
 
 def _round_up(op: Lowering, moves: Window, sizes: Sequence[Dim], kernel: Sequence[int]) -> None:
@@ -144,12 +158,10 @@ def adaptive_pool(op: Lowering) -> list[Ref]:
     data, given = op.inputs(2)
     target = op.sizes(given)
     shape = op.shape(data, len(target) + 2)
-    result = (*shape[:2], *target)
-    if op.node.op == "AdaptiveMaxPool":
-        dtypes = (0, element_type(op, "index_element_type"))
-        return opaque(op, "adaptive_max_pool", result, result, dtypes=dtypes)
-    taps = [dims.exact_div(size, n) if n != 0 else None for size, n in zip(shape[2:], target)]
-    even = [size for size in taps if isinstance(size, int) and size > 0]
-    if len(even) < len(target):
-        return opaque(op, "adaptive_mean_pool", result)
-    return [op.emit(Pool("mean", even, Window(even), channels_first(len(even))), data)]
+    function = "max" if op.node.op == "AdaptiveMaxPool" else "mean"
+    even = even_pool(function, shape[2:], target)
+    pooled = op.emit(even, data) if even else adaptively_pooled(op, function, data, target)
+    if function == "mean":
+        return [pooled]
+    dtype = element_type(op, "index_element_type")
+    return [pooled, adaptively_pooled(op, "argmax", data, target, dtype)]

@@ -67,7 +67,8 @@ def _settings(op: Lowering) -> dict[str, Any]:
 def _top_k(op: Lowering) -> Sequence[Ref]:
     settings = _settings(op)
     count = op.optional(1) or op.literal(settings.get("k", 0))
-    return op.emit_all(TopK(-1, settings.get("largest", True), "int32"), op.input(0), count)
+    meaning = TopK(-1, settings.get("largest", True), "int32", orders_bits=True)
+    return op.emit_all(meaning, op.input(0), count)
 
 
 def _dynamic_approx_top_k(op: Lowering) -> Sequence[Ref]:

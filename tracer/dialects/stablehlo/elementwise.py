@@ -11,7 +11,7 @@ from tracer.dialects.registry import Rule
 from tracer.dialects.stablehlo.arguments import axes_of, integer
 from tracer.dialects.stablehlo.flooring import floored
 from tracer.dialects.stablehlo.table import dialect
-from tracer.ir.dtypes import bit_width
+from tracer.ir.dtypes import FLOATS, INTEGERS, bit_width
 from tracer.meanings.elementwise import Bitcast, Cast, Pointwise
 from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.meanings.reshaping import InsertAxes
@@ -166,7 +166,8 @@ def clamp(op: Lowering) -> Ref:
 
 @dialect.op("convert")
 def convert(op: Lowering) -> Ref:
-    return op.emit(Cast(result_dtype(op)), op.input(0))
+    data, dtype = op.input(0), result_dtype(op)
+    return op.emit(Cast(dtype, data.fact.dtype in FLOATS and dtype in INTEGERS), data)
 
 
 @dialect.op("stochastic_convert")

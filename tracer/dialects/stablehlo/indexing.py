@@ -32,7 +32,7 @@ def gather(op: Lowering) -> Ref:
         return op.emit(GatherSlabs(slabs), data, indices, box)
     if slabs.vector_axis < op.rank(indices):
         indices = op.emit(DropAxes([slabs.vector_axis]), indices)
-    return op.emit(Gather(slabs.indexed[0], checked=False), data, indices)
+    return op.emit(Gather(slabs.indexed[0], 0, False, "nearest", wraps=False), data, indices)
 
 
 def _is_take(op: Lowering, slabs: Slabs, data: Ref, indices: Ref, box: Ref) -> bool:
@@ -49,8 +49,6 @@ def _is_take(op: Lowering, slabs: Slabs, data: Ref, indices: Ref, box: Ref) -> b
         and (vector == len(picks) or picks[vector : vector + 1] == (1,))
         and slabs.box_axes == around
         and op.sizes(box) == (*shape[:axis], 1, *shape[axis + 1 :])
-        # A negative index is clamped here, where Gather would count it from the end.
-        and not any(isinstance(n, int) and n < 0 for n in indices.fact.contents or ())
     )
 
 

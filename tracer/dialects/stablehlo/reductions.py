@@ -9,14 +9,20 @@ from string import ascii_lowercase, digits
 from tracer.dialects.idioms.results import opaque, result_dtype
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.stablehlo.arguments import axes_of, integer, integers, padding_of
-from tracer.dialects.stablehlo.regions import arg_extremum, combiner, region, trace_on_scalars
+from tracer.dialects.stablehlo.regions import (
+    arg_extremum,
+    combiner,
+    region,
+    sort_order,
+    trace_on_scalars,
+)
 from tracer.dialects.stablehlo.table import dialect
 from tracer.dims import Dim
 from tracer.facts.fact import Fact, Shape
 from tracer.ir.dtypes import INTEGERS, integer_range
 from tracer.ir.graph import Graph
 from tracer.meanings.elementwise import Pointwise
-from tracer.meanings.indexing import TopK
+from tracer.meanings.indexing import GatherElements, TopK
 from tracer.meanings.layout import channels_first, channels_last
 from tracer.meanings.reduce import Reduce
 from tracer.meanings.window import Pool, Window
@@ -105,7 +111,8 @@ def pooled(
 ) -> Sequence[Ref]:
     tensors, initials = halves(op, operands)
     function = _function(body, initials[0])
-    pool = _pool(op, _REDUCTIONS.get(function or "", ""), sizes, window)
+    on_flags = {"and": "min", "or": "max"}.get(function or "")
+    pool = _pool(op, on_flags or _REDUCTIONS.get(function or "", ""), sizes, window)
     if function and result_dtype(op) in (None, tensors[0].fact.dtype):
         return [_started(op, function, op.emit(pool, tensors[0]), initials[0])]
     shape = pool.infer(op.scope, Fact(None, common_shape(op, tensors))).shape or ()
@@ -150,8 +157,13 @@ def select_and_scatter(op: Lowering) -> list[Ref]:
 def sort(op: Lowering) -> list[Ref]:
     tensors = op.inputs()
     shape = common_shape(op, tensors)
-    op.scope.axis(integer(op, "dimension", -1), len(shape))
-    trace_on_scalars(op, region(op, "comparator"), [ref for ref in tensors for _ in range(2)])
+    axis, body = op.scope.axis(integer(op, "dimension", -1), len(shape)), region(op, "comparator")
+    is_settled = op.attr("is_stable", False) or len(tensors) == 1
+    if is_settled and (order := sort_order(body)):
+        meaning = TopK(axis, order[0], "int64", orders_bits=order[1])
+        keys, places = op.emit_all(meaning, tensors[0], op.literal([shape[axis]]))
+        return [keys, *[op.emit(GatherElements(axis), ref, places) for ref in tensors[1:]]]
+    trace_on_scalars(op, body, [ref for ref in tensors for _ in range(2)])
     return _opaque(op, "sort", shape, [ref.fact.dtype for ref in tensors])
 
 
@@ -165,5 +177,5 @@ def map_(op: Lowering) -> list[Ref]:
 @dialect.op("topk", "chlo.top_k")
 def top_k(op: Lowering) -> list[Ref]:
     op.ignore("is_stable")
-    meaning = TopK(-1, bool(op.attr("largest", True)), "int32")
+    meaning = TopK(-1, bool(op.attr("largest", True)), "int32", orders_bits=True)
     return op.emit_all(meaning, op.input(0), op.literal(integer(op, "k")))

@@ -7,13 +7,26 @@ from collections.abc import Sequence
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.stablehlo.elementwise import BINARY
 from tracer.facts.fact import Fact
+from tracer.ir.dtypes import FLOATS
 from tracer.ir.graph import Graph, Value
+from tracer.steps.applying import constant_ref
 from tracer.steps.record import Ref
 
 # How JAX writes the reducer of argmax and argmin. The arguments are value, index, value, index.
 _WINS = "or({0}(0,2),NE(0,0))"
 _ARG_EXTREMUM = f"select({_WINS},0,2) select(or({_WINS},and(EQ(0,2),LT(1,3))),1,3)"
-_ARG_EXTREMUM_OPS = 9
+# JAX's sort key, in which both zeros are one value and so are all NaNs.
+_KEY = "select(NE({0},{0}),nan,select(EQ({0},0.0),0.0,{0}))"
+# For each comparator of the first operand: whether it descends, and whether it orders the bits.
+_ORDERS = {
+    "LT(0,1)": (False, False),
+    "GT(0,1)": (True, False),
+    "LT_TOTALORDER(0,1)": (False, True),
+    "GT_TOTALORDER(0,1)": (True, True),
+    f"LT_TOTALORDER({_KEY.format(0)},{_KEY.format(1)})": (False, False),
+}
+_MOST_OPS = 16  # in any region that is recognised
+_LONGEST_TERM = 200  # a formula can triple in length with each op
 
 
 def region(op: Lowering, name: str) -> Graph:
@@ -38,15 +51,34 @@ def combiner(body: Graph) -> str | None:
 
 def arg_extremum(body: Graph) -> str | None:
     """Which extremum, "max" or "min", the region keeps along with its first index."""
-    if len(body.nodes) != _ARG_EXTREMUM_OPS:
-        return None
+    written = _formula(body)
+    return {_ARG_EXTREMUM.format("GT"): "max", _ARG_EXTREMUM.format("LT"): "min"}.get(written)
+
+
+def sort_order(body: Graph) -> tuple[bool, bool] | None:
+    return _ORDERS.get(_formula(body))
+
+
+def _formula(body: Graph) -> str:
+    """A small region's results as text, in which a digit is an argument's place."""
+    if len(body.nodes) > _MOST_OPS:
+        return "?"
     terms: dict[Value | None, str] = {value: str(at) for at, value in enumerate(body.inputs)}
     for node in body.nodes:
         name = node.attributes.get("comparison_direction", node.rule)
-        operands = ",".join([terms.get(value, "?") for value in node.inputs[:3]])
-        terms.update(dict.fromkeys(node.outputs, f"{name}({operands})"))
-    written = " ".join([terms.get(value, "?") for value in body.outputs])
-    return {_ARG_EXTREMUM.format("GT"): "max", _ARG_EXTREMUM.format("LT"): "min"}.get(written)
+        order = "_TOTALORDER" if node.attributes.get("compare_type") == "TOTALORDER" else ""
+        operands = ",".join([_number(one) or terms.get(one, "?") for one in node.inputs[:3]])
+        terms.update(dict.fromkeys(node.outputs, f"{name}{order}({operands})"[:_LONGEST_TERM]))
+    return " ".join([terms.get(value, "?") for value in body.outputs])
+
+
+def _number(value: Value | None) -> str | None:
+    """A scalar float constant, as text."""
+    constant = value.constant if value else None
+    if constant is None or constant.shape or constant.dtype not in FLOATS:
+        return None
+    contents = constant_ref(constant).fact.contents
+    return str(contents[0]) if contents else None
 
 
 def trace_on_scalars(op: Lowering, body: Graph, like: Sequence[Ref]) -> list[str | None]:

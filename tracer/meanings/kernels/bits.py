@@ -35,10 +35,32 @@ def _saturating(function: np.ufunc) -> Callable[[Array, Array], Any]:
     return made
 
 
+def _set_bits(x: Array) -> Any:
+    return sum([x >> place & 1 for place in range(8 * x.itemsize)])
+
+
+def _leading_zeros(x: Array) -> Any:
+    return sum([x >> place == 0 for place in range(8 * x.itemsize)])
+
+
+def _narrowed(x: Array, exponent_bits: int, mantissa_bits: int) -> Any:
+    """The nearest number of a float type with these widths and no subnormals."""
+    fraction, exponent = np.frexp(x.astype(float))
+    steps = 2.0 ** (min(mantissa_bits, 52) + 1)
+    near = np.ldexp(np.rint(fraction * steps) / steps, exponent)
+    if exponent_bits >= np.finfo(x.dtype).nexp:
+        return near
+    most = 2.0 ** (2 ** (exponent_bits - 1))
+    return near * np.where(abs(near) >= most, np.inf, abs(near) >= 4 / most)
+
+
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 BIT_FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f"{name}_total_order": _in_total_order(getattr(np, name)) for name in _COMPARISONS},
+    "popcnt": _set_bits,
+    "count_leading_zeros": _leading_zeros,
+    "reduce_precision": _narrowed,
     "shift_right_logical": _shift_right("u"),
     "shift_right_arithmetic": _shift_right("i"),
     "add_saturating": _saturating(np.add),

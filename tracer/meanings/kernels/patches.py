@@ -62,3 +62,18 @@ def deformably_convolved(
     rows = kernel.reshape(groups, len(kernel) // groups, -1)
     made = rows @ columns.reshape(batch, groups, -1, prod(counts))
     return np.reshape(made, (batch, -1, *counts))
+
+
+def adaptive(function: str, data: Array, sizes: Sequence[int]) -> Array:
+    """The "mean", "max" or flat "argmax" of windows that cut the last axes into `sizes` parts."""
+    space = data.shape[-len(sizes) :]
+    places = np.broadcast_to(np.arange(prod(space)).reshape(space), data.shape)
+    for axis, count in zip(range(-1, -len(sizes) - 1, -1), sizes[::-1]):
+        size = data.shape[axis]
+        spans = [range(at * size // count, -(-(at + 1) * size // count)) for at in range(count)]
+        parts = [data.take(span, axis) for span in spans]
+        if function == "argmax":
+            firsts = [one.argmax(axis, keepdims=True) + at[0] for one, at in zip(parts, spans)]
+            places = np.take_along_axis(places, np.concatenate(firsts, axis), axis)
+        data = np.stack([(np.mean if function == "mean" else np.max)(p, axis) for p in parts], axis)
+    return places if function == "argmax" else data

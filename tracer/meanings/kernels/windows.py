@@ -67,6 +67,11 @@ _COMBINERS: dict[str, tuple[np.ufunc, float]] = {
 }
 
 
+def neutral_of(function: str) -> float:
+    """The element that leaves a pool's result as it is."""
+    return _COMBINERS[function][1] if function in _COMBINERS else 0
+
+
 def each_tap(ways: Sequence[Slide], counts: Sequence[int]) -> Iterator[tuple[Any, Any]]:
     """Each tap's index, and the slices that it reads."""
     for tap in product(*[range(way.taps) for way in ways]):

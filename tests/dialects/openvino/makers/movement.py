@@ -92,7 +92,7 @@ def pad(r, op):
     dims, opset = shape(r, low=3), r.choice([1, 12])
     pads = [sizes(r, len(dims), -1 if opset == 12 else 0, 2) for _ in range(2)]
     mode = r.choice(["constant", "edge", "reflect", "symmetric"])
-    return Case(opset, [Input(dims), *pads, 0.0][: r.randint(3, 4)], {"pad_mode": mode})
+    return Case(opset, [Input(dims), *pads, 1.5][: r.randint(3, 4)], {"pad_mode": mode})
 
 
 def bounds(r, count):

@@ -12,6 +12,7 @@ from tests.dialects.openvino.cases import (
     narrowed,
     shape,
     sizes,
+    weights,
 )
 from tests.dialects.openvino.writer import Input
 
@@ -89,6 +90,7 @@ def channel_norm(r, op):
             12, [data, floats(channels), floats(channels)], {"num_groups": 2, "epsilon": 1e-5}
         )
     opset, operands = r.choice([1, 5]), [floats(channels) for _ in range(4)]
+    operands[-1].within = (0, 4)
     operands.insert(2 if opset == 1 else 0, data)
     return Case(opset, operands, {"epsilon": 1e-5})
 
@@ -97,35 +99,39 @@ def channel_norm(r, op):
 def norm(r, op):
     dims = sizes(r, 4)
     if op == "GRN":
-        return Case(1, [Input(dims)], {"bias": 1e-5})
+        return Case(1, [Input(dims)], {"bias": 0.5})
     if op == "LRN":
-        return Case(1, [Input(dims), [1]], {"alpha": 1, "beta": 0.5, "bias": 1, "size": 3})
+        attributes = {"alpha": 0.7, "beta": 0.6, "bias": 1.5, "size": r.choice([1, 3, 3, 4, 5, 5])}
+        return Case(1, [Input(dims), r.choice([[1], [1], [2, 3]])], attributes)
     if op == "NormalizeL2":
-        return Case(1, [Input(dims), axes_of(r, dims)], {"eps": 1e-5, "eps_mode": "add"})
-    attributes = {"eps": 1e-5, "normalize_variance": flag(r)}
+        axes = r.choice([axes_of(r, dims, 0), [1], [1, 2, 3]])
+        return Case(1, [Input(dims), axes], {"eps": 2, "eps_mode": r.choice(["add", "max"])})
+    attributes = {"eps": 0.5, "normalize_variance": flag(r)}
     if flag(r):
         return Case(2, [Input(dims)], attributes | {"across_channels": flag(r)})
-    return Case(6, [Input(dims), axes_of(r, dims)], attributes | {"eps_mode": "inside_sqrt"})
+    attributes["eps_mode"] = r.choice(["inside_sqrt", "outside_sqrt"])
+    return Case(6, [Input(dims), axes_of(r, dims)], attributes)
 
 
 @makes("RNNCell GRUCell LSTMCell RNNSequence GRUSequence LSTMSequence")
 def recurrent(r, op):
     n, length, width, hidden = sizes(r, 4)
     gates, states = {"RNN": (1, 1), "GRU": (3, 1), "LST": (4, 2)}[op[:3]]
-    attributes = {"hidden_size": hidden, "linear_before_reset": gates == 3 and flag(r)}
-    biases = (gates + attributes["linear_before_reset"]) * hidden
-    weights = [[gates * hidden, width], [gates * hidden, hidden], [biases]]
+    attributes = {"hidden_size": hidden} | ({"linear_before_reset": flag(r)} if gates == 3 else {})
+    attributes["activations"] = {1: "tanh", 3: "sigmoid,tanh", 4: "sigmoid,tanh,tanh"}[gates]
+    biases = (gates + attributes.get("linear_before_reset", 0)) * hidden
+    learnt = [[gates * hidden, width], [gates * hidden, hidden], [biases]]
     if "Cell" in op:
         operands = [floats(n, width), *[floats(n, hidden) for _ in range(states)]]
-        return Case(5, operands + [np.ones(w, np.float32) for w in weights], attributes, states)
+        return Case(5, operands + [weights(r, *dims) for dims in learnt], attributes, states)
     attributes["direction"] = r.choice(["forward", "reverse", "bidirectional"])
     ways = 1 + (attributes["direction"] == "bidirectional")
     operands = [
         floats(n, length, width),
         *[floats(n, ways, hidden) for _ in range(states)],
-        ints(n),
+        ints(n, within=(1, length)),
     ]
-    operands += [np.ones([ways, *w], np.float32) for w in weights]
+    operands += [weights(r, ways, *dims) for dims in learnt]
     return Case(5, operands, attributes, states + 1)
 
 

@@ -15,25 +15,32 @@ from tests.dialects.openvino.cases import (
     makes,
     shape,
     sizes,
+    weights,
 )
 from tests.dialects.openvino.writer import Input
+
+
+def inside(dims):
+    """The indices that are valid on each of these axes."""
+    return -min(dims), min(dims) - 1
 
 
 @makes("Gather")
 def gather(r, op):
     batch, dims, opset = shape(r, 0, 2), shape(r, 1, 2), r.choice([1, 7, 8])
     if opset == 1:
-        return Case(1, [Input(dims), ints(*batch), axis_of(r, dims)])
+        return Case(1, [Input(dims), ints(*batch, within=(-6, 6)), axis_of(r, dims)])
     indices = batch + shape(r, 1, 2)
     batch_dims = len(batch) - len(indices) * r.randint(0, 1)
     axis = r.randrange(-len(dims), 0)
-    return Case(opset, [Input(batch + dims), ints(*indices), axis], {"batch_dims": batch_dims})
+    operands = [Input(batch + dims), ints(*indices, within=(-6, 6)), axis]
+    return Case(opset, operands, {"batch_dims": batch_dims})
 
 
 @makes("GatherND")
 def gather_nd(r, op):
     batch, dims = shape(r, 0, 2), shape(r, 1, 3)
-    indices = ints(*batch, *shape(r, 0, 2), r.randint(1, len(dims)))
+    indices = ints(*batch, *shape(r, 0, 2), r.randint(1, len(dims)), within=inside(dims))
     return Case(r.choice([5, 8]), [Input(batch + dims), indices], {"batch_dims": len(batch)})
 
 
@@ -42,27 +49,40 @@ def gather_elements(r, op):
     dims = shape(r)
     axis, indices = axis_of(r, dims), list(dims)
     indices[axis] = r.randint(1, 6)
-    return Case(6, [Input(dims), ints(*indices)], {"axis": axis})
+    return Case(6, [Input(dims), ints(*indices, within=inside([dims[axis]]))], {"axis": axis})
 
 
 @makes("ScatterUpdate ScatterNDUpdate ScatterElementsUpdate")
 def scatter(r, op):
     dims, rows = shape(r), shape(r, 1, 2)
     at = r.randrange(len(dims))
+    reduction = r.choice(["none", "sum", "prod", "min", "max"])
     if op == "ScatterUpdate":
-        return Case(3, [Input(dims), ints(*rows), floats(*dims[:at], *rows, *dims[at + 1 :]), at])
+        indices = np.array(r.sample(range(dims[at]), r.randint(1, dims[at])))
+        indices = indices.reshape(r.choice([[-1], [1, -1]]))
+        return Case(
+            3, [Input(dims), indices, floats(*dims[:at], *indices.shape, *dims[at + 1 :]), at]
+        )
     if op == "ScatterNDUpdate":
-        operands = [Input(dims), ints(*rows, at + 1), floats(*rows, *dims[at + 1 :])]
-        return Case(r.choice([4, 15]), operands)
+        indices = ints(*rows, at + 1, within=inside(dims))
+        operands = [Input(dims), indices, floats(*rows, *dims[at + 1 :])]
+        attributes = {"reduction": r.choice([reduction, "sub"])}
+        return Case(15, operands, attributes) if r.random() < 0.8 else Case(4, operands)
     picked = [r.randint(1, size) for size in dims]
-    return Case(r.choice([3, 12]), [Input(dims), ints(*picked), Input(picked), at])
+    operands = [Input(dims), ints(*picked, within=inside([dims[at]])), Input(picked), at]
+    attributes = {"reduction": r.choice([reduction, "mean"]), "use_init_val": flag(r)}
+    return Case(12, operands, attributes) if r.random() < 0.8 else Case(3, operands)
 
 
 @makes("OneHot")
 def one_hot(r, op):
     dims = shape(r, 0, 3)
-    operands = [ints(*dims), r.randint(1, 5), 1.0, 0.0]
-    return Case(r.choice([1, 16]), operands, {"axis": axis_of(r, [*dims, 1])})
+    operands = [ints(*dims, within=(-6, 6)), r.randint(1, 5), 2.0, -1.0]
+    attributes = {"axis": axis_of(r, [*dims, 1])}
+    if flag(r):
+        return Case(1, operands, attributes)
+    mode = r.choice(["ignore_negative", "normalize"])
+    return Case(16, operands, attributes | {"negative_indices_mode": mode})
 
 
 @makes("Range")
@@ -77,7 +97,8 @@ def range_(r, op):
 
 @makes("Eye")
 def eye(r, op):
-    return Case(9, [[3], r.randint(1, 4), 0, shape(r)][: r.randint(3, 4)], {"output_type": "f32"})
+    operands = [[3], r.randint(1, 4), r.randint(-2, 2), shape(r)]
+    return Case(9, operands[: r.randint(3, 4)], {"output_type": "f32"})
 
 
 @makes("RandomUniform")
@@ -94,7 +115,8 @@ def multinomial(r, op):
 @makes("Roll")
 def roll(r, op):
     dims = shape(r)
-    return Case(7, [Input(dims), 1, axes_of(r, dims)])
+    axes = axes_of(r, dims)
+    return Case(7, [Input(dims), r.choice([r.randint(-7, 7), sizes(r, len(axes), -7, 7)]), axes])
 
 
 @makes("Reverse")
@@ -108,7 +130,9 @@ def reverse(r, op):
 @makes("ReverseSequence")
 def reverse_sequence(r, op):
     dims = shape(r, 2)
-    return Case(1, [Input(dims), ints(dims[1])], {"batch_axis": 1, "seq_axis": 0})
+    return Case(
+        1, [Input(dims), ints(dims[1], within=(1, dims[0]))], {"batch_axis": 1, "seq_axis": 0}
+    )
 
 
 @makes("DepthToSpace SpaceToDepth")
@@ -151,13 +175,15 @@ def unique(r, op):
 
 @makes("Bucketize")
 def bucketize(r, op):
-    return Case(3, [Input(shape(r)), floats(4)], {"output_type": r.choice(INDEX_TYPES)})
+    attributes = {"output_type": r.choice(INDEX_TYPES), "with_right_bound": flag(r)}
+    return Case(3, [Input(shape(r)), [-2.0, 0.0, 0.5, 3.0]], attributes)
 
 
 @makes("SearchSorted")
 def search_sorted(r, op):
     batch = shape(r, 0, 2)
-    return Case(15, [floats(*batch, 4), floats(*batch, 3)], {"output_type": r.choice(INDEX_TYPES)})
+    attributes = {"output_type": r.choice(INDEX_TYPES), "right_mode": flag(r)}
+    return Case(15, [np.sort(weights(r, *batch, 4).round()), floats(*batch, 3)], attributes)
 
 
 @makes("Histc")
@@ -165,14 +191,17 @@ def histogram(r, op):
     return Case(17, [Input(shape(r))], {"bins": r.randint(1, 9), "preserve_input_type": flag(r)})
 
 
-@makes("EmbeddingBagOffsetsSum EmbeddingBagOffsets")
-def embedding_offsets(r, op):
-    return Case(15, [Input(shape(r, 2)), ints(6), ints(r.randint(1, 4))])
-
-
-@makes("EmbeddingBagPackedSum EmbeddingBagPacked")
-def embedding_packed(r, op):
-    return Case(15, [Input(shape(r, 2)), ints(*sizes(r, 2))])
+@makes("EmbeddingBagOffsetsSum EmbeddingBagOffsets EmbeddingBagPackedSum EmbeddingBagPacked")
+def embedding_bag(r, op):
+    table, is_sum = shape(r, 2), op.endswith("Sum") or flag(r)
+    attributes = {} if op.endswith("Sum") else {"reduction": "sum" if is_sum else "mean"}
+    picks = sizes(r, 2) if "Packed" in op else [6]
+    operands = [Input(table), ints(*picks, within=(0, table[0] - 1))]
+    optional = [Input(picks)] * is_sum
+    if "Offsets" in op:
+        operands.append(np.array([0, *sorted(sizes(r, r.randint(0, 4), 0, 4))], np.int32))
+        optional.insert(0, np.int32(r.choice([-1, 0])))
+    return Case(15, operands + optional[: r.randint(0, 2)], attributes)
 
 
 @makes("EmbeddingSegmentsSum")

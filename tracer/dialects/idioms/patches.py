@@ -1,0 +1,79 @@
+"""Adaptive pools, the places of maxima, and patches. Data has its spatial axes last."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from tracer import dims
+from tracer.dialects.idioms.results import opaque
+from tracer.dialects.lowering import Lowering
+from tracer.dims import Dim
+from tracer.meanings.layout import channels_first
+from tracer.meanings.meaning import Array
+from tracer.meanings.window import Pool, Window
+from tracer.steps.record import Ref
+
+
+def even_pool(function: str, old: Sequence[Dim], new: Sequence[Dim]) -> Pool | None:
+    """The plain pool that an adaptive one is, where its windows tile the data."""
+    taps = [dims.exact_div(size, count) if count != 0 else 0 for size, count in zip(old, new)]
+    even = [size for size in taps if isinstance(size, int) and size > 0]
+    if len(even) < len(new):
+        return None
+    return Pool(function, even, Window(even), channels_first(len(even)))
+
+
+def adaptively_pooled(
+    op: Lowering, function: str, data: Ref, sizes: Sequence[Dim], dtype: str | int | None = 0
+) -> Ref:
+    """The "mean", "max" or "argmax" of windows that cover the data evenly, and may overlap."""
+    result = (*op.shape(data)[: -len(sizes)], *sizes)
+    operands, values = [data, op.literal(sizes)], partial(_adaptive, function)
+    name = f"adaptive_{function}_pool"
+    return opaque(op, name, result, dtypes=[dtype], operands=operands, values=values)[0]
+
+
+def _adaptive(function: str, data: Array, sizes: Array) -> Array:
+    from tracer.meanings.kernels.patches import adaptive
+
+    return adaptive(function, data, sizes.tolist())
+
+
+def peak_indices(
+    op: Lowering, pool: Pool, data: Ref, peaks: Ref, first: int, dtype: str | None = "int64"
+) -> Ref:
+    """Where each of a pool's maxima lies, as a flat index into the axes from `first` on."""
+    values = partial(peak_places, pool, first, False)
+    return op.shaped("pool_indices", "*; ... -> ...", data, peaks, dtypes=[dtype], values=values)[0]
+
+
+def peak_places(pool: Pool, first: int, column_major: bool, data: Array, peaks: Array) -> Array:
+    import numpy as np
+
+    from tracer.meanings.kernels import patches
+
+    space = data.shape[-len(pool.size) :]
+    images = data.reshape(-1, 1, *space)
+    ways = pool.window.slides(space, pool.size, peaks.shape[-len(space) :], False)
+    starts = np.arange(0, data.size, images[0].size).reshape(-1, *[1] * (len(space) + 1))
+    places = patches.peak_places(images, ways, column_major).clip(0) + starts
+    return np.reshape(places % np.prod(data.shape[first:]), peaks.shape)
+
+
+def unfolded(window: Window, data: Array, taps: Array) -> Array:
+    """(..., C, H, W) as (..., C * taps, places)."""
+    from tracer.meanings.kernels.patches import patches
+
+    images = data.reshape(-1, *data.shape[-3:])
+    made = patches(images, window.slides_over(data.shape[-2:], taps.tolist()))
+    return made.reshape(*data.shape[:-3], made.shape[1] * made.shape[2], -1)
+
+
+def folded(window: Window, columns: Array, image: Array, taps: Array) -> Array:
+    """The images in which the columns of `unfolded` add up."""
+    from tracer.meanings.kernels.patches import overlapped
+
+    ways = window.slides_over(image.tolist(), taps.tolist())
+    made = overlapped(columns.reshape(-1, *columns.shape[-2:]), ways)
+    return made.reshape(*columns.shape[:-2], *made.shape[1:])

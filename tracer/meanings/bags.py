@@ -1,0 +1,33 @@
+"""The values of embedding bags: rows of a table, reduced in groups."""
+
+from __future__ import annotations
+
+from tracer.meanings.elementwise import lying_along
+from tracer.meanings.meaning import Array
+from tracer.meanings.selections import sorted_segments
+
+
+def bags(
+    function: str,
+    table: Array,
+    indices: Array,
+    starts: Array,
+    weights: Array | None = None,
+    skipped: int | None = None,
+    empty_row: int = -1,
+) -> Array:
+    """The "sum", "mean" or "max" of the rows from each start to the next.
+
+    The row `skipped` counts for nothing. A bag with no rows is the table's `empty_row`, or zeros.
+    """
+    import numpy as np
+
+    if (indices < 0).any():
+        raise IndexError("an index is negative")
+    rows = table[indices] if weights is None else table[indices] * lying_along(weights, 0, table)
+    owners = np.searchsorted(starts, np.arange(len(indices)), "right") - 1
+    kept = indices != skipped
+    made = sorted_segments(function, rows[kept], owners[kept], np.array(len(starts)))
+    if empty_row >= 0:
+        made[np.bincount(owners, minlength=len(starts)) == 0] = table[empty_row]
+    return made
