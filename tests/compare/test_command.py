@@ -155,8 +155,11 @@ def test_an_unknown_op_may_make_the_same_of_other_operands(tmp_path, change):
     text = "g (float[4,4] x) => (float y) { a = Identity(x) y = Det(a) }"
     pair = Pair(tmp_path, text, text.replace("Identity", change))
     assert pair.agrees((4, 4))
-    assert pair.diff().verdict == "undecided"
-    assert "the operands of Det differ" in repr(pair.diff())
+    assert pair.diff().verdict == "same"
+    text = text.replace("Det", "acme.Det")
+    found = Pair(tmp_path, text, text.replace("Identity", change)).diff()
+    assert found.verdict == "undecided"
+    assert "the operands of Det differ" in repr(found)
 
 
 def test_a_setting_that_another_opset_spells_differently(tmp_path):
@@ -172,6 +175,7 @@ def test_a_setting_that_another_opset_spells_differently(tmp_path):
 
 
 def test_a_fault_ahead_of_an_unknown_op_shows_at_another_reader(tmp_path):
-    text = "g (float[4,4] x) => (float y, float[4,4] z) { [act] a = Relu(x) y = Det(a) z = Exp(a) }"
+    text = """g (float[4,4] x) => (float y, float[4,4] z) {
+        [act] a = Relu(x) y = acme.Det(a) z = Exp(a) }"""
     (found,) = Pair(tmp_path, text, text.replace("Relu", "Tanh")).diff().to_json()["differences"]
     assert "act" in found["after"]

@@ -132,7 +132,7 @@ def test_a_head_that_was_cut_off(tmp_path):
     after = NET.replace("[tanh] m = Sin(l)", "").replace("[fc2] y = MatMul(m, square)", "")
     document = Pair(tmp_path, NET, after.replace("[fc1] l", "[fc1] y"), W).diff().to_json()
     assert [one["kind"] for one in document["differences"]] == ["head-cut"]
-    assert {"before": ["conv2"], "after": ["conv2"], "rewrites": []} in document["matches"]
+    assert (["conv2"], ["conv2"]) in [(one["before"], one["after"]) for one in document["matches"]]
 
 
 def test_a_layer_that_was_added(tmp_path):

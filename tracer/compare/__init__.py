@@ -6,6 +6,7 @@ only those above it:
 - `arrays`: tolerances, and arrangements of axes.
 - `steps`: each model alone, as a step graph with the values of its constants.
 - `pairing`: inputs, sizes and *anchors*, which are layers and ops whose values are not modelled.
+- `proof`: what the structure alone shows to be equal, at every size.
 - `regions`: the ledger of which ops correspond, from which the report's regions are made.
 - `probing`: random values at the anchors, and the tensors that are equal on them.
 - `faults`: the ops to blame where tensors differ, and the kind of the fault.

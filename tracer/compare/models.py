@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
 from tracer.compare.checks import interface
-from tracer.compare.checks.identity import Identity
 from tracer.compare.checks.outputs import checked_outputs
 from tracer.compare.checks.ranges import check_ranges, excuse_bias_correction
 from tracer.compare.checks.walk import Walk
 from tracer.compare.checks.whole_run import agree_end_to_end
-from tracer.compare.pairing.anchors import Anchors, paired
 from tracer.compare.pairing.plans import Interfaces, Plan
 from tracer.compare.pairing.ports import check_mapping
 from tracer.compare.pairing.sizing import Sized, Sizing
-from tracer.compare.record import Comparison, Match, Port, Reason
+from tracer.compare.proof.proved import Proved
+from tracer.compare.proof.proving import Proof
+from tracer.compare.record import Comparison, Port, Reason
 from tracer.compare.regions.grouping import regions
-from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.loops import has_loops
 from tracer.engine.record import Options
@@ -59,14 +58,17 @@ class _Attempt:
     ) -> None:
         self.interfaces, self.plan = interfaces, plan
         self.mapping, self.progress = mapping, progress
-        self.is_identical = False
+        self.sizing = Sizing(interfaces, plan)
+        progress("proving")
+        self.symbolic = self.sizing.symbolic()
+        self.proof = Proof(self.symbolic, plan)
 
     def at_both_parities(self) -> Comparison:
-        sizing = Sizing(self.interfaces, self.plan)
-        sized = sizing.first()
+        sized = self.sizing.first()
         found = self._at(sized)
-        is_settled = found.verdict != "same" or self.is_identical
-        if is_settled or not (other := sizing.other_parity(sized)):
+        if found.verdict != "same" or not found.sizes:
+            return found
+        if not (other := self.sizing.other_parity(sized)):
             return found
         second = self._at(other)
         found.sizes = [*found.sizes, other.sizes]
@@ -78,7 +80,7 @@ class _Attempt:
         Across formats their bodies seldom correspond, and it is better to run them.
         """
         is_across = sized.before.model.format != sized.after.model.format
-        first = self._compared(sized, runs_loops=is_across)
+        first = self._compared(sized, runs_loops=is_across and any(self.proof.unproved))
         if first.verdict != "undecided" or not any(map(has_loops, (sized.before, sized.after))):
             return first
         second = self._compared(sized, runs_loops=not is_across)
@@ -86,34 +88,28 @@ class _Attempt:
 
     def _compared(self, sized: Sized, runs_loops: bool) -> Comparison:
         inputs = interface.input_ports(self.interfaces, self.plan, sized)
-        self.progress("matching ops")
-        identity = Identity(Flow(sized.before, runs_loops), Flow(sized.after, runs_loops), inputs)
-        if outputs := identity.outputs(self.mapping):
-            self.is_identical = True
-            ledger, matches = identity.ledger(), identity.matches()
-        else:
-            ledger, matches, outputs = self._probed(identity, inputs)
-            interface.check_shape_errors(ledger)
-        check_ranges(ledger, matches)
-        interface.check_interface(ledger, self.interfaces, self.plan, inputs, outputs)
-        sizes = [sized.sizes] if sized.sizes else []
-        return Comparison(
-            sized.before, sized.after, inputs, outputs, regions(ledger), matches, sizes
-        )
-
-    def _probed(
-        self, identity: Identity, inputs: list[Port]
-    ) -> tuple[Ledger, list[Match], list[Port]]:
-        before, after = Anchors(identity.before), Anchors(identity.after)
-        linked = {port.after: port.before for port in inputs if port.before and port.after}
-        pairs = paired(before, after, identity.ops, linked, identity.keys)
-        walk = Walk(before, after, pairs, identity.keys)
-        walk.feed(inputs)
-        walk.run(self.progress)
+        flows = Flow(sized.before, runs_loops), Flow(sized.after, runs_loops)
+        walk = self._walked(flows, inputs, sized)
         may_move = any(port.arrangement and not port.arrangement.keeps_order for port in inputs)
         outputs, ledger = checked_outputs(walk, self.mapping, may_move), walk.ledger
         interface.check_effects(ledger)
-        if ledger.is_uncertain() and agree_end_to_end(before.flow, after.flow, inputs, outputs):
+        if ledger.is_uncertain() and agree_end_to_end(*flows, inputs, outputs):
             ledger.soften(Reason("no-effect"))
         excuse_bias_correction(ledger)
-        return ledger, list(walk.matcher.matches.values()), outputs
+        interface.check_shape_errors(ledger)
+        matches = list(walk.matcher.matches.values())
+        check_ranges(ledger, matches)
+        interface.check_interface(ledger, self.interfaces, self.plan, inputs, outputs)
+        found = Comparison(sized.before, sized.after, inputs, outputs, regions(ledger), matches)
+        found.conditions = ledger.conditions
+        if sized.sizes and not all(region.is_proved for region in found.regions):
+            found.sizes = [sized.sizes]
+        return found
+
+    def _walked(self, flows: Sequence[Flow], inputs: list[Port], sized: Sized) -> Walk:
+        while True:
+            walk = Walk(flows, inputs, Proved(self.proof, flows, sized.sizes))
+            walk.run(self.progress)
+            if not walk.is_misled:
+                return walk
+            self.proof = Proof(self.symbolic, self.plan, crosses_layers=False)

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 from tracer.engine.record import Trace
 from tracer.facts.fact import Shape
 from tracer.meanings.meaning import Array
+from tracer.meanings.views import digits
 from tracer.steps.record import Ref, Visit
 
 Status: TypeAlias = Literal["same", "different", "undecided"]
@@ -24,6 +25,11 @@ class Arrangement:
 
     def apply(self, before: Array) -> Array:
         return before.reshape(self.split).transpose(self.order).reshape(self.shape)
+
+    def is_like(self, other: Arrangement) -> bool:
+        """Whether both put the elements in one order."""
+        ours, theirs = (digits(way.split, way.order, ()) for way in (self, other))
+        return ours == theirs
 
     @property
     def keeps_order(self) -> bool:
@@ -69,7 +75,7 @@ class Witness:
 
 @dataclass(slots=True, eq=False)
 class Reason:
-    """Why a region is different or undecided. docs/diff.md lists the kinds."""
+    """Why a region is different or undecided, or a condition. docs/diff.md lists the kinds."""
 
     kind: str
     details: Mapping[str, Any] = field(default_factory=dict)
@@ -92,6 +98,7 @@ class Region:
     status: Status = "same"
     reasons: Sequence[Reason] = ()  # at least one, unless the status is "same"
     rewrites: Sequence[str] = ()  # such as "batch-norm-folded"
+    is_proved: bool = False  # at every size, with no probe; else it was tested
 
 
 @dataclass(slots=True, eq=False)
@@ -102,7 +109,8 @@ class Comparison:
     outputs: Sequence[Port]
     regions: Sequence[Region]  # in running order
     matches: Sequence[Match]  # in running order
-    sizes: Sequence[Mapping[str, int]] = ()  # each choice made for before's dynamic dims
+    sizes: Sequence[Mapping[str, int]] = ()  # each choice of before's dynamic dims that was tested
+    conditions: Sequence[Reason] = ()  # what a "same" depends on
 
     @property
     def verdict(self) -> Status:

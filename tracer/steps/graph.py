@@ -222,7 +222,9 @@ def is_on_data(step: Step, data: set[Ref]) -> bool:
     """Whether a step's results can differ from run to run, given the tensors that can."""
     if step.results and all(ref.origin is None for ref in step.results):
         return False
-    return step.meaning.varies or not step.results or not data.isdisjoint(step.operands)
+    if step.meaning.varies or not step.results or not data.isdisjoint(step.operands):
+        return True
+    return any(ref.origin and not (ref.step or ref.constant) for ref in step.operands)  # a formula
 
 
 def in_order(goals: Iterable[Ref | Step], step_of: Callable[[Ref], Step | None]) -> list[Step]:

@@ -8,8 +8,6 @@ import numpy as np
 
 from tracer.meanings.meaning import Array
 
-TOLERANCE = 1e-4  # of an element plus an ordinary one; float32 stays well inside
-
 
 def spread(size: int, most: int) -> Array:
     """Up to `most` indices, evenly over a size."""

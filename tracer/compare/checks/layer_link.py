@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from tracer.compare.arrays.arrangements import closest
+from tracer.compare.arrays.arrangements import as_is, closest
 from tracer.compare.pairing.weights import Relation
 from tracer.compare.probing.equality import Link, Question
 from tracer.compare.record import Arrangement
-from tracer.compare.steps.layers import Layer
+from tracer.compare.steps.layers import Layer, sizes
 from tracer.meanings.meaning import Array
 
 
@@ -20,11 +20,37 @@ class LayerLink:
     after: Layer
     relation: Relation = field(default_factory=lambda: Relation(True))
     places: Arrangement | None = None  # of (*places, channels), where the places' order differs
+    is_fitted: bool = False  # it comes from running the layers, whose data may differ
 
     @property
     def is_plain(self) -> bool:
         relation = self.relation
         return relation.scale is None and relation.rows is None and relation.shift is None
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether each element of after's result stands for before's at that place and channel."""
+        return not self.is_fitted and self.places is None and self.relation.rows is None
+
+    @property
+    def arrangement(self) -> Arrangement | None:
+        """How before's result is arranged in after's, if the places are in one order."""
+        ours, theirs = self.before, self.after
+        split, shape = sizes(ours.result), sizes(theirs.result)
+        left, right = (
+            [a for a in order if size[a] != 1]
+            for order, size in ((ours.result_order, split), (theirs.result_order, shape))
+        )
+        if self.places:
+            return None
+        if [split[axis] for axis in left] != [shape[axis] for axis in right]:
+            return as_is(split, shape) if left == sorted(left) and right == sorted(right) else None
+        ones = [axis for axis, size in enumerate(split) if size == 1]
+        return Arrangement(split, (*ones, *[axis for _, axis in sorted(zip(right, left))]), shape)
+
+    def arranges_as(self, way: Arrangement | None) -> bool:
+        own = self.arrangement
+        return own is not None and way is not None and own.is_like(way)
 
     def placed(self, array: Array) -> Array:
         """Before's (*places, channels) in after's order of places."""

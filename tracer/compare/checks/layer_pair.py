@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracer.compare.arrays.arrangements import as_is, closest
+from tracer.compare.arrays.arrangements import closest
 from tracer.compare.checks.layer_link import LayerLink
 from tracer.compare.checks.layer_run import link_by_running
 from tracer.compare.checks.unequal_sizes import UnequalSizes
@@ -12,7 +12,7 @@ from tracer.compare.faults.weights import weight_fault
 from tracer.compare.pairing.weights import Relation, relation
 from tracer.compare.probing.equality import Answer, Link
 from tracer.compare.probing.side import Cone, Side
-from tracer.compare.record import Arrangement, Reason
+from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Piece
 from tracer.compare.steps.layers import Layer, sizes
 from tracer.compare.steps.op_kinds import is_affine
@@ -58,7 +58,7 @@ class LayerCheck:
         elif self.is_opaque:
             piece.doubts.append(Reason("not-modelled", {}, None, ours.op.site, theirs.op.site))
         else:
-            piece.rewrites += _rewrites(self.link, self.weights)
+            piece.rewrites += layer_rewrites(self.link, self.weights)
         self._tie(piece)
 
     def _answer(self) -> Answer:
@@ -80,7 +80,7 @@ class LayerCheck:
             return answer
         if is_equal and not found.is_plain:
             self.blame.excused[theirs.result] = link.question(), answer, self.readers
-        self.link, self.is_shaped = found, True
+        self.link, self.is_shaped, found.is_fitted = found, True, True
         return Answer("same")
 
     def _window_fault(self) -> Reason:
@@ -109,7 +109,7 @@ class LayerCheck:
         if not is_sound:
             link.relation = Relation(True)
         self.judge.after.sources.add(result)
-        way = _arrangement(link) if link.is_plain else None
+        way = link.arrangement if link.is_plain else None
         self.matcher.tie(result, link.as_link(), way)
         if not is_sound or self.is_opaque:
             self._skip_affines(piece)
@@ -159,22 +159,7 @@ def _past_affines(side: Side, start: Ref) -> tuple[Cone, Array | None]:
     return side.cone(end), kept
 
 
-def _arrangement(link: LayerLink) -> Arrangement | None:
-    ours, theirs = link.before, link.after
-    split, shape = sizes(ours.result), sizes(theirs.result)
-    left, right = (
-        [a for a in order if size[a] != 1]
-        for order, size in ((ours.result_order, split), (theirs.result_order, shape))
-    )
-    if link.places:
-        return None
-    if [split[axis] for axis in left] != [shape[axis] for axis in right]:
-        return as_is(split, shape) if left == sorted(left) and right == sorted(right) else None
-    ones = [axis for axis, size in enumerate(split) if size == 1]
-    return Arrangement(split, (*ones, *[axis for _, axis in sorted(zip(right, left))]), shape)
-
-
-def _rewrites(link: LayerLink, weights: Relation) -> list[str]:
+def layer_rewrites(link: LayerLink, weights: Relation) -> list[str]:
     ours, theirs = link.before, link.after
     found = []
     if not weights.holds or link.relation.rows is not None:

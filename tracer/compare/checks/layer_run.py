@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from tracer.compare.arrays.tolerance import TOLERANCE
 from tracer.compare.checks.layer_link import LayerLink
 from tracer.compare.pairing.weights import Relation, unit
 from tracer.compare.probing.equality import Judge, Question
 from tracer.compare.probing.side import Cone
 from tracer.compare.steps.layers import Layer
 from tracer.compare.steps.op_kinds import CLAMPS
+from tracer.compare.thresholds import TOLERANCE
 from tracer.meanings.meaning import Array
 
 _LEAST_SAMPLES = 48  # of each channel, to fit a factor and a shift and see what is left

@@ -7,7 +7,7 @@ from itertools import compress
 from tracer.compare.arrays.arrangements import as_is
 from tracer.compare.faults.blame import Blame
 from tracer.compare.faults.layout import is_shuffle
-from tracer.compare.pairing.identical import STATED, Keys, plain
+from tracer.compare.pairing.identical import STATED, Keys, meaning_key, plain
 from tracer.compare.probing.equality import Answer, Link, Question
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Piece
@@ -23,7 +23,8 @@ def check_opaque(blame: Blame, keys: Keys, ours: Step, theirs: Step) -> None:
         [ref in before.data for ref in ours.operands],
         [r in after.data for r in theirs.operands],
     )
-    is_equal = keys.meaning(before, ours) == keys.meaning(after, theirs) and places[0] == places[1]
+    is_equal = meaning_key(before.trace, ours) == meaning_key(after.trace, theirs)
+    is_equal &= places[0] == places[1]
     piece = blame.ledger.claim([ours], [theirs])
     if not is_equal:
         if _is_kin(ours, theirs) and (changed := _changed_attribute(ours, theirs)):

@@ -22,6 +22,9 @@ def checked_outputs(walk: Walk, mapping: Mapping[str, str], may_move: bool) -> l
     for ref in after.outputs:
         matcher.advance(None, ref)
 
+    def is_proved(i: int, j: int) -> bool:
+        return walk.proved.match(before.outputs[i], after.outputs[j]) is not None
+
     def is_equal(i: int, j: int) -> bool:
         ours, theirs = judge.before.value(before.outputs[i]), judge.after.value(after.outputs[j])
         if ours is None or theirs is None or ours.size != theirs.size:
@@ -42,7 +45,7 @@ def checked_outputs(walk: Walk, mapping: Mapping[str, str], may_move: bool) -> l
         return support.get(before.outputs[i]) == support.get(after.outputs[j]) and fits(i, j)
 
     olds, news = (flow.trace.main.graph.outputs for flow in (before, after))
-    rungs = [("use", is_equal), ("use", is_fed_alike), ("shape", fits)]
+    rungs = [("use", is_proved), ("use", is_equal), ("use", is_fed_alike), ("shape", fits)]
     found = []
     for i, j, basis in ports.paired(
         olds, news, mapping, rungs, lambda i, j: len(olds) == len(news)
@@ -62,14 +65,19 @@ def checked_outputs(walk: Walk, mapping: Mapping[str, str], may_move: bool) -> l
 
 
 def _check(walk: Walk, ours: Ref, theirs: Ref, may_move: bool) -> Arrangement | None:
-    judge = walk.judge
+    judge, match = walk.judge, walk.proved.match(ours, theirs)
     if ours.fact.size is None or theirs.fact.size is None:
         question = Question(ours, theirs)
-        walk.unequal.settle(question, judge.answer(question))
+        answer = Answer("same") if match else judge.answer(question)
+        walk.unequal.settle(question, answer).is_proved = match is not None
         return None
     shapes = sizes(ours), sizes(theirs)
     ways = usual(*shapes) or list(transposing(*shapes))
     ways = ways[:1] if shapes[0] == shapes[1] and not may_move else ways
+    for way in ways if match else ():
+        if match and way.is_like(match.arrangement or way):
+            walk.matcher.claim(ours, theirs).is_proved = True
+            return way
     questions = [Question(ours, theirs, way.apply) for way in ways] or [Question(ours, theirs)]
     answers: list[Answer] = []
     for question, way in zip(questions, ways):

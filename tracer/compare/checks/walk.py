@@ -2,26 +2,29 @@
 
 The results of paired anchors are replaced by probes, the same on both sides, so no layer is run
 and no fault reaches past one. What is left to show is that each pair has the same weights and
-reads the same tensor, and that the outputs are equal.
+reads the same tensor, and that the outputs are equal. Where that is proved, no probe is made.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from tracer.compare.checks.layer_pair import LayerCheck
 from tracer.compare.checks.opaque_pair import check_opaque
+from tracer.compare.checks.proved_pair import claim_proved, take_layer
 from tracer.compare.checks.unequal_sizes import UnequalSizes
 from tracer.compare.faults.blame import Blame
-from tracer.compare.pairing.anchors import Anchors
+from tracer.compare.pairing.anchors import Anchors, paired
 from tracer.compare.pairing.identical import Keys
 from tracer.compare.probing.equality import Judge, Link
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.side import Side
+from tracer.compare.proof.proved import Proved
 from tracer.compare.record import Arrangement, Port
 from tracer.compare.regions.ledger import Ledger
+from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.op_kinds import held_dtype, spans
 from tracer.ir.arrays import numpy_dtype
 from tracer.ir.dtypes import FLOATS
@@ -30,10 +33,13 @@ from tracer.steps.record import Ref, Step
 
 
 class Walk:
-    def __init__(
-        self, before: Anchors, after: Anchors, pairs: Mapping[Step, Step], keys: Keys
-    ) -> None:
-        self.anchors, self.pairs, self.keys = (before, after), pairs, keys
+    def __init__(self, flows: Sequence[Flow], inputs: Sequence[Port], proved: Proved) -> None:
+        before, after = self.anchors = [Anchors(flow, proved.covered) for flow in flows]
+        self.proved, self.keys = proved, Keys()
+        linked = {port.after: port.before for port in inputs if port.before and port.after}
+        pairs = self.pairs = paired(before, after, self._proved_pairs(), linked, self.keys)
+        # A layer that the proof took to read the same as its partner makes up for other data.
+        self.is_misled = not proved.is_whole
         self.probes, self.ledger = Probes(), Ledger(before.flow, after.flow)
         sides = Side(before.flow, before.opaque), Side(after.flow, after.opaque)
         self.judge = Judge(*sides, spans(before.flow, before.ops), self.probes)
@@ -43,8 +49,20 @@ class Walk:
             (before.layers[pairs[op]], layer) for op, layer in after.layers.items() if op in pairs
         ]
         self.unequal = UnequalSizes(self.blame, layers)
+        self._feed(inputs)
 
-    def feed(self, ports: Sequence[Port]) -> None:
+    def _proved_pairs(self) -> dict[Step, Step]:
+        (before, after), proved = self.anchors, self.proved
+        pairs = {op: one.before for op, one in proved.layers.items()}
+        for op in after.opaque.difference(pairs):
+            match = proved.matches.get(op.results[0]) if op.results else None
+            if match and (twin := before.flow.maker.get(match.before)) in before.opaque and twin:
+                pairs[op] = twin
+        firsts = {ours: op for op in after.ops[::-1] if (ours := pairs.get(op))}
+        olds, news = before.layers, after.layers
+        return {op: ours for ours, op in firsts.items() if (op in news) == (ours in olds)}
+
+    def _feed(self, ports: Sequence[Port]) -> None:
         before, after = self.judge.before, self.judge.after
         for seed, port in enumerate(ports):
             side, ref = (before, port.before) if port.before else (after, port.after)
@@ -64,12 +82,12 @@ class Walk:
 
     def run(self, progress: Callable[[str], None]) -> None:
         (before, after), side = self.anchors, self.judge.before
-        firm = [
-            (self.pairs[op], op)
+        firm = {
+            op: self.pairs[op]
             for op in after.ops
             if op in self.pairs and op not in self.unequal.pairs
-        ]
-        for seed, (op, _) in enumerate(firm, 1000):
+        }
+        for seed, op in enumerate(firm.values(), 1000):
             for place, ref in enumerate(op.results):
                 self.matcher.add_source(ref)
                 if layer := before.layers.get(op):
@@ -77,15 +95,44 @@ class Walk:
                 else:
                     given = side.flow, ref, held_dtype(ref), seed + 7919 * place
                     side.given[ref] = partial(self.probes.of_tensor, *given)
-        for done, (ours, theirs) in enumerate(firm):
-            progress(f"comparing layer {done + 1:,} of {len(firm):,}")
-            if theirs in after.layers:
-                LayerCheck(self.unequal, before.layers[ours], after.layers[theirs]).run()
-            else:
-                check_opaque(self.blame, self.keys, ours, theirs)
-            if done % 4 == 0:
-                self.judge.before.trim()
-                self.judge.after.trim()
+        assumed = {op for op, one in self.proved.layers.items() if one.is_assumed}
+        self.is_misled |= not assumed <= firm.keys() & after.layers.keys()
+        for done, op in enumerate(after.flow.ops):
+            if self.is_misled:
+                return
+            if op in firm and not self._take_proved(firm[op], op):
+                progress(f"testing op {done + 1:,} of {len(after.flow.ops):,}")
+                self._test(firm[op], op)
+            for ref in op.results:
+                if ref not in self.judge.links and (match := self.proved.matches.get(ref)):
+                    self.matcher.take_proved(match)
+
+    def _take_proved(self, ours: Step, theirs: Step) -> bool:
+        (before, after), proved = self.anchors, self.proved
+        if theirs not in proved.covered or ours not in proved.covered:
+            return False
+        if theirs in after.layers:
+            return take_layer(self.matcher, proved, before.layers[ours], after.layers[theirs])
+        matches = [proved.matches.get(ref) for ref in theirs.results]
+        if [match and match.before for match in matches] != [*ours.results]:
+            return False
+        piece = claim_proved(self.matcher, ours, theirs)
+        for match in filter(None, matches):
+            self.ledger.join(piece, self.matcher.take_proved(match))
+            self.judge.after.sources.add(match.after)
+        return True
+
+    def _test(self, ours: Step, theirs: Step) -> None:
+        before, after = self.anchors
+        if theirs in after.layers:
+            check = LayerCheck(self.unequal, before.layers[ours], after.layers[theirs])
+            check.run()
+            if (proof := self.proved.layers.get(theirs)) and proof.is_assumed:
+                self.is_misled |= not (check.link.is_direct and check.link.arranges_as(proof.way))
+        else:
+            check_opaque(self.blame, self.keys, ours, theirs)
+        self.judge.before.trim()
+        self.judge.after.trim()
 
 
 def _fed(ref: Ref, way: Arrangement | None, array: Array) -> Array:

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tracer.compare.arrays.tolerance import TOLERANCE
 from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.side import Side
 from tracer.compare.record import Port
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.op_kinds import held_dtype
+from tracer.compare.thresholds import TOLERANCE
 from tracer.meanings.meaning import Array
 
 _MOST_MACS = 1 << 29

@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from tracer.compare.arrays.arrangements import closest
-from tracer.compare.arrays.tolerance import TOLERANCE, excess_of, typical
+from tracer.compare.arrays.tolerance import excess_of, typical
 from tracer.compare.faults.layout import misplaced
 from tracer.compare.faults.scaling import (
     as_preprocessing,
@@ -38,6 +38,7 @@ from tracer.compare.steps.constants import are_equal
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import layer_of, sizes
 from tracer.compare.steps.op_kinds import PRODUCTS, is_activation, is_affine, is_clamp_within
+from tracer.compare.thresholds import TOLERANCE
 from tracer.meanings.blocks import SpaceToBatch
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.meaning import Array

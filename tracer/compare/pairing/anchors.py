@@ -1,13 +1,13 @@
 """Pairs the ops that are never evaluated: layers, and ops whose values we do not model.
 
-The ladder is: identical ops, then weights that are alike and unique, then the same place in the
+The ladder is: the proof, then weights that are alike and unique, then the same place in the
 graph. Attributes are in no key, so that a wrong stride is a changed op and not two unpaired ones.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Container, Hashable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 
@@ -34,11 +34,13 @@ _MOST_SCORES = 1 << 20
 class Anchors:
     """The anchors of one model."""
 
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: Flow, settled: Container[Step]) -> None:
+        """The `settled` ops are accounted for, and need no partner."""
         self.flow = flow
         self.layers = {op: layer for op in flow.ops if (layer := layer_of(flow, op))}
         self.opaque = {op for op in flow.ops if op not in self.layers and _is_opaque(flow, op)}
         self.ops = [op for op in flow.ops if op in self.layers or op in self.opaque]
+        self.open = [op for op in self.ops if op not in settled]
 
     def family(self, op: Step) -> Hashable:
         """Only anchors of one family can be a pair."""
@@ -53,8 +55,8 @@ class Anchors:
     def samples(self) -> dict[Step, Array]:
         """A few rows and columns of each layer that has its weights, as unit vectors."""
         found = {}
-        for op, layer in self.layers.items():
-            if (array := layer.known.array) is not None:
+        for op in self.open:
+            if (layer := self.layers.get(op)) and (array := layer.known.array) is not None:
                 columns = layer.columns
                 places = spread(layer.rows, 9)[:, None] * columns + spread(columns, 61)
                 found[op] = unit(layer.ordered(array).flat[places]).astype(np.float32)
@@ -78,14 +80,16 @@ def _is_opaque(flow: Flow, op: Step) -> bool:
 def paired(
     before: Anchors,
     after: Anchors,
-    identical: Mapping[Step, Step],
+    proved: Mapping[Step, Step],
     inputs: Mapping[Ref, Ref],
     keys: Keys,
 ) -> dict[Step, Step]:
     """Before's anchor for each of after's that has one. `inputs` is in the same direction."""
-    pairs = {op: identical[op] for op in after.ops if op in identical}
+    pairs = {op: proved[op] for op in after.ops if op in proved}
     taken = set(pairs.values())
     ours, theirs = _families(before, taken), _families(after, set(pairs))
+    if not ours or not theirs:
+        return pairs
     for family, ops in theirs.items():
         pairs.update(_by_weights(before, list(ours[family]), after, list(ops)))
     _pair_by_place(before, after, pairs, inputs, keys)
@@ -98,13 +102,13 @@ def _pair_by_place(
     """Adds to `pairs` the anchors that are fed by the same inputs and paired anchors."""
     taken = set(pairs.values())
     ours, theirs = _families(before, taken), _families(after, set(pairs))
-    places = _Places(before, taken)
+    places, waiting = _Places(before, taken), {op for ops in theirs.values() for op in ops}
     feeds = {ref: places.feeds[twin] for ref, twin in inputs.items()}
     for op in after.flow.ops:
         feed = 0
         for ref in op.operands:
             feed |= feeds.get(ref, 0)
-        if op not in pairs and (op in after.layers or op in after.opaque):
+        if op in waiting:
             rivals = ours[family := after.family(op)]
             is_last = len(rivals) == len(theirs[family]) == 1
             ranks = {
@@ -122,7 +126,7 @@ def _pair_by_place(
 
 def _families(anchors: Anchors, taken: set[Step]) -> defaultdict[Hashable, dict[Step, None]]:
     found: defaultdict[Hashable, dict[Step, None]] = defaultdict(dict)
-    for op in anchors.ops:
+    for op in anchors.open:
         if op not in taken:
             found[anchors.family(op)][op] = None
     return found

@@ -1,17 +1,19 @@
-"""Pairs the ops that are the very same on the very same operands. It needs no numbers."""
+"""Hashable forms of meanings and constants, so that equal ones in the two models can meet."""
 
 from __future__ import annotations
 
 import hashlib
-from collections import defaultdict, deque
 from collections.abc import Hashable, Mapping
+from ctypes import c_float
 from dataclasses import is_dataclass
 from typing import Any
 
 from tracer import dims
 from tracer.compare.steps.constants import is_leaf
 from tracer.compare.steps.flow import Flow
-from tracer.ir.constant import Absent, Constant
+from tracer.dims import Kind
+from tracer.engine.record import Trace
+from tracer.ir.constant import Constant
 from tracer.ir.graph import Graph
 from tracer.meanings.control import Choose, Control
 from tracer.meanings.creation import Sizes
@@ -38,35 +40,11 @@ class Keys:
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}
         self._constants: dict[Ref, int] = {}
-        self.absent: set[Ref] = set()  # constants that rest on missing bytes
 
     def whole(self, flow: Flow, op: Step) -> Hashable:
         """All that decides an op's results, other than its data."""
         constants = [self.constant(flow, ref) for ref in op.operands if ref not in flow.data]
-        return self.meaning(flow, op), len(op.results), *constants
-
-    def meaning(self, flow: Flow, op: Step) -> Hashable:
-        """All that decides an op's results, other than its operands."""
-        meaning, node = op.meaning, op.site.node
-        if not isinstance(meaning, STATED):
-            return plain(meaning), unread(op)
-        shapes = tuple([(ref.fact.dtype, plain(ref.fact.shape)) for ref in op.results])
-        # No probe of a counter is sure to tell two limits apart.
-        runs = plain([body.runs for body in op.site.bodies])
-        if isinstance(meaning, _BY_OPERANDS) or stated_kind(meaning) == "frozen variable":
-            picks = tuple(meaning.picks) if isinstance(meaning, Choose) else ()
-            return stated_kind(meaning), shapes, picks, runs, unread(op)
-        functions = flow.trace.model.functions
-        attributes = {}
-        for name, value in node.attributes.items():
-            listed = value if isinstance(value, list) else [value]
-            bodies = [functions.get(one) if isinstance(one, str) else one for one in listed]
-            if any(isinstance(body, Graph) for body in bodies):
-                # A body that was traced is compared through the operands.
-                attributes[name] = None if op.site.bodies else [id(body) for body in bodies]
-            elif name[:1] != "_":
-                attributes[name] = value
-        return node.dialect, node.rule or node.op, plain(attributes), shapes, runs
+        return meaning_key(flow.trace, op), len(op.results), *constants
 
     def constant(self, flow: Flow, goal: Ref) -> int:
         known = self._constants
@@ -83,18 +61,37 @@ class Keys:
             if step:
                 operands = tuple([known[one] for one in step.operands])
                 key: Hashable = plain(step.meaning), operands, step.results.index(ref)
-                is_absent = not self.absent.isdisjoint(step.operands)
             else:
                 stored = ref.constant
                 quantization = ref.value.quantization if ref.value else None
                 key = plain(stored or (ref.fact.dtype, ref.fact.shape, ref.fact.contents))
                 key = key, plain(quantization)
-                whole = ref.value and ref.value.constant
-                is_absent = stored is not None and isinstance((whole or stored).payload, Absent)
             known[ref] = self._numbers.setdefault(key, len(self._numbers))
-            if is_absent:
-                self.absent.add(ref)
         return known[goal]
+
+
+def meaning_key(trace: Trace, op: Step) -> Hashable:
+    """All that decides an op's results, other than its operands."""
+    meaning, node = op.meaning, op.site.node
+    if not isinstance(meaning, STATED):
+        return plain(meaning), unread(op)
+    shapes = tuple([(ref.fact.dtype, plain(ref.fact.shape)) for ref in op.results])
+    # No probe of a counter is sure to tell two limits apart.
+    runs = plain([body.runs for body in op.site.bodies])
+    if isinstance(meaning, _BY_OPERANDS) or stated_kind(meaning) == "frozen variable":
+        picks = tuple(meaning.picks) if isinstance(meaning, Choose) else ()
+        return stated_kind(meaning), shapes, picks, runs, unread(op)
+    functions = trace.model.functions
+    attributes = {}
+    for name, value in node.attributes.items():
+        listed = value if isinstance(value, list) else [value]
+        bodies = [functions.get(one) if isinstance(one, str) else one for one in listed]
+        if any(isinstance(body, Graph) for body in bodies):
+            # A body that was traced is compared through the operands.
+            attributes[name] = None if op.site.bodies else [id(body) for body in bodies]
+        elif name[:1] != "_":
+            attributes[name] = value
+    return node.dialect, node.rule or node.op, plain(attributes), shapes, runs
 
 
 def unread(op: Step) -> Hashable:
@@ -108,7 +105,7 @@ def plain(value: Any) -> Hashable:
     if kind in _ATOMS:
         return value  # type: ignore[no-any-return]
     if kind is float:
-        return float(value) if value == value else "nan"
+        return c_float(value).value if value == value else "nan"  # formats store either width
     if kind in (tuple, list, range):
         return tuple([one if type(one) is int else plain(one) for one in value])
     if kind is Constant:
@@ -117,9 +114,10 @@ def plain(value: Any) -> Hashable:
             payload = hashlib.sha1(payload, usedforsecurity=False).digest()
         return value.dtype, value.shape, plain(payload), value.high_first, plain(value.coding)
     if isinstance(value, dims.Expr):
-        # Symbols have names from the file. What they stand for is among the op's operands.
-        names = list(dict.fromkeys(map(str, dims.symbols(value))))
-        return "dim", plain(dims.substitute(value, dict.fromkeys(names, 1009)))
+        # The inputs' symbols are shared. What any other stands for is among the op's operands.
+        own = dict.fromkeys(one for one in dims.symbols(value) if one.cause.kind is not Kind.INPUT)
+        renamed = {str(name): dims.symbol(f"_{at}", name.cause, 0) for at, name in enumerate(own)}
+        return dims.substitute(value, renamed)
     if isinstance(value, Mapping):
         return tuple(sorted([(str(k), plain(one)) for k, one in value.items()], key=lambda x: x[0]))
     if kind is Sizes:
@@ -129,23 +127,3 @@ def plain(value: Any) -> Hashable:
     if is_dataclass(value):
         return kind.__name__, *[plain(getattr(value, name)) for name in kind.__dataclass_fields__]
     return bytes(value) if kind is memoryview else repr(value)
-
-
-def identical_ops(before: Flow, after: Flow, twins: dict[Ref, Ref], keys: Keys) -> dict[Step, Step]:
-    """Before's op for each of after's that has one. `twins` starts as the inputs, and grows."""
-    waiting: defaultdict[Hashable, list[Step]] = defaultdict(list)
-    for op in before.ops:
-        waiting[tuple([ref if ref in before.data else None for ref in op.operands])].append(op)
-    keyed: defaultdict[Hashable, deque[Step]] = defaultdict(deque)
-    pairs = {}
-    for op in after.ops:
-        if any(ref in after.data and ref not in twins for ref in op.operands):
-            continue
-        operands = tuple(map(twins.get, op.operands))
-        # Keys hash weights, so only the ops that can be reached get one.
-        for other in waiting.pop(operands, ()):
-            keyed[operands, keys.whole(before, other)].append(other)
-        if others := keyed.get((operands, keys.whole(after, op))):
-            pairs[op] = others.popleft()
-            twins.update(zip(op.results, pairs[op].results))
-    return pairs

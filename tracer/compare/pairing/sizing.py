@@ -59,6 +59,10 @@ class Sizing:
                     break
         return min(tried, key=lambda one: bool(one.before.errors))
 
+    def symbolic(self) -> Sized:
+        """With before's symbols in both, but for those that after has a number for."""
+        return self._traced(self._fixed())
+
     def other_parity(self, first: Sized) -> Sized | None:
         """At a stride of 2, "same" padding is (0, 1) on an even size and (1, 1) on an odd one."""
         fixed = self._fixed()
@@ -105,7 +109,7 @@ class Sizing:
             ours = None if i is None else self._inputs[0][i].shape
             theirs = None if j is None else self._inputs[1][j].shape
             if ours is not None:
-                ours = tuple([dims.evaluate(size, sizes) for size in ours])
+                ours = tuple([dims.substitute(size, sizes) for size in ours])
             if ours is not None and i in self._plan.axes:
                 theirs = tuple([1 if axis is None else ours[axis] for axis in self._plan.axes[i]])
             elif theirs is not None:
@@ -123,8 +127,8 @@ def _again(trace: Trace, shapes: Mapping[int, Shape]) -> Trace:
     if all(ref.fact.shape == shape for ref, shape in given.items()):
         return trace
     inputs: Any = {
-        ref.native.id: shape
+        ref.native.id: [*map(dims.spell, shape)]
         for ref, shape in given.items()
-        if ref.fact.shape != shape or ref in trace.changed
+        if ref.fact.shape != shape or ref.fact.size is None or ref in trace.changed
     }
     return run(trace.model, replace(trace.options, inputs=inputs, dims={}))

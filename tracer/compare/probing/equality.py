@@ -13,19 +13,19 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tracer.compare.arrays.tolerance import TOLERANCE, excess_of, typical
+from tracer.compare.arrays.tolerance import excess_of, typical
 from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.side import Cone, Side, signs
 from tracer.compare.probing.trials import needs_no_trials, trials
 from tracer.compare.record import Status, Witness
 from tracer.compare.steps.flow import Flow
+from tracer.compare.thresholds import HALF_TOLERANCE, TOLERANCE
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref, Step
 
 Reader: TypeAlias = Callable[[Array], Array]
 Leaves: TypeAlias = Mapping[Ref, "Array | None"]
 
-_HALF_TOLERANCE = 3e-3  # where attributes, too, were rounded to float16
 _MOST_OPENED = 12
 _SHAKES = 3
 
@@ -221,7 +221,7 @@ class Judge:
         if ours.shape != theirs.shape:
             return Answer("different", arrays=(ours, theirs))
         is_half = any("float16" in (op.results[0].fact.dtype or "") for _, op in self._ops(cones))
-        tolerance = _HALF_TOLERANCE if is_half else TOLERANCE
+        tolerance = HALF_TOLERANCE if is_half else TOLERANCE
         if (excess := excess_of(ours, theirs, tolerance, scale is not None)) is None:
             is_void = ours.dtype.kind == "f" and ours.size and np.isnan(ours.flat[:64]).all()
             return Answer("undecided" if is_void and np.isnan(ours).all() else "same")

@@ -14,6 +14,7 @@ from tracer.compare.steps.op_kinds import is_clamp_within
 from tracer.steps.record import Ref, Step
 
 _NEAR = 0.1  # on a sample; what is further apart is not worth a full comparison
+_BITS = 1024  # sources beyond so many share their bits, which only widens a search
 _WINDOW = 24  # candidates on either side of the last match, in a long run of equal sizes
 
 
@@ -32,7 +33,7 @@ class Matcher:
     def add_source(self, ref: Ref) -> None:
         self.judge.before.sources.add(ref)
         self.judge.before.cuts.add(ref)
-        self.support[ref] = 1 << self._sources
+        self.support[ref] = 1 << self._sources % _BITS
         self._sources += 1
         self._offered[ref.fact.size, self.support[ref]].append(ref)
 
@@ -57,6 +58,14 @@ class Matcher:
                         self._offered[ref.fact.size, bits].append(ref)
                     elif self._match(ref) or self._is_implied(op):
                         self.take_clamp(ref)
+
+    def take_proved(self, match: Match) -> Piece:
+        """As `accept`, for tensors that need no probe."""
+        self.advance(match.before, None)
+        piece = self.accept(match.before, match.after, match.arrangement)
+        piece.is_proved = True
+        self.take_clamp(match.after)
+        return piece
 
     def resume(self, ops: Sequence[Step]) -> None:
         """Matches some of after's ops again, now that a tensor ahead of them has been repaired."""
@@ -94,11 +103,11 @@ class Matcher:
                 return True
         return False
 
-    def accept(self, before: Ref, after: Ref, way: Arrangement) -> Piece:
+    def accept(self, before: Ref, after: Ref, way: Arrangement | None) -> Piece:
         piece = self.claim(before, after)
         if not piece.before or not piece.after:  # a no-op, or a second copy
             self.ledger.join(piece, self.ledger.owner_of(before))
-        self.tie(after, Link(before, way.apply), way)
+        self.tie(after, Link(before, way.apply) if way else Link(before), way)
         return piece
 
     def take_clamp(self, ref: Ref) -> None:

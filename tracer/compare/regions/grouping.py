@@ -79,20 +79,20 @@ def _region(
     faults = [reason for piece in pieces for reason in piece.faults]
     doubts = [reason for piece in pieces for reason in piece.doubts]
     seen = [name for piece in pieces for name in piece.rewrites]
-    if not all(piece.is_identical for piece in pieces):
-        ours = [op for piece in pieces for op in piece.before]
-        theirs = [op for piece in pieces for op in piece.after]
-        if doubt := _unread(ours, theirs):
-            doubts.append(doubt)
-        elif any(map(has_absent, flows, (ours, theirs))):
-            doubts.append(Reason("absent"))
-        if not faults and all(doubt.kind == "absent" for doubt in doubts):
-            seen += rewrites(flows[0], ours, flows[1], theirs)
+    ours = [op for piece in pieces for op in piece.before]
+    theirs = [op for piece in pieces for op in piece.after]
+    if doubt := _unread(ours, theirs):
+        doubts.append(doubt)
+    elif any(map(has_absent, flows, (ours, theirs))):
+        doubts.append(Reason("absent"))
+    if not faults and all(doubt.kind == "absent" for doubt in doubts):
+        seen += rewrites(flows[0], ours, flows[1], theirs)
     firsts: dict[str, Reason] = {}
     for doubt in doubts:
         firsts.setdefault(doubt.kind, doubt)
     status: Status = "different" if faults else "undecided" if doubts else "same"
-    return Region(before, after, status, faults or list(firsts.values()), seen)
+    is_proved = status == "same" and all(p.is_proved for p in pieces if p.before or p.after)
+    return Region(before, after, status, faults or list(firsts.values()), seen, is_proved)
 
 
 def _unread(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | None:

@@ -25,7 +25,7 @@ class Piece:
     faults: list[Reason] = field(default_factory=list)
     doubts: list[Reason] = field(default_factory=list)
     rewrites: list[str] = field(default_factory=list)
-    is_identical: bool = False
+    is_proved: bool = False
     parent: Piece | None = None
 
     @property
@@ -44,6 +44,7 @@ class Ledger:
         self.flows = before, after
         self.owner: dict[Step, Piece] = {}
         self.pieces: list[Piece] = []
+        self.conditions: list[Reason] = []
 
     def claim(self, before: Iterable[Step] = (), after: Iterable[Step] = ()) -> Piece:
         """A new piece, of those of the ops that are in none yet."""
@@ -84,4 +85,4 @@ class Ledger:
 
 def has_absent(flow: Flow, ops: Iterable[Step]) -> bool:
     constants = (ref for op in ops for ref in op.operands if ref not in flow.data)
-    return any(flow.constants[ref].is_absent for ref in constants)
+    return flow.lacks_bytes and any(flow.constants[ref].is_absent for ref in constants)

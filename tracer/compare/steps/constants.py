@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tracer.compare.arrays.tolerance import TOLERANCE, excess_of
+from tracer.compare.arrays.tolerance import excess_of
+from tracer.compare.thresholds import TOLERANCE
 from tracer.ir.constant import Absent, Quantization
 from tracer.ir.dtypes import FLOATS
 from tracer.ir.graph import Value

@@ -10,6 +10,7 @@ from typing import TypeAlias
 from tracer.compare.steps.constants import Constants
 from tracer.compare.steps.loops import whole_loops
 from tracer.engine.record import Trace
+from tracer.ir.constant import Absent
 from tracer.steps.graph import StepGraph
 from tracer.steps.passes.precision import precision
 from tracer.steps.passes.pruning import constants, identities, unused
@@ -18,16 +19,25 @@ from tracer.steps.record import Ref, Step
 Range: TypeAlias = tuple[float, float]
 
 
+def data_graph(trace: Trace) -> StepGraph:
+    """The steps that do something to the data, as the file spells them."""
+    return precision(identities(constants(unused(_without_argument_writes(trace.graph)))))
+
+
 class Flow:
     def __init__(self, trace: Trace, runs_loops: bool = False) -> None:
         """With `runs_loops`, a loop that can be run is one step, and its body's steps are none."""
-        graph = precision(identities(constants(unused(_without_argument_writes(trace.graph)))))
+        graph = data_graph(trace)
         self.trace, self.graph = trace, whole_loops(graph) if runs_loops else graph
         graph = self.graph
         self.ops, self.maker, self.data = graph.steps, graph.maker, graph.data
         self.inputs, self.outputs, self.effects = graph.inputs, graph.outputs, graph.effects
         self.root, self.users = graph.root, graph.users
         self.constants = Constants(graph.step_of, {one.constant for one in trace.assumptions})
+        read = [ref for step in trace.graph.steps for ref in step.operands if ref.constant]
+        self.lacks_bytes = bool(trace.assumptions) or any(
+            ref.constant and isinstance(ref.constant.payload, Absent) for ref in read
+        )
         # A runtime that goes on past a misfit, and drops elements, has still broken the model.
         self.errors = [
             one

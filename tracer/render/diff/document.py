@@ -10,6 +10,7 @@ from tracer.compare.record import Comparison, Port, Reason, Region
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.facts.fact import Shape
+from tracer.render.diff.conditions import condition_texts
 from tracer.render.diff.reasons import explained
 from tracer.render.document import Json
 from tracer.render.words import stated
@@ -66,10 +67,17 @@ def diff_document(comparison: Comparison) -> Json:
         "inputs": [_port(port) for port in comparison.inputs],
         "outputs": [_port(port) for port in comparison.outputs],
         "sizes": [dict(sizes) for sizes in comparison.sizes],
-        "matches": [{**sides(region), "rewrites": list(region.rewrites)} for region in matched],
+        "conditions": condition_texts(comparison),
+        "matches": [
+            {**sides(one), "rewrites": list(one.rewrites), "basis": basis(one)} for one in matched
+        ],
         "differences": problems(comparison.having("different")),
         "undecided": problems(comparison.having("undecided")),
     }
+
+
+def basis(region: Region) -> str:
+    return "proved" if region.is_proved else "tested"
 
 
 def _reason(reason: Reason, region: Region) -> Json:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from tracer.compare.record import Comparison, Port, Reason, Region
 from tracer.engine.naming import title
 from tracer.ir.graph import Value
+from tracer.render.diff.conditions import condition_texts
 from tracer.render.diff.document import Owners, permutation
 from tracer.render.diff.reasons import explained, witness_text
 from tracer.render.diff.words import op_text
@@ -64,10 +65,13 @@ def diff_lines(
     yield from _doubts(comparison, wording, ink)
     if closes and comparison.verdict == "same":
         yield ""
-        yield (
-            ink("fix", "same")
-            + ": every region computes the same, up to layout, fusion and rounding"
-        )
+        yield ink("fix", "same") + _same(condition_texts(comparison))
+
+
+def _same(conditions: Sequence[str]) -> str:
+    if conditions:
+        return ", if " + "; and if ".join(conditions)
+    return ": every region computes the same, up to layout, fusion and rounding"
 
 
 def port_lines(comparison: Comparison, ink: Ink) -> Iterator[str]:
@@ -123,13 +127,17 @@ def _type(ref: Ref) -> str:
 def _summary(comparison: Comparison) -> Iterator[str]:
     if comparison.sizes:
         choices = [", ".join(f"{k}={v}" for k, v in sizes.items()) for sizes in comparison.sizes]
-        yield f"compared at {safe(' and at '.join(choices))}"
+        yield f"tested at {safe(' and at '.join(choices))}"
     regions = comparison.regions
     counts = Counter([name for region in regions for name in region.rewrites])
     seen = ", ".join(rewrite_text(name, count) for name, count in counts.most_common())
     same = len(comparison.having("same"))
     verb = "is" if 1 in (same, len(regions)) else "are"
     line = f"{same:,} of {plural(len(regions), 'region')} {verb} the same"
+    proved = sum(region.is_proved for region in regions)
+    bases = {"proved at every size": proved, "tested": same - proved}
+    told = [f"{count:,} {basis}" for basis, count in bases.items() if count]
+    line += f": {', '.join(told)}" if told else ""
     yield line + (f" ({seen})" if seen else "")
     guessed = [_name(p.before) for p in comparison.inputs if p.basis == "position" and p.before]
     if len(guessed) > 1 and comparison.verdict == "different":

@@ -32,8 +32,7 @@ def _formulas(graph: Rewriter, step: Step) -> list[Ref] | None:
     return [literal(ref.fact) for ref in step.results] if is_known else None
 
 
-# Shape arithmetic becomes formulas in the inputs' sizes. What is made of those and of constants
-# alone, such as a causal mask, is then folded as constants are.
+# Shape arithmetic becomes formulas in the inputs' sizes.
 sizes = Pass("sizes", [(Meaning, _formulas)])
 
 

@@ -1,0 +1,73 @@
+"""Enters a pair of anchors whose operands and settings are proved equal. Nothing is evaluated."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from tracer.compare.checks.layer_link import LayerLink
+from tracer.compare.checks.layer_pair import layer_rewrites
+from tracer.compare.pairing.weights import Relation, relation
+from tracer.compare.probing.equality import Link, Reader
+from tracer.compare.probing.matching import Matcher
+from tracer.compare.proof.proved import Proved
+from tracer.compare.regions.ledger import Piece
+from tracer.compare.steps.layers import Layer
+from tracer.meanings.meaning import Array
+from tracer.steps.record import Step
+
+
+def claim_proved(matcher: Matcher, ours: Step, theirs: Step) -> Piece:
+    """One piece of the two ops and of what they read, back to the last matches."""
+    ledger, (before, after) = matcher.ledger, matcher.ledger.flows
+    piece = ledger.claim([ours], [theirs])
+    piece.is_proved = True
+    olds = [ref for ref in ours.operands if ref in before.data]
+    news = [ref for ref in theirs.operands if ref in after.data]
+    for old, new in zip(olds, news):
+        matcher.advance(old, None)
+        fed = matcher.claim(old, new)
+        fed.is_proved = True
+        ledger.join(fed, piece)
+    return piece
+
+
+def take_layer(matcher: Matcher, proved: Proved, ours: Layer, theirs: Layer) -> bool:
+    """False if the layers have to be tested after all, to learn how one result gives the other."""
+    link, proof = LayerLink(ours, theirs), proved.layers.get(theirs.op)
+    match = proved.matches.get(theirs.result)
+    if proof is None or proof.before is not ours.op:
+        return False
+    if match and match.before is not ours.result:
+        match = None
+    if not match and not link.arranges_as(proof.way):
+        return False
+    piece = claim_proved(matcher, ours.op, theirs.op)
+    piece.rewrites += layer_rewrites(link, link.relation)
+    matcher.judge.after.sources.add(theirs.result)
+    if match:
+        matcher.take_proved(match)
+    else:  # a factor on the result was folded into the weights, on one side or on both
+        matcher.tie(theirs.result, _LazyLink(link))
+        matcher.unsettled[theirs.result] = piece
+    return True
+
+
+class _LazyLink(Link):
+    """The factors are read off the weights only if a test comes to need them."""
+
+    def __init__(self, layers: LayerLink) -> None:
+        self.before, self._layers = layers.before.result, layers
+
+    @cached_property
+    def _link(self) -> Link:
+        ours, theirs = self._layers.before, self._layers.after
+        is_known = ours.known.array is not None and theirs.known.array is not None
+        self._layers.relation = relation(ours, theirs) if is_known else Relation(True)
+        return self._layers.as_link()
+
+    def make(self, result: Array) -> Array:
+        return self._link.make(result)
+
+    @property
+    def blur(self) -> Reader | None:  # type: ignore[override]
+        return self._link.blur

@@ -1,0 +1,190 @@
+"""A proof, told in the steps of the two flows at the sizes that are compared."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+from tracer import dims
+from tracer.compare.proof.proving import Proof
+from tracer.compare.proof.twins import Twins
+from tracer.compare.record import Arrangement, Match
+from tracer.compare.steps.flow import Flow
+from tracer.engine.record import Trace
+from tracer.meanings.views import Digits, View, digits, reshaping
+from tracer.steps.graph import StepGraph, in_order
+from tracer.steps.record import Ref, Step, Visit
+
+
+class LayerProof(NamedTuple):
+    """After's layer has the weights and the settings of one of before."""
+
+    before: Step
+    way: Arrangement | None  # of before's result in after's
+    is_assumed: bool  # that they read the same is still to be tested
+
+
+class Proved:
+    """Each mapping is from after to before."""
+
+    def __init__(self, proof: Proof, flows: Sequence[Flow], sizes: Mapping[str, int]) -> None:
+        self.matches: dict[Ref, Match] = {}
+        self.layers: dict[Step, LayerProof] = {}
+        self.covered: set[Step] = set()  # the steps of both that those account for
+        self.is_whole = True  # false if an assumed layer is not among the flows' steps
+        self._flows, self._sizes = flows, sizes
+        # For a tensor of either flow: its representative, and how it is a view of that.
+        self._views: dict[Ref, tuple[Ref, Digits | None]] = {}
+        if any(flow.errors for flow in flows):
+            return
+        self._sized: dict[Ref, Ref] = {}
+        for trace, flow in zip(proof.traces, flows):
+            self._sized |= {} if trace is flow.trace else _counterparts(trace, flow.trace)
+        for twins in proof.rounds:
+            self._views = dict(self._viewed(proof.spelt, twins))
+            self._add_matches()
+            self._add_layers(proof.spelt, twins)
+        self.covered = self._covered()
+
+    def root(self, ref: Ref) -> Ref | None:
+        """Tensors with one root hold the same elements."""
+        return self._views[ref][0] if ref in self._views else None
+
+    def match(self, before: Ref, after: Ref) -> Match | None:
+        if (root := self.root(before)) is None or root is not self.root(after):
+            return None
+        ours, theirs = self._views[before][1], self._views[after][1]
+        if ours is None or theirs is None:
+            return Match(before, after, None) if ours is theirs else None
+        way = _between(ours, theirs)
+        return Match(before, after, way) if way else None
+
+    def _viewed(
+        self, spelt: Sequence[StepGraph], twins: Twins
+    ) -> Iterator[tuple[Ref, tuple[Ref, Digits | None]]]:
+        known = twins.representative
+        for written, graph, flow in zip(spelt, twins.graphs, self._flows):
+            for ref in (*written.inputs, *written.maker):
+                root, view = _source(graph, ref)
+                if root not in known or (own := self._counterpart(flow, ref)) not in flow.data:
+                    continue
+                if own.fact.size:
+                    yield own, (known[root], self._in_numbers(view, own))
+                elif view is None:
+                    yield own, (known[root], None)
+
+    def _add_matches(self) -> None:
+        """Of before's equal tensors, each of after's takes the first that no other has."""
+        before, after = self._flows
+        offered: dict[Ref | None, list[Ref]] = {}
+        for ref in (*before.inputs, *_worked_out(before)):
+            offered.setdefault(self.root(ref), []).append(ref)
+        offered.pop(None, None)
+        taken = {*before.inputs, *[match.before for match in self.matches.values()]}
+        for ref in _worked_out(after):
+            if ref not in self.matches and (equals := offered.get(self.root(ref))):
+                twin = next((one for one in equals if one not in taken), equals[-1])
+                if match := self.match(twin, ref):
+                    self.matches[ref] = match
+                    taken.add(twin)
+
+    def _add_layers(self, spelt: Sequence[StepGraph], twins: Twins) -> None:
+        for step, twin in twins.steps.items():
+            if not twins.weights(1, step):
+                continue
+            ours, theirs = self._layer(spelt, twins, 0, twin), self._layer(spelt, twins, 1, step)
+            if ours and theirs:
+                way = ours[1] and theirs[1] and _between(ours[1], theirs[1])
+                found = LayerProof(ours[0], way, step in twins.assumed)
+                self.layers.setdefault(theirs[0], found)
+            elif step in twins.assumed:
+                self.is_whole = False
+
+    def _layer(
+        self, spelt: Sequence[StepGraph], twins: Twins, side: int, step: Step
+    ) -> tuple[Step, Digits | None] | None:
+        """The flow's step for a layer in normal form, and its result as a view of that layer's."""
+        graph, flow, weights = twins.graphs[side], self._flows[side], twins.weights(side, step)
+        while weights:
+            for written in spelt[side].users(weights):
+                if written.site is step.site and not written.is_move:
+                    own = self._counterpart(flow, result := written.results[0])
+                    view = _source(graph, result)[1]
+                    view = self._in_numbers(view, own) if own.fact.size else None
+                    return (flow.maker[own], view) if own in flow.maker else None
+            source = graph.step_of(weights)
+            weights = source.operands[0] if source and source.operands else None
+        return None
+
+    def _counterpart(self, flow: Flow, ref: Ref) -> Ref:
+        return flow.graph.current(self._sized.get(ref, ref))
+
+    def _in_numbers(self, view: Digits | None, own: Ref) -> Digits:
+        if view is None or view.keeps_order:
+            return reshaping(own.fact.sizes)
+        split = [dims.substitute(size, self._sizes) for size in view.split]
+        return digits(split, view.order, own.fact.sizes)
+
+    def _covered(self) -> set[Step]:
+        goals: list[list[Ref | Step]] = [[m.before for m in self.matches.values()], [*self.matches]]
+        stops: set[Ref] = set()
+        for theirs, (ours, _, is_assumed) in self.layers.items():
+            for ends, step in zip(goals, (ours, theirs)):
+                stops.update(step.results if is_assumed else ())
+                ends += [] if is_assumed else [step]
+        makers = [{r: s for r, s in flow.maker.items() if r not in stops} for flow in self._flows]
+        return {step for ends, maker in zip(goals, makers) for step in in_order(ends, maker.get)}
+
+
+def _worked_out(flow: Flow) -> Iterator[Ref]:
+    return (ref for op in flow.ops if not op.is_move for ref in op.results)
+
+
+def _source(graph: StepGraph, ref: Ref) -> tuple[Ref, Digits | None]:
+    """What a tensor has become: a view of another, or that one itself. Its steps may be gone."""
+    ref, view = graph.current(ref), None
+    while (step := graph.maker.get(ref) or ref.step) and isinstance(step.meaning, View):
+        sizes: Any = [one.fact.contents for one in step.operands[1:]]
+        own = Digits(sizes[0], step.meaning.order, sizes[1])
+        if (both := own.then(view) if view else own) is None:
+            break
+        ref, view = graph.current(step.operands[0]), both
+    return ref, view
+
+
+def _between(ours: Digits, theirs: Digits) -> Arrangement | None:
+    """From one view of a tensor to another; as an order of whole axes, where it cuts none."""
+    source: Any = ours.shape
+    shape: Any = theirs.shape
+    way: Any = ours.inverse(()).then(theirs) if len(ours.order) + len(theirs.order) > 2 else theirs
+    if way is None or way.keeps_order:
+        return way and Arrangement(source, tuple(range(len(source))), shape)
+    pieces = way._replace(shape=(prod(shape),)).pieces(source)
+    order = [piece.source_axis for piece in pieces or ()]
+    if pieces is None or len({*order}) < len(order):
+        return Arrangement(*way)
+    ones = [axis for axis in range(len(source)) if axis not in order]
+    return Arrangement(source, (*ones, *order), shape)
+
+
+def _counterparts(symbolic: Trace, sized: Trace) -> dict[Ref, Ref]:
+    """The tensors of one model's trace at symbolic sizes, in its trace at numbers.
+
+    Those of a branch that the sizes decide, or inside an op that lowers otherwise, may have none.
+    """
+    found = dict(zip(symbolic.main.inputs, sized.main.inputs))
+    visits: dict[Visit | None, Visit | None] = {None: None}
+    places = {(visit.parent, visit.node): visit for visit in sized.visits()}
+    for visit in symbolic.visits():
+        twin = places.get((visits[visit.parent], visit.node)) if visit.parent in visits else None
+        if twin is None:
+            continue
+        visits[visit] = twin
+        kinds = [[type(step.meaning) for step in one.steps] for one in (visit, twin)]
+        for ours, theirs in zip(visit.steps, twin.steps) if kinds[0] == kinds[1] else ():
+            found.update(zip(ours.results, theirs.results))
+        for left, right in zip(visit.outputs, twin.outputs):
+            if left and right:
+                found.setdefault(left, right)
+    return found

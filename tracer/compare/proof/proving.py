@@ -1,0 +1,100 @@
+"""Proves what it can, at symbolic sizes.
+
+The steps are compared as they are spelt, which is quick and pairs them one by one. If that leaves
+anything, they are compared again in normal form.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from tracer import dims
+from tracer.compare.pairing.plans import Plan
+from tracer.compare.pairing.sizing import Sized
+from tracer.compare.proof.twins import Twins
+from tracer.compare.steps.flow import data_graph
+from tracer.compare.steps.op_kinds import held_dtype
+from tracer.facts.fact import Fact
+from tracer.ir.dtypes import FLOATS
+from tracer.meanings.views import Digits, View, digits
+from tracer.steps.graph import StepGraph
+from tracer.steps.passes.normal_form import normal_form
+from tracer.steps.passes.views import integers
+from tracer.steps.record import Ref, Step
+
+_WIDE_INTEGERS = ("int32", "int64")
+
+
+class Proof:
+    def __init__(self, symbolic: Sized, plan: Plan, crosses_layers: bool = True) -> None:
+        self.traces = symbolic.before, symbolic.after
+        self.spelt = [data_graph(trace) for trace in self.traces]
+        self.rounds: list[Twins] = []
+        if any(trace.errors for trace in self.traces):
+            return
+        before, after = self.spelt
+        fed = {
+            after.inputs[j]: (before.inputs[i], plan.axes.get(i))
+            for i, j in plan.both()
+            if _are_fed_alike(before.inputs[i], after.inputs[j])
+        }
+        kept = {ref: ours for ref, (ours, axes) in fed.items() if _view(ours, ref, axes) is None}
+        self.rounds.append(Twins(self.traces, self.spelt, kept, crosses_layers=False))
+        if any(self.unproved):
+            after, inputs = _fed_as_before(after, fed)
+            normal = [normal_form(before), normal_form(after)]
+            self.rounds.append(Twins(self.traces, normal, inputs, crosses_layers))
+
+    @property
+    def unproved(self) -> tuple[list[Step], list[Step]]:
+        """Each side's steps that have no twin, at symbolic sizes."""
+        if not self.rounds:
+            return [*self.spelt[0].steps], [*self.spelt[1].steps]
+        twins = self.rounds[-1]
+        known, (before, after) = twins.representative, twins.graphs
+        met = {known.get(ref) for step in after.steps for ref in step.results}
+        met.update(before.inputs)
+        taken = {*twins.steps.values()}
+        ours = [step for step in before.steps if step not in taken]
+        theirs = [step for step in after.steps if step not in twins.steps]
+        return (
+            [step for step in ours if met.isdisjoint([known[ref] for ref in step.results])],
+            [step for step in theirs if known.keys().isdisjoint(step.results)],
+        )
+
+
+def _are_fed_alike(ours: Ref, theirs: Ref) -> bool:
+    dtypes = {held_dtype(ours), held_dtype(theirs)}
+    is_kin = len(dtypes) == 1 or dtypes <= FLOATS or dtypes <= {*_WIDE_INTEGERS}
+    counts = [ref.fact.shape and dims.product(ref.fact.shape) for ref in (ours, theirs)]
+    return is_kin and (counts[0] == counts[1] or {*counts} == {(), 1})
+
+
+def _view(ours: Ref, theirs: Ref, axes: Sequence[int | None] | None) -> Digits | None:
+    """How after's input is made of before's. None if it is that as it is."""
+    source, shape = ours.fact.shape, theirs.fact.shape
+    if source is None or shape is None or axes is None:
+        return None
+    view = digits(source, [axis for axis in axes if axis is not None], shape)
+    return None if view.keeps_order and source == shape else view
+
+
+def _fed_as_before(
+    graph: StepGraph, fed: Mapping[Ref, tuple[Ref, Sequence[int | None] | None]]
+) -> tuple[StepGraph, dict[Ref, Ref]]:
+    """After's graph with inputs in before's layout, and before's input for each of those."""
+    inputs, steps, twins = [], [], {}
+    for ref in graph.inputs:
+        inputs.append(ref)
+        if ref not in fed:
+            continue
+        ours, users = fed[ref][0], graph.users(ref)
+        if view := _view(ours, ref, fed[ref][1]):
+            if not users or 0 in view.shape:
+                continue
+            inputs[-1] = Ref(Fact(ref.fact.dtype, ours.fact.shape), None, ref.origin)
+            operands = [inputs[-1], integers(view.split), integers(view.shape)]
+            steps.append(Step(View(view.order), operands, users[0].site, [ref]))
+        twins[inputs[-1]] = ours
+    return replace(graph, inputs=inputs, steps=[*steps, *graph.steps]), twins

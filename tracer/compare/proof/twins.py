@@ -1,0 +1,204 @@
+"""Finds the tensors of two step graphs that equal steps make from equal operands.
+
+Each tensor of before gets a *representative*: itself, or an earlier one that is made in the same
+way. A tensor of after gets the representative of its twin, if it has one. By induction over the
+steps, tensors with one representative are equal on every input.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+
+from tracer.compare.pairing.identical import STATED, meaning_key, plain
+from tracer.compare.proof.constants import ConstantPairs
+from tracer.compare.steps.constants import Constants
+from tracer.engine.record import Trace
+from tracer.ir.dtypes import FLOATS
+from tracer.meanings.contract import MatMul
+from tracer.meanings.creation import Range
+from tracer.meanings.elementwise import Cast, Pointwise
+from tracer.meanings.indexing import Gather
+from tracer.meanings.resize import Resize
+from tracer.meanings.window import Conv, ConvTranspose
+from tracer.steps.graph import StepGraph
+from tracer.steps.record import Ref, Step
+
+_COMMUTING = frozenset({"add", "mul", "max", "min", "and", "or", "xor", "equal", "not_equal"})
+_FEW = 4  # candidates that are tried in turn; of more, those with the nearest constants are
+
+
+class Twins:
+    """`inputs` has before's input for each of after's.
+
+    With `crosses_layers`, two layers with equal weights are twins even if their data is not known
+    to be equal. They are listed in `assumed`: all that follows them holds once a test shows that.
+    """
+
+    def __init__(
+        self,
+        traces: Sequence[Trace],
+        graphs: Sequence[StepGraph],
+        inputs: Mapping[Ref, Ref],
+        crosses_layers: bool,
+    ) -> None:
+        self._traces, self.graphs, self._crosses_layers = traces, graphs, crosses_layers
+        self.representative = {ref: ref for ref in graphs[0].inputs} | dict(inputs)
+        self.steps: dict[Step, Step] = {}  # before's for each of after's
+        self.assumed: set[Step] = set()
+        before, after = (
+            Constants(graph.step_of, {one.constant for one in trace.assumptions})
+            for trace, graph in zip(traces, graphs)
+        )
+        self._constants = ConstantPairs(before, after)
+        self._offered: defaultdict[Hashable, list[Step]] = defaultdict(list)
+        self._signatures: dict[Hashable, list[float]] = {}
+        self._taken: set[Step] = set()
+        for step in graphs[0].steps:
+            self._offer(step)
+        for step in graphs[1].steps:
+            self._find(step)
+
+    def _offer(self, step: Step) -> None:
+        if self._passes_on(0, step):
+            return
+        key, stored = self._key(0, step), self._stored(0, step)
+        is_unique = step.meaning.varies or isinstance(step.meaning, STATED)
+        earlier = () if is_unique else self._offered[key][-_FEW:]
+        twin = next((one for one in earlier if _are_copies(self._stored(0, one), stored)), step)
+        self.representative.update(zip(step.results, twin.results))
+        if twin is step:
+            self._offered[key].append(step)
+        if twin is step and self._crosses_layers and self.weights(0, step):
+            self._offered[self._key(0, step, sees_data=False)].append(step)
+
+    def _find(self, step: Step) -> None:
+        data, known = self.graphs[1].data, self.representative
+        twin = None
+        if all(ref in known for ref in step.operands if ref in data):
+            if self._passes_on(1, step):
+                return
+            twin = next(iter(self._alike(self._key(1, step), step, 1)), None)
+        weights = self.weights(1, step) if twin is None and self._crosses_layers else None
+        if weights and weights.origin is None:
+            found = self._alike(self._key(1, step, sees_data=False), step, 2)
+            if len(found) == 1 and found[0] not in self._taken:
+                twin = found[0]
+                self.assumed.add(step)
+        if twin:
+            self.steps[step] = twin
+            self._taken.add(twin)
+            known.update(zip(step.results, twin.results))
+
+    def weights(self, side: int, step: Step) -> Ref | None:
+        """The constant of a dense layer, a convolution or a table."""
+        if not isinstance(step.meaning, Conv | ConvTranspose | MatMul | Gather):
+            return None
+        weights, data = step.operands[0], step.operands[1]
+        if not isinstance(step.meaning, Gather):
+            weights, data = data, weights
+        varying = self.graphs[side].data
+        return weights if data in varying and weights not in varying else None
+
+    def _passes_on(self, side: int, step: Step) -> bool:
+        """Takes a cast between the two types of index for its operand, where it loses nothing."""
+        if type(step.meaning) is not Cast:
+            return False
+        (data,), (result,), graph = step.operands, step.results, self.graphs[side]
+        if {data.fact.dtype, result.fact.dtype} != {"int32", "int64"} or data not in graph.data:
+            return False
+        if result.fact.dtype == "int32" and not _only_indexes(graph, result):
+            return False
+        self.representative[result] = self.representative.get(data, data)
+        return True
+
+    def _key(self, side: int, step: Step, sees_data: bool = True) -> Hashable:
+        """All that decides a step's results, but for the elements of its stored constants."""
+        meaning, graph = step.meaning, self.graphs[side]
+        is_pointwise = type(meaning) is Pointwise
+        operands: list[Hashable] = []
+        for ref in step.operands:
+            if ref in graph.data:
+                operands.append(self.representative.get(ref, ref) if sees_data else None)
+            elif _is_spelt_out(ref):
+                shape = None if is_pointwise and ref.fact.size == 1 else ref.fact.shape
+                operands.append((shape, plain(ref.fact.contents)))
+            else:
+                operands.append(is_pointwise or ref.fact.shape)
+        shapes = tuple([plain(ref.fact.shape) for ref in step.results])
+        if type(meaning) is Cast and meaning.dtype in FLOATS:
+            return "float", shapes, *operands  # whether a type is too narrow is another check
+        if not isinstance(meaning, Pointwise) or not is_pointwise:
+            return meaning_key(self._traces[side], step), shapes, tuple(operands)
+        commutes = meaning.function in _COMMUTING and len(operands) == 2
+        both = frozenset(operands) if commutes else tuple(operands)
+        dtype = "float" if meaning.dtype in FLOATS else meaning.dtype
+        return meaning.function, plain(meaning.params), dtype, shapes, both
+
+    def _stored(self, side: int, step: Step) -> list[Ref]:
+        data = self.graphs[side].data
+        return [ref for ref in step.operands if ref not in data and not _is_spelt_out(ref)]
+
+    def _alike(self, key: Hashable, step: Step, most: int) -> list[Step]:
+        """Before's steps with that key and this one's constants. Those without a twin are first."""
+        candidates, stored = self._offered.get(key, []), self._stored(1, step)
+        if stored and len(candidates) > _FEW:
+            candidates = self._nearest(key, stored[0])
+        is_unique = step.meaning.varies or isinstance(step.meaning, STATED)
+        # A scale or a step that is off by its last digit can pick other elements.
+        is_exact = isinstance(step.meaning, Resize | Range) or (
+            getattr(step.meaning, "function", None) in ("equal", "not_equal")
+        )
+        found: list[Step] = []
+        for other in sorted(candidates, key=self._taken.__contains__):
+            if len(found) == most or (is_unique and other in self._taken):
+                break
+            pairs = zip(self._stored(0, other), stored)
+            if all(self._constants.are_alike(*pair, is_exact) for pair in pairs):
+                found.append(other)
+        return found
+
+    def _nearest(self, key: Hashable, constant: Ref) -> list[Step]:
+        candidates, signature = self._offered[key], self._constants.signature
+        if key not in self._signatures:
+            numbers = {step: signature(0, self._stored(0, step)[0]) for step in candidates}
+            candidates.sort(key=numbers.__getitem__)
+            self._signatures[key] = sorted(numbers.values())
+        ordered, number = self._signatures[key], signature(1, constant)
+        at = bisect(ordered, number)
+        near = range(max(at - _FEW, 0), min(at + _FEW, len(candidates)))
+        return [candidates[i] for i in sorted(near, key=lambda i: abs(ordered[i] - number))]
+
+
+def _is_spelt_out(ref: Ref) -> bool:
+    """Whether a constant is a few integers or formulas, which a key can hold."""
+    fact = ref.fact
+    is_coded = ref.value is not None and ref.value.quantization is not None
+    if fact.contents is None or None in fact.contents or is_coded:
+        return False
+    return fact.dtype not in FLOATS or not fact.is_concrete
+
+
+def _are_copies(ours: Sequence[Ref], theirs: Sequence[Ref]) -> bool:
+    """For the constants of two steps of one model."""
+    return all(
+        one is other
+        or (
+            one.fact.is_concrete
+            and one.fact == other.fact
+            and not any(ref.value and ref.value.quantization for ref in (one, other))
+        )
+        for one, other in zip(ours, theirs)
+    )
+
+
+def _only_indexes(graph: StepGraph, ref: Ref) -> bool:
+    refs = [ref]
+    for one in refs:
+        for step in graph.users(one):
+            if step.is_move:
+                refs += step.results
+            elif not isinstance(step.meaning, Gather) or step.operands[0] is one:
+                return False
+    return {*refs}.isdisjoint(graph.outputs)

@@ -1,0 +1,18 @@
+"""The sentences for what a "same" depends on. Each can follow "same, if"."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from tracer.compare.record import Comparison, Reason
+
+# For each kind, the sentences for all the conditions of that kind, with like ones folded.
+_CONDITIONS: dict[str, Callable[[Sequence[Reason]], list[str]]] = {}
+
+
+def condition_texts(comparison: Comparison) -> list[str]:
+    kinds: dict[str, list[Reason]] = {}
+    for condition in comparison.conditions:
+        kinds.setdefault(condition.kind, []).append(condition)
+    texts = [text for kind, some in kinds.items() for text in _CONDITIONS[kind](some)]
+    return list(dict.fromkeys(texts))
