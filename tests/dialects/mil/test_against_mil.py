@@ -22,7 +22,7 @@ from tests.dialects.mil.programs import (
 )
 from tracer.dialects.mil import dialect
 
-WITHOUT_VALUES = r"random_|non_maximum_suppression|crop_resize|affine|gru"
+WITHOUT_VALUES = r"random_|non_maximum_suppression|crop_resize|affine"
 IN_PROGRAMS = {"cond", "while_loop", "read_state", "write_state", "coreml_update_state", "classify"}
 
 

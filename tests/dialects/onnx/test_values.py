@@ -4,8 +4,9 @@ import numpy as np
 import onnx
 import pytest
 
+from tests import values
 from tests.dialects.onnx import fed
-from tests.dialects.onnx.oracle import assert_same_values, run
+from tests.dialects.onnx.oracle import assert_same_values, parsed, run
 from tests.dialects.onnx.value_cases import CASES
 
 # These serve float8 and float16, which ONNX's own node tests cover.
@@ -44,3 +45,10 @@ def test_an_index_out_of_range_gives_no_values(op, index, tmp_path):
     with pytest.raises(Exception, match=r"(?i)out of|invalid ind|must be within"):
         fed.in_runtime(model, feeds)
     assert fed.evaluated(tmp_path, model, feeds) == [None]
+
+
+@pytest.mark.parametrize("held", [(), (np.arange(4),)])
+def test_an_optional_input_says_whether_it_holds_anything(held, tmp_path):
+    model = parsed("g (optional(int64[4]) x) => (bool y) { y = OptionalHasElement(x) }")
+    onnx.save(model, tmp_path / "model.onnx")
+    assert values.outputs(tmp_path / "model.onnx", [held]) == [bool(held)]

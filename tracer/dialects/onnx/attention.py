@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from math import inf
 
 from tracer.dialects.idioms.attention import (
@@ -19,6 +20,7 @@ from tracer.dims import Dim
 from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.meanings.attention import Attention, Stage, WriteCache
 from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Concat, Pad
 from tracer.steps.record import Ref
 
@@ -117,7 +119,25 @@ def causal_conv(op: Lowering) -> list[Ref]:
     state = "batch, C, (K - 1)*dilation"
     signature = f"batch, C, L; C, 1, K; C; {state} -> batch, C, L; {state}"
     sizes = {"dilation": op.attr("dilation", 1)}
-    return op.shaped("causal_conv", signature, sizes=sizes, cost="batch*C*L*K")
+    is_plain, has_bias = op.attr("activation", "none") == "none", bool(op.optional(2))
+    values = partial(_causally_convolved, sizes["dilation"], is_plain, has_bias)
+    return op.shaped("causal_conv", signature, sizes=sizes, cost="batch*C*L*K", values=values)
+
+
+def _causally_convolved(
+    dilation: int, is_plain: bool, has_bias: bool, *operands: Array
+) -> list[Array]:
+    import numpy as np
+
+    from tracer.meanings.functions import FUNCTIONS
+
+    data, kernel, *others = operands
+    length, taps = data.shape[2], kernel.shape[2]
+    past, *_ = *others[has_bias:], np.zeros((*data.shape[:2], (taps - 1) * dilation))
+    whole = np.concatenate([past, data], 2, dtype=data.dtype)
+    made = sum(kernel[..., tap] * whole[..., tap * dilation :][..., :length] for tap in range(taps))
+    made = made + others[0][:, None] if has_bias else made
+    return [np.asarray(made) if is_plain else FUNCTIONS["swish"](made), whole[..., length:]]
 
 
 @dialect.op("LinearAttention")

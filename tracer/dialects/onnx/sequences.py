@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial, reduce
+from operator import truth
 
 from tracer import dims
 from tracer.dialects.idioms.operands import rank_of
@@ -166,7 +167,7 @@ def has_element(op: Lowering) -> Ref:
     is_wrapped = isinstance(maker, Stated) and maker.name == "optional"
     if is_wrapped or given.fact.dtype not in ("optional", None):
         return op.literal(1, "bool")
-    return op.stated(Fact("bool", ()), values=bool if given.fact.dtype else None)[0]
+    return op.stated(Fact("bool", ()), values=truth if given.fact.dtype else None)[0]
 
 
 @dialect.op("OptionalGetElement")
