@@ -20,12 +20,11 @@ REFUSALS = (ValueError, tf.errors.InvalidArgumentError, tf.errors.UnimplementedE
 SIZES = {"N": 2, "T": 9, "S": 5, "H": 11, "W": 8, "D": 7}
 # The layers and functions that lack values in some test.
 WITHOUT_VALUES = """
-    AdaptiveMaxPooling2D AdditiveAttention Attention Bidirectional BinaryCrossentropy Bincount
+    AdaptiveMaxPooling2D AdditiveAttention Attention BinaryCrossentropy Bincount
     CategoricalCrossentropy CategoryEncoding ConvLSTM1D ConvLSTM2D Correlate Discretization
-    DotProductAttention Eigh Embedding EmptyLike Erfinv ExtractSequences FFT GRU HashedCrossing
-    Hashing IRFFT IntegerLookup IsIn Isreal LSTM LSTMCell Masking MelSpectrogram MultiHeadAttention
-    Qr Quantile RFFT RNN RandomCrop STFT STFTSpectrogram SVD SimpleRNN Sparsemax StringLookup
-    TernaryDense TextVectorization Trapezoid UnravelIndex Vander
+    DotProductAttention Eigh EmptyLike Erfinv HashedCrossing Hashing IntegerLookup IsIn Isreal
+    MelSpectrogram MultiHeadAttention Qr Quantile RandomCrop STFT STFTSpectrogram SVD Sparsemax
+    StringLookup TernaryDense TextVectorization Trapezoid UnravelIndex Vander
 """
 
 

@@ -18,17 +18,14 @@ OTHERS = string_cases.CASES + sparse_cases.CASES + quantized_cases.CASES + rando
 
 # Of the ops on dense numbers.
 WITHOUT_VALUES = """
-    AdjustHue ApproxTopK AudioSpectrogram BandedTriangularSolve BesselI0 BesselI0e BesselI1
-    BesselI1e BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 BesselK1e BesselY0 BesselY1 Betainc
-    BlockLSTM BlockLSTMV2 CTCBeamSearchDecoder CTCGreedyDecoder CTCLoss CombinedNonMaxSuppression
-    Dawsn Digamma DrawBoundingBoxes DrawBoundingBoxesV2 Eig Empty Erfinv Expint ExtractGlimpse
-    ExtractGlimpseV2 FFT FFT2D FFT3D FractionalAvgPool FractionalMaxPool FresnelCos FresnelSin
-    GRUBlockCell HistogramFixedWidth IFFT IFFT2D IFFT3D IRFFT IRFFT2D IRFFT3D Igamma IgammaGradA
-    Igammac ImageProjectiveTransformV2 ImageProjectiveTransformV3 IsotonicRegression
-    KMC2ChainInitialization KmeansPlusPlusInitialization LSTMBlockCell Lu MatrixLogarithm
-    MatrixSolveLs MatrixSquareRoot Mfcc Ndtri NearestNeighbors NonMaxSuppression NonMaxSuppressionV2
-    NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5 NonMaxSuppressionWithOverlaps
-    Polygamma PopulationCount Qr RFFT RFFT2D RFFT3D RandomGammaGrad SampleDistortedBoundingBox
+    AdjustHue ApproxTopK BandedTriangularSolve BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0
+    BesselJ1 BesselK0 BesselK0e BesselK1 BesselK1e BesselY0 BesselY1 Betainc CTCBeamSearchDecoder
+    CTCGreedyDecoder CTCLoss CombinedNonMaxSuppression Dawsn Digamma DrawBoundingBoxes
+    DrawBoundingBoxesV2 Eig Empty Erfinv Expint ExtractGlimpse ExtractGlimpseV2 FractionalAvgPool
+    FractionalMaxPool FresnelCos FresnelSin HistogramFixedWidth Igamma IgammaGradA Igammac
+    ImageProjectiveTransformV2 ImageProjectiveTransformV3 IsotonicRegression KMC2ChainInitialization
+    KmeansPlusPlusInitialization Lu MatrixLogarithm MatrixSolveLs MatrixSquareRoot Mfcc Ndtri
+    NearestNeighbors Polygamma PopulationCount Qr RandomGammaGrad SampleDistortedBoundingBox
     SampleDistortedBoundingBoxV2 ScaleAndTranslate SelfAdjointEigV2 Spence
     StatelessSampleDistortedBoundingBox Svd TridiagonalMatMul TridiagonalSolve Zeta
 """
