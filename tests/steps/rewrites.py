@@ -29,6 +29,9 @@ WEIGHTS = {name: floats(number) for name, number in NUMBERS.items()} | {
     "rows": ints(-1, 4),
     "halves": ints(2, 2),
     "five": ints(5),
+    "doubled": floats(1, 1, 2, 2),
+    "doubled_last": floats(1, 2, 2, 1),
+    "flat": (3, 8),
 }
 TO_LAST, TO_FIRST = "Transpose<perm=[0,2,3,1]>", "Transpose<perm=[0,3,1,2]>"
 
@@ -51,6 +54,24 @@ CASES = {
     "relu": ["y = Relu(x)", "y = Max(zero, x)", in_last("u = Clip(t, zero)")],
     "relu6": ["y = Clip(x, zero, six)", "a = Relu(x) y = Min(a, six)"],
     "clip": ["y = Clip(x, half, two)", "a = Min(x, two) y = Max(a, half)"],
+    "nearest": [
+        'y = Resize(x, "", doubled)',
+        in_last(
+            'u = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">'
+            '(t, "", doubled_last)'
+        ),
+    ],
+    "linear": [
+        'y = Resize<mode="linear">(x, "", doubled)',
+        in_last(
+            'u = Resize<mode="linear", coordinate_transformation_mode="pytorch_half_pixel">'
+            '(t, "", doubled_last)'
+        ),
+    ],
+    "flatten": [
+        f"a = ReduceMax(x, space) c = Concat<axis=2>(a, a) {moves} y = Gemm<transB=1>(f, flat)"
+        for moves in ("f = Flatten(c)", f"d = {TO_LAST}(c) f = Flatten(d)")
+    ],
     "square": ["y = Mul(x, x)", "y = Pow(x, two)"],
     "cast": ["y = Cast<to=6>(x)", in_last("u = Cast<to=6>(t)")],
     "line": [

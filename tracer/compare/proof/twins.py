@@ -10,16 +10,20 @@ from __future__ import annotations
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from math import isclose
 
 from tracer.compare.pairing.identical import STATED, meaning_key, plain
 from tracer.compare.proof.constants import ConstantPairs
 from tracer.compare.steps.constants import Constants
+from tracer.compare.thresholds import CONSTANT_TOLERANCE, HALF_TOLERANCE
 from tracer.engine.record import Trace
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.contract import MatMul
 from tracer.meanings.creation import Range
 from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.indexing import Gather
+from tracer.meanings.reduce import Norm
 from tracer.meanings.resize import Resize
 from tracer.meanings.window import Conv, ConvTranspose
 from tracer.steps.graph import StepGraph
@@ -66,7 +70,9 @@ class Twins:
         key, stored = self._key(0, step), self._stored(0, step)
         is_unique = step.meaning.varies or isinstance(step.meaning, STATED)
         earlier = () if is_unique else self._offered[key][-_FEW:]
-        twin = next((one for one in earlier if _are_copies(self._stored(0, one), stored)), step)
+        copies = (one for one in earlier if _are_copies(self._stored(0, one), stored))
+        is_keyed = not isinstance(step.meaning, Gather | Norm)
+        twin = next((one for one in copies if is_keyed or one.meaning == step.meaning), step)
         self.representative.update(zip(step.results, twin.results))
         if twin is step:
             self._offered[key].append(step)
@@ -127,6 +133,12 @@ class Twins:
             else:
                 operands.append(is_pointwise or ref.fact.shape)
         shapes = tuple([plain(ref.fact.shape) for ref in step.results])
+        if type(meaning) is Gather:
+            rank = len(step.operands[0].fact.shape or ()) or None
+            axis = meaning.axis % rank if rank else meaning.axis
+            return "gather", axis, meaning.batch_dims, shapes, *operands
+        if type(meaning) is Norm:
+            return plain(replace(meaning, epsilon=0)), shapes, *operands
         if type(meaning) is Cast and meaning.dtype in FLOATS:
             return "float", shapes, *operands  # whether a type is too narrow is another check
         if not isinstance(meaning, Pointwise) or not is_pointwise:
@@ -154,10 +166,26 @@ class Twins:
         for other in sorted(candidates, key=self._taken.__contains__):
             if len(found) == most or (is_unique and other in self._taken):
                 break
+            if not self._are_set_alike(other, step):
+                continue
             pairs = zip(self._stored(0, other), stored)
             if all(self._constants.are_alike(*pair, is_exact) for pair in pairs):
                 found.append(other)
         return found
+
+    def _are_set_alike(self, ours: Step, theirs: Step) -> bool:
+        """For the settings that a key leaves out."""
+        old, new = ours.meaning, theirs.meaning
+        if isinstance(old, Norm) and isinstance(new, Norm):
+            is_half = "float16" in [step.results[0].fact.dtype for step in (ours, theirs)]
+            tolerance = HALF_TOLERANCE if is_half else CONSTANT_TOLERANCE
+            return isclose(old.epsilon, new.epsilon, rel_tol=tolerance)
+        if isinstance(old, Gather) and isinstance(new, Gather):
+            # What after makes of an index that before refuses is no matter, nor is a negative id.
+            is_kept = old.checked or (old.outside, old.wraps) == (new.outside, new.wraps)
+            is_id = self.graphs[0].root(ours.operands[1]) in self.graphs[0].inputs
+            return is_id or (is_kept and (new.wraps or not old.wraps))
+        return True
 
     def _nearest(self, key: Hashable, constant: Ref) -> list[Step]:
         candidates, signature = self._offered[key], self._constants.signature

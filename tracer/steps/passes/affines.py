@@ -6,8 +6,6 @@ nothing is computed here.
 
 from __future__ import annotations
 
-from math import isclose
-
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.contract import MatMul
@@ -22,15 +20,10 @@ from tracer.steps.record import Ref, Step, Visit
 ADD, MUL = Pointwise("add"), Pointwise("mul")
 # A larger number is a mask's, or is there to lose digits: (x + 2**23) - 2**23 rounds x.
 _MOST_MERGED = 1e4
-_FLOAT_STEP = 3e-7  # a few roundings of float32
 
 
 def scalar(number: float) -> Ref:
     return literal(Fact("float32", (), (float(number),)))
-
-
-def is_near(number: float | None, wanted: float) -> bool:
-    return number is not None and isclose(number, wanted, rel_tol=_FLOAT_STEP)
 
 
 def with_constant(graph: Rewriter, step: Step | None, function: str) -> tuple[Ref, Ref] | None:
@@ -62,7 +55,7 @@ def _is_tame(graph: Rewriter, constant: Ref) -> bool:
 
 def _is_all(graph: Rewriter, constant: Ref, number: int) -> bool:
     if constant.fact.size == 1:
-        return is_near(graph.number(constant), number)
+        return graph.is_near(graph.number(constant), number)
     array = graph.array(constant)
     return array is not None and bool((array == number).all())
 

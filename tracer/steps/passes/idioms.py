@@ -8,7 +8,7 @@ from math import pi, sqrt
 from tracer.dims import product
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.reduce import Norm, Reduce, Softmax
-from tracer.steps.passes.affines import MUL, is_near, scalar, with_constant
+from tracer.steps.passes.affines import MUL, scalar, with_constant
 from tracer.steps.passes.rewriting import Pass, Rewriter
 from tracer.steps.record import Ref, Step
 
@@ -61,7 +61,7 @@ def _activation(graph: Rewriter, step: Step) -> Ref | None:
         data, factor = _unscaled(graph, linear)
         if found := _gate(graph, data, other):
             function, inner, outer = found
-            scaled = data if is_near(inner, 1) else graph.emit(MUL, data, scalar(inner), fact=fact)
+            scaled = graph.emit(MUL, data, scalar(inner), fact=fact)
             made = graph.emit(Pointwise(function), scaled, fact=fact)
             return graph.emit(MUL, made, scalar(factor * outer / inner), fact=fact)
     return None
@@ -77,18 +77,18 @@ def _gate(graph: Rewriter, data: Ref, gate: Ref) -> tuple[str, float, float] | N
     base, inner, offset = _line(graph, step.operands[0])
     if _unscaled(graph, step.operands[0])[0] is data:
         base, inner, offset = *_unscaled(graph, step.operands[0]), 0
-    is_halved = is_near(shift, slope)
+    is_halved = graph.is_near(shift, slope)
     if function == "tanh" and is_halved and not offset and _is_cubic(graph, base, data):
-        return ("gelu_tanh", 1, 2 * slope) if is_near(inner, sqrt(2 / pi)) else None
+        return ("gelu_tanh", 1, 2 * slope) if graph.is_near(inner, sqrt(2 / pi)) else None
     if base is not data or not inner:
         return None
     if function == "erf" and is_halved and not offset:
         return "gelu", inner * sqrt(2), 2 * slope
     if function == "sigmoid" and not shift and not offset:
         return "swish", inner, slope
-    if function == "relu6" and not shift and is_near(offset, 3):
+    if function == "relu6" and not shift and graph.is_near(offset, 3):
         return "hard_swish", inner, 6 * slope
-    if function == "hard_sigmoid" and not shift and not offset and is_near(params[1], 0.5):
+    if function == "hard_sigmoid" and not shift and not offset and graph.is_near(params[1], 0.5):
         return ("hard_swish", 6 * params[0] * inner, slope) if params[0] else None
     return None
 
@@ -105,7 +105,7 @@ def _is_cubic(graph: Rewriter, ref: Ref, data: Ref) -> bool:
     is_cube = is_power or (
         is_product and _argument(graph, parts[parts[0] is data], "square") is data
     )
-    return is_cube and is_near(factor, _CUBIC)
+    return is_cube and graph.is_near(factor, _CUBIC)
 
 
 def _root(graph: Rewriter, step: Step) -> Ref | None:
@@ -128,7 +128,7 @@ def _reduced(graph: Rewriter, ref: Ref, function: str) -> tuple[Ref, Sequence[in
     if (found, function) == ("sum", "mean") and (shape := data.fact.shape):
         count = product([shape[axis] for axis in meaning.axes])
         found, factor = "mean", factor * count if isinstance(count, int) else 0
-    return (data, meaning.axes) if found == function and is_near(factor, 1) else None
+    return (data, meaning.axes) if found == function and graph.is_near(factor, 1) else None
 
 
 def _rms_norm(graph: Rewriter, step: Step) -> Ref | None:

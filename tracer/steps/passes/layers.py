@@ -16,9 +16,9 @@ from tracer.facts.fact import Fact, Shape
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.layout import Slide, channels_last, channels_last_order, spatial_axes
 from tracer.meanings.reduce import Reduce
-from tracer.meanings.views import Digits, digits, transposing
+from tracer.meanings.views import Digits, digits, of_pieces, transposing
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window
-from tracer.steps.passes.rewriting import Rewriter, Row
+from tracer.steps.passes.rewriting import Pass, Rewriter, Row
 from tracer.steps.passes.views import source_of, viewed
 from tracer.steps.record import Ref, Step
 
@@ -173,6 +173,26 @@ def _product(graph: Rewriter, step: Step) -> Ref | None:
     return viewed(graph, inner, views[2].inverse(shapes[2]))
 
 
+def _flattened(graph: Rewriter, step: Step) -> Ref | None:
+    """dense(reordered(x), w) = dense(x, w with its columns put back), for a flattened x"""
+    data, weights = step.operands
+    shape, (source, view) = graph.shape(data), source_of(graph, data)
+    if step.meaning != MatMul(transpose_right=True) or weights in graph.data or view.keeps_order:
+        return None
+    if not shape or len(shape) != 2 or len(weights.fact.shape or ()) != 2 or not weights.fact.size:
+        return None
+    pieces = view.pieces((product(shape),)) or []
+    rows, columns = ([one for one in pieces if one.result_axis == axis] for axis in (0, 1))
+    stored = sorted(columns, key=lambda one: one.place)
+    if stored == columns:
+        return None
+    outputs = weights.fact.sizes[0]
+    order = [0, *[1 + columns.index(one) for one in stored]]
+    back = digits([outputs, *[one.size for one in columns]], order, weights.fact.sizes)
+    data = viewed(graph, source, of_pieces([*rows, *stored], shape))
+    return graph.emit(step.meaning, data, viewed(graph, weights, back), fact=step.results[0].fact)
+
+
 def _as_stored(graph: Rewriter, ref: Ref, axes: dict[str, int], letters: list[str]) -> list[str]:
     """Letters in the order that their axes have in the tensor which this one is a view of."""
     source, view = source_of(graph, ref)
@@ -193,5 +213,8 @@ LAYER_ROWS: list[Row] = [
     (ConvTranspose, _convolution),
     (Pool, _pool),
     (MatMul, _product),
+    (MatMul, _flattened),
     (Einsum, _product),
 ]
+# For the padding that a convolution has taken over, some of which it may never read.
+windows = Pass("windows", [(Conv, _convolution)])

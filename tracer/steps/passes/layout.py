@@ -13,29 +13,15 @@ from typing import Any
 from tracer.dims import Dim
 from tracer.facts.fact import Fact, Shape
 from tracer.meanings.elementwise import Cast, Pointwise
-from tracer.meanings.movement import BroadcastTo, Concat, Pad, Reverse
+from tracer.meanings.movement import Concat, Pad, Reverse
 from tracer.meanings.reduce import Cumulative, Norm, Reduce, Softmax
+from tracer.meanings.resize import Resize
 from tracer.meanings.slicing import Slice
 from tracer.meanings.views import Digits, of_pieces, reshaping
 from tracer.steps.passes.layers import LAYER_ROWS
 from tracer.steps.passes.rewriting import Pass, Rewriter
 from tracer.steps.passes.views import VIEW_ROWS, Frame, frame_of, integers, source_of, viewed
 from tracer.steps.record import Ref, Step
-
-
-def _unstretched(graph: Rewriter, step: Step) -> Ref | None:
-    """f(broadcast_to(x, y.shape), y) = f(x, y)"""
-    meaning, (result,) = step.meaning, step.results
-    assert isinstance(meaning, Pointwise)
-    operands = [*step.operands]
-    for place, ref in enumerate(operands):
-        maker = graph.step_of(ref)
-        others = [one.fact.shape for at, one in enumerate(operands) if at != place]
-        if maker and type(maker.meaning) is BroadcastTo and result.fact.shape in others:
-            operands[place] = maker.operands[0]
-    if operands == [*step.operands] or graph.shape(result) is None:
-        return None
-    return graph.emit(replace(meaning, broadcasts=True), *operands, fact=result.fact)
 
 
 def _pointwise(graph: Rewriter, step: Step) -> Ref | None:
@@ -131,6 +117,20 @@ def _slice(graph: Rewriter, step: Step) -> Ref | None:
     return _sunk(graph, step, frame, frame.source, *bounds, axes=tuple(frame.axes.values()))
 
 
+def _resize(graph: Rewriter, step: Step) -> Ref | None:
+    """resize(view(x), sizes) = view(resize(x, sizes of the same axes of x))"""
+    meaning, (data, given) = step.meaning, step.operands
+    assert isinstance(meaning, Resize)
+    is_plain = not (
+        meaning.by_scale or meaning.data or {"roi", "scales"} & {*dict(meaning.options)}
+    )
+    sizes = graph.formulas(given)
+    if not (is_plain and sizes and meaning.axes and (frame := _behind(graph, data, meaning.axes))):
+        return None
+    axes, sizes = zip(*sorted(zip(frame.axes.values(), sizes)))
+    return _sunk(graph, step, frame, frame.source, integers(sizes), axes=axes)
+
+
 def _pad(graph: Rewriter, step: Step) -> Ref | None:
     """pad(view(x), amounts) = view(pad(x, amounts on the same axes of x))"""
     meaning, (data, *given) = step.meaning, step.operands
@@ -155,12 +155,12 @@ layout = Pass(
     [
         *VIEW_ROWS,
         *LAYER_ROWS,
-        (Pointwise, _unstretched),
         (Pointwise, _pointwise),
         (Cast, _pointwise),
         *[(kind, _along_axes) for kind in (Reduce, Softmax, Norm, Reverse)],
         *[(kind, _along_axis) for kind in (Concat, Cumulative)],
         (Slice, _slice),
+        (Resize, _resize),
         (Pad, _pad),
     ],
 )

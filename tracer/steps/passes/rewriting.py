@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from math import isclose
 from typing import Any, TypeAlias
 
 from tracer.dims import Expr
@@ -22,6 +23,7 @@ Rule: TypeAlias = Callable[["Rewriter", Step], Ref | Sequence[Ref] | None]
 Row: TypeAlias = tuple[type[Meaning], Rule]
 
 _SMALL_CONSTANT = 1 << 16  # the work that a rule may spend on looking at one
+_ROUNDINGS = {None: 3e-7, "float16": 9e-4}  # a few of float32's steps, and under one of float16's
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +55,7 @@ class Rewriter:
         self._depths: dict[Ref, int] = {}
         self._rows: dict[type[Meaning], list[Rule]] = {}
         self._is_fixed = cache(graph.fixes)
+        self._rounding = _ROUNDINGS[None]
 
     def maker(self, ref: Ref) -> Step | None:
         """The step that makes a tensor, unless that is folded."""
@@ -102,6 +105,10 @@ class Rewriter:
             number = array.item()
         return number if isinstance(number, int | float) else None
 
+    def is_near(self, number: float | None, wanted: float) -> bool:
+        """Whether a number is another one but for a few roundings, in the type at hand."""
+        return number is not None and isclose(number, wanted, rel_tol=self._rounding)
+
     def emit(
         self, meaning: Meaning, *operands: Ref, fact: Fact | None = None, site: Visit | None = None
     ) -> Ref:
@@ -127,6 +134,8 @@ class Rewriter:
         graph, successors = self._graph, {}
         for old in graph.steps:
             step, self._scope.site = old, old.site
+            dtype = old.results[0].fact.dtype if old.results else None
+            self._rounding = _ROUNDINGS.get(dtype) or _ROUNDINGS[None]
             if not self._replaced.keys().isdisjoint(old.operands):
                 step = Step(old.meaning, [*map(self._current, old.operands)], old.site, old.results)
             if self._add(step):

@@ -13,17 +13,34 @@ from tracer.facts.fact import Fact
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.indexing import Gather
-from tracer.meanings.movement import Concat, Reverse, Split, with_size
+from tracer.meanings.movement import BroadcastTo, Concat, Reverse, Split, with_size
 from tracer.meanings.reduce import BatchNorm, Norm, Reduce, Softmax
+from tracer.meanings.resize import Resize
 from tracer.meanings.slicing import Crop, Slice
 from tracer.meanings.views import reshaping
 from tracer.steps.passes.affines import ADD, MUL, scalar
+from tracer.steps.passes.resizes import plain_resize
 from tracer.steps.passes.rewriting import Pass, Rewriter
 from tracer.steps.passes.views import integers, viewed
 from tracer.steps.record import Ref, Step
 
 _POWERS = {2: "square", 0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
 _NAMED_CLAMPS: dict[tuple[float, float], str] = {(0, inf): "relu", (0, 6): "relu6"}
+
+
+def _unstretched(graph: Rewriter, step: Step) -> Ref | None:
+    """f(broadcast_to(x, y.shape), y) = f(x, y)"""
+    meaning, (result,) = step.meaning, step.results
+    assert isinstance(meaning, Pointwise)
+    operands = [*step.operands]
+    for place, ref in enumerate(operands):
+        maker = graph.step_of(ref)
+        others = [one.fact.shape for at, one in enumerate(operands) if at != place]
+        if maker and type(maker.meaning) is BroadcastTo and result.fact.shape in others:
+            operands[place] = maker.operands[0]
+    if operands == [*step.operands] or graph.shape(result) is None:
+        return None
+    return graph.emit(replace(meaning, broadcasts=True), *operands, fact=result.fact)
 
 
 def _inverse(graph: Rewriter, step: Step) -> Ref | None:
@@ -238,7 +255,9 @@ arithmetic = Pass(
 spelling = Pass(
     "spelling",
     [
+        (Pointwise, _unstretched),
         *arithmetic.rows,
+        (Resize, plain_resize),
         (Pointwise, _power),
         (Pointwise, _clamp),
         *[(kind, _axes) for kind in (Reduce, Softmax, Norm, Reverse)],
