@@ -16,9 +16,7 @@ from tracer.formats.ncnn.fields import LAYER_TYPES
 CASES = [*LISTED, *[draw(random.Random(seed)) for draw in DRAWN for seed in range(60)]]
 # Two read int32 accumulators, and one a window's overhang from beyond the blob.
 UNCOMPARED = ("Dequantize", "Requantize", "1=7 2=2 5=1")
-WITHOUT_VALUES = (
-    "PriorBox|PSROIPooling|ROIAlign|Proposal|.*DetectionOutput|Pooling.* 7=1|GridSample 0=3 1=3 2=1"
-)
+WITHOUT_VALUES = "PriorBox|PSROIPooling|ROIAlign|Proposal|.*DetectionOutput|GridSample 0=3 1=3 2=1"
 COUNTED = ("Proposal", "DetectionOutput")
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from tracer.dialects.idioms.arithmetic import applied
 from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.idioms.patches import folded
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.activations import activated
 from tracer.dialects.ncnn.table import (
@@ -89,10 +90,9 @@ def fold(op: Lowering) -> list[Ref]:
 
 
 def _folded(window: Window, space: tuple[int, ...], taps: list[int], columns: Array) -> Array:
-    from tracer.meanings.kernels.patches import overlapped
+    import numpy as np
 
-    made: Array = overlapped(columns[None], window.slides_over(space, taps))[0]
-    return made
+    return folded(window, columns, np.array(space), np.array(taps))
 
 
 @dialect.op("GridSample")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tracer.dialects.idioms.patches import adaptively_pooled, even_pool
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.activations import activated
 from tracer.dialects.ncnn.products import dense
@@ -206,10 +207,6 @@ def _adaptive(op: Lowering, function: str, data: Ref) -> Ref:
     if all(goal in (1, size) for goal, size in zip(wanted, space)):
         axes = [axis for axis, goal in enumerate(wanted, 1) if goal == 1]
         return op.emit(Reduce(function, axes, True), data)
-    taps = [size // goal for size, goal in zip(space, wanted) if size % goal == 0]
-    strides = [tap for tap in taps if isinstance(tap, int)]
-    if len(strides) == len(space):
-        meaning = Pool(function, strides, Window(strides), channels_first(len(space)))
-        return unbatched(op, op.emit(meaning, batched(op, data, len(space) + 1)))
-    name, sizes = f"adaptive_{function}_pool", {"out": tuple(wanted)}
-    return op.shaped(name, "C, ... -> C, *out", data, sizes=sizes)[0]
+    if even := even_pool(function, space, wanted):
+        return unbatched(op, op.emit(even, batched(op, data, len(space) + 1)))
+    return adaptively_pooled(op, function, data, wanted)
