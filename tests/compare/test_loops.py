@@ -8,6 +8,7 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 
 import tracer
 from tests.compare.graphs import Pair, outputs, weights
+from tests.dialects.tensorflow.sessions import STYLES, building
 from tests.models import save
 
 W = weights(w=(1, 5, 3), r=(1, 5, 5))
@@ -73,3 +74,15 @@ def test_a_loop_against_its_unrolled_steps(tmp_path, trips, verdict):
     pair = Pair(tmp_path, LOOP, UNROLLED, given)
     assert pair.diff().verdict == verdict
     assert verdict == "undecided" or pair.agrees((2, 5)) == (verdict == "same")
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_a_fault_in_a_loop_over_a_list_is_found(tmp_path, style):
+    paths = []
+    for factor in (2.0, 3.0):
+        with building(style) as x:
+            tf.map_fn(lambda row, factor=factor: row * factor + 1, x)
+            paths.append(tf.io.write_graph(x.graph, str(tmp_path), f"{factor}.pb", as_text=False))
+    document = tracer.diff(*paths).to_json()
+    assert document["verdict"] == "different"
+    assert style == "dataflow" or [one["kind"] for one in document["differences"]] == ["constant"]

@@ -60,7 +60,8 @@ class Side:
     def value(self, ref: Ref) -> Array | None:
         """None if an op on the way has no values that we know."""
         if ref not in self.flow.data:
-            return self.flow.constants[ref].array
+            array: Held = self.flow.constants[ref].array
+            return None if isinstance(array, tuple) else array  # a list of tensors
         value: Array | None = self._evaluator.value(ref)
         return value
 

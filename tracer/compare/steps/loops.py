@@ -82,6 +82,7 @@ def _source_loop(graph: StepGraph, ref: Ref) -> Step | None:
     """The step that ends the loop which gives a tensor, or the list that it is taken from."""
     step = graph.maker.get(ref)
     while step and type(step.meaning) is not LoopEnd:
-        source = step.operands[0] if step.operands else None
-        step = graph.maker.get(source) if source and _is_list(source) else None
+        # A TensorArray's first operand is its handle, and its last is the flow with the items.
+        lists = [*filter(_is_list, step.operands)]
+        step = graph.maker.get(lists[-1]) if lists and lists[0] is step.operands[0] else None
     return step

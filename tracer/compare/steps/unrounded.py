@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tracer.facts.fact import Fact
+from tracer.facts.fact import Fact, Items
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.functions import FUNCTIONS
 from tracer.meanings.indexing import Gather
@@ -22,7 +22,9 @@ from tracer.steps.record import Step
 
 
 def is_workable(fact: Fact) -> bool:
-    return fact.size is not None and fact.size <= MOST_ELEMENTS and fact.dtype != "string"
+    """Whether a probe can stand for it. A list of tensors has a scalar's shape, and is no array."""
+    is_numeric = fact.dtype != "string" and not isinstance(fact.held, Items)
+    return is_numeric and fact.size is not None and fact.size <= MOST_ELEMENTS
 
 
 class ProbeEvaluator(Evaluator):
