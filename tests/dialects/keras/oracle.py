@@ -20,11 +20,10 @@ REFUSALS = (ValueError, tf.errors.InvalidArgumentError, tf.errors.UnimplementedE
 SIZES = {"N": 2, "T": 9, "S": 5, "H": 11, "W": 8, "D": 7}
 # The layers and functions that lack values in some test.
 WITHOUT_VALUES = """
-    AdaptiveMaxPooling2D AdditiveAttention Attention BinaryCrossentropy Bincount
-    CategoricalCrossentropy CategoryEncoding ConvLSTM1D ConvLSTM2D Correlate Discretization
-    DotProductAttention Eigh EmptyLike Erfinv HashedCrossing Hashing IntegerLookup IsIn Isreal
-    MelSpectrogram MultiHeadAttention Qr Quantile RandomCrop STFT STFTSpectrogram SVD Sparsemax
-    StringLookup TernaryDense TextVectorization Trapezoid UnravelIndex Vander
+    AdaptiveMaxPooling2D Bidirectional BinaryCrossentropy Bincount CategoricalCrossentropy
+    CategoryEncoding ConvLSTM1D ConvLSTM2D Correlate Discretization Eigh EmptyLike HashedCrossing
+    Hashing IntegerLookup IsIn Isreal MelSpectrogram Qr Quantile RandomCrop STFTSpectrogram SVD
+    Sparsemax StringLookup TernaryDense TextVectorization Trapezoid UnravelIndex Vander
 """
 
 

@@ -194,7 +194,10 @@ def bidirectional(op: Lowering) -> list[Ref]:
     halves = states[: len(states) // 2], states[len(states) // 2 :]
     runs, mask = [], mask_of(op)
     for direction, one, initial in zip(("forward", "backward"), layers, halves):
-        weights = {role: at for role, at in op.attr("weights", {}).items() if direction in role}
+        # A backward layer that was given keeps its own name, which does not tell its direction.
+        stored, folder = op.attr("weights", {}), f"/{one['config'].get('name')}/"
+        weights = {role: at for role, at in stored.items() if direction in role}
+        weights = weights or {role: at for role, at in stored.items() if folder in f"/{role}"}
         runs.append(apply_layer(op, one, [data, *initial], weights, _mask=mask))
     (ahead, *first), (back, *second) = runs
     if layer["config"].get("return_sequences"):
