@@ -118,8 +118,8 @@ CALLS = [
     ("pad", {"paddings": [[0, 0], [1, 2], [0, 1], [0, 0]], "constant_values": 3}),
 ]
 WITHOUT_VALUES = """
-    image.resize_with_pad image.resize_with_crop_or_pad image.convert_image_dtype sequence_mask
-    image.per_image_standardization nn.max_pool_with_argmax linalg.trace signal.frame signal.stft
+    image.convert_image_dtype image.per_image_standardization image.resize_with_crop_or_pad
+    image.resize_with_pad linalg.trace nn.max_pool_with_argmax sequence_mask
 """
 
 

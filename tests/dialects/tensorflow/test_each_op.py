@@ -20,10 +20,10 @@ OTHERS = string_cases.CASES + sparse_cases.CASES + quantized_cases.CASES + rando
 WITHOUT_VALUES = """
     AdjustHue ApproxTopK BandedTriangularSolve BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0
     BesselJ1 BesselK0 BesselK0e BesselK1 BesselK1e BesselY0 BesselY1 Betainc CTCBeamSearchDecoder
-    CTCGreedyDecoder CTCLoss CombinedNonMaxSuppression Dawsn Digamma DrawBoundingBoxes
-    DrawBoundingBoxesV2 Eig Empty Erfinv Expint ExtractGlimpse ExtractGlimpseV2 FractionalAvgPool
-    FractionalMaxPool FresnelCos FresnelSin HistogramFixedWidth Igamma IgammaGradA Igammac
-    ImageProjectiveTransformV2 ImageProjectiveTransformV3 IsotonicRegression KMC2ChainInitialization
+    CTCGreedyDecoder CTCLoss Dawsn Digamma DrawBoundingBoxes DrawBoundingBoxesV2 Eig Empty Expint
+    ExtractGlimpse ExtractGlimpseV2 FractionalAvgPool FractionalMaxPool FresnelCos FresnelSin
+    HistogramFixedWidth Igamma IgammaGradA Igammac ImageProjectiveTransformV2
+    ImageProjectiveTransformV3 IsotonicRegression KMC2ChainInitialization
     KmeansPlusPlusInitialization Lu MatrixLogarithm MatrixSolveLs MatrixSquareRoot Mfcc Ndtri
     NearestNeighbors Polygamma PopulationCount Qr RandomGammaGrad SampleDistortedBoundingBox
     SampleDistortedBoundingBoxV2 ScaleAndTranslate SelfAdjointEigV2 Spence
