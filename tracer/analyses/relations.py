@@ -19,8 +19,8 @@ def tidied(needs: Iterable[Requirement]) -> tuple[list[Requirement], list[list[D
     stretched = {
         dims.broadcast(one.left, one.right) for one in needs if one.relation is Relation.BROADCASTS
     }
-    equal = {one.left: one.right for one in map(_reduced, needs) if _is_settled(one)}
-    for one in map(_reduced, needs):
+    equal = {one.left: one.right for one in map(reduced, needs) if _is_settled(one)}
+    for one in map(reduced, needs):
         if one.relation is Relation.BROADCASTS:
             sides = [dims.substitute(side, _by_atom(equal)) for side in (one.left, one.right)]
             group = list(dict.fromkeys(n for side in sides for n in _members(side, stretched)))
@@ -42,7 +42,7 @@ def _members(size: Dim, stretched: set[Dim]) -> tuple[Dim, ...]:
     return atom.args if atom and type(atom) in (Max, Broadcast) and size in stretched else (size,)
 
 
-def _reduced(one: Requirement) -> Requirement:
+def reduced(one: Requirement) -> Requirement:
     """Without the positive factors that both sides of an equation or a division share."""
     left, right = one.left, one.right
     if one.relation in (Relation.EQUAL, Relation.DIVIDES):

@@ -126,7 +126,7 @@ def _allowed(name: str, low: int, high: float, needs: Sequence[Requirement]) -> 
     top = None if high == inf else int(high)
     if not needs:
         return Allowed(name, low, top)
-    period = lcm(*[part for one in needs for part in _periods(one)])
+    period = period_of(needs)
     if period > _LONGEST_PERIOD:
         return None
 
@@ -159,16 +159,21 @@ def _last_working(works: Callable[[int], bool], good: int, limit: int) -> int:
     return good + bisect_left(range(good + 1, limit + 1), True, key=lambda size: not works(size))
 
 
+def period_of(needs: Sequence[Requirement]) -> int:
+    """The step in a size over which the remainders in some requirements repeat."""
+    return lcm(*[part for one in needs for part in _periods(one)])
+
+
 def _periods(one: Requirement) -> Iterator[int]:
     scale = abs(one.left) if one.relation is Relation.DIVIDES and isinstance(one.left, int) else 1
-    yield from (scale * _period(side) for side in (one.left, one.right))
+    yield from (scale * dim_period(side) for side in (one.left, one.right))
 
 
-def _period(dim: Dim) -> int:
+def dim_period(dim: Dim) -> int:
     period = 1
     for atom in dim.atoms() if isinstance(dim, Expr) else ():
         divisor = atom.args[1] if type(atom) is FloorDiv else 1
-        inner = lcm(*map(_period, atom.args))
+        inner = lcm(*map(dim_period, atom.args))
         period = lcm(period, inner * (divisor if isinstance(divisor, int) else 1))
     return period
 

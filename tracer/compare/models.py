@@ -68,10 +68,10 @@ class _Attempt:
         found = self._at(sized)
         if found.verdict != "same" or not found.sizes:
             return found
-        if not (other := self.sizing.other_parity(sized)):
+        if not (other := self.sizing.other_parity()):
             return found
         second = self._at(other)
-        found.sizes = [*found.sizes, other.sizes]
+        found.sizes = [*found.sizes, self.sizing.told(other)]
         return found if second.verdict == "same" else second
 
     def _at(self, sized: Sized) -> Comparison:
@@ -103,7 +103,7 @@ class _Attempt:
         found = Comparison(sized.before, sized.after, inputs, outputs, regions(ledger), matches)
         found.conditions = ledger.conditions
         if sized.sizes and not all(region.is_proved for region in found.regions):
-            found.sizes = [sized.sizes]
+            found.sizes = [self.sizing.told(sized)]
         return found
 
     def _walked(self, flows: Sequence[Flow], inputs: list[Port], sized: Sized) -> Walk:

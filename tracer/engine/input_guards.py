@@ -58,14 +58,18 @@ def _may_be(size: Dim, stated: DeclaredDim) -> bool:
     return not isinstance(stated, int) or least(size) <= stated <= greatest(size)
 
 
-def _broken_guard(trace: Trace) -> Finding | None:
-    """The first guard that is false. One with a size that is still free is passed over."""
-    sizes = {
+def guarded_sizes(trace: Trace) -> dict[str, Dim]:
+    """The inputs' sizes, by the names that guards have for them."""
+    return {
         f"{ref.native.id}_axis{axis}": size
         for ref in trace.main.inputs
         for axis, size in enumerate(ref.fact.shape or ())
-        if isinstance(size, int)
     }
+
+
+def _broken_guard(trace: Trace) -> Finding | None:
+    """The first guard that is false. One with a size that is still free is passed over."""
+    sizes = {name: size for name, size in guarded_sizes(trace).items() if isinstance(size, int)}
     guard = next((one for one in trace.model.guards if _is_false(one, sizes)), None)
     if guard is None:
         return None

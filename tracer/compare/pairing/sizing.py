@@ -1,35 +1,23 @@
-"""Traces both models at sizes that they share."""
+"""Traces both models at sizes that they share. Every size is said in before's symbols."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from tracer import dims
 from tracer.compare.pairing.plans import Interfaces, Plan
+from tracer.compare.sizes.links import Links, mask_lengths
+from tracer.compare.sizes.needs import distinct, names_in, needs_of
+from tracer.compare.sizes.space import Sizes, Space
+from tracer.compare.sizes.wishes import wishes
+from tracer.dims import Dim
 from tracer.engine.record import Trace
 from tracer.engine.run import run
 from tracer.facts.fact import Shape
-
-
-class _Choice(NamedTuple):
-    """Sizes for dynamic dims, each kind in the order in which its dims are met."""
-
-    batch: int
-    sides: Sequence[int]  # of an image; they differ so that a swap shows, and survive five halvings
-    others: Sequence[int]
-
-
-_CHOICES = (
-    _Choice(2, (64, 96, 32), (12, 20, 8)),
-    _Choice(1, (64, 96, 32), (12, 20, 8)),
-    _Choice(1, (128,), (64,)),
-    _Choice(1, (224,), (1,)),
-    _Choice(1, (320,), (1024,)),
-    _Choice(1, (512,), (16000,)),
-    _Choice(1, (1,), (3,)),
-)
+from tracer.facts.scope import Relation
+from tracer.steps.finding import Requirement
 
 
 @dataclass(slots=True)
@@ -44,65 +32,91 @@ class Sized:
 
 
 class Sizing:
+    """Finds the sizes that both models allow; failing that, those that before does."""
+
     def __init__(self, interfaces: Interfaces, plan: Plan) -> None:
         self._traces, self._inputs, self._plan = interfaces.traces, interfaces.inputs, plan
-
-    def first(self) -> Sized:
-        """At the first sizes at which both run; failing that, at which before does."""
-        tried: list[Sized] = []
-        for sizes in map(self._sizes, _CHOICES):
-            if all(sizes != one.sizes for one in tried):
-                tried.append(self._traced(sizes))
-                if tried[-1].both_run:
-                    return tried[-1]
-                if any(trace.errors for trace in self._traces):  # at every size, then
-                    break
-        return min(tried, key=lambda one: bool(one.before.errors))
+        self._stated = [[ref.fact for ref in trace.main.inputs] for trace in self._traces]
+        self.fixed = self._fixed()
+        self.unlinked = self._traced(self.fixed)  # with each of before's symbols on its own
+        before = self.unlinked.before
+        self.names = names_in(*[n for ref in before.main.inputs for n in ref.fact.shape or ()])
+        self.needs = needs_of(before), needs_of(self.unlinked.after)
+        for theirs, shared in ((self.needs[1], self._shared_names()), ([], [])):
+            self.links = Links(self.names)
+            self.links.learn(self.needs[0])
+            self.links.learn([*theirs, *shared, *self.needs[0]])
+            self.links.learn(mask_lengths(before, self.links) if self.names else ())
+            self.space = Space(self.names, self.links.values, [*self.needs[0], *theirs])
+            self._wishes = wishes(before, self.links.values)
+            wish = next(self._wishes)
+            if (found := self.space.near(wish)) is not None:
+                break
+        self.sizes = found or wish  # of the free symbols, for the first test
 
     def symbolic(self) -> Sized:
-        """With before's symbols in both, but for those that after has a number for."""
-        return self._traced(self._fixed())
+        """With the free symbols in both."""
+        return self._traced(self.fixed | self.links.values) if self.links.values else self.unlinked
 
-    def other_parity(self, first: Sized) -> Sized | None:
+    def first(self) -> Sized:
+        """A need in a branch or a loop shows only in a trace at numbers, so others may be tried."""
+        tried = [(self.sizes, self.at(self.sizes))]
+        is_hopeless = bool(self.unlinked.before.errors or self.unlinked.after.errors)
+        while not (is_hopeless or tried[-1][1].both_run) and (wish := next(self._wishes, None)):
+            sizes = self.space.near(wish)
+            if sizes and all(sizes != old for old, _ in tried):
+                tried.append((sizes, self.at(sizes)))
+        self.sizes, sized = min(
+            tried, key=lambda one: (bool(one[1].before.errors), not one[1].both_run)
+        )
+        return sized
+
+    def at(self, sizes: Sizes) -> Sized:
+        """With these sizes for the free symbols."""
+        return self._traced(self.fixed | self.space.whole(sizes)) if self.names else self.unlinked
+
+    def told(self, sized: Sized) -> Sizes:
+        """The sizes for a report: without those that only repeat another."""
+        links = self.links.values
+        copies = {name for name, size in links.items() if [str(size)] == names_in(size)}
+        return {name: size for name, size in sized.sizes.items() if name not in copies}
+
+    def other_parity(self) -> Sized | None:
         """At a stride of 2, "same" padding is (0, 1) on an even size and (1, 1) on an odd one."""
-        fixed = self._fixed()
-        sizes = {name: fixed.get(name, size + 1) for name, size in first.sizes.items()}
-        if sizes == first.sizes:
-            return None
-        found = self._traced(sizes)
-        return found if found.both_run else None
+        sizes = self.space.near({name: size + 1 for name, size in self.sizes.items()})
+        found = self.at(sizes) if sizes and sizes != self.sizes else None
+        return found if found and found.both_run else None
 
-    def _fixed(self) -> dict[str, int]:
-        """Before's symbols that after has a number for. An axis that after lacks is 1."""
-        fixed: dict[str, int] = {}
+    def _axis_pairs(self) -> Iterator[tuple[Dim, Dim]]:
+        """Each size of before's inputs, and what after states for it: 1 for an axis it lacks."""
         for i, j in self._plan.both():
-            if i not in self._plan.axes:
-                continue
-            theirs = dict(zip(self._plan.axes[i], self._inputs[1][j].shape or ()))
-            for axis, size in enumerate(self._inputs[0][i].shape or ()):
-                name, number = str(dims.spell(size)), theirs.get(axis, 1)
-                if [*dims.symbols(size)] == [name] and isinstance(number, int):
-                    fixed[name] = number
-        return fixed
+            if i in self._plan.axes:
+                theirs = dict(zip(self._plan.axes[i], self._stated[1][j].shape or ()))
+                shape = self._inputs[0][i].shape or ()
+                yield from ((size, theirs.get(axis, 1)) for axis, size in enumerate(shape))
 
-    def _sizes(self, choice: _Choice) -> dict[str, int]:
-        sizes = self._fixed()
-        for fact in self._inputs[0]:
-            shape, met = fact.shape or (), 0
-            is_lone_image = len(shape) == 3 and shape[-1] == 3
-            is_image = (len(shape) > 3 or is_lone_image) and fact.dtype != "int64"
-            menu = choice.sides if is_image else choice.others
-            for axis, size in enumerate(shape):
-                for symbol in dims.symbols(size):
-                    if axis == 0 and len(shape) > 1 and not is_lone_image:
-                        wish = choice.batch
-                    else:
-                        wish, met = menu[met % len(menu)], met + 1
-                    sizes.setdefault(str(symbol), int(min(max(wish, symbol.low), symbol.high)))
-        return sizes
+    def _fixed(self) -> Sizes:
+        """Before's symbols that after's file has a number for."""
+        return {
+            str(ours): theirs
+            for ours, theirs in self._axis_pairs()
+            if isinstance(theirs, int) and [str(ours)] == names_in(ours)
+        }
 
-    def _traced(self, sizes: dict[str, int]) -> Sized:
+    def _shared_names(self) -> list[Requirement]:
+        """The sizes that after's file has one name for."""
+        firsts: dict[Dim, Dim] = {}
+        found = []
+        for ours, theirs in self._axis_pairs():
+            if not isinstance(theirs, int):
+                size = dims.substitute(ours, self.fixed)
+                first = firsts.setdefault(theirs, size)
+                found += [Requirement(Relation.EQUAL, size, first, "shared-name", None)]
+        return distinct(found)
+
+    def _traced(self, sizes: Mapping[str, Dim]) -> Sized:
         """An input without a rank takes its partner's shape."""
+        named = {str(n): dims.substitute(ours, sizes) for ours, n in self._axis_pairs()}
         olds: dict[int, Shape] = {}
         news: dict[int, Shape] = {}
         for i, j, _ in self._plan.pairs:
@@ -113,12 +127,13 @@ class Sizing:
             if ours is not None and i in self._plan.axes:
                 theirs = tuple([1 if axis is None else ours[axis] for axis in self._plan.axes[i]])
             elif theirs is not None:
-                theirs = tuple([size if isinstance(size, int) else 1 for size in theirs])
+                theirs = tuple([n if isinstance(n, int) else named.get(str(n), 1) for n in theirs])
             if i is not None and (shape := theirs if ours is None else ours) is not None:
                 olds[i] = shape
             if j is not None and (shape := ours if theirs is None else theirs) is not None:
                 news[j] = shape
-        return Sized(_again(self._traces[0], olds), _again(self._traces[1], news), sizes)
+        numbers = {name: size for name, size in sizes.items() if isinstance(size, int)}
+        return Sized(_again(self._traces[0], olds), _again(self._traces[1], news), numbers)
 
 
 def _again(trace: Trace, shapes: Mapping[int, Shape]) -> Trace:

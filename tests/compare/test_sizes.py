@@ -1,0 +1,67 @@
+"""The sizes that a diff chooses meet what both models ask, with no flags."""
+
+import numpy as np
+import pytest
+
+from tests.compare.graphs import Pair, ints, outputs, weights
+
+# Spellings of x * x that no proof takes for each other, so that sizes have to be chosen.
+SQUARE, PROBED = "y = Mul(z, z)", "a1 = Abs(z) y = Mul(a1, a1)"
+DECODER = """g (float[batch, seq, 4] x, float[batch, past, 4] cache, int64[batch, total] mask)
+=> (float y) {{
+    keys = Concat<axis = 1>(cache, x)
+    shape = Shape(keys) length = Gather(shape, one)
+    m = Cast<to = 1>(mask)
+    {reading}
+    column = Unsqueeze(seen, last) z = Mul(keys, column)
+    {end}
+}}"""
+NUMBERS = {"one": ints(1), "zero": ints(0), "last": ints(-1)}
+READINGS = {
+    "whole": "seen = Identity(m)",
+    "sliced": "seen = Slice(m, zero, length, one)",
+    "indexed": "n = Squeeze(length) a = Squeeze(zero) b = Squeeze(one) at = Range(a, n, b) "
+    "seen = Gather<axis = 1>(m, at)",
+}
+
+
+@pytest.mark.parametrize("reading", READINGS.values(), ids=READINGS)
+def test_a_mask_is_as_long_as_the_cache_and_the_new_tokens(tmp_path, reading):
+    texts = [DECODER.format(reading=reading, end=end) for end in (SQUARE, PROBED)]
+    pair = Pair(tmp_path, *texts, NUMBERS)
+    found = pair.diff().to_json()
+    assert found["verdict"] == "same"
+    sizes = found["sizes"][0]
+    assert sizes["total"] == sizes["past"] + sizes["seq"] < 20
+    assert len({*sizes.values()}) == 4
+    batch, seq, past, total = (sizes[name] for name in ("batch", "seq", "past", "total"))
+    feeds = [np.ones((batch, n, 4), "float32") for n in (seq, past)]
+    outputs(pair.paths[0], [*feeds, np.ones((batch, total), "int64")])
+
+
+def test_the_proof_has_the_linked_sizes(tmp_path):
+    texts = [DECODER.format(reading=READINGS[one], end=SQUARE) for one in ("sliced", "whole")]
+    found = Pair(tmp_path, *texts, NUMBERS).diff().to_json()
+    assert (found["verdict"], found["sizes"]) == ("same", [])
+
+
+def test_a_length_that_must_divide(tmp_path):
+    text = "g (float[N, T] x) => (float y) {{ z = Reshape(x, frames) {} }}"
+    pair = Pair(tmp_path, text.format(SQUARE), text.format(PROBED), {"frames": ints(0, -1, 35)})
+    found = pair.diff().to_json()
+    assert found["verdict"] == "same"
+    assert all(sizes["T"] % 35 == 0 for sizes in found["sizes"]) and found["sizes"]
+
+
+def test_an_area_that_a_dense_layer_fixes(tmp_path):
+    text = "g (float[N, 1, H, W] x) => (float y) {{ f = Flatten(x) z = MatMul(f, w) {} }}"
+    pair = Pair(tmp_path, text.format(SQUARE), text.format(PROBED), weights(w=(49, 3)))
+    found = pair.diff().to_json()
+    assert found["verdict"] == "same"
+    assert found["sizes"][0]["H"] * found["sizes"][0]["W"] == 49
+
+
+def test_sizes_that_only_after_links(tmp_path):
+    text = "g (float[{}, 4] a, float[{}, 4] b) => (float y) {{ z = Add(a, b) {} }}"
+    pair = Pair(tmp_path, text.format("N", "M", SQUARE), text.format("K", "K", SQUARE))
+    assert pair.diff().to_json()["verdict"] == "same"

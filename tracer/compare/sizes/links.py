@@ -1,0 +1,108 @@
+"""Input sizes that follow from others: a mask is as long as the cache and the new tokens together.
+
+A link is what a need allows in the plainest way. Two sizes that broadcast are taken to be equal,
+and one that must cover a sum is taken to be that sum.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from tracer import dims
+from tracer.analyses.relations import reduced
+from tracer.analyses.sizes import input_symbols
+from tracer.compare.sizes.needs import names_in, substituted
+from tracer.dims import Dim, Expr, Symbol
+from tracer.dims.expr import FloorDiv, Max, Min, bare, linear_in
+from tracer.dims.substitution import all_atoms
+from tracer.engine.record import Trace
+from tracer.facts.scope import Relation
+from tracer.ir.dtypes import FLOATS
+from tracer.meanings.movement import Concat
+from tracer.steps.finding import Requirement
+
+_MOST_ROUNDS = 4  # a link can make a need plain that was not
+
+
+class Links:
+    def __init__(self, names: Sequence[str]) -> None:
+        """Of two names, the later is said in the earlier."""
+        self.values: dict[str, Dim] = {}  # in the symbols that stay free
+        self.sources: dict[str, Requirement] = {}  # the need that made each
+        self._ages = {name: age for age, name in enumerate(names)}
+
+    def learn(self, needs: Iterable[Requirement]) -> None:
+        left = list(needs)
+        for _ in range(_MOST_ROUNDS):
+            count = len(left)
+            left = [need for need in left if not self._take(need)]
+            if len(left) == count:
+                return
+
+    def _take(self, need: Requirement) -> bool:
+        for gap in _gaps(reduced(substituted(need, self.values))):
+            if solution := self._solved(gap, need.relation is Relation.EQUAL):
+                name, value = solution
+                news = {name: value}
+                self.values = {k: dims.substitute(v, news) for k, v in self.values.items()} | news
+                self.sources[name] = need
+                return True
+        return False
+
+    def _solved(self, gap: Dim, may_pin: bool) -> tuple[str, Dim] | None:
+        if isinstance(gap, int) or any(type(a) not in (Symbol, FloorDiv) for a in all_atoms(gap)):
+            return None
+        symbols = [atom for atom in gap.atoms() if atom in self._ages]
+        for symbol in sorted(symbols, key=self._ages.__getitem__, reverse=True):
+            parts = linear_in(gap, symbol)
+            value = dims.exact_div(-parts[1], parts[0]) if parts else None
+            if value is None or symbol in names_in(value) or dims.least(value) < 1:
+                continue
+            if may_pin or isinstance(value, Expr):
+                return str(symbol), value
+        return None
+
+
+def _gaps(need: Requirement) -> Iterator[Dim]:
+    """Differences that would meet the need by being 0."""
+    left, right = need.left, need.right
+    if need.relation is Relation.AT_MOST:
+        yield from [left - right] if is_sum(left) else ()
+    elif need.relation is not Relation.DIVIDES:
+        for one, other in ((left, right), (right, left)):
+            atom = one.atom if isinstance(one, Expr) else None
+            args = atom.args if atom and type(atom) in (Min, Max) else (one,)
+            if len(args) == 1 or other not in args or is_sum(other):
+                yield from (arg - other for arg in args if len(args) == 1 or isinstance(arg, Expr))
+
+
+def is_sum(size: Dim) -> bool:
+    """Whether it is two input sizes added, like the lengths of a cache and of the new tokens."""
+    symbols = input_symbols(size) or []
+    return len(symbols) == 2 and size == bare(symbols[0]) + bare(symbols[1])
+
+
+def joined_lengths(trace: Trace) -> list[Dim]:
+    """The sums of input sizes along which the model joins tensors."""
+    if Concat not in trace.kinds():
+        return []
+    joins = (step for step in trace.steps() if isinstance(step.meaning, Concat))
+    sizes = {size: None for step in joins for r in step.results for size in r.fact.shape or ()}
+    return [size for size in sizes if is_sum(size)]
+
+
+def mask_lengths(trace: Trace, links: Links) -> Iterator[Requirement]:
+    """A decoder may only index its mask, which leaves no need. It is told by its place.
+
+    It is a matrix of integers or flags, whose length no other input and no output has.
+    """
+    sums = {dims.substitute(size, links.values) for size in joined_lengths(trace)}
+    if len(sums) != 1:
+        return
+    ends = [*trace.main.inputs, *trace.main.outputs]
+    shapes = [[dims.substitute(n, links.values) for n in ref.fact.shape or ()] for ref in ends]
+    counted = [name for shape in shapes for name in names_in(*shape)]
+    for ref, shape in zip(trace.main.inputs, shapes):
+        is_mask = len(shape) == 2 and ref.fact.dtype not in FLOATS
+        if is_mask and [counted.count(name) for name in names_in(shape[1])] == [1]:
+            yield Requirement(Relation.AT_MOST, min(sums, key=str), shape[1], "mask-length", None)

@@ -1,0 +1,74 @@
+"""The sizes to try first: small, unlike one another, and not worn down to 1 by strides."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
+
+from tracer import dims
+from tracer.analyses.sizes import dim_period
+from tracer.compare.sizes.needs import names_in
+from tracer.compare.sizes.space import Sizes
+from tracer.dims import Dim
+from tracer.engine.record import Trace
+from tracer.ir.dtypes import FLOATS
+
+_LEAST = {"batch": 2, "side": 16, "samples": 6, "tokens": 6}
+_MOST_STRIDE = {"batch": 1, "side": 64, "samples": 1024, "tokens": 8}  # a larger one is a chunk
+# Where needs that a trace cannot see refuse those: sizes that models are commonly made for.
+_USUAL = ((64, 12), (128, 64), (224, 1), (320, 1024), (512, 16000), (1, 3))
+
+
+def wishes(trace: Trace, links: Mapping[str, Dim]) -> Iterator[Sizes]:
+    roles = _roles(trace, links)
+    yield _telling(trace, roles, links) if roles else {}
+    for side, other in _USUAL:
+        usual = {"batch": 1, "side": side}
+        yield {name: usual.get(role, other) for name, role in roles.items()}
+
+
+def batches(trace: Trace, links: Mapping[str, Dim]) -> list[str]:
+    return [name for name, role in _roles(trace, links).items() if role == "batch"]
+
+
+def _roles(trace: Trace, links: Mapping[str, Dim]) -> dict[str, str]:
+    """What each free symbol counts, by the first axis that has it."""
+    roles: dict[str, str] = {}
+    for ref in trace.main.inputs:
+        shape = [dims.substitute(size, links) for size in ref.fact.shape or ()]
+        is_lone_image = len(shape) == 3 and shape[-1] == 3
+        is_image = sum(isinstance(size, dims.Expr) for size in shape[1:]) > 1 and len(shape) > 3
+        role = "samples" if ref.fact.dtype in FLOATS else "tokens"
+        role = "side" if (is_image or is_lone_image) and ref.fact.dtype != "int64" else role
+        for axis, size in enumerate(shape):
+            is_batch = axis == 0 and len(shape) > 1 and not is_lone_image
+            for name in names_in(size):
+                roles.setdefault(name, "batch" if is_batch else role)
+    return roles
+
+
+def _telling(trace: Trace, roles: Mapping[str, str], links: Mapping[str, Dim]) -> Sizes:
+    """Even multiples of the whole stride, which no fixed axis has: equal sizes hide a swap."""
+    met = {n for step in trace.steps() for ref in step.results for n in ref.fact.shape or ()}
+    taken = {size for size in met if isinstance(size, int)}
+    formulas = [dims.substitute(size, links) for size in met - taken]
+    strides = _strides(formulas)
+    sizes: Sizes = {}
+    for name, role in roles.items():
+        stride = min(strides.get(name, 1), _MOST_STRIDE[role])
+        step = max(stride + stride % 2, 2)
+        start = -(-max(_LEAST[role], 2 * stride) // step) * step
+        # Batches that nothing links are most likely one all the same. Sides are dear to enlarge.
+        avoided = set() if role == "batch" else {*sizes.values()} if stride > 2 else taken
+        tried = count(start, step) if len(sizes) < 8 else iter(())
+        sizes[name] = next((size for size in tried if size not in avoided), start)
+        taken.add(sizes[name])
+    return sizes
+
+
+def _strides(formulas: Sequence[Dim]) -> dict[str, int]:
+    strides: dict[str, int] = {}
+    for formula in formulas:
+        for name in names_in(formula):
+            strides[name] = max(strides.get(name, 1), dim_period(formula))
+    return strides
