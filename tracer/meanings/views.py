@@ -56,6 +56,8 @@ class Digits(NamedTuple):
 
     def then(self, other: Digits) -> Digits | None:
         """Both in turn. None if they cut the data at places that no digits have in common."""
+        if self.keeps_order or other.keeps_order:
+            return (other if self.keeps_order else self)._replace(shape=other.shape)
         cuts = _common_cuts([self.split[digit] for digit in self.order], other.split)
         if cuts is None:
             return None
@@ -92,12 +94,13 @@ def digits(split: Sequence[Dim], order: Sequence[int], shape: Sequence[Dim]) -> 
         else:
             runs.append([digit])
     in_source = sorted(runs)
-    sizes = [product([split[digit] for digit in run]) for run in in_source]
+    sizes = [product([split[at] for at in run]) if run[1:] else split[run[0]] for run in in_source]
     return Digits(tuple(sizes), tuple(map(in_source.index, runs)), tuple(shape))
 
 
 def reshaping(shape: Sequence[Dim]) -> Digits:
-    return digits([product(shape)], [0], shape)
+    count = product(shape)
+    return Digits((), (), tuple(shape)) if count == 1 else Digits((count,), (0,), tuple(shape))
 
 
 def transposing(source: Shape, order: Sequence[int]) -> Digits:

@@ -18,12 +18,12 @@ from tracer.meanings.layout import Slide, channels_last, channels_last_order, sp
 from tracer.meanings.reduce import Reduce
 from tracer.meanings.views import Digits, digits, of_pieces, transposing
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window
-from tracer.steps.passes.rewriting import Pass, Rewriter, Row
+from tracer.steps.passes.rewriting import Rewriter, Row
 from tracer.steps.passes.views import source_of, viewed
 from tracer.steps.record import Ref, Step
 
 
-def _convolution(graph: Rewriter, step: Step) -> Ref | None:
+def plain_convolution(graph: Rewriter, step: Step) -> Ref | None:
     meaning, (data, kernel, *_), (result,) = step.meaning, step.operands, step.results
     assert isinstance(meaning, Conv | ConvTranspose)
     source, weights, shape = graph.shape(data), graph.shape(kernel), graph.shape(result)
@@ -209,12 +209,10 @@ def _gathered(shape: Shape, axes: dict[str, int], groups: Sequence[Sequence[str]
 
 
 LAYER_ROWS: list[Row] = [
-    (Conv, _convolution),
-    (ConvTranspose, _convolution),
+    (Conv, plain_convolution),
+    (ConvTranspose, plain_convolution),
     (Pool, _pool),
     (MatMul, _product),
     (MatMul, _flattened),
     (Einsum, _product),
 ]
-# For the padding that a convolution has taken over, some of which it may never read.
-windows = Pass("windows", [(Conv, _convolution)])

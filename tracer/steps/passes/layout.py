@@ -31,7 +31,11 @@ def _pointwise(graph: Rewriter, step: Step) -> Ref | None:
     whole = [ref for ref, own in zip(step.operands, shapes) if own == shape and ref in graph.data]
     if shape is None or None in shapes or not whole:
         return None
-    source, view = source_of(graph, max(whole, key=graph.depth))
+    deepest = max(whole, key=graph.depth)
+    is_moved = (maker := graph.maker(deepest)) is not None and maker.is_move
+    if not is_moved and all(own == shape or not own or own[0] != 1 for own in shapes):
+        return None
+    source, view = source_of(graph, deepest)
     frame = source.fact.shape or ()
     backs = [_backward(view, frame, own or ()) for own in shapes]
     if None in backs or (source in whole and [back and back.shape for back in backs] == shapes):

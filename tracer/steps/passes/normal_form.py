@@ -5,9 +5,8 @@ from __future__ import annotations
 from tracer.steps.graph import StepGraph
 from tracer.steps.passes.affines import scales
 from tracer.steps.passes.idioms import idioms
-from tracer.steps.passes.layers import windows
 from tracer.steps.passes.layout import layout
-from tracer.steps.passes.pads import pads
+from tracer.steps.passes.pads import plain_pads
 from tracer.steps.passes.precision import precision
 from tracer.steps.passes.pruning import constants, identities, sizes, unused
 from tracer.steps.passes.spelling import spelling
@@ -15,7 +14,7 @@ from tracer.steps.passes.spelling import spelling
 # Idioms come ahead of scales, which would fold a Gelu's factors into the layers around it.
 PASSES = (
     *(unused, constants, sizes, identities, precision),
-    *(spelling, layout, pads, windows, idioms, scales),
+    *(spelling, layout, plain_pads, idioms, scales),
 )
 
 

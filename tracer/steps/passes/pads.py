@@ -7,6 +7,7 @@ from dataclasses import replace
 from tracer.meanings.layout import spatial_axes
 from tracer.meanings.movement import Pad
 from tracer.meanings.window import Conv
+from tracer.steps.passes.layers import plain_convolution
 from tracer.steps.passes.rewriting import Pass, Rewriter
 from tracer.steps.passes.views import frame_of, source_of, viewed
 from tracer.steps.record import Ref, Step
@@ -37,6 +38,13 @@ def _absorbed(graph: Rewriter, step: Step) -> Ref | None:
     return graph.emit(wider, unpadded, kernel, fact=step.results[0].fact)
 
 
+def _absorbed_plainly(graph: Rewriter, step: Step) -> Ref | None:
+    """The same, without the part of that padding which no window reads."""
+    made = _absorbed(graph, step)
+    conv = graph.maker(made) if made else None
+    return (conv and plain_convolution(graph, conv)) or made
+
+
 def _adds_zeros(graph: Rewriter, step: Step) -> bool:
     meaning = step.meaning
     is_plain = isinstance(meaning, Pad) and meaning.mode == "constant"
@@ -46,3 +54,4 @@ def _adds_zeros(graph: Rewriter, step: Step) -> bool:
 
 
 pads = Pass("pads", [(Conv, _absorbed)])
+plain_pads = Pass("pads", [(Conv, _absorbed_plainly)])

@@ -46,9 +46,9 @@ def source_of(graph: Rewriter, ref: Ref) -> tuple[Ref, Digits]:
 
 def viewed(graph: Rewriter, ref: Ref, view: Digits) -> Ref:
     """Emits a view, as one with any view that its operand is."""
-    source, first = source_of(graph, ref)
-    if source is not ref and (both := first.then(view)):
-        ref, view = source, both
+    step = graph.maker(ref)
+    if step and (first := digits_of(graph, step)) and (both := first.then(view)):
+        ref, view = step.operands[0], both
     if view.keeps_order and view.shape == ref.fact.shape:
         return ref
     operands = ref, integers(view.split), integers(view.shape)
@@ -97,9 +97,10 @@ def _as_view(graph: Rewriter, step: Step) -> Ref | None:
 
 def _joined(graph: Rewriter, step: Step) -> Ref | None:
     """A view of a view is one view."""
-    source, first = source_of(graph, step.operands[0])
-    view = digits_of(graph, step) if source is not step.operands[0] else None
-    return viewed(graph, step.operands[0], view) if view and first.then(view) else None
+    inner = graph.maker(step.operands[0])
+    first = inner and digits_of(graph, inner)
+    view = first and digits_of(graph, step)
+    return viewed(graph, step.operands[0], view) if first and view and first.then(view) else None
 
 
 def _cancelled(graph: Rewriter, step: Step) -> Ref | None:
