@@ -10,6 +10,7 @@ import numpy as np
 from tracer.compare.checks import interface
 from tracer.compare.checks.outputs import checked_outputs
 from tracer.compare.checks.ranges import check_ranges, excuse_bias_correction
+from tracer.compare.checks.storage import check_storage
 from tracer.compare.checks.walk import Walk
 from tracer.compare.checks.whole_run import agree_end_to_end
 from tracer.compare.pairing.plans import Interfaces, Plan
@@ -96,6 +97,7 @@ class _Attempt:
         if ledger.is_uncertain() and agree_end_to_end(*flows, inputs, outputs):
             ledger.soften(Reason("no-effect"))
         excuse_bias_correction(ledger)
+        check_storage(ledger, self.proof)
         interface.check_shape_errors(ledger)
         matches = list(walk.matcher.matches.values())
         check_ranges(ledger, matches)

@@ -13,3 +13,17 @@ CONSTANT_TOLERANCE = 1e-5
 TOLERANCE = 1e-4
 # The same where an op computes in float16, so that its attributes too were rounded to 3 digits.
 HALF_TOLERANCE = 3e-3
+
+# Of numbers that were rounded to codes, this share may lie between a half and a whole step off,
+# besides those that the end codes clip. Scales that were refitted to their codes move a few so.
+MOST_OFF = 0.1
+# Codes that were tuned on data, as by GPTQ, are undecided: between these shares of the numbers lie
+# over half a step off, and none over so many steps. A wrong zero point moves them all.
+LEAST_TUNED, MOST_TUNED = 0.02, 0.6
+MOST_TUNED_STEPS = 4
+# A step is a tensor's own if its largest number takes this share of the codes on one side of 0, or
+# this many steps. 7-bit codes and a scale that is a power of 2 each halve the share, and int4 codes
+# that are kept in an int8 have 7 steps.
+LEAST_RANGE_USED, FEWEST_STEPS = 0.25, 6
+# So many equal codes were not rounded twice with other scales, but copied.
+FEWEST_EQUAL_CODES = 32

@@ -99,7 +99,8 @@ def _own_precision(ref: Ref) -> str:
     is_weight = ref.constant is not None and ref.constant.size >= _FEWEST_WEIGHTS
     if is_weight and dtype == "float32":
         storage = Constants()[ref].storage  # TFJS widens its narrow weights as it loads them
-        return "int8" if storage == "integers" else storage or dtype
+        name = storage.name if storage else dtype
+        return "int8" if name == "integers" else name
     if step and isinstance(meaning, Dequantize):
         dtype = step.operands[0].fact.dtype or ""
     elif isinstance(meaning, FakeQuantize | DynamicQuantize) or (

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tracer.compare.arrays.arrangements import closest
 from tracer.compare.checks.layer_link import LayerLink
 from tracer.compare.checks.layer_run import link_by_running
+from tracer.compare.checks.storage import rounding
 from tracer.compare.checks.unequal_sizes import UnequalSizes
 from tracer.compare.faults.scaling import is_line_apart
 from tracer.compare.faults.settings import changed_window
@@ -27,9 +28,10 @@ class LayerCheck:
         self.matcher = self.blame.matcher
         self.judge, self.ledger = self.matcher.judge, self.matcher.ledger
         self.readers = [ours.op, theirs.op]
-        self.is_known = ours.known.array is not None and theirs.known.array is not None
+        left, right = ours.glimpse, theirs.glimpse
+        self.is_known = left.array is not None and right.array is not None
         # Weights that are in the file, but in a form that we cannot read.
-        self.is_opaque = not (self.is_known or ours.known.is_absent or theirs.known.is_absent)
+        self.is_opaque = not (self.is_known or left.is_absent or right.is_absent)
         self.weights = relation(ours, theirs) if self.is_known else Relation(True)
         self.link = LayerLink(ours, theirs, self.weights)
         self.is_shaped = ours.geometry == theirs.geometry
@@ -47,6 +49,9 @@ class LayerCheck:
         if not self.is_shaped:
             if not fed.faults:
                 piece.faults.append(self._window_fault())
+        elif not self.link.relation.holds and self.weights.closeness.may_be_tuned:
+            details = {"tuned": self.weights.closeness}
+            piece.doubts.append(Reason("rounding", details, None, ours.op.site, theirs.op.site))
         elif not self.link.relation.holds:
             reason = self._weight_fault()
             # Data that could not be checked may be in the very order that these weights need.
@@ -59,6 +64,8 @@ class LayerCheck:
             piece.doubts.append(Reason("not-modelled", {}, None, ours.op.site, theirs.op.site))
         else:
             piece.rewrites += layer_rewrites(self.link, self.weights)
+            if self.weights.holds and self.weights.closeness.is_rounded:
+                self.ledger.conditions.append(rounding(self.weights.closeness))
         self._tie(piece)
 
     def _answer(self) -> Answer:
@@ -166,8 +173,11 @@ def layer_rewrites(link: LayerLink, weights: Relation) -> list[str]:
         found.append("weights-rearranged")
     elif _stored_order(ours) != _stored_order(theirs):
         found.append("kernel-transposed")
-    if (storage := theirs.known.storage) != ours.known.storage:
-        found.append(f"weights-{storage or 'float32'}")
+    old, new = (
+        one.name if one else "float32" for one in (ours.glimpse.storage, theirs.glimpse.storage)
+    )
+    if old != new:
+        found.append(f"weights-{new}")
     return found
 
 

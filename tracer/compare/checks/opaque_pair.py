@@ -11,7 +11,7 @@ from tracer.compare.pairing.identical import STATED, Keys, meaning_key, plain
 from tracer.compare.probing.equality import Answer, Link, Question
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Piece
-from tracer.compare.steps.constants import are_equal
+from tracer.compare.steps.closeness import are_equal
 from tracer.compare.steps.layers import sizes
 from tracer.meanings.shape_only import Opaque, ShapeOnly, Stated
 from tracer.steps.record import Step
@@ -37,7 +37,7 @@ def check_opaque(blame: Blame, keys: Keys, ours: Step, theirs: Step) -> None:
         blame.ledger.join(piece, found)
     for left, right in zip(ours.operands, theirs.operands) if is_equal else ():
         if left not in before.data and keys.constant(before, left) != keys.constant(after, right):
-            is_same = are_equal(before.constants[left], after.constants[right])
+            is_same = are_equal((before.constants, after.constants), left, right)
             if is_same is False and _is_kin(ours, theirs):
                 piece.faults.append(Reason("constant", {}, None, ours.site, theirs.site))
             elif not is_same:

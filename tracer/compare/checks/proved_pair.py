@@ -61,7 +61,7 @@ class _LazyLink(Link):
     @cached_property
     def _link(self) -> Link:
         ours, theirs = self._layers.before, self._layers.after
-        is_known = ours.known.array is not None and theirs.known.array is not None
+        is_known = ours.glimpse.array is not None and theirs.glimpse.array is not None
         self._layers.relation = relation(ours, theirs) if is_known else Relation(True)
         return self._layers.as_link()
 

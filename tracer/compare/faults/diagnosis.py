@@ -34,7 +34,7 @@ from tracer.compare.probing.equality import Answer, Question
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
-from tracer.compare.steps.constants import are_equal
+from tracer.compare.steps.closeness import are_equal
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import layer_of, sizes
 from tracer.compare.steps.op_kinds import PRODUCTS, is_activation, is_affine, is_clamp_within
@@ -121,7 +121,7 @@ def _by_weights(
         [layer for op in ops if (layer := layer_of(flow, op))]
         for flow, ops in zip(flows, (ours, theirs))
     ]
-    if [*map(len, layers)] != [1, 1] or any(one.known.array is None for (one,) in layers):
+    if [*map(len, layers)] != [1, 1] or any(one.glimpse.array is None for (one,) in layers):
         return None
     (before,), (after,) = layers
     shapes = [(layer.rows, layer.columns) for layer in (before, after)]
@@ -188,10 +188,10 @@ def _by_constants(
         if label(before) != label(after):
             break
         for left, right in zip(before.operands, after.operands):
-            if left not in flows[0].data and right not in flows[1].data:
-                old, new = flows[0].constants[left], flows[1].constants[right]
-                if left.fact.shape == right.fact.shape and are_equal(old, new) is False:
-                    return blaming("constant", before, after)
+            if left in flows[0].data or right in flows[1].data:
+                continue
+            if are_equal((flows[0].constants, flows[1].constants), left, right) is False:
+                return blaming("constant", before, after)
     return None
 
 

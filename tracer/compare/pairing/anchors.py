@@ -56,10 +56,9 @@ class Anchors:
         """A few rows and columns of each layer that has its weights, as unit vectors."""
         found = {}
         for op in self.open:
-            if (layer := self.layers.get(op)) and (array := layer.known.array) is not None:
-                columns = layer.columns
-                places = spread(layer.rows, 9)[:, None] * columns + spread(columns, 61)
-                found[op] = unit(layer.ordered(array).flat[places]).astype(np.float32)
+            if (layer := self.layers.get(op)) and layer.glimpse.array is not None:
+                some = layer.sample(spread(layer.rows, 9), spread(layer.columns, 61))
+                found[op] = unit(some).astype(np.float32)
         return found
 
 
@@ -168,7 +167,7 @@ def _rank(
 
 
 def _is_shuffle(ours: Layer, theirs: Layer) -> bool:
-    powers = [np.square(layer.known.array, dtype=np.float32).sum() for layer in (ours, theirs)]  # type: ignore[arg-type]
+    powers = [layer.power().sum() for layer in (ours, theirs)]
     return bool(abs(powers[0] - powers[1]) <= 1e-4 * powers[0])
 
 

@@ -6,18 +6,20 @@ is scaled by them, and whatever follows the layers has to make up for that.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from tracer.compare.arrays.tolerance import spread
 from tracer.compare.record import Witness
+from tracer.compare.steps.closeness import Closeness, have_same_codes
+from tracer.compare.steps.known import Known, Storage
 from tracer.compare.steps.layers import Layer
+from tracer.compare.steps.slabs import Slabs, ranges
+from tracer.compare.thresholds import CONSTANT_TOLERANCE, FEWEST_STEPS
 from tracer.meanings.meaning import Array
 
-_FLOAT = 1e-5  # of a row's largest weight: a few roundings of float32
-_BLOCK = 1 << 16  # elements at a time, to stay in the cache
 _FEW_LEVELS = 32  # half steps, up to a row's largest weight
 _MOST_ROWS = 4096  # that are searched for a permutation
 
@@ -32,109 +34,156 @@ class Relation:
     rows: Array | None = None  # None: in the same order
     shift: Array | None = None
     shift_doubt: Any = 0
+    closeness: Closeness = field(default_factory=Closeness)
     misfits: int = 0  # weights that are off by more than rounding
-    witness: Witness | None = None
+    wrong_rows: list[int] = field(default_factory=list)
+    witness: Witness | None = None  # in the matrix, and in the files' own numbers
+    witness_scale: float = 1  # the factor that the rest of its row has
 
 
 def relation(before: Layer, after: Layer) -> Relation:
-    (ours, first), (theirs, second) = _weights(before), _weights(after)
-    errors = [first, second]
+    ours, theirs = _rows(before), _rows(after)
     if _is_coded(before) != _is_coded(after):
-        means = ours.mean(1), theirs.mean(1)
-        wider = [None if error is None else 1.5 * error for error in errors]
-        found = _fitted(ours - means[0][:, None], theirs - means[1][:, None], wider)
-        found.shift = means[1] - means[0] * (1 if found.scale is None else found.scale)
-        found.shift_doubt = np.ptp(theirs) / 255 * min(3 / ours.shape[1] ** 0.5, 1)
+        return _fitted_to_codes(before, after)
+    found = _fitted(before, ours, theirs)
+    if found.holds or before.rows > _MOST_ROWS or before.columns < 3 or len(found.wrong_rows) < 2:
         return found
-    found = _fitted(ours, theirs, [None, None] if _is_coded(before) else errors)
-    if found.holds or len(ours) > _MOST_ROWS or ours.shape[1] < 3 or found.misfits < 3:
+    some = spread(before.columns, 256)
+    left, right = (unit(layer.sample(np.arange(layer.rows), some)) for layer in (before, after))
+    rows = abs(right @ left.T).argmax(1)
+    if len(set(rows.tolist())) < len(rows) or (rows == np.arange(len(rows))).all():
         return found
-    some = spread(ours.shape[1], 256)
-    rows = abs(unit(theirs[:, some]) @ unit(ours[:, some]).T).argmax(1)
-    if len(set(rows.tolist())) == len(rows):
-        moved = _fitted(ours[rows], theirs, [None if first is None else first[rows], second])
-        moved.rows = rows
-        return moved if moved.holds else found
-    return found
+    whole = ours.read(0, before.rows)
+    moved = _fitted(before, Slabs(lambda a, b: whole.moved(lambda m: m[rows[a:b]])), theirs)
+    moved.rows = rows
+    return moved if moved.holds else found
 
 
-def _weights(layer: Layer) -> tuple[Array, Array | None]:
-    """The matrix, and how far rounding may have moved each element."""
-    bound = 0.5 if _is_coded(layer) else layer.known.bound
-    return layer.matrix(layer.known.array), None if bound is None else layer.matrix(bound)
+def _rows(layer: Layer) -> Slabs:
+    slabs = layer.slabs()
+    if not _is_coded(layer):
+        return slabs
+
+    def read(start: int, stop: int) -> Known:
+        codes: Any = slabs.read(start, stop).array
+        storage = Storage(codes.dtype.name, 8)
+        return Known(codes.astype(np.float32), storage, np.float32(0.5), codes=codes)
+
+    return slabs._replace(read=read)
 
 
 def _is_coded(layer: Layer) -> bool:
     """Whether it is a table of quantised rows, which are scaled after they are looked up."""
-    array = layer.known.array
-    return layer.kind == "table" and array is not None and array.dtype.name in ("int8", "uint8")
+    array = layer.glimpse.array if layer.kind == "table" else None
+    return array is not None and array.dtype.name in ("int8", "uint8")
 
 
-def _fitted(ours: Array, theirs: Array, errors: list[Array | None]) -> Relation:
-    count = max(_BLOCK // ours.shape[1], 64 if ours.strides[0] < ours.strides[1] else 1)
-    found = Relation(True, np.ones(len(ours), np.float32), np.zeros(len(ours), np.float32))
-    for start in range(0, len(ours), count):
-        part = slice(start, start + count)
-        if not np.array_equal(ours[part], theirs[part]):
-            bounds = [None if error is None else error[part] for error in errors]
-            _fit(found, part, ours[part], theirs[part], bounds)
-    assert found.scale is not None and found.doubt is not None
-    found.holds = not found.misfits
-    if (abs(found.scale - 1) <= found.doubt + 1e-6).all():
-        found.scale = None
-    if not found.doubt.any():
-        found.doubt = None
+def _fitted_to_codes(before: Layer, after: Layer) -> Relation:
+    """The codes' zero point is a shift, so each row is compared without its mean."""
+    means = np.zeros((2, before.rows), np.float32)
+
+    def centred(side: int, slabs: Slabs) -> Slabs:
+        def read(start: int, stop: int) -> Known:
+            known: Any = slabs.read(start, stop)
+            mean = means[side, start:stop] = known.array.mean(1)
+            wider = None if known.error is None else 1.5 * known.error  # the mean is off too
+            return replace(known, array=known.array - mean[:, None], error=wider)  # type: ignore[no-any-return]
+
+        return slabs._replace(read=read)
+
+    found = _fitted(before, centred(0, _rows(before)), centred(1, _rows(after)))
+    found.shift = means[1] - means[0] * (1 if found.scale is None else found.scale)
+    step = 1 if _is_coded(after) else 2 * found.closeness.peak / 255
+    found.shift_doubt = step * min(3 / before.columns**0.5, 1)
     return found
 
 
-def _fit(found: Relation, part: slice, ours: Array, theirs: Array, errors: list[Any]) -> None:
-    assert found.scale is not None and found.doubt is not None
-    ours, theirs = (np.asarray(one, np.result_type(one, np.float32)) for one in (ours, theirs))
+def _fitted(layer: Layer, ours: Slabs, theirs: Slabs) -> Relation:
+    count = layer.rows
+    scale, doubt = np.ones(count, np.float32), np.zeros(count, np.float32)
+    found = Relation(True)
+    for start, stop in ranges(count, count * layer.columns, ours, theirs):
+        left, right = ours.read(start, stop), theirs.read(start, stop)
+        if not np.array_equal(left.array, right.array):  # type: ignore[arg-type]
+            scale[start:stop], doubt[start:stop] = _fit(found, start, left, right)
+    found.holds = found.closeness.holds
+    found.scale = None if (abs(scale - 1) <= doubt + 1e-6).all() else scale
+    found.doubt = doubt if doubt.any() else None
+    return found
+
+
+def _fit(found: Relation, start: int, left: Known, right: Known) -> tuple[Array, Array]:
+    """The factor of each row of a slab, and how far rounding may have moved that."""
+    given: list[Any] = [left.array, right.array]
+    ours, theirs = (np.asarray(one, np.result_type(one, np.float32)) for one in given)
+    left, right = replace(left, array=ours), replace(right, array=theirs)
     peak = abs(ours).max(1, keepdims=True)
     shape = ours / np.where(peak > 0, peak, 1)  # rows of dead channels would underflow
-    power = np.maximum(np.einsum("ij,ij->i", shape, shape)[:, None], 1)
-    top = np.einsum("ij,ij->i", shape, theirs)[:, None] / power
-    allowed, doubt = _FLOAT * abs(top) + 1e-30, 0 * top
-    if errors[0] is not None or errors[1] is not None:
-        factors = abs(np.where(peak > 0, top / peak, 1)), 1
-        error: Any = sum(e * k for e, k in zip(errors, factors) if e is not None)
-        # Roundings add up as noise, but never to more than their sum.
-        moves = abs(shape) * error
-        noise = 3 * np.sqrt((moves * moves).sum(1, keepdims=True))
-        doubt = np.minimum(moves.sum(1, keepdims=True), noise) / power
-        # They are no noise in a row that has only a few levels.
-        if (rows := (abs(top[:, 0]) < _FEW_LEVELS * error[:, 0]) & (peak[:, 0] > 0)).any():
-            top[rows], doubt[rows] = _feasible(shape[rows], theirs[rows], 1.02 * error[rows])
-        allowed = allowed + 1.02 * error + doubt * abs(shape)
+    power = np.maximum(_products(shape, shape), 1)
+    top = _products(shape, theirs) / power
+    doubt, floor = 0 * top, CONSTANT_TOLERANCE * abs(top) + 1e-30
+    if left.storage or right.storage:
+        scaled = left.times(np.where(peak > 0, top / peak, 1))
+        is_copied = have_same_codes(left, right)
+        bounds = [one.float_bound if is_copied else one.bound for one in (scaled, right)]
+        error = np.broadcast_to(sum([one for one in bounds if one is not None]), ours.shape)
+        if not (is_kept := theirs.any(1, keepdims=True)).all():
+            # A row that became 0 has lost its factor, and its step may be any number.
+            most = max(found.closeness.peak, abs(theirs).max()) / (2 * FEWEST_STEPS)
+            if not most and right.error is not None and peak.any():
+                found.closeness.note_step(right, float(peak.max()))
+            error = np.where(is_kept, error, np.minimum(error, most))
+        top, doubt = _within_rounding(shape, theirs, error, power, top)
+        floor = floor + doubt * abs(shape)
     scale = np.where(peak > 0, top / peak, 1)
-    wrong = ~(abs(theirs - top * shape) <= allowed)
-    if wrong.any() and (rows := (wrong & (ours != theirs)).any(1)).any():
-        _note_misfits(
-            found, part.start + np.flatnonzero(rows), ours[rows], theirs[rows], allowed[rows]
-        )
-    found.scale[part] = scale[:, 0]
-    found.doubt[part] = np.where(peak > 0, doubt / peak, 0)[:, 0]
+    wrong = found.closeness.add(left.times(scale), right, floor)
+    if wrong is not None:
+        _note_misfits(found, start, wrong, ours, theirs)
+    return scale[:, 0], np.where(peak > 0, doubt / peak, 0)[:, 0]
 
 
-def _feasible(ours: Array, theirs: Array, error: Array) -> tuple[Array, Array]:
-    """The middle and half the width of each row's range of factors that rounding allows."""
-    middles, radii = theirs / ours, error / abs(ours)
-    low = np.where(ours != 0, middles - radii, -np.inf).max(1, keepdims=True)
-    high = np.where(ours != 0, middles + radii, np.inf).min(1, keepdims=True)
-    return (low + high) / 2, np.maximum(high - low, 0) / 2
+def _products(left: Array, right: Array) -> Array:
+    return np.einsum("ij,ij->i", left, right)[:, None]  # type: ignore[no-any-return]
 
 
-def _note_misfits(found: Relation, rows: Array, ours: Array, theirs: Array, allowed: Array) -> None:
+def _within_rounding(
+    shape: Array, theirs: Array, error: Array, power: Array, top: Array
+) -> tuple[Array, Array]:
+    """Each row's factor on its `shape`, which least squares put at `top`, and its doubt."""
+    # Roundings add up as noise, but never to more than their sum.
+    moves = abs(shape) * error
+    doubt = np.minimum(moves.sum(1, keepdims=True), 3 * np.sqrt(_products(moves, moves))) / power
+    # Clipping and a palette draw numbers inwards, by about the share of their power that is lost.
+    rest = np.minimum(abs(theirs - top * shape), 2 * error)
+    doubt += np.minimum(np.nan_to_num(_products(rest, rest) / (power * abs(top))), abs(top))
+    # They are no noise in a row that has only a few levels.
+    if len(rows := np.flatnonzero(abs(top[:, 0]) < _FEW_LEVELS * error[:, 0])):
+        ours = shape[rows]
+        middles, radii = theirs[rows] / ours, 1.02 * error[rows] / abs(ours)
+        low = np.where(ours != 0, middles - radii, -np.inf).max(1, keepdims=True)
+        high = np.where(ours != 0, middles + radii, np.inf).min(1, keepdims=True)
+        fits = (low <= high) & np.isfinite(high - low)
+        top[rows] = np.where(fits, (low + high) / 2, top[rows])
+        doubt[rows] = np.where(fits, (high - low) / 2, doubt[rows])
+    return top, doubt
+
+
+def _note_misfits(found: Relation, start: int, wrong: Array, ours: Array, theirs: Array) -> None:
+    rows = np.flatnonzero(wrong.any(1))
+    found.wrong_rows += (start + rows).tolist()
+    ours, theirs = ours[rows], theirs[rows]
     # The median, since one changed weight must not drag its row's factor along.
     is_large = abs(ours) > 0.01 * abs(ours).max(1, keepdims=True)
     ratios = np.sort(np.where(is_large, theirs / ours, np.nan), 1)
     scale = np.nan_to_num(ratios[np.arange(len(ratios)), is_large.sum(1) // 2], nan=1.0)[:, None]
     gaps = np.nan_to_num(abs(theirs - scale * ours), nan=np.inf)
-    found.misfits += max(int((gaps > allowed).sum()), len(rows))
+    is_far = gaps > 0.01 * gaps.max(1, keepdims=True)
+    found.misfits += max(int((is_far & wrong[rows]).sum()), len(rows))
     if found.witness is None:
         at = np.unravel_index(gaps.argmax(), gaps.shape)
-        numbers = float(scale[at[0], 0] * ours[at]), float(theirs[at])
-        found.witness = Witness((int(rows[at[0]]), int(at[1])), *numbers)
+        place = start + int(rows[at[0]]), int(at[1])
+        found.witness = Witness(place, float(ours[at]), float(theirs[at]))
+        found.witness_scale = float(scale[at[0], 0])
 
 
 def unit(rows: Array) -> Array:

@@ -36,12 +36,8 @@ class Probes:
     def of_layer(self, layer: Layer, seed: int) -> Array:
         """Each channel as large as its weights would make it on unit data."""
         made = self.normal((*layer.places, layer.rows), seed)
-        if (array := layer.known.array) is not None and array.dtype.kind == "f":
-            ordered = layer.ordered(array)
-            axes = list(range(ordered.ndim))
-            kept = next(n for n in range(ordered.ndim + 1) if prod(ordered.shape[:n]) == layer.rows)
-            power = np.einsum(ordered, axes, ordered, axes, axes[:kept]).ravel()
-            power = power / layer.columns if layer.kind == "table" else power
+        if (array := layer.glimpse.array) is not None and array.dtype.kind == "f":
+            power = layer.power() / (layer.columns if layer.kind == "table" else 1)
             made = made * np.sqrt(np.nan_to_num(power, nan=1, posinf=1))
         elif array is not None:
             made = (made * 8).astype(array.dtype)

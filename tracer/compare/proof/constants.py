@@ -2,44 +2,66 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from typing import TypeAlias
+
 import numpy as np
 
-from tracer.compare.arrays.tolerance import typical
 from tracer.compare.pairing.identical import plain
-from tracer.compare.steps.constants import Constants, Known, is_leaf
+from tracer.compare.steps.closeness import Closeness, closeness
+from tracer.compare.steps.constants import Constants, is_leaf, own_coding
+from tracer.compare.steps.slabs import SLAB, first_rows
 from tracer.compare.thresholds import CONSTANT_TOLERANCE
 from tracer.ir.constant import Absent
-from tracer.meanings.meaning import Array
-from tracer.steps.record import Ref
+from tracer.meanings.elementwise import Copy
+from tracer.meanings.reshaping import Regrouping
+from tracer.meanings.views import View
+from tracer.steps.graph import in_order
+from tracer.steps.record import Ref, Step
 
-_BLOCK = 1 << 17  # elements at a time, to stay in the cache
+# By the recipes of two large constants. One serves all rounds, and both uses of a tied embedding.
+Compared: TypeAlias = dict[Hashable, Closeness | None]
+
 _SIGNATURE = np.random.default_rng(0).standard_normal(16)
 
 
 class ConstantPairs:
-    def __init__(self, before: Constants, after: Constants) -> None:
-        self.sides = before, after
+    def __init__(self, before: Constants, after: Constants, compared: Compared) -> None:
+        self.sides, self._compared = (before, after), compared
+        self.rounded: list[Closeness] = []  # the alike pairs that are not equal
         self._copies: dict[tuple[Ref, Ref], bool] = {}
 
     def are_alike(self, ours: Ref, theirs: Ref, is_exact: bool = False) -> bool:
         """Their shapes must broadcast. Missing bytes are alike: the region gets its doubt later."""
         if self._are_copies(ours, theirs):
             return True
-        left, right = self.sides[0][ours], self.sides[1][theirs]
+        left, right = map(first_rows, self.sides, (ours, theirs))
         if left.array is None or right.array is None:
             return (left.is_absent or right.is_absent) and ours.fact.size == theirs.fact.size
-        if not {left.array.dtype.kind, right.array.dtype.kind} <= {*"fc"} or is_exact:
-            is_kin = (left.array.dtype.kind in "iu") == (right.array.dtype.kind in "iu")
-            return is_kin and bool((left.array == right.array).all())
-        return _are_near(left, right)
+        if (left.array.dtype.kind in "iu") != (right.array.dtype.kind in "iu"):
+            return False
+        if is_exact or "O" in (left.array.dtype.kind, right.array.dtype.kind):
+            return bool(np.all(self.sides[0][ours].array == self.sides[1][theirs].array))
+        found = self._closeness(ours, theirs)
+        if found and found.holds and found.is_rounded:
+            self.rounded.append(found)
+        return found is not None and found.holds
 
     def signature(self, side: int, ref: Ref) -> float:
         """A number that is near for alike constants, to sort many of one shape by."""
-        array = self.sides[side][ref].array
+        array = first_rows(self.sides[side], ref).array
         if array is None or array.dtype.kind not in "fiu":
             return 0
         some = np.nan_to_num(array.flat[: len(_SIGNATURE)].astype(float))
         return float(some @ _SIGNATURE[: len(some)])
+
+    def _closeness(self, *pair: Ref) -> Closeness | None:
+        if (pair[0].fact.size or 0) <= SLAB:
+            return closeness(self.sides, pair[0], pair[1], CONSTANT_TOLERANCE)
+        key = *map(_recipe, self.sides, pair), pair[0].fact.shape == pair[1].fact.shape
+        if key not in self._compared:
+            self._compared[key] = closeness(self.sides, pair[0], pair[1], CONSTANT_TOLERANCE)
+        return self._compared[key]
 
     def _are_copies(self, *goal: Ref) -> bool:
         """The same steps on the same bytes. Nothing need be decoded to see that."""
@@ -85,22 +107,34 @@ def _have_equal_bytes(ours: Ref, theirs: Ref) -> bool:
     if not (isinstance(old, bytes | memoryview) and isinstance(new, bytes | memoryview)):
         return plain(left) == plain(right)
     first, second = np.frombuffer(old, np.uint8), np.frombuffer(new, np.uint8)
-    starts = range(0, len(first), 4 * _BLOCK)
-    parts = (slice(start, start + 4 * _BLOCK) for start in starts)
+    starts = range(0, len(first), 4 * SLAB)
+    parts = (slice(start, start + 4 * SLAB) for start in starts)
     return len(first) == len(second) and all(np.array_equal(first[p], second[p]) for p in parts)
 
 
-def _are_near(ours: Known, theirs: Known) -> bool:
-    assert ours.array is not None and theirs.array is not None
-    floor = CONSTANT_TOLERANCE * typical(ours.array) if ours.array.size > 1 else 0
-    bounds = [bound for known in (ours, theirs) if (bound := known.bound) is not None]
-    arrays: list[Array] = [*np.broadcast_arrays(*np.atleast_1d(ours.array, theirs.array, *bounds))]
-    rows = max(_BLOCK * len(arrays[0]) // max(arrays[0].size, 1), 1)
-    for start in range(0, len(arrays[0]), rows):
-        left, right, *errors = (array[start : start + rows] for array in arrays)
-        if not (is_equal := left == right).all():
-            gaps = abs(left - right)
-            allowed = CONSTANT_TOLERANCE * abs(left) + floor + 1.02 * sum(errors)
-            if not (is_equal | ((gaps <= allowed) & np.isfinite(gaps))).all():
-                return False
-    return True
+def _recipe(constants: Constants, goal: Ref) -> Hashable:
+    """How a constant's elements are made, in their order. Its own shape is no part of that."""
+
+    def step_of(ref: Ref) -> Step | None:
+        return None if constants.is_leaf(ref) else constants.step_of(ref)
+
+    numbers: dict[Ref, Hashable] = {}
+    lines: list[Hashable] = []
+
+    def name(ref: Ref) -> Hashable:
+        if ref in numbers:
+            return numbers[ref]
+        if ref.fact.is_concrete and not own_coding(ref):
+            return ref.fact.dtype, plain(ref.fact.contents)
+        return (ref.constant, ref.value if own_coding(ref) else None) if ref.constant else ref
+
+    for step in in_order([goal], step_of):
+        meaning = step.meaning
+        if isinstance(meaning, Copy | Regrouping) or (
+            type(meaning) is View and len(meaning.order) < 2
+        ):
+            numbers[step.results[0]] = name(step.operands[0])
+            continue
+        lines.append((plain(meaning), *[(name(ref), ref.fact.shape) for ref in step.operands]))
+        numbers.update({ref: (len(lines), place) for place, ref in enumerate(step.results)})
+    return name(goal), *lines

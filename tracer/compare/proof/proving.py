@@ -12,6 +12,7 @@ from dataclasses import replace
 from tracer import dims
 from tracer.compare.pairing.plans import Plan
 from tracer.compare.pairing.sizing import Sized
+from tracer.compare.proof.constants import Compared
 from tracer.compare.proof.twins import Twins
 from tracer.compare.steps.flow import data_graph
 from tracer.compare.steps.op_kinds import held_dtype
@@ -40,11 +41,12 @@ class Proof:
             if _are_fed_alike(before.inputs[i], after.inputs[j])
         }
         kept = {ref: ours for ref, (ours, axes) in fed.items() if _view(ours, ref, axes) is None}
-        self.rounds.append(Twins(self.traces, self.spelt, kept, crosses_layers=False))
+        compared: Compared = {}
+        self.rounds.append(Twins(self.traces, self.spelt, kept, False, compared))
         if any(self.unproved):
             after, inputs = _fed_as_before(after, fed)
             normal = [normal_form(before), normal_form(after)]
-            self.rounds.append(Twins(self.traces, normal, inputs, crosses_layers))
+            self.rounds.append(Twins(self.traces, normal, inputs, crosses_layers, compared))
 
     @property
     def unproved(self) -> tuple[list[Step], list[Step]]:

@@ -14,7 +14,7 @@ from dataclasses import replace
 from math import isclose
 
 from tracer.compare.pairing.identical import STATED, meaning_key, plain
-from tracer.compare.proof.constants import ConstantPairs
+from tracer.compare.proof.constants import Compared, ConstantPairs
 from tracer.compare.steps.constants import Constants
 from tracer.compare.thresholds import CONSTANT_TOLERANCE, HALF_TOLERANCE
 from tracer.engine.record import Trace
@@ -46,6 +46,7 @@ class Twins:
         graphs: Sequence[StepGraph],
         inputs: Mapping[Ref, Ref],
         crosses_layers: bool,
+        compared: Compared,
     ) -> None:
         self._traces, self.graphs, self._crosses_layers = traces, graphs, crosses_layers
         self.representative = {ref: ref for ref in graphs[0].inputs} | dict(inputs)
@@ -55,7 +56,8 @@ class Twins:
             Constants(graph.step_of, {one.constant for one in trace.assumptions})
             for trace, graph in zip(traces, graphs)
         )
-        self._constants = ConstantPairs(before, after)
+        self._constants = ConstantPairs(before, after, compared)
+        self.rounded = self._constants.rounded
         self._offered: defaultdict[Hashable, list[Step]] = defaultdict(list)
         self._signatures: dict[Hashable, list[float]] = {}
         self._taken: set[Step] = set()

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from tracer.compare.steps.constants import Known
 from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.known import Known
+from tracer.compare.steps.slabs import Slabs, first_rows, ranges, slabs_of
 from tracer.compare.steps.unrounded import is_workable
 from tracer.ir.dtypes import INTEGERS
 from tracer.meanings.contract import Einsum, MatMul
@@ -43,6 +45,43 @@ class Layer:
     @property
     def known(self) -> Known:
         return self.flow.constants[self.weights]
+
+    @property
+    def glimpse(self) -> Known:
+        """A few of the weights: enough to tell if they can be read, and how they are stored."""
+        return first_rows(self.flow.constants, self.weights)
+
+    def slabs(self) -> Slabs:
+        """The rows of the matrix."""
+        shape, order = sizes(self.weights), self.weight_order
+        axis = next((axis for axis in order if shape[axis] > 1), None)
+        if axis is None or shape[axis] != self.rows:
+            whole = cache(lambda: self.known.moved(self.matrix))
+            return Slabs(lambda start, stop: whole().moved(lambda rows: rows[start:stop]))
+        stored, columns = slabs_of(self.flow.constants, self.weights, axis), self.columns
+
+        def read(start: int, stop: int) -> Known:
+            return stored.read(start, stop).moved(lambda a: a.transpose(order).reshape(-1, columns))
+
+        return Slabs(read, stored.unit, prod(shape[:axis]) > 1)
+
+    def power(self) -> Array:
+        """The sum of squares of each row."""
+        slabs = self.slabs()
+        ends = ranges(self.rows, self.rows * self.columns, slabs)
+        parts: Any = (slabs.read(*one).array for one in ends)
+        return np.concatenate(
+            [np.einsum("ij,ij->i", rows, rows) for rows in map(_as_floats, parts)]
+        )
+
+    def sample(self, rows: Array, columns: Array) -> Array:
+        """Some of the matrix. `rows` are in ascending order."""
+        slabs, parts = self.slabs(), []
+        for start, stop in ranges(self.rows, self.rows * self.columns, slabs):
+            if len(own := rows[(start <= rows) & (rows < stop)]):
+                array: Any = slabs.read(start, stop).array
+                parts.append(array[np.ix_(own - start, columns)])
+        return np.concatenate(parts)
 
     @property
     def places(self) -> tuple[int, ...]:
@@ -108,6 +147,10 @@ class Layer:
         """The inverse of `by_place`."""
         shape = [sizes(self.result)[axis] for axis in self.result_order]
         return result.reshape(shape).transpose(np.argsort(self.result_order))
+
+
+def _as_floats(array: Array) -> Array:
+    return array.astype(np.result_type(array, np.float32), copy=False)
 
 
 def sizes(ref: Ref) -> tuple[int, ...]:

@@ -16,7 +16,7 @@ def spread(factors: Array, block: Sequence[int], shape: Sequence[int]) -> Array:
     """Repeats each factor over its block, as far as broadcasting would not."""
     for axis, each in enumerate(block if factors.ndim else ()):
         if each > 1:
-            factors = factors.take(np.arange(shape[axis]) // each, axis)
+            factors = factors.repeat(each, axis)[(slice(None),) * axis + (slice(shape[axis]),)]
     return factors
 
 

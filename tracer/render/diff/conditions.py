@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tracer.compare.record import Comparison, Reason
+from tracer.render.diff.storage import storage_conditions
 
 # For each kind, the sentences for all the conditions of that kind, with like ones folded.
-_CONDITIONS: dict[str, Callable[[Sequence[Reason]], list[str]]] = {}
+_CONDITIONS: dict[str, Callable[[Sequence[Reason]], list[str]]] = {
+    "storage": storage_conditions,
+}
 
 
 def condition_texts(comparison: Comparison) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tracer.compare.record import Reason, Region
 from tracer.engine.naming import title
+from tracer.render.diff.storage import tuned_text
 from tracer.render.diff.weights import (
     line_text,
     preprocessing_told,
@@ -255,6 +256,8 @@ def _doubt(reason: Reason) -> str:
             return _range(reason, reason.details)[0]
         case "rounding" if reason.details.get("biases"):
             return "the biases are shifted a little, as a quantiser does to offset its rounding"
+        case "rounding" if "tuned" in reason.details:
+            return tuned_text(reason.details["tuned"])
         case "rounding":
             return "one side quantises with arithmetic of its own, whose rounding is not modelled"
         case "no-effect":

@@ -1,0 +1,41 @@
+"""The condition of a "same" whose weights were rounded: how coarsely, and by how much."""
+
+from __future__ import annotations
+
+from tracer.compare.proof.proving import Proof
+from tracer.compare.record import Reason
+from tracer.compare.regions.ledger import Ledger
+from tracer.compare.steps.closeness import Closeness
+from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.known import Storage
+from tracer.compare.steps.slabs import first_rows
+from tracer.steps.record import Step
+
+_FEWEST_WEIGHTS = 2  # one number is a setting
+
+
+def rounding(found: Closeness) -> Reason:
+    """It names the coarser side's storage, and after's of two alike."""
+    side = int(found.storages[1] == found.coarsest)
+    return Reason("storage", {"side": side, "storage": found.coarsest, "error": found.error})
+
+
+def check_storage(ledger: Ledger, proof: Proof) -> None:
+    """Paired layers have stated their own. Other tested weights are known only by their type."""
+    ledger.conditions += [rounding(one) for twins in proof.rounds for one in twins.rounded]
+    tested = [piece for piece in ledger.pieces if not piece.is_proved]
+    before = _storages(ledger.flows[0], [op for piece in tested for op in piece.before])
+    after = _storages(ledger.flows[1], [op for piece in tested for op in piece.after])
+    for side, (own, other) in enumerate(((before, after), (after, before))):
+        least = min([storage.bits for storage in other], default=32)
+        for storage in own:
+            if storage.bits < least:
+                details = {"side": side, "storage": storage, "error": None}
+                ledger.conditions.append(Reason("storage", details))
+
+
+def _storages(flow: Flow, ops: list[Step]) -> list[Storage]:
+    refs = dict.fromkeys(ref for op in ops for ref in op.operands if ref not in flow.data)
+    weights = [ref for ref in refs if (ref.fact.size or 0) >= _FEWEST_WEIGHTS]
+    found = [first_rows(flow.constants, ref).storage for ref in weights]
+    return list(dict.fromkeys(filter(None, found)))

@@ -1,0 +1,201 @@
+"""The one comparison of constants: whether they hold the same numbers, but for their storage.
+
+A number that was rounded to a code lies within half a step of it. A symmetric quantiser clips its
+largest numbers by up to a whole step, so a few may lie that far off. Quantisers that tune their
+codes or scales on data go further, and nothing in the files tells that from a slight fault.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tracer.compare import thresholds
+from tracer.compare.arrays.tolerance import typical
+from tracer.compare.steps.constants import Constants
+from tracer.compare.steps.known import Known, Storage
+from tracer.compare.steps.slabs import SLAB, long_axis, ranges, slabs_of
+from tracer.meanings.meaning import Array
+from tracer.steps.record import Ref
+
+_HALF_STEP = 1.02  # the quantiser's own division rounds too
+
+
+@dataclass(slots=True, eq=False)
+class Closeness:
+    """It is given the two constants slab by slab."""
+
+    tolerance: float = thresholds.CONSTANT_TOLERANCE
+    misfits: int = 0  # numbers that are off by more than rounding
+    has_same_codes: bool = False  # in a slab that has misfits, so that its scales are to blame
+    storages: tuple[Storage | None, Storage | None] = (None, None)
+    peak: float = 0  # the largest number
+    step: float = 0  # the largest that has moved a number
+    _is_tuned: bool = True
+    _noise: float = 0
+    _power: float = 0
+
+    @property
+    def holds(self) -> bool:
+        return not self.misfits and not self.is_too_coarse
+
+    @property
+    def may_be_tuned(self) -> bool:
+        """Whether there are misfits, and only such as a quantiser makes that tunes its codes."""
+        return bool(self.misfits) and self._is_tuned and not self.is_too_coarse
+
+    @property
+    def error(self) -> float:
+        """The root mean square of the differences, as a share of that of the numbers."""
+        return float(np.sqrt(self._noise / self._power)) if self._power else 0
+
+    @property
+    def is_rounded(self) -> bool:
+        """Whether it takes a narrow storage to explain the differences."""
+        return self.coarsest is not None and self.error > self.tolerance
+
+    @property
+    def coarsest(self) -> Storage | None:
+        return min(filter(None, self.storages), key=lambda one: one.bits, default=None)
+
+    @property
+    def is_too_coarse(self) -> bool:
+        """Whether the step is too large to have been chosen for these numbers."""
+        storage = self.coarsest
+        if storage is None or storage.bits > 16:  # an int32 bias takes its step from its layer
+            return False
+        is_even = not storage.is_fitted and "float" not in storage.name
+        bits = storage.bits if is_even else min(storage.bits, 4)
+        fewest = min(2 ** (bits - 1) * thresholds.LEAST_RANGE_USED, thresholds.FEWEST_STEPS)
+        return bool(self.step * fewest > self.peak)
+
+    def add(self, ours: Known, theirs: Known, floor: Any = None) -> Array | None:
+        """Which numbers of a slab are misfits, if any are. Each may be off by `floor` anyway."""
+        left, right = np.broadcast_arrays(*np.atleast_1d(ours.array, theirs.array))  # type: ignore[arg-type]
+        self.storages = ours.storage or self.storages[0], theirs.storage or self.storages[1]
+        errors = [one.error for one in (ours, theirs) if one.error is not None]
+        if len(errors) != 1 and np.array_equal(left, right):
+            return None
+        if left.dtype.kind not in "fc" and right.dtype.kind not in "fc":
+            return self._counted(left != right, False)
+        if is_recoded := len(errors) == 2 and have_same_codes(ours, theirs):
+            errors = []
+        elif len(errors) == 2 and np.all(errors[0] == errors[1]):
+            del errors[1]  # on one grid, two roundings part only where a number is a tie
+        if floor is None:
+            floor = self.tolerance * typical(left) if left.size > 1 else 0
+        wide = np.result_type(left, right, np.float32)
+        gaps, sizes = abs(np.subtract(left, right, dtype=wide)), abs(left.astype(wide, copy=False))
+        self._measure(gaps, sizes, errors)
+        half = sum(errors) * np.float32(_HALF_STEP)
+        allowed = sizes * (self.tolerance + ours.share + theirs.share)
+        allowed += half + floor + sum([e for e in (ours.slack, theirs.slack) if e is not None])
+        if (is_near := gaps < allowed).all():
+            return None
+        at = np.unravel_index(np.flatnonzero(~is_near), gaps.shape)
+        few = [_picked(one, gaps.shape, at) for one in (ours, theirs)]
+        pair: list[Any] = [one.array for one in few]
+        flushed = sum([one.float_bound for one in few if one.share])
+        excess = np.nan_to_num(
+            gaps[at] - np.maximum(allowed[at], flushed), nan=np.inf, posinf=np.inf
+        )
+        excess[(pair[0] == pair[1]) | (np.isnan(pair[0]) & np.isnan(pair[1]))] = 0
+        is_wrong, is_tuned = excess > 0, False
+        if errors:
+            is_wrong, is_tuned = _beyond_rounding((ours, theirs), few, excess, gaps.size)
+        wrong = np.zeros(gaps.shape, bool)
+        wrong[at] = is_wrong
+        self.has_same_codes |= is_recoded and bool(is_wrong.any())
+        return self._counted(wrong, is_tuned)
+
+    def note_step(self, wiped: Known, peak: float) -> None:
+        """For numbers of up to `peak` that all have the code of 0."""
+        self.step, self.peak = max(self.step, 2 * float(np.max(wiped.error))), max(self.peak, peak)
+
+    def _measure(self, gaps: Array, sizes: Array, errors: list[Any]) -> None:
+        noise, power = (float(np.dot(flat := one.ravel("K"), flat)) for one in (gaps, sizes))
+        if np.isfinite(noise + power):
+            self._noise, self._power = self._noise + noise, self._power + power
+        if errors:
+            self.peak = max(self.peak, float(sizes.max()))
+        for error in errors:
+            if 2 * np.max(error) * thresholds.FEWEST_STEPS > self.peak:
+                # A channel of zeros may have any step.
+                self.step = max(self.step, 2 * float(np.minimum(error, 2 * gaps).max()))
+
+    def _counted(self, wrong: Array, is_tuned: bool) -> Array | None:
+        if not (count := np.count_nonzero(wrong)):
+            return None
+        self.misfits, self._is_tuned = self.misfits + int(count), self._is_tuned and is_tuned
+        return wrong
+
+
+def have_same_codes(ours: Known, theirs: Known) -> bool:
+    """Then nothing was rounded between the two, and only their scales can differ."""
+    left, right = ours.codes, theirs.codes
+    if left is None or right is None or np.shape(left) != np.shape(right):
+        return False
+    if np.size(left) < thresholds.FEWEST_EQUAL_CODES:
+        return False
+    shifts = np.subtract(left, right, dtype=np.float32)  # int8 codes are uint8 ones less 128
+    return bool(shifts.min() == shifts.max())
+
+
+def _picked(known: Known, shape: tuple[int, ...], at: tuple[Array, ...]) -> Known:
+    whole = replace(known, array=np.broadcast_to(known.array, shape))  # type: ignore[arg-type]
+    return whole.moved(lambda array: array[at])
+
+
+def _beyond_rounding(
+    sides: tuple[Known, Known], few: list[Known], excess: Array, count: int
+) -> tuple[Array, bool]:
+    """Of `few` that are off by half a step and `excess`: the misfits, and if tuning may be why."""
+    half, is_clipped = np.zeros(len(excess), np.float32), np.zeros(len(excess), bool)
+    for whole, own, other in zip(sides, few, few[::-1]):
+        if own.error is None:
+            continue
+        half = np.maximum(half, own.error)
+        if own.codes is not None:
+            is_end = (own.codes == np.min(whole.codes)) | (own.codes == np.max(whole.codes))
+            is_outside = is_end & (own.array * (other.array - own.array) >= 0)  # type: ignore[operator]
+            is_clipped |= is_outside
+            if own.storage and own.storage.is_fitted:
+                excess = np.where(is_outside & np.isfinite(excess), 0, excess)
+    is_off = (excess > 0) & ~is_clipped
+    share = (np.count_nonzero(is_off) - 1) / count
+    is_wrong = (excess > half) | (is_off & (share > thresholds.MOST_OFF))
+    is_spread = thresholds.LEAST_TUNED < share <= thresholds.MOST_TUNED
+    is_slight = excess <= (2 * thresholds.MOST_TUNED_STEPS - 1) * half
+    return is_wrong, bool((is_slight & (is_clipped | is_spread))[is_wrong].all())
+
+
+def closeness(
+    sides: tuple[Constants, Constants], ours: Ref, theirs: Ref, tolerance: float
+) -> Closeness | None:
+    """As far as the first misfit. None if a constant cannot be read. The shapes must broadcast."""
+    found, size = Closeness(tolerance), ours.fact.size or 0
+    if size > SLAB and ours.fact.shape == theirs.fact.shape:
+        axis = long_axis(ours)
+        both = slabs_of(sides[0], ours, axis), slabs_of(sides[1], theirs, axis)
+        ends = ranges(ours.fact.sizes[axis], size, *both)
+        pairs: Any = ((both[0].read(*one), both[1].read(*one)) for one in ends)
+    else:
+        pairs = [(sides[0][ours], sides[1][theirs])]
+    for left, right in pairs:
+        if left.array is None or right.array is None:
+            return None
+        if found.add(left, right) is not None:
+            break
+    return found
+
+
+def are_equal(sides: tuple[Constants, Constants], ours: Ref, theirs: Ref) -> bool | None:
+    """Up to their rounding. None if that cannot be told."""
+    shapes = [
+        ref.fact.shape if ref.fact.size else getattr(side[ref].array, "shape", None)
+        for side, ref in zip(sides, (ours, theirs))
+    ]
+    found = closeness(sides, ours, theirs, thresholds.TOLERANCE) if shapes[0] == shapes[1] else None
+    return None if found is None or found.may_be_tuned else found.holds
