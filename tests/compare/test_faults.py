@@ -220,3 +220,27 @@ def test_faults_that_undo_each_other_are_undecided(tmp_path):
     pair = Pair(tmp_path, text, text, W | {"other": other}, **turned)
     assert pair.agrees((4, 5))
     assert {one["kind"] for one in pair.diff().to_json()["undecided"]} == {"no-effect"}
+
+
+def test_a_swap_among_many_operands(tmp_path):
+    def text(order):
+        parts = " ".join(f"p{n} = Mul(x, c{n:02})" for n in range(12))
+        joined = ", ".join(f"p{n}" for n in order)
+        return f"g (float[2,3] x) => (float[2,36] y) {{ {parts} y = Concat<axis=1>({joined}) }}"
+
+    factors = weights(**{f"c{n:02}": (3,) for n in range(12)})
+    found = Pair(tmp_path, text(range(12)), text([*range(9), 11, 10, 9]), factors).diff()
+    assert "operands 9 and 11" in repr(found)
+
+
+def test_a_fault_ahead_of_a_layer_that_is_cropped_afterwards(tmp_path):
+    head = "g (float[1,4,4,4] x) => (float[1,2,7,7] y) { a = Relu(x) "
+    before = head + "[up] y = ConvTranspose<strides=[2,2], pads=[1,1,1,1]>(a, w) }"
+    after = (
+        head
+        + """[turn] t = Transpose<perm=[0,3,1,2]>(a)
+        [up] u = ConvTranspose<strides=[2,2]>(t, w) y = Slice(u, start, end, axes) }"""
+    )
+    given = weights(w=(4, 2, 3, 3)) | {"start": ints(1, 1), "end": ints(8, 8), "axes": ints(2, 3)}
+    (found,) = Pair(tmp_path, before, after, given).diff().to_json()["differences"]
+    assert (found["kind"], found["after"]) == ("layout", ["turn", "up", "y"])

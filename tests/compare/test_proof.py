@@ -61,3 +61,13 @@ def test_formulas_that_agree_only_on_small_sizes_are_not_proved(tmp_path):
     text = "g (float[T,4] x) => (float[?,4] y) { [cut] a = Slice(x, start, end) y = Sin(a) }"
     pair = Pair(tmp_path, text, text, {"start": ints(0), "end": ints(2000)}, end=ints(3000))
     assert "proved" not in bases(pair.diff()).values()
+
+
+def test_a_bound_that_one_model_puts_on_a_size_holds_for_both(tmp_path):
+    text = """g (float[T,4] x) => (float[?,4] y) {
+        n = Shape<end=1>(x) m = Squeeze(n) r = Range(nil, m, unit) p = Gather(table, r)
+        BODY [wave] y = Sin(a) }"""
+    bodies = "a = Add(x, p)", "c = Slice(x, start, end) a = Add(c, p)"
+    given = {"nil": ints(0)[0], "unit": ints(1)[0], "start": ints(0), "end": ints(50)}
+    texts = [text.replace("BODY", body) for body in bodies]
+    assert bases(Pair(tmp_path, *texts, given | weights(table=(50, 4))).diff())["wave"] == "proved"

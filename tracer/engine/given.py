@@ -24,7 +24,7 @@ from tracer.steps.scope import TraceScope
 
 class Given:
     def __init__(self, model: Model, options: Options, scope: TraceScope) -> None:
-        self._scope, self._sizes = scope, options.dims
+        self._scope, self._sizes, self._most = scope, options.dims, options.most
         self._symbols: dict[str, Dim] = {}  # by the file's or the user's text for them
         self._stems: dict[str, int] = {}  # how many dims have been named after each
         self._taken: set[str | None] = set()
@@ -137,7 +137,7 @@ class Given:
                 name = f"{stem}{'_' * stem[-1].isdigit()}{self._stems[stem]}"
             self._taken.add(name)
             key = next((key for key in (name, text) if key in self._sizes), None)
-            text = text or name
+            text, high = text or name, min(high, self._most.get(name, inf))
             size = self._sizes[key] if key else self._scope.knowledge.new(name, cause, low, high)
             self._symbols[text] = size
             self._pinned += [key] if key else []

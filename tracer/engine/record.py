@@ -30,6 +30,7 @@ class Options:
     assume: bool = True
     rules: Mapping[str, UserRule] = field(default_factory=dict)  # by an op's type
     every_arm: bool = False  # also those of a branch whose condition is known
+    most: Mapping[str, int] = field(default_factory=dict)  # an upper bound for some input symbols
     # What the search for absent constants and the trials of fixes add.
     supposed: Mapping[Constant, Constant] = field(default_factory=dict)
     rewrites: Mapping[Node, Rewrite] = field(default_factory=dict)

@@ -12,8 +12,8 @@ from math import prod
 from tracer.compare.faults.blame import Blame
 from tracer.compare.faults.diagnosis import diagnosed
 from tracer.compare.faults.extent import doubles
-from tracer.compare.probing.equality import Answer, Question
-from tracer.compare.record import Reason
+from tracer.compare.probing.equality import Answer, Link, Question
+from tracer.compare.record import Arrangement, Reason
 from tracer.compare.regions.ledger import Piece
 from tracer.compare.steps.layers import Layer, sizes
 from tracer.meanings.blocks import SpaceToBatch
@@ -37,9 +37,33 @@ class UnequalSizes:
         )
         if self.pairs and is_failed:
             for op in self.blame.judge.after.cone(question.after).ops:
-                if op in self.pairs and op not in self.blame.ledger.owner:
-                    self._accuse(*self.pairs[op])
+                if op not in self.pairs or op in self.blame.ledger.owner:
+                    continue
+                if self._mend_data(*self.pairs[op], question):
+                    answer = self.blame.judge.answer(question)
+                    if answer.status == "same":
+                        break
+                self._accuse(*self.pairs[op])
         return self.blame.settle(question, answer, readers)
+
+    def _mend_data(self, ours: Layer, theirs: Layer, outer: Question) -> bool:
+        """Blames and repairs a fault ahead of two layers. A later crop may undo their own gap."""
+        judge, source, shape = self.blame.judge, sizes(ours.data), sizes(theirs.data)
+        axes = dict(zip(theirs.data_order, ours.data_order))
+        order = tuple([axes[axis] for axis in sorted(axes)])
+        if len(source) != len(shape) or tuple([source[axis] for axis in order]) != shape:
+            return False
+        way = Arrangement(source, order, shape)
+        question = Question(ours.data, theirs.data, way.apply)
+        if (answer := judge.answer(question)).status != "different":
+            return False
+        later = judge.after.cone(outer.after).ops
+        blame, spoiled = self.blame, dict(self.blame.spoiled)
+        piece, blame.spoiled = blame.settle(question, answer), spoiled
+        blame.ledger.join(piece, blame.ledger.claim([ours.op], [theirs.op]))
+        self.blame.matcher.tie(theirs.data, Link(ours.data, way.apply))
+        self.blame.matcher.resume(later)
+        return True
 
     def _accuse(self, ours: Layer, theirs: Layer) -> None:
         if _is_batched(ours) != _is_batched(theirs):

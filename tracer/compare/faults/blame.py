@@ -25,7 +25,7 @@ from tracer.steps.record import Ref, Step
 
 _MOST_WORK = 1 << 28  # elements that the repairs for one fault may compute
 _LEAST_TRIALS = 8
-_LEAST_WORK = 1 << 14  # what an op costs however small it is
+_LEAST_WORK = 1 << 15  # what an operand costs however small it is
 # Faults that show with any weights, and so also with the stand-ins for absent ones.
 _STRUCTURAL = frozenset({"activation", "padding", "resize", "epsilon", "window"})
 
@@ -147,7 +147,7 @@ class Blame:
     ) -> Iterator[tuple[Suspect, Answer]]:
         """Each suspect that the budget allows, with the answer while it is repaired."""
         judge, ops = self.judge, [*cones[0].ops, *cones[1].ops]
-        work = sum(max(op.results[0].fact.size or 0, _LEAST_WORK) for op in ops)
+        work = sum(max(op.results[0].fact.size or 0, _LEAST_WORK * len(op.operands)) for op in ops)
         for count, suspect in enumerate(suspects(self.matcher, cones)):
             if count * work > _MOST_WORK and count > _LEAST_TRIALS:
                 return

@@ -101,8 +101,7 @@ def _swapped(matcher: Matcher, question: Question, cones: tuple[Cone, Cone]) -> 
     if _agree(wanted, question.read_after(now)):
         return None  # they differ only on other probes
     for op in cone.ops[:_MOST_OPS]:
-        count = len(op.operands) if isinstance(op.meaning, Pointwise | Concat | PRODUCTS) else 0
-        for first, second in combinations(range(min(count, _MOST_OPERANDS)), 2):
+        for first, second in combinations(_doubtful(matcher, op, cones[0])[:_MOST_OPERANDS], 2):
             operands = list(op.operands)
             operands[first], operands[second] = operands[second], operands[first]
             ops = [replace(op, operands=operands) if one is op else one for one in cone.ops]
@@ -111,6 +110,17 @@ def _swapped(matcher: Matcher, question: Question, cones: tuple[Cone, Cone]) -> 
                 twin = next((one for one in cones[0].ops if label(one) == label(op)), None)
                 return blaming("operands", twin, op, places=(first, second))
     return None
+
+
+def _doubtful(matcher: Matcher, op: Step, ours: Cone) -> list[int]:
+    """The places of an op's operands, less those where a like op of before has their match."""
+    if not isinstance(op.meaning, Pointwise | Concat | PRODUCTS):
+        return []
+    (before, after), links = matcher.ledger.flows, matcher.judge.links
+    likes = [one for one in ours.ops if label(one) == label(op)]
+    twins = [*map(before.root, likes[0].operands)] if len(likes) == 1 else []
+    found = [link and link.before for link in map(links.get, map(after.root, op.operands))]
+    return [at for at, ref in enumerate(found) if twins[at : at + 1] != [ref]]
 
 
 def _by_weights(

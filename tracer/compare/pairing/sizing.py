@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Any
 
 from tracer import dims
@@ -55,8 +56,19 @@ class Sizing:
         self.sizes = found or wish  # of the free symbols, for the first test
 
     def symbolic(self) -> Sized:
-        """With the free symbols in both."""
-        return self._traced(self.fixed | self.links.values) if self.links.values else self.unlinked
+        """With the free symbols in both, and the upper bounds that either puts on them.
+
+        So a slice of a table of 512 positions is T long in both, and not min(T, 512) in one.
+        """
+        free = self._traced(self.fixed | self.links.values) if self.links.values else self.unlinked
+        ours, theirs = _upper_bounds(free.before), _upper_bounds(free.after)
+        most = {name: min(high, theirs.get(name, high)) for name, high in (theirs | ours).items()}
+        if ours == theirs:
+            return free
+        before, after = (
+            run(one.model, replace(one.options, most=most)) for one in (free.before, free.after)
+        )
+        return Sized(before, after, free.sizes)
 
     def first(self) -> Sized:
         """A need in a branch or a loop shows only in a trace at numbers, so others may be tried."""
@@ -134,6 +146,12 @@ class Sizing:
                 news[j] = shape
         numbers = {name: size for name, size in sizes.items() if isinstance(size, int)}
         return Sized(_again(self._traces[0], olds), _again(self._traces[1], news), numbers)
+
+
+def _upper_bounds(trace: Trace) -> dict[str, int]:
+    sizes = [n for ref in trace.main.inputs for n in trace.knowledge.refresh(ref.fact).shape or ()]
+    highs = {str(size): dims.greatest(size) for size in sizes if [str(size)] == names_in(size)}
+    return {name: int(high) for name, high in highs.items() if high < inf}
 
 
 def _again(trace: Trace, shapes: Mapping[int, Shape]) -> Trace:

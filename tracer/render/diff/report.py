@@ -12,6 +12,7 @@ from tracer.render.diff.conditions import condition_texts
 from tracer.render.diff.document import Owners, permutation
 from tracer.render.diff.reasons import explained, witness_text
 from tracer.render.diff.words import op_text
+from tracer.render.folding import folded, pattern
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.names import Names
 from tracer.render.words import dim_text, joined, list_text, plural, shape_text, some
@@ -19,7 +20,8 @@ from tracer.steps.record import Ref, Visit
 
 _MOST_OF_A_KIND = 3  # differences told in full; the rest of that kind share a line
 _MOST_PORTS = 12
-_NAME_WIDTH = 40
+_FEWEST_FOLDED = 4
+_NAME_WIDTH = 48
 _MOVES = {
     (0, 2, 3, 1): "NCHW to NHWC",
     (0, 3, 1, 2): "NHWC to NCHW",
@@ -75,10 +77,10 @@ def _same(conditions: Sequence[str]) -> str:
 
 
 def port_lines(comparison: Comparison, ink: Ink) -> Iterator[str]:
-    rows: list[tuple[str, str, str, str]] = []
+    rows: list[tuple[str, ...]] = []
     more = {}
     for kind, ports in (("input", comparison.inputs), ("output", comparison.outputs)):
-        told = [(kind, _end(port, 0), _end(port, 1), _changes(port)) for port in ports]
+        told = [(kind, *_ends(like), _changes(like[0])) for like in _like_ports(ports)]
         if len(told) > _MOST_PORTS:
             kept = [row for row in told if row[1] != row[2] or row[3]][:_MOST_PORTS] or told[:3]
             told, more[len(rows) + len(kept)] = kept, f"{kind:7} and {len(told) - len(kept)} more"
@@ -90,15 +92,29 @@ def port_lines(comparison: Comparison, ink: Ink) -> Iterator[str]:
         yield from [more[count]] if count in more else []
 
 
-def _end(port: Port, side: int) -> str:
-    ref = (port.before, port.after)[side]
-    return f"{_name(ref)} {shape_text(port.shapes[side])}" if ref else "(none)"
+def _like_ports(ports: Sequence[Port]) -> Iterator[list[Port]]:
+    """The ports that can share a line, such as the caches of all layers."""
+    groups: dict[object, list[Port]] = {}
+    for port in ports:
+        names = [ref and pattern(_name(ref)) for ref in (port.before, port.after)]
+        groups.setdefault((*names, *map(shape_text, port.shapes), _changes(port)), []).append(port)
+    for like in groups.values():
+        yield from [like] if len(like) >= _FEWEST_FOLDED else ([port] for port in like)
+
+
+def _ends(like: Sequence[Port]) -> Iterator[str]:
+    for side, refs in enumerate(([port.before for port in like], [port.after for port in like])):
+        if names := [_name(ref) for ref in refs if ref]:
+            name = folded(names) or f"{names[0]} and {len(names) - 1} more"
+            yield f"{elided(name, _NAME_WIDTH)} {shape_text(like[0].shapes[side])}"
+        else:
+            yield "(none)"
 
 
 def _name(ref: Ref) -> str:
     value: Value = ref.native
     # A signature's key is what the user calls a tensor; its own name is often a converter's.
-    return elided(safe(value.aliases[0] if value.aliases else title(value)), _NAME_WIDTH)
+    return safe(value.aliases[0] if value.aliases else title(value))
 
 
 def _changes(port: Port) -> str:
@@ -112,8 +128,8 @@ def _changes(port: Port) -> str:
         changes.append(f"{_type(before)} to {_type(after)}")
     if port.frozen and port.shapes[0]:
         changes.append(f"{joined([dim_text(port.shapes[0][axis]) for axis in port.frozen])} frozen")
-    if port.positions[0] != port.positions[1]:
-        changes.append("position {} to {}".format(*port.positions))
+    if (old := port.positions[0]) != (new := port.positions[1]) and None not in (old, new):
+        changes.append(f"position {old} to {new}")
     return "; ".join(changes)
 
 
@@ -169,30 +185,44 @@ def _rewrite_lines(comparison: Comparison, wording: Wording, ink: Ink) -> Iterat
 
 
 def _differences(comparison: Comparison, wording: Wording, ink: Ink) -> Iterator[str]:
+    """One that recurs word for word, as in every layer of a decoder, is told once."""
+    groups: dict[tuple[str, str], list[tuple[Region, Reason]]] = {}
     told: Counter[str] = Counter()
-    rest: defaultdict[str, list[Visit]] = defaultdict(list)
     for region in comparison.having("different"):
         for reason in region.reasons:
-            told[reason.kind] += 1
-            if told[reason.kind] > _MOST_OF_A_KIND:
-                rest[reason.kind] += [reason.after] if reason.after else region.after[:1]
-                continue
-            where = wording.region(region, reason) if region.before or region.after else ""
-            message, fix = explained(reason, region)
-            yield ""
-            yield f"{ink('error', 'different')}{':' * bool(where)} {where}".rstrip()
-            yield f"  {message}"
-            if witness := witness_text(reason):
-                yield ink("faint", f"  {witness}")
-            if fix:
-                yield f"  {ink('fix', 'fix:')} {fix}"
-    for kind, visits in rest.items():
+            key = reason.kind, explained(reason, region)[0]
+            told[reason.kind] += key not in groups
+            if key not in groups and told[reason.kind] > _MOST_OF_A_KIND:
+                key = reason.kind, ""
+            groups.setdefault(key, []).append((region, reason))
+    for (kind, message), members in groups.items():
         yield ""
-        more = told[kind] - _MOST_OF_A_KIND
-        places = f"in {plural(more, 'more place')} ({kind})"
-        yield f"{ink('error', 'different')} {places}: {wording.ops(1, visits)}"
-    if rest:
+        others = members[1:] if message else members
+        visits = [one for region, why in others for one in _blamed(region, why)]
+        places = f"in {plural(len(others), 'more place')}"
+        if not message:
+            yield f"{ink('error', 'different')} {places} ({kind}): {wording.ops(1, visits)}"
+            continue
+        yield from _difference(*members[0], wording, ink)
+        if others:
+            yield f"  likewise {places}" + f": {wording.ops(1, visits)}" * bool(visits)
+    if any(not message for _, message in groups):
         yield "--side-by-side and --json show them all"
+
+
+def _blamed(region: Region, reason: Reason) -> Sequence[Visit]:
+    return [reason.after] if reason.after else region.after[:1]
+
+
+def _difference(region: Region, reason: Reason, wording: Wording, ink: Ink) -> Iterator[str]:
+    where = wording.region(region, reason) if region.before or region.after else ""
+    message, fix = explained(reason, region)
+    yield f"{ink('error', 'different')}{':' * bool(where)} {where}".rstrip()
+    yield f"  {message}"
+    if witness := witness_text(reason):
+        yield ink("faint", f"  {witness}")
+    if fix:
+        yield f"  {ink('fix', 'fix:')} {fix}"
 
 
 def _doubts(comparison: Comparison, wording: Wording, ink: Ink) -> Iterator[str]:
