@@ -10,6 +10,7 @@ import numpy as np
 from tracer.compare.checks import interface
 from tracer.compare.checks.outputs import checked_outputs
 from tracer.compare.checks.ranges import check_ranges, excuse_bias_correction
+from tracer.compare.checks.size_limits import check_size_limits
 from tracer.compare.checks.storage import check_storage
 from tracer.compare.checks.walk import Walk
 from tracer.compare.checks.whole_run import agree_end_to_end
@@ -61,8 +62,17 @@ class _Attempt:
         self.mapping, self.progress = mapping, progress
         self.sizing = Sizing(interfaces, plan)
         progress("proving")
-        self.symbolic = self.sizing.symbolic()
-        self.proof = Proof(self.symbolic, plan)
+        self.symbolic, self.proof = self._proved()
+
+    def _proved(self) -> tuple[Sized, Proof]:
+        """Models that are spelt alike are equal whether or not their sizes are linked."""
+        loose = self.sizing.unlinked
+        if self.sizing.links.values and len(loose.before.steps()) == len(loose.after.steps()):
+            proof = Proof(loose, self.plan, rewrites=False)
+            if not any(proof.unproved):
+                return loose, proof
+        linked = self.sizing.symbolic()
+        return linked, Proof(linked, self.plan)
 
     def at_both_parities(self) -> Comparison:
         sized = self.sizing.first()
@@ -99,6 +109,7 @@ class _Attempt:
         excuse_bias_correction(ledger)
         check_storage(ledger, self.proof)
         interface.check_shape_errors(ledger)
+        check_size_limits(ledger, self.sizing, sized, self.symbolic is not self.sizing.unlinked)
         matches = list(walk.matcher.matches.values())
         check_ranges(ledger, matches)
         interface.check_interface(ledger, self.interfaces, self.plan, inputs, outputs)

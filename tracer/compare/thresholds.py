@@ -27,3 +27,9 @@ MOST_TUNED_STEPS = 4
 LEAST_RANGE_USED, FEWEST_STEPS = 0.25, 6
 # So many equal codes were not rounded twice with other scales, but copied.
 FEWEST_EQUAL_CODES = 32
+
+# No axis is this long. Exporters write "to the end" as 10**9, 2**31 - 1 or 2**63 - 1.
+ENDLESS_SIZE = 10**8
+# A dim is pinned if the largest size that it can have is less than this many times the least.
+# Strides leave a dense layer's input a little room, such as 224 to 255; a table starts at 1.
+PINNED_SPAN = 2

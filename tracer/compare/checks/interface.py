@@ -9,9 +9,10 @@ from tracer.compare.pairing.plans import Interfaces, Plan
 from tracer.compare.pairing.ports import Axes
 from tracer.compare.pairing.sizing import Sized
 from tracer.compare.record import Arrangement, Port, Reason
-from tracer.compare.regions.ledger import Ledger
+from tracer.compare.regions.ledger import Ledger, Piece
 from tracer.compare.steps.layers import sizes
 from tracer.facts.fact import Fact, Shape
+from tracer.steps.record import Visit
 
 
 def input_ports(interfaces: Interfaces, plan: Plan, sized: Sized) -> list[Port]:
@@ -74,13 +75,18 @@ def check_shape_errors(ledger: Ledger) -> None:
     for side, flow in enumerate(ledger.flows):
         if errors := flow.errors:
             site = errors[0].site
-            owners = [ledger.owner[op] for op in flow.ops if op.site is site and op in ledger.owner]
-            piece = owners[0] if owners else ledger.claim()
+            piece = piece_at(ledger, side, site)
             if side:
                 piece.faults.append(Reason("shape-error", {"side": side}, after=site))
             else:
                 piece.doubts.append(Reason("shape-error", {"side": side}, before=site))
             return
+
+
+def piece_at(ledger: Ledger, side: int, site: Visit | None) -> Piece:
+    """The piece that has a native op, or else a new one."""
+    ops = (op for op in ledger.flows[side].ops if op.site is site and op in ledger.owner)
+    return next((ledger.owner[op] for op in ops), None) or ledger.claim()
 
 
 def check_effects(ledger: Ledger) -> None:

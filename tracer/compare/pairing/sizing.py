@@ -45,9 +45,11 @@ class Sizing:
         self.needs = needs_of(before), needs_of(self.unlinked.after)
         for theirs, shared in ((self.needs[1], self._shared_names()), ([], [])):
             self.links = Links(self.names)
-            self.links.learn(self.needs[0])
+            self.links.learn(self.needs[0], may_pin=True)
             self.links.learn([*theirs, *shared, *self.needs[0]])
             self.links.learn(mask_lengths(before, self.links) if self.names else ())
+            self.unpinned = self.links.values  # before after's needs make numbers of some
+            self.links.learn([*theirs, *shared], may_pin=True)
             self.space = Space(self.names, self.links.values, [*self.needs[0], *theirs])
             self._wishes = wishes(before, self.links.values)
             wish = next(self._wishes)

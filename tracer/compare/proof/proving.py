@@ -28,7 +28,9 @@ _WIDE_INTEGERS = ("int32", "int64")
 
 
 class Proof:
-    def __init__(self, symbolic: Sized, plan: Plan, crosses_layers: bool = True) -> None:
+    def __init__(
+        self, symbolic: Sized, plan: Plan, crosses_layers: bool = True, rewrites: bool = True
+    ) -> None:
         self.traces = symbolic.before, symbolic.after
         self.spelt = [data_graph(trace) for trace in self.traces]
         self.rounds: list[Twins] = []
@@ -43,7 +45,7 @@ class Proof:
         kept = {ref: ours for ref, (ours, axes) in fed.items() if _view(ours, ref, axes) is None}
         compared: Compared = {}
         self.rounds.append(Twins(self.traces, self.spelt, kept, False, compared))
-        if any(self.unproved):
+        if rewrites and any(self.unproved):
             after, inputs = _fed_as_before(after, fed)
             normal = [normal_form(before), normal_form(after)]
             self.rounds.append(Twins(self.traces, normal, inputs, crosses_layers, compared))

@@ -15,6 +15,7 @@ from tracer.steps.record import Step, Visit
 
 _MOST_BLAMED = 16  # ops; a fault that has fewer is given those that make its constants too
 _MOST_FOLLOWED = 64  # constants, in the search for those ops
+_AT_ONE_OP = ("shape-error", "pinned-dim", "size-limit")  # which may have no steps on data
 
 
 def regions(ledger: Ledger) -> list[Region]:
@@ -35,7 +36,7 @@ def regions(ledger: Ledger) -> list[Region]:
                 homes.setdefault(visit, whole)
     for piece in ledger.pieces:
         for reason in piece.faults:
-            if reason.kind == "shape-error" and reason.after:  # a broken op may have no steps
+            if reason.kind in _AT_ONE_OP and reason.after:
                 homes.setdefault(reason.after, piece)
     ours, theirs = (_members(ledger, flow, homes) for flow in ledger.flows)
     found = [

@@ -31,17 +31,18 @@ class Links:
         self.sources: dict[str, Requirement] = {}  # the need that made each
         self._ages = {name: age for age, name in enumerate(names)}
 
-    def learn(self, needs: Iterable[Requirement]) -> None:
+    def learn(self, needs: Iterable[Requirement], may_pin: bool = False) -> None:
+        """With `may_pin`, a size may turn out to be a number."""
         left = list(needs)
         for _ in range(_MOST_ROUNDS):
             count = len(left)
-            left = [need for need in left if not self._take(need)]
+            left = [need for need in left if not self._take(need, may_pin)]
             if len(left) == count:
                 return
 
-    def _take(self, need: Requirement) -> bool:
+    def _take(self, need: Requirement, may_pin: bool) -> bool:
         for gap in _gaps(reduced(substituted(need, self.values))):
-            if solution := self._solved(gap, need.relation is Relation.EQUAL):
+            if solution := self._solved(gap, may_pin and need.relation is Relation.EQUAL):
                 name, value = solution
                 news = {name: value}
                 self.values = {k: dims.substitute(v, news) for k, v in self.values.items()} | news

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from tracer import dims
 from tracer.analyses.sizes import period_of
 from tracer.compare.sizes.needs import distinct, names_in, substituted
+from tracer.compare.thresholds import ENDLESS_SIZE
 from tracer.dims import Dim
 from tracer.dims.substitution import implied_bounds
 from tracer.facts.scope import Relation
@@ -17,7 +18,6 @@ from tracer.steps.finding import Requirement
 Sizes: TypeAlias = dict[str, int]
 
 _SCANNED = 2048  # sizes of one symbol that are tried in turn
-_FAR = 1 << 32  # beyond every limit that a model has
 
 
 class Space:
@@ -36,6 +36,9 @@ class Space:
     def whole(self, sizes: Sizes) -> Sizes:
         """With the sizes that follow from the free ones."""
         return sizes | {name: dims.evaluate(size, sizes) for name, size in self.links.items()}
+
+    def needs_about(self, name: str) -> Sequence[Requirement]:
+        return self._about[name]
 
     def allows(self, sizes: Sizes) -> bool:
         return not self.is_empty and all(need.holds_at(sizes) for need in self.needs)
@@ -82,7 +85,8 @@ class Space:
     def limit(self, sizes: Sizes, name: str) -> int | None:
         """The most that one of some allowed sizes can be. None if it has no bound."""
         period = period_of(self._about[name])
-        good, bad = 0, _FAR  # counted in periods, over which needs that are no bounds repeat
+        # In periods, over which the needs that are no bounds repeat.
+        good, bad = 0, max(ENDLESS_SIZE // period, 1)
         if not self.refusal(sizes, name, sizes[name] + bad * period):
             return None
         while bad - good > 1:

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tracer.compare.record import Comparison, Reason
+from tracer.render.diff.sizes import link_conditions, size_conditions
 from tracer.render.diff.storage import storage_conditions
 
 # For each kind, the sentences for all the conditions of that kind, with like ones folded.
 _CONDITIONS: dict[str, Callable[[Sequence[Reason]], list[str]]] = {
     "storage": storage_conditions,
+    "size-link": link_conditions,
+    "sizes": size_conditions,
 }
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tracer.compare.record import Reason, Region
 from tracer.engine.naming import title
+from tracer.render.diff.sizes import limit_told, pinned_told
 from tracer.render.diff.storage import tuned_text
 from tracer.render.diff.weights import (
     line_text,
@@ -219,6 +220,8 @@ _FAULTS: dict[str, Callable[[Reason, Details], Told]] = {
     "wiring": _wiring,
     "head-cut": _head,
     "shape-error": _shape_error,
+    "pinned-dim": pinned_told,
+    "size-limit": limit_told,
     "operands": lambda reason, details: (
         "operands {} and {} of {} are swapped".format(*details["places"], op_text(reason.after)),
         "swap them back",

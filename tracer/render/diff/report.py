@@ -11,6 +11,7 @@ from tracer.ir.graph import Value
 from tracer.render.diff.conditions import condition_texts
 from tracer.render.diff.document import Owners, permutation
 from tracer.render.diff.reasons import explained, witness_text
+from tracer.render.diff.sizes import sizes_text
 from tracer.render.diff.words import op_text
 from tracer.render.folding import folded, pattern
 from tracer.render.ink import Ink, elided, safe
@@ -142,8 +143,7 @@ def _type(ref: Ref) -> str:
 
 def _summary(comparison: Comparison) -> Iterator[str]:
     if comparison.sizes:
-        choices = [", ".join(f"{k}={v}" for k, v in sizes.items()) for sizes in comparison.sizes]
-        yield f"tested at {safe(' and at '.join(choices))}"
+        yield f"tested at {' and at '.join(map(sizes_text, comparison.sizes))}"
     regions = comparison.regions
     counts = Counter([name for region in regions for name in region.rewrites])
     seen = ", ".join(rewrite_text(name, count) for name, count in counts.most_common())

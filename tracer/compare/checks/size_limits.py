@@ -1,0 +1,117 @@
+"""What it means that after runs at fewer sizes than before.
+
+A proof does not see this: two models can be equal wherever both run, and one run at one size only.
+Each size is moved in turn, from sizes at which both run, to see where each model stops.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tracer import dims
+from tracer.compare.checks.interface import piece_at
+from tracer.compare.pairing.sizing import Sized, Sizing
+from tracer.compare.record import Reason
+from tracer.compare.regions.ledger import Ledger
+from tracer.compare.sizes.links import is_sum
+from tracer.compare.sizes.needs import names_in, statement
+from tracer.compare.sizes.space import Sizes, Space
+from tracer.compare.thresholds import PINNED_SPAN
+from tracer.dims import Dim
+from tracer.dims.expr import bare
+from tracer.facts.scope import Relation
+from tracer.steps.finding import Requirement
+
+_NEIGHBOURS = 64  # on either side of a size, which are tried for a remainder or a least size
+
+
+def check_size_limits(ledger: Ledger, sizing: Sizing, sized: Sized, needs_links: bool) -> None:
+    """`needs_links` says that the verdict holds only for the sizes as they were linked."""
+    ledger.conditions += _links(sizing, needs_links)
+    known = {*map(statement, sizing.needs[0])}
+    extra = [need for need in sizing.needs[1] if statement(need) not in known]
+    if not extra or not sized.both_run:
+        return
+    ours, theirs, ops = (
+        Space(sizing.names, sizing.unpinned, needs)
+        for needs in (sizing.needs[0], extra, [need for need in extra if need.site])
+    )
+    sizes = {name: sized.sizes[name] for name in ours.free}
+    if not (ours.allows(sizes) and theirs.allows(sizes)):
+        return
+    # Where a format has no input sizes, its reader supplies them, and the file declares nothing.
+    is_declared = all(notice.code != "unstated-input" for notice in sized.after.model.notices)
+    blamed = set()
+    for name in ours.free:
+        fault = _fault(ours, ops, sizes, name) if is_declared else None
+        if fault is None:
+            refused = _refused(ours, theirs, sizes, name)
+            ledger.conditions += [Reason("sizes", {"need": need}) for need in refused]
+        elif fault.after and fault.after.node not in blamed:
+            blamed.add(fault.after.node)
+            fault.after = next(
+                (v for v in sized.after.visits() if v.node is fault.after.node), None
+            )
+            piece_at(ledger, 1, fault.after).faults.append(fault)
+
+
+def _links(sizing: Sizing, needs_links: bool) -> Iterator[Reason]:
+    """The sizes that after declares, and the links that before's own equations do not make."""
+    yield from (Reason("size-link", {"name": k, "size": n}) for k, n in sizing.fixed.items())
+    ours, theirs = ({*map(statement, needs)} for needs in sizing.needs)
+    for name, size in sizing.unpinned.items():
+        source = sizing.links.sources[name]
+        is_ours, is_equation = statement(source) in ours, source.relation is Relation.EQUAL
+        is_added = not is_ours and statement(source) in theirs
+        if (needs_links or is_added) and not (is_ours and is_equation):
+            yield Reason("size-link", {"name": name, "size": size})
+
+
+def _fault(ours: Space, theirs: Space, sizes: Sizes, name: str) -> Reason | None:
+    """After's ops pin a size, or stop short of before's limit."""
+    most = theirs.limit(sizes, name)
+    if most is None or ours.next_size(sizes, name, most + 1) is None:
+        return None
+    need, wanted = theirs.refusal(sizes, name, most + 1), ours.limit(sizes, name)
+    if need is None:
+        return None
+    size = _bounded(need, name)
+    after, before = (
+        None if end is None else dims.evaluate(size, sizes | {name: end}) for end in (most, wanted)
+    )
+    least = theirs.next_size(sizes, name, 2) or 1  # a size of 1 broadcasts to any
+    is_bound = need.relation is Relation.AT_MOST and len(names_in(need.left, need.right)) > 1
+    if most < PINNED_SPAN * least and not is_bound:
+        others = {one: sizes[one] for one in names_in(need.left, need.right) if one != name}
+        details = {"name": name, "least": least, "most": most, "others": others}
+        return Reason("pinned-dim", details, after=need.site)
+    if before is None:
+        return None
+    return Reason("size-limit", {"size": size, "before": before, "after": after}, after=need.site)
+
+
+def _refused(ours: Space, theirs: Space, sizes: Sizes, name: str) -> Iterator[Requirement]:
+    """After's needs that rule out a size at which before runs."""
+    if not theirs.needs_about(name):
+        return
+    most, size = theirs.limit(sizes, name), sizes[name]
+    if (
+        most
+        and ours.next_size(sizes, name, most + 1)
+        and (need := theirs.refusal(sizes, name, most + 1))
+    ):
+        bounded = _bounded(need, name)
+        end = dims.evaluate(bounded, sizes | {name: most})
+        yield Requirement(Relation.AT_MOST, bounded, end, need.code, need.site)
+    end = size + _NEIGHBOURS if most is None else min(size + _NEIGHBOURS, most)
+    near = {*range(1, min(_NEIGHBOURS, size)), *range(max(size - _NEIGHBOURS, 1), end + 1)}
+    runs = [sizes | {name: one} for one in sorted(near) if not ours.refusal(sizes, name, one)]
+    for need in theirs.needs_about(name):
+        yield from [] if all(map(need.holds_at, runs)) else [need]
+
+
+def _bounded(need: Requirement, name: str) -> Dim:
+    """What a limit on a symbol is best said of: a sum that it is part of, or else itself."""
+    sums = [side for side in (need.left, need.right) if is_sum(side) and name in names_in(side)]
+    symbols = (one for side in (need.left, need.right) for one in dims.symbols(side))
+    return sums[0] if sums else next(bare(one) for one in symbols if one == name)
