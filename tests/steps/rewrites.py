@@ -72,6 +72,14 @@ CASES = {
         f"a = ReduceMax(x, space) c = Concat<axis=2>(a, a) {moves} y = Gemm<transB=1>(f, flat)"
         for moves in ("f = Flatten(c)", f"d = {TO_LAST}(c) f = Flatten(d)")
     ],
+    "comparison": [
+        f"i = Cast<to=7>(x) {test} y = Cast<to=1>(c)"
+        for test in (
+            "c = Less(i, second)",
+            "j = Add(i, first) d = Greater(second, j) e = Not(d) c = Not(e)",
+            "d = GreaterOrEqual(i, second) c = Not(d)",
+        )
+    ],
     "square": ["y = Mul(x, x)", "y = Pow(x, two)"],
     "cast": ["y = Cast<to=6>(x)", in_last("u = Cast<to=6>(t)")],
     "line": [

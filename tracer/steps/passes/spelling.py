@@ -19,6 +19,7 @@ from tracer.meanings.resize import Resize
 from tracer.meanings.slicing import Crop, Slice
 from tracer.meanings.views import reshaping
 from tracer.steps.passes.affines import ADD, MUL, scalar
+from tracer.steps.passes.logic import LOGIC_ROWS
 from tracer.steps.passes.resizes import plain_resize
 from tracer.steps.passes.rewriting import Pass, Rewriter
 from tracer.steps.passes.views import integers, viewed
@@ -258,6 +259,7 @@ spelling = Pass(
         (Pointwise, _unstretched),
         *arithmetic.rows,
         (Resize, plain_resize),
+        *LOGIC_ROWS,
         (Pointwise, _power),
         (Pointwise, _clamp),
         *[(kind, _axes) for kind in (Reduce, Softmax, Norm, Reverse)],
