@@ -80,6 +80,11 @@ CASES = {
             "d = GreaterOrEqual(i, second) c = Not(d)",
         )
     ],
+    "broadcast": [
+        "m = ReduceMax(x, last) s = Shape(x) y = Expand(m, s)",
+        "m = ReduceMax(x, last) n = Expand(m, second) s = Shape<start=3>(x) y = Expand(n, s)",
+    ],
+    "root": ["a = Sqrt(x) y = Reciprocal(a)", "a = Sqrt(x) y = Div(one, a)"],
     "square": ["y = Mul(x, x)", "y = Pow(x, two)"],
     "cast": ["y = Cast<to=6>(x)", in_last("u = Cast<to=6>(t)")],
     "line": [

@@ -26,6 +26,7 @@ from tracer.meanings.indexing import Gather
 from tracer.meanings.reduce import Norm
 from tracer.meanings.resize import Resize
 from tracer.meanings.window import Conv, ConvTranspose
+from tracer.steps.evaluator import contents_of
 from tracer.steps.graph import StepGraph
 from tracer.steps.record import Ref, Step
 
@@ -129,9 +130,9 @@ class Twins:
         for ref in step.operands:
             if ref in graph.data:
                 operands.append(self.representative.get(ref, ref) if sees_data else None)
-            elif _is_spelt_out(ref):
+            elif (elements := self._elements(side, ref)) is not None:
                 shape = None if is_pointwise and ref.fact.size == 1 else ref.fact.shape
-                operands.append((shape, plain(ref.fact.contents)))
+                operands.append((shape, elements))
             else:
                 operands.append(is_pointwise or ref.fact.shape)
         shapes = tuple([plain(ref.fact.shape) for ref in step.results])
@@ -139,6 +140,8 @@ class Twins:
             rank = len(step.operands[0].fact.shape or ()) or None
             axis = meaning.axis % rank if rank else meaning.axis
             return "gather", axis, meaning.batch_dims, shapes, *operands
+        if type(meaning) is Range and step.results[0].fact.dtype in ("int32", "int64"):
+            return "range", shapes, *operands
         if type(meaning) is Norm:
             return plain(replace(meaning, epsilon=0)), shapes, *operands
         if type(meaning) is Cast and meaning.dtype in FLOATS:
@@ -151,8 +154,20 @@ class Twins:
         return meaning.function, plain(meaning.params), dtype, shapes, both
 
     def _stored(self, side: int, step: Step) -> list[Ref]:
-        data = self.graphs[side].data
-        return [ref for ref in step.operands if ref not in data and not _is_spelt_out(ref)]
+        constants = [ref for ref in step.operands if ref not in self.graphs[side].data]
+        return [ref for ref in constants if self._elements(side, ref) is None]
+
+    def _elements(self, side: int, ref: Ref) -> Hashable:
+        """Those of a constant that is a few integers or formulas, which a key can hold."""
+        fact = ref.fact
+        if ref.value is not None and ref.value.quantization is not None:
+            return None
+        if fact.contents is not None and None not in fact.contents:
+            return None if fact.dtype in FLOATS and fact.is_concrete else plain(fact.contents)
+        if fact.dtype not in ("bool", "int32", "int64") or not fact.is_small or ref.origin:
+            return None
+        array = self._constants.sides[side][ref].array
+        return None if array is None or array.dtype.kind == "f" else contents_of(array)
 
     def _alike(self, key: Hashable, step: Step, most: int) -> list[Step]:
         """Before's steps with that key and this one's constants. Those without a twin are first."""
@@ -199,15 +214,6 @@ class Twins:
         at = bisect(ordered, number)
         near = range(max(at - _FEW, 0), min(at + _FEW, len(candidates)))
         return [candidates[i] for i in sorted(near, key=lambda i: abs(ordered[i] - number))]
-
-
-def _is_spelt_out(ref: Ref) -> bool:
-    """Whether a constant is a few integers or formulas, which a key can hold."""
-    fact = ref.fact
-    is_coded = ref.value is not None and ref.value.quantization is not None
-    if fact.contents is None or None in fact.contents or is_coded:
-        return False
-    return fact.dtype not in FLOATS or not fact.is_concrete
 
 
 def _are_copies(ours: Sequence[Ref], theirs: Sequence[Ref]) -> bool:

@@ -115,7 +115,10 @@ def _root(graph: Rewriter, step: Step) -> Ref | None:
     if square is None or function not in ("div", "reciprocal"):
         return None
     root = graph.emit(Pointwise("rsqrt"), square, fact=bottom.fact)
-    return graph.emit(MUL, *top, root, fact=step.results[0].fact) if top else root
+    is_one = all(graph.number(ref) == 1 for ref in top)
+    if not top or (is_one and bottom.fact.shape == step.results[0].fact.shape):
+        return root
+    return graph.emit(MUL, *top, root, fact=step.results[0].fact)
 
 
 def _reduced(graph: Rewriter, ref: Ref, function: str) -> tuple[Ref, Sequence[int]] | None:

@@ -173,6 +173,18 @@ def _concat(graph: Rewriter, step: Step) -> Ref | None:
     return graph.emit(Concat(meaning.axis % len(fact.shape)), *step.operands, fact=fact)
 
 
+def _broadcast(graph: Rewriter, step: Step) -> Ref | None:
+    """The target is the result's whole shape, and one that stretches nothing is a reshape."""
+    (data, target), (result,) = step.operands, step.results
+    source, shape = graph.shape(data), graph.shape(result)
+    if source is None or shape is None:
+        return None
+    if dims.product(source) == dims.product(shape):
+        return viewed(graph, data, reshaping(shape))
+    is_done = step.meaning == BroadcastTo() and target.fact.contents == shape
+    return None if is_done else graph.emit(BroadcastTo(), data, integers(shape), fact=result.fact)
+
+
 def _cut(
     graph: Rewriter, step: Step, starts: Mapping[int, Dim], steps: Mapping[int, int], fact: Fact
 ) -> Ref:
@@ -263,6 +275,7 @@ spelling = Pass(
         (Pointwise, _power),
         (Pointwise, _clamp),
         *[(kind, _axes) for kind in (Reduce, Softmax, Norm, Reverse)],
+        (BroadcastTo, _broadcast),
         (Concat, _concat),
         (Slice, _slice),
         (Slice, _flip),
