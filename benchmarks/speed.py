@@ -42,20 +42,20 @@ class Use:
         return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
 
 
-def measure(command: Command) -> Use:
+def measure(command: Command, wanted_status: int = 0) -> Use:
     # Compiled bytecode is part of every tool's best case.
     environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
     quiet = subprocess.DEVNULL
     process = subprocess.Popen(command, stdout=quiet, stderr=quiet, env=environment)
     _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if os.waitstatus_to_exitcode(status) != wanted_status:
         raise SystemExit(f"this failed: {' '.join(map(str, command))}")
     unit = 1 if sys.platform == "darwin" else 1024
     return Use(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * unit / 1e6)
 
 
-def row(work: str, rival: str, ours: Command, theirs: Command, runs: int) -> str:
-    pairs = [(measure(ours), measure(theirs)) for _ in range(runs)]
+def row(work: str, rival: str, ours: Command, theirs: Command, runs: int, status: int = 0) -> str:
+    pairs = [(measure(ours, status), measure(theirs)) for _ in range(runs)]
     mine, other = (min(column) for column in zip(*pairs))
     ratios = f"{mine.seconds / other.seconds:.2f} | {mine.megabytes / other.megabytes:.2f}"
     return f"| {work} | {rival} | {mine} | {other} | {ratios} |"
