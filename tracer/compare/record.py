@@ -73,6 +73,15 @@ class Witness:
     after: float
 
 
+@dataclass(frozen=True, slots=True)
+class RareInput:
+    """What two tensors part on, where ordinary random values do not tell them apart."""
+
+    kind: str  # see tracer.render.diff.inputs
+    tensor: Ref | None = None
+    value: float | None = None
+
+
 @dataclass(slots=True, eq=False)
 class Reason:
     """Why a region is different or undecided, or a condition. docs/diff.md lists the kinds."""

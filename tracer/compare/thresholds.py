@@ -33,3 +33,21 @@ ENDLESS_SIZE = 10**8
 # A dim is pinned if the largest size that it can have is less than this many times the least.
 # Strides leave a dense layer's input a little room, such as 224 to 255; a table starts at 1.
 PINNED_SPAN = 2
+
+# How far a shake moves a float32 that was rounded, as a share of it: some ten of its last steps.
+LAST_DIGITS = 1e-6
+# Rounding explains a difference of up to so many times what shakes were seen to do.
+SWAYS = 10
+
+# The largest integer that is drawn for an input with no table. Float16 still holds it, and
+# int32 its square. A larger constant is aimed at by itself.
+LARGE_INTEGER = 30_000
+# No probe aims at a smaller constant, but at 0 instead. Converters replace such epsilons with the
+# least that float16 holds, and real data is never that near 0 without being 0.
+LEAST_AIM = 1e-6
+# A clamp from here on stands for "no limit", as float32's largest number does.
+NO_LIMIT = 1e30
+# The same beside float16, whose largest number is 65,504. T5 clamps to 1,000 less.
+NO_LIMIT_IN_HALF = 6e4
+# A score this low counts as masked. The mildest mask in use adds -10,000.
+MASKED_SCORE = -3e3

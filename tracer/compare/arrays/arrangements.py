@@ -98,7 +98,7 @@ def closest(before: Array, after: Array, most: int = 1) -> list[tuple[float, Arr
     if not before.size:
         return [(0, as_is(before.shape, after.shape))]
     ways, places, sources = _samples(before.shape, after.shape)
-    ours, theirs = before.flat[sources].astype(float), after.flat[places].astype(float)
+    ours, theirs = before.flat[sources] * np.ones(1), after.flat[places] * np.ones(1)
     with np.errstate(all="ignore"):
         gaps = np.minimum(abs(ours - theirs) / (abs(ours) + abs(theirs)) * 1.4, 1.0)
     gaps[ours == theirs] = 0

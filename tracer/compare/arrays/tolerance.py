@@ -16,7 +16,7 @@ def spread(size: int, most: int) -> Array:
 
 def typical(array: Array) -> float:
     """The size of an ordinary element. Masks and dead units do not sway it."""
-    some = abs(array.flat[spread(array.size, 509)].astype(np.float64))
+    some = abs(array.flat[spread(array.size, 509)] * np.ones(1))
     some = np.sort(some[(some > 0) & (some < 1e30)])
     return float(some[len(some) * 2 // 5]) if len(some) else 0.0
 

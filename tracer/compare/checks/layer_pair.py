@@ -139,7 +139,7 @@ class LayerCheck:
 
 
 def _is_plain_difference(answer: Answer) -> bool:
-    return answer.status == "different" and answer.scale is None
+    return answer.status == "different" and answer.rare is None
 
 
 def _is_linear(side: Side, ref: Ref) -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 from tracer.compare.checks.layer_link import LayerLink
 from tracer.compare.pairing.weights import Relation, unit
 from tracer.compare.probing.equality import Judge, Question
+from tracer.compare.probing.rounding import Shake
 from tracer.compare.probing.side import Cone
 from tracer.compare.steps.layers import Layer
 from tracer.compare.steps.op_kinds import CLAMPS
@@ -40,7 +41,7 @@ def link_by_running(judge: Judge, before: Layer, after: Layer) -> LayerLink | No
             return None
         runs.append(arrays)
         if not trial and judge.is_coarse(cones):
-            shaken = [judge.replayed(cones, leaves, random) or arrays for _ in range(4)]
+            shaken = [judge.replayed(cones, leaves, Shake(n)) or arrays for n in range(4)]
     link = LayerLink(before, after)
     noise = 0 if shaken is None else _noise(after, runs[0], shaken)
     if not _fit(link, runs, noise):

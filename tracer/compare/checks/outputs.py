@@ -85,7 +85,7 @@ def _check(walk: Walk, ours: Ref, theirs: Ref, may_move: bool) -> Arrangement | 
         if answers[-1].status == "same":
             walk.unequal.settle(question, answers[-1])
             return way
-    if not _is_cut_off(walk, ours, theirs):
+    if (answers and answers[0].rare) or not _is_cut_off(walk, ours, theirs):
         piece = walk.unequal.settle(questions[0], answers[0] if ways else Answer("different"))
         for reason in () if ways else piece.faults:
             reason.details = {"results": shapes, **reason.details}

@@ -43,6 +43,7 @@ class Walk:
         self.probes, self.ledger = Probes(), Ledger(before.flow, after.flow)
         sides = Side(before.flow, before.opaque), Side(after.flow, after.opaque)
         self.judge = Judge(*sides, spans(before.flow, before.ops), self.probes)
+        self.judge.conditions = self.ledger.conditions
         self.matcher = Matcher(self.judge, self.ledger)
         self.blame = Blame(self.matcher)
         layers = [

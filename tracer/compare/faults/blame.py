@@ -53,7 +53,7 @@ class Blame:
         if any(ref in self.spoiled for ref in reached):
             piece = self.ledger.claim(cones[0].ops, cones[1].ops)
             piece.doubts.append(Reason("follows"))
-        elif self._repaired(question, cones, readers):
+        elif self._repaired(question, answer, cones, readers):
             return self.matcher.claim(question.before, question.after)
         else:
             piece = self.fault(question, answer, readers)
@@ -134,21 +134,22 @@ class Blame:
         return found is not None
 
     def _repaired(
-        self, question: Question, cones: tuple[Cone, Cone], readers: Sequence[Step]
+        self, question: Question, found: Answer, cones: tuple[Cone, Cone], readers: Sequence[Step]
     ) -> bool:
-        for suspect, answer in self._trials(question, cones):
+        is_rare = found.rare is not None and found.rare.kind != "scale"
+        for suspect, answer in self._trials(question, cones, is_rare):
             if answer.status == "same":
                 self._repair(suspect, question, cones, readers)
                 return True
         return False
 
     def _trials(
-        self, question: Question, cones: tuple[Cone, Cone]
+        self, question: Question, cones: tuple[Cone, Cone], is_rare: bool = False
     ) -> Iterator[tuple[Suspect, Answer]]:
         """Each suspect that the budget allows, with the answer while it is repaired."""
         judge, ops = self.judge, [*cones[0].ops, *cones[1].ops]
         work = sum(max(op.results[0].fact.size or 0, _LEAST_WORK * len(op.operands)) for op in ops)
-        for count, suspect in enumerate(suspects(self.matcher, cones)):
+        for count, suspect in enumerate(suspects(self.matcher, cones, is_rare)):
             if count * work > _MOST_WORK and count > _LEAST_TRIALS:
                 return
             before, after, way = suspect
@@ -168,7 +169,7 @@ class Blame:
         readers: Sequence[Step],
     ) -> None:
         before, after, way = suspect
-        judge, inner = self.judge, Question(before, after, way.apply)
+        judge, inner = self.judge, Question(before, after, way.apply, is_inner=True)
         leaves = self._cones(before, after)[0].leaves
         old, is_leaf = judge.links.get(after), after in cones[1].leaves
         piece = self.fault(inner, judge.answer(inner), ())

@@ -12,6 +12,7 @@ import numpy as np
 from tracer.compare.arrays.arrangements import closest
 from tracer.compare.arrays.tolerance import excess_of, typical
 from tracer.compare.faults.layout import misplaced
+from tracer.compare.faults.numbers import changed_elements, changed_number, changed_rule
 from tracer.compare.faults.scaling import (
     as_preprocessing,
     line_between,
@@ -21,7 +22,6 @@ from tracer.compare.faults.scaling import (
 from tracer.compare.faults.settings import (
     blaming,
     changed_axes,
-    changed_number,
     changed_setting,
     changed_window,
     is_cut,
@@ -34,7 +34,6 @@ from tracer.compare.probing.equality import Answer, Question
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
-from tracer.compare.steps.closeness import are_equal
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import layer_of, sizes
 from tracer.compare.steps.op_kinds import PRODUCTS, is_activation, is_affine, is_clamp_within
@@ -66,6 +65,7 @@ def diagnosed(
         or changed_window(ours, theirs, readers)
         or changed_axes(matcher, ours, theirs)
         or _by_loops(ours, theirs)
+        or changed_rule(flows, ours, theirs)
         or _by_ops(flows, ours, theirs)
         or misplaced(matcher, question, answer, cones)
         or _by_wiring(matcher, cones)
@@ -74,7 +74,7 @@ def diagnosed(
         or Reason("values")
     )
     reason.witness = reason.witness or answer.witness
-    reason.details = {"scale": answer.scale, **reason.details}
+    reason.details = {"rare": answer.rare, **reason.details}
     return reason
 
 
@@ -197,11 +197,8 @@ def _by_constants(
     for before, after in zip(ours, theirs):
         if label(before) != label(after):
             break
-        for left, right in zip(before.operands, after.operands):
-            if left in flows[0].data or right in flows[1].data:
-                continue
-            if are_equal((flows[0].constants, flows[1].constants), left, right) is False:
-                return blaming("constant", before, after)
+        if reason := changed_elements(flows, before, after):
+            return reason
     return None
 
 
@@ -244,5 +241,7 @@ def _by_values(
     line = line or line_through_zero(matcher.judge, question, answer.arrays, cones)
     is_scaled = not np.allclose(line.get("factors", 1), 1, 5e-3)
     ends = [ops[-1] if ops else None for ops in (ours, theirs)]
+    if not line and (reason := _by_constants(flows, ours, theirs)):
+        return reason
     kind = "scale" if is_scaled else "bias" if line else "constant"
     return blaming(kind, *ends, typical=typical(left), **line)

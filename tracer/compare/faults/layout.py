@@ -56,7 +56,7 @@ def _cure(
 ) -> tuple[Step, dict[str, Any]] | None:
     """A move of after's, and the transposition there after which the two sides agree."""
     side = matcher.judge.after
-    if answer.arrays is None or answer.scale:
+    if answer.arrays is None or answer.rare:
         return None
     wanted, leaves = answer.arrays[0], {ref: side.value(ref) for ref in cone.leaves}
     last_resort = None

@@ -82,7 +82,7 @@ def line_between(ours: Array, theirs: Array, axis: int | None) -> dict[str, list
 
 def is_line_apart(answer: Answer) -> bool:
     """Whether two tensors differ by a factor and a shift for each index of the last axis."""
-    if answer.arrays is None or answer.scale or answer.arrays[0].shape != answer.arrays[1].shape:
+    if answer.arrays is None or answer.rare or answer.arrays[0].shape != answer.arrays[1].shape:
         return False
     return answer.arrays[0].ndim > 1 and line_between(*answer.arrays, -1) is not None
 

@@ -11,10 +11,8 @@ from tracer.compare.arrays.arrangements import closest, is_transposing
 from tracer.compare.pairing.identical import plain
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.record import Reason
-from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import sizes
 from tracer.compare.steps.loops import WholeLoop
-from tracer.compare.steps.op_kinds import is_activation
 from tracer.meanings.blocks import SpaceToBatch
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.fourier import Fourier
@@ -154,28 +152,6 @@ def changed_setting(before: Step, after: Step) -> Reason | None:
         is_number = name in ("epsilon", "params") and np.shape(left) == np.shape(right)
         if not (np.allclose(left, right, 1e-3, 0) if is_number else plain(left) == plain(right)):
             return blaming(kind, before, after, what=name, before=left, after=right)
-    return None
-
-
-def changed_number(flows: Sequence[Flow], before: Step, after: Step) -> Reason | None:
-    """Two like ops with a single number that differs."""
-    if not isinstance(before.meaning, Pointwise | Pad):
-        return None
-    numbers = [
-        [
-            flow.constants[ref].array
-            for ref in op.operands
-            if ref not in flow.data and ref.fact.size == 1
-        ]
-        for flow, op in zip(flows, (before, after))
-    ]
-    for left, right in zip(*numbers):
-        if left is not None and right is not None and not np.allclose(left, right, 1e-3, 0):
-            left, right = left.item(), right.item()
-            is_tiny = label(before) == "add" and 0 <= min(left, right) <= max(left, right) <= 0.011
-            kind = "activation" if is_activation(flows[0], before) else "constant"
-            kind = "epsilon" if is_tiny else kind
-            return blaming(kind, before, after, what=label(before), before=left, after=right)
     return None
 
 

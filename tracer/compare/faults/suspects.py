@@ -26,8 +26,11 @@ class Suspect(NamedTuple):
     way: Arrangement
 
 
-def suspects(matcher: Matcher, cones: tuple[Cone, Cone]) -> Iterator[Suspect]:
-    """The earliest first, and those made from the same sources before all others."""
+def suspects(matcher: Matcher, cones: tuple[Cone, Cone], is_rare: bool) -> Iterator[Suspect]:
+    """The earliest first, and those made from the same sources before all others.
+
+    Cones that part only on rare values do so at tensors that agree on ordinary ones.
+    """
     links, support = matcher.judge.links, matcher.support
     ranked = []
     theirs = _by_depth(cones[1])
@@ -38,7 +41,7 @@ def suspects(matcher: Matcher, cones: tuple[Cone, Cone]) -> Iterator[Suspect]:
                 is_foreign = support.get(before) != support.get(after) and i + j > 0
                 ranked.append(((is_foreign, (i or _LEAF_RANK) + (j or _LEAF_RANK)), before, after))
     for _, before, after in sorted(ranked, key=lambda one: one[0]):
-        for way in likely_ways(matcher.judge, before, after):
+        for way in likely_ways(matcher.judge, before, after, is_rare):
             yield Suspect(before, after, way)
 
 
@@ -49,11 +52,15 @@ def _by_depth(cone: Cone) -> list[tuple[int, Ref]]:
     return [*[(0, ref) for ref in cone.leaves], *made][:_MOST_TENSORS]
 
 
-def likely_ways(judge: Judge, before: Ref, after: Ref) -> list[Arrangement]:
+def likely_ways(
+    judge: Judge, before: Ref, after: Ref, must_agree: bool = False
+) -> list[Arrangement]:
     """How two tensors that differ may be arranged in each other, the likeliest first."""
     left, right = judge.before.value(before), judge.after.value(after)
     if left is None or right is None or left.size != right.size:
         return []
+    if must_agree:
+        return [way for gap, way in closest(left, right, 2) if gap < 0.01]
     near = [way for gap, way in closest(left, right, 2) if gap < 0.5]
     plain = transposing(left.shape, right.shape)[:4] or [as_is(left.shape, right.shape)]
     return list(dict.fromkeys([*near, *plain]))

@@ -97,7 +97,7 @@ class Matcher:
                     break
         for _, _, place, way in sorted(ranked)[:3]:
             other = offered[place]
-            if judge.answer(Question(other, ref, way.apply)).status == "same":
+            if judge.answer(Question(other, ref, way.apply, is_inner=True)).status == "same":
                 self._cursors[key] = place
                 self.accept(other, ref, way)
                 return True

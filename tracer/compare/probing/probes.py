@@ -7,13 +7,12 @@ from math import prod
 
 import numpy as np
 
+from tracer.compare.steps.domains import Domain, domain_of
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import Layer, sizes
 from tracer.compare.steps.unrounded import is_workable
 from tracer.ir.arrays import numpy_dtype
-from tracer.ir.dtypes import FLOATS, INTEGERS, integer_range
-from tracer.meanings.elementwise import Cast
-from tracer.meanings.indexing import Gather
+from tracer.ir.dtypes import FLOATS, INTEGERS
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
@@ -50,7 +49,7 @@ class Probes:
             return self.normal(sizes(ref), seed)
         if dtype != "bool" and dtype not in INTEGERS:
             return None
-        low, high = _integers(flow, ref, dtype)
+        low, high = _usual(domain_of(flow, ref, dtype))
         drawn = np.random.default_rng(seed).integers(low, high + 1, sizes(ref))
         if (low, high) == (0, 1) and drawn.ndim > 1 and drawn.shape[-1] > 2:
             # A mask keeps a prefix. What attention makes of a row that keeps nothing is arbitrary.
@@ -59,23 +58,8 @@ class Probes:
         return np.asarray(drawn).astype(numpy_dtype(dtype))
 
 
-def _integers(flow: Flow, ref: Ref, dtype: str) -> tuple[int, int]:
-    if dtype != "bool" and integer_range(dtype)[1] < 256:
-        return integer_range(dtype)
-    users, moved = [], [ref]
-    for one in moved:
-        for op in flow.users(one):
-            is_passed = op.is_move or (type(op.meaning) is Cast and op.meaning.dtype in INTEGERS)
-            moved += op.results if is_passed else ()
-            users += [] if is_passed else [op]
-    tables = [
-        sizes(op.operands[0])[op.meaning.axis]
-        for op in users
-        if isinstance(op.meaning, Gather)
-        and op.operands[0].fact.size
-        and op.operands[0] not in moved
-    ]
-    if tables:
-        return 0, min(tables) - 1
-    is_mask = dtype == "bool" or all(type(op.meaning) is Cast for op in users)
-    return (0, 1) if is_mask else (0, 9)
+def _usual(domain: Domain) -> tuple[int, int]:
+    """Small numbers, unless the domain is a table or a narrow type. Trials try the rest."""
+    least = max(domain.low, 0)
+    is_whole = domain.role == "id" or domain.high < 256
+    return (domain.low, domain.high) if is_whole else (least, min(domain.high, least + 9))

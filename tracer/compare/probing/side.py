@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tracer.compare.probing.rounding import Shake
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.unrounded import ProbeEvaluator
 from tracer.ir.arrays import numpy_dtype
@@ -69,15 +70,26 @@ class Side:
         self,
         cone: Cone,
         leaves: Mapping[Ref, Array | None],
-        shake: np.random.Generator | None = None,
+        shake: Shake | None = None,
+        is_strict: bool = False,
     ) -> Array | None:
         """A cone's value on other leaves; with `shake`, and constants moved by their rounding."""
         if not cone.ops and cone.top not in leaves:
             return self.value(cone.top)
-        again = _OnProbes(self, cone, shake)
-        again.values.update(leaves)
-        value: Array | None = again.value(cone.top)
+        value: Array | None = self.evaluator(cone.ops, leaves, shake, is_strict).value(cone.top)
         return value
+
+    def evaluator(
+        self,
+        ops: Sequence[Step],
+        leaves: Mapping[Ref, Array | None],
+        shake: Shake | None = None,
+        is_strict: bool = False,
+    ) -> ProbeEvaluator:
+        again = _OnProbes(self, ops, shake)
+        again.values.update(leaves)
+        again.is_strict = is_strict
+        return again
 
     def forget(self, ops: Sequence[Step]) -> None:
         for op in ops:
@@ -97,13 +109,13 @@ class _OnProbes(ProbeEvaluator):
     def __init__(
         self,
         side: Side,
-        cone: Cone | None = None,
-        shake: np.random.Generator | None = None,
+        ops: Sequence[Step] | None = None,
+        shake: Shake | None = None,
     ) -> None:
-        maker = {ref: op for op in cone.ops for ref in op.results} if cone else side.flow.maker
+        maker = side.flow.maker if ops is None else {ref: op for op in ops for ref in op.results}
         super().__init__(None, maker.get)
         self._side, self._shake = side, shake
-        self._given = {} if cone else side.given
+        self._given = side.given if ops is None else {}
 
     def is_leaf(self, ref: Ref) -> bool:
         side = self._side
@@ -128,17 +140,15 @@ class _OnProbes(ProbeEvaluator):
         known = self._side.flow.constants[step.operands[place]]
         if known.array is None:
             return _neutral(step, place) if known.is_absent else None
-        if self._shake is None or (bound := known.bound) is None:
+        if self._shake is None:
             return known.array
-        return np.asarray(known.array + bound * signs(self._shake, known.array.shape))
+        if (bound := known.bound) is None:
+            return self._shake.nudged(known.array)
+        return np.asarray(known.array + bound * self._shake.signs(known.array.shape))
 
 
 def _bytes(array: Array | None) -> int:
     return getattr(array, "nbytes", 0)
-
-
-def signs(random: np.random.Generator, shape: Sequence[int]) -> Array:
-    return np.asarray(random.integers(0, 2, shape, np.int8) * np.float32(2) - np.float32(1))
 
 
 def _neutral(op: Step, place: int) -> Array | None:

@@ -72,7 +72,7 @@ class Ledger:
     def is_uncertain(self) -> bool:
         """Whether the faults could undo each other, or the one fault has no plain name."""
         faults = self.faults
-        kinds = {"" if reason.details.get("scale") else reason.kind for reason in faults}
+        kinds = {"" if reason.details.get("rare") else reason.kind for reason in faults}
         return bool(faults) and kinds <= (_UNDOABLE if len(faults) > 1 else _VAGUE)
 
     def soften(self, doubt: Reason) -> None:

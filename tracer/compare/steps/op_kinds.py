@@ -20,10 +20,13 @@ _ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg", "pow", "sqrt", "rsqr
 _BOUNDING = frozenset({"sigmoid", "hard_sigmoid", "tanh", "erf", "sin", "cos", "sign", "softsign"})
 CLAMPS = frozenset({"relu6", "clip", "min", "max"})
 _LINEAR = frozenset({"add", "sub", "mul", "div", "neg", "mean", "sum"})
-_DISCRETE = frozenset(
-    {"argmax", "argmin", "sign", "floor", "ceil", "round", "trunc", "greater", "less"}
-    | {"greater_equal", "less_equal"}
-)
+_ORDERS = frozenset({"greater", "less", "greater_equal", "less_equal"})
+COMPARISONS = _ORDERS | {"equal", "not_equal"}
+_DISCRETE = _ORDERS | {"argmax", "argmin", "sign", "floor", "ceil", "round", "trunc"}
+
+
+def function_of(op: Step) -> str:
+    return getattr(op.meaning, "function", "")
 
 
 def is_affine(flow: Flow, op: Step) -> bool:
@@ -80,7 +83,7 @@ def is_clamp_within(flow: Flow, op: Step, held: Range) -> bool:
 def is_discrete(op: Step) -> bool:
     meaning = op.meaning
     is_cut = isinstance(meaning, Cast) and op.operands[0].fact.dtype in FLOATS
-    return is_cut or isinstance(meaning, TopK) or getattr(meaning, "function", "") in _DISCRETE
+    return is_cut or isinstance(meaning, TopK) or function_of(op) in _DISCRETE
 
 
 def picks_extreme(op: Step) -> bool:

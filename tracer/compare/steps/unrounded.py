@@ -1,7 +1,8 @@
 """The values of steps on probes.
 
 Nothing is rounded, and functions with a limited domain are continued past it, so that a random
-probe never turns both sides into NaN and thereby into "equal".
+probe never turns both sides into NaN and thereby into "equal". A probe that is aimed at
+the edge of a domain is strict, and gives the NaN that a runtime would.
 """
 
 from __future__ import annotations
@@ -28,11 +29,15 @@ def is_workable(fact: Fact) -> bool:
 
 
 class ProbeEvaluator(Evaluator):
+    is_strict = False  # no function is continued, and no index wraps
+
     def run(self, step: Step, operands: Sequence[Held]) -> Sequence[Held]:
         meaning = step.meaning
         if not self.affords(step.results[0].fact, step):
             return ()
-        if type(meaning) is Pointwise and meaning.function in _CONTINUED:
+        if self.is_strict:
+            pass
+        elif type(meaning) is Pointwise and meaning.function in _CONTINUED:
             meaning = _Continued(meaning.function)
         elif type(meaning) is Gather and operands[0].size and operands[1].dtype.kind in "iu":
             operands = [operands[0], operands[1].astype(np.int64) % operands[0].shape[meaning.axis]]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tracer.compare.record import Comparison, Reason
+from tracer.render.diff.inputs import finite_told
 from tracer.render.diff.sizes import link_conditions, size_conditions
 from tracer.render.diff.storage import storage_conditions
 
@@ -13,6 +14,8 @@ _CONDITIONS: dict[str, Callable[[Sequence[Reason]], list[str]]] = {
     "storage": storage_conditions,
     "size-link": link_conditions,
     "sizes": size_conditions,
+    "finite": finite_told,
+    "masked-query": lambda _: ["no query has all its keys masked"],
 }
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 
 from tracer.compare.record import Reason, Region
 from tracer.engine.naming import title
+from tracer.render.diff.inputs import input_text
+from tracer.render.diff.rules import rule_told
 from tracer.render.diff.sizes import limit_told, pinned_told
 from tracer.render.diff.storage import tuned_text
 from tracer.render.diff.weights import (
@@ -32,11 +34,14 @@ _SETTINGS = {
 def explained(reason: Reason, region: Region) -> Told:
     if region.status == "undecided":
         return _doubt(reason), None
-    message, fix = _FAULTS.get(reason.kind, _values)(reason, reason.details)
+    tell = rule_told if "rule" in reason.details else _FAULTS.get(reason.kind, _values)
+    message, fix = tell(reason, reason.details)
     if results := reason.details.get("results"):
         message += (
             f"; the result is {shape_text(results[0])} before and {shape_text(results[1])} after"
         )
+    if (rare := reason.details.get("rare")) and rare.kind != "scale":
+        message += f"; they part {input_text(rare)}"
     return message, fix
 
 
@@ -47,8 +52,10 @@ def witness_text(reason: Reason) -> str | None:
     numbers = f"{number_text(witness.before)} before, {number_text(witness.after)} after"
     if reason.kind in ("weights", "weight-order") or {"gains", "how"} & {*reason.details}:
         return f"weight {witness.index[1]} of output channel {witness.index[0]} is {numbers}"
-    scale = reason.details.get("scale")
-    where = f"on values near {scale:g}" if scale else "on the same values"
+    rare = reason.details.get("rare")
+    where = (
+        "on the same values" if not rare else input_text(rare) if rare.kind == "scale" else "there"
+    )
     return f"{where}, one element is {numbers}"
 
 

@@ -25,7 +25,7 @@ def number_text(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:.6g}"
+        return f"{value:.0f}" if 1e5 < abs(value) < 1e10 and value % 1 == 0 else f"{value:.6g}"
     if isinstance(value, list | tuple):
         inner = ", ".join(map(number_text, value))
         return (

@@ -1,0 +1,70 @@
+"""Whether what two cones give on a rare input counts against them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tracer.compare.probing.side import Cone, Side
+from tracer.compare.record import RareInput
+from tracer.compare.steps.domains import rows_indexed
+from tracer.compare.steps.marks import guards
+from tracer.compare.thresholds import MASKED_SCORE
+from tracer.meanings.attention import Attention, WriteCache
+from tracer.meanings.meaning import Array
+from tracer.meanings.reduce import Softmax
+from tracer.steps.record import Ref, Step
+
+_MODERATE = 50  # an exponential of it is still finite
+
+
+def is_valid(side: Side, ref: Ref, array: Array) -> bool:
+    """False for indices outside their table, on which the model would not run."""
+    if array.dtype.kind not in "iu" or not array.size or not (rows := rows_indexed(side.flow, ref)):
+        return True
+    return bool(array.min() >= 0 and array.max() < rows)
+
+
+def counted(
+    ours: Array, theirs: Array, cones: tuple[Cone, Cone], rare: RareInput, is_half: bool
+) -> Array:
+    """Which elements count, as far as NaN and Inf go.
+
+    Where before gives one, it has no answer to keep, and converters put an epsilon into a log or a
+    root as they please. That is otherwise if after has a guard of its own. In float16 an epsilon
+    is lost to rounding, so there only a lost guard counts. Nor does an overflow on large values.
+    """
+    old, new = (len(guards(cone.ops)) for cone in cones)
+    is_excused = old <= new and (
+        is_half or abs(rare.value or 0) > _MODERATE or rare.kind == "peaks"
+    )
+    is_kept = np.isfinite(ours) | (new > old)
+    return np.asarray(is_kept & np.isfinite(theirs) if is_excused else is_kept)
+
+
+def needs_usual_integers(op: Step) -> bool:
+    """Whether a fused op is defined only for a mask of ones and then zeros, or its like."""
+    if isinstance(op.meaning, Attention):
+        return not {"start", "lengths"}.isdisjoint(op.meaning.extras)
+    return isinstance(op.meaning, WriteCache)
+
+
+def masks_a_whole_row(side: Side, cone: Cone, leaves: Mapping[Ref, Array | None]) -> bool:
+    """Whether some query has all its keys masked. What a softmax makes of that is arbitrary."""
+    again = side.evaluator(cone.ops, leaves)
+    for op in cone.ops:
+        meaning = op.meaning
+        if isinstance(meaning, Softmax) and (scores := again.value(op.operands[0])) is not None:
+            if (scores <= MASKED_SCORE).all(tuple(meaning.axes)).any():
+                return True
+        elif isinstance(meaning, Attention) and "mask" in meaning.extras:
+            ref = op.operands[3]
+            mask = again.value(ref) if ref in side.flow.data else side.value(ref)
+            if mask is None or not mask.ndim:
+                continue
+            is_masked = mask <= MASKED_SCORE if mask.dtype.kind == "f" else mask == 0
+            # The first query of a causal row sees only the first key.
+            if is_masked[..., : None if meaning.ahead is None else 1].all(-1).any():
+                return True
+    return False

@@ -1,0 +1,162 @@
+"""The tensors behind two cones that can take any value, and the values that reach a given one.
+
+A cone's leaves cannot be probed as we please: a relu's result is never negative, and a mask
+follows from the ids. So a trial gives values to the *roots* behind them, and works the leaves out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from heapq import heappop, heappush
+from typing import Any
+
+import numpy as np
+
+from tracer.compare.probing.side import Cone, Side
+from tracer.compare.steps.loops import WholeLoop
+from tracer.compare.steps.op_kinds import PRODUCTS, function_of, is_affine
+from tracer.ir.dtypes import FLOATS
+from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
+from tracer.meanings.meaning import Array
+from tracer.meanings.recurrent import Recurrent
+from tracer.meanings.reduce import BatchNorm, Reduce
+from tracer.steps.record import Ref, Step
+
+_MOST_OPS = 32  # between the roots and the leaves
+_MOST_LINKS = 8  # between a free tensor and the layer that it has its freedom from
+_INVERSES: dict[str, Callable[[Array], Any]] = {
+    "sigmoid": lambda y: np.log(y / (1 - y)),
+    "tanh": np.arctanh,
+    "exp": np.log,
+    "log": np.exp,
+    "sqrt": np.square,
+    "square": np.sqrt,
+    "rsqrt": lambda y: y**-2.0,
+    "reciprocal": lambda y: 1 / y,
+}
+
+
+class Roots:
+    def __init__(self, side: Side, leaves: Collection[Ref]) -> None:
+        self.side, self.leaves = side, leaves
+        self.ops: list[Step] = []  # from the roots to the leaves
+        found: list[Ref] = []
+        flow, met = side.flow, set[Ref]()
+        pending: list[tuple[int, int, Ref]] = []  # the latest first
+
+        def add(ref: Ref) -> None:
+            if ref in flow.data and ref not in met:
+                met.add(ref)
+                place = flow.graph.place[flow.maker[ref]] if ref in flow.maker else -1
+                heappush(pending, (-place, len(met), ref))
+
+        for ref in leaves:
+            add(ref)
+        while pending:
+            *_, ref = heappop(pending)
+            op = flow.maker.get(ref)
+            if op in self.ops:
+                continue
+            if op is None or len(self.ops) == _MOST_OPS or self._stops_at(ref, op):
+                found.append(ref)
+                continue
+            self.ops.insert(0, op)
+            for one in op.operands:
+                add(one)
+        self.usual = {ref: array for ref in found if (array := side.value(ref)) is not None}
+
+    @property
+    def are_multiplied(self) -> bool:
+        """Whether a leaf is a product of two tensors that grow with the roots."""
+        products = [op for op in self.ops if isinstance(op.meaning, PRODUCTS)]
+        return any(self.side.flow.data.issuperset(op.operands) for op in products)
+
+    def _stops_at(self, ref: Ref, op: Step) -> bool:
+        side = self.side
+        is_costly = isinstance(op.meaning, WholeLoop | Recurrent)
+        return ref in side.sources or op in side.opaque or is_costly or self._is_free(ref)
+
+    def _is_free(self, ref: Ref) -> bool:
+        """A layer's result is free, and so is a scaled copy or a sum that is its only reader."""
+        flow, chain = self.side.flow, [ref]
+        for place, one in enumerate(chain):
+            if place == _MOST_LINKS or one.fact.dtype not in FLOATS or one not in flow.maker:
+                continue
+            op = flow.maker[one]
+            data = [operand for operand in op.operands if operand in flow.data]
+            if one in self.side.sources or (isinstance(op.meaning, PRODUCTS) and len(data) == 1):
+                return True
+            is_sum = type(op.meaning) is Pointwise and function_of(op) in ("add", "sub")
+            if place < _MOST_LINKS and (op.is_move or is_sum or is_affine(flow, op)):
+                chain += [
+                    operand
+                    for operand in data
+                    if operand.fact.size == one.fact.size and operand not in self.leaves
+                    if len(flow.users(operand)) == data.count(operand) == 1
+                ]
+        return False
+
+    def leaves_on(self, values: Mapping[Ref, Array], is_strict: bool) -> dict[Ref, Array | None]:
+        """The leaves, where some roots have other values."""
+        again = self.side.evaluator(self.ops, {**self.usual, **values}, is_strict=is_strict)
+        return {ref: again.value(ref) for ref in self.leaves}
+
+
+def carried_back(
+    side: Side, ops: Collection[Step], ref: Ref, wanted: Array
+) -> tuple[Ref, Array] | None:
+    """The tensor ahead of `ops`, and its value, that make `ref` the wanted one or come near that.
+
+    A value is one number for all elements, or an array with NaN where any number will do. It is
+    exact through moves and affine steps. Any value is a fair probe, so a miss does no harm.
+    """
+    while (op := side.flow.maker.get(ref)) and op in ops:
+        data = [one for one in op.operands if one in side.flow.data]
+        data = data[1:] if function_of(op) == "where" and op.operands[0] in data else data
+        if not data or data[0].fact.size is None:
+            return None
+        ref = max(data, key=lambda one: one.fact.size or 0)
+        wanted = _operand_for(side, op, ref, wanted)
+        if not np.isfinite(wanted).any():
+            return None
+    return ref, wanted
+
+
+def _operand_for(side: Side, op: Step, operand: Ref, wanted: Array) -> Array:
+    meaning, function, result = op.meaning, function_of(op), op.results[0]
+    is_square = function == "mul" and len({*op.operands}) == 1
+    if is_square or function in _INVERSES:
+        return np.asarray(_INVERSES["square" if is_square else function](wanted))
+    is_line = function in ("add", "sub", "mul", "neg") or is_affine(side.flow, op)
+    is_line &= isinstance(meaning, Pointwise | PerChannel | BatchNorm)
+    if function == "div" and op.operands[0] is operand:
+        is_line = True
+    if is_line or (wanted.ndim and (op.is_move or meaning.moves) and len(op.results) == 1):
+        held = {ref: side.value(ref) for ref in op.operands if ref in side.flow.data}
+        cone = Cone(result, [op], [*held])
+        return solved(lambda x: side.replay(cone, {**held, operand: x}), operand, wanted)
+    if isinstance(meaning, Pointwise | Cast) and operand.fact.shape == result.fact.shape:
+        return wanted
+    number = np.asarray(wanted.flat[np.isfinite(wanted).argmax()])
+    if isinstance(meaning, Reduce) and function == "sum":
+        return np.asarray(number * (result.fact.size or 1) / (operand.fact.size or 1))
+    return number
+
+
+def solved(line: Callable[[Array], Array | None], operand: Ref, wanted: Array) -> Array:
+    """Inverts a function that moves elements, scales them and shifts them, from three probes."""
+    shape: Any = operand.fact.shape
+    shift, ones = line(np.zeros(shape)), line(np.ones(shape))
+    if shift is None or ones is None or shift.dtype.kind != "f":
+        return np.array(np.nan)
+    slope = ones - shift
+    found = np.asarray((wanted - shift) / slope)
+    is_set = np.isfinite(found)
+    if not is_set.any() or np.ptp(found[is_set]) == 0:
+        return np.asarray(found.flat[is_set.argmax()] if found.size else np.nan)
+    made = np.full(operand.fact.size or 0, np.nan)
+    counted = line(np.arange(len(made), dtype=float).reshape(shape))
+    if counted is not None:
+        places = np.rint((counted - shift) / slope)[is_set]
+        made[np.nan_to_num(places).clip(0, len(made) - 1).astype(int)] = found[is_set]
+    return made.reshape(shape)

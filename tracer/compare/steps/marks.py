@@ -1,0 +1,98 @@
+"""The values of its operand at which an op changes its behaviour, and which a probe seldom has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.op_kinds import COMPARISONS, function_of
+from tracer.ir.dtypes import FLOATS
+from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
+from tracer.meanings.indexing import TopK
+from tracer.meanings.meaning import Array
+from tracer.meanings.reduce import Norm
+from tracer.steps.record import Ref, Step
+
+_CLAMPS = frozenset({"clip", "min", "max", "fmin", "fmax", "soft_shrink"})
+_THRESHOLDS = frozenset({"thresholded_relu", "relu_from", "hard_shrink", "shrink", "general_relu"})
+_STEPS_AT_ZERO = frozenset({"sign", "heaviside", "signbit", "not"})
+_ROUNDING = frozenset({"floor", "ceil", "trunc", "round", "round_away"})
+_DIVIDING = frozenset({"floordiv", "floordiv_unrounded", "mod", "rem"})
+_POLES = frozenset({"log", "log2", "log10", "sqrt", "rsqrt", "reciprocal", "reciprocal_no_nan"})
+_GUARDS = frozenset(
+    {"isnan", "isinf", "isinf_signed", "isposinf", "isneginf", "isfinite", "nan_to_num", "fmin"}
+    | {"fmax", "div_no_nan", "mul_no_nan", "reciprocal_no_nan", "xdivy", "xlogy", "xlog1py"}
+)
+_HALVES = np.array([0.5, -0.5, 1.5, -1.5, 1, -1])
+
+
+class Mark(NamedTuple):
+    """At a "jump" the result is not continuous, past a "clamp" it is flat, at a "pole" infinite."""
+
+    kind: Literal["jump", "clamp", "pole"]
+    function: str
+    ref: Ref
+    values: Array
+    has_neighbours: bool = True  # whether the values next to these are of interest too
+
+
+def marks(flow: Flow, op: Step) -> Iterator[Mark]:
+    meaning, function = op.meaning, function_of(op)
+    data = [ref for ref in op.operands if ref in flow.data]
+    if not data or not isinstance(meaning, Pointwise | PerChannel | Cast | Norm):
+        return
+    first, zero = data[0], np.zeros(1)
+    if first.fact.dtype == "bool" or "complex" in (first.fact.dtype or ""):
+        return
+    is_real, is_whole = first.fact.dtype in FLOATS, op.results[0].fact.dtype not in FLOATS
+    if function in COMPARISONS or function in _CLAMPS:
+        kind: Literal["jump", "clamp"] = "clamp" if function in _CLAMPS else "jump"
+        yield Mark(kind, function, first, _numbers(flow, op))
+    elif function in ("relu", "relu6"):
+        yield Mark("clamp", function, first, np.array([0, 6.0] if function == "relu6" else zero))
+    elif function in _THRESHOLDS:
+        yield Mark("jump", function, first, np.outer(_numbers(flow, op), [1, -1]).ravel())
+    elif function in _STEPS_AT_ZERO or (isinstance(meaning, Cast) and meaning.dtype == "bool"):
+        yield Mark("jump", function, first, zero)
+    elif function in _ROUNDING or (isinstance(meaning, Cast) and is_real and is_whole):
+        yield Mark("jump", function, first, _HALVES, False)
+    elif function in _DIVIDING or (function == "div" and is_whole):
+        divisors = _numbers(flow, op) if op.operands[0] is first else zero
+        yield Mark("jump", function, first, np.outer(divisors, [-1, 1]).ravel())
+    elif function in ("div", "div_no_nan") and op.operands[1] in data:
+        yield Mark("pole", function, op.operands[1], zero, False)
+    elif function in _POLES or function == "pow":
+        yield Mark("pole", function, first, np.array([0, -1.0]), False)
+    elif isinstance(meaning, Norm):
+        yield Mark("pole", "norm", first, zero, False)
+
+
+def _numbers(flow: Flow, op: Step) -> Array:
+    """The distinct finite numbers among an op's constants and settings, in order."""
+    arrays = [flow.constants[ref].array for ref in op.operands if ref not in flow.data]
+    arrays += [np.array(one) for one in getattr(op.meaning, "params", ())]
+    kept = [one.ravel() for one in arrays if one is not None and one.dtype.kind in "fiu"]
+    numbers = np.unique(np.concatenate([np.zeros(0), *kept]))
+    return np.asarray(numbers[np.isfinite(numbers)])
+
+
+def guards(ops: Sequence[Step]) -> list[Step]:
+    """The ops that are there to catch NaN or Inf. `x != x` is one."""
+    return [
+        op
+        for op in ops
+        if function_of(op) in _GUARDS
+        or (function_of(op) in ("equal", "not_equal") and len({*op.operands}) == 1)
+    ]
+
+
+def settles_ties(flow: Flow, op: Step) -> bool:
+    """Whether an op has to choose between equal elements."""
+    function = function_of(op)
+    if function in COMPARISONS:
+        return flow.data.issuperset(op.operands)
+    is_indexed = function == "max" and len(op.results) > 1
+    return is_indexed or isinstance(op.meaning, TopK) or "arg" in function or "hardmax" in function

@@ -1,0 +1,34 @@
+"""The words for the input on which two models part, where ordinary values do not show it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tracer.compare.record import RareInput, Reason
+from tracer.render.diff.words import number_text
+from tracer.render.names import Names
+from tracer.render.words import some
+
+_PHRASES = {
+    "scale": "on values near {value}",
+    "value": "where {tensor} is {value}",
+    "near": "where {tensor} is near {value}",
+    "id": "where an id is {value}",
+    "position": "at position {value}",
+    "onward": "from position {value} on",
+    "integers": "where {tensor} holds integers of a size up to {value}",
+    "mask": "where {tensor} has zeros among its ones",
+    "ties": "where elements are equal",
+    "peaks": "where one element outweighs the others",
+    "constants": "where the data holds several of the numbers that these ops look for",
+}
+
+
+def input_text(rare: RareInput) -> str:
+    tensor = Names().tensor(rare.tensor) if rare.tensor else "the data"
+    return _PHRASES[rare.kind].format(tensor=tensor, value=number_text(rare.value))
+
+
+def finite_told(conditions: Sequence[Reason]) -> list[str]:
+    tensors = dict.fromkeys(Names().tensor(one.details["tensor"]) for one in conditions)
+    return [f"no NaN or Inf is in {some([*tensors])}"]
