@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tracer.compare.checks import interface
+from tracer.compare.checks.other_sizes import OtherSizes
 from tracer.compare.checks.outputs import checked_outputs
 from tracer.compare.checks.ranges import check_ranges, excuse_bias_correction
 from tracer.compare.checks.size_limits import check_size_limits
@@ -19,6 +20,7 @@ from tracer.compare.pairing.ports import check_mapping
 from tracer.compare.pairing.sizing import Sized, Sizing
 from tracer.compare.proof.proved import Proved
 from tracer.compare.proof.proving import Proof
+from tracer.compare.proof.remainder import Remainder
 from tracer.compare.record import Comparison, Port, Reason
 from tracer.compare.regions.grouping import regions
 from tracer.compare.steps.flow import Flow
@@ -26,6 +28,7 @@ from tracer.compare.steps.loops import has_loops
 from tracer.engine.record import Options
 from tracer.engine.run import collector_paused
 from tracer.ir.graph import Model
+from tracer.steps.record import Step
 
 Progress: TypeAlias = Callable[[str], None]  # is told what is being done
 
@@ -45,7 +48,7 @@ def compare(
         interfaces = Interfaces(before, after, options)
         tried: list[Comparison] = []
         for plan in interfaces.plans(mapping):
-            tried.append(_Attempt(interfaces, plan, mapping, progress).at_both_parities())
+            tried.append(_Attempt(interfaces, plan, mapping, progress).at_all_sizes())
             if tried[-1].verdict == "same" or tried[0].verdict != "different":
                 return tried[-1]
     # Where the inputs could be paired in several ways, the one with the fewest faults is meant.
@@ -74,33 +77,30 @@ class _Attempt:
         linked = self.sizing.symbolic()
         return linked, Proof(linked, self.plan)
 
-    def at_both_parities(self) -> Comparison:
+    def at_all_sizes(self) -> Comparison:
         sized = self.sizing.first()
-        found = self._at(sized)
-        if found.verdict != "same" or not found.sizes:
+        found = self._at(sized, {})
+        is_open = self.sizing.sizes and self.proof.rounds and any(self.proof.unproved)
+        if not (is_open and sized.both_run):
             return found
-        if not (other := self.sizing.other_parity()):
-            return found
-        second = self._at(other)
-        found.sizes = [*found.sizes, self.sizing.told(other)]
-        return found if second.verdict == "same" else second
+        return OtherSizes(self.sizing, Remainder(self.proof), self._at).checked(found)
 
-    def _at(self, sized: Sized) -> Comparison:
+    def _at(self, sized: Sized, skipped: Mapping[Step, bool]) -> Comparison:
         """Loops of one format are compared op by op first, which places a fault inside them.
 
         Across formats their bodies seldom correspond, and it is better to run them.
         """
         is_across = sized.before.model.format != sized.after.model.format
-        first = self._compared(sized, runs_loops=is_across and any(self.proof.unproved))
+        first = self._compared(sized, skipped, runs_loops=is_across and any(self.proof.unproved))
         if first.verdict != "undecided" or not any(map(has_loops, (sized.before, sized.after))):
             return first
-        second = self._compared(sized, runs_loops=not is_across)
+        second = self._compared(sized, skipped, runs_loops=not is_across)
         return first if second.verdict == "undecided" else second
 
-    def _compared(self, sized: Sized, runs_loops: bool) -> Comparison:
+    def _compared(self, sized: Sized, skipped: Mapping[Step, bool], runs_loops: bool) -> Comparison:
         inputs = interface.input_ports(self.interfaces, self.plan, sized)
         flows = Flow(sized.before, runs_loops), Flow(sized.after, runs_loops)
-        walk = self._walked(flows, inputs, sized)
+        walk = self._walked(flows, inputs, sized, skipped)
         may_move = any(port.arrangement and not port.arrangement.keeps_order for port in inputs)
         outputs, ledger = checked_outputs(walk, self.mapping, may_move), walk.ledger
         interface.check_effects(ledger)
@@ -113,15 +113,18 @@ class _Attempt:
         matches = list(walk.matcher.matches.values())
         check_ranges(ledger, matches)
         interface.check_interface(ledger, self.interfaces, self.plan, inputs, outputs)
+        walk.mark_skipped()
         found = Comparison(sized.before, sized.after, inputs, outputs, regions(ledger), matches)
         found.conditions = ledger.conditions
         if sized.sizes and not all(region.is_proved for region in found.regions):
-            found.sizes = [self.sizing.told(sized)]
+            found.sizes = [self.sizing.told(sized.sizes)]
         return found
 
-    def _walked(self, flows: Sequence[Flow], inputs: list[Port], sized: Sized) -> Walk:
+    def _walked(
+        self, flows: Sequence[Flow], inputs: list[Port], sized: Sized, skipped: Mapping[Step, bool]
+    ) -> Walk:
         while True:
-            walk = Walk(flows, inputs, Proved(self.proof, flows, sized.sizes))
+            walk = Walk(flows, inputs, Proved(self.proof, flows, sized.sizes, skipped))
             walk.run(self.progress)
             if not walk.is_misled:
                 return walk

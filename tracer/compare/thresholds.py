@@ -33,6 +33,10 @@ ENDLESS_SIZE = 10**8
 # A dim is pinned if the largest size that it can have is less than this many times the least.
 # Strides leave a dense layer's input a little room, such as 224 to 255; a table starts at 1.
 PINNED_SPAN = 2
+# A size is taken this share past an edge: one key more or less of 4,096 is lost in rounding.
+PAST_AN_EDGE = 1 / 8
+# A logarithm of positions hides its own numbers, and is tested this far. T5's buckets end at 128.
+LOG_POSITIONS = 256
 
 # How far a shake moves a float32 that was rounded, as a share of it: some ten of its last steps.
 LAST_DIGITS = 1e-6

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from tracer import dims
 from tracer.compare.checks.interface import piece_at
-from tracer.compare.pairing.sizing import Sized, Sizing
+from tracer.compare.pairing.sizing import Sized, Sizing, same_op
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.sizes.links import is_sum
@@ -49,9 +49,7 @@ def check_size_limits(ledger: Ledger, sizing: Sizing, sized: Sized, needs_links:
             ledger.conditions += [Reason("sizes", {"need": need}) for need in refused]
         elif fault.after and fault.after.node not in blamed:
             blamed.add(fault.after.node)
-            fault.after = next(
-                (v for v in sized.after.visits() if v.node is fault.after.node), None
-            )
+            fault.after = same_op(sized.after, fault.after)
             piece_at(ledger, 1, fault.after).faults.append(fault)
 
 

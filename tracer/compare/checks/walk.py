@@ -22,7 +22,7 @@ from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.side import Side
 from tracer.compare.proof.proved import Proved
-from tracer.compare.record import Arrangement, Port
+from tracer.compare.record import Arrangement, Port, Reason
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.op_kinds import held_dtype, spans
@@ -107,6 +107,16 @@ class Walk:
             for ref in op.results:
                 if ref not in self.judge.links and (match := self.proved.matches.get(ref)):
                     self.matcher.take_proved(match)
+
+    def mark_skipped(self) -> None:
+        """A layer that was left out is not proved, and a fault in a like one may be in it too."""
+        has_faults = bool(self.ledger.faults)
+        for op, is_repeat in self.proved.skipped.items():
+            if piece := self.ledger.owner.get(op):
+                piece.is_proved = False
+                piece.doubts += [Reason("follows", {"is_repeat": True})] * (
+                    is_repeat and has_faults
+                )
 
     def _take_proved(self, ours: Step, theirs: Step) -> bool:
         (before, after), proved = self.anchors, self.proved

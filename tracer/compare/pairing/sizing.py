@@ -19,6 +19,7 @@ from tracer.engine.run import run
 from tracer.facts.fact import Shape
 from tracer.facts.scope import Relation
 from tracer.steps.finding import Requirement
+from tracer.steps.record import Visit
 
 
 @dataclass(slots=True)
@@ -89,17 +90,12 @@ class Sizing:
         """With these sizes for the free symbols."""
         return self._traced(self.fixed | self.space.whole(sizes)) if self.names else self.unlinked
 
-    def told(self, sized: Sized) -> Sizes:
-        """The sizes for a report: without those that only repeat another."""
+    def told(self, sizes: Sizes) -> Sizes:
+        """For a report: with the sizes that follow from the free ones, but for mere repeats."""
         links = self.links.values
         copies = {name for name, size in links.items() if [str(size)] == names_in(size)}
-        return {name: size for name, size in sized.sizes.items() if name not in copies}
-
-    def other_parity(self) -> Sized | None:
-        """At a stride of 2, "same" padding is (0, 1) on an even size and (1, 1) on an odd one."""
-        sizes = self.space.near({name: size + 1 for name, size in self.sizes.items()})
-        found = self.at(sizes) if sizes and sizes != self.sizes else None
-        return found if found and found.both_run else None
+        whole = self.fixed | self.space.whole(sizes)
+        return {name: size for name, size in whole.items() if name not in copies}
 
     def _axis_pairs(self) -> Iterator[tuple[Dim, Dim]]:
         """Each size of before's inputs, and what after states for it: 1 for an axis it lacks."""
@@ -154,6 +150,11 @@ def _upper_bounds(trace: Trace) -> dict[str, int]:
     sizes = [n for ref in trace.main.inputs for n in trace.knowledge.refresh(ref.fact).shape or ()]
     highs = {str(size): dims.greatest(size) for size in sizes if [str(size)] == names_in(size)}
     return {name: int(high) for name, high in highs.items() if high < inf}
+
+
+def same_op(trace: Trace, visit: Visit) -> Visit | None:
+    """An op of a model's trace at other sizes, in this one."""
+    return next((one for one in trace.visits() if one.node is visit.node), None)
 
 
 def _again(trace: Trace, shapes: Mapping[int, Shape]) -> Trace:

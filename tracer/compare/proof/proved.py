@@ -28,12 +28,20 @@ class LayerProof(NamedTuple):
 class Proved:
     """Each mapping is from after to before."""
 
-    def __init__(self, proof: Proof, flows: Sequence[Flow], sizes: Mapping[str, int]) -> None:
+    def __init__(
+        self,
+        proof: Proof,
+        flows: Sequence[Flow],
+        sizes: Mapping[str, int],
+        skipped: Mapping[Step, bool],
+    ) -> None:
+        """What the `skipped` layers read was tested at other sizes, and is taken to be equal."""
         self.matches: dict[Ref, Match] = {}
         self.layers: dict[Step, LayerProof] = {}
         self.covered: set[Step] = set()  # the steps of both that those account for
         self.is_whole = True  # false if an assumed layer is not among the flows' steps
-        self._flows, self._sizes = flows, sizes
+        self.skipped: dict[Step, bool] = {}  # the same, by after's steps in the flow
+        self._flows, self._sizes, self._skipped = flows, sizes, skipped
         # For a tensor of either flow: its representative, and how it is a view of that.
         self._views: dict[Ref, tuple[Ref, Digits | None]] = {}
         if any(flow.errors for flow in flows):
@@ -96,7 +104,11 @@ class Proved:
             ours, theirs = self._layer(spelt, twins, 0, twin), self._layer(spelt, twins, 1, step)
             if ours and theirs:
                 way = ours[1] and theirs[1] and _between(ours[1], theirs[1])
-                found = LayerProof(ours[0], way, step in twins.assumed)
+                found = LayerProof(
+                    ours[0], way, step in twins.assumed and step not in self._skipped
+                )
+                if step in self._skipped:
+                    self.skipped[theirs[0]] = self._skipped[step]
                 self.layers.setdefault(theirs[0], found)
             elif step in twins.assumed:
                 self.is_whole = False

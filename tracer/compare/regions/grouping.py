@@ -42,10 +42,14 @@ def regions(ledger: Ledger) -> list[Region]:
     found = [
         _region(ledger.flows, pieces, ours[whole], theirs[whole])
         for whole, pieces in groups.items()
-        if ours[whole] or theirs[whole] or any(piece.faults or piece.doubts for piece in pieces)
+        if ours[whole] or theirs[whole] or any(map(_has_news, pieces))
     ]
     places = [{v: at for at, v in enumerate(flow.trace.visits())} for flow in ledger.flows]
     return _in_running_order(found, *places)
+
+
+def _has_news(piece: Piece) -> bool:
+    return bool(piece.faults) or any(doubt.kind != "follows" for doubt in piece.doubts)
 
 
 def _feeders(flow: Flow, ops: Sequence[Step]) -> list[Visit]:

@@ -6,7 +6,7 @@ and one that must cover a sum is taken to be that sum.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tracer import dims
 from tracer.analyses.relations import reduced
@@ -90,6 +90,25 @@ def joined_lengths(trace: Trace) -> list[Dim]:
     joins = (step for step in trace.steps() if isinstance(step.meaning, Concat))
     sizes = {size: None for step in joins for r in step.results for size in r.fact.shape or ()}
     return [size for size in sizes if is_sum(size)]
+
+
+def cache_lengths(trace: Trace, links: Mapping[str, Dim]) -> list[str]:
+    """The sizes to which a run adds, and which the model hands back: they may be 0."""
+    shapes = [[dims.substitute(n, links) for n in r.fact.shape or ()] for r in trace.main.inputs]
+    grown = {
+        tuple([dims.substitute(n, links) for n in r.fact.shape or ()]) for r in trace.main.outputs
+    }
+    found = {
+        str(old): None
+        for ours in grown
+        for axis, new in enumerate(ours)
+        if is_sum(new)
+        for shape in shapes
+        if len(shape) == len(ours) and str(old := shape[axis]) in names_in(new)
+        if (*shape[:axis], new, *shape[axis + 1 :]) == ours
+    }
+    # The new tokens are told by being in the first input.
+    return [name for name in found if name not in names_in(*shapes[0])]
 
 
 def mask_lengths(trace: Trace, links: Links) -> Iterator[Requirement]:

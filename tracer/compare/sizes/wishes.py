@@ -20,18 +20,14 @@ _USUAL = ((64, 12), (128, 64), (224, 1), (320, 1024), (512, 16000), (1, 3))
 
 
 def wishes(trace: Trace, links: Mapping[str, Dim]) -> Iterator[Sizes]:
-    roles = _roles(trace, links)
+    roles = roles_of(trace, links)
     yield _telling(trace, roles, links) if roles else {}
     for side, other in _USUAL:
         usual = {"batch": 1, "side": side}
         yield {name: usual.get(role, other) for name, role in roles.items()}
 
 
-def batches(trace: Trace, links: Mapping[str, Dim]) -> list[str]:
-    return [name for name, role in _roles(trace, links).items() if role == "batch"]
-
-
-def _roles(trace: Trace, links: Mapping[str, Dim]) -> dict[str, str]:
+def roles_of(trace: Trace, links: Mapping[str, Dim]) -> dict[str, str]:
     """What each free symbol counts, by the first axis that has it."""
     roles: dict[str, str] = {}
     for ref in trace.main.inputs:

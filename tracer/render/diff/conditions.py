@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tracer.compare.record import Comparison, Reason
 from tracer.render.diff.inputs import finite_told
-from tracer.render.diff.sizes import link_conditions, size_conditions
+from tracer.render.diff.sizes import link_conditions, refusal_conditions, size_conditions
 from tracer.render.diff.storage import storage_conditions
 
 # For each kind, the sentences for all the conditions of that kind, with like ones folded.
@@ -16,6 +16,7 @@ _CONDITIONS: dict[str, Callable[[Sequence[Reason]], list[str]]] = {
     "sizes": size_conditions,
     "finite": finite_told,
     "masked-query": lambda _: ["no query has all its keys masked"],
+    "refused-sizes": refusal_conditions,
 }
 
 

@@ -8,7 +8,7 @@ from tracer.compare.record import Reason, Region
 from tracer.engine.naming import title
 from tracer.render.diff.inputs import input_text
 from tracer.render.diff.rules import rule_told
-from tracer.render.diff.sizes import limit_told, pinned_told
+from tracer.render.diff.sizes import edge_told, limit_told, parting_text, pinned_told, too_long_text
 from tracer.render.diff.storage import tuned_text
 from tracer.render.diff.weights import (
     line_text,
@@ -35,6 +35,7 @@ def explained(reason: Reason, region: Region) -> Told:
     if region.status == "undecided":
         return _doubt(reason), None
     tell = rule_told if "rule" in reason.details else _FAULTS.get(reason.kind, _values)
+    tell = edge_told if "edges" in reason.details else tell
     message, fix = tell(reason, reason.details)
     if results := reason.details.get("results"):
         message += (
@@ -42,7 +43,7 @@ def explained(reason: Reason, region: Region) -> Told:
         )
     if (rare := reason.details.get("rare")) and rare.kind != "scale":
         message += f"; they part {input_text(rare)}"
-    return message, fix
+    return message + parting_text(reason.details), fix
 
 
 def witness_text(reason: Reason) -> str | None:
@@ -256,6 +257,10 @@ def _doubt(reason: Reason) -> str:
             return "weights are missing, so only the structure was compared"
         case "not-modelled" if reason.details.get("differs"):
             return f"the operands of {ops} differ, and trace does not model what it makes of them"
+        case "too-long":
+            return too_long_text(reason)
+        case "follows" if reason.details.get("is_repeat"):
+            return "these ops repeat some that were tested at these sizes, and were left out"
         case "follows":
             return "an earlier difference reaches these ops, so they were not checked"
         case "attribute":

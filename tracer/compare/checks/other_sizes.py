@@ -1,0 +1,155 @@
+"""Tests what is not proved at other sizes than the first, and finds where the models part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from tracer import dims
+from tracer.compare.checks.size_trials import SizeTrials, Trial
+from tracer.compare.pairing.sizing import Sized, Sizing, same_op
+from tracer.compare.proof.remainder import Part, Remainder
+from tracer.compare.record import Comparison, Reason, Region
+from tracer.compare.sizes.edges import TABLES, Edge
+from tracer.compare.sizes.links import is_sum
+from tracer.compare.sizes.space import Sizes
+from tracer.meanings.slicing import Slice
+from tracer.steps.record import Step, Visit
+
+# Compares at some sizes. It leaves out what some layers read: each with whether a like one is in.
+Compare: TypeAlias = Callable[[Sized, dict[Step, bool]], Comparison]
+
+_NEAR = 2  # from an edge to the size at which it shows, as tests and counts are off by one
+_MOST_PROBED = 20  # sizes, in the search for the one from which the models part
+# Kinds of fault that an edge explains better. At numbers, a mask made from sizes is a constant.
+_VAGUE = frozenset(
+    {"values", "constant", "op", "added", "removed", "bias", "scale", "slice", "activation"}
+    | {"wiring", "output-shape"}
+)
+
+
+class OtherSizes:
+    def __init__(self, sizing: Sizing, remainder: Remainder, compare: Compare) -> None:
+        self._sizing, self._remainder, self._compare = sizing, remainder, compare
+        self._trials = SizeTrials(sizing, remainder)
+
+    def checked(self, first: Comparison) -> Comparison:
+        """The first comparison with what other sizes add to it, or one that found more."""
+        if first.verdict == "different":
+            self._explain_first(first)
+            return first
+        found, done = first, [self._sizing.sizes]
+        plain = self._trials.plain() if first.verdict == "same" else ()
+        for trial in (*self._trials.at_edges(), *plain):
+            if trial.sizes in done and not trial.edges:
+                continue
+            done.append(trial.sizes)
+            sized = self._sizing.at(trial.sizes)
+            if sized.before.errors:
+                continue
+            told = self._sizing.told(trial.sizes)
+            if sized.after.errors and not trial.edges:
+                first.conditions = [*first.conditions, Reason("refused-sizes", {"sizes": told})]
+                continue
+            other = self._compare(sized, self._skipped(trial.parts))
+            if other.verdict == "different":
+                self._explain(other, trial)
+                return other
+            first.sizes = [*first.sizes, told] if told not in first.sizes else first.sizes
+            if other.verdict == "undecided" and found.verdict == "same":
+                found = other
+        for edge, sizes in self._trials.untested[:1] if found.verdict == "same" else ():
+            self._doubt(found, edge, sizes)
+        return found
+
+    def _skipped(self, parts: Sequence[Part]) -> dict[Step, bool]:
+        tested, forms = {*parts}, {part.form for part in parts}
+        left = [part for part in self._remainder.parts if part not in tested]
+        return {part.layer: part.form in forms for part in left if part.layer}
+
+    def _explain_first(self, found: Comparison) -> None:
+        """A short window shows at the first sizes, but is an edge all the same."""
+        if (trial := self._trials.past_short_edge()) and self._differs(trial, trial.sizes):
+            self._explain_onset(found, trial)
+
+    def _differs(self, trial: Trial, sizes: Sizes) -> bool:
+        sized, skipped = self._sizing.at(sizes), self._skipped(trial.parts)
+        return not sized.before.errors and self._compare(sized, skipped).verdict == "different"
+
+    def _explain(self, found: Comparison, trial: Trial) -> None:
+        if not self._explain_onset(found, trial):
+            reason, told = found.having("different")[0].reasons[0], self._sizing.told
+            sizes = {"agree_at": told(self._sizing.sizes), "part_at": told(trial.sizes)}
+            reason.details = {**reason.details, **sizes}
+            self._blame(found, trial, () if trial.grown else trial.edges)
+
+    def _explain_onset(self, found: Comparison, trial: Trial) -> bool:
+        name = trial.grown
+        if name is None or (onset := self._onset(trial, name)) is None:
+            return False
+        gaps = {edge: abs((self._trials.crossing(edge, name) or 0) - onset) for edge in trial.edges}
+        near = sorted(trial.edges, key=gaps.__getitem__)
+        is_total = is_sum(size := near[0].size)
+        details = {
+            "size": str(size) if is_total else name,
+            "number": dims.evaluate(size, trial.sizes | {name: onset}) if is_total else onset,
+            "are_tokens": is_total or self._trials.roles[name] == "tokens",
+        }
+        reason = found.having("different")[0].reasons[0]
+        reason.details = {**reason.details, "onset": details}
+        lone = [edge for edge in near if any(edge in side for side in trial.lone)]
+        is_met = bool(lone) and gaps[lone[0]] <= _NEAR
+        self._blame(found, trial, lone if is_met else [e for e in near if e.kind in TABLES])
+        return True
+
+    def _onset(self, trial: Trial, name: str) -> int | None:
+        """The least size at which the models part, if they agree just below it.
+
+        It is a bisection that first tries the sizes beside the edges.
+        """
+        space, good, bad = self._trials.space, 0, trial.sizes[name]
+        crossings = [self._trials.crossing(edge, name) for edge in trial.edges]
+        likely = sorted({1, *[n + step for n in crossings if n for step in (-1, 0, 1)]})
+        for _ in range(_MOST_PROBED):
+            inside = [size for size in likely if good < size < bad]
+            wish = inside[len(inside) // 2] if inside else (good + bad + 1) // 2
+            likely = [size for size in likely if size != wish]
+            ways = (space.next_size(trial.sizes, name, wish - (step < 0), step) for step in (1, -1))
+            size = next((size for size in ways if size and good < size < bad), None)
+            if size is None and not inside:
+                return bad if good else None
+            if size:
+                is_bad = self._differs(trial, trial.sizes | {name: size})
+                good, bad = (good, size) if is_bad else (size, bad)
+        return None
+
+    def _blame(self, found: Comparison, trial: Trial, edges: Sequence[Edge]) -> None:
+        """Names the op that has the first of some edges, and the other side's nearest."""
+        region, steps = found.having("different")[0], self._remainder.steps
+        reason = region.reasons[0]
+        if not edges or reason.kind not in _VAGUE:
+            return
+        like = [edge for edge in edges if edge.size == edges[0].size]
+        held = trial.lone if any(like[0] in side for side in trial.lone) else steps
+        own = [next((edge for edge in like if edge in side), None) for side in held]
+        is_cut = all(isinstance(one[e].meaning, Slice) for one, e in zip(steps, own) if e)
+        reason.kind = "slice" if is_cut and like[0].kind == "bound" else "length"
+        reason.details = {**reason.details, "edges": own}
+        if ours := self._visit(found, 0, own[0]):
+            reason.before, region.before = ours, [*dict.fromkeys([ours, *region.before])]
+        if theirs := self._visit(found, 1, own[1]):
+            reason.after, region.after = theirs, [*dict.fromkeys([theirs, *region.after])]
+
+    def _doubt(self, found: Comparison, edge: Edge, sizes: Sizes) -> None:
+        ours, theirs = (self._visit(found, side, edge) for side in (0, 1))
+        details = {"edge": edge, "sizes": self._sizing.told(sizes)}
+        reason = Reason("too-long", details, None, ours, theirs)
+        region = next((r for r in found.regions if ours in r.before or theirs in r.after), None)
+        if region is None:
+            region = Region([ours] if ours else [], [theirs] if theirs else [])
+            found.regions = [*found.regions, region]
+        region.status, region.reasons, region.is_proved = "undecided", [reason], False
+
+    def _visit(self, found: Comparison, side: int, edge: Edge | None) -> Visit | None:
+        step = self._remainder.steps[side].get(edge) if edge else None
+        return same_op((found.before, found.after)[side], step.site) if step else None

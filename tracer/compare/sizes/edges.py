@@ -1,0 +1,204 @@
+"""The places where a number in a model meets a size or a position.
+
+A window of 16, a slice to 128 or the end of a table does nothing on a short input. So what is not
+proved has to be tested on both sides of each such edge.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
+from math import ceil
+from typing import Literal, NamedTuple, TypeAlias
+
+from tracer import dims
+from tracer.analyses.sizes import input_symbols
+from tracer.compare.sizes.links import is_sum
+from tracer.compare.thresholds import ENDLESS_SIZE, LOG_POSITIONS
+from tracer.dims import Dim, Expr
+from tracer.dims.expr import FloorDiv, Positive
+from tracer.dims.substitution import all_atoms
+from tracer.facts.fact import Ratio
+from tracer.ir.dtypes import FLOATS
+from tracer.meanings.attention import Attention
+from tracer.meanings.creation import Fill, Range
+from tracer.meanings.elementwise import Cast, Pointwise
+from tracer.meanings.indexing import Gather
+from tracer.meanings.layout import spatial_axes
+from tracer.meanings.movement import BroadcastTo, Concat, Split, Tile
+from tracer.meanings.reduce import Cumulative, Reduce
+from tracer.meanings.shape_only import ShapeOnly, Stated
+from tracer.meanings.slicing import Slice
+from tracer.meanings.window import Conv, ConvTranspose, Pool
+from tracer.steps.graph import StepGraph
+from tracer.steps.record import Ref, Step
+
+# bound   from there on, something else is computed
+# branch  the same, but that the very size may matter: a test on a size
+# chunk   the same, for a size that is cut into pieces; the number is that of two
+# tail    a constant is cut to the size, and ends there
+# table   a constant is indexed by position, and the model is not defined past its end
+Kind: TypeAlias = Literal["bound", "branch", "chunk", "tail", "table"]
+TABLES = ("tail", "table")
+
+_TESTS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"})
+_CLAMPS = frozenset({"min", "max", "clip", "fmin", "fmax"})
+_WITH_NUMBERS = frozenset({"add", "sub", "mul", "div", "floordiv", "mod", "rem"})
+# Functions whose result is still a position, or a distance between two.
+_KEEPING = _CLAMPS | _WITH_NUMBERS | {"neg", "abs", "relu", "floor", "ceil", "trunc", "where"}
+_CARRYING = Cast | Slice | Split | Concat | BroadcastTo | Tile | Gather | Fill | Reduce
+
+
+class Edge(NamedTuple):
+    """What a step does may change once `size` is over `number`."""
+
+    size: Dim
+    number: int
+    kind: Kind = "bound"
+
+
+class Edges:
+    """Asked for each step of a graph in running order, since it follows the positions."""
+
+    def __init__(self, graph: StepGraph) -> None:
+        self._graph = graph
+        self._reach: dict[Ref, frozenset[Dim]] = {}  # for positions: the sizes that they count to
+        self._bends: dict[Dim, list[Edge]] = {}
+
+    def of(self, step: Step) -> list[Edge]:
+        reach = self._reach_of_operands(step)
+        if kept := _counted(step) or (reach if self._keeps_positions(step) else None):
+            self._reach.update(dict.fromkeys(step.results, kept))
+        edges = [*self._in_formulas(step), *self._in_settings(step)]
+        if reach and isinstance(step.meaning, Pointwise):
+            numbers = _numbers_met(step, step.meaning)
+            edges += [Edge(size, number) for number in numbers for size in sorted(reach, key=str)]
+        return [
+            e for e in dict.fromkeys(edges) if e.number < ENDLESS_SIZE and input_symbols(e.size)
+        ]
+
+    def reach(self, ref: Ref) -> frozenset[Dim]:
+        if ref.fact.contents is None:
+            return self._reach.get(ref, frozenset())
+        return frozenset([_rising(one)[0] for one in _formulas(ref)]) | self._reach.get(ref, set())
+
+    def _reach_of_operands(self, step: Step) -> frozenset[Dim]:
+        """Of those that a step computes with or moves, and not of its shapes and indices."""
+        meaning = step.meaning
+        data = step.operands[1:] if isinstance(meaning, Fill) else step.operands[:1]
+        data = step.operands if isinstance(meaning, Pointwise | Concat) else data
+        each = [reach for ref in data if (reach := self.reach(ref))]
+        if len(each) == 2 and getattr(meaning, "function", None) == "add":
+            # The new tokens' places and the cache's length; but not a position and itself.
+            pairs = [(one, other) for one in each[0] for other in each[1]]
+            each += [frozenset([one + other for one, other in pairs if is_sum(one + other)])]
+        return _largest([size for reach in each for size in reach])
+
+    def _keeps_positions(self, step: Step) -> bool:
+        if not isinstance(step.meaning, Pointwise):
+            return step.is_move or isinstance(step.meaning, _CARRYING)
+        # Floats that are scaled by a size, or shifted by one, are data still.
+        others = [ref for ref in step.operands if not self.reach(ref)]
+        is_mixed = any(ref.fact.dtype in FLOATS and ref.fact.size != 1 for ref in others)
+        return step.meaning.function in _KEEPING and not is_mixed
+
+    def _in_formulas(self, step: Step) -> Iterator[Edge]:
+        """The minima, tests and divisions in the sizes that a step makes or is given."""
+        old = {size for ref in step.operands for size in ref.fact.shape or ()}
+        held = [size for ref in step.operands for size in _formulas(ref)]
+        made = [size for ref in step.results for size in ref.fact.shape or ()]
+        new = [size for size in (*made, *held) if isinstance(size, Expr) and size not in old]
+        known = {edge for size in old for edge in self._bent(size)} if new else set()
+        is_strided = isinstance(step.meaning, Conv | ConvTranspose | Pool)
+        is_tail = isinstance(step.meaning, Slice) and step.operands[0] not in self._graph.data
+        for edge in [edge for size in new for edge in self._bent(size) if edge not in known]:
+            if not (is_strided and edge.kind == "chunk"):
+                yield edge._replace(kind="tail") if is_tail and edge.kind == "bound" else edge
+        if isinstance(step.meaning, Pointwise | Range | ShapeOnly):  # such as 64 from the end
+            yield from (Edge(size, abs(number)) for size, number in map(_rising, held) if number)
+
+    def _bent(self, size: Dim) -> list[Edge]:
+        if size not in self._bends:
+            self._bends[size] = list(_bends(size))
+        return self._bends[size]
+
+    def _in_settings(self, step: Step) -> Iterator[Edge]:
+        meaning = step.meaning
+        shape = (step.operands[0].fact.shape if step.operands else None) or ()
+        if isinstance(meaning, Attention) and (keys := step.operands[1].fact.shape):
+            yield from (Edge(keys[-2], n + 1) for n in (meaning.behind, meaning.ahead) if n)
+        elif isinstance(meaning, Pool) and len(shape) == len(meaning.data):
+            windows = zip(spatial_axes(meaning.data), meaning.size)
+            yield from (Edge(shape[axis], n) for axis, n in windows if isinstance(n, int))
+        elif isinstance(meaning, Gather) and shape and step.operands[0] not in self._graph.data:
+            if isinstance(rows := shape[meaning.axis], int):
+                reach = sorted(self.reach(step.operands[1]), key=str)
+                yield from (Edge(size, rows, "table") for size in reach)
+        elif isinstance(meaning, ShapeOnly | Stated):  # a triangle's diagonal, a roll's shift
+            offsets = [n for ref in step.operands[1:] for n in _numbers(ref) if type(n) is int]
+            sizes = sorted(_largest(shape[-2:]), key=str) if offsets else ()
+            yield from (Edge(size, abs(n)) for size in sizes for n in offsets[:4] if abs(n) > 1)
+
+
+def _bends(size: Dim) -> Iterator[Edge]:
+    for atom in all_atoms(size):
+        if type(atom) is Positive:
+            rising, number = _rising(atom.args[0])
+            yield Edge(rising, number - (rising - number != atom.args[0]), "branch")
+        elif type(atom) is FloorDiv:
+            if isinstance(divisor := atom.args[1], int):
+                yield Edge(_rising(atom.args[0])[0], 2 * divisor - 1, "chunk")
+        else:
+            for left, right in combinations(atom.args, 2):
+                yield from (Edge(*_rising(gap)) for gap in (left - right, right - left))
+
+
+def _rising(gap: Dim) -> tuple[Dim, int]:
+    """A formula that can grow, and the value that it has where `gap` is 0."""
+    if isinstance(gap, int):
+        return 0, 0
+    sign = 1 if any(k > 0 for _, k in gap.terms) else -1
+    return sign * (gap - gap.const), -sign * gap.const
+
+
+def _formulas(ref: Ref) -> list[Expr]:
+    elements = [one.top if isinstance(one, Ratio) else one for one in ref.fact.contents or ()]
+    return [one for one in elements if isinstance(one, Expr)]
+
+
+def _numbers(ref: Ref) -> list[float]:
+    return [one for one in ref.fact.contents or () if isinstance(one, int | float)]
+
+
+def _counted(step: Step) -> frozenset[Dim]:
+    """What a step counts to: a range, or a sum along a mask."""
+    meaning, sizes = step.meaning, list[Dim]()
+    if isinstance(meaning, Range):
+        ends = [size for ref in step.operands[:2] for size in _formulas(ref)]
+        sizes += ends[-1:] or step.results[0].fact.shape or ()
+    elif isinstance(meaning, Cumulative | Reduce) and meaning.function == "sum":
+        fact = step.operands[0].fact
+        if isinstance(meaning, Cumulative) and fact.shape:
+            sizes = [fact.shape[meaning.axis]]
+        elif isinstance(meaning, Reduce) and fact.shape and fact.dtype not in FLOATS:
+            sizes = [fact.shape[axis] for axis in meaning.axes or range(len(fact.shape))]
+    return frozenset([_rising(size)[0] for size in sizes if isinstance(size, Expr)])
+
+
+def _largest(sizes: Sequence[Dim]) -> frozenset[Dim]:
+    own = {*sizes}
+    return frozenset([a for a in own if not any(a != b and dims.at_most(a, b) for b in own)])
+
+
+def _numbers_met(step: Step, meaning: Pointwise) -> Iterator[int]:
+    function = meaning.function
+    numbers: Iterable[float] = ()
+    if function in _TESTS or function in _CLAMPS:
+        numbers = [n for ref in step.operands for n in _numbers(ref)]
+        numbers += [n for n in meaning.params if isinstance(n, int | float)]
+    elif function in _WITH_NUMBERS:
+        numbers = [n for ref in step.operands if ref.fact.size == 1 for n in _numbers(ref)]
+        numbers = [1 / n for n in numbers if n] if function == "mul" else numbers
+    elif function.startswith("log"):
+        numbers = [LOG_POSITIONS]
+    return (ceil(abs(n) - 1e-3) for n in numbers if 1 < abs(n) < ENDLESS_SIZE)
