@@ -41,7 +41,7 @@ def spelt(graph):
 
 
 def rewritten(graph, fired):
-    for one in [*ALL_PASSES[:5], *ALL_PASSES[-2:], *ALL_PASSES[5:-2]]:
+    for one in [*ALL_PASSES[:6], *ALL_PASSES[-2:], *ALL_PASSES[6:-2]]:
         if isinstance(one, Pass):
             one = Pass(one.name, [(kind, noting(kind, rule, fired)) for kind, rule in one.rows])
         graph = one(graph)
@@ -78,7 +78,8 @@ def test_every_row_is_applied_and_keeps_the_values(tmp_path):
                     atol = 1e-5 * np.nanmax(abs(wanted[np.isfinite(wanted)]))
                     found = value(stage, data, sizes)
                     np.testing.assert_allclose(found, wanted, 1e-4, atol, err_msg=body, strict=True)
-    lossy = normal_form.precision.rows  # tests/compare/test_quantized.py has these
+    # tests/compare/test_quantized.py and test_compressed.py have these.
+    lossy = [*normal_form.precision.rows, *normal_form.codes.rows]
     rows = {row for one in ALL_PASSES if isinstance(one, Pass) for row in one.rows} - {*lossy}
     assert {(kind.__name__, rule.__name__) for kind, rule in rows - fired} == set()
 

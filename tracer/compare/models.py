@@ -12,7 +12,7 @@ from tracer.compare.checks.other_sizes import OtherSizes
 from tracer.compare.checks.outputs import checked_outputs
 from tracer.compare.checks.ranges import check_ranges, excuse_bias_correction
 from tracer.compare.checks.size_limits import check_size_limits
-from tracer.compare.checks.storage import check_storage
+from tracer.compare.checks.storage import check_codings, check_storage
 from tracer.compare.checks.walk import Walk
 from tracer.compare.checks.whole_run import agree_end_to_end
 from tracer.compare.pairing.plans import Interfaces, Plan
@@ -108,6 +108,7 @@ class _Attempt:
             ledger.soften(Reason("no-effect"))
         excuse_bias_correction(ledger)
         check_storage(ledger, self.proof)
+        check_codings(ledger, inputs, outputs)
         interface.check_shape_errors(ledger)
         check_size_limits(ledger, self.sizing, sized, self.symbolic is not self.sizing.unlinked)
         matches = list(walk.matcher.matches.values())

@@ -17,6 +17,9 @@ HALF_TOLERANCE = 3e-3
 # Of numbers that were rounded to codes, this share may lie between a half and a whole step off,
 # besides those that the end codes clip. Scales that were refitted to their codes move a few so.
 MOST_OFF = 0.1
+# This share may lie any way beyond the ends of a palette. A 1-bit one leaves 11% of normal numbers
+# further out than half its gap.
+MOST_OUTLIERS = 0.2
 # Codes that were tuned on data, as by GPTQ, are undecided: between these shares of the numbers lie
 # over half a step off, and none over so many steps. A wrong zero point moves them all.
 LEAST_TUNED, MOST_TUNED = 0.02, 0.6
@@ -55,3 +58,7 @@ NO_LIMIT = 1e30
 NO_LIMIT_IN_HALF = 6e4
 # A score this low counts as masked. The mildest mask in use adds -10,000.
 MASKED_SCORE = -3e3
+
+# A folded batch norm may be off by this factor, which is one step of float16. Keras raises an
+# epsilon of 1e-5 to 1.001e-5, and that moves a dead channel by half as much.
+SLIGHT_FACTOR = 1e-3

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 from tracer.compare.arrays.arrangements import closest, transposing, usual
 from tracer.compare.checks.walk import Walk
 from tracer.compare.pairing import ports
-from tracer.compare.probing.equality import Answer, Question
+from tracer.compare.pairing.codings import Coding, conversions
+from tracer.compare.probing.equality import Answer, Question, Reader, unchanged
 from tracer.compare.record import Arrangement, Port, Reason
 from tracer.compare.steps.layers import sizes
+from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
 
@@ -58,13 +61,16 @@ def checked_outputs(walk: Walk, mapping: Mapping[str, str], may_move: bool) -> l
     for port in found:
         i, j = port.positions
         if i is not None and j is not None:
-            port.arrangement = _check(walk, before.outputs[i], after.outputs[j], may_move)
+            ends = before.outputs[i], after.outputs[j]
+            port.arrangement = _check(walk, *ends, may_move, conversions((before, after), port))
     for port in found:
         _check_lone(walk, port)
     return found
 
 
-def _check(walk: Walk, ours: Ref, theirs: Ref, may_move: bool) -> Arrangement | None:
+def _check(
+    walk: Walk, ours: Ref, theirs: Ref, may_move: bool, coded: Sequence[Coding | None]
+) -> Arrangement | None:
     judge, match = walk.judge, walk.proved.match(ours, theirs)
     if ours.fact.size is None or theirs.fact.size is None:
         question = Question(ours, theirs)
@@ -78,7 +84,9 @@ def _check(walk: Walk, ours: Ref, theirs: Ref, may_move: bool) -> Arrangement | 
         if match and way.is_like(match.arrangement or way):
             walk.matcher.claim(ours, theirs).is_proved = True
             return way
-    questions = [Question(ours, theirs, way.apply) for way in ways] or [Question(ours, theirs)]
+    left, right = (coding.reals if coding else unchanged for coding in coded)
+    questions = [Question(ours, theirs, partial(_read, left, way), right) for way in ways]
+    questions = questions or [Question(ours, theirs)]
     answers: list[Answer] = []
     for question, way in zip(questions, ways):
         answers.append(judge.answer(question))
@@ -93,6 +101,10 @@ def _check(walk: Walk, ours: Ref, theirs: Ref, may_move: bool) -> Arrangement | 
         if not ways and not walk.ledger.faults:
             piece.faults.append(Reason("output-shape", {"results": shapes}))
     return ways[0] if ways else None
+
+
+def _read(reader: Reader, way: Arrangement, array: Array) -> Array:
+    return way.apply(reader(array))
 
 
 def _is_cut_off(walk: Walk, ours: Ref, theirs: Ref) -> bool:

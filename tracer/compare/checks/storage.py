@@ -1,9 +1,12 @@
-"""The condition of a "same" whose weights were rounded: how coarsely, and by how much."""
+"""The conditions of a "same" whose weights were rounded, or whose inputs or outputs are codes."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from tracer.compare.pairing.codings import codings
 from tracer.compare.proof.proving import Proof
-from tracer.compare.record import Reason
+from tracer.compare.record import Port, Reason
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.closeness import Closeness
 from tracer.compare.steps.flow import Flow
@@ -32,6 +35,16 @@ def check_storage(ledger: Ledger, proof: Proof) -> None:
             if storage.bits < least:
                 details = {"side": side, "storage": storage, "error": None}
                 ledger.conditions.append(Reason("storage", details))
+
+
+def check_codings(ledger: Ledger, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
+    for role, ports in (("input", inputs), ("output", outputs)):
+        for port in ports:
+            before, after = codings(ledger.flows, port)
+            if port.before and port.after and before != after:
+                side, ref = (1, port.after) if after else (0, port.before)
+                details = {"role": role, "side": side, "port": ref, "coding": after or before}
+                ledger.conditions.append(Reason("codes", details))
 
 
 def _storages(flow: Flow, ops: list[Step]) -> list[Storage]:

@@ -1,7 +1,7 @@
 """Pairs of layers whose results differ in size, so that no probe can stand for both.
 
 They are run like any other op, in case a later one makes up for it. If none does, the first of
-them is where the models part.
+them is where the models part. So it is with layers of other widths, which are never paired.
 """
 
 from __future__ import annotations
@@ -12,12 +12,14 @@ from math import prod
 from tracer.compare.faults.blame import Blame
 from tracer.compare.faults.diagnosis import diagnosed
 from tracer.compare.faults.extent import doubles
+from tracer.compare.faults.weights import width_fault
 from tracer.compare.probing.equality import Answer, Link, Question
 from tracer.compare.record import Arrangement, Reason
 from tracer.compare.regions.ledger import Piece
-from tracer.compare.steps.layers import Layer, sizes
+from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.layers import Layer, layer_of, sizes
 from tracer.meanings.blocks import SpaceToBatch
-from tracer.steps.record import Step
+from tracer.steps.record import Ref, Step
 
 
 class UnequalSizes:
@@ -44,7 +46,32 @@ class UnequalSizes:
                     if answer.status == "same":
                         break
                 self._accuse(*self.pairs[op])
+        if is_failed and answer.status != "same" and (pair := self._other_width(question)):
+            self._accuse(*pair, width_fault(*pair))
         return self.blame.settle(question, answer, readers)
+
+    def _other_width(self, question: Question) -> tuple[Layer, Layer] | None:
+        """The first layers without partners that read alike, and make more or fewer channels.
+
+        All that read one tensor are counted together, since a converter may have fused them.
+        """
+        judge, (before, after) = self.blame.judge, self.blame.ledger.flows
+        for op in judge.after.cone(question.after).ops:
+            if not self.blame.spoiled.keys().isdisjoint(op.results):
+                return None
+            layer = None if op in self.blame.ledger.owner else layer_of(after, op)
+            if layer and (link := judge.links.get(data := after.root(layer.data))):
+                ours, theirs = _readers(before, before.root(link.before)), _readers(after, data)
+                if len(ours) == len(theirs) and _width(ours) != _width(theirs):
+                    lone = [
+                        [one for one in side if one.op not in self.blame.ledger.owner]
+                        for side in (ours, theirs)
+                    ]
+                    pairs = (pair for pair in zip(*lone) if pair[0].rows != pair[1].rows)
+                    return next(
+                        (pair for pair in pairs if pair[0].columns == pair[1].columns), None
+                    )
+        return None
 
     def _mend_data(self, ours: Layer, theirs: Layer, outer: Question) -> bool:
         """Blames and repairs a fault ahead of two layers. A later crop may undo their own gap."""
@@ -65,7 +92,7 @@ class UnequalSizes:
         self.blame.matcher.resume(later)
         return True
 
-    def _accuse(self, ours: Layer, theirs: Layer) -> None:
+    def _accuse(self, ours: Layer, theirs: Layer, reason: Reason | None = None) -> None:
         if _is_batched(ours) != _is_batched(theirs):
             return
         blame, judge = self.blame, self.blame.judge
@@ -75,6 +102,8 @@ class UnequalSizes:
         piece = blame.ledger.claim([*cones[0].ops, *_fused(ours)], [*cones[1].ops, *_fused(theirs)])
         if any(ref in blame.spoiled for op in cones[1].ops for ref in op.results):
             piece.doubts.append(Reason("follows"))
+        elif reason:
+            piece.faults.append(reason)
         else:
             question, readers = Question(ours.data, theirs.data), [ours.op, theirs.op]
             reason = diagnosed(blame.matcher, question, Answer("different"), cones, readers)
@@ -84,6 +113,18 @@ class UnequalSizes:
             for ref in doubles(judge, cones[1]):
                 blame.ledger.join(piece, blame.ledger.owner_of(ref))
         blame.spoiled[theirs.result] = piece
+
+
+def _readers(flow: Flow, root: Ref) -> list[Layer]:
+    """The layers that read a tensor, or a rearrangement of it."""
+    ops = [*flow.users(root)]
+    for op in ops:
+        ops += flow.users(op.results[0]) if op.is_move else ()
+    return [layer for op in ops if (layer := layer_of(flow, op))]
+
+
+def _width(layers: Sequence[Layer]) -> int:
+    return sum(prod(layer.places) * layer.rows for layer in layers)
 
 
 def _is_batched(layer: Layer) -> bool:

@@ -16,6 +16,7 @@ from tracer.compare.checks.proved_pair import claim_proved, take_layer
 from tracer.compare.checks.unequal_sizes import UnequalSizes
 from tracer.compare.faults.blame import Blame
 from tracer.compare.pairing.anchors import Anchors, paired
+from tracer.compare.pairing.codings import Coding, conversions
 from tracer.compare.pairing.identical import Keys
 from tracer.compare.probing.equality import Judge, Link
 from tracer.compare.probing.matching import Matcher
@@ -71,9 +72,14 @@ class Walk:
                 continue
             kinds = [held_dtype(one) for one in (port.before, port.after) if one]
             dtype = next((kind for kind in kinds if kind not in FLOATS), kinds[0])
+            ours, theirs = conversions(self.ledger.flows, port)
+            dtype = kinds[0] if theirs else dtype
             side.given[ref] = partial(self._input, side, ref, dtype, seed)
             self.matcher.add_source(ref)
-            if port.before and port.after:
+            if port.before and port.after and (ours or theirs):
+                link = Link(ref, partial(_converted, ours, theirs, port.arrangement))
+                self.matcher.tie(port.after, link)
+            elif port.before and port.after:
                 link = Link(ref, partial(_fed, port.after, port.arrangement))
                 self.matcher.tie(port.after, link, port.arrangement)
 
@@ -144,6 +150,13 @@ class Walk:
             check_opaque(self.blame, self.keys, ours, theirs)
         self.judge.before.trim()
         self.judge.after.trim()
+
+
+def _converted(
+    ours: Coding | None, theirs: Coding | None, way: Arrangement | None, array: Array
+) -> Array:
+    array = way.apply(array) if way else array
+    return ours.reals(array) if ours else theirs.codes(array) if theirs else array
 
 
 def _fed(ref: Ref, way: Arrangement | None, array: Array) -> Array:

@@ -11,7 +11,7 @@ from itertools import product
 
 from tracer.compare.faults.diagnosis import diagnosed
 from tracer.compare.faults.extent import is_affine_cone, widen
-from tracer.compare.faults.scaling import is_line_apart
+from tracer.compare.faults.scaling import is_line_apart, slight_factor
 from tracer.compare.faults.settings import changed_setting, label
 from tracer.compare.faults.suspects import Suspect, likely_ways, suspects
 from tracer.compare.probing.equality import Answer, Link, Question
@@ -78,6 +78,8 @@ class Blame:
             piece.doubts.append(Reason("absent", {"differs": True}))
         elif _is_rounded_by_hand(self.ledger.flows, cones):
             piece.doubts.append(Reason("rounding"))
+        elif factor := slight_factor(cones, reason):
+            self.ledger.conditions.append(Reason("slight", {"factor": factor}))
         else:
             piece.faults.append(reason)
 

@@ -7,14 +7,13 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from itertools import combinations
 
-import numpy as np
-
 from tracer.compare.arrays.arrangements import closest
 from tracer.compare.arrays.tolerance import excess_of, typical
 from tracer.compare.faults.layout import misplaced
 from tracer.compare.faults.numbers import changed_elements, changed_number, changed_rule
 from tracer.compare.faults.scaling import (
     as_preprocessing,
+    is_scaled,
     line_between,
     line_through_zero,
     preprocessing,
@@ -27,7 +26,7 @@ from tracer.compare.faults.settings import (
     is_cut,
     label,
 )
-from tracer.compare.faults.weights import weight_fault
+from tracer.compare.faults.weights import weight_fault, width_fault
 from tracer.compare.pairing.identical import plain
 from tracer.compare.pairing.weights import relation
 from tracer.compare.probing.equality import Answer, Question
@@ -35,7 +34,7 @@ from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
 from tracer.compare.steps.flow import Flow
-from tracer.compare.steps.layers import layer_of, sizes
+from tracer.compare.steps.layers import layer_of
 from tracer.compare.steps.op_kinds import PRODUCTS, is_activation, is_affine, is_clamp_within
 from tracer.compare.thresholds import TOLERANCE
 from tracer.meanings.blocks import SpaceToBatch
@@ -136,12 +135,7 @@ def _by_weights(
     (before,), (after,) = layers
     shapes = [(layer.rows, layer.columns) for layer in (before, after)]
     if shapes[0] != shapes[1]:
-        return blaming(
-            "weight-shape",
-            before.op,
-            after.op,
-            shapes=[sizes(one.weights) for one in (before, after)],
-        )
+        return width_fault(before, after)
     found = relation(before, after)
     return None if found.holds else weight_fault(before, after, found)
 
@@ -237,11 +231,12 @@ def _by_values(
     if left.size > 8 and (found := closest(left, right)[0])[0] < 1e-3 and not found[1].keeps_order:
         return None
     axes = [None, *range(left.ndim)[::-1]]
-    line = next(filter(None, (line_between(left, right, axis) for axis in axes)), {})
+    # A close fit comes first, or one line for all would hide a slight factor on one channel.
+    fits = (line_between(left, right, axis, near) for near in (2e-5, 2e-3) for axis in axes)
+    line = next(filter(None, fits), {})
     line = line or line_through_zero(matcher.judge, question, answer.arrays, cones)
-    is_scaled = not np.allclose(line.get("factors", 1), 1, 5e-3)
     ends = [ops[-1] if ops else None for ops in (ours, theirs)]
     if not line and (reason := _by_constants(flows, ours, theirs)):
         return reason
-    kind = "scale" if is_scaled else "bias" if line else "constant"
+    kind = "constant" if not line else "scale" if is_scaled(**line) else "bias"
     return blaming(kind, *ends, typical=typical(left), **line)

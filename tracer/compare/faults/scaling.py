@@ -15,7 +15,9 @@ from tracer.compare.record import Reason
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import sizes
 from tracer.compare.steps.op_kinds import is_affine
+from tracer.compare.thresholds import SLIGHT_FACTOR, TOLERANCE
 from tracer.meanings.meaning import Array
+from tracer.meanings.reduce import BatchNorm
 from tracer.meanings.window import Conv
 
 _MOST_ELEMENTS = 1 << 16  # that each get a line of their own
@@ -50,7 +52,8 @@ def as_preprocessing(matcher: Matcher, cone: Cone, reason: Reason | None) -> Rea
     if reason is None or reason.kind != "scale" or len(cone.leaves) != 1:
         return reason
     op, factors = side.flow.maker.get(cone.leaves[0]), reason.details["factors"]
-    if op and isinstance(op.meaning, Conv) and np.allclose(factors, factors[0], 1e-3):
+    is_even = np.allclose(factors, factors[0], min(1e-3, abs(factors[0] - 1) / 10))
+    if op and isinstance(op.meaning, Conv) and is_even:
         leaves = side.cone(op.operands[0], side.sources.__contains__).leaves
         channels = sizes(op.operands[0])[op.meaning.data.index("C")]
         if channels <= 4 and {*leaves} <= {*side.flow.inputs}:
@@ -59,7 +62,9 @@ def as_preprocessing(matcher: Matcher, cone: Cone, reason: Reason | None) -> Rea
     return reason
 
 
-def line_between(ours: Array, theirs: Array, axis: int | None) -> dict[str, list[float]] | None:
+def line_between(
+    ours: Array, theirs: Array, axis: int | None, tolerance: float = 2e-3
+) -> dict[str, list[float]] | None:
     """The factor and the shift for each index of an axis that turn one array into the other."""
     count = 1 if axis is None else ours.shape[axis]
     x, y = (np.moveaxis(np.atleast_1d(a), axis or 0, 0).reshape(count, -1) for a in (ours, theirs))
@@ -73,11 +78,29 @@ def line_between(ours: Array, theirs: Array, axis: int | None) -> dict[str, list
             return None
         factor = np.mean((left - left.mean()) * right) / left.var()
         shift = right.mean() - factor * left.mean()
-        if abs(right - factor * left - shift).max() > 2e-3 * right.std() + 1e-5 * abs(shift):
+        if abs(right - factor * left - shift).max() > tolerance * right.std() + 1e-5 * abs(shift):
             return None
         factors.append(float(factor))
         shifts.append(float(shift) if abs(shift) > 1e-4 * right.std() else 0.0)
     return {"factors": factors, "shifts": shifts}
+
+
+def is_scaled(factors: Sequence[float], shifts: Sequence[float]) -> bool:
+    """Beside a shift, a factor that is nearly 1 may be an error of the fit."""
+    return max(abs(one - 1) for one in factors) > (5e-3 if any(shifts) else 1e-5)
+
+
+def slight_factor(cones: Sequence[Cone], reason: Reason) -> float | None:
+    """The factor furthest from 1, if a batch norm was folded to within SLIGHT_FACTOR."""
+    details = reason.details
+    has_norm = any(isinstance(op.meaning, BatchNorm) for cone in cones for op in cone.ops)
+    if not has_norm or not {"factors", "typical"} <= {*details}:
+        return None
+    furthest: float = max(details["factors"], key=lambda one: abs(one - 1))
+    # A factor on the data less its mean is a shift too.
+    most = min(SLIGHT_FACTOR, 10 * abs(furthest - 1)) * details["typical"]
+    is_slight = abs(furthest - 1) <= SLIGHT_FACTOR and max(map(abs, details["shifts"])) <= most
+    return furthest if is_slight and abs(furthest - 1) > TOLERANCE else None
 
 
 def is_line_apart(answer: Answer) -> bool:

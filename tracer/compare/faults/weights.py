@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tracer.compare.arrays.tolerance import spread
+from tracer.compare.faults.codes import misread_codes
 from tracer.compare.pairing.weights import Relation, unit
 from tracer.compare.record import Reason
 from tracer.compare.steps.layers import Layer, sizes
@@ -16,21 +17,41 @@ from tracer.meanings.meaning import Array
 
 
 def weight_fault(before: Layer, after: Layer, found: Relation) -> Reason:
+    count, kind = before.rows * before.columns, "weights"
+    details = misread_codes(before, after, found) or {"changed": found.misfits, "count": count}
+    if "codes" not in details and found.misfits * 8 > count:
+        kind, details = _rearranged(before, after, details)
+    elif "codes" not in details:
+        details |= (
+            {"row": found.wrong_rows[0]} if len(found.wrong_rows) == 1 < found.misfits else {}
+        )
+        is_folded = found.misfits * 4 < before.columns and abs(found.witness_scale - 1) > 0.05
+        details |= {"factor": found.witness_scale} if is_folded else {}
+    return Reason(kind, details, found.witness, before.op.site, after.op.site)
+
+
+def width_fault(before: Layer, after: Layer) -> Reason:
+    details = {
+        "shapes": [sizes(layer.weights) for layer in (before, after)],
+        "widths": (before.rows, after.rows),
+    }
+    return Reason("weight-shape", details, None, before.op.site, after.op.site)
+
+
+def _rearranged(before: Layer, after: Layer, details: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The kind and the details, where most of the weights differ."""
     ours, theirs = before.matrix(before.known.array), after.matrix(after.known.array)
     some, alike = spread(len(ours), 32), _likeness(ours[:64], theirs[:64])
-    details: dict[str, Any] = {"changed": found.misfits, "count": ours.size, "likeness": alike}
-    kind = "weights"
-    if found.misfits * 8 > ours.size:
-        for how, matrix in _undone(before, after):
-            if _likeness(ours[some], matrix[some]) > max(0.995, alike + 0.002):
-                kind, details = "weight-order", how
-                break
-        else:
-            if (gains := _gains(ours, theirs, before.taps)) is not None:
-                details["gains"] = gains
-            elif np.allclose(np.sort(ours, None), np.sort(theirs, None), 1e-2, 1e-2 * ours.std()):
-                kind, details = "weight-order", {"how": "shuffled"}
-    return Reason(kind, details, found.witness, before.op.site, after.op.site)
+    storage = after.glimpse.storage
+    least = 0.97 if storage and storage.bits <= 4 else 0.995
+    for how, matrix in _undone(before, after):
+        if _likeness(ours[some], matrix[some]) > max(least, alike + 0.4 * (1 - least)):
+            return "weight-order", how
+    if (gains := _gains(ours, theirs, before.taps)) is not None:
+        details["gains"] = gains
+    elif np.allclose(np.sort(ours, None), np.sort(theirs, None), 1e-2, 1e-2 * ours.std()):
+        return "weight-order", {"how": "shuffled"}
+    return "weights", {**details, "likeness": alike}
 
 
 def _undone(before: Layer, after: Layer) -> Iterator[tuple[dict[str, Any], Array]]:
@@ -39,6 +60,9 @@ def _undone(before: Layer, after: Layer) -> Iterator[tuple[dict[str, Any], Array
     assert stored is not None
     axes = [axis for axis, size in enumerate(shape) if size > 1]
     cube = after.matrix(stored).reshape(after.rows, *after.taps, -1)
+    for axis in axes if (storage := after.known.storage) and storage.bits == 4 else ():
+        if shape[axis] % 2 == 0:
+            yield {"how": "nibbles"}, after.matrix(stored.take(np.arange(shape[axis]) ^ 1, axis))
     if after.taps:
         yield (
             {"how": "flipped"},

@@ -161,7 +161,8 @@ def _beyond_rounding(
             is_end = (own.codes == np.min(whole.codes)) | (own.codes == np.max(whole.codes))
             is_outside = is_end & (own.array * (other.array - own.array) >= 0)  # type: ignore[operator]
             is_clipped |= is_outside
-            if own.storage and own.storage.is_fitted:
+            is_rare = np.count_nonzero(is_outside) <= thresholds.MOST_OUTLIERS * count + 1
+            if own.storage and own.storage.is_fitted and is_rare:
                 excess = np.where(is_outside & np.isfinite(excess), 0, excess)
     is_off = (excess > 0) & ~is_clipped
     share = (np.count_nonzero(is_off) - 1) / count

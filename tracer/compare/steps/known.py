@@ -125,6 +125,8 @@ def folded(step: Step, operands: Sequence[Known], facts: Sequence[Fact]) -> list
 
     if len(made := run(*arrays)) != len(facts):
         return []
+    if is_codebook(step):
+        return [_looked_up(Palette(), arrays[1], operands[0], made[0])]
     if meaning.rearranges or isinstance(meaning, _PICKING):
         if all(one.storage is None for one in operands):
             return [*map(Known, made)]
@@ -137,6 +139,15 @@ def folded(step: Step, operands: Sequence[Known], facts: Sequence[Fact]) -> list
     if found := _decoded(step, meaning, operands, made[0]):
         return [found]
     return _shaken(operands, made, run)
+
+
+def is_codebook(step: Step) -> bool:
+    """Whether it is a palette that is spelt as a look-up, as NNCF's are."""
+    if type(step.meaning) is not Gather:
+        return False
+    table, codes = (ref.fact for ref in step.operands)
+    is_vector = len(table.shape or ()) == 1 and table.dtype in FLOATS
+    return is_vector and codes.dtype == "uint8" and (codes.size or 0) > (table.size or 0) > 1
 
 
 def _decoded(step: Step, meaning: Meaning, operands: Sequence[Known], made: Array) -> Known | None:
@@ -215,8 +226,9 @@ def _looked_up(meaning: Palette, codes: Array, table: Known, made: Array) -> Kno
     name = "nf4" if is_normal else "palette"
     found = Known(made, Storage(name, bits), meaning.compute(fact, codes, halves), table.share)
     found.codes = meaning.compute(fact, codes, ranks.astype(np.uint16))
-    if table.bound is not None:  # a palette that was quantised in its turn
-        found.slack = np.max(_or_zero(_total(table.error, table.slack)))
+    # The palette may have been quantised in its turn.
+    slack = _total(table.error, table.slack)
+    found.slack = meaning.compute(fact, codes, slack + 0 * entries) if np.ndim(slack) else slack
     return found
 
 

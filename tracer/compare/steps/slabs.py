@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tracer.compare.steps.constants import Constants, of_leaf, own_coding, passes_on, was_half
-from tracer.compare.steps.known import NARROW, Known, folded, joined
+from tracer.compare.steps.known import NARROW, Known, folded, is_codebook, joined
 from tracer.facts.fact import Fact
 from tracer.ir.arrays import from_bytes, numpy_dtype
 from tracer.ir.dtypes import bit_width
@@ -136,10 +136,13 @@ class _Decoder:
         for ref in operands:  # as they broadcast
             own = axis - rank + len(ref.fact.sizes)
             ways.append((own, Fraction(1)) if own >= 0 and ref.fact.sizes[own] > 1 else None)
+        if is_codebook(self.step):
+            return self._applied(axis, [None, ways[1]])
         if isinstance(meaning, Palette):
-            is_one = len(operands[1].fact.sizes) == 1 or prod(operands[1].fact.sizes[:-2]) == 1
-            is_plain = is_one and operands[0].fact.sizes == self.shape
-            return self._applied(axis, [ways[0], None]) if is_plain else None
+            counts = operands[1].fact.sizes[:-2] or (1,) * rank
+            table = (axis, Fraction(counts[axis], self.shape[axis])) if counts[axis] > 1 else None
+            is_plain = operands[0].fact.sizes == self.shape
+            return self._applied(axis, [ways[0], table]) if is_plain else None
         if isinstance(meaning, Rescaling):
             for place, ref in enumerate(operands[1:], 1):
                 if meaning.block and ways[place]:

@@ -7,10 +7,13 @@ from collections.abc import Callable, Sequence
 from tracer.compare.record import Comparison, Reason
 from tracer.render.diff.inputs import finite_told
 from tracer.render.diff.sizes import link_conditions, refusal_conditions, size_conditions
-from tracer.render.diff.storage import storage_conditions
+from tracer.render.diff.storage import code_conditions, storage_conditions
+from tracer.render.diff.weights import slight_conditions
 
 # For each kind, the sentences for all the conditions of that kind, with like ones folded.
 _CONDITIONS: dict[str, Callable[[Sequence[Reason]], list[str]]] = {
+    "codes": code_conditions,
+    "slight": slight_conditions,
     "storage": storage_conditions,
     "size-link": link_conditions,
     "sizes": size_conditions,

@@ -14,6 +14,7 @@ from tracer.render.diff.weights import (
     line_text,
     preprocessing_told,
     weight_order_told,
+    weight_shape_told,
     weights_told,
 )
 from tracer.render.diff.words import Details, Told, number_text, op_text
@@ -52,7 +53,9 @@ def witness_text(reason: Reason) -> str | None:
         return None
     numbers = f"{number_text(witness.before)} before, {number_text(witness.after)} after"
     if reason.kind in ("weights", "weight-order") or {"gains", "how"} & {*reason.details}:
-        return f"weight {witness.index[1]} of output channel {witness.index[0]} is {numbers}"
+        factor = reason.details.get("factor")
+        rest = f"; the rest of that channel is times {factor:.4g}" if factor else ""
+        return f"weight {witness.index[1]} of output channel {witness.index[0]} is {numbers}{rest}"
     rare = reason.details.get("rare")
     where = (
         "on the same values" if not rare else input_text(rare) if rare.kind == "scale" else "there"
@@ -238,10 +241,7 @@ _FAULTS: dict[str, Callable[[Reason, Details], Told]] = {
         "an input is {} before and {} after".format(*map(shape_text, details["port"].shapes)),
         None,
     ),
-    "weight-shape": lambda _, details: (
-        "the weights are {} before and {} after".format(*map(shape_text, details["shapes"])),
-        None,
-    ),
+    "weight-shape": weight_shape_told,
     "output-shape": lambda *_: ("an output has another shape", None),
     "output-removed": lambda _, details: (f"after lacks the output {_port(details)}", None),
     "output-added": lambda _, details: (f"only after has the output {_port(details)}", None),

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from tracer.compare.record import Reason
 from tracer.compare.steps.closeness import Closeness
 from tracer.compare.steps.known import Storage
+from tracer.render.diff.words import Details, Told, op_text
+from tracer.render.names import Names
 from tracer.render.words import joined
 
 
@@ -19,7 +21,7 @@ def storage_conditions(reasons: Sequence[Reason]) -> list[str]:
         name = _storage_name(reason.details["storage"])
         errors[name] = max(errors.get(name, 0), reason.details["error"] or 0)
     forms = [
-        f"{name} (off by up to {_percent(error)})" if error else name
+        f"{name} (up to {_percent(error)} RMS error)" if error else name
         for name, error in errors.items()
     ]
     sides = sorted({reason.details["side"] for reason in reasons})
@@ -28,6 +30,55 @@ def storage_conditions(reasons: Sequence[Reason]) -> list[str]:
         f"{whose} weights are accurate enough as {joined(forms)}, "
         "which only --run on real data tells"
     ]
+
+
+def code_conditions(reasons: Sequence[Reason]) -> list[str]:
+    texts = []
+    for role, verb in (("input", "quantised to"), ("output", "read from")):
+        for side, whose in enumerate(("before's", "after's")):
+            some = [
+                one.details
+                for one in reasons
+                if (one.details["role"], one.details["side"]) == (role, side)
+            ]
+            if len(some) == 1:
+                coding, name = some[0]["coding"], Names().tensor(some[0]["port"])
+                limits = "{:.4g} to {:.4g}".format(*coding.limits)
+                texts.append(
+                    f"{whose} {role} {name} is {verb} {coding.dtype}, which holds {limits}"
+                )
+            elif some:
+                dtypes = joined(sorted({one["coding"].dtype for one in some}))
+                texts.append(
+                    f"{len(some)} of {whose} {role}s are {verb} {dtypes}, each in its range"
+                )
+    return texts
+
+
+def codes_told(reason: Reason, details: Details) -> Told:
+    """For weights whose codes are right, and are read wrongly."""
+    op, step = op_text(reason.after), f"{details.get('step', 0):.6g}"
+    match details["codes"]:
+        case "coarse":
+            message = (
+                f"the weights have steps of {step}, though the largest is {details['peak']:.6g}"
+            )
+            return message, "quantise them again, with a scale from their own range"
+        case "axis":
+            return "the weights' scales lie along the wrong axis", f"use the other axis for {op}"
+        case "zero":
+            off = f"{details['steps']} {'step' if details['steps'] == 1 else 'steps'} of {step}"
+            return f"weights are shifted by {off}: a zero point is wrong", None
+    wanted = f"{details['wanted']:.6g}"
+    if details["is_same"]:
+        return (
+            f"the weights have the same codes, and a scale of {wanted} before and {step} after",
+            None,
+        )
+    return (
+        f"weights have a scale of {step}, where their codes need about {details['wanted']:.3g}",
+        None,
+    )
 
 
 def _storage_name(storage: Storage) -> str:

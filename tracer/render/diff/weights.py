@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from tracer.compare.faults.scaling import is_scaled
 from tracer.compare.record import Reason
+from tracer.render.diff.storage import codes_told
 from tracer.render.diff.words import Details, Told, numbers_text, op_text
 from tracer.render.words import list_text, plural, shape_text
 
 
 def weights_told(reason: Reason, details: Details) -> Told:
+    if "codes" in details:
+        return codes_told(reason, details)
     changed, count = details["changed"], details["count"]
     if gains := details.get("gains"):
         return f"the weights are scaled by input channel, in the ratios {numbers_text(gains)}", None
     if changed * 8 <= count:
-        return (
-            f"{changed:,} of {plural(count, 'weight')} {'differs' if changed == 1 else 'differ'}",
-            None,
-        )
+        verb = "differs" if changed == 1 else "differ"
+        where = f", all in output channel {details['row']}" if "row" in details else ""
+        return f"{changed:,} of {plural(count, 'weight')} {verb}{where}", None
     how = "are unrelated" if details["likeness"] < 0.5 else "differ"
     return f"the {count:,} weights {how} (cosine {details['likeness']:.4f})", None
 
@@ -39,19 +44,45 @@ def weight_order_told(reason: Reason, details: Details) -> Told:
             f"reverse that axis in {op}",
         )
     return {
+        "nibbles": (
+            "the two 4-bit codes of each byte are swapped",
+            "pack them the other way round",
+        ),
         "flipped": ("the kernel is flipped in space", f"reverse the kernel's spatial axes in {op}"),
         "inputs-reversed": ("the weights' input channels are reversed", f"reverse them in {op}"),
     }.get(how, ("the weights are the same numbers in another order", None))
 
 
+def weight_shape_told(reason: Reason, details: Details) -> Told:
+    message = "the weights are {} before and {} after".format(*map(shape_text, details["shapes"]))
+    before, after = details["widths"]
+    return (f"width {before} against {after}: {message}" if before != after else message), None
+
+
+def slight_conditions(reasons: Sequence[Reason]) -> list[str]:
+    most = max(abs(reason.details["factor"] - 1) for reason in reasons)
+    return [
+        f"it is no matter that a batch norm's factor, or its epsilon, moves a channel by {most:.2%}"
+    ]
+
+
 def line_text(details: Details) -> str:
     factors, shifts = details.get("factors", [1]), details.get("shifts", [0])
     parts = ["with its channels reversed (RGB and BGR)"] if details.get("reversed") else []
-    if any(abs(one - 1) > 5e-3 for one in factors):
-        parts.append(f"times {numbers_text(factors)}")
+    if is_scaled(factors, shifts):
+        parts.append(f"times {_factors_text(factors)}")
     if any(shifts):
         parts.append(f"plus {numbers_text(shifts)}")
-    return ", ".join(parts) or f"times {numbers_text(factors)}"
+    return ", ".join(parts) or "with small changes that are no factor and no shift"
+
+
+def _factors_text(factors: Sequence[float]) -> str:
+    """With the digits that it takes to tell them from 1."""
+    furthest = max(factors, key=lambda one: abs(one - 1))
+    if abs(furthest - 1) > 5e-3:
+        return numbers_text(factors)
+    is_even = max(factors) - min(factors) < abs(furthest - 1) / 10
+    return f"{furthest:.6g}" + ("" if is_even else f" in channel {factors.index(furthest)}")
 
 
 def preprocessing_told(reason: Reason, details: Details) -> Told:
@@ -63,7 +94,7 @@ def preprocessing_told(reason: Reason, details: Details) -> Told:
     what = "reversed channels (RGB and BGR)" if details["reversed"] else "a scale for each channel"
     if "factors" in details:
         shift = " and a shift" if any(details["shifts"]) else ""
-        what = f"a scale of {numbers_text(details['factors'])}{shift}"
+        what = f"a scale of {_factors_text(details['factors'])}{shift}"
     ratios = f", in the ratios {numbers_text(details['gains'])}" if "gains" in details else ""
     return (
         f"preprocessing is folded into the first weights: {what}{ratios}",

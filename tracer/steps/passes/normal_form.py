@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tracer.steps.graph import StepGraph
 from tracer.steps.passes.affines import scales
+from tracer.steps.passes.codes import codes
 from tracer.steps.passes.idioms import idioms
 from tracer.steps.passes.layout import layout
 from tracer.steps.passes.pads import plain_pads
@@ -13,7 +14,7 @@ from tracer.steps.passes.spelling import spelling
 
 # Idioms come ahead of scales, which would fold a Gelu's factors into the layers around it.
 PASSES = (
-    *(unused, constants, sizes, identities, precision),
+    *(unused, constants, sizes, identities, precision, codes),
     *(spelling, layout, plain_pads, idioms, scales),
 )
 

@@ -50,17 +50,17 @@ def _own_scale(graph: Rewriter, step: Step) -> Ref | None:
 
 def _quantized(graph: Rewriter, step: Step) -> None:
     """The step stays until it is undone, and its range is known already."""
-    if coding := _coding(graph, step):
+    if coding := stated_coding(graph, step):
         graph.note(step.operands[0], _codes(step, step.results[0], *coding))
 
 
-def _undone(graph: Rewriter, step: Step) -> Ref | None:
+def undone(graph: Rewriter, step: Step) -> Ref | None:
     """dequantize(quantize(x)) = x, with one scale and zero point"""
-    data, coding = step.operands[0], _coding(graph, step)
+    data, coding = step.operands[0], stated_coding(graph, step)
     if coding is None:
         return None
     inverse = graph.maker(data)
-    if inverse and type(inverse.meaning) is Quantize and _coding(graph, inverse) == coding:
+    if inverse and type(inverse.meaning) is Quantize and stated_coding(graph, inverse) == coding:
         return inverse.operands[0]
     # That is what a scale which is chosen at run time has become.
     return data if coding == (1, 0) and data.fact.dtype in FLOATS else None
@@ -89,7 +89,7 @@ def _fake(graph: Rewriter, step: Step) -> Ref | None:
     return data
 
 
-def _coding(graph: Rewriter, step: Step) -> tuple[float, float] | None:
+def stated_coding(graph: Rewriter, step: Step) -> tuple[float, float] | None:
     """The scale and the zero point, if the whole tensor has one of each."""
     scale, zero = [*map(graph.number, step.operands[1:]), 0, 0][:2]
     return None if not scale or zero is None else (scale, zero)
@@ -109,7 +109,7 @@ precision = Pass(
         (Cast, _float_cast),
         (Rescaling, _own_scale),
         (Quantize, _quantized),
-        (Dequantize, _undone),
+        (Dequantize, undone),
         (DynamicQuantize, _dynamic),
         (FakeQuantize, _fake),
     ],

@@ -1,0 +1,92 @@
+"""Inputs and outputs that hold codes.
+
+A tensor that carries its scale, as TFLite's do, is held as the real numbers that it stands for. A
+plain integer tensor is held as it is, and an op beside it states its scale. Where one of each is
+paired, their values have to be converted.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tracer.compare.record import Port
+from tracer.compare.steps.constants import own_coding
+from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.known import NARROW
+from tracer.ir.dtypes import FLOATS, integer_range
+from tracer.meanings.meaning import Array
+from tracer.meanings.quantization import Dequantize, Quantize
+from tracer.steps.record import Ref, Step
+
+
+class Coding(NamedTuple):
+    dtype: str
+    scale: float
+    zero: int
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        low, high = integer_range(self.dtype)
+        return (low - self.zero) * self.scale, (high - self.zero) * self.scale
+
+    def reals(self, codes: Array) -> Array:
+        return np.asarray((codes - np.float32(self.zero)) * np.float32(self.scale))
+
+    def codes(self, reals: Array) -> Array:
+        """They are not rounded, since no probe is."""
+        return np.asarray(reals / np.float32(self.scale) + np.float32(self.zero))
+
+
+def conversions(flows: Sequence[Flow], port: Port) -> tuple[Coding | None, Coding | None]:
+    """For a side that holds codes where the other holds real numbers, what the codes mean.
+
+    A caller gives both models the same bytes if their types are the same.
+    """
+    for side, (own, other) in enumerate(((port.before, port.after), (port.after, port.before))):
+        if own is None or other is None or own.fact.dtype not in NARROW or own_coding(own):
+            continue
+        carried = _carried(other)
+        if carried or other.fact.dtype in FLOATS:
+            is_copied = carried and carried.dtype == own.fact.dtype
+            coding = carried if is_copied else _stated(flows[side], own)
+            return (None, coding) if side else (coding, None)
+    return None, None
+
+
+def codings(flows: Sequence[Flow], port: Port) -> tuple[Coding | None, Coding | None]:
+    """What each side's codes mean, however it says so."""
+    before, after = conversions(flows, port)
+    return before or _carried(port.before), after or _carried(port.after)
+
+
+def _carried(ref: Ref | None) -> Coding | None:
+    coding, dtype = (own_coding(ref), ref.fact.dtype) if ref else (None, None)
+    if not (coding and dtype and dtype in NARROW and len(coding.scale) == 1 and coding.scale[0]):
+        return None
+    return Coding(dtype, coding.scale[0], (coding.zero_point or [0])[0])
+
+
+def _stated(flow: Flow, ref: Ref) -> Coding | None:
+    """By the step that quantises an output, or by all those that dequantise an input."""
+    root = flow.root(flow.graph.current(ref))
+    if maker := flow.maker.get(root):
+        steps = [maker] if type(maker.meaning) is Quantize else []
+    else:
+        refs, steps = [root], []
+        for one in refs:
+            refs += [result for op in flow.users(one) if op.is_move for result in op.results]
+            steps += [op for op in flow.users(one) if not op.is_move]
+        steps = steps if all(type(op.meaning) is Dequantize for op in steps) else []
+    found = {_of_step(flow, step, ref.fact.dtype or "") for step in steps}
+    return found.pop() if len(found) == 1 else None
+
+
+def _of_step(flow: Flow, step: Step, dtype: str) -> Coding | None:
+    arrays = [None if ref in flow.data else flow.constants[ref].array for ref in step.operands[1:]]
+    numbers = [array.item() for array in arrays if array is not None and array.size == 1]
+    if not numbers or len(numbers) < len(arrays) or not numbers[0]:
+        return None
+    return Coding(dtype, numbers[0], int([*numbers, 0][1]))
