@@ -55,6 +55,11 @@ class OtherSizes:
             if other.verdict == "different":
                 self._explain(other, trial)
                 return other
+            kinds = {one.kind for one in first.conditions}
+            first.conditions = [
+                *first.conditions,
+                *[one for one in other.conditions if one.kind not in kinds],
+            ]
             first.sizes = [*first.sizes, told] if told not in first.sizes else first.sizes
             if other.verdict == "undecided" and found.verdict == "same":
                 found = other

@@ -51,10 +51,11 @@ class Probes:
             return None
         low, high = _usual(domain_of(flow, ref, dtype))
         drawn = np.random.default_rng(seed).integers(low, high + 1, sizes(ref))
-        if (low, high) == (0, 1) and drawn.ndim > 1 and drawn.shape[-1] > 2:
-            # A mask keeps a prefix. What attention makes of a row that keeps nothing is arbitrary.
-            drawn[..., 0], drawn[..., -1] = 1, 0
-            drawn = np.sort(drawn)[..., ::-1]
+        if (low, high) == (0, 1) and drawn.ndim > 1:
+            # A mask keeps all but its last one or two. What attention makes of a query that sees
+            # nothing is arbitrary, and with a window, one far into the zeros would see nothing.
+            length = drawn.shape[-1]
+            drawn = np.arange(length) < np.maximum(length - 1 - drawn[..., :1], 1)
         return np.asarray(drawn).astype(numpy_dtype(dtype))
 
 
