@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from tracer.compare.checks.other_sizes import OtherSizes
 from tracer.compare.checks.outputs import checked_outputs
 from tracer.compare.checks.ranges import check_ranges, excuse_bias_correction
 from tracer.compare.checks.size_limits import check_size_limits
+from tracer.compare.checks.state import check_state
 from tracer.compare.checks.storage import check_codings, check_storage
 from tracer.compare.checks.walk import Walk
 from tracer.compare.checks.whole_run import agree_end_to_end
@@ -25,7 +27,7 @@ from tracer.compare.record import Comparison, Port, Reason
 from tracer.compare.regions.grouping import regions
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.loops import has_loops
-from tracer.engine.record import Options
+from tracer.engine.record import Options, Trace
 from tracer.engine.run import collector_paused
 from tracer.ir.graph import Model
 from tracer.steps.record import Step
@@ -47,12 +49,23 @@ def compare(
         progress("tracing")
         interfaces = Interfaces(before, after, options)
         tried: list[Comparison] = []
-        for plan in interfaces.plans(mapping):
+        for plan in interfaces.plans(mapping, partial(_at_numbers, interfaces)):
             tried.append(_Attempt(interfaces, plan, mapping, progress).at_all_sizes())
             if tried[-1].verdict == "same" or tried[0].verdict != "different":
                 return tried[-1]
     # Where the inputs could be paired in several ways, the one with the fewest faults is meant.
-    return min(tried, key=lambda one: len(one.having("different")) or len(one.regions))
+    return min(tried, key=_fault_count)
+
+
+def _at_numbers(interfaces: Interfaces, plan: Plan) -> tuple[Trace, Trace]:
+    sized = Sizing(interfaces, plan).first()
+    return sized.before, sized.after
+
+
+def _fault_count(found: Comparison) -> int:
+    """Writes that cross do not count: it is the reads that tell which variable is which."""
+    kinds = [region.reasons[0].kind for region in found.having("different")]
+    return len(kinds) - kinds.count("state-crossed") if kinds else len(found.regions)
 
 
 class _Attempt:
@@ -99,13 +112,15 @@ class _Attempt:
 
     def _compared(self, sized: Sized, skipped: Mapping[Step, bool], runs_loops: bool) -> Comparison:
         inputs = interface.input_ports(self.interfaces, self.plan, sized)
-        flows = Flow(sized.before, runs_loops), Flow(sized.after, runs_loops)
+        ours, theirs = self.plan.lone
+        flows = Flow(sized.before, runs_loops, ours), Flow(sized.after, runs_loops, theirs)
         walk = self._walked(flows, inputs, sized, skipped)
-        may_move = any(port.arrangement and not port.arrangement.keeps_order for port in inputs)
-        outputs, ledger = checked_outputs(walk, self.mapping, may_move), walk.ledger
+        outputs, ledger = checked_outputs(walk, self.mapping, inputs), walk.ledger
         interface.check_effects(ledger)
         if ledger.is_uncertain() and agree_end_to_end(*flows, inputs, outputs):
             ledger.soften(Reason("no-effect"))
+        check_state(walk, inputs, outputs)
+        interface.check_places(ledger, inputs, outputs)
         excuse_bias_correction(ledger)
         check_storage(ledger, self.proof)
         check_codings(ledger, inputs, outputs)

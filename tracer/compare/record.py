@@ -62,6 +62,12 @@ class Port:
     # The shapes before any size was chosen for the comparison.
     shapes: tuple[Shape | None, Shape | None] = (None, None)
     frozen: Sequence[int] = ()  # before's dynamic axes that are fixed in after
+    is_state: tuple[bool, bool] = (False, False)  # whether a side is a variable
+
+    @property
+    def is_variable(self) -> bool:
+        """Whether it is state in each model that has it."""
+        return all(flag or not ref for flag, ref in zip(self.is_state, (self.before, self.after)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +133,14 @@ class Comparison:
         if "different" in statuses:
             return "different"
         return "undecided" if "undecided" in statuses else "same"
+
+    def listed_ports(self) -> dict[str, list[Port]]:
+        """By "input", "output" and "state". A variable is listed once, for its read."""
+        return {
+            "input": [port for port in self.inputs if not port.is_variable],
+            "output": [port for port in self.outputs if not port.is_variable],
+            "state": [port for port in self.inputs if port.is_variable],
+        }
 
     def having(self, status: Status) -> list[Region]:
         return [region for region in self.regions if region.status == status]

@@ -57,7 +57,7 @@ class Given:
             for value in graph.optional_inputs
             if value in wanted or not options.constants.keys().isdisjoint(spellings(value))
         ]
-        for value in (*graph.inputs, *fed):
+        for value in (*graph.inputs, *fed, *options.variables):
             pinned = len(self._pinned)
             self.inputs[value] = self._input(value, wanted.get(value))
             if value in wanted or len(self._pinned) > pinned:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from tracer.engine.naming import named, offer, title
+from tracer.engine.naming import by_name, named, offer, title
 from tracer.engine.record import Options
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Value
@@ -16,8 +16,9 @@ Words: TypeAlias = Sequence[int | str | None]  # a shape, as the user gives it
 
 def shapes_by_input(options: Options, graph: Graph) -> dict[Value, Words]:
     shapes: dict[Value, Words] = {}
+    inputs = _Inputs(options, graph)
     for name, dims in options.inputs.items():
-        value = _named_input(name, graph)
+        value = inputs.named(name)
         if list(shapes.setdefault(value, dims)) != list(dims):
             raise InputError(f"two different shapes are given for the input {title(value)}")
     return shapes
@@ -32,15 +33,20 @@ def may_be_shape(words: Words, shape: Sequence[int]) -> bool:
 def with_inputs(options: Options, graph: Graph, shapes: Mapping[str, Words]) -> Options:
     """The options with new shapes for some inputs, under whichever names they had one before."""
     entries = [*options.inputs.items(), *shapes.items()]
-    inputs = {_named_input(name, graph): (name, dims) for name, dims in entries}
+    known = _Inputs(options, graph)
+    inputs = {known.named(name): (name, dims) for name, dims in entries}
     return replace(options, inputs=dict(inputs.values()))
 
 
-def _named_input(name: str | None, graph: Graph) -> Value:
-    inputs = graph.inputs
-    if name is not None:
-        return named(name, [*inputs, *graph.optional_inputs], "input")
-    if len(inputs) != 1:
-        choices = offer("", map(title, inputs), "input")
-        raise InputError(f"say which input the shape is for, as NAME=DIMS; {choices}")
-    return inputs[0]
+class _Inputs:
+    def __init__(self, options: Options, graph: Graph) -> None:
+        self._own, self._all = graph.inputs, [*graph.inputs, *graph.optional_inputs]
+        self._index = by_name([*self._all, *options.variables]) if options.inputs else {}
+
+    def named(self, name: str | None) -> Value:
+        if name is not None:
+            return self._index.get(name) or named(name, self._all, "input")
+        if len(self._own) != 1:
+            choices = offer("", map(title, self._own), "input")
+            raise InputError(f"say which input the shape is for, as NAME=DIMS; {choices}")
+        return self._own[0]

@@ -29,12 +29,18 @@ def all_values(model: Model) -> Iterator[Value]:
             yield from filter(None, node.outputs)
 
 
+def by_name(values: Sequence[Value]) -> dict[str, Value]:
+    """The first value that has each name as its title; failing that, the first that goes by it."""
+    backwards = values[::-1]
+    others = {name: value for value in backwards for name in spellings(value)}
+    return others | {title(value): value for value in backwards}
+
+
 def named(name: str, values: Iterable[Value], kind: str) -> Value:
     """The first of `values` that goes by `name`. `kind` is the word for them in an error."""
     values = list(values)
-    matches = [value for value in values if name in spellings(value)]
-    if matches:
-        return next((value for value in matches if title(value) == name), matches[0])
+    if matches := [value for value in values if name in spellings(value)]:
+        return by_name(matches)[name]
     raise InputError(f"there is no {kind} named {name!r}; {offer(name, map(title, values), kind)}")
 
 

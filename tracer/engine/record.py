@@ -34,6 +34,8 @@ class Options:
     # What the search for absent constants and the trials of fixes add.
     supposed: Mapping[Constant, Constant] = field(default_factory=dict)
     rewrites: Mapping[Node, Rewrite] = field(default_factory=dict)
+    # What the diff adds: an input for each variable, with the ops that read it at that shape.
+    variables: Mapping[Value, Sequence[Node]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

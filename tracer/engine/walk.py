@@ -46,6 +46,11 @@ class Walker:
         self._constants: dict[Constant, Ref] = {}  # readers share a constant that repeats
         self._running: list[Graph] = []
         self._sources = set(self.given.inputs)  # the inputs of every graph that was entered
+        self._rewrites = options.rewrites
+        if options.variables:
+            from tracer.engine.variables import sized_reads
+
+            self._rewrites = {**options.rewrites, **sized_reads(options, self.given)}
         self.rules = None
         if options.rules:
             from tracer.engine.user_rules import UserRules
@@ -87,7 +92,7 @@ class Walker:
     def walk(self, nodes: Iterable[Node], parent: Visit | None) -> list[Visit]:
         """The hot loop."""
         sources, refs, scope = self._sources, self.refs, self.scope
-        rewrites, find_pattern = self.options.rewrites, self._patterns.find
+        rewrites, find_pattern = self._rewrites, self._patterns.find
         changed, given_shapes = self.changed, self.given.shapes
         visits = []
         for node in nodes:
@@ -140,7 +145,7 @@ class Walker:
         node, scope = visit.node, self.scope
         rule, irrelevant = rule_for(node)
         op = Lowering(node, visit.inputs, scope, self, irrelevant)
-        op.rewrite = self.options.rewrites.get(node)
+        op.rewrite = self._rewrites.get(node)
         results: Sequence[Ref | None] = ()
         cause: Cause | None
         reported = len(scope.findings)

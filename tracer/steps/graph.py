@@ -31,6 +31,9 @@ class State(NamedTuple):
     written: Ref | None  # its value when the run ends, if the run sets one that is followed
     is_followed: bool = True  # if not, a branch, a loop or an op without values may change it
     is_argument: bool = False  # an input that is changed in place, and that the caller owns
+    # As they were before any pass: the steps that give `read`, and the one that stores `written`.
+    readers: Sequence[Step] = ()
+    writer: Step | None = None
 
 
 class Removal(NamedTuple):

@@ -30,8 +30,12 @@ class _Cell:
     @property
     def fixed(self) -> Ref | None:
         """Its one value, if that is a constant which no run changes: a weight."""
-        is_kept = self.is_followed and self.write is None
-        return self.initial if is_kept and self.initial and self.initial.constant else None
+        initial = self.initial
+        if not self.is_followed or self.write or not (initial and initial.constant):
+            return None
+        # A cache that starts empty is read at other shapes, and its caller may set it.
+        is_cache = initial.fact.size == 0 and self.read and self.read.fact.size != 0
+        return None if is_cache else initial
 
 
 def threaded(steps: Sequence[Step], main: Body) -> tuple[list[Step], list[State], list[Step]]:
@@ -45,7 +49,8 @@ def threaded(steps: Sequence[Step], main: Body) -> tuple[list[Step], list[State]
             better |= {one: Step(_COPY, [fixed], one.site, one.results) for one in cell.reads}
         else:
             written = cell.write.operands[1] if cell.write else None
-            state.append(State(cell.name, cell.initial, cell.read, written, cell.is_followed))
+            ends = cell.initial, cell.read, written
+            state.append(State(cell.name, *ends, cell.is_followed, False, cell.reads, cell.write))
     linked = [better.get(step, step) for step in linked] if better else linked
     for buffer, effects in _buffers(main):
         state.append(buffer)
@@ -72,7 +77,8 @@ def _buffers(main: Body) -> Iterator[tuple[State, list[Step]]]:
             effects = [s for node in buffer.writers if node in visits for s in visits[node].steps]
         name = buffer.value.name or buffer.value.id
         initial = constant_ref(buffer.initial, buffer.value) if buffer.initial else None
-        yield State(name, initial, read, written, bool(written), buffer.is_argument), effects
+        state = State(name, initial, read, written, bool(written), buffer.is_argument)
+        yield state._replace(writer=effects[0] if written else None), effects
 
 
 class _Threader:

@@ -22,6 +22,7 @@ def input_ports(interfaces: Interfaces, plan: Plan, sized: Sized) -> list[Port]:
         theirs = None if j is None else sized.after.main.inputs[j]
         port = Port(ours, theirs, None, basis, (i, j))
         port.shapes = _stated_shapes(port, interfaces.inputs)
+        port.is_state = i in interfaces.kept[0], j in interfaces.kept[1]
         if ours and theirs and ours.fact.size is not None and ours.fact.size == theirs.fact.size:
             if i in plan.axes:
                 port.arrangement = _arrangement(sizes(ours), sizes(theirs), plan.axes[i])
@@ -35,8 +36,11 @@ def input_ports(interfaces: Interfaces, plan: Plan, sized: Sized) -> list[Port]:
 def _stated_shapes(
     port: Port, facts: Sequence[Sequence[Fact]]
 ) -> tuple[Shape | None, Shape | None]:
-    i, j = port.positions
-    return None if i is None else facts[0][i].shape, None if j is None else facts[1][j].shape
+    ours, theirs = (
+        side[at].shape if at is not None and at < len(side) else None
+        for at, side in zip(port.positions, facts)
+    )
+    return ours, theirs
 
 
 def _arrangement(before: tuple[int, ...], after: tuple[int, ...], axes: Axes) -> Arrangement:
@@ -68,6 +72,15 @@ def check_interface(
         for port in (*inputs, *outputs):
             if port.after and not all(isinstance(size, int) for size in port.shapes[1] or ()):
                 port.shapes = port.shapes[0], port.after.fact.shape
+
+
+def check_places(ledger: Ledger, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
+    """A caller that goes by position must learn of ports that are in another order."""
+    for kind, ports in (("input", inputs), ("output", outputs)):
+        both = [port for port in ports if port.before and port.after and not any(port.is_state)]
+        order = sorted(both, key=lambda port: port.positions[1] or 0)
+        if moved := [port for port, old in zip(order, both) if port is not old]:
+            ledger.conditions.append(Reason("places", {"kind": kind, "ports": moved}))
 
 
 def check_shape_errors(ledger: Ledger) -> None:

@@ -1,13 +1,13 @@
-"""The last step of a walk: pairs the outputs, and checks each pair."""
+"""The last step of a walk: pairs the outputs and what is left in state, and checks each pair."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from tracer.compare.arrays.arrangements import closest, transposing, usual
+from tracer.compare.arrays.arrangements import transposing, usual
+from tracer.compare.checks.output_pairs import OutputPairs
 from tracer.compare.checks.walk import Walk
-from tracer.compare.pairing import ports
 from tracer.compare.pairing.codings import Coding, conversions
 from tracer.compare.probing.equality import Answer, Question, Reader, unchanged
 from tracer.compare.record import Arrangement, Port, Reason
@@ -16,61 +16,84 @@ from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
 
-def checked_outputs(walk: Walk, mapping: Mapping[str, str], may_move: bool) -> list[Port]:
-    """`may_move` says that the layout may have changed even where the shapes are equal."""
+def checked_outputs(walk: Walk, mapping: Mapping[str, str], inputs: Sequence[Port]) -> list[Port]:
     before, after = walk.ledger.flows
-    matcher, judge = walk.matcher, walk.judge
     for ref in before.outputs:
-        matcher.advance(ref, None)
+        walk.matcher.advance(ref, None)
     for ref in after.outputs:
-        matcher.advance(None, ref)
-
-    def is_proved(i: int, j: int) -> bool:
-        return walk.proved.match(before.outputs[i], after.outputs[j]) is not None
-
-    def is_equal(i: int, j: int) -> bool:
-        ours, theirs = judge.before.value(before.outputs[i]), judge.after.value(after.outputs[j])
-        if ours is None or theirs is None or ours.size != theirs.size:
-            link = judge.links.get(after.outputs[j])
-            return link is not None and link.before is before.outputs[i]
-        return closest(ours, theirs)[0][0] < 0.01
-
-    def is_inner(j: int) -> bool:
-        link = judge.links.get(after.root(after.outputs[j]))
-        is_whole = all(op in walk.ledger.owner or op.is_move for op in before.ops)
-        return bool(link and not is_whole and link.before not in map(before.root, before.outputs))
-
-    def fits(i: int, j: int) -> bool:
-        return ports.fits(before.outputs[i].fact, after.outputs[j].fact) and not is_inner(j)
-
-    def is_fed_alike(i: int, j: int) -> bool:
-        support = matcher.support
-        return support.get(before.outputs[i]) == support.get(after.outputs[j]) and fits(i, j)
-
-    olds, news = (flow.trace.main.graph.outputs for flow in (before, after))
-    rungs = [("use", is_proved), ("use", is_equal), ("use", is_fed_alike), ("shape", fits)]
-    found = []
-    for i, j, basis in ports.paired(
-        olds, news, mapping, rungs, lambda i, j: len(olds) == len(news)
-    ):
-        refs = [
-            None if at is None else f.trace.main.outputs[at]
-            for at, f in zip((i, j), (before, after))
-        ]
-        found.append(Port(refs[0], refs[1], None, basis, (i, j)))
+        walk.matcher.advance(None, ref)
+    # Then the layout may have changed even where the shapes are equal.
+    may_move = any(port.arrangement and not port.arrangement.keeps_order for port in inputs)
+    pairs = OutputPairs(walk, inputs)
+    found = pairs.ports(mapping)
     for port in found:
         i, j = port.positions
-        if i is not None and j is not None:
-            ends = before.outputs[i], after.outputs[j]
-            port.arrangement = _check(walk, *ends, may_move, conversions((before, after), port))
+        if i is None or j is None:
+            continue
+        if read := pairs.read_of(port):
+            _check_store(walk, pairs, port, read)
+        else:
+            coded = conversions((before, after), port)
+            port.arrangement = check_pair(
+                walk, before.outputs[i], after.outputs[j], may_move, coded
+            )
     for port in found:
-        _check_lone(walk, port)
+        if not any(port.is_state):
+            _check_lone(walk, port)
+        elif None in port.positions:
+            side = int(port.is_state[1])
+            details = {"side": side, "name": pairs.name(port), "input": pairs.read_of(port)}
+            sites = pairs.writers(port)
+            walk.ledger.claim().faults.append(Reason("state-output", details, None, *sites))
     return found
 
 
-def _check(
-    walk: Walk, ours: Ref, theirs: Ref, may_move: bool, coded: Sequence[Coding | None]
+def _check_store(walk: Walk, pairs: OutputPairs, port: Port, read: Port) -> None:
+    """What the next run will read at `read` must be equal, in the layout that it is read in."""
+    ledger, (i, j) = walk.ledger, port.positions
+    assert i is not None and j is not None
+    ours, theirs = ledger.flows[0].outputs[i], ledger.flows[1].outputs[j]
+    sites, details = pairs.writers(port), {"name": pairs.name(port)}
+    coded = conversions(ledger.flows, port)
+    stale = [
+        flow.root(ref) is start
+        for flow, ref, start in zip(ledger.flows, (ours, theirs), (read.before, read.after))
+    ]
+    if stale[0] != stale[1] and not pairs.is_equal(i, j):
+        cones = walk.judge.before.cone(ours), walk.judge.after.cone(theirs)
+        reason = Reason("state-write", details | {"side": int(stale[1])}, None, *sites)
+        ledger.claim(cones[0].ops, cones[1].ops).faults.append(reason)
+    elif (other := pairs.stored_instead(i, j)) is not None:
+        check_pair(walk, ledger.flows[0].outputs[other[0]], theirs, False, coded, read.arrangement)
+        reason = Reason("state-crossed", details | {"other": other[1]}, None, *sites)
+        ledger.claim().faults.append(reason)
+    else:
+        count = len(ledger.pieces)
+        port.arrangement = check_pair(walk, ours, theirs, False, coded, read.arrangement)
+        for piece in ledger.pieces[count:]:
+            for reason in piece.faults:
+                reason.details = {**reason.details, "variable": details["name"]}
+                reason.after = reason.after or sites[1]
+
+
+def _like(way: Arrangement | None, shapes: Sequence[tuple[int, ...]]) -> list[Arrangement]:
+    """The same order of axes, for tensors that may have grown."""
+    if way is None or (len(way.split), len(way.shape)) != (len(shapes[0]), len(shapes[1])):
+        return []
+    moved = [shapes[0][axis] for axis in way.order if shapes[0][axis] != 1]
+    is_fitting = moved == [size for size in shapes[1] if size != 1]
+    return [Arrangement(shapes[0], way.order, shapes[1])] if is_fitting else []
+
+
+def check_pair(
+    walk: Walk,
+    ours: Ref,
+    theirs: Ref,
+    may_move: bool,
+    coded: Sequence[Coding | None] = (None, None),
+    layout: Arrangement | None = None,
 ) -> Arrangement | None:
+    """`layout` is that of the state which the two tensors are values of."""
     judge, match = walk.judge, walk.proved.match(ours, theirs)
     if ours.fact.size is None or theirs.fact.size is None:
         question = Question(ours, theirs)
@@ -78,7 +101,7 @@ def _check(
         walk.unequal.settle(question, answer).is_proved = match is not None
         return None
     shapes = sizes(ours), sizes(theirs)
-    ways = usual(*shapes) or list(transposing(*shapes))
+    ways = _like(layout, shapes) or usual(*shapes) or list(transposing(*shapes))
     ways = ways[:1] if shapes[0] == shapes[1] and not may_move else ways
     for way in ways if match else ():
         if match and way.is_like(match.arrangement or way):

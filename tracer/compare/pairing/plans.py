@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, permutations
 from typing import Any
 
 from tracer import dims
 from tracer.compare.pairing import ports
-from tracer.compare.pairing.ports import Axes, Pairing
+from tracer.compare.pairing.ports import Axes, Ladder, Pairing, Rung
+from tracer.compare.pairing.usage import Usage
+from tracer.compare.steps.variables import beam_inputs, variables, with_variables
 from tracer.engine.naming import all_values, spellings
 from tracer.engine.record import Options, Trace
 from tracer.engine.run import refuse_idle_rules, run
 from tracer.facts.fact import Fact, Shape
+from tracer.ir.dtypes import FLOATS
 from tracer.ir.graph import Model
 from tracer.steps.record import Ref
 
-_MOST_GUESSED = 3  # inputs that only position tells apart, for every order to be tried
-_ANY = dims.symbol("n", dims.Cause(dims.Kind.INPUT))
+_MOST_GUESSED = 3  # inputs that no layer tells apart, for every order to be tried
 
 
 @dataclass(slots=True)
@@ -30,26 +32,49 @@ class Plan:
         """The places of the inputs that both models have."""
         return ((i, j) for i, j, _ in self.pairs if i is not None and j is not None)
 
+    @property
+    def lone(self) -> tuple[set[int], set[int]]:
+        """The places of the inputs that only before has, and of those that only after has."""
+        ours = {i for i, j, _ in self.pairs if i is not None and j is None}
+        return ours, {j for i, j, _ in self.pairs if i is None and j is not None}
+
 
 class Interfaces:
     """Both models as the files and the user state them, before any size is chosen."""
 
     def __init__(self, before: Model, after: Model, options: Options) -> None:
         ours, theirs = _split(before, after, options)
-        self.traces = run(before, ours), run(after, theirs)
+        self.traces = with_variables(run(before, ours)), with_variables(run(after, theirs))
         refuse_idle_rules(*[trace.idle_rules() for trace in self.traces])
+        # The places of the inputs that stand for state which the model itself keeps.
+        self.kept = [
+            {one.place for one in variables(trace) if not one.state.is_argument}
+            for trace in self.traces
+        ]
         self.values = [[ref.native for ref in trace.main.inputs] for trace in self.traces]
         self.inputs = [_facts(trace, trace.main.inputs) for trace in self.traces]
-        self.outputs = [_facts(trace, trace.main.outputs) for trace in self.traces]
+        self.outputs = [
+            _facts(trace, [*trace.main.outputs, *[one.left for one in variables(trace)]])
+            for trace in self.traces
+        ]
         is_fixed = all(fact.size is not None for fact in self.inputs[0])
         self.is_user_sized = is_fixed and bool(options.inputs or options.dims)
 
-    def plans(self, mapping: Mapping[str, str]) -> Iterator[Plan]:
-        """The likeliest plan, and then those that the files leave just as possible."""
-        pairs = self._pairs(mapping)
-        first = self._plan(pairs)
+    def plans(
+        self, mapping: Mapping[str, str], sized: Callable[[Plan], Sequence[Trace]] | None = None
+    ) -> Iterator[Plan]:
+        """The likeliest plan, and then those that the files leave just as possible.
+
+        `sized` traces both models at numbers, where their layers can be told by their weights.
+        """
+        pairings = self._pairings(mapping, sized or (lambda _: self.traces))
+        first = self._plan(next(pairings))
         yield first
-        yield from map(self._plan, self._other_pairs(pairs))
+        seen = {(*first.both(),)}
+        for plan in map(self._plan, pairings):
+            if (key := (*plan.both(),)) not in seen:
+                seen.add(key)
+                yield plan
         if self.traces[0].model.format != self.traces[1].model.format:
             for to_last in (True, False):
                 other = self._with_channels_moved(first, to_last)
@@ -61,30 +86,88 @@ class Interfaces:
         has_ranks = self._stated(i) is not None and self.inputs[1][j].shape is not None
         return has_ranks and (0, plan.axes.get(i)) not in self._layouts(i, j)
 
-    def _pairs(self, mapping: Mapping[str, str]) -> list[Pairing]:
-        ours, theirs = self.inputs
+    def _pairings(
+        self, mapping: Mapping[str, str], sized: Callable[[Plan], Sequence[Trace]]
+    ) -> Iterator[list[Pairing]]:
+        """A variable's name is no part of an interface, so it counts only after its use."""
+        names, shapes = ports.by_names(self.values), self._shape_rungs()
+        sure = Ladder(*[range(len(values)) for values in self.values])
+        sure.climb(ports.by_mapping(self.values, mapping), *map(self._for_inputs, names))
+        aside = [
+            [at for at in beam_inputs(trace) if at in left]
+            for trace, left in zip(self.traces, sure.left)
+        ]
+        for side, beams in enumerate(aside):
+            for at in () if aside[1 - side] else beams:
+                sure.set_aside(side, at)
+        sure.climb(*shapes)
+        stated = sure.copy()
+        stated.climb(*names)
+        pairs = self._lined_up(stated, shapes)
+        if not all(sure.left) or max(map(len, sure.left)) == 1:
+            yield pairs
+            return
+        usage = Usage(sized(self._plan(pairs)))
+        layers = Rung("use", lambda side, at: filter(None, [usage.layers[side][at]]))
+        sure.climb(layers._replace(fits=self._fits))
+        used = sure.copy()
+        # An input that nothing reads is the last to get a partner, by the order of use.
+        used.line_up(self._with_outline(layers), *shapes, orders=usage.orders)
+        by_use = self._lined_up(used, shapes)
+        as_stated = {(i, j): basis for i, j, basis in pairs}
+        yield [
+            (i, j, as_stated.get((i, j), "use") if basis == "position" else basis)
+            for i, j, basis in by_use
+        ]
+        yield pairs
+        yield from self._other_orders(by_use)
 
-        def is_equal(i: int, j: int) -> bool:
-            return ours[i].dtype == theirs[j].dtype and ours[i].shape == theirs[j].shape
+    def _for_inputs(self, rung: Rung) -> Rung:
+        return rung._replace(
+            keys=lambda side, at: () if at in self.kept[side] else rung.keys(side, at)
+        )
 
-        def is_alike(i: int, j: int) -> bool:
-            return ports.is_same_kind(ours[i], theirs[j]) and fits(i, j)
+    def _with_outline(self, rung: Rung) -> Rung:
+        def keys(side: int, at: int) -> list[Hashable]:
+            fact = self.inputs[side][at]
+            numbers = sorted(n for n in fact.shape or () if isinstance(n, int) and n > 1)
+            return [(key, fact.dtype in FLOATS, *numbers) for key in rung.keys(side, at)]
 
-        def fits(i: int, j: int) -> bool:
-            return ports.fits(ours[i], theirs[j])
+        return rung._replace(keys=keys)
 
-        rungs = [("shape", is_equal), ("shape", is_alike), ("shape", fits)]
-        olds, news = self.values
-        return ports.paired(olds, news, mapping, rungs, lambda i, j: len(olds) == len(news))
+    def _shape_rungs(self) -> list[Rung]:
+        """Inputs go with inputs and variables with variables, before one goes with the other."""
 
-    def _other_pairs(self, pairs: list[Pairing]) -> Iterator[list[Pairing]]:
-        """The other orders of the inputs that were paired by position."""
-        guessed = {i: j for i, j in Plan(pairs, {}).both() if (i, j, "position") in pairs}
+        def kind(side: int, at: int) -> tuple[Hashable, ...]:
+            fact = self.inputs[side][at]
+            return at in self.kept[side], fact.dtype in FLOATS, fact.dtype, ports.outline(fact)
+
+        def rung(start: int, stop: int) -> Rung:
+            fits = self._fits if stop < 4 else None
+            return Rung("shape", lambda side, at: [kind(side, at)[start:stop]], fits)
+
+        ours, theirs = (len(values) - len(kept) for values, kept in zip(self.values, self.kept))
+        is_mixed = ours != theirs and any(self.kept)
+        alike = [rung(0, 4), rung(0, 2), rung(0, 1)]
+        return [rung(0, 4), rung(1, 4), rung(1, 2), rung(0, 0)] if is_mixed else alike
+
+    def _fits(self, i: int, j: int) -> bool:
+        return ports.fits(self.inputs[0][i], self.inputs[1][j])
+
+    def _lined_up(self, ladder: Ladder, shapes: Sequence[Rung]) -> list[Pairing]:
+        """Inputs whose shapes do not fit are pairs too, if that leaves none of their kind over."""
+        ladder.line_up(*shapes, Rung("", lambda side, at: [at in self.kept[side]]))
+        return ladder.pairs()
+
+    def _other_orders(self, pairs: list[Pairing]) -> Iterator[list[Pairing]]:
+        guessed = {
+            i: j for i, j, by in pairs if by == "position" and i is not None and j is not None
+        }
         if len(guessed) > _MOST_GUESSED:
             return
         for order in islice(permutations(guessed.values()), 1, None):
             moved = dict(zip(guessed, order))
-            if all(ports.fits(self.inputs[0][i], self.inputs[1][j]) for i, j in moved.items()):
+            if all(self._fits(i, j) for i, j in moved.items()):
                 yield [(i, moved[i], "use") if i in moved else (i, j, by) for i, j, by in pairs]
 
     def _plan(self, pairs: list[Pairing]) -> Plan:
@@ -121,7 +204,7 @@ class Interfaces:
         def stated(size: dims.Dim, old: Any) -> dims.Dim:
             if size == old or size in theirs:
                 return size
-            return old if isinstance(old, int) else _ANY
+            return old if isinstance(old, int) else ports.ANY
 
         return tuple(map(stated, shape, olds))
 

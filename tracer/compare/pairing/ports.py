@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import combinations, permutations
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from tracer.engine.naming import offer, spellings, title
+from tracer import dims
+from tracer.engine.naming import by_name, offer, title
 from tracer.facts.fact import Fact, Shape
-from tracer.ir.dtypes import FLOATS
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model, Value
 
@@ -17,20 +19,31 @@ from tracer.ir.graph import Model, Value
 Pairing: TypeAlias = tuple[int | None, int | None, str]
 # For each of after's axes, before's; None for one of size 1 that before lacks.
 Axes: TypeAlias = tuple[int | None, ...]
-# A reason to pair two, and whether it holds for before's and after's place.
-Rung: TypeAlias = tuple[str, Callable[[int, int], bool]]
 
+ANY = dims.symbol("n", dims.Cause(dims.Kind.INPUT))
 _MOST_PERMUTED = 5
+_MOST_TRIED = 1 << 14  # pairs of one key that a rung's test is put to
+
+
+class Rung(NamedTuple):
+    """A reason to pair two: they share a key, and pass the test if there is one."""
+
+    basis: str
+    keys: Callable[[int, int], Iterable[Hashable]]  # of a side's place
+    fits: Callable[[int, int], bool] | None = None  # of before's place and after's
 
 
 def check_mapping(before: Model, after: Model, mapping: Mapping[str, str]) -> None:
+    if not mapping:
+        return
+    ends = [[model.graph.inputs, model.graph.outputs] for model in (before, after)]
+    indexes = [[*map(by_name, lists)] for lists in ends]
     for names in mapping.items():
         kinds = []
-        for name, model, side in zip(names, (before, after), ("BEFORE", "AFTER")):
-            ends = [model.graph.inputs, model.graph.outputs]
-            kinds.append({at for at, values in enumerate(ends) if _find(name, values) is not None})
+        for name, lists, both, side in zip(names, ends, indexes, ("BEFORE", "AFTER")):
+            kinds.append({at for at, index in enumerate(both) if name in index})
             if not kinds[-1]:
-                known = offer(name, [title(value) for values in ends for value in values], "name")
+                known = offer(name, [title(value) for values in lists for value in values], "name")
                 raise InputError(f"{side} has no input or output named {name!r}; {known}")
         if not kinds[0] & kinds[1]:
             raise InputError("--map cannot pair an input with an output: {}={}".format(*names))
@@ -38,50 +51,105 @@ def check_mapping(before: Model, after: Model, mapping: Mapping[str, str]) -> No
         raise InputError("--map gives one tensor of AFTER to two of BEFORE")
 
 
-def _find(name: str, values: Sequence[Value]) -> int | None:
-    return next((at for at, value in enumerate(values) if name in spellings(value)), None)
+def by_mapping(values: Sequence[Sequence[Value]], mapping: Mapping[str, str]) -> Rung:
+    ours, theirs = (by_name(some) if mapping else {} for some in values)
+    numbered = enumerate(mapping.items())
+    keys = {
+        (side, value): [number]
+        for number, (old, new) in numbered
+        if old in ours and new in theirs
+        for side, value in enumerate((ours[old], theirs[new]))
+    }
+    return Rung("map", lambda side, at: keys.get((side, values[side][at]), ()))
 
 
-def paired(
-    before: Sequence[Value],
-    after: Sequence[Value],
-    mapping: Mapping[str, str],
-    rungs: Sequence[Rung],
-    may_pair: Callable[[int, int], bool],
-) -> list[Pairing]:
-    """By the user's word, by name, by each of `rungs` where it is unique, and then by position."""
-    found: dict[int, tuple[int, str]] = {}
-    for names in mapping.items():
-        ours, theirs = _find(names[0], before), _find(names[1], after)
-        if ours is not None and theirs is not None:
-            found[ours] = theirs, "map"
-    keys = [[_names(value) for value in values] for values in (before, after)]
-    named: list[Rung] = [
-        ("name", lambda i, j: not {*before[i].aliases}.isdisjoint(after[j].aliases)),
-        ("name", lambda i, j: not keys[0][i].isdisjoint(keys[1][j])),
+def by_names(values: Sequence[Sequence[Value]]) -> list[Rung]:
+    return [
+        Rung("name", lambda side, at: values[side][at].aliases),
+        Rung("name", lambda side, at: sorted(_names(values[side][at]))),
     ]
-    for basis, fits in (*named, *rungs):
-        ours_left, theirs_left = _left(found, len(before), len(after))
-        fitting = [(i, j) for i in ours_left for j in theirs_left if fits(i, j)]
-        rows, columns = [i for i, _ in fitting], [j for _, j in fitting]
-        found |= {i: (j, basis) for i, j in fitting if rows.count(i) == columns.count(j) == 1}
-    for fits in (*[fits for _, fits in rungs], may_pair):
-        ours_left, theirs_left = _left(found, len(before), len(after))
-        for i in ours_left:
-            if (j := next((j for j in theirs_left if fits(i, j)), None)) is not None:
-                found[i] = j, "position"
-                theirs_left.remove(j)
-    pairs: list[Pairing] = [
-        (i, *found[i]) if i in found else (i, None, "") for i in range(len(before))
-    ]
-    return pairs + [(None, j, "") for j in _left(found, len(before), len(after))[1]]
 
 
-def _left(
-    found: Mapping[int, tuple[int, str]], ours: int, theirs: int
-) -> tuple[list[int], list[int]]:
-    taken = {j for j, _ in found.values()}
-    return [i for i in range(ours) if i not in found], [j for j in range(theirs) if j not in taken]
+class Ladder:
+    """Pairs places of before with places of after, by one rung after another."""
+
+    def __init__(self, ours: Iterable[int], theirs: Iterable[int]) -> None:
+        self.found: dict[int, tuple[int, str]] = {}
+        self.left = [dict.fromkeys(ours), dict.fromkeys(theirs)]
+        self._aside: list[tuple[int, int]] = []
+
+    def set_aside(self, side: int, at: int) -> None:
+        """Keeps a place from the rungs that follow."""
+        del self.left[side][at]
+        self._aside.append((side, at))
+
+    def pair(self, i: int, j: int, basis: str) -> None:
+        self.found[i] = j, basis
+        self.left[0].pop(i, None)
+        self.left[1].pop(j, None)
+
+    def climb(self, *rungs: Rung) -> None:
+        """Takes the pairs in which neither has a rival."""
+        for rung in rungs:
+            fitting: dict[tuple[int, int], None] = {}
+            for ours, theirs in self._groups(rung, self.left):
+                if rung.fits is None:  # two of each show that there are rivals
+                    fitting |= {(i, j): None for i in ours for j in theirs[:2]}
+                    fitting |= {(i, j): None for i in ours[:2] for j in theirs}
+                elif len(ours) * len(theirs) <= _MOST_TRIED:
+                    fitting |= {(i, j): None for i in ours for j in theirs if rung.fits(i, j)}
+            rows, columns = Counter(i for i, _ in fitting), Counter(j for _, j in fitting)
+            for i, j in fitting:
+                if rows[i] == columns[j] == 1:
+                    self.pair(i, j, rung.basis)
+
+    def line_up(self, *rungs: Rung, orders: Sequence[Sequence[int]] | None = None) -> None:
+        """Takes rivals in turn: by position, or in `orders`.
+
+        Without a test, only those of a key that is as common on both sides.
+        """
+        for rung in rungs:
+            waiting = [
+                [at for at in order if at in left]
+                for order, left in zip(orders or self.left, self.left)
+            ]
+            for ours, theirs in self._groups(rung, waiting):
+                rivals = dict.fromkeys(theirs)
+                for i in ours if rung.fits or len(ours) == len(theirs) else ():
+                    fitting = (j for j in rivals if rung.fits is None or rung.fits(i, j))
+                    if (j := next(fitting, None)) is not None:
+                        del rivals[j]
+                        self.pair(i, j, "position")
+
+    def pairs(self) -> list[Pairing]:
+        """In before's order, and then after's lone ones."""
+        ours, theirs = (
+            sorted([*left, *[at for its, at in self._aside if its == side]])
+            for side, left in enumerate(self.left)
+        )
+        pairs: list[Pairing] = [(i, None, "") for i in ours]
+        pairs += [(i, j, basis) for i, (j, basis) in self.found.items()]
+        pairs.sort(key=lambda pair: pair[0] or 0)
+        return pairs + [(None, j, "") for j in theirs]
+
+    def copy(self) -> Ladder:
+        other = Ladder(*self.left)
+        other.found, other._aside = dict(self.found), [*self._aside]
+        return other
+
+    @staticmethod
+    def _groups(rung: Rung, places: Sequence[Iterable[int]]) -> list[tuple[list[int], list[int]]]:
+        groups: dict[Hashable, tuple[list[int], list[int]]] = {}
+        for side, some in enumerate(places if all(places) else ()):
+            for at in some:
+                for key in rung.keys(side, at):
+                    groups.setdefault(key, ([], []))[side].append(at)
+        return [group for group in groups.values() if all(group)]
+
+
+def outline(fact: Fact) -> Shape | None:
+    """A shape with one symbol for all that is no number, since files name those as they like."""
+    return fact.shape and tuple([size if isinstance(size, int) else ANY for size in fact.shape])
 
 
 def _names(value: Value) -> set[str]:
@@ -91,10 +159,7 @@ def _names(value: Value) -> set[str]:
     return {re.sub(r"\W", "_", text) for text in texts if re.search(r"[^\d:]", text)}
 
 
-def is_same_kind(before: Fact, after: Fact) -> bool:
-    return (before.dtype in FLOATS) == (after.dtype in FLOATS)
-
-
+@lru_cache(maxsize=1024)
 def layouts(before: Shape | None, after: Shape | None) -> list[tuple[int, Axes]]:
     """The ways to read after's axes as before's, the likeliest first, each with its misfits."""
     if before is None or after is None:
@@ -126,5 +191,5 @@ def layouts(before: Shape | None, after: Shape | None) -> list[tuple[int, Axes]]
 
 
 def fits(before: Fact, after: Fact) -> bool:
-    found = layouts(before.shape, after.shape)
+    found = layouts(outline(before), outline(after))
     return found[0][0] == 0 if found else before.shape is None or after.shape is None

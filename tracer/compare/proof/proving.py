@@ -32,7 +32,7 @@ class Proof:
         self, symbolic: Sized, plan: Plan, crosses_layers: bool = True, rewrites: bool = True
     ) -> None:
         self.traces = symbolic.before, symbolic.after
-        self.spelt = [data_graph(trace) for trace in self.traces]
+        self.spelt = [*map(data_graph, self.traces, plan.lone)]
         self.rounds: list[Twins] = []
         if any(trace.errors for trace in self.traces):
             return

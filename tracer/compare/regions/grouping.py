@@ -38,6 +38,10 @@ def regions(ledger: Ledger) -> list[Region]:
         for reason in piece.faults:
             if reason.kind in _AT_ONE_OP and reason.after:
                 homes.setdefault(reason.after, piece)
+        for reason in (*piece.faults, *piece.doubts):  # a read or a write is no step on data
+            if reason.kind.startswith("state") or "variable" in reason.details:
+                for visit in filter(None, (reason.before, reason.after)):
+                    homes.setdefault(visit, piece)
     ours, theirs = (_members(ledger, flow, homes) for flow in ledger.flows)
     found = [
         _region(ledger.flows, pieces, ours[whole], theirs[whole])

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
 from typing import TypeAlias
 
 from tracer.compare.steps.constants import Constants
 from tracer.compare.steps.loops import whole_loops
+from tracer.compare.steps.variables import with_state_as_ends
 from tracer.engine.record import Trace
 from tracer.ir.constant import Absent
 from tracer.steps.graph import StepGraph
@@ -19,15 +19,23 @@ from tracer.steps.record import Ref, Step
 Range: TypeAlias = tuple[float, float]
 
 
-def data_graph(trace: Trace) -> StepGraph:
-    """The steps that do something to the data, as the file spells them."""
-    return precision(identities(constants(unused(_without_argument_writes(trace.graph)))))
+def data_graph(trace: Trace, lone: Collection[int] = ()) -> StepGraph:
+    """The steps that do something to the data, as the file spells them, with state as ends.
+
+    `lone` has the places of the inputs that the other model lacks.
+    """
+    return _on_data(with_state_as_ends(trace, lone)[0])
+
+
+def _on_data(graph: StepGraph) -> StepGraph:
+    return precision(identities(constants(unused(graph))))
 
 
 class Flow:
-    def __init__(self, trace: Trace, runs_loops: bool = False) -> None:
+    def __init__(self, trace: Trace, runs_loops: bool = False, lone: Collection[int] = ()) -> None:
         """With `runs_loops`, a loop that can be run is one step, and its body's steps are none."""
-        graph = data_graph(trace)
+        graph, self.variables = with_state_as_ends(trace, lone)
+        graph = _on_data(graph)
         self.trace, self.graph = trace, whole_loops(graph) if runs_loops else graph
         graph = self.graph
         self.ops, self.maker, self.data = graph.steps, graph.maker, graph.data
@@ -65,12 +73,6 @@ class Flow:
             refs.append(users[0].results[0])
         found = [self.ranges[one] for one in refs if one in self.ranges]
         return _overlap(found) if found else None
-
-
-def _without_argument_writes(graph: StepGraph) -> StepGraph:
-    """Converters leave an input as it was, where the original changes it in place."""
-    is_plain = graph.state and all(one.is_argument for one in graph.state)
-    return replace(graph, effects=()) if is_plain else graph
 
 
 def _overlap(ranges: Sequence[Range]) -> Range:

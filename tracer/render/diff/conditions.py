@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from tracer.compare.record import Comparison, Reason
 from tracer.render.diff.inputs import finite_told
 from tracer.render.diff.sizes import link_conditions, refusal_conditions, size_conditions
+from tracer.render.diff.state import STATE_CONDITIONS
 from tracer.render.diff.storage import code_conditions, storage_conditions
 from tracer.render.diff.weights import slight_conditions
 
@@ -14,6 +15,7 @@ from tracer.render.diff.weights import slight_conditions
 _CONDITIONS: dict[str, Callable[[Sequence[Reason]], list[str]]] = {
     "codes": code_conditions,
     "slight": slight_conditions,
+    **STATE_CONDITIONS,
     "storage": storage_conditions,
     "size-link": link_conditions,
     "sizes": size_conditions,

@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from tracer.compare.record import Comparison, Port, Reason, Region
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
-from tracer.facts.fact import Shape
 from tracer.render.diff.conditions import condition_texts
 from tracer.render.diff.reasons import explained
 from tracer.render.document import Json
 from tracer.render.words import stated
-from tracer.steps.record import Ref, Visit
+from tracer.steps.record import Visit
 
 _SMALL_CALL = 24  # ops; a call of no more is named as one op, and a larger one by its ops
 
@@ -61,11 +60,13 @@ def diff_document(comparison: Comparison) -> Json:
     # Ops correspond too where nothing but their values is in doubt.
     matched = [r for r in comparison.regions if r.status != "different" and r.before and r.after]
     matched = [r for r in matched if all(one.kind in ("absent", "follows") for one in r.reasons)]
+    ports = comparison.listed_ports()
     return {
         "schema": 1,
         "verdict": comparison.verdict,
-        "inputs": [_port(port) for port in comparison.inputs],
-        "outputs": [_port(port) for port in comparison.outputs],
+        "inputs": [*map(_port, ports["input"])],
+        "outputs": [*map(_port, ports["output"])],
+        "state": [*map(_port, ports["state"])],
         "sizes": [dict(sizes) for sizes in comparison.sizes],
         "conditions": condition_texts(comparison),
         "matches": [
@@ -99,21 +100,23 @@ def permutation(port: Port) -> list[int] | None:
 
 def _port(port: Port) -> Json:
     return {
-        "before": _end(port.before, port.positions[0], port.shapes[0]),
-        "after": _end(port.after, port.positions[1], port.shapes[1]),
+        "before": _end(port, 0),
+        "after": _end(port, 1),
         "paired_by": port.basis or None,
         "permutation": permutation(port),
         "frozen_axes": list(port.frozen),
     }
 
 
-def _end(ref: Ref | None, position: int | None, shape: Shape | None) -> Json | None:
+def _end(port: Port, side: int) -> Json | None:
+    ref, shape, is_state = (port.before, port.after)[side], port.shapes[side], port.is_state[side]
     if ref is None:
         return None
     held = ref.native.quantization
     return {
         "name": title(ref.native),
-        "position": position,
+        "position": None if is_state else port.positions[side],
+        "state": is_state,
         "dtype": ref.fact.dtype,
         "shape": None if shape is None else [stated(size) for size in shape],
         "quantization": held and {"scale": list(held.scale), "zero_point": list(held.zero_point)},

@@ -9,6 +9,7 @@ from tracer.engine.naming import title
 from tracer.render.diff.inputs import input_text
 from tracer.render.diff.rules import rule_told
 from tracer.render.diff.sizes import edge_told, limit_told, parting_text, pinned_told, too_long_text
+from tracer.render.diff.state import STATE_FAULTS, state_doubt
 from tracer.render.diff.storage import tuned_text
 from tracer.render.diff.weights import (
     line_text,
@@ -38,6 +39,8 @@ def explained(reason: Reason, region: Region) -> Told:
     tell = rule_told if "rule" in reason.details else _FAULTS.get(reason.kind, _values)
     tell = edge_told if "edges" in reason.details else tell
     message, fix = tell(reason, reason.details)
+    if stored := reason.details.get("variable"):
+        message += f", in what is stored in {safe(stored)}"
     if results := reason.details.get("results"):
         message += (
             f"; the result is {shape_text(results[0])} before and {shape_text(results[1])} after"
@@ -221,6 +224,7 @@ _FAULTS: dict[str, Callable[[Reason, Details], Told]] = {
     **dict.fromkeys(("op", "removed", "added"), _ops),
     **dict.fromkeys(("layout", "flatten-order"), _layout),
     **dict.fromkeys(("scale", "bias", "constant"), _affine),
+    **STATE_FAULTS,
     "activation": _activation,
     "weights": weights_told,
     "weight-order": weight_order_told,
@@ -261,6 +265,8 @@ def _doubt(reason: Reason) -> str:
             return too_long_text(reason)
         case "follows" if reason.details.get("is_repeat"):
             return "these ops repeat some that were tested at these sizes, and were left out"
+        case "state":
+            return state_doubt(reason.details)
         case "follows":
             return "an earlier difference reaches these ops, so they were not checked"
         case "attribute":

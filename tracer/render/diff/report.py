@@ -6,15 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from tracer.compare.record import Comparison, Port, Reason, Region
-from tracer.engine.naming import title
-from tracer.ir.graph import Value
 from tracer.render.diff.conditions import condition_texts
 from tracer.render.diff.document import Owners, permutation
 from tracer.render.diff.reasons import explained, witness_text
 from tracer.render.diff.sizes import sizes_text
-from tracer.render.diff.words import op_text
+from tracer.render.diff.words import op_text, port_name
 from tracer.render.folding import folded, pattern
-from tracer.render.ink import Ink, elided, safe
+from tracer.render.ink import Ink, elided
 from tracer.render.names import Names
 from tracer.render.words import dim_text, joined, list_text, plural, shape_text, some
 from tracer.steps.record import Ref, Visit
@@ -80,7 +78,7 @@ def _same(conditions: Sequence[str]) -> str:
 def port_lines(comparison: Comparison, ink: Ink) -> Iterator[str]:
     rows: list[tuple[str, ...]] = []
     more = {}
-    for kind, ports in (("input", comparison.inputs), ("output", comparison.outputs)):
+    for kind, ports in comparison.listed_ports().items():
         told = [(kind, *_ends(like), _changes(like[0])) for like in _like_ports(ports)]
         if len(told) > _MOST_PORTS:
             kept = [row for row in told if row[1] != row[2] or row[3]][:_MOST_PORTS] or told[:3]
@@ -97,25 +95,27 @@ def _like_ports(ports: Sequence[Port]) -> Iterator[list[Port]]:
     """The ports that can share a line, such as the caches of all layers."""
     groups: dict[object, list[Port]] = {}
     for port in ports:
-        names = [ref and pattern(_name(ref)) for ref in (port.before, port.after)]
+        names = [ref and pattern(port_name(ref)) for ref in (port.before, port.after)]
+        names = [None if _is_kept(port, side) else name for side, name in enumerate(names)]
         groups.setdefault((*names, *map(shape_text, port.shapes), _changes(port)), []).append(port)
     for like in groups.values():
         yield from [like] if len(like) >= _FEWEST_FOLDED else ([port] for port in like)
 
 
+def _is_kept(port: Port, side: int) -> bool:
+    """Whether a side keeps as state what the other's caller hands over."""
+    return port.is_state[side] and not port.is_variable
+
+
 def _ends(like: Sequence[Port]) -> Iterator[str]:
     for side, refs in enumerate(([port.before for port in like], [port.after for port in like])):
-        if names := [_name(ref) for ref in refs if ref]:
+        if _is_kept(like[0], side):
+            yield "state"
+        elif names := [port_name(ref) for ref in refs if ref]:
             name = folded(names) or f"{names[0]} and {len(names) - 1} more"
             yield f"{elided(name, _NAME_WIDTH)} {shape_text(like[0].shapes[side])}"
         else:
             yield "(none)"
-
-
-def _name(ref: Ref) -> str:
-    value: Value = ref.native
-    # A signature's key is what the user calls a tensor; its own name is often a converter's.
-    return safe(value.aliases[0] if value.aliases else title(value))
 
 
 def _changes(port: Port) -> str:
@@ -129,7 +129,7 @@ def _changes(port: Port) -> str:
         changes.append(f"{_type(before)} to {_type(after)}")
     if port.frozen and port.shapes[0]:
         changes.append(f"{joined([dim_text(port.shapes[0][axis]) for axis in port.frozen])} frozen")
-    if (old := port.positions[0]) != (new := port.positions[1]) and None not in (old, new):
+    if (old := port.positions[0]) != (new := port.positions[1]) and not any(port.is_state):
         changes.append(f"position {old} to {new}")
     return "; ".join(changes)
 
@@ -155,7 +155,7 @@ def _summary(comparison: Comparison) -> Iterator[str]:
     told = [f"{count:,} {basis}" for basis, count in bases.items() if count]
     line += f": {', '.join(told)}" if told else ""
     yield line + (f" ({seen})" if seen else "")
-    guessed = [_name(p.before) for p in comparison.inputs if p.basis == "position" and p.before]
+    guessed = [port_name(p.before) for p in comparison.inputs if p.basis == "position" and p.before]
     if len(guessed) > 1 and comparison.verdict == "different":
         yield f"{some(guessed)} were paired by position; if that is wrong, use --map BEFORE=AFTER"
 

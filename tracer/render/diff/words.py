@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+from tracer.engine.naming import title
 from tracer.render.ink import elided, safe
 from tracer.render.names import Names
-from tracer.steps.record import Visit
+from tracer.steps.record import Ref, Visit
 
 # What is wrong, and what to do about it if that is known.
 Told: TypeAlias = tuple[str, str | None]
@@ -40,3 +41,9 @@ def numbers_text(values: Sequence[float]) -> str:
     if len(values) <= 4:
         return f"[{', '.join(f'{value:.4g}' for value in values)}]"
     return f"{min(values):.4g} to {max(values):.4g}, by channel"
+
+
+def port_name(ref: Ref) -> str:
+    """A signature's key is what the user calls a tensor; its own name is often a converter's."""
+    value = ref.native
+    return safe(value.aliases[0] if value.aliases else title(value))

@@ -1,0 +1,199 @@
+"""Pairs the outputs, once a walk has matched the tensors that it can.
+
+What a run leaves in a variable is an output too. The pairing of the reads binds that of the writes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+
+from tracer.compare.arrays.arrangements import closest
+from tracer.compare.checks.walk import Walk
+from tracer.compare.pairing.feedback import fed_back
+from tracer.compare.pairing.ports import Ladder, Pairing, Rung, by_mapping, by_names, fits
+from tracer.compare.record import Port
+from tracer.compare.steps.variables import Variable
+from tracer.engine.naming import title
+from tracer.steps.record import Ref, Visit
+
+_NEAR = 0.01  # on a sample of a probe; it only picks the pair that is then checked
+
+
+class OutputPairs:
+    """Places are those of a flow's outputs."""
+
+    def __init__(self, walk: Walk, inputs: Sequence[Port]) -> None:
+        self._walk, self._flows, self._inputs = walk, walk.ledger.flows, inputs
+        self._variables: list[dict[int, Variable]] = [
+            dict(enumerate(flow.variables, len(flow.trace.main.outputs))) for flow in self._flows
+        ]
+        self._reads = [{port.positions[side]: port for port in inputs} for side in (0, 1)]
+        self._values = [
+            [*flow.trace.main.graph.outputs, *[one.left.native for one in flow.variables]]
+            for flow in self._flows
+        ]
+        self._bound: dict[int, int] = {}
+
+    def ports(self, mapping: Mapping[str, str]) -> list[Port]:
+        ladder = Ladder(*[range(len(flow.outputs)) for flow in self._flows])
+        self._bound = self._bindings()
+        for i, j in self._bound.items():
+            ladder.pair(i, j, "state")
+        names = [by_mapping(self._values, mapping), *by_names(self._values)]
+        ladder.climb(*map(self._for_outputs, names))
+        uses = [
+            Rung("use", self._proof_keys, self._is_proved),
+            Rung("use", self._match_keys),
+            Rung("use", lambda side, at: [self._ref(side, at).fact.size], self.is_equal),
+        ]
+        support = self._walk.matcher.support
+        likes = [
+            Rung("use", lambda side, at: [support.get(self._ref(side, at))], self._fits),
+            Rung("shape", lambda *_: [0], self._fits),
+        ]
+        ladder.climb(*map(self._for_outputs, uses), *uses)
+        ladder.line_up(*map(self._for_outputs, uses), *uses)
+        shared = self._shared_outputs(ladder, uses)
+        ladder.climb(*map(self._for_outputs, likes), *likes)
+        anything = Rung("", lambda *_: [0])
+        ladder.line_up(*map(self._for_outputs, likes), *likes, self._for_outputs(anything))
+        found = [
+            self._port(*pair) for pair in (*ladder.pairs(), *shared) if self._counts(*pair[:2])
+        ]
+        taken = [{pair[side] for pair in shared} for side in (0, 1)]
+        return [
+            port
+            for port in found
+            if None not in port.positions or not any(map(set.__contains__, taken, port.positions))
+        ]
+
+    def read_of(self, port: Port) -> Port | None:
+        """The input at which the next run finds an output that is state."""
+        for side, at in enumerate(port.positions):
+            if at in self._variables[side] and at is not None:
+                return self._reads[side][self._variables[side][at].place]
+        return None
+
+    def name(self, port: Port) -> str:
+        """Of the variable; after's, if it has one."""
+        side = int(port.positions[1] in self._variables[1])
+        return title(self._values[side][port.positions[side] or 0])
+
+    def writers(self, port: Port) -> list[Visit | None]:
+        found: list[Visit | None] = []
+        for side, at in enumerate(port.positions):
+            one = self._variables[side].get(-1 if at is None else at)
+            steps = [*filter(None, [one.state.writer]), *one.state.readers] if one else []
+            ref = (port.before, port.after)[side]
+            found.append(steps[0].site if steps else ref.visit if ref else None)
+        return found
+
+    def stored_instead(self, i: int, j: int) -> tuple[int, str] | None:
+        """Before's other state that after stores here, and what after should store that in."""
+        if self._is_proved(i, j):
+            return None
+        for key in (*self._proof_keys(1, j), *self._match_keys(1, j)):
+            other = self._stores.get(key)
+            if other is not None and other != i and not self.is_equal(i, j):
+                return other, title(self._values[1][self._bound[other]])
+        return None
+
+    def is_equal(self, i: int, j: int) -> bool:
+        judge, (old, new) = self._walk.judge, (self._ref(0, i), self._ref(1, j))
+        ours, theirs = judge.before.value(old), judge.after.value(new)
+        if ours is None or theirs is None or ours.size != theirs.size:
+            link = judge.links.get(new)
+            return link is not None and link.before is old
+        return closest(ours, theirs)[0][0] < _NEAR
+
+    def _bindings(self) -> dict[int, int]:
+        """The outputs that paired inputs are fed from in the next run, where both are known."""
+        stores = [{one.place: at for at, one in found.items()} for found in self._variables]
+        kept = [{*places} for places in stores]
+        pairs = [port.positions for port in self._inputs if port.before and port.after]
+        for side, flow in enumerate(self._flows):
+            explicit = [
+                at
+                for pair in pairs
+                if pair[1 - side] in kept[1 - side]
+                if (at := pair[side]) is not None and at not in stores[side]
+            ]
+            stores[side] = stores[side] | (fed_back(flow, explicit) if explicit else {})
+        return {
+            stores[0][i]: stores[1][j]
+            for i, j in pairs
+            if i in stores[0] and j in stores[1] and i is not None and j is not None
+        }
+
+    def _shared_outputs(self, ladder: Ladder, uses: Sequence[Rung]) -> list[Pairing]:
+        """One output may be both a result and the next state, as a recurrent cell's is."""
+        found: list[Pairing] = []
+        for side in (0, 1):
+            stores = [at for at in ladder.left[side] if at in self._variables[side]]
+            others = range(len(self._flows[1 - side].trace.main.outputs))
+            again = Ladder(others, stores) if side else Ladder(stores, others)
+            again.line_up(*uses)
+            for i, (j, _) in again.found.items():
+                ladder.set_aside(side, (i, j)[side])
+                found.append((i, j, "use"))
+        return found
+
+    def _for_outputs(self, rung: Rung) -> Rung:
+        return rung._replace(
+            keys=lambda side, at: () if at in self._variables[side] else rung.keys(side, at)
+        )
+
+    def _counts(self, *places: int | None) -> bool:
+        """An argument that only one side changes in place, or state that stays, needs no output."""
+        if None not in places:
+            return True
+        side = int(places[0] is None)
+        one = self._variables[side].get(places[side] or 0)
+        return one is None or bool(one.state.writer and not one.state.is_argument)
+
+    def _port(self, i: int | None, j: int | None, basis: str) -> Port:
+        refs: list[Ref | None] = []
+        flags = []
+        for flow, found, at in zip(self._flows, self._variables, (i, j)):
+            one = None if at is None else found.get(at)
+            refs.append(one.left if one else None if at is None else flow.trace.main.outputs[at])
+            flags.append(bool(one and not one.state.is_argument))
+        return Port(refs[0], refs[1], None, basis, (i, j), is_state=(flags[0], flags[1]))
+
+    def _ref(self, side: int, at: int) -> Ref:
+        return self._flows[side].outputs[at]
+
+    def _is_proved(self, i: int, j: int) -> bool:
+        return self._walk.proved.match(self._ref(0, i), self._ref(1, j)) is not None
+
+    def _proof_keys(self, side: int, at: int) -> list[Hashable]:
+        root = self._walk.proved.root(self._ref(side, at))
+        return [("proved", root)] if root else []
+
+    def _match_keys(self, side: int, at: int) -> list[Hashable]:
+        """Before's tensor that an output is, but for its layout."""
+        root = self._flows[side].root(self._ref(side, at))
+        match = self._walk.matcher.matches.get(root)
+        return [self._flows[0].root(match.before)] if match else [] if side else [root]
+
+    @cached_property
+    def _stores(self) -> dict[Hashable, int]:
+        keys = (self._proof_keys, self._match_keys)
+        return {key: i for i in self._bound for find in keys for key in find(0, i)}
+
+    def _fits(self, i: int, j: int) -> bool:
+        return fits(self._ref(0, i).fact, self._ref(1, j).fact) and not self._is_inner(j)
+
+    def _is_inner(self, j: int) -> bool:
+        """Whether after's output is a tensor from which before goes on."""
+        link = self._walk.judge.links.get(self._flows[1].root(self._ref(1, j)))
+        return bool(link and not self._is_whole and link.before not in self._ends)
+
+    @cached_property
+    def _is_whole(self) -> bool:
+        return all(op in self._walk.ledger.owner or op.is_move for op in self._flows[0].ops)
+
+    @cached_property
+    def _ends(self) -> set[Ref]:
+        return {*map(self._flows[0].root, self._flows[0].outputs)}

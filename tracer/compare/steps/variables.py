@@ -1,0 +1,214 @@
+"""Makes ends of a model's state: what a run finds is an input, and what it leaves an output.
+
+Two runs that agree on those from every state agree for any number of calls, if they start alike.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterator
+from dataclasses import replace
+from math import inf
+from typing import NamedTuple
+
+from tracer import dims
+from tracer.engine.naming import title
+from tracer.engine.record import Trace
+from tracer.engine.run import run
+from tracer.facts.fact import Fact
+from tracer.ir.graph import Node, Value
+from tracer.ir.types import Declared, DeclaredDim, Interval
+from tracer.meanings.elementwise import Copy
+from tracer.meanings.indexing import Gather
+from tracer.meanings.state import ReadState, WriteState
+from tracer.steps.graph import State, StepGraph
+from tracer.steps.record import Ref, Step
+
+_COPY = Copy()
+_OWN_SIZE = dims.symbol("_own", dims.Cause(dims.Kind.DATA), 0)
+
+
+class Variable(NamedTuple):
+    """A variable that is followed, and that has an input."""
+
+    place: int  # of that input
+    state: State
+    left: Ref  # stands for what a run leaves in it
+
+    @property
+    def is_private(self) -> bool:
+        """Whether one op both reads and writes it, as a fused recurrent layer does."""
+        writer, readers = self.state.writer, self.state.readers
+        return bool(writer and readers and all(step.site is writer.site for step in readers))
+
+
+def with_variables(trace: Trace) -> Trace:
+    """The trace with an input for each variable that has none, and symbols for its free sizes."""
+    if not _has_state(trace):
+        return trace
+    graph, taken = trace.graph, {title(ref.native) for ref in trace.main.inputs}
+    names: dict[Hashable, str] = {}
+    variables: dict[Value, list[Node]] = {}
+    for state in graph.state:
+        is_input = state.read in graph.inputs or (state.name in taken and _is_handed_in(state))
+        if not is_input and (held := _held(state)):
+            declared = Declared(held.dtype, tuple(_sizes(graph, state, held, names)))
+            value = Value(_id(state), declared, name=state.name or "state")
+            stored = state.initial.value if state.initial else None
+            value.quantization = stored.quantization if stored else None
+            variables[value] = [] if held.size else [step.site.node for step in state.readers]
+    return run(trace.model, replace(trace.options, variables=variables)) if variables else trace
+
+
+def _has_state(trace: Trace) -> bool:
+    return bool(trace.main.graph.buffers or trace.kinds() & {ReadState, WriteState})
+
+
+def _id(state: State) -> str:
+    return f"the variable {state.name}"
+
+
+def _is_handed_in(state: State) -> bool:
+    """Whether its handle is an input of the model."""
+    steps = [*state.readers, *filter(None, [state.writer])]
+    return any(step.operands and not step.operands[0].step for step in steps if _uses_handle(step))
+
+
+def _uses_handle(step: Step) -> bool:
+    return isinstance(step.meaning, ReadState | WriteState)
+
+
+def _held(state: State) -> Fact | None:
+    """What a variable holds, if it is state that an input can stand for.
+
+    One that nothing writes is a weight, but in a format whose variables are only for state.
+    """
+    meanings = [step.meaning for step in state.readers]
+    is_state = state.written or any(getattr(one, "at_start", False) for one in meanings)
+    ref = state.readers[0].results[0] if meanings else state.written
+    if not (state.is_followed and is_state and ref) or ref.fact.shape is None:
+        return None
+    can_size = ref.fact.size is not None or all(isinstance(one, ReadState) for one in meanings)
+    return ref.fact if can_size else None
+
+
+def _sizes(
+    graph: StepGraph, state: State, held: Fact, names: dict[Hashable, str]
+) -> Iterator[DeclaredDim]:
+    """Axes that start alike and change alike stay equal, and so share a symbol."""
+    shape = held.shape or ()
+    starts, ends = (
+        ref.fact.shape if ref and ref.fact.shape and len(ref.fact.shape) == len(shape) else shape
+        for ref in (state.initial, state.written)
+    )
+    orders = [step.operands[1].fact.shape for step in _reorderings(graph, state)]
+    for axis, (size, start, end) in enumerate(zip(shape, starts, ends)):
+        own = dims.symbols(size)
+        is_kept = not {*own}.isdisjoint(dims.symbols(end)) and not _grows(size, end)
+        given = orders[0][0] if orders and orders[0] and not axis else start if is_kept else size
+        if isinstance(size, int):
+            yield size
+        elif str(given) in graph.symbols or (orders and not axis and isinstance(given, int)):
+            yield given if isinstance(given, int) else str(given)
+        else:
+            key = start, dims.substitute(end, {str(one): _OWN_SIZE for one in own})
+            name = names.setdefault(key, f"state{len(names) + 1 if names else ''}")
+            high = min([one.high for one in own], default=inf)
+            yield name if high == inf else Interval(1, int(high), name)
+
+
+def _grows(size: dims.Dim, end: dims.Dim) -> bool:
+    return end != size and {*dims.symbols(size)}.isdisjoint(dims.symbols(end - size))
+
+
+def _reorderings(graph: StepGraph, state: State) -> list[Step]:
+    """The steps that pick a variable's rows by an input, as a beam search needs."""
+    return [
+        step
+        for reader in state.readers
+        for step in graph.users(reader.results[0])
+        if type(step.meaning) is Gather and step.meaning.axis == 0
+        if step.operands[1] in graph.inputs and len(step.operands[1].fact.shape or ()) == 1
+    ]
+
+
+def variables(trace: Trace) -> list[Variable]:
+    if not _has_state(trace):
+        return []
+    inputs, found = trace.main.inputs, []
+    places = {title(ref.native): at for at, ref in enumerate(inputs) if not _is_added(trace, ref)}
+    added = {ref.native.id: at for at, ref in enumerate(inputs) if _is_added(trace, ref)}
+    for state in trace.graph.state:
+        is_own = state.read in inputs or _is_handed_in(state)
+        place = places.get(state.name) if is_own else added.get(_id(state))
+        if state.is_followed and place is not None and inputs[place].fact.dtype != "resource":
+            last = state.written or inputs[place]
+            left = Ref(last.fact, None, last.origin, None, inputs[place].native)
+            found.append(Variable(place, state, left))
+    return found
+
+
+def _is_added(trace: Trace, ref: Ref) -> bool:
+    return ref.value in trace.options.variables
+
+
+def beam_inputs(trace: Trace) -> dict[int, list[Step]]:
+    """By place, the inputs that do nothing but reorder the rows of variables, with those steps."""
+    if not trace.options.variables:
+        return {}
+    graph = trace.graph
+    steps = {
+        step
+        for state in graph.state
+        for step in _reorderings(graph, state)
+        if step.results[0].fact.shape == step.operands[0].fact.shape
+    }
+    users = {place: graph.users(ref) for place, ref in enumerate(graph.inputs)}
+    return {place: [*some] for place, some in users.items() if some and steps.issuperset(some)}
+
+
+def with_state_as_ends(trace: Trace, lone: Collection[int]) -> tuple[StepGraph, list[Variable]]:
+    """The graph, and the variables whose last values now follow its outputs.
+
+    `lone` has the places of the inputs that the other model lacks. Such a variable is left at its
+    initial value, and such an order of beams is taken to be 0, 1, 2 and so on.
+    """
+    graph = trace.graph
+    if not graph.state:
+        return graph, []
+    found = variables(trace)
+    sources = {
+        step: step.operands[0]
+        for place, steps in beam_inputs(trace).items()
+        for step in steps
+        if place in lone
+    }
+    kept, stores, outputs = [], [], [*graph.outputs]
+    frozen: dict[Ref, Ref] = {}  # inputs that are variables themselves, with their initial values
+    for one in found:
+        state, source = one.state, graph.inputs[one.place]
+        if one.place not in lone:
+            kept.append(one)
+            outputs.append(one.left)
+            if state.writer and state.written:
+                stores.append(Step(_COPY, [state.written], state.writer.site, [one.left]))
+            else:
+                outputs[-1] = source
+        elif state.initial and state.initial.fact.shape == source.fact.shape:
+            frozen[source] = state.initial
+            source = state.initial
+        sources |= dict.fromkeys(state.readers, source)
+
+    def linked(step: Step) -> Step:
+        if step in sources:
+            return Step(_COPY, [sources[step]], step.site, step.results)
+        if frozen.keys().isdisjoint(step.operands) or step in effects:
+            return step
+        operands = [frozen.get(ref, ref) for ref in step.operands]
+        return Step(step.meaning, operands, step.site, step.results)
+
+    writers = {one.state.writer for one in found}
+    # Converters leave an argument as it was, where the original changes it in place.
+    is_plain = all(state.is_argument for state in graph.state)
+    effects = dict.fromkeys([step for step in graph.effects if not (is_plain or step in writers)])
+    steps = [*map(linked, (*graph.steps, *stores))]
+    return replace(graph, outputs=outputs, effects=[*effects], steps=steps), kept
