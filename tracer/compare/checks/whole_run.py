@@ -15,6 +15,7 @@ from tracer.compare.record import Port
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.op_kinds import held_dtype
 from tracer.compare.thresholds import TOLERANCE
+from tracer.meanings.control import LoopEnd
 from tracer.meanings.meaning import Array
 
 _MOST_MACS = 1 << 29
@@ -45,6 +46,8 @@ def agree_end_to_end(
 
 
 def _is_small(flow: Flow) -> bool:
+    if any(type(op.meaning) is LoopEnd for op in flow.ops):  # only a whole loop has values
+        return False
     facts = [[ref.fact for ref in (*op.results[:1], *op.operands)] for op in flow.ops]
     if any(fact.size is None for some in facts for fact in some) or flow.broken:
         return False
