@@ -79,8 +79,14 @@ DIFFERENT = [
         "before rounds down; after rounds toward zero; they part where x is -1",
     ),
     (WHOLES, "y = Mod(x, i7)", "[bad] y = Mod<fmod=1>(x, i7)", -6, "where x is -6"),
-    (WHOLES, "y = Identity(x)", "[bad] y = Abs(x)", -1, "integers"),
-    (REALS, "y = Round(x)", "a = Add(x, half) [bad] y = Floor(a)", 0.5, "where x is 0.5"),
+    (
+        WHOLES,
+        "y = Identity(x)",
+        "[bad] y = Abs(x)",
+        -1,
+        "on some values of x that lie within 3 of 0",
+    ),
+    (REALS, "y = Round(x)", "a = Add(x, half) [bad] y = Floor(a)", 0.5, "rounds to even"),
     (
         *(WHOLES, "p = Identity(x) " + TURN, "[bad] p = Min(x, i511) " + TURN, 512),
         "after clamps to at most 511; they part from position 512 on",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tracer.compare.arrays.arrangements import as_is, closest
 from tracer.compare.pairing.weights import Relation
-from tracer.compare.probing.equality import Link, Question
+from tracer.compare.probing.questions import Link, Question
 from tracer.compare.record import Arrangement
 from tracer.compare.steps.layers import Layer, sizes
 from tracer.meanings.meaning import Array

@@ -11,7 +11,7 @@ from tracer.compare.faults.scaling import is_line_apart
 from tracer.compare.faults.settings import changed_window
 from tracer.compare.faults.weights import weight_fault
 from tracer.compare.pairing.weights import Relation, relation
-from tracer.compare.probing.equality import Answer, Link
+from tracer.compare.probing.questions import Answer, Link
 from tracer.compare.probing.side import Cone, Side
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Piece

@@ -5,6 +5,7 @@ This settles what a converter moved across a layer: a permutation, a scale or a 
 
 from __future__ import annotations
 
+from itertools import chain
 from math import prod
 from typing import Any
 
@@ -12,11 +13,14 @@ import numpy as np
 
 from tracer.compare.checks.layer_link import LayerLink
 from tracer.compare.pairing.weights import Relation, unit
-from tracer.compare.probing.equality import Judge, Question
+from tracer.compare.probing.cone_pair import ConePair
+from tracer.compare.probing.equality import Judge
+from tracer.compare.probing.probes import Probes
+from tracer.compare.probing.questions import Question
 from tracer.compare.probing.rounding import Shake
-from tracer.compare.probing.side import Cone
+from tracer.compare.probing.search import Search
 from tracer.compare.steps.layers import Layer
-from tracer.compare.steps.op_kinds import CLAMPS
+from tracer.compare.steps.op_kinds import CLAMPS, function_of
 from tracer.compare.thresholds import TOLERANCE
 from tracer.meanings.meaning import Array
 
@@ -29,38 +33,38 @@ def link_by_running(judge: Judge, before: Layer, after: Layer) -> LayerLink | No
     for cone, layer in zip(cones, (before, after)):
         cone.ops.append(layer.op)
         cone.top = layer.result
-    if not judge.are_level(cones):
+    if not (pair := judge.pair(cones)).is_level:
         return None
-    random, base = np.random.default_rng(2), judge.leaves(cones[0])
+    random, base = np.random.default_rng(2), pair.usual_leaves()
     if any(array is None for array in base.values()):
         return None
     runs, shaken = [], None
     for trial in range(max(-(-_LEAST_SAMPLES // prod(before.places)), 2)):
         leaves = {ref: _shuffled(random, array) if trial else array for ref, array in base.items()}
-        if (arrays := judge.replayed(cones, leaves)) is None:
+        if (arrays := pair.replayed(leaves)) is None:
             return None
         runs.append(arrays)
-        if not trial and judge.is_coarse(cones):
-            shaken = [judge.replayed(cones, leaves, Shake(n)) or arrays for n in range(4)]
+        if not trial and pair.is_coarse:
+            shaken = [pair.replayed(leaves, Shake(n)) or arrays for n in range(4)]
     link = LayerLink(before, after)
     noise = 0 if shaken is None else _noise(after, runs[0], shaken)
     if not _fit(link, runs, noise):
         is_moved = link.find_places(before.by_place(runs[0][0]), after.by_place(runs[0][1]))
         if not (is_moved and _fit(link, runs, noise)):
             return None
-    return link if _holds_at_other_scales(judge, cones, link, runs[0]) else None
+    return link if _holds_on_other_values(pair, judge.probes, link, runs[0]) else None
 
 
-def _holds_at_other_scales(
-    judge: Judge, cones: tuple[Cone, Cone], link: LayerLink, usual: tuple[Array, Array]
+def _holds_on_other_values(
+    pair: ConePair, probes: Probes, link: LayerLink, usual: tuple[Array, Array]
 ) -> bool:
-    """An epsilon or a clamp ahead of the layers does not show on ordinary data."""
-    make, base = link.as_link().make, judge.leaves(cones[0])
+    """An epsilon, a clamp or a test ahead of the layers does not show on ordinary data."""
+    make, search = link.as_link().make, Search(pair, probes)
     misfit, size = np.std(usual[1] - make(usual[0])), np.std(usual[1]) or 1
-    functions = {getattr(op.meaning, "function", "") for cone in cones for op in cone.ops}
-    for scale in (0.005, 20.0) if functions & CLAMPS else (0.005,):
-        leaves = {ref: judge.at_scale(ref, array, scale, 1) for ref, array in base.items()}
-        if arrays := judge.replayed(cones, leaves):
+    is_clamped = not CLAMPS.isdisjoint(map(function_of, pair.ops))
+    rescaled = search.rescaled([(0.005, 0), *[(20.0, 0)] * is_clamped])
+    for leaves in chain((leaves for _, leaves in rescaled), search.at_suspects()):
+        if arrays := pair.replayed(leaves):
             growth = max(np.std(arrays[1]) / size, 1)
             if np.std(arrays[1] - make(arrays[0])) > growth * (5 * misfit + 10 * TOLERANCE * size):
                 return False

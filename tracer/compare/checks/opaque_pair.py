@@ -8,7 +8,7 @@ from tracer.compare.arrays.arrangements import as_is
 from tracer.compare.faults.blame import Blame
 from tracer.compare.faults.layout import is_shuffle
 from tracer.compare.pairing.identical import STATED, Keys, meaning_key, plain
-from tracer.compare.probing.equality import Answer, Link, Question
+from tracer.compare.probing.questions import Answer, Link, Question
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Piece
 from tracer.compare.steps.closeness import are_equal

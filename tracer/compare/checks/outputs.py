@@ -9,7 +9,7 @@ from tracer.compare.arrays.arrangements import transposing, usual
 from tracer.compare.checks.output_pairs import OutputPairs
 from tracer.compare.checks.walk import Walk
 from tracer.compare.pairing.codings import Coding, conversions
-from tracer.compare.probing.equality import Answer, Question, Reader, unchanged
+from tracer.compare.probing.questions import Answer, Question, Reader, unchanged
 from tracer.compare.record import Arrangement, Port, Reason
 from tracer.compare.steps.layers import sizes
 from tracer.meanings.meaning import Array

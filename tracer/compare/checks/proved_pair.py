@@ -7,8 +7,8 @@ from functools import cached_property
 from tracer.compare.checks.layer_link import LayerLink
 from tracer.compare.checks.layer_pair import layer_rewrites
 from tracer.compare.pairing.weights import Relation, relation
-from tracer.compare.probing.equality import Link, Reader
 from tracer.compare.probing.matching import Matcher
+from tracer.compare.probing.questions import Link, Reader
 from tracer.compare.proof.proved import Proved
 from tracer.compare.regions.ledger import Piece
 from tracer.compare.steps.layers import Layer

@@ -13,7 +13,7 @@ from tracer.compare.faults.blame import Blame
 from tracer.compare.faults.diagnosis import diagnosed
 from tracer.compare.faults.extent import doubles
 from tracer.compare.faults.weights import width_fault
-from tracer.compare.probing.equality import Answer, Link, Question
+from tracer.compare.probing.questions import Answer, Link, Question
 from tracer.compare.record import Arrangement, Reason
 from tracer.compare.regions.ledger import Piece
 from tracer.compare.steps.flow import Flow

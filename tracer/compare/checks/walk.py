@@ -18,9 +18,10 @@ from tracer.compare.faults.blame import Blame
 from tracer.compare.pairing.anchors import Anchors, paired
 from tracer.compare.pairing.codings import Coding, conversions
 from tracer.compare.pairing.identical import Keys
-from tracer.compare.probing.equality import Judge, Link
+from tracer.compare.probing.equality import Judge
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.probes import Probes
+from tracer.compare.probing.questions import Link
 from tracer.compare.probing.side import Side
 from tracer.compare.proof.proved import Proved
 from tracer.compare.record import Arrangement, Port, Reason
@@ -41,10 +42,9 @@ class Walk:
         pairs = self.pairs = paired(before, after, self._proved_pairs(), linked, self.keys)
         # A layer that the proof took to read the same as its partner makes up for other data.
         self.is_misled = not proved.is_whole
-        self.probes, self.ledger = Probes(), Ledger(before.flow, after.flow)
+        self.probes, self.ledger = Probes(spans(before.flow, before.ops)), Ledger(*flows)
         sides = Side(before.flow, before.opaque), Side(after.flow, after.opaque)
-        self.judge = Judge(*sides, spans(before.flow, before.ops), self.probes)
-        self.judge.conditions = self.ledger.conditions
+        self.judge = Judge(*sides, self.probes, self.ledger.conditions)
         self.matcher = Matcher(self.judge, self.ledger)
         self.blame = Blame(self.matcher)
         layers = [

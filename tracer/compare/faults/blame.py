@@ -14,8 +14,8 @@ from tracer.compare.faults.extent import is_affine_cone, widen
 from tracer.compare.faults.scaling import is_line_apart, slight_factor
 from tracer.compare.faults.settings import changed_setting, label
 from tracer.compare.faults.suspects import Suspect, likely_ways, suspects
-from tracer.compare.probing.equality import Answer, Link, Question
 from tracer.compare.probing.matching import Matcher
+from tracer.compare.probing.questions import Answer, Link, Question
 from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Piece, has_absent
@@ -138,8 +138,7 @@ class Blame:
     def _repaired(
         self, question: Question, found: Answer, cones: tuple[Cone, Cone], readers: Sequence[Step]
     ) -> bool:
-        is_rare = found.rare is not None and found.rare.kind != "scale"
-        for suspect, answer in self._trials(question, cones, is_rare):
+        for suspect, answer in self._trials(question, cones, found.rare is not None):
             if answer.status == "same":
                 self._repair(suspect, question, cones, readers)
                 return True

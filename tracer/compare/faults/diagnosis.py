@@ -29,8 +29,8 @@ from tracer.compare.faults.settings import (
 from tracer.compare.faults.weights import weight_fault, width_fault
 from tracer.compare.pairing.identical import plain
 from tracer.compare.pairing.weights import relation
-from tracer.compare.probing.equality import Answer, Question
 from tracer.compare.probing.matching import Matcher
+from tracer.compare.probing.questions import Answer, Question
 from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
 from tracer.compare.steps.flow import Flow

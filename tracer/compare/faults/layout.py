@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tracer.compare.arrays.tolerance import excess_of
-from tracer.compare.probing.equality import Answer, Question
 from tracer.compare.probing.matching import Matcher
+from tracer.compare.probing.questions import Answer, Question
 from tracer.compare.probing.side import Cone, Side
 from tracer.compare.record import Reason
 from tracer.compare.steps.layers import sizes

@@ -11,7 +11,7 @@ from tracer.compare.faults.settings import blaming, label
 from tracer.compare.record import Reason
 from tracer.compare.steps.closeness import are_equal
 from tracer.compare.steps.flow import Flow, Range
-from tracer.compare.steps.marks import guards
+from tracer.compare.steps.marks import epsilon_of, guards
 from tracer.compare.steps.op_kinds import COMPARISONS, clamp_limits, function_of, is_activation
 from tracer.compare.thresholds import CONSTANT_TOLERANCE
 from tracer.ir.dtypes import FLOATS
@@ -40,6 +40,7 @@ def changed_rule(
         or _changed_rounding(ours, theirs)
         or _changed_ties(ours, theirs)
         or _changed_clamp(flows, ours, theirs)
+        or _lone_epsilon(flows, ours, theirs)
     )
 
 
@@ -123,6 +124,21 @@ def _changed_clamp(
         return None
     first = [next(iter(own), None) for own in clamps]
     return blaming("activation", *first, rule="clamp", before=old, after=new)
+
+
+def _lone_epsilon(
+    flows: Sequence[Flow], ours: Sequence[Step], theirs: Sequence[Step]
+) -> Reason | None:
+    """One side adds an epsilon, and otherwise their ops are alike."""
+    added = [
+        {op: number for op in ops if (number := epsilon_of(flow, op))}
+        for flow, ops in zip(flows, (ours, theirs))
+    ]
+    rest = [[label(op) for op in ops if op not in own] for ops, own in zip((ours, theirs), added)]
+    if bool(added[0]) == bool(added[1]) or rest[0] != rest[1]:
+        return None
+    (before, old), (after, new) = (next(iter(own.items()), (None, 0)) for own in added)
+    return blaming("epsilon", before, after, rule="epsilon", before=old, after=new)
 
 
 def _overlap(ranges: Sequence[Range]) -> Range:

@@ -8,8 +8,9 @@ import numpy as np
 
 from tracer.compare.arrays.tolerance import excess_of, typical
 from tracer.compare.faults.settings import label
-from tracer.compare.probing.equality import Answer, Judge, Question
+from tracer.compare.probing.equality import Judge
 from tracer.compare.probing.matching import Matcher
+from tracer.compare.probing.questions import Answer, Question
 from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
 from tracer.compare.steps.flow import Flow
@@ -114,12 +115,12 @@ def line_through_zero(
     judge: Judge, question: Question, arrays: tuple[Array, Array], cones: tuple[Cone, Cone]
 ) -> dict[str, list[float]]:
     """As `line_between` for each element, with what zeros give as the second point."""
-    leaves = {ref: one for ref, one in judge.leaves(cones[0]).items() if one is not None}
+    leaves = {ref: one for ref, one in judge.pair(cones).usual_leaves().items() if one is not None}
     if arrays[0].size > _MOST_ELEMENTS or len(leaves) != len(cones[0].leaves):
         return {}
     points = []
     for change in (np.zeros_like, np.cos):
-        made = judge.replayed(cones, {ref: change(one) for ref, one in leaves.items()})
+        made = judge.pair(cones).replayed({ref: change(one) for ref, one in leaves.items()})
         if made is None:
             return {}
         points.append((question.read_before(made[0]), question.read_after(made[1])))

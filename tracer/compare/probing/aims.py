@@ -5,20 +5,18 @@ A number that only one side has, or that the two use in unlike ops, is a suspect
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from tracer.compare.probing.questions import Link
 from tracer.compare.probing.roots import Roots, carried_back, solved
 from tracer.compare.probing.side import Cone, Side
 from tracer.compare.steps.marks import Mark, marks
 from tracer.compare.thresholds import LEAST_AIM, NO_LIMIT, NO_LIMIT_IN_HALF
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
-
-# For a leaf of after: before's tensor, and how the leaf follows from that.
-Ties: TypeAlias = Mapping[Ref, tuple[Ref, Callable[[Array], Array]]]
 
 _MOST_VALUES = 6  # of one mark
 _ORDINARY = 50.0  # random probes pass a clamp up to here
@@ -36,8 +34,10 @@ class Target(NamedTuple):
 
 
 class Aims:
-    def __init__(self, roots: Roots, after: Side, cones: Sequence[Cone], ties: Ties) -> None:
-        self._roots, self._sides, self._ties = roots, (roots.side, after), ties
+    def __init__(
+        self, roots: Roots, after: Side, cones: Sequence[Cone], links: Mapping[Ref, Link]
+    ) -> None:
+        self._roots, self._sides, self._links = roots, (roots.side, after), links
         self._ops = {*roots.ops, *cones[0].ops}, {*cones[1].ops}
         self._marks = [
             [mark for op in cone.ops for mark in marks(side.flow, op)]
@@ -64,30 +64,37 @@ class Aims:
         ref, wanted = target.ref, np.array(target.value)
         if target.side:
             leaf = carried_back(self._sides[1], self._ops[1], ref, wanted)
-            if leaf is None or leaf[0] not in self._ties:
+            if leaf is None or leaf[0] not in self._links:
                 return None
-            (ref, make), wanted = self._ties[leaf[0]], leaf[1]
+            link, wanted = self._links[leaf[0]], leaf[1]
+            ref = link.before
             if ref.fact.size and (leaf[0] in self._sides[1].flow.maker or wanted.ndim):
-                wanted = solved(make, ref, wanted)
+                wanted = solved(link.make, ref, wanted)
         found = carried_back(self._sides[0], self._ops[0], ref, wanted)
         return found if found and found[0] in self._roots.usual else None
 
 
 def _alike(mark: Mark, others: Sequence[Mark]) -> Array:
-    """The other side's numbers for the same purpose. All clamps are alike, however spelt."""
+    """The other side's numbers for the same purpose. All clamps are alike, however spelt.
+
+    Of two constants with one size, only the numbers that are in the same place count.
+    """
     arrays = [
         one.values
         for one in others
         if one.kind == mark.kind and (mark.kind == "clamp" or one.function == mark.function)
     ]
-    return np.unique(np.concatenate([np.zeros(0), *arrays]))
+    if len(mark.values) > 2 and (twins := [one for one in arrays if len(one) == len(mark.values)]):
+        twin = min(twins, key=lambda one: np.sum(one != mark.values))
+        return np.setdiff1d(twin, mark.values[twin != mark.values])
+    return np.concatenate([np.zeros(0), *arrays])
 
 
 def _targets(
     side: int, mark: Mark, others: Array, limit: float, is_guarded: bool
 ) -> Iterator[Target]:
     is_whole = "int" in (mark.ref.fact.dtype or "")
-    values = mark.values[abs(mark.values) < (2**31 - 1 if is_whole else limit)]
+    values = np.unique(mark.values[abs(mark.values) < (2**31 - 1 if is_whole else limit)])
     gaps = _distances(values, others)
     is_large, is_jump = len(values) > _MOST_VALUES, mark.kind == "jump"
     is_inner = np.isin(np.arange(len(values)), [0, len(values) - 1], invert=True)

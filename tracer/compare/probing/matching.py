@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from tracer.compare.arrays.arrangements import closest
-from tracer.compare.probing.equality import Judge, Link, Question
+from tracer.compare.probing.equality import Judge
+from tracer.compare.probing.questions import Link, Question
 from tracer.compare.record import Arrangement, Match
 from tracer.compare.regions.ledger import Ledger, Piece
 from tracer.compare.steps.flow import Flow

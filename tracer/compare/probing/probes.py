@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 
 import numpy as np
 
-from tracer.compare.steps.domains import Domain, domain_of
+from tracer.compare.steps.domains import Domain, domain_in_floats, domain_of
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import Layer, sizes
 from tracer.compare.steps.unrounded import is_workable
@@ -20,7 +20,10 @@ _POOL = 1 << 18
 
 
 class Probes:
-    def __init__(self) -> None:
+    def __init__(self, spans: Mapping[Ref, str] | None = None) -> None:
+        self.spans = spans or {}  # see op_kinds.spans
+        self.domains: dict[Ref, Domain | None] = {}  # None for real numbers
+        self.fixed: set[Ref] = set()  # inputs that keep the form which a fused op needs
         self._pool = np.random.default_rng(0).standard_normal(_POOL + 1, np.float32)
 
     def normal(self, shape: Sequence[int], seed: int) -> Array:
@@ -45,18 +48,36 @@ class Probes:
     def of_tensor(self, flow: Flow, ref: Ref, dtype: str | None, seed: int) -> Array | None:
         if not is_workable(ref.fact):
             return None
-        if dtype in FLOATS:
-            return self.normal(sizes(ref), seed)
-        if dtype != "bool" and dtype not in INTEGERS:
-            return None
-        low, high = _usual(domain_of(flow, ref, dtype))
+        if (domain := self.domain(flow, ref, dtype)) is None:
+            return (
+                self.normal(sizes(ref), seed)
+                if dtype in FLOATS
+                else self._complex(ref, dtype, seed)
+            )
+        low, high = _usual(domain)
         drawn = np.random.default_rng(seed).integers(low, high + 1, sizes(ref))
         if (low, high) == (0, 1) and drawn.ndim > 1:
             # A mask keeps all but its last one or two. What attention makes of a query that sees
             # nothing is arbitrary, and with a window, one far into the zeros would see nothing.
             length = drawn.shape[-1]
             drawn = np.arange(length) < np.maximum(length - 1 - drawn[..., :1], 1)
-        return np.asarray(drawn).astype(numpy_dtype(dtype))
+        return np.asarray(drawn).astype(numpy_dtype("float32" if dtype in FLOATS else dtype))
+
+    def _complex(self, ref: Ref, dtype: str | None, seed: int) -> Array | None:
+        if "complex" not in (dtype or ""):
+            return None
+        return self.normal(sizes(ref), seed) + np.complex64(1j) * self.normal(
+            sizes(ref), seed + 501
+        )
+
+    def domain(self, flow: Flow, ref: Ref, dtype: str | None) -> Domain | None:
+        """The integers that a tensor's probes are drawn from. The first type asked for holds."""
+        if ref not in self.domains:
+            is_whole = dtype == "bool" or dtype in INTEGERS
+            self.domains[ref] = domain_of(flow, ref, dtype) if dtype and is_whole else None
+            if dtype in FLOATS and ref in flow.inputs:
+                self.domains[ref] = domain_in_floats(flow, ref)
+        return self.domains[ref]
 
 
 def _usual(domain: Domain) -> tuple[int, int]:

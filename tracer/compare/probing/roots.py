@@ -24,13 +24,14 @@ from tracer.steps.record import Ref, Step
 
 _MOST_OPS = 32  # between the roots and the leaves
 _MOST_LINKS = 8  # between a free tensor and the layer that it has its freedom from
+_FLAT = 40.0  # here a sigmoid is as near to its limit as any epsilon
 _INVERSES: dict[str, Callable[[Array], Any]] = {
-    "sigmoid": lambda y: np.log(y / (1 - y)),
-    "tanh": np.arctanh,
-    "exp": np.log,
+    "sigmoid": lambda y: np.log(y.clip(0, 1) / (1 - y.clip(0, 1))).clip(-_FLAT, _FLAT),
+    "tanh": lambda y: np.arctanh(y.clip(-1, 1)).clip(-_FLAT, _FLAT),
+    "exp": lambda y: np.log(y.clip(0)).clip(-_FLAT),
     "log": np.exp,
     "sqrt": np.square,
-    "square": np.sqrt,
+    "square": lambda y: np.sqrt(y.clip(0)),
     "rsqrt": lambda y: y**-2.0,
     "reciprocal": lambda y: 1 / y,
 }

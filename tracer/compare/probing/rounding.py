@@ -37,19 +37,27 @@ class Shake:
         return np.asarray(array * (1 + self.way * LAST_DIGITS * moves))
 
 
-def sway_of(exact: Sequence[Array], shaken: Callable[[Shake], Sequence[Array] | None]) -> Array:
-    """How far apart shaking moves each element of two results. Out of NaN is infinitely far."""
-    sway = np.zeros(exact[0].shape)
-    for shake in [Shake(seed, way) for seed in range(_ROUNDS) for way in (1, -1)]:
+def is_rounding(
+    excess: Array,
+    exact: Sequence[Array],
+    shaken: Callable[[Shake], Sequence[Array] | None],
+    is_coarse: bool,
+    is_rare: bool,
+) -> bool:
+    """Whether shaking moves two results by their excess. Out of NaN is infinitely far."""
+    sway = np.zeros(excess.shape)
+    for shake in (Shake(seed, way) for seed in range(_ROUNDS) for way in (1, -1)):
         moves: Any = 0
         for old, new in zip(exact, shaken(shake) or exact):
             gaps = np.nan_to_num(abs(new - 1.0 * old), posinf=0)
             moves = moves + np.where(np.isfinite(new) > np.isfinite(old), np.inf, gaps)
         sway = np.maximum(sway, moves)
-    return sway
+        if _is_within(excess, sway, is_coarse, is_rare):
+            return True
+    return False
 
 
-def is_within(excess: Array, sway: Array, is_coarse: bool, is_rare: bool) -> bool:
+def _is_within(excess: Array, sway: Array, is_coarse: bool, is_rare: bool) -> bool:
     """`is_rare` says that the probe is one of many, and its elements may all err in one way."""
     if not is_coarse:
         return bool((excess <= SWAYS * sway).all())

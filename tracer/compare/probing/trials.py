@@ -46,6 +46,7 @@ _SPARE_WORK = 1 << 18  # for the trials that random probes probably stand in for
 class Trial:
     values: Mapping[Ref, Array]
     told: RareInput
+    size: float = 0  # of the value that it is aimed at
 
 
 def scales(ops: Sequence[Step], ahead: Sequence[Step]) -> list[tuple[float, int]]:
@@ -87,7 +88,7 @@ class RareTrials:
         ops = [*self._roots.ops, *cones[0].ops, *cones[1].ops]
         targets, kinds = aims.targets(is_half, bool(guards(ops))), aims.kinds()
         needed = [target for target in targets if target.is_needed]
-        yield from islice(self._aimed(aims, needed), _MOST_TRIALS)
+        yield from islice(self.aimed(aims, needed), _MOST_TRIALS)
         if "pole" in kinds or guards(ops):
             yield from self._filled(0)
         if any(settles_ties(flow, op) for flow, cone in zip(flows, cones) for op in cone.ops):
@@ -95,13 +96,12 @@ class RareTrials:
         if kinds - {"pole"} and any(isinstance(op.meaning, Norm) for op in ops):
             yield self._floats_as("peaks", self._peaks)
         yield from self._drawn() if self._integers else ()
-        rest = chain(self._ends(), self._aimed(aims, targets[len(needed) :]))
+        rest = chain(self._ends(), self.aimed(aims, targets[len(needed) :]))
         yield from islice(rest, min(_SPARE_WORK // _work(ops), _MOST_TRIALS))
 
-    def not_finite(self) -> Iterator[Trial]:
+    def not_finite(self) -> Iterator[list[Trial]]:
         for ref in self._floats[:4]:
-            for value in (np.nan, np.inf, -np.inf):
-                yield self.setting(ref, value, is_everywhere=False)
+            yield [self.setting(ref, value, False) for value in (np.nan, np.inf, -np.inf)]
 
     def widened(self, trial: Trial, parts: Callable[[Trial], bool]) -> RareInput:
         """A position at which two cones part may be the first of all that follow."""
@@ -123,9 +123,11 @@ class RareTrials:
         array = np.rint(array).clip(domain.low, domain.high) if domain else array
         made = np.where(is_set, array, usual).astype(usual.dtype)
         role = domain.role if domain and domain.role in ("id", "position") else "value"
-        return Trial({ref: made}, RareInput(role, ref, None if array.ndim else float(array)))
+        if array.ndim:
+            return Trial({ref: made}, RareInput("sizes", ref, float(np.nanmax(abs(array)))))
+        return Trial({ref: made}, RareInput(role, ref, float(array)))
 
-    def _aimed(self, aims: Aims, targets: Sequence[Target]) -> Iterator[Trial]:
+    def aimed(self, aims: Aims, targets: Sequence[Target]) -> Iterator[Trial]:
         hits: dict[Ref, list[Array]] = {}
         for target in targets[: 4 * _MOST_TRIALS]:
             if not self._is_new(target[:3]) or (found := aims.root_value(target)) is None:
@@ -134,14 +136,13 @@ class RareTrials:
             if ref not in self._domains or not self._is_new((ref, value.tobytes())):
                 continue
             trial = self.setting(ref, value)
-            if value.ndim:
-                trial.told = RareInput("near", target.ref, target.value)
-            elif self._domains[ref] and not self._is_new((ref, trial.told.value)):
+            trial.size = abs(target.value)
+            if self._domains[ref] and not value.ndim and not self._is_new((ref, trial.told.value)):
                 continue
             yield trial
             # What is relative, like a position, or is searched for shows only beside other values.
             if target.is_jump or self._domains[ref]:
-                yield Trial(self.setting(ref, value, False).values, trial.told)
+                yield Trial(self.setting(ref, value, False).values, trial.told, trial.size)
                 hits.setdefault(ref, []).extend([trial.values[ref]] * target.is_jump)
         for seed in range(4 if sum(map(len, hits.values())) > 1 else 0):
             random = np.random.default_rng(seed)
@@ -195,7 +196,7 @@ class RareTrials:
                 values[ref] = np.asarray(drawn).astype(usual.dtype)
             lone = next(iter(values)) if len(values) == 1 else None
             is_mask = all(domain.role == "mask" for domain in self._integers.values())
-            told = RareInput("mask", lone) if is_mask else RareInput("integers", lone, most)
+            told = RareInput("mask", lone) if is_mask else RareInput("sizes", lone, most)
             yield Trial(values, told)
         for ref, domain in islice(self._integers.items(), 8):
             for value in (1, 0) if domain.role == "mask" else ():

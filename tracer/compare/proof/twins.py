@@ -16,6 +16,7 @@ from math import isclose
 from tracer.compare.pairing.identical import STATED, meaning_key, plain
 from tracer.compare.proof.constants import Compared, ConstantPairs
 from tracer.compare.steps.constants import Constants
+from tracer.compare.steps.op_kinds import COMPARISONS, function_of
 from tracer.compare.thresholds import CONSTANT_TOLERANCE, HALF_TOLERANCE
 from tracer.engine.record import Trace
 from tracer.ir.dtypes import FLOATS
@@ -176,9 +177,7 @@ class Twins:
             candidates = self._nearest(key, stored[0])
         is_unique = step.meaning.varies or isinstance(step.meaning, STATED)
         # A scale or a step that is off by its last digit can pick other elements.
-        is_exact = isinstance(step.meaning, Resize | Range) or (
-            getattr(step.meaning, "function", None) in ("equal", "not_equal")
-        )
+        is_exact = isinstance(step.meaning, Resize | Range) or (function_of(step) in COMPARISONS)
         found: list[Step] = []
         for other in sorted(candidates, key=self._taken.__contains__):
             if len(found) == most or (is_unique and other in self._taken):

@@ -58,6 +58,18 @@ def domain_of(flow: Flow, ref: Ref, dtype: str) -> Domain:
     return Domain("number", low, high)
 
 
+def domain_in_floats(flow: Flow, ref: Ref) -> Domain | None:
+    """For a float input that holds ids, or a mask of attention. Other masks may be soft."""
+    if rows_indexed(flow, ref):
+        return domain_of(flow, ref, "int32")
+    if not ref.value or "mask" not in title(ref.value).lower():
+        return None
+    for use in _uses(flow, ref):
+        if function_of(use.op) == "mul" and abs(_number(flow, use.op) or 0) >= -MASKED_SCORE:
+            return Domain("mask", 0, 1)
+    return None
+
+
 def rows_indexed(flow: Flow, ref: Ref) -> int | None:
     """The size of the smallest table for which a tensor is the index as it is."""
     uses = _uses(flow, ref, 0)

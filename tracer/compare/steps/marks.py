@@ -26,6 +26,7 @@ _GUARDS = frozenset(
     {"isnan", "isinf", "isinf_signed", "isposinf", "isneginf", "isfinite", "nan_to_num", "fmin"}
     | {"fmax", "div_no_nan", "mul_no_nan", "reciprocal_no_nan", "xdivy", "xlogy", "xlog1py"}
 )
+_MOST_EPSILON = 0.011
 _HALVES = np.array([0.5, -0.5, 1.5, -1.5, 1, -1])
 
 
@@ -66,16 +67,25 @@ def marks(flow: Flow, op: Step) -> Iterator[Mark]:
         yield Mark("pole", function, op.operands[1], zero, False)
     elif function in _POLES or function == "pow":
         yield Mark("pole", function, first, np.array([0, -1.0]), False)
-    elif isinstance(meaning, Norm):
-        yield Mark("pole", "norm", first, zero, False)
+    elif isinstance(meaning, Norm) or (is_real and epsilon_of(flow, op)):
+        yield Mark("pole", function, first, zero, False)
+
+
+def epsilon_of(flow: Flow, op: Step) -> float | None:
+    """The number that an op adds, if that is so small that it can only be meant to avoid a 0."""
+    is_sum = function_of(op) == "add" and type(op.meaning) is Pointwise
+    constants = [ref for ref in op.operands if ref not in flow.data]
+    if not is_sum or [ref.fact.size for ref in constants] != [1]:
+        return None
+    return next((float(one) for one in _numbers(flow, op) if 0 < one <= _MOST_EPSILON), None)
 
 
 def _numbers(flow: Flow, op: Step) -> Array:
-    """The distinct finite numbers among an op's constants and settings, in order."""
+    """The finite numbers among an op's constants and settings."""
     arrays = [flow.constants[ref].array for ref in op.operands if ref not in flow.data]
     arrays += [np.array(one) for one in getattr(op.meaning, "params", ())]
     kept = [one.ravel() for one in arrays if one is not None and one.dtype.kind in "fiu"]
-    numbers = np.unique(np.concatenate([np.zeros(0), *kept]))
+    numbers = np.concatenate([np.zeros(0), *kept])
     return np.asarray(numbers[np.isfinite(numbers)])
 
 

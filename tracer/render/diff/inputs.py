@@ -12,11 +12,10 @@ from tracer.render.words import some
 _PHRASES = {
     "scale": "on values near {value}",
     "value": "where {tensor} is {value}",
-    "near": "where {tensor} is near {value}",
     "id": "where an id is {value}",
     "position": "at position {value}",
     "onward": "from position {value} on",
-    "integers": "where {tensor} holds integers of a size up to {value}",
+    "sizes": "on some values of {tensor} that lie within {value} of 0",
     "mask": "where {tensor} has zeros among its ones",
     "ties": "where elements are equal",
     "peaks": "where one element outweighs the others",
@@ -30,5 +29,7 @@ def input_text(rare: RareInput) -> str:
 
 
 def finite_told(conditions: Sequence[Reason]) -> list[str]:
-    tensors = dict.fromkeys(Names().tensor(one.details["tensor"]) for one in conditions)
-    return [f"no NaN or Inf is in {some([*tensors])}"]
+    refs = [one.details["input"] for one in conditions]
+    names = [*dict.fromkeys(Names().tensor(ref) for ref in refs if ref)]
+    texts = [f"no NaN or Inf is in {some(names)}"] if names else []
+    return texts + ["no layer gives NaN or Inf"] * (not all(refs))

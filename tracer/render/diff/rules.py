@@ -33,6 +33,10 @@ def rule_told(reason: Reason, details: Details) -> Told:
         case "ties", old, new:
             message = f"of equal elements, before takes the {old}; after takes the {new}"
             return message, f"take the {old} in {op}"
+        case "epsilon", old, _ if old:
+            return f"before adds an epsilon of {number_text(old)}; after adds none", "restore it"
+        case "epsilon", _, new:
+            return f"after adds an epsilon of {number_text(new)}; before adds none", f"remove {op}"
         case "clamp", (low, high), (least, most):
             old, new = _limits_text(low, high), _limits_text(least, most)
             told = [f"clamps to {text}" if text else "does not clamp" for text in (old, new)]

@@ -1,0 +1,155 @@
+"""Runs a cone of each model on the same leaves, and says whether the results agree."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from tracer.compare.arrays.tolerance import excess_of, typical
+from tracer.compare.probing.questions import Answer, Link, Question
+from tracer.compare.probing.rare import counted
+from tracer.compare.probing.rounding import Shake, is_rounding
+from tracer.compare.probing.side import Cone, Side
+from tracer.compare.record import RareInput, Witness
+from tracer.compare.steps.op_kinds import held_dtype
+from tracer.compare.thresholds import HALF_TOLERANCE, TOLERANCE
+from tracer.ir.dtypes import FLOATS
+from tracer.meanings.meaning import Array
+from tracer.steps.record import Ref
+
+Leaves: TypeAlias = Mapping[Ref, "Array | None"]  # of before
+Arrays: TypeAlias = tuple[Array, Array]
+
+
+class ConePair:
+    def __init__(
+        self, sides: tuple[Side, Side], links: Mapping[Ref, Link], cones: tuple[Cone, Cone]
+    ) -> None:
+        self.sides, self.cones = sides, cones
+        self.links = {ref: links[ref] for ref in cones[1].leaves if ref in links}
+        self.ops = [*cones[0].ops, *cones[1].ops]
+
+    @property
+    def is_level(self) -> bool:
+        """Whether both start from the same tensors."""
+        links, (ours, theirs) = self.links, self.cones
+        return {links[ref].before if ref in links else ref for ref in theirs.leaves} == {
+            *ours.leaves
+        }
+
+    @cached_property
+    def _storages(self) -> set[str]:
+        stored = [
+            side.flow.constants[ref].storage
+            for side, cone in zip(self.sides, self.cones)
+            for op in cone.ops
+            for ref in op.operands
+            if ref not in side.flow.data
+        ]
+        return {storage.name for storage in stored if storage}
+
+    @property
+    def is_coarse(self) -> bool:
+        """Whether anything in the cones was stored with less than float32's precision."""
+        return any(link.blur for link in self.links.values()) or bool(self._storages)
+
+    @cached_property
+    def has_half(self) -> bool:
+        """Whether a tensor or a constant of the cones is in float16."""
+        dtypes = {ref.fact.dtype for op in self.ops for ref in op.operands}
+        return "float16" in dtypes or "float16" in self._storages
+
+    @cached_property
+    def tolerance(self) -> float:
+        is_half = any("float16" in (op.results[0].fact.dtype or "") for op in self.ops)
+        return HALF_TOLERANCE if is_half else TOLERANCE
+
+    def usual_leaves(self) -> dict[Ref, Array | None]:
+        return {ref: self.sides[0].value(ref) for ref in self.cones[0].leaves}
+
+    def replayed(
+        self, leaves: Leaves, shake: Shake | None = None, is_strict: bool = False
+    ) -> Arrays | None:
+        left = self.sides[0].replay(self.cones[0], leaves, shake, is_strict)
+        right = self.sides[1].replay(self.cones[1], self.fed(leaves, shake), shake, is_strict)
+        return None if left is None or right is None else (left, right)
+
+    def fed(self, leaves: Leaves, shake: Shake | None = None) -> Leaves:
+        """After's leaves, given before's."""
+        theirs = {}
+        for ref in self.cones[1].leaves:
+            link = self.links.get(ref)
+            if link is None or (array := leaves.get(link.before)) is None:
+                theirs[ref] = self.sides[1].value(ref)
+            elif shake and link.blur:
+                blur = link.blur(array)
+                theirs[ref] = link.make(array) + blur * shake.signs(blur.shape)
+            else:
+                theirs[ref] = typed(ref, link.make(array))
+        return theirs
+
+    def judged(
+        self,
+        question: Question,
+        leaves: Leaves,
+        arrays: Arrays,
+        rare: RareInput | None = None,
+        floor: float = 0,
+        is_excused: Callable[[], bool] = bool,
+    ) -> Answer:
+        """A difference of floats that is below the `floor` is none."""
+        ours, theirs = _read(question, arrays)
+        if ours.shape != theirs.shape:
+            return Answer("different", arrays=(ours, theirs))
+        is_aimed = rare is not None and rare.kind != "scale"
+
+        def excess_in(left: Array, right: Array) -> Array | None:
+            skips_overflow = rare is not None and not is_aimed
+            excess: Array | None = excess_of(left, right, self.tolerance, skips_overflow)
+            if excess is None or not rare or left.dtype.kind not in "fc":
+                return excess
+            excess = np.where(abs(left - right) < floor, 0, excess)
+            if is_aimed:
+                excess = np.where(counted(left, right, self.cones, rare, self.has_half), excess, 0)
+            return excess if excess.max() > 0 else None
+
+        def in_float64(shake: Shake | None) -> Arrays | None:
+            wide = {ref: _widened(array, shake) for ref, array in leaves.items()}
+            made = self.replayed(wide, shake, is_aimed)
+            return made and _read(question, made)
+
+        if (excess := excess_in(ours, theirs)) is None or is_excused():
+            is_void = ours.dtype.kind == "f" and ours.size and np.isnan(ours.flat[:64]).all()
+            return Answer("undecided" if is_void and np.isnan(ours).all() else "same")
+        is_coarse = self.is_coarse
+        is_gross = np.mean(excess > 0.1 * typical(ours)) > 0.2 and not is_coarse and not is_aimed
+        if not is_gross and (exact := in_float64(None)):
+            left = excess_in(*exact)
+            if left is None or is_rounding(left, exact, in_float64, is_coarse, bool(rare)):
+                return Answer("same")
+        index = tuple(map(int, np.unravel_index(excess.argmax(), excess.shape)))
+        witness = Witness(index, float(ours[index].real), float(theirs[index].real))
+        return Answer("different", witness, rare, (ours, theirs))
+
+
+def typed(ref: Ref, array: Array) -> Array:
+    """Integers may be matched with floats or flags, which divide and add in their own way."""
+    dtype = held_dtype(ref)
+    if dtype in FLOATS:
+        return array.astype(np.float32) if array.dtype.kind in "biu" else array
+    is_changed = dtype in ("bool", "int32", "int64") and array.dtype.kind != dtype[0]
+    return array.astype(dtype) if is_changed and array.dtype.kind in "bf" else array
+
+
+def _widened(array: Array | None, shake: Shake | None) -> Array | None:
+    if array is None or array.dtype.kind not in "fc":
+        return array
+    wide = array.astype(np.result_type(array, np.float64))
+    return shake.nudged(wide) if shake else wide
+
+
+def _read(question: Question, arrays: Arrays) -> Arrays:
+    return question.read_before(arrays[0]), question.read_after(arrays[1])

@@ -1,0 +1,152 @@
+"""Looks for an input that parts two cones which agree on the first probe.
+
+It tries other scales, since on unit data Relu equals Relu6 and no epsilon shows, and then the rare
+values that the ops themselves single out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tracer.compare.arrays.tolerance import typical
+from tracer.compare.probing.aims import Aims
+from tracer.compare.probing.cone_pair import ConePair, Leaves
+from tracer.compare.probing.probes import Probes
+from tracer.compare.probing.questions import Answer, Question
+from tracer.compare.probing.rare import is_valid, masks_a_whole_row, needs_usual_integers
+from tracer.compare.probing.roots import Roots
+from tracer.compare.probing.side import Cone
+from tracer.compare.probing.trials import RareTrials, Trial, is_settled_by_one_probe, scales
+from tracer.compare.record import RareInput, Reason
+from tracer.compare.steps.domains import Domain
+from tracer.compare.steps.marks import guards
+from tracer.compare.thresholds import TOLERANCE
+from tracer.meanings.meaning import Array
+from tracer.steps.record import Ref
+
+
+def needs_no_search(pair: ConePair, question: Question, probes: Probes) -> bool:
+    """A leaf that is 0 on the probe, as a rare flag is, hides what is done to it."""
+    flows, leaves = [side.flow for side in pair.sides], pair.usual_leaves()
+    if not pair.is_level or not is_settled_by_one_probe(flows, pair.cones):
+        return False
+    known = {ref: array for ref, array in leaves.items() if array is not None}
+    if not pair.ops:
+        return all(array.any() for array in known.values())
+    if any(array.dtype.kind not in "fc" for array in known.values()):
+        return False
+    sparse = {ref: array for ref, array in known.items() if not array.all()}
+    for seed, (ref, array) in enumerate(sparse.items(), 77):
+        noise = probes.normal(array.shape, seed) * (typical(array) or 1)
+        leaves[ref] = np.where(array == 0, noise, array)
+    if not sparse:
+        return True
+    arrays = pair.replayed(leaves)
+    return bool(arrays and pair.judged(question, leaves, arrays).status == "same")
+
+
+class Search:
+    def __init__(self, pair: ConePair, probes: Probes) -> None:
+        self._pair, self._probes, (before, after) = pair, probes, pair.sides
+        linked = [link.before for link in pair.links.values()]
+        self._roots = Roots(before, dict.fromkeys([*pair.cones[0].leaves, *linked]))
+        self._domains = self._settable()
+        self._trials = RareTrials(self._roots, self._domains, probes)
+        self._aims = Aims(self._roots, after, pair.cones, pair.links)
+        self.conditions: list[Reason] = []  # on which it depends that nothing was found
+
+    def _settable(self) -> dict[Ref, Domain | None]:
+        """The roots that can take any valid value, with those values where they are integers."""
+        pair, probes, found = self._pair, self._probes, dict[Ref, Domain | None]()
+        is_formed = any(map(needs_usual_integers, pair.ops))
+        for ref, array in self._roots.usual.items():
+            if not array.size or ref in probes.fixed:
+                continue
+            is_source = ref in pair.sides[0].sources
+            if is_source and (domain := probes.domain(pair.sides[0].flow, ref, array.dtype.name)):
+                is_read_by_both = pair.is_level and domain.role in ("id", "position")
+                found |= {ref: domain} if is_read_by_both or not is_formed else {}
+            elif array.dtype.kind == "f" and probes.spans[ref] == "free":
+                found[ref] = None
+        return found
+
+    def difference(self, question: Question) -> Answer | None:
+        pair, usual = self._pair, self._pair.sides[0].value(question.before)
+        size = 0 if usual is None else typical(usual)
+        for scale, leaves in self.rescaled():
+            # Large data can saturate a result to all but 0, where only rounding is left of it.
+            rare, floor = RareInput("scale", None, scale), TOLERANCE * size * (scale > 1)
+            if arrays := pair.replayed(leaves):
+                found = pair.judged(question, leaves, arrays, rare, floor)
+                if found.status == "different":
+                    return found
+
+        def parts(trial: Trial) -> Answer | None:
+            least = min(size, trial.size) if question.is_inner else size
+            return self._difference_on(trial, question, pair.tolerance * least)
+
+        flows = [side.flow for side in pair.sides]
+        for trial in self._trials.all(self._aims, flows, pair.cones, pair.has_half):
+            if parted := parts(trial):
+                parted.rare = self._trials.widened(trial, lambda one: parts(one) is not None)
+                return parted
+        for trials in self._trials.not_finite() if guards(pair.ops) else ():
+            if any(map(parts, trials)):
+                ref = trials[0].told.tensor
+                self.conditions.append(Reason("finite", {"input": ref in flows[0].inputs and ref}))
+        return None
+
+    def rescaled(
+        self, ladder: list[tuple[float, int]] | None = None
+    ) -> Iterator[tuple[float, Leaves]]:
+        """The leaves at each scale."""
+        roots = self._roots
+        floats = [
+            (ref, array)
+            for ref, array in roots.usual.items()
+            if array.dtype.kind in "fc" and not self._probes.domains.get(ref)
+        ]
+        ladder = ladder or scales(self._pair.ops, roots.ops)
+        for trial, (scale, sign) in enumerate(ladder if floats else ()):
+            # The scale is meant for the leaves, and a product of two roots would square it.
+            scale = scale**0.5 if scale > 1 and roots.are_multiplied else scale
+            places = enumerate(floats, 31 * trial + 1)
+            made = {ref: self._at_scale(ref, one, scale, at, sign) for at, (ref, one) in places}
+            yield scale, roots.leaves_on(made, is_strict=False)
+
+    def at_suspects(self) -> Iterator[Leaves]:
+        """The leaves that meet each number which only one side has."""
+        targets = self._aims.targets(self._pair.has_half, is_guarded=False)
+        suspects = [one for one in targets if one.is_suspect and one.is_needed]
+        for trial in self._trials.aimed(self._aims, suspects):
+            yield self._roots.leaves_on(trial.values, is_strict=False)
+
+    def _at_scale(self, ref: Ref, array: Array, scale: float, seed: int, sign: int) -> Array:
+        """Another probe, as far as the tensor can take it. With a `sign`, all of that sign."""
+        span = self._probes.spans[ref]
+        if span == "fixed" or not (usual := typical(array)):
+            return array
+        factor = scale / usual
+        if span != "free":
+            return array * (min(factor, 1) if span == "bounded" else factor)
+        made = np.asarray(array * (2 * factor) * self._probes.normal(array.shape, seed))
+        return sign * abs(made) if sign else made
+
+    def _difference_on(self, trial: Trial, question: Question, floor: float) -> Answer | None:
+        pair, roots, (before, after) = self._pair, self._roots, self._pair.sides
+        leaves = roots.leaves_on(trial.values, is_strict=True)
+        arrays = pair.replayed(leaves, is_strict=True)
+        if arrays is None or not is_valid(before, question.before, arrays[0]):
+            return None
+
+        def is_masked() -> bool:
+            whole = Cone(question.before, [*roots.ops, *pair.cones[0].ops], [])
+            found = masks_a_whole_row(before, whole, {**roots.usual, **trial.values})
+            found = found or masks_a_whole_row(after, pair.cones[1], pair.fed(leaves))
+            self.conditions += [Reason("masked-query")] * found
+            return found
+
+        found = pair.judged(question, leaves, arrays, trial.told, floor, is_masked)
+        return found if found.status == "different" else None
