@@ -9,9 +9,11 @@ from typing import TypeAlias
 import numpy as np
 
 from tracer.compare.checks import interface
+from tracer.compare.checks.control import check_arms, check_given_sizes
 from tracer.compare.checks.other_sizes import OtherSizes
 from tracer.compare.checks.outputs import checked_outputs
 from tracer.compare.checks.ranges import check_ranges, excuse_bias_correction
+from tracer.compare.checks.readings import Readings
 from tracer.compare.checks.size_limits import check_size_limits
 from tracer.compare.checks.state import check_state
 from tracer.compare.checks.storage import check_codings, check_storage
@@ -26,7 +28,7 @@ from tracer.compare.proof.remainder import Remainder
 from tracer.compare.record import Comparison, Port, Reason
 from tracer.compare.regions.grouping import regions
 from tracer.compare.steps.flow import Flow
-from tracer.compare.steps.loops import has_loops
+from tracer.compare.steps.reading import Reading
 from tracer.engine.record import Options, Trace
 from tracer.engine.run import collector_paused
 from tracer.ir.graph import Model
@@ -99,24 +101,21 @@ class _Attempt:
         return OtherSizes(self.sizing, Remainder(self.proof), self._at).checked(found)
 
     def _at(self, sized: Sized, skipped: Mapping[Step, bool]) -> Comparison:
-        """Loops of one format are compared op by op first, which places a fault inside them.
+        is_proved = not any(self.proof.unproved)
+        return Readings(sized, is_proved, partial(self._compared, skipped)).decided()
 
-        Across formats their bodies seldom correspond, and it is better to run them.
-        """
-        is_across = sized.before.model.format != sized.after.model.format
-        first = self._compared(sized, skipped, runs_loops=is_across and any(self.proof.unproved))
-        if first.verdict != "undecided" or not any(map(has_loops, (sized.before, sized.after))):
-            return first
-        second = self._compared(sized, skipped, runs_loops=not is_across)
-        return first if second.verdict == "undecided" else second
-
-    def _compared(self, sized: Sized, skipped: Mapping[Step, bool], runs_loops: bool) -> Comparison:
+    def _compared(
+        self, skipped: Mapping[Step, bool], sized: Sized, reading: Reading
+    ) -> Comparison | None:
         inputs = interface.input_ports(self.interfaces, self.plan, sized)
         ours, theirs = self.plan.lone
-        flows = Flow(sized.before, runs_loops, ours), Flow(sized.after, runs_loops, theirs)
+        flows = Flow(sized.before, reading, ours), Flow(sized.after, reading, theirs)
         walk = self._walked(flows, inputs, sized, skipped)
+        if not check_given_sizes(walk):
+            return None
         outputs, ledger = checked_outputs(walk, self.mapping, inputs), walk.ledger
         interface.check_effects(ledger)
+        check_arms(walk)
         if ledger.is_uncertain() and agree_end_to_end(*flows, inputs, outputs):
             ledger.soften(Reason("no-effect"))
         check_state(walk, inputs, outputs)

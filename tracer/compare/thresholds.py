@@ -62,3 +62,8 @@ MASKED_SCORE = -3e3
 # A folded batch norm may be off by this factor, which is one step of float16. Keras raises an
 # epsilon of 1e-5 to 1.001e-5, and that moves a dead channel by half as much.
 SLIGHT_FACTOR = 1e-3
+
+# A size that depends on data is tested at the first of these at which both models run. The first
+# is longer than most kernels' halves. One more test lies past each clamp up to the longest.
+DATA_SIZES = (5, 16, 64, 1)
+LONGEST_DATA_SIZE = 4097

@@ -79,6 +79,10 @@ class Trace:
             self._graph = step_graph(self.main)
         return self._graph
 
+    @graph.setter
+    def graph(self, graph: StepGraph) -> None:
+        self._graph = graph
+
     @property
     def errors(self) -> list[Finding]:
         return errors_in(self.findings)

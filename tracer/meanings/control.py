@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Scope
-from tracer.meanings.meaning import Meaning
+from tracer.meanings.meaning import Array, Meaning
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -31,6 +31,14 @@ class Choose(Control):
 
     picks: Sequence[int]  # for each of those arms, the index that picks it; true is 1
     count: int  # of all the arms; an index that is out of range takes the last
+
+    def arm(self, chooser: Array) -> int | None:
+        """Which of the arms that can run a condition or an index picks, if any."""
+        if chooser.size != 1:
+            return None
+        index = chooser.item() if chooser.dtype.kind in "iu" else int(bool(chooser.item()))
+        index = index if 0 <= index < self.count else self.count - 1
+        return self.picks.index(index) if index in self.picks else None
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -101,13 +101,9 @@ class Evaluator:
             return step.operands
         chooser, width = step.operands[0], len(step.results)
         picked = self.values.get(chooser)
-        if picked is None or picked.size != 1:
+        if picked is None or (arm := meaning.arm(picked)) is None:
             return [chooser]
-        index = picked.item() if picked.dtype.kind in "iu" else int(bool(picked.item()))
-        index = index if 0 <= index < meaning.count else meaning.count - 1
-        if index not in meaning.picks:
-            return [chooser]
-        first = 1 + meaning.picks.index(index) * width
+        first = 1 + arm * width
         return [chooser, *step.operands[first : first + width]]
 
     def _results(self, step: Step, operands: list[Held]) -> Sequence[Held]:
@@ -192,7 +188,9 @@ def _typed(value: Held, dtype: str | None) -> Held:
     return value if isinstance(value, tuple) else as_dtype(np.asarray(value), dtype)
 
 
-class _Checker(Scope):
+class Checker(Scope):
+    """Notes only whether a shape rule has refused its operands."""
+
     has_failed = False
 
     def report(self, code: str, severity: str, **details: Any) -> None:
@@ -206,7 +204,7 @@ def _inferred(meaning: Meaning, traced: Fact, operands: Sequence[Held]) -> Fact 
     """
     if isinstance(meaning, ShapeOnly | Stated) or any(isinstance(one, tuple) for one in operands):
         return traced
-    scope, first = _Checker(), traced
+    scope, first = Checker(), traced
     with suppress(Unknowable):
         made = meaning.infer(scope, *[fact_of(one, one.dtype.name) for one in operands])
         first = made if isinstance(made, Fact) else made[0]

@@ -9,10 +9,11 @@ from tracer.compare.faults.blame import Blame
 from tracer.compare.faults.layout import is_shuffle
 from tracer.compare.pairing.identical import STATED, Keys, meaning_key, plain
 from tracer.compare.probing.questions import Answer, Link, Question
-from tracer.compare.record import Reason
+from tracer.compare.record import Arrangement, Reason
 from tracer.compare.regions.ledger import Piece
 from tracer.compare.steps.closeness import are_equal
 from tracer.compare.steps.layers import sizes
+from tracer.meanings.indexing import NonZero
 from tracer.meanings.shape_only import Opaque, ShapeOnly, Stated
 from tracer.steps.record import Step
 
@@ -24,6 +25,7 @@ def check_opaque(blame: Blame, keys: Keys, ours: Step, theirs: Step) -> None:
         [r in after.data for r in theirs.operands],
     )
     is_equal = meaning_key(before.trace, ours) == meaning_key(after.trace, theirs)
+    is_equal |= type(ours.meaning) is type(theirs.meaning) is NonZero
     is_equal &= places[0] == places[1]
     piece = blame.ledger.claim([ours], [theirs])
     if not is_equal:
@@ -85,8 +87,15 @@ def _tie_results(blame: Blame, ours: Step, theirs: Step) -> None:
     for left, right in zip(ours.results, theirs.results):
         if left.fact.size == right.fact.size:
             way = None if left.fact.size is None else as_is(sizes(left), sizes(right))
+            if way and _is_turned(ours, theirs):
+                way = Arrangement(way.split, (1, 0), way.shape)
             blame.matcher.tie(right, Link(left, way.apply) if way else Link(left), way)
             blame.judge.after.sources.add(right)
+
+
+def _is_turned(ours: Step, theirs: Step) -> bool:
+    """One NonZero gives a row for each element, and the other a row for each axis."""
+    return len({op.meaning.count_first for op in (ours, theirs) if type(op.meaning) is NonZero}) > 1
 
 
 def _is_unrelated(answer: Answer) -> bool:
@@ -97,10 +106,14 @@ def _is_unrelated(answer: Answer) -> bool:
 
 
 def _changed_attribute(ours: Step, theirs: Step) -> Reason | None:
-    left, right = (op.site.node.attributes for op in (ours, theirs))
+    left, right = (
+        {**op.site.node.attributes, **getattr(op.meaning, "attributes", {})}
+        for op in (ours, theirs)
+    )
+    shapes = [[ref.fact.shape for ref in op.operands[:1]] for op in (ours, theirs)]
     # Another version of an op may spell the same setting in another way.
     is_same_version = ours.site.node.version == theirs.site.node.version
-    if not is_same_version or ours.operands[0].fact.shape != theirs.operands[0].fact.shape:
+    if not is_same_version or shapes[0] != shapes[1]:
         return None
     for name, value in left.items():
         is_read = name[:1] != "_" and name not in ours.site.unread

@@ -11,7 +11,9 @@ from tracer.compare.checks.walk import Walk
 from tracer.compare.pairing.codings import Coding, conversions
 from tracer.compare.probing.questions import Answer, Question, Reader, unchanged
 from tracer.compare.record import Arrangement, Port, Reason
+from tracer.compare.steps.branches import Branch
 from tracer.compare.steps.layers import sizes
+from tracer.meanings.control import Choose
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
@@ -138,6 +140,8 @@ def _is_cut_off(walk: Walk, ours: Ref, theirs: Ref) -> bool:
     link, cone = judge.links.get(root), judge.before.cone(ours)
     rest = [op for op in cone.ops if not op.is_move]
     is_exact = root in walk.matcher.matches
+    if any(isinstance(op.meaning, Branch | Choose) for op in rest):
+        return False  # after may have kept one arm
     if not (link and is_exact and link.before in cone.leaves and rest):
         return False
     moves = judge.after.cone(theirs).ops

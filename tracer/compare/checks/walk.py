@@ -13,6 +13,7 @@ from functools import partial
 from tracer.compare.checks.layer_pair import LayerCheck
 from tracer.compare.checks.opaque_pair import check_opaque
 from tracer.compare.checks.proved_pair import claim_proved, take_layer
+from tracer.compare.checks.suppression_pair import check_suppression
 from tracer.compare.checks.unequal_sizes import UnequalSizes
 from tracer.compare.faults.blame import Blame
 from tracer.compare.pairing.anchors import Anchors, paired
@@ -22,6 +23,7 @@ from tracer.compare.probing.equality import Judge
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.questions import Link
+from tracer.compare.probing.selections import is_selection, selected
 from tracer.compare.probing.side import Side
 from tracer.compare.proof.proved import Proved
 from tracer.compare.record import Arrangement, Port, Reason
@@ -30,6 +32,7 @@ from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.op_kinds import held_dtype, spans
 from tracer.ir.arrays import numpy_dtype
 from tracer.ir.dtypes import FLOATS
+from tracer.meanings.detection import NonMaxSuppression
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref, Step
 
@@ -99,6 +102,8 @@ class Walk:
                 self.matcher.add_source(ref)
                 if layer := before.layers.get(op):
                     side.given[ref] = partial(self.probes.of_layer, layer, seed)
+                elif is_selection(op):
+                    side.given[ref] = partial(selected, side.flow, op, place, seed)
                 else:
                     given = side.flow, ref, held_dtype(ref), seed + 7919 * place
                     side.given[ref] = partial(self.probes.of_tensor, *given)
@@ -146,6 +151,8 @@ class Walk:
             check.run()
             if (proof := self.proved.layers.get(theirs)) and proof.is_assumed:
                 self.is_misled |= not (check.link.is_direct and check.link.arranges_as(proof.way))
+        elif isinstance(theirs.meaning, NonMaxSuppression):
+            check_suppression(self.blame, self.proved, ours, theirs)
         else:
             check_opaque(self.blame, self.keys, ours, theirs)
         self.judge.before.trim()

@@ -9,6 +9,7 @@ from itertools import combinations
 
 from tracer.compare.arrays.arrangements import closest
 from tracer.compare.arrays.tolerance import excess_of, typical
+from tracer.compare.faults.control import changed_branch, changed_recurrence
 from tracer.compare.faults.layout import misplaced
 from tracer.compare.faults.numbers import changed_elements, changed_number, changed_rule
 from tracer.compare.faults.scaling import (
@@ -33,6 +34,7 @@ from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.questions import Answer, Question
 from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
+from tracer.compare.steps.branches import Branch
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import layer_of
 from tracer.compare.steps.op_kinds import PRODUCTS, is_activation, is_affine, is_clamp_within
@@ -44,7 +46,6 @@ from tracer.meanings.movement import Concat, Pad
 from tracer.steps.record import Step
 
 _MOST_OPS, _MOST_OPERANDS = 32, 6  # that are tried for a swap
-_RECURRENT = frozenset({"loop", "rnn", "gru", "lstm"})
 
 
 def diagnosed(
@@ -59,11 +60,12 @@ def diagnosed(
     ours = _without_implied_clamps(flows, ours, cones[1])
     reason = (
         _swapped(matcher, question, cones)
+        or changed_branch(ours, theirs)
+        or changed_recurrence(matcher.judge, question, cones)
         or _by_weights(flows, ours, theirs)
         or preprocessing(flows, cones, answer)
         or changed_window(ours, theirs, readers)
         or changed_axes(matcher, ours, theirs)
-        or _by_loops(ours, theirs)
         or changed_rule(flows, ours, theirs)
         or _by_ops(flows, ours, theirs)
         or misplaced(matcher, question, answer, cones)
@@ -113,7 +115,7 @@ def _swapped(matcher: Matcher, question: Question, cones: tuple[Cone, Cone]) -> 
 
 def _doubtful(matcher: Matcher, op: Step, ours: Cone) -> list[int]:
     """The places of an op's operands, less those where a like op of before has their match."""
-    if not isinstance(op.meaning, Pointwise | Concat | PRODUCTS):
+    if not isinstance(op.meaning, Pointwise | Concat | Branch | PRODUCTS):
         return []
     (before, after), links = matcher.ledger.flows, matcher.judge.links
     likes = [one for one in ours.ops if label(one) == label(op)]
@@ -142,16 +144,6 @@ def _by_weights(
 
 def _agree(ours: Array, theirs: Array) -> bool:
     return ours.shape == theirs.shape and excess_of(ours, theirs, 10 * TOLERANCE) is None
-
-
-def _by_loops(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | None:
-    """A loop that was run whole, against another or against a recurrent layer."""
-    before, after = (
-        next((op for op in ops if label(op) in _RECURRENT), None) for ops in (ours, theirs)
-    )
-    if before and after and "loop" in (label(before), label(after)):
-        return blaming("values", before, after, loop=True)
-    return None
 
 
 def _cut_settings(op: Step) -> Hashable:

@@ -12,7 +12,7 @@ from tracer.compare.pairing.identical import plain
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.record import Reason
 from tracer.compare.steps.layers import sizes
-from tracer.compare.steps.loops import WholeLoop
+from tracer.compare.steps.loops import WholeLoop, WholeSelection
 from tracer.meanings.blocks import SpaceToBatch
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.fourier import Fourier
@@ -40,7 +40,7 @@ def label(op: Step) -> str:
     if isinstance(meaning, ShapeOnly):
         return meaning.name
     if isinstance(meaning, WholeLoop):
-        return "loop"
+        return "selection" if isinstance(meaning, WholeSelection) else "loop"
     name, function = type(meaning).__name__.lower(), getattr(meaning, "function", None)
     return f"{function} {name}" if function else name
 

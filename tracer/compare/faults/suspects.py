@@ -37,7 +37,7 @@ def suspects(matcher: Matcher, cones: tuple[Cone, Cone], is_rare: bool) -> Itera
     for i, before in _by_depth(cones[0]):
         for j, after in theirs:
             is_linked = after in links and links[after].before is before
-            if before.fact.size == after.fact.size and not is_linked:
+            if before.fact.size == after.fact.size is not None and not is_linked:
                 is_foreign = support.get(before) != support.get(after) and i + j > 0
                 ranked.append(((is_foreign, (i or _LEAF_RANK) + (j or _LEAF_RANK)), before, after))
     for _, before, after in sorted(ranked, key=lambda one: one[0]):

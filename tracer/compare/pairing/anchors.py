@@ -18,10 +18,14 @@ from tracer.compare.pairing.identical import STATED, Keys, stated_kind
 from tracer.compare.pairing.weights import unit
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import Layer, layer_of
+from tracer.compare.steps.loops import WholeSelection
 from tracer.compare.steps.unrounded import is_workable
 from tracer.meanings.attention import WriteCache
+from tracer.meanings.control import Choose
+from tracer.meanings.detection import DetectionPostProcess, NonMaxSuppression
 from tracer.meanings.indexing import Gather, GatherElements, GatherND
-from tracer.meanings.meaning import Array
+from tracer.meanings.meaning import Array, Meaning
+from tracer.meanings.shape_only import ShapeOnly
 from tracer.meanings.slabs import GatherSlabs
 from tracer.steps.record import Ref, Step
 
@@ -47,6 +51,8 @@ class Anchors:
         if layer := self.layers.get(op):
             return layer.kind == "table", layer.rows, layer.columns
         node, meaning = op.site.node, op.meaning
+        if isinstance(meaning, Choose):
+            return "branch"
         if isinstance(meaning, STATED):
             return node.dialect, node.rule or node.op, stated_kind(meaning)
         return getattr(meaning, "name", type(meaning).__name__)
@@ -66,7 +72,10 @@ def _is_opaque(flow: Flow, op: Step) -> bool:
     meaning = op.meaning
     if meaning.varies or not meaning.has_values:
         return True
-    tensors = [*[ref for ref in op.operands if ref in flow.data], *op.results]
+    if _suppresses(meaning) or any(ref in flow.reading.shaped for ref in op.results):
+        return True
+    results = () if isinstance(meaning, WholeSelection) else op.results
+    tensors = [*[ref for ref in op.operands if ref in flow.data], *results]
     if op.site in flow.broken or not all(is_workable(ref.fact) for ref in tensors):
         return True
     if isinstance(meaning, WriteCache) and len(op.operands) > 3:
@@ -74,6 +83,12 @@ def _is_opaque(flow: Flow, op: Step) -> bool:
     # A probe would reach only some of a constant that data indexes.
     is_lookup = isinstance(meaning, Gather | GatherElements | GatherND | GatherSlabs)
     return is_lookup and op.operands[0] not in flow.data
+
+
+def _suppresses(meaning: Meaning) -> bool:
+    """A probe seldom has boxes whose overlap tells two thresholds apart."""
+    is_named = isinstance(meaning, ShapeOnly) and meaning.name == "CombinedNonMaxSuppression"
+    return is_named or isinstance(meaning, NonMaxSuppression | DetectionPostProcess)
 
 
 def paired(

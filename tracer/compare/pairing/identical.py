@@ -78,9 +78,10 @@ def meaning_key(trace: Trace, op: Step) -> Hashable:
     shapes = tuple([(ref.fact.dtype, plain(ref.fact.shape)) for ref in op.results])
     # No probe of a counter is sure to tell two limits apart.
     runs = plain([body.runs for body in op.site.bodies])
+    if isinstance(meaning, Choose):
+        return stated_kind(meaning), shapes, tuple(meaning.picks), unread(op)
     if isinstance(meaning, _BY_OPERANDS) or stated_kind(meaning) == "frozen variable":
-        picks = tuple(meaning.picks) if isinstance(meaning, Choose) else ()
-        return stated_kind(meaning), shapes, picks, runs, unread(op)
+        return stated_kind(meaning), shapes, runs, unread(op)
     functions = trace.model.functions
     attributes = {}
     for name, value in node.attributes.items():

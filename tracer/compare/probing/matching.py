@@ -86,7 +86,7 @@ class Matcher:
     def _match(self, ref: Ref) -> bool:
         judge, key = self.judge, (ref.fact.size, self.support[ref])
         offered, cursor = self._offered.get(key, []), self._cursors.get(key, 0)
-        if not offered or (theirs := judge.after.value(ref)) is None:
+        if not offered or key[0] is None or (theirs := judge.after.value(ref)) is None:
             return False
         ranked = []
         for place in range(max(cursor - _WINDOW, 0), min(cursor + _WINDOW, len(offered))):

@@ -12,6 +12,7 @@ from tracer.compare.proof.twins import Twins
 from tracer.compare.record import Arrangement, Match
 from tracer.compare.steps.flow import Flow
 from tracer.engine.record import Trace
+from tracer.facts.fact import Fact
 from tracer.meanings.views import Digits, View, digits, reshaping
 from tracer.steps.graph import StepGraph, in_order
 from tracer.steps.record import Ref, Step, Visit
@@ -44,9 +45,9 @@ class Proved:
         self._flows, self._sizes, self._skipped = flows, sizes, skipped
         # For a tensor of either flow: its representative, and how it is a view of that.
         self._views: dict[Ref, tuple[Ref, Digits | None]] = {}
+        self._sized: dict[Ref, Ref] = {}
         if any(flow.errors for flow in flows):
             return
-        self._sized: dict[Ref, Ref] = {}
         for trace, flow in zip(proof.traces, flows):
             self._sized |= {} if trace is flow.trace else _counterparts(trace, flow.trace)
         for twins in proof.rounds:
@@ -54,6 +55,10 @@ class Proved:
             self._add_matches()
             self._add_layers(proof.spelt, twins)
         self.covered = self._covered()
+
+    def stated(self, ref: Ref) -> Fact:
+        """What is known of a tensor at symbolic sizes."""
+        return next((old for old, new in self._sized.items() if new is ref), ref).fact
 
     def root(self, ref: Ref) -> Ref | None:
         """Tensors with one root hold the same elements."""

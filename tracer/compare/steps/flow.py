@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import TypeAlias
 
 from tracer.compare.steps.constants import Constants
-from tracer.compare.steps.loops import whole_loops
+from tracer.compare.steps.reading import USUAL, Reading
 from tracer.compare.steps.variables import with_state_as_ends
 from tracer.engine.record import Trace
 from tracer.ir.constant import Absent
@@ -32,14 +32,14 @@ def _on_data(graph: StepGraph) -> StepGraph:
 
 
 class Flow:
-    def __init__(self, trace: Trace, runs_loops: bool = False, lone: Collection[int] = ()) -> None:
-        """With `runs_loops`, a loop that can be run is one step, and its body's steps are none."""
+    def __init__(self, trace: Trace, reading: Reading = USUAL, lone: Collection[int] = ()) -> None:
         graph, self.variables = with_state_as_ends(trace, lone)
-        graph = _on_data(graph)
-        self.trace, self.graph = trace, whole_loops(graph) if runs_loops else graph
-        graph = self.graph
+        count = len(graph.outputs)
+        graph = reading.applied(_on_data(reading.with_ends(graph)))
+        self.trace, self.graph, self.reading = trace, graph, reading
+        self.deciding = [*dict.fromkeys(graph.outputs[count:])]  # the sizes that were given
         self.ops, self.maker, self.data = graph.steps, graph.maker, graph.data
-        self.inputs, self.outputs, self.effects = graph.inputs, graph.outputs, graph.effects
+        self.inputs, self.outputs, self.effects = graph.inputs, graph.outputs[:count], graph.effects
         self.root, self.users = graph.root, graph.users
         self.constants = Constants(graph.step_of, {one.constant for one in trace.assumptions})
         read = [ref for step in trace.graph.steps for ref in step.operands if ref.constant]

@@ -6,13 +6,17 @@ A list of tensors is no array, so the steps that fill and read a loop's lists ar
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tracer.compare.steps.unrounded import ProbeEvaluator, is_workable
-from tracer.engine.record import Trace
 from tracer.facts.fact import Fact, Items
+from tracer.facts.scope import Scope
 from tracer.meanings.control import Control, LoopEnd
+from tracer.meanings.creation import ShapeOf
+from tracer.meanings.detection import NonMaxSuppression
 from tracer.meanings.meaning import Array, Meaning
+from tracer.meanings.recurrent import Recurrent
+from tracer.meanings.window import Conv, ConvTranspose
 from tracer.steps.graph import StepGraph, in_order
 from tracer.steps.passes.rewriting import swept
 from tracer.steps.record import Ref, Step
@@ -20,6 +24,8 @@ from tracer.steps.record import Ref, Step
 # Of one run, in elements and multiply-accumulates. A comparison takes a dozen runs or more.
 _MOST_WORK = 1 << 29
 _MOST_STEPS = 1 << 15
+# Random boxes say little about a suppression, and no budget sees a layer's cost at an open size.
+_NEVER_RUN = NonMaxSuppression, Recurrent, Conv, ConvTranspose
 
 
 class WholeLoop(Meaning):
@@ -36,8 +42,11 @@ class WholeLoop(Meaning):
         return value  # type: ignore[no-any-return]
 
 
-def has_loops(trace: Trace) -> bool:
-    return any(type(step.meaning) is LoopEnd for step in trace.graph.steps)
+class WholeSelection(WholeLoop):
+    """Likewise for the steps between a selection and the next tensor whose size is known."""
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
+        return self.goal.fact
 
 
 def whole_loops(graph: StepGraph) -> StepGraph:
@@ -86,3 +95,33 @@ def _source_loop(graph: StepGraph, ref: Ref) -> Step | None:
         lists = [*filter(_is_list, step.operands)]
         step = graph.maker.get(lists[-1]) if lists and lists[0] is step.operands[0] else None
     return step
+
+
+def whole_selections(graph: StepGraph) -> StepGraph:
+    """With one step for each tensor of a known size, or output, that comes of open-sized ones."""
+    maker = graph.maker
+
+    def is_open(ref: Ref) -> bool:
+        return ref in maker and (ref.fact.size is None or ref in formulas)
+
+    formulas: set[Ref] = set()
+    wholes = {}
+    for step in graph.steps:
+        is_inner = any(map(is_open, step.operands))
+        formulas.update(step.results if is_inner and type(step.meaning) is ShapeOf else ())
+        for goal in step.results:
+            if goal in graph.outputs if is_open(goal) else is_inner:
+                if (whole := _whole_selection(graph, goal, is_open)) is None:
+                    return graph
+                wholes[goal] = whole
+    return swept(graph, graph, (maker | wholes).get, "selections") if wholes else graph
+
+
+def _whole_selection(graph: StepGraph, goal: Ref, is_open: Callable[[Ref], bool]) -> Step | None:
+    steps = in_order([goal], lambda ref: graph.maker[ref] if ref is goal or is_open(ref) else None)
+    for one in steps:
+        if one.site.unread or not one.meaning.has_values or isinstance(one.meaning, _NEVER_RUN):
+            return None
+    operands = [*dict.fromkeys(ref for one in steps for ref in one.operands if not is_open(ref))]
+    whole = WholeSelection(graph, goal, operands, _MOST_WORK)
+    return Step(whole, operands, graph.maker[goal].site, [goal])

@@ -9,6 +9,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, dtype_attr
 from tracer.meanings.creation import Fill, Range
 from tracer.meanings.meaning import Array
+from tracer.meanings.shape_only import ShapeOnly
 from tracer.steps.record import Ref
 
 
@@ -57,12 +58,20 @@ def trilu(op: Lowering) -> list[Ref]:
 @dialect.op("RandomNormal", "RandomUniform")
 def random(op: Lowering) -> list[Ref]:
     dtypes, sizes = [dtype_attr(op, "dtype", "float32")], {"shape": tuple(op.attr("shape"))}
-    return op.shaped(op.node.op, "-> *shape", dtypes=dtypes, sizes=sizes, random=True)
+    return op.emit_all(ShapeOnly(op.node.op, "-> *shape", dtypes, sizes, (), _law(op), True))
 
 
 @dialect.op("RandomNormalLike", "RandomUniformLike", "Bernoulli")
 def random_like(op: Lowering) -> list[Ref]:
-    return op.shaped(op.node.op, "... -> ...", dtypes=[dtype_attr(op, "dtype") or 0], random=True)
+    dtypes = [dtype_attr(op, "dtype") or 0]
+    meaning = ShapeOnly(op.node.op, "... -> ...", dtypes, {}, (), _law(op), True)
+    return op.emit_all(meaning, op.input(0))
+
+
+def _law(op: Lowering) -> dict[str, float | None]:
+    """A distribution's settings with their defaults, which an optimiser writes out."""
+    usual = {"mean": 0.0, "scale": 1.0} if "Normal" in op.node.op else {"low": 0.0, "high": 1.0}
+    return {name: op.attr(name, value) for name, value in {**usual, "seed": None}.items()}
 
 
 @dialect.op("Multinomial")

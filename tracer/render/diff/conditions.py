@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tracer.compare.record import Comparison, Reason
+from tracer.render.diff.control import suppression_conditions
 from tracer.render.diff.inputs import finite_told
 from tracer.render.diff.sizes import link_conditions, refusal_conditions, size_conditions
 from tracer.render.diff.state import STATE_CONDITIONS
@@ -17,6 +18,7 @@ _CONDITIONS: dict[str, Callable[[Sequence[Reason]], list[str]]] = {
     "slight": slight_conditions,
     **STATE_CONDITIONS,
     "storage": storage_conditions,
+    "suppression": suppression_conditions,
     "size-link": link_conditions,
     "sizes": size_conditions,
     "finite": finite_told,

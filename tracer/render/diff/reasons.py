@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tracer.compare.record import Reason, Region
 from tracer.engine.naming import title
+from tracer.render.diff.control import SUPPRESSION_SETTINGS, branch_told, recurrence_told
 from tracer.render.diff.inputs import input_text
 from tracer.render.diff.rules import rule_told
 from tracer.render.diff.sizes import edge_told, limit_told, parting_text, pinned_told, too_long_text
@@ -30,6 +31,7 @@ _SETTINGS = {
     "nearest": "rounding",
     "params": "parameter",
     "blocks_first": "channel order (blocks first)",
+    **SUPPRESSION_SETTINGS,
 }
 
 
@@ -233,6 +235,8 @@ _FAULTS: dict[str, Callable[[Reason, Details], Told]] = {
     "preprocessing": preprocessing_told,
     "range": _range,
     "wiring": _wiring,
+    "branch": branch_told,
+    "recurrence": recurrence_told,
     "head-cut": _head,
     "shape-error": _shape_error,
     "pinned-dim": pinned_told,
@@ -267,6 +271,8 @@ def _doubt(reason: Reason) -> str:
             return "these ops repeat some that were tested at these sizes, and were left out"
         case "state":
             return state_doubt(reason.details)
+        case "arm":
+            return f"no probe took one of the arms of {ops}, and no like branch stands against it"
         case "follows":
             return "an earlier difference reaches these ops, so they were not checked"
         case "attribute":

@@ -1,0 +1,96 @@
+"""Suppressions, selections and predicted lengths, and the ops that follow them."""
+
+import numpy as np
+import pytest
+
+from tests.compare.graphs import Pair, floats, ints, outputs, weights
+
+W = weights(w=(4, 6), v=(3, 4, 3), u=(4, 1)) | {
+    "most": ints(150),
+    "iou": floats(0.5),
+    "least": floats(0.2),
+    "zero": floats(0),
+    "three": floats(3),
+    "first": np.array(0),
+    "one": np.array(1),
+    "two": np.array(2),
+    "start": ints(0),
+    "stop": ints(100),
+    "turn": ints(1, 0, 3, 2),
+}
+DETECTOR = """g (float[1,300,4] boxes, float[1,2,300] logits) => (float[?,6] y) {
+    scores = Sigmoid(logits)
+    [nms] rows = NonMaxSuppression(boxes, scores, most, iou, least)
+    [column] places = Gather<axis=1>(rows, two)
+    [best] some = Slice(places, start, stop)
+    all = Squeeze(boxes, start)
+    kept = Gather(all, some)
+    [dense] z = MatMul(kept, w)
+    [squash] y = Relu(z)
+}"""
+SPEAKER = """g (float[3,4] x) => (float[1,3,?] y) {
+    logs = MatMul(x, u) [exp] spans = Exp(logs) [up] whole = Ceil(spans)
+    total = ReduceSum<keepdims=0>(whole) count = Cast<to=7>(total)
+    frames = Range(first, count, one) times = Cast<to=1>(frames) waves = Mul(u, times)
+    [wave] sines = Sin(waves) batch = Unsqueeze(sines, start)
+    noise = RandomNormalLike<seed=1.0>(batch) noisy = Add(batch, noise)
+    [conv] z = Conv<pads=[1,1]>(noisy, v) [squash] y = Tanh(z)
+}"""
+MASKED = """g (float[12] x) => (float[12] y) {
+    [test] mask = Greater(x, zero) places = NonZero(mask) rows = Transpose(places)
+    again = NonZero(mask) columns = Transpose(again)
+    some = GatherND(x, rows) [root] roots = Sqrt(some) y = ScatterND(x, columns, roots)
+}"""
+WHERE = """g (float[12] x) => (float[12] y) {
+    mask = Greater(x, zero) [root] roots = Sqrt(x) y = Where(mask, roots, x) }"""
+
+
+def feeds(text):
+    random = np.random.default_rng(0)
+    if text is DETECTOR:
+        corners = random.uniform(0, 6, (1, 300, 2))
+        boxes = np.concatenate([corners, corners + random.uniform(0.5, 1.5, corners.shape)], 2)
+        return [boxes.astype("float32"), random.normal(-2, 1.5, (1, 2, 300)).astype("float32")]
+    return [random.normal(size=(3, 4) if text is SPEAKER else 12).astype("float32")]
+
+
+def changed(text, old, new):
+    assert old in text
+    return text.replace(old, new)
+
+
+TURNED = "turned = Gather<axis=2>(boxes, turn) [nms] rows = NonMaxSuppression(turned"
+CASES = {
+    "x for y": (DETECTOR, ("[nms] rows = NonMaxSuppression(boxes", TURNED), {}, None),
+    "relu": (DETECTOR, ("Relu(z)", "Max(z, zero)"), {}, None),
+    "overlap": (DETECTOR, None, {"iou": floats(0.45)}, "nms"),
+    "score": (DETECTOR, None, {"least": floats(0.25)}, "nms"),
+    "most": (DETECTOR, None, {"most": ints(20)}, "nms"),
+    "centres": (DETECTOR, ("Suppression(", "Suppression<center_point_box=1>("), {}, "nms"),
+    "column": (DETECTOR, None, {"two": np.array(1)}, "column"),
+    "fewer": (DETECTOR, None, {"stop": ints(50)}, "best"),
+    "weights": (DETECTOR, None, {"w": W["w"][::-1]}, "dense"),
+    "activation": (DETECTOR, ("Relu", "Elu"), {}, "squash"),
+    "defaults": (SPEAKER, ("seed=1.0", "seed=1.0, mean=0.0"), {}, None),
+    "tanh": (SPEAKER, ("y = Tanh(z)", "s = Sinh(z) c = Cosh(z) y = Div(s, c)"), {}, None),
+    "noise": (SPEAKER, ("seed=1.0", "seed=1.0, scale=2.0"), {}, ""),
+    "length": (SPEAKER, ("Ceil", "Floor"), {}, "up"),
+    "pads": (SPEAKER, ("[1,1]", "[2,0]"), {}, "conv"),
+    "wave": (SPEAKER, ("Sin", "Cos"), {}, "wave"),
+    "one NonZero": (MASKED, ("again = NonZero(mask)", "again = Identity(places)"), {}, None),
+    "root": (MASKED, ("Sqrt", "Log"), {}, "root"),
+    "mask": (MASKED, ("Greater(x, zero)", "Greater(x, iou)"), {}, "test"),
+    "where": (MASKED, (MASKED, WHERE), {}, None),
+    "wrong where": (MASKED, (MASKED, changed(WHERE, "Sqrt", "Exp")), {}, "root"),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_what_follows_a_size_that_depends_on_data(tmp_path, case):
+    before, change, others, blamed = CASES[case]
+    pair = Pair(tmp_path, before, changed(before, *change) if change else before, W, **others)
+    left, right = (outputs(path, feeds(before))[0] for path in pair.paths)
+    assert (left.shape == right.shape and np.allclose(left, right, atol=1e-5)) == (blamed is None)
+    document = pair.diff().to_json()
+    assert document["verdict"] == ("same" if blamed is None else "different")
+    assert not blamed or blamed in document["differences"][0]["after"]

@@ -1,0 +1,65 @@
+"""Compares two sized models under one reading after another, until one gives a verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import product
+
+from tracer.compare.pairing.sizing import Sized
+from tracer.compare.record import Comparison
+from tracer.compare.sizes.given import DataSizes, Given
+from tracer.compare.steps.reading import Reading
+from tracer.meanings.control import Choose, LoopEnd
+
+
+@dataclass(slots=True)
+class Readings:
+    sized: Sized
+    is_proved: bool
+    # It gives None if a size was given that the other model has no counterpart for.
+    compared: Callable[[Sized, Reading], Comparison | None]
+
+    def decided(self) -> Comparison:
+        """Sizes that depend on data are given numbers. If that decides nothing, they are run."""
+        sizes = DataSizes((self.sized.before, self.sized.after))
+        first = self._at_numbers(sizes) if sizes else None
+        if first and first.verdict != "undecided":
+            return first
+        last = self._read(self.sized, Reading(runs_selections=bool(sizes) and not self.is_proved))
+        assert last is not None
+        return first if first and last.verdict == "undecided" else last
+
+    def _at_numbers(self, sizes: DataSizes) -> Comparison | None:
+        given = sizes.least()
+        first = self._at(given) if given else None
+        if not given or not first or first.verdict != "same" or self.is_proved:
+            return first
+        if (long := sizes.past_every_clamp(given.size)) and (second := self._at(long)):
+            first.sizes = [*first.sizes, *second.sizes]
+            return first if second.verdict == "same" else second
+        return first
+
+    def _at(self, given: Given) -> Comparison | None:
+        sized = replace(self.sized, before=given.traces[0], after=given.traces[1])
+        found = self._read(sized, Reading(shaped=given.shaped, held=given.held))
+        if found:
+            given.tell(found)
+        return found
+
+    def _read(self, sized: Sized, reading: Reading) -> Comparison | None:
+        """Loops of one format are compared op by op first, which places a fault inside them.
+
+        Across formats their bodies seldom correspond, and it is better to run them. Branches are
+        run first, and compared arm by arm if the probes leave one out.
+        """
+        is_across = sized.before.model.format != sized.after.model.format
+        kinds = {type(op.meaning) for one in (sized.before, sized.after) for op in one.graph.steps}
+        loops = (is_across and not self.is_proved, not is_across) if LoopEnd in kinds else (False,)
+        first = None
+        for one, other in product(dict.fromkeys(loops), (True, False)[: 1 + (Choose in kinds)]):
+            found = self.compared(sized, replace(reading, runs_loops=one, runs_branches=other))
+            if found and found.verdict != "undecided":
+                return found
+            first = first or found
+        return first

@@ -1,0 +1,127 @@
+"""Checks a pair of non-maximum suppressions, which each runtime defines a little differently.
+
+No random probe is sure to hold two boxes whose overlap lies between two limits. So the settings
+are compared, each as far as it can have an effect on these operands.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from math import inf, isclose
+from typing import Any
+
+import numpy as np
+
+from tracer.compare.arrays.arrangements import as_is
+from tracer.compare.faults.blame import Blame
+from tracer.compare.faults.settings import blaming
+from tracer.compare.probing.questions import Link, Question, unchanged
+from tracer.compare.probing.selections import with_rows
+from tracer.compare.proof.proved import Proved
+from tracer.compare.record import Reason
+from tracer.compare.thresholds import CONSTANT_TOLERANCE, ENDLESS_SIZE, HALF_TOLERANCE
+from tracer.ir.arrays import numpy_dtype
+from tracer.meanings.meaning import Array
+from tracer.steps.record import Ref, Step
+
+_NUMBERS = ("most", "overlap", "score", "sigma")  # the operands after the boxes and the scores
+
+
+def check_suppression(blame: Blame, proved: Proved, ours: Step, theirs: Step) -> None:
+    ledger = blame.ledger
+    piece = ledger.claim([ours], [theirs])
+    questions = [_boxes(blame, ours, theirs), Question(ours.operands[1], theirs.operands[1])]
+    numbers: dict[str, tuple[float, float]] = {}
+    for name, *refs in zip(_NUMBERS, ours.operands[2:], theirs.operands[2:]):
+        sides = [*zip(ledger.flows, refs)]
+        arrays = [None if ref in flow.data else flow.constants[ref].array for flow, ref in sides]
+        if arrays[0] is not None and arrays[1] is not None:
+            numbers[name] = arrays[0].item(), arrays[1].item()
+        elif any(ref in flow.data for flow, ref in sides):
+            questions.append(Question(refs[0], refs[1], np.ravel, np.ravel))
+        else:
+            piece.doubts.append(Reason("absent"))
+    for question in questions:
+        blame.matcher.advance(question.before, question.after)
+        ledger.join(piece, blame.settle(question, blame.judge.answer(question), [ours, theirs]))
+    for what, before, after in _changes(blame, proved, ours, theirs, numbers):
+        piece.faults.append(
+            blaming("attribute", ours, theirs, what=f"nms {what}", before=before, after=after)
+        )
+    for left, right in zip(ours.results, theirs.results):
+        _tie(blame, left, right)
+
+
+def _boxes(blame: Blame, ours: Step, theirs: Step) -> Question:
+    """An overlap is the same with x and y swapped, and with a box given by its centre."""
+    refs, meanings = (ours.operands[0], theirs.operands[0]), (ours.meaning, theirs.meaning)
+    forms = [getattr(meaning, "boxes") for meaning in meanings]  # noqa: B009
+    old, new = (
+        _corners if form == "centers" and len({*forms}) > 1 else unchanged for form in forms
+    )
+    plain = Question(*refs, old, new)
+    swapped = Question(*refs, lambda boxes: old(boxes)[..., [1, 0, 3, 2]], new)
+    blame.matcher.advance(*refs)
+    if "overlaps" in forms or blame.judge.answer(plain).status == "same":
+        return plain
+    return swapped if blame.judge.answer(swapped).status == "same" else plain
+
+
+def _corners(boxes: Array) -> Array:
+    centres, halves = boxes[..., :2], boxes[..., 2:] / 2
+    return np.concatenate([centres - halves, centres + halves], -1)
+
+
+def _changes(
+    blame: Blame, proved: Proved, ours: Step, theirs: Step, numbers: dict[str, tuple[float, float]]
+) -> Iterator[tuple[str, Any, Any]]:
+    old: Any = ours.meaning
+    new: Any = theirs.meaning
+    conditions, scores = blame.ledger.conditions, ours.operands[1]
+    images, classes, boxes = proved.stated(scores).shape or (None, None, None)
+    is_half = "float16" in (scores.fact.dtype, theirs.operands[1].fact.dtype)
+    for name, (before, after) in numbers.items():
+        tolerance = 0 if name == "most" else HALF_TOLERANCE if is_half else CONSTANT_TOLERANCE
+        least, most = sorted((before, after))
+        if isclose(before, after, rel_tol=tolerance) or (name == "score" and most < -1e30):
+            continue
+        if name == "most" and least >= (boxes if isinstance(boxes, int) else ENDLESS_SIZE):
+            continue
+        probe = blame.judge.before.value(scores) if name == "score" else None
+        if probe is not None and most <= 0 <= probe.min(initial=inf):
+            conditions.append(Reason("suppression", {"needs": "scores"}))
+        else:
+            yield name, before, after
+    if old.sorts_all != new.sorts_all and (images, classes) != (1, 1):
+        yield "order", old.sorts_all, new.sorts_all
+    if old.soft_has_limit != new.soft_has_limit and numbers.get("sigma") != (0, 0):
+        yield from [("soft", old.soft_has_limit, new.soft_has_limit)] * (
+            numbers.get("overlap", (0,))[0] < 1
+        )
+    if old.drops_at_limit != new.drops_at_limit and numbers.get("overlap") == (0, 0):
+        yield "apart", old.drops_at_limit, new.drops_at_limit
+    quirks = [
+        (one.drops_at_limit, one.requeues, one.empty_pairs_are_nan, one.boxes == "ordered")
+        for one in (old, new)
+    ]
+    if quirks[0] != quirks[1]:
+        conditions.append(Reason("suppression", {"needs": "boxes"}))
+
+
+def _tie(blame: Blame, ours: Ref, theirs: Ref) -> None:
+    """One of the two may pad its results with zeros."""
+    if ours.fact.size is None or theirs.fact.size is None:
+        if ours.fact.size != theirs.fact.size:
+            return
+        blame.matcher.tie(theirs, Link(ours))
+    else:
+        shape = theirs.fact.sizes
+        way = as_is(shape, shape) if ours.fact.shape == shape else None
+        blame.matcher.tie(theirs, Link(ours, partial(_fitted, theirs)), way)
+    blame.judge.after.sources.add(theirs)
+
+
+def _fitted(ref: Ref, array: Array) -> Array:
+    array = with_rows(array, ref.fact.sizes[0]) if array.ndim else array
+    return array.astype(numpy_dtype(ref.fact.dtype)) if array.dtype.kind in "iu" else array

@@ -1,0 +1,182 @@
+"""Names a fault in a branch, in a loop or in a recurrent layer.
+
+A layer is run again with each of the usual slips. One that makes it agree with the other model is
+the cause, whether that model has a fused layer, a loop or unrolled steps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import permutations
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tracer.compare.arrays.tolerance import excess_of
+from tracer.compare.faults.settings import blaming, label
+from tracer.compare.probing.equality import Judge
+from tracer.compare.probing.questions import Question
+from tracer.compare.probing.side import Cone
+from tracer.compare.record import Reason
+from tracer.compare.steps.branches import Branch
+from tracer.compare.steps.flow import Flow
+from tracer.compare.thresholds import HALF_TOLERANCE, TOLERANCE
+from tracer.facts.fact import Fact
+from tracer.meanings.meaning import Array, Meaning
+from tracer.meanings.recurrent import GATES, Recurrent
+from tracer.steps.record import Step
+
+Slip: TypeAlias = Callable[[Recurrent, list[Array]], Recurrent]  # it changes the operands in place
+
+_WEIGHTS = ("kernel", "recurrent kernel", "bias")
+_MOST_MACS = 1 << 26  # of one run; there are about sixty
+
+
+def changed_branch(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | None:
+    before, after = (
+        next((op for op in ops if isinstance(op.meaning, Branch)), None) for ops in (ours, theirs)
+    )
+    if bool(before) == bool(after) or "where" in map(label, theirs if before else ours):
+        return None
+    return blaming("branch", before, after)
+
+
+def changed_recurrence(judge: Judge, question: Question, cones: Sequence[Cone]) -> Reason | None:
+    before, after = (
+        next((op for op in cone.ops if label(op) in ("loop", *GATES)), None) for cone in cones
+    )
+    if not before and not after:
+        return None
+    details = _slip(judge, question, cones)
+    if not details and before and after and label(before) == label(after) != "loop":
+        details = _changed((judge.before.flow, judge.after.flow), before, after)
+    if details:
+        return blaming("recurrence", before, after, **details)
+    is_loop = before and after and "loop" in (label(before), label(after))
+    return blaming("values", before, after, loop=True) if is_loop else None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class _Slipped(Meaning):
+    layer: Recurrent
+    slip: Slip
+
+    def compute(self, result: Fact, /, *operands: Array) -> list[Array]:
+        changed = [*operands]
+        return self.slip(self.layer, changed).compute(result, *changed)
+
+
+def _slip(judge: Judge, question: Question, cones: Sequence[Cone]) -> dict[str, Any] | None:
+    sides, reads = (judge.before, judge.after), (question.read_before, question.read_after)
+    values = [side.value(cone.top) for side, cone in zip(sides, cones)]
+    for at in (0, 1):
+        side, cone, other = sides[at], cones[at], values[1 - at]
+        layers = {op: op.meaning for op in cone.ops if isinstance(op.meaning, Recurrent)}
+        costs = [
+            one.macs(*[r.fact for r in (op.results[0], *op.operands)]) for op, one in layers.items()
+        ]
+        if not layers or other is None or sum(c for c in costs if isinstance(c, int)) > _MOST_MACS:
+            continue
+        wanted, leaves = reads[1 - at](other), {ref: side.value(ref) for ref in cone.leaves}
+
+        def agrees(ops: list[Step]) -> bool:
+            made = side.replay(replace(cone, ops=ops), leaves)  # noqa: B023
+            return made is not None and _are_near(wanted, reads[at](made))  # noqa: B023
+
+        if agrees(cone.ops):
+            return None  # they differ only on other probes
+        for details, slip in _slips(next(iter(layers.values()))):
+            slipped = {op: replace(op, meaning=_Slipped(one, slip)) for op, one in layers.items()}
+            if agrees([slipped.get(op, op) for op in cone.ops]):
+                return {"is_mended": bool(at), **details}
+    return None
+
+
+def _are_near(ours: Array, theirs: Array) -> bool:
+    return ours.shape == theirs.shape and excess_of(ours, theirs, HALF_TOLERANCE) is None
+
+
+def _slips(layer: Recurrent) -> Iterator[tuple[dict[str, Any], Slip]]:
+    gates = GATES[layer.function]
+    if "reset_bias" in layer.extras:
+        yield {"slip": "reset"}, _reset_first
+    yield {"slip": "direction"}, lambda one, _: replace(one, reverse=not one.reverse)
+    for places in ((1, 2, 3), (3,)):
+        for order in list(permutations(range(len(gates))))[1:]:
+            moves = [(gates[to], gates[source]) for to, source in enumerate(order) if to != source]
+            details = {"slip": "gates", "moves": moves, "is_bias": len(places) == 1}
+            yield details, partial(_reordered, places, order)
+    for factor in (0, 2):
+        yield {"slip": "bias", "factor": factor}, partial(_scaled_bias, factor)
+    if layer.function == "lstm":
+        yield {"slip": "states"}, _swapped_states
+        yield {"slip": "forget"}, _forget_bias
+
+
+def _reset_first(layer: Recurrent, operands: list[Array]) -> Recurrent:
+    if "reset_bias" not in layer.extras:
+        return layer
+    own = operands.pop(layer.extras.index("reset_bias") - len(layer.extras))
+    operands[3] = operands[3] + np.concatenate([0 * own, 0 * own, own])
+    return replace(layer, extras=[name for name in layer.extras if name != "reset_bias"])
+
+
+def _reordered(
+    places: Sequence[int], order: Sequence[int], layer: Recurrent, operands: list[Array]
+) -> Recurrent:
+    for place in places:
+        blocks = np.split(operands[place], len(order))
+        operands[place] = np.concatenate([blocks[source] for source in order])
+    return layer
+
+
+def _scaled_bias(factor: float, layer: Recurrent, operands: list[Array]) -> Recurrent:
+    operands[3] = operands[3] * factor
+    return layer
+
+
+def _swapped_states(layer: Recurrent, operands: list[Array]) -> Recurrent:
+    operands[4], operands[5] = operands[5], operands[4]
+    return layer
+
+
+def _forget_bias(layer: Recurrent, operands: list[Array]) -> Recurrent:
+    operands[3] = operands[3] + np.repeat(np.array([0, 1, 0, 0], np.float32), len(operands[3]) // 4)
+    return layer
+
+
+def _changed(flows: Sequence[Flow], before: Step, after: Step) -> dict[str, Any] | None:
+    """A setting or a weight that differs between two fused layers."""
+    old: Any = before.meaning
+    new: Any = after.meaning
+    if ("reset_bias" in old.extras) != ("reset_bias" in new.extras):
+        return {"slip": "reset", "is_mended": "reset_bias" in new.extras}
+    settings = [
+        {
+            "activations": [step.function for step in one.activations],
+            "parameters of the activations": [n for step in one.activations for n in step.params],
+            "clip": one.clip,
+            "cell clip": one.cell_clip,
+            "optional operands": [*one.extras],
+        }
+        for one in (old, new)
+    ]
+    for what, value in settings[0].items():
+        if value != (other := settings[1][what]):
+            return {"slip": "setting", "what": what, "before": value, "after": other}
+    gates = GATES[old.function]
+    for what, *refs in zip(_WEIGHTS, before.operands[1:], after.operands[1:]):
+        left, right = (None if r in f.data else f.constants[r].array for f, r in zip(flows, refs))
+        if left is None or right is None or left.shape != right.shape:
+            continue
+        is_coarse = any(f.constants[r].storage for f, r in zip(flows, refs))
+        excess = excess_of(left, right, 0.1 if is_coarse else TOLERANCE)
+        if excess is not None:
+            blocks = [
+                gate for gate, part in zip(gates, np.split(excess, len(gates))) if part.max() > 0
+            ]
+            numbers = {"before": left.item(excess.argmax()), "after": right.item(excess.argmax())}
+            return {"slip": "weights", "what": what, "gates": blocks, **numbers}
+    return None

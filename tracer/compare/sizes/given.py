@@ -1,0 +1,209 @@
+"""Gives a number to each size that depends on data, so that what follows it can be tested.
+
+The steps that decide such a size stay in the graph, as further outputs. Once those are shown to
+agree, the size is the same in both models, and any number that it can take is a fair test.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+
+from tracer import dims
+from tracer.compare.record import Comparison, Match
+from tracer.compare.thresholds import DATA_SIZES, LONGEST_DATA_SIZE
+from tracer.dims import Dim, Expr, Kind, Symbol
+from tracer.dims.expr import Max, Min, bare
+from tracer.dims.substitution import all_atoms
+from tracer.engine.record import Trace
+from tracer.engine.run import run
+from tracer.facts.fact import Fact
+from tracer.facts.scope import Unknowable
+from tracer.meanings.control import Choose, Control
+from tracer.meanings.shape_only import Opaque, Stated
+from tracer.steps.evaluator import Checker
+from tracer.steps.passes.pruning import unused
+from tracer.steps.record import Ref, Step
+
+_MOST_TOLD = 3  # sizes, in a report
+
+
+class DataSizes:
+    """The sizes of two traces that the sizes of their inputs leave open."""
+
+    def __init__(self, traces: Sequence[Trace]) -> None:
+        self._traces = traces
+        self._open = [_open_sizes(trace) for trace in traces]
+
+    def __bool__(self) -> bool:
+        return any(self._open)
+
+    def least(self) -> Given | None:
+        """At the first of the usual sizes at which both models run."""
+        return next(filter(None, map(self._at, DATA_SIZES)), None)
+
+    def past_every_clamp(self, tried: int) -> Given | None:
+        """`boxes[:100]` and `boxes[:50]` are alike until there are more than 50 boxes."""
+        turns = [
+            turn
+            for trace, sizes in zip(self._traces, self._open)
+            for turn in _turns(trace, sizes)
+            if tried < turn <= LONGEST_DATA_SIZE
+        ]
+        return self._at(max(turns)) if turns else None
+
+    def _at(self, size: int) -> Given | None:
+        given = Given(size)
+        for trace, sizes in zip(self._traces, self._open):
+            if sizes:  # the facts are changed in place, so the trace must be a new one
+                trace = run(trace.model, trace.options)
+                if not _Giving(trace, size, given).is_done():
+                    return None
+            given.traces.append(trace)
+        return given
+
+
+class Given:
+    def __init__(self, size: int) -> None:
+        self.size = size  # of each, or as near to it as its bounds allow
+        self.traces: list[Trace] = []
+        self.numbers: dict[str, int] = {}  # for the symbols that were free
+        self.resized: set[Ref] = set()
+        self.shaped: list[Ref] = []  # the first tensor of each size
+        self.held: dict[Ref, Ref] = {}  # for the first tensor that holds a size, its numbers
+
+    def tell(self, found: Comparison) -> None:
+        """Names the sizes in a comparison, and takes out what holds only at those."""
+        if not all(region.is_proved for region in found.regions):
+            sizes = found.sizes[0] if found.sizes else {}
+            found.sizes = [{**sizes, **dict(islice(self.numbers.items(), _MOST_TOLD))}]
+        for port in found.outputs:
+            port.arrangement = None if port.before in self.resized else port.arrangement
+        found.matches = [
+            Match(one.before, one.after, None) if one.before in self.resized else one
+            for one in found.matches
+            if one.before not in self.resized or one.before.fact.shape == one.after.fact.shape
+        ]
+
+
+def _open_sizes(trace: Trace) -> set[Expr]:
+    if all(one.cause.kind not in (Kind.DATA, Kind.JOIN) for one in trace.knowledge.made()):
+        return set()
+    shapes = {ref.fact.shape for step in unused(trace.graph).steps for ref in step.results}
+    found = {size for shape in shapes for size in shape or () if isinstance(size, Expr)}
+    return found if any(_is_free(one) for size in found for one in dims.symbols(size)) else set()
+
+
+def _is_free(symbol: Symbol) -> bool:
+    """Whether data decides it. What a loop carries is not one size, but one for each iteration."""
+    steps: Sequence[Step] = getattr(symbol.cause.site, "steps", ())
+    is_branch = any(type(step.meaning) is Choose for step in steps)
+    return symbol.cause.kind is Kind.DATA or (symbol.cause.kind is Kind.JOIN and is_branch)
+
+
+def _turns(trace: Trace, sizes: set[Expr]) -> Iterator[int]:
+    """For each minimum and maximum in the sizes, a number past the one at which it turns."""
+    for atom in {atom for size in sizes for atom in all_atoms(trace.knowledge.resolve(size))}:
+        if type(atom) in (Min, Max):
+            names = [*dims.symbols(bare(atom))]
+            winners = []
+            for power in range(LONGEST_DATA_SIZE.bit_length()):
+                at = {str(name): _within(name, 1 << power) for name in names}
+                values = [dims.substitute(arg, at) for arg in atom.args]
+                winners.append(values.index(dims.substitute(bare(atom), at)))
+            changes = [at for at in range(1, len(winners)) if winners[at] != winners[at - 1]]
+            yield from [(1 << at) + 1 for at in changes[-1:]]
+
+
+def _within(symbol: Symbol, size: int) -> int:
+    return int(max(min(size, symbol.high), symbol.low))
+
+
+class _Giving:
+    """Walks a trace's steps, and puts numbers in their facts."""
+
+    def __init__(self, trace: Trace, size: int, given: Given) -> None:
+        self._trace, self._size, self._given = trace, size, given
+        self._numbers: dict[str, Dim] = {}
+        sizes = _open_sizes(trace)
+        sizes |= {one for size in sizes if isinstance(one := trace.knowledge.resolve(size), Expr)}
+        self._wanted = {name for size in sizes for name in dims.symbols(size)}
+
+    def is_done(self) -> bool:
+        """False if the model does not run at this size."""
+        graph = self._trace.graph
+        for ref in graph.inputs:
+            self._take_held(ref)
+        if not all(map(self._fits, unused(graph).steps)):
+            return False
+        self._trace.graph = replace(graph)  # its edges are indexed again
+        return True
+
+    def _fits(self, step: Step) -> bool:
+        step.operands = [self._given.held.get(ref, ref) for ref in step.operands]
+        is_open = any(type(dim) is Expr for ref in step.results for dim in ref.fact.dims())
+        if is_open and not isinstance(step.meaning, Control | Opaque | Stated):
+            scope = Checker()
+            with suppress(Unknowable):
+                made = step.meaning.infer(scope, *[ref.fact for ref in step.operands])
+                for ref, fact in zip(step.results, [made] if isinstance(made, Fact) else made):
+                    self._learn(ref, fact)
+            if scope.has_failed:
+                return False
+        elif type(step.meaning) is Choose:  # the sizes of the first arm
+            for ref, arm in zip(step.results, step.operands[1:]):
+                self._learn(ref, Fact(None, arm.fact.shape))
+        is_fixed = not step.meaning.varies and all(ref.origin is None for ref in step.operands)
+        for ref in step.results:
+            self._take_shape(ref)
+            if not self._take_held(ref):
+                is_formula = is_open and not step.meaning.varies and ref.fact.is_concrete
+                if is_fixed or is_formula:
+                    ref.origin = None
+        return True
+
+    def _learn(self, ref: Ref, inferred: Fact) -> None:
+        """Takes the sizes that the trace could not follow, and that numbers now fix."""
+        fact = ref.fact
+        pairs = [*zip(fact.shape or (), inferred.shape or ())]
+        for old, new in (*pairs, *zip(fact.contents or (), inferred.contents or ())):
+            if isinstance(old, Expr) and isinstance(old.atom, Symbol) and type(new) is int:
+                self._numbers.setdefault(old.atom, new)
+                self._given.resized.add(ref)
+        if inferred.is_concrete and inferred.size == fact.size:
+            ref.fact = replace(fact, contents=inferred.contents)
+
+    def _take_shape(self, ref: Ref) -> None:
+        if ref.fact.size is None and ref.fact.shape:
+            self._given.resized.add(ref)
+            if self._chose([(self._size, size) for size in ref.fact.shape]):
+                self._given.shaped.append(ref)
+
+    def _take_held(self, ref: Ref) -> bool:
+        """True if a tensor is the first to hold a size. It stays data; its readers get a number."""
+        elements = enumerate(ref.fact.contents or (), self._size)  # lengths in a batch should vary
+        is_first = self._chose([(n, one) for n, one in elements if isinstance(one, Expr)])
+        fact = ref.fact.mapped(lambda size: dims.substitute(size, self._numbers))
+        if is_first and fact.is_concrete:
+            self._given.held[ref] = Ref(fact)
+            fact = replace(fact, contents=None)
+        ref.fact = fact
+        return is_first
+
+    def _chose(self, wishes: Sequence[tuple[int, Dim]]) -> bool:
+        """Gives each new symbol that data decides the number beside it. False if there is none."""
+        news = [
+            (number, name)
+            for number, size in wishes
+            for name in dims.symbols(size)
+            if name in self._wanted and name not in self._numbers and _is_free(name)
+        ]
+        for number, name in news:
+            known = self._trace.knowledge.resolve(bare(name))
+            for one in dims.symbols(known):
+                if one not in self._numbers:
+                    self._numbers[one] = self._given.numbers[str(one)] = _within(one, number)
+            self._numbers[name] = dims.substitute(known, self._numbers)
+        return bool(news)

@@ -1,0 +1,80 @@
+"""A branch is read in two ways: as an op with values, or as an anchor with an operand for each arm.
+
+With values it can stand against a Where, a negated condition or an inlined arm, but a probe tests
+only the arm that it picks. As an anchor it has each arm compared, but needs a like partner.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from tracer.facts.fact import Fact
+from tracer.meanings.control import Choose
+from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.meaning import Array, Meaning
+from tracer.steps.graph import StepGraph
+from tracer.steps.passes.rewriting import swept
+from tracer.steps.record import Ref, Step
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Branch(Meaning):
+    """One result of a Choose. Operands: the chooser, and that result in each arm."""
+
+    choice: Choose
+    taken: set[int] = field(default_factory=set)  # the arms that some probe has picked
+
+    def compute(self, result: Fact, /, *operands: Array) -> Array:
+        if (arm := self.choice.arm(operands[0])) is None:
+            raise ValueError("that arm cannot run")
+        self.taken.add(arm)
+        return operands[1 + arm]
+
+    @property
+    def is_covered(self) -> bool:
+        return len(self.taken) == len(self.choice.picks)
+
+
+def with_values(graph: StepGraph) -> StepGraph:
+    """With a Branch for each result of a Choose that has one shape in every arm."""
+    made: dict[Ref, Step] = {}
+    for step in graph.steps:
+        if type(choice := step.meaning) is Choose and step not in graph.effects:
+            some = {ref: [step.operands[0], *graph.sources(ref)] for ref in step.results}
+            if all(_are_even(ref, operands[1:]) for ref, operands in some.items()):
+                made |= {r: Step(Branch(choice), ones, step.site, [r]) for r, ones in some.items()}
+    return swept(graph, graph, (graph.maker | made).get, "branches") if made else graph
+
+
+def as_anchors(graph: StepGraph) -> StepGraph:
+    """With a Choose for each Where that has one condition in all, and no condition negated."""
+    made: dict[Ref, Step] = {}
+    for old in graph.steps:
+        step = _unnegated(graph, _as_choice(graph, old))
+        made |= {} if step is old or old in graph.effects else dict.fromkeys(step.results, step)
+    return swept(graph, graph, (graph.maker | made).get, "branches") if made else graph
+
+
+def _as_choice(graph: StepGraph, step: Step) -> Step:
+    if type(step.meaning) is not Pointwise or step.meaning.function != "where":
+        return step
+    (condition, *arms), (ref,) = step.operands, step.results
+    is_branch = condition in graph.data and condition.fact.size == 1 and _are_even(ref, arms)
+    return replace(step, meaning=Choose([ref.fact], [1, 0], 2)) if is_branch else step
+
+
+def _unnegated(graph: StepGraph, step: Step) -> Step:
+    if type(step.meaning) is not Choose or [*step.meaning.picks] != [1, 0]:
+        return step
+    chooser, *arms = step.operands
+    maker, width = graph.maker.get(chooser), len(step.results)
+    if maker is None or maker.meaning != Pointwise("not"):
+        return step
+    return replace(step, operands=[maker.operands[0], *arms[width:], *arms[:width]])
+
+
+def _are_even(result: Ref, arms: Sequence[Ref]) -> bool:
+    fact = result.fact
+    is_array = fact.size is not None and fact.held is None
+    return is_array and all(arm.fact.shape == fact.shape for arm in arms)
