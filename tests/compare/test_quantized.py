@@ -66,7 +66,7 @@ def test_a_mask_that_widened_the_range_of_the_scores(tmp_path):
     after = before.replace("y = Softmax(s)", coding)
     pair = Pair(tmp_path, before, after, given, step=floats(1e4 / 255), zero=np.uint8(255))
     assert not pair.agrees((6, 6), tolerance=0.2)
-    assert [one["kind"] for one in pair.diff().to_json()["undecided"]] == ["range"]
+    assert [one["kind"] for one in pair.diff().to_json()["differences"]] == ["range"]
 
 
 @pytest.mark.parametrize(

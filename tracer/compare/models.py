@@ -10,6 +10,8 @@ import numpy as np
 
 from tracer.compare.checks import interface
 from tracer.compare.checks.control import check_arms, check_given_sizes
+from tracer.compare.checks.narrow_floats import check_narrow_floats
+from tracer.compare.checks.narrow_integers import check_narrow_integers
 from tracer.compare.checks.other_sizes import OtherSizes
 from tracer.compare.checks.outputs import checked_outputs
 from tracer.compare.checks.ranges import check_ranges, excuse_bias_correction
@@ -127,6 +129,8 @@ class _Attempt:
         check_size_limits(ledger, self.sizing, sized, self.symbolic is not self.sizing.unlinked)
         matches = list(walk.matcher.matches.values())
         check_ranges(ledger, matches)
+        check_narrow_floats(ledger, matches)
+        check_narrow_integers(ledger, self.symbolic)
         interface.check_interface(ledger, self.interfaces, self.plan, inputs, outputs)
         walk.mark_skipped()
         found = Comparison(sized.before, sized.after, inputs, outputs, regions(ledger), matches)

@@ -67,3 +67,26 @@ SLIGHT_FACTOR = 1e-3
 # is longer than most kernels' halves. One more test lies past each clamp up to the longest.
 DATA_SIZES = (5, 16, 64, 1)
 LONGEST_DATA_SIZE = 4097
+
+# The largest of many ordinary values, where an ordinary one is about 1.
+ORDINARY_PEAK = 4
+# A float16 tensor is run to see if it overflows where the estimate of its peak comes within this
+# factor of 65,504. The estimate takes weights and data to be independent, and may fall short.
+OVERFLOW_HEADROOM = 8
+
+# A quantised range wipes out a result that has fewer steps than this to its largest value.
+FEWEST_STEPS_HELD = 4
+# With larger steps ahead of a softmax, one code more makes a probability 3,000 times as large; a
+# tanh or a sigmoid has three values left.
+MOST_LOGIT_STEP = 8
+# A layer's range is a doubt if its weights and the range ahead of it suggest so many times more.
+MOST_CLIPPED = 100
+# Of before's range, after's keeps this share. Another calibration moves a range by less.
+LEAST_KEPT = 0.6
+# On values that are never negative, this share of a range may lie below 0: that of a range around
+# 0, whose ends differ by a step. Less is let pass where the model's other relus start at 0.
+MOST_SYMMETRIC, MOST_SPARE = 0.55, 0.25
+# With so many channels, it is unheard of that none of a hidden layer's is ever negative.
+LEAST_CHANNELS = 8
+# A change of bias passes as a quantiser's correction within this share of an ordinary element.
+MOST_SHIFT = 0.5

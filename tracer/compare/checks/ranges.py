@@ -1,46 +1,72 @@
 """Checks after's quantised ranges, which probes are never clipped to.
 
-How wide a range must be depends on data that we do not have. So a range is a fault only where no
-data could fit it, and a doubt where no calibration gives it.
+How wide a range must be depends on data that we do not have. So a range is a fault only where the
+bounds show that no data could fit it, and a doubt where no calibration gives it.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from math import isfinite
 
+from tracer.compare import thresholds
 from tracer.compare.record import Match, Reason
 from tracer.compare.regions.ledger import Ledger
+from tracer.compare.steps.bounds import Bounds, Usual, only_picks
 from tracer.compare.steps.flow import Flow, Range
+from tracer.compare.steps.intervals import UNBOUNDED, Bound
 from tracer.compare.steps.layers import Layer, layer_of
-from tracer.compare.steps.op_kinds import clamp_limits, is_affine
+from tracer.compare.steps.op_kinds import clamp_limits, function_of, is_affine
+from tracer.ir.dtypes import FLOATS
+from tracer.meanings.movement import Concat
 from tracer.meanings.reduce import Softmax
+from tracer.steps.graph import Rounding
 from tracer.steps.record import Ref
 
-_LEAST_KEPT = 0.6  # of before's range; another calibration moves a range by less
 _STEP = 1 / 200  # of a range: a little over one step of eight bits
-_MOST_SYMMETRIC = 0.55  # the share below 0 of a range around 0, whose ends differ by a step
-_MOST_SPARE = 0.25  # the share below 0 that is let pass where the model's other ranges have none
-_LEAST_CHANNELS = 8  # of a layer, for it to be unheard of that none of them is ever negative
-_MOST_SHIFT = 0.5  # of an ordinary element, for a change of bias to pass as a correction
-_MOST_LOGIT_STEP = 8  # one code more then makes a probability 3,000 times as large
 # Calibrators give a tensor that was always 0 a tiny range, or one with a scale of 1.
 _TINY, _UNIT_WIDTHS = 1e-3, (254, 255, 65534, 65535)
+_MOST_FOLLOWED = 32  # tensors that one is moved into
+_FAULTS = frozenset({"scale", "empty", "wiped", "shared", "saturated"})
 
 
 def check_ranges(ledger: Ledger, matches: Sequence[Match]) -> None:
     before, after = ledger.flows
-    ranged = [match for match in matches if match.after in after.ranges]
-    habits = _Habits(before, after, ranged)
-    for match in ranged:
-        op = after.maker.get(match.after) or next(iter(after.users(match.after)), None)
-        if op is None or op not in ledger.owner:
+    olds = {one[2:] for _, one in _codings(before)} | {one.dtype for _, one in _codings(before)}
+    news = [
+        (ref, one)
+        for ref, one in _codings(after)
+        if (one[2:] if one.limits else one.dtype) not in olds
+    ]
+    if not news:
+        return
+    ledger.conditions += [Reason("ranges", {"dtype": one.dtype}) for _, one in news]
+    judge, seen = _Judge(before, after, matches), set()
+    clipping: tuple[Ref, Reason] | None = None
+    for ref, coding in news:
+        if coding.limits is None or (ref, coding[2:]) in seen:
             continue
-        if problem := _problem(before, after, match, habits):
-            old, new = before.range_of(match.before), after.range_of(match.after)
-            details = {"problem": problem, "before": old, "after": new}
-            reason, piece = Reason("range", details, None, None, op.site), ledger.owner[op]
-            (piece.faults if problem == "empty" else piece.doubts).append(reason)
+        seen.add((ref, coding[2:]))
+        if (reason := judge.problem(ref, coding)) is None:
+            continue
+        problem = reason.details["problem"]
+        if problem in ("clips", "dead"):
+            clipping = clipping or (ref, reason)
+        if problem == "wiped" and clipping:  # it is starved by a range ahead of it
+            ref, reason = clipping
+        if problem in _FAULTS:
+            ledger.blame(reason, ref, explains=problem == "scale")
+            return  # the bounds that follow are no longer those of the calibration
+        if problem != "dead":
+            ledger.blame(reason, ref, is_sure=False)
+
+
+def _codings(flow: Flow) -> Iterator[tuple[Ref, Rounding]]:
+    """In running order."""
+    roundings = flow.graph.roundings
+    for ref in (*flow.inputs, *flow.maker) if roundings else ():
+        yield from ((ref, one) for one in roundings.get(ref, ()) if one.dtype not in FLOATS)
 
 
 def excuse_bias_correction(ledger: Ledger) -> None:
@@ -60,40 +86,95 @@ def _is_slight_shift(fault: Reason) -> bool:
     details = fault.details
     if fault.kind != "bias" or "typical" not in details:
         return False
-    return bool(max(map(abs, details["shifts"])) <= _MOST_SHIFT * details["typical"])
+    return bool(max(map(abs, details["shifts"])) <= thresholds.MOST_SHIFT * details["typical"])
 
 
-class _Habits:
-    """What the rest of a model shows of how it was calibrated."""
-
-    def __init__(self, before: Flow, after: Flow, ranged: Sequence[Match]) -> None:
+class _Judge:
+    def __init__(self, before: Flow, after: Flow, matches: Sequence[Match]) -> None:
+        self.before, self.after = before, after
+        self.partners = {match.after: match.before for match in matches}
+        self.old_bounds, self.bounds, self.usual = Bounds(before), Bounds(after), Usual(after)
         # The operands of a concat, for one, share a range that must suit them all.
         self.uses = Counter([held for ref, held in after.ranges.items() if _is_own(after, ref)])
         self.starts_relus_at_zero = any(
-            _is_rectified(before, match.before)
-            and _share_below_zero(after.ranges[match.after]) < _STEP
-            for match in ranged
+            _is_rectified(before, self.partners.get(ref)) and _share_below_zero(held) < _STEP
+            for ref, held in after.ranges.items()
         )
 
+    def problem(self, ref: Ref, coding: Rounding) -> Reason | None:
+        assert coding.limits
+        limits, step, partner = coding.limits, coding.resolution, self.partners.get(ref)
+        old = self.before.range_of(partner) if partner else None
+        bound = self.bounds[ref].clipped(*self.old_bounds[partner] if partner else UNBOUNDED)
+        held = self.after.range_of(ref) or limits
+        problem: str | None
+        if not step or not isfinite(step):
+            problem = "scale" if bound.size else None
+        elif _is_dead(limits) and _is_rectified(self.before, partner):
+            problem = self._by_size(ref, Bound(*limits), step)
+        elif part := self._wiped(ref, bound, abs(step)):
+            problem, bound = part
+        elif min(bound.high, limits[1]) - max(bound.low, limits[0]) < step < bound.high - bound.low:
+            problem = "empty" if not _is_dead(limits) else None
+        elif old:
+            kept = min(old[1], held[1]) - max(old[0], held[0])
+            problem = "narrowed" if kept < thresholds.LEAST_KEPT * (old[1] - old[0]) else None
+        elif problem := self._by_size(ref, Bound(*limits), step):
+            bound = self.usual[ref]
+        else:
+            problem = self._by_sign(partner, held, bound) if partner else None
+        if problem is None:
+            return None
+        details = {"problem": problem, "before": old, "after": limits, "step": step}
+        return Reason("range", {**details, "values": bound}, after=coding.site)
 
-def _problem(before: Flow, after: Flow, match: Match, habits: _Habits) -> str | None:
-    ref, new = match.before, after.range_of(match.after)
-    assert new is not None
-    if old := before.range_of(ref):
-        kept = min(old[1], new[1]) - max(old[0], new[0])
-        return "narrowed" if kept < _LEAST_KEPT * (old[1] - old[0]) else None
-    if after.resolutions[match.after] > _MOST_LOGIT_STEP and _feeds_softmax(before, ref):
-        return "coarse"
-    below, width = _share_below_zero(new), new[1] - new[0]
-    if width < _TINY or width in _UNIT_WIDTHS:
+    def _wiped(self, ref: Ref, bound: Bound, step: float) -> tuple[str, Bound] | None:
+        """Whether a tensor, or a part that it is joined from, has only a few steps."""
+        flow = self.after
+        parts = [*_parts(flow, ref)]
+        is_part = len(parts) > 1 or _is_joined(flow, ref)
+        for part in parts:
+            own = self.bounds[part] if len(parts) > 1 else bound
+            steps = own.size / step
+            if own.low == own.high or steps >= thresholds.FEWEST_STEPS_HELD or _is_flag(flow, part):
+                continue
+            is_seen = _is_output(flow, ref) or _is_probability(flow, part)
+            if is_part and (is_seen or steps < 1):
+                return "shared" if is_seen else "faint", own
+            if not is_part and (is_seen or steps < 0.5):
+                return "wiped", own
         return None
-    is_rectified = _is_rectified(before, ref)
-    if not is_rectified and not _is_probability(before, ref):
-        return "rectifies" if below < _STEP and _is_hidden_and_signed(before, ref) else None
-    if below > 1 - _STEP:
-        return "empty"
-    most = _MOST_SPARE if is_rectified and habits.starts_relus_at_zero else _MOST_SYMMETRIC
-    return "wasted" if below > most and habits.uses[new] <= 1 else None
+
+    def _by_size(self, ref: Ref, limits: Bound, step: float) -> str | None:
+        """By how large the values are on ordinary inputs, or within the ranges ahead."""
+        flow = self.after
+        is_coarse = step > thresholds.MOST_LOGIT_STEP and _feeds_curve(flow, ref)
+        if not is_coarse and _source_layer(flow, ref, past_clamps=True) is None:
+            return None
+        size = self.usual[ref].size
+        if is_coarse:
+            return "saturated" if size < step / 2 else "coarse"
+        if size < step / 2 and limits.high - limits.low not in _UNIT_WIDTHS:
+            return "faint"
+        if size > thresholds.MOST_CLIPPED * limits.size:
+            return "dead" if limits.low >= 0 or _is_rectified(flow, ref) else "clips"
+        return None
+
+    def _by_sign(self, ref: Ref, limits: Range, bound: Bound) -> str | None:
+        """`ref` is before's tensor, since after's range may stand for its clamp."""
+        before, below = self.before, _share_below_zero(limits)
+        if _is_dead(limits):
+            return None
+        if bound.low < 0:
+            return "rectifies" if below < _STEP and _is_hidden_and_signed(before, ref) else None
+        is_unlike = self.starts_relus_at_zero and _is_rectified(before, ref)
+        most = thresholds.MOST_SPARE if is_unlike else thresholds.MOST_SYMMETRIC
+        return "wasted" if below > most and self.uses[limits] <= 1 else None
+
+
+def _is_dead(limits: Range) -> bool:
+    width = limits[1] - limits[0]
+    return width < _TINY or width in _UNIT_WIDTHS
 
 
 def _share_below_zero(held: Range) -> float:
@@ -108,21 +189,67 @@ def _is_own(flow: Flow, ref: Ref) -> bool:
     return len(sources) != 1 or flow.ranges.get(sources[0]) != flow.ranges[ref]
 
 
-def _is_rectified(flow: Flow, ref: Ref) -> bool:
-    op = flow.maker.get(flow.root(ref))
+def _is_rectified(flow: Flow, ref: Ref | None) -> bool:
+    op = flow.maker.get(flow.root(ref)) if ref else None
     limits = clamp_limits(flow, op) if op else None
     return limits is not None and limits[0] >= 0
 
 
 def _is_probability(flow: Flow, ref: Ref) -> bool:
-    meaning = op.meaning if (op := flow.maker.get(flow.root(ref))) else None
-    if isinstance(meaning, Softmax):
-        return not meaning.log
-    return getattr(meaning, "function", None) in ("sigmoid", "hard_sigmoid")
+    op = flow.maker.get(flow.root(ref))
+    if op and isinstance(op.meaning, Softmax):
+        return not op.meaning.log
+    return op is not None and function_of(op) in ("sigmoid", "hard_sigmoid")
 
 
-def _feeds_softmax(flow: Flow, ref: Ref) -> bool:
-    return any(isinstance(op.meaning, Softmax) for op in flow.users(ref))
+def _is_flag(flow: Flow, ref: Ref) -> bool:
+    """Whether it is made from integers or booleans, which a step of 1 holds exactly."""
+    op = flow.maker.get(flow.root(ref))
+    return op is not None and any(
+        one.fact.dtype in ("bool", "int32", "int64") for one in op.operands[:1]
+    )
+
+
+def _parts(flow: Flow, ref: Ref) -> Iterator[Ref]:
+    """The tensors that one is joined from, back to where they have a range as coarse."""
+    refs, step = {ref: None}, flow.resolutions.get(ref, 0)
+    pending = [ref]
+    for one in pending:
+        op = flow.maker.get(flow.root(one))
+        is_own = one is ref or flow.resolutions.get(one, 0) < step
+        if op and isinstance(op.meaning, Concat):
+            pending += [r for r in op.operands if is_own and r in flow.data and r not in refs]
+            refs.update(dict.fromkeys(op.operands))
+        else:
+            yield one
+
+
+def _moved(flow: Flow, ref: Ref) -> list[Ref]:
+    """A tensor, and those that its elements are moved into."""
+    refs = {ref: None}
+    pending = [ref]
+    for one in pending:
+        for op in flow.users(one):
+            if only_picks(op) and op.results[0] not in refs and len(refs) < _MOST_FOLLOWED:
+                refs[op.results[0]] = None
+                pending.append(op.results[0])
+    return pending
+
+
+def _is_joined(flow: Flow, ref: Ref) -> bool:
+    return any(isinstance(flow.maker[one].meaning, Concat) for one in _moved(flow, ref)[1:])
+
+
+def _is_output(flow: Flow, ref: Ref) -> bool:
+    return not {*flow.outputs}.isdisjoint(_moved(flow, ref))
+
+
+def _feeds_curve(flow: Flow, ref: Ref) -> bool:
+    """Whether what reads it does all its changing within a few units."""
+    return any(
+        isinstance(op.meaning, Softmax) or function_of(op) in ("tanh", "sigmoid")
+        for op in flow.users(ref)
+    )
 
 
 def _is_hidden_and_signed(flow: Flow, ref: Ref) -> bool:
@@ -132,14 +259,14 @@ def _is_hidden_and_signed(flow: Flow, ref: Ref) -> bool:
     """
     source = _source_layer(flow, ref)
     weights = source.known.array if source else None
-    if source is None or weights is None or source.rows < _LEAST_CHANNELS:
+    if source is None or weights is None or source.rows < thresholds.LEAST_CHANNELS:
         return False
     return (weights < 0).mean() > 0.3 and _feeds_layer(flow, ref)
 
 
-def _source_layer(flow: Flow, ref: Ref) -> Layer | None:
+def _source_layer(flow: Flow, ref: Ref, past_clamps: bool = False) -> Layer | None:
     while op := flow.maker.get(ref):
-        if not (op.is_move or is_affine(flow, op)):
+        if not (op.is_move or is_affine(flow, op) or (past_clamps and clamp_limits(flow, op))):
             return layer_of(flow, op)
         ref = next(one for one in op.operands if one in flow.data)
     return None
@@ -151,7 +278,7 @@ def _feeds_layer(flow: Flow, ref: Ref) -> bool:
         for op in flow.users(one):
             if layer_of(flow, op):
                 return True
-            is_sum = getattr(op.meaning, "function", None) == "add"
+            is_sum = function_of(op) == "add"
             if (op.is_move or is_sum or is_affine(flow, op)) and op.results[0] not in refs:
                 refs += op.results
     return False

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from tracer.compare.record import Reason
 from tracer.compare.steps.flow import Flow
+from tracer.meanings.elementwise import Copy
 from tracer.steps.record import Ref, Step
 
 # Kinds of fault that say little, and those that a later fault can make up for.
@@ -64,6 +65,25 @@ class Ledger:
     def join(self, piece: Piece, other: Piece | None) -> None:
         if other and other.whole is not piece.whole:
             other.whole.parent = piece.whole
+
+    def blame(
+        self, reason: Reason, ref: Ref | None, is_sure: bool = True, explains: bool = False
+    ) -> None:
+        """Adds a fault or a doubt at `reason.after`, in the region of one of after's tensors.
+
+        That op may be a cast, of which the flow has no step. A fault that `explains` takes the
+        place of those that probes found there.
+        """
+        after = self.flows[1]
+        ref = ref and after.graph.current(ref)
+        near = ref and (after.maker.get(ref) or next(iter(after.users(ref)), None))
+        piece = self.claim(after=[Step(Copy(), (), reason.after)] if reason.after else ())
+        if known := self.owner.get(near) if near else None:
+            self.join(known, piece)
+            for other in self.pieces if explains else ():
+                if other.whole is known.whole:
+                    other.faults.clear()
+        (piece.faults if is_sure else piece.doubts).append(reason)
 
     @property
     def faults(self) -> list[Reason]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tracer.compare.record import Comparison, Reason
+from tracer.render.diff import narrow
 from tracer.render.diff.control import suppression_conditions
 from tracer.render.diff.inputs import finite_told
 from tracer.render.diff.sizes import link_conditions, refusal_conditions, size_conditions
@@ -20,6 +21,10 @@ _CONDITIONS: dict[str, Callable[[Sequence[Reason]], list[str]]] = {
     "storage": storage_conditions,
     "suppression": suppression_conditions,
     "size-link": link_conditions,
+    "ranges": narrow.range_conditions,
+    "float-range": narrow.overflow_conditions,
+    "underflow": narrow.underflow_conditions,
+    "whole-numbers": narrow.cast_conditions,
     "sizes": size_conditions,
     "finite": finite_told,
     "masked-query": lambda _: ["no query has all its keys masked"],

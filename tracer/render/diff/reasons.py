@@ -8,6 +8,7 @@ from tracer.compare.record import Reason, Region
 from tracer.engine.naming import title
 from tracer.render.diff.control import SUPPRESSION_SETTINGS, branch_told, recurrence_told
 from tracer.render.diff.inputs import input_text
+from tracer.render.diff.narrow import cast_told, overflow_told, range_told, underflow_told
 from tracer.render.diff.rules import rule_told
 from tracer.render.diff.sizes import edge_told, limit_told, parting_text, pinned_told, too_long_text
 from tracer.render.diff.state import STATE_FAULTS, state_doubt
@@ -196,21 +197,6 @@ def _shape_error(reason: Reason, details: Details) -> Told:
     )
 
 
-def _range(reason: Reason, details: Details) -> Told:
-    old, new = (
-        details[side] and "{:.4g} to {:.4g}".format(*details[side]) for side in ("before", "after")
-    )
-    message = {
-        "narrowed": f"is {old} before and {new} after, which may clip real values",
-        "coarse": f"is {new}, whose steps are too large for a softmax; a mask may have widened it",
-        "rectifies": f"is {new}, which acts as a relu that before lacks",
-        "wasted": f"is {new}, though these values are never negative; is its zero point right?",
-        "empty": f"is {new}, and these values are never negative, so all of them become 0",
-    }[details["problem"]]
-    fix = f"correct the zero point of the result of {op_text(reason.after)}"
-    return f"the quantised range {message}", fix
-
-
 def _values(reason: Reason, details: Details) -> Told:
     if details.get("loop"):
         return "run on the same operands, the loop gives other values", None
@@ -233,7 +219,10 @@ _FAULTS: dict[str, Callable[[Reason, Details], Told]] = {
     "axis": _axis,
     "slice": _slice,
     "preprocessing": preprocessing_told,
-    "range": _range,
+    "range": range_told,
+    "overflow": overflow_told,
+    "underflow": underflow_told,
+    "cast": cast_told,
     "wiring": _wiring,
     "branch": branch_told,
     "recurrence": recurrence_told,
@@ -280,7 +269,7 @@ def _doubt(reason: Reason) -> str:
         case "shape-error":
             return _shape_error(reason, reason.details)[0]
         case "range":
-            return _range(reason, reason.details)[0]
+            return range_told(reason, reason.details)[0]
         case "rounding" if reason.details.get("biases"):
             return "the biases are shifted a little, as a quantiser does to offset its rounding"
         case "rounding" if "tuned" in reason.details:

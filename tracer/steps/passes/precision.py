@@ -92,7 +92,7 @@ def _fake(graph: Rewriter, step: Step) -> Ref | None:
 def stated_coding(graph: Rewriter, step: Step) -> tuple[float, float] | None:
     """The scale and the zero point, if the whole tensor has one of each."""
     scale, zero = [*map(graph.number, step.operands[1:]), 0, 0][:2]
-    return None if not scale or zero is None else (scale, zero)
+    return None if scale is None or zero is None else (scale, zero)
 
 
 def _codes(step: Step, coded: Ref, scale: float, zero: float) -> Rounding:

@@ -1,0 +1,202 @@
+"""Checks whole numbers that go through a type which cannot hold them all: ids, positions, places.
+
+It works at symbolic sizes, since positions grow with the input. A type is at fault only if a valid
+input is known to reach a number that it changes; if one merely may, that is a condition.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from tracer import dims
+from tracer.compare.pairing.sizing import Sized
+from tracer.compare.record import Reason
+from tracer.compare.regions.ledger import Ledger
+from tracer.compare.steps.bounds import Bounds, only_picks
+from tracer.compare.steps.domains import domain_of, rows_indexed
+from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.op_kinds import COMPARISONS, PRODUCTS, function_of, held_dtype
+from tracer.ir.arrays import as_dtype
+from tracer.ir.dtypes import FLOATS, INTEGERS, integer_range
+from tracer.meanings.creation import Range
+from tracer.meanings.elementwise import Cast, Pointwise
+from tracer.meanings.indexing import TopK
+from tracer.meanings.movement import Concat
+from tracer.meanings.reduce import Cumulative
+from tracer.steps.record import Ref, Step, Visit
+
+_EXACT = {"float16": 2**11, "bfloat16": 2**8, "float32": 2**24}  # every whole number up to these
+_HALVES = ("float16", "bfloat16")
+_GROWING = frozenset({"add", "sub", "mul", "neg", "square"})
+_HASHING = frozenset({"mod", "rem", "bit_xor", "shift_right"})
+_MOST_FOLLOWED = 64  # tensors that are made from a rounded one
+
+
+class _Whole(NamedTuple):
+    """A tensor of whole numbers."""
+
+    role: str  # a Domain's, or "place", or "size"
+    source: Ref | None  # the input, while they are its numbers as they were given
+    is_reached: bool  # valid inputs reach both of its bounds
+
+
+def check_narrow_integers(ledger: Ledger, symbolic: Sized) -> None:
+    """What both models do is no difference, so each type and number must be on one side only."""
+    traces = symbolic.before, symbolic.after
+    found = [
+        [*_losses(flow if flow.trace is trace else Flow(trace))] if _narrows(flow) else []
+        for flow, trace in zip(ledger.flows, traces)
+    ]
+    shared = {one.details["most"] for one in found[0]}
+    for reason in found[1]:
+        if reason.details["most"] in shared:
+            continue
+        shared.add(reason.details["most"])
+        if reason.kind == "cast" and (site := _same_site(ledger.flows[1], reason.after)):
+            reason.after = site
+            ledger.blame(reason, next(filter(None, site.outputs), None), explains=True)
+        else:
+            ledger.conditions.append(Reason("whole-numbers", reason.details))
+
+
+def _narrows(flow: Flow) -> bool:
+    """A quick look, to spare most models a second graph."""
+    for op in flow.trace.graph.steps:
+        dtype = op.results[0].fact.dtype if op.results else None
+        if dtype in _HALVES and isinstance(op.meaning, Cast | Range):
+            return True
+        is_integer = dtype in INTEGERS and op in flow.graph.place
+        if is_integer and dtype != "int64" and function_of(op) in _GROWING:
+            return True
+        if dtype in INTEGERS and type(op.meaning) is Cast:
+            return True
+    return False
+
+
+def _same_site(flow: Flow, site: Visit | None) -> Visit | None:
+    return next((one for one in flow.trace.visits() if site and one.node is site.node), None)
+
+
+def _losses(flow: Flow) -> Iterator[Reason]:
+    bounds, wholes = Bounds(flow), _wholes(flow)
+    for ref, whole in wholes.items():
+        op = flow.maker.get(ref)
+        types = [(one.dtype, one.site) for one in flow.graph.roundings.get(ref, ())]
+        types = [(dtype, site) for dtype, site in types if dtype in _HALVES]
+        if op and (isinstance(op.meaning, Cast | Range) or function_of(op) in _GROWING):
+            types.insert(0, (held_dtype(ref), op.site))
+        for dtype, site in types:
+            if dtype and (reason := _loss(bounds, ref, whole, dtype)):
+                reason.after = site
+                yield reason
+
+
+def _wholes(flow: Flow) -> dict[Ref, _Whole]:
+    found = {
+        ref: _Whole(domain_of(flow, ref, dtype).role, ref, True)
+        for ref in flow.inputs
+        if ref in flow.data and (dtype := held_dtype(ref)) and dtype in INTEGERS
+    }
+    for op in flow.ops:
+        if op.results and (whole := _made(flow, op, found)):
+            found[op.results[-1 if isinstance(op.meaning, TopK) else 0]] = whole
+    return found
+
+
+def _made(flow: Flow, op: Step, found: dict[Ref, _Whole]) -> _Whole | None:
+    meaning, function, fact = op.meaning, function_of(op), op.results[0].fact
+    if isinstance(meaning, TopK) or function.startswith("arg"):
+        return _Whole("place", None, True)
+    if fact.dtype == "bool" or fact.contents is not None:
+        return None
+    if isinstance(meaning, Range):
+        steps = [(ref.fact.contents or [None])[0] for ref in op.operands[::2]]
+        is_count = all(isinstance(one, dims.Expr | int | float) for one in steps)
+        return _Whole("position", None, True) if is_count else None
+    varying = [ref for ref in op.operands if ref in flow.data]
+    if only_picks(op) and not isinstance(meaning, Concat):
+        is_table = op.operands[0] not in flow.data and held_dtype(op.results[0]) in INTEGERS
+        return _Whole("number", None, True) if is_table else found.get(op.operands[0])
+    first = next((found[ref] for ref in varying if ref in found), None)
+    if type(meaning) is Cast:
+        return first
+    if isinstance(meaning, Cumulative) and function == "sum" and fact.dtype in INTEGERS:
+        return _Whole("position", None, first is None or first.role == "mask")
+    if first is None or (fact.dtype not in INTEGERS and function not in _GROWING):
+        return None
+    is_plain = len({*varying}) == 1 and (function in _GROWING or function in ("min", "max", "clip"))
+    is_sum = function == "add" and all(ref in found and found[ref].is_reached for ref in varying)
+    return _Whole(first.role, None, first.is_reached and (is_plain or is_sum))
+
+
+def _loss(bounds: Bounds, ref: Ref, whole: _Whole, dtype: str) -> Reason | None:
+    flow = bounds.flow
+    if dtype == "int64" or (dtype not in INTEGERS and dtype not in _EXACT):
+        return None
+    least, most = integer_range(dtype) if dtype in INTEGERS else (-_EXACT[dtype], _EXACT[dtype])
+    low, high = bounds[ref]
+    if (least <= low and high <= most) or (rows_indexed(flow, ref) or inf) <= most + 1:
+        return None
+    is_open, is_sure = max(-low, high) == inf, whole.is_reached
+    uses = [*_uses(flow, ref)]
+    if is_open and most >= _EXACT["float32"]:
+        # No input is that long, and converters narrow to int32 as a matter of course.
+        is_hashed = any(function_of(op) in _HASHING and op.operands[0] is ref for op in uses)
+        if not is_hashed or whole.role not in ("number", "count") or whole.source is None:
+            return None
+        is_sure = whole.source.fact.dtype == "int64"
+    elif dtype in FLOATS:
+        if not any(_tells_apart(op) for op in uses):
+            if not any(function_of(op) in ("sin", "cos") for op in uses):
+                return None  # it is a quantity like any other, and may be rounded
+            is_detour = any(one.dtype not in _HALVES for one in flow.graph.roundings.get(ref, ()))
+            is_sure &= is_detour or not is_open
+    elif is_open and function_of(flow.maker[ref]) in _GROWING:
+        is_sure = False
+    number = most + 1 if high > most else least - 1
+    details = {
+        "dtype": dtype,
+        "least": least,
+        "most": most,
+        "role": whole.role,
+        "source": whole.source,
+        "reach": high if high > most else low,
+        "number": number,
+        "becomes": int(as_dtype(np.array(number, "uint64" if number >> 63 > 0 else "int64"), dtype))
+        if dtype != "uint64" or number < 0
+        else 0,
+    }
+    return Reason("cast" if is_sure else "whole-numbers", details)
+
+
+def _uses(flow: Flow, ref: Ref) -> Iterator[Step]:
+    """The steps that read a tensor, or what plain arithmetic makes of it."""
+    refs: list[Ref] = [ref]
+    for one in refs:
+        for op in flow.users(one):
+            yield op
+            is_plain = isinstance(op.meaning, Pointwise | Cast) and not _tells_apart(op)
+            is_outer = isinstance(op.meaning, PRODUCTS) and 1 in (one.fact.shape or ())[-2:]
+            is_passed = is_plain or is_outer or (only_picks(op) and _is_picked(op, one))
+            if is_passed and len(refs) < _MOST_FOLLOWED and function_of(op) not in ("sin", "cos"):
+                refs += op.results[:1]
+
+
+def _is_picked(op: Step, ref: Ref) -> bool:
+    picked: Sequence[Ref] = op.operands if isinstance(op.meaning, Concat) else op.operands[:1]
+    return ref in picked
+
+
+def _tells_apart(op: Step) -> bool:
+    """Whether a step's result may jump where a float operand is off by one part in thousands."""
+    if not op.operands or op.operands[0].fact.dtype not in FLOATS:
+        return False
+    if isinstance(op.meaning, Cast):
+        return op.meaning.dtype in INTEGERS
+    numbers = [one for ref in op.operands for one in ref.fact.contents or ()]
+    is_small = numbers and all(isinstance(one, float) and abs(one) < 256 for one in numbers)
+    return function_of(op) in ("mod", "rem") or (function_of(op) in COMPARISONS and not is_small)

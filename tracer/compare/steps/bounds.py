@@ -1,0 +1,281 @@
+"""Bounds on the values of a model's tensors, carried through its steps when they are asked for.
+
+`Bounds` holds for every valid input. `Usual` is an estimate for ordinary inputs, which may only
+raise a suspicion. Each step is visited once, and no more than one slab of a weight is read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import hypot, inf, isnan, prod, sqrt
+
+import numpy as np
+
+from tracer import dims
+from tracer.compare.steps.domains import Domain, domain_of
+from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.intervals import UNBOUNDED, Bound, hull, pointwise, product
+from tracer.compare.steps.layers import layer_of
+from tracer.compare.steps.op_kinds import PRODUCTS, function_of, held_dtype
+from tracer.compare.steps.slabs import SLAB, first_rows, ranges
+from tracer.compare.thresholds import MASKED_SCORE, ORDINARY_PEAK
+from tracer.ir.dtypes import INTEGERS
+from tracer.meanings.attention import Attention, Rotary
+from tracer.meanings.creation import Fill, Range
+from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
+from tracer.meanings.indexing import ScatterElements, ScatterND, TopK
+from tracer.meanings.meaning import Array
+from tracer.meanings.movement import BroadcastTo, Concat, Pad
+from tracer.meanings.quantization import Dequantize, Quantize
+from tracer.meanings.reduce import BatchNorm, Cumulative, Reduce, Softmax
+from tracer.meanings.resize import Resize
+from tracer.meanings.window import Pool
+from tracer.steps.record import Ref, Step
+
+_ZERO = Bound(0, 0)
+_OPEN = 2**31 - 1  # a domain that ends here has no end of its own
+_HUGE = 1e100  # estimates stop here, so that they stay finite
+
+
+class Bounds:
+    """`bounds[ref]` is for a tensor as its step makes it, ahead of its own casts and ranges."""
+
+    def __init__(self, flow: Flow) -> None:
+        self.flow = flow
+        self._found: dict[Ref, Bound] = {}
+
+    def __getitem__(self, goal: Ref) -> Bound:
+        found, pending = self._found, [goal]
+        while pending:
+            ref = pending[-1]
+            op = self.flow.maker.get(ref)
+            if ref in found:
+                pending.pop()
+            elif bound := self._at_hand(ref, op):
+                found[ref] = self._settled(bound)
+            elif op and (missing := [one for one in _read(op) if one not in found]):
+                pending += missing
+            else:
+                made = self._made(op, [*map(self.held, _read(op))]) if op else None
+                found[ref] = self._settled(made)
+        return found[goal]
+
+    def held(self, ref: Ref) -> Bound:
+        """As its readers get it: within its quantised range."""
+        limits = self.flow.ranges.get(ref)
+        return self[ref].clipped(*limits) if limits and limits[0] < limits[1] else self[ref]
+
+    def _settled(self, bound: Bound | None) -> Bound:
+        return UNBOUNDED if bound is None or isnan(bound.low) or isnan(bound.high) else bound
+
+    def _at_hand(self, ref: Ref, op: Step | None) -> Bound | None:
+        """The bounds that need none of the operands'."""
+        fact, dtype = ref.fact, held_dtype(ref)
+        if dtype == "bool":
+            return Bound(0, 1)
+        if ref not in self.flow.data:
+            return self._constant(ref)
+        sizes = [one for one in fact.contents or () if isinstance(one, int | dims.Expr)]
+        if sizes and len(sizes) == fact.size:
+            return Bound(min(map(dims.least, sizes)), max(map(dims.greatest, sizes)))
+        if op is None:
+            return self._input(domain_of(self.flow, ref, dtype)) if dtype in INTEGERS else None
+        if isinstance(op.meaning, Softmax) and not op.meaning.log:
+            return Bound(0, 1)
+        return _of_places(op, ref)
+
+    def _input(self, domain: Domain) -> Bound:
+        _, low, high = domain
+        return Bound(low if low > -_OPEN else -inf, high if high < _OPEN else inf)
+
+    def _constant(self, ref: Ref) -> Bound:
+        is_small = ref.fact.size is not None and ref.fact.size <= SLAB
+        return _extremes(self.flow.constants[ref].array) if is_small else UNBOUNDED
+
+    def _made(self, op: Step, given: Sequence[Bound]) -> Bound | None:
+        meaning, function = op.meaning, function_of(op)
+        if not given:
+            return None
+        if isinstance(meaning, Pointwise | PerChannel):
+            return self._pointwise(op, given)
+        if isinstance(meaning, Cast):
+            is_cut = meaning.dtype in INTEGERS
+            return pointwise("trunc", given) if is_cut else given[0]
+        if isinstance(meaning, Quantize | Dequantize):
+            return _rescaled(meaning, *given)
+        if isinstance(meaning, BatchNorm):
+            return self._normed(op, meaning.epsilon, given[0])
+        if isinstance(meaning, PRODUCTS):
+            return self._summed_products(op, given)
+        if isinstance(meaning, Reduce | Pool | Cumulative):
+            return given[0] if function in ("max", "min") else self._reduced(op, given[0])
+        if isinstance(meaning, Pad):
+            return hull([given[0], (*given, _ZERO)[3]])
+        if isinstance(meaning, Fill):
+            return given[1]
+        if isinstance(meaning, Attention):  # means of its values; a hidden query may get 0
+            return hull([given[2], _ZERO]) if len(op.results) == 1 else None
+        if isinstance(meaning, Resize):
+            return hull([given[0], _ZERO]) if meaning.mode in ("nearest", "linear") else None
+        return hull(given) if only_picks(op) else None
+
+    def _pointwise(self, op: Step, given: Sequence[Bound]) -> Bound | None:
+        function = function_of(op)
+        if function == "mul" and len(given) == 2 and len({*op.operands}) == 1:
+            return pointwise("square", given)
+        made = pointwise(function, given, getattr(op.meaning, "params", ()))
+        is_cut = made and function == "div" and op.results[0].fact.dtype in INTEGERS
+        return pointwise("trunc", [made]) if made and is_cut else made
+
+    def _normed(self, op: Step, epsilon: float, data: Bound) -> Bound | None:
+        arrays = [self.flow.constants[ref].array for ref in op.operands[1:]]
+        vectors = [one.ravel() for one in arrays if one is not None]
+        if len(vectors) < 4 or len({*map(len, vectors)}) > 1:
+            return None
+        scale, bias, mean, variance = vectors
+        gain = scale / np.sqrt(variance + epsilon)
+        return pointwise("add", [product(data, _extremes(gain)), _extremes(bias - gain * mean)])
+
+    def _reduced(self, op: Step, data: Bound) -> Bound | None:
+        """The count of a sum may grow with the inputs, and padding may add zeros to a mean."""
+        if function_of(op) == "mean":
+            return data if isinstance(op.meaning, Reduce) else hull([data, _ZERO])
+        return product(data, Bound(0, inf)) if function_of(op) == "sum" else None
+
+    def _summed_products(self, op: Step, given: Sequence[Bound]) -> Bound | None:
+        layer = layer_of(self.flow, op)
+        if layer is None or layer.rows * layer.columns > SLAB:
+            return None
+        data = hull([self.held(layer.data), _ZERO])
+        if data.size == inf or (rows := layer.slabs().read(0, layer.rows).array) is None:
+            return None
+        ups, downs = np.maximum(rows, 0).sum(1, float), np.minimum(rows, 0).sum(1, float)
+        least, most = ups * data.low + downs * data.high, ups * data.high + downs * data.low
+        return Bound(float(least.min()), float(most.max()))
+
+
+class Usual(Bounds):
+    """How far values go where inputs are about as large as 1, leaving out what masks add.
+
+    Terms of a sum are taken to be independent. What has no rule, such as a norm, is ordinary.
+    """
+
+    def _settled(self, bound: Bound | None) -> Bound:
+        bound = super()._settled(bound)
+        is_open = bound == UNBOUNDED
+        return Bound(-ORDINARY_PEAK, ORDINARY_PEAK) if is_open else bound.clipped(-_HUGE, _HUGE)
+
+    def held(self, ref: Ref) -> Bound:
+        """A range was measured on real data, which beats the estimate."""
+        limits = self.flow.ranges.get(ref)
+        return Bound(*limits) if limits and limits[0] < limits[1] else self[ref]
+
+    def _input(self, domain: Domain) -> Bound:
+        bound = super()._input(domain)
+        return bound if bound.size < inf else Bound(0, ORDINARY_PEAK)
+
+    def _constant(self, ref: Ref) -> Bound:
+        array = first_rows(self.flow.constants, ref).array if ref.fact.size else None
+        if array is None or array.dtype.kind != "f":
+            return _extremes(array)
+        return _extremes(np.where(array > MASKED_SCORE, array, 0))
+
+    def _made(self, op: Step, given: Sequence[Bound]) -> Bound | None:
+        return given[0] if isinstance(op.meaning, Rotary) else super()._made(op, given)
+
+    def _pointwise(self, op: Step, given: Sequence[Bound]) -> Bound | None:
+        made = super()._pointwise(op, given)
+        if made and function_of(op) in ("add", "sub") and self.flow.data.issuperset(op.operands):
+            return _around(made, hypot(*[one.high - one.low for one in given]) / 2)
+        return made
+
+    def _reduced(self, op: Step, data: Bound) -> Bound | None:
+        """A mean of squares is that of the peak's share of 1 / ORDINARY_PEAK ** 2."""
+        function, width = function_of(op), data.high - data.low
+        count = _count(op) if function in ("sum", "sum_square", "l1", "l2") else 1
+        if function in ("sum_square", "l2", "var"):
+            data, width = Bound(0, data.size**2), data.size**2
+        elif function not in ("mean", "sum", "l1"):
+            return None
+        if data.low >= 0:
+            data = Bound(data.low + width / ORDINARY_PEAK**2, data.low + width / 2)
+        total = product(data, Bound(count, count))
+        total = total if data.low >= 0 else _around(total, width / 2 * sqrt(count))
+        return pointwise("sqrt", [total]) if function == "l2" else total
+
+    def _summed_products(self, op: Step, given: Sequence[Bound]) -> Bound | None:
+        if (layer := layer_of(self.flow, op)) is None:
+            size = prod([one.size for one in given]) * sqrt(_count(op)) / ORDINARY_PEAK
+            size = max(size, min(one.size for one in given))
+            return Bound(-size, size)
+        slabs, data = layer.slabs(), self.held(layer.data)
+        rows = slabs.read(*next(ranges(layer.rows, layer.rows * layer.columns, slabs))).array
+        if rows is None:
+            return None
+        rows = rows.astype(np.float32, copy=False)
+        power = float(np.einsum("ij,ij->", rows, rows)) / len(rows)
+        centre = float(rows.sum()) / len(rows) * (data.low + data.high) / 2
+        spread = sqrt(power * (data.low**2 + data.high**2) / 2)
+        return Bound(min(centre, 0) - spread, max(centre, 0) + spread)
+
+
+def only_picks(op: Step) -> bool:
+    """Whether each element of an op's first result is one of those that it reads."""
+    if isinstance(op.meaning, ScatterElements | ScatterND | Pad):
+        return False
+    return op.is_move or bool(op.meaning.moves) or isinstance(op.meaning, BroadcastTo | TopK)
+
+
+def _read(op: Step) -> Sequence[Ref]:
+    """The operands whose bounds count. A layer's weights are read as a matrix."""
+    if isinstance(op.meaning, PRODUCTS):
+        return [ref for ref in op.operands if ref.origin]
+    is_first_only = only_picks(op) and not isinstance(op.meaning, Concat)
+    return op.operands[:1] if is_first_only else op.operands
+
+
+def _of_places(op: Step, ref: Ref) -> Bound | None:
+    """For a count that starts at a number, or the places of extremes along an axis."""
+    meaning, shape = op.meaning, op.operands[0].fact.shape if op.operands else None
+    if isinstance(meaning, Range) and ref.fact.shape:
+        start, _, step = [(one.fact.contents or [None])[0] for one in op.operands]
+        if isinstance(start, int | float) and isinstance(step, int | float):
+            last = start + step * (dims.greatest(ref.fact.shape[0]) - 1)
+            return Bound(min(start, last), max(start, last))
+    if shape and isinstance(meaning, TopK) and ref is op.results[1]:
+        return Bound(0, dims.greatest(shape[meaning.axis]) - 1)
+    if shape and isinstance(meaning, Reduce) and meaning.function.startswith("arg"):
+        axes = meaning.axes or range(len(shape))
+        return Bound(0, prod([dims.greatest(shape[axis]) for axis in axes]) - 1)
+    return None
+
+
+def _extremes(array: Array | None) -> Bound:
+    if not isinstance(array, np.ndarray) or not array.size or array.dtype.kind not in "biuf":
+        return UNBOUNDED
+    return Bound(float(array.min()), float(array.max()))
+
+
+def _rescaled(meaning: Quantize | Dequantize, data: Bound, *factors: Bound) -> Bound | None:
+    if not factors or getattr(meaning, "has_offset", False):
+        return None
+    scale, zero = (*factors, _ZERO)[:2]
+    if isinstance(meaning, Dequantize):
+        return (codes := pointwise("sub", [data, zero])) and product(codes, scale)
+    return (codes := pointwise("div", [data, scale])) and pointwise("add", [codes, zero])
+
+
+def _around(bound: Bound, spread: float) -> Bound:
+    centre = (bound.low + bound.high) / 2
+    return Bound(centre - spread, centre + spread)
+
+
+def _count(op: Step) -> float:
+    """About how many terms each element of a sum has."""
+    facts = [ref.fact for ref in (op.results[0], *op.operands)]
+    if not all(fact.size for fact in facts):
+        return 1
+    made, read = (fact.size or 1 for fact in facts[:2])
+    if isinstance(op.meaning, Cumulative):
+        return (facts[0].sizes or (1,))[op.meaning.axis]
+    return dims.greatest(op.meaning.macs(*facts) or read) / made
