@@ -51,7 +51,7 @@ def feeds(text):
         corners = random.uniform(0, 6, (1, 300, 2))
         boxes = np.concatenate([corners, corners + random.uniform(0.5, 1.5, corners.shape)], 2)
         return [boxes.astype("float32"), random.normal(-2, 1.5, (1, 2, 300)).astype("float32")]
-    return [random.normal(size=(3, 4) if text is SPEAKER else 12).astype("float32")]
+    return [random.normal(size=12 if text is MASKED else (3, 4)).astype("float32")]
 
 
 def changed(text, old, new):
@@ -59,6 +59,11 @@ def changed(text, old, new):
     return text.replace(old, new)
 
 
+CUMULATIVE = changed(
+    SPEAKER,
+    "total = ReduceSum<keepdims=0>(whole) count = Cast<to=7>(total)",
+    "sums = CumSum(whole, first) ends = Cast<to=7>(sums) at = Gather(ends, two) count = Squeeze(at)",
+)
 TURNED = "turned = Gather<axis=2>(boxes, turn) [nms] rows = NonMaxSuppression(turned"
 CASES = {
     "x for y": (DETECTOR, ("[nms] rows = NonMaxSuppression(boxes", TURNED), {}, None),
@@ -75,6 +80,7 @@ CASES = {
     "tanh": (SPEAKER, ("y = Tanh(z)", "s = Sinh(z) c = Cosh(z) y = Div(s, c)"), {}, None),
     "noise": (SPEAKER, ("seed=1.0", "seed=1.0, scale=2.0"), {}, ""),
     "length": (SPEAKER, ("Ceil", "Floor"), {}, "up"),
+    "last": (CUMULATIVE, ("Ceil", "Floor"), {}, "up"),
     "pads": (SPEAKER, ("[1,1]", "[2,0]"), {}, "conv"),
     "wave": (SPEAKER, ("Sin", "Cos"), {}, "wave"),
     "one NonZero": (MASKED, ("again = NonZero(mask)", "again = Identity(places)"), {}, None),

@@ -23,10 +23,11 @@ from tracer.facts.fact import Fact
 from tracer.facts.scope import Unknowable
 from tracer.meanings.control import Choose, Control
 from tracer.meanings.shape_only import Opaque, Stated
-from tracer.steps.evaluator import Checker
+from tracer.steps.evaluator import Checker, Evaluator, fact_of
 from tracer.steps.passes.pruning import unused
 from tracer.steps.record import Ref, Step
 
+_MOST_WORK = 1 << 28  # on the constants that given sizes make
 _MOST_TOLD = 3  # sizes, in a report
 
 
@@ -127,8 +128,10 @@ class _Giving:
     def __init__(self, trace: Trace, size: int, given: Given) -> None:
         self._trace, self._size, self._given = trace, size, given
         self._numbers: dict[str, Dim] = {}
+        self._constants = Evaluator(None, trace.graph.step_of, budget=_MOST_WORK)
         sizes = _open_sizes(trace)
         sizes |= {one for size in sizes if isinstance(one := trace.knowledge.resolve(size), Expr)}
+        # The symbols that are part of some shape, and that no step has brought in so far.
         self._wanted = {name for size in sizes for name in dims.symbols(size)}
 
     def is_done(self) -> bool:
@@ -157,12 +160,18 @@ class _Giving:
                 self._learn(ref, Fact(None, arm.fact.shape))
         is_fixed = not step.meaning.varies and all(ref.origin is None for ref in step.operands)
         for ref in step.results:
+            if is_fixed and self._is_new(ref) and (array := self._constants.value(ref)) is not None:
+                self._learn(ref, fact_of(array, ref.fact.dtype))  # it rests on a given size alone
             self._take_shape(ref)
             if not self._take_held(ref):
                 is_formula = is_open and not step.meaning.varies and ref.fact.is_concrete
                 if is_fixed or is_formula:
                     ref.origin = None
         return True
+
+    def _is_new(self, ref: Ref) -> bool:
+        names = (name for size in ref.fact.dims() for name in dims.symbols(size))
+        return ref.fact.held is None and not self._wanted.isdisjoint(names)
 
     def _learn(self, ref: Ref, inferred: Fact) -> None:
         """Takes the sizes that the trace could not follow, and that numbers now fix."""
@@ -171,6 +180,7 @@ class _Giving:
         for old, new in (*pairs, *zip(fact.contents or (), inferred.contents or ())):
             if isinstance(old, Expr) and isinstance(old.atom, Symbol) and type(new) is int:
                 self._numbers.setdefault(old.atom, new)
+                self._wanted.discard(old.atom)
                 self._given.resized.add(ref)
         if inferred.is_concrete and inferred.size == fact.size:
             ref.fact = replace(fact, contents=inferred.contents)
@@ -186,8 +196,8 @@ class _Giving:
         elements = enumerate(ref.fact.contents or (), self._size)  # lengths in a batch should vary
         is_first = self._chose([(n, one) for n, one in elements if isinstance(one, Expr)])
         fact = ref.fact.mapped(lambda size: dims.substitute(size, self._numbers))
-        if is_first and fact.is_concrete:
-            self._given.held[ref] = Ref(fact)
+        if is_first:
+            self._given.held[ref] = Ref(fact) if fact.is_concrete else ref
             fact = replace(fact, contents=None)
         ref.fact = fact
         return is_first
@@ -198,9 +208,10 @@ class _Giving:
             (number, name)
             for number, size in wishes
             for name in dims.symbols(size)
-            if name in self._wanted and name not in self._numbers and _is_free(name)
+            if name in self._wanted and _is_free(name)
         ]
         for number, name in news:
+            self._wanted.discard(name)
             known = self._trace.knowledge.resolve(bare(name))
             for one in dims.symbols(known):
                 if one not in self._numbers:
