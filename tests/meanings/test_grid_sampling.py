@@ -7,7 +7,8 @@ from torch.nn import functional
 
 import tracer
 from tests.compare.conversions import to_openvino
-from tracer.meanings.grid_sampling import grid_sampling
+from tracer.facts.fact import Fact
+from tracer.meanings.grid_sampling import GridSample
 
 
 @pytest.mark.parametrize("space", [(5, 6), (3, 4, 5)])
@@ -18,7 +19,8 @@ def test_values_are_torchs(mode, outside, corners, space):
     torch.manual_seed(0)
     data, grid = torch.randn(2, 3, *space), torch.randn(2, *space[::-1], len(space))
     expected = functional.grid_sample(data, grid, mode, outside, corners)
-    found = grid_sampling(mode, outside, corners)(data.numpy(), grid.numpy())
+    meaning = GridSample(mode.removeprefix("bi"), outside, corners)
+    found = meaning.compute(Fact("float32", tuple(expected.shape)), data.numpy(), grid.numpy())
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
