@@ -62,7 +62,7 @@ def changed(text, old, new):
 CUMULATIVE = changed(
     SPEAKER,
     "total = ReduceSum<keepdims=0>(whole) count = Cast<to=7>(total)",
-    "sums = CumSum(whole, first) ends = Cast<to=7>(sums) at = Gather(ends, two) count = Squeeze(at)",
+    "sums = CumSum(whole, first) to = Cast<to=7>(sums) at = Gather(to, two) count = Squeeze(at)",
 )
 TURNED = "turned = Gather<axis=2>(boxes, turn) [nms] rows = NonMaxSuppression(turned"
 CASES = {
