@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import mmap
 import struct
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 Payload: TypeAlias = bytes | memoryview | list[Any] | tuple[Any, ...]
 
 _MOST_REPEATS = 1 << 27  # of a last element: a few bytes can stand for terabytes
+_MOST_HELD, _LEAST_RELEASED = 1 << 24, 1 << 18  # bytes; small constants share their pages
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,3 +110,14 @@ class Coding:
 
     def parts(self) -> list[Constant]:
         return [one for one in (self.scale, self.zero_point, self.offset, self.palette) if one]
+
+
+def release_behind(data: bytes | memoryview, start: int, stop: int) -> None:
+    """For a reader that goes on from `start` to `stop`: now and then, unloads a mapped file.
+
+    Its pages can still be read, and no longer count as this process's memory.
+    """
+    mapping = data.obj if isinstance(data, memoryview) else None
+    is_due = (start - 1) // _MOST_HELD != stop // _MOST_HELD and len(data) > _LEAST_RELEASED
+    if is_due and isinstance(mapping, mmap.mmap) and sys.platform != "win32":
+        mapping.madvise(mmap.MADV_DONTNEED)

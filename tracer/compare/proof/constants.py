@@ -12,7 +12,7 @@ from tracer.compare.steps.closeness import Closeness, closeness
 from tracer.compare.steps.constants import Constants, is_leaf, own_coding
 from tracer.compare.steps.slabs import SLAB, first_rows
 from tracer.compare.thresholds import CONSTANT_TOLERANCE
-from tracer.ir.constant import Absent
+from tracer.ir.constant import Absent, release_behind
 from tracer.meanings.elementwise import Copy
 from tracer.meanings.reshaping import Regrouping
 from tracer.meanings.views import View
@@ -107,9 +107,13 @@ def _have_equal_bytes(ours: Ref, theirs: Ref) -> bool:
     if not (isinstance(old, bytes | memoryview) and isinstance(new, bytes | memoryview)):
         return plain(left) == plain(right)
     first, second = np.frombuffer(old, np.uint8), np.frombuffer(new, np.uint8)
-    starts = range(0, len(first), 4 * SLAB)
-    parts = (slice(start, start + 4 * SLAB) for start in starts)
-    return len(first) == len(second) and all(np.array_equal(first[p], second[p]) for p in parts)
+    for start in range(0, len(first) if len(first) == len(second) else 0, 4 * SLAB):
+        stop = start + 4 * SLAB
+        for data in (old, new):
+            release_behind(data, start, stop)
+        if not np.array_equal(first[start:stop], second[start:stop]):
+            return False
+    return len(first) == len(second)
 
 
 def _recipe(constants: Constants, goal: Ref) -> Hashable:

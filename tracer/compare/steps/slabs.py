@@ -19,6 +19,7 @@ from tracer.compare.steps.constants import Constants, of_leaf, own_coding, passe
 from tracer.compare.steps.known import NARROW, Known, folded, is_codebook, joined
 from tracer.facts.fact import Fact
 from tracer.ir.arrays import from_bytes, numpy_dtype
+from tracer.ir.constant import release_behind
 from tracer.ir.dtypes import bit_width
 from tracer.meanings.elementwise import Cast, Copy, Pointwise
 from tracer.meanings.meaning import Array
@@ -98,6 +99,8 @@ def _of_stored(ref: Ref, axis: int) -> Slabs | None:
         return None
 
     def read(start: int, stop: int) -> Known:
+        if outer == 1 or start == 0:  # a slab across the rows needs every page again
+            release_behind(data, start * row_bits // 8, stop * row_bits // 8)
         if mapped is None:
             part = rows[:, start * row_bits // 8 : -(-stop * row_bits // 8)].tobytes()
             sizes = _with_size(shape, axis, stop - start)
