@@ -37,6 +37,7 @@ class ReadState(Meaning):
 
     held: Fact
     at_start: bool = False  # it sees no write of its own run, wherever that stands in the file
+    is_incidental: bool = False  # the op always has state, whether or not its source had any
 
     @property
     def varies(self) -> bool:

@@ -22,6 +22,7 @@ from tracer.running import process
 from tracer.running.admission import admitted
 from tracer.running.distance import distance
 from tracer.running.feeds import Feeder
+from tracer.running.first_call import start_afresh
 from tracer.running.places import addresses
 from tracer.running.scales import TOLERANCES, as_reals, precisions, scale_of
 from tracer.steps.record import Ref, Visit
@@ -101,10 +102,12 @@ def measure(
     before = _Side("before", comparison.before, settings.seed)
     after = _Side("after", comparison.after, settings.seed)
     _feed(before, after, comparison.inputs, data)
+    start_afresh(comparison, (before.feeds, after.feeds))
     orders = {
         (before.native(m.before), after.native(m.after)): m.arrangement for m in comparison.matches
     }
-    ends = [(p.before, p.after, p.arrangement) for p in comparison.outputs if p.before and p.after]
+    given = [port for port in comparison.outputs if not any(port.is_state)]
+    ends = [(p.before, p.after, p.arrangement) for p in given if p.before and p.after]
     orders |= {(one, twin): order for one, twin, order in ends}
     pairs = [(one, twin, order) for (one, twin), order in orders.items()]
     matched = {ref for pair in orders for ref in pair}
@@ -112,7 +115,9 @@ def measure(
     after.run(matched, settings)
 
     inputs = {
-        title(ref.native): before.feeds[ref.native.id].shape for ref in before.trace.main.inputs
+        title(ref.native): before.feeds[ref.native.id].shape
+        for ref in before.trace.main.inputs
+        if ref.native.id in before.feeds
     }
     seed = None if data.keys() >= before.feeds.keys() else settings.seed
     result = Measurement((before.runtime, after.runtime), inputs, seed)

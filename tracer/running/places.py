@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from tracer.engine.record import Trace
 from tracer.frameworks.calls import callee
+from tracer.meanings.elementwise import Copy
+from tracer.meanings.state import WriteState
 from tracer.steps.record import Body, Ref, Visit
 
 _HANDLES = frozenset({"sequence", "optional", "map", "tuple", "token", "resource", "variant"})
@@ -43,12 +45,19 @@ def results(visit: Visit) -> list[Ref]:
     return [] if is_source else [ref for ref in visit.outputs if ref and is_tensor(ref)]
 
 
+def _is_stored(ref: Ref, visit: Visit) -> bool:
+    """Whether it only repeats what its op writes to a variable. OpenVINO cannot show that."""
+    is_copy = ref.step is not None and type(ref.step.meaning) is Copy
+    return is_copy and any(type(step.meaning) is WriteState for step in visit.steps)
+
+
 def addresses(trace: Trace) -> dict[Ref, str]:
     """The computed tensors that a runtime may be able to show, in running order."""
     last = {
         place.prefix + ref.native.id: ref  # TFLite may write a tensor twice
         for visit, place in places(trace).items()
         for ref in results(visit)
+        if not _is_stored(ref, visit)
     }
     graph, found = trace.graph, {ref: address for address, ref in last.items()}
     order = {ref: graph.place[graph.maker[ref]] if ref in graph.maker else -1 for ref in found}

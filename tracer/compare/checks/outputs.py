@@ -46,7 +46,11 @@ def checked_outputs(walk: Walk, mapping: Mapping[str, str], inputs: Sequence[Por
             side = int(port.is_state[1])
             details = {"side": side, "name": pairs.name(port), "input": pairs.read_of(port)}
             sites = pairs.writers(port)
-            walk.ledger.claim().faults.append(Reason("state-output", details, None, *sites))
+            piece = walk.ledger.claim()
+            if walk.ledger.flows[1 - side].hidden_state():
+                piece.doubts.append(Reason("state", details, None, *sites))
+            else:
+                piece.faults.append(Reason("state-output", details, None, *sites))
     return found
 
 

@@ -12,15 +12,16 @@ from tracer.compare.checks.walk import Walk
 from tracer.compare.record import Port, Reason, Witness
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.flow import Flow
-from tracer.compare.steps.variables import Variable, beam_inputs, variables
+from tracer.compare.steps.variables import beam_inputs, variables
 from tracer.compare.thresholds import TOLERANCE
 from tracer.meanings.state import ReadState
+from tracer.steps.graph import State
 from tracer.steps.record import Ref, Visit
 
 
 def check_state(walk: Walk, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
     ledger = walk.ledger
-    found = [{one.place: one for one in variables(flow.trace)} for flow in ledger.flows]
+    found = [_states(flow) for flow in ledger.flows]
     beams = [beam_inputs(flow.trace) for flow in ledger.flows]
     stores = {
         (side, ref.value): port
@@ -28,43 +29,55 @@ def check_state(walk: Walk, inputs: Sequence[Port], outputs: Sequence[Port]) -> 
         for side, ref in enumerate((port.before, port.after))
         if ref and port.is_state[side]
     }
-    starts = [{one.name: one.initial for one in flow.graph.state} for flow in ledger.flows]
     for port in inputs:
         ends = port.before, port.after
-        for side, (ref, at) in enumerate(zip(ends, port.positions)):
-            if ref is None or at is None:
-                continue
-            if ends[1 - side] is None and at in beams[side]:
+        states = [None if at is None else some.get(at) for at, some in zip(port.positions, found)]
+        if states[0] and states[1]:
+            _check_start(walk, port, states[0], states[1])
+            continue
+        for side, (ref, state) in enumerate(zip(ends, states)):
+            if ref and ends[1 - side] is None and port.positions[side] in beams[side]:
                 ledger.conditions.append(Reason("beam-order", {"input": ref}))
-            if not port.is_state[side] or (one := found[side].get(at)) is None:
+            elif not (ref and state and state.is_followed):
                 continue
-            start = starts[side][one.state.name]
-            if ends[1 - side] is None:
-                _check_lone(ledger, side, one)
-            elif not port.is_state[1 - side]:
-                _note_feedback(ledger, side, port, stores.get((side, ref.value)), start)
-            elif side and (place := port.positions[0]) in found[0] and place is not None:
-                ours = found[0][place]
-                _check_start(walk, port, (starts[0][ours.state.name], start), (ours, one))
+            elif ends[1 - side] is None:
+                _check_lone(ledger, side, state, ref)
+            else:
+                _note_feedback(ledger, side, port, stores.get((side, ref.value)), state.initial)
 
 
-def _check_lone(ledger: Ledger, side: int, one: Variable) -> None:
+def _states(flow: Flow) -> dict[int, State]:
+    """The model's own state by the place of its input, with the buffers that are not followed."""
+    graph = flow.trace.graph
+    places = {ref: place for place, ref in enumerate(graph.inputs)}
+    states = {places[one.read]: one for one in graph.state if one.read and one.read in places}
+    states |= {one.place: one.state for one in variables(flow.trace)}
+    starts = {one.name: one.initial for one in flow.graph.state}
+    return {
+        place: one._replace(initial=starts[one.name])
+        for place, one in states.items()
+        if not one.is_argument
+    }
+
+
+def _check_lone(ledger: Ledger, side: int, state: State, ref: Ref) -> None:
     """It was compared at its initial value, and so only the first call is known to agree."""
-    state, other = one.state, ledger.flows[1 - side]
+    graph, other = ledger.flows[side].trace.graph, ledger.flows[1 - side]
     if state.writer is None:
         return
     details = {"side": side, "name": state.name}
-    is_read = state.readers or (state.read and ledger.flows[side].trace.graph.users(state.read)[1:])
-    if other.effects:
-        sites: list[Visit | None] = [state.writer.site, other.effects[0].site]
+    users = [step for step in graph.users(ref) if step is not state.writer]
+    is_read = state.readers or (ref is state.read and (users or ref in graph.outputs))
+    if hider := other.hidden_state():
+        sites: list[Visit | None] = [state.writer.site, hider]
         reason = Reason("state", details, None, *(sites[::-1] if side else sites))
         ledger.claim().doubts.append(reason)
     elif not is_read:
         ledger.conditions.append(Reason("state-unread", details))
-    elif one.is_private:
+    elif any(getattr(step.meaning, "is_incidental", False) for step in state.readers):
         ledger.conditions.append(Reason("state-reset", details))
     else:
-        sites = [state.writer.site, next(_frozen_reads(other, one.left), None)]
+        sites = [state.writer.site, next(_frozen_reads(other, ref), None)]
         reason = Reason("state-lone", details, None, *(sites[::-1] if side else sites))
         ledger.claim().faults.append(reason)
 
@@ -91,14 +104,12 @@ def _note_feedback(
     ledger.conditions.append(Reason("feedback", details | {"start": first}))
 
 
-def _check_start(
-    walk: Walk, port: Port, starts: tuple[Ref | None, Ref | None], both: Sequence[Variable]
-) -> None:
-    ledger, (ours, theirs) = walk.ledger, starts
+def _check_start(walk: Walk, port: Port, *both: State) -> None:
+    ledger, (ours, theirs) = walk.ledger, (one.initial for one in both)
     before, after = ledger.flows
     if ours is None or theirs is None:
         if ours or theirs:
-            details = {"side": int(theirs is None), "name": both[theirs is None].state.name}
+            details = {"side": int(theirs is None), "name": both[theirs is None].name}
             ledger.conditions.append(Reason("state-unset", details))
         return
     if ours.fact.size == theirs.fact.size == 0:
@@ -109,7 +120,7 @@ def _check_start(
         return
     sites = [_first_site(one) for one in both]
     old, new = before.constants[ours], after.constants[theirs]
-    details = {"name": both[1].state.name}
+    details = {"name": both[1].name}
     if old.array is None or new.array is None:
         kind = "absent" if old.is_absent or new.is_absent else "state"
         ledger.claim().doubts.append(Reason(kind, details, None, *sites))
@@ -133,6 +144,6 @@ def _is_for(port: Port, start: Ref) -> bool:
     return bool(port.before and port.before.fact.shape == start.fact.shape)
 
 
-def _first_site(one: Variable) -> Visit | None:
-    steps = [*one.state.readers, *filter(None, [one.state.writer])]
+def _first_site(one: State) -> Visit | None:
+    steps = [*one.readers, *filter(None, [one.writer])]
     return steps[0].site if steps else None

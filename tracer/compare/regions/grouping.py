@@ -25,6 +25,11 @@ def regions(ledger: Ledger) -> list[Region]:
     for op, piece in sorted(ledger.owner.items(), key=lambda item: item[0].is_move):
         if (home := homes.setdefault(op.site, piece)) is not piece and not op.is_move:
             ledger.join(home, piece)
+    for piece in ledger.pieces:
+        for reason in (*piece.faults, *piece.doubts):  # a read or a write is no step on data
+            if reason.kind.startswith("state") or "variable" in reason.details:
+                for visit in filter(None, (reason.before, reason.after)):
+                    ledger.join(piece, homes.setdefault(visit, piece))
     groups: defaultdict[Piece, list[Piece]] = defaultdict(list)
     for piece in ledger.pieces:
         groups[piece.whole].append(piece)
@@ -38,10 +43,6 @@ def regions(ledger: Ledger) -> list[Region]:
         for reason in piece.faults:
             if reason.kind in _AT_ONE_OP and reason.after:
                 homes.setdefault(reason.after, piece)
-        for reason in (*piece.faults, *piece.doubts):  # a read or a write is no step on data
-            if reason.kind.startswith("state") or "variable" in reason.details:
-                for visit in filter(None, (reason.before, reason.after)):
-                    homes.setdefault(visit, piece)
     ours, theirs = (_members(ledger, flow, homes) for flow in ledger.flows)
     found = [
         _region(ledger.flows, pieces, ours[whole], theirs[whole])

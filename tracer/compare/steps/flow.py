@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from itertools import chain
 from typing import TypeAlias
 
 from tracer.compare.steps.constants import Constants
@@ -11,10 +12,11 @@ from tracer.compare.steps.reading import USUAL, Reading
 from tracer.compare.steps.variables import with_state_as_ends
 from tracer.engine.record import Trace
 from tracer.ir.constant import Absent
+from tracer.meanings.shape_only import Opaque
 from tracer.steps.graph import StepGraph
 from tracer.steps.passes.precision import precision
 from tracer.steps.passes.pruning import constants, identities, unused
-from tracer.steps.record import Ref, Step
+from tracer.steps.record import Ref, Step, Visit
 
 Range: TypeAlias = tuple[float, float]
 
@@ -63,6 +65,11 @@ class Flow:
             if limits := [one.limits for one in roundings if one.limits]:
                 self.ranges[ref] = _overlap(limits)
                 self.resolutions[ref] = max(one.resolution for one in roundings)
+
+    def hidden_state(self) -> Visit | None:
+        """An op that may keep state which is not followed."""
+        unknown = (op for op in self.ops if op.site.unread or isinstance(op.meaning, Opaque))
+        return next((op.site for op in chain(self.effects, unknown)), None)
 
     def range_of(self, ref: Ref) -> Range | None:
         """What quantisation lets through of a tensor, there or after the moves that follow."""

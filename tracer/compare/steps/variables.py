@@ -5,7 +5,7 @@ Two runs that agree on those from every state agree for any number of calls, if 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 from math import inf
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from tracer.ir.graph import Node, Value
 from tracer.ir.types import Declared, DeclaredDim, Interval
 from tracer.meanings.elementwise import Copy
 from tracer.meanings.indexing import Gather
-from tracer.meanings.state import ReadState, WriteState
+from tracer.meanings.state import Initialize, ReadState, WriteState
 from tracer.steps.graph import State, StepGraph
 from tracer.steps.record import Ref, Step
 
@@ -33,12 +33,6 @@ class Variable(NamedTuple):
     place: int  # of that input
     state: State
     left: Ref  # stands for what a run leaves in it
-
-    @property
-    def is_private(self) -> bool:
-        """Whether one op both reads and writes it, as a fused recurrent layer does."""
-        writer, readers = self.state.writer, self.state.readers
-        return bool(writer and readers and all(step.site is writer.site for step in readers))
 
 
 def with_variables(trace: Trace) -> Trace:
@@ -173,7 +167,7 @@ def with_state_as_ends(trace: Trace, lone: Collection[int]) -> tuple[StepGraph, 
     initial value, and such an order of beams is taken to be 0, 1, 2 and so on.
     """
     graph = trace.graph
-    if not graph.state:
+    if not graph.state and not graph.effects:
         return graph, []
     found = variables(trace)
     sources = {
@@ -206,9 +200,25 @@ def with_state_as_ends(trace: Trace, lone: Collection[int]) -> tuple[StepGraph, 
         operands = [frozen.get(ref, ref) for ref in step.operands]
         return Step(step.meaning, operands, step.site, step.results)
 
-    writers = {one.state.writer for one in found}
+    writers = {one.state.writer for one in found} | _initializers(graph, found)
     # Converters leave an argument as it was, where the original changes it in place.
-    is_plain = all(state.is_argument for state in graph.state)
+    is_plain = graph.state and all(state.is_argument for state in graph.state)
     effects = dict.fromkeys([step for step in graph.effects if not (is_plain or step in writers)])
-    steps = [*map(linked, (*graph.steps, *stores))]
-    return replace(graph, outputs=outputs, effects=[*effects], steps=steps), kept
+    # A pass may rewrite a step that has values, so a write of its results stands for its effect.
+    marks = {s: Step(WriteState(), s.results, s.site) for s in effects if s.meaning.has_values}
+    steps = [*map(linked, (*graph.steps, *stores)), *marks.values()]
+    lasting = [marks.get(step, step) for step in effects]
+    return replace(graph, outputs=outputs, effects=lasting, steps=steps), kept
+
+
+def _initializers(graph: StepGraph, found: Sequence[Variable]) -> set[Step]:
+    """The writes that give a weight or one of some variables its initial value."""
+    sites = {step.site for step in graph.steps if type(step.meaning) is Initialize}
+    names = {one.state.name for one in found}
+    others = {state.initial for state in graph.state if state.name not in names}
+    writes = (step for step in graph.effects if type(step.meaning) is WriteState)
+    return {
+        step
+        for step in writes
+        if not sites.isdisjoint(step.site.lineage) and step.operands[1] not in others
+    }

@@ -23,12 +23,14 @@ from tracer.dialects.keras.table import dialect
 from tracer.dialects.keras.weights import built_size, weight
 from tracer.dialects.keras.windows import layer_window, ranks
 from tracer.dialects.lowering import Lowering
+from tracer.facts.fact import Fact
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import Gather
 from tracer.meanings.layout import spatial_axes
 from tracer.meanings.movement import Concat, Reverse
 from tracer.meanings.recurrent import GATES, IDENTITY, Recurrent
 from tracer.meanings.reshaping import InsertAxes, Transpose
+from tracer.meanings.state import ReadState, Variable, WriteState
 from tracer.steps.record import Ref
 
 # (name, gates, states)
@@ -43,7 +45,7 @@ def _given(op: Lowering, states: str = "initial_state") -> tuple[Ref, list[Ref]]
 
 
 def _returned(op: Lowering, results: Sequence[Ref]) -> list[Ref]:
-    if not op.node.attributes.get("stateful"):  # a state that lasts between calls is not followed
+    if not op.node.attributes.get("stateful"):  # otherwise it counts only where it is followed
         op.ignore("stateful")
     return list(results if op.attr("return_state", False) else results[:1])
 
@@ -83,12 +85,30 @@ def _run(op: Lowering, name: str, data: Ref, kernels: list[Ref], states: list[Re
     bias, reset_bias = _biases(op, name, data)
     weights = [*[op.emit(Transpose([1, 0]), one) for one in kernels], bias]
     data, extras = swapped(op, data, is_batch_first), {"mask": present, "reset_bias": reset_bias}
+    handles, states = ([], states) if states else _kept_states(op, name, data)
     history, *last = recurred(op, layer, GATES[name], data, weights, states, **extras)
+    for handle, state in zip(handles, last):
+        op.emit_all(WriteState(), handle, state)
     if not op.attr("return_sequences", False):
         final = op.literal(0 if layer.reverse else -1)
         return [op.emit(Gather(0), history, final) if present else last[0], *last]
     history = swapped(op, history, is_batch_first)
     return [op.emit(Reverse([int(is_batch_first)]), history) if layer.reverse else history, *last]
+
+
+def _kept_states(op: Lowering, name: str, data: Ref) -> tuple[list[Ref], list[Ref]]:
+    """The handles and values of a stateful layer's states. No file holds them: they start at 0.
+
+    The states of a layer that is wrapped in another are not followed.
+    """
+    is_alone = op.node is op.scope.visit.node
+    if not (is_alone and op.node.attributes.get("stateful") and op.attr("stateful", False)):
+        return [], []
+    first = zeros(op, data, op.shape(data)[1], setting(op, "units"))
+    names = [f"{op.node.name}/{one}" for one in ("hc" if name == "lstm" else "h")]
+    handles = [op.emit(Variable(one, Fact("resource", ())), first) for one in names]
+    held = Fact(first.fact.dtype, first.fact.shape)
+    return handles, [op.emit(ReadState(held), handle) for handle in handles]
 
 
 def _activations(op: Lowering, name: str) -> tuple[Pointwise, ...]:

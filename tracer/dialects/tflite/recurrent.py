@@ -191,7 +191,8 @@ def _read(op: Lowering, index: int, batch: Dim) -> tuple[Ref | None, Ref]:
     state, value, handle = op.input(index), op.node.inputs[index], None
     if state.constant and value:
         handle = op.emit(Variable(value.name or value.id, Fact("resource", ())), state)
-        state = op.emit(ReadState(Fact(state.fact.dtype, state.fact.shape)), handle)
+        held = Fact(state.fact.dtype, state.fact.shape)
+        state = op.emit(ReadState(held, is_incidental=True), handle)
     if state.fact.dtype in INTEGERS and value:
         state = op.emit(Dequantize("float32", coding=value.quantization), state)
     return handle, reshaped(op, state, [batch, -1])

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from tracer.compare.record import Comparison, Port, Reason, Region
+from tracer.facts.fact import Shape
 from tracer.render.diff.conditions import condition_texts
 from tracer.render.diff.document import Owners, permutation
 from tracer.render.diff.reasons import explained, witness_text
@@ -14,7 +15,7 @@ from tracer.render.diff.words import op_text, port_name
 from tracer.render.folding import folded, pattern
 from tracer.render.ink import Ink, elided
 from tracer.render.names import Names
-from tracer.render.words import dim_text, joined, list_text, plural, shape_text, some
+from tracer.render.words import dim_text, joined, list_text, plural, shape_text, some, tuple_text
 from tracer.steps.record import Ref, Visit
 
 _MOST_OF_A_KIND = 3  # differences told in full; the rest of that kind share a line
@@ -97,7 +98,8 @@ def _like_ports(ports: Sequence[Port]) -> Iterator[list[Port]]:
     for port in ports:
         names = [ref and pattern(port_name(ref)) for ref in (port.before, port.after)]
         names = [None if _is_kept(port, side) else name for side, name in enumerate(names)]
-        groups.setdefault((*names, *map(shape_text, port.shapes), _changes(port)), []).append(port)
+        numbers = [shape and (*[isinstance(n, int) and n for n in shape],) for shape in port.shapes]
+        groups.setdefault((*names, *numbers, _changes(port)), []).append(port)
     for like in groups.values():
         yield from [like] if len(like) >= _FEWEST_FOLDED else ([port] for port in like)
 
@@ -113,9 +115,18 @@ def _ends(like: Sequence[Port]) -> Iterator[str]:
             yield "state"
         elif names := [port_name(ref) for ref in refs if ref]:
             name = folded(names) or f"{names[0]} and {len(names) - 1} more"
-            yield f"{elided(name, _NAME_WIDTH)} {shape_text(like[0].shapes[side])}"
+            shape = _common_shape([port.shapes[side] for port in like])
+            yield f"{elided(name, _NAME_WIDTH)} {shape}"
         else:
             yield "(none)"
+
+
+def _common_shape(shapes: Sequence[Shape | None]) -> str:
+    """With a question mark for an axis whose symbols differ."""
+    if len({*shapes}) == 1:
+        return shape_text(shapes[0])
+    axes = zip(*[shape or () for shape in shapes])
+    return tuple_text([dim_text(sizes[0]) if len({*sizes}) == 1 else "?" for sizes in axes])
 
 
 def _changes(port: Port) -> str:
