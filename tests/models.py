@@ -16,7 +16,8 @@ HEADER = '<ir_version: 10, opset_import: ["" : 18, "acme" : 1]>\n'
 
 def save(path, text, **weights):
     """Writes a model. A weight is an array, or a tuple for random floats of that shape."""
-    model = onnx.parser.parse_model(HEADER + re.sub(r"\[(\w*/[\w/]+)\]", r'["\1"] ', text))
+    header = "" if text.startswith("<") else HEADER
+    model = onnx.parser.parse_model(header + re.sub(r"\[(\w*/[\w/]+)\]", r'["\1"] ', text))
     rng = np.random.default_rng(0)
     for name, value in weights.items():
         array = rng.normal(size=value).astype("float32") if isinstance(value, tuple) else value

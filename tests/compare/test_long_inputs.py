@@ -25,7 +25,8 @@ WINDOW = (
     "seen = And(past, near)"
 )
 SHIFTED = (
-    "past = LessOrEqual(key, query) [window] from = Sub(query, width) near = Greater(key, from) "
+    "past = LessOrEqual(key, query) [window] from = Sub(query, width) "
+    "place = Cast<to = 1>(key) least = Cast<to = 1>(from) near = Greater(place, least) "
     "seen = And(near, past)"
 )
 
@@ -83,7 +84,8 @@ def test_a_window(tmp_path, before, after, old, new, onset):
     assert agree(pair, (1, 2, WIDTH), (1, onset - 3, WIDTH))
     assert not agree(pair, (1, 2, WIDTH), (1, onset - 2, WIDTH))
     fault = first_fault(pair)
-    assert fault["kind"] == "length" and "window" in fault["after" if new else "before"]
+    assert fault["kind"] == ("length" if SHIFTED in (before, after) else "attention")
+    assert ("window" if new else "m0") in fault["after"]
     assert f"from {onset} tokens on" in fault["message"]
     assert all(str(number) in fault["message"] for number in (old, new) if number)
 
@@ -112,13 +114,13 @@ def test_a_window_that_one_of_like_layers_lacks(tmp_path):
     fault = first_fault(pair)
     assert (
         "m2" in fault["after"]
-        and "at 64" in fault["message"]
+        and "was 64 keys" in fault["message"]
         and "from 65 tokens on" in fault["message"]
     )
 
 
 def test_a_window_that_is_too_long_to_test(tmp_path):
-    found = decoders(tmp_path, CAUSAL, WINDOW, 0, 50_000_000).diff().to_json()
+    found = decoders(tmp_path, CAUSAL, SHIFTED, 0, 50_000_000).diff().to_json()
     (doubt,) = found["undecided"]
     assert (found["verdict"], doubt["kind"]) == ("undecided", "too-long")
     assert "window" in doubt["after"] and "50000000" in doubt["message"]

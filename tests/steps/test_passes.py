@@ -17,6 +17,13 @@ from tracer.steps.passes import affines, normal_form, views
 from tracer.steps.passes.rewriting import Pass
 
 ALL_PASSES = [*normal_form.PASSES, views.transposes, affines.biases]
+# test_attention.py has the cases for these.
+OF_ATTENTION = [
+    normal_form.rotary,
+    normal_form.packing,
+    normal_form.positions,
+    normal_form.attention,
+]
 SIZES = [{"N": 2, "H": 6, "W": 8}, {"N": 1, "H": 7, "W": 5}, {"N": 4, "H": 4, "W": 4}]
 
 
@@ -81,6 +88,7 @@ def test_every_row_is_applied_and_keeps_the_values(tmp_path):
     # tests/compare/test_quantized.py and test_compressed.py have these.
     lossy = [*normal_form.precision.rows, *normal_form.codes.rows]
     rows = {row for one in ALL_PASSES if isinstance(one, Pass) for row in one.rows} - {*lossy}
+    rows -= {row for one in OF_ATTENTION for row in one.rows}
     assert {(kind.__name__, rule.__name__) for kind, rule in rows - fired} == set()
 
 

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tracer.compare.checks import interface
+from tracer.compare.checks.attention import check_attention
 from tracer.compare.checks.control import check_arms, check_given_sizes
 from tracer.compare.checks.narrow_floats import check_narrow_floats
 from tracer.compare.checks.narrow_integers import check_narrow_integers
@@ -125,6 +126,7 @@ class _Attempt:
         excuse_bias_correction(ledger)
         check_storage(ledger, self.proof)
         check_codings(ledger, inputs, outputs)
+        check_attention(ledger, self.proof)
         interface.check_shape_errors(ledger)
         check_size_limits(ledger, self.sizing, sized, self.symbolic is not self.sizing.unlinked)
         matches = list(walk.matcher.matches.values())
@@ -143,7 +145,9 @@ class _Attempt:
         self, flows: Sequence[Flow], inputs: list[Port], sized: Sized, skipped: Mapping[Step, bool]
     ) -> Walk:
         while True:
-            walk = Walk(flows, inputs, Proved(self.proof, flows, sized.sizes, skipped))
+            walk = Walk(
+                flows, inputs, Proved(self.proof, flows, sized.sizes, skipped), self.proof.form
+            )
             walk.run(self.progress)
             if not walk.is_misled:
                 return walk

@@ -123,10 +123,10 @@ def _common_cuts(left: Sequence[Dim], right: Sequence[Dim]) -> list[tuple[Dim, i
         (first, i), (second, j) = ours.pop(), theirs.pop()
         if first == second:
             cuts.append((first, i, j))
-        elif (rest := _quotient(first, second)) is not None:
+        elif (rest := quotient(first, second)) is not None:
             cuts.append((second, i, j))
             ours.append((rest, i))
-        elif (rest := _quotient(second, first)) is not None:
+        elif (rest := quotient(second, first)) is not None:
             cuts.append((first, i, j))
             theirs.append((rest, j))
         else:
@@ -134,7 +134,7 @@ def _common_cuts(left: Sequence[Dim], right: Sequence[Dim]) -> list[tuple[Dim, i
     return None if ours or theirs else cuts
 
 
-def _quotient(top: Dim, bottom: Dim) -> Dim | None:
+def quotient(top: Dim, bottom: Dim) -> Dim | None:
     if isinstance(top, int) and isinstance(bottom, int):
         return None if top % bottom else top // bottom
     return exact_div(top, bottom)

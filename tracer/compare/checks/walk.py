@@ -25,6 +25,7 @@ from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.questions import Link
 from tracer.compare.probing.selections import is_selection, selected
 from tracer.compare.probing.side import Side
+from tracer.compare.proof.forms import Form
 from tracer.compare.proof.proved import Proved
 from tracer.compare.record import Arrangement, Port, Reason
 from tracer.compare.regions.ledger import Ledger
@@ -38,8 +39,12 @@ from tracer.steps.record import Ref, Step
 
 
 class Walk:
-    def __init__(self, flows: Sequence[Flow], inputs: Sequence[Port], proved: Proved) -> None:
-        before, after = self.anchors = [Anchors(flow, proved.covered) for flow in flows]
+    def __init__(
+        self, flows: Sequence[Flow], inputs: Sequence[Port], proved: Proved, form: Form | None
+    ) -> None:
+        before, after = self.anchors = [
+            Anchors(flow, proved.covered, form is not None) for flow in flows
+        ]
         self.proved, self.keys = proved, Keys()
         linked = {port.after: port.before for port in inputs if port.before and port.after}
         pairs = self.pairs = paired(before, after, self._proved_pairs(), linked, self.keys)
@@ -54,7 +59,7 @@ class Walk:
             (before.layers[pairs[op]], layer) for op, layer in after.layers.items() if op in pairs
         ]
         self.unequal = UnequalSizes(self.blame, layers)
-        self._feed(inputs)
+        self._feed(inputs, form)
 
     def _proved_pairs(self) -> dict[Step, Step]:
         (before, after), proved = self.anchors, self.proved
@@ -67,7 +72,7 @@ class Walk:
         olds, news = before.layers, after.layers
         return {op: ours for ours, op in firsts.items() if (op in news) == (ours in olds)}
 
-    def _feed(self, ports: Sequence[Port]) -> None:
+    def _feed(self, ports: Sequence[Port], form: Form | None) -> None:
         before, after = self.judge.before, self.judge.after
         for seed, port in enumerate(ports):
             side, ref = (before, port.before) if port.before else (after, port.after)
@@ -78,6 +83,12 @@ class Walk:
             ours, theirs = conversions(self.ledger.flows, port)
             dtype = kinds[0] if theirs else dtype
             side.given[ref] = partial(self._input, side, ref, dtype, seed)
+            if (
+                form
+                and (array := form.probe(int(side is after), side.flow.inputs, ref)) is not None
+            ):
+                side.given[ref] = partial(_fed, ref, None, array)
+                self.probes.fixed.add(ref)
             self.matcher.add_source(ref)
             if port.before and port.after and (ours or theirs):
                 link = Link(ref, partial(_converted, ours, theirs, port.arrangement))

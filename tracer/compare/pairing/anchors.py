@@ -20,7 +20,7 @@ from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import Layer, layer_of
 from tracer.compare.steps.loops import WholeSelection
 from tracer.compare.steps.unrounded import is_workable
-from tracer.meanings.attention import WriteCache
+from tracer.meanings.attention import Rotary, WriteCache
 from tracer.meanings.control import Choose
 from tracer.meanings.detection import DetectionPostProcess, NonMaxSuppression
 from tracer.meanings.indexing import Gather, GatherElements, GatherND
@@ -38,11 +38,12 @@ _MOST_SCORES = 1 << 20
 class Anchors:
     """The anchors of one model."""
 
-    def __init__(self, flow: Flow, settled: Container[Step]) -> None:
-        """The `settled` ops are accounted for, and need no partner."""
+    def __init__(self, flow: Flow, settled: Container[Step], is_in_form: bool = False) -> None:
+        """The `settled` ops are accounted for, and need no partner. For forms, see proof.forms."""
         self.flow = flow
-        self.layers = {op: layer for op in flow.ops if (layer := layer_of(flow, op))}
-        self.opaque = {op for op in flow.ops if op not in self.layers and _is_opaque(flow, op)}
+        ops = [op for op in flow.ops if not (is_in_form and _is_about_positions(flow, op))]
+        self.layers = {op: layer for op in ops if (layer := layer_of(flow, op))}
+        self.opaque = {op for op in ops if op not in self.layers and _is_opaque(flow, op)}
         self.ops = [op for op in flow.ops if op in self.layers or op in self.opaque]
         self.open = [op for op in self.ops if op not in settled]
 
@@ -66,6 +67,15 @@ class Anchors:
                 some = layer.sample(spread(layer.rows, 9), spread(layer.columns, 61))
                 found[op] = unit(some).astype(np.float32)
         return found
+
+
+def _is_about_positions(flow: Flow, op: Step) -> bool:
+    """A write to a cache or a look-up of angles: probes of the right form can run through it."""
+    if op.site in flow.broken or not all(is_workable(ref.fact) for ref in op.results):
+        return False
+    steps = [one.meaning for one in op.site.steps]
+    is_lookup = isinstance(op.meaning, Gather) and any(isinstance(one, Rotary) for one in steps)
+    return is_lookup or isinstance(op.meaning, WriteCache)
 
 
 def _is_opaque(flow: Flow, op: Step) -> bool:

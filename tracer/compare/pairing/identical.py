@@ -22,6 +22,8 @@ from tracer.meanings.meaning import Meaning
 from tracer.meanings.shape_only import Opaque, Stated
 from tracer.meanings.state import Initialize, ReadState, Variable, WriteState
 from tracer.steps.graph import in_order
+from tracer.steps.passes.angles import RotaryByTable
+from tracer.steps.passes.attention import PlainAttention
 from tracer.steps.record import Ref, Step
 
 _ATOMS = frozenset({int, str, bool, bytes, type(None)})
@@ -73,6 +75,8 @@ class Keys:
 def meaning_key(trace: Trace, op: Step) -> Hashable:
     """All that decides an op's results, other than its operands."""
     meaning, node = op.meaning, op.site.node
+    if isinstance(meaning, PlainAttention | RotaryByTable):
+        return plain(meaning.essence()), unread(op)
     if not isinstance(meaning, STATED):
         return plain(meaning), unread(op)
     shapes = tuple([(ref.fact.dtype, plain(ref.fact.shape)) for ref in op.results])

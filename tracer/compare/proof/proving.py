@@ -13,6 +13,7 @@ from tracer import dims
 from tracer.compare.pairing.plans import Plan
 from tracer.compare.pairing.sizing import Sized
 from tracer.compare.proof.constants import Compared
+from tracer.compare.proof.forms import Form, form_of
 from tracer.compare.proof.twins import Twins
 from tracer.compare.steps.flow import data_graph
 from tracer.compare.steps.op_kinds import held_dtype
@@ -21,6 +22,7 @@ from tracer.ir.dtypes import FLOATS
 from tracer.meanings.views import Digits, View, digits
 from tracer.steps.graph import StepGraph
 from tracer.steps.passes.normal_form import normal_form
+from tracer.steps.passes.packing import layer_sizes
 from tracer.steps.passes.views import integers
 from tracer.steps.record import Ref, Step
 
@@ -34,6 +36,7 @@ class Proof:
         self.traces = symbolic.before, symbolic.after
         self.spelt = [*map(data_graph, self.traces, plan.lone)]
         self.rounds: list[Twins] = []
+        self.form: Form | None = None
         if any(trace.errors for trace in self.traces):
             return
         before, after = self.spelt
@@ -46,8 +49,11 @@ class Proof:
         compared: Compared = {}
         self.rounds.append(Twins(self.traces, self.spelt, kept, False, compared))
         if rewrites and any(self.unproved):
+            if form := form_of(self.spelt, plan):
+                self.form, before, after = form, form.applied(0, before), form.applied(1, after)
             after, inputs = _fed_as_before(after, fed)
-            normal = [normal_form(before), normal_form(after)]
+            unpacks = layer_sizes(before) != layer_sizes(after)
+            normal = [normal_form(before, unpacks), normal_form(after, unpacks)]
             self.rounds.append(Twins(self.traces, normal, inputs, crosses_layers, compared))
 
     @property

@@ -29,6 +29,7 @@ from tracer.meanings.resize import Resize
 from tracer.meanings.window import Conv, ConvTranspose
 from tracer.steps.evaluator import contents_of
 from tracer.steps.graph import StepGraph
+from tracer.steps.passes.packing import is_part
 from tracer.steps.record import Ref, Step
 
 _COMMUTING = frozenset({"add", "mul", "max", "min", "and", "or", "xor", "equal", "not_equal"})
@@ -108,8 +109,9 @@ class Twins:
         weights, data = step.operands[0], step.operands[1]
         if not isinstance(step.meaning, Gather):
             weights, data = data, weights
-        varying = self.graphs[side].data
-        return weights if data in varying and weights not in varying else None
+        graph = self.graphs[side]
+        is_layer = data in graph.data and weights not in graph.data
+        return weights if is_layer and not is_part(graph, weights) else None
 
     def _passes_on(self, side: int, step: Step) -> bool:
         """Takes a cast between the two types of index for its operand, where it loses nothing."""

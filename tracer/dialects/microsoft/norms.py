@@ -83,9 +83,10 @@ def _embedded(op: Lowering, operands: Sequence[Ref | None]) -> list[Ref]:
         rows = op.shape(positions, 2)[0]
         op.scope.at_most(length, rows, "out-of-range", what="position", axis=0)
         position_ids = op.emit(Range(), *map(op.literal, (0, length, 1)))
-    total = combined(op, op.emit(Gather(), words, ids), op.emit(Gather(), positions, position_ids))
+    total = op.emit(Gather(), words, ids)
     if segment_ids and segments:
         total = combined(op, total, op.emit(Gather(), segments, segment_ids))
+    total = combined(op, total, op.emit(Gather(), positions, position_ids))  # last, as in BERT
     if mask:
         counts = op.emit(Reduce("sum", [1]), mask)
     else:

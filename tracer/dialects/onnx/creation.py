@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
+from tracer.dialects.idioms.movement import counting, reshaped
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, dtype_attr
 from tracer.meanings.creation import Fill, Range
+from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.meaning import Array
+from tracer.meanings.reshaping import InsertAxes
 from tracer.meanings.shape_only import ShapeOnly
 from tracer.steps.record import Ref
 
@@ -44,15 +46,17 @@ def _eye(offset: int, like: Array) -> Array:
 
 
 @dialect.op("Trilu")
-def trilu(op: Lowering) -> list[Ref]:
-    is_upper = op.attr("upper", 1)
-
-    def triangle(data: Array, offset: Any = 0) -> Any:
-        import numpy as np
-
-        return (np.triu if is_upper else np.tril)(data, np.ravel(offset)[0])
-
-    return op.shaped("triangle", "..., R, C -> ..., R, C", values=triangle)
+def trilu(op: Lowering) -> Ref:
+    data, offset = op.input(0), op.optional(1)
+    function = "greater_equal" if op.attr("upper", 1) else "less_equal"
+    if len(op.fact(data).shape or ()) < 2 or data.fact.dtype in (None, "string"):
+        return op.shaped("triangle", "..., R, C -> ..., R, C")[0]
+    rows, columns = op.shape(data)[-2:]
+    diagonal = op.emit(InsertAxes([1]), counting(op, rows))
+    if offset:
+        diagonal = op.emit(Pointwise("add"), diagonal, reshaped(op, offset, []))
+    is_kept = op.emit(Pointwise(function), counting(op, columns), diagonal)
+    return op.emit(Pointwise("where"), is_kept, data, op.literal(0, data.fact.dtype))
 
 
 @dialect.op("RandomNormal", "RandomUniform")

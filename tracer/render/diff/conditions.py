@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tracer.compare.record import Comparison, Reason
 from tracer.render.diff import narrow
+from tracer.render.diff.attention import form_conditions, table_conditions
 from tracer.render.diff.control import suppression_conditions
 from tracer.render.diff.inputs import finite_told
 from tracer.render.diff.sizes import link_conditions, refusal_conditions, size_conditions
@@ -20,6 +21,9 @@ _CONDITIONS: dict[str, Callable[[Sequence[Reason]], list[str]]] = {
     **STATE_CONDITIONS,
     "storage": storage_conditions,
     "suppression": suppression_conditions,
+    "input-form": form_conditions,
+    "mask-values": lambda _: ["masks hold only 0 and 1"],
+    "rotary-table": table_conditions,
     "size-link": link_conditions,
     "ranges": narrow.range_conditions,
     "float-range": narrow.overflow_conditions,

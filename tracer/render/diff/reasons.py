@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tracer.compare.record import Reason, Region
 from tracer.engine.naming import title
+from tracer.render.diff.attention import attention_told
 from tracer.render.diff.control import SUPPRESSION_SETTINGS, branch_told, recurrence_told
 from tracer.render.diff.inputs import input_text
 from tracer.render.diff.narrow import cast_told, overflow_told, range_told, underflow_told
@@ -227,6 +228,7 @@ _FAULTS: dict[str, Callable[[Reason, Details], Told]] = {
     "branch": branch_told,
     "recurrence": recurrence_told,
     "head-cut": _head,
+    "attention": attention_told,
     "shape-error": _shape_error,
     "pinned-dim": pinned_told,
     "size-limit": limit_told,
@@ -276,6 +278,8 @@ def _doubt(reason: Reason) -> str:
             return tuned_text(reason.details["tuned"])
         case "rounding":
             return "one side quantises with arithmetic of its own, whose rounding is not modelled"
+        case "rotary-table":
+            return "one model's RoPE table strays from the angles that the other works out"
         case "no-effect":
             return "these ops differ, but the outputs did not on any probe"
     if not ops:

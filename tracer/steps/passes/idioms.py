@@ -10,20 +10,21 @@ from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.reduce import Norm, Reduce, Softmax
 from tracer.steps.passes.affines import MUL, scalar, with_constant
 from tracer.steps.passes.rewriting import Pass, Rewriter
+from tracer.steps.passes.views import source_of
 from tracer.steps.record import Ref, Step
 
 _CUBIC = 0.044715  # in the tanh form of Gelu
 
 
-def _operands(graph: Rewriter, ref: Ref | None, function: str) -> Sequence[Ref]:
+def operands_of(graph: Rewriter, ref: Ref | None, function: str) -> Sequence[Ref]:
     """What a tensor is a pointwise function of; nothing if it is not made by that one."""
     step = graph.maker(ref) if ref else None
     is_it = step and type(step.meaning) is Pointwise and step.meaning.function == function
     return step.operands if step and is_it else ()
 
 
-def _argument(graph: Rewriter, ref: Ref | None, function: str) -> Ref | None:
-    return next(iter(_operands(graph, ref, function)), None)
+def argument_of(graph: Rewriter, ref: Ref | None, function: str) -> Ref | None:
+    return next(iter(operands_of(graph, ref, function)), None)
 
 
 def _number(graph: Rewriter, ref: Ref, function: str) -> tuple[Ref, float] | None:
@@ -32,7 +33,7 @@ def _number(graph: Rewriter, ref: Ref, function: str) -> tuple[Ref, float] | Non
     return None if found is None or number is None else (found[0], number)
 
 
-def _unscaled(graph: Rewriter, ref: Ref) -> tuple[Ref, float]:
+def unscaled(graph: Rewriter, ref: Ref) -> tuple[Ref, float]:
     """x and a, for x*a"""
     factor = 1.0
     while found := _number(graph, ref, "mul"):
@@ -42,9 +43,9 @@ def _unscaled(graph: Rewriter, ref: Ref) -> tuple[Ref, float]:
 
 def _line(graph: Rewriter, ref: Ref) -> tuple[Ref, float, float]:
     """x, a and b, for x*a + b"""
-    ref, outer = _unscaled(graph, ref)
+    ref, outer = unscaled(graph, ref)
     ref, shift = _number(graph, ref, "add") or (ref, 0)
-    ref, inner = _unscaled(graph, ref)
+    ref, inner = unscaled(graph, ref)
     return ref, inner * outer, shift * outer
 
 
@@ -58,7 +59,7 @@ def _activation(graph: Rewriter, step: Step) -> Ref | None:
     """x*sigmoid(x) = swish(x), x*hard_sigmoid(x) = hard_swish(x), and Gelu's two forms"""
     fact = step.results[0].fact
     for linear, other in _factors(step):
-        data, factor = _unscaled(graph, linear)
+        data, factor = unscaled(graph, linear)
         if found := _gate(graph, data, other):
             function, inner, outer = found
             scaled = graph.emit(MUL, data, scalar(inner), fact=fact)
@@ -75,8 +76,8 @@ def _gate(graph: Rewriter, data: Ref, gate: Ref) -> tuple[str, float, float] | N
         return None
     function, params = step.meaning.function, step.meaning.params
     base, inner, offset = _line(graph, step.operands[0])
-    if _unscaled(graph, step.operands[0])[0] is data:
-        base, inner, offset = *_unscaled(graph, step.operands[0]), 0
+    if unscaled(graph, step.operands[0])[0] is data:
+        base, inner, offset = *unscaled(graph, step.operands[0]), 0
     is_halved = graph.is_near(shift, slope)
     if function == "tanh" and is_halved and not offset and _is_cubic(graph, base, data):
         return ("gelu_tanh", 1, 2 * slope) if graph.is_near(inner, sqrt(2 / pi)) else None
@@ -95,15 +96,15 @@ def _gate(graph: Rewriter, data: Ref, gate: Ref) -> tuple[str, float, float] | N
 
 def _is_cubic(graph: Rewriter, ref: Ref, data: Ref) -> bool:
     """Whether a tensor is x + 0.044715*x**3."""
-    terms = _operands(graph, ref, "add")
+    terms = operands_of(graph, ref, "add")
     if len(terms) != 2 or data not in terms:
         return False
-    cube, factor = _unscaled(graph, terms[terms[0] is data])
-    powers, parts = _operands(graph, cube, "pow"), _operands(graph, cube, "mul")
+    cube, factor = unscaled(graph, terms[terms[0] is data])
+    powers, parts = operands_of(graph, cube, "pow"), operands_of(graph, cube, "mul")
     is_power = bool(powers) and powers[0] is data and graph.number(powers[1]) == 3
     is_product = len(parts) == 2 and data in parts
     is_cube = is_power or (
-        is_product and _argument(graph, parts[parts[0] is data], "square") is data
+        is_product and argument_of(graph, parts[parts[0] is data], "square") is data
     )
     return is_cube and graph.is_near(factor, _CUBIC)
 
@@ -111,7 +112,7 @@ def _is_cubic(graph: Rewriter, ref: Ref, data: Ref) -> bool:
 def _root(graph: Rewriter, step: Step) -> Ref | None:
     """1/sqrt(y) = rsqrt(y), and x/sqrt(y) = x*rsqrt(y)"""
     *top, bottom = step.operands
-    function, square = getattr(step.meaning, "function", None), _argument(graph, bottom, "sqrt")
+    function, square = getattr(step.meaning, "function", None), argument_of(graph, bottom, "sqrt")
     if square is None or function not in ("div", "reciprocal"):
         return None
     root = graph.emit(Pointwise("rsqrt"), square, fact=bottom.fact)
@@ -123,7 +124,7 @@ def _root(graph: Rewriter, step: Step) -> Ref | None:
 
 def _reduced(graph: Rewriter, ref: Ref, function: str) -> tuple[Ref, Sequence[int]] | None:
     """The data and the axes of a reduction. A mean may be a sum over the count."""
-    ref, factor = _unscaled(graph, ref)
+    ref, factor = unscaled(graph, ref)
     step = graph.maker(ref)
     if not (step and isinstance(meaning := step.meaning, Reduce) and meaning.keep and meaning.axes):
         return None
@@ -134,20 +135,36 @@ def _reduced(graph: Rewriter, ref: Ref, function: str) -> tuple[Ref, Sequence[in
     return (data, meaning.axes) if found == function and graph.is_near(factor, 1) else None
 
 
+def _aligned(graph: Rewriter, ref: Ref) -> Ref:
+    """Past a view that only drops leading axes of size 1, which changes no broadcast."""
+    source, view = source_of(graph, ref)
+    shape = source.fact.shape or ()
+    return (
+        source if view.keeps_order and shape[len(shape) - len(view.shape) :] == view.shape else ref
+    )
+
+
+def _is_square(graph: Rewriter, ref: Ref, data: Ref) -> bool:
+    """The square may have been moved ahead of the data's view."""
+    (squares, view), (source, own) = source_of(graph, ref), source_of(graph, data)
+    is_moved = argument_of(graph, squares, "square") is source and view == own
+    return is_moved or argument_of(graph, ref, "square") is data
+
+
 def _rms_norm(graph: Rewriter, step: Step) -> Ref | None:
     """x*rsqrt(mean(square(x)) + epsilon) = rms_norm(x)"""
     for data, other in _factors(step):
-        power = _argument(graph, other, "rsqrt")
+        power = argument_of(graph, _aligned(graph, other), "rsqrt")
         shifted = _number(graph, power, "add") if power else None
         mean = _reduced(graph, shifted[0], "mean") if shifted else None
-        if shifted and mean and _argument(graph, mean[0], "square") is data:
+        if shifted and mean and _is_square(graph, mean[0], data):
             return graph.emit(Norm("rms", mean[1], shifted[1]), data, fact=step.results[0].fact)
     return None
 
 
 def _less_its_own(graph: Rewriter, ref: Ref, function: str, axes: Sequence[int]) -> Ref | None:
     """x, for x - reduce(x, axes)"""
-    parts = _operands(graph, ref, "sub")
+    parts = operands_of(graph, ref, "sub")
     return parts[0] if parts and _reduced(graph, parts[1], function) == (parts[0], axes) else None
 
 
@@ -166,7 +183,7 @@ def _softmax(graph: Rewriter, step: Step) -> Ref | None:
     if getattr(step.meaning, "function", None) != "div":
         return None
     top, bottom = step.operands
-    shifted, total = _argument(graph, top, "exp"), _reduced(graph, bottom, "sum")
+    shifted, total = argument_of(graph, top, "exp"), _reduced(graph, bottom, "sum")
     if shifted is None or total is None or total[0] is not top:
         return None
     data = _less_its_own(graph, shifted, "max", total[1])

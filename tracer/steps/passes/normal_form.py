@@ -4,23 +4,27 @@ from __future__ import annotations
 
 from tracer.steps.graph import StepGraph
 from tracer.steps.passes.affines import scales
+from tracer.steps.passes.attention import attention
 from tracer.steps.passes.codes import codes
 from tracer.steps.passes.idioms import idioms
 from tracer.steps.passes.layout import layout
+from tracer.steps.passes.packing import packing
 from tracer.steps.passes.pads import plain_pads
+from tracer.steps.passes.positions import positions
 from tracer.steps.passes.precision import precision
 from tracer.steps.passes.pruning import constants, identities, sizes, unused
+from tracer.steps.passes.rotary import rotary
 from tracer.steps.passes.spelling import spelling
 
 # Idioms come ahead of scales, which would fold a Gelu's factors into the layers around it.
 PASSES = (
     *(unused, constants, sizes, identities, precision, codes),
-    *(spelling, layout, plain_pads, idioms, scales),
+    *(spelling, rotary, layout, packing, positions, plain_pads, idioms, attention, scales),
 )
 
 
-def normal_form(graph: StepGraph) -> StepGraph:
+def normal_form(graph: StepGraph, unpacks: bool = True) -> StepGraph:
     """It computes what the graph does, but for rounding, at every size at which that runs."""
     for one in PASSES:
-        graph = one(graph)
+        graph = one(graph) if unpacks or one is not packing else graph
     return graph

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from math import isclose
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from tracer.dims import Expr
 from tracer.facts.fact import Element, Fact, Shape
@@ -21,6 +21,7 @@ from tracer.steps.scope import TraceScope
 # What is read in the place of a step's results; None if the row does not apply to it.
 Rule: TypeAlias = Callable[["Rewriter", Step], Ref | Sequence[Ref] | None]
 Row: TypeAlias = tuple[type[Meaning], Rule]
+_Found = TypeVar("_Found")
 
 _SMALL_CONSTANT = 1 << 16  # the work that a rule may spend on looking at one
 _ROUNDINGS = {None: 3e-7, "float16": 9e-4}  # a few of float32's steps, and under one of float16's
@@ -54,6 +55,7 @@ class Rewriter:
         self._uses.update(graph.outputs)
         self._depths: dict[Ref, int] = {}
         self._rows: dict[type[Meaning], list[Rule]] = {}
+        self._remembered: dict[Hashable, Any] = {}
         self._is_fixed = cache(graph.fixes)
         self._rounding = _ROUNDINGS[None]
 
@@ -84,16 +86,26 @@ class Rewriter:
         is_fixed = shape is not None and 0 not in shape and all(map(self.is_formula, shape))
         return shape if is_fixed else None
 
+    def is_input(self, ref: Ref) -> bool:
+        return ref in self.data and ref not in self._maker
+
     def has_one_user(self, ref: Ref) -> bool:
         """Whether only one step reads a tensor, and it is no output."""
         return self._uses[ref] == 1
 
-    def array(self, ref: Ref) -> Array | None:
+    def array(self, ref: Ref, budget: int = _SMALL_CONSTANT) -> Array | None:
         """The value of a small constant."""
         if ref in self.data:
             return None
-        value: Array | None = Evaluator(None, self.step_of, budget=_SMALL_CONSTANT).value(ref)
+        value: Array | None = Evaluator(None, self.step_of, budget=budget).value(ref)
         return value
+
+    def remembered(self, work: Callable[..., _Found], *arguments: Hashable) -> _Found:
+        """Work on a large constant that each layer reads, done once."""
+        if (work, arguments) not in self._remembered:
+            self._remembered[work, arguments] = work(self, *arguments)
+        found: _Found = self._remembered[work, arguments]
+        return found
 
     def number(self, ref: Ref) -> float | None:
         """The value of a constant that has one element."""

@@ -1,0 +1,59 @@
+"""What a verdict on attention rests on: the form of the inputs, masks, and rotary tables."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+from tracer.compare.faults.attention import name_attention_faults, unlike_tables
+from tracer.compare.proof.proving import Proof
+from tracer.compare.proof.twins import Twins
+from tracer.compare.record import Reason
+from tracer.compare.regions.ledger import Ledger, Piece
+from tracer.steps.passes.angles import RotaryByTable
+from tracer.steps.passes.attention import PlainAttention
+from tracer.steps.record import Step
+
+
+def check_attention(ledger: Ledger, proof: Proof) -> None:
+    if len(proof.rounds) < 2:
+        return
+    twins, form = proof.rounds[-1], proof.form
+    name_attention_faults(ledger, twins)
+    if form:
+        inputs = [flow.trace.main.inputs for flow in ledger.flows]
+        lone = [refs[place] for refs, place in zip(inputs, form.positions) if place is not None]
+        details = {"mask": inputs[0][form.mask[0]], "positions": lone, "cache": form.has_cache}
+        ledger.conditions.append(Reason("input-form", details, after=form.op))
+    for step, twin in twins.steps.items():
+        ours, theirs = twin.meaning, step.meaning
+        if not (isinstance(ours, PlainAttention) and isinstance(theirs, PlainAttention)):
+            continue
+        is_apart = ours.spelling != theirs.spelling
+        if is_apart and not form and "0 or 1" in (*ours.spelling, *theirs.spelling):
+            ledger.conditions.append(Reason("mask-values"))
+        if is_apart and not (form and form.has_cache):
+            ledger.conditions.append(Reason("masked-query"))
+    _check_tables(ledger, twins)
+
+
+def _check_tables(ledger: Ledger, twins: Twins) -> None:
+    for step, twin in twins.steps.items():
+        old, new = (
+            one.meaning.positions if isinstance(one.meaning, RotaryByTable) else None
+            for one in (twin, step)
+        )
+        if new and not old:
+            ledger.conditions.append(Reason("rotary-table", {"positions": new}))
+        elif old and new and new < old:
+            details = {"what": "positions", "before": old, "after": new}
+            _piece(ledger, step).faults.append(Reason("attention", details))
+            break
+    # Probes reach only some rows of a table.
+    for step in islice(unlike_tables(twins), 0 if ledger.faults else 1):
+        _piece(ledger, step).doubts.append(Reason("rotary-table"))
+
+
+def _piece(ledger: Ledger, step: Step) -> Piece:
+    """For a step of after's normal form."""
+    ops = [op for op in ledger.flows[1].ops if op.site.node is step.site.node]
+    return (ledger.owner.get(ops[-1]) if ops else None) or ledger.claim()

@@ -1,0 +1,166 @@
+"""Names a fault in attention or its rotary embedding, by the settings of the two normal forms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tracer import dims
+from tracer.compare.proof.twins import Twins
+from tracer.compare.regions.ledger import Ledger, Piece
+from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.layers import layer_of
+from tracer.ir.graph import Node
+from tracer.meanings.attention import Rotary
+from tracer.meanings.meaning import Array
+from tracer.meanings.movement import BroadcastTo, Concat, Tile
+from tracer.steps.graph import StepGraph
+from tracer.steps.passes.angles import looked_up, unmoved
+from tracer.steps.passes.attention import PlainAttention
+from tracer.steps.passes.positions import angles_of
+from tracer.steps.passes.rewriting import Pass, Rewriter
+from tracer.steps.record import Step
+
+_NEAR = 2e-3  # two settings that float16 may have rounded apart
+# Kinds that name a cause of their own. Others say what the ops do, and not what that means.
+_SPECIFIC = ("weights", "weight-order", "weight-shape", "epsilon", "attention")
+
+Told = dict[str, Any]
+
+
+def name_attention_faults(ledger: Ledger, twins: Twins) -> None:
+    """Rewords each fault that reaches a step with another setting, and no layer on its way."""
+    faulty = [one for one in ledger.pieces if one.faults and one.faults[0].kind not in _SPECIFIC]
+    changes = dict(_changes(twins)) if faulty else {}
+    for piece in faulty if changes else ():
+        reached = _reached(ledger.flows[1], _ops(ledger, piece))
+        if told := next((changes[node] for node in reached if node in changes), None):
+            first = piece.faults[0]
+            where = {key: first.details[key] for key in ("rare", "scale") if key in first.details}
+            piece.faults[0] = replace(first, kind="attention", details=where | told)
+
+
+def _ops(ledger: Ledger, piece: Piece) -> list[Step]:
+    return [op for one in ledger.pieces if one.whole is piece.whole for op in one.after]
+
+
+def _reached(flow: Flow, ops: Sequence[Step]) -> Iterator[Node]:
+    pending, met = [*ops], {*ops}
+    for op in pending:
+        yield op.site.node
+        users = [user for ref in op.results for user in flow.users(ref) if user not in met]
+        met.update(users)
+        pending += [user for user in users if not layer_of(flow, user)]
+
+
+def _changes(twins: Twins) -> Iterator[tuple[Node, Told]]:
+    """For after's ops, what differs in the step that they are part of."""
+    for readers, pair in _unproved(twins):
+        settings = _of_rotary if isinstance(pair[0].meaning, Rotary) else _of_attention
+        if told := _first_change(*map(settings, readers, pair)):
+            yield from ((visit.node, told) for visit in twins.graphs[1].nodes(pair[1]))
+
+
+def unlike_tables(twins: Twins) -> Iterator[Step]:
+    """After's rotary embeddings, where one model's table is not what the other works out."""
+    for readers, pair in _unproved(twins):
+        if isinstance(pair[0].meaning, Rotary):
+            is_stored = [looked_up(g, step.operands[1]) for g, step in zip(readers, pair)]
+            if any(is_stored) and any(map(angles_of, readers, pair)):
+                yield pair[1]
+
+
+def _unproved(twins: Twins) -> Iterator[tuple[list[Rewriter], tuple[Step, Step]]]:
+    """The steps of each kind, paired in their order, and both graphs as a rule sees them."""
+    readers: list[Rewriter] = []
+    for kind in (PlainAttention, Rotary):
+        olds, news = ([x for x in g.steps if isinstance(x.meaning, kind)] for g in twins.graphs)
+        for pair in zip(olds, news) if len(olds) == len(news) else ():
+            if pair[1] not in twins.steps:
+                readers = readers or [*map(_reader, twins.graphs)]
+                yield readers, pair
+
+
+def _reader(graph: StepGraph) -> Rewriter:
+    reader = Rewriter(graph, Pass("reading", ()))
+    reader.rewritten()
+    return reader
+
+
+def _first_change(ours: Told, theirs: Told) -> Told | None:
+    for what in ours:
+        old, new = ours[what], (ours | theirs)[what]
+        if isinstance(old, np.ndarray):
+            if told := _changed_frequency(old, new):
+                return told
+        elif not (np.isclose(old, new, _NEAR, 0) if isinstance(old, float) else old == new):
+            return {"what": what, "before": old, "after": new}
+    return None
+
+
+def _of_attention(graph: Rewriter, step: Step) -> Told:
+    """The settings, with those first that would also change a later one."""
+    meaning = step.meaning
+    assert isinstance(meaning, PlainAttention)
+    extras = dict(zip(meaning.extras, step.operands[3:]))
+    found: Told = {"head size": dims.spell((step.operands[0].fact.shape or (0,))[-1])}
+    mask = extras.get("mask")
+    # A mask that could not be read may hold causality and a window too.
+    if not mask or (mask.fact.shape or ())[-2:-1] == (1,):
+        found["causal"] = meaning.ahead is not None
+        found["window"] = None if meaning.behind is None else meaning.behind + 1
+        start = graph.formulas(extras["start"]) if "start" in extras else (0,)
+        found["ahead"] = dims.spell((start or (0,))[0])
+        found["mask"] = mask is not None
+    copying = graph.maker(unmoved(graph, step.operands[1]))
+    is_tiled = copying and isinstance(copying.meaning, BroadcastTo | Concat | Tile)
+    if copying and isinstance(copying.meaning, Concat):
+        is_tiled = len({*copying.operands}) == 1
+    if meaning.grouped or is_tiled:
+        found["grouping"] = not meaning.grouped
+    return found | {"cap": float(meaning.softcap), "scale": float(meaning.factor)}
+
+
+def _of_rotary(graph: Rewriter, step: Step) -> Told:
+    meaning, columns = step.meaning, (step.operands[1].fact.shape or (0,))[-1]
+    assert isinstance(meaning, Rotary)
+    found: Told = {"interleaved": meaning.interleaved}
+    found["turned"] = columns if meaning.per_element else 2 * columns
+    if (rates := _frequencies(graph, step)) is not None:
+        found["frequency"] = rates
+    return found
+
+
+def _frequencies(graph: Rewriter, step: Step) -> Array | None:
+    if angles := angles_of(graph, step):
+        rates = graph.array(angles[1])
+        return None if rates is None else rates.ravel()
+    cos, sin = (graph.array(ref, 1 << 22) for ref in step.operands[1:])
+    if cos is None or sin is None or cos.size < 2 * cos.shape[-1]:
+        return None
+    turns = np.arctan2(sin, cos, dtype=float).reshape(-1, cos.shape[-1])  # of positions in a row
+    return np.asarray((turns[1] - turns[0]) % (2 * np.pi))
+
+
+def _changed_frequency(ours: Array, theirs: Array) -> Told | None:
+    if ours.shape != theirs.shape or (is_near := np.isclose(ours, theirs, _NEAR, 0)).all():
+        return None
+    old, new = _base(ours), _base(theirs)
+    if old and new and old != new:
+        return {"what": "base", "before": old, "after": new}
+    pair = int(is_near.argmin())
+    old, new = float(ours[pair]), float(theirs[pair])
+    return {"what": "frequency", "pair": pair, "before": old, "after": new}
+
+
+def _base(rates: Array) -> float | None:
+    """b, if frequency i of n is b**(-i/n)"""
+    count = len(rates)
+    if count < 2 or not rates[-1] > 0:
+        return None
+    base = float(rates[-1]) ** (-count / (count - 1))
+    is_power = np.allclose(rates, base ** (-np.arange(count) / count), _NEAR, 0)
+    return float(f"{base:.3g}") if is_power else None
