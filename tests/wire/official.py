@@ -22,4 +22,5 @@ def assert_agrees(schema, name, official, seen=None):
                 assert real.enum_type.values_by_name[value.name].number == value.number, where
         else:
             same_wire = {Field.TYPE_ENUM: Field.TYPE_INT32, Field.TYPE_STRING: Field.TYPE_BYTES}
+            same_wire[Field.TYPE_MESSAGE] = Field.TYPE_BYTES
             assert field.type in (real.type, same_wire.get(real.type)), where

@@ -9,8 +9,10 @@ from typing import TypeAlias
 import numpy as np
 
 from tracer.compare.checks import interface
+from tracer.compare.checks.absent import excuse_absent
 from tracer.compare.checks.attention import check_attention
 from tracer.compare.checks.control import check_arms, check_given_sizes
+from tracer.compare.checks.errors import check_errors
 from tracer.compare.checks.narrow_floats import check_narrow_floats
 from tracer.compare.checks.narrow_integers import check_narrow_integers
 from tracer.compare.checks.other_sizes import OtherSizes
@@ -20,6 +22,7 @@ from tracer.compare.checks.readings import Readings
 from tracer.compare.checks.size_limits import check_size_limits
 from tracer.compare.checks.state import check_state
 from tracer.compare.checks.storage import check_codings, check_storage
+from tracer.compare.checks.usage import check_usage
 from tracer.compare.checks.walk import Walk
 from tracer.compare.checks.whole_run import agree_end_to_end
 from tracer.compare.pairing.plans import Interfaces, Plan
@@ -127,7 +130,6 @@ class _Attempt:
         check_storage(ledger, self.proof)
         check_codings(ledger, inputs, outputs)
         check_attention(ledger, self.proof)
-        interface.check_shape_errors(ledger)
         check_size_limits(ledger, self.sizing, sized, self.symbolic is not self.sizing.unlinked)
         matches = list(walk.matcher.matches.values())
         check_ranges(ledger, matches)
@@ -135,6 +137,9 @@ class _Attempt:
         check_narrow_integers(ledger, self.symbolic)
         interface.check_interface(ledger, self.interfaces, self.plan, inputs, outputs)
         walk.mark_skipped()
+        check_usage(ledger, inputs, outputs)
+        check_errors(ledger)
+        excuse_absent(ledger)
         found = Comparison(sized.before, sized.after, inputs, outputs, regions(ledger), matches)
         found.conditions = ledger.conditions
         if sized.sizes and not all(region.is_proved for region in found.regions):

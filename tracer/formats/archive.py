@@ -23,12 +23,13 @@ _HEADER = struct.Struct("<26xHH")  # a member's own, which ends in the sizes of 
 
 
 class Archive:
-    def __init__(self, data: Bytes) -> None:
+    def __init__(self, data: Bytes, is_appended: bool = False) -> None:
         self._data = data
         try:
             self._zip = zipfile.ZipFile(Window(data))
             # Past a cut, zipfile may find the directory of an archive that is stored inside.
-            if min((member.header_offset for member in self._zip.infolist()), default=0):
+            start = min((member.header_offset for member in self._zip.infolist()), default=0)
+            if start and not is_appended:
                 raise zipfile.BadZipFile
         except (*_DAMAGE, OverflowError) as error:
             raise InputError(

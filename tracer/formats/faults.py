@@ -75,7 +75,8 @@ def repeated(names: Iterable[str]) -> list[str]:
 class Faults:
     """Damage that a trace can go past, though a runtime would not."""
 
-    def __init__(self) -> None:
+    def __init__(self, takes_duplicates: bool = False) -> None:
+        self._takes_duplicates = takes_duplicates
         self._messages: dict[str, dict[str, None]] = {}
 
     def duplicate(self, name: str, things: str) -> None:
@@ -99,5 +100,6 @@ class Faults:
             text = "; ".join(list(messages)[:_MOST_NAMED])
             if len(messages) > _MOST_NAMED:
                 text += f"; and {len(messages) - _MOST_NAMED:,} more"
-            notices.append(Notice(code, "warning", text))
+            is_fatal = code == "duplicate-name" and not self._takes_duplicates
+            notices.append(Notice(code, "warning", text, is_fatal))
         return notices

@@ -16,8 +16,10 @@ from itertools import chain
 from typing import IO, TypeAlias
 
 from tracer.formats.limits import LARGEST_STREAM
+from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Notice
+from tracer.ir.unread import Part, Unread
 
 Bytes: TypeAlias = bytes | mmap.mmap
 
@@ -78,6 +80,15 @@ class Source:
         if name.endswith((".xml.txt", ".param.txt")):  # as browsers save them
             name = name.removesuffix(".txt")
         return os.path.splitext(name)[0] + extension
+
+    def unread(self, name: str) -> Unread:
+        """A file that an op loads for itself."""
+
+        def parts() -> list[Part]:
+            data = self.beside(name)
+            return [Absent(name) if isinstance(data, str) else memoryview(data)]
+
+        return Unread(parts)
 
     def beside(self, name: str) -> Bytes | str:
         """Maps a file that the model refers to, or says why not: "is missing", for one."""

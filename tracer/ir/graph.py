@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from tracer.ir.constant import Constant, Quantization
 from tracer.ir.types import Declared
+from tracer.ir.unread import Unread
 
 
 @dataclass(slots=True, eq=False)
@@ -45,6 +46,7 @@ class Node:
     rule: str | None = None
     # "flex" or "custom": the op is not one of the format's own, so not every runtime has it.
     extension: str | None = None
+    payload: Unread | None = None  # what else decides its results
 
     def bodies(self) -> list[Graph]:
         """The graphs written inline in this node's attributes."""
@@ -93,11 +95,16 @@ class Notice:
     code: str
     severity: str  # "warning" or "note"
     message: str
+    is_fatal: bool = False  # the format's main runtime refuses the file for it
 
 
 # Two dims as tracer.dims.parsing reads them, in which `x_axis2` is a size of the input x, and
 # between them a comparison as Python spells it.
 Guard: TypeAlias = tuple[str, str, str]
+
+# How a file says that an input is to be fed, or an output read. Every format calls these alike:
+# "colour order" ("RGB" or "BGR"), "mean" and "standard deviation" (tuples), "labels" (a tuple).
+Usage: TypeAlias = Mapping[str, Any]
 
 
 @dataclass(slots=True, eq=False)
@@ -116,3 +123,5 @@ class Model:
     choices_taken: Collection[str] = ()  # "signature" and "module", if its reader heeds them
     # Where the graphs hold only a part of the file: all its ops, without operands or results.
     all_ops: Callable[[], Iterable[Node]] = tuple
+    # What the file states apart from its graph. It is read only when two models are compared.
+    usage: Callable[[], Mapping[Value, Usage]] = dict

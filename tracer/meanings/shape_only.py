@@ -168,6 +168,7 @@ class Stated(Meaning):
     facts: Sequence[Fact]
     values: Callable[..., Any] | None = None  # with NumPy; without it, they may be anything
     hides_work: bool = False  # it runs a program that the trace cannot see, at a cost not known
+    shows_operands: bool = False  # its results hold them, so other operands give other results
 
     @property
     def varies(self) -> bool:

@@ -36,6 +36,10 @@ class Document:
     def __init__(self, schema: Schema, data: Buffer, skim_above: int = SKIM_ABOVE) -> None:
         self._schema, self._data, self._skim_above = schema, data, skim_above
 
+    @property
+    def data(self) -> memoryview:
+        return memoryview(self._data)
+
     def parse(self, name: str) -> Any:
         """The whole file as the message `name`. Raises WireError."""
         try:

@@ -10,19 +10,19 @@ from tracer.formats.executorch.schema import DTYPES, INSTRUCTION_KINDS, VALUE_KI
 _CODES = {name: code for code, name in DTYPES.items()}
 
 
-def _built(builder, item):
+def built(builder, item):
     if isinstance(item, str):
         return builder.CreateString(item)
     if isinstance(item, np.ndarray):
         return builder.CreateNumpyVector(item)
     if isinstance(item, dict):  # a vector of tables
-        offsets = [_built(builder, one) for one in item["each"]]
+        offsets = [built(builder, one) for one in item["each"]]
         builder.StartVector(4, len(offsets), 4)
         for offset in reversed(offsets):
             builder.PrependUOffsetTRelative(offset)
         return builder.EndVector()
     slots = [
-        one if one is None or isinstance(one, tuple) else ("UOffsetTRelative", _built(builder, one))
+        one if one is None or isinstance(one, tuple) else ("UOffsetTRelative", built(builder, one))
         for one in item
     ]
     builder.StartObject(len(slots))
@@ -34,6 +34,10 @@ def _built(builder, item):
 
 def _ints(items):
     return np.array(items, np.int32)
+
+
+def _bytes(data):
+    return np.frombuffer(data, np.uint8)
 
 
 def value(kind, *fields):
@@ -52,8 +56,11 @@ def tensor(sizes, at=None, stored=0, dtype="float32", order=None, dynamic=False)
     return value("Tensor", *head, ("Uint32", stored), memory, None, ("Int8", int(dynamic)))
 
 
-def program(values, inputs, outputs, calls, constants=()):
-    """A call is an operator's or an instruction's name, and then indices."""
+def program(values, inputs, outputs, calls, constants=(), compiled=b"", setting=b"", key=None):
+    """A call is an operator's or an instruction's name, and then indices.
+
+    `compiled` and `setting` are the delegate's. With `key`, the constants are named data too.
+    """
     operators, instructions = [], []
     for name, *indices in calls:
         kind, fields = name, [("Int32", index) for index in indices]
@@ -65,15 +72,14 @@ def program(values, inputs, outputs, calls, constants=()):
         instructions.append([("Uint8", INSTRUCTION_KINDS.index(kind) + 1), fields])
     chains = {"each": [[None, None, {"each": instructions}]]}
     plan = ["forward", None, {"each": values}, _ints(inputs), _ints(outputs), chains]
-    plan += [{"each": operators}, {"each": [["Backend"]]}]
+    plan += [{"each": operators}, {"each": [["Backend", [], {"each": [["s", _bytes(setting)]]}]]}]
     data = b"".join(array.tobytes() for array in constants)
     offsets = np.cumsum([0, 0, *[array.nbytes for array in constants]])[:-1].astype(np.uint64)
     segments = {"each": [[None, ("Uint64", len(data))]]}
     builder = flatbuffers.Builder()
     listing = [None, offsets]  # of the constants, and of the first values of buffers
-    root = _built(
-        builder, [None, {"each": [plan]}, None, None, segments, listing, {"each": [listing]}]
-    )
+    head = [None, {"each": [plan]}, None, {"each": [[_bytes(compiled)]]}, segments]
+    root = built(builder, [*head, listing, {"each": [listing]}, key and {"each": [[key]]}])
     builder.Finish(root, b"ET12")
     flat = bytes(builder.Output())
     # The second header goes in after the first eight bytes, which moves the root.

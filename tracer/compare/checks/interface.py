@@ -83,19 +83,6 @@ def check_places(ledger: Ledger, inputs: Sequence[Port], outputs: Sequence[Port]
             ledger.conditions.append(Reason("places", {"kind": kind, "ports": moved}))
 
 
-def check_shape_errors(ledger: Ledger) -> None:
-    """An error in after alone is a fault. With one in before, the sizes may be to blame."""
-    for side, flow in enumerate(ledger.flows):
-        if errors := flow.errors:
-            site = errors[0].site
-            piece = piece_at(ledger, side, site)
-            if side:
-                piece.faults.append(Reason("shape-error", {"side": side}, after=site))
-            else:
-                piece.doubts.append(Reason("shape-error", {"side": side}, before=site))
-            return
-
-
 def piece_at(ledger: Ledger, side: int, site: Visit | None) -> Piece:
     """The piece that has a native op, or else a new one."""
     ops = (op for op in ledger.flows[side].ops if op.site is site and op in ledger.owner)

@@ -79,6 +79,8 @@ def _checked_operand(
 def _shows_operands(op: Step) -> bool:
     """Whether other operands mean other results. An op that we do not know may hide the change,
     as a determinant does two negated rows, or a ranking does a scale."""
+    if isinstance(op.meaning, Stated) and op.meaning.shows_operands:
+        return True
     is_unknown = isinstance(op.meaning, ShapeOnly | Stated | Opaque)
     return op.meaning.has_values or not is_unknown
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import zip_longest
 
 from tracer.compare.arrays.arrangements import transposing, usual
+from tracer.compare.arrays.tolerance import excess_of
 from tracer.compare.checks.output_pairs import OutputPairs
 from tracer.compare.checks.walk import Walk
 from tracer.compare.pairing.codings import Coding, conversions
@@ -13,8 +15,10 @@ from tracer.compare.probing.questions import Answer, Question, Reader, unchanged
 from tracer.compare.record import Arrangement, Port, Reason
 from tracer.compare.steps.branches import Branch
 from tracer.compare.steps.layers import sizes
+from tracer.compare.thresholds import HALF_TOLERANCE, TOLERANCE
 from tracer.meanings.control import Choose
 from tracer.meanings.meaning import Array
+from tracer.steps.evaluator import Evaluator
 from tracer.steps.record import Ref
 
 
@@ -102,6 +106,9 @@ def check_pair(
     """`layout` is that of the state which the two tensors are values of."""
     judge, match = walk.judge, walk.proved.match(ours, theirs)
     if ours.fact.size is None or theirs.fact.size is None:
+        if ours not in judge.before.flow.data and theirs not in judge.after.flow.data:
+            _check_constant_lists(walk, ours, theirs)
+            return None
         question = Question(ours, theirs)
         answer = Answer("same") if match else judge.answer(question)
         walk.unequal.settle(question, answer).is_proved = match is not None
@@ -130,6 +137,28 @@ def check_pair(
         if not ways and not walk.ledger.faults:
             piece.faults.append(Reason("output-shape", {"results": shapes}))
     return ways[0] if ways else None
+
+
+def _check_constant_lists(walk: Walk, ours: Ref, theirs: Ref) -> None:
+    """No probe holds a list, so its items are compared as constants."""
+    flows, piece = walk.ledger.flows, walk.ledger.claim()
+    if walk.keys.constant(flows[0], ours) == walk.keys.constant(flows[1], theirs):
+        return
+    olds, news = (Evaluator().value(ref) for ref in (ours, theirs))
+    if not (isinstance(olds, tuple) and isinstance(news, tuple)):
+        piece.doubts.append(Reason("not-modelled", {}, None, ours.visit, theirs.visit))
+    elif (at := _first_unequal(olds, news)) is not None:
+        piece.faults.append(Reason("list", {"at": at}, None, ours.visit, theirs.visit))
+
+
+def _first_unequal(olds: Sequence[Array], news: Sequence[Array]) -> int | None:
+    for at, (old, new) in enumerate(zip_longest(olds, news)):
+        if old is None or new is None or old.shape != new.shape:
+            return at
+        is_half = "float16" in (old.dtype.name, new.dtype.name)
+        if excess_of(old, new, HALF_TOLERANCE if is_half else TOLERANCE) is not None:
+            return at
+    return None
 
 
 def _read(reader: Reader, way: Arrangement, array: Array) -> Array:

@@ -26,8 +26,6 @@ from tracer.steps.record import Ref, Step
 _MOST_WORK = 1 << 28  # elements that the repairs for one fault may compute
 _LEAST_TRIALS = 8
 _LEAST_WORK = 1 << 15  # what an operand costs however small it is
-# Faults that show with any weights, and so also with the stand-ins for absent ones.
-_STRUCTURAL = frozenset({"activation", "padding", "resize", "epsilon", "window"})
 
 
 class Blame:
@@ -64,19 +62,18 @@ class Blame:
         cones, flows = self._cones(question.before, question.after), self.ledger.flows
         piece = self.matcher.claim(question.before, question.after)
         owed = next((ref for ref in cones[1].leaves if ref in self.excused), None)
-        if owed and all(map(is_affine_cone, flows, cones)):
+        is_owed = owed and all(map(is_affine_cone, flows, cones))
+        reason = None if is_owed else diagnosed(self.matcher, question, answer, cones, readers)
+        if owed and (reason is None or reason.kind == "values"):
             self.ledger.join(piece, self.fault(*self.excused.pop(owed)))
             return piece
-        reason = diagnosed(self.matcher, question, answer, cones, readers)
+        assert reason is not None
         self.record(piece, reason, cones)
         widen(self.matcher, piece, reason, cones)
         return piece
 
     def record(self, piece: Piece, reason: Reason, cones: Sequence[Cone]) -> None:
-        is_absent = any(map(has_absent, self.ledger.flows, [cone.ops for cone in cones]))
-        if is_absent and reason.kind not in _STRUCTURAL:
-            piece.doubts.append(Reason("absent", {"differs": True}))
-        elif _is_rounded_by_hand(self.ledger.flows, cones):
+        if _is_rounded_by_hand(self.ledger.flows, cones):
             piece.doubts.append(Reason("rounding"))
         elif factor := slight_factor(cones, reason):
             self.ledger.conditions.append(Reason("slight", {"factor": factor}))

@@ -13,22 +13,24 @@ from tracer.compare.steps.constants import is_leaf
 from tracer.compare.steps.flow import Flow
 from tracer.dims import Kind
 from tracer.engine.record import Trace
-from tracer.ir.constant import Constant
-from tracer.ir.graph import Graph
+from tracer.ir.constant import Absent, Constant
+from tracer.ir.graph import Graph, Model, Node, Value
 from tracer.meanings.control import Choose, Control
 from tracer.meanings.creation import Sizes
 from tracer.meanings.lookup import FillTable, Table
 from tracer.meanings.meaning import Meaning
-from tracer.meanings.shape_only import Opaque, Stated
+from tracer.meanings.shape_only import Opaque, ShapeOnly, Stated
 from tracer.meanings.state import Initialize, ReadState, Variable, WriteState
 from tracer.steps.graph import in_order
 from tracer.steps.passes.angles import RotaryByTable
 from tracer.steps.passes.attention import PlainAttention
-from tracer.steps.record import Ref, Step
+from tracer.steps.record import Ref, Step, Visit
 
 _ATOMS = frozenset({int, str, bool, bytes, type(None)})
 # Meanings that hold facts and no settings. For state and control flow, the operands say the rest.
 _BY_OPERANDS = Control | Variable | ReadState | WriteState | Initialize | Table | FillTable
+# What readers add to say which operand is which. Other names with a `_` are a framework's notes.
+_OPERAND_NAMES = frozenset({"_operands", "_parameters", "_weights", "_outs"})
 STATED = Stated | Opaque | _BY_OPERANDS
 
 
@@ -74,34 +76,82 @@ class Keys:
 
 def meaning_key(trace: Trace, op: Step) -> Hashable:
     """All that decides an op's results, other than its operands."""
-    meaning, node = op.meaning, op.site.node
+    meaning, visit, node = op.meaning, op.site, op.site.node
     if isinstance(meaning, PlainAttention | RotaryByTable):
-        return plain(meaning.essence()), unread(op)
+        return plain(meaning.essence()), unread(visit)
+    if isinstance(meaning, ShapeOnly):
+        return plain(meaning), unread(visit), _untraced(trace, visit), _payload(node)
     if not isinstance(meaning, STATED):
-        return plain(meaning), unread(op)
+        return plain(meaning), unread(visit)
     shapes = tuple([(ref.fact.dtype, plain(ref.fact.shape)) for ref in op.results])
     # No probe of a counter is sure to tell two limits apart.
-    runs = plain([body.runs for body in op.site.bodies])
+    runs = plain([body.runs for body in visit.bodies])
     if isinstance(meaning, Choose):
-        return stated_kind(meaning), shapes, tuple(meaning.picks), unread(op)
+        return stated_kind(meaning), shapes, tuple(meaning.picks), unread(visit)
     if isinstance(meaning, _BY_OPERANDS) or stated_kind(meaning) == "frozen variable":
-        return stated_kind(meaning), shapes, runs, unread(op)
-    functions = trace.model.functions
-    attributes = {}
-    for name, value in node.attributes.items():
-        listed = value if isinstance(value, list) else [value]
-        bodies = [functions.get(one) if isinstance(one, str) else one for one in listed]
-        if any(isinstance(body, Graph) for body in bodies):
-            # A body that was traced is compared through the operands.
-            attributes[name] = None if op.site.bodies else [id(body) for body in bodies]
-        elif name[:1] != "_":
-            attributes[name] = value
-    return node.dialect, node.rule or node.op, plain(attributes), shapes, runs
+        return stated_kind(meaning), shapes, runs, unread(visit), _payload(node)
+    # Where no rule read the op, nothing says that two of its versions mean the same.
+    version = node.version if isinstance(meaning, Opaque) else None
+    bodies = _untraced(trace, visit)
+    return _node_key(trace.model, node), stated_kind(meaning), version, shapes, runs, bodies
 
 
-def unread(op: Step) -> Hashable:
+def _node_key(model: Model, node: Node) -> Hashable:
+    """A native op as the file states it, but for its operands and its bodies."""
+    attributes = {
+        name: None if _bodies_in(model, value) else value
+        for name, value in node.attributes.items()
+        if name[:1] != "_" or name in _OPERAND_NAMES
+    }
+    left_out = [
+        [at for at, one in enumerate(ends) if not one and any(ends[at:])]
+        for ends in (node.inputs, node.outputs)
+    ]
+    return node.dialect, node.rule or node.op, plain(attributes), plain(left_out), _payload(node)
+
+
+def _payload(node: Node) -> Hashable:
+    return node.payload and node.payload.digest
+
+
+def _bodies_in(model: Model, attribute: Any) -> list[Graph]:
+    listed = attribute if isinstance(attribute, list) else [attribute]
+    named = [model.functions.get(one) if isinstance(one, str) else one for one in listed]
+    return [one for one in named if isinstance(one, Graph)]
+
+
+def _untraced(trace: Trace, visit: Visit) -> Hashable:
+    """The bodies that the trace did not enter. The others are compared through the operands."""
+    model, entered = trace.model, {body.graph for body in visit.bodies}
+    listed = [_bodies_in(model, value) for _, value in sorted(visit.node.attributes.items())]
+    graphs = [graph for some in listed for graph in some if graph not in entered]
+    numbers = {graph: place for place, graph in enumerate(graphs)}
+    places: dict[Value, int] = {}
+
+    def place(value: Value | None) -> Hashable:
+        if value is None or value in places:
+            return value and places[value]
+        if value.constant and not isinstance(value.constant.payload, Absent):
+            return plain(value.constant), plain(value.quantization)
+        return value  # from outside the body, or missing: it equals nothing in the other model
+
+    keys: list[Hashable] = []
+    for graph in graphs:  # it grows by the bodies within bodies
+        places |= {value: len(places) + at for at, value in enumerate(graph.inputs)}
+        for node in graph.nodes:
+            made = [value for value in node.outputs if value and not value.constant]
+            keys += _node_key(model, node), node.version, tuple(map(place, node.inputs))
+            places |= {value: len(places) + at for at, value in enumerate(made)}
+            for _, value in sorted(node.attributes.items()):
+                for inner in _bodies_in(model, value):
+                    graphs += [] if inner in numbers else [inner]
+                    keys.append(numbers.setdefault(inner, len(numbers)))
+        keys.append((len(graph.inputs), *map(place, graph.outputs)))
+    return tuple(keys)
+
+
+def unread(visit: Visit) -> Hashable:
     """The attributes of an op that may matter, and that no step reflects."""
-    visit = op.site
     return visit.unread and plain({name: visit.node.attributes[name] for name in visit.unread})
 
 
@@ -116,6 +166,8 @@ def plain(value: Any) -> Hashable:
     if kind is Constant:
         payload = value.load()
         if isinstance(payload, bytes | memoryview):
+            if value.size and not payload:
+                return value  # type: ignore[no-any-return]  # its reader could not decode it
             payload = hashlib.sha1(payload, usedforsecurity=False).digest()
         return value.dtype, value.shape, plain(payload), value.high_first, plain(value.coding)
     if isinstance(value, dims.Expr):

@@ -104,7 +104,7 @@ def _have_equal_bytes(ours: Ref, theirs: Ref) -> bool:
     old, new = left.load(), right.load()
     if (left.high_first, left.coding) != (right.high_first, right.coding):
         return False
-    if not (isinstance(old, bytes | memoryview) and isinstance(new, bytes | memoryview)):
+    if not (old and isinstance(old, bytes | memoryview) and isinstance(new, bytes | memoryview)):
         return plain(left) == plain(right)
     first, second = np.frombuffer(old, np.uint8), np.frombuffer(new, np.uint8)
     for start in range(0, len(first) if len(first) == len(second) else 0, 4 * SLAB):

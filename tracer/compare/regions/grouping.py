@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from tracer.compare.pairing.identical import unread
 from tracer.compare.record import Reason, Region, Status
-from tracer.compare.regions.ledger import Ledger, Piece, has_absent
+from tracer.compare.regions.gaps import Gaps, doubts_of
+from tracer.compare.regions.ledger import Ledger, Piece
 from tracer.compare.regions.rewrites import rewrites
 from tracer.compare.steps.flow import Flow
 from tracer.meanings.creation import ShapeOf
@@ -43,18 +43,40 @@ def regions(ledger: Ledger) -> list[Region]:
         for reason in piece.faults:
             if reason.kind in _AT_ONE_OP and reason.after:
                 homes.setdefault(reason.after, piece)
+        if not (piece.before or piece.after):  # as for an output that is a constant
+            for reason in (*piece.faults, *piece.doubts):
+                for visit in filter(None, (reason.before, reason.after)):
+                    homes.setdefault(visit, piece)
     ours, theirs = (_members(ledger, flow, homes) for flow in ledger.flows)
+    gaps = [Gaps(flow, homes) for flow in ledger.flows]
     found = [
-        _region(ledger.flows, pieces, ours[whole], theirs[whole])
+        _region(ledger.flows, gaps, pieces, ours[whole], theirs[whole])
         for whole, pieces in groups.items()
         if ours[whole] or theirs[whole] or any(map(_has_news, pieces))
     ]
+    told = {reason.kind for region in found for reason in region.reasons}
+    if rest := [one for one in doubts_of(gaps[0].rest, gaps[1].rest) if one.kind not in told]:
+        found.append(Region((), (), "undecided", rest))
+    if all(region.status == "same" for region in found):
+        found += _unchecked(ledger)
     places = [{v: at for at, v in enumerate(flow.trace.visits())} for flow in ledger.flows]
     return _in_running_order(found, *places)
 
 
 def _has_news(piece: Piece) -> bool:
     return bool(piece.faults) or any(doubt.kind != "follows" for doubt in piece.doubts)
+
+
+def _unchecked(ledger: Ledger) -> list[Region]:
+    """Every step that reaches an output, a state write or an effect is in a region.
+
+    One that the checks left out makes the verdict undecided.
+    """
+    before, after = (
+        list(dict.fromkeys([op.site for op in flow.ops if op not in ledger.owner]))
+        for flow in ledger.flows
+    )
+    return [Region(before, after, "undecided", [Reason("unchecked")])] if before or after else []
 
 
 def _feeders(flow: Flow, ops: Sequence[Step]) -> list[Visit]:
@@ -84,17 +106,18 @@ def _members(
 
 
 def _region(
-    flows: Sequence[Flow], pieces: Sequence[Piece], before: list[Visit], after: list[Visit]
+    flows: Sequence[Flow],
+    gaps: Sequence[Gaps],
+    pieces: Sequence[Piece],
+    before: list[Visit],
+    after: list[Visit],
 ) -> Region:
     faults = [reason for piece in pieces for reason in piece.faults]
     doubts = [reason for piece in pieces for reason in piece.doubts]
     seen = [name for piece in pieces for name in piece.rewrites]
     ours = [op for piece in pieces for op in piece.before]
     theirs = [op for piece in pieces for op in piece.after]
-    if doubt := _unread(ours, theirs):
-        doubts.append(doubt)
-    elif any(map(has_absent, flows, (ours, theirs))):
-        doubts.append(Reason("absent"))
+    doubts += doubts_of(gaps[0].of(before), gaps[1].of(after))
     if not faults and all(doubt.kind == "absent" for doubt in doubts):
         seen += rewrites(flows[0], ours, flows[1], theirs)
     firsts: dict[str, Reason] = {}
@@ -103,15 +126,6 @@ def _region(
     status: Status = "different" if faults else "undecided" if doubts else "same"
     is_proved = status == "same" and all(p.is_proved for p in pieces if p.before or p.after)
     return Region(before, after, status, faults or list(firsts.values()), seen, is_proved)
-
-
-def _unread(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | None:
-    """Attributes that no rule reads, and that only one side has."""
-    left, right = ({unread(op): op.site for op in ops if op.site.unread} for ops in (ours, theirs))
-    before = next((visit for key, visit in left.items() if key not in right), None)
-    after = next((visit for key, visit in right.items() if key not in left), None)
-    names = sorted({name for visit in (before, after) if visit for name in visit.unread})
-    return Reason("attribute", {"names": names}, None, before, after) if names else None
 
 
 def _in_running_order(

@@ -10,12 +10,21 @@ from tracer.dialects.lowering import Lowering
 from tracer.facts.fact import Fact
 from tracer.ir.graph import Graph, Value
 from tracer.meanings.reshaping import DropAxes, Flatten, InsertAxes
+from tracer.meanings.shape_only import Stated
 from tracer.steps.record import Ref
 
 
 @dialect.op("model interface")
 def interface(op: Lowering) -> list[Ref]:
     return as_declared(op)
+
+
+@dialect.op("model classes")
+def classes(op: Lowering) -> list[Ref]:
+    """The best label, and each label's score unless a layer gives those."""
+    facts = [op.declared(index) for index in range(len(op.node.outputs))]
+    has_scores = any(fact.dtype == "map" for fact in facts)
+    return op.emit_all(Stated("classify", facts, shows_operands=has_scores), *op.inputs())
 
 
 @dialect.op("model suppression")

@@ -11,6 +11,7 @@ from tracer.facts.joining import common_item
 from tracer.ir.graph import Graph
 from tracer.meanings.creation import Fill
 from tracer.meanings.lists import ListLength, any_item, items_of
+from tracer.meanings.shape_only import Stated
 from tracer.meanings.state import ReadState, WriteState
 from tracer.steps.record import Ref
 
@@ -118,4 +119,5 @@ def classify(op: Lowering, given: Arguments) -> list[Ref]:
     classes, scores = given["classes"].fact, op.fact(given["probabilities"])
     if scores.size is not None and classes.size is not None:
         op.scope.equal(scores.size, classes.size, what="probabilities and class labels")
-    return op.stated(Fact(classes.dtype, ()), Fact("map", None, held=(Fact("float64", ()),)))
+    facts = Fact(classes.dtype, ()), Fact("map", None, held=(Fact("float64", ()),))
+    return op.emit_all(Stated("classify", facts, shows_operands=True), *op.inputs())

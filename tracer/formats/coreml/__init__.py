@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tracer.formats.coreml.features import feature_type
@@ -10,12 +11,14 @@ from tracer.formats.coreml.layers import kind_of, plain
 from tracer.formats.coreml.network import network_graph
 from tracer.formats.coreml.program import function_graph
 from tracer.formats.coreml.schema import SCHEMA
+from tracer.formats.coreml.usage import usage
 from tracer.formats.coreml.values import Literals
 from tracer.formats.faults import Remains, bytes_missing, truncated
 from tracer.formats.source import Choices, Source, other_signatures
 from tracer.formats.weight_files import WeightFiles
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Model, Node, Notice, Value
+from tracer.ir.unread import Unread
 from tracer.wire.protobuf import Document, TruncatedError, WireError
 
 _NETWORKS = ("neuralNetwork", "neuralNetworkClassifier", "neuralNetworkRegressor")
@@ -42,6 +45,7 @@ def read(source: Source, choices: Choices) -> Model:
         weight_files=list(blobs.files),
         missing_files=list(blobs.faults),
         choices_taken={"signature"} if kind == "mlProgram" else (),
+        usage=partial(usage, model, graph),
     )
 
 
@@ -110,6 +114,8 @@ class _ModelReader:
         elif kind == "nonMaximumSuppression":
             node.rule, node.attributes = "model suppression", plain(model.nonMaximumSuppression)
         elif kind is not None:
-            node.rule = "model interface"
+            node.rule, node.payload = "model interface", Unread(lambda: [getattr(model, kind)])
+        else:
+            node.payload = Unread(lambda: [self._document.data])
         features.update({value.id: value for value in outputs})
         return node

@@ -13,6 +13,7 @@ from tracer.formats.coreml.weights import weight_constant, weight_shape
 from tracer.ir.constant import Absent
 from tracer.ir.graph import Node, Value
 from tracer.ir.types import Declared
+from tracer.ir.unread import Unread
 from tracer.wire.protobuf import Document
 
 _CONSTANTS = ("loadConstant", "loadConstantND")
@@ -38,6 +39,11 @@ def layer_node(document: Document, layer: Any, inputs: list[Value], constants: l
     attributes = {} if parameters is None else plain(parameters)
     node = Node(layer.name, "coreml", kind, inputs, outputs, attributes)
     node.extension = "custom" if kind == "custom" else None
+    if parameters is None:
+        node.payload = Unread(lambda: [document.data])
+    elif kind == "custom" and parameters.parameters:  # a map, which the file keeps in no order
+        entries = parameters.parameters
+        attributes["parameters"] = {str(one.key): plain(one.value) for one in entries}
     weights = {}
     for path, stored in _weights(parameters, "") if parameters is not None else ():
         if path == "bias" and not getattr(parameters, "hasBias", True):

@@ -92,7 +92,7 @@ def _classification(kind: str, network: Any, description: Any, blobs: _Blobs) ->
     inputs = [blobs.get(source) or Value(source)]
     blobs.update({value.id: value for value in made})
     name = description.predictedFeatureName or kind
-    return Node(name, "coreml", kind, inputs, made, {}, rule="model interface")
+    return Node(name, "coreml", kind, inputs, made, {}, rule="model classes")
 
 
 def _nested(layer: Any) -> list[Any]:

@@ -6,7 +6,8 @@ NETWORK = """
 Network: 1 Layer* layers, 2 Preprocessing* preprocessing, 5 int32 arrayInputShapeMapping,
     6 int32 imageInputShapeMapping
 Classifier: 1 Layer* layers, 2 Preprocessing* preprocessing, 5 int32 arrayInputShapeMapping,
-    6 int32 imageInputShapeMapping, 200 string labelProbabilityLayerName
+    6 int32 imageInputShapeMapping, 100 Texts stringClassLabels, 101 Numbers int64ClassLabels,
+    200 string labelProbabilityLayerName
 Preprocessing: 1 string featureName, 10 Scaler scaler, 11 MeanImage meanImage
 Scaler: 10 float channelScale, 20 float blueBias, 21 float greenBias, 22 float redBias,
     30 float grayBias
@@ -146,7 +147,10 @@ UniDirectionalLSTM: 1 uint64 inputVectorSize, 2 uint64 outputVectorSize, 10 Acti
 BiDirectionalLSTM: 1 uint64 inputVectorSize, 2 uint64 outputVectorSize,
     10 Activation* activationsForwardLSTM, 11 Activation* activationsBackwardLSTM,
     15 LSTMOptions params, 20 LSTMWeights* weightParams
-Custom: 10 string className, 20 Weights* weights
+Custom: 10 string className, 20 Weights* weights, 30 CustomEntry* parameters
+CustomEntry: 1 string key, 2 CustomValue value
+CustomValue: 10 double doubleValue, 20 string stringValue, 30 int32 intValue, 40 int64 longValue,
+    50 bool boolValue
 Branch: 1 Network ifBranch, 2 Network elseBranch
 Loop: 1 uint64 maxLoopIterations, 2 string conditionVar, 3 Network conditionNetwork,
     4 Network bodyNetwork

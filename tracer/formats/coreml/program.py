@@ -7,14 +7,16 @@ of each. Those that are small constants are attributes too, so that they show wi
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tracer.formats.coreml.features import feature_type
 from tracer.formats.coreml.values import Literals
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.types import Declared
+from tracer.ir.unread import Unread
 from tracer.wire.protobuf import WireError
 
 # The file keeps arguments in no order. These come first, as listed, and then the rest by name.
@@ -86,6 +88,7 @@ class _BlockReader:
             node.attributes = attributes = _shown(arguments)
             if kind == "custom_layer":
                 node.extension = "custom"
+                node.payload = Unread(partial(_settings, stated))
             if operation.blocks:
                 attributes["blocks"] = [
                     self.graph(f"{name}/{index}", block, self._variables(block.inputs), names)
@@ -118,6 +121,12 @@ class _BlockReader:
             stated = operation.attributes
             arguments += [(key, literal(key, stated[key])) for key in sorted({*stated} - {"name"})]
         return sorted(arguments, key=lambda pair: _PLACES.get(pair[0], len(_PLACES)))
+
+
+def _settings(stated: Any) -> Iterator[bytes]:
+    """A custom layer's class and parameters, which are attributes of any type."""
+    for key in sorted({*stated} - {"name"}):
+        yield from (str(key).encode(), stated[key].SerializeToString(deterministic=True))
 
 
 def _shown(arguments: list[tuple[str, Value]]) -> dict[str, Any]:

@@ -12,21 +12,32 @@ Model: 1 int32 specificationVersion, 2 Description description,
     502 Program mlProgram oneof=kind, 610 Suppression nonMaximumSuppression oneof=kind, {others}
 PipelineHolder: 1 Pipeline pipeline
 Pipeline: 1 Model* models, 2 string* names
-Suppression: 200 string confidenceInputFeatureName, 210 string confidenceOutputFeatureName,
+Suppression: 1 PickTop pickTop, 100 Texts stringClassLabels, 101 Numbers int64ClassLabels,
+    110 double iouThreshold, 111 double confidenceThreshold, 200 string confidenceInputFeatureName,
+    201 string coordinatesInputFeatureName, 202 string iouThresholdInputFeatureName,
+    203 string confidenceThresholdInputFeatureName, 210 string confidenceOutputFeatureName,
     211 string coordinatesOutputFeatureName
+PickTop: 1 bool perClass
+Texts: 1 string* vector
+Numbers: 1 int64* vector
+Metadata: 100 Entry* userDefined
+Entry: 1 string key, 2 string value
 Description: 1 Feature* input, 10 Feature* output, 11 string predictedFeatureName,
-    12 string predictedProbabilitiesName, 20 Signature* functions, 21 string defaultFunctionName
+    12 string predictedProbabilitiesName, 20 Signature* functions, 21 string defaultFunctionName,
+    100 Metadata metadata
 Signature: 1 string name, 2 Feature* input, 3 Feature* output
 Feature: 1 string name, 3 FeatureType type
 FeatureType: 1 Empty int64Type oneof=kind, 2 Empty doubleType oneof=kind,
     3 Empty stringType oneof=kind, 4 Image imageType oneof=kind, 5 Array multiArrayType oneof=kind,
-    6 Empty dictionaryType oneof=kind, 7 Sequence sequenceType oneof=kind
+    6 Empty dictionaryType oneof=kind, 7 Sequence sequenceType oneof=kind,
+    1000 bool isOptional
 Image: 1 int64 width, 2 int64 height, 3 int32 colorSpace, 21 ImageSizes enumeratedSizes,
     31 ImageRange imageSizeRange
 ImageSizes: 1 ImageSize* sizes
 ImageSize: 1 uint64 width, 2 uint64 height
 ImageRange: 1 SizeRange widthRange, 2 SizeRange heightRange
-Array: 1 int64* shape, 2 int32 dataType, 21 Shapes enumeratedShapes, 31 ShapeRange shapeRange
+Array: 1 int64* shape, 2 int32 dataType, 21 Shapes enumeratedShapes, 31 ShapeRange shapeRange,
+    41 int32 intDefaultValue, 51 float floatDefaultValue, 61 double doubleDefaultValue
 Shapes: 1 Shape* shapes
 Shape: 1 int64* shape
 ShapeRange: 1 SizeRange* sizeRanges
@@ -35,7 +46,7 @@ Sequence: 3 Empty stringType
 Empty:
 """
 
-# The kinds of model that show only their interface.
+# The kinds of model that show only their interface. Their messages stay bytes.
 _OTHER_KINDS = """
     300 glmRegressor, 301 supportVectorRegressor, 302 treeEnsembleRegressor,
     304 bayesianProbitRegressor, 400 glmClassifier, 401 supportVectorClassifier,
@@ -84,6 +95,6 @@ Octets: 1 bytes values bulk
 """
 
 _OTHERS = ", ".join(
-    "{} Empty {} oneof=kind".format(*kind.split()) for kind in _OTHER_KINDS.split(",")
+    "{} bytes {} oneof=kind".format(*kind.split()) for kind in _OTHER_KINDS.split(",")
 )
 SCHEMA = Schema(_MODEL.format(others=_OTHERS) + _PROGRAM + NETWORK)

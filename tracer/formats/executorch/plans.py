@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracer.formats.executorch.buffers import buffers_of
+from tracer.formats.executorch.delegates import delegate_payload
 from tracer.formats.executorch.kernels import TYPED_BY_RESULT, argument_names, is_read_by_position
 from tracer.formats.executorch.registers import Registers
 from tracer.formats.executorch.schema import DTYPES, INSTRUCTION_KINDS, SLOT
@@ -29,8 +30,10 @@ class Plan:
             (operator.text(SLOT["Operator.name"]), operator.text(SLOT["Operator.overload"]))
             for operator in plan.tables(SLOT["ExecutionPlan.operators"])
         ]
-        delegates = plan.tables(SLOT["ExecutionPlan.delegates"])
-        self._delegates = [delegate.text(SLOT["BackendDelegate.id"]) for delegate in delegates]
+        self._delegates = [
+            (delegate.text(SLOT["BackendDelegate.id"]), delegate_payload(delegate, storage))
+            for delegate in plan.tables(SLOT["ExecutionPlan.delegates"])
+        ]
         self._instructions = [
             _instruction(instruction)
             for chain in plan.tables(SLOT["ExecutionPlan.chains"])
@@ -124,7 +127,7 @@ class Plan:
         """The arguments are the inputs and then the results."""
         registers = self.registers
         index = call.scalar(SLOT["DelegateCall.delegate_index"], "i")
-        backend = listed(self._delegates, index, "delegate")
+        backend, payload = listed(self._delegates, index, "delegate")
         given = call.numbers(SLOT["DelegateCall.args"], "i")
         cut = max(len(given) - 1, 0)
         while cut and registers.entry(given[cut - 1]).kind == "Tensor":
@@ -133,7 +136,9 @@ class Plan:
             cut -= 1
         arguments = {"inputs": [registers.argument(one) for one in given[:cut]]}
         results = [registers.write(one) for one in given[cut:]]
-        return call_node(name, backend, "executorch.delegate", arguments, results)
+        node = call_node(name, backend, "executorch.delegate", arguments, results)
+        node.payload = payload
+        return node
 
     def _housekeeping(self, name: str, kind: str, call: Table) -> Node:
         registers = self.registers

@@ -5,7 +5,7 @@ from tracer.wire.flatbuffer import slots
 # The fields of each table in slot order, as far as they are needed.
 TABLES = {
     "Program": "version execution_plan constant_buffer backend_delegate_data segments "
-    "constant_segment mutable_data_segments",
+    "constant_segment mutable_data_segments named_data",
     "ExecutionPlan": "name container_meta_type values inputs outputs chains operators delegates",
     "EValue": "val_type val",
     "Tensor": "scalar_type storage_offset sizes dim_order requires_grad data_buffer_idx "
@@ -19,7 +19,10 @@ TABLES = {
     "DelegateCall": "delegate_index args",
     "MoveCall": "move_from move_to",
     "JumpFalseCall": "cond_value_index destination_instruction",
-    "BackendDelegate": "id",
+    "BackendDelegate": "id processed compile_specs",
+    "BackendDelegateDataReference": "location index",
+    "BackendDelegateInlineData": "data",
+    "CompileSpec": "key value",
     "Buffer": "storage",
     "DataSegment": "offset size",
     "SubsegmentOffsets": "segment_index offsets",

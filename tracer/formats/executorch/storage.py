@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import struct
+from functools import cached_property
 
 from tracer.formats.executorch.schema import SLOT
 from tracer.formats.source import Source
+from tracer.ir.constant import Absent
 from tracer.ir.graph import Notice
-from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, Table
+from tracer.ir.unread import Part, Unread
+from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, Table, listed
 
 # Each file's second header, and where in the file it says at which byte the segments begin.
 _SEGMENT_BASES = {b"eh00": 24, b"FH01": 32}
@@ -17,7 +20,7 @@ class Storage:
     def __init__(self, source: Source, buffer: FlatBuffer, program: Table) -> None:
         self._source = source
         self._buffers = program.tables(SLOT["Program.constant_buffer"])
-        self._external: dict[str, memoryview] | None = None
+        self._looks_outside = False
         self.files: list[str] = []
         self.lacking = 0
         self._buffer, self._program = buffer, program
@@ -48,19 +51,55 @@ class Storage:
         return memoryview(b"")
 
     def external(self, name: str) -> memoryview:
+        file = self._source.namesake(".ptd")
+        self._looks_outside = True
+        self.files = [file] if self._external else []
+        return self._external.get(name) or memoryview(b"")
+
+    @cached_property
+    def _external(self) -> dict[str, memoryview | None]:
         """A program does not name its .ptd files, so only one with its own stem is trusted."""
-        if self._external is None:
-            file = self._source.namesake(".ptd")
-            data = self._source.beside(file)
-            self._external = {}
-            if not isinstance(data, str) and data[4:8] == b"FT01":
-                self._external = _named(FlatBuffer(data))
-                self.files.append(file)
-        return self._external.get(name, memoryview(b""))
+        data = self._source.beside(self._source.namesake(".ptd"))
+        if isinstance(data, str) or data[4:8] != b"FT01":
+            return {}
+        try:
+            root = (buffer := FlatBuffer(data)).root()
+            return _named(buffer, root, "FlatTensor")
+        except FlatBufferError:
+            return {}
+
+    def delegated(self, place: Table) -> memoryview | None:
+        """A delegate's compiled program; None if the file lacks some of it."""
+        index = place.scalar(SLOT["BackendDelegateDataReference.index"], "I")
+        if place.scalar(SLOT["BackendDelegateDataReference.location"], "b"):
+            return listed(self._whole_segments, index, "segment")
+        inline = self._program.tables(SLOT["Program.backend_delegate_data"])
+        return listed(inline, index, "delegate").blob(SLOT["BackendDelegateInlineData.data"])
+
+    @cached_property
+    def _whole_segments(self) -> list[memoryview | None]:
+        return _whole(self._buffer, self._program.tables(SLOT["Program.segments"]))
+
+    @cached_property
+    def _by_name(self) -> dict[str, memoryview | None]:
+        return {**self._external, **_named(self._buffer, self._program, "Program")}
+
+    @cached_property
+    def key_ends(self) -> set[bytes]:
+        """The last 64 letters of each key of the named data, where a hash would be."""
+        return {key.encode()[-64:] for key in self._by_name}
+
+    @cached_property
+    def named_data(self) -> Unread:
+        """What delegates can load by name, from the program or from its .ptd file."""
+        parts: list[Part] = []
+        for key, data in sorted(self._by_name.items()):
+            parts += key.encode(), Absent("weights that are cut off") if data is None else data
+        return Unread(lambda: parts)
 
     def notices(self) -> list[Notice]:
         where = "the file is cut short"
-        if self._external is not None:
+        if self._looks_outside:
             where = "they belong in a .ptd file of the same name beside it"
         message = f"the values of {self.lacking} of its constants are missing: {where}"
         return [Notice("missing-weights", "warning", message)] if self.lacking else []
@@ -76,14 +115,19 @@ def _segments(buffer: FlatBuffer, listed: list[Table]) -> list[memoryview]:
     return [buffer.data[start : start + size] for start, size in zip(starts, sizes)]
 
 
-def _named(buffer: FlatBuffer) -> dict[str, memoryview]:
-    try:
-        root = buffer.root()
-        segments = _segments(buffer, root.tables(SLOT["FlatTensor.segments"]))
-        places = {
-            entry.text(SLOT["NamedData.key"]): entry.scalar(SLOT["NamedData.segment_index"], "I")
-            for entry in root.tables(SLOT["FlatTensor.named_data"])
-        }
-    except FlatBufferError:
-        return {}
-    return {name: segments[index] for name, index in places.items() if index < len(segments)}
+def _whole(buffer: FlatBuffer, listed: list[Table]) -> list[memoryview | None]:
+    """As `_segments`, with None for one that is cut short."""
+    sizes = [segment.scalar(SLOT["DataSegment.size"], "Q") for segment in listed]
+    return [
+        one if len(one) == size else None for one, size in zip(_segments(buffer, listed), sizes)
+    ]
+
+
+def _named(buffer: FlatBuffer, root: Table, kind: str) -> dict[str, memoryview | None]:
+    segments = dict(enumerate(_whole(buffer, root.tables(SLOT[f"{kind}.segments"]))))
+    return {
+        entry.text(SLOT["NamedData.key"]): segments.get(
+            entry.scalar(SLOT["NamedData.segment_index"], "I")
+        )
+        for entry in root.tables(SLOT[f"{kind}.named_data"])
+    }

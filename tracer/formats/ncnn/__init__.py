@@ -56,7 +56,7 @@ def _graph(
     blobs: dict[str, Value] = {}
     inputs: list[Value] = []
     unmade: dict[str, Value | None] = {}  # each blob that is read too early, and its later namesake
-    nodes, faults = [], Faults()
+    nodes, faults = [], Faults(takes_duplicates=True)
 
     def feed(value: Value, layer: Layer | None) -> None:
         inputs.append(value)

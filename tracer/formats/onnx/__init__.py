@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from functools import cache, partial
+from operator import attrgetter
+
 from tracer.formats.faults import Faults, Remains, bytes_missing, truncated
 from tracer.formats.limits import check_op_count
 from tracer.formats.onnx.attributes import Decoder
 from tracer.formats.onnx.graphs import Context, GraphReader, opsets_of
+from tracer.formats.onnx.metadata import usage
 from tracer.formats.onnx.schema import SCHEMA
 from tracer.formats.onnx.tensors import Tensors
 from tracer.formats.source import Choices, Source
 from tracer.formats.weight_files import WeightFiles
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Model, Notice
+from tracer.ir.graph import Graph, Model, Notice
 from tracer.wire.protobuf import Document, TruncatedError, WireError
 
 _FIRST_IR_WITH_OPSETS = 3
@@ -40,7 +44,7 @@ def _model(document: Document, source: Source) -> Model:
     if not opsets and proto.ir_version >= _FIRST_IR_WITH_OPSETS:
         # The opsets follow the graph in the file, so a cut just after the graph still parses.
         message = f"the file names no opset and may be truncated; it is read as {_ASSUMED_OPSET}"
-        notices.append(Notice("missing-opset", "warning", message))
+        notices.append(Notice("missing-opset", "warning", message, is_fatal=True))
     stated = f", opset {opsets['onnx']}" if "onnx" in opsets else ""
     opsets.setdefault("onnx", _ASSUMED_OPSET if opsets or notices else 1)
     faults, external = Faults(), WeightFiles(source, "external data file")
@@ -48,6 +52,8 @@ def _model(document: Document, source: Source) -> Model:
     reader = GraphReader(Decoder(document, tensors), tensors, faults, proto.functions)
     graph = reader.graph(proto.graph, Context(opsets))
     functions = reader.functions(opsets)
+    if "com.microsoft" in map(attrgetter("domain"), proto.opset_import):
+        _add_compiled_files(graph, source)
     return Model(
         "onnx",
         f"ONNX model{stated}",
@@ -56,4 +62,14 @@ def _model(document: Document, source: Source) -> Model:
         notices + external.notices() + faults.notices(),
         weight_files=list(external.files),
         missing_files=list(external.faults),
+        usage=partial(usage, graph, proto.metadata_props),
     )
+
+
+def _add_compiled_files(graph: Graph, source: Source) -> None:
+    """An EPContext that does not embed its compiled subgraph has the name of a file instead."""
+    files = cache(source.unread)
+    for node in graph.nodes:
+        if node.op == "EPContext" and not node.attributes.get("embed_mode", 1):
+            name = node.attributes.get("ep_cache_context")
+            node.payload = files(name) if name and isinstance(name, str) else None

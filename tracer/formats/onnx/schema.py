@@ -4,7 +4,7 @@ from tracer.wire.protobuf import Schema
 
 SCHEMA = Schema("""
 Model: 1 int64 ir_version, 2 string producer_name, 3 string producer_version, 7 Graph graph,
-    8 Opset* opset_import, 25 Function* functions
+    8 Opset* opset_import, 14 Entry* metadata_props, 25 Function* functions
 Opset: 1 string domain, 2 int64 version
 Function: 1 string name, 4 string* input, 5 string* output, 7 Node* node, 9 Opset* opset_import,
     10 string domain, 11 raw<Attribute>* attribute_proto, 12 ValueInfo* value_info,

@@ -17,6 +17,7 @@ from tracer.formats.tensorflow.functions import Library
 from tracer.formats.tensorflow.variables import Checkpoint
 from tracer.ir.constant import Absent, Constant, Payload
 from tracer.ir.graph import Model, Node, Notice, Value
+from tracer.ir.unread import Part, Unread
 
 _TABLES = ("HashTable", "HashTableV2", "MutableHashTable", "MutableHashTableV2")
 _FILLERS = ("InitializeTable", "InitializeTableV2", "LookupTableImport", "LookupTableImportV2")
@@ -114,6 +115,8 @@ class Tables:
         for table, entries in self._entries.items():
             if len(entries) == 1 and not (is_written and "Mutable" in table.op):
                 table.attributes = {**table.attributes, "_entries": entries[0]}
+            else:
+                table.payload = Unread(partial(_spelt, entries))
         faults = {name: why for name, why in self._files.items() if isinstance(why, str)}
         model.weight_files = [*model.weight_files, *self._files]
         # They are no `missing_files`: whether the model runs with them is for its runtime to say.
@@ -122,6 +125,13 @@ class Tables:
             *model.notices,
             *[Notice("missing-weights", "warning", m) for m in messages],
         ]
+
+
+def _spelt(entries: list[list[Constant]]) -> Iterator[Part]:
+    """What a table starts with, where the trace cannot follow it."""
+    for column in (column for pair in entries for column in pair):
+        elements = column.elements()
+        yield Absent("its first entries") if elements is None else repr(elements).encode()
 
 
 def _column(

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tracer.formats.flatbuffer_faults import unreadable
 from tracer.formats.source import Choices, Source, other_signatures
 from tracer.formats.tflite.schema import SLOT
 from tracer.formats.tflite.storage import Storage
 from tracer.formats.tflite.subgraphs import Subgraphs
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Graph, Model
+from tracer.ir.graph import Graph, Model, Usage, Value
 from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, Table
 
 _SCHEMA_VERSION = 3
@@ -50,7 +52,14 @@ def _model(source: Source, choices: Choices) -> Model:
     model = Model("tflite", description, graph, functions, notices, list(storage.files), missing)
     model.choices_taken = {"signature"}
     model.all_ops = subgraphs.custom_ops
+    model.usage = partial(_usage, graph, index, source, root)
     return model
+
+
+def _usage(graph: Graph, index: int, source: Source, root: Table) -> dict[Value, Usage]:
+    from tracer.formats.tflite.metadata import usage
+
+    return usage(graph, index, source.data, root)
 
 
 def _entry_point(

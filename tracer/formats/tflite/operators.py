@@ -9,8 +9,10 @@ from tracer.formats.tflite.enums import OPERATORS
 from tracer.formats.tflite.options import read_options
 from tracer.formats.tflite.schema import SLOT
 from tracer.formats.tflite.storage import Storage
+from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Node
+from tracer.ir.unread import Unread
 from tracer.wire import flexbuffer
 from tracer.wire.flatbuffer import FlatBufferError, Table
 
@@ -50,6 +52,7 @@ def read_operator(index: int, operator: Table, code: OperatorCode, storage: Stor
         operator.scalar(SLOT["Operator.large_custom_options_size"], "Q"),
     )
     if not isinstance(data, memoryview):
+        node.payload = Unread(lambda: [Absent("the end of the file")]) if data else None
         return node
     # LiteRT's own ParseExample takes its options as a Flex op does.
     if (
@@ -66,7 +69,11 @@ def read_operator(index: int, operator: Table, code: OperatorCode, storage: Stor
         if node.extension == "flex" and inner not in ("", node.rule):
             node.op, node.rule = f"Flex{inner}", inner  # the delegate goes by the NodeDef
     else:
-        node.attributes = _map(data)
+        node.attributes = attributes = _map(data)
+        place = attributes.get("bytecode_offset"), attributes.get("bytecode_size")
+        if isinstance(place[0], int) and isinstance(place[1], int):  # a DISPATCH_OP, for an NPU
+            code_of_op = storage.appended(place[0], place[1]) or b""
+            node.payload = Unread(lambda: [code_of_op])
     return node
 
 

@@ -22,6 +22,7 @@ TABLES = {
     "Buffer": "data offset size",
     "ExternalBufferGroup": "name",
     "ExternalBuffer": "id group offset length",
+    "Metadata": "name buffer",
     "SignatureDef": "inputs outputs signature_key deprecated_tag subgraph_index",
     "TensorMap": "name tensor_index",
 }

@@ -12,6 +12,7 @@ from tracer.render.diff.inputs import finite_told
 from tracer.render.diff.sizes import link_conditions, refusal_conditions, size_conditions
 from tracer.render.diff.state import STATE_CONDITIONS
 from tracer.render.diff.storage import code_conditions, storage_conditions
+from tracer.render.diff.usage import colour_conditions
 from tracer.render.diff.weights import slight_conditions
 
 # For each kind, the sentences for all the conditions of that kind, with like ones folded.
@@ -24,6 +25,7 @@ _CONDITIONS: dict[str, Callable[[Sequence[Reason]], list[str]]] = {
     "input-form": form_conditions,
     "mask-values": lambda _: ["masks hold only 0 and 1"],
     "rotary-table": table_conditions,
+    "colours": colour_conditions,
     "size-link": link_conditions,
     "ranges": narrow.range_conditions,
     "float-range": narrow.overflow_conditions,

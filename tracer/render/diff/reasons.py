@@ -8,12 +8,14 @@ from tracer.compare.record import Reason, Region
 from tracer.engine.naming import title
 from tracer.render.diff.attention import attention_told
 from tracer.render.diff.control import SUPPRESSION_SETTINGS, branch_told, recurrence_told
+from tracer.render.diff.errors import error_told
 from tracer.render.diff.inputs import input_text
 from tracer.render.diff.narrow import cast_told, overflow_told, range_told, underflow_told
 from tracer.render.diff.rules import rule_told
 from tracer.render.diff.sizes import edge_told, limit_told, parting_text, pinned_told, too_long_text
 from tracer.render.diff.state import STATE_FAULTS, state_doubt
 from tracer.render.diff.storage import tuned_text
+from tracer.render.diff.usage import metadata_doubt, usage_told
 from tracer.render.diff.weights import (
     line_text,
     preprocessing_told,
@@ -189,15 +191,6 @@ def _head(reason: Reason, details: Details) -> Told:
     )
 
 
-def _shape_error(reason: Reason, details: Details) -> Told:
-    side = "after" if details["side"] else "before"
-    visit = reason.after or reason.before
-    return (
-        f"{side} has a shape error at {op_text(visit)} at these sizes; `trace` on it says more",
-        None,
-    )
-
-
 def _values(reason: Reason, details: Details) -> Told:
     if details.get("loop"):
         return "run on the same operands, the loop gives other values", None
@@ -214,6 +207,7 @@ _FAULTS: dict[str, Callable[[Reason, Details], Told]] = {
     **dict.fromkeys(("layout", "flatten-order"), _layout),
     **dict.fromkeys(("scale", "bias", "constant"), _affine),
     **STATE_FAULTS,
+    **dict.fromkeys(("feeding", "labels", "reading"), usage_told),
     "activation": _activation,
     "weights": weights_told,
     "weight-order": weight_order_told,
@@ -229,7 +223,7 @@ _FAULTS: dict[str, Callable[[Reason, Details], Told]] = {
     "recurrence": recurrence_told,
     "head-cut": _head,
     "attention": attention_told,
-    "shape-error": _shape_error,
+    "shape-error": error_told,
     "pinned-dim": pinned_told,
     "size-limit": limit_told,
     "operands": lambda reason, details: (
@@ -241,6 +235,7 @@ _FAULTS: dict[str, Callable[[Reason, Details], Told]] = {
         None,
     ),
     "weight-shape": weight_shape_told,
+    "list": lambda _, details: (f"item {details['at']} of a constant list is another", None),
     "output-shape": lambda *_: ("an output has another shape", None),
     "output-removed": lambda _, details: (f"after lacks the output {_port(details)}", None),
     "output-added": lambda _, details: (f"only after has the output {_port(details)}", None),
@@ -264,12 +259,20 @@ def _doubt(reason: Reason) -> str:
             return state_doubt(reason.details)
         case "arm":
             return f"no probe took one of the arms of {ops}, and no like branch stands against it"
+        case "not-modelled" if any(v and v.node.payload for v in (reason.before, reason.after)):
+            return _unread_text(reason)
+        case "outside":
+            return f"{ops} {safe(reason.details['what'])}"
+        case "metadata":
+            return metadata_doubt(reason.details)
+        case "unchecked":
+            return "no check reached these ops"
         case "follows":
             return "an earlier difference reaches these ops, so they were not checked"
         case "attribute":
             return f"trace does not know what {safe(joined(reason.details['names']))} of {ops} does"
         case "shape-error":
-            return _shape_error(reason, reason.details)[0]
+            return error_told(reason, reason.details)[0]
         case "range":
             return range_told(reason, reason.details)[0]
         case "rounding" if reason.details.get("biases"):
@@ -285,3 +288,10 @@ def _doubt(reason: Reason) -> str:
     if not ops:
         return "the probes gave no values to compare"
     return f"trace does not model the values of {ops}, and found no identical op to match"
+
+
+def _unread_text(reason: Reason) -> str:
+    nodes = [v.node for v in (reason.before, reason.after) if v and v.node.payload]
+    ops = joined(list(dict.fromkeys(safe(node.op) for node in nodes)))
+    other = "the two hold other bytes" if nodes[1:] else "the other model has no copy of it"
+    return f"{ops} holds a program or data that trace cannot read, and {other}"

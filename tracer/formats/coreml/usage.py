@@ -1,0 +1,59 @@
+"""What a description and a classifier say of how inputs are fed and outputs are read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from tracer.formats.usage import labels_in, texts_of
+from tracer.ir.graph import Graph, Usage, Value
+
+_ORDERS = {20: "RGB", 30: "BGR"}
+_VERDICTS = ("string", "int64", "map")  # the types of what a classifier adds to the outputs
+
+
+def usage(model: Any, graph: Graph) -> dict[Value, Usage]:
+    """In a pipeline it is the stage that reads an image which lays out its channels."""
+    fed: dict[str, Usage] = {}
+    read = labels_in(texts_of(model.description.metadata.userDefined))
+    for stage in _stages(model):
+        description, kind = stage.description, stage.WhichOneof("kind")
+        signature = next((f for f in description.functions if f.name == graph.name), description)
+        fed |= {one.name: stated for one in signature.input if (stated := dict(_fed(one.type)))}
+        if kind in ("neuralNetworkClassifier", "nonMaximumSuppression"):
+            holder = getattr(stage, kind)
+            labels = holder.stringClassLabels.vector or holder.int64ClassLabels.vector
+            read = {"labels": tuple(map(str, labels))} if labels else read
+    if classes := _classes(graph):
+        read = {"labels": classes}
+    verdicts = [one for one in graph.outputs if one.declared and one.declared.dtype in _VERDICTS]
+    found = {value: fed[value.id] for value in graph.inputs if value.id in fed}
+    return found | dict.fromkeys(verdicts or graph.outputs, read)
+
+
+def _stages(model: Any) -> list[Any]:
+    stages = [model]
+    for stage in stages:
+        if (kind := stage.WhichOneof("kind") or "").startswith("pipeline"):
+            stages += (stage if kind == "pipeline" else getattr(stage, kind)).pipeline.models
+    return stages
+
+
+def _fed(stated: Any) -> Iterator[tuple[str, Any]]:
+    if order := _ORDERS.get(stated.imageType.colorSpace):
+        yield "colour order", order
+    if stated.isOptional and stated.HasField("multiArrayType"):
+        array = stated.multiArrayType
+        default = array.intDefaultValue or array.floatDefaultValue or array.doubleDefaultValue
+        yield "default value", (default,)
+
+
+def _classes(graph: Graph) -> tuple[str, ...]:
+    """Those of an ML Program's `classify`, which has them as an operand."""
+    nodes = list(graph.nodes)
+    for node in nodes:
+        nodes += [inner for body in node.bodies() for inner in body.nodes]
+        if node.op == "classify":
+            value = dict(zip(node.attributes.get("_parameters", ()), node.inputs)).get("classes")
+            return tuple(map(str, (value and value.constant and value.constant.elements()) or ()))
+    return ()

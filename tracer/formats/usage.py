@@ -1,0 +1,41 @@
+"""What readers share to say how inputs are fed and outputs are read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tracer.ir.graph import Graph, Usage, Value
+
+_OF_LABELS = ("names", "labels", "class_names", "classes", "id2label")  # as exporters call them
+# A text in a list or a dict of Python or JSON. A key is followed by a colon.
+_QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')(\s*:)?""")
+
+
+def spread(graph: Graph, fed: Usage, read: Usage) -> dict[Value, Usage]:
+    """For what a file states of the whole model: `fed` of images, and `read` of any output."""
+    images = [one for one in graph.inputs if one.declared and len(one.declared.shape or ()) > 2]
+    return {**dict.fromkeys(images, fed), **dict.fromkeys(graph.outputs, read)}
+
+
+def texts_of(entries: Iterable[Any]) -> dict[str, str]:
+    """Protobuf entries by their keys in lower case. One that is no UTF-8 is left out."""
+    pairs = [(one.key, one.value) for one in entries]
+    return {key.lower(): text for key, text in pairs if type(key) is type(text) is str}
+
+
+def labels_in(stated: Mapping[str, str]) -> Usage:
+    lists = filter(None, (_labels(stated[key]) for key in _OF_LABELS if key in stated))
+    return {"labels": labels} if (labels := next(lists, None)) else {}
+
+
+def _labels(text: str) -> tuple[str, ...]:
+    if text.lstrip()[:1] not in ("[", "{"):
+        parts = re.split("\n" if "\n" in text.strip() else ",", text.strip())
+        return tuple([one.strip() for one in parts]) if parts[1:] else ()
+    return tuple([_unescaped(one[1:-1]) for one, colon in _QUOTED.findall(text) if not colon])
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\u([0-9a-fA-F]{4})|\\(.)", lambda m: m[2] or chr(int(m[1], 16)), text)
