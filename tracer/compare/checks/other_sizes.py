@@ -87,6 +87,9 @@ class OtherSizes:
             sizes = {"agree_at": told(self._sizing.sizes), "part_at": told(trial.sizes)}
             reason.details = {**reason.details, **sizes}
             self._blame(found, trial, () if trial.grown else trial.edges)
+        for region in found.having("different")[1:]:  # each agreed at the first sizes
+            if all(reason.kind in _VAGUE for reason in region.reasons):
+                region.status, region.reasons = "undecided", [Reason("follows")]
 
     def _explain_onset(self, found: Comparison, trial: Trial) -> bool:
         name = trial.grown
@@ -104,7 +107,11 @@ class OtherSizes:
         reason.details = {**reason.details, "onset": details}
         lone = [edge for edge in near if any(edge in side for side in trial.lone)]
         is_met = bool(lone) and gaps[lone[0]] <= _NEAR
-        self._blame(found, trial, lone if is_met else [e for e in near if e.kind in TABLES])
+        firsts = {e for s in self._remainder.steps for e in s if s[e] in self._remainder.firsts}
+        tables = [edge for edge in near if edge.kind in TABLES and edge in firsts]
+        self._blame(found, trial, lone if is_met else tables)
+        if reason.kind in _VAGUE - {"slice", "output-shape"}:
+            reason.kind = "length"
         return True
 
     def _onset(self, trial: Trial, name: str) -> int | None:

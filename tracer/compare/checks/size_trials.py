@@ -31,8 +31,11 @@ class Trial:
 
     @cached_property
     def lone(self) -> list[set[Edge]]:
-        """The edges that, in one of the parts, only before has; and only after."""
-        return [{edge for part in self.parts for edge in part.lone[side]} for side in (0, 1)]
+        """The edges that only before has, and only after, in the first part that one is lone in."""
+        sides: dict[Edge, int] = {}
+        for part in self.parts:
+            sides = {edge: side for side in (0, 1) for edge in part.lone[side]} | sides
+        return [{edge for edge in sides if sides[edge] == side} for side in (0, 1)]
 
 
 class SizeTrials:

@@ -54,6 +54,7 @@ class Remainder:
         self._histories: dict[Ref, _History] = {}
         self._layers: set[Step] = set()
         self.steps: tuple[dict[Edge, Step], dict[Edge, Step]] = {}, {}  # the first with each edge
+        self.firsts: set[Step] = set()  # the unproved steps that read only what is proved
         for side, unproved in enumerate(proof.unproved):
             self._read(side, {*unproved})
         twins = self._twins
@@ -102,6 +103,8 @@ class Remainder:
             for edge in own:
                 self.steps[side].setdefault(edge, step)
             is_proved = step not in unproved
+            if not is_proved and unproved.isdisjoint(map(graph.maker.get, step.operands)):
+                self.firsts.add(step)
             is_layer = bool(self._twins.weights(side, step)) and not any(
                 map(finder.reach, step.operands)
             )

@@ -36,7 +36,7 @@ from tracer.steps.record import Ref, Step
 # bound   from there on, something else is computed
 # branch  the same, but that the very size may matter: a test on a size
 # chunk   the same, for a size that is cut into pieces; the number is that of two
-# tail    a constant is cut to the size, and ends there
+# tail    a constant that is read up to the size ends there
 # table   a constant is indexed by position, and the model is not defined past its end
 Kind: TypeAlias = Literal["bound", "branch", "chunk", "tail", "table"]
 TABLES = ("tail", "table")
@@ -63,15 +63,19 @@ class Edges:
     def __init__(self, graph: StepGraph) -> None:
         self._graph = graph
         self._reach: dict[Ref, frozenset[Dim]] = {}  # for positions: the sizes that they count to
+        self._reworked: set[Ref] = set()  # positions that were clamped, scaled or chosen from
         self._bends: dict[Dim, list[Edge]] = {}
 
     def of(self, step: Step) -> list[Edge]:
-        reach = self._reach_of_operands(step)
+        meaning, reach = step.meaning, self._reach_of_operands(step)
         if kept := _counted(step) or (reach if self._keeps_positions(step) else None):
             self._reach.update(dict.fromkeys(step.results, kept))
+            is_exact = not isinstance(meaning, Pointwise) or meaning.function in ("add", "sub")
+            if not (is_exact and self._reworked.isdisjoint(step.operands)):
+                self._reworked.update(step.results)
         edges = [*self._in_formulas(step), *self._in_settings(step)]
-        if reach and isinstance(step.meaning, Pointwise):
-            numbers = _numbers_met(step, step.meaning)
+        if reach and isinstance(meaning, Pointwise):
+            numbers = _numbers_met(step, meaning)
             edges += [Edge(size, number) for number in numbers for size in sorted(reach, key=str)]
         return [
             e for e in dict.fromkeys(edges) if e.number < ENDLESS_SIZE and input_symbols(e.size)
@@ -133,7 +137,8 @@ class Edges:
         elif isinstance(meaning, Gather) and shape and step.operands[0] not in self._graph.data:
             if isinstance(rows := shape[meaning.axis], int):
                 reach = sorted(self.reach(step.operands[1]), key=str)
-                yield from (Edge(size, rows, "table") for size in reach)
+                kind: Kind = "tail" if step.operands[1] in self._reworked else "table"
+                yield from (Edge(size, rows, kind) for size in reach)
         elif isinstance(meaning, ShapeOnly | Stated):  # a triangle's diagonal, a roll's shift
             offsets = [n for ref in step.operands[1:] for n in _numbers(ref) if type(n) is int]
             sizes = sorted(_largest(shape[-2:]), key=str) if offsets else ()

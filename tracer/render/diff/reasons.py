@@ -43,7 +43,7 @@ def explained(reason: Reason, region: Region) -> Told:
     if region.status == "undecided":
         return _doubt(reason), None
     tell = rule_told if "rule" in reason.details else _FAULTS.get(reason.kind, _values)
-    tell = edge_told if "edges" in reason.details else tell
+    tell = edge_told if "edges" in reason.details or reason.kind == "length" else tell
     message, fix = tell(reason, reason.details)
     if stored := reason.details.get("variable"):
         message += f", in what is stored in {safe(stored)}"

@@ -65,6 +65,8 @@ def refusal_conditions(reasons: Sequence[Reason]) -> list[str]:
 
 
 def edge_told(reason: Reason, details: Details) -> Told:
+    if "edges" not in details:
+        return "the two make other values of the same positions", None
     ours, theirs = details["edges"]
     edge, old, new = theirs or ours, op_text(reason.before), op_text(reason.after)
     if edge.kind in ("tail", "table"):
