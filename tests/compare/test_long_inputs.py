@@ -146,6 +146,9 @@ BRANCH = """[culprit] c = {}(length, number) z = If(c) <
 >"""
 CHUNKS = """at = Range(zero, length, one) [culprit] n = Div(at, number) f = Cast<to = 1>(n)
     column = Unsqueeze(f, ones) z = Add(x, column)"""
+FEW_CHUNKS = CHUNKS.replace(
+    "[culprit] n = Div(at, number)", "d = Div(at, number) [culprit] n = Min(d, most)"
+)
 BAND = """t = Transpose<perm = [0, 2, 1]>(x) s = MatMul(x, t)
     [culprit] b = Trilu(s, number) z = MatMul(b, x)"""
 POOL = """t = Transpose<perm = [0, 2, 1]>(x)
@@ -161,6 +164,7 @@ FAULTS = {
     "a clamp": (LOOKED_UP, CLAMPED, {}, {"number": np.int64(99)}, 101),
     "a branch": (PLAIN, BRANCH.format("Greater"), {}, {"number": np.int64(40)}, 41),
     "a chunk": (CHUNKS, CHUNKS, {"number": np.int64(128)}, {"number": np.int64(64)}, 65),
+    "a clamp on chunks": (CHUNKS, FEW_CHUNKS, {"number": np.int64(64)}, {"most": np.int64(7)}, 513),
     "a band": (BAND, BAND, {"number": np.int64(-50)}, {"number": np.int64(-60)}, 52),
 }
 

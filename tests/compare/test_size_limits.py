@@ -83,3 +83,22 @@ def test_a_divisor_that_only_after_needs(tmp_path):
 def test_a_link_is_a_condition_only_where_the_verdict_rests_on_it(tmp_path, after, told):
     texts = [DECODER.format(reading=READINGS[one], end=SQUARE) for one in ("sliced", after)]
     assert Pair(tmp_path, *texts, NUMBERS).diff().to_json()["conditions"] == told
+
+
+def test_a_range_that_after_declares(tmp_path):
+    ports = "<dim>-1</dim><dim>-1</dim><dim>4</dim>"
+    (tmp_path / "ranged.bin").write_bytes(b"")
+    (tmp_path / "ranged.xml").write_text(f"""<net name="g" version="11"><layers>
+        <layer id="0" name="x" type="Parameter" version="opset1">
+            <data shape="?,30..40,4" element_type="f32"/>
+            <output><port id="0" precision="FP32">{ports}</port></output></layer>
+        <layer id="1" name="relu" type="ReLU" version="opset1">
+            <input><port id="0">{ports}</port></input>
+            <output><port id="1" precision="FP32">{ports}</port></output></layer>
+        <layer id="2" name="y" type="Result" version="opset1">
+            <input><port id="0">{ports}</port></input></layer>
+        </layers><edges><edge from-layer="0" from-port="0" to-layer="1" to-port="0"/>
+        <edge from-layer="1" from-port="1" to-layer="2" to-port="0"/></edges></net>""")
+    pair = Pair(tmp_path, PLAIN, PLAIN)
+    pair.paths[1] = str(tmp_path / "ranged.xml")
+    assert str(pair.diff()).endswith("same, if 30 <= T <= 40")

@@ -65,3 +65,10 @@ def test_sizes_that_only_after_links(tmp_path):
     text = "g (float[{}, 4] a, float[{}, 4] b) => (float y) {{ z = Add(a, b) {} }}"
     pair = Pair(tmp_path, text.format("N", "M", SQUARE), text.format("K", "K", SQUARE))
     assert pair.diff().to_json()["verdict"] == "same"
+
+
+def test_sound_that_strides_wear_down(tmp_path):
+    text = "g (float[N, 1, T] x) => (float y) {{ z = Conv<strides = [160]>(x, w) {} }}"
+    pair = Pair(tmp_path, text.format(SQUARE), text.format(PROBED), weights(w=(3, 1, 400)))
+    size = pair.diff().to_json()["sizes"][0]["T"]
+    assert outputs(pair.paths[0], [np.ones((1, 1, size), "float32")])[0].shape[-1] == 2

@@ -13,6 +13,7 @@ from tracer.compare.record import Comparison, Reason, Region
 from tracer.compare.sizes.edges import TABLES, Edge
 from tracer.compare.sizes.links import is_sum
 from tracer.compare.sizes.space import Sizes
+from tracer.compare.thresholds import PAST_AN_EDGE
 from tracer.meanings.slicing import Slice
 from tracer.steps.record import Step, Visit
 
@@ -55,12 +56,7 @@ class OtherSizes:
             if other.verdict == "different":
                 self._explain(other, trial)
                 return other
-            kinds = {one.kind for one in first.conditions}
-            first.conditions = [
-                *first.conditions,
-                *[one for one in other.conditions if one.kind not in kinds],
-            ]
-            first.sizes = [*first.sizes, told] if told not in first.sizes else first.sizes
+            _add_to(first, other, told)
             if other.verdict == "undecided" and found.verdict == "same":
                 found = other
         for edge, sizes in self._trials.untested[:1] if found.verdict == "same" else ():
@@ -87,8 +83,11 @@ class OtherSizes:
             sizes = {"agree_at": told(self._sizing.sizes), "part_at": told(trial.sizes)}
             reason.details = {**reason.details, **sizes}
             self._blame(found, trial, () if trial.grown else trial.edges)
-        for region in found.having("different")[1:]:  # each agreed at the first sizes
-            if all(reason.kind in _VAGUE for reason in region.reasons):
+        # All of it agreed at the first sizes, so a vague second fault is the first once more.
+        first, *others = found.having("different")
+        first.reasons = [first.reasons[0], *_specific(first.reasons[1:])]
+        for region in others:
+            if not _specific(region.reasons):
                 region.status, region.reasons = "undecided", [Reason("follows")]
 
     def _explain_onset(self, found: Comparison, trial: Trial) -> bool:
@@ -106,7 +105,7 @@ class OtherSizes:
         reason = found.having("different")[0].reasons[0]
         reason.details = {**reason.details, "onset": details}
         lone = [edge for edge in near if any(edge in side for side in trial.lone)]
-        is_met = bool(lone) and gaps[lone[0]] <= _NEAR
+        is_met = bool(lone) and gaps[lone[0]] <= _NEAR + onset * PAST_AN_EDGE
         firsts = {e for s in self._remainder.steps for e in s if s[e] in self._remainder.firsts}
         tables = [edge for edge in near if edge.kind in TABLES and edge in firsts]
         self._blame(found, trial, lone if is_met else tables)
@@ -165,3 +164,13 @@ class OtherSizes:
     def _visit(self, found: Comparison, side: int, edge: Edge | None) -> Visit | None:
         step = self._remainder.steps[side].get(edge) if edge else None
         return same_op((found.before, found.after)[side], step.site) if step else None
+
+
+def _specific(reasons: Sequence[Reason]) -> list[Reason]:
+    return [reason for reason in reasons if reason.kind not in _VAGUE]
+
+
+def _add_to(first: Comparison, other: Comparison, sizes: Sizes) -> None:
+    kinds = {one.kind for one in first.conditions}
+    first.conditions = [*first.conditions, *[c for c in other.conditions if c.kind not in kinds]]
+    first.sizes = first.sizes if sizes in first.sizes else [*first.sizes, sizes]

@@ -63,10 +63,14 @@ class SizeTrials:
             name for name, size in first.items() if self.roles[name] != "tokens" and size > 31
         ]
         under = odd | {name: first[name] - 1 for name in strided}
-        ones = {name: first[name] if name in self._caches else 1 for name in first}
-        found = [self.space.near(wish) for wish in (odd, under, ones)]
-        empty = first | dict.fromkeys(self._caches, 0)
-        found.append(empty if self.space.allows(empty) else None)
+        ones = {name: odd[name] if name in self._caches else 1 for name in first}
+        # A decoder's two uses, its first run and its later ones, are at odd sizes themselves.
+        is_decoder = bool(self._caches) and all(
+            role in ("batch", "tokens") or name in self._caches for name, role in self.roles.items()
+        )
+        found = [self.space.near(wish) for wish in ([] if is_decoder else [odd, under]) + [ones]]
+        empty = (self.space.near(odd) or first) | dict.fromkeys(self._caches, 0)
+        found.append(empty if self.space.allows(empty) else self.space.near(odd))
         work = self.remainder.work(parts)
         most = 4 * work.at(first)[0] + _LARGEST_TENSOR
         yield from (Trial(one, parts) for one in found if one and work.at(one)[0] <= most)
@@ -96,7 +100,7 @@ class SizeTrials:
         """For the edges that only one side has, if the first sizes are past one already."""
         lone = {edge for part in self.remainder.parts for side in part.lone for edge in side}
         edges = [edge for edge in self.remainder.edges if edge in lone and edge.kind == "bound"]
-        edges = [edge for edge in edges if dims.evaluate(edge.size, self._first) > edge.number]
+        edges = [edge for edge in edges if self._is_past(edge, 0)]
         if not edges or not (found := self.cheapest(edges[0])):
             return None
         name, size = found
@@ -106,9 +110,14 @@ class SizeTrials:
         return edge.kind == "chunk" and not self._is_passed(edge)
 
     def _is_passed(self, edge: Edge) -> bool:
-        """At the first sizes already."""
-        margin = 0 if edge.kind == "chunk" else edge.number * PAST_AN_EDGE + 1
-        return dims.evaluate(edge.size, self._first) > edge.number + margin
+        """Well enough, at the first sizes already."""
+        return self._is_past(edge, 0 if edge.kind == "chunk" else edge.number * PAST_AN_EDGE + 1)
+
+    def _is_past(self, edge: Edge, margin: float) -> bool:
+        try:
+            return dims.evaluate(edge.size, self._first) > edge.number + margin
+        except (KeyError, ZeroDivisionError):
+            return False
 
     def _past(self, name: str, goals: dict[Edge, int]) -> Iterator[Trial]:
         start, left = self.start(name), sorted(goals, key=goals.__getitem__)

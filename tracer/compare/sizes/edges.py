@@ -6,9 +6,9 @@ proved has to be tested on both sides of each such edge.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
-from math import ceil
+from math import ceil, inf
 from typing import Literal, NamedTuple, TypeAlias
 
 from tracer import dims
@@ -44,8 +44,10 @@ TABLES = ("tail", "table")
 _TESTS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"})
 _CLAMPS = frozenset({"min", "max", "clip", "fmin", "fmax"})
 _WITH_NUMBERS = frozenset({"add", "sub", "mul", "div", "floordiv", "mod", "rem"})
+_LOGARITHMS = frozenset({"log", "log2", "log10", "log1p"})
 # Functions whose result is still a position, or a distance between two.
-_KEEPING = _CLAMPS | _WITH_NUMBERS | {"neg", "abs", "relu", "floor", "ceil", "trunc", "where"}
+_KEEPING = _CLAMPS | _WITH_NUMBERS | _LOGARITHMS
+_KEEPING |= {"neg", "abs", "relu", "floor", "ceil", "trunc", "where"}
 _CARRYING = Cast | Slice | Split | Concat | BroadcastTo | Tile | Gather | Fill | Reduce
 
 
@@ -64,22 +66,27 @@ class Edges:
         self._graph = graph
         self._reach: dict[Ref, frozenset[Dim]] = {}  # for positions: the sizes that they count to
         self._reworked: set[Ref] = set()  # positions that were clamped, scaled or chosen from
+        self._units: dict[Ref, float] = {}  # how many positions make 1; inf after a logarithm
         self._bends: dict[Dim, list[Edge]] = {}
 
     def of(self, step: Step) -> list[Edge]:
         meaning, reach = step.meaning, self._reach_of_operands(step)
+        unit = max([self._units[ref] for ref in step.operands if ref in self._units], default=1)
         if kept := _counted(step) or (reach if self._keeps_positions(step) else None):
             self._reach.update(dict.fromkeys(step.results, kept))
+            self._units.update(dict.fromkeys(step.results, unit * _divisor(step)))
             is_exact = not isinstance(meaning, Pointwise) or meaning.function in ("add", "sub")
             if not (is_exact and self._reworked.isdisjoint(step.operands)):
                 self._reworked.update(step.results)
         edges = [*self._in_formulas(step), *self._in_settings(step)]
         if reach and isinstance(meaning, Pointwise):
-            numbers = _numbers_met(step, meaning)
+            numbers = [_in_positions(number, unit) for number in _numbers_met(step, meaning)]
+            numbers = (
+                [LOG_POSITIONS] if unit * _divisor(step) == inf else [n for n in numbers if n > 1]
+            )
             edges += [Edge(size, number) for number in numbers for size in sorted(reach, key=str)]
-        return [
-            e for e in dict.fromkeys(edges) if e.number < ENDLESS_SIZE and input_symbols(e.size)
-        ]
+        real = [edge for edge in dict.fromkeys(edges) if edge.number < ENDLESS_SIZE]
+        return [edge for edge in real if input_symbols(edge.size)]
 
     def reach(self, ref: Ref) -> frozenset[Dim]:
         if ref.fact.contents is None:
@@ -138,6 +145,7 @@ class Edges:
             if isinstance(rows := shape[meaning.axis], int):
                 reach = sorted(self.reach(step.operands[1]), key=str)
                 kind: Kind = "tail" if step.operands[1] in self._reworked else "table"
+                rows = _in_positions(rows, self._units.get(step.operands[1], 1))
                 yield from (Edge(size, rows, kind) for size in reach)
         elif isinstance(meaning, ShapeOnly | Stated):  # a triangle's diagonal, a roll's shift
             offsets = [n for ref in step.operands[1:] for n in _numbers(ref) if type(n) is int]
@@ -195,15 +203,31 @@ def _largest(sizes: Sequence[Dim]) -> frozenset[Dim]:
     return frozenset([a for a in own if not any(a != b and dims.at_most(a, b) for b in own)])
 
 
-def _numbers_met(step: Step, meaning: Pointwise) -> Iterator[int]:
+def _divisor(step: Step) -> float:
+    """By how much a step shrinks the positions that it reads."""
+    function = step.meaning.function if isinstance(step.meaning, Pointwise) else ""
+    if function in _LOGARITHMS:
+        return inf
+    scalars = [ref for ref in step.operands[function != "mul" :] if ref.fact.size == 1]
+    numbers = [abs(n) for ref in scalars for n in _numbers(ref) if 0 < abs(n) < inf]
+    if not numbers or function not in ("mul", "div", "floordiv"):
+        return 1
+    return 1 / numbers[0] if function == "mul" else numbers[0]
+
+
+def _numbers_met(step: Step, meaning: Pointwise) -> list[float]:
     function = meaning.function
-    numbers: Iterable[float] = ()
     if function in _TESTS or function in _CLAMPS:
         numbers = [n for ref in step.operands for n in _numbers(ref)]
-        numbers += [n for n in meaning.params if isinstance(n, int | float)]
-    elif function in _WITH_NUMBERS:
-        numbers = [n for ref in step.operands if ref.fact.size == 1 for n in _numbers(ref)]
-        numbers = [1 / n for n in numbers if n] if function == "mul" else numbers
-    elif function.startswith("log"):
-        numbers = [LOG_POSITIONS]
-    return (ceil(abs(n) - 1e-3) for n in numbers if 1 < abs(n) < ENDLESS_SIZE)
+        return numbers + [n for n in meaning.params if isinstance(n, int | float)]
+    if function in ("mul", "div", "floordiv"):
+        return [_divisor(step)]
+    scalars = [ref for ref in step.operands if ref.fact.size == 1]
+    return [n for ref in scalars for n in _numbers(ref)] if function in _WITH_NUMBERS else []
+
+
+def _in_positions(number: float, unit: float) -> int:
+    if unit == inf:
+        return LOG_POSITIONS
+    count = (abs(number) + (unit > 1)) * unit  # a quotient is over 7 only once it is 8
+    return ceil(count - 1e-3) if count < ENDLESS_SIZE else ENDLESS_SIZE

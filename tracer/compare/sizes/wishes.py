@@ -54,6 +54,8 @@ def _telling(trace: Trace, roles: Mapping[str, str], links: Mapping[str, Dim]) -
         stride = min(strides.get(name, 1), _MOST_STRIDE[role])
         step = max(stride + stride % 2, 2)
         start = -(-max(_LEAST[role], 2 * stride) // step) * step
+        if stride > 1:  # windows without padding wear a size down further
+            start = _unworn(name, range(start, start + 8 * step, step), formulas)
         # Batches that nothing links are most likely one all the same. Sides are dear to enlarge.
         avoided = set() if role == "batch" else {*sizes.values()} if stride > 2 else taken
         tried = count(start, step) if len(sizes) < 8 else iter(())
@@ -68,3 +70,13 @@ def _strides(formulas: Sequence[Dim]) -> dict[str, int]:
         for name in names_in(formula):
             strides[name] = max(strides.get(name, 1), dim_period(formula))
     return strides
+
+
+def _unworn(name: str, sizes: range, formulas: Sequence[Dim]) -> int:
+    """The first size at which no formula in that symbol alone has shrunk to 1."""
+    own = [one for one in formulas if names_in(one) == [name]]
+    try:
+        own = [one for one in own if dims.evaluate(one, {name: sizes[-1]}) > 1]
+        return next(n for n in sizes if all(dims.evaluate(one, {name: n}) > 1 for one in own))
+    except ZeroDivisionError:
+        return sizes[0]
