@@ -76,3 +76,23 @@ def test_an_arm_that_no_probe_takes_is_not_the_same(tmp_path, condition, verdict
     pair = Pair(tmp_path, model(ops, branch()), model(ops, ELSE + " y = Identity(e)"), W)
     assert not agrees(pair, condition)
     assert pair.diff().verdict == verdict
+
+
+@pytest.mark.parametrize("is_right", [True, False])
+def test_a_flag_that_only_after_has(tmp_path, is_right):
+    merged = model(CONDITIONS["flag"], branch(THEN if is_right else WRONG_THEN))
+    pair = Pair(tmp_path, model("", THEN + " y = Identity(t)"), merged, W)
+    x = W["w"][:2]
+    left, right = outputs(pair.paths[0], [x]), outputs(pair.paths[1], [x, np.array(True)])
+    assert np.allclose(left, right) == is_right
+    document = pair.diff().to_json()
+    assert document["verdict"] == ("same" if is_right else "different")
+    assert not is_right or document["conditions"] == ["after's flag is true"]
+
+
+def test_a_flag_that_only_before_has(tmp_path):
+    pair = Pair(
+        tmp_path, model(CONDITIONS["flag"], branch()), model("", THEN + " y = Identity(t)"), W
+    )
+    first = pair.diff().to_json()["differences"][0]
+    assert first["message"].startswith("only where flag is false: ")

@@ -1,8 +1,10 @@
 """Suppressions, selections and predicted lengths, and the ops that follow them."""
 
 import numpy as np
+import openvino
 import pytest
 
+import tracer
 from tests.compare.graphs import Pair, floats, ints, outputs, weights
 
 W = weights(w=(4, 6), v=(3, 4, 3), u=(4, 1)) | {
@@ -100,3 +102,25 @@ def test_what_follows_a_size_that_depends_on_data(tmp_path, case):
     document = pair.diff().to_json()
     assert document["verdict"] == ("same" if blamed is None else "different")
     assert not blamed or blamed in document["differences"][0]["after"]
+
+
+@pytest.mark.parametrize(("stop", "verdict"), [(2000, "different"), (10**9, "same")])
+def test_a_cut_that_only_a_long_selection_reaches(tmp_path, stop, verdict):
+    text = """g (float[5000] x) => (float[?] y) {
+        mask = Greater(x, zero) some = Compress(x, mask) y = Neg(some) }"""
+    after = changed(text, "y = Neg(some)", "few = Slice(some, start, stop) y = Neg(few)")
+    pair = Pair(tmp_path, text, after, W, stop=ints(stop))
+    assert pair.agrees((5000,)) == (verdict == "same")
+    assert pair.diff().verdict == verdict
+
+
+@pytest.mark.parametrize(("iou", "verdict"), [(0.5, "same"), (0.45, "different")])
+def test_a_suppression_in_another_runtime(tmp_path, iou, verdict):
+    pair = Pair(tmp_path, DETECTOR, DETECTOR, W, iou=floats(iou))
+    converted = openvino.convert_model(pair.paths[1])
+    openvino.save_model(converted, path := tmp_path / "after.xml", compress_to_fp16=False)
+    run = openvino.compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    left, right = outputs(pair.paths[0], feeds(DETECTOR))[0], run(feeds(DETECTOR))[0]
+    agrees = left.shape == right.shape and np.allclose(left, right, atol=1e-4)
+    assert agrees == (verdict == "same")
+    assert tracer.diff(pair.paths[0], path).verdict == verdict

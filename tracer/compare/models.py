@@ -13,6 +13,7 @@ from tracer.compare.checks.absent import excuse_absent
 from tracer.compare.checks.attention import check_attention
 from tracer.compare.checks.control import check_arms, check_given_sizes
 from tracer.compare.checks.errors import check_errors
+from tracer.compare.checks.flags import at_each_setting, lone_flag
 from tracer.compare.checks.narrow_floats import check_narrow_floats
 from tracer.compare.checks.narrow_integers import check_narrow_integers
 from tracer.compare.checks.other_sizes import OtherSizes
@@ -58,6 +59,9 @@ def compare(
         interfaces = Interfaces(before, after, options)
         tried: list[Comparison] = []
         for plan in interfaces.plans(mapping, partial(_at_numbers, interfaces)):
+            if flag := lone_flag(interfaces, plan):
+                again = partial(compare, before, after, mapping=mapping, progress=progress)
+                return at_each_setting(flag, options, again)
             tried.append(_Attempt(interfaces, plan, mapping, progress).at_all_sizes())
             if tried[-1].verdict == "same" or tried[0].verdict != "different":
                 return tried[-1]

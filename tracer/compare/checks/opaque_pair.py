@@ -7,6 +7,8 @@ from itertools import compress
 from tracer.compare.arrays.arrangements import as_is
 from tracer.compare.faults.blame import Blame
 from tracer.compare.faults.layout import is_shuffle
+from tracer.compare.faults.numbers import changed_elements
+from tracer.compare.faults.settings import blaming
 from tracer.compare.pairing.identical import STATED, Keys, meaning_key, plain
 from tracer.compare.probing.questions import Answer, Link, Question
 from tracer.compare.record import Arrangement, Reason
@@ -41,7 +43,8 @@ def check_opaque(blame: Blame, keys: Keys, ours: Step, theirs: Step) -> None:
         if left not in before.data and keys.constant(before, left) != keys.constant(after, right):
             is_same = are_equal((before.constants, after.constants), left, right)
             if is_same is False and _is_kin(ours, theirs):
-                piece.faults.append(Reason("constant", {}, None, ours.site, theirs.site))
+                changed = changed_elements((before, after), ours, theirs)
+                piece.faults.append(changed or blaming("constant", ours, theirs))
             elif not is_same:
                 piece.doubts.append(_doubt(ours, theirs))
     _tie_results(blame, ours, theirs)

@@ -114,6 +114,7 @@ class Walk:
                 if layer := before.layers.get(op):
                     side.given[ref] = partial(self.probes.of_layer, layer, seed)
                 elif is_selection(op):
+                    self.probes.fixed.add(ref)
                     side.given[ref] = partial(selected, side.flow, op, place, seed)
                 else:
                     given = side.flow, ref, held_dtype(ref), seed + 7919 * place

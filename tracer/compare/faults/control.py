@@ -24,6 +24,7 @@ from tracer.compare.steps.branches import Branch
 from tracer.compare.steps.flow import Flow
 from tracer.compare.thresholds import HALF_TOLERANCE, TOLERANCE
 from tracer.facts.fact import Fact
+from tracer.meanings.detection import NonMaxSuppression
 from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.recurrent import GATES, Recurrent
 from tracer.steps.record import Step
@@ -41,6 +42,20 @@ def changed_branch(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | Non
     if bool(before) == bool(after) or "where" in map(label, theirs if before else ours):
         return None
     return blaming("branch", before, after)
+
+
+def changed_padding(judge: Judge, cones: Sequence[Cone]) -> Reason | None:
+    """One suppression pads its results, and no count cuts the padding off again."""
+    sides = judge.before, judge.after
+    makers = (map(side.flow.maker.get, cone.leaves) for side, cone in zip(sides, cones))
+    before, after = (
+        next((op for op in ops if op and type(op.meaning) is NonMaxSuppression), None)
+        for ops in makers
+    )
+    if not before or not after or cones[0].top.fact.size == cones[1].top.fact.size:
+        return None
+    old, new = (getattr(op.meaning, "padded") for op in (before, after))  # noqa: B009
+    return blaming("padded", before, after, is_afters=new) if old != new else None
 
 
 def changed_recurrence(judge: Judge, question: Question, cones: Sequence[Cone]) -> Reason | None:
@@ -90,7 +105,7 @@ def _slip(judge: Judge, question: Question, cones: Sequence[Cone]) -> dict[str, 
         for details, slip in _slips(next(iter(layers.values()))):
             slipped = {op: replace(op, meaning=_Slipped(one, slip)) for op, one in layers.items()}
             if agrees([slipped.get(op, op) for op in cone.ops]):
-                return {"is_mended": bool(at), **details}
+                return {**details, "is_mended": bool(at)}
     return None
 
 
@@ -105,14 +120,17 @@ def _slips(layer: Recurrent) -> Iterator[tuple[dict[str, Any], Slip]]:
     yield {"slip": "direction"}, lambda one, _: replace(one, reverse=not one.reverse)
     for places in ((1, 2, 3), (3,)):
         for order in list(permutations(range(len(gates))))[1:]:
-            moves = [(gates[to], gates[source]) for to, source in enumerate(order) if to != source]
-            details = {"slip": "gates", "moves": moves, "is_bias": len(places) == 1}
-            yield details, partial(_reordered, places, order)
+            yield _moved(gates, order, len(places) == 1), partial(_reordered, places, order)
     for factor in (0, 2):
         yield {"slip": "bias", "factor": factor}, partial(_scaled_bias, factor)
     if layer.function == "lstm":
         yield {"slip": "states"}, _swapped_states
         yield {"slip": "forget"}, _forget_bias
+
+
+def _moved(gates: str, order: Sequence[int], is_bias: bool) -> dict[str, Any]:
+    moves = [(gates[to], gates[source]) for to, source in enumerate(order) if to != source]
+    return {"slip": "gates", "moves": moves, "is_bias": is_bias, "is_mended": False}
 
 
 def _reset_first(layer: Recurrent, operands: list[Array]) -> Recurrent:
@@ -127,9 +145,13 @@ def _reordered(
     places: Sequence[int], order: Sequence[int], layer: Recurrent, operands: list[Array]
 ) -> Recurrent:
     for place in places:
-        blocks = np.split(operands[place], len(order))
-        operands[place] = np.concatenate([blocks[source] for source in order])
+        operands[place] = _in_order(operands[place], order)
     return layer
+
+
+def _in_order(rows: Array, order: Sequence[int]) -> Array:
+    blocks = np.split(rows, len(order))
+    return np.concatenate([blocks[source] for source in order])
 
 
 def _scaled_bias(factor: float, layer: Recurrent, operands: list[Array]) -> Recurrent:
@@ -173,10 +195,13 @@ def _changed(flows: Sequence[Flow], before: Step, after: Step) -> dict[str, Any]
             continue
         is_coarse = any(f.constants[r].storage for f, r in zip(flows, refs))
         excess = excess_of(left, right, 0.1 if is_coarse else TOLERANCE)
+        for order in permutations(range(len(gates))) if excess is not None else ():
+            if _are_near(_in_order(left, order), right):
+                return _moved(gates, order, what == "bias")
         if excess is not None:
             blocks = [
                 gate for gate, part in zip(gates, np.split(excess, len(gates))) if part.max() > 0
             ]
             numbers = {"before": left.item(excess.argmax()), "after": right.item(excess.argmax())}
-            return {"slip": "weights", "what": what, "gates": blocks, **numbers}
+            return {"slip": "weights", "what": what, "gates": blocks * (len(gates) > 1), **numbers}
     return None

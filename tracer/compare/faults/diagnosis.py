@@ -9,7 +9,7 @@ from itertools import combinations
 
 from tracer.compare.arrays.arrangements import closest
 from tracer.compare.arrays.tolerance import excess_of, typical
-from tracer.compare.faults.control import changed_branch, changed_recurrence
+from tracer.compare.faults.control import changed_branch, changed_padding, changed_recurrence
 from tracer.compare.faults.layout import misplaced
 from tracer.compare.faults.numbers import changed_elements, changed_number, changed_rule
 from tracer.compare.faults.scaling import (
@@ -27,6 +27,7 @@ from tracer.compare.faults.settings import (
     is_cut,
     label,
 )
+from tracer.compare.faults.spectra import changed_spectrum
 from tracer.compare.faults.weights import weight_fault, width_fault
 from tracer.compare.pairing.identical import plain
 from tracer.compare.pairing.weights import relation
@@ -62,6 +63,8 @@ def diagnosed(
         _swapped(matcher, question, cones)
         or changed_branch(ours, theirs)
         or changed_recurrence(matcher.judge, question, cones)
+        or changed_padding(matcher.judge, cones)
+        or changed_spectrum(flows, ours, theirs, answer)
         or _by_weights(flows, ours, theirs)
         or preprocessing(flows, cones, answer)
         or changed_window(ours, theirs, readers)

@@ -69,7 +69,7 @@ def line_between(
     """The factor and the shift for each index of an axis that turn one array into the other."""
     count = 1 if axis is None else ours.shape[axis]
     x, y = (np.moveaxis(np.atleast_1d(a), axis or 0, 0).reshape(count, -1) for a in (ours, theirs))
-    if x.shape[1] < 3:
+    if x.shape[1] < 3 or np.iscomplexobj(x) or np.iscomplexobj(y):
         return None
     factors, shifts = [], []
     for left, right in zip(x[:, :4096].astype(float), y[:, :4096].astype(float)):
@@ -117,6 +117,8 @@ def line_through_zero(
     """As `line_between` for each element, with what zeros give as the second point."""
     leaves = {ref: one for ref, one in judge.pair(cones).usual_leaves().items() if one is not None}
     if arrays[0].size > _MOST_ELEMENTS or len(leaves) != len(cones[0].leaves):
+        return {}
+    if any(map(np.iscomplexobj, arrays)):
         return {}
     points = []
     for change in (np.zeros_like, np.cos):

@@ -23,7 +23,7 @@ class Probes:
     def __init__(self, spans: Mapping[Ref, str] | None = None) -> None:
         self.spans = spans or {}  # see op_kinds.spans
         self.domains: dict[Ref, Domain | None] = {}  # None for real numbers
-        self.fixed: set[Ref] = set()  # inputs that keep the form which a fused op needs
+        self.fixed: set[Ref] = set()  # they keep a form that a selection gives or an op needs
         self._pool = np.random.default_rng(0).standard_normal(_POOL + 1, np.float32)
 
     def normal(self, shape: Sequence[int], seed: int) -> Array:

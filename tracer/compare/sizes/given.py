@@ -22,6 +22,7 @@ from tracer.engine.run import run
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Unknowable
 from tracer.meanings.control import Choose, Control
+from tracer.meanings.detection import NonMaxSuppression
 from tracer.meanings.shape_only import Opaque, Stated
 from tracer.steps.evaluator import Checker, Evaluator, fact_of
 from tracer.steps.passes.pruning import unused
@@ -37,6 +38,8 @@ class DataSizes:
     def __init__(self, traces: Sequence[Trace]) -> None:
         self._traces = traces
         self._open = [_open_sizes(trace) for trace in traces]
+        if self:
+            self._open = [sizes | _counts(trace) for sizes, trace in zip(self._open, traces)]
 
     def __bool__(self) -> bool:
         return any(self._open)
@@ -97,6 +100,13 @@ def _open_sizes(trace: Trace) -> set[Expr]:
     return found if any(_is_free(one) for size in found for one in dims.symbols(size)) else set()
 
 
+def _counts(trace: Trace) -> set[Expr]:
+    """How many boxes each suppression keeps. For one that pads, that may be part of no shape."""
+    steps = [step for step in trace.steps() if type(step.meaning) is NonMaxSuppression]
+    counts = [size for step in steps for size in step.results[2].fact.contents or ()]
+    return {size for size in counts if isinstance(size, Expr)}
+
+
 def _is_free(symbol: Symbol) -> bool:
     """Whether data decides it. What a loop carries is not one size, but one for each iteration."""
     steps: Sequence[Step] = getattr(symbol.cause.site, "steps", ())
@@ -129,7 +139,7 @@ class _Giving:
         self._trace, self._size, self._given = trace, size, given
         self._numbers: dict[str, Dim] = {}
         self._constants = Evaluator(None, trace.graph.step_of, budget=_MOST_WORK)
-        sizes = _open_sizes(trace)
+        sizes = _open_sizes(trace) | _counts(trace)
         sizes |= {one for size in sizes if isinstance(one := trace.knowledge.resolve(size), Expr)}
         # The symbols that are part of some shape, and that no step has brought in so far.
         self._wanted = {name for size in sizes for name in dims.symbols(size)}
@@ -141,7 +151,8 @@ class _Giving:
             self._take_held(ref)
         if not all(map(self._fits, unused(graph).steps)):
             return False
-        self._trace.graph = replace(graph)  # its edges are indexed again
+        outputs = [self._given.held.get(ref, ref) for ref in graph.outputs]
+        self._trace.graph = replace(graph, outputs=outputs)
         return True
 
     def _fits(self, step: Step) -> bool:

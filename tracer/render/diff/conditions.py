@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from tracer.compare.record import Comparison, Reason
 from tracer.render.diff import narrow
 from tracer.render.diff.attention import form_conditions, table_conditions
-from tracer.render.diff.control import suppression_conditions
+from tracer.render.diff.control import flag_text, suppression_conditions
 from tracer.render.diff.inputs import finite_told
 from tracer.render.diff.sizes import link_conditions, refusal_conditions, size_conditions
 from tracer.render.diff.state import STATE_CONDITIONS
@@ -21,6 +21,7 @@ _CONDITIONS: dict[str, Callable[[Sequence[Reason]], list[str]]] = {
     "slight": slight_conditions,
     **STATE_CONDITIONS,
     "storage": storage_conditions,
+    "flag": lambda some: [f"after's {flag_text(one.details)}" for one in some],
     "suppression": suppression_conditions,
     "input-form": form_conditions,
     "mask-values": lambda _: ["masks hold only 0 and 1"],

@@ -1,4 +1,4 @@
-"""The sentences for branches, recurrent layers and non-maximum suppression."""
+"""The sentences for branches, recurrent layers, spectra and non-maximum suppression."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tracer.compare.record import Reason
 from tracer.render.diff.words import Details, Told, number_text, op_text
+from tracer.render.ink import safe
 from tracer.render.words import joined
 
 SUPPRESSION_SETTINGS = {
@@ -36,6 +37,27 @@ def suppression_conditions(reasons: Sequence[Reason]) -> list[str]:
     return [_NEEDS[reason.details["needs"]] for reason in reasons]
 
 
+def flag_text(flag: Details) -> str:
+    return f"{safe(flag['name'])} is {str(flag['value']).lower()}"
+
+
+def padded_told(reason: Reason, details: Details) -> Told:
+    side, visit = ("after", reason.after) if details["is_afters"] else ("before", reason.before)
+    fix = "cut its results to the count that it gives" if details["is_afters"] else None
+    return f"only {side} pads the boxes that {op_text(visit)} keeps, with box 0", fix
+
+
+def spectrum_told(_: Reason, details: Details) -> Told:
+    if relation := details.get("relation"):
+        return f"after's result is the {relation} of before's", None
+    before, after = (number_text(details[side]) for side in ("before", "after"))
+    return (
+        f"the window differs: sample {details['sample']} is {before} of its peak before, "
+        f"and {after} after",
+        None,
+    )
+
+
 def branch_told(reason: Reason, _: Details) -> Told:
     ours, theirs = ("before", "after") if reason.before else ("after", "before")
     where = op_text(reason.before or reason.after)
@@ -63,7 +85,7 @@ def recurrence_told(reason: Reason, details: Details) -> Told:
             some = joined([f"its {_GATES[to]} has the {_GATES[old]}'s" for to, old in moves])
             return (
                 f"after's gates are in another order: {some} {what}",
-                f"reorder the {what} of {op}",
+                f"reorder the {what} in {op}",
             )
         case "bias" if details["factor"]:
             return (
@@ -80,4 +102,5 @@ def recurrence_told(reason: Reason, details: Details) -> Told:
     if details["slip"] == "setting":
         return f"{details['what']}: {before} before, {after} after", f"make it {before} in {op}"
     gates = joined([_GATES[gate] for gate in details["gates"]])
-    return f"the {details['what']} differs in the {gates}: {before} before, {after} after", None
+    where = f" in the {gates}" if gates else ""
+    return f"the {details['what']} differs{where}: {before} before, {after} after", None

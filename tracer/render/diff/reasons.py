@@ -7,7 +7,14 @@ from collections.abc import Callable, Sequence
 from tracer.compare.record import Reason, Region
 from tracer.engine.naming import title
 from tracer.render.diff.attention import attention_told
-from tracer.render.diff.control import SUPPRESSION_SETTINGS, branch_told, recurrence_told
+from tracer.render.diff.control import (
+    SUPPRESSION_SETTINGS,
+    branch_told,
+    flag_text,
+    padded_told,
+    recurrence_told,
+    spectrum_told,
+)
 from tracer.render.diff.errors import error_told
 from tracer.render.diff.inputs import input_text
 from tracer.render.diff.narrow import cast_told, overflow_told, range_told, underflow_told
@@ -47,6 +54,8 @@ def explained(reason: Reason, region: Region) -> Told:
     message, fix = tell(reason, reason.details)
     if stored := reason.details.get("variable"):
         message += f", in what is stored in {safe(stored)}"
+    if flag := reason.details.get("flag"):
+        message = f"{'only ' * reason.details['agrees']}where {flag_text(flag)}: {message}"
     if results := reason.details.get("results"):
         message += (
             f"; the result is {shape_text(results[0])} before and {shape_text(results[1])} after"
@@ -220,6 +229,8 @@ _FAULTS: dict[str, Callable[[Reason, Details], Told]] = {
     "cast": cast_told,
     "wiring": _wiring,
     "branch": branch_told,
+    "padded": padded_told,
+    "spectrum": spectrum_told,
     "recurrence": recurrence_told,
     "head-cut": _head,
     "attention": attention_told,

@@ -1,0 +1,63 @@
+"""An input that picks an arm, such as `use_cache_branch`, and that only one model has.
+
+The models are compared with it set each way. Where after has it, one setting is to give before's
+function. Where before has it, both are valid inputs, and after must match each.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from tracer.compare.pairing.plans import Interfaces, Plan
+from tracer.compare.record import Comparison, Reason
+from tracer.engine.naming import title
+from tracer.engine.record import Options
+from tracer.meanings.control import Choose
+from tracer.meanings.elementwise import Cast, Copy
+from tracer.steps.record import Ref
+
+
+class Flag(NamedTuple):
+    ref: Ref
+    is_afters: bool
+
+
+def lone_flag(interfaces: Interfaces, plan: Plan) -> Flag | None:
+    for side, (trace, places) in enumerate(zip(interfaces.traces, plan.lone)):
+        for ref in (trace.main.inputs[place] for place in sorted(places)):
+            copies = [ref] if ref.fact.dtype == "bool" and ref.fact.size == 1 and ref.origin else []
+            for one in copies:
+                for step in trace.graph.users(one):
+                    if type(step.meaning) is Choose and step.operands[0] is one:
+                        return Flag(ref, bool(side))
+                    is_copy = step.is_move or type(step.meaning) in (Copy, Cast)
+                    copies += step.results if is_copy else ()
+    return None
+
+
+def at_each_setting(
+    flag: Flag, options: Options, compare: Callable[[Options], Comparison]
+) -> Comparison:
+    name, shape = flag.ref.native.id, flag.ref.fact.shape or ()
+    found = {}
+    for value in (False, True):
+        nested: object = value
+        for _ in shape:
+            nested = [nested]
+        found[value] = compare(replace(options, constants={**options.constants, name: nested}))
+
+    def badness(value: bool) -> tuple[int, ...]:
+        one = found[value]
+        return len(one.having("different")), len(one.having("undecided"))
+
+    best, worst = sorted(found, key=badness)
+    value = best if flag.is_afters or found[best].verdict == "different" else worst
+    told = {"name": title(flag.ref.native), "value": value}
+    if flag.is_afters and found[worst].verdict != "same":
+        found[value].conditions = [*found[value].conditions, Reason("flag", told)]
+    for region in found[value].having("different")[:1]:
+        reason = region.reasons[0]
+        reason.details = {**reason.details, "flag": told, "agrees": found[best].verdict == "same"}
+    return found[value]
