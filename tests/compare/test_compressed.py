@@ -64,7 +64,7 @@ def bases(document):
 def test_onnxruntimes_quantisers_are_proved_with_a_condition(nets, name):
     document = tracer.diff(nets / "float.onnx", nets / f"{name}.onnx").to_json()
     assert (document["verdict"], bases(document)) == ("same", {"proved"})
-    (condition,) = document["conditions"]
+    (condition,) = [one for one in document["conditions"] if "weights" in one]
     assert QUANTISERS[name][1] in condition and "--run" in condition
 
 
@@ -253,3 +253,31 @@ def test_an_input_and_an_output_that_became_codes(tmp_path):
     assert (
         "after's input x is quantised to int8, which holds -2.62 to 2.48" in document["conditions"]
     )
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(1, "same"), (1.2, "different")])
+def test_coarse_weights_do_not_hide_a_factor_ahead_of_them(tmp_path, gain, verdict):
+    head = "g (float[2,128] x) => (float[2,48] y) { a = Mul(x, gain) "
+    given = {"gain": np.linspace(2, 3, 128, dtype="float32"), "w": WEIGHTS}
+    rounded = coded(7)
+    codes, scale = (rounded.codes[:, 0] - 128).astype("int8"), rounded.scale.ravel()
+    after = head + "d = DequantizeLinear<axis=0>(codes, scale) y = Gemm<transB=1>(a, d) }"
+    changed = {"gain": given["gain"] * np.float32(gain), "codes": codes, "scale": scale}
+    pair = Pair(tmp_path, head + "y = Gemm<transB=1>(a, w) }", after, given, **changed)
+    assert pair.diff().verdict == verdict
+
+
+@pytest.mark.parametrize(("shift", "verdict"), [(0, "same"), (1, "different")])
+def test_the_weights_of_a_quantised_lstm(tmp_path, shift, verdict):
+    text = """g (float[5,1,16] x) => (float[5,2,1,12] y) {
+        y = LSTM<hidden_size=12, direction="bidirectional">(x, w, r) }"""
+    given = {name: one / 4 for name, one in weights(w=(2, 48, 16), r=(2, 48, 12)).items()}
+    before = save(tmp_path / "a.onnx", text, **given)
+    quantization.quantize_dynamic(before, after := tmp_path / "b.onnx")
+    model = onnx.load(after)
+    (zero,) = [one for one in model.graph.initializer if one.name == "r_zero_point"]
+    zero.CopyFrom(onnx.numpy_helper.from_array(np.full(2, shift, "int8"), zero.name))
+    onnx.save(model, after)
+    document = tracer.diff(before, after).to_json()
+    assert document["verdict"] == verdict
+    assert {one["kind"] for one in document["differences"]} <= {"constant"}

@@ -82,3 +82,10 @@ def test_a_slight_factor_in_a_folded_batch_norm(tmp_path, factor, verdict):
     document = Pair(tmp_path, before, after, given, k=folded).diff().to_json()
     assert document["verdict"] == verdict
     assert "0.05%" in str(document["conditions"]) or "1.002 in channel 2" in str(document)
+
+
+@pytest.mark.parametrize(("run", "verdict"), [(1, "undecided"), (32, "different")])
+def test_errors_that_neighbours_share(tmp_path, run, verdict):
+    """A third of the codes are one off: at random, or block by block."""
+    moves = np.random.default_rng(1).choice([-1, 0, 0, 0, 0, 1], (48, 4, 32 // run))
+    assert verdict_of_codes(tmp_path, coded(60, 32, noise=moves)) == verdict

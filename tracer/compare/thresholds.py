@@ -24,6 +24,8 @@ MOST_OUTLIERS = 0.2
 # over half a step off, and none over so many steps. A wrong zero point moves them all.
 LEAST_TUNED, MOST_TUNED = 0.02, 0.6
 MOST_TUNED_STEPS = 4
+# And the signs of neighbours' errors agree no more than this, from 0 for chance to 1 for always.
+MOST_AGREEMENT = 0.2
 # A step is a tensor's own if its largest number takes this share of the codes on one side of 0, or
 # this many steps. 7-bit codes and a scale that is a power of 2 each halve the share, and int4 codes
 # that are kept in an int8 have 7 steps.

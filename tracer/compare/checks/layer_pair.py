@@ -83,7 +83,10 @@ class LayerCheck:
         if is_open and is_equal:
             # Equal weights can make up only for a scale or a shift. Running them blurs the rest.
             is_open = _is_linear(judge.before, ours.data) and _is_linear(judge.after, theirs.data)
-        if not (is_open and self.is_known and (found := link_by_running(judge, ours, theirs))):
+        known = self.weights if is_equal else None
+        if not (
+            is_open and self.is_known and (found := link_by_running(judge, ours, theirs, known))
+        ):
             return answer
         if is_equal and not found.is_plain:
             self.blame.excused[theirs.result] = link.question(), answer, self.readers

@@ -19,7 +19,8 @@ from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.questions import Question
 from tracer.compare.probing.rounding import Shake
 from tracer.compare.probing.search import Search
-from tracer.compare.steps.layers import Layer
+from tracer.compare.steps.known import Known
+from tracer.compare.steps.layers import Layer, sizes
 from tracer.compare.steps.op_kinds import CLAMPS, function_of
 from tracer.compare.thresholds import TOLERANCE
 from tracer.meanings.meaning import Array
@@ -28,7 +29,35 @@ _LEAST_SAMPLES = 48  # of each channel, to fit a factor and a shift and see what
 _MOST_ROWS = 4096
 
 
-def link_by_running(judge: Judge, before: Layer, after: Layer) -> LayerLink | None:
+def link_by_running(
+    judge: Judge, before: Layer, after: Layer, weights: Relation | None
+) -> LayerLink | None:
+    """`weights` is their relation, if that is known to hold.
+
+    Rounded weights that are equal are then run as before's, so that their noise hides nothing.
+    """
+    is_coarse = before.glimpse.storage or after.glimpse.storage
+    if not weights or not is_coarse or weights.shift is not None:
+        return _link(judge, before, after)
+    exact = np.asarray(before.known.array, np.float32)
+    rows = before.matrix(exact)[... if weights.rows is None else weights.rows]
+    placed = np.empty(rows.size, np.float32)
+    places = after.matrix(np.arange(rows.size).reshape(sizes(after.weights)))
+    placed[places] = rows if weights.scale is None else rows * weights.scale[:, None]
+    for layer, array in ((before, exact), (after, placed.reshape(sizes(after.weights)))):
+        layer.flow.constants.fixed[layer.weights] = Known(array)
+    link = _link(judge, before, after)
+    for layer in (before, after):
+        layer.flow.constants.fixed.pop(layer.weights, None)
+    if link and weights.doubt is not None:
+        found, size = link.relation, 1 if weights.scale is None else abs(weights.scale)
+        share = weights.doubt / np.maximum(size, 1e-30)
+        own = share * (1 if found.scale is None else abs(found.scale))
+        found.doubt = np.nan_to_num(own) + (0 if found.doubt is None else found.doubt)
+    return link
+
+
+def _link(judge: Judge, before: Layer, after: Layer) -> LayerLink | None:
     cones = judge.cones(Question(before.data, after.data))
     for cone, layer in zip(cones, (before, after)):
         cone.ops.append(layer.op)

@@ -20,6 +20,7 @@ from tracer.compare.pairing.anchors import Anchors, paired
 from tracer.compare.pairing.codings import Coding, conversions
 from tracer.compare.pairing.identical import Keys
 from tracer.compare.probing.equality import Judge
+from tracer.compare.probing.like_ops import share_equal_weights
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.questions import Link
@@ -51,6 +52,7 @@ class Walk:
         # A layer that the proof took to read the same as its partner makes up for other data.
         self.is_misled = not proved.is_whole
         self.probes, self.ledger = Probes(spans(before.flow, before.ops)), Ledger(*flows)
+        share_equal_weights(flows, proved.covered)
         sides = Side(before.flow, before.opaque), Side(after.flow, after.opaque)
         self.judge = Judge(*sides, self.probes, self.ledger.conditions)
         self.matcher = Matcher(self.judge, self.ledger)

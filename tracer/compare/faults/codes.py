@@ -43,12 +43,15 @@ def misread_codes(before: Layer, after: Layer, found: Relation) -> dict[str, Any
         return {"codes": "scale", "step": step, "wanted": wanted, "is_same": True}
     if len(ours) < _FEWEST or not step:
         return None
+    # A factor on a whole row is no fault of the layer's, since a later op may make up for it.
+    if is_row := block[at[0]].all() and ours.std() > 0:
+        ours = ours * np.polyfit(ours, theirs, 1)[0]
     worst = abs(theirs - ours).argmax()
     shifts = (theirs - ours) / step
     if (count := round(np.median(shifts))) and _is_rounding(shifts - count, worst):
         return {"codes": "zero", "step": step, "steps": abs(count)}
     factor = float(ours @ theirs / (theirs @ theirs))
-    is_alike = np.corrcoef(ours, theirs)[0, 1] > 0.9
+    is_alike = not is_row and np.corrcoef(ours, theirs)[0, 1] > 0.9
     if is_alike and abs(factor - 1) > 0.02 and _is_rounding((theirs - ours / factor) / step, worst):
         return {"codes": "scale", "step": step, "wanted": step * factor, "is_same": False}
     return None

@@ -155,8 +155,11 @@ def _cut_settings(op: Step) -> Hashable:
 
 def _by_ops(flows: Sequence[Flow], ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | None:
     """An op that only one side has, or the same op with another setting."""
+    met: Counter[type] = Counter()
     for before in ours:
-        for after in [op for op in theirs if type(op.meaning) is type(before.meaning)][:1]:
+        kin = [op for op in theirs if type(op.meaning) is type(before.meaning)]
+        met[type(before.meaning)] += 1
+        for after in kin[: met[type(before.meaning)]][-1:]:
             if reason := changed_setting(before, after):
                 return reason
     lone = _lone(flows[0], ours, theirs), _lone(flows[1], theirs, ours)
@@ -214,8 +217,16 @@ def _by_values(
                 return blaming("slice", before, after, before=shapes[0], after=shapes[1])
             if reason := changed_number(flows, before, after):
                 return reason
+    kept = _without_implied_clamps(flows, ours, cones[1])
+    is_clamped, ours = len(kept) < len(ours), kept
     if not all(is_affine(flow, op) for flow, ops in zip(flows, (ours, theirs)) for op in ops):
         return None
+    if not (ours or theirs) and cones[1].leaves and cones[1].leaves[0] in matcher.unsettled:
+        # Nothing has made up for the factor between two layers' weights.
+        ours, theirs = (
+            [flow.maker[ref] for ref in cone.leaves[:1] if ref in flow.maker]
+            for flow, cone in zip(flows, cones)
+        )
     if (
         not (ours or theirs)
         or not answer.arrays
@@ -223,6 +234,9 @@ def _by_values(
     ):
         return None
     left, right = answer.arrays
+    if is_clamped:  # a line is fitted to what the clamp lets through, and not to 0
+        is_inside = (left > left.min()) & (left < left.max())
+        left, right = left * is_inside, right * is_inside
     if left.size > 8 and (found := closest(left, right)[0])[0] < 1e-3 and not found[1].keeps_order:
         return None
     axes = [None, *range(left.ndim)[::-1]]

@@ -71,19 +71,26 @@ def line_between(
     x, y = (np.moveaxis(np.atleast_1d(a), axis or 0, 0).reshape(count, -1) for a in (ours, theirs))
     if x.shape[1] < 3 or np.iscomplexobj(x) or np.iscomplexobj(y):
         return None
-    factors, shifts = [], []
+    factors, shifts, fitted = [], [], 0
     for left, right in zip(x[:, :4096].astype(float), y[:, :4096].astype(float)):
         is_kept = (left != 0) | (right != 0)  # padding is neither scaled nor shifted
         left, right = left[is_kept], right[is_kept]
-        if len(left) < 3 or not np.isfinite(left + right).all() or not left.std():
+        if not np.isfinite(left + right).all():
             return None
+        if len(left) < 3 or left.std() <= 1e-5 * abs(left).max():
+            # A channel that is dead, or that a relu leaves nothing of, has no slope to tell.
+            gap = float(np.mean(right - left)) if len(left) >= 3 else 0.0
+            factors.append(1.0)
+            shifts.append(gap if abs(gap) > 1e-2 * typical(ours) else 0.0)
+            continue
+        fitted += 1
         factor = np.mean((left - left.mean()) * right) / left.var()
         shift = right.mean() - factor * left.mean()
         if abs(right - factor * left - shift).max() > tolerance * right.std() + 1e-5 * abs(shift):
             return None
         factors.append(float(factor))
         shifts.append(float(shift) if abs(shift) > 1e-4 * right.std() else 0.0)
-    return {"factors": factors, "shifts": shifts}
+    return {"factors": factors, "shifts": shifts} if 2 * fitted > count else None
 
 
 def is_scaled(factors: Sequence[float], shifts: Sequence[float]) -> bool:
@@ -95,6 +102,15 @@ def slight_factor(cones: Sequence[Cone], reason: Reason) -> float | None:
     """The factor furthest from 1, if a batch norm was folded to within SLIGHT_FACTOR."""
     details = reason.details
     has_norm = any(isinstance(op.meaning, BatchNorm) for cone in cones for op in cone.ops)
+    # A frozen one is a product with a vector, which only one side still has.
+    products = [[op for op in cone.ops if label(op) == "mul"] for cone in cones]
+    if not all(products):
+        has_norm |= any(
+            ref.fact.size != 1 and not ref.origin
+            for ops in products
+            for op in ops
+            for ref in op.operands
+        )
     if not has_norm or not {"factors", "typical"} <= {*details}:
         return None
     furthest: float = max(details["factors"], key=lambda one: abs(one - 1))

@@ -17,7 +17,7 @@ from tracer.compare.steps.closeness import Closeness, have_same_codes
 from tracer.compare.steps.known import Known, Storage
 from tracer.compare.steps.layers import Layer
 from tracer.compare.steps.slabs import Slabs, ranges
-from tracer.compare.thresholds import CONSTANT_TOLERANCE, FEWEST_STEPS
+from tracer.compare.thresholds import CONSTANT_TOLERANCE, FEWEST_STEPS, MOST_OFF
 from tracer.meanings.meaning import Array
 
 _FEW_LEVELS = 32  # half steps, up to a row's largest weight
@@ -122,9 +122,11 @@ def _fit(found: Relation, start: int, left: Known, right: Known) -> tuple[Array,
     power = np.maximum(_products(shape, shape), 1)
     top = _products(shape, theirs) / power
     doubt, floor = 0 * top, CONSTANT_TOLERANCE * abs(top) + 1e-30
-    if left.storage or right.storage:
+    is_copied = have_same_codes(left, right)
+    if left.error is not None and not is_copied and _are_mostly_equal(ours, theirs):
+        top = peak  # so they were not rounded twice, and no factor may explain the others
+    elif left.storage or right.storage:
         scaled = left.times(np.where(peak > 0, top / peak, 1))
-        is_copied = have_same_codes(left, right)
         bounds = [one.float_bound if is_copied else one.bound for one in (scaled, right)]
         error = np.broadcast_to(sum([one for one in bounds if one is not None]), ours.shape)
         if not (is_kept := theirs.any(1, keepdims=True)).all():
@@ -140,6 +142,10 @@ def _fit(found: Relation, start: int, left: Known, right: Known) -> tuple[Array,
     if wrong is not None:
         _note_misfits(found, start, wrong, ours, theirs)
     return scale[:, 0], np.where(peak > 0, doubt / peak, 0)[:, 0]
+
+
+def _are_mostly_equal(ours: Array, theirs: Array) -> bool:
+    return bool(np.count_nonzero(ours != theirs) < MOST_OFF * np.count_nonzero(ours))
 
 
 def _products(left: Array, right: Array) -> Array:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tracer.compare.arrays.tolerance import excess_of, typical
+from tracer.compare.probing.like_ops import have_unequal_constants
 from tracer.compare.probing.questions import Answer, Link, Question
 from tracer.compare.probing.rare import counted
 from tracer.compare.probing.rounding import Shake, is_rounding
@@ -55,6 +56,13 @@ class ConePair:
     def is_coarse(self) -> bool:
         """Whether anything in the cones was stored with less than float32's precision."""
         return any(link.blur for link in self.links.values()) or bool(self._storages)
+
+    @cached_property
+    def _is_stored_apart(self) -> bool:
+        """After a link that is not exact, a constant may make up for a factor or a shift."""
+        flows, ops = [side.flow for side in self.sides], [cone.ops for cone in self.cones]
+        is_exact = not any(link.blur for link in self.links.values())
+        return is_exact and have_unequal_constants(flows, ops)
 
     @cached_property
     def has_half(self) -> bool:
@@ -128,7 +136,10 @@ class ConePair:
         is_gross = np.mean(excess > 0.1 * typical(ours)) > 0.2 and not is_coarse and not is_aimed
         if not is_gross and (exact := in_float64(None)):
             left = excess_in(*exact)
-            if left is None or is_rounding(left, exact, in_float64, is_coarse, bool(rare)):
+            if left is None or (
+                not (is_coarse and self._is_stored_apart)
+                and is_rounding(left, exact, in_float64, is_coarse, bool(rare))
+            ):
                 return Answer("same")
         index = tuple(map(int, np.unravel_index(excess.argmax(), excess.shape)))
         witness = Witness(index, float(ours[index].real), float(theirs[index].real))
@@ -141,6 +152,8 @@ def typed(ref: Ref, array: Array) -> Array:
     if dtype in FLOATS:
         return array.astype(np.float32) if array.dtype.kind in "biu" else array
     is_changed = dtype in ("bool", "int32", "int64") and array.dtype.kind != dtype[0]
+    # The result of an integer layer is not rounded, any more than its data was.
+    is_changed &= dtype == "bool" or array.dtype.kind != "f" or not (array % 1).any()
     return array.astype(dtype) if is_changed and array.dtype.kind in "bf" else array
 
 

@@ -66,8 +66,8 @@ class Closeness:
         storage = self.coarsest
         if storage is None or storage.bits > 16:  # an int32 bias takes its step from its layer
             return False
-        is_even = not storage.is_fitted and "float" not in storage.name
-        bits = storage.bits if is_even else min(storage.bits, 4)
+        # The levels of a float or a palette lie further apart towards its ends.
+        bits = min(storage.bits, 2 if storage.is_fitted else 3 if "float" in storage.name else 16)
         fewest = min(2 ** (bits - 1) * thresholds.LEAST_RANGE_USED, thresholds.FEWEST_STEPS)
         return bool(self.step * fewest > self.peak)
 
@@ -105,6 +105,7 @@ class Closeness:
         is_wrong, is_tuned = excess > 0, False
         if errors:
             is_wrong, is_tuned = _beyond_rounding((ours, theirs), few, excess, gaps.size)
+            is_tuned = is_tuned and not (is_wrong.any() and _is_systematic(left - right))
         wrong = np.zeros(gaps.shape, bool)
         wrong[at] = is_wrong
         self.has_same_codes |= is_recoded and bool(is_wrong.any())
@@ -141,6 +142,16 @@ def have_same_codes(ours: Known, theirs: Known) -> bool:
         return False
     shifts = np.subtract(left, right, dtype=np.float32)  # int8 codes are uint8 ones less 128
     return bool(shifts.min() == shifts.max())
+
+
+def _is_systematic(differences: Array) -> bool:
+    """Whether neighbours are off in the same direction, as in a block with a wrong zero point."""
+    signs = np.sign(differences)
+    along = [np.moveaxis(signs, axis, 0) for axis, size in enumerate(signs.shape) if size > 1]
+    if any(np.mean(one[1:] * one[:-1]) > thresholds.MOST_AGREEMENT for one in along):
+        return True
+    lines = [one for one in along if len(one) >= thresholds.FEWEST_EQUAL_CODES]
+    return any((abs(one.sum(0)) == len(one)).any() for one in lines)
 
 
 def _picked(known: Known, shape: tuple[int, ...], at: tuple[Array, ...]) -> Known:

@@ -31,9 +31,12 @@ class Constants(Evaluator):
     ) -> None:
         super().__init__(None, step_of)
         self.assumed = assumed  # values whose bytes are a guess
+        self.fixed: dict[Ref, Known] = {}  # what stands in for the file's numbers
         self._kept = 0
 
     def __getitem__(self, ref: Ref) -> Known:
+        if ref in self.fixed:
+            return self.fixed[ref]
         if ref not in self.values and self._kept > _MOST_KEPT:
             self.values.clear()
             self._kept = 0

@@ -204,8 +204,10 @@ def _product(large: Known, small: Known, made: Array) -> Known:
         large.codes,
     )
     numbers: Any = large.array
-    if small.error is not None:
-        found.error = _total(found.error, small.error * abs(numbers))
+    if small.error is not None and found.error is None:
+        found.error = small.error * abs(numbers)
+    elif small.error is not None:  # scales that were quantised in their turn
+        found.slack = _total(found.slack, small.error * abs(numbers))
     if small.slack is not None and numbers.size:
         peak = max(-float(numbers.min()), float(numbers.max()))
         found.slack = _total(found.slack, np.max(small.slack) * np.float32(peak))

@@ -42,8 +42,8 @@ class Slabs(NamedTuple):
 
 
 def slabs_of(constants: Constants, ref: Ref, axis: int, depth: int = 0) -> Slabs:
-    found = None
-    if (ref.fact.size or 0) > SLAB and ref not in constants.values and depth < _DEEPEST:
+    found, is_held = None, ref in constants.values or ref in constants.fixed
+    if (ref.fact.size or 0) > SLAB and not is_held and depth < _DEEPEST:
         step = constants.step_of(ref)
         if step is None or constants.is_leaf(ref):
             found = None if ref.value in constants.assumed else _of_stored(ref, axis)

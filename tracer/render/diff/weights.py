@@ -79,10 +79,13 @@ def line_text(details: Details) -> str:
 def _factors_text(factors: Sequence[float]) -> str:
     """With the digits that it takes to tell them from 1."""
     furthest = max(factors, key=lambda one: abs(one - 1))
-    if abs(furthest - 1) > 5e-3:
-        return numbers_text(factors)
-    is_even = max(factors) - min(factors) < abs(furthest - 1) / 10
-    return f"{furthest:.6g}" + ("" if is_even else f" in channel {factors.index(furthest)}")
+    moved = [one for one in factors if abs(one - 1) > abs(furthest - 1) / 4]
+    digits = 4 if abs(furthest - 1) > 5e-3 else 6
+    if len(moved) == 1 < len(factors) and (len(factors) > 4 or digits > 4):
+        return f"{furthest:.{digits}g} in channel {factors.index(furthest)}"
+    if digits > 4 and len(moved) < len(factors):
+        return f"{min(factors):.6g} to {max(factors):.6g}, by channel"
+    return numbers_text(factors) if digits == 4 else f"{furthest:.6g}"
 
 
 def preprocessing_told(reason: Reason, details: Details) -> Told:

@@ -1,0 +1,73 @@
+"""Like ops whose constants can be compared directly, which tells more than shaking them does.
+
+A shake moves every coded number by half a step, and a slight fault drowns in what that does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Hashable, Sequence
+from itertools import islice
+
+from tracer.compare.steps.closeness import closeness
+from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.known import Known
+from tracer.compare.thresholds import TOLERANCE
+from tracer.meanings.recurrent import Recurrent
+from tracer.steps.record import Ref, Step
+
+_MOST_RIVALS = 64
+_ALIKE = 0.5  # RMS error; constants that are further apart show through any shake
+
+
+def share_equal_weights(flows: Sequence[Flow], settled: Container[Step]) -> None:
+    """Has after's recurrent layers run with before's weights, where only rounding parts them.
+
+    Their steps multiply what rounding does, beyond anything that a few shakes would find.
+    """
+    ours, theirs = (_recurrent_weights(flow, settled) for flow in flows)
+    before, after = sides = flows[0].constants, flows[1].constants
+    for shape, refs in theirs.items():
+        for right in refs:
+            for left in islice(ours.get(shape, ()), _MOST_RIVALS):
+                found = closeness(sides, left, right, TOLERANCE)
+                if found and found.holds and found.coarsest:
+                    array = before[left].array
+                    before.fixed[left] = Known(array, found.storages[0])
+                    after.fixed[right] = Known(array, found.storages[1])
+                    break
+
+
+def _recurrent_weights(flow: Flow, settled: Container[Step]) -> dict[Hashable, dict[Ref, None]]:
+    found: dict[Hashable, dict[Ref, None]] = {}
+    for op in flow.ops:
+        for ref in op.operands if type(op.meaning) is Recurrent and op not in settled else ():
+            if ref not in flow.data and ref.fact.size:
+                found.setdefault(ref.fact.shape, {})[ref] = None
+    return found
+
+
+def have_unequal_constants(flows: Sequence[Flow], cones: Sequence[Sequence[Step]]) -> bool:
+    """Among other ops a constant may have taken in a factor, but hardly a recurrent layer's."""
+    ours, theirs = ([op for op in ops if not op.is_move] for ops in cones)
+    if [*map(_kind, ours)] != [*map(_kind, theirs)]:
+        ours, theirs = ([op for op in ops if type(op.meaning) is Recurrent] for ops in cones)
+    if [*map(_kind, ours)] != [*map(_kind, theirs)]:
+        return False
+    sides = flows[0].constants, flows[1].constants
+    for before, after in zip(ours, theirs):
+        for left, right in zip(before.operands, after.operands):
+            is_stored = left not in flows[0].data and right not in flows[1].data
+            if is_stored and (left.fact.size or 0) > 1 and left.fact.shape == right.fact.shape:
+                found = closeness(sides, left, right, TOLERANCE)
+                if found and not (found.holds or found.may_be_tuned) and 0 < found.error < _ALIKE:
+                    return True
+    return False
+
+
+def _kind(op: Step) -> Hashable:
+    meaning = op.meaning
+    return (
+        type(meaning).__name__,
+        getattr(meaning, "function", None),
+        getattr(meaning, "reverse", None),
+    )
