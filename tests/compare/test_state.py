@@ -1,5 +1,7 @@
 """State in a diff. Whether two models agree is the runtimes' word, over several calls in a row."""
 
+from functools import partial
+
 import keras
 import numpy as np
 import openvino as ov
@@ -34,6 +36,17 @@ def kinds(document):
 
 def agree(ours, theirs):
     return all(np.allclose(a, b, atol=1e-4) for a, b in zip(ours, theirs, strict=True))
+
+
+def variable(name, shape):
+    info = ov.op.util.VariableInfo()
+    info.data_shape, info.data_type, info.variable_id = ov.PartialShape(shape), ov.Type.f32, name
+    return ov.op.util.Variable(info)
+
+
+def started(path):
+    exact = {"INFERENCE_PRECISION_HINT": ov.Type.f32, "KV_CACHE_PRECISION": ov.Type.f32}
+    return core().compile_model(path, "CPU", exact).create_infer_request()
 
 
 class Decoder:
@@ -83,18 +96,14 @@ class Decoder:
         if self.form == "explicit":
             self.pasts.append(ops.parameter([-1, -1, WIDTH], ov.Type.f32, name=name))
             return self.pasts[-1]
-        info = ov.op.util.VariableInfo()
-        info.data_shape, info.data_type = ov.PartialShape([-1, -1, WIDTH]), ov.Type.f32
-        info.variable_id = name
-        self.variables.append(ov.op.util.Variable(info))
+        self.variables.append(variable(name, [-1, -1, WIDTH]))
         rest = np.array([int(self.fault == "initial"), WIDTH])
         start = ops.broadcast(np.float32(0), ops.concat([self.batch, rest], 0))
         self.pasts.append(ops.read_value(start, self.variables[-1]))
         return ops.gather(self.pasts[-1], self.beams, 0) if self.form == "beams" else self.pasts[-1]
 
     def calls(self):
-        exact = {"INFERENCE_PRECISION_HINT": ov.Type.f32, "KV_CACHE_PRECISION": ov.Type.f32}
-        request = core().compile_model(self.path, "CPU", exact).create_infer_request()
+        request = started(self.path)
         empty = [np.zeros((2, 0, WIDTH), "float32")] * self.count
         rest = {"explicit": empty, "beams": [np.arange(2, dtype="int32")]}.get(self.form, [])
         for x in TOKENS:
@@ -137,8 +146,8 @@ def test_the_report_shows_what_became_state(tmp_path):
         "feeds present.{0,1}.{key,value} back as past.{0,1}.{key,value}, starting empty"
         in lines[-1]
     )
-    kept = diff(*paths)["inputs"][1]["after"]
-    assert (kept["name"], kept["state"], kept["position"]) == ("past.0.key", True, None)
+    end = diff(*paths)["inputs"][1]["after"]
+    assert (end["name"], end["state"], end["position"]) == ("past.0.key", True, None)
 
 
 @pytest.mark.parametrize(
@@ -177,6 +186,40 @@ def test_many_caches_are_paired_without_their_names_or_order(tmp_path):
     for ports in (document["inputs"], document["outputs"]):
         assert [after.order[port["after"]["position"] - 1] for port in ports[1:]] == [*range(40)]
     assert sum("new places" in text for text in document["conditions"]) == 2
+
+
+def kept(path, step, first=lambda x: FIRST.T @ FIRST):
+    """`step` gives an output and the next state. Returns the outputs of a few calls."""
+    x, held = ops.parameter([3, 3], ov.Type.f32, name="x"), variable("s", [3, 3])
+    y, state = step(x, ops.read_value(first(x), held))
+    sinks = [ops.assign(state, held)] if state else []
+    ov.save_model(ov.Model([ops.result(y)], sinks, [x]), path, False)
+    request = started(path)
+    return [request.infer([one])[0] for one in (W, U, W + U)]
+
+
+@pytest.mark.parametrize(("reads", "writes"), [(True, True), (False, True), (True, False)])
+def test_a_square_state_that_is_kept_transposed(reads, writes, tmp_path):
+    def step(x, state, reads=False, writes=False):
+        made = ops.add(
+            ops.matmul(ops.transpose(state, [1, 0]) if reads else state, W, False, False), x
+        )
+        return ops.tanh(made), ops.transpose(made, [1, 0]) if writes else made
+
+    paths = tmp_path / "a.xml", tmp_path / "b.xml"
+    turned = partial(step, reads=reads, writes=writes)
+    assert agree(kept(paths[0], step), kept(paths[1], turned)) == (reads == writes)
+    assert diff(*paths)["verdict"] == ("same" if reads == writes else "different")
+
+
+@pytest.mark.parametrize("first", [lambda x: ops.constant(U), ops.relu])
+def test_state_that_stays_as_it_starts(first, tmp_path):
+    paths = tmp_path / "a.xml", tmp_path / "b.xml"
+    ours = kept(paths[0], lambda x, state: (ops.multiply(x, first(x)), None))
+    theirs = kept(paths[1], lambda x, state: (ops.multiply(x, state), state), first)
+    document = diff(*paths)
+    assert document["verdict"] == "same"
+    assert agree(ours[:1], theirs[:1]) and agree(ours, theirs) == (not document["conditions"])
 
 
 def cell(m, x):

@@ -13,7 +13,7 @@ from tracer.compare.checks.walk import Walk
 from tracer.compare.pairing.feedback import fed_back
 from tracer.compare.pairing.ports import Ladder, Pairing, Rung, by_mapping, by_names, fits
 from tracer.compare.record import Port
-from tracer.compare.steps.variables import Variable
+from tracer.compare.steps.variables import Variable, is_unchanged
 from tracer.engine.naming import title
 from tracer.steps.record import Ref, Visit
 
@@ -150,7 +150,8 @@ class OutputPairs:
             return True
         side = int(places[0] is None)
         one = self._variables[side].get(places[side] or 0)
-        return one is None or bool(one.state.writer and not one.state.is_argument)
+        graph = self._flows[side].trace.graph
+        return one is None or not (one.state.is_argument or is_unchanged(graph, one.state))
 
     def _port(self, i: int | None, j: int | None, basis: str) -> Port:
         refs: list[Ref | None] = []

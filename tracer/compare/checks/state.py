@@ -12,7 +12,7 @@ from tracer.compare.checks.walk import Walk
 from tracer.compare.record import Port, Reason, Witness
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.flow import Flow
-from tracer.compare.steps.variables import beam_inputs, variables
+from tracer.compare.steps.variables import beam_inputs, is_unchanged, variables
 from tracer.compare.thresholds import TOLERANCE
 from tracer.meanings.state import ReadState
 from tracer.steps.graph import State
@@ -63,9 +63,11 @@ def _states(flow: Flow) -> dict[int, State]:
 def _check_lone(ledger: Ledger, side: int, state: State, ref: Ref) -> None:
     """It was compared at its initial value, and so only the first call is known to agree."""
     graph, other = ledger.flows[side].trace.graph, ledger.flows[1 - side]
-    if state.writer is None:
-        return
     details = {"side": side, "name": state.name}
+    if state.writer is None or is_unchanged(graph, state):
+        if state.initial in ledger.flows[side].data:
+            ledger.conditions.append(Reason("state-kept", details))
+        return
     users = [step for step in graph.users(ref) if step is not state.writer]
     is_read = state.readers or (ref is state.read and (users or ref in graph.outputs))
     if hider := other.hidden_state():

@@ -11,7 +11,7 @@ from tracer import dims
 from tracer.compare.pairing import ports
 from tracer.compare.pairing.ports import Axes, Ladder, Pairing, Rung
 from tracer.compare.pairing.usage import Usage
-from tracer.compare.steps.variables import beam_inputs, variables, with_variables
+from tracer.compare.steps.variables import beam_inputs, read_order, variables, with_variables
 from tracer.engine.naming import all_values, spellings
 from tracer.engine.record import Options, Trace
 from tracer.engine.run import refuse_idle_rules, run
@@ -70,6 +70,8 @@ class Interfaces:
         pairings = self._pairings(mapping, sized or (lambda _: self.traces))
         first = self._plan(next(pairings))
         yield first
+        if (turned := self._with_state_turned(first)).axes != first.axes:
+            yield turned
         seen = {(*first.both(),)}
         for plan in map(self._plan, pairings):
             if (key := (*plan.both(),)) not in seen:
@@ -176,6 +178,17 @@ class Interfaces:
             if found := self._layouts(i, j):
                 plan.axes[i] = found[0][1]
         return plan
+
+    def _with_state_turned(self, plan: Plan) -> Plan:
+        """Equal sizes can hide that one model keeps its state transposed."""
+        axes = dict(plan.axes)
+        for i, j in plan.both():
+            fitting = [order for misfits, order in self._layouts(i, j) if not misfits]
+            if (i in self.kept[0] or j in self.kept[1]) and len(fitting) > 1:
+                ours, theirs = map(read_order, self.traces, (i, j))
+                turned = tuple([old for _, old in sorted(zip(theirs, ours))])
+                axes[i] = turned if ours != theirs and turned in fitting else axes[i]
+        return Plan(plan.pairs, axes)
 
     def _with_channels_moved(self, plan: Plan, to_last: bool) -> Plan:
         """Equal sizes can hide that the channels moved."""

@@ -17,8 +17,10 @@ from tracer.engine.run import run
 from tracer.facts.fact import Fact
 from tracer.ir.graph import Node, Value
 from tracer.ir.types import Declared, DeclaredDim, Interval
-from tracer.meanings.elementwise import Copy
+from tracer.meanings.creation import ShapeOf
+from tracer.meanings.elementwise import Cast, Copy
 from tracer.meanings.indexing import Gather
+from tracer.meanings.reshaping import Transpose
 from tracer.meanings.state import Initialize, ReadState, WriteState
 from tracer.steps.graph import State, StepGraph
 from tracer.steps.record import Ref, Step
@@ -143,6 +145,33 @@ def variables(trace: Trace) -> list[Variable]:
 
 def _is_added(trace: Trace, ref: Ref) -> bool:
     return ref.value in trace.options.variables
+
+
+def is_unchanged(graph: StepGraph, state: State) -> bool:
+    """Whether a run leaves in a variable just what it found there."""
+    ref = state.written
+    while ref and ref is not state.read and (step := graph.maker.get(ref)):
+        if type(step.meaning) is not Copy and step not in _reorderings(graph, state):
+            break
+        ref = step.operands[0]
+    return ref is None or ref is state.read
+
+
+def read_order(trace: Trace, place: int) -> list[int]:
+    """The order of axes that a transpose gives an input or a variable before anything uses it."""
+    graph, ref = trace.graph, trace.main.inputs[place]
+    readers = [step for one in variables(trace) if one.place == place for step in one.state.readers]
+    refs, orders = [step.results[0] for step in readers] or [ref], set()
+    plain = tuple(range(len(ref.fact.shape or ())))
+    for one in refs:
+        for step in graph.users(one):
+            if type(step.meaning) in (Copy, Cast):
+                refs += step.results
+            elif isinstance(step.meaning, Transpose):
+                orders.add(tuple([axis % len(plain) for axis in step.meaning.order or plain[::-1]]))
+            elif not isinstance(step.meaning, ShapeOf | WriteState):
+                orders.add(plain)
+    return [*(orders.pop() if len(orders) == 1 else plain)]
 
 
 def beam_inputs(trace: Trace) -> dict[int, list[Step]]:

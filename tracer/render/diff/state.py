@@ -128,6 +128,9 @@ STATE_CONDITIONS: dict[str, Callable[[Sequence[Reason]], list[str]]] = {
     "feedback": _feedback,
     "beam-order": _beam_order,
     "state-reset": _per_side("{side}'s recurrent state ({names}) is reset before each call"),
+    "state-kept": _per_side(
+        "{side}'s {names} is reset whenever the inputs that it is made of change"
+    ),
     "state-unread": _per_side("nothing else reads {names}, which only {side} writes"),
     "state-unset": _per_side("{side}'s {names} is first set to {other}'s initial value"),
     "places": _places,
