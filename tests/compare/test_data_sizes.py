@@ -124,3 +124,16 @@ def test_a_suppression_in_another_runtime(tmp_path, iou, verdict):
     agrees = left.shape == right.shape and np.allclose(left, right, atol=1e-4)
     assert agrees == (verdict == "same")
     assert tracer.diff(pair.paths[0], path).verdict == verdict
+
+
+@pytest.mark.parametrize(("limit", "verdict"), [(8, "same"), (9, "different")])
+def test_a_branch_on_a_size_that_depends_on_data(tmp_path, limit, verdict):
+    text = """g (float[20] x) => (float[?] y) {
+        mask = Greater(x, zero) some = Compress(x, mask) count = Size(some) c = Greater(count, stop)
+        y = If(c)<then_branch = a () => (float[?] t) { t = Neg(some) },
+                  else_branch = b () => (float[?] e) { e = Relu(some) }> }"""
+    after = changed(text, "Relu(some)", "Max(some, zero)")
+    pair = Pair(tmp_path, text, after, W | {"stop": np.array(8)}, stop=np.array(limit))
+    left, right = (outputs(path, [np.arange(-10, 10, dtype="float32")]) for path in pair.paths)
+    assert np.array_equal(left, right) == (verdict == "same")
+    assert pair.diff().verdict == verdict

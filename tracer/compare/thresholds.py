@@ -68,7 +68,7 @@ SLIGHT_FACTOR = 1e-3
 # A size that depends on data is tested at the first of these at which both models run. The first
 # is longer than most kernels' halves. One more test lies past each clamp up to the longest.
 DATA_SIZES = (5, 16, 64, 1)
-LONGEST_DATA_SIZE = 4097
+LONGEST_DATA_SIZE = 4096
 
 # The largest of many ordinary values, where an ordinary one is about 1.
 ORDINARY_PEAK = 4

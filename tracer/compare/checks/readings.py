@@ -35,9 +35,10 @@ class Readings:
         first = self._at(given) if given else None
         if not given or not first or first.verdict != "same" or self.is_proved:
             return first
-        if (long := sizes.past_every_clamp(given.size)) and (second := self._at(long)):
+        for second in filter(None, map(self._at, sizes.at_turns(given.size))):
+            if second.verdict != "same":
+                return second
             first.sizes = [*first.sizes, *second.sizes]
-            return first if second.verdict == "same" else second
         return first
 
     def _at(self, given: Given) -> Comparison | None:

@@ -138,7 +138,7 @@ class Twins:
                 operands.append((shape, elements))
             else:
                 operands.append(is_pointwise or ref.fact.shape)
-        shapes = tuple([plain(ref.fact.shape) for ref in step.results])
+        shapes = tuple([_stated_sizes(graph, ref) for ref in step.results])
         if type(meaning) is Gather:
             rank = len(step.operands[0].fact.shape or ()) or None
             axis = meaning.axis % rank if rank else meaning.axis
@@ -215,6 +215,12 @@ class Twins:
         at = bisect(ordered, number)
         near = range(max(at - _FEW, 0), min(at + _FEW, len(candidates)))
         return [candidates[i] for i in sorted(near, key=lambda i: abs(ordered[i] - number))]
+
+
+def _stated_sizes(graph: StepGraph, ref: Ref) -> Hashable:
+    """A size that data decides follows from the operands, however each trace has spelt it."""
+    shape = ref.fact.shape
+    return shape and tuple([n if type(n) is int or graph.fixes(n) else None for n in shape])
 
 
 def _are_copies(ours: Sequence[Ref], theirs: Sequence[Ref]) -> bool:

@@ -6,6 +6,7 @@ agree, the size is the same in both models, and any number that it can take is a
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +16,7 @@ from tracer import dims
 from tracer.compare.record import Comparison, Match
 from tracer.compare.thresholds import DATA_SIZES, LONGEST_DATA_SIZE
 from tracer.dims import Dim, Expr, Kind, Symbol
-from tracer.dims.expr import Max, Min, bare
+from tracer.dims.expr import Atom, Max, Min, Positive, bare
 from tracer.dims.substitution import all_atoms
 from tracer.engine.record import Trace
 from tracer.engine.run import run
@@ -29,6 +30,7 @@ from tracer.steps.passes.pruning import unused
 from tracer.steps.record import Ref, Step
 
 _MOST_WORK = 1 << 28  # on the constants that given sizes make
+_MOST_TESTS = 4  # of a size, that only one side has
 _MOST_TOLD = 3  # sizes, in a report
 
 
@@ -48,15 +50,17 @@ class DataSizes:
         """At the first of the usual sizes at which both models run."""
         return next(filter(None, map(self._at, DATA_SIZES)), None)
 
-    def past_every_clamp(self, tried: int) -> Given | None:
-        """`boxes[:100]` and `boxes[:50]` are alike until there are more than 50 boxes."""
-        turns = [
-            turn
-            for trace, sizes in zip(self._traces, self._open)
-            for turn in _turns(trace, sizes)
-            if tried < turn <= LONGEST_DATA_SIZE
-        ]
-        return self._at(max(turns)) if turns else None
+    def at_turns(self, tried: int) -> Iterator[Given]:
+        """`boxes[:100]` and `boxes[:50]` are alike until there are more than 50 boxes.
+
+        So one test lies past every clamp, and two beside each test of a size that one side has.
+        """
+        sides = [*zip(self._traces, self._open)]
+        clamps = [turn for side in sides for turn in _turns(*side, (Min, Max))]
+        ours, theirs = (_turns(*side, (Positive,)) for side in sides)
+        sizes = {max(*clamps, tried - 1, 0) + 1}
+        sizes.update(turn - step for turn in sorted(ours ^ theirs)[:_MOST_TESTS] for step in (0, 1))
+        return filter(None, map(self._at, sorted(sizes - {0, tried})))
 
     def _at(self, size: int) -> Given | None:
         given = Given(size)
@@ -114,18 +118,26 @@ def _is_free(symbol: Symbol) -> bool:
     return symbol.cause.kind is Kind.DATA or (symbol.cause.kind is Kind.JOIN and is_branch)
 
 
-def _turns(trace: Trace, sizes: set[Expr]) -> Iterator[int]:
-    """For each minimum and maximum in the sizes, a number past the one at which it turns."""
-    for atom in {atom for size in sizes for atom in all_atoms(trace.knowledge.resolve(size))}:
-        if type(atom) in (Min, Max):
-            names = [*dims.symbols(bare(atom))]
-            winners = []
-            for power in range(LONGEST_DATA_SIZE.bit_length()):
-                at = {str(name): _within(name, 1 << power) for name in names}
-                values = [dims.substitute(arg, at) for arg in atom.args]
-                winners.append(values.index(dims.substitute(bare(atom), at)))
-            changes = [at for at in range(1, len(winners)) if winners[at] != winners[at - 1]]
-            yield from [(1 << at) + 1 for at in changes[-1:]]
+def _turns(trace: Trace, sizes: set[Expr], kinds: Sequence[type]) -> set[int]:
+    """For each atom of those kinds, the least size from which it is as on the longest."""
+    names = {name for size in sizes for name in dims.symbols(size)}
+    refs = [ref for step in trace.graph.steps for ref in step.results] if names else ()
+    held = {one for ref in refs for one in ref.fact.contents or () if isinstance(one, Expr)}
+    atoms = {atom for size in sizes | held for atom in all_atoms(size) if type(atom) in kinds}
+    found = set()
+    for atom in atoms:
+        if names.issuperset(dims.symbols(bare(atom))):
+            last, lengths = _side_at(atom, LONGEST_DATA_SIZE), range(LONGEST_DATA_SIZE)
+            found.add(bisect_left(lengths, True, key=lambda n: _side_at(atom, n) == last))
+    return found
+
+
+def _side_at(atom: Atom, size: int) -> int:
+    """Which operand a minimum or a maximum gives, or whether a test holds."""
+    at = {str(name): _within(name, size) for name in dims.symbols(bare(atom))}
+    value = dims.evaluate(bare(atom), at)
+    values = [dims.evaluate(arg, at) for arg in atom.args]
+    return value if type(atom) is Positive else values.index(value)
 
 
 def _within(symbol: Symbol, size: int) -> int:
