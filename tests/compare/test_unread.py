@@ -167,12 +167,19 @@ def test_a_model_against_itself_without_a_weight_file(samples, tmp_path, model, 
         assert diffed(*pair)["verdict"] == "undecided"
 
 
-def test_another_activation_shows_without_weights(tmp_path):
-    text = "g (float[1, 4] x) => (y) { h = MatMul(x, w)  y = Relu(h) }"
-    before, after = Pair(tmp_path, text, text.replace("Relu", "Tanh"), weights(w=(4, 3))).paths
-    assert told(diffed(before, without_weights(after, tmp_path / "bare"))).startswith(
-        "different act"
-    )
+@pytest.mark.parametrize(
+    ("old", "new", "start"),
+    [
+        ("Relu(h)", "Tanh(h)", "different activation"),
+        ("Softmax<axis=0>(h)", "Softmax<axis=1>(h)", "different axis"),
+        ("Softmax(h)", "Identity(h)", "different"),
+        ("Identity(h)", "Add(h, h)", "undecided absent"),  # the weights may be halved
+    ],
+)
+def test_what_shows_without_weights(tmp_path, old, new, start):
+    text = f"g (float[2, 4] x) => (y) {{ h = MatMul(x, w)  y = {old} }}"
+    before, after = Pair(tmp_path, text, text.replace(old, new), weights(w=(4, 3))).paths
+    assert told(diffed(before, without_weights(after, tmp_path / "bare"))).startswith(start)
 
 
 DENSE = "g (float[1, 4] x) => (float[1, 3] y) { [first] h = MatMul(x, w)  [last] y = Relu(h) }"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from tracer.compare.record import Reason
@@ -14,7 +13,10 @@ from tracer.ir.dtypes import bit_width
 from tracer.steps.record import Step
 
 # Faults that no constant has a part in.
-_OF_PORTS = frozenset({"input-shape", "output-added", "output-removed"})
+_OF_PORTS = frozenset(
+    {"input-shape", "output-added", "output-removed"}
+    | {"state-lone", "state-output", "state-reset", "state-write"}
+)
 # Faults that show with any weights. Those of the second line show only at the right sizes.
 _OF_VALUES = frozenset({"activation", "epsilon"})
 _OF_SIZES = frozenset({"padding", "resize", "window", "shape-error", "pinned-dim", "size-limit"})
@@ -28,22 +30,20 @@ def excuse_absent(ledger: Ledger) -> None:
     structural = _OF_VALUES if is_guessed else _OF_VALUES | _OF_SIZES
     # Weights that are missing anywhere may make up for a scale or for another order of elements.
     is_local = not is_guessed and not any(map(_lacks_numbers, flows))
-    steps: defaultdict[Piece, tuple[list[Step], list[Step]]] = defaultdict(lambda: ([], []))
-    for piece in ledger.pieces:
-        steps[piece.whole][0].extend(piece.before)
-        steps[piece.whole][1].extend(piece.after)
-    lacking = {
-        whole: (any(map(has_absent, flows, ops)), any(map(_lacks_settings, flows, ops)))
-        for whole, ops in steps.items()
-    }
 
-    def stands(kind: str, lacks_bytes: bool, lacks_settings: bool) -> bool:
-        if kind in _OF_PORTS or (kind in structural and not lacks_settings):
-            return True
-        return not lacks_bytes and (is_local or kind in ("weights", "head-cut"))
+    def stands(kind: str, piece: Piece) -> bool:
+        steps = piece.before, piece.after
+        if kind in _OF_PORTS or kind in structural:
+            return kind in _OF_PORTS or not any(map(_lacks_settings, flows, steps))
+        if any(map(has_absent, flows, steps)):
+            return False
+        if kind == "head-cut" and not is_local:  # after's weights may hold a linear head
+            ops = [op for op in piece.before if not (op.is_move or is_affine(flows[0], op))]
+            return bool(ops) and not any(isinstance(op.meaning, PRODUCTS) for op in ops)
+        return is_local or kind == "weights" or (kind == "axis" and not is_guessed)
 
     for piece in ledger.pieces:
-        kept = [fault for fault in piece.faults if stands(fault.kind, *lacking[piece.whole])]
+        kept = [fault for fault in piece.faults if stands(fault.kind, piece)]
         if len(kept) < len(piece.faults):
             piece.doubts.append(Reason("absent", {"differs": True}))
             piece.faults[:] = kept
