@@ -138,14 +138,15 @@ class OtherSizes:
         """Names the op that has the first of some edges, and the other side's nearest."""
         region, steps = found.having("different")[0], self._remainder.steps
         reason = region.reasons[0]
-        if not edges or reason.kind not in _VAGUE:
+        if not edges:
             return
         like = [edge for edge in edges if edge.size == edges[0].size]
         held = trial.lone if any(like[0] in side for side in trial.lone) else steps
         own = [next((edge for edge in like if edge in side), None) for side in held]
-        is_cut = all(isinstance(one[e].meaning, Slice) for one, e in zip(steps, own) if e)
-        reason.kind = "slice" if is_cut and like[0].kind == "bound" else "length"
-        reason.details = {**reason.details, "edges": own}
+        if reason.kind in _VAGUE:
+            is_cut = all(isinstance(one[e].meaning, Slice) for one, e in zip(steps, own) if e)
+            reason.kind = "slice" if is_cut and like[0].kind == "bound" else "length"
+            reason.details = {**reason.details, "edges": own}
         if ours := self._visit(found, 0, own[0]):
             reason.before, region.before = ours, [*dict.fromkeys([ours, *region.before])]
         if theirs := self._visit(found, 1, own[1]):
