@@ -82,7 +82,8 @@ FEWEST_STEPS_HELD = 4
 # tanh or a sigmoid has three values left.
 MOST_LOGIT_STEP = 8
 # A layer's range is a doubt if its weights and the range ahead of it suggest so many times more.
-MOST_CLIPPED = 100
+# In calibrated convolutional networks and in MiniLM they suggested up to 3 times more.
+MOST_CLIPPED = 25
 # Of before's range, after's keeps this share. Another calibration moves a range by less.
 LEAST_KEPT = 0.6
 # On values that are never negative, this share of a range may lie below 0: that of a range around

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from math import lcm, prod
 from typing import Any
 
@@ -32,6 +33,7 @@ def _narrow_float(dtype: str | None) -> Any:
     return getattr(ml_dtypes, dtype, None)
 
 
+@cache
 def finite_range(dtype: str | None) -> tuple[float, float]:
     """The least and the greatest finite value of a type."""
     if dtype and dtype in INTEGERS:

@@ -6,8 +6,8 @@ Bounds clear some tensors and single out others, and a run shows whether those d
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, partial
-from math import isinf
+from math import isinf, isnan
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,73 +21,86 @@ from tracer.compare.steps.op_kinds import function_of, held_dtype
 from tracer.compare.thresholds import OVERFLOW_HEADROOM
 from tracer.ir.arrays import as_dtype, finite_range
 from tracer.ir.dtypes import FLOATS
+from tracer.meanings.elementwise import Cast
 from tracer.meanings.meaning import Array
 from tracer.meanings.reduce import Norm
 from tracer.steps.record import Ref, Step, Visit
 
 _HALF = "float16"
+_MOST_FOLLOWED = 16  # tensors between an epsilon and the division that it guards
 _POLES = frozenset({"div", "rsqrt", "reciprocal", "log", "pow"})  # infinite where an operand is 0
+
+
+class _Narrow(NamedTuple):
+    dtype: str
+    site: Visit  # the op that gives a tensor that type
+    saturates: bool = False
+
+    @property
+    def most(self) -> float:
+        return finite_range(self.dtype)[1]
 
 
 def check_narrow_floats(ledger: Ledger, matches: Sequence[Match]) -> None:
     before, after = ledger.flows
-    if not (halves := _halves(after)):
+    if not (news := _narrow_tensors(after)):
         return
     bounds, partners = Bounds(after), {match.after: match.before for match in matches}
-    _check_infinite_factors(ledger, bounds, partners)
+    _check_factors(ledger, bounds, partners)
     _check_epsilons(ledger, partners)
-    if reason := _overflow(bounds, halves):
-        if not (olds := _halves(before)) or not _overflow(Bounds(before), olds):
+    olds = _narrow_tensors(before)
+    if reason := _overflow(bounds, news):
+        if not _overflow(Bounds(before), olds):
             ledger.blame(reason, reason.details["ref"])
-    elif len(_halves(before)) < len(halves) / 2 and any(
-        bounds[ref].size > _largest() for ref in halves
-    ):
-        ledger.conditions.append(Reason("float-range", {"dtype": _HALF, "most": _largest()}))
+    elif len(olds) < len(news):
+        risks = {one.dtype: one for ref, one in news.items() if bounds[ref].size > one.most}
+        told = [{"dtype": one.dtype, "most": one.most} for one in risks.values()]
+        ledger.conditions += [Reason("float-range", details) for details in told]
 
 
-@cache
-def _largest() -> float:
-    return finite_range(_HALF)[1]
-
-
-def _halves(flow: Flow) -> dict[Ref, Visit]:
-    """The tensors that are held as float16, each with the op that makes it so.
-
-    Those inside an op are left out, since a runtime may work them out in float32.
-    """
+def _narrow_tensors(flow: Flow) -> dict[Ref, _Narrow]:
+    """Those inside an op are left out, since a runtime may work them out in float32."""
     found = {}
     for ref in (*flow.inputs, *flow.maker):
         op, casts = flow.maker.get(ref), flow.graph.roundings.get(ref, ())
-        if op and ref.value and ref.fact.dtype == _HALF:
-            found[ref] = op.site
+        dtype = ref.fact.dtype or ""
+        if op and ref.value and dtype == _HALF:
+            found[ref] = _Narrow(dtype, op.site)
+        elif op and isinstance(op.meaning, Cast) and dtype.startswith(("float8", "float4")):
+            found[ref] = _Narrow(dtype, op.site, op.meaning.saturates)
         elif site := next((one.site for one in casts if one.dtype == _HALF), None):
-            found[ref] = site
+            found[ref] = _Narrow(_HALF, site)
     return found
 
 
-def _overflow(bounds: Bounds, halves: Mapping[Ref, Visit]) -> Reason | None:
-    flow, most = bounds.flow, _largest()
-    usual = Usual(flow)
-    certain = [ref for ref in halves if bounds[ref].low > most]
-    suspects = [ref for ref in halves if usual[ref].size * OVERFLOW_HEADROOM > most]
-    if not certain and not suspects:
+def _overflow(bounds: Bounds, narrow: Mapping[Ref, _Narrow]) -> Reason | None:
+    """A cast that saturates is meant to clip a little, and is at fault only if it always does."""
+    flow, usual = bounds.flow, Usual(bounds.flow)
+    certain = {ref: one.most for ref, one in narrow.items() if bounds[ref].low > one.most}
+    limits = certain | {
+        ref: one.most
+        for ref, one in narrow.items()
+        if not one.saturates and usual[ref].size * OVERFLOW_HEADROOM > one.most
+    }
+    if not limits:
         return None
-    run = OverflowRun(flow, dict.fromkeys([*certain, *suspects], most), partial(_ordinary, flow))
+    run = OverflowRun(flow, limits, _ordinary_inputs(flow))
     found = run.first_harmful()
     ref = found.ref if found else next((one for one in certain if one not in run.reached), None)
-    if ref is None or (found and not np.isfinite(found.value)):  # then float32 fares no better
+    if ref is None or (found and isnan(found.value)):  # then float32 fares no better
         return None
     value = bounds[ref].low if ref in certain or not found else found.value
-    details = {"ref": ref, "dtype": _HALF, "most": most, "value": value, "always": ref in certain}
-    return Reason("overflow", details, after=halves[ref])
+    details = {"ref": ref, "dtype": narrow[ref].dtype, "most": limits[ref], "value": value}
+    return Reason("overflow", {**details, "always": ref in certain}, after=narrow[ref].site)
 
 
-def _ordinary(flow: Flow, ref: Ref, factor: float = 1) -> Array | None:
-    array = _probes().of_tensor(flow, ref, dtype := held_dtype(ref), flow.inputs.index(ref))
-    return array * np.float32(factor) if array is not None and dtype in FLOATS else array
-
-
-_probes = cache(Probes)
+def _ordinary_inputs(flow: Flow, factor: float = 1) -> dict[Ref, Array]:
+    probes, found = Probes(), {}
+    for seed, ref in enumerate(flow.inputs):
+        dtype = held_dtype(ref)
+        if ref in flow.data and (array := probes.of_tensor(flow, ref, dtype, seed)) is not None:
+            found[ref] = array * np.float32(factor) if dtype in FLOATS else array
+    return found
 
 
 def _scalars(flow: Flow, op: Step) -> Iterator[float]:
@@ -98,27 +111,23 @@ def _scalars(flow: Flow, op: Step) -> Iterator[float]:
             yield from [] if array is None else [as_dtype(array, ref.fact.dtype).item()]
 
 
-def _infinite_factors(flow: Flow) -> list[Step]:
+def _factors(flow: Flow) -> dict[Step, float]:
     products = (op for op in flow.ops if function_of(op) == "mul")
-    return [op for op in products if any(map(isinf, _scalars(flow, op)))]
+    return {op: factor for op in products for factor in _scalars(flow, op)}
 
 
-def _check_infinite_factors(ledger: Ledger, bounds: Bounds, partners: Mapping[Ref, Ref]) -> None:
+def _check_factors(ledger: Ledger, bounds: Bounds, partners: Mapping[Ref, Ref]) -> None:
     """A mask's (1 - keep) * lowest is NaN for all that is kept, once the lowest is -inf."""
     before, after = ledger.flows
-    ops = [op for op in _infinite_factors(after) if op.results[0].fact.dtype == _HALF]
-    for op in ops if ops and not _infinite_factors(before) else ():
+    ops = {op: factor for op, factor in _factors(after).items() if isinf(factor)}
+    olds = _factors(before) if ops else {}
+    most = finite_range(_HALF)[1]
+    lost = {op: factor for op, factor in olds.items() if abs(factor) > most}
+    for op, factor in () if any(map(isinf, lost.values())) else ops.items():
         others = [bounds[ref] for ref in op.operands if ref in after.data]
-        if any(low <= 0 <= high for low, high in others):
-            piece = ledger.owner.get(op)
-            twins = [*(piece.before if piece else ()), *_twin(before, partners, op)]
-            olds = [number for twin in twins for number in _scalars(before, twin)]
-            details = {
-                "dtype": _HALF,
-                "most": _largest(),
-                "before": next((one for one in olds if abs(one) > _largest()), None),
-                "after": next(filter(isinf, _scalars(after, op))),
-            }
+        if op.results[0].fact.dtype == _HALF and any(low <= 0 <= high for low, high in others):
+            twin = next((one for one in (*_twin(before, partners, op), *lost) if one in lost), None)
+            details = {"dtype": _HALF, "most": most, "before": twin and lost[twin], "after": factor}
             ledger.blame(Reason("overflow", details, after=op.site), op.results[0], explains=True)
 
 
@@ -146,7 +155,8 @@ def _pole(flow: Flow, op: Step) -> Step | None:
             function = function_of(user)
             if function in _POLES and (function != "div" or user.operands[1] is ref):
                 return user
-            refs += user.results if function == "sqrt" or only_picks(user) else ()
+            if (function == "sqrt" or only_picks(user)) and len(refs) < _MOST_FOLLOWED:
+                refs += user.results
     return None
 
 
@@ -162,7 +172,7 @@ def _check_epsilons(ledger: Ledger, partners: Mapping[Ref, Ref]) -> None:
     found = None
     if any(held_dtype(ref) in FLOATS for ref in after.inputs):
         limits = dict.fromkeys(poles, float(np.finfo(np.float32).max))
-        found = OverflowRun(after, limits, partial(_ordinary, after, factor=0)).first_harmful()
+        found = OverflowRun(after, limits, _ordinary_inputs(after, factor=0)).first_harmful()
     op = poles[found.ref] if found else next(iter(poles.values()))
     twin = next(one for one in (*_twin(before, partners, op), *lost) if one in lost)
     reason = Reason("underflow", {"dtype": _HALF, "before": lost[twin]}, None, twin.site, op.site)

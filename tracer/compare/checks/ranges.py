@@ -27,7 +27,7 @@ from tracer.steps.record import Ref
 _STEP = 1 / 200  # of a range: a little over one step of eight bits
 # Calibrators give a tensor that was always 0 a tiny range, or one with a scale of 1.
 _TINY, _UNIT_WIDTHS = 1e-3, (254, 255, 65534, 65535)
-_MOST_FOLLOWED = 32  # tensors that one is moved into
+_MOST_FOLLOWED = 32  # tensors that one is moved into, or made from
 _FAULTS = frozenset({"scale", "empty", "wiped", "shared", "saturated"})
 
 
@@ -51,15 +51,14 @@ def check_ranges(ledger: Ledger, matches: Sequence[Match]) -> None:
         if (reason := judge.problem(ref, coding)) is None:
             continue
         problem = reason.details["problem"]
-        if problem in ("clips", "dead"):
+        if problem == "clips":
             clipping = clipping or (ref, reason)
         if problem == "wiped" and clipping:  # it is starved by a range ahead of it
             ref, reason = clipping
         if problem in _FAULTS:
             ledger.blame(reason, ref, explains=problem == "scale")
             return  # the bounds that follow are no longer those of the calibration
-        if problem != "dead":
-            ledger.blame(reason, ref, is_sure=False)
+        ledger.blame(reason, ref, is_sure=False)
 
 
 def _codings(flow: Flow) -> Iterator[tuple[Ref, Rounding]]:
@@ -70,15 +69,13 @@ def _codings(flow: Flow) -> Iterator[tuple[Ref, Rounding]]:
 
 
 def excuse_bias_correction(ledger: Ledger) -> None:
-    """Some quantisers shift each bias a little, to offset what rounding does on their data."""
+    """Some quantisers shift each bias a little, to offset what rounding does on their data.
+
+    A shift that only shows behind an op such as abs has no name.
+    """
     before, after = ledger.flows
-    faults = ledger.faults
-    if (
-        after.ranges
-        and not before.ranges
-        and len(faults) > 1
-        and all(map(_is_slight_shift, faults))
-    ):
+    named = [fault for fault in ledger.faults if fault.kind != "values"]
+    if after.ranges and not before.ranges and len(named) > 1 and all(map(_is_slight_shift, named)):
         ledger.soften(Reason("rounding", {"biases": True}))
 
 
@@ -156,9 +153,7 @@ class _Judge:
             return "saturated" if size < step / 2 else "coarse"
         if size < step / 2 and limits.high - limits.low not in _UNIT_WIDTHS:
             return "faint"
-        if size > thresholds.MOST_CLIPPED * limits.size:
-            return "dead" if limits.low >= 0 or _is_rectified(flow, ref) else "clips"
-        return None
+        return "clips" if size > thresholds.MOST_CLIPPED * limits.size else None
 
     def _by_sign(self, ref: Ref, limits: Range, bound: Bound) -> str | None:
         """`ref` is before's tensor, since after's range may stand for its clamp."""
@@ -265,7 +260,9 @@ def _is_hidden_and_signed(flow: Flow, ref: Ref) -> bool:
 
 
 def _source_layer(flow: Flow, ref: Ref, past_clamps: bool = False) -> Layer | None:
-    while op := flow.maker.get(ref):
+    for _ in range(_MOST_FOLLOWED):
+        if (op := flow.maker.get(ref)) is None:
+            break
         if not (op.is_move or is_affine(flow, op) or (past_clamps and clamp_limits(flow, op))):
             return layer_of(flow, op)
         ref = next(one for one in op.operands if one in flow.data)

@@ -7,7 +7,7 @@ harmless once the two agree again, as after 1 / (1 + exp(-x)) or a softmax of ma
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,9 +32,9 @@ class OverflowRun:
     """`limits` has the largest number that each suspect can hold."""
 
     def __init__(
-        self, flow: Flow, limits: Mapping[Ref, float], feed: Callable[[Ref], Array | None]
+        self, flow: Flow, limits: Mapping[Ref, float], inputs: Mapping[Ref, Array]
     ) -> None:
-        self.flow, self.limits, self.feed = flow, limits, feed
+        self.flow, self.limits, self.inputs = flow, limits, inputs
         self.reached: set[Ref] = set()  # the suspects that had a value
         self._evaluator = Evaluator(budget=_MOST_WORK, rounds=False)
         self._values: dict[Ref, Held] = {}
@@ -45,8 +45,8 @@ class OverflowRun:
         flow, spoiled = self.flow, self._spoiled
         uses = Counter([ref for op in flow.ops for ref in op.operands])
         uses.update(flow.outputs)
-        for ref in flow.inputs:
-            self._keep(ref, self.feed(ref) if ref in flow.data else None)
+        for ref, array in self.inputs.items():
+            self._keep(ref, array)
         for op in flow.ops:
             if not spoiled and len(self.reached) == len(self.limits):
                 return None

@@ -166,9 +166,9 @@ class Usual(Bounds):
         return Bound(-ORDINARY_PEAK, ORDINARY_PEAK) if is_open else bound.clipped(-_HUGE, _HUGE)
 
     def held(self, ref: Ref) -> Bound:
-        """A range was measured on real data, which beats the estimate."""
+        """A range was measured on real data, which beats the estimate unless it holds a mask."""
         limits = self.flow.ranges.get(ref)
-        return Bound(*limits) if limits and limits[0] < limits[1] else self[ref]
+        return Bound(*limits) if limits and MASKED_SCORE < limits[0] < limits[1] else self[ref]
 
     def _input(self, domain: Domain) -> Bound:
         bound = super()._input(domain)
@@ -190,7 +190,7 @@ class Usual(Bounds):
         return made
 
     def _reduced(self, op: Step, data: Bound) -> Bound | None:
-        """A mean of squares is that of the peak's share of 1 / ORDINARY_PEAK ** 2."""
+        """An ordinary square is ORDINARY_PEAK ** 2 times smaller than the largest one."""
         function, width = function_of(op), data.high - data.low
         count = _count(op) if function in ("sum", "sum_square", "l1", "l2") else 1
         if function in ("sum_square", "l2", "var"):

@@ -28,7 +28,6 @@ def range_told(reason: Reason, details: Details) -> Told:
         return f"the scale of {op} is {step}, so its codes hold nothing", again
     values = _span(details["values"])
     zero = f"correct the zero point of the result of {op}"
-    clips = f"where its layer's weights suggest values {values}, so most would be clipped", again
     message, fix = {
         "narrowed": (f"and {_span(details['before'] or (0, 0))} before, so it may clip", again),
         "coarse": (f"in steps of {step}, too large for the softmax or curve that reads it", again),
@@ -43,8 +42,7 @@ def range_told(reason: Reason, details: Details) -> Told:
             "give the parts outputs of their own, or bring them to like sizes before joining them",
         ),
         "faint": (f"in steps of {step}, which may wipe out values {values}", again),
-        "clips": clips,
-        "dead": clips,
+        "clips": (f"and so clips what its layer's weights suggest: values {values}", again),
         "rectifies": ("which acts as a relu that before lacks", zero),
         "wasted": ("though these values are never negative; is its zero point right?", zero),
         "empty": (f"and these values are {values}, so all of them get one code", zero),

@@ -78,6 +78,8 @@ def _fake(graph: Rewriter, step: Step) -> Ref | None:
     meaning, (data, *given) = step.meaning, step.operands
     assert isinstance(meaning, FakeQuantize)
     low, high, *others = map(graph.number, given)
+    if low is None or high is None:  # each channel has its own, and the step stays
+        graph.note(data, Rounding(None, step.site))
     if (
         low is None
         or high is None
