@@ -45,11 +45,13 @@ W = weights(w=(16, 16))["w"]
 @pytest.mark.parametrize(
     ("body", "given", "words"),
     [
-        (SQUARE, {"k": 1000}, "at least 1e+06 on every input"),
+        (SQUARE, {"k": 1000}, "at least 1e+06 in size on every input"),
         (SQUARE, {"k": 200}, "on ordinary inputs"),
         (SQUARE, {"k": 100}, None),
         (RMS, {"w": W * 40}, "on ordinary inputs"),
         (RMS, {"w": W * 10}, None),
+        # One large channel takes the peak to five times its estimate.
+        (RMS, {"w": W * np.where(np.arange(16), 0.1, 45)}, "on ordinary inputs"),
         (SOFTMAX, {"k": 10}, "on ordinary inputs"),
         (SOFTMAX, {"k": 2}, None),
         (SIGMOID, {"k": 10}, None),  # 1 / inf is right
@@ -178,4 +180,25 @@ def test_floats_through_an_integer_type(tmp_path):
     after = before.replace("f = Identity(x)", "[hot] n = Cast<to=6>(x) f = Cast<to=1>(n)")
     pair = Pair(tmp_path, before, after)
     assert not pair.agrees((8, 16))
-    assert "hot" in told(pair)[1]["after"]
+    assert "hot casts real numbers to int32" in told(pair)[1]["message"]
+
+
+@pytest.mark.parametrize(
+    ("k", "words"), [(1e-8, "1e-08 before and 0"), (1e5, "100000 before and inf")]
+)
+def test_a_factor_that_float16_cannot_hold(tmp_path, k, words):
+    pair = halved(tmp_path, "[hot] c = Mul(a, k) b = Mul(c, m)", k=k, m=min(1 / k, 6e4))
+    assert parts_on(pair, X)
+    found = told(pair)[1]
+    assert words in found["message"]
+    assert found["fix"] == "keep hot in float32"
+
+
+@pytest.mark.parametrize("is_swapped", [False, True])
+def test_what_is_hashed_needs_its_width(tmp_path, is_swapped):
+    before = "g (int64[N] i) => (int64[N] y) { j = Identity(i) y = Mod(j, k) }"
+    texts = before, before.replace("j = Identity(i)", detour("int32"))
+    pair = Pair(tmp_path, *texts[:: -1 if is_swapped else 1], {"k": ints(1000)})
+    old, new = (outputs(path, [ints(2**31)])[0] for path in pair.paths)
+    assert old != new
+    assert "where an element of i is 2,147,483,648" in told(pair)[1]["message"]

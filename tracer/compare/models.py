@@ -15,7 +15,7 @@ from tracer.compare.checks.control import check_arms, check_given_sizes
 from tracer.compare.checks.errors import check_errors
 from tracer.compare.checks.flags import at_each_setting, lone_flag
 from tracer.compare.checks.narrow_floats import check_narrow_floats
-from tracer.compare.checks.narrow_integers import check_narrow_integers
+from tracer.compare.checks.narrow_integers import NarrowIntegers
 from tracer.compare.checks.other_sizes import OtherSizes
 from tracer.compare.checks.outputs import checked_outputs
 from tracer.compare.checks.ranges import check_ranges, excuse_bias_correction
@@ -91,6 +91,7 @@ class _Attempt:
         self.sizing = Sizing(interfaces, plan)
         progress("proving")
         self.symbolic, self.proof = self._proved()
+        self.integers = NarrowIntegers(self.symbolic)
 
     def _proved(self) -> tuple[Sized, Proof]:
         """Models that are spelt alike are equal whether or not their sizes are linked."""
@@ -138,7 +139,7 @@ class _Attempt:
         matches = list(walk.matcher.matches.values())
         check_ranges(ledger, matches)
         check_narrow_floats(ledger, matches)
-        check_narrow_integers(ledger, self.symbolic)
+        self.integers.check(ledger)
         interface.check_interface(ledger, self.interfaces, self.plan, inputs, outputs)
         walk.mark_skipped()
         check_usage(ledger, inputs, outputs)

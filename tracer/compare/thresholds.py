@@ -78,6 +78,8 @@ OVERFLOW_HEADROOM = 8
 
 # A quantised range wipes out a result that has fewer steps than this to its largest value.
 FEWEST_STEPS_HELD = 4
+# A range this narrow is what calibrators give a tensor that was 0 but for rounding.
+TINY_RANGE = 1e-3
 # With larger steps ahead of a softmax, one code more makes a probability 3,000 times as large; a
 # tanh or a sigmoid has three values left.
 MOST_LOGIT_STEP = 8

@@ -6,7 +6,7 @@ Bounds clear some tensors and single out others, and a run shows whether those d
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from math import isinf, isnan
+from math import inf, isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -46,7 +46,7 @@ def check_narrow_floats(ledger: Ledger, matches: Sequence[Match]) -> None:
     if not (news := _narrow_tensors(after)):
         return
     bounds, partners = Bounds(after), {match.after: match.before for match in matches}
-    _check_factors(ledger, bounds, partners)
+    _check_constants(ledger, bounds, partners)
     _check_epsilons(ledger, partners)
     olds = _narrow_tensors(before)
     if reason := _overflow(bounds, news):
@@ -76,7 +76,7 @@ def _narrow_tensors(flow: Flow) -> dict[Ref, _Narrow]:
 def _overflow(bounds: Bounds, narrow: Mapping[Ref, _Narrow]) -> Reason | None:
     """A cast that saturates is meant to clip a little, and is at fault only if it always does."""
     flow, usual = bounds.flow, Usual(bounds.flow)
-    certain = {ref: one.most for ref, one in narrow.items() if bounds[ref].low > one.most}
+    certain = {ref: one.most for ref, one in narrow.items() if bounds[ref].least > one.most}
     limits = certain | {
         ref: one.most
         for ref, one in narrow.items()
@@ -86,10 +86,11 @@ def _overflow(bounds: Bounds, narrow: Mapping[Ref, _Narrow]) -> Reason | None:
         return None
     run = OverflowRun(flow, limits, _ordinary_inputs(flow))
     found = run.first_harmful()
-    ref = found.ref if found else next((one for one in certain if one not in run.reached), None)
-    if ref is None or (found and isnan(found.value)):  # then float32 fares no better
+    unseen = [ref for ref in certain if ref not in run.reached and bounds[ref].low > 0]
+    ref = found.ref if found else next(iter(unseen), None)
+    if ref is None or (found and not isfinite(found.value)):  # the type of this op is not to blame
         return None
-    value = bounds[ref].low if ref in certain or not found else found.value
+    value = found.value if found and ref not in certain else bounds[ref].least
     details = {"ref": ref, "dtype": narrow[ref].dtype, "most": limits[ref], "value": value}
     return Reason("overflow", {**details, "always": ref in certain}, after=narrow[ref].site)
 
@@ -111,24 +112,38 @@ def _scalars(flow: Flow, op: Step) -> Iterator[float]:
             yield from [] if array is None else [as_dtype(array, ref.fact.dtype).item()]
 
 
-def _factors(flow: Flow) -> dict[Step, float]:
-    products = (op for op in flow.ops if function_of(op) == "mul")
-    return {op: factor for op in products for factor in _scalars(flow, op)}
+def _terms(flow: Flow) -> dict[Step, float]:
+    ops = (op for op in flow.ops if function_of(op) in ("add", "mul", "div"))
+    return {op: number for op in ops for number in _scalars(flow, op)}
 
 
-def _check_factors(ledger: Ledger, bounds: Bounds, partners: Mapping[Ref, Ref]) -> None:
-    """A mask's (1 - keep) * lowest is NaN for all that is kept, once the lowest is -inf."""
+def _check_constants(ledger: Ledger, bounds: Bounds, partners: Mapping[Ref, Ref]) -> None:
+    """Those that became infinite or 0 in float16, unless before has such a one too."""
     before, after = ledger.flows
-    ops = {op: factor for op, factor in _factors(after).items() if isinf(factor)}
-    olds = _factors(before) if ops else {}
-    most = finite_range(_HALF)[1]
-    lost = {op: factor for op, factor in olds.items() if abs(factor) > most}
-    for op, factor in () if any(map(isinf, lost.values())) else ops.items():
-        others = [bounds[ref] for ref in op.operands if ref in after.data]
-        if op.results[0].fact.dtype == _HALF and any(low <= 0 <= high for low, high in others):
-            twin = next((one for one in (*_twin(before, partners, op), *lost) if one in lost), None)
-            details = {"dtype": _HALF, "most": most, "before": twin and lost[twin], "after": factor}
-            ledger.blame(Reason("overflow", details, after=op.site), op.results[0], explains=True)
+    news = {op: new for op, new in _terms(after).items() if _is_harmful(bounds, op, new)}
+    olds = _terms(before) if news else {}
+    halved = {(function_of(op), float(np.float16(old))): op for op, old in olds.items()}
+    halved.update(
+        {(function_of(op), old): op for op, old in olds.items() if not 0 < abs(old) < inf}
+    )
+    for op, new in news.items():
+        twins = [*_twin(before, partners, op), halved.get((function_of(op), new))]
+        twin = next((one for one in twins if one in olds and np.float16(olds[one]) == new), None)
+        if twin and olds[twin] != new:
+            details = {"function": function_of(op), "before": olds[twin], "after": new}
+            details |= {"dtype": _HALF, "most": finite_range(_HALF)[1]}
+            reason = Reason("overflow" if new else "underflow", details, None, twin.site, op.site)
+            ledger.blame(reason, op.results[0], explains=True)
+
+
+def _is_harmful(bounds: Bounds, op: Step, number: float) -> bool:
+    """A mask may add -inf, but its (1 - keep) * -inf is NaN for all that is kept."""
+    if op.results[0].fact.dtype != _HALF or 0 < abs(number) < inf:
+        return False
+    if function_of(op) == "add":
+        return number > 0
+    others = (bounds[ref] for ref in op.operands if ref in bounds.flow.data)
+    return number >= 0 or function_of(op) == "div" or any(not one.least for one in others)
 
 
 def _twin(before: Flow, partners: Mapping[Ref, Ref], op: Step) -> list[Step]:

@@ -20,10 +20,11 @@ from tracer.compare.steps.bounds import Bounds, only_picks
 from tracer.compare.steps.domains import domain_of, rows_indexed
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.op_kinds import COMPARISONS, PRODUCTS, function_of, held_dtype
+from tracer.engine.record import Trace
 from tracer.ir.arrays import as_dtype
 from tracer.ir.dtypes import FLOATS, INTEGERS, integer_range
 from tracer.meanings.creation import Range
-from tracer.meanings.elementwise import Cast, Pointwise
+from tracer.meanings.elementwise import Cast, Copy, Pointwise
 from tracer.meanings.indexing import TopK
 from tracer.meanings.movement import Concat
 from tracer.meanings.reduce import Cumulative
@@ -39,42 +40,71 @@ _MOST_FOLLOWED = 64  # tensors that are made from a rounded one
 class _Whole(NamedTuple):
     """A tensor of whole numbers."""
 
-    role: str  # a Domain's, or "place", or "size"
+    role: str  # a Domain's, or "place"
     source: Ref | None  # the input, while they are its numbers as they were given
     is_reached: bool  # valid inputs reach both of its bounds
 
 
-def check_narrow_integers(ledger: Ledger, symbolic: Sized) -> None:
-    """What both models do is no difference, so each type and number must be on one side only."""
-    traces = symbolic.before, symbolic.after
-    found = [
-        [*_losses(flow if flow.trace is trace else Flow(trace))] if _narrows(flow) else []
-        for flow, trace in zip(ledger.flows, traces)
-    ]
-    shared = {one.details["most"] for one in found[0]}
-    for reason in found[1]:
-        if reason.details["most"] in shared:
-            continue
-        shared.add(reason.details["most"])
-        if reason.kind == "cast" and (site := _same_site(ledger.flows[1], reason.after)):
-            reason.after = site
-            ledger.blame(reason, next(filter(None, site.outputs), None), explains=True)
-        else:
-            ledger.conditions.append(Reason("whole-numbers", reason.details))
+class NarrowIntegers:
+    """The losses are found once, for all the sizes that are compared."""
+
+    def __init__(self, symbolic: Sized) -> None:
+        self._traces = symbolic.before, symbolic.after
+        self._losses: list[dict[int, Reason]] = []  # each side's first, by the type's limit
+
+    def check(self, ledger: Ledger) -> None:
+        """What both models lose is no difference."""
+        _name_truncations(ledger)
+        if not self._losses:
+            self._losses = [*map(_first_losses, ledger.flows, self._traces)]
+        olds, news = self._losses
+        for most, loss in news.items():
+            site = _same_site(ledger.flows[1], loss.after)
+            if most not in olds and loss.kind == "cast" and site:
+                reason = Reason("cast", loss.details, after=site)
+                ledger.blame(reason, next(filter(None, site.outputs), None), explains=True)
+            elif most not in olds:
+                ledger.conditions.append(Reason("whole-numbers", loss.details))
+        for most, loss in olds.items():
+            site = _same_site(ledger.flows[0], loss.after)
+            if most not in news and loss.kind == "cast" and site:
+                piece = ledger.claim(before=[Step(Copy(), (), site)])
+                piece.faults.append(Reason("cast", loss.details, before=site))
 
 
-def _narrows(flow: Flow) -> bool:
+def _name_truncations(ledger: Ledger) -> None:
+    """Probes see a cast from floats to integers, but know only that an op was added."""
+    for reason in ledger.faults:
+        steps = reason.after.steps if reason.kind == "added" and reason.after else ()
+        if len(steps) == 1 and _is_truncation(steps[0]):
+            reason.kind, reason.details = "cast", {"dtype": steps[0].results[0].fact.dtype}
+
+
+def _is_truncation(op: Step) -> bool:
+    is_cast = isinstance(op.meaning, Cast) and op.meaning.dtype in INTEGERS
+    return is_cast and op.operands[0].fact.dtype in FLOATS
+
+
+def _first_losses(flow: Flow, symbolic: Trace) -> dict[int, Reason]:
+    """For each limit the first fault, or else the first condition."""
+    if not any(map(_may_narrow, flow.trace.graph.steps)):
+        return {}
+    losses = [*_losses(flow if flow.trace is symbolic else Flow(symbolic))]
+    found: dict[int, Reason] = {}
+    for loss in sorted(losses, key=lambda one: one.kind != "cast"):
+        found.setdefault(loss.details["most"], loss)
+    return found
+
+
+def _may_narrow(op: Step) -> bool:
     """A quick look, to spare most models a second graph."""
-    for op in flow.trace.graph.steps:
-        dtype = op.results[0].fact.dtype if op.results else None
-        if dtype in _HALVES and isinstance(op.meaning, Cast | Range):
-            return True
-        is_integer = dtype in INTEGERS and op in flow.graph.place
-        if is_integer and dtype != "int64" and function_of(op) in _GROWING:
-            return True
-        if dtype in INTEGERS and type(op.meaning) is Cast:
-            return True
-    return False
+    dtype = op.results[0].fact.dtype if op.results else None
+    if isinstance(op.meaning, Cast):
+        is_back = dtype == "int64" and op.operands[0].fact.dtype in FLOATS
+        return is_back or dtype in _HALVES or (dtype in INTEGERS and dtype != "int64")
+    if dtype not in INTEGERS:
+        return dtype in _HALVES and isinstance(op.meaning, Range)
+    return dtype != "int64" and function_of(op) in _GROWING and op.results[0].fact.contents is None
 
 
 def _same_site(flow: Flow, site: Visit | None) -> Visit | None:
@@ -123,7 +153,7 @@ def _made(flow: Flow, op: Step, found: dict[Ref, _Whole]) -> _Whole | None:
         return _Whole("number", None, True) if is_table else found.get(op.operands[0])
     first = next((found[ref] for ref in varying if ref in found), None)
     if type(meaning) is Cast:
-        return first
+        return first or (_Whole("number", None, False) if _is_truncation(op) else None)
     if isinstance(meaning, Cumulative) and function == "sum" and fact.dtype in INTEGERS:
         return _Whole("position", None, first is None or first.role == "mask")
     if first is None or (fact.dtype not in INTEGERS and function not in _GROWING):
@@ -135,7 +165,7 @@ def _made(flow: Flow, op: Step, found: dict[Ref, _Whole]) -> _Whole | None:
 
 def _loss(bounds: Bounds, ref: Ref, whole: _Whole, dtype: str) -> Reason | None:
     flow = bounds.flow
-    if dtype == "int64" or (dtype not in INTEGERS and dtype not in _EXACT):
+    if dtype in ("int64", "uint64") or (dtype not in INTEGERS and dtype not in _EXACT):
         return None
     least, most = integer_range(dtype) if dtype in INTEGERS else (-_EXACT[dtype], _EXACT[dtype])
     low, high = bounds[ref]
@@ -145,10 +175,12 @@ def _loss(bounds: Bounds, ref: Ref, whole: _Whole, dtype: str) -> Reason | None:
     uses = [*_uses(flow, ref)]
     if is_open and most >= _EXACT["float32"]:
         # No input is that long, and converters narrow to int32 as a matter of course.
-        is_hashed = any(function_of(op) in _HASHING and op.operands[0] is ref for op in uses)
-        if not is_hashed or whole.role not in ("number", "count") or whole.source is None:
+        if whole.source is None or whole.role not in ("number", "count"):
             return None
-        is_sure = whole.source.fact.dtype == "int64"
+        if dtype in FLOATS and not any(map(_tells_apart, uses)):
+            return None
+        # What is hashed may be anything.
+        is_sure = whole.role == "number" and any(function_of(op) in _HASHING for op in uses)
     elif dtype in FLOATS:
         if not any(_tells_apart(op) for op in uses):
             if not any(function_of(op) in ("sin", "cos") for op in uses):
@@ -158,6 +190,7 @@ def _loss(bounds: Bounds, ref: Ref, whole: _Whole, dtype: str) -> Reason | None:
     elif is_open and function_of(flow.maker[ref]) in _GROWING:
         is_sure = False
     number = most + 1 if high > most else least - 1
+    becomes = as_dtype(np.array(number), dtype).item()
     details = {
         "dtype": dtype,
         "least": least,
@@ -166,9 +199,7 @@ def _loss(bounds: Bounds, ref: Ref, whole: _Whole, dtype: str) -> Reason | None:
         "source": whole.source,
         "reach": high if high > most else low,
         "number": number,
-        "becomes": int(as_dtype(np.array(number, "uint64" if number >> 63 > 0 else "int64"), dtype))
-        if dtype != "uint64" or number < 0
-        else 0,
+        "becomes": int(becomes),
     }
     return Reason("cast" if is_sure else "whole-numbers", details)
 
@@ -179,7 +210,9 @@ def _uses(flow: Flow, ref: Ref) -> Iterator[Step]:
     for one in refs:
         for op in flow.users(one):
             yield op
-            is_plain = isinstance(op.meaning, Pointwise | Cast) and not _tells_apart(op)
+            is_plain = (
+                isinstance(op.meaning, Pointwise | Cast) and op.results[0].fact.dtype != "bool"
+            )
             is_outer = isinstance(op.meaning, PRODUCTS) and 1 in (one.fact.shape or ())[-2:]
             is_passed = is_plain or is_outer or (only_picks(op) and _is_picked(op, one))
             if is_passed and len(refs) < _MOST_FOLLOWED and function_of(op) not in ("sin", "cos"):

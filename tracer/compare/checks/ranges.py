@@ -7,7 +7,8 @@ bounds show that no data could fit it, and a doubt where no calibration gives it
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from math import isfinite
 
 from tracer.compare import thresholds
@@ -17,16 +18,16 @@ from tracer.compare.steps.bounds import Bounds, Usual, only_picks
 from tracer.compare.steps.flow import Flow, Range
 from tracer.compare.steps.intervals import UNBOUNDED, Bound
 from tracer.compare.steps.layers import Layer, layer_of
-from tracer.compare.steps.op_kinds import clamp_limits, function_of, is_affine
+from tracer.compare.steps.op_kinds import clamp_limits, function_of, is_activation, is_affine
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.movement import Concat
 from tracer.meanings.reduce import Softmax
 from tracer.steps.graph import Rounding
-from tracer.steps.record import Ref
+from tracer.steps.record import Ref, Step
 
 _STEP = 1 / 200  # of a range: a little over one step of eight bits
-# Calibrators give a tensor that was always 0 a tiny range, or one with a scale of 1.
-_TINY, _UNIT_WIDTHS = 1e-3, (254, 255, 65534, 65535)
+# onnxruntime gives a tensor that was always 0 a scale of 1.
+_UNIT_WIDTHS = (254, 255, 65534, 65535)
 _MOST_FOLLOWED = 32  # tensors that one is moved into, or made from
 _FAULTS = frozenset({"scale", "empty", "wiped", "shared", "saturated"})
 
@@ -107,7 +108,7 @@ class _Judge:
         problem: str | None
         if not step or not isfinite(step):
             problem = "scale" if bound.size else None
-        elif _is_dead(limits) and _is_rectified(self.before, partner):
+        elif _is_tiny(limits) or (_is_dead(limits) and _is_rectified(self.before, partner)):
             problem = self._by_size(ref, Bound(*limits), step)
         elif part := self._wiped(ref, bound, abs(step)):
             problem, bound = part
@@ -146,12 +147,12 @@ class _Judge:
         """By how large the values are on ordinary inputs, or within the ranges ahead."""
         flow = self.after
         is_coarse = step > thresholds.MOST_LOGIT_STEP and _feeds_curve(flow, ref)
-        if not is_coarse and _source_layer(flow, ref, past_clamps=True) is None:
+        if not is_coarse and _source_layer(flow, ref, partial(is_activation, flow)) is None:
             return None
         size = self.usual[ref].size
         if is_coarse:
             return "saturated" if size < step / 2 else "coarse"
-        if size < step / 2 and limits.high - limits.low not in _UNIT_WIDTHS:
+        if size < step / 2 and not _is_dead(limits):
             return "faint"
         return "clips" if size > thresholds.MOST_CLIPPED * limits.size else None
 
@@ -167,9 +168,12 @@ class _Judge:
         return "wasted" if below > most and self.uses[limits] <= 1 else None
 
 
+def _is_tiny(limits: Range) -> bool:
+    return limits[1] - limits[0] < thresholds.TINY_RANGE
+
+
 def _is_dead(limits: Range) -> bool:
-    width = limits[1] - limits[0]
-    return width < _TINY or width in _UNIT_WIDTHS
+    return _is_tiny(limits) or limits[1] - limits[0] in _UNIT_WIDTHS
 
 
 def _share_below_zero(held: Range) -> float:
@@ -248,22 +252,23 @@ def _feeds_curve(flow: Flow, ref: Ref) -> bool:
 
 
 def _is_hidden_and_signed(flow: Flow, ref: Ref) -> bool:
-    """Whether a layer with weights of both signs feeds another with no activation between.
+    """Whether a layer with weights of both signs feeds another with nothing rectifying between.
 
     The last layer is left out: an image or a distance is all positive by training.
     """
-    source = _source_layer(flow, ref)
+    source = _source_layer(flow, ref, lambda op: function_of(op) == "tanh")
     weights = source.known.array if source else None
     if source is None or weights is None or source.rows < thresholds.LEAST_CHANNELS:
         return False
     return (weights < 0).mean() > 0.3 and _feeds_layer(flow, ref)
 
 
-def _source_layer(flow: Flow, ref: Ref, past_clamps: bool = False) -> Layer | None:
+def _source_layer(flow: Flow, ref: Ref, passes: Callable[[Step], bool]) -> Layer | None:
+    """The layer ahead of a tensor, past moves, scales, shifts and the ops that it `passes`."""
     for _ in range(_MOST_FOLLOWED):
         if (op := flow.maker.get(ref)) is None:
             break
-        if not (op.is_move or is_affine(flow, op) or (past_clamps and clamp_limits(flow, op))):
+        if not (op.is_move or is_affine(flow, op) or passes(op)):
             return layer_of(flow, op)
         ref = next(one for one in op.operands if one in flow.data)
     return None

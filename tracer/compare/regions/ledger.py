@@ -82,7 +82,7 @@ class Ledger:
             self.join(known, piece)
             for other in self.pieces if explains else ():
                 if other.whole is known.whole:
-                    other.faults.clear()
+                    other.faults[:] = [one for one in other.faults if one.kind == reason.kind]
         (piece.faults if is_sure else piece.doubts).append(reason)
 
     @property

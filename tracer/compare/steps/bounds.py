@@ -15,11 +15,12 @@ from tracer import dims
 from tracer.compare.steps.domains import Domain, domain_of
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.intervals import UNBOUNDED, Bound, hull, pointwise, product
+from tracer.compare.steps.known import NARROW
 from tracer.compare.steps.layers import layer_of
 from tracer.compare.steps.op_kinds import PRODUCTS, function_of, held_dtype
 from tracer.compare.steps.slabs import SLAB, first_rows, ranges
 from tracer.compare.thresholds import MASKED_SCORE, ORDINARY_PEAK
-from tracer.ir.dtypes import INTEGERS
+from tracer.ir.dtypes import INTEGERS, integer_range
 from tracer.meanings.attention import Attention, Rotary
 from tracer.meanings.creation import Fill, Range
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
@@ -56,12 +57,16 @@ class Bounds:
             elif op and (missing := [one for one in _read(op) if one not in found]):
                 pending += missing
             else:
-                made = self._made(op, [*map(self.held, _read(op))]) if op else None
+                is_place = op and ref.fact.dtype != op.results[0].fact.dtype
+                made = self._made(op, [*map(self.held, _read(op))]) if op and not is_place else None
                 found[ref] = self._settled(made)
         return found[goal]
 
     def held(self, ref: Ref) -> Bound:
-        """As its readers get it: within its quantised range."""
+        """As its readers get it: within its quantised range, or wrapped round a narrow type."""
+        if (dtype := held_dtype(ref)) and dtype in NARROW:
+            whole = Bound(*integer_range(dtype))
+            return self[ref] if hull([self[ref], whole]) == whole else whole
         limits = self.flow.ranges.get(ref)
         return self[ref].clipped(*limits) if limits and limits[0] < limits[1] else self[ref]
 

@@ -23,6 +23,11 @@ class Bound(NamedTuple):
     def size(self) -> float:
         return max(-self.low, self.high)
 
+    @property
+    def least(self) -> float:
+        """How near to 0 a value can be."""
+        return max(self.low, -self.high, 0)
+
     def clipped(self, low: float, high: float) -> Bound:
         return Bound(min(max(self.low, low), high), min(max(self.high, low), high))
 
@@ -65,7 +70,7 @@ def pointwise(function: str, given: Sequence[Bound], params: Sequence[Any] = ())
         case "mul":
             return reduce(product, given)
         case "abs":
-            return Bound(max(first.low, -first.high, 0), first.size)
+            return Bound(first.least, first.size)
         case "square":
             return _power(first, 2)
         case "squared_difference":
@@ -99,7 +104,7 @@ def _power(base: Bound, exponent: float) -> Bound | None:
     if exponent % 1:
         base = base.clipped(0, inf)
     elif exponent % 2 == 0:
-        base = Bound(max(base.low, -base.high, 0), base.size)
+        base = Bound(base.least, base.size)
     if exponent < 0 and base.low <= 0 <= base.high:
         return None
     with np.errstate(all="ignore"):

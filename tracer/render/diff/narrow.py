@@ -50,17 +50,21 @@ def range_told(reason: Reason, details: Details) -> Told:
     return "the quantised range is {:.4g} to {:.4g}, ".format(*details["after"]) + message, fix
 
 
+def _constant_told(reason: Reason, details: Details) -> Told:
+    op, new = op_text(reason.after), details["after"]
+    message = "the constant of {} is {before:.6g} before and {after:g} in {dtype}"
+    message, fix = message.format(op, **details), f"keep {op} in float32"
+    if new < 0 and details["function"] == "mul":
+        return f"{message}, and 0 times -inf is NaN", f"make it {-details['most']:.0f}, or {fix}"
+    return message, fix
+
+
 def overflow_told(reason: Reason, details: Details) -> Told:
-    op, dtype, most = op_text(reason.after), details["dtype"], details["most"]
     if "after" in details:
-        old = f"is {details['before']:.6g} before and " if details["before"] else "is "
-        new = details["after"]
-        return (
-            f"the constant of {op} {old}{new} in {dtype}, and 0 times {new} is NaN",
-            f"make it {most if new > 0 else -most:.0f}, or keep {op} in float32",
-        )
+        return _constant_told(reason, details)
+    op, dtype, most = op_text(reason.after), details["dtype"], details["most"]
     value = f"{details['value']:,.6g}"
-    reach = f"is at least {value} on every input"
+    reach = f"is at least {value} in size on every input"
     reach = reach if details["always"] else f"reaches {value} on ordinary inputs"
     return (
         f"the result of {op} {reach}, and {dtype} ends at {most:,.0f}",
@@ -69,6 +73,8 @@ def overflow_told(reason: Reason, details: Details) -> Told:
 
 
 def underflow_told(reason: Reason, details: Details) -> Told:
+    if "after" in details:
+        return _constant_told(reason, details)
     op, dtype = op_text(reason.after), details["dtype"]
     return (
         f"the epsilon is {details['before']:.6g} before and 0 in {dtype}, so inputs that are all 0 "
@@ -85,14 +91,18 @@ def _whole_number(details: Details) -> str:
 
 
 def cast_told(reason: Reason, details: Details) -> Told:
-    op, dtype, reach = op_text(reason.after), details["dtype"], details["reach"]
+    op, dtype = op_text(reason.after or reason.before), details["dtype"]
+    if "number" not in details:
+        message = f"{op} casts real numbers to {dtype}, which drops their fractions"
+        return f"{message}; before keeps them", f"remove {op}"
+    reach = details["reach"]
     end = f"; they go to {reach:,.0f}" if isfinite(reach) else ""
     wide = "int64" if dtype in ("int32", "uint32") or 2**31 <= abs(reach) < 2**63 else "int32"
-    return (
-        f"where {_whole_number(details)} is {details['number']:,}, {dtype} makes it "
-        f"{details['becomes']:,}{end}",
-        f"use {wide if 'int' in dtype else 'float32 or an integer type'} in {op}",
-    )
+    message = "where {} is {number:,}, {dtype} makes it {becomes:,}"
+    message = message.format(_whole_number(details), **details)
+    if reason.after is None:
+        return f"{message} in before only{end}", None
+    return message + end, f"use {wide if 'int' in dtype else 'float32 or an integer type'} in {op}"
 
 
 def cast_conditions(reasons: Sequence[Reason]) -> list[str]:
