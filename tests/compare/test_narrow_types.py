@@ -202,3 +202,25 @@ def test_what_is_hashed_needs_its_width(tmp_path, is_swapped):
     old, new = (outputs(path, [ints(2**31)])[0] for path in pair.paths)
     assert old != new
     assert "where an element of i is 2,147,483,648" in told(pair)[1]["message"]
+
+
+@pytest.mark.parametrize(("classes", "verdict"), [(256, "same"), (300, "different")])
+def test_the_place_of_a_maximum_in_a_byte(tmp_path, classes, verdict):
+    before = (
+        f"g (float[1,{classes}] x) => (int64[1,1] j) {{ i = ArgMax<axis=1>(x) j = Identity(i) }}"
+    )
+    pair = Pair(tmp_path, before, before.replace("j = Identity(i)", detour("uint8")))
+    old, new = (outputs(path, [floats(*range(classes))[None]])[0] for path in pair.paths)
+    assert (old == new) == (verdict == "same")
+    assert pair.diff().verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("dtype", "casts"),
+    [("float", "h = Cast<to=10>(i) j = Cast<to=7>(h)"), ("float16", "j = Cast<to=7>(i)")],
+)
+def test_ids_that_are_fed_as_floats(tmp_path, dtype, casts):
+    text = "g ({}[1,6] i) => (float[1,6,2] y) {{ {} y = Gather(table, j) }}"
+    before = text.format("float", "j = Cast<to=7>(i)")
+    pair = Pair(tmp_path, before, text.format(dtype, casts), weights(table=(3000, 2)))
+    assert "where an id is 2,049" in told(pair)[1]["message"]

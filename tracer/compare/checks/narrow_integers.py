@@ -16,8 +16,8 @@ from tracer import dims
 from tracer.compare.pairing.sizing import Sized
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Ledger
-from tracer.compare.steps.bounds import Bounds, only_picks
-from tracer.compare.steps.domains import domain_of, rows_indexed
+from tracer.compare.steps.bounds import Bounds, formulas, only_picks, whole_domain
+from tracer.compare.steps.domains import rows_indexed
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.op_kinds import COMPARISONS, PRODUCTS, function_of, held_dtype
 from tracer.engine.record import Trace
@@ -100,11 +100,12 @@ def _may_narrow(op: Step) -> bool:
     """A quick look, to spare most models a second graph."""
     dtype = op.results[0].fact.dtype if op.results else None
     if isinstance(op.meaning, Cast):
-        is_back = dtype == "int64" and op.operands[0].fact.dtype in FLOATS
-        return is_back or dtype in _HALVES or (dtype in INTEGERS and dtype != "int64")
+        source = op.operands[0].fact.dtype
+        is_narrow = dtype in _HALVES or (dtype in INTEGERS and dtype != "int64")
+        return is_narrow or (dtype == "int64" and source not in ("int32", "int64", "bool"))
     if dtype not in INTEGERS:
         return dtype in _HALVES and isinstance(op.meaning, Range)
-    return dtype != "int64" and function_of(op) in _GROWING and op.results[0].fact.contents is None
+    return dtype != "int64" and function_of(op) in _GROWING and not op.results[0].fact.is_concrete
 
 
 def _same_site(flow: Flow, site: Visit | None) -> Visit | None:
@@ -119,6 +120,8 @@ def _losses(flow: Flow) -> Iterator[Reason]:
         types = [(dtype, site) for dtype, site in types if dtype in _HALVES]
         if op and (isinstance(op.meaning, Cast | Range) or function_of(op) in _GROWING):
             types.insert(0, (held_dtype(ref), op.site))
+        elif not op and (users := flow.users(ref)) and bounds[ref].size < inf:
+            types.insert(0, (held_dtype(ref), users[0].site))
         for dtype, site in types:
             if dtype and (reason := _loss(bounds, ref, whole, dtype)):
                 reason.after = site
@@ -127,9 +130,9 @@ def _losses(flow: Flow) -> Iterator[Reason]:
 
 def _wholes(flow: Flow) -> dict[Ref, _Whole]:
     found = {
-        ref: _Whole(domain_of(flow, ref, dtype).role, ref, True)
+        ref: _Whole(domain.role, ref, True)
         for ref in flow.inputs
-        if ref in flow.data and (dtype := held_dtype(ref)) and dtype in INTEGERS
+        if ref in flow.data and (domain := whole_domain(flow, ref))
     }
     for op in flow.ops:
         if op.results and (whole := _made(flow, op, found)):
@@ -141,7 +144,7 @@ def _made(flow: Flow, op: Step, found: dict[Ref, _Whole]) -> _Whole | None:
     meaning, function, fact = op.meaning, function_of(op), op.results[0].fact
     if isinstance(meaning, TopK) or function.startswith("arg"):
         return _Whole("place", None, True)
-    if fact.dtype == "bool" or fact.contents is not None:
+    if fact.dtype == "bool" or formulas(flow, op.results[0]):
         return None
     if isinstance(meaning, Range):
         steps = [(ref.fact.contents or [None])[0] for ref in op.operands[::2]]
@@ -187,7 +190,7 @@ def _loss(bounds: Bounds, ref: Ref, whole: _Whole, dtype: str) -> Reason | None:
                 return None  # it is a quantity like any other, and may be rounded
             is_detour = any(one.dtype not in _HALVES for one in flow.graph.roundings.get(ref, ()))
             is_sure &= is_detour or not is_open
-    elif is_open and function_of(flow.maker[ref]) in _GROWING:
+    elif is_open and ref in flow.maker and function_of(flow.maker[ref]) in _GROWING:
         is_sure = False
     number = most + 1 if high > most else least - 1
     becomes = as_dtype(np.array(number), dtype).item()
@@ -197,6 +200,7 @@ def _loss(bounds: Bounds, ref: Ref, whole: _Whole, dtype: str) -> Reason | None:
         "most": most,
         "role": whole.role,
         "source": whole.source,
+        "is_input": ref is whole.source and dtype == held_dtype(ref),
         "reach": high if high > most else low,
         "number": number,
         "becomes": int(becomes),

@@ -20,7 +20,7 @@ from tracer.compare.steps.layers import layer_of
 from tracer.compare.steps.op_kinds import PRODUCTS, function_of, held_dtype
 from tracer.compare.steps.slabs import SLAB, first_rows, ranges
 from tracer.compare.thresholds import MASKED_SCORE, ORDINARY_PEAK
-from tracer.ir.dtypes import INTEGERS, integer_range
+from tracer.ir.dtypes import FLOATS, INTEGERS, integer_range
 from tracer.meanings.attention import Attention, Rotary
 from tracer.meanings.creation import Fill, Range
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
@@ -75,16 +75,14 @@ class Bounds:
 
     def _at_hand(self, ref: Ref, op: Step | None) -> Bound | None:
         """The bounds that need none of the operands'."""
-        fact, dtype = ref.fact, held_dtype(ref)
-        if dtype == "bool":
+        if ref.fact.dtype == "bool":
             return Bound(0, 1)
         if ref not in self.flow.data:
             return self._constant(ref)
-        sizes = [one for one in fact.contents or () if isinstance(one, int | dims.Expr)]
-        if sizes and len(sizes) == fact.size:
+        if sizes := formulas(self.flow, ref):
             return Bound(min(map(dims.least, sizes)), max(map(dims.greatest, sizes)))
         if op is None:
-            return self._input(domain_of(self.flow, ref, dtype)) if dtype in INTEGERS else None
+            return (domain := whole_domain(self.flow, ref)) and self._input(domain)
         if isinstance(op.meaning, Softmax) and not op.meaning.log:
             return Bound(0, 1)
         return _of_places(op, ref)
@@ -222,6 +220,23 @@ class Usual(Bounds):
         centre = float(rows.sum()) / len(rows) * (data.low + data.high) / 2
         spread = sqrt(power * (data.low**2 + data.high**2) / 2)
         return Bound(min(centre, 0) - spread, max(centre, 0) + spread)
+
+
+def whole_domain(flow: Flow, ref: Ref) -> Domain | None:
+    """For an input of whole numbers. Ids go as far as their table, whatever type they come in."""
+    dtype = held_dtype(ref)
+    if dtype not in INTEGERS and dtype not in FLOATS:
+        return None
+    wide = domain_of(flow, ref, "int64")
+    if wide.role in ("id", "position") and wide.high < _OPEN:
+        return wide
+    return domain_of(flow, ref, dtype) if dtype and dtype in INTEGERS else None
+
+
+def formulas(flow: Flow, ref: Ref) -> list[dims.Dim]:
+    """A small tensor's elements, if the sizes of the inputs fix them all."""
+    sizes = [one for one in ref.fact.contents or () if isinstance(one, int | dims.Expr)]
+    return sizes if len(sizes) == ref.fact.size and all(map(flow.graph.fixes, sizes)) else []
 
 
 def only_picks(op: Step) -> bool:

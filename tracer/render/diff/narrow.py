@@ -102,7 +102,8 @@ def cast_told(reason: Reason, details: Details) -> Told:
     message = message.format(_whole_number(details), **details)
     if reason.after is None:
         return f"{message} in before only{end}", None
-    return message + end, f"use {wide if 'int' in dtype else 'float32 or an integer type'} in {op}"
+    op = f"the input that {op} reads" if details["is_input"] else op
+    return message + end, f"use {wide if 'int' in dtype else 'float32 or an integer type'} for {op}"
 
 
 def cast_conditions(reasons: Sequence[Reason]) -> list[str]:
