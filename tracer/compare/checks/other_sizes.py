@@ -143,14 +143,14 @@ class OtherSizes:
         like = [edge for edge in edges if edge.size == edges[0].size]
         held = trial.lone if any(like[0] in side for side in trial.lone) else steps
         own = [next((edge for edge in like if edge in side), None) for side in held]
+        ours, theirs = (self._visit(found, side, edge) for side, edge in enumerate(own))
+        region.before = [*dict.fromkeys(filter(None, [*region.before, ours]))]
+        region.after = [*dict.fromkeys(filter(None, [*region.after, theirs]))]
         if reason.kind in _VAGUE:
             is_cut = all(isinstance(one[e].meaning, Slice) for one, e in zip(steps, own) if e)
             reason.kind = "slice" if is_cut and like[0].kind == "bound" else "length"
             reason.details = {**reason.details, "edges": own}
-        if ours := self._visit(found, 0, own[0]):
-            reason.before, region.before = ours, [*dict.fromkeys([ours, *region.before])]
-        if theirs := self._visit(found, 1, own[1]):
-            reason.after, region.after = theirs, [*dict.fromkeys([theirs, *region.after])]
+            reason.before, reason.after = ours or reason.before, theirs or reason.after
 
     def _doubt(self, found: Comparison, edge: Edge, sizes: Sizes) -> None:
         ours, theirs = (self._visit(found, side, edge) for side in (0, 1))
