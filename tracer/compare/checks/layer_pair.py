@@ -10,7 +10,7 @@ from tracer.compare.checks.unequal_sizes import UnequalSizes
 from tracer.compare.faults.scaling import is_line_apart
 from tracer.compare.faults.settings import changed_window
 from tracer.compare.faults.weights import weight_fault
-from tracer.compare.pairing.weights import Relation, relation
+from tracer.compare.pairing.weights import Relation, relation, start_alike
 from tracer.compare.probing.questions import Answer, Link
 from tracer.compare.probing.side import Cone, Side
 from tracer.compare.record import Reason
@@ -23,7 +23,8 @@ from tracer.steps.record import Ref
 
 
 class LayerCheck:
-    def __init__(self, unequal: UnequalSizes, ours: Layer, theirs: Layer) -> None:
+    def __init__(self, unequal: UnequalSizes, ours: Layer, theirs: Layer, is_proved: bool) -> None:
+        """`is_proved`: that they give equal results, should they read the same."""
         self.unequal, self.blame, self.ours, self.theirs = unequal, unequal.blame, ours, theirs
         self.matcher = self.blame.matcher
         self.judge, self.ledger = self.matcher.judge, self.matcher.ledger
@@ -32,7 +33,8 @@ class LayerCheck:
         self.is_known = left.array is not None and right.array is not None
         # Weights that are in the file, but in a form that we cannot read.
         self.is_opaque = not (self.is_known or left.is_absent or right.is_absent)
-        self.weights = relation(ours, theirs) if self.is_known else Relation(True)
+        is_open = self.is_known and not (is_proved and start_alike(ours, theirs))
+        self.weights = relation(ours, theirs) if is_open else Relation(True)
         self.link = LayerLink(ours, theirs, self.weights)
         self.is_shaped = ours.geometry == theirs.geometry
 

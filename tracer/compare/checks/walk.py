@@ -161,7 +161,9 @@ class Walk:
     def _test(self, ours: Step, theirs: Step) -> None:
         before, after = self.anchors
         if theirs in after.layers:
-            check = LayerCheck(self.unequal, before.layers[ours], after.layers[theirs])
+            match = self.proved.matches.get(theirs.results[0])
+            is_proved = match is not None and match.before is ours.results[0]
+            check = LayerCheck(self.unequal, before.layers[ours], after.layers[theirs], is_proved)
             check.run()
             if (proof := self.proved.layers.get(theirs)) and proof.is_assumed:
                 self.is_misled |= not (check.link.is_direct and check.link.arranges_as(proof.way))

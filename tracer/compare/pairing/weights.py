@@ -59,6 +59,17 @@ def relation(before: Layer, after: Layer) -> Relation:
     return moved if moved.holds else found
 
 
+def start_alike(before: Layer, after: Layer) -> bool:
+    """Whether the first rows are equal as they are. Weights that a proof has found equal are then
+    in one order too, and need not be read again."""
+    both = before.slabs(), after.slabs()
+    ends = next(ranges(before.rows, before.rows * before.columns, *both))
+    left, right = (slabs.read(*ends) for slabs in both)
+    found = Closeness()
+    found.add(left, right)
+    return found.holds and bool(np.std(np.asarray(left.array), 1).all())
+
+
 def _rows(layer: Layer) -> Slabs:
     slabs = layer.slabs()
     if not _is_coded(layer):

@@ -14,6 +14,7 @@ from tracer.compare.steps.slabs import SLAB, first_rows
 from tracer.compare.thresholds import CONSTANT_TOLERANCE
 from tracer.ir.constant import Absent, release_behind
 from tracer.meanings.elementwise import Copy
+from tracer.meanings.meaning import Array
 from tracer.meanings.reshaping import Regrouping
 from tracer.meanings.views import View
 from tracer.steps.graph import in_order
@@ -22,6 +23,8 @@ from tracer.steps.record import Ref, Step
 # By the recipes of two large constants. One serves all rounds, and both uses of a tied embedding.
 Compared: TypeAlias = dict[Hashable, Closeness | None]
 
+_UNRELATED = 1.2  # random rows of one length are 1.41 times that apart; rounding to 0 makes it 1
+_FEWEST_SAMPLED = 64
 _SIGNATURE = np.random.default_rng(0).standard_normal(16)
 
 
@@ -42,6 +45,8 @@ class ConstantPairs:
             return False
         if is_exact or "O" in (left.array.dtype.kind, right.array.dtype.kind):
             return bool(np.all(self.sides[0][ours].array == self.sides[1][theirs].array))
+        if (ours.fact.size or 0) > SLAB and _start_apart(left.array, right.array):
+            return False
         found = self._closeness(ours, theirs)
         if found and found.holds and found.is_rounded:
             self.rounded.append(found)
@@ -89,6 +94,14 @@ class ConstantPairs:
             pending += [one for one in zip(ours.operands, theirs.operands) if one not in met]
             met.update(zip(ours.operands, theirs.operands))
         return True
+
+
+def _start_apart(ours: Array, theirs: Array) -> bool:
+    """Whether the first rows are as far apart as unrelated ones, which spares reading a slab."""
+    if ours.shape != theirs.shape or ours.size < _FEWEST_SAMPLED or ours.dtype.kind != "f":
+        return False
+    gap, *sizes = map(np.linalg.norm, (ours - theirs, ours, theirs))
+    return bool(gap > _UNRELATED * max(sizes))
 
 
 def _have_equal_bytes(ours: Ref, theirs: Ref) -> bool:

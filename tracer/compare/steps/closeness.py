@@ -80,6 +80,10 @@ class Closeness:
             return None
         if left.dtype.kind not in "fc" and right.dtype.kind not in "fc":
             return self._counted(left != right, False)
+        if (
+            left.flags.c_contiguous != right.flags.c_contiguous
+        ):  # transposed once, and not each time
+            left, right = np.ascontiguousarray(left), np.ascontiguousarray(right)
         if is_recoded := len(errors) == 2 and have_same_codes(ours, theirs):
             errors = []
         elif len(errors) == 2 and np.all(errors[0] == errors[1]):

@@ -105,8 +105,8 @@ def _of_stored(ref: Ref, axis: int) -> Slabs | None:
             part = rows[:, start * row_bits // 8 : -(-stop * row_bits // 8)].tobytes()
             sizes = _with_size(shape, axis, stop - start)
             array = from_bytes(part, dtype, sizes, constant.high_first)
-        else:
-            array = _cut(mapped, axis, start, stop)
+        else:  # gathered in the file's order, after which a transpose stays within the cache
+            array = np.ascontiguousarray(_cut(mapped, axis, start, stop))
         own = coding
         if own and len(own.scale) > 1 and (own.axis or 0) % len(shape) == axis:
             zeros = own.zero_point[start:stop] if len(own.zero_point) > 1 else own.zero_point
