@@ -281,3 +281,20 @@ def test_the_weights_of_a_quantised_lstm(tmp_path, shift, verdict):
     document = tracer.diff(before, after).to_json()
     assert document["verdict"] == verdict
     assert {one["kind"] for one in document["differences"]} <= {"constant"}
+
+
+@pytest.mark.parametrize("change", [None, other_scale, other_row, other_code])
+def test_layers_that_were_fused_and_then_rounded(tmp_path, change):
+    head, tail = "g (float[4,128] x) => (float[4,24] y) {", "t = Tanh(k) y = Mul(t, q) }"
+    apart = "k = Gemm<transB=1>(x, keys) q = Gemm<transB=1>(x, queries)"
+    fused = """w = DequantizeLinear<axis=0>(codes, scale) r = Reshape(w, shape)
+        f = Gemm<transB=1>(x, r) k, q = Split<axis=1, num_outputs=2>(f)"""
+    rounded = coded(7, 32)
+    if change:
+        change(rounded)
+    given = {"keys": WEIGHTS[:24], "queries": WEIGHTS[24:], "shape": np.array(WEIGHTS.shape)}
+    given |= {"codes": (rounded.codes - 128).astype("int8").reshape(-1, 32)}
+    texts = [f"{head} {body} {tail}" for body in (apart, fused)]
+    document = Pair(tmp_path, *texts, given, scale=rounded.scale.ravel()).diff().to_json()
+    assert document["verdict"] == ("different" if change else "same")
+    assert [one["kind"] for one in document["differences"]] == ["weights"] * bool(change)

@@ -17,7 +17,7 @@ from tracer.compare.probing.questions import Answer, Link, Question
 from tracer.compare.record import Arrangement, Reason
 from tracer.compare.regions.ledger import Piece
 from tracer.compare.steps.flow import Flow
-from tracer.compare.steps.layers import Layer, layer_of, sizes
+from tracer.compare.steps.layers import Layer, layer_of, layers_of, sizes
 from tracer.meanings.blocks import SpaceToBatch
 from tracer.steps.record import Ref, Step
 
@@ -120,7 +120,7 @@ def _readers(flow: Flow, root: Ref) -> list[Layer]:
     ops = [*flow.users(root)]
     for op in ops:
         ops += flow.users(op.results[0]) if op.is_move else ()
-    return [layer for op in ops if (layer := layer_of(flow, op))]
+    return layers_of(flow, ops)
 
 
 def _width(layers: Sequence[Layer]) -> int:

@@ -28,8 +28,9 @@ from tracer.compare.faults.settings import (
     label,
 )
 from tracer.compare.faults.spectra import changed_spectrum
-from tracer.compare.faults.weights import weight_fault, width_fault
+from tracer.compare.faults.weights import part_fault, weight_fault, width_fault
 from tracer.compare.pairing.identical import plain
+from tracer.compare.pairing.parts import misfit_part, part_relation
 from tracer.compare.pairing.weights import relation
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.questions import Answer, Question
@@ -37,7 +38,7 @@ from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
 from tracer.compare.steps.branches import Branch
 from tracer.compare.steps.flow import Flow
-from tracer.compare.steps.layers import layer_of
+from tracer.compare.steps.layers import layers_of
 from tracer.compare.steps.op_kinds import PRODUCTS, is_activation, is_affine, is_clamp_within
 from tracer.compare.thresholds import TOLERANCE
 from tracer.meanings.blocks import SpaceToBatch
@@ -131,16 +132,15 @@ def _by_weights(
     flows: Sequence[Flow], ours: Sequence[Step], theirs: Sequence[Step]
 ) -> Reason | None:
     """One layer on each side, which were run because their results are laid out differently."""
-    layers = [
-        [layer for op in ops if (layer := layer_of(flow, op))]
-        for flow, ops in zip(flows, (ours, theirs))
-    ]
+    layers = [*map(layers_of, flows, (ours, theirs))]
+    if part := misfit_part(*layers):
+        return part_fault(*part)
     if [*map(len, layers)] != [1, 1] or any(one.glimpse.array is None for (one,) in layers):
         return None
     (before,), (after,) = layers
     shapes = [(layer.rows, layer.columns) for layer in (before, after)]
     if shapes[0] != shapes[1]:
-        return width_fault(before, after)
+        return None if part_relation(before, after) else width_fault(before, after)
     found = relation(before, after)
     return None if found.holds else weight_fault(before, after, found)
 

@@ -30,6 +30,12 @@ def weight_fault(before: Layer, after: Layer, found: Relation) -> Reason:
     return Reason(kind, details, found.witness, before.op.site, after.op.site)
 
 
+def part_fault(before: Layer, after: Layer, found: Relation) -> Reason:
+    """Of a few weights of the narrower layer, which is a part of the other."""
+    details = {"changed": found.misfits, "count": min(before.rows, after.rows) * after.columns}
+    return Reason("weights", details, found.witness, before.op.site, after.op.site)
+
+
 def width_fault(before: Layer, after: Layer) -> Reason:
     details = {
         "shapes": [sizes(layer.weights) for layer in (before, after)],

@@ -45,7 +45,7 @@ def relation(before: Layer, after: Layer) -> Relation:
     ours, theirs = _rows(before), _rows(after)
     if _is_coded(before) != _is_coded(after):
         return _fitted_to_codes(before, after)
-    found = _fitted(before, ours, theirs)
+    found = fitted(before, ours, theirs)
     if found.holds or before.rows > _MOST_ROWS or before.columns < 3 or len(found.wrong_rows) < 2:
         return found
     some = spread(before.columns, 256)
@@ -54,7 +54,7 @@ def relation(before: Layer, after: Layer) -> Relation:
     if len(set(rows.tolist())) < len(rows) or (rows == np.arange(len(rows))).all():
         return found
     whole = ours.read(0, before.rows)
-    moved = _fitted(before, Slabs(lambda a, b: whole.moved(lambda m: m[rows[a:b]])), theirs)
+    moved = fitted(before, Slabs(lambda a, b: whole.moved(lambda m: m[rows[a:b]])), theirs)
     moved.rows = rows
     return moved if moved.holds else found
 
@@ -102,14 +102,15 @@ def _fitted_to_codes(before: Layer, after: Layer) -> Relation:
 
         return slabs._replace(read=read)
 
-    found = _fitted(before, centred(0, _rows(before)), centred(1, _rows(after)))
+    found = fitted(before, centred(0, _rows(before)), centred(1, _rows(after)))
     found.shift = means[1] - means[0] * (1 if found.scale is None else found.scale)
     step = 1 if _is_coded(after) else 2 * found.closeness.peak / 255
     found.shift_doubt = step * min(3 / before.columns**0.5, 1)
     return found
 
 
-def _fitted(layer: Layer, ours: Slabs, theirs: Slabs) -> Relation:
+def fitted(layer: Layer, ours: Slabs, theirs: Slabs) -> Relation:
+    """Of two matrices that have the shape of a layer's."""
     count = layer.rows
     scale, doubt = np.ones(count, np.float32), np.zeros(count, np.float32)
     found = Relation(True)

@@ -9,12 +9,14 @@ from typing import TypeAlias
 import numpy as np
 
 from tracer.compare.arrays.tolerance import excess_of, typical
+from tracer.compare.pairing.parts import misfit_part
 from tracer.compare.probing.like_ops import have_unequal_constants
 from tracer.compare.probing.questions import Answer, Link, Question
 from tracer.compare.probing.rare import counted
 from tracer.compare.probing.rounding import Shake, is_rounding
 from tracer.compare.probing.side import Cone, Side
 from tracer.compare.record import RareInput, Witness
+from tracer.compare.steps.layers import layers_of
 from tracer.compare.steps.op_kinds import held_dtype
 from tracer.compare.thresholds import HALF_TOLERANCE, TOLERANCE
 from tracer.ir.dtypes import FLOATS
@@ -62,7 +64,9 @@ class ConePair:
         """After a link that is not exact, a constant may make up for a factor or a shift."""
         flows, ops = [side.flow for side in self.sides], [cone.ops for cone in self.cones]
         is_exact = not any(link.blur for link in self.links.values())
-        return is_exact and have_unequal_constants(flows, ops)
+        if is_exact and have_unequal_constants(flows, ops):
+            return True
+        return misfit_part(*map(layers_of, flows, ops)) is not None
 
     @cached_property
     def has_half(self) -> bool:

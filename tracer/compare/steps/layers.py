@@ -158,6 +158,10 @@ def sizes(ref: Ref) -> tuple[int, ...]:
     return ref.fact.shape  # type: ignore[return-value]
 
 
+def layers_of(flow: Flow, ops: Sequence[Step]) -> list[Layer]:
+    return [layer for op in ops if (layer := layer_of(flow, op))]
+
+
 def layer_of(flow: Flow, op: Step) -> Layer | None:
     meaning = op.meaning
     if not isinstance(meaning, Conv | ConvTranspose | MatMul | Einsum | Gather):

@@ -17,7 +17,7 @@ def weights_told(reason: Reason, details: Details) -> Told:
     changed, count = details["changed"], details["count"]
     if gains := details.get("gains"):
         return f"the weights are scaled by input channel, in the ratios {numbers_text(gains)}", None
-    if changed * 8 <= count:
+    if "likeness" not in details:
         verb = "differs" if changed == 1 else "differ"
         where = f", all in output channel {details['row']}" if "row" in details else ""
         return f"{changed:,} of {plural(count, 'weight')} {verb}{where}", None

@@ -1,0 +1,61 @@
+"""A layer against one that was fused from it and others, as queries, keys and values are."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import islice, product
+
+import numpy as np
+
+from tracer.compare.arrays.tolerance import spread
+from tracer.compare.pairing.weights import Relation, fitted, unit
+from tracer.compare.steps.known import Known
+from tracer.compare.steps.layers import Layer
+from tracer.compare.steps.slabs import Slabs
+
+_ALIKE = 0.9  # median |cosine| of a few rows: int4 weights stay above this
+_FEWEST_COLUMNS = 8
+_MOST_PAIRS = 16
+
+
+def part_relation(before: Layer, after: Layer) -> Relation | None:
+    """Of the narrower layer's rows and a run of the wider one's, if any run is like them."""
+    narrow, wide = sorted((before, after), key=lambda layer: layer.rows)
+    if narrow.rows == wide.rows or not narrow.columns == wide.columns >= _FEWEST_COLUMNS:
+        return None
+    if any(layer.glimpse.array is None or layer.kind == "table" for layer in (narrow, wide)):
+        return None
+    rows, columns = spread(narrow.rows, 7), spread(narrow.columns, 61)
+    every = unit(wide.sample(np.arange(wide.rows), columns))
+    cosines = abs(unit(narrow.sample(rows, columns)) @ every.T)
+    first = int(np.median(cosines.argmax(1) - rows))
+    if not 0 <= first <= wide.rows - narrow.rows:
+        return None
+    if np.median(cosines[np.arange(len(rows)), first + rows]) < _ALIKE:
+        return None
+    both = narrow.slabs(), _from_row(wide, first)
+    return fitted(narrow, *(both if narrow is before else both[::-1]))
+
+
+def misfit_part(
+    ours: Sequence[Layer], theirs: Sequence[Layer]
+) -> tuple[Layer, Layer, Relation] | None:
+    """A part that differs in a few rows. One that differs in all may have taken in a norm."""
+    for before, after in islice(product(ours, theirs), _MOST_PAIRS):
+        found = part_relation(before, after)
+        is_local = found and 0 < 2 * len(found.wrong_rows) < min(before.rows, after.rows)
+        if found and is_local and not found.closeness.may_be_tuned:
+            return before, after, found
+    return None
+
+
+def _from_row(layer: Layer, first: int) -> Slabs:
+    slabs = layer.slabs()
+
+    def read(start: int, stop: int) -> Known:
+        early = (first + start) % slabs.unit
+        end = min(first + stop + -(first + stop) % slabs.unit, layer.rows)
+        whole = slabs.read(first + start - early, end)
+        return whole.moved(lambda rows: rows[early : early + stop - start])
+
+    return Slabs(read, 1, slabs.is_across)
