@@ -10,6 +10,7 @@ from tests.steps.attention import (
     CAUSAL,
     FLAGS,
     HEADER,
+    REPEATED,
     TILED,
     WEIGHTS,
     WINDOW,
@@ -178,3 +179,32 @@ def test_attention_by_lengths_needs_right_padding_and_its_mask(mask, tmp_path):
         assert "each row of m is ones and then zeros" in conditions(pair)
     else:
         assert "lost its mask" in pair.diff().to_json()["differences"][0]["message"]
+
+
+@pytest.mark.parametrize(("number", "verdict"), [(-1e4, "same"), (-30, "different")])
+def test_probes_outweigh_only_a_mask_that_is_too_mild(number, verdict, tmp_path):
+    unproved = "size = Abs(s) none = Sub(size, size) same = Add(s, none) "
+    masking = unproved + "bias = Where(flags, zero, low) z = Add(same, bias)"
+    bodies = [FLAGS + spelt(one) for one in (hiding("never", "flags"), masking)]
+    texts = [text(body) for body in bodies]
+    pair = Pair(tmp_path, *texts, WEIGHTS | {"scale": floats(2)}, low=floats(number))
+    assert agree(pair, [3 * FEEDS[0], 3 * FEEDS[1], *FEEDS[2:]]) == (verdict == "same")
+    assert pair.diff().verdict == verdict
+
+
+def test_a_fault_in_one_layer_does_not_take_in_the_others_that_share_its_mask(tmp_path):
+    def layers(step):
+        blocks = " ".join(step.format(n=n, m=n + 1) for n in range(3))
+        start = f"{BOTH} bias = Where(kept, zero, lowest) {REPEATED} x0 = Identity(q)"
+        return text(f"{start} {blocks} y = Identity(x3)")
+
+    fused = "a{n} = Attention(x{n}, k, v, kept) x{m} = MatMul(a{n}, w{n})"
+    apart = """t{n} = Transpose<perm=[0,1,3,2]>(kr) s{n} = MatMul(x{n}, t{n}) r{n} = Mul(s{n}, f{n})
+        z{n} = Add(r{n}, bias) e{n} = Softmax(z{n}) a{n} = MatMul(e{n}, vr)
+        x{m} = MatMul(a{n}, w{n})"""
+    given = WEIGHTS | weights(w0=(8, 8), w1=(8, 8), w2=(8, 8))
+    given |= {"f0": WEIGHTS["scale"], "f1": WEIGHTS["scale"], "f2": floats(1)}
+    pair = Pair(tmp_path, layers(fused), layers(apart), given)
+    assert not agree(pair, FEEDS)
+    (fault,) = pair.diff().to_json()["differences"]
+    assert "r2" in fault["after"] and {"e0", "e1"}.isdisjoint(fault["after"])

@@ -111,6 +111,13 @@ CASES = {
     "causal and padding": [
         BOTH + fused("kept"),
         BOTH + spelt(hiding("never"), guard="nan = IsNaN(e) w = Where(nan, zero, e)"),
+        BOTH
+        + spelt(
+            hiding("never"),
+            guard="""gone = Equal(z, never) left = Not(gone) some = ReduceMax(left, last)
+                none = Not(some) zs = Shape(z) zeros = ConstantOfShape(zs)
+                w = Where(none, zeros, e)""",
+        ),
         FLAGS
         + spelt("""later = Greater(keys, queries) s2 = Where(later, lowest, s)
             bias = Where(flags, zero, low) z = Add(s2, bias)"""),

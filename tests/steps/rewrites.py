@@ -85,6 +85,10 @@ CASES = {
         "m = ReduceMax(x, last) n = Expand(m, second) s = Shape<start=3>(x) y = Expand(n, s)",
     ],
     "root": ["a = Sqrt(x) y = Reciprocal(a)", "a = Sqrt(x) y = Div(one, a)"],
+    "filled": [
+        "s = Shape(x) y = ConstantOfShape(s)",
+        "s = Shape(x) y = Expand(zero, s)",
+    ],
     "square": ["y = Mul(x, x)", "y = Pow(x, two)"],
     "cast": ["y = Cast<to=6>(x)", in_last("u = Cast<to=6>(t)")],
     "line": [
@@ -179,6 +183,10 @@ CASES = {
     "dense": [
         in_last("u = MatMul(t, dense)"),
         'y = Einsum<equation="nchw,co->nohw">(x, dense)',
+        in_last(
+            "s = Shape<end=2>(t) k = Concat<axis=0>(s, second, second) e = Expand(dense, k)"
+            " u = MatMul(t, e)"
+        ),
         in_last(
             "s = Shape<end=3>(t) k = Concat<axis=0>(s, five) a = Reshape(t, rows)"
             " c = Gemm<alpha=2.0>(a, dense) u = Reshape(c, k)"

@@ -60,6 +60,9 @@ NO_LIMIT = 1e30
 NO_LIMIT_IN_HALF = 6e4
 # A score this low counts as masked. The mildest mask in use adds -10,000.
 MASKED_SCORE = -3e3
+# Attention is probed on elements up to this size. Scores grow as its square, and on larger ones
+# would outweigh that mask, as they do in no trained model.
+ATTENTION_SCALE = 3.0
 
 # A folded batch norm may be off by this factor, which is one step of float16. Keras raises an
 # epsilon of 1e-5 to 1.001e-5, and that moves a dead channel by half as much.

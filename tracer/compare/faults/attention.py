@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tracer import dims
 from tracer.compare.proof.twins import Twins
+from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Ledger, Piece
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import layer_of
 from tracer.ir.graph import Node
-from tracer.meanings.attention import Rotary
+from tracer.meanings.attention import Attention, Rotary
 from tracer.meanings.meaning import Array
 from tracer.meanings.movement import BroadcastTo, Concat, Tile
+from tracer.meanings.reduce import Softmax
 from tracer.steps.graph import StepGraph
 from tracer.steps.passes.angles import looked_up, unmoved
 from tracer.steps.passes.attention import PlainAttention
@@ -27,6 +28,7 @@ from tracer.steps.record import Step
 _NEAR = 2e-3  # two settings that float16 may have rounded apart
 # Kinds that name a cause of their own. Others say what the ops do, and not what that means.
 _SPECIFIC = ("weights", "weight-order", "weight-shape", "epsilon", "attention")
+_OF_LONE_OPS = ("op", "added", "activation")
 
 Told = dict[str, Any]
 
@@ -40,7 +42,10 @@ def name_attention_faults(ledger: Ledger, twins: Twins) -> None:
         if told := next((changes[node] for node in reached if node in changes), None):
             first = piece.faults[0]
             where = {key: first.details[key] for key in ("rare", "scale") if key in first.details}
-            piece.faults[0] = replace(first, kind="attention", details=where | told)
+            # Against a fused op, the first op that only one side has is as good as any.
+            ends = [op.site for op in piece.after if isinstance(op.meaning, Attention | Softmax)]
+            at = ends[0] if ends and first.kind in _OF_LONE_OPS else first.after
+            piece.faults[0] = Reason("attention", where | told, first.witness, first.before, at)
 
 
 def _ops(ledger: Ledger, piece: Piece) -> list[Step]:

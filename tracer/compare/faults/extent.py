@@ -12,7 +12,9 @@ from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Piece
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.op_kinds import is_affine
+from tracer.meanings.attention import Attention
 from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.reduce import Softmax
 from tracer.steps.record import Ref, Step
 
 _MOST_TENSORS = 8  # that are looked at, going back from a cone
@@ -33,7 +35,15 @@ def widen(matcher: Matcher, piece: Piece, reason: Reason, cones: tuple[Cone, Con
         ops += [op for leaf in cone.leaves for op in _earlier_moves(flow, leaf)]
     ops += [op for op in cone.ops if op.site is reason.after or not piece.after]
     for op in ops:
-        ledger.join(piece, ledger.owner.get(op))
+        # All layers read one mask, which belongs with the first of them.
+        if not (_attends(piece) and _attends(ledger.owner.get(op))):
+            ledger.join(piece, ledger.owner.get(op))
+
+
+def _attends(piece: Piece | None) -> bool:
+    return (
+        any(isinstance(op.meaning, Attention | Softmax) for op in piece.after) if piece else False
+    )
 
 
 def is_affine_cone(flow: Flow, cone: Cone) -> bool:

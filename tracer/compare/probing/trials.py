@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from types import UnionType
 
 import numpy as np
 
@@ -28,11 +29,13 @@ from tracer.compare.steps.op_kinds import (
     is_discrete,
     picks_extreme,
 )
-from tracer.compare.thresholds import LARGE_INTEGER
+from tracer.compare.thresholds import ATTENTION_SCALE, LARGE_INTEGER
+from tracer.meanings.attention import Attention
+from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Concat, Pad
-from tracer.meanings.reduce import Norm
+from tracer.meanings.reduce import Norm, Softmax
 from tracer.steps.record import Ref, Step
 
 _SCALES = (0.005, 2.0, 20.0)  # of an ordinary element
@@ -60,9 +63,18 @@ def scales(ops: Sequence[Step], ahead: Sequence[Step]) -> list[tuple[float, int]
         found += np.geomspace(0.02, 10, count).tolist()
     elif max([op.results[0].fact.size or 0 for op in ops], default=0) < 64:
         found *= 3
+    if _attends(ops):
+        found = [*dict.fromkeys([min(scale, ATTENTION_SCALE) for scale in found])]
     # The largest of many random numbers is never negative, though that of real data can be.
     signed = [(2.0, -1), (2.0, 1)] if any(map(picks_extreme, ops)) else []
     return [(scale, 0) for scale in found] + signed
+
+
+def _attends(ops: Sequence[Step]) -> bool:
+    def has(kind: type | UnionType) -> bool:
+        return any(isinstance(op.meaning, kind) for op in ops)
+
+    return has(Attention) or (has(Softmax) and has(MatMul | Einsum))
 
 
 def _work(ops: Sequence[Step]) -> int:

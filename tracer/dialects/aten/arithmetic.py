@@ -75,7 +75,8 @@ def test(op: Lowering, x: Ref) -> Ref:
 @rule(" ".join(_TO_REAL))
 def to_real(op: Lowering, x: Ref) -> Ref:
     dtype = floating(x.fact.dtype) if op.name == "angle" else x.fact.dtype
-    return op.emit(Pointwise(_TO_REAL[op.name], dtype=real_of(dtype)), x)
+    real = real_of(dtype)
+    return op.emit(Pointwise(_TO_REAL[op.name], dtype=None if real == x.fact.dtype else real), x)
 
 
 @rule(" ".join(_TO_FLOAT))

@@ -19,9 +19,10 @@ from tracer.dims import Dim, product
 from tracer.facts.fact import Fact, Shape
 from tracer.meanings.attention import Attention
 from tracer.meanings.contract import MatMul
+from tracer.meanings.creation import Fill
 from tracer.meanings.movement import BroadcastTo, Tile
-from tracer.meanings.reduce import Softmax
-from tracer.meanings.views import Digits, digits, of_pieces, quotient, reshaping
+from tracer.meanings.reduce import Reduce, Softmax
+from tracer.meanings.views import Digits, View, digits, of_pieces, quotient, reshaping
 from tracer.steps.applying import literal
 from tracer.steps.passes.affines import MUL, scalar
 from tracer.steps.passes.cases import Cases, cases_of
@@ -112,10 +113,28 @@ def _is_batched(graph: Rewriter, step: Step | None) -> bool:
 
 
 def _guarded(graph: Rewriter, weights: Ref) -> Ref | None:
-    """x, for where(isnan(x), 0, x)"""
+    """x, for where(isnan(x), 0, x). For x = softmax(s), that test may be all(s == -inf)."""
     parts = operands_of(graph, weights, "where")
-    is_guard = parts and argument_of(graph, parts[0], "isnan") is parts[2]
-    return parts[2] if is_guard and graph.number(parts[1]) == 0 else None
+    if not parts or not _is_all(graph, parts[1], 0):
+        return None
+    if argument_of(graph, parts[0], "isnan") is parts[2]:
+        return parts[2]
+    negated = argument_of(graph, parts[0], "not")
+    row, softmax = graph.maker(negated or parts[0]), graph.maker(parts[2])
+    if not (row and softmax and isinstance(softmax.meaning, Softmax)):
+        return None
+    functions = ("any", "max") if negated else ("all", "min")
+    is_row = row.meaning in [Reduce(one, softmax.meaning.axes, keep=True) for one in functions]
+    test = operands_of(graph, row.operands[0], "not_equal" if negated else "equal")
+    is_test = test and test[0] is softmax.operands[0] and graph.number(test[1]) == -inf
+    return parts[2] if is_row and is_test else None
+
+
+def _is_all(graph: Rewriter, ref: Ref, number: float) -> bool:
+    """A filled tensor is not worked out: it may be as large as the scores."""
+    while (step := graph.step_of(ref)) and isinstance(step.meaning, BroadcastTo | Fill | View):
+        ref = step.operands[isinstance(step.meaning, Fill)]
+    return graph.number(ref) == number
 
 
 def _runs(view: Digits, source: Shape) -> list[list[int]] | None:

@@ -15,7 +15,7 @@ import numpy as np
 from tracer import dims
 from tracer.facts.fact import Fact, Shape
 from tracer.ir.dtypes import FLOATS
-from tracer.meanings.creation import Fill, Range
+from tracer.meanings.creation import Range
 from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.indexing import Gather, GatherND
 from tracer.meanings.meaning import Array, Meaning
@@ -36,7 +36,7 @@ _COUNTERS = ("int32", "int64")
 _ORDERS = {"greater_equal": (1, 0), "greater": (1, -1), "less_equal": (-1, 0), "less": (-1, -1)}
 _FUNCTIONS = {*_ORDERS, "equal", "not_equal", "add", "sub", "mul", "neg", "min", "max", "where"}
 _FUNCTIONS |= {"and", "or", "not", "bit_and", "bit_or", "bit_not", "clip"}
-_READ = Cast | BroadcastTo | Tile | Slice | Range | Fill | Gather | GatherND | Concat
+_READ = Cast | BroadcastTo | Tile | Slice | Range | Gather | GatherND | Concat
 
 Test: TypeAlias = Line | Read  # holds where a Line is not negative, and where an element is not 0
 
@@ -125,7 +125,7 @@ def _stored(graph: Rewriter, ref: Ref) -> Reading:
 
 def _made(graph: Rewriter, step: Step, known: Mapping[Ref, Reading]) -> Reading:
     meaning, shape = step.meaning, step.results[0].fact.shape or ()
-    first, *others = given = [known[ref] for ref in step.operands]
+    first, *_ = given = [known[ref] for ref in step.operands]
     source, lines = step.operands[0].fact.shape or (), [x for x in given if isinstance(x, Line)]
     if isinstance(meaning, Range):
         is_counter = len(lines) == 3 and step.results[0].fact.dtype in _COUNTERS
@@ -146,8 +146,6 @@ def _made(graph: Rewriter, step: Step, known: Mapping[Ref, Reading]) -> Reading:
             at = axis % len(shape) - len(shape)
             places[at] = Line((), start).plus(places[at], gap)
         return _moved(first, places)
-    if isinstance(meaning, Fill):
-        return others[0]
     stretched = step.operands if isinstance(meaning, Pointwise) else step.operands[:1]
     pairs = [pair for ref in stretched for pair in zip((ref.fact.shape or ())[::-1], shape[::-1])]
     if any(own not in (1, size) for own, size in pairs) or isinstance(first, list):

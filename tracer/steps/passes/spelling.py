@@ -11,10 +11,13 @@ from tracer import dims
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import FLOATS
-from tracer.meanings.elementwise import PerChannel, Pointwise
+from tracer.meanings.contract import MatMul
+from tracer.meanings.creation import Fill
+from tracer.meanings.elementwise import Copy, PerChannel, Pointwise
 from tracer.meanings.indexing import Gather
 from tracer.meanings.movement import BroadcastTo, Concat, Reverse, Split, with_size
 from tracer.meanings.reduce import BatchNorm, Norm, Reduce, Softmax
+from tracer.meanings.reshaping import Regrouping
 from tracer.meanings.resize import Resize
 from tracer.meanings.slicing import Crop, Slice
 from tracer.meanings.views import reshaping
@@ -42,6 +45,30 @@ def _unstretched(graph: Rewriter, step: Step) -> Ref | None:
     if operands == [*step.operands] or graph.shape(result) is None:
         return None
     return graph.emit(replace(meaning, broadcasts=True), *operands, fact=result.fact)
+
+
+def _shared_weights(graph: Rewriter, step: Step) -> Ref | None:
+    """x @ broadcast_to(w, batch) = x @ w, as PyTorch decomposes a layer on data with gaps"""
+    data, weights, *others = step.operands
+    stretch, shape = graph.step_of(weights), graph.shape(weights)
+    while stretch and isinstance(stretch.meaning, Copy | Regrouping):
+        is_idle = stretch.operands[0].fact.shape == shape
+        stretch = graph.step_of(stretch.operands[0]) if is_idle else None
+    if not (stretch and shape and type(stretch.meaning) is BroadcastTo) or len(shape) < 3:
+        return None
+    matrix = stretch.operands[0]
+    if matrix.fact.shape != shape[-2:] or (data.fact.shape or ())[:-2] != shape[:-2]:
+        return None
+    return graph.emit(step.meaning, data, matrix, *others, fact=step.results[0].fact)
+
+
+def _filled(graph: Rewriter, step: Step) -> Ref | None:
+    """fill(shape, x) = broadcast_to(x, shape)"""
+    shape, value = graph.shape(step.results[0]), step.operands[1]
+    if shape is None or value.fact.size != 1:
+        return None
+    value = viewed(graph, value, reshaping(()))
+    return graph.emit(BroadcastTo(), value, integers(shape), fact=step.results[0].fact)
 
 
 def _inverse(graph: Rewriter, step: Step) -> Ref | None:
@@ -282,5 +309,7 @@ spelling = Pass(
         (Crop, _slice),
         (Split, _split),
         (Gather, _pick),
+        (MatMul, _shared_weights),
+        (Fill, _filled),
     ],
 )
