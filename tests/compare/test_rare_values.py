@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 from tests.compare.graphs import Pair, floats, ints, outputs, weights
+from tracer import load
+from tracer.compare.models import compare
+from tracer.engine.record import Options
 
 NUMBERS = {"zero": 0, "one": 1, "two": 2, "three": 3, "half": 0.5, "tenth": 0.1, "fifth": 0.2}
 NUMBERS |= {"third": 1 / 3, "ten": 10, "limit": 0.3, "far": 1e5, "farther": 2e5, "six": 6}
@@ -13,6 +16,9 @@ GIVEN |= {f"i{n}": np.array(n) for n in (0, 1, 2, 3, 7, 511, 998, 999, 50256, 50
 GIVEN |= weights(table=(1000, 4), dense=(8, 8), bias=(8,), gamma=(8,), rates=(8,))
 GIVEN |= {"last": ints(-1), "caps": np.linspace(100, 900, 8, dtype="float32"), "k": ints(1)}
 GIVEN["caps2"] = GIVEN["caps"] + np.eye(8, dtype="float32")[5] * 30
+GIVEN |= {"sure": floats(0.999), "surer": floats(0.99901), "hundred": floats(100)}
+GIVEN["swapped"] = GIVEN["caps"][[0, 1, 2, 4, 3, 5, 6, 7]]
+GIVEN["folded"] = GIVEN["gamma"][:, None] * GIVEN["dense"]
 REALS, WHOLES = "float[2,8] x", "int64[2,8] x"
 EMBED = "e = Gather(table, x) u = Unsqueeze(m, last) "
 TURN = "f = Cast<to=1>(p) a = Mul(f, rates) y = Cos(a)"
@@ -35,6 +41,37 @@ def parts_on(pair, inputs, *values):
 
 
 DIFFERENT = [
+    (
+        REALS,
+        "m = ReduceMax(x, last) s = Add(m, x) y = LessOrEqual(s, far)",
+        "m = ReduceMax(x, last) s = Add(m, x) [bad] y = Less(s, far)",
+        *(5e4, "before tests x <= 100000; after tests x < 100000"),
+    ),
+    (
+        REALS,
+        "s = Softmax(x) y = Greater(s, sure)",
+        "s = Softmax(x) [bad] y = Greater(s, surer)",
+        *([8.8577, *[0] * 7], "before tests x > 0.999; after tests x > 0.99901"),
+    ),
+    (REALS, "y = Greater(x, caps)", "[bad] y = Greater(x, swapped)", 500, "2 of its 8 elements"),
+    (
+        REALS,
+        "s = ReduceMax(x, last) a = Add(s, tiny) y = Div(x, a)",
+        "s = ReduceMax(x, last) [bad] y = Div(x, s)",
+        *(0, "before adds an epsilon of 1e-09; after adds none; they part where x is 0"),
+    ),
+    (
+        REALS,
+        "s = Sigmoid(x) c = Max(s, tiny) y = Log(c)",
+        "s = Sigmoid(x) [bad] c = Max(s, small) y = Log(c)",
+        *(-14, "after clamps to at least 1e-05"),
+    ),
+    (
+        REALS,
+        "a = Div(x, far) t = Tanh(a) y = Mul(t, far)",
+        "a = Div(x, far) [bad] y = Mul(a, far)",
+        *(2e5, "before applies tanh; after does not"),
+    ),
     (
         *(REALS, "y = Greater(x, zero)", "[bad] y = GreaterOrEqual(x, zero)", 0),
         "before tests x > 0; after tests x >= 0; they part where x is 0",
@@ -84,7 +121,7 @@ DIFFERENT = [
         "y = Identity(x)",
         "[bad] y = Abs(x)",
         -1,
-        "on some values of x that lie within 3 of 0",
+        "where x is -1",
     ),
     (REALS, "y = Round(x)", "a = Add(x, half) [bad] y = Floor(a)", 0.5, "rounds to even"),
     (
@@ -158,6 +195,17 @@ def test_a_rare_value_parts_them(tmp_path, inputs, before, after, value, words):
 
 
 SAME = [
+    (
+        REALS,
+        "a = Add(x, far) y = Relu(a)",
+        "a = Add(x, far) b = Abs(a) c = Add(b, a) y = Mul(c, half)",
+    ),
+    (
+        REALS,
+        "t = Tanh(x) d = MatMul(t, dense) y = Min(d, hundred)",
+        "t = Tanh(x) y = MatMul(t, dense)",
+    ),
+    (REALS, "s = Softmax(x) y = Greater(s, two)", "s = Softmax(x) y = Greater(s, three)"),
     (REALS, "y = Greater(x, zero)", "m = LessOrEqual(x, zero) y = Not(m)"),
     (REALS, "a = Sub(x, tenth) y = Greater(a, fifth)", "y = Greater(x, limit)"),
     (REALS, "a = Mul(x, three) y = Greater(a, one)", "y = Greater(x, third)"),
@@ -208,7 +256,8 @@ def test_no_valid_value_parts_them_beyond_rounding(tmp_path, inputs, before, aft
     pair = pair_of(tmp_path, inputs, before, after)
     assert not parts_on(pair, inputs, [0, 1, 1] if inputs == WHOLES else [-1.27, 0.71, 2.13])
     found = pair.diff().to_json()
-    assert (found["verdict"], found["conditions"]) == ("same", []), pair.diff()
+    assert found["verdict"] == "same", pair.diff()
+    assert all("float32 holds exactly" in text for text in found["conditions"])
 
 
 def test_a_guard_that_only_nan_in_the_input_needs(tmp_path):
@@ -233,3 +282,82 @@ def test_masks_that_part_only_where_all_keys_are_masked(tmp_path, before):
     found = pair.diff().to_json()
     assert found["verdict"] == "same"
     assert any("masked" in text for text in found["conditions"])
+
+
+def test_unequal_numbers_that_nothing_reaches_or_rules_out(tmp_path):
+    text = "n = LpNormalization(x) y = Greater(n, {})"
+    found = pair_of(tmp_path, REALS, text.format("two"), text.format("three")).diff().to_json()
+    assert [one["kind"] for one in found["undecided"]] == ["unreached"]
+
+
+def test_floats_that_hold_ids_or_a_mask_get_valid_values(tmp_path):
+    plain = "c = Cast<to=7>(x) y = Gather(table, c)"
+    wrapped = "c = Cast<to=7>(x) n = Less(c, i0) w = Where(n, i7, c) y = Gather(table, w)"
+    assert pair_of(tmp_path, REALS, plain, wrapped).diff().verdict == "same"
+    added = "o = Sub(one, mask) m = Mul(o, low) s = Add(x, m) y = Softmax(s)"
+    chosen = "c = Equal(mask, zero) s = Where(c, low, x) y = Softmax(s)"
+    assert pair_of(tmp_path, REALS + ", float[2,8] mask", added, chosen).diff().verdict == "same"
+
+
+def test_a_clamp_ahead_of_a_layer_that_took_in_a_scale(tmp_path):
+    before = "c = Min(x, far) m = Mul(c, gamma) y = MatMul(m, dense)"
+    pair = pair_of(tmp_path, REALS, before, "y = MatMul(x, folded)")
+    assert parts_on(pair, REALS, 2e5) and not parts_on(pair, REALS, [1, 2, -3])
+    assert pair.diff().verdict == "different"
+
+
+def test_complex_values(tmp_path):
+    torch = pytest.importorskip("torch")
+
+    def saved(name, function):
+        module = type("Net", (torch.nn.Module,), {"forward": lambda _, x: function(x)})()
+        torch.export.save(torch.export.export(module, (torch.ones(2, 8) * 1j,)), tmp_path / name)
+        return load(tmp_path / name)
+
+    before = saved("a.pt2", lambda x: x + x + x)
+    afters = saved("b.pt2", lambda x: x * 3), saved("c.pt2", lambda x: x + x + x.conj())
+    assert [compare(before, one, Options()).verdict for one in afters] == ["same", "different"]
+
+
+# For each threshold: the inputs, two models with a number `n`, and an `n` on either side of it.
+CLAMPED = "y = Relu(x)", "r = Relu(x) y = Min(r, n)"
+SIDES = {
+    "LAST_DIGITS": (REALS, "y = Greater(x, tenth)", "y = Greater(x, n)", 0.10000003, 0.1000005),
+    "SWAYS": (
+        REALS,
+        "a = Add(x, big) y = Sub(a, big)",
+        "a = Add(x, n) y = Sub(a, big)",
+        *(1000.125, 1000.2),
+    ),
+    "NO_LIMIT": (REALS, *CLAMPED, 2e30, 5e29),
+    "NO_LIMIT_IN_HALF": ("float16[2,8] x", *CLAMPED, 64504, 3e4),
+    "MASKED_SCORE": (
+        "float[2,8] x, bool[2,8] z",
+        "s = Where(z, x, n) y = Softmax(s)",
+        "t = Where(z, zero, n) m = Add(x, t) y = Softmax(m)",
+        *(-1e4, -1e3),
+    ),
+    "LEAST_AIM": (
+        REALS,
+        "l = ReduceL2(x, last) c = Max(l, tiny) y = Div(x, c)",
+        "l = ReduceL2(x, last) c = Max(l, n) y = Div(x, c)",
+        *(5e-7, 2e-6),
+    ),
+    "LARGE_INTEGER": (
+        WHOLES,
+        "f = Cast<to=1>(x) d = Div(f, n) y = Mul(d, n)",
+        "f = Cast<to=1>(x) d = Div(f, n) s = Mul(d, d) c = Mul(s, d) a = Add(d, c) y = Mul(a, n)",
+        *(5e6, 1e6),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SIDES)
+def test_both_sides_of_a_threshold(tmp_path, name):
+    inputs, before, after, *numbers = SIDES[name]
+    texts = [f"g ({inputs}) => (y) {{ {body} }}" for body in (before, after)]
+    dtype, verdicts = "float16" if "float16" in inputs else "float32", []
+    for number in numbers:
+        given = GIVEN | {"n": np.array(number, dtype), "big": floats(1000.123)}
+        verdicts.append(Pair(tmp_path, *texts, given).diff().verdict)
+    assert verdicts == ["same", "different"]

@@ -5,7 +5,6 @@ This settles what a converter moved across a layer: a permutation, a scale or a 
 
 from __future__ import annotations
 
-from itertools import chain
 from math import prod
 from typing import Any
 
@@ -91,8 +90,7 @@ def _holds_on_other_values(
     make, search = link.as_link().make, Search(pair, probes)
     misfit, size = np.std(usual[1] - make(usual[0])), np.std(usual[1]) or 1
     is_clamped = not CLAMPS.isdisjoint(map(function_of, pair.ops))
-    rescaled = search.rescaled([(0.005, 0), *[(20.0, 0)] * is_clamped])
-    for leaves in chain((leaves for _, leaves in rescaled), search.at_suspects()):
+    for leaves in search.other_leaves((0.005, 20.0) if is_clamped else (0.005,)):
         if arrays := pair.replayed(leaves):
             growth = max(np.std(arrays[1]) / size, 1)
             if np.std(arrays[1] - make(arrays[0])) > growth * (5 * misfit + 10 * TOLERANCE * size):

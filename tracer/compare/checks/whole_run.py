@@ -1,6 +1,8 @@
 """A second opinion on a difference: both small models, run whole on the same inputs.
 
-A converter may undo in one layer what it did in another, further apart than a walk looks.
+A converter may undo in one layer what it did in another, further apart than a walk looks. These
+inputs are ordinary ones, so they can make a fault undecided and never "same", and have no say on a
+fault that shows only on rare values.
 """
 
 from __future__ import annotations

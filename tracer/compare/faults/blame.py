@@ -46,7 +46,8 @@ class Blame:
         reached = [*cones[1].leaves, *[ref for op in cones[1].ops for ref in op.results]]
         if answer.status == "undecided":
             piece = self.matcher.claim(question.before, question.after)
-            piece.doubts.append(self._unknown(cones))
+            unreached = answer.rare and Reason("unreached", {"rare": answer.rare})
+            piece.doubts.append(unreached or self._unknown(cones))
             return piece
         if any(ref in self.spoiled for ref in reached):
             piece = self.ledger.claim(cones[0].ops, cones[1].ops)
@@ -137,7 +138,7 @@ class Blame:
     ) -> bool:
         for suspect, answer in self._trials(question, cones, found.rare is not None):
             if answer.status == "same":
-                self._repair(suspect, question, cones, readers)
+                self._repair(suspect, question, cones, readers, found)
                 return True
         return False
 
@@ -165,12 +166,16 @@ class Blame:
         question: Question,
         cones: tuple[Cone, Cone],
         readers: Sequence[Step],
+        outer: Answer | None = None,
     ) -> None:
         before, after, way = suspect
         judge, inner = self.judge, Question(before, after, way.apply, is_inner=True)
         leaves = self._cones(before, after)[0].leaves
         old, is_leaf = judge.links.get(after), after in cones[1].leaves
-        piece = self.fault(inner, judge.answer(inner), ())
+        answer = judge.answer(inner)
+        if outer and outer.rare and not answer.rare:  # it matters only on that input
+            answer.rare, answer.witness = outer.rare, outer.witness
+        piece = self.fault(inner, answer, ())
         was_cut = before in judge.before.cuts
         self.matcher.tie(after, Link(before, way.apply), None if is_leaf else way)
         kinds = {reason.kind for reason in piece.faults}

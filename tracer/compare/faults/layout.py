@@ -30,6 +30,7 @@ def misplaced(
     if {link and link.before for link in twins} != {*cones[0].leaves}:
         return None
     is_mixed = answer.arrays is not None and is_shuffle(*answer.arrays)
+    is_mixed &= not answer.rare or any(moves)  # a few flags are soon a shuffle of others
     cure = _cure(matcher, question, answer, cones[1])
     if not cure and not is_mixed:
         return None

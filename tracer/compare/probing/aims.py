@@ -19,7 +19,8 @@ from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
 _MOST_VALUES = 6  # of one mark
-_ORDINARY = 50.0  # random probes pass a clamp up to here
+_ORDINARY = 10.0  # the scales that are tried reach this many times as far as the first probe
+_FEWEST = 16  # elements
 
 
 class Target(NamedTuple):
@@ -31,6 +32,7 @@ class Target(NamedTuple):
     is_suspect: bool
     is_needed: bool  # random probes are unlikely to stand in for it
     is_jump: bool
+    is_rivalled: bool  # a like op of the other side has another number
 
 
 class Aims:
@@ -38,7 +40,7 @@ class Aims:
         self, roots: Roots, after: Side, cones: Sequence[Cone], links: Mapping[Ref, Link]
     ) -> None:
         self._roots, self._sides, self._links = roots, (roots.side, after), links
-        self._ops = {*roots.ops, *cones[0].ops}, {*cones[1].ops}
+        self._ops = [{*cone.ops} for cone in cones]
         self._marks = [
             [mark for op in cone.ops for mark in marks(side.flow, op)]
             for side, cone in zip(self._sides, cones)
@@ -54,24 +56,74 @@ class Aims:
             target
             for side, (own, others) in enumerate((self._marks, self._marks[::-1]))
             for mark in own
-            for target in _targets(side, mark, _alike(mark, others), limit, is_guarded)
+            for target in self._targets(side, mark, _alike(mark, others), limit, is_guarded)
         ]
         for mark in self._ahead:
-            found += _targets(0, mark, mark.values, limit, is_guarded)
+            found += self._targets(0, mark, mark.values, limit, is_guarded)
         return sorted(found, key=lambda one: (not one.is_needed, not one.is_suspect))
 
+    def _targets(
+        self, side: int, mark: Mark, others: Array, limit: float, is_guarded: bool
+    ) -> Iterator[Target]:
+        is_whole = "int" in (mark.ref.fact.dtype or "")
+        values = np.unique(mark.values[abs(mark.values) < (2**31 - 1 if is_whole else limit)])
+        rivals = _nearest(values, others)
+        gaps = abs(rivals - values)
+        is_large, is_jump = len(values) > _MOST_VALUES, mark.kind == "jump"
+        is_inner = np.isin(np.arange(len(values)), [0, len(values) - 1], invert=True)
+        # Of a large constant: what the other side lacks, and then both ends.
+        for at in np.lexsort([is_inner & is_large, -gaps])[:_MOST_VALUES]:
+            value, is_suspect = float(values[at]), bool(gaps[at])
+            value = 0.0 if abs(value) < LEAST_AIM else value
+            if mark.kind in ("jump", "pole"):
+                is_needed = is_jump or is_guarded
+            else:
+                is_needed = is_suspect and (
+                    is_large or not self._is_passed(side, mark.ref, values[at])
+                )
+            if mark.kind == "bend" and not is_needed:
+                continue
+            is_rivalled = is_suspect and bool(value == values[at] and np.isfinite(rivals[at]))
+            near = _neighbours(value, is_whole, is_suspect) if mark.has_neighbours else []
+            if near and is_rivalled and is_jump and not is_whole:
+                near.insert(0, float(value + rivals[at]) / 2)
+            for one in [value, *near] if mark.kind != "clamp" or not value else near:
+                yield Target(
+                    side,
+                    mark.ref,
+                    one,
+                    is_suspect,
+                    is_needed,
+                    is_jump and one == value,
+                    is_rivalled,
+                )
+
+    def _is_passed(self, side: int, ref: Ref, value: float) -> bool:
+        """Whether random probes, at the scales that are tried, lie well to each side of a value."""
+        usual = self._sides[side].value(ref)
+        if usual is None or usual.dtype.kind != "f" or usual.size < _FEWEST:
+            return False
+        reach = max(abs(value) / _ORDINARY, 0.3)
+        return bool(
+            not 0 < abs(value) < 1 / _ORDINARY and usual.min() < -reach and usual.max() > reach
+        )
+
     def root_value(self, target: Target) -> tuple[Ref, Array] | None:
-        ref, wanted = target.ref, np.array(target.value)
-        if target.side:
-            leaf = carried_back(self._sides[1], self._ops[1], ref, wanted)
-            if leaf is None or leaf[0] not in self._links:
-                return None
-            link, wanted = self._links[leaf[0]], leaf[1]
-            ref = link.before
-            if ref.fact.size and (leaf[0] in self._sides[1].flow.maker or wanted.ndim):
-                wanted = solved(link.make, ref, wanted)
-        found = carried_back(self._sides[0], self._ops[0], ref, wanted)
+        leaf = self.leaf_value(target)
+        found = leaf and carried_back(self._sides[0], self._roots.ops, *leaf)
         return found if found and found[0] in self._roots.usual else None
+
+    def leaf_value(self, target: Target) -> tuple[Ref, Array] | None:
+        """As a tensor of before."""
+        side = target.side
+        found = carried_back(self._sides[side], self._ops[side], target.ref, np.array(target.value))
+        if not side or found is None:
+            return found
+        leaf, wanted = found
+        if (link := self._links.get(leaf)) is None:
+            return None
+        is_made = link.before.fact.size and (leaf in self._sides[1].flow.maker or wanted.ndim)
+        return link.before, solved(link.make, link.before, wanted) if is_made else wanted
 
 
 def _alike(mark: Mark, others: Sequence[Mark]) -> Array:
@@ -90,30 +142,15 @@ def _alike(mark: Mark, others: Sequence[Mark]) -> Array:
     return np.concatenate([np.zeros(0), *arrays])
 
 
-def _targets(
-    side: int, mark: Mark, others: Array, limit: float, is_guarded: bool
-) -> Iterator[Target]:
-    is_whole = "int" in (mark.ref.fact.dtype or "")
-    values = np.unique(mark.values[abs(mark.values) < (2**31 - 1 if is_whole else limit)])
-    gaps = _distances(values, others)
-    is_large, is_jump = len(values) > _MOST_VALUES, mark.kind == "jump"
-    is_inner = np.isin(np.arange(len(values)), [0, len(values) - 1], invert=True)
-    # Of a large constant: what the other side lacks, and then both ends.
-    for at in np.lexsort([is_inner & is_large, -gaps])[:_MOST_VALUES]:
-        value, is_suspect = float(values[at]), bool(gaps[at])
-        value = 0.0 if abs(value) < LEAST_AIM else value
-        is_rare = is_whole or is_large or not 1 / _ORDINARY < abs(value or 1) < _ORDINARY
-        is_needed = is_jump or (is_guarded if mark.kind == "pole" else is_suspect and is_rare)
-        step = 1 if is_whole else abs(value) / 2 or 1
-        near = [value + step, value - step] if mark.has_neighbours else []
-        if near and not is_whole and is_suspect and value % 1 == 0 and step > 1:
-            near.insert(0, value + 1)  # it may be an integer in a float
-        for one in [value, *near] if mark.kind != "clamp" or not value else near:
-            yield Target(side, mark.ref, one, is_suspect, is_needed, is_jump and one == value)
+def _neighbours(value: float, is_whole: bool, is_suspect: bool) -> list[float]:
+    step = 1 if is_whole else abs(value) / 2 or 1
+    may_be_whole = is_suspect and value % 1 == 0 and step > 1  # such as a position in a float
+    return [value + 1] * may_be_whole + [value + step, value - step]
 
 
-def _distances(values: Array, others: Array) -> Array:
-    """From each value to the nearest of the others."""
+def _nearest(values: Array, others: Array) -> Array:
+    """The nearest of the others to each value; infinite if there is none."""
     ends = np.concatenate([[-np.inf], np.sort(others), [np.inf]])
     places = np.searchsorted(ends, values)
-    return np.asarray(np.minimum(ends[places] - values, values - ends[places - 1]))
+    below, above = ends[places - 1], ends[places]
+    return np.where(above - values <= values - below, above, below)

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tracer.compare.arrays.tolerance import excess_of, typical
+from tracer.compare.arrays.tolerance import excess_of, spread, typical
 from tracer.compare.pairing.parts import misfit_part
 from tracer.compare.probing.like_ops import have_unequal_constants
 from tracer.compare.probing.questions import Answer, Link, Question
@@ -120,6 +120,8 @@ class ConePair:
 
         def excess_in(left: Array, right: Array) -> Array | None:
             skips_overflow = rare is not None and not is_aimed
+            if question.is_inner and not rare and (offset := _offset(left)):
+                left, right = left - offset, right - offset
             excess: Array | None = excess_of(left, right, self.tolerance, skips_overflow)
             if excess is None or not rare or left.dtype.kind not in "fc":
                 return excess
@@ -159,6 +161,15 @@ def typed(ref: Ref, array: Array) -> Array:
     # The result of an integer layer is not rounded, any more than its data was.
     is_changed &= dtype == "bool" or array.dtype.kind != "f" or not (array % 1).any()
     return array.astype(dtype) if is_changed and array.dtype.kind in "bf" else array
+
+
+def _offset(array: Array) -> float:
+    """A large number that all elements lie near. A later op may take it off again."""
+    some = array.flat[spread(array.size, 64)]
+    if array.dtype.kind != "f" or len(some) < 2:
+        return 0
+    low, high = float(some.min()), float(some.max())
+    return (low + high) / 2 if 0 < high - low < abs(low) / 10 else 0
 
 
 def _widened(array: Array | None, shake: Shake | None) -> Array | None:

@@ -97,6 +97,18 @@ class Roots:
                 ]
         return False
 
+    def within_bounds(self, values: Mapping[Ref, Array]) -> dict[Ref, Array] | None:
+        """Values cut to what the roots can be, as a layer's on bounded data. None if all are."""
+        bounds = {
+            ref: self.side.bounds[ref] for ref, one in values.items() if one.dtype.kind == "f"
+        }
+        cut = {
+            ref: values[ref].clip(low, high)
+            for ref, (low, high) in bounds.items()
+            if ((values[ref] < low) | (values[ref] > high)).any()
+        }
+        return {**values, **cut} if cut else None
+
     def leaves_on(self, values: Mapping[Ref, Array], is_strict: bool) -> dict[Ref, Array | None]:
         """The leaves, where some roots have other values."""
         again = self.side.evaluator(self.ops, {**self.usual, **values}, is_strict=is_strict)

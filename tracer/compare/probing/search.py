@@ -6,25 +6,40 @@ values that the ops themselves single out.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from tracer.compare.arrays.tolerance import typical
-from tracer.compare.probing.aims import Aims
+from tracer.compare.probing.aims import Aims, Target
 from tracer.compare.probing.cone_pair import ConePair, Leaves
 from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.questions import Answer, Question
 from tracer.compare.probing.rare import is_valid, masks_a_whole_row, needs_usual_integers
 from tracer.compare.probing.roots import Roots
+from tracer.compare.probing.selections import is_selection
 from tracer.compare.probing.side import Cone
-from tracer.compare.probing.trials import RareTrials, Trial, is_settled_by_one_probe, scales
+from tracer.compare.probing.steering import MOST_RUNS, steered
+from tracer.compare.probing.trials import (
+    RareTrials,
+    Trial,
+    is_settled_by_one_probe,
+    scales,
+    work_of,
+)
 from tracer.compare.record import RareInput, Reason
 from tracer.compare.steps.domains import Domain
 from tracer.compare.steps.marks import guards
 from tracer.compare.thresholds import TOLERANCE
+from tracer.ir.dtypes import FLOATS
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
+
+_MOST_STEERED = 6
+_STEERING_WORK = 1 << 26  # elements
 
 
 def needs_no_search(pair: ConePair, question: Question, probes: Probes) -> bool:
@@ -55,6 +70,7 @@ class Search:
         self._domains = self._settable()
         self._trials = RareTrials(self._roots, self._domains, probes)
         self._aims = Aims(self._roots, after, pair.cones, pair.links)
+        self._unreached: list[Target] = []
         self.conditions: list[Reason] = []  # on which it depends that nothing was found
 
     def _settable(self) -> dict[Ref, Domain | None]:
@@ -62,7 +78,8 @@ class Search:
         pair, probes, found = self._pair, self._probes, dict[Ref, Domain | None]()
         is_formed = any(map(needs_usual_integers, pair.ops))
         for ref, array in self._roots.usual.items():
-            if not array.size or ref in probes.fixed:
+            maker = pair.sides[0].flow.maker.get(ref)
+            if not array.size or ref in probes.fixed or (maker and is_selection(maker)):
                 continue
             is_source = ref in pair.sides[0].sources
             if is_source and (domain := probes.domain(pair.sides[0].flow, ref, array.dtype.name)):
@@ -75,53 +92,106 @@ class Search:
     def difference(self, question: Question) -> Answer | None:
         pair, usual = self._pair, self._pair.sides[0].value(question.before)
         size = 0 if usual is None else typical(usual)
-        for scale, leaves in self.rescaled():
-            # Large data can saturate a result to all but 0, where only rounding is left of it.
-            rare, floor = RareInput("scale", None, scale), TOLERANCE * size * (scale > 1)
-            if arrays := pair.replayed(leaves):
-                found = pair.judged(question, leaves, arrays, rare, floor)
-                if found.status == "different":
-                    return found
 
         def parts(trial: Trial) -> Answer | None:
-            least = min(size, trial.size) if question.is_inner else size
-            return self._difference_on(trial, question, pair.tolerance * least)
+            if trial.told.kind == "scale":
+                # Large data can saturate a result to all but 0, where only rounding is left of it.
+                floor = TOLERANCE * size * (trial.size > 1)
+            else:
+                floor = pair.tolerance * (min(size, trial.size) if question.is_inner else size)
+            found = self._difference_on(trial, question, floor)
+            if found and (held := self._roots.within_bounds(trial.values)):
+                told = trial.told if trial.told.kind == "scale" else RareInput("bounds")
+                return self._difference_on(Trial(held, told), question, floor)
+            return found
 
         flows = [side.flow for side in pair.sides]
-        for trial in self._trials.all(self._aims, flows, pair.cones, pair.has_half):
+        trials = self._trials.all(self._aims, flows, pair.cones, pair.has_half)
+        for trial in chain(
+            self._rescaled(scales(pair.ops, self._roots.ops)), trials, self._steered()
+        ):
             if parted := parts(trial):
                 parted.rare = self._trials.widened(trial, lambda one: parts(one) is not None)
                 return parted
-        for trials in self._trials.not_finite() if guards(pair.ops) else ():
-            if any(map(parts, trials)):
-                ref = trials[0].told.tensor
+        for some in self._trials.not_finite() if guards(pair.ops) else ():
+            if any(map(parts, some)):
+                ref = some[0].told.tensor
                 self.conditions.append(Reason("finite", {"input": ref in flows[0].inputs and ref}))
+        return self._doubt(question, pair.tolerance * size)
+
+    def _suspects(self) -> list[Target]:
+        targets = self._aims.targets(self._pair.has_half, is_guarded=False)
+        return [one for one in targets if one.is_suspect and one.is_needed]
+
+    def _steered(self) -> Iterator[Trial]:
+        """Trials for the suspects that carrying back has missed."""
+        roots, floats = self._roots, [ref for ref, one in self._domains.items() if one is None]
+        is_cheap = MOST_RUNS * work_of([*roots.ops, *self._pair.ops]) < _STEERING_WORK
+        for target in self._suspects()[:_MOST_STEERED] if floats else ():
+            if target.ref.fact.dtype not in FLOATS:
+                continue
+            root, value = self._aims.root_value(target) or (floats[0], None)
+            if root not in floats:
+                continue
+            made_from = partial(self._value_at, target, root)
+            made = None if value is None else made_from(value)
+            if made is not None and np.isclose(made, target.value, 1e-6, 0).any():
+                continue
+            if not self._pair.sides[target.side].bounds[target.ref].holds(target.value):
+                continue
+            value = steered(made_from, roots.usual[root], target.value) if is_cheap else None
+            if value is None:
+                self._unreached += [target] * target.is_rivalled
+            else:
+                yield replace(self._trials.setting(root, value), size=abs(target.value))
+
+    def _value_at(self, target: Target, root: Ref, value: Array) -> Array | None:
+        pair, side = self._pair, target.side
+        leaves = self._roots.leaves_on(self._trials.setting(root, value).values, is_strict=True)
+        again = pair.sides[side].evaluator(
+            pair.cones[side].ops, pair.fed(leaves) if side else leaves
+        )
+        made: Array | None = again.value(target.ref)
+        return made
+
+    def _doubt(self, question: Question, floor: float) -> Answer | None:
+        """Like ops with unequal numbers part on a value that was neither reached nor ruled out."""
+        pair = self._pair
+        for target in self._unreached:
+            leaves = self._roots.leaves_on({}, is_strict=True)
+            ref, value = self._aims.leaf_value(target) or (None, np.zeros(1))
+            if ref is None or value.ndim or (usual := leaves.get(ref)) is None:
+                continue
+            if self._probes.spans[ref] == "fixed" or not pair.sides[0].bounds[ref].holds(
+                float(value)
+            ):
+                continue
+            leaves[ref], rare = np.full_like(usual, value), RareInput("value", ref, float(value))
+            arrays = pair.replayed(leaves, is_strict=True)
+            if arrays and pair.judged(question, leaves, arrays, rare, floor).status == "different":
+                return Answer("undecided", rare=rare)
         return None
 
-    def rescaled(
-        self, ladder: list[tuple[float, int]] | None = None
-    ) -> Iterator[tuple[float, Leaves]]:
-        """The leaves at each scale."""
+    def other_leaves(self, ladder: Sequence[float]) -> Iterator[Leaves]:
+        """At some scales, and at each number that only one side has."""
+        rescaled = self._rescaled([(scale, 0) for scale in ladder])
+        for trial in chain(rescaled, self._trials.aimed(self._aims, self._suspects())):
+            values = self._roots.within_bounds(trial.values) or trial.values
+            yield self._roots.leaves_on(values, is_strict=False)
+
+    def _rescaled(self, ladder: Sequence[tuple[float, int]]) -> Iterator[Trial]:
         roots = self._roots
         floats = [
             (ref, array)
             for ref, array in roots.usual.items()
             if array.dtype.kind in "fc" and not self._probes.domains.get(ref)
         ]
-        ladder = ladder or scales(self._pair.ops, roots.ops)
         for trial, (scale, sign) in enumerate(ladder if floats else ()):
             # The scale is meant for the leaves, and a product of two roots would square it.
             scale = scale**0.5 if scale > 1 and roots.are_multiplied else scale
             places = enumerate(floats, 31 * trial + 1)
             made = {ref: self._at_scale(ref, one, scale, at, sign) for at, (ref, one) in places}
-            yield scale, roots.leaves_on(made, is_strict=False)
-
-    def at_suspects(self) -> Iterator[Leaves]:
-        """The leaves that meet each number which only one side has."""
-        targets = self._aims.targets(self._pair.has_half, is_guarded=False)
-        suspects = [one for one in targets if one.is_suspect and one.is_needed]
-        for trial in self._trials.aimed(self._aims, suspects):
-            yield self._roots.leaves_on(trial.values, is_strict=False)
+            yield Trial(made, RareInput("scale", None, scale), scale)
 
     def _at_scale(self, ref: Ref, array: Array, scale: float, seed: int, sign: int) -> Array:
         """Another probe, as far as the tensor can take it. With a `sign`, all of that sign."""
@@ -136,8 +206,9 @@ class Search:
 
     def _difference_on(self, trial: Trial, question: Question, floor: float) -> Answer | None:
         pair, roots, (before, after) = self._pair, self._roots, self._pair.sides
-        leaves = roots.leaves_on(trial.values, is_strict=True)
-        arrays = pair.replayed(leaves, is_strict=True)
+        is_strict = trial.told.kind != "scale"
+        leaves = roots.leaves_on(trial.values, is_strict)
+        arrays = pair.replayed(leaves, None, is_strict)
         if arrays is None or not is_valid(before, question.before, arrays[0]):
             return None
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tracer.compare.probing.rounding import Shake
+from tracer.compare.steps.bounds import Bounds
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.unrounded import ProbeEvaluator
 from tracer.ir.arrays import numpy_dtype
@@ -37,6 +38,7 @@ class Side:
         self.given: dict[Ref, Callable[[], Array | None]] = {}  # what is not made by its op
         self.sources: set[Ref] = set()  # inputs, and the results of paired anchors
         self.cuts: set[Ref] = set()  # those, and every tensor that has a match
+        self.bounds = Bounds(flow)
         self._evaluator = _OnProbes(self)
         self.values: dict[Ref, Array | None] = self._evaluator.values
 

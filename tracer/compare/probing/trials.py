@@ -59,7 +59,7 @@ def scales(ops: Sequence[Step], ahead: Sequence[Step]) -> list[tuple[float, int]
         found.append(_CLAMP_SCALE)
     if any(map(is_discrete, ops)):
         # An index or a flag changes only now and then when what it is made from does.
-        count = min(_MOST_TRIALS, _DISCRETE_WORK // _work([*ops, *ahead]))
+        count = min(_MOST_TRIALS, _DISCRETE_WORK // work_of([*ops, *ahead]))
         found += np.geomspace(0.02, 10, count).tolist()
     elif max([op.results[0].fact.size or 0 for op in ops], default=0) < 64:
         found *= 3
@@ -77,7 +77,7 @@ def _attends(ops: Sequence[Step]) -> bool:
     return has(Attention) or (has(Softmax) and has(MatMul | Einsum))
 
 
-def _work(ops: Sequence[Step]) -> int:
+def work_of(ops: Sequence[Step]) -> int:
     sizes = [1 << 20 if type(op.meaning) is WholeLoop else op.results[0].fact.size for op in ops]
     return sum((size or 0) + 1000 for size in sizes) or 1
 
@@ -105,11 +105,11 @@ class RareTrials:
             yield from self._filled(0)
         if any(settles_ties(flow, op) for flow, cone in zip(flows, cones) for op in cone.ops):
             yield from self._ties()
-        if kinds - {"pole"} and any(isinstance(op.meaning, Norm) for op in ops):
+        if kinds & {"jump", "clamp"} and any(isinstance(op.meaning, Norm) for op in ops):
             yield self._floats_as("peaks", self._peaks)
         yield from self._drawn() if self._integers else ()
         rest = chain(self._ends(), self.aimed(aims, targets[len(needed) :]))
-        yield from islice(rest, min(_SPARE_WORK // _work(ops), _MOST_TRIALS))
+        yield from islice(rest, min(_SPARE_WORK // work_of(ops), _MOST_TRIALS))
 
     def not_finite(self) -> Iterator[list[Trial]]:
         for ref in self._floats[:4]:
@@ -153,7 +153,7 @@ class RareTrials:
                 continue
             yield trial
             # What is relative, like a position, or is searched for shows only beside other values.
-            if target.is_jump or self._domains[ref]:
+            if target.is_jump or target.is_suspect or self._domains[ref]:
                 yield Trial(self.setting(ref, value, False).values, trial.told, trial.size)
                 hits.setdefault(ref, []).extend([trial.values[ref]] * target.is_jump)
         for seed in range(4 if sum(map(len, hits.values())) > 1 else 0):

@@ -28,6 +28,9 @@ class Bound(NamedTuple):
         """How near to 0 a value can be."""
         return max(self.low, -self.high, 0)
 
+    def holds(self, value: float) -> bool:
+        return self.low <= value <= self.high
+
     def clipped(self, low: float, high: float) -> Bound:
         return Bound(min(max(self.low, low), high), min(max(self.high, low), high))
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tracer.compare.steps.flow import Flow
-from tracer.compare.steps.op_kinds import COMPARISONS, function_of
+from tracer.compare.steps.op_kinds import COMPARISONS, function_of, is_activation
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
 from tracer.meanings.indexing import TopK
@@ -31,9 +31,12 @@ _HALVES = np.array([0.5, -0.5, 1.5, -1.5, 1, -1])
 
 
 class Mark(NamedTuple):
-    """At a "jump" the result is not continuous, past a "clamp" it is flat, at a "pole" infinite."""
+    """At a "jump" the result is not continuous, past a "clamp" it is flat, at a "pole" infinite.
 
-    kind: Literal["jump", "clamp", "pole"]
+    Any other activation has a "bend" round 0, and far from there it looks linear.
+    """
+
+    kind: Literal["jump", "clamp", "pole", "bend"]
     function: str
     ref: Ref
     values: Array
@@ -69,6 +72,8 @@ def marks(flow: Flow, op: Step) -> Iterator[Mark]:
         yield Mark("pole", function, first, np.array([0, -1.0]), False)
     elif isinstance(meaning, Norm) or (is_real and epsilon_of(flow, op)):
         yield Mark("pole", function, first, zero, False)
+    elif is_activation(flow, op) and op.operands[0] is first:
+        yield Mark("bend", function, first, zero)
 
 
 def epsilon_of(flow: Flow, op: Step) -> float | None:

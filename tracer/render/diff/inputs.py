@@ -17,6 +17,7 @@ _PHRASES = {
     "onward": "from position {value} on",
     "sizes": "on some values of {tensor} that lie within {value} of 0",
     "mask": "where {tensor} has zeros among its ones",
+    "bounds": "where the data is at its largest or least",
     "ties": "where elements are equal",
     "peaks": "where one element outweighs the others",
     "constants": "where the data holds several of the numbers that these ops look for",

@@ -294,6 +294,9 @@ def _doubt(reason: Reason) -> str:
             return "one side quantises with arithmetic of its own, whose rounding is not modelled"
         case "rotary-table":
             return "one model's RoPE table strays from the angles that the other works out"
+        case "unreached":
+            where = input_text(reason.details["rare"])
+            return f"a number differs, and they part {where}; trace cannot tell if that can happen"
         case "no-effect":
             return "these ops differ, but the outputs did not on any probe"
     if not ops:
