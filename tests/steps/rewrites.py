@@ -28,12 +28,15 @@ WEIGHTS = {name: floats(number) for name, number in NUMBERS.items()} | {
     "index": np.array(-1),
     "rows": ints(-1, 4),
     "halves": ints(2, 2),
+    "corner": ints(0, 0),
+    "box": ints(2**63 - 1, 1),
     "five": ints(5),
     "doubled": floats(1, 1, 2, 2),
     "doubled_last": floats(1, 2, 2, 1),
     "flat": (3, 8),
 }
 TO_LAST, TO_FIRST = "Transpose<perm=[0,2,3,1]>", "Transpose<perm=[0,3,1,2]>"
+PICKED = "m = Greater(x, zero) at = NonZero(m) k = Cast<to=1>(at) p = Transpose(k)"
 
 
 def in_last(body):
@@ -50,6 +53,11 @@ CASES = {
         "a = Add(x, zero) y = Mul(a, one)",
         "y = Concat<axis=0>(x)",
         "y = Slice(x, first, far, third)",
+    ],
+    "a selection": [
+        f"{PICKED} y = Slice(p, first, second, second)",
+        f"{PICKED} q = Slice(p, first, far, first) y = Slice(q, first, second, second)",
+        f"{PICKED} s = Shape(p) q = Reshape(p, s) y = Slice(q, corner, box)",
     ],
     "relu": ["y = Relu(x)", "y = Max(zero, x)", in_last("u = Clip(t, zero)")],
     "relu6": ["y = Clip(x, zero, six)", "a = Relu(x) y = Min(a, six)"],

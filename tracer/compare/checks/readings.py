@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from tracer.compare.pairing.sizing import Sized
-from tracer.compare.record import Comparison
-from tracer.compare.sizes.given import DataSizes, Given
+from tracer.compare.record import Comparison, Reason, Region
+from tracer.compare.sizes.data_sizes import DataSizes
+from tracer.compare.sizes.given import Given
 from tracer.compare.steps.reading import Reading
 from tracer.meanings.control import Choose, LoopEnd
 
@@ -35,10 +36,19 @@ class Readings:
         first = self._at(given) if given else None
         if not given or not first or first.verdict != "same" or self.is_proved:
             return first
-        for second in filter(None, map(self._at, sizes.at_turns(given.size))):
+        cuts, longest = sizes.lone_cuts(), given.size
+        for other in sizes.at_turns(given.size):
+            if (second := self._at(other)) is None:
+                continue
+            if second.verdict == "different" and any(cuts):
+                region = second.having("different")[0]
+                region.reasons = [Reason("selection", {"cuts": cuts})]
             if second.verdict != "same":
                 return second
-            first.sizes = [*first.sizes, *second.sizes]
+            first.sizes, longest = [*first.sizes, *second.sizes], max(longest, other.size)
+        if any(cut >= longest for side in cuts for cut in side):
+            doubt = Region([], [], "undecided", [Reason("selection", {"cuts": cuts})])
+            first.regions = [*first.regions, doubt]
         return first
 
     def _at(self, given: Given) -> Comparison | None:

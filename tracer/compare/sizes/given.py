@@ -6,20 +6,16 @@ agree, the size is the same in both models, and any number that it can take is a
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
 from tracer import dims
 from tracer.compare.record import Comparison, Match
-from tracer.compare.thresholds import DATA_SIZES, LONGEST_DATA_SIZE
 from tracer.dims import Dim, Expr, Kind, Symbol
-from tracer.dims.expr import Atom, Max, Min, Positive, bare
-from tracer.dims.substitution import all_atoms
+from tracer.dims.expr import bare
 from tracer.engine.record import Trace
-from tracer.engine.run import run
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Unknowable
 from tracer.meanings.control import Choose, Control
@@ -30,47 +26,7 @@ from tracer.steps.passes.pruning import unused
 from tracer.steps.record import Ref, Step
 
 _MOST_WORK = 1 << 28  # on the constants that given sizes make
-_MOST_TESTS = 4  # of a size, that only one side has
 _MOST_TOLD = 3  # sizes, in a report
-
-
-class DataSizes:
-    """The sizes of two traces that the sizes of their inputs leave open."""
-
-    def __init__(self, traces: Sequence[Trace]) -> None:
-        self._traces = traces
-        self._open = [_open_sizes(trace) for trace in traces]
-        if self:
-            self._open = [sizes | _counts(trace) for sizes, trace in zip(self._open, traces)]
-
-    def __bool__(self) -> bool:
-        return any(self._open)
-
-    def least(self) -> Given | None:
-        """At the first of the usual sizes at which both models run."""
-        return next(filter(None, map(self._at, DATA_SIZES)), None)
-
-    def at_turns(self, tried: int) -> Iterator[Given]:
-        """`boxes[:100]` and `boxes[:50]` are alike until there are more than 50 boxes.
-
-        So one test lies past every clamp, and two beside each test of a size that one side has.
-        """
-        sides = [*zip(self._traces, self._open)]
-        clamps = [turn for side in sides for turn in _turns(*side, (Min, Max))]
-        ours, theirs = (_turns(*side, (Positive,)) for side in sides)
-        sizes = {max(*clamps, tried - 1, 0) + 1}
-        sizes.update(turn - step for turn in sorted(ours ^ theirs)[:_MOST_TESTS] for step in (0, 1))
-        return filter(None, map(self._at, sorted(sizes - {0, tried})))
-
-    def _at(self, size: int) -> Given | None:
-        given = Given(size)
-        for trace, sizes in zip(self._traces, self._open):
-            if sizes:  # the facts are changed in place, so the trace must be a new one
-                trace = run(trace.model, trace.options)
-                if not _Giving(trace, size, given).is_done():
-                    return None
-            given.traces.append(trace)
-        return given
 
 
 class Given:
@@ -96,7 +52,7 @@ class Given:
         ]
 
 
-def _open_sizes(trace: Trace) -> set[Expr]:
+def open_sizes(trace: Trace) -> set[Expr]:
     if all(one.cause.kind not in (Kind.DATA, Kind.JOIN) for one in trace.knowledge.made()):
         return set()
     shapes = {ref.fact.shape for step in unused(trace.graph).steps for ref in step.results}
@@ -104,7 +60,7 @@ def _open_sizes(trace: Trace) -> set[Expr]:
     return found if any(_is_free(one) for size in found for one in dims.symbols(size)) else set()
 
 
-def _counts(trace: Trace) -> set[Expr]:
+def counts(trace: Trace) -> set[Expr]:
     """How many boxes each suppression keeps. For one that pads, that may be part of no shape."""
     steps = [step for step in trace.steps() if type(step.meaning) is NonMaxSuppression]
     counts = [size for step in steps for size in step.results[2].fact.contents or ()]
@@ -118,40 +74,18 @@ def _is_free(symbol: Symbol) -> bool:
     return symbol.cause.kind is Kind.DATA or (symbol.cause.kind is Kind.JOIN and is_branch)
 
 
-def _turns(trace: Trace, sizes: set[Expr], kinds: Sequence[type]) -> set[int]:
-    """For each atom of those kinds, the least size from which it is as on the longest."""
-    names = {name for size in sizes for name in dims.symbols(size)}
-    refs = [ref for step in trace.graph.steps for ref in step.results] if names else ()
-    held = {one for ref in refs for one in ref.fact.contents or () if isinstance(one, Expr)}
-    atoms = {atom for size in sizes | held for atom in all_atoms(size) if type(atom) in kinds}
-    found = set()
-    for atom in atoms:
-        if names.issuperset(dims.symbols(bare(atom))):
-            last, lengths = _side_at(atom, LONGEST_DATA_SIZE), range(LONGEST_DATA_SIZE)
-            found.add(bisect_left(lengths, True, key=lambda n: _side_at(atom, n) == last))
-    return found
-
-
-def _side_at(atom: Atom, size: int) -> int:
-    """Which operand a minimum or a maximum gives, or whether a test holds."""
-    at = {str(name): _within(name, size) for name in dims.symbols(bare(atom))}
-    value = dims.evaluate(bare(atom), at)
-    values = [dims.evaluate(arg, at) for arg in atom.args]
-    return value if type(atom) is Positive else values.index(value)
-
-
-def _within(symbol: Symbol, size: int) -> int:
+def within(symbol: Symbol, size: int) -> int:
     return int(max(min(size, symbol.high), symbol.low))
 
 
-class _Giving:
+class Giving:
     """Walks a trace's steps, and puts numbers in their facts."""
 
     def __init__(self, trace: Trace, size: int, given: Given) -> None:
         self._trace, self._size, self._given = trace, size, given
         self._numbers: dict[str, Dim] = {}
         self._constants = Evaluator(None, trace.graph.step_of, budget=_MOST_WORK)
-        sizes = _open_sizes(trace) | _counts(trace)
+        sizes = open_sizes(trace) | counts(trace)
         sizes |= {one for size in sizes if isinstance(one := trace.knowledge.resolve(size), Expr)}
         # The symbols that are part of some shape, and that no step has brought in so far.
         self._wanted = {name for size in sizes for name in dims.symbols(size)}
@@ -238,6 +172,6 @@ class _Giving:
             known = self._trace.knowledge.resolve(bare(name))
             for one in dims.symbols(known):
                 if one not in self._numbers:
-                    self._numbers[one] = self._given.numbers[str(one)] = _within(one, number)
+                    self._numbers[one] = self._given.numbers[str(one)] = within(one, number)
             self._numbers[name] = dims.substitute(known, self._numbers)
         return bool(news)

@@ -47,6 +47,13 @@ def padded_told(reason: Reason, details: Details) -> Told:
     return f"only {side} pads the boxes that {op_text(visit)} keeps, with box 0", fix
 
 
+def selection_told(_: Reason, details: Details) -> Told:
+    before, after = (
+        f"cut to {joined([*map(str, cuts)])}" if cuts else "not cut" for cuts in details["cuts"]
+    )
+    return f"a size that depends on data is {before} before, and {after} after", None
+
+
 def spectrum_told(_: Reason, details: Details) -> Told:
     if relation := details.get("relation"):
         return f"after's result is the {relation} of before's", None

@@ -13,6 +13,7 @@ from tracer.render.diff.control import (
     flag_text,
     padded_told,
     recurrence_told,
+    selection_told,
     spectrum_told,
 )
 from tracer.render.diff.errors import error_told
@@ -230,6 +231,7 @@ _FAULTS: dict[str, Callable[[Reason, Details], Told]] = {
     "wiring": _wiring,
     "branch": branch_told,
     "padded": padded_told,
+    "selection": selection_told,
     "spectrum": spectrum_told,
     "recurrence": recurrence_told,
     "head-cut": _head,
@@ -268,6 +270,8 @@ def _doubt(reason: Reason) -> str:
             return "these ops repeat some that were tested at these sizes, and were left out"
         case "state":
             return state_doubt(reason.details)
+        case "selection":
+            return f"{selection_told(reason, reason.details)[0]}; no test was that long"
         case "arm":
             return f"no probe took one of the arms of {ops}, and no like branch stands against it"
         case "not-modelled" if any(v and v.node.payload for v in (reason.before, reason.after)):

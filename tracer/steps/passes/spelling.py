@@ -10,6 +10,7 @@ from typing import Any
 from tracer import dims
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
+from tracer.facts.joining import VARIES
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.contract import MatMul
 from tracer.meanings.creation import Fill
@@ -252,6 +253,31 @@ def _slice(graph: Rewriter, step: Step) -> Ref | None:
     return None if made is result else made
 
 
+def _whole(graph: Rewriter, step: Step) -> Ref | None:
+    """A forward slice or a reshape that keeps the shape does nothing, also at a size from data."""
+    data, shape = step.operands[0], step.results[0].fact.shape
+    if shape is None or graph.shape(data) or VARIES in shape:
+        return None
+    is_forward = min(getattr(step.meaning, "steps", ()), default=1) > 0
+    return data if is_forward and data.fact.shape == shape else None
+
+
+def _cut_axes(graph: Rewriter, step: Step) -> Ref | None:
+    """At a size from data too, a slice names no axis that it leaves whole."""
+    meaning, (data, *bounds), fact = step.meaning, step.operands, step.results[0].fact
+    assert isinstance(meaning, Slice)
+    source, shape, (starts, ends) = data.fact.shape, fact.shape, map(graph.formulas, bounds)
+    if graph.shape(data) or not (source and shape and starts and ends) or VARIES in shape:
+        return None
+    rows = [*zip(meaning.axes, meaning.steps, starts, ends)]
+    kept = [row for row in rows if row[1] < 0 or source[row[0]] != shape[row[0]]]
+    if not kept or (kept == rows and isinstance(meaning.axes, tuple)):
+        return None
+    axes, steps, starts, ends = zip(*kept)
+    cut = replace(meaning, axes=axes, steps=steps)
+    return graph.emit(cut, data, integers(starts), integers(ends), fact=fact)
+
+
 def _flip(graph: Rewriter, step: Step) -> Ref | None:
     """x[::-1] = reverse(x)"""
     meaning, data, fact = step.meaning, step.operands[0], step.results[0].fact
@@ -304,6 +330,8 @@ spelling = Pass(
         *[(kind, _axes) for kind in (Reduce, Softmax, Norm, Reverse)],
         (BroadcastTo, _broadcast),
         (Concat, _concat),
+        *[(kind, _whole) for kind in (Slice, Regrouping)],
+        (Slice, _cut_axes),
         (Slice, _slice),
         (Slice, _flip),
         (Crop, _slice),

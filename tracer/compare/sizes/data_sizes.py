@@ -1,0 +1,99 @@
+"""Chooses the numbers at which sizes that depend on data are tested."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from typing import TypeGuard
+
+from tracer import dims
+from tracer.compare.sizes.given import Given, Giving, counts, open_sizes, within
+from tracer.compare.thresholds import DATA_SIZES, ENDLESS_SIZE, LONGEST_DATA_SIZE
+from tracer.dims import Dim, Expr
+from tracer.dims.expr import Atom, Max, Min, Positive, bare
+from tracer.dims.substitution import all_atoms
+from tracer.engine.record import Trace
+from tracer.engine.run import run
+
+_MOST_TESTS = 4  # of a size, that only one side has
+
+
+class DataSizes:
+    """The sizes of two traces that the sizes of their inputs leave open."""
+
+    def __init__(self, traces: Sequence[Trace]) -> None:
+        self._traces = traces
+        self._open = [open_sizes(trace) for trace in traces]
+        if self:
+            self._open = [sizes | counts(trace) for sizes, trace in zip(self._open, traces)]
+
+    def __bool__(self) -> bool:
+        return any(self._open)
+
+    def least(self) -> Given | None:
+        """At the first of the usual sizes at which both models run."""
+        return next(filter(None, map(self._at, DATA_SIZES)), None)
+
+    def at_turns(self, tried: int) -> Iterator[Given]:
+        """`boxes[:100]` and `boxes[:50]` are alike until there are more than 50 boxes.
+
+        So one test lies past every clamp, and two beside each test of a size that one side has.
+        """
+        sides = [*zip(self._traces, self._open)]
+        clamps = [_turn(atom) for side in sides for atom in _atoms(*side, (Min, Max))]
+        ours, theirs = ({*map(_turn, _atoms(*side, (Positive,)))} for side in sides)
+        sizes = {max(*clamps, tried - 1, 0) + 1}
+        sizes.update(turn - step for turn in sorted(ours ^ theirs)[:_MOST_TESTS] for step in (0, 1))
+        return filter(None, map(self._at, sorted(sizes - {0, tried})))
+
+    def lone_cuts(self) -> tuple[list[int], list[int]]:
+        """The numbers to which only before cuts a size, and those to which only after does."""
+        ours, theirs = (
+            {arg for atom in _atoms(trace, sizes, (Min,)) for arg in atom.args if _is_cut(arg)}
+            for trace, sizes in zip(self._traces, self._open)
+        )
+        return sorted(ours - theirs), sorted(theirs - ours)
+
+    def _at(self, size: int) -> Given | None:
+        given = Given(size)
+        for trace, sizes in zip(self._traces, self._open):
+            if sizes:  # the facts are changed in place, so the trace must be a new one
+                trace = run(trace.model, trace.options)
+                if not Giving(trace, size, given).is_done():
+                    return None
+            given.traces.append(trace)
+        return given
+
+
+def _is_cut(limit: Dim) -> TypeGuard[int]:
+    return isinstance(limit, int) and limit < ENDLESS_SIZE
+
+
+def _atoms(trace: Trace, sizes: set[Expr], kinds: Sequence[type]) -> list[Atom]:
+    """Those of some kinds in the sizes, and in the formulas that tensors hold of them."""
+    names = {name for size in sizes for name in dims.symbols(size)}
+    refs = [ref for step in trace.graph.steps for ref in step.results] if names else ()
+    held = {one for ref in refs for one in ref.fact.contents or () if isinstance(one, Expr)}
+    atoms = {atom for size in sizes | held for atom in all_atoms(size) if type(atom) in kinds}
+    return [atom for atom in atoms if names.issuperset(dims.symbols(bare(atom)))]
+
+
+def _turn(atom: Atom) -> int:
+    """The least size from which a test holds or fails, or a clamp acts, as on the longest."""
+
+    def side(size: int) -> int:
+        value = _value_at(atom, size)
+        at = _all_at(atom, size)
+        values = [dims.evaluate(arg, at) for arg in atom.args]
+        return value if type(atom) is Positive else values.index(value)
+
+    last = side(LONGEST_DATA_SIZE)
+    return bisect_left(range(LONGEST_DATA_SIZE), True, key=lambda size: side(size) == last)
+
+
+def _value_at(atom: Atom, size: int) -> int:
+    return dims.evaluate(bare(atom), _all_at(atom, size))
+
+
+def _all_at(atom: Atom, size: int) -> dict[str, int]:
+    return {str(name): within(name, size) for name in dims.symbols(bare(atom))}
