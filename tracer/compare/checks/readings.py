@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -11,6 +11,7 @@ from tracer.compare.record import Comparison, Reason, Region
 from tracer.compare.sizes.data_sizes import DataSizes
 from tracer.compare.sizes.given import Given
 from tracer.compare.steps.reading import Reading
+from tracer.compare.thresholds import DATA_SIZES
 from tracer.meanings.control import Choose, LoopEnd
 
 
@@ -29,6 +30,8 @@ class Readings:
             return first
         last = self._read(self.sized, Reading(runs_selections=bool(sizes) and not self.is_proved))
         assert last is not None
+        if sizes and last.verdict == "same" and not self.is_proved:
+            _doubt_cuts(last, sizes.lone_cuts(), DATA_SIZES[0])
         return first if first and last.verdict == "undecided" else last
 
     def _at_numbers(self, sizes: DataSizes) -> Comparison | None:
@@ -46,9 +49,7 @@ class Readings:
             if second.verdict != "same":
                 return second
             first.sizes, longest = [*first.sizes, *second.sizes], max(longest, other.size)
-        if any(cut >= longest for side in cuts for cut in side):
-            doubt = Region([], [], "undecided", [Reason("selection", {"cuts": cuts})])
-            first.regions = [*first.regions, doubt]
+        _doubt_cuts(first, cuts, longest)
         return first
 
     def _at(self, given: Given) -> Comparison | None:
@@ -74,3 +75,10 @@ class Readings:
                 return found
             first = first or found
         return first
+
+
+def _doubt_cuts(found: Comparison, cuts: Sequence[Sequence[int]], longest: int) -> None:
+    """A cut that only one side has must have been reached by a test."""
+    if any(cut >= longest for side in cuts for cut in side):
+        doubt = Region([], [], "undecided", [Reason("selection", {"cuts": cuts})])
+        found.regions = [*found.regions, doubt]
