@@ -208,3 +208,12 @@ def test_a_fault_in_one_layer_does_not_take_in_the_others_that_share_its_mask(tm
     assert not agree(pair, FEEDS)
     (fault,) = pair.diff().to_json()["differences"]
     assert "r2" in fault["after"] and {"e0", "e1"}.isdisjoint(fault["after"])
+
+
+def test_a_factor_that_picks_a_bucket_is_not_the_same_once_rounded(tmp_path):
+    buckets = """g (int64[N] gap) => (int64[] y) {{ real = Cast<to={}>(gap) size = Log(real)
+        scaled = Mul(size, factor) y = Cast<to=7>(scaled) }}"""
+    factor, texts = floats(2.8854), [buckets.format(1), buckets.format(10)]
+    pair = Pair(tmp_path, *texts, {"factor": factor}, factor=factor.astype("float16"))
+    assert not agree(pair, [np.arange(1, 200)])
+    assert pair.diff().verdict != "same"

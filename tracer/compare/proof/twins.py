@@ -180,6 +180,7 @@ class Twins:
         is_unique = step.meaning.varies or isinstance(step.meaning, STATED)
         # A scale or a step that is off by its last digit can pick other elements.
         is_exact = isinstance(step.meaning, Resize | Range) or (function_of(step) in COMPARISONS)
+        is_exact = is_exact or _is_truncated(self.graphs[1], step)
         found: list[Step] = []
         for other in sorted(candidates, key=self._taken.__contains__):
             if len(found) == most or (is_unique and other in self._taken):
@@ -245,3 +246,11 @@ def _only_indexes(graph: StepGraph, ref: Ref) -> bool:
             elif not isinstance(step.meaning, Gather) or step.operands[0] is one:
                 return False
     return {*refs}.isdisjoint(graph.outputs)
+
+
+def _is_truncated(graph: StepGraph, step: Step) -> bool:
+    """Whether a step's floats are cast to an index, as a distance is to its bucket in T5."""
+    if type(step.meaning) is not Pointwise or step.results[0].fact.dtype not in FLOATS:
+        return False
+    casts = [one.meaning for one in graph.users(step.results[0]) if type(one.meaning) is Cast]
+    return any(cast.dtype in ("int32", "int64") for cast in casts)
