@@ -20,6 +20,8 @@ from tests.dialects.openvino.oracle import core
 from tests.dialects.tflite.building import interpreted, new_model
 from tests.models import save
 from tracer.cli.main import main
+from tracer.compare.models import compare
+from tracer.engine.record import Options
 
 WIDTH = 8
 GIVEN = weights(W=(3, 3), U=(3, 3), first=(2, 3), calls=(4, 2, 3), tokens=(3, 2, 2, WIDTH))
@@ -421,3 +423,13 @@ def test_an_input_that_nothing_reads_is_no_difference(tmp_path):
     document = diff(save(tmp_path / "a.onnx", before), save(tmp_path / "b.onnx", after))
     assert document["verdict"] == "same"
     assert [port["after"]["name"] for port in document["inputs"]] == ["r", "s", "idle"]
+
+
+def test_an_input_of_after_alone_is_sized_like_those_that_it_meets(tmp_path):
+    before = "g (float[N,T] x) => (float[N,T] y) { y = Tanh(x) }"
+    after = """g (float[A,B] x, float[C,D] more) => (float[A,B] y) {
+        t = Tanh(x) y = Add(t, more) }"""
+    paths = save(tmp_path / "a.onnx", before), save(tmp_path / "b.onnx", after)
+    found = compare(*map(tracer.load, paths), Options())
+    x, more = (port.after.fact.shape for port in found.inputs)
+    assert found.verdict == "different" and x == more and 1 not in x

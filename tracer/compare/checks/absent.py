@@ -17,6 +17,7 @@ _OF_PORTS = frozenset(
     {"input-shape", "output-added", "output-removed"}
     | {"state-lone", "state-output", "state-reset", "state-write"}
 )
+_OF_STATE = frozenset({"state-lone", "state-output"})
 # Faults that show with any weights. Those of the second line show only at the right sizes.
 _OF_VALUES = frozenset({"activation", "epsilon"})
 _OF_SIZES = frozenset({"padding", "resize", "window", "shape-error", "pinned-dim", "size-limit"})
@@ -33,7 +34,7 @@ def excuse_absent(ledger: Ledger) -> None:
 
     def stands(kind: str, piece: Piece) -> bool:
         steps = piece.before, piece.after
-        if kind in _OF_PORTS or kind in structural:
+        if kind in _OF_PORTS | _OF_STATE or kind in structural:
             return kind in _OF_PORTS or not any(map(_lacks_settings, flows, steps))
         if any(map(has_absent, flows, steps)):
             return False

@@ -39,7 +39,7 @@ class Sizing:
     def __init__(self, interfaces: Interfaces, plan: Plan) -> None:
         self._traces, self._inputs, self._plan = interfaces.traces, interfaces.inputs, plan
         self._stated = [[ref.fact for ref in trace.main.inputs] for trace in self._traces]
-        self.fixed = self._fixed()
+        self.fixed, self._followers = self._fixed(), self._lone_links()
         self.unlinked = self._traced(self.fixed)  # with each of before's symbols on its own
         before = self.unlinked.before
         self.names = names_in(*[n for ref in before.main.inputs for n in ref.fact.shape or ()])
@@ -48,7 +48,8 @@ class Sizing:
             self.links = Links(self.names)
             self.links.learn(self.needs[0], may_pin=True)
             self.links.learn([*theirs, *shared, *self.needs[0]])
-            self.links.learn(mask_lengths(before, self.links) if self.names else ())
+            for trace in (before, self.unlinked.after) if self.names else ():
+                self.links.learn(mask_lengths(trace, self.links))
             self.unpinned = self.links.values  # before after's needs make numbers of some
             self.links.learn([*theirs, *shared], may_pin=True)
             self.space = Space(self.names, self.links.values, [*self.needs[0], *theirs])
@@ -113,6 +114,18 @@ class Sizing:
             if isinstance(theirs, int) and [str(ours)] == names_in(ours)
         }
 
+    def _lone_links(self) -> dict[str, Dim]:
+        """The sizes of after's lone inputs that its own needs tie to those of the others."""
+        facts, lone = self._stated[1], self._plan.lone[1]
+        paired = names_in(*[theirs for _, theirs in self._axis_pairs()])
+        own = names_in(*[size for j in sorted(lone) for size in facts[j].shape or ()])
+        if not (own := [name for name in own if name not in paired]):
+            return {}
+        links = Links([*paired, *own])
+        links.learn(needs_of(self._traces[1]))
+        tied = {name: links.values[name] for name in own if name in links.values}
+        return {name: size for name, size in tied.items() if {*names_in(size)} <= {*paired}}
+
     def _shared_names(self) -> list[Requirement]:
         """The sizes that after's file has one name for."""
         firsts: dict[Dim, Dim] = {}
@@ -127,6 +140,7 @@ class Sizing:
     def _traced(self, sizes: Mapping[str, Dim]) -> Sized:
         """An input without a rank takes its partner's shape."""
         named = {str(n): dims.substitute(ours, sizes) for ours, n in self._axis_pairs()}
+        named |= {name: dims.substitute(size, named) for name, size in self._followers.items()}
         olds: dict[int, Shape] = {}
         news: dict[int, Shape] = {}
         for i, j, _ in self._plan.pairs:

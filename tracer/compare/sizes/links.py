@@ -12,6 +12,7 @@ from tracer import dims
 from tracer.analyses.relations import reduced
 from tracer.analyses.sizes import input_symbols
 from tracer.compare.sizes.needs import names_in, substituted
+from tracer.compare.steps.variables import variables
 from tracer.dims import Dim, Expr, Symbol
 from tracer.dims.expr import FloorDiv, Max, Min, bare, linear_in
 from tracer.dims.substitution import all_atoms
@@ -95,9 +96,8 @@ def joined_lengths(trace: Trace) -> list[Dim]:
 def cache_lengths(trace: Trace, links: Mapping[str, Dim]) -> list[str]:
     """The sizes to which a run adds, and which the model hands back: they may be 0."""
     shapes = [[dims.substitute(n, links) for n in r.fact.shape or ()] for r in trace.main.inputs]
-    grown = {
-        tuple([dims.substitute(n, links) for n in r.fact.shape or ()]) for r in trace.main.outputs
-    }
+    ends = [*trace.main.outputs, *[one.left for one in variables(trace)]]
+    grown = {tuple([dims.substitute(n, links) for n in r.fact.shape or ()]) for r in ends}
     found = {
         str(old): None
         for ours in grown

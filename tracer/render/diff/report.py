@@ -166,7 +166,8 @@ def _summary(comparison: Comparison) -> Iterator[str]:
     told = [f"{count:,} {basis}" for basis, count in bases.items() if count]
     line += f": {', '.join(told)}" if told else ""
     yield line + (f" ({seen})" if seen else "")
-    guessed = [port_name(p.before) for p in comparison.inputs if p.basis == "position" and p.before]
+    inputs = comparison.listed_ports()["input"]
+    guessed = [port_name(p.before) for p in inputs if p.basis == "position" and p.before]
     if len(guessed) > 1 and comparison.verdict == "different":
         yield f"{some(guessed)} were paired by position; if that is wrong, use --map BEFORE=AFTER"
 

@@ -129,9 +129,9 @@ STATE_CONDITIONS: dict[str, Callable[[Sequence[Reason]], list[str]]] = {
     "beam-order": _beam_order,
     "state-reset": _per_side("{side}'s recurrent state ({names}) is reset before each call"),
     "state-kept": _per_side(
-        "{side}'s {names} is reset whenever the inputs that it is made of change"
+        "{side}'s state ({names}) is reset whenever what it is made of changes"
     ),
     "state-unread": _per_side("nothing else reads {names}, which only {side} writes"),
-    "state-unset": _per_side("{side}'s {names} is first set to {other}'s initial value"),
+    "state-unset": _per_side("{side}'s state ({names}) is first set to {other}'s initial value"),
     "places": _places,
 }
