@@ -71,7 +71,7 @@ def test_a_mask_that_widened_the_range_of_the_scores(tmp_path):
 
 @pytest.mark.parametrize(
     ("first", "second", "verdict"),
-    [(0, 0, "same"), (0.4, 0.4, "undecided"), (0.02, 0, "different"), (2, 2, "different")],
+    [(0.002, 0, "same"), (0.4, 0.4, "undecided"), (0.02, 0, "different"), (2, 2, "different")],
 )
 def test_biases_that_a_quantiser_corrected(tmp_path, first, second, verdict):
     before = (

@@ -98,3 +98,5 @@ MOST_SYMMETRIC, MOST_SPARE = 0.55, 0.25
 LEAST_CHANNELS = 8
 # A change of bias passes as a quantiser's correction within this share of an ordinary element.
 MOST_SHIFT = 0.5
+# Within this share it is lost in the rounding to 8 bits that follows.
+LOST_SHIFT = 1 / 255

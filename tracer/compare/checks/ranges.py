@@ -12,6 +12,7 @@ from functools import partial
 from math import isfinite
 
 from tracer.compare import thresholds
+from tracer.compare.faults.scaling import is_slight_shift
 from tracer.compare.record import Match, Reason
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.bounds import Bounds, Usual, only_picks
@@ -75,16 +76,15 @@ def excuse_bias_correction(ledger: Ledger) -> None:
     A shift that only shows behind an op such as abs has no name.
     """
     before, after = ledger.flows
+    if before.ranges or not after.ranges:
+        return
     named = [fault for fault in ledger.faults if fault.kind != "values"]
-    if after.ranges and not before.ranges and len(named) > 1 and all(map(_is_slight_shift, named)):
-        ledger.soften(Reason("rounding", {"biases": True}))
-
-
-def _is_slight_shift(fault: Reason) -> bool:
-    details = fault.details
-    if fault.kind != "bias" or "typical" not in details:
-        return False
-    return bool(max(map(abs, details["shifts"])) <= thresholds.MOST_SHIFT * details["typical"])
+    if len(named) > 1 and all(is_slight_shift(one, thresholds.MOST_SHIFT) for one in named):
+        is_lost = len(named) == len(ledger.faults)
+        if not is_lost or not all(is_slight_shift(one, thresholds.LOST_SHIFT) for one in named):
+            ledger.soften(Reason("rounding", {"biases": True}))
+    for piece in ledger.pieces:
+        piece.faults[:] = [f for f in piece.faults if not is_slight_shift(f, thresholds.LOST_SHIFT)]
 
 
 class _Judge:

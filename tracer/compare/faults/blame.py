@@ -11,7 +11,7 @@ from itertools import product
 
 from tracer.compare.faults.diagnosis import diagnosed
 from tracer.compare.faults.extent import is_affine_cone, widen
-from tracer.compare.faults.scaling import is_line_apart, slight_factor
+from tracer.compare.faults.scaling import is_line_apart, is_slight_shift, slight_factor
 from tracer.compare.faults.settings import changed_setting, label
 from tracer.compare.faults.suspects import Suspect, likely_ways, suspects
 from tracer.compare.probing.matching import Matcher
@@ -20,6 +20,7 @@ from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Piece, has_absent
 from tracer.compare.steps.flow import Flow
+from tracer.compare.thresholds import MOST_SHIFT
 from tracer.meanings.quantization import DynamicQuantize, FakeQuantize, Quantize
 from tracer.steps.record import Ref, Step
 
@@ -64,7 +65,10 @@ class Blame:
         piece = self.matcher.claim(question.before, question.after)
         owed = next((ref for ref in cones[1].leaves if ref in self.excused), None)
         is_owed = owed and all(map(is_affine_cone, flows, cones))
-        reason = None if is_owed else diagnosed(self.matcher, question, answer, cones, readers)
+        is_open = not is_owed or flows[1].ranges  # a quantiser may have shifted the bias too
+        reason = diagnosed(self.matcher, question, answer, cones, readers) if is_open else None
+        if is_owed and reason and not is_slight_shift(reason, MOST_SHIFT):
+            reason = None
         if owed and (reason is None or reason.kind == "values"):
             self.ledger.join(piece, self.fault(*self.excused.pop(owed)))
             return piece

@@ -120,6 +120,14 @@ def slight_factor(cones: Sequence[Cone], reason: Reason) -> float | None:
     return furthest if is_slight and abs(furthest - 1) > TOLERANCE else None
 
 
+def is_slight_shift(fault: Reason, most: float) -> bool:
+    """Whether a bias moved by no more than a share of an ordinary element."""
+    details = fault.details
+    if fault.kind != "bias" or "typical" not in details:
+        return False
+    return bool(max(map(abs, details["shifts"])) <= most * details["typical"])
+
+
 def is_line_apart(answer: Answer) -> bool:
     """Whether two tensors differ by a factor and a shift for each index of the last axis."""
     if answer.arrays is None or answer.rare or answer.arrays[0].shape != answer.arrays[1].shape:
