@@ -15,9 +15,10 @@ from tracer.compare.probing.overflows import OverflowRun
 from tracer.compare.probing.probes import Probes
 from tracer.compare.record import Match, Reason
 from tracer.compare.regions.ledger import Ledger
-from tracer.compare.steps.bounds import Bounds, Usual, only_picks
+from tracer.compare.steps.bounds import Bounds, only_picks
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.op_kinds import function_of, held_dtype
+from tracer.compare.steps.usual import Usual
 from tracer.compare.thresholds import OVERFLOW_HEADROOM
 from tracer.ir.arrays import as_dtype, finite_range
 from tracer.ir.dtypes import FLOATS

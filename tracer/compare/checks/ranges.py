@@ -15,11 +15,12 @@ from tracer.compare import thresholds
 from tracer.compare.faults.scaling import is_slight_shift
 from tracer.compare.record import Match, Reason
 from tracer.compare.regions.ledger import Ledger
-from tracer.compare.steps.bounds import Bounds, Usual, only_picks
+from tracer.compare.steps.bounds import Bounds, only_picks
 from tracer.compare.steps.flow import Flow, Range
 from tracer.compare.steps.intervals import UNBOUNDED, Bound
 from tracer.compare.steps.layers import Layer, layer_of
 from tracer.compare.steps.op_kinds import clamp_limits, function_of, is_activation, is_affine
+from tracer.compare.steps.usual import Usual
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.movement import Concat
 from tracer.meanings.reduce import Softmax

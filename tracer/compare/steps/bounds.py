@@ -1,13 +1,12 @@
 """Bounds on the values of a model's tensors, carried through its steps when they are asked for.
 
-`Bounds` holds for every valid input. `Usual` is an estimate for ordinary inputs, which may only
-raise a suspicion. Each step is visited once, and no more than one slab of a weight is read.
+They hold for every valid input. Each step is visited once, and large weights are not read.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import hypot, inf, isnan, prod, sqrt
+from math import inf, isnan, prod
 
 import numpy as np
 
@@ -18,10 +17,9 @@ from tracer.compare.steps.intervals import UNBOUNDED, Bound, hull, pointwise, pr
 from tracer.compare.steps.known import NARROW
 from tracer.compare.steps.layers import layer_of
 from tracer.compare.steps.op_kinds import PRODUCTS, function_of, held_dtype
-from tracer.compare.steps.slabs import SLAB, first_rows, ranges
-from tracer.compare.thresholds import MASKED_SCORE, ORDINARY_PEAK
+from tracer.compare.steps.slabs import SLAB
 from tracer.ir.dtypes import FLOATS, INTEGERS, integer_range
-from tracer.meanings.attention import Attention, Rotary
+from tracer.meanings.attention import Attention
 from tracer.meanings.creation import Fill, Range
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
 from tracer.meanings.indexing import ScatterElements, ScatterND, TopK
@@ -35,7 +33,6 @@ from tracer.steps.record import Ref, Step
 
 _ZERO = Bound(0, 0)
 _OPEN = 2**31 - 1  # a domain that ends here has no end of its own
-_HUGE = 1e100  # estimates stop here, so that they stay finite
 
 
 class Bounds:
@@ -93,7 +90,7 @@ class Bounds:
 
     def _constant(self, ref: Ref) -> Bound:
         is_small = ref.fact.size is not None and ref.fact.size <= SLAB
-        return _extremes(self.flow.constants[ref].array) if is_small else UNBOUNDED
+        return extremes(self.flow.constants[ref].array) if is_small else UNBOUNDED
 
     def _made(self, op: Step, given: Sequence[Bound]) -> Bound | None:
         meaning, function = op.meaning, function_of(op)
@@ -137,7 +134,7 @@ class Bounds:
             return None
         scale, bias, mean, variance = vectors
         gain = scale / np.sqrt(variance + epsilon)
-        return pointwise("add", [product(data, _extremes(gain)), _extremes(bias - gain * mean)])
+        return pointwise("add", [product(data, extremes(gain)), extremes(bias - gain * mean)])
 
     def _reduced(self, op: Step, data: Bound) -> Bound | None:
         """The count of a sum may grow with the inputs, and padding may add zeros to a mean."""
@@ -155,71 +152,6 @@ class Bounds:
         ups, downs = np.maximum(rows, 0).sum(1, float), np.minimum(rows, 0).sum(1, float)
         least, most = ups * data.low + downs * data.high, ups * data.high + downs * data.low
         return Bound(float(least.min()), float(most.max()))
-
-
-class Usual(Bounds):
-    """How far values go where inputs are about as large as 1, leaving out what masks add.
-
-    Terms of a sum are taken to be independent. What has no rule, such as a norm, is ordinary.
-    """
-
-    def _settled(self, bound: Bound | None) -> Bound:
-        bound = super()._settled(bound)
-        is_open = bound == UNBOUNDED
-        return Bound(-ORDINARY_PEAK, ORDINARY_PEAK) if is_open else bound.clipped(-_HUGE, _HUGE)
-
-    def held(self, ref: Ref) -> Bound:
-        """A range was measured on real data, which beats the estimate unless it holds a mask."""
-        limits = self.flow.ranges.get(ref)
-        return Bound(*limits) if limits and MASKED_SCORE < limits[0] < limits[1] else self[ref]
-
-    def _input(self, domain: Domain) -> Bound:
-        bound = super()._input(domain)
-        return bound if bound.size < inf else Bound(0, ORDINARY_PEAK)
-
-    def _constant(self, ref: Ref) -> Bound:
-        array = first_rows(self.flow.constants, ref).array if ref.fact.size else None
-        if array is None or array.dtype.kind != "f":
-            return _extremes(array)
-        return _extremes(np.where(array > MASKED_SCORE, array, 0))
-
-    def _made(self, op: Step, given: Sequence[Bound]) -> Bound | None:
-        return given[0] if isinstance(op.meaning, Rotary) else super()._made(op, given)
-
-    def _pointwise(self, op: Step, given: Sequence[Bound]) -> Bound | None:
-        made = super()._pointwise(op, given)
-        if made and function_of(op) in ("add", "sub") and self.flow.data.issuperset(op.operands):
-            return _around(made, hypot(*[one.high - one.low for one in given]) / 2)
-        return made
-
-    def _reduced(self, op: Step, data: Bound) -> Bound | None:
-        """An ordinary square is ORDINARY_PEAK ** 2 times smaller than the largest one."""
-        function, width = function_of(op), data.high - data.low
-        count = _count(op) if function in ("sum", "sum_square", "l1", "l2") else 1
-        if function in ("sum_square", "l2", "var"):
-            data, width = Bound(0, data.size**2), data.size**2
-        elif function not in ("mean", "sum", "l1"):
-            return None
-        if data.low >= 0:
-            data = Bound(data.low + width / ORDINARY_PEAK**2, data.low + width / 2)
-        total = product(data, Bound(count, count))
-        total = total if data.low >= 0 else _around(total, width / 2 * sqrt(count))
-        return pointwise("sqrt", [total]) if function == "l2" else total
-
-    def _summed_products(self, op: Step, given: Sequence[Bound]) -> Bound | None:
-        if (layer := layer_of(self.flow, op)) is None:
-            size = prod([one.size for one in given]) * sqrt(_count(op)) / ORDINARY_PEAK
-            size = max(size, min(one.size for one in given))
-            return Bound(-size, size)
-        slabs, data = layer.slabs(), self.held(layer.data)
-        rows = slabs.read(*next(ranges(layer.rows, layer.rows * layer.columns, slabs))).array
-        if rows is None:
-            return None
-        rows = rows.astype(np.float32, copy=False)
-        power = float(np.einsum("ij,ij->", rows, rows)) / len(rows)
-        centre = float(rows.sum()) / len(rows) * (data.low + data.high) / 2
-        spread = sqrt(power * (data.low**2 + data.high**2) / 2)
-        return Bound(min(centre, 0) - spread, max(centre, 0) + spread)
 
 
 def whole_domain(flow: Flow, ref: Ref) -> Domain | None:
@@ -270,7 +202,7 @@ def _of_places(op: Step, ref: Ref) -> Bound | None:
     return None
 
 
-def _extremes(array: Array | None) -> Bound:
+def extremes(array: Array | None) -> Bound:
     if not isinstance(array, np.ndarray) or not array.size or array.dtype.kind not in "biuf":
         return UNBOUNDED
     return Bound(float(array.min()), float(array.max()))
@@ -283,19 +215,3 @@ def _rescaled(meaning: Quantize | Dequantize, data: Bound, *factors: Bound) -> B
     if isinstance(meaning, Dequantize):
         return (codes := pointwise("sub", [data, zero])) and product(codes, scale)
     return (codes := pointwise("div", [data, scale])) and pointwise("add", [codes, zero])
-
-
-def _around(bound: Bound, spread: float) -> Bound:
-    centre = (bound.low + bound.high) / 2
-    return Bound(centre - spread, centre + spread)
-
-
-def _count(op: Step) -> float:
-    """About how many terms each element of a sum has."""
-    facts = [ref.fact for ref in (op.results[0], *op.operands)]
-    if not all(fact.size for fact in facts):
-        return 1
-    made, read = (fact.size or 1 for fact in facts[:2])
-    if isinstance(op.meaning, Cumulative):
-        return (facts[0].sizes or (1,))[op.meaning.axis]
-    return dims.greatest(op.meaning.macs(*facts) or read) / made
