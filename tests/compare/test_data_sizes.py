@@ -105,12 +105,14 @@ def test_what_follows_a_size_that_depends_on_data(tmp_path, case):
 
 
 @pytest.mark.parametrize(
-    ("stop", "verdict"), [(4000, "different"), (6000, "undecided"), (10**9, "same")]
+    ("stop", "verdict"), [(4000, "different"), (4200, "undecided"), (10**9, "same")]
 )
 def test_a_cut_that_only_a_long_selection_reaches(tmp_path, stop, verdict):
-    text = """g (float[9000] x) => (float[?] y) {
-        mask = Greater(x, zero) some = Compress(x, mask) y = Neg(some) }"""
-    after = changed(text, "y = Neg(some)", "few = Slice(some, start, stop) y = Neg(few)")
+    text = """g (float[9000] x) => (float[?] y) { mask = Greater(x, zero)
+        some = Compress(x, mask) y = RandomNormalLike<seed=1.0>(some) }"""
+    after = changed(
+        text, "some = Compress(x, mask)", "all = Compress(x, mask) some = Slice(all, start, stop)"
+    )
     pair = Pair(tmp_path, text, after, W, stop=ints(stop))
     left, right = (outputs(path, [np.ones(9000, "float32")])[0] for path in pair.paths)
     assert np.array_equal(left, right) == (verdict == "same")
