@@ -69,6 +69,26 @@ def test_a_custom_op_is_its_options(tmp_path):
     assert told(of_bytes(tmp_path, ".tflite", custom(b"ab"), custom(b"ac"))).startswith("undecided")
 
 
+def test_a_custom_op_works_on_codes(tmp_path):
+    def custom(scale):
+        net = new_model()
+        codes = [net.tensor([4], "int8", [one], hasRank=True) for one in (0.1, scale)]
+        net.op("QUANTIZE", net.input(4), out=codes[0])
+        net.op("DEQUANTIZE", net.op("Mine", codes[0], out=codes[1], custom=b"ab"))
+        return net.file()
+
+    assert of_bytes(tmp_path, ".tflite", custom(0.1), custom(0.1))["verdict"] == "same"
+    assert of_bytes(tmp_path, ".tflite", custom(0.1), custom(0.2))["verdict"] == "undecided"
+
+
+def test_an_attribute_whose_bytes_are_left_out(tmp_path):
+    text = b"""func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+      %y = stablehlo.custom_call @mine(%x) {k = dense_resource<__elided__> : tensor<40xf32>}
+        : (tensor<4xf32>) -> tensor<4xf32>
+      return %y : tensor<4xf32> }"""
+    assert told(of_bytes(tmp_path, ".mlir", text, text)).startswith("undecided absent")
+
+
 def test_a_compiled_subgraph_in_a_file_beside_the_model(tmp_path):
     text = """g (float[4] x) => (float[4] y) {
         y = com.microsoft.EPContext<embed_mode=0, ep_cache_context="code.bin">(x) }"""

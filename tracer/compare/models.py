@@ -23,7 +23,7 @@ from tracer.compare.checks.readings import Readings
 from tracer.compare.checks.size_limits import check_size_limits
 from tracer.compare.checks.state import check_state
 from tracer.compare.checks.storage import check_codings, check_storage
-from tracer.compare.checks.usage import check_usage
+from tracer.compare.checks.usage import check_entry_points, check_usage
 from tracer.compare.checks.walk import Walk
 from tracer.compare.checks.whole_run import agree_end_to_end
 from tracer.compare.pairing.plans import Interfaces, Plan
@@ -143,6 +143,7 @@ class _Attempt:
         interface.check_interface(ledger, self.interfaces, self.plan, inputs, outputs)
         walk.mark_skipped()
         check_usage(ledger, inputs, outputs)
+        check_entry_points(ledger)
         check_errors(ledger)
         excuse_absent(ledger)
         found = Comparison(sized.before, sized.after, inputs, outputs, regions(ledger), matches)

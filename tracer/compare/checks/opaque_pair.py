@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import compress
 
 from tracer.compare.arrays.arrangements import as_is
@@ -9,11 +10,12 @@ from tracer.compare.faults.blame import Blame
 from tracer.compare.faults.layout import is_shuffle
 from tracer.compare.faults.numbers import changed_elements
 from tracer.compare.faults.settings import blaming
-from tracer.compare.pairing.identical import STATED, Keys, meaning_key, plain
+from tracer.compare.pairing.identical import STATED, Keys, meaning_key, plain, without_bodies
 from tracer.compare.probing.questions import Answer, Link, Question
 from tracer.compare.record import Arrangement, Reason
 from tracer.compare.regions.ledger import Piece
 from tracer.compare.steps.closeness import are_equal
+from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import sizes
 from tracer.meanings.indexing import NonZero
 from tracer.meanings.shape_only import Opaque, ShapeOnly, Stated
@@ -31,7 +33,9 @@ def check_opaque(blame: Blame, keys: Keys, ours: Step, theirs: Step) -> None:
     is_equal &= places[0] == places[1]
     piece = blame.ledger.claim([ours], [theirs])
     if not is_equal:
-        if _is_kin(ours, theirs) and (changed := _changed_attribute(ours, theirs)):
+        if _is_kin(ours, theirs) and (
+            changed := _changed_attribute(blame.ledger.flows, ours, theirs)
+        ):
             piece.faults.append(changed)
         else:
             piece.doubts.append(_doubt(ours, theirs))
@@ -110,10 +114,12 @@ def _is_unrelated(answer: Answer) -> bool:
     return not is_shuffle(*answer.arrays)
 
 
-def _changed_attribute(ours: Step, theirs: Step) -> Reason | None:
+def _changed_attribute(flows: Sequence[Flow], ours: Step, theirs: Step) -> Reason | None:
     left, right = (
-        {**op.site.node.attributes, **getattr(op.meaning, "attributes", {})}
-        for op in (ours, theirs)
+        without_bodies(
+            flow.trace.model, {**op.site.node.attributes, **getattr(op.meaning, "attributes", {})}
+        )
+        for flow, op in zip(flows, (ours, theirs))
     )
     shapes = [[ref.fact.shape for ref in op.operands[:1]] for op in (ours, theirs)]
     # Another version of an op may spell the same setting in another way.

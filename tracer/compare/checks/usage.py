@@ -47,6 +47,14 @@ def check_usage(ledger: Ledger, inputs: Sequence[Port], outputs: Sequence[Port])
                 told.add((what, id(ours), id(theirs)))
 
 
+def check_entry_points(ledger: Ledger) -> None:
+    """Two files of one format that both have other signatures are meant to agree in those too."""
+    before, after = (flow.trace.model for flow in ledger.flows)
+    has_others = [any(n.code == "other-signatures" for n in m.notices) for m in (before, after)]
+    if before.format == after.format and all(has_others):
+        ledger.conditions.append(Reason("signatures"))
+
+
 def _are_alike(old: Any, new: Any) -> bool:
     if not (isinstance(old, tuple) and isinstance(new, tuple) and old and new):
         return bool(old == new) and not isinstance(old, Absent)

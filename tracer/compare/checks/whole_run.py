@@ -84,5 +84,7 @@ def _outputs(
         )
         if left is None or right is None or not left.size:
             return None
+        if {left.dtype.kind, right.dtype.kind} & {*"OSU"}:
+            return None  # texts have no distance
         pairs.append((port.arrangement.apply(left).astype(float), right.astype(float)))
     return pairs

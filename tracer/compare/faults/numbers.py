@@ -188,11 +188,11 @@ def changed_elements(flows: Sequence[Flow], before: Step, after: Step) -> Reason
         bounds = sum(known.bound for known in (old, new) if known.bound is not None)
         if old.array.dtype.kind == "f":
             bounds = bounds + CONSTANT_TOLERANCE * np.nan_to_num(abs(old.array), posinf=0)
-        is_off = np.asarray(
-            ~(abs(1.0 * old.array - new.array) <= bounds) & (old.array != new.array)
-        )
+        is_off = np.asarray(old.array != new.array)
+        if old.array.dtype.kind not in "OSU":
+            is_off = np.asarray(is_off & ~(abs(1.0 * old.array - new.array) <= bounds))
         index = tuple(map(int, np.unravel_index(is_off.argmax(), is_off.shape)))
-        numbers = {"before": old.array[index].item(), "after": new.array[index].item()}
+        numbers = {"before": old.array.item(index), "after": new.array.item(index)}
         counts = int(is_off.sum()), is_off.size
         return blaming(
             "constant", before, after, rule="element", index=index, counts=counts, **numbers

@@ -5,13 +5,13 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Hashable, Mapping
 from ctypes import c_float
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from typing import Any
 
 from tracer import dims
 from tracer.compare.steps.constants import is_leaf
 from tracer.compare.steps.flow import Flow
-from tracer.dims import Kind
+from tracer.dims import Cause, Kind
 from tracer.engine.record import Trace
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Graph, Model, Node, Value
@@ -80,6 +80,7 @@ def meaning_key(trace: Trace, op: Step) -> Hashable:
     if isinstance(meaning, PlainAttention | RotaryByTable):
         return plain(meaning.essence()), unread(visit)
     if isinstance(meaning, ShapeOnly):
+        meaning = replace(meaning, attributes=without_bodies(trace.model, meaning.attributes))
         return plain(meaning), unread(visit), _untraced(trace, visit), _payload(node)
     if not isinstance(meaning, STATED):
         return plain(meaning), unread(visit)
@@ -92,17 +93,23 @@ def meaning_key(trace: Trace, op: Step) -> Hashable:
         return stated_kind(meaning), shapes, runs, unread(visit), _payload(node)
     # Where no rule read the op, nothing says that two of its versions mean the same.
     version = node.version if isinstance(meaning, Opaque) else None
-    bodies = _untraced(trace, visit)
-    return _node_key(trace.model, node), stated_kind(meaning), version, shapes, runs, bodies
+    # A program that we cannot see works on codes, so their scales are among its settings.
+    is_hidden = isinstance(meaning, Opaque) or (isinstance(meaning, Stated) and meaning.hides_work)
+    ends = (*node.inputs, *node.outputs) if is_hidden else ()
+    scales = plain([value.quantization for value in ends if value and value.quantization])
+    own = _node_key(trace.model, node), _untraced(trace, visit), version, scales
+    return stated_kind(meaning), shapes, runs, own
+
+
+def without_bodies(model: Model, attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """A function's name says nothing of what it computes."""
+    return {name: None if _bodies_in(model, one) else one for name, one in attributes.items()}
 
 
 def _node_key(model: Model, node: Node) -> Hashable:
     """A native op as the file states it, but for its operands and its bodies."""
-    attributes = {
-        name: None if _bodies_in(model, value) else value
-        for name, value in node.attributes.items()
-        if name[:1] != "_" or name in _OPERAND_NAMES
-    }
+    stated = without_bodies(model, node.attributes)
+    attributes = {k: one for k, one in stated.items() if k[:1] != "_" or k in _OPERAND_NAMES}
     left_out = [
         [at for at, one in enumerate(ends) if not one and any(ends[at:])]
         for ends in (node.inputs, node.outputs)
@@ -179,6 +186,8 @@ def plain(value: Any) -> Hashable:
         return tuple(sorted([(str(k), plain(one)) for k, one in value.items()], key=lambda x: x[0]))
     if kind is Sizes:
         return plain(value.fact), tuple([source[1:] for source in value.sources])
+    if kind is Cause:  # its site leads to the whole trace
+        return value.kind.name  # type: ignore[no-any-return]
     if kind is Graph or callable(value):
         return None
     if is_dataclass(value):

@@ -138,6 +138,8 @@ class ConePair:
         if (excess := excess_in(ours, theirs)) is None or is_excused():
             is_void = ours.dtype.kind == "f" and ours.size and np.isnan(ours.flat[:64]).all()
             return Answer("undecided" if is_void and np.isnan(ours).all() else "same")
+        if ours.dtype.kind in "OSU" or theirs.dtype.kind in "OSU":  # texts have no rounding
+            return Answer("different", rare=rare)
         is_coarse = self.is_coarse
         is_gross = np.mean(excess > 0.1 * typical(ours)) > 0.2 and not is_coarse and not is_aimed
         if not is_gross and (exact := in_float64(None)):

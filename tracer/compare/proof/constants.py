@@ -44,7 +44,11 @@ class ConstantPairs:
         if (left.array.dtype.kind in "iu") != (right.array.dtype.kind in "iu"):
             return False
         if is_exact or "O" in (left.array.dtype.kind, right.array.dtype.kind):
-            return bool(np.all(self.sides[0][ours].array == self.sides[1][theirs].array))
+            old, new = self.sides[0][ours].array, self.sides[1][theirs].array
+            if old is None or new is None:
+                return False
+            is_fitting = old.shape == new.shape or 1 in (old.size, new.size)
+            return is_fitting and bool(np.all(old == new))
         if (ours.fact.size or 0) > SLAB and _start_apart(left.array, right.array):
             return False
         found = self._closeness(ours, theirs)

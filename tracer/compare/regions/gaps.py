@@ -16,6 +16,7 @@ from tracer.effects import known
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Node
 from tracer.meanings.lookup import FillTable, ReadTable
+from tracer.meanings.shape_only import ShapeOnly
 from tracer.steps.graph import all_read
 from tracer.steps.record import Body, Ref, Visit
 
@@ -27,6 +28,7 @@ class Gap(NamedTuple):
 
 Found: TypeAlias = Mapping[Gap, Visit | None]  # each with the op that has it
 _WEIGHTS = Gap("absent")
+_UNMODELLED = STATED | ShapeOnly
 
 
 class Gaps:
@@ -85,8 +87,21 @@ def _own_gaps(flow: Flow) -> Iterator[tuple[Visit, Gap]]:
             yield visit, _WEIGHTS  # also a constant that an attribute holds
         if kind is ReadTable and not is_filled:
             yield visit, Gap("outside", "reads a table whose entries trace does not know")
-        elif isinstance(step.meaning, STATED) and (effect := _reach_outside(visit.node)):
-            yield visit, Gap("outside", f"{effect}, which trace does not look into")
+        elif isinstance(step.meaning, _UNMODELLED):
+            if effect := _reach_outside(visit.node):
+                yield visit, Gap("outside", f"{effect}, which trace does not look into")
+            if any(
+                type(one) is Constant and _is_absent(one) for one in visit.node.attributes.values()
+            ):
+                yield visit, _WEIGHTS
+    for state in flow.trace.graph.state:
+        # A graph that was not frozen has its weights in a checkpoint, whatever they start as.
+        site = state.read.step.site if state.read and state.read.step else None
+        is_weight = (
+            state.is_followed and not state.written and (not state.initial or state.initial.origin)
+        )
+        if site and is_weight and site.node.dialect == "tensorflow":
+            yield site, _WEIGHTS
 
 
 def _is_absent(constant: Constant | None) -> bool:

@@ -26,6 +26,7 @@ _CONDITIONS: dict[str, Callable[[Sequence[Reason]], list[str]]] = {
     "input-form": form_conditions,
     "mask-values": lambda _: ["masks hold only 0 and 1"],
     "rotary-table": table_conditions,
+    "signatures": lambda _: ["no other signature is called (--signature compares each)"],
     "colours": colour_conditions,
     "size-link": link_conditions,
     "ranges": narrow.range_conditions,

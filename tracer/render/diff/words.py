@@ -25,6 +25,8 @@ def op_text(visit: Visit | None, names: Names | None = None) -> str:
 def number_text(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
     if isinstance(value, float):
         return f"{value:.0f}" if 1e5 < abs(value) < 1e10 and value % 1 == 0 else f"{value:.6g}"
     if isinstance(value, list | tuple):
