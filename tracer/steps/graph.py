@@ -6,7 +6,7 @@ keeps its Ref until a pass replaces it, so it still knows its native value.
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -84,6 +84,11 @@ class StepGraph:
             if is_on_data(step, data):
                 data.update(step.results)
         return data
+
+    @cached_property
+    def use_counts(self) -> Counter[Ref]:
+        """How often each tensor is an operand or an output."""
+        return Counter([*[ref for step in self.steps for ref in step.operands], *self.outputs])
 
     @cached_property
     def symbols(self) -> dict[str, tuple[Ref, int]]:
@@ -223,7 +228,8 @@ def all_read(visit: Visit) -> list[Ref]:
 
 def is_on_data(step: Step, data: set[Ref]) -> bool:
     """Whether a step's results can differ from run to run, given the tensors that can."""
-    if step.results and all(ref.origin is None for ref in step.results):
+    results = step.results
+    if results and results[0].origin is None and all(ref.origin is None for ref in results):
         return False
     if step.meaning.varies or not step.results or not data.isdisjoint(step.operands):
         return True

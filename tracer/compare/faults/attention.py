@@ -90,9 +90,7 @@ def _unproved(twins: Twins) -> Iterator[tuple[list[Rewriter], tuple[Step, Step]]
 
 
 def _reader(graph: StepGraph) -> Rewriter:
-    reader = Rewriter(graph, Pass("reading", ()))
-    reader.rewritten()
-    return reader
+    return Rewriter(graph, Pass("reading", ()))
 
 
 def _first_change(ours: Told, theirs: Told) -> Told | None:

@@ -24,11 +24,13 @@ class Probes:
         self.spans = spans or {}  # see op_kinds.spans
         self.domains: dict[Ref, Domain | None] = {}  # None for real numbers
         self.fixed: set[Ref] = set()  # they keep a form that a selection gives or an op needs
-        self._pool = np.random.default_rng(0).standard_normal(_POOL + 1, np.float32)
+        self._pool = np.zeros(0, np.float32)  # a proved pair never needs it
 
     def normal(self, shape: Sequence[int], seed: int) -> Array:
         """Drawing numbers costs more than most ops do, so this is a window on a pool."""
         size = prod(shape)
+        if not len(self._pool):
+            self._pool = np.random.default_rng(0).standard_normal(_POOL + 1, np.float32)
         if size + _POOL > len(self._pool):
             more = np.random.default_rng(len(self._pool)).standard_normal(size, np.float32)
             self._pool = np.concatenate([self._pool, more])

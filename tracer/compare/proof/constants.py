@@ -25,7 +25,7 @@ Compared: TypeAlias = dict[Hashable, Closeness | None]
 
 _UNRELATED = 1.2  # random rows of one length are 1.41 times that apart; rounding to 0 makes it 1
 _FEWEST_SAMPLED = 64
-_SIGNATURE = np.random.default_rng(0).standard_normal(16)
+_SIGNATURE = np.sin(np.arange(1, 17) ** 2)  # any numbers without a pattern
 
 
 class ConstantPairs:

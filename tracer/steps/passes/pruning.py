@@ -20,6 +20,8 @@ def unused(graph: StepGraph) -> StepGraph:
 def constants(graph: StepGraph) -> StepGraph:
     """With the steps on constants folded. Their values are worked out when they are asked for."""
     data = graph.data
+    if graph.folded is not None and data.issuperset(graph.maker):
+        return graph
     folded = {ref: step for ref, step in graph.maker.items() if ref not in data}
     draft = replace(graph, folded={**(graph.folded or {}), **folded})
     return swept(

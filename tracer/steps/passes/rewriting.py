@@ -45,14 +45,14 @@ class Rewriter:
     """What a rule may ask and do. It sees the graph as it has been rewritten so far."""
 
     def __init__(self, graph: StepGraph, table: Pass) -> None:
-        self.data = {ref for ref in graph.inputs if ref.constant is None}
+        self.data = {*graph.data}
         self._graph, self._table, self._scope = graph, table, TraceScope()
-        self._maker: dict[Ref, Step] = {}
+        self._maker = dict(graph.maker)
         self._folded = dict(graph.folded or {})
         self._replaced: dict[Ref, Ref] = {}
+        self._now_fixed: set[Ref] = set()  # what was data, until a rewrite left it on constants
         self._roundings: list[tuple[Ref, Rounding]] = []
-        self._uses = Counter([ref for step in graph.steps for ref in step.operands])
-        self._uses.update(graph.outputs)
+        self._uses = Counter(graph.use_counts)
         self._depths: dict[Ref, int] = {}
         self._rows: dict[type[Meaning], list[Rule]] = {}
         self._remembered: dict[Hashable, Any] = {}
@@ -69,7 +69,11 @@ class Rewriter:
 
     def depth(self, ref: Ref) -> int:
         """The longest way from an input to a tensor, in steps that do more than move elements."""
-        return self._depths.get(ref, 0)
+        depths = self._depths
+        for step in in_order([ref], lambda one: None if one in depths else self._maker.get(one)):
+            deepest = max([depths.get(one, 0) for one in step.operands], default=0)
+            depths.update(dict.fromkeys(step.results, deepest + (not step.is_move)))
+        return depths.get(ref, 0)
 
     def is_formula(self, element: Element) -> bool:
         """Whether an element is an integer that the sizes of the inputs fix."""
@@ -135,7 +139,7 @@ class Rewriter:
             origin = next((ref.origin for ref in operands if ref.origin), None)
             step.results = [Ref(Fact(fact.dtype, fact.shape), step, origin)]
         self._uses.update(operands)
-        self._add(step)
+        self._add(step, is_on_data(step, self.data))
         return self._current(step.results[0])
 
     def note(self, ref: Ref, rounding: Rounding) -> None:
@@ -144,14 +148,21 @@ class Rewriter:
 
     def rewritten(self) -> StepGraph:
         graph, successors = self._graph, {}
+        is_untouched, is_unfolded = self._replaced.keys().isdisjoint, self._now_fixed.isdisjoint
         for old in graph.steps:
-            step, self._scope.site = old, old.site
-            dtype = old.results[0].fact.dtype if old.results else None
+            step, is_as_it_was = old, is_untouched(old.operands) and is_unfolded(old.operands)
+            if is_as_it_was and not self._rules(type(old.meaning)):
+                successors[old] = old
+                continue
+            self._scope.site, dtype = old.site, old.results[0].fact.dtype if old.results else None
             self._rounding = _ROUNDINGS.get(dtype) or _ROUNDINGS[None]
-            if not self._replaced.keys().isdisjoint(old.operands):
+            if not is_as_it_was:
                 step = Step(old.meaning, [*map(self._current, old.operands)], old.site, old.results)
-            if self._add(step):
+            is_varying = is_as_it_was and bool(old.results) and old.results[0] in self.data
+            if self._add(step, is_varying or is_on_data(step, self.data)):
                 successors[old] = step
+        if not self._replaced and not self._roundings:
+            return graph
         roundings: dict[Ref, list[Rounding]] = {}
         earlier = [(ref, one) for ref, some in graph.roundings.items() for one in some]
         for ref, rounding in (*earlier, *self._roundings):
@@ -165,28 +176,36 @@ class Rewriter:
             replaced={**graph.replaced, **self._replaced},
             roundings=roundings,
         )
-        return swept(graph, draft, self._maker.get, self._table.name, successors)
+        made = swept(graph, draft, self._maker.get, self._table.name, successors)
+        made.data = self.data.intersection([*made.inputs, *made.maker])
+        return made
 
-    def _add(self, step: Step) -> bool:
-        """Keeps a step, folds it or replaces it. True if it is kept."""
-        is_varying = is_on_data(step, self.data)
-        if not is_varying and self._graph.folded is not None:
-            self._folded.update(dict.fromkeys(step.results, step))
-            return False
-        kind = type(step.meaning)
+    def _rules(self, kind: type[Meaning]) -> list[Rule]:
         if kind not in self._rows:
             self._rows[kind] = [rule for row, rule in self._table.rows if issubclass(kind, row)]
-        for rule in self._rows[kind] if is_varying else ():
+        return self._rows[kind]
+
+    def _add(self, step: Step, is_varying: bool) -> bool:
+        """Keeps a step, folds it or replaces it. True if it is kept."""
+        if not is_varying:
+            self._now_fixed.update(self.data.intersection(step.results))
+            self.data.difference_update(step.results)
+        if not is_varying and self._graph.folded is not None:
+            for ref in step.results:
+                self._folded[ref] = step
+                self._maker.pop(ref, None)
+            return False
+        for rule in self._rules(type(step.meaning)) if is_varying else ():
             if (made := rule(self, step)) is not None:
                 for old, new in zip(step.results, [made] if isinstance(made, Ref) else made):
                     self._replaced[old] = new
                     self._uses[new] += self._uses.pop(old, 0)
+                    self._maker.pop(old, None)
                 self._release(step)
                 return False
-        self._maker.update(dict.fromkeys(step.results, step))
+        for ref in step.results:
+            self._maker[ref] = step
         self.data.update(step.results if is_varying else ())
-        depth = max(map(self.depth, step.operands), default=0) + (not step.is_move)
-        self._depths.update(dict.fromkeys(step.results, depth))
         return True
 
     def _release(self, replaced: Step) -> None:
