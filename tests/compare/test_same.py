@@ -55,7 +55,7 @@ def test_channels_last_with_the_dense_weights_reordered(tmp_path):
     dense = W["dense"].reshape(5, 6, 4, 5).transpose(0, 2, 3, 1).reshape(5, -1)
     pair = Pair(tmp_path, NET, after, W, dense=dense)
     assert pair.agrees((1, 3, 8, 10), move=(0, 2, 3, 1))
-    assert "weights-rearranged" in rewrites(pair.diff())
+    assert {match["basis"] for match in pair.diff().to_json()["matches"]} == {"proved"}
     assert pair.diff().to_json()["inputs"][0]["permutation"] == [0, 2, 3, 1]
 
 

@@ -59,7 +59,7 @@ def _is_all(graph: Rewriter, constant: Ref, number: int) -> bool:
     while (step := graph.step_of(constant)) and step.is_move:
         constant = step.operands[0]
     is_coded = constant.value and constant.value.quantization
-    if constant.fact.contents and not is_coded:
+    if constant.fact.contents and constant.fact.is_concrete and not is_coded:
         return all(element == number for element in constant.fact.contents)
     array = graph.array(constant)
     return array is not None and bool((array == number).all())
