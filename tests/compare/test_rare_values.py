@@ -42,6 +42,12 @@ def parts_on(pair, inputs, *values):
 
 DIFFERENT = [
     (
+        WHOLES,
+        "m = Less(x, i50256) f = Cast<to=7>(m) p = Mul(f, x) a = Add(p, x) y = Div(a, i999)",
+        "m = Less(x, i50256) f = Cast<to=7>(m) p = Mul(f, x) a = Add(p, x) [bad] y = Div(a, i998)",
+        *(499, "999 before, 998 after"),
+    ),
+    (
         REALS,
         "m = ReduceMax(x, last) s = Add(m, x) y = LessOrEqual(s, far)",
         "m = ReduceMax(x, last) s = Add(m, x) [bad] y = Less(s, far)",

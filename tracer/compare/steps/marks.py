@@ -66,6 +66,9 @@ def marks(flow: Flow, op: Step) -> Iterator[Mark]:
     elif function in _DIVIDING or (function == "div" and is_whole):
         divisors = _numbers(flow, op) if op.operands[0] is first else zero
         yield Mark("jump", function, first, np.outer(divisors, [-1, 1]).ravel())
+        if is_whole and (large := divisors[abs(divisors) > 100]).size:
+            # From d*d on, every quotient tells d from d + 1. A float32 must still hold the number.
+            yield Mark("jump", function, first, np.minimum(4 * large**2, 4e6), False)
     elif function in ("div", "div_no_nan") and op.operands[1] in data:
         yield Mark("pole", function, op.operands[1], zero, False)
     elif function in _POLES or function == "pow":
