@@ -283,7 +283,11 @@ def test_the_weights_of_a_quantised_lstm(tmp_path, shift, verdict):
     assert {one["kind"] for one in document["differences"]} <= {"constant"}
 
 
-@pytest.mark.parametrize("change", [None, other_scale, other_row, other_code])
+def larger_part(one):
+    one.scale[24:] *= 1.1
+
+
+@pytest.mark.parametrize("change", [None, other_scale, other_row, other_code, larger_part])
 def test_layers_that_were_fused_and_then_rounded(tmp_path, change):
     head, tail = "g (float[4,128] x) => (float[4,24] y) {", "t = Tanh(k) y = Mul(t, q) }"
     apart = "k = Gemm<transB=1>(x, keys) q = Gemm<transB=1>(x, queries)"
@@ -297,4 +301,7 @@ def test_layers_that_were_fused_and_then_rounded(tmp_path, change):
     texts = [f"{head} {body} {tail}" for body in (apart, fused)]
     document = Pair(tmp_path, *texts, given, scale=rounded.scale.ravel()).diff().to_json()
     assert document["verdict"] == ("different" if change else "same")
-    assert [one["kind"] for one in document["differences"]] == ["weights"] * bool(change)
+    kinds = {None: [], larger_part: ["scale"]}.get(change, ["weights"])
+    assert [one["kind"] for one in document["differences"]] == kinds
+    if change is larger_part:
+        assert "times 1.1" in document["differences"][0]["message"]

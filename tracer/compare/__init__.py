@@ -5,7 +5,8 @@ only those above it:
 
 - `arrays`: tolerances, and arrangements of axes.
 - `steps`: each model alone, as a step graph with the values of its constants.
-- `pairing`: inputs, sizes and *anchors*, which are layers and ops whose values are not modelled.
+- `sizes`: the input sizes that both models allow, and those at which a step changes its ways.
+- `pairing`: inputs, state and *anchors*, which are layers and ops whose values are not modelled.
 - `proof`: what the structure alone shows to be equal, at every size.
 - `regions`: the ledger of which ops correspond, from which the report's regions are made.
 - `probing`: random values at the anchors, and the tensors that are equal on them.

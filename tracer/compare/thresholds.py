@@ -30,6 +30,9 @@ MOST_AGREEMENT = 0.2
 # this many steps. 7-bit codes and a scale that is a power of 2 each halve the share, and int4 codes
 # that are kept in an int8 have 7 steps.
 LEAST_RANGE_USED, FEWEST_STEPS = 0.25, 6
+# A factor on part of a fused layer is a fault if undoing it leaves no more than this share of the
+# gap between the results. A norm after the layer takes any factor off, and then the gap stays.
+MOST_GAP_LEFT = 0.95
 # So many equal codes were not rounded twice with other scales, but copied.
 FEWEST_EQUAL_CODES = 32
 

@@ -67,6 +67,7 @@ def diagnosed(
         or changed_padding(matcher.judge, cones)
         or changed_spectrum(flows, ours, theirs, answer)
         or _by_weights(flows, ours, theirs)
+        or _by_part_factor(matcher, question, cones)
         or preprocessing(flows, cones, answer)
         or changed_window(ours, theirs, readers)
         or changed_axes(matcher, ours, theirs)
@@ -143,6 +144,14 @@ def _by_weights(
         return None if part_relation(before, after) else width_fault(before, after)
     found = relation(before, after)
     return None if found.holds else weight_fault(before, after, found)
+
+
+def _by_part_factor(
+    matcher: Matcher, question: Question, cones: tuple[Cone, Cone]
+) -> Reason | None:
+    if not (found := matcher.judge.pair(cones).stray_factor(question)):
+        return None
+    return blaming("scale", found[0].op, found[1].op, factors=[found[2]], shifts=[0])
 
 
 def _agree(ours: Array, theirs: Array) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice, product
 
 import numpy as np
@@ -47,6 +47,17 @@ def misfit_part(
         if found and is_local and not found.closeness.may_be_tuned:
             return before, after, found
     return None
+
+
+def scaled_parts(
+    ours: Sequence[Layer], theirs: Sequence[Layer]
+) -> Iterator[tuple[Layer, Layer, float]]:
+    """The parts whose rows are all larger or smaller in after than rounding explains."""
+    for before, after in islice(product(ours, theirs), _MOST_PAIRS):
+        found = part_relation(before, after)
+        if found and found.holds and found.scale is not None and found.doubt is not None:
+            factor = float(np.median(found.scale))
+            yield from [(before, after, factor)] * bool(abs(factor - 1) > np.median(found.doubt))
 
 
 def _from_row(layer: Layer, first: int) -> Slabs:

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
 from tracer.compare.arrays.tolerance import excess_of, spread, typical
-from tracer.compare.pairing.parts import misfit_part
+from tracer.compare.pairing.parts import misfit_part, scaled_parts
 from tracer.compare.probing.like_ops import have_unequal_constants
 from tracer.compare.probing.questions import Answer, Link, Question
 from tracer.compare.probing.rare import counted
 from tracer.compare.probing.rounding import Shake, is_rounding
 from tracer.compare.probing.side import Cone, Side
 from tracer.compare.record import RareInput, Witness
-from tracer.compare.steps.layers import layers_of
+from tracer.compare.steps.layers import Layer, layers_of
 from tracer.compare.steps.op_kinds import held_dtype
-from tracer.compare.thresholds import HALF_TOLERANCE, TOLERANCE
+from tracer.compare.thresholds import HALF_TOLERANCE, MOST_GAP_LEFT, TOLERANCE
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
@@ -67,6 +68,33 @@ class ConePair:
         if is_exact and have_unequal_constants(flows, ops):
             return True
         return misfit_part(*map(layers_of, flows, ops)) is not None
+
+    @cached_property
+    def _scaled_parts(self) -> list[tuple[Layer, Layer, float]]:
+        flows, ops = [side.flow for side in self.sides], [cone.ops for cone in self.cones]
+        return [*scaled_parts(*map(layers_of, flows, ops))]
+
+    def stray_factor(self, question: Question) -> tuple[Layer, Layer, float] | None:
+        """A factor on part of a fused layer that nothing makes up for, so that the results come
+        closer once the other side has it too. It can be far smaller than the weights' noise."""
+        ours = self.usual_leaves()
+        leaves = [ours, self.fed(ours)]
+
+        def gap(given: Sequence[Leaves]) -> float:
+            left, right = map(Side.replay, self.sides, self.cones, given)
+            if left is None or right is None:
+                return np.inf
+            return float(np.std(np.subtract(*_read(question, (left, right)))))
+
+        for before, after, factor in self._scaled_parts:
+            side, narrow = (0, before) if before.rows < after.rows else (1, after)
+            cone = replace(self.cones[side], top=narrow.result)
+            if (result := self.sides[side].replay(cone, leaves[side])) is not None:
+                mended = [*leaves]
+                mended[side] = {**leaves[side], narrow.result: result * factor ** (1 - 2 * side)}
+                if gap(mended) < MOST_GAP_LEFT * gap(leaves):
+                    return before, after, factor
+        return None
 
     @cached_property
     def has_half(self) -> bool:
@@ -145,7 +173,7 @@ class ConePair:
         if not is_gross and (exact := in_float64(None)):
             left = excess_in(*exact)
             if left is None or (
-                not (is_coarse and self._is_stored_apart)
+                not (is_coarse and (self._is_stored_apart or self.stray_factor(question)))
                 and is_rounding(left, exact, in_float64, is_coarse, bool(rare))
             ):
                 return Answer("same")
