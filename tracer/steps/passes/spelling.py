@@ -22,6 +22,7 @@ from tracer.meanings.reshaping import Regrouping
 from tracer.meanings.resize import Resize
 from tracer.meanings.slicing import Crop, Slice
 from tracer.meanings.views import reshaping
+from tracer.steps.applying import literal
 from tracer.steps.passes.affines import ADD, MUL, scalar
 from tracer.steps.passes.logic import LOGIC_ROWS
 from tracer.steps.passes.resizes import plain_resize
@@ -68,6 +69,9 @@ def _filled(graph: Rewriter, step: Step) -> Ref | None:
     shape, value = graph.shape(step.results[0]), step.operands[1]
     if shape is None or value.fact.size != 1:
         return None
+    is_stored = value.fact.is_concrete and value.step is None and value.value is None
+    if is_stored:  # with its number in sight, so that a proof sees which fills repeat
+        value = literal(Fact(value.fact.dtype, (), value.fact.contents))
     value = viewed(graph, value, reshaping(()))
     return graph.emit(BroadcastTo(), value, integers(shape), fact=step.results[0].fact)
 
