@@ -120,6 +120,8 @@ def _reach_outside(node: Node) -> str | None:
 
 def doubts_of(ours: Found, theirs: Found) -> list[Reason]:
     """Unread attributes that both sides have alike are no doubt."""
+    if not (ours or theirs):
+        return []
     doubts = []
     before, after = (
         next((at for gap, at in own.items() if gap.kind == "attribute" and gap not in other), None)
