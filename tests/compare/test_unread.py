@@ -57,6 +57,7 @@ def test_a_delegate_whose_weights_are_missing(tmp_path):
     whole, lacking = delegated(compiled=xnnpack, key=key), delegated(compiled=xnnpack)
     assert told(of_bytes(tmp_path, ".pte", whole, whole)) == "same"
     assert ".ptd" in told(of_bytes(tmp_path, ".pte", lacking, lacking))
+    assert ".ptd" in told(of_bytes(tmp_path, ".pte", whole, lacking))
 
 
 def test_a_custom_op_is_its_options(tmp_path):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tracer.compare.record import Reason, Region
 from tracer.engine.naming import title
+from tracer.ir.constant import Absent
 from tracer.render.diff.attention import attention_told
 from tracer.render.diff.control import (
     SUPPRESSION_SETTINGS,
@@ -311,5 +312,8 @@ def _doubt(reason: Reason) -> str:
 def _unread_text(reason: Reason) -> str:
     nodes = [v.node for v in (reason.before, reason.after) if v and v.node.payload]
     ops = joined(list(dict.fromkeys(safe(node.op) for node in nodes)))
+    for node in nodes:
+        if node.payload and isinstance(lost := node.payload.digest, Absent):
+            return f"{ops} needs {safe(lost.where)}, which trace does not have"
     other = "the two hold other bytes" if nodes[1:] else "the other model has no copy of it"
     return f"{ops} holds a program or data that trace cannot read, and {other}"
