@@ -139,3 +139,15 @@ def test_a_few_channels_may_all_be_positive(tmp_path, channels, verdict):
     )
     given = weights(u=(16, channels), v=(channels, 3))
     assert coded(tmp_path, text, 0.1, -128, **given).diff().verdict == verdict
+
+
+@pytest.mark.parametrize(("limit", "verdict"), [(50, "same"), (2, "different")])
+def test_a_clamp_after_a_norm_and_a_layer(tmp_path, limit, verdict):
+    text = (
+        "g (float[N,8] x) => (float[N,8] y) { n = LayerNormalization(x, g) m = MatMul(n, w) END }"
+    )
+    given = {"g": np.ones(8, "float32"), "low": floats(-limit), "high": floats(limit)}
+    texts = [
+        text.replace("END", end) for end in ("y = Neg(m)", "c = Clip(m, low, high) y = Neg(c)")
+    ]
+    assert Pair(tmp_path, *texts, given | weights(w=(8, 8))).diff().verdict == verdict

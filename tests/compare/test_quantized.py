@@ -105,3 +105,9 @@ def test_relus_that_onnxruntimes_quantiser_drops(tmp_path, form):
     quantization.quantize_static(before, after := tmp_path / "b.onnx", Reader(), form, **types)
     error = distance(onnx_mutants.run(before, [x]), onnx_mutants.run(after, [x]))
     assert tracer.diff(before, after).verdict == ("same" if error < 0.03 else "different")
+
+
+def test_a_scale_chosen_at_run_time_and_spelt_out_is_no_fault(tmp_path):
+    source, *_ = conversions.onnx_source(tmp_path, conversions.ENCODER, conversions.ENCODER_WEIGHTS)
+    quantization.quantize_dynamic(source, before := tmp_path / "dynamic.onnx")
+    assert tracer.diff(before, conversions.to_openvino(before)).verdict != "different"

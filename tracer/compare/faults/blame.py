@@ -9,19 +9,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import product
 
+from tracer.compare.faults.by_hand import is_rounded_by_hand
 from tracer.compare.faults.diagnosis import diagnosed
 from tracer.compare.faults.extent import is_affine_cone, widen
 from tracer.compare.faults.scaling import is_line_apart, is_slight_shift, slight_factor
-from tracer.compare.faults.settings import changed_setting, label
+from tracer.compare.faults.settings import changed_setting
 from tracer.compare.faults.suspects import Suspect, likely_ways, suspects
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.questions import Answer, Link, Question
 from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Piece, has_absent
-from tracer.compare.steps.flow import Flow
 from tracer.compare.thresholds import MOST_SHIFT
-from tracer.meanings.quantization import DynamicQuantize, FakeQuantize, Quantize
 from tracer.steps.record import Ref, Step
 
 _MOST_WORK = 1 << 28  # elements that the repairs for one fault may compute
@@ -78,7 +77,7 @@ class Blame:
         return piece
 
     def record(self, piece: Piece, reason: Reason, cones: Sequence[Cone]) -> None:
-        if _is_rounded_by_hand(self.ledger.flows, cones):
+        if is_rounded_by_hand(self.ledger.flows, cones):
             piece.doubts.append(Reason("rounding"))
         elif factor := slight_factor(cones, reason):
             self.ledger.conditions.append(Reason("slight", {"factor": factor}))
@@ -202,23 +201,3 @@ class Blame:
         self.matcher.resume(cones[1].ops)
         if is_leaf and not is_sole_way:
             judge.unlink(after, old, was_cut)
-
-
-def _is_rounded_by_hand(flows: Sequence[Flow], cones: Sequence[Cone]) -> bool:
-    """Whether a quantisation, which does not round on probes, stands against a real rounding."""
-    for ours, theirs in ((0, 1), (1, 0)):
-        refs = [*cones[ours].leaves, *[ref for op in cones[ours].ops for ref in op.results]]
-        meanings = [op.meaning for op in cones[ours].ops]
-        meanings += [step.meaning for ref in refs for step in flows[ours].skipped.get(ref, ())]
-        # With a scale that is chosen at run time, the rounding may lie outside the cone.
-        others = flows[theirs].ops if DynamicQuantize in map(type, meanings) else cones[theirs].ops
-        is_quantized = any(
-            isinstance(m, DynamicQuantize | FakeQuantize | Quantize) for m in meanings
-        )
-        if is_quantized and _rounds(others) and not _rounds(cones[ours].ops):
-            return True
-    return False
-
-
-def _rounds(ops: Sequence[Step]) -> bool:
-    return any(label(op).startswith("round") for op in ops)

@@ -26,7 +26,7 @@ from tracer.meanings.indexing import ScatterElements, ScatterND, TopK
 from tracer.meanings.meaning import Array
 from tracer.meanings.movement import BroadcastTo, Concat, Pad
 from tracer.meanings.quantization import Dequantize, Quantize
-from tracer.meanings.reduce import BatchNorm, Cumulative, Reduce, Softmax
+from tracer.meanings.reduce import BatchNorm, Cumulative, Norm, Reduce, Softmax
 from tracer.meanings.resize import Resize
 from tracer.meanings.window import Pool
 from tracer.steps.record import Ref, Step
@@ -105,6 +105,8 @@ class Bounds:
             return _rescaled(meaning, *given)
         if isinstance(meaning, BatchNorm):
             return self._normed(op, meaning.epsilon, given[0])
+        if isinstance(meaning, Norm):
+            return self._unit(op, meaning)
         if isinstance(meaning, PRODUCTS):
             return self._summed_products(op, given)
         if isinstance(meaning, Reduce | Pool | Cumulative):
@@ -135,6 +137,19 @@ class Bounds:
         scale, bias, mean, variance = vectors
         gain = scale / np.sqrt(variance + epsilon)
         return pointwise("add", [product(data, extremes(gain)), extremes(bias - gain * mean)])
+
+    def _unit(self, op: Step, norm: Norm) -> Bound | None:
+        """One element may hold all of the power. Only weights along the axis fix its length."""
+        if norm.function in ("l1", "l2"):
+            return Bound(-1, 1)
+        (result,), data = op.results, self.flow.data
+        shape = result.fact.shape or ()
+        if not shape or [axis % len(shape) for axis in norm.axes] != [len(shape) - 1]:
+            return None
+        others = [ref for user in self.flow.users(result) for ref in user.operands]
+        counts = [ref.fact.size for ref in others if ref not in data]
+        count = next((count for count in counts if count and count == shape[-1] != 1), None)
+        return Bound(-(count**0.5), count**0.5) if count else None
 
     def _reduced(self, op: Step, data: Bound) -> Bound | None:
         """The count of a sum may grow with the inputs, and padding may add zeros to a mean."""
