@@ -44,8 +44,9 @@ WEIGHTS = {
 def test_conditions_are_short_and_exact(model, name):
     body, expected = MODELS[name]
     path = model(f"g (float[1,1,H] x) => (float[?,?,?] y) {{ {body} }}", **WEIGHTS)
-    conditions = traced(path)["conditions"]
-    assert conditions == expected
+    document = traced(path)
+    conditions = document["conditions"]
+    assert [text for text in conditions if text not in document["limits"]] == expected
     for size in range(1, 34):
         holds = all(eval(text, {"H": size}) for text in conditions)
         assert holds == (real_shapes(path, x=(1, 1, size)) is not None), size

@@ -74,7 +74,7 @@ def test_a_float16_overflow_is_put_at_its_op(measure, trace):
     weights = {name: WEIGHTS[name] * gain for name, gain in zip(WEIGHTS, (300, 300, 0.01))}
     document = measure((FLOAT, weights), (HALF, halved(weights)))
     measured = document["measured"]
-    assert (measure.static, document["verdict"], trace.status) == ("same", "different", 1)
+    assert (measure.static, document["verdict"], trace.status) == ("different", "different", 1)
     assert measured["first"]["after"] == ["two"]
     assert [(n["side"], n["op"], n["kind"]) for n in measured["non_finite"]] == [
         ("after", "two", "Inf")
@@ -83,11 +83,11 @@ def test_a_float16_overflow_is_put_at_its_op(measure, trace):
     json.dumps(document, allow_nan=False)
 
 
-@pytest.mark.parametrize("scale", [0.2 / 127, 300 / 127], ids=["clipped", "coarse"])
-def test_a_badly_calibrated_int8_layer_is_put_at_its_op(measure, scale):
+@pytest.mark.parametrize(("scale", "static"), [(0.2 / 127, "same"), (300 / 127, "undecided")])
+def test_a_badly_calibrated_int8_layer_is_put_at_its_op(measure, scale, static):
     assert measure((FLOAT, WEIGHTS), (INT8, quantised(4 / 127)))["verdict"] == "same"
     document = measure((FLOAT, WEIGHTS), (INT8, quantised(scale)))
-    assert (measure.static, document["verdict"]) == ("same", "different")
+    assert (measure.static, document["verdict"]) == (static, "different")
     assert document["measured"]["first"]["after"] == ["two"]
 
 
@@ -129,11 +129,10 @@ def test_the_data_decides_what_is_seen_and_never_overturns_a_difference(measure,
 
 def test_an_undecided_region_gets_measured_evidence(measure):
     text = "g (float[2,3] x) => (float[2,3] y) {{ {} }}"
-    branching = """s = ReduceSum <keepdims = 0> (x)
-        c = Cast <to = 9> (s)
-        y = If (c) <then_branch = a () => (float[2,3] p) { p = Abs (x) },
-                    else_branch = b () => (float[2,3] q) { n = Neg (x)  q = Abs (n) }>"""
-    document = measure((text.format("y = Abs (x)"), {}), (text.format(branching), {}))
+    unmodelled = """s = SequenceConstruct (x)
+        m = SequenceMap <body = a (float[2,3] one) => (float[2,3] p) { p = Abs (one) }> (s)
+        y = ConcatFromSequence <axis = 0> (m)"""
+    document = measure((text.format("y = Abs (x)"), {}), (text.format(unmodelled), {}))
     assert document["measured"]["undecided"][0]["tensor"]["agrees"]
     assert (measure.static, document["verdict"]) == ("undecided", "undecided")
     assert "measured: its result agrees" in measure.text
