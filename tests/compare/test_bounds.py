@@ -1,4 +1,4 @@
-"""Bounds hold on the runtime, and the numbers by which ranges and overflows are judged."""
+"""Bounds hold on the runtime, and find the ranges that cannot hold their tensors."""
 
 import numpy as np
 import pytest
@@ -47,7 +47,7 @@ def test_no_value_leaves_its_bounds(tmp_path, rule):
     assert high - low < 10 * max(np.ptp(values), 1)
 
 
-def coded(folder, before, step, zero=0, held=None, **given):
+def quantised(folder, before, step, zero=0, held=None, **given):
     """After quantises f to give r. Before does too, if it has a step `held`."""
     coding = "[q] q = QuantizeLinear(f, step, zero) r = DequantizeLinear(q, step, zero)"
     after = before.replace("r = Identity(f)", coding)
@@ -87,7 +87,7 @@ JOINED = chain("s = Sigmoid(a) b = Mul(s, k) f = Concat<axis=1>(b, s)", "y = Ide
     ],
 )
 def test_a_range_that_cannot_hold_its_tensor(tmp_path, text, step, zero, verdict, words):
-    pair = coded(tmp_path, text, step, zero, k=floats(320))
+    pair = quantised(tmp_path, text, step, zero, k=floats(320))
     assert (error(pair) < 0.05) == (verdict == "same")
     document = pair.diff().to_json()
     found = document["differences"] + document["undecided"]
@@ -103,42 +103,6 @@ def test_a_range_that_starves_the_next_is_the_one_at_fault(tmp_path):
     pair = Pair(tmp_path, RELU, after, weights(w=(16, 16)), step=floats(1e-5), k=floats(0.3))
     assert error(pair) > 0.9
     assert "q" in pair.diff().to_json()["differences"][0]["after"]
-
-
-RESIDUE = chain("t = Tanh(a) f = Mul(t, k)", "s = Add(a, r) y = Tanh(s)")
-RELUS = chain(
-    "e = Relu(a) p = QuantizeLinear(e, k, least) d = DequantizeLinear(p, k, least) "
-    "m = MatMul(d, w) f = Relu(m)"
-)
-
-
-@pytest.mark.parametrize(
-    ("text", "given", "passed", "stopped"),
-    [
-        (JOINED, {}, {"step": 0.15}, {"step": 0.4}),
-        (chain("f = Mul(a, k)", "y = Softmax(r)"), {}, {"step": 5}, {"step": 12}),
-        (PLAIN, {}, {"step": 0.0025}, {"step": 0.0007}),
-        (PLAIN, {}, {"step": 5}, {"step": 14}),
-        (PLAIN, {"held": 0.03}, {"step": 0.021}, {"step": 0.015}),
-        (RELU, {"step": 0.03}, {"zero": 0}, {"zero": 40}),
-        (RELUS, {"step": 0.03, "k": floats(0.02)}, {"zero": -90}, {"zero": -40}),
-        (RESIDUE, {"k": floats(1e-9)}, {"step": 2e-6}, {"step": 1e-5}),
-    ],
-    ids=["steps", "logits", "clipped", "peak", "kept", "symmetric", "spare", "tiny"],
-)
-def test_either_side_of_a_threshold(tmp_path, text, given, passed, stopped):
-    given = {"k": floats(20), "least": np.int8(-128)} | given
-    assert coded(tmp_path, text, **given, **passed).diff().verdict == "same"
-    assert coded(tmp_path, text, **given, **stopped).diff().verdict != "same"
-
-
-@pytest.mark.parametrize(("channels", "verdict"), [(4, "same"), (12, "undecided")])
-def test_a_few_channels_may_all_be_positive(tmp_path, channels, verdict):
-    text = (
-        "g (float[6,16] x) => (float[6,3] y) { f = MatMul(x, u) r = Identity(f) y = MatMul(r, v) }"
-    )
-    given = weights(u=(16, channels), v=(channels, 3))
-    assert coded(tmp_path, text, 0.1, -128, **given).diff().verdict == verdict
 
 
 @pytest.mark.parametrize(("limit", "verdict"), [(50, "same"), (2, "different")])

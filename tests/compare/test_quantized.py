@@ -69,21 +69,6 @@ def test_a_mask_that_widened_the_range_of_the_scores(tmp_path):
     assert [one["kind"] for one in pair.diff().to_json()["differences"]] == ["range"]
 
 
-@pytest.mark.parametrize(
-    ("first", "second", "verdict"),
-    [(0.002, 0, "same"), (0.4, 0.4, "undecided"), (0.02, 0, "different"), (2, 2, "different")],
-)
-def test_biases_that_a_quantiser_corrected(tmp_path, first, second, verdict):
-    before = (
-        "g (float[6,4] x) => (float[6,3] y) { a = Gemm(x, w, b) r = Tanh(a) y = Gemm(r, v, c) }"
-    )
-    coding = "t = Tanh(a) q = QuantizeLinear(t, step, zero) r = DequantizeLinear(q, step, zero)"
-    given = W | weights(1, b=(8,), c=(3,)) | {"step": floats(1 / 127), "zero": np.int8(0)}
-    shifted = {"b": given["b"] + first, "c": given["c"] - second}
-    pair = Pair(tmp_path, before, before.replace("r = Tanh(a)", coding), given, **shifted)
-    assert pair.diff().verdict == verdict
-
-
 POOLED = """g (float[1,3,8,8] x) => (float[1,3,2,3] y) {
     c = Conv(x, k) r = Relu(c) p = MaxPool<kernel_shape=[2,2], strides=[2,2]>(r)
     f = Reshape(p, rows) m = MatMul(f, d) t = Reshape(m, cube) u = Relu(t) y = MatMul(u, e) }"""

@@ -1,19 +1,46 @@
 """Every number on which a verdict of the diff turns, each with its reason.
 
-tests/compare/test_thresholds.py has a pair of models on either side of each. Limits on work are
-not here: passing one gives "undecided", or a vaguer message, and never another verdict.
+tests/compare/test_thresholds.py has a pair of models on either side of each, and checks that moving
+the number turns a verdict. The passes cannot import this, and keep theirs in
+tracer/steps/passes/thresholds.py. Numbers that only choose what to try next, word a message or
+limit the work stay where they are used.
 """
+
+# --- Equal numbers ---
 
 # Constants count as equal in a proof within this share of an element plus an ordinary one. Folding
 # a batch norm rounds a few times in float32. What is further apart is tested, not refused.
 CONSTANT_TOLERANCE = 1e-5
-
 # Values on probes agree within this share of an element plus an ordinary one. The longest float32
 # sums between two layers stay ten times closer.
 TOLERANCE = 1e-4
 # The same where an op computes in float16, so that its attributes too were rounded to 3 digits.
 HALF_TOLERANCE = 3e-3
+# A folded batch norm may be off by this factor, which is one step of float16. Keras raises an
+# epsilon of 1e-5 to 1.001e-5, and that moves a dead channel by half as much.
+SLIGHT_FACTOR = 1e-3
 
+# --- What rounding explains ---
+
+# How far a shake moves a float32 that was rounded, as a share of it: some ten of its last steps.
+LAST_DIGITS = 1e-6
+# Rounding explains a difference of up to so many times what shakes were seen to do.
+SWAYS = 10
+# The same where weights are stored coarsely. A shake then moves each by all that rounding can.
+COARSE_SWAYS = 3
+# There this share of the elements may be off by as much as any other element sways.
+MOST_STRAYS = 0.01
+# A difference is not put down to float32's rounding if over this share of the elements are off by
+# over this share of an ordinary one. Such a model has lost its digits, whatever its formula says.
+GROSS_SHARE, GROSS_ERROR = 0.2, 0.1
+# Layers that were fitted to each other may be off at one element, or on other data, by so many
+# times their usual error. Of normal errors, one in a million is that large.
+FIT_SLACK = 5
+
+# --- Compressed weights ---
+
+# A code stands for the numbers within this many half steps: the quantiser's division rounds too.
+HALF_STEP = 1.02
 # Of numbers that were rounded to codes, this share may lie between a half and a whole step off,
 # besides those that the end codes clip. Scales that were refitted to their codes move a few so.
 MOST_OFF = 0.1
@@ -35,6 +62,18 @@ LEAST_RANGE_USED, FEWEST_STEPS = 0.25, 6
 MOST_GAP_LEFT = 0.95
 # So many equal codes were not rounded twice with other scales, but copied.
 FEWEST_EQUAL_CODES = 32
+# So many codes that all lie within a step of 0 were wiped out. Fewer may do so by chance.
+FEWEST_WIPED = 8
+# Rounding may have moved the factor between two rows by so many standard deviations.
+FACTOR_DEVIATIONS = 3
+# The constants of like ops are compared directly up to this error, as a share of their size. Those
+# that are further apart may be in another order, and a probe has to tell.
+LIKE_CONSTANTS = 0.5
+# Behind data that could not be checked, weights are at fault only if their rows are this alike.
+# Others may be in the very order that the data needs.
+LEAST_LIKENESS = 0.5
+
+# --- Sizes ---
 
 # No axis is this long. Exporters write "to the end" as 10**9, 2**31 - 1 or 2**63 - 1.
 ENDLESS_SIZE = 10**8
@@ -45,11 +84,12 @@ PINNED_SPAN = 2
 PAST_AN_EDGE = 1 / 8
 # A logarithm of positions hides its own numbers, and is tested this far. T5's buckets end at 128.
 LOG_POSITIONS = 256
+# A size that depends on data is tested at the first of these at which both models run. The first
+# is longer than most kernels' halves. One more test lies past each clamp up to the longest.
+DATA_SIZES = (5, 16, 64, 1)
+LONGEST_DATA_SIZE = 4096
 
-# How far a shake moves a float32 that was rounded, as a share of it: some ten of its last steps.
-LAST_DIGITS = 1e-6
-# Rounding explains a difference of up to so many times what shakes were seen to do.
-SWAYS = 10
+# --- Valid and rare values ---
 
 # The largest integer that is drawn for an input with no table. Float16 still holds it, and
 # int32 its square. A larger constant is aimed at by itself.
@@ -67,21 +107,20 @@ MASKED_SCORE = -3e3
 # would outweigh that mask, as they do in no trained model.
 ATTENTION_SCALE = 3.0
 
-# A folded batch norm may be off by this factor, which is one step of float16. Keras raises an
-# epsilon of 1e-5 to 1.001e-5, and that moves a dead channel by half as much.
-SLIGHT_FACTOR = 1e-3
-
-# A size that depends on data is tested at the first of these at which both models run. The first
-# is longer than most kernels' halves. One more test lies past each clamp up to the longest.
-DATA_SIZES = (5, 16, 64, 1)
-LONGEST_DATA_SIZE = 4096
+# --- Narrow types ---
 
 # The largest of many ordinary values, where an ordinary one is about 1.
 ORDINARY_PEAK = 4
 # A float16 tensor is run to see if it overflows where the estimate of its peak comes within this
 # factor of 65,504. The estimate takes weights and data to be independent, and may fall short.
 OVERFLOW_HEADROOM = 8
+# A test against a number below this is safe in any 16-bit float: bfloat16 counts exactly so far.
+SMALL_WHOLE = 256
 
+# --- Quantised ranges ---
+
+# This share of a range counts as nothing: a little over one step of eight bits.
+ONE_STEP = 1 / 200
 # A quantised range wipes out a result that has fewer steps than this to its largest value.
 FEWEST_STEPS_HELD = 4
 # A range this narrow is what calibrators give a tensor that was 0 but for rounding.
@@ -99,6 +138,8 @@ LEAST_KEPT = 0.6
 MOST_SYMMETRIC, MOST_SPARE = 0.55, 0.25
 # With so many channels, it is unheard of that none of a hidden layer's is ever negative.
 LEAST_CHANNELS = 8
+# That takes this share of negative weights. With fewer, they may all be positive by design.
+LEAST_NEGATIVE = 0.3
 # A change of bias passes as a quantiser's correction within this share of an ordinary element.
 MOST_SHIFT = 0.5
 # Within this share it is lost in the rounding to 8 bits that follows.

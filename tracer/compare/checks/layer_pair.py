@@ -17,6 +17,7 @@ from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Piece
 from tracer.compare.steps.layers import Layer, sizes
 from tracer.compare.steps.op_kinds import is_affine
+from tracer.compare.thresholds import LEAST_LIKENESS
 from tracer.meanings.meaning import Array
 from tracer.meanings.reduce import Softmax
 from tracer.steps.record import Ref
@@ -57,8 +58,8 @@ class LayerCheck:
         elif not self.link.relation.holds:
             reason = self._weight_fault()
             # Data that could not be checked may be in the very order that these weights need.
-            is_unlike = reason.kind == "weight-order" or reason.details.get("likeness", 1) < 0.5
-            if is_unlike and answer.status == "undecided":
+            is_unlike = reason.details.get("likeness", 1) < LEAST_LIKENESS
+            if (is_unlike or reason.kind == "weight-order") and answer.status == "undecided":
                 piece.doubts += fed.doubts
             else:
                 piece.faults.append(reason)

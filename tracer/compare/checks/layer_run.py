@@ -21,7 +21,7 @@ from tracer.compare.probing.search import Search
 from tracer.compare.steps.known import Known
 from tracer.compare.steps.layers import Layer, sizes
 from tracer.compare.steps.op_kinds import CLAMPS, function_of
-from tracer.compare.thresholds import TOLERANCE
+from tracer.compare.thresholds import FACTOR_DEVIATIONS, FIT_SLACK, TOLERANCE
 from tracer.meanings.meaning import Array
 
 _LEAST_SAMPLES = 48  # of each channel, to fit a factor and a shift and see what is left
@@ -92,8 +92,9 @@ def _holds_on_other_values(
     is_clamped = not CLAMPS.isdisjoint(map(function_of, pair.ops))
     for leaves in search.other_leaves((0.005, 20.0) if is_clamped else (0.005,)):
         if arrays := pair.replayed(leaves):
-            growth = max(np.std(arrays[1]) / size, 1)
-            if np.std(arrays[1] - make(arrays[0])) > growth * (5 * misfit + 10 * TOLERANCE * size):
+            growth = max(float(np.std(arrays[1]) / size), 1)
+            allowed = growth * FIT_SLACK * (misfit + 2 * TOLERANCE * size)
+            if np.std(arrays[1] - make(arrays[0])) > allowed:
                 return False
     return True
 
@@ -119,7 +120,7 @@ def _fit(link: LayerLink, runs: list[tuple[Array, Array]], noise: Any) -> bool:
     ours, theirs = ours.astype(float), theirs.astype(float)
     if not (np.isfinite(ours).all() and np.isfinite(theirs).all()):
         return False
-    allowed = TOLERANCE * theirs.std(0) + 1e-5 * abs(theirs).max(0) + 2 * noise + 1e-30
+    allowed = TOLERANCE * (theirs.std(0) + abs(theirs).max(0) / 10) + 2 * noise + 1e-30
     if (_size(theirs - ours) <= allowed / 2).all():
         return True
     x, y = ours - ours.mean(0), theirs - theirs.mean(0)
@@ -132,9 +133,11 @@ def _fit(link: LayerLink, runs: list[tuple[Array, Array]], noise: Any) -> bool:
         size = np.maximum(_size(left), 1e-30)
         scale = (left * y).mean(0) / size**2
         rest = y - scale * left
-        if (_size(rest) <= allowed).all() and (abs(rest) <= 5 * allowed).all():
+        if (_size(rest) <= allowed).all() and (abs(rest) <= FIT_SLACK * allowed).all():
             # Rounded weights are off in the same way in every sample.
-            error = 4 * _size(rest) / len(y) ** 0.5 + 3 * noise / before.columns**0.5
+            error = (
+                4 * _size(rest) / len(y) ** 0.5 + FACTOR_DEVIATIONS * noise / before.columns**0.5
+            )
             link.relation = Relation(True, scale.astype(np.float32), error / size, rows)
             link.relation.shift = (theirs.mean(0) - scale * means).astype(np.float32)
             link.relation.shift_doubt = error * (1 + abs(means) / size) + noise

@@ -28,7 +28,6 @@ from tracer.meanings.reduce import Norm
 from tracer.steps.record import Ref, Step, Visit
 
 _HALF = "float16"
-_MOST_FOLLOWED = 16  # tensors between an epsilon and the division that it guards
 _POLES = frozenset({"div", "rsqrt", "reciprocal", "log", "pow"})  # infinite where an operand is 0
 
 
@@ -165,13 +164,14 @@ def _pole(flow: Flow, op: Step) -> Step | None:
     """The step that divides by an op's result, or by its root."""
     if isinstance(op.meaning, Norm):
         return op
-    refs = [op.results[0]]
+    refs, met = [op.results[0]], set()
     for ref in refs:
         for user in flow.users(ref):
             function = function_of(user)
             if function in _POLES and (function != "div" or user.operands[1] is ref):
                 return user
-            if (function == "sqrt" or only_picks(user)) and len(refs) < _MOST_FOLLOWED:
+            if (function == "sqrt" or only_picks(user)) and user not in met:
+                met.add(user)
                 refs += user.results
     return None
 

@@ -7,6 +7,7 @@ input is known to reach a number that it changes; if one merely may, that is a c
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from math import inf
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from tracer.compare.steps.bounds import Bounds, formulas, only_picks, whole_doma
 from tracer.compare.steps.domains import rows_indexed
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.op_kinds import COMPARISONS, PRODUCTS, function_of, held_dtype
+from tracer.compare.thresholds import SMALL_WHOLE
 from tracer.engine.record import Trace
 from tracer.ir.arrays import as_dtype
 from tracer.ir.dtypes import FLOATS, INTEGERS, integer_range
@@ -175,7 +177,7 @@ def _loss(bounds: Bounds, ref: Ref, whole: _Whole, dtype: str) -> Reason | None:
     if (least <= low and high <= most) or (rows_indexed(flow, ref) or inf) <= most + 1:
         return None
     is_open, is_sure = max(-low, high) == inf, whole.is_reached
-    uses = [*_uses(flow, ref)]
+    uses, are_all = _uses(flow, ref)
     if is_open and most >= _EXACT["float32"]:
         # No input is that long, and converters narrow to int32 as a matter of course.
         if whole.source is None or whole.role not in ("number", "count"):
@@ -186,10 +188,11 @@ def _loss(bounds: Bounds, ref: Ref, whole: _Whole, dtype: str) -> Reason | None:
         is_sure = whole.role == "number" and any(function_of(op) in _HASHING for op in uses)
     elif dtype in FLOATS:
         if not any(_tells_apart(op) for op in uses):
-            if not any(function_of(op) in ("sin", "cos") for op in uses):
+            turns = any(function_of(op) in ("sin", "cos") for op in uses)
+            if are_all and not turns:
                 return None  # it is a quantity like any other, and may be rounded
             is_detour = any(one.dtype not in _HALVES for one in flow.graph.roundings.get(ref, ()))
-            is_sure &= is_detour or not is_open
+            is_sure &= turns and (is_detour or not is_open)
     elif is_open and ref in flow.maker and function_of(flow.maker[ref]) in _GROWING:
         is_sure = False
     number = most + 1 if high > most else least - 1
@@ -208,19 +211,20 @@ def _loss(bounds: Bounds, ref: Ref, whole: _Whole, dtype: str) -> Reason | None:
     return Reason("cast" if is_sure else "whole-numbers", details)
 
 
-def _uses(flow: Flow, ref: Ref) -> Iterator[Step]:
-    """The steps that read a tensor, or what plain arithmetic makes of it."""
-    refs: list[Ref] = [ref]
-    for one in refs:
+def _uses(flow: Flow, ref: Ref) -> tuple[list[Step], bool]:
+    """The steps that read a tensor, or what plain arithmetic makes of it, and if those are all."""
+    refs, uses = [ref], dict[Step, None]()
+    for one in islice(refs, _MOST_FOLLOWED):
         for op in flow.users(one):
-            yield op
             is_plain = (
                 isinstance(op.meaning, Pointwise | Cast) and op.results[0].fact.dtype != "bool"
             )
             is_outer = isinstance(op.meaning, PRODUCTS) and 1 in (one.fact.shape or ())[-2:]
             is_passed = is_plain or is_outer or (only_picks(op) and _is_picked(op, one))
-            if is_passed and len(refs) < _MOST_FOLLOWED and function_of(op) not in ("sin", "cos"):
+            if is_passed and op not in uses and function_of(op) not in ("sin", "cos"):
                 refs += op.results[:1]
+            uses[op] = None
+    return [*uses], len(refs) <= _MOST_FOLLOWED
 
 
 def _is_picked(op: Step, ref: Ref) -> bool:
@@ -234,6 +238,7 @@ def _tells_apart(op: Step) -> bool:
         return False
     if isinstance(op.meaning, Cast):
         return op.meaning.dtype in INTEGERS
-    numbers = [one for ref in op.operands for one in ref.fact.contents or ()]
-    is_small = numbers and all(isinstance(one, float) and abs(one) < 256 for one in numbers)
+    held = [one for ref in op.operands for one in ref.fact.contents or ()]
+    numbers = [one for one in held if isinstance(one, int | float)]
+    is_small = numbers and all(abs(one) < SMALL_WHOLE for one in numbers)
     return function_of(op) in ("mod", "rem") or (function_of(op) in COMPARISONS and not is_small)

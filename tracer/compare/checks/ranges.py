@@ -27,7 +27,6 @@ from tracer.meanings.reduce import Softmax
 from tracer.steps.graph import Rounding
 from tracer.steps.record import Ref, Step
 
-_STEP = 1 / 200  # of a range: a little over one step of eight bits
 # onnxruntime gives a tensor that was always 0 a scale of 1.
 _UNIT_WIDTHS = (254, 255, 65534, 65535)
 _MOST_FOLLOWED = 32  # tensors that one is moved into, or made from
@@ -96,7 +95,8 @@ class _Judge:
         # The operands of a concat, for one, share a range that must suit them all.
         self.uses = Counter([held for ref, held in after.ranges.items() if _is_own(after, ref)])
         self.starts_relus_at_zero = any(
-            _is_rectified(before, self.partners.get(ref)) and _share_below_zero(held) < _STEP
+            _is_rectified(before, self.partners.get(ref))
+            and _share_below_zero(held) < thresholds.ONE_STEP
             for ref, held in after.ranges.items()
         )
 
@@ -163,7 +163,8 @@ class _Judge:
         if _is_dead(limits):
             return None
         if bound.low < 0:
-            return "rectifies" if below < _STEP and _is_hidden_and_signed(before, ref) else None
+            starts_at_zero = below < thresholds.ONE_STEP
+            return "rectifies" if starts_at_zero and _is_hidden_and_signed(before, ref) else None
         is_unlike = self.starts_relus_at_zero and _is_rectified(before, ref)
         most = thresholds.MOST_SPARE if is_unlike else thresholds.MOST_SYMMETRIC
         return "wasted" if below > most and self.uses[limits] <= 1 else None
@@ -261,7 +262,7 @@ def _is_hidden_and_signed(flow: Flow, ref: Ref) -> bool:
     weights = source.known.array if source else None
     if source is None or weights is None or source.rows < thresholds.LEAST_CHANNELS:
         return False
-    return (weights < 0).mean() > 0.3 and _feeds_layer(flow, ref)
+    return (weights < 0).mean() > thresholds.LEAST_NEGATIVE and _feeds_layer(flow, ref)
 
 
 def _source_layer(flow: Flow, ref: Ref, passes: Callable[[Step], bool]) -> Layer | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -31,7 +31,7 @@ class Readings:
         last = self._read(self.sized, Reading(runs_selections=bool(sizes) and not self.is_proved))
         assert last is not None
         if sizes and last.verdict == "same" and not self.is_proved:
-            _doubt_cuts(last, sizes.lone_cuts(), DATA_SIZES[0])
+            _doubt_untested(last, sizes, range(DATA_SIZES[0] + 1))
         return first if first and last.verdict == "undecided" else last
 
     def _at_numbers(self, sizes: DataSizes) -> Comparison | None:
@@ -39,7 +39,7 @@ class Readings:
         first = self._at(given) if given else None
         if not given or not first or first.verdict != "same" or self.is_proved:
             return first
-        cuts, longest = sizes.lone_cuts(), given.size
+        cuts, tested = sizes.lone_cuts(), {given.size}
         for other in sizes.at_turns(given.size):
             if (second := self._at(other)) is None:
                 continue
@@ -48,8 +48,8 @@ class Readings:
                 region.reasons = [Reason("selection", {"cuts": cuts})]
             if second.verdict != "same":
                 return second
-            first.sizes, longest = [*first.sizes, *second.sizes], max(longest, other.size)
-        _doubt_cuts(first, cuts, longest)
+            first.sizes, tested = [*first.sizes, *second.sizes], tested | {other.size}
+        _doubt_untested(first, sizes, tested)
         return first
 
     def _at(self, given: Given) -> Comparison | None:
@@ -77,8 +77,13 @@ class Readings:
         return first
 
 
-def _doubt_cuts(found: Comparison, cuts: Sequence[Sequence[int]], longest: int) -> None:
-    """A cut that only one side has must have been reached by a test."""
-    if any(cut >= longest for side in cuts for cut in side):
-        doubt = Region([], [], "undecided", [Reason("selection", {"cuts": cuts})])
-        found.regions = [*found.regions, doubt]
+def _doubt_untested(found: Comparison, sizes: DataSizes, tested: Collection[int]) -> None:
+    """A cut or a test of a size that only one side has must have been reached."""
+    cuts, turns = sizes.lone_cuts(), [turn for turn in sizes.lone_turns() if turn not in tested]
+    if any(cut >= max(tested) for side in cuts for cut in side):
+        reason = Reason("selection", {"cuts": cuts})
+    elif turns:
+        reason = Reason("selection", {"turn": turns[0]})
+    else:
+        return
+    found.regions = [*found.regions, Region([], [], "undecided", [reason])]

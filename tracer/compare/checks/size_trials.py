@@ -19,7 +19,6 @@ from tracer.compare.thresholds import ENDLESS_SIZE, PAST_AN_EDGE
 
 _MOST_ELEMENTS, _LARGEST_TENSOR = 1 << 28, 1 << 26  # of one trial
 _MOST_BRANCHES = 16  # tests on sizes that are tried at their very numbers
-_SLOWEST = 10_000  # a formula that grows more slowly than a size over this is a remainder
 
 
 @dataclass
@@ -167,7 +166,8 @@ class SizeTrials:
             return dims.evaluate(edge.size, start | {name: size})
 
         try:
-            if value(ENDLESS_SIZE) <= max(edge.number, ENDLESS_SIZE // _SLOWEST):
+            is_remainder = value(ENDLESS_SIZE**2) < ENDLESS_SIZE  # all else grows without end
+            if is_remainder or value(ENDLESS_SIZE) <= edge.number:
                 return None
             return 1 + bisect_left(
                 range(1, ENDLESS_SIZE), True, key=lambda n: value(n) > edge.number

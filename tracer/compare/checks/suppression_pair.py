@@ -20,7 +20,7 @@ from tracer.compare.probing.questions import Link, Question, unchanged
 from tracer.compare.probing.selections import with_rows
 from tracer.compare.proof.proved import Proved
 from tracer.compare.record import Reason
-from tracer.compare.thresholds import CONSTANT_TOLERANCE, ENDLESS_SIZE, HALF_TOLERANCE
+from tracer.compare.thresholds import CONSTANT_TOLERANCE, ENDLESS_SIZE, HALF_TOLERANCE, NO_LIMIT
 from tracer.ir.arrays import numpy_dtype
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref, Step
@@ -84,7 +84,7 @@ def _changes(
     for name, (before, after) in numbers.items():
         tolerance = 0 if name == "most" else HALF_TOLERANCE if is_half else CONSTANT_TOLERANCE
         least, most = sorted((before, after))
-        if isclose(before, after, rel_tol=tolerance) or (name == "score" and most < -1e30):
+        if isclose(before, after, rel_tol=tolerance) or (name == "score" and most < -NO_LIMIT):
             continue
         if name == "most" and least >= (boxes if isinstance(boxes, int) else ENDLESS_SIZE):
             continue

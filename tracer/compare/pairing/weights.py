@@ -17,7 +17,13 @@ from tracer.compare.steps.closeness import Closeness, have_same_codes
 from tracer.compare.steps.known import Known, Storage
 from tracer.compare.steps.layers import Layer
 from tracer.compare.steps.slabs import Slabs, ranges
-from tracer.compare.thresholds import CONSTANT_TOLERANCE, FEWEST_STEPS, MOST_OFF
+from tracer.compare.thresholds import (
+    CONSTANT_TOLERANCE,
+    FACTOR_DEVIATIONS,
+    FEWEST_STEPS,
+    HALF_STEP,
+    MOST_OFF,
+)
 from tracer.meanings.meaning import Array
 
 _FEW_LEVELS = 32  # half steps, up to a row's largest weight
@@ -105,7 +111,7 @@ def _fitted_to_codes(before: Layer, after: Layer) -> Relation:
     found = fitted(before, centred(0, _rows(before)), centred(1, _rows(after)))
     found.shift = means[1] - means[0] * (1 if found.scale is None else found.scale)
     step = 1 if _is_coded(after) else 2 * found.closeness.peak / 255
-    found.shift_doubt = step * min(3 / before.columns**0.5, 1)
+    found.shift_doubt = step * min(FACTOR_DEVIATIONS / before.columns**0.5, 1)
     return found
 
 
@@ -170,14 +176,15 @@ def _within_rounding(
     """Each row's factor on its `shape`, which least squares put at `top`, and its doubt."""
     # Roundings add up as noise, but never to more than their sum.
     moves = abs(shape) * error
-    doubt = np.minimum(moves.sum(1, keepdims=True), 3 * np.sqrt(_products(moves, moves))) / power
+    noise = FACTOR_DEVIATIONS * np.sqrt(_products(moves, moves))
+    doubt = np.minimum(moves.sum(1, keepdims=True), noise) / power
     # Clipping and a palette draw numbers inwards, by about the share of their power that is lost.
     rest = np.minimum(abs(theirs - top * shape), 2 * error)
     doubt += np.minimum(np.nan_to_num(_products(rest, rest) / (power * abs(top))), abs(top))
     # They are no noise in a row that has only a few levels.
     if len(rows := np.flatnonzero(abs(top[:, 0]) < _FEW_LEVELS * error[:, 0])):
         ours = shape[rows]
-        middles, radii = theirs[rows] / ours, 1.02 * error[rows] / abs(ours)
+        middles, radii = theirs[rows] / ours, HALF_STEP * error[rows] / abs(ours)
         low = np.where(ours != 0, middles - radii, -np.inf).max(1, keepdims=True)
         high = np.where(ours != 0, middles + radii, np.inf).min(1, keepdims=True)
         fits = (low <= high) & np.isfinite(high - low)

@@ -19,7 +19,13 @@ from tracer.compare.probing.side import Cone, Side
 from tracer.compare.record import RareInput, Witness
 from tracer.compare.steps.layers import Layer, layers_of
 from tracer.compare.steps.op_kinds import held_dtype
-from tracer.compare.thresholds import HALF_TOLERANCE, MOST_GAP_LEFT, TOLERANCE
+from tracer.compare.thresholds import (
+    GROSS_ERROR,
+    GROSS_SHARE,
+    HALF_TOLERANCE,
+    MOST_GAP_LEFT,
+    TOLERANCE,
+)
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
@@ -169,8 +175,8 @@ class ConePair:
         if ours.dtype.kind in "OSU" or theirs.dtype.kind in "OSU":  # texts have no rounding
             return Answer("different", rare=rare)
         is_coarse = self.is_coarse
-        is_gross = np.mean(excess > 0.1 * typical(ours)) > 0.2 and not is_coarse and not is_aimed
-        if not is_gross and (exact := in_float64(None)):
+        is_gross = np.mean(excess > GROSS_ERROR * typical(ours)) > GROSS_SHARE
+        if (is_coarse or is_aimed or not is_gross) and (exact := in_float64(None)):
             left = excess_in(*exact)
             if left is None or (
                 not (is_coarse and (self._is_stored_apart or self.stray_factor(question)))

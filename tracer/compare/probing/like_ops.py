@@ -11,12 +11,11 @@ from itertools import islice
 from tracer.compare.steps.closeness import closeness
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.known import Known
-from tracer.compare.thresholds import TOLERANCE
+from tracer.compare.thresholds import LIKE_CONSTANTS, TOLERANCE
 from tracer.meanings.recurrent import Recurrent
 from tracer.steps.record import Ref, Step
 
 _MOST_RIVALS = 64
-_ALIKE = 0.5  # RMS error; constants that are further apart show through any shake
 
 
 def share_equal_weights(flows: Sequence[Flow], settled: Container[Step]) -> None:
@@ -59,7 +58,8 @@ def have_unequal_constants(flows: Sequence[Flow], cones: Sequence[Sequence[Step]
             is_stored = left not in flows[0].data and right not in flows[1].data
             if is_stored and (left.fact.size or 0) > 1 and left.fact.shape == right.fact.shape:
                 found = closeness(sides, left, right, TOLERANCE)
-                if found and not (found.holds or found.may_be_tuned) and 0 < found.error < _ALIKE:
+                is_off = found and not (found.holds or found.may_be_tuned)
+                if found and is_off and 0 < found.error < LIKE_CONSTANTS:
                     return True
     return False
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tracer.compare.thresholds import LAST_DIGITS, SWAYS
+from tracer.compare.thresholds import COARSE_SWAYS, LAST_DIGITS, MOST_STRAYS, SWAYS
 from tracer.meanings.meaning import Array
 
 _ROUNDS = 3  # each shakes one way and then the other, so that a threshold is crossed
@@ -63,6 +63,7 @@ def _is_within(excess: Array, sway: Array, is_coarse: bool, is_rare: bool) -> bo
         return bool((excess <= SWAYS * sway).all())
     # Errors that add up can cancel in every shake, so an element may borrow from the rest.
     mean = np.sqrt(np.mean(np.square(np.nan_to_num(sway, posinf=0))))
-    if is_rare and (excess <= 3 * (sway + mean)).all():
+    if is_rare and (excess <= COARSE_SWAYS * (sway + mean)).all():
         return True
-    return bool(np.mean(excess > 2 * sway + mean) <= 0.01 and excess.max() <= 3 * sway.max())
+    strays = np.mean(excess > (COARSE_SWAYS - 1) * sway + mean)
+    return bool(strays <= MOST_STRAYS and excess.max() <= COARSE_SWAYS * sway.max())

@@ -127,7 +127,8 @@ class Search:
         """Trials for the suspects that carrying back has missed."""
         roots, floats = self._roots, [ref for ref, one in self._domains.items() if one is None]
         is_cheap = MOST_RUNS * work_of([*roots.ops, *self._pair.ops]) < _STEERING_WORK
-        for target in self._suspects()[:_MOST_STEERED] if floats else ():
+        left = _MOST_STEERED if is_cheap else 0
+        for target in filter(self._trials.has_met, self._suspects()) if floats else ():
             if target.ref.fact.dtype not in FLOATS:
                 continue
             root, value = self._aims.root_value(target) or (floats[0], None)
@@ -139,7 +140,8 @@ class Search:
                 continue
             if not self._pair.sides[target.side].bounds[target.ref].holds(target.value):
                 continue
-            value = steered(made_from, roots.usual[root], target.value) if is_cheap else None
+            value = steered(made_from, roots.usual[root], target.value) if left > 0 else None
+            left -= 1
             if value is None:
                 self._unreached += [target] * target.is_rivalled
             else:
@@ -157,6 +159,8 @@ class Search:
     def _doubt(self, question: Question, floor: float) -> Answer | None:
         """Like ops with unequal numbers part on a value that was neither reached nor ruled out."""
         pair = self._pair
+        if not all(map(self._trials.has_met, self._suspects())):
+            return Answer("undecided", rare=RareInput("untried"))
         for target in self._unreached:
             leaves = self._roots.leaves_on({}, is_strict=True)
             ref, value = self._aims.leaf_value(target) or (None, np.zeros(1))

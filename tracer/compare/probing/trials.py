@@ -111,6 +111,10 @@ class RareTrials:
         rest = chain(self._ends(), self.aimed(aims, targets[len(needed) :]))
         yield from islice(rest, min(_SPARE_WORK // work_of(ops), _MOST_TRIALS))
 
+    def has_met(self, target: Target) -> bool:
+        """False if the trials ran out before it."""
+        return target[:3] in self._seen
+
     def not_finite(self) -> Iterator[list[Trial]]:
         for ref in self._floats[:4]:
             yield [self.setting(ref, value, False) for value in (np.nan, np.inf, -np.inf)]

@@ -40,11 +40,19 @@ class DataSizes:
         So one test lies past every clamp, and two beside each test of a size that one side has.
         """
         sides = [*zip(self._traces, self._open)]
-        clamps = [_turn(atom) for side in sides for atom in _atoms(*side, (Min, Max))]
-        ours, theirs = ({*map(_turn, _atoms(*side, (Positive,)))} for side in sides)
-        sizes = {max(*clamps, tried - 1, 0) + 1}
-        sizes.update(turn - step for turn in sorted(ours ^ theirs)[:_MOST_TESTS] for step in (0, 1))
+        atoms = [atom for side in sides for atom in _atoms(*side, (Min, Max))]
+        clamps = [_turn(atom, LONGEST_DATA_SIZE) for atom in atoms]
+        turns = [turn for turn in self.lone_turns() if turn <= LONGEST_DATA_SIZE][:_MOST_TESTS]
+        sizes = {max(*clamps, tried - 1, 0) + 1, *turns, *[turn - 1 for turn in turns]}
         return filter(None, map(self._at, sorted(sizes - {0, tried})))
+
+    def lone_turns(self) -> list[int]:
+        """The sizes at which a test turns that only one side has."""
+        ours, theirs = (
+            {_turn(atom, ENDLESS_SIZE) for atom in _atoms(trace, sizes, (Positive,))}
+            for trace, sizes in zip(self._traces, self._open)
+        )
+        return sorted((ours ^ theirs) - {0})
 
     def lone_cuts(self) -> tuple[list[int], list[int]]:
         """The numbers to which only before cuts a size, and those to which only after does."""
@@ -78,7 +86,7 @@ def _atoms(trace: Trace, sizes: set[Expr], kinds: Sequence[type]) -> list[Atom]:
     return [atom for atom in atoms if names.issuperset(dims.symbols(bare(atom)))]
 
 
-def _turn(atom: Atom) -> int:
+def _turn(atom: Atom, longest: int) -> int:
     """The least size from which a test holds or fails, or a clamp acts, as on the longest."""
 
     def side(size: int) -> int:
@@ -87,8 +95,8 @@ def _turn(atom: Atom) -> int:
         values = [dims.evaluate(arg, at) for arg in atom.args]
         return value if type(atom) is Positive else values.index(value)
 
-    last = side(LONGEST_DATA_SIZE)
-    return bisect_left(range(LONGEST_DATA_SIZE), True, key=lambda size: side(size) == last)
+    last = side(longest)
+    return bisect_left(range(longest), True, key=lambda size: side(size) == last)
 
 
 def _value_at(atom: Atom, size: int) -> int:

@@ -20,8 +20,6 @@ from tracer.compare.steps.slabs import SLAB, long_axis, ranges, slabs_of
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
-_HALF_STEP = 1.02  # the quantiser's own division rounds too
-
 
 @dataclass(slots=True, eq=False)
 class Closeness:
@@ -93,7 +91,7 @@ class Closeness:
         wide = np.result_type(left, right, np.float32)
         gaps, sizes = abs(np.subtract(left, right, dtype=wide)), abs(left.astype(wide, copy=False))
         self._measure(gaps, sizes, errors)
-        half = sum(errors) * np.float32(_HALF_STEP)
+        half = sum(errors) * np.float32(thresholds.HALF_STEP)
         allowed = sizes * (self.tolerance + ours.share + theirs.share)
         allowed += half + floor + sum([e for e in (ours.slack, theirs.slack) if e is not None])
         if (is_near := gaps < allowed).all():

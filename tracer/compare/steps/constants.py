@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from tracer.compare.steps.known import NARROW, Known, Storage, as_stored, folded
+from tracer.compare.thresholds import FEWEST_WIPED
 from tracer.ir.constant import Absent, Quantization
 from tracer.ir.dtypes import FLOATS, bit_width
 from tracer.ir.graph import Value
@@ -17,7 +18,6 @@ from tracer.steps.evaluator import Evaluator, stored, traced_step
 from tracer.steps.record import Ref, Step
 
 _MOST_KEPT = 1 << 26  # elements that were worked out, as against mapped from the file
-_FEWEST_WIPED = 8  # fewer numbers may all lie near 0 by chance
 
 
 class Constants(Evaluator):
@@ -123,7 +123,7 @@ def _unless_wiped(known: Known) -> Known:
     Either way that step excuses nothing. An int32 bias takes its step from its layer.
     """
     array, storage = known.array, known.storage
-    if known.error is None or array is None or array.size < _FEWEST_WIPED:
+    if known.error is None or array is None or array.size < FEWEST_WIPED:
         return known
     if storage is None or not 2 < storage.bits <= 16:
         return known

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from math import inf
 
 from tracer.compare.steps.flow import Flow, Range
+from tracer.compare.thresholds import ONE_STEP
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
@@ -76,7 +77,7 @@ def clamp_limits(flow: Flow, op: Step) -> Range | None:
 
 def is_clamp_within(flow: Flow, op: Step, held: Range) -> bool:
     """Whether an op is a clamp that leaves a range alone, but for one step at each end."""
-    limits, step = clamp_limits(flow, op), (held[1] - held[0]) / 200
+    limits, step = clamp_limits(flow, op), (held[1] - held[0]) * ONE_STEP
     return limits is not None and limits[0] - step <= held[0] and held[1] <= limits[1] + step
 
 

@@ -18,7 +18,9 @@ from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.functions import FUNCTIONS
 from tracer.meanings.indexing import Gather
 from tracer.meanings.meaning import Array
+from tracer.meanings.quantization import FakeQuantize
 from tracer.steps.evaluator import MOST_ELEMENTS, Evaluator, Held, computed
+from tracer.steps.passes.thresholds import FEWEST_LEVELS
 from tracer.steps.record import Step
 
 
@@ -41,8 +43,9 @@ class ProbeEvaluator(Evaluator):
             meaning = _Continued(meaning.function)
         elif type(meaning) is Gather and operands[0].size and operands[1].dtype.kind in "iu":
             operands = [operands[0], operands[1].astype(np.int64) % operands[0].shape[meaning.axis]]
+        rounds = type(meaning) is FakeQuantize and meaning.levels < FEWEST_LEVELS
         try:
-            return computed(meaning, [ref.fact for ref in step.results], operands, rounds=False)
+            return computed(meaning, [ref.fact for ref in step.results], operands, rounds)
         except TypeError:  # a repair or a swap has put floats where integers belong
             return ()
 

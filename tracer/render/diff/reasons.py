@@ -271,6 +271,9 @@ def _doubt(reason: Reason) -> str:
             return "these ops repeat some that were tested at these sizes, and were left out"
         case "state":
             return state_doubt(reason.details)
+        case "selection" if "turn" in reason.details:
+            turn = reason.details["turn"]
+            return f"one model tests if a selection has {turn:,} elements; no test had that many"
         case "selection":
             return f"{selection_told(reason, reason.details)[0]}; no test was that long"
         case "arm":
@@ -299,6 +302,8 @@ def _doubt(reason: Reason) -> str:
             return "one side quantises with arithmetic of its own, whose rounding is not modelled"
         case "rotary-table":
             return "one model's RoPE table strays from the angles that the other works out"
+        case "unreached" if reason.details["rare"].kind == "untried":
+            return "the two test or clamp their data at more unlike numbers than trace tries"
         case "unreached":
             where = input_text(reason.details["rare"])
             return f"a number differs, and they part {where}; trace cannot tell if that can happen"

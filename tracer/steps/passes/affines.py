@@ -14,12 +14,11 @@ from tracer.meanings.views import reshaping
 from tracer.meanings.window import Conv, ConvTranspose
 from tracer.steps.applying import literal
 from tracer.steps.passes.rewriting import Pass, Rewriter
+from tracer.steps.passes.thresholds import MOST_MERGED
 from tracer.steps.passes.views import viewed
 from tracer.steps.record import Ref, Step, Visit
 
 ADD, MUL = Pointwise("add"), Pointwise("mul")
-# A larger number is a mask's, or is there to lose digits: (x + 2**23) - 2**23 rounds x.
-_MOST_MERGED = 1e4
 
 
 def scalar(number: float) -> Ref:
@@ -50,7 +49,7 @@ def _site(graph: Rewriter, ref: Ref) -> Visit | None:
 
 def _is_tame(graph: Rewriter, constant: Ref) -> bool:
     number = graph.number(constant)
-    return number is None or abs(number) <= _MOST_MERGED
+    return number is None or abs(number) <= MOST_MERGED
 
 
 def _is_all(graph: Rewriter, constant: Ref, number: int) -> bool:

@@ -24,11 +24,11 @@ from tracer.steps.applying import constant_ref
 from tracer.steps.passes.affines import MUL, scalar
 from tracer.steps.passes.coordinates import regrouping
 from tracer.steps.passes.rewriting import Rewriter, Row
+from tracer.steps.passes.thresholds import ANGLE_ROUNDING, HALF_TABLE_ROUNDING, TABLE_ROUNDING
 from tracer.steps.passes.views import digits_of, integers, source_of, viewed
 from tracer.steps.record import Ref, Step
 
 _MOST_WORK = 1 << 27  # for a table of 131,072 positions
-_ANGLE_ROUNDING = 4e-7  # a table's angles are products of two float32 numbers
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -191,23 +191,25 @@ def _frequencies(graph: Rewriter, *tables: Ref) -> tuple[Ref, float] | None:
     if cos is None or sin is None or cos.dtype.kind != "f" or len(cos) < 2:
         return None
     amplitude = float(cos[0, 0])
-    step = 1e-3 if (cos[:64].astype(np.float16) == cos[:64]).all() else 1e-6  # of its storage
+    is_half = (cos[:64].astype(np.float16) == cos[:64]).all()
     rates, row = np.zeros(cos.shape[1]), 1
     while row < len(cos):  # each row tells them twice as well, once the last has counted the turns
         gap = np.arctan2(sin[row], cos[row], dtype=float) - row * rates
         rates += ((gap + np.pi) % (2 * np.pi) - np.pi) / row
         row *= 2
-    is_near = partial(_is_wave, rates, amplitude, step)
+    is_near = partial(
+        _is_wave, rates, amplitude, HALF_TABLE_ROUNDING if is_half else TABLE_ROUNDING
+    )
     if not amplitude > 0 or not is_near(np.cos, cos) or not is_near(np.sin, sin):
         return None
     return constant_ref(Constant("float32", rates.shape, rates.astype("<f4").tobytes())), amplitude
 
 
-def _is_wave(rates: Array, amplitude: float, step: float, wave: np.ufunc, table: Array) -> bool:
+def _is_wave(rates: Array, amplitude: float, error: float, wave: np.ufunc, table: Array) -> bool:
     for first in range(0, len(table), 4096):
         part = table[first : first + 4096]
         angles = np.arange(first, first + len(part))[:, None] * rates
-        allowed = 2 * step + _ANGLE_ROUNDING * abs(angles)
+        allowed = error + ANGLE_ROUNDING * abs(angles)
         if not (abs(part / amplitude - wave(angles)) <= allowed).all():
             return False
     return True

@@ -24,11 +24,9 @@ from tracer.meanings.slicing import Slice
 from tracer.steps.graph import in_order
 from tracer.steps.passes.coordinates import Line, Read, coordinates, through, whole
 from tracer.steps.passes.rewriting import Rewriter
+from tracer.steps.passes.thresholds import HIDING
 from tracer.steps.passes.views import digits_of, source_of
 from tracer.steps.record import Ref, Step
-
-# A score that is lower by this much has no share of a softmax. It is -10000 in bfloat16.
-HIDING = -9984.0
 
 _MOST_TESTS = 6
 _MOST_WORK = 1 << 25  # for a stored triangle of 2048 positions

@@ -15,9 +15,10 @@ from tracer.facts.fact import Fact, Shape
 from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.views import reshaping
 from tracer.steps.passes.affines import ADD, MUL, scalar
-from tracer.steps.passes.cases import HIDING, Cases, cases_of, summed
+from tracer.steps.passes.cases import Cases, cases_of, summed
 from tracer.steps.passes.coordinates import Line, Read, coordinates, emit_read, through, whole
 from tracer.steps.passes.rewriting import Rewriter
+from tracer.steps.passes.thresholds import HIDING
 from tracer.steps.passes.views import source_of
 from tracer.steps.record import Ref
 

@@ -19,9 +19,8 @@ from tracer.meanings.quantization import (
 from tracer.steps.applying import literal
 from tracer.steps.graph import Rounding
 from tracer.steps.passes.rewriting import Pass, Rewriter
+from tracer.steps.passes.thresholds import FEWEST_LEVELS
 from tracer.steps.record import Ref, Step
-
-FEWEST_LEVELS = 15  # those of a symmetric int4; fewer are a function, such as a sign
 
 
 def _float_cast(graph: Rewriter, step: Step) -> Ref | None:

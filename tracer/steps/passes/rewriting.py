@@ -15,6 +15,7 @@ from tracer.meanings.meaning import Array, Meaning
 from tracer.steps.applying import apply
 from tracer.steps.evaluator import Evaluator
 from tracer.steps.graph import Removal, Rounding, State, StepGraph, in_order, is_on_data
+from tracer.steps.passes.thresholds import FLOAT_ROUNDING, HALF_ROUNDING
 from tracer.steps.record import Ref, Step, Visit
 from tracer.steps.scope import TraceScope
 
@@ -24,7 +25,6 @@ Row: TypeAlias = tuple[type[Meaning], Rule]
 _Found = TypeVar("_Found")
 
 _SMALL_CONSTANT = 1 << 16  # the work that a rule may spend on looking at one
-_ROUNDINGS = {None: 3e-7, "float16": 9e-4}  # a few of float32's steps, and under one of float16's
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +57,7 @@ class Rewriter:
         self._rows: dict[type[Meaning], list[Rule]] = {}
         self._remembered: dict[Hashable, Any] = {}
         self._is_fixed = cache(graph.fixes)
-        self._rounding = _ROUNDINGS[None]
+        self._rounding = FLOAT_ROUNDING
 
     def maker(self, ref: Ref) -> Step | None:
         """The step that makes a tensor, unless that is folded."""
@@ -155,7 +155,7 @@ class Rewriter:
                 successors[old] = old
                 continue
             self._scope.site, dtype = old.site, old.results[0].fact.dtype if old.results else None
-            self._rounding = _ROUNDINGS.get(dtype) or _ROUNDINGS[None]
+            self._rounding = HALF_ROUNDING if dtype == "float16" else FLOAT_ROUNDING
             if not is_as_it_was:
                 step = Step(old.meaning, [*map(self._current, old.operands)], old.site, old.results)
             is_varying = is_as_it_was and bool(old.results) and old.results[0] in self.data
