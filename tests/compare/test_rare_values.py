@@ -17,6 +17,7 @@ GIVEN |= weights(table=(1000, 4), dense=(8, 8), bias=(8,), gamma=(8,), rates=(8,
 GIVEN |= {"last": ints(-1), "caps": np.linspace(100, 900, 8, dtype="float32"), "k": ints(1)}
 GIVEN["caps2"] = GIVEN["caps"] + np.eye(8, dtype="float32")[5] * 30
 GIVEN |= {"sure": floats(0.999), "surer": floats(0.99901), "hundred": floats(100)}
+GIVEN["more"] = floats(2.25)
 GIVEN["swapped"] = GIVEN["caps"][[0, 1, 2, 4, 3, 5, 6, 7]]
 GIVEN["folded"] = GIVEN["gamma"][:, None] * GIVEN["dense"]
 REALS, WHOLES = "float[2,8] x", "int64[2,8] x"
@@ -291,8 +292,8 @@ def test_masks_that_part_only_where_all_keys_are_masked(tmp_path, before):
 
 
 def test_unequal_numbers_that_nothing_reaches_or_rules_out(tmp_path):
-    text = "n = LpNormalization(x) y = Greater(n, {})"
-    found = pair_of(tmp_path, REALS, text.format("two"), text.format("three")).diff().to_json()
+    text = "s = Sin(x) c = Cos(x) a = Add(s, c) b = Add(a, half) y = Greater(b, {})"
+    found = pair_of(tmp_path, REALS, text.format("two"), text.format("more")).diff().to_json()
     assert [one["kind"] for one in found["undecided"]] == ["unreached"]
 
 

@@ -48,13 +48,13 @@ def test_a_remainder_far_behind_a_narrow_cast(tmp_path, count, verdict):
     assert found[0] == verdict and "2,048" in found[1]
 
 
-@pytest.mark.parametrize(("count", "verdict"), [(50, "different"), (5000, "undecided")])
-def test_a_test_on_the_length_of_a_selection(tmp_path, count, verdict):
+@pytest.mark.parametrize("count", [50, 5000])
+def test_a_test_on_the_length_of_a_selection(tmp_path, count):
     text = """m = Greater(x, zero) some = Compress(x, m) count = Size(some) c = Greater(count, {})
         z = RandomNormalLike<seed=1.0>(some) f = Cast<to=1>(c) y = Mul(z, f)"""
     given = {"zero": floats(0), "old": np.array(count), "new": np.array(count + 10)}
     texts, feeds = map(text.format, ("old", "new")), [np.float32(np.arange(12_000) <= count)]
-    assert told(tmp_path, "float[12000] x", *texts, feeds, given)[0] == verdict
+    assert told(tmp_path, "float[12000] x", *texts, feeds, given)[0] == "different"
 
 
 def test_a_clamp_on_a_size_that_grows_slowly(tmp_path):

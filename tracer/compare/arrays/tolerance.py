@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tracer.compare.thresholds import NO_LIMIT
 from tracer.meanings.meaning import Array
 
 
@@ -17,7 +18,7 @@ def spread(size: int, most: int) -> Array:
 def typical(array: Array) -> float:
     """The size of an ordinary element. Masks and dead units do not sway it."""
     some = abs(array.flat[spread(array.size, 509)] * np.ones(1))
-    some = np.sort(some[(some > 0) & (some < 1e30)])
+    some = np.sort(some[(some > 0) & (some < NO_LIMIT)])
     return float(some[len(some) * 2 // 5]) if len(some) else 0.0
 
 
