@@ -133,7 +133,7 @@ def diff(
     from tracer.render.diff.result import DiffResult
 
     options = _options(inputs, dims, constants, shapes, ignore_declared, assume, rules)
-    return DiffResult(compare(load(before), load(after), options, map))
+    return DiffResult(compare(load(before), load(after), options, map, may_shrink=True))
 
 
 def browse(

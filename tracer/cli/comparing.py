@@ -37,13 +37,16 @@ def add_subject(parser: Parser) -> None:
 
 
 def comparison_from(
-    arguments: argparse.Namespace, progress: Callable[[str], None] | None = None
+    arguments: argparse.Namespace,
+    progress: Callable[[str], None] | None = None,
+    may_shrink: bool = False,
 ) -> Comparison:
     from tracer.compare.models import compare
 
     options, mapping = options_from(arguments), by_name("--map", map(_pair, arguments.map))
     before, after = _models([arguments.before, arguments.after], choices_from(arguments))
-    return compare(before, after, options_for_run(arguments, options, before), mapping, progress)
+    options = options_for_run(arguments, options, before)
+    return compare(before, after, options, mapping, progress, may_shrink)
 
 
 def _models(paths: list[str], choices: Choices) -> list[Model]:

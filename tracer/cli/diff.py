@@ -44,7 +44,8 @@ def main(words: Sequence[str]) -> int:
         parser.refuse(arguments, "--side-by-side", "does not go with --json")
     meter = _Meter()
     try:
-        comparison = comparison_from(arguments, meter if sys.stderr.isatty() else None)
+        may_shrink = not (arguments.run or arguments.side_by_side)  # these need the true shapes
+        comparison = comparison_from(arguments, meter if sys.stderr.isatty() else None, may_shrink)
     finally:
         meter.clear()
     measurement = measurement_from(arguments, comparison)

@@ -32,10 +32,12 @@ from tracer.compare.pairing.sizing import Sized, Sizing
 from tracer.compare.proof.proved import Proved
 from tracer.compare.proof.proving import Proof
 from tracer.compare.proof.remainder import Remainder
+from tracer.compare.proof.shrinking import smaller_sides, stands_for
 from tracer.compare.record import Comparison, Port, Reason
 from tracer.compare.regions.grouping import regions
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.reading import Reading
+from tracer.dims import Dim
 from tracer.engine.record import Options, Trace
 from tracer.engine.run import collector_paused
 from tracer.ir.graph import Model
@@ -50,8 +52,12 @@ def compare(
     options: Options,
     mapping: Mapping[str, str] | None = None,
     progress: Progress | None = None,
+    may_shrink: bool = False,
 ) -> Comparison:
-    """`options` sizes before's inputs. `mapping` pairs inputs or outputs, by before's names."""
+    """`options` sizes before's inputs. `mapping` pairs inputs or outputs, by before's names.
+
+    With `may_shrink`, the result's traces may be of a smaller image than the models take.
+    """
     mapping, progress = mapping or {}, progress or (lambda _: None)
     check_mapping(before, after, mapping)
     with collector_paused(), np.errstate(all="ignore"):
@@ -62,7 +68,8 @@ def compare(
             if flag := lone_flag(interfaces, plan):
                 again = partial(compare, before, after, mapping=mapping, progress=progress)
                 return at_each_setting(flag, options, again)
-            tried.append(_Attempt(interfaces, plan, mapping, progress).at_all_sizes())
+            attempt = _Attempt(interfaces, plan, mapping, progress)
+            tried.append((attempt.smallest() if may_shrink else attempt).at_all_sizes())
             if tried[-1].verdict == "same" or tried[0].verdict != "different":
                 return tried[-1]
     # Where the inputs could be paired in several ways, the one with the fewest faults is meant.
@@ -84,11 +91,16 @@ class _Attempt:
     """The comparison under one pairing of the inputs."""
 
     def __init__(
-        self, interfaces: Interfaces, plan: Plan, mapping: Mapping[str, str], progress: Progress
+        self,
+        interfaces: Interfaces,
+        plan: Plan,
+        mapping: Mapping[str, str],
+        progress: Progress,
+        shrunk: Mapping[Dim, int] | None = None,
     ) -> None:
         self.interfaces, self.plan = interfaces, plan
         self.mapping, self.progress = mapping, progress
-        self.sizing = Sizing(interfaces, plan)
+        self.sizing = Sizing(interfaces, plan, shrunk)
         progress("proving")
         self.symbolic, self.proof = self._proved()
         self.integers = NarrowIntegers(self.symbolic)
@@ -102,6 +114,14 @@ class _Attempt:
                 return loose, proof
         linked = self.sizing.symbolic()
         return linked, Proof(linked, self.plan)
+
+    def smallest(self) -> _Attempt:
+        """The same on a small image, where that tells as much. The user's own sizes are kept."""
+        for shrunk in () if self.interfaces.is_user_sized else smaller_sides(self.proof):
+            small = _Attempt(self.interfaces, self.plan, self.mapping, self.progress, shrunk)
+            if stands_for(small.proof, self.proof):
+                return small
+        return self
 
     def at_all_sizes(self) -> Comparison:
         sized = self.sizing.first()
@@ -147,7 +167,7 @@ class _Attempt:
         check_errors(ledger)
         excuse_absent(ledger)
         found = Comparison(sized.before, sized.after, inputs, outputs, regions(ledger), matches)
-        found.conditions = ledger.conditions
+        found.conditions, found.shrunk = ledger.conditions, self.sizing.shrunk
         if sized.sizes and not all(region.is_proved for region in found.regions):
             found.sizes = [self.sizing.told(sized.sizes)]
         return found

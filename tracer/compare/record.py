@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from tracer.dims import Dim
 from tracer.engine.record import Trace
 from tracer.facts.fact import Shape
 from tracer.meanings.meaning import Array
@@ -126,6 +127,7 @@ class Comparison:
     matches: Sequence[Match]  # in running order
     sizes: Sequence[Mapping[str, int]] = ()  # each choice of before's dynamic dims that was tested
     conditions: Sequence[Reason] = ()  # what a "same" depends on
+    shrunk: Mapping[Dim, int] = field(default_factory=dict)  # a long side, and what stood for it
 
     @property
     def verdict(self) -> Status:

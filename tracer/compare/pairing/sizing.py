@@ -36,7 +36,11 @@ class Sized:
 class Sizing:
     """Finds the sizes that both models allow; failing that, those that before does."""
 
-    def __init__(self, interfaces: Interfaces, plan: Plan) -> None:
+    def __init__(
+        self, interfaces: Interfaces, plan: Plan, shrunk: Mapping[Dim, int] | None = None
+    ) -> None:
+        """`shrunk` has sizes to use in place of some that the inputs have."""
+        self.shrunk = shrunk or {}
         self._traces, self._inputs, self._plan = interfaces.traces, interfaces.inputs, plan
         self._stated = [[ref.fact for ref in trace.main.inputs] for trace in self._traces]
         self.fixed, self._followers = self._fixed(), self._lone_links()
@@ -156,6 +160,10 @@ class Sizing:
                 olds[i] = shape
             if j is not None and (shape := ours if theirs is None else theirs) is not None:
                 news[j] = shape
+        olds, news = (
+            {place: tuple([self.shrunk.get(n, n) for n in shape]) for place, shape in side.items()}
+            for side in (olds, news)
+        )
         numbers = {name: size for name, size in sizes.items() if isinstance(size, int)}
         return Sized(_again(self._traces[0], olds), _again(self._traces[1], news), numbers)
 

@@ -68,6 +68,7 @@ def diff_document(comparison: Comparison) -> Json:
         "outputs": [*map(_port, ports["output"])],
         "state": [*map(_port, ports["state"])],
         "sizes": [dict(sizes) for sizes in comparison.sizes],
+        "shrunk": [{"size": n, "tested": small} for n, small in comparison.shrunk.items()],
         "conditions": condition_texts(comparison),
         "matches": [
             {**sides(one), "rewrites": list(one.rewrites), "basis": basis(one)} for one in matched

@@ -155,6 +155,9 @@ def _type(ref: Ref) -> str:
 def _summary(comparison: Comparison) -> Iterator[str]:
     if comparison.sizes:
         yield f"tested at {' and at '.join(map(sizes_text, comparison.sizes))}"
+    if comparison.shrunk:
+        sides = [f"{small} for {large}" for large, small in comparison.shrunk.items()]
+        yield f"tested on a smaller input, with {joined(sides)}"
     regions = comparison.regions
     counts = Counter([name for region in regions for name in region.rewrites])
     seen = ", ".join(rewrite_text(name, count) for name, count in counts.most_common())
