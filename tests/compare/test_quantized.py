@@ -96,3 +96,10 @@ def test_a_scale_chosen_at_run_time_and_spelt_out_is_no_fault(tmp_path):
     source, *_ = conversions.onnx_source(tmp_path, conversions.ENCODER, conversions.ENCODER_WEIGHTS)
     quantization.quantize_dynamic(source, before := tmp_path / "dynamic.onnx")
     assert tracer.diff(before, conversions.to_openvino(before)).verdict != "different"
+
+
+def test_a_relu_left_to_a_range_behind_a_bias_of_zeros(tmp_path):
+    before = FLOAT.replace("ACT", "b = Add(a, nothing) r = Relu(b)")
+    coding = "q = QuantizeLinear(a, step, zero) r = DequantizeLinear(q, step, zero)"
+    given = W | {"nothing": floats(0), "step": floats(0.05), "zero": np.int8(-128)}
+    assert Pair(tmp_path, before, FLOAT.replace("ACT", coding), given).diff().verdict == "same"

@@ -170,7 +170,8 @@ def _affine(reason: Reason, details: Details) -> Told:
     if "what" in details:
         return _setting(reason, details)
     if "factors" not in details:
-        return "a constant differs", None
+        ops = f"{op_text(reason.before)} and {op_text(reason.after)}"
+        return f"{ops} apply other constants, and no one factor or shift relates them", None
     shifts = details["shifts"]
     if reason.kind == "bias" and 0 < (count := sum(map(bool, shifts))) <= len(shifts) // 4:
         first = next(at for at, shift in enumerate(shifts) if shift)
