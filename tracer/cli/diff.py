@@ -66,15 +66,17 @@ def main(words: Sequence[str]) -> int:
 def _lines(
     arguments: argparse.Namespace, comparison: Comparison, measurement: Measurement | None
 ) -> Iterator[str]:
-    from tracer.render.diff.columns import column_lines
     from tracer.render.diff.report import diff_lines
-    from tracer.render.measured import closing_line, measured_lines
 
     ink = terminal.ink()
     if arguments.side_by_side:
+        from tracer.render.diff.columns import column_lines
+
         yield from (*column_lines(comparison, ink), "")
     yield from diff_lines(comparison, ink, arguments.rewrites, closes=not measurement)
     if measurement:
+        from tracer.render.measured import closing_line, measured_lines
+
         yield from ("", *measured_lines(comparison, measurement, ink))
         yield from ("", closing_line(comparison, measurement, ink))
 

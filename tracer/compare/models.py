@@ -16,7 +16,6 @@ from tracer.compare.checks.errors import check_errors
 from tracer.compare.checks.flags import at_each_setting, lone_flag
 from tracer.compare.checks.narrow_floats import check_narrow_floats
 from tracer.compare.checks.narrow_integers import NarrowIntegers
-from tracer.compare.checks.other_sizes import OtherSizes
 from tracer.compare.checks.outputs import checked_outputs
 from tracer.compare.checks.ranges import check_ranges, excuse_bias_correction
 from tracer.compare.checks.readings import Readings
@@ -31,7 +30,6 @@ from tracer.compare.pairing.ports import check_mapping
 from tracer.compare.pairing.sizing import Sized, Sizing
 from tracer.compare.proof.proved import Proved
 from tracer.compare.proof.proving import Proof
-from tracer.compare.proof.remainder import Remainder
 from tracer.compare.proof.shrinking import smaller_sides, stands_for
 from tracer.compare.record import Comparison, Port, Reason
 from tracer.compare.regions.grouping import regions
@@ -129,6 +127,9 @@ class _Attempt:
         is_open = self.sizing.sizes and self.proof.rounds and any(self.proof.unproved)
         if not (is_open and sized.both_run):
             return found
+        from tracer.compare.checks.other_sizes import OtherSizes
+        from tracer.compare.proof.remainder import Remainder
+
         return OtherSizes(self.sizing, Remainder(self.proof), self._at).checked(found)
 
     def _at(self, sized: Sized, skipped: Mapping[Step, bool]) -> Comparison:

@@ -48,7 +48,7 @@ def finite_range(dtype: str | None) -> tuple[float, float]:
 
 def as_dtype(array: NDArray[Any], dtype: str | None) -> NDArray[Any]:
     """Converts as C does: floats round to the nearest or drop their fraction, integers wrap."""
-    if array.dtype.name == dtype or dtype is None:
+    if dtype is None or array.dtype.name == dtype:
         return array
     if array.dtype.kind == "c" and not dtype.startswith(("complex", "bool")):
         array = array.real
@@ -80,7 +80,8 @@ def from_elements(
         return None
     if len(given) == 1:
         return np.broadcast_to(given.reshape(()), shape)
-    return np.pad(given, (0, size - len(given)), "edge").reshape(shape)
+    lacking = size - len(given)
+    return (np.pad(given, (0, lacking), "edge") if lacking else given).reshape(shape)
 
 
 def from_bytes(

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 Array: TypeAlias = "NDArray[Any]"
 
+_SETTINGS: dict[type, list[str]] = {}  # the names of each meaning's
+
 
 class Meaning:
     """Its subclasses are dataclasses that leave `==` and `repr` to it.
@@ -42,8 +44,10 @@ class Meaning:
         return f"{type(self).__name__}({', '.join(settings)})"
 
     def _settings(self) -> dict[str, object]:
-        own: Sequence[Field[object]] = fields(self) if is_dataclass(self) else ()
-        return {one.name: getattr(self, one.name) for one in own if one.compare}
+        if (names := _SETTINGS.get(type(self))) is None:
+            own: Sequence[Field[object]] = fields(self) if is_dataclass(self) else ()
+            names = _SETTINGS[type(self)] = [one.name for one in own if one.compare]
+        return {name: getattr(self, name) for name in names}
 
     @property
     def varies(self) -> bool:

@@ -101,3 +101,30 @@ class LayerLink:
         if gap < 0.05 and not way.keeps_order:
             self.places = Arrangement((*way.split, 1), (*way.order, len(way.order)), ())
         return self.places is not None
+
+
+def layer_rewrites(link: LayerLink, weights: Relation) -> list[str]:
+    ours, theirs = link.before, link.after
+    found = []
+    if not weights.holds or link.relation.rows is not None:
+        found.append("weights-rearranged")
+    elif _stored_order(ours) != _stored_order(theirs):
+        found.append("kernel-transposed")
+    old, new = (
+        one.name if one else "float32" for one in (ours.glimpse.storage, theirs.glimpse.storage)
+    )
+    if old != new:
+        found.append(f"weights-{new}")
+    return found
+
+
+def _stored_order(layer: Layer) -> list[str]:
+    """What the weights' axes are, outermost first."""
+    shape, letters = sizes(layer.weights), getattr(layer.op.meaning, "kernel", None)
+    if letters is None:
+        outputs = layer.weight_order[: len(shape) - max(layer.data_channels, 1)]
+        letters = ["O" if axis in outputs else "I" for axis in range(len(shape))]
+    roles = [
+        {"G": "O", "O": "O", "I": "I"}.get(c, "S") for c, size in zip(letters, shape) if size > 1
+    ]
+    return list(dict.fromkeys(roles))

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from tracer.compare.checks.layer_link import LayerLink
-from tracer.compare.checks.layer_pair import layer_rewrites
+from tracer.compare.checks.layer_link import LayerLink, layer_rewrites
 from tracer.compare.pairing.weights import Relation, relation
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.questions import Link, Reader

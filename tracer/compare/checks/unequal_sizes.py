@@ -10,9 +10,7 @@ from collections.abc import Sequence
 from math import prod
 
 from tracer.compare.faults.blame import Blame
-from tracer.compare.faults.diagnosis import diagnosed
 from tracer.compare.faults.extent import doubles
-from tracer.compare.faults.weights import width_fault
 from tracer.compare.probing.questions import Answer, Link, Question
 from tracer.compare.record import Arrangement, Reason
 from tracer.compare.regions.ledger import Piece
@@ -47,6 +45,8 @@ class UnequalSizes:
                         break
                 self._accuse(*self.pairs[op])
         if is_failed and answer.status != "same" and (pair := self._other_width(question)):
+            from tracer.compare.faults.weights import width_fault
+
             self._accuse(*pair, width_fault(*pair))
         return self.blame.settle(question, answer, readers)
 
@@ -93,6 +93,8 @@ class UnequalSizes:
         return True
 
     def _accuse(self, ours: Layer, theirs: Layer, reason: Reason | None = None) -> None:
+        from tracer.compare.faults.diagnosis import diagnosed
+
         if _is_batched(ours) != _is_batched(theirs):
             return
         blame, judge = self.blame, self.blame.judge

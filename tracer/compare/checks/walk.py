@@ -10,10 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from tracer.compare.checks.layer_pair import LayerCheck
-from tracer.compare.checks.opaque_pair import check_opaque
 from tracer.compare.checks.proved_pair import claim_proved, take_layer
-from tracer.compare.checks.suppression_pair import check_suppression
 from tracer.compare.checks.unequal_sizes import UnequalSizes
 from tracer.compare.faults.blame import Blame
 from tracer.compare.pairing.anchors import Anchors, paired
@@ -159,6 +156,10 @@ class Walk:
         return True
 
     def _test(self, ours: Step, theirs: Step) -> None:
+        from tracer.compare.checks.layer_pair import LayerCheck
+        from tracer.compare.checks.opaque_pair import check_opaque
+        from tracer.compare.checks.suppression_pair import check_suppression
+
         before, after = self.anchors
         if theirs in after.layers:
             match = self.proved.matches.get(theirs.results[0])

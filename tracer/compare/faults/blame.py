@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from tracer.compare.faults.by_hand import is_rounded_by_hand
-from tracer.compare.faults.diagnosis import diagnosed
 from tracer.compare.faults.extent import is_affine_cone, widen
 from tracer.compare.faults.scaling import is_line_apart, is_slight_shift, slight_factor
 from tracer.compare.faults.settings import changed_setting
@@ -60,6 +59,8 @@ class Blame:
         return piece
 
     def fault(self, question: Question, answer: Answer, readers: Sequence[Step]) -> Piece:
+        from tracer.compare.faults.diagnosis import diagnosed
+
         cones, flows = self._cones(question.before, question.after), self.ledger.flows
         piece = self.matcher.claim(question.before, question.after)
         owed = next((ref for ref in cones[1].leaves if ref in self.excused), None)

@@ -8,7 +8,6 @@ from __future__ import annotations
 from tracer.compare.probing.cone_pair import ConePair, typed
 from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.questions import Answer, Link, Question
-from tracer.compare.probing.search import Search, needs_no_search
 from tracer.compare.probing.side import Cone, Side
 from tracer.compare.record import Reason
 from tracer.meanings.meaning import Array
@@ -46,6 +45,8 @@ class Judge:
             self.link(ref, old)
 
     def answer(self, question: Question) -> Answer:
+        from tracer.compare.probing.search import Search, needs_no_search
+
         ours, theirs = self.before.value(question.before), self.after.value(question.after)
         if ours is None or theirs is None:
             link = self.links.get(question.after)

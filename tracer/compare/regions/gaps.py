@@ -12,7 +12,6 @@ from typing import NamedTuple, TypeAlias
 from tracer.compare.pairing.identical import STATED, unread
 from tracer.compare.record import Reason
 from tracer.compare.steps.flow import Flow
-from tracer.effects import known
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Node
 from tracer.meanings.lookup import FillTable, ReadTable
@@ -110,6 +109,8 @@ def _is_absent(constant: Constant | None) -> bool:
 
 def _reach_outside(node: Node) -> str | None:
     """How an op takes in what the model does not hold. Equal ops may then give other results."""
+    from tracer.effects import known
+
     name = known.name_of(node)
     if node.dialect == "tensorflow" and name in known.PATH_OPERANDS:
         effect: str | None = known.path_effect(name)

@@ -5,15 +5,18 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from tracer.compare.record import Comparison, Port, Reason, Region
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.render.diff.conditions import condition_texts
 from tracer.render.diff.reasons import explained
-from tracer.render.document import Json
 from tracer.render.words import stated
 from tracer.steps.record import Visit
+
+if TYPE_CHECKING:
+    from tracer.render.document import Json
 
 _SMALL_CALL = 24  # ops; a call of no more is named as one op, and a larger one by its ops
 

@@ -36,14 +36,16 @@ def plain_convolution(graph: Rewriter, step: Step) -> Ref | None:
     ways = meaning.slides(shape, source, weights)
     kept = [at for at, way in enumerate(ways) if not _is_idle(way)] or [0]
     window = _window([ways[at] for at in kept], meaning.window.padding, is_forward)
-    grouping = _grouped(meaning, kernel.fact.sizes, channels, kept)
-    if window is None or grouping is None:
+    if window is None:
         return None
     layout = channels_last(len(kept))
     plain = type(meaning)(window, layout, f"GO{layout[1:-1]}I")
     if plain == meaning and len(step.operands) == 2:
         return None
-    inward, outward = _last(source, meaning.data, kept), _last(shape, meaning.result_layout, kept)
+    if (grouping := _grouped(meaning, kernel.fact.sizes, channels, kept)) is None:
+        return None
+    inward = graph.once(_last, source, meaning.data, tuple(kept))
+    outward = graph.once(_last, shape, meaning.result_layout, tuple(kept))
     operands = viewed(graph, data, inward), viewed(graph, kernel, grouping)
     made = graph.emit(plain, *operands, fact=Fact(result.fact.dtype, outward.shape))
     return viewed(graph, made, outward.inverse(shape))
@@ -163,7 +165,7 @@ def _product(graph: Rewriter, step: Step) -> Ref | None:
         [*lead, columns, summed] if is_layer else [*lead, summed, columns],
         [*lead, rows, columns],
     ]
-    views = [_gathered(*one) for one in zip(shapes, tensors, groups)]
+    views = [_gathered(graph, *one) for one in zip(shapes, tensors, groups)]
     plain = MatMul(transpose_right=is_layer)
     is_done = all(view.keeps_order and view.shape == own for view, own in zip(views, shapes))
     if is_done and meaning == plain and operands[0] is step.operands[0]:
@@ -196,16 +198,21 @@ def _flattened(graph: Rewriter, step: Step) -> Ref | None:
 def _as_stored(graph: Rewriter, ref: Ref, axes: dict[str, int], letters: list[str]) -> list[str]:
     """Letters in the order that their axes have in the tensor which this one is a view of."""
     source, view = source_of(graph, ref)
-    pieces = view.pieces(source.fact.shape or ()) or ()
+    pieces = graph.once(Digits.pieces, view, source.fact.shape or ()) or ()
     places = {piece.result_axis: piece.place for piece in pieces}
     return sorted(letters, key=lambda letter: places.get(axes[letter], ()))
 
 
-def _gathered(shape: Shape, axes: dict[str, int], groups: Sequence[Sequence[str]]) -> Digits:
+def _gathered(
+    graph: Rewriter, shape: Shape, axes: dict[str, int], groups: Sequence[Sequence[str]]
+) -> Digits:
     """The view that has one axis for each group of letters."""
-    order = [axes[letter] for group in groups for letter in group]
-    merged = [product([shape[axes[letter]] for letter in group]) for group in groups]
-    return digits(shape, order, merged)
+    return graph.once(_merged, shape, *[tuple([axes[c] for c in group]) for group in groups])
+
+
+def _merged(shape: Shape, *groups: Sequence[int]) -> Digits:
+    merged = [product([shape[axis] for axis in group]) for group in groups]
+    return digits(shape, [axis for group in groups for axis in group], merged)
 
 
 LAYER_ROWS: list[Row] = [

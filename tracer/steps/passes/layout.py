@@ -37,7 +37,7 @@ def _pointwise(graph: Rewriter, step: Step) -> Ref | None:
         return None
     source, view = source_of(graph, deepest)
     frame = source.fact.shape or ()
-    backs = [_backward(view, frame, own or ()) for own in shapes]
+    backs = [graph.once(_backward, view, frame, own or ()) for own in shapes]
     if None in backs or (source in whole and [back and back.shape for back in backs] == shapes):
         return None
     operands = [viewed(graph, ref, back) for ref, back in zip(step.operands, backs) if back]

@@ -24,6 +24,7 @@ Rule: TypeAlias = Callable[["Rewriter", Step], Ref | Sequence[Ref] | None]
 Row: TypeAlias = tuple[type[Meaning], Rule]
 _Found = TypeVar("_Found")
 
+_UNKNOWN: Any = object()
 _SMALL_CONSTANT = 1 << 16  # the work that a rule may spend on looking at one
 
 
@@ -54,6 +55,7 @@ class Rewriter:
         self._roundings: list[tuple[Ref, Rounding]] = []
         self._uses = Counter(graph.use_counts)
         self._depths: dict[Ref, int] = {}
+        self._shapes: dict[Ref, Shape | None] = {}
         self._rows: dict[type[Meaning], list[Rule]] = {}
         self._remembered: dict[Hashable, Any] = {}
         self._is_fixed = cache(graph.fixes)
@@ -69,7 +71,8 @@ class Rewriter:
 
     def depth(self, ref: Ref) -> int:
         """The longest way from an input to a tensor, in steps that do more than move elements."""
-        depths = self._depths
+        if ref in (depths := self._depths):
+            return depths[ref]
         for step in in_order([ref], lambda one: None if one in depths else self._maker.get(one)):
             deepest = max([depths.get(one, 0) for one in step.operands], default=0)
             depths.update(dict.fromkeys(step.results, deepest + (not step.is_move)))
@@ -86,9 +89,11 @@ class Rewriter:
 
     def shape(self, ref: Ref) -> Shape | None:
         """A tensor's shape, if the sizes of the inputs fix it and it is not empty."""
-        shape = ref.fact.shape
-        is_fixed = shape is not None and 0 not in shape and all(map(self.is_formula, shape))
-        return shape if is_fixed else None
+        if ref not in self._shapes:
+            shape = ref.fact.shape
+            is_fixed = shape is not None and 0 not in shape and all(map(self.is_formula, shape))
+            self._shapes[ref] = shape if is_fixed else None
+        return self._shapes[ref]
 
     def is_input(self, ref: Ref) -> bool:
         return ref in self.data and ref not in self._maker
@@ -106,9 +111,13 @@ class Rewriter:
 
     def remembered(self, work: Callable[..., _Found], *arguments: Hashable) -> _Found:
         """Work on a large constant that each layer reads, done once."""
-        if (work, arguments) not in self._remembered:
-            self._remembered[work, arguments] = work(self, *arguments)
-        found: _Found = self._remembered[work, arguments]
+        return self.once(work, self, *arguments)
+
+    def once(self, work: Callable[..., _Found], *arguments: Hashable) -> _Found:
+        """`work(*arguments)`. Like layers ask for the same arithmetic on sizes again and again."""
+        found: _Found = self._remembered.get(key := (work, arguments), _UNKNOWN)
+        if found is _UNKNOWN:
+            found = self._remembered[key] = work(*arguments)
         return found
 
     def number(self, ref: Ref) -> float | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tracer.dims import Dim, product
+from tracer.dims import Dim
 from tracer.facts.fact import Fact, Shape
 from tracer.meanings.reshaping import Regrouping, Transpose
 from tracer.meanings.views import Digits, Piece, View, of_pieces, reshaping, transposing
@@ -31,23 +31,28 @@ def digits_of(graph: Rewriter, step: Step) -> Digits | None:
         return Digits(split, meaning.order, shape)
     if isinstance(meaning, Transpose):
         order = range(len(source))[::-1] if meaning.order is None else meaning.order
-        view = transposing(source, [axis % len(source) for axis in order])
+        view = graph.once(transposing, source, tuple([axis % len(source) for axis in order]))
         return view if view.shape == shape else None
-    is_sound = isinstance(meaning, Regrouping) and product(source) == product(shape)
-    return reshaping(shape) if is_sound else None
+    view = graph.once(reshaping, shape)
+    is_sound = isinstance(meaning, Regrouping) and graph.once(reshaping, source).split == view.split
+    return view if is_sound else None
 
 
 def source_of(graph: Rewriter, ref: Ref) -> tuple[Ref, Digits]:
     """The tensor that another is a view of, and that view; or the tensor itself, as it is."""
     if (step := graph.maker(ref)) and (view := digits_of(graph, step)):
         return step.operands[0], view
-    return ref, reshaping(ref.fact.shape or ())
+    return ref, graph.once(reshaping, ref.fact.shape or ())
 
 
 def viewed(graph: Rewriter, ref: Ref, view: Digits) -> Ref:
     """Emits a view, as one with any view that its operand is."""
     step = graph.maker(ref)
-    if step and (first := digits_of(graph, step)) and (both := first.then(view)):
+    if (
+        step
+        and (first := digits_of(graph, step))
+        and (both := graph.once(Digits.then, first, view))
+    ):
         ref, view = step.operands[0], both
     if view.keeps_order and view.shape == ref.fact.shape:
         return ref
@@ -77,7 +82,7 @@ def frame_of(graph: Rewriter, ref: Ref, axes: Sequence[int]) -> Frame | None:
     """None unless each of the axes is a whole axis of the tensor that this one is a view of."""
     source, view = source_of(graph, ref)
     shape = source.fact.shape or ()
-    if not graph.shape(ref) or (pieces := view.pieces(shape)) is None:
+    if not graph.shape(ref) or (pieces := graph.once(Digits.pieces, view, shape)) is None:
         return None
     ours, theirs = ([at for at, n in enumerate(sizes) if n == 1] for sizes in (view.shape, shape))
     partners = dict(zip(ours, theirs)) if len(ours) == len(theirs) else {}
@@ -100,7 +105,9 @@ def _joined(graph: Rewriter, step: Step) -> Ref | None:
     inner = graph.maker(step.operands[0])
     first = inner and digits_of(graph, inner)
     view = first and digits_of(graph, step)
-    return viewed(graph, step.operands[0], view) if first and view and first.then(view) else None
+    if first and view and graph.once(Digits.then, first, view):
+        return viewed(graph, step.operands[0], view)
+    return None
 
 
 def _cancelled(graph: Rewriter, step: Step) -> Ref | None:
