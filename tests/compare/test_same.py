@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import tracer
+from tests.compare.conversions import to_openvino
 from tests.compare.graphs import Pair, floats, ints, weights
 
 W = weights(w=(6, 3, 3, 3), b=(6,), gamma=(6,), beta=(6,), mean=(6,), dense=(5, 120), bias=(5,))
@@ -174,4 +176,20 @@ def test_channels_that_int8_leaves_few_levels_or_none(tmp_path):
     after = FOLDED.replace("[conv]", "v = DequantizeLinear(w, step) [conv]")
     given = {"w": np.rint(kernel / step).astype("int8"), "step": floats(step), "b": bias}
     pair = Pair(tmp_path, NET, after.replace("(x, w", "(x, v"), W | {"gamma": gamma}, **given)
+    assert pair.diff().verdict == "same"
+
+
+@pytest.mark.parametrize(("slope", "verdict"), [(1.702, "same"), (1.75, "different")])
+def test_a_parameter_that_was_stored_as_float16(tmp_path, slope, verdict):
+    text = """g (float[2,64] x) => (float[2,64] y) {
+        a = Mul(x, slope) gate = Sigmoid(a) y = Mul(x, gate) }"""
+    before, after = Pair(tmp_path, text, text, {"slope": floats(1.702)}, slope=floats(slope)).paths
+    assert tracer.diff(before, to_openvino(tmp_path / after, "float16")).verdict == verdict
+
+
+def test_constants_in_double_precision(tmp_path):
+    text = "g (double[2,3] x) => (double[2,3] y) { y = Mul(x, factor) }"
+    pair = Pair(
+        tmp_path, text, text.replace("Mul", "Div"), {"factor": np.array(4.0)}, factor=np.array(0.25)
+    )
     assert pair.diff().verdict == "same"

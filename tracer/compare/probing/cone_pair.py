@@ -111,6 +111,15 @@ class ConePair:
     @cached_property
     def tolerance(self) -> float:
         is_half = any("float16" in (op.results[0].fact.dtype or "") for op in self.ops)
+        settings = [  # the constants that an op has made its parameters
+            side.flow.constants[ref].storage
+            for side, cone in zip(self.sides, self.cones)
+            for op in cone.ops
+            if getattr(op.meaning, "params", ())
+            for ref in op.site.inputs
+            if ref and ref.origin is None and ref.fact.size == 1
+        ]
+        is_half |= any(storage and storage.name == "float16" for storage in settings)
         return HALF_TOLERANCE if is_half else TOLERANCE
 
     def usual_leaves(self) -> dict[Ref, Array | None]:

@@ -86,7 +86,7 @@ def as_stored(array: Array, dtype: str | None) -> Known:
     if dtype in HALVES:
         wide, least = array.astype(np.float32, copy=False), np.float32(_LEAST_STEP)
         return Known(wide, Storage(dtype, 16), share=HALVES[dtype], slack=least)
-    if dtype and dtype.startswith(("float8", "float6", "float4")) and "e8m0" not in dtype:
+    if dtype and dtype.startswith(("float8_", "float6_", "float4_")) and "e8m0" not in dtype:
         import ml_dtypes
 
         limits = ml_dtypes.finfo(getattr(ml_dtypes, dtype))

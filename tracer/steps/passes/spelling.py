@@ -188,6 +188,7 @@ def _axes(graph: Rewriter, step: Step) -> Ref | None:
     plain, kept = replace(meaning, axes=axes), source
     if isinstance(plain, Reduce):
         plain.keep, kept = True, tuple([1 if at in axes else n for at, n in enumerate(source)])
+        plain.dtype = None if {plain.dtype, data.fact.dtype} <= FLOATS else plain.dtype
     if plain == meaning:
         return None
     made = graph.emit(plain, data, fact=Fact(result.fact.dtype, kept))
