@@ -68,7 +68,7 @@ def _links(sizing: Sizing, needs_links: bool) -> Iterator[Reason]:
 def _fault(ours: Space, theirs: Space, sizes: Sizes, name: str) -> Reason | None:
     """After's ops pin a size, or stop short of before's limit."""
     most = theirs.limit(sizes, name)
-    if most is None or ours.next_size(sizes, name, most + 1) is None:
+    if most is None or not _runs_past(ours, sizes, name, most):
         return None
     need, wanted = theirs.refusal(sizes, name, most + 1), ours.limit(sizes, name)
     if need is None:
@@ -88,6 +88,12 @@ def _fault(ours: Space, theirs: Space, sizes: Sizes, name: str) -> Reason | None
     return Reason("size-limit", {"size": size, "before": before, "after": after}, after=need.site)
 
 
+def _runs_past(space: Space, sizes: Sizes, name: str, most: int) -> bool:
+    """The limit is asked for first, since it is found without trying each size in turn."""
+    limit = space.limit(sizes, name)
+    return (limit is None or limit > most) and space.next_size(sizes, name, most + 1) is not None
+
+
 def _refused(ours: Space, theirs: Space, sizes: Sizes, name: str) -> Iterator[Requirement]:
     """After's needs that rule out a size at which before runs."""
     if not theirs.needs_about(name):
@@ -95,7 +101,7 @@ def _refused(ours: Space, theirs: Space, sizes: Sizes, name: str) -> Iterator[Re
     most, size = theirs.limit(sizes, name), sizes[name]
     if (
         most
-        and ours.next_size(sizes, name, most + 1)
+        and _runs_past(ours, sizes, name, most)
         and (need := theirs.refusal(sizes, name, most + 1))
     ):
         bounded = _bounded(need, name)

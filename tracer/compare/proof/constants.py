@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,19 +20,23 @@ from tracer.meanings.views import View
 from tracer.steps.graph import in_order
 from tracer.steps.record import Ref, Step
 
-# By the recipes of two large constants. One serves all rounds, and both uses of a tied embedding.
-Compared: TypeAlias = dict[Hashable, Closeness | None]
-
 _UNRELATED = 1.2  # random rows of one length are 1.41 times that apart; rounding to 0 makes it 1
 _FEWEST_SAMPLED = 64
 _SIGNATURE = np.sin(np.arange(1, 17) ** 2)  # any numbers without a pattern
 
 
+class Compared(NamedTuple):
+    """One serves all rounds, and both uses of a tied embedding."""
+
+    closeness: dict[Hashable, Closeness | None]  # by the recipes of two large constants
+    copies: dict[tuple[Ref, Ref], bool]
+
+
 class ConstantPairs:
     def __init__(self, before: Constants, after: Constants, compared: Compared) -> None:
-        self.sides, self._compared = (before, after), compared
+        self.sides, self._compared = (before, after), compared.closeness
         self.rounded: list[Closeness] = []  # the alike pairs that are not equal
-        self._copies: dict[tuple[Ref, Ref], bool] = {}
+        self._copies = compared.copies
 
     def are_alike(self, ours: Ref, theirs: Ref, is_exact: bool = False) -> bool:
         """Their shapes must broadcast. Missing bytes are alike: the region gets its doubt later."""

@@ -1,11 +1,12 @@
 """Proves what it can, at symbolic sizes.
 
 The steps are compared as they are spelt, which is quick and pairs them one by one. If that leaves
-anything, they are compared again in normal form.
+anything, they are compared again in normal form, or half-way there if that will do.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -16,12 +17,12 @@ from tracer.compare.proof.constants import Compared
 from tracer.compare.proof.forms import Form, form_of
 from tracer.compare.proof.twins import Twins
 from tracer.compare.steps.flow import data_graph
-from tracer.compare.steps.op_kinds import held_dtype
+from tracer.compare.steps.op_kinds import function_of, held_dtype
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.views import Digits, View, digits
 from tracer.steps.graph import StepGraph
-from tracer.steps.passes.normal_form import normal_form
+from tracer.steps.passes.normal_form import finished, respelt
 from tracer.steps.passes.packing import layer_sizes
 from tracer.steps.passes.views import integers
 from tracer.steps.record import Ref, Step
@@ -46,14 +47,20 @@ class Proof:
             if _are_fed_alike(before.inputs[i], after.inputs[j])
         }
         kept = {ref: ours for ref, (ours, axes) in fed.items() if _view(ours, ref, axes) is None}
-        compared: Compared = {}
+        compared = Compared({}, {})
         self.rounds.append(Twins(self.traces, self.spelt, kept, False, compared))
         if rewrites and any(self.unproved):
             if form := form_of(self.spelt, plan):
                 self.form, before, after = form, form.applied(0, before), form.applied(1, after)
             after, inputs = _fed_as_before(after, fed)
             unpacks = layer_sizes(before) != layer_sizes(after)
-            normal = [normal_form(before, unpacks), normal_form(after, unpacks)]
+            halfway = [respelt(before), respelt(after)]
+            if not form and _kinds(halfway[0]) == _kinds(halfway[1]):
+                self.rounds.append(Twins(self.traces, halfway, inputs, False, compared))
+                if not any(self.unproved):
+                    return
+                self.rounds.pop()
+            normal = [finished(graph, unpacks) for graph in halfway]
             self.rounds.append(Twins(self.traces, normal, inputs, crosses_layers, compared))
 
     @property
@@ -72,6 +79,10 @@ class Proof:
             [step for step in ours if met.isdisjoint([known[ref] for ref in step.results])],
             [step for step in theirs if known.keys().isdisjoint(step.results)],
         )
+
+
+def _kinds(graph: StepGraph) -> Counter[tuple[type, str]]:
+    return Counter([(type(step.meaning), function_of(step)) for step in graph.steps])
 
 
 def _are_fed_alike(ours: Ref, theirs: Ref) -> bool:

@@ -11,7 +11,6 @@ from tracer.analyses.sizes import period_of
 from tracer.compare.sizes.needs import distinct, names_in, substituted
 from tracer.compare.thresholds import ENDLESS_SIZE
 from tracer.dims import Dim
-from tracer.dims.expr import Symbol
 from tracer.dims.substitution import implied_bounds
 from tracer.facts.scope import Relation
 from tracer.steps.finding import Requirement
@@ -80,12 +79,8 @@ class Space:
 
     def next_size(self, sizes: Sizes, name: str, start: int, step: int = 1) -> int | None:
         """The first size from `start` on, up or down, that one of some allowed sizes can have."""
-        for size in range(start, max(start + step * _SCANNED, 0), step):
-            if (need := self.refusal(sizes, name, size)) is None:
-                return size
-            if size == start and _slope(need, name) * step < 0:
-                break  # past a bound, and going further
-        return None
+        tried = range(start, max(start + step * _SCANNED, 0), step)
+        return next((size for size in tried if not self.refusal(sizes, name, size)), None)
 
     def limit(self, sizes: Sizes, name: str) -> int | None:
         """The most that one of some allowed sizes can be. None if it has no bound."""
@@ -100,15 +95,6 @@ class Space:
             good, bad = (good, middle) if is_refused else (middle, bad)
         last = sizes[name] + good * period
         return self.next_size(sizes, name, last + min(period, _SCANNED) - 1, -1)
-
-
-def _slope(need: Requirement, name: str) -> int:
-    """How the room under a linear bound grows with a size. It is 0 for any other need."""
-    room = need.right - need.left
-    if need.relation is not Relation.AT_MOST or isinstance(room, int):
-        return 0
-    is_linear = all(len(atoms) == 1 and type(atoms[0]) is Symbol for atoms, _ in room.terms)
-    return sum(k for atoms, k in room.terms if atoms[0] == name) if is_linear else 0
 
 
 def _least(name: str, needs: Sequence[Requirement]) -> int:

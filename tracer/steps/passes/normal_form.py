@@ -16,15 +16,26 @@ from tracer.steps.passes.pruning import constants, identities, sizes, unused
 from tracer.steps.passes.rotary import rotary
 from tracer.steps.passes.spelling import spelling
 
+_EARLY = (unused, constants, sizes, identities, precision, codes, spelling)
 # Idioms come ahead of scales, which would fold a Gelu's factors into the layers around it.
-PASSES = (
-    *(unused, constants, sizes, identities, precision, codes),
-    *(spelling, rotary, layout, packing, positions, plain_pads, idioms, attention, scales),
-)
+_LATE = (rotary, layout, packing, positions, plain_pads, idioms, attention, scales)
+PASSES = (*_EARLY, *_LATE)
 
 
 def normal_form(graph: StepGraph, unpacks: bool = True) -> StepGraph:
     """It computes what the graph does, but for rounding, at every size at which that runs."""
-    for one in PASSES:
+    return finished(respelt(graph), unpacks)
+
+
+def respelt(graph: StepGraph) -> StepGraph:
+    """The first half of the way, which is cheap: one spelling for each op."""
+    for one in _EARLY:
+        graph = one(graph)
+    return graph
+
+
+def finished(graph: StepGraph, unpacks: bool) -> StepGraph:
+    """The normal form of a graph that is respelt."""
+    for one in _LATE:
         graph = one(graph) if unpacks or one is not packing else graph
     return graph
