@@ -19,6 +19,7 @@ from tracer.compare.checks.narrow_integers import NarrowIntegers
 from tracer.compare.checks.outputs import checked_outputs
 from tracer.compare.checks.ranges import check_ranges, excuse_bias_correction
 from tracer.compare.checks.readings import Readings
+from tracer.compare.checks.run_loops import check_run_loops
 from tracer.compare.checks.size_limits import check_size_limits
 from tracer.compare.checks.state import check_state
 from tracer.compare.checks.storage import check_codings, check_storage
@@ -148,6 +149,7 @@ class _Attempt:
         outputs, ledger = checked_outputs(walk, self.mapping, inputs), walk.ledger
         interface.check_effects(ledger)
         check_arms(walk)
+        check_run_loops(walk)
         if ledger.is_uncertain() and agree_end_to_end(*flows, inputs, outputs):
             ledger.soften(Reason("no-effect"))
         check_state(walk, inputs, outputs)

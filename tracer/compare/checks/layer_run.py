@@ -20,7 +20,8 @@ from tracer.compare.probing.rounding import Shake
 from tracer.compare.probing.search import Search
 from tracer.compare.steps.known import Known
 from tracer.compare.steps.layers import Layer, sizes
-from tracer.compare.steps.op_kinds import CLAMPS, function_of
+from tracer.compare.steps.op_kinds import function_of
+from tracer.compare.steps.unrounded import CLAMPS
 from tracer.compare.thresholds import FACTOR_DEVIATIONS, FIT_SLACK, TOLERANCE
 from tracer.meanings.meaning import Array
 

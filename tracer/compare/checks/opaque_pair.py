@@ -17,6 +17,7 @@ from tracer.compare.regions.ledger import Piece
 from tracer.compare.steps.closeness import are_equal
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import sizes
+from tracer.meanings.control import LoopEnd, LoopStart
 from tracer.meanings.indexing import NonZero
 from tracer.meanings.shape_only import Opaque, ShapeOnly, Stated
 from tracer.steps.record import Step
@@ -69,7 +70,7 @@ def _checked_operand(
 ) -> Piece:
     blame.matcher.advance(question.before, question.after)
     answer = blame.judge.answer(question)
-    differs = is_equal and answer.status == "different"
+    differs = is_equal and answer.status == "different" and not _may_be_reordered(ours, theirs)
     if answer.status == "same" or (differs and _shows_operands(ours) and _is_unrelated(answer)):
         return blame.settle(question, answer, [ours, theirs])
     # Nothing is repaired, so another reader of this tensor can still show the fault.
@@ -81,6 +82,14 @@ def _checked_operand(
         for one in piece.doubts
     ]
     return piece
+
+
+def _may_be_reordered(ours: Step, theirs: Step) -> bool:
+    """Loops of two formats may carry tensors of one shape in another order."""
+    is_across = ours.site.node.dialect != theirs.site.node.dialect
+    kinds = {(ref.fact.dtype, ref.fact.shape) for ref in ours.results}
+    is_loop = isinstance(ours.meaning, LoopStart | LoopEnd)
+    return is_across and is_loop and len(kinds) < len(ours.results)
 
 
 def _shows_operands(op: Step) -> bool:

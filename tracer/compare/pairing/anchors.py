@@ -21,7 +21,7 @@ from tracer.compare.steps.layers import Layer, layer_of
 from tracer.compare.steps.loops import WholeSelection
 from tracer.compare.steps.unrounded import is_workable
 from tracer.meanings.attention import Rotary, WriteCache
-from tracer.meanings.control import Choose
+from tracer.meanings.control import Choose, Control
 from tracer.meanings.detection import DetectionPostProcess, NonMaxSuppression
 from tracer.meanings.indexing import Gather, GatherElements, GatherND
 from tracer.meanings.meaning import Array, Meaning
@@ -54,6 +54,8 @@ class Anchors:
         node, meaning = op.site.node, op.meaning
         if isinstance(meaning, Choose):
             return "branch"
+        if isinstance(meaning, Control):
+            return stated_kind(meaning)
         if isinstance(meaning, STATED):
             return node.dialect, node.rule or node.op, stated_kind(meaning)
         return getattr(meaning, "name", type(meaning).__name__)

@@ -23,12 +23,12 @@ from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.loops import WholeLoop
 from tracer.compare.steps.marks import guards, settles_ties
 from tracer.compare.steps.op_kinds import (
-    CLAMPS,
     function_of,
     is_affine,
     is_discrete,
     picks_extreme,
 )
+from tracer.compare.steps.unrounded import CLAMPS
 from tracer.compare.thresholds import ATTENTION_SCALE, LARGE_INTEGER
 from tracer.meanings.attention import Attention
 from tracer.meanings.contract import Einsum, MatMul

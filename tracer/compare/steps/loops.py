@@ -7,16 +7,22 @@ A list of tensors is no array, so the steps that fill and read a loop's lists ar
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from math import inf
 
-from tracer.compare.steps.unrounded import ProbeEvaluator, is_workable
+from tracer import dims
+from tracer.compare.steps.unrounded import CLAMPS, ProbeEvaluator, is_workable
 from tracer.facts.fact import Fact, Items
 from tracer.facts.scope import Scope
+from tracer.ir.dtypes import INTEGERS
 from tracer.meanings.control import Control, LoopEnd
 from tracer.meanings.creation import ShapeOf
 from tracer.meanings.detection import NonMaxSuppression
+from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.meaning import Array, Meaning
+from tracer.meanings.quantization import FakeQuantize
 from tracer.meanings.recurrent import Recurrent
 from tracer.meanings.window import Conv, ConvTranspose
+from tracer.steps.evaluator import Held
 from tracer.steps.graph import StepGraph, in_order
 from tracer.steps.passes.rewriting import swept
 from tracer.steps.record import Ref, Step
@@ -28,16 +34,36 @@ _MOST_STEPS = 1 << 15
 _NEVER_RUN = NonMaxSuppression, Recurrent, Conv, ConvTranspose
 
 
+class _Watcher(ProbeEvaluator):
+    """Notes the steps that run, and for a clamp the least and the greatest value that it gets."""
+
+    met: dict[Step, tuple[float, float]]
+
+    def run(self, step: Step, operands: Sequence[Held]) -> Sequence[Held]:
+        low, high = self.met.get(step, (inf, -inf))
+        if getattr(step.meaning, "function", None) in CLAMPS and type(step.meaning) is Pointwise:
+            for ref, array in zip(step.operands, operands):
+                if ref.origin and array.size:
+                    low, high = min(low, array.min()), max(high, array.max())
+        self.met[step] = low, high
+        return super().run(step, operands)
+
+
 class WholeLoop(Meaning):
     """Gives one result of a loop, from `operands`: the arrays that no iteration changes."""
 
-    def __init__(self, graph: StepGraph, goal: Ref, operands: Sequence[Ref], work: int) -> None:
+    def __init__(
+        self, graph: StepGraph, goal: Ref, steps: Sequence[Step], operands: Sequence[Ref], work: int
+    ) -> None:
         self.graph, self.goal, self.operands, self.work = graph, goal, operands, work
+        self.steps = steps
+        self.met: dict[Step, tuple[float, float]] = {}  # on all probes so far
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         given = dict(zip(self.operands, operands))
-        value = ProbeEvaluator(given, self.graph.step_of, budget=self.work).value(self.goal)
-        if value is None:
+        watcher = _Watcher(given, self.graph.step_of, budget=self.work)
+        watcher.met = self.met
+        if (value := watcher.value(self.goal)) is None:
             raise ValueError("the loop gave no values within its budget")
         return value  # type: ignore[no-any-return]
 
@@ -64,8 +90,8 @@ def _whole_loop(graph: StepGraph, goal: Ref) -> Step | None:
     if end is None or not is_workable(goal.fact):
         return None
     # The site of a loop in a flat graph is its test, and has no body to hold a count.
-    trips = end.site.bodies[-1].runs if end.site.bodies else None
-    if end.site.bodies and not (isinstance(trips, int) and trips > 0):
+    trips = _most_trips(end) if end.site.bodies else None
+    if end.site.bodies and not trips:
         return None
     changing = {*graph.maker[end.operands[-3]].results}
     for step in in_order([end], graph.maker.get):
@@ -75,16 +101,30 @@ def _whole_loop(graph: StepGraph, goal: Ref) -> Step | None:
         return graph.step_of(ref) if ref is goal or ref in changing or _is_list(ref) else None
 
     steps = in_order([goal], inner_step)
-    if any(
-        one.site.unread or not (one.meaning.has_values or isinstance(one.meaning, Control))
-        for one in steps
-    ):
+    if not all(_can_run(graph, one) for one in steps):
         return None
     if isinstance(trips, int) and trips * len(steps) > _MOST_STEPS:
         return None
     operands = [*dict.fromkeys(ref for one in steps for ref in one.operands if not inner_step(ref))]
     work = _MOST_WORK if trips else _MOST_WORK // 8  # one that never ends must give up soon
-    return Step(WholeLoop(graph, goal, operands, work), operands, end.site, [goal])
+    return Step(WholeLoop(graph, goal, steps, operands, work), operands, end.site, [goal])
+
+
+def _most_trips(end: Step) -> int | None:
+    """None unless sizes fix the count, or it is a bounded formula, such as the longest length."""
+    trips = end.site.bodies[-1].runs
+    if trips is None or any(one.cause.site is end.site for one in dims.symbols(trips)):
+        return None
+    return int(most) if (most := dims.greatest(trips)) < inf else None
+
+
+def _can_run(graph: StepGraph, step: Step) -> bool:
+    """A cast of levels to codes would round the probe, and no other quantiser does."""
+    if type(step.meaning) is Cast and step.meaning.dtype in INTEGERS:
+        maker = graph.maker.get(step.operands[0])
+        if maker and type(maker.meaning) is FakeQuantize:
+            return False
+    return not step.site.unread and (step.meaning.has_values or isinstance(step.meaning, Control))
 
 
 def _source_loop(graph: StepGraph, ref: Ref) -> Step | None:
@@ -123,5 +163,5 @@ def _whole_selection(graph: StepGraph, goal: Ref, is_open: Callable[[Ref], bool]
         if one.site.unread or not one.meaning.has_values or isinstance(one.meaning, _NEVER_RUN):
             return None
     operands = [*dict.fromkeys(ref for one in steps for ref in one.operands if not is_open(ref))]
-    whole = WholeSelection(graph, goal, operands, _MOST_WORK)
+    whole = WholeSelection(graph, goal, steps, operands, _MOST_WORK)
     return Step(whole, operands, graph.maker[goal].site, [goal])

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from math import inf
 
 from tracer.compare.steps.flow import Flow, Range
+from tracer.compare.steps.unrounded import CLAMPS
 from tracer.compare.thresholds import ONE_STEP
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.contract import Einsum, MatMul
@@ -19,7 +20,6 @@ from tracer.steps.record import Ref, Step
 PRODUCTS = Conv | ConvTranspose | MatMul | Einsum
 _ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg", "pow", "sqrt", "rsqrt", "square"})
 _BOUNDING = frozenset({"sigmoid", "hard_sigmoid", "tanh", "erf", "sin", "cos", "sign", "softsign"})
-CLAMPS = frozenset({"relu6", "clip", "min", "max"})
 _LINEAR = frozenset({"add", "sub", "mul", "div", "neg", "mean", "sum"})
 _ORDERS = frozenset({"greater", "less", "greater_equal", "less_equal"})
 COMPARISONS = _ORDERS | {"equal", "not_equal"}

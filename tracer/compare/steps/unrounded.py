@@ -23,6 +23,8 @@ from tracer.steps.evaluator import MOST_ELEMENTS, Evaluator, Held, computed
 from tracer.steps.passes.thresholds import FEWEST_LEVELS
 from tracer.steps.record import Step
 
+CLAMPS = frozenset({"relu6", "clip", "min", "max"})
+
 
 def is_workable(fact: Fact) -> bool:
     """Whether a probe can stand for it. A list of tensors has a scalar's shape, and is no array."""

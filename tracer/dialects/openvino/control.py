@@ -11,13 +11,14 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import element_type
 from tracer.dialects.openvino.table import dialect
 from tracer.dims import Dim, Kind
-from tracer.facts.fact import Fact
+from tracer.facts.fact import MOST_CONTENTS, Fact
 from tracer.ir.graph import Graph
 from tracer.ir.types import Interval
 from tracer.meanings.creation import Fill
-from tracer.meanings.elementwise import Cast, Copy
-from tracer.meanings.movement import with_size
-from tracer.meanings.reshaping import DropAxes, InsertAxes
+from tracer.meanings.elementwise import Cast, Copy, Pointwise
+from tracer.meanings.indexing import Gather
+from tracer.meanings.movement import Reverse, with_size
+from tracer.meanings.reshaping import DropAxes, Flatten, InsertAxes, Transpose
 from tracer.meanings.shape_only import Stated
 from tracer.meanings.state import ReadState, Variable, WriteState
 from tracer.steps.record import Ref
@@ -142,8 +143,10 @@ class _Iteration:
         if condition is None:
             made = self.op.control.loop(entry, self._step, limit=limit)
         else:
-            entry.append(self._scalar(condition))
-            made = self.op.control.loop(entry, self._step, limit=limit, test=lambda now: now[-1])
+            flag = self._scalar(condition)  # first, as in ONNX, so that such loops pair op by op
+            made = self.op.control.loop(
+                [flag, *entry], self._step, limit=limit, test=lambda now: now[0]
+            )[1:]
         stacks = iter(made[len(entry) :])
         return [
             self._unstacked(next(stacks), output)
@@ -156,44 +159,66 @@ class _Iteration:
         return self.op.emit(DropAxes(None), flag) if flag.fact.shape else flag
 
     def _step(self, counter: Ref, carried: list[Ref]) -> list[Ref]:
-        given = self.given | {e["inner"]: self._slice(e) for e in self.inputs if "axis" in e}
-        given |= {parameter: ref for (_, parameter), ref in zip(self.edges, carried)}
+        given = self.given | {
+            e["inner"]: self._slice(e, counter) for e in self.inputs if "axis" in e
+        }
+        flags = carried[: len(carried) - len(self.edges)]
+        given |= {edge[1]: ref for edge, ref in zip(self.edges, carried[len(flags) :])}
         place = self.special.get("current_iteration")
         if place is not None:
             given[place] = self._counter(counter, place)
         made = _call(self.op, self.body, given)
-        flags = carried[len(self.edges) :]
         if flags and "execution_condition" in self.special:
             flags = [self._scalar(made[self.special["execution_condition"]])]
         nexts = [made[result] for result in self.carried]
-        return [*nexts, *flags, *[made[entry["inner"]] for entry in self.stacked]]
+        return [*flags, *nexts, *[made[entry["inner"]] for entry in self.stacked]]
 
     def _counter(self, counter: Ref, place: int) -> Ref:
         wanted = self.op.control.declared(self.body.inputs[place].declared)
         counter = self.op.emit(Cast(wanted.dtype or "int64"), counter)
         return self.op.emit(InsertAxes([0]), counter) if wanted.shape else counter
 
-    def _slice(self, entry: Entry) -> Ref:
-        whole = self.given[entry["inner"]]
-        fact = self.op.fact(whole)
+    def _slice(self, entry: Entry, counter: Ref) -> Ref:
+        op, whole = self.op, self.given[entry["inner"]]
+        fact, part, stride = op.fact(whole), entry["part_size"], entry["stride"]
         shape = fact.shape
         if shape is not None:
-            axis = self.op.scope.axis(entry["axis"], len(shape))
-            shape = with_size(shape, axis, entry["part_size"])
-        return self.op.emit(Stated("slice", [Fact(fact.dtype, shape, None, fact.cause)]), whole)
+            axis = op.scope.axis(entry["axis"], len(shape))
+            if _tiles(entry, shape[axis]) and part <= MOST_CONTENTS:
+                first = op.emit(Pointwise("mul"), counter, op.literal(stride, "int64"))
+                offsets = op.literal([min(stride, 0) + at for at in range(part)], "int64")
+                places = op.emit(Pointwise("add"), first, offsets)
+                return op.emit(Gather(axis, checked=False), whole, places)
+            shape = with_size(shape, axis, part)
+        return op.emit(Stated("slice", [Fact(fact.dtype, shape, None, fact.cause)]), whole)
 
     def _unstacked(self, stack: Ref, entry: Entry) -> Ref:
         """The iterations' results joined along an axis, or else the last of them."""
-        scope, fact = self.op.scope, stack.fact
+        op, fact = self.op, stack.fact
         if fact.shape is None:
             return stack
-        trips, shape = fact.shape[0], fact.shape[1:]
+        trips, shape = fact.shape[0], fact.shape[1:] or (1,)
         if trips == 0:
-            fact = Fact(fact.dtype, None, None, scope.cause(Kind.UNSTATED, "no iteration makes it"))
-        elif "axis" in entry:
-            shape = shape or (1,)
-            axis = scope.axis(entry["axis"], len(shape))
-            fact = Fact(fact.dtype, with_size(shape, axis, shape[axis] * trips))
-        else:
-            fact = Fact(fact.dtype, shape)
-        return self.op.emit(Stated("unstack", [fact]), stack)
+            cause = op.scope.cause(Kind.UNSTATED, "no iteration makes it")
+            return op.emit(Stated("unstack", [Fact(fact.dtype, None, None, cause)]), stack)
+        if "axis" not in entry:
+            return op.emit(Gather(0, checked=False), stack, op.literal(-1, "int64"))
+        axis = op.scope.axis(entry["axis"], len(shape))
+        size = shape[axis] * trips
+        if not _tiles(entry, size) or shape[axis] != entry["part_size"]:
+            joined = Fact(fact.dtype, with_size(shape, axis, size))
+            return op.emit(Stated("unstack", [joined]), stack)
+        stack = op.emit(Reverse([0]), stack) if entry["stride"] < 0 else stack
+        if axis:
+            order = [*range(1, axis + 1), 0, *range(axis + 1, len(fact.shape))]
+            stack = op.emit(Transpose(order), stack)
+        return op.emit(Flatten(axis, axis + 1), stack) if fact.shape[1:] else stack
+
+
+def _tiles(entry: Entry, size: Dim) -> bool:
+    """Whether the parts fill an axis from end to end. Only those have values: for others the
+    runtime departs from the specification."""
+    stride, part = entry["stride"], entry["part_size"]
+    low, high = (entry["start"], entry["end"])[:: 1 if stride > 0 else -1]
+    is_even = part == abs(stride) > 0 and (part == 1 or size % part == 0)
+    return bool(is_even and low == 0 and high in (-1, size))

@@ -277,6 +277,9 @@ def _doubt(reason: Reason) -> str:
             return f"one model tests if a selection has {turn:,} elements; no test had that many"
         case "selection":
             return f"{selection_told(reason, reason.details)[0]}; no test was that long"
+        case "in-loop":
+            number = f"{reason.details['number']:g}"
+            return f"in a loop, {ops} turns at {number}; no op of the other model is seen to"
         case "arm":
             return f"no probe took one of the arms of {ops}, and no like branch stands against it"
         case "not-modelled" if any(v and v.node.payload for v in (reason.before, reason.after)):

@@ -40,9 +40,11 @@ def gathered(items: Items, indices: Array, *_: Any) -> Array:
 
 
 def stacked(items: Items, *_: Any) -> Array:
+    """Here an unwritten item is zeros, as for the steps past the longest length of a batch."""
     import numpy as np
 
-    return np.stack(written(items))
+    blank = next((np.zeros_like(item) for item in items if item is not None), None)
+    return np.stack(written(tuple([blank if item is None else item for item in items])))
 
 
 def concatenated(items: Items, *_: Any) -> list[Array]:
