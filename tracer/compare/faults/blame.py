@@ -34,9 +34,11 @@ class Blame:
         # Layers that read a scaled or shifted tensor. If nothing after one makes up for that,
         # the fault is ahead of it.
         self.excused: dict[Ref, tuple[Question, Answer, Sequence[Step]]] = {}
+        self._in_vain: tuple[Cone, Cone] | None = None  # no repair of these has just helped
 
     def settle(self, question: Question, answer: Answer, readers: Sequence[Step] = ()) -> Piece:
         """The piece for what a question's tensors are made of. `readers` are the ops that ask."""
+        in_vain, self._in_vain = self._in_vain, None
         while answer.status == "different" and self._mended(question):
             answer = self.judge.answer(question)
         if answer.status == "same":
@@ -51,7 +53,7 @@ class Blame:
         if any(ref in self.spoiled for ref in reached):
             piece = self.ledger.claim(cones[0].ops, cones[1].ops)
             piece.doubts.append(Reason("follows"))
-        elif self._repaired(question, answer, cones, readers):
+        elif (answer.rare or cones != in_vain) and self._repaired(question, answer, cones, readers):
             return self.matcher.claim(question.before, question.after)
         else:
             piece = self.fault(question, answer, readers)
@@ -133,6 +135,8 @@ class Blame:
                 return False  # `settle` will find this one
             if found is None and suspect.after is not last and is_line_apart(answer):
                 found = suspect
+        else:
+            self._in_vain = None if found else cones
         if found:
             self._repair(found, question, cones, ())
         return found is not None
