@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Hashable, Mapping
 from ctypes import c_float
 from dataclasses import is_dataclass, replace
@@ -175,6 +174,8 @@ def plain(value: Any) -> Hashable:
         if isinstance(payload, bytes | memoryview):
             if value.size and not payload:
                 return value  # type: ignore[no-any-return]  # its reader could not decode it
+            import hashlib  # slow to load, and seldom needed
+
             payload = hashlib.sha1(payload, usedforsecurity=False).digest()
         return value.dtype, value.shape, plain(payload), value.high_first, plain(value.coding)
     if isinstance(value, dims.Expr):

@@ -128,12 +128,11 @@ def _have_equal_bytes(ours: Ref, theirs: Ref) -> bool:
     if not (old and isinstance(old, bytes | memoryview) and isinstance(new, bytes | memoryview)):
         return plain(left) == plain(right)
     first, second = np.frombuffer(old, np.uint8), np.frombuffer(new, np.uint8)
-    word = np.uint8 if len(first) % 8 else np.uint64  # wide words are compared sooner
     for start in range(0, len(first) if len(first) == len(second) else 0, 4 * SLAB):
         stop = start + 4 * SLAB
         for data in (old, new):
             release_behind(data, start, stop)
-        if (first[start:stop].view(word) != second[start:stop].view(word)).any():
+        if not np.array_equal(first[start:stop], second[start:stop]):
             return False
     return len(first) == len(second)
 

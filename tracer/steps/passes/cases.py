@@ -58,7 +58,7 @@ Reading: TypeAlias = Line | Cases | list[Line] | None  # a list lies along the l
 
 
 def cases_of(graph: Rewriter, goal: Ref) -> Cases | None:
-    found = reading_of(graph, goal)
+    found = graph.remembered(reading_of, goal)  # each layer reads the same mask
     return found if isinstance(found, Cases) else None
 
 
