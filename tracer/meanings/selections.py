@@ -1,10 +1,14 @@
-"""The values of rare selections that several dialects have, each as a ShapeOnly of its own."""
+"""Rare selections that several dialects have. All but Unique are the values of a ShapeOnly."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
-from tracer.meanings.meaning import Array
+from tracer.facts.fact import Fact
+from tracer.facts.scope import Scope
+from tracer.meanings.meaning import Array, Meaning
+from tracer.meanings.movement import with_size
 
 
 def unsorted_segments(function: str, data: Array, ids: Array, count: Array) -> Array:
@@ -43,6 +47,28 @@ def made_dense(indices: Array, shape: Array, values: Array, rest: Array) -> Arra
     return dense
 
 
+@dataclass(slots=True, eq=False, repr=False)
+class Unique(Meaning):
+    """The results of `unique`, with int64 for all but the first."""
+
+    axis: int
+    is_sorted: bool
+
+    def infer(self, scope: Scope, /, *operands: Fact) -> list[Fact]:
+        (data,) = operands
+        if data.shape is None:
+            count, size = scope.data_size("unique"), scope.unknown(scope.lost(data))
+            found = Fact(data.dtype, None, None, data.cause)
+        else:
+            axis = scope.axis(self.axis, len(data.shape))
+            count = scope.data_size("unique", size := data.shape[axis])
+            found = Fact(data.dtype, with_size(data.shape, axis, count))
+        return [found, *[Fact("int64", (length,)) for length in (count, size, count)]]
+
+    def compute(self, result: Fact, /, *operands: Array) -> list[Array]:
+        return unique(self.axis, self.is_sorted, operands[0])
+
+
 def unique(axis: int, is_sorted: bool, data: Array) -> list[Array]:
     """The distinct slices, the first place of each, which one each slice is, and their counts."""
     import numpy as np
@@ -53,12 +79,6 @@ def unique(axis: int, is_sorted: bool, data: Array) -> list[Array]:
     order = np.arange(len(first)) if is_sorted else np.argsort(first)
     inverse = np.argsort(order)[inverse.ravel()]
     return [values.take(order, axis), first[order], inverse, counts[order]]
-
-
-def unique_as_met(axis: int, data: Array, *_: Array) -> list[Array]:
-    """TensorFlow's results, which do not have the first places."""
-    values, _first, inverse, counts = unique(axis, False, data)
-    return [values, inverse, counts]
 
 
 def bucket_numbers(boundaries: tuple[float, ...], data: Array) -> Array:

@@ -3,13 +3,16 @@
 import os
 import random
 
+import numpy as np
 import pytest
 
 from tests.dialects.awkward import assert_same
 from tests.dialects.openvino.cases import feeds
+from tests.dialects.openvino.loops import iterator, loop
 from tests.dialects.openvino.makers.every import MAKERS
-from tests.dialects.openvino.oracle import loaded, results
+from tests.dialects.openvino.oracle import finished, loaded, results
 from tests.dialects.openvino.test_against_runtime import built
+from tests.dialects.openvino.writer import Net
 from tests.values import evaluator_of, sized_trace
 from tracer.steps.record import visits_of
 
@@ -23,7 +26,7 @@ FACTORS = {
     "GridSample": 3,
 }
 SHAPES_ONLY = """
-NMSRotated MatrixNms MulticlassNms ROIPooling PSROIPooling DeformablePSROIPooling ROIAlignRotated
+NMSRotated MatrixNms MulticlassNms PSROIPooling DeformablePSROIPooling ROIAlignRotated
 PriorBox PriorBoxClustered DetectionOutput Proposal RegionYolo ReorgYolo GenerateProposals
 ExperimentalDetectronGenerateProposalsSingleImage ExperimentalDetectronDetectionOutput
 ExperimentalDetectronPriorGridGenerator ExperimentalDetectronROIFeatureExtractor
@@ -57,3 +60,18 @@ def test_values_are_the_runtimes(op, tmp_path):
     seeds = range(SEEDS * FACTORS.get(op, 1))
     had = [compared(op, MAKERS[op](random.Random(n), op), tmp_path, n) for n in seeds]
     assert any(had) or op in SHAPES_ONLY.split()
+
+
+@pytest.mark.parametrize("stride", [1, -1, 2, -2, None])
+def test_loops_slice_and_join_as_the_runtime_does(stride, tmp_path):
+    net, part = Net(), abs(stride or 1)
+    shapes = [(2, 6, 3), (2, part, 3)] if stride else [(2, 1)]
+    inputs = [*map(net.input, shapes)]
+    slicing = {"axis": 1, "stride": stride, "part_size": part}
+    slicing |= {"start": -1, "end": 0} if stride and stride < 0 else {}
+    finished(net, iterator(net, *inputs, slicing) if stride else loop(net, 3, True, *inputs))
+    given = [np.random.default_rng(0).normal(size=shape).astype("float32") for shape in shapes]
+    trace = sized_trace(net.save(tmp_path), given, ignore_declared=True)
+    ours = map(evaluator_of(trace, given).value, trace.graph.outputs)
+    for one, truth in zip(ours, results(loaded(net), given), strict=True):
+        assert_same(one, truth, f"stride {stride}")

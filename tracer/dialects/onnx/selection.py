@@ -66,10 +66,7 @@ def _compressed(axis: int, data: Array, flags: Array) -> Array:
 @dialect.op("Unique")
 def unique(op: Lowering) -> list[Ref]:
     data, axis = _along_axis(op)
-    signature = "* -> *before, unique <= size, *after; unique; size; unique"
-    values = partial(selections.unique, axis, bool(op.attr("sorted", 1)))
-    sizes = around(op, data, axis)
-    return op.shaped("unique", signature, data, dtypes=(0, "int64"), sizes=sizes, values=values)
+    return op.emit_all(selections.Unique(axis, bool(op.attr("sorted", 1))), data)
 
 
 @dialect.op("NonMaxSuppression")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.results import opaque
@@ -21,6 +23,7 @@ from tracer.dialects.openvino.table import dialect
 from tracer.dims import Dim
 from tracer.meanings.detection import NonMaxSuppression, RoiAlign
 from tracer.meanings.indexing import Gather
+from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Concat
 from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref
@@ -89,7 +92,20 @@ def rotated_roi_align(op: Lowering) -> list[Ref]:
 @dialect.op("ROIPooling")
 def roi_pool(op: Lowering) -> list[Ref]:
     sizes = {"h": count(op, "pooled_h"), "w": count(op, "pooled_w")}
-    return op.shaped("roi_pool", "_, C, _, _; R, 5 -> R, C, h, w", sizes=sizes)
+    is_bilinear = word(op, "method", "max") == "bilinear"
+    values = partial(_resized_regions, [*sizes.values()]) if is_bilinear else None
+    return op.shaped("roi_pool", "_, C, _, _; R, 5 -> R, C, h, w", sizes=sizes, values=values)
+
+
+def _resized_regions(size: list[int], data: Array, regions: Array) -> Array:
+    """A region is its image's number and (left, top, right, bottom). No scale is applied."""
+    import numpy as np
+
+    from tracer.meanings.images import boxes_resized
+
+    boxes, owners = regions[:, [2, 1, 4, 3]], regions[:, 0].astype(int)
+    made = boxes_resized("bilinear", 0, np.moveaxis(data, 1, -1), boxes, owners, np.array(size))
+    return np.moveaxis(made, -1, 1)
 
 
 @dialect.op("PSROIPooling", "DeformablePSROIPooling")

@@ -6,6 +6,8 @@ from functools import partial
 from typing import Any
 
 from tracer import dims
+from tracer.dialects.idioms.arithmetic import cast
+from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.operands import is_open
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
@@ -184,21 +186,13 @@ def non_zero(op: Lowering) -> Ref:
 
 @dialect.op("Unique")
 def unique(op: Lowering) -> list[Ref]:
-    shape, given = op.shape(op.input(0)), op.optional(1)
-    types = (0, *[element_type(op, f"{of}_element_type") for of in ("index", "index", "count")])
-    if given is None:
-        shape = (dims.product(shape),)
-    axis = op.scope.axis(op.integer(given), len(shape) or 1) if given else 0
-    total = shape[axis] if shape else 1
-    found = op.scope.data_size("unique", total)
-    values = (*shape[:axis], found, *shape[axis + 1 :])
-    shapes = [values, [found], [total], [found]]
-    finding = partial(_unique, axis if given else None, flag(op, "sorted", True))
-    return opaque(op, "unique", *shapes, dtypes=types, values=finding)
-
-
-def _unique(axis: int | None, is_sorted: bool, data: Array, *_: Array) -> list[Array]:
-    return selections.unique(axis or 0, is_sorted, data.ravel() if axis is None else data)
+    data, given = op.input(0), op.optional(1)
+    if op.rank(data) != 1 and not (given and op.rank(data)):
+        data = reshaped(op, data, [dims.product(op.shape(data))])
+    meaning = selections.Unique(op.integer(given) if given else 0, flag(op, "sorted", True))
+    found, *others = op.emit_all(meaning, data)
+    types = [element_type(op, f"{of}_element_type") for of in ("index", "index", "count")]
+    return [found, *[cast(op, one, dtype) for one, dtype in zip(others, types)]]
 
 
 @dialect.op("Bucketize")

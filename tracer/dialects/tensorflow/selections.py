@@ -5,7 +5,8 @@ from __future__ import annotations
 from functools import partial
 
 from tracer import dims
-from tracer.dialects.idioms.operands import counts, is_open
+from tracer.dialects.idioms.arithmetic import cast
+from tracer.dialects.idioms.operands import counts, is_open, ranked
 from tracer.dialects.idioms.slicing import MASKS
 from tracer.dialects.idioms.vectors import holds_sizes, picked
 from tracer.dialects.lowering import Lowering
@@ -132,12 +133,10 @@ def approximate_top_k(op: Lowering) -> list[Ref]:
 def unique(op: Lowering) -> list[Ref]:
     data, axes = op.input(0), op.optional(1)
     given = op.ints(axes) if axes else []
-    shape = op.shape(data, None if given else 1)
-    axis = op.scope.axis(given[0] if given else 0, len(shape))
-    count, index = op.scope.data_size("unique", shape[axis]), op.attr("out_idx", "int32")
-    facts = [Fact(data.fact.dtype, with_size(shape, axis, count)), Fact(index, (shape[axis],))]
-    facts += [Fact(index, (count,))] * ("Counts" in op.name)
-    return result(op, *facts, values=partial(selections.unique_as_met, axis))
+    data = data if given else ranked(op, data, 1)
+    found, _, *others = op.emit_all(selections.Unique(given[0] if given else 0, False), data)
+    index = op.attr("out_idx", "int32")
+    return [found, *[cast(op, one, index) for one in others[: 1 + ("Counts" in op.name)]]]
 
 
 @dialect.op("ListDiff")

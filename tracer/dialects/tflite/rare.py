@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 
 from tracer import dims
-from tracer.dialects.idioms.arithmetic import fake_quantized
-from tracer.dialects.idioms.operands import counts, depends_on_data, needs_rank
+from tracer.dialects.idioms.arithmetic import cast, fake_quantized
+from tracer.dialects.idioms.operands import counts, depends_on_data, needs_rank, ranked
 from tracer.dialects.idioms.results import result_dtype
 from tracer.dialects.idioms.signals import transformed
 from tracer.dialects.idioms.suppression import suppressed_list
@@ -52,9 +52,8 @@ def bucketize(op: Lowering) -> list[Ref]:
 
 @dialect.op("UNIQUE")
 def unique(op: Lowering) -> list[Ref]:
-    dtypes: list[int | str | None] = [0, index_dtype(op, "idx_out_type", 1)]
-    values = partial(selections.unique_as_met, 0)
-    return op.shaped("unique", "N -> unique <= N; N", dtypes=dtypes, values=values)
+    found, _, places, _ = op.emit_all(selections.Unique(0, False), ranked(op, op.input(0), 1))
+    return [found, cast(op, places, index_dtype(op, "idx_out_type", 1))]
 
 
 @dialect.op("REVERSE_SEQUENCE")

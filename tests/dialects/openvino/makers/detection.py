@@ -1,5 +1,7 @@
 """Boxes, regions and proposals."""
 
+import numpy as np
+
 from tests.dialects.openvino.cases import (
     Case,
     flag,
@@ -40,6 +42,11 @@ def regions(r, op):
         return Case(15, [image, floats(count, 4 + ("Rotated" in op)), ints(count)], attributes)
     if op == "ROIPooling":
         attributes |= {"pooled_h": height, "pooled_w": width, "method": "max"}
+        if flag(r):
+            boxes = [
+                [r.randrange(2), *[r.uniform(-0.2, 1.2) for _ in "ltrb"]] for _ in range(count)
+            ]
+            return Case(2, [image, np.float32(boxes)], attributes | {"method": "bilinear"})
     else:
         attributes |= {"output_dim": 3, "group_size": 2, "spatial_bins_x": 1, "spatial_bins_y": 1}
         attributes["mode"] = "average" if op == "PSROIPooling" else "bilinear_deformable"

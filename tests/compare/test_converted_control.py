@@ -1,4 +1,4 @@
-"""Loops as OpenVINO converts them. A faulty pair has the conversion of a changed model."""
+"""Loops and selections as OpenVINO converts them. A fault is made before the conversion."""
 
 import numpy as np
 import openvino
@@ -118,3 +118,25 @@ def test_a_loop_up_to_the_longest_length(tmp_path, is_past):
     is_same = np.allclose(ours, results(openvino.Core().read_model(after), feeds)[0], atol=1e-4)
     assert is_same == (is_past is tf.greater_equal)
     assert tracer.diff(before, after).verdict == ("same" if is_same else "different")
+
+
+def crops(folder, name, order):
+    with tf.Graph().as_default() as graph:
+        image = tf.compat.v1.placeholder(tf.float32, (1, 6, 7, 2), "image")
+        boxes = tf.compat.v1.placeholder(tf.float32, (5, 4), "boxes")
+        corners = tf.gather(tf.sigmoid(boxes), order, axis=1)
+        tf.identity(tf.image.crop_and_resize(image, corners, [0] * 5, (3, 4)), "y")
+        tf.identity(tf.unique(tf.argmax(corners, 1))[0], "kinds")
+    (path := folder / name).write_bytes(graph.as_graph_def().SerializeToString())
+    return path, graph
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2, 3], [1, 0, 3, 2]])
+def test_crops_and_distinct_classes(tmp_path, order):
+    before, graph = crops(tmp_path, "a.pb", [0, 1, 2, 3])
+    after = to_openvino(crops(tmp_path, "b.pb", order)[0])
+    feeds = weights(**{"image:0": (1, 6, 7, 2), "boxes:0": (5, 4)})
+    ours = tf.compat.v1.Session(graph=graph).run("y:0", feeds)
+    theirs = max(results(openvino.Core().read_model(after), feeds), key=np.ndim)
+    assert np.allclose(ours, theirs, atol=1e-4) == (order[0] == 0)
+    assert tracer.diff(before, after).verdict == ("same" if order[0] == 0 else "different")
