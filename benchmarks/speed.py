@@ -93,7 +93,6 @@ def rows(folder: Path, real: Sequence[Path], runs: int) -> Iterator[str]:
     for name, arguments in (
         ("why", lambda path: [path, _output(path)]),
         ("check", lambda path: [path]),
-        ("diff", lambda path: [path, path]),
     ):
         commands = [[trace, name, *arguments(path)] for path in (large, small)]
         yield row(f"`{name}`, 20,000 nodes", "ours on 2,000", commands[0], commands[1], 2)
