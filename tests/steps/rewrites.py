@@ -151,6 +151,17 @@ CASES = {
         "a = Relu(x) y = Concat<axis=1>(a, x)",
         in_last("a = Relu(t) u = Concat<axis=-1>(a, t)"),
     ],
+    "nested concat": [
+        "a = Relu(x) c = Abs(x) y = Concat<axis=1>(a, c, x)",
+        "a = Relu(x) c = Abs(x) d = Concat<axis=1>(c, x) y = Concat<axis=1>(a, d)",
+        in_last("a = Relu(t) c = Abs(t) d = Concat<axis=3>(a, c) u = Concat<axis=-1>(d, t)"),
+    ],
+    "stack": [
+        "a = Relu(x) c = Unsqueeze(a, last) d = Unsqueeze(x, last) e = Concat<axis=-1>(c, d)"
+        " y = Transpose<perm=[0,4,2,3,1]>(e)",
+        f"t = {TO_LAST}(x) a = Relu(t) c = Unsqueeze(a, second) d = Unsqueeze(t, second)"
+        " y = Concat<axis=1>(c, d)",
+    ],
     "half": [
         "y = Slice(x, third, far, second)",
         "a, y = Split<axis=1>(x, halves)",
@@ -161,6 +172,7 @@ CASES = {
         "y = Gather<axis=2>(x, index)",
         "a = Slice(x, last, far, third) y = Squeeze(a, third)",
     ],
+    "zeros": ["y = Pad(x, edge)", "y = Pad(x, edge, zero)"],
     "mirror": [
         'y = Pad<mode="reflect">(x, edge)',
         in_last('u = Pad<mode="reflect">(t, edge_last)'),

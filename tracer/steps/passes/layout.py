@@ -17,11 +17,13 @@ from tracer.meanings.movement import Concat, Pad, Reverse
 from tracer.meanings.reduce import Cumulative, Norm, Reduce, Softmax
 from tracer.meanings.resize import Resize
 from tracer.meanings.slicing import Slice
-from tracer.meanings.views import Digits, of_pieces, reshaping
+from tracer.meanings.views import Digits, digits, of_pieces, reshaping, transposing
 from tracer.steps.passes.layers import LAYER_ROWS
 from tracer.steps.passes.rewriting import Pass, Rewriter
 from tracer.steps.passes.views import VIEW_ROWS, Frame, frame_of, integers, source_of, viewed
 from tracer.steps.record import Ref, Step
+
+_MOST_PARTS = 64  # of a joined Concat, so that a long chain of them costs linear time
 
 
 def _pointwise(graph: Rewriter, step: Step) -> Ref | None:
@@ -108,6 +110,38 @@ def _along_axis(graph: Rewriter, step: Step) -> Ref | None:
     return _sunk(graph, step, frame, *parts, axis=frame.axes[axis])
 
 
+def _stack(graph: Rewriter, step: Step) -> Ref | None:
+    """stack([view(x), view(y)], axis) = view(stack([x, y], -1))"""
+    meaning, (result,) = step.meaning, step.results
+    assert isinstance(meaning, Concat)
+    source, view = source_of(graph, max(step.operands, key=graph.depth))
+    shape, frame = graph.shape(result), source.fact.shape or ()
+    if not shape or view.keeps_order or any(ref.fact.shape != view.shape for ref in step.operands):
+        return None
+    axis, count, last = meaning.axis % len(shape), len(step.operands), len(shape) - 1
+    if view.shape[axis] != 1:
+        return None
+    behind = (*_without(shape, axis), count)
+    first = digits((*view.split, count), (*view.order, len(view.order)), behind)
+    if not (both := first.then(transposing(behind, [*range(axis), last, *range(axis, last)]))):
+        return None
+    parts = [viewed(graph, ref, view.inverse((*frame, 1))) for ref in step.operands]
+    made = graph.emit(Concat(len(frame)), *parts, fact=_in(result, (*frame, count)))
+    return viewed(graph, made, both)
+
+
+def _nested(graph: Rewriter, step: Step) -> Ref | None:
+    """concat([x, concat([y, z])]) = concat([x, y, z]), along one axis"""
+    parts: list[Ref] = []
+    for ref in step.operands:
+        inner = graph.maker(ref)
+        is_nested = inner and inner.meaning == step.meaning and graph.has_one_user(ref)
+        parts += inner.operands if inner and is_nested else [ref]
+    if not len(step.operands) < len(parts) <= _MOST_PARTS:
+        return None
+    return graph.emit(step.meaning, *parts, fact=step.results[0].fact)
+
+
 def _without(shape: Shape, axis: int) -> Shape:
     return shape[:axis] + shape[axis + 1 :]
 
@@ -163,8 +197,11 @@ layout = Pass(
         (Cast, _pointwise),
         *[(kind, _along_axes) for kind in (Reduce, Softmax, Norm, Reverse)],
         *[(kind, _along_axis) for kind in (Concat, Cumulative)],
+        (Concat, _stack),
         (Slice, _slice),
         (Resize, _resize),
         (Pad, _pad),
     ],
 )
+# A pass of its own, since only then are the views between two of them gone as readers.
+joins = Pass("joins", [(Concat, _nested)])

@@ -7,7 +7,7 @@ from tracer.steps.passes.affines import scales
 from tracer.steps.passes.attention import attention
 from tracer.steps.passes.codes import codes
 from tracer.steps.passes.idioms import idioms
-from tracer.steps.passes.layout import layout
+from tracer.steps.passes.layout import joins, layout
 from tracer.steps.passes.packing import packing
 from tracer.steps.passes.pads import plain_pads
 from tracer.steps.passes.positions import positions
@@ -18,7 +18,7 @@ from tracer.steps.passes.spelling import spelling
 
 _EARLY = (unused, constants, sizes, identities, precision, codes, spelling)
 # Idioms come ahead of scales, which would fold a Gelu's factors into the layers around it.
-_LATE = (rotary, layout, packing, positions, plain_pads, idioms, attention, scales)
+_LATE = (rotary, layout, joins, packing, positions, plain_pads, idioms, attention, scales)
 PASSES = (*_EARLY, *_LATE)
 
 

@@ -45,6 +45,13 @@ def _absorbed_plainly(graph: Rewriter, step: Step) -> Ref | None:
     return (conv and plain_convolution(graph, conv)) or made
 
 
+def _unstated_zero(graph: Rewriter, step: Step) -> Ref | None:
+    """pad(x, amounts, 0) = pad(x, amounts)"""
+    if len(step.operands) < 4 or not _adds_zeros(graph, step):
+        return None
+    return graph.emit(step.meaning, *step.operands[:3], fact=step.results[0].fact)
+
+
 def _adds_zeros(graph: Rewriter, step: Step) -> bool:
     meaning = step.meaning
     is_plain = isinstance(meaning, Pad) and meaning.mode == "constant"
@@ -54,4 +61,4 @@ def _adds_zeros(graph: Rewriter, step: Step) -> bool:
 
 
 pads = Pass("pads", [(Conv, _absorbed)])
-plain_pads = Pass("pads", [(Conv, _absorbed_plainly)])
+plain_pads = Pass("pads", [(Pad, _unstated_zero), (Conv, _absorbed_plainly)])
