@@ -244,3 +244,29 @@ def test_a_fault_ahead_of_a_layer_that_is_cropped_afterwards(tmp_path):
     given = weights(w=(4, 2, 3, 3)) | {"start": ints(1, 1), "end": ints(8, 8), "axes": ints(2, 3)}
     (found,) = Pair(tmp_path, before, after, given).diff().to_json()["differences"]
     assert (found["kind"], found["after"]) == ("layout", ["turn", "up", "y"])
+
+
+GATED = """g (float[1,5,8] x) => (float[1,5,8] y) {{
+    [norm] n = LayerNormalization(x, gain, shift)
+    [q] q = MatMul(n, wq) [k] k = MatMul(n, wk)
+    s = Reshape(k, heads) t = Transpose<perm=[0,2,1,3]>(s) {cast}
+    a = Sin(u) b = Cos(u) c = Mul(a, b) d = Transpose<perm=[0,2,1,3]>(c) e = Reshape(d, merged)
+    f = Tanh(q) g = Mul(e, f) low = Less(x, zero) {choice} [out] y = MatMul(h, wo)
+}}"""
+GATED_WEIGHTS = weights(gain=(8,), shift=(8,), wq=(8, 8), wk=(8, 8), wo=(8, 8))
+GATED_WEIGHTS |= {"heads": ints(1, 5, 2, 4), "merged": ints(1, 5, 8), "zero": floats(0)}
+
+
+@pytest.mark.parametrize(
+    ("kind", "op", "scaled"), [("scale", "norm", "gain"), ("scale", "k", "wk"), ("cast", "cut", "")]
+)
+def test_a_fault_that_shows_only_past_several_ops(tmp_path, kind, op, scaled):
+    """After also lacks a Not, as onnxruntime's optimiser leaves it, which is not the cause."""
+    kept, cut = "u = Identity(t)", "[cut] i = Cast<to=6>(t) u = Cast<to=1>(i)"
+    before = GATED.format(cast=kept, choice="high = Not(low) h = Where(high, g, x)")
+    after = GATED.format(cast=kept if scaled else cut, choice="h = Where(low, x, g)")
+    changed = {scaled: GATED_WEIGHTS[scaled] * 0.8} if scaled else {}
+    pair = Pair(tmp_path, before, after, GATED_WEIGHTS, **changed)
+    assert not pair.agrees((1, 5, 8))
+    (found,) = pair.diff().to_json()["differences"]
+    assert found["kind"] == kind and op in found["after"] and "out" not in found["after"]

@@ -224,3 +224,26 @@ def test_ids_that_are_fed_as_floats(tmp_path, dtype, casts):
     before = text.format("float", "j = Cast<to=7>(i)")
     pair = Pair(tmp_path, before, text.format(dtype, casts), weights(table=(3000, 2)))
     assert "where an id is 2,049" in told(pair)[1]["message"]
+
+
+@pytest.mark.parametrize(("to", "verdict"), [(2, "different"), (6, "same")])
+def test_a_size_that_goes_through_a_narrow_type(tmp_path, to, verdict):
+    text = """g (float[T] x) => (float y) {{
+        s = Shape(x) [narrow] n = Cast<to={}>(s) w = Cast<to=1>(n) y = Div(x, w)
+    }}"""
+    pair = Pair(tmp_path, text.format(7), text.format(to))
+    assert pair.agrees([255]) and pair.agrees([300]) == (verdict == "same")
+    found, first = told(pair)
+    assert found == verdict
+    assert verdict == "same" or "where a size is 256, uint8 makes it 0" in first["message"]
+
+
+@pytest.mark.parametrize(("most", "verdict"), [(255, "same"), (256, "different")])
+def test_a_table_of_integers_that_goes_through_a_narrow_type(tmp_path, most, verdict):
+    text = """g (int64[4] ids) => (int64[4] y) {{
+        t = Gather(table, ids) n = Cast<to={}>(t) y = Cast<to=7>(n)
+    }}"""
+    pair = Pair(tmp_path, text.format(7), text.format(2), {"table": np.arange(most + 1)[::-1]})
+    ours, theirs = (outputs(path, [ints(0, 1, 9, most)])[0] for path in pair.paths)
+    assert (ours == theirs).all() == (verdict == "same")
+    assert told(pair)[0] == verdict

@@ -40,6 +40,17 @@ def test_a_dim_that_a_constant_pins_by_broadcasting(tmp_path):
     assert fault["kind"] == "pinned-dim" and fault["message"].endswith("T == 9")
 
 
+@pytest.mark.parametrize(("declared", "verdict"), [("N, T", "different"), ("N, N", "same")])
+def test_a_dim_that_a_reshape_ties_to_another(tmp_path, declared, verdict):
+    after = f"""g (float[{declared}, 4] x) => (float y) {{
+        shape = Shape(x) target = Gather(shape, axes) [view] r = Reshape(x, target) y = Relu(r)
+    }}"""
+    pair = Pair(tmp_path, PLAIN, after, axes=ints(0, 0, 2))
+    assert runs(pair.paths[1], 3, 3, 4) and not runs(pair.paths[1], 3, 5, 4)
+    found = pair.diff()
+    assert found.verdict == verdict and "T == N" in str(found)
+
+
 def test_a_dim_that_both_pin(tmp_path):
     found = Pair(tmp_path, RESHAPED, RESHAPED, {"target": ints(0, 9, 4)}).diff().to_json()
     assert (found["verdict"], found["conditions"]) == ("same", [])

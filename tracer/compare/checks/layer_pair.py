@@ -7,6 +7,7 @@ from tracer.compare.checks.layer_link import LayerLink, layer_rewrites
 from tracer.compare.checks.layer_run import link_by_running
 from tracer.compare.checks.storage import rounding
 from tracer.compare.checks.unequal_sizes import UnequalSizes
+from tracer.compare.faults.blame import Excuse
 from tracer.compare.faults.scaling import is_line_apart
 from tracer.compare.faults.settings import changed_window
 from tracer.compare.faults.weights import weight_fault
@@ -91,8 +92,10 @@ class LayerCheck:
             is_open and self.is_known and (found := link_by_running(judge, ours, theirs, known))
         ):
             return answer
-        if is_equal and not found.is_plain:
-            self.blame.excused[theirs.result] = link.question(), answer, self.readers
+        if not found.is_plain and (is_equal or _is_plain_difference(answer)):
+            plain = link if is_equal else LayerLink(ours, theirs, places=found.places)
+            excuse = Excuse(link.question(), answer, self.readers, plain.as_link(), is_equal)
+            self.blame.excused[theirs.result] = excuse
         self.link, self.is_shaped, found.is_fitted = found, True, True
         return Answer("same")
 

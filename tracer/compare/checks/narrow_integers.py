@@ -42,7 +42,7 @@ _MOST_FOLLOWED = 64  # tensors that are made from a rounded one
 class _Whole(NamedTuple):
     """A tensor of whole numbers."""
 
-    role: str  # a Domain's, or "place"
+    role: str  # a Domain's, "place" or "size"
     source: Ref | None  # the input, while they are its numbers as they were given
     is_reached: bool  # valid inputs reach both of its bounds
 
@@ -116,6 +116,7 @@ def _same_site(flow: Flow, site: Visit | None) -> Visit | None:
 
 def _losses(flow: Flow) -> Iterator[Reason]:
     bounds, wholes = Bounds(flow), _wholes(flow)
+    yield from _size_losses(flow)
     for ref, whole in wholes.items():
         op = flow.maker.get(ref)
         types = [(one.dtype, one.site) for one in flow.graph.roundings.get(ref, ())]
@@ -128,6 +129,19 @@ def _losses(flow: Flow) -> Iterator[Reason]:
             if dtype and (reason := _loss(bounds, ref, whole, dtype)):
                 reason.after = site
                 yield reason
+
+
+def _size_losses(flow: Flow) -> Iterator[Reason]:
+    """Casts of sizes, which have formulas in place of bounds."""
+    for op in flow.ops:
+        dtype = op.meaning.dtype if type(op.meaning) is Cast else None
+        if dtype not in INTEGERS or (ends := integer_range(dtype))[1] >= _EXACT["float32"]:
+            continue
+        held = flow.trace.knowledge.refresh(op.operands[0].fact).contents or ()
+        sizes = [one for one in held if isinstance(one, dims.Expr) and flow.graph.fixes(one)]
+        if (reach := max(map(dims.greatest, sizes), default=0)) > ends[1]:
+            details = _details(dtype, ends, _Whole("size", None, True), (0, reach))
+            yield Reason("cast", details, after=op.site)
 
 
 def _wholes(flow: Flow) -> dict[Ref, _Whole]:
@@ -195,20 +209,27 @@ def _loss(bounds: Bounds, ref: Ref, whole: _Whole, dtype: str) -> Reason | None:
             is_sure &= turns and (is_detour or not is_open)
     elif is_open and ref in flow.maker and function_of(flow.maker[ref]) in _GROWING:
         is_sure = False
+    details = _details(dtype, (least, most), whole, (low, high))
+    details["is_input"] = ref is whole.source and dtype == held_dtype(ref)
+    return Reason("cast" if is_sure else "whole-numbers", details)
+
+
+def _details(
+    dtype: str, held: tuple[int, int], whole: _Whole, reached: tuple[float, float]
+) -> dict[str, object]:
+    (least, most), (low, high) = held, reached
     number = most + 1 if high > most else least - 1
-    becomes = as_dtype(np.array(number), dtype).item()
-    details = {
+    return {
         "dtype": dtype,
         "least": least,
         "most": most,
         "role": whole.role,
         "source": whole.source,
-        "is_input": ref is whole.source and dtype == held_dtype(ref),
+        "is_input": False,
         "reach": high if high > most else low,
         "number": number,
-        "becomes": int(becomes),
+        "becomes": int(as_dtype(np.array(number), dtype).item()),
     }
-    return Reason("cast" if is_sure else "whole-numbers", details)
 
 
 def _uses(flow: Flow, ref: Ref) -> tuple[list[Step], bool]:

@@ -28,6 +28,8 @@ _NEIGHBOURS = 64  # on either side of a size, which are tried for a remainder or
 def check_size_limits(ledger: Ledger, sizing: Sizing, sized: Sized, needs_links: bool) -> None:
     """`needs_links` says that the verdict holds only for the sizes as they were linked."""
     ledger.conditions += _links(sizing, needs_links)
+    if tie := next(_tied_axes(sizing, sized), None):
+        piece_at(ledger, 1, tie.after).faults.append(tie)
     known = {*map(statement, sizing.needs[0])}
     extra = [need for need in sizing.needs[1] if statement(need) not in known]
     if not extra or not sized.both_run:
@@ -63,6 +65,17 @@ def _links(sizing: Sizing, needs_links: bool) -> Iterator[Reason]:
         is_added = not is_ours and statement(source) in theirs
         if (needs_links or is_added) and not (is_ours and is_equation):
             yield Reason("size-link", {"name": name, "size": size})
+
+
+def _tied_axes(sizing: Sizing, sized: Sized) -> Iterator[Reason]:
+    """An op of after's needs two axes of one input to be equal, and both files leave them apart."""
+    ours = {*map(statement, sizing.needs[0])}
+    for name, size in sizing.unpinned.items():
+        need = sizing.links.sources[name]
+        if need.site is None or statement(need) in ours:
+            continue
+        if sizing.are_declared_apart(name, size) and (op := same_op(sized.after, need.site)):
+            yield Reason("pinned-dim", {"name": name, "size": size}, after=op)
 
 
 def _fault(ours: Space, theirs: Space, sizes: Sizes, name: str) -> Reason | None:

@@ -6,14 +6,15 @@ that makes the two agree is the fault. It stays in place, so that its consequenc
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
+from typing import NamedTuple
 
 from tracer.compare.faults.by_hand import is_rounded_by_hand
 from tracer.compare.faults.extent import is_affine_cone, widen
 from tracer.compare.faults.scaling import is_line_apart, is_slight_shift, slight_factor
 from tracer.compare.faults.settings import changed_setting
-from tracer.compare.faults.suspects import Suspect, likely_ways, suspects
+from tracer.compare.faults.suspects import Suspect, is_linked_to, likely_ways, suspects
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.questions import Answer, Link, Question
 from tracer.compare.probing.side import Cone
@@ -27,19 +28,29 @@ _LEAST_TRIALS = 8
 _LEAST_WORK = 1 << 15  # what an operand costs however small it is
 
 
+class Excuse(NamedTuple):
+    """Two layers read data that differs, and give results that are a factor and a shift apart."""
+
+    question: Question
+    answer: Answer
+    readers: Sequence[Step]
+    link: Link  # of their results, had the data been right
+    has_equal_weights: bool
+
+
 class Blame:
     def __init__(self, matcher: Matcher) -> None:
         self.matcher, self.judge, self.ledger = matcher, matcher.judge, matcher.ledger
         self.spoiled: dict[Ref, Piece] = {}  # after's tensors that a fault reaches unrepaired
         # Layers that read a scaled or shifted tensor. If nothing after one makes up for that,
         # the fault is ahead of it.
-        self.excused: dict[Ref, tuple[Question, Answer, Sequence[Step]]] = {}
+        self.excused: dict[Ref, Excuse] = {}
         self._in_vain: tuple[Cone, Cone] | None = None  # no repair of these has just helped
 
     def settle(self, question: Question, answer: Answer, readers: Sequence[Step] = ()) -> Piece:
         """The piece for what a question's tensors are made of. `readers` are the ops that ask."""
         in_vain, self._in_vain = self._in_vain, None
-        while answer.status == "different" and self._mended(question):
+        while answer.status == "different" and (self._mended(question) or self._repaid(question)):
             answer = self.judge.answer(question)
         if answer.status == "same":
             return self.matcher.claim(question.before, question.after)
@@ -65,14 +76,15 @@ class Blame:
 
         cones, flows = self._cones(question.before, question.after), self.ledger.flows
         piece = self.matcher.claim(question.before, question.after)
-        owed = next((ref for ref in cones[1].leaves if ref in self.excused), None)
+        excused = (ref for ref in cones[1].leaves if ref in self.excused)
+        owed = next((ref for ref in excused if self.excused[ref].has_equal_weights), None)
         is_owed = owed and all(map(is_affine_cone, flows, cones))
         is_open = not is_owed or flows[1].ranges  # a quantiser may have shifted the bias too
         reason = diagnosed(self.matcher, question, answer, cones, readers) if is_open else None
         if is_owed and reason and not is_slight_shift(reason, MOST_SHIFT):
             reason = None
         if owed and (reason is None or reason.kind == "values"):
-            self.ledger.join(piece, self.fault(*self.excused.pop(owed)))
+            self.ledger.join(piece, self.fault(*self.excused.pop(owed)[:3]))
             return piece
         assert reason is not None
         self.record(piece, reason, cones)
@@ -120,6 +132,32 @@ class Blame:
                     self.matcher.resume(cones[1].ops)
                     return True
         return False
+
+    def _repaid(self, question: Question) -> bool:
+        """Repairs the data of excused layers, all at once: queries, keys and values share it."""
+        judge, cones = self.judge, self._cones(question.before, question.after)
+        root = judge.after.flow.root
+        first = next((self.excused[ref] for ref in cones[1].leaves if ref in self.excused), None)
+        if first is None or all(map(is_affine_cone, self.ledger.flows, cones)):
+            return False
+        data = root(first.question.after)
+        owed = {ref: one for ref, one in self.excused.items() if root(one.question.after) is data}
+        olds = {ref: judge.links[ref] for ref in owed}
+        self._relink({ref: one.link for ref, one in owed.items()}, cones[1])
+        if judge.answer(question).status != "same":
+            self._relink(olds, cones[1])
+            return False
+        piece = self.fault(*first[:3])
+        for ref in owed:
+            del self.excused[ref]
+            self.ledger.join(piece, self.matcher.unsettled.pop(ref, None))
+        self.matcher.resume(cones[1].ops)
+        return True
+
+    def _relink(self, links: Mapping[Ref, Link], cone: Cone) -> None:
+        for ref, link in links.items():
+            self.judge.link(ref, link)
+        self.judge.after.forget(cone.ops)
 
     def repair_ahead(self, question: Question) -> bool:
         """Repairs a fault ahead of a layer whose weights took in a scale or a shift of its data.
@@ -179,7 +217,8 @@ class Blame:
         before, after, way = suspect
         judge, inner = self.judge, Question(before, after, way.apply, is_inner=True)
         leaves = self._cones(before, after)[0].leaves
-        old, is_leaf = judge.links.get(after), after in cones[1].leaves
+        old = judge.links.get(after)
+        is_leaf = after in cones[1].leaves and not is_linked_to(self.matcher, before, after)
         answer = judge.answer(inner)
         if outer and outer.rare and not answer.rare:  # it matters only on that input
             answer.rare, answer.witness = outer.rare, outer.witness

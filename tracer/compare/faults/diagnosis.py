@@ -188,7 +188,14 @@ def _lone(flow: Flow, ops: Sequence[Step], others: Sequence[Step]) -> list[Step]
     """The ops of a kind that the other side has fewer of, but for those that converters absorb."""
     extra = Counter(map(label, ops)) - Counter(map(label, others))
     kept = [op for op in ops if not isinstance(op.meaning, Pad | SpaceToBatch)]
+    kept = [op for op in kept if not _turns_condition(flow, op)]
     return [op for op in kept if extra[label(op)] and not is_affine(flow, op)]
+
+
+def _turns_condition(flow: Flow, op: Step) -> bool:
+    """An optimiser drops a `not` ahead of a `where`, and swaps the two choices."""
+    users = flow.users(op.results[0]) if label(op) == "not" else ()
+    return bool(users) and all(label(user) == "where" for user in users)
 
 
 def _by_constants(

@@ -10,6 +10,7 @@ from tracer.compare.probing.equality import Judge
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.side import Cone
 from tracer.compare.record import Arrangement
+from tracer.meanings.reshaping import Transpose
 from tracer.steps.record import Ref
 
 _MOST_TENSORS = 200  # of one cone
@@ -31,18 +32,37 @@ def suspects(matcher: Matcher, cones: tuple[Cone, Cone], is_rare: bool) -> Itera
 
     Cones that part only on rare values do so at tensors that agree on ordinary ones.
     """
-    links, support = matcher.judge.links, matcher.support
+    support = matcher.support
     ranked = []
     theirs = _by_depth(cones[1])
-    for i, before in _by_depth(cones[0]):
+    ours = _by_depth(cones[0])
+    for i, before in [*ours, *_split_up(matcher, cones[0], ours)]:
         for j, after in theirs:
-            is_linked = after in links and links[after].before is before
+            # A layer's result that is linked by a factor may be wrong by that factor.
+            is_linked = is_linked_to(matcher, before, after) and after not in matcher.unsettled
             if before.fact.size == after.fact.size is not None and not is_linked:
                 is_foreign = support.get(before) != support.get(after) and i + j > 0
                 ranked.append(((is_foreign, (i or _LEAF_RANK) + (j or _LEAF_RANK)), before, after))
     for _, before, after in sorted(ranked, key=lambda one: one[0]):
         for way in likely_ways(matcher.judge, before, after, is_rare):
             yield Suspect(before, after, way)
+
+
+def is_linked_to(matcher: Matcher, before: Ref, after: Ref) -> bool:
+    link = matcher.judge.links.get(after)
+    return link is not None and link.before in (before, matcher.judge.before.flow.root(before))
+
+
+def _split_up(
+    matcher: Matcher, cone: Cone, tensors: list[tuple[int, Ref]]
+) -> Iterator[tuple[int, Ref]]:
+    """Tensors that moves have both cut and reordered, as into heads: shapes do not tell how."""
+    flow, depths = matcher.judge.before.flow, {ref: depth for depth, ref in tensors}
+    for op in cone.ops[:_MOST_TENSORS]:
+        root = flow.root(moved := op.results[0])
+        is_split = len(moved.fact.shape or ()) > len(root.fact.shape or ())
+        if isinstance(op.meaning, Transpose) and root in depths and is_split:
+            yield depths[root], moved
 
 
 def _by_depth(cone: Cone) -> list[tuple[int, Ref]]:

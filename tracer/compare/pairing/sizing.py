@@ -102,6 +102,13 @@ class Sizing:
         whole = self.fixed | self.space.whole(sizes)
         return {name: size for name, size in whole.items() if name not in copies}
 
+    def are_declared_apart(self, name: str, size: Dim) -> bool:
+        """Whether both are axes of one input, and after's file has no one name for the two."""
+        both = {name, str(size)}
+        shapes = ({*map(str, one.shape or ())} for one in self._inputs[0])
+        shared = ({str(need.left), str(need.right)} for need in self._shared_names())
+        return any(both <= shape for shape in shapes) and both not in shared
+
     def _axis_pairs(self) -> Iterator[tuple[Dim, Dim]]:
         """Each size of before's inputs, and what after states for it: 1 for an axis it lacks."""
         for i, j in self._plan.both():

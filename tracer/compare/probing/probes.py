@@ -7,6 +7,7 @@ from math import prod
 
 import numpy as np
 
+from tracer.compare.arrays.tolerance import spread
 from tracer.compare.steps.domains import Domain, domain_in_floats, domain_of
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import Layer, sizes
@@ -43,6 +44,10 @@ class Probes:
         if (array := layer.glimpse.array) is not None and array.dtype.kind == "f":
             power = layer.power() / (layer.columns if layer.kind == "table" else 1)
             made = made * np.sqrt(np.nan_to_num(power, nan=1, posinf=1))
+        elif array is not None and layer.kind == "table":
+            # Whole numbers that the table lacks might not fit a type that all of its own do.
+            own = layer.sample(spread(layer.rows, 64), spread(layer.columns, 256)).ravel()
+            made = own[np.random.default_rng(seed).integers(len(own), size=made.shape)]
         elif array is not None:
             made = (made * 8).astype(array.dtype)
         return layer.native(made)

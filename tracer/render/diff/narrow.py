@@ -11,7 +11,7 @@ from tracer.render.diff.words import Details, Told, op_text
 from tracer.render.ink import safe
 from tracer.render.words import joined
 
-_NOUNS = {"id": "an id", "position": "a position", "place": "an index"}
+_NOUNS = {"id": "an id", "position": "a position", "place": "an index", "size": "a size"}
 
 
 def _span(ends: Sequence[float]) -> str:

@@ -41,12 +41,18 @@ def size_conditions(reasons: Sequence[Reason]) -> list[str]:
 
 
 def pinned_told(reason: Reason, details: Details) -> Told:
-    name, least, most = safe(details["name"]), details["least"], details["most"]
-    sizes = f"{name} == {most}" if least == most else f"{least} <= {name} <= {most}"
-    sizes += f" (at {sizes_text(details['others'])})" if details["others"] else ""
+    name = safe(details["name"])
+    if "size" in details:
+        sizes = f"{name} == {dim_text(details['size'])}"
+    else:
+        least, most = details["least"], details["most"]
+        sizes = f"{name} == {most}" if least == most else f"{least} <= {name} <= {most}"
+        sizes += f" (at {sizes_text(details['others'])})" if details["others"] else ""
     return (
         f"after declares {name} free, but {op_text(reason.after)} pins it: {sizes}",
-        f"export again so that no size in or ahead of {op_text(reason.after)} is a constant",
+        None
+        if "size" in details
+        else f"export again so that no size in or ahead of {op_text(reason.after)} is a constant",
     )
 
 
