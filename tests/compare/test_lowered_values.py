@@ -8,9 +8,9 @@ import pytest
 import tensorflow as tf
 
 import tracer
-from tests.compare import onnx_mutants, openvino_mutants, tflite_mutants
 from tests.compare.conversions import tensorflow_source, to_openvino, to_tflite
-from tests.compare.mutants import distance
+from tests.compare.mutation import onnx_mutants, openvino_mutants, tflite_mutants
+from tests.compare.mutation.mutants import distance
 from tests.values import outputs
 from tracer.compare.models import compare
 from tracer.engine.record import Options

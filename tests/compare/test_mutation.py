@@ -1,111 +1,75 @@
-"""Converts models for real, changes one thing at a time, and lets the runtimes be the judge."""
+"""Converts models for real, changes one thing at a time, and lets the runtimes be the judge.
 
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
-from types import ModuleType
+benchmarks/mutation.py does the same with fresh seeds.
+"""
 
-import numpy as np
+from contextlib import closing
+
 import pytest
 
-import tracer
-from tests.compare import conversions, onnx_mutants, openvino_mutants, tflite_mutants
-from tests.compare.conversions import (
-    onnx_source,
-    tensorflow_source,
-    to_openvino,
-    to_optimised,
-    to_tflite,
-)
-from tests.compare.mutants import by_turns, distance
-from tracer.compare.models import compare
-from tracer.engine.record import Options
-from tracer.render.diff.document import diff_document
+from tests.compare.mutation.judge import Judge
+from tests.compare.mutation.trials import Conversion, Outcome
 
-MUTANTS = 40  # of each conversion
-FORMATS = {".onnx": onnx_mutants, ".tflite": tflite_mutants, ".xml": openvino_mutants}
-
-segmenter = partial(onnx_source, text=conversions.SEGMENTER, shapes=conversions.SEGMENTER_WEIGHTS)
-encoder = partial(onnx_source, text=conversions.ENCODER, shapes=conversions.ENCODER_WEIGHTS)
-
-# The source, the converter, and the share of the output's range that its rounding may take.
-CONVERSIONS = {
-    "segmenter-onnxruntime": (segmenter, to_optimised, 1e-4),
-    "segmenter-openvino": (segmenter, to_openvino, 1e-4),
-    "encoder-onnxruntime": (encoder, to_optimised, 1e-4),
-    "encoder-openvino-float16": (encoder, partial(to_openvino, precision="float16"), 5e-3),
-    "classifier-openvino": (tensorflow_source, to_openvino, 1e-4),
-    "classifier-tflite": (tensorflow_source, to_tflite, 1e-4),
-    "classifier-tflite-float16": (tensorflow_source, partial(to_tflite, precision="float16"), 5e-3),
-    "classifier-tflite-int8": (tensorflow_source, partial(to_tflite, precision="int8"), 5e-2),
-}
-
-
-@dataclass
-class Conversion:
-    before: Path
-    after: Path
-    format: ModuleType
-    x: np.ndarray
-    expected: list[np.ndarray]
-    rounding: float
-
-    def error(self, path):
-        return distance(self.expected, self.format.run(path, [self.x]))
-
-    def diff(self, path):
-        return diff_document(compare(tracer.load(self.before), tracer.load(path), Options()))
-
-    def faults(self):
-        """Yields each mutant that runs and alters the outputs, with the diff's answer."""
-        path, left = self.after.with_stem("mutant"), MUTANTS
-        for mutant in by_turns(self.format.mutants(self.after, [self.x]), seed=0):
-            mutant.save(path)
-            error = 0
-            with suppress(Exception):  # each runtime refuses a model with exceptions of its own
-                error = self.error(path)
-            if error > self.rounding:
-                yield mutant, self.diff(path)
-                if not (left := left - 1):
-                    return
-
-
-@pytest.fixture(scope="module", params=CONVERSIONS)
-def conversion(request, tmp_path_factory):
-    source, convert, rounding = CONVERSIONS[request.param]
-    before, x, expected = source(tmp_path_factory.mktemp(request.param))
-    after = convert(before)
-    return Conversion(before, after, FORMATS[after.suffix], x, expected, rounding)
+MUTANTS = 16  # of each conversion
+# The family and the seed of the architecture, the converter, and the share of an output's range
+# that its rounding may take.
+CONVERSIONS = [
+    ("convolutional", 1, "openvino-float16", 5e-3),
+    ("convolutional", 2, "onnxruntime-int8", 5e-2),
+    ("detector", 4, "onnxruntime", 1e-4),
+    ("recurrent", 5, "openvino-stateful-twice", 5e-3),
+    ("encoder", 1, "onnxruntime", 1e-4),
+    ("encoder", 2, "openvino-int4", 0.3),
+    ("decoder", 4, "onnxruntime-int4", 0.3),
+    ("decoder", 5, "openvino-stateful", 1e-4),
+    ("mobile", 1, "tflite-int8", 5e-2),
+    ("mobile", 2, "tflite", 1e-4),
+    ("streaming", 1, "tflite-float16", 5e-3),
+]
 
 
 @pytest.fixture(scope="module")
-def faults(conversion):
-    found = list(conversion.faults())
-    assert len(found) >= MUTANTS // 2
+def judge():
+    with closing(Judge()) as one:
+        yield one
+
+
+@pytest.fixture(scope="module", params=CONVERSIONS, ids=lambda one: f"{one[0]}-{one[2]}")
+def conversion(request, judge, tmp_path_factory):
+    *recipe, rounding = request.param
+    made = Conversion(judge, tmp_path_factory.mktemp(recipe[0]), *recipe)
+    assert made.error < rounding
+    return made
+
+
+@pytest.fixture(scope="module")
+def outcomes(conversion):
+    found = [
+        Outcome(mutant.kind, mutant.blame, effect, conversion.diff(path))
+        for mutant, effect, path in conversion.mutants(MUTANTS)
+    ]
+    assert sum(one.effect == "altered" for one in found) >= MUTANTS // 2
     return found
 
 
 def test_a_faithful_conversion_is_the_same(conversion):
-    assert conversion.error(conversion.after) < conversion.rounding
     assert conversion.diff(conversion.after)["verdict"] == "same"
 
 
-def test_a_change_that_alters_the_outputs_is_never_the_same(faults):
-    assert not [(one.kind, one.blame) for one, answer in faults if answer["verdict"] == "same"]
+def test_a_change_that_alters_the_results_is_never_the_same(outcomes):
+    assert not [one for one in outcomes if one.is_missed]
 
 
-def test_at_most_one_change_in_ten_is_undecided(faults):
-    undecided = [
-        (one.kind, one.blame) for one, answer in faults if answer["verdict"] == "undecided"
-    ]
-    assert len(undecided) <= len(faults) / 10, undecided
+def test_a_change_that_alters_nothing_is_never_different(outcomes):
+    """OpenVINO's compiler drops some casts of sizes, so it is no judge of a size that wraps."""
+    kept = [one for one in outcomes if one.kind not in ("cast-i8", "cast-u8")]
+    assert not [(one, one.first) for one in kept if one.is_unconfirmed]
 
 
-def test_the_blame_lands_on_the_changed_op(faults):
-    firsts = [
-        (one.kind, one.blame, answer["differences"][0]["after"])
-        for one, answer in faults
-        if answer["verdict"] == "different"
-    ]
-    assert not [(kind, blame, first) for kind, blame, first in firsts if not {*blame} & {*first}]
+def test_at_most_one_change_in_ten_is_undecided(outcomes):
+    undecided = [one for one in outcomes if one.verdict == "undecided"]
+    assert len(undecided) <= len(outcomes) / 10, undecided
+
+
+def test_the_blame_lands_on_the_changed_op(outcomes):
+    assert not [(one, one.first) for one in outcomes if one.is_misplaced]

@@ -5,9 +5,10 @@ import pytest
 from onnxruntime import quantization
 
 import tracer
-from tests.compare import conversions, onnx_mutants, tflite_mutants
+from tests.compare import conversions
 from tests.compare.graphs import Pair, floats, ints, weights
-from tests.compare.mutants import distance
+from tests.compare.mutation import onnx_mutants, tflite_mutants
+from tests.compare.mutation.mutants import distance
 from tests.models import save
 
 W = weights(w=(4, 8), v=(8, 3))

@@ -1,4 +1,4 @@
-"""Every change of one attribute, edge or weight of an ONNX model, and onnxruntime to run it."""
+"""Every change of one thing in an ONNX model, and onnxruntime to run it."""
 
 from collections import defaultdict
 from functools import partial
@@ -8,15 +8,27 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from tests.compare.mutants import Mutant, through, weight_changes
+from tests.compare.mutation.mutants import (
+    Mutant,
+    byte_changes,
+    integer_changes,
+    scale_changes,
+    through,
+    weight_changes,
+)
 
 MOVES = {"Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Pad", "Slice"}
 MOVES |= {"Split", "DepthToSpace", "DequantizeLinear", "QuantizeLinear", "Cast", "Concat"}
+MOVES |= {"Expand", "Gather", "Constant", "ConstantOfShape", "DynamicQuantizeLinear"}
 ACTIVATIONS = {"Relu", "Clip", "Sigmoid", "Tanh", "LeakyRelu", "HardSwish", "HardSigmoid", "Elu"}
 ACTIVATIONS |= {"Gelu", "Erf", "Softplus", "QuickGelu"}
 OTHER_OP = {"Add": "Sub", "Sub": "Add", "Mul": "Add", "MaxPool": "AveragePool", "Sin": "Cos"}
 OTHER_OP |= {"ReduceMean": "ReduceMax", "GlobalAveragePool": "GlobalMaxPool"}
 OTHER_OP |= {"Softmax": "LogSoftmax"}
+OTHER_OP |= {"Less": "LessOrEqual", "LessOrEqual": "Less", "Greater": "GreaterOrEqual"}
+OTHER_OP |= {"And": "Or", "Equal": "GreaterOrEqual"}
+# The types that a result is cast through, by its own kind. Double precision changes nothing.
+CASTS = {"f": ["INT32", "DOUBLE"], "i": ["INT8", "UINT8", "BOOL"]}
 # By op: an attribute, its default, and the values to try.
 CHOICES = {
     "Resize": [
@@ -40,6 +52,10 @@ CHOICES = {
     "Softmax": [("axis", -1, [0, 1, -2])],
     "LayerNormalization": [("axis", -1, [-2])],
     "Concat": [("axis", 0, [1, 2])],
+    "CumSum": [("exclusive", 0, [1]), ("reverse", 0, [1])],
+    "TopK": [("largest", 1, [0])],
+    "Mod": [("fmod", 0, [1])],
+    "NonMaxSuppression": [("center_point_box", 0, [0, 1])],
 }
 
 
@@ -51,9 +67,22 @@ def session(model):
     return onnxruntime.InferenceSession(model, options)
 
 
+class Runtime:
+    def __init__(self, path):
+        self._session = session(str(path))
+        self._names = [one.name for one in self._session.get_inputs()]
+        self.inputs = len(self._names)
+        self.labels = self._session.get_modelmeta().custom_metadata_map.get("names")
+
+    def reset(self):
+        """An ONNX model keeps no state."""
+
+    def call(self, arrays):
+        return self._session.run(None, dict(zip(self._names, arrays)))
+
+
 def run(path, arrays):
-    running = session(str(path))
-    return running.run(None, {one.name: x for one, x in zip(running.get_inputs(), arrays)})
+    return Runtime(path).call(arrays)
 
 
 def name_of(node):
@@ -72,19 +101,28 @@ def mutants(path, arrays):
         for source in node.input:
             readers[makers.get(source)].append(name_of(node))
     moves = {name_of(node) for node in graph.node if node.op_type in MOVES}
+    # A change to sizes, positions or a mask shows in the first op that applies them to the data.
+    moves |= {makers[one] for one in makers if one in tensors and tensors[one].dtype.kind != "f"}
     earlier = []
+    if any(one.key == "names" for one in model.metadata_props):
+        yield Mutant("labels", [], partial(_save_labels, model))
+    if len(graph.output) > 2:
+        yield Mutant("state-crossed", [], partial(_save, model, 0, _cross_outputs))
     for index, node in enumerate(graph.node):
         result, name = tensors.get(node.output[0]), name_of(node)
-        if node.op_type == "Constant" or result is None or result.dtype.kind != "f":
+        if node.op_type == "Constant" or result is None:
             continue
         changes = [
             *_attribute_changes(node),
             *_operand_changes(node, constants),
             *_op_changes(node, tensors),
             *_edge_changes(node, tensors, constants, earlier),
+            *_cast_changes(node, result),
         ]
         for kind, change in changes:
-            blame = through(name, readers, moves) if name in moves or kind == "edge" else [name]
+            is_passed_on = name in moves or kind.startswith(("edge", "cast"))
+            blame = through(name, readers, moves) if is_passed_on else [name]
+            blame += ["cast", "cast_back"] if kind.startswith("cast") else []
             if kind == "activation-dropped":
                 blame = [*through(name, readers, moves), makers.get(node.input[0], name)]
             yield Mutant(kind, blame, partial(_save, model, index, change))
@@ -109,6 +147,29 @@ def _save(model, index, change, path):
     del copy.graph.value_info[:]
     change(copy.graph, copy.graph.node[index])
     onnx.save(copy, path)
+
+
+def _save_labels(model, path):
+    path.write_bytes(model.SerializeToString().replace(b"'owl', 3: 'elk'", b"'elk', 3: 'owl'"))
+
+
+def _cross_outputs(graph, node):
+    """The last two outputs, which the caller feeds back, get each other's values."""
+    last, other = graph.output[-1].name, graph.output[-2].name
+    for one in graph.node:
+        for names in (one.input, one.output):
+            names[:] = [{last: other, other: last}.get(name, name) for name in names]
+
+
+def _cast_through(kind, back, graph, node):
+    casts = [
+        helper.make_node("Cast", ["uncast"], ["cast"], "cast", to=kind),
+        helper.make_node("Cast", ["cast"], node.output[:1], "cast_back", to=back),
+    ]
+    node.name, node.output[0] = name_of(node), "uncast"
+    place = list(graph.node).index(node)
+    for cast in reversed(casts):
+        graph.node.insert(place + 1, cast)
 
 
 def _set_attribute(name, value, graph, node):
@@ -176,18 +237,27 @@ def _operand_changes(node, constants):
         if array is None or not array.size:
             continue
         changes = []
-        if array.dtype.kind == "f" or (array.dtype == np.int8 and array.size > 1):
+        if (node.op_type, place) in (("MatMulNBits", 2), ("DequantizeLinear", 1)) and array.ndim:
+            changes = scale_changes(array)
+        elif array.dtype == np.uint8 and array.size > 1:
+            changes = byte_changes(array)
+        elif array.dtype.kind == "f" or (array.dtype == np.int8 and array.size > 1):
             changes = weight_changes(array)
         elif node.op_type.startswith("Reduce"):
             changes = [("axis", array - 1)]
         elif node.op_type == "Pad" and place == 1:
             changes = [("padding", np.array(pads)) for pads in _shifted(array.tolist())]
-        elif node.op_type == "Gather" and place == 1:
-            changes = [("index", array + 1)]
-        elif node.op_type == "Slice" and place == 1:
-            changes = [("slice", array ^ 1)]
+        elif array.dtype == np.int64:
+            changes = integer_changes(array)
         for kind, changed in changes:
             yield kind, partial(_set_operand, place, np.array(changed, array.dtype))
+
+
+def _cast_changes(node, result):
+    back = helper.np_dtype_to_tensor_dtype(result.dtype)
+    for name in CASTS.get(result.dtype.kind, ()) if result.itemsize > 1 else ():
+        kind = getattr(onnx.TensorProto, name)
+        yield f"cast-{name.lower()}", partial(_cast_through, kind, back)
 
 
 def _op_changes(node, tensors):
@@ -204,6 +274,8 @@ def _edge_changes(node, tensors, constants, earlier):
     inputs = list(node.input)
     if node.op_type in ("Sub", "Div", "Concat", "MatMul", "Where") and len(inputs) > 1:
         yield "swapped", partial(_set_inputs, [*inputs[:-2], inputs[-1], inputs[-2]])
+    if node.op_type in ("Add", "Mul", "And"):
+        yield "commuted", partial(_set_inputs, inputs[::-1])
     if node.op_type in ("Conv", "Gemm") and len(inputs) == 3:
         yield "bias-dropped", partial(_set_inputs, inputs[:2])
     for place, source in enumerate(inputs):

@@ -1,4 +1,4 @@
-"""Every change of one option, edge or weight of a TFLite model, and LiteRT to run it."""
+"""Every change of one thing in a TFLite model, and LiteRT to run it."""
 
 from collections import defaultdict
 from functools import partial
@@ -9,7 +9,13 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from tests.compare.mutants import Mutant, through, weight_changes
+from tests.compare.mutation.mutants import (
+    Mutant,
+    integer_changes,
+    scale_changes,
+    through,
+    weight_changes,
+)
 
 OPS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 DTYPES = {0: np.float32, 1: np.float16, 2: np.int32, 9: np.int8}
@@ -30,17 +36,28 @@ OPTIONS = {
 }
 
 
+class Runtime:
+    inputs, labels = 1, None
+
+    def __init__(self, path):
+        self._data = Path(path).read_bytes()
+        self.reset()
+
+    def reset(self):
+        plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        self._interpreter = Interpreter(None, self._data, experimental_op_resolver_type=plain)
+        self._interpreter.allocate_tensors()
+
+    def call(self, arrays):
+        interpreter = self._interpreter
+        for one, array in zip(interpreter.get_input_details(), arrays):
+            interpreter.set_tensor(one["index"], array)
+        interpreter.invoke()
+        return [interpreter.get_tensor(one["index"]) for one in interpreter.get_output_details()]
+
+
 def run(path, arrays):
-    plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    interpreter = Interpreter(str(path), experimental_op_resolver_type=plain)
-    inputs = [one["index"] for one in interpreter.get_input_details()]
-    for index, array in zip(inputs, arrays):
-        interpreter.resize_tensor_input(index, array.shape)
-    interpreter.allocate_tensors()
-    for index, array in zip(inputs, arrays):
-        interpreter.set_tensor(index, array)
-    interpreter.invoke()
-    return [interpreter.get_tensor(one["index"]) for one in interpreter.get_output_details()]
+    return Runtime(path).call(arrays)
 
 
 def mutants(path, arrays):
@@ -59,6 +76,30 @@ def mutants(path, arrays):
         blame = through(name, readers, moves) if name in moves else [name]
         for kind, change in _changes(model, op, kinds[index]):
             yield Mutant(kind, blame, partial(_save, data, index, change))
+    for kind, index, change in _state_changes(model, kinds):
+        yield Mutant(kind, [], partial(_save, data, index, change))
+
+
+def _state_changes(model, kinds):
+    """A variable keeps what it had, or starts from other values."""
+    ops = model.subgraphs[0].operators
+    reads = {op.inputs[0]: op.outputs[0] for op, kind in zip(ops, kinds) if kind == "READ_VARIABLE"}
+    for index, op in enumerate(ops):
+        if kinds[index] == "ASSIGN_VARIABLE":
+            yield "state-lost", index, partial(_set_inputs, [op.inputs[0], reads[op.inputs[0]]])
+        elif kinds[index] == "CALL_ONCE":
+            for tensor in model.subgraphs[op.builtinOptions.initSubgraphIndex].tensors:
+                if model.buffers[tensor.buffer].data is not None:
+                    yield "state-initial", index, partial(_negate_last, tensor.buffer)
+
+
+def _negate_last(buffer, model, op):
+    model.buffers[buffer].data = data = model.buffers[buffer].data.copy()
+    data[-1] ^= 0x80
+
+
+def _set_scales(index, scales, model, op):
+    model.subgraphs[0].tensors[index].quantization.scale = scales
 
 
 def _save(data, index, change, path):
@@ -116,12 +157,18 @@ def _changes(model, op, kind):
         yield "reshape-for-transpose", _set_reshape
     if kind in ("SUB", "DIV", "CONCATENATION"):
         yield "swapped", partial(_set_inputs, list(op.inputs[::-1]))
+    if kind in ("ADD", "MUL"):
+        yield "commuted", partial(_set_inputs, list(op.inputs[::-1]))
     for place, index in enumerate(op.inputs):
         tensor = model.subgraphs[0].tensors[index]
         data = model.buffers[tensor.buffer].data
         if index >= 0 and data is not None and len(data) and tensor.type in DTYPES:
             shape = () if tensor.shape is None else tensor.shape
             array = np.frombuffer(bytes(data), DTYPES[tensor.type]).reshape(shape)
+            scales = tensor.quantization and tensor.quantization.scale
+            if tensor.type == schema.TensorType.INT8 and scales is not None:
+                for name, changed in scale_changes(scales):
+                    yield name, partial(_set_scales, index, changed)
             for name, changed in _operand_changes(kind, place, array):
                 yield name, partial(_set_operand, place, np.array(changed, array.dtype))
 
@@ -136,4 +183,4 @@ def _operand_changes(kind, place, array):
         return [("padding", totals)]
     if kind == "STRIDED_SLICE" and place == 1 and array.size > 1:
         return [("slice", array ^ np.eye(array.size, dtype=int)[1])]
-    return []
+    return integer_changes(array) if kind in ("STRIDED_SLICE", "SLICE", "GATHER") else []
