@@ -140,3 +140,16 @@ def test_crops_and_distinct_classes(tmp_path, order):
     theirs = max(results(openvino.Core().read_model(after), feeds), key=np.ndim)
     assert np.allclose(ours, theirs, atol=1e-4) == (order[0] == 0)
     assert tracer.diff(before, after).verdict == ("same" if order[0] == 0 else "different")
+
+
+CODES = """g (float[2,4,3] x) => (float[4,4,3] y) {
+    a = Tanh(x)  q = QuantizeLinear(a, s, z)  c = Concat<axis=0>(q, q)
+    y = DequantizeLinear(c, s, z) }"""
+
+
+@pytest.mark.parametrize("scale", [0.01, 0.002])
+def test_codes_that_are_cast_from_levels_keep_their_range(tmp_path, scale):
+    given = {"s": floats(0.01), "z": np.array(0, "int8")}
+    paths = converted(tmp_path, CODES, CODES, given, s=floats(scale))
+    assert agree(*paths) == (scale == 0.01)
+    assert (tracer.diff(*paths).verdict == "same") == (scale == 0.01)

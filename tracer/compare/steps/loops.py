@@ -13,11 +13,10 @@ from tracer import dims
 from tracer.compare.steps.unrounded import CLAMPS, ProbeEvaluator, is_workable
 from tracer.facts.fact import Fact, Items
 from tracer.facts.scope import Scope
-from tracer.ir.dtypes import INTEGERS
 from tracer.meanings.control import Control, LoopEnd
 from tracer.meanings.creation import ShapeOf
 from tracer.meanings.detection import NonMaxSuppression
-from tracer.meanings.elementwise import Cast, Pointwise
+from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.quantization import FakeQuantize
 from tracer.meanings.recurrent import Recurrent
@@ -101,7 +100,7 @@ def _whole_loop(graph: StepGraph, goal: Ref) -> Step | None:
         return graph.step_of(ref) if ref is goal or ref in changing or _is_list(ref) else None
 
     steps = in_order([goal], inner_step)
-    if not all(_can_run(graph, one) for one in steps):
+    if not all(map(_can_run, steps)):
         return None
     if isinstance(trips, int) and trips * len(steps) > _MOST_STEPS:
         return None
@@ -118,12 +117,10 @@ def _most_trips(end: Step) -> int | None:
     return int(most) if (most := dims.greatest(trips)) < inf else None
 
 
-def _can_run(graph: StepGraph, step: Step) -> bool:
-    """A cast of levels to codes would round the probe, and no other quantiser does."""
-    if type(step.meaning) is Cast and step.meaning.dtype in INTEGERS:
-        maker = graph.maker.get(step.operands[0])
-        if maker and type(maker.meaning) is FakeQuantize:
-            return False
+def _can_run(step: Step) -> bool:
+    """A probe is not clamped, so a run would not tell the limits of a FakeQuantize."""
+    if type(step.meaning) is FakeQuantize:
+        return False
     return not step.site.unread and (step.meaning.has_values or isinstance(step.meaning, Control))
 
 

@@ -33,6 +33,21 @@ def _float_cast(graph: Rewriter, step: Step) -> Ref | None:
     return data
 
 
+def _cast_to_codes(graph: Rewriter, step: Step) -> Ref | None:
+    """Levels that are whole numbers of the type are its codes already. So OpenVINO quantises."""
+    levels, dtype = graph.maker(step.operands[0]), step.results[0].fact.dtype
+    if not (levels and type(levels.meaning) is FakeQuantize and dtype and dtype in INTEGERS):
+        return None
+    low, high, *codes = map(graph.number, levels.operands[1:])
+    least, most = integer_range(dtype)
+    if codes != [least, most] or levels.meaning.levels != most - least + 1:
+        return None
+    if low is not None and high is not None:
+        resolution = (high - low) / (most - least)
+        graph.note(levels.operands[0], Rounding(dtype, levels.site, (low, high), resolution))
+    return step.operands[0]
+
+
 def _own_scale(graph: Rewriter, step: Step) -> Ref | None:
     """A tensor that carries its scale stands for its real numbers."""
     meaning, data = step.meaning, step.operands[0]
@@ -108,6 +123,7 @@ precision = Pass(
     "precision",
     [
         (Cast, _float_cast),
+        (Cast, _cast_to_codes),
         (Rescaling, _own_scale),
         (Quantize, _quantized),
         (Dequantize, undone),
