@@ -39,9 +39,10 @@ from tracer.compare.record import Reason
 from tracer.compare.steps.branches import Branch
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import layers_of
-from tracer.compare.steps.op_kinds import PRODUCTS, is_activation, is_affine, is_clamp_within
+from tracer.compare.steps.op_kinds import is_activation, is_affine, is_clamp_within
 from tracer.compare.thresholds import TOLERANCE
 from tracer.meanings.blocks import SpaceToBatch
+from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Concat, Pad
@@ -120,7 +121,8 @@ def _swapped(matcher: Matcher, question: Question, cones: tuple[Cone, Cone]) -> 
 
 def _doubtful(matcher: Matcher, op: Step, ours: Cone) -> list[int]:
     """The places of an op's operands, less those where a like op of before has their match."""
-    if not isinstance(op.meaning, Pointwise | Concat | Branch | PRODUCTS):
+    is_ordered = isinstance(op.meaning, Pointwise | Concat | Branch | MatMul)
+    if not is_ordered or label(op) in ("add", "mul"):
         return []
     (before, after), links = matcher.ledger.flows, matcher.judge.links
     likes = [one for one in ours.ops if label(one) == label(op)]
