@@ -270,3 +270,21 @@ def test_a_fault_that_shows_only_past_several_ops(tmp_path, kind, op, scaled):
     assert not pair.agrees((1, 5, 8))
     (found,) = pair.diff().to_json()["differences"]
     assert found["kind"] == kind and op in found["after"] and "out" not in found["after"]
+
+
+def test_an_error_is_not_lost_among_the_ops_that_it_spoils(tmp_path):
+    rest = " ".join(f"t{n + 1} = Add(t{n}, t{n})" for n in range(30))
+    text = f"g (float[2,3] x) => (float y) {{ [add] t0 = Add(x, b) {rest} y = Relu(t30) }}"
+    text = text.replace("[add] t0 = Add(x, b)", "r = Reshape(x, to) [add] t0 = Add(r, b)")
+    pair = Pair(tmp_path, text, text, weights(b=(3,)) | {"to": ints(2, 3)}, to=ints(3, 2))
+    first = pair.diff().to_json()["differences"][0]
+    assert first["kind"] == "shape-error" and "add" in first["after"] and len(first["after"]) <= 24
+
+
+def test_an_axis_that_is_inserted_elsewhere_shows_where_it_broadcasts(tmp_path):
+    text = """g (float[4,4] x, float[4] m) => (float[4,4] y) {
+        [lift] u = Unsqueeze(m, axis) i = Cast<to=6>(u) t = Cast<to=1>(i) y = Add(x, t)
+    }"""
+    pair = Pair(tmp_path, text, text, {"axis": ints(0)}, axis=ints(1))
+    assert not pair.agrees((4, 4), (4,))
+    assert "lift" in pair.diff().to_json()["differences"][0]["after"]

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from tracer.compare.checks.interface import piece_at
 from tracer.compare.record import Reason
-from tracer.compare.regions.ledger import Ledger
+from tracer.compare.regions.ledger import Ledger, Piece
 from tracer.compare.steps.flow import Flow
 from tracer.dialects.operand_types import type_errors
 from tracer.steps.finding import Finding
+from tracer.steps.record import Visit
+
+_MOST_OPS = 24  # that are told with an error
 
 
 def check_errors(ledger: Ledger) -> None:
@@ -20,7 +23,19 @@ def check_errors(ledger: Ledger) -> None:
         piece_at(ledger, 0, ours.site).doubts.insert(0, doubt)
     elif theirs:
         fault = Reason("shape-error", {"error": theirs, "side": 1}, after=theirs.site)
-        piece_at(ledger, 1, theirs.site).faults.insert(0, fault)
+        _piece_for(ledger, theirs.site).faults.insert(0, fault)
+
+
+def _piece_for(ledger: Ledger, site: Visit | None) -> Piece:
+    """Nothing past a broken op can be matched, so its piece may be the rest of the model."""
+    piece = piece_at(ledger, 1, site)
+    ops = [op for one in ledger.pieces if one.whole is piece.whole for op in one.after]
+    if len({op.site for op in ops}) <= _MOST_OPS:
+        return piece
+    own = [op for op in ops if op.site is site]
+    for op in own:
+        ledger.owner.pop(op).after.remove(op)
+    return ledger.claim(after=own)
 
 
 def _first_error(flow: Flow) -> Finding | None:

@@ -13,7 +13,7 @@ from tracer.compare.regions.ledger import Piece
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.op_kinds import is_affine
 from tracer.meanings.attention import Attention
-from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.reduce import Softmax
 from tracer.steps.record import Ref, Step
 
@@ -33,6 +33,11 @@ def widen(matcher: Matcher, piece: Piece, reason: Reason, cones: tuple[Cone, Con
     ops = [flow.maker[ref] for ref in refs if ref in flow.maker]
     if reason.kind in ("layout", "flatten-order", "axis"):
         ops += [op for leaf in cone.leaves for op in _earlier_moves(flow, leaf)]
+    elif reason.kind in ("values", "constant"):
+        # Equal elements in another shape broadcast in another way, as a mask over the queries.
+        matches = filter(None, map(matcher.matches.get, cone.leaves))
+        bent = [one.after for one in matches if one.before.fact.shape != one.after.fact.shape]
+        ops += [op for leaf in bent for op in _earlier_moves(flow, leaf)]
     ops += [op for op in cone.ops if op.site is reason.after or not piece.after]
     for op in ops:
         # All layers read one mask, which belongs with the first of them.
@@ -98,4 +103,4 @@ def _earlier_moves(flow: Flow, ref: Ref) -> list[Step]:
 
 def _ignores_order(flow: Flow, op: Step) -> bool:
     others = [ref for ref in op.operands if ref in flow.data or ref.fact.size != 1]
-    return op.is_move or (isinstance(op.meaning, Pointwise) and len(others) == 1)
+    return op.is_move or (isinstance(op.meaning, Pointwise | Cast) and len(others) == 1)
