@@ -7,30 +7,6 @@ import openvino
 import tensorflow as tf
 from onnx import numpy_helper
 
-# An encoder and decoder as PyTorch's exporter writes one, with its batch norms unfolded.
-SEGMENTER = """
-net (float[1,3,14,20] x) => (float[1,2,14,20] y)
-<float[4] scales = {1, 1, 2, 2}, int64[8] pads = {0, 0, 0, 0, 0, 0, 1, 1},
- float low = {0}, float high = {6}> {
-  c1 = Conv<pads=[1,1,1,1]>(x, w1)
-  n1 = BatchNormalization<epsilon=0.00001>(c1, gamma, beta, mean, variance)
-  a1 = Relu(n1)
-  p2 = Pad(a1, pads)
-  c2 = Conv<strides=[2,2]>(p2, w2, b2)
-  a2 = Clip(c2, low, high)
-  c3 = Conv<pads=[1,1,1,1], group=6>(a2, w3)
-  a3 = LeakyRelu<alpha=0.1>(c3)
-  pooled = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(a3)
-  rest = Sub(a2, pooled)
-  up = Resize<mode="linear">(rest, , scales)
-  both = Concat<axis=1>(up, a1)
-  c4 = Conv(both, w4)
-  y = Softmax<axis=1>(c4)
-}"""
-SEGMENTER_WEIGHTS = {"w1": (6, 3, 3, 3), "w2": (6, 6, 3, 3), "w3": (6, 1, 3, 3), "b2": (6,)}
-SEGMENTER_WEIGHTS |= dict.fromkeys(("gamma", "beta", "mean", "variance"), (6,))
-SEGMENTER_WEIGHTS |= {"w4": (2, 12, 1, 1)}
-
 ENCODER = """
 net (float[2,5,12] x) => (float[2,5,12] y)
 <int64[4] heads = {2, 5, 3, 4}, int64[3] merged = {2, 5, 12},

@@ -26,6 +26,7 @@ class Judge:
         """
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         command, root = [sys.executable, "-m", __name__], Path(__file__).parents[3]
+        is_used = self._worker is not None
         self._worker = self._worker or subprocess.Popen(command, cwd=root, **pipes)
         pickle.dump((path, runs, caches), self._worker.stdin)
         self._worker.stdin.flush()
@@ -33,7 +34,8 @@ class Judge:
             return pickle.load(self._worker.stdout)
         except EOFError:
             self.close()
-            return None, []
+            # An earlier mutant may have damaged the process's memory.
+            return self.results(path, runs, caches) if is_used else (None, [])
 
     def close(self):
         if self._worker:
