@@ -247,3 +247,14 @@ def test_a_table_of_integers_that_goes_through_a_narrow_type(tmp_path, most, ver
     ours, theirs = (outputs(path, [ints(0, 1, 9, most)])[0] for path in pair.paths)
     assert (ours == theirs).all() == (verdict == "same")
     assert told(pair)[0] == verdict
+
+
+def test_positions_that_are_joined_before_a_narrow_cast(tmp_path):
+    text = """g (float[T] x) => (float y) {{
+        s = Shape(x) n = Squeeze(s) r = Range(zero, n, one) c = Concat<axis=0>(r, r)
+        i = Cast<to={}>(c) y = Cast<to=1>(i)
+    }}"""
+    given = {"zero": np.array(0, "int64"), "one": np.array(1, "int64")}
+    pair = Pair(tmp_path, text.format(7), text.format(3), given)
+    assert pair.agrees([128]) and not pair.agrees([129])
+    assert "where a position is 128" in told(pair)[1]["message"]

@@ -178,8 +178,9 @@ def _made(flow: Flow, op: Step, found: dict[Ref, _Whole]) -> _Whole | None:
     if first is None or (fact.dtype not in INTEGERS and function not in _GROWING):
         return None
     is_plain = len({*varying}) == 1 and (function in _GROWING or function in ("min", "max", "clip"))
-    is_sum = function == "add" and all(ref in found and found[ref].is_reached for ref in varying)
-    return _Whole(first.role, None, first.is_reached and (is_plain or is_sum))
+    is_joined = function == "add" or isinstance(meaning, Concat)
+    is_joined &= all(ref in found and found[ref].is_reached for ref in varying)
+    return _Whole(first.role, None, first.is_reached and (is_plain or is_joined))
 
 
 def _loss(bounds: Bounds, ref: Ref, whole: _Whole, dtype: str) -> Reason | None:
