@@ -305,3 +305,16 @@ def test_layers_that_were_fused_and_then_rounded(tmp_path, change):
     assert [one["kind"] for one in document["differences"]] == kinds
     if change is larger_part:
         assert "times 1.1" in document["differences"][0]["message"]
+
+
+def test_codes_that_pass_through_a_wider_integer(tmp_path):
+    head = "g (float[2,32] x) => (float[2,32] y) { "
+    after = head + "i = Cast<to=6>(codes) f = Cast<to=1>(i) v = Mul(f, step) y = MatMul(x, v) }"
+    given = weights(w=(32, 32))
+    step = abs(given["w"]).max() / np.float32(127)
+    codes = np.rint(given["w"] / step).astype("int8")
+    pair = Pair(
+        tmp_path, head + "y = MatMul(x, w) }", after, given, codes=codes, step=np.array(step)
+    )
+    assert pair.agrees((2, 32), tolerance=0.03)
+    assert pair.diff().verdict == "same"

@@ -180,6 +180,8 @@ def _decoded(step: Step, meaning: Meaning, operands: Sequence[Known], made: Arra
         half = as_stored(made, meaning.dtype)
         half.slack = _total(half.slack, first.slack)
         return replace(half, storage=first.storage or half.storage, error=first.error)
+    if type(meaning) is Cast and first.is_code and np.array_equal(made, arrays[0]):
+        return replace(first, array=made)  # to a wider integer
     if type(meaning) is not Pointwise or len(operands) != 2 or made.dtype.kind != "f":
         return None
     place = int(arrays[1].size > arrays[0].size and meaning.function != "div")
