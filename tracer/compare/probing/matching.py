@@ -88,6 +88,8 @@ class Matcher:
         offered, cursor = self._offered.get(key, []), self._cursors.get(key, 0)
         if not offered or key[0] is None or (theirs := judge.after.value(ref)) is None:
             return False
+        if theirs.dtype == bool and not theirs.any():
+            return False  # a test for NaN is equal whatever it reads, and would claim all of that
         ranked = []
         for place in range(max(cursor - _WINDOW, 0), min(cursor + _WINDOW, len(offered))):
             if (ours := judge.before.value(offered[place])) is not None:
