@@ -288,14 +288,3 @@ def test_an_axis_that_is_inserted_elsewhere_shows_where_it_broadcasts(tmp_path):
     pair = Pair(tmp_path, text, text, {"axis": ints(0)}, axis=ints(1))
     assert not pair.agrees((4, 4), (4,))
     assert "lift" in pair.diff().to_json()["differences"][0]["after"]
-
-
-def test_a_guard_against_nan_does_not_widen_a_fault(tmp_path):
-    steps = " ".join(f"t{n + 1} = Sin(t{n})" for n in range(30))
-    text = f"""g (float[1,5,8] x) => (float[1,5,8] y) {{
-        a = Tanh(x) [norm] n = Mul(a, gain) t0 = MatMul(n, wq) {steps}
-        bad = IsNaN(t30) y = Where(bad, zero, t30)
-    }}"""
-    pair = Pair(tmp_path, text, text, GATED_WEIGHTS, gain=GATED_WEIGHTS["gain"] * 0.8)
-    (found,) = pair.diff().to_json()["differences"]
-    assert found["after"] == ["a", "norm", "t0"]
