@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
-from tracer.analyses.report import Report, examine
 from tracer.dims.parsing import shape_words
 from tracer.engine.record import Options
 from tracer.formats import detect
@@ -16,6 +15,7 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 
 if TYPE_CHECKING:
+    from tracer.analyses.report import Report
     from tracer.engine.user_rules import UserRule
 
 _Name = TypeVar("_Name")
@@ -140,6 +140,8 @@ def _rules(texts: Iterable[str]) -> dict[str, UserRule]:
 
 
 def report_from(arguments: argparse.Namespace) -> Report:
+    from tracer.analyses.report import examine  # late, since a diff needs none of it
+
     options = options_from(arguments)
     return examine(model_from(arguments, arguments.model), options)
 
