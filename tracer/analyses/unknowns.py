@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from tracer.dims import Cause, Expr, Kind, Symbol, symbols, unknown_cause
 from tracer.engine.record import Trace
 from tracer.facts.fact import Fact
+from tracer.ir.dtypes import NO_TENSORS
 from tracer.steps.finding import Finding
 from tracer.steps.record import Visit
 
-_NO_TENSOR = frozenset({"sequence", "optional", "map", "tuple", "token", "resource", "variant"})
 # The first two have findings of their own, and about the last nothing can be done.
 _NEED_NO_NOTE = (Kind.ERROR, Kind.UNKNOWN_OP, Kind.KERNEL)
 
@@ -18,7 +18,7 @@ _NEED_NO_NOTE = (Kind.ERROR, Kind.UNKNOWN_OP, Kind.KERNEL)
 def why_unknown(fact: Fact) -> Cause | None:
     """Why a tensor's rank or one of its dims cannot be stated."""
     if fact.shape is None:
-        return None if fact.dtype in _NO_TENSOR else fact.cause
+        return None if fact.dtype in NO_TENSORS else fact.cause
     return next(filter(None, map(unknown_cause, fact.shape)), None)
 
 

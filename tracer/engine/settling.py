@@ -9,18 +9,18 @@ from tracer.engine.given import Given
 from tracer.engine.limits import LARGEST_SIZE, bounded
 from tracer.facts.fact import Element, Fact, Items
 from tracer.facts.joining import VARIES
+from tracer.ir.dtypes import WIDE_INTEGERS
 from tracer.ir.types import MOST_RANK, Declared, DeclaredDim, Interval
 from tracer.steps.record import Ref
 from tracer.steps.scope import TraceScope
 
-_INDEX_TYPES = frozenset({"int32", "int64"})
 _MOST_SYMBOLS = 16  # the pads of a rank-8 tensor
 _HEAVIEST = 1500  # past this an expression costs more to carry than it tells
 
 
 def lacks_symbols(fact: Fact) -> bool:
     """Whether it is a small index tensor with elements that are not known."""
-    if fact.dtype not in _INDEX_TYPES or (fact.contents and None not in fact.contents):
+    if fact.dtype not in WIDE_INTEGERS or (fact.contents and None not in fact.contents):
         return False
     size = fact.size
     return size is not None and size <= _MOST_SYMBOLS

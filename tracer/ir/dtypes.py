@@ -1,14 +1,14 @@
 """Element types, by their NumPy names (ml_dtypes' names where NumPy has none).
 
 An `nf4` tensor holds 4-bit indices into the NormalFloat palette.
-
-Values that are no tensors have a dtype too: `sequence`, `optional`, `map`, `tuple`, `token`,
-`resource` and `variant`.
 """
 
 PACKED_INTEGERS = frozenset({"int2", "int4", *[f"uint{bits}" for bits in range(1, 8)]})
 INTEGERS = PACKED_INTEGERS | {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 FLOATS = frozenset({"float16", "bfloat16", "float32", "float64"})
+WIDE_INTEGERS = frozenset({"int32", "int64"})  # of sizes and indices; narrower ones may be codes
+# Values that are no tensors have a dtype too.
+NO_TENSORS = frozenset({"sequence", "optional", "map", "tuple", "token", "resource", "variant"})
 
 STRUCT_CODES = {
     "bool": "?",

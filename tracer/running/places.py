@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from tracer.engine.record import Trace
 from tracer.frameworks.calls import callee
+from tracer.ir.dtypes import NO_TENSORS
 from tracer.meanings.elementwise import Copy
 from tracer.meanings.state import WriteState
 from tracer.steps.record import Body, Ref, Visit
-
-_HANDLES = frozenset({"sequence", "optional", "map", "tuple", "token", "resource", "variant"})
 
 
 class Place(NamedTuple):
@@ -19,7 +18,7 @@ class Place(NamedTuple):
 
 
 def is_tensor(ref: Ref) -> bool:
-    return ref.fact.held is None and ref.fact.dtype not in _HANDLES
+    return ref.fact.held is None and ref.fact.dtype not in NO_TENSORS
 
 
 def opened(visit: Visit, body: Body) -> Body | None:

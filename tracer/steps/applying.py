@@ -10,7 +10,7 @@ from tracer.dims import Cause, Dim, Expr, Kind
 from tracer.facts.fact import MOST_CONTENTS, Fact
 from tracer.facts.scope import Broken, Unknowable
 from tracer.ir.constant import Absent, Constant
-from tracer.ir.dtypes import FLOATS, INTEGERS
+from tracer.ir.dtypes import FLOATS, INTEGERS, WIDE_INTEGERS
 from tracer.meanings.creation import Range, ShapeOf
 from tracer.meanings.elementwise import Cast, Copy
 from tracer.meanings.indexing import Gather
@@ -84,7 +84,7 @@ def end_of_range(indices: Ref) -> Dim | None:
     if step is None or any(dims.least(size) < 1 for size in step.results[0].fact.shape or (0,)):
         return None
     while step and isinstance(step.meaning, Regrouping | BroadcastTo | Tile | Cast | Copy):
-        is_narrowed = step.results[0].fact.dtype not in ("int32", "int64")
+        is_narrowed = step.results[0].fact.dtype not in WIDE_INTEGERS
         step = None if is_narrowed else step.operands[0].step
     if step is None or not isinstance(step.meaning, Range):
         return None

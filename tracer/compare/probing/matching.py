@@ -11,7 +11,7 @@ from tracer.compare.probing.questions import Link, Question
 from tracer.compare.record import Arrangement, Match
 from tracer.compare.regions.ledger import Ledger, Piece
 from tracer.compare.steps.flow import Flow
-from tracer.compare.steps.op_kinds import is_affine, is_clamp_within
+from tracer.compare.steps.op_kinds import function_of, is_affine, is_clamp_within
 from tracer.steps.record import Ref, Step
 
 _NEAR = 0.1  # on a sample; what is further apart is not worth a full comparison
@@ -167,7 +167,7 @@ def _moves_and_reader(flow: Flow, ref: Ref) -> list[Step]:
 
 def _adds_zeros(flow: Flow, op: Step) -> bool:
     """As a bias of zeros does, which converters add and drop freely."""
-    if getattr(op.meaning, "function", None) != "add" or not is_affine(flow, op):
+    if function_of(op) != "add" or not is_affine(flow, op):
         return False
     arrays = [flow.constants[ref].array for ref in op.operands if ref not in flow.data]
     return all(array is not None and not array.any() for array in arrays)

@@ -16,7 +16,7 @@ import numpy as np
 from tracer.compare.pairing.plans import Plan
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
-from tracer.ir.dtypes import FLOATS
+from tracer.ir.dtypes import FLOATS, WIDE_INTEGERS
 from tracer.meanings.attention import Attention, WriteCache
 from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.meaning import Array, Meaning
@@ -32,8 +32,6 @@ from tracer.steps.passes.pruning import sizes
 from tracer.steps.passes.rewriting import Pass, Rewriter
 from tracer.steps.passes.views import integers, viewed
 from tracer.steps.record import Ref, Step, Visit
-
-_WIDE = ("int32", "int64")
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +79,7 @@ def form_of(graphs: Sequence[StepGraph], plan: Plan) -> Form | None:
     if form.has_cache and len(lone) == 1:
         (fact,) = [graph.inputs[at].fact for graph, at in zip(graphs, lone[0]) if at is not None]
         is_unread = found[lone[0].index(None)] is not None  # by a model that counts instead
-        if is_unread and fact.dtype in _WIDE and len(fact.shape or ()) == 2:
+        if is_unread and fact.dtype in WIDE_INTEGERS and len(fact.shape or ()) == 2:
             return replace(form, positions=lone[0])
     return None if all(found) else form
 
@@ -116,7 +114,7 @@ def _past_length(mask: Ref, graph: Rewriter, ref: Ref) -> Dim | None:
     """n, for sum(mask) + n"""
     offset: Dim = 0
     is_summed = False
-    while (step := graph.maker(ref)) and ref.fact.dtype in _WIDE:
+    while (step := graph.maker(ref)) and ref.fact.dtype in WIDE_INTEGERS:
         function = getattr(step.meaning, "function", None)
         if function in ("add", "sub") and not is_summed and len(step.operands) == 2:
             if len(number := graph.formulas(step.operands[1]) or ()) != 1:

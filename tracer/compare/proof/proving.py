@@ -19,15 +19,13 @@ from tracer.compare.proof.twins import Twins
 from tracer.compare.steps.flow import data_graph
 from tracer.compare.steps.op_kinds import function_of, held_dtype
 from tracer.facts.fact import Fact
-from tracer.ir.dtypes import FLOATS
+from tracer.ir.dtypes import FLOATS, WIDE_INTEGERS
 from tracer.meanings.views import Digits, View, digits
 from tracer.steps.graph import StepGraph
 from tracer.steps.passes.normal_form import finished, respelt
 from tracer.steps.passes.packing import layer_sizes
 from tracer.steps.passes.views import integers
 from tracer.steps.record import Ref, Step
-
-_WIDE_INTEGERS = ("int32", "int64")
 
 
 class Proof:
@@ -87,7 +85,7 @@ def _kinds(graph: StepGraph) -> Counter[tuple[type, str]]:
 
 def _are_fed_alike(ours: Ref, theirs: Ref) -> bool:
     dtypes = {held_dtype(ours), held_dtype(theirs)}
-    is_kin = len(dtypes) == 1 or dtypes <= FLOATS or dtypes <= {*_WIDE_INTEGERS}
+    is_kin = len(dtypes) == 1 or dtypes <= FLOATS or dtypes <= WIDE_INTEGERS
     counts = [ref.fact.shape and dims.product(ref.fact.shape) for ref in (ours, theirs)]
     return is_kin and (counts[0] == counts[1] or {*counts} == {(), 1})
 

@@ -19,7 +19,7 @@ from tracer.compare.steps.constants import Constants
 from tracer.compare.steps.op_kinds import COMPARISONS, function_of
 from tracer.compare.thresholds import CONSTANT_TOLERANCE, HALF_TOLERANCE
 from tracer.engine.record import Trace
-from tracer.ir.dtypes import FLOATS
+from tracer.ir.dtypes import FLOATS, WIDE_INTEGERS
 from tracer.meanings.contract import MatMul
 from tracer.meanings.creation import Range
 from tracer.meanings.elementwise import Cast, Pointwise
@@ -118,7 +118,7 @@ class Twins:
         if type(step.meaning) is not Cast:
             return False
         (data,), (result,), graph = step.operands, step.results, self.graphs[side]
-        if {data.fact.dtype, result.fact.dtype} != {"int32", "int64"} or data not in graph.data:
+        if {data.fact.dtype, result.fact.dtype} != WIDE_INTEGERS or data not in graph.data:
             return False
         if result.fact.dtype == "int32" and not _only_indexes(graph, result):
             return False
@@ -143,7 +143,7 @@ class Twins:
             rank = len(step.operands[0].fact.shape or ()) or None
             axis = meaning.axis % rank if rank else meaning.axis
             return "gather", axis, meaning.batch_dims, shapes, *operands
-        if type(meaning) is Range and step.results[0].fact.dtype in ("int32", "int64"):
+        if type(meaning) is Range and step.results[0].fact.dtype in WIDE_INTEGERS:
             return "range", shapes, *operands
         if type(meaning) is Norm:
             return plain(replace(meaning, epsilon=0)), shapes, *operands
@@ -253,4 +253,4 @@ def _is_truncated(graph: StepGraph, step: Step) -> bool:
     if type(step.meaning) is not Pointwise or step.results[0].fact.dtype not in FLOATS:
         return False
     casts = [one.meaning for one in graph.users(step.results[0]) if type(one.meaning) is Cast]
-    return any(cast.dtype in ("int32", "int64") for cast in casts)
+    return any(cast.dtype in WIDE_INTEGERS for cast in casts)

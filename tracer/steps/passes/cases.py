@@ -14,7 +14,7 @@ import numpy as np
 
 from tracer import dims
 from tracer.facts.fact import Fact, Shape
-from tracer.ir.dtypes import FLOATS
+from tracer.ir.dtypes import FLOATS, WIDE_INTEGERS
 from tracer.meanings.creation import Range
 from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.indexing import Gather, GatherND
@@ -30,7 +30,6 @@ from tracer.steps.record import Ref, Step
 
 _MOST_TESTS = 6
 _MOST_WORK = 1 << 25  # for a stored triangle of 2048 positions
-_COUNTERS = ("int32", "int64")
 _ORDERS = {"greater_equal": (1, 0), "greater": (1, -1), "less_equal": (-1, 0), "less": (-1, -1)}
 _FUNCTIONS = {*_ORDERS, "equal", "not_equal", "add", "sub", "mul", "neg", "min", "max", "where"}
 _FUNCTIONS |= {"and", "or", "not", "bit_and", "bit_or", "bit_not", "clip"}
@@ -84,7 +83,7 @@ def _leaf(graph: Rewriter, ref: Ref) -> Reading:
     dtype, formulas = ref.fact.dtype, graph.formulas(ref)
     if graph.shape(ref) is None:
         return None
-    if formulas and len(formulas) == 1 and dtype in _COUNTERS:
+    if formulas and len(formulas) == 1 and dtype in WIDE_INTEGERS:
         return Line((), formulas[0])
     if ref not in graph.data and (found := graph.remembered(_stored, ref)):
         return found
@@ -126,7 +125,7 @@ def _made(graph: Rewriter, step: Step, known: Mapping[Ref, Reading]) -> Reading:
     first, *_ = given = [known[ref] for ref in step.operands]
     source, lines = step.operands[0].fact.shape or (), [x for x in given if isinstance(x, Line)]
     if isinstance(meaning, Range):
-        is_counter = len(lines) == 3 and step.results[0].fact.dtype in _COUNTERS
+        is_counter = len(lines) == 3 and step.results[0].fact.dtype in WIDE_INTEGERS
         return lines[0].plus(coordinates(shape)[-1], lines[2].offset) if is_counter else None
     if isinstance(meaning, Concat):
         is_list = meaning.axis == len(shape) - 1 and len(lines) == len(given) == shape[-1]
@@ -214,7 +213,7 @@ def _counted(step: Step, lines: Sequence[Line], shape: Shape) -> Reading:
             if line.least(shape) >= 0:
                 return Cases(np.array(is_met))
         return Cases(np.array([False, True]), (test,))
-    if step.results[0].fact.dtype not in _COUNTERS or len(lines) > 2:
+    if step.results[0].fact.dtype not in WIDE_INTEGERS or len(lines) > 2:
         return None
     if function == "mul" and not (first.slopes and last.slopes):
         return Line().plus(first, last.offset) if first.slopes else Line().plus(last, first.offset)

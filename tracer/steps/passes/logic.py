@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tracer.ir.dtypes import WIDE_INTEGERS
 from tracer.meanings.elementwise import Pointwise
 from tracer.steps.passes.rewriting import Rewriter, Row
 from tracer.steps.record import Ref, Step
@@ -52,7 +53,7 @@ def _idle(graph: Rewriter, step: Step) -> Ref | None:
 
 def _is_integer(ref: Ref) -> bool:
     """Narrower ones may be codes, which stand for real numbers."""
-    return ref.fact.dtype in ("int32", "int64")
+    return ref.fact.dtype in WIDE_INTEGERS
 
 
 LOGIC_ROWS: list[Row] = [(Pointwise, _renamed), (Pointwise, _negated), (Pointwise, _idle)]
