@@ -36,6 +36,8 @@ class Proof:
         self.spelt = [*map(data_graph, self.traces, plan.lone)]
         self.rounds: list[Twins] = []
         self.form: Form | None = None
+        # Each side's steps that have no twin in the last round, at symbolic sizes.
+        self.unproved = [*self.spelt[0].steps], [*self.spelt[1].steps]
         if any(trace.errors for trace in self.traces):
             return
         before, after = self.spelt
@@ -46,7 +48,7 @@ class Proof:
         }
         kept = {ref: ours for ref, (ours, axes) in fed.items() if _view(ours, ref, axes) is None}
         compared = Compared({}, {})
-        self.rounds.append(Twins(self.traces, self.spelt, kept, False, compared))
+        self._add(Twins(self.traces, self.spelt, kept, False, compared))
         if rewrites and any(self.unproved):
             if form := form_of(self.spelt, plan):
                 self.form, before, after = form, form.applied(0, before), form.applied(1, after)
@@ -54,26 +56,22 @@ class Proof:
             unpacks = layer_sizes(before) != layer_sizes(after)
             halfway = [respelt(before), respelt(after)]
             if not form and _kinds(halfway[0]) == _kinds(halfway[1]):
-                self.rounds.append(Twins(self.traces, halfway, inputs, False, compared))
+                self._add(Twins(self.traces, halfway, inputs, False, compared))
                 if not any(self.unproved):
                     return
                 self.rounds.pop()
             normal = [finished(graph, unpacks) for graph in halfway]
-            self.rounds.append(Twins(self.traces, normal, inputs, crosses_layers, compared))
+            self._add(Twins(self.traces, normal, inputs, crosses_layers, compared))
 
-    @property
-    def unproved(self) -> tuple[list[Step], list[Step]]:
-        """Each side's steps that have no twin, at symbolic sizes."""
-        if not self.rounds:
-            return [*self.spelt[0].steps], [*self.spelt[1].steps]
-        twins = self.rounds[-1]
+    def _add(self, twins: Twins) -> None:
+        self.rounds.append(twins)
         known, (before, after) = twins.representative, twins.graphs
         met = {known.get(ref) for step in after.steps for ref in step.results}
         met.update(before.inputs)
         taken = {*twins.steps.values()}
         ours = [step for step in before.steps if step not in taken]
         theirs = [step for step in after.steps if step not in twins.steps]
-        return (
+        self.unproved = (
             [step for step in ours if met.isdisjoint([known[ref] for ref in step.results])],
             [step for step in theirs if known.keys().isdisjoint(step.results)],
         )

@@ -22,9 +22,9 @@ _LATE = (rotary, layout, joins, packing, positions, plain_pads, idioms, attentio
 PASSES = (*_EARLY, *_LATE)
 
 
-def normal_form(graph: StepGraph, unpacks: bool = True) -> StepGraph:
+def normal_form(graph: StepGraph) -> StepGraph:
     """It computes what the graph does, but for rounding, at every size at which that runs."""
-    return finished(respelt(graph), unpacks)
+    return finished(respelt(graph), unpacks=True)
 
 
 def respelt(graph: StepGraph) -> StepGraph:
