@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx
 import pytest
 
-from tracer.cli import saving
+from tracer import saving
 
 ADD = "g (float[2] x) => (float[2] y) { y = Add (x, w) }"
 pytestmark = pytest.mark.parametrize("command", [["annotate"], ["extract", "--to", "y"]])

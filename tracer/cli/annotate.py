@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from tracer.cli import terminal
 from tracer.cli.arguments import Parser, report_from
-from tracer.cli.saving import check_target, files_of, save
 from tracer.running.editing.annotate import annotate
 from tracer.running.editing.text import annotate_json, annotate_lines
+from tracer.saving import check_target, files_of, save
 
 _DESCRIPTION = """\
 Write the traced shapes into a copy of an ONNX model, in the place of stale ones.

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from tracer.cli import terminal
 from tracer.cli.arguments import Parser, report_from
-from tracer.cli.saving import check_target, files_of, save
 from tracer.running.editing.extract import Extractor
 from tracer.running.editing.text import extract_json, extract_lines
+from tracer.saving import check_target, files_of, save
 
 _DESCRIPTION = """\
 Cut out a small model that stands alone: ONNX from ONNX, a GraphDef from TensorFlow or TFJS, and
