@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from tracer.dialects.control import Arm, LoopBody, LoopTest
 from tracer.dialects.lowering import Lowering
@@ -12,6 +13,7 @@ from tracer.dims import Cause, Dim, Kind
 from tracer.engine import limits, settling
 from tracer.engine.given import Given
 from tracer.engine.naming import title
+from tracer.engine.node_checks import node_faults
 from tracer.engine.patterns import Patterns
 from tracer.engine.record import Options, Trace
 from tracer.facts.fact import Fact
@@ -22,8 +24,8 @@ from tracer.ir.graph import Graph, Model, Node, Value
 from tracer.ir.types import Declared
 from tracer.meanings.elementwise import Copy
 from tracer.steps.applying import apply, constant_ref
-from tracer.steps.finding import Finding
-from tracer.steps.record import Body, Ref, Visit
+from tracer.steps.finding import Finding, errors_in
+from tracer.steps.record import Body, Ref, Visit, visits_of
 from tracer.steps.scope import TraceScope
 
 MOST_DEPTH = 48  # of bodies within bodies
@@ -42,7 +44,9 @@ class Walker:
         self.adopted: set[Ref] = set()
         self.changed: set[Ref] = set()
         self.expansion = limits.Expansion(model)
-        self._patterns = Patterns(self.scope)
+        # A loader minds these whether or not the op runs, so no branch or loop may soften them.
+        self.load_faults: dict[Visit, list[Finding]] = {}
+        self._patterns = Patterns(model, self.scope)
         self._constants: dict[Constant, Ref] = {}  # readers share a constant that repeats
         self._running: list[Graph] = []
         self._sources = set(self.given.inputs)  # the inputs of every graph that was entered
@@ -143,6 +147,11 @@ class Walker:
     def lower(self, visit: Visit) -> None:
         """Runs the rule of a visit whose inputs are set, and binds its results."""
         node, scope = visit.node, self.scope
+        if faults := node_faults(self.model, node):
+            self.load_faults[visit] = [replace(one, site=visit) for one in faults]
+            if errors_in(faults):
+                self.bind(visit, (), scope.cause(Kind.ERROR))
+                return
         rule, irrelevant = rule_for(node)
         op = Lowering(node, visit.inputs, scope, self, irrelevant)
         op.rewrite = self._rewrites.get(node)
@@ -284,6 +293,8 @@ def trace_once(model: Model, options: Options) -> Trace:
     walker = Walker(model, options)
     main, scope = walker.main(), walker.scope
     notices = [Finding(n.code, n.severity, None, {"message": n.message}) for n in model.notices]
+    if faults := walker.load_faults:  # some are from passes over a loop that are not shown
+        notices += [one for visit in visits_of(main) for one in faults.get(visit, ())]
     findings, needs = notices + scope.findings, list(scope.requirements.values())
     marks = walker.adopted, walker.changed
     return Trace(model, options, main, findings, needs, scope.knowledge, *marks, walker.rules)
