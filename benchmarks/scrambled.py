@@ -23,6 +23,7 @@ from tracer.formats.detect import find_models
 from tracer.ir.constant import Absent
 from tracer.ir.graph import Model
 from tracer.ir.order import running_order
+from tracer.ir.origin import NO_ORIGIN
 
 
 def scrambled(path: str, seed: int = 0) -> Model:
@@ -39,7 +40,7 @@ def scrambled(path: str, seed: int = 0) -> Model:
     graphs = [model.graph, *model.functions.values()]
     for graph in graphs:
         for node in graph.nodes:
-            node.name, node.label, node.location = fresh(), None, None
+            node.name, node.label, node.stated_origin = fresh(), None, NO_ORIGIN
             node.attributes = {
                 key: _renamed(old, functions) for key, old in node.attributes.items()
             }

@@ -1,4 +1,4 @@
-"""What readers share to say how inputs are fed and outputs are read."""
+"""What readers share to say what made a file, how inputs are fed and how outputs are read."""
 
 from __future__ import annotations
 
@@ -6,11 +6,26 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tracer.ir.graph import Graph, Usage, Value
+from tracer.ir.graph import About, Graph, Usage, Value
 
 _OF_LABELS = ("names", "labels", "class_names", "classes", "id2label")  # as exporters call them
 # A text in a list or a dict of Python or JSON. A key is followed by a colon.
 _QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')(\s*:)?""")
+
+
+def described(
+    producer: Iterable[object], versions: Mapping[str, object], metadata: Mapping[str, object]
+) -> About:
+    """From fields as a file has them: those that are empty or 0 are not stated."""
+    stated = [
+        {_text(key): _text(value) for key, value in fields.items() if value}
+        for fields in (versions, metadata)
+    ]
+    return About(" ".join([_text(part) for part in producer if part]), *stated)
+
+
+def _text(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def spread(graph: Graph, fed: Usage, read: Usage) -> dict[Value, Usage]:

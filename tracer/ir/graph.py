@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tracer.ir.constant import Constant, Quantization
+from tracer.ir.origin import NO_ORIGIN, Origin
 from tracer.ir.types import Declared
 from tracer.ir.unread import Unread
 
@@ -41,12 +42,31 @@ class Node:
     version: int = 0  # the opset, or the op's own version
     after: Sequence[Node] = ()  # control edges: they order nodes, and carry no tensor
     label: str | None = None  # another name that tools quote, such as "layer 407"
-    location: str | None = None  # a source position or the name in the source framework
+    # A reader may leave a function here, so that what nobody asks for is never decoded.
+    stated_origin: Origin | Callable[[], Origin] = NO_ORIGIN
     # The op's name in the dialect, where the file spells it otherwise (FlexAddV2, mhlo.add).
     rule: str | None = None
     # "flex" or "custom": the op is not one of the format's own, so not every runtime has it.
     extension: str | None = None
     payload: Unread | None = None  # what else decides its results
+
+    @property
+    def origin(self) -> Origin:
+        if callable(self.stated_origin):
+            self.stated_origin = self.stated_origin()
+        return self.stated_origin
+
+    @property
+    def location(self) -> str | None:
+        if self.dialect == "onnx" and self.name.startswith("/"):
+            return None
+        return ";".join(self.origin.names) or self.origin.module or self.origin.source or None
+
+    def spellings(self) -> list[str]:
+        """Every name by which a user may ask for the op."""
+        origin = self.origin
+        names = (self.name, self.label, *origin.names, origin.module, origin.source)
+        return [name for name in names if name]
 
     def bodies(self) -> list[Graph]:
         """The graphs written inline in this node's attributes."""
@@ -107,6 +127,14 @@ Guard: TypeAlias = tuple[str, str, str]
 Usage: TypeAlias = Mapping[str, Any]
 
 
+class About(NamedTuple):
+    """What a file says of itself. Its texts may be long, and may hold the author's folders."""
+
+    producer: str = ""  # the program that wrote it, with its version: "pytorch 2.13.0"
+    versions: Mapping[str, str] = {}  # of the format and its op sets: {"opset": "18"}
+    metadata: Mapping[str, str] = {}  # all else, in the file's order and by the file's own keys
+
+
 @dataclass(slots=True, eq=False)
 class Model:
     """What a reader makes of a file."""
@@ -123,5 +151,6 @@ class Model:
     choices_taken: Collection[str] = ()  # "signature" and "module", if its reader heeds them
     # Where the graphs hold only a part of the file: all its ops, without operands or results.
     all_ops: Callable[[], Iterable[Node]] = tuple
-    # What the file states apart from its graph. It is read only when two models are compared.
+    # What the file states apart from its graph. A plain trace reads neither, and neither raises.
     usage: Callable[[], Mapping[Value, Usage]] = dict
+    about: Callable[[], About] = About

@@ -9,7 +9,7 @@ from tracer.formats.faults import Faults, Remains, bytes_missing, truncated
 from tracer.formats.limits import check_op_count
 from tracer.formats.onnx.attributes import Decoder
 from tracer.formats.onnx.graphs import Context, GraphReader, opsets_of
-from tracer.formats.onnx.metadata import usage
+from tracer.formats.onnx.metadata import about, usage
 from tracer.formats.onnx.schema import SCHEMA
 from tracer.formats.onnx.tensors import Tensors
 from tracer.formats.source import Choices, Source
@@ -63,6 +63,7 @@ def _model(document: Document, source: Source) -> Model:
         weight_files=list(external.files),
         missing_files=list(external.faults),
         usage=partial(usage, graph, proto.metadata_props),
+        about=partial(about, proto),
     )
 
 

@@ -9,10 +9,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from tracer.formats.faults import Faults, repeated
 from tracer.formats.onnx.attributes import Bodies, Decoder, Reference, literal
+from tracer.formats.onnx.origins import origin_of
 from tracer.formats.onnx.scopes import Names
 from tracer.formats.onnx.tensors import Tensors
 from tracer.ir.errors import InputError
@@ -130,6 +132,8 @@ class GraphReader:
                 outputs.append(value)
             name = proto.name or _first_id(outputs) or op
             node = Node(name, "onnx", op, inputs, outputs, attributes, default_version)
+            if name[:1] == "/" or proto.metadata_props or proto.doc_string:
+                node.stated_origin = partial(origin_of, proto)
             if domain := proto.domain:
                 node.dialect = dialect_of(domain)
                 node.version = opsets.get(node.dialect, 1)

@@ -1,13 +1,14 @@
-"""What a model's metadata says of its images and classes. The "Image." keys are ONNX's own."""
+"""What a model's metadata says of itself, its images and its classes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import Any
 
-from tracer.formats.usage import labels_in, spread, texts_of
-from tracer.ir.graph import Graph, Usage, Value
+from tracer.formats.usage import described, labels_in, spread, texts_of
+from tracer.ir.graph import About, Graph, Usage, Value
 
+# The "Image." keys are ONNX's own.
 _OF_IMAGES = {"image.nominalpixelrange": "pixel range", "image.colorspacegamma": "gamma"}
 
 
@@ -17,3 +18,13 @@ def usage(graph: Graph, entries: Iterable[Any]) -> dict[Value, Usage]:
     if (order := stated.get("image.bitmappixelformat", "")[:3].upper()) in ("RGB", "BGR"):
         fed["colour order"] = order
     return spread(graph, fed, labels_in(stated))
+
+
+def about(model: Any) -> About:
+    versions = {f"{one.domain} opset".lstrip(): one.version for one in model.opset_import}
+    own = {"doc_string": model.doc_string, "domain": model.domain}
+    return described(
+        (model.producer_name, model.producer_version),
+        {"IR": model.ir_version, **versions, "model": model.model_version},
+        own | {one.key: one.value for one in model.metadata_props},
+    )

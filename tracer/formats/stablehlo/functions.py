@@ -13,6 +13,7 @@ from tracer.formats.stablehlo.constants import Constants
 from tracer.formats.stablehlo.symbols import Symbols
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
+from tracer.ir.origin import Origin
 from tracer.ir.types import Declared
 from tracer.wire.mlir.locations import describe
 from tracer.wire.mlir.syntax import Block, Operation, Type
@@ -131,7 +132,8 @@ class FunctionReader:
             node.rule = "annotation"
         elif rule == "custom_call" and not str(target).startswith(spelling.BUILT_IN_TARGETS):
             node.extension = "custom"
-        node.location = self._location(operation.location) if operation.location else None
+        if operation.location and (text := self._location(operation.location)):
+            node.stated_origin = Origin(names=(text,))
         return node
 
     def _as_used(self, value: Value) -> Value:

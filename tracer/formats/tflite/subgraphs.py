@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tracer.formats.tflite.blockwise import read_coding
@@ -17,6 +18,7 @@ from tracer.formats.tflite.storage import Storage
 from tracer.formats.tflite.tensors import read_tensor, states_dynamic_dims, states_ranks, unwritten
 from tracer.formats.tflite.variables import link_reads
 from tracer.ir.graph import Graph, Node, Value
+from tracer.ir.origin import Origin
 from tracer.ir.types import Declared
 from tracer.wire.flatbuffer import Table, listed
 
@@ -90,8 +92,8 @@ class Subgraphs:
             for value in filter(None, node.inputs):
                 self._storage.stripped.pop(value, None)
         node.outputs = [None if i == -1 else tensors.write(i) for i in written]
-        if node.outputs and node.outputs[0] is not None:
-            node.location = node.outputs[0].name
+        if node.outputs and node.outputs[0] is not None and (name := node.outputs[0].name):
+            node.stated_origin = partial(_origin, name)
         if code.op in LIST_OPS:
             as_tensorflow(node)
         if not code.is_custom and not _CALLS.keys().isdisjoint(node.attributes):
@@ -163,3 +165,7 @@ class _Tensors:
         for value in dangling(nodes, suspects) if suspects else ():
             del stripped[value], self.constants[value]
             value.constant, value.declared = None, suspects[value]
+
+
+def _origin(name: str) -> Origin:
+    return Origin(names=tuple(name.split(";")))

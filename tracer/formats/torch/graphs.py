@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
 from tracer.formats.faults import repeated
+from tracer.formats.origins import REMEMBERED, line_in_traceback, torch_modules
 from tracer.formats.torch.calls import WRITTEN_ARGUMENTS, Number, call_node
 from tracer.formats.torch.enums import DTYPES, LAYOUTS, MEMORY_FORMATS
 from tracer.formats.torch.mutation import mark_overwritten
@@ -16,6 +18,7 @@ from tracer.formats.torch.sizes import input_dim, stored_dim
 from tracer.formats.torch.weights import Weights
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Buffer, Graph, Node, Value
+from tracer.ir.origin import NO_ORIGIN, Module, Origin
 from tracer.ir.types import Declared
 
 # The kinds of input that are stored in the archive, and the field that names each.
@@ -49,7 +52,6 @@ LISTS = {
     "as_int_lists": "as_ints",
     "as_float_lists": "as_floats",
 }
-_FRAME = re.compile(r'File "(?:[^"]*[/\\])?([^"/\\]*)", line (\d+)')
 
 
 class Program:
@@ -148,7 +150,7 @@ class _Graph:
             if isinstance(old := next(islice(arguments.values(), place, None), None), Value):
                 results.append(self._succeeded(old, f"{name}.{place}"))
         node = call_node(str(name), op, callee, arguments, results, outs)
-        node.location = _location(stored.get("metadata") or {})
+        node.stated_origin = partial(_origin, stored.get("metadata"))
         if self._is_autocast:
             node.attributes = {**node.attributes, "_typed_as_stated": True}
         return node
@@ -219,10 +221,15 @@ def _chosen(union: Any) -> tuple[str, Any]:
     return kind, content
 
 
-def _location(metadata: Any) -> str | None:
-    """The module that made a node, or at the top level its line of source."""
-    innermost = metadata.get("nn_module_stack", "").rpartition(";")[2].split(",")
-    if len(innermost) == 3 and innermost[1]:
-        return str(innermost[1])
-    frames = _FRAME.findall(metadata.get("stack_trace", "")[-2000:])
-    return ":".join(frames[-1]) if frames else None
+def _origin(metadata: object) -> Origin:
+    if not isinstance(metadata, dict):
+        return NO_ORIGIN
+    modules, stack = (str(metadata.get(key, "")) for key in ("nn_module_stack", "stack_trace"))
+    return Origin(_modules(modules), line_in_traceback(stack))
+
+
+@lru_cache(REMEMBERED)
+def _modules(stack: str) -> tuple[Module, ...]:
+    """Each entry is "key,path,class". A comma and a space is part of a slice in the path."""
+    entries = [re.split(",(?! )", entry) for entry in stack.split(";")]
+    return torch_modules((entry[1], entry[2]) for entry in entries if len(entry) == 3)

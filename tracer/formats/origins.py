@@ -1,0 +1,57 @@
+"""What readers share to say where an op comes from: the author's line, and PyTorch's modules."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from tracer.ir.origin import Module
+
+# Code that runs between the author's line and the op. A folder that is only called "torch" or
+# "jax" may be the author's own, so either its place or what is in it must give it away.
+_FRAMEWORK = (
+    r"-packages/(?:torch|executorch|torchao|torch_xla|torchax|jax|jaxlib|flax|haiku|equinox"
+    r"|tensorflow|keras|tf_keras|coremltools|einops|absl)/"
+    r"|(?:^|/)(?:torch/(?:_|(?:nn|fx|ao|amp|autograd|export|jit|onnx|utils)/|functional\.py)"
+    r"|(?:jax|haiku)/_src/|flax/(?:core|linen|nnx)/|tensorflow/python/|(?:tf_)?keras/src/)"
+    r"|/[Ll]ib/(?:python[\d.]+/)?(?:contextlib|functools|runpy|threading)\.py"
+    r"|^<(?:frozen|eval_with_key)"
+)
+_TRACEBACK_FRAME = r'File "([^"\n]*)", line (\d+)'
+# The tracer of ExportedProgram spells `self.layers[:n][3]` so; it is `layers.3`.
+_FROM_THE_START = r"\.slice\((?:None|0), \w+, (?:None|1)\)(?:\._modules)?"
+_NO_MODULE = "_empty_nn_module_stack_from_metadata_hook"
+REMEMBERED = 4096  # texts. Ops that follow each other, and repeated layers, share theirs.
+
+
+def authors_line(frames: Iterable[tuple[str, object]]) -> str:
+    """Of files and lines, innermost first, the first that is no framework's: "net.py:12"."""
+    for path, line in frames:
+        if name := _authors_file(path):
+            return f"{name}:{line}"
+    return ""
+
+
+@lru_cache(REMEMBERED)
+def _authors_file(path: str) -> str:
+    path = path.replace("\\", "/")
+    return "" if re.search(_FRAMEWORK, path) else path.rpartition("/")[2]
+
+
+@lru_cache(REMEMBERED)
+def line_in_traceback(text: str) -> str:
+    """The author's line in a stack as Python prints it."""
+    return authors_line(reversed(re.findall(_TRACEBACK_FRAME, text)))
+
+
+def torch_modules(stack: Iterable[tuple[str, str]]) -> tuple[Module, ...]:
+    """From the paths and the qualified classes of an `nn_module_stack`."""
+    return tuple([_torch_module(*entry) for entry in stack if entry[0] not in ("", _NO_MODULE)])
+
+
+@lru_cache(REMEMBERED)
+def _torch_module(path: str, kind: str) -> Module:
+    if "(" in path:
+        path = re.sub(_FROM_THE_START, "", path)
+    return Module(path, kind.rpartition(".")[2])
