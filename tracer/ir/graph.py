@@ -135,6 +135,16 @@ class About(NamedTuple):
     metadata: Mapping[str, str] = {}  # all else, in the file's order and by the file's own keys
 
 
+class Demands(NamedTuple):
+    """What a file asks of the runtime that loads it, beyond what the traced graphs show."""
+
+    numbers: Mapping[str, int] = {}  # such as "IR version" and "count of variable tensors"
+    ops: Sequence[tuple[str, int]] = ()  # the builtin ops that it lists, used or not, by version
+    # Of the main graph's tensors, by id: the sizes that each starts with, and the sparse ones.
+    sizes: Mapping[str, tuple[int, ...]] = {}
+    sparse: Collection[str] = ()
+
+
 @dataclass(slots=True, eq=False)
 class Model:
     """What a reader makes of a file."""
@@ -154,3 +164,4 @@ class Model:
     # What the file states apart from its graph. A plain trace reads neither, and neither raises.
     usage: Callable[[], Mapping[Value, Usage]] = dict
     about: Callable[[], About] = About
+    demands: Callable[[], Demands] = Demands  # read only for a target

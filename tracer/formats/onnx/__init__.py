@@ -15,7 +15,7 @@ from tracer.formats.onnx.tensors import Tensors
 from tracer.formats.source import Choices, Source
 from tracer.formats.weight_files import WeightFiles
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Graph, Model, Notice
+from tracer.ir.graph import Demands, Graph, Model, Notice
 from tracer.wire.protobuf import Document, TruncatedError, WireError
 
 _FIRST_IR_WITH_OPSETS = 3
@@ -47,6 +47,8 @@ def _model(document: Document, source: Source) -> Model:
         notices.append(Notice("missing-opset", "warning", message, is_fatal=True))
     stated = f", opset {opsets['onnx']}" if "onnx" in opsets else ""
     opsets.setdefault("onnx", _ASSUMED_OPSET if opsets or notices else 1)
+    numbers = {"IR version": proto.ir_version}
+    numbers |= {f"opset of {domain}": version for domain, version in opsets.items()}
     faults, external = Faults(), WeightFiles(source, "external data file")
     tensors = Tensors(document, external, faults)
     reader = GraphReader(Decoder(document, tensors), tensors, faults, proto.functions)
@@ -64,6 +66,7 @@ def _model(document: Document, source: Source) -> Model:
         missing_files=list(external.faults),
         usage=partial(usage, graph, proto.metadata_props),
         about=partial(about, proto),
+        demands=partial(Demands, numbers),
     )
 
 

@@ -10,7 +10,7 @@ from tracer.formats.tflite.schema import SLOT
 from tracer.formats.tflite.storage import Storage
 from tracer.formats.tflite.subgraphs import Subgraphs
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Graph, Model, Usage, Value
+from tracer.ir.graph import Demands, Graph, Model, Usage, Value
 from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, Table
 
 _SCHEMA_VERSION = 3
@@ -53,7 +53,14 @@ def _model(source: Source, choices: Choices) -> Model:
     model.choices_taken = {"signature"}
     model.all_ops = subgraphs.custom_ops
     model.usage = partial(_usage, graph, index, source, root)
+    model.demands = partial(_demands, root, index)
     return model
+
+
+def _demands(root: Table, index: int) -> Demands:
+    from tracer.formats.tflite.demands import demands
+
+    return demands(root, index)
 
 
 def _usage(graph: Graph, index: int, source: Source, root: Table) -> dict[Value, Usage]:
