@@ -9,9 +9,20 @@ from tracer.analyses.lints import HIGHEST_RANK
 from tracer.engine.naming import title
 from tracer.render.ink import safe
 from tracer.render.names import Names
-from tracer.render.words import plural, some
+from tracer.render.words import dim_text, plural, some
 from tracer.steps.finding import Finding
 from tracer.steps.record import Visit
+
+_TRAINING_EFFECTS = {
+    "batch norm": "it takes its mean and variance from the batch, so samples change each other",
+    "dropout": "it zeroes elements at random, and scales the rest",
+}
+_KEEP_WIDE = "keep this op in the wider type, or use a number that fits"
+_OVERFLOWS = {
+    "cast": ("it holds {}, and is cast to that type", _KEEP_WIDE),
+    "factor": ("it is stored as {}, so results are Inf, NaN or 0", _KEEP_WIDE),
+    "clipped": ("it was clipped at {}, the type's limit", "leave this layer in the wider type"),
+}
 
 
 def lint_lines(finding: Finding, names: Names) -> Iterator[str]:
@@ -40,6 +51,27 @@ def lint_lines(finding: Finding, names: Names) -> Iterator[str]:
     elif code == "high-rank":
         yield f"ranks go up to {details['rank']}, in {count}: {where}"
         yield f"Core ML and most LiteRT kernels stop at rank {HIGHEST_RANK}, and GPU delegates at 4"
+    elif code == "training-mode":
+        where = some([names.in_full(visit) for visit in ops])
+        yield f"{details['layer']} is in training mode, in {count}: {where}"
+        yield _TRAINING_EFFECTS[details["layer"]]
+        yield "export again after model.eval(), or with training=False"
+    elif code == "unrolled-loop":
+        dim, size = dim_text(details["dim"]), details["size"]
+        yield f"{dim} is declared free, but a loop over it is written out for {size}: {where}"
+        yield f"where {dim} is over {size}, the rest is dropped with no error"
+        yield f"use tensor ops or a scripted loop for the Python loop, or declare it as {size}"
+    elif code == "constant-overflow":
+        how, cure = _OVERFLOWS[details["how"]]
+        number = f"{details['to']:,}" if isinstance(details["to"], int) else f"{details['to']:g}"
+        yield f"a constant overflows {details['dtype']}, in {count}: {where}"
+        yield how.format(number)
+        yield cure
+    elif code == "ends-in-zeros":
+        zeros = f"{details['zeros']:,} zeros, of its {details['size']:,} bytes"
+        yield f"{safe(details['file'] or 'a weight file')} ends in {zeros}"
+        yield f"they stand for the weights of {count}: {where}"
+        yield "a download or a copy that did not finish looks so: fetch it again, or check its hash"
     elif code == "dead-op":
         yield f"no output depends on {count}: {where}"
     else:

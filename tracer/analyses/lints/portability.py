@@ -1,0 +1,35 @@
+"""What some runtimes lack: ops from outside the format, and high ranks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tracer.analyses.lints.record import lint
+from tracer.dialects.registry import BY_FORMAT
+from tracer.engine.record import Trace
+from tracer.ir.graph import Node
+from tracer.steps.finding import Finding
+
+HIGHEST_RANK = 5  # Core ML's limit, and that of most LiteRT kernels
+_IN_LITERT = ("AudioSpectrogram", "Mfcc", "NumericVerify", "TFLite_Detection_PostProcess")
+
+
+def extensions(trace: Trace) -> Iterator[Finding]:
+    visits = {v.node: v for v in trace.visits() if v.node.extension and not _is_built_in(v.node)}
+    for kind in ("flex", "custom"):
+        yield from lint(f"{kind}-op", [v for v in visits.values() if v.node.extension == kind])
+
+
+def _is_built_in(node: Node) -> bool:
+    """Whether the format's main runtime has the op all the same."""
+    return node.dialect in BY_FORMAT["onnx"] or (node.dialect == "tflite" and node.op in _IN_LITERT)
+
+
+def high_ranks(trace: Trace) -> Iterator[Finding]:
+    ranks = {
+        visit: max(len(ref.fact.shape or ()) for ref in visit.outputs if ref)
+        for visit in trace.visits()
+        if any(visit.outputs) and not visit.is_constant
+    }
+    high = [visit for visit, rank in ranks.items() if rank > HIGHEST_RANK]
+    yield from lint("high-rank", high, rank=max(ranks.values(), default=0))
