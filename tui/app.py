@@ -6,7 +6,7 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -86,6 +86,10 @@ class Browser(App[str]):
 
     @work(exclusive=True, group="read")
     async def read(self) -> None:
+        async with self.view.tracing if self.view else nullcontext():
+            await self._read()
+
+    async def _read(self) -> None:
         subject, view = self.subject, self.view
         stamps = self._tried = stamps_of([*self._tried, *files_under(subject.paths)])
         job: Callable[[], Sheet | Alignment] = partial(subject.opened, self._progress)

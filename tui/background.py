@@ -16,6 +16,7 @@ from tracer.ir.errors import InputError
 from tracer.render.refusal import refusal
 
 T = TypeVar("T")
+STALE = "the file has changed since it was read; r reads it again"
 
 
 def kept_from_collector(job: Callable[[], T]) -> T:

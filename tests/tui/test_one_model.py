@@ -1,4 +1,5 @@
 import shutil
+import threading
 
 import numpy as np
 import onnx
@@ -13,6 +14,7 @@ from tracer.tui.subjects import OneModel, subject_of
 import tracer
 from tests.tui.driving import NARROW, browsing, piloted, words
 from tracer.engine.record import Options
+from tracer.render.browser.sheet import Sheet
 
 FORK = """g (float[N, 4] x) => (float[N, 4] y) {
     [a/relu] r = Relu(x)
@@ -142,13 +144,40 @@ async def test_what_if_marks_changed_rows_and_refuses_bad_edits(model):
 
 
 @piloted
+async def test_what_if_sets_a_dim_by_its_symbol_and_frees_it(model):
+    text = "g (float[N, C] x, float[N, C] u) => (float[N, C] y) {y = Add(x, u)}"
+    async with browsing(model(text), NARROW) as user:
+        await user.press("i", "x", "enter")
+        assert "whole number" in user.screen
+        await user.press("backspace", "3", "enter")
+        assert user.rows[-1].endswith("(3, C)")
+        await user.press("i", *"C=5 N=2", "enter")
+        assert user.rows[-1].endswith("(2, 5)")
+        await user.press("i", "backspace", "enter")
+        assert user.rows[-1].endswith("(N, 5)")
+
+
+@piloted
+async def test_an_edit_right_after_an_undo_starts_from_the_undone_model(model, monkeypatch):
+    text = "g (float[N, C] x) => (float[N, C] y) {y = Relu(x)}"
+    async with browsing(model(text), NARROW) as user:
+        await user.press("i", "3", "enter")
+        typed, traced_again = threading.Event(), Sheet.traced_again
+        monkeypatch.setattr(Sheet, "traced_again", lambda *a: typed.wait() and traced_again(*a))
+        await user.pilot.press("u", "i", "5", "enter")
+        typed.set()
+        await user.wait()
+        assert user.view.edits.dims == {"C": 5} and "reloaded" not in user.screen
+
+
+@piloted
 async def test_what_if_sets_a_missing_constant(samples, tmp_path):
     path = shutil.copy(samples / "unet_tfjs" / "model.json", tmp_path)
     async with browsing(path) as user:
         rows = user.rows
-        await user.press("i", "down")
-        setting = user.app.screen.setting
-        assert setting.kind == "missing"
+        await user.press("i")
+        while (setting := user.app.screen.setting).kind != "missing":
+            await user.press("down")
         await user.press("[", "enter")
         assert "JSON" in str(user.app.screen.problem.content)
         await user.press("ctrl+u", "7", "enter")
@@ -166,7 +195,7 @@ async def test_it_reloads_and_survives_a_bad_file(model, fork):
         await user.wait()
 
     async with browsing(fork) as user:
-        await user.press("i", *"2,4", "enter", "j", "h", "j", "j")
+        await user.press("i", "down", *"2,4", "enter", "j", "h", "j", "j")
         model(FORK.replace("Add", "Sub"), w=WEIGHT)
         await noticed()
         assert user.op == "b/soft" and "Sub sum (2, 4)" in user.rows[-2] and "▸ a/" in user.rows[1]

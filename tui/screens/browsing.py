@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -11,28 +12,23 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Footer
 
+from tracer.analyses.browsing.values import tensors_of
 from tracer.analyses.browsing.wiring import shown_refs
 from tracer.ir.errors import InputError
+from tracer.ir.graph import Model
 from tracer.render.browser.spans import Line, Span, fitted, shortened, width_of
 from tracer.render.ink import safe
 from tracer.render.words import fact_text
 from tracer.steps.record import Visit
 
-from ..background import in_background
+from ..background import STALE, in_background
+from ..keys import key
 from ..widgets.canvas import Canvas
 from ..widgets.deck import Deck
 from ..widgets.page import Page
 from ..widgets.rows import Rows
 from ..widgets.search_bar import SearchBar
-
-STALE = "the file has changed since it was read; r reads it again"
-
-
-def key(keys: str, action: str, name: str, text: str, show: bool = False) -> Binding:
-    # A search must take the focus before the next key is routed, or fast typing runs commands.
-    return Binding(
-        keys, action, name, show=show, tooltip=text, priority=action.startswith("search")
-    )
+from .values import Values
 
 
 class Browsing(Screen[None]):
@@ -43,6 +39,7 @@ class Browsing(Screen[None]):
         key("n", "match(1)", "Next match", "The next op that fits the search"),
         key("N", "match(-1)", "Previous match", "The previous op that fits it"),
         key("s", "weights", "Weights", "Statistics and histograms of the weights"),
+        key("v", "values", "Values", "Page through the weights' numbers, and save them"),
         key("y", "copy_name", "Copy name", "Copy the op's name"),
         key("Y", "copy_shape", "Copy shape", "Copy its shape"),
         key("z", "zoom", "Zoom", "Fill the screen with this pane, or go back"),
@@ -52,6 +49,7 @@ class Browsing(Screen[None]):
         Binding("shift+tab", "next_pane(-1)", show=False),
     ]
     deck: Deck
+    models: Sequence[Model]
 
     def __init__(self, is_stale: Callable[[], bool]) -> None:
         super().__init__()
@@ -61,6 +59,8 @@ class Browsing(Screen[None]):
         self.rows, self.bar = Rows("rows", self.draw_row, self._cursor_moved), SearchBar()
         self.extra: list[Line] = []  # what was asked for about the current row
         self._stage = ""
+        # Edits and reloads take turns, so that each starts from what the last has left.
+        self.tracing = asyncio.Lock()
 
     def show(self, opened: Any) -> None:
         """Takes a newer trace or comparison, and keeps the user's place."""
@@ -190,6 +190,12 @@ class Browsing(Screen[None]):
     def action_zoom(self) -> None:
         if isinstance(self.focused, Canvas):
             self.deck.zoom(None if self.deck.zoomed else self.focused)
+
+    def action_values(self) -> None:
+        if tensors := tensors_of(self.current_ops()):
+            self.app.push_screen(Values(tensors, self.models, self.is_stale))
+        else:
+            self.say("No constant is read here")
 
     def action_copy_name(self) -> None:
         self._copy([safe(visit.node.name) for visit in self.current_ops()])

@@ -21,11 +21,12 @@ from tracer.render.browser.spans import Line, Span
 from tracer.render.browser.walk import Walk
 from tracer.steps.record import Visit
 
-from ..background import in_background, kept_from_collector
+from ..background import STALE, in_background, kept_from_collector
+from ..keys import key
 from ..widgets.canvas import Canvas
 from ..widgets.deck import Deck
 from ..widgets.page import Page
-from .browsing import STALE, Browsing, key
+from .browsing import Browsing
 from .picker import Picker
 from .what_if import WhatIf
 
@@ -84,7 +85,7 @@ class ModelScreen(Browsing):
             self.action_finding(0)
 
     def _take_up(self) -> None:
-        self._drawn = None
+        self._drawn, self.models = None, self.sheet.models
         self.deck.set_class(not self.sheet.findings, "quiet")
         self.report()
         self._sync()
@@ -227,23 +228,21 @@ class ModelScreen(Browsing):
             self.say("The model has no input or constant to set")
 
     async def _edit(self, setting: Setting, text: str) -> None:
-        await self._trace_again(edited(self.sheet.trace, setting, text))
+        async with self.tracing:
+            await self._trace_again(edited(self.sheet.trace, setting, text))
 
     async def _trace_again(self, options: Options | None) -> None:
-        sheet = self.sheet
         if self.is_stale():
             raise InputError(STALE)
-        job = partial(sheet.traced_again, options)
-        again = await in_background(partial(kept_from_collector, job))
-        if sheet is not self.sheet:
-            raise InputError("the file was reloaded meanwhile; try again")
-        self.show(again)
+        job = partial(self.sheet.traced_again, options)
+        self.show(await in_background(partial(kept_from_collector, job)))
 
-    @work(exclusive=True, group="undo")
+    @work(group="undo")
     async def action_undo(self) -> None:
-        if self.edits:
-            self.report("tracing")
-            try:
-                await self._trace_again(None)
-            except InputError as error:
-                self.refuse(str(error))
+        async with self.tracing:
+            if self.edits:
+                self.report("tracing")
+                try:
+                    await self._trace_again(None)
+                except InputError as error:
+                    self.refuse(str(error))

@@ -16,9 +16,11 @@ from tracer.render.diff.alignment import Alignment
 from tracer.render.diff.details import compared_lines, compared_weights, reason_lines
 from tracer.steps.record import Visit
 
+from ..background import STALE
+from ..keys import key
 from ..widgets.deck import Deck
 from ..widgets.page import Page
-from .browsing import STALE, Browsing, key
+from .browsing import Browsing
 
 
 class PairScreen(Browsing):
@@ -50,6 +52,7 @@ class PairScreen(Browsing):
 
     def show(self, opened: Alignment) -> None:
         self.alignment, self._headline = opened, opened.headline()
+        self.models = opened.models
         if first := opened.first:
             self._place = opened.places[first]
         self._heads.show(lambda width, height: [opened.heads(width)])

@@ -39,7 +39,10 @@ class Rows(Canvas):
         """The row under the cursor was clicked."""
 
     def __init__(
-        self, name: str, draw: Callable[[int, int], Line], place: Callable[[int], None]
+        self,
+        name: str,
+        draw: Callable[[int, int], Line],
+        place: Callable[[int], None] = lambda index: None,
     ) -> None:
         """`draw` gives a row's line, for its index and a width.
 

@@ -35,8 +35,8 @@ Item: TypeAlias = Visit | Group
 def path_of(node: Node) -> str:
     """The name that has an op's scopes in it."""
     name = node.name
-    if node.location and (name.isdecimal() or name.startswith("%")):
-        return node.location.partition(";")[0]
+    if name.isdecimal() or name.startswith("%"):
+        return node.origin.path or name
     return name
 
 
@@ -110,7 +110,7 @@ class Outline:
             if visit not in places:  # a constant
                 continue
             node = visit.node
-            name = path_of(node) if node.location else node.name
+            name = path_of(node)
             if (scope := name.rpartition("/")[0]) != current:
                 parts = scope.split("/", _DEEPEST_SCOPE) if scope else []
                 while path != parts[: len(path)]:

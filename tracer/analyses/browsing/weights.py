@@ -13,7 +13,7 @@ from tracer.meanings.meaning import Array
 from tracer.steps.record import Visit
 
 _CHUNK = 1 << 20  # elements widened to float64 at a time
-_LONGEST_DECODING = 3  # ops between a stored weight and its reader: a cast, a scale, a transpose
+_LONGEST_DECODING = 6  # ops between a stored weight and its reader: casts, scales and reshapes
 
 
 class Weight(NamedTuple):

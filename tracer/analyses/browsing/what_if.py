@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass, replace
 
+from tracer.dims import symbols
 from tracer.dims.parsing import shape_words
 from tracer.engine.input_shapes import with_inputs
 from tracer.engine.naming import spellings, title
@@ -16,16 +18,14 @@ from tracer.steps.record import Ref, Visit
 
 @dataclass(frozen=True, slots=True)
 class Setting:
-    kind: str  # "input", "missing" or "constant"
-    ref: Ref
-
-    @property
-    def name(self) -> str:
-        return title(self.ref.native)
+    kind: str  # "dim", "input", "missing" or "constant"
+    name: str
+    ref: Ref | None = None  # for a dim, an input that has it, while it is free
+    size: int | None = None  # of a dim that is set
 
 
 def settings(trace: Trace, current: Visit | None) -> list[Setting]:
-    """The inputs, the current op's small constants, and the missing ones that may set sizes."""
+    """The dims, the inputs, the op's small constants, and the missing ones that may set sizes."""
     near = [ref for ref in current.inputs if ref] if current else []
     constants = [ref for ref in near if ref.constant and ref.value and ref.fact.is_small]
     assumed = {assumption.constant for assumption in trace.assumptions}
@@ -36,9 +36,17 @@ def settings(trace: Trace, current: Visit | None) -> list[Setting]:
         if ref and ref.constant and _is_missing(ref) and ref.fact.is_small
         if ref.value in assumed or "int" in ref.constant.dtype
     ]
-    found = [Setting("input", ref) for ref in trace.main.inputs if not ref.constant]
-    unique = {ref.value: ref for ref in constants}.values()
-    return found + [Setting("missing" if _is_missing(r) else "constant", r) for r in unique]
+    inputs = [ref for ref in trace.main.inputs if not ref.constant]
+    free: dict[str, Ref] = {}
+    for ref in inputs:
+        for size in ref.fact.shape or ():
+            free |= {str(one): ref for one in sorted(symbols(size)) if one not in free}
+    found = [Setting("dim", name, ref) for name, ref in free.items()]
+    found += [Setting("dim", name, size=size) for name, size in trace.options.dims.items()]
+    found += [Setting("input", title(ref.native), ref) for ref in inputs]
+    for ref in {ref.value: ref for ref in constants}.values():
+        found.append(Setting("missing" if _is_missing(ref) else "constant", title(ref.native), ref))
+    return found
 
 
 def _is_missing(ref: Ref) -> bool:
@@ -54,6 +62,12 @@ def as_given(trace: Trace) -> Options:
 def edited(trace: Trace, setting: Setting, text: str) -> Options:
     """The trace's options, with one setting as the user typed it."""
     options = as_given(trace)
+    if setting.kind == "dim" or setting.ref is None:
+        others = {name: size for name, size in options.dims.items() if name != setting.name}
+        if "=" in text:
+            return replace(options, dims={**options.dims, **_sizes(text)})
+        sizes = _sizes(f"{setting.name}={text}") if text.strip() else {}
+        return replace(options, dims=others | sizes)
     if setting.kind == "input":
         options = with_inputs(options, trace.model.graph, {setting.name: shape_words(text)})
         # The sizes by symbol were for the shape that this one replaces.
@@ -66,8 +80,16 @@ def edited(trace: Trace, setting: Setting, text: str) -> Options:
             f"a value is a JSON number or list, such as [0, 1], not {text!r}"
         ) from None
     names = spellings(setting.ref.native)
-    others = {name: old for name, old in options.constants.items() if name not in names}
-    return replace(options, constants=others | {setting.name: value})
+    kept = {name: old for name, old in options.constants.items() if name not in names}
+    return replace(options, constants=kept | {setting.name: value})
+
+
+def _sizes(text: str) -> dict[str, int]:
+    """The sizes in a text such as "N=1, H=224"."""
+    pairs = [word.rpartition("=") for word in re.sub(r" *= *", "=", text).replace(",", " ").split()]
+    if not all(name and size.isdecimal() and len(size) < 19 for name, _, size in pairs):
+        raise InputError("a dim's size is a whole number, as in 224 or N=1 H=224")
+    return {name: int(size) for name, _, size in pairs}
 
 
 def counterparts(old: Trace, new: Trace) -> dict[Visit, Visit]:

@@ -14,6 +14,7 @@ from tracer.analyses.layout import Roles, spelled
 from tracer.analyses.why import story
 from tracer.engine.naming import title
 from tracer.ir.constant import Absent
+from tracer.ir.origin import Origin
 from tracer.render.browser.attributes import attribute_text, quantization_text
 from tracer.render.browser.sheet import NAMES, Sheet, group_title, name_of
 from tracer.render.browser.spans import Line, Span
@@ -25,6 +26,7 @@ from tracer.steps.record import Ref, Visit
 
 _MOST_LISTED = 64  # operands, results or attributes of one op
 _MOST_COUNTED = 2000  # ops of a group
+_MOST_NAMES = 4  # of the ops that were fused into one
 _MOST_WHY_LINES = 400
 _MOST_FINDINGS = 40
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -40,7 +42,8 @@ def op_lines(sheet: Sheet, visit: Visit) -> list[Line]:
     lines = [op_title(visit)]
     node = visit.node
     origin = [node.dialect and f"{node.dialect} {node.version or ''}".strip(), node.label]
-    origin += [node.location and f"at {node.location}", cost_text(visit) if node.dialect else ""]
+    origin.append(cost_text(visit) if node.dialect else "")
+    lines += origin_lines(node.origin)
     if any(origin):
         lines.append([Span(safe(" · ".join(filter(None, origin))), "faint")])
     if visit in sheet.former:
@@ -59,6 +62,14 @@ def op_lines(sheet: Sheet, visit: Visit) -> list[Line]:
 
 def op_title(visit: Visit) -> Line:
     return [Span(safe(visit.node.op), "op"), Span(" "), Span(NAMES.node(visit.node), "strong")]
+
+
+def origin_lines(origin: Origin) -> list[Line]:
+    """The module that an op was in, the line that wrote it, and its names before conversion."""
+    kind = origin.modules[-1].kind if origin.modules else ""
+    place = {"in": f"{origin.module} ({kind})" if kind else origin.module, "at": origin.source}
+    place["was"] = "; ".join(origin.names[:_MOST_NAMES])
+    return [[Span(f"{word} ", "faint"), Span(safe(text))] for word, text in place.items() if text]
 
 
 def tensor_lines(
@@ -123,13 +134,20 @@ def edge_text(edge: Edge) -> str:
 
 
 def setting_line(setting: Setting) -> str:
-    fact = setting.ref.fact
-    now = contents_text(fact) if setting.kind != "input" else None
-    return f"{setting.kind:9} {elided(safe(setting.name), 36)}  {now or fact_text(fact)}"
+    ref = setting.ref
+    if ref is None:
+        now = f"= {setting.size}"
+    elif setting.kind == "dim":
+        now = f"of {elided(safe(title(ref.native)), 24)} {fact_text(ref.fact)}"
+    else:
+        now = (setting.kind != "input" and contents_text(ref.fact)) or fact_text(ref.fact)
+    return f"{setting.kind:9} {elided(safe(setting.name), 36)}  {now}"
 
 
 def setting_text(setting: Setting) -> str:
     """The present value, as the user would type it."""
+    if setting.kind == "dim" or setting.ref is None:
+        return "" if setting.size is None else str(setting.size)
     fact = setting.ref.fact
     if setting.kind == "input":
         return ",".join(map(dim_text, fact.shape or ()))

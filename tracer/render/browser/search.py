@@ -20,10 +20,14 @@ _TERM = re.compile(r'(?:"[^"]*"?|[(\[][^)\]]*[)\]]?|,\s*|\S)+')
 
 def _names(visit: Visit) -> str:
     node = visit.node
-    names = [f"#{node.name}" if node.name.isdecimal() else node.name, node.label, node.location]
+    names = [*node.spellings(), f"#{node.name}"] if node.name.isdecimal() else node.spellings()
     names += [title(value) for value in node.outputs if value]
     names += [title(value) for value in node.inputs if value and value.constant]
     return "\n".join(filter(None, names))
+
+
+def _modules(visit: Visit) -> str:
+    return "\n".join([text for module in visit.node.origin.modules for text in module if text])
 
 
 def _shapes(visit: Visit) -> str:
@@ -39,6 +43,8 @@ def _attributes(visit: Visit) -> str:
 _FIELDS: dict[str, Callable[[Visit], str]] = {
     "": lambda visit: f"{visit.node.op}\n{_names(visit)}",
     "name": _names,
+    "module": _modules,
+    "source": lambda visit: visit.node.origin.source,
     "type": lambda visit: visit.node.op,
     "dtype": lambda visit: "\n".join([ref.fact.dtype or "?" for ref in shown_refs(visit)]),
     "attr": _attributes,

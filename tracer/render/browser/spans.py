@@ -54,6 +54,21 @@ def fitted(line: Iterable[Span], width: int) -> Line:
     return kept
 
 
+def cropped(line: Iterable[Span], start: int, width: int | None = None) -> Line:
+    """The cells from `start` on, and at most `width` of them. Half a wide character is a space."""
+    kept: Line = []
+    x = 0
+    for span in line:
+        text, size = span.text, cell_len(span.text)
+        first, last = max(start - x, 0), size if width is None else min(start + width - x, size)
+        if first < last:
+            if last - first < size:
+                text = set_cell_size(set_cell_size(text, last)[::-1], last - first)[::-1]
+            kept.append(span._replace(text=text))
+        x += size
+    return kept
+
+
 def wrapped(line: Line, width: int) -> Iterator[Line]:
     """The line broken at spaces where it can be, with its rest indented under its start."""
     if width_of(line) <= width or width < 8:
