@@ -8,9 +8,9 @@ import shutil
 import subprocess
 from collections.abc import Collection, Sequence
 
+from tracer import saving
 from tracer.analyses.browsing.wiring import Wiring
 from tracer.analyses.report import examine
-from tracer.cli import saving
 from tracer.cli.arguments import Parser, model_from, options_from
 from tracer.cli.comparing import add_subject, comparison_from
 from tracer.ir.errors import InputError
