@@ -1,0 +1,69 @@
+"""A block: one native op, or smaller blocks that run one after another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import TypeAlias
+
+from tracer.steps.record import Visit
+
+# docs/outline.md says what each kind is, and which traits it may have.
+HOLDERS = frozenset(
+    ["model", "scope", "repeat", "residual", "skip", "branches", "loop", "branch", "body"]
+)
+TUCKED = frozenset({"shapes", "weights"})
+
+Traits: TypeAlias = Mapping[str, "bool | int | str | tuple[int, ...]"]
+NO_TRAITS: Traits = MappingProxyType({})
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Block:
+    """It has either an op or blocks. The blocks of a "repeat" are its copies, all of them."""
+
+    kind: str
+    blocks: Sequence[Block] = ()
+    op: Visit | None = None
+    traits: Traits = NO_TRAITS  # only what is known
+    name: str = ""  # the author's, within the block around it
+    parent: Block | None = None
+    # Its ops are `Outline.ops[start:stop]`.
+    start: int = 0
+    stop: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def repeat(self) -> int:
+        return len(self.blocks) if self.kind == "repeat" else 1
+
+    @property
+    def shown(self) -> Sequence[Block]:
+        """Its blocks with repeats folded: for a repeat, what one copy holds."""
+        if self.kind != "repeat":
+            return self.blocks
+        first = self.blocks[0]
+        return first.blocks if first.kind == "scope" else [first]
+
+    @property
+    def path(self) -> str:
+        """The names from the model down to it. A copy's name stands for its repeat's."""
+        around = [one for one in self.ancestors() if one.kind != "repeat"]
+        return ".".join([one.name for one in (*reversed(around), self) if one.name])
+
+    def ancestors(self) -> Iterator[Block]:
+        """The blocks around it, innermost first."""
+        block = self
+        while block.parent:
+            yield (block := block.parent)
+
+    def walk(self) -> Iterator[Block]:
+        """It and all within it, each ahead of its own blocks."""
+        pending = [self]
+        while pending:
+            yield (block := pending.pop())
+            pending += reversed(block.blocks)

@@ -1,0 +1,148 @@
+"""An outline, and what can be asked of its blocks: their edges, tensors and costs."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
+from itertools import accumulate
+
+from tracer import dims
+from tracer.analyses.cost import Share, _probe, op_shares, summed
+from tracer.analyses.outline.block import TUCKED, Block
+from tracer.dims import Dim
+from tracer.engine.record import Trace
+from tracer.steps.graph import all_read
+from tracer.steps.record import Ref, Visit
+
+OUTSIDE = -1  # among a row's sources: the tensor that enters the first row
+
+
+class Outline:
+    """Each op that is no constant is in one block without blocks, after the ops that it reads."""
+
+    def __init__(self, trace: Trace, root: Block) -> None:
+        self.trace, self.root = trace, root
+        self.leaves: list[Block] = []
+        self.ops: list[Visit] = []
+        holders = []
+        for block in root.walk():
+            block.start = len(self.ops)
+            if block.op:
+                block.stop = block.start + 1
+                self.leaves.append(block)
+                self.ops.append(block.op)
+            else:
+                holders.append(block)
+        for block in reversed(holders):
+            block.stop = block.blocks[-1].stop if block.blocks else block.start
+            for inner in block.blocks:
+                inner.parent = block
+
+    @cached_property
+    def leaf(self) -> dict[Visit, Block]:
+        """The block of each op."""
+        return dict(zip(self.ops, self.leaves))
+
+    def ops_in(self, block: Block) -> list[Visit]:
+        return self.ops[block.start : block.stop]
+
+    def entering(self, block: Block) -> list[Ref]:
+        """The data that it reads from outside, without weights and sizes."""
+        found = [ref for ref, maker in self._read(block) if not block.start <= maker < block.stop]
+        return [*dict.fromkeys(found)]
+
+    def leaving(self, block: Block) -> list[Ref]:
+        """The data that it gives to others. What later ops read comes first, the latest first."""
+        last, ends, found = self._last_readers, {*self.trace.main.outputs}, []
+        for leaf in reversed(self.leaves[block.start : block.stop]):
+            if leaf.op and (leaf.kind not in TUCKED or block.kind in TUCKED):
+                made = filter(None, leaf.op.outputs)
+                found += [ref for ref in made if last.get(ref, 0) >= block.stop or ref in ends]
+        return sorted(found, key=lambda ref: last.get(ref, 0) < block.stop)
+
+    def sources(self, rows: Sequence[Block | None]) -> list[list[int]]:
+        """For blocks in order of which none holds another, the earlier ones that feed each.
+
+        These may be siblings, or all that is in view. None is a row without edges, as a heading.
+        What is made between two rows counts for the first, so a repeat's copy stands for all.
+        """
+        present = [(number, row) for number, row in enumerate(rows) if row]
+        starts = [row.start for _, row in present]
+        found: list[list[int]] = [[] for _ in rows]
+        main: Ref | None = None
+        for number, row in present:
+            feeding: dict[int, None] = {}
+            for ref, maker in self._read(row, with_tucked=True):
+                if row.start <= maker < row.stop:
+                    continue
+                is_tucked = maker >= 0 and self.leaves[maker].kind in TUCKED
+                if starts[0] <= maker < row.start:
+                    source, block = present[bisect_right(starts, maker) - 1]
+                    if not is_tucked or block.kind in TUCKED:
+                        feeding[source] = None
+                elif not is_tucked and row.kind not in TUCKED and ref is (main := main or ref):
+                    feeding[OUTSIDE] = None
+            found[number] = [*feeding]
+        return found
+
+    @cached_property
+    def shares(self) -> dict[Visit, Share]:
+        return op_shares(self.trace)
+
+    def share(self, block: Block) -> Share:
+        """What it costs; for a repeat, all of its copies."""
+        return summed(map(self.shares.__getitem__, self.ops_in(block)))
+
+    def parameters(self, block: Block) -> int:
+        return self._parameters[block.stop] - self._parameters[block.start]
+
+    def fraction(self, block: Block) -> float:
+        """Its part of the MACs that are counted, at the sizes of `probe`."""
+        return (self._macs[block.stop] - self._macs[block.start]) / (self._macs[-1] or 1)
+
+    @cached_property
+    def probe(self) -> dict[str, int]:
+        """A size for each symbol on which the MACs depend."""
+        amounts = {share.macs for share in self.shares.values()}
+        used = {str(symbol) for macs in amounts for symbol in dims.symbols(macs)}
+        return {name: size for name, size in _probe(self.trace).items() if name in used}
+
+    @cached_property
+    def _parameters(self) -> list[int]:
+        return [0, *accumulate([self.shares[op].parameters for op in self.ops])]
+
+    @cached_property
+    def _macs(self) -> list[int]:
+        @cache
+        def probed(macs: Dim) -> int:
+            try:
+                return max(dims.evaluate(macs, self.probe), 0)
+            except (KeyError, ZeroDivisionError):
+                return 0
+
+        return [0, *accumulate([probed(self.shares[op].macs) for op in self.ops])]
+
+    @cached_property
+    def _makers(self) -> dict[Ref | None, int]:
+        return {ref: place for place, op in enumerate(self.ops) for ref in op.outputs}
+
+    @cached_property
+    def _last_readers(self) -> dict[Ref | None, int]:
+        return {
+            ref: leaf.start
+            for leaf, op in zip(self.leaves, self.ops)
+            if leaf.kind not in TUCKED
+            for ref in (all_read(op) if op.bodies else op.inputs)
+        }
+
+    def _read(self, block: Block, with_tucked: bool = False) -> Iterator[tuple[Ref, int]]:
+        """What its ops read, each with the place of the op that makes it, or -1."""
+        makers, leaves, is_tucked = self._makers, self.leaves, block.kind in TUCKED
+        for leaf in leaves[block.start : block.stop]:
+            if (op := leaf.op) and (is_tucked or leaf.kind not in TUCKED):
+                for ref in all_read(op) if op.bodies else op.inputs:
+                    if ref and not ref.constant:
+                        maker = makers.get(ref, -1)
+                        if with_tucked or maker < 0 or leaves[maker].kind not in TUCKED:
+                            yield ref, maker
