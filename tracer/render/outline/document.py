@@ -17,10 +17,8 @@ def blocks_json(outline: Outline) -> list[Json]:
 
 def _block_json(outline: Outline, block: Block) -> Json:
     copy = block.blocks[0] if block.kind == "repeat" else block
-    if copy.kind == "repeat":
-        inner = [copy]
-    else:
-        inner = [*copy.blocks] if copy.kind in HOLDERS else []
+    held = copy.blocks if copy.kind in HOLDERS else ()
+    inner = [copy] if copy.kind == "repeat" else held
     share = outline.share(copy)
     return {
         "name": block.name,

@@ -24,14 +24,14 @@ def lanes(
     lanes are needed, the longest is given up, and a row that reads it is marked "*".
     """
     last = {source: row for row, some in enumerate(sources) for source in some or ()}
-    held: list[int | None] = [source for source in last if source < 0][:most]
+    held: list[int | None] = [source for source in last if source < 0]
+    del held[most:]
     texts = []
     for row, some in enumerate(sources):
-        if some is not None and len(held) == len(some) == 1 and held[0] == some[0]:
-            if last[some[0]] == row and row in last:  # a plain chain
-                held[0] = row
-                texts.append("o")
-                continue
+        if some and len(some) == 1 and held == [some[0]] and last[some[0]] == row and row in last:
+            held[0] = row  # a plain chain
+            texts.append("o")
+            continue
         cells = [" " if source is None else "|" for source in held]
         if some is None:
             texts.append(" ".join(cells))
