@@ -31,6 +31,8 @@ class Options:
     rules: Mapping[str, UserRule] = field(default_factory=dict)  # by an op's type
     every_arm: bool = False  # also those of a branch whose condition is known
     most: Mapping[str, int] = field(default_factory=dict)  # an upper bound for some input symbols
+    # Values for sizes that depend on data. Only costs take them, so every shape stays true.
+    data_sizes: Mapping[str, int] = field(default_factory=dict)
     # What the search for absent constants and the trials of fixes add.
     supposed: Mapping[Constant, Constant] = field(default_factory=dict)
     rewrites: Mapping[Node, Rewrite] = field(default_factory=dict)
