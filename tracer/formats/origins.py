@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import islice
 
-from tracer.ir.origin import Module
+from tracer.ir.origin import NO_ORIGIN, Module, Origin
 
 # Code that runs between the author's line and the op. A folder that is only called "torch" or
 # "jax" may be the author's own, so either its place or what is in it must give it away.
@@ -22,6 +23,8 @@ _TRACEBACK_FRAME = r'File "([^"\n]*)", line (\d+)'
 # The tracer of ExportedProgram spells `self.layers[:n][3]` so; it is `layers.3`.
 _FROM_THE_START = r"\.slice\((?:None|0), \w+, (?:None|1)\)(?:\._modules)?"
 _NO_MODULE = "_empty_nn_module_stack_from_metadata_hook"
+_TRACED = "__module."  # as in OpenVINO's "__module.body.conv/aten::_convolution/Convolution"
+_DEEPEST = 64  # modules, one inside another
 REMEMBERED = 4096  # texts. Ops that follow each other, and repeated layers, share theirs.
 
 
@@ -55,3 +58,38 @@ def _torch_module(path: str, kind: str) -> Module:
     if "(" in path:
         path = re.sub(_FROM_THE_START, "", path)
     return Module(path, kind.rpartition(".")[2])
+
+
+def origin_named(*names: str) -> Origin:
+    """Of an op of which a converter has kept only names."""
+    return Origin(modules_in_name(names[0]), names=names) if names else NO_ORIGIN
+
+
+def modules_in_name(name: str) -> tuple[Module, ...]:
+    """Those that a name from a TorchScript trace spells. Converters hand such names on."""
+    if name.startswith(_TRACED):
+        return _down_to(name.rpartition(_TRACED)[2].partition("/")[0])
+    return _in_scopes(name.rpartition("/")[0]) if name.startswith("/") else ()
+
+
+@lru_cache(REMEMBERED)
+def _down_to(path: str) -> tuple[Module, ...]:
+    """From "body.stages.0.conv". A list of modules, such as `stages`, does not run."""
+    ends = islice(re.finditer(r"\.(?!\d)", path), _DEEPEST)
+    return (*[Module(path[: dot.start()]) for dot in ends], Module(path))
+
+
+@lru_cache(REMEMBERED)
+def _in_scopes(scopes: str) -> tuple[Module, ...]:
+    """From the ONNX exporter's "/body/stages/stages.0/conv".
+
+    A scope is the end of a module's path, from the last part that is no number. So a child of a
+    Sequential repeats its parent.
+    """
+    modules, path, parent = [], "", ""
+    for scope in scopes.split("/", _DEEPEST)[1:]:
+        is_item = scope.startswith(f"{parent}.") and scope[len(parent) + 1 :][:1].isdecimal()
+        path += scope[len(parent) :] if is_item else f".{scope}"
+        modules.append(Module(path[1:]))
+        parent = scope
+    return tuple(modules)

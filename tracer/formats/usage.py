@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from tracer.ir.graph import About, Graph, Usage, Value
 
+LONGEST_TEXT = 1 << 20  # bytes; a longer entry is a vocabulary or the like
 _OF_LABELS = ("names", "labels", "class_names", "classes", "id2label")  # as exporters call them
 # A text in a list or a dict of Python or JSON. A key is followed by a colon.
 _QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')(\s*:)?""")
@@ -16,16 +18,30 @@ _QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')(\s*:)?""")
 def described(
     producer: Iterable[object], versions: Mapping[str, object], metadata: Mapping[str, object]
 ) -> About:
-    """From fields as a file has them: those that are empty or 0 are not stated."""
-    stated = [
-        {_text(key): _text(value) for key, value in fields.items() if value}
-        for fields in (versions, metadata)
-    ]
-    return About(" ".join([_text(part) for part in producer if part]), *stated)
+    """From fields as a file has them. An empty one is not stated, and nor is a version of 0."""
+    return About(
+        " ".join([_text(part) for part in producer if part]),
+        {_text(key): _text(value) for key, value in versions.items() if value},
+        {_text(key): text for key, value in metadata.items() if (text := _text(value))},
+    )
+
+
+def text_or_size(data: bytes | memoryview) -> str:
+    """For an entry that may hold anything."""
+    with suppress(UnicodeDecodeError):
+        if len(data) <= LONGEST_TEXT and "\0" not in (text := str(data, "utf-8").rstrip("\0")):
+            return text
+    return f"{len(data):,} bytes"
 
 
 def _text(value: object) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    if isinstance(value, dict | list):
+        import json
+
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return "" if value is None else str(value)
 
 
 def spread(graph: Graph, fed: Usage, read: Usage) -> dict[Value, Usage]:

@@ -26,7 +26,7 @@ class Origin(NamedTuple):
     @property
     def path(self) -> str:
         """The one name that says best where in the model the op is."""
-        return self.names[0] if self.names else self.module
+        return self.module or next(iter(self.names), "")
 
     def __bool__(self) -> bool:
         return any(self)

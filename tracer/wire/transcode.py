@@ -50,6 +50,8 @@ class Field:
                 value = _BOOLEANS[value] if value in _BOOLEANS else _integer(value)
         elif isinstance(value, float) and not value.is_integer():
             raise ValueError(self.name)
+        if self.type == FieldDescriptor.TYPE_FIXED64:
+            return self.tag + struct.pack("<Q", int(value) % 2**64)
         return self.tag + varint_bytes(int(value))
 
 
@@ -95,6 +97,7 @@ class Fields(dict[str, dict[str, Field]]):
 
 _WIRE_TYPES = {
     FieldDescriptor.TYPE_DOUBLE: FIXED64,
+    FieldDescriptor.TYPE_FIXED64: FIXED64,
     FieldDescriptor.TYPE_FLOAT: FIXED32,
     FieldDescriptor.TYPE_STRING: DELIMITED,
     FieldDescriptor.TYPE_BYTES: DELIMITED,

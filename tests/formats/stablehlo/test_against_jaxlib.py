@@ -99,5 +99,5 @@ def test_constants(element, dtype, count):
 def test_locations_name_the_source_line():
     model = load(module("attention", False).operation.get_asm(enable_debug_info=True))
     product = next(node for node in model.graph.nodes if node.rule == "dot_general")
-    assert "dot_general at " in product.location
-    assert "programs.py:" in product.location
+    assert product.origin.path.endswith("/dot_general")
+    assert product.origin.source.startswith("programs.py:")

@@ -83,7 +83,7 @@ def test_a_module_is_found_in_a_log(name):
         "lhs_contracting_dimensions": [1],
         "rhs_contracting_dimensions": [0],
     }
-    assert nodes[1].location == "dense at net.py:3:7"
+    assert str(nodes[1].origin) == "dense (net.py:3)"
 
 
 def test_several_modules_are_listed_and_one_is_chosen():

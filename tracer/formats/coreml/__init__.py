@@ -11,7 +11,7 @@ from tracer.formats.coreml.layers import kind_of, plain
 from tracer.formats.coreml.network import network_graph
 from tracer.formats.coreml.program import function_graph
 from tracer.formats.coreml.schema import SCHEMA
-from tracer.formats.coreml.usage import usage
+from tracer.formats.coreml.usage import about, usage
 from tracer.formats.coreml.values import Literals
 from tracer.formats.faults import Remains, bytes_missing, truncated
 from tracer.formats.source import Choices, Source, other_signatures
@@ -46,6 +46,7 @@ def read(source: Source, choices: Choices) -> Model:
         missing_files=list(blobs.faults),
         choices_taken={"signature"} if kind == "mlProgram" else (),
         usage=partial(usage, model, graph),
+        about=partial(about, model),
     )
 
 

@@ -20,13 +20,14 @@ Suppression: 1 PickTop pickTop, 100 Texts stringClassLabels, 101 Numbers int64Cl
 PickTop: 1 bool perClass
 Texts: 1 string* vector
 Numbers: 1 int64* vector
-Metadata: 100 Entry* userDefined
+Metadata: 1 bytes shortDescription, 2 bytes versionString, 3 bytes author, 4 bytes license,
+    100 Entry* userDefined
 Entry: 1 string key, 2 string value
 Description: 1 Feature* input, 10 Feature* output, 11 string predictedFeatureName,
     12 string predictedProbabilitiesName, 20 Signature* functions, 21 string defaultFunctionName,
     100 Metadata metadata
 Signature: 1 string name, 2 Feature* input, 3 Feature* output
-Feature: 1 string name, 3 FeatureType type
+Feature: 1 string name, 2 bytes shortDescription, 3 FeatureType type
 FeatureType: 1 Empty int64Type oneof=kind, 2 Empty doubleType oneof=kind,
     3 Empty stringType oneof=kind, 4 Image imageType oneof=kind, 5 Array multiArrayType oneof=kind,
     6 Empty dictionaryType oneof=kind, 7 Sequence sequenceType oneof=kind,

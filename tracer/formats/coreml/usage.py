@@ -1,15 +1,29 @@
-"""What a description and a classifier say of how inputs are fed and outputs are read."""
+"""What a description and a classifier say of the model, its inputs and its outputs."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any
 
-from tracer.formats.usage import labels_in, texts_of
-from tracer.ir.graph import Graph, Usage, Value
+from tracer.formats.usage import described, labels_in, texts_of
+from tracer.ir.graph import About, Graph, Usage, Value
 
+_TOOLS = "com.github.apple."  # ahead of the keys that coremltools adds
 _ORDERS = {20: "RGB", 30: "BGR"}
 _VERDICTS = ("string", "int64", "map")  # the types of what a classifier adds to the outputs
+
+
+def about(model: Any) -> About:
+    description, own = model.description, model.description.metadata
+    stated = {"description": own.shortDescription, "author": own.author, "license": own.license}
+    for side in ("input", "output"):
+        stated |= {f"{side} {one.name}": one.shortDescription for one in getattr(description, side)}
+    stated |= sorted((one.key.removeprefix(_TOOLS), one.value) for one in own.userDefined)
+    tools = stated.pop("coremltools.version", None)
+    opsets = sorted({function.opset for function in model.mlProgram.functions.values()})
+    versions = {"specification": model.specificationVersion, "opset": ", ".join(opsets)}
+    producer = ("coremltools", tools) if tools else ()
+    return described(producer, {**versions, "model": own.versionString}, stated)
 
 
 def usage(model: Any, graph: Graph) -> dict[Value, Usage]:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial
+
+from tracer.formats.executorch.metadata import about, add_origins
 from tracer.formats.executorch.plans import Plan
 from tracer.formats.executorch.schema import SLOT
 from tracer.formats.executorch.storage import Storage
@@ -36,6 +39,7 @@ def _model(source: Source, choices: Choices) -> Model:
     storage = Storage(source, buffer, program)
     plan = Plan(plans[name], storage)
     graph, notices = plan.graph(), storage.notices()
+    add_origins(graph, plans[name])
     if len(plans) == 1:
         notices += unmade_notices(plan.registers)
     if not choices.signature:
@@ -48,4 +52,5 @@ def _model(source: Source, choices: Choices) -> Model:
         notices,
         storage.files,
         choices_taken={"signature"},
+        about=partial(about, plans, storage),
     )

@@ -13,6 +13,7 @@ from tracer.formats.json_text import member, parse_object
 from tracer.formats.keras.graphs import GraphReader
 from tracer.formats.keras.layers import is_model, parse_layer, with_snake_case
 from tracer.formats.source import Choices, Source
+from tracer.formats.tfjs.metadata import describe
 from tracer.formats.tfjs.weights import read_manifest
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model, Value
@@ -50,7 +51,7 @@ def read(source: Source, choices: Choices) -> Model:
     is_keras_3 = str(version).startswith("3") or (version is None and bool(root.module))
     reader = GraphReader(root, values, 3 if is_keras_3 else 2)
     writer = f", Keras {version}" if str(version)[:1].isdigit() else ""
-    return Model(
+    model = Model(
         "tfjs",
         container + writer,
         reader.graph(root),
@@ -59,6 +60,8 @@ def read(source: Source, choices: Choices) -> Model:
         weights.files,
         weights.missing,
     )
+    describe(model, {**topology, **document, "keras_version": version}, {})
+    return model
 
 
 def _is_tfjs(document: dict[str, Any]) -> bool:
@@ -77,4 +80,5 @@ def _document(source: Source) -> tuple[dict[str, Any], str]:
         parse_object(archive.read(name, LARGEST_CONFIG), f"{name} in the .keras archive", _LAYER)
         for name in ("config.json", "metadata.json")
     )
-    return {**config, "keras_version": metadata.get("keras_version")}, ".keras archive"
+    stated = {key: metadata.get(key) for key in ("keras_version", "date_saved")}
+    return config | stated, ".keras archive"

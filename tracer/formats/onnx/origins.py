@@ -9,7 +9,13 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from tracer.formats.onnx.schema import SCHEMA
-from tracer.formats.origins import REMEMBERED, authors_line, line_in_traceback, torch_modules
+from tracer.formats.origins import (
+    REMEMBERED,
+    authors_line,
+    line_in_traceback,
+    modules_in_name,
+    torch_modules,
+)
 from tracer.ir.origin import Module, Origin
 
 _NAMESPACE, _STACK = b"namespace", b"pkg.torch.onnx.stack_trace"
@@ -29,7 +35,7 @@ def origin_of(proto: Any) -> Origin:
     if _NAMESPACE in stated:
         modules = _in_namespace(stated[_NAMESPACE].rpartition("/")[0])  # the op itself is last
     else:
-        modules = _in_name(proto.name.rpartition("/")[0])
+        modules = modules_in_name(proto.name)
     doc = proto.doc_string.decode(errors="replace")
     source = line_in_traceback(stated.get(_STACK, doc))
     return Origin(modules, source or (doc and authors_line(re.findall(_TRACED_FRAME, doc))))
@@ -39,21 +45,3 @@ def origin_of(proto: Any) -> Origin:
 def _in_namespace(text: str) -> tuple[Module, ...]:
     """From ": net.Net/body: net.Body/body.0: torch.nn.Linear"."""
     return torch_modules(scope.partition(": ")[::2] for scope in text.split("/"))
-
-
-@lru_cache(REMEMBERED)
-def _in_name(scopes: str) -> tuple[Module, ...]:
-    """From the TorchScript exporter's "/body/stages/stages.0/conv".
-
-    A scope is the end of a module's path, from the last part that is no number. So a child of a
-    Sequential repeats its parent.
-    """
-    if not scopes.startswith("/"):
-        return ()
-    modules, path, parent = [], "", ""
-    for scope in scopes.split("/", 64)[1:]:
-        is_item = scope.startswith(f"{parent}.") and scope[len(parent) + 1 :][:1].isdecimal()
-        path += scope[len(parent) :] if is_item else f".{scope}"
-        modules.append(Module(path[1:]))
-        parent = scope
-    return tuple(modules)

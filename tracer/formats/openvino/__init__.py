@@ -6,7 +6,7 @@ from functools import partial
 
 from tracer.formats.openvino.document import parse
 from tracer.formats.openvino.layers import read_graph
-from tracer.formats.openvino.metadata import usage
+from tracer.formats.openvino.metadata import about, usage
 from tracer.formats.openvino.weights import Weights
 from tracer.formats.source import Choices, Source
 from tracer.ir.errors import InputError
@@ -33,4 +33,5 @@ def read(source: Source, choices: Choices) -> Model:
         weight_files=weights.files,
         missing_files=weights.missing,
         usage=partial(usage, graph, net.find("rt_info/model_info")),
+        about=partial(about, net),
     )

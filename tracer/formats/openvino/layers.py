@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element
 
 from tracer.formats.openvino import document
 from tracer.formats.openvino.document import integer
+from tracer.formats.openvino.metadata import origin_of
 from tracer.formats.openvino.port_maps import Boundary, Port, back_edges, port_map
 from tracer.formats.openvino.weights import Weights, blobs
 from tracer.ir.errors import InputError
@@ -76,6 +77,7 @@ class _GraphReader:
         version = layer.get("version", "")
         node = Node(name, "openvino", op, operands, outputs, attributes, _opset(op, version))
         node.label = f"layer {number}"
+        node.stated_origin = origin_of(name, layer, data)
         # The first v10 files kept legacy layers for ops that had no opset yet.
         if self.legacy or (version == "experimental" and not node.version):
             node.rule = f"legacy.{op}"

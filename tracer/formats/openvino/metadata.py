@@ -1,24 +1,67 @@
-"""What <rt_info><model_info> says of images and classes, which OpenVINO's Model API applies."""
+"""What <rt_info> says of a layer's past, of the file, and of images and classes."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from tracer.formats.usage import spread
-from tracer.ir.graph import Graph, Usage, Value
+from tracer.formats.origins import modules_in_name
+from tracer.formats.usage import described, spread
+from tracer.ir.graph import About, Graph, Usage, Value
+from tracer.ir.origin import NO_ORIGIN, Origin
 
+_PRODUCERS = {
+    "Runtime_version": "OpenVINO",
+    "OpenVINO Runtime": "OpenVINO",
+    "MO_version": "Model Optimizer",
+}
+_LONGEST_KEY = 200
 _NUMBERS = {"mean_values": "mean", "scale_values": "standard deviation", "pad_value": "pad_value"}
 _THRESHOLDS = {"confidence_threshold": "score threshold", "iou_threshold": "iou_threshold"}
 
 
+def origin_of(name: str, layer: Element, data: Element) -> Origin | Callable[[], Origin]:
+    fused = data.get("originalLayersNames", "")  # before version 10
+    if (info := layer.find("rt_info")) is not None:
+        fused = next((one.get("value", "") for one in info if _key(one) == "fused_names"), fused)
+    return partial(_origin, name, fused) if fused or name[0] in "/_" else NO_ORIGIN
+
+
+def _origin(name: str, fused: str) -> Origin:
+    """The names are sorted, so the first says no more than the others. The layer's own does."""
+    names = dict.fromkeys(filter(None, map(str.strip, fused.split(","))))
+    ordered = sorted(names, key=lambda one: one != name)
+    return Origin(modules_in_name(name), names=tuple(ordered))
+
+
+def about(net: Element) -> About:
+    """Nested keys are joined by dots. <meta_data> is what <rt_info> was called before 2022.3."""
+    stated = {}
+    holders = [*net.findall("meta_data"), *net.findall("rt_info")]
+    pending = [("", one) for holder in holders for one in holder][::-1]
+    while pending:
+        above, element = pending.pop()
+        key = above + _key(element)
+        stated[key] = element.get("value")
+        if len(key) < _LONGEST_KEY:
+            pending += [(f"{key}.", one) for one in reversed(element)]
+    found = [(name, stated.pop(key, None)) for key, name in _PRODUCERS.items()]
+    producer = next((pair for pair in found if pair[1]), ())
+    return described(producer, {"IR": net.get("version")}, stated)
+
+
+def _key(element: Element) -> str:
+    """A key that is no XML name is written as <info name="...">."""
+    return element.get("name", element.tag)
+
+
 def usage(graph: Graph, info: Element | None) -> dict[Value, Usage]:
-    # A key that is no XML name is written as <info name="...">.
-    stated = {
-        one.get("name", one.tag): one.get("value", "") for one in ([] if info is None else info)
-    }
+    """From <model_info>, which OpenVINO's Model API applies."""
+    stated = {_key(one): one.get("value", "") for one in ([] if info is None else info)}
     fed, read = _numbers(stated, _NUMBERS), _numbers(stated, _THRESHOLDS)
     if text := stated.get("reverse_input_channels"):
         fed["reverse_input_channels"] = text.lower() in ("yes", "true", "1")

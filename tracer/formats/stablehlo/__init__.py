@@ -40,10 +40,9 @@ def read(source: Source, choices: Choices) -> Model:
         "MHLO" if "mhlo" in reader.dialects and "stablehlo" not in reader.dialects else "StableHLO"
     )
     description = f"{kind} module{symbols.title}, function @{entry}"
-    taken = {"signature", "module"}
-    return Model(
-        "stablehlo", description, functions[entry], functions, notices, choices_taken=taken
-    )
+    model = Model("stablehlo", description, functions[entry], functions, notices)
+    model.choices_taken, model.about = {"signature", "module"}, symbols.about
+    return model
 
 
 def _chosen(modules: list[Module], number: int | None) -> Module:

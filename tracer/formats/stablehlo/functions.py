@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections import ChainMap
+from functools import partial
 from typing import Any, TypeAlias
 
 from tracer.formats.faults import Faults
 from tracer.formats.limits import MOST_RESULTS, ResultCount
+from tracer.formats.locations import Locations
 from tracer.formats.stablehlo import spelling, values
 from tracer.formats.stablehlo.blocks import Flow
 from tracer.formats.stablehlo.constants import Constants
 from tracer.formats.stablehlo.symbols import Symbols
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
-from tracer.ir.origin import Origin
 from tracer.ir.types import Declared
-from tracer.wire.mlir.locations import describe
+from tracer.wire.mlir.locations import parsed_location
 from tracer.wire.mlir.syntax import Block, Operation, Type
 
 Names: TypeAlias = ChainMap[str, Value]  # a region's own values, then those around it
@@ -27,7 +28,8 @@ class FunctionReader:
         self.dialects: set[str] = set()
         self._rules: dict[str, str] = {}
         self._declared: dict[Type, Declared] = {}
-        self._locations: dict[str, str | None] = {}
+        aliases = symbols.module.locations
+        self._locations = Locations(lambda key: parsed_location(aliases.get(str(key), str(key))))
         self._early: dict[str, tuple[Value, Operation]] = {}  # used, and not yet defined
         self._result_count = ResultCount()
         self.faults = Faults()
@@ -132,8 +134,8 @@ class FunctionReader:
             node.rule = "annotation"
         elif rule == "custom_call" and not str(target).startswith(spelling.BUILT_IN_TARGETS):
             node.extension = "custom"
-        if operation.location and (text := self._location(operation.location)):
-            node.stated_origin = Origin(names=(text,))
+        if operation.location:
+            node.stated_origin = partial(self._locations.origin, operation.location)
         return node
 
     def _as_used(self, value: Value) -> Value:
@@ -187,8 +189,3 @@ class FunctionReader:
             name = keys[index] if keys else f"branch {index}"
             graphs.append(self._graph(name, blocks, names.new_child()))
         return dict(zip(keys, graphs)) if keys else {"branches": graphs}
-
-    def _location(self, text: str) -> str | None:
-        if text not in self._locations:
-            self._locations[text] = describe(text, self.symbols.module.locations)
-        return self._locations[text]

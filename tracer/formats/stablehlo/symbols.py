@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from tracer.formats.usage import described
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Notice
+from tracer.ir.graph import About, Notice
 from tracer.wire.mlir.modules import is_module
 from tracer.wire.mlir.syntax import Dense, Module, Operation, Type
 
@@ -63,6 +64,12 @@ class Symbols:
             pending += _children(operation)
             parts = (*operation.words, *operation.attributes.values())
             yield from (part for part in parts if isinstance(part, str))
+
+    def about(self) -> About:
+        """The module's own attributes, such as its count of replicas."""
+        top = self.module.operations[0]
+        stated = {**top.attributes, "sym_name": None} if is_module(top) else {}
+        return described((), {}, {k: v for k, v in stated.items() if isinstance(v, str | int)})
 
     def summary(self) -> str:
         """A line by which the user can tell this module from others."""

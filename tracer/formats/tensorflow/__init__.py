@@ -5,10 +5,11 @@ from __future__ import annotations
 from tracer.formats.faults import Remains, bytes_missing, truncated, truncated_text
 from tracer.formats.source import Choices, Source
 from tracer.formats.tensorflow.container import open_document
-from tracer.formats.tensorflow.graphdef import all_ops, open_graph
+from tracer.formats.tensorflow.graphdef import all_ops, graph_versions, open_graph
 from tracer.formats.tensorflow.interface import top_level
 from tracer.formats.tensorflow.nodedef import AttributeReader
 from tracer.formats.tensorflow.tables import Tables, has_tables
+from tracer.formats.usage import described
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 from tracer.wire.protobuf import Document, TruncatedError, WireError
@@ -44,6 +45,7 @@ def _model(document: Document, kind: str, source: Source, signature: str | None)
         graph = top_level(body, None, prune=False)
         model = Model("tensorflow", "TensorFlow GraphDef", graph, library.reachable(graph.nodes))
         model.all_ops = lambda: all_ops(message, attributes)
+        model.about = lambda: described((), graph_versions(message), {})
         if has_tables(model):
             Tables(source, library).fill(model, graph.nodes)
     model.notices = [*model.notices, *attributes.faults.notices()]

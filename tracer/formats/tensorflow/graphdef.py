@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tracer.formats.limits import check_op_count
+from tracer.formats.source import Bytes
+from tracer.formats.tensorflow.debugging import DebugInfo
 from tracer.formats.tensorflow.functions import Library
 from tracer.formats.tensorflow.nodedef import AttributeReader
 from tracer.formats.tensorflow.nodes import Body, Context
@@ -21,6 +23,7 @@ def open_graph(
     attributes: AttributeReader,
     op_defs: Iterable[Any] = (),
     weights: Mapping[str, Constant] | None = None,
+    debug_info: Bytes = b"",
 ) -> tuple[Body, Library]:
     """Raises WireError as well as InputError."""
     if not graph_def.node:
@@ -32,8 +35,14 @@ def open_graph(
         **registered(),
         **defined(function.signature for function in functions),
     }
-    context = Context(attributes, output_args, graph_def.versions.producer, weights or {})
+    debug = DebugInfo(debug_info or graph_def.debug_info)
+    context = Context(attributes, output_args, graph_def.versions.producer, debug, weights or {})
     return Body(context, graph_def.node), Library(context, functions)
+
+
+def graph_versions(graph_def: Any) -> dict[str, int]:
+    versions = graph_def.versions
+    return {"GraphDef": versions.producer, "least GraphDef reader": versions.min_consumer}
 
 
 def all_ops(graph_def: Any, attributes: AttributeReader) -> Iterator[Node]:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from typing import Any
 
 from tracer.formats.source import MISSING, Source, other_signatures
-from tracer.formats.tensorflow.graphdef import all_ops, open_graph
+from tracer.formats.tensorflow.debugging import IN_SAVED_MODEL
+from tracer.formats.tensorflow.graphdef import all_ops, graph_versions, open_graph
 from tracer.formats.tensorflow.interface import needed_nodes, top_level
 from tracer.formats.tensorflow.nodedef import AttributeReader
 from tracer.formats.tensorflow.nodes import Body
 from tracer.formats.tensorflow.tables import Tables, has_tables
 from tracer.formats.tensorflow.variables import VARIABLES, Checkpoint, checkpoint_keys, restore
+from tracer.formats.usage import described
 from tracer.ir.constant import Constant
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Model, Notice, Value
+from tracer.ir.graph import About, Model, Notice, Value
 
 _DEFAULT_SIGNATURE = "serving_default"
 _INITIALIZER = "__saved_model_init_op"
@@ -69,11 +72,14 @@ def _read(
         known = ", ".join(sorted(signatures)) or "none"
         raise InputError(f"the {kind} has no signature {wanted!r}; it has {known}")
     op_defs = meta_graph.meta_info_def.stripped_op_list.op
-    body, library = open_graph(meta_graph.graph_def, attributes, op_defs)
+    stacks = source.beside(IN_SAVED_MODEL) if kind == "SavedModel" else MISSING
+    debug_info = b"" if isinstance(stacks, str) else stacks
+    body, library = open_graph(meta_graph.graph_def, attributes, op_defs, debug_info=debug_info)
     graph = top_level(body, signatures[wanted] if wanted else None, prune=True)
     description = f"TensorFlow {kind}" + (f", signature {wanted}" if wanted else "")
     model = Model("tensorflow", description, graph, library.reachable(graph.nodes))
     model.all_ops = lambda: all_ops(meta_graph.graph_def, attributes)
+    model.about = partial(_about, meta_graph)
     is_mutable = any(node.op.startswith("MutableHashTable") for node in graph.nodes)
     checkpoint = None
     if prefix and (is_mutable or any(node.op in VARIABLES for node in graph.nodes)):
@@ -93,6 +99,13 @@ def _read(
         model.missing_files = list(checkpoint.faults)
         model.notices = [*checkpoint.notices(), *model.notices]
     return model
+
+
+def _about(meta_graph: Any) -> About:
+    info = meta_graph.meta_info_def
+    producer = info.tensorflow_version and ("TensorFlow", info.tensorflow_version)
+    stated = {"tags": ", ".join(info.tags), "git version": info.tensorflow_git_version}
+    return described(producer, graph_versions(meta_graph.graph_def), stated)
 
 
 def _initialized(meta_graph: Any, body: Body) -> dict[Value | None, Constant]:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from tracer.formats.limits import MOST_RESULTS, ResultCount
+from tracer.formats.tensorflow.debugging import DebugInfo
 from tracer.formats.tensorflow.nodedef import AttributeReader
 from tracer.formats.tensorflow.outputs import Args, layout
 from tracer.formats.tensorflow.stacks import link_stacks
@@ -34,6 +36,7 @@ class Context:
     attributes: AttributeReader
     output_args: Mapping[str, Args]
     producer: int
+    debug: DebugInfo
     weights: Mapping[str, Constant] = field(default_factory=dict)  # by Const node, if kept apart
     results: ResultCount = field(default_factory=ResultCount)
 
@@ -49,7 +52,7 @@ class Body:
         arguments: Mapping[str, Value] | None = None,
     ) -> None:
         self._context, self._function = context, function
-        self._arguments = arguments or {}
+        self._arguments, self._has_stacks = arguments or {}, bool(context.debug)
         self.nodes: dict[str, Node] = {}
         self._results: dict[str, list[Value]] = {}
         self._starts: dict[str, dict[str, int]] = {}  # for ops whose args are known
@@ -144,6 +147,9 @@ class Body:
             for value, shape in zip(results, shapes):
                 value.declared = Declared(None, shape)
         node = Node(name, "tensorflow", op, (), results, attributes, context.producer)
+        if self._has_stacks or node_def.HasField("experimental_debug_info"):
+            argument = next(iter(self._arguments), "")
+            node.stated_origin = partial(context.debug.origin, node_def, self._function, argument)
         self.nodes[name] = node
         return node
 

@@ -23,7 +23,8 @@ SavedModel: 2 MetaGraphDef* meta_graphs
 MetaGraphDef: 1 MetaInfoDef meta_info_def, 2 GraphDef graph_def, 3 SaverDef saver_def,
     5 SignatureEntry* signature_def, 6 AssetFileDef* asset_file_def
 AssetFileDef: 1 TensorInfo tensor_info, 2 string filename
-MetaInfoDef: 2 OpList stripped_op_list, 4 string* tags, 5 string tensorflow_version
+MetaInfoDef: 2 OpList stripped_op_list, 4 string* tags, 5 string tensorflow_version,
+    6 string tensorflow_git_version
 OpList: 1 OpDef* op
 SaverDef: 3 string restore_op_name
 SignatureEntry: 1 string key, 2 SignatureDef value
@@ -34,9 +35,16 @@ TensorInfo: 1 string name, 2 DataType dtype, 3 TensorShapeProto tensor_shape,
 CooSparse: 1 string values_tensor_name, 2 string indices_tensor_name,
     3 string dense_shape_tensor_name
 CompositeTensor: 2 TensorInfo* components
-GraphDef: 1 NodeDef* node, 2 FunctionDefLibrary library, 4 VersionDef versions
-VersionDef: 1 int32 producer
-NodeDef: 1 string name, 2 string op, 3 string* input, 5 raw<AttrEntry>* attr
+GraphDef: 1 NodeDef* node, 2 FunctionDefLibrary library, 4 VersionDef versions,
+    5 raw<GraphDebugInfo> debug_info
+VersionDef: 1 int32 producer, 2 int32 min_consumer
+NodeDef: 1 string name, 2 string op, 3 string* input, 5 raw<AttrEntry>* attr,
+    6 OriginalNames experimental_debug_info
+OriginalNames: 1 string* original_node_names, 2 string* original_func_names
+GraphDebugInfo: 1 string* files, 2 map<string/Stack> traces, 4 map<fixed64/Frame> frames_by_id,
+    5 map<string/fixed64> name_to_trace_id, 6 map<fixed64/Stack> traces_by_id
+Stack: 1 Frame* file_line_cols, 2 fixed64* frame_id
+Frame: 1 int32 file_index, 2 int32 line
 AttrEntry: 1 string key, 2 AttrValue value
 AttrValue: 1 ListValue list oneof=value, 2 bytes s oneof=value, 3 int64 i oneof=value,
     4 float f oneof=value, 5 bool b oneof=value, 6 DataType type oneof=value,

@@ -6,10 +6,11 @@ from typing import Any
 
 from tracer.formats.json_text import member, parse_object
 from tracer.formats.source import Source
-from tracer.formats.tensorflow.graphdef import open_graph
+from tracer.formats.tensorflow.graphdef import graph_versions, open_graph
 from tracer.formats.tensorflow.interface import top_level
 from tracer.formats.tensorflow.nodedef import AttributeReader
 from tracer.formats.tensorflow.schema import SCHEMA
+from tracer.formats.tfjs.metadata import describe
 from tracer.formats.tfjs.weights import read_manifest
 from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
@@ -27,6 +28,7 @@ def read_graph_model(source: Source) -> Model:
     document, encoder = Document(SCHEMA, b""), JsonEncoder(SCHEMA)
     attributes = AttributeReader(document, Absent("the weights that the manifest does not list"))
     functions: dict[str, Graph] = {}
+    versions: dict[str, int] = {}
 
     def build(topology: Any, signature: Any) -> Graph:
         graph_def = document.decode("GraphDef", encoder.encode("GraphDef", topology))
@@ -34,6 +36,7 @@ def read_graph_model(source: Source) -> Model:
         body, library = open_graph(graph_def, attributes, weights=weights.constants)
         graph = top_level(body, named, prune=False)
         functions.update(library.reachable(graph.nodes))
+        versions.update(graph_versions(graph_def))
         return graph
 
     try:
@@ -52,7 +55,9 @@ def read_graph_model(source: Source) -> Model:
                 value.quantization = weights.quantization.get(value.constant)
     description = "TFJS graph model"
     notices = weights.notices + attributes.faults.notices()
-    return Model("tfjs", description, graph, functions, notices, weights.files, weights.missing)
+    model = Model("tfjs", description, graph, functions, notices, weights.files, weights.missing)
+    describe(model, members, versions)
+    return model
 
 
 def _signature(members: dict[str, Any]) -> Any:

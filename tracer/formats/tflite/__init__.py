@@ -10,7 +10,7 @@ from tracer.formats.tflite.schema import SLOT
 from tracer.formats.tflite.storage import Storage
 from tracer.formats.tflite.subgraphs import Subgraphs
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Demands, Graph, Model, Usage, Value
+from tracer.ir.graph import About, Demands, Graph, Model, Usage, Value
 from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, Table
 
 _SCHEMA_VERSION = 3
@@ -34,7 +34,7 @@ def _model(source: Source, choices: Choices) -> Model:
             f"and only version {_SCHEMA_VERSION} can be run or traced"
         )
     storage = Storage(source, buffer, root)
-    subgraphs = Subgraphs(root, storage)
+    subgraphs = Subgraphs(root, storage, source.data)
     if not subgraphs.names:
         raise InputError("this TFLite model has no subgraph")
     stored = root.tables(SLOT["Model.signature_defs"])
@@ -53,6 +53,7 @@ def _model(source: Source, choices: Choices) -> Model:
     model.choices_taken = {"signature"}
     model.all_ops = subgraphs.custom_ops
     model.usage = partial(_usage, graph, index, source, root)
+    model.about = partial(_about, source, root)
     model.demands = partial(_demands, root, index)
     return model
 
@@ -61,6 +62,12 @@ def _demands(root: Table, index: int) -> Demands:
     from tracer.formats.tflite.demands import demands
 
     return demands(root, index)
+
+
+def _about(source: Source, root: Table) -> About:
+    from tracer.formats.tflite.metadata import about
+
+    return about(source.data, root)
 
 
 def _usage(graph: Graph, index: int, source: Source, root: Table) -> dict[Value, Usage]:

@@ -1,25 +1,28 @@
-"""What TFLITE_METADATA says of inputs and outputs, with the files that are zipped after the model.
+"""A model's metadata, and the files that are zipped after the model.
 
-The Task Library and MediaPipe apply it: they normalise images, look up labels, and so on.
+TFLITE_METADATA describes inputs and outputs. The Task Library and MediaPipe apply it: they
+normalise images, look up labels, and so on.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from tracer.formats.archive import Archive
 from tracer.formats.source import Bytes
 from tracer.formats.tflite.schema import SLOT as MODEL_SLOT
+from tracer.formats.usage import described, text_or_size
 from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Graph, Usage, Value
+from tracer.ir.graph import About, Graph, Usage, Value
 from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, Table, listed, slots
 
 # The parts of metadata_schema.fbs that are read.
 SLOT = slots(
     {
-        "Model": "name description version subgraphs",
+        "Model": "name description version subgraphs author license",
         "SubGraph": "name description inputs outputs files input_units output_units",
         "Tensor": "name description dimension_names content units stats files",
         "Content": "type properties",
@@ -30,23 +33,50 @@ SLOT = slots(
 _IMAGE, _BOXES, _AUDIO = 2, 3, 4  # kinds of content
 _NORMALIZATION, _CALIBRATION, _THRESHOLD, _BERT, _SENTENCE_PIECE, _REGEX = range(1, 7)  # of unit
 _FILES = {2: "labels", 3: "labels", 4: "score calibration", 5: "vocabulary", 6: "index"}
+_OF_MODEL = ("name", "description", "version", "author", "license")
 _NORMALIZING = ("mean", "standard deviation")
 _LARGEST_FILE = 1 << 26
 
 
+def entries_of(model: Table, data: Bytes) -> dict[str, memoryview]:
+    """The bytes of each entry, by its name. Those that are damaged are left out."""
+    found = {}
+    with suppress(FlatBufferError):
+        entries = model.tables(MODEL_SLOT["Model.metadata"])
+        buffers = model.tables(MODEL_SLOT["Model.buffers"]) if entries else []
+        for entry in entries:
+            buffer = listed(buffers, entry.scalar(MODEL_SLOT["Metadata.buffer"], "I"), "buffer")
+            start = buffer.scalar(MODEL_SLOT["Buffer.offset"], "Q")
+            end = start + buffer.scalar(MODEL_SLOT["Buffer.size"], "Q")
+            stored = buffer.blob(MODEL_SLOT["Buffer.data"]) or memoryview(data)[start:end]
+            found[entry.text(MODEL_SLOT["Metadata.name"])] = stored
+    return found
+
+
 def usage(graph: Graph, index: int, data: Bytes, model: Table) -> dict[Value, Usage]:
     """For the subgraph at `index`. Metadata that is damaged says nothing."""
-    try:
-        for entry in model.tables(MODEL_SLOT["Model.metadata"]):
-            if entry.text(MODEL_SLOT["Metadata.name"]) == "TFLITE_METADATA":
-                buffers = model.tables(MODEL_SLOT["Model.buffers"])
-                buffer = listed(buffers, entry.scalar(MODEL_SLOT["Metadata.buffer"], "I"), "buffer")
-                root = FlatBuffer(buffer.blob(MODEL_SLOT["Buffer.data"])).root()
-                subgraph = listed(root.tables(SLOT["Model.subgraphs"]), index, "subgraph")
-                return dict(_Reader(data).ports(graph, subgraph))
-    except FlatBufferError:
-        pass
+    with suppress(FlatBufferError, KeyError):
+        root = FlatBuffer(entries_of(model, data)["TFLITE_METADATA"]).root()
+        subgraph = listed(root.tables(SLOT["Model.subgraphs"]), index, "subgraph")
+        return dict(_Reader(data).ports(graph, subgraph))
     return {}
+
+
+def about(data: Bytes, model: Table) -> About:
+    entries, converter = entries_of(model, data), ""
+    runtime = bytes(entries.pop("min_runtime_version", b"")).rstrip(b"\0")
+    stated: dict[str, object] = {}
+    with suppress(FlatBufferError):
+        stated["description"] = model.text(MODEL_SLOT["Model.description"])
+    with suppress(FlatBufferError, KeyError):
+        # The first field of conversion_metadata.fbs is the environment, whose first is this.
+        environment = FlatBuffer(entries.pop("CONVERSION_METADATA")).root().table(0)
+        converter = environment.text(0) if environment else ""
+    with suppress(FlatBufferError, KeyError):
+        root = FlatBuffer(entries.pop("TFLITE_METADATA")).root()
+        stated |= {key: text for key in _OF_MODEL if (text := root.text(SLOT[f"Model.{key}"]))}
+    stated |= {name: text_or_size(stored) for name, stored in entries.items()}
+    return described(converter and ["TensorFlow", converter], {"least runtime": runtime}, stated)
 
 
 class _Reader:

@@ -7,10 +7,10 @@ TABLES = {
     "Model": "version operator_codes subgraphs description buffers metadata_buffer metadata "
     "signature_defs external_buffer_groups external_buffers",
     "OperatorCode": "deprecated_builtin_code custom_code version builtin_code",
-    "SubGraph": "tensors inputs outputs operators name",
+    "SubGraph": "tensors inputs outputs operators name debug_metadata_index",
     "Operator": "opcode_index inputs outputs builtin_options_type builtin_options custom_options "
     "custom_options_format mutating_variable_inputs intermediates large_custom_options_offset "
-    "large_custom_options_size builtin_options2_type",
+    "large_custom_options_size builtin_options2_type builtin_options2 debug_metadata_index",
     "Tensor": "shape type buffer name quantization is_variable sparsity shape_signature has_rank "
     "variant_tensors external_buffer",
     "VariantSubType": "shape type has_rank",

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
+from tracer.formats.origins import origin_named
+from tracer.formats.source import Bytes
 from tracer.formats.tflite.blockwise import read_coding
 from tracer.formats.tflite.dangling import dangling
 from tracer.formats.tflite.lists import LIST_OPS, as_tensorflow
@@ -21,6 +23,9 @@ from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.origin import Origin
 from tracer.ir.types import Declared
 from tracer.wire.flatbuffer import Table, listed
+
+if TYPE_CHECKING:
+    from tracer.formats.tflite.debugging import DebugMetadata
 
 # The options that hold subgraph indices, and the attributes that hold those subgraphs' names.
 _CALLS = {
@@ -38,7 +43,8 @@ _CALLS = {
 
 
 class Subgraphs:
-    def __init__(self, model: Table, storage: Storage) -> None:
+    def __init__(self, model: Table, storage: Storage, data: Bytes) -> None:
+        self._model, self._data = model, data
         self._tables = model.tables(SLOT["Model.subgraphs"])
         self._codes = [read_code(code) for code in model.tables(SLOT["Model.operator_codes"])]
         self._storage = storage
@@ -74,12 +80,28 @@ class Subgraphs:
         inputs = [tensors.given(number, is_main) for number in fed]
         operators = enumerate(table.tables(SLOT["SubGraph.operators"]))
         nodes = [self._node(place, operator, tensors) for place, operator in operators]
+        self._add_origins(table, nodes)
         outputs = [tensors.read(number) for number in returned if number != -1]
         tensors.unbind_dangling(nodes)
         if not states_dynamic_dims(tensors.tables):
             forget_placeholders(nodes)
         link_reads(nodes)
         return Graph(self.names[index], inputs, outputs, nodes, list(tensors.constants))
+
+    def _add_origins(self, subgraph: Table, nodes: list[Node]) -> None:
+        for node in nodes:
+            if node.outputs and node.outputs[0] and (name := node.outputs[0].name):
+                node.stated_origin = partial(_origin, name)
+        if (index := subgraph.scalar(SLOT["SubGraph.debug_metadata_index"], "i", -1)) >= 0:
+            for node, operator in zip(nodes, subgraph.tables(SLOT["SubGraph.operators"])):
+                place = operator.scalar(SLOT["Operator.debug_metadata_index"], "i", -1)
+                node.stated_origin = partial(self._debug.origin, index, place, node.origin)
+
+    @cached_property
+    def _debug(self) -> DebugMetadata:
+        from tracer.formats.tflite.debugging import DebugMetadata
+
+        return DebugMetadata(self._model, self._data)
 
     def _node(self, index: int, operator: Table, tensors: _Tensors) -> Node:
         code = listed(
@@ -92,8 +114,6 @@ class Subgraphs:
             for value in filter(None, node.inputs):
                 self._storage.stripped.pop(value, None)
         node.outputs = [None if i == -1 else tensors.write(i) for i in written]
-        if node.outputs and node.outputs[0] is not None and (name := node.outputs[0].name):
-            node.stated_origin = partial(_origin, name)
         if code.op in LIST_OPS:
             as_tensorflow(node)
         if not code.is_custom and not _CALLS.keys().isdisjoint(node.attributes):
@@ -168,4 +188,5 @@ class _Tensors:
 
 
 def _origin(name: str) -> Origin:
-    return Origin(names=tuple(name.split(";")))
+    """A tensor has the names of the ops that the converter fused to make it."""
+    return origin_named(*filter(None, name.split(";")))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from tracer.formats.archive import Archive
@@ -10,11 +12,13 @@ from tracer.formats.source import Choices, Source, other_signatures
 from tracer.formats.torch.graphs import Program
 from tracer.formats.torch.guards import guards_of
 from tracer.formats.torch.weights import Weights
+from tracer.formats.usage import LONGEST_TEXT, described, text_or_size
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Model
+from tracer.ir.graph import About, Model
 
 SCHEMA_MAJOR = 8
 _BEFORE_2_8 = "serialized_exported_program.json"
+_MOST_EXTRA_FILES = 100
 OP = rb'"target": "(?P<type>[^"]*)"'
 # How JSON of the wrong structure shows itself.
 _DAMAGE = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
@@ -35,11 +39,28 @@ def read(source: Source, choices: Choices) -> Model:
     except _DAMAGE as error:
         what = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"the program in this .pt2 archive is damaged: {what}") from error
+    model.about = partial(_about, archive, root, _versions(document), document.get("torch_version"))
     model.choices_taken = {"signature"}
     if not choices.signature:
         others = [other for other in members if other != name]
         model.notices = [*model.notices, *other_signatures(f"the program {name}", others)]
     return model
+
+
+def _versions(document: Any) -> dict[str, object]:
+    schema, opsets = document["schema_version"], document.get("opset_version")
+    stated = opsets.items() if isinstance(opsets, dict) else ()
+    own = {"schema": f"{schema['major']}.{schema.get('minor', 0)}"}
+    return own | {f"{name} opset": version for name, version in stated}
+
+
+def _about(archive: Archive, root: str, versions: dict[str, object], saver: object) -> About:
+    """The metadata is what `torch.export.save` was given as `extra_files`."""
+    stated, folder = {}, f"{root}extra/"
+    for name in [name for name in archive.names if name.startswith(folder)][:_MOST_EXTRA_FILES]:
+        with suppress(InputError):
+            stated[name.removeprefix(folder)] = text_or_size(archive.read(name, LONGEST_TEXT))
+    return described(["PyTorch", saver], versions, stated)
 
 
 def _programs(archive: Archive) -> dict[str, str]:

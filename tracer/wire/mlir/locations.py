@@ -1,31 +1,46 @@
-"""Shortens a `loc(...)` to what a user looks for: the op's name and its innermost position."""
+"""Parses a `loc(...)`: names, positions, call sites and fused locations, one inside another."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from tracer.wire.mlir.scanner import STRING, unquoted
 
-_MOST_ALIASES = 32  # followed for one op; its first position is usually two or three away
-_PART = re.compile(rf"({STRING})((?::\d+){{0,2}})|(#[\w$.]+)")
+# A text with the line that makes it a file, an alias, what opens or closes a group, and the
+# attribute of a fused location.
+_PART = re.compile(
+    rf"({STRING})(?::(\d+))?(\s*\()?|(#[\w$.]+)|([(\[])|([)\]])|<(?:{STRING}|[^<>\"])*+>"
+)
+
+Key: TypeAlias = str | int  # of a location that is kept apart: an alias, or an index
 
 
-def describe(location: str, aliases: Mapping[str, str]) -> str | None:
-    name = None
-    seen: set[str] = set()
-    pending = [_PART.finditer(location)]
-    while pending:
-        part = next(pending[-1], None)
-        if part is None:
-            pending.pop()
-        elif part[3]:
-            if part[3] not in seen and len(seen) < _MOST_ALIASES:
-                seen.add(part[3])
-                pending.append(_PART.finditer(aliases.get(part[3], "")))
-        elif part[2]:
-            position = unquoted(part[1]) + part[2]
-            return f"{name} at {position}" if name else position
-        elif not name or name.endswith(":"):  # "Conv2D:" is an op's type; its name comes next
-            name = unquoted(part[1])
-    return name or None
+@dataclass(slots=True, eq=False)
+class Location:
+    name: str = ""
+    position: tuple[str, object] | None = None  # a file and a line
+    parts: list[Location | Key] = field(default_factory=list)  # a callee before its caller
+    is_fused: bool = False
+
+
+def parsed_location(text: str) -> Location:
+    opened = [Location()]
+    for quoted, line, has_child, alias, opening, closing in _PART.findall(text):
+        if closing and opened[1:]:
+            opened.pop()
+        elif alias:
+            opened[-1].parts.append(alias)
+        elif line:
+            opened[-1].parts.append(Location(position=(unquoted(quoted), line)))
+        elif quoted or opening:
+            part = Location(quoted and unquoted(quoted), is_fused=opening == "[")
+            opened[-1].parts.append(part)
+            if has_child or opening:
+                opened.append(part)
+    # The parentheses of `loc(...)` add nothing.
+    top = opened[0]
+    while len(top.parts) == 1 and not top.name and isinstance(top.parts[0], Location):
+        top = top.parts[0]
+    return top

@@ -1,0 +1,52 @@
+"""What a program holds beside its instructions: their stacks, and methods that return a fact."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import partial
+
+from tracer.formats.executorch.schema import SLOT
+from tracer.formats.executorch.storage import Storage
+from tracer.formats.executorch.values import entry_of
+from tracer.formats.origins import authors_line
+from tracer.formats.usage import described
+from tracer.ir.errors import InputError
+from tracer.ir.graph import About, Graph
+from tracer.ir.origin import NO_ORIGIN, Origin
+from tracer.wire.flatbuffer import FlatBufferError, Table, listed
+
+_FACTS = ("Int", "Bool", "Double", "String")
+
+
+def add_origins(graph: Graph, plan: Table) -> None:
+    """A program has stacks if it was made with `emit_stacktrace`, one for each instruction."""
+    with suppress(FlatBufferError):
+        chain = listed(plan.tables(SLOT["ExecutionPlan.chains"]), 0, "chain")
+        stacks = chain.tables(SLOT["Chain.stacktrace"])
+        # Only kernels have stacks, so they cannot be told apart among other instructions.
+        if stacks and len(stacks) == len(graph.nodes):
+            for node, stack in zip(graph.nodes, stacks):
+                node.stated_origin = partial(_origin, stack)
+
+
+def _origin(stack: Table) -> Origin:
+    with suppress(FlatBufferError):
+        frames = reversed(stack.tables(SLOT["FrameList.items"]))
+        file, line = SLOT["Frame.filename"], SLOT["Frame.lineno"]
+        return Origin((), authors_line((one.text(file), one.scalar(line, "i")) for one in frames))
+    return NO_ORIGIN
+
+
+def about(plans: dict[str, Table], storage: Storage) -> About:
+    """Its metadata is the `constant_methods` of the export, such as get_max_seq_len."""
+    stated = {}
+    for name, plan in plans.items():
+        with suppress(FlatBufferError, InputError):
+            chains = plan.tables(SLOT["ExecutionPlan.chains"])
+            if any(chain.view(SLOT["Chain.instructions"], "I") for chain in chains):
+                continue
+            values = plan.tables(SLOT["ExecutionPlan.values"])
+            returned = plan.numbers(SLOT["ExecutionPlan.outputs"], "i")
+            entries = [entry_of(listed(values, index, "value"), storage) for index in returned]
+            stated[name] = ", ".join([str(one.content) for one in entries if one.kind in _FACTS])
+    return described((), {}, stated)
