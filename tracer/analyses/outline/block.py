@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import TypeAlias
 
@@ -26,7 +26,7 @@ class Block:
     kind: str
     blocks: Sequence[Block] = ()
     op: Visit | None = None
-    traits: Traits = NO_TRAITS  # only what is known
+    traits: Traits = field(default_factory=lambda: NO_TRAITS)  # only what is known
     name: str = ""  # the author's, within the block around it
     parent: Block | None = None
     # Its ops are `Outline.ops[start:stop]`.
