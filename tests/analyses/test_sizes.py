@@ -17,6 +17,16 @@ MODELS = {
         u = Resize(c, "", twice)  y = Concat<axis=1>(u, b)""",
         ["-H % 8 < 4"],
     ),
+    "a pyramid that broadcasts": (
+        f"""a = {DOWN % (1, 1)}(x, w)  b = {DOWN % (1, 1)}(a, w)  c = {DOWN % (1, 1)}(b, w)
+        u = Resize(c, "", twice)  y = Add(u, b)""",
+        ["-H % 8 < 4 or H in [1, 2, 3, 4]"],
+    ),
+    "patches with positions": (
+        """n = Shape<start=2>(x)  part = Slice(table, zero, n, two)  s = Concat<axis=1>(x, part)
+        z = Reshape(x, pairs)  y = Identity(s)""",
+        ["H % 2 == 0", "H <= 20"],
+    ),
     "valid convs": ("a = Conv(x, w)  y = Conv(a, w)", ["H >= 5"]),
     "patches": ("y = Reshape(x, patches)", ["H % 6 == 0"]),
     "embedded positions": (
@@ -33,6 +43,7 @@ WEIGHTS = {
     "table": (1, 1, 20),
     "twice": np.array([1, 1, 2], "float32"),
     "patches": np.array([1, -1, 6]),
+    "pairs": np.array([1, -1, 2]),
     "zero": np.array([0]),
     "origin": np.int64(0),
     "step": np.int64(1),
@@ -63,4 +74,4 @@ def test_conditions_among_inputs(model):
 
 def test_the_log_does_not_promise_that_a_model_with_an_unknown_op_runs(model, trace):
     text = "g (float[1,1,H] x) => (float[?,?,?] z) { y = Conv(x, w)  z = acme.Odd(y) }"
-    assert "runs only if H >= 3" in trace(model(text, w=(1, 1, 3))).out
+    assert "runs only if H is at least 3" in trace(model(text, w=(1, 1, 3))).out

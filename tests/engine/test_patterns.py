@@ -92,7 +92,7 @@ def test_a_requirement_met_in_a_branch_still_binds_outside(model, trace):
     otherwise = "else_branch = e () => (z) { z = Unsqueeze(x, first) }"
     nodes = f"y = If<{then}, {otherwise}>(c)\n b = Reshape(x, s)"
     path = model(f"g (float[N] x, bool c) => (y, b) {{ {nodes} }}", s=target, first=np.array([0]))
-    assert "runs only if N % 4 == 0" in trace(path).out
+    assert "runs only if N is a multiple of 4" in trace(path).out
 
 
 def test_a_given_shape_replaces_a_patterns(model):

@@ -76,6 +76,12 @@ def own_macs(visit: Visit) -> Dim | None:
     return None if dims.unknown_cause(total) else total
 
 
+def as_given(trace: Trace, amount: Dim) -> Dim:
+    """A cost with the user's values for the sizes that depend on data."""
+    sizes = trace.options.data_sizes
+    return dims.substitute(trace.knowledge.resolve(amount), sizes) if sizes else amount
+
+
 def byte_count(ref: Ref) -> Dim | None:
     shape, bits = ref.fact.shape, bit_width(ref.fact.dtype)
     if shape is None or bits is None or any(map(dims.unknown_cause, shape)):
@@ -91,7 +97,7 @@ def op_shares(trace: Trace) -> dict[Visit, Share]:
         if macs is None or (macs != 0 and dims.unknown_cause(times)):
             found[visit] = Share(ops=1, uncounted=1)
         else:
-            found[visit] = Share(ops=1, macs=macs * times)
+            found[visit] = Share(ops=1, macs=as_given(trace, macs * times))
     appliers = _appliers(trace.graph)
     readers = {one: visit for visit in reversed(found) for one in constants_of(visit)}
     for constant, count in parameter_counts(trace, list(readers)).items():
@@ -159,8 +165,8 @@ def peak_memory(trace: Trace) -> Peak | None:
             starts.setdefault(ref, place)
             ends[ref] = max(ends.get(ref, 0), place)
     sizes = {ref: byte_count(ref) for ref in starts if ref.origin and not ref.constant}
-    known = {ref: size for ref, size in sizes.items() if size is not None}
-    probe = _probe(trace)
+    known = {ref: as_given(trace, size) for ref, size in sizes.items() if size is not None}
+    probe = probe_sizes(trace)
     changes = [0] * (len(visits) + 2)
     for ref, size in known.items():
         amount = dims.evaluate(size, probe) if _is_defined(size, probe) else 0
@@ -182,13 +188,29 @@ def _stored_in(ref: Ref) -> Ref:
     return ref
 
 
-def _probe(trace: Trace) -> dict[str, int]:
-    shapes = [ref.fact.shape or () for ref in trace.main.inputs]
+def probe_sizes(trace: Trace) -> dict[str, int]:
+    """A usual value for every symbol, within its bounds, at which to compare formulas."""
+    reads = [step.results[0] for state in trace.graph.state for step in state.readers]
+    shapes = [ref.fact.shape or () for ref in (*trace.main.inputs, *reads)]
     batches = {one for shape in shapes if len(shape) > 1 for one in dims.symbols(shape[0])}
-    return {
-        str(one): int(max(min(1 if one in batches else PROBE_SIZE, one.high), one.low))
-        for one in trace.knowledge.made()
-    }
+    sizes = {}
+    for name, made in trace.knowledge.symbols.items():
+        now, usual = trace.knowledge.resolve(made), 1 if name in batches else PROBE_SIZE
+        sizes[name] = int(max(min(usual, dims.greatest(now)), dims.least(now)))
+    return sizes
+
+
+def at_usual_sizes(trace: Trace, amount: Dim) -> tuple[int, dict[str, int]] | None:
+    """A formula's value at the probe's sizes, and those, unless they break a requirement."""
+    names = set(dims.symbols(amount))
+    sizes = {name: size for name, size in probe_sizes(trace).items() if name in names}
+    if not sizes or not _is_defined(amount, sizes):
+        return None
+    for one in trace.requirements:
+        needs = {*dims.symbols(one.left), *dims.symbols(one.right)}
+        if needs <= sizes.keys() and not one.holds_at(sizes):
+            return None
+    return dims.evaluate(amount, sizes), sizes
 
 
 def _is_defined(size: Dim, probe: dict[str, int]) -> bool:
@@ -196,3 +218,6 @@ def _is_defined(size: Dim, probe: dict[str, int]) -> bool:
         return dims.evaluate(size, probe) >= 0
     except (KeyError, ZeroDivisionError):
         return False
+
+
+_probe = probe_sizes

@@ -33,7 +33,30 @@ def tidied(needs: Iterable[Requirement]) -> tuple[list[Requirement], list[list[D
         if not any(set(group) < set(other) for other in groups)
         and not any(set(group) == set(other) for other in groups[:place])
     ]
-    return list({(r.relation, r.left, r.right): r for r in kept.values()}.values()), widest
+    unique = list({(r.relation, r.left, r.right): r for r in kept.values()}.values())
+    return _without_implied(unique), widest
+
+
+def _without_implied(needs: list[Requirement]) -> list[Requirement]:
+    """What divides a size divides its multiples. Of two that imply each other, the first stays."""
+    kept: list[Requirement] = []
+    for one in needs:
+        if not any(_implies(other, one) for other in kept):
+            kept = [*[other for other in kept if not _implies(one, other)], one]
+    return kept
+
+
+def _implies(one: Requirement, other: Requirement) -> bool:
+    if one.relation is not other.relation:
+        return False
+    if one.relation is Relation.DIVIDES:
+        is_comparable = one.left == other.left and one.right != 0
+        return is_comparable and dims.exact_div(other.right, one.right) is not None
+    name = one.right.atom if isinstance(one.right, Expr) else None
+    if one.relation is not Relation.EQUAL or not isinstance(name, dims.Symbol):
+        return False
+    left, right = (dims.substitute(side, {name: one.left}) for side in (other.left, other.right))
+    return left == right
 
 
 def _members(size: Dim, stretched: set[Dim]) -> tuple[Dim, ...]:

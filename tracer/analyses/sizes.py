@@ -36,6 +36,7 @@ class Allowed:
     period: int = 1
     residues: Sequence[int] = (0,)
     only: Sequence[int] | None = None  # the sizes themselves, where there is no such pattern
+    also: Sequence[int] = ()  # sizes below `low` that work too, as where all of a pyramid is 1
 
 
 @dataclass(slots=True)
@@ -141,13 +142,24 @@ def _allowed(name: str, low: int, high: float, needs: Sequence[Requirement]) -> 
     if residues:
         period = next(p for p in range(1, period + 1) if _repeats(residues, period, p))
         residues = [residue for residue in residues if residue < period]
-        fits = near and near == [n for n in range(near[0], end + 1) if n % period in residues]
-        return Allowed(name, near[0], None, period, residues) if fits else None
+        expected = {size for size in range(low, end + 1) if size % period in residues}
+        last_odd = max(expected.symmetric_difference(near), default=low - 1)
+        regular = [size for size in near if size > last_odd]
+        also = near[: len(near) - len(regular)]
+        is_brief = len(also) <= 4 or also[-1] - also[0] == len(also) - 1
+        if not regular or (also and (last_odd > low + span // 3 or not is_brief)):
+            return None
+        return Allowed(name, regular[0], None, period, residues, also=also)
     if len(near) > 2 and near == list(range(near[0], near[-1] + 1)):
         last = near[-1] if near[-1] < end or end == top else _last_working(works, end, top or far)
         return Allowed(name, near[0], last)
     if len(near) <= 8 and (end == top or not near or near[-1] < end // 2):
         return Allowed(name, low, only=near) if near or end == top else None
+    if end == top or (near and near[-1] < end - 2 * period):
+        residues = sorted({size % period for size in near})
+        if near == [n for n in range(near[0], near[-1] + 1) if n % period in residues]:
+            period = next(p for p in range(1, period + 1) if _repeats(residues, period, p))
+            return Allowed(name, near[0], near[-1], period, [r for r in residues if r < period])
     return None
 
 

@@ -139,11 +139,24 @@ def _rules(texts: Iterable[str]) -> dict[str, UserRule]:
     return {name: SignatureRule(name, text) for name, text in by_name("--rule", pairs).items()}
 
 
-def report_from(arguments: argparse.Namespace) -> Report:
+def report_from(arguments: argparse.Namespace, *, has_costs: bool = False) -> Report:
+    """With `has_costs`, --dim may also name sizes that depend on data."""
     from tracer.analyses.report import examine  # late, since a diff needs none of it
 
     options = options_from(arguments)
-    return examine(model_from(arguments, arguments.model), options)
+    model = model_from(arguments, arguments.model)
+    if not options.dims:
+        return examine(model, options)
+    from tracer.analyses.data_sizes import check_data_sizes, set_apart
+
+    report = examine(model, options := set_apart(model, options))
+    check_data_sizes(report.trace)
+    if options.data_sizes and not has_costs:
+        raise InputError(
+            f"{next(iter(options.data_sizes))} depends on the data, so shapes keep it as a symbol; "
+            "`trace summary` and --cost take a value for it"
+        )
+    return report
 
 
 def _inputs(text: str) -> list[tuple[str, str]]:

@@ -36,10 +36,18 @@ def main(words: Sequence[str]) -> int:
     if spare:
         parser.error(_misuse(arguments.model, spare))
     if arguments.style == "coremltools":
-        parser.refuse(arguments, "--json --layout --cost", "does not go with --style coremltools")
+        parser.refuse(
+            arguments, "--json --layout --cost --fold", "does not go with --style coremltools"
+        )
+    if arguments.json:
+        parser.refuse(
+            arguments, "--fold", "does not go with --json; `trace summary --json` has the blocks"
+        )
     types = [pattern.strip() for text in arguments.op for pattern in text.split(",")]
-    view = View(arguments.all, types, arguments.name, arguments.layout, arguments.cost)
-    report, passes = report_from(arguments), None
+    view = View(
+        arguments.all, types, arguments.name, arguments.layout, arguments.cost, arguments.fold
+    )
+    report, passes = report_from(arguments, has_costs=arguments.cost), None
     if arguments.simplify:
         from tracer.analyses.simplify import simplified
 
@@ -48,9 +56,11 @@ def main(words: Sequence[str]) -> int:
     if view.is_filtered:
         view = _with_matches(view, report.trace)
     if arguments.json:
+        from tracer.render.cost import given_json
         from tracer.render.document import document
 
-        terminal.write_json(document(report, view) | ({"passes": passes} if passes else {}))
+        extras = given_json(report.trace) | ({"passes": passes} if passes else {})
+        terminal.write_json(document(report, view) | extras)
     elif arguments.style == "coremltools":
         from tracer.render.coremltools import coremltools_lines
         from tracer.render.findings.telling import finding_lines
@@ -59,7 +69,7 @@ def main(words: Sequence[str]) -> int:
         from tracer.render.passes import old_pass_lines
 
         terminal.write(old_pass_lines(passes) if passes else ())
-        terminal.write(coremltools_lines(report.trace, view))
+        terminal.write(coremltools_lines(report.trace, view), is_whole=True)
         # The old grammar has no place for findings, and scripts parse every line of it.
         for line in finding_lines(report, report.findings, Names(), Ink()):
             print(line, file=sys.stderr)
@@ -70,7 +80,7 @@ def main(words: Sequence[str]) -> int:
             from tracer.render.passes import pass_lines
 
             terminal.write([*pass_lines(passes), ""])
-        terminal.write(log_lines(report, view, terminal.ink()))
+        terminal.write(log_lines(report, view, terminal.ink()), is_whole=arguments.all)
     return int(bool(report.errors))
 
 
@@ -110,6 +120,7 @@ def _parser() -> Parser:
         ("--name", "TEXT", "only ops with this in their name; * and ? are wild"),
     ):
         group.add_argument(flag, action="append", default=[], metavar=syntax, help=text)
+    group.add_argument("--fold", action="store_true", help="repeats once, and no shape arithmetic")
     group.add_argument("--layout", action="store_true", help="which axis is batch, channel, space")
     group.add_argument("--cost", action="store_true", help="each op's MACs and output bytes")
     group.add_argument(

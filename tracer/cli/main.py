@@ -11,30 +11,34 @@ from typing import NoReturn
 
 # Each is a module here with `main(arguments) -> int`. Any other first word is a model to log.
 COMMANDS = {
+    "summary": "how to feed a model, its outline, and what it costs",
     "diff": "did a conversion keep the model, and where did it not?",
     "browse": "walk through a model, or two side by side, in the terminal",
     "draw": "a model, or how two compare, as DOT, SVG, PNG or PDF",
     "why": "where a tensor's dims come from",
     "explain": "set a converter's error log beside the model",
     "check": "findings only, for many models: a gate for CI",
-    "summary": "op counts, parameters, MACs and memory",
     "verify": "check the traced shapes against the model's own runtime",
     "extract": "cut out a small model that stands alone",
     "annotate": "write the traced shapes into an ONNX model",
     "ops": "list the ops that have a rule",
     "completion": "print a completion script for bash, zsh or fish",
+    "help": "a short guide, or a command's flags",
 }
 
 
 def main(arguments: Sequence[str]) -> int:
-    is_named = bool(arguments) and arguments[0] in COMMANDS
+    if not arguments:  # as in `trace $UNSET`, which must not pass for a model without errors
+        return main(["help"]) or 2
+    is_named = arguments[0] in COMMANDS
     command = import_module(f"tracer.cli.{arguments[0] if is_named else 'log'}")
     try:
         status: int = command.main(_with_shapes_attached(arguments[is_named:]))
     except Exception as error:
-        from tracer.render.refusal import refusal  # late, so that Ctrl-C is caught early
+        from tracer.cli.terminal import cut_short  # late, so that Ctrl-C is caught early
+        from tracer.render.refusal import refusal
 
-        print("trace:", refusal(error), file=sys.stderr)
+        print(*map(cut_short, f"trace: {refusal(error)}".split("\n")), sep="\n", file=sys.stderr)
         return 2
     return status
 

@@ -1,4 +1,4 @@
-"""`trace summary MODEL`: op counts, parameters, MACs and memory."""
+"""`trace summary MODEL`: how to feed a model, its outline, and what it costs."""
 
 from __future__ import annotations
 
@@ -10,15 +10,20 @@ from tracer.render.summary import summary_json, summary_lines
 
 
 def main(words: Sequence[str]) -> int:
-    parser = Parser("summary", "Count a model's ops, parameters, MACs and activation memory.")
+    parser = Parser("summary", "Show how to feed a model, its outline, and what it costs.")
     parser.add_model()
-    parser.add_argument("--depth", type=int, default=1, metavar="N", help="levels of name scope")
+    parser.add_argument(
+        "--depth",
+        type=int,
+        metavar="N",
+        help="add tables of cost by op type, and by N levels of name scope",
+    )
     arguments = parser.parse_args(words)
-    if arguments.depth < 1:
+    if arguments.depth is not None and arguments.depth < 1:
         parser.error("--depth must be at least 1")
-    report = report_from(arguments)
+    report = report_from(arguments, has_costs=True)
     if arguments.json:
-        terminal.write_json(summary_json(report, arguments.depth))
+        terminal.write_json(summary_json(report, arguments.depth or 1))
     else:
         terminal.write(summary_lines(report, arguments.depth, terminal.ink()))
     return int(bool(report.errors))

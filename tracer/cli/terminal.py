@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import io
 import os
+import re
 import sys
 from collections.abc import Iterable
 from itertools import islice
@@ -12,6 +13,8 @@ from typing import Any
 
 from tracer.ir.errors import InputError
 from tracer.render.ink import Ink
+
+_LONGEST_LINE, _COLOUR = 800, r"\x1b\[[\d;]*m"
 
 
 def ink() -> Ink:
@@ -24,14 +27,20 @@ def ink() -> Ink:
     return Ink(colour, get_terminal_size().columns)
 
 
-def write(lines: Iterable[str]) -> None:
-    """Prints lines, and stops quietly if the reader leaves, as `head` does."""
+def write(lines: Iterable[str], *, is_whole: bool = False) -> None:
+    """Prints lines, and stops quietly if the reader leaves, as `head` does.
+
+    A model can make a name or a formula of any length, so lines are cut unless `is_whole`.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     pending = iter(lines)
     try:
         while chunk := list(islice(pending, 1000)):
-            sys.stdout.write("\n".join(chunk) + "\n")
+            text = "\n".join(chunk)
+            if not is_whole and max(map(len, chunk)) > _LONGEST_LINE:
+                text = "\n".join(map(cut_short, text.split("\n")))
+            sys.stdout.write(text + "\n")
         sys.stdout.flush()
     except OSError as error:
         # Python flushes once more as it exits.
@@ -40,7 +49,18 @@ def write(lines: Iterable[str]) -> None:
             raise InputError(f"cannot write the output: {error.strerror}") from error
 
 
+def cut_short(line: str) -> str:
+    """The start and the end of a long line, without colour."""
+    if len(line) <= _LONGEST_LINE:
+        return line
+    text = re.sub(_COLOUR, "", line)
+    if len(text) <= _LONGEST_LINE:
+        return line
+    head, tail = _LONGEST_LINE // 2, _LONGEST_LINE // 4
+    return f"{text[:head]} ... ({len(text) - head - tail:,} characters) ... {text[-tail:]}"
+
+
 def write_json(document: Any) -> None:
     import json
 
-    write([json.dumps(document, indent=2 if sys.stdout.isatty() else None)])
+    write([json.dumps(document, indent=2 if sys.stdout.isatty() else None)], is_whole=True)

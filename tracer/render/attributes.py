@@ -27,6 +27,10 @@ def attributes_json(node: Node, is_whole: bool) -> dict[str, Any]:
     return {key: _Writer(is_whole).json(one) for key, one in stated_attributes(node).items()}
 
 
+def value_json(value: object) -> Any:
+    return _Writer(True).json(value)
+
+
 def quantization_json(held: Quantization, is_whole: bool) -> dict[str, Any]:
     scale, zero_point = (_Writer(is_whole).items(one) for one in (held.scale, held.zero_point))
     return {"scale": scale, "zero_point": zero_point, "axis": held.axis}

@@ -11,6 +11,7 @@ from tracer.dims import Cause, Dim, Kind, Symbol
 from tracer.engine.record import Assumption
 from tracer.facts.scope import Relation
 from tracer.ir.graph import Value
+from tracer.render.conditions import conditions_line as conditions_line
 from tracer.render.ink import safe
 from tracer.render.names import Names
 from tracer.render.words import dim_text, joined
@@ -52,15 +53,19 @@ def cause_text(cause: Cause, names: Names) -> str:
     return f"at {op}, {reason}" if op else reason
 
 
-def symbol_text(symbol: Symbol, names: Names) -> str:
-    """What a symbol that is not an input's stands for."""
+def symbol_text(symbol: Symbol, names: Names, longest: float = inf) -> str:
+    """What a symbol that is not an input's stands for. A longer bound is left out."""
     site = symbol.cause.site
     where = f" at {names.op(site)}" if isinstance(site, Visit) else ""
     is_join = symbol.cause.kind is Kind.JOIN
     text = "differs between branches or iterations" if is_join else "depends on the data"
     bounds = [f"at least {int(symbol.low)}"] if symbol.low > 0 else []
-    if symbol.limit is not None and dim_text(symbol.limit) != "?":
-        bounds.append(f"at most {dim_text(symbol.limit)}")
+    if (
+        symbol.limit is not None
+        and (limit := dim_text(symbol.limit)) != "?"
+        and len(limit) <= longest
+    ):
+        bounds.append(f"at most {limit}")
     elif symbol.high != inf:
         bounds.append(f"at most {int(symbol.high):,}")
     return ", ".join([text + where, *bounds])
@@ -98,31 +103,6 @@ def limits_line(conditions: Conditions) -> str | None:
     return f"shapes hold for {held}; past that the model's arithmetic rounds or overflows"
 
 
-def conditions_line(conditions: Conditions, most: int = 8) -> str | None:
-    texts = condition_texts(conditions)
-    if not texts:
-        return None
-    is_whole = conditions.are_complete and len(texts) <= most
-    shown = texts[:most]
-    if len(texts) > most:
-        shown.append(f"{len(texts) - most} more conditions hold")
-    line = f"runs {'when' if is_whole else 'only if'} {joined(shown)}"
-    period = _safe_multiple(conditions) if is_whole else None
-    return f"{line}; any multiple of {period} is safe" if period else line
-
-
-def _safe_multiple(conditions: Conditions) -> int | None:
-    """The number whose multiples all work, where the conditions allow other sizes too."""
-    allowed = conditions.allowed
-    periods = {one.period for one in allowed if one.period > 1}
-    if conditions.relations or conditions.broadcasts or len(periods) != 1:
-        return None
-    has_zero = all(0 in one.residues and one.only is None for one in allowed)
-    is_open = all(one.high is None and one.low <= one.period for one in allowed)
-    is_loose = any(len(one.residues) > 1 for one in allowed)
-    return periods.pop() if has_zero and is_open and is_loose else None
-
-
 def _broadcast_text(sizes: Sequence[Dim]) -> str:
     numbers = [size for size in sizes if isinstance(size, int)]
     others = [dim_text(size) for size in sizes if not isinstance(size, int)]
@@ -141,7 +121,8 @@ def _allowed_texts(allowed: Allowed) -> list[str]:
     texts = [] if period == 1 else [_residues_text(name, period, residues)]
     if high is not None:
         return [*texts, f"{low} <= {name} <= {high}" if low > first else f"{name} <= {high}"]
-    return [*texts, f"{name} >= {low}"] if low > first else texts
+    texts += [f"{name} >= {low}"] * (low > first)
+    return [f"{' and '.join(texts)} or {name} in {[*allowed.also]}"] if allowed.also else texts
 
 
 def _residues_text(name: str, period: int, residues: list[int]) -> str:

@@ -2,28 +2,43 @@
 
 from __future__ import annotations
 
-from tracer.analyses.cost import byte_count, own_macs
+from tracer.analyses.cost import as_given, byte_count, own_macs
 from tracer.dims import Dim
-from tracer.render.words import dim_text, large, stated
+from tracer.engine.record import Trace
+from tracer.render.words import dim_text, joined, large, stated
 from tracer.steps.record import Visit
 
 _LONGEST_FORMULA = 90
 
 
-def cost_json(visit: Visit) -> dict[str, int | str | None]:
-    macs, size = own_macs(visit), _output_bytes(visit)
+def cost_json(visit: Visit, trace: Trace | None = None) -> dict[str, int | str | None]:
+    macs, size = _costs(visit, trace)
     return {
         "macs": None if macs is None else stated(macs),
         "output_bytes": None if size is None else stated(size),
     }
 
 
-def cost_text(visit: Visit) -> str:
-    macs, size = own_macs(visit), _output_bytes(visit)
+def cost_text(visit: Visit, trace: Trace | None = None) -> str:
+    macs, size = _costs(visit, trace)
     parts = [] if macs == 0 else [f"{'?' if macs is None else amount_text(macs)} MACs"]
     if size is not None and size != 0:
         parts.append(amount_text(size, "B"))
     return ", ".join(parts)
+
+
+def given_text(trace: Trace) -> str | None:
+    """Says which values the costs rest on."""
+    sizes = [f"{name} = {size:,}" for name, size in trace.options.data_sizes.items()]
+    return f"costs are for {joined(sizes)}, as given; the data decides" if sizes else None
+
+
+def given_json(trace: Trace) -> dict[str, dict[str, int]]:
+    return {"given_sizes": dict(trace.options.data_sizes)} if trace.options.data_sizes else {}
+
+
+def is_short(dim: Dim) -> bool:
+    return len(dim_text(dim)) <= _LONGEST_FORMULA
 
 
 def amount_text(dim: Dim, unit: str = "") -> str:
@@ -35,6 +50,9 @@ def amount_text(dim: Dim, unit: str = "") -> str:
     return f"{text} {unit}".rstrip()
 
 
-def _output_bytes(visit: Visit) -> Dim | None:
+def _costs(visit: Visit, trace: Trace | None) -> list[Dim | None]:
+    """Its MACs, and the bytes of its results. A trace brings the sizes that the user gave."""
     sizes = [byte_count(ref) for ref in visit.outputs if ref]
-    return None if None in sizes else sum([size for size in sizes if size is not None])
+    total = None if None in sizes else sum([size for size in sizes if size is not None])
+    found = (own_macs(visit), total)
+    return [as_given(trace, one) if trace and one is not None else one for one in found]

@@ -3,9 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from math import prod
+from typing import TypeAlias
 
+from tracer.engine.naming import title
+from tracer.engine.record import Trace
+from tracer.ir.graph import Value
+from tracer.render.ink import elided, safe
+from tracer.render.words import dim_text, fact_text, tuple_text
+from tracer.steps.record import Ref
+
+End: TypeAlias = tuple[Value, Ref]  # an input or an output of the model
+
+_FEWEST_NUMBERED, _FEWEST_UNRELATED = 4, 9  # like ends that share a line, by their names
+_WIDEST_NAME = 80
 _MOST_LISTED = 4  # words in one pair of braces
 
 
@@ -35,3 +48,69 @@ def _choices(parts: Sequence[str]) -> str | None:
         if {*parts} == {str(number) for number in range(numbers[0], numbers[0] + len(parts))}:
             return f"{{{numbers[0]}..{numbers[-1]}}}"
     return f"{{{','.join(parts)}}}" if len(parts) <= _MOST_LISTED else None
+
+
+def one_name(names: Sequence[str]) -> str:
+    """For any names: their fold, or else the first and a count."""
+    if len(names) > 2 and (name := folded(names)):
+        return elided(safe(name), 2 * _WIDEST_NAME)
+    first = elided(safe(names[0]), _WIDEST_NAME)
+    if len(names) == 2:
+        return f"{first} and {elided(safe(names[1]), _WIDEST_NAME)}"
+    return f"{first} and {len(names) - 1:,} more" if names[1:] else safe(names[0])
+
+
+def ends_of(trace: Trace) -> dict[str, list[End]]:
+    main = trace.main
+    inputs = [(ref.native, ref) for ref in main.inputs]
+    return {"input": inputs, "output": list(zip(main.graph.outputs, main.outputs))}
+
+
+def like_ends(
+    ends: Sequence[End], notes: Mapping[Value, Hashable] | None = None
+) -> list[tuple[str, list[End]]]:
+    """The ends that can share a line, each group under one name, in the model's order.
+
+    Like ones have one type, equal `notes`, and one shape but for the numbers in its symbols.
+    """
+
+    def likeness(at: int) -> Hashable:
+        value, ref = ends[at]
+        shape = re.sub(r"(?<=[A-Za-z])[\d_]*\d", "", fact_text(ref.fact))
+        return ref.fact.dtype, shape, notes.get(value) if notes else None
+
+    names = [title(value) for value, _ in ends]
+    groups: list[list[int]] = []
+    for like in _split(range(len(ends)), likeness):
+        numbered = [at for at in like if re.search(r"\d", names[at])]
+        found: list[list[int]] = []
+        for kin in _split(numbered, lambda at: pattern(names[at])):
+            is_one = folded([names[at] for at in kin])
+            found += [kin] if is_one else _split(kin, lambda at: re.sub(r"\d+", "", names[at]))
+        found = [kin for kin in found if len(kin) >= _FEWEST_NUMBERED]
+        rest = sorted({*like}.difference(*found))
+        groups += found + ([rest] if len(rest) >= _FEWEST_UNRELATED else [[at] for at in rest])
+    return [
+        (one_name([names[at] for at in group]), [ends[at] for at in group])
+        for group in sorted(groups)
+    ]
+
+
+def _split(places: Iterable[int], key: Callable[[int], Hashable]) -> list[list[int]]:
+    groups = defaultdict(list)
+    for at in places:
+        groups[key(at)].append(at)
+    return list(groups.values())
+
+
+def like_shape_text(like: Sequence[End]) -> str:
+    """The shape of like ends. Where each has a symbol of its own, the first and the last."""
+    facts = [ref.fact for _, ref in like]
+    if len({*map(fact_text, facts)}) == 1 or facts[0].held is not None:
+        return fact_text(facts[0])
+    axes = zip(*[fact.shape or () for fact in facts])
+    return tuple_text([_range_text([*dict.fromkeys(map(dim_text, sizes))]) for sizes in axes])
+
+
+def _range_text(texts: Sequence[str]) -> str:
+    return f"{{{texts[0]}{'..' if texts[2:] else ','}{texts[-1]}}}" if texts[1:] else texts[0]

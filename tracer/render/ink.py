@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 _CODES = {
@@ -16,6 +17,8 @@ _CODES = {
     "op": "36",
 }
 _UNBROKEN = r"[(\[][\w, ?*+/-]{1,30}[)\]]|--\w+ \S*[=,]\S+"  # a short shape; a flag with its value
+# A number that ends a scope, with the word before it: "layers.25", "layer4.2", "block5a".
+_LAYER_NUMBER = r"[A-Za-z]{0,12}[._/]?(?<=[\w./])(?<!\d)(\d{1,6}(?:\.\d{1,6})?)[a-z]?(?=[._/])"
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,8 +58,28 @@ def safe(text: str) -> str:
 
 
 def elided(text: str, width: int) -> str:
-    """The text within `width`. More of its end is kept, where names differ."""
+    """The text within `width`. More of its end is kept, where names differ, and so are the numbers
+    of its layers.
+    """
     if len(text) <= width:
         return text
     head = max(width - 3, 0) // 3
-    return text[:head] + "..." + text[len(text) - max(width - 3 - head, 0) :]
+    tail = len(text) - max(width - 3 - head, 0)
+    numbers = [] if text.count(" ") > 1 else list(re.finditer(_LAYER_NUMBER, text))
+    if any(head < one.end() and one.start(1) < tail for one in numbers):
+        for start in _starts(text, numbers[:3], head):
+            if (room := width - len(start) - 3) >= width // 3:
+                return f"{start}...{text[-room:]}" if room else start
+    return text[:head] + "..." + text[tail:]
+
+
+def _starts(text: str, numbers: list[re.Match[str]], head: int) -> Iterator[str]:
+    """Beginnings for a name that keep some of its numbers, the fullest first."""
+    for kept in (numbers[:count] for count in range(len(numbers), 0, -1)):
+        words = "...".join([one[0] for one in kept])
+        yield text[: kept[-1].end()]
+        if kept[0].start() > head:
+            yield f"{text[:head]}...{words}"
+        yield words
+        yield "...".join([kept[0][0], *[one[1] for one in kept[1:]]])
+    yield numbers[0][1]

@@ -8,11 +8,12 @@ from tracer.analyses.report import Report
 from tracer.analyses.unknowns import shown_symbols
 from tracer.engine.naming import title
 from tracer.render import causes
+from tracer.render.conditions import conditions_line
 from tracer.render.ink import Ink
 from tracer.render.names import Names
 from tracer.render.words import plural
 
-_MOST_SYMBOLS = 12
+_MOST_SYMBOLS, _LONGEST_BOUND = 12, 120
 
 
 def legend_lines(report: Report, names: Names, ink: Ink) -> Iterator[str]:
@@ -26,8 +27,14 @@ def legend_lines(report: Report, names: Names, ink: Ink) -> Iterator[str]:
     if trace.adopted:
         yield ink("assumed", "*") + " is the shape that the file stores, where none can be inferred"
     symbols = shown_symbols(trace)
-    yield from (f"{one} {causes.symbol_text(one, names)}" for one in symbols[:_MOST_SYMBOLS])
+    yield from (
+        f"{one} {causes.symbol_text(one, names, _LONGEST_BOUND)}" for one in symbols[:_MOST_SYMBOLS]
+    )
     if len(symbols) > _MOST_SYMBOLS:
         yield f"and {plural(len(symbols) - _MOST_SYMBOLS, 'more such size')}; --json lists all"
-    for line in (causes.conditions_line(report.conditions), causes.limits_line(report.conditions)):
+    if trace.options.data_sizes:
+        from tracer.render.cost import given_text
+
+        yield ink("assumed", given_text(trace) or "")
+    for line in (conditions_line(report.conditions), causes.limits_line(report.conditions)):
         yield from ink.wrapped(line) if line else ()

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING
 
 from tracer.analyses.layout import spelled
 from tracer.analyses.parameters import parameter_counts, stored_constants
 from tracer.analyses.report import Report
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
-from tracer.ir.graph import Value
+from tracer.render.folding import End, ends_of, like_ends, like_shape_text
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.legend import legend_lines
 from tracer.render.names import Names
 from tracer.render.view import View
-from tracer.render.words import contents_text, fact_text, large, plural
+from tracer.render.words import contents_text, dim_text, fact_text, large, plural
 from tracer.steps.record import Body, Ref, Visit
 
+if TYPE_CHECKING:
+    from tracer.render.repeats import Fold
+
 _WIDEST_TYPE, _WIDEST_NAME, _NARROWEST_NAME = 28, 56, 14
+_LONGEST_NAME, _LONGEST_FORMULA, _MOST_RESULTS = 160, 80, 6  # where no terminal sets a limit
 
 
 # The counter, the op's type and its name; or, with no visit, a line that names a body.
@@ -53,6 +60,12 @@ class _Log:
         self._names = Names(None if view.everything else report.trace)
         self._marks = {f.site: f.severity for f in report.findings if f.severity == "warning"}
         self._marks |= {finding.site: "error" for finding in report.trace.errors}
+        self._fold: Fold | None = None
+        if view.fold:
+            from tracer.render import repeats
+
+            self._fold = repeats.Fold(report.trace, self._marks)
+        self._formulas: dict[str, str] = {}  # the short name of each that is too long for a line
         self._texts: dict[object, tuple[str, str | None]] = {}
         # Whether the text of a result follows from its fact alone.
         self._is_bare = not (view.layout or view.cost or self._trace.assumed or self._trace.adopted)
@@ -61,55 +74,71 @@ class _Log:
 
     def lines(self) -> Iterator[str]:
         trace, ink, prefix = self._trace, self._ink, self._names.prefix
+        ends = ends_of(trace)
         yield heading(trace, ink)
-        yield from self._ends("input ", [(ref.native, ref) for ref in trace.main.inputs])
+        yield from self._ends("input ", ends["input"])
         if prefix:
             yield ink("faint", f"names are under {safe(prefix)}")
         yield ""
         yield from self._table(self._rows(trace.main, 0))
         yield ""
-        yield from self._ends("output", list(zip(trace.main.graph.outputs, trace.main.outputs)))
-        if legend := list(legend_lines(self._report, self._names, ink)):
+        yield from self._ends("output", ends["output"])
+        legend = [f"{name} = {formula}" for formula, name in self._formulas.items()]
+        legend += [ink("faint", line) for line in self._fold.footer()] if self._fold else ()
+        if legend := [*legend, *legend_lines(self._report, self._names, ink)]:
             yield from ["", *legend]
         if findings := self._report.findings:
             from tracer.render.findings.telling import finding_lines
 
             yield from ["", *finding_lines(self._report, findings, self._names, ink)]
 
-    def _ends(self, word: str, ends: list[tuple[Value, Ref]]) -> Iterator[str]:
-        rows = [(safe(title(value)), safe(ref.fact.dtype or "?"), ref) for value, ref in ends]
-        wide = min(max([len(name) for name, _, _ in rows], default=0), _WIDEST_NAME)
-        long = max([len(dtype) for _, dtype, _ in rows], default=0)
-        for name, dtype, ref in rows:
-            yield f"{word} {name:{wide}}  {dtype:{long}} {self._tensor(ref, self._ink, False)}"
+    def _ends(self, word: str, ends: list[End]) -> Iterator[str]:
+        if self._view.everything:
+            groups = [(safe(title(end[0])), [end]) for end in ends]
+        else:
+            groups = like_ends(ends, {value: self._basis(ref) for value, ref in ends})
+        dtypes = [safe(like[0][1].fact.dtype or "?") for _, like in groups]
+        wide = min(max([len(name) for name, _ in groups], default=0), _WIDEST_NAME)
+        long = max(map(len, dtypes), default=0)
+        for (name, like), dtype in zip(groups, dtypes):
+            ref = like[0][1]
+            shown = self._tensor(ref, self._ink, False)
+            if like[1:]:
+                shown = f"{self._basis(ref) or ' '}{self._shortened(like_shape_text(like), ref)}"
+            yield f"{word} {name:{wide}}  {dtype:{long}} {shown}"
 
     def _rows(self, body: Body, depth: int) -> list[_Row]:
-        view, in_log = self._view, self._names.in_log
+        view, fold, in_log = self._view, self._fold, self._names.in_log
         visits = body.visits if view.everything else [v for v in body.visits if not v.is_constant]
         total, indent = str(len(visits)), "  " * depth
         counter, is_filtered = f"{indent}[%{len(total)}d/{total}]", view.is_filtered
         rows: list[_Row] = []
         for number, visit in enumerate(visits, 1):
             node = visit.node
-            if not is_filtered or view.admits(node):
+            if fold:
+                rows += [(indent + text, "", "", None) for text in fold.before.get(visit, ())]
+            if (not is_filtered or view.admits(node)) and not (fold and fold.hides(visit)):
                 rows.append((counter % number, node.op, in_log(node), visit))
             for inner in visit.bodies:
                 if nested := self._rows(inner, depth + 1):
                     label = f"{indent}  in {safe(inner.graph.name) or 'its body'}:"
                     rows += [(label, "", "", None), *nested]
+            if fold:
+                rows += [(indent + text, "", "", None) for text in fold.after.get(visit, ())]
         return rows
 
     def _table(self, rows: list[_Row]) -> list[str]:
         """The hot loop. Each text is made once: an op's padded type, and a fact's shape."""
         ink, marks = self._ink, self._marks
-        if not rows:
-            return ["the model has no ops"]
+        if not any(row[3] for row in rows):
+            return ["no op is left to show" if self._fold else "the model has no ops"]
         starts = {(len(counter), op) for counter, op, _, visit in rows if visit}
         start = max(length + min(len(safe(op)), _WIDEST_TYPE) for length, op in starts)
         types = {(length, op): ink("op", safe(op).ljust(start - length)) for length, op in starts}
         wide = min(max([len(row[2]) for row in rows]), _WIDEST_NAME)
         room = None if self._view.everything else self._room_for_names(rows, start)
         wide = wide if room is None else min(wide, room)
+        longest = wide if room else None if self._view.everything else _LONGEST_NAME
         faint, plain = ink.codes("faint")
         results: dict[int, str] = {}  # by the fact, where it is an op's only result
         lines = []
@@ -117,8 +146,8 @@ class _Log:
             if visit is None:
                 lines.append(faint + counter + plain)
                 continue
-            if room is not None:
-                name = elided(name, wide)
+            if longest and len(name) > longest:
+                name = elided(name, longest)
             if len(visit.outputs) != 1 or not self._is_bare or not (ref := visit.outputs[0]):
                 shown = self._results(visit, ink)
             elif not (shown := results.get(id(ref.fact), "")):
@@ -138,22 +167,29 @@ class _Log:
         return max(self._ink.width - start - 5 - lengths[len(lengths) * 9 // 10], _NARROWEST_NAME)
 
     def _results(self, visit: Visit, ink: Ink) -> str:
-        text = ",".join([self._tensor(ref, ink) for ref in visit.outputs if ref])
+        texts = [self._tensor(ref, ink) for ref in visit.outputs if ref]
+        if len(texts) > _MOST_RESULTS and not self._view.everything:
+            texts = _in_runs(texts)
+        text = ",".join(texts)
         if self._view.cost:
             from tracer.render.cost import cost_text
 
-            return f"{text}  {ink('faint', cost_text(visit))}"
+            return f"{text}  {ink('faint', cost_text(visit, self._trace))}"
         return text
 
     def _tensor(self, ref: Ref, ink: Ink, with_dtype: bool = True) -> str:
         fact = ref.fact
         key = (fact.shape, fact.dtype, fact.contents)
         if (texts := self._texts.get(key)) is None:
-            texts = fact_text(fact), contents_text(fact)
+            contents = contents_text(fact)
+            texts = (
+                self._shortened(fact_text(fact), ref),
+                contents and self._shortened(contents, ref),
+            )
             if fact.shape is not None and not fact.held:
                 self._texts[key] = texts
         text, contents = texts
-        mark = "~" if ref in self._trace.assumed else "*" if ref in self._trace.adopted else ""
+        mark = self._basis(ref)
         shown = ink("assumed", mark + text) if mark else f" {text}"
         if contents:
             return f"{shown} = {contents}"
@@ -162,3 +198,25 @@ class _Log:
         if fact.dtype in (self._usual, None, text) or fact.held is not None or not with_dtype:
             return shown
         return f"{shown} {ink('faint', safe(fact.dtype or ''))}"
+
+    def _basis(self, ref: Ref) -> str:
+        return "~" if ref in self._trace.assumed else "*" if ref in self._trace.adopted else ""
+
+    def _shortened(self, text: str, ref: Ref) -> str:
+        """A tensor's text with a name, such as $1, for each long formula in it."""
+        if len(text) <= _LONGEST_FORMULA or self._view.everything:
+            return text
+        for formula in sorted(map(dim_text, ref.fact.dims()), key=len, reverse=True):
+            whole = rf"(?:^|(?<=[(\[])|(?<=, )){re.escape(formula)}(?=[,)\]]|$)"
+            if len(formula) > _LONGEST_FORMULA and re.search(whole, text):
+                name = self._formulas.setdefault(formula, f"${len(self._formulas) + 1}")
+                text = re.sub(whole, name, text)
+        return text
+
+
+def _in_runs(texts: list[str]) -> list[str]:
+    """Many results, with equal neighbours counted."""
+    runs = [(text, len([*equal])) for text, equal in groupby(texts)]
+    shown = [f" {count:,} x {text.lstrip()}" if count > 1 else text for text, count in runs]
+    left = sum([count for _, count in runs[_MOST_RESULTS:]])
+    return shown[:_MOST_RESULTS] + [f" and {left:,} more"] * bool(left)

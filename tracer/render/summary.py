@@ -1,46 +1,38 @@
-"""What a model costs: in all, by op type and by name scope."""
+"""A model on one screen: how to feed it, its outline, and what its ops cost."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from textwrap import wrap
+from collections.abc import Callable, Iterator
 
 from tracer import dims
-from tracer.analyses.cost import (
-    PROBE_SIZE,
-    Share,
-    grouped,
-    is_opaque,
-    op_shares,
-    peak_memory,
-    summed,
-)
+from tracer.analyses.cost import Share, grouped, is_opaque, peak_memory, probe_sizes, summed
+from tracer.analyses.outline.building import outline_of
 from tracer.analyses.report import Report
-from tracer.engine.naming import title
 from tracer.render.cost import amount_text
-from tracer.render.document import SCHEMA, Json, diagnostics, end_json
+from tracer.render.document import SCHEMA, Json, diagnostics
 from tracer.render.findings.telling import finding_lines
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.log import heading
 from tracer.render.names import Names
-from tracer.render.words import fact_text, large, plural, some, stated
-from tracer.steps.record import Body, Visit
+from tracer.render.outline.document import blocks_json
+from tracer.render.outline.text import outline_lines
+from tracer.render.overview import labelled, overview_json, overview_lines
+from tracer.render.words import some, stated
+from tracer.steps.record import Visit
 
-_MOST_ROWS = 20
-_LABEL_WIDTH = 13
+_MOST_TYPES, _MOST_ROWS = 8, 20
 _NARROWEST_FORMULA = 12
 
 
 def summary_json(report: Report, depth: int) -> Json:
-    trace, main = report.trace, report.trace.main
-    peak = peak_memory(trace)
-    shares = op_shares(trace)
+    trace, outline = report.trace, outline_of(report.trace)
+    peak, shares = peak_memory(trace), outline.shares
     by_op, by_scope = grouped(shares, _op_type), grouped(shares, _scoper(Names(trace), depth))
     return {
         "schema": SCHEMA,
         "format": trace.model.format,
-        "inputs": [end_json(report, ref.native, ref) for ref in main.inputs],
-        "outputs": [end_json(report, *end) for end in zip(main.graph.outputs, main.outputs)],
+        **overview_json(report),
+        "blocks": blocks_json(outline),
         "total": _share_json(summed(by_op.values())),
         "uncounted": [
             {
@@ -59,62 +51,31 @@ def summary_json(report: Report, depth: int) -> Json:
     }
 
 
-def summary_lines(report: Report, depth: int, ink: Ink) -> Iterator[str]:
-    trace, names = report.trace, Names(report.trace)
-    shares = op_shares(trace)
-    by_op = grouped(shares, _op_type)
-    total = summed(by_op.values())
+def summary_lines(report: Report, depth: int | None, ink: Ink) -> Iterator[str]:
+    """With a `depth`, the costs by op type and by name scope follow in full."""
+    trace, names, outline = report.trace, Names(report.trace), outline_of(report.trace)
     yield heading(trace, ink)
-    yield from _end_lines(trace.main)
-    yield ""
-    size, (weights_left_out, macs_left_out) = large(total.parameter_bytes, "B"), _left_out(shares)
-    yield from _figure("parameters", f"{total.parameters:,} ({size}){weights_left_out}", ink)
-    yield from _figure("MACs", f"{amount_text(total.macs)}{macs_left_out}", ink)
-    if peak := peak_memory(trace):
-        sizes = some([f"{name} = {size}" for name, size in peak.probe.items()], 4)
-        probe = f" (the peak at {sizes})" if sizes else ""
-        place = f"at {names.op(peak.at)}{probe}"
-        yield from _figure("activations", f"{amount_text(peak.byte_count, 'B')} {place}", ink)
-    yield from _table("op", by_op, ink)
-    if len(scopes := grouped(shares, _scoper(names, depth))) > 1:
-        yield from _table("scope", scopes, ink)
-    if not isinstance(total.macs, int):
-        yield from ("", ink("faint", "--input or --dim turns the formulas into numbers"))
+    yield from overview_lines(report, ink, outline.shares)
+    by_op = grouped(outline.shares, _op_type)
+    yield from labelled("ops", _ops_text(by_op), ink) if by_op else ()
+    yield from ("", *outline_lines(outline, ink))
+    if depth:
+        probe = probe_sizes(trace)
+        yield from _table("op", by_op, probe, ink)
+        yield from _table("scope", grouped(outline.shares, _scoper(names, depth)), probe, ink)
     if found := [finding for finding in report.findings if finding.severity != "note"]:
         yield from ("", *finding_lines(report, found, names, ink))
 
 
-def _left_out(shares: Mapping[Visit, Share]) -> tuple[str, str]:
-    """What the total of parameters lacks, and what that of MACs does."""
-    uncounted = [visit for visit, share in shares.items() if share.uncounted]
-    opaque = list(filter(is_opaque, uncounted))
-    kinds = some(list(dict.fromkeys(elided(safe(visit.node.op), 48) for visit in opaque)), 3)
-    parts = [f"{plural(len(opaque), 'op')} whose work is not known ({kinds})"] if opaque else []
-    if unsized := len(uncounted) - len(opaque):
-        parts.append(f"{plural(unsized, 'op')} of unknown size")
-    weights = f", without any that are inside {kinds}" if opaque else ""
-    return weights, f", without {' and '.join(parts)}" if parts else ""
+def _ops_text(by_op: dict[str, Share]) -> str:
+    """The types that do the products first, and then the commonest."""
+    ranked = sorted(by_op.items(), key=lambda item: (item[1].macs == 0, -item[1].ops))
+    return some([f"{share.ops:,} {elided(safe(name), 40)}" for name, share in ranked], _MOST_TYPES)
 
 
-def _figure(label: str, text: str, ink: Ink) -> Iterator[str]:
-    """A label and its figure, which goes on below itself where the terminal is too narrow."""
-    room = ink.width and max(ink.width - _LABEL_WIDTH, _NARROWEST_FORMULA)
-    for line in wrap(text, room, break_on_hyphens=False) if room else [text]:
-        yield f"{label:{_LABEL_WIDTH}}{line}"
-        label = ""
-
-
-def _end_lines(main: Body) -> Iterator[str]:
-    ends = [("input ", ref.native, ref) for ref in main.inputs]
-    ends += [("output", value, ref) for value, ref in zip(main.graph.outputs, main.outputs)]
-    for word, value, ref in ends:
-        yield f"{word} {safe(title(value))}  {safe(ref.fact.dtype or '?')} {fact_text(ref.fact)}"
-
-
-def _table(word: str, groups: dict[str, Share], ink: Ink) -> Iterator[str]:
+def _table(word: str, groups: dict[str, Share], probe: dict[str, int], ink: Ink) -> Iterator[str]:
     def order(item: tuple[str, Share]) -> tuple[int, ...]:
-        macs = item[1].macs
-        probed = dims.substitute(macs, dict.fromkeys(dims.symbols(macs), PROBE_SIZE))
+        probed = dims.substitute(item[1].macs, probe)
         return -probed if isinstance(probed, int) else 0, -item[1].parameters, -item[1].ops
 
     ranked = sorted(groups.items(), key=order)
@@ -143,7 +104,7 @@ def _op_type(visit: Visit) -> str:
 def _scoper(names: Names, depth: int) -> Callable[[Visit], str]:
     def scope(visit: Visit) -> str:
         node = visit.node
-        name = node.location if node.location and "/" not in node.name else node.name
+        name = node.name if "/" in node.name else node.origin.path or node.name
         parts = name.partition(";")[0].removeprefix(names.prefix).strip("/").split("/")
         return "/".join(parts[:-1][:depth]) or "(top)"
 

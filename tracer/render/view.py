@@ -19,6 +19,7 @@ class View:
     names: Sequence[str] = ()  # parts of a name, or patterns
     layout: bool = False
     cost: bool = False
+    fold: bool = False  # one copy of each repeat, and no shape arithmetic
 
     @property
     def is_filtered(self) -> bool:

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 
+from tracer.analyses.feedback import fed_back
 from tracer.compare.arrays.arrangements import closest
 from tracer.compare.checks.walk import Walk
-from tracer.compare.pairing.feedback import fed_back
 from tracer.compare.pairing.ports import Ladder, Pairing, Rung, by_mapping, by_names, fits
 from tracer.compare.record import Port
 from tracer.compare.steps.variables import Variable, is_unchanged
@@ -119,7 +119,7 @@ class OutputPairs:
                 if pair[1 - side] in kept[1 - side]
                 if (at := pair[side]) is not None and at not in stores[side]
             ]
-            stores[side] = stores[side] | (fed_back(flow, explicit) if explicit else {})
+            stores[side] = stores[side] | (fed_back(flow.graph, explicit) if explicit else {})
         return {
             stores[0][i]: stores[1][j]
             for i, j in pairs

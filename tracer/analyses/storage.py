@@ -1,0 +1,124 @@
+"""What a model's weights take in its files: by type, and where the same bytes are there twice."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from tracer.analyses.parameters import parameter_counts, stored_constants
+from tracer.engine.record import Trace
+from tracer.ir.constant import Constant, release_behind
+from tracer.ir.dtypes import bit_width
+from tracer.ir.errors import InputError
+
+_SMALLEST = 4096  # bytes; equal biases and norms below this are common, and cost nothing
+_MOST_COMPARED = 1 << 29  # bytes of copies, past which the rest are only suspected
+_MOST_DECODED = 1 << 24  # bytes that a reader has to work out, such as those of a text
+_CHUNK = 1 << 20
+_SAMPLES = 8
+
+
+class Twice(NamedTuple):
+    """A weight whose bytes another holds too."""
+
+    first: Constant
+    copy: Constant
+    is_transposed: bool
+    is_compared: bool  # every byte was; otherwise only samples agree
+
+
+def bytes_by_type(trace: Trace) -> dict[str, int]:
+    """The parameters' bytes with their scales and palettes, the largest share first."""
+    found: Counter[str] = Counter()
+    for constant in parameter_counts(trace, stored_constants(trace)):
+        for one in (constant, *(constant.coding.parts() if constant.coding else ())):
+            size = one.file_bytes or one.byte_count
+            # A reader that widens a weight keeps only its size, which may include a header.
+            is_widened = size < one.byte_count
+            found[f"{size * 8 // one.size}-bit" if is_widened else one.dtype] += size
+    return dict((+found).most_common())
+
+
+def stored_twice(trace: Trace) -> list[Twice]:
+    """A few bytes of each weight find the candidates, and only those are read whole."""
+    found, room = [], _MOST_COMPARED
+    for peers in _peers(stored_constants(trace)):
+        seen: dict[Hashable, list[Constant]] = defaultdict(list)
+        places: set[int] = set()
+        for constant, data in peers.items():
+            if (place := _address(data)) in places:
+                continue  # one weight under two names
+            places.add(place)
+            own = _flat_samples(data)
+            candidates = [(one, False) for one in seen[own][:2]]
+            candidates += [(one, True) for one in seen[_grid_samples(constant, data, True)][:2]]
+            for first, is_transposed in candidates:
+                room -= len(data)
+                if room < 0 or _is_copy(peers[first], data, constant, is_transposed):
+                    found.append(Twice(first, constant, is_transposed, room >= 0))
+                    break
+            else:
+                for key in filter(None, (own, _grid_samples(constant, data, False))):
+                    seen[key].append(constant)
+    return sorted(found, key=lambda one: -one.copy.byte_count)
+
+
+def _peers(constants: Sequence[Constant]) -> Iterator[dict[Constant, memoryview]]:
+    """Groups with one type, size, first element and last, which a transpose leaves in place."""
+    large = [one for one in constants if one.byte_count >= _SMALLEST and not one.file_bytes]
+    counts = Counter((one.dtype, one.size) for one in large)
+    groups: dict[Hashable, dict[Constant, memoryview]] = defaultdict(dict)
+    room = _MOST_DECODED
+    for one in large:
+        is_lazy = callable(one.payload)
+        if counts[one.dtype, one.size] == 1 or (is_lazy and room < 0):
+            continue
+        try:
+            payload = one.load()
+        except InputError:
+            continue
+        if is_lazy and not isinstance(payload, memoryview):
+            room -= one.byte_count  # a decoded copy does not tell where the file has its bytes
+        elif isinstance(payload, bytes | memoryview) and len(payload) == one.byte_count:
+            data, width = memoryview(payload), max(one.byte_count // one.size, 1)
+            groups[one.dtype, one.size, bytes(data[:width]), bytes(data[-width:])][one] = data
+    return (group for group in groups.values() if len(group) > 1)
+
+
+def _address(data: memoryview) -> int:
+    import numpy as np
+
+    return int(np.frombuffer(data, np.uint8).ctypes.data)
+
+
+def _flat_samples(data: memoryview) -> Hashable:
+    return b"".join([data[at : at + 16] for at in range(0, len(data), len(data) // _SAMPLES)])
+
+
+def _grid_samples(constant: Constant, data: memoryview, is_transposed: bool) -> Hashable:
+    """Some elements of a matrix, or of its transpose. None for any other tensor."""
+    sides, bits = [size for size in constant.shape if size > 1], bit_width(constant.dtype)
+    if len(sides) != 2 or bits not in (8, 16, 32, 64):
+        return None
+    width, (rows, columns) = bits // 8, sides[::-1] if is_transposed else sides
+    points = [
+        (rows * k // _SAMPLES, columns * (3 * k + 1) // _SAMPLES % columns) for k in range(_SAMPLES)
+    ]
+    starts = [width * (j * rows + i if is_transposed else i * columns + j) for i, j in points]
+    return rows, columns, b"".join([data[at : at + width] for at in starts])
+
+
+def _is_copy(first: memoryview, data: memoryview, copy: Constant, is_transposed: bool) -> bool:
+    import numpy as np
+
+    sides = [size for size in copy.shape if size > 1] if is_transposed else [len(data), 1]
+    kind = f"u{len(data) // (sides[0] * sides[1])}"
+    ours = np.frombuffer(data, kind).reshape(sides)
+    theirs = np.frombuffer(first, kind).reshape(sides[::-1]).T
+    count = max(_CHUNK // ours[0].nbytes, 16)
+    blocks = (slice(at, at + count) for at in range(0, len(ours), count))
+    is_equal = all(np.array_equal(ours[block], theirs[block]) for block in blocks)
+    for one in (first, data):
+        release_behind(one, 0, len(one))
+    return is_equal

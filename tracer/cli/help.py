@@ -1,0 +1,46 @@
+"""`trace help`, and a bare `trace`: a short guide."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib import import_module
+
+from tracer.cli import terminal
+from tracer.cli.arguments import Parser
+from tracer.cli.main import COMMANDS
+
+_GUIDE = {
+    "what is this model?": {
+        "summary MODEL": "how to feed it, its outline and its cost",
+        "browse MODEL": "walk through it in the terminal",
+        "MODEL --fold": "each op with its shapes; repeats once",
+    },
+    "why does it fail?": {
+        "MODEL --input 1,3,224,224": "its shapes at one size; errors with a fix",
+        "why MODEL TENSOR": "where a tensor's dims come from",
+        "explain MODEL LOG": "a converter's error, set beside the model",
+        "check MODEL...": "findings only: a gate for CI",
+    },
+    "did the conversion keep it?": {
+        "diff BEFORE AFTER": "the same, or where the two part",
+    },
+}
+_FORMATS = """\
+MODEL is a file or a folder: ONNX, TensorFlow, TFLite, TFJS, OpenVINO, Core ML,
+PyTorch (.pt2), ExecuTorch, StableHLO or ncnn."""
+
+
+def main(words: Sequence[str]) -> int:
+    parser = Parser("help", "Print a short guide, or a command's flags.", has_json=False)
+    parser.add_argument("command", nargs="?", choices=["log", *COMMANDS], metavar="COMMAND")
+    if command := parser.parse_args(words).command:
+        import_module(f"tracer.cli.{command}").main(["--help"])
+    ink, lines = terminal.ink(), ["trace shows the shapes and the structure of a neural network."]
+    for question, calls in _GUIDE.items():
+        lines += ["", ink("strong", question)]
+        lines += [f"  trace {call:25}  {text}" for call, text in calls.items()]
+    shown = {"help", *[call.split()[0] for calls in _GUIDE.values() for call in calls]}
+    others = ", ".join([name for name in COMMANDS if name not in shown])
+    more = "`trace help COMMAND` lists a command's flags, and `trace --help` the log's."
+    terminal.write([*lines, "", _FORMATS, f"Also: {others}.", more])
+    return 0

@@ -1,0 +1,60 @@
+"""What a folded log leaves out, and the lines that say so. The outline decides."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator
+
+from tracer.analyses.outline.block import TUCKED, Block
+from tracer.analyses.outline.building import outline_of
+from tracer.engine.record import Trace
+from tracer.render.outline.words import label
+from tracer.render.words import fact_text, joined, plural
+from tracer.steps.record import Visit
+
+_REASONS = {"repeat": "in repeats", "shapes": "of shape arithmetic", "weights": "on constants"}
+
+
+class Fold:
+    """The ops in `kept` are shown wherever they are."""
+
+    def __init__(self, trace: Trace, kept: Container[Visit | None]) -> None:
+        self._outline, self._kept = outline_of(trace), kept
+        self._hidden: dict[Visit, str] = {}  # with the kind of block that hides each
+        # The lines ahead of an op, and those that follow it and its bodies.
+        self.before: defaultdict[Visit, list[str]] = defaultdict(list)
+        self.after: defaultdict[Visit, list[str]] = defaultdict(list)
+        repeats, pending = [], [self._outline.root]
+        for block in pending:
+            if block.kind in TUCKED:
+                self._hide(block, block.kind)
+            elif block.kind == "repeat":
+                repeats.append(block)
+                pending.append(block.blocks[0])
+                for copy in block.blocks[1:]:
+                    self._hide(copy, "repeat")
+            else:
+                pending += block.blocks
+        places = {visit: place for place, visit in enumerate(trace.visits())}
+        for block in repeats:
+            if shown := [op for op in self._outline.ops_in(block.blocks[0]) if not self.hides(op)]:
+                self._frame(block, sorted(shown, key=places.__getitem__))
+
+    def hides(self, visit: Visit) -> bool:
+        return visit.is_constant or visit in self._hidden
+
+    def footer(self) -> Iterator[str]:
+        counts = Counter(self._hidden.values())
+        parts = [(counts[kind], text) for kind, text in _REASONS.items() if counts[kind]]
+        if told := [f"{plural(count, 'op')} {text}" for count, text in parts]:
+            yield f"--fold hides {joined(told)}"
+
+    def _hide(self, block: Block, kind: str) -> None:
+        self._hidden |= {op: kind for op in self._outline.ops_in(block) if op not in self._kept}
+
+    def _frame(self, repeat: Block, shown: list[Visit]) -> None:
+        """Outer repeats come first."""
+        ends = self._outline.leaving(repeat.blocks[-1])
+        last = f"; the last gives {fact_text(ends[0].fact)}" if ends else ""
+        self.before[shown[0]].append(f"-- {label(repeat)}; the first:")
+        self.after[shown[-1]].insert(0, f"-- and {repeat.repeat - 1:,} more like it{last}")
