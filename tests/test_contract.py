@@ -25,9 +25,11 @@ FUNCTIONS = {
     "coremltools_log": "",
 }
 TYPES = {
-    "Result": "format inputs outputs ops walk op tensor findings errors to_json",
+    "Result": "producer versions metadata "
+    "format inputs outputs ops walk op tensor findings errors to_json",
     "DiffResult": "verdict to_json",
-    "Op": "name type attributes inputs outputs bodies parent",
+    "Op": "module module_class source source_names "
+    "name type attributes inputs outputs bodies parent",
     "Body": "name inputs ops outputs",
     "Tensor": "id name dtype shape unknown producer users value contents quantization",
     "Quantization": "scale zero_point axis",
@@ -41,13 +43,14 @@ WRITING = "-o --output --force"
 RUNNING = "--data --seed --timeout --verbose"
 COMPARING = f"--map --run --tolerance {RUNNING} {TRACING}"
 FLAGS = {
-    "": f"--json --version --all --op --name --layout --cost --style --simplify {TRACING}",
+    "": f"--json --version --all --op --name --layout --cost --fold --style --simplify {TRACING}",
     "why": f"--json {TRACING}",
     "explain": f"--json {TRACING}",
     "check": f"--json --strict --ignore --weights --jobs {TRACING}",
     "summary": f"--json --depth {TRACING}",
     "ops": "--json",
     "completion": "",
+    "help": "",
     "diff": f"--json --side-by-side --rewrites -i --interactive {COMPARING}",
     "browse": COMPARING,
     "draw": f"--map {WRITING} --around --depth {TRACING}",

@@ -64,7 +64,7 @@ def test_a_dim_is_followed_through_shape_arithmetic_and_calls(trace, samples):
 
 @pytest.mark.parametrize(
     ("words", "cause"),
-    [(["stem"], "part of 3 names"), (["nothing"], "no tensor or op"), (["c", 7], "no axis 7")],
+    [(["ste"], "part of 3 names"), (["nothing"], "no tensor or op"), (["c", 7], "no axis 7")],
 )
 def test_a_bad_name_or_axis_is_refused(trace, path, words, cause):
     result = trace("why", path, *words)

@@ -24,6 +24,10 @@ class Origin(NamedTuple):
         return self.modules[-1].path if self.modules else ""
 
     @property
+    def kind(self) -> str:
+        return self.modules[-1].kind if self.modules else ""
+
+    @property
     def path(self) -> str:
         """The one name that says best where in the model the op is."""
         return self.module or next(iter(self.names), "")

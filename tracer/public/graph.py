@@ -151,6 +151,25 @@ class Op:
         return self._visit.node.op
 
     @property
+    def module(self) -> str | None:
+        """The path of the module that ran it, such as model.layers.25.mlp, if the file tells."""
+        return self._visit.node.origin.module or None
+
+    @property
+    def module_class(self) -> str | None:
+        return self._visit.node.origin.kind or None
+
+    @property
+    def source(self) -> str | None:
+        """The author's line, such as modeling_llama.py:231."""
+        return self._visit.node.origin.source or None
+
+    @property
+    def source_names(self) -> tuple[str, ...]:
+        """What it was called before conversion. An op that was fused has several names."""
+        return self._visit.node.origin.names
+
+    @property
     def attributes(self) -> dict[str, Any]:
         """Those that the file states, as a new dict. A tensor among them is an array."""
         return attributes_of(self._visit.node, self._views.require_files)

@@ -10,6 +10,7 @@ from tracer.analyses.report import Report
 from tracer.engine.naming import offer, spellings
 from tracer.formats.stamps import Stamps
 from tracer.ir.errors import InputError
+from tracer.ir.graph import About
 from tracer.public.graph import Body, Listing, Op, Tensor, Views
 from tracer.render.document import Json, all_diagnostics, document
 from tracer.render.ink import Ink
@@ -45,6 +46,21 @@ class Result:
     @property
     def format(self) -> str:
         return self._report.trace.model.format
+
+    @property
+    def producer(self) -> str | None:
+        """The program that wrote the file, with its version."""
+        return self._about.producer or None
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """Of the format and its op sets."""
+        return dict(self._about.versions)
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """What else the file says of itself, by its own keys."""
+        return dict(self._about.metadata)
 
     @property
     def inputs(self) -> Listing[Tensor]:
@@ -99,6 +115,11 @@ class Result:
 
     def _repr_html_(self) -> str:
         return as_html(log_lines(self._report, View(), Ink(colour=True)))
+
+    @cached_property
+    def _about(self) -> About:
+        self._views.require_files()
+        return self._report.trace.model.about()
 
     @cached_property
     def _main(self) -> Body:

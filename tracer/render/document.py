@@ -18,6 +18,7 @@ from tracer.render.attributes import attributes_json, quantization_json
 from tracer.render.cost import cost_json
 from tracer.render.findings.telling import errors_first, tell
 from tracer.render.names import Names
+from tracer.render.origins import origin_json
 from tracer.render.view import View
 from tracer.render.words import shown_contents, stated
 from tracer.steps.finding import Finding
@@ -116,6 +117,7 @@ def _ops(report: Report, body: Body, view: View) -> list[Json]:
             "index": index,
             "name": node.name,
             "type": node.op,
+            **origin_json(node.origin),
             "attributes": attributes_json(node, view.everything),
             "inputs": [value.id if value else None for value in node.inputs],
             "outputs": [
@@ -123,7 +125,7 @@ def _ops(report: Report, body: Body, view: View) -> list[Json]:
             ],
         }
         if view.cost:
-            op |= cost_json(visit)
+            op |= cost_json(visit, report.trace)
         ops.append(op | {"bodies": bodies} if bodies else op)
     return ops
 

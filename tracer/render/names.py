@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
 from collections import Counter
 
@@ -13,6 +14,7 @@ from tracer.render.ink import safe
 from tracer.steps.record import Ref, Visit
 
 _SHARE = 0.8  # of the ops; inputs and outputs often lie outside the scope that the rest share
+_SAMPLED = 20  # ops, to see whether a file has modules
 
 
 class Names:
@@ -47,16 +49,32 @@ class Names:
         return self.node(visit.node)
 
     def in_log(self, node: Node) -> str:
-        if node.location and _is_nameless(node):
-            # A converter joins the names of the ops that it fused with semicolons.
-            location = node.location.partition(";")[0] if self.is_short else node.location
-            return f"{self.node(node)} {self.text(location)}"
-        return self.node(node)
+        if not (path := _path(node)):
+            return self.node(node)
+        if _is_nameless(node):
+            return f"{self.node(node)} {self.text(path if self.is_short else _whole_path(node))}"
+        return f"{self.text(path)} {self.node(node)}"  # paths line up, and names do not
+
+    def in_narrow_log(self, node: Node) -> str:
+        """Where there is no room for both, a module says more than an exporter's name."""
+        has_module = node.origin.modules and not _is_nameless(node)
+        return self.text(path) if has_module and (path := _path(node)) else self.in_log(node)
+
+    def origin(self, node: Node) -> str:
+        """What the op's name does not tell, as in "layers.25.mlp (net.py:31)". It may be empty."""
+        path, source = self.text(_path(node)), safe(node.origin.source)
+        return f"{path} ({source})" if path and source else path or source
+
+    def placed(self, visit: Visit) -> str:
+        """The op, and where it is in its author's program."""
+        origin = self.origin(visit.node)
+        return f"{self.op(visit)} in {origin}" if origin else self.op(visit)
 
     def in_full(self, visit: Visit) -> str:
         """The op by every name that the user may know it by."""
         node = visit.node
-        others = [node.op, node.label, node.location and f"at {node.location}"]
+        origin = ", ".join(filter(None, (_whole_path(node), node.origin.source)))
+        others = [node.op, node.label, origin and f"at {origin}"]
         if visit.parent:
             others.append(f"inside {self.op(visit.parent)}")
         if visit.parent and visit.parent is not visit.top:
@@ -80,14 +98,28 @@ def _is_nameless(node: Node) -> bool:
     return node.name.isdecimal() or node.name.startswith("%")
 
 
+def _path(node: Node) -> str:
+    """Where the op is in the model, unless its own name has the scopes that say so."""
+    if "/" in node.name:
+        return ""
+    path = node.origin.path
+    return "" if path == node.name else path
+
+
+def _whole_path(node: Node) -> str:
+    """With the names of all the ops that a converter fused, joined as TFLite's joins them."""
+    return _path(node) and (node.origin.module or ";".join(node.origin.names))
+
+
 def _shared_scope(nodes: list[Node]) -> str:
-    names = [node.location if node.location and _is_nameless(node) else node.name for node in nodes]
-    names.sort()
-    # Most names share it, so the middle one has it.
+    names = sorted([_path(node) or node.name for node in nodes])
+    has_modules = any(node.origin.modules for node in nodes[:: len(nodes) // _SAMPLED + 1])
+    # Most names share it, so the middle one has it. A list of modules keeps its name: "layers.25".
     prefix, middle = "", names[len(names) // 2] if names else ""
-    while end := middle.find("/", len(prefix) + 1) + 1:
-        first, last = (bisect_left(names, middle[: end - 1] + mark) for mark in "/0")  # "/" + 1
+    for end in re.finditer(r"(?<=[^/])(?:/|\.(?!\d))" if has_modules else "(?<=[^/])/", middle):
+        scope, mark = middle[: end.start()], ord(end[0])
+        first, last = (bisect_left(names, scope + chr(one)) for one in (mark, mark + 1))
         if last - first < max(_SHARE * len(names), 3):
             break
-        prefix = middle[:end]
+        prefix = scope + end[0]
     return prefix

@@ -12,6 +12,7 @@ from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.render.diff.conditions import condition_texts
 from tracer.render.diff.reasons import explained
+from tracer.render.origins import origin_json
 from tracer.render.words import stated
 from tracer.steps.record import Visit
 
@@ -56,6 +57,7 @@ def diff_document(comparison: Comparison) -> Json:
     def problems(regions: Sequence[Region]) -> list[Json]:
         return [
             {"kind": reason.kind, **sides(region), **_reason(reason, region)}
+            | {"origins": _origins(reason, region)}
             for region in regions
             for reason in region.reasons
         ]
@@ -83,6 +85,19 @@ def diff_document(comparison: Comparison) -> Json:
 
 def basis(region: Region) -> str:
     return "proved" if region.is_proved else "tested"
+
+
+def culprits(region: Region, reason: Reason | None) -> list[Visit | None]:
+    """On each side, the op whose module and source line stand for a region."""
+    blamed = (reason.before, reason.after) if reason else (None, None)
+    sides = zip(blamed, (region.before, region.after))
+    known = ([one for one in (op, *ops) if one and one.node.origin] for op, ops in sides)
+    return [next(iter(ops), None) for ops in known]
+
+
+def _origins(reason: Reason, region: Region) -> Json:
+    sides = zip(("before", "after"), culprits(region, reason))
+    return {side: origin_json(visit.node.origin) if visit else {} for side, visit in sides}
 
 
 def _reason(reason: Reason, region: Region) -> Json:

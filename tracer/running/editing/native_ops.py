@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from tracer.analyses.modules import modules_named
 from tracer.analyses.why import find_tensor
+from tracer.engine.naming import spellings
 from tracer.engine.record import Trace
 from tracer.frameworks.frames import enclosed, is_gate
 from tracer.ir.errors import InputError
@@ -69,16 +71,20 @@ class NativeOps:
         return (self.places[maker].prefix if maker else "") + str(ref.native.id)
 
     def named(self, name: str) -> list[Visit]:
-        """The op of a name; for a call its ops, and for an op in a loop or branch, that whole."""
+        """The op of a name, or a call's or module's ops; in a loop or branch, that whole."""
         exact = [
             visit
             for visit, place in self._all.items()
             if name in (place.prefix + visit.node.name, visit.node.name)
         ]
-        visit = (
-            min(exact, key=lambda one: len(one.lineage), default=None)
-            or find_tensor(self._trace, name).visit
-        )
+        visit = min(exact, key=lambda one: len(one.lineage), default=None)
+        if visit is None:
+            ref = find_tensor(self._trace, name)
+            modules = {} if name in spellings(ref.native) else modules_named(self._trace, name)
+            members = [one for ops in modules.values() for op in ops for one in self.holding(op)]
+            if members:
+                return list(dict.fromkeys(members))
+            visit = ref.visit
         if visit is None or not (found := self.holding(visit)):
             raise InputError(f"{name} is an input or a constant, and not an op")
         return found
