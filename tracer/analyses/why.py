@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from tracer.analyses.modules import modules_named
 from tracer.analyses.provenance import Link, Place, Provenance
 from tracer.dims import Cause, Kind, symbols
 from tracer.engine.naming import offer, spellings, title
@@ -76,20 +77,31 @@ def _cause(place: Place) -> Cause | None:
     return min(causes, key=lambda cause: cause.named, default=None)
 
 
+def _ambiguity(wanted: str, found: list[str]) -> InputError:
+    shown = ", ".join(found[:_MOST_OFFERED]) + (", ..." if found[_MOST_OFFERED:] else "")
+    return InputError(f"{wanted!r} is part of {len(found)} names: {shown}")
+
+
 def find_tensor(trace: Trace, wanted: str) -> Ref:
-    """The tensor that an id, a name, an op's name or a unique part of one stands for."""
+    """The tensor that an id, a name, an op's name, a module or a unique part stands for."""
     refs = [*trace.main.inputs, *trace.main.outputs]
     by_op: list[tuple[str, Ref]] = []
     for visit in trace.visits():
         results = [ref for ref in visit.outputs if ref]
         refs += [*results, *[ref for ref in visit.inputs if ref and ref.constant]]
         node = visit.node
-        names = filter(None, (node.name, node.label, f"#{node.name}", node.location))
+        names = filter(None, (node.name, node.label, f"#{node.name}", *node.origin.names))
         by_op += [(name, results[0]) for name in names if results]
     by_tensor = [(name, ref) for ref in refs if ref.value for name in spellings(ref.value)]
     for name, ref in (*by_tensor, *by_op):
         if name == wanted:
             return ref
+    modules = modules_named(trace, wanted)
+    if len(modules) > 1:
+        raise _ambiguity(wanted, list(modules))
+    # A module stands for what it makes last.
+    if made := [one for ops in modules.values() for one in ops if any(one.outputs)]:
+        return next(filter(None, made[-1].outputs))
     everything = [*by_op, *by_tensor]
     partial: dict[object, tuple[str, Ref]] = {}
     for name, ref in everything:
@@ -100,8 +112,6 @@ def find_tensor(trace: Trace, wanted: str) -> Ref:
         if len(matches) == 1:
             return matches[0][1]
     if partial:
-        found = [name for name, _ in partial.values()]
-        shown = ", ".join(found[:_MOST_OFFERED]) + (", ..." if found[_MOST_OFFERED:] else "")
-        raise InputError(f"{wanted!r} is part of {len(partial)} names: {shown}")
+        raise _ambiguity(wanted, [name for name, _ in partial.values()])
     choices = offer(wanted, [title(ref.value) for ref in refs if ref.value], "tensor")
     raise InputError(f"no tensor or op is named {wanted!r}; {choices}")

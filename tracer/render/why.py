@@ -13,6 +13,7 @@ from tracer.render.causes import cause_text
 from tracer.render.document import SCHEMA, Json, shape_json
 from tracer.render.ink import Ink, safe
 from tracer.render.names import Names
+from tracer.render.origins import origin_json
 from tracer.render.words import contents_text, dim_text, fact_text, plural, stated
 from tracer.steps.record import Visit
 
@@ -24,6 +25,8 @@ def why_lines(trace: Trace, story: Story, ink: Ink) -> Iterator[str]:
     names, fact = Names(trace), story.ref.fact
     contents = f" = {text}" if (text := contents_text(fact)) else ""
     yield f"{ink('strong', safe(title(story.ref.native)))} is {fact_text(fact)}{contents}"
+    if story.ref.visit and names.origin(story.ref.visit.node):
+        yield ink("faint", f"made by {names.placed(story.ref.visit)}")
     if fact.shape is None and fact.cause:
         yield f"its rank is unknown because {cause_text(fact.cause, names)}"
     for part, chains in (("axis", story.axes), ("element", story.elements)):
@@ -65,7 +68,7 @@ def _origin_text(trace: Trace, chapter: Chapter, names: Names) -> str:
     ref = place.ref
     visit: Visit | None = ref.visit or (ref.step.site if ref.step else None)
     part = f"{'element' if place.in_contents else 'axis'} {place.index}"
-    op = f"{safe(visit.node.op)} {names.op(visit)}" if visit else ""
+    op = f"{safe(visit.node.op)} {names.placed(visit)}" if visit else ""
     if chapter.link.formula is not None:
         return f"= {spell(chapter.link.formula)}, at {op}" + ", as above" * chapter.is_repeat
     if chapter.cause:
@@ -93,6 +96,7 @@ def _chapter_json(trace: Trace, chapter: Chapter, names: Names) -> Json:
             dict.fromkeys(p.ref.visit.node.name for p in chapter.copies if p.ref.visit)
         ),
         "op": ref.visit.node.name if ref.visit else None,
+        **(origin_json(ref.visit.node.origin) if ref.visit else {}),
         "tensor": ref.value.id if ref.value else None,
         "element" if place.in_contents else "axis": place.index,
         "formula": None if formula is None else spell(formula),
