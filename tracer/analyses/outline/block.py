@@ -13,7 +13,7 @@ from tracer.steps.record import Visit
 HOLDERS = frozenset(
     ["model", "scope", "repeat", "residual", "skip", "branches", "loop", "branch", "body"]
 )
-TUCKED = frozenset({"shapes", "weights"})
+TUCKED = frozenset({"shapes", "weights", "input"})
 
 Traits: TypeAlias = Mapping[str, "bool | int | str | tuple[int, ...]"]
 NO_TRAITS: Traits = MappingProxyType({})
@@ -47,7 +47,7 @@ class Block:
         if self.kind != "repeat":
             return self.blocks
         first = self.blocks[0]
-        return first.blocks if first.kind == "scope" else [first]
+        return first.blocks if first.kind in HOLDERS and first.kind != "repeat" else [first]
 
     @property
     def path(self) -> str:

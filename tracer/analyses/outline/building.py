@@ -1,15 +1,29 @@
-"""Makes the outline of a trace."""
+"""Makes the outline of a trace: ops become layers, layers fill scopes, and scopes fold."""
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tracer.analyses.outline.attention import find_attention
 from tracer.analyses.outline.block import Block
+from tracer.analyses.outline.flow import BodyFlow, Flow
+from tracer.analyses.outline.folding import shortened
+from tracer.analyses.outline.heads import attention_traits
+from tracer.analyses.outline.layers import LIGHT, find_mlps, with_layers_joined
+from tracer.analyses.outline.normal import Recogniser
+from tracer.analyses.outline.parts import Level, Part, Run, Signs
+from tracer.analyses.outline.pieces import with_pieces_joined
 from tracer.analyses.outline.record import Outline
+from tracer.analyses.outline.roles import known
+from tracer.analyses.outline.scopes import Scope, Scopes, scope_name, shared
+from tracer.analyses.outline.skips import nested
 from tracer.engine.record import Trace
-from tracer.steps.record import Body
+from tracer.steps.record import Body, Visit
 
 
 def outline_of(trace: Trace) -> Outline:
-    return plain_outline(trace)
+    return Outline(trace, Block("model", _Builder(trace).blocks(trace.main, None)))
 
 
 def plain_outline(trace: Trace) -> Outline:
@@ -25,3 +39,122 @@ def _plain(body: Body) -> list[Block]:
             leaf = Block("op", (), visit)
             blocks.append(Block("body", [*inner, leaf]) if inner else leaf)
     return blocks
+
+
+class _Builder:
+    def __init__(self, trace: Trace) -> None:
+        self._signs, self._scopes = Signs(), Scopes()
+        self._flow = Flow(trace, self._signs)
+        self._recogniser = Recogniser(self._flow)
+
+    def blocks(self, body: Body, outer: Visit | None) -> list[Block]:
+        flow = BodyFlow(self._flow, body, self._with_bodies)
+        self._note_early(flow.level)
+        level = with_pieces_joined(flow.level, self._signs, self._recogniser)
+        level = self._with_attention_and_mlps(with_layers_joined(level, self._signs))
+        scopes = self._scopes.of_level(level, outer)
+        common = _common_tables(level)
+        named = [scope for place, scope in enumerate(scopes) if scope and place not in common]
+        start = shared(named) if len(named) > 1 else ()
+        scopes = [() if at in common else scope[len(start) :] for at, scope in enumerate(scopes)]
+        if not named:
+            _name_by_ops(level.parts)
+        return flow.with_tucked(self._scoped(level, scopes, common).parts)
+
+    def _with_bodies(self, visit: Visit) -> Part:
+        """A loop or a branch: the blocks of its bodies, and then the op."""
+        arms = [(body, self.blocks(body, visit)) for body in visit.bodies]
+        inner = [one for _, blocks in arms for one in blocks if isinstance(one, Part)]
+        blocks = arms[0][1]
+        runs = visit.bodies[-1].runs
+        if len(arms) > 1:
+            blocks = [Block("body", some, name=body.graph.name) for body, some in arms if some]
+        kind = "branch" if runs is None else "body" if runs == 1 else "loop"
+        traits = known({"runs": runs if kind == "loop" else None})
+        sign = self._signs[visit.node.op, *traits.items(), *[one.sign for one in inner]]
+        part = Part(kind, [*blocks, Block("op", (), visit)], None, traits, sign=sign, anchor=visit)
+        part.is_heavy = any(one.is_heavy for one in inner)
+        part.role = kind if part.is_heavy or kind == "loop" else "op"
+        part.kind = "ops" if part.role == "op" else kind
+        return part
+
+    def _note_early(self, level: Level) -> None:
+        early = self._recogniser.early
+        for part, sources in zip(level.parts, level.sources):
+            is_light = part.op and part.role in LIGHT
+            if is_light and all(one < 0 or level.parts[one].op in early for one in sources):
+                early.update(filter(None, [part.op]))
+
+    def _with_attention_and_mlps(self, level: Level) -> Level:
+        taken: dict[int, int] = {}
+        cores = find_attention(level, taken)
+        mlps = find_mlps(level, taken)
+
+        def make(leader: int, run: Run) -> Part:
+            anchor, members = level.parts[leader], [level.parts[one] for one in run]
+            if leader in mlps:
+                return self._signs.layer("mlp", members, anchor, mlps[leader])
+            part = self._signs.layer("attention", members, anchor)
+            anchor.kind = "op" if anchor.kind == "attention" else anchor.kind
+            return part
+
+        joined = level.joined([taken.get(one, one) for one in range(len(level.parts))], make)
+        by_op = {level.parts[at].anchor: [level.parts[one] for one in cores[at]] for at in cores}
+        for part in joined.parts:
+            if part.kind == "attention":
+                members = [one for one in part.blocks if isinstance(one, Part)] or [part]
+                core = [one for one in by_op[part.anchor] if one in members]
+                part.traits = attention_traits(
+                    members, core, part.sign, self._flow, self._recogniser
+                )
+                part.sign = self._signs[part.sign, *sorted(part.traits.items())]
+        return joined if taken else level
+
+    def _scoped(self, level: Level, scopes: Sequence[Scope], first: Sequence[int] = ()) -> Level:
+        """With one part for each scope, unless other parts lie between its own."""
+        groups: defaultdict[str | int, Run] = defaultdict(list)
+        for place, scope in enumerate(scopes):
+            groups[scope[0] if scope else place].append(place)
+        for key, run in [*groups.items()]:  # a sum and its norm are not worth a block
+            if len(run) == 2 and not any(level.parts[one].is_heavy for one in run):
+                groups[key], groups[run[1]] = run[:1], run[1:]
+        ordered = sorted(groups.values(), key=lambda run: run[-1])
+        early = [at for at, run in enumerate(ordered) if run[0] in first] if first else ()
+        runs, parts = level.runs(ordered, early), []
+        for run in runs:
+            own = shared([scopes[one] for one in run])
+            if len(run) == 1:
+                part = level.parts[run[0]]
+            else:
+                inner = self._scoped(level.within(run), [scopes[one][len(own) :] for one in run])
+                is_whole = len(inner.parts) == 1
+                part = inner.parts[0] if is_whole else self._signs.holder("scope", inner)
+            part.name = ".".join(filter(None, [scope_name(own), part.name]))
+            parts.append(part)
+        level = nested(level.merged(runs, parts), self._span)
+        return shortened(level, self._signs)
+
+    def _span(self, kind: str, level: Level) -> Part:
+        return self._signs.holder(kind, shortened(level, self._signs))
+
+
+def _common_tables(level: Level) -> list[int]:
+    """The parts that make a mask, a bias or positions for several attentions, from the inputs."""
+    early: set[int] = set()
+    for place, (part, sources) in enumerate(zip(level.parts, level.sources)):
+        if part.role in (*LIGHT, "lookup") and all(one < 0 or one in early for one in sources):
+            early.add(place)
+    found: set[int] = set()
+    for place in sorted(early, reverse=True):
+        users = level.users[place]
+        if users and all(one in found or level.parts[one].role == "attention" for one in users):
+            found.add(place)
+    return sorted(found)
+
+
+def _name_by_ops(parts: Sequence[Part]) -> None:
+    """Without scopes a layer has its op's name, unless that only counts ops."""
+    for part in parts:
+        if part.anchor and (node := part.anchor.node).name[:1].isalpha():
+            is_made_up = node.name.startswith((node.op, "node_"))
+            part.name = "" if is_made_up else node.name

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 from tracer import dims
 from tracer.analyses.cost import Share, _probe, op_shares, summed
-from tracer.analyses.outline.block import TUCKED, Block
+from tracer.analyses.outline.block import HOLDERS, TUCKED, Block
 from tracer.dims import Dim
 from tracer.engine.record import Trace
 from tracer.steps.graph import all_read
@@ -50,6 +50,9 @@ class Outline:
     def entering(self, block: Block) -> list[Ref]:
         """The data that it reads from outside, without weights and sizes."""
         found = [ref for ref, maker in self._read(block) if not block.start <= maker < block.stop]
+        if not found:  # token ids may come through tucked ops alone
+            inputs = {ref for ref in self.trace.main.inputs if not ref.constant}
+            found = [ref for op in self.ops_in(block) for ref in op.inputs if ref in inputs and ref]
         return [*dict.fromkeys(found)]
 
     def leaving(self, block: Block) -> list[Ref]:
@@ -65,7 +68,7 @@ class Outline:
         """For blocks in order of which none holds another, the earlier ones that feed each.
 
         These may be siblings, or all that is in view. None is a row without edges, as a heading.
-        What is made between two rows counts for the first, so a repeat's copy stands for all.
+        Where only a repeat's first copy is among them, it stands for all.
         """
         present = [(number, row) for number, row in enumerate(rows) if row]
         starts = [row.start for _, row in present]
@@ -79,12 +82,23 @@ class Outline:
                 is_tucked = maker >= 0 and self.leaves[maker].kind in TUCKED
                 if starts[0] <= maker < row.start:
                     source, block = present[bisect_right(starts, maker) - 1]
+                    if maker >= block.stop:
+                        twin = min(self._in_first_copy(maker), row.start - 1)
+                        source, block = present[max(bisect_right(starts, twin) - 1, 0)]
                     if not is_tucked or block.kind in TUCKED:
                         feeding[source] = None
                 elif not is_tucked and row.kind not in TUCKED and ref is (main := main or ref):
                     feeding[OUTSIDE] = None
             found[number] = [*feeding]
         return found
+
+    def _in_first_copy(self, place: int) -> int:
+        """The place of the layer that does an op's work in the first copy of each repeat."""
+        own = twin = self.root
+        while own.kind in HOLDERS and own.blocks and len(own.blocks) == len(twin.blocks):
+            number = bisect_right(own.blocks, place, key=lambda block: block.start) - 1
+            own, twin = own.blocks[number], twin.blocks[0 if own.kind == "repeat" else number]
+        return twin.stop - 1
 
     @cached_property
     def shares(self) -> dict[Visit, Share]:
@@ -125,7 +139,8 @@ class Outline:
 
     @cached_property
     def _makers(self) -> dict[Ref | None, int]:
-        return {ref: place for place, op in enumerate(self.ops) for ref in op.outputs}
+        makers = {ref: place for place, op in enumerate(self.ops) for ref in op.outputs}
+        return makers | dict.fromkeys(self.trace.main.inputs, -1)
 
     @cached_property
     def _last_readers(self) -> dict[Ref | None, int]:

@@ -2,19 +2,167 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
+from heapq import heappop, heappush
+from typing import NamedTuple
 
-from tracer.analyses.outline.block import HOLDERS, Block
+from tracer.analyses.outline.block import HOLDERS, TUCKED, Block
 from tracer.analyses.outline.record import Outline
-from tracer.render.ink import Ink
+from tracer.render.ink import Ink, elided
+from tracer.render.outline.lanes import lanes
 from tracer.render.outline.words import description, label
+from tracer.render.words import fact_text, large, some
+
+_ROWS, _ROWS_OF_A_LARGE_ONE = 37, 80
+_LARGE = 200  # rows, with all open
+_WIDEST, _NARROWEST = 160, 30
+
+
+class _Row(NamedTuple):
+    block: Block
+    depth: int
+    is_open: bool
+
+
+class _Cells(NamedTuple):
+    lanes: str
+    name: str
+    text: str
+    shape: str
+    weights: str
+    macs: str
 
 
 def opened(outline: Outline, most: int | None = None) -> set[Block]:
-    """The blocks to show open at first, so that there are about `most` rows."""
-    return {block for block in outline.root.walk() if block.kind in HOLDERS}
+    """The blocks to show open at first, so that there are about `most` rows.
+
+    Outer and costly ones come first. Those of one name, as "stage1" and "stage2", are opened all
+    or none; so are those that one line tells in full.
+    """
+    if most is None:
+        every = {block for block in outline.root.walk() if block.kind in HOLDERS}
+        most = _ROWS if len(_rows(outline.root, every)) < _LARGE else _ROWS_OF_A_LARGE_ONE
+    weights, size = outline.parameters(outline.root) or 1, outline.root.size or 1
+    found, room = {outline.root}, most - len(_inner(outline.root))
+    pending: list[tuple[float, int, int, list[Block]]] = []
+    plain: list[Block] = []
+
+    def offer(around: Block, depth: int) -> None:
+        alike: dict[str | Block, list[Block]] = {}
+        for one in filter(_can_open, _inner(around)):
+            key = re.sub(r"[\d{}.]+", "", one.name) or one
+            (plain if _is_plain(one) else alike.setdefault(key, [])).append(one)
+        for blocks in alike.values():
+            cost = max(
+                outline.fraction(one) + outline.parameters(one) / weights + one.size / size
+                for one in blocks
+            )
+            heappush(pending, (-cost / 2**depth, blocks[0].start, depth, blocks))
+
+    offer(outline.root, 0)
+    while pending:
+        *_, depth, blocks = heappop(pending)
+        if (more := sum(map(_more_rows, blocks))) <= room:
+            found.update(blocks)
+            room -= more
+            for block in blocks:
+                offer(block, depth + 1)
+    if sum(map(_more_rows, plain)) <= room:
+        found.update(plain)
+    return found | {block.blocks[0] for block in found if block.kind == "repeat"}
+
+
+def _inner(block: Block) -> list[Block]:
+    shown = block.shown
+    if block.kind in ("loop", "branch"):
+        shown = shown[:-1]  # the op itself
+    return [one for one in shown if one.kind not in TUCKED] or [*shown]
+
+
+def _can_open(block: Block) -> bool:
+    return (block.blocks[0] if block.kind == "repeat" else block).kind in HOLDERS
+
+
+def _is_plain(block: Block) -> bool:
+    inner = _inner(block)
+    is_light = all(one.kind in ("op", "ops", "add", "concat", "activation") for one in inner)
+    is_flat = not any(one.kind in (*HOLDERS, "attention", "mlp", "recurrent") for one in inner)
+    kind = (block.blocks[0] if block.kind == "repeat" else block).kind
+    return is_light or (kind == "residual" and is_flat and len(inner) < 6)
+
+
+def _has_heading(block: Block) -> bool:
+    """The lanes tell what a nameless residual block is."""
+    return bool(block.name) or block.kind not in ("residual", "skip", "branches", "scope")
+
+
+def _more_rows(block: Block) -> int:
+    return len(_inner(block)) - (not _has_heading(block))
+
+
+def _rows(root: Block, open_blocks: Collection[Block]) -> list[_Row]:
+    rows, pending = [], [(one, 0) for one in reversed(_inner(root))]
+    while pending:
+        block, depth = pending.pop()
+        is_open = block in open_blocks and _can_open(block)
+        if not is_open or _has_heading(block):
+            rows.append(_Row(block, depth, is_open))
+        if is_open:
+            pending += [(one, depth + _has_heading(block)) for one in reversed(_inner(block))]
+    return rows
 
 
 def outline_lines(outline: Outline, ink: Ink, most: int | None = None) -> Iterator[str]:
-    for block in outline.root.blocks[: most or 40]:
-        yield f"{label(block)}  {description(block)}"
+    """A heading, and a line for each block. A shape is told where it changes."""
+    rows = _rows(outline.root, opened(outline, most))
+    if not rows:
+        return
+    sources = outline.sources([None if row.is_open else row.block for row in rows])
+    edges = [None if row.is_open else some for row, some in zip(rows, sources)]
+    table = [_Cells("", "block", "", "out", "weights", "MACs")]
+    last = ""
+    for (block, depth, is_open), gutter in zip(rows, lanes(edges, (ink.width or 120) // 20)):
+        leaving = [] if is_open else outline.leaving(block)
+        shape = fact_text(leaving[0].fact) if leaving else last
+        parameters, fraction = outline.parameters(block), outline.fraction(block)
+        for around in block.ancestors():
+            fraction *= around.repeat
+        name, text = "  " * depth + label(block), description(block, is_open)
+        figures = large(parameters) if parameters else "", _percent(fraction)
+        table.append(_Cells(gutter, name, text, "" if shape == last else shape, *figures))
+        last = shape
+    yield from _laid_out(table, ink)
+    if sizes := [f"{name} = {size}" for name, size in outline.probe.items()]:
+        yield ink("faint", elided(f"MACs are shared out at {some(sizes, 4)}", ink.width or 200))
+
+
+def _percent(fraction: float) -> str:
+    return "" if not fraction else "<1%" if fraction < 0.005 else f"{fraction:.0%}"
+
+
+def _laid_out(table: list[_Cells], ink: Ink) -> Iterator[str]:
+    """Shapes stand to the right, so that a text may run on where none is told."""
+    gutter, names, _, _, weights, macs = (max(map(len, column)) for column in zip(*table))
+    most = max((ink.width or _WIDEST) - gutter - weights - macs - 5, _NARROWEST)
+    names = min(names, most // 3)
+    room = min(most, names + 4 + max([len(row.text + row.shape) for row in table]))
+    for number, row in enumerate(table):
+        shape = elided(row.shape, room // 2)
+        left = room - len(shape) - 2 * bool(shape)
+        # A name may take what its text leaves, and a text what its name does.
+        indent = len(row.name) - len(row.name.lstrip())
+        widest = max(left - len(row.text) - 2, min(names, left - 12)) - indent
+        name = row.name[:indent] + elided(row.name[indent:], max(widest, 8))
+        start = max(min(names + 2, left - len(row.text)), len(name) + 2 * bool(name.strip()))
+        text = " " * (start - len(name)) + _cut(row.text, left - start)
+        rest = f"{text:{left - len(name)}}{shape:>{room - left}}"
+        rest = f"{rest}  {row.weights:>{weights}}  {row.macs:>{macs}}".rstrip()
+        if number:
+            yield f"{ink('faint', row.lanes)} {ink('op', name)}{rest}".rstrip()
+        else:
+            yield ink("strong", f"{'':{gutter}} {name}{rest}")
+
+
+def _cut(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: max(width - 3, 0)] + "..."

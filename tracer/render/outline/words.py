@@ -2,9 +2,39 @@
 
 from __future__ import annotations
 
-from tracer.analyses.outline.block import Block
-from tracer.render.ink import safe
+from collections import Counter
+from collections.abc import Iterator
+
+from tracer.analyses.outline.block import HOLDERS, TUCKED, Block, Traits
+from tracer.render.ink import elided, safe
 from tracer.render.words import plural
+
+_SPELT = {
+    "relu": "ReLU",
+    "relu6": "ReLU6",
+    "leaky_relu": "leaky ReLU",
+    "prelu": "PReLU",
+    "gelu": "GELU",
+    "gelu_tanh": "GELU (tanh)",
+    "swish": "SiLU",
+    "elu": "ELU",
+    "selu": "SELU",
+    "rms": "RMS",
+    "l2": "L2",
+    "l1": "L1",
+    "lstm": "LSTM",
+    "gru": "GRU",
+    "rnn": "RNN",
+    "mlp": "MLP",
+    "skip": "skip and concat",
+    "shapes": "sizes and masks",
+    "weights": "prepares weights",
+    "body": "",
+    "scope": "",
+    "model": "",
+}
+_MOST_LISTED = 4
+_MOST_LOOKED_AT = 2000  # blocks, to say what one holds
 
 
 def label(block: Block) -> str:
@@ -13,6 +43,125 @@ def label(block: Block) -> str:
     return f"{block.repeat} x {name}".rstrip() if block.kind == "repeat" else name
 
 
-def description(block: Block) -> str:
-    """Such as "attention, 9 heads (3 kv) of 64, rotary, causal, cache"."""
-    return safe(block.op.node.op) if block.op else f"{block.kind}, {plural(block.size, 'op')}"
+def description(block: Block, is_open: bool = False) -> str:
+    """Such as "attention, 9 heads (3 kv) of 64, rotary, causal, cache".
+
+    Of a block that holds layers it says which, unless it is open and they are in sight.
+    """
+    kind, traits = block.kind, block.traits
+    if kind == "repeat":
+        text = description(block.blocks[0], is_open)
+        return ", ".join(filter(None, [text, "side by side" * ("parallel" in traits)]))
+    if kind in HOLDERS:
+        word = f"loop of {traits['runs']:,}" if "runs" in traits else _spelt(kind)
+        return ": ".join(filter(None, [word, "" if is_open else _contents(block)]))
+    if kind in ("op", "ops") or (kind in TUCKED and block.op):
+        return _ops_text(block)
+    if kind in TUCKED:
+        return f"{_spelt(kind)}, {plural(block.size, 'op')}"
+    return ", ".join(filter(None, _phrases(kind, traits)))
+
+
+def _spelt(word: object) -> str:
+    return _SPELT.get(str(word), safe(str(word)).replace("_", " "))
+
+
+def _sizes(sizes: object) -> str:
+    return "x".join(map(str, sizes)) if isinstance(sizes, tuple) else ""
+
+
+def _each(word: str, sizes: object) -> str:
+    if not isinstance(sizes, tuple):
+        return ""
+    return f"{word} {sizes[0] if len({*sizes}) == 1 else _sizes(sizes)}"
+
+
+def _head(kind: str, traits: Traits) -> str:
+    """The first words, which are enough among others."""
+    function, kernel = _spelt(traits.get("function", "")), _sizes(traits.get("kernel"))
+    if kind == "conv":
+        flags = [flag for flag in ("depthwise", "transposed") if flag in traits]
+        words = [*flags, "conv", kernel]
+    elif kind == "attention":
+        words = [*[flag for flag in ("linear", "cross") if flag in traits], kind]
+    elif kind == "norm":
+        words = [_spelt(traits.get("norm", "")), kind]
+    elif kind == "activation":
+        words = [_spelt(traits.get(kind) or kind)]
+    elif kind == "recurrent":
+        words = ["bidirectional" * (traits.get("directions") == 2), function or kind]
+    else:
+        flags = [flag for flag in ("gated", "log") if flag in traits]
+        words = [*flags, function, _spelt(kind), kernel]
+    return " ".join(filter(None, words))
+
+
+def _phrases(kind: str, traits: Traits) -> Iterator[str]:
+    yield _head(kind, traits)
+    if kind == "attention":
+        yield _heads(traits)
+        yield from [flag for flag in ("rotary", "causal", "cache") if flag in traits]
+        yield f"window {traits['window']}" if "window" in traits else ""
+    yield str(traits.get("channels", traits.get("width", "")))
+    yield _sizes(traits.get("table")).replace("x", " x ")
+    yield _each("stride", traits.get("stride"))
+    yield _each("dilation", traits.get("dilation"))
+    yield f"{traits['groups']} groups" if "groups" in traits else ""
+    yield "tied to the lookup" * ("tied" in traits)
+    for role in ("norm", "activation"):
+        yield _head(role, traits) if role in traits and role != kind else ""
+
+
+def _heads(traits: Traits) -> str:
+    heads, size = traits.get("heads"), traits.get("head_size")
+    count = plural(heads, "head") if isinstance(heads, int) else "heads" if size else ""
+    shared = f" ({traits['kv_heads']} kv)" if "kv_heads" in traits else ""
+    return count + shared + (f" of {size}" if size else "")
+
+
+def _ops_text(block: Block) -> str:
+    """The native ops, the commonest first."""
+    if block.op:
+        return elided(safe(block.op.node.op), 48)
+    leaves = [one for _, one in zip(range(_MOST_LOOKED_AT), block.walk()) if one.op]
+    shown = [one for one in leaves if one.kind not in TUCKED] or leaves
+    counts = Counter([elided(safe(one.op.node.op), 48) for one in shown if one.op])
+    text = ", ".join([name for name, _ in counts.most_common(_MOST_LISTED)])
+    if len(shown) <= _MOST_LISTED:
+        return text
+    return f"{plural(block.size, 'op')}: {text}{', ...' * (len(counts) > _MOST_LISTED)}"
+
+
+def _contents(block: Block) -> str:
+    """Its layers in order if they are few; otherwise how many there are of each kind."""
+    layers: list[tuple[Block, int]] = []
+    pending = [(block, 1)]
+    while pending:
+        one, times = pending.pop()
+        if one.kind == "repeat":
+            pending.append((one.blocks[0], times * one.repeat))
+        elif one.kind in HOLDERS:
+            pending += [(inner, times) for inner in reversed(one.blocks)]
+        elif one.kind not in TUCKED:
+            layers.append((one, times))
+    if block.kind in ("residual", "skip") and layers and layers[-1][0].kind in ("add", "concat"):
+        layers.pop()
+    named = [(one, times) for one, times in layers if one.kind not in ("op", "ops")]
+    if not named:
+        return _ops_text(block)
+    if sum([times for _, times in named]) <= _MOST_LISTED:
+        return ", ".join(
+            [_head(one.kind, one.traits) for one, times in named for _ in range(times)]
+        )
+    counts: Counter[str] = Counter()
+    for one, times in named:
+        counts[
+            _spelt(
+                one.traits["function"]
+                if one.kind == "recurrent" and "function" in one.traits
+                else one.kind
+            )
+        ] += times
+    minor = ("norm", "activation", "add", "concat")
+    ranked = sorted(counts.items(), key=lambda pair: (pair[0] in minor, pair[0] != "attention"))
+    return ", ".join([f"{count:,} {kind}" for kind, count in ranked[:_MOST_LISTED]])

@@ -1,0 +1,111 @@
+"""Finds attention: one op, or a softmax between two products, with the projections around it.
+
+Only edges are followed, so it is found whatever the mask and the scores are made of, and also where
+shapes are unknown or wrong.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from tracer.analyses.outline.layers import LIGHT, upstream
+from tracer.analyses.outline.parts import Level, Part, Run
+from tracer.meanings.contract import Einsum, MatMul
+
+_ON_SCORES = LIGHT | {"reduce", "unknown", "op"}
+_ON_HEADS = LIGHT | {"norm", "product", "unknown", "op"}
+_FURTHEST = 24  # parts between a product and the softmax
+
+
+def find_attention(level: Level, taken: dict[int, int]) -> dict[int, Run]:
+    """Adds the parts of each to `taken`. Gives those from product to product, by the anchor."""
+    cores = {}
+    for place, part in enumerate(level.parts):
+        if part.role in ("attention", "softmax"):
+            core = [place] if part.role == "attention" else _around_softmax(level, place, taken)
+            if core:
+                cores[place] = core
+                taken.update(dict.fromkeys(core, place))
+    for place, core in cores.items():
+        projects, is_projected = _own_projections(level.parts[place])
+        run = core + ([] if is_projected else _output(level, core[-1], taken))
+        is_end = (lambda part: False) if projects else _is_projection
+        run = upstream(level, run, {"move"} if projects else _ON_HEADS, is_end, taken)
+        taken.update(dict.fromkeys(run + _dead_ends(level, run, taken), place))
+    return cores
+
+
+def _around_softmax(level: Level, softmax: int, taken: dict[int, int]) -> Run:
+    def is_scores(part: Part) -> bool:  # learned queries are weights, with a matrix for each head
+        return part.role == "product" or (part.role == "dense" and _is_batched(part))
+
+    before = _path(level, softmax, level.sources, is_scores, taken)
+    after = _path(level, softmax, level.users, lambda part: part.role == "product", taken)
+    return sorted({*before, *after}) if before and after else []
+
+
+def _path(
+    level: Level,
+    start: int,
+    edges: Sequence[Sequence[int]],
+    is_goal: Callable[[Part], bool],
+    taken: dict[int, int],
+) -> Run:
+    """The shortest way along some edges, through light parts."""
+    ways, pending = {start: [start]}, [start]
+    for place in pending:
+        for one in edges[place]:
+            if one < 0 or one in ways or one in taken or len(ways) > _FURTHEST:
+                continue
+            ways[one] = [*ways[place], one]
+            if is_goal(level.parts[one]):
+                return ways[one]
+            if level.parts[one].role in _ON_SCORES:
+                pending.append(one)
+    return []
+
+
+def _is_batched(part: Part) -> bool:
+    steps = part.anchor.steps if part.anchor else ()
+    products = [step for step in steps if isinstance(step.meaning, MatMul | Einsum)]
+    return any(all(len(ref.fact.shape or ()) > 2 for ref in one.operands) for one in products)
+
+
+def _is_projection(part: Part) -> bool:
+    kernel = part.traits.get("kernel")
+    return part.role == "dense" or (part.role == "conv" and kernel in ((1,), (1, 1)))
+
+
+def _own_projections(part: Part) -> tuple[bool, bool]:
+    """Whether a fused op has a dense layer ahead of its attention, and one after it."""
+    steps = part.op.steps if part.op and part.role == "attention" else ()
+    names = [type(step.meaning).__name__ for step in steps]
+    middle = next((at for at, name in enumerate(names) if name in ("Attention", "Softmax")), 0)
+    products = [at for at, name in enumerate(names) if name in ("MatMul", "Einsum")]
+    own = "Softmax" in names
+    return sum([at < middle for at in products]) > own, sum([at > middle for at in products]) > own
+
+
+def _output(level: Level, place: int, taken: dict[int, int]) -> Run:
+    """The way to the layer that mixes the heads, if there is one."""
+    run = []
+    while len(users := [one for one in level.users[place] if not _is_dead_end(level, one)]) == 1:
+        part = level.parts[place := users[0]]
+        if place in taken or len(level.sources[place]) > 1:
+            break
+        run.append(place)
+        if _is_projection(part):
+            return run
+        if part.role not in ("move", "affine"):
+            break
+    return []
+
+
+def _is_dead_end(level: Level, place: int) -> bool:
+    return level.parts[place].role == "move" and not level.users[place]
+
+
+def _dead_ends(level: Level, run: Run, taken: dict[int, int]) -> Run:
+    """The moves that only hand on a cache."""
+    users = [one for place in run for one in level.users[place] if one not in taken]
+    return [one for one in users if _is_dead_end(level, one) and len(level.sources[one]) == 1]

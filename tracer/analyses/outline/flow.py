@@ -1,0 +1,296 @@
+"""Parts the ops that work on the data from those to tuck away, and puts those back at the end.
+
+An op is tucked if it reads only weights and sizes. In a model with attention, so is one that reads
+only integer inputs: it makes a mask or positions. Tucked ops take no part in how blocks are found
+and folded, since an exporter gives the first layer all that the layers share.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+from tracer.analyses.outline.block import HOLDERS, NO_TRAITS, Block
+from tracer.analyses.outline.parts import LAYERS, Level, Part, Signs
+from tracer.analyses.outline.roles import is_fixed, role_of, traits_of
+from tracer.engine.record import Trace
+from tracer.facts.fact import Fact
+from tracer.ir.constant import Constant
+from tracer.ir.graph import Node
+from tracer.meanings.attention import Attention
+from tracer.meanings.creation import ShapeOf, Sizes
+from tracer.meanings.elementwise import Copy
+from tracer.meanings.quantization import DynamicQuantize
+from tracer.meanings.reduce import Softmax
+from tracer.meanings.state import ReadState, Variable, WriteState
+from tracer.steps.graph import all_read
+from tracer.steps.record import Body, Ref, Step, Visit, visits_of
+
+_KINDS = LAYERS | {"norm", "activation", "softmax", "pool", "resize", "add", "concat"}
+_ALWAYS_SHOWN = {"attention", "softmax", "recurrent"}
+_MOST_WAITED_FOR = 16  # a tucked op that reads the sizes of more parts is shown
+
+
+class Flow:
+    """What is known of the ops of all bodies so far."""
+
+    def __init__(self, trace: Trace, signs: Signs) -> None:
+        self.trace, self.signs = trace, signs
+        self.fixed: set[Ref] = set()  # weights that ops work out, or read from variables
+        self.aside: set[Ref] = set()  # these, and sizes, masks and positions
+        self.tucked: dict[Visit, Sequence[Visit]] = {}  # each with the tucked ops that it reads
+        self.tables: set[Constant | None] = set()  # of the look-ups so far
+        self.inputs = {*trace.main.inputs}
+        self.has_state = WriteState in trace.kinds()
+        self.has_scales = DynamicQuantize in trace.kinds()
+        if {Attention, Softmax} & trace.kinds():
+            ids = [ref for ref in trace.main.inputs if ref.fact.dtype in ("int32", "int64", "bool")]
+            self.aside.update(ids)
+        self._shapes: dict[int, int] = {}
+
+    def shape_sign(self, fact: Fact) -> int:
+        """Sizes that are no numbers count as equal: each layer's cache may have its own symbol."""
+        if (sign := self._shapes.get(id(fact))) is None:
+            sizes = [size if type(size) is int else None for size in fact.shape or ()]
+            sign = self._shapes[id(fact)] = self.signs[*sizes]
+        return sign
+
+
+class BodyFlow:
+    """One body with its calls inlined. `level` has a part for each op on the data."""
+
+    def __init__(self, flow: Flow, body: Body, with_bodies: Callable[[Visit], Part]) -> None:
+        self.level = Level([], [], {})
+        self._flow, self._with_bodies = flow, with_bodies
+        self._parts: dict[Ref | None, int] = {}  # who makes each tensor of data
+        self._waits: dict[Ref | Visit | None, tuple[int, ...]] = {}  # the parts behind the others
+        self._tucked: dict[Ref | None, Visit] = {}
+        self._unplaced: dict[Visit, int] = {}
+        self._holders: dict[Visit, Part] = {}
+        self._places: dict[Visit, int] = {}
+        self._by_node: dict[Node, Visit] = {}
+        self._touches: dict[Ref, list[Visit]] = {}
+        self._outside = 0
+        visits = [*_inlined(body)]
+        if any(visit.node.after for visit in visits):
+            self._by_node = {visit.node: visit for visit in visits}
+        for visit in visits:
+            self._add(visit)
+
+    def _add(self, visit: Visit) -> None:
+        """The hot loop."""
+        flow, parts = self._flow, self._parts
+        fixed, aside = flow.fixed, flow.aside
+        inputs, holder = visit.inputs, None
+        if visit.bodies and _is_call(visit):
+            inputs = all_read(visit)
+        elif visit.bodies:
+            holder = self._holders[visit] = self._with_bodies(visit)
+            inputs = _read_within(visit)
+        elif not inputs and visit.outputs and visit.outputs[0] in flow.inputs:
+            self._tuck(visit, (), ())
+            return
+        data: list[Ref] = []
+        needs: list[Visit] = []
+        waits: tuple[int, ...] = ()
+        is_constant = True
+        for ref in inputs:
+            if ref is None:
+                continue
+            if tucked := self._tucked.get(ref):
+                needs.append(tucked)
+            if more := self._waits.get(ref):
+                waits = more if not waits or waits == more else (*{*waits, *more},)
+            if ref in parts:
+                data.append(ref)
+            elif ref.origin is None or ref.constant or ref in fixed:
+                continue
+            elif ref not in aside and ref.fact.contents is None:
+                data.append(ref)
+            is_constant = False
+        if self._by_node or flow.has_state:
+            waits = self._in_turn(visit, needs, waits)
+        if data and not holder and (unread := _only_measured(visit, data)):
+            waits = (*{*waits, *[parts[ref] for ref in unread if parts.get(ref, -1) >= 0]},)
+            data = [ref for ref in data if ref not in unread]
+        is_shown = data or len(waits) > _MOST_WAITED_FOR or (holder and holder.is_heavy)
+        if not is_shown and not self._starts_data(visit, is_constant):
+            self._tuck(visit, needs, waits)
+            made = [ref for ref in visit.outputs if ref]
+            aside.update(made)
+            for ref in made if waits else ():
+                self._waits[ref] = waits
+            if is_constant:
+                fixed.update(made)
+            return
+        part = holder or self._part(visit)
+        part.needs, level, place = needs, self.level, len(self.level.parts)
+        level.parts.append(part)
+        sources = [parts[ref] if ref in parts else self._entering(ref) for ref in data]
+        level.sources.append([*dict.fromkeys(sources)] if len(sources) > 1 else sources)
+        if waits:
+            level.after[place] = [*waits]
+        self._places[visit] = place
+        for ref in visit.outputs:
+            parts[ref] = place
+        if flow.has_scales and part.role == "move" and len(visit.outputs) > 1:
+            for ref in visit.outputs:  # the scale and the zero point that it chose
+                if ref and ref.fact.shape == ():
+                    self._waits[ref] = (parts.pop(ref),)
+                    fixed.add(ref)
+
+    def _entering(self, ref: Ref) -> int:
+        self._outside -= 1
+        self._parts[ref] = self._outside
+        return self._outside
+
+    def _tuck(self, visit: Visit, needs: Sequence[Visit], waits: tuple[int, ...]) -> None:
+        self._flow.tucked[visit], self._unplaced[visit] = needs, len(self._unplaced)
+        self._waits[visit] = waits
+        for ref in visit.outputs:
+            self._tucked[ref] = visit
+
+    def _starts_data(self, visit: Visit, is_constant: bool) -> bool:
+        """Whether an op that reads no data is a layer all the same, as a look-up of tokens is."""
+        if not visit.outputs or not (result := visit.outputs[0]) or result.fact.contents:
+            return False
+        role, step = role_of(visit.steps, self._flow.fixed)
+        if step is None:
+            return not visit.bodies and not (is_constant and visit.inputs)
+        if role in _ALWAYS_SHOWN:
+            return True
+        if is_constant:
+            return step.meaning.varies and not isinstance(step.meaning, ReadState | Variable)
+        if role == "dense":  # positions times frequencies is a product too
+            return all(
+                sum([n != 1 for n in ref.fact.shape or ()]) > 1 for ref in self._weights(step)
+            )
+        return role in LAYERS
+
+    def _weights(self, step: Step) -> list[Ref]:
+        return [ref for ref in step.operands if is_fixed(ref, self._flow.fixed)]
+
+    def _part(self, visit: Visit) -> Part:
+        flow, steps = self._flow, visit.steps
+        role, main = role_of(steps, flow.fixed)
+        if role == "move" or main is None:
+            sign = flow.signs[visit.node.op]
+            return Part("op", (), visit, NO_TRAITS, "", None, 0, 0, role, sign, visit)
+        traits, is_heavy = traits_of(role, main, steps, flow.fixed), role in LAYERS
+        if role == "lookup":
+            flow.tables.add(_stored(main.operands[0]))
+        elif role == "dense" and flow.tables:
+            weights = {_stored(ref) for ref in self._weights(main)} - {None}
+            traits = traits if weights.isdisjoint(flow.tables) else {**traits, "tied": True}
+        sized = [*main.results[:1], *(main.operands[:2] if is_heavy else ())]
+        shapes = [flow.shape_sign(ref.fact) for ref in sized]
+        sign = flow.signs[visit.node.op, *traits.items(), *shapes]
+        kind = role if role in _KINDS else "op"
+        return Part(kind, (), visit, traits, "", None, 0, 0, role, sign, visit, is_heavy)
+
+    def _in_turn(self, visit: Visit, needs: list[Visit], waits: tuple[int, ...]) -> tuple[int, ...]:
+        """Adds the ops that come first by a control edge, or since they touch the same variable."""
+        earlier = [self._by_node[node] for node in visit.node.after if node in self._by_node]
+        for step in visit.steps if self._flow.has_state else ():
+            if isinstance(step.meaning, ReadState | WriteState):
+                touches = self._touches.setdefault(step.operands[0], [visit])
+                if isinstance(step.meaning, WriteState):
+                    earlier, touches[:] = earlier + touches, [visit]
+                else:
+                    earlier.append(touches[0])
+                    touches.append(visit)
+        for one in earlier:
+            if one in self._places:
+                waits = (*waits, self._places[one])
+            elif one in self._unplaced:
+                needs.append(one)
+                waits = (*waits, *self._waits[one])
+        return (*{*waits},) if earlier else waits
+
+    def with_tucked(self, parts: list[Part]) -> list[Block]:
+        """The finished blocks, with each tucked op ahead of the first op that needs it."""
+        top = Block("body", parts)
+        stack: list[tuple[Block, Iterator[Block], list[Block]]] = [(top, iter(parts), [])]
+        holders = {*self._holders.values()}
+        while stack:
+            around, rest, done = stack[-1]
+            for block in rest:
+                if isinstance(block, Part) and block.needs and (run := self._due(block.needs)):
+                    if block.op and around.kind not in HOLDERS:
+                        done.append(run)
+                    else:
+                        block.blocks = [run, *(block.blocks or [Block("op", (), block.op)])]
+                        block.kind, block.op = "ops" if block.kind == "op" else block.kind, None
+                        holders.add(block)
+                done.append(block)
+                if block.blocks and block not in holders:
+                    stack.append((block, iter(block.blocks), []))
+                    break
+            else:
+                around.blocks = stack.pop()[2]
+        return [*top.blocks, *filter(None, [self._due([*self._unplaced])])]
+
+    def _due(self, needs: Sequence[Visit]) -> Block | None:
+        """The tucked ops behind some, as far as they have no place yet."""
+        found, pending = [], [*needs]
+        for visit in pending:
+            if (place := self._unplaced.pop(visit, None)) is not None:
+                found.append((place, visit))
+                pending += self._flow.tucked[visit]
+        leaves = [self._tucked_block(visit) for _, visit in sorted(found)]
+        if len(leaves) < 2:
+            return leaves[0] if leaves else None
+        kinds = {leaf.kind for leaf in leaves}
+        return Block(kinds.pop() if len(kinds) == 1 else "shapes", leaves)
+
+    def _tucked_block(self, visit: Visit) -> Block:
+        if not (visit.inputs or visit.steps or visit.bodies) and visit.outputs:
+            return Block("input", (), visit)
+        kind = "weights" if visit.outputs and visit.outputs[0] in self._flow.fixed else "shapes"
+        if holder := self._holders.get(visit):
+            return Block(kind, [Block(kind, (), one.op) for one in holder.walk() if one.op])
+        return Block(kind, (), visit)
+
+
+def _stored(ref: Ref) -> Constant | None:
+    """The constant that some weights are another form of."""
+    while ref.step and ref.step.operands:
+        ref = ref.step.operands[0]
+    return ref.constant
+
+
+def _is_call(visit: Visit) -> bool:
+    is_once = len(visit.bodies) == 1 and visit.bodies[0].runs == 1
+    return is_once and all(type(step.meaning) is Copy for step in visit.steps)
+
+
+def _inlined(body: Body) -> Iterator[Visit]:
+    """A call comes after its ops, as the op that hands on their results."""
+    for visit in body.visits:
+        if visit.bodies and _is_call(visit):
+            yield from _inlined(visit.bodies[0])
+        if not visit.is_constant:
+            yield visit
+
+
+def _read_within(visit: Visit) -> list[Ref]:
+    """What an op and the ops of its bodies read from outside."""
+    visits = [visit, *[one for body in visit.bodies for one in visits_of(body)]]
+    inner = {*visits}
+    made = {ref for one in visits if not one.is_constant for ref in one.outputs}
+    read = dict.fromkeys([ref for one in visits for ref in all_read(one)])
+    return [ref for ref in read if ref not in made and not (ref.step and ref.step.site in inner)]
+
+
+def _only_measured(visit: Visit, data: Sequence[Ref]) -> Sequence[Ref]:
+    """The operands of which an op takes only the shape or the type, as an assertion does."""
+    steps, result = visit.steps, visit.outputs[0] if visit.outputs else None
+    if not steps and not result:
+        return data
+    if len(steps) == 1 and len(data) == 1 and data[0] in steps[0].operands:
+        return data if type(steps[0].meaning) is ShapeOf else ()
+    if not result or not (result.step or result.fact.contents):  # its rule gave up
+        return ()
+    read = {
+        ref for one in steps if type(one.meaning) not in (ShapeOf, Sizes) for ref in one.operands
+    }
+    return [ref for ref in data if ref not in read]

@@ -1,0 +1,80 @@
+"""Asks the diff's passes what a few ops compute, once for each way in which they are spelt."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
+
+from tracer.analyses.outline.block import NO_TRAITS, Traits
+from tracer.analyses.outline.flow import Flow
+from tracer.steps.graph import StepGraph, in_order
+from tracer.steps.record import Ref, Step, Visit
+
+_MOST_SPELLINGS = 200  # each takes some milliseconds; further ones go without these traits
+
+
+class Recogniser:
+    def __init__(self, flow: Flow) -> None:
+        self._flow = flow
+        self._found: dict[Hashable, Traits] = {}
+        self._signs: dict[Ref, int] = {}
+        self.early: set[Visit] = set()  # ops that make a mask or positions of an input of floats
+
+    def traits(
+        self, key: Hashable, ops: Sequence[Visit], read: Callable[[Sequence[Step]], Traits]
+    ) -> Traits:
+        """What `read` finds in the normal form of some ops. Ops with one key have the same."""
+        if key not in self._found and len(self._found) < _MOST_SPELLINGS:
+            self._found[key] = read(self._normal_steps(ops))
+        return self._found.get(key, NO_TRAITS)
+
+    def sign(self, goal: Ref) -> int:
+        """Equal for tensors that are worked out alike from inputs and equal constants."""
+        signs, numbers = self._signs, self._flow.signs
+
+        def step_of(ref: Ref) -> Step | None:
+            is_open = ref not in signs and ref.fact.contents is None and ref.step
+            return ref.step if is_open and ref.step and self._is_aside(ref.step) else None
+
+        def sign_of(ref: Ref) -> int:
+            if ref not in signs:
+                array = ref.constant.read() if ref.constant and not ref.fact.contents else None
+                held = ref.fact.contents if array is None else hash(array.tobytes())
+                signs[ref] = numbers[ref.fact.dtype, self._flow.shape_sign(ref.fact), held]
+            return signs[ref]
+
+        for step in in_order([goal], step_of):
+            whole = repr(step.meaning), *map(sign_of, step.operands)
+            signs.update({ref: numbers[whole, at] for at, ref in enumerate(step.results)})
+        return sign_of(goal)
+
+    def _is_aside(self, step: Step) -> bool:
+        return not step.meaning.varies and (
+            step.site in self._flow.tucked or step.site in self.early
+        )
+
+    @cached_property
+    def _faulty(self) -> set[Visit | None]:
+        return {finding.site for finding in self._flow.trace.errors}
+
+    def _normal_steps(self, ops: Iterable[Visit]) -> Sequence[Step]:
+        """With all that makes their masks and tables. There are none where an op cannot run."""
+        from tracer.steps.passes.normal_form import finished, respelt
+
+        main, inside = self._flow.trace.main, dict.fromkeys(ops)
+
+        def step_of(ref: Ref) -> Step | None:
+            step = ref.step
+            if step is None or step.meaning.varies or step.site in self._faulty:
+                return None
+            is_whole = all(one.fact.shape is not None for one in (*step.operands, *step.results))
+            return step if is_whole and (step.site in inside or self._is_aside(step)) else None
+
+        read = {ref for op in inside for ref in op.inputs}
+        ends = [ref for op in inside for ref in op.outputs if ref and ref not in read]
+        steps = in_order(ends, step_of)
+        given = [ref for step in steps for ref in step.operands if not step_of(ref)]
+        given = [ref for ref in given if ref.origin and not ref.constant and not ref.fact.contents]
+        inputs = [*dict.fromkeys([*main.inputs, *given])]
+        graph = StepGraph(main, inputs, [*filter(step_of, ends)], (), (), steps)
+        return finished(respelt(graph), unpacks=False).steps

@@ -1,0 +1,213 @@
+"""Blocks while the outline is made: the graph that they form, and how some of them become one."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+from tracer.analyses.outline.block import NO_TRAITS, Block, Traits
+from tracer.steps.record import Visit
+
+Run: TypeAlias = list[int]  # places in a level, in order
+
+# The roles that make a model what it is. All else is arithmetic between them.
+LAYERS = frozenset({"conv", "dense", "lookup", "recurrent", "experts", "attention", "mlp"})
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Part(Block):
+    role: str = ""  # its kind, told more finely: an "op" may be a "move" or a "product"
+    sign: int = 0  # equal for parts that fold together
+    anchor: Visit | None = None  # the op whose names it takes
+    is_heavy: bool = False  # it is a layer, or holds one
+    needs: Sequence[Visit] = ()  # the tucked ops that its op reads
+
+
+class Signs(dict[Hashable, int]):
+    """A small number for each description."""
+
+    def __missing__(self, key: Hashable) -> int:
+        number = self[key] = len(self) + 1
+        return number
+
+    def layer(
+        self, kind: str, members: Sequence[Part], anchor: Part, traits: Traits = NO_TRAITS
+    ) -> Part:
+        """One part of several. Neither their order nor how they reshape sets it apart."""
+        signs = sorted([one.sign for one in members if one.role != "move"])
+        sign = self[kind, *traits.items(), *signs]
+        role = anchor.role if kind == "ops" else kind
+        is_heavy = kind in LAYERS or anchor.is_heavy
+        return Part(
+            kind, members, None, traits, "", None, 0, 0, role, sign, anchor.anchor, is_heavy
+        )
+
+    def holder(self, kind: str, level: Level, traits: Traits = NO_TRAITS) -> Part:
+        """One part of all in a level."""
+        wiring = [frozenset([max(one, -1) for one in some]) for some in level.sources]
+        sign = self[kind, *[one.sign for one in level.parts], *wiring]
+        is_heavy = any(one.is_heavy for one in level.parts)
+        return Part(kind, level.parts, None, traits, role=kind, sign=sign, is_heavy=is_heavy)
+
+
+@dataclass(eq=False, repr=False)
+class Level:
+    """Parts in an order that can run."""
+
+    parts: list[Part]
+    sources: list[list[int]]  # the parts whose data each reads; negative for tensors from outside
+    after: dict[int, list[int]]  # what else must run first, as where only a shape is read
+
+    @cached_property
+    def users(self) -> list[list[int]]:
+        users: list[list[int]] = [[] for _ in self.parts]
+        for place, sources in enumerate(self.sources):
+            for source in sources:
+                if source >= 0:
+                    users[source].append(place)
+        return users
+
+    def within(self, run: Run) -> Level:
+        places, count = {old: new for new, old in enumerate(run)}, len(self.parts)
+        sources = [
+            [places.get(one, one - count - 1 if one < 0 else -1 - one) for one in self.sources[old]]
+            for old in run
+        ]
+        after = {
+            places[old]: [places[one] for one in self.after[old] if one in places]
+            for old in run
+            if old in self.after
+        }
+        return Level([self.parts[old] for old in run], sources, after)
+
+    def merged(self, runs: Sequence[Run], parts: list[Part]) -> Level:
+        """With one part in the place of each run."""
+        return Level(parts, *self._edges(runs))
+
+    def joined(self, leaders: Sequence[int], make: Callable[[int, Run], Part]) -> Level:
+        """With one part for each leader and its followers, of those that can run with it."""
+        groups: defaultdict[int, Run] = defaultdict(list)
+        for place, leader in enumerate(leaders):
+            groups[leader].append(place)
+        runs = sorted(groups.values(), key=lambda run: run[-1])
+        level = self.merged(runs, [])
+        if not level._runs_forward():
+            split = self.runs(runs)
+            runs = [one for run in split for one in _led(run, leaders[run[0]])]
+            level = self.merged(runs, [])
+        level.parts = [
+            make(leaders[run[0]], run) if len(run) > 1 else self.parts[run[0]] for run in runs
+        ]
+        return level
+
+    def runs(self, groups: Sequence[Run], first: Iterable[int] = ()) -> list[Run]:
+        """Groups of places in an order that can run, each branch in one piece.
+
+        The order comes from the edges, so that like layers get the same. A group that others both
+        feed and read is split. `first` are groups to take as early as can be.
+        """
+        needs = self._needs(groups)
+        order = _post_order(needs, first)
+        ranks = {group: rank for rank, group in enumerate(order)}
+        if any(ranks[one] > ranks[group] for group, some in enumerate(needs) for one in some):
+            groups = self._split(groups, _cycles(needs, order))
+            order = _post_order(self._needs(groups), ())
+        return [groups[group] for group in order]
+
+    def _edges(self, runs: Sequence[Run]) -> tuple[list[list[int]], dict[int, list[int]]]:
+        owner = [0] * len(self.parts)
+        for new, run in enumerate(runs):
+            for old in run:
+                owner[old] = new
+        sources, given = [], self.sources
+        for new, run in enumerate(runs):
+            found: dict[int, None] = {}
+            for old in run:
+                for one in given[old]:
+                    found[owner[one] if one >= 0 else one] = None
+            found.pop(new, None)
+            sources.append([*found])
+        after: dict[int, list[int]] = {}
+        for old, some in self.after.items():
+            for one in some:
+                if owner[one] != owner[old]:
+                    after.setdefault(owner[old], []).append(owner[one])
+        return sources, after
+
+    def _runs_forward(self) -> bool:
+        edges = (*enumerate(self.sources), *self.after.items())
+        return all(max(some) < place for place, some in edges if some)
+
+    def _needs(self, groups: Sequence[Run]) -> list[list[int]]:
+        """What each group waits for, the one furthest from the inputs first."""
+        depths: list[int] = []
+        for some in self.sources:
+            depths.append(1 + max([depths[one] for one in some if one >= 0], default=0))
+        deepest = [-max([depths[one] for one in run]) for run in groups]
+        sources, after = self._edges(groups)
+        return [
+            sorted([one for one in some if one >= 0], key=deepest.__getitem__)
+            + after.get(place, [])
+            for place, some in enumerate(sources)
+        ]
+
+    def _split(self, groups: Sequence[Run], cycles: dict[int, int]) -> list[Run]:
+        """Ranks the groups of a cycle. Each edge against that order starts a further piece."""
+        owner = {place: group for group, run in enumerate(groups) for place in run}
+        ranks = [run[len(run) // 2] for run in groups]
+        rounds: list[int] = []
+        pieces: defaultdict[tuple[int, int], Run] = defaultdict(list)
+        for place, some in enumerate(self.sources):
+            group = owner[place]
+            earlier = [
+                rounds[one] + (ranks[owner[one]] > ranks[group])
+                for one in (*some, *self.after.get(place, ()))
+                if one >= 0 and cycles[owner[one]] == cycles[group]
+            ]
+            rounds.append(max(earlier, default=0))
+            pieces[group, rounds[-1]].append(place)
+        return sorted(pieces.values(), key=lambda run: run[-1])
+
+
+def _led(run: Run, leader: int) -> list[Run]:
+    return [run] if leader in run else [[place] for place in run]
+
+
+def _post_order(needs: Sequence[Sequence[int]], first: Iterable[int]) -> list[int]:
+    """Each after what it needs, starting from those that nothing needs."""
+    needed = {one for some in needs for one in some}
+    ends = [group for group in range(len(needs)) if group not in needed]
+    order, entered = [], set()
+    for end in (*first, *ends, *reversed(range(len(needs)))):
+        if end in entered:
+            continue
+        entered.add(end)
+        stack = [(end, iter(needs[end]))]
+        while stack:
+            for one in stack[-1][1]:
+                if one not in entered:
+                    entered.add(one)
+                    stack.append((one, iter(needs[one])))
+                    break
+            else:
+                order.append(stack.pop()[0])
+    return order
+
+
+def _cycles(needs: Sequence[Sequence[int]], order: Sequence[int]) -> dict[int, int]:
+    """One number for the groups that all lead to each other, by Kosaraju's method."""
+    users: list[list[int]] = [[] for _ in needs]
+    for group, some in enumerate(needs):
+        for one in some:
+            users[one].append(group)
+    cycles: dict[int, int] = {}
+    for start in reversed(order):
+        pending = [start]
+        for group in pending:
+            if group not in cycles:
+                cycles[group] = start
+                pending += users[group]
+    return cycles

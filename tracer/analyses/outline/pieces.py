@@ -1,0 +1,150 @@
+"""Finds the norms, activations and softmaxes that an exporter took apart.
+
+Each is a few ops without weights that fork from one tensor and meet again. That shape finds them,
+also in a model with errors. The passes then say which function it is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tracer.analyses.outline.block import Traits
+from tracer.analyses.outline.normal import Recogniser
+from tracer.analyses.outline.parts import Level, Part, Run, Signs
+from tracer.analyses.outline.roles import ACTIVATIONS, LINEAR, norm_name
+from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.reduce import Norm, Reduce
+from tracer.steps.record import Step, Visit
+
+_LIGHT = {"move", "affine", "add", "arithmetic", "activation", "reduce"}
+_MOST_OPS = 40
+
+
+def with_pieces_joined(level: Level, signs: Signs, recogniser: Recogniser) -> Level:
+    leaders, kinds = [*range(len(level.parts))], {}
+    forks = _forks(level)
+    for end, fork in forks.items():
+        run = _between(level, fork, end)
+        if not run or any(leaders[one] in kinds for one in run):
+            continue
+        if kind := _kind(level, run, fork):
+            kinds[end] = kind
+            for one in run + (_shift(level, forks, run, fork) if kind != "activation" else []):
+                leaders[one] = end if leaders[one] not in kinds else leaders[one]
+    for part in level.parts:
+        if part.role == "activation" and part.traits.get("activation", "clip") == "clip":
+            part.traits = _named([part], "activation", recogniser)
+            part.sign = signs[part.sign, *part.traits.items()]
+
+    def make(end: int, run: Run) -> Part:
+        members, kind = [level.parts[one] for one in run], kinds[end]
+        return signs.layer(kind, members, level.parts[end], _named(members, kind, recogniser))
+
+    return level.joined(leaders, make) if kinds else level
+
+
+def _forks(level: Level) -> dict[int, int]:
+    """For each light op at which paths meet, the last tensor that they all pass: its dominator."""
+    above: dict[int, int] = {}
+    forks = {}
+    for place, (part, sources) in enumerate(zip(level.parts, level.sources)):
+        if part.role not in _LIGHT or not sources:
+            continue
+        heads = {*sources}
+        for _ in range(_MOST_OPS):
+            if len(heads) == 1 or (last := max(heads)) not in above:
+                break
+            heads.remove(last)
+            heads.add(above[last])
+        if len(heads) == 1:
+            above[place] = heads.pop()
+            if len(sources) > 1:
+                forks[place] = above[place]
+    return forks
+
+
+def _between(level: Level, fork: int, end: int) -> Run:
+    """The ops from a fork to where its paths meet, if no other op reads any but the last."""
+    run = [end]
+    for place in run:
+        run += [one for one in level.sources[place] if one != fork and one not in run]
+        if len(run) > _MOST_OPS:
+            return []
+    return run if all(user in run for one in run[1:] for user in level.users[one]) else []
+
+
+def _steps(level: Level, run: Run) -> list[Step]:
+    return [step for one in run if (op := level.parts[one].anchor) for step in op.steps]
+
+
+def _kind(level: Level, run: Run, fork: int) -> str:
+    steps = _steps(level, run)
+    functions = {step.meaning.function for step in steps if type(step.meaning) is Pointwise}
+    reductions = {step.meaning.function for step in steps if type(step.meaning) is Reduce}
+    if reductions - {"max"} and functions & {"sqrt", "rsqrt", "pow"} and functions & {"mul", "div"}:
+        return "norm"
+    if "sum" in reductions and fork >= 0 and _functions(level, fork) == {"exp"}:
+        return "softmax" if functions <= {"div", "mul", "reciprocal"} else ""
+    operands = [ref for step in steps if type(step.meaning) is Pointwise for ref in step.operands]
+    is_on_elements = (
+        len({ref.fact.shape for ref in operands if ref.origin and not ref.constant}) < 2
+    )
+    is_whole = not any(type(step.meaning).__name__ in ("Slice", "Split") for step in steps)
+    curves = functions & (ACTIVATIONS | {"erf", "erfc", "exp", "sin", "max", "min"})
+    return "activation" if curves and is_on_elements and is_whole and not reductions else ""
+
+
+def _functions(level: Level, place: int) -> set[str]:
+    return {getattr(step.meaning, "function", "") for step in _steps(level, [place])}
+
+
+def _shift(level: Level, forks: dict[int, int], run: Run, fork: int) -> Run:
+    """The ops just ahead that take away the mean, or the maximum and then exponentiate."""
+    ahead: Run = []
+    while fork >= 0 and all(user in run or user in ahead for user in level.users[fork]):
+        if fork in forks:
+            more = _between(level, forks[fork], fork)
+            functions = {one for place in more for one in _functions(level, place)}
+            is_shift = functions & {"mean", "sum", "max"} and functions & {"sub", "add"}
+            is_plain = functions <= {*LINEAR, "mean", "sum", "max", ""}
+            return ahead + more if is_shift and is_plain else ahead
+        is_passed = level.parts[fork].role == "move" or _functions(level, fork) == {"exp"}
+        if not is_passed or len(level.sources[fork]) != 1 or len(ahead) > 2:
+            break
+        ahead.append(fork)
+        fork = level.sources[fork][0]
+    return ahead
+
+
+def _named(members: Sequence[Part], kind: str, recogniser: Recogniser) -> Traits:
+    ops: list[Visit] = [one.op for one in members if one.op]
+    if kind == "softmax":
+        return {}
+    numbers = [
+        recogniser.sign(ref) for op in ops for ref in op.inputs if ref and ref.fact.size == 1
+    ]
+    spelling = sorted(
+        [one.sign if kind == "norm" else hash(op.node.op) for one, op in zip(members, ops)]
+    )
+    key = kind, *spelling, *sorted(numbers)
+    return recogniser.traits(key, ops, _norm if kind == "norm" else _activation)
+
+
+def _norm(steps: Sequence[Step]) -> Traits:
+    norms = [step for step in steps if type(step.meaning) is Norm]
+    is_all = not any(type(step.meaning) is Reduce for step in steps)
+    return {"norm": norm_name(norms[0])} if len(norms) == 1 and is_all else {}
+
+
+def _activation(steps: Sequence[Step]) -> Traits:
+    """The one curve among the steps, if all else only scales its result."""
+    pointwise = [(step, step.meaning) for step in steps if type(step.meaning) is Pointwise]
+    curves = [(step, meaning.function) for step, meaning in pointwise if meaning.function != "mul"]
+    if len(curves) != 1 or curves[0][1] not in ACTIVATIONS:
+        return {}
+    made = {ref for step, _ in pointwise for ref in step.results}
+    is_bare = curves[0][0].operands[0] not in made
+    is_scaled = all(
+        step.operands[-1].origin is None for step, one in pointwise if one.function == "mul"
+    )
+    return {"activation": curves[0][1]} if is_bare and is_scaled else {}

@@ -1,0 +1,74 @@
+"""Where each part lies in its author's program, as far as the file tells."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import TypeAlias
+
+from tracer.analyses.outline.parts import Level, Part
+from tracer.steps.record import Visit
+
+Scope: TypeAlias = tuple[str, ...]
+
+_DEEPEST = 12
+_CALL = "\0"  # sets off the number that tells two calls of one function apart
+
+
+class Scopes:
+    def __init__(self) -> None:
+        self._calls: dict[Visit, Scope] = {}
+        self._modules = cache(self._split)
+        self._first_calls: dict[Scope, Scope] = {}
+
+    def of_level(self, level: Level, outer: Visit | None) -> list[Scope]:
+        """A part that lost its names lies where the parts on both sides of it do."""
+        scopes = [self._of_part(part, outer) for part in level.parts]
+        known = {scope[:length] for scope in {*scopes} for length in range(len(scope) + 1)}
+        for place, scope in enumerate(scopes):
+            first = self._first_calls.get(scope)
+            scopes[place] = first if first in known and first else scope
+        for place, own in enumerate(scopes):
+            for source in level.sources[place]:
+                for user in level.users[place][:4] if source >= 0 else ():
+                    around = shared([scopes[source], scopes[user] or scopes[source]])
+                    if len(around) > len(scopes[place]) and around[: len(own)] == own:
+                        scopes[place] = around
+        return scopes
+
+    def _of_part(self, part: Part, outer: Visit | None) -> Scope:
+        if part.kind == "mlp":
+            layers = [one for one in part.blocks if isinstance(one, Part) and one.is_heavy]
+            return shared([self._of_op(one.anchor, outer) for one in layers if one.anchor])
+        return self._of_op(part.anchor, outer) if part.anchor else ()
+
+    def _of_op(self, visit: Visit, outer: Visit | None) -> Scope:
+        origin = visit.node.origin
+        if origin.modules and not origin.names:
+            return self._modules(origin.module)
+        scope = (*filter(None, (origin.path or visit.node.name).split("/")[:-1]),)
+        if (call := visit.parent) and call is not outer and not (origin.names and scope):
+            if call not in self._calls:
+                name = f"{call.bodies[0].graph.name}{_CALL}{len(self._calls)}"
+                self._calls[call] = (*self._of_op(call, outer), name)
+            scope = self._calls[call] + scope
+        return scope[:_DEEPEST]
+
+    def _split(self, path: str) -> Scope:
+        """An item's number stays with its list: "layers.3"."""
+        scope = tuple(re.split(r"\.(?!\d)", path, maxsplit=_DEEPEST))
+        # TorchScript calls a module "attention_1" when it runs for the second time.
+        if again := re.fullmatch(r"(.+)_\d+", scope[-1]):
+            self._first_calls[scope] = (*scope[:-1], again[1])
+        return scope
+
+
+def shared(scopes: Iterable[Scope]) -> Scope:
+    scopes = [*scopes]
+    low, high = min(scopes, default=()), max(scopes, default=())
+    return next((low[:at] for at, pair in enumerate(zip(low, high)) if pair[0] != pair[1]), low)
+
+
+def scope_name(scope: Scope) -> str:
+    return ".".join([name.partition(_CALL)[0] for name in scope])

@@ -1,0 +1,69 @@
+"""Finds where paths part and meet again: residual blocks, a U-Net's skips, and branches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tracer.analyses.outline.parts import Level, Part, Run
+
+_DEEPEST = 12
+_WORK = 40  # looks at a part, for each part: a sum with no fork is looked past to the start
+
+
+def nested(level: Level, make: Callable[[str, Level], Part], depth: int = 0) -> Level:
+    """With one part for each outermost stretch from a fork to its join. `make` gets the stretch."""
+    spans = _spans(level, len(level.parts) - (depth > 0)) if depth < _DEEPEST else {}
+    if not spans:
+        return level
+    runs: list[Run] = []
+    parts, end = [], len(level.parts) - 1
+    while end >= 0:
+        start, kind = spans.get(end, (end, ""))
+        runs.append([*range(start, end + 1)])
+        if kind:
+            inner = level.within(runs[-1])
+            parts.append(make(kind, nested(inner, make, depth + 1)))
+        else:
+            parts.append(level.parts[end])
+        end = start - 1
+    return level.merged(runs[::-1], parts[::-1])
+
+
+def _spans(level: Level, stop: int) -> dict[int, tuple[int, str]]:
+    """For each join, the first part after its fork. Nothing between may be read past the join."""
+    spans, work = {}, _WORK * len(level.parts)
+    for end, sources in enumerate(level.sources[:stop]):
+        if len(sources) < 2 or level.parts[end].role not in ("add", "concat", "arithmetic", "norm"):
+            continue
+        paths = {source: 1 << number for number, source in enumerate(sources[:64])}
+        place, is_heavy = end - 1, False
+        while place >= 0 and work > 0 and not _is_fork(paths, place, len(sources)):
+            if level.users[place] and level.users[place][-1] > end:
+                break
+            for one in level.sources[place] if place in paths else ():
+                paths[one] = paths.get(one, 0) | paths[place]
+            is_heavy, place, work = is_heavy or level.parts[place].is_heavy, place - 1, work - 1
+        forks = [place] if place >= 0 else paths
+        fork = next(
+            (one for one in forks if one <= place and _is_fork(paths, one, len(sources))), None
+        )
+        if fork is not None and is_heavy:
+            spans[end] = place + 1, _kind(level, fork, end)
+    return spans
+
+
+def _is_fork(paths: dict[int, int], place: int, count: int) -> bool:
+    return paths.get(place) == (1 << min(count, 64)) - 1
+
+
+def _kind(level: Level, fork: int, end: int) -> str:
+    """A shortcut has at most one layer."""
+    sources, role = level.sources[end], level.parts[end].role
+    if role in ("add", "norm") and len(sources) == 2:
+        for one in sources:
+            layers = 0
+            while one != fork and one >= 0 and len(level.sources[one]) == 1 and layers < 2:
+                layers, one = layers + level.parts[one].is_heavy, level.sources[one][0]
+            if one == fork and layers < 2:
+                return "residual"
+    return "skip" if role == "concat" and fork in sources and len(sources) == 2 else "branches"
