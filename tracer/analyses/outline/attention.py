@@ -13,7 +13,7 @@ from tracer.analyses.outline.parts import Level, Part, Run
 from tracer.meanings.contract import Einsum, MatMul
 
 _ON_SCORES = LIGHT | {"reduce", "unknown", "op"}
-_ON_HEADS = LIGHT | {"norm", "product", "unknown", "op"}
+_ON_HEADS = _ON_SCORES | {"norm", "product"}
 _FURTHEST = 24  # parts between a product and the softmax
 
 

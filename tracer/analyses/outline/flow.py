@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from tracer.analyses.outline.block import HOLDERS, NO_TRAITS, Block
 from tracer.analyses.outline.parts import LAYERS, Level, Part, Signs
 from tracer.analyses.outline.roles import is_fixed, role_of, traits_of
+from tracer.analyses.outline.weights import given_weights
 from tracer.engine.record import Trace
 from tracer.facts.fact import Fact
 from tracer.ir.constant import Constant
@@ -35,7 +36,7 @@ class Flow:
 
     def __init__(self, trace: Trace, signs: Signs) -> None:
         self.trace, self.signs = trace, signs
-        self.fixed: set[Ref] = set()  # weights that ops work out, or read from variables
+        self.fixed = given_weights(trace)  # and those that ops work out, or read from variables
         self.aside: set[Ref] = set()  # these, and sizes, masks and positions
         self.tucked: dict[Visit, Sequence[Visit]] = {}  # each with the tucked ops that it reads
         self.tables: set[Constant | None] = set()  # of the look-ups so far
@@ -119,7 +120,7 @@ class BodyFlow:
             aside.update(made)
             for ref in made if waits else ():
                 self._waits[ref] = waits
-            if is_constant:
+            if is_constant or (fixed and self._is_of_weights(visit)):
                 fixed.update(made)
             return
         part = holder or self._part(visit)
@@ -137,6 +138,13 @@ class BodyFlow:
                 if ref and ref.fact.shape == ():
                     self._waits[ref] = (parts.pop(ref),)
                     fixed.add(ref)
+
+    def _is_of_weights(self, visit: Visit) -> bool:
+        """Whether an op only picks from weights, as a loop does for each layer."""
+        first, result = (next(iter(refs), None) for refs in (visit.inputs, visit.outputs))
+        if first not in self._flow.fixed or not result or result.fact.contents:
+            return False
+        return role_of(visit.steps, self._flow.fixed)[0] == "move"
 
     def _entering(self, ref: Ref) -> int:
         self._outside -= 1

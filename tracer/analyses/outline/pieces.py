@@ -16,7 +16,8 @@ from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.reduce import Norm, Reduce
 from tracer.steps.record import Step, Visit
 
-_LIGHT = {"move", "affine", "add", "arithmetic", "activation", "reduce"}
+_LIGHT = {"move", "affine", "add", "arithmetic", "activation", "reduce", "concat"}
+_SHIFTED = {"norm", "softmax"}
 _MOST_OPS = 40
 
 
@@ -29,7 +30,7 @@ def with_pieces_joined(level: Level, signs: Signs, recogniser: Recogniser) -> Le
             continue
         if kind := _kind(level, run, fork):
             kinds[end] = kind
-            for one in run + (_shift(level, forks, run, fork) if kind != "activation" else []):
+            for one in run + (_shift(level, forks, run, fork) if kind in _SHIFTED else []):
                 leaders[one] = end if leaders[one] not in kinds else leaders[one]
     for part in level.parts:
         if part.role == "activation" and part.traits.get("activation", "clip") == "clip":
@@ -38,7 +39,11 @@ def with_pieces_joined(level: Level, signs: Signs, recogniser: Recogniser) -> Le
 
     def make(end: int, run: Run) -> Part:
         members, kind = [level.parts[one] for one in run], kinds[end]
-        return signs.layer(kind, members, level.parts[end], _named(members, kind, recogniser))
+        if kind != "move":
+            return signs.layer(kind, members, level.parts[end], _named(members, kind, recogniser))
+        part = signs.layer("ops", members, level.parts[end])
+        part.role = kind
+        return part
 
     return level.joined(leaders, make) if kinds else level
 
@@ -78,6 +83,8 @@ def _steps(level: Level, run: Run) -> list[Step]:
 
 
 def _kind(level: Level, run: Run, fork: int) -> str:
+    if level.parts[run[0]].role == "concat":  # a roll, say
+        return "move" if all(level.parts[one].role == "move" for one in run[1:]) else ""
     steps = _steps(level, run)
     functions = {step.meaning.function for step in steps if type(step.meaning) is Pointwise}
     reductions = {step.meaning.function for step in steps if type(step.meaning) is Reduce}
@@ -89,7 +96,9 @@ def _kind(level: Level, run: Run, fork: int) -> str:
     is_on_elements = (
         len({ref.fact.shape for ref in operands if ref.origin and not ref.constant}) < 2
     )
-    is_whole = not any(type(step.meaning).__name__ in ("Slice", "Split") for step in steps)
+    is_whole = not any(
+        type(step.meaning).__name__ in ("Slice", "Split", "Concat") for step in steps
+    )
     curves = functions & (ACTIVATIONS | {"erf", "erfc", "exp", "sin", "max", "min"})
     return "activation" if curves and is_on_elements and is_whole and not reductions else ""
 

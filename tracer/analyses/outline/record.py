@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from itertools import accumulate
 
 from tracer import dims
-from tracer.analyses.cost import Share, _probe, op_shares, summed
+from tracer.analyses.cost import Share, op_shares, probe_sizes, summed
 from tracer.analyses.outline.block import HOLDERS, TUCKED, Block
 from tracer.dims import Dim
 from tracer.engine.record import Trace
@@ -120,7 +120,7 @@ class Outline:
         """A size for each symbol on which the MACs depend."""
         amounts = {share.macs for share in self.shares.values()}
         used = {str(symbol) for macs in amounts for symbol in dims.symbols(macs)}
-        return {name: size for name, size in _probe(self.trace).items() if name in used}
+        return {name: size for name, size in probe_sizes(self.trace).items() if name in used}
 
     @cached_property
     def _parameters(self) -> list[int]:

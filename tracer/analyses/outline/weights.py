@@ -1,0 +1,54 @@
+"""Finds the weights that a program takes as arguments, as JAX's do, or that a loop carries."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tracer.engine.record import Trace
+from tracer.meanings.contract import Einsum, MatMul
+from tracer.meanings.control import LoopStart
+from tracer.meanings.window import Conv
+from tracer.steps.record import Ref, Step
+
+_FEWEST = 3  # one attention may take its keys and values as matrices
+_CARRIES = {"Copy", "Cast", "Slice", "Crop", "BroadcastTo", "Dequantize"}
+
+
+def given_weights(trace: Trace) -> set[Ref]:
+    """Kernels, and matrices that serve a whole batch. With them go vectors and looked-up tables."""
+    products = [step for step in trace.steps() if type(step.meaning) in (MatMul, Einsum, Conv)]
+    found = {root for step in products for root in _kernel(step)}
+    if len(found) < _FEWEST:
+        return set()
+    for step in trace.steps():
+        name = type(step.meaning).__name__
+        for place, ref in enumerate(step.operands if name.startswith(("Gather", "Point")) else ()):
+            if (root := _given(ref)) and (root.fact.dtype or "").startswith(("float", "bfloat")):
+                is_stacked = (
+                    root.step is not None and ref.step is not None and ref.step is not root.step
+                )
+                rank = len(root.fact.shape or ()) - is_stacked
+                if rank == (1 if name == "Pointwise" else 2 * (place == 0)) > 0:
+                    found.add(root)
+    return found
+
+
+def _kernel(step: Step) -> Iterator[Ref]:
+    if len(step.operands) != 2 or any(ref.origin is None or ref.constant for ref in step.operands):
+        return
+    left, right = step.operands
+    if isinstance(step.meaning, Einsum):
+        (first, second), result = step.meaning.terms()
+        sides = [] if {*first} & {*second} & {*result} else [right, left]
+    else:
+        is_matrix = type(step.meaning) is Conv or len(right.fact.shape or ()) == 2
+        sides = [right] if is_matrix else []
+    yield from [root for ref in sides if (root := _given(ref))][:1]
+
+
+def _given(ref: Ref) -> Ref | None:
+    """The input or the carried tensor, of a fixed size, that this one is a part or a form of."""
+    while (step := ref.step) and (step.is_move or type(step.meaning).__name__ in _CARRIES):
+        ref = step.operands[0]
+    is_given = type(step.meaning) is LoopStart if step else ref.origin and not ref.constant
+    return ref if is_given and ref.fact.size and not (ref.visit and ref.visit.inputs) else None
