@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from tracer.compare.record import Comparison, Port, Reason, Region
 from tracer.facts.fact import Shape
 from tracer.render.diff.conditions import condition_texts
-from tracer.render.diff.document import Owners, permutation
+from tracer.render.diff.document import Owners, culprits, permutation
 from tracer.render.diff.reasons import explained, witness_text
 from tracer.render.diff.sizes import sizes_text
 from tracer.render.diff.words import op_text, port_name
@@ -19,6 +19,7 @@ from tracer.render.words import dim_text, joined, list_text, plural, shape_text,
 from tracer.steps.record import Ref, Visit
 
 _MOST_OF_A_KIND = 3  # differences told in full; the rest of that kind share a line
+_WIDEST_ORIGIN = 100
 _MOST_PORTS = 12
 _FEWEST_FOLDED = 4
 _NAME_WIDTH = 48
@@ -52,7 +53,12 @@ class Wording:
         blamed = (reason.before, reason.after) if reason else (None, None)
         sides = zip((region.before, region.after), blamed)
         shown = [[culprit] if culprit and len(ops) > 3 else ops for ops, culprit in sides]
-        return " -> ".join(self.ops(side, visits) for side, visits in enumerate(shown))
+        ours, theirs = (self.ops(side, visits) for side, visits in enumerate(shown))
+        pairs = zip(self.names, culprits(region, reason))
+        old, new = (op and elided(names.origin(op.node), _WIDEST_ORIGIN) for names, op in pairs)
+        if old and old == new:
+            return f"{ours} -> {theirs}, both at {old}"
+        return f"{ours}{f' at {old}' if old else ''} -> {theirs}{f' at {new}' if new else ''}"
 
 
 def diff_lines(
