@@ -1,12 +1,15 @@
 """What keeps the log short: --fold, shortened names and formulas, and the guide."""
 
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 from tracer.cli.main import COMMANDS
 from tracer.render.ink import elided
+from tracer.render.quoting import input_flags
 
 
 @pytest.mark.parametrize(
@@ -83,3 +86,12 @@ def test_the_guide(trace):
     with pytest.raises(SystemExit):
         trace("help", "summary")
     assert "--depth" in trace.capsys.readouterr().out
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="its shell has no braces")
+def test_the_shell_spells_out_the_flags_of_like_inputs():
+    like = {f"past.{n}.{part}": [1, 3] for n in range(30) for part in ("key", "value")}
+    flags = input_flags({"x y": [2]} | like)
+    words = subprocess.check_output(["bash", "-c", f"printf '%s\\n' {flags}"], text=True)
+    assert len(flags) < 70
+    assert words.splitlines() == ["--input", "x y=2", *[f"--input={name}=1,3" for name in like]]

@@ -50,6 +50,14 @@ def is_opaque(visit: Visit) -> bool:
     return bool(visit.inputs) and not visit.steps and rule_for(visit.node)[0] is None
 
 
+def _is_free(visit: Visit) -> bool:
+    """Most ops are: steps make all their results, and no step has MACs or hides any."""
+    for step in visit.steps:
+        if type(step.meaning).macs is not Meaning.macs or type(step.meaning) in (ShapeOnly, Stated):
+            return False
+    return bool(visit.steps) and all(ref and ref.step for ref in visit.outputs)
+
+
 def _hides_work(meaning: Meaning) -> bool:
     if type(meaning) is ShapeOnly:
         return meaning.cost == "?"
@@ -93,6 +101,9 @@ def op_shares(trace: Trace) -> dict[Visit, Share]:
     """What each op costs. Every arm of a branch counts once."""
     found: dict[Visit, Share] = {}
     for visit, times in _weighted(trace.main, 1):
+        if _is_free(visit):
+            found[visit] = Share(1)
+            continue
         macs = own_macs(visit)
         if macs is None or (macs != 0 and dims.unknown_cause(times)):
             found[visit] = Share(ops=1, uncounted=1)
@@ -158,20 +169,26 @@ def _weighted(body: Body, times: Dim) -> Iterator[tuple[Visit, Dim]]:
 def peak_memory(trace: Trace) -> Peak | None:
     """The most activation bytes that are alive at once, in the file's order and with no reuse."""
     visits = [visit for visit in trace.visits() if not visit.is_constant and not visit.bodies]
-    ends = {_stored_in(ref): len(visits) for ref in trace.main.outputs}
+    ends: dict[Ref, int] = {}
     starts = dict.fromkeys(trace.main.inputs, 0)
     for place, visit in enumerate(visits):
         for ref in map(_stored_in, filter(None, (*visit.inputs, *visit.outputs))):
             starts.setdefault(ref, place)
-            ends[ref] = max(ends.get(ref, 0), place)
-    sizes = {ref: byte_count(ref) for ref in starts if ref.origin and not ref.constant}
-    known = {ref: as_given(trace, size) for ref, size in sizes.items() if size is not None}
+            ends[ref] = place
+    ends |= {_stored_in(ref): len(visits) for ref in trace.main.outputs}
     probe = probe_sizes(trace)
+    worked_out: dict[int, tuple[Dim | None, int]] = {}  # by the fact, which like tensors share
+    known: dict[Ref, Dim] = {}
     changes = [0] * (len(visits) + 2)
-    for ref, size in known.items():
-        amount = dims.evaluate(size, probe) if _is_defined(size, probe) else 0
-        changes[starts[ref]] += amount
-        changes[ends.get(ref, 0) + 1] -= amount
+    for ref, start in starts.items():
+        if ref.origin and not ref.constant:
+            if id(ref.fact) not in worked_out:
+                worked_out[id(ref.fact)] = _probed_bytes(trace, ref, probe)
+            size, amount = worked_out[id(ref.fact)]
+            if size is not None:
+                known[ref] = size
+                changes[start] += amount
+                changes[ends.get(ref, 0) + 1] -= amount
     totals = list(accumulate(changes))[: len(visits)]
     if not known or not totals:
         return None
@@ -179,6 +196,13 @@ def peak_memory(trace: Trace) -> Peak | None:
     alive = [size for ref, size in known.items() if starts[ref] <= place <= ends.get(ref, 0)]
     used = {str(one) for size in alive for one in dims.symbols(size)}
     return Peak(sum(alive), visits[place], {name: n for name, n in probe.items() if name in used})
+
+
+def _probed_bytes(trace: Trace, ref: Ref, probe: dict[str, int]) -> tuple[Dim | None, int]:
+    if (size := byte_count(ref)) is None:
+        return None, 0
+    size = as_given(trace, size)
+    return size, dims.evaluate(size, probe) if _is_defined(size, probe) else 0
 
 
 def _stored_in(ref: Ref) -> Ref:

@@ -19,6 +19,7 @@ End: TypeAlias = tuple[Value, Ref]  # an input or an output of the model
 
 _FEWEST_NUMBERED, _FEWEST_UNRELATED = 4, 9  # like ends that share a line, by their names
 _WIDEST_NAME = 80
+_NUMBERING = r"(?<=[A-Za-z])[\d_]*\d"  # of symbols, as in N2 and D2_3
 _MOST_LISTED = 4  # words in one pair of braces
 
 
@@ -73,15 +74,28 @@ def like_ends(
 
     Like ones have one type, equal `notes`, and one shape but for the numbers in its symbols.
     """
-
-    def likeness(at: int) -> Hashable:
-        value, ref = ends[at]
-        shape = re.sub(r"(?<=[A-Za-z])[\d_]*\d", "", fact_text(ref.fact))
-        return ref.fact.dtype, shape, notes.get(value) if notes else None
-
+    kinds = [
+        (ref.fact.dtype, re.sub(_NUMBERING, "", fact_text(ref.fact)), (notes or {}).get(value))
+        for value, ref in ends
+    ]
     names = [title(value) for value, _ in ends]
+    return [
+        (one_name([names[at] for at in group]), [ends[at] for at in group])
+        for group in _like_places(names, kinds)
+    ]
+
+
+def like_names(texts: Mapping[str, str]) -> list[tuple[list[str], str]]:
+    """The names that can share a line, as for ends, each group with the text that all have."""
+    names = [*texts]
+    groups = [[names[at] for at in group] for group in _like_places(names, [*texts.values()])]
+    return [(group, texts[group[0]]) for group in groups]
+
+
+def _like_places(names: Sequence[str], kinds: Sequence[Hashable]) -> list[list[int]]:
+    """Groups of one kind: those with numbered names, and the rest if they are many."""
     groups: list[list[int]] = []
-    for like in _split(range(len(ends)), likeness):
+    for like in _split(range(len(names)), kinds.__getitem__):
         numbered = [at for at in like if re.search(r"\d", names[at])]
         found: list[list[int]] = []
         for kin in _split(numbered, lambda at: pattern(names[at])):
@@ -90,10 +104,7 @@ def like_ends(
         found = [kin for kin in found if len(kin) >= _FEWEST_NUMBERED]
         rest = sorted({*like}.difference(*found))
         groups += found + ([rest] if len(rest) >= _FEWEST_UNRELATED else [[at] for at in rest])
-    return [
-        (one_name([names[at] for at in group]), [ends[at] for at in group])
-        for group in sorted(groups)
-    ]
+    return sorted(groups)
 
 
 def _split(places: Iterable[int], key: Callable[[int], Hashable]) -> list[list[int]]:

@@ -10,6 +10,7 @@ from tracer.compare.measured import Measured, Measurement, NonFinite
 from tracer.compare.record import Comparison, Region
 from tracer.engine.naming import title
 from tracer.render.document import Json
+from tracer.render.folding import like_names, one_name
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.names import Names
 from tracer.render.words import plural, shape_text, some
@@ -55,7 +56,8 @@ def figures(one: Measured) -> str:
 
 def measured_lines(comparison: Comparison, result: Measurement, ink: Ink) -> Iterator[str]:
     source = "your data" if result.seed is None else f"seed {result.seed}"
-    sizes = " ".join(f"{safe(name)} {shape_text(shape)}" for name, shape in result.inputs.items())
+    shapes = {name: shape_text(shape) for name, shape in result.inputs.items()}
+    sizes = " ".join([f"{one_name(names)} {shape}" for names, shape in like_names(shapes)])
     runtimes = " and ".join(dict.fromkeys(result.runtimes))
     yield f"{ink('strong', 'measured')} in {runtimes}, on {source}: {elided(sizes, 200)}"
     for stop in result.stops:

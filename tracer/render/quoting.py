@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from tracer.dims import Dim
+from tracer.render.folding import folded, like_names
 from tracer.render.ink import safe
 from tracer.render.words import dim_text
 
@@ -22,9 +23,13 @@ def shell_word(text: str) -> str:
 
 
 def input_flags(inputs: Mapping[str, Sequence[Dim]]) -> str:
-    """The flags that give the inputs these shapes."""
-    words = [
-        f"{name}={','.join(map(dim_text, shape)).replace(' ', '')}"
-        for name, shape in inputs.items()
-    ]
-    return " ".join(f"--input {shell_word(word)}" for word in words)
+    """The flags that give the inputs these shapes. Braces let the shell spell out like ones."""
+    sizes = {name: ",".join(map(dim_text, one)).replace(" ", "") for name, one in inputs.items()}
+    flags = []
+    for names, text in like_names(sizes):
+        word = f"{folded(names) or ''}={text}"
+        if names[1:] and sys.platform != "win32" and re.fullmatch(r"[\w.:/{},-]+=[\w,]*", word):
+            flags.append(f"--input={word}")
+        else:
+            flags += [f"--input {shell_word(f'{name}={text}')}" for name in names]
+    return " ".join(flags)

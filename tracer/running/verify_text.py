@@ -13,6 +13,7 @@ from tracer.ir.graph import Graph
 from tracer.render.document import SCHEMA, Json, diagnostics, shape_json
 from tracer.render.findings.errors import failure_text
 from tracer.render.findings.telling import finding_lines
+from tracer.render.folding import like_names, one_name
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.measured import failure_lines
 from tracer.render.names import Names
@@ -46,7 +47,8 @@ def verify_lines(result: Verification, ink: Ink) -> Iterator[str]:
 
 
 def _sizes(trial: Trial) -> str:
-    inputs = [f"{safe(name)}={','.join(map(str, shape))}" for name, shape in trial.inputs.items()]
+    sizes = {name: ",".join(map(str, shape)) for name, shape in trial.inputs.items()}
+    inputs = [f"{one_name(names)}={text}" for names, text in like_names(sizes)]
     return " ".join(inputs) or "no inputs"
 
 

@@ -6,12 +6,12 @@ import os
 from collections.abc import Iterator
 
 from tracer.analyses.report import Report
-from tracer.engine.naming import title
 from tracer.render.document import SCHEMA, Json, diagnostics, end_json
 from tracer.render.findings.telling import finding_lines
+from tracer.render.folding import like_ends, like_shape_text
 from tracer.render.ink import Ink, safe
 from tracer.render.names import Names
-from tracer.render.words import fact_text, large, plural, some
+from tracer.render.words import large, plural, some
 from tracer.running.editing.annotate import Annotation
 from tracer.running.editing.extract import Extract
 
@@ -26,8 +26,8 @@ def extract_lines(extract: Extract, path: str, is_random: bool, ink: Ink) -> Ite
     contents = f"{plural(_op_count(report), 'op')}, {large(len(extract.data), 'B')}, {weights}"
     yield f"wrote {ink('strong', safe(path))}  {report.trace.model.description}, {contents}"
     for word, refs in (("input ", main.inputs), ("output", main.outputs)):
-        for ref in refs:
-            yield f"{word} {safe(title(ref.native))}  {ref.fact.dtype or '?'} {fact_text(ref.fact)}"
+        for name, like in like_ends([(ref.native, ref) for ref in refs]):
+            yield f"{word} {name}  {like[0][1].fact.dtype or '?'} {like_shape_text(like)}"
     if extract.blanked:
         blanked = some([safe(one) for one in extract.blanked])
         yield f"{ink('note', 'note:')} blanked, as they may hold weights: {blanked}"
