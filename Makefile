@@ -13,7 +13,7 @@ PLAIN := $(VENV)/.installed
 WITH_TESTS := $(VENV)/.installed-with-tests
 endif
 
-.PHONY: demo test lint fuzz bench samples clean
+.PHONY: demo test test-targets tables lint fuzz bench samples clean
 
 demo: $(PLAIN)
 	$(BIN)/trace samples/unet.pb
@@ -23,6 +23,15 @@ demo: $(PLAIN)
 
 test: lint
 	$(BIN)/python -m pytest -n $(JOBS)
+
+# Holds each target's table against its runtime. Old releases are installed under .runtimes/.
+test-targets: $(WITH_TESTS)
+	TRACE_TEST_TARGETS=1 $(BIN)/python -m pytest tests/targets
+
+# Writes the targets' tables again, from every release of their runtimes.
+tables: $(WITH_TESTS)
+	$(BIN)/python -m tests.targets.make_onnxruntime
+	$(BIN)/python -m tests.targets.make_litert
 
 lint: $(WITH_TESTS)
 	$(BIN)/ruff check .
@@ -52,7 +61,7 @@ samples: $(WITH_TESTS)
 	$(BIN)/python samples/make_troubles.py
 
 clean:
-	rm -rf .venv .venv-bench .fuzz build dist *.egg-info .hypothesis .*_cache
+	rm -rf .venv .venv-bench .fuzz .runtimes build dist *.egg-info .hypothesis .*_cache
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON=...")'

@@ -16,6 +16,7 @@ from difflib import get_close_matches
 from functools import partial
 from glob import glob
 from multiprocessing import active_children, parent_process
+from typing import TYPE_CHECKING
 
 from tracer.analyses.lints import lints
 from tracer.analyses.report import examine
@@ -34,7 +35,14 @@ from tracer.render.refusal import refusal
 from tracer.render.words import plural
 from tracer.running.stopping import follow_command
 
-_EPILOG = "exit status: 0 passed, 1 an error (with --strict, a warning), 2 a model is unreadable"
+if TYPE_CHECKING:
+    from tracer.analyses.report import Report
+    from tracer.targets.target import Release
+
+_EPILOG = (
+    "exit status: 0 passed, 1 an error or a target's refusal (with --strict, a warning), "
+    "2 a model is unreadable"
+)
 _MOST_JOBS = 61  # Windows can wait for no more processes
 
 
@@ -46,6 +54,8 @@ class Checked:
     diagnostics: list[Json] = field(default_factory=list)
     choices_taken: Collection[str] = ()
     idle_rules: dict[str, str] = field(default_factory=dict)
+    format: str = ""
+    targets: list[Json] = field(default_factory=list)
 
 
 def main(words: Sequence[str]) -> int:
@@ -58,6 +68,7 @@ def main(words: Sequence[str]) -> int:
         nearest = get_close_matches(code.lower(), CODES, n=1)
         hint = f"; did you mean {nearest[0]}?" if nearest else ""
         print(f"trace: --ignore: no finding has the code {code!r}{hint}", file=sys.stderr)
+    releases = _releases(arguments)
     paths = list(dict.fromkeys(path for given in arguments.models for path in _models(given)))
     ink = terminal.ink()
     results = list(_with_progress(_checked_all(paths, arguments, ink), len(paths)))
@@ -66,9 +77,12 @@ def main(words: Sequence[str]) -> int:
         taken = {choice for result in results for choice in result.choices_taken}
         choices.refuse_untaken(taken, paths[0] if len(paths) == 1 else "these models")
         refuse_idle_rules(*[result.idle_rules for result in results])
+        _refuse_idle_targets(releases, sorted({result.format for result in results}))
     if arguments.json:
         models = [
-            {"path": r.path, "status": r.status, "diagnostics": r.diagnostics} for r in results
+            {"path": r.path, "status": r.status, "diagnostics": r.diagnostics}
+            | ({"targets": r.targets} if releases else {})
+            for r in results
         ]
         terminal.write_json({"schema": SCHEMA, "models": models})
     else:
@@ -83,6 +97,13 @@ def main(words: Sequence[str]) -> int:
 def _parser() -> Parser:
     parser = Parser("check", "Trace and lint models, and print only the findings.", _EPILOG)
     parser.add_argument("models", metavar="MODEL", nargs="+", help="files, or folders to search")
+    parser.add_argument(
+        "--target",
+        action="append",
+        default=[],
+        metavar="NAME[@VERSION],...",
+        help="say whether each model runs there, such as onnxruntime@1.17 or litert-gpu",
+    )
     parser.add_argument("--strict", action="store_true", help="fail on warnings too")
     parser.add_argument(
         "--ignore", action="append", default=[], metavar="CODE,...", help="findings to leave out"
@@ -95,6 +116,23 @@ def _parser() -> Parser:
 
 def _ignored(arguments: argparse.Namespace) -> set[str]:
     return {code.strip() for text in arguments.ignore for code in text.split(",")} - {""}
+
+
+def _releases(arguments: argparse.Namespace) -> list[Release]:
+    if not arguments.target:
+        return []
+    from tracer.targets.registry import release_named
+
+    names = [name for text in arguments.target for name in text.split(",")]
+    return list(dict.fromkeys(map(release_named, names)))
+
+
+def _refuse_idle_targets(releases: Sequence[Release], formats: Sequence[str]) -> None:
+    """Where no target takes any of the models, nothing was checked."""
+    if releases and not any(format in one.target.formats for one in releases for format in formats):
+        from tracer.render.targets import mismatch
+
+        raise InputError("; ".join(f"{r.target.name}: {mismatch(r, formats)}" for r in releases))
 
 
 def _models(path: str) -> list[str]:
@@ -153,15 +191,37 @@ def _checked(arguments: argparse.Namespace, ink: Ink, path: str) -> Checked:
         shown = [one for one in found if one.severity != "note"]
         has_failed = any(arguments.strict or one.severity == "error" for one in shown)
         status = "failed" if has_failed else "passed"
-        if arguments.json:
-            return Checked(path, status, [], diagnostics(report, found), *uses)
+        checked = Checked(path, status, [], [], *uses, model.format)
         indented = replace(ink, width=ink.width and max(ink.width - 2, 1))
-        lines = finding_lines(report, shown, Names(report.trace), indented)
-        return Checked(path, status, [f"  {line}" for line in lines], [], *uses)
+        if arguments.json:
+            checked.diagnostics = diagnostics(report, found)
+        else:
+            checked.lines += finding_lines(report, shown, Names(report.trace), indented)
+        for release in _releases(arguments):
+            _add_target(checked, report, release, arguments, indented)
+        checked.lines = [f"  {line}" for line in checked.lines]
+        return checked
     except Exception as error:
         message = refusal(error)
         entry = {"code": "unreadable", "severity": "error", "op": None, "message": message}
         return Checked(path, "unreadable", [f"  {ink('error', 'error:')} {message}"], [entry])
+
+
+def _add_target(
+    checked: Checked, report: Report, release: Release, arguments: argparse.Namespace, ink: Ink
+) -> None:
+    from tracer.render.targets import answer_diagnostics, answer_json, answer_lines
+    from tracer.targets.checker import check
+
+    answer = check(report.trace, release)
+    found = [one for one in answer_diagnostics(answer) if one["code"] not in _ignored(arguments)]
+    if any(arguments.strict or one["severity"] == "error" for one in found):
+        checked.status = "failed"
+    if arguments.json:
+        checked.diagnostics += found
+        checked.targets.append(answer_json(answer, checked.format))
+    else:
+        checked.lines += answer_lines(answer, checked.format, Names(report.trace), ink)
 
 
 def _with_progress(results: Iterator[Checked], total: int) -> Iterator[Checked]:

@@ -1,4 +1,4 @@
-"""`trace ops [FORMAT]`: the ops that have a rule."""
+"""`trace ops [FORMAT]`: the ops that have a rule, or with --target those that a target has."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from tracer.cli import terminal
 from tracer.cli.arguments import Parser
 from tracer.dialects.registry import BY_FORMAT, dialect_named
+from tracer.ir.errors import InputError
 from tracer.render.document import SCHEMA
 
 
@@ -17,7 +18,12 @@ def main(words: Sequence[str]) -> int:
     parser.add_argument(
         "format", metavar="FORMAT", nargs="?", type=str.lower, choices=BY_FORMAT, help=formats
     )
+    parser.add_argument(
+        "--target", metavar="NAME[@VERSION]", help="list the ops of a target of `check` instead"
+    )
     arguments = parser.parse_args(words)
+    if arguments.target is not None:
+        return _list_target(arguments.target, arguments.format, arguments.json)
     chosen = [arguments.format] if arguments.format else list(BY_FORMAT)
     names = dict.fromkeys(name for format in chosen for name in BY_FORMAT[format])
     ops = {name: dialect.names() for name in names if (dialect := dialect_named(name))}
@@ -30,4 +36,18 @@ def main(words: Sequence[str]) -> int:
         for name, found in ops.items():
             rows = textwrap.wrap(" ".join(found), ink.width - 2, break_on_hyphens=False)
             terminal.write([ink("strong", f"{name}: {len(found)} ops"), *[f"  {r}" for r in rows]])
+    return 0
+
+
+def _list_target(name: str, format: str | None, as_json: bool) -> int:
+    from tracer.render.targets import mismatch, table_json, table_lines
+    from tracer.targets.registry import release_named
+
+    release = release_named(name)
+    if format and format not in release.target.formats:
+        raise InputError(f"{release.target.name}: {mismatch(release, [format])}")
+    if as_json:
+        terminal.write_json({"schema": SCHEMA, "target": table_json(release)})
+    else:
+        terminal.write(table_lines(release, terminal.ink()))
     return 0

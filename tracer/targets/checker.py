@@ -1,0 +1,193 @@
+"""The one checker: a trace and a target's table give an answer."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+
+from tracer.engine.record import Trace
+from tracer.ir.graph import Demands, Node
+from tracer.steps.record import Visit
+from tracer.targets.answer import Answer, Problem, Split, Trial
+from tracer.targets.faults import Fault, Judge, breaches, gravest
+from tracer.targets.meeting import dormant_ops, is_within, ops_of
+from tracer.targets.ops import Op
+from tracer.targets.partitions import kept, partitions
+from tracer.targets.registry import release_named
+from tracer.targets.sizing import at_fixed_sizes, share_of_macs, size_arithmetic
+from tracer.targets.target import Delegate, Kind, Release, Rules
+
+Placed = tuple[Visit | None, Fault]
+
+
+def check(trace: Trace, release: Release) -> Answer:
+    """Whether the traced model runs on the target; and if not, whether fixed sizes would help."""
+    if trace.model.format not in release.target.formats:
+        return Answer(release, fits_format=False)
+    demands = trace.model.demands()
+    answer = _Check(trace, release, demands).answer()
+    curable = [(one.visit, one.outcome) for one in answer.problems if one.visit]
+    if curable and not trace.errors and (fixed := at_fixed_sizes(trace, demands)):
+        inputs, retraced = fixed
+        then = _Check(retraced, release, demands, size_arithmetic(retraced)).answer()
+        left = {(one.visit.node, one.outcome) for one in then.problems if one.visit}
+        cured = [visit for visit, outcome in curable if (visit.node, outcome) not in left]
+        answer.trial = Trial(inputs, cured, then) if cured else None
+    return answer
+
+
+def failing(trace: Trace, target: str, *kinds: Kind) -> list[Problem]:
+    """The ops, and the things about the file, that fail on "NAME[@VERSION]" in one of these ways.
+
+    With no kind, in any way. Each problem's `cured_in` is the version from which it is gone.
+    """
+    release = release_named(target)
+    if trace.model.format not in release.target.formats:
+        return []
+    problems = _Check(trace, release, trace.model.demands()).answer().problems
+    return [one for one in problems if not kinds or one.kind in kinds]
+
+
+class _Check:
+    def __init__(
+        self, trace: Trace, release: Release, demands: Demands, folded: Collection[Node] = ()
+    ) -> None:
+        self.trace, self.release, self.target = trace, release, release.target
+        self.demands, self.folded = demands, folded
+        self.judge = Judge(release)
+        self.ops = ops_of(trace, self.target, demands, folded)
+
+    def answer(self) -> Answer:
+        answer, target = Answer(self.release), self.target
+        faults = self._file_faults()
+        if target.delegate:
+            answer.problems = self._problems(faults)
+            self._delegate(target.delegate, answer)
+        else:
+            faults += self._op_faults()
+            answer.problems = self._problems(faults)
+            barred = 0
+            for _, fault in faults:
+                barred |= fault.releases if fault.is_certain else 0
+            answer.least = target.first(~barred) if len(target.releases) > 1 else None
+        if target.registration:
+            listed = {op.key for op in self.ops} | {name for name, _ in self.demands.ops}
+            names = [name for name in listed if target.kernels.of(name)]
+            answer.registrations = sorted(map(target.registration, names))
+        if target.arena_alignment:
+            from tracer.targets.arena import arena_bytes
+
+            answer.arena_bytes = arena_bytes(self.trace, self.demands, target.arena_alignment)
+        return answer
+
+    def _file_faults(self) -> list[Placed]:
+        found: list[Placed] = []
+        for number, most, releases, reason in self.target.file_limits:
+            if (value := self.demands.numbers.get(number, 0)) > most:
+                reason = reason or f"its {number} is {value}; it takes at most {most}"
+                found.append((None, Fault(Kind.FILE, reason, self.target.bits(releases))))
+        return found
+
+    def _op_faults(self) -> list[Placed]:
+        """Those of a target that runs every op itself."""
+        target, trace, always = self.target, self.trace, self.target.bits()
+        found: list[Placed] = [
+            (None, Fault(Kind.INVALID, notice.message, always))
+            for notice in trace.model.notices
+            if notice.is_fatal
+        ]
+        invalid = Fault(Kind.INVALID, "the model has an error here", always, target.infers_shapes)
+        found += [(error.site, invalid) for error in trace.errors]
+        for op in self.ops:
+            for fault in self.judge.faults(op):
+                if op.runs is None and fault.is_certain and fault.kind not in target.at_load:
+                    reason = f"{fault.reason}; it fails if its branch is taken"
+                    fault = fault._replace(reason=reason, is_certain=False)
+                found.append((op.visit, fault))
+        for op in dormant_ops(trace, target, self.demands):
+            found += [(op.visit, f) for f in self.judge.faults(op) if f.kind in target.at_load]
+        return [*found, *self._unused_listings()]
+
+    def _unused_listings(self) -> Iterator[Placed]:
+        met = {(visit.node.op, visit.node.version) for visit in self.trace.visits()}
+        for name, version in dict.fromkeys(self.demands.ops):
+            for fault in () if (name, version) in met else self.judge.of_listing(name, version):
+                if fault.kind in self.target.at_load:
+                    reason = f"the file also lists {name}: {fault.reason}"
+                    yield None, fault._replace(reason=reason)
+
+    def _problems(self, faults: Sequence[Placed]) -> list[Problem]:
+        """The gravest fault of each op in the release, and every fault of the file."""
+        by_place: dict[object, tuple[Visit | None, list[Fault]]] = {}
+        for visit, fault in faults:
+            place = visit.node if visit else fault.reason.partition(";")[0]
+            by_place.setdefault(place, (visit, []))[1].append(fault)
+        problems = []
+        for visit, own in by_place.values():
+            if shown := gravest(own, self.release.bit):
+                barred = self.release.bit - 1
+                for fault in own:
+                    barred |= fault.releases if fault.is_certain or not shown.is_certain else 0
+                cured_in = self.target.first(~barred)
+                problem = Problem(visit, "refused", shown.kind, shown.reason, cured_in)
+                problems.append(
+                    problem if shown.is_certain else problem._replace(outcome="unknown")
+                )
+        return problems
+
+    def _delegate(self, delegate: Delegate, answer: Answer) -> None:
+        bit, target = self.release.bit, self.target
+        faults = {op: gravest(self.judge.faults(op), bit) for op in self.ops}
+        top = [op for op in self.ops if op.visit.parent is None]
+        unpacks = Rules(delegate.unpacks, target)
+        unpackers = {op for op in top if is_within(unpacks, op)}
+        able = {op for op in top if op not in unpackers and not _is_certain(faults[op])}
+        taken = kept(top, able, unpackers, delegate)
+        vetoes, late = Rules(delegate.vetoes, target), Rules(delegate.late_vetoes, target)
+        vetoed: list[Placed] = [(op.visit, f) for op in top for f in breaches(vetoes, op)]
+        vetoed += [(op.visit, f) for op in top if op in taken for f in breaches(late, op)]
+        answer.problems += self._problems(vetoed)
+        # The delegate is offered each body as well, and needs none of an op that it has taken.
+        spared = {op.visit.node for op in taken}
+        inner = [op for op in self.ops if op.visit.parent]
+        spared |= {op.node for op in inner if op.visit.top.node in spared or not faults[op]}
+        answer.problems += self._of_host(delegate, spared)
+        placed = {one.visit.node for one in answer.problems if one.visit}
+        for op in top:
+            fault = None if op in unpackers else faults[op]
+            if op.node not in placed and (op not in taken or fault):
+                answer.problems.append(_left(op, fault, op in unpackers, delegate))
+        parts = partitions(top, taken, delegate)
+        share, sizes = share_of_macs(self.trace, self.demands, self.ops, taken)
+        delegated = sum(part[0] in taken for part in parts)
+        answer.split = Split(len(top), len(parts), delegated, share, sizes)
+
+    def _of_host(self, delegate: Delegate, spared: Collection[Node]) -> Iterator[Problem]:
+        """What fails at load, or in the ops that are left to the host."""
+        host = release_named(delegate.host)
+        loader = host
+        while loader.target.delegate:
+            loader = release_named(loader.target.delegate.host)
+        always = {Kind.INVALID, *loader.target.at_load}
+        for one in _Check(self.trace, host, self.demands, self.folded).answer().problems:
+            is_met = not one.visit or one.visit.node not in spared
+            is_at_load = one.kind in always and one.outcome == "refused"
+            if is_at_load or (is_met and one.outcome != "falls-back"):
+                yield one
+
+
+def _is_certain(fault: Fault | None) -> bool:
+    return fault is not None and fault.is_certain
+
+
+def _left(op: Op, fault: Fault | None, unpacks: bool, delegate: Delegate) -> Problem:
+    if fault:
+        return Problem(
+            op.visit, "falls-back" if fault.is_certain else "unknown", fault.kind, fault.reason
+        )
+    if unpacks:
+        reason = "it unpacks weights, and stays behind with the ops that fall back"
+    else:
+        most = delegate.most_partitions
+        largest = "largest partition" if most == 1 else f"{most} largest partitions"
+        reason = f"supported, but the delegate takes only its {largest}"
+    return Problem(op.visit, "falls-back", Kind.PARTITION, reason)

@@ -1,0 +1,275 @@
+"""The named limits that tables are written in.
+
+A limit takes an op. It gives None if the op is within it, and otherwise a breach, which is not
+certain where the trace lacks a fact. A limit on a tensor that the op leaves out holds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from math import inf
+from typing import NamedTuple, TypeAlias
+
+from tracer import dims
+from tracer.dims import Expr
+from tracer.targets import measures
+from tracer.targets.measures import Measure
+from tracer.targets.ops import OPERANDS, Op, Place, Tensor
+
+
+class Breach(NamedTuple):
+    reason: str
+    is_certain: bool = True
+
+
+Limit: TypeAlias = Callable[[Op], Breach | None]
+
+
+def worst(breaches: Iterable[Breach | None]) -> Breach | None:
+    """The first that is certain, or else the first."""
+    doubt = None
+    for breach in breaches:
+        if breach and breach.is_certain:
+            return breach
+        doubt = doubt or breach
+    return doubt
+
+
+def holds(limit: Limit, op: Op) -> bool | None:
+    breach = limit(op)
+    return True if breach is None else False if breach.is_certain else None
+
+
+def alternatives(values: Iterable[object]) -> str:
+    *others, last = map(_text, values)
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+# Limits on a measure.
+
+
+def one_of(measure: Measure, *allowed: object) -> Limit:
+    return _each(measure, lambda value: _is_among(value, allowed), lambda: alternatives(allowed))
+
+
+def none_of(measure: Measure, *barred: object) -> Limit:
+    def test(value: object) -> bool | None:
+        found = _is_among(value, barred)
+        return None if found is None else not found
+
+    return _each(measure, test, lambda: "any other")
+
+
+def within(measure: Measure, least: float = -inf, most: float = inf) -> Limit:
+    def test(value: object) -> bool | None:
+        if isinstance(value, Expr):
+            low, high = dims.least(value), dims.greatest(value)
+        elif isinstance(value, int | float):
+            low = high = value
+        else:
+            return False
+        is_outside = high < least or low > most
+        return True if least <= low and high <= most else False if is_outside else None
+
+    def wanted() -> str:
+        if least == -inf or most == inf:
+            return f"at most {_text(most)}" if least == -inf else f"at least {_text(least)}"
+        return _text(least) if least == most else f"{_text(least)} to {_text(most)}"
+
+    return _each(measure, test, wanted)
+
+
+def multiple_of(measure: Measure, factor: int) -> Limit:
+    def test(value: object) -> bool | None:
+        return _is_among(value % factor, (0,)) if isinstance(value, int | Expr) else False
+
+    return _each(measure, test, lambda: f"a multiple of {factor}")
+
+
+def same(*compared: Measure) -> Limit:
+    """All the readings of these measures are equal."""
+
+    def limit(op: Op) -> Breach | None:
+        readings = [reading for measure in compared for reading in measure(op)]
+        return worst(_unlike(*readings[0], *other) for other in readings[1:])
+
+    return limit
+
+
+def rank(most: float = inf, of: Place = OPERANDS, least: float = -inf) -> Limit:
+    return within(measures.rank(of), least, most)
+
+
+def types(place: Place, names: str) -> Limit:
+    return one_of(measures.dtype(place), *names.split())
+
+
+def attribute(name: str, *allowed: object, default: object = None) -> Limit:
+    return one_of(measures.attribute(name, default), *allowed)
+
+
+def broadcast(*forms: str) -> Limit:
+    """The first two inputs meet in one of these ways; see `measures.broadcast_form`."""
+    return one_of(measures.broadcast_form(), *forms)
+
+
+# Limits on where a tensor comes from.
+
+
+def constant(place: Place) -> Limit:
+    """The file stores it."""
+    return _tensors(place, lambda one: one.is_constant, "is not constant")
+
+
+def early(place: Place) -> Limit:
+    """The file stores it, or the target works it out before the first run."""
+    return _tensors(place, lambda one: one.is_early, "is not constant")
+
+
+def foldable(place: Place) -> Limit:
+    """Constants and fixed sizes decide it, so that a converter can work it out."""
+
+    def test(tensor: Tensor) -> bool:
+        return tensor.is_constant or tensor.ref.origin is None or tensor.ref.fact.is_concrete
+
+    return _tensors(place, test, "is not constant")
+
+
+def computed(place: Place) -> Limit:
+    return _tensors(place, lambda one: not one.is_constant, "is constant")
+
+
+def dense(place: Place) -> Limit:
+    def test(tensor: Tensor) -> bool:
+        return tensor.value.constant is None or tensor.value.id not in tensor.setting.demands.sparse
+
+    return _tensors(place, test, "is sparse")
+
+
+def static(place: Place = OPERANDS) -> Limit:
+    """Every dim is a number."""
+
+    def test(tensor: Tensor) -> bool | None:
+        shape = tensor.shape
+        if shape is None or any(map(dims.unknown_cause, shape)):
+            return None
+        return all(isinstance(one, int) for one in shape)
+
+    return _tensors(place, test, "has no fixed shape")
+
+
+def given(place: Place) -> Limit:
+    return lambda op: None if op.tensors(place) else Breach(f"it lacks input {place}")
+
+
+def left_out(place: Place) -> Limit:
+    return _tensors(place, lambda one: False, "is not supported")
+
+
+# Limits made of others.
+
+
+def every(*limits: Limit) -> Limit:
+    return lambda op: worst(limit(op) for limit in limits)
+
+
+def either(*limits: Limit) -> Limit:
+    """Where none holds, the reason is the last one's."""
+
+    def limit(op: Op) -> Breach | None:
+        breaches = []
+        for one in limits:
+            if (breach := one(op)) is None:
+                return None
+            breaches.append(breach)
+        return next((one for one in breaches if not one.is_certain), breaches[-1])
+
+    return limit
+
+
+def when(condition: Limit, *limits: Limit) -> Limit:
+    """These limits, for the ops that are within the first."""
+
+    def limit(op: Op) -> Breach | None:
+        outside = condition(op)
+        if outside and outside.is_certain:
+            return None
+        breach = worst(one(op) for one in limits)
+        return outside if breach and outside else breach
+
+    return limit
+
+
+def because(reason: str, *limits: Limit) -> Limit:
+    """These limits, with a reason in the table's own words."""
+
+    def limit(op: Op) -> Breach | None:
+        breach = worst(one(op) for one in limits)
+        return Breach(reason) if breach and breach.is_certain else breach
+
+    return limit
+
+
+def never(reason: str) -> Limit:
+    return lambda op: Breach(reason)
+
+
+def undecided(reason: str) -> Limit:
+    """For what a table cannot tell."""
+    return lambda op: Breach(reason, is_certain=False)
+
+
+def _each(
+    measure: Measure, test: Callable[[object], bool | None], wanted: Callable[[], str]
+) -> Limit:
+    def breach(label: str, value: object) -> Breach | None:
+        if result := None if value is None else test(value):
+            return None
+        return Breach(f"{label} is {_text(value)}; it takes {wanted()}", result is not None)
+
+    return lambda op: worst(breach(*reading) for reading in measure(op))
+
+
+def _tensors(place: Place, test: Callable[[Tensor], bool | None], fault: str) -> Limit:
+    def breach(tensor: Tensor) -> Breach | None:
+        if (result := test(tensor)) is None:
+            return Breach(f"it is not known whether {tensor.label} {fault}", is_certain=False)
+        return None if result else Breach(f"{tensor.label} {fault}")
+
+    return lambda op: worst(map(breach, op.tensors(place)))
+
+
+def _unlike(label: str, value: object, other_label: str, other: object) -> Breach | None:
+    if result := _is_equal(value, other):
+        return None
+    both = f"{label} is {_text(value)} and {other_label} is {_text(other)}"
+    return Breach(f"{both}; they must be equal", result is not None)
+
+
+def _is_among(value: object, others: Iterable[object]) -> bool | None:
+    results = {_is_equal(value, other) for other in others}
+    return True if True in results else None if None in results else False
+
+
+def _is_equal(left: object, right: object) -> bool | None:
+    if left is None or right is None:
+        return None
+    if left == right:
+        return True
+    if isinstance(left, tuple) and isinstance(right, tuple) and len(left) == len(right):
+        return False if False in map(_is_equal, left, right) else None
+    if Expr in (type(left), type(right)):
+        are_dims = isinstance(left, int | Expr) and isinstance(right, int | Expr)
+        result = dims.is_equal(left, right) if are_dims else None  # type: ignore[arg-type]
+        return bool(result) if isinstance(result, int) else None
+    return False
+
+
+def _text(value: object) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_text, value))})"
+    if isinstance(value, Expr) and not dims.unknown_cause(value):
+        return dims.spell(value)
+    if value is None or isinstance(value, Expr):
+        return "not known"
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,154 @@
+"""What a limit can ask about an op. A measure gives a reading for each tensor that it is of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import TypeAlias
+
+from tracer import dims
+from tracer.facts.fact import Shape
+from tracer.targets.ops import INPUTS, OPERANDS, Op, Place, Tensor
+
+# What was measured, in words, and the result: None if it is not known.
+Reading: TypeAlias = tuple[str, object]
+Measure: TypeAlias = Callable[[Op], Sequence[Reading]]
+
+
+def of_op(label: str, read: Callable[[Op], object]) -> Measure:
+    return lambda op: [(label, read(op))]
+
+
+def of_tensor(label: str, place: Place, read: Callable[[Tensor], object]) -> Measure:
+    """`label` has "{}" where the tensor is named."""
+    return lambda op: [(label.format(one.label), read(one)) for one in op.tensors(place)]
+
+
+def of_each(label: str, place: Place, read: Callable[[Tensor], Sequence[object] | None]) -> Measure:
+    """As `of_tensor`, where a tensor has several readings, such as its elements."""
+
+    def measure(op: Op) -> list[Reading]:
+        found = [(label.format(one.label), read(one)) for one in op.tensors(place)]
+        return [(text, one) for text, many in found for one in ([None] if many is None else many)]
+
+    return measure
+
+
+def dtype(place: Place = OPERANDS) -> Measure:
+    return of_tensor("the type of {}", place, lambda one: one.dtype)
+
+
+def rank(place: Place = OPERANDS) -> Measure:
+    return of_tensor("the rank of {}", place, lambda one: one.rank)
+
+
+def shape(place: Place) -> Measure:
+    return of_tensor("the shape of {}", place, lambda one: one.shape)
+
+
+def dim(place: Place, axis: int) -> Measure:
+    """A tensor that lacks the axis has no reading."""
+
+    def read(tensor: Tensor) -> Sequence[object] | None:
+        return None if tensor.shape is None else tensor.shape[axis : axis + 1 or None]
+
+    return of_each(f"axis {axis} of {{}}", place, read)
+
+
+def size(place: Place) -> Measure:
+    def read(tensor: Tensor) -> object:
+        return None if tensor.shape is None else dims.product(tensor.shape)
+
+    return of_tensor("the element count of {}", place, read)
+
+
+def elements(place: Place) -> Measure:
+    return of_each("an element of {}", place, lambda one: one.elements)
+
+
+def scales(place: Place) -> Measure:
+    return of_each("a scale of {}", place, lambda t: t.quantization.scale if t.quantization else ())
+
+
+def zero_points(place: Place) -> Measure:
+    def read(tensor: Tensor) -> Sequence[int]:
+        return list(set(tensor.quantization.zero_point)) if tensor.quantization else ()
+
+    return of_each("a zero point of {}", place, read)
+
+
+def scale_count(place: Place) -> Measure:
+    def read(tensor: Tensor) -> int:
+        return len(tensor.quantization.scale) if tensor.quantization else 0
+
+    return of_tensor("the number of scales of {}", place, read)
+
+
+def count(place: Place = INPUTS) -> Measure:
+    noun = "computed inputs" if place == "computed" else place
+    return of_op(f"the number of {noun}", lambda op: len(op.tensors(place)))
+
+
+def attribute(name: str, default: object = None) -> Measure:
+    """A list has a reading for each item. Without a default, an absent one has no reading."""
+
+    def measure(op: Op) -> list[Reading]:
+        value = op.node.attributes.get(name, default)
+        if isinstance(value, list | tuple):
+            return [(f"an item of {name}", one) for one in value]
+        return [] if value is None else [(name, value)]
+
+    return measure
+
+
+def version() -> Measure:
+    return of_op("its version", lambda op: op.node.version)
+
+
+def broadcast_form(first: Place = 0, second: Place = 1) -> Measure:
+    """How two operands meet: "none", "scalar", "last axis", "one way" or "both ways"."""
+    return _of_pair("its broadcast", first, second, _form)
+
+
+def stretches(first: Place = 0, second: Place = 1) -> Measure:
+    """The most runs of neighbouring axes along which one of two operands is broadcast."""
+    return _of_pair("its number of broadcast runs", first, second, _stretches)
+
+
+def _of_pair(
+    label: str, first: Place, second: Place, read: Callable[[Shape, Shape], object]
+) -> Measure:
+    def measure(op: Op) -> list[Reading]:
+        pairs = [(a.shape, b.shape) for a, b in zip(op.tensors(first), op.tensors(second))]
+        return [(label, None if a is None or b is None else read(a, b)) for a, b in pairs]
+
+    return measure
+
+
+def _stretched(left: Shape, right: Shape) -> list[int | None] | None:
+    """For each axis that is not 1 in both, which side is stretched, if either is."""
+    length = max(len(left), len(right))
+    pairs = list(zip(*[(1,) * (length - len(one)) + one for one in (left, right)]))
+    if any(a != b and 1 not in (a, b) for a, b in pairs):
+        return None
+    return [pair.index(1) if 1 in pair else None for pair in pairs if pair != (1, 1)]
+
+
+def _form(left: Shape, right: Shape) -> str | None:
+    if left == right:
+        return "none"
+    if (sides := _stretched(left, right)) is None:
+        return None
+    if 0 in sides and 1 in sides:
+        return "both ways"
+    small = left if 0 in sides or (1 not in sides and len(left) < len(right)) else right
+    if all(one == 1 for one in small[:-1]):
+        return "scalar" if small[-1:] in ((), (1,)) else "last axis"
+    return "one way"
+
+
+def _stretches(left: Shape, right: Shape) -> int | None:
+    if (sides := _stretched(left, right)) is None:
+        return None
+    runs = [side for side, _ in groupby(sides)]
+    return max(runs.count(0), runs.count(1))

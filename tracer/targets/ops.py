@@ -1,0 +1,129 @@
+"""Ops and their tensors, as one target would meet them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from tracer import dims
+from tracer.dims import Dim
+from tracer.facts.fact import Shape
+from tracer.ir.constant import Quantization
+from tracer.ir.graph import Demands, Node, Value
+from tracer.steps.record import Ref, Visit
+
+# An input's index; a result's, as "out0"; or one of the groups below.
+Place: TypeAlias = int | str
+INPUTS, OUTPUTS, OPERANDS = "inputs", "outputs", "operands"
+COMPUTED = "computed"  # the inputs that are not constant
+
+_CODED = frozenset({"int8", "uint8", "int16"})
+
+
+@dataclass(slots=True)
+class Setting:
+    """What the ops of one model have in common on one target."""
+
+    demands: Demands
+    sizes: Mapping[str, int] = field(default_factory=dict)  # that the target gives input symbols
+    constants: set[Value] = field(default_factory=set)  # besides those that the file stores
+    early: set[Value] = field(default_factory=set)  # worked out once, before the first run
+    makers: dict[Value, Op] = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False)
+class Tensor:
+    """An operand or a result of one op."""
+
+    label: str  # such as "input 1"
+    value: Value
+    ref: Ref
+    setting: Setting
+
+    @property
+    def dtype(self) -> str | None:
+        """NumPy's name, with a "q" ahead of it where the integers are codes with a scale."""
+        declared = self.value.declared
+        dtype = self.ref.fact.dtype or (declared.dtype if declared else None)
+        return f"q{dtype}" if self.value.quantization and dtype in _CODED else dtype
+
+    @property
+    def shape(self) -> Shape | None:
+        shape, sizes = self.ref.fact.shape, self.setting.sizes
+        return tuple([dims.substitute(dim, sizes) for dim in shape]) if shape and sizes else shape
+
+    @property
+    def rank(self) -> int | None:
+        fact = self.ref.fact
+        if fact.shape is None:
+            return 0 if fact.held is not None or fact.dtype == "resource" else None
+        return len(fact.shape)
+
+    @property
+    def elements(self) -> tuple[Dim | float | None, ...] | None:
+        """Those of a small tensor."""
+        contents = self.ref.fact.contents
+        if contents is None:
+            return None
+        return tuple([self._element(one) for one in contents])
+
+    def _element(self, element: object) -> Dim | float | None:
+        if isinstance(element, dims.Expr):
+            return dims.substitute(element, self.setting.sizes)
+        return element if isinstance(element, int | float) else None
+
+    @property
+    def quantization(self) -> Quantization | None:
+        return self.value.quantization
+
+    @property
+    def is_constant(self) -> bool:
+        return self.value.constant is not None or self.value in self.setting.constants
+
+    @property
+    def is_early(self) -> bool:
+        return self.is_constant or self.value in self.setting.early
+
+    @property
+    def maker(self) -> Op | None:
+        return self.setting.makers.get(self.value)
+
+
+@dataclass(slots=True, eq=False)
+class Op:
+    """A native op at one call site."""
+
+    visit: Visit
+    key: str  # its name in the target's table
+    setting: Setting
+    runs: Dim | None = 1  # how often; None in a branch that need not be taken
+
+    @property
+    def node(self) -> Node:
+        return self.visit.node
+
+    def tensors(self, place: Place) -> list[Tensor]:
+        """The tensors at a place. One that the op leaves out is not among them."""
+        if isinstance(place, int):
+            return list(self._side("input", place))
+        if place == OPERANDS:
+            return [*self._side("input"), *self._side("output")]
+        if place == COMPUTED:
+            return [one for one in self._side("input") if not one.is_constant]
+        if place in (INPUTS, OUTPUTS):
+            return list(self._side(place[:-1]))
+        return list(self._side("output", int(place.removeprefix("out"))))
+
+    def tensor(self, place: Place) -> Tensor | None:
+        return next(iter(self.tensors(place)), None)
+
+    def _side(self, side: str, only: int | None = None) -> Iterator[Tensor]:
+        node, visit = self.node, self.visit
+        values = node.inputs if side == "input" else node.outputs
+        refs = visit.inputs if side == "input" else visit.outputs
+        count = min(len(values), len(refs))
+        for index in range(count) if only is None else range(only, min(only + 1, count)):
+            if (value := values[index]) and (ref := refs[index]):
+                label = f"the {side}" if count == 1 else f"{side} {index}"
+                yield Tensor(label, value, ref, self.setting)

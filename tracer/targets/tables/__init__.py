@@ -1,0 +1,1 @@
+"""A module for each target. A `.txt` beside it is written from the runtime by `make tables`."""

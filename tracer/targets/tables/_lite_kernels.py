@@ -1,0 +1,80 @@
+"""The checks that LiteRT's kernels and Micro's have in common."""
+
+from __future__ import annotations
+
+from tracer.targets import measures
+from tracer.targets.limits import (
+    Limit,
+    attribute,
+    because,
+    either,
+    every,
+    one_of,
+    rank,
+    same,
+    types,
+    when,
+    within,
+)
+from tracer.targets.measures import scales, zero_points
+from tracer.targets.ops import OPERANDS, Op, Place
+from tracer.targets.target import rule
+
+ACTIVATION = "fused_activation_function"
+CODES = "qint8 quint8 qint16"
+
+
+def one_scale(*places: Place) -> Limit:
+    """The kernel only moves codes, so they must mean the same in all these tensors."""
+    both = same(*map(scales, places)), same(*map(zero_points, places))
+    return because("its operands and results differ in scale or zero point", *both)
+
+
+def result_scale(dtype: str, scale: float, zero_point: int | None = None) -> Limit:
+    near = within(scales("out0"), scale * 0.999, scale * 1.001)
+    limits = [because(f"its result must have a scale of 1/{1 / scale:g}", near)]
+    limits += [] if zero_point is None else [one_of(zero_points("out0"), zero_point)]
+    return when(every(types(0, dtype), types("out0", dtype)), *limits)
+
+
+def _are_neighbours(op: Op) -> bool | None:
+    data, given = op.tensor(0), op.tensor(1)
+    if not data or not given or given.ref.fact.size in (0, 1):
+        return True
+    axes = [one for one in given.elements or [None] if isinstance(one, int)]
+    if not data.rank or len(axes) != given.ref.fact.size:
+        return None
+    axes = sorted(axis % data.rank for axis in axes)
+    return axes == list(range(axes[0], axes[0] + len(axes)))
+
+
+RULES = [
+    rule(
+        "REVERSE_V2",
+        because(
+            "its axes are not neighbours",
+            one_of(measures.of_op("whether its axes are neighbours", _are_neighbours), True),
+        ),
+    ),
+    rule("SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND", rank(4, 0, 3)),
+    rule("BATCH_MATMUL", rank(of=0, least=2), rank(of=1, least=2)),
+    rule("SOFTMAX", rank(of=0, least=1)),
+    rule("CONCATENATION L2_NORMALIZATION", attribute(ACTIVATION, "NONE")),
+    rule(
+        "RESIZE_BILINEAR",
+        because(
+            "it has both align_corners and half_pixel_centers",
+            either(attribute("align_corners", False), attribute("half_pixel_centers", False)),
+        ),
+    ),
+    rule("CONCATENATION", when(types(0, "qint8"), one_scale(OPERANDS))),
+    rule("REDUCE_MAX REDUCE_MIN", when(types(0, CODES), one_scale(0, "out0"))),
+    rule("PADV2", when(types(0, CODES), one_scale(2, "out0"))),
+    rule("SOFTMAX", result_scale("qint8", 2**-8, -128), result_scale("qint16", 2**-15, 0)),
+    rule("LOG_SOFTMAX", result_scale("qint8", 2**-4, 127)),
+    rule("LOGISTIC TANH", result_scale("qint16", 2**-15, 0)),
+    rule(
+        "ABS BATCH_MATMUL CONCATENATION LOGISTIC MUL RELU RSQRT SOFTMAX TANH",
+        when(types(0, "qint16"), one_of(zero_points(OPERANDS), 0)),
+    ),
+]

@@ -1,0 +1,74 @@
+"""LiteRT's builtin kernels, with no delegate and no Flex ops."""
+
+from __future__ import annotations
+
+from tracer.targets import measures
+from tracer.targets.kernels import generated
+from tracer.targets.limits import (
+    attribute,
+    because,
+    every,
+    one_of,
+    rank,
+    same,
+    types,
+    when,
+    within,
+)
+from tracer.targets.measures import dim, elements, scale_count, zero_points
+from tracer.targets.ops import OPERANDS
+from tracer.targets.tables import _lite_kernels
+from tracer.targets.tables._lite_kernels import ACTIVATION, CODES, one_scale, result_scale
+from tracer.targets.target import FileLimit, Target, rule
+
+_POWERS_OF_TWO = [1 << power for power in range(31)]
+
+_RULES = [
+    *_lite_kernels.RULES,
+    rule("REVERSE_V2", within(measures.size(1), most=1), releases="-2.14"),
+    rule(
+        "RFFT2D", because("its lengths are not powers of 2", one_of(elements(1), *_POWERS_OF_TWO))
+    ),
+    rule("GATHER", when(types(0, "string"), rank(1, 0))),
+    rule("PACK", when(types(0, CODES), one_scale(OPERANDS))),
+    rule("UNPACK", one_scale(OPERANDS)),
+    rule("MIRROR_PAD SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND", one_scale(0, "out0")),
+    rule("FILL", one_scale(1, "out0")),
+    rule("LOGISTIC", result_scale("qint8", 2**-8), result_scale("quint8", 2**-8)),
+    rule("L2_NORMALIZATION", result_scale("qint8", 2**-7, 0), result_scale("quint8", 2**-7, 128)),
+    rule(
+        """ADD SUB CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV FULLY_CONNECTED DEQUANTIZE EXP MEAN SUM
+        MIRROR_PAD""",
+        when(types(0, "qint16"), one_of(zero_points(0), 0), one_of(zero_points("out0"), 0)),
+    ),
+    rule(
+        "FULLY_CONNECTED",
+        when(types(1, "float32"), attribute(ACTIVATION, "NONE", "RELU", "RELU_N1_TO_1", "RELU6")),
+    ),
+    rule(
+        "CONV_2D",
+        when(
+            every(types(0, "float32"), types(1, "qint8 quint8"), one_of(scale_count(1), 1)),
+            because(
+                "it has groups, float data, and quantised weights with a single scale",
+                same(dim(0, 3), dim(1, 3)),
+            ),
+        ),
+    ),
+]
+
+TARGET = Target(
+    name="litert",
+    formats=["tflite"],
+    releases=["2.14", "1.0", "1.1", "1.2", "1.3", "1.4", "2.0", "2.1", "2.2", "2.3", "2.4"],
+    source="probes of each release's builtin kernels (2.14 is tflite-runtime, and the oldest)",
+    rows=generated("litert"),
+    rules=_RULES,
+    file_limits=[
+        FileLimit(
+            "count of tensors quantised along no axis",
+            0,
+            reason="a tensor's quantized_dimension is past its rank",
+        )
+    ],
+)

@@ -1,0 +1,108 @@
+"""LiteRT for Microcontrollers: its reference kernels, with the Signal ops."""
+
+from __future__ import annotations
+
+from math import prod
+
+from tracer.targets import measures
+from tracer.targets.kernels import generated
+from tracer.targets.limits import (
+    Breach,
+    because,
+    constant,
+    dense,
+    either,
+    every,
+    left_out,
+    one_of,
+    rank,
+    same,
+    types,
+    undecided,
+    when,
+    within,
+)
+from tracer.targets.measures import scale_count, scales, zero_points
+from tracer.targets.ops import INPUTS, OPERANDS, OUTPUTS, Op
+from tracer.targets.tables import _lite_kernels
+from tracer.targets.tables._lite_kernels import CODES
+from tracer.targets.target import Kind, Target, rule
+
+# The resolver's methods that are not an op's name in camel case.
+_METHODS = {
+    "BATCH_MATMUL": "BatchMatMul",
+    "CUMSUM": "CumSum",
+    "PADV2": "PadV2",
+    "TFLM_DECODE": "Decode",
+    "TFLite_Detection_PostProcess": "DetectionPostprocess",
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM",
+}
+
+
+def _registration(op: str) -> str:
+    usual = op.title().replace("_", "") if op.isupper() else op.removeprefix("Signal")
+    return f"Add{_METHODS.get(op, usual)}()"
+
+
+def _has_stored_results(op: Op) -> Breach | None:
+    """Micro infers no shape, and few kernels check the one that the file stores."""
+    for result in () if op.visit.parent else op.tensors(OUTPUTS):
+        stored, shape = op.setting.demands.sizes.get(result.value.id), result.shape
+        sizes = [one for one in shape or () if isinstance(one, int)]
+        if (
+            stored is not None
+            and shape
+            and len(sizes) == len(shape)
+            and prod(sizes) != prod(stored)
+        ):
+            return Breach(f"it would write {tuple(sizes)} into a tensor stored as {stored}", False)
+    return None
+
+
+_RULES = [
+    *_lite_kernels.RULES,
+    rule("FILL SPLIT", constant(0)),
+    rule(
+        "BROADCAST_TO EXPAND_DIMS PAD PADV2 RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR TRANSPOSE",
+        constant(1),
+    ),
+    rule("SPLIT_V", constant(2)),
+    rule("STRIDED_SLICE", constant(1), constant(2), constant(3)),
+    rule("CONCATENATION", within(measures.count(INPUTS), most=10)),
+    rule("QUANTIZE", within(scale_count("out0"), most=1)),
+    rule("ADD_N", when(types(0, CODES), _lite_kernels.one_scale(INPUTS))),
+    rule("AVERAGE_POOL_2D MAX_POOL_2D", same(zero_points(OPERANDS)), same(scales(OPERANDS))),
+    rule("LOGISTIC", when(types(0, "qint8"), one_of(zero_points("out0"), -128))),
+    rule("SQUARED_DIFFERENCE", when(types(0, "qint16"), one_of(zero_points(OPERANDS), 0))),
+    rule(
+        "SVDF UNIDIRECTIONAL_SEQUENCE_LSTM",
+        when(
+            types(0, "float32"),
+            because("it has float data and quantised weights", types(1, "float32")),
+        ),
+    ),
+    rule(
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        because(
+            "it has peepholes, a projection or layer norms",
+            every(*map(left_out, (9, 10, 11, 16, 17, 20, 21, 22, 23))),
+        ),
+    ),
+    rule("*", either(rank(6), undecided("past rank 6, its kernels overrun their shapes"))),
+    rule("*", either(dense(INPUTS), undecided("it reads sparse weights as if they were dense"))),
+    rule("*", _has_stored_results),
+]
+
+TARGET = Target(
+    name="litert-micro",
+    formats=["tflite"],
+    releases=["2026.10"],
+    source="probes of the reference kernels in the tflite-micro wheel, and their sources",
+    rows=generated("litert_micro"),
+    rules=_RULES,
+    at_load=(Kind.OP, Kind.CUSTOM),
+    has_stored_sizes=True,
+    infers_shapes=False,
+    registration=_registration,
+    arena_alignment=16,
+)
