@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from tracer.analyses.outline.block import Traits
 from tracer.analyses.outline.normal import Recogniser
 from tracer.analyses.outline.parts import Level, Part, Run, Signs
-from tracer.analyses.outline.roles import ACTIVATIONS, LINEAR, norm_name
+from tracer.analyses.outline.roles import ACTIVATIONS, LINEAR, is_fixed, norm_name
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.reduce import Norm, Reduce
 from tracer.steps.record import Step, Visit
@@ -93,9 +93,7 @@ def _kind(level: Level, run: Run, fork: int) -> str:
     if "sum" in reductions and fork >= 0 and _functions(level, fork) == {"exp"}:
         return "softmax" if functions <= {"div", "mul", "reciprocal"} else ""
     operands = [ref for step in steps if type(step.meaning) is Pointwise for ref in step.operands]
-    is_on_elements = (
-        len({ref.fact.shape for ref in operands if ref.origin and not ref.constant}) < 2
-    )
+    is_on_elements = len({ref.fact.shape for ref in operands if not is_fixed(ref, ())}) < 2
     is_whole = not any(
         type(step.meaning).__name__ in ("Slice", "Split", "Concat") for step in steps
     )

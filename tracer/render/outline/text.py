@@ -34,17 +34,18 @@ class _Cells(NamedTuple):
     macs: str
 
 
-def opened(outline: Outline, most: int | None = None) -> set[Block]:
+def opened(outline: Outline, most: int | None = None, top: Block | None = None) -> set[Block]:
     """The blocks to show open at first, so that there are about `most` rows.
 
     Outer and costly ones come first. Those of one name, as "stage1" and "stage2", are opened all
-    or none; so are those that one line tells in full.
+    or none; so are those that one line tells in full. `top` is the block in view, if not the model.
     """
+    top = top or outline.root
     if most is None:
         every = {block for block in outline.root.walk() if block.kind in HOLDERS}
         most = _ROWS if len(_rows(outline.root, every)) < _LARGE else _ROWS_OF_A_LARGE_ONE
     weights, size = outline.parameters(outline.root) or 1, outline.root.size or 1
-    found, room = {outline.root}, most - len(_inner(outline.root))
+    found, room = {top}, most - len(_inner(top))
     pending: list[tuple[float, int, int, list[Block]]] = []
     plain: list[Block] = []
 
@@ -60,7 +61,7 @@ def opened(outline: Outline, most: int | None = None) -> set[Block]:
             )
             heappush(pending, (-cost / 2**depth, blocks[0].start, depth, blocks))
 
-    offer(outline.root, 0)
+    offer(top, 0)
     while pending:
         *_, depth, blocks = heappop(pending)
         if (more := sum(map(_more_rows, blocks))) <= room:
