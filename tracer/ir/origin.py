@@ -30,7 +30,7 @@ class Origin(NamedTuple):
     @property
     def path(self) -> str:
         """The one name that says best where in the model the op is."""
-        return self.module or next(iter(self.names), "")
+        return self.modules[-1].path if self.modules else self.names[0] if self.names else ""
 
     def __bool__(self) -> bool:
         return any(self)

@@ -9,6 +9,7 @@ from collections import Counter
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.ir.graph import Node
+from tracer.ir.origin import NO_ORIGIN
 from tracer.meanings.control import LoopStart
 from tracer.render.ink import safe
 from tracer.steps.record import Ref, Visit
@@ -100,7 +101,7 @@ def _is_nameless(node: Node) -> bool:
 
 def _path(node: Node) -> str:
     """Where the op is in the model, unless its own name has the scopes that say so."""
-    if "/" in node.name:
+    if node.stated_origin is NO_ORIGIN or "/" in node.name:
         return ""
     path = node.origin.path
     return "" if path == node.name else path

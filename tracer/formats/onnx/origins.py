@@ -6,9 +6,6 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from google.protobuf.message import DecodeError
-
-from tracer.formats.onnx.schema import SCHEMA
 from tracer.formats.origins import (
     REMEMBERED,
     authors_line,
@@ -18,30 +15,35 @@ from tracer.formats.origins import (
 )
 from tracer.ir.origin import Module, Origin
 
-_NAMESPACE, _STACK = b"namespace", b"pkg.torch.onnx.stack_trace"
+# How two entries begin on the wire: the key with its tag and length, and the value's tag. To parse
+# the entries would make the log of a large model a third slower.
+_NAMESPACE, _STACK = b"\n\x09namespace\x12", b"\n\x1apkg.torch.onnx.stack_trace\x12"
+_MORE_LENGTH = bytes(range(128, 256))  # all bytes of a varint but its last
 _TRACED_FRAME = r"(?m)^(.+)\((\d+)\): \S+$"  # in a doc string, innermost first
 
 
 def origin_of(proto: Any) -> Origin:
     """Of a NodeProto that has metadata or a doc string, or whose name has scopes."""
-    stated = {}
+    modules, stack = None, b""
     for raw in proto.metadata_props[:]:
-        if raw.startswith((_NAMESPACE, _STACK), 2):  # after the key's tag and length
-            try:
-                entry = SCHEMA["Text"].FromString(raw)
-            except DecodeError:
-                continue
-            stated[entry.key] = entry.value.decode(errors="replace")
-    if _NAMESPACE in stated:
-        modules = _in_namespace(stated[_NAMESPACE].rpartition("/")[0])  # the op itself is last
-    else:
+        if raw.startswith(_NAMESPACE):
+            text = raw[len(_NAMESPACE) :].lstrip(_MORE_LENGTH)
+            modules = _in_namespace(text[1:].rpartition(b"/")[0])  # the op itself comes last
+        elif raw.startswith(_STACK):
+            stack = raw
+    if modules is None:
         modules = modules_in_name(proto.name)
-    doc = proto.doc_string.decode(errors="replace")
-    source = line_in_traceback(stated.get(_STACK, doc))
-    return Origin(modules, source or (doc and authors_line(re.findall(_TRACED_FRAME, doc))))
+    return Origin(modules, _line_in(stack or proto.doc_string))
 
 
 @lru_cache(REMEMBERED)
-def _in_namespace(text: str) -> tuple[Module, ...]:
+def _in_namespace(raw: bytes) -> tuple[Module, ...]:
     """From ": net.Net/body: net.Body/body.0: torch.nn.Linear"."""
-    return torch_modules(scope.partition(": ")[::2] for scope in text.split("/"))
+    scopes = raw.decode(errors="replace").split("/")
+    return torch_modules(scope.partition(": ")[::2] for scope in scopes)
+
+
+@lru_cache(REMEMBERED)
+def _line_in(raw: bytes) -> str:
+    text = raw.decode(errors="replace")
+    return line_in_traceback(text) or authors_line(re.findall(_TRACED_FRAME, text))

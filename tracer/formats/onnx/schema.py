@@ -24,7 +24,6 @@ Tensor: 1 int64* dims, 2 int32 data_type, 4 float* float_data bulk, 5 int32* int
     10 double* double_data bulk, 11 uint64* uint64_data bulk, 13 Entry* external_data,
     14 int32 data_location
 Entry: 1 string key, 2 string value
-Text: 1 bytes key, 2 bytes value
 SparseTensor: 1 Tensor values, 2 Tensor indices, 3 int64* dims
 ValueInfo: 1 string name, 2 raw<Type> type
 Type: 1 TensorType tensor_type oneof=value, 4 Holder sequence_type oneof=value,
