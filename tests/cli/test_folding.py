@@ -73,6 +73,14 @@ def stack(model, widths):
     return model(text, **weights)
 
 
+def test_a_folded_log_accounts_for_every_op(model, trace):
+    log = trace(stack(model, [16] * 6), "--fold").out
+    shown = re.findall(r"^\[ *\d+/27\] (\w+)", log, re.MULTILINE)
+    assert shown == ["Reshape", "MatMul", "Relu", "MatMul", "Add"]
+    assert "-- and 5 more like it; the last gives (N, 8)" in log
+    assert "--fold hides 20 ops in repeats and 2 ops on shapes and masks" in log
+
+
 def test_folding_hides_no_error(model, trace):
     log = trace(stack(model, [16, 16, 16, 16, 15, 16]), "--fold").out
     assert trace.status == 1 and re.search(r"c4 .*<- error", log)

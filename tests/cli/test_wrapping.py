@@ -16,7 +16,7 @@ def test_a_shape_or_a_flag_is_never_cut_between_lines(piece):
 @pytest.mark.parametrize("width", [60, 80])
 def test_the_figures_of_a_summary_fit_the_terminal(width, samples, trace, monkeypatch):
     def figures():
-        return trace("summary", samples / "unet.pb").out.split("\n\n")[0].splitlines()[1:]
+        return trace("summary", samples / "unet.pb").out.split("\n\n")[0].splitlines()[1:-1]
 
     piped = figures()
     monkeypatch.setattr(terminal, "ink", lambda: Ink(width=width))

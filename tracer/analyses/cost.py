@@ -242,6 +242,3 @@ def _is_defined(size: Dim, probe: dict[str, int]) -> bool:
         return dims.evaluate(size, probe) >= 0
     except (KeyError, ZeroDivisionError):
         return False
-
-
-_probe = probe_sizes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -77,9 +78,16 @@ def cache_texts(cache: Cache, unit: str) -> Iterator[str]:
     yield f"{amounts}, in {count}" if amounts else count
     if cache.is_explicit:
         outputs = [one.output or "" for one in cache.tensors]
-        yield f"feed {one_name(outputs)} back into {one_name(names)}"
+        pairing = "" if _order(names) == _order(outputs) else "; --json says which into which"
+        yield f"feed {one_name(outputs)} back into {one_name(names)}{pairing}"
     else:
         yield f"the model keeps {one_name(names)} between runs"
+
+
+def _order(names: list[str]) -> list[int]:
+    """The order in which a reader expects some names: by their numbers, and else as listed."""
+    numbers = [[(len(one), one) for one in re.findall(r"\d+", name)] for name in names]
+    return sorted(range(len(names)), key=numbers.__getitem__)
 
 
 def cache_json(cache: Cache) -> dict[str, Any]:

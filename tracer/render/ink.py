@@ -17,8 +17,10 @@ _CODES = {
     "op": "36",
 }
 _UNBROKEN = r"[(\[][\w, ?*+/-]{1,30}[)\]]|--\w+ \S*[=,]\S+"  # a short shape; a flag with its value
-# A number that ends a scope, with the word before it: "layers.25", "layer4.2", "block5a".
-_LAYER_NUMBER = r"[A-Za-z]{0,12}[._/]?(?<=[\w./])(?<!\d)(\d{1,6}(?:\.\d{1,6})?)[a-z]?(?=[._/])"
+# A layer's number with the word before it: "layers.25", "layer4.2", "block5a"; not "conv2d".
+_LAYER_NUMBER = (
+    r"[A-Za-z]{0,12}[._/]?(?<=[\w./])(?<!\d)(?![1-3]d)(\d{1,6}(?:\.\d{1,6})?)[a-z]?(?=[._/])"
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,13 +7,20 @@ from collections.abc import Iterator
 from tracer.analyses.report import Report
 from tracer.analyses.unknowns import shown_symbols
 from tracer.engine.naming import title
+from tracer.engine.record import Trace
 from tracer.render import causes
 from tracer.render.conditions import conditions_line
 from tracer.render.ink import Ink
 from tracer.render.names import Names
 from tracer.render.words import plural
+from tracer.steps.record import Ref
 
 _MOST_SYMBOLS, _LONGEST_BOUND = 12, 120
+
+
+def basis_mark(trace: Trace, ref: Ref) -> str:
+    """The mark for a shape that rests on assumed constants, or on the file's word."""
+    return "~" if ref in trace.assumed else "*" if ref in trace.adopted else ""
 
 
 def legend_lines(report: Report, names: Names, ink: Ink) -> Iterator[str]:

@@ -14,7 +14,7 @@ from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.render.folding import End, ends_of, like_ends, like_shape_text
 from tracer.render.ink import Ink, elided, safe
-from tracer.render.legend import legend_lines
+from tracer.render.legend import basis_mark, legend_lines
 from tracer.render.names import Names
 from tracer.render.view import View
 from tracer.render.words import contents_text, dim_text, fact_text, large, plural
@@ -23,7 +23,7 @@ from tracer.steps.record import Body, Ref, Visit
 if TYPE_CHECKING:
     from tracer.render.repeats import Fold
 
-_WIDEST_TYPE, _WIDEST_NAME, _NARROWEST_NAME = 28, 56, 14
+_WIDEST_TYPE, _WIDEST_NAME, _NARROWEST_NAME, _WIDEST_SOURCE = 28, 56, 14, 32
 _LONGEST_NAME, _LONGEST_FORMULA, _MOST_RESULTS = 160, 80, 6  # where no terminal sets a limit
 
 
@@ -96,7 +96,7 @@ class _Log:
         if self._view.everything:
             groups = [(safe(title(end[0])), [end]) for end in ends]
         else:
-            groups = like_ends(ends, {value: self._basis(ref) for value, ref in ends})
+            groups = like_ends(ends, {value: basis_mark(self._trace, ref) for value, ref in ends})
         dtypes = [safe(like[0][1].fact.dtype or "?") for _, like in groups]
         wide = min(max([len(name) for name, _ in groups], default=0), _WIDEST_NAME)
         long = max(map(len, dtypes), default=0)
@@ -104,7 +104,8 @@ class _Log:
             ref = like[0][1]
             shown = self._tensor(ref, self._ink, False)
             if like[1:]:
-                shown = f"{self._basis(ref) or ' '}{self._shortened(like_shape_text(like), ref)}"
+                shape = self._shortened(like_shape_text(like), ref)
+                shown = (basis_mark(self._trace, ref) or " ") + shape
             yield f"{word} {name:{wide}}  {dtype:{long}} {shown}"
 
     def _rows(self, body: Body, depth: int) -> list[_Row]:
@@ -139,6 +140,7 @@ class _Log:
         room = None if self._view.everything else self._room_for_names(rows, start)
         wide = wide if room is None else min(wide, room)
         longest = wide if room else None if self._view.everything else _LONGEST_NAME
+        source_width = _source_width(rows, None if room is None else room - wide)
         faint, plain = ink.codes("faint")
         results: dict[int, str] = {}  # by the fact, where it is an op's only result
         lines = []
@@ -147,11 +149,14 @@ class _Log:
                 lines.append(faint + counter + plain)
                 continue
             if longest and len(name) > longest:
-                name = elided(name, longest)
+                name = elided(self._names.in_narrow_log(visit.node), longest)
             if len(visit.outputs) != 1 or not self._is_bare or not (ref := visit.outputs[0]):
                 shown = self._results(visit, ink)
             elif not (shown := results.get(id(ref.fact), "")):
                 shown = results[id(ref.fact)] = self._tensor(ref, ink)
+            if source_width:
+                source = elided(safe(visit.node.origin.source), source_width)
+                shown = f" {faint}{source.ljust(source_width)}{plain} {shown}"
             line = f"{faint}{counter}{plain} {types[len(counter), op]}  {name.ljust(wide)} {shown}"
             if marks and (mark := marks.get(visit)):
                 line += f"  {ink(mark, '<- ' + mark)}"
@@ -189,7 +194,7 @@ class _Log:
             if fact.shape is not None and not fact.held:
                 self._texts[key] = texts
         text, contents = texts
-        mark = self._basis(ref)
+        mark = basis_mark(self._trace, ref)
         shown = ink("assumed", mark + text) if mark else f" {text}"
         if contents:
             return f"{shown} = {contents}"
@@ -198,9 +203,6 @@ class _Log:
         if fact.dtype in (self._usual, None, text) or fact.held is not None or not with_dtype:
             return shown
         return f"{shown} {ink('faint', safe(fact.dtype or ''))}"
-
-    def _basis(self, ref: Ref) -> str:
-        return "~" if ref in self._trace.assumed else "*" if ref in self._trace.adopted else ""
 
     def _shortened(self, text: str, ref: Ref) -> str:
         """A tensor's text with a name, such as $1, for each long formula in it."""
@@ -212,6 +214,14 @@ class _Log:
                 name = self._formulas.setdefault(formula, f"${len(self._formulas) + 1}")
                 text = re.sub(whole, name, text)
         return text
+
+
+def _source_width(rows: list[_Row], room: int | None) -> int:
+    """Of the column of source lines; 0 if the file has none, or the terminal has no room."""
+    if not any(visit and visit.node.origin.source for *_, visit in rows[:: len(rows) // 50 + 1]):
+        return 0
+    width = min(max([len(visit.node.origin.source) for *_, visit in rows if visit]), _WIDEST_SOURCE)
+    return width if room is None or width + 2 <= room else 0
 
 
 def _in_runs(texts: list[str]) -> list[str]:

@@ -38,11 +38,12 @@ from tracer.render.document import Json, end_json
 from tracer.render.feeding import cache_json, cache_texts, feed_json, feed_texts
 from tracer.render.folding import ends_of, like_ends, like_shape_text
 from tracer.render.ink import Ink, elided, safe
+from tracer.render.legend import basis_mark
 from tracer.render.names import Names
 from tracer.render.words import joined, large, plural, some
 from tracer.steps.record import Visit
 
-_LABEL_WIDTH, _NARROWEST = 13, 12
+LABEL_WIDTH, _NARROWEST = 13, 12
 _MOST_METADATA, _WIDEST_METADATA, _MOST_COPIES, _MOST_SYMBOLS, _MOST_CLAUSES = 5, 66, 3, 3, 4
 # The folders of a path on the author's machine. Those of an address follow a colon or a name.
 _FOLDERS = re.compile(r"""(?<![\w:/.\\])(?:[A-Za-z]:|~)?(?:[/\\]+[^\s/\\'",;]+)+[/\\]+""")
@@ -78,9 +79,9 @@ def overview_lines(
 
 def labelled(label: str, text: str, ink: Ink) -> Iterator[str]:
     """The text goes on below itself where the terminal is too narrow."""
-    narrow = Ink(width=ink.width and max(ink.width - _LABEL_WIDTH, _NARROWEST))
+    narrow = Ink(width=ink.width and max(ink.width - LABEL_WIDTH, _NARROWEST))
     for line in narrow.wrapped(text):
-        yield ink("faint", label) + " " * (_LABEL_WIDTH - len(label)) + line
+        yield ink("faint", label) + " " * (LABEL_WIDTH - len(label)) + line
         label = ""
 
 
@@ -139,16 +140,21 @@ def _end_rows(trace: Trace) -> Iterator[Row]:
     known = feeds(trace)
     for side, ends in ends_of(trace).items():
         notes = {v: feed_texts(known[v], ref.fact.dtype) for v, ref in ends if v in known}
-        for name, like in like_ends(ends, notes):
+        marks = {value: basis_mark(trace, ref) for value, ref in ends}
+        for name, like in like_ends(ends, {one: (marks[one], notes.get(one)) for one in marks}):
             value, ref = like[0]
-            dtype = safe(ref.fact.dtype or "?")
-            yield Row(side, f"{name}  {dtype} {like_shape_text(like)}".removesuffix(f" {dtype}"))
+            dtype, shape = safe(ref.fact.dtype or "?"), marks[value] + like_shape_text(like)
+            yield Row(side, f"{name}  {dtype}" + f" {shape}" * (shape != dtype))
             yield from (Row("", f"  {text}") for text in notes.get(value, ()))
 
 
 def _size_texts(report: Report, names: Names) -> Iterator[str]:
     """The conditions, and what those sizes of the outputs stand for that are no input's."""
     yield from filter(None, [conditions_line(report.conditions, _MOST_CLAUSES)])
+    if count := len(report.trace.assumptions):
+        yield f"~ rests on {plural(count, 'constant')} whose bytes are absent; see the log"
+    if not report.trace.adopted.isdisjoint(report.trace.main.outputs):
+        yield "* is the shape that the file stores, where none can be inferred"
     sizes = [size for ref in report.trace.main.outputs for size in ref.fact.shape or ()]
     used = {one for size in sizes for one in dims.symbols(size)}
     shown = [one for one in shown_symbols(report.trace) if one in used] if used else []

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
 
-from tracer.analyses.outline.block import TUCKED, Block
+from tracer.analyses.outline.block import Block
 from tracer.analyses.outline.building import outline_of
 from tracer.engine.record import Trace
 from tracer.render.outline.words import label
 from tracer.render.words import fact_text, joined, plural
 from tracer.steps.record import Visit
 
-_REASONS = {"repeat": "in repeats", "shapes": "of shape arithmetic", "weights": "on constants"}
+_REASONS = {"repeat": "in repeats", "shapes": "on shapes and masks", "weights": "on constants"}
 
 
 class Fold:
@@ -26,7 +26,7 @@ class Fold:
         self.after: defaultdict[Visit, list[str]] = defaultdict(list)
         repeats, pending = [], [self._outline.root]
         for block in pending:
-            if block.kind in TUCKED:
+            if block.op and block.kind in _REASONS:
                 self._hide(block, block.kind)
             elif block.kind == "repeat":
                 repeats.append(block)

@@ -16,7 +16,7 @@ from tracer.render.log import heading
 from tracer.render.names import Names
 from tracer.render.outline.document import blocks_json
 from tracer.render.outline.text import outline_lines
-from tracer.render.overview import labelled, overview_json, overview_lines
+from tracer.render.overview import LABEL_WIDTH, labelled, overview_json, overview_lines
 from tracer.render.words import some, stated
 from tracer.steps.record import Visit
 
@@ -57,7 +57,9 @@ def summary_lines(report: Report, depth: int | None, ink: Ink) -> Iterator[str]:
     yield heading(trace, ink)
     yield from overview_lines(report, ink, outline.shares)
     by_op = grouped(outline.shares, _op_type)
-    yield from labelled("ops", _ops_text(by_op), ink) if by_op else ()
+    yield from (
+        labelled("ops", _ops_text(by_op, (ink.width or 120) - LABEL_WIDTH), ink) if by_op else ()
+    )
     yield from ("", *outline_lines(outline, ink))
     if depth:
         probe = probe_sizes(trace)
@@ -67,10 +69,12 @@ def summary_lines(report: Report, depth: int | None, ink: Ink) -> Iterator[str]:
         yield from ("", *finding_lines(report, found, names, ink))
 
 
-def _ops_text(by_op: dict[str, Share]) -> str:
-    """The types that do the products first, and then the commonest."""
+def _ops_text(by_op: dict[str, Share], room: int) -> str:
+    """The types that do the products first, and then as many of the commonest as fit."""
     ranked = sorted(by_op.items(), key=lambda item: (item[1].macs == 0, -item[1].ops))
-    return some([f"{share.ops:,} {elided(safe(name), 40)}" for name, share in ranked], _MOST_TYPES)
+    counts = [f"{share.ops:,} {elided(safe(name), 40)}" for name, share in ranked]
+    texts = [some(counts, most) for most in range(_MOST_TYPES, 0, -1)]
+    return next((text for text in texts if len(text) <= room), texts[-1])
 
 
 def _table(word: str, groups: dict[str, Share], probe: dict[str, int], ink: Ink) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -29,12 +30,12 @@ class View:
         spellings = [text.lower() for text in (node.op, node.op.rpartition(".")[2])]
         if self.types and not _any_match(spellings, self.types, "{}"):
             return False
-        names = [text.lower() for text in (node.name, node.label, node.location) if text]
-        return not self.names or _any_match(names, self.names, "*{}*")
+        return not self.names or any(_is_named(node, pattern) for pattern in self.names)
 
     def misses(self, nodes: Sequence[Node]) -> list[str]:
         """A sentence for each pattern that no node matches, with what may have been meant."""
         types, names = [node.op for node in nodes], [node.name for node in nodes]
+        names += [node.origin.path for node in nodes if node.origin.path]
         filters = [("--op", one, View(types=[one]), types, "op type") for one in self.types]
         filters += [("--name", one, View(names=[one]), names, "op name") for one in self.names]
         return [
@@ -42,6 +43,19 @@ class View:
             for flag, pattern, alone, known, kind in filters
             if not any(map(alone.admits, nodes))
         ]
+
+
+def _is_named(node: Node, pattern: str) -> bool:
+    """By a part of a name, by its module's class, or by its line if the pattern has a file."""
+    origin = node.origin
+    if any(pattern == module.kind for module in origin.modules if pattern):
+        return True
+    source = origin.source if ".py" in pattern else ""
+    names = [node.name, node.label, origin.module, *origin.names, source]
+    # "layers.2" does not mean layers.25, nor "net.py:3" line 31.
+    frames = ("*{}", "*{}[!0-9]*") if re.search(r"[.:]\d+$", pattern) else ("*{}*",)
+    texts = [name.lower() for name in names if name]
+    return any(_any_match(texts, [pattern], frame) for frame in frames)
 
 
 def _any_match(texts: Sequence[str], patterns: Sequence[str], frame: str) -> bool:
