@@ -13,7 +13,7 @@ def test_a_shape_or_a_flag_is_never_cut_between_lines(piece):
         assert " ".join(lines).split() == sentence.split()
 
 
-@pytest.mark.parametrize("width", [60, 80])
+@pytest.mark.parametrize("width", [50, 60])
 def test_the_figures_of_a_summary_fit_the_terminal(width, samples, trace, monkeypatch):
     def figures():
         return trace("summary", samples / "unet.pb").out.split("\n\n")[0].splitlines()[1:-1]
