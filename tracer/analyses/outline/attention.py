@@ -31,6 +31,7 @@ def find_attention(level: Level, taken: dict[int, int]) -> dict[int, Run]:
         run = core + ([] if is_projected else _output(level, core[-1], taken))
         is_end = (lambda part: False) if projects else _is_projection
         run = upstream(level, run, {"move"} if projects else _ON_HEADS, is_end, taken)
+        run += _enclosed(level, run, taken)
         taken.update(dict.fromkeys(run + _dead_ends(level, run, taken), place))
     return cores
 
@@ -99,6 +100,22 @@ def _output(level: Level, place: int, taken: dict[int, int]) -> Run:
         if part.role not in ("move", "affine"):
             break
     return []
+
+
+def _enclosed(level: Level, run: Run, taken: dict[int, int]) -> Run:
+    """Parts that both wait for some and feed them, as T5's bias does with the queries' length."""
+
+    def earlier(place: int) -> list[int]:
+        return [*level.sources[place], *level.after.get(place, ())]
+
+    inside, pending = {*run}, [*run]
+    for place in pending:
+        if len(pending) < len(run) + _FURTHEST:
+            pending += [one for one in earlier(place) if one > run[0] and one not in pending]
+    for place in sorted(pending[len(run) :]):
+        if place not in taken and not inside.isdisjoint(earlier(place)):
+            inside.add(place)
+    return [*inside.difference(run)]
 
 
 def _is_dead_end(level: Level, place: int) -> bool:

@@ -42,6 +42,8 @@ class Flow:
         self.tables: set[Constant | None] = set()  # of the look-ups so far
         self.inputs = {*trace.main.inputs}
         self.has_state = WriteState in trace.kinds()
+        changing = [one for one in trace.graph.state if one.written] if self.has_state else []
+        self.state_reads = {step for one in changing for step in one.readers}
         self.has_scales = DynamicQuantize in trace.kinds()
         if {Attention, Softmax} & trace.kinds():
             ids = [ref for ref in trace.main.inputs if ref.fact.dtype in ("int32", "int64", "bool")]
@@ -110,6 +112,8 @@ class BodyFlow:
             is_constant = False
         if self._by_node or flow.has_state:
             waits = self._in_turn(visit, needs, waits)
+            if not flow.state_reads.isdisjoint(visit.steps):
+                is_constant = fixed.issuperset(visit.outputs)
         if data and not holder and (unread := _only_measured(visit, data)):
             waits = (*{*waits, *[parts[ref] for ref in unread if parts.get(ref, -1) >= 0]},)
             data = [ref for ref in data if ref not in unread]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from tracer.analyses.outline.block import Traits
 from tracer.analyses.outline.flow import Flow
@@ -14,13 +14,14 @@ from tracer.meanings.attention import Attention, Rotary
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.reduce import Softmax
 from tracer.meanings.shape_only import ShapeOnly
-from tracer.meanings.state import ReadState
 from tracer.meanings.views import quotient
 from tracer.meanings.window import Conv
+from tracer.steps.graph import StepGraph
 from tracer.steps.record import Ref, Step, Visit
 
 _WRITES = {"Concat", "WriteCache", "Paste", "ScatterND", "ScatterElements", "ScatterSlabs"}
 _CARRIES = {"Copy", "Cast", "Gather", "Slice", "Split", "Unstack", "Dequantize", "Choose"}
+_FURTHEST = 20  # steps of a convolution and a norm
 _FOR_THE_PASSES = {"Concat", "BroadcastTo", "Tile", "Einsum"}
 
 
@@ -39,10 +40,14 @@ def attention_traits(
     names = {type(step.meaning).__name__ for step in steps}
     found = _sizes(steps, middle, flow.fixed) | _read(steps)
     if extras or names & _FOR_THE_PASSES:
-        found |= recogniser.traits((sign, *map(recogniser.sign, extras)), _ops(members), _read)
+        found |= recogniser.traits(
+            (sign, *map(recogniser.sign, extras)), _ops(members), _read_normal
+        )
     heads, sharing = found.get("heads"), found.pop("sharing", 1)
-    if isinstance(heads, int) and isinstance(sharing, int) and sharing > 1 and heads % sharing == 0:
-        found["kv_heads"] = heads // sharing
+    if isinstance(heads, int) and isinstance(sharing, int):
+        sharing = max([sharing, *[_copies(step, heads) for step in steps]])
+        if sharing > 1 and heads % sharing == 0:
+            found["kv_heads"] = heads // sharing
     if names & _WRITES and any(_writes_cache(step, flow) for step in steps):
         found["cache"] = True
     elif _is_across(steps, middle, flow.fixed):
@@ -70,6 +75,12 @@ def _products(steps: Sequence[Step], fixed: Collection[Ref]) -> tuple[list[Step]
     return [one for one in products if one not in dense], dense
 
 
+def _core_products(middle: Sequence[Step], fixed: Collection[Ref]) -> list[Step]:
+    """Learned queries make the first of the two look like a projection."""
+    products, dense = _products(middle, fixed)
+    return products if len(products) > 1 else dense[:1] + products
+
+
 def _sizes(steps: Sequence[Step], middle: Sequence[Step], fixed: Collection[Ref]) -> Found:
     """The heads are as many as the layer after them takes in, or else those of four axes."""
     size: Dim | None
@@ -77,7 +88,7 @@ def _sizes(steps: Sequence[Step], middle: Sequence[Step], fixed: Collection[Ref]
     if last := next((one for one in middle if type(one.meaning) is Attention), None):
         rows, value = (last.operands[at].fact.shape or () for at in (0, 2))
         size, width = rows[-1] if rows else None, value[-1] if value else None
-    elif len(products := _products(middle, fixed)[0]) > 1:
+    elif len(products := _core_products(middle, fixed)) > 1:
         first, last = products[0], products[-1]
         size, rows = contracted(first), first.results[0].fact.shape or ()
         mixed, keys = last.results[0].fact.shape, contracted(last)
@@ -118,6 +129,47 @@ def _read(steps: Sequence[Step]) -> Found:
     return known(found)
 
 
+def _copies(step: Step, heads: int) -> int:
+    """n, if a step stretches (batch, heads/n, 1, keys, size) on its new axis to make the heads."""
+    if type(step.meaning).__name__ not in ("BroadcastTo", "Tile") or not step.results:
+        return 1
+    old, new = (ref.fact.shape or () for ref in (step.operands[0], step.results[0]))
+    for axis in (2, 3) if len(old) == len(new) == 5 else ():
+        if old[axis] == 1 and type(count := new[axis]) is int and new[axis - 1] * count == heads:
+            return count
+    return 1
+
+
+def _mask_read(normal: StepGraph) -> Found:
+    """Where the passes cannot put the whole together, as with unrelated sizes, the mask alone."""
+    from tracer.steps.passes.cases import cases_of
+    from tracer.steps.passes.idioms import operands_of
+    from tracer.steps.passes.masks import hidden_where_false, mask_of
+    from tracer.steps.passes.rewriting import Pass, Rewriter
+
+    graph, masks = Rewriter(normal, Pass("", ())), []
+    for step in normal.steps:
+        if type(step.meaning) is Attention and "mask" in step.meaning.extras:
+            masks.append(step.operands[3])
+        elif type(step.meaning) is Softmax:
+            scores = normal.root(step.operands[0])
+            if step.meaning.axes[0] + 1 in (0, len(step.operands[0].fact.shape or ())):
+                masks += [scores, *operands_of(graph, scores, "add")]
+    for ref in masks:
+        shape, cases = graph.shape(ref) or (), cases_of(graph, ref)
+        mask = mask_of(hidden_where_false(cases), shape) if cases and len(shape) > 1 else None
+        if mask and mask.high is not None and mask.high in (0, shape[-1] - shape[-2]):
+            return known(
+                {"causal": True, "window": mask.low is not None and mask.high - mask.low + 1}
+            )
+    return {}
+
+
+def _read_normal(normal: StepGraph) -> Found:
+    found = _read(normal.steps)
+    return found if "causal" in found else found | _mask_read(normal)
+
+
 def _ends_at_query(step: Step) -> bool:
     """The normal form writes any band of keys as one that ends at `start` past the query."""
     assert isinstance(step.meaning, Attention)
@@ -133,23 +185,45 @@ def _writes_cache(step: Step, flow: Flow) -> bool:
     ref = step.operands[0]
     if len(ref.fact.shape or ()) < 3:
         return False
-    while (maker := ref.step) and (maker.is_move or type(maker.meaning).__name__ in _CARRIES):
+    while (maker := ref.step) and (maker.is_move or _carries(maker)):
         ref = maker.operands[type(maker.meaning).__name__ == "Choose"]
     if maker:
-        return type(maker.meaning) is ReadState and flow.has_state
+        return maker in flow.state_reads
     return ref in flow.inputs
 
 
+def _carries(step: Step) -> bool:
+    name = type(step.meaning).__name__
+    return name in _CARRIES or (name == "Concat" and len(step.operands) == 1)
+
+
 def _is_across(steps: Sequence[Step], middle: Sequence[Step], fixed: Collection[Ref]) -> bool:
-    """Whether the projections read sequences of different lengths."""
+    """Whether one projection reads a sequence, and the others one of another length and origin."""
     anchor = next((one for one in middle if isinstance(one.meaning, Attention | Softmax)), None)
     ahead = _products(steps[: steps.index(anchor)], fixed)[1] if anchor else []
-    lengths = set()
-    for step in ahead:
-        data = step.operands[is_fixed(step.operands[0], fixed)].fact.shape
-        summed = contracted(step)
-        if not data or not isinstance(summed, int) or not summed:
+    by_length: dict[Dim | None, list[Ref]] = {}
+    for step in ahead if len(ahead) < 4 else ():
+        data, summed = step.operands[is_fixed(step.operands[0], fixed)], contracted(step)
+        if (
+            is_fixed(data, fixed)
+            or not data.fact.shape
+            or not isinstance(summed, int)
+            or not summed
+        ):
             return False
-        length = quotient(product(data), summed)
-        lengths.add(0 if length is None else length)
-    return len(lengths) == 2 and 0 not in lengths and not any(map(unknown_cause, lengths))
+        by_length.setdefault(quotient(product(data.fact.shape), summed), []).append(data)
+    if len(by_length) != 2 or any(one is None or unknown_cause(one) for one in by_length):
+        return False
+    first, second = ({*_forerunners(refs[0])} for refs in by_length.values())
+    return first.isdisjoint(second)
+
+
+def _forerunners(ref: Ref) -> Iterator[Ref]:
+    """A short way back along first operands: keys may be the queries' own tensor, shrunk."""
+    for _ in range(_FURTHEST):
+        yield ref
+        sources = [one for one in ref.step.operands if one.origin] if ref.step else []
+        sources = [one for one in sources if not (one.constant or one.fact.contents)]
+        if not sources:
+            return
+        ref = sources[0]

@@ -21,11 +21,11 @@ class Recogniser:
         self.early: set[Visit] = set()  # ops that make a mask or positions of an input of floats
 
     def traits(
-        self, key: Hashable, ops: Sequence[Visit], read: Callable[[Sequence[Step]], Traits]
+        self, key: Hashable, ops: Sequence[Visit], read: Callable[[StepGraph], Traits]
     ) -> Traits:
         """What `read` finds in the normal form of some ops. Ops with one key have the same."""
         if key not in self._found and len(self._found) < _MOST_SPELLINGS:
-            self._found[key] = read(self._normal_steps(ops))
+            self._found[key] = read(self._normal_form(ops))
         return self._found.get(key, NO_TRAITS)
 
     def sign(self, goal: Ref) -> int:
@@ -57,8 +57,8 @@ class Recogniser:
     def _faulty(self) -> set[Visit | None]:
         return {finding.site for finding in self._flow.trace.errors}
 
-    def _normal_steps(self, ops: Iterable[Visit]) -> Sequence[Step]:
-        """With all that makes their masks and tables. There are none where an op cannot run."""
+    def _normal_form(self, ops: Iterable[Visit]) -> StepGraph:
+        """With all that makes their masks and tables. It stops at an op that cannot run."""
         from tracer.steps.passes.normal_form import finished, respelt
 
         main, inside = self._flow.trace.main, dict.fromkeys(ops)
@@ -77,4 +77,4 @@ class Recogniser:
         given = [ref for ref in given if ref.origin and not ref.constant and not ref.fact.contents]
         inputs = [*dict.fromkeys([*main.inputs, *given])]
         graph = StepGraph(main, inputs, [*filter(step_of, ends)], (), (), steps)
-        return finished(respelt(graph), unpacks=False).steps
+        return finished(respelt(graph), unpacks=False)

@@ -14,6 +14,7 @@ from tracer.analyses.outline.parts import Level, Part, Run, Signs
 from tracer.analyses.outline.roles import ACTIVATIONS, LINEAR, is_fixed, norm_name
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.reduce import Norm, Reduce
+from tracer.steps.graph import StepGraph
 from tracer.steps.record import Step, Visit
 
 _LIGHT = {"move", "affine", "add", "arithmetic", "activation", "reduce", "concat"}
@@ -137,15 +138,16 @@ def _named(members: Sequence[Part], kind: str, recogniser: Recogniser) -> Traits
     return recogniser.traits(key, ops, _norm if kind == "norm" else _activation)
 
 
-def _norm(steps: Sequence[Step]) -> Traits:
+def _norm(normal: StepGraph) -> Traits:
+    steps = normal.steps
     norms = [step for step in steps if type(step.meaning) is Norm]
     is_all = not any(type(step.meaning) is Reduce for step in steps)
     return {"norm": norm_name(norms[0])} if len(norms) == 1 and is_all else {}
 
 
-def _activation(steps: Sequence[Step]) -> Traits:
+def _activation(normal: StepGraph) -> Traits:
     """The one curve among the steps, if all else only scales its result."""
-    pointwise = [(step, step.meaning) for step in steps if type(step.meaning) is Pointwise]
+    pointwise = [(step, step.meaning) for step in normal.steps if type(step.meaning) is Pointwise]
     curves = [(step, meaning.function) for step, meaning in pointwise if meaning.function != "mul"]
     if len(curves) != 1 or curves[0][1] not in ACTIVATIONS:
         return {}

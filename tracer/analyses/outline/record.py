@@ -87,8 +87,9 @@ class Outline:
                         source, block = present[max(bisect_right(starts, twin) - 1, 0)]
                     if not is_tucked or block.kind in TUCKED:
                         feeding[source] = None
-                elif not is_tucked and row.kind not in TUCKED and ref is (main := main or ref):
-                    feeding[OUTSIDE] = None
+                elif not is_tucked and row.kind not in TUCKED:
+                    main = main or (ref if row is present[0][1] else None)
+                    feeding.update({OUTSIDE: None} if ref is main else {})
             found[number] = [*feeding]
         return found
 
@@ -111,6 +112,10 @@ class Outline:
     def parameters(self, block: Block) -> int:
         return self._parameters[block.stop] - self._parameters[block.start]
 
+    def uncounted(self, block: Block) -> int:
+        """How many of its ops have MACs that are not known."""
+        return self._uncounted[block.stop] - self._uncounted[block.start]
+
     def fraction(self, block: Block) -> float:
         """Its part of the MACs that are counted, at the sizes of `probe`."""
         return (self._macs[block.stop] - self._macs[block.start]) / (self._macs[-1] or 1)
@@ -125,6 +130,10 @@ class Outline:
     @cached_property
     def _parameters(self) -> list[int]:
         return [0, *accumulate([self.shares[op].parameters for op in self.ops])]
+
+    @cached_property
+    def _uncounted(self) -> list[int]:
+        return [0, *accumulate([self.shares[op].uncounted for op in self.ops])]
 
     @cached_property
     def _macs(self) -> list[int]:

@@ -47,8 +47,8 @@ def _spans(level: Level, stop: int) -> dict[int, tuple[int, str]]:
         fork = next(
             (one for one in forks if one <= place and _is_fork(paths, one, len(sources))), None
         )
-        if fork is not None and is_heavy:
-            spans[end] = place + 1, _kind(level, fork, end)
+        if fork is not None and is_heavy and (kind := _kind(level, place + 1, fork, end)):
+            spans[end] = place + 1, kind
     return spans
 
 
@@ -56,14 +56,23 @@ def _is_fork(paths: dict[int, int], place: int, count: int) -> bool:
     return paths.get(place) == (1 << min(count, 64)) - 1
 
 
-def _kind(level: Level, fork: int, end: int) -> str:
-    """A shortcut has at most one layer."""
+def _kind(level: Level, start: int, fork: int, end: int) -> str:
+    """A shortcut has at most one layer. Branches that the author named need no block."""
     sources, role = level.sources[end], level.parts[end].role
     if role in ("add", "norm") and len(sources) == 2:
         for one in sources:
             layers = 0
             while one != fork and one >= 0 and len(level.sources[one]) == 1 and layers < 2:
-                layers, one = layers + level.parts[one].is_heavy, level.sources[one][0]
+                layers, one = layers + _layers(level.parts[one]), level.sources[one][0]
             if one == fork and layers < 2:
                 return "residual"
-    return "skip" if role == "concat" and fork in sources and len(sources) == 2 else "branches"
+    if role == "concat" and fork in sources and len(sources) == 2:
+        return "skip"
+    return "" if any(part.kind == "scope" for part in level.parts[start:end]) else "branches"
+
+
+def _layers(part: Part) -> int:
+    if not part.is_heavy or part.kind in ("conv", "dense"):
+        return part.is_heavy
+    inner = [one for one in part.blocks if isinstance(one, Part) and one.is_heavy]
+    return 1 if part.kind == "scope" and [one.kind for one in inner] == ["conv"] else 2

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from tracer.engine.record import Trace
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.control import LoopStart
+from tracer.meanings.state import ReadState
 from tracer.meanings.window import Conv
 from tracer.steps.record import Ref, Step
 
@@ -24,10 +25,8 @@ def given_weights(trace: Trace) -> set[Ref]:
         name = type(step.meaning).__name__
         for place, ref in enumerate(step.operands if name.startswith(("Gather", "Point")) else ()):
             if (root := _given(ref)) and (root.fact.dtype or "").startswith(("float", "bfloat")):
-                is_stacked = (
-                    root.step is not None and ref.step is not None and ref.step is not root.step
-                )
-                rank = len(root.fact.shape or ()) - is_stacked
+                is_stacked = bool(root.step and type(root.step.meaning) is LoopStart)
+                rank = len(root.fact.shape or ()) - (is_stacked and ref is not root)
                 if rank == (1 if name == "Pointwise" else 2 * (place == 0)) > 0:
                     found.add(root)
     return found
@@ -47,8 +46,10 @@ def _kernel(step: Step) -> Iterator[Ref]:
 
 
 def _given(ref: Ref) -> Ref | None:
-    """The input or the carried tensor, of a fixed size, that this one is a part or a form of."""
+    """The input, variable or carried tensor that this one is taken from, if its size is fixed."""
     while (step := ref.step) and (step.is_move or type(step.meaning).__name__ in _CARRIES):
         ref = step.operands[0]
-    is_given = type(step.meaning) is LoopStart if step else ref.origin and not ref.constant
-    return ref if is_given and ref.fact.size and not (ref.visit and ref.visit.inputs) else None
+    if step:
+        return ref if type(step.meaning) in (LoopStart, ReadState) and ref.fact.size else None
+    is_input = ref.origin and not ref.constant and not (ref.visit and ref.visit.inputs)
+    return ref if is_input and ref.fact.size else None

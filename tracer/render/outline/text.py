@@ -14,7 +14,8 @@ from tracer.render.outline.lanes import lanes
 from tracer.render.outline.words import description, label
 from tracer.render.words import fact_text, large, some
 
-_ROWS, _ROWS_OF_A_LARGE_ONE = 37, 80
+_ROWS, _ROWS_OF_A_LARGE_ONE = 37, 90
+_FIRST = 3.0  # the most that a block can cost: all MACs, all weights and all ops
 _LARGE = 200  # rows, with all open
 _WIDEST, _NARROWEST = 160, 30
 
@@ -37,8 +38,9 @@ class _Cells(NamedTuple):
 def opened(outline: Outline, most: int | None = None, top: Block | None = None) -> set[Block]:
     """The blocks to show open at first, so that there are about `most` rows.
 
-    Outer and costly ones come first. Those of one name, as "stage1" and "stage2", are opened all
-    or none; so are those that one line tells in full. `top` is the block in view, if not the model.
+    Those with attention come first, and then the outer and costly ones. Those of one name, as
+    "stage1" and "stage2", are opened all or none; so are those that one line tells in full. `top`
+    is the block in view, if not the model.
     """
     top = top or outline.root
     if most is None:
@@ -48,6 +50,8 @@ def opened(outline: Outline, most: int | None = None, top: Block | None = None) 
     found, room = {top}, most - len(_inner(top))
     pending: list[tuple[float, int, int, list[Block]]] = []
     plain: list[Block] = []
+    attentions = [block for block in top.walk() if block.kind == "attention"]
+    attending = {around for block in attentions for around in block.ancestors()}
 
     def offer(around: Block, depth: int) -> None:
         alike: dict[str | Block, list[Block]] = {}
@@ -59,7 +63,8 @@ def opened(outline: Outline, most: int | None = None, top: Block | None = None) 
                 outline.fraction(one) + outline.parameters(one) / weights + one.size / size
                 for one in blocks
             )
-            heappush(pending, (-cost / 2**depth, blocks[0].start, depth, blocks))
+            cost = _FIRST if any(one in attending for one in blocks) else cost / 2**depth
+            heappush(pending, (-cost, blocks[0].start, depth, blocks))
 
     offer(top, 0)
     while pending:
@@ -130,12 +135,13 @@ def outline_lines(outline: Outline, ink: Ink, most: int | None = None) -> Iterat
         for around in block.ancestors():
             fraction *= around.repeat
         name, text = "  " * depth + label(block), description(block, is_open)
-        figures = large(parameters) if parameters else "", _percent(fraction)
+        macs = _percent(fraction) + "?" * bool(outline.uncounted(block))
+        figures = large(parameters) if parameters else "", macs
         table.append(_Cells(gutter, name, text, "" if shape == last else shape, *figures))
         last = shape
     yield from _laid_out(table, ink)
     if sizes := [f"{name} = {size}" for name, size in outline.probe.items()]:
-        yield ink("faint", elided(f"MACs are shared out at {some(sizes, 4)}", ink.width or 200))
+        yield ink("faint", _cut(f"shares of the MACs at {some(sizes, 4)}", ink.width or _WIDEST))
 
 
 def _percent(fraction: float) -> str:

@@ -28,7 +28,7 @@ from tracer.steps.passes.affines import MUL, scalar
 from tracer.steps.passes.cases import Cases, cases_of
 from tracer.steps.passes.coordinates import Line, Read, coordinates, through
 from tracer.steps.passes.idioms import argument_of, operands_of, unscaled
-from tracer.steps.passes.masks import Mask, emit_mask, mask_of, masked_scores
+from tracer.steps.passes.masks import Mask, emit_mask, hidden_where_false, mask_of, masked_scores
 from tracer.steps.passes.rewriting import Pass, Rewriter
 from tracer.steps.passes.views import VIEW_ROWS, source_of, viewed
 from tracer.steps.record import Ref, Step
@@ -72,8 +72,7 @@ def _fused(graph: Rewriter, step: Step) -> Ref | None:
         return None
     hidden = _LOWEST if meaning.unattended == "even" else -inf
     cases = cases_of(graph, extras["mask"]) if "mask" in extras else Cases(np.array(True))
-    if cases and cases.table.dtype == bool:
-        cases = replace(cases, table=np.where(cases.table, 0, hidden))
+    cases = cases and hidden_where_false(cases, hidden)
     if not (mask := cases and mask_of(cases, (*query[:-1], key[-2]))):
         return None
     if meaning.behind is not None or meaning.ahead is not None:

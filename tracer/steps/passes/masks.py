@@ -75,6 +75,12 @@ def masked_scores(graph: Rewriter, ref: Ref) -> tuple[Cases | None, Shape]:
     return cases, shape
 
 
+def hidden_where_false(cases: Cases, hidden: float = -inf) -> Cases:
+    """A mask of booleans as the numbers that it adds to the scores."""
+    is_flags = cases.table.dtype == bool
+    return replace(cases, table=np.where(cases.table, 0, hidden)) if is_flags else cases
+
+
 def mask_of(cases: Cases, shape: Shape) -> Mask | None:
     """None unless each score is either hidden or left alone, and kept only if all tests agree."""
     table = cases.table
