@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 import onnx
 import pytest
 
+from tests.layers import stack
 from tests.models import save
 from tracer.cli import draw
 
@@ -25,7 +26,8 @@ def drawn(trace, tmp_path, *words):
 def test_dot_needs_no_program_and_the_rest_say_how_to_get_it(trace, samples, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     text = drawn(trace, tmp_path, samples / "broken_head.onnx")
-    assert "error: cannot turn" in text and "subgraph cluster_" in text
+    assert "error: cannot turn" in text and "likely cause: " in text and "fix: " in text
+    assert str(samples) not in text
     trace("draw", samples / "broken_head.onnx", "-o", tmp_path / "out.svg")
     assert trace.status == 2 and "apt install graphviz" in trace.err
 
@@ -34,11 +36,41 @@ def test_a_part(trace, model, tmp_path):
     assert drawn(trace, tmp_path, model(CHAIN)).count('label=" (N, 4) "') == 5
     text = drawn(trace, tmp_path, model(CHAIN), "--around", "three", "--depth", "1")
     assert "Tanh" in text and "Abs" in text and "Relu" not in text
-    assert text.count("1 more op") == 2
+    assert "from a/one" in text and "to y" in text
+    [centre] = [line for line in text.splitlines() if "(--around)" in line]
+    assert "Neg" in centre and "peripheries=2" in centre
+
+
+def test_a_repeat_is_drawn_once_unless_unfolded(trace, tmp_path):
+    path = stack(tmp_path / "model.onnx")
+    text = drawn(trace, tmp_path, path)
+    assert "8 x " in text and text.count('class="kind-attention"') == 1 and "Softmax" not in text
+    assert drawn(trace, tmp_path, path, "--unfold").count("<b>Softmax</b>") == 8
+
+
+def test_the_copy_that_has_a_fault_is_taken_out_and_opened(trace, tmp_path):
+    before = stack(tmp_path / "before.onnx")
+    text = drawn(trace, tmp_path, stack(tmp_path / "broken.onnx", wd5=(8, 16)))
+    box = next(line for line in text.splitlines() if "kind-error" in line)
+    assert "layers.5/mlp/down" in box and "fix: " in box and "5 x " in text
+    text = drawn(trace, tmp_path, before, stack(tmp_path / "after.onnx", gates={5: "Tanh"}))
+    boxes = [line for line in text.splitlines() if "kind-different" in line]
+    assert any("layers.5/mlp/gate" in box and "fix: use relu" in box for box in boxes)
+    assert text.count("5 x ") == 2
+
+
+def test_a_long_list_of_unlike_ops_is_cut_into_parts(trace, model, tmp_path):
+    ops = [f"x{n + 1} = Concat<axis = 0>(x{n}, x0)" for n in range(200)]
+    text = drawn(
+        trace, tmp_path, model(f"g (float[2] x0) => (float[N] x200) {{ {' '.join(ops)} }}")
+    )
+    assert text.count("class=") < 60
 
 
 def test_assumed_shapes_are_marked(trace, samples, tmp_path):
-    text = drawn(trace, tmp_path, shutil.copy(samples / "unet_tfjs" / "model.json", tmp_path))
+    text = drawn(
+        trace, tmp_path, shutil.copy(samples / "unet_tfjs" / "model.json", tmp_path), "--unfold"
+    )
     assert 'label=" ~(' in text and "~ rests on assumed constants" in text
 
 
@@ -81,6 +113,7 @@ def test_names_stay_text(trace, model, tmp_path, name):
         (["-o", "nowhere/out.dot"], "no folder"),
         (["-o", "out.dot", "--around", "five"], "five"),
         (["-o", "out.dot", "--depth", "2"], "--around"),
+        (["-o", "out.html", "--around", "three"], "whole model"),
         (["-o", "out.svg"], "--around OP"),
         (["-o", "kept.svg", "--force", "--around", "x", "--depth", "1"], "no layout"),
     ],

@@ -1,31 +1,28 @@
-"""`trace draw MODEL [AFTER] -o FILE`: the graph as DOT, SVG, PNG or PDF."""
+"""`trace draw MODEL [AFTER] -o FILE`: the graph as DOT, SVG, PNG or PDF, or a page to share."""
 
 from __future__ import annotations
 
 import argparse
 import os
-import shutil
-import subprocess
-from collections.abc import Collection, Sequence
+import sys
+from collections.abc import Collection, Mapping, Sequence
 
 from tracer import saving
 from tracer.analyses.browsing.wiring import Wiring
-from tracer.analyses.report import examine
+from tracer.analyses.report import Report, examine
 from tracer.cli.arguments import Parser, model_from, options_from
 from tracer.cli.comparing import add_subject, comparison_from
+from tracer.compare.record import Comparison
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Model
-from tracer.render.dot import model_drawing
+from tracer.render.drawing.boxes import Boxes
+from tracer.render.drawing.layout import INSTALL, SMALLER, has_graphviz, laid_out
+from tracer.render.drawing.marks import Mark, finding_marks
+from tracer.render.drawing.pen import Pen, Style, model_drawing, title_lines
 from tracer.steps.record import Visit
 
 _FORMS = {".dot": "dot", ".gv": "dot", ".svg": "svg", ".png": "png", ".pdf": "pdf"}
-MOST_LAID_OUT = 3000  # ops
-MOST_SECONDS = 60
-_SMALLER = "draw a part with --around OP --depth N, write a .dot file, or use trace browse"
-_INSTALL = (
-    "needs Graphviz's dot program: apt install graphviz, brew install graphviz or "
-    "conda install -c conda-forge graphviz. A .dot file can be written without it"
-)
+_FORMS |= {".html": "html", ".htm": "html"}
+MOST_LAID_OUT = 3000  # boxes
 
 
 def main(words: Sequence[str]) -> int:
@@ -33,9 +30,10 @@ def main(words: Sequence[str]) -> int:
     add_subject(parser)
     parser.set_defaults(run=False)
     group = parser.add_argument_group("what to draw")
-    forms = "a .dot, .svg, .png or .pdf file"
+    forms = "a .dot, .svg, .png, .pdf or .html file"
     group.add_argument("-o", "--output", metavar="FILE", required=True, help=forms)
     group.add_argument("--force", action="store_true", help="replace FILE if it exists")
+    group.add_argument("--unfold", action="store_true", help="every op, and not the blocks")
     group.add_argument("--around", metavar="OP", help="only the ops near this op or tensor")
     group.add_argument("--depth", metavar="N", type=int, help="how near, in edges (default 3)")
     arguments = parser.parse_intermixed_args(words)
@@ -47,57 +45,74 @@ def main(words: Sequence[str]) -> int:
     path = arguments.output
     if (form := _FORMS.get(os.path.splitext(path)[1].lower())) is None:
         parser.error(f"-o takes {forms}, not {path!r}")
+    if form == "html" and (arguments.unfold or arguments.around is not None):
+        parser.error("a page has the whole model, in blocks that open: drop --around and --unfold")
     saving.check_target(path, force=arguments.force)
-    if form != "dot" and not shutil.which("dot"):
-        raise InputError(f"{form.upper()} {_INSTALL}")
-    source, models = (_pair if arguments.after else _one)(arguments, form)
-    inputs = [file for model in models for file in saving.files_of(model)]
-    data = source.encode() if form == "dot" else _laid_out(source, form)
+    if form not in ("dot", "html") and not has_graphviz():
+        raise InputError(f"{form.upper()} needs {INSTALL}. A .dot file can be written without it")
+    if arguments.after:
+        subject: Report | Comparison = (comparison := comparison_from(arguments))
+        traces = [comparison.before, comparison.after]
+    else:
+        options = options_from(arguments)
+        subject = report = examine(model_from(arguments, arguments.before), options)
+        traces = [report.trace]
+    inputs = [file for trace in traces for file in saving.files_of(trace.model)]
+    if form == "html":
+        data = _page(subject).encode()
+    else:
+        if isinstance(subject, Report):
+            source = _one(subject, arguments, form)
+        else:
+            source = _pair(subject, arguments, form)
+        data = source.encode() if form == "dot" else laid_out(source, form)
     saving.save(path, data, force=arguments.force, inputs=inputs)
     return 0
 
 
-def _one(arguments: argparse.Namespace, form: str) -> tuple[str, list[Model]]:
-    options = options_from(arguments)
-    report = examine(model_from(arguments, arguments.before), options)
-    report.diagnoses = {}  # only the headlines are drawn
+def _page(subject: Report | Comparison) -> str:
+    from tracer.render.page.report import page
+
+    text, lack = page(subject)
+    if lack:
+        print(f"note: {lack} The page has all the rest.", file=sys.stderr)
+    return text
+
+
+def _one(report: Report, arguments: argparse.Namespace, form: str) -> str:
     wiring = Wiring(report.trace)
-    part: Collection[Visit] = wiring.places
-    if arguments.around is not None:
-        part = wiring.around([wiring.named(arguments.around)], arguments.depth)
-    _check_size(len(part), form)
-    return model_drawing(report, wiring, part).source, [report.trace.model]
+    centres = [] if arguments.around is None else [wiring.named(arguments.around)]
+    pen = _pen(wiring, finding_marks(report), centres, "n", arguments)
+    _check_size(pen.size, form)
+    return model_drawing(pen, *title_lines(report.trace))
 
 
-def _pair(arguments: argparse.Namespace, form: str) -> tuple[str, list[Model]]:
-    from tracer.render.diff.dot import pair_drawing, pair_parts
+def _pair(comparison: Comparison, arguments: argparse.Namespace, form: str) -> str:
+    from tracer.render.drawing.pair import pair_centres, pair_drawing, pair_marks
 
-    comparison = comparison_from(arguments)
-    wirings = [Wiring(comparison.before), Wiring(comparison.after)]
-    parts: Sequence[Collection[Visit]] = [wiring.places for wiring in wirings]
-    if arguments.around is not None:
-        parts = pair_parts(comparison, wirings, arguments.around, arguments.depth)
-    _check_size(sum(map(len, parts)), form)
-    return pair_drawing(comparison, wirings, parts).source, [one.trace.model for one in wirings]
-
-
-def _check_size(ops: int, form: str) -> None:
-    if form != "dot" and ops > MOST_LAID_OUT:
-        limit = f"{ops:,} ops are too many to lay out (the most is {MOST_LAID_OUT:,})"
-        raise InputError(f"{limit}; {_SMALLER}")
+    wirings, name = [Wiring(comparison.before), Wiring(comparison.after)], arguments.around
+    centres = set() if name is None else pair_centres(comparison, wirings, name)
+    pens = [
+        _pen(wiring, marks, centres & wiring.places.keys(), prefix, arguments)
+        for wiring, marks, prefix in zip(wirings, pair_marks(comparison), "ba")
+    ]
+    _check_size(sum([pen.size for pen in pens]), form)
+    return pair_drawing(comparison, pens, f"{comparison.verdict}; ops with one [number] correspond")
 
 
-def _laid_out(source: str, form: str) -> bytes:
-    # The graphviz package runs the program too, but cannot give up on it.
-    try:
-        done = subprocess.run(
-            ["dot", f"-T{form}"], input=source.encode(), capture_output=True, timeout=MOST_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        raise InputError(f"Graphviz found no layout in {MOST_SECONDS} s; {_SMALLER}") from None
-    said = done.stderr.decode(errors="replace").strip()
-    if done.returncode or not done.stdout:
-        raise InputError(f"Graphviz failed ({said[-200:] or done.returncode}); {_SMALLER}")
-    if "too large for cairo" in said:
-        raise InputError(f"the drawing is too large for a legible PNG; write an .svg, {_SMALLER}")
-    return done.stdout
+def _pen(
+    wiring: Wiring,
+    marks: Mapping[Visit, Mark],
+    centres: Collection[Visit],
+    prefix: str,
+    arguments: argparse.Namespace,
+) -> Pen:
+    part = None if arguments.around is None else wiring.around(centres, arguments.depth)
+    boxes = Boxes(wiring, marks, prefix, folds=part is None and not arguments.unfold)
+    return Pen(boxes, boxes.root, Style(by_mark=bool(arguments.after)), part, centres)
+
+
+def _check_size(boxes: int, form: str) -> None:
+    if form != "dot" and boxes > MOST_LAID_OUT:
+        limit = f"{boxes:,} ops are too many to lay out (the most is {MOST_LAID_OUT:,})"
+        raise InputError(f"{limit}; {SMALLER}")

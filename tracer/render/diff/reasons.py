@@ -46,11 +46,24 @@ _SETTINGS = {
     "blocks_first": "channel order (blocks first)",
     **SUPPRESSION_SETTINGS,
 }
+# For a page to share, on which no weight and no label may be quoted.
+_WITHHELD = {
+    "attribute": "an attribute is another",
+    "bias": "the bias differs",
+    "labels": "the labels differ",
+    "recurrence": "a recurrent layer's weights differ",
+    "scale": "the result has another scale",
+    "state-initial": "a variable starts from another value",
+    "weights": "the weights differ",
+}
 
 
 def explained(reason: Reason, region: Region) -> Told:
     if region.status == "undecided":
         return _doubt(reason), None
+    if "withheld" in reason.details:
+        what = _WITHHELD.get(reason.kind, "a constant is another")
+        return f"{what}; the values are left out here, and trace diff gives them", None
     tell = rule_told if "rule" in reason.details else _FAULTS.get(reason.kind, _values)
     tell = edge_told if "edges" in reason.details or reason.kind == "length" else tell
     message, fix = tell(reason, reason.details)

@@ -1,0 +1,1 @@
+"""Drawings of a model or a comparison, laid out by Graphviz."""

@@ -1,0 +1,176 @@
+"""The outline's blocks as a drawing or a page has them, and which of them are open.
+
+Only the first copy of a repeat has boxes, and the ops of the others go by those. A copy that holds
+a wanted op is taken out of its repeat, so that what is said of it is said of it alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from math import isqrt, prod
+
+from tracer.analyses.browsing.wiring import Wiring
+from tracer.analyses.outline.block import HOLDERS, TUCKED, Block
+from tracer.analyses.outline.building import outline_of
+from tracer.render.drawing.marks import Mark, faults, worst
+from tracer.render.folding import folded
+from tracer.render.names import Names
+from tracer.render.outline.text import opened
+from tracer.steps.record import Visit
+
+_MOST_BOXES = 30  # blocks are opened up to this; a box and its edge take about 70 pixels
+_SMALL = 40  # ops; so few are drawn one by one
+_LONGEST_RUN = 120  # blocks side by side; more are cut into parts
+_NEAR = 3  # blocks on either side of a fault
+_DEEPEST = 24  # what lies deeper is listed flat, so boxes may be walked by recursion
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Box:
+    id: str
+    block: Block
+    parent: Box | None
+    inner: list[Box] = field(default_factory=list)
+    mark: Mark | None = None  # the worst of its ops'
+    is_wanted: bool = False  # it holds an op that must be in sight
+    is_tucked: bool = False  # it only works out sizes or weights
+
+    @property
+    def copies(self) -> int:
+        """How many like it the repeats around it have."""
+        return prod([one.block.repeat for one in self.lineage() if one is not self])
+
+    def walk(self) -> Iterator[Box]:
+        pending = [self]
+        while pending:
+            yield (box := pending.pop())
+            pending += reversed(box.inner)
+
+    def lineage(self) -> Iterator[Box]:
+        """It, and then each box around it."""
+        box: Box | None = self
+        while box:
+            yield box
+            box = box.parent
+
+
+class Boxes:
+    def __init__(
+        self, wiring: Wiring, marks: Mapping[Visit, Mark], prefix: str = "n", folds: bool = True
+    ) -> None:
+        """Ids start with `prefix`."""
+        outline = outline_of(wiring.trace)
+        self.outline, self.wiring, self.marks, self.prefix = outline, wiring, marks, prefix
+        self.folds, self.names = folds, Names(wiring.trace)
+        self.of: dict[Visit, Box] = {}  # for an op of a later copy, its twin's
+        self._count = 0
+        leaves = [outline.leaf[op] for op in faults(marks) if op in outline.leaf]
+        self._wanted = {block for leaf in leaves for block in (leaf, *leaf.ancestors())}
+        self.root = self._box(outline.root, None, 0)
+
+    def opened(self, top: Box) -> set[Box]:
+        """What a drawing of one box opens: the way to each fault, and what the summary would."""
+        within = [box for box in top.walk() if box.inner]
+        if not self.folds or top.block.size <= _SMALL:
+            minor = TUCKED if self.folds and top.block.kind not in TUCKED else ()
+            return {top, *[box for box in within if box.is_wanted or box.block.kind not in minor]}
+        usual = opened(self.outline, _MOST_BOXES, top.block)
+        found = {top}
+        for box in within:
+            if box.parent in found and (box.is_wanted or box.block in usual):
+                found.add(box)
+        return found
+
+    def _box(self, block: Block, parent: Box | None, depth: int) -> Box:
+        box = Box(f"{self.prefix}{self._count}", block, parent)
+        self._count += 1
+        if block.op:
+            self.of[block.op], box.mark = box, self.marks.get(block.op)
+            box.is_wanted = block in self._wanted
+            box.is_tucked = not box.is_wanted and _is_tucked(block.kind, block.op)
+            return box
+        blocks = block.shown if self.folds else block.blocks
+        if depth >= _DEEPEST:
+            blocks = self.outline.leaves[blocks[0].start : blocks[-1].stop]
+        if self.folds and block in self._wanted and block.kind not in HOLDERS:
+            blocks = self._near_fault(blocks)
+        if self.folds:
+            blocks = _in_parts([one for inner in blocks for one in self._split(inner)])
+        box.inner = [self._box(inner, box, depth + 1) for inner in blocks]
+        box.is_wanted = any(one.is_wanted for one in box.inner)
+        box.is_tucked = bool(parent) and all(one.is_tucked for one in box.inner)
+        box.mark = worst(one.mark for one in box.inner)
+        if self.folds and block.kind == "repeat":
+            self._add_twins(box)
+            box.mark = worst(map(self.marks.get, self.outline.ops_in(block)))
+        return box
+
+    def _split(self, block: Block) -> Iterator[Block]:
+        if block.kind != "repeat" or block not in self._wanted:
+            yield block
+            return
+        for is_wanted, group in groupby(block.blocks, self._wanted.__contains__):
+            run = list(group)
+            if is_wanted or len(run) == 1:
+                yield from run
+            else:
+                name = folded([copy.name for copy in run]) or ""
+                yield replace(block, blocks=run, name=name, start=run[0].start, stop=run[-1].stop)
+
+    def _near_fault(self, blocks: Sequence[Block]) -> list[Block]:
+        """In a layer that is opened for a fault, what lies further from the fault stays folded."""
+        wanted = [at for at, block in enumerate(blocks) if block in self._wanted]
+        found: list[Block] = []
+        for is_near, group in groupby(
+            range(len(blocks)), lambda at: any(abs(at - one) <= _NEAR for one in wanted)
+        ):
+            run = [blocks[at] for at in group]
+            found += run if is_near or len(run) <= _NEAR else [_gathered(run, "more")]
+        return found
+
+    def _add_twins(self, box: Box) -> None:
+        """Copies may differ in their shape arithmetic, which one of them does for all."""
+        leaves, (first, *others) = self.outline.leaves, box.block.blocks
+
+        def ops(copy: Block, tucked: bool) -> list[Visit]:
+            own = leaves[copy.start : copy.stop]
+            return [one.op for one in own if one.op and (one.kind in TUCKED) == tucked]
+
+        for tucked in (False, True):
+            twins = [self.of[op] for op in ops(first, tucked)]
+            for own in (ops(copy, tucked) for copy in others):
+                pairs = [*zip(own, twins)]
+                is_like = len(own) == len(twins) and all(_is_twin(*pair) for pair in pairs)
+                self.of.update(pairs if is_like else dict.fromkeys(own, box))
+
+
+def _is_twin(op: Visit, box: Box) -> bool:
+    return box.block.op is None or box.block.op.node.op == op.node.op
+
+
+def _is_tucked(kind: str, op: Visit) -> bool:
+    """The outline also tucks away masks and positions, but a drawing would lack their edges."""
+    is_size = all(ref.fact.contents is not None or not ref.origin for ref in op.outputs if ref)
+    return kind == "weights" or (kind == "shapes" and is_size)
+
+
+def _in_parts(blocks: Sequence[Block]) -> Sequence[Block]:
+    if len(blocks) <= _LONGEST_RUN:
+        return blocks
+    size = max(isqrt(len(blocks)), _SMALL)
+    runs = [blocks[at : at + size] for at in range(0, len(blocks), size)]
+    return [_gathered(run, f"part {number}") for number, run in enumerate(runs, 1)]
+
+
+def _gathered(run: Sequence[Block], name: str) -> Block:
+    return Block("scope", run, name=f"({name})", start=run[0].start, stop=run[-1].stop)
+
+
+def shown(top: Box, opened: Collection[Box], with_tucked: bool) -> Iterator[Box]:
+    """The boxes that a drawing has, open ones too, each ahead of those in it."""
+    for box in top.inner:
+        if with_tucked or not box.is_tucked:
+            yield box
+            yield from shown(box, opened, with_tucked) if box in opened else ()

@@ -1,0 +1,51 @@
+"""What a drawing says of an op: a finding, or how it compares. Never by colour alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from tracer.analyses.report import Report
+from tracer.render.findings.telling import errors_first, tell
+from tracer.render.names import Names
+from tracer.steps.record import Visit
+
+KINDS = ("error", "different", "warning", "undecided", "rewritten", "same")  # the worst first
+FAULTS, TROUBLES = KINDS[:2], KINDS[:4]
+_MOST_OPENED = 4  # faults; a retrained model has one in every layer
+
+
+class Mark(NamedTuple):
+    kind: str
+    text: str
+    cause: str | None = None
+    fix: str | None = None
+    is_first: bool = False  # it tells a trouble in full; other marks only point at one
+    number: int | None = None  # ops of two models that have one number correspond
+
+
+def finding_marks(report: Report) -> dict[Visit, Mark]:
+    marks: dict[Visit, Mark] = {}
+    names = Names()
+    for finding in errors_first(report.findings):
+        if finding.severity == "note" or finding.site is None:
+            continue
+        told = tell(report, finding, names)
+        said = told.headline.removeprefix(names.in_full(finding.site)).lstrip(": ")
+        marks.setdefault(finding.site, Mark(finding.severity, said, told.cause, told.fix, True))
+        for site in finding.details.get("repeats", ()):
+            marks.setdefault(site, Mark(finding.severity, f"see {names.op(finding.site)}"))
+    return marks
+
+
+def faults(marks: Mapping[Visit, Mark]) -> list[Visit]:
+    """The ops that are to be in sight at once."""
+    found = [op for op, mark in marks.items() if mark.is_first and mark.kind in FAULTS]
+    return found[:_MOST_OPENED]
+
+
+def worst(marks: Iterable[Mark | None]) -> Mark | None:
+    def rank(mark: Mark) -> tuple[int, bool]:
+        return KINDS.index(mark.kind), not mark.is_first
+
+    return min(filter(None, marks), key=rank, default=None)

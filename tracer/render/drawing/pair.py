@@ -1,0 +1,82 @@
+"""Two models drawn side by side, each op coloured by how it compares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from tracer.analyses.browsing.wiring import Wiring
+from tracer.compare.record import Comparison
+from tracer.ir.errors import InputError
+from tracer.render.diff.alignment import standing
+from tracer.render.diff.reasons import explained
+from tracer.render.drawing.boxes import Box
+from tracer.render.drawing.labels import HUES, plain
+from tracer.render.drawing.marks import Mark
+from tracer.render.drawing.pen import Pen, blank, file_name
+from tracer.steps.record import Visit
+
+
+def pair_centres(comparison: Comparison, wirings: Sequence[Wiring], name: str) -> set[Visit]:
+    """An op of either model, and its counterparts in the other."""
+    try:
+        centres = {wirings[0].named(name)}
+    except InputError as error:
+        try:
+            centres = {wirings[1].named(name)}
+        except InputError:
+            raise error from None
+    for region in comparison.regions:
+        if not centres.isdisjoint(members := [*region.before, *region.after]):
+            centres.update(members)
+    return centres
+
+
+def pair_marks(comparison: Comparison) -> tuple[dict[Visit, Mark], dict[Visit, Mark]]:
+    """For each model. A trouble is told in full at one op, and once only if it recurs."""
+    marks: tuple[dict[Visit, Mark], dict[Visit, Mark]] = {}, {}
+    told = set()
+    for number, region in enumerate(comparison.regions, 1):
+        mark = Mark(standing(region), "", number=number)
+        for own, ops in zip(marks, (region.before, region.after)):
+            own |= dict.fromkeys(ops, mark)
+        for reason in region.reasons[:1]:
+            text, fix = explained(reason, region)
+            if text in told:
+                continue
+            told.add(text)
+            before = reason.before or next(reversed(region.before), None)
+            after = reason.after or next(reversed(region.after), None)
+            full = mark._replace(text=text, fix=fix, is_first=True)
+            if before:
+                marks[0][before] = mark._replace(is_first=True) if after else full
+            if after:
+                marks[1][after] = full
+    return marks
+
+
+def pair_drawing(comparison: Comparison, pens: Sequence[Pen], *title: str) -> str:
+    drawing = blank(sum([pen.size for pen in pens]), *title)
+    drawing.attr(newrank="true")  # so that boxes in different clusters can share a rank
+    for word, pen in zip(("before", "after"), pens):
+        with drawing.subgraph(name=f"cluster_{word}") as side:
+            name = file_name(pen.boxes.wiring.trace)
+            side.attr(label=plain(f"{word}: {name}"), style="rounded", color=HUES["op"])
+            pen.draw(side)
+    for pair in _on_one_level(comparison, pens):
+        with drawing.subgraph() as level:
+            level.attr(rank="same")
+            for box in pair:
+                level.node(box.id)
+    return str(drawing.source)
+
+
+def _on_one_level(comparison: Comparison, pens: Sequence[Pen]) -> Iterator[tuple[Box, Box]]:
+    """Boxes that correspond. Each pair lies after the last in both models, so no two cross."""
+    reached = -1, -1
+    for region in comparison.regions:
+        if region.before and region.after:
+            before, after = pens[0].box_of(region.before[-1]), pens[1].box_of(region.after[-1])
+            starts = (before.block.start, after.block.start) if before and after else reached
+            if before and after and starts[0] > reached[0] and starts[1] > reached[1]:
+                reached = starts
+                yield before, after

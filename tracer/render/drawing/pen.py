@@ -1,0 +1,249 @@
+"""Draws boxes of one model, and the edges between them, in Graphviz's language."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+import graphviz
+
+from tracer.engine.record import Trace
+from tracer.render.drawing import labels
+from tracer.render.drawing.boxes import Box, Boxes, shown
+from tracer.render.drawing.labels import HUES, INKS, WIDEST, Line, plain
+from tracer.render.drawing.marks import FAULTS, TROUBLES
+from tracer.render.folding import like_ends
+from tracer.render.ink import elided
+from tracer.render.words import contents_text, plural
+from tracer.steps.record import Ref, Visit
+
+# With these, 1,292 ops of a Swin transformer are laid out in 2 s, and without them not in 30.
+_HASTY, _MOST_CAREFUL = {"nslimit": "1", "mclimit": "0.1", "splines": "line"}, 300
+_GREY = HUES["op"]
+
+
+@dataclass(frozen=True, slots=True)
+class Style:
+    by_mark: bool = False  # every box has its mark's colour, and not its kind's
+    for_page: bool = False  # boxes are links, and no tensor's contents are given
+
+
+def blank(boxes: int, *title: str) -> graphviz.Digraph:
+    font = {"fontname": "Arial", "fontsize": "11"}
+    spacing = {"ranksep": "0.2", "nodesep": "0.3", "pad": "0.15"}
+    return graphviz.Digraph(
+        graph_attr={"label": plain(*title), "labelloc": "t", **spacing, **font}
+        | (_HASTY if boxes > _MOST_CAREFUL else {"nslimit": "10"}),
+        node_attr={"shape": "box", "style": "filled,rounded", "height": "0.3", **font}
+        | {"margin": "0.12,0.06", "width": "0.5"},
+        edge_attr={"color": _GREY, "arrowsize": "0.6", **font}
+        | {"fontsize": "10", "fontcolor": INKS["faint"]},
+    )
+
+
+def title_lines(trace: Trace) -> Iterator[str]:
+    yield f"{file_name(trace)}  {trace.model.description}"
+    if trace.assumed:
+        yield "~ rests on assumed constants"
+    if trace.adopted:
+        yield "* is the shape that the file stores"
+
+
+def file_name(trace: Trace) -> str:
+    return os.path.basename(os.path.normpath(trace.model.name))
+
+
+class Pen:
+    def __init__(
+        self,
+        boxes: Boxes,
+        top: Box,
+        style: Style,
+        part: Collection[Visit] | None = None,
+        centres: Collection[Visit] = (),
+    ) -> None:
+        """Draws what is in `top`, or only the ops of `part`, which lie around the `centres`."""
+        self.boxes, self._top, self._style, self._centres = boxes, top, style, centres
+        wiring, is_whole = boxes.wiring, top is boxes.root
+        ops = boxes.outline.ops_in(top.block)
+        ops = [*wiring.inputs, *ops, *wiring.outputs] if is_whole else ops
+        self._ops = dict.fromkeys(ops if part is None else [op for op in ops if op in part])
+        self._has_tucked = top.is_tucked or not boxes.folds or part is not None
+        if part is None:
+            self.opened = boxes.opened(top)
+            self.shown = dict.fromkeys(shown(top, self.opened, self._has_tucked))
+        else:
+            held = {box for op in part if op in boxes.of for box in boxes.of[op].lineage()}
+            self.opened = {box for box in held if box.inner}
+            self.shown = dict.fromkeys(box for box in shown(top, self.opened, True) if box in held)
+        self._ends: dict[Visit, tuple[str, str]] = {}  # an id and a name; like ends share them
+        for ends in (wiring.inputs, wiring.outputs) if is_whole else ():
+            self._add_ends([end for end in ends if end in self._ops])
+        self.size = len(self.shown.keys() - self.opened) + len({*self._ends.values()})
+
+    def _add_ends(self, ends: list[Visit]) -> None:
+        tensors = [((*e.node.outputs, *e.node.inputs)[0], (*e.outputs, *e.inputs)[0]) for e in ends]
+        pairs = [(value, ref) for value, ref in tensors if value and ref]
+        groups = like_ends(pairs) if self.boxes.folds else [(None, [one]) for one in pairs]
+        firsts = {value: (name, like[0][0]) for name, like in groups for value, _ in like}
+        found: dict[object, tuple[str, str]] = {}
+        for end, (value, _) in zip(ends, pairs):
+            name, first = firsts[value]
+            id = f"{self.boxes.prefix}_end{self.boxes.wiring.places[end]}"
+            self._ends[end] = found.setdefault(first, (id, name or end.node.name))
+
+    def box_of(self, op: Visit) -> Box | None:
+        """The closed box or the op that stands for an op here, if any does."""
+        if op not in self._ops or op not in self.boxes.of:
+            return None
+        box = next((one for one in self.boxes.of[op].lineage() if one in self.shown), None)
+        return None if box in self.opened else box
+
+    def draw(self, drawing: graphviz.Digraph) -> None:
+        for (id, name), end in {named: end for end, named in self._ends.items()}.items():
+            lines = labels.end_lines(end.node.op, name)
+            self._node(drawing, id, lines, end.node.op, end in self._centres, {})
+        self._inside(drawing, self._top)
+        self._edges(drawing)
+
+    def _inside(self, graph: graphviz.Digraph, around: Box) -> None:
+        for box in filter(self.shown.__contains__, around.inner):
+            if box not in self.opened:
+                self._closed(graph, box)
+            elif not self._is_framed(box):
+                self._inside(graph, box)
+            else:
+                with graph.subgraph(name=f"cluster_{box.id}") as frame:
+                    frame.attr(**self._frame(box))
+                    self._inside(frame, box)
+
+    def _frame(self, box: Box) -> dict[str, str]:
+        title, text = labels.titles(box.block, True)
+        title = f"{title}: {text}" if 0 < len(text) < WIDEST - len(title) else elided(title, WIDEST)
+        is_repeat = box.block.kind == "repeat"
+        return {
+            "label": labels.table([("strong" if is_repeat else "faint", title)]),
+            "labeljust": "l",
+            "style": "rounded,dashed" if is_repeat else "rounded",
+            "color": HUES["repeat"] if is_repeat else "#c3c9d4",
+            "class": "repeat" if is_repeat else "frame",
+            **self._link(box),
+        }
+
+    def _is_framed(self, box: Box) -> bool:
+        """Edges show a skip or a branch better than a frame round it does."""
+        block = box.block
+        return bool(block.name) or block.kind not in ("residual", "skip", "branches", "ops")
+
+    def _link(self, box: Box) -> dict[str, str]:
+        return {"URL": f"#{box.id}"} if self._style.for_page else {}
+
+    def _closed(self, graph: graphviz.Digraph, box: Box) -> None:
+        block, mark, more = box.block, box.mark, self._link(box)
+        lines, kind = list(labels.box_lines(box, self.boxes)), labels.kind_of(block)
+        if mark and (self._style.by_mark or mark.kind in TROUBLES):
+            kind = mark.kind
+            lines += labels.mark_lines(mark, block.op is not None)
+        if block.op:
+            more["tooltip"] = plain(block.op.node.name, str(block.op.node.origin))
+        self._node(graph, box.id, lines, kind, block.op in self._centres, more)
+
+    def _node(
+        self,
+        graph: graphviz.Digraph,
+        id: str,
+        lines: list[Line],
+        kind: str,
+        is_centre: bool,
+        more: dict[str, str],
+    ) -> None:
+        hue = HUES[kind]
+        fill = "#ffffff" if kind in ("input", "output") else labels.tint(hue)
+        more |= {"color": hue, "fillcolor": fill}
+        if is_centre:
+            lines = [*lines, ("strong", "(--around)")]
+            more["peripheries"] = "2"
+        if is_centre or kind in FAULTS:
+            more["penwidth"] = "2"
+        graph.node(id, labels.table(lines), **more, **{"class": f"kind-{kind}"})
+
+    def _id(self, op: Visit) -> str | None:
+        if op in self._ends:
+            return self._ends[op][0]
+        return box.id if (box := self.box_of(op)) else None
+
+    def _edges(self, graph: graphviz.Digraph) -> None:
+        boxes, wiring = self.boxes, self.boxes.wiring
+        ids = {op: id for op in self._ops if (id := self._id(op))}
+        edges: dict[tuple[str, str, str], list[Ref]] = {}
+        stubs: dict[str, list[Visit]] = {}
+        for op, head in ids.items():
+            for ref, maker in _read(boxes, op):
+                if self._is_tucked(maker) or self._is_tucked(op):
+                    continue
+                if maker in self._ops:
+                    tail = ids.get(maker, head)
+                    if tail != head and not self._joins_copies(maker, op):
+                        style = "dashed" if op is maker.parent or maker is op.parent else ""
+                        edges.setdefault((tail, head, style), []).append(ref)
+                else:
+                    twin = boxes.of.get(maker)
+                    tail = f"{twin.id if twin else head}_in"
+                    stubs.setdefault(tail, []).append(maker)
+                    edges.setdefault((tail, head, "dotted"), []).append(ref)
+            for ref, reader in wiring.consumers(op) if len(self._ops) < len(wiring.visits) else ():
+                if reader and reader not in self._ops and not self._is_tucked(reader):
+                    stubs.setdefault(f"{head}_out", []).append(reader)
+                    edges.setdefault((head, f"{head}_out", "dotted"), []).append(ref)
+        for id, ops in stubs.items():
+            text = f"{'from' if id.endswith('_in') else 'to'} {self._outside_text(ops)}"
+            graph.node(id, plain(text), shape="plaintext", style="", fontcolor=INKS["faint"])
+        told = set()
+        for (tail, head, style), refs in edges.items():
+            # A tensor that fans out has its shape on the first edge only.
+            text = "" if (tail, refs[0]) in told else self._edge_text(refs)
+            told.add((tail, refs[0]))
+            graph.edge(tail, head, plain(f" {text} ") if text else None, style=style or None)
+
+    def _is_tucked(self, op: Visit) -> bool:
+        """Whether it is out of sight as shape arithmetic is. No data flows along its edges."""
+        box = self.boxes.of.get(op)
+        return box is not None and box.is_tucked and not self._has_tucked
+
+    def _joins_copies(self, maker: Visit, reader: Visit) -> bool:
+        """Whether an edge goes from one copy of a repeat to the next, so back up in the first."""
+        tail, head = self.boxes.of.get(maker), self.boxes.of.get(reader)
+        if tail is None or head is None or head.block.op is reader:
+            return False
+        return tail.block.start > head.block.start
+
+    def _outside_text(self, ops: Iterable[Visit]) -> str:
+        first, *others = dict.fromkeys(ops)
+        name = elided(self.boxes.names.op(first), WIDEST - 12)
+        return f"{name} and {plural(len(others), 'more op')}" if others else name
+
+    def _edge_text(self, refs: Iterable[Ref]) -> str:
+        texts: dict[str, None] = {}
+        for ref in dict.fromkeys(refs):
+            text = labels.tensor_text(self.boxes.wiring.trace, ref)
+            contents = None if self._style.for_page else contents_text(ref.fact)
+            texts[f"{text} = {contents}" if contents else text] = None
+        first, *others = texts
+        return elided(first, 3 * WIDEST // 2) + f" and {len(others)} more" * bool(others)
+
+
+def _read(boxes: Boxes, op: Visit) -> Iterator[tuple[Ref, Visit]]:
+    """What an op reads and who makes it. What it hands to its bodies, their ops read."""
+    handed = {ref for body in op.bodies if body.visits for ref in body.inputs}
+    for ref, maker in boxes.wiring.producers(op):
+        if maker and ref not in handed:
+            yield ref, maker
+    for body in op.bodies:
+        yield from ((ref, ref.made_by) for ref in body.outputs if ref.visit in boxes.wiring.places)
+
+
+def model_drawing(pen: Pen, *title: str) -> str:
+    drawing = blank(pen.size, *title)
+    pen.draw(drawing)
+    return str(drawing.source)

@@ -1,0 +1,1 @@
+"""A model or a comparison as one HTML file, to attach to a bug report."""

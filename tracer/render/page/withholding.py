@@ -1,0 +1,129 @@
+"""Takes out of a finished trace or comparison what must not be shared: paths, weights and words.
+
+It changes the records in place, before any sentence is made of them. A path could no longer be
+found once a name is shortened or split into scopes, nor a weight once it is a number in a text.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tracer.compare.record import Comparison, Reason
+from tracer.engine.record import Trace
+from tracer.ir.constant import Absent
+from tracer.ir.graph import About, Graph, Node, Usage
+from tracer.ir.origin import Module, Origin
+from tracer.render.page.paths import Scrubber
+
+LEFT_OUT = "(left out)"
+_SIZE_TYPES = ("int32", "int64", "bool")  # of targets, axes and pads, which errors must quote
+_WORD_KEYS = re.compile(r"^\d+$|label|class|categor|vocab|names|token|char|word|symbol|dict", re.I)
+_PLAIN_VALUE = re.compile(r"[^\n,;|\[\]{}]{0,80}|[\[(]?(-?[\d.]{1,12},? ?){1,4}[\])]?")
+# Attributes are shown only if their names say that they are settings. Any other may be a table.
+_SETTINGS = re.compile(
+    r"kernel_s|ksize|filter_[hw]|stride|pad|dilat|group|^ax[ie]s$|^dims?$|perm|^mode$|epsilon|^eps$"
+    r"|keep_?dim|^trans[AB]$|transpose_[ab]|heads|causal|data_format|activation",
+    re.I,
+)
+_MOST_NUMBERS = 8
+
+
+def withhold(trace: Trace, scrubber: Scrubber) -> None:
+    model, name = trace.model, scrubber.name
+    model.name = os.path.basename(os.path.normpath(model.name))
+    about = _about(model.about(), scrubber)
+    usage = {value: _usage(own, scrubber) for value, own in model.usage().items()}
+    model.about, model.usage = lambda: about, lambda: usage
+    for value in trace.main.graph.inputs:
+        sizes = value.declared.shape or () if value.declared else ()
+        for text in (value.id, value.name, *value.aliases, *sizes):
+            if isinstance(text, str):
+                scrubber.add_symbol(text)
+    # A reader works origins out when asked, and may go by names.
+    origins = {node: node.origin for graph in _graphs(trace) for node in graph.nodes}
+    for graph in _graphs(trace):
+        graph.name = name(graph.name)
+        values = [*graph.inputs, *graph.outputs, *graph.constants]
+        for node in graph.nodes:
+            node.stated_origin = _origin(origins[node], node.name, scrubber)
+            node.name, node.op = name(node.name), name(node.op)
+            node.label = node.label and name(node.label)
+            values += filter(None, node.outputs)
+        for value in values:
+            value.id, value.name = name(value.id), value.name and name(value.name)
+            value.aliases = tuple(map(name, value.aliases))
+    for finding in trace.errors:
+        for ref in filter(None, finding.site.inputs if finding.site else ()):
+            if ref.origin is None and ref.fact.dtype not in _SIZE_TYPES:
+                ref.fact = replace(ref.fact, contents=None)
+
+
+def _graphs(trace: Trace) -> Iterator[Graph]:
+    yield trace.main.graph
+    yield from {body.graph: None for visit in trace.visits() for body in visit.bodies}
+
+
+def _origin(origin: Origin, op: str, scrubber: Scrubber) -> Origin:
+    if not origin:
+        return origin
+    names = tuple(map(scrubber.name, origin.names))
+    if names != origin.names or scrubber.name(op) != op:  # its modules may be those folders
+        return Origin((), origin.source, names)
+    modules = tuple(Module(*map(scrubber.name, module)) for module in origin.modules)
+    return origin._replace(modules=modules)
+
+
+def _about(about: About, scrubber: Scrubber) -> About:
+    metadata = {}
+    for key, value in about.metadata.items():
+        is_plain = not _WORD_KEYS.search(key) and _PLAIN_VALUE.fullmatch(value)
+        metadata[scrubber.text(key)] = scrubber.text(value) if is_plain else LEFT_OUT
+    return About(scrubber.text(about.producer), about.versions, metadata)
+
+
+def _usage(usage: Usage, scrubber: Scrubber) -> Usage:
+    def shared(value: object) -> object:
+        if isinstance(value, Absent):
+            return Absent(scrubber.text(value.where))
+        if isinstance(value, tuple) and (len(value) > 4 or str in map(type, value)):
+            return f"({len(value):,}, left out)"
+        return LEFT_OUT if isinstance(value, str | bytes) and not _is_setting(value) else value
+
+    return {scrubber.text(key): shared(value) for key, value in usage.items()}
+
+
+def withhold_values(comparison: Comparison) -> None:
+    for region in comparison.having("different"):
+        for reason in region.reasons:
+            reason.witness = None
+            if _quotes_constants(reason):
+                reason.details = {"withheld": True}
+
+
+def _quotes_constants(reason: Reason) -> bool:
+    details = reason.details
+    if reason.kind in ("scale", "bias", "constant", "labels", "state-initial"):
+        return True
+    if {"peak", "counts"} & details.keys() or details.get("slip") == "weights":
+        return True
+    if reason.kind == "activation":  # a slope may be learned
+        return "what" in details
+    sides = [details[side] for side in ("before", "after") if side in details]
+    return reason.kind in ("attribute", "reading") and not all(map(_is_setting, sides))
+
+
+def settings(node: Node) -> dict[str, object]:
+    """The attributes that say how an op works, and that can hold no weight and no label."""
+    found = node.attributes.items()
+    return {key: value for key, value in found if _SETTINGS.search(key) and _is_setting(value)}
+
+
+def _is_setting(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return len(value) <= _MOST_NUMBERS and all(isinstance(one, int) for one in value)
+    if isinstance(value, str):
+        return bool(re.fullmatch(r"[\w -]{1,32}", value))
+    return isinstance(value, int | float)
