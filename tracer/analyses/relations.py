@@ -10,6 +10,8 @@ from tracer.dims.expr import Broadcast, Max, Min
 from tracer.facts.scope import Relation
 from tracer.steps.finding import Requirement
 
+_MOST_COMPARED = 32  # each with each; more than this are not read anyway
+
 
 def tidied(needs: Iterable[Requirement]) -> tuple[list[Requirement], list[list[Dim]]]:
     """The other requirements, and the groups of sizes that must each be equal or 1."""
@@ -34,7 +36,7 @@ def tidied(needs: Iterable[Requirement]) -> tuple[list[Requirement], list[list[D
         and not any(set(group) == set(other) for other in groups[:place])
     ]
     unique = list({(r.relation, r.left, r.right): r for r in kept.values()}.values())
-    return _without_implied(unique), widest
+    return (_without_implied(unique) if len(unique) <= _MOST_COMPARED else unique), widest
 
 
 def _without_implied(needs: list[Requirement]) -> list[Requirement]:
