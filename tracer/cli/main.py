@@ -14,7 +14,7 @@ COMMANDS = {
     "summary": "how to feed a model, its outline, and what it costs",
     "diff": "did a conversion keep the model, and where did it not?",
     "browse": "walk through a model, or two side by side, in the terminal",
-    "draw": "a model, or how two compare, as DOT, SVG, PNG or PDF",
+    "draw": "a model, or how two compare, as a picture or an HTML page to share",
     "why": "where a tensor's dims come from",
     "explain": "set a converter's error log beside the model",
     "check": "findings only, for many models: a gate for CI",
