@@ -32,7 +32,7 @@ def test_ids_names_and_declared_shapes():
     dense, relu = graph.nodes
     assert (graph.inputs[0].id, graph.inputs[0].name) == ("0", "x")
     assert graph.inputs[0].declared == Declared("float32", (None, 4))
-    assert (dense.name, dense.dialect, dense.location) == ("0", "tflite", "dense")
+    assert (dense.name, dense.dialect, dense.origin.path) == ("0", "tflite", "dense")
     assert dense.inputs[2] is None
     assert dense.inputs[1].constant.elements() == (1.0,) * 12
     assert relu.inputs[0] is dense.outputs[0]

@@ -50,7 +50,7 @@ class Names:
         return self.node(visit.node)
 
     def in_log(self, node: Node) -> str:
-        if not (path := _path(node)):
+        if node.stated_origin is NO_ORIGIN or not (path := _path(node)):
             return self.node(node)
         if _is_nameless(node):
             return f"{self.node(node)} {self.text(path if self.is_short else _whole_path(node))}"
@@ -101,7 +101,7 @@ def _is_nameless(node: Node) -> bool:
 
 def _path(node: Node) -> str:
     """Where the op is in the model, unless its own name has the scopes that say so."""
-    if node.stated_origin is NO_ORIGIN or "/" in node.name:
+    if "/" in node.name:
         return ""
     path = node.origin.path
     return "" if path == node.name else path
@@ -113,7 +113,10 @@ def _whole_path(node: Node) -> str:
 
 
 def _shared_scope(nodes: list[Node]) -> str:
-    names = sorted([_path(node) or node.name for node in nodes])
+    names = [
+        one.name if one.stated_origin is NO_ORIGIN else _path(one) or one.name for one in nodes
+    ]
+    names.sort()
     has_modules = any(node.origin.modules for node in nodes[:: len(nodes) // _SAMPLED + 1])
     # Most names share it, so the middle one has it. A list of modules keeps its name: "layers.25".
     prefix, middle = "", names[len(names) // 2] if names else ""
