@@ -55,6 +55,7 @@ TENSORFLOW = {
     "dropout": (lambda x: tf.nn.dropout(x, 0.5), "dropout"),
     "floor": (lambda x: x * tf.floor(0.9 + tf.random.uniform(tf.shape(x))), "dropout"),
     "seeded": (lambda x: tf.nn.experimental.stateless_dropout(x, 0.5, [1, 2]), "dropout"),
+    "rate 0": (lambda x: tf.where(tf.random.uniform(tf.shape(x)) >= 0.0, x, 0.0), None),
     "instance norm": (lambda x: moments_norm(x, [1, 2]), None),
     "layer norm": (lambda x: fused_norm(tf.reshape(x, [1, 4, -1, 2])), None),
     "noise": (lambda x: x * tf.random.uniform(tf.shape(x)), None),

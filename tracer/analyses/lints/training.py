@@ -95,12 +95,20 @@ def _is_dropout(graph: StepGraph, step: Step) -> bool:
     elif _UNIFORM.search(meaning.name):
         draws = reach(step.results, lambda ref: _same_numbers(graph, ref))
         tests = [one for ref in draws for one in _lone_uses(graph, ref)]
-        masks = [one.results[0] for one in tests if _function(one) in _THRESHOLDS]
+        masks = [one.results[0] for one in tests if _drops_some(graph, one)]
     else:
         return False
     spread = reach(masks, lambda ref: _same_numbers(graph, ref))
     uses = [one for ref in spread for one in graph.users(ref) if _function(one) in ("mul", "where")]
     return any(_is_data(ref) and ref not in spread for one in uses for ref in one.operands)
+
+
+def _drops_some(graph: StepGraph, step: Step) -> bool:
+    """Whether a step tests a draw against a rate, other than that of a dropout that is off."""
+    if _function(step) not in _THRESHOLDS:
+        return False
+    test = graph.step_of(step.operands[0]) if _function(step) == "floor" else step
+    return not any(ref.fact.contents in ((0,), (1,)) for ref in (test or step).operands)
 
 
 def _same_numbers(graph: StepGraph, ref: Ref) -> Iterator[Ref]:
