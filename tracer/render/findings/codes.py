@@ -10,7 +10,8 @@ input-range invalid-op layout-mixed lost-shape miscounted missing-function missi
 missing-weights mistyped-parameter needless-transpose negative-size no-effect no-signature
 non-finite-weight other-signatures out-of-range outside-effect pinned-dim rank reshape-size
 rule-failed runtime-differs several-signatures size-mismatch skip-batch spare-weights split-size
-squeeze-size stale-shape training-mode unconverted-op unknown-op unknown-shape unmade-blob
-unmade-input unreadable unrolled-loop unstated-input unused-input weight-length window
+squeeze-size stale-shape target-fallback target-refused target-unknown training-mode type-mismatch
+type-not-allowed unconverted-op unknown-op unknown-shape unmade-blob unmade-input unreadable
+unrolled-loop unstated-input unused-input weight-length window wrong-declared-type
 """
 CODES = frozenset(_CODES.split())
