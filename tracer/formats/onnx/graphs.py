@@ -9,12 +9,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from tracer.formats.faults import Faults, repeated
 from tracer.formats.onnx.attributes import Bodies, Decoder, Reference, literal
-from tracer.formats.onnx.origins import origin_of
+from tracer.formats.onnx.origins import add_origins
 from tracer.formats.onnx.scopes import Names
 from tracer.formats.onnx.tensors import Tensors
 from tracer.ir.errors import InputError
@@ -132,8 +131,6 @@ class GraphReader:
                 outputs.append(value)
             name = proto.name or _first_id(outputs) or op
             node = Node(name, "onnx", op, inputs, outputs, attributes, default_version)
-            if name[:1] == "/" or proto.metadata_props or proto.doc_string:
-                node.stated_origin = partial(origin_of, proto)
             if domain := proto.domain:
                 node.dialect = dialect_of(domain)
                 node.version = opsets.get(node.dialect, 1)
@@ -145,6 +142,7 @@ class GraphReader:
             elif op == "Constant" and node.dialect == "onnx" and outputs and outputs[0]:
                 outputs[0].constant = literal(attributes)
             nodes.append(node)
+        add_origins(nodes, protos)
         if len({node.name for node in nodes}) < len(nodes):
             for name in repeated(proto.name for proto in protos if proto.name):
                 self._faults.duplicate(name, "nodes")

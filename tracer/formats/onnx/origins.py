@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 from tracer.formats.origins import (
@@ -13,18 +14,27 @@ from tracer.formats.origins import (
     modules_in_name,
     torch_modules,
 )
+from tracer.ir.graph import Node
 from tracer.ir.origin import Module, Origin
 
 # How two entries begin on the wire: the key with its tag and length, and the value's tag. To parse
 # the entries would make the log of a large model a third slower.
 _NAMESPACE, _STACK = b"\n\x09namespace\x12", b"\n\x1apkg.torch.onnx.stack_trace\x12"
 _MORE_LENGTH = bytes(range(128, 256))  # all bytes of a varint but its last
+_SAMPLED = 128
 _TRACED_FRAME = r"(?m)^(.+)\((\d+)\): \S+$"  # in a doc string, innermost first
 
 
-def origin_of(proto: Any) -> Origin:
-    """Of a NodeProto that has metadata or a doc string, or whose name has scopes."""
-    modules, stack = None, b""
+def add_origins(nodes: Sequence[Node], protos: Sequence[Any]) -> None:
+    """An exporter describes nearly every node, so a sample tells whether any need be asked."""
+    sample = protos[:: len(protos) // _SAMPLED + 1]
+    if any(one.name.startswith("/") or one.metadata_props or one.doc_string for one in sample):
+        for index, node in enumerate(nodes):
+            node.stated_origin = partial(_origin, protos, index)
+
+
+def _origin(protos: Sequence[Any], index: int) -> Origin:
+    proto, modules, stack = protos[index], None, b""
     for raw in proto.metadata_props[:]:
         if raw.startswith(_NAMESPACE):
             text = raw[len(_NAMESPACE) :].lstrip(_MORE_LENGTH)
