@@ -234,3 +234,11 @@ def test_standard_input_is_read_with_only_its_own_reader(samples):
     format, *modules = done.stdout.decode().split()
     assert format == "tflite"
     assert not {"tracer.formats.onnx", "tracer.formats.keras", "zipfile"} & set(modules)
+
+
+def test_a_long_first_name_does_not_make_onnx_text():
+    from onnx import helper
+
+    node = helper.make_node("Relu", ["x" * 9000], ["y"])
+    model = helper.make_model(helper.make_graph([node], "g", [], []))
+    assert identify(Source(model.SerializeToString()))[0].reader == "onnx"

@@ -79,7 +79,8 @@ def identify(source: Source) -> tuple[Kind, Source]:
     if kind is not None:
         return kind, source
     encoding = wide_encoding(data[:HEAD])
-    if encoding is None and _CONTROL.search(data[:HEAD]):
+    # ONNX opens with a backspace, and a long first name may leave it no other control byte.
+    if encoding is None and (data[:1] == b"\x08" or _CONTROL.search(data[:HEAD])):
         kind = message_kind(data)
         # A log may hold a stray control byte, where weights hold one in ten.
         if kind is not None or len(_CONTROL.findall(data[:HEAD])) * 100 > len(data[:HEAD]):
