@@ -67,13 +67,14 @@ class Net:
         self.feeds.append(np.full(shape, value, plain) if plain in _FED else feed)
         return self.graph.input(*shape, **self.fields(dtype, **quantization))
 
-    def pair(self, dtype, other=None):
-        """Two operands, which broadcast in the net's form."""
+    @property
+    def shapes(self):
+        """Of two operands that broadcast in the net's form."""
         turns = [[(axis + side) % 2 + 1 for axis in range(self.rank)] for side in (0, 1)]
-        left, right = {"none": [self.shape] * 2, "scalar": [self.shape, ()], "both": turns}[
-            self.form
-        ]
-        return self.x(dtype, left), self.x(other or dtype, right)
+        return {"none": [self.shape] * 2, "scalar": [self.shape, ()], "both": turns}[self.form]
+
+    def pair(self, dtype, other=None):
+        return self.x(dtype, self.shapes[0]), self.x(other or dtype, self.shapes[1])
 
     def stored(self, dtype, values, **quantization):
         values, fields = np.asarray(values), self.fields(dtype, **quantization)
@@ -202,7 +203,7 @@ template("BUCKETIZE", lambda n, t: n.op([n.x(t)], "int32", boundaries=[0.0, 2.0]
 
 binary(
     """MUL DIV FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM POW SQUARED_DIFFERENCE
-    BITWISE_XOR RIGHT_SHIFT PRELU""",
+    BITWISE_XOR RIGHT_SHIFT""",
     lambda n, t: n.op(n.pair(t), t),
 )
 template(
@@ -213,6 +214,7 @@ template(
 binary(
     "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", lambda n, t: n.op(n.pair(t), "bool")
 )
+binary("PRELU", lambda n, t: n.op([n.x(t), n.x(t, n.shapes[1])], t))
 binary("LOGICAL_AND LOGICAL_OR", lambda n, t: n.op(n.pair(t), t), in0=["bool"])
 binary("ADD SUB", lambda n, t: n.op(n.pair(t), t, pot_scale_int16=False))
 template("SELECT", lambda n, t: n.op([n.x("bool"), *n.pair(t)], t), in1=TYPES)
@@ -348,6 +350,7 @@ fixed(
     lambda n, t: n.op(
         [ints([1, 2, 2, 2, 2]), n.x(t, (1, 1, 1, 2, 2)), n.x(t, (1, 2, 2, 2, 2))], t, **_CUBE
     ),
+    in2=TYPES,
 )
 template("BATCH_MATMUL", lambda n, t, w: n.op([n.x(t), n.stored(w, np.ones(n.shape))], t), **_LAYER)
 fixed("RFFT2D", lambda n, t: n.op([n.x(t), ints([2, 2])], "complex64"))

@@ -48,14 +48,12 @@ def _are_neighbours(op: Op) -> bool | None:
     return axes == list(range(axes[0], axes[0] + len(axes)))
 
 
+NEIGHBOURING_AXES = because(
+    "its axes are not neighbours",
+    one_of(measures.of_op("whether its axes are neighbours", _are_neighbours), True),
+)
+
 RULES = [
-    rule(
-        "REVERSE_V2",
-        because(
-            "its axes are not neighbours",
-            one_of(measures.of_op("whether its axes are neighbours", _are_neighbours), True),
-        ),
-    ),
     rule("SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND", rank(4, 0, 3)),
     rule("BATCH_MATMUL", rank(of=0, least=2), rank(of=1, least=2)),
     rule("SOFTMAX", rank(of=0, least=1)),
@@ -69,7 +67,6 @@ RULES = [
     ),
     rule("CONCATENATION", when(types(0, "qint8"), one_scale(OPERANDS))),
     rule("REDUCE_MAX REDUCE_MIN", when(types(0, CODES), one_scale(0, "out0"))),
-    rule("PADV2", when(types(0, CODES), one_scale(2, "out0"))),
     rule("SOFTMAX", result_scale("qint8", 2**-8, -128), result_scale("qint16", 2**-15, 0)),
     rule("LOG_SOFTMAX", result_scale("qint8", 2**-4, 127)),
     rule("LOGISTIC TANH", result_scale("qint16", 2**-15, 0)),

@@ -7,11 +7,16 @@ from tracer.targets.kernels import generated
 from tracer.targets.limits import (
     attribute,
     because,
+    broadcast,
+    constant,
+    either,
     every,
+    given,
     one_of,
     rank,
     same,
     types,
+    undecided,
     when,
     within,
 )
@@ -22,23 +27,36 @@ from tracer.targets.tables._lite_kernels import ACTIVATION, CODES, one_scale, re
 from tracer.targets.target import FileLimit, Target, rule
 
 _POWERS_OF_TWO = [1 << power for power in range(31)]
+_IS_HYBRID = every(types(0, "float32"), types(1, "qint8 quint8"))
+_HAS_NO_GROUPS = same(dim(0, 3), dim(1, 3))
 
 _RULES = [
     *_lite_kernels.RULES,
-    rule("REVERSE_V2", within(measures.size(1), most=1), releases="-2.14"),
+    rule(
+        "REVERSE_V2",
+        either(within(measures.size(1), most=1), undecided("it reverses only one of its axes")),
+        releases="-2.14",
+    ),
+    rule("REVERSE_V2", _lite_kernels.NEIGHBOURING_AXES, releases="1.0-"),
+    rule("CONV_2D DEPTHWISE_CONV_2D", because("it has no bias", given(2))),
+    rule("PAD PADV2", when(constant(1), within(elements(1), least=0))),
+    rule("PADV2", when(types(0, CODES), one_scale(2, "out0")), releases="2.2-"),
+    rule("SUM", when(types(0, "qint16"), one_scale(0, "out0")), releases="-1.2"),
+    rule("POW", either(broadcast("none", "scalar"), rank(4)), releases="-2.0"),
+    rule("LOG_SOFTMAX", result_scale("quint8", 2**-4, 255)),
     rule(
         "RFFT2D", because("its lengths are not powers of 2", one_of(elements(1), *_POWERS_OF_TWO))
     ),
     rule("GATHER", when(types(0, "string"), rank(1, 0))),
     rule("PACK", when(types(0, CODES), one_scale(OPERANDS))),
     rule("UNPACK", one_scale(OPERANDS)),
-    rule("MIRROR_PAD SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND", one_scale(0, "out0")),
+    rule("EXPAND_DIMS MIRROR_PAD SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND", one_scale(0, "out0")),
     rule("FILL", one_scale(1, "out0")),
     rule("LOGISTIC", result_scale("qint8", 2**-8), result_scale("quint8", 2**-8)),
     rule("L2_NORMALIZATION", result_scale("qint8", 2**-7, 0), result_scale("quint8", 2**-7, 128)),
     rule(
         """ADD SUB CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV FULLY_CONNECTED DEQUANTIZE EXP MEAN SUM
-        MIRROR_PAD""",
+        LEAKY_RELU LOG MIRROR_PAD REDUCE_PROD RELU6 SQRT""",
         when(types(0, "qint16"), one_of(zero_points(0), 0), one_of(zero_points("out0"), 0)),
     ),
     rule(
@@ -47,13 +65,16 @@ _RULES = [
     ),
     rule(
         "CONV_2D",
+        when(_IS_HYBRID, either(_HAS_NO_GROUPS, undecided("its hybrid kernel may fail on groups"))),
+        releases="-2.2",
+    ),
+    rule(
+        "CONV_2D",
         when(
-            every(types(0, "float32"), types(1, "qint8 quint8"), one_of(scale_count(1), 1)),
-            because(
-                "it has groups, float data, and quantised weights with a single scale",
-                same(dim(0, 3), dim(1, 3)),
-            ),
+            every(_IS_HYBRID, one_of(scale_count(1), 1)),
+            because("it has groups, float data, and weights with a single scale", _HAS_NO_GROUPS),
         ),
+        releases="2.3-",
     ),
 ]
 

@@ -8,6 +8,7 @@ from tracer.targets import measures
 from tracer.targets.kernels import generated
 from tracer.targets.limits import (
     Breach,
+    attribute,
     because,
     constant,
     dense,
@@ -22,7 +23,7 @@ from tracer.targets.limits import (
     when,
     within,
 )
-from tracer.targets.measures import scale_count, scales, zero_points
+from tracer.targets.measures import elements, scale_count, scales, zero_points
 from tracer.targets.ops import INPUTS, OPERANDS, OUTPUTS, Op
 from tracer.targets.tables import _lite_kernels
 from tracer.targets.tables._lite_kernels import CODES
@@ -59,6 +60,17 @@ def _has_stored_results(op: Op) -> Breach | None:
     return None
 
 
+_SLICES_EVERY_AXIS = every(
+    attribute("new_axis_mask", 0),
+    either(
+        every(attribute("ellipsis_mask", 0), same(measures.size(1), measures.rank(0))),
+        undecided("it needs bounds for every axis, and reads no ellipsis"),
+    ),
+)
+_NAMES_NO_ABSENT_INPUT = same(
+    measures.count(INPUTS), measures.of_op("its number of slots", lambda op: len(op.node.inputs))
+)
+
 _RULES = [
     *_lite_kernels.RULES,
     rule("FILL SPLIT", constant(0)),
@@ -67,7 +79,11 @@ _RULES = [
         constant(1),
     ),
     rule("SPLIT_V", constant(2)),
-    rule("STRIDED_SLICE", constant(1), constant(2), constant(3)),
+    rule("REVERSE_V2", _lite_kernels.NEIGHBOURING_AXES),
+    rule("PADV2", when(types(0, "qint8"), _lite_kernels.one_scale(2, "out0"))),
+    rule("TRANSPOSE", within(elements(1), least=0)),
+    rule("STRIDED_SLICE", constant(1), constant(2), constant(3), _SLICES_EVERY_AXIS),
+    rule("DEPTHWISE_CONV_2D", because("its bias is marked as left out", _NAMES_NO_ABSENT_INPUT)),
     rule("CONCATENATION", within(measures.count(INPUTS), most=10)),
     rule("QUANTIZE", within(scale_count("out0"), most=1)),
     rule("ADD_N", when(types(0, CODES), _lite_kernels.one_scale(INPUTS))),
