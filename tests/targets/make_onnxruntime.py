@@ -162,29 +162,35 @@ def most_versions(package):
     return {name: most for name, most in loaded.items() if name in limited}
 
 
-def kernels_of(package, newest):
-    [(registry, error, _)] = ask(package, [("onnx_registry",)])
-    assert not error, error
-    having = set(registered(*registry))
-    return having | set(expanded(package, registry[1], having, newest))
+def additions(contribs):
+    """For each attribute or count of inputs that a contrib op gained, the releases without it."""
+    lacking = defaultdict(set)
+    *_, newest = contribs.values()
+    for release, ops in contribs.items():
+        for op in ops.keys() & newest.keys():
+            (most, names), (most_now, names_now) = ops[op], newest[op]
+            for added in {*names_now} - {*names} | ({str(most)} if most < most_now else set()):
+                lacking[key("com.microsoft", op), added].add(release)
+    return lacking
 
 
 def main():
-    kernels, limits = defaultdict(set), defaultdict(set)
-    releases = list(PACKAGES["onnxruntime"])
+    kernels, limits, contribs = defaultdict(set), defaultdict(set), {}
     for release, package in PACKAGES["onnxruntime"].items():
         most = most_versions(package)
-        for kernel in kernels_of(package, most["opset of onnx"]):
+        [reply] = ask(package, [("onnx_registry",)])
+        registry, schemas, contrib = reply.result
+        contribs[release] = {op: contrib[op] for _, op, *_ in registry if op in contrib}
+        having = set(registered(registry, schemas))
+        for kernel in {*having, *expanded(package, schemas, having, most["opset of onnx"])}:
             kernels[kernel].add(release)
         for limit in most.items():
             limits[limit].add(release)
-    script = "tests/targets/make_onnxruntime.py"
+    script, releases = "tests/targets/make_onnxruntime.py", list(contribs)
     rows.write("onnxruntime", script, rows.lines(kernels, releases))
-    bounds = [
-        f"{name}\t{most}\t{rows.spans(limits[name, most], releases)}"
-        for name, most in sorted(limits)
-    ]
-    rows.write("onnxruntime_files", script, bounds)
+    for name, found in {"files": limits, "additions": additions(contribs)}.items():
+        lines = [f"{a}\t{b}\t{rows.spans(found[a, b], releases)}" for a, b in sorted(found)]
+        rows.write(f"onnxruntime_{name}", script, lines)
 
 
 if __name__ == "__main__":

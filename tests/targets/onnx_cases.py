@@ -180,6 +180,12 @@ _SPECIAL = """
     18 | int64[2] x | Relu(x)
     18 | double[2] x | Mish(x)
     19 | double[2] x | Mish(x)
+    19 | float[1,32] x, uint8[2,1,16] w, float[2] s | com.microsoft.MatMulNBits<K=32, N=2, bits=4, block_size=32>(x, w, s)
+    19 | float[1,32] x, uint8[2,1,32] w, float[2] s | com.microsoft.MatMulNBits<K=32, N=2, bits=8, block_size=32>(x, w, s)
+    19 | float[1,32] x, uint8[2,1,8] w, float[2] s | com.microsoft.MatMulNBits<K=32, N=2, bits=2, block_size=32>(x, w, s)
+    19 | float[1,32] x, uint8[2,1,16] w, float[2] s | com.microsoft.MatMulNBits<K=32, N=2, bits=4, block_size=32>(x, w, s, "", "", s)
+    19 | float[1,2,8] x | com.microsoft.MultiHeadAttention<num_heads=2, unidirectional=1>(x, x, x)
+    19 | float[2] x | com.example.Mine(x)
     6 | float[2] x | Add(x, x)
     10 | float[1,1,2,2] x | Upsample(x, {1., 1., 2., 2.})
     9 | float[1,1,2,2] x | Upsample(x, {1., 1., 2., 2.})
@@ -196,7 +202,7 @@ def special_cases():
         ]
         for at, one in enumerate(lists):
             op = op.replace(one, f"c{at}")
-        head = f'<ir_version: 8, opset_import: ["": {opset}]>'
+        head = f'<ir_version: 8, opset_import: ["": {opset}, "com.microsoft": 1, "com.example": 1]>'
         text = f"{head} g ({inputs}) => (y) <{', '.join(stored)}> {{ y = {op} }}"
         model = onnx.parser.parse_model(text.replace("<> ", ""))
         feeds = {info.name: _ones(info.type.tensor_type) for info in model.graph.input}

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,6 +81,14 @@ def ask(package, jobs):
     return replies
 
 
+def at_hand(target, package):
+    """The release that this environment has, if the table has it too."""
+    release = ".".join(version(package).split(".")[:2])
+    if release not in PACKAGES[target]:
+        pytest.skip(f"the table has no {package} {release}")
+    return release
+
+
 def traced(model):
     with tempfile.NamedTemporaryFile(delete=False) as file:
         file.write(model)
@@ -89,11 +98,11 @@ def traced(model):
         os.unlink(file.name)
 
 
-def compared(target, version, cases, job, is_installed=False):
+def compared(target, release, cases, job, is_at_hand=False):
     """For cases of (name, model, feeds): the wrong verdicts, and the names of the unknown ones."""
-    package = None if is_installed else PACKAGES[target][version]
+    package = None if is_at_hand else PACKAGES[target][release]
     replies = ask(package, [(job, model, feeds) for _, model, feeds in cases])
-    release, wrong, unknown = release_named(f"{target}@{version}"), [], []
+    release, wrong, unknown = release_named(f"{target}@{release}"), [], []
     for (name, model, _), reply in zip(cases, replies, strict=True):
         answer = check(_traced(model), release)
         if answer.verdict == "unknown":

@@ -37,7 +37,12 @@ def onnx_registry():
         )
         for one in state.get_all_operator_schema()
     ]
-    return kernels, schemas
+    contrib = {
+        one.name: (one.max_input, sorted(one.attributes))
+        for one in state.get_all_operator_schema()
+        if one.domain == "com.microsoft"
+    }
+    return kernels, schemas, contrib
 
 
 def ports(parameters):

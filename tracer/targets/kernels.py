@@ -76,6 +76,11 @@ def generated(name: str) -> str:
     return Path(__file__).with_name("tables").joinpath(f"{name}.txt").read_text(encoding="utf-8")
 
 
+def generated_fields(name: str) -> list[list[str]]:
+    """The lines of such a file, but for its heading, split at tabs."""
+    return [line.split("\t") for line in generated(name).splitlines()[1:]]
+
+
 def _ends(span: str) -> tuple[str, str]:
     first, dash, last = span.partition("-")
     return first, last if dash else first

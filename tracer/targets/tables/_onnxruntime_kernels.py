@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tracer import dims
 from tracer.targets import measures
+from tracer.targets.kernels import generated_fields
 from tracer.targets.limits import (
     Limit,
     attribute,
@@ -16,12 +17,13 @@ from tracer.targets.limits import (
     rank,
     same,
     types,
+    undecided,
     when,
     within,
 )
 from tracer.targets.measures import dim, dtype, elements, size
 from tracer.targets.ops import Op
-from tracer.targets.target import rule
+from tracer.targets.target import Rule, rule
 
 
 def _keeps(length: int, *axes: int) -> Limit:
@@ -67,6 +69,9 @@ _IS_SQUARE = either(_keeps(2), _keeps(4, 0, 1))
 _CUBIC = "a cubic resize must have rank 2, or scale only the height and width of an image"
 _GROWS = one_of(measures.of_op("whether it shrinks", _shrinks), False)
 _REDUCES = none_of(measures.attribute("reduction", "none"), "none")
+_HAS_WHOLE_SCALE = because(
+    "its scale is broadcast", one_of(measures.of_op("its scale", _spans_normalised_axes), True)
+)
 _HALVES = "float16 bfloat16"
 
 _RESIZING = [
@@ -142,21 +147,38 @@ _WINDOWS = [
     rule("LRN", rank(4, 0, 4), because("its size is even", attribute("size", *range(1, 256, 2)))),
 ]
 
+
+def _added_later(op: str, name: str, releases: str) -> Rule:
+    """Microsoft's own ops stay at version 1 when they gain an attribute or an input."""
+    if name.isdecimal():
+        slots = measures.of_op("its number of inputs", lambda op: len(op.node.inputs))
+        return rule(op, within(slots, most=int(name)), releases=releases)
+    limit = because(f"it has no attribute {name} yet", one_of(_has(name), False))
+    return rule(op, limit, releases=releases)
+
+
 RULES = [
+    *[_added_later(*fields) for fields in generated_fields("onnxruntime_additions")],
     *_RESIZING,
     *_WINDOWS,
     rule("GRU LSTM RNN", attribute("layout", 0)),
     rule("GRU LSTM RNN", because("it lacks hidden_size", one_of(_has("hidden_size"), True))),
     rule("GRU LSTM", because("its kernel for float64 only fails", none_of(dtype(0), "float64"))),
     rule("LpNormalization", attribute("p", 1, 2)),
+    rule("LayerNormalization", _HAS_WHOLE_SCALE, releases="-1.20"),
     rule(
         "LayerNormalization",
-        because(
-            "its scale is broadcast",
-            one_of(measures.of_op("its scale", _spans_normalised_axes), True),
-        ),
-        releases="-1.20",
+        either(every(rank(3, 0, 3), rank(3, 1, 3)), _HAS_WHOLE_SCALE),
+        releases="1.21-1.23",
     ),
+    rule("com.microsoft:MatMulNBits", attribute("bits", 4), releases="-1.21"),
+    rule("com.microsoft:MatMulNBits", attribute("bits", 4, 8), releases="1.22-1.23"),
+    rule(
+        "com.microsoft:MatMulNBits",
+        either(attribute("bits", 4, 2), undecided("8 bits work only on some of its paths")),
+        releases="1.22",
+    ),
+    rule("com.microsoft:MatMulNBits", attribute("bits", 2, 4, 8)),
     rule(
         "Mod",
         when(

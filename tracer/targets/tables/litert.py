@@ -47,6 +47,7 @@ _RULES = [
     rule(
         "RFFT2D", because("its lengths are not powers of 2", one_of(elements(1), *_POWERS_OF_TWO))
     ),
+    rule("SVDF", when(types(0, "qint8"), types(2, "qint16"))),
     rule("GATHER", when(types(0, "string"), rank(1, 0))),
     rule("PACK", when(types(0, CODES), one_scale(OPERANDS))),
     rule("UNPACK", one_scale(OPERANDS)),

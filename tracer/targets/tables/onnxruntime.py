@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer.ir.graph import Node
-from tracer.targets.kernels import generated
+from tracer.targets.kernels import generated, generated_fields
 from tracer.targets.tables._onnxruntime_kernels import RULES
 from tracer.targets.target import FileLimit, Kind, Target
 
@@ -23,8 +23,7 @@ TARGET = Target(
     rules=RULES,
     file_limits=[
         FileLimit(number, int(most), releases)
-        for line in generated("onnxruntime_files").splitlines()[1:]
-        for number, most, releases in [line.split("\t")]
+        for number, most, releases in generated_fields("onnxruntime_files")
     ],
     key=_key,
     at_load=(Kind.OP, Kind.CUSTOM, Kind.VERSION, Kind.TYPE),

@@ -1,0 +1,47 @@
+"""ONNX Runtime's table, held against ONNX Runtime."""
+
+import re
+from functools import cache
+
+import pytest
+
+from tests.targets import onnx_cases
+from tests.targets.runtimes import PACKAGES, at_hand, compared, heavy
+from tracer.targets.registry import target_named
+
+RELEASES = list(PACKAGES["onnxruntime"])
+TYPES = ["float16", "float64", "int8", "uint8", "int16", "int32", "int64", "uint32", "bool"]
+# Failures that are not the model's: of the Python binding, or of the machine's locales.
+_NOT_THE_MODEL = re.compile("No corresponding Numpy type|the ORT tensor|locale|input data type")
+
+special_cases = cache(lambda: list(onnx_cases.special_cases()))
+
+
+def test_the_table_has_the_releases_that_are_tested():
+    assert target_named("onnxruntime").releases == RELEASES
+
+
+def test_the_limits_in_the_release_at_hand():
+    release = at_hand("onnxruntime", "onnxruntime")
+    wrong, unknown = compared("onnxruntime", release, special_cases(), "onnx_run", is_at_hand=True)
+    assert (wrong, unknown) == ([], [])
+
+
+@heavy
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_limits_in_every_release(release):
+    wrong, unknown = compared("onnxruntime", release, special_cases(), "onnx_run")
+    assert wrong == []
+    assert len(unknown) <= 2
+
+
+@heavy
+@pytest.mark.parametrize(("release", "opset"), [("1.17", 20), ("1.23", 23), ("1.32", 28)])
+def test_onnx_node_tests_in_every_type(release, opset):
+    """A few fail for what a table cannot say, such as a reduction over no elements."""
+    cases = [*onnx_cases.plain_cases(opset), *onnx_cases.retyped_cases(opset, TYPES)]
+    wrong, unknown = compared("onnxruntime", release, cases, "onnx_run")
+    wrong = [one for one in wrong if not _NOT_THE_MODEL.search(one)]
+    print(len(cases), len(unknown), *wrong, sep="\n")
+    assert len(cases) > 1500
+    assert len(wrong) + len(unknown) <= len(cases) / 200, wrong
