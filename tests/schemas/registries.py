@@ -112,3 +112,36 @@ def _tensorflow_attribute(one):
         assert not re.search("[ ,|]", "".join(allowed))
         text += "=" + ",".join(allowed)
     return text
+
+
+def mil_table():
+    import coremltools
+    from coremltools.converters.mil.mil import types
+    from coremltools.converters.mil.mil.input_type import TensorInputType
+    from coremltools.converters.mil.mil.ops.registry import SSAOpRegistry
+
+    lines = []
+    for op, versions in SSAOpRegistry.core_ops.items():
+        firsts = {kind: target for target, kind in sorted(versions.items(), reverse=True)}
+        for kind, target in firsts.items():
+            ports, variables = [], {}
+            for name, port in kind.input_spec.input_types.items():
+                if isinstance(port, TensorInputType):
+                    shared = port.type_domain_id
+                    domain = kind.type_domains[shared] if shared else port.type_domain
+                    names = [types.builtin_to_string(one).replace("fp", "float") for one in domain]
+                    if shared or len(names) > 1:
+                        variables[shared or name] = names
+                    if "string" not in names:
+                        ports.append(f"{name}:{shared or (name if len(names) > 1 else names[0])}")
+            if op == "concat":  # its own inference holds the tuple's members to one type
+                ports, variables = [*ports, "values:T"], variables | {"T": None}
+            if ports and op != "const":
+                lines.append(line(op, _mil_opset(target), ports, (), variables))
+    newest = _mil_opset(max(coremltools.target))
+    return table(f"coremltools {coremltools.__version__}", newest, lines)
+
+
+def _mil_opset(target):
+    """The N of CoreMLN, which is one less than the file's specification version."""
+    return int(target) - 1

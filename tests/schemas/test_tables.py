@@ -1,21 +1,35 @@
 """The tables say what the installed frameworks say."""
 
+import random
+
 import pytest
 
-from tests.schemas.make import MAKERS
+from tests.schemas.make import PROBED, READ, made, prober
 from tracer.schemas.lookup import DIALECTS, history, op_names, schema_of, table
 from tracer.schemas.record import arity
 
 
-@pytest.mark.parametrize("dialect", sorted(MAKERS))
-def test_a_table_is_its_registry(dialect):
-    (source, *kept), (installed, *made) = (
+def assert_kept(dialect, ops=None):
+    (source, *kept), (installed, *lines) = (
         table(dialect).splitlines(),
-        MAKERS[dialect]().splitlines(),
+        made(dialect, ops).splitlines(),
     )
     if source != installed:
-        pytest.skip(f"the table is {source[2:]}: run `python -m tests.schemas.make`")
-    assert kept == made
+        pytest.skip(f"the table is {source[2:]}: run `python -m tests.schemas.make {dialect}`")
+    if dialect == "tensorflow":  # libraries that other tests import register more ops
+        ops = set(op_names(dialect))
+        lines = [one for one in lines if one.split()[0] in ops]
+    assert [one for one in kept if not ops or one.split()[0] in ops] == lines
+
+
+@pytest.mark.parametrize("dialect", READ)
+def test_a_table_is_its_registry(dialect):
+    assert_kept(dialect)
+
+
+@pytest.mark.parametrize("dialect", PROBED)
+def test_a_probed_table_is_what_its_loader_answers(dialect):
+    assert_kept(dialect, random.Random(0).sample(prober(dialect).OPS, 4))
 
 
 @pytest.mark.parametrize("dialect", sorted(DIALECTS))

@@ -11,7 +11,7 @@ from functools import cache, lru_cache
 from tracer.schemas.record import Schema
 
 FOLDER = os.path.join(os.path.dirname(__file__), "tables")
-DIALECTS = frozenset({"onnx", "ai.onnx.ml", "com.microsoft", "tensorflow"})
+DIALECTS = frozenset(name.removesuffix(".txt") for name in os.listdir(FOLDER))
 
 
 @cache
@@ -23,7 +23,7 @@ def table(dialect: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _lines(dialect: str, op: str) -> list[str]:
-    if dialect not in DIALECTS or not op.replace(".", "_").isidentifier():
+    if dialect not in DIALECTS or op.split() != [op] or op == "#":
         return []
     text, head, lines = table(dialect), f"\n{op} ", []
     start = text.find(head)
@@ -43,6 +43,15 @@ def schema_of(dialect: str, op: str, version: int) -> Schema | None:
     return None
 
 
+def overloads(dialect: str, op: str, version: int) -> list[Schema]:
+    """The forms of an op at a version, if the table knows that version. Most ops have one."""
+    schema = schema_of(dialect, op, version)
+    if schema is None or "removed" in schema.flags or _is_too_new(dialect, version):
+        return []
+    *others, _ = [one for one in _lines(dialect, op) if one.startswith(f"{op} {schema.since} ")]
+    return [*map(Schema, others), schema]
+
+
 def history(dialect: str, op: str) -> list[Schema]:
     """Each version of an op, the oldest first."""
     return list(map(Schema, _lines(dialect, op)))
@@ -53,6 +62,13 @@ def op_names(dialect: str) -> list[str]:
     return [*dict.fromkeys(line.partition(" ")[0] for line in lines)]
 
 
+@cache
 def newest_version(dialect: str) -> int:
     """The last version of a dialect that its table knows. What later ones allow is unknown."""
-    return int(table(dialect).partition("\n")[0].rpartition(" ")[2])
+    text = table(dialect)
+    return int(text[: text.index("\n")].rpartition(" ")[2])
+
+
+def _is_too_new(dialect: str, version: int) -> bool:
+    """TensorFlow's version counts days, and an op keeps its types from one day to the next."""
+    return dialect != "tensorflow" and version > newest_version(dialect)

@@ -9,11 +9,17 @@ import numpy as np
 ELEMENT_TYPES = {
     "bool": "boolean",
     "float16": "f16",
+    "bfloat16": "bf16",
     "float32": "f32",
+    "float64": "f64",
     "int8": "i8",
+    "int16": "i16",
     "int32": "i32",
     "int64": "i64",
     "uint8": "u8",
+    "uint16": "u16",
+    "uint32": "u32",
+    "uint64": "u64",
     "string": "string",
 }
 
@@ -23,6 +29,13 @@ class Input:
     shape: tuple | None
     dtype: str = "float32"
     within: tuple | None = None  # the least and the greatest value that it may be fed
+
+
+@dataclass
+class Stored:
+    """A constant that keeps its type, even if that is float64."""
+
+    array: np.ndarray
 
 
 def spelled(value):
@@ -88,8 +101,8 @@ class Net:
         return place
 
     def constant(self, value):
-        array = np.asarray(value)
-        if array.dtype == np.float64:
+        array = value.array if isinstance(value, Stored) else np.asarray(value)
+        if array.dtype == np.float64 and not isinstance(value, Stored):
             array = array.astype(np.float32 if array.size else np.int64)
         if self.version < 10:
             blob = self.blobs(custom=array.astype(np.float32))

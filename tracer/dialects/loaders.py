@@ -1,0 +1,90 @@
+"""How strict each format's loader is about element types, beyond what its table of ops says."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+from tracer.ir.dtypes import NO_TENSORS
+from tracer.schemas.record import GROUPS
+
+# A table that is probed, and not read from a registry, speaks only of the types that were tried.
+PROBED_TYPES = frozenset(
+    {"bool", "float16", "bfloat16", "float32", "float64"}
+    | {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+)
+
+
+class Loader:
+    """A plain class, since a dataclass would slow start-up."""
+
+    def __init__(
+        self,
+        *,
+        severity: str = "error",
+        declared: str = "tied",
+        is_probed: bool = False,
+        names: tuple[str, Callable[[Any], Sequence[str]]] | None = None,
+        unjudged: Collection[str] = (),
+        sees_codes: bool = True,
+        sees_bodies: bool = True,
+        restates: bool = False,
+        has_regions: bool = False,
+        folds_constants: bool = False,
+        calls: str = "",
+        branches: str = "",
+        loops: Mapping[str, int] | None = None,
+    ) -> None:
+        self.severity, self.is_probed = severity, is_probed
+        # What it does with the types that the file stores for results. It holds "all" against the
+        # op, or those that are "tied" to its schema; it has "trusted" them, or "ignored" them.
+        self.declared = declared
+        self.names = names  # the attribute that names the operands, and what lists them from it
+        self.unjudged = NO_TENSORS.union(unjudged)  # a port of such a type may be given another
+        self.sees_codes = sees_codes  # False: a quantised tensor's type is not that of its codes
+        self.sees_bodies = sees_bodies
+        self.has_regions = has_regions  # bodies that a rule may read without tracing them
+        self.folds_constants = folds_constants  # an op on constants alone may go unchecked
+        self.restates = restates  # an op spells its operands' types, and must spell them rightly
+        self.calls = calls.split()  # ops whose bodies must declare the types that they are given
+        self.branches = branches.split()  # ops whose arms must give the same types
+        # Ops whose last body must give back the types that it takes, from this parameter on.
+        self.loops = loops or {}
+
+
+def _aten_names(operands: Mapping[str, Any]) -> Sequence[str]:
+    """Python numbers and the items of a list get no name, so no port takes them."""
+    names = {at[1]: name for name, at in operands.items() if at[:1] == ("tensor",)}
+    return [names.get(place, "") for place in range(max(names, default=-1) + 1)]
+
+
+_IFS, _WHILES = "If StatelessIf Case StatelessCase", {"While": 0, "StatelessWhile": 0}
+_CALLS = f"{_IFS} While StatelessWhile PartitionedCall StatefulPartitionedCall"
+# By a file's format and a node's dialect.
+LOADERS = {
+    ("onnx", "onnx"): Loader(
+        declared="all", calls="If Loop Scan", branches="If", loops={"Loop": 1}
+    ),
+    ("onnx", "ai.onnx.ml"): Loader(),
+    ("onnx", "com.microsoft"): Loader(),
+    ("tensorflow", "tensorflow"): Loader(calls=_CALLS, branches=_IFS, loops=_WHILES),
+    # TensorFlow.js ignores the attributes that state types, and its kernels widen an operand.
+    ("tfjs", "tensorflow"): Loader(severity="warning"),
+    ("tflite", "tensorflow"): Loader(declared="trusted", unjudged=GROUPS["qints"]),
+    ("tflite", "tflite"): Loader(is_probed=True, folds_constants=True),
+    ("openvino", "openvino"): Loader(declared="ignored", is_probed=True),
+    ("stablehlo", "stablehlo"): Loader(
+        is_probed=True,
+        sees_codes=False,
+        restates=True,
+        has_regions=True,
+        calls="func.call while",
+        branches="if case",
+        loops={"while": 0},
+    ),
+    ("coreml", "mil"): Loader(declared="trusted", names=("_parameters", list)),
+    # A body may be under autocast.
+    ("torch", "aten"): Loader(
+        declared="trusted", is_probed=True, names=("_operands", _aten_names), sees_bodies=False
+    ),
+}
