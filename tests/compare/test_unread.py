@@ -14,7 +14,6 @@ from tests.models import real_shapes, save
 from tracer import load
 from tracer.compare.models import compare
 from tracer.compare.regions.ledger import Ledger
-from tracer.dialects.operand_types import AGREEING
 from tracer.engine.record import Options
 from tracer.render.diff.document import diff_document
 
@@ -214,7 +213,7 @@ DENSE = "g (float[1, 4] x) => (float[1, 3] y) { [first] h = MatMul(x, w)  [last]
         (
             DENSE.replace("y = Relu(h)", "r = Relu(h)  y = Cast<to=10>(r)"),
             None,
-            "float16, and the file says float32",
+            "float16, and the file declares its result y float32",
         ),
         (DENSE.replace("[last]", "[first]"), None, "'first' is given to two nodes"),
     ],
@@ -232,12 +231,6 @@ def test_a_model_with_an_error(tmp_path, text, w, words):
         messages = [one["message"] for one in document["undecided"]]
         assert document["verdict"] == "undecided"
         assert any(one.startswith("before has an error") and words in one for one in messages)
-
-
-def test_operands_agree_where_onnx_gives_them_one_type():
-    for (dialect, op), places in AGREEING.items():
-        if dialect == "onnx":
-            assert len({one.type_str for one in onnx.defs.get_schema(op).inputs[places]}) == 1, op
 
 
 def test_a_constant_list_as_an_output(tmp_path):

@@ -13,6 +13,7 @@ from tracer.analyses.mixed_layouts import mixed_axes
 from tracer.analyses.sizes import Conditions, conditions, pinned_dims
 from tracer.analyses.stored import stored_shapes
 from tracer.analyses.unknowns import unknowns
+from tracer.engine.element_types import MISFITS
 from tracer.engine.record import Options, Trace
 from tracer.engine.run import collector_paused, refuse_idle_rules, run
 from tracer.ir.graph import Model
@@ -52,7 +53,11 @@ def examine(model: Model, options: Options, *, allows_idle_rules: bool = False) 
         findings = [*trace.findings, *stored_shapes(trace), *pinned_dims(trace, sizes)]
         findings += () if trace.errors else mixed_axes(trace, roles)
         report = Report(trace, [*without_repeats(findings), *unknowns(trace)], sizes, roles)
-        if errors := [error for error in report.errors if error.site]:
+        if any(one.code in MISFITS for one in report.findings):
+            from tracer.analyses.diagnose.element_types import TypeDoctor
+
+            report.diagnoses = TypeDoctor(trace).examine_all(report.findings)
+        if errors := [one for one in report.errors if one.site and one.code not in MISFITS]:
             _diagnose(report, errors)
         return report
 

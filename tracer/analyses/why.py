@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from tracer.analyses.modules import modules_named
 from tracer.analyses.provenance import Link, Place, Provenance
+from tracer.analyses.type_origin import TypeOrigins
 from tracer.dims import Cause, Kind, symbols
 from tracer.engine.naming import offer, spellings, title
 from tracer.engine.record import Trace
@@ -35,17 +36,19 @@ class Story:
     ref: Ref
     axes: dict[int, list[Chapter]]  # empty if the rank is unknown
     elements: dict[int, list[Chapter]] = field(default_factory=dict)  # of a short list of sizes
+    type_path: Sequence[Ref] = ()  # back to the tensor that sets its element type
 
 
 def story(trace: Trace, ref: Ref, axis: int | None = None) -> Story:
     shape = ref.fact.shape
+    type_path = TypeOrigins(trace).path(ref) if axis is None and ref.fact.dtype else ()
     if shape is None:
-        return Story(ref, {})
+        return Story(ref, {}, type_path=type_path)
     if axis is not None and not -len(shape) <= axis < len(shape):
         raise InputError(f"{title(ref.native)} has rank {len(shape)}, so there is no axis {axis}")
     provenance = Provenance(trace)
     axes = range(len(shape)) if axis is None else [axis % len(shape)]
-    told = Story(ref, {one: _chain(provenance, Place(ref, one)) for one in axes})
+    told = Story(ref, {one: _chain(provenance, Place(ref, one)) for one in axes}, {}, type_path)
     contents = ref.fact.contents or ()
     if axis is None and ref.step and "int" in (ref.fact.dtype or "") and len(shape) <= 1:
         places = [Place(ref, index, True) for index in range(len(contents))][:_MOST_ELEMENTS]

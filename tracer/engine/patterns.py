@@ -16,6 +16,7 @@ from typing import Any, NoReturn, TypeAlias, cast
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import rule_for
 from tracer.dims import Cause, unknown_cause
+from tracer.engine.element_types import TypeChecks
 from tracer.engine.node_checks import node_faults
 from tracer.engine.settling import is_settled
 from tracer.facts.fact import Fact
@@ -36,7 +37,7 @@ _Recipe: TypeAlias = tuple[Meaning, _Picker, Fact, Cause | None]
 class Pattern:
     """The steps of every node of one kind. The last one makes the node's result."""
 
-    __slots__ = ("attributes", "likeness", "literals", "recipes", "unread")
+    __slots__ = ("attributes", "declarable", "likeness", "literals", "recipes", "unread")
 
     def __init__(self, op: Lowering, likeness: object) -> None:
         made = [step.results[0] for step in op.steps]
@@ -49,6 +50,7 @@ class Pattern:
             for step, ref in zip(op.steps, made)
         ]
         self.unread, self.likeness = op.unread(), likeness
+        self.declarable = (made[-1].fact.dtype, None)  # the types that a file may store for it
         self.attributes = op.node.attributes  # kept alive, since its id is in a key
 
     def follow(self, visit: Visit) -> Ref:
@@ -68,8 +70,8 @@ class Pattern:
 
 
 class Patterns:
-    def __init__(self, model: Model, scope: TraceScope) -> None:
-        self._model, self._scope = model, scope
+    def __init__(self, model: Model, scope: TraceScope, types: TypeChecks) -> None:
+        self._model, self._scope, self._types = model, scope, types
         self._attributes: set[int] = set()
         self._likenesses: dict[tuple[object, ...], object] = {}
         self._kinds: dict[tuple[object, ...], Pattern | int] = {}  # or how many tries have failed
@@ -118,6 +120,8 @@ class Patterns:
             return None
         results = [made] if isinstance(made, Ref) else made or ()
         if not results or not results[0] or not _is_general(op, results[0]) or _keeps_floats(op):
+            return None
+        if not self._types.is_sound(node, operands, results[0]):
             return None
         return Pattern(op, self.likeness(results[0]))
 

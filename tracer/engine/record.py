@@ -14,6 +14,7 @@ from tracer.steps.finding import Finding, Requirement, errors_in
 from tracer.steps.record import Body, Ref, Step, Visit, visits_of
 
 if TYPE_CHECKING:
+    from tracer.engine.retyping import Retyping
     from tracer.engine.user_rules import UserRule, UserRules
     from tracer.steps.graph import StepGraph
 
@@ -36,6 +37,7 @@ class Options:
     # What the search for absent constants and the trials of fixes add.
     supposed: Mapping[Constant, Constant] = field(default_factory=dict)
     rewrites: Mapping[Node, Rewrite] = field(default_factory=dict)
+    retyping: Retyping | None = None
     # What the diff adds: an input for each variable, with the ops that read it at that shape.
     variables: Mapping[Value, Sequence[Node]] = field(default_factory=dict)
 

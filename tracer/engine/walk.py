@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from tracer.dialects.control import Arm, LoopBody, LoopTest
@@ -11,6 +12,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Rule, rule_for
 from tracer.dims import Cause, Dim, Kind
 from tracer.engine import limits, settling
+from tracer.engine.element_types import MISFITS, TypeChecks
 from tracer.engine.given import Given
 from tracer.engine.naming import title
 from tracer.engine.node_checks import node_faults
@@ -46,7 +48,9 @@ class Walker:
         self.expansion = limits.Expansion(model)
         # A loader minds these whether or not the op runs, so no branch or loop may soften them.
         self.load_faults: dict[Visit, list[Finding]] = {}
-        self._patterns = Patterns(model, self.scope)
+        self.hidden_faults: dict[Node, Finding] = {}  # in a body of it that is not shown
+        self._types, self._retyping = TypeChecks(model, options), options.retyping
+        self._patterns = Patterns(model, self.scope, self._types)
         self._constants: dict[Constant, Ref] = {}  # readers share a constant that repeats
         self._running: list[Graph] = []
         self._sources = set(self.given.inputs)  # the inputs of every graph that was entered
@@ -55,6 +59,7 @@ class Walker:
             from tracer.engine.variables import sized_reads
 
             self._rewrites = {**options.rewrites, **sized_reads(options, self.given)}
+        self._edited = {*self._rewrites, *(options.retyping.edited if options.retyping else ())}
         self.rules = None
         if options.rules:
             from tracer.engine.user_rules import UserRules
@@ -68,6 +73,8 @@ class Walker:
             if value not in self.given.constants:
                 ref = self.refs[value] = Ref(fact, None, Cause(Kind.DATA, title(value), value))
                 ref.value = value
+                if self._retyping:
+                    ref = self.refs[value] = self._retyping.retyped(self.scope, ref)
                 settling.add_symbols(self.scope, ref)
                 if value in self.given.changed:
                     self.changed.add(ref)
@@ -96,7 +103,7 @@ class Walker:
     def walk(self, nodes: Iterable[Node], parent: Visit | None) -> list[Visit]:
         """The hot loop."""
         sources, refs, scope = self._sources, self.refs, self.scope
-        rewrites, find_pattern = self._rewrites, self._patterns.find
+        edited, find_pattern = self._edited, self._patterns.find
         changed, given_shapes = self.changed, self.given.shapes
         visits = []
         for node in nodes:
@@ -110,8 +117,11 @@ class Walker:
                 continue
             for value in node.inputs:
                 inputs.append(refs.get(value) or self.ref(value) if value else None)
-            is_usual = len(node.outputs) == 1 and node not in rewrites and first not in given_shapes
+            is_usual = len(node.outputs) == 1 and node not in edited and first not in given_shapes
             if not (first and is_usual and (pattern := find_pattern(node, inputs))):
+                self.lower(visit)
+                continue
+            if (declared := first.declared) and declared.dtype not in pattern.declarable:
                 self.lower(visit)
                 continue
             ref = refs[first] = pattern.follow(visit)
@@ -137,6 +147,11 @@ class Walker:
                     self._constants[constant] = ref
             if value in self.given.changed:
                 self.changed.add(ref)
+            ref.value = value
+            if self._retyping:
+                ref = self._retyping.retyped(self.scope, ref)
+            if value.declared and value.declared.dtype != constant.dtype and self.scope.site:
+                self._refuse(self.scope.site, self._types.check_constant(self.scope.site, ref))
         else:
             self.scope.report("unmade-input", "error", value=value)
             cause = self.scope.cause(Kind.ERROR)
@@ -147,8 +162,11 @@ class Walker:
     def lower(self, visit: Visit) -> None:
         """Runs the rule of a visit whose inputs are set, and binds its results."""
         node, scope = visit.node, self.scope
+        if retyping := self._retyping:
+            node = retyping.nodes.get(node, node)
+            retyping.cast_operands(scope, visit)
         if faults := node_faults(self.model, node):
-            self.load_faults[visit] = [replace(one, site=visit) for one in faults]
+            self._refuse(visit, [replace(one, site=visit) for one in faults])
             if errors_in(faults):
                 self.bind(visit, (), scope.cause(Kind.ERROR))
                 return
@@ -172,6 +190,33 @@ class Walker:
             op.steps.clear()
             results, cause = self._run(rule, op, visit)
         self.bind(visit, results, cause)
+        if misfits := self._types.check(visit, node):
+            self._refuse(visit, misfits)
+        if visit.bodies or self._types.has_regions:
+            for graph in self._types.untraced(visit):
+                self._check_body(visit, graph)
+        if retyping:
+            self.refs.update(retyping.cast_results(scope, visit))
+
+    def _check_body(self, visit: Visit, graph: Graph) -> None:
+        """Walks a body for its types alone. Its ops are not shown, so the fault is its owner's."""
+        shown, cause = visit.bodies, self.scope.cause(Kind.DATA)
+        with suppress(Unknowable, InputError), self.scope.attempt():
+            self.call(
+                graph, [Ref(self.declared(one.declared), None, cause) for one in graph.inputs]
+            )
+        inner = [one for body in visit.bodies[len(shown) :] for one in visits_of(body)]
+        visit.bodies = shown
+        faults = [fault for one in inner for fault in self.load_faults.get(one, ())]
+        faults += filter(None, [self.hidden_faults.get(one.node) for one in inner])
+        if first := next((one for one in faults if one.code in MISFITS), None):
+            first = first.details.get("within", first)
+            details = {"within": first, "found": first.details["found"], "tensors": []}
+            self.hidden_faults[visit.node] = Finding(first.code, first.severity, None, details)
+
+    def _refuse(self, visit: Visit, faults: Sequence[Finding]) -> None:
+        if faults:
+            self.load_faults.setdefault(visit, []).extend(faults)
 
     def _run(
         self, rule: Rule, op: Lowering, visit: Visit
@@ -293,8 +338,11 @@ def trace_once(model: Model, options: Options) -> Trace:
     walker = Walker(model, options)
     main, scope = walker.main(), walker.scope
     notices = [Finding(n.code, n.severity, None, {"message": n.message}) for n in model.notices]
-    if faults := walker.load_faults:  # some are from passes over a loop that are not shown
-        notices += [one for visit in visits_of(main) for one in faults.get(visit, ())]
+    # Some faults are from passes over a loop that are not shown.
+    for visit in visits_of(main) if walker.load_faults else ():
+        notices += walker.load_faults.get(visit, ())
+        if hidden := walker.hidden_faults.pop(visit.node, None):
+            notices.append(replace(hidden, site=visit))
     findings, needs = notices + scope.findings, list(scope.requirements.values())
     marks = walker.adopted, walker.changed
     return Trace(model, options, main, findings, needs, scope.knowledge, *marks, walker.rules)

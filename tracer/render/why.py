@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tracer.analyses.provenance import Place
 from tracer.analyses.why import Chapter, Story
@@ -14,8 +14,9 @@ from tracer.render.document import SCHEMA, Json, shape_json
 from tracer.render.ink import Ink, safe
 from tracer.render.names import Names
 from tracer.render.origins import origin_json
+from tracer.render.type_origin import setter_text
 from tracer.render.words import contents_text, dim_text, fact_text, plural, stated
-from tracer.steps.record import Visit
+from tracer.steps.record import Ref, Visit
 
 _DEEPEST = 12  # levels of indentation
 _WIDEST_SIZE = 40
@@ -36,6 +37,11 @@ def why_lines(trace: Trace, story: Story, ink: Ink) -> Iterator[str]:
             rows = [row for chapter in chapters for row in _rows(trace, chapter, names)]
             wide = min(max(len(size) for size, _ in rows), _WIDEST_SIZE)
             yield from (f"  {size:{wide}}  {text}" for size, text in rows)
+    if story.type_path:
+        yield from ("", ink("strong", f"its type is {safe(fact.dtype or '')}"))
+        if run := _run_text([ref.visit for ref in story.type_path[:-1]], names):
+            yield f"  passed on by {run}"
+        yield f"  set by {setter_text(trace, story.type_path[-1], names)}"
 
 
 def why_json(trace: Trace, story: Story) -> Json:
@@ -46,7 +52,19 @@ def why_json(trace: Trace, story: Story) -> Json:
     ]
     unknown = cause_text(fact.cause, names) if fact.shape is None and fact.cause else None
     tensor = {"id": story.ref.native.id, "shape": shape_json(fact.shape), "unknown": unknown}
-    return {"schema": SCHEMA, **tensor, "axes": axes}
+    typed = _type_json(trace, story.type_path, names) if story.type_path else None
+    return {"schema": SCHEMA, **tensor, "axes": axes, "type": typed}
+
+
+def _type_json(trace: Trace, path: Sequence[Ref], names: Names) -> Json:
+    *passed, origin = path
+    return {
+        "dtype": origin.fact.dtype,
+        "copied_by": list(dict.fromkeys(ref.visit.node.name for ref in passed if ref.visit)),
+        "op": origin.visit.node.name if origin.visit else None,
+        "tensor": origin.value.id if origin.value else None,
+        "message": f"set by {setter_text(trace, origin, names)}",
+    }
 
 
 def _size(place: Place) -> str:
@@ -56,11 +74,18 @@ def _size(place: Place) -> str:
 def _rows(trace: Trace, chapter: Chapter, names: Names) -> Iterator[tuple[str, str]]:
     name = f"{chapter.name} = " if chapter.name not in (None, "x") else ""
     size = "  " * min(chapter.depth, _DEEPEST) + name + _size(chapter.place)
-    if copiers := list(dict.fromkeys(p.ref.visit for p in chapter.copies if p.ref.visit)):
-        ends = list(dict.fromkeys(names.op(visit) for visit in (copiers[-1], copiers[0])))
-        run = ends[0] if len(copiers) == 1 else f"{plural(len(copiers), 'op')}, {' to '.join(ends)}"
+    if run := _run_text([place.ref.visit for place in chapter.copies], names):
         yield size, f"passed on by {run}"
     yield size, _origin_text(trace, chapter, names)
+
+
+def _run_text(visits: Sequence[Visit | None], names: Names) -> str | None:
+    """The ops that hand something on, given with the nearest first."""
+    ops = list(dict.fromkeys(filter(None, visits)))
+    if not ops:
+        return None
+    ends = list(dict.fromkeys(names.op(visit) for visit in (ops[-1], ops[0])))
+    return ends[0] if len(ops) == 1 else f"{plural(len(ops), 'op')}, {' to '.join(ends)}"
 
 
 def _origin_text(trace: Trace, chapter: Chapter, names: Names) -> str:

@@ -51,7 +51,7 @@ def test_agrees_with_onnxruntime(case):
         (Case("PRelu", [IMAGE, (3,)], opset=6), IMAGE),
         (Case("Reshape", [IMAGE], {"shape": [0, -1]}, 4), (1, 144)),
         (Case("Concat", [IMAGE, IMAGE], opset=1), (1, 6, 6, 8)),
-        (Case("Tile", [IMAGE, ints(2), ints(3)], opset=1), (1, 3, 6, 16)),
+        (Case("Tile", [IMAGE, np.float32(2), np.float32(3)], opset=1), (1, 3, 6, 16)),
         (Case("Pad", [(2,)], {"paddings": [1, 2]}, 1), (5,)),
         (Case("Upsample", [IMAGE], {"height_scale": 2.0, "width_scale": 3.0}, 1), (1, 3, 12, 24)),
         (Case("ConstantFill", [(2,)], {"extra_shape": [3], "dtype": 7}, 7), (2, 3)),

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from tracer.analyses.diagnose.edits import Edit
 from tracer.analyses.provenance import Place
 from tracer.dims import Dim
+from tracer.engine.retyping import Retyping
+from tracer.ir.graph import Node
 from tracer.steps.record import Ref, Visit
 
 
@@ -64,8 +66,26 @@ class Resizing:
 
 
 @dataclass(slots=True)
+class TypeFix:
+    kind: str  # "origin", "cast", "cast-and-back", "attribute", "declared" or "version"
+    old: str  # the odd type
+    new: str
+    retyping: Retyping
+    tensors: Sequence[Ref] = ()  # those that it converts or casts
+    cured: Collection[Node] = ()
+    errors_left: int = 0
+
+    @property
+    def size(self) -> int:
+        """The places that a user must edit."""
+        return max(len(self.tensors), 1)
+
+
+@dataclass(slots=True)
 class Diagnosis:
     sources: Sequence[Source] = ()
     cause: str | None = None
     fix: Fix | None = None
     resizing: Resizing | None = None
+    type_path: Sequence[Ref] = ()  # from the tensor of the odd type to the one that sets it
+    type_fix: TypeFix | None = None

@@ -10,6 +10,7 @@ from tracer.steps.finding import Finding
 from tracer.steps.record import Ref
 
 _MOST_DISTINCT = 50  # errors that later ones are compared with
+_PARTICULAR = {"shape", "repeats", "tensors", "tie"}  # details in which like errors may differ
 
 
 def without_repeats(findings: Sequence[Finding]) -> list[Finding]:
@@ -52,7 +53,7 @@ def _repeats(later: Finding, first: Finding) -> bool:
         return True
     one, other = _clash(first), _clash(later)
     if one is None or other is None:
-        keys = (first.details.keys() | later.details.keys()) - {"shape", "repeats"}
+        keys = (first.details.keys() | later.details.keys()) - _PARTICULAR
         is_alike = later.code == first.code and all(
             later.details.get(key) == first.details.get(key) for key in keys
         )

@@ -47,10 +47,14 @@ def fits(meaning: Meaning, step: Step, changed: Mapping[int, Fact] | None = None
     return not scope.findings and not pins_a_size
 
 
+def most_trials(trace: Trace) -> int:
+    return max(_FEWEST_TRIALS, _BUDGET // sum(1 for _ in trace.visits()))
+
+
 class Trials:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
-        self._left = max(_FEWEST_TRIALS, _BUDGET // sum(1 for _ in trace.visits()))
+        self._left = most_trials(trace)
         self._failing = _troubled(trace)
 
     def best(self, fixes: Iterable[Fix], error: Finding) -> Fix | None:

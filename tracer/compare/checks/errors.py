@@ -6,7 +6,6 @@ from tracer.compare.checks.interface import piece_at
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Ledger, Piece
 from tracer.compare.steps.flow import Flow
-from tracer.dialects.operand_types import type_errors
 from tracer.steps.finding import Finding
 from tracer.steps.record import Visit
 
@@ -47,4 +46,4 @@ def _first_error(flow: Flow) -> Finding | None:
     ]
     errors += flow.errors
     errors += [one for one in trace.findings if one.code == "missing-function"]
-    return errors[0] if errors else next(type_errors(trace.model, trace.visits()), None)
+    return errors[0] if errors else None

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from tracer.dims import product
+from tracer.engine.element_types import MISFITS
 from tracer.engine.naming import title
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Relation
@@ -24,6 +25,10 @@ _OF_IMAGES = ("channels", "window", "divisibility")  # their axis is one of the 
 
 def failure_text(finding: Finding) -> str | None:
     """None if the finding is not a failed check."""
+    if finding.code in MISFITS:
+        from tracer.render.findings.element_types import misfit_text
+
+        return safe(misfit_text(finding))
     sentence = _SENTENCES.get(finding.code)
     if sentence is None:
         return None

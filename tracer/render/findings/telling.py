@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from tracer.analyses.report import Report
+from tracer.engine.element_types import MISFITS
 from tracer.render.findings.errors import failure_text
 from tracer.render.findings.notices import notice_lines
 from tracer.render.ink import Ink
@@ -42,7 +43,9 @@ def errors_first(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def tell(report: Report, finding: Finding, names: Names) -> Told:
-    if finding.site and (failure := failure_text(finding)):
+    if finding.code in MISFITS:
+        told = _misfit(report, finding, names)
+    elif finding.site and (failure := failure_text(finding)):
         told = Told(f"{names.in_full(finding.site)} {failure}")
         if finding.details.get("in_branch"):
             told.lines.append("this is in a branch or a loop body that need not run")
@@ -117,3 +120,21 @@ def _add_diagnosis(told: Told, error: Finding, diagnosis: Diagnosis, names: Name
         told.lines.append(f"careful: {caution}")
     if fix and resized:
         told.lines.append(f"or: {resized}")
+
+
+def _misfit(report: Report, misfit: Finding, names: Names) -> Told:
+    from tracer.render.findings import element_types as words
+    from tracer.render.findings.fixes import trial_text
+
+    told = Told(f"{names.in_full(misfit.visit)} {failure_text(misfit)}")
+    told.lines += words.operand_lines(misfit, names)
+    if diagnosis := report.diagnoses.get(misfit):
+        trace, fix = report.trace, diagnosis.type_fix
+        told.lines += words.origin_lines(trace, misfit, diagnosis.type_path, names)
+        if cause := words.cause_text(trace, diagnosis, names):
+            told.cause = cause
+            told.lines.append(f"likely cause: {cause}")
+        if fix:
+            told.fix = words.fix_text(trace, misfit, fix, names)
+            told.lines.append(f"fix ({trial_text(fix.errors_left)}): {told.fix}")
+    return told

@@ -1,0 +1,59 @@
+"""Follows an element type back to the input, constant or op that sets it."""
+
+from __future__ import annotations
+
+from tracer.engine.element_types import TypeChecks
+from tracer.engine.record import Trace
+from tracer.meanings.control import LoopStart
+from tracer.meanings.creation import Fill, ShapeOf
+from tracer.meanings.elementwise import Cast
+from tracer.steps.record import Ref
+
+
+class TypeOrigins:
+    def __init__(self, trace: Trace) -> None:
+        self._checks = TypeChecks(trace.model, trace.options)
+        self._origins: dict[Ref, Ref] = {}
+
+    def path(self, ref: Ref) -> list[Ref]:
+        """The native tensors that hand the type on: `ref` first, and last the one that sets it."""
+        path = [ref]
+        while parent := self._parent(path[-1]):
+            path.append(parent)
+        return [one for one in path if one.value] or [ref]
+
+    def origin(self, ref: Ref) -> Ref:
+        """The end of the path. Paths that meet are walked once."""
+        path = [ref]
+        while path[-1] not in self._origins and (parent := self._parent(path[-1])):
+            path.append(parent)
+        origin = self._origins.get(path[-1])
+        if origin is None:
+            origin = next((one for one in reversed(path) if one.value), ref)
+        self._origins.update(dict.fromkeys(path, origin))
+        return origin
+
+    def _parent(self, ref: Ref) -> Ref | None:
+        visit, step = ref.visit, ref.step
+        if visit and ref in visit.outputs and not visit.bodies and not visit.is_constant:
+            place = list(visit.outputs).index(ref)
+            tie = next((one for one in self._checks.ties(visit) if place in one.results), None)
+            if tie and tie.operands:
+                return _giver(ref, [visit.inputs[n] for n in tie.operands])
+            if tie and tie.fixed:
+                return None
+        if step is None or isinstance(step.meaning, Cast | ShapeOf):
+            # A cast within an op's own steps may come back to the type of its operand.
+            is_inner = step and visit and len(visit.steps) > 1
+            return _giver(ref, list(visit.inputs[:1])) if visit and is_inner else None
+        if isinstance(step.meaning, LoopStart):  # its first result is the counter
+            place = list(step.results).index(ref)
+            return step.operands[place - 1] if place else None
+        operands: list[Ref | None] = list(step.operands[isinstance(step.meaning, Fill) :])
+        return _giver(ref, operands)
+
+
+def _giver(ref: Ref, operands: list[Ref | None]) -> Ref | None:
+    """Of the operands that have a result's type, the first that is data, or else the first."""
+    alike = [one for one in operands if one and one.fact.dtype == ref.fact.dtype]
+    return next((one for one in alike if one.origin), alike[0] if alike else None)

@@ -1,0 +1,273 @@
+"""Checks each op's element types as its format's loader would, and gives its results theirs.
+
+After a misfit the walk goes on with the type that was most likely meant, so that each finding is a
+fault of its own.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tracer.dialects.loaders import LOADERS, PROBED_TYPES, Loader
+from tracer.engine.record import Options
+from tracer.facts.fact import Fact
+from tracer.ir.dtypes import NO_TENSORS
+from tracer.ir.graph import Graph, Model, Node, Value
+from tracer.schemas.fitting import DTypes, Tie, restating, ties
+from tracer.schemas.lookup import overloads
+from tracer.schemas.record import Schema
+from tracer.steps.finding import Finding
+from tracer.steps.record import Ref, Visit
+
+MISFITS = ("type-mismatch", "type-not-allowed", "wrong-declared-type")
+
+
+class _Op:
+    """One version of an op, and the types of its results for the operands that were found sound."""
+
+    __slots__ = ("keys", "lists", "loader", "schemas", "sound")
+
+    def __init__(self, loader: Loader, schemas: Sequence[Schema]) -> None:
+        self.loader, self.schemas = loader, schemas
+        # The attributes that state a type or place an operand: plain ones, and the unhashable.
+        self.keys: list[str] = []
+        self.lists = [loader.names[0]] if loader.names and schemas else []
+        self.lists += ["_operand_types"] * loader.restates
+        for schema in schemas:
+            counters = [port.counter for port in (*schema.inputs, *schema.outputs)]
+            for key in schema.attributes.keys() & {*schema.types, *counters}:
+                (self.lists if schema.attributes[key].kind == "types" else self.keys).append(key)
+        self.sound: dict[tuple[Any, ...], DTypes] = {}
+
+    def ties(self, node: Node, operands: Sequence[Ref | None]) -> list[Tie]:
+        loader, dtypes = self.loader, [ref.fact.dtype if ref else None for ref in operands]
+        if loader.is_probed and not PROBED_TYPES.issuperset(filter(None, dtypes)):
+            return []
+        restated = node.attributes.get("_operand_types", {}) if loader.restates else {}
+        return [*self._schema_ties(node, dtypes), *map(restating, restated.items())]
+
+    def _schema_ties(self, node: Node, dtypes: DTypes) -> list[Tie]:
+        loader = self.loader
+        given: int | Sequence[str] = len(dtypes)
+        if loader.names:
+            given = loader.names[1](node.attributes.get(loader.names[0], {}))
+        for schema in self.schemas:
+            found = ties(schema, node.attributes, given, len(node.outputs))
+            # Of several forms, the first operand's type picks one.
+            if len(self.schemas) == 1 or (dtypes and dtypes[0] and found[0].allows(dtypes[0])):
+                return found
+        return []
+
+    def results(self, node: Node, operands: Sequence[Ref | None]) -> DTypes | None:
+        """The types that the schema gives the results, or None if the operands do not fit it."""
+        parts: list[Any] = [len(node.outputs)]
+        for ref in operands:
+            parts.append(ref and ref.fact.dtype)
+        if self.keys:
+            parts += map(node.attributes.get, self.keys)
+        if self.lists:
+            parts += map(str, map(node.attributes.get, self.lists))
+        try:
+            results = self.sound.get(key := tuple(parts))
+        except TypeError:  # an attribute is of the wrong kind
+            return [None] * len(node.outputs)
+        if results is None:
+            found, dtypes = self.ties(node, operands), parts[1 : len(operands) + 1]
+            if all(tie.holds(dtypes) for tie in found):
+                made = {place: tie.result(dtypes) for tie in found for place in tie.results}
+                results = self.sound[key] = list(map(made.get, range(len(node.outputs))))
+        return results
+
+
+class _Ops(dict[tuple[str, str, int], _Op | None]):
+    def __init__(self, model: Model) -> None:
+        self._format = model.format
+
+    def __missing__(self, key: tuple[str, str, int]) -> _Op | None:
+        loader = LOADERS.get((self._format, key[0]))
+        op = self[key] = _Op(loader, overloads(*key)) if loader else None
+        return op
+
+
+class TypeChecks:
+    def __init__(self, model: Model, options: Options) -> None:
+        self._ops, self._heeds_declared = _Ops(model), not options.ignore_declared
+        self._retyping = options.retyping
+        self._entered: set[Graph] = set()
+        own = LOADERS.get((model.format, model.format))
+        self.has_regions = bool(own and own.has_regions)
+        self._holds_constants = own if own and own.declared == "all" else None
+
+    def ties(self, visit: Visit) -> list[Tie]:
+        node = visit.node
+        op = self._ops[node.dialect, node.rule or node.op, node.version]
+        return op.ties(node, visit.inputs) if op else []
+
+    def is_sound(self, node: Node, operands: Sequence[Ref | None], result: Ref) -> bool:
+        """Whether `check` has nothing to do for any node of this kind, declared types apart."""
+        op = self._ops[node.dialect, node.rule or node.op, node.version]
+        return not op or op.results(node, operands) in ([None], [result.fact.dtype])
+
+    def check(self, visit: Visit, node: Node) -> Sequence[Finding]:
+        """The faults of a visit whose results are bound."""
+        op = self._ops[node.dialect, node.rule or node.op, node.version]
+        if op is None:
+            return ()
+        results = op.results(node, visit.inputs)
+        if results is not None and not visit.bodies:
+            for ref, dtype in zip(visit.outputs, results):
+                if ref and ref.value:
+                    own, declared = ref.fact.dtype, ref.value.declared
+                    if (dtype and dtype != own) or (declared and declared.dtype not in (own, None)):
+                        break
+            else:
+                return ()
+        if visit.parent and not op.loader.sees_bodies:
+            return ()
+        if op.loader.folds_constants and all(not ref or ref.constant for ref in visit.inputs):
+            return ()
+        return list(self._faults(op, visit, node))
+
+    def untraced(self, visit: Visit) -> list[Graph]:
+        """The inline bodies that a loader checks though the rule did not enter them, each once."""
+        node = visit.node
+        op = self._ops[node.dialect, node.rule or node.op, node.version]
+        if not op or not op.loader.branches:
+            return []
+        self._entered.update(body.graph for body in visit.bodies)
+        graphs = [one for one in node.bodies() if one not in self._entered and not _is_plain(one)]
+        self._entered.update(graphs)
+        return graphs
+
+    def check_constant(self, visit: Visit, ref: Ref) -> Sequence[Finding]:
+        """`visit` makes the constant, or is the first to read it."""
+        loader = self._holds_constants
+        return list(self._misdeclared(visit, ref, ref.native, loader)) if loader else ()
+
+    def _faults(self, op: _Op, visit: Visit, node: Node) -> Iterator[Finding]:
+        loader = op.loader
+        dtypes = [self._certain(ref, loader) if ref else None for ref in visit.inputs]
+        is_sound = all(
+            dtype or not ref or ref.fact.held for ref, dtype in zip(visit.inputs, dtypes)
+        )
+        settled: set[int] = set()
+        for tie in op.ties(node, visit.inputs):
+            if tie.fixed in loader.unjudged:
+                continue
+            dtype = tie.result(dtypes)
+            if not tie.holds(dtypes):
+                dtype, is_sound = _meant(tie, visit, dtypes), False
+                yield _misfit(tie, visit, dtypes, dtype, loader)
+            for place in tie.results if dtype else ():
+                settled.add(place)
+                _retype(visit.outputs[place], dtype)
+        if visit.bodies and (fault := next(self._body_faults(visit, loader), None)):
+            yield fault
+        elif is_sound and loader.declared in ("all", "tied") and not _is_in_function(visit):
+            for place, ref in enumerate(visit.outputs):
+                if ref and (loader.declared == "all" or place in settled or _runs(visit, loader)):
+                    yield from self._misdeclared(visit, ref, ref.native, loader)
+                elif ref and loader.restates and not ref.native.quantization:
+                    # Its readers must restate the declared type, so that is the one it has.
+                    _retype(ref, self._contradiction(ref.native, ref.fact.dtype) or ref.fact.dtype)
+
+    def _certain(self, ref: Ref, loader: Loader) -> str | None:
+        """A tensor's type, unless the loader may take it for another."""
+        fact, value = ref.fact, ref.value
+        if fact.held is not None or fact.dtype in NO_TENSORS:
+            return None
+        if value is None or loader.declared == "ignored":
+            return fact.dtype
+        if value.quantization and not loader.sees_codes:
+            return None
+        return None if self._contradiction(value, fact.dtype) else fact.dtype
+
+    def _contradiction(self, value: Value, dtype: str | None) -> str | None:
+        """The type that the file stores for a value, if that is another."""
+        declared, trial = value.declared.dtype if value.declared else None, self._retyping
+        is_mended = trial and (value in trial.values or (declared, dtype) in trial.declared)
+        return None if declared == dtype or is_mended else declared
+
+    def _misdeclared(self, at: Visit, ref: Ref, value: Value, loader: Loader) -> Iterator[Finding]:
+        """`value` is the tensor's own, or the parameter of a body that it is passed to."""
+        found = ref.fact.dtype if value is ref.value else self._certain(ref, loader)
+        wanted = self._contradiction(value, found)
+        if not (found and wanted and self._heeds_declared) or ref.fact.held is not None:
+            return
+        is_untried = loader.is_probed and not {found, wanted} <= PROBED_TYPES
+        is_coded = value.quantization and not loader.sees_codes
+        if not is_untried and not is_coded and NO_TENSORS.isdisjoint((found, wanted)):
+            details = {"tensors": [ref], "value": value, "found": found, "wanted": wanted}
+            yield Finding("wrong-declared-type", loader.severity, at, details)
+
+    def _body_faults(self, visit: Visit, loader: Loader) -> Iterator[Finding]:
+        name, last = visit.node.rule or visit.node.op, visit.bodies[-1]
+        for body in visit.bodies if name in loader.calls else ():
+            for value, ref in zip(body.graph.inputs, body.inputs):
+                yield from self._misdeclared(visit, ref, value, loader)
+        wanted = [self._certain(ref, loader) for ref in last.outputs]
+        among, bodies = "arms", visit.bodies if name in loader.branches else ()
+        if name in loader.loops:  # a carried type that changes has been widened to none
+            parameters = last.graph.inputs[loader.loops[name] :]
+            wanted = [value.declared.dtype if value.declared else None for value in parameters]
+            among, bodies = "iterations", [last]
+        for body in bodies:
+            for ref, dtype in zip(body.outputs, wanted):
+                found = self._certain(ref, loader)
+                if found and dtype and found != dtype and dtype not in NO_TENSORS:
+                    details = {"tensors": [ref], "found": found, "wanted": dtype, "among": among}
+                    yield Finding("type-mismatch", loader.severity, visit, details)
+
+
+def _is_plain(body: Graph) -> bool:
+    """Whether it is one op on tensors of one type, as most bodies of a reduction are."""
+    dtypes = {value.declared and value.declared.dtype for value in (*body.inputs, *body.outputs)}
+    return (
+        bool(body.inputs) and len(body.nodes) == len(dtypes) == 1 and not body.nodes[0].attributes
+    )
+
+
+def _runs(visit: Visit, loader: Loader) -> bool:
+    """Whether the op's results are those of its bodies."""
+    return (
+        bool(visit.bodies) and (visit.node.rule or visit.node.op) in loader.calls + loader.branches
+    )
+
+
+def _meant(tie: Tie, visit: Visit, dtypes: DTypes) -> str:
+    """The type with most witnesses. Data counts for more than a constant, and the first wins."""
+    votes: Counter[str] = Counter()
+    for place in tie.operands:
+        if (dtype := dtypes[place]) and (ref := visit.inputs[place]):
+            votes[dtype] += 2 if ref.origin else 1
+    if tie.stated:
+        votes[tie.stated] += 2
+    for place in tie.results:
+        value = visit.node.outputs[place]
+        if value and value.declared and value.declared.dtype in votes:
+            votes[value.declared.dtype or ""] += 2
+    return max(votes, key=lambda dtype: (tie.allows(dtype), votes[dtype]))
+
+
+def _misfit(tie: Tie, visit: Visit, dtypes: DTypes, meant: str, loader: Loader) -> Finding:
+    types = tie.types(dtypes)
+    given = [(n, port) for n, port in zip(tie.operands, tie.ports) if dtypes[n]]
+    details: dict[str, Any] = {"tensors": [visit.inputs[n] for n, _ in given], "tie": tie}
+    if len(types) == 1:
+        details |= {"found": meant, **dict(zip(("place", "port"), given[0] if given else ()))}
+        return Finding("type-not-allowed", loader.severity, visit, details)
+    details |= {"found": next(one for one in types if one != meant), "wanted": meant}
+    return Finding("type-mismatch", loader.severity, visit, details)
+
+
+def _retype(ref: Ref | None, dtype: str | None) -> None:
+    """Gives a result the type that the loader gives it, where its rule gave another or none."""
+    if ref and ref.fact.dtype not in (dtype, *NO_TENSORS) and ref.fact.held is None:
+        ref.fact, ref.likeness = Fact(dtype, ref.fact.shape, None, ref.fact.cause), None
+
+
+def _is_in_function(visit: Visit) -> bool:
+    """onnxruntime ignores the types that a local function states."""
+    return any(one.node.rule == "local function" for one in visit.lineage[1:])

@@ -1,0 +1,18 @@
+"""Where an element type is set, in words."""
+
+from __future__ import annotations
+
+from tracer.engine.naming import title
+from tracer.engine.record import Trace
+from tracer.render.ink import safe
+from tracer.render.names import Names
+from tracer.steps.record import Ref
+
+
+def setter_text(trace: Trace, ref: Ref, names: Names) -> str:
+    if ref.constant:
+        return f"the constant {names.tensor(ref)}"
+    if ref in trace.main.inputs:
+        return f"the input {safe(title(ref.native))}"
+    visit = ref.visit or (ref.step and ref.step.site)
+    return f"the {safe(visit.node.op)} {names.placed(visit)}" if visit else names.tensor(ref)
