@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -17,7 +18,7 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.types import Declared
 from tracer.wire.mlir.locations import parsed_location
-from tracer.wire.mlir.syntax import Block, Operation, Type
+from tracer.wire.mlir.syntax import Block, Operation, Signature, Type
 
 Names: TypeAlias = ChainMap[str, Value]  # a region's own values, then those around it
 
@@ -37,7 +38,10 @@ class FunctionReader:
 
     def function(self, name: str) -> Graph:
         try:
-            graph = self._graph(name, self.symbols.functions[name].regions[0], ChainMap())
+            function = self.symbols.functions[name]
+            signature = function.attributes.get("function_type")
+            results = signature.results if isinstance(signature, Signature) else ()
+            graph = self._graph(name, function.regions[0], ChainMap(), results)
         except RecursionError:
             raise InputError(f"the regions of @{name} are nested too deeply") from None
         if self._early:
@@ -45,7 +49,9 @@ class FunctionReader:
             raise self._fault(user, f"uses {value.id}, which nothing before it defines")
         return graph
 
-    def _graph(self, name: str, blocks: list[Block], names: Names) -> Graph:
+    def _graph(
+        self, name: str, blocks: list[Block], names: Names, results: Sequence[Type] = ()
+    ) -> Graph:
         inputs = self._arguments(blocks[0], names)
         flow = Flow(blocks)
         nodes: list[Node] = []
@@ -56,6 +62,12 @@ class FunctionReader:
             for operation in block.operations:
                 if operation.name.endswith(("return", "yield")):
                     returns.append(self._operands(operation, operation.operands, names))
+                    stated = _misstated(returns[-1], results) | _misstated(
+                        returns[-1], operation.types
+                    )
+                    if stated:  # only then is there an op, for the finding to be about
+                        nodes.append(Node("return", "stablehlo", "return", returns[-1], [], stated))
+                        nodes[-1].rule = "annotation"
                 elif not operation.successors:
                     nodes.append(self._node(operation, names))
         if len(returns) > 1 and returns[0]:
@@ -120,6 +132,8 @@ class FunctionReader:
         if rule == "reduce" and operation.result_types is not None and "init" in operation.words:
             inputs = inputs[::2] + inputs[1::2]  # written in pairs: (%x init: %zero)
             self._spell_out_reducer(operation, inputs)
+        if "." not in rule or rule == "func.call":
+            attributes.update(_misstated(inputs, _operand_types(operation, rule, len(inputs))))
         if operation.regions:
             attributes.update(self._regions(operation, rule, names))
         for value in outputs:
@@ -189,3 +203,20 @@ class FunctionReader:
             name = keys[index] if keys else f"branch {index}"
             graphs.append(self._graph(name, blocks, names.new_child()))
         return dict(zip(keys, graphs)) if keys else {"branches": graphs}
+
+
+def _operand_types(operation: Operation, rule: str, count: int) -> Sequence[Type]:
+    """A short form states one type for all the operands that are left, as in `select`."""
+    types = operation.types
+    if operation.result_types is not None:
+        return types
+    return [] if rule in ("complex", "tuple") else types + types[-1:] * (count - len(types))
+
+
+def _misstated(operands: Sequence[Value], types: Sequence[Type]) -> dict[str, Any]:
+    """An attribute with the element types that an op gives its operands, if they have others."""
+    stated = {}
+    for place, (value, kind) in enumerate(zip(operands, types)):
+        if value.declared and value.declared.dtype != (dtype := values.dtype_of(kind.element)):
+            stated[place] = dtype
+    return {"_operand_types": stated} if stated and len(operands) == len(types) else {}
