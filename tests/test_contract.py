@@ -26,7 +26,8 @@ FUNCTIONS = {
 }
 TYPES = {
     "Result": "producer versions metadata "
-    "format inputs outputs ops walk op tensor findings errors to_json",
+    "format inputs outputs ops walk op tensor findings errors check to_json",
+    "TargetResult": "verdict ops to_json",
     "DiffResult": "verdict to_json",
     "Op": "module module_class source source_names "
     "name type attributes inputs outputs bodies parent",

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tracer.public.graph import Body, Op, Quantization, Tensor
     from tracer.public.result import Finding, Result
     from tracer.public.shapes import Dim, Shape
+    from tracer.public.targets import TargetResult
     from tracer.render.diff.result import DiffResult
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "Quantization",
     "Result",
     "Shape",
+    "TargetResult",
     "Tensor",
     "browse",
     "coremltools_log",
@@ -49,6 +51,7 @@ _TYPES = {
     "public.graph": ("Body", "Op", "Quantization", "Tensor"),
     "public.result": ("Finding", "Result"),
     "public.shapes": ("Dim", "Shape"),
+    "public.targets": ("TargetResult",),
     "render.diff.result": ("DiffResult",),
 }
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from tracer.analyses.report import Report
 from tracer.engine.naming import offer, spellings
@@ -17,6 +18,9 @@ from tracer.render.ink import Ink
 from tracer.render.log import log_lines
 from tracer.render.notebook import as_html
 from tracer.render.view import View
+
+if TYPE_CHECKING:
+    from tracer.public.targets import TargetResult
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -105,6 +109,12 @@ class Result:
     def errors(self) -> Listing[Finding]:
         """The findings for which the command's exit status is 1."""
         return Listing([one for one in self.findings if one.severity == "error"])
+
+    def check(self, target: str) -> TargetResult:
+        """Whether the model runs on a target, such as "onnxruntime@1.17". Raises InputError."""
+        from tracer.public.targets import TargetResult
+
+        return TargetResult(self._report.trace, target, self.op)
 
     def to_json(self) -> Json:
         """The document that `trace MODEL --json` prints."""
