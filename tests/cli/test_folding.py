@@ -103,3 +103,10 @@ def test_the_shell_spells_out_the_flags_of_like_inputs():
     words = subprocess.check_output(["bash", "-c", f"printf '%s\\n' {flags}"], text=True)
     assert len(flags) < 70
     assert words.splitlines() == ["--input", "x y=2", *[f"--input={name}=1,3" for name in like]]
+
+
+def test_a_weight_of_another_type_is_named(samples, trace):
+    lines = trace(samples / "mobilenet.xml").out.splitlines()
+    assert {line.split("] ")[1].split()[0] for line in lines if "weight float16" in line} == {
+        "Convert"
+    }

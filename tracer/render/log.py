@@ -54,6 +54,15 @@ def heading(trace: Trace, ink: Ink) -> str:
     return f"{ink('strong', safe(model.name))}  {', '.join(parts)}{absent}".lstrip()
 
 
+def _is_odd_weight(constant: Ref, visit: Visit) -> bool:
+    """Whether a matrix or a kernel is a weight of another type than the op's data and results."""
+    fact = constant.fact
+    for ref in (*visit.outputs, *visit.inputs):
+        if ref and ref.fact.dtype == fact.dtype and not ref.constant:
+            return False
+    return fact.dtype not in ("int32", "int64", "bool", "string")
+
+
 class _Log:
     def __init__(self, report: Report, view: View, ink: Ink) -> None:
         self._report, self._trace, self._view, self._ink = report, report.trace, view, ink
@@ -154,6 +163,15 @@ class _Log:
                 shown = self._results(visit, ink)
             elif not (shown := results.get(id(ref.fact), "")):
                 shown = results[id(ref.fact)] = self._tensor(ref, ink)
+            for ref in visit.inputs:
+                if (
+                    ref
+                    and ref.constant
+                    and len(ref.constant.shape) > 1
+                    and _is_odd_weight(ref, visit)
+                ):
+                    shown += f"  {faint}weight {safe(ref.constant.dtype)}{plain}"
+                    break
             if source_width:
                 source = elided(safe(visit.node.origin.source), source_width)
                 shown = f" {faint}{source.ljust(source_width)}{plain} {shown}"
