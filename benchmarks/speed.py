@@ -83,6 +83,8 @@ def rows(folder: Path, real: Sequence[Path], runs: int) -> Iterator[str]:
         symbolic = [*python, SYMBOLIC, path]
         yield row(f"20,000 nodes{note}", "onnxruntime symbolic", [trace, path], symbolic, runs)
         yield row(f"200,000 nodes{note}", "ours on 20,000", [trace, large], [trace, path], 3)
+        summary = [trace, "summary", path]
+        yield row(f"`summary`, 20,000 nodes{note}", "a plain trace", summary, [trace, path], runs)
     heavy = made(folder, "heavy", "1500")
     inspect = [BIN / "polygraphy", "inspect", "model", heavy]
     yield row("1.5 GB of weights", "polygraphy inspect", [trace, heavy], inspect, 2)

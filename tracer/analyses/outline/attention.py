@@ -7,6 +7,7 @@ shapes are unknown or wrong.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 
 from tracer.analyses.outline.layers import LIGHT, upstream
 from tracer.analyses.outline.parts import Level, Part, Run
@@ -26,14 +27,33 @@ def find_attention(level: Level, taken: dict[int, int]) -> dict[int, Run]:
             if core:
                 cores[place] = core
                 taken.update(dict.fromkeys(core, place))
+    joins = _joined_heads(level, cores, taken)
     for place, core in cores.items():
         projects, is_projected = _own_projections(level.parts[place])
-        run = core + ([] if is_projected else _output(level, core[-1], taken))
+        run = joins.get(place, core)
+        run = run + ([] if is_projected else _output(level, run[-1], taken))
         is_end = (lambda part: False) if projects else _is_projection
         run = upstream(level, run, {"move"} if projects else _ON_HEADS, is_end, taken)
         run += _enclosed(level, run, taken)
         taken.update(dict.fromkeys(run + _dead_ends(level, run, taken), place))
     return cores
+
+
+def _joined_heads(level: Level, cores: dict[int, Run], taken: dict[int, int]) -> dict[int, Run]:
+    """Heads that are worked out one by one and then joined are one attention: the last one's."""
+    heads: dict[int, list[int]] = {}
+    for place, core in cores.items():
+        users = level.users[core[-1]]
+        if len(users) == 1 and level.parts[users[0]].role == "concat" and len(core) > 1:
+            heads.setdefault(users[0], []).append(place)
+    joins = {}
+    for concat, places in heads.items():
+        if len(places) == len(level.sources[concat]) > 1 and concat not in taken:
+            joins[places[-1]] = sorted([concat, *[one for at in places for one in cores[at]]])
+            taken.update(dict.fromkeys(joins[places[-1]], places[-1]))
+            for place in places[:-1]:
+                del cores[place]
+    return joins
 
 
 def _around_softmax(level: Level, softmax: int, taken: dict[int, int]) -> Run:
@@ -88,7 +108,7 @@ def _own_projections(part: Part) -> tuple[bool, bool]:
 
 
 def _output(level: Level, place: int, taken: dict[int, int]) -> Run:
-    """The way to the layer that mixes the heads, if there is one."""
+    """The way to the layer that mixes the heads. Without one, the moves that join them."""
     run = []
     while len(users := [one for one in level.users[place] if not _is_dead_end(level, one)]) == 1:
         part = level.parts[place := users[0]]
@@ -99,7 +119,7 @@ def _output(level: Level, place: int, taken: dict[int, int]) -> Run:
             return run
         if part.role not in ("move", "affine"):
             break
-    return []
+    return [*takewhile(lambda one: level.parts[one].role == "move", run)]
 
 
 def _enclosed(level: Level, run: Run, taken: dict[int, int]) -> Run:

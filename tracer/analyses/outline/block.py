@@ -50,6 +50,11 @@ class Block:
         return first.blocks if first.kind in HOLDERS and first.kind != "repeat" else [first]
 
     @property
+    def has_heading(self) -> bool:
+        """Whether it keeps a row of its own when open. Lanes tell what a nameless skip is."""
+        return bool(self.name) or self.kind not in ("residual", "skip", "branches", "scope")
+
+    @property
     def path(self) -> str:
         """The names from the model down to it. A copy's name stands for its repeat's."""
         around = [one for one in self.ancestors() if one.kind != "repeat"]

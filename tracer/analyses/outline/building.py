@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tracer.analyses.outline.attention import find_attention
-from tracer.analyses.outline.block import Block
+from tracer.analyses.outline.block import TUCKED, Block
 from tracer.analyses.outline.flow import BodyFlow, Flow
 from tracer.analyses.outline.folding import shortened
 from tracer.analyses.outline.heads import attention_traits
@@ -68,7 +68,7 @@ class _Builder:
         blocks = arms[0][1]
         runs = visit.bodies[-1].runs
         if len(arms) > 1:
-            blocks = [Block("body", some, name=body.graph.name) for body, some in arms if some]
+            blocks = [_arm(body, some) for body, some in arms if some]
         kind = "branch" if runs is None else "body" if runs == 1 else "loop"
         traits = known({"runs": runs if kind == "loop" else None})
         sign = self._signs[visit.node.op, *traits.items(), *[one.sign for one in inner]]
@@ -135,7 +135,14 @@ class _Builder:
         return shortened(level, self._signs)
 
     def _span(self, kind: str, level: Level) -> Part:
-        return self._signs.holder(kind, shortened(level, self._signs))
+        traits = known({"projection": kind == "projected"})
+        kind = "residual" if traits else kind
+        return self._signs.holder(kind, shortened(level, self._signs), traits)
+
+
+def _arm(body: Body, blocks: list[Block]) -> Block:
+    is_tucked = all(one.kind in TUCKED for one in blocks)  # as a loop's condition may be
+    return Block("shapes" if is_tucked else "body", blocks, name=body.graph.name)
 
 
 def _common_tables(level: Level) -> list[int]:
@@ -155,6 +162,6 @@ def _common_tables(level: Level) -> list[int]:
 def _name_by_ops(parts: Sequence[Part]) -> None:
     """Without scopes a layer has its op's name, unless that only counts ops."""
     for part in parts:
-        if part.anchor and (node := part.anchor.node).name[:1].isalpha():
+        if part.is_heavy and part.anchor and (node := part.anchor.node).name[:1].isalpha():
             is_made_up = node.name.startswith((node.op, "node_"))
             part.name = "" if is_made_up else node.name

@@ -167,7 +167,7 @@ class BodyFlow:
             return False
         role, step = role_of(visit.steps, self._flow.fixed)
         if step is None:
-            return not visit.bodies and not (is_constant and visit.inputs)
+            return not (visit.bodies or result.fact.held or (is_constant and visit.inputs))
         if role in _ALWAYS_SHOWN:
             return True
         if is_constant:

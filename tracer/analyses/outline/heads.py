@@ -10,6 +10,7 @@ from tracer.analyses.outline.normal import Recogniser
 from tracer.analyses.outline.parts import Part
 from tracer.analyses.outline.roles import Found, contracted, is_fixed, known
 from tracer.dims import Dim, product, unknown_cause
+from tracer.ir.order import reach
 from tracer.meanings.attention import Attention, Rotary
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.reduce import Softmax
@@ -148,13 +149,16 @@ def _mask_read(normal: StepGraph) -> Found:
     from tracer.steps.passes.rewriting import Pass, Rewriter
 
     graph, masks = Rewriter(normal, Pass("", ())), []
+    products = [one for one in normal.steps if isinstance(one.meaning, MatMul | Einsum)]
+    scored = reach([ref for one in products for ref in one.results], normal.followers)
     for step in normal.steps:
         if type(step.meaning) is Attention and "mask" in step.meaning.extras:
             masks.append(step.operands[3])
         elif type(step.meaning) is Softmax:
             scores = normal.root(step.operands[0])
-            if step.meaning.axes[0] + 1 in (0, len(step.operands[0].fact.shape or ())):
-                masks += [scores, *operands_of(graph, scores, "add")]
+            masks += [scores, *operands_of(graph, scores, "add")]
+        elif step.results and scored.intersection(operands_of(graph, step.results[0], "where")):
+            masks.append(step.results[0])
     for ref in masks:
         shape, cases = graph.shape(ref) or (), cases_of(graph, ref)
         mask = mask_of(hidden_where_false(cases), shape) if cases and len(shape) > 1 else None

@@ -37,6 +37,8 @@ def with_pieces_joined(level: Level, signs: Signs, recogniser: Recogniser) -> Le
         if part.role == "activation" and part.traits.get("activation", "clip") == "clip":
             part.traits = _named([part], "activation", recogniser)
             part.sign = signs[part.sign, *part.traits.items()]
+            if not part.traits:
+                part.kind, part.role = "op", "arithmetic"
 
     def make(end: int, run: Run) -> Part:
         members, kind = [level.parts[one] for one in run], kinds[end]

@@ -51,7 +51,7 @@ _ROLES = {
         "arithmetic": "Rotary WriteCache Paste ScatterND ScatterElements ScatterSlabs",
         "move": "Copy Cast Bitcast Reshape Flatten InsertAxes DropAxes Transpose View Slice Crop "
         "Split Unstack Pad Tile BroadcastTo Reverse SpaceToBatch Quantize Dequantize FakeQuantize "
-        "DynamicQuantize WriteState AsComplex AsPairs ShapeOf Sizes Fill Range",
+        "DynamicQuantize Variable ReadState WriteState AsComplex AsPairs ShapeOf Sizes Fill Range",
     }.items()
     for name in names.split()
 }
@@ -216,8 +216,8 @@ def norm_name(step: Step, steps: Sequence[Step] = ()) -> str:
         return "group" if meaning.function == "standard" else meaning.function
     if len(meaning.axes) != 1 or not shape or not isinstance(shape[meaning.axes[0]], int):
         return ""
-    others = [one for one in steps if type(one.meaning) is PerChannel]
-    return "" if others else "layer"
+    scaled = {one.meaning.axis for one in steps if type(one.meaning) is PerChannel}
+    return "" if any((axis - meaning.axes[0]) % len(shape) for axis in scaled) else "layer"
 
 
 def _result_shape(step: Step) -> Sequence[Dim]:

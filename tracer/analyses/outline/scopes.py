@@ -29,19 +29,30 @@ class Scopes:
         for place, scope in enumerate(scopes):
             first = self._first_calls.get(scope)
             scopes[place] = first if first in known and first else scope
+        ahead = [*scopes]
+        for place in reversed(range(len(scopes))):
+            ahead[place] = ahead[place] or next((ahead[one] for one in level.users[place]), ())
         for place, own in enumerate(scopes):
             for source in level.sources[place]:
-                for user in level.users[place][:4] if source >= 0 else ():
-                    around = shared([scopes[source], scopes[user] or scopes[source]])
+                for user in level.users[place][:4] if source >= 0 and scopes[source] != own else ():
+                    around = shared([scopes[source], ahead[user]])
                     if len(around) > len(scopes[place]) and around[: len(own)] == own:
                         scopes[place] = around
         return scopes
 
     def _of_part(self, part: Part, outer: Visit | None) -> Scope:
-        if part.kind == "mlp":
+        """The layers within an attention or an MLP are named here too."""
+        own = self._of_op(part.anchor, outer) if part.anchor else ()
+        if part.kind == "conv" and part.anchor and (modules := part.anchor.node.origin.modules):
+            # An exporter that folds a batch norm into a convolution may keep the norm's module.
+            return own[:-1] if "BatchNorm" in modules[-1].kind else own
+        if part.kind in ("attention", "mlp"):
             layers = [one for one in part.blocks if isinstance(one, Part) and one.is_heavy]
-            return shared([self._of_op(one.anchor, outer) for one in layers if one.anchor])
-        return self._of_op(part.anchor, outer) if part.anchor else ()
+            scopes = [self._of_op(one.anchor, outer) if one.anchor else () for one in layers]
+            own = shared(scopes) if part.kind == "mlp" else own
+            for layer, scope in zip(layers, scopes):
+                layer.name = scope_name(scope[len(shared([scope, own])) :])
+        return own
 
     def _of_op(self, visit: Visit, outer: Visit | None) -> Scope:
         origin = visit.node.origin

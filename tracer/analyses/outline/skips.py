@@ -11,7 +11,10 @@ _WORK = 40  # looks at a part, for each part: a sum with no fork is looked past 
 
 
 def nested(level: Level, make: Callable[[str, Level], Part], depth: int = 0) -> Level:
-    """With one part for each outermost stretch from a fork to its join. `make` gets the stretch."""
+    """With one part for each outermost stretch from a fork to its join. `make` gets the stretch.
+
+    Its kind is "residual", "projected" for that with a layer on the shortcut, "skip" or "branches".
+    """
     spans = _spans(level, len(level.parts) - (depth > 0)) if depth < _DEEPEST else {}
     if not spans:
         return level
@@ -65,7 +68,7 @@ def _kind(level: Level, start: int, fork: int, end: int) -> str:
             while one != fork and one >= 0 and len(level.sources[one]) == 1 and layers < 2:
                 layers, one = layers + _layers(level.parts[one]), level.sources[one][0]
             if one == fork and layers < 2:
-                return "residual"
+                return "projected" if layers and fork not in sources else "residual"
     if role == "concat" and fork in sources and len(sources) == 2:
         return "skip"
     return "" if any(part.kind == "scope" for part in level.parts[start:end]) else "branches"

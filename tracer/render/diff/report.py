@@ -9,6 +9,7 @@ from tracer.compare.record import Comparison, Port, Reason, Region
 from tracer.facts.fact import Shape
 from tracer.render.diff.conditions import condition_texts
 from tracer.render.diff.document import Owners, culprits, permutation
+from tracer.render.diff.places import Places
 from tracer.render.diff.reasons import explained, witness_text
 from tracer.render.diff.sizes import sizes_text
 from tracer.render.diff.words import op_text, port_name
@@ -43,6 +44,12 @@ class Wording:
     def __init__(self, comparison: Comparison) -> None:
         self.owners = Owners(comparison.before, comparison.after)
         self.names = Names(comparison.before), Names(comparison.after)
+        self.places = Places(comparison.after)
+
+    def many(self, visits: Sequence[Visit]) -> str:
+        """AFTER's ops, or the blocks that hold them if those fold into less."""
+        ops = self.owners.of(visits)
+        return (len(ops) >= _FEWEST_FOLDED and self.places.folded(ops)) or self.ops(1, visits)
 
     def ops(self, side: int, visits: Sequence[Visit], most: int = 3) -> str:
         texts = [op_text(visit, self.names[side]) for visit in self.owners.of(visits)]
@@ -222,11 +229,11 @@ def _differences(comparison: Comparison, wording: Wording, ink: Ink) -> Iterator
         visits = [one for region, why in others for one in _blamed(region, why)]
         places = f"in {plural(len(others), 'more place')}"
         if not message:
-            yield f"{ink('error', 'different')} {places} ({kind}): {wording.ops(1, visits)}"
+            yield f"{ink('error', 'different')} {places} ({kind}): {wording.many(visits)}"
             continue
         yield from _difference(*members[0], wording, ink)
         if others:
-            yield f"  likewise {places}" + f": {wording.ops(1, visits)}" * bool(visits)
+            yield f"  likewise {places}" + f": {wording.many(visits)}" * bool(visits)
     if any(not message for _, message in groups):
         yield "--side-by-side and --json show them all"
 
@@ -240,6 +247,9 @@ def _difference(region: Region, reason: Reason, wording: Wording, ink: Ink) -> I
     message, fix = explained(reason, region)
     yield f"{ink('error', 'different')}{':' * bool(where)} {where}".rstrip()
     yield f"  {message}"
+    for op in wording.owners.of(_blamed(region, reason))[:1]:
+        if not op.node.origin.modules and (place := wording.places.counted([op])):
+            yield f"  in after's {place}"
     if witness := witness_text(reason):
         yield ink("faint", f"  {witness}")
     if fix:

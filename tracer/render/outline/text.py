@@ -1,4 +1,4 @@
-"""The outline as a table that fits a screen."""
+"""Which blocks of an outline fit a screen, and the row of each."""
 
 from __future__ import annotations
 
@@ -9,30 +9,21 @@ from typing import NamedTuple
 
 from tracer.analyses.outline.block import HOLDERS, TUCKED, Block
 from tracer.analyses.outline.record import Outline
-from tracer.render.ink import Ink, elided
+from tracer.render.ink import Ink
 from tracer.render.outline.lanes import lanes
+from tracer.render.outline.table import WIDEST, Cells, cut, table_lines
 from tracer.render.outline.words import description, label
 from tracer.render.words import fact_text, large, some
 
 _ROWS, _ROWS_OF_A_LARGE_ONE = 37, 90
 _FIRST = 3.0  # the most that a block can cost: all MACs, all weights and all ops
 _LARGE = 200  # rows, with all open
-_WIDEST, _NARROWEST = 160, 30
 
 
 class _Row(NamedTuple):
     block: Block
     depth: int
     is_open: bool
-
-
-class _Cells(NamedTuple):
-    lanes: str
-    name: str
-    text: str
-    shape: str
-    weights: str
-    macs: str
 
 
 def opened(outline: Outline, most: int | None = None, top: Block | None = None) -> set[Block]:
@@ -63,8 +54,8 @@ def opened(outline: Outline, most: int | None = None, top: Block | None = None) 
                 outline.fraction(one) + outline.parameters(one) / weights + one.size / size
                 for one in blocks
             )
-            cost = _FIRST if any(one in attending for one in blocks) else cost / 2**depth
-            heappush(pending, (-cost, blocks[0].start, depth, blocks))
+            cost += _FIRST * any(one in attending for one in blocks)
+            heappush(pending, (-cost / 2**depth, blocks[0].start, depth, blocks))
 
     offer(top, 0)
     while pending:
@@ -98,13 +89,8 @@ def _is_plain(block: Block) -> bool:
     return is_light or (kind == "residual" and is_flat and len(inner) < 6)
 
 
-def _has_heading(block: Block) -> bool:
-    """The lanes tell what a nameless residual block is."""
-    return bool(block.name) or block.kind not in ("residual", "skip", "branches", "scope")
-
-
 def _more_rows(block: Block) -> int:
-    return len(_inner(block)) - (not _has_heading(block))
+    return len(_inner(block)) - (not block.has_heading)
 
 
 def _rows(root: Block, open_blocks: Collection[Block]) -> list[_Row]:
@@ -112,10 +98,10 @@ def _rows(root: Block, open_blocks: Collection[Block]) -> list[_Row]:
     while pending:
         block, depth = pending.pop()
         is_open = block in open_blocks and _can_open(block)
-        if not is_open or _has_heading(block):
+        if not is_open or block.has_heading:
             rows.append(_Row(block, depth, is_open))
         if is_open:
-            pending += [(one, depth + _has_heading(block)) for one in reversed(_inner(block))]
+            pending += [(one, depth + block.has_heading) for one in reversed(_inner(block))]
     return rows
 
 
@@ -126,9 +112,12 @@ def outline_lines(outline: Outline, ink: Ink, most: int | None = None) -> Iterat
         return
     sources = outline.sources([None if row.is_open else row.block for row in rows])
     edges = [None if row.is_open else some for row, some in zip(rows, sources)]
-    table = [_Cells("", "block", "", "out", "weights", "MACs")]
+    # Each row is followed by one that a long text can go on in.
+    spaced = [[2 * one for one in some] if some else some for some in edges]
+    gutters = lanes([one for some in spaced for one in (some, None)], (ink.width or 120) // 20)
+    table = [Cells("", "block", "", "out", "weights", "MACs")]
     last = ""
-    for (block, depth, is_open), gutter in zip(rows, lanes(edges, (ink.width or 120) // 20)):
+    for (block, depth, is_open), gutter, below in zip(rows, gutters[::2], gutters[1::2]):
         leaving = [] if is_open else outline.leaving(block)
         shape = fact_text(leaving[0].fact) if leaving else last
         parameters, fraction = outline.parameters(block), outline.fraction(block)
@@ -137,39 +126,14 @@ def outline_lines(outline: Outline, ink: Ink, most: int | None = None) -> Iterat
         name, text = "  " * depth + label(block), description(block, is_open)
         macs = _percent(fraction) + "?" * bool(outline.uncounted(block))
         figures = large(parameters) if parameters else "", macs
-        table.append(_Cells(gutter, name, text, "" if shape == last else shape, *figures))
+        cells = Cells(gutter, name, text, "" if shape == last else shape, *figures)
+        below = below if block.kind == "attention" else ""
+        table.append(cells._replace(below=below, is_layer=block.kind not in HOLDERS))
         last = shape
-    yield from _laid_out(table, ink)
+    yield from table_lines(table, ink)
     if sizes := [f"{name} = {size}" for name, size in outline.probe.items()]:
-        yield ink("faint", _cut(f"shares of the MACs at {some(sizes, 4)}", ink.width or _WIDEST))
+        yield ink("faint", cut(f"shares of the MACs at {some(sizes, 4)}", ink.width or WIDEST))
 
 
 def _percent(fraction: float) -> str:
     return "" if not fraction else "<1%" if fraction < 0.005 else f"{fraction:.0%}"
-
-
-def _laid_out(table: list[_Cells], ink: Ink) -> Iterator[str]:
-    """Shapes stand to the right, so that a text may run on where none is told."""
-    gutter, names, _, _, weights, macs = (max(map(len, column)) for column in zip(*table))
-    most = max((ink.width or _WIDEST) - gutter - weights - macs - 5, _NARROWEST)
-    names = min(names, most // 3)
-    room = min(most, names + 4 + max([len(row.text + row.shape) for row in table]))
-    for number, row in enumerate(table):
-        shape = elided(row.shape, room // 2)
-        left = room - len(shape) - 2 * bool(shape)
-        # A name may take what its text leaves, and a text what its name does.
-        indent = len(row.name) - len(row.name.lstrip())
-        widest = max(left - len(row.text) - 2, min(names, left - 12)) - indent
-        name = row.name[:indent] + elided(row.name[indent:], max(widest, 8))
-        start = max(min(names + 2, left - len(row.text)), len(name) + 2 * bool(name.strip()))
-        text = " " * (start - len(name)) + _cut(row.text, left - start)
-        rest = f"{text:{left - len(name)}}{shape:>{room - left}}"
-        rest = f"{rest}  {row.weights:>{weights}}  {row.macs:>{macs}}".rstrip()
-        if number:
-            yield f"{ink('faint', row.lanes)} {ink('op', name)}{rest}".rstrip()
-        else:
-            yield ink("strong", f"{'':{gutter}} {name}{rest}")
-
-
-def _cut(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: max(width - 3, 0)] + "..."

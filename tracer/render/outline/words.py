@@ -40,6 +40,8 @@ _MOST_LOOKED_AT = 2000  # blocks, to say what one holds
 def label(block: Block) -> str:
     """Its name, with the count of a repeat. It is empty where the file has no names."""
     name = safe(block.name)
+    if not name and block.kind == "scope" and block.blocks[0].name and block.blocks[-1].name:
+        return safe(f"{block.blocks[0].name} .. {block.blocks[-1].name}")
     return f"{block.repeat} x {name}".rstrip() if block.kind == "repeat" else name
 
 
@@ -54,6 +56,7 @@ def description(block: Block, is_open: bool = False) -> str:
         return ", ".join(filter(None, [text, "side by side" * ("parallel" in traits)]))
     if kind in HOLDERS:
         word = f"loop of {traits['runs']:,}" if "runs" in traits else _spelt(kind)
+        word = "projected residual" if "projection" in traits else word
         return ": ".join(filter(None, [word, "" if is_open else _contents(block)]))
     if kind in ("op", "ops") or (kind in TUCKED and block.op):
         return _ops_text(block)
@@ -81,7 +84,7 @@ def _head(kind: str, traits: Traits) -> str:
     function, kernel = _spelt(traits.get("function", "")), _sizes(traits.get("kernel"))
     if kind == "conv":
         flags = [flag for flag in ("depthwise", "transposed") if flag in traits]
-        words = [*flags, "conv", kernel]
+        words = [*flags, "conv", f"{kernel}-tap" if kernel.isdecimal() else kernel]
     elif kind == "attention":
         words = [*[flag for flag in ("linear", "cross") if flag in traits], kind]
     elif kind == "norm":
@@ -102,10 +105,10 @@ def _phrases(kind: str, traits: Traits) -> Iterator[str]:
         yield _heads(traits)
         yield from [flag for flag in ("rotary", "causal", "cache") if flag in traits]
         yield f"window {traits['window']}" if "window" in traits else ""
-    yield str(traits.get("channels", traits.get("width", "")))
     yield _sizes(traits.get("table")).replace("x", " x ")
     yield _each("stride", traits.get("stride"))
     yield _each("dilation", traits.get("dilation"))
+    yield f"{traits['channels']} out" if "channels" in traits else str(traits.get("width", ""))
     yield f"{traits['groups']} groups" if "groups" in traits else ""
     yield "tied to the lookup" * ("tied" in traits)
     for role in ("norm", "activation"):
@@ -114,9 +117,10 @@ def _phrases(kind: str, traits: Traits) -> Iterator[str]:
 
 def _heads(traits: Traits) -> str:
     heads, size = traits.get("heads"), traits.get("head_size")
-    count = plural(heads, "head") if isinstance(heads, int) else "heads" if size else ""
+    if not isinstance(heads, int):
+        return f"head size {size}" if size else ""
     shared = f" ({traits['kv_heads']} kv)" if "kv_heads" in traits else ""
-    return count + shared + (f" of {size}" if size else "")
+    return plural(heads, "head") + shared + (f" of {size}" if size else "")
 
 
 def _ops_text(block: Block) -> str:
@@ -149,10 +153,12 @@ def _contents(block: Block) -> str:
     named = [(one, times) for one, times in layers if one.kind not in ("op", "ops")]
     if not named:
         return _ops_text(block)
+    if "projection" in block.traits and len(named) > 1 and named[-1][1] == 1:
+        named.pop()  # the shortcut, as the shorter way, comes last
     if sum([times for _, times in named]) <= _MOST_LISTED:
-        return ", ".join(
-            [_head(one.kind, one.traits) for one, times in named for _ in range(times)]
-        )
+        heads = [_head(one.kind, one.traits) for one, times in named for _ in range(times)]
+        is_all_conv = all(head.startswith("conv ") for head in heads)
+        return ", ".join(heads).replace(", conv ", ", " if is_all_conv else ", conv ")
     counts: Counter[str] = Counter()
     for one, times in named:
         counts[
