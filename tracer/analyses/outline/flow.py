@@ -22,7 +22,7 @@ from tracer.meanings.creation import ShapeOf, Sizes
 from tracer.meanings.elementwise import Copy
 from tracer.meanings.quantization import DynamicQuantize
 from tracer.meanings.reduce import Softmax
-from tracer.meanings.state import ReadState, Variable, WriteState
+from tracer.meanings.state import ReadState, WriteState
 from tracer.steps.graph import all_read
 from tracer.steps.record import Body, Ref, Step, Visit, visits_of
 
@@ -167,11 +167,11 @@ class BodyFlow:
             return False
         role, step = role_of(visit.steps, self._flow.fixed)
         if step is None:
-            return not (visit.bodies or result.fact.held or (is_constant and visit.inputs))
+            return not visit.bodies and not (is_constant and visit.inputs)
         if role in _ALWAYS_SHOWN:
             return True
         if is_constant:
-            return step.meaning.varies and not isinstance(step.meaning, ReadState | Variable)
+            return step.meaning.varies and not (result.fact.held or role == "move")
         if role == "dense":  # positions times frequencies is a product too
             return all(
                 sum([n != 1 for n in ref.fact.shape or ()]) > 1 for ref in self._weights(step)
