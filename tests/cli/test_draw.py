@@ -59,6 +59,17 @@ def test_the_copy_that_has_a_fault_is_taken_out_and_opened(trace, tmp_path):
     assert text.count("5 x ") == 2
 
 
+def test_a_repeat_does_not_look_sound_if_a_later_copy_is_not(trace, tmp_path):
+    before = stack(tmp_path / "before.onnx")
+    after = stack(tmp_path / "after.onnx", gates=dict.fromkeys((1, 5, 6), "Tanh"))
+    lines = drawn(trace, tmp_path, before, after).splitlines()
+    assert any("6 x " in line and "different inside" in line for line in lines)
+
+
+def test_an_input_that_is_an_op_is_in_sight(trace, samples, tmp_path):
+    assert drawn(trace, tmp_path, samples / "unet.pb").count('class="kind-input"') == 1
+
+
 def test_a_long_list_of_unlike_ops_is_cut_into_parts(trace, model, tmp_path):
     ops = [f"x{n + 1} = Concat<axis = 0>(x{n}, x0)" for n in range(200)]
     text = drawn(

@@ -14,7 +14,7 @@ from math import isqrt, prod
 from tracer.analyses.browsing.wiring import Wiring
 from tracer.analyses.outline.block import HOLDERS, TUCKED, Block
 from tracer.analyses.outline.building import outline_of
-from tracer.render.drawing.marks import Mark, faults, worst
+from tracer.render.drawing.marks import FAULTS, TROUBLES, Mark, faults, worst
 from tracer.render.folding import folded
 from tracer.render.names import Names
 from tracer.render.outline.text import opened
@@ -68,18 +68,25 @@ class Boxes:
         self._count = 0
         leaves = [outline.leaf[op] for op in faults(marks) if op in outline.leaf]
         self._wanted = {block for leaf in leaves for block in (leaf, *leaf.ancestors())}
+        self._kept = wiring.around([leaf.op for leaf in leaves if leaf.op], 1)
+        self._kept |= {op for op, mark in marks.items() if mark.kind in FAULTS}
         self.root = self._box(outline.root, None, 0)
 
     def opened(self, top: Box) -> set[Box]:
         """What a drawing of one box opens: the way to each fault, and what the summary would."""
         within = [box for box in top.walk() if box.inner]
-        if not self.folds or top.block.size <= _SMALL:
-            minor = TUCKED if self.folds and top.block.kind not in TUCKED else ()
-            return {top, *[box for box in within if box.is_wanted or box.block.kind not in minor]}
-        usual = opened(self.outline, _MOST_BOXES, top.block)
+        if not self.folds:
+            return {top, *within}
+        if top.block.size <= _SMALL:
+            minor = () if top.block.kind in TUCKED else TUCKED
+            usual = {box.block for box in within if box.block.kind not in minor}
+        else:
+            usual = opened(self.outline, _MOST_BOXES // (3 if top.is_wanted else 1), top.block)
         found = {top}
         for box in within:
-            if box.parent in found and (box.is_wanted or box.block in usual):
+            # The first copy of a repeat cannot speak for a trouble in another.
+            is_mixed = box.block.repeat > 1 and box.mark and box.mark.kind in TROUBLES
+            if box.parent in found and (box.is_wanted or (box.block in usual and not is_mixed)):
                 found.add(box)
         return found
 
@@ -89,7 +96,7 @@ class Boxes:
         if block.op:
             self.of[block.op], box.mark = box, self.marks.get(block.op)
             box.is_wanted = block in self._wanted
-            box.is_tucked = not box.is_wanted and _is_tucked(block.kind, block.op)
+            box.is_tucked = block.op not in self._kept and _is_tucked(block.kind, block.op)
             return box
         blocks = block.shown if self.folds else block.blocks
         if depth >= _DEEPEST:
@@ -114,7 +121,7 @@ class Boxes:
         for is_wanted, group in groupby(block.blocks, self._wanted.__contains__):
             run = list(group)
             if is_wanted or len(run) == 1:
-                yield from run
+                yield from (one for copy in run for one in self._split(copy))
             else:
                 name = folded([copy.name for copy in run]) or ""
                 yield replace(block, blocks=run, name=name, start=run[0].start, stop=run[-1].stop)
@@ -152,7 +159,8 @@ def _is_twin(op: Visit, box: Box) -> bool:
 
 def _is_tucked(kind: str, op: Visit) -> bool:
     """The outline also tucks away masks and positions, but a drawing would lack their edges."""
-    is_size = all(ref.fact.contents is not None or not ref.origin for ref in op.outputs if ref)
+    facts = [ref.fact for ref in op.outputs if ref and ref.origin]
+    is_size = all(fact.contents is not None and len(fact.shape or ()) <= 1 for fact in facts)
     return kind == "weights" or (kind == "shapes" and is_size)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import html
 import re
 from collections.abc import Iterable, Iterator
-from textwrap import wrap
 
 from tracer.analyses.browsing.weights import weights_of
 from tracer.analyses.outline.block import HOLDERS, Block
@@ -14,7 +13,7 @@ from tracer.analyses.parameters import is_parameter
 from tracer.engine.record import Trace
 from tracer.render.drawing.boxes import Box, Boxes
 from tracer.render.drawing.marks import TROUBLES, Mark
-from tracer.render.ink import elided, safe
+from tracer.render.ink import Ink, elided, safe
 from tracer.render.outline.words import description, label
 from tracer.render.words import fact_text, large, shape_text
 from tracer.steps.record import Ref, Visit
@@ -111,7 +110,9 @@ def mark_lines(mark: Mark, is_own: bool) -> Iterator[Line]:
 
 
 def _wrapped(role: str, text: str, most: int) -> list[Line]:
-    lines = wrap(safe(text), WIDEST, max_lines=most, placeholder=" ...", break_on_hyphens=False)
+    lines = [elided(line.strip(), WIDEST + 8) for line in Ink(width=WIDEST).wrapped(safe(text))]
+    if len(lines) > most:
+        lines[most - 1 :] = [f"{lines[most - 1]} ..."]
     return [(role, line) for line in lines]
 
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from textwrap import wrap
 
 import graphviz
 
+from tracer.analyses.browsing.wiring import shown_refs
 from tracer.engine.record import Trace
 from tracer.render.drawing import labels
 from tracer.render.drawing.boxes import Box, Boxes, shown
@@ -78,17 +80,25 @@ class Pen:
             self.opened = {box for box in held if box.inner}
             self.shown = dict.fromkeys(box for box in shown(top, self.opened, True) if box in held)
         self._ends: dict[Visit, tuple[str, str]] = {}  # an id and a name; like ends share them
-        for ends in (wiring.inputs, wiring.outputs) if is_whole else ():
-            self._add_ends([end for end in ends if end in self._ops])
+        if is_whole:
+            fed = [leaf.op for leaf in boxes.outline.leaves if leaf.op and leaf.kind == "input"]
+            for ends in ([*wiring.inputs, *fed], wiring.outputs):
+                self._add_ends([end for end in ends if end in self._ops])
+            self.shown = {box: None for box in self.shown if box.block.op not in self._ends}
         self.size = len(self.shown.keys() - self.opened) + len({*self._ends.values()})
 
     def _add_ends(self, ends: list[Visit]) -> None:
-        tensors = [((*e.node.outputs, *e.node.inputs)[0], (*e.outputs, *e.inputs)[0]) for e in ends]
-        pairs = [(value, ref) for value, ref in tensors if value and ref]
+        tensors = {
+            end: (value, ref)
+            for end in ends
+            for value, ref in [*zip(end.node.outputs or end.node.inputs, shown_refs(end))][:1]
+            if value
+        }
+        pairs = list(tensors.values())
         groups = like_ends(pairs) if self.boxes.folds else [(None, [one]) for one in pairs]
         firsts = {value: (name, like[0][0]) for name, like in groups for value, _ in like}
         found: dict[object, tuple[str, str]] = {}
-        for end, (value, _) in zip(ends, pairs):
+        for end, (value, _) in tensors.items():
             name, first = firsts[value]
             id = f"{self.boxes.prefix}_end{self.boxes.wiring.places[end]}"
             self._ends[end] = found.setdefault(first, (id, name or end.node.name))
@@ -102,8 +112,8 @@ class Pen:
 
     def draw(self, drawing: graphviz.Digraph) -> None:
         for (id, name), end in {named: end for end, named in self._ends.items()}.items():
-            lines = labels.end_lines(end.node.op, name)
-            self._node(drawing, id, lines, end.node.op, end in self._centres, {})
+            word = "input" if end.outputs else "output"
+            self._node(drawing, id, labels.end_lines(word, name), word, end in self._centres, {})
         self._inside(drawing, self._top)
         self._edges(drawing)
 
@@ -134,6 +144,10 @@ class Pen:
     def _is_framed(self, box: Box) -> bool:
         """Edges show a skip or a branch better than a frame round it does."""
         block = box.block
+        if block.kind == "repeat":
+            return self.boxes.folds
+        if block.parent is None:  # gathered only to be folded
+            return False
         return bool(block.name) or block.kind not in ("residual", "skip", "branches", "ops")
 
     def _link(self, box: Box) -> dict[str, str]:
@@ -203,8 +217,9 @@ class Pen:
         for (tail, head, style), refs in edges.items():
             # A tensor that fans out has its shape on the first edge only.
             text = "" if (tail, refs[0]) in told else self._edge_text(refs)
+            lines = [f" {line} " for line in wrap(text, WIDEST - 4, break_on_hyphens=False)]
             told.add((tail, refs[0]))
-            graph.edge(tail, head, plain(f" {text} ") if text else None, style=style or None)
+            graph.edge(tail, head, plain(*lines) or None, style=style or None)
 
     def _is_tucked(self, op: Visit) -> bool:
         """Whether it is out of sight as shape arithmetic is. No data flows along its edges."""
@@ -230,7 +245,7 @@ class Pen:
             contents = None if self._style.for_page else contents_text(ref.fact)
             texts[f"{text} = {contents}" if contents else text] = None
         first, *others = texts
-        return elided(first, 3 * WIDEST // 2) + f" and {len(others)} more" * bool(others)
+        return elided(first, 2 * WIDEST) + f" and {len(others)} more" * bool(others)
 
 
 def _read(boxes: Boxes, op: Visit) -> Iterator[tuple[Ref, Visit]]:
