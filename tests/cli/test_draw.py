@@ -103,6 +103,17 @@ def test_each_form(trace, samples, tmp_path, form, start):
 
 
 @needs_dot
+def test_a_drawing_whose_frames_graphviz_fails_on_is_laid_out_without(trace, tmp_path, monkeypatch):
+    def failing_on_frames(command, run=subprocess.run, **named):
+        is_flat = "-Gclusterrank=none" in command
+        return run(command, **named) if is_flat else subprocess.CompletedProcess(command, 1)
+
+    monkeypatch.setattr(subprocess, "run", failing_on_frames)
+    assert trace("draw", stack(tmp_path / "model.onnx"), "-o", tmp_path / "out.svg").status == 0
+    assert "attention" in (tmp_path / "out.svg").read_text("utf-8")
+
+
+@needs_dot
 @pytest.mark.parametrize("name", ["<b>x</b>", 'a"b\\N\\', "&amp;&no;<&>{a|b}:c", "\x1b[0m\n"])
 def test_names_stay_text(trace, model, tmp_path, name):
     proto = onnx.load(path := model(CHAIN))

@@ -56,6 +56,10 @@ def test_blocks_open_the_search_finds_and_names_stay_text(trace, tmp_path):
         assert "Relu" in chosen.inner_text() and chosen.is_visible()
         assert "Relu" in drawing.locator(".chosen").text_content()
 
+        page.keyboard.press("/")
+        page.keyboard.press("Escape")
+        assert "Relu" in page.locator(":focus").inner_text()
+
         for name in [*HOSTILE[:-1], "bell\\x07\\x00\\u202eend\\n"]:
             page.fill("#search", name)
             assert f"/head/{name}" in page.locator("#results a").last.inner_text()

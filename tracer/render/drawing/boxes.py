@@ -20,7 +20,7 @@ from tracer.render.names import Names
 from tracer.render.outline.text import opened
 from tracer.steps.record import Visit
 
-_MOST_BOXES = 30  # blocks are opened up to this; a box and its edge take about 70 pixels
+_MOST_BOXES = 40  # blocks are opened up to this; a box and its edge take about 70 pixels
 _SMALL = 40  # ops; so few are drawn one by one
 _LONGEST_RUN = 120  # blocks side by side; more are cut into parts
 _NEAR = 3  # blocks on either side of a fault
@@ -72,6 +72,10 @@ class Boxes:
         self._kept |= {op for op, mark in marks.items() if mark.kind in FAULTS}
         self.root = self._box(outline.root, None, 0)
 
+    def is_twin(self, op: Visit) -> bool:
+        """Whether it lies in a later copy of a repeat, and so has no box of its own."""
+        return op in self.of and self.of[op].block.op is not op
+
     def opened(self, top: Box) -> set[Box]:
         """What a drawing of one box opens: the way to each fault, and what the summary would."""
         within = [box for box in top.walk() if box.inner]
@@ -81,7 +85,7 @@ class Boxes:
             minor = () if top.block.kind in TUCKED else TUCKED
             usual = {box.block for box in within if box.block.kind not in minor}
         else:
-            usual = opened(self.outline, _MOST_BOXES // (3 if top.is_wanted else 1), top.block)
+            usual = opened(self.outline, _MOST_BOXES // (4 if top.is_wanted else 1), top.block)
         found = {top}
         for box in within:
             # The first copy of a repeat cannot speak for a trouble in another.
@@ -149,11 +153,11 @@ class Boxes:
             twins = [self.of[op] for op in ops(first, tucked)]
             for own in (ops(copy, tucked) for copy in others):
                 pairs = [*zip(own, twins)]
-                is_like = len(own) == len(twins) and all(_is_twin(*pair) for pair in pairs)
+                is_like = len(own) == len(twins) and all(_is_like(*pair) for pair in pairs)
                 self.of.update(pairs if is_like else dict.fromkeys(own, box))
 
 
-def _is_twin(op: Visit, box: Box) -> bool:
+def _is_like(op: Visit, box: Box) -> bool:
     return box.block.op is None or box.block.op.node.op == op.node.op
 
 
@@ -161,7 +165,8 @@ def _is_tucked(kind: str, op: Visit) -> bool:
     """The outline also tucks away masks and positions, but a drawing would lack their edges."""
     facts = [ref.fact for ref in op.outputs if ref and ref.origin]
     is_size = all(fact.contents is not None and len(fact.shape or ()) <= 1 for fact in facts)
-    return kind == "weights" or (kind == "shapes" and is_size)
+    is_handle = not op.inputs and any(ref and ref.fact.dtype == "resource" for ref in op.outputs)
+    return is_handle or kind == "weights" or (kind == "shapes" and is_size)
 
 
 def _in_parts(blocks: Sequence[Block]) -> Sequence[Block]:

@@ -74,8 +74,8 @@ def box_lines(box: Box, boxes: Boxes) -> Iterator[Line]:
         yield "faint", elided(weight_text(block.op), WIDEST)
         return
     weights, macs = cost_texts(box, boxes.outline)
-    each, in_all = (" each", " in all") if box.copies > 1 else ("", "")
-    costs = [weights and f"{weights} weights{each}", macs and f"{macs} of MACs{in_all}"]
+    in_all = f" in all {box.copies:,}" * (box.copies > 1)
+    costs = [weights and f"{weights} weights", macs and f"{macs} of MACs{in_all}"]
     yield "faint", ", ".join(filter(None, costs))
 
 

@@ -21,16 +21,22 @@ def has_graphviz() -> bool:
 
 def laid_out(source: str, form: str) -> bytes:
     """For SVG the source may have many graphs, and the result has a document for each."""
-    # The graphviz package runs the program too, but cannot give up on it.
-    try:
-        done = subprocess.run(
-            ["dot", f"-T{form}"], input=source.encode(), capture_output=True, timeout=MOST_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        raise InputError(f"Graphviz found no layout in {MOST_SECONDS} s; {SMALLER}") from None
+    done = _run(source, f"-T{form}")
+    if done.returncode:  # it trips over some nests of frames
+        done = _run(source, f"-T{form}", "-Gclusterrank=none")
     said = done.stderr.decode(errors="replace").strip()
     if done.returncode or not done.stdout:
         raise InputError(f"Graphviz failed ({said[-200:] or done.returncode}); {SMALLER}")
     if "too large for cairo" in said:
         raise InputError(f"the drawing is too large for a legible PNG; write an .svg, {SMALLER}")
     return done.stdout
+
+
+def _run(source: str, *flags: str) -> subprocess.CompletedProcess[bytes]:
+    # The graphviz package runs the program too, but cannot give up on it.
+    try:
+        return subprocess.run(
+            ["dot", *flags], input=source.encode(), capture_output=True, timeout=MOST_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise InputError(f"Graphviz found no layout in {MOST_SECONDS} s; {SMALLER}") from None

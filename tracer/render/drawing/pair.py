@@ -56,7 +56,6 @@ def pair_marks(comparison: Comparison) -> tuple[dict[Visit, Mark], dict[Visit, M
 
 def pair_drawing(comparison: Comparison, pens: Sequence[Pen], *title: str) -> str:
     drawing = blank(sum([pen.size for pen in pens]), *title)
-    drawing.attr(newrank="true")  # so that boxes in different clusters can share a rank
     for word, pen in zip(("before", "after"), pens):
         with drawing.subgraph(name=f"cluster_{word}") as side:
             name = file_name(pen.boxes.wiring.trace)
@@ -74,8 +73,9 @@ def _on_one_level(comparison: Comparison, pens: Sequence[Pen]) -> Iterator[tuple
     """Boxes that correspond. Each pair lies after the last in both models, so no two cross."""
     reached = -1, -1
     for region in comparison.regions:
-        if region.before and region.after:
-            before, after = pens[0].box_of(region.before[-1]), pens[1].box_of(region.after[-1])
+        ops = [*region.before[-1:], *region.after[-1:]]
+        if len(ops) == 2 and not any(pen.boxes.is_twin(op) for pen, op in zip(pens, ops)):
+            before, after = (pen.box_of(op) for pen, op in zip(pens, ops))
             starts = (before.block.start, after.block.start) if before and after else reached
             if before and after and starts[0] > reached[0] and starts[1] > reached[1]:
                 reached = starts

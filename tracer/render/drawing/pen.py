@@ -6,10 +6,12 @@ import os
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from textwrap import wrap
+from typing import TypeAlias
 
 import graphviz
 
 from tracer.analyses.browsing.wiring import shown_refs
+from tracer.analyses.outline.block import TUCKED
 from tracer.engine.record import Trace
 from tracer.render.drawing import labels
 from tracer.render.drawing.boxes import Box, Boxes, shown
@@ -24,6 +26,9 @@ from tracer.steps.record import Ref, Visit
 _HASTY, _MOST_CAREFUL = {"nslimit": "1", "mclimit": "0.1", "splines": "line"}, 300
 _GREY = HUES["op"]
 
+_Edges: TypeAlias = dict[tuple[str, str, str], list[Ref]]  # by their tail, head and style
+_Stubs: TypeAlias = dict[str, list[Visit]]  # the ops outside the drawing that each id stands for
+
 
 @dataclass(frozen=True, slots=True)
 class Style:
@@ -33,7 +38,8 @@ class Style:
 
 def blank(boxes: int, *title: str) -> graphviz.Digraph:
     font = {"fontname": "Arial", "fontsize": "11"}
-    spacing = {"ranksep": "0.2", "nodesep": "0.3", "pad": "0.15"}
+    # With newrank, boxes in different frames can share a rank, and a frame may have a cycle.
+    spacing = {"ranksep": "0.2", "nodesep": "0.3", "pad": "0.15", "newrank": "true"}
     return graphviz.Digraph(
         graph_attr={"label": plain(*title), "labelloc": "t", **spacing, **font}
         | (_HASTY if boxes > _MOST_CAREFUL else {"nslimit": "10"}),
@@ -114,8 +120,13 @@ class Pen:
         for (id, name), end in {named: end for end, named in self._ends.items()}.items():
             word = "input" if end.outputs else "output"
             self._node(drawing, id, labels.end_lines(word, name), word, end in self._centres, {})
+        edges, stubs = self._connections()
+        joined = {id for edge in edges for id in edge[:2]}
+        for box in () if self._has_tucked else [*self.shown.keys() - self.opened]:
+            if box.block.kind in TUCKED and box.id not in joined and not box.mark:
+                del self.shown[box]  # all that read it are out of sight
         self._inside(drawing, self._top)
-        self._edges(drawing)
+        self._edges(drawing, edges, stubs)
 
     def _inside(self, graph: graphviz.Digraph, around: Box) -> None:
         for box in filter(self.shown.__contains__, around.inner):
@@ -187,11 +198,11 @@ class Pen:
             return self._ends[op][0]
         return box.id if (box := self.box_of(op)) else None
 
-    def _edges(self, graph: graphviz.Digraph) -> None:
+    def _connections(self) -> tuple[_Edges, _Stubs]:
         boxes, wiring = self.boxes, self.boxes.wiring
         ids = {op: id for op in self._ops if (id := self._id(op))}
-        edges: dict[tuple[str, str, str], list[Ref]] = {}
-        stubs: dict[str, list[Visit]] = {}
+        edges: _Edges = {}
+        stubs: _Stubs = {}
         for op, head in ids.items():
             for ref, maker in _read(boxes, op):
                 if self._is_tucked(maker) or self._is_tucked(op):
@@ -210,6 +221,9 @@ class Pen:
                 if reader and reader not in self._ops and not self._is_tucked(reader):
                     stubs.setdefault(f"{head}_out", []).append(reader)
                     edges.setdefault((head, f"{head}_out", "dotted"), []).append(ref)
+        return edges, stubs
+
+    def _edges(self, graph: graphviz.Digraph, edges: _Edges, stubs: _Stubs) -> None:
         for id, ops in stubs.items():
             text = f"{'from' if id.endswith('_in') else 'to'} {self._outside_text(ops)}"
             graph.node(id, plain(text), shape="plaintext", style="", fontcolor=INKS["faint"])
@@ -229,7 +243,7 @@ class Pen:
     def _joins_copies(self, maker: Visit, reader: Visit) -> bool:
         """Whether an edge goes from one copy of a repeat to the next, so back up in the first."""
         tail, head = self.boxes.of.get(maker), self.boxes.of.get(reader)
-        if tail is None or head is None or head.block.op is reader:
+        if tail is None or head is None or not self.boxes.is_twin(reader):
             return False
         return tail.block.start > head.block.start
 

@@ -58,7 +58,7 @@ def pair_figures(comparison: Comparison, sides: Sequence[Boxes]) -> Iterator[Fig
         pens = []
         for boxes, ops in zip(sides, centres):
             near = boxes.wiring.around(ops, 2)
-            own = [op for op in near if op not in boxes.of or boxes.of[op].block.op is op]
+            own = [op for op in near if not boxes.is_twin(op)]
             pens.append(Pen(boxes, boxes.root, style, {*own} if len(own) <= _MOST_NEAR else ops))
         yield Figure("pair-near", "the first difference", pair_drawing(comparison, pens))
     pens = [Pen(boxes, boxes.root, style) for boxes in sides]

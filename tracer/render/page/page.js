@@ -25,7 +25,7 @@ function show(figure) {
 }
 
 function go(target) {
-  if (target?.matches("figure")) return show(target);
+  if (target?.matches("figure")) show(target);
   for (let row = target; row; row = parentOf(row)) {
     if (row.matches("summary")) row.parentElement.open = true;
   }
@@ -59,7 +59,7 @@ function press(event) {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (key === "/" && target !== search) search.focus(), search.select();
   else if (key === "Enter" && target === search) results.querySelector("a")?.click();
-  else if (key === "Escape" && isSearching) all(".chosen, .row[id]")[0].focus();
+  else if (key === "Escape" && isSearching) (all(".row.chosen")[0] ?? all(".row[id]")[0])?.focus();
   else if (step && (isRow || isSearching)) {
     const hidden = "details:not([open]) > .inside *";
     const stops = all(isRow ? `.row[id]:not(${hidden})` : "#search, #results a");

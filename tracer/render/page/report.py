@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.resources import files
@@ -23,7 +23,7 @@ from tracer.render import overview
 from tracer.render.diff.report import diff_lines
 from tracer.render.drawing.boxes import Box, Boxes
 from tracer.render.drawing.labels import HUES
-from tracer.render.drawing.marks import finding_marks
+from tracer.render.drawing.marks import Mark, finding_marks
 from tracer.render.drawing.pair import pair_marks
 from tracer.render.findings.telling import errors_first, tell
 from tracer.render.ink import Ink, elided, safe
@@ -103,7 +103,7 @@ def page(subject: Report | Comparison) -> tuple[str, str | None]:
     marks = pair_marks(comparison) if comparison else [finding_marks(reports[0])]
     words = ("before", "after") if comparison else ("",)
     sides = [
-        Side(word, report, Boxes(Wiring(trace), own, word[:1] or "n"))
+        Side(word, report, Boxes(Wiring(trace), _scrubbed(own, scrubber), word[:1] or "n"))
         for word, report, trace, own in zip(words, reports, traces, marks)
     ]
     drawings = [figure for side in sides for figure in figures(side.boxes, side.name)]
@@ -129,6 +129,11 @@ def _at_free_sizes(trace: Trace) -> Report:
     """A comparison picks sizes and feeds variables, and a model's user does neither."""
     options = replace(trace.options, inputs={}, dims={}, most={}, variables={}, every_arm=False)
     return examine(trace.model, options, allows_idle_rules=True)
+
+
+def _scrubbed(marks: Mapping[Visit, Mark], scrubber: Scrubber) -> dict[Visit, Mark]:
+    """A drawing breaks and shortens these texts, after which a path could not be told."""
+    return {op: mark._replace(text=scrubber.text(mark.text)) for op, mark in marks.items()}
 
 
 def _paragraphs(lines: Iterable[str]) -> list[list[str]]:

@@ -77,6 +77,6 @@ def search_entries(boxes: Boxes, side: str) -> Iterator[list[str]]:
         node, box = op.node, boxes.of[op]
         shapes = [fact_text(ref.fact) for ref in op.outputs[:1] if ref]
         tensors = [value.name or value.id for value in node.outputs[:1] if value]
-        copy = "shown in the first copy" * (box.block.op is not op)
+        copy = "shown in the first copy" * boxes.is_twin(op)
         name, *others = node.spellings() or [""]
         yield [box.id, name, node.op, *others, *tensors, *shapes, side, copy]
