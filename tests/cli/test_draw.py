@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 from xml.etree import ElementTree
@@ -68,6 +69,18 @@ def test_a_repeat_does_not_look_sound_if_a_later_copy_is_not(trace, tmp_path):
 
 def test_an_input_that_is_an_op_is_in_sight(trace, samples, tmp_path):
     assert drawn(trace, tmp_path, samples / "unet.pb").count('class="kind-input"') == 1
+
+
+def test_a_repeat_whose_copies_differ_a_little_still_leads_on(trace, tmp_path):
+    proto = onnx.load(path := stack(tmp_path / "model.onnx"))
+    mix = next(node for node in proto.graph.node if node.name == "/layers.0/attn/mix")
+    copy = onnx.helper.make_node("Identity", ["mixed"], mix.output, "/layers.0/attn/copy")
+    mix.output[0] = "mixed"
+    proto.graph.node.insert(7, copy)
+    onnx.save(proto, path)
+    text = drawn(trace, tmp_path, path)
+    tails, heads = map(set, zip(*re.findall(r"(\w+) -> (\w+)", text)))
+    assert "8 x " in text and len(tails - heads) == len(heads - tails) == 1
 
 
 def test_a_long_list_of_unlike_ops_is_cut_into_parts(trace, model, tmp_path):

@@ -93,7 +93,7 @@ def test_no_weight_is_quoted_in_an_error(page, trace, model):
     assert 'class="card error"' in page(path) and "0.7775" not in page(path)
 
 
-def test_no_label_or_vocabulary_is_there(page, model):
+def test_no_label_or_vocabulary_is_there(page, model, tmp_path):
     text = """<ir_version: 10, opset_import: ["" : 18, "ai.onnx.ml" : 2]>
     g (string[N] x) => (int64[N] y) {
         y = ai.onnx.ml.LabelEncoder<keys_strings = ["aardvark"], values_int64s = [77717]>(x)
@@ -104,6 +104,22 @@ def test_no_label_or_vocabulary_is_there(page, model):
     onnx.save(proto, path)
     text = page(path)
     assert "aardvark" not in text and "77717" not in text and "task: detect" in text
+    proto.graph.node[0].attribute[0].strings[0] = b"baboon"
+    onnx.save(proto, after := tmp_path / "after.onnx")
+    text = page(path, after)
+    assert 'class="badge same"' not in text and "aardvark" not in text and "baboon" not in text
+
+
+def test_labels_are_counted_and_not_quoted(page, trace, model, tmp_path):
+    proto = onnx.load(model(LAYER, **WEIGHTS))
+    paths = tmp_path / "before.onnx", tmp_path / "after.onnx"
+    for path, last in zip(paths, ("camel", "dingo")):
+        onnx.helper.set_model_props(proto, {"names": f"{{0: 'ant', 1: 'baboon', 2: '{last}'}}"})
+        onnx.save(proto, path)
+    assert "dingo" in trace("diff", *paths).out and "baboon" in trace("summary", paths[0]).out
+    text = page(*paths)
+    assert "the labels differ" in text and "3 labels (left out)" in text
+    assert not re.search("baboon|camel|dingo", text)
 
 
 def test_nothing_is_fetched(page, samples):

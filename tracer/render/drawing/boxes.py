@@ -68,8 +68,9 @@ class Boxes:
         self._count = 0
         leaves = [outline.leaf[op] for op in faults(marks) if op in outline.leaf]
         self._wanted = {block for leaf in leaves for block in (leaf, *leaf.ancestors())}
-        self._kept = wiring.around([leaf.op for leaf in leaves if leaf.op], 1)
-        self._kept |= {op for op, mark in marks.items() if mark.kind in FAULTS}
+        self.tucked = {op for op, leaf in outline.leaf.items() if _is_tucked(leaf.kind, op)}
+        self.tucked -= wiring.around([leaf.op for leaf in leaves if leaf.op], 1)
+        self.tucked -= {op for op, mark in marks.items() if mark.kind in FAULTS}
         self.root = self._box(outline.root, None, 0)
 
     def is_twin(self, op: Visit) -> bool:
@@ -100,7 +101,7 @@ class Boxes:
         if block.op:
             self.of[block.op], box.mark = box, self.marks.get(block.op)
             box.is_wanted = block in self._wanted
-            box.is_tucked = block.op not in self._kept and _is_tucked(block.kind, block.op)
+            box.is_tucked = block.op in self.tucked
             return box
         blocks = block.shown if self.folds else block.blocks
         if depth >= _DEEPEST:
@@ -142,23 +143,30 @@ class Boxes:
         return found
 
     def _add_twins(self, box: Box) -> None:
-        """Copies may differ in their shape arithmetic, which one of them does for all."""
-        leaves, (first, *others) = self.outline.leaves, box.block.blocks
+        """Pairs blocks from the top down. Copies may differ, as where one makes a mask for all.
 
-        def ops(copy: Block, tucked: bool) -> list[Visit]:
-            own = leaves[copy.start : copy.stop]
-            return [one.op for one in own if one.op and (one.kind in TUCKED) == tucked]
-
-        for tucked in (False, True):
-            twins = [self.of[op] for op in ops(first, tucked)]
-            for own in (ops(copy, tucked) for copy in others):
-                pairs = [*zip(own, twins)]
-                is_like = len(own) == len(twins) and all(_is_like(*pair) for pair in pairs)
-                self.of.update(pairs if is_like else dict.fromkeys(own, box))
-
-
-def _is_like(op: Visit, box: Box) -> bool:
-    return box.block.op is None or box.block.op.node.op == op.node.op
+        An op with no twin goes by the box of the smallest block that has one.
+        """
+        boxes = {one.block: one for one in box.walk()}
+        first, *others = box.block.blocks
+        pending = [(first, copy, box) for copy in others]
+        while pending:
+            ours, theirs, around = pending.pop()
+            around = boxes.get(ours, around)
+            if ours.op and theirs.op:
+                self.of[theirs.op] = self.of[ours.op]
+                continue
+            lone = [theirs] if theirs.op else []
+            for is_minor in (False, True):
+                left, right = (
+                    [one for one in block.blocks if (one.kind in TUCKED) == is_minor]
+                    for block in (ours, theirs)
+                )
+                if [one.kind for one in left] == [one.kind for one in right]:
+                    pending += [(*pair, around) for pair in zip(left, right)]
+                else:
+                    lone += right
+            self.of |= {op: around for block in lone for op in self.outline.ops_in(block)}
 
 
 def _is_tucked(kind: str, op: Visit) -> bool:

@@ -113,7 +113,11 @@ class Pen:
         """The closed box or the op that stands for an op here, if any does."""
         if op not in self._ops or op not in self.boxes.of:
             return None
-        box = next((one for one in self.boxes.of[op].lineage() if one in self.shown), None)
+        own = self.boxes.of[op]
+        if own in self.opened:  # the op is in a later copy, and has no twin
+            within = [box for box in own.walk() if box in self.shown and box not in self.opened]
+            return within[-1] if within else None
+        box = next((one for one in own.lineage() if one in self.shown), None)
         return None if box in self.opened else box
 
     def draw(self, drawing: graphviz.Digraph) -> None:
@@ -237,8 +241,7 @@ class Pen:
 
     def _is_tucked(self, op: Visit) -> bool:
         """Whether it is out of sight as shape arithmetic is. No data flows along its edges."""
-        box = self.boxes.of.get(op)
-        return box is not None and box.is_tucked and not self._has_tucked
+        return op in self.boxes.tucked and not self._has_tucked
 
     def _joins_copies(self, maker: Visit, reader: Visit) -> bool:
         """Whether an edge goes from one copy of a repeat to the next, so back up in the first."""

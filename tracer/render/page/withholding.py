@@ -85,14 +85,17 @@ def _about(about: About, scrubber: Scrubber) -> About:
 
 
 def _usage(usage: Usage, scrubber: Scrubber) -> Usage:
-    def shared(value: object) -> object:
+    shared: dict[str, object] = {}
+    for key, value in usage.items():
+        key = scrubber.text(key)
         if isinstance(value, Absent):
-            return Absent(scrubber.text(value.where))
-        if isinstance(value, tuple) and (len(value) > 4 or str in map(type, value)):
-            return f"({len(value):,}, left out)"
-        return LEFT_OUT if isinstance(value, str | bytes) and not _is_setting(value) else value
-
-    return {scrubber.text(key): shared(value) for key, value in usage.items()}
+            value = Absent(scrubber.text(value.where))
+        elif isinstance(value, tuple) and (len(value) > 4 or str in map(type, value)):
+            key, value = f"{len(value):,} {key}", LEFT_OUT
+        elif isinstance(value, str | bytes) and not _is_setting(value):
+            value = LEFT_OUT
+        shared[key] = value
+    return shared
 
 
 def withhold_values(comparison: Comparison) -> None:
