@@ -24,7 +24,8 @@ demo: $(PLAIN)
 test: lint
 	$(BIN)/python -m pytest -n $(JOBS)
 
-# Holds each target's table against its runtime. Old releases are installed under .runtimes/.
+# Holds each target's table against its runtime. Old releases are installed under .runtimes/,
+# and TensorFlow.js needs node and npm.
 test-targets: $(WITH_TESTS)
 	TRACE_TEST_TARGETS=1 $(BIN)/python -m pytest tests/targets
 
@@ -32,6 +33,8 @@ test-targets: $(WITH_TESTS)
 tables: $(WITH_TESTS)
 	$(BIN)/python -m tests.targets.make_onnxruntime
 	$(BIN)/python -m tests.targets.make_litert
+	$(BIN)/python -m tests.targets.make_tfjs
+	$(BIN)/python -m tests.targets.make_coreml
 
 lint: $(WITH_TESTS)
 	$(BIN)/ruff check .

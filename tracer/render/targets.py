@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ _FINDINGS = {
     "falls-back": ("target-fallback", "warning"),
 }
 _WIDEST_OPS = 44
+_MOST_KINDS_OF_OP = 4  # that each get a line of their own for one limit
 _BOUNDS = {"rank": "tensors", "broadcast": "broadcasts", "scattered": "scattered broadcasts"}
 
 
@@ -44,8 +46,12 @@ class Cause(NamedTuple):
 def causes(answer: Answer) -> list[Cause]:
     """The gravest first, and within those in running order."""
     found: dict[tuple[object, ...], Cause] = {}
+    kinds_of_op = defaultdict(set)
     for one in answer.problems:
-        op = one.visit.node.op if one.visit and one.kind is not Kind.PARTITION else None
+        kinds_of_op[one[1:]].add(one.visit and one.visit.node.op)
+    for one in answer.problems:
+        is_general = one.kind is Kind.LIMIT and len(kinds_of_op[one[1:]]) > _MOST_KINDS_OF_OP
+        op = one.visit and not is_general and one.kind is not Kind.PARTITION and one.visit.node.op
         cause = found.setdefault((op, *one[1:]), Cause(one, []))
         cause.visits.extend([one.visit] if one.visit else [])
     order = list(_FINDINGS)

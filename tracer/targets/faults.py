@@ -75,7 +75,10 @@ class Judge:
         sure = [one for one, results in fits if True in results]
         possible = [one for one, results in fits if results != {False}]
         if lacking := _bits(kernels) & ~_bits(possible):
-            yield Fault(Kind.TYPE, _lacking_types(self._shown(kernels, lacking), op), lacking)
+            reason = _lacking_types(self._shown(kernels, lacking), op)
+            if not self.target.lists_every_type:
+                reason = f"the table lists {reason}"
+            yield Fault(Kind.TYPE, reason, lacking, self.target.lists_every_type)
         doubted = _bits(possible) & ~_bits(sure)
         yield Fault(Kind.TYPE, "the type of an operand is not known", doubted, False)
         ranks = [(one, _too_many_axes(one, op)) for one in sure]

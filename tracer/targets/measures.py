@@ -101,6 +101,10 @@ def attribute(name: str, default: object = None) -> Measure:
     return measure
 
 
+def has_attribute(name: str) -> Measure:
+    return of_op(f"whether it has {name}", lambda op: op.node.attributes.get(name) is not None)
+
+
 def version() -> Measure:
     return of_op("its version", lambda op: op.node.version)
 

@@ -20,14 +20,16 @@ def ops_of(trace: Trace, target: Target, demands: Demands, folded: Collection[No
     setting = Setting(demands, stored_sizes(trace, demands) if target.has_stored_sizes else {})
     setting.constants.update(value for node in folded for value in node.outputs if value)
     needed = _needed(trace.main.graph) if target.prunes else None
-    early = Rules(target.early, target)
+    early, skips = Rules(target.early, target), Rules(target.skips, target)
     unpacks = Rules(target.delegate.unpacks if target.delegate else (), target)
     ops = []
     for visit, runs in _with_runs(trace.main, 1):
         node, key = visit.node, target.key(visit.node)
         if key is None or node in folded or (needed is not None and visit.top.node not in needed):
             continue
-        ops.append(op := Op(visit, key, setting, runs))
+        if is_within(skips, op := Op(visit, key, setting, runs)):
+            continue
+        ops.append(op)
         results = [value for value in node.outputs if value]
         setting.makers.update(dict.fromkeys(results, op))
         if is_within(unpacks, op):
@@ -41,7 +43,9 @@ def dormant_ops(trace: Trace, target: Target, demands: Demands) -> list[Op]:
     """Those in the branches that the trace knows are never taken. A loader still sees them."""
     holders = [visit for visit in trace.visits() if visit.bodies]
     traced = {body.graph for visit in holders for body in visit.bodies}
-    if all(graph in traced for visit in holders for graph in visit.node.bodies()):
+    if not target.at_load or all(
+        graph in traced for visit in holders for graph in visit.node.bodies()
+    ):
         return []
     seen = {visit.node for visit in trace.visits()}
     whole = run(trace.model, replace(trace.options, every_arm=True))

@@ -84,10 +84,12 @@ class Target:
     at_load: Collection[Kind] = (Kind.OP, Kind.VERSION)
     casts: Mapping[str, str] = field(default_factory=dict)  # for an op that has no kernel for one
     early: Sequence[Rule] = ()  # ops within these are worked out before the first run
+    skips: Sequence[Rule] = ()  # ops within these are gone before the target looks at them
     prunes: bool = False  # it ignores the ops that no output needs
     has_stored_sizes: bool = False  # it gives an open input dim the size that the file stores
     infers_shapes: bool = True  # otherwise a model with a shape error may well run
     lists_every_op: bool = True  # otherwise an op without a row is unknown
+    lists_every_type: bool = True  # otherwise a type that no row has is unknown
     version_word: str = "version"  # what the format calls an op's version
     caveat: str = ""  # said with every verdict, such as "from its documentation, and not run"
     registration: Callable[[str], str] | None = None  # the call by which an application adds an op

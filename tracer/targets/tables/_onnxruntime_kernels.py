@@ -21,7 +21,7 @@ from tracer.targets.limits import (
     when,
     within,
 )
-from tracer.targets.measures import dim, dtype, elements, size
+from tracer.targets.measures import dim, dtype, elements, has_attribute, size
 from tracer.targets.ops import Op
 from tracer.targets.target import Rule, rule
 
@@ -33,10 +33,6 @@ def _keeps(length: int, *axes: int) -> Limit:
 
 def _mode(*names: str) -> Limit:
     return attribute("mode", *names, default="default")
-
-
-def _has(name: str) -> measures.Measure:
-    return measures.of_op(f"whether it has {name}", lambda op: name in op.node.attributes)
 
 
 def _shrinks(op: Op) -> bool | None:
@@ -140,7 +136,7 @@ _WINDOWS = [
         "Conv ConvInteger ConvTranspose QLinearConv",
         because(
             "it has both auto_pad and pads",
-            either(attribute("auto_pad", "NOTSET"), one_of(_has("pads"), False)),
+            either(attribute("auto_pad", "NOTSET"), one_of(has_attribute("pads"), False)),
         ),
     ),
     rule("DeformConv", rank(4, 0, 4)),
@@ -153,7 +149,7 @@ def _added_later(op: str, name: str, releases: str) -> Rule:
     if name.isdecimal():
         slots = measures.of_op("its number of inputs", lambda op: len(op.node.inputs))
         return rule(op, within(slots, most=int(name)), releases=releases)
-    limit = because(f"it has no attribute {name} yet", one_of(_has(name), False))
+    limit = because(f"it has no attribute {name} yet", one_of(has_attribute(name), False))
     return rule(op, limit, releases=releases)
 
 
@@ -162,7 +158,9 @@ RULES = [
     *_RESIZING,
     *_WINDOWS,
     rule("GRU LSTM RNN", attribute("layout", 0)),
-    rule("GRU LSTM RNN", because("it lacks hidden_size", one_of(_has("hidden_size"), True))),
+    rule(
+        "GRU LSTM RNN", because("it lacks hidden_size", one_of(has_attribute("hidden_size"), True))
+    ),
     rule("GRU LSTM", because("its kernel for float64 only fails", none_of(dtype(0), "float64"))),
     rule("LpNormalization", attribute("p", 1, 2)),
     rule("LayerNormalization", _HAS_WHOLE_SCALE, releases="-1.20"),
