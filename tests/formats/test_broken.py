@@ -19,6 +19,7 @@ from tracer.formats.tensorflow.schema import SCHEMA
 from tracer.wire.textproto import TextDocument
 
 PLACEHOLDER = 'node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }'
+TYPED = 'attr { key: "T" value { type: DT_FLOAT } }'
 
 
 def written(path, data):
@@ -35,8 +36,9 @@ def as_onnx(path, read):
 def as_pbtxt(path, read):
     return written(
         path,
-        f'{PLACEHOLDER} node {{ name: "a" op: "Add" input: "x" input: "{read}" }}'
-        'node { name: "b" op: "Relu" input: "a" } node { name: "c" op: "Abs" input: "b" }',
+        f'{PLACEHOLDER} node {{ name: "a" op: "Add" input: "x" input: "{read}" {TYPED} }}'
+        f'node {{ name: "b" op: "Relu" input: "a" {TYPED} }}'
+        f'node {{ name: "c" op: "Abs" input: "b" {TYPED} }}',
     )
 
 
@@ -215,8 +217,8 @@ def test_a_tflite_activation_is_told_from_a_weight(op, stated, keeps_weights, co
 @pytest.mark.parametrize("edges", [("^b", "a"), ("b", "^a"), ("^b", "^a")])
 def test_a_cycle_through_control_edges(edges, tmp_path):
     text = PLACEHOLDER + "".join(
-        f'node {{ name: "{name}" op: "AddN" input: "x" input: "{edge}" }}'
-        for name, edge in zip("ab", edges)
+        f'node {{ name: "{name}" op: "{op}" {TYPED} input: "x" input: "{edge}" }}'
+        for name, edge, op in zip("ab", edges, ["Abs" if "^" in one else "Add" for one in edges])
     )
     errors = found(traced(written(tmp_path / "model", text)), severity="error")
     assert [error["code"] for error in errors] == ["cycle"]
@@ -279,6 +281,13 @@ def onnx_listed_weight(path, count, size):
     return onnx_weight(path, count, size, "float_data")
 
 
+def onnx_integer_weight(path, count, size):
+    proto = onnx.load(save(path, "g () => (int64[] y) { y = Abs(w) }"))
+    numbers = [-1, *[1 << 30] * (count - 1)]  # each takes several bytes
+    proto.graph.initializer.add(name="w", data_type=7, dims=[size], int64_data=numbers)
+    return written(path, proto.SerializeToString())
+
+
 def graphdef_weight(path, count, size):
     text = f"""node {{ name: "w" op: "Const" attr {{ key: "value" value {{ tensor {{
         dtype: DT_FLOAT tensor_shape {{ dim {{ size: {size} }} }} }} }} }} }}"""
@@ -326,12 +335,20 @@ def coreml_weight(path, count, size):
 @pytest.mark.parametrize("size", [6, 2_200_000])  # a large weight is never read
 @pytest.mark.parametrize(
     "write",
-    [onnx_weight, onnx_listed_weight, graphdef_weight, mlir_weight, tflite_weight, coreml_weight],
+    [
+        onnx_weight,
+        onnx_listed_weight,
+        onnx_integer_weight,
+        graphdef_weight,
+        mlir_weight,
+        tflite_weight,
+        coreml_weight,
+    ],
 )
 def test_a_weight_of_the_wrong_length_is_named(write, size, tmp_path):
     assert not found(traced(write(tmp_path / "sound", size, size)), "weight-length")
-    [warning] = found(traced(write(tmp_path / "short", size - 1, size)), "weight-length")
-    assert re.search(rf"'%?w' holds ({size - 1:,}|{4 * size - 4:,}) ", warning["message"])
+    [error] = found(traced(write(tmp_path / "short", size - 1, size)), "weight-length", "error")
+    assert re.search(rf"'%?w' holds ({size - 1:,}|{4 * size - 4:,}) ", error["message"])
 
 
 @pytest.mark.parametrize("size", [6, 5000])
@@ -347,7 +364,9 @@ def test_a_long_list_in_pbtxt_may_be_short_but_not_too_long(spell, tmp_path):
     for count in (499, 500):
         assert not found(traced(pbtxt_weight(tmp_path / "model", count, 500, spell(count))))
     [warning] = found(traced(pbtxt_weight(tmp_path / "model", 501, 500, spell(501))))
-    assert "'w' holds 501 numbers" in warning["message"]
+    assert "'w' holds 501 numbers" in warning["message"] and warning["severity"] == "warning"
+    text = (tmp_path / "model").read_text().replace("float_", "int_").replace("FLOAT", "INT32")
+    assert found(traced(written(tmp_path / "model", text)), "weight-length")
 
 
 @pytest.mark.parametrize(

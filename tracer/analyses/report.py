@@ -57,7 +57,9 @@ def examine(model: Model, options: Options, *, allows_idle_rules: bool = False) 
             from tracer.analyses.diagnose.element_types import TypeDoctor
 
             report.diagnoses = TypeDoctor(trace).examine_all(report.findings)
-        if errors := [one for one in report.errors if one.site and one.code not in MISFITS]:
+        # What a loader refuses comes with its advice, and no change of shapes would cure it.
+        errors = [one for one in report.errors if one.site and "advice" not in one.details]
+        if errors := [one for one in errors if one.code not in MISFITS]:
             _diagnose(report, errors)
         return report
 

@@ -41,7 +41,11 @@ def stored_shapes(trace: Trace) -> Iterator[Finding]:
     if stale:
         visit, ref, claim = stale[0]
         details = {"tensor": ref, "stored": claim, "others": len(stale) - 1}
-        yield Finding("stale-shape", "warning", visit, details)
+        # StableHLO's types are part of the program. Other runtimes work shapes out again.
+        is_refused = trace.model.format == "stablehlo" and not trace.changed
+        is_refused &= contradicts(ref.fact.shape or (), claim)
+        details |= {"advice": "correct that type, or export again"} if is_refused else {}
+        yield Finding("stale-shape", "error" if is_refused else "warning", visit, details)
     # An output that is declared loosely costs nothing downstream.
     if lost.keys() - set(trace.main.outputs):
         yield _lost(trace, lost)

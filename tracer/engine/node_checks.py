@@ -1,21 +1,77 @@
-"""What a loader refuses in a node, whatever its operands hold."""
+"""What a loader refuses, whatever the tensors hold: in a node, or in the file as it was read."""
 
 from __future__ import annotations
 
-from tracer.ir.graph import Model, Node
-from tracer.schemas.lookup import schema_of
-from tracer.schemas.record import arity
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from importlib import import_module
+
+from tracer.ir.graph import Model, Node, Notice
 from tracer.steps.finding import Finding
+from tracer.steps.record import Body, Visit, visits_of
+
+# By format: a module of tracer.engine.validity, and its function. TFJS holds a node to no schema.
+_CHECKS = {
+    "onnx": ("onnx", "faults"),
+    "tensorflow": ("tensorflow", "faults"),
+    "tflite": ("probed", "tflite_faults"),
+    "openvino": ("probed", "openvino_faults"),
+    "stablehlo": ("probed", "stablehlo_faults"),
+}
 
 
-def node_faults(model: Model, node: Node) -> list[Finding]:
-    """The findings have no site yet. A node with an error among them is not lowered.
+class NodeChecks:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._check: Callable[[Node], Iterator[Finding]] = lambda _: iter(())
+        if names := _CHECKS.get(model.format):
+            self._check = getattr(import_module(f"tracer.engine.validity.{names[0]}"), names[1])
+        self._known: dict[tuple[object, ...], list[Finding]] = {}
 
-    Like nodes are asked about once, so the answer must rest only on the op, its version, its
-    attributes, and which operands and results it has.
-    """
-    schema = model.format == "onnx" and schema_of(node.dialect, node.rule or node.op, node.version)
-    if schema and len(node.inputs) > (most := arity(schema.inputs)[1]):
-        what = f"it takes at most {most} inputs and has {len(node.inputs)}"
-        return [Finding("invalid-op", "error", None, {"what": what})]
-    return []
+    def faults(self, node: Node) -> list[Finding]:
+        """The findings have no site yet. If one `stops`, the node must not be lowered.
+
+        Readers share equal attribute values, so like nodes are told by identity and asked once.
+        """
+        attributes, inputs, outputs = node.attributes, node.inputs, node.outputs
+        key = node.op, node.dialect, node.version, len(inputs), len(outputs), *attributes
+        key += tuple(map(id, attributes.values()))
+        if None in inputs or None in outputs:
+            key += tuple(map(bool, (*inputs, *outputs)))
+        if (found := self._known.get(key)) is None:
+            found = self._known[key] = list(self._check(node))
+        return found
+
+    def findings(self, main: Body) -> list[Finding]:
+        """The reader's notices, and the faults in arms that the walk did not take."""
+        found = [_finding(notice, main) for notice in self._model.notices]
+        holders = [visit for visit in main.visits if visit.bodies]
+        for visit in holders:  # which grows meanwhile
+            found += self._untraced(visit)
+            holders += [inner for body in visit.bodies for inner in body.visits if inner.bodies]
+        return found
+
+    def _untraced(self, visit: Visit) -> Iterator[Finding]:
+        traced = {body.graph for body in visit.bodies}
+        graphs = [graph for graph in visit.node.bodies() if graph not in traced]
+        for graph in graphs:  # which grows meanwhile
+            for node in graph.nodes:
+                graphs += node.bodies()
+                is_source = node.outputs and node.outputs[0] and node.outputs[0].constant
+                for one in () if is_source else self.faults(node):
+                    what = f"at {node.name} ({node.op}) in an arm not taken, {one.details['what']}"
+                    yield replace(one, site=visit, details=one.details | {"what": what})
+
+
+def _finding(notice: Notice, main: Body) -> Finding:
+    details = {"message": notice.message} | ({"advice": notice.advice} if notice.advice else {})
+    sites = (one for one in visits_of(main) if _is_about(one, notice.subject))
+    site = next(sites, None) if notice.subject else None
+    return Finding(notice.code, notice.severity, site, details)
+
+
+def _is_about(visit: Visit, subject: object) -> bool:
+    """Whether the subject is this op, or a constant that it reads."""
+    return visit.node is subject or any(
+        one and one.constant is subject for one in visit.node.inputs
+    )

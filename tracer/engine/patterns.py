@@ -17,11 +17,11 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import rule_for
 from tracer.dims import Cause, unknown_cause
 from tracer.engine.element_types import TypeChecks
-from tracer.engine.node_checks import node_faults
+from tracer.engine.node_checks import NodeChecks
 from tracer.engine.settling import is_settled
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import FLOATS
-from tracer.ir.graph import Model, Node, Value
+from tracer.ir.graph import Node, Value
 from tracer.meanings.meaning import Meaning
 from tracer.steps.record import Ref, Step, Visit
 from tracer.steps.scope import TraceScope
@@ -70,8 +70,8 @@ class Pattern:
 
 
 class Patterns:
-    def __init__(self, model: Model, scope: TraceScope, types: TypeChecks) -> None:
-        self._model, self._scope, self._types = model, scope, types
+    def __init__(self, checks: NodeChecks, scope: TraceScope, types: TypeChecks) -> None:
+        self._checks, self._scope, self._types = checks, scope, types
         self._attributes: set[int] = set()
         self._likenesses: dict[tuple[object, ...], object] = {}
         self._kinds: dict[tuple[object, ...], Pattern | int] = {}  # or how many tries have failed
@@ -107,7 +107,7 @@ class Patterns:
         return ref.likeness
 
     def _recorded(self, node: Node, operands: Sequence[Ref | None]) -> Pattern | None:
-        if node_faults(self._model, node):
+        if self._checks.faults(node):
             return None
         rule, irrelevant = rule_for(node)
         stand_ins = [ref and _stand_in(ref) for ref in operands]

@@ -15,7 +15,7 @@ from tracer.engine import limits, settling
 from tracer.engine.element_types import MISFITS, TypeChecks
 from tracer.engine.given import Given
 from tracer.engine.naming import title
-from tracer.engine.node_checks import node_faults
+from tracer.engine.node_checks import NodeChecks
 from tracer.engine.patterns import Patterns
 from tracer.engine.record import Options, Trace
 from tracer.facts.fact import Fact
@@ -26,7 +26,7 @@ from tracer.ir.graph import Graph, Model, Node, Value
 from tracer.ir.types import Declared
 from tracer.meanings.elementwise import Copy
 from tracer.steps.applying import apply, constant_ref
-from tracer.steps.finding import Finding, errors_in
+from tracer.steps.finding import Finding
 from tracer.steps.record import Body, Ref, Visit, visits_of
 from tracer.steps.scope import TraceScope
 
@@ -50,7 +50,8 @@ class Walker:
         self.load_faults: dict[Visit, list[Finding]] = {}
         self.hidden_faults: dict[Node, Finding] = {}  # in a body of it that is not shown
         self._types, self._retyping = TypeChecks(model, options), options.retyping
-        self._patterns = Patterns(model, self.scope, self._types)
+        self.checks = NodeChecks(model)
+        self._patterns = Patterns(self.checks, self.scope, self._types)
         self._constants: dict[Constant, Ref] = {}  # readers share a constant that repeats
         self._running: list[Graph] = []
         self._sources = set(self.given.inputs)  # the inputs of every graph that was entered
@@ -165,9 +166,9 @@ class Walker:
         if retyping := self._retyping:
             node = retyping.nodes.get(node, node)
             retyping.cast_operands(scope, visit)
-        if faults := node_faults(self.model, node):
+        if faults := self.checks.faults(node):
             self._refuse(visit, [replace(one, site=visit) for one in faults])
-            if errors_in(faults):
+            if any(one.details["stops"] for one in faults):
                 self.bind(visit, (), scope.cause(Kind.ERROR))
                 return
         rule, irrelevant = rule_for(node)
@@ -337,7 +338,7 @@ def trace_once(model: Model, options: Options) -> Trace:
     """One walk over the model. Constants whose bytes are absent stay unknown."""
     walker = Walker(model, options)
     main, scope = walker.main(), walker.scope
-    notices = [Finding(n.code, n.severity, None, {"message": n.message}) for n in model.notices]
+    notices = walker.checks.findings(main)
     # Some faults are from passes over a loop that are not shown.
     for visit in visits_of(main) if walker.load_faults else ():
         notices += walker.load_faults.get(visit, ())

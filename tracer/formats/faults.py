@@ -1,4 +1,4 @@
-"""How every reader words a truncated file, a name used twice and a weight of the wrong length."""
+"""How every reader words a truncated file, and what else a loader would refuse."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tracer.formats.source import Bytes
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Notice
+from tracer.ir.graph import Node, Notice
 from tracer.wire.paging import Pages, line_at
 
 WRONG_LENGTH = Absent("the weights of the wrong length")
@@ -73,33 +73,48 @@ def repeated(names: Iterable[str]) -> list[str]:
 
 
 class Faults:
-    """Damage that a trace can go past, though a runtime would not."""
+    """Damage that a trace can go past. It is an error where the format's main runtime cannot."""
 
-    def __init__(self, takes_duplicates: bool = False) -> None:
-        self._takes_duplicates = takes_duplicates
-        self._messages: dict[str, dict[str, None]] = {}
+    def __init__(self) -> None:
+        self._kinds: dict[tuple[str, str, str], dict[str, Node | Constant | None]] = {}
 
-    def duplicate(self, name: str, things: str) -> None:
-        self._add("duplicate-name", f"the name {name!r} is given to two {things}")
+    def add(
+        self,
+        code: str,
+        message: str,
+        advice: str,
+        subject: Node | Constant | None = None,
+        severity: str = "error",
+    ) -> None:
+        self._kinds.setdefault((code, severity, advice), {}).setdefault(message, subject)
+
+    def duplicate(
+        self, name: str, things: str, subject: Node | None = None, severity: str = "error"
+    ) -> None:
+        message = f"the name {name!r} is given to two {things}"
+        self.add("duplicate-name", message, "rename one of them", subject, severity)
 
     def wrong_length(
-        self, name: str, constant: Constant, found: int, wanted: int, unit: str
+        self,
+        name: str,
+        constant: Constant,
+        found: int,
+        wanted: int,
+        unit: str,
+        severity: str = "error",
     ) -> None:
         """Also marks the constant's values as unknown."""
         kind = f"{constant.dtype} {list(constant.shape)}"
         message = f"the weight {name!r} holds {found:,} {unit}, and {kind} needs {wanted:,}"
-        self._add("weight-length", message)
+        advice = "export or fetch the model again; an edit must change shape, type and data alike"
+        self.add("weight-length", message, advice, constant, severity)
         constant.payload = WRONG_LENGTH
-
-    def _add(self, code: str, message: str) -> None:
-        self._messages.setdefault(code, {})[message] = None
 
     def notices(self) -> list[Notice]:
         notices = []
-        for code, messages in self._messages.items():
-            text = "; ".join(list(messages)[:_MOST_NAMED])
-            if len(messages) > _MOST_NAMED:
-                text += f"; and {len(messages) - _MOST_NAMED:,} more"
-            is_fatal = code == "duplicate-name" and not self._takes_duplicates
-            notices.append(Notice(code, "warning", text, is_fatal))
+        for (code, severity, advice), subjects in self._kinds.items():
+            text = "; ".join(list(subjects)[:_MOST_NAMED])
+            if len(subjects) > _MOST_NAMED:
+                text += f"; and {len(subjects) - _MOST_NAMED:,} more"
+            notices.append(Notice(code, severity, text, advice, next(iter(subjects.values()))))
         return notices

@@ -113,9 +113,10 @@ class Notice:
     """Something that a reader saw and the user should know. It becomes a finding."""
 
     code: str
-    severity: str  # "warning" or "note"
+    severity: str  # "error" if the format's main runtime refuses the file; "warning" or "note"
     message: str
-    is_fatal: bool = False  # the format's main runtime refuses the file for it
+    advice: str = ""
+    subject: Node | Constant | None = None  # the finding is put at this op, or at its reader
 
 
 # Two dims as tracer.dims.parsing reads them, in which `x_axis2` is a size of the input x, and

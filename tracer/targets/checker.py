@@ -90,13 +90,11 @@ class _Check:
     def _op_faults(self) -> list[Placed]:
         """Those of a target that runs every op itself."""
         target, trace, always = self.target, self.trace, self.target.bits()
-        found: list[Placed] = [
-            (None, Fault(Kind.INVALID, notice.message, always))
-            for notice in trace.model.notices
-            if notice.is_fatal
-        ]
         invalid = Fault(Kind.INVALID, "the model has an error here", always, target.infers_shapes)
-        found += [(error.site, invalid) for error in trace.errors]
+        at_load = Fault(Kind.INVALID, "the model is not valid", always)
+        found: list[Placed] = [
+            (one.site, at_load if "advice" in one.details else invalid) for one in trace.errors
+        ]
         for op in self.ops:
             for fault in self.judge.faults(op):
                 if op.runs is None and fault.is_certain and fault.kind not in target.at_load:

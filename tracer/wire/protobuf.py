@@ -11,7 +11,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from tracer.wire.paging import Pages
+from tracer.wire.paging import WINDOW, Pages
 from tracer.wire.protobuf_schema import SKIMMED_FIELD, Schema
 from tracer.wire.protobuf_skim import (
     DELIMITED,
@@ -27,6 +27,7 @@ __all__ = ["Document", "Schema", "TruncatedError", "WireError"]
 
 SKIM_ABOVE = 8 << 20  # the library copies a smaller file faster than Python can walk it
 _SMALL_FIELD = 1024
+_HIGH_BYTES = bytes(range(128, 256))
 _DEEPEST_OP = 16  # messages around an op, not counting other ops
 
 
@@ -77,6 +78,19 @@ class Document:
         names = self._schema.layouts[message.DESCRIPTOR.full_name].names
         pairs = zip(message.skimmed[2::2], message.skimmed[3::2])
         return {names.get(number, ""): length for number, length in pairs}
+
+    def integer_count(self, message: Any, field: str) -> int:
+        """How many integers a bulk field lists. Each ends in a byte below 128."""
+        if len(message.skimmed) < 2:
+            return len(getattr(message, field))
+        wanted, total = message.DESCRIPTOR.fields_by_name[field].number, 0
+        pages = Pages(self._data, self._span(message)[0])
+        for number, _, start, end in fields(self._data, *self._span(message)):
+            for first in range(start, end, WINDOW) if number == wanted else ():
+                part = bytes(self._data[first : min(first + WINDOW, end)])
+                total += len(part.translate(None, _HIGH_BYTES))
+                pages.passed(first)
+        return total
 
     def remains(self, name: str, wanted: str) -> tuple[int, Any]:
         """How many whole `wanted` messages a truncated `name` holds, and the last of them."""

@@ -17,7 +17,6 @@ from tracer.wire.textproto_strings import string_spans, unescaped, unescaped_len
 from tracer.wire.transcode import Field, Fields, check_depth
 
 _SMALL_BULK = 1024  # bytes of text; shape constants are far smaller, and weights larger
-_LARGEST_COUNTED = 32 << 20  # of a file; counting escapes takes ten times as long as skipping them
 
 _GAP = rb"(?:[\s,;]++|#[^\n]*+)*+"
 _SPACE = re.compile(_GAP)
@@ -43,6 +42,9 @@ class TextDocument(Document):
     def payload(self, message: Any, field: str) -> bytes | memoryview:
         found: bytes = getattr(self.whole(message), field)
         return found
+
+    def integer_count(self, message: Any, field: str) -> int:
+        return len(getattr(message, field)) + self.skimmed_lengths(message).get(field, 0)
 
     def whole(self, message: Any) -> Any:
         if len(message.skimmed) < 2:
@@ -90,7 +92,7 @@ class _Parser:
     def _past_large(self, field: Field, key: re.Match[bytes]) -> tuple[int, int | None] | None:
         """Where a long string, list or run of one field ends, and its length in a binary file.
 
-        That is left unknown in a very large file, and for integers, whose width varies.
+        An integer counts as one byte.
         """
         if self._bulk_limit is None:
             return None
@@ -105,14 +107,12 @@ class _Parser:
             end = self._past_run(key)
         if end - start <= self._bulk_limit:
             return None
-        if len(text) > _LARGEST_COUNTED:
-            return end, None
         if first == b'"':
             return end, unescaped_length(text, spans)
-        if field.type not in _WIDTHS or count(text, b"#", start, end):  # a comment may hold commas
+        if count(text, b"#", start, end):  # a comment may hold commas
             return end, None
         numbers = 1 + count(text, b"," if first == b"[" else b":", start, end)
-        return end, numbers * _WIDTHS[field.type]
+        return end, numbers * _WIDTHS.get(field.type, 1)
 
     def _past_run(self, key: re.Match[bytes]) -> int:
         end, position = 0, key.start(1)

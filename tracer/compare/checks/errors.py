@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from tracer.analyses.stored import stored_shapes
 from tracer.compare.checks.interface import piece_at
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Ledger, Piece
 from tracer.compare.steps.flow import Flow
-from tracer.steps.finding import Finding
+from tracer.steps.finding import Finding, errors_in
 from tracer.steps.record import Visit
 
 _MOST_OPS = 24  # that are told with an error
@@ -39,11 +40,6 @@ def _piece_for(ledger: Ledger, site: Visit | None) -> Piece:
 
 def _first_error(flow: Flow) -> Finding | None:
     trace = flow.trace
-    errors = [
-        Finding(notice.code, "error", None, {"message": notice.message})
-        for notice in trace.model.notices
-        if notice.is_fatal
-    ]
-    errors += flow.errors
+    errors = [*flow.errors, *errors_in(stored_shapes(trace))]
     errors += [one for one in trace.findings if one.code == "missing-function"]
     return errors[0] if errors else None

@@ -56,7 +56,7 @@ def _graph(
     blobs: dict[str, Value] = {}
     inputs: list[Value] = []
     unmade: dict[str, Value | None] = {}  # each blob that is read too early, and its later namesake
-    nodes, faults = [], Faults(takes_duplicates=True)
+    nodes, faults = [], Faults()
 
     def feed(value: Value, layer: Layer | None) -> None:
         inputs.append(value)
@@ -73,7 +73,7 @@ def _graph(
             if top.id in unmade and unmade[top.id] is None:
                 unmade[top.id] = top
             elif blobs.setdefault(top.id, top) is not top:  # ncnn finds the first blob of a name
-                faults.duplicate(top.id, "blobs")
+                faults.duplicate(top.id, "blobs", severity="warning")
             if layer.type == "Input":
                 feed(top, layer)
         attributes = layer.parameters | ({"_weights": list(own)} if own else {})

@@ -77,7 +77,8 @@ def _layer(line: str, notices: list[Notice]) -> Layer:
             f"{layer.name} is a {layer.type} that the converter could not turn into an ncnn layer,"
             " so ncnn cannot load the model without a custom layer of that name"
         )
-        notices.append(Notice("unconverted-op", "warning", message, is_fatal=True))
+        advice = "rewrite that op in the source model, and convert it again"
+        notices.append(Notice("unconverted-op", "error", message, advice))
         return layer
     rest, fields, at = " ".join(words[end:]), fields_of(layer.type), 0
     while at < len(rest):

@@ -8,6 +8,7 @@ from operator import attrgetter
 from tracer.formats.faults import Faults, Remains, bytes_missing, truncated
 from tracer.formats.limits import check_op_count
 from tracer.formats.onnx.attributes import Decoder
+from tracer.formats.onnx.checks import check_header, check_imports
 from tracer.formats.onnx.graphs import Context, GraphReader, opsets_of
 from tracer.formats.onnx.metadata import about, usage
 from tracer.formats.onnx.schema import SCHEMA
@@ -20,6 +21,7 @@ from tracer.wire.protobuf import Document, TruncatedError, WireError
 
 _FIRST_IR_WITH_OPSETS = 3
 _ASSUMED_OPSET = 21
+_LAST_OPSET = 28  # onnxruntime takes its last one for a domain that is not imported
 
 
 def read(source: Source, choices: Choices) -> Model:
@@ -44,16 +46,20 @@ def _model(document: Document, source: Source) -> Model:
     if not opsets and proto.ir_version >= _FIRST_IR_WITH_OPSETS:
         # The opsets follow the graph in the file, so a cut just after the graph still parses.
         message = f"the file names no opset and may be truncated; it is read as {_ASSUMED_OPSET}"
-        notices.append(Notice("missing-opset", "warning", message, is_fatal=True))
+        notices.append(Notice("missing-opset", "error", message, "fetch or export it again"))
     stated = f", opset {opsets['onnx']}" if "onnx" in opsets else ""
-    opsets.setdefault("onnx", _ASSUMED_OPSET if opsets or notices else 1)
     numbers = {"IR version": proto.ir_version}
     numbers |= {f"opset of {domain}": version for domain, version in opsets.items()}
     faults, external = Faults(), WeightFiles(source, "external data file")
+    check_header(document, proto, faults)
+    imported = set(opsets)
+    opsets.setdefault("onnx", _LAST_OPSET if opsets else _ASSUMED_OPSET if notices else 1)
     tensors = Tensors(document, external, faults)
     reader = GraphReader(Decoder(document, tensors), tensors, faults, proto.functions)
     graph = reader.graph(proto.graph, Context(opsets))
     functions = reader.functions(opsets)
+    if imported:
+        check_imports(reader.domains, imported, graph, faults)
     if "com.microsoft" in map(attrgetter("domain"), proto.opset_import):
         _add_compiled_files(graph, source)
     return Model(

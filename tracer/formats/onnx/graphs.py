@@ -13,12 +13,14 @@ from typing import Any
 
 from tracer.formats.faults import Faults, repeated
 from tracer.formats.onnx.attributes import Bodies, Decoder, Reference, literal
+from tracer.formats.onnx.checks import check_order
 from tracer.formats.onnx.origins import add_origins
 from tracer.formats.onnx.scopes import Names
 from tracer.formats.onnx.tensors import Tensors
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.order import running_order
+from tracer.ir.types import Declared
 
 _MAX_NESTING = 100
 _MAX_INSTANCES = 100_000
@@ -61,13 +63,14 @@ class GraphReader:
         self._instance_counts: Counter[str] = Counter()
         self._called: list[tuple[str, Any, Mapping[str, Any], tuple[bool, ...]]] = []
         self._depth = 0
+        self.domains: dict[str, Node] = {}  # those that are not imported, with a node of each
 
     def graph(self, proto: Any, context: Context, outer: Names | None = None) -> Graph:
         names = Names(proto.node, outer)
         dense, sparse = self._tensors.dense, self._tensors.sparse
         constants = [Value(tensor.name, None, dense(tensor)) for tensor in proto.initializer]
         constants += [Value(s.values.name, None, sparse(s)) for s in proto.sparse_initializer]
-        self._define(constants, names)
+        self._define(constants, names, "warning")  # onnxruntime takes the last
         # An input that has an initializer is a weight: before IR version 4, every weight was one.
         inputs = [
             Value(info.name, self._decoder.declared(info.type))
@@ -76,7 +79,7 @@ class GraphReader:
         ]
         self._define(inputs, names)
         nodes = self._nodes(proto.node, names, context)
-        self._declare((*proto.value_info, *proto.output), names, inputs)
+        self._declare((*proto.input, *proto.value_info, *proto.output), names, inputs)
         outputs = [names[info.name] or Value("") for info in proto.output]
         return Graph(proto.name, inputs, outputs, nodes, constants)
 
@@ -96,21 +99,24 @@ class GraphReader:
             instances[key] = Graph(proto.name, inputs, outputs, nodes)
         return instances
 
-    def _define(self, values: Sequence[Value], names: Names) -> None:
+    def _define(self, values: Sequence[Value], names: Names, severity: str = "error") -> None:
         named = {value.id: value for value in values if value.id}
         names.update(named)
         if len(named) < len(values):
             for name in repeated(value.id for value in values if value.id):
-                self._faults.duplicate(name, "tensors")
+                self._faults.duplicate(name, "tensors", severity=severity)
 
     def _declare(self, infos: Iterable[Any], names: Names, inputs: Sequence[Value]) -> None:
         given = set(inputs)
         for info in infos:
             value = names.get(info.name)
-            if value is None or value.constant is not None or value in given:
+            if value is None or value in given:
                 continue
             declared = self._decoder.declared(info.type)
-            if value.declared is None or (declared and declared.shape is not None):
+            if value.constant:  # it has a type of its own, so only a contradiction is news
+                if declared and declared.dtype not in (value.constant.dtype, None):
+                    value.declared = Declared(declared.dtype, None)
+            elif value.declared is None or (declared and declared.shape is not None):
                 value.declared = declared
 
     def _nodes(self, protos: Sequence[Any], names: Names, context: Context) -> list[Node]:
@@ -134,6 +140,8 @@ class GraphReader:
             if domain := proto.domain:
                 node.dialect = dialect_of(domain)
                 node.version = opsets.get(node.dialect, 1)
+                if node.dialect not in opsets:
+                    self.domains.setdefault(node.dialect, node)
                 is_standard = domain.startswith("ai.onnx") and domain != "ai.onnx.contrib"
                 node.extension = None if is_standard else "custom"
             if functions and (called := (node.dialect, op, proto.overload)) in functions:
@@ -144,9 +152,14 @@ class GraphReader:
             nodes.append(node)
         add_origins(nodes, protos)
         if len({node.name for node in nodes}) < len(nodes):
+            last = {node.name: node for node in nodes}
             for name in repeated(proto.name for proto in protos if proto.name):
-                self._faults.duplicate(name, "nodes")
-        return running_order(nodes) if names.unsorted else nodes
+                self._faults.duplicate(name, "nodes", last[name])
+        if not names.unsorted:
+            return nodes
+        ordered = running_order(nodes)
+        check_order(nodes, ordered, not self._depth, self._faults)
+        return ordered
 
     def _known(self, name: str, names: Names) -> Value | None:
         """A result whose name is not new: it is left out, was read too early, or is made twice."""

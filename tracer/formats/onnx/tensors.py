@@ -54,19 +54,21 @@ class Tensors:
         return constant
 
     def _check_length(self, tensor: Any, constant: Constant, length: int) -> None:
-        """Goes by the lengths of fields, so that no weight is read."""
+        """Goes by the lengths of fields, so that no weight is decoded."""
         field, code = _TYPED_FIELDS.get(constant.dtype, ("int32_data", ""))
         if tensor.skimmed:
             lengths = self._document.skimmed_lengths(tensor)
             length = lengths.get("raw_data") or (code in ("f", "d") and lengths.get(field)) or 0
-            if not length:  # integers of varying width
-                return
+            if constant.dtype == "string":
+                tensor = self._document.whole(tensor)
         found, wanted, unit = length, constant.byte_count, "bytes"
         if constant.dtype == "string":
             found, wanted, unit = len(tensor.string_data), constant.size, "strings"
         elif not length:
             width = struct.calcsize(code) if code else max(bit_width(constant.dtype) or 8, 8) // 8
             found, wanted, unit = len(getattr(tensor, field)), wanted // width, "numbers"
+            if tensor.skimmed and code not in ("f", "d"):
+                found = self._document.integer_count(tensor, field)
         if found != wanted:
             self._damage.wrong_length(tensor.name or "value", constant, found, wanted, unit)
 

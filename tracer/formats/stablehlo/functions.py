@@ -13,7 +13,7 @@ from tracer.formats.locations import Locations
 from tracer.formats.stablehlo import spelling, values
 from tracer.formats.stablehlo.blocks import Flow
 from tracer.formats.stablehlo.constants import Constants
-from tracer.formats.stablehlo.symbols import Symbols
+from tracer.formats.stablehlo.symbols import Symbols, type_text
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.types import Declared
@@ -47,6 +47,10 @@ class FunctionReader:
         if self._early:
             value, user = next(iter(self._early.values()))
             raise self._fault(user, f"uses {value.id}, which nothing before it defines")
+        function = self.symbols.functions[name]
+        if isinstance(stated := function.attributes.get("function_type"), Signature):
+            self._check_shapes(function, stated.inputs, graph.inputs)
+            self._check_shapes(function, stated.results, graph.outputs)
         return graph
 
     def _graph(
@@ -62,6 +66,7 @@ class FunctionReader:
             for operation in block.operations:
                 if operation.name.endswith(("return", "yield")):
                     returns.append(self._operands(operation, operation.operands, names))
+                    self._check_shapes(operation, operation.types, returns[-1])
                     stated = _misstated(returns[-1], results) | _misstated(
                         returns[-1], operation.types
                     )
@@ -150,7 +155,31 @@ class FunctionReader:
             node.extension = "custom"
         if operation.location:
             node.stated_origin = partial(self._locations.origin, operation.location)
+        if "." not in rule or rule == "func.call":
+            self._check_shapes(
+                operation, _operand_types(operation, rule, len(inputs)), inputs, node
+            )
+        if rule == "func.call" and self.symbols.lacks(str(target)):
+            message = f"it calls @{target}, which the module lacks"
+            self.faults.add("missing-function", message, "export the whole module again", node)
         return node
+
+    def _check_shapes(
+        self,
+        operation: Operation,
+        kinds: Sequence[Type],
+        used: Sequence[Value],
+        node: Node | None = None,
+    ) -> None:
+        """MLIR states a value's type again at each use, and the two must be the same."""
+        for kind, value in zip(kinds, used):
+            shape = (self._declared.get(kind) or values.declared(kind)).shape
+            if shape is not None and value.declared and value.declared.shape != shape:
+                line = self.symbols.module.span.line_at(operation.position)
+                message = (
+                    f"line {line} takes {value.id} for {type_text(kind)}, and it has another shape"
+                )
+                self.faults.add("invalid-graph", message, "make the two types agree", node)
 
     def _as_used(self, value: Value) -> Value:
         """The value that earlier ops already read, so that the engine can show the cycle."""

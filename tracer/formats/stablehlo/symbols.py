@@ -15,6 +15,7 @@ class Symbols:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.functions: dict[str, Operation] = {}
+        self._declared: set[str] = set()  # with those that have no body
         self.constants: dict[str, Dense] = {}  # the globals that never change
         name = module.operations[0].attributes.get("sym_name")
         self.title = f" @{name}" if name and is_module(module.operations[0]) else ""
@@ -24,6 +25,7 @@ class Symbols:
             if is_module(operation):
                 pending += list(_children(operation))[::-1]
             elif operation.name.endswith("func"):
+                self._declared.add(str(operation.attributes.get("sym_name")))
                 if any(_children(operation)):
                     self.functions.setdefault(str(operation.attributes.get("sym_name")), operation)
             elif operation.name.endswith(".global"):
@@ -36,6 +38,10 @@ class Symbols:
         name = operation.attributes.get("sym_name", names[-1] if names else None)
         if value and "mutable" not in names and "is_mutable" not in operation.attributes:
             self.constants[str(name)] = value
+
+    def lacks(self, function: str) -> bool:
+        """A log may show some functions without their module, and so without the others."""
+        return is_module(self.module.operations[0]) and function not in self._declared
 
     def entry(self, wanted: str | None) -> tuple[str, list[Notice]]:
         """The function to trace: the one asked for, else @main, else one that nothing calls."""
@@ -75,7 +81,7 @@ class Symbols:
         """A line by which the user can tell this module from others."""
         name, _ = self.entry(None)
         function, span = self.functions[name], self.module.span
-        arguments = [_spelled(kind) for _, kind in function.regions[0][0].arguments]
+        arguments = [type_text(kind) for _, kind in function.regions[0][0].arguments]
         shown = ", ".join(arguments[:4] + ["..."] * (len(arguments) > 4))
         line = span.line_at(span.start)
         count = sum(bool(child.results) for child in _children(function))
@@ -92,6 +98,6 @@ def _listed(names: list[str]) -> str:
     return ", ".join([f"@{name}" for name in names[:10]] + ["..."] * (len(names) > 10))
 
 
-def _spelled(kind: Type) -> str:
+def type_text(kind: Type) -> str:
     dims = ["*"] if kind.shape is None else ["?" if d is None else str(d) for d in kind.shape]
     return "x".join([*dims, kind.element])

@@ -36,7 +36,8 @@ def open_graph(
         **defined(function.signature for function in functions),
     }
     debug = DebugInfo(debug_info or graph_def.debug_info)
-    context = Context(attributes, output_args, graph_def.versions.producer, debug, weights or {})
+    producer = graph_def.versions.producer
+    context = Context(attributes, output_args, producer, debug, weights or {}, weights is None)
     return Body(context, graph_def.node), Library(context, functions)
 
 

@@ -45,7 +45,8 @@ class AttributeReader:
     def check_length(self, name: str, constant: Constant) -> None:
         """Reports a constant from `read` under its node's name, if its length is wrong."""
         if fault := self._misfits.get(constant):
-            self.faults.wrong_length(name, constant, *fault)
+            severity = "error" if fault[2] == "bytes" else "warning"  # spare numbers are dropped
+            self.faults.wrong_length(name, constant, *fault, severity)
 
     def _entry(self, raw: bytes) -> tuple[str, Any] | None:
         entry = self._document.decode("AttrEntry", raw)

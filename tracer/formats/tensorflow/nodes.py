@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import filterfalse
 from typing import Any
 
 from tracer.formats.limits import MOST_RESULTS, ResultCount
@@ -26,6 +28,7 @@ _BACK_EDGES = frozenset({"NextIteration", "RefNextIteration"})
 _MISSTATED = frozenset(
     {"StackV2", "TensorArrayV3", "TensorArrayGradV3", "TensorArrayGradWithShape"}
 )
+_NAME = re.compile(r"[A-Za-z0-9.][\w.\-/>]*", re.ASCII)
 _GATES = frozenset({"Switch", "RefSwitch", "_SwitchN", "Merge", "RefMerge"})
 
 
@@ -38,6 +41,7 @@ class Context:
     producer: int
     debug: DebugInfo
     weights: Mapping[str, Constant] = field(default_factory=dict)  # by Const node, if kept apart
+    is_imported: bool = True  # by TensorFlow, which is stricter than TFJS
     results: ResultCount = field(default_factory=ResultCount)
 
 
@@ -64,6 +68,8 @@ class Body:
         for node, references in pending:
             self._link(node, references)
             self._unlinked.remove(node)
+        for name in filterfalse(_NAME.fullmatch, self.nodes):
+            self._refuse(self.nodes[name], "TensorFlow forbids its name", "use A-Z a-z 0-9 . _ - /")
 
     def graph(
         self, name: str, inputs: list[Value], outputs: list[Value], nodes: list[Node]
@@ -165,15 +171,26 @@ class Body:
         return inline
 
     def _link(self, node: Node, references: Iterable[str]) -> None:
-        inputs, after = [], []
+        inputs = []
+        after: list[Node] = []
         for reference in references:
             if not reference.startswith("^"):
                 inputs.append(self.value(reference, node.name))
-            elif before := self.producer(reference[1:]):  # pruning tools leave dangling ones
+                if after:
+                    self._refuse(node, "it lists a control input before a tensor", "list it last")
+            elif before := self.producer(reference[1:]):
                 after.append(before)
                 if before in self._unlinked:
                     self._in_order = False
+            else:  # pruning tools leave these
+                self._refuse(
+                    node, f"it waits for {reference}, which is no node", "remove that input"
+                )
         node.inputs, node.after = inputs, after or ()
+
+    def _refuse(self, node: Node, message: str, advice: str) -> None:
+        if self._context.is_imported and not self._function:
+            self._context.attributes.faults.add("invalid-graph", message, advice, node)
 
     def _place(self, what: str) -> str:
         return f"{what} in function {self._function}" if self._function else what

@@ -62,9 +62,10 @@ def length_fault(
         fits = length == constant.byte_count or (is_packed and length == constant.size)
         return None if fits else (length, constant.byte_count, "bytes")
     field = _ELEMENT_FIELDS.get(constant.dtype, "int_val")
-    count = len(getattr(tensor, field))
     if field in _FIXED_WIDTHS:
-        count += lengths.get(field, 0) // _FIXED_WIDTHS[field]
+        count = len(getattr(tensor, field)) + lengths.get(field, 0) // _FIXED_WIDTHS[field]
+    else:
+        count = document.integer_count(tensor, field)
     return (count, constant.size, "numbers") if count > constant.size else None
 
 

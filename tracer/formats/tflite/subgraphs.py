@@ -114,6 +114,10 @@ class Subgraphs:
             for value in filter(None, node.inputs):
                 self._storage.stripped.pop(value, None)
         node.outputs = [None if i == -1 else tensors.write(i) for i in written]
+        # LiteRT lets an op without options work in place.
+        if node.attributes and not code.is_custom and set(written).intersection(read) - {-1}:
+            message, advice = "it writes a tensor that it reads", "give its result a new tensor"
+            self._storage.damage.add("invalid-graph", message, advice, node)
         if code.op in LIST_OPS:
             as_tensorflow(node)
         if not code.is_custom and not _CALLS.keys().isdisjoint(node.attributes):

@@ -44,7 +44,32 @@ def read_tensor(index: int, tensor: Table, storage: Storage) -> Value:
         if value.constant.payload is _TOO_SHORT and isinstance(payload, memoryview):
             lengths = len(payload), value.constant.byte_count
             storage.damage.wrong_length(value.name or value.id, value.constant, *lengths, "bytes")
+    if value.quantization and (what := _quantization_fault(tensor)):
+        message, advice = f"the tensor {name or index!r} {what}", "convert the model again"
+        # TOCO wrote this, and LiteRT Micro takes it.
+        is_old = "along axis" in what and len(tensor.numbers(_SHAPE, "i")) == 1
+        advice += "; as it is, only LiteRT Micro loads it" * is_old
+        severity = "warning" if is_old else "error"
+        storage.damage.add("invalid-graph", message, advice, value.constant, severity)
     return value
+
+
+def _quantization_fault(tensor: Table) -> str | None:
+    table, shape = tensor.table(SLOT["Tensor.quantization"]), tensor.numbers(_SHAPE, "i")
+    if table is None or table.scalar(SLOT["QuantizationParameters.details_type"], "B"):
+        return None
+    scales = len(table.view(SLOT["QuantizationParameters.scale"], "f"))
+    zero_points = len(table.view(SLOT["QuantizationParameters.zero_point"], "q"))
+    axis = table.scalar(SLOT["QuantizationParameters.quantized_dimension"], "i")
+    if scales != zero_points:
+        return f"has {scales} scales and {zero_points} zero points"
+    if axis < 0:
+        return f"has the quantised axis {axis}"
+    if shape and axis >= len(shape):
+        return f"is quantised along axis {axis}, and has the shape {list(shape)}"
+    if shape and scales not in (1, shape[axis]):
+        return f"has {scales} scales for the {shape[axis]} channels of axis {axis}"
+    return None
 
 
 def unwritten(tensor: Table, value: Value, storage: Storage) -> Constant:

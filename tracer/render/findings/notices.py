@@ -21,7 +21,8 @@ def notice_lines(finding: Finding, names: Names) -> Iterator[str]:
         from tracer.render.findings.lints import lint_lines
 
         return lint_lines(finding, names)
-    return _TELLERS.get(finding.code, _plain)(finding, names)
+    teller = _plain if "message" in finding.details else _TELLERS.get(finding.code, _plain)
+    return teller(finding, names)
 
 
 def _plain(finding: Finding, names: Names) -> Iterator[str]:

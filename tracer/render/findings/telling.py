@@ -10,7 +10,7 @@ from tracer.analyses.report import Report
 from tracer.engine.element_types import MISFITS
 from tracer.render.findings.errors import failure_text
 from tracer.render.findings.notices import notice_lines
-from tracer.render.ink import Ink
+from tracer.render.ink import Ink, safe
 from tracer.render.names import Names
 from tracer.render.words import contents_text, fact_text, some
 from tracer.steps.finding import Finding
@@ -56,6 +56,8 @@ def tell(report: Report, finding: Finding, names: Names) -> Told:
     else:
         headline, *lines = notice_lines(finding, names)
         told = Told(headline, lines)
+    if advice := finding.details.get("advice"):
+        told.lines.append(f"what to do: {safe(advice)}")
     if repeats := finding.details.get("repeats"):
         others = list(dict.fromkeys(names.op(visit) for visit in repeats))
         told.lines.append(f"likewise at {some(others)}")
