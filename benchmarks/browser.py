@@ -42,6 +42,8 @@ KEYS = {
     "fold": "hl" * 10,
     "typing a search": ["slash", *"layer.77", "enter"],
     "next match": "n" * 20,
+    "graph pane": ["escape", "2", *"j" * 20, *"J" * 19, "1"],
+    "sort or narrow": [*"ooo", "less_than_sign", "escape"],
 }
 
 
@@ -78,7 +80,7 @@ async def painted(app: Browser) -> None:
 def measure(ops: int, path: Path) -> None:
     model, traced = model_of(ops), []
 
-    def examine(model: Model, options: Options) -> report.Report:
+    def examined(model: Model, options: Options) -> report.Report:
         result = report.examine(model, options)
         traced[:] = time.perf_counter(), time.process_time()
         return result
@@ -88,12 +90,15 @@ def measure(ops: int, path: Path) -> None:
             await asyncio.sleep(0.02)
         await painted(app)
         paint = time.perf_counter() - traced[0], time.process_time() - traced[1]
+        while not app.view.sheet.outline:
+            await asyncio.sleep(0.1)
+        paint += (time.process_time() - traced[1],)
         await press(app, ["plus"])
         costs = {name: await press(app, keys) for name, keys in KEYS.items()}
         path.write_text(json.dumps([paint, costs]))
         app.exit()
 
-    vars(subjects)["examine"] = examine
+    vars(subjects)["examined"] = examined
     app = Browser(subjects.OneModel(lambda: model, Options()))
     app.run(auto_pilot=drive)
 
@@ -112,8 +117,9 @@ def main() -> None:
             while os.read(terminal, 1 << 16):
                 pass
         os.waitpid(child, 0)
-        (wall, cpu), costs = json.loads(path.read_text())
+        (wall, cpu, blocks), costs = json.loads(path.read_text())
     print(f"{ops:,} ops: first paint {wall:.2f} s after the trace's end ({cpu:.2f} s of CPU)")
+    print(f"the blocks and their costs are there after {blocks:.1f} s of CPU")
     costs["all keys"] = [cost for group in costs.values() for cost in group]
     for name, group in costs.items():
         print(f"{name:16} median {median(group):5.1f} ms of CPU, worst {max(group):6.1f}")

@@ -1,4 +1,4 @@
-"""Makes the pictures in docs/images from the samples: python docs/screenshots.py
+"""Makes the pictures in docs/images: python docs/screenshots.py
 
 They are written here and not by Textual, whose SVG is larger and fetches a font.
 """
@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import asyncio
 import os
-import shutil
+import re
 import tempfile
 from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
 
 import onnx
+from decoder import export_decoder
 from rich.color import Color
 from rich.segment import Segment
 from tracer.tui.app import Browser
@@ -55,8 +56,9 @@ def svg(rows: Sequence[Iterable[Segment]], width: int, ground: str) -> str:
                     weight = 1 + (character in THICK)
                     strokes.setdefault((ink, weight), []).append(_arms(arms, at, y))
             words = "".join(" " if one in THIN or one in THICK else one for one in text)
-            if run := words.strip():
-                place = f'x="{(x + words.index(run)) * WIDE}" y="{y * HIGH + 14}"'
+            for found in re.finditer(r"\S+(?: \S+)*", words):  # a viewer would join more spaces
+                run = found[0]
+                place = f'x="{(x + found.start()) * WIDE}" y="{y * HIGH + 14}"'
                 bold = ' font-weight="bold"' if style and style.bold else ""
                 length = f'textLength="{len(run) * WIDE}"'
                 texts.append(f'<text {place} {length} fill="{ink}"{bold}>{escape(run)}</text>')
@@ -67,8 +69,7 @@ def svg(rows: Sequence[Iterable[Segment]], width: int, ground: str) -> str:
     ]
     box = f'width="{width * WIDE + 16}" height="{len(rows) * HIGH + 16}"'
     head = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" {box} font-family="{FONTS}" font-size="15" '
-        'xml:space="preserve" style="white-space:pre">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" {box} font-family="{FONTS}" font-size="15">',
         f'<rect {box} rx="8" fill="{ground}"/><g transform="translate(8.5 8.5)">',
     ]
     return "\n".join([*head, *fills, *paths, *texts, "</g></svg>\n"])
@@ -113,29 +114,34 @@ async def shoot(subject: OneModel | TwoModels, size: tuple[int, int], name: str)
 
 
 def spoil(source: str, target: str) -> None:
-    """A conversion that renames its ops, and gets a normalisation's epsilon wrong."""
+    """A conversion that renames its ops, and takes one layer's softmax along the wrong axis."""
     model = onnx.load(source)
     for number, node in enumerate(model.graph.node):
         node.name = f"{node.op_type}_{number}"
-        if node.op_type == "LayerNormalization":
-            node.attribute.append(onnx.helper.make_attribute("epsilon", 0.001))
+        del node.metadata_props[:]
+    softmax = next(node for node in model.graph.node if node.op_type == "Softmax")
+    softmax.attribute[0].i = 2
     onnx.save(model, target)
+
+
+def one(path: str) -> OneModel:
+    return OneModel(lambda: tracer.load(path), Options())
 
 
 def main() -> None:
     (ROOT / "docs" / "images").mkdir(exist_ok=True)
     os.chdir(ROOT)
-    path = "samples/broken_head.onnx"
-    asyncio.run(shoot(OneModel(lambda: tracer.load(path), Options()), (132, 34), "browse.svg"))
+    asyncio.run(shoot(one("samples/broken_head.onnx"), (80, 24), "browse-error.svg"))
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        shutil.copy(ROOT / "samples" / "attention.onnx", ".")
-        spoil("attention.onnx", "converted.onnx")
-        models = [tracer.load(name) for name in ("attention.onnx", "converted.onnx")]
+        export_decoder("decoder.onnx")
+        asyncio.run(shoot(one("decoder.onnx"), (156, 34), "browse.svg"))
+        spoil("decoder.onnx", "converted.onnx")
+        models = [tracer.load(name) for name in ("decoder.onnx", "converted.onnx")]
         comparison = compare(*models, Options())
         assert comparison.verdict == "different"
         pair = TwoModels(lambda progress: Alignment(comparison))
-        asyncio.run(shoot(pair, (132, 34), "browse-diff.svg"))
+        asyncio.run(shoot(pair, (140, 34), "browse-diff.svg"))
         os.chdir(ROOT)
 
 

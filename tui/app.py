@@ -25,6 +25,7 @@ from .screens.browsing import Browsing
 from .screens.help import Help, commands_of
 from .screens.loading import Loading
 from .screens.model import ModelScreen
+from .screens.values import Values
 from .subjects import OneModel, TwoModels
 from .themes import DARK, LIGHT
 
@@ -145,11 +146,11 @@ class Browser(App[str]):
         self.theme = LIGHT.name if self.current_theme.dark else DARK.name
 
     def action_help(self) -> None:
-        if self.view is self.screen and self.view:
-            self.push_screen(Help(commands_of(self.view)))
+        if isinstance(self.screen, Browsing | Values):
+            self.push_screen(Help(commands_of(self.screen)))
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        for command in commands_of(screen) if isinstance(screen, Browsing) else ():
+        for command in commands_of(screen) if isinstance(screen, Browsing | Values) else ():
             run = partial(self.run_action, command.action, command.owner)
             if command.action != "command_palette":
                 yield SystemCommand(command.name, f"{command.text}  ({command.keys})", run)

@@ -19,9 +19,9 @@ T = TypeVar("T")
 STALE = "the file has changed since it was read; r reads it again"
 
 
-def kept_from_collector(job: Callable[[], T]) -> T:
+def kept_from_collector(job: Callable[[], T], replaces: bool = True) -> T:
     """Builds a graph, and freezes it. A collection that walked it would stall a key for long."""
-    if gc.get_freeze_count():
+    if replaces and gc.get_freeze_count():
         gc.unfreeze()
         gc.collect()  # the graph before the last
     with collector_paused():

@@ -8,10 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
-from tracer.analyses.report import examine
+from tracer.analyses.browsing.what_if import examined
 from tracer.engine.record import Options
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
+from tracer.render.browser.review import Reviewer
 from tracer.render.browser.sheet import Sheet
 
 if TYPE_CHECKING:
@@ -25,12 +26,13 @@ class OneModel:
     load: Callable[[], Model]
     options: Options
     paths: Sequence[str] = ()  # empty for a model that is in memory
+    reviewer: Reviewer | None = None
 
     def opened(self, progress: Progress, edits: Options | None = None) -> Sheet:
         progress("reading the model")
         model = self.load()
         progress(f"tracing {len(model.graph.nodes):,} nodes")
-        sheet = Sheet(examine(model, self.options))
+        sheet = Sheet(examined(model, self.options), reviewer=self.reviewer)
         with suppress(InputError):  # an edit that a newer file has no place for is dropped
             return sheet.traced_again(edits) if edits else sheet
         return sheet

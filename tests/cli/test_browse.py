@@ -48,7 +48,8 @@ def test_a_plain_trace_imports_neither_textual_nor_graphviz(samples):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no pseudo-terminals")
 @pytest.mark.parametrize(
-    ("name", "awaited", "status"), [("attention.onnx", b"Gather", 0), ("none.onnx", b"trace: ", 2)]
+    ("name", "awaited", "status"),
+    [("attention.onnx", b"whole model", 0), ("none.onnx", b"trace: ", 2)],
 )
 def test_in_a_terminal(samples, name, awaited, status):
     ours, theirs = os.openpty()

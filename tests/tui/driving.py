@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import re
 from contextlib import asynccontextmanager
 
 from tracer.tui.app import Browser
@@ -44,13 +45,19 @@ class User:
 
     @property
     def op(self):
-        return self.view.walk.visit.node.name
+        """The name of the op under the cursor, or None on a group."""
+        return (visit := self.view.walk.visit) and visit.node.name
 
     @property
-    def rows(self):
+    def lines(self):
         rows = self.view.rows
         texts = ["".join(span.text for span in rows.line(n)) for n in range(rows.count)]
         return [" ".join(text.split()) for text in texts]
+
+    @property
+    def rows(self):
+        """The lines without their lanes."""
+        return [" ".join(re.sub("[●*│├┤┼╯─]", " ", text).split()) for text in self.lines]
 
     @property
     def row(self):

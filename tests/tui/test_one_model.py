@@ -1,3 +1,4 @@
+import re
 import shutil
 import threading
 
@@ -14,6 +15,7 @@ from tracer.tui.subjects import OneModel, subject_of
 import tracer
 from tests.tui.driving import NARROW, browsing, piloted, words
 from tracer.engine.record import Options
+from tracer.render.browser.details import findings_from
 from tracer.render.browser.sheet import Sheet
 
 FORK = """g (float[N, 4] x) => (float[N, 4] y) {
@@ -38,30 +40,30 @@ def fork(model):
 @piloted
 async def test_moving_and_folding(fork):
     async with browsing(fork) as user:
-        assert user.rows[:3] == ["input x (N, 4)", "▾ a/ 2 ops", "│ Relu relu (N, 4)"]
-        await user.press("j", "down", "j", "k")
+        assert user.rows[1:4] == ["input x (N, 4)", "▾ a 16 100%", "Relu relu (N, 4)"]
+        await user.press("j", "down", "j", "j", "k")
         assert user.op == "a/relu"
         await user.press("h")
-        assert user.row == "▸ a/ 2 ops (N, 4)"
-        assert "1 Relu" in words(user.view.details)
+        assert user.row.startswith("▸ a ")
+        assert "1 Relu, 1 MatMul" in words(user.view.details)
         await user.press("l", "G")
         assert (len(user.rows), user.row) == (8, "output y (N, 4)")
-        await user.press("minus", "g")
-        assert (len(user.rows), user.op) == (4, "x")
+        await user.press("minus", "g", "j")
+        assert (len(user.rows), user.op) == (6, "x")
         await user.press("j", "space")
-        assert len(user.rows) == 6
-        await user.press("plus", "pagedown")
+        assert len(user.rows) == 8
+        await user.press("minus", "plus", "pagedown")
         assert (len(user.rows), user.view.rows.cursor) == (8, 7)
 
 
 @piloted
 async def test_walking_the_graph_and_back(fork):
     async with browsing(fork) as user:
-        await user.press("minus", "c")
+        await user.press("minus", "j", "c")
         assert user.op == "a/relu"
         graph = user.view.graph.text
         assert graph.index("input") < graph.index("Relu") < graph.index("MatMul")
-        assert graph.count("(N, 4)") == 3
+        assert graph.count("(N, 4)") == 6
         await user.press("c", "j", "enter")
         assert user.op == "b/soft"
         await user.press("c", "p", "escape")
@@ -75,7 +77,7 @@ async def test_walking_the_graph_and_back(fork):
 @piloted
 async def test_search_and_filter(fork):
     async with browsing(fork) as user:
-        await user.press("/", *"sof")
+        await user.press("j", "/", *"sof")
         assert user.op == "b/soft"
         await user.press("ctrl+u", *"a/", "enter")
         assert (user.op, "2 matches" in user.screen) == ("a/relu", True)
@@ -87,16 +89,16 @@ async def test_search_and_filter(fork):
         assert user.rows == ["Softmax b/soft (N, 4)"]
         await user.press("c")
         assert (user.op, len(user.rows), user.view.bar.display) == ("b/sum", 8, False)
-        await user.press("f", *"zz", "enter", *"jpcwsy-", "space")
+        await user.press("f", *"zz", "enter", *"jpcwsvyY-<oO2jJ1", "space")
         assert "nothing to show" in user.screen
-        await user.press("escape")
+        await user.press("escape", "escape")
         assert user.op == "b/sum"
 
 
 @piloted
 async def test_details_why_weights_and_copying(fork):
     async with browsing(fork) as user:
-        await user.press("j", "j", "j")
+        await user.press(*"jjjj")
         shown = words(user.view.details)
         assert "16*N MACs" in shown and "(4, 4) float32 constant w" in shown
         assert "mean" not in shown
@@ -107,7 +109,7 @@ async def test_details_why_weights_and_copying(fork):
         assert "axis 0 of the input x" in words(user.view.details)
         await user.press("y")
         assert user.app.clipboard == "a/dense"
-        await user.press("j", "j", "Y")
+        await user.press("j", "Y")
         assert user.app.clipboard == "(N, 4)"
         assert "Why" not in user.view.details.text and "axis 1" in words(user.view.details)
 
@@ -125,10 +127,12 @@ async def test_it_opens_on_the_error_and_steps_through_findings(model):
 
 
 @piloted
-async def test_a_proved_fix_is_shown(samples):
-    async with browsing(samples / "broken_head.onnx") as user:
+async def test_a_proved_fix_is_in_sight(samples):
+    async with browsing(samples / "broken_head.onnx", NARROW) as user:
         assert user.op == "head/reshape"
-        assert "fix (traced again, no errors)" in words(user.view.findings)
+        assert "fix (traced again, no errors)" in user.screen and "careful" in user.screen
+        lines = findings_from(user.view.sheet, 0, 40, 6)
+        assert [line[0].text.split()[0] for line in lines[:3]] == ["✗", "fix", "careful:"]
 
 
 @piloted
@@ -183,7 +187,7 @@ async def test_what_if_sets_a_missing_constant(samples, tmp_path):
         await user.press("ctrl+u", "7", "enter")
         assert user.view.edits.constants == {setting.name: 7}
         assert user.view.sheet.former
-        await user.press("u")
+        await user.press("u", "0")
         assert user.rows == rows and user.view.sheet.trace.assumptions
 
 
@@ -195,10 +199,11 @@ async def test_it_reloads_and_survives_a_bad_file(model, fork):
         await user.wait()
 
     async with browsing(fork) as user:
-        await user.press("i", "down", *"2,4", "enter", "j", "h", "j", "j")
+        await user.press("i", "down", *"2,4", "enter", "j", "j", "h", "j")
         model(FORK.replace("Add", "Sub"), w=WEIGHT)
         await noticed()
-        assert user.op == "b/soft" and "Sub sum (2, 4)" in user.rows[-2] and "▸ a/" in user.rows[1]
+        assert user.op == "b/soft" and user.rows[2].startswith("Δ ▸ a ")
+        assert re.search(r"Sub .*\(2, 4\)", user.rows[-2])
         with open(fork, "wb"):
             pass
         await user.press("s")
@@ -207,10 +212,10 @@ async def test_it_reloads_and_survives_a_bad_file(model, fork):
         assert any("Not reloaded" in text for text in user.said) and user.op == "b/soft"
         model(FORK, w=WEIGHT)
         await user.press("r")
-        assert "Add sum (2, 4)" in user.rows[-2]
+        assert re.search(r"Add .*\(2, 4\)", user.rows[-2])
         model(FORK.replace("(x)", "(u)").replace("] x)", "] u)"), w=WEIGHT)
         await noticed()
-        assert user.rows[0] == "input u (N, 4)" and not user.view.edits
+        assert user.rows[1] == "input u (N, 4)" and not user.view.edits
 
 
 @piloted
@@ -247,7 +252,7 @@ async def test_a_key_for_a_screen_that_is_still_opening_is_dropped(fork):
 @piloted
 async def test_keys_that_arrive_together_all_count(fork):
     async with browsing(fork) as user:
-        for key in "jjjs":
+        for key in "jjjjs":
             user.app.post_message(Key(key, key))
         await user.wait()
         assert "mean 7.5" in words(user.view.details)
@@ -256,7 +261,7 @@ async def test_keys_that_arrive_together_all_count(fork):
 @piloted
 async def test_a_short_terminal_keeps_most_rows_for_the_list(fork):
     async with browsing(fork, (100, 14)) as user:
-        assert user.view.rows.room.height > user.view.graph.room.height > 0
+        assert user.view.rows.room.height > user.view.details.room.height > 0
 
 
 @piloted
@@ -267,23 +272,23 @@ async def test_names_stay_text(fork):
     onnx.save(proto, fork)
     spelled = name.replace("\x1b", "\\x1b")
     async with browsing(fork) as user:
-        for keys in (["c", "c"], ["enter", "y"], ["s"], ["w"], ["i"]):
+        for keys in (["j", "c", "c"], ["enter", "y"], ["s"], ["w"], ["v"], ["v", "i"]):
             await user.press(*keys)
-            assert spelled in user.screen and "\x1b" not in user.screen
+            assert spelled[-12:] in user.screen and "\x1b" not in user.screen, keys
         assert user.app.clipboard == spelled
 
 
 @piloted
 async def test_the_mouse(fork):
     async with browsing(fork) as user:
-        await user.pilot.click("#rows", offset=(5, 2))
-        assert user.row == "▾ a/ 2 ops"
-        await user.pilot.click("#rows", offset=(5, 2))
+        await user.pilot.click("#rows", offset=(5, 3))
+        assert user.row.startswith("▾ a ")
+        await user.pilot.click("#rows", offset=(5, 3))
         await user.wait()
-        assert user.row.startswith("▸ a/")
+        assert user.row.startswith("▸ a ")
         lines = user.view.graph.text.split("\n")
-        y = next(n for n, line in enumerate(lines) if "b/soft" in line)
-        await user.pilot.click("#graph", offset=(lines[y].index("b/soft") + 3, y + 1))
+        y = next(n for n, line in enumerate(lines) if "Softmax" in line)
+        await user.pilot.click("#graph", offset=(lines[y].index("Softmax") + 3, y + 1))
         await user.wait()
         assert user.op == "b/soft"
 
@@ -294,7 +299,7 @@ async def test_panes_help_palette_and_themes(fork):
         return [pane.id for pane in user.view.deck.panes if pane.display]
 
     async with browsing(fork, NARROW) as user:
-        assert in_view() == ["rows", "graph"] and "q Quit" in user.screen
+        assert in_view() == ["rows", "details"] and "q Quit" in user.screen
         await user.press("3", "tab")
         assert in_view() == ["rows", "findings"]
         await user.press("z")
@@ -303,8 +308,8 @@ async def test_panes_help_palette_and_themes(fork):
         await user.pilot.resize_terminal(160, 50)
         await user.press("t", "?")
         assert len(in_view()) == 4 and not user.app.current_theme.dark
-        assert isinstance(user.app.screen, Help) and "The next finding" in user.screen
-        await user.press("escape", ":", *"consumer")
+        assert isinstance(user.app.screen, Help) and "Fold or unfold" in user.screen
+        await user.press("escape", "j", ":", *"consumer")
         await user.press("enter")
         await user.press("ctrl+p")
         assert "Search for commands" in user.screen
@@ -315,13 +320,12 @@ async def test_panes_help_palette_and_themes(fork):
 async def test_a_long_list_keeps_the_cursor_in_view(model):
     ops = "\n".join(f"[op{n}] t{n + 1} = Relu(t{n})" for n in range(200))
     async with browsing(model(f"g (float[2] t0) => (float[2] t200) {{{ops}}}"), NARROW) as user:
-        assert "200 \N{MULTIPLICATION SIGN} Relu" in user.rows[1]
         await user.press("/", *"op150", "enter", "4")
         assert "op150" in user.screen and "op152" in user.screen and "op3 " not in user.screen
         await user.press("1", *"j" * 12, "k")
         top = user.view.rows.scroll_offset.y
-        drawn = [" ".join(line[1:-2].split()) for line in user.screen.split("\n")[2:10]]
-        assert drawn == user.rows[top : top + 8] and user.row in drawn and user.op == "op161"
+        drawn = [" ".join(line[1:-2].split()) for line in user.screen.split("\n")[2:8]]
+        assert drawn == user.lines[top : top + 6] and "op161" in user.screen and user.op == "op161"
 
 
 @piloted

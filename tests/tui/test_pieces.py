@@ -1,21 +1,24 @@
 """What the browser shows, computed without it."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import tracer
-from tracer.analyses.browsing.outline import Group, ops_in
-from tracer.analyses.browsing.repetition import repetitions
+from tracer.analyses.browsing.flow import DOWN, UP
+from tracer.analyses.browsing.tree import Group
 from tracer.analyses.browsing.weights import statistics
 from tracer.analyses.report import examine
 from tracer.engine.record import Options
 from tracer.ir.constant import Absent, Constant
 from tracer.render.browser import details
-from tracer.render.browser.neighbourhood import neighbourhood
-from tracer.render.browser.sheet import Sheet, group_title
+from tracer.render.browser.chart import Chart
+from tracer.render.browser.sheet import Sheet
 from tracer.render.browser.spans import Span, fitted, shortened, width_of, wrapped
+from tracer.render.browser.walk import Walk
 
 BRANCH = """g (bool c, float[2] x) => (float[2] y) {
     [choose] y = If(c) <
@@ -29,53 +32,45 @@ def sheet_of(path):
     return Sheet(examine(tracer.load(path), Options()))
 
 
-@given(st.lists(st.integers(0, 2), max_size=40))
-def test_repetitions_are_real_and_apart(items):
-    done = 0
-    for start, period, times in repetitions(items):
-        assert start >= done and times > 1
-        done = start + period * times
-        assert items[start:done] == items[start : start + period] * times
-
-
-def test_a_layer_is_found_round_its_heads():
-    layer = [1, 2, 3, 4, 2, 3, 4, 2, 3, 4, 5]
-    assert list(repetitions([9, *layer * 12, 8])) == [(1, 11, 12)]
-
-
-def test_repeated_scopes_fold_only_while_their_shapes_agree(model):
-    ops = [
-        f"[block{n}/dense] d{n} = MatMul(t{n}, {'w' if n < 4 else 'v'})\n"
-        f"[block{n}/act] t{n + 1} = Relu(d{n})"
-        for n in range(5)
-    ]
-    text = f"g (float[1, 4] t0) => (float[1, 2] t5) {{{' '.join(ops)}}}"
-    repeat, last = sheet_of(model(text, w=(4, 4), v=(4, 2))).outline.items[1:-1]
-    assert (group_title(repeat), repeat.is_open) == ("4 \N{MULTIPLICATION SIGN} block0/", False)
-    assert (group_title(last), last.size) == ("block4/", 2)
-
-
-def test_bodies_fold_under_their_op_and_lead_back_to_it(model):
+def test_bodies_lead_back_to_their_op(model):
     sheet = sheet_of(model(BRANCH))
-    choose, up = sheet.wiring.named("choose"), sheet.wiring.named("up")
-    assert [group_title(arm) for arm in sheet.outline.item_of(choose).items] == ["in yes", "in no"]
-    assert [edge.end.node.name for edge in sheet.wiring.producers(up)] == ["x"]
-    assert [edge.end for edge in sheet.wiring.consumers(up)] == [choose]
+    choose, up, down = map(sheet.wiring.named, ["choose", "up", "down"])
+    assert [op.node.name for op in sheet.links.of(up, UP)] == ["x"]
+    assert sheet.links.of(up, DOWN) == [choose]
+    assert down in sheet.links.reached(choose, UP)
 
 
 @pytest.mark.parametrize(
     "name",
     ["attention.onnx", "unet.pb", "mobilenet.tflite", "mobilenet_saved_model", "patches.mlir"],
 )
-def test_every_op_has_one_row_and_fits_its_panes(samples, name):
+def test_every_op_has_one_row_and_a_box_in_view(samples, name):
     sheet = sheet_of(samples / name)
-    assert [op for item in sheet.outline.items for op in ops_in(item)] == sheet.wiring.visits
-    for visit in sheet.wiring.visits:
-        assert details.op_lines(sheet, visit) and sheet.row(sheet.outline.item_of(visit), 76)
-        for width, height in ((76, 9), (50, 13)):
-            lines = neighbourhood(sheet.wiring, visit, width, height)
-            assert len(lines) <= height and max(map(width_of, lines)) <= width
-    assert all(isinstance(one, Group) and sheet.row(one, 20) for one in sheet.outline.groups)
+    assert Counter(sheet.tree.ops) == Counter(sheet.wiring.visits)
+    walk = Walk(sheet)
+    walk.fold_all(True)
+    charts = {(76, 8): Chart(walk), (50, 20): Chart(walk)}
+    for index, item in enumerate(walk.rows):
+        walk.cursor = index
+        assert [width_of(walk.row(walk.cursor, width)) for width in (20, 77)] == [20, 77]
+        if isinstance(item, Group):
+            assert details.group_lines(sheet, item)
+            continue
+        assert details.op_lines(sheet, item)
+        for (width, height), chart in charts.items():
+            lines = chart.lines(width, height)
+            assert len(lines) == height and max(map(width_of, lines)) <= width
+            assert any(span.text[:1] in ("▶", "┏") for line in lines for span in line)
+
+
+def test_lanes_go_on_past_the_end_of_a_stretch(model, monkeypatch):
+    monkeypatch.setattr("tracer.render.browser.walk._MOST_UNBROKEN", 4)
+    monkeypatch.setattr("tracer.render.browser.walk._STRETCH", 4)
+    monkeypatch.setattr("tracer.render.browser.sheet.MOST_AT_ONCE", 0)
+    ops = "a = Relu(x) b = Neg(a) c = Abs(b) d = Exp(c) e = Sin(d) f = Add(e, x) y = Cos(f)"
+    walk = Walk(sheet_of(model(f"g (float[2] x) => (float[2] y) {{{ops}}}")))
+    lanes = [walk.row(at, 80)[2].text.strip() for at in range(1, 10)]
+    assert lanes == ["●", "├─●", "│ ●", "┆ ●", "│ ●", "│ ●", "●─╯", "●", "●"]
 
 
 @pytest.mark.parametrize(
@@ -93,8 +88,8 @@ def test_every_op_has_one_row_and_fits_its_panes(samples, name):
     ],
 )
 def test_search(samples, query, names):
-    found = sheet_of(samples / "attention.onnx").search.matches(query)
-    assert [visit.node.name.rpartition("/")[2] for visit in found] == names
+    found = sheet_of(samples / "attention.onnx").matches(query)
+    assert {visit.node.name.rpartition("/")[2] for visit in found} == set(names)
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1, 1e30])

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from tracer.tui.subjects import subject_of
@@ -37,10 +39,12 @@ def pair(paths):
 @piloted
 async def test_it_opens_on_the_first_divergence_and_steps_on(paths):
     async with browsing(pair(paths)) as user:
-        assert user.rows[1].startswith("≈ rewritten ╭MatMul dense (1, 4) │ Gemm fused")
-        assert user.rows[2].startswith("╰Add bias")
-        assert user.row.startswith("✗ different LeakyRelu leak (1, 4) │ LeakyRelu leak2")
-        assert user.rows[4].startswith("= same MatMul mix")
+        assert user.rows[0] == "whole model ✗ 2 different ≈ 1 rewritten = 1 same"
+        at = user.view.rows.cursor
+        assert user.rows[at - 2].startswith("≈ rewritten MatMul dense (1, 4) ╭ Gemm fused")
+        assert user.rows[at - 1].startswith("Add bias")
+        assert user.row.startswith("✗ different LeakyRelu leak (1, 4) LeakyRelu leak2")
+        assert re.fullmatch("✗ ▸ mix .* ✗ 1 different = 1 same", user.rows[at + 1])
         assert "alpha 0.1 │ alpha 0.3" in words(user.view.details)
         await user.press("d")
         assert "Tanh" in user.row
@@ -51,15 +55,32 @@ async def test_it_opens_on_the_first_divergence_and_steps_on(paths):
 @piloted
 async def test_hiding_searching_and_weights(paths):
     async with browsing(pair(paths), NARROW) as user:
-        await user.press("h")
-        assert [row.split()[:2] for row in user.rows] == [["✗", "LeakyRelu"], ["✗", "Tanh"]]
-        await user.press("h", "/", *"gemm", "enter", "s")
+        await user.press("x")
+        ops = [row.split()[:2] for row in user.rows if "(1,4)" in row]
+        assert ops == [["✗", "LeakyRelu"], ["✗", "Tanh"]]
+        await user.press("x", "/", *"gemm", "enter", "s")
         assert "dense" in user.row
         assert user.view.details.text.count(f"min {WEIGHTS['w'].min():.4g}") == 2
         await user.press("escape", "f", *"mix", "enter")
         assert len(user.rows) == 1
         await user.press("d")
-        assert "Tanh" in user.row and len(user.rows) == 7
+        assert "Tanh" in user.row and len(user.rows) > 7
+
+
+@piloted
+async def test_it_folds_and_draws_as_one_model_does(paths):
+    async with browsing(pair(paths)) as user:
+        await user.press("h")
+        assert re.fullmatch("✗ ▸ dense .* ✗ 1 different ≈ 1 rewritten", user.row)
+        assert "0.1 before, 0.3 after" in words(user.view.details)
+        await user.press("v")
+        assert "1 of 4" in user.screen
+        await user.press("escape", "plus", "d", "c", "3")
+        assert user.op == "mix" and "✗ Tanh → Sigmoid" in user.view.graph.text
+        await user.press("less_than_sign")
+        assert "Tanh" not in user.screen and "upstream of MatMul mix" in user.screen
+        await user.press("1", "g", "2")
+        assert "regions are the same" in words(user.view.details)
 
 
 @piloted
@@ -67,8 +88,8 @@ async def test_a_mended_conversion_reloads_as_the_same(paths):
     async with browsing(pair(paths), NARROW) as user:
         save(paths[1], AFTER.replace("0.3", "0.1").replace("Sigmoid", "Tanh"), **WEIGHTS)
         await user.press("r")
-        await user.press("h", "d", "s", "j", "y")
-        assert "✓ same" in user.screen and user.rows == [] and "Nothing differs" in user.said
+        await user.press("x", "s", "j", "y", "d")
+        assert "✓ same" in user.screen and len(user.rows) == 1 and "Nothing differs" in user.said
 
 
 @pytest.mark.parametrize("command", [["browse"], ["diff", "-i"]])
@@ -79,8 +100,12 @@ async def test_measured_errors_are_a_column(paths, command, monkeypatch):
     assert main([*command, *paths, "--run"]) == 0
     async with browsing(subjects[0]) as user:
         assert "measured" in user.screen and user.row.endswith("dB") and user.row.count("✗") == 2
-        assert "✗" not in user.rows[1] and user.rows[1].endswith(("dB", "exact"))
+        fused = next(row for row in user.rows if "Gemm" in row)
+        assert "✗" not in fused and fused.endswith(("dB", "exact"))
         assert "disagrees when run" in words(user.view.details)
+        await user.press("O")
+        errors = [float(row.split()[-2]) for row in user.rows if row.endswith("dB")]
+        assert len(errors) > 2 and errors == sorted(errors) and "Tanh" in user.rows[0]
 
 
 @piloted

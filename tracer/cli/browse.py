@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tracer.cli.arguments import Parser, model_from, options_from
@@ -19,19 +20,27 @@ def main(words: Sequence[str]) -> int:
     description = "Browse a model, or two side by side. In the browser, ? lists the keys."
     parser = Parser("browse", description, has_json=False)
     add_subject(parser)
+    text = "mark the ops that a runtime refuses or leaves to the CPU, as trace check does"
+    parser.add_argument("--target", metavar="NAME[@VERSION]", help=text)
     add_running(parser, is_optional=True)
     parser.set_defaults(is_copied=True)
     arguments = parser.parse_intermixed_args(words)
     if not arguments.run:
         parser.refuse(arguments, RUN_FLAGS, "needs --run")
     if arguments.after is not None:
+        parser.refuse(arguments, "--target", "is for one model")
         return browse_pair(arguments)
     parser.refuse(arguments, "--run --map", "is for two models")
     options = options_from(arguments)
     from tracer.tui import app, subjects
 
-    path = arguments.before
-    app.run(subjects.OneModel(lambda: model_from(arguments, path), options, [path]))
+    path, reviewer = arguments.before, None
+    if arguments.target is not None:
+        from tracer.render.browser.review import target_review
+        from tracer.targets.registry import release_named
+
+        reviewer = partial(target_review, release_named(arguments.target))
+    app.run(subjects.OneModel(lambda: model_from(arguments, path), options, [path], reviewer))
     return 0
 
 

@@ -16,17 +16,23 @@ from tracer.render.browser.spans import Line, Span
 
 from ..widgets.page import Page
 from .browsing import Browsing
+from .values import Values
 
 _SEARCH = (
     ("conv", "in a name or an op type; * and ? are wild"),
     ("name:head type:Conv", "every term must hold"),
     ("shape:*,64,*,*", "a result's shape; ... is any number of dims"),
+    ("module:layers.25", "a module's path or class; source:llama.py:231 too"),
+    ("block:attention", "the kind or name of a block that the op is in"),
     ("dtype:int", "a result's dtype"),
     ("attr:axis=1", "an attribute, and its value"),
 )
 _MARKS = (
     ("✗ ! i", "an error, a warning, a note"),
+    ("◆", "the --target refuses the op, or leaves it to the CPU"),
     ("~ *", "a shape that rests on assumed constants; one from the file"),
+    ("● ├ ╯", "lanes: a row; it reads that lane; it is the last that does"),
+    ("↑2 ↓3", "in the graph: edges of a box that are not drawn"),
     ("Δ •", "changed by an edit; fits the search"),
     ("= ≈ ✗ ?", "two models: same, rewritten, different, undecided"),
 )
@@ -40,11 +46,12 @@ class Command(NamedTuple):
     owner: DOMNode
 
 
-def commands_of(screen: Browsing) -> list[Command]:
+def commands_of(screen: Browsing | Values) -> list[Command]:
     """Each binding that explains itself: the list's, the screen's and the app's."""
+    graph = [screen.graph] if isinstance(screen, Browsing) else []
     return [
         Command(_keys(binding), binding.description, binding.tooltip, binding.action, owner)
-        for owner in (screen.rows, screen, screen.app)
+        for owner in (screen.rows, screen, *graph, screen.app)
         for kind in type(owner).__mro__
         if kind.__module__.startswith("tracer.tui.")
         for binding in vars(kind).get("BINDINGS", ())

@@ -9,14 +9,14 @@ from textual.content import Content
 
 from .canvas import Canvas
 
-_WIDE, _TALL, _SHORT = 120, 30, 23  # cells
+_WIDE, TALL, _SHORT = 120, 30, 23  # cells
 
 
 class Deck(Container):
-    def __init__(self, panes: Sequence[Canvas], titles: Sequence[str]) -> None:
+    def __init__(self, panes: Sequence[Canvas], titles: Sequence[str], side: Canvas) -> None:
         super().__init__(*panes, id="deck")
         self.panes, self._titles = panes, titles
-        self.side = panes[1]  # the one that is shown when only one fits
+        self.side = side  # the one that is shown when only one fits
         self.zoomed: Canvas | None = None
 
     def reveal(self, pane: Canvas) -> None:
@@ -31,10 +31,11 @@ class Deck(Container):
 
     def lay_out(self) -> None:
         width, height = self.app.size
-        is_tall = height >= _TALL and not self.zoomed
-        is_wide = width >= _WIDE and is_tall and len(self.panes) > 2
+        is_tall = height >= TALL and not self.zoomed
+        is_wide = width >= _WIDE and is_tall and len(self.panes) > 3
         self.set_class(is_wide, "wide")
         self.set_class(is_tall, "tall")
+        self.set_class(self.side.id == "findings", "telling")
         self.set_class(height < _SHORT and not self.zoomed, "short")
         self.set_class(bool(self.zoomed), "zoomed")
         shown = self.panes if is_wide else [self.panes[0], self.side]

@@ -21,7 +21,7 @@ class SearchBar(Horizontal):
     def __init__(self) -> None:
         super().__init__()
         self.is_filter = False
-        hint = "name  type:Conv  shape:*,64,*,*  dtype:int  attr:axis=1"
+        hint = "name  type:Conv  shape:*,64,*,*  module:mlp  attr:axis=1"
         self.input = Input(placeholder=hint, compact=True, disabled=True)
         self.input.cursor_blink = False
         self._mode, self._count = Label(id="mode"), Label(id="count", markup=False)

@@ -6,6 +6,9 @@ import json
 import re
 from dataclasses import dataclass, replace
 
+from tracer.analyses.data_sizes import check_data_sizes, set_apart
+from tracer.analyses.report import Report, examine
+from tracer.analyses.unknowns import shown_symbols
 from tracer.dims import symbols
 from tracer.dims.parsing import shape_words
 from tracer.engine.input_shapes import with_inputs
@@ -13,6 +16,7 @@ from tracer.engine.naming import spellings, title
 from tracer.engine.record import Options, Trace
 from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
+from tracer.ir.graph import Model
 from tracer.steps.record import Ref, Visit
 
 
@@ -42,7 +46,9 @@ def settings(trace: Trace, current: Visit | None) -> list[Setting]:
         for size in ref.fact.shape or ():
             free |= {str(one): ref for one in sorted(symbols(size)) if one not in free}
     found = [Setting("dim", name, ref) for name, ref in free.items()]
-    found += [Setting("dim", name, size=size) for name, size in trace.options.dims.items()]
+    given = as_given(trace).dims
+    found += [Setting("dim", name, size=size) for name, size in given.items()]
+    found += [Setting("dim", str(one)) for one in shown_symbols(trace) if one not in given]
     found += [Setting("input", title(ref.native), ref) for ref in inputs]
     for ref in {ref.value: ref for ref in constants}.values():
         found.append(Setting("missing" if _is_missing(ref) else "constant", title(ref.native), ref))
@@ -56,7 +62,17 @@ def _is_missing(ref: Ref) -> bool:
 
 def as_given(trace: Trace) -> Options:
     """The trace's options without the values that it assumed, which a new trace finds anew."""
-    return replace(trace.options, supposed={})
+    options = trace.options
+    return replace(options, supposed={}, dims={**options.dims, **options.data_sizes}, data_sizes={})
+
+
+def examined(model: Model, options: Options, allows_idle_rules: bool = False) -> Report:
+    """A trace in which a dim may also be a size that depends on data."""
+    options = set_apart(model, options) if options.dims else options
+    report = examine(model, options, allows_idle_rules=allows_idle_rules)
+    if options.data_sizes:
+        check_data_sizes(report.trace)
+    return report
 
 
 def edited(trace: Trace, setting: Setting, text: str) -> Options:

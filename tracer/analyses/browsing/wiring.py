@@ -6,9 +6,8 @@ are no places: they belong to the ops that read them.
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from tracer.analyses.why import find_tensor
 from tracer.engine.naming import title
@@ -16,9 +15,9 @@ from tracer.engine.record import Trace
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Node, Value
 from tracer.ir.order import reach
+from tracer.steps.graph import all_read
 from tracer.steps.record import Ref, Visit
 
-T = TypeVar("T")
 Address = tuple[tuple[str, str], ...]
 
 
@@ -46,6 +45,22 @@ class Wiring:
 
     def producers(self, visit: Visit) -> list[Edge]:
         return [Edge(ref, self._maker(ref, visit)) for ref in visit.inputs if ref]
+
+    def feeders(self, visit: Visit) -> list[Visit]:
+        """The ops whose results an op reads, also as its bodies' results or a loop's state."""
+        found: list[Visit] = []
+        for ref in all_read(visit) if visit.bodies else visit.inputs:
+            if ref and (maker := ref.visit or self._inputs.get(ref)):
+                found.append(maker)
+            elif ref and visit.parent and not ref.constant:
+                found += self._carried_from(ref)
+        return found
+
+    def _carried_from(self, ref: Ref) -> list[Visit]:
+        sources = self.trace.graph.sources
+        origins = reach([ref], lambda one: () if one.visit else sources(one))
+        makers = {one.visit or self._inputs.get(one) for one in origins}
+        return sorted([v for v in makers if v and v in self.places], key=self.places.__getitem__)
 
     def consumers(self, visit: Visit) -> list[Edge]:
         """The readers of each result. A body's result is read by the op that has the body."""
@@ -79,10 +94,6 @@ class Wiring:
             return ends[0]
         raise InputError(f"no op makes or reads {name!r}")
 
-    def at(self, wanted: Address) -> Visit | None:
-        name = wanted[-1][0]
-        return next((v for v in self.visits if v.node.name == name and address(v) == wanted), None)
-
 
 def _ends(edges: Iterable[Edge]) -> list[Visit]:
     return [edge.end for edge in edges if edge.end]
@@ -93,13 +104,6 @@ def stand_in(kind: str, value: Value, ref: Ref) -> Visit:
     if kind == "input":
         return Visit(Node(title(value), "", kind, (), (value,), {}), None, (), (ref,))
     return Visit(Node(title(value), "", kind, (value,), (), {}), None, (ref,))
-
-
-def beyond(items: Sequence[T], places: Mapping[T, int], start: int, step: int) -> T:
-    """Of items in running order, the next after a place (1), the one before it (-1), or the first
-    from it on (0). The search wraps round."""
-    index = (bisect_right if step > 0 else bisect_left)(items, start, key=places.__getitem__)
-    return items[(index - (step < 0)) % len(items)]
 
 
 def address(visit: Visit) -> Address:

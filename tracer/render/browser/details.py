@@ -4,22 +4,28 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
+from math import prod
 
-from tracer.analyses.browsing.outline import Group, ops_in
-from tracer.analyses.browsing.weights import Weight, statistics
+from tracer.analyses.browsing.tree import Group
+from tracer.analyses.browsing.weights import Weight, statistics, weights_of
 from tracer.analyses.browsing.what_if import Setting
-from tracer.analyses.browsing.wiring import Edge, shown_refs
+from tracer.analyses.browsing.wiring import Edge
+from tracer.analyses.cost import summed
 from tracer.analyses.layout import Roles, spelled
 from tracer.analyses.why import story
 from tracer.engine.naming import title
 from tracer.ir.constant import Absent
 from tracer.ir.origin import Origin
 from tracer.render.browser.attributes import attribute_text, quantization_text
-from tracer.render.browser.sheet import NAMES, Sheet, group_title, name_of
-from tracer.render.browser.spans import Line, Span
-from tracer.render.cost import cost_text
+from tracer.render.browser.labels import NAMES, share_text
+from tracer.render.browser.listing import group_words
+from tracer.render.browser.review import MARK
+from tracer.render.browser.sheet import Sheet
+from tracer.render.browser.spans import Line, Span, wrapped
+from tracer.render.cost import amount_text, cost_text
 from tracer.render.ink import Ink, elided, safe
+from tracer.render.overview import Row
 from tracer.render.why import why_lines
 from tracer.render.words import contents_text, dim_text, fact_text, large, plural, shape_text
 from tracer.steps.record import Ref, Visit
@@ -29,6 +35,8 @@ _MOST_COUNTED = 2000  # ops of a group
 _MOST_NAMES = 4  # of the ops that were fused into one
 _MOST_WHY_LINES = 400
 _MOST_FINDINGS = 40
+_ASIDE = ("made by", "metadata")  # labels of the overview
+_URGENT = ("  fix", "  careful")
 _BARS = " ▁▂▃▄▅▆▇█"
 _BAR_ROWS = 3
 
@@ -42,13 +50,16 @@ def op_lines(sheet: Sheet, visit: Visit) -> list[Line]:
     lines = [op_title(visit)]
     node = visit.node
     origin = [node.dialect and f"{node.dialect} {node.version or ''}".strip(), node.label]
-    origin.append(cost_text(visit) if node.dialect else "")
+    origin.append(cost_text(visit, sheet.trace) if node.dialect else "")
+    lines += [[Span(text)]] if (text := sheet.labels.text(visit)) else []
     lines += origin_lines(node.origin)
     if any(origin):
         lines.append([Span(safe(" · ".join(filter(None, origin))), "faint")])
     if visit in sheet.former:
         lines.append([Span(f"Δ before the edits: {sheet.former[visit]}", "changed")])
     lines += [sheet.finding_lines(finding)[0] for finding in sheet.findings_at.get(visit, ())[:3]]
+    if judged := sheet.review.marks.get(node):
+        lines.append([Span(f"{MARK} ", judged[0]), Span(judged[1])])
     results = [Edge(ref, None) for ref in visit.outputs if ref]
     for heading, edges in (("Inputs", sheet.wiring.producers(visit)), ("Outputs", results)):
         tensors = [
@@ -106,37 +117,83 @@ def _basis(sheet: Sheet, ref: Ref) -> str:
     return "*as stored" if ref in sheet.trace.adopted else ""
 
 
+def model_lines(sheet: Sheet, width: int) -> Iterator[Line]:
+    """How to feed the model and what it costs, with its inputs and outputs first."""
+    sections: list[list[Row]] = []
+    for row in sheet.overview:
+        sections += [[]] if row.label or not sections else []
+        sections[-1].append(row)
+    sections.sort(key=lambda rows: (rows[0].label in _ASIDE) + (rows[0].label == "metadata"))
+    wide = max([len(row.label) for row in sheet.overview], default=0) + 1
+    for label, text in chain.from_iterable(sections):
+        for number, part in enumerate(wrapped([Span(text)], width - wide)):
+            yield [Span(("" if number else label).ljust(wide), "heading"), *part]
+
+
 def group_lines(sheet: Sheet, group: Group) -> list[Line]:
-    counts = Counter([visit.node.op for visit in islice(ops_in(group), _MOST_COUNTED)])
-    lines = [[Span(group_title(group), "strong"), Span(f"  {plural(group.size, 'op')}", "faint")]]
-    if group.kind == "repeat":
-        lines.append([Span("the blocks have equal op types and shapes", "faint")])
-    for heading, visit in (("First", group.first), ("Last", group.last)):
-        head = [span._replace(link=visit) for span in op_title(visit)]
-        lines += section(heading, [[*head, Span("  "), *sheet.results(visit)]])
-    heading = "Ops" if group.size <= _MOST_COUNTED else f"Its first {_MOST_COUNTED:,} ops"
-    rows = [[Span(f"{count:>5,}  "), Span(safe(op), "op")] for op, count in counts.most_common(30)]
-    return lines + section(heading, rows)
+    ops, outline, blocks = sheet.tree.ops_in(group), sheet.outline, sheet.labels.blocks(group)
+    name, text = group_words(group)
+    name = safe(block.path) if (block := group.block) and block.name and block.repeat == 1 else name
+    lines = [[Span(f"{name}  ", "strong"), Span(text)]]
+    if not outline or not blocks:
+        return lines + [[_linked(op), Span("  "), *sheet.labels.results(op)] for op in ops[:500]]
+    lines += origin_lines(_shared_origin(ops[:_MOST_COUNTED]))
+    parameters, fraction = sheet.labels.cost(group)
+    costs = [plural(len(ops), "op"), f"{large(parameters)} weights" * bool(parameters)]
+    if fraction:
+        sizes = ", ".join([f"{symbol} = {size}" for symbol, size in outline.probe.items()])
+        costs.append(f"{share_text(fraction)} of the MACs{f' at {safe(sizes)}' * bool(sizes)}")
+    lines.append([Span(" · ".join(filter(None, costs)), "faint")])
+    if fraction and len(ops) <= _MOST_COUNTED:
+        macs = summed(map(outline.share, blocks)).macs
+        lines.append([Span(f"{amount_text(macs)} MACs", "faint")])
+    if (copies := prod([one.repeat for one in blocks[0].ancestors()])) > 1 and group.block:
+        lines.append([Span(f"these figures are for one of {copies:,} copies", "faint")])
+    ends = {"Inputs": outline.entering(blocks[0]), "Outputs": outline.leaving(blocks[-1])}
+    for heading, refs in ends.items():
+        tensors = [
+            line
+            for ref in refs[:_MOST_LISTED]
+            for line in tensor_lines(ref, sheet.report.roles, ref.visit, _basis(sheet, ref))
+        ]
+        lines += section(heading, tensors + _rest(len(refs)))
+    counts = Counter([visit.node.op for visit in ops])
+    kinds = ", ".join([f"{count:,} {safe(op)}" for op, count in counts.most_common(30)])
+    return lines + section("Ops", [[Span(kinds, "op")]])
 
 
-def findings_from(sheet: Sheet, current: int) -> list[Line]:
+def _linked(visit: Visit) -> Span:
+    return Span(NAMES.node(visit.node), "link", visit)
+
+
+def _shared_origin(ops: Sequence[Visit]) -> Origin:
+    """The modules that most of some ops were in, and the line that wrote the first of those."""
+    origins = [visit.node.origin for visit in ops]
+    modules = Counter([module for origin in origins for module in origin.modules])
+    shared = tuple([module for module, count in modules.items() if 4 * count >= 3 * len(ops)])
+    sources = (one.source for one in origins if one.modules == shared and one.source)
+    return Origin(shared, next(sources, ""))
+
+
+def findings_from(sheet: Sheet, current: int, width: int, height: int) -> list[Line]:
     """One finding in full, the headlines of the others, and what the marks and symbols mean."""
     findings = [*sheet.findings[current:], *sheet.findings[:current]][:_MOST_FINDINGS]
     lines = sheet.finding_lines(findings[0]) if findings else [[Span("✓ no findings", "fix")]]
+    if sum([len([*wrapped(line, width)]) for line in lines]) > height:
+        # What to do comes first where not all fits, and keeps the warning that goes with it.
+        lines[1:] = sorted(lines[1:], key=lambda line: not line[0].text.startswith(_URGENT))
+    if review := [[Span(text)] for text in sheet.review.lines]:
+        review[0].insert(0, Span(f"{MARK} ", sheet.review.verdict.role))
+        is_graver = findings and findings[0].severity == "error"
+        lines = [*lines, *review] if is_graver or current else [*review, *lines * bool(findings)]
     lines += section("Also", [sheet.finding_lines(finding)[0] for finding in findings[1:]])
     return lines + [[Span(text, "faint")] for text in sheet.legend]
-
-
-def edge_text(edge: Edge) -> str:
-    assert edge.end
-    node = edge.end.node
-    return f"{safe(node.op)}  {elided(name_of(node), 36)}  {fact_text(edge.ref.fact)}"
 
 
 def setting_line(setting: Setting) -> str:
     ref = setting.ref
     if ref is None:
-        now = f"= {setting.size}"
+        now = "in no input; only costs take it" if setting.size is None else f"= {setting.size}"
     elif setting.kind == "dim":
         now = f"of {elided(safe(title(ref.native)), 24)} {fact_text(ref.fact)}"
     else:
@@ -154,10 +211,10 @@ def setting_text(setting: Setting) -> str:
     return (contents_text(fact) or "").lower() if fact.is_concrete else ""
 
 
-def why_section(sheet: Sheet, visit: Visit) -> list[Line]:
-    """Where the dims of an op's results come from. It may walk the whole model."""
+def why_section(sheet: Sheet, refs: Sequence[Ref]) -> list[Line]:
+    """Where the dims of some results come from. It may walk the whole model."""
     trace, lines = sheet.trace, []
-    for ref in [ref for ref in shown_refs(visit) if ref.value][:4]:
+    for ref in [ref for ref in refs if ref.value][:4]:
         texts = list(filter(None, why_lines(trace, story(trace, ref), Ink())))
         lines += [[Span(text, "" if text[0] == " " else "strong")] for text in texts]
     if len(lines) > _MOST_WHY_LINES:
@@ -165,10 +222,12 @@ def why_section(sheet: Sheet, visit: Visit) -> list[Line]:
     return section("Why", lines or [[Span("it has no results")]])
 
 
-def weight_section(weights: Sequence[Weight], width: int) -> list[Line]:
+def weight_section(ops: Iterable[Visit], width: int) -> list[Line]:
     """Each constant's statistics and histogram. It reads all of their bytes."""
     bins = max(min(width - 4, 48), 8)
+    weights = [*{one.constant: one for visit in ops for one in weights_of(visit)}.values()]
     lines = [line for weight in weights[:_MOST_LISTED] for line in _weight_lines(weight, bins)]
+    lines += _rest(len(weights))
     return section("Weights", lines or [[Span("no constants")]])
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from fnmatch import translate
 from functools import cache
 
+from tracer.analyses.browsing.tree import Tree
 from tracer.analyses.browsing.wiring import shown_refs
 from tracer.engine.naming import title
 from tracer.ir.errors import InputError
@@ -53,8 +54,9 @@ _FIELDS: dict[str, Callable[[Visit], str]] = {
 
 
 class Search:
-    def __init__(self, visits: Sequence[Visit]) -> None:
-        self._visits = visits
+    def __init__(self, visits: Sequence[Visit], tree: Tree | None = None) -> None:
+        self._visits, self._tree = visits, tree
+        self._fields = _FIELDS | {"block": self._blocks}
         self._columns: dict[str, list[str]] = {}
 
     def matches(self, query: str) -> list[Visit]:
@@ -62,7 +64,7 @@ class Search:
         places: Sequence[int] = range(len(self._visits))
         for term in _TERM.findall(query.lower()):
             field, colon, wanted = term.partition(":")
-            if not colon or field not in _FIELDS:  # a colon is common in names
+            if not colon or field not in self._fields:  # a colon is common in names
                 field, wanted = "", term
             if not (wanted := wanted.replace('"', "").replace(" ", "")):
                 continue
@@ -74,9 +76,13 @@ class Search:
                 places = [place for place in places if wanted in column[place]]
         return [self._visits[place] for place in places]
 
+    def _blocks(self, visit: Visit) -> str:
+        around = self._tree.ancestors(visit) if self._tree else ()
+        return "\n".join([f"{one.kind}\n{one.block.name}" for one in around if one.block])
+
     def _column(self, field: str) -> list[str]:
         if field not in self._columns:
-            texts = map(_FIELDS[field], self._visits)
+            texts = map(self._fields[field], self._visits)
             self._columns[field] = [text.lower().replace(" ", "") for text in texts]
         return self._columns[field]
 

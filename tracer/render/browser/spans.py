@@ -20,6 +20,7 @@ class Span(NamedTuple):
 Line: TypeAlias = list[Span]
 
 _SIZES = re.compile(r"[(\[][\w, ?-]{1,30}[)\]]")  # a shape is not broken across lines
+_LONG_SYMBOL = re.compile(r"\b([A-Za-z]\w\w)\w{3,}?(\d*)\b(?!\()")
 SEVERITY_MARKS = {"error": "✗", "warning": "!", "note": "i"}
 
 
@@ -36,6 +37,14 @@ def shortened(text: str, width: int) -> str:
     head = (width - 1) // 3 if width > 12 else 0
     tail = set_cell_size(text[: -width - 1 : -1], width - 1 - head)[::-1]
     return f"{set_cell_size(text, head)}…{tail}"
+
+
+def abbreviated(shapes: Line) -> Line:
+    """Shapes with their long symbols cut, as (bat…, seq…, 384). A dtype after them stays."""
+    return [
+        span._replace(text=_LONG_SYMBOL.sub(r"\1…\2", span.text)) if "(" in span.text else span
+        for span in shapes
+    ]
 
 
 def fitted(line: Iterable[Span], width: int) -> Line:

@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
-from itertools import accumulate
+from functools import cache, cached_property
+from math import inf, isnan
 from typing import TYPE_CHECKING
 
-from tracer.analyses.browsing.wiring import shown_refs, stand_in
+from tracer.analyses.browsing.flow import Links
+from tracer.analyses.browsing.tree import Group, Item
+from tracer.analyses.browsing.wiring import shown_refs
 from tracer.analyses.layout import Roles, layouts
-from tracer.compare.record import Comparison, Port, Region
+from tracer.analyses.outline.building import outline_of
+from tracer.compare.record import Comparison, Region
+from tracer.render.browser.labels import name_of, type_of
+from tracer.render.browser.listing import (
+    NO_MARK,
+    Listing,
+    Mark,
+    Order,
+    Place,
+    cost_orders,
+    group_words,
+)
 from tracer.render.browser.search import Search
-from tracer.render.browser.spans import Line, Span, fitted, shortened, width_of
-from tracer.render.ink import safe
+from tracer.render.browser.spans import Line, Span, abbreviated, fitted, shortened, width_of
+from tracer.render.diff.pairs import Pairs
+from tracer.render.diff.report import diff_lines
+from tracer.render.ink import Ink, safe
 from tracer.render.measured import brief
 from tracer.render.names import Names
 from tracer.render.words import fact_text
@@ -31,6 +46,7 @@ MARKS = {
     "input": (" ", "faint"),
     "output": (" ", "faint"),
 }
+_GRAVEST_FIRST = ("different", "undecided", "rewritten", "same")
 _WORDY = 110  # cells; from this width on, a row spells its standing out
 _MEASURE = 10  # cells
 
@@ -40,43 +56,48 @@ def standing(region: Region) -> str:
     return "rewritten" if region.status == "same" and is_rewritten else region.status
 
 
-class Alignment:
+class Alignment(Listing):
+    """The regions lie in BEFORE's blocks. A row is known by its op of BEFORE, or else of AFTER."""
+
     def __init__(self, comparison: Comparison, measurement: Measurement | None = None) -> None:
         self.comparison, self.measurement = comparison, measurement
         self.traces = comparison.before, comparison.after
         self.models = [trace.model for trace in self.traces]
         self._names = [Names(trace) for trace in self.traces]
-        inputs = {_port_region(port, "input"): port for port in comparison.inputs}
-        outputs = {_port_region(port, "output"): port for port in comparison.outputs}
-        self.ports = inputs | outputs
-        self.regions = [*inputs, *comparison.regions, *outputs]
-        self.places = {region: place for place, region in enumerate(self.regions)}
-        self.divergences = [region for region in comparison.regions if region.status != "same"]
         self.roles: dict[Ref, Roles] = layouts(comparison.before) | layouts(comparison.after)
-        sample = self.regions[:: len(self.regions) // 300 + 1]
+        self._pairs = pairs = Pairs(comparison)
+        self.ports, self.at = pairs.ports, pairs.homes.__getitem__
+        outline = outline_of(comparison.before)
+        self.tree = pairs.tree(outline)
+        self.links = Links(self.tree, pairs.feeders, pairs.extras)
+        self.orders = cost_orders(outline, lambda row: pairs.ops(row)[:1])
+        if measurement:
+            self.orders = [Order("measured error", self._error, max), *self.orders]
+        suspects = [
+            region
+            for region in comparison.regions
+            if region.status != "same" or ((one := self.measured(region)) and not one.agrees)
+        ]
+        # The first row of each region that is not known to be the same, or was measured apart.
+        firsts = [pairs.rows[region][0] for region in suspects]
+        self.suspects = sorted(firsts, key=self.tree.places.__getitem__)
+        self.suspect_rows = [row for region in suspects for row in pairs.rows[region]]
+        first = next(iter([*comparison.having("different"), *suspects]), None)
+        self.first = pairs.rows[first][0] if first else None  # where the two models part
+        rows: dict[str, list[Visit]] = {kind: [] for kind in _GRAVEST_FIRST}
+        for region in comparison.regions:
+            rows[standing(region)] += pairs.rows[region]
+        self.mark([(Mark(*MARKS[kind]), rows[kind]) for kind in _GRAVEST_FIRST])
+        self.regions_in = cache(self._regions_in)
+        sample = comparison.regions[:: len(comparison.regions) // 300 + 1]
         sides = ([v for r in sample for v in r.before], [v for r in sample for v in r.after])
         self._widths = [_widths(visits) for visits in sides]
-        self.show(self.regions)
 
-    def show(self, regions: Sequence[Region]) -> None:
-        """Makes these regions the ones in view."""
-        self.shown = regions
-        heights = [max(len(region.before), len(region.after), 1) for region in regions]
-        self._starts = [0, *accumulate(heights)]
+    def _regions_in(self, item: Item) -> list[Region]:
+        return [*dict.fromkeys([self.at(row)[0] for row in self.tree.ops_in(item)])]
 
-    @property
-    def row_count(self) -> int:
-        return self._starts[-1]
-
-    def at(self, row: int) -> tuple[Region, int]:
-        """The region that a row is in, and which of its rows that is."""
-        index = bisect_right(self._starts, row) - 1
-        return self.shown[index], row - self._starts[index]
-
-    def row_near(self, place: int) -> int:
-        """The first row of the region with this place, or of the next one in view."""
-        index = bisect_right(self.shown, place - 1, key=self.places.__getitem__)
-        return self._starts[min(index, len(self.shown) - 1)] if self.shown else 0
+    def ops_of(self, item: Item) -> Sequence[Visit]:
+        return [op for row in self.tree.ops_in(item) for op in self._pairs.ops(row)]
 
     def standing(self, region: Region) -> str:
         return (
@@ -88,56 +109,94 @@ class Alignment:
             return None
         return self.measurement.of([*region.before, *region.after])
 
-    @cached_property
-    def suspects(self) -> Sequence[Region]:
-        """The regions that are not known to be the same, or whose results were measured apart."""
-        if self.measurement is None:
-            return self.divergences
-        measured = ((region, self.measured(region)) for region in self.comparison.regions)
-        return [r for r, one in measured if r.status != "same" or (one and not one.agrees)]
+    def _error(self, row: Visit) -> float:
+        measured = self.measured(self.at(row)[0])
+        if measured is None:
+            return -inf
+        return inf if measured.is_broken or isnan(measured.sqnr) else -measured.sqnr
 
-    @property
-    def first(self) -> Region | None:
-        """Where the two models part."""
-        return next(iter([*self.comparison.having("different"), *self.suspects]), None)
-
-    def matches(self, query: str) -> Sequence[Region]:
-        search, homes = self._index
-        return [*dict.fromkeys([homes[visit] for visit in search.matches(query)])]
+    def matches(self, query: str) -> list[Visit]:
+        rows = {self._pairs.row_of[visit] for visit in self._search.matches(query)}
+        return sorted(rows, key=self.tree.places.__getitem__)
 
     @cached_property
-    def _index(self) -> tuple[Search, dict[Visit, Region]]:
-        homes = {visit: one for one in self.regions for visit in (*one.before, *one.after)}
-        return Search([*homes]), homes
+    def _search(self) -> Search:
+        return Search([*self._pairs.row_of], self.tree)
 
-    def row(self, row: int, width: int, is_match: bool = False) -> Line:
-        region, line = self.at(row)
-        kind, last = self.standing(region), max(len(region.before), len(region.after)) - 1
-        mark, role = MARKS[kind]
-        lead, half = self._columns(width)
-        word = "" if line else f"{mark} {'' if region in self.ports else kind}"
-        bracket = " " if last < 1 else "╭" if line == 0 else "╰" if line == last else "│"
-        head = [Span(word[: lead - 2].ljust(lead - 2), role)]
-        head += [Span("•" if is_match and not line else " ", "changed"), Span(bracket, role)]
-        before, after = (self._cell(region, side, line, half) for side in (0, 1))
-        spans = [*head, *before, Span(" │ ", "guide"), *after]
-        if line == 0 and (measured := self.measured(region)):
+    @cached_property
+    def report(self) -> list[str]:
+        return [*diff_lines(self.comparison, Ink())]
+
+    def counts(self, item: Item) -> Line:
+        """How many of the regions in a group have each standing."""
+        kinds = Counter([self.standing(region) for region in self.regions_in(item)])
+        return [
+            Span(f"{MARKS[kind][0]} {kinds[kind]:,} {kind}  ", MARKS[kind][1])
+            for kind in _GRAVEST_FIRST
+            if kinds[kind]
+        ]
+
+    def box(self, item: Item) -> tuple[Line, str, Line]:
+        if isinstance(item, Group):
+            name, text = group_words(item)
+            counts = [one._replace(text=one.text.strip()) for one in self.counts(item)[:1]]
+            return [Span(name, "strong")], text, counts
+        region = self.at(item)[0]
+        ops = self._pairs.ops(item)[: 2 if len(region.before) == len(region.after) == 1 else 1]
+        kinds = " → ".join(dict.fromkeys([type_of(op.node) for op in ops]))
+        name = name_of(item.node, self._names[not region.before])
+        shapes = [Span(fact_text(ref.fact)) for ref in shown_refs(item)[:1]]
+        return [Span(f"{kinds} ", "op"), Span(name)], "", shapes
+
+    def row(self, item: Item, place: Place) -> Line:
+        start, left, right = self._columns(place.width)
+        lead = self.lead(item, place)
+        room = max(left - width_of(lead), 0)
+        if isinstance(item, Group):
+            name, text = group_words(item, item.is_open)
+            sign, role = NO_MARK if item.is_open else self.marks.get(item, NO_MARK)
+            before = fitted([Span(f"{name}  ", "strong"), Span(text)], room)
+            after, bracket, line = fitted(self.counts(item), right), " ", 0
+            measured = None if item.is_open else self._worst(item)
+        else:
+            region, line = self.at(item)
+            kind, last = self.standing(region), len(self._pairs.rows[region]) - 1
+            sign, role = MARKS[kind]
+            sign = "" if line and not place.is_flat else sign
+            sign += f" {kind}" if start > 3 and sign.strip() else ""
+            bracket = " " if last < 1 else "╭" if line == 0 else "╰" if line == last else "│"
+            before, after = self._cell(region, 0, line, room), self._cell(region, 1, line, right)
+            measured = None if line else self.measured(region)
+        head = [Span(sign.ljust(start - 2), role), Span("•" if place.is_match else " ", "changed")]
+        spans = [*head, *fitted([*lead, *before], left), Span(f" {bracket} ", role), *after]
+        if measured:
             text = f"{'' if measured.agrees else '✗ '}{brief(measured)}"
             spans.append(Span(text.rjust(_MEASURE), "faint" if measured.agrees else "error"))
         return spans
 
+    def _worst(self, group: Group) -> Measured | None:
+        if self.measurement is None:
+            return None
+        return self.measured(self.at(max(self.tree.ops_in(group), key=self._error))[0])
+
     def heads(self, width: int) -> Line:
         """The columns' titles."""
-        lead, half = self._columns(width)
-        line = [Span(" " * lead)]
-        for word, model, gap in zip(("before", "after"), self.models, ("   ", "")):
+        start, *halves = self._columns(width)
+        line = [Span(" " * (start - 1))]
+        for word, model, half, gap in zip(("before", "after"), self.models, halves, ("   ", "")):
             name = shortened(safe(model.name or model.description), max(half - 7, 0))
             line += [*fitted([Span(f"{word} ", "heading"), Span(name)], half), Span(gap)]
         return line + [Span("measured".rjust(_MEASURE), "heading")] * bool(self.measurement)
 
-    def _columns(self, width: int) -> tuple[int, int]:
-        lead = 13 if width >= _WORDY else 3
-        return lead, max(width - lead - 3 - _MEASURE * bool(self.measurement), 0) // 2
+    def _columns(self, width: int) -> tuple[int, int, int]:
+        """Widths for the marks and for each side. BEFORE's also holds lanes and indentation."""
+        start = 13 if width >= _WORDY else 3
+        room = max(width - start - 2 - _MEASURE * bool(self.measurement), 0)
+        right = max(room - 2 * self.most_lanes(width) - 6, 0) // 2
+        return start, room - right, right
+
+    def most_lanes(self, width: int) -> int:
+        return super().most_lanes(width * 2 // 3)
 
     def _cell(self, region: Region, side: int, line: int, width: int) -> Line:
         visits = region.after if side else region.before
@@ -146,12 +205,13 @@ class Alignment:
         visit, (wide, usual) = visits[line], self._widths[side]
         results = ", ".join([fact_text(ref.fact) for ref in shown_refs(visit)[:4]])
         if width < 50:
-            results, usual = results.replace(" ", ""), usual * 4 // 5
+            results = abbreviated([Span(results)])[0].text.replace(" ", "")
+            usual = usual * 4 // 5
         is_blamed = any(visit in (reason.before, reason.after) for reason in region.reasons)
         role = MARKS[region.status][1] if is_blamed else "op" if visit.node.dialect else "note"
-        kind = fitted([Span(safe(visit.node.op), role)], min(wide, width // 3))
-        room = width - width_of(kind) - min(usual, width * 2 // 5) - 2
-        name = shortened(self._names[side].in_log(visit.node), max(room, 0))
+        kind = fitted([Span(type_of(visit.node), role)], min(wide, width // 3))
+        room = max(width - width_of(kind) - min(usual, width // 2) - 2, 0)
+        name = shortened(name_of(visit.node, self._names[side]), room) if room > 3 else ""
         return fitted([*kind, Span(" "), *fitted([Span(name)], room), Span(f" {results}")], width)
 
     def headline(self) -> tuple[str, str, Line]:
@@ -168,13 +228,8 @@ class Alignment:
         return "", "  ".join(counts), line
 
 
-def _port_region(port: Port, kind: str) -> Region:
-    before, after = ([stand_in(kind, r.native, r)] if r else [] for r in (port.before, port.after))
-    return Region(before, after)
-
-
 def _widths(visits: Sequence[Visit]) -> tuple[int, int]:
     """Widths for the type and the results, which a few long ones do not decide."""
-    kinds = sorted([len(visit.node.op) for visit in visits]) or [0]
+    kinds = sorted([len(type_of(visit.node)) for visit in visits]) or [0]
     shapes = sorted([len(fact_text(r.fact)) for v in visits for r in shown_refs(v)[:1]]) or [0]
     return min(kinds[-1], kinds[len(kinds) * 9 // 10] + 10), shapes[len(shapes) * 9 // 10] + 2

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tracer.analyses.browsing.weights import weights_of
+from tracer.analyses.browsing.tree import Group
 from tracer.compare.record import Region
 from tracer.render.browser.details import (
     attribute_lines,
@@ -15,6 +15,7 @@ from tracer.render.browser.details import (
     tensor_lines,
     weight_section,
 )
+from tracer.render.browser.listing import group_words
 from tracer.render.browser.spans import Line, Span, side_by_side
 from tracer.render.diff.alignment import MARKS, Alignment
 from tracer.render.diff.reasons import explained, witness_text
@@ -24,6 +25,20 @@ from tracer.render.measured import figures
 from tracer.steps.record import Ref, Visit
 
 _MOST_OPS, _MOST_TENSORS = 12, 16  # of one side
+
+
+def group_lines(alignment: Alignment, group: Group) -> list[Line]:
+    """What differs within a group. For the whole model, the report of `trace diff`."""
+    if group is alignment.tree.root:
+        return [[Span(text)] for text in alignment.report]
+    name, text = group_words(group)
+    lines = [[Span(f"{name} ", "strong"), Span(text)], alignment.counts(group)]
+    regions = alignment.regions_in(group)
+    rewrites = Counter([name for region in regions for name in region.rewrites])
+    lines += [[Span(", ".join([rewrite_text(*one) for one in rewrites.items()]))]] * bool(rewrites)
+    for region in [one for one in regions if one.reasons or one in alignment.ports][:_MOST_OPS]:
+        lines += reason_lines(alignment, region)
+    return lines
 
 
 def reason_lines(alignment: Alignment, region: Region) -> Iterator[Line]:
@@ -77,10 +92,8 @@ def _sections(alignment: Alignment, visits: Sequence[Visit]) -> Iterator[list[Li
         yield section(heading, lines)
 
 
-def compared_weights(region: Region, width: int) -> list[Line]:
+def compared_weights(regions: Sequence[Region], width: int) -> list[Line]:
     """The statistics of both sides' constants. It reads all of their bytes."""
-    left, right = (
-        weight_section([w for visit in side[:_MOST_OPS] for w in weights_of(visit)], width // 2 - 4)
-        for side in (region.before, region.after)
-    )
+    sides = [v for r in regions for v in r.before], [v for r in regions for v in r.after]
+    left, right = (weight_section(side, width // 2 - 4) for side in sides)
     return list(side_by_side(left, right, width))
