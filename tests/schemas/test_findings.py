@@ -135,3 +135,16 @@ def test_why_follows_a_type():
         "  set by the stablehlo.convert %a",
     ]
     assert why_json(trace, told)["type"]["op"] == "%a"
+
+
+def test_constants_that_agree_with_each_other_are_converted_together(errors):
+    (error,) = errors("""g (float16[4] x, bool[4] m) => (float16[4] y)
+        <float a = {0}, float b = {1}> {
+        w = Where(m, a, b)  y = Add(x, w) }""")
+    assert error["fix"] == "convert the constant a to float16, and likewise b"
+
+
+def test_no_fix_cuts_off_a_fraction(errors):
+    (error,) = errors("""g (float[4] x) => (float[1] y) <float h = {0.5}> {
+        n = Shape(x)  m = Mul(n, h)  y = Cast<to = 1>(m) }""")
+    assert error["fix"] == "cast n to float32 ahead of this op"

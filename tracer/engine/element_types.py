@@ -11,90 +11,23 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tracer.dialects.loaders import LOADERS, PROBED_TYPES, Loader
+from tracer.dialects.typed_ops import TypedOp, TypedOps
 from tracer.engine.record import Options
 from tracer.facts.fact import Fact
-from tracer.ir.dtypes import NO_TENSORS
+from tracer.ir.dtypes import FLOATS, NO_TENSORS
 from tracer.ir.graph import Graph, Model, Node, Value
-from tracer.schemas.fitting import DTypes, Tie, restating, ties
-from tracer.schemas.lookup import overloads
-from tracer.schemas.record import Schema
+from tracer.schemas.fitting import DTypes, Tie
 from tracer.steps.finding import Finding
 from tracer.steps.record import Ref, Visit
 
 MISFITS = ("type-mismatch", "type-not-allowed", "wrong-declared-type")
 
 
-class _Op:
-    """One version of an op, and the types of its results for the operands that were found sound."""
-
-    __slots__ = ("keys", "lists", "loader", "schemas", "sound")
-
-    def __init__(self, loader: Loader, schemas: Sequence[Schema]) -> None:
-        self.loader, self.schemas = loader, schemas
-        # The attributes that state a type or place an operand: plain ones, and the unhashable.
-        self.keys: list[str] = []
-        self.lists = [loader.names[0]] if loader.names and schemas else []
-        self.lists += ["_operand_types"] * loader.restates
-        for schema in schemas:
-            counters = [port.counter for port in (*schema.inputs, *schema.outputs)]
-            for key in schema.attributes.keys() & {*schema.types, *counters}:
-                (self.lists if schema.attributes[key].kind == "types" else self.keys).append(key)
-        self.sound: dict[tuple[Any, ...], DTypes] = {}
-
-    def ties(self, node: Node, operands: Sequence[Ref | None]) -> list[Tie]:
-        loader, dtypes = self.loader, [ref.fact.dtype if ref else None for ref in operands]
-        if loader.is_probed and not PROBED_TYPES.issuperset(filter(None, dtypes)):
-            return []
-        restated = node.attributes.get("_operand_types", {}) if loader.restates else {}
-        return [*self._schema_ties(node, dtypes), *map(restating, restated.items())]
-
-    def _schema_ties(self, node: Node, dtypes: DTypes) -> list[Tie]:
-        loader = self.loader
-        given: int | Sequence[str] = len(dtypes)
-        if loader.names:
-            given = loader.names[1](node.attributes.get(loader.names[0], {}))
-        for schema in self.schemas:
-            found = ties(schema, node.attributes, given, len(node.outputs))
-            # Of several forms, the first operand's type picks one.
-            if len(self.schemas) == 1 or (dtypes and dtypes[0] and found[0].allows(dtypes[0])):
-                return found
-        return []
-
-    def results(self, node: Node, operands: Sequence[Ref | None]) -> DTypes | None:
-        """The types that the schema gives the results, or None if the operands do not fit it."""
-        parts: list[Any] = [len(node.outputs)]
-        for ref in operands:
-            parts.append(ref and ref.fact.dtype)
-        if self.keys:
-            parts += map(node.attributes.get, self.keys)
-        if self.lists:
-            parts += map(str, map(node.attributes.get, self.lists))
-        try:
-            results = self.sound.get(key := tuple(parts))
-        except TypeError:  # an attribute is of the wrong kind
-            return [None] * len(node.outputs)
-        if results is None:
-            found, dtypes = self.ties(node, operands), parts[1 : len(operands) + 1]
-            if all(tie.holds(dtypes) for tie in found):
-                made = {place: tie.result(dtypes) for tie in found for place in tie.results}
-                results = self.sound[key] = list(map(made.get, range(len(node.outputs))))
-        return results
-
-
-class _Ops(dict[tuple[str, str, int], _Op | None]):
-    def __init__(self, model: Model) -> None:
-        self._format = model.format
-
-    def __missing__(self, key: tuple[str, str, int]) -> _Op | None:
-        loader = LOADERS.get((self._format, key[0]))
-        op = self[key] = _Op(loader, overloads(*key)) if loader else None
-        return op
-
-
 class TypeChecks:
     def __init__(self, model: Model, options: Options) -> None:
-        self._ops, self._heeds_declared = _Ops(model), not options.ignore_declared
+        self._ops, self._heeds_declared = TypedOps(model), not options.ignore_declared
         self._retyping = options.retyping
+        self._sound: set[tuple[object, ...]] = set()
         self._entered: set[Graph] = set()
         own = LOADERS.get((model.format, model.format))
         self.has_regions = bool(own and own.has_regions)
@@ -107,8 +40,17 @@ class TypeChecks:
 
     def is_sound(self, node: Node, operands: Sequence[Ref | None], result: Ref) -> bool:
         """Whether `check` has nothing to do for any node of this kind, declared types apart."""
+        kind: list[object] = [node.dialect, node.op, node.rule, node.version, result.fact.dtype]
+        for ref in operands:
+            kind.append(ref and ref.fact.dtype)
+        if (key := tuple(kind)) in self._sound:
+            return True
         op = self._ops[node.dialect, node.rule or node.op, node.version]
-        return not op or op.results(node, operands) in ([None], [result.fact.dtype])
+        if op and op.results(node, operands) not in ([None], [result.fact.dtype]):
+            return False
+        if not (op and (op.keys or op.lists)):  # or its attributes have a say
+            self._sound.add(key)
+        return True
 
     def check(self, visit: Visit, node: Node) -> Sequence[Finding]:
         """The faults of a visit whose results are bound."""
@@ -146,7 +88,7 @@ class TypeChecks:
         loader = self._holds_constants
         return list(self._misdeclared(visit, ref, ref.native, loader)) if loader else ()
 
-    def _faults(self, op: _Op, visit: Visit, node: Node) -> Iterator[Finding]:
+    def _faults(self, op: TypedOp, visit: Visit, node: Node) -> Iterator[Finding]:
         loader = op.loader
         dtypes = [self._certain(ref, loader) if ref else None for ref in visit.inputs]
         is_sound = all(
@@ -237,7 +179,7 @@ def _runs(visit: Visit, loader: Loader) -> bool:
 
 
 def _meant(tie: Tie, visit: Visit, dtypes: DTypes) -> str:
-    """The type with most witnesses. Data counts for more than a constant, and the first wins."""
+    """The type with most witnesses. Data counts for more than a constant, and a float wins ties."""
     votes: Counter[str] = Counter()
     for place in tie.operands:
         if (dtype := dtypes[place]) and (ref := visit.inputs[place]):
@@ -248,7 +190,7 @@ def _meant(tie: Tie, visit: Visit, dtypes: DTypes) -> str:
         value = visit.node.outputs[place]
         if value and value.declared and value.declared.dtype in votes:
             votes[value.declared.dtype or ""] += 2
-    return max(votes, key=lambda dtype: (tie.allows(dtype), votes[dtype]))
+    return max(votes, key=lambda dtype: (tie.allows(dtype), votes[dtype], dtype in FLOATS))
 
 
 def _misfit(tie: Tie, visit: Visit, dtypes: DTypes, meant: str, loader: Loader) -> Finding:

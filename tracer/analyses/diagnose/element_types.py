@@ -106,6 +106,9 @@ class TypeDoctor:
         if misfit.code == "wrong-declared-type":
             yield TypeFix("declared", found, wanted, Retyping(declared={(wanted, found)}))
         elif "tie" in misfit.details:
+            is_lossy = not all(_keeps_values(ref, wanted) for ref in _having(misfit, found))
+            if is_lossy and misfit.code == "type-mismatch":
+                found, wanted = wanted, found
             yield from self._at_ops(misfit, found, wanted)
 
     def _like(self, misfit: Finding) -> Iterator[Finding]:
@@ -117,21 +120,34 @@ class TypeDoctor:
 
     def _at_origins(self, misfit: Finding, old: str, new: str) -> Iterator[TypeFix]:
         """Changes the type where it is set: at this misfit alone, and then at its like too."""
-        own = [*dict.fromkeys(map(self._origins.origin, _having(misfit, old)))]
+        own = self._setters(_having(misfit, old))
         if not own or not all(self._may_change(ref, new) for ref in own):
             return
         odd = [ref for other in self._like(misfit) for ref in _having(other, old)]
-        every = [*dict.fromkeys(map(self._origins.origin, odd))]
-        every = [ref for ref in every if self._may_change(ref, new)]
+        every = [ref for ref in self._setters(odd) if self._may_change(ref, new)]
         for origins in (own, every)[: 1 + (len(every) > len(own))]:
             retyping = Retyping({ref.native: new for ref in origins})
             retyping.makers = {ref.visit.node for ref in origins if ref.visit}
             yield TypeFix("origin", old, new, retyping, origins)
 
+    def _setters(self, refs: Sequence[Ref]) -> list[Ref]:
+        """Their origins. A constant brings those that it agrees with, as the arms of a Where do."""
+        setters: dict[Ref, None] = {}
+        for ref in refs:
+            origin = self._origins.origin(ref)
+            if origin not in setters:
+                setters[origin] = None
+                if origin.constant and (path := self._origins.path(ref))[1:] and path[-2].visit:
+                    constants = [one for one in path[-2].visit.inputs if one and one.constant]
+                    setters |= {one: None for one in constants if one.fact.dtype == ref.fact.dtype}
+        return list(setters)
+
     def _may_change(self, origin: Ref, dtype: str) -> bool:
         """Whether a user can give the tensor this type, and neither lose values nor an output."""
         value = origin.value
-        if value is None or value.quantization or not _keeps_values(origin, dtype):
+        if value is None or value.quantization or "string" in (origin.fact.dtype, dtype):
+            return False
+        if origin.constant and not _keeps_values(origin, dtype):
             return False
         declared = value.declared and value.declared.dtype
         if origin in self._trace.main.outputs and declared != dtype:
@@ -204,10 +220,8 @@ def _types(misfit: Finding) -> set[str | None]:
 
 
 def _keeps_values(ref: Ref, dtype: str) -> bool:
-    """Floats made integers would lose their fractions, and nothing converts to a string."""
-    if "string" in (ref.fact.dtype, dtype):
-        return False
-    if ref.constant is None or ref.fact.dtype not in FLOATS or dtype in FLOATS:
+    """Floats made integers would lose their fractions."""
+    if ref.fact.dtype not in FLOATS or dtype in FLOATS:
         return True
     contents = ref.fact.contents
     return bool(contents and all(type(one) is float and one.is_integer() for one in contents))

@@ -77,8 +77,8 @@ class TypeFix:
 
     @property
     def size(self) -> int:
-        """The places that a user must edit."""
-        return max(len(self.tensors), 1)
+        """How much a user must edit. A new op counts double."""
+        return max(len(self.tensors), 1) * (2 if self.kind.startswith("cast") else 1)
 
 
 @dataclass(slots=True)

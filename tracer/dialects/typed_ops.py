@@ -1,0 +1,82 @@
+"""Joins an op's schema to its loader, and remembers which operand types were found sound."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tracer.dialects.loaders import LOADERS, PROBED_TYPES, Loader
+from tracer.ir.graph import Model, Node
+from tracer.schemas.fitting import DTypes, Tie, restating, ties
+from tracer.schemas.lookup import overloads
+from tracer.schemas.record import Schema
+from tracer.steps.record import Ref
+
+
+class TypedOp:
+    """One version of an op, and the types of its results for the operands that were found sound."""
+
+    __slots__ = ("keys", "lists", "loader", "schemas", "sound")
+
+    def __init__(self, loader: Loader, schemas: Sequence[Schema]) -> None:
+        self.loader, self.schemas = loader, schemas
+        # The attributes that state a type or place an operand: plain ones, and the unhashable.
+        self.keys: list[str] = []
+        self.lists = [loader.names[0]] if loader.names and schemas else []
+        self.lists += ["_operand_types"] * loader.restates
+        for schema in schemas:
+            counters = [port.counter for port in (*schema.inputs, *schema.outputs)]
+            for key in schema.attributes.keys() & {*schema.types, *counters}:
+                (self.lists if schema.attributes[key].kind == "types" else self.keys).append(key)
+        self.sound: dict[tuple[Any, ...], DTypes] = {}
+
+    def ties(self, node: Node, operands: Sequence[Ref | None]) -> list[Tie]:
+        loader, dtypes = self.loader, [ref.fact.dtype if ref else None for ref in operands]
+        if loader.is_probed and not PROBED_TYPES.issuperset(filter(None, dtypes)):
+            return []
+        restated = node.attributes.get("_operand_types", {}) if loader.restates else {}
+        return [*self._schema_ties(node, dtypes), *map(restating, restated.items())]
+
+    def _schema_ties(self, node: Node, dtypes: DTypes) -> list[Tie]:
+        loader = self.loader
+        given: int | Sequence[str] = len(dtypes)
+        if loader.names:
+            given = loader.names[1](node.attributes.get(loader.names[0], {}))
+        for schema in self.schemas:
+            found = ties(schema, node.attributes, given, len(node.outputs))
+            # Of several forms, the first operand's type picks one.
+            if len(self.schemas) == 1 or (dtypes and dtypes[0] and found[0].allows(dtypes[0])):
+                return found
+        return []
+
+    def results(self, node: Node, operands: Sequence[Ref | None]) -> DTypes | None:
+        """The types that the schema gives the results, or None if the operands do not fit it."""
+        parts: list[Any] = [len(node.outputs)]
+        for ref in operands:
+            parts.append(ref and ref.fact.dtype)
+        if self.keys:
+            parts += map(node.attributes.get, self.keys)
+        if self.lists:
+            parts += map(str, map(node.attributes.get, self.lists))
+        try:
+            results = self.sound.get(key := tuple(parts))
+        except TypeError:  # an attribute is of the wrong kind
+            return [None] * len(node.outputs)
+        if results is None:
+            found, dtypes = self.ties(node, operands), parts[1 : len(operands) + 1]
+            if all(tie.holds(dtypes) for tie in found):
+                made = {place: tie.result(dtypes) for tie in found for place in tie.results}
+                results = self.sound[key] = list(map(made.get, range(len(node.outputs))))
+        return results
+
+
+class TypedOps(dict[tuple[str, str, int], TypedOp | None]):
+    """By dialect, name and version. None for an op whose format has no element types to check."""
+
+    def __init__(self, model: Model) -> None:
+        self._format = model.format
+
+    def __missing__(self, key: tuple[str, str, int]) -> TypedOp | None:
+        loader = LOADERS.get((self._format, key[0]))
+        op = self[key] = TypedOp(loader, overloads(*key)) if loader else None
+        return op
