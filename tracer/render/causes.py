@@ -11,7 +11,6 @@ from tracer.dims import Cause, Dim, Kind, Symbol
 from tracer.engine.record import Assumption
 from tracer.facts.scope import Relation
 from tracer.ir.graph import Value
-from tracer.render.conditions import conditions_line as conditions_line
 from tracer.render.ink import safe
 from tracer.render.names import Names
 from tracer.render.words import dim_text, joined

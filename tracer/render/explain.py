@@ -8,7 +8,8 @@ from tracer.analyses.explain.blame import Blame
 from tracer.analyses.explain.pairing import Pairing
 from tracer.analyses.layout import other_layout
 from tracer.analyses.report import Report
-from tracer.render.causes import condition_texts, conditions_line
+from tracer.render.causes import condition_texts
+from tracer.render.conditions import conditions_line
 from tracer.render.document import SCHEMA, Json, diagnostics, shape_json
 from tracer.render.findings.telling import finding_lines
 from tracer.render.ink import Ink, elided, safe
@@ -83,7 +84,7 @@ def _no_op_lines(report: Report, log: str) -> Iterator[str]:
 
 def _lacks_locations(report: Report) -> bool:
     trace = report.trace
-    return trace.model.format == "stablehlo" and not any(v.node.location for v in trace.visits())
+    return trace.model.format == "stablehlo" and not any(v.node.origin for v in trace.visits())
 
 
 def _blame_lines(report: Report, blame: Blame, names: Names, ink: Ink) -> Iterator[str]:

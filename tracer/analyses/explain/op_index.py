@@ -20,7 +20,7 @@ class OpIndex:
         for visit in sorted(trace.visits(), key=lambda one: one.is_constant):
             node = visit.node
             own = f"#{node.name}" if node.name.isdecimal() else node.name
-            names = [own, *filter(None, [node.label, *(node.location or "").split(";")])]
+            names = [own, *filter(None, [node.label, *node.origin.names])]
             for name in names:
                 self._ops.setdefault(name, visit)
             tensors = [name for value in node.outputs if value for name in spellings(value)]
