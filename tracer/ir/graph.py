@@ -56,12 +56,6 @@ class Node:
             self.stated_origin = self.stated_origin()
         return self.stated_origin
 
-    @property
-    def location(self) -> str | None:
-        if self.dialect == "onnx" and self.name.startswith("/"):
-            return None
-        return ";".join(self.origin.names) or self.origin.module or self.origin.source or None
-
     def spellings(self) -> list[str]:
         """Every name by which a user may ask for the op."""
         origin = self.origin
