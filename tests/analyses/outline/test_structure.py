@@ -45,6 +45,13 @@ def test_a_function_in_pieces_is_one_block(tmp_path, spelling, text):
     assert [*map(description, blocks)] == [text]
 
 
+def test_ops_that_differ_in_an_attribute_are_named_apart(tmp_path):
+    net = Net(x=[1, 4])
+    y = net.Clip(net.dense(net.Clip("x", min=0.0, max=6.0), 4, 4), min=-1.0, max=1.0)
+    blocks = outlined(net.save(tmp_path, y, opset=10)).root.blocks
+    assert [*map(description, blocks)] == ["ReLU6", "dense, 4, clip"]
+
+
 def test_a_resnet_without_names(tmp_path):
     net = Net(x=["N", 3, 32, 32])
     x, width = net.Relu(net.conv("x", 3, 8, 7, 2)), 8

@@ -13,6 +13,7 @@ from tracer.dims import Dim, product, unknown_cause
 from tracer.ir.order import reach
 from tracer.meanings.attention import Attention, Rotary
 from tracer.meanings.contract import Einsum, MatMul
+from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.reduce import Softmax
 from tracer.meanings.shape_only import ShapeOnly
 from tracer.meanings.views import quotient
@@ -31,19 +32,19 @@ def attention_traits(
 ) -> Traits:
     """`sign` is equal for attentions of like ops on like shapes."""
     steps, middle = _steps(members), _steps(core)
-    extras = [
+    masks = [
         ref
-        for step in middle
-        if not step.is_move and not isinstance(step.meaning, MatMul | Einsum)
-        for ref in (step.operands[3:] if type(step.meaning) is Attention else step.operands)
-        if ref.fact.size != 1 and ref.fact.contents is None and _is_mask(ref, flow, recogniser)
+        for step in steps
+        if type(step.meaning) is Pointwise or type(step.meaning) is Attention
+        for ref in step.operands
+        if _is_table(ref, flow, recogniser)
     ]
     names = {type(step.meaning).__name__ for step in steps}
     found = _sizes(steps, middle, flow.fixed) | _read(steps)
-    if extras or names & _FOR_THE_PASSES:
-        found |= recogniser.traits(
-            (sign, *map(recogniser.sign, extras)), _ops(members), _read_normal
-        )
+    if masks or names & _FOR_THE_PASSES:
+        fused = [repr(step.meaning) for step in middle if type(step.meaning) is Attention]
+        key = sign, *fused, *map(recogniser.sign, masks)
+        found |= recogniser.traits(key, _ops(members), _read_normal)
     heads, sharing = found.get("heads"), found.pop("sharing", 1)
     if isinstance(heads, int) and isinstance(sharing, int):
         sharing = max([sharing, *[_copies(step, heads) for step in steps]])
@@ -51,7 +52,7 @@ def attention_traits(
             found["kv_heads"] = heads // sharing
     if names & _WRITES and any(_writes_cache(step, flow) for step in steps):
         found["cache"] = True
-    elif _is_across(steps, middle, flow.fixed):
+    elif _is_across(steps, middle, flow):
         found["cross"] = True
     return found
 
@@ -64,7 +65,10 @@ def _steps(parts: Sequence[Part]) -> list[Step]:
     return [step for op in _ops(parts) for step in op.steps]
 
 
-def _is_mask(ref: Ref, flow: Flow, recogniser: Recogniser) -> bool:
+def _is_table(ref: Ref, flow: Flow, recogniser: Recogniser) -> bool:
+    """Whether it may be a mask or a table of angles. A bias or a scale is no matrix."""
+    if len(shape := ref.fact.shape or ()) < 2 or 1 in shape[-2:]:
+        return False
     return ref in flow.aside or is_fixed(ref, flow.fixed) or ref.visit in recogniser.early
 
 
@@ -201,19 +205,18 @@ def _carries(step: Step) -> bool:
     return name in _CARRIES or (name == "Concat" and len(step.operands) == 1)
 
 
-def _is_across(steps: Sequence[Step], middle: Sequence[Step], fixed: Collection[Ref]) -> bool:
+def _is_across(steps: Sequence[Step], middle: Sequence[Step], flow: Flow) -> bool:
     """Whether one projection reads a sequence, and the others one of another length and origin."""
-    anchor = next((one for one in middle if isinstance(one.meaning, Attention | Softmax)), None)
-    ahead = _products(steps[: steps.index(anchor)], fixed)[1] if anchor else []
+    fixed = flow.fixed
+    mixing = [one for one in middle if type(one.meaning) is Attention] or _products(middle, fixed)[
+        0
+    ]
+    ahead = _products(steps[: steps.index(mixing[-1])], fixed)[1] if mixing else []
     by_length: dict[Dim | None, list[Ref]] = {}
     for step in ahead if len(ahead) < 4 else ():
         data, summed = step.operands[is_fixed(step.operands[0], fixed)], contracted(step)
-        if (
-            is_fixed(data, fixed)
-            or not data.fact.shape
-            or not isinstance(summed, int)
-            or not summed
-        ):
+        is_positions = is_fixed(data, fixed) or data in flow.aside
+        if is_positions or not data.fact.shape or not isinstance(summed, int) or not summed:
             return False
         by_length.setdefault(quotient(product(data.fact.shape), summed), []).append(data)
     if len(by_length) != 2 or any(one is None or unknown_cause(one) for one in by_length):

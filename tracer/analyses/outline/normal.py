@@ -17,6 +17,7 @@ class Recogniser:
     def __init__(self, flow: Flow) -> None:
         self._flow = flow
         self._found: dict[Hashable, Traits] = {}
+        self._meanings: dict[int, int] = {}
         self._signs: dict[Ref, int] = {}
         self.early: set[Visit] = set()  # ops that make a mask or positions of an input of floats
 
@@ -27,6 +28,14 @@ class Recogniser:
         if key not in self._found and len(self._found) < _MOST_SPELLINGS:
             self._found[key] = read(self._normal_form(ops))
         return self._found.get(key, NO_TRAITS)
+
+    def spelling(self, step: Step) -> Hashable:
+        """A step's meaning, and the single numbers among its operands."""
+        meaning = step.meaning
+        if id(meaning) not in self._meanings:
+            self._meanings[id(meaning)] = self._flow.signs[repr(meaning)]
+        numbers = [ref.fact.size == 1 and self.sign(ref) for ref in step.operands]
+        return self._meanings[id(meaning)], *numbers
 
     def sign(self, goal: Ref) -> int:
         """Equal for tensors that are worked out alike from inputs and equal constants."""

@@ -15,7 +15,7 @@ from tracer.analyses.outline.roles import ACTIVATIONS, LINEAR, is_fixed, norm_na
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.reduce import Norm, Reduce
 from tracer.steps.graph import StepGraph
-from tracer.steps.record import Step, Visit
+from tracer.steps.record import Step
 
 _LIGHT = {"move", "affine", "add", "arithmetic", "activation", "reduce", "concat"}
 _SHIFTED = {"norm", "softmax"}
@@ -127,17 +127,12 @@ def _shift(level: Level, forks: dict[int, int], run: Run, fork: int) -> Run:
 
 
 def _named(members: Sequence[Part], kind: str, recogniser: Recogniser) -> Traits:
-    ops: list[Visit] = [one.op for one in members if one.op]
     if kind == "softmax":
         return {}
-    numbers = [
-        recogniser.sign(ref) for op in ops for ref in op.inputs if ref and ref.fact.size == 1
-    ]
-    spelling = sorted(
-        [one.sign if kind == "norm" else hash(op.node.op) for one, op in zip(members, ops)]
-    )
-    key = kind, *spelling, *sorted(numbers)
-    return recogniser.traits(key, ops, _norm if kind == "norm" else _activation)
+    ops = [one.op for one in members if one.op]
+    spelling = [recogniser.spelling(step) for op in ops for step in op.steps if not step.is_move]
+    shapes = [one.sign for one in members if kind == "norm"]
+    return recogniser.traits((*spelling, *shapes), ops, _norm if kind == "norm" else _activation)
 
 
 def _norm(normal: StepGraph) -> Traits:

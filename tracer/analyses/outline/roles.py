@@ -154,7 +154,7 @@ def _settings(step: Step, fixed: Collection[Ref]) -> Found:
         found["dilation"] = _above_one(meaning.window.dilations)
         found["transposed"] = isinstance(meaning, ConvTranspose)
         channels = dict(zip(meaning.data, operands[0].fact.shape or ())).get("C")
-        groups, each = meaning.groups, sizes.get("I")
+        groups, each = sizes.get("G", meaning.groups), sizes.get("I")
         if groups is None and isinstance(channels, int) and isinstance(each, int) and each:
             groups = channels // each
         if groups not in (1, None):

@@ -72,9 +72,16 @@ def opened(outline: Outline, most: int | None = None, top: Block | None = None) 
 
 def _inner(block: Block) -> list[Block]:
     shown = block.shown
-    if block.kind in ("loop", "branch"):
-        shown = shown[:-1]  # the op itself
+    if len(shown) > 1 and _hands_on(shown[-1]):
+        shown = shown[:-1]
     return [one for one in shown if one.kind not in TUCKED] or [*shown]
+
+
+def _hands_on(block: Block) -> bool:
+    """Whether it is the op of a loop, a branch or a call, which follows the blocks of its body."""
+    if block.kind == "ops" and block.blocks and block.blocks[0].op:
+        block = block.blocks[0]  # with the copies that name its results
+    return block.op is not None and bool(block.op.bodies)
 
 
 def _can_open(block: Block) -> bool:
