@@ -151,3 +151,20 @@ def test_a_value_that_cannot_be_used_is_refused(model, trace):
         ([path, "--dim", f"{name}=7"], "--cost take a value"),
     ]:
         assert trace(*words).status == 2 and said in trace.err
+
+
+def test_a_kernels_scratch_space_leaves_no_op_uncounted(tmp_path, trace):
+    def node(name, op, rest):
+        return f'node {{ name: "{name}" op: "{op}" {rest} }}'
+
+    def fed(name, *shape):
+        sizes = " ".join(f"dim {{ size: {size} }}" for size in shape)
+        dtype = 'attr { key: "dtype" value { type: DT_FLOAT } }'
+        shaped = f'attr {{ key: "shape" value {{ shape {{ {sizes} }} }} }}'
+        return node(name, "Placeholder", f"{dtype} {shaped}")
+
+    norm = node("y", "FusedBatchNormV3", 'input: "x"' + ' input: "c"' * 4)
+    (path := tmp_path / "model.pbtxt").write_text(
+        "\n".join([fed("x", 1, 2, 2, 3), fed("c", 3), norm])
+    )
+    assert trace.json("summary", path)["uncounted"] == []

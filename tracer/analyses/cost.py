@@ -67,6 +67,8 @@ def _hides_work(meaning: Meaning) -> bool:
 def _is_unfinished(visit: Visit) -> bool:
     """Whether an op's rule gave up, so that its steps may lack a product."""
     lost = [ref for ref in visit.outputs if ref and ref.origin and not (ref.step or ref.constant)]
+    # A kernel's scratch space, such as a batch norm's reserve, has no shape by design.
+    lost = [ref for ref in lost if not (ref.fact.cause and ref.fact.cause.kind is Kind.KERNEL)]
     return bool(visit.inputs) and not visit.bodies and any(not ref.fact.contents for ref in lost)
 
 
