@@ -63,6 +63,18 @@ def test_every_op_has_one_row_and_a_box_in_view(samples, name):
             assert any(span.text[:1] in ("▶", "┏") for line in lines for span in line)
 
 
+def test_the_graph_takes_keys_before_it_is_painted_again(samples):
+    walk = Walk(sheet_of(samples / "attention.onnx"))
+    chart = Chart(walk)
+    walk.fold_all(True)
+    chart.lines(60, 20)
+    walk.fold_all(False)
+    assert chart.beside(0, 1) in walk.rows
+    walk.look_for("nothing has this name", is_filter=True)
+    chart.pan(0, 50)
+    assert chart.at(30, 10) is None and chart.lines(60, 20) == []
+
+
 def test_lanes_go_on_past_the_end_of_a_stretch(model, monkeypatch):
     monkeypatch.setattr("tracer.render.browser.walk._MOST_UNBROKEN", 4)
     monkeypatch.setattr("tracer.render.browser.walk._STRETCH", 4)
@@ -84,6 +96,7 @@ def test_lanes_go_on_past_the_end_of_a_stretch(model, monkeypatch):
         ("dtype:int type:concat", ["split_shape", "merge_shape"]),
         ("attr:perm=[0, 2, 3, 1]", ["keys"]),
         ("type:mul", ["project", "scores", "scale", "mix"]),
+        ("block:attention type:softmax", ["softmax"]),
         ("type:Conv", []),
     ],
 )

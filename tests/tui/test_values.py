@@ -63,6 +63,8 @@ async def test_paging_dequantising_and_saving(model, tmp_path, monkeypatch):
         assert "never changed" in user.screen and onnx.load(path)
         await user.press("escape", "tab")
         assert "(30,) float32" in user.screen
+        await user.press("r", "G")
+        assert "has changed" in user.screen
         await user.press("escape")
         assert user.app.screen is user.view
 

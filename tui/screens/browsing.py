@@ -208,7 +208,7 @@ class Browsing(Screen[None]):
             self.set_focus(self.rows)
 
     def jump(self, item: Item | None) -> None:
-        if item and (isinstance(item, Group) or item in self.walk.tree.places):
+        if item and item in self.walk.tree:
             self.walk.jump(item)
             self.sync()
 
@@ -225,7 +225,7 @@ class Browsing(Screen[None]):
         items = walk.neighbours(way)[:_MOST_CHOICES]
 
         def go(number: int | None) -> None:
-            if number is not None and walk is self.walk:
+            if number is not None:
                 self.jump(items[number])
 
         if len(items) > 1:
@@ -317,7 +317,12 @@ class Browsing(Screen[None]):
 
     def action_values(self) -> None:
         if tensors := tensors_of(self.current_ops()):
-            self.app.push_screen(Values(tensors, self.walk.listing.models, self.is_stale))
+            models = self.walk.listing.models
+
+            def is_stale() -> bool:  # also once a newer file has been read
+                return self.is_stale() or self.walk.listing.models[0] is not models[0]
+
+            self.app.push_screen(Values(tensors, models, is_stale))
         else:
             self.say("No constant is read here")
 

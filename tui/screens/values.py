@@ -23,11 +23,13 @@ from tracer.render.browser.table import Table
 from tracer.render.ink import safe
 from tracer.render.words import shape_text
 
-from ..background import STALE, in_background
+from ..background import in_background
 from ..keys import key
 from ..widgets.page import Page
 from ..widgets.rows import Rows
 from .prompt import Prompt
+
+_STALE = "the file has changed since it was read; esc goes back to the model"
 
 
 class Values(Screen[None]):
@@ -87,7 +89,7 @@ class Values(Screen[None]):
 
     def _refuse_if_stale(self) -> None:
         if self._is_stale():
-            raise InputError(STALE)
+            raise InputError(_STALE)
 
     def _show(self, table: Table | None, row: int = 0, status: str = "") -> None:
         self.table, self._status = table, status
@@ -114,7 +116,7 @@ class Values(Screen[None]):
 
     def _draw_row(self, index: int, width: int) -> Line:
         if self._is_stale():  # the array may lie in the mapped file
-            return [Span(STALE, "warning")]
+            return [Span(_STALE, "warning")]
         return self.table.row(index, self._width) if self.table else []
 
     def action_shift(self, pages: int) -> None:

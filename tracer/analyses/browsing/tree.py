@@ -105,6 +105,9 @@ class Tree:
                 stack.pop()
         return rows
 
+    def __contains__(self, item: object) -> bool:
+        return item in self._parents or item is self.root
+
     def span(self, item: Item) -> range:
         """The places of an item's ops."""
         if isinstance(item, Group):

@@ -38,6 +38,8 @@ class Chart:
     def lines(self, width: int, height: int) -> list[Line]:
         item = self.walk.item
         if item is None:
+            self._picture, self._items, self._numbers = Picture([], []), [], {}
+            self._drawn = None, width, height
             return []
         is_stale = self._drawn != (self.walk.flow, width, height)
         if is_stale or item is not self._followed:
@@ -154,7 +156,12 @@ class Chart:
         self._left = picture.left - spare // 2 if spare >= 0 else x
         self._top = max(min(y, picture.height - height), 0)
 
+    def _catch_up(self) -> None:
+        """A key can come between a change of the rows and their next paint."""
+        self.lines(*self._drawn[1:])
+
     def pan(self, across: int, down: int) -> None:
+        self._catch_up()
         if self._items:
             _, width, height = self._drawn
             self._move_to(self._left + across, self._top + down)
@@ -163,11 +170,13 @@ class Chart:
 
     def at(self, x: int, y: int) -> Item | None:
         """The item whose box is at a cell of the pane."""
+        self._catch_up()
         box = self._picture.at(self._left + x, self._top + y)
         return None if box is None else self._items[box]
 
     def beside(self, across: int, down: int) -> Item | None:
         """The item whose box is next to the cursor's."""
+        self._catch_up()
         item = self.walk.item
         if item is None or (first := self._first(item)) not in self._numbers or first is None:
             return None

@@ -146,12 +146,13 @@ class Labels:
         elif needed > start:
             start = max(min(needed, width - width_of(results[:1])), start)
         room = max(start - 1 - width_of(head), 0)
-        room = min(room, max(room - len(text), _SHORTEST_NAME))
+        room = room if place.is_flat else min(room, max(room - len(text), _SHORTEST_NAME))
         left = [*head, Span(shortened(name.text, room), role or name.role)]
         if text and width_of(left) + 8 < start:
             left.append(Span(text, "" if is_group else "faint"))
         line = [*fitted(left, start - 1), *[Span(" "), *results] * bool(results)]
-        if width_of(line) > width >= width_of(line) - width_of(results[1:]) and len(results) == 2:
+        is_typed = len(results) == 2 and "=" not in results[1].text
+        if is_typed and width_of(line) > width >= width_of(line[:-1]):
             line.pop()  # the dtype, rather than a part of it
         return [*fitted(line, width), *costs]
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from fnmatch import translate
 from functools import cache
 
-from tracer.analyses.browsing.tree import Tree
 from tracer.analyses.browsing.wiring import shown_refs
+from tracer.analyses.outline.record import Outline
 from tracer.engine.naming import title
 from tracer.ir.errors import InputError
 from tracer.render.browser.attributes import attribute_text
@@ -54,8 +54,8 @@ _FIELDS: dict[str, Callable[[Visit], str]] = {
 
 
 class Search:
-    def __init__(self, visits: Sequence[Visit], tree: Tree | None = None) -> None:
-        self._visits, self._tree = visits, tree
+    def __init__(self, visits: Sequence[Visit], outline: Outline | None = None) -> None:
+        self._visits, self._outline = visits, outline
         self._fields = _FIELDS | {"block": self._blocks}
         self._columns: dict[str, list[str]] = {}
 
@@ -77,8 +77,9 @@ class Search:
         return [self._visits[place] for place in places]
 
     def _blocks(self, visit: Visit) -> str:
-        around = self._tree.ancestors(visit) if self._tree else ()
-        return "\n".join([f"{one.kind}\n{one.block.name}" for one in around if one.block])
+        leaf = self._outline.leaf.get(visit) if self._outline else None
+        around = (leaf, *leaf.ancestors())[:-1] if leaf else ()
+        return "\n".join([f"{block.kind}\n{block.name}" for block in around])
 
     def _column(self, field: str) -> list[str]:
         if field not in self._columns:

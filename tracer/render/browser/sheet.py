@@ -68,7 +68,7 @@ class Sheet(Listing):
             inputs = like_ports([*wiring.inputs, *fed], "input")
             items = [*inputs, *inner, *like_ports(wiring.outputs, "output")]
         self.tree = tree = Tree(items, outline)
-        self.links, self._search = Links(tree, wiring.feeders), Search(tree.ops, tree)
+        self.links, self._search = Links(tree, wiring.feeders), Search(tree.ops, outline)
         self.orders = cost_orders(outline, lambda op: (op,)) if outline else ()
         judged = self.review.marks
         self.reviewed = [op for op in tree.ops if op.node in judged] if judged else []

@@ -67,7 +67,7 @@ class Alignment(Listing):
         self.roles: dict[Ref, Roles] = layouts(comparison.before) | layouts(comparison.after)
         self._pairs = pairs = Pairs(comparison)
         self.ports, self.at = pairs.ports, pairs.homes.__getitem__
-        outline = outline_of(comparison.before)
+        self._outline = outline = outline_of(comparison.before)
         self.tree = pairs.tree(outline)
         self.links = Links(self.tree, pairs.feeders, pairs.extras)
         self.orders = cost_orders(outline, lambda row: pairs.ops(row)[:1])
@@ -121,7 +121,7 @@ class Alignment(Listing):
 
     @cached_property
     def _search(self) -> Search:
-        return Search([*self._pairs.row_of], self.tree)
+        return Search([*self._pairs.row_of], self._outline)
 
     @cached_property
     def report(self) -> list[str]:
