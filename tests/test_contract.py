@@ -53,7 +53,7 @@ FLAGS = {
     "completion": "",
     "help": "",
     "diff": f"--json --side-by-side --rewrites -i --interactive {COMPARING}",
-    "browse": COMPARING,
+    "browse": f"--target {COMPARING}",
     "draw": f"--map {WRITING} --around --depth --unfold {TRACING}",
     "verify": f"--json {RUNNING} {TRACING}",
     "extract": f"--json {WRITING} --random-weights --around --depth --from --to --error {TRACING}",
