@@ -1,6 +1,7 @@
 """`trace check --target` and `trace ops --target`, as users call them."""
 
 import json
+import shutil
 
 import pytest
 
@@ -68,3 +69,9 @@ def test_every_table_can_be_listed_and_has_rules_only_for_its_own_ops(trace, nam
     assert target.source in trace("ops", "--target", name).out
     ruled = {op for one in target.rules for op in one.ops}
     assert ruled - {"*", *target.kernels.names()} == set()
+
+
+def test_a_model_without_its_weights_is_not_said_to_run(trace, tmp_path):
+    copy = shutil.copy("samples/unet_tfjs/model.json", tmp_path)
+    status, [found] = answers(trace, copy, "--target", "tfjs")
+    assert (status, found["targets"][0]["verdict"]) == (0, "unknown")

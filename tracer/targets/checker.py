@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 
+from tracer import dims
 from tracer.engine.record import Trace
 from tracer.ir.graph import Demands, Node
 from tracer.steps.record import Visit
@@ -26,7 +27,8 @@ def check(trace: Trace, release: Release) -> Answer:
     demands = trace.model.demands()
     answer = _Check(trace, release, demands).answer()
     curable = [(one.visit, one.outcome) for one in answer.problems if one.visit]
-    if curable and not trace.errors and (fixed := at_fixed_sizes(trace, demands)):
+    may_help = any(map(_may_rest_on_sizes, answer.problems)) and not trace.errors
+    if may_help and (fixed := at_fixed_sizes(trace, demands)):
         inputs, retraced = fixed
         then = _Check(retraced, release, demands, size_arithmetic(retraced)).answer()
         left = {(one.visit.node, one.outcome) for one in then.problems if one.visit}
@@ -81,6 +83,9 @@ class _Check:
 
     def _file_faults(self) -> list[Placed]:
         found: list[Placed] = []
+        if (missing := self.trace.model.missing_files) and not self.target.delegate:
+            reason = f"it loads only with {missing[0]}, which is missing"
+            found.append((None, Fault(Kind.FILE, reason, self.target.bits(), is_certain=False)))
         for number, most, releases, reason in self.target.file_limits:
             if (value := self.demands.numbers.get(number, 0)) > most:
                 reason = reason or f"its {number} is {value}; it takes at most {most}"
@@ -171,6 +176,14 @@ class _Check:
             is_at_load = one.kind in always and one.outcome == "refused"
             if is_at_load or (is_met and one.outcome != "falls-back"):
                 yield one
+
+
+def _may_rest_on_sizes(problem: Problem) -> bool:
+    """An op that the target lacks goes away only if it computes with sizes, and not with data."""
+    if problem.visit is None or problem.kind is Kind.LIMIT:
+        return problem.visit is not None
+    origins = [ref.origin for ref in problem.visit.outputs if ref]
+    return any(one is None or one.kind is not dims.Kind.DATA for one in origins)
 
 
 def _is_certain(fault: Fault | None) -> bool:

@@ -38,7 +38,11 @@ class Judge:
     def faults(self, op: Op) -> list[Fault]:
         kernels = self.target.kernels.of(op.key)
         tensors = op.tensors(OPERANDS)
-        likeness: list[object] = [op.key, op.node.version, *[(t.label, t.dtype) for t in tensors]]
+        likeness: list[object] = [
+            op.key,
+            op.node.version,
+            *[(t.side, t.index, t.dtype) for t in tensors],
+        ]
         if any(one.bounds for one in kernels):
             likeness += [tensor.shape for tensor in tensors]
         if (found := self._known.get(key := tuple(likeness))) is None:

@@ -97,7 +97,15 @@ def same(*compared: Measure) -> Limit:
 
 
 def rank(most: float = inf, of: Place = OPERANDS, least: float = -inf) -> Limit:
-    return within(measures.rank(of), least, most)
+    told = within(measures.rank(of), least, most)
+
+    def limit(op: Op) -> Breach | None:
+        for tensor in op.tensors(of):  # nearly every op is asked this, so it words nothing yet
+            if (length := tensor.rank) is None or not least <= length <= most:
+                return told(op)
+        return None
+
+    return limit
 
 
 def types(place: Place, names: str) -> Limit:
@@ -231,12 +239,12 @@ def _each(
 
 
 def _tensors(place: Place, test: Callable[[Tensor], bool | None], fault: str) -> Limit:
-    def breach(tensor: Tensor) -> Breach | None:
-        if (result := test(tensor)) is None:
+    def breach(tensor: Tensor) -> Breach:
+        if test(tensor) is None:
             return Breach(f"it is not known whether {tensor.label} {fault}", is_certain=False)
-        return None if result else Breach(f"{tensor.label} {fault}")
+        return Breach(f"{tensor.label} {fault}")
 
-    return lambda op: worst(map(breach, op.tensors(place)))
+    return lambda op: worst([breach(one) for one in op.tensors(place) if not test(one)])
 
 
 def _unlike(label: str, value: object, other_label: str, other: object) -> Breach | None:

@@ -64,7 +64,8 @@ def stored_sizes(trace: Trace, demands: Demands) -> dict[str, int]:
 
 
 def is_within(rules: Rules, op: Op) -> bool:
-    return any(limit(op) is None for limit, _ in rules.of(op.key))
+    limits = rules.of(op.key)
+    return bool(limits) and any(limit(op) is None for limit, _ in limits)
 
 
 def _with_runs(body: Body, runs: Dim | None) -> Iterator[tuple[Visit, Dim | None]]:

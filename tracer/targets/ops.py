@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -36,10 +36,15 @@ class Setting:
 class Tensor:
     """An operand or a result of one op."""
 
-    label: str  # such as "input 1"
+    side: str  # "input" or "output"
+    index: int | None  # None for the only one on its side
     value: Value
     ref: Ref
     setting: Setting
+
+    @property
+    def label(self) -> str:
+        return f"the {self.side}" if self.index is None else f"{self.side} {self.index}"
 
     @property
     def dtype(self) -> str | None:
@@ -98,6 +103,7 @@ class Op:
     key: str  # its name in the target's table
     setting: Setting
     runs: Dim | None = 1  # how often; None in a branch that need not be taken
+    _sides: tuple[list[Tensor], list[Tensor]] | None = None
 
     @property
     def node(self) -> Node:
@@ -105,25 +111,29 @@ class Op:
 
     def tensors(self, place: Place) -> list[Tensor]:
         """The tensors at a place. One that the op leaves out is not among them."""
+        if self._sides is None:
+            node, visit = self.node, self.visit
+            inputs = self._side("input", node.inputs, visit.inputs)
+            self._sides = inputs, self._side("output", node.outputs, visit.outputs)
+        inputs, outputs = self._sides
         if isinstance(place, int):
-            return list(self._side("input", place))
+            return [one for one in inputs if (one.index or 0) == place]
         if place == OPERANDS:
-            return [*self._side("input"), *self._side("output")]
+            return inputs + outputs
         if place == COMPUTED:
-            return [one for one in self._side("input") if not one.is_constant]
+            return [one for one in inputs if not one.is_constant]
         if place in (INPUTS, OUTPUTS):
-            return list(self._side(place[:-1]))
-        return list(self._side("output", int(place.removeprefix("out"))))
+            return inputs if place == INPUTS else outputs
+        return [one for one in outputs if f"out{one.index or 0}" == place]
 
     def tensor(self, place: Place) -> Tensor | None:
         return next(iter(self.tensors(place)), None)
 
-    def _side(self, side: str, only: int | None = None) -> Iterator[Tensor]:
-        node, visit = self.node, self.visit
-        values = node.inputs if side == "input" else node.outputs
-        refs = visit.inputs if side == "input" else visit.outputs
-        count = min(len(values), len(refs))
-        for index in range(count) if only is None else range(only, min(only + 1, count)):
-            if (value := values[index]) and (ref := refs[index]):
-                label = f"the {side}" if count == 1 else f"{side} {index}"
-                yield Tensor(label, value, ref, self.setting)
+    def _side(
+        self, side: str, values: Sequence[Value | None], refs: Sequence[Ref | None]
+    ) -> list[Tensor]:
+        return [
+            Tensor(side, index if len(values) > 1 else None, value, ref, self.setting)
+            for index, (value, ref) in enumerate(zip(values, refs))
+            if value and ref
+        ]

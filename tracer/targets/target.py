@@ -37,7 +37,7 @@ class Rule(NamedTuple):
 
 def rule(ops: str, *limits: Limit, releases: str = "-") -> Rule:
     """Limits for the ops of these names, or with "*" for every op."""
-    return Rule(ops.split(), every(*limits), releases)
+    return Rule(ops.split(), limits[0] if len(limits) == 1 else every(*limits), releases)
 
 
 class FileLimit(NamedTuple):
@@ -119,9 +119,12 @@ class Rules:
         for one in rules:
             for name in one.ops:
                 self._by_op[name].append((one.limit, target.bits(one.releases)))
+        self._general = self._by_op.pop(EVERY_OP, [])
+        for own in self._by_op.values():
+            own += self._general
 
     def of(self, name: str) -> list[tuple[Limit, int]]:
-        return [*self._by_op.get(name, ()), *self._by_op.get(EVERY_OP, ())]
+        return self._by_op.get(name, self._general)
 
 
 class Release(NamedTuple):

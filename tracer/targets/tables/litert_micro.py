@@ -49,6 +49,8 @@ def _has_stored_results(op: Op) -> Breach | None:
     """Micro infers no shape, and few kernels check the one that the file stores."""
     for result in () if op.visit.parent else op.tensors(OUTPUTS):
         stored, shape = op.setting.demands.sizes.get(result.value.id), result.shape
+        if stored == shape:
+            continue
         sizes = [one for one in shape or () if isinstance(one, int)]
         if (
             stored is not None
