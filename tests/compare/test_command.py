@@ -73,7 +73,8 @@ def test_a_fault_ahead_of_an_unknown_op_is_still_found(tmp_path):
 
 
 def test_an_attribute_that_no_rule_reads(tmp_path):
-    document = Pair(tmp_path, TWO, TWO.replace("Relu(", "Relu<slope=2.0>("), W).diff().to_json()
+    later = '<ir_version: 10, opset_import: ["" : 99]>' + TWO  # where Relu may have a slope
+    document = Pair(tmp_path, later, later.replace("Relu(", "Relu<slope=2.0>("), W).diff().to_json()
     assert [one["kind"] for one in document["undecided"]] == ["attribute"]
 
 

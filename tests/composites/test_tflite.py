@@ -92,7 +92,8 @@ def test_no_values_where_the_kernel_reads_stray_memory(net, options):
     (weights, _, widths), data = lstm_weights("", count()), sequence(False)
     states = [net.state(BATCH, width) for width in widths * 2]
     operands = net.input(*data.shape), *weights, *weights, *states, *[None] * 9
-    net.op("BIDIRECTIONAL_SEQUENCE_LSTM", *operands, time_major=False, **options)
+    results = ["float32"] * (1 if options.get("merge_outputs") else 2)
+    net.op("BIDIRECTIONAL_SEQUENCE_LSTM", *operands, out=results, time_major=False, **options)
     steps = sized_trace(read(Source(net.file()), Choices()), [data]).graph.steps
     assert {step.meaning.has_values for step in steps if type(step.meaning) is Recurrent} == {False}
 

@@ -1,8 +1,11 @@
 """What is said of an invalid graph, and who is right to refuse it."""
 
+import random
+
 import onnx
 import pytest
 
+from tests.invalid import tflite_changes
 from tests.invalid.onnx_changes import judged
 from tests.models import found, save, traced
 from tracer.engine.validity.onnx import CHOICES
@@ -80,3 +83,15 @@ def test_a_diff_with_an_invalid_model_is_not_the_same(body, tmp_path, trace):
     before = save(tmp_path / "before.onnx", text.format("y = Relu(x)"))
     assert trace("diff", before, save(tmp_path / "after.onnx", text.format(body))).status == 1
     assert "after has an error" in trace.out
+
+
+def test_a_flipped_bit_that_litert_refuses_is_never_the_same(samples, tmp_path, trace):
+    sound, refused = (samples / "mobilenet.tflite").read_bytes(), 0
+    for seed in range(30, 60):
+        r, data = random.Random(seed), bytearray(sound)
+        data[r.randrange(len(data))] ^= 1 << r.randrange(8)
+        if "not a valid Flatbuffer" in tflite_changes.judged(bytes(data))[1]:
+            (tmp_path / "after.tflite").write_bytes(data)
+            assert trace("diff", samples / "mobilenet.tflite", tmp_path / "after.tflite").status
+            refused += 1
+    assert refused > 4

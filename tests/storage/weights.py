@@ -61,7 +61,9 @@ def experts(**attributes):
 def packed_experts():
     """Three gated experts, from 32 features to 64 and back, with 32 weights in 18 bytes."""
     return Case(
-        "MoEPacked", [(2, 32), (2, 3), codes(3, 64, 18), codes(3, 64, 18), codes(3, 32, 36)]
+        "MoEPacked",
+        [(2, 32), (2, 3), codes(3, 64, 18), codes(3, 64, 18), codes(3, 32, 36)],
+        {"gate_type": 2, "up_type": 2, "down_type": 2},
     )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 
@@ -22,24 +22,32 @@ _CHECKS = {
 
 class NodeChecks:
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self._model, self._has_gaps = model, model.format == "onnx"
         self._check: Callable[[Node], Iterator[Finding]] = lambda _: iter(())
         if names := _CHECKS.get(model.format):
             self._check = getattr(import_module(f"tracer.engine.validity.{names[0]}"), names[1])
         self._known: dict[tuple[object, ...], list[Finding]] = {}
+        # The last sound attributes of each kind of node. Where their kinds are checked, only words
+        # are kept, since 1 equals 1.0.
+        self._sound: dict[tuple[object, ...], Mapping[str, object]] = {}
 
-    def faults(self, node: Node) -> list[Finding]:
+    def faults(self, node: Node) -> Sequence[Finding]:
         """The findings have no site yet. If one `stops`, the node must not be lowered.
 
         Readers share equal attribute values, so like nodes are told by identity and asked once.
         """
-        attributes, inputs, outputs = node.attributes, node.inputs, node.outputs
-        key = node.op, node.dialect, node.version, len(inputs), len(outputs), *attributes
-        key += tuple(map(id, attributes.values()))
-        if None in inputs or None in outputs:
-            key += tuple(map(bool, (*inputs, *outputs)))
+        given, inputs, outputs = node.attributes, node.inputs, node.outputs
+        if self._has_gaps and not (all(inputs) and all(outputs)):
+            return list(self._check(node))
+        kind = node.op, node.dialect, node.version, len(inputs), len(outputs)
+        if self._sound.get(kind) == given:
+            return ()
+        key = kind, *given, *map(id, given.values())
         if (found := self._known.get(key)) is None:
             found = self._known[key] = list(self._check(node))
+            are_words = all(type(value) is str for value in given.values())
+            if not found and (are_words or self._model.format not in ("onnx", "tensorflow")):
+                self._sound[kind] = given
         return found
 
     def findings(self, main: Body) -> list[Finding]:

@@ -43,10 +43,11 @@ def listed(items: Sequence[_Item], index: int, what: str) -> _Item:
 
 
 class FlatBuffer:
-    __slots__ = ("_allowance", "_layouts", "data")
+    __slots__ = ("_allowance", "_layouts", "data", "flaw")
 
     def __init__(self, data: bytes | memoryview | mmap.mmap) -> None:
         self.data = memoryview(data)
+        self.flaw = 0  # a byte at which the format's verifier would stop, though it can be read
         self._layouts: dict[int, tuple[int, ...]] = {}
         self._allowance = _MOST_UNFOLDING * len(data) + (1 << 20)
 
@@ -74,11 +75,15 @@ class FlatBuffer:
     def layout(self, table: int) -> tuple[int, ...]:
         """Each slot's offset within a table, 0 where the field is left out."""
         self.check(table, 4)
+        if table % 4:
+            self.flaw = table
         start = table - _BACK_OFFSET(self.data, table)[0]
         layout = self._layouts.get(start)
         if layout is None:
             size = _SCALARS["H"].unpack_from(self.span(start, 4))[0]
             count = max(size - 4, 0) // 2
+            if start % 2 or size % 2:
+                self.flaw = start
             self.charge(count)
             layout = struct.unpack(f"<{count}H", self.span(start + 4, 2 * count))
             self._layouts[start] = layout
@@ -103,8 +108,14 @@ class Table:
         if slot >= len(layout) or not layout[slot]:
             return default
         form, start = _SCALARS[code], self._start + layout[slot]
-        self._buffer.check(start, form.size)
-        return form.unpack_from(self._buffer.data, start)[0]
+        buffer = self._buffer
+        if start % form.size:
+            buffer.flaw = start
+        try:
+            return form.unpack_from(buffer.data, start)[0]
+        except struct.error:
+            buffer.check(start, form.size)
+            raise
 
     def table(self, slot: int) -> Table | None:
         offset = self.scalar(slot, "I")
@@ -152,16 +163,23 @@ class Table:
         return self._buffer.data[start : start + count]
 
     def text(self, slot: int) -> str:
-        blob = self.blob(slot)
-        self._buffer.charge(len(blob))
-        return str(blob, "utf-8", "replace")
+        start, count = self._vector(slot, 1)
+        buffer, end = self._buffer, start + count
+        buffer.charge(count)
+        if start and (end == len(buffer.data) or buffer.data[end]):
+            buffer.flaw = end
+        return str(buffer.data[start:end], "utf-8", "replace")
 
     def _vector(self, slot: int, width: int) -> tuple[int, int]:
         offset = self.scalar(slot, "I")
         if not offset:
+            if slot < len(self._layout) and self._layout[slot]:
+                self._buffer.flaw = self._start
             return 0, 0
         buffer, start = self._buffer, self._start + self._layout[slot] + offset
         buffer.check(start, 4)
+        if start % 4:
+            buffer.flaw = start
         count: int = _OFFSET(buffer.data, start)[0]
         buffer.check(start + 4, count * width)
         return start + 4, count

@@ -27,6 +27,7 @@ _CONTRIB = "com.microsoft"  # it stays at version 1 as it grows
 _DOMAINS = ("onnx", "ai.onnx.ml", _CONTRIB)
 _TAKE_ANY_ATTRIBUTE = ("EPContext", "LayerNormalization", "SimplifiedLayerNormalization")
 _FOR_PLUGINS = {"plugin_namespace", "plugin_version"}  # TensorRT judges the ops that have these
+_CONVERT = "export at an opset that fits, or change it with onnx.version_converter and not by hand"
 _POSITIVE = ("blocksize", "group", "hidden_size", "num_outputs")
 # What kernels enforce and no registry lists. The key is an attribute, or an op and its attribute.
 CHOICES = {
@@ -67,7 +68,7 @@ def faults(node: Node) -> Iterator[Finding]:
 def _absent(node: Node) -> Iterator[Finding]:
     if opsets := _opsets_where(node, lambda _: True):
         what = f"opset {node.version} has no {node.op}; it is in {opsets}"
-        yield fault("wrong-opset", what, _convert(node), stops=False)
+        yield fault("wrong-opset", what, _CONVERT, stops=False)
     elif node.dialect != _CONTRIB and not rule_for(node)[0]:
         near = nearest(node.op, op_names(node.dialect))
         advice = "replace it, or give it a domain of its own and register it with the runtime"
@@ -100,7 +101,7 @@ def _missing(node: Node, name: str) -> Finding:
 
     what = f"its attribute {name} is missing"
     if opsets := _opsets_where(node, is_spared):
-        return _other_opset(node, f"{what}, which suits {opsets} and not opset {node.version}")
+        return _other_opset(f"{what}, which suits {opsets} and not opset {node.version}")
     return invalid(what)
 
 
@@ -111,8 +112,8 @@ def _stray(node: Node, schema: Schema, name: str) -> Finding:
     if opsets := _opsets_where(node, lambda one: name in one.attributes):
         what += f", only in {opsets}"
         if any(port.name == name for port in schema.inputs):
-            return fault("wrong-opset", what, f"give {name} as an input, or {_convert(node)}")
-        return _other_opset(node, what)
+            return fault("wrong-opset", what, f"give {name} as an input, or {_CONVERT}")
+        return _other_opset(what)
     near = nearest(name, schema.attributes)
     return invalid(what, f"rename it to {near}" if near else "remove that attribute")
 
@@ -124,7 +125,7 @@ def _ports(node: Node, schema: Schema) -> Iterator[Finding]:
         if node.dialect == _CONTRIB and count > allowed[1]:
             yield _newer(what)
         elif opsets:
-            yield _other_opset(node, f"in opset {node.version} {what}, which suits {opsets}")
+            yield _other_opset(f"in opset {node.version} {what}, which suits {opsets}")
         else:
             yield invalid(what)
     if node.dialect != _CONTRIB:
@@ -137,15 +138,8 @@ def _ports(node: Node, schema: Schema) -> Iterator[Finding]:
                 yield invalid(what, EXPORT_AGAIN)
 
 
-def _other_opset(node: Node, what: str) -> Finding:
-    return fault("wrong-opset", what, _convert(node))
-
-
-def _convert(node: Node) -> str:
-    return (
-        "export at an opset that fits. To change a file's opset, use onnx.version_converter: "
-        f"the number {node.version} alone converts no op"
-    )
+def _other_opset(what: str) -> Finding:
+    return fault("wrong-opset", what, _CONVERT)
 
 
 def _newer(what: str) -> Finding:

@@ -22,6 +22,8 @@ from tracer.ir.graph import Node
 from tracer.steps.finding import Finding
 
 FOLDER = os.path.join(os.path.dirname(__file__), "tables")
+_AGAIN = "convert the model again"
+_MOST_VERSIONS = 255  # of a TFLite op; the busiest gains about two a year
 _UNSIZED_TYPES = ("boolean", "dynamic", "string", "undefined", "unspecified")
 
 
@@ -34,10 +36,12 @@ class Row(NamedTuple):
 
 def tflite_faults(node: Node) -> Iterator[Finding]:
     """A version past the last is only newer than the table."""
+    if node.version > _MOST_VERSIONS:
+        yield fault("wrong-opset", f"no op has the version {node.version:,}", _AGAIN, stops=False)
     for row in _rows("tflite", node.op) if not node.extension else ():
         if node.version < (first := row.versions[0]):
             what = f"it has version {node.version}, and {node.op} starts at {first}"
-            yield fault("wrong-opset", what, "convert the model again", stops=False)
+            yield fault("wrong-opset", what, _AGAIN, stops=False)
         elif node.version <= row.versions[1]:
             yield from _row_faults(node, row, node.attributes)
             yield from _option_faults(node)

@@ -55,9 +55,13 @@ def _model(document: Document, source: Source) -> Model:
     imported = set(opsets)
     opsets.setdefault("onnx", _LAST_OPSET if opsets else _ASSUMED_OPSET if notices else 1)
     tensors = Tensors(document, external, faults)
-    reader = GraphReader(Decoder(document, tensors), tensors, faults, proto.functions)
+    decoder = Decoder(document, tensors)
+    reader = GraphReader(decoder, tensors, faults, proto.functions)
     graph = reader.graph(proto.graph, Context(opsets))
     functions = reader.functions(opsets)
+    for name in decoder.incomplete if proto.ir_version > 1 else ():
+        message = f"the attribute {name!r} states no type" if name else "an attribute has no name"
+        faults.add("invalid-graph", message, "fetch or export the model again")
     if imported:
         check_imports(reader.domains, imported, graph, faults)
     if "com.microsoft" in map(attrgetter("domain"), proto.opset_import):

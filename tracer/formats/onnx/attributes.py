@@ -51,6 +51,7 @@ class Decoder:
     def __init__(self, document: Document, tensors: Tensors) -> None:
         self._document = document
         self._attributes: dict[bytes, tuple[str, Any]] = {}
+        self.incomplete: list[str] = []  # the attributes that state no name or no type
         self._types: dict[bytes, Declared | None] = {}
         self._converters: dict[str, Callable[[Any], Any]] = {
             "s": _text,
@@ -73,6 +74,8 @@ class Decoder:
         if found is None:
             proto = self._document.decode("Attribute", raw)
             found = self._attributes[raw] = proto.name, self._value(proto)
+            if not proto.name or not (proto.type or proto.ref_attr_name):
+                self.incomplete.append(proto.name)
         return found
 
     def declared(self, raw: bytes) -> Declared | None:

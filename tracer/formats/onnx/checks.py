@@ -53,7 +53,7 @@ def check_order(
             if late and is_sorted:
                 return
             if late:
-                message = f"{node.name} is listed before {late[0].name}, whose result it reads"
+                message = f"it is listed before {late[0].name}, whose result it reads"
                 advice = "sort the nodes, as toposort() of onnx-graphsurgeon does"
                 advice += f"; {_RUNS}" if is_main else ""
                 faults.add("node-order", message, advice, node, "warning" if is_main else "error")

@@ -11,13 +11,13 @@ from tracer.formats.tflite.schema import SLOT
 from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Notice, Value
-from tracer.wire.flatbuffer import FlatBuffer, Table, listed
+from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, Table, listed
 
 
 class Storage:
     def __init__(self, source: Source, buffer: FlatBuffer, model: Table) -> None:
         self._source = source
-        self._data = buffer.data
+        self._buffer, self._model, self._data = buffer, model, buffer.data
         self._buffers = model.tables(SLOT["Model.buffers"])
         groups = model.tables(SLOT["Model.external_buffer_groups"])
         self._groups = [group.text(SLOT["ExternalBufferGroup.name"]) for group in groups]
@@ -78,7 +78,31 @@ class Storage:
                 f"makes them; the first is {first.name or first.id!r}"
             )
         missing = [Notice("missing-weights", "warning", fault) for fault in faults]
+        if flaw := self._flaw():
+            message = f"the file is damaged: {flaw}, so LiteRT's verifier refuses it"
+            self.damage.add("invalid-graph", message, "fetch or convert the model again")
         return missing + self.damage.notices()
+
+    def _flaw(self) -> str | None:
+        """In what was read so far, and in the small parts that a trace does not need."""
+        model = self._model
+        try:
+            model.text(SLOT["Model.description"])
+            for entry in model.tables(SLOT["Model.metadata"]):
+                entry.text(SLOT["Metadata.name"])
+            offset = SLOT["Buffer.offset"]
+            for buffer in self._buffers:
+                buffer.scalar(offset, "Q")
+            for signature in model.tables(SLOT["Model.signature_defs"]):
+                if not signature.has(SLOT["SignatureDef.signature_key"]):
+                    return "a signature has no name"
+                for side in (SLOT["SignatureDef.inputs"], SLOT["SignatureDef.outputs"]):
+                    for pair in signature.tables(side):
+                        pair.text(SLOT["TensorMap.name"])
+        except FlatBufferError as error:
+            return str(error)
+        place = self._buffer.flaw
+        return f"at byte {place:,} a field is misaligned or out of bounds" if place else None
 
 
 def strings(data: memoryview) -> list[bytes]:

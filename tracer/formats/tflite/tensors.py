@@ -36,6 +36,11 @@ def read_tensor(index: int, tensor: Table, storage: Storage) -> Value:
     name = tensor.text(SLOT["Tensor.name"]) or None
     value = Value(str(index), name=name, quantization=_quantization(tensor))
     payload = storage.payload(tensor)
+    if tensor.has(_SIGNATURE):  # only one of the two is needed, and both must be sound
+        tensor.blob(_SIGNATURE)
+        if min(shape := tensor.numbers(_SHAPE, "i"), default=0) < 0:
+            message = f"the tensor {name or index!r} is to start with the shape {list(shape)}"
+            storage.damage.add("invalid-graph", message, "store 1 for a dynamic dim")
     if payload is None or dtype is None or dtype in _HANDLES:
         value.declared = _declared(tensor, dtype)
     else:
