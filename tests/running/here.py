@@ -1,18 +1,34 @@
 """Runs the worker in the tests' own process, where each framework is imported only once."""
 
+from collections import deque
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
 import tracer
 from tracer.frameworks.runtimes.job import Run
-from tracer.frameworks.runtimes.worker import work
+from tracer.frameworks.runtimes.worker import answers
 from tracer.running import process
+
+
+class InProcess:
+    def __init__(self, settings):
+        self.requests = deque()
+        self.answers = answers(iter(self.requests.popleft, None))
+        self.close = self.answers.close
+
+    def send(self, frames):
+        self.requests += map(bytearray, frames)
+
+    def reply(self):
+        return nullcontext(map(bytearray, next(self.answers)))
 
 
 @pytest.fixture
 def in_process(monkeypatch):
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
-    monkeypatch.setattr(process, "launch", lambda folder, settings: work(folder))
+    monkeypatch.setattr(process, "Process", InProcess)
 
 
 def computed(path, feeds, wanted=None):

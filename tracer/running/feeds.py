@@ -7,6 +7,7 @@ from math import prod
 
 import numpy as np
 
+from tracer.compare.record import Comparison
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.ir.arrays import numpy_dtype
@@ -18,6 +19,7 @@ from tracer.meanings.meaning import Array
 from tracer.meanings.quantization import Quantize
 from tracer.meanings.slabs import GatherSlabs
 from tracer.render.quoting import shell_word
+from tracer.running.layouts import rearranged
 from tracer.running.scales import as_reals, as_stored, scale_of
 from tracer.steps.record import Ref, Step
 
@@ -113,6 +115,36 @@ class Feeder:
                 if _passes_on(step, ref):
                     pending += [one for one in step.results if one not in known]
                     known.update(step.results)
+
+
+def both_feeds(
+    comparison: Comparison, feeders: Sequence[Feeder], data: Mapping[str, Array]
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Both get the same reals, within the range that both can take."""
+    before, after = feeders
+    ours, theirs = before.feeds(data), after.feeds({})
+    for port in comparison.inputs:
+        one, twin = port.before, port.after
+        if one is None or twin is None:
+            continue
+        array = data.get(one.native.id)
+        if array is None:
+            array = before.made(
+                one, _overlap([*filter(None, (before.span(one), after.span(twin)))])
+            )
+        ours[one.native.id] = stored = before.fitted(one, array)
+        reals = as_reals(stored, scale_of(one, comparison.before.graph))
+        moved = rearranged(reals, port.arrangement, one.fact.shape, theirs[twin.native.id].shape)
+        if moved is not None:
+            theirs[twin.native.id] = after.fitted(twin, moved)
+    return ours, theirs
+
+
+def _overlap(spans: Sequence[tuple[float, float]]) -> tuple[float, float] | None:
+    if not spans:
+        return None
+    lows, highs = zip(*spans)
+    return (max(lows), min(highs)) if max(lows) <= min(highs) else None
 
 
 def _passes_on(step: Step, ref: Ref) -> bool:

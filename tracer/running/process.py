@@ -8,34 +8,38 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import chain
 from tempfile import TemporaryDirectory, TemporaryFile
+from typing import Self
 
 import tracer
 from tracer.engine.naming import all_values, title
 from tracer.engine.record import Trace
 from tracer.frameworks.originals import original
 from tracer.frameworks.runtimes import Runtime, runtime_for
-from tracer.frameworks.runtimes.job import Failure, Outcome, Run, read_outcome, write_run
+from tracer.frameworks.runtimes.job import Failure, Frames, Outcome, Run, read_outcome, run_frames
 from tracer.frameworks.runtimes.worker import ENVIRONMENT
 from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
+from tracer.running.pipes import READY, read_frames, write_frames
 
 # Ctrl-C reaches the worker too, and must not break into its imports.
 _START = (
     "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); "
     "sys.path.append(sys.argv[1]); "
-    "from tracer.running.stopping import follow_pipe; follow_pipe(sys.argv[2]); "
-    "from tracer.frameworks.runtimes.worker import work; work(sys.argv[2])"
+    "from tracer.running.pipes import serve; serve(sys.argv[2])"
 )
 _LAST_WORDS = 2000  # bytes of a crashed runtime's output
 
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    timeout: float = 300  # seconds, for all the runs of one model
+    timeout: float = 300  # seconds, for one run, with the loading that it needs
     is_verbose: bool = False
     seed: int = 0
     signature: str | None = None
@@ -63,45 +67,117 @@ def runtime_of(trace: Trace) -> Runtime:
 
 
 def observe(model: Model, runs: Sequence[Run], settings: Settings) -> list[Outcome]:
-    """An outcome for each run."""
-    # On Windows, a process that the runtime started can still hold the folder.
-    with TemporaryDirectory(prefix="trace-", ignore_cleanup_errors=True) as folder:
-        job = [os.path.abspath(model.name), settings.signature, settings.module, len(runs)]
-        with open(os.path.join(folder, "job.json"), "w", encoding="ascii") as file:
-            json.dump(job, file)
-        for index, run in enumerate(runs):
-            write_run(os.path.join(folder, f"run-{index}"), run)
-        lost = Outcome(failure=launch(folder, settings))
-        stems = [os.path.join(folder, f"outcome-{index}") for index in range(len(runs))]
-        return [read_outcome(stem) or lost for stem in stems]
+    """An outcome for each run, as if it were the first."""
+    with Worker(model, settings) as worker:
+        return [worker.run(replace(run, resets=True)) for run in runs]
 
 
-def launch(folder: str, settings: Settings) -> Failure:
-    """Waits for the worker, and says what became of any run that it did not answer."""
-    root = os.path.dirname(os.path.dirname(tracer.__file__))
-    # -P and the empty folder keep a stray module beside the model from being imported.
-    command = [sys.executable, "-P", "-c", _START, root, folder]
-    with TemporaryFile() as noise:
-        worker = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=2 if settings.is_verbose else noise,
-            stderr=subprocess.STDOUT,
-            cwd=folder,
-            env=os.environ | ENVIRONMENT | {"TMPDIR": folder},  # what a runtime leaves goes too
-        )
-        atexit.register(worker.kill)  # the browser waits in a thread, which quitting abandons
+class Worker:
+    """One model in its runtime, loaded once for any number of runs.
+
+    `content` takes the place of the bytes of the model's file. The guards judge it like any other.
+    """
+
+    def __init__(self, model: Model, settings: Settings, content: bytes = b"") -> None:
+        job = json.dumps([os.path.abspath(model.name), settings.signature, settings.module])
+        self._introduction = [job.encode(), content]
+        self._process = Process(settings)
+        self._lost: Failure | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.close()
+
+    def run(self, run: Run) -> Outcome:
+        self.start(run)
+        return self.finish()
+
+    def start(self, run: Run) -> None:
+        """Returns while the model runs, so that another can run beside it."""
+        if not self._lost:
+            self._process.send(chain(self._introduction, run_frames(run)))
+            self._introduction = []
+
+    def finish(self) -> Outcome:
+        """The outcome of the run that was started. After a crash or a hang, each is that."""
+        if not self._lost:
+            with suppress(EOFError), self._process.reply() as frames:
+                return read_outcome(frames)
+            self._lost = self._process.ending()
+        return Outcome(failure=self._lost)
+
+
+class Process:
+    """A worker's process, which is killed if it takes too long over a message."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._timeout, self._is_late, self._is_ready = settings.timeout, False, False
+        root = os.path.dirname(os.path.dirname(tracer.__file__))
+        with ExitStack() as stack:
+            # On Windows, a process that the runtime started can still hold the folder.
+            temporary = TemporaryDirectory(prefix="trace-", ignore_cleanup_errors=True)
+            folder = stack.enter_context(temporary)
+            self._noise = stack.enter_context(TemporaryFile())
+            # -P and the empty folder keep a stray module beside the model from being imported.
+            self._child = child = subprocess.Popen(
+                [sys.executable, "-P", "-c", _START, root, folder],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=2 if settings.is_verbose else self._noise,
+                cwd=folder,
+                env=os.environ | ENVIRONMENT | {"TMPDIR": folder},  # what a runtime leaves goes too
+            )
+            atexit.register(child.kill)  # the browser waits in a thread, which quitting abandons
+            stack.callback(self._stop)
+            self.close = stack.pop_all().close
+
+    def send(self, frames: Frames) -> None:
+        assert self._child.stdin
+        with self._in_time(), suppress(OSError):  # then the reply ends short
+            write_frames(self._child.stdin, frames)
+
+    @contextmanager
+    def reply(self) -> Iterator[Frames]:
+        """The frames raise EOFError if the process has ended."""
+        with self._in_time():
+            yield self._frames()
+
+    def ending(self) -> Failure:
+        with self._in_time():
+            status = self._child.wait()
+        if self._is_late:
+            return Failure("timeout", f"{self._timeout:g} s")
+        self._noise.seek(max(self._noise.seek(0, os.SEEK_END) - _LAST_WORDS, 0))
+        last = self._noise.read().decode(errors="replace").strip().splitlines()[-1:]
+        return Failure("crashed", ": ".join([_ending(status), *last]))
+
+    def _frames(self) -> Frames:
+        pipe = self._child.stdout
+        assert pipe
+        self._is_ready = self._is_ready or any(line.endswith(READY) for line in pipe)
+        yield from read_frames(pipe)
+        raise EOFError
+
+    @contextmanager
+    def _in_time(self) -> Iterator[None]:
+        def give_up() -> None:
+            self._is_late = True
+            self._child.kill()
+
+        timer = threading.Timer(self._timeout, give_up)
+        timer.daemon = True
+        timer.start()
         try:
-            status = worker.wait(settings.timeout)
-        except subprocess.TimeoutExpired:
-            return Failure("timeout", f"{settings.timeout:g} s")
+            yield
         finally:
-            worker.kill()
-            worker.communicate()
-            atexit.unregister(worker.kill)
-        noise.seek(max(noise.seek(0, os.SEEK_END) - _LAST_WORDS, 0))
-        last = noise.read().decode(errors="replace").strip().splitlines()[-1:]
-    return Failure("crashed", ": ".join([_ending(status), *last]))
+            timer.cancel()
+
+    def _stop(self) -> None:
+        with suppress(OSError), self._child:  # what is left unsent cannot be flushed
+            self._child.kill()
+        atexit.unregister(self._child.kill)
 
 
 def _ending(status: int) -> str:

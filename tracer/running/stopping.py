@@ -39,16 +39,3 @@ def follow_command(outlive: Callable[[], object]) -> None:
         if signal.getsignal(ending) is _unwind:  # inherited by a fork
             signal.signal(ending, signal.SIG_DFL)
     threading.Thread(target=watch, daemon=True).start()
-
-
-def follow_pipe(folder: str) -> None:
-    """For a worker whose standard input the command holds open, and whose job is in `folder`."""
-    from shutil import rmtree
-
-    def outlive() -> None:
-        os.read(pipe, 1)
-        rmtree(folder, ignore_errors=True)
-
-    pipe = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a runtime that reads its input must not wait
-    follow_command(outlive)

@@ -1,4 +1,4 @@
-"""A module per runtime, each with `observe(subject, run)`. Only the worker process calls them."""
+"""A module per runtime, each with `prepare(subject, run)`. Only the worker process calls them."""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from tracer.effects.known import UNKNOWN
 from tracer.effects.refusal import refusal
 from tracer.frameworks.guards.kernels import could_reach_out
 from tracer.frameworks.runtimes.blame import RuntimeRefusal, runtime_call
-from tracer.frameworks.runtimes.job import Run, Seen, Subject, seen
+from tracer.frameworks.runtimes.job import Array, Program, Run, Seen, Subject, seen
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
 
@@ -45,10 +45,17 @@ _ENUMS = ("ScalarType", "Layout", "MemoryFormat")
 _NUMBERS = {bool: "bool", int: "int64", float: "float64"}
 
 
-def observe(subject: Subject, run: Run) -> dict[str, Seen]:
+def prepare(subject: Subject, run: Run) -> Program:
+    graph = subject.model.graph
+    return Program(partial(_observed, graph, _constants(graph), run))
+
+
+def _observed(
+    graph: Graph, constants: Mapping[Value, Any], run: Run, given: Mapping[str, Array]
+) -> dict[str, Seen]:
     import torch
 
-    graph, wanted = subject.model.graph, set(run.wanted)
+    wanted = set(run.wanted)
     found: dict[str, Seen] = {}
 
     def watch(value: Value, result: Any) -> None:
@@ -62,11 +69,10 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
             found[value.id] = Seen(dtype, tuple(result.shape), array)
 
     feeds = [
-        _tensor(run.feeds[one.id], one.declared.dtype if one.declared else None)
-        for one in graph.inputs
+        _tensor(given[one.id], one.declared.dtype if one.declared else None) for one in graph.inputs
     ]
     with torch.no_grad():
-        _evaluate(graph, *feeds, watch=watch)
+        _evaluate(graph, constants, *feeds, watch=watch)
     return found
 
 
@@ -79,13 +85,18 @@ def _tensor(array: Any, dtype: str | None) -> Any:
     return tensor.to(getattr(torch, dtype)) if dtype else tensor
 
 
+def _constants(graph: Graph) -> dict[Value, Any]:
+    held = [(value, value.constant) for value in graph.constants if value.constant]
+    return {value: _tensor(constant.read(), constant.dtype) for value, constant in held}
+
+
 def _evaluate(
-    graph: Graph, *inputs: Any, watch: Callable[[Value, Any], None] | None = None
+    graph: Graph,
+    constants: Mapping[Value, Any],
+    *inputs: Any,
+    watch: Callable[[Value, Any], None] | None = None,
 ) -> tuple[Any, ...]:
-    values = dict(zip(graph.inputs, inputs))
-    for value in graph.constants:
-        assert value.constant is not None
-        values[value] = _tensor(value.constant.read(), value.constant.dtype)
+    values = {**dict(zip(graph.inputs, inputs)), **constants}
     for node in graph.nodes:
         if any(one and one not in values for one in node.inputs):
             raise RuntimeRefusal(f"{node.name} ({node.op}) reads a tensor that nothing has made")
@@ -126,7 +137,10 @@ def _call(node: Node, operands: Sequence[Any]) -> Any:
             numbers = [one.item() if hasattr(one, "item") else one for one in positional]
             return _ON_SIZES[name](*numbers)
     if namespace == "higher_order":
-        bound = [partial(_evaluate, one) if isinstance(one, Graph) else one for one in positional]
+        bound = [
+            partial(_evaluate, one, _constants(one)) if isinstance(one, Graph) else one
+            for one in positional
+        ]
         return _higher_order(node, name, bound)
     return _kernel(node, positional, arguments)
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from tracer.frameworks.originals import folder_of
 from tracer.frameworks.runtimes.blame import RuntimeRefusal, runtime_call
-from tracer.frameworks.runtimes.job import Run, Seen, Subject
+from tracer.frameworks.runtimes.job import Array, Program, Run, Seen, Subject
 
 # Each would change a blob's shape or its precision with the processor.
 _SWITCHED_OFF = (
@@ -17,7 +20,7 @@ _SWITCHED_OFF = (
 )
 
 
-def observe(subject: Subject, run: Run) -> dict[str, Seen]:
+def prepare(subject: Subject, run: Run) -> Program:
     import ncnn
 
     net = ncnn.Net()
@@ -29,13 +32,19 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
     files = [os.path.join(folder_of(subject.source), name) for name in subject.model.weight_files]
     if net.load_model(files[0] if files else os.devnull):
         raise RuntimeRefusal("ncnn cannot load the weights")
+    return Program(partial(_observed, net, run.wanted))
+
+
+def _observed(net: Any, wanted: Sequence[str], feeds: Mapping[str, Array]) -> dict[str, Seen]:
+    import ncnn
+
     found = {}
     with net.create_extractor() as extractor:
-        for key, feed in run.feeds.items():
+        for key, feed in feeds.items():
             kept = np.ascontiguousarray(feed)  # a Mat borrows the memory until it is cloned
             with runtime_call():
                 extractor.input(key, ncnn.Mat(kept).clone())
-        for key in run.wanted:
+        for key in wanted:
             status, blob = extractor.extract(key)
             if status or blob.empty():
                 raise RuntimeRefusal(f"ncnn cannot compute the blob {key} (status {status})")

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import json
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +15,7 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 
 Array: TypeAlias = NDArray[Any]
+Frames: TypeAlias = Iterator[bytes | bytearray | memoryview]  # a message is several in a row
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +32,7 @@ class Run:
     wanted: Sequence[str]  # addresses; a runtime leaves out those that it cannot show
     keeps_values: bool = False
     is_untouched: bool = False  # only outputs are wanted, and the runtime optimises as usual
+    resets: bool = False  # the model's variables start anew, and not as the last run left them
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +55,13 @@ class Outcome:
     version: str = ""
 
 
+class Program(NamedTuple):
+    """A model that a runtime has loaded, to show one list of tensors for any feeds."""
+
+    run: Callable[[Mapping[str, Array]], dict[str, Seen]]
+    reset: Callable[[], object] | None = None  # if None, the model is loaded again for that
+
+
 def seen(tensor: Any) -> Seen:
     array = np.asarray(tensor)
     if array.dtype.kind in "OSU":
@@ -62,17 +70,17 @@ def seen(tensor: Any) -> Seen:
     return Seen(array.dtype.name, array.shape, array if is_native else array.astype(np.float32))
 
 
-def write_run(stem: str, run: Run) -> None:
-    flags = {"keeps_values": run.keeps_values, "is_untouched": run.is_untouched}
-    _write(stem, {"wanted": list(run.wanted), **flags}, run.feeds)
+def run_frames(run: Run) -> Frames:
+    flags = [run.keeps_values, run.is_untouched, run.resets]
+    return _frames([list(run.wanted), *flags], run.feeds)
 
 
-def read_run(stem: str) -> Run:
-    fields, feeds = _read(stem)
-    return Run(feeds, **fields)
+def read_run(frames: Frames) -> Run:
+    fields, feeds = _read(frames)
+    return Run(feeds, *fields)
 
 
-def write_outcome(stem: str, outcome: Outcome, keeps_values: bool) -> None:
+def outcome_frames(outcome: Outcome, keeps_values: bool) -> Frames:
     tensors, failure = outcome.tensors, outcome.failure
     fields = {
         "types": {key: [one.dtype, list(map(int, one.shape))] for key, one in tensors.items()},
@@ -80,22 +88,19 @@ def write_outcome(stem: str, outcome: Outcome, keeps_values: bool) -> None:
         "version": outcome.version,
     }
     arrays = {key: one.array for key, one in tensors.items() if one.array is not None}
-    _write(stem, fields, arrays if keeps_values else {})
+    return _frames(fields, arrays if keeps_values else {})
 
 
-def write_error(folder: str, message: str) -> None:
+def error_frames(message: str) -> Frames:
     """Ends the command: the model must not run, or the fault is not the runtime's."""
-    _write(os.path.join(folder, "error"), {"message": message}, {})
+    return _frames({"error": message}, {})
 
 
-def read_outcome(stem: str) -> Outcome | None:
-    """None if the worker did not get that far. Raises InputError if it wrote an error."""
-    error = os.path.join(os.path.dirname(stem), "error")
-    if os.path.exists(f"{error}.json"):
-        raise InputError(_read(error)[0]["message"])
-    if not os.path.exists(f"{stem}.json"):
-        return None
-    fields, arrays = _read(stem)
+def read_outcome(frames: Frames) -> Outcome:
+    """Raises InputError if the worker sent an error."""
+    fields, arrays = _read(frames)
+    if "error" in fields:
+        raise InputError(fields["error"])
     types, failure = fields["types"], fields["failure"]
     tensors = {
         key: Seen(kind, tuple(shape), arrays.get(key)) for key, (kind, shape) in types.items()
@@ -103,16 +108,17 @@ def read_outcome(stem: str) -> Outcome | None:
     return Outcome(tensors, failure and Failure(*failure), fields["version"])
 
 
-def _write(stem: str, fields: dict[str, Any], arrays: Mapping[str, Array]) -> None:
-    with open(f"{stem}.arrays", "wb") as file:
-        for array in arrays.values():
-            np.save(file, array, allow_pickle=False)
-    with open(f"{stem}.draft", "w", encoding="ascii") as draft:
-        json.dump([fields, list(arrays)], draft)
-    os.replace(f"{stem}.draft", f"{stem}.json")
+def _frames(fields: Any, arrays: Mapping[str, Array]) -> Frames:
+    forms = {key: [array.dtype.str, array.shape] for key, array in arrays.items()}
+    yield json.dumps([fields, forms]).encode()
+    for array in arrays.values():
+        yield array.ravel().view(np.uint8).data
 
 
-def _read(stem: str) -> tuple[dict[str, Any], dict[str, Array]]:
-    with open(f"{stem}.json", encoding="ascii") as text, open(f"{stem}.arrays", "rb") as file:
-        fields, keys = json.load(text)
-        return fields, {key: np.load(file, allow_pickle=False) for key in keys}
+def _read(frames: Frames) -> tuple[Any, dict[str, Array]]:
+    fields, forms = json.loads(bytes(next(frames)))
+    # `frombuffer` refuses a type that holds objects.
+    return fields, {
+        key: np.frombuffer(next(frames), dtype).reshape(shape)
+        for key, (dtype, shape) in forms.items()
+    }

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,11 @@ from tracer.formats.source import Source
 from tracer.formats.tflite.schema import SLOT
 from tracer.frameworks.originals import check_beside
 from tracer.frameworks.runtimes.blame import runtime_call
-from tracer.frameworks.runtimes.job import Run, Seen, Subject, seen
+from tracer.frameworks.runtimes.job import Array, Program, Run, Seen, Subject, seen
 from tracer.wire.flatbuffer import FlatBuffer
 
 
-def observe(subject: Subject, run: Run) -> dict[str, Seen]:
+def prepare(subject: Subject, run: Run) -> Program:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     # A delegate keeps the tensors between its ops to itself.
@@ -27,19 +29,26 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
             experimental_op_resolver_type=OpResolverType[resolver],
             experimental_preserve_all_tensors=not run.is_untouched,
         )
-        subgraph = _invoked(interpreter, subject.signature, run)
-    details = {str(one["index"]): one for one in interpreter.get_tensor_details(subgraph)}
-    found = {}
-    for key in filter(details.__contains__, run.wanted):
-        shape, dtype = tuple(details[key]["shape"]), details[key]["dtype"]
-        # An empty tensor has no memory to read.
-        with suppress(ValueError):  # nor has the result of a loop that nothing reads
-            is_empty = 0 in shape
-            held = (
-                np.empty(shape, dtype) if is_empty else interpreter.get_tensor(int(key), subgraph)
-            )
-            found[key] = seen(held)
-    return found
+
+    @cache
+    def indices(subgraph: int) -> dict[str, int]:
+        known = {str(one["index"]) for one in interpreter.get_tensor_details(subgraph)}
+        return {key: int(key) for key in run.wanted if key in known}
+
+    def observe(feeds: Mapping[str, Array]) -> dict[str, Seen]:
+        with runtime_call():
+            subgraph = _invoked(interpreter, subject.signature, feeds)
+        found = {}
+        for key, index in indices(subgraph).items():
+            with suppress(ValueError):  # the result of a loop that nothing reads has no memory
+                found[key] = seen(interpreter.get_tensor(index, subgraph))
+        if len(found) < len(indices(subgraph)):  # nor has an empty tensor
+            for one in interpreter.get_tensor_details(subgraph):
+                if (key := str(one["index"])) in indices(subgraph) and 0 in one["shape"]:
+                    found[key] = seen(np.empty(one["shape"], one["dtype"]))
+        return found
+
+    return Program(observe)
 
 
 def _check_weight_files(source: Source) -> None:
@@ -48,18 +57,18 @@ def _check_weight_files(source: Source) -> None:
         check_beside(source, group.text(SLOT["ExternalBufferGroup.name"]))
 
 
-def _invoked(interpreter: Any, signature: str | None, run: Run) -> int:
+def _invoked(interpreter: Any, signature: str | None, feeds: Mapping[str, Array]) -> int:
     """Runs the model, and says in which subgraph."""
     if signature is not None:
         runner = interpreter.get_signature_runner(signature)
         inputs = runner.get_input_details()
-        runner(**{key: run.feeds[str(one["index"])] for key, one in inputs.items()})
+        runner(**{key: feeds[str(one["index"])] for key, one in inputs.items()})
         return int(runner._subgraph_index)
     for one in interpreter.get_input_details():
-        if (shape := run.feeds[str(one["index"])].shape) != tuple(one["shape"]):
+        if (shape := feeds[str(one["index"])].shape) != tuple(one["shape"]):
             interpreter.resize_tensor_input(one["index"], shape)
     interpreter.allocate_tensors()
-    for key, array in run.feeds.items():
+    for key, array in feeds.items():
         interpreter.set_tensor(int(key), array)
     interpreter.invoke()
     return 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from tracer.frameworks.guards.onnx_model import check_model
 from tracer.frameworks.originals import folder_of
 from tracer.frameworks.runtimes.blame import runtime_call
-from tracer.frameworks.runtimes.job import Run, Seen, Subject, seen
+from tracer.frameworks.runtimes.job import Array, Program, Run, Seen, Subject, seen
 from tracer.wire.protobuf_skim import varint_bytes
 
 _GRAPH, _OUTPUT, _NAME = 7, 12, 1
@@ -17,7 +18,7 @@ _BFLOAT16 = 16
 _NOT_IN_NUMPY = ("seq(", "map(", "optional(", "bfloat", "float8", "float4", "int4", "int2")
 
 
-def observe(subject: Subject, run: Run) -> dict[str, Seen]:
+def prepare(subject: Subject, run: Run) -> Program:
     import onnxruntime as ort
 
     ort.disable_telemetry_events()
@@ -27,6 +28,8 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", folder_of(subject.source)
     )
+    # Idle threads would spin, and take the cores from the other model's process.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if not run.is_untouched:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     outputs = {value.id for value in subject.model.graph.outputs}
@@ -41,13 +44,18 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
     names = [
         one.name for one in session.get_outputs() if not any(k in one.type for k in _NOT_IN_NUMPY)
     ]
-    feeds: dict[str, Any] = dict(run.feeds)
-    for name in (one.name for one in session.get_inputs() if one.type == "tensor(bfloat16)"):
-        halves = np.array(feeds[name].view(np.uint32) >> 16, np.uint16)
-        feeds[name] = ort.OrtValue.ortvalue_from_numpy_with_onnx_type(halves, _BFLOAT16)
-    with runtime_call():
-        results = session.run(names, feeds)
-    return dict(zip(names, map(seen, results)))
+    narrow = [one.name for one in session.get_inputs() if one.type == "tensor(bfloat16)"]
+
+    def observe(arrays: Mapping[str, Array]) -> dict[str, Seen]:
+        feeds: dict[str, Any] = dict(arrays)
+        for name in narrow:
+            halves = np.array(feeds[name].view(np.uint32) >> 16, np.uint16)
+            feeds[name] = ort.OrtValue.ortvalue_from_numpy_with_onnx_type(halves, _BFLOAT16)
+        with runtime_call():
+            results = session.run(names, feeds)
+        return dict(zip(names, map(seen, results)))
+
+    return Program(observe)
 
 
 def _field(number: int, content: bytes) -> bytes:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 from xml.etree import ElementTree
 
 from tracer.frameworks.runtimes.blame import runtime_call
-from tracer.frameworks.runtimes.job import Run, Seen, Subject, seen
+from tracer.frameworks.runtimes.job import Array, Program, Run, Seen, Subject, seen
 
+# Whatever the model says, some processors would compute in bfloat16, and all keep a cache in uint8.
+_IN_FLOAT32 = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32"}
 _RENAMED = {"bf16": "bfloat16", "i4": "int4", "u4": "uint4", "u1": None, "nf4": None}
 
 
-def observe(subject: Subject, run: Run) -> dict[str, Seen]:
+def prepare(subject: Subject, run: Run) -> Program:
     import openvino as ov
 
     core = ov.Core()
@@ -26,23 +29,26 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
     keys = [key for key in run.wanted if key in ports]
     first = len(model.get_results())
     model.add_results([ov.op.Result(ports[key]) for key in keys])
-    # On some processors the default is bfloat16, whatever the model says.
     with runtime_call():
-        compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    feeds = {
-        model.get_parameter_index(ports[key].get_node()): array
-        for key, array in run.feeds.items()
-        if key in ports
-    }
-    with runtime_call():
-        results = compiled(feeds)
-    found = {}
-    for index, key in enumerate(keys, first):
-        one, kind = seen(results[index]), ports[key].get_element_type().get_type_name()
-        # The plugin can hand a fused op's result to a tensor inside it, as in a partial RoPE.
-        if ports[key].get_partial_shape().compatible(ov.PartialShape(list(one.shape))):
-            found[key] = Seen(_RENAMED[kind], one.shape) if kind in _RENAMED else one
-    return found
+        request = core.compile_model(model, "CPU", _IN_FLOAT32).create_infer_request()
+
+    def observe(arrays: Mapping[str, Array]) -> dict[str, Seen]:
+        feeds = {
+            model.get_parameter_index(ports[key].get_node()): array
+            for key, array in arrays.items()
+            if key in ports
+        }
+        with runtime_call():
+            results = request.infer(feeds)
+        found = {}
+        for index, key in enumerate(keys, first):
+            one, kind = seen(results[index]), ports[key].get_element_type().get_type_name()
+            # The plugin can hand a fused op's result to a tensor inside it, as in a partial RoPE.
+            if ports[key].get_partial_shape().compatible(ov.PartialShape(list(one.shape))):
+                found[key] = Seen(_RENAMED[kind], one.shape) if kind in _RENAMED else one
+        return found
+
+    return Program(observe, request.reset_state)
 
 
 def _read(core: Any, subject: Subject) -> Any:

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from tracer.frameworks.runtimes.blame import runtime_call
-from tracer.frameworks.runtimes.job import Run, Seen, Subject
+from tracer.frameworks.runtimes.job import Array, Program, Run, Seen, Subject
 
 
-def observe(subject: Subject, run: Run) -> dict[str, Seen]:
+def prepare(subject: Subject, run: Run) -> Program:
     import coremltools
 
     with runtime_call():
         model = coremltools.models.MLModel(
             subject.model.name, compute_units=coremltools.ComputeUnit.CPU_ONLY
         )
-        results = model.predict(dict(run.feeds))
-    arrays = {key: one for key in run.wanted if isinstance(one := results.get(key), np.ndarray)}
-    # A prediction widens float16, so its types are not the model's.
-    return {key: Seen(None, array.shape, array) for key, array in arrays.items()}
+
+    def observe(feeds: Mapping[str, Array]) -> dict[str, Seen]:
+        with runtime_call():
+            results = model.predict(dict(feeds))
+        arrays = {key: a for key in run.wanted if isinstance(a := results.get(key), np.ndarray)}
+        # A prediction widens float16, so its types are not the model's.
+        return {key: Seen(None, array.shape, array) for key, array in arrays.items()}
+
+    return Program(observe)

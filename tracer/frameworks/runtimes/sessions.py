@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache, partial
 from glob import escape, glob
 from typing import Any
 
@@ -14,14 +16,14 @@ from tracer.frameworks.graphdefs import make_plain, meta_graph, open_calls
 from tracer.frameworks.guards.graph_def import GATE, OwnFiles, guard
 from tracer.frameworks.originals import asset_path, check_beside, folder_of
 from tracer.frameworks.runtimes.blame import RuntimeRefusal, runtime_call
-from tracer.frameworks.runtimes.job import Run, Seen, Subject, seen
+from tracer.frameworks.runtimes.job import Array, Program, Run, Seen, Subject, seen
 from tracer.ir.graph import Model
 
 _HARMLESS = ("Var", "ReadVariable", "ResourceGather", "Random", "Truncated", "IsVariable")
 _INITIALIZERS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
 
 
-def observe(subject: Subject, run: Run) -> dict[str, Seen]:
+def prepare(subject: Subject, run: Run) -> Program:
     import tensorflow.compat.v1 as tf
     from google.protobuf import message, text_format
 
@@ -39,24 +41,36 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
     if not run.is_untouched:
         config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
         config.graph_options.rewrite_options.disable_meta_optimizer = True
-    with tf.Graph().as_default() as graph, tf.Session(config=config) as session:
-        try:
-            with runtime_call():
-                tf.import_graph_def(meta.graph_def, name="")
-                _restore(session, meta, own)
-            return _observed(session, graph, model, run, own)
-        except RuntimeRefusal as error:
-            for name in filter(str(error).__contains__, gates):
-                raise gates[name] from None
-            raise
+    session = tf.Session(graph=tf.Graph(), config=config)
+    with session.graph.as_default(), _gated(gates), runtime_call():
+        tf.import_graph_def(meta.graph_def, name="")
+        _restore(session, meta, own)
+    fetches = cache(partial(_fetches, session.graph, model, _hidden(model), run))
+
+    def observe(given: Mapping[str, Array]) -> dict[str, Seen]:
+        feeds = {**given, **own.assets}
+        with _gated(gates):
+            return _observed(session, *fetches(frozenset(feeds)), run, feeds)
+
+    return Program(observe)
 
 
-def _observed(session: Any, graph: Any, model: Model, run: Run, own: OwnFiles) -> dict[str, Seen]:
-    import tensorflow.compat.v1 as tf
+@contextmanager
+def _gated(gates: Mapping[str, Exception]) -> Iterator[None]:
+    """Tells a path that a gate has stopped from a refusal by TensorFlow."""
+    try:
+        yield
+    except RuntimeRefusal as error:
+        for name in filter(str(error).__contains__, gates):
+            raise gates[name] from None
+        raise
 
-    feeds = {**run.feeds, **own.assets}
+
+def _fetches(
+    graph: Any, model: Model, hidden: set[str], run: Run, feeds: frozenset[str]
+) -> tuple[list[Any], list[Any]]:
+    """The ops of the outputs, and the wanted tensors that can be fetched."""
     outputs = [graph.get_tensor_by_name(value.id).op for value in model.graph.outputs]
-    hidden = _hidden(model)
     needed = _needed(outputs, feeds)
     shown = {
         tensor.name: tensor
@@ -64,7 +78,14 @@ def _observed(session: Any, graph: Any, model: Model, run: Run, own: OwnFiles) -
         if op.name not in hidden
         for tensor in op.outputs
     }
-    tensors = [shown[key] for key in run.wanted if key in shown]
+    return outputs, [shown[key] for key in run.wanted if key in shown]
+
+
+def _observed(
+    session: Any, outputs: list[Any], tensors: list[Any], run: Run, feeds: Mapping[str, Any]
+) -> dict[str, Seen]:
+    import tensorflow.compat.v1 as tf
+
     if run.keeps_values:
         with runtime_call():
             results = session.run(tensors, feeds)

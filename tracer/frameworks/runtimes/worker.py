@@ -1,4 +1,4 @@
-"""The process in which a runtime runs. It answers each run as soon as that is done."""
+"""The process in which a runtime runs. It loads the model once, and answers run after run."""
 
 from __future__ import annotations
 
@@ -6,6 +6,9 @@ import json
 import os
 import sys
 import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
 
 from tracer.formats import detect
@@ -16,11 +19,14 @@ from tracer.frameworks.runtimes import runtime_for
 from tracer.frameworks.runtimes.blame import RuntimeRefusal
 from tracer.frameworks.runtimes.job import (
     Failure,
+    Frames,
     Outcome,
+    Program,
+    Run,
     Subject,
+    error_frames,
+    outcome_frames,
     read_run,
-    write_error,
-    write_outcome,
 )
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
@@ -33,44 +39,75 @@ ENVIRONMENT = {
 }
 
 
-def work(folder: str) -> None:
+def answers(requests: Frames) -> Iterator[Frames]:
+    """The requests are the model, and then any number of runs. Each run gets an answer."""
     try:
-        _answer(folder)
+        yield from _answers(requests)
     except (InputError, OSError) as error:
-        write_error(folder, str(error))
+        yield error_frames(str(error))
     except ImportError as error:
         traceback.print_exc()
-        write_error(folder, f"a part of the runtime cannot be imported: {error}")
+        yield error_frames(f"a part of the runtime cannot be imported: {error}")
     except MemoryError:
-        write_error(folder, "the model is too large for this machine")
+        yield error_frames("the model is too large for this machine")
     except Exception as error:
         traceback.print_exc()
-        write_error(folder, f"this is a bug in trace ({error!r}); --verbose shows where")
+        yield error_frames(f"this is a bug in trace ({error!r}); --verbose shows where")
 
 
-def _answer(folder: str) -> None:
-    with open(os.path.join(folder, "job.json"), encoding="ascii") as file:
-        path, signature, module, count = json.load(file)
+def _subject(requests: Frames) -> Subject:
+    path, signature, module = json.loads(bytes(next(requests)))
+    source = original(path)
+    if content := bytes(next(requests)):
+        source = replace(source, data=content)
+    read = partial(detect.read, source) if content else partial(detect.load, path)
     try:
-        model = detect.load(path, Choices(signature, module))
+        model = read(Choices(signature, module))
     except InputError:  # in a diff, the choices may be for the other model
-        model, signature, module = detect.load(path, Choices()), None, None
-    subject, runtime = Subject(original(path), model, signature, module), runtime_for(model)
+        model, signature, module = read(Choices()), None, None
+    model.name = path
+    return Subject(source, model, signature, module)
+
+
+def _answers(requests: Frames) -> Iterator[Frames]:
+    subject = _subject(requests)
+    model, runtime = subject.model, runtime_for(subject.model)
     # Importing openvino sends a usage event. Without this module it falls back to a stub.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     # Only oneDNN has channels-first kernels for the CPU, but it also fuses ops.
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = str(int(_has_channels_first(model)))
     adapter = import_module(f"tracer.frameworks.runtimes.{runtime.adapter}")
     version = str(getattr(import_module(runtime.module), "__version__", "")).partition("-")[0]
-    require_version(runtime.module, version, f"running {path}")
-    for index in range(count):
-        run = read_run(os.path.join(folder, f"run-{index}"))
+    require_version(runtime.module, version, f"running {model.name}")
+    programs = _Programs(partial(adapter.prepare, subject))
+    while True:
+        run = read_run(requests)
         try:
-            outcome = Outcome(adapter.observe(subject, run), None, version)
+            outcome = Outcome(programs.ready_for(run).run(run.feeds), None, version)
         except RuntimeRefusal as error:
             traceback.print_exc()
             outcome = Outcome({}, Failure("refused", str(error)), version)
-        write_outcome(os.path.join(folder, f"outcome-{index}"), outcome, run.keeps_values)
+        yield outcome_frames(outcome, run.keeps_values)
+        del outcome  # it may be large, and the next one too
+
+
+class _Programs:
+    """Keeps the model loaded twice at most: untouched, and with the tensors last asked for."""
+
+    def __init__(self, prepare: Callable[[Run], Program]) -> None:
+        self._prepare = prepare
+        self._kept: dict[bool, tuple[object, Program]] = {}
+
+    def ready_for(self, run: Run) -> Program:
+        purpose = run.wanted, run.keeps_values
+        kept, program = self._kept.pop(run.is_untouched, (None, None))
+        if program is None or kept != purpose or (run.resets and not program.reset):
+            del program  # before the next one takes its own memory
+            program = self._prepare(replace(run, feeds={}))
+        elif run.resets and program.reset:
+            program.reset()
+        self._kept[run.is_untouched] = purpose, program
+        return program
 
 
 def _has_channels_first(model: Model) -> bool:

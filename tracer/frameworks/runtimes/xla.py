@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,35 @@ from tracer.frameworks.calls import calls
 from tracer.frameworks.guards.mlir import check_module
 from tracer.frameworks.mlir_text import ModuleText
 from tracer.frameworks.runtimes.blame import RuntimeRefusal, runtime_call
-from tracer.frameworks.runtimes.job import Run, Seen, Subject, seen
+from tracer.frameworks.runtimes.job import Array, Program, Run, Seen, Subject, seen
 from tracer.ir.graph import Graph, Model, Node
 
+_MOST_COMPILED = 8  # XLA compiles anew for each size of input
 
-def observe(subject: Subject, run: Run) -> dict[str, Seen]:
+
+def prepare(subject: Subject, run: Run) -> Program:
     import jax
+
+    inputs = subject.model.graph.inputs
+    kinds = [value.declared.dtype if value.declared else None for value in inputs]
+    compiled = lru_cache(_MOST_COMPILED)(partial(_compiled, subject, run.wanted))
+
+    def observe(named: Mapping[str, Array]) -> dict[str, Seen]:
+        feeds = [named[value.id] for value in inputs]
+        executable, keys = compiled(*[feed.shape for feed in feeds])
+        with jax.enable_x64(True):
+            arrays = [jax.device_put(np.asarray(feed, kind)) for feed, kind in zip(feeds, kinds)]
+            with runtime_call():
+                results = jax.block_until_ready(executable.execute(arrays))
+            return dict(zip(keys, map(seen, results)))
+
+    return Program(observe)
+
+
+def _compiled(
+    subject: Subject, wanted: Sequence[str], *shapes: tuple[int, ...]
+) -> tuple[Any, list[str]]:
+    """An executable for inputs of these shapes, and the addresses of its results."""
     from jax._src.interpreters import mlir
     from jax.extend import backend
     from jaxlib import lapack, xla_client
@@ -33,9 +58,8 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
         functions = {name: symbols[name] for name in written.functions}
         entry = functions[graph.name]
         tensors = _opened(entry, functions, subject.model)
-        keys = [key for key in run.wanted if key in tensors]
-        feeds = [run.feeds[value.id] for value in graph.inputs]
-        _as_main(entry, functions, [tensors[key] for key in keys], feeds)
+        keys = [key for key in wanted if key in tensors]
+        _as_main(entry, functions, [tensors[key] for key in keys], shapes)
         with runtime_call():
             module.operation.verify()
         try:
@@ -46,12 +70,7 @@ def observe(subject: Subject, run: Run) -> dict[str, Seen]:
         devices = xla_client.DeviceList((client.devices()[0],))
         with runtime_call():
             executable = client.compile_and_load(refined, devices, xla_client.CompileOptions())
-    kinds = [value.declared.dtype if value.declared else None for value in graph.inputs]
-    with jax.enable_x64(True):
-        arrays = [jax.device_put(np.asarray(feed, kind)) for feed, kind in zip(feeds, kinds)]
-        with runtime_call():
-            results = jax.block_until_ready(executable.execute(arrays))
-        return dict(zip(keys, map(seen, results)))
+    return executable, keys
 
 
 def _block(function: Any) -> Any:
@@ -98,18 +117,20 @@ def _opened(entry: Any, functions: dict[str, Any], model: Model) -> dict[str, An
     return {key: one for key, one in tensors.items() if isinstance(one.type, ir.RankedTensorType)}
 
 
-def _as_main(entry: Any, functions: dict[str, Any], results: list[Any], feeds: list[Any]) -> None:
-    """Makes `entry` the public @main, which takes the feeds' sizes and returns `results`."""
+def _as_main(
+    entry: Any, functions: dict[str, Any], results: list[Any], shapes: Sequence[Any]
+) -> None:
+    """Makes `entry` the public @main, which takes these shapes and returns `results`."""
     from jaxlib.mlir import ir
     from jaxlib.mlir.dialects import func, stablehlo
 
     block = _block(entry)
     block.operations[len(block.operations) - 1].erase()
     func.ReturnOp(results, ip=ir.InsertionPoint(block))
-    for argument, feed in zip(block.arguments, feeds):
+    for argument, shape in zip(block.arguments, shapes):
         stated = argument.type
         if not stated.has_static_shape:
-            argument.set_type(ir.RankedTensorType.get(feed.shape, stated.element_type))
+            argument.set_type(ir.RankedTensorType.get(shape, stated.element_type))
             vague = stablehlo.ConvertOp(
                 stated, argument, ip=ir.InsertionPoint.at_block_begin(block)
             )

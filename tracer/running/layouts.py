@@ -1,0 +1,41 @@
+"""Puts an array of one model in the layout of its twin in the other, at any sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import permutations
+from math import prod
+
+from tracer.compare.record import Arrangement
+from tracer.meanings.meaning import Array
+
+_MOST_AXES = 6  # every order of them is tried
+
+
+def rearranged(
+    array: Array,
+    way: Arrangement | None,
+    traced: Sequence[object] | None,
+    shape: Sequence[int],
+) -> Array | None:
+    """`way` was found for an array of the shape `traced`. None if it does not lead to `shape`."""
+    if array.size != prod(shape):
+        return None
+    if way and array.shape == tuple(traced or ()) and array.size == prod(way.split):
+        return way.apply(array).reshape(shape)
+    if way is None or way.keeps_order:
+        return array.reshape(shape)
+    for order in axis_orders(way, traced) if array.ndim == len(traced or ()) else ():
+        moved = array.transpose(order)
+        if [size for size in moved.shape if size != 1] == [size for size in shape if size != 1]:
+            return moved.reshape(shape)
+    return None
+
+
+def axis_orders(way: Arrangement, traced: Sequence[object] | None) -> list[tuple[int, ...]]:
+    """The transposes that do what `way` does. There are several if an axis has a size of 1."""
+    sizes = tuple([size for size in traced or () if isinstance(size, int)])
+    if len(sizes) > _MOST_AXES or prod(sizes) != prod(way.split):
+        return []
+    orders = permutations(range(len(sizes)))
+    return [order for order in orders if way.is_like(Arrangement(sizes, order, way.shape))]

@@ -1,0 +1,52 @@
+"""Runs of bytes through a pipe, each behind its length. A worker imports this before all else."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from io import BufferedIOBase
+from queue import SimpleQueue
+from shutil import rmtree
+from typing import IO
+
+from tracer.running.stopping import follow_command
+
+READY = b"the worker is ready\n"  # Python's start-up may have printed something ahead of it
+_LENGTH = 8  # bytes
+
+
+def write_frames(pipe: IO[bytes], frames: Iterable[bytes | bytearray | memoryview]) -> None:
+    for frame in frames:
+        pipe.write(len(frame).to_bytes(_LENGTH))
+        pipe.write(frame)
+    pipe.flush()
+
+
+def read_frames(pipe: IO[bytes]) -> Iterator[bytearray]:
+    """Until the other end is closed."""
+    assert isinstance(pipe, BufferedIOBase)
+    while len(length := pipe.read(_LENGTH)) == _LENGTH:
+        frame = bytearray(int.from_bytes(length))
+        if pipe.readinto(frame) < len(frame):
+            return
+        yield frame
+
+
+def serve(folder: str) -> None:
+    """Is a worker. It ends, and takes its folder along, when the command closes its input."""
+    inbox: SimpleQueue[bytearray] = SimpleQueue()
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a runtime that reads its input must not wait
+    os.dup2(2, 1)
+
+    def outlive() -> None:
+        for frame in read_frames(requests):
+            inbox.put(frame)
+        rmtree(folder, ignore_errors=True)
+
+    follow_command(outlive)
+    from tracer.frameworks.runtimes.worker import answers
+
+    replies.write(READY)
+    for answer in answers(iter(inbox.get, None)):
+        write_frames(replies, answer)
