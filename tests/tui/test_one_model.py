@@ -272,9 +272,11 @@ async def test_names_stay_text(fork):
     onnx.save(proto, fork)
     spelled = name.replace("\x1b", "\\x1b")
     async with browsing(fork) as user:
-        for keys in (["j", "c", "c"], ["enter", "y"], ["s"], ["w"], ["v"], ["v", "i"]):
+        await user.press("j", "c", "c")
+        assert "Which consumer?" in user.screen and "\x1b" not in user.screen
+        for keys in (["enter", "y"], ["less_than_sign"], ["s"], ["w"], ["v"], ["v", "i"]):
             await user.press(*keys)
-            assert spelled[-12:] in user.screen and "\x1b" not in user.screen, keys
+            assert spelled in user.screen and "\x1b" not in user.screen, keys
         assert user.app.clipboard == spelled
 
 

@@ -64,7 +64,7 @@ async def test_sorting_and_narrowing(stack):
         await user.press("o")
         assert "large" in user.rows[1] and TIMES in user.rows[2] and "by MACs" in user.screen
         await user.press("O")
-        assert user.op == "large" and len(user.rows) == 53 and "/up/" in user.rows[1]
+        assert user.op == "large" and len(user.rows) == 53 and "layers.0/up" in user.rows[1]
         await user.press("less_than_sign", "escape", "escape", "less_than_sign")
         assert user.op == "large" and "upstream of" in user.screen
         assert "small" not in user.screen and "output" not in " ".join(user.rows)

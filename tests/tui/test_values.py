@@ -1,5 +1,6 @@
 """Paging through a weight's numbers, and saving them."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,11 @@ import pytest
 
 import tracer
 from tests.tui.driving import NARROW, browsing, piloted
-from tracer.analyses.browsing.values import file_name, tensors_of
+from tracer.analyses.browsing.values import Tensor, file_name, tensors_of
+from tracer.analyses.browsing.weights import Weight
 from tracer.engine.record import Options
 from tracer.engine.run import run
-from tracer.ir.constant import Quantization
+from tracer.ir.constant import Constant, Quantization
 from tracer.ir.errors import InputError
 from tracer.render.browser.table import Table
 
@@ -72,6 +74,28 @@ async def test_paging_dequantising_and_saving(model, tmp_path, monkeypatch):
 def test_codes_are_dequantised_however_the_model_spells_it(model, samples):
     assert np.array_equal(largest(model(SPELT_OUT, w=CODES, s=SCALES)).read(True), CODES * SCALES)
     assert not largest(samples / "attention.onnx").is_coded
+
+
+def test_a_weight_that_its_reader_has_decoded_is_not_scaled_again(tmp_path):
+    nodes = [
+        {"name": "x", "op": "Placeholder", "attr": {"dtype": {"type": "DT_FLOAT"}}},
+        {"name": "w", "op": "Const"},
+        {"name": "y", "op": "Mul", "input": ["x", "w"]},
+    ]
+    coding = {"dtype": "uint8", "scale": 0.5, "min": -1}
+    weights = [{"name": "w", "shape": [3], "dtype": "float32", "quantization": coding}]
+    manifest = [{"paths": ["w.bin"], "weights": weights}]
+    document = {"format": "graph-model", "modelTopology": {"node": nodes}}
+    (tmp_path / "model.json").write_text(json.dumps(document | {"weightsManifest": manifest}))
+    (tmp_path / "w.bin").write_bytes(bytes([0, 2, 6]))
+    tensor = largest(tmp_path / "model.json")
+    assert tensor.read(tensor.is_coded).tolist() == [-1, 0, 2]
+
+
+def test_a_tensor_that_carries_its_scales_is_dequantised_per_channel():
+    codes, coding = np.array([[2, 4], [2, 4]], "int8"), Quantization([0.5, 3], [0, 0], 0)
+    tensor = Tensor(Weight("w", Constant("int8", (2, 2), codes.tobytes()), coding))
+    assert tensor.read(True).tolist() == [[1, 2], [6, 12]]
 
 
 def test_a_table_has_a_row_for_each_channel():

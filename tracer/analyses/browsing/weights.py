@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tracer.engine.naming import title
 from tracer.ir.constant import Constant, Quantization
+from tracer.ir.dtypes import FLOATS
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Visit
 
@@ -43,7 +44,9 @@ def weights_of(visit: Visit) -> list[Weight]:
     for _ in range(_LONGEST_DECODING + 1):
         for ref in refs:
             if ref.constant and ref.value:
-                found.append(Weight(title(ref.value), ref.constant, ref.value.quantization))
+                # The TFJS reader keeps a weight's scale, and has applied it already.
+                coding = None if ref.constant.dtype in FLOATS else ref.value.quantization
+                found.append(Weight(title(ref.value), ref.constant, coding))
         makers = [ref.visit for ref in refs if ref.visit and not ref.origin and not ref.constant]
         refs = [ref for maker in dict.fromkeys(makers) for ref in maker.inputs if ref]
     return list({weight.constant: weight for weight in found}.values())

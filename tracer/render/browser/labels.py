@@ -29,10 +29,15 @@ _ROOMY = 60  # cells; a narrower list has no room for the costs
 
 class Labels:
     def __init__(
-        self, trace: Trace, tree: Tree, outline: Outline | None, changed: Container[Visit]
+        self,
+        trace: Trace,
+        tree: Tree,
+        outline: Outline | None,
+        names: Names,
+        changed: Container[Visit],
     ) -> None:
         self._trace, self._tree, self._outline, self._changed = trace, tree, outline, changed
-        self.refs = cache(self._refs)
+        self._names, self.refs = names, cache(self._refs)
         rows = tree.rows()
         sample = rows[:: len(rows) // _MOST_MEASURED + 1]
         shapes = [[Span(fact_text(ref.fact))] for one in sample for ref in self.refs(one)[:1]]
@@ -61,9 +66,10 @@ class Labels:
                 return [Span(f"{self._tree.ops[item.start].node.op} ", "note"), Span(name)]
             return [Span(name, "note" if item.kind == "ends" else "strong")]
         node = item.node
-        name = name_of(node)
+        name = name_of(node, self._names)
         if is_whole:
-            name += f" {safe(node.origin.module)}" * (node.origin.module not in name)
+            module = "" if "/" in node.name else safe(node.origin.module)
+            name += f" {module}" * (module not in name)
         else:
             name = self._own_name(item) or name
         return [Span(f"{type_of(node)} ", "op" if node.dialect else "note"), Span(name)]
@@ -72,7 +78,7 @@ class Labels:
         """What tells an op apart among the rows around it, whose groups have the rest."""
         if not (blocks := self.blocks(visit)):
             return ""
-        name = name_of(visit.node)
+        name = name_of(visit.node, self._names)
         if module := safe(blocks[0].name):
             scope, _, last = name.rpartition("/")
             is_telling = scope and not last.lower().startswith(visit.node.op.lower()[:4])

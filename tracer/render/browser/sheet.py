@@ -84,7 +84,7 @@ class Sheet(Listing):
         self.legend = list(legend_lines(self.report, self._names, Ink()))
         shares = outline.shares if outline else None
         self.overview = overview(self.report, costs=outline is not None, shares=shares)
-        self.labels = Labels(self.trace, tree, outline, self.former)
+        self.labels = Labels(self.trace, tree, outline, self._names, self.former)
 
     def _sites(self, severity: str) -> list[Visit]:
         return [site for site, at in self.findings_at.items() if at[0].severity == severity]
