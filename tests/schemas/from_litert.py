@@ -20,7 +20,7 @@ from tracer.formats.tflite.enums import OPERATORS
 
 SOURCE = f"LiteRT {version('ai-edge-litert')}"
 NEWEST = 99  # an op's versions add kernels, and do not change which types must agree
-_OF_TYPES = re.compile(r"(?i)type|(FLOAT|INT)\d|BOOL|is_\w*int")
+_OF_TYPES = re.compile(r"(?i)type|(FLOAT|INT)\d|BOOL|is_\w*(int|float)")
 _MOST_TENSORS = 5
 # The types of data, weights, bias and result in the quantised forms of a layer.
 _FORMS = [
@@ -107,10 +107,10 @@ def refusal(file, resolver=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES):
 
 @cache
 def singles():
-    """By op, a sound operator for each number of operands that the cases have."""
+    """By op, sound operators for each number of operands that the cases have."""
     found = defaultdict(dict)
     for name in CASES:
-        for seed in range(4):
+        for seed in range(8):
             net, _ = built(name, seed)
             try:
                 details = interpreted(net.file()).get_tensor_details()
@@ -120,8 +120,13 @@ def singles():
             for operator in net.table.operators if len(net.model.subgraphs) == 1 else ():
                 one = Single(net, operator, shapes)
                 if one.is_plain and one.count and not re.match("CUSTOM|STABLEHLO", one.op):
-                    found[one.op].setdefault(one.count, one)
-    return {op: [kinds[count] for count in sorted(kinds)[-2:]] for op, kinds in found.items()}
+                    # A layer's options, such as its groups, decide which types it takes.
+                    draw = seed % 3 if one.op in _LAYERS else 0
+                    found[one.op].setdefault((one.count, draw), one)
+    return {
+        op: [kinds[key] for key in sorted(kinds)[-4 if op in _LAYERS else -2 :]]
+        for op, kinds in found.items()
+    }
 
 
 OPS = sorted(singles())
