@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from tracer.compare.measured import Measured, Measurement, NonFinite, Stop
-from tracer.compare.record import Arrangement, Comparison, Port
+from tracer.compare.record import Arrangement, Comparison
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
-from tracer.frameworks.runtimes.job import Outcome, Run
+from tracer.frameworks.runtimes.job import Outcome
 from tracer.ir.order import reach
 from tracer.meanings.elementwise import Cast, Copy
 from tracer.meanings.meaning import Array
@@ -19,10 +19,8 @@ from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.meanings.reshaping import Regrouping
 from tracer.meanings.shape_only import ShapeOnly
 from tracer.running import process
-from tracer.running.admission import admitted
 from tracer.running.distance import distance
-from tracer.running.feeds import Feeder
-from tracer.running.first_call import start_afresh
+from tracer.running.pair import Data, RunningPair
 from tracer.running.places import addresses
 from tracer.running.scales import TOLERANCES, as_reals, precisions, scale_of
 from tracer.steps.record import Ref, Visit
@@ -31,30 +29,25 @@ _KEEP_NUMBERS = (Cast, Copy, Quantize, Dequantize, Regrouping)
 
 
 class _Side:
-    def __init__(self, name: str, trace: Trace, seed: int) -> None:
-        self.name, self.trace = name, trace
-        self.runtime = admitted(trace).name
-        self.feeder, self.precisions = Feeder(trace, seed), precisions(trace)
+    def __init__(self, name: str, trace: Trace) -> None:
+        self.name, self.trace, self.runtime = name, trace, ""
+        self.precisions = precisions(trace)
         # What is drawn at random differs from run to run, and says nothing.
         drawn = reach(filter(_is_random, trace.graph.maker), trace.graph.followers)
         self.addresses = {ref: key for ref, key in addresses(trace).items() if ref not in drawn}
         self.feeds: dict[str, Array] = {}
         self.exposed = self.untouched = Outcome()
 
-    def run(self, matched: Collection[Ref], settings: process.Settings) -> None:
+    def run(self, matched: Collection[Ref], pair: RunningPair, side: int) -> None:
         # Every float is exposed, matched or not, since any may be the first NaN.
         wanted = [
             address
             for ref, address in self.addresses.items()
             if ref in matched or (ref.origin and "float" in (ref.fact.dtype or ""))
         ]
-        outputs = [value.id for value in self.trace.model.graph.outputs]
-        runs = [
-            Run(self.feeds, outputs, keeps_values=True, is_untouched=True),
-            Run(self.feeds, wanted, keeps_values=True),
-        ]
-        self.untouched, self.exposed = process.observe(self.trace.model, runs, settings)
-        self.runtime = f"{self.runtime} {self.untouched.version}".strip()
+        sample = pair.first[0]
+        self.feeds, self.runtime = sample.feeds[side], pair.runtimes[side]
+        self.untouched, self.exposed = sample.outputs[side], pair.inner(side, sample, wanted)
 
     def native(self, ref: Ref) -> Ref:
         """The tensor that holds a ref's numbers, where an op goes on to round or regroup them."""
@@ -95,14 +88,12 @@ def _is_random(ref: Ref) -> bool:
 
 def measure(
     comparison: Comparison,
-    data: Mapping[str, Array],
+    data: Data,
     settings: process.Settings,
     tolerance: float | None,
+    progress: Callable[[str], None] | None = None,
 ) -> Measurement:
-    before = _Side("before", comparison.before, settings.seed)
-    after = _Side("after", comparison.after, settings.seed)
-    _feed(before, after, comparison.inputs, data)
-    start_afresh(comparison, (before.feeds, after.feeds))
+    before, after = _Side("before", comparison.before), _Side("after", comparison.after)
     orders = {
         (before.native(m.before), after.native(m.after)): m.arrangement for m in comparison.matches
     }
@@ -111,15 +102,17 @@ def measure(
     orders |= {(one, twin): order for one, twin, order in ends}
     pairs = [(one, twin, order) for (one, twin), order in orders.items()]
     matched = {ref for pair in orders for ref in pair}
-    before.run(matched, settings)
-    after.run(matched, settings)
+    with RunningPair(comparison, data, settings, progress) as pair:
+        list(pair.samples())
+        before.run(matched, pair, 0)
+        after.run(matched, pair, 1)
 
     inputs = {
         title(ref.native): before.feeds[ref.native.id].shape
         for ref in before.trace.main.inputs
         if ref.native.id in before.feeds
     }
-    seed = None if data.keys() >= before.feeds.keys() else settings.seed
+    seed = settings.seed if pair.uses_seed else None
     result = Measurement((before.runtime, after.runtime), inputs, seed)
     result.stops = [*before.stops(), *after.stops()]
     result.tensors = list(_distances(before, after, pairs, tolerance, are_outputs=False))
@@ -160,32 +153,6 @@ def _distances(
 
 def _arranged(array: Array, order: Arrangement | None) -> Array:
     return order.apply(array) if order and array.size == math.prod(order.split) else array
-
-
-def _feed(before: _Side, after: _Side, ports: Iterable[Port], data: Mapping[str, Array]) -> None:
-    """Both get the same reals, within the range that both can take."""
-    before.feeds, after.feeds = before.feeder.feeds(data), after.feeder.feeds({})
-    for port in ports:
-        one, twin = port.before, port.after
-        if one is None or twin is None:
-            continue
-        array = data.get(one.native.id)
-        if array is None:
-            spans = list(filter(None, (before.feeder.span(one), after.feeder.span(twin))))
-            array = before.feeder.made(one, _overlap(spans))
-        before.feeds[one.native.id] = stored = before.feeder.fitted(one, array)
-        reals = as_reals(stored, scale_of(one, before.trace.graph))
-        shape = after.feeds[twin.native.id].shape
-        if reals.size == math.prod(shape):
-            arranged = _arranged(reals, port.arrangement).reshape(shape)
-            after.feeds[twin.native.id] = after.feeder.fitted(twin, arranged)
-
-
-def _overlap(spans: Sequence[tuple[float, float]]) -> tuple[float, float] | None:
-    if not spans:
-        return None
-    lows, highs = zip(*spans)
-    return (max(lows), min(highs)) if max(lows) <= min(highs) else None
 
 
 def _first_non_finite(side: _Side, other: _Side, twins: Mapping[Ref, Ref]) -> list[NonFinite]:
