@@ -119,8 +119,10 @@ def test_a_compiled_subgraph_in_a_file_beside_the_model(tmp_path):
     ],
 )
 def test_what_no_step_shows(tmp_path, body, old, new):
-    text = f"g (float[4] x) => (float[4] y) {{ {body} }}".replace(", ,", ', "",')
-    changed = f"g (float[4] x) => (float[4] y) {{ {body.replace(old, new)} }}".replace(", )", ")")
+    # In an opset that we know, an unknown attribute would be an error.
+    head = '<ir_version: 10, opset_import: ["" : 99, "acme" : 1]> g (float[4] x) => (float[4] y)'
+    text = f"{head} {{ {body} }}".replace(", ,", ', "",')
+    changed = f"{head} {{ {body.replace(old, new)} }}".replace(", )", ")")
     shared = {**weights(w=4), "axes": np.array(0)}
     assert told(diffed(*Pair(tmp_path, text, text, shared).paths)) == "same"
     assert diffed(*Pair(tmp_path, text, changed, shared).paths)["verdict"] == "undecided"
