@@ -8,6 +8,7 @@ import tracer
 from tests.dialects.onnx.oracle import parsed
 from tests.dialects.stablehlo.programs import load
 from tests.models import found
+from tests.schemas.mutants import SAMPLES
 from tracer.analyses.why import find_tensor, story
 from tracer.engine.record import Options
 from tracer.engine.run import run
@@ -148,3 +149,18 @@ def test_no_fix_cuts_off_a_fraction(errors):
     (error,) = errors("""g (float[4] x) => (float[1] y) <float h = {0.5}> {
         n = Shape(x)  m = Mul(n, h)  y = Cast<to = 1>(m) }""")
     assert error["fix"] == "cast n to float32 ahead of this op"
+
+
+@pytest.mark.parametrize(
+    ("sample", "op"), [("upscaler.mlpackage", "conv"), ("decoder.pt2", "linear")]
+)
+def test_a_weight_of_another_type_where_operands_have_names(sample, op):
+    model = tracer.load(str(SAMPLES / sample))
+    node = next(one for one in model.graph.nodes if (one.rule or one.op) == op)
+    weight = next(one for one in node.inputs if one.constant and len(one.constant.shape) > 1)
+    right = weight.constant.dtype
+    weight.constant.dtype = {"float16": "float32", "float32": "float16"}[right]
+    weight.declared = None
+    (error,) = found(tracer.trace(model).to_json(), severity="error")
+    assert (error["code"], error["op"]) == ("type-mismatch", node.name)
+    assert error["fix"].startswith("convert the constant") and error["fix"].endswith(right)

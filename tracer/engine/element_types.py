@@ -190,7 +190,7 @@ def _meant(tie: Tie, visit: Visit, dtypes: DTypes) -> str:
         value = visit.node.outputs[place]
         if value and value.declared and value.declared.dtype in votes:
             votes[value.declared.dtype or ""] += 2
-    return max(votes, key=lambda dtype: (tie.allows(dtype), votes[dtype], dtype in FLOATS))
+    return max(votes, key=lambda t: (tie.allows(t), votes[t], t in FLOATS, dtypes.count(t)))
 
 
 def _misfit(tie: Tie, visit: Visit, dtypes: DTypes, meant: str, loader: Loader) -> Finding:
