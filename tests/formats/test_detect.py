@@ -46,6 +46,32 @@ def tarred():
     return buffer.getvalue()
 
 
+def message(*fields):
+    """A protobuf message of (number, bytes) fields, each under 128 bytes."""
+    tags = {100: b"\xa2\x06"}
+    return b"".join(tags.get(n, bytes([n % 16 * 8 + 2])) + bytes([len(v)]) + v for n, v in fields)
+
+
+def mnn():
+    import flatbuffers
+
+    builder = flatbuffers.Builder()
+
+    def vector(item):
+        builder.StartVector(4, 1, 4)
+        builder.PrependUOffsetTRelative(item)
+        return builder.EndVector()
+
+    builder.StartObject(6)
+    builder.PrependInt32Slot(5, 34, 0)
+    ops, names = vector(builder.EndObject()), vector(builder.CreateString("input"))
+    builder.StartObject(9)
+    builder.PrependUOffsetTRelativeSlot(3, ops, 0)
+    builder.PrependUOffsetTRelativeSlot(7, names, 0)
+    builder.Finish(builder.EndObject())
+    return bytes(builder.Output())
+
+
 def kind_of(data):
     return identify(Source(data))[0]
 
@@ -108,6 +134,15 @@ def test_other_readable_forms(data, kind):
         (b'\x10\0\0\0\0\0\0\0{"w":{"dtype":"F32"}}', "safetensors"),
         (b"GGUF\3\0\0\0", "GGUF"),
         (b"\x14\0\0\0ORTM\0\0", r"\.ort"),
+        (message((1, b""), (100, message((1, b"data"), (2, b"Input")))), "caffe2ncnn"),
+        (message((1, b"LeNet"), (2, message((3, b"data"), (4, b"mnist")))), "caffemodel"),
+        (message((1, b"\x08\0\x10" + b"\xff" * 9 + b"\x01")), "PaddlePaddle model.*paddle2onnx"),
+        (b'{"base_code":{"magic":"pir","version":1},"program":{}}', "PaddlePaddle model"),
+        (bytes(16) + b"\4\0\0\0\x08\x05\x10\x01" + bytes(4), "PaddlePaddle parameters"),
+        (b"\2\0" + b"v2.12".ljust(16, b"\0") + b"\x80\x01" + bytes(200), "Paddle Lite"),
+        (mnn(), "MNNConvert"),
+        (b"version 1.0;\n\ngraph G( x ) -> ( y )\n{", "NNEF graph.*nnef_tools"),
+        (b"N\xef\x01\0" + bytes(124), "NNEF tensor"),
         (b"ML\xefR\x0dStableHLO", "MLIR bytecode"),
         (b"\xdd\x85\x76\x00\x02\0\0\0", "ncnn"),
         (b"program(1.0)\n{\n func main<ios17>() {}\n}", "compiled Core ML"),
@@ -164,6 +199,15 @@ def test_lone_weights_point_to_their_model(samples, tmp_path, weights, model):
     assert str(raised.value).endswith(f"no graph; give {samples / model}")
     with pytest.raises(InputError, match="no graph; give the"):
         load(shutil.copy(samples / weights, tmp_path), Choices())
+
+
+def test_an_hlo_proto_is_named_alone_and_as_xla_dumps_it():
+    import jax
+
+    lowered = jax.jit(lambda x: x + 1).lower(1.0)
+    module = lowered.compiler_ir("hlo").as_serialized_hlo_module_proto()
+    size = bytes([len(module) & 0x7F | 0x80, len(module) >> 7])
+    assert kind_of(module) == kind_of(b"\x0a" + size + module) == kinds.HLO_PROTO
 
 
 def test_a_cut_archive_is_not_taken_for_one_inside_it():

@@ -63,6 +63,7 @@ _TO_PT2 = (
     "or with torch.onnx.export, and trace that file"
 )
 _TO_ONNX = "export the model with torch.onnx.export and trace the .onnx file"
+_TO_STABLEHLO = "print StableHLO instead, as jax.jit(f).lower(x).as_text() does"
 
 HDF5 = _unread(
     "an HDF5 file (a Keras .h5 model or its weights)",
@@ -75,13 +76,29 @@ ONNX_TEXT = _unread(
 MLIR_BYTECODE = _unread(
     "MLIR bytecode", "turn it into text with `stablehlo-translate --deserialize` or `stablehlo-opt`"
 )
-HLO_TEXT = _unread("XLA HLO text", "print StableHLO instead, as jax.jit(f).lower(x).as_text() does")
+HLO_TEXT = _unread("XLA HLO text", _TO_STABLEHLO)
+HLO_PROTO = _unread("an XLA HLO proto", _TO_STABLEHLO)
 PICKLE = _unread("a pickle (such as a PyTorch checkpoint; loading one runs its code)", _TO_PT2)
 TORCHSCRIPT = _unread("a TorchScript archive", _TO_PT2)
 COREML_COMPILED = _unread("a compiled Core ML model", "trace the .mlpackage or .mlmodel instead")
 NCNN_BINARY = _unread("a binary ncnn .param.bin", "give the .param that ncnn2mem made it from")
 TENSORRT = _unread("a TensorRT engine", "trace the .onnx file that it was built from")
-CAFFE = _unread("a Caffe network", "convert it to ONNX and trace that")
+
+_FROM_CAFFE = (
+    "convert the .prototxt and the .caffemodel with caffe2ncnn or caffe2onnx, and trace that"
+)
+_FROM_PADDLE = "convert the model with paddle2onnx, and trace the .onnx file"
+_FROM_NNEF = (
+    "convert the model's folder with `python -m nnef_tools.convert --input-format nnef "
+    "--output-format onnx`, and trace the .onnx file"
+)
+
+CAFFE = _unread("a Caffe network", _FROM_CAFFE)
+CAFFE_MODEL = _unread("a Caffe model (.caffemodel)", _FROM_CAFFE)
+PADDLE = _unread("a PaddlePaddle model", _FROM_PADDLE)
+PADDLE_LITE = _unread("a Paddle Lite model (.nb)", f"find what opt made it from, {_FROM_PADDLE}")
+MNN = _unread("an MNN model", "trace the ONNX, TensorFlow or TFLite file that MNNConvert was given")
+NNEF = _unread("an NNEF graph", _FROM_NNEF)
 
 _WEIGHTS_ONLY = "it holds weights and no graph; "
 _AGAIN = "copy or download it again"
@@ -93,6 +110,8 @@ CHECKPOINT = Kind(
     "part of a TensorFlow checkpoint",
     _WEIGHTS_ONLY + "give the .meta file, the SavedModel's folder or a frozen .pb",
 )
+PADDLE_WEIGHTS = Kind("a file of PaddlePaddle parameters", _WEIGHTS_ONLY + _FROM_PADDLE)
+NNEF_TENSOR = Kind("an NNEF tensor", _WEIGHTS_ONLY + _FROM_NNEF)
 SAVED_MODEL_PART = Kind("a SavedModel's metadata", "give the folder that holds saved_model.pb")
 PACKAGE_MANIFEST = Kind("the manifest of a Core ML package", "give the .mlpackage folder")
 MANIFEST = Kind("a TFJS weights manifest", _WEIGHTS_ONLY + "give the model.json or .pb beside it")

@@ -13,6 +13,7 @@ from tracer.formats.source import Bytes
 
 ENOUGH_FIELDS = 24  # ONNX has seven fields ahead of its graph, and writers may reorder a few
 COREML_MODEL_FIELDS = range(200, 3001)
+_PADDLE_BLOCK = b"\x08\0\x10" + b"\xff" * 9 + b"\x01"  # block 0, whose parent is -1
 
 
 class Field(NamedTuple):
@@ -33,6 +34,12 @@ def message_kind(data: Bytes) -> Kind | None:
         return kinds.COREML
     if numbers <= {1} and set(payloads) == {2} and _is_meta_graph(data, payloads[2]):
         return kinds.TENSORFLOW
+    if _is_hlo_module(data, payloads) or _is_hlo_module(data, _payloads(data, payloads.get(1))):
+        return kinds.HLO_PROTO  # a module, or the HloProto round one that XLA dumps
+    if _is_caffe_net(data, payloads):
+        return kinds.CAFFE_MODEL
+    if 1 in payloads and data[payloads[1].start : payloads[1].start + 13] == _PADDLE_BLOCK:
+        return kinds.PADDLE
     if numbers <= {3} and _is_graph(data, payloads):
         return kinds.TENSORFLOW
     if not numbers and _is_meta_graph(data, range(len(data))):
@@ -66,6 +73,21 @@ def _is_meta_graph(data: Bytes, span: range) -> bool:
     # Cut inside the list of op definitions that comes ahead of the graph.
     operations = _payloads(data, _payloads(data, parts.get(1)).get(2))
     return _is_word(data, _payloads(data, operations.get(1)).get(1))
+
+
+def _is_hlo_module(data: Bytes, module: dict[int, range]) -> bool:
+    """It names itself and its entry, and a computation's first instruction has an opcode."""
+    instruction = _payloads(data, _payloads(data, module.get(3)).get(2))
+    words = (module.get(1), module.get(2), instruction.get(1), instruction.get(2))
+    return all(_is_word(data, word) for word in words) and 3 in instruction
+
+
+def _is_caffe_net(data: Bytes, net: dict[int, range]) -> bool:
+    """A layer has a name and a type. In the older list, it has a name and a result."""
+    layer, older = _payloads(data, net.get(100)), _payloads(data, net.get(2))
+    return (1 in layer and _is_word(data, layer.get(2))) or (
+        _is_word(data, older.get(3)) and _is_word(data, older.get(4))
+    )
 
 
 def _is_word(data: Bytes, span: range | None) -> bool:

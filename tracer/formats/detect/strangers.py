@@ -7,7 +7,8 @@ import re
 from tracer.formats.detect import kinds
 from tracer.formats.detect.folders import holds_model
 from tracer.formats.detect.kinds import Kind
-from tracer.formats.source import Source
+from tracer.formats.source import Bytes, Source
+from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError
 
 # (the end of a name, what it is, its model's path from that name, the usual kinds of model)
 _WEIGHTS = (
@@ -27,6 +28,15 @@ _WEIGHTS = (
     (r"[._]data|\.weights?", "a file of weights", ["", ".onnx"], "the .onnx that refers to it"),
     (r"\.bin", "a file of weights", [".xml", ".param"], "the .xml, .param or model.json with it"),
 )
+# Starts that are too plain to be trusted before every other format has been ruled out.
+_STARTS = (
+    (rb"N\xef\x01\0", kinds.NNEF_TENSOR),
+    # Two versions and a count of levels, all 0; then the size of a TensorDesc, and its type.
+    (rb"\0{16}[\x02-\x7f]\0{3}\x08[\0-\x20]\x10", kinds.PADDLE_WEIGHTS),
+    # The format's version, that of opt in 16 bytes, and the size of the graph.
+    (rb"(?s)[\x01\x02]\0(?=[\w.+-]{4})[\w.+\0-]{15}\0.{4}\0{4}", kinds.PADDLE_LITE),
+)
+_MNN_OPS, _MNN_TENSOR_NAMES = 3, 7  # slots of its root table
 _QUOTED = 60  # characters; a server's error text is often saved in the place of a model
 _XML_DECLARATION = re.compile(r"<\?xml[^>]*>")
 
@@ -34,6 +44,8 @@ _XML_DECLARATION = re.compile(r"<\?xml[^>]*>")
 def described(kind: Kind, source: Source) -> Kind:
     """A more telling kind for a file that is only known to be binary, text, JSON or XML."""
     path, head = source.path or "", source.data[:4096]
+    if kind is kinds.OTHER_BINARY and (marked := _faintly_marked(source.data)):
+        return marked
     for ending, what, models, usual in _WEIGHTS:
         if found := re.search(f"(?:{ending})\\Z", path):
             near = (path[: found.start()] + model for model in models)
@@ -53,3 +65,27 @@ def described(kind: Kind, source: Source) -> Kind:
             "PowerShell's `>`); copy or download it again",
         )
     return kind
+
+
+def _faintly_marked(data: Bytes) -> Kind | None:
+    if _is_mnn(data):
+        return kinds.MNN
+    return next((kind for start, kind in _STARTS if re.match(start, data[:32])), None)
+
+
+def _is_mnn(data: Bytes) -> bool:
+    """A flatbuffer with no identifier, whose root lists ops and the names of tensors."""
+    buffer = FlatBuffer(data)
+    try:
+        net = buffer.root()
+        names, op = net.target(_MNN_TENSOR_NAMES), next(net.readable_tables(_MNN_OPS), None)
+        if not names or op is None:
+            return False
+        first = names + 4 + int.from_bytes(buffer.span(names + 4, 4), "little")
+        size = int.from_bytes(buffer.span(first, 4), "little")
+        return (
+            bool(re.fullmatch(rb"[^\0-\x1f]*\0", buffer.span(first + 4, size + 1)))
+            and not buffer.flaw
+        )
+    except FlatBufferError:
+        return False
