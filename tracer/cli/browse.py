@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import signal
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,6 +16,7 @@ from tracer.ir.errors import InputError
 
 if TYPE_CHECKING:
     from tracer.render.diff.alignment import Alignment
+    from tracer.tui import subjects
 
 
 def main(words: Sequence[str]) -> int:
@@ -32,7 +35,7 @@ def main(words: Sequence[str]) -> int:
         return browse_pair(arguments)
     parser.refuse(arguments, "--run --map", "is for two models")
     options = options_from(arguments)
-    from tracer.tui import app, subjects
+    from tracer.tui import subjects
 
     path, reviewer = arguments.before, None
     if arguments.target is not None:
@@ -40,13 +43,13 @@ def main(words: Sequence[str]) -> int:
         from tracer.targets.registry import release_named
 
         reviewer = partial(target_review, release_named(arguments.target))
-    app.run(subjects.OneModel(lambda: model_from(arguments, path), options, [path], reviewer))
+    _show(subjects.OneModel(lambda: model_from(arguments, path), options, [path], reviewer))
     return 0
 
 
 def browse_pair(arguments: argparse.Namespace) -> int:
     from tracer.render.diff.alignment import Alignment
-    from tracer.tui import app, subjects
+    from tracer.tui import subjects
 
     def opened(progress: Callable[[str], None]) -> Alignment:
         progress("reading the models")
@@ -58,5 +61,15 @@ def browse_pair(arguments: argparse.Namespace) -> int:
     if arguments.verbose:
         raise InputError("--verbose would write over the browser; use trace diff --run --verbose")
     arguments.is_copied = True  # for trace diff -i
-    app.run(subjects.TwoModels(opened, [arguments.before, arguments.after]))
+    _show(subjects.TwoModels(opened, [arguments.before, arguments.after]))
     return 0
+
+
+def _show(subject: subjects.OneModel | subjects.TwoModels) -> None:
+    from tracer.tui import app
+
+    if sys.platform != "win32":
+        # A terminal that goes away also sends SIGCONT, on which Textual starts a second thread
+        # to read keys. Unwinding stops only one, and the other would spin for ever.
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    app.run(subject)
