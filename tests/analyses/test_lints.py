@@ -1,5 +1,6 @@
 """The silent faults of an export, and the sound models that look like them."""
 
+import jax
 import numpy as np
 import onnx
 import pytest
@@ -157,3 +158,27 @@ def test_a_weight_file_that_ends_in_zeros(lost, is_found, model, linted, tmp_pat
 def test_what_exporters_leave_and_the_runtime_has_is_quiet(body, model, linted):
     header = '<ir_version: 10, opset_import: ["" : 18, "com.microsoft" : 1]>'
     assert not linted(model(f"{header} g (float[N,3] x) => (float[N,3] y) {{ {body} }}"))
+
+
+@pytest.mark.parametrize("layer", ["Dropout", "BatchNormalization"])
+@pytest.mark.parametrize("training", [True, None])
+def test_a_keras_layer_that_is_called_in_training_mode(layer, training, linted, tmp_path):
+    x, settings = tf.keras.Input((4,)), {"rate": 0.5} if layer == "Dropout" else {}
+    y = getattr(tf.keras.layers, layer)(**settings)(x, training=training)
+    (tmp_path / "model.json").write_text(tf.keras.Model(x, y).to_json())
+    assert ("training-mode" in linted(tmp_path / "model.json")) == bool(training)
+
+
+@pytest.mark.parametrize("axes", [(0, 1), (2,)])
+def test_a_batch_norm_that_jax_spells_out(axes, linted, tmp_path):
+    def net(x):
+        return jax.nn.standardize(x @ np.ones((4, 5), "float32"), axes)
+
+    (tmp_path / "model.mlir").write_text(jax.jit(net).lower(np.ones((2, 3, 4), "f")).as_text())
+    assert ("training-mode" in linted(tmp_path / "model.mlir")) == (0 in axes)
+
+
+def test_an_onnx_batch_norm_in_training_mode(model, linted):
+    body = "y, mean, variance = BatchNormalization<training_mode=1>(x, v, v, v, v)"
+    path = model(f"g (float[N,3,4] x) => (float[N,3,4] y) {{ {body} }}", v=(3,))
+    assert linted(path)["training-mode"].startswith("batch norm")

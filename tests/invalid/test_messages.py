@@ -38,7 +38,7 @@ def arms(first, second):
         (
             f"c = Constant<value = bool {{1}}>()  y = If(c) {arms('p = Abs(x)', 'q = Gelu(x)')}",
             18,
-            "in an arm not taken",
+            "at q (Gelu) in its body",
         ),
     ],
 )

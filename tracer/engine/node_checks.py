@@ -18,6 +18,8 @@ _CHECKS = {
     "openvino": ("probed", "openvino_faults"),
     "stablehlo": ("probed", "stablehlo_faults"),
 }
+# StableHLO ops whose rules recognise a region, and need not walk it.
+_WITH_REGIONS = frozenset({"reduce", "reduce_window", "scatter", "select_and_scatter", "sort"})
 
 
 class NodeChecks:
@@ -51,12 +53,12 @@ class NodeChecks:
         return found
 
     def findings(self, main: Body) -> list[Finding]:
-        """The reader's notices, and the faults in arms that the walk did not take."""
+        """The reader's notices, and the faults in bodies that the walk did not enter."""
         found = [_finding(notice, main) for notice in self._model.notices]
-        holders = [visit for visit in main.visits if visit.bodies]
+        holders = _holders(main)
         for visit in holders:  # which grows meanwhile
             found += self._untraced(visit)
-            holders += [inner for body in visit.bodies for inner in body.visits if inner.bodies]
+            holders += [inner for body in visit.bodies for inner in _holders(body)]
         return found
 
     def _untraced(self, visit: Visit) -> Iterator[Finding]:
@@ -67,8 +69,12 @@ class NodeChecks:
                 graphs += node.bodies()
                 is_source = node.outputs and node.outputs[0] and node.outputs[0].constant
                 for one in () if is_source else self.faults(node):
-                    what = f"at {node.name} ({node.op}) in an arm not taken, {one.details['what']}"
+                    what = f"at {node.name} ({node.op}) in its body, {one.details['what']}"
                     yield replace(one, site=visit, details=one.details | {"what": what})
+
+
+def _holders(body: Body) -> list[Visit]:
+    return [visit for visit in body.visits if visit.bodies or visit.node.rule in _WITH_REGIONS]
 
 
 def _finding(notice: Notice, main: Body) -> Finding:

@@ -74,8 +74,8 @@ class FlatBuffer:
 
     def layout(self, table: int) -> tuple[int, ...]:
         """Each slot's offset within a table, 0 where the field is left out."""
-        self.check(table, 4)
-        if table % 4:
+        if table % 4 or table + 4 > len(self.data):
+            self.check(table, 4)
             self.flaw = table
         start = table - _BACK_OFFSET(self.data, table)[0]
         layout = self._layouts.get(start)
@@ -177,9 +177,10 @@ class Table:
                 self._buffer.flaw = self._start
             return 0, 0
         buffer, start = self._buffer, self._start + self._layout[slot] + offset
-        buffer.check(start, 4)
-        if start % 4:
+        if start % 4 or start + 4 > len(buffer.data):
+            buffer.check(start, 4)
             buffer.flaw = start
         count: int = _OFFSET(buffer.data, start)[0]
-        buffer.check(start + 4, count * width)
+        if start + 4 + count * width > len(buffer.data):
+            buffer.check(start + 4, count * width)
         return start + 4, count

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracer.dialects.keras.calls import apply_layer, floating, inputs_of, listed
+from tracer.dialects.keras.calls import apply_layer, arguments, floating, inputs_of, listed
 from tracer.dialects.keras.table import dialect
 from tracer.dialects.keras.weights import built_size, weight
 from tracer.dialects.lowering import Lowering
@@ -111,5 +111,7 @@ def softmax(op: Lowering) -> Ref:
     *["Dropout", "AlphaDropout", "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D"],
 )
 def unchanged(op: Lowering) -> list[Ref]:
+    if "Dropout" in op.name and arguments(op, "inputs", "training")[1] is True:
+        return op.shaped("dropout", "... -> ...", *inputs_of(op), random=True)
     op.ignore("data_format")
     return inputs_of(op)

@@ -137,8 +137,10 @@ class FunctionReader:
         if rule == "reduce" and operation.result_types is not None and "init" in operation.words:
             inputs = inputs[::2] + inputs[1::2]  # written in pairs: (%x init: %zero)
             self._spell_out_reducer(operation, inputs)
+        stated: Sequence[Type] = ()
         if "." not in rule or rule == "func.call":
-            attributes.update(_misstated(inputs, _operand_types(operation, rule, len(inputs))))
+            stated = _operand_types(operation, rule, len(inputs))
+            attributes.update(_misstated(inputs, stated))
         if operation.regions:
             attributes.update(self._regions(operation, rule, names))
         for value in outputs:
@@ -155,10 +157,9 @@ class FunctionReader:
             node.extension = "custom"
         if operation.location:
             node.stated_origin = partial(self._locations.origin, operation.location)
-        if "." not in rule or rule == "func.call":
-            self._check_shapes(
-                operation, _operand_types(operation, rule, len(inputs)), inputs, node
-            )
+        for kind, value in zip(stated, inputs):
+            if value.declared and value.declared.shape != kind.shape:
+                self._check_shapes(operation, [kind], [value], node)
         if rule == "func.call" and self.symbols.lacks(str(target)):
             message = f"it calls @{target}, which the module lacks"
             self.faults.add("missing-function", message, "export the whole module again", node)

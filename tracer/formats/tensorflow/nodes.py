@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import filterfalse
@@ -29,6 +29,7 @@ _MISSTATED = frozenset(
     {"StackV2", "TensorArrayV3", "TensorArrayGradV3", "TensorArrayGradWithShape"}
 )
 _NAME = re.compile(r"[A-Za-z0-9.][\w.\-/>]*", re.ASCII)
+_NAME_BYTES = b"._-/>\0" + bytes(filter(lambda code: chr(code).isalnum(), range(128)))
 _GATES = frozenset({"Switch", "RefSwitch", "_SwitchN", "Merge", "RefMerge"})
 
 
@@ -68,7 +69,7 @@ class Body:
         for node, references in pending:
             self._link(node, references)
             self._unlinked.remove(node)
-        for name in filterfalse(_NAME.fullmatch, self.nodes):
+        for name in _odd_names(self.nodes):
             self._refuse(self.nodes[name], "TensorFlow forbids its name", "use A-Z a-z 0-9 . _ - /")
 
     def graph(
@@ -194,6 +195,13 @@ class Body:
 
     def _place(self, what: str) -> str:
         return f"{what} in function {self._function}" if self._function else what
+
+
+def _odd_names(names: Collection[str]) -> Iterable[str]:
+    """One look at all of them is far quicker than one at each."""
+    joined = "\0".join(["", *names]).encode(errors="replace")
+    is_odd = joined.translate(None, _NAME_BYTES) or re.search(rb"\0[_/>\0-]", joined)
+    return filterfalse(_NAME.fullmatch, names) if is_odd else ()
 
 
 def declared_shapes(attribute: Any) -> list[tuple[int | None, ...] | None]:
