@@ -84,11 +84,10 @@ def test_a_layer_id_and_a_permuted_input(explain, samples, trace):
     assert "NCHW to NHWC" in op["tensors"][0]["message"]
 
 
-def test_a_litert_node_number(explain, samples):
-    log = (
-        "RuntimeError: kernels/conv.cc:1 a != b (3 != 4)Node number 2 (CONV_2D) failed to prepare."
-    )
-    assert [op["op"] for op in explain(log, of=samples / "mobilenet.tflite")["ops"]] == ["2"]
+@pytest.mark.parametrize(("op", "found"), [("DEPTHWISE_CONV_2D", ["1"]), ("SOFTMAX", [])])
+def test_a_litert_node_number_counts_if_the_type_agrees(op, found, explain, samples):
+    log = f"RuntimeError: conv.cc:1 a != b (3 != 4)Node number 1 ({op}) failed to prepare."
+    assert [one["op"] for one in explain(log, of=samples / "mobilenet.tflite")["ops"]] == found
 
 
 def test_a_log_that_names_no_op_says_so(explain, trace, tmp_path):
@@ -197,7 +196,7 @@ def test_a_delegates_node_is_no_op_of_the_file(explain, samples, trace, tmp_path
     path = samples / "mobilenet.tflite"
     log = "RuntimeError: Node number 1 (TfLiteXNNPackDelegate) failed to prepare."
     assert explain(log, of=path)["ops"] == []
-    assert "a delegate failed" in trace("explain", path, tmp_path / "log").out
+    assert "a delegate that failed" in trace("explain", path, tmp_path / "log").out
 
 
 def test_the_code_in_a_traceback_holds_no_shape(explain, trace, tmp_path):
@@ -206,7 +205,7 @@ def test_the_code_in_a_traceback_holds_no_shape(explain, trace, tmp_path):
     session.run(None, {"x": np.ones([7, 7, 7, 7])})
 RuntimeError: kernel.cc:12 Name:'/net/body/Conv' failed in resize(0, 4)"""
     assert not any(one["logged"] for one in explain(log)["ops"][0]["tensors"])
-    assert "your log  Name:" in trace("explain", explain.path, tmp_path / "log").out
+    assert "\n  Name:" in trace("explain", explain.path, tmp_path / "log").out
 
 
 def test_a_module_without_locations_cannot_be_matched(samples, trace, tmp_path):
@@ -235,4 +234,4 @@ def test_executorch_counts_instructions(program, message, op, explain, samples, 
     path = samples.parent / f"tests/fuzz/seeds/{program}.pte"
     (blamed,) = explain(log, of=path)["ops"]
     assert blamed["op"] == op
-    assert f"your log  {message}: 0x12" in trace("explain", path, tmp_path / "log").out
+    assert f"\n  {message}: 0x12" in trace("explain", path, tmp_path / "log").out

@@ -6,16 +6,18 @@ import sys
 from collections.abc import Sequence
 
 from tracer.analyses.explain.blame import explain
+from tracer.analyses.explain.failure import failure_in
 from tracer.cli import terminal
 from tracer.cli.arguments import Parser, report_from
 from tracer.formats.detect.encodings import log_text
 from tracer.formats.source import Bytes, mapped
 from tracer.ir.errors import InputError
-from tracer.render.explain import explain_json, explain_lines
+from tracer.render.explain.report import explain_json, explain_lines
+from tracer.targets.outlook import Outlooks
 
 
 def main(words: Sequence[str]) -> int:
-    parser = Parser("explain", "Find the ops that an error log names, and compare their shapes.")
+    parser = Parser("explain", "Tell what failed in an error log, at which op, and what to do.")
     parser.add_model()
     parser.add_argument("log", metavar="LOG", help="the tool's output, or - for standard input")
     arguments = parser.parse_intermixed_args(words)
@@ -23,11 +25,14 @@ def main(words: Sequence[str]) -> int:
         parser.error("only one of MODEL and LOG can be standard input")
     log = log_text(_log_bytes(arguments.log), arguments.log)
     report = report_from(arguments)
-    blames = explain(report.trace, log)
+    failure = failure_in(log)
+    outlooks = Outlooks(report.trace, failure)
+    explanation = explain(report.trace, failure, outlooks.suspects())
+    outlook = outlooks.like_the_log({blame.visit for blame in explanation.blames})
     if arguments.json:
-        terminal.write_json(explain_json(report, blames))
+        terminal.write_json(explain_json(report, explanation, outlook))
     else:
-        terminal.write(explain_lines(report, blames, log, terminal.ink()))
+        terminal.write(explain_lines(report, explanation, outlook, terminal.ink()))
     return int(bool(report.errors))
 
 

@@ -1,1 +1,1 @@
-"""Sets a converter's or a runtime's error text beside the model. `blame` is the way in."""
+"""Sets a tool's error text beside the model. `failure` reads the log, and `blame` finds its ops."""

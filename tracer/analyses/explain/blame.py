@@ -1,20 +1,35 @@
-"""Finds the ops that an error log names, and sets its shapes beside the traced ones."""
+"""Finds the ops or inputs that a failure is about, and sets its shapes beside the traced ones."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from tracer.analyses.browsing.wiring import stand_in
-from tracer.analyses.explain.log_text import Complaint, LoggedShape, complaints, lines_of, shapes_in
-from tracer.analyses.explain.op_index import OpIndex
-from tracer.analyses.explain.pairing import Pairing, compared, paired
-from tracer.analyses.explain.refused_input import refused_input
+from tracer.analyses.explain.failure import Failure, mentions
+from tracer.analyses.explain.log_text import Complaint, LoggedShape, operands_in, shapes_in
+from tracer.analyses.explain.messages import Kind
+from tracer.analyses.explain.op_index import OpIndex, type_key
+from tracer.analyses.explain.pairing import Pairing, compared, paired, paired_in_order
+from tracer.analyses.explain.refused_input import given_shape, refused_inputs
 from tracer.analyses.sizes import Conditions, conditions_of, input_symbols
 from tracer.engine.record import Trace
-from tracer.steps.record import Visit
+from tracer.schemas.lookup import op_names
+from tracer.steps.record import Ref, Visit
+
+OF_INPUTS = (Kind.INPUT_TYPE, Kind.INPUT_SHAPE, Kind.INPUT_NAME)
+LACKS = (
+    Kind.OP,
+    Kind.VERSION,
+    Kind.KERNEL,
+)  # what the tool lacks for one op, it lacks for its like
+_OF_FILE = (Kind.OUTPUT, Kind.MISSING_FILE, Kind.UNREADABLE, Kind.MEMORY, Kind.DELEGATE)
+_WITH_SHAPES = (Kind.SHAPES, Kind.UNKNOWN, Kind.OP)  # an op may be left for the dims that it lost
+_RARE_FLOATS = ("float16", "bfloat16", "float64")
 
 _AROUND = 6  # lines on each side of an error in which its shapes are looked for
+_LAST_LINES = 500  # in which a crash's last op is looked for
 _PARTICULAR = re.compile(r"\"[^\"]*\"|'[^']*'|\S*[/\d]\S*")  # the names and numbers in a message
 _ENDING = 200  # characters of a message by which it is told from others
 
@@ -25,9 +40,11 @@ class Blame:
     complaint: Complaint
     pairings: list[Pairing]
     needs: Conditions  # what the op asks of the input sizes
-    # "failing"; "input" if the runtime refused one; "last" if the log only ends at this op.
-    kind: str = "failing"
-    repeats: list[Visit] = field(default_factory=list)
+    # How it was found: "named"; "input"; "typed" by its type alone; "deduced" from what the tool is
+    # known to refuse; or "last" if the log only ends at this op.
+    found: str = "named"
+    repeats: list[Visit] = field(default_factory=list)  # the log says the same of these
+    alike: list[Visit] = field(default_factory=list)  # the log's words fit these as well
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -44,70 +61,210 @@ class Blame:
         return found if set(needed or ()) == found.keys() else {}
 
 
-def explain(trace: Trace, log: str) -> list[Blame]:
-    lines = lines_of(log)
-    index, said = OpIndex(trace), list(complaints(lines))
-    return (
-        _refused_inputs(trace, said)
-        or _failing_ops(trace, index, said, lines)
-        or _last_logged(trace, index, lines)
-    )
+@dataclass(slots=True)
+class Explanation:
+    failure: Failure
+    kind: Kind  # the failure's, or a closer one where the model tells more
+    blames: list[Blame]
 
 
-def _refused_inputs(trace: Trace, said: list[Complaint]) -> list[Blame]:
-    blames = {}
-    for complaint in said:
-        if refused := refused_input(trace, complaint):
-            ref, given = refused
-            pairing = compared(ref, "input", given) if given else Pairing(ref, "input")
-            visit = stand_in("input", ref.native, ref)
-            blames[ref] = Blame(visit, complaint, [pairing], Conditions(), "input")
-    return list(blames.values())
+def explain(trace: Trace, failure: Failure, refused: Collection[Visit] = ()) -> Explanation:
+    """`refused` has the ops that the log's tool is known to refuse."""
+    if failure.kind in _OF_FILE or (failure.kind is Kind.NEWER_FILE and "op" not in failure.said):
+        return Explanation(failure, failure.kind, [])
+    if failure.kind in OF_INPUTS:
+        return Explanation(failure, failure.kind, list(_inputs(trace, failure)))
+    # PyTorch checks no input's type, so the first op that meets a weight tells of it.
+    if failure.topic == "fed" and not trace.errors and (fed := list(_inputs(trace, failure))):
+        return Explanation(failure, Kind.INPUT_TYPE, fed)
+    search = _Search(trace, failure, refused)
+    blames = search.named()
+    blames += search.typed(blames)
+    blames = blames or search.guessed() or search.deduced() or search.last_logged()
+    if failure.kind in LACKS:
+        for blame in blames:
+            blame.alike = search.like(blame, blames)
+    elif "rank" in failure.said and blames:
+        others = [one for one in trace.visits() if one is not blames[0].visit]
+        blames[0].alike = [one for one in others if _has_rank(one, failure.said["rank"])]
+    return Explanation(failure, _closer_kind(failure, blames), blames)
 
 
-def _failing_ops(
-    trace: Trace, index: OpIndex, said: list[Complaint], lines: list[str]
-) -> list[Blame]:
-    """One blame for each kind of message about one type of op."""
-    blames: dict[tuple[str, str], Blame] = {}
-    seen: set[Visit] = set()
-    found = [(one, *index.find(one)) for one in said]
-    is_any_sure = any(visit and is_sure for _, visit, is_sure in found)
-    for complaint, visit, is_sure in found:
-        if visit is None or visit in seen or (is_any_sure and not is_sure):
-            continue
-        seen.add(visit)
-        kind = visit.node.op, _PARTICULAR.sub("", complaint.line[-10 * _ENDING :])[-_ENDING:]
-        if kind in blames:
-            blames[kind].repeats.append(visit)
+def odd_operand(visit: Visit, dtype: str | None = None) -> Ref | None:
+    """The operand that has a type; or else the one whose type a kernel is likeliest to lack."""
+    operands = [ref for ref in visit.inputs if ref]
+    odd = (ref for ref in operands if ref.fact.dtype in ((dtype,) if dtype else _RARE_FLOATS))
+    return next(odd, operands[0] if operands and not dtype else None)
+
+
+def _closer_kind(failure: Failure, blames: list[Blame]) -> Kind:
+    if failure.kind is Kind.UNKNOWN:
+        differs = any(one.relation != "same" for blame in blames for one in blame.pairings)
+        return Kind.SHAPES if differs or any(blame.sizes for blame in blames) else Kind.UNKNOWN
+    # The converter uses the same words for an op that TFLite lacks and for a type that it lacks.
+    if failure.kind is Kind.OP and failure.tool == "the TFLite converter" and blames:
+        builtins = set(map(type_key, op_names("tflite")))
+        operands = [odd_operand(blame.visit) for blame in blames]
+        is_builtin = failure.said.get("op", "").startswith("tfl.") or all(
+            type_key(blame.visit.node.op) in builtins for blame in blames
+        )
+        if is_builtin and all(ref and ref.fact.dtype in _RARE_FLOATS for ref in operands):
+            return Kind.KERNEL
+    return failure.kind
+
+
+def _inputs(trace: Trace, failure: Failure) -> Iterator[Blame]:
+    assert failure.complaint
+    for ref in refused_inputs(trace, failure):
+        given = given_shape(ref, failure) if failure.kind is Kind.INPUT_SHAPE else None
+        pairing = Pairing(ref, "input") if given is None else compared(ref, "input", given)
+        visit = stand_in("input", ref.native, ref)
+        yield Blame(visit, failure.complaint, [pairing], Conditions(), "input")
+
+
+class _Search:
+    """The ways to find a failure's ops, the surest first."""
+
+    def __init__(self, trace: Trace, failure: Failure, refused: Collection[Visit]) -> None:
+        self.trace, self.failure, self.refused = trace, failure, refused
+        self.index = OpIndex(trace)
+        self.hits: dict[int, list[Mapping[str, str]]] = {}
+        for hit in failure.hits:
+            self.hits.setdefault(hit.at, []).append(hit.said)
+        self.said = [
+            (one, [*self.hits.get(one.at, ()), *mentions(one.text)]) for one in failure.related
+        ]
+
+    def named(self) -> list[Blame]:
+        """One blame for each kind of message about one type of op."""
+        blames: dict[tuple[str, str], Blame] = {}
+        seen: set[Visit] = set()
+        for complaint, said in self.said:
+            visit = next(filter(None, map(self.index.named, said)), None)
+            if visit is None or visit in seen or self._is_other_type(visit, said):
+                continue
+            seen.add(visit)
+            key = visit.node.op, _PARTICULAR.sub("", complaint.line[-10 * _ENDING :])[-_ENDING:]
+            if key in blames:
+                blames[key].repeats.append(visit)
+            else:
+                blames[key] = self._blame(visit, complaint, "named")
+        return list(blames.values())
+
+    def typed(self, named: list[Blame]) -> list[Blame]:
+        """For the types that the log lists, and of which it names no op."""
+        if named and self.failure.kind not in LACKS:
+            return []
+        types: dict[str, Complaint] = {}
+        for complaint, said in self.said:
+            for one in said[: len(self.hits.get(complaint.at, ())) if named else None]:
+                # A number that led to no op of that type is another file's.
+                own = None if "number" in one else one.get("op")
+                for op in filter(None, [own, *_types_in(one.get("ops", ""))]):
+                    types.setdefault(op, complaint)
+        blames, done = [], {blame.visit.node.op for blame in named}
+        for op, complaint in types.items():
+            visits = self._likeliest(self.index.typed(op), complaint)
+            if visits and visits[0].node.op not in done:
+                done.add(visits[0].node.op)
+                blames.append(self._blame(visits[0], complaint, "typed"))
+                blames[-1].alike = visits[1:]
+        return blames
+
+    def guessed(self) -> list[Blame]:
+        if self.failure.kind not in (Kind.UNKNOWN, Kind.SHAPES, Kind.TYPES, Kind.INDEX):
+            return []
+        found = ((self.index.guessed(one.text), one) for one in reversed(self.failure.related))
+        return next(([self._blame(visit, one, "named")] for visit, one in found if visit), [])
+
+    def deduced(self) -> list[Blame]:
+        complaint = self.failure.complaint
+        if not complaint or not self.refused or self.failure.kind is Kind.UNKNOWN:
+            return []
+        return [self._blame(next(iter(self.refused)), complaint, "deduced")]
+
+    def last_logged(self) -> list[Blame]:
+        """A converter that crashes has often just said which op it is at."""
+        if self.failure.kind not in (Kind.UNKNOWN, Kind.SHAPES):
+            return []
+        for at, line in reversed(list(enumerate(self.failure.lines))[-_LAST_LINES:]):
+            if visit := next(filter(None, map(self.index.named, mentions(line))), None):
+                return [self._blame(visit, Complaint(line, line, at), "last")]
+        return []
+
+    def like(self, blame: Blame, blames: list[Blame]) -> list[Visit]:
+        """The other ops of its type, with its element types or its version if those matter."""
+
+        def traits(visit: Visit) -> object:
+            if self.failure.kind is Kind.KERNEL:
+                return [ref and ref.fact.dtype for ref in visit.inputs[:2]]
+            if self.failure.kind is Kind.VERSION:
+                return visit.node.version
+            # A converter takes or leaves an op by its operands too.
+            is_picky = self.failure.tool == "the TFLite converter"
+            return is_picky and [ref and ref.fact.dtype for ref in visit.inputs[:1]]
+
+        told = {visit for one in blames for visit in (one.visit, *one.repeats)}
+        op, own = blame.visit.node.op, traits(blame.visit)
+        visits = blame.alike if blame.found == "typed" else self.index.typed(op)
+        return [one for one in visits if one not in told and traits(one) == own]
+
+    def _is_other_type(self, visit: Visit, said: list[Mapping[str, str]]) -> bool:
+        """Whether the tool lacks an op type that the file has, and the name led to another."""
+        op = said[0].get("op") if self.failure.kind in LACKS else None
+        return bool(op and (typed := self.index.typed(op)) and visit not in typed)
+
+    def _likeliest(self, visits: list[Visit], complaint: Complaint) -> list[Visit]:
+        """Of the ops of one type, those that each further clue fits, as long as any is left."""
+        dtype, version = self.failure.dtype("given"), self.failure.said.get("version")
+        faulty, shapes = {one.site for one in self.trace.errors}, set(shapes_in(complaint.text))
+        clues = [
+            lambda one: dtype and odd_operand(one, dtype),
+            lambda one: str(one.node.version) == version,
+            lambda one: _has_rank(one, self.failure.said.get("rank", "")),
+            lambda one: one in faulty,
+            lambda one: one in self.refused,
+            lambda one: any(ref and ref.fact.shape in shapes for ref in one.inputs),
+        ]
+        if self.failure.tool == "the TFLite converter":
+            clues.append(lambda one: (ref := odd_operand(one)) and ref.fact.dtype in _RARE_FLOATS)
+        for clue in clues:
+            visits = list(filter(clue, visits)) or visits
+        return visits
+
+    def _blame(self, visit: Visit, complaint: Complaint, found: str) -> Blame:
+        failure = self.failure
+        if failure.hits and failure.complaint and complaint.at not in self.hits:
+            complaint = failure.complaint  # the other one only names the op
+        if failure.kind not in _WITH_SHAPES:
+            pairings = paired(visit, [])
+            if failure.kind is Kind.TYPES:  # an index may be what has the wrong type
+                results = [one for one in pairings if one.role == "output"]
+                pairings = [Pairing(ref, "input") for ref in visit.inputs if ref] + results
+            return Blame(visit, complaint, pairings, Conditions(), found)
+        around = "\n".join(failure.lines[max(complaint.at - _AROUND, 0) : complaint.at + _AROUND])
+        if operands := operands_in(complaint.text) or operands_in(around):
+            pairings = paired_in_order(visit, operands)
         else:
-            pairings = paired(visit, _shapes_for(visit, complaint, lines))
-            blames[kind] = Blame(visit, complaint, pairings, _needs(trace, visit))
-    return list(blames.values())
+            shapes = shapes_in(complaint.text) or _listed_shapes(visit, failure.lines)
+            is_near_enough = failure.kind is not Kind.OP and found != "last"
+            pairings = paired(visit, shapes or shapes_in(around if is_near_enough else ""))
+        needs = conditions_of([one for one in self.trace.requirements if one.site is visit])
+        return Blame(visit, complaint, pairings, needs, found)
 
 
-def _last_logged(trace: Trace, index: OpIndex, lines: list[str]) -> list[Blame]:
-    for line in reversed(lines):
-        complaint = Complaint(line, line)
-        visit, is_sure = index.find(complaint)
-        if visit and is_sure:
-            pairings = paired(visit, shapes_in(line))
-            return [Blame(visit, complaint, pairings, _needs(trace, visit), "last")]
-    return []
+def _has_rank(visit: Visit, rank: str) -> bool:
+    return any(ref and str(len(ref.fact.shape or ())) == rank for ref in visit.outputs)
 
 
-def _needs(trace: Trace, visit: Visit) -> Conditions:
-    return conditions_of([one for one in trace.requirements if one.site is visit])
+def _types_in(listed: str) -> list[str]:
+    """From "A, B", from "{'A': 2, 'B': 1}", or from lines such as "A: why it is refused"."""
+    return re.findall(r"(?:^|,)[\s']*(?:CUSTOM )?([A-Za-z_][\w.-]*(?:::[\w.]+)?)", listed, re.M)
 
 
-def _shapes_for(visit: Visit, complaint: Complaint, lines: list[str]) -> list[LoggedShape]:
-    if shapes := shapes_in(complaint.text):
-        return shapes
-    # The TFLite converter lists the types of the ops that it refused at the end, without names.
+def _listed_shapes(visit: Visit, lines: list[str]) -> list[LoggedShape]:
+    """The TFLite converter lists the types of the ops that it refused at the end, without names."""
     own = {ref.fact.shape for ref in visit.inputs if ref and ref.fact.size}
     op = visit.node.rule or visit.node.op
     listed = (shapes_in(line) for line in lines if f".{op}(tensor<" in line)
-    if shapes := next((shapes for shapes in listed if own & set(shapes)), []):
-        return shapes
-    at = lines.index(complaint.line)
-    return shapes_in("\n".join(lines[max(at - _AROUND, 0) : at + _AROUND]))
+    return next((shapes for shapes in listed if own & set(shapes)), [])

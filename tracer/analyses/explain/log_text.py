@@ -1,22 +1,36 @@
-"""Picks the names and the shapes out of a converter's or a runtime's error text."""
+"""Makes plain lines of a log as people paste it, and picks out its errors and their shapes."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
 LoggedShape: TypeAlias = tuple[int | None, ...]
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_COLOUR = re.compile(r"(?:\x1b|\\x1b|\\u001b|\\033|\u241b|\ufffd)\[[0-9;]*[mK]")
+_TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
+# What CI, Docker, logcat, pytest, a quotation or a box puts before each line.
+_MARGIN = re.compile(
+    rf"(?:\[?\d{{4}}-\d\d-\d\d[T ]{_TIME}Z?\]? |\[{_TIME}\] |#\d+ \d+\.\d+ |[\w.-]+[-_]\d+ +\| "
+    rf"|(?:\d{{4}}-)?\d\d-\d\d {_TIME} +\d+[ -]+\d+(?:/\S+)? +|\[rank\d+\]: ?|E {{3,}}|> |[│┃|] "
+    r"|[WI][ /](?:System\.err|flutter)[ (\d)]*: )+"
+)
+_BOX_EDGE = re.compile(r"[╭┌┏╰└┗]|\+-.*\+$")
 _ERROR = re.compile(
     r"error|exception|fail|invalid|cannot|unsupported|mismatch|not support|\[\[\{*node ", re.I
 )
 # TensorFlow and torch.fx name the op on the next line with text after their message.
 _TAG = re.compile(r"\s*\[\[\{*node |While executing %")
-_ASIDE = re.compile(r": note: |^\s*File \"|^\s*(?:INFO|DEBUG)\b")
-_FRAME = re.compile(r"  File \".*\", line \d+")  # of a Python traceback, whose code follows it
+# Lines that are no error, whatever words they hold: notes, stack frames, and the lower levels.
+_ASIDE = re.compile(
+    r": note: |^\s*File \"|^\s+at \S.*[)\d]$|^\W*(?:INFO|DEBUG|VERBOSE|WARN(?:ING)?)\b|\wWarning: "
+    r"|^.{,40}?\[ ?(?:[WIV][:\]]|WARN|INFO)|^\[?[WI]\d{4} |^(?:[\d:. -]*: )?[WIDV][ /]\S+ *[:\]]"
+    r"|^[\d:., -]+(?:INFO|DEBUG|WARNING)\b"
+)
+_RAISED = re.compile(r"(?:[\w.]*(?:Error|Exception)|onnxruntime[\w.]*): ")
+_FRAME = re.compile(r"\s*File \".*\", line \d+")  # of a Python traceback, whose code follows it
 _FOLLOWING = 10  # lines after an error that may still belong to it
 _LONGEST_LINE = 20_000
 
@@ -24,44 +38,29 @@ _LONGEST_LINE = 20_000
 _PREAMBLES = [
     re.compile(pattern)
     for pattern in (
+        r"(?:E\d{4} [^\]]*\]|ERROR:[\w.]+:|<class '.*?'>:|--|E[ /][A-Za-z.]+[ (\d)]*:) *(?=\S)",
         r".*(?:Status Message:|was false\.|friendly_name '[^']*':|InferenceError\]) +(?=\S)",
-        r"(?:[\w.]*Error|onnxruntime[\w.]*): +(?=\S)",
-        r"\[ONNXRuntimeError\] : \d+ : \w+ : ",
+        r"(?:[\w.]*(?:Error|Exception)|onnxruntime[\w.]*|ERROR): +(?=\S)",
+        r".*\[ONNXRuntimeError\] : \d+ : \w+ : ",
+        r"Load model from .*? failed: ?(?:This is an invalid model\. )?(?=\S)",
+        r"\S+:\d+ (?:\w+ )?onnxruntime::[\w:]+\(.*?\) (?=[A-Z])",
         r"(?:E [\d:.]+ executorch:|\[)\w+\.cpp:\d+\] +(?=\S)",
         r"\S+\.(?:h|cc|cpp)(?::\d+)? +(?=\S)",
+        r".*: error: (?:loc\(.*\): )?(?=\S)",
     )
 ]
 # OpenVINO puts these lines before the one that says what is wrong.
 _HEADER = re.compile(r"Exception from |Check '.*' failed at |While validating |Shape inference ")
 
-# Where tools say outright which op they mean, the surest first.
-_NAMING = [
-    (re.compile(pattern), form)
-    for pattern, form in (
-        (r"layer_id\s*:\s*(\d+)", "layer {}"),
-        (r"[Nn]ode number (\d+) \((?!\w*Delegate)", "#{}"),
-        (r"failed at instruction (?:\d+:)?(\d+)", "#{}"),
-        (r"While executing %(\w+)", "{}"),
-        (r"parsing node number \d+ \[\w+ -> \"([^\"]+)\"", "{}"),
-        (r"(?:\{\{|\[\[)node ([^\s}\]]+)", "{}"),
-        (r"loc\((?:callsite\()*(?:fused\[\"[^\"]*:\", )?(?:fused\[)?\"([^\"]+)\"", "{}"),
-        (r"friendly_name '([^']+)'", "{}"),
-        (r"\b(?:opset\d+|v\d+)::\w+ (\S+) \(", "{}"),
-        (r"node with name '([^']+)'", "{}"),
-        (r"\b(?:Name|name|located at) ?[:=] ?['\"]([^'\"]+)['\"]", "{}"),
-        (r"\b(?:op_name|node name|layer_name)\s*:\s*([^\s,)]+)", "{}"),
-        (r"\b(?:[Nn]ode|[Oo]p|[Ll]ayer):? ?[('\"]([^)'\"]+)[)'\"]", "{}"),
-        (r"\bNode: ?(\S+)", "{}"),
-    )
-]
-_QUOTED = re.compile(r"'([^'\s]+)'|\"([^\"\s]+)\"")
-_WORD = re.compile(r"[\w.\-/]+")
-
 _SIZE = r"(?:-?\d+|\?|None|null|[A-Za-z_]\w*)"
 _SHAPE = re.compile(rf"[\[({{]\s*({_SIZE}(?:\s*,\s*{_SIZE})*)\s*,?\s*[\])}}]")
+_DOTTED_SHAPE = re.compile(r"(?<=data |tern )\((\d+(?:\.\d+)*)\)")  # of OpenVINO's CPU plugin
 _MLIR_SHAPE = re.compile(r"tensor<((?:(?:\d+|\?)x)+)")
 # What stands before brackets that hold no tensor's shape: a range, a call, or what an op expected.
 _NO_SHAPE = re.compile(r"(?:range |must have shape )\S|\w(?<![Ss]hape)\(")
+# A list of an op's operands. The results that OpenVINO lists after it are from before the fault.
+_OPERANDS = re.compile(r"While validating node '[^\n]*?\) ->|with input shapes: [^\n]*")
+_OPENVINO_OPERAND = re.compile(r"\]:\w+[\[{]([\d?.,]*)[\]}]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,24 +69,13 @@ class Complaint:
 
     line: str
     text: str
-
-    def names(self) -> Iterator[tuple[str, bool]]:
-        """What may be an op's name, the likeliest first, and whether the tool says that it is."""
-        for pattern, form in _NAMING:
-            yield from ((form.format(name), True) for name in pattern.findall(self.text))
-        yield from ((single or double, False) for single, double in _QUOTED.findall(self.text))
-        words = (word.rstrip(".") for word in _WORD.findall(self.text))
-        yield from ((word, False) for word in words if _looks_like_name(word))
+    at: int = 0  # the line's number
 
     @property
     def gist(self) -> str:
         """The message alone."""
         lines = (_without_preamble(line.strip()) for line in self.text.split("\n"))
         return next((line for line in lines if not _HEADER.match(line)), self.line.strip())
-
-
-def _looks_like_name(word: str) -> bool:
-    return len(word) >= 4 and not word.isdecimal() and re.search(r"[/_\d]", word) is not None
 
 
 def _without_preamble(line: str) -> str:
@@ -98,27 +86,53 @@ def _without_preamble(line: str) -> str:
 
 
 def lines_of(log: str) -> list[str]:
-    """The log without colours, and without the source code that its tracebacks quote."""
+    """The log without colours, margins and boxes, and without the code that tracebacks quote."""
     lines: list[str] = []
-    is_in_frame = False
-    for line in _COLOUR.sub("", log).splitlines():
-        is_code = is_in_frame and line.startswith("    ") and not _ERROR.search(line)
+    is_in_frame = is_in_box = False
+    for line in _unescaped(_COLOUR.sub("", log).replace("\xa0", " ")):
+        if margin := _MARGIN.match(line):
+            line = line[margin.end() :].rstrip("│┃| ")
+        # Rich draws a traceback as a box of code and variables, and puts the message under it.
+        if _BOX_EDGE.match(line) and not (margin and margin[0].strip()[-1] in "│┃|"):
+            is_in_box = "Traceback" in line
+            continue
+        is_in_box = is_in_box and margin is not None
+        is_code = is_in_frame and line.startswith("    ")
         is_in_frame = is_code or _FRAME.match(line) is not None
-        if not is_code:
-            lines.append(line[:_LONGEST_LINE])
+        if not is_in_box and not (is_code and not _RAISED.match(line.strip())):
+            lines.append(line)
     return lines
 
 
-def complaints(lines: list[str]) -> Iterator[Complaint]:
-    for start, line in enumerate(lines):
-        if _TAG.match(line) and start:
-            message = lines[start - 1 if lines[start - 1].strip() else max(start - 2, 0)]
-            yield Complaint(message, f"{message}\n{line.partition(' : [num_users')[0]}")
-        elif _ERROR.search(line) and not _ASIDE.search(line):
-            following = lines[start + 1 : start + 1 + _FOLLOWING]
+def _unescaped(log: str) -> Iterator[str]:
+    """Its lines, with those taken apart that hold a message as a string of JSON or Python."""
+    for line in log.splitlines():
+        line = line[:_LONGEST_LINE]
+        if "\\" in line and re.match(r"\s*(?:[{\"']|\w+\([\"'])", line):
+            yield from re.sub(r"\\([\"'])", r"\1", line).replace("\\t", "\t").split("\\n")
+        else:
+            yield line
+
+
+def is_aside(line: str) -> bool:
+    return _ASIDE.search(line[:400]) is not None and not _RAISED.match(line)
+
+
+def is_raised(line: str) -> bool:
+    return _RAISED.match(line) is not None
+
+
+def complaints(lines: list[str], known: Collection[int]) -> Iterator[Complaint]:
+    """`known` has the lines that are errors even if no word in them says so."""
+    for at, line in enumerate(lines):
+        if _TAG.match(line) and at:
+            message = lines[at - 1 if lines[at - 1].strip() else max(at - 2, 0)]
+            yield Complaint(message, f"{message}\n{line.partition(' : [num_users')[0]}", at)
+        elif at in known or (_ERROR.search(line) and not is_aside(line)):
+            following = lines[at + 1 : at + 1 + _FOLLOWING]
             ends = (i for i, one in enumerate(following) if _ERROR.search(one) or not one.strip())
-            own = [one for one in following[: next(ends, None)] if not _ASIDE.search(one)]
-            yield Complaint(line, "\n".join([line, *own]))
+            own = [one for one in following[: next(ends, None)] if not is_aside(one)]
+            yield Complaint(line, "\n".join([line, *own]), at)
 
 
 def shapes_in(text: str) -> list[LoggedShape]:
@@ -132,7 +146,15 @@ def shapes_in(text: str) -> list[LoggedShape]:
         if has_size and not is_index and start not in others:
             found[start] = sizes_from(sizes)
     found |= {m.start(): sizes_from(m[1].split("x")[:-1]) for m in _MLIR_SHAPE.finditer(text)}
+    found |= {m.start(): sizes_from(m[1].split(".")) for m in _DOTTED_SHAPE.finditer(text)}
     return list(dict.fromkeys(found[start] for start in sorted(found)))
+
+
+def operands_in(text: str) -> list[LoggedShape]:
+    """The shapes that the text lists as an op's operands, in their order."""
+    listed = found[0] if (found := _OPERANDS.search(text)) else ""
+    shapes = _OPENVINO_OPERAND.findall(listed) or re.findall(r" \[([\d?,]*)\]", listed)
+    return [sizes_from(one.split(",") if one else []) for one in shapes]
 
 
 def sizes_from(texts: list[str]) -> LoggedShape:

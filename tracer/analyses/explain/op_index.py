@@ -1,24 +1,41 @@
-"""A model's ops by every name that a tool may give them."""
+"""A model's ops by every name, number and type that a tool may give them."""
 
 from __future__ import annotations
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 
-from tracer.analyses.explain.log_text import Complaint
-from tracer.engine.naming import spellings
+from tracer.engine.naming import all_graphs, spellings
 from tracer.engine.record import Trace
 from tracer.steps.record import Visit
 
-_INLINED = re.compile(r".*/(?:body|cond|then|else)/_\d+/")  # TensorFlow's name for a body's op
+# What tools put round a name: TensorFlow's scopes of bodies and calls, onnx2tf's `wa` for the root,
+# and the marks of the passes of coremltools, onnxruntime and its quantiser.
+_ADDED = re.compile(
+    r"^(?:.*/(?:body|cond|then|else)/_\d+/|(?:import/|(?:Stateful)?PartitionedCall/)+"
+    r"|wa(?=/)|fused )|(?:_cast_fp16|_to_fp(?:16|32)|_token_\d+|_nchwc|_quant|/\w+Fusion/?|:0)+$"
+)
+_NAMESPACE = re.compile(
+    r"^(?:torch\._?ops\.)?(?:aten|prims?|tfl?|stablehlo|mhlo|chlo|vhlo|onnx|torch|nn|F)(?:\.|::)"
+)
+_VARIANT = re.compile(r"^(?:flex|fused|nhwc)|(?:v\d|copy)$")
+_QUOTED = re.compile(r"'([^'\s]+)'|\"([^\"\s]+)\"")
+_WORD = re.compile(r"[\w.\-/]+")
 
 
 class OpIndex:
     def __init__(self, trace: Trace) -> None:
+        self._trace = trace
         self._ops: dict[str, Visit] = {}
         self._loose: dict[str, Visit] = {}  # tensors' names, and names without their outer scopes
-        self._types = {visit.node.op for visit in trace.visits()}
+        self._by_type: defaultdict[str, list[Visit]] = defaultdict(list)
+        self._by_node = {visit.node: visit for visit in reversed(list(trace.visits()))}
         for visit in sorted(trace.visits(), key=lambda one: one.is_constant):
             node = visit.node
+            if self._by_node[node] is not visit:
+                continue
+            self._by_type[node.op].append(visit)
             own = f"#{node.name}" if node.name.isdecimal() else node.name
             names = [own, *filter(None, [node.label, *node.origin.names])]
             for name in names:
@@ -27,20 +44,72 @@ class OpIndex:
             for loose in (*tensors, *[tail for name in names for tail in _tails(name)]):
                 self._loose.setdefault(_plain(loose), visit)
 
-    def find(self, complaint: Complaint) -> tuple[Visit | None, bool]:
-        """The op that a complaint is about, and whether the tool named it as such."""
-        for text, is_sure in complaint.names():
-            name = _INLINED.sub("", text.partition("@")[0].removesuffix(":0"))
-            if not is_sure and (name in self._types or name.isdecimal() or len(name) < 2):
-                continue
-            loose = (self._loose.get(_plain(tail)) for tail in _tails(name) if tail[:1] != "#")
-            if visit := self._ops.get(name) or next(filter(None, loose), None):
-                return visit, is_sure
+    def named(self, said: Mapping[str, str]) -> Visit | None:
+        """The op that a message gives by its name or its number."""
+        if "layer" in said and (visit := self._ops.get(f"layer {said['layer']}")):
+            return visit
+        if "number" in said:
+            return self._numbered(int(said["number"]), said.get("op"))
+        name = said.get("name", "")
         # A Keras layer is the scope of the ops that it becomes.
-        stated = (text for text, is_sure in complaint.names() if is_sure)
-        scopes = (self._ops.get(scope) for text in stated for scope in text.split("/")[-2::-1])
-        visit = next((one for one in scopes if one and not one.bodies), None)
-        return visit, visit is not None
+        scopes = (self._ops.get(scope) for scope in name.split("/")[-2::-1])
+        visit = self._called(name) or next((one for one in scopes if one and not one.bodies), None)
+        is_other = (
+            visit and name.isdecimal() and "op" in said and visit not in self.typed(said["op"])
+        )
+        return None if is_other else visit
+
+    def typed(self, spelled: str) -> list[Visit]:
+        """The ops of a type, as `tfl.transpose`, `aten::add.out` or `acme.Warp` spell one."""
+        keys = [type_key(spelled), type_key(re.split(r"[.:]", spelled)[-1])]
+        for loosen in (str, lambda key: _VARIANT.sub("", key)):
+            for key in keys:
+                if ops := [op for op in self._by_type if loosen(type_key(op)) == loosen(key)]:
+                    return [visit for op in ops for visit in self._by_type[op]]
+        # A custom call or a delegate has what it calls in an attribute.
+        return [
+            visit
+            for node, visit in self._by_node.items()
+            if any(type(one) is str and one == spelled for one in node.attributes.values())
+        ]
+
+    def guessed(self, text: str) -> Visit | None:
+        """The first op whose name stands in a text that does not say which op it means."""
+        quoted = [single or double for single, double in _QUOTED.findall(text)]
+        words = [word.rstrip(".") for word in _WORD.findall(text)]
+        for name in (
+            *quoted,
+            *[one for one in words if len(one) > 3 and re.search(r"[/_\d]", one)],
+        ):
+            is_name = len(name) > 1 and not name.isdecimal() and name not in self._by_type
+            if is_name and (visit := self._called(name)):
+                return visit
+        return None
+
+    def _called(self, name: str) -> Visit | None:
+        for one in dict.fromkeys([name, _ADDED.sub("", name.partition("@")[0])]):
+            loose = (self._loose.get(key) for tail in _tails(one) if (key := _plain(tail)))
+            if visit := self._ops.get(one) or next(filter(None, loose), None):
+                return visit
+        return None
+
+    def _numbered(self, number: int, op: str | None) -> Visit | None:
+        """Each graph counts its ops from 0, so the type tells which graph is meant."""
+        fitting = set(self.typed(op)) if op else None
+        return next((one for one in self._at(number) if fitting is None or one in fitting), None)
+
+    def _at(self, number: int) -> Iterator[Visit]:
+        if visit := self._ops.get(f"#{number}"):
+            yield visit
+        for graph in all_graphs(self._trace.model):
+            if number < len(graph.nodes) and (visit := self._by_node.get(graph.nodes[number])):
+                yield visit
+
+
+def type_key(op: str) -> str:
+    """An op's type without its namespace, its overload, its case and its underscores."""
+    bare = re.split(r"\.|-\d", _NAMESPACE.sub("", op))[0] if _NAMESPACE.match(op) else op
+    return re.sub(r"-\d+$|_", "", bare).lower()
 
 
 def _tails(name: str) -> list[str]:

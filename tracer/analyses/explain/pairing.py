@@ -28,7 +28,7 @@ class Pairing:
 
 def paired(visit: Visit, logged: Sequence[LoggedShape]) -> list[Pairing]:
     """An op's tensors, each with the closest of the shapes that closer pairs have left."""
-    tensors = [Pairing(ref, "input") for ref in visit.inputs if ref and not _is_index(ref)]
+    tensors = [Pairing(ref, "input") for ref in visit.inputs if ref and not _is_index(ref, visit)]
     tensors += [Pairing(ref, "output") for ref in visit.outputs if ref]
     unused = list(logged)
     # Fixed shapes choose first: a shape of symbols would take any of its rank.
@@ -54,6 +54,17 @@ def paired(visit: Visit, logged: Sequence[LoggedShape]) -> list[Pairing]:
     return tensors
 
 
+def paired_in_order(visit: Visit, operands: Sequence[LoggedShape]) -> list[Pairing]:
+    """The same, for shapes that are known to be the operands': none goes to a result."""
+    refs = [ref for ref in visit.inputs if ref]
+    if len(refs) == len(operands):
+        pairs = [(ref, shape) for ref, shape in zip(refs, operands) if not _is_index(ref, visit)]
+        inputs = [compared(ref, "input", shape) for ref, shape in pairs]
+    else:
+        inputs = [one for one in paired(visit, operands) if one.role == "input"]
+    return inputs + [Pairing(ref, "output") for ref in visit.outputs if ref]
+
+
 def compared(ref: Ref, role: str, logged: LoggedShape) -> Pairing:
     shape = ref.fact.shape
     if shape is None:
@@ -63,8 +74,10 @@ def compared(ref: Ref, role: str, logged: LoggedShape) -> Pairing:
     return Pairing(ref, role, logged, "permuted" if order else relation, order)
 
 
-def _is_index(ref: Ref) -> bool:
-    return bool(ref.fact.contents) and ref.fact.dtype in ("int32", "int64")
+def _is_index(ref: Ref, visit: Visit) -> bool:
+    """Axes, sizes and the like, whose own shapes tell nothing."""
+    is_data = ref is visit.inputs[0]
+    return not is_data and bool(ref.fact.contents) and ref.fact.dtype in ("int32", "int64")
 
 
 def _relation(shape: Sequence[object], logged: LoggedShape) -> str:

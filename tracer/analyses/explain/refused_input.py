@@ -1,52 +1,50 @@
-"""Reads the errors with which runtimes refuse an input, before any op runs."""
+"""Finds the inputs that a runtime refused before any op ran, and the shape that they were given."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
-from tracer.analyses.explain.log_text import Complaint, LoggedShape, sizes_from
+from tracer.analyses.explain.failure import Failure
+from tracer.analyses.explain.log_text import LoggedShape, sizes_from
+from tracer.analyses.explain.messages import Kind
 from tracer.engine.naming import spellings
 from tracer.engine.record import Trace
 from tracer.steps.record import Ref
 
-_SIZES = r"[(\[](?P<sizes>[^)\]]*)[)\]]"
-# Each has the input's `name` or its `place`, and, where the runtime quotes them, the given `sizes`.
-_REFUSALS = [
-    re.compile(pattern, re.S)
-    for pattern in (
-        r"(?:invalid dimensions|Invalid rank) for input: (?P<name>\S+)",  # onnxruntime
-        r"Cannot set tensor: Dimension mismatch.{,80} input (?P<name>\d+)",  # LiteRT
-        rf"Cannot feed value of shape {_SIZES} for Tensor '?(?P<name>[^\s',]+)",  # TensorFlow
-        rf"The shape of dict\['(?P<name>[^']+)'\].{{,200}}but was {_SIZES}",  # TFJS
-        rf"input tensor with index: (?P<place>\d+).{{,200}}tensor \(shape={_SIZES}",  # OpenVINO
-    )
-]
-_GOT = re.compile(r"index: (?P<axis>\d{1,3}) Got: (?P<size>\d{1,19})")
-_GOT_IN_LITERT = re.compile(r"Got (?P<size>\d{1,19}) .{,40} for dimension (?P<axis>\d{1,3})")
+_GOT = re.compile(r"index: (\d{1,3}) Got: (\d{1,19})")  # onnxruntime lists each axis that differs
 
 
-def refused_input(trace: Trace, complaint: Complaint) -> tuple[Ref, LoggedShape | None] | None:
-    """The input that a complaint refuses, and the shape that it was given."""
-    for pattern in _REFUSALS:
-        match = pattern.search(complaint.text)
-        if match and (ref := _input(trace, match.groupdict())):
-            sizes = match.groupdict().get("sizes")
-            given = sizes_from(re.findall(r"[\w?-]+", sizes)) if sizes else None
-            return ref, given or _by_axis(ref, complaint.text)
-    return None
+def refused_inputs(trace: Trace, failure: Failure) -> list[Ref]:
+    """The input that the log names, or else all that it may mean."""
+    inputs, said = list(trace.main.inputs), failure.said
+    if failure.kind is Kind.INPUT_NAME:
+        return [ref for name in listed(failure, "missing") for ref in called(inputs, name)]
+    if "input" in said:
+        return called(inputs, said["input"])
+    wanted = failure.dtype("wanted")
+    fitting = [ref for ref in inputs if wanted in (None, ref.fact.dtype)]
+    # A SavedModel's signature sorts its inputs, so a place counts only if the type bears it out.
+    placed = [ref for at, ref in enumerate(inputs) if said.get("place") == str(at)]
+    return [ref for ref in placed if ref in fitting] or fitting
 
 
-def _input(trace: Trace, said: dict[str, str]) -> Ref | None:
-    name = said.get("name", "").removesuffix(":0")
-    for place, ref in enumerate(trace.main.inputs):
-        if said.get("place") == str(place) or name in spellings(ref.native):
-            return ref
-    return None
+def called(refs: Sequence[Ref], name: str) -> list[Ref]:
+    return [ref for ref in refs if {name, name.removesuffix(":0")} & set(spellings(ref.native))][:1]
 
 
-def _by_axis(ref: Ref, text: str) -> LoggedShape | None:
-    """The given shape, where a runtime quotes only the axes that differ."""
-    matches = [*_GOT.finditer(text), *_GOT_IN_LITERT.finditer(text)]
-    got = {int(match["axis"]): int(match["size"]) for match in matches}
+def listed(failure: Failure, field: str) -> list[str]:
+    return [name for one in failure.said.get(field, "").split(",") if (name := one.strip(" '\""))]
+
+
+def given_shape(ref: Ref, failure: Failure) -> LoggedShape | None:
+    said = failure.said
+    if "sizes" in said:
+        return sizes_from(re.findall(r"[\w?-]+", said["sizes"]))
     own = [size if isinstance(size, int) else None for size in ref.fact.shape or ()]
+    if "axis" in said and "size" in said:  # the first axis that differs; the rest are not told
+        axis = int(said["axis"])
+        return (*own[:axis], int(said["size"]), *[None] * (len(own) - axis - 1))
+    text = failure.complaint.text if failure.complaint else ""
+    got = {int(axis): int(size) for axis, size in _GOT.findall(text)}
     return tuple([got.get(axis, size) for axis, size in enumerate(own)]) if got else None

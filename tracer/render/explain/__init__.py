@@ -1,0 +1,1 @@
+"""An error log set beside the model. `report` is the way in."""

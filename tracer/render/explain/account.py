@@ -1,0 +1,260 @@
+"""An explanation in sentences: the kind of failure, what the model adds, and what to do."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tracer.analyses.explain.blame import LACKS, OF_INPUTS, Blame, Explanation, odd_operand
+from tracer.analyses.explain.failure import mentions
+from tracer.analyses.explain.messages import Kind
+from tracer.analyses.report import Report
+from tracer.analyses.type_origin import TypeOrigins
+from tracer.ir.dtypes import FLOATS
+from tracer.render.causes import condition_texts
+from tracer.render.conditions import conditions_line
+from tracer.render.explain.advice import HEADLINES, advice_for
+from tracer.render.explain.inputs import input_lines, listing
+from tracer.render.explain.shapes import comparison, next_step
+from tracer.render.ink import elided, safe
+from tracer.render.names import Names
+from tracer.render.targets import causes
+from tracer.render.type_origin import setter_text
+from tracer.render.words import joined, plural, some
+from tracer.steps.finding import Finding
+from tracer.steps.record import Visit
+from tracer.targets.answer import Answer
+from tracer.targets.outlook import Outlook
+
+_MOST_SHOWN, _MOST_NEEDS, _MOST_ALIKE, _LONGEST_QUOTE = 10, 4, 6, 200
+_OF_SHAPES = (Kind.SHAPES, Kind.UNKNOWN)
+_TOLD_BY_ERRORS = (Kind.TYPES, Kind.VERSION, Kind.KERNEL, Kind.INDEX, Kind.DELEGATE)
+_OWN_CODES = {Kind.MISSING_FILE: "missing-weights", Kind.INVALID: "node-order"}
+_SOURCE = re.compile(r"([\w.-]+\.py)\"?:(\d+):\d+\)*: error: ")  # as an MLIR location has it
+
+
+@dataclass(slots=True)
+class Account:
+    headline: str
+    quote: str
+    lines: list[str]
+    advice: str | None
+    findings: list[Finding]
+
+
+def account_of(report: Report, explanation: Explanation, outlook: Outlook | None) -> Account:
+    return _Writer(report, explanation, outlook).account()
+
+
+def is_valid(report: Report, blame: Blame) -> bool:
+    return all(error.site is not blame.visit for error in report.trace.errors)
+
+
+class _Writer:
+    def __init__(self, report: Report, explanation: Explanation, outlook: Outlook | None) -> None:
+        self.report, self.trace, self.explanation = report, report.trace, explanation
+        self.failure, self.kind = explanation.failure, explanation.kind
+        self.blames, self.outlook = explanation.blames, outlook
+        self.names = Names(self.trace)
+        self.findings = self._findings()
+
+    def account(self) -> Account:
+        failure, complaint = self.failure, self.failure.complaint
+        if self.kind in (*OF_INPUTS, Kind.OUTPUT):
+            lines, advice = input_lines(self.report, self.explanation)
+        else:
+            lines, advice = list(self._lines()), self._advice()
+        if complaint:
+            tool = f"the log of {failure.tool}" if failure.tool else "the log"
+            headline = f"{tool} shows {HEADLINES[self.kind]}"
+        elif any(line.strip() for line in failure.lines):
+            headline = "the log shows no error"
+        else:
+            headline = "the log is empty: most tools write their errors to standard error (2>&1)"
+        return Account(headline, safe(failure.quote), lines, advice, self.findings)
+
+    def _findings(self) -> list[Finding]:
+        """The trace's errors, and the warnings and notes that bear on this kind of failure."""
+        lacks = any(one.relation == "lost" for blame in self.blames for one in blame.pairings)
+        own = "lost-shape" if lacks else _OWN_CODES.get(self.kind)
+        sites = {blame.visit for blame in self.blames} if self.kind is Kind.UNKNOWN else set()
+
+        def bears(one: Finding) -> bool:
+            is_near = self.kind is Kind.SHAPES or one.site in sites
+            return one.code == own or one.severity in ("error", is_near and "warning")
+
+        return list(filter(bears, self.report.findings))
+
+    def _lines(self) -> Iterator[str]:
+        for blame in self.blames[:_MOST_SHOWN]:
+            yield self._heading(blame)
+            yield from (f"  {line}" for line in self._details(blame))
+        if rest := self.blames[_MOST_SHOWN:]:
+            yield f"and {plural(len(rest), 'more op')}; --json lists all"
+        if not self.blames:
+            yield from self._without_op()
+        if self.outlook:
+            yield from self._outlook_lines(self.outlook)
+
+    def _outlook_lines(self, outlook: Outlook) -> Iterator[str]:
+        found = causes(Answer(outlook.release, outlook.problems))
+        ending = ":" if found else " nothing in this file."
+        yield f"{outlook.release}, by its table, refuses{ending}"
+        for problem, visits in found[:_MOST_SHOWN]:
+            ops = f"{safe(visits[0].node.op)} ({self._some(visits, 4)})" if visits else "the file"
+            cure = f" (fine from {problem.cured_in})" if problem.cured_in else ""
+            yield f"  {ops}: {safe(problem.reason)}{cure}"
+        if found[_MOST_SHOWN:]:
+            yield f"  and more: see `trace check --target {outlook.release.target.name}`"
+
+    def _heading(self, blame: Blame) -> str:
+        name = self._in_full(blame.visit)
+        if blame.found == "typed" and blame.alike and not self._fail_alike():
+            count = len(blame.alike) + 1
+            subject = f"the log gives only the op's type. The first of the {count} that fit is"
+        else:
+            subject = {
+                "last": "the log ends at",
+                "deduced": "the log does not give the op as this file has it. It is likely",
+            }.get(blame.found, "the log's failing op is")
+        if self.kind is Kind.FALLBACK:
+            return f"it leaves {name}:"
+        if not is_valid(self.report, blame):
+            return f"{subject} {name}. It fails in this file too:"
+        if self.kind not in _OF_SHAPES:
+            return f"{subject} {name}:"
+        if any(one.role == "input" and one.ref.fact.shape is None for one in blame.pairings):
+            return f"{subject} {name}. In this file its shapes are not all known:"
+        sizes = " at some input sizes only" if condition_texts(blame.needs) else ""
+        return f"{subject} {name}. In this file its shapes are valid{sizes}:"
+
+    def _details(self, blame: Blame) -> Iterator[str]:
+        yield from comparison(blame, with_types=self.kind is not Kind.SHAPES)
+        if (source := _SOURCE.search(blame.complaint.line)) and not blame.visit.node.origin.source:
+            yield f"the log places it at {source[1]}:{source[2]}"
+        is_sound = is_valid(self.report, blame)
+        ref = odd_operand(blame.visit, self.failure.dtype("given"))
+        if is_sound and ref and self.kind is Kind.KERNEL and self.failure.topic != "hybrid":
+            origin = TypeOrigins(self.trace).origin(ref)
+            yield f"{ref.fact.dtype} comes from {setter_text(self.trace, origin, self.names)}"
+        if is_sound and self.kind in _OF_SHAPES:
+            if needs := condition_texts(blame.needs):
+                yield f"it needs  {joined(needs[:_MOST_NEEDS])}"
+            step = next_step(self.report, blame, is_by_size=bool(needs))
+            yield from [step] if step and self.kind is Kind.SHAPES else []
+        if blame.repeats:
+            more = plural(len(blame.repeats), "more op")
+            yield f"the log says the same of {more}: {self._some(blame.repeats, 2)}"
+        tabled = {one.visit for one in self.outlook.problems} if self.outlook else set()
+        if alike := [visit for visit in blame.alike if visit not in tabled]:
+            more = plural(len(alike), "more op")
+            lead = f"{more} of its type"
+            if self._fail_alike() and self.kind is not Kind.FALLBACK:
+                lead = f"{more} will fail the same way"
+            yield f"{lead}: {self._some(alike, _MOST_ALIKE)}"
+
+    def _fail_alike(self) -> bool:
+        return self.kind in (*LACKS, Kind.FALLBACK) or "rank" in self.failure.said
+
+    def _without_op(self) -> Iterator[str]:
+        model, said, kind = self.trace.model, self.failure.said, self.kind
+        if kind is Kind.MISSING_FILE:
+            if files := [safe(one) for one in model.weight_files]:
+                state = "" if model.missing_files else ", and here nothing is missing"
+                yield f"the model keeps its weights in {some(files)}{state}"
+        elif kind is Kind.NEWER_FILE:
+            about = model.about()
+            versions = [f"{key} {value}" for key, value in about.versions.items()]
+            if parts := versions[:4] + [f"written by {about.producer}"] * bool(about.producer):
+                yield f"this file: {elided(safe(', '.join(parts)), _LONGEST_QUOTE)}"
+        elif kind is Kind.UNREADABLE:
+            yield f"this file: {safe(model.description)}"
+        elif kind is Kind.FREE_SIZES:
+            if free := [ref for ref in self.trace.main.inputs if type(ref.fact.size) is not int]:
+                yield from listing("these inputs have free dims:", free)
+        elif kind is Kind.DELEGATE:
+            yield "the log does not say at which of its ops."
+        elif kind is not Kind.MEMORY and self.failure.complaint and not self.report.errors:
+            yield self._why_no_op(said.get("op") or said.get("ops"))
+        if kind in (Kind.SHAPES, Kind.DELEGATE) and (
+            line := conditions_line(self.report.conditions)
+        ):
+            yield f"The model {line}."
+        if kind in (*_OF_SHAPES, Kind.TYPES, Kind.INVALID) and not self.findings:
+            yield "The trace of this file finds no error."
+
+    def _why_no_op(self, op: str | None) -> str:
+        is_bare = not any(visit.node.origin for visit in self.trace.visits())
+        has_location = any("loc(" in one.line for one in self.failure.related)
+        if op:
+            return (
+                f"this file has no {elided(safe(op), 80)}. The tool may have made it from another "
+                "op, or was given another file."
+            )
+        if self.trace.model.format == "stablehlo" and is_bare and has_location:
+            return "the log names its op by a source location, and this module has none."
+        is_named = any(said for one in self.failure.related for said in mentions(one.text))
+        doubt = " Is this the file that the failing tool was given?" if is_named else ""
+        return f"the log names no op of this model.{doubt}"
+
+    def _advice(self) -> str | None:
+        """None where a finding gives its own, which rests on more than the kind."""
+        own = [one for one in self.blames if not is_valid(self.report, one)]
+        is_told = len(own) == len(self.blames) and (own or self.report.errors)
+        if is_told and self.kind in _TOLD_BY_ERRORS:
+            return None
+        failure, facts = self.failure, {"usual": "float32"}
+        facts |= {"release": str(self.outlook.release)} if self.outlook else {}
+        facts |= {"most": most} if (most := failure.said.get("most")) else {}
+        facts |= {key: one for key in ("given", "wanted") if (one := failure.dtype(key))}
+        ref = odd_operand(self.blames[0].visit, failure.dtype("given")) if self.blames else None
+        dtype = ref.fact.dtype if ref else None
+        if dtype and (dtype == "float32" or dtype not in FLOATS):
+            facts["usual"] = "a type that the tool takes"
+        advice = advice_for(self.kind, self._topic(dtype), failure.tool, facts)
+        if not (version := self.outlook and self.outlook.cured_in):
+            return advice
+        upgrade = f"upgrade to {failure.tool} {version}"
+        if advice and self.kind is not Kind.VERSION:
+            return f"{upgrade}, or {advice.removeprefix('upgrade the runtime, or ')}"
+        return upgrade
+
+    def _topic(self, dtype: str | None) -> str:
+        """The row's topic, or a closer one that the model gives."""
+        model, topic, kind = self.trace.model, self.failure.topic, self.kind
+        if topic == "ir" and self.outlook and len(self.outlook.problems) == 1:
+            return "relabel"
+        if kind is Kind.MISSING_FILE and not topic and not model.missing_files:
+            return "here" if model.weight_files else "path"
+        if kind is Kind.DELEGATE and self.trace.changed:
+            return ""
+        if kind is Kind.KERNEL and not topic and dtype == "float16":
+            return "half"
+        if kind is Kind.OP and not topic and self.blames:
+            if self.failure.tool == "LiteRT Micro" and not (self.outlook and self.outlook.problems):
+                return "resolver"
+            tensors = [one.ref for blame in self.blames for one in blame.pairings]
+            return "free" if any(type(ref.fact.size) is not int for ref in tensors) else ""
+        return topic
+
+    def _in_full(self, visit: Visit) -> str:
+        function = _function(visit)
+        return (
+            f"{self._op(visit)} ({safe(visit.node.op)})" if function else self.names.in_full(visit)
+        )
+
+    def _op(self, visit: Visit) -> str:
+        function, source = _function(visit), visit.node.origin.source
+        name = self.names.op(visit) + (f" in {safe(function)}" if function else "")
+        return f"{name} at {safe(source)}" if source else name
+
+    def _some(self, visits: Sequence[Visit], most: int) -> str:
+        return some([self._op(visit) for visit in visits], most)
+
+
+def _function(visit: Visit) -> str:
+    """Each function of an MLIR module counts its ops from %0, so a name alone tells little."""
+    if not visit.parent or not visit.node.name.startswith("%") or visit.node.origin:
+        return ""
+    return next((body.graph.name for body in visit.parent.bodies if visit in body.visits), "")

@@ -1,0 +1,105 @@
+"""What a target's table adds to a log of that target: what else fails, and up to which version."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from tracer.analyses.explain.failure import Failure
+from tracer.analyses.explain.messages import Kind as Logged
+from tracer.engine.record import Trace
+from tracer.steps.record import Visit
+from tracer.targets.answer import Problem
+from tracer.targets.checker import failing
+from tracer.targets.registry import names, target_named
+from tracer.targets.target import Kind, Release, Target
+
+_TARGETS = {
+    "onnxruntime": "onnxruntime",
+    "LiteRT": "litert",
+    "LiteRT Micro": "litert-micro",
+    "TensorFlow.js": "tfjs",
+    "coremltools": "coreml",
+    "TensorRT": "tensorrt",
+}
+# For each kind of log, the problems that can be its cause.
+_CAUSES = {
+    Logged.KERNEL: (Kind.TYPE, Kind.VERSION, Kind.OP, Kind.LIMIT),
+    Logged.TYPES: (Kind.TYPE,),
+    Logged.OP: (Kind.OP, Kind.CUSTOM),
+    Logged.VERSION: (Kind.VERSION, Kind.OP),
+    Logged.LIMIT: (Kind.LIMIT,),
+    Logged.NEWER_FILE: (Kind.FILE, Kind.LIMIT),
+    Logged.UNKNOWN: (Kind.TYPE, Kind.LIMIT),
+}
+
+
+class Outlook(NamedTuple):
+    """All that one release refuses of a model, other than the model's own errors."""
+
+    release: Release
+    problems: list[Problem]
+
+    @property
+    def cured_in(self) -> str | None:
+        """A version that is newer than the log's and takes the model, if the table has one."""
+        releases = self.release.target.releases
+        cures = [one.cured_in for one in self.problems if one.cured_in]
+        if len(cures) < len(self.problems) or len(releases) == 1:
+            return None
+        return max(cures, key=releases.index, default=self.release.version)
+
+
+class Outlooks:
+    """A log seldom states its tool's version, so the failure itself has to tell."""
+
+    def __init__(self, trace: Trace, failure: Failure) -> None:
+        self._trace, self._failure = trace, failure
+        name = _TARGETS.get(failure.tool) if failure.kind in _CAUSES else None
+        self._target = target_named(name) if name in names() and name else None
+        self._newest = self._target and self._at(self._target, self._target.releases[-1])
+
+    def suspects(self) -> dict[Visit, None]:
+        """The ops that the newest release refuses in the log's way, in running order."""
+        kinds = _CAUSES.get(self._failure.kind, ())
+        problems = self._newest.problems if self._newest else ()
+        return {one.visit: None for one in problems if one.visit and one.kind in kinds}
+
+    def like_the_log(self, blamed: Collection[Visit]) -> Outlook | None:
+        """That of the newest release that refuses these ops, or the file, as the log does."""
+        target, newest = self._target, self._newest
+        if not target or not newest:
+            return None
+        if release := self._by_its_limit(target):
+            return self._at(target, release)
+        if self._causes(newest, blamed):
+            return newest
+        cures = [one.cured_in for one in self._causes(self._at(target, target.releases[0]), blamed)]
+        if places := [target.releases.index(one) for one in cures if one]:
+            return self._at(target, target.releases[max(places) - 1])
+        # The tool is older than the table, or was built with fewer ops.
+        is_aged = self._failure.kind in (Logged.OP, Logged.VERSION, Logged.NEWER_FILE)
+        is_clear = is_aged and not failing(self._trace, f"{target.name}@{newest.release.version}")
+        return newest if is_clear and (blamed or self._failure.kind is Logged.NEWER_FILE) else None
+
+    def _causes(self, outlook: Outlook, blamed: Collection[Visit]) -> list[Problem]:
+        kinds = _CAUSES[self._failure.kind]
+        own = [one for one in outlook.problems if one.kind in kinds]
+        if blamed:
+            return [one for one in own if one.visit in blamed]
+        return own if self._failure.kind is Logged.NEWER_FILE else []
+
+    def _by_its_limit(self, target: Target) -> str | None:
+        """The newest release whose last IR version or opset is the one that the log gives."""
+        number = {"ir": "IR version", "opset": "opset of onnx"}.get(self._failure.topic)
+        for limit in target.file_limits:
+            if (limit.number, str(limit.most)) == (number, self._failure.said.get("most")):
+                return target.releases[target.bits(limit.releases).bit_length() - 1]
+        return None
+
+    def _at(self, target: Target, version: str) -> Outlook:
+        problems = failing(self._trace, f"{target.name}@{version}")
+        sure = [
+            one for one in problems if one.outcome == "refused" and one.kind is not Kind.INVALID
+        ]
+        return Outlook(Release(target, version), sure)
