@@ -84,7 +84,7 @@ def test_a_layer_id_and_a_permuted_input(explain, samples, trace):
     assert "NCHW to NHWC" in op["tensors"][0]["message"]
 
 
-@pytest.mark.parametrize(("op", "found"), [("DEPTHWISE_CONV_2D", ["1"]), ("SOFTMAX", [])])
+@pytest.mark.parametrize(("op", "found"), [("CONV_2D", ["1"]), ("SOFTMAX", [])])
 def test_a_litert_node_number_counts_if_the_type_agrees(op, found, explain, samples):
     log = f"RuntimeError: conv.cc:1 a != b (3 != 4)Node number 1 ({op}) failed to prepare."
     assert [one["op"] for one in explain(log, of=samples / "mobilenet.tflite")["ops"]] == found

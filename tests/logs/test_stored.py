@@ -20,7 +20,7 @@ apart.ort                missing-file  -                  keeps its weights in a
 attribute.checker        invalid       mean               give axes as an input
 attribute.ort            invalid       mean               log of onnxruntime; give axes as an input
 bytes.micro              kernel        0                  LiteRT Micro; uint8 comes from the input
-converted.pnnx           op            torch.cummax_0     log of ncnn; custom layer
+converted.pnnx           op            pnnx_expr_2        log of ncnn; aten::cummax
 cosines.litert           kernel        0,1                int32 (2,) -> int32; it takes float16
 custom.onnx2tf           op            warp1,warp2        log of onnx2tf
 custom.openvino          op            blur,warp1,warp2   extension

@@ -283,6 +283,7 @@ op                Unsupported ops: Counter\(\{<ops>\}
 
 [onnx2tf]
 op                ERROR: <op> OP is not yet implemented
+op                No module named 'onnx2tf\.ops\.<op>'
 -                 onnx_op_name ?: <name>
 
 [TensorFlow]
