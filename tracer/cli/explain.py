@@ -12,8 +12,8 @@ from tracer.cli.arguments import Parser, report_from
 from tracer.formats.detect.encodings import log_text
 from tracer.formats.source import Bytes, mapped
 from tracer.ir.errors import InputError
+from tracer.render.explain.outlook import Outlooks
 from tracer.render.explain.report import explain_json, explain_lines
-from tracer.targets.outlook import Outlooks
 
 
 def main(words: Sequence[str]) -> int:

@@ -16,6 +16,7 @@ from tracer.render.causes import condition_texts
 from tracer.render.conditions import conditions_line
 from tracer.render.explain.advice import HEADLINES, advice_for
 from tracer.render.explain.inputs import input_lines, listing
+from tracer.render.explain.outlook import Outlook
 from tracer.render.explain.shapes import comparison, next_step
 from tracer.render.ink import elided, safe
 from tracer.render.names import Names
@@ -25,7 +26,6 @@ from tracer.render.words import joined, plural, some
 from tracer.steps.finding import Finding
 from tracer.steps.record import Visit
 from tracer.targets.answer import Answer
-from tracer.targets.outlook import Outlook
 
 _MOST_SHOWN, _MOST_NEEDS, _MOST_ALIKE, _LONGEST_QUOTE = 10, 4, 6, 200
 _OF_SHAPES = (Kind.SHAPES, Kind.UNKNOWN)

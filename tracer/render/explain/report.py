@@ -10,12 +10,12 @@ from tracer.analyses.report import Report
 from tracer.render.causes import condition_texts
 from tracer.render.document import SCHEMA, Json, diagnostics, shape_json
 from tracer.render.explain.account import account_of, is_valid
+from tracer.render.explain.outlook import Outlook
 from tracer.render.explain.shapes import remark
 from tracer.render.findings.telling import finding_lines
 from tracer.render.ink import Ink
 from tracer.render.names import Names
 from tracer.render.origins import origin_json
-from tracer.targets.outlook import Outlook
 
 
 def explain_lines(
