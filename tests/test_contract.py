@@ -41,7 +41,7 @@ TYPES = {
 
 TRACING = "--input --dim --const --shape --rule --ignore-declared --no-assume --signature --module"
 WRITING = "-o --output --force"
-RUNNING = "--data --seed --timeout --verbose"
+RUNNING = "--data --seed --timeout --verbose --size --scale --mean --std --bgr"
 COMPARING = f"--map --run --tolerance {RUNNING} {TRACING}"
 FLAGS = {
     "": f"--json --version --all --op --name --layout --cost --fold --style --simplify {TRACING}",

@@ -100,7 +100,7 @@ def test_a_filter_that_asks_for_constants_shows_them(trace):
 def test_data_that_contradicts_a_given_shape(trace, tmp_path):
     np.savez(data := tmp_path / "data.npz", tokens=np.zeros((1, 5), "int64"))
     assert trace("verify", ONNX, "--input", "1,4", "--data", data).status == 2
-    assert "--data has [1, 5] for tokens" in trace.err
+    assert "data.npz has [1, 5] for tokens, which takes [1, 4]" in trace.err
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ def test_the_extras_ask_for_the_versions_that_are_checked():
     extras = project["project"]["optional-dependencies"]
     lines = [line for name in extras.keys() - {"bench", "test"} for line in extras[name]]
     floors = [re.match(r"([\w-]+?)(?:-cpu)?>=([\d.]+)", line).groups() for line in lines]
-    assert {(name.replace("-", "_"), floor) for name, floor in floors} == set(needs.FLOORS.items())
+    assert set(floors) == {(needs.package_of(name), n) for name, n in needs.FLOORS.items()}
 
 
 def test_an_old_package_gives_the_upgrade_command(trace, model, tmp_path, monkeypatch):

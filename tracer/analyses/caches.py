@@ -92,7 +92,7 @@ def _variables(graph: StepGraph) -> Iterator[Carried]:
 
 
 def _token_bytes(trace: Trace, carried: Carried) -> Dim | None:
-    if (writer := carried.writer) is None or (axis := _token_axis(writer)) is None:
+    if (writer := carried.writer) is None or (axis := token_axis(writer)) is None:
         return None
     fact = trace.knowledge.refresh(writer.results[0].fact)
     if not fact.shape:
@@ -105,7 +105,7 @@ def _token_bytes(trace: Trace, carried: Carried) -> Dim | None:
     return None if size is None or dims.unknown_cause(size) else size
 
 
-def _token_axis(writer: Step) -> int | None:
+def token_axis(writer: Step) -> int | None:
     """The axis along which a step adds: its own, or the one in which the new part is shorter."""
     meaning = writer.meaning
     if isinstance(meaning, Concat | WriteCache | ScatterElements):

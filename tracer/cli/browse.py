@@ -10,8 +10,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from tracer.cli.arguments import Parser, model_from, options_from
-from tracer.cli.comparing import RUN_FLAGS, add_subject, comparison_from
-from tracer.cli.running import add_running, measurement_from
+from tracer.cli.comparing import RUN_FLAGS, add_subject, comparison_from, measured_from
+from tracer.cli.running import add_running
 from tracer.ir.errors import InputError
 
 if TYPE_CHECKING:
@@ -53,10 +53,9 @@ def browse_pair(arguments: argparse.Namespace) -> int:
 
     def opened(progress: Callable[[str], None]) -> Alignment:
         progress("reading the models")
-        comparison = comparison_from(arguments, progress)
         if arguments.run:
-            progress("running both models")
-        return Alignment(comparison, measurement_from(arguments, comparison))
+            return Alignment(*measured_from(arguments, progress))
+        return Alignment(comparison_from(arguments, progress), None)
 
     if arguments.verbose:
         raise InputError("--verbose would write over the browser; use trace diff --run --verbose")

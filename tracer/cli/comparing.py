@@ -8,16 +8,19 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tracer.cli.arguments import Parser, by_name, choices_from, options_from
-from tracer.cli.running import options_for_run
+from tracer.cli.running import IMAGE_FLAGS, images_from, settings_from
 from tracer.formats import detect
 from tracer.formats.source import Choices
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 
 if TYPE_CHECKING:
+    from tracer.compare.measured import Measurement
     from tracer.compare.record import Comparison
+    from tracer.engine.record import Options
+    from tracer.running.data.reading import Bar
 
-RUN_FLAGS = "--tolerance --data --seed --timeout --verbose"
+RUN_FLAGS = f"--tolerance --data --seed --timeout --verbose {IMAGE_FLAGS}"
 
 
 def add_comparing(parser: Parser) -> None:
@@ -43,10 +46,24 @@ def comparison_from(
 ) -> Comparison:
     from tracer.compare.models import compare
 
+    return compare(*_compared(arguments), progress, may_shrink)
+
+
+def measured_from(
+    arguments: argparse.Namespace, progress: Callable[[str], None] | None, bar: Bar | None = None
+) -> tuple[Comparison, Measurement]:
+    """For --run."""
+    from tracer.running.diffing import Request, compare_and_run
+
+    settings, images = settings_from(arguments), images_from(arguments)
+    request = Request(arguments.data, images, settings, arguments.tolerance, bar)
+    return compare_and_run(*_compared(arguments), request, progress)
+
+
+def _compared(arguments: argparse.Namespace) -> tuple[Model, Model, Options, dict[str, str]]:
     options, mapping = options_from(arguments), by_name("--map", map(_pair, arguments.map))
     before, after = _models([arguments.before, arguments.after], choices_from(arguments))
-    options = options_for_run(arguments, options, before)
-    return compare(before, after, options, mapping, progress, may_shrink)
+    return before, after, options, mapping
 
 
 def _models(paths: list[str], choices: Choices) -> list[Model]:

@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING
 from tracer.cli import terminal
 from tracer.cli.arguments import Parser
 from tracer.cli.browse import browse_pair
-from tracer.cli.comparing import RUN_FLAGS, add_comparing, comparison_from
-from tracer.cli.running import add_running, measurement_from
+from tracer.cli.comparing import RUN_FLAGS, add_comparing, comparison_from, measured_from
+from tracer.cli.progress import with_progress
+from tracer.cli.running import add_running
 
 if TYPE_CHECKING:
     from tracer.compare.measured import Measurement
     from tracer.compare.record import Comparison
+    from tracer.running.data.cutting import Given
 
 STATUSES = {"same": 0, "different": 1, "undecided": 3}
 _QUIET = 0.5  # seconds before progress shows
@@ -26,7 +28,8 @@ _EXAMPLES = """
 examples:
   trace diff model.onnx model.tflite
   trace diff saved_model model.onnx --input 1,224,224,3 --side-by-side
-  trace diff model.onnx model_int8.tflite --run --data sample.npz
+  trace diff model.onnx model_int8.tflite --run --data samples.npz
+  trace diff model.onnx int8.onnx --run --data photos/ --mean 0.5 --std 0.5
   trace diff old.onnx new.onnx --map ids=input_0 --map mask=input_1
 
 exit status: 0 same, 1 different, 2 a file or the call is unusable, 3 undecided"""
@@ -42,13 +45,15 @@ def main(words: Sequence[str]) -> int:
         return browse_pair(arguments)
     if arguments.json:
         parser.refuse(arguments, "--side-by-side", "does not go with --json")
-    meter = _Meter()
+    meter, measurement = _Meter(), None
+    progress = meter if sys.stderr.isatty() else None
     try:
-        may_shrink = not (arguments.run or arguments.side_by_side)  # these need the true shapes
-        comparison = comparison_from(arguments, meter if sys.stderr.isatty() else None, may_shrink)
+        if arguments.run:
+            comparison, measurement = measured_from(arguments, progress, meter.bar)
+        else:  # side by side needs the true shapes
+            comparison = comparison_from(arguments, progress, not arguments.side_by_side)
     finally:
         meter.clear()
-    measurement = measurement_from(arguments, comparison)
     verdict = measurement.joined(comparison.verdict) if measurement else comparison.verdict
     if arguments.json:
         from tracer.render.diff.document import diff_document
@@ -95,6 +100,10 @@ class _Meter:
     def clear(self) -> None:
         if self._width:
             self._show("")
+
+    def bar(self, samples: Iterator[Given], total: int | None) -> Iterator[Given]:
+        self.clear()
+        return with_progress(samples, "running", total)
 
     def _show(self, text: str) -> None:
         print(f"{text:{self._width}}", end="\r", file=sys.stderr, flush=True)

@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import argparse
-import math
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
 from tracer.cli.arguments import Parser
-from tracer.engine.record import Options
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Model
-from tracer.meanings.meaning import Array
 
 if TYPE_CHECKING:
-    from tracer.compare.measured import Measurement
-    from tracer.compare.record import Comparison
+    from tracer.running.data.images import ImageSettings
     from tracer.running.process import Settings
 
+_Number = TypeVar("_Number", int, float)
+
+IMAGE_FLAGS = "--size --scale --mean --std --bgr"
 CAUTION = """\
 This hands the file to its framework, which a plain trace never does. A model with ops that touch
 files, the network, processes or Python is refused."""
-
-_LONGEST_WAIT = 1e6  # seconds; the system's timers overflow not far above
 
 
 def add_running(parser: Parser, *, is_optional: bool = False) -> None:
@@ -31,23 +29,30 @@ def add_running(parser: Parser, *, is_optional: bool = False) -> None:
         group.add_argument("--run", action="store_true", help="run both, and compare their tensors")
         text = "the error allowed, as a share of the signal; by default it follows the precision"
         group.add_argument("--tolerance", type=float, metavar="SHARE", help=text)
-    group.add_argument("--data", metavar="FILE.npz", help="inputs by name, in place of random ones")
-    group.add_argument("--seed", type=int, metavar="N", help="of the random inputs; by default 0")
-    text = "stop a runtime after this long; by default 300"
+    text = (
+        "inputs in place of made-up ones: an .npz or .npy file, or a folder of those or of images"
+    )
+    group.add_argument("--data", metavar="PATH", help=text)
+    group.add_argument("--seed", type=int, metavar="N", help="of the made-up inputs; by default 0")
+    text = "stop a runtime that takes longer over one run; by default 300"
     group.add_argument("--timeout", type=float, metavar="SECONDS", help=text)
     group.add_argument("--verbose", action="store_true", help="show what the runtime prints")
+    group = parser.add_argument_group("images", "A model gets (pixel * scale - mean) / std.")
+    group.add_argument(
+        "--size", metavar="H,W", help="to resize and crop to, if the model's is free"
+    )
+    text = "by default 1/255, or 1 if the mean or std is above 1"
+    group.add_argument("--scale", metavar="FACTOR", help=text)
+    group.add_argument("--mean", metavar="R,G,B", help="one number, or one for each channel")
+    group.add_argument("--std", metavar="R,G,B", help="likewise")
+    group.add_argument("--bgr", action="store_true", help="blue first; the mean and std follow")
 
 
 def settings_from(arguments: argparse.Namespace) -> Settings:
     from tracer.running.process import Settings
 
-    timeout = Settings().timeout if arguments.timeout is None else arguments.timeout
-    if not timeout > 0:
-        raise InputError("--timeout must be above 0")
-    if (arguments.seed or 0) < 0:
-        raise InputError("--seed cannot be negative")
     return Settings(
-        timeout=min(timeout, _LONGEST_WAIT),
+        timeout=Settings().timeout if arguments.timeout is None else arguments.timeout,
         is_verbose=arguments.verbose,
         seed=arguments.seed or 0,
         signature=arguments.signature,
@@ -55,27 +60,26 @@ def settings_from(arguments: argparse.Namespace) -> Settings:
     )
 
 
-def data_from(arguments: argparse.Namespace, model: Model) -> dict[str, Array]:
-    from tracer.running.user_data import read_data
+def images_from(arguments: argparse.Namespace) -> ImageSettings:
+    from tracer.running.data.images import ImageSettings
 
-    return {} if arguments.data is None else read_data(arguments.data, model)
-
-
-def options_for_run(arguments: argparse.Namespace, options: Options, before: Model) -> Options:
-    """The options of a diff, with the sizes of --data."""
-    if not arguments.run:
-        return options
-    from tracer.running.user_data import sized_by
-
-    if arguments.tolerance is not None and not 0 <= arguments.tolerance < math.inf:
-        raise InputError("--tolerance must be a number of at least 0")
-    return sized_by(data_from(arguments, before), options, before)
+    size = _numbers("--size", arguments.size, int)
+    scale, mean, std = (
+        _numbers(f"--{name}", getattr(arguments, name), _fraction)
+        for name in ("scale", "mean", "std")
+    )
+    if scale and len(scale) > 1:
+        raise InputError("--scale takes one factor; --std divides each channel by its own")
+    return ImageSettings(size, scale[0] if scale else None, mean, std, arguments.bgr)
 
 
-def measurement_from(arguments: argparse.Namespace, comparison: Comparison) -> Measurement | None:
-    if not arguments.run:
-        return None
-    from tracer.running.measure import measure
+def _numbers(flag: str, text: str | None, kind: Callable[[str], _Number]) -> list[_Number] | None:
+    try:
+        return None if text is None else [kind(one) for one in re.split("[,x]", text.strip("[]()"))]
+    except (ValueError, ZeroDivisionError):
+        raise InputError(f"{flag} takes numbers with commas between, not {text!r}") from None
 
-    data = data_from(arguments, comparison.before.model)
-    return measure(comparison, data, settings_from(arguments), arguments.tolerance)
+
+def _fraction(text: str) -> float:
+    top, slash, bottom = text.partition("/")
+    return float(top) / (float(bottom) if slash else 1)

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from tracer.analyses.report import examine
 from tracer.cli import terminal
 from tracer.cli.arguments import Parser, model_from, options_from
-from tracer.cli.running import add_running, data_from, settings_from
-from tracer.running.user_data import sized_by
+from tracer.cli.running import IMAGE_FLAGS, add_running, images_from, settings_from
+from tracer.engine.run import run
+from tracer.running.data.reading import Data, read_data
 from tracer.running.verify import verify
 from tracer.running.verify_text import verify_json, verify_lines
 
@@ -24,10 +25,14 @@ def main(words: Sequence[str]) -> int:
     parser.add_model()
     add_running(parser)
     arguments = parser.parse_args(words)
+    if arguments.data is None:
+        parser.refuse(arguments, IMAGE_FLAGS, "needs --data")
     options, settings = options_from(arguments), settings_from(arguments)
     model = model_from(arguments, arguments.model)
-    data = data_from(arguments, model)
-    result = verify(examine(model, sized_by(data, options, model)), data, settings)
+    data = Data()
+    if arguments.data is not None:
+        data = read_data(arguments.data, run(model, options), images_from(arguments), splits=False)
+    result = verify(examine(model, data.sizing(options, model)), data.first.arrays, settings)
     if arguments.json:
         terminal.write_json(verify_json(result))
     else:

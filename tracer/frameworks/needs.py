@@ -18,29 +18,34 @@ FLOORS = {
     "onnx_graphsurgeon": "0.5.8",
     "onnxruntime": "1.22",
     "openvino": "2025.2",
+    "PIL": "10.1",
     "tensorflow": "2.20",
     "torch": "2.13",
 }
 _BUILDS = ("", "-cpu", "-gpu")  # a module may come from a package with such a suffix
 
 
+def package_of(module: str) -> str:
+    return "pillow" if module == "PIL" else module.replace("_", "-")
+
+
 def require_any_version(module: str, purpose: str) -> None:
     """For a framework that the user's own program has chosen."""
     if find_spec(module) is None:
-        package = module.replace("_", "-")
+        package = package_of(module)
         raise InputError(f"{purpose} needs {package}: pip install {package}")
 
 
 def require(module: str, purpose: str) -> None:
     require_any_version(module, purpose)
-    package = module.replace("_", "-")
+    package = package_of(module)
     builds = (one for suffix in _BUILDS for one in distributions(name=package + suffix))
     if installed := next(builds, None):
         require_version(module, installed.version, purpose, installed.name)
 
 
 def require_version(module: str, version: str, purpose: str, package: str = "") -> None:
-    floor, package = FLOORS[module], (package or module).replace("_", "-")
+    floor, package = FLOORS[module], package_of(package or module)
     if (numbers := _numbers(version)) and numbers < _numbers(floor):
         raise InputError(
             f"{purpose} needs {package} {floor} or later, and {version} is installed: "

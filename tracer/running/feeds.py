@@ -1,50 +1,44 @@
-"""Inputs for a run, in the types that the model takes: the user's own, or seeded ones."""
+"""What one model's inputs take: their types, and the values that are valid for each."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from math import prod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from tracer.compare.record import Comparison
+from tracer.compare.steps.domains import Domain, domain_in_floats, domain_of
+from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.variables import beam_inputs
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.ir.arrays import numpy_dtype
-from tracer.ir.dtypes import INTEGERS, integer_range
+from tracer.ir.dtypes import FLOATS, INTEGERS, integer_range
 from tracer.ir.errors import InputError
+from tracer.meanings.attention import Attention
 from tracer.meanings.elementwise import Cast, Copy, Pointwise
 from tracer.meanings.indexing import Gather, GatherElements, GatherND, OneHot
 from tracer.meanings.meaning import Array
 from tracer.meanings.quantization import Quantize
 from tracer.meanings.slabs import GatherSlabs
-from tracer.render.quoting import shell_word
-from tracer.running.layouts import rearranged
 from tracer.running.scales import as_reals, as_stored, scale_of
 from tracer.steps.record import Ref, Step
 
-_MOST_ELEMENTS = 1 << 29
-# The extremes of calibration data lie about four deviations from its middle. That data is smooth,
-# and noise drives layers harder, so it gets half the spread.
-_DEVIATIONS_IN_RANGE = 16
+# A "bias" is a mask of floats that is added to scores, and "beams" reorders the rows of a cache.
+Role: TypeAlias = Literal["mask", "bias", "beams", "position", "id", "length", "other"]
+Span: TypeAlias = tuple[float, float]
+
 _KEEP_INDICES = ("add", "sub", "select", "where", "max", "min", "maximum", "minimum", "clip")
 
 
 class Feeder:
-    """Makes the inputs of one model, traced at concrete sizes."""
+    """For one model, traced at concrete sizes."""
 
-    def __init__(self, trace: Trace, seed: int) -> None:
-        self._graph, self._random = trace.graph, np.random.default_rng(seed)
+    def __init__(self, trace: Trace) -> None:
+        self._trace, self._graph = trace, trace.graph
 
-    def feeds(self, data: Mapping[str, Array]) -> dict[str, Array]:
-        return {
-            ref.native.id: self._given(ref, data[ref.native.id])
-            if ref.native.id in data
-            else self.made(ref, self.span(ref))
-            for ref in self._graph.inputs
-        }
-
-    def _given(self, ref: Ref, array: Array) -> Array:
+    def given(self, ref: Ref, array: Array) -> Array:
         """Refuses what a cast would garble, such as uint8 pixels for an int8 input."""
         with np.errstate(invalid="ignore"):
             fitted = self.fitted(ref, array)
@@ -57,39 +51,53 @@ class Feeder:
     def fitted(self, ref: Ref, array: Array) -> Array:
         """An array in the input's type. Floats are quantised for an input that has a scale."""
         dtype, scale = ref.fact.dtype, scale_of(ref, self._graph)
-        if (dtype == "string") != (array.dtype.kind in "SU"):
+        is_lost = array.dtype.kind == "c" and "complex" not in (dtype or "")
+        if is_lost or (dtype == "string") != (array.dtype.kind in "SU"):
             raise InputError(f"{title(ref.native)} takes {dtype}, and is given {array.dtype.name}")
         if dtype and scale and array.dtype.kind == "f":
             return as_stored(array, scale, dtype)
         return array if dtype == "string" else array.astype(numpy_dtype(dtype), order="C")
 
-    def made(self, ref: Ref, span: tuple[float, float] | None) -> Array:
-        shape, dtype = _sizes(ref), ref.fact.dtype
-        if ref.constant and (given := ref.constant.read()) is not None:
-            return np.array(given)
-        if dtype == "string":
-            return self._random.choice(["one", "two words", "3"], shape)
-        if dtype == "bool":  # a scalar is a switch such as `training`, and the rest are masks
-            mask = np.asarray(self._random.random(shape) < 0.8 * bool(shape))
-            if shape:
-                mask[..., :1] = True  # so that no row is masked whole
-            return mask
-        if dtype in INTEGERS and not scale_of(ref, self._graph):
-            low, high = span or (1, 1)  # 1 is valid as a mask, a length, a count or a divisor
-            drawn = self._random.integers(int(low), int(high), shape, endpoint=True)
-            return self.fitted(ref, np.asarray(drawn))
-        return self.fitted(ref, np.asarray(self._reals(shape, span)))
+    def reals(self, ref: Ref, array: Array) -> Array:
+        return as_reals(array, scale_of(ref, self._graph))
 
-    def _reals(self, shape: tuple[int, ...], span: tuple[float, float] | None) -> Array:
-        if span is None:
-            return self._random.normal(size=shape)
-        low, high = span
-        middle, spread = (low + high) / 2, (high - low) / _DEVIATIONS_IN_RANGE
-        return np.clip(self._random.normal(middle, spread, shape), low, high)
+    def is_whole(self, ref: Ref) -> bool:
+        """Whether it takes integers that stand for themselves."""
+        return ref.fact.dtype in INTEGERS and not scale_of(ref, self._graph)
 
-    def span(self, ref: Ref) -> tuple[float, float] | None:
-        """The values that an input may have, if the model tells."""
-        if ref.fact.dtype in INTEGERS and not scale_of(ref, self._graph):
+    def use(self, ref: Ref) -> tuple[Role, Span | None]:
+        """What the model does with an input, and the values that it may have, if that tells."""
+        name, rank = title(ref.native).lower(), len(ref.fact.shape or ())
+        if self._graph.inputs.index(ref) in self._beams:
+            return "beams", None
+        domain, span = self._domain(ref), self._span(ref)
+        if domain and domain.role == "mask" and (rank > 1 or "mask" in name):
+            return "mask", (0, 1)
+        if domain and domain.role in ("id", "position"):
+            return "id" if domain.role == "id" else "position", (domain.low, domain.high)
+        if self.is_whole(ref):  # a look-up that only this model's own spelling shows
+            is_length = span is None and rank == 1 and "len" in name
+            return "id" if self._rows(ref) else "length" if is_length else "other", span
+        is_added = any(map(_adds, (step for step, _ in self._uses(ref))))
+        return "bias" if "mask" in name and rank > 2 and is_added else "other", span
+
+    @cached_property
+    def _beams(self) -> set[int]:
+        return set(beam_inputs(self._trace))
+
+    @cached_property
+    def _flow(self) -> Flow:
+        return Flow(self._trace)
+
+    def _domain(self, ref: Ref) -> Domain | None:
+        dtype = ref.fact.dtype or ""
+        if dtype == "bool" or self.is_whole(ref):
+            return domain_of(self._flow, ref, dtype)
+        may_be_whole = len(ref.fact.shape or ()) < 3 or "mask" in title(ref.native).lower()
+        return domain_in_floats(self._flow, ref) if dtype in FLOATS and may_be_whole else None
+
+    def _span(self, ref: Ref) -> Span | None:
+        if self.is_whole(ref):
             return self._integer_span(ref)
         uses = [step for step, one in self._uses(ref) if one is step.operands[0]]
         for stored in (ref, *[s.results[0] for s in uses if isinstance(s.meaning, Quantize)]):
@@ -100,11 +108,14 @@ class Feeder:
 
     def _integer_span(self, ref: Ref) -> tuple[int, int] | None:
         low, high = integer_range(str(ref.fact.dtype))
-        if counts := [n for step, one in self._uses(ref) if (n := _index_count(step, one))]:
-            return 0, min(min(counts) - 1, high)
-        if len(ref.fact.shape or ()) >= 3 and "mask" not in title(ref.native).lower():  # an image
+        if rows := self._rows(ref):
+            return 0, min(rows - 1, high)
+        if len(ref.fact.shape or ()) >= 3:  # an image
             return (0, 255) if high >= 255 else (low, high)
         return None
+
+    def _rows(self, ref: Ref) -> int | None:
+        return min(filter(None, (_index_count(*use) for use in self._uses(ref))), default=None)
 
     def _uses(self, start: Ref) -> Iterator[tuple[Step, Ref]]:
         """The steps that read an input's values, as they are or moved about."""
@@ -117,34 +128,8 @@ class Feeder:
                     known.update(step.results)
 
 
-def both_feeds(
-    comparison: Comparison, feeders: Sequence[Feeder], data: Mapping[str, Array]
-) -> tuple[dict[str, Array], dict[str, Array]]:
-    """Both get the same reals, within the range that both can take."""
-    before, after = feeders
-    ours, theirs = before.feeds(data), after.feeds({})
-    for port in comparison.inputs:
-        one, twin = port.before, port.after
-        if one is None or twin is None:
-            continue
-        array = data.get(one.native.id)
-        if array is None:
-            array = before.made(
-                one, _overlap([*filter(None, (before.span(one), after.span(twin)))])
-            )
-        ours[one.native.id] = stored = before.fitted(one, array)
-        reals = as_reals(stored, scale_of(one, comparison.before.graph))
-        moved = rearranged(reals, port.arrangement, one.fact.shape, theirs[twin.native.id].shape)
-        if moved is not None:
-            theirs[twin.native.id] = after.fitted(twin, moved)
-    return ours, theirs
-
-
-def _overlap(spans: Sequence[tuple[float, float]]) -> tuple[float, float] | None:
-    if not spans:
-        return None
-    lows, highs = zip(*spans)
-    return (max(lows), min(highs)) if max(lows) <= min(highs) else None
+def _adds(step: Step) -> bool:
+    return isinstance(step.meaning, Attention) or step.meaning == Pointwise("add")
 
 
 def _passes_on(step: Step, ref: Ref) -> bool:
@@ -168,14 +153,3 @@ def _index_count(step: Step, ref: Ref) -> int | None:
             depth = (ref.fact.shape or (1,))[-1] if isinstance(meaning, GatherND) else 1
             sizes = shape[: depth if isinstance(depth, int) else 1]
     return min([size for size in sizes if isinstance(size, int)], default=None)
-
-
-def _sizes(ref: Ref) -> tuple[int, ...]:
-    name, shape = title(ref.native), ref.fact.shape
-    sizes = tuple([size for size in shape or () if isinstance(size, int)])
-    if sizes != shape:
-        flag = f"--input {shell_word(f'{name}=DIMS')}"
-        raise InputError(f"{name} has no definite shape; give it with {flag}")
-    if prod(sizes) > _MOST_ELEMENTS:
-        raise InputError(f"{name} would have {prod(sizes):,} elements; choose smaller sizes")
-    return sizes

@@ -25,14 +25,25 @@ def rearranged(
         return way.apply(array).reshape(shape)
     if way is None or way.keeps_order:
         return array.reshape(shape)
-    for order in axis_orders(way, traced) if array.ndim == len(traced or ()) else ():
+    for order in _axis_orders(way, traced) if array.ndim == len(traced or ()) else ():
         moved = array.transpose(order)
         if [size for size in moved.shape if size != 1] == [size for size in shape if size != 1]:
             return moved.reshape(shape)
     return None
 
 
-def axis_orders(way: Arrangement, traced: Sequence[object] | None) -> list[tuple[int, ...]]:
+def as_twin(array: Array, way: Arrangement) -> Array | None:
+    """For an input, whose `way` moves whole axes, and may drop or add some of size 1."""
+    if array.shape == way.split or array.ndim != len(way.split):
+        return way.apply(array) if array.size == prod(way.split) else None
+    moved = array.transpose(way.order)
+    sizes = [(way.split[axis], array.shape[axis]) for axis in way.order]
+    sizes = sizes[max(len(sizes) - len(way.shape), 0) :]
+    shape = [sizes.pop(0)[1] if sizes and sizes[0][0] == size else 1 for size in way.shape]
+    return moved.reshape(shape) if prod(shape) == array.size else None
+
+
+def _axis_orders(way: Arrangement, traced: Sequence[object] | None) -> list[tuple[int, ...]]:
     """The transposes that do what `way` does. There are several if an axis has a size of 1."""
     sizes = tuple([size for size in traced or () if isinstance(size, int)])
     if len(sizes) > _MOST_AXES or prod(sizes) != prod(way.split):

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Self
 
 from tracer.compare.record import Comparison
 from tracer.frameworks.runtimes.job import Outcome, Run
+from tracer.ir.errors import InputError
 from tracer.meanings.meaning import Array
 from tracer.running.admission import admitted
-from tracer.running.feeds import Feeder, both_feeds
-from tracer.running.first_call import start_afresh
+from tracer.running.calls import Arrays, Call, Caller, Calls
+from tracer.running.data.cutting import Given
+from tracer.running.data.reading import Data as Data
 from tracer.running.process import Settings, Worker
 
-Data: TypeAlias = Mapping[str, Array]
 _MOST_KEPT, _MOST_KEPT_BYTES = 32, 256 << 20
 
 
@@ -29,6 +30,8 @@ class Sample:
     is_made_up: bool
     real: Array | None = None  # for each row and token, whether it is no padding
     step: int = 0  # of a decoder, after the prefill
+    filler: int = 0  # rows at the end of a fixed batch, which only repeat the last true one
+    previous: Sample | None = None  # the step before
 
 
 class RunningPair:
@@ -37,18 +40,21 @@ class RunningPair:
     def __init__(
         self,
         comparison: Comparison,
-        data: Mapping[str, Array],
+        data: Data,
         settings: Settings,
         progress: Callable[[str], None] | None = None,
     ) -> None:
-        self._comparison, self._data, self._settings = comparison, data, settings
-        self._traces = comparison.before, comparison.after
-        self._names = [admitted(trace).name for trace in self._traces]
+        traces = comparison.before, comparison.after
+        self._data, self._seed, self._progress = data, settings.seed, progress
+        self._names = [admitted(trace).name for trace in traces]
         self.runtimes = self._names[0], self._names[1]
-        self.uses_seed = any(one.id not in data for one in comparison.before.model.graph.inputs)
+        self.source = data.source  # what the data is, and how it was read
         self.first: list[Sample] = []  # a few of those that have run, to go through again
+        self._room = _MOST_KEPT_BYTES
+        self._exposed: list[tuple[Sample, Sequence[str]] | None] = [None, None]  # the last run
         with ExitStack() as stack:
-            self._workers = [stack.enter_context(Worker(t.model, settings)) for t in self._traces]
+            self._workers = [stack.enter_context(Worker(t.model, settings)) for t in traces]
+            self._caller = Caller(comparison, settings.seed, data.first.arrays)
             self._close = stack.pop_all().close
 
     def __enter__(self) -> Self:
@@ -57,20 +63,79 @@ class RunningPair:
     def __exit__(self, *_: object) -> None:
         self._close()
 
+    @property
+    def uses_seed(self) -> bool:
+        return self._caller.maker.has_drawn or not self._data.first.arrays
+
     def samples(self) -> Iterator[Sample]:
         """Ends after a sample on which a runtime fails."""
-        feeders = [Feeder(trace, self._settings.seed) for trace in self._traces]
-        feeds = both_feeds(self._comparison, feeders, self._data)
-        start_afresh(self._comparison, feeds)
-        for worker, trace, given in zip(self._workers, self._traces, feeds):
-            wanted = [value.id for value in trace.model.graph.outputs]
-            worker.start(Run(given, wanted, keeps_values=True, is_untouched=True))
-        outputs = self._workers[0].finish(), self._workers[1].finish()
-        names = [f"{name} {one.version}".strip() for name, one in zip(self._names, outputs)]
-        self.runtimes = names[0], names[1]
-        self.first = [Sample(f"seed {self._settings.seed}", feeds, outputs, not self._data)]
-        yield from self.first
+        count = self._data.count
+        for index, given in enumerate(self._data, 1):
+            if self._progress and not self._data.bar:
+                self._progress(f"running sample {index:,}" + (f" of {count:,}" if count else ""))
+            for sample in self._steps(given):
+                self._keep(sample)
+                yield sample
+                if any(one.failure for one in sample.outputs):
+                    return
 
     def inner(self, side: int, sample: Sample, addresses: Sequence[str]) -> Outcome:
         """Tensors inside a model. It is loaded anew for each other list of addresses."""
-        return self._workers[side].run(Run(sample.feeds[side], addresses, keeps_values=True))
+        keeps_state, due = self._caller.keeps_state(side), [sample]
+        while keeps_state and (step := due[0].previous):
+            if self._exposed[side] == (step, addresses):
+                break
+            due.insert(0, step)
+        for one in due:
+            resets = keeps_state and not one.step
+            outcome = self._workers[side].run(Run(one.feeds[side], addresses, True, False, resets))
+        self._exposed[side] = sample, addresses
+        return outcome
+
+    def _steps(self, given: Given, is_warm: bool = False) -> Iterator[Sample]:
+        name, sample = given.name or f"seed {self._seed}", None
+        calls = self._caller.calls(given.arrays, is_warm)
+        while call := _next(calls, sample, given.name):
+            step = sample.step + 1 if sample else 0
+            outputs = self._run(call, is_first=not step)
+            failure = outputs[0].failure
+            if failure and failure.kind == "refused":
+                if step:  # the sequence has reached a limit of the source model itself
+                    return
+                if not is_warm and self._caller.can_start_warm:
+                    yield from self._steps(given, is_warm=True)
+                    return
+            facts = not given.arrays, call.real, step, given.filler
+            yield (sample := Sample(name, call.feeds, outputs, *facts, previous=sample))
+
+    def _run(self, call: Call, is_first: bool) -> tuple[Outcome, Outcome]:
+        for side, worker in enumerate(self._workers):
+            resets = is_first and self._caller.keeps_state(side)
+            worker.start(Run(call.feeds[side], self._caller.fetched(side), True, True, resets))
+        outputs = self._workers[0].finish(), self._workers[1].finish()
+        self.runtimes = (
+            f"{self._names[0]} {outputs[0].version}" if outputs[0].version else self.runtimes[0],
+            f"{self._names[1]} {outputs[1].version}" if outputs[1].version else self.runtimes[1],
+        )
+        return outputs
+
+    def _keep(self, sample: Sample) -> None:
+        """The first sample is kept with all its steps, however large."""
+        held = (*sample.feeds, *map(_arrays, sample.outputs))
+        self._room -= sum(array.nbytes for arrays in held for array in arrays.values())
+        is_first = len(self.first) == sample.step and sample.previous in (None, *self.first[-1:])
+        if is_first or (self._room >= 0 and len(self.first) < _MOST_KEPT):
+            self.first.append(sample)
+
+
+def _next(calls: Calls, last: Sample | None, name: str) -> Call | None:
+    try:
+        with suppress(StopIteration):
+            return calls.send(list(map(_arrays, last.outputs))) if last else next(calls)
+    except InputError as error:
+        raise InputError(f"{name}: {error}" if name else str(error)) from None
+    return None
+
+
+def _arrays(outcome: Outcome) -> Arrays:
+    return {key: one.array for key, one in outcome.tensors.items() if one.array is not None}

@@ -34,6 +34,7 @@ _START = (
     "sys.path.append(sys.argv[1]); "
     "from tracer.running.pipes import serve; serve(sys.argv[2])"
 )
+_LONGEST_WAIT = 1e6  # seconds; the system's timers overflow not far above
 _LAST_WORDS = 2000  # bytes of a crashed runtime's output
 
 
@@ -44,6 +45,12 @@ class Settings:
     seed: int = 0
     signature: str | None = None
     module: int | None = None
+
+    def __post_init__(self) -> None:
+        if not self.timeout > 0:
+            raise InputError("--timeout must be above 0")
+        if self.seed < 0:
+            raise InputError("--seed cannot be negative")
 
 
 def check_constants_untouched(trace: Trace) -> None:
@@ -166,7 +173,7 @@ class Process:
             self._is_late = True
             self._child.kill()
 
-        timer = threading.Timer(self._timeout, give_up)
+        timer = threading.Timer(min(self._timeout, _LONGEST_WAIT), give_up)
         timer.daemon = True
         timer.start()
         try:

@@ -14,7 +14,7 @@ from tracer.engine.record import Trace
 from tracer.frameworks.runtimes.job import Array, Failure, Outcome, Run, Seen
 from tracer.running import process
 from tracer.running.admission import admitted
-from tracer.running.feeds import Feeder
+from tracer.running.made_up import feeds_for
 from tracer.running.places import addresses, results
 from tracer.running.sizing import at_sizes, choices
 from tracer.steps.record import Ref
@@ -71,8 +71,7 @@ def verify(report: Report, data: Mapping[str, Array], settings: process.Settings
     valid = (pair for pair in sized if not pair[1].errors)
     sized = list(islice(valid, _MOST_RUNS)) or sized[:1]
     runs = [
-        Run(Feeder(one, settings.seed).feeds(data), list(addresses(one).values()))
-        for _, one in sized
+        Run(feeds_for(one, data, settings.seed), list(addresses(one).values())) for _, one in sized
     ]
     outcomes = process.observe(trace.model, runs, settings)
     trials = [_trial(trace, *pair, outcome) for pair, outcome in zip(sized, outcomes)]

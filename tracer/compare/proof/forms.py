@@ -84,6 +84,12 @@ def form_of(graphs: Sequence[StepGraph], plan: Plan) -> Form | None:
     return None if all(found) else form
 
 
+def needs_whole_mask(graph: StepGraph) -> bool:
+    """Whether a model takes the sum of its mask for the place in its cache, and so no padding."""
+    _, steps = _summed_mask(graph) or (0, [])
+    return any(isinstance(step.meaning, WriteCache) for step in steps)
+
+
 def _summed_mask(graph: StepGraph) -> tuple[int, list[Step]] | None:
     """An input whose rows are summed, and the steps of fused attentions that read those sums."""
     if not any(isinstance(step.meaning, Attention) for step in graph.steps):

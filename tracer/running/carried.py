@@ -1,0 +1,112 @@
+"""The inputs that a call of a model gets from the call before: caches, and recurrent state."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from tracer.analyses.caches import caches, token_axis
+from tracer.compare.record import Comparison, Port
+from tracer.compare.steps.variables import variables
+from tracer.engine.naming import title
+from tracer.engine.record import Trace
+from tracer.engine.run import run
+from tracer.meanings.meaning import Array
+from tracer.meanings.movement import Concat
+from tracer.steps.evaluator import Evaluator
+from tracer.steps.record import Ref, Step
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Carried:
+    ref: Ref  # the input, or what stands for a variable
+    left: Ref  # what a call leaves for the next
+    address: str | None  # where that is fetched; None if the runtime keeps it, or hides it
+    writer: Step | None  # what adds to it; None if each call makes all of it anew
+    is_kept: bool = False  # by the runtime, which cannot be given it
+    is_own: bool = False  # the model's own variable, with a start of its own
+    start: Array | None = None
+
+    @property
+    def growing_axis(self) -> int | None:
+        old, new = self.ref.fact.shape or (), self.left.fact.shape or ()
+        if self.writer is None or len(old) != len(new):
+            return None
+        if self.left.fact.size is None:  # it comes out of a branch, as in a merged decoder
+            return token_axis(self.writer) if self.slides and self.room is None else None
+        grown = [axis for axis, sizes in enumerate(zip(old, new)) if sizes[0] != sizes[1]]
+        return grown[0] if len(grown) == 1 else None
+
+    @property
+    def room(self) -> int | None:
+        """For a cache that does not grow: how many tokens a call can see."""
+        axis = token_axis(self.writer) if self.writer else None
+        shape = self.writer.results[0].fact.shape if self.writer else None
+        size = shape[axis] if shape and axis is not None else None
+        return size if isinstance(size, int) else None
+
+    @property
+    def slides(self) -> bool:
+        """Whether new tokens go to its end, and not to their own places."""
+        return self.writer is not None and isinstance(self.writer.meaning, Concat)
+
+
+Sides: TypeAlias = tuple[Carried | None, Carried | None]
+
+
+def carried_ports(comparison: Comparison) -> dict[Port, Sides]:
+    """Where only one model shows what is fed back, the other's twins are taken to be so too."""
+    traces = comparison.before, comparison.after
+    ours, theirs = map(_carried, traces)
+    found: dict[Port, Sides] = {}
+    for port in comparison.inputs:
+        one = ours.get(port.before) if port.before else None
+        twin = theirs.get(port.after) if port.after else None
+        if one or twin:
+            found[port] = (
+                one or _like(twin, port.before, comparison, 0),
+                twin or _like(one, port.after, comparison, 1),
+            )
+    return found
+
+
+def _like(
+    known: Carried | None, ref: Ref | None, comparison: Comparison, side: int
+) -> Carried | None:
+    if known is None or ref is None:
+        return None
+    traces = comparison.before, comparison.after
+    for port in comparison.outputs:
+        ends, place = (port.before, port.after), port.positions[side]
+        left, theirs = ends[side], ends[1 - side]
+        if left and theirs and place is not None and not port.is_state[side]:
+            is_stored = port.is_state[1 - side] and theirs.value is known.ref.value
+            if is_stored or (theirs is known.left and not known.is_own):
+                return Carried(ref, left, traces[side].model.graph.outputs[place].id, known.writer)
+    return None
+
+
+def _carried(trace: Trace) -> dict[Ref, Carried]:
+    main, own = trace.main, [one for one in variables(trace) if not one.state.is_argument]
+    if not own and min(len(main.inputs), len(main.outputs)) < 2:
+        return {}
+    # At numbers, a cache that grows does not fit its own input.
+    free = run(trace.model, replace(trace.options, inputs={}, dims={}, most={}, variables={}))
+    known = {one.name: one for cache in caches(free) for one in cache.tensors}
+    outputs = {
+        title(value): (ref, value.id) for value, ref in zip(main.graph.outputs, main.outputs)
+    }
+    found = {
+        ref: Carried(ref, *outputs[one.output], one.writer)
+        for ref in main.inputs
+        if (one := known.get(title(ref.native))) and one.output
+    }
+    # PyTorch's buffers are inputs of the graph that is run.
+    written = {one.value: one.written.id for one in main.graph.buffers if one.written}
+    evaluator = Evaluator(None, trace.graph.step_of)
+    for place, state, left in own:
+        ref, cache = main.inputs[place], known.get(state.name)
+        start = evaluator.value(state.initial) if state.initial else None
+        is_kept, writer = ref.value in trace.options.variables, cache.writer if cache else None
+        found[ref] = Carried(ref, left, written.get(ref.native), writer, is_kept, True, start)
+    return found

@@ -1,0 +1,163 @@
+"""Cuts arrays into samples of the shapes that a model takes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice, repeat
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from tracer.dims import Dim
+from tracer.engine.naming import by_name, named, title
+from tracer.facts.fact import Shape
+from tracer.ir.errors import InputError
+from tracer.ir.graph import Value
+from tracer.meanings.meaning import Array
+from tracer.running.data.stacks import Group, Sizes, Stack
+
+_OF_TIME = re.compile(r"seq|time|len|frame|step|^t$", re.IGNORECASE)
+
+
+class Given(NamedTuple):
+    """The user's inputs for one call."""
+
+    name: str
+    arrays: Mapping[str, Array]  # by the inputs' ids
+    filler: int = 0  # rows at the end of a fixed batch, which repeat the last true one
+
+
+class _Cut(NamedTuple):
+    value: Value
+    stack: Stack
+    shape: Sizes  # of a piece: a row of the batch, or else the whole input
+    pieces: int
+
+
+class Cutter:
+    """`shapes` has every input that may be given, and `needed` those without a default.
+
+    A free batch takes one row at a time if `splits`, and otherwise all that an array has.
+    """
+
+    def __init__(
+        self, shapes: Mapping[Value, Shape | None], needed: Sequence[Value], splits: bool
+    ) -> None:
+        self.shapes, self.needed, self._names = shapes, needed, by_name(list(shapes))
+        self.batch, self._batched = _batch({one: shapes[one] for one in needed}, splits)
+
+    def rows(self, group: Group) -> int:
+        """How many it has. Raises InputError if it does not fit the model."""
+        return sum(self._count(name, cuts) for name, cuts in self._parts(group))
+
+    def samples(self, groups: Iterable[Group]) -> Iterator[Given]:
+        rows = (row for group in groups for part in self._parts(group) for row in self._rows(*part))
+        while batch := list(islice(rows, self.batch)):
+            filler, name = self.batch - len(batch), batch[0].name
+            arrays = dict(batch[0].arrays)
+            for key in self._batched.intersection(arrays):
+                parts = [row.arrays.get(key) for row in (*batch, *batch[-1:] * filler)]
+                alike = [one for one in parts if one is not None and one.shape == arrays[key].shape]
+                if len(alike) < len(parts):
+                    cause = f"do not have one shape, and the model takes a batch of {self.batch}"
+                    raise InputError(f"{name} and the samples after it {cause}")
+                arrays[key] = np.stack(alike) if self.batch > 1 else alike[0][np.newaxis]
+            yield Given(name, arrays, filler)
+
+    def _rows(self, name: str, cuts: Sequence[_Cut]) -> Iterator[Given]:
+        count = self._count(name, cuts)
+        columns = {cut.value.id: self._column(cut) for cut in cuts}
+        for index in range(count):
+            arrays = {key: next(column) for key, column in columns.items()}
+            yield Given(f"{name}[{index}]" if count > 1 else name, arrays)
+
+    def _column(self, cut: _Cut) -> Iterator[Array]:
+        """A piece for each row. A lone piece is for all of them."""
+        for piece in cut.stack.pieces(cut.shape, cut.pieces):
+            yield from repeat(piece) if cut.pieces == 1 else repeat(piece, self._rows_in_piece(cut))
+
+    def _rows_in_piece(self, cut: _Cut) -> int:
+        return 1 if cut.value.id in self._batched else self.batch
+
+    def _count(self, name: str, cuts: Sequence[_Cut]) -> int:
+        counts = {cut.pieces * self._rows_in_piece(cut): cut for cut in cuts if cut.pieces != 1}
+        if 0 in counts:
+            raise InputError(f"{name} has no samples for {title(counts[0].value)}")
+        if len(counts) > 1:
+            one, other, *_ = (f"{cut.pieces} for {title(cut.value)}" for cut in counts.values())
+            raise InputError(f"{name} has unequal numbers of samples: {one}, and {other}")
+        return next(iter(counts), min(map(self._rows_in_piece, cuts)))
+
+    def _parts(self, group: Group) -> Iterator[tuple[str, list[_Cut]]]:
+        """One part, unless a model with one input is given several arrays that it could take."""
+        name, stacks = group
+        known = {self._names[key]: stack for key, stack in stacks.items() if key in self._names}
+        if len(self.needed) == 1 and not known:
+            value = self.needed[0]
+            fit = {key: one for key, one in stacks.items() if self._piece(value, one) is not None}
+            for key, stack in (fit or stacks).items():
+                yield f"{name}[{key}]" if len(fit) > 1 else name, self._cuts(name, {value: stack})
+            return
+        if list(stacks) == [f"arr_{at}" for at in range(len(stacks))] and not known:
+            known = dict(zip(self.needed, stacks.values()))  # np.savez was given no names
+        elif not known.keys() >= set(self.needed):  # then a stray name may be a misspelling
+            try:
+                known = {named(key, self.shapes, "input"): one for key, one in stacks.items()}
+            except InputError as error:
+                raise InputError(f"{name}: {error}") from None
+        if not known:
+            raise InputError(f"{name} has nothing for the model's inputs")
+        yield name, self._cuts(name, known)
+
+    def _cuts(self, name: str, stacks: Mapping[Value, Stack]) -> list[_Cut]:
+        cuts: list[_Cut] = []
+        sizes: dict[Dim, tuple[int, Value]] = {}
+        for value, stack in stacks.items():
+            stated, shape = self.shapes[value] or (), self._piece(value, stack)
+            has = f"{name} has {list(stack.shape)} for {title(value)}"
+            if shape is None:
+                raise InputError(f"{has}, which takes [{', '.join(map(str, stated))}]")
+            for dim, size in zip(stated[::-1], shape[::-1]):
+                first, other = sizes.setdefault(dim, (size, value))
+                if first != size:
+                    raise InputError(f"{has}, though {dim} is {first} for {title(other)}")
+            count = prod(stack.shape[: len(stack.shape) - len(shape)])
+            cuts.append(_Cut(value, stack, shape, count))
+        return cuts
+
+    def _piece(self, value: Value, stack: Stack) -> Sizes | None:
+        """An array may lack the batch's axis, and may have one more in front, for samples."""
+        if (stated := self.shapes[value]) is None:
+            return stack.shape
+        own = stated[1:] if value.id in self._batched else stated
+        if not len(own) <= len(stack.shape) <= len(stated) + 1:
+            return None
+        shape = stack.shape[len(stack.shape) - len(own) :]
+        return None if any(isinstance(a, int) and a != b for a, b in zip(own, shape)) else shape
+
+
+def _batch(shapes: Mapping[Value, Shape | None], splits: bool) -> tuple[int, set[str]]:
+    """The rows of one call, and the ids of the inputs whose first axis counts them."""
+    tables = [shape for shape in shapes.values() if shape and len(shape) > 1]
+    if not tables or not _has_batch(tables[0]):
+        return 1, set()
+    if isinstance(size := tables[0][0], int):
+        return size or 1, {value.id for value, one in shapes.items() if one and one[0] == size}
+    # A matrix without the batch in front, such as a graph's edges, may tie the rows together.
+    if not splits or any(isinstance(shape[0], int) and shape[0] != 1 for shape in tables):
+        return 1, set()
+    free = {value: one for value, one in shapes.items() if one and not isinstance(one[0], int)}
+    return 1, {value.id for value, one in free.items() if len(one) > 1 or _is_batch(one[0], size)}
+
+
+def _has_batch(shape: Shape) -> bool:
+    is_lone_image = len(shape) == 3 and shape[0] != 1 and 3 in (shape[0], shape[2])
+    is_named = "batch" in str(shape[0]).lower()
+    return is_named or not (is_lone_image or _OF_TIME.search(str(shape[0])))
+
+
+def _is_batch(dim: Dim, batch: Dim) -> bool:
+    """For a vector, which may also hold a number for each token."""
+    return dim == batch or "batch" in str(dim).lower()

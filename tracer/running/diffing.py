@@ -1,0 +1,77 @@
+"""A diff with a run, from two models and the user's data to a comparison and a measurement."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from tracer.analyses.caches import caches
+from tracer.compare.measured import Measurement
+from tracer.compare.models import Progress, compare
+from tracer.compare.pairing.plans import Interfaces
+from tracer.compare.pairing.ports import check_mapping
+from tracer.compare.pairing.sizing import Sizing
+from tracer.compare.record import Comparison
+from tracer.engine.naming import title
+from tracer.engine.record import Options, Trace
+from tracer.ir.errors import InputError
+from tracer.ir.graph import Model
+from tracer.running.data.images import ImageSettings
+from tracer.running.data.reading import Bar, Data, read_data
+from tracer.running.measure import measure
+from tracer.running.process import Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """How the user wants the models run."""
+
+    data: object = None
+    images: ImageSettings = field(default_factory=ImageSettings)
+    settings: Settings = field(default_factory=Settings)
+    tolerance: float | None = None
+    bar: Bar | None = None
+
+    def __post_init__(self) -> None:
+        if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
+            raise InputError("--tolerance must be a number of at least 0")
+        if self.data is None and self.images != ImageSettings():
+            raise InputError("a size, scale, mean or colour order is for the images of --data")
+
+
+def compare_and_run(
+    before: Model,
+    after: Model,
+    options: Options,
+    mapping: Mapping[str, str],
+    request: Request,
+    progress: Progress | None = None,
+) -> tuple[Comparison, Measurement]:
+    data = Data()
+    if request.data is not None:
+        stated = _as_both_take(before, after, options, mapping)
+        data = replace(read_data(request.data, stated, request.images, after), bar=request.bar)
+        # The length of a prompt is no size of a decoder's step, whose cache is never empty.
+        options = options if _lacks_cache(data, stated) else data.sizing(options, before)
+    comparison = compare(before, after, options, mapping, progress)
+    return comparison, measure(comparison, data, request.settings, request.tolerance, progress)
+
+
+def _as_both_take(
+    before: Model, after: Model, options: Options, mapping: Mapping[str, str]
+) -> Trace:
+    """Before, with the sizes that the user or either file has fixed."""
+    check_mapping(before, after, mapping)
+    interfaces = Interfaces(before, after, options)
+    if all(fact.size is not None for fact in interfaces.inputs[0]):
+        return interfaces.traces[0]
+    return Sizing(interfaces, next(interfaces.plans(mapping))).unlinked.before
+
+
+def _lacks_cache(data: Data, trace: Trace) -> bool:
+    given = {title(one) for one in trace.model.graph.inputs if one.id in data.first.arrays}
+    if len(trace.main.inputs) == len(given):
+        return False
+    appended = (one for cache in caches(trace) if cache.is_appended for one in cache.tensors)
+    return any(one.name not in given for one in appended)
