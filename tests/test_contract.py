@@ -20,7 +20,7 @@ OPTIONS = "inputs constants ignore_declared dims shapes assume rules"
 FUNCTIONS = {
     "load": "model * signature module",
     "trace": f"model * {OPTIONS}",
-    "diff": f"before after * map {OPTIONS}",
+    "diff": f"before after * map run data images tolerance seed timeout {OPTIONS}",
     "browse": f"model after * {OPTIONS}",
     "coremltools_log": "",
 }

@@ -126,17 +126,35 @@ def diff(
     assume: bool = True,
     rules: _Rules | None = None,
     map: Mapping[str, str] | None = None,
+    run: bool = False,
+    data: object = None,
+    images: Mapping[str, float | Sequence[float]] | None = None,
+    tolerance: float | None = None,
+    seed: int | None = None,
+    timeout: float | None = None,
 ) -> DiffResult:
     """Compares two models. The result prints as the command does; see `verdict` and `to_json()`.
 
     `inputs` and `dims` size the inputs of `before`. `map` pairs an input or output of `before`
-    with one of `after`, by name. The other arguments are those of `trace`.
+    with one of `after`, by name. `run` also runs both, on `data`: a path, arrays by name, or any
+    iterable of samples. `images` may have "size", "scale", "mean", "std" and "bgr". These and the
+    arguments after them are the command's flags, and the others are those of `trace`.
     """
     from tracer.compare.models import compare
     from tracer.render.diff.result import DiffResult
 
     options = _options(inputs, dims, constants, shapes, ignore_declared, assume, rules)
-    return DiffResult(compare(load(before), load(after), options, map, may_shrink=True))
+    if not run:
+        if any(one is not None for one in (data, images, tolerance, seed, timeout)):
+            raise InputError("data, images, tolerance, seed and timeout need run=True")
+        return DiffResult(compare(load(before), load(after), options, map, may_shrink=True))
+    from tracer.formats.remembered import on_disk
+    from tracer.running.diffing import compare_and_run, request_from
+
+    request = request_from(data, images or {}, tolerance, seed, timeout)
+    first, second = load(before), load(after)
+    with on_disk(first), on_disk(second):
+        return DiffResult(*compare_and_run(first, second, options, map or {}, request))
 
 
 def browse(
@@ -183,6 +201,10 @@ def _loaded(
     if isinstance(model, str | os.PathLike):
         with collector_paused():
             loaded = detect.load(os.fspath(model), choices)
+        if is_copied:
+            from tracer.formats.remembered import from_file
+
+            loaded = from_file(loaded, choices)
     else:
         from tracer.frameworks import live
 

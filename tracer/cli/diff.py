@@ -54,36 +54,27 @@ def main(words: Sequence[str]) -> int:
             comparison = comparison_from(arguments, progress, not arguments.side_by_side)
     finally:
         meter.clear()
-    verdict = measurement.joined(comparison.verdict) if measurement else comparison.verdict
-    if arguments.json:
-        from tracer.render.diff.document import diff_document
-        from tracer.render.measured import measured_json
+    from tracer.render.diff.result import DiffResult
 
-        document = diff_document(comparison)
-        if measurement:
-            document |= {"verdict": verdict, "measured": measured_json(comparison, measurement)}
-        terminal.write_json(document)
+    result = DiffResult(comparison, measurement)
+    if arguments.json:
+        terminal.write_json(result.to_json())
     else:
         terminal.write(_lines(arguments, comparison, measurement))
-    return STATUSES[verdict]
+    return STATUSES[result.verdict]
 
 
 def _lines(
     arguments: argparse.Namespace, comparison: Comparison, measurement: Measurement | None
 ) -> Iterator[str]:
-    from tracer.render.diff.report import diff_lines
+    from tracer.render.diff.result import result_lines
 
     ink = terminal.ink()
     if arguments.side_by_side:
         from tracer.render.diff.columns import column_lines
 
         yield from (*column_lines(comparison, ink), "")
-    yield from diff_lines(comparison, ink, arguments.rewrites, closes=not measurement)
-    if measurement:
-        from tracer.render.measured import closing_line, measured_lines
-
-        yield from ("", *measured_lines(comparison, measurement, ink))
-        yield from ("", closing_line(comparison, measurement, ink))
+    yield from result_lines(comparison, measurement, ink, arguments.rewrites)
 
 
 class _Meter:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+
+import numpy as np
 
 from tracer.analyses.caches import caches
 from tracer.compare.measured import Measurement
@@ -38,6 +40,27 @@ class Request:
             raise InputError("--tolerance must be a number of at least 0")
         if self.data is None and self.images != ImageSettings():
             raise InputError("a size, scale, mean or colour order is for the images of --data")
+
+
+def request_from(
+    data: object,
+    images: Mapping[str, float | Sequence[float]],
+    tolerance: float | None,
+    seed: int | None,
+    timeout: float | None,
+) -> Request:
+    """From the arguments of `tracer.diff`."""
+    if strays := images.keys() - (names := [one.name for one in fields(ImageSettings)]):
+        raise InputError(f"images has {min(strays)!r}, and takes only {', '.join(names)}")
+    try:
+        lists = {key: list(map(float, np.ravel(one))) for key, one in images.items()}
+        (scale,), (bgr,) = lists.get("scale", [None]), lists.get("bgr", [0])
+        size = list(map(int, lists["size"])) if "size" in lists else None
+    except (ValueError, TypeError, OverflowError):
+        raise InputError("images takes numbers, and only one for the scale") from None
+    looks = ImageSettings(size, scale, lists.get("mean"), lists.get("std"), bool(bgr))
+    settings = Settings(Settings().timeout if timeout is None else timeout, seed=seed or 0)
+    return Request(data, looks, settings, tolerance)
 
 
 def compare_and_run(

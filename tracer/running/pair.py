@@ -31,6 +31,7 @@ class Sample:
     real: Array | None = None  # for each row and token, whether it is no padding
     step: int = 0  # of a decoder, after the prefill
     filler: int = 0  # rows at the end of a fixed batch, which only repeat the last true one
+    count: int = 1  # of the user's samples: the rows of the batch, without those
     previous: Sample | None = None  # the step before
 
 
@@ -105,7 +106,7 @@ class RunningPair:
                 if not is_warm and self._caller.can_start_warm:
                     yield from self._steps(given, is_warm=True)
                     return
-            facts = not given.arrays, call.real, step, given.filler
+            facts = not given.arrays, call.real, step, given.filler, given.rows
             yield (sample := Sample(name, call.feeds, outputs, *facts, previous=sample))
 
     def _run(self, call: Call, is_first: bool) -> tuple[Outcome, Outcome]:

@@ -19,6 +19,7 @@ from typing import Self
 import tracer
 from tracer.engine.naming import all_values, title
 from tracer.engine.record import Trace
+from tracer.formats.remembered import Remembered
 from tracer.frameworks.originals import original
 from tracer.frameworks.runtimes import Runtime, runtime_for
 from tracer.frameworks.runtimes.job import Failure, Frames, Outcome, Run, read_outcome, run_frames
@@ -86,7 +87,8 @@ class Worker:
     """
 
     def __init__(self, model: Model, settings: Settings, content: bytes = b"") -> None:
-        job = json.dumps([os.path.abspath(model.name), settings.signature, settings.module])
+        chosen = model.choices if isinstance(model, Remembered) else settings
+        job = json.dumps([os.path.abspath(model.name), chosen.signature, chosen.module])
         self._introduction = [job.encode(), content]
         self._process = Process(settings)
         self._lost: Failure | None = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tracer.formats import stablehlo
+from tracer.formats.remembered import from_memory
 from tracer.formats.source import Choices, Source
 from tracer.frameworks.live import Examples
 from tracer.ir.errors import InputError
@@ -12,11 +13,11 @@ from tracer.ir.graph import Model
 
 
 def lowered(live: Any, choices: Choices) -> Model:
-    return stablehlo.read(Source(live.as_text("stablehlo").encode()), choices)
+    return _read(live.as_text("stablehlo").encode(), choices)
 
 
 def exported(live: Any, choices: Choices) -> Model:
-    return stablehlo.read(Source(live.mlir_module().encode()), choices)
+    return _read(live.mlir_module().encode(), choices)
 
 
 def function(live: Any, choices: Choices, examples: Examples | None) -> Model:
@@ -25,3 +26,7 @@ def function(live: Any, choices: Choices, examples: Examples | None) -> Model:
             "a jitted function has no graph until it runs: pass (function, example_inputs)"
         )
     return lowered(live.lower(*examples.args, **examples.kwargs), choices)
+
+
+def _read(text: bytes, choices: Choices) -> Model:
+    return from_memory(stablehlo.read(Source(text), choices), choices, {"model.mlir": text})

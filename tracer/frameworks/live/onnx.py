@@ -6,13 +6,15 @@ from importlib import import_module
 from typing import Any
 
 from tracer.formats import onnx
+from tracer.formats.remembered import from_memory
 from tracer.formats.source import Choices, Source
 from tracer.frameworks.live.messages import serialized
 from tracer.ir.graph import Model
 
 
 def proto(live: Any, choices: Choices) -> Model:
-    return onnx.read(Source(serialized(live)), choices)
+    data = serialized(live)
+    return from_memory(onnx.read(Source(data), choices), choices, {"model.onnx": data})
 
 
 def surgeon_graph(live: Any, choices: Choices) -> Model:

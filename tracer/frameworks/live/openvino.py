@@ -9,6 +9,7 @@ from typing import Any
 
 from tracer.formats import openvino
 from tracer.formats.copies import copied
+from tracer.formats.remembered import from_memory
 from tracer.formats.source import Choices
 from tracer.ir.graph import Model
 
@@ -18,4 +19,8 @@ def model(live: Any, choices: Choices) -> Model:
         path = os.path.join(folder, "model.xml")
         # save_model would round the weights to float16.
         import_module("openvino").serialize(live, path, os.path.join(folder, "model.bin"))
-        return openvino.read(copied(path), choices)
+        source = copied(path)
+        files = {"model.xml": source.data}
+        if not isinstance(weights := source.beside("model.bin"), str):
+            files["model.bin"] = weights
+        return from_memory(openvino.read(source, choices), choices, files)

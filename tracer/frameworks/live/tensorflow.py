@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from tracer.formats import tensorflow
+from tracer.formats.remembered import from_memory
 from tracer.formats.source import Choices, Source
 from tracer.frameworks.live import Examples
 from tracer.frameworks.live.messages import serialized
@@ -16,7 +17,8 @@ from tracer.ir.types import Declared
 
 
 def graph_def(live: Any, choices: Choices) -> Model:
-    return tensorflow.read(Source(serialized(live)), choices)
+    data = serialized(live)
+    return from_memory(tensorflow.read(Source(data), choices), choices, {"model.pb": data})
 
 
 def function(live: Any, choices: Choices, examples: Examples | None) -> Model:

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from tracer.formats import torch
+from tracer.formats.remembered import from_memory
 from tracer.formats.source import Choices, Source
 from tracer.frameworks.live import Examples
 from tracer.ir.errors import InputError
@@ -16,7 +17,8 @@ from tracer.ir.graph import Model
 def exported_program(live: Any, choices: Choices) -> Model:
     archive = io.BytesIO()
     import_module("torch.export").save(live, archive)
-    return torch.read(Source(archive.getvalue()), choices)
+    data = archive.getvalue()
+    return from_memory(torch.read(Source(data), choices), choices, {"model.pt2": data})
 
 
 def module(live: Any, choices: Choices, examples: Examples | None) -> Model:

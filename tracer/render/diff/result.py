@@ -1,30 +1,57 @@
-"""What `tracer.diff` returns."""
+"""A diff's verdict, text and JSON, with what a run has measured. `tracer.diff` returns them."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
 from tracer.compare.record import Comparison
-from tracer.render.diff.document import diff_document
-from tracer.render.diff.report import diff_lines
-from tracer.render.document import Json
 from tracer.render.ink import Ink
-from tracer.render.notebook import as_html
+
+if TYPE_CHECKING:
+    from tracer.compare.measured import Measurement
+    from tracer.render.document import Json
 
 
 class DiffResult:
-    def __init__(self, comparison: Comparison) -> None:
-        self._comparison = comparison
+    def __init__(self, comparison: Comparison, measurement: Measurement | None = None) -> None:
+        self._comparison, self._measurement = comparison, measurement
 
     @property
     def verdict(self) -> str:
         """One of "same", "different" and "undecided"."""
-        return self._comparison.verdict
+        verdict = self._comparison.verdict
+        return self._measurement.joined(verdict) if self._measurement else verdict
 
     def to_json(self) -> Json:
         """The document that `trace diff --json` prints."""
-        return diff_document(self._comparison)
+        from tracer.render.diff.document import diff_document
+
+        document = diff_document(self._comparison)
+        if self._measurement:
+            from tracer.render.measured import measured_json
+
+            measured = measured_json(self._comparison, self._measurement)
+            document |= {"verdict": self.verdict, "measured": measured}
+        return document
 
     def _repr_html_(self) -> str:
-        return as_html(diff_lines(self._comparison, Ink(colour=True)))
+        from tracer.render.notebook import as_html
+
+        return as_html(result_lines(self._comparison, self._measurement, Ink(colour=True)))
 
     def __repr__(self) -> str:
-        return "\n".join(diff_lines(self._comparison, Ink()))
+        return "\n".join(result_lines(self._comparison, self._measurement, Ink()))
+
+
+def result_lines(
+    comparison: Comparison, measurement: Measurement | None, ink: Ink, rewrites: bool = False
+) -> Iterator[str]:
+    from tracer.render.diff.report import diff_lines
+
+    yield from diff_lines(comparison, ink, rewrites, closes=not measurement)
+    if measurement:
+        from tracer.render.measured import closing_line, measured_lines
+
+        yield from ("", *measured_lines(comparison, measurement, ink))
+        yield from ("", closing_line(comparison, measurement, ink))

@@ -27,6 +27,7 @@ class Given(NamedTuple):
     name: str
     arrays: Mapping[str, Array]  # by the inputs' ids
     filler: int = 0  # rows at the end of a fixed batch, which repeat the last true one
+    rows: int = 1  # the true ones
 
 
 class _Cut(NamedTuple):
@@ -64,7 +65,7 @@ class Cutter:
                     cause = f"do not have one shape, and the model takes a batch of {self.batch}"
                     raise InputError(f"{name} and the samples after it {cause}")
                 arrays[key] = np.stack(alike) if self.batch > 1 else alike[0][np.newaxis]
-            yield Given(name, arrays, filler)
+            yield Given(name, arrays, filler, len(batch))
 
     def _rows(self, name: str, cuts: Sequence[_Cut]) -> Iterator[Given]:
         count = self._count(name, cuts)
