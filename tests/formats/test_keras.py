@@ -101,7 +101,6 @@ def test_an_archive_holds_the_same_json(tmp_path):
     [
         ({"class_name": "MyModel", "config": {}}, "subclassed"),
         ({"modelTopology": None}, "weights only"),
-        ({**INNER, "keras_version": "1.2.2"}, "Keras 1.2.2"),
         (network("m", [], [["gone", 0, 0]]), "the layer gone"),
         (network("m", [], [["x", 3, 0]]), "call 3 of the layer x"),
         (network("m", [], [["x", 0, 10**9]]), "result 1000000000"),

@@ -10,6 +10,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dims import Cause, Dim, Kind
 from tracer.facts.fact import Fact
 from tracer.ir.constant import Absent, Constant
+from tracer.ir.dtypes import FLOATS
 from tracer.meanings.elementwise import PerChannel
 from tracer.steps.record import Ref
 
@@ -21,12 +22,13 @@ def weight(op: Lowering, names: str, template: Sequence[Dim | None], *fitted: Di
 
     The step that uses the weight checks those sizes; the config's own are checked here.
     """
+    held = op.attr("weights", {})
     found = [
         place
-        for role, place in op.attr("weights", {}).items()
+        for role, place in held.items()
         if any(f"/{role}".endswith(f"/{name}") for name in names.split())
     ]
-    if len(found) == 1:
+    if len(found) == 1 and op.input(found[0]).fact.dtype in FLOATS:
         stored = op.input(found[0])
         sizes = op.scope.shape(stored.fact, len(template), "stored weight")
         for axis, (size, wanted) in enumerate(zip(sizes, template)):
@@ -35,6 +37,12 @@ def weight(op: Lowering, names: str, template: Sequence[Dim | None], *fitted: Di
         return stored
     rest = iter(fitted)
     shape = tuple([next(rest) if size is None else op.scope.count(size) for size in template])
+    # Such as a quantised layer's codes and scales, or a kernel and its low-rank update.
+    if coded := found or [place for role, place in held.items() if "vars/" in role]:
+        dtypes, made = [compute_dtype(op)], {"made": shape}
+        return op.shaped("weight", "* -> *made", *map(op.input, coded), dtypes=dtypes, sizes=made)[
+            0
+        ]
     numbers = tuple([size for size in shape if isinstance(size, int)])
     if numbers == shape:
         return op.constant(Constant(compute_dtype(op), numbers, Absent(_NOT_STORED)))

@@ -1,4 +1,4 @@
-"""Reads Keras models: TFJS layers-models, the JSON of `model.to_json()`, and .keras archives.
+"""Reads Keras models: .h5 files, .keras archives, TFJS layers-models, and `model.to_json()`.
 
 A node is one call of a layer. Its attributes are the layer's config, and four more:
 `args` and `kwargs` (the call, with {"input": i} for the node's i-th input), `weights` (an input's
@@ -7,34 +7,83 @@ index by the weight's name within the layer) and `build_config`.
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from tracer.formats.json_text import member, parse_object
 from tracer.formats.keras.graphs import GraphReader
-from tracer.formats.keras.layers import is_model, parse_layer, with_snake_case
-from tracer.formats.source import Choices, Source
+from tracer.formats.keras.keras_1 import upgrade
+from tracer.formats.keras.layers import LAYER_IN_TEXT, Layer, is_model, parse_layer, with_snake_case
+from tracer.formats.keras.ownership import Owned, leaves, weights_by_layer
+from tracer.formats.keras.pairing import config_beside, weights_beside
+from tracer.formats.source import Bytes, Choices, Source
 from tracer.formats.tfjs.metadata import describe
 from tracer.formats.tfjs.weights import read_manifest
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Model, Value
+from tracer.ir.graph import Model, Notice, Value
+
+if TYPE_CHECKING:
+    from tracer.formats.keras.hdf5 import Contents
 
 LARGEST_CONFIG = 256 << 20  # a config may hold a vocabulary, but never the weights
 _TOPOLOGY = ("modelTopology", "model_topology")
-# Initializers and their like have a `class_name` too, but neither `trainable` nor `sparse`.
-_LAYER = (
-    rb'"class_?[nN]ame"\s*:\s*"(?!Sequential|Functional|Model")(?P<type>\w+)"\s*,\s*"config"\s*:\s*'
-    rb'\{(?=[^{}]{0,999}"(?:trainable|sparse)")(?:[^{}]{0,999}?"name"\s*:\s*"(?P<name>[^"]*)")?'
-)
+_ARCHIVED_WEIGHTS = "model.weights.h5"
+
+
+@dataclass(slots=True)
+class _Saved:
+    """A model's parts, from whichever files hold them."""
+
+    container: str
+    document: dict[str, Any]
+    weights: Contents | None = None
+    files: Sequence[str] = ()  # beside the one that was given
+    fault: str = ""  # why weights that should be there cannot be read
 
 
 def read(source: Source, choices: Choices) -> Model:
-    document, container = _document(source)
+    saved = _saved(source)
+    document = saved.document
     topology = with_snake_case(member(document, *_TOPOLOGY) if _is_tfjs(document) else document)
     if not isinstance(topology, dict):
         raise InputError("the TFJS layers-model has no `modelTopology`: it holds weights only")
-    version = topology.get("keras_version") or document.get("keras_version")
-    if str(version).startswith(("0.", "1.")):
-        raise InputError(f"this is Keras {version} JSON: load it in Keras 2 and save it again")
+    version = str(topology.get("keras_version") or document.get("keras_version") or "")
+    root = _root(topology, version)
+    manifest = read_manifest(source, member(document, "weightsManifest", "weights_manifest") or [])
+    notices = list(manifest.notices)
+    if saved.weights:
+        from tracer.formats.keras.stored import stored_weights
+
+        backend = saved.weights.text("backend") or document.get("backend")
+        weights = stored_weights(root, saved.weights, backend)
+        saved.fault = _lacking(root, weights)
+    else:
+        values = {
+            name: Value(name, constant=constant, quantization=manifest.quantization.get(constant))
+            for name, constant in manifest.constants.items()
+        }
+        weights = weights_by_layer(root, values)
+    if saved.fault:
+        notices.append(Notice("missing-weights", "warning", saved.fault))
+    # Keras 3's to_json() states no version, where Keras 2's does.
+    is_keras_3 = version.startswith("3") or (not version and bool(root.module))
+    reader = GraphReader(root, weights, 3 if is_keras_3 else 2)
+    writer = f", Keras {version}" if version[:1].isdigit() else ""
+    model = Model(
+        "tfjs",
+        saved.container + writer,
+        reader.graph(root),
+        reader.functions,
+        notices,
+        [*manifest.files, *saved.files],
+        manifest.missing,
+    )
+    describe(model, {**topology, **document, "keras_version": version or None}, {})
+    return model
+
+
+def _root(topology: dict[str, Any], version: str) -> Layer:
     root = parse_layer(topology.get("model_config", topology))
     if not is_model(root):
         raise InputError(
@@ -42,43 +91,94 @@ def read(source: Source, choices: Choices) -> Model:
             "Functional model. A subclassed model keeps its graph in Python: trace the SavedModel "
             "that model.export() writes"
         )
-    weights = read_manifest(source, member(document, "weightsManifest", "weights_manifest") or [])
-    values = {
-        name: Value(name, constant=constant, quantization=weights.quantization.get(constant))
-        for name, constant in weights.constants.items()
-    }
-    # Keras 3's to_json() states no version, where Keras 2's does.
-    is_keras_3 = str(version).startswith("3") or (version is None and bool(root.module))
-    reader = GraphReader(root, values, 3 if is_keras_3 else 2)
-    writer = f", Keras {version}" if str(version)[:1].isdigit() else ""
-    model = Model(
-        "tfjs",
-        container + writer,
-        reader.graph(root),
-        reader.functions,
-        weights.notices,
-        weights.files,
-        weights.missing,
-    )
-    describe(model, {**topology, **document, "keras_version": version}, {})
-    return model
+    upgrade(root, version)
+    if version.startswith("3") and not root.module:
+        # In .h5, Keras 3 leaves the modules out. A function has no settings of a layer.
+        for _, layer in leaves(root):
+            if layer.calls and not layer.module and "trainable" not in layer.config:
+                layer.module = "keras.src.ops"
+    return root
+
+
+def _lacking(root: Layer, weights: Owned) -> str:
+    from tracer.formats.keras.slots import slots_of
+
+    stored = {layer.name for layer in weights}
+    lacking = [one.name for _, one in leaves(root) if one.name not in stored and slots_of(one)]
+    more = f", nor for {len(lacking) - 1} more" if len(lacking) > 1 else ""
+    return f"no weights were found for the layer {min(lacking)}{more}" if lacking else ""
 
 
 def _is_tfjs(document: dict[str, Any]) -> bool:
     return not document.keys().isdisjoint(_TOPOLOGY)
 
 
-def _document(source: Source) -> tuple[dict[str, Any], str]:
-    if source.data[:2] != b"PK":
-        document = parse_object(source.data, "the Keras JSON", _LAYER)
-        return document, "TFJS layers model" if _is_tfjs(document) else "Keras JSON"
+def _saved(source: Source) -> _Saved:
+    if source.data[:2] == b"PK":
+        return _archive(source)
+    if b"\x89HDF" in (source.data[:4], source.data[512:516]):
+        return _hdf5(source)
+    document = parse_object(source.data, "the Keras JSON", LAYER_IN_TEXT)
+    if _is_tfjs(document):
+        return _Saved("TFJS layers model", document)
+    if found := weights_beside(source):
+        name, data = found
+        return _with_weights(_Saved(f"Keras JSON with {name}", document, files=[name]), data, name)
+    return _Saved("Keras JSON", document)
 
+
+def _with_weights(saved: _Saved, data: Bytes | memoryview, subject: str) -> _Saved:
+    """Where only the weights are at fault, the graph is still worth tracing."""
+    from tracer.formats.keras.hdf5 import contents_of
+
+    try:
+        saved.weights = contents_of(data, subject)
+    except InputError as error:
+        saved.fault = str(error)
+    return saved
+
+
+def _archive(source: Source) -> _Saved:
     from tracer.formats.archive import Archive
 
     archive = Archive(source.data)
     config, metadata = (
-        parse_object(archive.read(name, LARGEST_CONFIG), f"{name} in the .keras archive", _LAYER)
+        parse_object(
+            archive.read(name, LARGEST_CONFIG), f"{name} in the .keras archive", LAYER_IN_TEXT
+        )
         for name in ("config.json", "metadata.json")
     )
     stated = {key: metadata.get(key) for key in ("keras_version", "date_saved")}
-    return config | stated, ".keras archive"
+    saved = _Saved(".keras archive", config | stated)
+    if _ARCHIVED_WEIGHTS not in archive.names:
+        saved.fault = f"the archive has no {_ARCHIVED_WEIGHTS}"
+        return saved
+    return _with_weights(
+        saved, archive.view(_ARCHIVED_WEIGHTS), f"the archive's {_ARCHIVED_WEIGHTS}"
+    )
+
+
+def _hdf5(source: Source) -> _Saved:
+    from tracer.formats.keras.hdf5 import contents_of
+    from tracer.formats.keras.stored import holds_weights
+
+    contents = contents_of(source.data, "the HDF5 file")
+    stated = {key: text for key in ("keras_version", "backend") if (text := contents.text(key))}
+    if config := contents.text("model_config"):
+        document = parse_object(config.encode(), "the config in the HDF5 file", LAYER_IN_TEXT)
+        return _Saved("Keras HDF5 model", document | stated, contents)
+    if not holds_weights(contents):
+        raise InputError(
+            f"{source.name} is an HDF5 file with no Keras model in it: give the file that "
+            "model.save() wrote"
+        )
+    found = config_beside(source)
+    if found is None:
+        raise InputError(
+            f"{source.name} holds a Keras model's weights and no graph: write what "
+            f"model.to_json() returns to {source.namesake('.json')} beside it, or save the whole "
+            "model with model.save()"
+        )
+    name, data = found
+    document = parse_object(data, name, LAYER_IN_TEXT)
+    return _Saved(f"Keras HDF5 weights with {name}", stated | document, contents, [name])

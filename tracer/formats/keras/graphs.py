@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 from tracer.formats.keras.calls import Call, Use, parse_call, uses_in
 from tracer.formats.keras.layers import Layer, declared, is_model, result_count
-from tracer.formats.keras.ownership import leaves, weights_by_layer
+from tracer.formats.keras.ownership import Owned, leaves
 from tracer.formats.keras.wiring import Wiring
 from tracer.formats.limits import ResultCount
 from tracer.ir.errors import InputError
@@ -19,15 +18,13 @@ _OP_LAMBDAS = ("TFOpLambda", "SlicingOpLambda")
 
 
 class GraphReader:
-    def __init__(self, root: Layer, weights: Mapping[str, Value], version: int) -> None:
+    def __init__(self, root: Layer, weights: Owned, version: int) -> None:
         self._version = version
         self._results = ResultCount()
         self.functions: dict[str, Graph] = {}
         self._function_names: dict[Layer, str] = {}
-        self._weights = weights_by_layer(root, weights)
+        self._weights = weights
         self._beside_masks = _classes_beside_masks(root)
-        owned = {value for found in self._weights.values() for value in found.values()}
-        self._unowned = {root: [value for value in weights.values() if value not in owned]}
 
     def graph(self, model: Layer) -> Graph:
         calls, inputs, outputs = _chain(model) if model.is_sequential else _network(model)
@@ -36,7 +33,7 @@ class GraphReader:
             for layer, made in calls.items()
         }
         wiring = Wiring(model, calls, nodes, outputs, self._results)
-        constants = [*self._unowned.get(model, ())]
+        constants = [*self._weights.get(model, {}).values()]
         for layer, made in calls.items():
             weights = [*self._weights.get(layer, {}).values()]
             constants += weights
@@ -117,8 +114,7 @@ def _rule(layer: Layer) -> str | None:
         return "Functional"
     if layer.class_name in _OP_LAMBDAS:
         return "tf." + str(layer.config.get("function")).removeprefix("compat.v1.")
-    # keras.ops has an Add, a Reshape and a Softmax of its own.
-    return f"ops.{layer.class_name}" if "ops" in layer.module.split(".")[:3] else None
+    return f"ops.{layer.class_name}" if layer.is_op else None
 
 
 def _network(model: Layer) -> tuple[dict[Layer, list[Call]], list[Use], list[Use]]:

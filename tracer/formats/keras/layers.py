@@ -18,6 +18,12 @@ _CAMEL_VALUES = ("data_format", "activation", "recurrent_activation")
 _SIZES = ("batch_shape", "batch_input_shape", "units", "filters", "kernel_size", "output_dim")
 _TUPLES = ("__tuple__", "TensorShape")
 
+# Initializers and their like have a `class_name` too, but neither `trainable` nor `sparse`.
+LAYER_IN_TEXT = (
+    rb'"class_?[nN]ame"\s*:\s*"(?!Sequential|Functional|Model")(?P<type>\w+)"\s*,\s*"config"\s*:\s*'
+    rb'\{(?=[^{}]{0,999}"(?:trainable|sparse)")(?:[^{}]{0,999}?"name"\s*:\s*"(?P<name>[^"]*)")?'
+)
+
 
 @dataclass(slots=True, eq=False)
 class Layer:
@@ -29,6 +35,12 @@ class Layer:
     calls: list[Any]
     members: list[Layer] = field(default_factory=list)  # a model's layers
     wrapped: Layer | None = None  # what TimeDistributed and its like apply
+    is_keras_1: bool = False  # then its config has been restated, and its weights need to be
+
+    @property
+    def is_op(self) -> bool:
+        """Whether it is a function of keras.ops, which has an Add and a Reshape of its own."""
+        return "ops" in self.module.split(".")[:3]
 
     @property
     def is_custom(self) -> bool:

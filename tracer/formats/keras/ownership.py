@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import TypeAlias
 
 from tracer.formats.keras.layers import Layer, is_model
 from tracer.ir.graph import Value
 
+# Each layer's weights by their roles. Those that belong to no layer are the root model's.
+Owned: TypeAlias = dict[Layer, dict[str, Value]]
 
-def weights_by_layer(root: Layer, weights: Mapping[str, Value]) -> dict[Layer, dict[str, Value]]:
+
+def weights_by_layer(root: Layer, weights: Mapping[str, Value]) -> Owned:
     """Each layer's weights, by the rest of their names ("kernel", "forward_gru/gru_cell/bias").
 
     Keras 3 puts the names of enclosing Sequential models ahead of the layer's, and Keras 2 does
@@ -19,7 +23,7 @@ def weights_by_layer(root: Layer, weights: Mapping[str, Value]) -> dict[Layer, d
     for path, layer in leaves(root):
         for start in range(len(path)):
             owners["/".join(path[start:])].append(layer)
-    owned: defaultdict[Layer, dict[str, Value]] = defaultdict(dict)
+    owned: defaultdict[Layer, dict[str, Value]] = defaultdict(dict, {root: {}})
     for name, value in weights.items():
         # Layer names may hold slashes too (conv1/bn), so the longest prefix wins.
         prefix = name.rpartition("/")[0]
@@ -27,6 +31,8 @@ def weights_by_layer(root: Layer, weights: Mapping[str, Value]) -> dict[Layer, d
             prefix = prefix.rpartition("/")[0]
         if prefix and len(owners[prefix]) == 1:
             owned[owners[prefix][0]][name[len(prefix) + 1 :].removesuffix(":0")] = value
+        else:
+            owned[root][name] = value
     return owned
 
 

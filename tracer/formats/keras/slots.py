@@ -1,0 +1,101 @@
+"""The weights that each built-in layer makes, in its order. Keras loads them by place alone."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from tracer.formats.keras.layers import Layer, parse_layer
+
+_GATES = "kernel recurrent_kernel bias"
+# A pattern of class names, and their own weights.
+_OWN = {
+    r"Dense|EinsumDense|Conv\dD(Transpose)?|LocallyConnected\dD": "kernel bias",
+    r"DepthwiseConv\dD": "depthwise_kernel bias",
+    r"SeparableConv\dD": "depthwise_kernel pointwise_kernel bias",
+    r"(Sync)?BatchNormalization": "gamma beta moving_mean moving_variance",
+    r"(Layer|Group)Normalization": "gamma beta",
+    r"(SimpleRNN|GRU|LSTM)Cell|CuDNN(GRU|LSTM)": _GATES,
+    r"(Additive)?Attention": "scale concat_score_weight",
+    "RMSNormalization": "scale",
+    "Normalization": "mean variance count",
+    "Embedding": "embeddings",
+    "ReversibleEmbedding": "embeddings reverse_embeddings",
+    "PReLU": "alpha",
+    "LayerScale": "gamma",
+}
+_UNTRAINED = ("moving_mean", "moving_variance", "mean", "variance", "count", "vector_u")
+_PROJECTIONS = ("query", "key", "gate", "value", "output")
+
+
+class Slot(NamedTuple):
+    role: str  # as the dialect asks for it, such as "forward/kernel"
+    folder: str = ""  # where a .keras archive has it, below the layer's own folder
+    is_trained: bool = True
+
+
+def slots_of(layer: Layer) -> list[Slot]:
+    """Empty if the layer has no weights, or if we do not know them."""
+    name, config = layer.class_name, layer.config
+    if layer.is_custom:
+        return []
+    if re.fullmatch(r"SimpleRNN|GRU|LSTM|ConvLSTM\dD", name):
+        return [Slot(role, "cell/") for role in _GATES.split() if _has(layer, role)]
+    if name in ("MultiHeadAttention", "GroupedQueryAttention"):
+        return [
+            Slot(f"{part.replace('output', 'attention_output')}/{role}", f"{part}_dense/")
+            for part in _PROJECTIONS
+            for role in ("kernel", "bias")
+            if _has(layer, role) and (part != "gate" or config.get("use_gate"))
+        ]
+    if name == "Bidirectional" and layer.wrapped:
+        backward = config.get("backward_layer")
+        return [
+            *_within(layer.wrapped, "forward/", "forward_layer/"),
+            *_within(
+                parse_layer(backward) if backward else layer.wrapped, "backward/", "backward_layer/"
+            ),
+        ]
+    if name in ("TimeDistributed", "SpectralNormalization") and layer.wrapped:
+        own = [Slot("vector_u", "", False)] * (name == "SpectralNormalization")
+        return _within(layer.wrapped, "", "layer/") + own
+    if name == "RNN" and "cell" in config:
+        return _within(parse_layer(config["cell"]), "", "cell/")
+    if name == "StackedRNNCells" and isinstance(config.get("cells"), list):
+        cells = folders(map(parse_layer, config["cells"]))
+        return [slot for key, cell in cells for slot in _within(cell, f"{key}/", f"cells/{key}/")]
+    roles = next((roles for key, roles in _OWN.items() if re.fullmatch(key, name)), "").split()
+    return [Slot(role, "", role not in _UNTRAINED) for role in roles if _has(layer, role)]
+
+
+def _within(inner: Layer, role: str, folder: str) -> list[Slot]:
+    return [Slot(role + one.role, folder + one.folder, one.is_trained) for one in slots_of(inner)]
+
+
+def _has(layer: Layer, role: str) -> bool:
+    stated = layer.config.get
+    if role == "bias":
+        return bool(stated("bias_axes", stated("use_bias", True)))
+    if role == "gamma":
+        return bool(stated("scale", True) or stated("rms_scaling"))
+    if role == "beta":
+        return bool(stated("center", True) and not stated("rms_scaling"))
+    if role == "scale":
+        return bool(stated("use_scale", True))
+    if role == "concat_score_weight":
+        return layer.class_name == "Attention" and stated("score_mode") == "concat"
+    if role == "reverse_embeddings":
+        return not stated("tie_weights", True)
+    return role not in ("mean", "variance", "count") or stated("mean") is None
+
+
+def folders(layers: Iterable[Layer]) -> Iterator[tuple[str, Layer]]:
+    """An archive names a list's layers by their classes: conv2d, conv2d_1, and so on."""
+    counts: Counter[str] = Counter()
+    for layer in layers:
+        words = re.sub("(.)([A-Z][a-z]+)", r"\1_\2", re.sub(r"\W", "", layer.class_name))
+        name = re.sub("([a-z])([A-Z])", r"\1_\2", words).lower()
+        yield f"{name}_{counts[name]}" if counts[name] else name, layer
+        counts[name] += 1

@@ -1,0 +1,223 @@
+"""Hands the tensors of an HDF5 file to a model's layers, in either of Keras's two layouts.
+
+`.h5` has a group for each outermost layer, which lists its weights by name. A `.keras` archive and
+`.weights.h5` mirror the Python objects, and number each one's weights. A layer whose tensors do not
+fit its slots keeps them under numbers, which no rule takes for a weight that it knows.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from tracer.formats.keras.hdf5 import Contents
+from tracer.formats.keras.keras_1 import in_keras_2_order, older_slots
+from tracer.formats.keras.layers import Layer, is_model
+from tracer.formats.keras.ownership import Owned, leaves, weights_by_layer
+from tracer.formats.keras.slots import Slot, folders, slots_of
+from tracer.ir.constant import Constant
+from tracer.ir.errors import InputError
+from tracer.ir.graph import Value
+
+Named: TypeAlias = list[tuple[str, Constant]]
+Found: TypeAlias = dict[Layer, dict[str, Constant]]
+
+_NOT_WEIGHTS = re.compile(r"(^|/)(optimizer|(compile_)?metrics|loss_tracker|seed_generator)/")
+
+
+def holds_weights(contents: Contents) -> bool:
+    is_numbered = any("vars/" in path.replace("\\", "/") for path in contents.tensors)
+    return is_numbered or _named_folder(contents) is not None
+
+
+def stored_weights(root: Layer, contents: Contents, backend: str | None) -> Owned:
+    folder = _named_folder(contents)
+    if folder is None:
+        found, spare = _numbered(root, contents)
+    else:
+        groups = _groups(contents, folder)
+        found, spare = _named(root, groups)
+        names = [name for weights in groups.values() for name, _ in weights]
+        # Keras 1 states no back end, but TensorFlow's names end in the index of a result.
+        backend = backend or ("tensorflow" if any(":" in name for name in names) else None)
+        in_keras_2_order(root, found, backend)
+    owned: Owned = {root: {name: Value(name, constant=tensor) for name, tensor in spare}}
+    for path, layer in leaves(root):
+        if weights := found.get(layer):
+            stem = "/".join(path[1:])
+            owned[layer] = {
+                role: Value(f"{stem}/{role}", constant=tensor) for role, tensor in weights.items()
+            }
+    return owned
+
+
+def _slots(layer: Layer) -> list[Slot]:
+    return older_slots(layer) or slots_of(layer)
+
+
+def _inner_model(layer: Layer) -> Layer | None:
+    inner = layer.wrapped or layer
+    return inner if is_model(inner) else None
+
+
+def _distinct(layers: list[Layer]) -> list[Layer]:
+    """A Sequential model writes a layer again each time that it is added."""
+    first: dict[str, Layer] = {}
+    return [layer for layer in layers if first.setdefault(layer.name, layer) is layer]
+
+
+def _share(root: Layer, found: Found) -> None:
+    """A layer of two models is in the config twice, and its weights may be stored once."""
+    holders = defaultdict(list)
+    for layer in found:
+        holders[layer.name].append(layer)
+    for _, layer in leaves(root):
+        if layer not in found:
+            twins = [one for one in holders[layer.name] if _is_same(one, layer)]
+            if len(twins) == 1:
+                found[layer] = dict(found[twins[0]])
+
+
+def _is_same(first: Layer, second: Layer) -> bool:
+    return (first.class_name, first.config) == (second.class_name, second.config)
+
+
+def _numbered(root: Layer, contents: Contents) -> tuple[Found, Named]:
+    homes = dict(_homes(root))
+    below: defaultdict[Layer, dict[str, Constant]] = defaultdict(dict)
+    for stated, tensor in contents.tensors.items():
+        # Windows wrote backslashes, and releases differ in which attributes are private.
+        path = re.sub(r"(^|/)_", r"\1", stated.replace("\\", "/"))
+        path = home = path.replace("layer_checkpoint_dependencies/", "layers/")
+        while home and home not in homes:
+            home = home.rpartition("/")[0]
+        layer, rest = homes.get(home, root), path[len(home) :].lstrip("/")
+        if not _NOT_WEIGHTS.search(rest):
+            below[layer][stated if rest in below[layer] else rest] = tensor
+    spare = list(below.pop(root, {}).items())
+    found = {layer: _by_number(layer, tensors) for layer, tensors in below.items()}
+    _share(root, found)
+    return found, spare
+
+
+def _homes(root: Layer) -> Iterator[tuple[str, Layer]]:
+    pending = [("", root)]
+    for folder, model in pending:
+        for name, layer in folders(one for one in _distinct(model.members) if not one.is_op):
+            home = f"{folder}layers/{name}"
+            if inner := _inner_model(layer):
+                pending.append((f"{home}/" if inner is layer else f"{home}/layer/", inner))
+            else:
+                yield home, layer
+
+
+def _by_number(layer: Layer, tensors: dict[str, Constant]) -> dict[str, Constant]:
+    roles: defaultdict[str, list[str]] = defaultdict(list)
+    for slot in slots_of(layer):
+        roles[slot.folder].append(slot.role)
+    named: dict[str, Constant] = {}
+    for folder, own in roles.items():
+        *paths, beyond = (f"{folder}vars/{index}" for index in range(len(own) + 1))
+        if beyond not in tensors and all(path in tensors for path in paths):
+            named |= {role: tensors.pop(path) for role, path in zip(own, paths)}
+    return named | tensors
+
+
+def _named_folder(contents: Contents) -> str | None:
+    """Where the older layout lists its layers, if the file has that layout."""
+    keys = ((one, f"{one}layer_names{part}") for one in ("", "model_weights/") for part in ("", 0))
+    return next((folder for folder, key in keys if key in contents.attributes), None)
+
+
+def _groups(contents: Contents, folder: str) -> dict[str, Named]:
+    groups = {}
+    for layer in (*contents.names(f"{folder}layer_names"), "top_level_model_weights"):
+        weights = []
+        for name in contents.names(f"{folder}{layer}/weight_names"):
+            path = re.sub("/+", "/", f"{folder}{layer}/{name}")
+            if path not in contents.tensors:
+                raise InputError(f"the HDF5 file is damaged: it lists {path[:200]!r}, but lacks it")
+            weights.append((name, contents.tensors[path]))
+        if weights:
+            groups[layer] = weights
+    return groups
+
+
+def _named(root: Layer, groups: dict[str, Named]) -> tuple[Found, Named]:
+    spare = groups.pop("top_level_model_weights", [])
+    # Keras 1 lists the layers of nested Sequential models among the outermost.
+    members = _distinct(root.members)
+    owners = {layer.name: layer for layer in (*(one for _, one in leaves(root)), *members)}
+    if not groups.keys() <= owners.keys():  # the model was built again, and got other names
+        weighted = [one for one in members if any(_slots(leaf) for _, leaf in leaves(one))]
+        owners = dict(zip(groups, weighted)) if len(weighted) == len(groups) else {}
+    found: Found = {}
+    for name, weights in groups.items():
+        layer, dealt = owners.get(name), None
+        if layer and (inner := _inner_model(layer)):
+            dealt = _dealt_by_name(inner, weights) or _dealt_in_order(inner, weights)
+        elif layer:
+            dealt = {layer: weights}
+        if dealt:
+            found |= {one: _by_place(one, own) for one, own in dealt.items()}
+        else:
+            spare += [(f"{name}/{own}", tensor) for own, tensor in weights]
+    _share(root, found)
+    return found, spare
+
+
+def _by_place(layer: Layer, weights: Named) -> dict[str, Constant]:
+    roles = [slot.role for slot in _slots(layer)]
+    if not roles:
+        roles = [name.removesuffix(":0").rpartition(f"{layer.name}/")[2] for name, _ in weights]
+    if len(set(roles)) != len(weights):
+        roles = [f"vars/{index}" for index in range(len(weights))]
+    return {role: tensor for role, (_, tensor) in zip(roles, weights)}
+
+
+def _dealt_by_name(model: Layer, weights: Named) -> dict[Layer, Named] | None:
+    """A nested model's weights are in one list. Their names may tell their layers."""
+    owned = weights_by_layer(model, {name: Value(name, constant=one) for name, one in weights})
+    if owned.pop(model):
+        return None
+    for _, layer in leaves(model):
+        if len(_slots(layer)) > len(owned.get(layer, ())):
+            return None
+    return {
+        layer: [(value.id, value.constant) for value in own.values() if value.constant]
+        for layer, own in owned.items()
+    }
+
+
+def _dealt_in_order(model: Layer, weights: Named) -> dict[Layer, Named] | None:
+    """As Keras loads them: all that are trained, and then the others."""
+    slots = _in_saving_order(model)
+    ordered = [*slots[0], *slots[1]]
+    if len(ordered) != len(weights):
+        return None
+    dealt: defaultdict[Layer, Named] = defaultdict(list)
+    for (layer, slot), (name, tensor) in zip(ordered, weights):
+        kind = slot.role.rpartition("/")[2].removeprefix("depthwise_")
+        if "/" in name and kind not in name.rpartition("/")[2]:
+            return None
+        dealt[layer].append((name, tensor))
+    return dealt
+
+
+def _in_saving_order(
+    model: Layer,
+) -> tuple[list[tuple[Layer, Slot]], list[tuple[Layer, Slot]]]:
+    trained: list[tuple[Layer, Slot]] = []
+    others: list[tuple[Layer, Slot]] = []
+    for layer in _distinct(model.members):
+        if inner := _inner_model(layer):  # its depth is bounded by that of the JSON
+            first, second = _in_saving_order(inner)
+        else:
+            slots = _slots(layer)
+            first = [(layer, slot) for slot in slots if slot.is_trained]
+            second = [(layer, slot) for slot in slots if not slot.is_trained]
+        (trained if layer.config.get("trainable", True) else others).extend(first)
+        others += second
+    return trained, others
