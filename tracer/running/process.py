@@ -13,10 +13,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import chain
+from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Self
 
-import tracer
 from tracer.engine.naming import all_values, title
 from tracer.engine.record import Trace
 from tracer.formats.remembered import Remembered
@@ -123,7 +123,7 @@ class Process:
 
     def __init__(self, settings: Settings) -> None:
         self._timeout, self._is_late, self._is_ready = settings.timeout, False, False
-        root = os.path.dirname(os.path.dirname(tracer.__file__))
+        root = Path(__file__).parents[2]
         with ExitStack() as stack:
             # On Windows, a process that the runtime started can still hold the folder.
             temporary = TemporaryDirectory(prefix="trace-", ignore_cleanup_errors=True)
