@@ -41,6 +41,8 @@ def write_models():
     write("future", lambda g, x: g.op("TANH", g.op("ABS", x)), 2, version=9)
     write("unlike", lambda g, x: g.op("ADD", x, ints([1, 2])), 2)
     write("signs", lambda g, x: g.op("ATAN2", g.op("SIGN", x), x), 2)
+    write("square", lambda g, x: g.op("MUL", x, x, out="float64"), 2, dtype="float64")
+    write("rows", lambda g, x: g.op("FULLY_CONNECTED", x, ones(4, 4), None), 1, 4, version=12)
     write("bytes", lambda g, x: g.op("TANH", x, out="uint8"), 2, dtype="uint8")
 
 
@@ -54,7 +56,7 @@ def in_litert():
         interpreter.allocate_tensors()
         return interpreter
 
-    for name in ("cosines", "plugin", "flex", "future", "unlike"):
+    for name in ("cosines", "plugin", "flex", "future", "unlike", "square"):
         with failing(f"{name}.litert"):
             loaded(name).invoke()
     feeds = {
@@ -69,6 +71,8 @@ def in_litert():
         loaded("lite", [2, 4, 4, 3]).invoke()
     with failing("lite.litert-channels"):
         loaded("lite", [1, 4, 4, 5]).invoke()
+    load = "from tflite_runtime.interpreter import Interpreter; Interpreter('rows.tflite')"
+    in_release("rows.old-litert", "tflite-runtime==2.14.0 numpy==1.26.4", load)
 
 
 def in_micro():

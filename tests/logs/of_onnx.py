@@ -73,6 +73,12 @@ def write_models():
     relu = "g (float[2] x) => (float[2] y) { [act] y = Relu(x) }"
     write("ir10", relu, header(18, 10))
     write("opset22", relu, header(22))
+    write("where", "g (bool[2] c, int16[2] x) => (int16[2] y) { [pick] y = Where(c, x, x) }")
+    write(
+        "best",
+        "g (float[N] x) => (float[?] y, int64[?] at) { [top] y, at = TopK(x, k) }",
+        k=np.array([5]),
+    )
     write("det", "g (float[2,2] x) => (float y) { [volume] y = Det(x) }")
     write("product", "g (float[1,3] x) => (float[?,?] y) { [fc] y = MatMul(x, w) }", w=(4, 2))
     write("apart", "g (float[1,4] x) => (float[?,?] y) { [fc] y = MatMul(x, w) }", w=(4, 2))
@@ -101,6 +107,8 @@ def in_onnxruntime():
     run("text.ort-extra", **feeds, token_type_ids=feeds["ids"])
     run("text.ort-index", **feeds | {"ids": feeds["ids"] * 30})
     run("sum.ort", left=ones(1, 3), right=ones(1, 4))
+    run("best.ort", x=ones(3))
+    run("where.ort")
     refused = "double nameless mixed whole declared custom early attribute unmade product apart"
     for name in refused.split():
         run(f"{name}.ort")

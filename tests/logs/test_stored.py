@@ -19,6 +19,7 @@ apart.openvino           missing-file  -                  keeps its weights in a
 apart.ort                missing-file  -                  keeps its weights in apart.onnx.data
 attribute.checker        invalid       mean               give axes as an input
 attribute.ort            invalid       mean               log of onnxruntime; give axes as an input
+best.ort                 shapes        top                N >= 5; at that run's input sizes
 bytes.micro              kernel        0                  LiteRT Micro; uint8 comes from the input
 converted.pnnx           op            pnnx_expr_2        log of ncnn; aten::cummax
 cosines.litert           kernel        0,1                int32 (2,) -> int32; it takes float16
@@ -88,12 +89,14 @@ rare.dynamo              op            digamma,digamma_1  will fail the same way
 rare.executorch          op            digamma,digamma_1  decomposition
 rare.torchscript         op            digamma,digamma_1  will fail the same way
 retyped.tf               types         rest               set T to int32
+rows.old-litert          op-version    0                  up to 10; upgrade to LiteRT 1.0
 served.tf-name           input-name    serving_default_ids  call it ids, and not tokens
 served.tf-type           input-type    serving_default_ids  fed as int32; to float32
 served.tf-variables      missing-file  -                  variables/variables.index
 signs.micro              op            0                  ATAN2 (#1); Micro has no such kernel
 special.converter        op            psi                allow_custom_ops
 special.tf2onnx          op            psi,gamma          --opset
+square.litert            kernel        0                  no kernel for float64
 stack.tfjs-rank          input-shape   x                  rank 3
 stack.tfjs-size          input-shape   x                  your log  (1, 5)
 sum.openvino-reshape     shapes        add                (1, 3), (1, 4) -> ...; N=1,A=3,B=4
@@ -101,7 +104,7 @@ sum.openvino-run         shapes        add                equal or 1
 sum.ort                  shapes        add                equal or 1
 sums.tf2onnx             op            running            --opset
 text.ort-extra           input-name    -                  leave token_type_ids out
-text.ort-index           index         /embed/Gather      (10, 4); check the values
+text.ort-index           index         /embed/Gather      (10, 4); come from the input ids
 text.ort-int32           input-type    ids,mask           convert ids and mask to int64
 text.ort-missing         input-name    style              feed style
 unit.tfjs                op            inner              registerClass
@@ -113,6 +116,7 @@ unsorted.checker         invalid       late               sort the nodes
 web.tfjs-name            input-name    -                  call it x, and not input
 web.tfjs-size            input-shape   x                  your log  (1, 5)
 web.tfjs-type            input-type    x                  fed as int32; to float32
+where.ort                kernel        pick               int16 comes from the input x
 whole.checker            types         root               cast x to float32
 whole.ort                types         root               cast x to float32
 wide.converter           kernel        soft,act           float64 comes from the input x

@@ -26,7 +26,7 @@ LACKS = (
 )  # what the tool lacks for one op, it lacks for its like
 _OF_FILE = (Kind.OUTPUT, Kind.MISSING_FILE, Kind.UNREADABLE, Kind.MEMORY, Kind.DELEGATE)
 _WITH_SHAPES = (Kind.SHAPES, Kind.UNKNOWN, Kind.OP)  # an op may be left for the dims that it lost
-_RARE_FLOATS = ("float16", "bfloat16", "float64")
+RARE_FLOATS = ("float16", "bfloat16", "float64")
 
 _AROUND = 6  # lines on each side of an error in which its shapes are looked for
 _LAST_LINES = 500  # in which a crash's last op is looked for
@@ -93,8 +93,9 @@ def explain(trace: Trace, failure: Failure, refused: Collection[Visit] = ()) -> 
 def odd_operand(visit: Visit, dtype: str | None = None) -> Ref | None:
     """The operand that has a type; or else the one whose type a kernel is likeliest to lack."""
     operands = [ref for ref in visit.inputs if ref]
-    odd = (ref for ref in operands if ref.fact.dtype in ((dtype,) if dtype else _RARE_FLOATS))
-    return next(odd, operands[0] if operands and not dtype else None)
+    odd = (ref for ref in operands if ref.fact.dtype in ((dtype,) if dtype else RARE_FLOATS))
+    data = (ref for ref in operands if ref.fact.dtype != "bool")  # not a condition or a mask
+    return next(odd, None) or (None if dtype else next(data, operands[0] if operands else None))
 
 
 def _closer_kind(failure: Failure, blames: list[Blame]) -> Kind:
@@ -108,7 +109,7 @@ def _closer_kind(failure: Failure, blames: list[Blame]) -> Kind:
         is_builtin = failure.said.get("op", "").startswith("tfl.") or all(
             type_key(blame.visit.node.op) in builtins for blame in blames
         )
-        if is_builtin and all(ref and ref.fact.dtype in _RARE_FLOATS for ref in operands):
+        if is_builtin and all(ref and ref.fact.dtype in RARE_FLOATS for ref in operands):
             return Kind.KERNEL
     return failure.kind
 
@@ -164,11 +165,12 @@ class _Search:
                     types.setdefault(op, complaint)
         blames, done = [], {blame.visit.node.op for blame in named}
         for op, complaint in types.items():
-            visits = self._likeliest(self.index.typed(op), complaint)
+            visits = self._likeliest(every := self.index.typed(op), complaint)
             if visits and visits[0].node.op not in done:
                 done.add(visits[0].node.op)
                 blames.append(self._blame(visits[0], complaint, "typed"))
-                blames[-1].alike = visits[1:]
+                others = every if self.failure.kind in LACKS else visits
+                blames[-1].alike = [one for one in others if one is not visits[0]]
         return blames
 
     def guessed(self) -> list[Blame]:
@@ -227,7 +229,7 @@ class _Search:
             lambda one: any(ref and ref.fact.shape in shapes for ref in one.inputs),
         ]
         if self.failure.tool == "the TFLite converter":
-            clues.append(lambda one: (ref := odd_operand(one)) and ref.fact.dtype in _RARE_FLOATS)
+            clues.append(lambda one: (ref := odd_operand(one)) and ref.fact.dtype in RARE_FLOATS)
         for clue in clues:
             visits = list(filter(clue, visits)) or visits
         return visits
@@ -238,7 +240,7 @@ class _Search:
             complaint = failure.complaint  # the other one only names the op
         if failure.kind not in _WITH_SHAPES:
             pairings = paired(visit, [])
-            if failure.kind is Kind.TYPES:  # an index may be what has the wrong type
+            if failure.kind in (Kind.TYPES, Kind.INDEX):  # here the indices matter
                 results = [one for one in pairings if one.role == "output"]
                 pairings = [Pairing(ref, "input") for ref in visit.inputs if ref] + results
             return Blame(visit, complaint, pairings, Conditions(), found)
@@ -249,6 +251,11 @@ class _Search:
             shapes = shapes_in(complaint.text) or _listed_shapes(visit, failure.lines)
             is_near_enough = failure.kind is not Kind.OP and found != "last"
             pairings = paired(visit, shapes or shapes_in(around if is_near_enough else ""))
+        if failure.kind is not Kind.SHAPES and not re.search("[Ss]hape|[Dd]im", complaint.text):
+            # Numbers in brackets that fit no tensor are then no shapes.
+            pairings = [
+                Pairing(p.ref, p.role) if p.relation == "different" else p for p in pairings
+            ]
         needs = conditions_of([one for one in self.trace.requirements if one.site is visit])
         return Blame(visit, complaint, pairings, needs, found)
 

@@ -141,7 +141,9 @@ def shapes_in(text: str) -> list[LoggedShape]:
     found: dict[int, LoggedShape] = {}
     for match in _SHAPE.finditer(text):
         sizes, start = [size.strip() for size in match[1].split(",")], match.start()
-        is_index = text[start - 1 : start].isalnum() and len(sizes) == 1
+        # A lone number is an index or a value, unless the text speaks of shapes.
+        is_called = "shape" in text[max(start - 40, 0) : start].lower() or "," in match[0]
+        is_index = len(sizes) == 1 and (text[start - 1 : start].isalnum() or not is_called)
         has_size = any(size.isdecimal() or size == "?" for size in sizes)
         if has_size and not is_index and start not in others:
             found[start] = sizes_from(sizes)

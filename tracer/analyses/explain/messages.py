@@ -85,19 +85,21 @@ newer-file/opset  Opset <version> is under development(?:[\s\S]{,500}? is till o
 missing-file      External data path does not exist: "<file>"
 missing-file      GetFileLength for <file> failed
 missing-file      (?:file_size|cannot get file size): [^\n]{,60}["\[]<file>["\]]
-missing-file      Failed to load external data file "+<file>"
+missing-file/web  Failed to load external data file "+<file>"
 missing-file/bytes model_path must not be empty
 missing-file      Load model (?:from )?<file> failed\. File doesn't exist
 missing-file      External initializer: .{,999} are out of bounds or can ?not be read in full
 unreadable        Protobuf parsing failed|protobuf parsing failed
 kernel            Could not find an implementation for <op>\(<version>\) node with name '(?:<name>)?'
-kernel            Could not find an implementation for the node (?:<name>)?:<op>\(<version>\)
+kernel            Could not find an implementation for the node (?:<name>:)?<op>\(<version>\)
 kernel            Failed to find kernel for <op>\(<version>\)(?: \(node:? ?'?<name>['\)])?
+op/own            Fatal error: com\.microsoft[\w.]*:<op>(?:\(-?\d+\))? is not a registered function/op
 op/custom         Fatal error: <op>(?:\(-?\d+\))? is not a registered function/op
 types             Type parameter \(\w+\) of Optype \(<op>\) bound to different types .{,99} in node \((?:<name>)?\)
 types             Type 'tensor\(<given>\)' of input parameter \(.{,999}\) of operator \(<op>\) in node \((?:<name>)?\) is invalid
 types             Type \(.{,40}\) of output arg \(.{,999}\) of node \((?:<name>)?\) does not match expected type
 index             indices element out of data bounds|[Oo]ut of range value in index tensor|invalid ind(?:ex|ice) found
+limit             mode only supports:?[\s\S]{,999}?in the <op> operator
 invalid           Node input '.{,999}' is not a graph input, initializer, or output of a previous node
 invalid           two nodes with same node name \(<name>\)
 invalid           Duplicate definition of name \(<name>\)
@@ -111,6 +113,7 @@ invalid           the graph is not acyclic|Missing opset in the model|Graph outp
 op-version/opset  No Op registered for <op> with domain_version of <version>
 op-version/opset  Op registered for <op> is deprecated in domain_version of <version>
 op-version/opset  No Adapter (?:To|From) Version \$?<version> for <op>
+op-version/opset  No Previous Version of <op> exists
 newer-file/ir     ir_version (?:<version> )?is higher than the checker's(?: \(<most>\))?
 missing-file      should be stored in <file>, but it (?:is not|doesn't exist)
 invalid           Unrecognized attribute: \w+ for operator <op>
@@ -159,6 +162,7 @@ op/list           failed to legalize operation '(?P<op>tf\.TensorList\w+)'|requi
 kernel            '(?P<op>tfl\.\w+)' op (?:operand|result) #\d+ must be .{,999}but got 'tensor<(?:[\d?*]+x)*<given>>
 op                failed to legalize operation '<op>'
 kernel/quantised  Quantization (?:to 16x8-bit )?not yet supported for op: '?<op>
+free-sizes        None is only supported in the 1st dimension
 -                 loc\((?:callsite\()*(?:fused\["<op>:", )?(?:fused\[)?"<name>"
 
 [OpenVINO]
@@ -175,10 +179,11 @@ op-version        Opset \w+ doesn't contain the operation with type: <op>
 missing-file      Empty weights data in bin file or bin file cannot be found|Incorrect weights in bin file
 missing-file      externally stored data in file \(<file>, offset
 unreadable        Unable to read the model
+free-sizes        to_shape was called on a dynamic shape|get_shape was called on a descriptor::Tensor with dynamic shape
 -                 ONNX node '<Node\(<op>\): <name>>
 -                 friendly_name '<name>'
 -                 While validating node '(?:opset\d+|v\d+)::<op> <name> \(
--                 \b<op> node with name '<name>'
+-                 node with name '<name>'
 
 [TensorRT]
 input-shape       Static dimension mismatch while setting input shape(?: for <input>\. Set dimensions are \[<sizes>\])?
@@ -204,6 +209,7 @@ limit/rank        Core ML only supports tensors with rank <= 5\. Layer "<name>",
 kernel            Op "<name>" \(op_type: <op>\) Input .{,999} expects tensor or scalar of dtype from type domain .{,200} but got (?:tensor\[(?:[^\]]*,)?)?<given>
 types             In op, of type <op>, named <name>, the named input .{,99} must have the same data type
 newer-file        The model supplied is of version <version>
+unreadable/dialect Conversion for models with only ATEN or EDGE dialect is supported
 -                 converting '<op>' op \(located at: '<name>'\)
 -                 Op "<name>" \(op_type: <op>\)
 
@@ -219,13 +225,16 @@ newer-file/keras  Corrupted configuration, expected array for nodeData
 op                Unknown op '<op>'
 op/custom         Unknown layer: <op>\. This may be due to
 op                Kernel '<op>' not registered for backend
+op                Unsupported Ops in the model (?:before|after) optimization <ops>
+op/custom         Unknown (?:activation|regularizer|initializer|constraint): <op>\. This may be due to
+types/fed         Argument '\w+' passed to '<op>' must be <wanted> tensor, but got <given> tensor
 limit/async       contains the node '<name>', which has the dynamic op '<op>'
 missing-file      Based on the provided shape, \[[\d,]*\], the tensor should have \d+ values but has|byte length of \w+Array should be a multiple of
 missing-file      Request to <file> failed with status code 404
 
 [ExecuTorch]
 input-type        Input <place> has unexpected scalar type: expected <wanted> but was <given>\.
-input-type        The <place>-th input tensor's scalartype does not meet requirement
+input-type        The (?:<place>-th )?input tensor's scalartype does not meet requirement
 input-shape       (?:but received \(<sizes>\)|new=<rank>)[^\n]{,99}\n[^\n]{,200}Error resizing tensor at input <place>
 input-shape       Error (?:resizing tensor at|setting) input <place>
 op                Missing operator: \[\d+\] <op>
@@ -299,7 +308,10 @@ input-name        missing a required argument: '<missing>'`(?:\. Received args: 
 input-name        got an unexpected keyword argument '<extra>'`
 output            The name '<input>' refers to a Tensor which does not exist
 kernel            No OpKernel was registered to support Op '<op>'(?: used by \{*node (?P<name>[^\s}]+))?
-kernel            (?:Could not find device for node: \{\{node (?P<name>[^\s}]+)\}\} = |No registered ')<op>
+kernel            Could not find device for node: \{\{node (?P<name>[^\s}]+)\}\} = <op>
+kernel            No registered '<op>' OpKernel [\s\S]{,999}?OpKernel was found, but attributes didn't match
+op/device         No registered '<op>' OpKernel
+limit/layout      only supports (?:the )?NHWC
 op/custom         Op type not registered '<op>'
 op/custom         No op named <op> in defined operations
 newer-file/attribute NodeDef mentions attr(?:ibute)? '?\w+'? (?:which is )?not in (?:the op definition: )?Op<name=<op>
@@ -317,13 +329,13 @@ types             (?:input|output)\d*->type != (?:input|output)\d*->type
 kernel            [Tt]ype '?<given>'?(?: \(\d+\))? (?:is )?(?:currently )?(?:not (?:currently |yet )?supported|unsupported)(?: by op <op>)?
 kernel            Input <given>, output \w+ not supported
 kernel            (?:[Uu]nsupported|does not support) (?:input |output |data |element )*type:? '?<given>
-kernel            ->type (?:!=|==) \w+|[Oo]nly .{,60}(?:float32|FLOAT32|int8|INT8).{,60} supported
+kernel            ->type (?:!=|==) \w+|[Oo]nly .{,60}(?:float32|FLOAT32|int8|INT8).{,60} supported|only supports .{,60}(?:float32|FLOAT32|int8|INT8)
 types             not have the same element type|[Tt]ype mismatch|[Ee]lement types? (?:are inconsistent|do(?:es)? not match)|requires (?:the same|compatible) element type
 index             [Ii]ndex out of (?:bounds|range)|indices_has_only_positive_elements
 limit/rank        NumDimensions\(\w+\) <=? \w+ was not true|only supports \dD-\dD input
 shapes            ShapeInferenceError|[Ii]ncompatible (?:\w+ ){,2}(?:shapes?|dimensions?)|[Dd]imensions? .{,40}must (?:be equal|match)|(?:[Ss]hapes?|[Dd]imensions?|[Ss]ize|[Rr]ank|dim index: \d+) mismatch
 shapes            (?:[Cc]annot|not) (?:be )?(?:reshape|broadcast)|[Aa]ttempting to broadcast|not broadcastable|broadcast-compatible|Input to reshape is|conflicts with the reshape pattern|num_input_elements != num_output_elements
-shapes            shapes are inconsistent|is invalid for input of size|shapes cannot be multiplied|must match the size of tensor|[Nn]egative dimension size|Shape must be (?:at least )?rank|Sizes of tensors must match|must be broadcastable
+shapes            shapes are inconsistent|is invalid for input of size|shapes cannot be multiplied|must match the size of tensor|[Nn]egative dimension size|greater than specified axis dim|Shape must be (?:at least )?rank|Sizes of tensors must match|must be broadcastable
 shapes            (?:channels?|[Dd]epth).{,60}(?:not equal|not match|divisible|multiple of)|channel % \w+ != 0|dims->(?:data\[\w+\]|size) != |NumDimensions\(\w+\) != |SizeOfDimension\(|mismatched dimensions|Invalid input shape|Shape inference of .{,999} failed
 memory            Failed to allocate memory for requested buffer|bad[_\s]alloc|OOM when allocating|RESOURCE_EXHAUSTED|CUDA out of memory
 missing-file      No such file or directory: '(?P<file>[^\n']+(?:onnx|data|bin|pb|tflite|pt2|pte|param|xml))'

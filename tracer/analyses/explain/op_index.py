@@ -20,6 +20,21 @@ _NAMESPACE = re.compile(
     r"^(?:torch\._?ops\.)?(?:aten|prims?|tfl?|stablehlo|mhlo|chlo|vhlo|onnx|torch|nn|F)(?:\.|::)"
 )
 _VARIANT = re.compile(r"^(?:flex|fused|nhwc)|(?:v\d|copy)$")
+# The TFLite converter reports the op that it has made, which had another name in its source.
+_MADE_FROM = {
+    "conv2d": "convolution conv",
+    "depthwiseconv2d": "depthwiseconv2dnative convolution conv2d conv",
+    "fullyconnected": "dotgeneral matmul linear addmm gemm",
+    "batchmatmul": "dotgeneral matmul bmm",
+    "concatenation": "concatenate concat cat",
+    "transpose": "permute",
+    "cast": "convert",
+    "mul": "multiply",
+    "sub": "subtract",
+    "div": "divide realdiv",
+    "exp": "exponential",
+    "logistic": "sigmoid",
+}
 _QUOTED = re.compile(r"'([^'\s]+)'|\"([^\"\s]+)\"")
 _WORD = re.compile(r"[\w.\-/]+")
 
@@ -62,6 +77,7 @@ class OpIndex:
     def typed(self, spelled: str) -> list[Visit]:
         """The ops of a type, as `tfl.transpose`, `aten::add.out` or `acme.Warp` spell one."""
         keys = [type_key(spelled), type_key(re.split(r"[.:]", spelled)[-1])]
+        keys += _MADE_FROM.get(keys[0], "").split() if spelled.startswith("tfl.") else []
         for loosen in (str, lambda key: _VARIANT.sub("", key)):
             for key in keys:
                 if ops := [op for op in self._by_type if loosen(type_key(op)) == loosen(key)]:

@@ -6,12 +6,19 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tracer.analyses.explain.blame import LACKS, OF_INPUTS, Blame, Explanation, odd_operand
+from tracer.analyses.explain.blame import (
+    LACKS,
+    OF_INPUTS,
+    RARE_FLOATS,
+    Blame,
+    Explanation,
+    odd_operand,
+)
 from tracer.analyses.explain.failure import mentions
 from tracer.analyses.explain.messages import Kind
 from tracer.analyses.report import Report
 from tracer.analyses.type_origin import TypeOrigins
-from tracer.ir.dtypes import FLOATS
+from tracer.ir.dtypes import FLOATS, WIDE_INTEGERS
 from tracer.render.causes import condition_texts
 from tracer.render.conditions import conditions_line
 from tracer.render.explain.advice import HEADLINES, advice_for
@@ -96,6 +103,21 @@ class _Writer:
             yield from self._without_op()
         if self.outlook:
             yield from self._outlook_lines(self.outlook)
+        elif self.kind is Kind.KERNEL and self.blames:
+            yield from self._same_type_lines()
+
+    def _same_type_lines(self) -> Iterator[str]:
+        """With no table of the tool's kernels, the other ops on a rare type are only suspects."""
+        if (dtype := self._odd_type()) in RARE_FLOATS:
+            told = {one.visit.node.op for one in self.blames}
+            visits = [one for one in self.trace.visits() if not one.bodies]
+            ops = {one.node.op: None for one in visits if odd_operand(one, dtype)}
+            if others := [safe(op) for op in ops if op not in told]:
+                yield f"these also get {dtype}, and may be next: {some(others, _MOST_ALIKE)}"
+
+    def _odd_type(self) -> str | None:
+        ref = self.blames and odd_operand(self.blames[0].visit, self.failure.dtype("given"))
+        return ref.fact.dtype if ref else None
 
     def _outlook_lines(self, outlook: Outlook) -> Iterator[str]:
         found = causes(Answer(outlook.release, outlook.problems))
@@ -119,7 +141,7 @@ class _Writer:
                 "deduced": "the log does not give the op as this file has it. It is likely",
             }.get(blame.found, "the log's failing op is")
         if self.kind is Kind.FALLBACK:
-            return f"it leaves {name}:"
+            return f"it leaves one or more ops like {name}:"
         if not is_valid(self.report, blame):
             return f"{subject} {name}. It fails in this file too:"
         if self.kind not in _OF_SHAPES:
@@ -138,6 +160,11 @@ class _Writer:
         if is_sound and ref and self.kind is Kind.KERNEL and self.failure.topic != "hybrid":
             origin = TypeOrigins(self.trace).origin(ref)
             yield f"{ref.fact.dtype} comes from {setter_text(self.trace, origin, self.names)}"
+        if self.kind is Kind.INDEX:
+            indices = [one for one in blame.visit.inputs if one and one.fact.dtype in WIDE_INTEGERS]
+            origins = [TypeOrigins(self.trace).origin(one) for one in indices]
+            if fed := [one for one in origins if one in self.trace.main.inputs]:
+                yield f"its indices come from {setter_text(self.trace, fed[0], self.names)}"
         if is_sound and self.kind in _OF_SHAPES:
             if needs := condition_texts(blame.needs):
                 yield f"it needs  {joined(needs[:_MOST_NEEDS])}"
@@ -171,7 +198,8 @@ class _Writer:
         elif kind is Kind.UNREADABLE:
             yield f"this file: {safe(model.description)}"
         elif kind is Kind.FREE_SIZES:
-            if free := [ref for ref in self.trace.main.inputs if type(ref.fact.size) is not int]:
+            free = [ref for ref in self.trace.main.inputs if type(ref.fact.size) is not int]
+            if free and self.failure.topic != "data":
                 yield from listing("these inputs have free dims:", free)
         elif kind is Kind.DELEGATE:
             yield "the log does not say at which of its ops."
@@ -208,16 +236,15 @@ class _Writer:
         facts |= {"release": str(self.outlook.release)} if self.outlook else {}
         facts |= {"most": most} if (most := failure.said.get("most")) else {}
         facts |= {key: one for key in ("given", "wanted") if (one := failure.dtype(key))}
-        ref = odd_operand(self.blames[0].visit, failure.dtype("given")) if self.blames else None
-        dtype = ref.fact.dtype if ref else None
+        dtype = self._odd_type()
         if dtype and (dtype == "float32" or dtype not in FLOATS):
             facts["usual"] = "a type that the tool takes"
         advice = advice_for(self.kind, self._topic(dtype), failure.tool, facts)
         if not (version := self.outlook and self.outlook.cured_in):
             return advice
-        upgrade = f"upgrade to {failure.tool} {version}"
+        upgrade = f"upgrade to {failure.tool} {version} or later"
         if advice and self.kind is not Kind.VERSION:
-            return f"{upgrade}, or {advice.removeprefix('upgrade the runtime, or ')}"
+            return f"{upgrade}; or {advice.removeprefix('upgrade the runtime, or ')}"
         return upgrade
 
     def _topic(self, dtype: str | None) -> str:
@@ -245,12 +272,14 @@ class _Writer:
         )
 
     def _op(self, visit: Visit) -> str:
-        function, source = _function(visit), visit.node.origin.source
-        name = self.names.op(visit) + (f" in {safe(function)}" if function else "")
-        return f"{name} at {safe(source)}" if source else name
+        function = _function(visit)
+        return self.names.op(visit) + (f" in {safe(function)}" if function else "")
 
     def _some(self, visits: Sequence[Visit], most: int) -> str:
-        return some([self._op(visit) for visit in visits], most)
+        """The first few, and the source lines of them all."""
+        sources = dict.fromkeys(filter(None, [visit.node.origin.source for visit in visits]))
+        lines = f", at {safe(some(list(sources)))}" if sources else ""
+        return some([self._op(visit) for visit in visits], most) + lines
 
 
 def _function(visit: Visit) -> str:

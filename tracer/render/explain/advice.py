@@ -55,11 +55,14 @@ _ADVICE = {
     "tf.serialization.registerClass, or convert to a graph model",
     "op/custom the TFLite converter": f"{_REWRITE}, or set allow_custom_ops and bring its kernel",
     "op/custom torch.onnx": f"register a symbolic function for it, or {_REWRITE}",
+    "op/own": "it is one of onnxruntime's own ops: use a full build that is as new as the "
+    "optimiser that wrote it, or export without fusions",
     "op/flex": "link the Flex delegate (select-tf-ops), or convert without SELECT_TF_OPS and "
     "rewrite what the converter then refuses",
     "op/list": "export with a fixed batch, or add SELECT_TF_OPS to target_spec.supported_ops and "
     "set _experimental_lower_tensor_list_ops = False",
     "op/core": f"{_REWRITE}, or give it a decomposition before to_edge",
+    "op/device": f"run it on a device that has it, without jit_compile, or {_REWRITE}",
     "op/backend": "link that backend into the runtime, or lower the model without its partitioner",
     "op/free the TFLite converter": "the converter has no builtin op for it: try fixed input "
     "sizes, or add SELECT_TF_OPS to target_spec.supported_ops",
@@ -80,6 +83,7 @@ _ADVICE = {
     "op-version/opset torch.onnx": "export with opset_version={most} or later",
     "limit": _REWRITE,
     "limit/rank": "merge or drop axes ahead of this op in the source model",
+    "limit/layout": "run it on a GPU, or export the model with channels last",
     "limit/async": "call model.executeAsync, and not execute or predict",
     "limit/tactic": "give the builder a larger workspace, or let this layer run in a wider type",
     "free-sizes": "export with fixed input sizes",
@@ -96,14 +100,17 @@ _ADVICE = {
     "again: by the table, nothing else in it is too new for {release}",
     "newer-file/keras": "TensorFlow.js reads the JSON of Keras 2. Save the model with tf_keras, or "
     "export a SavedModel and convert that to a graph model",
-    "missing-file": "put it beside the model, under that name. If it was never copied, fetch or "
+    "missing-file": "copy the whole of that file beside the model, under that name, or fetch or "
     "export the model again",
-    "missing-file/here": "copy every file of the model to where it failed, under the same names",
+    "missing-file/here": "copy every file of the model to where it failed, under the same names, "
+    "and load the model by its path and not from bytes",
     "missing-file/bytes": "load the model by its path, and not from bytes, so that the runtime can "
     "find its data files",
+    "missing-file/web": "give the data file to InferenceSession.create, in the option externalData",
     "missing-file/path": "check the path, and the working folder of the program that failed",
     "unreadable": "trace reads this file, so the tool may have had another copy (cut short, or a "
     "Git LFS pointer), or may take another format",
+    "unreadable/dialect": "convert program.run_decompositions({{}}), and not the program itself",
     "memory": "feed smaller inputs. `trace summary` gives the peak of the activations",
     "memory/arena": "enlarge the tensor arena. `trace check --target litert-micro` gives the bytes "
     "that the tensors take",

@@ -51,13 +51,18 @@ def listing(heading: str, refs: Sequence[Ref]) -> list[str]:
     return [heading, *lines, *rest]
 
 
+def _spellings(ref: Ref) -> list[str]:
+    """Its name, and the key by which a signature has it."""
+    name = title(ref.value) if ref.value else "?"
+    aliases = ref.value.aliases if ref.value else ()
+    keys = [one for one in aliases if one.removesuffix(":0") != name.removesuffix(":0")]
+    keys = [one for one in keys if not one.isdecimal()]
+    return [safe(one) for one in (f"tensor {name}" if name.isdecimal() else name, *keys[:1])]
+
+
 def _name(ref: Ref) -> str:
-    """With the key by which a signature has it."""
-    if ref.value is None:
-        return "?"
-    name, keys = title(ref.value), [one for one in ref.value.aliases if not one.isdecimal()]
-    keys = [key for key in keys if key.removesuffix(":0") != name.removesuffix(":0")]
-    return safe(f"tensor {name}" if name.isdecimal() else name + (f" ({keys[0]})" if keys else ""))
+    name, *keys = _spellings(ref)
+    return f"{name} ({keys[0]})" if keys else name
 
 
 def _conditions(report: Report) -> list[str]:
@@ -71,7 +76,7 @@ def _wrong_names(failure: Failure, inputs: Sequence[Ref]) -> Lines:
     lines += [f"fed, and no input of the model: {some(extra, 6)}"] if extra else []
     lines += listing("the model's inputs are:", inputs)
     if len(extra) == 1 and (len(names) == 1 or len(inputs) == 1):
-        return lines, f"call it {(names or [_name(inputs[0])])[0]}, and not {extra[0]}"
+        return lines, f"call it {(names or _spellings(inputs[0]))[-1]}, and not {extra[0]}"
     if names and not extra:
         return lines, f"feed {some(names, 6)} as well"
     if extra and not names:
@@ -84,12 +89,13 @@ def _wrong_type(failure: Failure, refs: list[Ref]) -> Lines:
     given, wanted = failure.dtype("given"), refs[0].fact.dtype
     fed = f"was fed as {given}" if given else "was fed in another type"
     heading = f"this input {fed}:" if len(refs) == 1 else f"one or more of these inputs {fed}:"
-    lines, names = listing(heading, refs), some([_name(ref) for ref in refs], 4)
+    lines, names = listing(heading, refs), some([_spellings(ref)[-1] for ref in refs], 4)
     if failure.dtype("wanted") not in (None, wanted):
         return lines, _OTHER_FILE
     codes = refs[0].native.quantization
     if codes and len(codes.scale) == 1 and given in FLOATS and wanted not in FLOATS:
-        formula = f"round(x / {codes.scale[0]:.6g}) + {codes.zero_point[0]}"
+        zero = next(iter(codes.zero_point), 0)
+        formula = f"round(x / {codes.scale[0]:.6g}) {'-' if zero < 0 else '+'} {abs(zero)}"
         return lines, f"{names} is quantised: feed {formula}, clipped to {wanted}"
     if given == "uint8" and wanted in FLOATS:
         return lines, f"convert {names} to {wanted}, and scale it as the model was trained"

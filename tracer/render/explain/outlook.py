@@ -29,7 +29,7 @@ _CAUSES = {
     Logged.OP: (Kind.OP, Kind.CUSTOM),
     Logged.VERSION: (Kind.VERSION, Kind.OP),
     Logged.LIMIT: (Kind.LIMIT,),
-    Logged.NEWER_FILE: (Kind.FILE, Kind.LIMIT),
+    Logged.NEWER_FILE: (Kind.FILE, Kind.LIMIT, Kind.OP),
     Logged.UNKNOWN: (Kind.TYPE, Kind.LIMIT),
 }
 
@@ -74,6 +74,8 @@ class Outlooks:
             return self._at(target, release)
         if self._causes(newest, blamed):
             return newest
+        if self._failure.kind is Logged.UNKNOWN:  # nothing tells of an older release
+            return newest if newest.problems else None
         cures = [one.cured_in for one in self._causes(self._at(target, target.releases[0]), blamed)]
         if places := [target.releases.index(one) for one in cures if one]:
             return self._at(target, target.releases[max(places) - 1])
