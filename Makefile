@@ -33,6 +33,7 @@ test-targets: $(WITH_TESTS)
 tables: $(WITH_TESTS)
 	$(BIN)/python -m tests.targets.make_onnxruntime
 	$(BIN)/python -m tests.targets.make_litert
+	$(BIN)/python -m tests.targets.make_delegates
 	$(BIN)/python -m tests.targets.make_tfjs
 	$(BIN)/python -m tests.targets.make_coreml
 

@@ -75,11 +75,51 @@ def litert_run(model, feeds=None):
     resolver = lite.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     runner = lite.Interpreter(model_content=model, experimental_op_resolver_type=resolver)
     if feeds is not None:
-        runner.allocate_tensors()
-        for index, feed in zip(runner._interpreter.InputIndices(), feeds):
-            if feed is not None:
-                runner.set_tensor(int(index), feed)
-        runner.invoke()
+        invoke(runner, feeds)
+
+
+def invoke(runner, feeds):
+    runner.allocate_tensors()
+    indices = runner._interpreter.InputIndices().tolist()
+    for index in indices[len(feeds) :]:
+        runner.tensor(index)().fill(0)
+    for index, feed in zip(indices, feeds):
+        if feed is not None:
+            runner.set_tensor(index, feed)
+    runner.invoke()
+
+
+def xnnpack_run(model, feeds):
+    """Gives the name, inputs and outputs of each op, and then of each delegated partition."""
+    runner = litert_module().Interpreter(model_content=model)
+    invoke(runner, feeds)
+    inner = runner._interpreter
+    return [
+        (inner.NodeName(at), inner.NodeInputs(at).tolist(), inner.NodeOutputs(at).tolist())
+        for at in range(inner.NumNodes())
+    ]
+
+
+@cache
+def gpu_environment():
+    from ai_edge_litert.environment import Environment
+
+    return Environment.create()
+
+
+def gpu_run(model, feeds):
+    """The log says what falls back. Without feeds, it only compiles the model."""
+    from ai_edge_litert.compiled_model import CompiledModel
+    from ai_edge_litert.hardware_accelerator import HardwareAccelerator
+
+    both = HardwareAccelerator.GPU | HardwareAccelerator.CPU
+    with CompiledModel.from_buffer(model, both, gpu_environment()) as runner:
+        if feeds is not None:
+            inputs = runner.create_input_buffers(0)
+            for buffer, feed in zip(inputs, feeds):
+                if feed is not None and feed.dtype.name in ("float32", "int32", "int64"):
+                    buffer.write(feed)
+            runner.run_by_index(0, inputs, runner.create_output_buffers(0))
 
 
 def micro_run(model, feeds=None, arena=1 << 20):
@@ -111,8 +151,10 @@ def main():
     with open(sys.argv[1], "rb") as file:
         jobs = pickle.load(file)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if any(job[0] == "litert_run" for job in jobs):
+    if any(job[0] in ("litert_run", "xnnpack_run", "gpu_run") for job in jobs):
         litert_module()
+    if any(job[0] == "gpu_run" for job in jobs):
+        importlib.import_module("ai_edge_litert.compiled_model")
     if any(job[0] == "micro_run" for job in jobs):
         importlib.import_module("tflite_micro.python.tflite_micro.runtime")
     answers = os.fdopen(os.dup(1), "w", buffering=1)
@@ -132,7 +174,9 @@ def main():
             if started[0] > first + 1:  # an earlier job may have damaged the heap
                 started[0] -= 1
             else:
-                print(json.dumps([None, "crashed", ""]), file=answers)
+                log.seek(0)
+                said = log.read().decode(errors="replace")
+                print(json.dumps([None, "crashed", said]), file=answers)
 
 
 if __name__ == "__main__":

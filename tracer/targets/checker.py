@@ -26,13 +26,15 @@ def check(trace: Trace, release: Release) -> Answer:
         return Answer(release, fits_format=False)
     demands = trace.model.demands()
     answer = _Check(trace, release, demands).answer()
-    curable = [(one.visit, one.outcome) for one in answer.problems if one.visit]
+    verdict = answer.verdict
+    curable = [one.visit for one in answer.problems if one.visit and one.outcome == verdict]
     may_help = any(map(_may_rest_on_sizes, answer.problems)) and not trace.errors
     if may_help and (fixed := at_fixed_sizes(trace, demands)):
         inputs, retraced = fixed
-        then = _Check(retraced, release, demands, size_arithmetic(retraced)).answer()
+        exported = demands._replace(sizes={})  # a new export stores the traced shapes
+        then = _Check(retraced, release, exported, size_arithmetic(retraced)).answer()
         left = {(one.visit.node, one.outcome) for one in then.problems if one.visit}
-        cured = [visit for visit, outcome in curable if (visit.node, outcome) not in left]
+        cured = [visit for visit in curable if (visit.node, verdict) not in left]
         answer.trial = Trial(inputs, cured, then) if cured else None
     return answer
 
@@ -144,9 +146,14 @@ class _Check:
         unpacks = Rules(delegate.unpacks, target)
         unpackers = {op for op in top if is_within(unpacks, op)}
         able = {op for op in top if op not in unpackers and not _is_certain(faults[op])}
+        read = {value for op in able for value in op.node.inputs}
+        for op in top:
+            if op.key in delegate.handles and read.isdisjoint(op.node.outputs):
+                faults[op] = Fault(Kind.LIMIT, "the ops that use it fall back", bit)
+                able.discard(op)
         taken = kept(top, able, unpackers, delegate)
         vetoes, late = Rules(delegate.vetoes, target), Rules(delegate.late_vetoes, target)
-        vetoed: list[Placed] = [(op.visit, f) for op in top for f in breaches(vetoes, op)]
+        vetoed: list[Placed] = [(op.visit, f) for op in self.ops for f in breaches(vetoes, op)]
         vetoed += [(op.visit, f) for op in top if op in taken for f in breaches(late, op)]
         answer.problems += self._problems(vetoed)
         # The delegate is offered each body as well, and needs none of an op that it has taken.

@@ -222,6 +222,17 @@ def never(reason: str) -> Limit:
     return lambda op: Breach(reason)
 
 
+def such_that(test: Callable[[Op], bool | None], fault: str) -> Limit:
+    """For what no measure says. The test gives None if it cannot tell."""
+
+    def limit(op: Op) -> Breach | None:
+        if (result := test(op)) is None:
+            return Breach(f"it is not known whether {fault}", is_certain=False)
+        return None if result else Breach(fault)
+
+    return limit
+
+
 def undecided(reason: str) -> Limit:
     """For what a table cannot tell."""
     return lambda op: Breach(reason, is_certain=False)

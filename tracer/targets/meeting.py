@@ -18,6 +18,7 @@ from tracer.targets.target import Rules, Target
 def ops_of(trace: Trace, target: Target, demands: Demands, folded: Collection[Node]) -> list[Op]:
     """In the log's order. The `folded` nodes are left out, and their results are constants."""
     setting = Setting(demands, stored_sizes(trace, demands) if target.has_stored_sizes else {})
+    setting.outputs = set(trace.main.graph.outputs)
     setting.constants.update(value for node in folded for value in node.outputs if value)
     needed = _needed(trace.main.graph) if target.prunes else None
     early, skips = Rules(target.early, target), Rules(target.skips, target)
@@ -30,6 +31,7 @@ def ops_of(trace: Trace, target: Target, demands: Demands, folded: Collection[No
         if is_within(skips, op := Op(visit, key, setting, runs)):
             continue
         ops.append(op)
+        setting.read.update(node.inputs)
         results = [value for value in node.outputs if value]
         setting.makers.update(dict.fromkeys(results, op))
         if is_within(unpacks, op):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -27,6 +27,8 @@ class Setting:
 
     demands: Demands
     sizes: Mapping[str, int] = field(default_factory=dict)  # that the target gives input symbols
+    outputs: Collection[Value] = ()  # of the model
+    read: set[Value | None] = field(default_factory=set)  # by any op
     constants: set[Value] = field(default_factory=set)  # besides those that the file stores
     early: set[Value] = field(default_factory=set)  # worked out once, before the first run
     makers: dict[Value, Op] = field(default_factory=dict)

@@ -61,8 +61,9 @@ class Delegate:
     # all its readers are or, with `unpacks_only_for_all`, if the whole graph is.
     unpacks: Sequence[Rule] = ()
     unpacks_only_for_all: bool = False
+    handles: Collection[str] = ()  # ops that are taken if one of their readers is
     in_order: Collection[str] = ()  # ops with effects, which no partition may reorder
-    vetoes: Sequence[Rule] = ()  # a top-level op outside these makes it refuse the whole model
+    vetoes: Sequence[Rule] = ()  # any op outside these makes it refuse the whole model
     late_vetoes: Sequence[Rule] = ()  # the same, for the ops that it has taken
 
 

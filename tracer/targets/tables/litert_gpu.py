@@ -1,0 +1,282 @@
+"""LiteRT's GPU accelerator, as `CompiledModel` applies it with WebGPU.
+
+Every builtin kernel is prepared first, at the stored input sizes. Then the GPU takes its largest
+partition, and XNNPACK and the builtin kernels share the rest.
+"""
+
+from __future__ import annotations
+
+from tracer import dims
+from tracer.targets import measures
+from tracer.targets.kernels import generated
+from tracer.targets.limits import (
+    Limit,
+    attribute,
+    because,
+    computed,
+    constant,
+    early,
+    either,
+    every,
+    never,
+    none_of,
+    one_of,
+    rank,
+    same,
+    such_that,
+    types,
+    undecided,
+    when,
+    within,
+)
+from tracer.targets.measures import count, dim, elements, scale_count, shape, size
+from tracer.targets.ops import COMPUTED, INPUTS, OPERANDS, OUTPUTS, Op, Place
+from tracer.targets.tables import _delegates, _gpu_sizing, litert
+from tracer.targets.tables._delegates import PLAIN_SLICE
+from tracer.targets.tables._lite_kernels import ACTIVATION
+from tracer.targets.target import Delegate, FileLimit, Rule, Target, rule
+
+_UNARY = """ABS CAST CEIL COS CUMSUM DEPTH_TO_SPACE ELU EXP FLOOR GELU HARD_SWISH LEAKY_RELU LOG
+    LOGICAL_NOT LOGISTIC NEG QUANTIZE RELU RELU6 RELU_N1_TO_1 ROUND RSQRT SIGN SIN SOFTMAX
+    SPACE_TO_DEPTH SQRT SQUARE TANH AVERAGE_POOL_2D MAX_POOL_2D BITCAST"""
+_BINARY = """ATAN2 DIV EQUAL FLOOR_DIV FLOOR_MOD GREATER GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND
+    LOGICAL_OR MAXIMUM MINIMUM NOT_EQUAL POW RIGHT_SHIFT SQUARED_DIFFERENCE SUB"""
+_ADDS = "ADD ADD_N MUL"
+_WITH_CONSTANT = """ARG_MAX CUMSUM MEAN PADV2 REDUCE_ALL REDUCE_ANY REDUCE_MAX
+    REDUCE_MIN REDUCE_PROD RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SPLIT_V SUM
+    TILE TOPK_V2 TRANSPOSE"""
+_CUSTOM = """Convolution2DTransposeBias MaxPoolingWithArgmax2D MaxUnpooling2D Resampler"""
+_FUSED = """custom_call.GroupNorm custom_call.LayerNorm custom_call.PixelShuffle custom_call.RmsNorm
+    moe"""
+_COMPOSITES = """odml.cache_update odml.group_norm odml.rms_norm odml.rope odml.runtime_bmm
+    odml.scaled_dot_product_attention odml.sdpa_transposed
+    custom_call.rotary_positional_embedding"""
+
+# What the probes of one builtin op do not reach.
+_MORE_ROWS = f"""
+    {",".join(_CUSTOM.split())} 0=float32
+    {",".join(_FUSED.split())},STABLEHLO_COMPOSITE
+    PADV2 versions=1-5 0=int8,int32,uint8 1=int32
+    BITCAST 0=float32,int32,uint32 out0=float32,int32,uint32
+"""
+
+
+def _reads_each_once(op: Op) -> bool:
+    values = [one.value for one in op.tensors(COMPUTED)]
+    return len(set(values)) == len(values)
+
+
+def _has_no_unread_codes(op: Op) -> bool:
+    codes = [one.value for one in op.tensors(OUTPUTS) if one.dtype in ("qint8", "quint8")]
+    return all(one in op.setting.read or one in op.setting.outputs for one in codes)
+
+
+def _has_one_batch(op: Op) -> bool | None:
+    shapes = [one.shape for one in op.tensors(OPERANDS)]
+    counts = {None if one is None else dims.product(one[:-2]) for one in shapes}
+    if len(counts) == 1 and None not in counts:
+        return True
+    return False if all(isinstance(one, int) for one in counts) else None
+
+
+def _stays_inside(op: Op) -> bool | None:
+    """It sizes a strided slice without clamping the bounds, and that must give the result."""
+    data, result, options = op.tensor(0), op.tensor("out0"), op.node.attributes
+    bounds = [one.elements for at in (1, 2, 3) for one in op.tensors(at)]
+    if not data or not result or data.shape is None or result.shape is None or None in bounds:
+        return None
+    for axis, row in enumerate(zip(data.shape, result.shape, *filter(None, bounds))):
+        if len(numbers := [one for one in row if isinstance(one, int)]) < 5:
+            return None
+        whole, wanted, start, stop, step = numbers
+        start = 0 if options["begin_mask"] >> axis & 1 else start + whole * (start < 0)
+        stop = whole if options["end_mask"] >> axis & 1 else stop + whole * (stop < 0)
+        if len(range(start, stop, step or 1)) != wanted:
+            return False
+    return True
+
+
+def _is_scalar_or_like_result(place: Place) -> Limit:
+    is_scalar = every(rank(1, place), one_of(size(place), 1))
+    return because("it broadcasts a branch", either(is_scalar, same(shape(place), shape("out0"))))
+
+
+def _is_per_channel(place: Place) -> Limit:
+    return every(rank(of=place, least=1), same(size(place), dim(place, -1)))
+
+
+def _has_batch_of_one(place: Place) -> Limit:
+    return either(rank(3, place, 3), every(rank(4, place, 4), one_of(dim(place, 0), 1)))
+
+
+_READS_EACH_ONCE = such_that(_reads_each_once, "it reads one tensor twice")
+
+_RULES = [
+    rule("*", rank(4)),
+    rule(f"{_UNARY} {_WITH_CONSTANT} CONV_2D FULLY_CONNECTED SLICE", computed(0)),
+    rule(f"{_WITH_CONSTANT} MIRROR_PAD PAD", constant(1)),
+    rule("PADV2 SPLIT_V", constant(2)),
+    rule(
+        f"{_BINARY} {_ADDS} GATHER",
+        because("its operands are constant", within(count(COMPUTED), 1)),
+    ),
+    rule(_BINARY, _READS_EACH_ONCE),
+    rule(
+        f"{_BINARY} {_ADDS}",
+        when(
+            one_of(count(COMPUTED), 2),
+            because(
+                "it broadcasts a scalar that is not constant",
+                either(rank(0, INPUTS), rank(of=INPUTS, least=1)),
+            ),
+        ),
+        when(
+            one_of(count(COMPUTED), 1),
+            *[
+                when(
+                    every(constant(at), one_of(size(at), 1)),
+                    types(at, "float32 float16 int32 qint8 quint8 int4"),
+                )
+                for at in (0, 1)
+            ],
+        ),
+    ),
+    rule("ADD_N", one_of(count(INPUTS), 2)),
+    rule(
+        "ADD DIV MUL SUB CONCATENATION CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED",
+        none_of(measures.attribute(ACTIVATION), "SIGN_BIT"),
+    ),
+    rule("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV", within(count(COMPUTED), 1, 2)),
+    rule("DEPTHWISE_CONV_2D", within(measures.attribute("depth_multiplier"), least=1)),
+    rule("FULLY_CONNECTED", attribute("weights_format", "DEFAULT")),
+    rule(
+        "BATCH_MATMUL",
+        computed(0),
+        either(every(constant(1), rank(2, 1)), such_that(_has_one_batch, "it broadcasts a batch")),
+    ),
+    rule("DEPTH_TO_SPACE SPACE_TO_DEPTH", within(measures.attribute("block_size"), least=2)),
+    rule("DEQUANTIZE", when(constant(0), rank(4, 0, 2))),
+    rule("DEQUANTIZE", when(computed(0), within(scale_count(0), most=1))),
+    rule("QUANTIZE", within(scale_count("out0"), most=1)),
+    rule("DYNAMIC_UPDATE_SLICE", computed(2), rank(of=0, least=1)),
+    rule("GATHER", rank(1, 1, 1), within(scale_count(0), most=1)),
+    rule("MIRROR_PAD", attribute("mode", "REFLECT")),
+    rule("MIRROR_PAD PAD PADV2", rank(4, 0, 3)),
+    rule("ONE_HOT", either(attribute("axis", -1), same(measures.attribute("axis"), dim(0, -1)))),
+    rule("ONE_HOT", one_of(dim(0, 3), 1)),
+    rule(
+        "PRELU",
+        early(1),
+        because(
+            "its slopes are neither one for each channel nor one for each element",
+            either(
+                every(_is_per_channel(1), same(size(1), dim(0, -1))),
+                every(
+                    _has_batch_of_one(1),
+                    rank(4, 0, 4),
+                    *[same(dim(0, -at), dim(1, -at)) for at in (1, 2, 3)],
+                ),
+            ),
+        ),
+    ),
+    rule("SELECT SELECT_V2", _is_scalar_or_like_result(1), _is_scalar_or_like_result(2)),
+    rule("SLICE STRIDED_SLICE", early(1), early(2), early(3)),
+    rule("STRIDED_SLICE", PLAIN_SLICE, because("it steps backwards", within(elements(3), least=1))),
+    rule("STRIDED_SLICE", same(size(1), measures.rank(0))),
+    rule("STRIDED_SLICE", such_that(_stays_inside, "its bounds are past the ends of an axis")),
+    rule("SOFTMAX", attribute("beta", 1)),
+    rule("TRANSPOSE", rank(of=0, least=2)),
+    rule("STABLEHLO_COMPOSITE", attribute("name", *_COMPOSITES.split())),
+    rule(f"STABLEHLO_COMPOSITE {_FUSED}", undecided("the table lacks the limits of this fused op")),
+]
+
+# The limits that a builtin kernel checks when it is prepared hold also for what the GPU takes.
+_CHECKED_IN_A_RUN = {"DEPTHWISE_CONV_2D", "MUL", "REDUCE_MAX", "REDUCE_MIN", "REVERSE_V2"}
+_PREPARED = [
+    Rule([name for name in one.ops if name not in _CHECKED_IN_A_RUN], one.limit, "-")
+    for one in litert.TARGET.rules
+    if litert.TARGET.bits(one.releases) & litert.TARGET.bits(_delegates.RELEASES[-1])
+]
+
+_VETOES = [
+    *_gpu_sizing.SIZED,
+    *_PREPARED,
+    rule(
+        """ABS BATCH_MATMUL CEIL CONV_2D DEPTH_TO_SPACE DEPTHWISE_CONV_2D FULLY_CONNECTED LOG MEAN
+        REDUCE_MAX REDUCE_MIN RSQRT SPLIT SQRT SQUARE SUM TRANSPOSE_CONV""",
+        because(
+            "its builtin kernel, which is prepared first, takes no float16",
+            none_of(measures.dtype(COMPUTED), "float16"),
+        ),
+    ),
+    rule("BATCH_MATMUL PAD", rank(5)),
+    rule("STABLEHLO_CASE STABLEHLO_CBRT STABLEHLO_SHIFT_LEFT", never("its loader has no such op")),
+    rule(
+        "*",
+        either(
+            none_of(measures.dtype(), "bfloat16", "complex128", "string"),
+            undecided("it may have no buffer for bfloat16, complex128 or strings"),
+        ),
+    ),
+]
+
+
+def _fails(ops: str, what: str, limit: Limit) -> Rule:
+    return rule(ops, because(f"the delegate takes it, and then fails on {what}", limit))
+
+
+_LATE_VETOES = [
+    _fails(
+        "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED",
+        "constant weights with a computed bias",
+        when(constant(1), constant(2)),
+    ),
+    _fails(
+        "DEQUANTIZE",
+        "a quantised constant of rank 2 or 3",
+        when(every(constant(0), types(0, "qint8 quint8 int4"), rank(3, 0)), one_of(dim(0, 0), 1)),
+    ),
+    _fails("DYNAMIC_UPDATE_SLICE EMBEDDING_LOOKUP UNPACK", "a constant as input 0", computed(0)),
+    _fails("DYNAMIC_UPDATE_SLICE SPLIT", "a constant as input 1", computed(1)),
+    _fails("SLICE STRIDED_SLICE", "a scalar", rank(of=0, least=1)),
+    _fails("SLICE STRIDED_SLICE", "an empty result", none_of(size("out0"), 0)),
+    _fails("TOPK_V2", "fewer than 4 candidates", within(dim(0, -1), least=4)),
+    _fails("TRANSPOSE", "a negative axis", within(elements(1), least=0)),
+    _fails(
+        "BATCH_MATMUL FULLY_CONNECTED PACK SELECT SELECT_V2",
+        "one tensor as two inputs",
+        _READS_EACH_ONCE,
+    ),
+    _fails(
+        "SPLIT SPLIT_V TOPK_V2 UNPACK",
+        "a quantised result that nothing reads",
+        such_that(_has_no_unread_codes, "a result is not read"),
+    ),
+    _fails("PADV2", "integers", none_of(measures.dtype(0), "int8", "int32", "uint8")),
+]
+
+TARGET = Target(
+    name="litert-gpu",
+    formats=["tflite"],
+    releases=_delegates.RELEASES,
+    source="probes of the WebGPU accelerator on a software GPU, and model_builder.cc",
+    rows=generated("litert_gpu") + _MORE_ROWS,
+    rules=_RULES,
+    file_limits=[
+        FileLimit("count of variable tensors", 0, reason="its loader takes no variable tensor"),
+        FileLimit("count of variant tensors", 0, reason="its loader takes no variant tensor"),
+    ],
+    early=_gpu_sizing.EARLY,
+    has_stored_sizes=True,
+    delegate=Delegate(
+        host="litert-xnnpack",
+        place="on the GPU",
+        host_place="the CPU",
+        most_partitions=1,
+        unpacks=[_delegates.UNPACKS_HALVES],
+        unpacks_only_for_all=True,
+        in_order=_delegates.IN_ORDER,
+        vetoes=_VETOES,
+        late_vetoes=_LATE_VETOES,
+    ),
+)
