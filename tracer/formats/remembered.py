@@ -39,7 +39,9 @@ def on_disk(model: Model) -> Iterator[None]:
     from tempfile import TemporaryDirectory
 
     if not isinstance(model, Remembered) or not (model.files or model.path):
-        raise InputError(f"{model.name} cannot be run as it is; save it, and pass the path")
+        is_layers = any(node.dialect == "keras" for node in model.graph.nodes)
+        way = "pass (model, example_inputs)" if is_layers else "save it, and pass the path"
+        raise InputError(f"{model.name} cannot be run as it is; {way}")
     if stamps_of(list(model.stamps)) != model.stamps:
         raise InputError(f"{model.name} has changed since it was loaded, and only files are run")
     name = model.name
