@@ -133,7 +133,6 @@ def test_other_readable_forms(data, kind):
         (b"\x89HDF\r\n\x1a\n\0\0", "model.keras"),
         (b'\x10\0\0\0\0\0\0\0{"w":{"dtype":"F32"}}', "safetensors"),
         (b"GGUF\3\0\0\0", "GGUF"),
-        (b"\x14\0\0\0ORTM\0\0", r"\.ort"),
         (message((1, b""), (100, message((1, b"data"), (2, b"Input")))), "caffe2ncnn"),
         (message((1, b"LeNet"), (2, message((3, b"data"), (4, b"mnist")))), "caffemodel"),
         (message((1, b"\x08\0\x10" + b"\xff" * 9 + b"\x01")), "PaddlePaddle model.*paddle2onnx"),

@@ -14,10 +14,11 @@ _LARGEST_FLATBUFFER = 1 << 31
 
 
 def unreadable(
-    subject: str, data: Bytes, error: FlatBufferError, to_ops: Sequence[int], vectors: Sequence[int]
+    subject: str, data: Bytes, error: FlatBufferError, to_ops: Sequence[int], vectors: Sequence[int], within: Sequence[int] = (),
 ) -> InputError:
     """`to_ops` are the slots that lead from the root to the ops, and `vectors` are the root's own.
 
+    `within` are the slots of any single tables that lie on the way, before `to_ops`.
     The root comes first and the ops' types last, so ops can be counted but seldom named.
     """
     if not 0 < error.needed < _LARGEST_FLATBUFFER:
@@ -25,7 +26,9 @@ def unreadable(
     needed, count = error.needed, 0
     with suppress(FlatBufferError):
         root = FlatBuffer(data).root()
-        needed = max(needed, *[root.target(slot) + 4 for slot in vectors])
+        needed = max([needed, *[root.target(slot) + 4 for slot in vectors]])
+        for slot in within:
+            root = root.table(slot) or root
         count = _readable_ops(root, to_ops)
     extent = bytes_missing(len(data), needed) + " (or an offset in it is damaged)"
     return truncated(subject, extent, Remains(count))

@@ -162,13 +162,24 @@ class Table:
         start, count = self._vector(slot, 1)
         return self._buffer.data[start : start + count]
 
-    def text(self, slot: int) -> str:
+    def text(self, slot: int, errors: str = "replace") -> str:
         start, count = self._vector(slot, 1)
         buffer, end = self._buffer, start + count
         buffer.charge(count)
         if start and (end == len(buffer.data) or buffer.data[end]):
             buffer.flaw = end
-        return str(buffer.data[start:end], "utf-8", "replace")
+        return str(buffer.data[start:end], "utf-8", errors)
+
+    def texts(self, slot: int) -> list[str]:
+        """Bytes that are no UTF-8 are escaped, so that unlike strings stay unlike."""
+        buffer, found = self._buffer, []
+        start, _ = self._vector(slot, 4)
+        for index, offset in enumerate(self.numbers(slot, "I")):
+            place = start + 4 * index + offset
+            size = _OFFSET(buffer.span(place, 4))[0]
+            buffer.charge(size)
+            found.append(str(buffer.span(place + 4, size), "utf-8", "backslashreplace"))
+        return found
 
     def _vector(self, slot: int, width: int) -> tuple[int, int]:
         offset = self.scalar(slot, "I")

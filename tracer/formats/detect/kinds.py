@@ -10,7 +10,7 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 
 # Content tells what a file is. Its name tells what it was meant to be, when the content is amiss.
-SURE_ENDINGS = (".mlmodel", ".onnx", ".tflite", ".keras", ".pt2", ".pte")
+SURE_ENDINGS = (".mlmodel", ".onnx", ".ort", ".tflite", ".keras", ".pt2", ".pte")
 MODEL_ENDINGS = (*SURE_ENDINGS, ".mlir", ".pb", ".pbtxt", ".meta", "model.json")
 _SAVED_MODEL_PARTS = ("fingerprint.pb", "keras_metadata.pb")
 
@@ -46,6 +46,7 @@ def _unread(what: str, cure: str) -> Kind:
 
 
 ONNX = _read_by("onnx", "an ONNX model")
+ORT = _read_by("ort", "an onnxruntime .ort model")
 TENSORFLOW = _read_by("tensorflow", "a TensorFlow graph")
 TFJS = _read_by("tfjs", "a TFJS graph model")
 KERAS = _read_by("keras", "a Keras model")
@@ -69,7 +70,6 @@ HDF5 = _unread(
     "an HDF5 file (a Keras .h5 model or its weights)",
     "load it in Keras, then trace what model.save('model.keras') or model.to_json() writes",
 )
-ORT = _unread("an onnxruntime .ort model", "trace the .onnx file that it was made from")
 ONNX_TEXT = _unread(
     "an ONNX model in text form", "write it as binary with onnx.save(model, 'model.onnx')"
 )

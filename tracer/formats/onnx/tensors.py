@@ -78,7 +78,7 @@ class Tensors:
         for part in (values, indices):
             if isinstance(part.payload, Absent):
                 return Constant(values.dtype, shape, part.payload)
-        return Constant(values.dtype, shape, partial(_densified, values, indices, shape))
+        return Constant(values.dtype, shape, partial(densified, values, indices, shape))
 
     def _external(self, tensor: Any, byte_count: int) -> memoryview | Absent:
         entries = {entry.key: entry.value for entry in tensor.external_data}
@@ -125,7 +125,7 @@ def _typed(tensor: Any, dtype: str) -> Payload:
     return struct.pack(f"<{len(numbers)}{code}", *numbers)
 
 
-def _densified(values: Constant, indices: Constant, shape: tuple[int, ...]) -> Payload:
+def densified(values: Constant, indices: Constant, shape: tuple[int, ...]) -> Payload:
     size = prod(shape)
     if size > _LARGEST_DENSIFIED or indices.dtype != "int64":
         return UNREADABLE
