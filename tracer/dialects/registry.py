@@ -30,6 +30,7 @@ MODULES = {
     "openvino": "tracer.dialects.openvino",
     "stablehlo": "tracer.dialects.stablehlo",
     "aten": "tracer.dialects.aten",
+    "xnnpack": "tracer.dialects.xnnpack",
     "mil": "tracer.dialects.mil",
     "coreml": "tracer.dialects.coreml",
     "ncnn": "tracer.dialects.ncnn",
@@ -46,7 +47,7 @@ BY_FORMAT = {
     "ncnn": ["ncnn"],
     "coreml": ["mil", "coreml"],
     "torch": ["aten"],
-    "executorch": ["aten"],
+    "executorch": ["aten", "xnnpack"],
 }
 
 

@@ -14,7 +14,12 @@ _LARGEST_FLATBUFFER = 1 << 31
 
 
 def unreadable(
-    subject: str, data: Bytes, error: FlatBufferError, to_ops: Sequence[int], vectors: Sequence[int], within: Sequence[int] = (),
+    subject: str,
+    data: Bytes,
+    error: FlatBufferError,
+    to_ops: Sequence[int],
+    vectors: Sequence[int],
+    within: Sequence[int] = (),
 ) -> InputError:
     """`to_ops` are the slots that lead from the root to the ops, and `vectors` are the root's own.
 

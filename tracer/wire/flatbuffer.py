@@ -103,6 +103,10 @@ class Table:
     def has(self, slot: int) -> bool:
         return slot < len(self._layout) and self._layout[slot] != 0
 
+    def has_more_than(self, count: int) -> bool:
+        """Whether a field is set past the first `count` slots."""
+        return any(self._layout[count:])
+
     def scalar(self, slot: int, code: str, default: Any = 0) -> Any:
         layout = self._layout
         if slot >= len(layout) or not layout[slot]:

@@ -7,14 +7,15 @@ from functools import reduce
 from typing import Any
 
 from tracer.dialects.aten.promotion import tensor
-from tracer.dialects.aten.table import Number, Operand, dialect, positional, rule
+from tracer.dialects.aten.table import Number, Operand, cast, dialect, positional, rule
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.results import as_declared
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
-from tracer.ir.graph import Graph
+from tracer.ir.graph import Graph, Value
 from tracer.meanings.indexing import Gather
+from tracer.meanings.reshaping import Transpose
 from tracer.steps.record import Ref
 
 
@@ -122,9 +123,26 @@ def stacked_row(op: Lowering) -> Ref:
 
 
 @dialect.op("executorch.delegate")
-def declared(op: Lowering) -> list[Ref]:
-    """A delegate's graph is compiled for its backend, so only the stated results are known."""
-    return as_declared(op)
+def delegate(op: Lowering) -> list[Ref]:
+    """Where the graph is compiled for a backend that we cannot read, the stated results stand."""
+    if (body := op.attr("body", None)) is None:
+        return as_declared(op)
+    op.ignore("inputs")
+    given, count = [*filter(None, op.operands)], len(op.operands)
+    orders = op.attr("orders", None) or [None] * (count + len(op.node.outputs))
+    inputs = [op.emit(Transpose(order), x) if order else x for x, order in zip(given, orders)]
+    results = zip(op.control.call(body, inputs), orders[count:], op.node.outputs)
+    return [_handed_back(op, *one) for one in results]
+
+
+def _handed_back(op: Lowering, x: Ref, order: Sequence[int] | None, value: Value | None) -> Ref:
+    """XNNPACK stores a scalar constant as a vector, and has no int64."""
+    if order:
+        x = op.emit(Transpose(sorted(range(len(order)), key=order.__getitem__)), x)
+    stated = value and value.declared
+    if stated and stated.shape == () and x.fact.shape == (1,):
+        x = reshaped(op, x, [])
+    return cast(op, x, "int64") if stated and stated.dtype == "int64" else x
 
 
 @dialect.op("executorch.free", "executorch.jump")

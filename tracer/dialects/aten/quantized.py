@@ -96,7 +96,7 @@ def choose_for_tensor(op: Lowering) -> list[Ref]:
 def choose_for_tokens(op: Lowering, x: Ref) -> list[Ref]:
     shape = (*op.shape(x)[:-1], 1)
     if "asymmetric" in op.name:
-        return opaque(op, op.name, shape, shape, dtypes=("float64", "int64"), values=_fitted)
+        return opaque(op, op.name, shape, shape, dtypes=("float64", "int64"), values=fitted)
     return opaque(op, op.name, shape, shape, dtypes=["float32"], values=_symmetric)
 
 
@@ -105,7 +105,7 @@ def _symmetric(data: Array) -> list[Array]:
     return [scale, scale * 0]
 
 
-def _fitted(data: Array) -> list[Array]:
+def fitted(data: Array) -> list[Array]:
     """The scale and zero point with which each token's range, and 0, fill an int8."""
     import numpy as np
 

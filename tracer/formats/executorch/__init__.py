@@ -39,6 +39,7 @@ def _model(source: Source, choices: Choices) -> Model:
     storage = Storage(source, buffer, program)
     plan = Plan(plans[name], storage)
     graph, notices = plan.graph(), storage.notices()
+    notices += [notice for one in plan.delegates for notice in one.notices]
     add_origins(graph, plans[name])
     if len(plans) == 1:
         notices += unmade_notices(plan.registers)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracer.formats.executorch.buffers import buffers_of
-from tracer.formats.executorch.delegates import delegate_payload
+from tracer.formats.executorch.delegates import Delegate, nesting_call
 from tracer.formats.executorch.kernels import TYPED_BY_RESULT, argument_names, is_read_by_position
 from tracer.formats.executorch.registers import Registers
 from tracer.formats.executorch.schema import DTYPES, INSTRUCTION_KINDS, SLOT
@@ -30,9 +30,9 @@ class Plan:
             (operator.text(SLOT["Operator.name"]), operator.text(SLOT["Operator.overload"]))
             for operator in plan.tables(SLOT["ExecutionPlan.operators"])
         ]
-        self._delegates = [
-            (delegate.text(SLOT["BackendDelegate.id"]), delegate_payload(delegate, storage))
-            for delegate in plan.tables(SLOT["ExecutionPlan.delegates"])
+        self.delegates = [
+            Delegate(table, storage, number)
+            for number, table in enumerate(plan.tables(SLOT["ExecutionPlan.delegates"]))
         ]
         self._instructions = [
             _instruction(instruction)
@@ -127,8 +127,10 @@ class Plan:
         """The arguments are the inputs and then the results."""
         registers = self.registers
         index = call.scalar(SLOT["DelegateCall.delegate_index"], "i")
-        backend, payload = listed(self._delegates, index, "delegate")
+        delegate = listed(self.delegates, index, "delegate")
         given = call.numbers(SLOT["DelegateCall.args"], "i")
+        if delegate.inside:
+            return nesting_call(name, delegate.inside, given, registers)
         cut = max(len(given) - 1, 0)
         while cut and registers.entry(given[cut - 1]).kind == "Tensor":
             if registers.holds_data(given[cut - 1]) or given[cut - 1] in self._updated:
@@ -136,8 +138,8 @@ class Plan:
             cut -= 1
         arguments = {"inputs": [registers.argument(one) for one in given[:cut]]}
         results = [registers.write(one) for one in given[cut:]]
-        node = call_node(name, backend, "executorch.delegate", arguments, results)
-        node.payload = payload
+        node = call_node(name, delegate.backend, "executorch.delegate", arguments, results)
+        node.payload = delegate.payload
         return node
 
     def _housekeeping(self, name: str, kind: str, call: Table) -> Node:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Hashable
 from functools import cached_property
 
 from tracer.formats.executorch.schema import SLOT
 from tracer.formats.source import Source
-from tracer.ir.constant import Absent
+from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Notice
 from tracer.ir.unread import Part, Unread
 from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, Table, listed
@@ -23,6 +24,8 @@ class Storage:
         self._looks_outside = False
         self.files: list[str] = []
         self.lacking = 0
+        self.shared: dict[Hashable, Constant] = {}  # the weights that delegates have read
+        self.charge = buffer.charge
         self._buffer, self._program = buffer, program
         self._constants = self._listed(program.table(SLOT["Program.constant_segment"]))
 
@@ -56,6 +59,14 @@ class Storage:
         self.files = [file] if self._external else []
         return self._external.get(name) or memoryview(b"")
 
+    def named(self, key: str) -> memoryview | None:
+        """Named data, from the program or else from its .ptd file. None if it is not all there."""
+        return self._own[key] if key in self._own else self.external(key) or None
+
+    @cached_property
+    def _own(self) -> dict[str, memoryview | None]:
+        return _named(self._buffer, self._program, "Program")
+
     @cached_property
     def _external(self) -> dict[str, memoryview | None]:
         """A program does not name its .ptd files, so only one with its own stem is trusted."""
@@ -82,7 +93,7 @@ class Storage:
 
     @cached_property
     def _by_name(self) -> dict[str, memoryview | None]:
-        return {**self._external, **_named(self._buffer, self._program, "Program")}
+        return {**self._external, **self._own}
 
     @cached_property
     def key_ends(self) -> set[bytes]:

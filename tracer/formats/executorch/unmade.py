@@ -34,8 +34,10 @@ def unmade_notices(registers: Registers) -> Iterator[Notice]:
 
 
 def shows_its_writes(node: Node) -> bool:
-    """Whether the op shows all that it writes. A delegate, a custom op or a body need not."""
-    return not (node.extension or node.rule == "executorch.delegate" or node.bodies())
+    """Whether the op shows all that it writes. An unread delegate, custom op or body need not."""
+    if node.rule == "executorch.delegate":
+        return node.payload is None
+    return not (node.extension or node.bodies())
 
 
 def _suspects(registers: Registers) -> Iterator[Value]:

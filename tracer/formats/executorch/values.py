@@ -31,6 +31,9 @@ class Entry:
     # Planned memory: the arena, the offset, and the type and count of the elements.
     place: tuple[Any, ...] | None = None
     initial: Constant | None = None  # what that memory is filled with when the method is loaded
+    order: list[int] | None = (
+        None  # its axes from the outermost in memory, if not as they are listed
+    )
 
     def value(self, index: int) -> Value:
         return Value(str(index), self.declared, self.constant, self.name)
@@ -60,6 +63,8 @@ def _tensor(table: Table, storage: Storage) -> Entry:
         # The sizes are upper bounds, and the file does not say which of them vary.
         shape = tuple([size if size <= 1 else Interval(0, size) for size in sizes])
         entry.declared = Declared(dtype, shape)
+    if (order := list(table.numbers(SLOT["Tensor.dim_order"], "B"))) != sorted(order):
+        entry.order = order
     extra = table.table(SLOT["Tensor.extra_tensor_info"])
     entry.name = (extra and extra.text(SLOT["ExtraTensorInfo.fully_qualified_name"])) or None
     is_external = extra and extra.scalar(SLOT["ExtraTensorInfo.location"], "b") == _EXTERNAL

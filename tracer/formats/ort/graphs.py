@@ -41,7 +41,9 @@ class GraphReader:
         stored = table.tables(SLOT["Graph.nodes"])
         check_op_count(len(stored))
         names = outer.new_child()
-        infos = {one.text(SLOT["ValueInfo.name"]): one for one in table.tables(SLOT["Graph.node_args"])}
+        infos = {
+            one.text(SLOT["ValueInfo.name"]): one for one in table.tables(SLOT["Graph.node_args"])
+        }
 
         def defined(name: str) -> Value:
             if name in names.maps[0]:
@@ -121,7 +123,7 @@ def _named(name: str, names: ChainMap[str, Value]) -> Value:
 
 
 def _stated(info: Table | None) -> Declared | None:
-    return info and declared(info.table(SLOT["ValueInfo.type"]))
+    return declared(info.table(SLOT["ValueInfo.type"])) if info else None
 
 
 def _holds_tables(attribute: Any) -> bool:

@@ -78,7 +78,7 @@ def declared(info: Table | None, depth: int = 0) -> Declared | None:
         return None
     dtype = ONNX_DTYPES.get(inner.scalar(SLOT["TensorTypeAndShape.elem_type"], "i"))
     shape = inner.table(SLOT["TensorTypeAndShape.shape"])
-    return Declared(dtype, shape and tuple(map(_dim, shape.tables(SLOT["Shape.dim"]))))
+    return Declared(dtype, tuple(map(_dim, shape.tables(SLOT["Shape.dim"]))) if shape else None)
 
 
 def _dim(dimension: Table) -> DeclaredDim:
@@ -87,4 +87,6 @@ def _dim(dimension: Table) -> DeclaredDim:
     if table and kind == _VALUE:
         size: int = table.scalar(SLOT["DimensionValue.dim_value"], "q")
         return size if size >= 0 else None
-    return table.text(SLOT["DimensionValue.dim_param"]) or None if table and kind == _PARAM else None
+    return (
+        table.text(SLOT["DimensionValue.dim_param"]) or None if table and kind == _PARAM else None
+    )
