@@ -130,7 +130,7 @@ def test_other_readable_forms(data, kind):
         (b" \n", "empty"),
         (POINTER, "git lfs pull"),
         (b"\n<!DOCTYPE html><html>func.func @main", "HTML page"),
-        (b"\x89HDF\r\n\x1a\n\0\0", "model.keras"),
+        (b"\x89HDF\r\n\x1a\n\0\0", "HDF5 file is truncated"),
         (b'\x10\0\0\0\0\0\0\0{"w":{"dtype":"F32"}}', "safetensors"),
         (b"GGUF\3\0\0\0", "GGUF"),
         (message((1, b""), (100, message((1, b"data"), (2, b"Input")))), "caffe2ncnn"),

@@ -75,6 +75,8 @@ def model_in(folder: str) -> str:
     models = list(filter(holds_model, paths)) or find_models(folder)
     if len(models) > 1:  # a file that has only a model's name is no rival to a real one
         models = [path for path in models if not _is_model_by_name_only(path)] or models
+        # Nor is the .h5 that a model was converted from.
+        models = [path for path in models if _kind_of(path) is not kinds.KERAS_H5] or models
     if len(models) == 1:
         return _saved_model_file(models[0]) or _package_file(models[0]) or models[0]
     if models:
@@ -95,7 +97,7 @@ def _next_best(folder: str, paths: list[str]) -> str:
     likely = [
         path
         for path, kind in found.items()
-        if kind in (kinds.ZIP, kinds.MLIR_IN_LOG) or kinds.may_name_model(path)
+        if kind in (kinds.ZIP, kinds.MLIR_IN_LOG, kinds.HDF5) or kinds.may_name_model(path)
     ]
     for path, kind in found.items():
         if kind.reader is None and (kind.is_model or kind in _TELLING):

@@ -58,6 +58,7 @@ MEMBERS = (
     (".npy", kinds.NUMPY),
 )
 
+_ATTRIBUTES_WITHIN = 1 << 22  # bytes; Keras writes those of an HDF5 file ahead of its weights
 _OWN_FILES = re.compile(r"^assets/|^[^/]+/extra/")  # where Keras and TorchScript keep any file
 
 # Logs hold bells, backspaces, form feeds and colour escapes, so those do not count.
@@ -99,7 +100,8 @@ def _magic_kind(data: Bytes) -> Kind | None:
         return _archive_kind(data)
     for offset, magic, kind in MAGIC:
         if data[offset : offset + len(magic) or None] == magic:
-            return kind
+            is_model = kind is kinds.HDF5 and data.find(b"model_config", 0, _ATTRIBUTES_WITHIN) > 0
+            return kinds.KERAS_H5 if is_model else kind
     return None
 
 

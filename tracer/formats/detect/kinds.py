@@ -50,6 +50,8 @@ ORT = _read_by("ort", "an onnxruntime .ort model")
 TENSORFLOW = _read_by("tensorflow", "a TensorFlow graph")
 TFJS = _read_by("tfjs", "a TFJS graph model")
 KERAS = _read_by("keras", "a Keras model")
+KERAS_H5 = _read_by("keras", "a Keras .h5 model")
+HDF5 = Kind("an HDF5 file", reader="keras")  # weights that may lie beside their JSON, or any data
 TFLITE = _read_by("tflite", "a TFLite model")
 OPENVINO = _read_by("openvino", "an OpenVINO model")
 NCNN = _read_by("ncnn", "an ncnn model")
@@ -66,10 +68,14 @@ _TO_PT2 = (
 _TO_ONNX = "export the model with torch.onnx.export and trace the .onnx file"
 _TO_STABLEHLO = "print StableHLO instead, as jax.jit(f).lower(x).as_text() does"
 
+<<<<<<< ours
 HDF5 = _unread(
     "an HDF5 file (a Keras .h5 model or its weights)",
     "load it in Keras, then trace what model.save('model.keras') or model.to_json() writes",
 )
+=======
+ORT = _unread("an onnxruntime .ort model", "trace the .onnx file that it was made from")
+>>>>>>> theirs
 ONNX_TEXT = _unread(
     "an ONNX model in text form", "write it as binary with onnx.save(model, 'model.onnx')"
 )

@@ -25,8 +25,8 @@ def model_in_zip(source: Source) -> Source:
     models = [path for path in shown if posixpath.basename(path) in SAVED_MODEL_FILES]
     if not models:
         heads = ((path, archive.head(members[path], HEAD)) for path in shown[:MOST_PROBED])
-        found = {path: _is_unread(head) for path, head in heads if begins_model(path, head)}
-        models = [path for path, is_unread in found.items() if not is_unread] or list(found)
+        found = {path: _gives_way(head) for path, head in heads if begins_model(path, head)}
+        models = [path for path, gives_way in found.items() if not gives_way] or list(found)
     if not models:
         raise InputError(f"{name} is a zip archive with no model in it")
     if len(models) > 1:
@@ -57,9 +57,9 @@ def begins_model(member: str, head: bytes) -> bool:
     return kind.is_model or is_meant or (kind is kinds.MLIR_IN_LOG and member.endswith(".mlir"))
 
 
-def _is_unread(head: bytes) -> bool:
-    """Whether a member has no reader, as the .h5 or the pickle beside a converted model."""
+def _gives_way(head: bytes) -> bool:
+    """Whether a member is passed over for another, as the .h5 or the pickle beside a conversion."""
     if head.startswith((b"PK", GZIP_MAGIC)):
         return False
     kind = identify(Source(head))[0]
-    return kind.reader is None and (kind.is_model or kind is kinds.LFS_POINTER)
+    return kind in (kinds.KERAS_H5, kinds.LFS_POINTER) or (kind.is_model and kind.reader is None)
