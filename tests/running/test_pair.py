@@ -24,11 +24,11 @@ DECODER = """g (int64[B,T] a, int64[B,L] b, int64[B,T] pos, float[B,P,4] c)
     kept = Mul (d, m)
     axes = Constant <value_ints = [1]> ()  total = ReduceSum (kept, axes)
     h = Add (x, total)  scores = MatMul (h, head) }"""
-STATIC = """g (int64[1,2] ids, int64[2] pos, float[1,1,2,6] mask, float[1,6,4] cache_in)
+STATIC = """g (int64[1,2] ids, int64[2] at, float[1,1,2,6] mask, float[1,6,4] cache_in)
         => (float[1,1,2,6] scores, float[1,6,4] cache_out) {
     x = Gather (words, ids)
     shape = Constant <value_ints = [1, 2, 1]> ()  whole = Constant <value_ints = [1, 2, 4]> ()
-    column = Reshape (pos, shape)  places = Expand (column, whole)
+    column = Reshape (at, shape)  places = Expand (column, whole)
     cache_out = ScatterElements <axis = 1> (cache_in, places, x)
     keys = Transpose <perm = [0, 2, 1]> (cache_out)  raw = MatMul (x, keys)
     scores = Add (raw, mask) }"""
@@ -122,7 +122,7 @@ def test_a_stateful_model_keeps_step_with_an_explicit_one(ran, model, tmp_path):
 def test_a_static_cache_is_filled_until_it_is_full(ran, model):
     path = model(STATIC, words=WEIGHTS["words"])
     samples = ran(path, path)
-    assert [one.feeds[0]["pos"].tolist() for one in samples] == [[0, 1], [2, 3], [4, 5]]
+    assert [one.feeds[0]["at"].tolist() for one in samples] == [[0, 1], [2, 3], [4, 5]]
     assert not samples[0].feeds[0]["cache_in"].any()
     seen = np.tri(2, 6, 2, bool) & np.append(samples[0].real, [True] * 4)
     assert ((samples[1].feeds[0]["mask"][0, 0] == 0) == seen).all()

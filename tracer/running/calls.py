@@ -75,9 +75,7 @@ class Caller:
         own = {slot: one for slot, one in own.items() if self._ports[slot] not in self._carried}
         can_empty = not is_warm and self._can_empty()
         state, past = self._start(own, can_empty)
-        tokens = None
-        if self._window:
-            tokens = Tokens(self.maker, self._window, past)
+        tokens = Tokens(self.maker, self._window, past) if self._window else None
         arrays = tokens.prefill(own) if tokens else self.maker.filled(own, resizing(own))
         # Without words to go on with, a step after the user's sample would be noise.
         may_step = self._can_step() and (not given or (tokens and tokens.has_words))
@@ -88,12 +86,17 @@ class Caller:
             if step == STEPS or not may_step:
                 return
             state = [self._fed_back(side, state[side], results[side]) for side in (0, 1)]
-            drawn = (
-                tokens.step(results[0] if given else None) if tokens else self.maker.filled({}, {})
-            )
-            if drawn is None:
+            if tokens is None:
+                arrays = self.maker.filled({}, {})
+            elif not (arrays := tokens.step(results[0] if given else None)):
                 return
-            arrays = drawn
+
+    def stray_id(self, given: Mapping[str, Array]) -> str | None:
+        """Why a sample may have been refused. Each column can have its own table, so only may."""
+        for slot, array in ((self._slot(key), array) for key, array in given.items()):
+            if slot.role == "id" and slot.span and array.size and array.max() > slot.span[1]:
+                return f"{slot.name} takes ids up to {slot.span[1]:.0f}, and is given {array.max()}"
+        return None
 
     def _slots(self, port: Port) -> list[Slot]:
         """One for both sides, if an array of before's can be made into after's."""
@@ -116,11 +119,9 @@ class Caller:
         return self._by_id[key]
 
     def _checked(self, slot: Slot, array: Array) -> Array:
-        fitted = slot.feeder.given(slot.ref, array)
-        if slot.role == "id" and slot.span and fitted.size and fitted.max() > slot.span[1]:
-            takes = f"{slot.name} takes ids up to {slot.span[1]:.0f}"
-            raise InputError(f"{takes}, and is given {fitted.max()}")
-        return fitted
+        if self._ports[slot] in self._carried and array.any():
+            raise InputError(f"{slot.name} cannot be given, since a model keeps it for itself")
+        return slot.feeder.given(slot.ref, array)
 
     def _fed(self, arrays: Mapping[Slot, Array]) -> tuple[Arrays, Arrays]:
         feeds: tuple[Arrays, Arrays] = {}, {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from tracer.compare.record import Comparison
@@ -103,9 +103,13 @@ class RunningPair:
             if failure and failure.kind == "refused":
                 if step:  # the sequence has reached a limit of the source model itself
                     return
+                if cause := self._caller.stray_id(given.arrays):
+                    raise InputError(f"{name}: {cause}")
                 if not is_warm and self._caller.can_start_warm:
                     yield from self._steps(given, is_warm=True)
                     return
+            if given.arrays:
+                outputs = _told_of(outputs[0], name), _told_of(outputs[1], name)
             facts = not given.arrays, call.real, step, given.filler, given.rows
             yield (sample := Sample(name, call.feeds, outputs, *facts, previous=sample))
 
@@ -136,6 +140,13 @@ def _next(calls: Calls, last: Sample | None, name: str) -> Call | None:
     except InputError as error:
         raise InputError(f"{name}: {error}" if name else str(error)) from None
     return None
+
+
+def _told_of(outcome: Outcome, name: str) -> Outcome:
+    """With the sample's name in a refusal, since the fault may be the sample's."""
+    if (failure := outcome.failure) is None or failure.kind != "refused":
+        return outcome
+    return replace(outcome, failure=replace(failure, message=f"on {name}: {failure.message}"))
 
 
 def _arrays(outcome: Outcome) -> Arrays:

@@ -83,7 +83,8 @@ def observe(model: Model, runs: Sequence[Run], settings: Settings) -> list[Outco
 class Worker:
     """One model in its runtime, loaded once for any number of runs.
 
-    `content` takes the place of the bytes of the model's file. The guards judge it like any other.
+    `content` takes the place of the bytes of the model's file. It must have no ops but those that
+    were admitted and the format's own: only the guards in the worker see it.
     """
 
     def __init__(self, model: Model, settings: Settings, content: bytes = b"") -> None:

@@ -39,17 +39,22 @@ class Tokens:
 
     def __init__(self, maker: Maker, window: Window, past: int) -> None:
         self._maker, self._window, self._past = maker, window, past
-        slots = [slot for slot in maker.slots if slot.shape and not slot.ref.constant]
+        slots = [slot for slot in maker.slots if not slot.ref.constant]
         self._masks = [
             slot
             for slot in slots
             if slot.role in ("mask", "bias") and slot.shape[1:][-1:] == (window.total,)
         ]
         self._positions = [slot for slot in slots if slot.role == "position"]
+        counts = [
+            s for s in slots if s.feeder.is_whole(s.ref) and (s.role, s.span) == ("other", None)
+        ]
+        if not (window.grows or window.slides or self._positions) and len(counts) == 1:
+            self._positions = counts  # something must say where in the cache to write
         self._switches = [
             slot for slot in slots if (slot.ref.fact.dtype, slot.ref.fact.size) == ("bool", 1)
         ]
-        self._main, self._axis = token_input(slots, window.new)
+        self._main, self._axis = token_input([one for one in slots if one.shape], window.new)
         self._sizes: Resizing = {}
         self._arrays: dict[Slot, Array] = {}
         self._seen = np.ones((0, 0), bool)  # for each row and token so far: it is no padding
@@ -80,12 +85,12 @@ class Tokens:
                 real = self._maker.padded(mask, rows, count, _MOST_PADDING)
         return self._call(dict(given), real)
 
-    def step(self, scores: Mapping[str, Array] | None) -> dict[Slot, Array] | None:
-        """With a model's outputs it goes on with the likeliest words. None if the cache is full."""
+    def step(self, scores: Mapping[str, Array] | None) -> dict[Slot, Array]:
+        """Given a model's outputs, it takes the likeliest words. Empty if the cache is full."""
         window, main = self._window, self._main
         count = 1 if main.is_free(self._axis) else window.new
         if not (window.grows or window.slides) and self._seen.shape[1] + count > window.total:
-            return None
+            return {}
         moving = {main, *self._masks, *self._positions, *self._switches}
         sizes = self._resizing(count, self._seen.shape[1] + count)
         kept = {
@@ -150,7 +155,8 @@ class Tokens:
         places = np.arange(total - count, total)
         if shape == self.real.shape and self._window.grows:
             places = np.maximum(self._seen.cumsum(1) - 1, 0)[:, -count:]
-        return positions_from(slot, places if shape[-1] == count else places[:1], shape)
+        is_for_each = shape[-1:] == (count,)  # or else it is the first token's
+        return positions_from(slot, places if is_for_each else np.asarray(places.flat[0]), shape)
 
 
 def token_input(slots: list[Slot], new: int | None) -> tuple[Slot, int]:

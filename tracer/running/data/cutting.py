@@ -18,6 +18,7 @@ from tracer.ir.graph import Value
 from tracer.meanings.meaning import Array
 from tracer.running.data.stacks import Group, Sizes, Stack
 
+_OF_BATCH = re.compile(r"batch|^[bn]$", re.IGNORECASE)
 _OF_TIME = re.compile(r"seq|time|len|frame|step|^t$", re.IGNORECASE)
 
 
@@ -155,8 +156,9 @@ def _batch(shapes: Mapping[Value, Shape | None], splits: bool) -> tuple[int, set
 
 def _has_batch(shape: Shape) -> bool:
     is_lone_image = len(shape) == 3 and shape[0] != 1 and 3 in (shape[0], shape[2])
-    is_named = "batch" in str(shape[0]).lower()
-    return is_named or not (is_lone_image or _OF_TIME.search(str(shape[0])))
+    return bool(_OF_BATCH.search(str(shape[0]))) or not (
+        is_lone_image or _OF_TIME.search(str(shape[0]))
+    )
 
 
 def _is_batch(dim: Dim, batch: Dim) -> bool:
