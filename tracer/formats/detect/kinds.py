@@ -68,14 +68,6 @@ _TO_PT2 = (
 _TO_ONNX = "export the model with torch.onnx.export and trace the .onnx file"
 _TO_STABLEHLO = "print StableHLO instead, as jax.jit(f).lower(x).as_text() does"
 
-<<<<<<< ours
-HDF5 = _unread(
-    "an HDF5 file (a Keras .h5 model or its weights)",
-    "load it in Keras, then trace what model.save('model.keras') or model.to_json() writes",
-)
-=======
-ORT = _unread("an onnxruntime .ort model", "trace the .onnx file that it was made from")
->>>>>>> theirs
 ONNX_TEXT = _unread(
     "an ONNX model in text form", "write it as binary with onnx.save(model, 'model.onnx')"
 )
