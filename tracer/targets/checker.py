@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 
 from tracer import dims
 from tracer.engine.record import Trace
@@ -53,12 +54,18 @@ def failing(trace: Trace, target: str, *kinds: Kind) -> list[Problem]:
 
 class _Check:
     def __init__(
-        self, trace: Trace, release: Release, demands: Demands, folded: Collection[Node] = ()
+        self,
+        trace: Trace,
+        release: Release,
+        demands: Demands,
+        folded: Collection[Node] = (),
+        spared: Collection[Node] = (),
     ) -> None:
+        """The `spared` nodes are a delegate's already, so the target only has to load them."""
         self.trace, self.release, self.target = trace, release, release.target
-        self.demands, self.folded = demands, folded
+        self.demands, self.folded, self.spared = demands, folded, spared
         self.judge = Judge(release)
-        self.ops = ops_of(trace, self.target, demands, folded)
+        self.ops = ops_of(trace, self.target, demands, folded, spared)
 
     def answer(self) -> Answer:
         answer, target = Answer(self.release), self.target
@@ -110,7 +117,18 @@ class _Check:
                 found.append((op.visit, fault))
         for op in dormant_ops(trace, target, self.demands):
             found += [(op.visit, f) for f in self.judge.faults(op) if f.kind in target.at_load]
-        return [*found, *self._unused_listings()]
+        return [*found, *self._spared_listings(), *self._unused_listings()]
+
+    def _spared_listings(self) -> Iterator[Placed]:
+        @cache
+        def faults(name: str, version: int, is_custom: bool) -> list[Fault]:
+            found = self.judge.of_listing(name, version, is_custom)
+            return [one for one in found if one.releases and one.kind in self.target.at_load]
+
+        for visit in self.trace.visits() if self.spared else ():
+            if (node := visit.node) in self.spared and (key := self.target.key(node)):
+                for fault in faults(key, node.version, node.extension is not None):
+                    yield visit, fault
 
     def _unused_listings(self) -> Iterator[Placed]:
         met = {(visit.node.op, visit.node.version) for visit in self.trace.visits()}
@@ -141,7 +159,7 @@ class _Check:
 
     def _delegate(self, delegate: Delegate, answer: Answer) -> None:
         bit, target = self.release.bit, self.target
-        faults = {op: gravest(self.judge.faults(op), bit) for op in self.ops}
+        faults = {op: self.judge.gravest(op) for op in self.ops}
         top = [op for op in self.ops if op.visit.parent is None]
         unpacks = Rules(delegate.unpacks, target)
         unpackers = {op for op in top if is_within(unpacks, op)}
@@ -157,10 +175,11 @@ class _Check:
         vetoed += [(op.visit, f) for op in top if op in taken for f in breaches(late, op)]
         answer.problems += self._problems(vetoed)
         # The delegate is offered each body as well, and needs none of an op that it has taken.
-        spared = {op.visit.node for op in taken}
+        spared = {*self.spared, *[op.node for op in taken]}
         inner = [op for op in self.ops if op.visit.parent]
         spared |= {op.node for op in inner if op.visit.top.node in spared or not faults[op]}
-        answer.problems += self._of_host(delegate, spared)
+        host = _Check(self.trace, release_named(delegate.host), self.demands, self.folded, spared)
+        answer.problems += [one for one in host.answer().problems if one.outcome != "falls-back"]
         placed = {one.visit.node for one in answer.problems if one.visit}
         for op in top:
             fault = None if op in unpackers else faults[op]
@@ -170,19 +189,6 @@ class _Check:
         share, sizes = share_of_macs(self.trace, self.demands, self.ops, taken)
         delegated = sum(part[0] in taken for part in parts)
         answer.split = Split(len(top), len(parts), delegated, share, sizes)
-
-    def _of_host(self, delegate: Delegate, spared: Collection[Node]) -> Iterator[Problem]:
-        """What fails at load, or in the ops that are left to the host."""
-        host = release_named(delegate.host)
-        loader = host
-        while loader.target.delegate:
-            loader = release_named(loader.target.delegate.host)
-        always = {Kind.INVALID, *loader.target.at_load}
-        for one in _Check(self.trace, host, self.demands, self.folded).answer().problems:
-            is_met = not one.visit or one.visit.node not in spared
-            is_at_load = one.kind in always and one.outcome == "refused"
-            if is_at_load or (is_met and one.outcome != "falls-back"):
-                yield one
 
 
 def _may_rest_on_sizes(problem: Problem) -> bool:

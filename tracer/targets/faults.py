@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, reduce
+from itertools import chain
 from operator import or_
 from typing import NamedTuple
 
@@ -36,6 +37,16 @@ class Judge:
         self._known: dict[tuple[object, ...], list[Fault]] = {}
 
     def faults(self, op: Op) -> list[Fault]:
+        return [*self._of_likeness(op), *breaches(self.target.limits, op)]
+
+    def gravest(self, op: Op) -> Fault | None:
+        """In the judge's own release. It tries no limit past the first fault that is certain."""
+        return gravest(
+            chain(self._of_likeness(op), breaches(self.target.limits, op)), self.release.bit
+        )
+
+    def _of_likeness(self, op: Op) -> list[Fault]:
+        """The faults that the rows decide, which like ops share."""
         kernels = self.target.kernels.of(op.key)
         tensors = op.tensors(OPERANDS)
         likeness: list[object] = [
@@ -47,7 +58,7 @@ class Judge:
             likeness += [tensor.shape for tensor in tensors]
         if (found := self._known.get(key := tuple(likeness))) is None:
             found = self._known[key] = [one for one in self._of_rows(op, kernels) if one.releases]
-        return [*found, *breaches(self.target.limits, op)]
+        return found
 
     def of_listing(self, name: str, version: int, is_custom: bool = False) -> Iterator[Fault]:
         """The faults that an op's name and version decide."""
@@ -105,7 +116,13 @@ def breaches(rules: Rules, op: Op) -> Iterator[Fault]:
 
 def gravest(faults: Iterable[Fault], bit: int) -> Fault | None:
     """Of the faults in one release, the first that is certain, or else the first."""
-    return min((f for f in faults if f.releases & bit), key=lambda f: -f.is_certain, default=None)
+    doubt = None
+    for fault in faults:
+        if fault.releases & bit:
+            if fault.is_certain:
+                return fault
+            doubt = doubt or fault
+    return doubt
 
 
 def _bits(kernels: Iterable[Kernel]) -> int:

@@ -6,7 +6,7 @@ certain where the trace lacks a fact. A limit on a tensor that the op leaves out
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from math import inf
 from typing import NamedTuple, TypeAlias
 
@@ -62,12 +62,11 @@ def none_of(measure: Measure, *barred: object) -> Limit:
 
 def within(measure: Measure, least: float = -inf, most: float = inf) -> Limit:
     def test(value: object) -> bool | None:
-        if isinstance(value, Expr):
-            low, high = dims.least(value), dims.greatest(value)
-        elif isinstance(value, int | float):
-            low = high = value
-        else:
+        if isinstance(value, (int, float)):
+            return least <= value <= most
+        if not isinstance(value, Expr):
             return False
+        low, high = dims.least(value), dims.greatest(value)
         is_outside = high < least or low > most
         return True if least <= low and high <= most else False if is_outside else None
 
@@ -178,7 +177,7 @@ def left_out(place: Place) -> Limit:
 
 
 def every(*limits: Limit) -> Limit:
-    return lambda op: worst(limit(op) for limit in limits)
+    return limits[0] if len(limits) == 1 else lambda op: worst(limit(op) for limit in limits)
 
 
 def either(*limits: Limit) -> Limit:
@@ -241,12 +240,17 @@ def undecided(reason: str) -> Limit:
 def _each(
     measure: Measure, test: Callable[[object], bool | None], wanted: Callable[[], str]
 ) -> Limit:
-    def breach(label: str, value: object) -> Breach | None:
-        if result := None if value is None else test(value):
-            return None
-        return Breach(f"{label} is {_text(value)}; it takes {wanted()}", result is not None)
+    def limit(op: Op) -> Breach | None:
+        doubt = None
+        for label, value in measure(op):
+            if not (result := None if value is None else test(value)):
+                reason = f"{label} is {_text(value)}; it takes {wanted()}"
+                if result is not None:
+                    return Breach(reason)
+                doubt = doubt or Breach(reason, is_certain=False)
+        return doubt
 
-    return lambda op: worst(breach(*reading) for reading in measure(op))
+    return limit
 
 
 def _tensors(place: Place, test: Callable[[Tensor], bool | None], fault: str) -> Limit:
@@ -265,7 +269,9 @@ def _unlike(label: str, value: object, other_label: str, other: object) -> Breac
     return Breach(f"{both}; they must be equal", result is not None)
 
 
-def _is_among(value: object, others: Iterable[object]) -> bool | None:
+def _is_among(value: object, others: Collection[object]) -> bool | None:
+    if isinstance(value, (str, int, float)):
+        return value in others
     results = {_is_equal(value, other) for other in others}
     return True if True in results else None if None in results else False
 

@@ -15,8 +15,14 @@ from tracer.targets.ops import Op, Setting
 from tracer.targets.target import Rules, Target
 
 
-def ops_of(trace: Trace, target: Target, demands: Demands, folded: Collection[Node]) -> list[Op]:
-    """In the log's order. The `folded` nodes are left out, and their results are constants."""
+def ops_of(
+    trace: Trace,
+    target: Target,
+    demands: Demands,
+    folded: Collection[Node],
+    spared: Collection[Node] = (),
+) -> list[Op]:
+    """In the log's order, without the `spared` nodes or the `folded`, which give constants."""
     setting = Setting(demands, stored_sizes(trace, demands) if target.has_stored_sizes else {})
     setting.outputs = set(trace.main.graph.outputs)
     setting.constants.update(value for node in folded for value in node.outputs if value)
@@ -25,8 +31,11 @@ def ops_of(trace: Trace, target: Target, demands: Demands, folded: Collection[No
     unpacks = Rules(target.delegate.unpacks if target.delegate else (), target)
     ops = []
     for visit, runs in _with_runs(trace.main, 1):
-        node, key = visit.node, target.key(visit.node)
-        if key is None or node in folded or (needed is not None and visit.top.node not in needed):
+        if (node := visit.node) in spared or node in folded:
+            continue
+        if (key := target.key(node)) is None or (
+            needed is not None and visit.top.node not in needed
+        ):
             continue
         if is_within(skips, op := Op(visit, key, setting, runs)):
             continue

@@ -7,7 +7,6 @@ between a SHAPE and a RESHAPE makes a dynamic tensor, even where every size is a
 
 from __future__ import annotations
 
-from tracer.targets import measures
 from tracer.targets.limits import (
     Breach,
     Limit,
@@ -18,7 +17,6 @@ from tracer.targets.limits import (
     either,
     every,
     never,
-    none_of,
     rank,
     static,
     such_that,
@@ -104,7 +102,6 @@ SIZED = [
             every(_is_closed(0), early(1), early(2)),
         ),
     ),
-    _sizes("*", because("it gives strings", none_of(measures.dtype(OUTPUTS), "string"))),
     _sizes("IF STABLEHLO_CASE WHILE", _keeps_shapes),
     _sizes("EMBEDDING_LOOKUP_SPARSE HASHTABLE UNIQUE", never("its data decide")),
 ]

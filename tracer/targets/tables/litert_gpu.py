@@ -10,6 +10,7 @@ from tracer import dims
 from tracer.targets import measures
 from tracer.targets.kernels import generated
 from tracer.targets.limits import (
+    Breach,
     Limit,
     attribute,
     because,
@@ -18,23 +19,21 @@ from tracer.targets.limits import (
     early,
     either,
     every,
-    never,
     none_of,
     one_of,
     rank,
     same,
     such_that,
-    types,
     undecided,
     when,
     within,
 )
 from tracer.targets.measures import count, dim, elements, scale_count, shape, size
-from tracer.targets.ops import COMPUTED, INPUTS, OPERANDS, OUTPUTS, Op, Place
-from tracer.targets.tables import _delegates, _gpu_sizing, litert
+from tracer.targets.ops import COMPUTED, INPUTS, OPERANDS, Op, Place
+from tracer.targets.tables import _delegates, _gpu_sizing, _gpu_vetoes
 from tracer.targets.tables._delegates import PLAIN_SLICE
 from tracer.targets.tables._lite_kernels import ACTIVATION
-from tracer.targets.target import Delegate, FileLimit, Rule, Target, rule
+from tracer.targets.target import Delegate, FileLimit, Target, rule
 
 _UNARY = """ABS CAST CEIL COS CUMSUM DEPTH_TO_SPACE ELU EXP FLOOR GELU HARD_SWISH LEAKY_RELU LOG
     LOGICAL_NOT LOGISTIC NEG QUANTIZE RELU RELU6 RELU_N1_TO_1 ROUND RSQRT SIGN SIN SOFTMAX
@@ -45,6 +44,7 @@ _ADDS = "ADD ADD_N MUL"
 _WITH_CONSTANT = """ARG_MAX CUMSUM MEAN PADV2 REDUCE_ALL REDUCE_ANY REDUCE_MAX
     REDUCE_MIN REDUCE_PROD RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SPLIT_V SUM
     TILE TOPK_V2 TRANSPOSE"""
+_SCALARS = ("float32", "float16", "int32", "qint8", "quint8", "int4")
 _CUSTOM = """Convolution2DTransposeBias MaxPoolingWithArgmax2D MaxUnpooling2D Resampler"""
 _FUSED = """custom_call.GroupNorm custom_call.LayerNorm custom_call.PixelShuffle custom_call.RmsNorm
     moe"""
@@ -61,14 +61,17 @@ _MORE_ROWS = f"""
 """
 
 
-def _reads_each_once(op: Op) -> bool:
-    values = [one.value for one in op.tensors(COMPUTED)]
-    return len(set(values)) == len(values)
-
-
-def _has_no_unread_codes(op: Op) -> bool:
-    codes = [one.value for one in op.tensors(OUTPUTS) if one.dtype in ("qint8", "quint8")]
-    return all(one in op.setting.read or one in op.setting.outputs for one in codes)
+def _pairs_its_operands(op: Op) -> Breach | None:
+    operands = op.tensors(INPUTS)
+    if not (stored := [one for one in operands if one.is_constant]):
+        ranks = {one.rank for one in operands}
+        is_mixed = 0 in ranks and len(ranks) > 1
+        return Breach("it broadcasts a computed scalar", None not in ranks) if is_mixed else None
+    if len(stored) == len(operands):
+        return Breach("its operands are constant")
+    if stored[0].ref.fact.size == 1 and stored[0].dtype not in _SCALARS:
+        return Breach(f"it has a constant scalar of {stored[0].dtype}")
+    return None
 
 
 def _has_one_batch(op: Op) -> bool | None:
@@ -109,38 +112,14 @@ def _has_batch_of_one(place: Place) -> Limit:
     return either(rank(3, place, 3), every(rank(4, place, 4), one_of(dim(place, 0), 1)))
 
 
-_READS_EACH_ONCE = such_that(_reads_each_once, "it reads one tensor twice")
-
 _RULES = [
     rule("*", rank(4)),
     rule(f"{_UNARY} {_WITH_CONSTANT} CONV_2D FULLY_CONNECTED SLICE", computed(0)),
     rule(f"{_WITH_CONSTANT} MIRROR_PAD PAD", constant(1)),
     rule("PADV2 SPLIT_V", constant(2)),
-    rule(
-        f"{_BINARY} {_ADDS} GATHER",
-        because("its operands are constant", within(count(COMPUTED), 1)),
-    ),
-    rule(_BINARY, _READS_EACH_ONCE),
-    rule(
-        f"{_BINARY} {_ADDS}",
-        when(
-            one_of(count(COMPUTED), 2),
-            because(
-                "it broadcasts a scalar that is not constant",
-                either(rank(0, INPUTS), rank(of=INPUTS, least=1)),
-            ),
-        ),
-        when(
-            one_of(count(COMPUTED), 1),
-            *[
-                when(
-                    every(constant(at), one_of(size(at), 1)),
-                    types(at, "float32 float16 int32 qint8 quint8 int4"),
-                )
-                for at in (0, 1)
-            ],
-        ),
-    ),
+    rule("GATHER", because("its operands are constant", within(count(COMPUTED), 1))),
+    rule(_BINARY, _gpu_vetoes.READS_EACH_ONCE),
+    rule(f"{_BINARY} {_ADDS}", _pairs_its_operands),
     rule("ADD_N", one_of(count(INPUTS), 2)),
     rule(
         "ADD DIV MUL SUB CONCATENATION CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED",
@@ -190,71 +169,6 @@ _RULES = [
     rule(f"STABLEHLO_COMPOSITE {_FUSED}", undecided("the table lacks the limits of this fused op")),
 ]
 
-# The limits that a builtin kernel checks when it is prepared hold also for what the GPU takes.
-_CHECKED_IN_A_RUN = {"DEPTHWISE_CONV_2D", "MUL", "REDUCE_MAX", "REDUCE_MIN", "REVERSE_V2"}
-_PREPARED = [
-    Rule([name for name in one.ops if name not in _CHECKED_IN_A_RUN], one.limit, "-")
-    for one in litert.TARGET.rules
-    if litert.TARGET.bits(one.releases) & litert.TARGET.bits(_delegates.RELEASES[-1])
-]
-
-_VETOES = [
-    *_gpu_sizing.SIZED,
-    *_PREPARED,
-    rule(
-        """ABS BATCH_MATMUL CEIL CONV_2D DEPTH_TO_SPACE DEPTHWISE_CONV_2D FULLY_CONNECTED LOG MEAN
-        REDUCE_MAX REDUCE_MIN RSQRT SPLIT SQRT SQUARE SUM TRANSPOSE_CONV""",
-        because(
-            "its builtin kernel, which is prepared first, takes no float16",
-            none_of(measures.dtype(COMPUTED), "float16"),
-        ),
-    ),
-    rule("BATCH_MATMUL PAD", rank(5)),
-    rule("STABLEHLO_CASE STABLEHLO_CBRT STABLEHLO_SHIFT_LEFT", never("its loader has no such op")),
-    rule(
-        "*",
-        either(
-            none_of(measures.dtype(), "bfloat16", "complex128", "string"),
-            undecided("it may have no buffer for bfloat16, complex128 or strings"),
-        ),
-    ),
-]
-
-
-def _fails(ops: str, what: str, limit: Limit) -> Rule:
-    return rule(ops, because(f"the delegate takes it, and then fails on {what}", limit))
-
-
-_LATE_VETOES = [
-    _fails(
-        "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED",
-        "constant weights with a computed bias",
-        when(constant(1), constant(2)),
-    ),
-    _fails(
-        "DEQUANTIZE",
-        "a quantised constant of rank 2 or 3",
-        when(every(constant(0), types(0, "qint8 quint8 int4"), rank(3, 0)), one_of(dim(0, 0), 1)),
-    ),
-    _fails("DYNAMIC_UPDATE_SLICE EMBEDDING_LOOKUP UNPACK", "a constant as input 0", computed(0)),
-    _fails("DYNAMIC_UPDATE_SLICE SPLIT", "a constant as input 1", computed(1)),
-    _fails("SLICE STRIDED_SLICE", "a scalar", rank(of=0, least=1)),
-    _fails("SLICE STRIDED_SLICE", "an empty result", none_of(size("out0"), 0)),
-    _fails("TOPK_V2", "fewer than 4 candidates", within(dim(0, -1), least=4)),
-    _fails("TRANSPOSE", "a negative axis", within(elements(1), least=0)),
-    _fails(
-        "BATCH_MATMUL FULLY_CONNECTED PACK SELECT SELECT_V2",
-        "one tensor as two inputs",
-        _READS_EACH_ONCE,
-    ),
-    _fails(
-        "SPLIT SPLIT_V TOPK_V2 UNPACK",
-        "a quantised result that nothing reads",
-        such_that(_has_no_unread_codes, "a result is not read"),
-    ),
-    _fails("PADV2", "integers", none_of(measures.dtype(0), "int8", "int32", "uint8")),
-]
-
 TARGET = Target(
     name="litert-gpu",
     formats=["tflite"],
@@ -276,7 +190,7 @@ TARGET = Target(
         unpacks=[_delegates.UNPACKS_HALVES],
         unpacks_only_for_all=True,
         in_order=_delegates.IN_ORDER,
-        vetoes=_VETOES,
-        late_vetoes=_LATE_VETOES,
+        vetoes=_gpu_vetoes.VETOES,
+        late_vetoes=_gpu_vetoes.LATE_VETOES,
     ),
 )

@@ -36,7 +36,6 @@ from tracer.targets.tables._lite_kernels import ACTIVATION, one_scale
 from tracer.targets.target import Delegate, Target, rule
 
 _BELOW_256 = nextafter(256, 0)
-_BYTES = "qint8 quint8"
 _UNARY = """ABS CEIL COS DEQUANTIZE ELU EXP FLOOR GELU HARD_SWISH LEAKY_RELU LOG LOGISTIC NEG
     QUANTIZE RELU RELU6 RELU_N1_TO_1 ROUND RSQRT SIN SQRT SQUARE TANH"""
 _BINARY = "ADD DIV MAXIMUM MINIMUM MUL PRELU SQUARED_DIFFERENCE SUB"
@@ -54,20 +53,22 @@ _MORE_ROWS = """
 """
 
 
-def _gain(*places: Place, times: str | None = None) -> measures.Measure:
+def _gain(*places: Place, times: str = "") -> measures.Measure:
     """The product of these operands' scales, and of an attribute, over the result's scale."""
 
-    def read(op: Op) -> float | None:
+    def measure(op: Op) -> list[measures.Reading]:
         found = [one.quantization for at in (*places, "out0") for one in op.tensors(at)]
-        *given, result = [one.scale[0] if one else 0 for one in found] or [0]
-        factor: float = abs(op.node.attributes[times]) if times else 1
-        return prod(given) * factor / result if result else None
+        scales = [one.scale[0] for one in found if one]
+        if len(scales) <= len(places) or not scales[-1]:
+            return []
+        factor = abs(op.node.attributes.get(times, 1))
+        return [("the ratio of its scales", prod(scales[:-1]) * factor / scales[-1])]
 
-    return measures.of_op("the ratio of its scales", read)
+    return measure
 
 
 def _rescales(least: float, most: float, *gains: measures.Measure) -> Limit:
-    return when(types(0, _BYTES), *[within(one, least, most) for one in gains])
+    return every(*[within(one, least, most) for one in gains])
 
 
 def _has_whole_blocks(op: Op) -> bool:
@@ -107,6 +108,11 @@ def _is_no_flattening(op: Op) -> bool | None:
 def _block(tensor: Tensor) -> Sequence[int]:
     stored = tensor.value.constant
     return stored.coding.block[-1:] if stored and stored.coding else ()
+
+
+def _has_zero_points_in_range(op: Op) -> bool:
+    coded = [one.quantization for one in op.tensors(OUTPUTS) if one.dtype == "qint8"]
+    return all(-128 <= one.zero_point[0] <= 127 for one in coded if one)
 
 
 def _returns_no_constant(op: Op) -> bool:
@@ -198,7 +204,7 @@ _LATE_VETOES = [
         TRANSPOSE""",
         one_scale(0, "out0"),
     ),
-    rule("*", when(types("out0", "qint8"), within(zero_points("out0"), -128, 127))),
+    rule("*", such_that(_has_zero_points_in_range, "its zero point is not an int8")),
     rule("CONCATENATION SPLIT", one_scale(OPERANDS)),
     rule(
         "DENSIFY DEQUANTIZE",
