@@ -18,6 +18,7 @@ from tests.compare.graphs import Pair, floats, ints, weights
 from tests.compare.test_bounds import JOINED, PLAIN, RELU, chain, quantised
 from tests.compare.test_narrow_types import RMS, W, halved
 from tests.models import save
+from tests.running import test_judging as of_accuracy
 from tests.steps import attention
 from tracer import load
 from tracer.compare import thresholds
@@ -60,7 +61,7 @@ def pairs_of(name, folder):
         yield [*map(load, getattr(made, "paths", made))], wanted
 
 
-@pytest.mark.parametrize("name", TABLE)
+@pytest.mark.parametrize("name", [name for name in TABLE if name not in of_accuracy.CASES])
 def test_a_threshold_parts_two_pairs(name, tmp_path, monkeypatch):
     assert name in CASES, "every threshold needs a pair of models on either side of it"
     pairs = [*pairs_of(name, tmp_path)]

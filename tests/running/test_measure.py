@@ -10,7 +10,7 @@ from onnxruntime.quantization import QuantFormat, quantize_static
 
 from tests.models import save
 from tests.running.here import noise
-from tracer.running.distance import distance
+from tracer.running.distance import Tally
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -84,11 +84,23 @@ def test_a_float16_overflow_is_put_at_its_op(measure, trace):
 
 
 @pytest.mark.parametrize(("scale", "static"), [(0.2 / 127, "same"), (300 / 127, "undecided")])
-def test_a_badly_calibrated_int8_layer_is_put_at_its_op(measure, scale, static):
-    assert measure((FLOAT, WEIGHTS), (INT8, quantised(4 / 127)))["verdict"] == "same"
-    document = measure((FLOAT, WEIGHTS), (INT8, quantised(scale)))
+def test_a_badly_calibrated_int8_layer_is_put_at_its_op(measure, tmp_path, scale, static):
+    np.savez(data := tmp_path / "data.npz", x=noise(8, 16, seed=9))
+    assert (
+        measure((FLOAT, WEIGHTS), (INT8, quantised(4 / 127)), "--data", data)["verdict"] == "same"
+    )
+    document = measure((FLOAT, WEIGHTS), (INT8, quantised(scale)), "--data", data)
     assert (measure.static, document["verdict"]) == (static, "different")
     assert document["measured"]["first"]["after"] == ["two"]
+    assert document["measured"]["layers"][0]["after"] == ["two"]
+
+
+@pytest.mark.parametrize(("scale", "verdict"), [(4 / 127, "same"), (0.2 / 127, "undecided")])
+def test_noise_neither_condemns_a_quantised_model_nor_vouches_for_it(measure, scale, verdict):
+    document = measure((FLOAT, WEIGHTS), (INT8, quantised(scale)))
+    assert (measure.static, document["verdict"]) == ("same", verdict)
+    assert (document["measured"]["verdict"], document["measured"]["keep"]) == ("undecided", None)
+    assert "made-up input says nothing" in measure.text
 
 
 @pytest.mark.parametrize("spread", [0.01, 1, 20])
@@ -100,7 +112,7 @@ def test_what_onnxruntime_quantises_agrees_at_any_scale(trace, model, tmp_path, 
     reader = SimpleNamespace(get_next=lambda: next(batches, None))
     quantize_static(path, tmp_path / "int8.onnx", reader, QuantFormat.QDQ, reduce_range=True)
     measured = trace.json("diff", path, tmp_path / "int8.onnx", "--run")["measured"]
-    assert measured["verdict"] == "same"
+    assert measured["first"] is None
     assert "r" in [one["before"] for one in measured["tensors"]]
     assert min(one["sqnr"] for one in measured["tensors"]) > 20
 
@@ -167,7 +179,9 @@ def test_the_flags_of_a_run_need_it(trace, model):
 
 
 def between(first, second):
-    return distance(None, None, np.array(first), np.array(second), "float32", 1e-4)
+    tally = Tally()
+    tally.add(np.array(first), np.array(second))
+    return tally.measured(None, None, "float32", 1e-4)
 
 
 def test_the_figures():

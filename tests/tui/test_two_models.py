@@ -104,8 +104,11 @@ async def test_measured_errors_are_a_column(paths, command, monkeypatch):
         assert "✗" not in fused and fused.endswith(("dB", "exact"))
         assert "disagrees when run" in words(user.view.details)
         await user.press("O")
-        errors = [float(row.split()[-2]) for row in user.rows if row.endswith("dB")]
-        assert len(errors) > 2 and errors == sorted(errors) and "Tanh" in user.rows[0]
+        # The ops after the fault are as far off as it is, and add nothing themselves.
+        owns = [row.replace("exact", "inf dB").replace("✗", "").split() for row in user.rows]
+        errors = [float(cells[-4]) for cells in owns if cells[-3::2] == ["dB", "dB"]]
+        assert len(errors) > 2 and errors == sorted(errors) and errors[0] < 20 < errors[-1]
+        assert "Tanh" in user.rows[0]
 
 
 @piloted

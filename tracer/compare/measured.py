@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 from tracer.compare.record import Status
 from tracer.steps.record import Ref, Visit
+
+
+def is_quantised(precision: str) -> bool:
+    return precision.startswith("int")
 
 
 @dataclass(slots=True, eq=False)
@@ -24,6 +29,86 @@ class Measured:
     tolerance: float = 0.0  # of the error, as a share of the signal; both as root mean squares
     shapes: tuple[tuple[int, ...], tuple[int, ...]] = ((), ())
     is_negligible: bool = False  # it agrees only because both are all but 0
+
+
+class Part(NamedTuple):
+    """Some indices along one axis of before's tensor."""
+
+    axis: int
+    indices: Sequence[int]
+    sqnr: float
+    peak: float  # the greatest magnitude in it
+    max_error: float
+
+
+@dataclass(slots=True)
+class Classes:
+    """Sums over rows of scores. A row is a sample's, a token's or a pixel's."""
+
+    rows: int = 0
+    agreeing: int = 0  # on the top class
+    flips: int = 0  # where it changed although it had a clear lead
+    divergence: float | None = None  # None for labels, which come without their scores
+
+    def add(self, rows: int, changed: int, flips: int) -> None:
+        self.rows += rows
+        self.agreeing += rows - changed
+        self.flips += flips
+
+    @property
+    def kl(self) -> float | None:
+        return None if self.divergence is None else self.divergence / self.rows
+
+
+@dataclass(slots=True, eq=False)
+class Judged:
+    """An output over all samples."""
+
+    whole: Measured  # it agrees if no strain is over 1
+    kind: str  # "logits", "probabilities", "labels", "embedding", "cache" or "values"
+    classes: Classes | None = None
+    row_cosine: float | None = None  # the mean, for an embedding
+    part: Part | None = None  # the worst
+    # How much of its limit each figure takes: "whole", "top-1", "kl", "cosine" and "part".
+    strains: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def strain(self) -> float:
+        return max(self.strains.values(), default=0)
+
+
+class Cause(NamedTuple):
+    kind: str  # docs/accuracy.md lists them
+    details: Mapping[str, Any]
+
+
+@dataclass(slots=True, eq=False)
+class OwnError:
+    """What one layer adds to the error, on the inputs that it really got."""
+
+    before: Sequence[Visit]
+    after: Sequence[Visit]
+    result: Ref  # before's, in the comparison's trace
+    sqnr: float
+    is_broken: bool = False  # it makes a NaN or an Inf
+    cause: Cause | None = None
+
+
+class Exclusion(NamedTuple):
+    quantiser: str
+    option: str
+    names: Sequence[str]
+
+
+class Keeping(NamedTuple):
+    """The outcome of the search for layers to keep in float. The rest is for one that is found."""
+
+    outcome: Literal["found", "no-list", "not-reproduced", "no-values", "too-large"]
+    layers: Sequence[Sequence[Visit]] = ()  # before's ops
+    among: int = 0  # layers
+    samples: int = 0  # on which it was tried
+    outputs: Sequence[Judged] = ()  # in that trial
+    exclusion: Exclusion | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,32 +135,71 @@ class Measurement:
     runtimes: tuple[str, str]
     inputs: Mapping[str, tuple[int, ...]]  # before's
     seed: int | None  # None if all inputs were the user's
+    source: str | None = None  # how the user's data was read
+    is_made_up: bool = False  # no input was the user's
+    samples: int = 0
+    inspected: int = 0  # the samples on which the tensors and the layers were measured
     tensors: Sequence[Measured] = ()  # in running order
-    outputs: Sequence[Measured] = ()  # from runs with nothing exposed
+    judged: Sequence[Judged] = ()  # from runs with nothing exposed
+    layers: Sequence[OwnError] = ()  # the worst first
+    keeping: Keeping | None = None
+    settles: bool = False  # the graphs leave open only what the accuracy on real data has told
     unmeasured: int = 0  # outputs that are random, or that a runtime does not give as an array
     non_finite: Sequence[NonFinite] = ()  # the first on each side
     stops: Sequence[Stop] = ()
     # On each side, the ops between the tensors that agree and the first that does not.
     suspects: tuple[Sequence[Visit], Sequence[Visit]] = ((), ())
     _by_visit: dict[Visit, list[Measured]] = field(default_factory=dict)
+    _layer_of: dict[Visit | None, OwnError] = field(default_factory=dict)
+
+    @property
+    def outputs(self) -> list[Measured]:
+        return [one.whole for one in self.judged]
 
     @property
     def first(self) -> Measured | None:
         return next((one for one in (*self.tensors, *self.outputs) if not one.agrees), None)
 
     @property
+    def is_quantised(self) -> bool:
+        return any(is_quantised(one.precision) for one in self.outputs)
+
+    @property
+    def is_noise(self) -> bool:
+        """Whether a quantised model ran on made-up input, which says nothing of its accuracy."""
+        return self.is_made_up and self.is_quantised
+
+    @property
     def verdict(self) -> Status:
-        """A tensor that parts inside, while the outputs agree, leaves it undecided."""
-        if any(not one.agrees for one in self.outputs) or any(t.is_broken for t in self.tensors):
+        """Of the measurement alone."""
+        if self._differs():
             return "different"
-        return "undecided" if self.first or self.stops or self.unmeasured > 0 else "same"
+        return "undecided" if self.is_noise or self._leaves_doubt() else "same"
+
+    def _differs(self) -> bool:
+        apart = [one for one in self.outputs if not one.agrees]
+        apart += [one for one in self.tensors if one.is_broken]
+        return any(not (self.is_made_up and is_quantised(one.precision)) for one in apart)
+
+    def _leaves_doubt(self) -> bool:
+        """Inside a quantised model, a tensor may be far off at no cost to the outputs."""
+        inner = [one for one in self.tensors if one.is_broken or not is_quantised(one.precision)]
+        is_apart = any(not one.agrees for one in (*inner, *self.outputs))
+        return is_apart or bool(self.stops) or self.unmeasured > 0
 
     def joined(self, static: Status) -> Status:
-        """The verdict of both. One input that agrees proves nothing, and overturns nothing."""
-        verdicts = (static, self.verdict)
-        if "different" in verdicts:
+        """The verdict of both. Samples that agree overturn no difference."""
+        if static == "different" or self._differs():
             return "different"
-        return "undecided" if "undecided" in verdicts else "same"
+        is_open = static == "undecided" and not self.settles
+        return "undecided" if is_open or self._leaves_doubt() else "same"
+
+    def own_error(self, visits: Collection[Visit]) -> OwnError | None:
+        """The worst of the layers that end in some ops of before."""
+        if not self._layer_of:
+            self._layer_of = {one.result.visit: one for one in reversed(self.layers)}
+        found = [self._layer_of[visit] for visit in visits if visit in self._layer_of]
+        return min(found, key=lambda one: one.sqnr, default=None)
 
     def of(self, visits: Collection[Visit]) -> Measured | None:
         """The worst that was measured at the results of some ops, of either model."""

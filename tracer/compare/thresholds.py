@@ -144,3 +144,36 @@ LEAST_NEGATIVE = 0.3
 MOST_SHIFT = 0.5
 # Within this share it is lost in the rounding to 8 bits that follows.
 LOST_SHIFT = 1 / 255
+
+# --- Accuracy, as `--run` measures it ---
+
+# docs/accuracy.md has the conversions that these were set from.
+
+# The mean KL divergence of the classes, in nats. Sound int8 copies of ResNet-18 have 0.05 to 0.14,
+# and those that change the top class of a third of the photos or more have 0.37 and up.
+MOST_KL = 0.2
+# The share of rows whose top class may lose a clear lead: up to 0.1 in those that are sound, and
+# 0.3 and up in the others. One row is always let pass, since few samples tell no share.
+MOST_FLIPS = 0.2
+# A lead is clear from this share of the deviation of the row's logits on, or from twice this many
+# nats. Any rounding turns a near tie.
+CLEAR_LEAD = 0.25
+# Logits deviate by between these within a row: ResNet-18's by 1.8. With less, a softmax is so flat
+# that KL sees nothing; with more they are coordinates. Either is held to the limit for values too.
+LEAST_LOGIT_SPREAD, MOST_LOGIT_SPREAD = 0.5, 30
+# The mean cosine of an embedding's rows. MiniLM has 0.96 to 0.99 with int8 or int4 weights, and
+# 0.41 or less once its mask is quantised along with the scores.
+LEAST_COSINE = 0.95
+# The error of any other quantised output, and of each part of it, as a share of its signal: 16.5
+# dB. ResNet-18's sound copies are at 25 dB and more, and those with a third right at 16 dB.
+QUANTISED_ERROR = 0.15
+# The worst of many channels may be so many times further off than the whole.
+CHANNEL_SLACK = 3
+# Channels are in another unit if their peaks all lie so many times below those of the others, as
+# scores do beside pixels. Under one int8 scale they then have fewer than 16 steps.
+UNIT_GAP = 16
+# A part or a channel is judged from so many numbers on. Fewer may all be near 0 by chance.
+FEWEST_JUDGED = 8
+# A score between 0 and 1 may be off by this much, however small it is: five steps of eight bits.
+# A detector that sees nothing has only such scores, and no threshold in use is that fine.
+SLIGHT_SCORE = 0.02

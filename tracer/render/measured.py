@@ -6,9 +6,10 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
-from tracer.compare.measured import Measured, Measurement, NonFinite
+from tracer.compare.measured import Measured, Measurement, NonFinite, is_quantised
 from tracer.compare.record import Comparison, Region
 from tracer.engine.naming import title
+from tracer.render import accuracy
 from tracer.render.document import Json
 from tracer.render.folding import like_names, one_name
 from tracer.render.ink import Ink, elided, safe
@@ -20,6 +21,7 @@ _BARS = "▁▂▃▄▅▆▇█"
 _MOST_COLUMNS = 60
 _MOST_QUOTED = 6  # lines of a runtime's message
 _MOST_REGIONS = 10
+_MOST_OUTPUTS = 6
 _FLOAT16_MAX = 65504
 _WHOLE = Names()
 
@@ -55,7 +57,9 @@ def figures(one: Measured) -> str:
 
 
 def measured_lines(comparison: Comparison, result: Measurement, ink: Ink) -> Iterator[str]:
-    source = "your data" if result.seed is None else f"seed {result.seed}"
+    source = f"seed {result.seed}"
+    if not result.is_made_up:
+        source = f"{plural(result.samples, 'sample')} of {safe(result.source or 'your data')}"
     shapes = {name: shape_text(shape) for name, shape in result.inputs.items()}
     sizes = " ".join([f"{one_name(names)} {shape}" for names, shape in like_names(shapes)])
     runtimes = " and ".join(dict.fromkeys(result.runtimes))
@@ -65,29 +69,67 @@ def measured_lines(comparison: Comparison, result: Measurement, ink: Ink) -> Ite
         yield from (f"  {line}" for line in lines)
     if len(result.tensors) > 1:
         yield from _plot(result.tensors, ink)
-    for one in result.outputs:
-        word = ink("fix", "agrees") if one.agrees else ink("error", "differs")
-        yield f"  output {safe(title(one.before.native))} {word}: {figures(one)}"
+    yield from _output_lines(result, ink)
     if result.unmeasured > 0 and not result.stops:
-        yield f"  {plural(result.unmeasured, 'output')} not measured: random, or no plain tensor"
+        yield f"  {plural(result.unmeasured, 'output')} not measured: random, or no fixed array"
     for region in comparison.having("undecided")[:_MOST_REGIONS]:
         if evidence := evidence_text(region, result):
             yield f"  undecided at {_ops(region.after or region.before)}; {evidence}"
     yield from (f"  {ink('warning', _non_finite(one))}" for one in result.non_finite)
-    if first := result.first:
+    # In a quantised model errors add up, and where they pass a limit says little.
+    if (first := result.first) and not (is_quantised(first.precision) and len(result.layers) > 1):
         yield from _parting(first, result, ink)
+    if result.first or result.is_quantised:
+        yield from accuracy.layer_lines(result, ink)
+    if result.keeping:
+        yield from accuracy.keeping_lines(result.keeping, ink)
+    if result.is_noise:
+        yield "  made-up input says nothing of a quantised model's accuracy; give --data"
+
+
+def _output_lines(result: Measurement, ink: Ink) -> Iterator[str]:
+    """Of many outputs, those that come closest to their limits. A cache is the last choice."""
+    ranked = sorted(result.judged, key=lambda j: (j.whole.agrees, j.kind == "cache", -j.strain))
+    for one in [one for one in result.judged if one in ranked[:_MOST_OUTPUTS]]:
+        word = ink("fix", "agrees") if one.whole.agrees else ink("error", "differs")
+        if result.is_noise:
+            word = "is close" if one.whole.agrees else ink("warning", "is far off")
+        head, text = f"  output {safe(title(one.whole.before.native))} {word}:", figures(one.whole)
+        if (
+            one.strains.get("whole", 0) > 1
+            and math.isfinite(one.whole.sqnr)
+            and one.whole.tolerance
+        ):
+            text += "" if one.whole.is_broken else f" (the limit is {_least(one.whole)})"
+        used = accuracy.use_figures(one) if not (result.is_made_up and one.whole.agrees) else []
+        yield from (f"{head} {', '.join(used)}", f"    {text}") if used else (f"{head} {text}",)
+    if rest := ranked[_MOST_OUTPUTS:]:
+        apart = len([one for one in rest if not one.whole.agrees])
+        yield f"  {plural(len(rest), 'more output')}, {apart or 'none'} of them past a limit"
+
+
+def _least(one: Measured) -> str:
+    return f"{-20 * math.log10(one.tolerance):.0f} dB"
 
 
 def closing_line(comparison: Comparison, result: Measurement, ink: Ink) -> str:
     static, verdict = comparison.verdict, result.joined(comparison.verdict)
     measured = {"same": "agree", "different": "differ"}.get(result.verdict)
+    data = "this input" if result.samples < 2 else plural(result.samples, "sample")
     if measured:
-        ran = f"the numbers {measured} on this input"
+        ran = f"the numbers {measured} on {data}"
+    elif result.stops or result.unmeasured > 0:
+        ran = "not every output was measured"
+    elif result.is_noise:
+        is_close = all(one.agrees for one in result.outputs)
+        ran = "only real data tells the accuracy" if is_close else "made-up input parts the numbers"
     else:
-        ran = "the numbers part inside only" if result.first else "not every output was measured"
+        ran = "the numbers part inside only"
     read = "the graphs are the same" if static == "same" else f"the graphs are {static}"
+    read = "the graphs differ at most in how they are quantised" if result.settles else read
+    link = "and" if static == result.verdict or result.settles else "but"
     role = {"same": "fix", "different": "error", "undecided": "warning"}[verdict]
-    return f"{ink(role, verdict)}: {read}, {'and' if static == result.verdict else 'but'} {ran}"
+    return f"{ink(role, verdict)}: {read}, {link} {ran}"
 
 
 def evidence_text(region: Region, result: Measurement) -> str | None:
@@ -106,10 +148,7 @@ def _parting(first: Measured, result: Measurement, ink: Ink) -> Iterator[str]:
     yield f"    before  {_ops(result.suspects[0])}"
     yield f"    after   {_ops(result.suspects[1])}"
     if math.isfinite(first.sqnr) and not first.is_broken and first.tolerance:
-        least = -20 * math.log10(first.tolerance)
-        yield f"    the limit is {least:.0f} dB for {first.precision}; --tolerance sets another"
-    if result.seed is not None and first.precision.startswith("int"):
-        yield "    random input can leave the ranges that were calibrated; confirm with --data"
+        yield f"    the limit is {_least(first)} for {first.precision}; --tolerance sets another"
     if first not in result.tensors and result.tensors:
         yield "    all agree with the tensors exposed, so suspect a runtime's own optimisations"
     elif result.outputs and all(one.agrees for one in result.outputs):
@@ -169,7 +208,10 @@ def measured_json(comparison: Comparison, result: Measurement) -> Json:
         "seed": result.seed,
         "first": first and suspects | {"tensor": _entry(first)},
         "tensors": list(map(_entry, result.tensors)),
-        "outputs": list(map(_entry, result.outputs)),
+        "outputs": [_entry(one.whole) | accuracy.use_json(one) for one in result.judged],
+        "samples": result.samples,
+        "layers": list(map(accuracy.layer_json, result.layers)),
+        "keep": result.keeping and accuracy.keeping_json(result.keeping),
         "undecided": [
             _sides(region.before, region.after) | {"tensor": _entry(one)}
             for region, one in undecided
@@ -193,6 +235,6 @@ def _entry(one: Measured) -> Json:
         "before": one.before.native.id,
         "after": one.after.native.id,
         "agrees": one.agrees,
-        **{key: number if math.isfinite(number) else None for key, number in numbers.items()},
+        **{key: accuracy.finite(number) for key, number in numbers.items()},
         "tolerance": one.tolerance,
     }

@@ -1,55 +1,146 @@
-"""How far two tensors are apart."""
+"""How far two tensors are apart, summed over any number of samples in fixed memory."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
 from tracer.compare.measured import Measured
+from tracer.compare.thresholds import MASKED_SCORE, NO_LIMIT
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
 # Where a tensor is all but 0 through cancellation, rounding is as large as the signal.
-_NEGLIGIBLE = 1e-6
-# Below this a number stands for minus infinity, which formats spell in their own ways.
-_MASKED = -1e30
+NEGLIGIBLE = 1e-6
+_SAFE = 1e15  # the sum of the squares of smaller numbers fits in a float32
 
 
-def distance(
-    before: Ref, after: Ref, first: Array, second: Array, precision: str, tolerance: float
-) -> Measured:
-    result = Measured(
-        before, after, math.nan, math.nan, math.nan, False, False, precision, tolerance
-    )
-    result.shapes = first.shape, second.shape
-    if [n for n in first.shape if n != 1] != [n for n in second.shape if n != 1]:
+def decibels(signal: float, noise: float) -> float:
+    """The ratio of two root mean squares."""
+    if not (signal and noise):
+        return -math.inf if noise else math.inf
+    return 20 * (math.log10(signal) - math.log10(noise))
+
+
+def fit(first: Array, second: Array) -> bool:
+    """Whether two arrays can be compared element by element."""
+    is_alike = (first.dtype.kind == "c") == (second.dtype.kind == "c")
+    return is_alike and first.squeeze().shape == second.squeeze().shape
+
+
+@dataclass(slots=True)
+class Slices:
+    """Sums for each index of one axis."""
+
+    signal: Array  # of squares
+    noise: Array
+    peak: Array  # the greatest magnitude in before
+    max_error: Array
+    count: int = 0  # of the elements at one index
+
+    def add(self, first: Array, error: Array, axis: int) -> None:
+        shape = (math.prod(first.shape[:axis]), first.shape[axis], -1)
+        for array, power, peak in (
+            (first.reshape(shape), self.signal, self.peak),
+            (error.reshape(shape), self.noise, self.max_error),
+        ):
+            power += np.einsum("ijk,ijk->j", array, array)
+            np.maximum(peak, np.abs(array).max((0, 2)), out=peak)
+        self.count += first.size // first.shape[axis]
+
+
+class Tally:
+    """`axes` are also summed index by index, for as long as their sizes stay the same.
+
+    Ahead of a softmax, any score that is low enough stands for minus infinity.
+    """
+
+    def __init__(self, axes: Iterable[int] = (), *, holds_mask: bool = False) -> None:
+        self.signal = self.other = self.noise = self.max_error = 0.0  # the first three are norms
+        self.is_broken = False
+        self.fits = True
+        self.shapes: tuple[tuple[int, ...], tuple[int, ...]] = ((), ())
+        self.slices: dict[int, Slices] = {}
+        self._axes, self._masked = set(axes), MASKED_SCORE if holds_mask else -NO_LIMIT
+
+    def add(self, first: Array, second: Array) -> float:
+        """Gives this sample's error, as a share of its signal."""
+        if self.fits:
+            self.shapes, self.fits = (first.shape, second.shape), fit(first, second)
+        if not fit(first, second):
+            return math.inf
+        if not first.size:
+            return 0.0
+        one, twin, is_broken = self._finite(_floats(first), _floats(second.reshape(first.shape)))
+        error = twin - one
+        signal, other, noise = map(_norm, (one, twin, error))
+        self.signal, self.other = math.hypot(self.signal, signal), math.hypot(self.other, other)
+        self.noise = math.hypot(self.noise, noise)
+        self.max_error = max(self.max_error, _peak(error))
+        self.is_broken |= is_broken
+        for axis in sorted(self._axes):
+            size = one.shape[axis] if axis < one.ndim else 0
+            slices = self.slices.setdefault(axis, Slices(*np.zeros((4, size))))
+            if size and size == len(slices.signal):
+                slices.add(one, error, axis)
+            else:
+                self._axes.remove(axis)
+                del self.slices[axis]
+        return math.inf if is_broken else noise / (signal or NEGLIGIBLE)
+
+    def _finite(self, one: Array, twin: Array) -> tuple[Array, Array, bool]:
+        """With 0 where either is masked or not finite, and whether they differ in the latter."""
+        most = _SAFE if self._masked == -NO_LIMIT else -self._masked
+        if _peak(one) < most and _peak(twin) < most:
+            return one, twin, False
+        masked = (one <= self._masked) & (twin <= self._masked)
+        finite = np.isfinite(one) & np.isfinite(twin) & ~masked
+        alike = masked | (one == twin) | (np.isnan(one) & np.isnan(twin))
+        one, twin = (np.where(finite, array, 0).astype(np.float64) for array in (one, twin))
+        return one, twin, not (finite | alike).all()
+
+    @property
+    def peak(self) -> float:
+        """The greatest magnitude in before, if an axis is summed."""
+        return max([float(one.peak.max()) for one in self.slices.values()], default=0)
+
+    @property
+    def sqnr(self) -> float:
+        return decibels(self.signal, self.noise)
+
+    def measured(self, before: Ref, after: Ref, precision: str, tolerance: float) -> Measured:
+        result = Measured(
+            before, after, math.nan, math.nan, math.nan, False, self.is_broken, precision, tolerance
+        )
+        result.shapes = self.shapes
+        if not self.fits:
+            return result
+        signal, other, noise = self.signal, self.other, self.noise
+        result.max_error, result.sqnr, result.cosine = self.max_error, self.sqnr, float(not noise)
+        if signal and other:  # by the law of cosines, which keeps its digits near 1
+            turn = (noise - signal + other) / signal * (noise + signal - other) / other / 2
+            result.cosine = min(max(1 - turn, -1), 1)
+        is_close = noise <= tolerance * signal
+        result.is_negligible = not is_close and self.max_error <= min(tolerance, NEGLIGIBLE)
+        result.agrees = not self.is_broken and (is_close or result.is_negligible)
         return result
-    one, twin = _reals(first), _reals(second)
-    if one.shape != twin.shape:  # one is complex
-        return result
-    masked = (one <= _MASKED) & (twin <= _MASKED)
-    finite = np.isfinite(one) & np.isfinite(twin) & ~masked
-    alike = masked | (one == twin) | (np.isnan(one) & np.isnan(twin))
-    result.is_broken = not (finite | alike).all()
-    one, twin = one[finite], twin[finite]
-    scale = max(np.abs(one).max(initial=0), np.abs(twin).max(initial=0)) or 1.0
-    one, twin = one / scale, twin / scale  # so that no square overflows
-    signal, other, noise = (float(np.linalg.norm(part)) for part in (one, twin, one - twin))
-    result.max_error = float(np.abs(one - twin).max(initial=0) * scale)
-    result.cosine = (
-        min(float(one @ twin) / (signal * other), 1) if signal * other else float(not noise)
-    )
-    result.sqnr = (
-        math.inf if not noise else 20 * math.log10(signal / noise) if signal else -math.inf
-    )
-    is_close = noise <= tolerance * signal
-    result.is_negligible = not is_close and result.max_error <= min(tolerance, _NEGLIGIBLE)
-    result.agrees = not result.is_broken and (is_close or result.is_negligible)
-    return result
 
 
-def _reals(array: Array) -> Array:
-    flat = np.ravel(array)
-    parts = np.concatenate([flat.real, flat.imag]) if flat.dtype.kind == "c" else flat
-    return parts.astype(np.float64)
+def _floats(array: Array) -> Array:
+    if array.dtype.kind == "c":
+        array = np.stack([array.real, array.imag], -1)
+    return np.atleast_1d(array).astype(np.result_type(array.dtype, np.float32), copy=False)
+
+
+def _peak(array: Array) -> float:
+    """NaN if an element is."""
+    return float(np.maximum(array.max(), -array.min()))
+
+
+def _norm(array: Array) -> float:
+    scale = 1.0 if array.dtype == np.float32 else _peak(array) or 1.0  # so that no square overflows
+    flat = np.ravel(array if scale == 1 else array / scale)
+    return scale * math.sqrt(np.einsum("i,i", flat, flat, dtype=np.float64))

@@ -1,176 +1,184 @@
-"""Runs both models of a comparison on the same inputs, and measures how far their tensors part."""
+"""Runs both models of a comparison on the same samples, and measures how far they part.
+
+The outputs are judged on every sample. Showing the tensors inside costs some twenty plain runs, so
+that is done only for the worst sample, and for a few more in a small model.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tracer.compare.measured import Measured, Measurement, NonFinite, Stop
-from tracer.compare.record import Arrangement, Comparison
+from tracer.compare.measured import Measurement, NonFinite, Stop
+from tracer.compare.record import Comparison
 from tracer.engine.naming import title
-from tracer.engine.record import Trace
 from tracer.frameworks.runtimes.job import Outcome
-from tracer.ir.order import reach
-from tracer.meanings.elementwise import Cast, Copy
-from tracer.meanings.meaning import Array
-from tracer.meanings.quantization import Dequantize, Quantize
-from tracer.meanings.reshaping import Regrouping
-from tracer.meanings.shape_only import ShapeOnly
-from tracer.running import process
-from tracer.running.distance import distance
-from tracer.running.pair import Data, RunningPair
-from tracer.running.places import addresses
-from tracer.running.scales import TOLERANCES, as_reals, precisions, scale_of
+from tracer.running.accuracy.keeping import Search
+from tracer.running.accuracy.layers import Layers, sizes_of
+from tracer.running.accuracy.outputs import OutputJudge
+from tracer.running.accuracy.ranking import Ranking
+from tracer.running.accuracy.sides import Side, Twins, all_twins, counted, output_twins, unpadded
+from tracer.running.distance import Tally
+from tracer.running.pair import Data, RunningPair, Sample
+from tracer.running.process import Settings
+from tracer.running.scales import TOLERANCES
 from tracer.steps.record import Ref, Visit
 
-_KEEP_NUMBERS = (Cast, Copy, Quantize, Dequantize, Regrouping)
-
-
-class _Side:
-    def __init__(self, name: str, trace: Trace) -> None:
-        self.name, self.trace, self.runtime = name, trace, ""
-        self.precisions = precisions(trace)
-        # What is drawn at random differs from run to run, and says nothing.
-        drawn = reach(filter(_is_random, trace.graph.maker), trace.graph.followers)
-        self.addresses = {ref: key for ref, key in addresses(trace).items() if ref not in drawn}
-        self.feeds: dict[str, Array] = {}
-        self.exposed = self.untouched = Outcome()
-
-    def run(self, matched: Collection[Ref], pair: RunningPair, side: int) -> None:
-        # Every float is exposed, matched or not, since any may be the first NaN.
-        wanted = [
-            address
-            for ref, address in self.addresses.items()
-            if ref in matched or (ref.origin and "float" in (ref.fact.dtype or ""))
-        ]
-        sample = pair.first[0]
-        self.feeds, self.runtime = sample.feeds[side], pair.runtimes[side]
-        self.untouched, self.exposed = sample.outputs[side], pair.inner(side, sample, wanted)
-
-    def native(self, ref: Ref) -> Ref:
-        """The tensor that holds a ref's numbers, where an op goes on to round or regroup them."""
-        while ref not in self.addresses:
-            steps = [
-                step
-                for step in self.trace.graph.users(ref)
-                if step.operands[0] is ref and isinstance(step.meaning, _KEEP_NUMBERS)
-            ]
-            if ref.value is not None or not steps:
-                break
-            ref = steps[0].results[0]
-        return self._as_read(ref)
-
-    def _as_read(self, ref: Ref) -> Ref:
-        """A float that is only ever quantised counts as that: a range may do a ReLU's work."""
-        steps = self.trace.graph.users(ref)
-        if not steps or not all(isinstance(s.meaning, Quantize) for s in steps):
-            return ref
-        stored = steps[0].results[0]
-        is_usable = ref is steps[0].operands[0] and stored in self.addresses
-        return stored if is_usable and scale_of(stored, self.trace.graph) else ref
-
-    def reals(self, ref: Ref, outcome: Outcome) -> Array | None:
-        seen = outcome.tensors.get(self.addresses.get(ref, ""))
-        if seen is None or seen.array is None:
-            return None
-        return as_reals(seen.array, scale_of(ref, self.trace.graph))
-
-    def stops(self) -> list[Stop]:
-        failure = self.untouched.failure or self.exposed.failure
-        return [Stop(self.name, self.runtime, failure.kind, failure.message)] if failure else []
-
-
-def _is_random(ref: Ref) -> bool:
-    return bool(ref.step and isinstance(ref.step.meaning, ShapeOnly) and ref.step.meaning.random)
+_NAMES = ("before", "after")
+_SETTLED_BY_DATA = {"range", "rounding"}  # doubts about a quantised model
+_MOST_INSPECTED, _ENOUGH_ELEMENTS = 8, 1 << 19
 
 
 def measure(
     comparison: Comparison,
     data: Data,
-    settings: process.Settings,
+    settings: Settings,
     tolerance: float | None,
     progress: Callable[[str], None] | None = None,
 ) -> Measurement:
-    before, after = _Side("before", comparison.before), _Side("after", comparison.after)
-    orders = {
-        (before.native(m.before), after.native(m.after)): m.arrangement for m in comparison.matches
-    }
-    given = [port for port in comparison.outputs if not any(port.is_state)]
-    ends = [(p.before, p.after, p.arrangement) for p in given if p.before and p.after]
-    orders |= {(one, twin): order for one, twin, order in ends}
-    pairs = [(one, twin, order) for (one, twin), order in orders.items()]
-    matched = {ref for pair in orders for ref in pair}
-    with RunningPair(comparison, data, settings, progress) as pair:
-        list(pair.samples())
-        before.run(matched, pair, 0)
-        after.run(matched, pair, 1)
-
-    inputs = {
-        title(ref.native): before.feeds[ref.native.id].shape
-        for ref in before.trace.main.inputs
-        if ref.native.id in before.feeds
-    }
-    seed = settings.seed if pair.uses_seed else None
-    result = Measurement((before.runtime, after.runtime), inputs, seed)
-    result.stops = [*before.stops(), *after.stops()]
-    result.tensors = list(_distances(before, after, pairs, tolerance, are_outputs=False))
-    result.outputs = list(_distances(before, after, ends, tolerance, are_outputs=True))
-    result.unmeasured = len([one for one, _, _ in ends if one.step]) - len(result.outputs)
-    result.non_finite = [
-        *_first_non_finite(before, after, {one.before: one.after for one in result.tensors}),
-        *_first_non_finite(after, before, {one.after: one.before for one in result.tensors}),
-    ]
-    if first := result.first:
-        sound = {ref for one in result.tensors if one.agrees for ref in (one.before, one.after)}
-        since = _since(first.before, before, sound), _since(first.after, after, sound)
-        result.suspects = _narrowed(*since, comparison)
-    return result
+    with RunningPair(comparison, data, settings, progress) as pair, np.errstate(all="ignore"):
+        return _Measuring(comparison, pair, tolerance, progress).measured(settings.seed)
 
 
-def _distances(
-    before: _Side,
-    after: _Side,
-    pairs: Iterable[tuple[Ref, Ref, Arrangement | None]],
-    tolerance: float | None,
-    *,
-    are_outputs: bool,
-) -> Iterator[Measured]:
-    """For each pair that both runtimes showed."""
-    for one, twin, order in pairs:
-        first = before.reals(one, before.untouched if are_outputs else before.exposed)
-        second = after.reals(twin, after.untouched if are_outputs else after.exposed)
-        if first is None or second is None:
-            continue
-        found = (before.precisions.get(one), after.precisions.get(twin))
-        precision = next((name for name in TOLERANCES if name in found), "float32")
-        limit = TOLERANCES[precision] if tolerance is None else tolerance
-        if order and first.size == second.size:
-            first = _arranged(first, order).reshape(second.shape)
-        yield distance(one, twin, first, second, precision, limit)
+class _Measuring:
+    def __init__(
+        self,
+        comparison: Comparison,
+        pair: RunningPair,
+        tolerance: float | None,
+        progress: Callable[[str], None] | None,
+    ) -> None:
+        self._comparison, self._pair, self._tolerance = comparison, pair, tolerance
+        self._progress = progress or (lambda _: None)
+        self._sides = Side(comparison.before), Side(comparison.after)
+        self._ends, self._twins = output_twins(comparison), all_twins(comparison, self._sides)
+        self._result = Measurement(pair.runtimes, {}, None)
 
+    def measured(self, seed: int) -> Measurement:
+        pair, result, (before, after) = self._pair, self._result, self._sides
+        worst = self._judge_outputs()
+        feeds = next(iter(pair.first), worst).feeds[0]
+        inputs = [ref.native for ref in before.trace.main.inputs if ref.native.id in feeds]
+        result.inputs = {title(value): feeds[value.id].shape for value in inputs}
+        result.runtimes, result.seed = pair.runtimes, seed if pair.uses_seed else None
+        result.source = pair.source
+        if result.stops:
+            return result
+        alike = [one for one in pair.first if one is not worst and sizes_of(one) == sizes_of(worst)]
+        samples = [worst, *alike]
+        self._progress("comparing the tensors inside")
+        layers = Layers(self._sides, self._twins, self._ends, worst)
+        ranking = Ranking(layers)
+        self._inspect(samples, ranking)
+        result.layers = list(ranking.errors.values())
+        if first := result.first:
+            sound = {ref for one in result.tensors if one.agrees for ref in (one.before, one.after)}
+            since = _since(first.before, before, sound), _since(first.after, after, sound)
+            result.suspects = _narrowed(*since, self._comparison)
+        doubts = {why.kind for one in self._comparison.having("undecided") for why in one.reasons}
+        is_accurate = result.is_quantised and result.verdict == "same"
+        result.settles = is_accurate and bool(doubts) and doubts <= _SETTLED_BY_DATA
+        is_narrowed = any(one.after in after.precisions for one in self._ends)
+        if result.verdict == "different" and is_narrowed and len(layers.all) > 1:
+            search = Search(layers, self._sides, samples, self._tolerance, self._progress)
+            result.keeping = search.fewest(ranking, result)
+        return result
 
-def _arranged(array: Array, order: Arrangement | None) -> Array:
-    return order.apply(array) if order and array.size == math.prod(order.split) else array
+    def _judge_outputs(self) -> Sample:
+        """Gives the sample on which they part most."""
+        result, sides = self._result, self._sides
+        judges = [OutputJudge(one, sides, self._tolerance) for one in self._ends]
+        worst, most = None, -math.inf
+        for sample in self._pair.samples():
+            self._note_failures(sample.outputs)
+            errors = [
+                judge.add(*shown, sample)
+                for judge in judges
+                if (shown := judge.twins.shown(sides, sample.outputs))
+            ]
+            if worst is None or sum(errors) > most:
+                worst, most = sample, sum(errors)
+            result.is_made_up = sample.is_made_up
+            result.samples += 0 if sample.step or result.stops else sample.count
+        result.judged = [one for judge in judges if (one := judge.judged())]
+        result.unmeasured = len([one for one in self._ends if one.before.step]) - len(result.judged)
+        assert worst is not None
+        return worst
 
-
-def _first_non_finite(side: _Side, other: _Side, twins: Mapping[Ref, Ref]) -> list[NonFinite]:
-    """An Inf that its twin has too is meant, as in an attention mask, and is passed over."""
-    for ref in side.addresses:
-        array = side.reals(ref, side.exposed)
-        if array is None or array.dtype.kind not in "fc" or np.isfinite(array).all():
-            continue
-        twin = other.reals(twins[ref], other.exposed) if ref in twins else None
-        nans, infinities = int(np.isnan(array).sum()), int(np.isinf(array).sum())
-        if not nans and twin is not None and np.isinf(twin).sum() == infinities:
-            continue
-        peak = float(np.abs(twin).max()) if twin is not None and twin.size else math.nan
-        what = "NaN" if nans else "Inf"
-        return [
-            NonFinite(side.name, ref, what, nans or infinities, peak if peak < math.inf else None)
+    def _note_failures(self, outcomes: Sequence[Outcome]) -> None:
+        self._result.stops = [
+            Stop(name, runtime, outcome.failure.kind, outcome.failure.message)
+            for name, runtime, outcome in zip(_NAMES, self._pair.runtimes, outcomes)
+            if outcome.failure
         ]
-    return []
+
+    def _inspect(self, samples: Sequence[Sample], ranking: Ranking) -> None:
+        result, sides = self._result, self._sides
+        matched = {ref for one in self._twins for ref in (one.before, one.after)}
+        wanted = [[key for ref, key in side.addresses.items() if ref in matched] for side in sides]
+        tallies: dict[Twins, Tally] = {}
+        elements = 0
+        for sample in samples[:_MOST_INSPECTED]:
+            shown = self._inner(sample, wanted)
+            if result.stops:
+                break
+            for twins in self._twins:
+                if arrays := twins.shown(sides, shown):
+                    tally = Tally(holds_mask=twins.before in sides[0].masks)
+                    flags = counted(arrays[0].shape, sample)
+                    tallies.setdefault(twins, tally).add(*unpadded(*arrays, flags))
+                    elements += arrays[0].size
+            ranking.add(sample, shown)
+            result.inspected += sample.count
+            if any(tally.is_broken for tally in tallies.values()):
+                # Now every float is exposed, matched or not, since any may be the first NaN.
+                floats = [
+                    [key for ref, key in side.addresses.items() if ref in matched or _is_float(ref)]
+                    for side in sides
+                ]
+                shown = shown if floats == wanted else self._inner(sample, floats)
+                result.non_finite = list(self._first_non_finite(sample, shown))
+                break
+            if elements > _ENOUGH_ELEMENTS:
+                break
+        result.tensors = []
+        for twins, tally in tallies.items():
+            precision = twins.precision(sides)
+            limit = TOLERANCES[precision] if self._tolerance is None else self._tolerance
+            result.tensors.append(tally.measured(twins.before, twins.after, precision, limit))
+
+    def _inner(self, sample: Sample, wanted: Sequence[Sequence[str]]) -> tuple[Outcome, Outcome]:
+        shown = self._pair.inner(0, sample, wanted[0]), self._pair.inner(1, sample, wanted[1])
+        self._note_failures(shown)
+        return shown
+
+    def _first_non_finite(self, sample: Sample, shown: Sequence[Outcome]) -> Iterator[NonFinite]:
+        """On each side. An Inf that its twin has too is meant, and so is one in a mask."""
+        for at, (side, other) in enumerate((self._sides, self._sides[::-1])):
+            twins: Mapping[Ref, Ref] = {
+                (one.before, one.after)[at]: (one.after, one.before)[at] for one in self._twins
+            }
+            for ref in side.addresses:
+                array = side.reals(ref, shown[at])
+                if array is None or array.dtype.kind not in "fc" or np.isfinite(array).all():
+                    continue
+                twin = other.reals(twins[ref], shown[1 - at]) if ref in twins else None
+                if twin is not None and np.isinf(twin).sum() == (~np.isfinite(array)).sum():
+                    continue
+                array, _ = unpadded(array, array, counted(array.shape, sample))
+                infinite = array == np.inf if ref in side.masks else np.isinf(array)
+                nans, infinities = int(np.isnan(array).sum()), int(infinite.sum())
+                if nans or infinities:
+                    peak = float(np.abs(twin).max()) if twin is not None and twin.size else math.nan
+                    what, known = "NaN" if nans else "Inf", peak if peak < math.inf else None
+                    yield NonFinite(_NAMES[at], ref, what, nans or infinities, known)
+                    break
+
+
+def _is_float(ref: Ref) -> bool:
+    return bool(ref.origin) and "float" in (ref.fact.dtype or "")
 
 
 def _narrowed(
@@ -185,7 +193,7 @@ def _narrowed(
     return before, after
 
 
-def _since(last: Ref, side: _Side, sound: Collection[Ref]) -> list[Visit]:
+def _since(last: Ref, side: Side, sound: Collection[Ref]) -> list[Visit]:
     """The ops that lead to a tensor from those that agree with their twins."""
     found: set[Visit] = set()
     pending = [last]

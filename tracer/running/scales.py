@@ -63,13 +63,15 @@ def as_reals(array: Array, scale: Quantization | None) -> Array:
     if scale is None:
         return array
     step, zero = _spread(scale, array.ndim)
-    reals: Array = (array.astype(np.float64) - zero) * step
+    wide = np.result_type(array.dtype, np.float32)  # which holds each code
+    reals: Array = (array.astype(wide) - zero.astype(wide)) * step.astype(wide)
     return reals
 
 
 def as_stored(reals: Array, scale: Quantization, dtype: str) -> Array:
     step, zero = _spread(scale, reals.ndim)
-    limits = np.iinfo(dtype)
+    limits, wide = np.iinfo(dtype), np.result_type(reals.dtype, dtype, np.float32)
+    step, zero = step.astype(wide), zero.astype(wide)
     stored: Array = np.clip(np.rint(reals / step) + zero, limits.min, limits.max).astype(dtype)
     return stored
 

@@ -14,6 +14,7 @@ from tracer.analyses.browsing.wiring import shown_refs
 from tracer.analyses.layout import Roles, layouts
 from tracer.analyses.outline.building import outline_of
 from tracer.compare.record import Comparison, Region
+from tracer.render.accuracy import own_figure
 from tracer.render.browser.labels import name_of, type_of
 from tracer.render.browser.listing import (
     NO_MARK,
@@ -35,7 +36,7 @@ from tracer.render.words import fact_text
 from tracer.steps.record import Ref, Visit
 
 if TYPE_CHECKING:
-    from tracer.compare.measured import Measured, Measurement
+    from tracer.compare.measured import Measured, Measurement, OwnError
 
 # A mark and a role for each standing.
 MARKS = {
@@ -48,7 +49,7 @@ MARKS = {
 }
 _GRAVEST_FIRST = ("different", "undecided", "rewritten", "same")
 _WORDY = 110  # cells; from this width on, a row spells its standing out
-_MEASURE = 10  # cells
+_OWN, _MEASURE = 8, 10  # cells
 
 
 def standing(region: Region) -> str:
@@ -72,7 +73,7 @@ class Alignment(Listing):
         self.links = Links(self.tree, pairs.feeders, pairs.extras)
         self.orders = cost_orders(outline, lambda row: pairs.ops(row)[:1])
         if measurement:
-            self.orders = [Order("measured error", self._error, max), *self.orders]
+            self.orders = [Order("own error", self._error, max), *self.orders]
         suspects = [
             region
             for region in comparison.regions
@@ -109,7 +110,14 @@ class Alignment(Listing):
             return None
         return self.measurement.of([*region.before, *region.after])
 
+    def own_error(self, region: Region) -> OwnError | None:
+        return self.measurement.own_error(region.before) if self.measurement else None
+
     def _error(self, row: Visit) -> float:
+        own = self.own_error(self.at(row)[0])
+        return -own.sqnr if own else -inf
+
+    def _total_error(self, row: Visit) -> float:
         measured = self.measured(self.at(row)[0])
         if measured is None:
             return -inf
@@ -170,6 +178,9 @@ class Alignment(Listing):
         head = [Span(sign.ljust(start - 2), role), Span("•" if place.is_match else " ", "changed")]
         spans = [*head, *fitted([*lead, *before], left), Span(f" {bracket} ", role), *after]
         if measured:
+            owns = filter(None, map(self.own_error, self.regions_in(item)))
+            own = min(owns, key=lambda one: one.sqnr, default=None)
+            spans.append(Span((own_figure(own) if own else "").rjust(_OWN), "faint"))
             text = f"{'' if measured.agrees else '✗ '}{brief(measured)}"
             spans.append(Span(text.rjust(_MEASURE), "faint" if measured.agrees else "error"))
         return spans
@@ -177,7 +188,7 @@ class Alignment(Listing):
     def _worst(self, group: Group) -> Measured | None:
         if self.measurement is None:
             return None
-        return self.measured(self.at(max(self.tree.ops_in(group), key=self._error))[0])
+        return self.measured(self.at(max(self.tree.ops_in(group), key=self._total_error))[0])
 
     def heads(self, width: int) -> Line:
         """The columns' titles."""
@@ -186,12 +197,13 @@ class Alignment(Listing):
         for word, model, half, gap in zip(("before", "after"), self.models, halves, ("   ", "")):
             name = shortened(safe(model.name or model.description), max(half - 7, 0))
             line += [*fitted([Span(f"{word} ", "heading"), Span(name)], half), Span(gap)]
-        return line + [Span("measured".rjust(_MEASURE), "heading")] * bool(self.measurement)
+        titles = [Span("own".rjust(_OWN) + "measured".rjust(_MEASURE), "heading")]
+        return line + titles * bool(self.measurement)
 
     def _columns(self, width: int) -> tuple[int, int, int]:
         """Widths for the marks and for each side. BEFORE's also holds lanes and indentation."""
         start = 13 if width >= _WORDY else 3
-        room = max(width - start - 2 - _MEASURE * bool(self.measurement), 0)
+        room = max(width - start - 2 - (_OWN + _MEASURE) * bool(self.measurement), 0)
         right = max(room - 2 * self.most_lanes(width) - 6, 0) // 2
         return start, room - right, right
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from tracer.analyses.browsing.tree import Group
 from tracer.compare.record import Region
+from tracer.render.accuracy import cause_text, own_figure
 from tracer.render.browser.details import (
     attribute_lines,
     op_title,
@@ -59,6 +60,9 @@ def reason_lines(alignment: Alignment, region: Region) -> Iterator[Line]:
     if measured := alignment.measured(region):
         word, role = ("agrees", "faint") if measured.agrees else ("✗ disagrees", "error")
         yield [Span(f"{word} when run: ", role), Span(figures(measured))]
+    if own := alignment.own_error(region):
+        texts = filter(None, (own_figure(own), cause_text(own.cause)))
+        yield [Span("own error: ", "faint"), Span("; ".join(texts))]
 
 
 def compared_lines(alignment: Alignment, region: Region, line: int, width: int) -> list[Line]:

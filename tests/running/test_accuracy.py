@@ -1,0 +1,143 @@
+"""The layers that cost the accuracy: their rank, the cause, and the list that cures them."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import onnx
+import pytest
+from onnxruntime.quantization import quantize_dynamic, quantize_static
+from onnxruntime.transformers.onnx_model import OnnxModel
+
+from tests.models import save
+from tests.running.here import noise
+
+pytestmark = pytest.mark.usefixtures("in_process")
+
+LAYERS = """g (float[1,16] x) => (float[1,16] y) {
+    [one] a = MatMul (x, w1)  [act1] b = Relu (a)
+    [two] c = MatMul (b, w2)  [act2] d = Relu (c)
+    [three] e = MatMul (d, w3)  [act3] f = Relu (e)
+    [four] y = MatMul (f, w4) }"""
+WEIGHTS = {f"w{n}": noise(16, 16, seed=n) / 2.5 for n in (1, 2, 3, 4)}
+X = noise(24, 16)
+
+
+def static(source, path, **settings):
+    feeds = ({"x": row[None]} for row in X)
+    reader = SimpleNamespace(get_next=lambda: next(feeds, None))
+    quantize_static(source, path, reader, reduce_range=True, per_channel=True, **settings)
+
+
+def dynamic(source, path, **settings):
+    quantize_dynamic(source, path, reduce_range=True, **settings)
+
+
+def halved(source, path, **settings):
+    settings |= {"keep_io_types": True, "max_finite_val": 65504}
+    model = OnnxModel(onnx.load(source))
+    model.convert_float_to_float16(use_symbolic_shape_infer=False, **settings)
+    model.topological_sort()
+    onnx.save(model.model, path)
+
+
+@pytest.fixture
+def quantised(trace, tmp_path):
+    """Gives `measured`. A list of layers that is offered has to cure the real quantiser's model."""
+
+    def run(text, weights, quantise, **settings):
+        before, after = save(tmp_path / "a.onnx", text, **weights), tmp_path / "b.onnx"
+        np.savez(tmp_path / "x.npz", x=X)
+        command = ("diff", before, after, "--run", "--data", tmp_path / "x.npz")
+        quantise(before, after, **settings)
+        measured, run.text = trace.json(*command)["measured"], trace(*command).out
+        if exclusion := (measured["keep"] or {}).get("exclusion"):
+            assert exclusion["argument"] in run.text
+            quantise(before, after, **settings, **{exclusion["option"]: exclusion["names"]})
+            assert trace.json(*command)["measured"]["verdict"] == "same"
+        return measured
+
+    return run
+
+
+def worst(measured):
+    layer = measured["layers"][0]
+    return measured["verdict"], layer["before"][0], layer["why"]["kind"]
+
+
+def with_outlier():
+    """The same function, in which one channel between two layers is 400 times as large."""
+    gains = np.where(np.arange(16) == 5, 400, 1).astype("float32")
+    return WEIGHTS | {"w2": WEIGHTS["w2"] * gains, "w3": WEIGHTS["w3"] / gains[:, None]}
+
+
+def test_a_sound_model_agrees_and_is_not_searched(quantised):
+    measured = quantised(LAYERS, WEIGHTS, static)
+    assert (measured["verdict"], measured["samples"], measured["keep"]) == ("same", 24, None)
+    figures = [layer["sqnr"] for layer in measured["layers"]]
+    assert len(figures) == 4 and figures == sorted(figures) and figures[0] > 25
+    assert f"top-1 agrees on {measured['outputs'][0]['top1']['agrees']} of 24" in quantised.text
+
+
+def test_an_outlier_channel(quantised):
+    measured = quantised(LAYERS, with_outlier(), static)
+    assert worst(measured) == ("different", "two", "outlier-channel")
+    assert "channel 5 of its result" in quantised.text
+    assert measured["keep"]["exclusion"]["names"] == ["two", "three"]
+    # The last layer's result is far off, and that is not its own doing.
+    own = {layer["before"][0]: layer["sqnr"] for layer in measured["layers"]}
+    assert measured["outputs"][0]["sqnr"] < 10 and own["four"] > 15
+
+
+def test_one_scale_for_unlike_weights(quantised):
+    measured = quantised(LAYERS, with_outlier(), dynamic)
+    assert worst(measured) == ("different", "two", "coarse-weights")
+    assert "with one scale for all channels" in quantised.text
+
+
+def test_clipping(quantised):
+    narrow = {name: [{"rmin": np.float32(0), "rmax": np.float32(0.3)}] for name in "cd"}
+    measured = quantised(LAYERS, WEIGHTS, static, extra_options={"TensorQuantOverrides": narrow})
+    assert worst(measured) == ("different", "two", "clipping")
+
+
+def test_scores_do_not_hide_behind_boxes(quantised):
+    text = """g (float[1,16] x) => (float[1,32] y) {
+        [boxes] a = MatMul (x, w1)  [logits] b = MatMul (x, w2)  [scores] c = Sigmoid (b)
+        [join] y = Concat <axis = 1> (a, c) }"""
+    measured = quantised(text, {"w1": WEIGHTS["w1"] * 100, "w2": WEIGHTS["w2"]}, static)
+    (output,) = measured["outputs"]
+    assert output["sqnr"] > 30 and output["failed"] == ["part"]
+    assert "indices 16 to 31 of axis 1" in quantised.text
+    assert worst(measured) == ("different", "join", "shared-scale")
+
+
+MASKED = """g (float[1,16] x) => (float[1,16] y) {
+    [scores] s = MatMul (x, w1)  [lowered] t = Add (s, half)  [masked] m = Add (t, half)
+    [softmax] p = Softmax (m)  [mixed] h = MatMul (p, w2)
+    [square] q = Mul (h, h)  [mean] v = ReduceMean (q)  [root] r = Sqrt (v)
+    [norm] n = Div (h, r)  [last] y = MatMul (n, w3) }"""
+
+
+@pytest.mark.parametrize("gain", [1, 4000])
+def test_an_overflow_is_put_at_its_op_and_not_at_a_mask(quantised, gain):
+    half = np.where(np.arange(16) < 12, 0, -60000).astype("float32")
+    weights = {"w1": WEIGHTS["w1"], "w2": WEIGHTS["w2"] * gain, "w3": WEIGHTS["w3"], "half": half}
+    measured = quantised(MASKED, weights, halved)
+    if gain == 1:
+        assert (measured["verdict"], measured["non_finite"]) == ("same", [])
+    else:
+        assert worst(measured) == ("different", "square", "overflow")
+        assert [one["op"] for one in measured["non_finite"]] == ["square"]
+        assert measured["keep"]["exclusion"]["names"] == ["square", "mean", "root"]
+
+
+def test_no_list_is_offered_that_could_not_be_tried(quantised):
+    unmodelled = f"""k = ai.onnx.ml.SVMRegressor <coefficients = {[0.1] * 16},
+        rho = [0.0], n_supports = 0,
+        kernel_params = [0.0, 0.0, 0.0]> (f)
+        z = MatMul (f, w4)  y = Add (z, k) }}"""
+    text = '<ir_version: 10, opset_import: ["" : 18, "ai.onnx.ml" : 3]>\n'
+    text += LAYERS.replace("[four] y = MatMul (f, w4) }", unmodelled)
+    keep = quantised(text, with_outlier(), static)["keep"]
+    assert (keep["outcome"], keep["exclusion"]) == ("no-values", None)
+    assert "could not be tried" in quantised.text

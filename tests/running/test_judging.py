@@ -1,0 +1,180 @@
+"""What an output is taken for, and numbers on either side of each limit of its accuracy."""
+
+import numpy as np
+import pytest
+
+from tests.models import save
+from tests.running.here import noise
+from tracer import load
+from tracer.compare import thresholds
+from tracer.engine.record import Options
+from tracer.engine.run import run
+from tracer.running.accuracy import outputs, parts
+from tracer.running.accuracy.sides import Side, Twins
+from tracer.running.pair import Sample
+
+DENSE, VALUES = "y = MatMul (h, w)", "y = Sin (h)"
+NORM, LABELS = "y = LayerNormalization (h, gain)", "y = ArgMax <axis = 1> (h)"
+JOINED = "a = Sin (h) b = Sigmoid (h) y = Concat <axis = -1> (a, b)"
+IN_PIECES = "s = Mul (h, h) m = ReduceMean (s) r = Sqrt (m) n = Div (h, r) y = Mul (n, gain)"
+X = noise(20, 10)
+
+
+@pytest.fixture
+def judge(tmp_path):
+    """Takes two arrays for what an int8 model gave, whose last ops are `tail`."""
+
+    def judged(tail, first, second, real=None):
+        shape = [*first.shape[:-1], first.shape[-1] // (2 if tail is JOINED else 1)]
+        text = f"""g (float{shape} x) => (y) {{
+            q = QuantizeLinear (x, step) h = DequantizeLinear (q, step) {tail} }}"""
+        weights = {"w": (shape[-1],) * 2, "gain": (shape[-1],), "step": np.float32(1)}
+        side = Side(run(load(save(tmp_path / "m.onnx", text, **weights)), Options()))
+        (y,) = side.trace.main.outputs
+        one = outputs.OutputJudge(Twins(y, y, None), (side, side), None)
+        one.add(first, second, Sample("", ({}, {}), (), False, real))
+        return one.judged()
+
+    return judged
+
+
+def softmax(logits):
+    return np.exp(logits) / np.exp(logits).sum(-1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    ("tail", "values", "kind"),
+    [
+        (DENSE, X, "logits"),
+        ("m = MatMul (h, w) b = Add (m, gain) y = Identity (b)", X, "logits"),
+        ("y = LogSoftmax (h)", np.log(softmax(X)), "logits"),
+        ("e = Exp (h) s = ReduceSum (e) y = Div (e, s)", softmax(X), "probabilities"),
+        (NORM, X, "embedding"),
+        (IN_PIECES, X, "embedding"),
+        ("m = MatMul (h, w) y = Add (m, h)", X, "values"),
+        ("m = MatMul (h, w) y = Sigmoid (m)", abs(X), "values"),
+        (LABELS, X.argmax(1)[:, None], "labels"),
+        ("s = Sin (h) y = Concat <axis = 0> (x, s)", X, "cache"),
+    ],
+)
+def test_the_graph_and_the_values_say_what_an_output_is(judge, tail, values, kind):
+    judged = judge(tail, values, values)
+    assert (judged.kind, judged.whole.agrees) == (kind, True)
+
+
+def test_kl_is_the_same_for_logits_and_their_softmax(judge):
+    other = X + noise(20, 10, seed=1) / 4
+    meant = (softmax(X) * np.log(softmax(X) / softmax(other))).sum(1).mean()
+    for judged in judge(DENSE, X, other), judge("y = Softmax (h)", softmax(X), softmax(other)):
+        assert judged.classes.kl == pytest.approx(meant, rel=1e-3)
+        assert judged.classes.agreeing == (X.argmax(1) == other.argmax(1)).sum()
+
+
+def test_probabilities_that_are_rounded_to_eight_bits_agree(judge):
+    exact = softmax(noise(20, 1000) * 2)
+    judged = judge("y = Softmax (h)", exact, np.rint(exact * 256) / 256)
+    assert judged.whole.agrees and judged.classes.kl < 0.02
+
+
+def test_a_class_number_is_right_or_wrong(judge):
+    labels = np.arange(900, 910)[:, None]
+    assert not judge(LABELS, labels, labels + 1).whole.agrees
+    assert judge(LABELS, labels, labels % 909).whole.agrees
+
+
+@pytest.mark.parametrize("tail", [DENSE, NORM, VALUES])
+def test_padding_is_left_out(judge, tail):
+    first, real = noise(2, 5, 10), np.arange(5) < [[5], [2]]
+    second = np.where(real[..., None], first, np.nan)
+    assert judge(tail, first, second, real).whole.agrees
+    assert not judge(tail, first, second, real | True).whole.agrees
+
+
+CASES = {}
+
+
+def sides(name, agrees, differs):
+    def add(make):
+        CASES[name] = make, agrees, differs
+        return make
+
+    return add
+
+
+@sides("MOST_KL", 0.6, 0.3)
+def less_confident(factor):
+    return DENSE, X * 1.5 + 20, X * 1.5 * factor + 20
+
+
+def turned(rows, lead):
+    """The first two classes change places in some rows. Each row deviates by about 1."""
+    first = np.tile(np.float32([1 + lead, 1, -1, -1]), (20, 1)) + 20
+    second = first.copy()
+    second[:rows, :2] = first[:rows, 1::-1]
+    return DENSE, first, second
+
+
+@sides("MOST_FLIPS", 3, 6)
+def some_rows_change_their_class(rows):
+    return turned(rows, 0.5)
+
+
+@sides("CLEAR_LEAD", 0.15, 0.5)
+def all_rows_change_their_class(lead):
+    return turned(20, lead)
+
+
+@sides("MOST_LOGIT_SPREAD", 15, 60)
+@sides("LEAST_LOGIT_SPREAD", 1, 0.3)
+def numbers_from_a_dense_layer(spread):
+    return DENSE, X * spread, X * spread * 1.2
+
+
+@sides("LEAST_COSINE", 0, 2)
+def short_rows_point_elsewhere(rows):
+    first = X * np.where(np.arange(20) < 2, 0.01, 1)[:, None].astype("float32")
+    second = first + np.abs(first).mean(1, keepdims=True) * noise(20, 10, seed=1) / 5
+    second[:rows] *= -1
+    return NORM, first, second
+
+
+@sides("QUANTISED_ERROR", 0.1, 0.2)
+def plain_values(share):
+    return VALUES, X, X * (1 + share)
+
+
+@sides("CHANNEL_SLACK", 0.3, 0.9)
+def one_channel_of_many(share):
+    first = noise(20, 100)
+    return VALUES, first, first * np.where(np.arange(100) == 7, 1 - share, 1)
+
+
+@sides("UNIT_GAP", 10, 50)
+def a_small_channel_is_lost(ratio, rows=20):
+    first = np.sign(noise(rows, 5)) * np.float32([ratio] * 4 + [1])
+    return VALUES, first, first * [1, 1, 1, 1, 0]
+
+
+@sides("FEWEST_JUDGED", 3, 12)
+def it_is_lost_in_few_rows(rows):
+    return a_small_channel_is_lost(100, rows)
+
+
+@sides("SLIGHT_SCORE", 0.01, 0.06)
+def scores_beside_boxes_are_lost(score):
+    boxes = noise(20, 4) * 100
+    return JOINED, np.hstack([boxes, boxes * 0 + score]), np.hstack([boxes, boxes * 0])
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_limit_parts_two_outputs(name, judge, monkeypatch):
+    make, *numbers = CASES[name]
+
+    def outcomes():
+        return [judge(*make(number)).whole.agrees for number in numbers]
+
+    assert outcomes() == [True, False]
+    usual = getattr(thresholds, name)
+    for number in (0.5, 0.999) if name == "LEAST_COSINE" else (usual / 5, usual * 5):
+        monkeypatch.setattr(outputs if name in vars(outputs) else parts, name, number)
+        assert outcomes() != [True, False], f"{number} would do as well"

@@ -1,0 +1,196 @@
+"""The accuracy that `trace diff --run` measured: outputs, layers, and what to keep in float."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+
+from tracer.compare.measured import Cause, Exclusion, Judged, Keeping, Measurement, OwnError, Part
+from tracer.compare.thresholds import LEAST_COSINE, MOST_FLIPS, MOST_KL
+from tracer.meanings.quantization import DynamicQuantize, FakeQuantize, Rescaling
+from tracer.render.document import Json
+from tracer.render.ink import Ink, elided, safe
+from tracer.render.names import Names
+from tracer.render.words import plural, some
+from tracer.steps.record import Visit
+
+_MOST_LAYERS = 5
+_EXACT = 80  # dB; a layer that is closer only sums float32 in another order
+_WHOLE = Names()
+_NOT_FOUND = {
+    "no-list": "no list of layers to keep in float restored the outputs, short of all of them",
+    "not-reproduced": "no layers to keep in float are offered: worked out op by op, after "
+    "agrees on the samples tried, so suspect the runtime's own kernels",
+    "no-values": "keeping layers in float could not be tried: trace cannot work out every op",
+    "too-large": "keeping layers in float was not tried: one sample is too much work",
+}
+
+
+def decibels(sqnr: float) -> str:
+    return "exact" if sqnr == math.inf else f"{round(max(sqnr, -99))} dB"
+
+
+def own_figure(one: OwnError) -> str:
+    return "NaN/Inf" if one.is_broken else decibels(one.sqnr)
+
+
+def use_figures(one: Judged) -> list[str]:
+    """The figures that an output's users go by, each with its limit if it is past that."""
+
+    def limit(name: str, text: str) -> str:
+        return f" ({text})" if one.strains.get(name, 0) > 1 else ""
+
+    found = []
+    if classes := one.classes:
+        flips = f"{classes.flips:,} others had a clear lead; " * (classes.kl is not None)
+        flips += f"{MOST_FLIPS:.0%} may change"
+        found.append(f"top-1 agrees on {classes.agreeing:,} of {classes.rows:,}")
+        found[0] += limit("top-1", flips)
+        if classes.kl is not None:
+            found.append(f"KL {classes.kl:.2g}" + limit("kl", f"the limit is {MOST_KL}"))
+    if one.row_cosine is not None:
+        least = limit("cosine", f"the limit is {LEAST_COSINE}")
+        found.append(f"mean cosine of a row {one.row_cosine:.4f}{least}")
+    if one.part and one.strains["part"] > 1:
+        found.append(f"{_indices(one.part)} at {decibels(one.part.sqnr)}")
+    return found
+
+
+def _indices(part: Part) -> str:
+    first, last = part.indices[0], part.indices[-1]
+    if first == last:
+        return f"index {first} of axis {part.axis} is"
+    is_run = last - first + 1 == len(part.indices)
+    listed = f"{first} to {last}" if is_run else some([*map(str, part.indices)])
+    return f"indices {listed} of axis {part.axis} are"
+
+
+def layer_lines(result: Measurement, ink: Ink) -> Iterator[str]:
+    shown = [one for one in result.layers[:_MOST_LAYERS] if one.sqnr < _EXACT]
+    if not shown or len(result.layers) < 2:
+        return
+    names = [_layer_name(one) for one in shown]
+    head = "own error, worst first"
+    width = max(len(head) - 2, *map(len, names))
+    where = f"  (on {result.inspected} of the samples)" * (result.inspected < result.samples)
+    yield f"  {ink('strong', head.ljust(width + 2))}     SQNR  why{where}"
+    for name, one in zip(names, shown):
+        yield f"    {name:{width}}  {own_figure(one):>7}  {cause_text(one.cause)}".rstrip()
+
+
+def _main_op(ops: Sequence[Visit]) -> str:
+    """The name of the op that does most of a layer's work."""
+
+    def rank(op: Visit) -> tuple[bool, bool]:
+        rounding = Rescaling | FakeQuantize | DynamicQuantize
+        own = [s.meaning for s in op.steps if not isinstance(s.meaning, rounding)]
+        has_macs = any("macs" in vars(type(meaning)) for meaning in own)
+        return has_macs, any(not (meaning.moves or meaning.rearranges) for meaning in own)
+
+    return elided(_WHOLE.op(max(ops, key=rank)), 60) if ops else "no op"
+
+
+def _layer_name(one: OwnError) -> str:
+    before, after = _main_op(one.before), _main_op(one.after)
+    return before if after.startswith(before) else f"{before} -> {after}"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{value + 0.0:.3g}"
+
+
+def cause_text(cause: Cause | None) -> str:
+    if cause is None:
+        return ""
+    kind, details = cause
+    n = {key: _number(value) for key, value in details.items() if isinstance(value, float)}
+    if kind == "overflow":
+        return f"overflow: it reaches {n['peak']}, and float16 ends at 65,504"
+    if kind == "coarse-weights":
+        shared = ", with one scale for all channels" * details["one_scale"]
+        return f"coarse weights: {details['bits']} bits{shared}"
+    tensor, held = f"its {details['of']}", f"{n['low']} to {n['high']}"
+    spans = f"{tensor} spans {n['least']} to {n['most']}"
+    if kind == "clipping":
+        return f"clipping: {spans}, and {details['share']:.1%} lies outside the range {held}"
+    if kind == "mask":
+        return f"shared scale: {tensor} holds a mask's {n['low']}, so one step is {n['step']}"
+    if kind == "wide-range":
+        return f"too wide a range: {spans}, and the range {held}"
+    if kind == "rounding":
+        return f"rounding: {spans}, in steps of {n['step']}"
+    rest = f"{n['large']} and the rest {n['small']}, with one step of {n['step']}"
+    if kind == "shared-scale":
+        return f"shared scale: one part of {tensor} reaches {rest.replace('the rest', 'another')}"
+    channels = details["channels"]
+    if len(channels) == 1:
+        return f"outlier: channel {channels[0]} of {tensor} reaches {rest}"
+    return f"outliers: channels {some([*map(str, channels)])} of {tensor} reach {rest}"
+
+
+def keeping_lines(keeping: Keeping, ink: Ink) -> Iterator[str]:
+    if keeping.outcome != "found":
+        yield f"  {_NOT_FOUND[keeping.outcome]}"
+        return
+    names = some([_main_op(ops) for ops in keeping.layers])
+    worst = max(keeping.outputs, key=lambda one: (bool(use_figures(one)), one.strain))
+    figures = ", ".join(use_figures(worst)) or f"SQNR {decibels(worst.whole.sqnr)}"
+    count = f"{len(keeping.layers)} of {keeping.among} layers"
+    yield f"  {ink('fix', 'keep in float:')} {names} ({count})"
+    yield f"    tried on {plural(keeping.samples, 'sample')}, in trace's own arithmetic: {figures}"
+    if keeping.exclusion:
+        yield f"    for {keeping.exclusion.quantiser}: {safe(_argument(keeping.exclusion))}"
+    else:
+        yield "    --json lists their ops; they have no names that a known quantiser takes"
+
+
+def _argument(exclusion: Exclusion) -> str:
+    """In Python."""
+    value = json.dumps(list(exclusion.names))
+    if exclusion.option == "ignored_scope":
+        value = f"nncf.IgnoredScope(names={value})"
+    elif exclusion.option == "op_name_configs":
+        value = f"dict.fromkeys({value})"
+    return f"{exclusion.option}={value}"
+
+
+def finite(number: float | None) -> float | None:
+    return number if number is not None and math.isfinite(number) else None
+
+
+def use_json(one: Judged) -> Json:
+    classes, part = one.classes, one.part
+    return {
+        "kind": one.kind,
+        "top1": classes
+        and {"agrees": classes.agreeing, "flips": classes.flips, "of": classes.rows},
+        "kl": classes and finite(classes.kl),
+        "row_cosine": finite(one.row_cosine),
+        "part": part and {"axis": part.axis, "indices": part.indices, "sqnr": finite(part.sqnr)},
+        "failed": [name for name, strain in one.strains.items() if strain > 1],
+    }
+
+
+def layer_json(one: OwnError) -> Json:
+    return {
+        "before": [op.node.name for op in one.before],
+        "after": [op.node.name for op in one.after],
+        "sqnr": finite(one.sqnr),
+        "non_finite": one.is_broken,
+        "why": one.cause and {"kind": one.cause.kind, "message": cause_text(one.cause)},
+    }
+
+
+def keeping_json(keeping: Keeping) -> Json:
+    exclusion = keeping.exclusion
+    return {
+        "outcome": keeping.outcome,
+        "layers": [[op.node.name for op in ops] for ops in keeping.layers],
+        "samples": keeping.samples,
+        "outputs": [
+            {"before": one.whole.before.native.id, "sqnr": finite(one.whole.sqnr)} | use_json(one)
+            for one in keeping.outputs
+        ],
+        "exclusion": exclusion and exclusion._asdict() | {"argument": _argument(exclusion)},
+    }

@@ -1,0 +1,167 @@
+"""Why a layer adds its error: each rounding in it is held against the numbers that it rounds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from tracer.compare.measured import Cause, OwnError
+from tracer.compare.steps.constants import Constants
+from tracer.compare.thresholds import MASKED_SCORE
+from tracer.ir.arrays import finite_range
+from tracer.meanings.contract import Einsum, MatMul
+from tracer.meanings.indexing import Gather
+from tracer.meanings.meaning import Array
+from tracer.meanings.quantization import DynamicQuantize, FakeQuantize, Quantize
+from tracer.meanings.window import Conv, ConvTranspose
+from tracer.running.accuracy.kinds import Joint, channel_axis, joint_of, origin
+from tracer.running.accuracy.layers import Layer, Layers
+from tracer.running.accuracy.parts import least_sqnr
+from tracer.running.distance import Tally
+from tracer.running.pair import Sample
+from tracer.steps.evaluator import Evaluator
+from tracer.steps.record import Ref, Step
+
+EXPLAINS = 6  # dB; a rounding whose error is within this of the layer's is its cause
+_DWARFS = 8  # what is so many times larger costs the rest three of its bits
+
+
+class _Rounded(NamedTuple):
+    """Numbers, and the evenly spaced levels that they are rounded to."""
+
+    numbers: Array
+    low: Array
+    high: Array
+    step: Array
+    axis: int
+    joint: Joint | None
+    is_result: bool
+    holds_mask: bool
+
+    def sqnr(self, *, clips: bool = True) -> float:
+        numbers = self.numbers
+        kept = np.clip(numbers, self.low, self.high) if clips else numbers
+        tally = Tally([self.axis, *(self.joint or ())[:1]], holds_mask=self.holds_mask)
+        tally.add(numbers, np.rint((kept - self.low) / self.step) * self.step + self.low)
+        return least_sqnr(tally, self.joint, self.axis)
+
+
+def cause_of(
+    layers: Layers, layer: Layer, sample: Sample, values: Mapping[Layer, Array], error: OwnError
+) -> Cause | None:
+    meant = layers.evaluator(layer, 0, values, sample)
+    if error.is_broken and (overflow := _overflow(layer, meant)):
+        return overflow
+    found = [*_roundings(layers, layer, meant, layers.evaluator(layer, 1, values, sample))]
+    worst = min(found, key=_Rounded.sqnr, default=None)
+    weights = _coarse_weights(layers, layer)
+    if worst and (worst.sqnr() < error.sqnr + EXPLAINS or not (weights or worst.is_result)):
+        return _fault_of(worst)
+    return weights
+
+
+def _overflow(layer: Layer, meant: Evaluator) -> Cause | None:
+    types = {ref.fact.dtype for step in layer.steps[1] for ref in step.results}
+    for step in layer.steps[0] if "float16" in types else ():
+        held = meant.value(step.results[0])
+        if isinstance(held, np.ndarray) and held.dtype.kind == "f":
+            peak = float(np.abs(held).max(initial=0, where=np.isfinite(held)))
+            if peak > finite_range("float16")[1]:
+                return Cause("overflow", {"peak": peak})
+    return None
+
+
+def _roundings(
+    layers: Layers, layer: Layer, meant: Evaluator, got: Evaluator
+) -> Iterator[_Rounded]:
+    before, after = layers.sides
+    last = origin(layer.results[1], after.graph)
+    for step in layer.steps[1]:
+        if not isinstance(step.meaning, Quantize | FakeQuantize | DynamicQuantize):
+            continue
+        levels, ref, side = _levels(step, got), step.operands[0], after
+        numbers = got.value(ref)
+        is_result = origin(ref, after.graph) is last and last in layer.steps[1]
+        if levels and is_result and levels[2].size == 1:
+            # The range may do a ReLU's work, and before's result has had that done.
+            numbers, ref, side = layers.result(layer, 0, meant), layer.results[0], before
+        if levels and isinstance(numbers, np.ndarray) and numbers.ndim and numbers.size:
+            numbers = np.where(np.isfinite(numbers), numbers, 0)
+            axis = channel_axis(ref, side.roles, numbers.ndim)
+            joint = joint_of(ref, side.graph)
+            yield _Rounded(numbers, *levels, axis, joint, is_result, ref in side.masks)
+
+
+def _levels(step: Step, got: Evaluator) -> tuple[Array, Array, Array] | None:
+    """The lowest, the highest, and the step between two."""
+    meaning, operands = step.meaning, [*map(got.value, step.operands)]
+    if any(one is None for one in operands):
+        return None
+    if isinstance(meaning, FakeQuantize):
+        low, high = operands[1:3]
+        return low, high, np.maximum((high - low) / (meaning.levels - 1), 1e-30)
+    dtype = step.results[0].fact.dtype or ""
+    if isinstance(meaning, Quantize) and "int" in dtype and (meaning.coding or operands[1:]):
+        scale, zero = meaning.factors(*operands)
+    elif isinstance(meaning, DynamicQuantize):
+        scale, zero = map(got.value, step.results[1:])
+    else:
+        return None
+    low, high = ((end - np.float32(zero)) * scale for end in finite_range(dtype))
+    return np.asarray(low), np.asarray(high), np.asarray(np.maximum(scale, 1e-30))
+
+
+def _fault_of(rounded: _Rounded) -> Cause:
+    numbers, axis, joint = rounded.numbers, rounded.axis, rounded.joint
+    sizes, step = np.abs(numbers), float(rounded.step.max())
+    low, high = float(rounded.low.min()), float(rounded.high.max())
+    details = {"of": "result" if rounded.is_result else "input", "low": low, "high": high}
+    details |= {"least": float(numbers.min()), "most": float(numbers.max()), "step": step}
+    if rounded.holds_mask and low < MASKED_SCORE:
+        return Cause("mask", details)
+    if rounded.sqnr(clips=False) > rounded.sqnr() + 3:
+        beyond = (numbers < rounded.low - step) | (numbers > rounded.high + step)
+        return Cause("clipping", details | {"share": float(beyond.mean())})
+    if joint and joint.edges[-1] == numbers.shape[joint.axis]:
+        each = _peaks(sizes, joint.axis)
+        peaks = [float(each[a:b].max()) for a, b in pairwise(joint.edges) if a < b]
+        if max(peaks) > _DWARFS * min(peaks):
+            return Cause("shared-scale", details | {"large": max(peaks), "small": min(peaks)})
+    if max(-low, high) > _DWARFS * sizes.max():
+        return Cause("wide-range", details)
+    each = _peaks(sizes, axis)
+    usual = float(np.median(each[each > 0])) if each.any() else math.inf
+    if each.max() > _DWARFS * usual:
+        large = each > max(_DWARFS * usual, each.max() / _DWARFS)
+        channels = sorted(np.flatnonzero(large).tolist(), key=lambda at: -each[at])
+        details |= {"large": float(each.max()), "small": float(each[~large].max())}
+        return Cause("outlier-channel", details | {"channels": channels})
+    return Cause("rounding", details)
+
+
+def _peaks(sizes: Array, axis: int) -> Array:
+    peaks: Array = np.moveaxis(sizes, axis, 0).reshape(sizes.shape[axis], -1).max(1)
+    return peaks
+
+
+def _coarse_weights(layers: Layers, layer: Layer) -> Cause | None:
+    graph = layers.sides[1].graph
+    weights: list[Ref] = [
+        ref
+        for step in layer.steps[1]
+        if isinstance(step.meaning, MatMul | Einsum | Conv | ConvTranspose | Gather)
+        for ref in step.operands[:2]
+        if ref not in graph.data
+    ]
+    for ref in sorted(weights, key=lambda ref: -(ref.fact.size or 0))[:1]:
+        known = Constants(graph.step_of)[ref]
+        if known.storage and known.storage.bits <= 8:
+            is_shared = known.error is not None and np.ptp(known.error) == 0
+            return Cause(
+                "coarse-weights", {"bits": known.storage.bits, "one_scale": bool(is_shared)}
+            )
+    return None

@@ -1,0 +1,194 @@
+"""Looks for the fewest layers to keep in float, by working out mixtures of the two models.
+
+A layer that is kept is before's, and any other is after's. A tensor stays unrounded only if the
+layer that makes it and all that read it are kept, since quantisers go by that rule.
+"""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache
+from itertools import accumulate
+
+from tracer.compare.measured import Judged, Keeping, Measurement
+from tracer.meanings.meaning import Array, Meaning
+from tracer.running.accuracy.layers import Layer, Layers
+from tracer.running.accuracy.outputs import OutputJudge
+from tracer.running.accuracy.quantisers import exclusion
+from tracer.running.accuracy.ranking import Ranking
+from tracer.running.accuracy.sides import Side
+from tracer.running.pair import Sample
+from tracer.steps.evaluator import Held
+from tracer.steps.record import Ref
+
+# A trial has few samples, and a quantiser will round a little otherwise. So it must pass with room.
+_MOST_STRAIN, _MOST_FORECAST = 0.5, 0.8
+# Work is counted in multiply-accumulates, of which NumPy does some 2e10 in a second.
+_STEP_WORK, _ELEMENT_WORK = 1e6, 30
+_TRIAL_WORK, _SEARCH_WORK, _MOST_TRIAL_WORK = 4e9, 4e10, 5e11
+_FEWEST_SAMPLES, _FEWEST_TRIALS, _MOST_TRIALS = 3, 10, 40
+
+
+class Search:
+    """`samples` have the layers' sizes, and the worst is first. `sides` are the comparison's."""
+
+    def __init__(
+        self,
+        layers: Layers,
+        sides: tuple[Side, Side],
+        samples: Sequence[Sample],
+        tolerance: float | None,
+        progress: Callable[[str], None],
+    ) -> None:
+        self._layers, self._sides, self._tolerance = layers, sides, tolerance
+        self._progress, self._work = progress, _work(layers)
+        self._samples = samples[: max(int(_TRIAL_WORK / self._work), _FEWEST_SAMPLES)]
+        affordable = int(_SEARCH_WORK / self._work / len(self._samples))
+        self._trials_left = min(max(affordable, _FEWEST_TRIALS), _MOST_TRIALS)
+        self._passed: Sequence[Judged] = ()
+        self._least_sqnr: dict[Ref, float] = {}
+
+    def fewest(self, ranking: Ranking, measured: Measurement) -> Keeping:
+        errors, spreads = ranking.errors, cache(ranking.is_lost_in_storing)
+
+        def with_readers(layers: Sequence[Layer]) -> list[Layer]:
+            groups = [[layer, *layer.readers] if spreads(layer) else [layer] for layer in layers]
+            return list(dict.fromkeys([layer for group in groups for layer in group]))
+
+        if self._work > _MOST_TRIAL_WORK:
+            return Keeping("too-large")
+        untouched = self._trial(())
+        if untouched is None:
+            return Keeping("no-values")
+        # An overflow needs no trial to show: a later norm may hide it on these very samples.
+        needed = with_readers([layer for layer in errors if errors[layer].is_broken])
+        if not needed and all(one.strain <= 1 for one in untouched):
+            return Keeping("not-reproduced")
+        if sum(one.count for one in self._samples) < measured.samples:
+            self._least_sqnr = _least_sqnr(untouched, measured.judged)
+        ranked = [layer for layer in errors if layer not in needed]
+        count = self._shortest_start(
+            lambda count: self._restores([*needed, *with_readers(ranked[:count])]),
+            0 if needed else _holding_half([errors[layer].sqnr for layer in ranked]),
+            len(ranked),
+        )
+        if count is None:
+            return Keeping("no-list")
+        extra = [layer for layer in with_readers(ranked[:count]) if layer not in needed]
+        kept = {*needed, *self._pruned(extra, needed)}
+        if len(kept) == len(self._layers.all):
+            return Keeping("no-list")
+        chosen = [layer for layer in self._layers.all if layer in kept]
+        spelt = exclusion(self._layers, chosen)
+        ops = [layer.ops(0) for layer in chosen]
+        return Keeping("found", ops, len(self._layers.all), len(self._samples), self._passed, spelt)
+
+    def _shortest_start(self, restores: Callable[[int], bool], count: int, most: int) -> int | None:
+        """How many of the worst layers it takes: doubling from `count`, then halving the gap."""
+        too_few = 0
+        while not restores(count):
+            if count >= most:
+                return None
+            too_few, count = count, min(count * 2 or 1, most)
+        while count - too_few > 1 + count // 8 and self._trials_left > 0:
+            middle = (count + too_few) // 2
+            too_few, count = (too_few, middle) if restores(middle) else (middle, count)
+        return count
+
+    def _pruned(self, kept: list[Layer], needed: list[Layer]) -> list[Layer]:
+        """Drops ever shorter runs of layers, the least suspect first, while trials are left."""
+        size = 2 * math.ceil(len(kept) / max(self._trials_left, 1))
+        while size := size // 2:
+            for start in reversed(range(0, len(kept), size)):
+                rest = kept[:start] + kept[start + size :]
+                if self._trials_left > 0 and (rest or needed) and self._restores(rest + needed):
+                    kept = rest
+        return kept
+
+    def _restores(self, kept: Collection[Layer]) -> bool:
+        outputs = self._trial(set(kept))
+        if outputs is None or any(
+            one.strain > _MOST_STRAIN
+            or one.whole.sqnr < self._least_sqnr.get(one.whole.before, -math.inf)
+            for one in outputs
+        ):
+            return False
+        self._passed = outputs
+        return True
+
+    def _trial(self, kept: Collection[Layer]) -> list[Judged] | None:
+        """None if a layer on the way to an output has no values."""
+        self._progress(f"trying {len(kept)} of {len(self._layers.all)} layers in float")
+        self._trials_left -= 1
+        values: list[dict[Layer, Array]] = [{} for _ in self._samples]
+        unread = {layer: set(layer.readers) for layer in self._layers.all}
+        outputs = []
+        for layer in self._layers.all:
+            self._work_out(layer, kept, values)
+            if layer.is_output:
+                if (judged := self._judged(layer, values)) is None:
+                    return None
+                outputs.append(judged)
+            for source in {*layer.sources[0], *layer.sources[1]}:
+                unread[source].remove(layer)
+                for own in () if unread[source] else values:
+                    own.pop(source, None)
+        return outputs or None
+
+    def _work_out(
+        self, layer: Layer, kept: Collection[Layer], values: Sequence[dict[Layer, Array]]
+    ) -> None:
+        """On all samples in turn, so that its weights are decoded once and then let go."""
+        layers, side = self._layers, int(layer not in kept)
+        data, constants = layers.sides[side].graph.data, dict[Ref, Held]()
+        for sample, own in zip(self._samples, values):
+            evaluator = layers.evaluator(layer, side, own, sample, constants)
+            result = layers.result(layer, side, evaluator)
+            constants = {ref: held for ref, held in evaluator.values.items() if ref not in data}
+            if result is not None and not side and any(one not in kept for one in layer.readers):
+                result = layers.rounded(layer, result)
+            if result is not None:
+                own[layer] = result
+
+    def _judged(self, layer: Layer, values: Sequence[Mapping[Layer, Array]]) -> Judged | None:
+        judge = OutputJudge(layer.twins, self._sides, self._tolerance)
+        for sample, own in zip(self._samples, values):
+            meant = self._sides[0].reals(layer.twins.before, sample.outputs[0])
+            if meant is None or layer not in own:
+                return None
+            judge.add(meant, own[layer], sample)
+        return judge.judged()
+
+
+def _least_sqnr(tried: Sequence[Judged], overall: Sequence[Judged]) -> dict[Ref, float]:
+    """What a trial's scores must reach for the KL of all samples to come within its limit.
+
+    KL rests on a few top classes, and on few samples a search soon finds a list that is lucky.
+    The power of the error rests on all classes, and KL falls at least in step with it.
+    """
+    strains = {one.whole.before: one.strains.get("kl", 0) for one in overall}
+    return {
+        one.whole.before: one.whole.sqnr + 10 * math.log10(strain / _MOST_FORECAST)
+        for one in tried
+        if 1 < (strain := strains.get(one.whole.before, 0)) < math.inf
+    }
+
+
+def _holding_half(sqnrs: Sequence[float]) -> int:
+    """How many of the worst layers add half of all the error."""
+    sums = list(accumulate(10 ** (-max(sqnr, 0) / 10) for sqnr in sqnrs))
+    return bisect_left(sums, sums[-1] / 2) + 1 if sums else 0
+
+
+def _work(layers: Layers) -> float:
+    """Of one sample."""
+    work = _STEP_WORK
+    for step in [step for layer in layers.all for step in layer.steps[1]]:
+        facts = [ref.fact for ref in (step.results[0], *step.operands)]
+        work += _STEP_WORK + _ELEMENT_WORK * (facts[0].size or 0)
+        if type(step.meaning).macs is not Meaning.macs and all(one.size for one in facts):
+            macs = step.meaning.macs(*facts)
+            work += macs if isinstance(macs, int) else 0
+    return work

@@ -1,0 +1,146 @@
+"""Cuts both models at their twin tensors into layers, and works out a layer of either model.
+
+A layer takes and gives real numbers in before's layout, so those of the two models can be mixed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tracer.meanings.elementwise import Cast, Copy
+from tracer.meanings.meaning import Array
+from tracer.meanings.window import Pool
+from tracer.running.accuracy.sides import Side, Twins
+from tracer.running.pair import Sample
+from tracer.running.scales import as_reals
+from tracer.steps.evaluator import Evaluator, Held
+from tracer.steps.graph import in_order
+from tracer.steps.record import Ref, Step, Visit
+
+_MOST_WORK = 1e11  # for one layer on one sample; a long loop would take minutes
+
+
+@dataclass(slots=True, eq=False)
+class Layer:
+    """The steps that lead to a pair of twins from the pairs ahead. Lists have one for each side."""
+
+    twins: Twins
+    results: tuple[Ref, Ref]  # the twins, at the sizes of the samples
+    is_output: bool
+    steps: list[list[Step]] = field(default_factory=list)  # without those on constants
+    sources: list[list[Layer]] = field(default_factory=list)
+    readers: list[Layer] = field(default_factory=list)
+
+    def ops(self, side: int) -> list[Visit]:
+        return list(dict.fromkeys([step.site for step in self.steps[side]]))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.results[0].fact.sizes)
+
+
+def sizes_of(sample: Sample) -> list[dict[str, tuple[int, ...]]]:
+    return [{key: array.shape for key, array in feeds.items()} for feeds in sample.feeds]
+
+
+class Layers:
+    """For the samples that have the sizes of a given one. `all` is in running order."""
+
+    def __init__(
+        self, sides: tuple[Side, Side], twins: Sequence[Twins], ends: Sequence[Twins], like: Sample
+    ) -> None:
+        self.sides = sides[0].sized_for(like.feeds[0]), sides[1].sized_for(like.feeds[1])
+        found = [{key: ref for ref, key in side.addresses.items()} for side in self.sides]
+        by_before: dict[Ref, Layer] = {}
+        for one in (*ends, *twins):
+            before = found[0].get(sides[0].addresses.get(one.before, ""))
+            after = found[1].get(sides[1].addresses.get(one.after, ""))
+            if before and after and before not in by_before and self._can_cut(one, before, after):
+                by_before[before] = Layer(one, (before, after), one in ends)
+        # Where a range does a ReLU's work, the ReLU's operand has the same twin as its result.
+        ordered = [by_before[ref] for ref in self.sides[0].addresses if ref in by_before]
+        last = {layer.results[1]: layer for layer in ordered}
+        ordered = [layer for layer in ordered if last[layer.results[1]] is layer]
+        cuts = {layer.results[0] for layer in ordered}
+        self.all = [one for one in ordered if one.is_output or not self._passes_on(one, cuts)]
+        for side in (0, 1):
+            self._link(side)
+
+    def _can_cut(self, twins: Twins, *refs: Ref) -> bool:
+        for side, ref in zip(self.sides, refs):
+            if not (ref.fact.size and ref in side.graph.data and side.holds_reals(ref)):
+                return False
+        blank = np.broadcast_to(np.False_, refs[0].fact.sizes)
+        return twins.forward(blank, tuple(refs[1].fact.sizes)) is not None
+
+    def _passes_on(self, layer: Layer, cuts: Collection[Ref]) -> bool:
+        """Quantisers give such an op the scale of its operand, so it belongs to its readers."""
+        ref = layer.results[0]
+        while step := self.sides[0].graph.maker.get(ref):
+            meaning = step.meaning
+            picks = meaning.moves == 1 or (isinstance(meaning, Pool) and meaning.function == "max")
+            if not (picks or step.is_move or isinstance(meaning, Copy | Cast)):
+                break
+            if (ref := step.operands[0]) in cuts:
+                return True
+        return False
+
+    def _link(self, side: int) -> None:
+        graph = self.sides[side].graph
+        ends = {layer.results[side]: layer for layer in self.all}
+        for layer in self.all:
+
+            def step_of(ref: Ref, own: Ref = layer.results[side]) -> Step | None:
+                is_inside = ref is own or not (ref in ends or ref.fact.is_concrete)
+                return graph.maker.get(ref) if is_inside and ref in graph.data else None
+
+            steps = in_order([layer.results[side]], step_of)
+            read = [ends[ref] for step in steps for ref in step.operands if ref in ends]
+            layer.steps.append(steps)
+            layer.sources.append(list(dict.fromkeys(read)))
+            for source in layer.sources[side]:
+                source.readers.append(layer)
+
+    def evaluator(
+        self,
+        layer: Layer,
+        side: int,
+        values: Mapping[Layer, Array],
+        sample: Sample,
+        constants: Mapping[Ref, Held] | None = None,
+    ) -> Evaluator:
+        """Of one model's steps in a layer. A source that has no value leaves it without one."""
+        model, feeds = self.sides[side], sample.feeds[side]
+        given: dict[Ref, Held] = dict(constants or {})
+        given |= {r: feeds[r.native.id] for r in model.trace.main.inputs if r.native.id in feeds}
+        for source in layer.sources[side]:
+            reals = values.get(source)
+            given[source.results[side]] = (
+                None if reals is None else self._stored(source, side, reals)
+            )
+        return Evaluator(given, model.graph.step_of, budget=_MOST_WORK)
+
+    def result(self, layer: Layer, side: int, evaluator: Evaluator) -> Array | None:
+        held = evaluator.value(layer.results[side])
+        return self.reals(layer, side, held) if isinstance(held, np.ndarray) else None
+
+    def reals(self, layer: Layer, side: int, held: Array) -> Array | None:
+        """A layer's result as one model holds it, as real numbers in before's layout."""
+        ref = layer.results[side]
+        if held.size != ref.fact.size:
+            return None
+        reals = as_reals(held, self.sides[side].scale(ref)).astype(np.float32, copy=False)
+        return (layer.twins.backward(reals, layer.shape) if side else reals).reshape(layer.shape)
+
+    def rounded(self, layer: Layer, reals: Array) -> Array | None:
+        """A result, once after has stored it."""
+        return self.reals(layer, 1, self._stored(layer, 1, reals))
+
+    def _stored(self, layer: Layer, side: int, reals: Array) -> Array:
+        ref = layer.results[side]
+        moved = layer.twins.forward(reals, tuple(ref.fact.sizes)) if side else reals
+        assert moved is not None
+        return self.sides[side].stored(ref, moved)

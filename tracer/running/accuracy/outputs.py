@@ -1,0 +1,177 @@
+"""Judges one output over all samples, by the figures that its users go by."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tracer.compare.measured import Classes, Judged, Part, is_quantised
+from tracer.compare.thresholds import (
+    CHANNEL_SLACK,
+    CLEAR_LEAD,
+    LEAST_COSINE,
+    LEAST_LOGIT_SPREAD,
+    MOST_FLIPS,
+    MOST_KL,
+    MOST_LOGIT_SPREAD,
+    QUANTISED_ERROR,
+    SLIGHT_SCORE,
+)
+from tracer.meanings.meaning import Array
+from tracer.running.accuracy.kinds import Kind, function_of, joint_of, kind_of, origin
+from tracer.running.accuracy.parts import parts, worst_channel
+from tracer.running.accuracy.sides import Side, Twins, counted, unpadded
+from tracer.running.distance import NEGLIGIBLE, Tally, fit
+from tracer.running.pair import Sample
+from tracer.running.scales import TOLERANCES
+
+# An int8 softmax gives 0 for less than half its step of 1/256. That is no infinite surprise.
+_LEAST_PROBABILITY = 1 / 512
+_BY_CLASS_ALONE = ("probabilities", "labels")
+
+
+class OutputJudge:
+    """`tolerance` is the user's limit, which takes the place of all others."""
+
+    def __init__(self, twins: Twins, sides: tuple[Side, Side], tolerance: float | None) -> None:
+        self.twins, self._side, self._tolerance = twins, sides[0], tolerance
+        self._precision = twins.precision(sides)
+        self._joint = joint_of(twins.before, self._side.graph)
+        self.kind: Kind | None = None  # known from the first sample on
+        self._tally, self._classes = Tally(), Classes()
+        self._is_made_up = False
+        self._rows, self._cosines, self._spreads = 0, 0.0, 0.0
+
+    def add(self, first: Array, second: Array, sample: Sample) -> float:
+        """Gives a figure that is larger for a worse sample."""
+        if self.kind is None:
+            self.kind = kind_of(self.twins.before, self._side.graph, self._side.roles, first)
+            axes = [self.kind.axis, *(self._joint or ())[:1]]
+            self._tally = Tally(() if self.kind.name == "cache" else axes)
+        (name, axis), self._is_made_up = self.kind, sample.is_made_up
+        flags = counted(first.shape, sample, None if name == "values" else axis)
+        second = second.reshape(first.shape) if fit(first, second) else second
+        share = self._tally.add(*unpadded(first, second, flags))
+        if name == "labels" and share < math.inf:
+            counts = np.broadcast_to(True if flags is None else flags, first.shape)
+            others = int(np.count_nonzero(counts & (first != second)))
+            self._classes.add(int(counts.sum()), others, others)
+            return float(others)
+        if name in ("values", "cache") or share == math.inf or axis >= first.ndim:
+            return share
+        ours, theirs = (_rows(array, axis, flags) for array in (first, second))
+        if not ours.size:
+            return share
+        self._rows += len(ours)
+        if name == "embedding":
+            self._cosines += float(_cosines(ours, theirs).sum())
+            return share
+        return self._add_scores(ours, theirs, name == "probabilities")
+
+    def _add_scores(self, ours: Array, theirs: Array, are_probabilities: bool) -> float:
+        rows, picked = np.arange(len(ours)), theirs.argmax(1)
+        if are_probabilities:
+            weights, least = ours, min(_LEAST_PROBABILITY, 1 / ours.shape[1] / 8)
+            theirs = np.where(theirs > 0, theirs, np.minimum(ours, _LEAST_PROBABILITY))
+            theirs = np.log(np.maximum(theirs / (theirs.sum(1, keepdims=True) + 1e-30), least))
+            ours = np.log(np.maximum(ours, least))
+        else:
+            ours, theirs = _log_softmax(ours), _log_softmax(theirs)
+            weights = np.exp(ours)
+        # Classes that are masked out are no part of the spread.
+        spreads = ours.std(1, where=ours > -1e3)
+        leads = ours.max(1) - ours[rows, picked]
+        divergence = max(float(np.einsum("ij,ij->", weights, ours - theirs)), 0)
+        flips = int((leads > CLEAR_LEAD * np.minimum(spreads, 2)).sum())
+        self._classes.add(len(ours), int((leads > 0).sum()), flips)
+        self._classes.divergence = (self._classes.divergence or 0) + divergence
+        self._spreads += float(spreads.sum())
+        return divergence / len(ours)
+
+    def judged(self) -> Judged | None:
+        """None if no sample had it, or if rounding has changed a size that depends on data."""
+        is_coarse = is_quantised(self._precision)
+        may_vary = is_coarse and self.twins.before.fact.size is None
+        if self.kind is None or (may_vary and not self._tally.fits):
+            return None
+        (name, axis), tally, rows = self.kind, self._tally, self._rows or 1
+        # A dense layer may as well give coordinates or features, which no softmax ever reads.
+        are_scores = name == "probabilities" or (
+            name == "logits" and LEAST_LOGIT_SPREAD <= self._spreads / rows <= MOST_LOGIT_SPREAD
+        )
+        by_use = self._tolerance is None and not (is_coarse and self._is_made_up)
+        share = TOLERANCES[self._precision] if self._tolerance is None else self._tolerance
+        if by_use and is_coarse and not are_scores and name in ("values", "logits"):
+            share = min(share, QUANTISED_ERROR)
+        elif by_use and is_coarse and name == "embedding":  # as far as that cosine turns a row
+            share = max(share, math.sqrt(2 * (1 - LEAST_COSINE)))
+        whole = tally.measured(self.twins.before, self.twins.after, self._precision, share)
+        result = Judged(whole, name)
+        # Each strain is an error's power over the most that is allowed.
+        strains = result.strains
+        if whole.is_broken or not tally.fits:
+            strains["whole"] = math.inf
+        elif not (whole.is_negligible or (by_use and is_coarse and name in _BY_CLASS_ALONE)):
+            strains["whole"] = _strain(whole.sqnr, share)
+        if self._classes.rows:
+            result.classes = classes = self._classes
+            if by_use:
+                strains["top-1"] = classes.flips / max(MOST_FLIPS * classes.rows, 1)
+            if by_use and are_scores:
+                strains["kl"] = (classes.kl or 0) / MOST_KL
+        elif self._rows:
+            result.row_cosine = self._cosines / rows
+            if by_use and not whole.is_negligible:
+                strains["cosine"] = (1 - result.row_cosine) / (1 - LEAST_COSINE)
+        if tally.fits and name in ("values", "logits", "embedding"):
+            self._judge_parts(result, axis, share, is_coarse)
+        whole.agrees = result.strain <= 1
+        return result
+
+    def _judge_parts(self, result: Judged, axis: int, share: float, is_coarse: bool) -> None:
+        # What one activation gives is all in one unit, and its small channels are idle ones.
+        last = function_of(origin(self.twins.before, self._side.graph))
+        has_units = result.kind != "embedding" and last not in ("relu", "relu6", "sigmoid", "clip")
+        found = [
+            (one, share) for one in parts(self._tally, self._joint, axis if has_units else None)
+        ]
+        if result.kind == "values" and (channel := worst_channel(self._tally, axis)):
+            found.append((channel, share * CHANNEL_SLACK))
+
+        def strain(part: Part, limit: float) -> float:
+            # The scores of a detector that sees nothing are all near 0, and may be lost.
+            is_score = is_coarse and part.peak <= 1 < self._tally.peak
+            is_excused = part.max_error <= (SLIGHT_SCORE if is_score else min(share, NEGLIGIBLE))
+            return 0 if is_excused else _strain(part.sqnr, limit)
+
+        if found:
+            result.part, limit = max(found, key=lambda one: strain(*one))
+            result.strains["part"] = strain(result.part, limit)
+
+
+def _strain(sqnr: float, share: float) -> float:
+    error = 10 ** min(-sqnr / 20, 100)
+    return (error / share) ** 2 if share else math.inf if error else 0
+
+
+def _rows(array: Array, axis: int, flags: Array | None) -> Array:
+    """One for each token, sample or pixel that counts."""
+    rows = np.moveaxis(array, axis, -1).reshape(-1, array.shape[axis])
+    if flags is not None:
+        rows = rows[np.broadcast_to(flags, array.shape).take(0, axis).ravel()]
+    finite: Array = np.nan_to_num(rows.astype(np.float32, copy=False)).clip(-1e15, 1e15)
+    return finite
+
+
+def _cosines(ours: Array, theirs: Array) -> Array:
+    lengths = np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs, axis=1)
+    products = np.einsum("ij,ij->i", ours, theirs)
+    cosines: Array = np.where(lengths > 0, products / (lengths + 1e-38), (ours == theirs).all(1))
+    return cosines
+
+
+def _log_softmax(rows: Array) -> Array:
+    rows = rows - rows.max(1, keepdims=True)
+    logs: Array = rows - np.log(np.exp(rows).sum(1, keepdims=True))
+    return logs

@@ -1,0 +1,59 @@
+"""The parts of a tensor that are judged by themselves, so that none hides behind a larger one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from tracer.compare.measured import Part
+from tracer.compare.thresholds import FEWEST_JUDGED, UNIT_GAP
+from tracer.meanings.meaning import Array
+from tracer.running.accuracy.kinds import Joint
+from tracer.running.distance import NEGLIGIBLE, Slices, Tally, decibels
+
+
+def parts(tally: Tally, joint: Joint | None, channels: int | None) -> Iterator[Part]:
+    """The tensors that were joined; and the channels that are far smaller than the rest."""
+    slices = tally.slices.get(joint.axis) if joint else None
+    if joint and slices and joint.edges[-1] == len(slices.signal):
+        for start, stop in pairwise(joint.edges):
+            if (stop - start) * slices.count >= FEWEST_JUDGED:
+                yield _part(slices, joint.axis, np.arange(start, stop))
+        if joint.axis == channels:
+            return
+    slices = None if channels is None else tally.slices.get(channels)
+    if channels is not None and slices and slices.count >= FEWEST_JUDGED:
+        peaks = np.sort(slices.peak[slices.peak > 0])[::-1]
+        for gap in np.flatnonzero(peaks[:-1] > UNIT_GAP * peaks[1:])[:1]:
+            yield _part(slices, channels, np.flatnonzero(slices.peak < peaks[gap]))
+
+
+def worst_channel(tally: Tally, axis: int) -> Part | None:
+    """Of those that carry at least half the usual signal. Others may be all but dead."""
+    slices = tally.slices.get(axis)
+    if not slices or slices.count < FEWEST_JUDGED or len(slices.signal) < 2 or not tally.signal:
+        return None
+    live = np.flatnonzero(slices.signal >= slices.signal.mean() / 4)
+    shares = np.nan_to_num(slices.noise[live] / slices.signal[live])
+    return _part(slices, axis, live[[shares.argmax()]])
+
+
+def least_sqnr(tally: Tally, joint: Joint | None, channels: int) -> float:
+    """Of the whole, of each tensor that was joined, and of the median channel.
+
+    One huge channel makes the whole look sound, and has no hold on the median.
+    """
+    found = [one.sqnr for one in parts(tally, joint, None) if one.max_error > NEGLIGIBLE]
+    slices = tally.slices.get(channels)
+    if slices and (live := slices.signal > 0).sum() * slices.count >= FEWEST_JUDGED:
+        found.append(decibels(1, math.sqrt(np.median(slices.noise[live] / slices.signal[live]))))
+    return min([tally.sqnr, *found])
+
+
+def _part(slices: Slices, axis: int, indices: Array) -> Part:
+    sqnr = decibels(*[math.sqrt(sums[indices].sum()) for sums in (slices.signal, slices.noise)])
+    peak, max_error = float(slices.peak[indices].max()), float(slices.max_error[indices].max())
+    return Part(axis, indices.tolist(), sqnr, peak, max_error)

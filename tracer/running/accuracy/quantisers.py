@@ -1,0 +1,66 @@
+"""A list of layers to keep in float, spelt as the quantiser of after's format takes it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from tracer.compare.measured import Exclusion
+from tracer.meanings.elementwise import Cast, Copy
+from tracer.meanings.quantization import DynamicQuantize, FakeQuantize, Rescaling
+from tracer.running.accuracy.kinds import function_of
+from tracer.running.accuracy.layers import Layer, Layers
+from tracer.steps.record import Visit
+
+_ROUNDING = Cast | Copy | Rescaling | FakeQuantize | DynamicQuantize
+_ORT_SUFFIX = re.compile(r"_(quant|Q\d)$")  # of an op that onnxruntime has replaced
+
+
+def exclusion(layers: Layers, kept: Sequence[Layer]) -> Exclusion | None:
+    """None if no quantiser is known for the format, or an op has no name to list it by."""
+    before, after = (side.trace.model.format for side in layers.sides)
+    # What a quantiser adds only rounds, and was not in the model that it was given.
+    working = [op for layer in kept for op in layer.ops(1) if not _only_rounds(op)]
+    if after == "onnx":
+        is_half = not any(name.startswith("int") for name in layers.sides[1].precisions.values())
+        if before == "onnx":
+            working = [op for layer in kept for op in _listed(layer, is_half)]
+        # An op that only rearranges is quantised only along with its operand.
+        if not all(_has_name(op) or all(step.is_move for step in op.steps) for op in working):
+            return None
+        names = [op.node.name for op in working if _has_name(op)]
+        if before != "onnx":
+            names = [_ORT_SUFFIX.sub("", name) for name in names]
+        # Its dynamic quantiser first turns a Gemm into a MatMul, under another name.
+        made = {_ORT_SUFFIX.sub("", op.node.name) for layer in kept for op in layer.ops(1)}
+        names = [f"{name}_MatMul" if f"{name}_MatMul" in made else name for name in names]
+        found = Exclusion(
+            "onnxruntime", "node_block_list" if is_half else "nodes_to_exclude", names
+        )
+    elif after == "openvino":
+        names = [op.node.name for op in working if "nncf_smooth_quant" not in op.node.name]
+        found = Exclusion("NNCF", "ignored_scope", names)
+    elif after == "tflite":  # its quantiser knows an op by the name of its result
+        results = [value for op in working for value in op.node.outputs[:1] if value]
+        found = Exclusion("TFLite", "denylisted_nodes", [one.name or one.id for one in results])
+    elif after == "coreml":
+        found = Exclusion("coremltools", "op_name_configs", [op.node.name for op in working])
+    else:
+        return None
+    return found._replace(names=list(dict.fromkeys(found.names)))
+
+
+def _has_name(op: Visit) -> bool:
+    """The ONNX reader calls a node that has none after its first result."""
+    return not any(value and value.id == op.node.name for value in op.node.outputs[:1])
+
+
+def _only_rounds(op: Visit) -> bool:
+    return all(isinstance(step.meaning, _ROUNDING) for step in op.steps)
+
+
+def _listed(layer: Layer, is_half: bool) -> Iterator[Visit]:
+    """Before's ops. onnxruntime quantises a ReLU only if it has quantised the op ahead."""
+    for at, op in enumerate(layer.ops(0)):
+        if is_half or not at or any(function_of(step) != "relu" for step in op.steps):
+            yield op

@@ -1,0 +1,104 @@
+"""The error that each layer adds itself.
+
+Before's layer is worked out on what after's layer really read. How far after's result lies from
+that is the layer's own doing, whatever went wrong ahead of it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from tracer.compare.measured import OwnError
+from tracer.frameworks.runtimes.job import Outcome
+from tracer.meanings.meaning import Array
+from tracer.running.accuracy.causes import EXPLAINS, cause_of
+from tracer.running.accuracy.kinds import channel_axis, joint_of
+from tracer.running.accuracy.layers import Layer, Layers
+from tracer.running.accuracy.parts import least_sqnr
+from tracer.running.accuracy.sides import counted, unpadded
+from tracer.running.distance import NEGLIGIBLE, Tally
+from tracer.running.pair import Sample
+
+_MOST_EXPLAINED = 10
+_HARMLESS = 50  # dB; what float16 leaves of a sum
+
+
+class Ranking:
+    def __init__(self, layers: Layers) -> None:
+        self._layers, (self._before, _) = layers, layers.sides
+        self._tallies: dict[Layer, Tally] = {}
+        self._first: tuple[Sample, Mapping[Layer, Array]] | None = None
+
+    def add(self, sample: Sample, shown: Sequence[Outcome]) -> None:
+        layers = self._layers
+        ours, theirs = (self._values(side, sample, shown[side]) for side in (0, 1))
+        for layer in [layer for layer in layers.all if layer in ours and layer in theirs]:
+            meant = layers.result(layer, 0, layers.evaluator(layer, 0, theirs, sample))
+            if meant is None:
+                continue
+            # The error is held against the true result: one that is wiped out makes any look large.
+            true, got = ours[layer], theirs[layer]
+            is_sound = np.isfinite(meant) & np.isfinite(true)
+            spoilt = np.where(is_sound, got + (true - meant), true)
+            if layer.results[1].fact.dtype == "float16":  # an overflow ahead may hide its own
+                spoilt = np.where(np.isfinite(true.astype(np.float16)), spoilt, true * np.inf)
+            tally = self._tallies.setdefault(layer, self._tally(layer))
+            tally.add(*unpadded(true, spoilt, counted(layer.shape, sample)))
+        self._first = self._first or (sample, ours)
+
+    def _values(self, side: int, sample: Sample, shown: Outcome) -> dict[Layer, Array]:
+        """Each layer's result in one model. One that its runtime does not show is worked out."""
+        layers, values = self._layers, dict[Layer, Array]()
+        for layer in layers.all:
+            seen = shown.tensors.get(layers.sides[side].addresses[layer.results[side]])
+            if seen is not None and seen.array is not None:
+                found = layers.reals(layer, side, seen.array)
+            else:
+                found = layers.result(layer, side, layers.evaluator(layer, side, values, sample))
+            if found is not None:
+                values[layer] = found
+        return values
+
+    def _axis(self, layer: Layer) -> int:
+        return channel_axis(layer.results[0], self._before.roles, len(layer.shape))
+
+    def _tally(self, layer: Layer) -> Tally:
+        ref = layer.results[0]
+        axes = [self._axis(layer), *(joint_of(ref, self._before.graph) or ())[:1]]
+        return Tally(axes, holds_mask=ref in self._before.masks)
+
+    def _sqnr(self, layer: Layer, tally: Tally) -> float:
+        if tally.is_broken:
+            return -math.inf
+        if tally.max_error <= NEGLIGIBLE and tally.signal <= tally.noise:
+            return math.inf
+        joint = joint_of(layer.results[0], self._before.graph)
+        return least_sqnr(tally, joint, self._axis(layer))
+
+    def is_lost_in_storing(self, layer: Layer) -> bool:
+        """Whether rounding its result is much of its error. Its readers must then be kept too."""
+        true = self._first[1].get(layer) if self._first else None
+        if true is None or (stored := self._layers.rounded(layer, true)) is None:
+            return True
+        tally = self._tally(layer)
+        tally.add(true, stored)
+        return self._sqnr(layer, tally) < self.errors[layer].sqnr + EXPLAINS
+
+    @cached_property
+    def errors(self) -> dict[Layer, OwnError]:
+        """The worst first."""
+        errors: dict[Layer, OwnError] = {}
+        for layer, tally in self._tallies.items():
+            sqnr = self._sqnr(layer, tally)
+            errors[layer] = OwnError(layer.ops(0), layer.ops(1), layer.twins.before, sqnr)
+        ranked = sorted(errors, key=lambda layer: errors[layer].sqnr)
+        for at, layer in enumerate(ranked):
+            error = errors[layer]
+            error.is_broken = self._tallies[layer].is_broken
+            if self._first and at < _MOST_EXPLAINED and error.sqnr < _HARMLESS:
+                error.cause = cause_of(self._layers, layer, *self._first, error)
+        return {layer: errors[layer] for layer in ranked}
