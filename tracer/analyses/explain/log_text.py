@@ -17,7 +17,7 @@ _MARGIN = re.compile(
     rf"|(?:\d{{4}}-)?\d\d-\d\d {_TIME} +\d+[ -]+\d+(?:/\S+)? +|\[rank\d+\]: ?|E {{3,}}|> |[│┃|] "
     r"|[WI][ /](?:System\.err|flutter)[ (\d)]*: )+"
 )
-_BOX_EDGE = re.compile(r"[╭┌┏╰└┗]|\+-.*\+$")
+_BOX_EDGE = re.compile(r"[╭┌┏╰└┗](?! \w)|\+-.*\+$")  # LiteRT starts a cause with "└ "
 _ERROR = re.compile(
     r"error|exception|fail|invalid|cannot|unsupported|mismatch|not support|\[\[\{*node ", re.I
 )

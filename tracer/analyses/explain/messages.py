@@ -340,7 +340,7 @@ shapes            (?:channels?|[Dd]epth).{,60}(?:not equal|not match|divisible|m
 memory            Failed to allocate memory for requested buffer|bad[_\s]alloc|OOM when allocating|RESOURCE_EXHAUSTED|CUDA out of memory
 missing-file      No such file or directory: '(?P<file>[^\n']+(?:onnx|data|bin|pb|tflite|pt2|pte|param|xml))'
 unreadable        Error parsing message
-delegate          \(\w*Delegate\w*\) failed to|Failed to apply (?:\w+ ){,3}delegate|TfLiteGpuDelegate (?:Init|Prepare):
+delegate          \(\w*Delegate\w*\) failed to|Failed to apply (?:\w+ ){,3}delegate|TfLiteGpuDelegate (?:Init|Prepare):|Failed to modify graph with delegate|Varia(?:ble|nt) tensors not yet supported
 -                 layer_id ?: <layer>
 -                 \b(?:Name|name|located at) ?[:=] ?['"]<name>['"]
 -                 \b(?:op_name|node name|layer_name) ?: ?(?P<name>[^\s,)]+)

@@ -10,7 +10,7 @@ from tracer.engine.record import Trace
 from tracer.ir.graph import Node
 from tracer.steps.finding import Finding
 
-HIGHEST_RANK = 5  # Core ML's limit, and that of most LiteRT kernels
+HIGHEST_RANK = 5  # Core ML's limit, and that of LiteRT's PAD and BATCH_MATMUL
 _IN_LITERT = ("AudioSpectrogram", "Mfcc", "NumericVerify", "TFLite_Detection_PostProcess")
 
 

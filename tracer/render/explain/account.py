@@ -122,7 +122,8 @@ class _Writer:
     def _outlook_lines(self, outlook: Outlook) -> Iterator[str]:
         found = causes(Answer(outlook.release, outlook.problems))
         ending = ":" if found else " nothing in this file."
-        yield f"{outlook.release}, by its table, refuses{ending}"
+        verb = "leaves to the CPU" if self.kind is Kind.FALLBACK else "refuses"
+        yield f"{outlook.release}, by its table, {verb}{ending}"
         for problem, visits in found[:_MOST_SHOWN]:
             ops = f"{safe(visits[0].node.op)} ({self._some(visits, 4)})" if visits else "the file"
             cure = f" (fine from {problem.cured_in})" if problem.cured_in else ""
@@ -254,6 +255,8 @@ class _Writer:
             return "relabel"
         if kind is Kind.MISSING_FILE and not topic and not model.missing_files:
             return "here" if model.weight_files else "path"
+        if kind is Kind.DELEGATE and self.outlook:
+            return "tabled"
         if kind is Kind.DELEGATE and self.trace.changed:
             return ""
         if kind is Kind.KERNEL and not topic and dtype == "float16":

@@ -115,6 +115,8 @@ _ADVICE = {
     "memory/arena": "enlarge the tensor arena. `trace check --target litert-micro` gives the bytes "
     "that the tensors take",
     "delegate": "run without the delegate: LiteRT's own kernels name the op if one is at fault",
+    "delegate/tabled": "avoid what it refuses, or run without the delegate. `trace check --target` "
+    "says whether fixed input sizes would help",
     "delegate/resized": "if the input was resized, trace at the new size, with --input",
     "fallback": "nothing, if it is fast enough; else replace these ops, the earliest first",
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -22,6 +23,13 @@ _TARGETS = {
     "coremltools": "coreml",
     "TensorRT": "tensorrt",
 }
+# How a log shows a delegate. XNNPACK is last, since it also gets what the GPU leaves.
+_DELEGATES = {
+    "litert-gpu": r"(?i)gpu ?delegate|delegate_webgpu|tensors not yet supported"
+    r"|static-sized[\s\S]{,2000}compiled_model",
+    "litert-xnnpack": r"XNNPackDelegate\) failed to",
+}
+_OF_DELEGATES = (Logged.DELEGATE, Logged.FALLBACK, Logged.FREE_SIZES, Logged.UNKNOWN)
 # For each kind of log, the problems that can be its cause.
 _CAUSES = {
     Logged.KERNEL: (Kind.TYPE, Kind.VERSION, Kind.OP, Kind.LIMIT),
@@ -35,7 +43,7 @@ _CAUSES = {
 
 
 class Outlook(NamedTuple):
-    """All that one release refuses of a model, other than the model's own errors."""
+    """What one release refuses of a model, or leaves to the CPU, but for the model's own errors."""
 
     release: Release
     problems: list[Problem]
@@ -56,6 +64,7 @@ class Outlooks:
     def __init__(self, trace: Trace, failure: Failure) -> None:
         self._trace, self._failure = trace, failure
         name = _TARGETS.get(failure.tool) if failure.kind in _CAUSES else None
+        name = _delegate_in(failure) or name
         self._target = target_named(name) if name in names() and name else None
         self._newest = self._target and self._at(self._target, self._target.releases[-1])
 
@@ -63,6 +72,8 @@ class Outlooks:
         """The ops that the newest release refuses in the log's way, in running order."""
         kinds = _CAUSES.get(self._failure.kind, ())
         problems = self._newest.problems if self._newest else ()
+        if self._target and self._target.delegate:
+            return {one.visit: None for one in problems if one.visit}
         return {one.visit: None for one in problems if one.visit and one.kind in kinds}
 
     def like_the_log(self, blamed: Collection[Visit]) -> Outlook | None:
@@ -70,6 +81,8 @@ class Outlooks:
         target, newest = self._target, self._newest
         if not target or not newest:
             return None
+        if target.delegate:
+            return newest if newest.problems else None
         if release := self._by_its_limit(target):
             return self._at(target, release)
         if self._causes(newest, blamed):
@@ -101,7 +114,11 @@ class Outlooks:
 
     def _at(self, target: Target, version: str) -> Outlook:
         problems = failing(self._trace, f"{target.name}@{version}")
-        sure = [
-            one for one in problems if one.outcome == "refused" and one.kind is not Kind.INVALID
-        ]
+        outcome = "falls-back" if self._failure.kind is Logged.FALLBACK else "refused"
+        sure = [one for one in problems if one.outcome == outcome and one.kind is not Kind.INVALID]
         return Outlook(Release(target, version), sure)
+
+
+def _delegate_in(failure: Failure) -> str | None:
+    log = "\n".join(failure.lines) if failure.kind in _OF_DELEGATES else ""
+    return next((name for name, sign in _DELEGATES.items() if re.search(sign, log)), None)

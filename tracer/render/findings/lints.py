@@ -50,7 +50,7 @@ def lint_lines(finding: Finding, names: Names) -> Iterator[str]:
         yield f"at {where}"
     elif code == "high-rank":
         yield f"ranks go up to {details['rank']}, in {count}: {where}"
-        yield f"Core ML and most LiteRT kernels stop at rank {HIGHEST_RANK}, and GPU delegates at 4"
+        yield f"Core ML and some LiteRT kernels stop at rank {HIGHEST_RANK}, and GPU delegates at 4"
     elif code == "training-mode":
         where = some([names.in_full(visit) for visit in ops])
         yield f"{details['layer']} is in training mode, in {count}: {where}"
