@@ -105,7 +105,7 @@ def gunzipped(data: Bytes, name: str) -> tuple[Bytes, bool]:
 class Window(io.RawIOBase):
     """A file over mapped bytes. BytesIO would copy them all."""
 
-    def __init__(self, data: Bytes | memoryview) -> None:
+    def __init__(self, data: Bytes) -> None:
         self._data = data
         self._position = 0
         self._pages = Pages(data)

@@ -1,35 +1,32 @@
-"""Lists an HDF5 file's tensors and text attributes with h5py, and reads nothing outside it.
+"""An HDF5 file's tensors and text attributes, as h5py lists them in a process of its own.
 
-Keras writes groups and plain datasets. All else that HDF5 has for reaching another file, or for
-loading a library, is refused before it is followed.
+Keras stores each tensor in one piece, which stays in the mapped file.
 """
 
 from __future__ import annotations
 
+import json
+import os
+import subprocess
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
+from importlib.util import find_spec
 from typing import Any
 
-import h5py  # type: ignore[import-untyped]
-from h5py import h5d, h5g, h5l, h5o, h5t
-
-from tracer.formats.archive import Window
 from tracer.formats.faults import UNREADABLE, bytes_missing, ops_in_text, truncated
 from tracer.formats.keras.layers import LAYER_IN_TEXT
 from tracer.formats.limits import unpacking_limit
-from tracer.formats.source import Bytes
+from tracer.formats.source import Bytes, spooled
 from tracer.ir.constant import Constant, release_behind
 from tracer.ir.errors import InputError
 
 _MAGIC = b"\x89HDF\r\n\x1a\n"
-_TRAINING = ("optimizer_weights", "optimizer")  # groups at the root
-_OWN_FILTERS = (1, 2, 3, 32000)  # deflate, shuffle, checksums and LZF, which need no plugin
-_ATTRIBUTES = ("model_config", "keras_version", "backend", "layer_names", "weight_names")
 _CONFIG_WITHIN = 1 << 24  # bytes; Keras writes the config ahead of the weights
-_LONGEST_PATH = 4096
-_DAMAGE = (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError, MemoryError)
+_WORKER = os.path.join(os.path.dirname(__file__), "hdf5_worker.py")
+_SETTINGS = {"HDF5_PLUGIN_PRELOAD": "::", "OPENBLAS_NUM_THREADS": "1"}  # "::" is no plugins
 
 
 @dataclass(slots=True)
@@ -56,8 +53,9 @@ def contents_of(data: Bytes | memoryview, subject: str) -> Contents:
     if (needed := _stated_size(view)) > len(view):
         remains = ops_in_text(bytes(view[:_CONFIG_WITHIN]), LAYER_IN_TEXT)
         raise truncated(subject, bytes_missing(len(view), needed), remains)
-    with _damage_named(subject):
-        return _Lister(view, subject).contents()
+    if find_spec("h5py") is None:
+        raise InputError(f"reading {subject} needs h5py: pip install h5py")
+    return _File(view, subject).contents()
 
 
 def _stated_size(data: memoryview) -> int:
@@ -72,120 +70,82 @@ def _stated_size(data: memoryview) -> int:
     return int.from_bytes(block[first + 2 * width : first + 3 * width], "little")
 
 
-@contextmanager
-def _damage_named(subject: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except _DAMAGE as error:
-        cause = str(error.args[-1] if error.args else "it states an impossible size")
-        raise InputError(f"{subject} is damaged: {cause[:200]}") from error
-
-
-class _File(Window):
-    """HDF5's tables lie between the weights, whose pages a read maps as well."""
-
-    def __init__(self, data: memoryview) -> None:
-        super().__init__(data)
-        self._view, self._last = data, 1
-
-    def readinto(self, buffer: Any) -> int:
-        count = super().readinto(buffer)
-        if count < len(buffer) and self.tell() > len(self._view):
-            raise OSError("it refers to bytes past its end")
-        release_behind(self._view, self._last, self.tell())
-        self._last = self.tell()
-        return count
-
-
-class _Lister:
+class _File:
     def __init__(self, data: memoryview, subject: str) -> None:
         self._data, self._subject = data, subject
-        self._file = h5py.File(_File(data), "r")
-        self._allowance = unpacking_limit(len(data))  # for all that is not stored as it is
-        self._found = Contents()
+        self._packed_size = 0  # of the tensors that are compressed, in chunks or big-endian
 
     def contents(self) -> Contents:
-        root = self._file["/"].id
-        pending, seen = [("", root)], {root}
-        while pending:
-            folder, group = pending.pop()
-            self._note_attributes(folder, group)
-            for name in group:
-                path = folder + name.decode(errors="replace")
-                if path in _TRAINING:
-                    continue
-                member = self._member(group, name, path)
-                if isinstance(member, h5d.DatasetID):
-                    self._found.tensors[path] = self._tensor(member, path)
-                elif isinstance(member, h5g.GroupID):
-                    if member in seen or len(path) > _LONGEST_PATH:
-                        raise self._refusal(path, "is a group in two places, or nested too deeply")
-                    seen.add(member)
-                    pending.append((f"{path}/", member))
-        return self._found
+        found = Contents()
+        for kind, path, *rest in self._messages("list", len(self._data)):
+            if kind == "text":
+                found.attributes[path] = rest[0]
+            else:
+                found.tensors[path] = self._tensor(path, *rest)
+        if self._packed_size > (limit := unpacking_limit(len(self._data))):
+            raise InputError(f"{self._subject} unpacks to more than the limit of {limit >> 20} MB")
+        return found
 
-    def _refusal(self, path: str, fault: str) -> InputError:
-        return InputError(
-            f"{self._subject} is refused: {path[:200]!r} {fault}. Keras writes no such thing; "
-            "if you trust the file, load the model and save it again"
-        )
-
-    def _member(self, group: Any, name: bytes, path: str) -> Any:
-        if b"/" in name:  # HDF5 would follow it as a path
-            raise ValueError(f"a name holds a slash: {path!r}")
-        kind = group.links.get_info(name).type
-        if kind == h5l.TYPE_SOFT:
-            raise self._refusal(path, "is a soft link, which may loop or lead out of the file")
-        if kind != h5l.TYPE_HARD:
-            raise self._refusal(path, "is a link to another file")
-        return h5o.open(group, name)
-
-    def _note_attributes(self, folder: str, group: Any) -> None:
-        attributes = h5py.Group(group).attrs
-        for key in attributes:
-            if isinstance(key, str) and key.startswith(_ATTRIBUTES):
-                stored = attributes[key]
-                items = stored.flat if hasattr(stored, "flat") else [stored]
-                self._found.attributes[folder + key] = [_text(item) for item in items]
-
-    def _tensor(self, dataset: Any, path: str) -> Constant:
-        # Asking a virtual dataset for its shape may already open its sources.
-        storage = dataset.get_create_plist()
-        if storage.get_layout() == h5d.VIRTUAL:
-            raise self._refusal(path, "is a virtual dataset, which may be made of other files")
-        if storage.get_external_count():
-            raise self._refusal(path, "keeps its data in another file")
-        for index in range(storage.get_nfilters()):
-            if (code := storage.get_filter(index)[0]) not in _OWN_FILTERS:
-                raise self._refusal(path, f"needs the filter {code}, which may load a plugin")
-        shape, stored = tuple(dataset.shape or ()), dataset.dtype
-        is_bfloat = stored.str == "|V2"  # NumPy has no such type, so it is stored as opaque
-        if stored.kind not in "biufc" and not is_bfloat:
-            return Constant("string", shape, UNREADABLE)
-        tensor = Constant("bfloat16" if is_bfloat else stored.name, shape, UNREADABLE)
-        start = dataset.get_offset() if dataset.get_storage_size() else None
-        if start and (is_bfloat or dataset.get_type() == h5t.py_create(stored.newbyteorder("<"))):
+    def _tensor(self, path: str, shape: list[int], dtype: str, start: int | None) -> Constant:
+        tensor = Constant(dtype, tuple(shape), UNREADABLE)
+        if start is not None:
             tensor.payload = self._data[start : start + tensor.byte_count]
             if len(tensor.payload) < tensor.byte_count:
-                raise ValueError(f"{path!r} reaches past the end of the file")
-            return tensor
-        self._allowance -= tensor.byte_count
-        if self._allowance < 0:
-            limit = unpacking_limit(len(self._data)) >> 20
-            raise InputError(f"{self._subject} unpacks to more than the limit of {limit:,} MB")
-        tensor.payload = partial(self._unpacked, dataset)
+                raise InputError(f"{self._subject} is damaged: {path[:200]!r} reaches past its end")
+        elif dtype != "string":
+            tensor.payload = partial(self._unpacked_part, self._packed_size, tensor.byte_count)
+            self._packed_size += tensor.byte_count
         return tensor
 
-    def _unpacked(self, dataset: Any) -> bytes:
-        try:
-            array = h5py.Dataset(dataset)[...]
-        except _DAMAGE:
-            return UNREADABLE
-        return bytes(array.astype(array.dtype.newbyteorder("<")).tobytes())
+    def _unpacked_part(self, start: int, count: int) -> memoryview:
+        return memoryview(self._unpacked)[start : start + count]
 
+    @cached_property
+    def _unpacked(self) -> Bytes:
+        """All at once, since starting the process costs more than unpacking."""
+        parts = (message[-1] for message in self._messages("unpack", self._packed_size))
+        with suppress(InputError):
+            if len(whole := spooled(parts, self._subject)) == self._packed_size:
+                return whole
+        return UNREADABLE
 
-def _text(item: object) -> str:
-    raw = item if isinstance(item, bytes) else str(item).encode(errors="surrogateescape")
-    return raw.decode(errors="replace")
+    def _messages(self, job: str, most_bytes: int) -> Iterator[list[Any]]:
+        command = [sys.executable, "-P", _WORKER, job, str(len(self._data)), str(most_bytes)]
+        pipe, last = subprocess.PIPE, 1
+        with (
+            suppress(BrokenPipeError),
+            subprocess.Popen(
+                command,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=subprocess.DEVNULL,
+                env=os.environ | _SETTINGS,
+            ) as worker,
+        ):
+            assert worker.stdin and worker.stdout
+            try:
+                while (line := worker.stdout.readline()).endswith(b"\n"):
+                    match message := json.loads(line):
+                        case ["read", start, count]:
+                            worker.stdin.write(self._data[start : start + count])
+                            worker.stdin.flush()
+                            # HDF5's tables lie between the weights, whose pages get mapped too.
+                            release_behind(self._data, last, last := start + count)
+                        case ["bytes", count]:
+                            yield [*message, worker.stdout.read(count)]
+                        case ["refused", path, fault]:
+                            raise InputError(
+                                f"{self._subject} is refused: {path[:200]!r} {fault}. Keras writes "
+                                "no such thing; if you trust the file, load it and save it again"
+                            )
+                        case ["damaged", cause]:
+                            raise InputError(f"{self._subject} is damaged: {cause[:200]}")
+                        case ["done"]:
+                            return
+                        case _:
+                            yield message
+            finally:
+                worker.kill()
+        if last == 1:  # it never asked for a byte
+            raise InputError("h5py does not start: `python -c 'import h5py'` shows why")
+        raise InputError(f"{self._subject} is damaged: the HDF5 library crashed or hung on it")

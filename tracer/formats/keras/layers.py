@@ -136,7 +136,11 @@ def _plain(item: Any, depth: int, is_data: bool = False) -> Any:
         members = config.get("value") if isinstance(config, dict) else config
         return _plain(item.get("items", members), depth + 1, is_data)
     is_data &= item.get("class_name") != "__keras_tensor__"
-    return {key: _plain(one, depth + 1, is_data or key in _DATA) for key, one in item.items()}
+    return {
+        key: _plain(one, depth + 1, is_data or key in _DATA)
+        for key, one in item.items()
+        if key != "shared_object_id"  # an address, which only an object's later mentions have
+    }
 
 
 def declared(dtype: Any, shape: Any) -> Declared:

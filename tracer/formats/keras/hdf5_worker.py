@@ -1,0 +1,181 @@
+"""The process in which h5py reads a file, since a damaged one can crash libhdf5 or make it loop.
+
+It is run by its path, and imports nothing of ours. It never learns the file's name: each line that
+it prints is a JSON message, and ["read", start, count] is answered with those bytes.
+
+Keras writes groups and plain datasets. All else that HDF5 has for reaching another file, or for
+loading a library, is refused before it is followed.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import io
+import json
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import h5py  # type: ignore[import-untyped]
+from h5py import h5d, h5g, h5l, h5o, h5t
+
+_TRAINING = ("optimizer_weights", "optimizer")  # groups at the root
+_OWN_FILTERS = (1, 2, 3, 32000)  # deflate, shuffle, checksums and LZF, which need no plugin
+_ATTRIBUTES = ("model_config", "keras_version", "backend", "layer_names", "weight_names")
+_LONGEST_PATH = 4096
+_PATIENCE = 2  # seconds of CPU for one member, which takes under a millisecond
+_SLOWEST = 10_000_000  # bytes a second, for what is large
+_OWN_MEMORY = 1 << 30  # beside a few copies of what is read
+_DAMAGE = (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError, MemoryError)
+
+
+def _say(*message: object) -> None:
+    sys.stdout.buffer.write(json.dumps(message).encode() + b"\n")
+
+
+def _end(*message: object) -> NoReturn:
+    _say(*message)
+    sys.stdout.flush()
+    raise SystemExit
+
+
+def _allow_time_for(byte_count: int = 0) -> None:
+    """Ends the process unless this is called again in time. A loop in C heeds no handler."""
+    seconds = _PATIENCE + byte_count / _SLOWEST
+    if sys.platform == "win32":  # which has only the clock
+        faulthandler.dump_traceback_later(10 * seconds, exit=True)
+    else:
+        signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+
+
+class _File(io.RawIOBase):
+    def __init__(self, size: int) -> None:
+        self._size, self._position = size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = (0, self._position, self._size)[whence] + offset
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        count = max(min(len(buffer), self._size - self._position), 0)
+        _say("read", self._position, count)
+        sys.stdout.flush()
+        buffer[:count] = sys.stdin.buffer.read(count)
+        self._position += count
+        return count
+
+
+def _members(file: Any) -> Iterator[tuple[str, Any]]:
+    """Each group, whose path ends in a slash, and each dataset."""
+    root = file["/"].id
+    pending, seen = [("", root)], {root}
+    while pending:
+        folder, group = pending.pop()
+        yield folder, group
+        for name in group:
+            _allow_time_for()
+            path = folder + name.decode(errors="replace")
+            if path in _TRAINING:
+                continue
+            member = _opened(group, name, path)
+            if isinstance(member, h5d.DatasetID):
+                _check_storage(member, path)
+                yield path, member
+            elif isinstance(member, h5g.GroupID):
+                if member in seen or len(path) > _LONGEST_PATH:
+                    _end("refused", path, "is a group in two places, or nested too deeply")
+                seen.add(member)
+                pending.append((f"{path}/", member))
+
+
+def _opened(group: Any, name: bytes, path: str) -> Any:
+    if b"/" in name:  # HDF5 would follow it as a path
+        _end("damaged", f"a name holds a slash: {path!r}")
+    kind = group.links.get_info(name).type
+    if kind == h5l.TYPE_SOFT:
+        _end("refused", path, "is a soft link, which may loop or lead out of the file")
+    if kind != h5l.TYPE_HARD:
+        _end("refused", path, "is a link to another file")
+    return h5o.open(group, name)
+
+
+def _check_storage(dataset: Any, path: str) -> None:
+    """This comes first: asking a virtual dataset for its shape may already open its sources."""
+    storage = dataset.get_create_plist()
+    if storage.get_layout() == h5d.VIRTUAL:
+        _end("refused", path, "is a virtual dataset, which may be made of other files")
+    if storage.get_external_count():
+        _end("refused", path, "keeps its data in another file")
+    for index in range(storage.get_nfilters()):
+        if (code := storage.get_filter(index)[0]) not in _OWN_FILTERS:
+            _end("refused", path, f"needs the filter {code}, which may load a plugin")
+
+
+def _place(dataset: Any) -> tuple[str, int | None]:
+    """The element type, and where the little-endian elements lie if they are stored as they are."""
+    stored = dataset.dtype
+    start = dataset.get_offset() if dataset.get_storage_size() else None
+    if stored.str == "|V2":  # NumPy has no such type, so it is stored as opaque
+        return "bfloat16", start
+    if stored.kind not in "biufc" or stored.name in ("float128", "complex256"):
+        return "string", None
+    is_plain = dataset.get_type() == h5t.py_create(stored.newbyteorder("<"), logical=True)
+    return stored.name, start if is_plain else None
+
+
+def _text(item: object) -> str:
+    raw = item if isinstance(item, bytes) else str(item).encode(errors="surrogateescape")
+    return raw.decode(errors="replace")
+
+
+def _list(file: Any) -> None:
+    for path, member in _members(file):
+        if isinstance(member, h5d.DatasetID):
+            _say("tensor", path, member.shape or (), *_place(member))
+            continue
+        attributes = h5py.Group(member).attrs
+        for key in attributes:
+            if isinstance(key, str) and key.startswith(_ATTRIBUTES):
+                stored = attributes[key]
+                _say("text", path + key, [*map(_text, getattr(stored, "flat", [stored]))])
+
+
+def _unpack(file: Any) -> None:
+    """Sends the tensors that have no place in the file, in the order of the list."""
+    for _, member in _members(file):
+        if isinstance(member, h5d.DatasetID):
+            dtype, start = _place(member)
+            if start is None and dtype != "string":
+                dataset = h5py.Dataset(member)
+                _allow_time_for(dataset.nbytes)
+                array = dataset[...].astype(member.dtype.newbyteorder("<"), copy=False)
+                _say("bytes", array.nbytes)
+                sys.stdout.buffer.write(array.tobytes())
+
+
+def main(job: str, size: int, most_bytes: int) -> None:
+    if sys.platform != "win32":
+        import resource
+
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            resource.setrlimit(resource.RLIMIT_DATA, (_OWN_MEMORY + 4 * most_bytes,) * 2)
+    _allow_time_for()
+    try:
+        file = h5py.File(io.BufferedReader(_File(size)), "r")
+        {"list": _list, "unpack": _unpack}[job](file)
+    except _DAMAGE as error:
+        _end("damaged", str(error.args[-1]) if error.args else "it states an impossible size")
+    _end("done")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], *map(int, sys.argv[2:]))
