@@ -9,6 +9,7 @@ import sys
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from tracer.wire.protobuf_skim import varint_bytes
 
@@ -69,6 +70,33 @@ def keras(path: Path, count: int) -> None:
         layers.append({"class_name": kind, "name": name, "config": config, "inbound_nodes": calls})
     ends = {"input_layers": [["n0", 0, 0]], "output_layers": [[f"n{count}", 0, 0]]}
     path.write_text(json.dumps({"class_name": "Functional", "config": {"layers": layers, **ends}}))
+
+
+def keras_h5(path: Path, count: int) -> None:
+    """As Keras writes it, with a group for each layer."""
+    import h5py
+
+    keras(path, count)
+    config = path.read_text()
+    with h5py.File(path, "w") as file:
+        file.attrs["model_config"] = config
+        _write_layers(file.create_group("model_weights"), {f"n{n}": 0 for n in range(count + 1)})
+
+
+def _write_layers(group: Any, widths: dict[str, int]) -> None:
+    names = list(widths)
+    for part, start in enumerate(range(0, len(names), 1000)):
+        group.attrs[f"layer_names{part}"] = names[start : start + 1000]
+    for name, width in widths.items():
+        layer = group.create_group(name)
+        layer.attrs["weight_names"] = ["kernel"] * bool(width)
+        if width:
+            _write_kernel(layer, "kernel", width)
+
+
+def _write_kernel(group: Any, name: str, width: int) -> None:
+    """Only its last element is written, so that the file is sparse."""
+    group.create_dataset(name, (width, width), "f4", fill_time="never")[-1, -1] = 1
 
 
 def openvino(path: Path, count: int) -> None:
@@ -187,6 +215,29 @@ def heavy_graphdef(path: Path, count: int, size: int) -> None:
             name = f"w{index}".encode()
             file.write(field(1, field(1, name) + field(2, b"Const") + value))
             file.write(field(1, field(1, name + b"/abs") + field(2, b"Abs") + field(3, name)))
+
+
+def heavy_keras(path: Path, count: int, size: int, is_archive: bool = False) -> None:
+    import h5py
+
+    width = round((size / 4) ** 0.5)
+    names = [f"dense_{index}" if index else "dense" for index in range(count)]
+    settings = {"units": width, "use_bias": False, "batch_input_shape": [None, width]}
+    layers = [{"class_name": "Dense", "config": {"name": name, **settings}} for name in names]
+    config = json.dumps({"class_name": "Sequential", "config": {"layers": layers}})
+    weights = path.with_suffix(".h5") if is_archive else path
+    with h5py.File(weights, "w") as file:
+        if is_archive:
+            for name in names:
+                _write_kernel(file, f"layers/{name}/vars/0", width)
+        else:
+            file.attrs["model_config"] = config
+            _write_layers(file.create_group("model_weights"), dict.fromkeys(names, width))
+    if is_archive:
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr("metadata.json", "{}")
+            archive.writestr("config.json", config)
+            archive.write(weights, "model.weights.h5")
 
 
 def heavy_pbtxt(path: Path, count: int, size: int, listed: bool = False) -> None:

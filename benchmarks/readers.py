@@ -24,6 +24,7 @@ READERS = {
     "pbtxt": chains.pbtxt,
     "TFJS graph": chains.tfjs,
     "Keras JSON": chains.keras,
+    "Keras .h5": chains.keras_h5,
     "TFLite": chains.tflite,
     "OpenVINO": chains.openvino,
     "StableHLO": chains.mlir,
@@ -36,6 +37,8 @@ READERS = {
 HEAVY = {
     "GraphDef, 340 weights": (chains.heavy_graphdef, 340, 10 * MB),
     "GraphDef, 10,000 weights": (chains.heavy_graphdef, 10_000, 41_000),
+    "Keras .h5, 340 weights": (chains.heavy_keras, 340, 3 * MB),
+    "Keras archive, 340 weights": (chains.heavy_keras, 340, 3 * MB, True),
     "MLIR, 1 weight": (chains.heavy_mlir, 1, 200 * MB),
     "MLIR, 2,000 weights": (chains.heavy_mlir, 2000, 100_000),
     "pbtxt, 1 weight": (chains.heavy_pbtxt, 1, 200 * MB),

@@ -254,8 +254,9 @@ def main() -> None:
     write_stablehlo(HERE / "patches.mlir")
     write_ncnn(HERE / "detector.ncnn.param")
 
-    # One network in three formats, converted as a user would convert it.
+    # One network in four formats, converted as a user would convert it.
     saved = HERE / "mobilenet_saved_model"
+    classifier.save(HERE / "mobilenet.h5")
     write_saved_model(saved, classifier)
     tflite = tf.lite.TFLiteConverter.from_saved_model(str(saved)).convert()
     (HERE / "mobilenet.tflite").write_bytes(tflite)

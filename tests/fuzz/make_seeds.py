@@ -1,4 +1,4 @@
-"""Writes the seeds that are FlatBuffers: python -m tests.fuzz.make_seeds
+"""Writes the seeds that are FlatBuffers or HDF5: python -m tests.fuzz.make_seeds
 
 They are committed, since `make fuzz` runs without the packages that write them.
 """
@@ -10,6 +10,7 @@ from flatbuffers import flexbuffers
 
 from tests.dialects.tflite.building import new_model, schema
 from tests.formats.executorch.writer import integer, program, tensor, value
+from tests.formats.hdf5_writer import keras_1, write_h5
 from tests.fuzz.target import SEEDS
 
 
@@ -74,6 +75,15 @@ def executorch():
     return program(values, [0, 8], [11], calls)
 
 
+def keras_archive(path):
+    import keras
+
+    inner = keras.Sequential([keras.Input((2, 2)), keras.layers.GRU(1)])
+    keras.Sequential([keras.Input((2, 2)), inner]).save(path)
+
+
 if __name__ == "__main__":
     (SEEDS / "rarities.tflite").write_bytes(tflite())
     (SEEDS / "jumps.pte").write_bytes(executorch())
+    write_h5(SEEDS / "keras1.h5", *keras_1(), keras_version="1.2.2")
+    keras_archive(SEEDS / "nested.keras")

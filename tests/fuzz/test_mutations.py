@@ -14,5 +14,5 @@ def test_a_damaged_file_is_traced_or_refused(name, monkeypatch):
     data, run = CASES[name]
     assert run(data)
     generator = random.Random(name)
-    for _ in range(40):
+    for _ in range(4 if name.endswith((".h5", ".keras")) else 40):  # each starts a process
         run(mutated(data, generator))

@@ -144,6 +144,8 @@ def _attended(op: Lowering, parts: Sequence[Ref], axes: Sequence[int]) -> list[R
     given = dict(zip(names, arguments(op, *names)))
     shows, is_causal = given[_SHOWS], given[_CAUSAL]
     window = op.attr("sliding_window", None)
+    if not op.node.attributes.get("softmax_robust_masking"):  # Keras 2 writes its default
+        op.ignore("softmax_robust_masking")
     # Keras 3 has two ways to attend, and they part on a query that sees no key.
     zeroes = op.node.version >= 3 and (shows or rank != 4 or op.attr("dropout", 0))
     meaning = Attention(grouped=True, unattended="zero" if zeroes else "even")

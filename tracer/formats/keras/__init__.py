@@ -50,13 +50,15 @@ def read(source: Source, choices: Choices) -> Model:
         raise InputError("the TFJS layers-model has no `modelTopology`: it holds weights only")
     version = str(topology.get("keras_version") or document.get("keras_version") or "")
     root = _root(topology, version)
+    # Keras 3's to_json() states no version, where Keras 2's does. Keras 1 has been restated as 2.
+    major = 3 if version.startswith("3") or (not version and root.module) else 2
     manifest = read_manifest(source, member(document, "weightsManifest", "weights_manifest") or [])
     notices = list(manifest.notices)
     if saved.weights:
         from tracer.formats.keras.stored import stored_weights
 
         backend = saved.weights.text("backend") or document.get("backend")
-        weights = stored_weights(root, saved.weights, backend)
+        weights = stored_weights(root, saved.weights, major, backend)
         saved.fault = _lacking(root, weights)
     else:
         values = {
@@ -66,9 +68,7 @@ def read(source: Source, choices: Choices) -> Model:
         weights = weights_by_layer(root, values)
     if saved.fault:
         notices.append(Notice("missing-weights", "warning", saved.fault))
-    # Keras 3's to_json() states no version, where Keras 2's does.
-    is_keras_3 = version.startswith("3") or (not version and bool(root.module))
-    reader = GraphReader(root, weights, 3 if is_keras_3 else 2)
+    reader = GraphReader(root, weights, major)
     writer = f", Keras {version}" if version[:1].isdigit() else ""
     model = Model(
         "tfjs",

@@ -32,10 +32,10 @@ def holds_weights(contents: Contents) -> bool:
     return is_numbered or _named_folder(contents) is not None
 
 
-def stored_weights(root: Layer, contents: Contents, backend: str | None) -> Owned:
+def stored_weights(root: Layer, contents: Contents, version: int, backend: str | None) -> Owned:
     folder = _named_folder(contents)
     if folder is None:
-        found, spare = _numbered(root, contents)
+        found, spare = _numbered(root, contents, version)
     else:
         groups = _groups(contents, folder)
         found, spare = _named(root, groups)
@@ -84,33 +84,61 @@ def _is_same(first: Layer, second: Layer) -> bool:
     return (first.class_name, first.config) == (second.class_name, second.config)
 
 
-def _numbered(root: Layer, contents: Contents) -> tuple[Found, Named]:
-    homes = dict(_homes(root))
+def _numbered(root: Layer, contents: Contents, version: int) -> tuple[Found, Named]:
+    paths = {stated: _plain_path(stated) for stated in contents.tensors}
+    filled = {parent for path in paths.values() for parent in _parents(path)}
+    homes = dict(_homes(root, "", filled, defaultdict(list) if version < 3 else None))
     below: defaultdict[Layer, dict[str, Constant]] = defaultdict(dict)
-    for stated, tensor in contents.tensors.items():
-        # Windows wrote backslashes, and releases differ in which attributes are private.
-        path = re.sub(r"(^|/)_", r"\1", stated.replace("\\", "/"))
-        path = home = path.replace("layer_checkpoint_dependencies/", "layers/")
-        while home and home not in homes:
-            home = home.rpartition("/")[0]
+    for stated, path in paths.items():
+        home = next((parent for parent in _parents(path) if parent in homes), "")
         layer, rest = homes.get(home, root), path[len(home) :].lstrip("/")
         if not _NOT_WEIGHTS.search(rest):
-            below[layer][stated if rest in below[layer] else rest] = tensor
+            below[layer][stated if rest in below[layer] else rest] = contents.tensors[stated]
     spare = list(below.pop(root, {}).items())
     found = {layer: _by_number(layer, tensors) for layer, tensors in below.items()}
     _share(root, found)
     return found, spare
 
 
-def _homes(root: Layer) -> Iterator[tuple[str, Layer]]:
-    pending = [("", root)]
-    for folder, model in pending:
-        for name, layer in folders(one for one in _distinct(model.members) if not one.is_op):
-            home = f"{folder}layers/{name}"
-            if inner := _inner_model(layer):
-                pending.append((f"{home}/" if inner is layer else f"{home}/layer/", inner))
-            else:
-                yield home, layer
+def _plain_path(stated: str) -> str:
+    """Windows wrote backslashes, and releases differ in which attributes are private."""
+    path = re.sub(r"(^|/)_", r"\1", stated.replace("\\", "/"))
+    return path.replace("layer_checkpoint_dependencies/", "layers/")
+
+
+def _parents(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def _homes(
+    model: Layer, folder: str, filled: set[str], seen: defaultdict[str, list[Layer]] | None
+) -> Iterator[tuple[str, Layer]]:
+    """Each layer's folder. Keras 2 gives no number to a layer that it has `seen` in another model.
+
+    Only a folder too few tells such a layer from a second one with the same name and config.
+    """
+    layers = [one for one in _distinct(model.members) if not one.is_op]
+    short = {
+        one.class_name for name, one in folders(layers) if f"{folder}layers/{name}" not in filled
+    }
+
+    def is_numbered(layer: Layer) -> bool:
+        if seen is None:
+            return True
+        if layer.class_name in short and any(_is_same(one, layer) for one in seen[layer.name]):
+            return False
+        seen[layer.name].append(layer)
+        return True
+
+    for name, layer in folders(filter(is_numbered, layers)):
+        home = f"{folder}layers/{name}"
+        if inner := _inner_model(layer):  # its depth is bounded by that of the JSON
+            yield from _homes(
+                inner, f"{home}/" if inner is layer else f"{home}/layer/", filled, seen
+            )
+        else:
+            yield home, layer
 
 
 def _by_number(layer: Layer, tensors: dict[str, Constant]) -> dict[str, Constant]:
