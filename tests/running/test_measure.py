@@ -195,3 +195,14 @@ def test_the_figures():
     assert between([], []).agrees
     assert not between([0.0], [1.0]).agrees
     assert not between([1.0, 1.0], [1.0]).agrees
+
+
+def test_codes_are_fed_and_read_by_a_scale_that_lies_past_a_transpose(measure):
+    text = "g (int8[4,6] x) => (int8[6,4] y) {{ {} y = QuantizeLinear (e, s, z) }}"
+    before = "f = DequantizeLinear (x, s, z) t = Transpose (f) e = Sin (t)"
+    after = "t = Transpose (x) f = DequantizeLinear (t, s, z) e = Sin (f)"
+    scale = {"s": np.float32(0.02), "z": np.int8(0)}
+    (output,) = measure(*[(text.format(ops), scale) for ops in (before, after)])["measured"][
+        "outputs"
+    ]
+    assert output["max_error"] == 0

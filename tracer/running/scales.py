@@ -12,6 +12,7 @@ from tracer.engine.record import Trace
 from tracer.ir.constant import Quantization
 from tracer.ir.dtypes import INTEGERS, bit_width
 from tracer.ir.order import reach
+from tracer.meanings.elementwise import Copy
 from tracer.meanings.meaning import Array
 from tracer.meanings.quantization import Dequantize, DynamicQuantize, FakeQuantize, Quantize
 from tracer.meanings.shape_only import ShapeOnly
@@ -33,6 +34,22 @@ _FEWEST_WEIGHTS = 9  # elements; a shorter constant tells nothing of how weights
 def scale_of(ref: Ref, graph: StepGraph) -> Quantization | None:
     if ref.fact.dtype not in INTEGERS:
         return None
+    if own := _own_scale(ref, graph):
+        return own
+
+    def moved(codes: Ref) -> list[Ref]:
+        """The same codes in another layout, ahead or behind."""
+        steps = [step for step in graph.users(codes) if step.operands[0] is codes]
+        steps += [codes.step] if codes.step else []
+        kept = [step for step in steps if step.is_move or type(step.meaning) is Copy]
+        return [one for step in kept for one in (step.operands[0], *step.results)]
+
+    found = filter(None, (_own_scale(one, graph) for one in reach([ref], moved)))
+    whole = [one for one in found if len(one.scale) == 1]
+    return min(whole, key=lambda one: (one.scale[0], *(one.zero_point or ())), default=None)
+
+
+def _own_scale(ref: Ref, graph: StepGraph) -> Quantization | None:
     if ref.value and ref.value.quantization:
         stated: Quantization = ref.value.quantization
         return stated
