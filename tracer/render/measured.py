@@ -43,7 +43,7 @@ def brief(one: Measured) -> str:
         return "shape"
     if one.is_negligible:
         return "near 0"
-    return "exact" if one.sqnr == math.inf else f"{max(one.sqnr, -99):.0f} dB"
+    return accuracy.decibels(one.sqnr)
 
 
 def figures(one: Measured) -> str:
@@ -115,19 +115,21 @@ def _least(one: Measured) -> str:
 def closing_line(comparison: Comparison, result: Measurement, ink: Ink) -> str:
     static, verdict = comparison.verdict, result.joined(comparison.verdict)
     measured = {"same": "agree", "different": "differ"}.get(result.verdict)
+    is_far_off = result.is_noise and not all(one.agrees for one in result.outputs)
     data = "this input" if result.samples < 2 else plural(result.samples, "sample")
     if measured:
         ran = f"the numbers {measured} on {data}"
     elif result.stops or result.unmeasured > 0:
         ran = "not every output was measured"
     elif result.is_noise:
-        is_close = all(one.agrees for one in result.outputs)
-        ran = "only real data tells the accuracy" if is_close else "made-up input parts the numbers"
+        ran = "only real data tells the accuracy"
+        ran = "the numbers are far off on made-up input" if is_far_off else ran
     else:
         ran = "the numbers part inside only"
     read = "the graphs are the same" if static == "same" else f"the graphs are {static}"
     read = "the graphs differ at most in how they are quantised" if result.settles else read
-    link = "and" if static == result.verdict or result.settles else "but"
+    concur = static == ("different" if is_far_off else result.verdict)
+    link = "and" if concur or result.settles else "but"
     role = {"same": "fix", "different": "error", "undecided": "warning"}[verdict]
     return f"{ink(role, verdict)}: {read}, {link} {ran}"
 

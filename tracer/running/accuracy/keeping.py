@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from itertools import accumulate
+from typing import TypeAlias
 
 from tracer.compare.measured import Judged, Keeping, Measurement
 from tracer.meanings.meaning import Array, Meaning
@@ -24,11 +25,15 @@ from tracer.steps.evaluator import Held
 from tracer.steps.record import Ref
 
 # A trial has few samples, and a quantiser will round a little otherwise. So it must pass with room.
-_MOST_STRAIN, _MOST_FORECAST = 0.5, 0.8
+_MOST_STRAIN = 0.5
 # Work is counted in multiply-accumulates, of which NumPy does some 2e10 in a second.
 _STEP_WORK, _ELEMENT_WORK = 1e6, 30
 _TRIAL_WORK, _SEARCH_WORK, _MOST_TRIAL_WORK = 4e9, 4e10, 5e11
-_FEWEST_SAMPLES, _FEWEST_TRIALS, _MOST_TRIALS = 3, 10, 40
+# A sample with one row of scores tells little: on three photos, a search soon finds a lucky list.
+_FEWEST_SAMPLES, _FEWEST_ROWS = 3, 8
+_FEWEST_RUNS, _MOST_TRIALS = 32, 40  # a run is one sample in one trial
+
+_Values: TypeAlias = dict[Sample, dict[Layer, Array]]
 
 
 class Search:
@@ -44,11 +49,8 @@ class Search:
     ) -> None:
         self._layers, self._sides, self._tolerance = layers, sides, tolerance
         self._progress, self._work = progress, _work(layers)
-        self._samples = samples[: max(int(_TRIAL_WORK / self._work), _FEWEST_SAMPLES)]
-        affordable = int(_SEARCH_WORK / self._work / len(self._samples))
-        self._trials_left = min(max(affordable, _FEWEST_TRIALS), _MOST_TRIALS)
+        self._samples, self._trials_left = samples, 0
         self._passed: Sequence[Judged] = ()
-        self._least_sqnr: dict[Ref, float] = {}
 
     def fewest(self, ranking: Ranking, measured: Measurement) -> Keeping:
         errors, spreads = ranking.errors, cache(ranking.is_lost_in_storing)
@@ -59,15 +61,20 @@ class Search:
 
         if self._work > _MOST_TRIAL_WORK:
             return Keeping("too-large")
-        untouched = self._trial(())
-        if untouched is None:
-            return Keeping("no-values")
+        rows = [one.classes.rows / measured.samples for one in measured.judged if one.classes]
+        fewest = max(math.ceil(_FEWEST_ROWS / min(rows, default=math.inf)), _FEWEST_SAMPLES)
+        self._samples = self._samples[: max(int(_TRIAL_WORK / self._work), fewest)]
         # An overflow needs no trial to show: a later norm may hide it on these very samples.
         needed = with_readers([layer for layer in errors if errors[layer].is_broken])
-        if not needed and all(one.strain <= 1 for one in untouched):
+        for samples in self._samples[:1], self._samples:
+            if (untouched := self._trial((), samples)) is None:
+                return Keeping("no-values")
+            if needed or any(one.strain > 1 for one in untouched):
+                break
+        else:
             return Keeping("not-reproduced")
-        if sum(one.count for one in self._samples) < measured.samples:
-            self._least_sqnr = _least_sqnr(untouched, measured.judged)
+        runs = max(int(_SEARCH_WORK / self._work), _FEWEST_RUNS)
+        self._trials_left = min(runs // len(self._samples), _MOST_TRIALS)
         ranked = [layer for layer in errors if layer not in needed]
         count = self._shortest_start(
             lambda count: self._restores([*needed, *with_readers(ranked[:count])]),
@@ -108,21 +115,17 @@ class Search:
         return kept
 
     def _restores(self, kept: Collection[Layer]) -> bool:
-        outputs = self._trial(set(kept))
-        if outputs is None or any(
-            one.strain > _MOST_STRAIN
-            or one.whole.sqnr < self._least_sqnr.get(one.whole.before, -math.inf)
-            for one in outputs
-        ):
+        outputs = self._trial(set(kept), self._samples)
+        if outputs is None or any(one.strain > _MOST_STRAIN for one in outputs):
             return False
         self._passed = outputs
         return True
 
-    def _trial(self, kept: Collection[Layer]) -> list[Judged] | None:
+    def _trial(self, kept: Collection[Layer], samples: Sequence[Sample]) -> list[Judged] | None:
         """None if a layer on the way to an output has no values."""
         self._progress(f"trying {len(kept)} of {len(self._layers.all)} layers in float")
         self._trials_left -= 1
-        values: list[dict[Layer, Array]] = [{} for _ in self._samples]
+        values: _Values = {sample: {} for sample in samples}
         unread = {layer: set(layer.readers) for layer in self._layers.all}
         outputs = []
         for layer in self._layers.all:
@@ -133,17 +136,15 @@ class Search:
                 outputs.append(judged)
             for source in {*layer.sources[0], *layer.sources[1]}:
                 unread[source].remove(layer)
-                for own in () if unread[source] else values:
+                for own in () if unread[source] else values.values():
                     own.pop(source, None)
         return outputs or None
 
-    def _work_out(
-        self, layer: Layer, kept: Collection[Layer], values: Sequence[dict[Layer, Array]]
-    ) -> None:
+    def _work_out(self, layer: Layer, kept: Collection[Layer], values: _Values) -> None:
         """On all samples in turn, so that its weights are decoded once and then let go."""
         layers, side = self._layers, int(layer not in kept)
         data, constants = layers.sides[side].graph.data, dict[Ref, Held]()
-        for sample, own in zip(self._samples, values):
+        for sample, own in values.items():
             evaluator = layers.evaluator(layer, side, own, sample, constants)
             result = layers.result(layer, side, evaluator)
             constants = {ref: held for ref, held in evaluator.values.items() if ref not in data}
@@ -152,28 +153,14 @@ class Search:
             if result is not None:
                 own[layer] = result
 
-    def _judged(self, layer: Layer, values: Sequence[Mapping[Layer, Array]]) -> Judged | None:
+    def _judged(self, layer: Layer, values: _Values) -> Judged | None:
         judge = OutputJudge(layer.twins, self._sides, self._tolerance)
-        for sample, own in zip(self._samples, values):
+        for sample, own in values.items():
             meant = self._sides[0].reals(layer.twins.before, sample.outputs[0])
             if meant is None or layer not in own:
                 return None
             judge.add(meant, own[layer], sample)
         return judge.judged()
-
-
-def _least_sqnr(tried: Sequence[Judged], overall: Sequence[Judged]) -> dict[Ref, float]:
-    """What a trial's scores must reach for the KL of all samples to come within its limit.
-
-    KL rests on a few top classes, and on few samples a search soon finds a list that is lucky.
-    The power of the error rests on all classes, and KL falls at least in step with it.
-    """
-    strains = {one.whole.before: one.strains.get("kl", 0) for one in overall}
-    return {
-        one.whole.before: one.whole.sqnr + 10 * math.log10(strain / _MOST_FORECAST)
-        for one in tried
-        if 1 < (strain := strains.get(one.whole.before, 0)) < math.inf
-    }
 
 
 def _holding_half(sqnrs: Sequence[float]) -> int:
