@@ -122,7 +122,7 @@ def test_a_stateful_model_keeps_step_with_an_explicit_one(ran, model, tmp_path):
 def test_a_static_cache_is_filled_until_it_is_full(ran, model):
     path = model(STATIC, words=WEIGHTS["words"])
     samples = ran(path, path)
-    assert [one.feeds[0]["at"].tolist() for one in samples] == [[0, 1], [2, 3], [4, 5]]
+    assert [one.feeds[0]["at"].tolist() for one in samples] == [[0, 1], [2, 3], [4, 5]] * 2
     assert not samples[0].feeds[0]["cache_in"].any()
     seen = np.tri(2, 6, 2, bool) & np.append(samples[0].real, [True] * 4)
     assert ((samples[1].feeds[0]["mask"][0, 0] == 0) == seen).all()
@@ -133,6 +133,8 @@ def test_an_encoder_is_padded_only_where_nothing_is_given(ran, model):
     (sample,) = ran(path, path)
     assert (np.sort(sample.real)[:, ::-1] == sample.feeds[1]["mask"]).all()
     assert not sample.real.all()
+    padded, whole = ran(path, path, dims={"B": 1})
+    assert (padded.real.all(), whole.real.all()) == (False, True)
     for sample, length in zip(ran(path, path, [{"ids": [1, 2]}, {"ids": [3, 4, 5]}]), (2, 3)):
         assert sample.feeds[1]["mask"].tolist() == [[1] * length]
         assert sample.feeds[1]["token_type_ids"].tolist() == [[0] * length]
@@ -148,6 +150,14 @@ def test_samples_of_other_sizes_keep_each_layout(ran, tmp_path):
     assert [one.feeds[1]["i"].shape for one in samples] == [(1, 5, 5, 3), *[(1, 4, 7, 3)] * 2]
     for one in samples:
         assert first(one.outputs[0]) == pytest.approx(first(one.outputs[1]), abs=1e-5)
+
+
+def test_codes_are_fed_by_the_scale_behind_a_transpose(ran, tmp_path):
+    plain = "g (float[2,3] x) => (float[3,2] y) { y = Transpose (x) }"
+    coded = "g (int8[2,3] x) => (float[3,2] y) { t = Transpose (x) y = DequantizeLinear (t, s, z) }"
+    after = save(tmp_path / "coded.onnx", coded, s=np.float32(0.01), z=np.int8(-28))
+    (sample,) = ran(save(tmp_path / "plain.onnx", plain), after)
+    assert first(sample.outputs[0]) == pytest.approx(first(sample.outputs[1]), abs=0.0051)
 
 
 def test_each_model_is_loaded_once(ran, model, monkeypatch):

@@ -22,6 +22,7 @@ from tracer.analyses.lints import lints
 from tracer.analyses.report import examine
 from tracer.cli import terminal
 from tracer.cli.arguments import Parser, choices_from, options_from
+from tracer.cli.progress import with_progress
 from tracer.engine.run import refuse_idle_rules
 from tracer.formats import detect
 from tracer.formats.detect.folders import find_models, model_in
@@ -71,7 +72,7 @@ def main(words: Sequence[str]) -> int:
     releases = _releases(arguments)
     paths = list(dict.fromkeys(path for given in arguments.models for path in _models(given)))
     ink = terminal.ink()
-    results = list(_with_progress(_checked_all(paths, arguments, ink), len(paths)))
+    results = list(with_progress(_checked_all(paths, arguments, ink), "checking", len(paths)))
     counts = Counter(result.status for result in results)
     if not counts["unreadable"]:
         taken = {choice for result in results for choice in result.choices_taken}
@@ -222,17 +223,3 @@ def _add_target(
         checked.targets.append(answer_json(answer, checked.format))
     else:
         checked.lines += answer_lines(answer, checked.format, Names(report.trace), ink)
-
-
-def _with_progress(results: Iterator[Checked], total: int) -> Iterator[Checked]:
-    if total < 2 or not sys.stderr.isatty():
-        yield from results
-        return
-    from rich.console import Console
-    from rich.progress import track
-
-    # No refresh thread: the pool forks while the bar is up.
-    console = Console(stderr=True)
-    yield from track(
-        results, "checking", total, auto_refresh=False, console=console, transient=True
-    )

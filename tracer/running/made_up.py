@@ -90,6 +90,7 @@ class Maker:
         self.slots, self.may_pad = slots, may_pad
         self._random = np.random.default_rng(seed)
         self.has_drawn = False
+        self.lacks_whole_row = False  # the only row was padded, so the last places went untried
 
     def filled(self, given: Mapping[Slot, Array], sizes: Resizing) -> dict[Slot, Array]:
         """An array for each slot, in its own type."""
@@ -111,6 +112,7 @@ class Maker:
         """
         if not self.may_pad or slot.is_lone or length < 2:
             return np.ones((rows, length), bool)
+        self.lacks_whole_row |= rows == 1 and slot.ref.fact.dtype != "bool"
         shares = np.arange(rows) + (rows == 1 or slot.ref.fact.dtype == "bool")
         cut = -(-length * (shares % 3) // 4)
         cut = np.clip(cut, slot.ref.fact.dtype == "bool", most)

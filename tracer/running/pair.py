@@ -70,8 +70,8 @@ class RunningPair:
 
     def samples(self) -> Iterator[Sample]:
         """Ends after a sample on which a runtime fails."""
-        count = self._data.count
-        for index, given in enumerate(self._data, 1):
+        count = self._data.count if self._data.source else None
+        for index, given in enumerate(self._given(), 1):
             if self._progress and not self._data.bar:
                 self._progress(f"running sample {index:,}" + (f" of {count:,}" if count else ""))
             for sample in self._steps(given):
@@ -92,6 +92,12 @@ class RunningPair:
             outcome = self._workers[side].run(Run(one.feeds[side], addresses, True, False, resets))
         self._exposed[side] = sample, addresses
         return outcome
+
+    def _given(self) -> Iterator[Given]:
+        yield from self._data
+        if (maker := self._caller.maker).lacks_whole_row:
+            maker.may_pad = False
+            yield self._data.first
 
     def _steps(self, given: Given, is_warm: bool = False) -> Iterator[Sample]:
         name, sample = given.name or f"seed {self._seed}", None
