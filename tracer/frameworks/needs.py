@@ -12,6 +12,7 @@ from tracer.ir.errors import InputError
 FLOORS = {
     "ai_edge_litert": "1.4",
     "coremltools": "9",
+    "executorch": "1.4",
     "jax": "0.10",
     "ncnn": "1.0.20250503",
     "onnx": "1.19",
