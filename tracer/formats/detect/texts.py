@@ -23,6 +23,7 @@ RULES = (
     (rb"\{", rb'"format"\s*:\s*"graph-model"', kinds.TFJS),
     (rb"\{", rb'"format"\s*:\s*"layers-model"', kinds.KERAS),
     (rb"\{", rb'"class(?:_n|N)ame"\s*:', kinds.KERAS),
+    (rb'"\{\\"', rb'\\"class_name\\"', kinds.KERAS),  # to_json() and then json.dump
     (rb"\{", rb'"(?:modelTopology|model_topology)"\s*:|"node"\s*:\s*\[\s*\{[^{]*"op"', kinds.TFJS),
     (rb'\{\s*"base_code"', rb'"magic"\s*:\s*"pir"', kinds.PADDLE),
     (rb"\{", rb'"rootModelIdentifier"', kinds.PACKAGE_MANIFEST),
