@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from tracer.engine.element_types import TypeChecks
 from tracer.engine.record import Trace
 from tracer.meanings.control import LoopStart
@@ -17,21 +19,24 @@ class TypeOrigins:
 
     def path(self, ref: Ref) -> list[Ref]:
         """The native tensors that hand the type on: `ref` first, and last the one that sets it."""
-        path = [ref]
-        while parent := self._parent(path[-1]):
-            path.append(parent)
-        return [one for one in path if one.value] or [ref]
+        return [one for one in self._walk(ref, ()) if one.value] or [ref]
 
     def origin(self, ref: Ref) -> Ref:
         """The end of the path. Paths that meet are walked once."""
-        path = [ref]
-        while path[-1] not in self._origins and (parent := self._parent(path[-1])):
-            path.append(parent)
+        path = self._walk(ref, self._origins)
         origin = self._origins.get(path[-1])
         if origin is None:
             origin = next((one for one in reversed(path) if one.value), ref)
         self._origins.update(dict.fromkeys(path, origin))
         return origin
+
+    def _walk(self, ref: Ref, ends: Container[Ref]) -> list[Ref]:
+        """Back to the first of `ends`, to what sets the type, or once round a cycle."""
+        path = {ref: None}
+        while ref not in ends and (parent := self._parent(ref)) and parent not in path:
+            ref = parent
+            path[ref] = None
+        return list(path)
 
     def _parent(self, ref: Ref) -> Ref | None:
         visit, step = ref.visit, ref.step
