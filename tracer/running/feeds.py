@@ -8,17 +8,14 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from tracer.analyses.feeding import Feed, feeds
 from tracer.compare.steps.domains import Domain, domain_in_floats, domain_of
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.variables import beam_inputs
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.ir.arrays import numpy_dtype
-from tracer.ir.constant import Quantization
 from tracer.ir.dtypes import FLOATS, INTEGERS, integer_range
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Value
 from tracer.meanings.attention import Attention
 from tracer.meanings.elementwise import Cast, Copy, Pointwise
 from tracer.meanings.indexing import Gather, GatherElements, GatherND, OneHot
@@ -45,7 +42,7 @@ class Feeder:
         """Refuses what a cast would garble, such as uint8 pixels for an int8 input."""
         with np.errstate(invalid="ignore"):
             fitted = self.fitted(ref, array)
-        is_quantised = array.dtype.kind == "f" and self.scale(ref)
+        is_quantised = array.dtype.kind == "f" and scale_of(ref, self._graph)
         if ref.fact.dtype in INTEGERS and not is_quantised and (fitted != array).any():
             wrong = array[fitted != array].flat[0]
             raise InputError(f"{title(ref.native)} takes {ref.fact.dtype}, and is given {wrong}")
@@ -53,7 +50,7 @@ class Feeder:
 
     def fitted(self, ref: Ref, array: Array) -> Array:
         """An array in the input's type. Floats are quantised for an input that has a scale."""
-        dtype, scale = ref.fact.dtype, self.scale(ref)
+        dtype, scale = ref.fact.dtype, scale_of(ref, self._graph)
         is_lost = array.dtype.kind == "c" and "complex" not in (dtype or "")
         if is_lost or (dtype == "string") != (array.dtype.kind in "SU"):
             raise InputError(f"{title(ref.native)} takes {dtype}, and is given {array.dtype.name}")
@@ -61,17 +58,12 @@ class Feeder:
             return as_stored(array, scale, dtype)
         return array if dtype == "string" else array.astype(numpy_dtype(dtype), order="C")
 
-    def scale(self, ref: Ref) -> Quantization | None:
-        """Also where an input is transposed before it is dequantised."""
-        stated = self._stated.get(ref.value) if ref.value and ref.fact.dtype in INTEGERS else None
-        return scale_of(ref, self._graph) or (stated.quantization if stated else None)
-
     def reals(self, ref: Ref, array: Array) -> Array:
-        return as_reals(array, self.scale(ref))
+        return as_reals(array, scale_of(ref, self._graph))
 
     def is_whole(self, ref: Ref) -> bool:
         """Whether it takes integers that stand for themselves."""
-        return ref.fact.dtype in INTEGERS and not self.scale(ref)
+        return ref.fact.dtype in INTEGERS and not scale_of(ref, self._graph)
 
     def use(self, ref: Ref) -> tuple[Role, Span | None]:
         """What the model does with an input, and the values that it may have, if that tells."""
@@ -88,10 +80,6 @@ class Feeder:
             return "id" if self._rows(ref) else "length" if is_length else "other", span
         is_added = any(map(_adds, (step for step, _ in self._uses(ref))))
         return "bias" if "mask" in name and rank > 2 and is_added else "other", span
-
-    @cached_property
-    def _stated(self) -> dict[Value, Feed]:
-        return feeds(self._trace)
 
     @cached_property
     def _beams(self) -> set[int]:
@@ -113,7 +101,7 @@ class Feeder:
             return self._integer_span(ref)
         uses = [step for step, one in self._uses(ref) if one is step.operands[0]]
         for stored in (ref, *[s.results[0] for s in uses if isinstance(s.meaning, Quantize)]):
-            if (scale := self.scale(stored)) and len(scale.scale) == 1:
+            if (scale := scale_of(stored, self._graph)) and len(scale.scale) == 1:
                 ends = as_reals(np.array(integer_range(str(stored.fact.dtype))), scale)
                 return float(ends[0]), float(ends[1])
         return None

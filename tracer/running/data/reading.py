@@ -20,7 +20,7 @@ from tracer.ir.graph import Model, Value
 from tracer.running.data.cutting import Cutter, Given
 from tracer.running.data.images import SUFFIXES, ImageReader, ImageSettings, is_image
 from tracer.running.data.stacks import Group, Stack, in_file, in_memory
-from tracer.running.feeds import Feeder
+from tracer.running.scales import scale_of
 
 Bar: TypeAlias = Callable[[Iterator[Given], int | None], Iterator[Given]]
 
@@ -107,7 +107,7 @@ class _Reader:
         """For the first input that has the shape of an image."""
         for value in self.cutter.needed:
             if (shape := self.cutter.shapes[value]) and is_image(shape):
-                codes = Feeder(self._trace).scale(self._refs[value])
+                codes = scale_of(self._refs[value], self._trace.graph)
                 return value, ImageReader(value, shape, codes, self._models, self._settings)
         cause = "no input has 3 or 4 axes, with 1, 3 or 4 channels; --input can set a shape"
         raise InputError(f"the data has images, and {cause}")
