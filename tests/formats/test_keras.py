@@ -112,6 +112,10 @@ def test_a_faulty_model_is_refused_with_the_cause(document, words):
         read(document)
 
 
+def test_json_that_was_dumped_twice_is_read():
+    assert wiring(read(json.dumps(NESTED)).graph) == wiring(read(NESTED).graph)
+
+
 def test_truncation_is_named():
     text = json.dumps(NESTED).encode()
     for end in range(1, len(text)):

@@ -95,7 +95,8 @@ def _root(topology: dict[str, Any], version: str) -> Layer:
     if version.startswith("3") and not root.module:
         # In .h5, Keras 3 leaves the modules out. A function has no settings of a layer.
         for _, layer in leaves(root):
-            if layer.calls and not layer.module and "trainable" not in layer.config:
+            is_called = any(isinstance(call, dict) for call in layer.calls)
+            if is_called and not layer.module and "trainable" not in layer.config:
                 layer.module = "keras.src.ops"
     return root
 
@@ -118,13 +119,21 @@ def _saved(source: Source) -> _Saved:
         return _archive(source)
     if b"\x89HDF" in (source.data[:4], source.data[512:516]):
         return _hdf5(source)
-    document = parse_object(source.data, "the Keras JSON", LAYER_IN_TEXT)
+    document = _parsed(source.data, "the Keras JSON")
     if _is_tfjs(document):
         return _Saved("TFJS layers model", document)
     if found := weights_beside(source):
         name, data = found
         return _with_weights(_Saved(f"Keras JSON with {name}", document, files=[name]), data, name)
     return _Saved("Keras JSON", document)
+
+
+def _parsed(data: Bytes, subject: str) -> dict[str, Any]:
+    if data[:1] == b'"':  # json.dump(model.to_json(), file) writes the text as one string
+        data = parse_object(b'{"": %b}' % data[:], subject, LAYER_IN_TEXT)[""].encode(
+            errors="replace"
+        )
+    return parse_object(data, subject, LAYER_IN_TEXT)
 
 
 def _with_weights(saved: _Saved, data: Bytes | memoryview, subject: str) -> _Saved:
@@ -143,9 +152,7 @@ def _archive(source: Source) -> _Saved:
 
     archive = Archive(source.data)
     config, metadata = (
-        parse_object(
-            archive.read(name, LARGEST_CONFIG), f"{name} in the .keras archive", LAYER_IN_TEXT
-        )
+        _parsed(archive.read(name, LARGEST_CONFIG), f"{name} in the .keras archive")
         for name in ("config.json", "metadata.json")
     )
     stated = {key: metadata.get(key) for key in ("keras_version", "date_saved")}
@@ -165,7 +172,7 @@ def _hdf5(source: Source) -> _Saved:
     contents = contents_of(source.data, "the HDF5 file")
     stated = {key: text for key in ("keras_version", "backend") if (text := contents.text(key))}
     if config := contents.text("model_config"):
-        document = parse_object(config.encode(), "the config in the HDF5 file", LAYER_IN_TEXT)
+        document = _parsed(config.encode(), "the config in the HDF5 file")
         return _Saved("Keras HDF5 model", document | stated, contents)
     if not holds_weights(contents):
         raise InputError(
@@ -180,5 +187,5 @@ def _hdf5(source: Source) -> _Saved:
             "model with model.save()"
         )
     name, data = found
-    document = parse_object(data, name, LAYER_IN_TEXT)
+    document = _parsed(data, name)
     return _Saved(f"Keras HDF5 weights with {name}", stated | document, contents, [name])

@@ -27,6 +27,7 @@ _ATTRIBUTES = ("model_config", "keras_version", "backend", "layer_names", "weigh
 _LONGEST_PATH = 4096
 _PATIENCE = 2  # seconds of CPU for one member, which takes under a millisecond
 _SLOWEST = 10_000_000  # bytes a second, for what is large
+_LARGEST_TEXT = 256 << 20
 _OWN_MEMORY = 1 << 30  # beside a few copies of what is read
 _DAMAGE = (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError, MemoryError)
 
@@ -75,36 +76,40 @@ class _File(io.RawIOBase):
 
 def _members(file: Any) -> Iterator[tuple[str, Any]]:
     """Each group, whose path ends in a slash, and each dataset."""
-    root = file["/"].id
-    pending, seen = [("", root)], {root}
+    pending: list[tuple[str, Any, bytes]] = [("", file.id, b"/")]
+    seen: set[int] = set()
     while pending:
-        folder, group = pending.pop()
-        yield folder, group
-        for name in group:
-            _allow_time_for()
-            path = folder + name.decode(errors="replace")
-            if path in _TRAINING:
-                continue
-            member = _opened(group, name, path)
-            if isinstance(member, h5d.DatasetID):
-                _check_storage(member, path)
-                yield path, member
-            elif isinstance(member, h5g.GroupID):
-                if member in seen or len(path) > _LONGEST_PATH:
-                    _end("refused", path, "is a group in two places, or nested too deeply")
-                seen.add(member)
-                pending.append((f"{path}/", member))
+        _allow_time_for()
+        path, parent, name = pending.pop()
+        member = h5o.open(parent, name)
+        if isinstance(member, h5d.DatasetID):
+            _check_storage(member, path)
+            yield path, member
+        elif isinstance(member, h5g.GroupID):
+            if hash(member) in seen or len(path) > _LONGEST_PATH:  # the hash is of its address
+                _end("refused", path, "is a group in two places, or nested too deeply")
+            seen.add(hash(member))
+            folder = f"{path}/" if path else ""
+            yield folder, member
+            pending += [(inner, member, name) for inner, name in _links(member, folder)][::-1]
 
 
-def _opened(group: Any, name: bytes, path: str) -> Any:
-    if b"/" in name:  # HDF5 would follow it as a path
-        _end("damaged", f"a name holds a slash: {path!r}")
-    kind = group.links.get_info(name).type
-    if kind == h5l.TYPE_SOFT:
-        _end("refused", path, "is a soft link, which may loop or lead out of the file")
-    if kind != h5l.TYPE_HARD:
-        _end("refused", path, "is a link to another file")
-    return h5o.open(group, name)
+def _links(group: Any, folder: str) -> Iterator[tuple[str, bytes]]:
+    names: list[bytes] = []
+    group.links.iterate(names.append)
+    for name in names:
+        _allow_time_for()
+        path = folder + name.decode(errors="replace")
+        if path in _TRAINING:
+            continue
+        if b"/" in name:  # HDF5 would follow it as a path
+            _end("damaged", f"a name holds a slash: {path!r}")
+        kind = group.links.get_info(name).type
+        if kind == h5l.TYPE_SOFT:
+            _end("refused", path, "is a soft link, which may loop or lead out of the file")
+        if kind != h5l.TYPE_HARD:
+            _end("refused", path, "is a link to another file")
+        yield path, name
 
 
 def _check_storage(dataset: Any, path: str) -> None:
@@ -136,7 +141,7 @@ def _text(item: object) -> str:
     return raw.decode(errors="replace")
 
 
-def _list(file: Any) -> None:
+def _list(file: Any, size: int) -> None:
     for path, member in _members(file):
         if isinstance(member, h5d.DatasetID):
             _say("tensor", path, member.shape or (), *_place(member))
@@ -144,6 +149,7 @@ def _list(file: Any) -> None:
         attributes = h5py.Group(member).attrs
         for key in attributes:
             if isinstance(key, str) and key.startswith(_ATTRIBUTES):
+                _allow_time_for(min(size, _LARGEST_TEXT))
                 stored = attributes[key]
                 _say("text", path + key, [*map(_text, getattr(stored, "flat", [stored]))])
 
@@ -171,7 +177,10 @@ def main(job: str, size: int, most_bytes: int) -> None:
     _allow_time_for()
     try:
         file = h5py.File(io.BufferedReader(_File(size)), "r")
-        {"list": _list, "unpack": _unpack}[job](file)
+        if job == "list":
+            _list(file, size)
+        else:
+            _unpack(file)
     except _DAMAGE as error:
         _end("damaged", str(error.args[-1]) if error.args else "it states an impossible size")
     _end("done")

@@ -38,6 +38,7 @@ _RENAMED = {
 }
 _KERNEL_AXES = ("nb_row", "nb_col", "kernel_dim1", "kernel_dim2", "kernel_dim3")
 _TRAINING = re.compile(r"(\w+_)?init|[WUb]_(regularizer|constraint)|dropout_[WU]|p|sigma")
+_FIRST_LAYERS = re.compile("Dense|Convolution|Embedding|LSTM|GRU|SimpleRNN")
 _MERGES = {
     "sum": "Add",
     "mul": "Multiply",
@@ -63,11 +64,12 @@ def _all_layers(root: Layer) -> Iterator[Layer]:
 def upgrade(root: Layer, version: str) -> None:
     """Rewrites the configs in place. The first releases state no version, but have `init`."""
     layers = list(_all_layers(root))
-    is_old = version[:2] == "1." or (not version and any("init" in one.config for one in layers))
+    has_init = any("init" in one.config and _FIRST_LAYERS.match(one.class_name) for one in layers)
+    is_old = version[:2] == "1." or (has_init and not version and not root.module)
     # Padding, cropping and upsampling took their order from the user's settings file.
     orders = [one.config["dim_ordering"] for one in layers if "dim_ordering" in one.config]
     for layer in layers:
-        if layer.class_name == "Merge" and not layer.module:  # Keras 2.1 still had it
+        if layer.class_name == "Merge" and "mode" in layer.config:  # Keras 2.1 still had it
             _upgrade_merge(layer)
         elif is_old and not is_model(layer):
             if re.fullmatch(r"(ZeroPadding|Cropping|UpSampling)[23]D", layer.class_name) and orders:

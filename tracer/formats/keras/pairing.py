@@ -11,7 +11,7 @@ from tracer.formats.source import Bytes, Source
 
 _JSON_WORDS = ("", "arch", "architecture", "config", "model", "structure")
 _WEIGHT_WORDS = ("", "weights")
-_IS_CONFIG = re.compile(rb'\s*\{(?![^{]*"model_?[tT]opology")(?=.*"class_name"\s*:)', re.DOTALL)
+_IS_CONFIG = re.compile(rb'\s*"?\{(?![^{]*"model_?[tT]opology").*"class_name\\?"\s*:', re.DOTALL)
 _HEAD = 1 << 16
 
 
