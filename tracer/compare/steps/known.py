@@ -145,7 +145,10 @@ def is_codebook(step: Step) -> bool:
     """Whether it is a palette that is spelt as a look-up, as NNCF's are."""
     if type(step.meaning) is not Gather:
         return False
-    table, codes = (ref.fact for ref in step.operands)
+    levels, indices = step.operands
+    if indices.step and type(indices.step.meaning) is Cast:  # ONNX looks up by wide integers only
+        indices = indices.step.operands[0]
+    table, codes = levels.fact, indices.fact
     is_vector = len(table.shape or ()) == 1 and table.dtype in FLOATS
     return is_vector and codes.dtype == "uint8" and (codes.size or 0) > (table.size or 0) > 1
 
