@@ -141,3 +141,11 @@ def test_no_list_is_offered_that_could_not_be_tried(quantised):
     keep = quantised(text, with_outlier(), static)["keep"]
     assert (keep["outcome"], keep["exclusion"]) == ("no-values", None)
     assert "could not be tried" in quantised.text
+
+
+def test_a_model_that_gives_only_its_class(quantised):
+    text = LAYERS.replace("float[1,16] y", "int64[1,1] top")
+    text = text.replace("w4) }", "w4)  [pick] top = ArgMax <axis = 1> (y) }")
+    measured = quantised(text, with_outlier(), static)
+    assert (measured["outputs"][0]["kind"], measured["outputs"][0]["kl"]) == ("labels", None)
+    assert {"two", "three"} <= set(measured["keep"]["exclusion"]["names"])

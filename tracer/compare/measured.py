@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import log10
 from typing import Any, Literal, NamedTuple
 
 from tracer.compare.record import Status
+from tracer.compare.thresholds import SLIGHT_FACTOR
 from tracer.steps.record import Ref, Visit
 
 
@@ -182,8 +184,16 @@ class Measurement:
         return any(not (self.is_made_up and is_quantised(one.precision)) for one in apart)
 
     def _leaves_doubt(self) -> bool:
-        """Inside a quantised model, a tensor may be far off at no cost to the outputs."""
-        inner = [one for one in self.tensors if one.is_broken or not is_quantised(one.precision)]
+        """Inside a quantised model, a tensor may be far off at no cost to the outputs.
+
+        Inside any model it may be off by the slight factor that the diff allows a batch norm.
+        """
+        slight = -20 * log10(SLIGHT_FACTOR)
+        inner = [
+            one
+            for one in self.tensors
+            if one.is_broken or not (is_quantised(one.precision) or one.sqnr > slight)
+        ]
         is_apart = any(not one.agrees for one in (*inner, *self.outputs))
         return is_apart or bool(self.stops) or self.unmeasured > 0
 

@@ -29,6 +29,9 @@ from tracer.steps.record import Ref, Visit
 _NAMES = ("before", "after")
 _SETTLED_BY_DATA = {"range", "rounding"}  # doubts about a quantised model
 _MOST_INSPECTED, _ENOUGH_ELEMENTS = 8, 1 << 19
+# At a decoder's later steps the two caches differ already, which is no layer's own doing. So such a
+# step is inspected only if it is this many times worse than the prefills.
+_LATER_STEP = 10
 
 
 def measure(
@@ -98,8 +101,9 @@ class _Measuring:
                 for judge in judges
                 if (shown := judge.twins.shown(sides, sample.outputs))
             ]
-            if worst is None or sum(errors) > most:
-                worst, most = sample, sum(errors)
+            error = sum(errors) / (_LATER_STEP if sample.step else 1)
+            if worst is None or error > most:
+                worst, most = sample, error
             result.is_made_up = sample.is_made_up
             result.samples += 0 if sample.step or result.stops else sample.count
         result.judged = [one for judge in judges if (one := judge.judged())]

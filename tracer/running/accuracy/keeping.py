@@ -61,6 +61,9 @@ class Search:
 
         if self._work > _MOST_TRIAL_WORK:
             return Keeping("too-large")
+        tried = {layer.twins.before for layer in self._layers.all if layer.is_output}
+        if any(not one.agrees and one.before not in tried for one in measured.outputs):
+            return Keeping("no-values")
         rows = [one.classes.rows / measured.samples for one in measured.judged if one.classes]
         fewest = max(math.ceil(_FEWEST_ROWS / min(rows, default=math.inf)), _FEWEST_SAMPLES)
         self._samples = self._samples[: max(int(_TRIAL_WORK / self._work), fewest)]

@@ -58,7 +58,10 @@ class Layers:
         for one in (*ends, *twins):
             before = found[0].get(sides[0].addresses.get(one.before, ""))
             after = found[1].get(sides[1].addresses.get(one.after, ""))
-            if before and after and before not in by_before and self._can_cut(one, before, after):
+            if not (before and after) or before in by_before:
+                continue
+            are_reals = self.sides[0].holds_reals(before) and self.sides[1].holds_reals(after)
+            if (are_reals or one in ends) and self._can_cut(one, before, after):
                 by_before[before] = Layer(one, (before, after), one in ends)
         # Where a range does a ReLU's work, the ReLU's operand has the same twin as its result.
         ordered = [by_before[ref] for ref in self.sides[0].addresses if ref in by_before]
@@ -71,7 +74,7 @@ class Layers:
 
     def _can_cut(self, twins: Twins, *refs: Ref) -> bool:
         for side, ref in zip(self.sides, refs):
-            if not (ref.fact.size and ref in side.graph.data and side.holds_reals(ref)):
+            if not (ref.fact.size and ref in side.graph.data):
                 return False
         blank = np.broadcast_to(np.False_, refs[0].fact.sizes)
         return twins.forward(blank, tuple(refs[1].fact.sizes)) is not None
