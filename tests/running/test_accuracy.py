@@ -118,8 +118,8 @@ MASKED = """g (float[1,16] x) => (float[1,16] y) {
     [norm] n = Div (h, r)  [last] y = MatMul (n, w3) }"""
 
 
-@pytest.mark.parametrize("gain", [1, 4000])
-def test_an_overflow_is_put_at_its_op_and_not_at_a_mask(quantised, gain):
+@pytest.mark.parametrize(("gain", "kept"), [(1, 0), (560, 2), (4000, 3)])
+def test_an_overflow_is_put_at_its_op_and_not_at_a_mask(quantised, gain, kept):
     half = np.where(np.arange(16) < 12, 0, -60000).astype("float32")
     weights = {"w1": WEIGHTS["w1"], "w2": WEIGHTS["w2"] * gain, "w3": WEIGHTS["w3"], "half": half}
     measured = quantised(MASKED, weights, halved)
@@ -128,7 +128,7 @@ def test_an_overflow_is_put_at_its_op_and_not_at_a_mask(quantised, gain):
     else:
         assert worst(measured) == ("different", "square", "overflow")
         assert [one["op"] for one in measured["non_finite"]] == ["square"]
-        assert measured["keep"]["exclusion"]["names"] == ["square", "mean", "root"]
+        assert measured["keep"]["exclusion"]["names"] == ["square", "mean", "root"][:kept]
 
 
 def test_no_list_is_offered_that_could_not_be_tried(quantised):
@@ -149,3 +149,12 @@ def test_a_model_that_gives_only_its_class(quantised):
     measured = quantised(text, with_outlier(), static)
     assert (measured["outputs"][0]["kind"], measured["outputs"][0]["kl"]) == ("labels", None)
     assert {"two", "three"} <= set(measured["keep"]["exclusion"]["names"])
+
+
+def test_a_fault_in_the_conversion_is_not_put_down_to_the_quantiser(quantised, tmp_path):
+    def transposing(source, path):
+        static(save(tmp_path / "c.onnx", LAYERS, **WEIGHTS | {"w2": WEIGHTS["w2"].T}), path)
+
+    measured = quantised(LAYERS, WEIGHTS, transposing)
+    assert (measured["layers"][0]["before"][0], measured["layers"][0]["why"]) == ("two", None)
+    assert measured["keep"]["outcome"] == "other-fault"

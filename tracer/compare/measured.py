@@ -105,7 +105,7 @@ class Exclusion(NamedTuple):
 class Keeping(NamedTuple):
     """The outcome of the search for layers to keep in float. The rest is for one that is found."""
 
-    outcome: Literal["found", "no-list", "not-reproduced", "no-values", "too-large"]
+    outcome: Literal["found", "other-fault", "no-list", "not-reproduced", "no-values", "too-large"]
     layers: Sequence[Sequence[Visit]] = ()  # before's ops
     among: int = 0  # layers
     samples: int = 0  # on which it was tried

@@ -19,6 +19,7 @@ _MOST_LAYERS = 5
 _EXACT = 80  # dB; a layer that is closer only sums float32 in another order
 _WHOLE = Names()
 _NOT_FOUND = {
+    "other-fault": "no layers to keep in float are offered: mend the difference above first",
     "no-list": "no list of layers to keep in float restored the outputs, short of all of them",
     "not-reproduced": "no layers to keep in float are offered: worked out op by op, after "
     "agrees on the samples tried, so suspect the runtime's own kernels",

@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tracer.compare.measured import Measurement, NonFinite, Stop
-from tracer.compare.record import Comparison
+from tracer.compare.measured import Keeping, Measurement, NonFinite, Stop
+from tracer.compare.record import Comparison, Region
 from tracer.engine.naming import title
 from tracer.frameworks.runtimes.job import Outcome
 from tracer.running.accuracy.keeping import Search
@@ -28,6 +28,7 @@ from tracer.steps.record import Ref, Visit
 
 _NAMES = ("before", "after")
 _SETTLED_BY_DATA = {"range", "rounding"}  # doubts about a quantised model
+_OF_PRECISION = {"range", "overflow", "underflow", "cast"}  # kinds of difference
 _MOST_INSPECTED, _ENOUGH_ELEMENTS = 8, 1 << 19
 # At a decoder's later steps the two caches differ already, which is no layer's own doing. So such a
 # step is inspected only if it is this many times worse than the prefills.
@@ -83,11 +84,21 @@ class _Measuring:
         doubts = {why.kind for one in self._comparison.having("undecided") for why in one.reasons}
         is_accurate = result.is_quantised and result.verdict == "same"
         result.settles = is_accurate and bool(doubts) and doubts <= _SETTLED_BY_DATA
+        faulty = self._faulty_regions()
+        nodes = {op.node for region in faulty for op in (*region.before, *region.after)}
+        for one in result.layers:
+            if any(op.node in nodes for op in (*one.before, *one.after)):
+                one.cause = None
         is_narrowed = any(one.after in after.precisions for one in self._ends)
         if result.verdict == "different" and is_narrowed and len(layers.all) > 1:
             search = Search(layers, self._sides, samples, self._tolerance, self._progress)
-            result.keeping = search.fewest(ranking, result)
+            result.keeping = Keeping("other-fault") if faulty else search.fewest(ranking, result)
         return result
+
+    def _faulty_regions(self) -> list[Region]:
+        """Those that differ at any precision. No quantiser is to blame there, and none can help."""
+        different = self._comparison.having("different")
+        return [one for one in different if any(r.kind not in _OF_PRECISION for r in one.reasons)]
 
     def _judge_outputs(self) -> Sample:
         """Gives the sample on which they part most."""

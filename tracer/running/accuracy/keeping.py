@@ -59,23 +59,13 @@ class Search:
             groups = [[layer, *layer.readers] if spreads(layer) else [layer] for layer in layers]
             return list(dict.fromkeys([layer for group in groups for layer in group]))
 
-        if self._work > _MOST_TRIAL_WORK:
-            return Keeping("too-large")
-        tried = {layer.twins.before for layer in self._layers.all if layer.is_output}
-        if any(not one.agrees and one.before not in tried for one in measured.outputs):
-            return Keeping("no-values")
         rows = [one.classes.rows / measured.samples for one in measured.judged if one.classes]
         fewest = max(math.ceil(_FEWEST_ROWS / min(rows, default=math.inf)), _FEWEST_SAMPLES)
         self._samples = self._samples[: max(int(_TRIAL_WORK / self._work), fewest)]
         # An overflow needs no trial to show: a later norm may hide it on these very samples.
         needed = with_readers([layer for layer in errors if errors[layer].is_broken])
-        for samples in self._samples[:1], self._samples:
-            if (untouched := self._trial((), samples)) is None:
-                return Keeping("no-values")
-            if needed or any(one.strain > 1 for one in untouched):
-                break
-        else:
-            return Keeping("not-reproduced")
+        if obstacle := self._obstacle(measured, has_overflow=bool(needed)):
+            return obstacle
         runs = max(int(_SEARCH_WORK / self._work), _FEWEST_RUNS)
         self._trials_left = min(runs // len(self._samples), _MOST_TRIALS)
         ranked = [layer for layer in errors if layer not in needed]
@@ -94,6 +84,20 @@ class Search:
         spelt = exclusion(self._layers, chosen)
         ops = [layer.ops(0) for layer in chosen]
         return Keeping("found", ops, len(self._layers.all), len(self._samples), self._passed, spelt)
+
+    def _obstacle(self, measured: Measurement, *, has_overflow: bool) -> Keeping | None:
+        """A trial with no layer kept has to show the loss, or no other says anything."""
+        if self._work > _MOST_TRIAL_WORK:
+            return Keeping("too-large")
+        tried = {layer.twins.before for layer in self._layers.all if layer.is_output}
+        if any(not one.agrees and one.before not in tried for one in measured.outputs):
+            return Keeping("no-values")
+        for samples in self._samples[:1], self._samples:
+            if (untouched := self._trial((), samples)) is None:
+                return Keeping("no-values")
+            if has_overflow or any(one.strain > 1 for one in untouched):
+                return None
+        return Keeping("not-reproduced")
 
     def _shortest_start(self, restores: Callable[[int], bool], count: int, most: int) -> int | None:
         """How many of the worst layers it takes: doubling from `count`, then halving the gap."""

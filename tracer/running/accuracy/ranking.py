@@ -86,7 +86,7 @@ class Ranking:
             return True
         tally = self._tally(layer)
         tally.add(true, stored)
-        return self._sqnr(layer, tally) < self.errors[layer].sqnr + EXPLAINS
+        return self._sqnr(layer, tally) <= self.errors[layer].sqnr + EXPLAINS
 
     @cached_property
     def errors(self) -> dict[Layer, OwnError]:
