@@ -20,7 +20,7 @@ NET = """g (float[N,3,H,W] x) => (float[?,?,?,?] y) {
 }"""
 
 LOG = """\
-model.onnx  ONNX model, opset 18, 5 ops + 2 constants, 217 weights
+model.onnx  ONNX model, opset 18, 5 ops + 2 constants, 216 weights
 input  x  float32  (N, 3, H, W)
 names are under net/
 

@@ -27,9 +27,9 @@ _EXPANDERS = (Unpack, Palette, Densify, ShapeOnly)
 
 
 def is_parameter(constant: Constant) -> bool:
-    """Axes, pads and shapes are constants too, and are not learned."""
+    """Axes, pads, shapes and scalars, such as a norm's epsilon, are constants and not learned."""
     is_quantised_bias = constant.dtype == "int32" and len(constant.shape) == 1 and constant.size > 8
-    return is_quantised_bias or constant.dtype not in _NOT_LEARNED
+    return is_quantised_bias or (constant.dtype not in _NOT_LEARNED and bool(constant.shape))
 
 
 def constants_of(*visits: Visit) -> list[Constant]:
