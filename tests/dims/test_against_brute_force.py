@@ -146,3 +146,13 @@ def test_text_that_is_no_size_is_refused(text):
 def test_a_symbolic_dim_has_no_truth_value():
     with pytest.raises(TypeError):
         bool(H)
+
+
+def test_a_wide_maximum_drops_only_the_args_that_another_covers():
+    cause = Cause(Kind.INPUT)
+    sizes = [symbol(f"n{high}", cause, 1, high) for high in range(2, 9)]
+    large = symbol("large", cause, 5)
+    widest = dims.maximum(dims.maximum(*sizes), large)
+    assert widest == dims.maximum(*sizes[4:], large)
+    assert (least(widest - sizes[-1]), least(large - dims.maximum(*sizes))) == (0, -3)
+    assert least(dims.maximum(*sizes) - large) == -float("inf")

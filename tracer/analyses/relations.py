@@ -29,12 +29,10 @@ def tidied(needs: Iterable[Requirement]) -> tuple[list[Requirement], list[list[D
             groups += [group] if len(group) > 1 else []
         else:
             kept.setdefault((one.relation, one.left, one.right), _as_bound(one))
-    widest = [
-        group
-        for place, group in enumerate(groups)
-        if not any(set(group) < set(other) for other in groups)
-        and not any(set(group) == set(other) for other in groups[:place])
-    ]
+    distinct: dict[frozenset[Dim], list[Dim]] = {}
+    for group in groups:
+        distinct.setdefault(frozenset(group), group)
+    widest = [group for one, group in distinct.items() if not any(map(one.__lt__, distinct))]
     unique = list({(r.relation, r.left, r.right): r for r in kept.values()}.values())
     return (_without_implied(unique) if len(unique) <= _MOST_COMPARED else unique), widest
 

@@ -22,12 +22,13 @@ from tracer.dims.expr import (
 
 # Atoms eliminated in one proof. Each may split it into cases, so the work is exponential in this.
 _DEPTH = 4
+_FEW_ARGS = 2  # so few cases are tried sooner than it is seen that they need not be
 
 
 def symbol(name: str, cause: Cause, low: float = 1, high: float | Expr = inf) -> Expr:
     """A new symbol. Symbols with one name are one symbol, so a trace keeps its names unique."""
     atom = Symbol(name)
-    atom.args, atom.cause, atom.low = (), cause, low
+    atom.args, atom.cause, atom.low, atom.names = (), cause, low, None
     if isinstance(high, Expr):
         atom.high, atom.limit = greatest(high), high
     else:
@@ -46,12 +47,36 @@ def least(dim: Dim) -> float:
 
 def greatest(dim: Dim) -> float:
     """An int that `dim` never goes above, or inf."""
-    return dim if isinstance(dim, int) else -least(-dim)
+    if isinstance(dim, int):
+        return dim
+    if len(dim.terms) > 1:
+        return -least(-dim)
+    ((factors, k),) = dim.terms
+    end = _term_range(factors)[k > 0]
+    return inf if end in (inf, -inf) else k * end + dim.const
 
 
 def at_most(small: Dim, large: Dim) -> bool:
     """Whether small <= large is proved. False means unproved, not disproved."""
+    if type(small) is Expr and type(large) is Expr and len(small.terms) == len(large.terms) == 1:
+        ours, theirs = small.terms[0][0], large.terms[0][0]
+        if len(ours) == len(theirs) == 1 and _names(ours[0]).isdisjoint(_names(theirs[0])):
+            return greatest(small) <= least(large)
     return least(large - small) >= 0
+
+
+def _names(atom: Atom) -> frozenset[str]:
+    """The symbols that an atom rests on, those in the limit of a symbol included."""
+    if atom.names is None:
+        parts = (*atom.args, _limit(atom))
+        inner = [_names(one) for part in parts if isinstance(part, Expr) for one in part.atoms()]
+        atom.names = frozenset(() if atom.args else [str(atom)]).union(*inner)
+    return atom.names
+
+
+def _is_apart(atom: Atom, dim: Dim) -> bool:
+    """Whether the two have no symbol in common, so that neither says anything of the other."""
+    return isinstance(dim, int) or all(_names(atom).isdisjoint(_names(one)) for one in dim.atoms())
 
 
 def product_range(*ranges: tuple[float, float]) -> tuple[float, float]:
@@ -106,6 +131,9 @@ def _without(atom: Atom, slope: Dim, rest: Dim, depth: int) -> float:
         return _without_floor(atom, slope, rest, sign, depth)
     if (limit := _limit(atom)) is not None:
         return _least(slope * limit + rest, depth) if sign < 0 else -inf
+    if len(atom.args) > _FEW_ARGS and isinstance(slope, int) and _is_apart(atom, rest):
+        end, others = atom.low if slope > 0 else atom.high, _least(rest, depth)
+        return -inf if end in (inf, -inf) or others == -inf else slope * end + others
     cases = (0, 1) if type(atom) is Positive else atom.args
     each = [_least(slope * case + rest, depth) for case in cases]
     # A maximum is at least each of its args; otherwise we only know that it is one of them.

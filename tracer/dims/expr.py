@@ -15,10 +15,11 @@ from tracer.dims.cause import Cause
 class Atom(str):
     """A factor that polynomial arithmetic does not look into."""
 
-    __slots__ = ("args", "high", "low")
+    __slots__ = ("args", "high", "low", "names")
     args: tuple[Dim, ...]
     low: float  # an int, or an infinity
     high: float
+    names: frozenset[str] | None  # the symbols that it rests on; cached by tracer.dims.bounds
 
 
 class Symbol(Atom):
@@ -170,7 +171,7 @@ def compound(kind: type[Atom], args: tuple[Dim, ...], low: float, high: float) -
         return int(low)
     # "~" sorts compound atoms after the symbols.
     atom = kind(f"~{kind.__name__}({','.join(map(canonical, args))})")
-    atom.args, atom.low, atom.high = args, low, high
+    atom.args, atom.low, atom.high, atom.names = args, low, high, None
     return bare(atom)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from math import gcd
 
 from tracer.dims.bounds import at_most, greatest, least
@@ -72,23 +72,26 @@ def folded(dim: Dim) -> Dim:
 
 
 def _extremum(kind: type[Atom], dims: Iterable[Dim]) -> Dim:
-    sign = 1 if kind is Max else -1
-    given = list(dims)
-    if len(kept := _undominated(given, sign)) == 1:
+    covers = (lambda one, other: at_most(other, one)) if kind is Max else at_most
+    if len(kept := _undominated([[dim] for dim in dims], covers)) == 1:
         return kept[0]
-    kept = _undominated([arg for dim in kept for arg in _spread(kind, dim)], sign)
+    kept = _undominated([_spread(kind, dim) for dim in kept], covers)
     if len(kept) == 1:
         return kept[0]
     pick = max if kind is Max else min
     return compound(kind, _ordered(kept), pick(map(least, kept)), pick(map(greatest, kept)))
 
 
-def _undominated(dims: list[Dim], sign: int) -> list[Dim]:
+def _undominated(groups: list[list[Dim]], covers: Callable[[Dim, Dim], bool]) -> list[Dim]:
+    """A group is the args of one extremum, which were compared with each other when it was made."""
     kept: list[Dim] = []
-    for dim in dims:
-        if not any(least(sign * (other - dim)) >= 0 for other in kept):
-            kept = [other for other in kept if least(sign * (dim - other)) < 0]
-            kept.append(dim)
+    for group in groups:
+        new = []
+        for dim in group:
+            if not any(covers(other, dim) for other in kept):
+                kept = [other for other in kept if not covers(dim, other)]
+                new.append(dim)
+        kept += new
     return kept
 
 

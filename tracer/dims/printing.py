@@ -55,8 +55,8 @@ def _dim(dim: Dim) -> _Text:
     forms = [_sum([(_monomial(factors), k) for factors, k in all_terms(dim)])]
     if len(all_terms(dim)) > 1:
         forms += _with_floor_restored(dim)
-        factors = factored(dim)
-        if len(factors) > 1 and any(len(monomial) > 1 for monomial, _ in dim.terms):
+        has_products = any(len(monomial) > 1 for monomial, _ in dim.terms)
+        if has_products and len(factors := factored(dim)) > 1:
             return _product([_dim(factor) for factor in factors])
     # On a tie the later form wins: (H - 1)//2 reads better than (H + 1)//2 - 1.
     return min(reversed(forms), key=lambda form: len(form[0]))

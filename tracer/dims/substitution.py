@@ -62,7 +62,7 @@ def unknown_cause(dim: Dim) -> Cause | None:
 
 def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
     """Puts `values` in place of the atoms that they name, and simplifies again."""
-    if isinstance(dim, int):
+    if isinstance(dim, int) or not values:
         return dim
     replaced = {atom: _replaced(atom, values) for atom in dim.atoms()}
     if all(value is None for value in replaced.values()):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -227,11 +226,20 @@ class _Log:
         if len(text) <= _LONGEST_FORMULA or self._view.everything:
             return text
         for formula in sorted(map(dim_text, ref.fact.dims()), key=len, reverse=True):
-            whole = rf"(?:^|(?<=[(\[])|(?<=, )){re.escape(formula)}(?=[,)\]]|$)"
-            if len(formula) > _LONGEST_FORMULA and re.search(whole, text):
-                name = self._formulas.setdefault(formula, f"${len(self._formulas) + 1}")
-                text = re.sub(whole, name, text)
+            if len(formula) > _LONGEST_FORMULA:
+                name = self._formulas.get(formula, f"${len(self._formulas) + 1}")
+                if (short := _with_name(text, formula, name)) != text:
+                    text, self._formulas[formula] = short, name
         return text
+
+
+def _with_name(text: str, formula: str, name: str) -> str:
+    """Replaces a formula where it is a whole item. To compile it as a pattern would be slow."""
+    done, *parts = text.split(formula)
+    for part in parts:
+        is_whole = (not done or done.endswith(("(", "[", ", "))) and part[:1] in ",)]"
+        done += (name if is_whole else formula) + part
+    return done
 
 
 def _source_width(rows: list[_Row], room: int | None) -> int:
