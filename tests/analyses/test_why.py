@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from tracer.engine.replay import Replayer
+
 NET = """g (float[N,3,H,W] x) => (float[?,?] y) {
     [stem/conv] a = Conv<strides=[2,2]>(x, w)
     [stem/relu] b = Relu(a)
@@ -98,3 +100,22 @@ def test_the_elements_of_a_list_of_sizes_are_followed(trace, model):
     text = trace("why", model(MERGE, rest=np.array([-1])), "to").out
     assert "to is (3,) = [N, C, -1]" in text
     assert "axis 1 of the input x" in text.partition("element 1 is C")[2]
+
+
+def test_like_ops_share_one_replay(trace, model, monkeypatch):
+    replayed, replay = [], Replayer.replay
+    monkeypatch.setattr(Replayer, "replay", lambda *given: replayed.append(1) or replay(*given))
+    widths = range(17, 40)
+    body = " ".join(f"t{n + 1} = Conv<pads=[1,1,1,1]>(t{n}, w{n}, b{n})" for n in widths)
+    weights = {f"w{n}": (n + 1, n, 3, 3) for n in widths} | {f"b{n}": (n + 1,) for n in widths}
+    path = model(f"g (float[N,17,H,W] t17) => (float[] t40) {{ {body} }}", **weights)
+    (source,) = chain(trace.json("why", path, "t40", 2))
+    assert (source["tensor"], source["axis"]) == ("t17", 2)
+    assert len(replayed) == 2  # the last op is of another kind, since its type is stated
+
+
+def test_ops_that_differ_only_in_their_floats_have_formulas_of_their_own(trace, model):
+    text = 'g (float[1,1,2,2] x) => (y) { a = Resize(x, "", one) y = Resize(a, "", two) }'
+    one, two = np.array([[1, 1, 2, 2], [1, 1, 3, 3]], "float32")
+    links = chain(trace.json("why", model(text, one=one, two=two), "y", 2))
+    assert [link["formula"] for link in links] == ["3*x", "2*x", None]

@@ -82,7 +82,8 @@ class Knowledge:
         """The fact with all that has been learned since it was made."""
         if not self.learned:
             return fact
-        if fact.contents is None and fact.held is None:
+        # Neither None nor the floats that a pattern leaves unread (engine/patterns.py) can change.
+        if type(fact.contents) is not tuple and fact.held is None:
             resolved = self._resolved
             for dim in fact.shape or ():
                 if type(dim) is Expr and resolved.get(dim) is not dim:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tracer.analyses.provenance import Place, is_constant
+from tracer.analyses.formulas import is_constant
+from tracer.analyses.provenance import Place
 from tracer.dims import Dim
 from tracer.steps.finding import Finding
 from tracer.steps.record import Ref

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from tracer.analyses.diagnose.edits import ReshapedOperand, TransposedOperand
 from tracer.analyses.diagnose.record import Fix, MixUp, mix_up
 from tracer.analyses.diagnose.trials import fits
+from tracer.analyses.formulas import is_constant
 from tracer.analyses.layout import Roles, other_layout
-from tracer.analyses.provenance import is_constant
 from tracer.dims import product
 from tracer.engine.record import Trace
 from tracer.facts.fact import Fact, Shape

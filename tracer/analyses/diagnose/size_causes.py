@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 
 from tracer.analyses.diagnose.record import Resizing, Source
+from tracer.analyses.formulas import is_constant
 from tracer.analyses.layout import Roles
-from tracer.analyses.provenance import is_constant
 from tracer.dims import Expr, symbols
 from tracer.dims.expr import FloorDiv, Min
 from tracer.engine.naming import title

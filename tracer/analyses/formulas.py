@@ -1,0 +1,212 @@
+"""An op's formulas: its rule is replayed with a fresh symbol for each number in its operands.
+
+A replay sees only an outline of the operands, so ops with equal outlines share one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from tracer import dims
+from tracer.dims import Cause, Dim, Expr, Kind
+from tracer.engine.record import Trace
+from tracer.engine.replay import Replayer
+from tracer.facts.fact import Element, Fact
+from tracer.ir.dtypes import FLOATS
+from tracer.ir.graph import Node, Value
+from tracer.steps.record import Ref, Visit
+
+FRESH = Cause(Kind.INPUT)
+_MOST_CONSTANTS = 64  # tensors that make one constant
+_OPEN_END = 2**31 - 2  # a slice's end from here on means "to the end", and is no size
+
+# A number in an op's operands or results: which tensor, which index, and whether it is an element.
+Slot: TypeAlias = tuple[int, int, bool]
+
+
+class Kept(NamedTuple):
+    """Which of an op's numbers stay as they are, while the others become symbols."""
+
+    ones: bool = True  # a fresh symbol could not be told to broadcast
+    lists: bool = True  # the contents of integer constants
+    float_shapes: bool = True  # of short floats: scales, but also a short bias
+    float_values: bool = True
+
+
+# Floats differ from layer to layer and few rules read them, so the first replay goes without.
+REPLAYS = (
+    Kept(float_values=False),
+    Kept(),
+    Kept(float_shapes=False, float_values=False),
+    Kept(ones=False),
+    Kept(lists=False),
+)
+
+
+@dataclass(slots=True, eq=False)
+class Formula:
+    dim: Expr
+    slots: dict[str, Slot]  # what each of its symbols stands for
+    is_symbol: bool
+
+
+class Replay:
+    def __init__(self, results: Sequence[Fact | None], slots: dict[str, Slot]) -> None:
+        self._results, self._slots = results, slots
+        self._formulas: dict[Slot, Formula | None] = {}
+
+    def formula(self, result: Slot) -> Formula | None:
+        """For one number of the op's results, if the operands' numbers give it."""
+        if result not in self._formulas:
+            place, index, in_contents = result
+            fact = self._results[place] if self._results else None
+            dim, found = fact and number_in(fact, index, in_contents), None
+            if isinstance(dim, Expr) and all(one in self._slots for one in dims.symbols(dim)):
+                slots = {str(one): self._slots[one] for one in dims.symbols(dim)}
+                found = Formula(dim, slots, dim.atom in slots)
+            self._formulas[result] = found
+        return self._formulas[result]
+
+
+def number_in(fact: Fact, index: int, in_contents: bool) -> Dim | None:
+    row = (fact.contents if in_contents else fact.shape) or ()
+    found = row[index] if index < len(row) else None
+    return found if isinstance(found, (int, Expr)) else None
+
+
+class _Free(NamedTuple):
+    """In an outline, a number that becomes a symbol."""
+
+    low: float
+
+
+_SIZE = _Free(1)
+_Numbers: TypeAlias = tuple[Element | _Free, ...]
+# An operand's type, shape and contents, and whether it stays as it is.
+_Outline: TypeAlias = tuple[str | None, _Numbers | None, _Numbers | None, bool]
+
+
+class Formulas:
+    def __init__(self, trace: Trace) -> None:
+        self._replayer = Replayer(trace)
+        self._replays: dict[Hashable, Replay] = {}
+        self._by_visit: dict[tuple[Visit, Kept], Replay] = {}
+        self._attributes: dict[int, Hashable] = {}
+
+    def replay(self, visit: Visit, kept: Kept) -> Replay:
+        """Its slots count the operands that are there, and not those that are left out."""
+        if (replay := self._by_visit.get((visit, kept))) is None:
+            inputs = visit.inputs
+            outlines = [_outline(ref, kept) for ref in inputs if ref]
+            parts: list[Hashable] = [self._kind(visit.node), *outlines]
+            for ref in inputs:  # which are one tensor, and those that no outline describes
+                is_plain = ref and ref.fact.held is None and ref.fact.shape is not None
+                parts.append(inputs.index(ref) if is_plain else ref)
+            if (replay := self._replays.get(key := tuple(parts))) is None:
+                replay = self._replays[key] = self._replayed(visit, outlines)
+            self._by_visit[visit, kept] = replay
+        return replay
+
+    def _kind(self, node: Node) -> Hashable:
+        if (attributes := self._attributes.get(id(node.attributes))) is None:
+            attributes = self._attributes[id(node.attributes)] = _attributes_key(node)
+        # In some formats a result's stated type is an argument of the op.
+        stated = [value and (value.declared,) for value in node.outputs]
+        return node.dialect, node.op, node.rule, node.version, attributes, *stated
+
+    def _replayed(self, visit: Visit, outlines: list[_Outline]) -> Replay:
+        slots: dict[str, Slot] = {}
+        knowledge = self._replayer.knowledge
+
+        def symbols(numbers: _Numbers, operand: int, in_contents: bool) -> tuple[Element, ...]:
+            made: list[Element] = []
+            for index, number in enumerate(numbers):
+                if isinstance(number, _Free):
+                    # Symbols sort as text, and the first operand's should come first.
+                    name = f"_fresh{len(knowledge.symbols):09}"
+                    number = knowledge.new(name, FRESH, number.low)
+                    slots[str(number)] = operand, index, in_contents
+                made.append(number)
+            return tuple(made)
+
+        stand_ins: dict[Ref, Ref] = {}
+        for operand, (ref, outline) in enumerate(zip(filter(None, visit.inputs), outlines)):
+            if ref in stand_ins:
+                continue
+            dtype, shape, contents, stays = outline
+            if stays:
+                stand_ins[ref] = ref
+            elif contents is not None:
+                fact = Fact(dtype, ref.fact.shape, symbols(contents, operand, True))
+                stand_ins[ref] = Ref(fact, None, Cause(Kind.UNTRACKED))
+            else:
+                sizes = symbols(shape or (), operand, False)
+                shape = tuple([size for size in sizes if isinstance(size, int | Expr)])
+                fact = Fact(dtype, shape, None, None, ref.fact.held)
+                stand_ins[ref] = Ref(fact, None, Cause(Kind.DATA))
+        again = self._replayer.replay(visit, [ref and stand_ins[ref] for ref in visit.inputs])
+        results = again.outputs if again else ()
+        return Replay([ref.fact if ref else None for ref in results], slots)
+
+
+def is_constant(ref: Ref) -> bool:
+    """Whether constants alone make a tensor, with no input's shape involved."""
+    if ref.constant:
+        return True
+    if ref.origin and ref.origin.kind is Kind.DATA and isinstance(ref.origin.site, Value):
+        return False  # it has an input's data
+    seen, pending = {ref}, [ref]
+    while pending and len(seen) < _MOST_CONSTANTS:
+        current = pending.pop()
+        if current.constant is None:
+            if current.visit is None or not current.visit.inputs:
+                return False
+            operands = {one for one in current.visit.inputs if one} - seen
+            seen |= operands
+            pending += operands
+    return not pending
+
+
+def _attributes_key(node: Node) -> Hashable:
+    """Equal for equal attributes, unless they hold more than numbers, texts and lists of them."""
+    items = node.attributes.items()
+    key = tuple([(name, tuple(one) if type(one) is list else one) for name, one in items])
+    try:
+        hash(key)
+    except TypeError:
+        return node
+    return key
+
+
+def _outline(ref: Ref, kept: Kept) -> _Outline:
+    fact = ref.fact
+    if fact.shape is None:
+        return fact.dtype, None, None, True
+    is_float = fact.dtype in FLOATS
+    if fact.contents is None or (is_float and not kept.float_shapes) or _is_raw(ref):
+        return fact.dtype, _freed(fact.shape, kept), None, False
+    if not (kept.lists and is_constant(ref)):
+        return fact.dtype, fact.shape, _freed(fact.contents, kept), False
+    if is_float and not kept.float_values:
+        return fact.dtype, fact.shape, None, False
+    return fact.dtype, fact.shape, fact.contents, True
+
+
+def _freed(numbers: tuple[Element, ...], kept: Kept) -> _Numbers:
+    freed: list[Element | _Free] = []
+    for one in numbers:
+        if type(one) is Expr:
+            freed.append(_SIZE if (low := dims.least(one)) >= 1 else _Free(low))
+        else:
+            is_size = isinstance(one, int) and kept.ones < one < _OPEN_END
+            freed.append(_SIZE if is_size else one)
+    return tuple(freed)
+
+
+def _is_raw(ref: Ref) -> bool:
+    """Whether a tensor's contents are only names for data, such as a few token ids."""
+    if ref.origin is None or ref.origin.kind is not Kind.DATA:
+        return False
+    return all(isinstance(one, Expr) and dims.least(one) < 0 for one in ref.fact.contents or ())
