@@ -197,7 +197,7 @@ def codes_that_are_one_off_in_runs(folder, run):
 def a_palette_of_two_levels(folder, level):
     """The weights' mean size is 0.04. Twice those levels leave out 11% and 42% of them."""
     text = """g (float[2,128] x) => (float[2,48] y) {
-        w = Gather(levels, codes) y = Gemm<transB=1>(x, w) }"""
+        at = Cast<to=6>(codes) w = Gather(levels, at) y = Gemm<transB=1>(x, w) }"""
     given = {"levels": floats(-level, level), "codes": (WEIGHTS > 0).astype("uint8")}
     return floating(folder / "a.onnx"), save(folder / "b.onnx", text, **given)
 
