@@ -45,7 +45,18 @@ def symbolic_gradient(op: Lowering) -> list[Ref]:
 
 @dialect.op("XlaCallModule")
 def call_module(op: Lowering) -> list[Ref]:
-    """jax2tf's call of a StableHLO module, which is bytecode. The op states its results."""
+    """jax2tf's call of a StableHLO module. The op states its results, should that be unread."""
+    if main := op.attr("main", None):
+        body, platforms = op.control.function(main), op.attr("platforms", [])
+        given = list(filter(None, op.operands))
+        # A module for several platforms is first told which one it runs on.
+        if len(platforms) > 1 and body.inputs and (stated := body.inputs[0].declared):
+            place = platforms.index("CPU") if "CPU" in platforms else 0
+            given.insert(0, op.literal(place, stated.dtype or "int32"))
+        # One with effects also takes and gives tokens.
+        if (len(given), len(op.node.outputs)) == (len(body.inputs), len(body.outputs)):
+            op.ignore(*op.node.attributes)
+            return op.control.call(body, given)
     cause = op.scope.cause(Kind.UNSTATED, "its StableHLO module is not read")
     facts = []
     for dtype, shape in zip(op.attr("Tout"), op.attr("Sout")):

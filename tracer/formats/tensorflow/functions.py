@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from tracer.formats.tensorflow.nodes import Body, Context, declared_shapes
@@ -17,13 +18,18 @@ class Library:
         self._context = context
         self._definitions = {function.signature.name: function for function in function_defs}
 
-    def reachable(self, nodes: Iterable[Node]) -> dict[str, Graph]:
+    def reachable(self, nodes: Collection[Node]) -> dict[str, Graph]:
         built: dict[str, Graph] = {}
         pending = list(self._called(nodes)) if self._definitions else []
         for name in pending:
             if name not in built:
                 built[name] = self._build(name)
                 pending += self._called(built[name].nodes)
+        every = chain(nodes, *[graph.nodes for graph in built.values()])
+        if calls := [node for node in every if node.op == "XlaCallModule"]:
+            from tracer.formats.tensorflow.xla_modules import read_modules
+
+            built |= read_modules(calls, self._definitions, self._context.attributes.faults)
         return built
 
     def function(self, name: str) -> Graph | None:

@@ -84,7 +84,9 @@ def _read(
     checkpoint = None
     if prefix and (is_mutable or any(node.op in VARIABLES for node in graph.nodes)):
         restorer = body.producer(meta_graph.saver_def.restore_op_name)
-        keys = checkpoint_keys(body.nodes.values(), library.reachable(filter(None, [restorer])))
+        keys = checkpoint_keys(
+            body.nodes.values(), library.reachable([restorer] if restorer else [])
+        )
         checkpoint = Checkpoint(source, prefix)
         restore(graph, model.functions, checkpoint, keys, _initialized(meta_graph, body))
     if has_tables(model):
