@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from tracer.formats.archive import Archive
 from tracer.formats.json_text import parse_object
-from tracer.formats.source import Choices, Source, other_signatures
+from tracer.formats.source import Bytes, Choices, Source, other_signatures
 from tracer.formats.torch.graphs import Program
 from tracer.formats.torch.guards import guards_of
 from tracer.formats.torch.weights import Weights
@@ -20,18 +22,22 @@ SCHEMA_MAJOR = 8
 _BEFORE_2_8 = "serialized_exported_program.json"
 _MOST_EXTRA_FILES = 100
 OP = rb'"target": "(?P<type>[^"]*)"'
+# In a size, or as the key of its range.
+_SYMBOL = re.compile(rb"""(?<=Symbol\(')s\d+(?=')|(?<=")s\d+(?=": \{"min_val")""")
 # How JSON of the wrong structure shows itself.
 _DAMAGE = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 
 
-def read(source: Source, choices: Choices) -> Model:
+def read(source: Source, choices: Choices, symbols: Mapping[str, str] = {}) -> Model:
+    """`symbols` has names for those that export has numbered, such as s77."""
     archive = Archive(source.data)
     members = _programs(archive)
     name = choices.signature or ("model" if "model" in members else next(iter(members)))
     if name not in members:
         raise InputError(f"the archive has no program {name!r}; it has {', '.join(members)}")
     try:
-        document = parse_object(archive.unpacked(members[name]), "the archive's program", OP)
+        text = archive.unpacked(members[name])
+        document = parse_object(_renamed(text, symbols), "the archive's program", OP)
         root = members[name].rpartition("models/")[0]
         model = _model(document, Weights(archive, root, name))
     except InputError:
@@ -45,6 +51,11 @@ def read(source: Source, choices: Choices) -> Model:
         others = [other for other in members if other != name]
         model.notices = [*model.notices, *other_signatures(f"the program {name}", others)]
     return model
+
+
+def _renamed(text: Bytes, symbols: Mapping[str, str]) -> Bytes:
+    names = {old.encode(): new.encode() for old, new in symbols.items()}
+    return _SYMBOL.sub(lambda found: names.get(found[0], found[0]), text) if names else text
 
 
 def _versions(document: Any) -> dict[str, object]:

@@ -6,6 +6,7 @@ never changed.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -30,6 +31,8 @@ _KINDS = (
     # Before Module: with the torch backend, a Keras model is one too.
     _Kind("keras tf_keras", "Model", "keras.model", True),
     _Kind("torch", "ExportedProgram", "torch.exported_program"),
+    _Kind("torch", "ScriptModule", "torch.script", True),
+    _Kind("torch", "ScriptFunction", "torch.script", True),
     _Kind("torch", "Module", "torch.module", True),
     _Kind("coremltools", "MLModel", "coreml.model"),
     _Kind("coremltools", "Program", "coreml.program"),
@@ -42,19 +45,21 @@ _ACCEPTED = (
     "a model is a path, what load() returns, an onnx.ModelProto, an onnx-graphsurgeon Graph, a"
     " tf.function or concrete function, a GraphDef, a Keras model, an ExportedProgram, a"
     " coremltools MLModel or MIL program, an OpenVINO model, a JAX lowering or export, or a pair"
-    " (model, example_inputs) of a torch.nn.Module, tf.function, Keras model or jax.jit function"
+    " (model, example_inputs) of a torch.nn.Module, TorchScript, a tf.function, a Keras model or"
+    " a jax.jit function"
 )
 
 
 class Examples(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    axes: object = None  # the dynamic ones, which only PyTorch's modules take
 
 
 def read(given: object, choices: Choices) -> Model:
     live, examples = given, None
-    if isinstance(given, tuple) and len(given) == 2:
-        live, examples = given[0], _examples(given[1])
+    if isinstance(given, tuple) and len(given) in (2, 3):
+        live, examples = given[0], _examples(*given[1:])
     kind, name = _kind_of(live), type(live).__name__
     if kind is None:
         raise InputError(f"cannot trace an object of type {name}: {_ACCEPTED}")
@@ -62,6 +67,8 @@ def read(given: object, choices: Choices) -> Model:
         raise InputError(
             f"this {name} has its inputs' shapes already: pass it alone, not in a pair"
         )
+    if examples and examples.axes is not None and not kind.reader.startswith("torch"):
+        raise InputError(f"only a PyTorch module takes dynamic axes: give this {name} a pair")
     module, function = kind.reader.split(".")
     reader = getattr(import_module(f"{__name__}.{module}"), function)
     arguments = (live, choices, examples) if kind.takes_examples else (live, choices)
@@ -86,8 +93,9 @@ def _kind_of(live: object) -> _Kind | None:
     return None
 
 
-def _examples(given: Any) -> Examples:
-    """A tuple holds the arguments, a dict the keyword arguments; anything else is one argument."""
-    if isinstance(given, dict):
-        return Examples((), given)
-    return Examples(given if isinstance(given, tuple) else (given,), {})
+def _examples(given: Any, axes: object = None) -> Examples:
+    """A tuple holds the arguments, and a mapping, such as a tokeniser's BatchEncoding, the keyword
+    arguments. Anything else is one argument."""
+    if isinstance(given, Mapping):
+        return Examples((), dict(given), axes)
+    return Examples(given if isinstance(given, tuple) else (given,), {}, axes)

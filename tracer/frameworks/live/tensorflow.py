@@ -27,7 +27,7 @@ def function(live: Any, choices: Choices, examples: Examples | None) -> Model:
         # A NumPy array would become a constant of the graph, where a tensor becomes an input.
         args, kwargs = tf.nest.map_structure(
             lambda one: tf.convert_to_tensor(one) if hasattr(one, "__array__") else one,
-            tuple(examples),
+            (examples.args, examples.kwargs),
         )
         return concrete_function(live.get_concrete_function(*args, **kwargs), choices)
     if live.input_signature is not None:
