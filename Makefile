@@ -62,6 +62,7 @@ samples: $(WITH_TESTS)
 	$(BIN)/python samples/make.py
 	$(BIN)/python samples/make_coreml.py
 	$(BIN)/python samples/make_torch.py
+	$(BIN)/python samples/make_tensors.py
 	$(BIN)/python samples/make_troubles.py
 
 clean:

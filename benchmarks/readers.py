@@ -13,6 +13,7 @@ from multiprocessing import Process
 from pathlib import Path
 
 import chains
+import tensor_files
 from speed import Use, measure
 
 USUAL = 5_000  # ops
@@ -32,9 +33,13 @@ READERS = {
     "torch.export": chains.torch,
     "ExecuTorch": chains.executorch,
     "ncnn": chains.ncnn,
+    "safetensors": tensor_files.safetensors,
+    "GGUF": tensor_files.gguf,
 }
 
 HEAVY = {
+    "safetensors, 340 weights": (tensor_files.safetensors, 340, 3 * MB),
+    "GGUF, 340 weights and a vocabulary": (tensor_files.gguf, 340, 3 * MB),
     "GraphDef, 340 weights": (chains.heavy_graphdef, 340, 10 * MB),
     "GraphDef, 10,000 weights": (chains.heavy_graphdef, 10_000, 41_000),
     "Keras .h5, 340 weights": (chains.heavy_keras, 340, 3 * MB),

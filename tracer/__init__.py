@@ -140,19 +140,26 @@ def diff(
     iterable of samples. `images` may have "size", "scale", "mean", "std" and "bgr". These and the
     arguments after them are the command's flags, and the others are those of `trace`.
     """
-    from tracer.compare.models import compare
+    from tracer.compare.models import compare, require_graphs
     from tracer.render.diff.result import DiffResult
 
     options = _options(inputs, dims, constants, shapes, ignore_declared, assume, rules)
     if not run:
         if any(one is not None for one in (data, images, tolerance, seed, timeout)):
             raise InputError("data, images, tolerance, seed and timeout need run=True")
-        return DiffResult(compare(load(before), load(after), options, map, may_shrink=True))
+        first, second = load(before), load(after)
+        if first.has_graph and second.has_graph:
+            return DiffResult(compare(first, second, options, map, may_shrink=True))
+        from tracer.compare.tensors.fates import compare_tensors
+        from tracer.render.diff.tensors import TensorDiffResult
+
+        return TensorDiffResult(compare_tensors(first, second, options, map or {}))
     from tracer.formats.remembered import on_disk
     from tracer.running.diffing import compare_and_run, request_from
 
     request = request_from(data, images or {}, tolerance, seed, timeout)
     first, second = load(before), load(after)
+    require_graphs(first, second)
     with on_disk(first), on_disk(second):
         return DiffResult(*compare_and_run(first, second, options, map or {}, request))
 
@@ -194,7 +201,7 @@ def _loaded(
     from tracer.formats.source import Choices
     from tracer.ir.graph import Model
 
-    choices = Choices(signature, module, is_copied)
+    choices = Choices(signature, module, is_copied, takes_tensors=True)
     if isinstance(model, Model):
         choices.refuse_untaken((), "a model that is already loaded")
         return model

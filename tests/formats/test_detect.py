@@ -150,7 +150,7 @@ def test_other_readable_forms(data, kind):
         (b"\x08\x03", "a SavedModel's metadata"),
         (pickle.dumps({"weight": [1.0]}, 4), "pickle"),
         (zipped("m/data.pkl"), "torch.export.save"),
-        (zipped("m/data.pkl", "m/constants.pkl"), "TorchScript"),
+        (zipped("m/data.pkl", "m/constants.pkl"), "TorchScript.*torch.jit.load"),
         (zipped("notes.txt"), "no model in it"),
         (zipped("config.json")[:40], "truncated"),
         (tarred(), "unpack"),

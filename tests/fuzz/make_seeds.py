@@ -1,4 +1,4 @@
-"""Writes the seeds that are FlatBuffers or HDF5: python -m tests.fuzz.make_seeds
+"""Writes the seeds that are binary or HDF5: python -m tests.fuzz.make_seeds
 
 They are committed, since `make fuzz` runs without the packages that write them.
 """
@@ -12,6 +12,7 @@ from tests.dialects.tflite.building import new_model, schema
 from tests.formats.executorch.writer import integer, program, tensor, value
 from tests.formats.hdf5_writer import keras_1, write_h5
 from tests.fuzz.target import SEEDS
+from tests.tensor_files import gguf_file
 
 
 def options():
@@ -87,3 +88,4 @@ if __name__ == "__main__":
     (SEEDS / "jumps.pte").write_bytes(executorch())
     write_h5(SEEDS / "keras1.h5", *keras_1(), keras_version="1.2.2")
     keras_archive(SEEDS / "nested.keras")
+    gguf_file(SEEDS / "blocks.gguf", {"w": np.ones((2, 32), "float32")}, "Q4_0", ["a"] * 257)

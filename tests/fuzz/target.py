@@ -63,6 +63,8 @@ def cases():
     for model in map(Path, find_models(str(SAMPLES)) + find_models(str(SEEDS))):
         file = Path(model_in(str(model))) if model.is_dir() else model
         found[f"{file.parent.name}/{file.name}"] = file.read_bytes(), _as_file(file)
+    for file in (SAMPLES / "decoder.safetensors", SAMPLES / "decoder.gguf", SEEDS / "blocks.gguf"):
+        found[file.name] = file.read_bytes(), _as_file(file)
     for model, name in NEIGHBOURS.items():
         found[name] = _as_neighbour(SAMPLES / model, name)
     keras = {"metadata.json": "{}", "config.json": (SEEDS / "keras3.json").read_bytes()}
@@ -127,7 +129,7 @@ def _as_coreml(text):
 def exercise(source):
     """Reads, traces and prints a model. True if it was read; any error but InputError is a bug."""
     try:
-        model = read(source, Choices())
+        model = read(source, Choices(takes_tensors=True))
         result = tracer.trace(model)
         str(result), result.to_json()
         for value in all_values(model):  # a trace decodes few of the weights

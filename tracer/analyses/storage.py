@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from tracer.analyses.parameters import parameter_counts, stored_constants
+from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.ir.constant import Constant, release_behind
 from tracer.ir.dtypes import bit_width
@@ -36,8 +37,21 @@ def bytes_by_type(trace: Trace) -> dict[str, int]:
             size = one.file_bytes or one.byte_count
             # A reader that widens a weight keeps only its size, which may include a header.
             is_widened = size < one.byte_count
-            found[f"{size * 8 // one.size}-bit" if is_widened else one.dtype] += size
+            is_named = one.blocks or not is_widened
+            found[one.stored_as if is_named else f"{size * 8 // one.size}-bit"] += size
     return dict((+found).most_common())
+
+
+def constant_names(trace: Trace) -> dict[Constant, str]:
+    """By the tensor that holds each, or else by the op that has it as an attribute."""
+    names: dict[Constant, str] = {}
+    for visit in trace.visits():
+        held = [one for one in visit.node.attributes.values() if type(one) is Constant]
+        names |= dict.fromkeys(held, visit.node.name)
+        for ref in visit.inputs:
+            if ref and ref.constant and ref.value:
+                names.setdefault(ref.constant, title(ref.value))
+    return names
 
 
 def stored_twice(trace: Trace) -> list[Twice]:

@@ -52,7 +52,7 @@ class Parser(argparse.ArgumentParser):
             allow_abbrev=False,  # a prefix that works today would break when a flag is added
         )
         self.register("action", None, _Once)
-        self.set_defaults(is_copied=False)
+        self.set_defaults(is_copied=False, takes_tensors=False)
         if has_json:
             self.add_argument("--json", action="store_true", help="print one JSON document")
 
@@ -93,7 +93,9 @@ class Parser(argparse.ArgumentParser):
 
 
 def choices_from(arguments: argparse.Namespace) -> Choices:
-    return Choices(arguments.signature, arguments.module, arguments.is_copied)
+    return Choices(
+        arguments.signature, arguments.module, arguments.is_copied, arguments.takes_tensors
+    )
 
 
 def model_from(arguments: argparse.Namespace, path: str) -> Model:

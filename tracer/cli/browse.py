@@ -38,6 +38,7 @@ def main(words: Sequence[str]) -> int:
     from tracer.tui import subjects
 
     path, reviewer = arguments.before, None
+    arguments.takes_tensors = arguments.target is None
     if arguments.target is not None:
         from tracer.render.browser.review import target_review
         from tracer.targets.registry import release_named

@@ -40,13 +40,11 @@ def add_subject(parser: Parser) -> None:
 
 
 def comparison_from(
-    arguments: argparse.Namespace,
-    progress: Callable[[str], None] | None = None,
-    may_shrink: bool = False,
+    arguments: argparse.Namespace, progress: Callable[[str], None] | None = None
 ) -> Comparison:
     from tracer.compare.models import compare
 
-    return compare(*_compared(arguments), progress, may_shrink)
+    return compare(*compared_from(arguments), progress)
 
 
 def measured_from(
@@ -57,10 +55,10 @@ def measured_from(
 
     settings, images = settings_from(arguments), images_from(arguments)
     request = Request(arguments.data, images, settings, arguments.tolerance, bar)
-    return compare_and_run(*_compared(arguments), request, progress)
+    return compare_and_run(*compared_from(arguments), request, progress)
 
 
-def _compared(arguments: argparse.Namespace) -> tuple[Model, Model, Options, dict[str, str]]:
+def compared_from(arguments: argparse.Namespace) -> tuple[Model, Model, Options, dict[str, str]]:
     options, mapping = options_from(arguments), by_name("--map", map(_pair, arguments.map))
     before, after = _models([arguments.before, arguments.after], choices_from(arguments))
     return before, after, options, mapping

@@ -11,13 +11,15 @@ from typing import TYPE_CHECKING
 from tracer.cli import terminal
 from tracer.cli.arguments import Parser
 from tracer.cli.browse import browse_pair
-from tracer.cli.comparing import RUN_FLAGS, add_comparing, comparison_from, measured_from
+from tracer.cli.comparing import RUN_FLAGS, add_comparing, compared_from, measured_from
 from tracer.cli.progress import with_progress
 from tracer.cli.running import add_running
 
 if TYPE_CHECKING:
     from tracer.compare.measured import Measurement
     from tracer.compare.record import Comparison
+    from tracer.engine.record import Options
+    from tracer.ir.graph import Model
     from tracer.running.data.cutting import Given
 
 STATUSES = {"same": 0, "different": 1, "undecided": 3}
@@ -30,6 +32,7 @@ examples:
   trace diff saved_model model.onnx --input 1,224,224,3 --side-by-side
   trace diff model.onnx model_int8.tflite --run --data samples.npz
   trace diff model.onnx int8.onnx --run --data photos/ --mean 0.5 --std 0.5
+  trace diff model.safetensors model.onnx
   trace diff old.onnx new.onnx --map ids=input_0 --map mask=input_1
 
 exit status: 0 same, 1 different, 2 a file or the call is unusable, 3 undecided"""
@@ -50,8 +53,16 @@ def main(words: Sequence[str]) -> int:
     try:
         if arguments.run:
             comparison, measurement = measured_from(arguments, progress, meter.bar)
-        else:  # side by side needs the true shapes
-            comparison = comparison_from(arguments, progress, not arguments.side_by_side)
+        else:
+            arguments.takes_tensors = not arguments.side_by_side
+            before, after, options, mapping = compared_from(arguments)
+            if not (before.has_graph and after.has_graph):
+                return _diff_tensors(before, after, options, mapping, arguments.json)
+            from tracer.compare.models import compare
+
+            # Side by side needs the true shapes.
+            may_shrink = not arguments.side_by_side
+            comparison = compare(before, after, options, mapping, progress, may_shrink)
     finally:
         meter.clear()
     from tracer.render.diff.result import DiffResult
@@ -62,6 +73,20 @@ def main(words: Sequence[str]) -> int:
     else:
         terminal.write(_lines(arguments, comparison, measurement))
     return STATUSES[result.verdict]
+
+
+def _diff_tensors(
+    before: Model, after: Model, options: Options, mapping: dict[str, str], is_json: bool
+) -> int:
+    from tracer.compare.tensors.fates import compare_tensors
+    from tracer.render.diff.tensors import TensorDiffResult, tensor_diff_lines
+
+    fates = compare_tensors(before, after, options, mapping)
+    if is_json:
+        terminal.write_json(TensorDiffResult(fates).to_json())
+    else:
+        terminal.write(tensor_diff_lines(fates, terminal.ink()))
+    return STATUSES[fates.verdict]
 
 
 def _lines(

@@ -113,6 +113,7 @@ def _parser() -> Parser:
     parser = Parser("", description, f"other commands (each has --help):{commands}\n{_EXAMPLES}")
     parser.add_argument("--version", action="store_true", help="print the version")
     parser.add_model()
+    parser.set_defaults(takes_tensors=True)
     group = parser.add_argument_group("what to show")
     group.add_argument("--all", action="store_true", help="constants, whole names and attributes")
     for flag, syntax, text in (

@@ -12,6 +12,7 @@ from tracer.render.summary import summary_json, summary_lines
 def main(words: Sequence[str]) -> int:
     parser = Parser("summary", "Show how to feed a model, its outline, and what it costs.")
     parser.add_model()
+    parser.set_defaults(takes_tensors=True)
     parser.add_argument(
         "--depth",
         type=int,

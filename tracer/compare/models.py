@@ -39,6 +39,7 @@ from tracer.compare.steps.reading import Reading
 from tracer.dims import Dim
 from tracer.engine.record import Options, Trace
 from tracer.engine.run import collector_paused
+from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 from tracer.steps.record import Step
 
@@ -58,6 +59,7 @@ def compare(
     With `may_shrink`, the result's traces may be of a smaller image than the models take.
     """
     mapping, progress = mapping or {}, progress or (lambda _: None)
+    require_graphs(before, after)
     check_mapping(before, after, mapping)
     with collector_paused(), np.errstate(all="ignore"):
         progress("tracing")
@@ -73,6 +75,12 @@ def compare(
                 return tried[-1]
     # Where the inputs could be paired in several ways, the one with the fewest faults is meant.
     return min(tried, key=_fault_count)
+
+
+def require_graphs(*models: Model) -> None:
+    for model in models:
+        if not model.has_graph:
+            raise InputError(f"{model.name} holds weights and no graph: only a plain diff takes it")
 
 
 def _at_numbers(interfaces: Interfaces, plan: Plan) -> tuple[Trace, Trace]:

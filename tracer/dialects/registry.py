@@ -34,6 +34,7 @@ MODULES = {
     "mil": "tracer.dialects.mil",
     "coreml": "tracer.dialects.coreml",
     "ncnn": "tracer.dialects.ncnn",
+    "tensors": "tracer.dialects.tensors",
 }
 # The dialects that each format's files are written in. Flex and StableHLO ops in a TFLite file
 # use the rules of those formats.

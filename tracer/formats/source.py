@@ -39,6 +39,7 @@ class Choices:
     signature: str | None = None  # a SavedModel or TFLite signature, or an MLIR function
     module: int | None = None  # which of a log's modules, counting from 1
     is_copied: bool = False  # the model must outlast changes to its files
+    takes_tensors: bool = False  # a file of tensors, which has no graph, will do
 
     def __post_init__(self) -> None:
         if self.signature == "":

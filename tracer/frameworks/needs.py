@@ -13,6 +13,7 @@ FLOORS = {
     "ai_edge_litert": "1.4",
     "coremltools": "9",
     "executorch": "1.4",
+    "gguf": "0.19",
     "jax": "0.10",
     "ncnn": "1.0.20250503",
     "onnx": "1.19",

@@ -38,6 +38,11 @@ class Constant:
     high_first: bool = False  # packed elements fill each byte from its high bits down
     coding: Coding | None = None
     file_bytes: int | None = None  # where the reader widens what the file stores
+    blocks: Blocks | None = None  # how it stores them, where that is known
+
+    @property
+    def stored_as(self) -> str:
+        return self.blocks.name if self.blocks else self.dtype
 
     @property
     def size(self) -> int:
@@ -110,6 +115,16 @@ class Coding:
 
     def parts(self) -> list[Constant]:
         return [one for one in (self.scale, self.zero_point, self.offset, self.palette) if one]
+
+
+@dataclass(frozen=True, slots=True)
+class Blocks:
+    """Runs of codes that lie in the file together with their scales, as GGUF's do."""
+
+    name: str  # such as "Q4_K"
+    length: int  # elements in a block
+    bits: int  # of a code
+    decode: Callable[[int, int], NDArray[Any] | None]  # whole blocks, from one element to another
 
 
 def release_behind(data: bytes | memoryview, start: int, stop: int) -> None:

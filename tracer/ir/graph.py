@@ -154,6 +154,7 @@ class Model:
     guards: Sequence[Guard] = ()  # what the framework checks of the inputs before it runs the graph
     name: str = ""  # the path as the user gave it
     choices_taken: Collection[str] = ()  # "signature" and "module", if its reader heeds them
+    has_graph: bool = True  # False for a file of tensors, each of which is a node
     # Where the graphs hold only a part of the file: all its ops, without operands or results.
     all_ops: Callable[[], Iterable[Node]] = tuple
     # What the file states apart from its graph. A plain trace reads neither, and neither raises.

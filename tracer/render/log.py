@@ -31,7 +31,13 @@ _Row = tuple[str, str, str, Visit | None]
 
 
 def log_lines(report: Report, view: View, ink: Ink) -> Iterator[str]:
-    return _Log(report, view, ink).lines()
+    if report.trace.model.has_graph:
+        return _Log(report, view, ink).lines()
+    from tracer.render.tensors import each_tensor, like_tensors, tensor_lines
+
+    shown = [visit for visit in report.trace.main.visits if view.admits(visit.node)]
+    groups = like_tensors(shown) if view.fold else each_tensor(shown)
+    return iter([heading(report.trace, ink), "", *tensor_lines(report, groups, ink)])
 
 
 def heading(trace: Trace, ink: Ink) -> str:
@@ -44,12 +50,14 @@ def heading(trace: Trace, ink: Ink) -> str:
         safe(model.description),
         plural(ops, "op") + f" ({nested:,} more in bodies)" * bool(nested),
     ]
-    if constants:
+    if not model.has_graph:
+        parts[-1] = plural(ops, "tensor")
+    elif constants:
         parts[-1] += f" + {plural(len(constants), 'constant')}"
     if weights := sum(parameter_counts(trace, constants).values()):
         parts.append(f"{large(weights)} weight{'s' * (weights > 1)}")
     missing, files = len(model.missing_files), plural(len(model.weight_files), "weight file")
-    absent = f"; {missing} of {files} missing" if missing else ""
+    absent = f"; {missing} of {files} missing" if missing and model.weight_files else ""
     return f"{ink('strong', safe(model.name))}  {', '.join(parts)}{absent}".lstrip()
 
 

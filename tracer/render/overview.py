@@ -22,12 +22,10 @@ from tracer.analyses.cost import (
 )
 from tracer.analyses.feeding import feeds
 from tracer.analyses.report import Report
-from tracer.analyses.storage import Twice, bytes_by_type, stored_twice
+from tracer.analyses.storage import Twice, bytes_by_type, constant_names, stored_twice
 from tracer.analyses.unknowns import shown_symbols
 from tracer.dims import Dim
-from tracer.engine.naming import title
 from tracer.engine.record import Trace
-from tracer.ir.constant import Constant
 from tracer.ir.graph import About
 from tracer.meanings.attention import Attention
 from tracer.meanings.reduce import Softmax
@@ -87,7 +85,7 @@ def labelled(label: str, text: str, ink: Ink) -> Iterator[str]:
 
 def overview_json(report: Report) -> Json:
     trace = report.trace
-    about, known, names = trace.model.about(), feeds(trace), _constant_names(trace)
+    about, known, names = trace.model.about(), feeds(trace), constant_names(trace)
     ends = {
         f"{side}s": [
             end_json(report, value, ref) | dict(feed_json(known[value]) if value in known else ())
@@ -110,7 +108,7 @@ def overview_json(report: Report) -> Json:
                 "bytes": one.copy.byte_count,
                 "transposed": one.is_transposed,
             }
-            for one in stored_twice(trace)
+            for one in (stored_twice(trace) if trace.model.has_graph else ())
             if one.is_compared
         ],
     }
@@ -168,6 +166,8 @@ def _cost_rows(trace: Trace, shares: Mapping[Visit, Share], names: Names) -> Ite
     split = [f"{large(count, 'B')} {safe(dtype)}" for dtype, count in types.items()]
     stored = f"{size}: {some(split, 4)}" if split[1:] else "".join(split) or size
     yield Row("parameters", f"{total.parameters:,} ({stored}){weights_left_out}")
+    if not trace.model.has_graph:  # a listing reads no weight
+        return
     yield from _rows("stored twice", _twice_texts(trace, stored_twice(trace), names))
     yield from _rows("given", filter(None, [given_text(trace)]))
     usual = at_usual_sizes(trace, total.macs)
@@ -217,7 +217,7 @@ def _left_out(shares: Mapping[Visit, Share]) -> tuple[str, str]:
 
 
 def _twice_texts(trace: Trace, found: Sequence[Twice], names: Names) -> Iterator[str]:
-    titles = _constant_names(trace) if found else {}
+    titles = constant_names(trace) if found else {}
     sure = [one for one in found if one.is_compared]
     for one in sure[:_MOST_COPIES]:
         copy, first = (
@@ -234,15 +234,3 @@ def _twice_texts(trace: Trace, found: Sequence[Twice], names: Names) -> Iterator
 
 def _bytes_text(found: Sequence[Twice]) -> str:
     return large(sum([one.copy.byte_count for one in found]), "B")
-
-
-def _constant_names(trace: Trace) -> dict[Constant, str]:
-    """By the tensor that holds each, or else by the op that has it as an attribute."""
-    names: dict[Constant, str] = {}
-    for visit in trace.visits():
-        held = [one for one in visit.node.attributes.values() if type(one) is Constant]
-        names |= dict.fromkeys(held, visit.node.name)
-        for ref in visit.inputs:
-            if ref and ref.constant and ref.value:
-                names.setdefault(ref.constant, title(ref.value))
-    return names

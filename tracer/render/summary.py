@@ -17,6 +17,7 @@ from tracer.render.names import Names
 from tracer.render.outline.document import blocks_json
 from tracer.render.outline.text import outline_lines
 from tracer.render.overview import LABEL_WIDTH, labelled, overview_json, overview_lines
+from tracer.render.tensors import like_tensors, tensor_lines, tensors_json
 from tracer.render.words import some, stated
 from tracer.steps.record import Visit
 
@@ -32,7 +33,8 @@ def summary_json(report: Report, depth: int) -> Json:
         "schema": SCHEMA,
         "format": trace.model.format,
         **overview_json(report),
-        "blocks": blocks_json(outline),
+        **({} if trace.model.has_graph else {"tensors": tensors_json(report)}),
+        "blocks": blocks_json(outline) if trace.model.has_graph else [],
         "total": _share_json(summed(by_op.values())),
         "uncounted": [
             {
@@ -53,8 +55,13 @@ def summary_json(report: Report, depth: int) -> Json:
 
 def summary_lines(report: Report, depth: int | None, ink: Ink) -> Iterator[str]:
     """With a `depth`, the costs by op type and by name scope follow in full."""
-    trace, names, outline = report.trace, Names(report.trace), outline_of(report.trace)
+    trace = report.trace
     yield heading(trace, ink)
+    if not trace.model.has_graph:
+        yield from (*overview_lines(report, ink), "")
+        yield from tensor_lines(report, like_tensors(trace.main.visits), ink)
+        return
+    names, outline = Names(trace), outline_of(trace)
     yield from overview_lines(report, ink, outline.shares)
     by_op = grouped(outline.shares, _op_type)
     yield from (

@@ -15,7 +15,7 @@ from tracer.compare.arrays.tolerance import spread
 from tracer.compare.record import Witness
 from tracer.compare.steps.closeness import Closeness, have_same_codes
 from tracer.compare.steps.known import Known, Storage
-from tracer.compare.steps.layers import Layer
+from tracer.compare.steps.layers import Matrix
 from tracer.compare.steps.slabs import Slabs, ranges
 from tracer.compare.thresholds import (
     CONSTANT_TOLERANCE,
@@ -47,7 +47,7 @@ class Relation:
     witness_scale: float = 1  # the factor that the rest of its row has
 
 
-def relation(before: Layer, after: Layer) -> Relation:
+def relation(before: Matrix, after: Matrix) -> Relation:
     ours, theirs = _rows(before), _rows(after)
     if _is_coded(before) != _is_coded(after):
         return _fitted_to_codes(before, after)
@@ -65,7 +65,7 @@ def relation(before: Layer, after: Layer) -> Relation:
     return moved if moved.holds else found
 
 
-def start_alike(before: Layer, after: Layer) -> bool:
+def start_alike(before: Matrix, after: Matrix) -> bool:
     """Whether the first rows are equal as they are. Weights that a proof has found equal are then
     in one order too, and need not be read again."""
     both = before.slabs(), after.slabs()
@@ -76,7 +76,7 @@ def start_alike(before: Layer, after: Layer) -> bool:
     return found.holds and bool(np.std(np.asarray(left.array), 1).all())
 
 
-def _rows(layer: Layer) -> Slabs:
+def _rows(layer: Matrix) -> Slabs:
     slabs = layer.slabs()
     if not _is_coded(layer):
         return slabs
@@ -89,13 +89,13 @@ def _rows(layer: Layer) -> Slabs:
     return slabs._replace(read=read)
 
 
-def _is_coded(layer: Layer) -> bool:
+def _is_coded(layer: Matrix) -> bool:
     """Whether it is a table of quantised rows, which are scaled after they are looked up."""
     array = layer.glimpse.array if layer.kind == "table" else None
     return array is not None and array.dtype.name in ("int8", "uint8")
 
 
-def _fitted_to_codes(before: Layer, after: Layer) -> Relation:
+def _fitted_to_codes(before: Matrix, after: Matrix) -> Relation:
     """The codes' zero point is a shift, so each row is compared without its mean."""
     means = np.zeros((2, before.rows), np.float32)
 
@@ -115,7 +115,7 @@ def _fitted_to_codes(before: Layer, after: Layer) -> Relation:
     return found
 
 
-def fitted(layer: Layer, ours: Slabs, theirs: Slabs) -> Relation:
+def fitted(layer: Matrix, ours: Slabs, theirs: Slabs) -> Relation:
     """Of two matrices that have the shape of a layer's."""
     count = layer.rows
     scale, doubt = np.ones(count, np.float32), np.zeros(count, np.float32)

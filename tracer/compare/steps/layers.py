@@ -24,8 +24,51 @@ from tracer.meanings.window import Conv, ConvTranspose
 from tracer.steps.record import Ref, Step
 
 
+class Matrix:
+    """Weights with a row for each output channel, which are read a slab at a time."""
+
+    __slots__ = ()
+
+    @property
+    def rows(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def columns(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def kind(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def glimpse(self) -> Known:
+        raise NotImplementedError
+
+    def slabs(self) -> Slabs:
+        raise NotImplementedError
+
+    def power(self) -> Array:
+        """The sum of squares of each row."""
+        slabs = self.slabs()
+        ends = ranges(self.rows, self.rows * self.columns, slabs)
+        parts: Any = (slabs.read(*one).array for one in ends)
+        return np.concatenate(
+            [np.einsum("ij,ij->i", rows, rows) for rows in map(_as_floats, parts)]
+        )
+
+    def sample(self, rows: Array, columns: Array) -> Array:
+        """Some of the matrix. `rows` are in ascending order."""
+        slabs, parts = self.slabs(), []
+        for start, stop in ranges(self.rows, self.rows * self.columns, slabs):
+            if len(own := rows[(start <= rows) & (rows < stop)]):
+                array: Any = slabs.read(start, stop).array
+                parts.append(array[np.ix_(own - start, columns)])
+        return np.concatenate(parts)
+
+
 @dataclass(slots=True, eq=False)
-class Layer:
+class Layer(Matrix):
     flow: Flow
     op: Step
     data: Ref
@@ -64,24 +107,6 @@ class Layer:
             return stored.read(start, stop).moved(lambda a: a.transpose(order).reshape(-1, columns))
 
         return Slabs(read, stored.unit, prod(shape[:axis]) > 1)
-
-    def power(self) -> Array:
-        """The sum of squares of each row."""
-        slabs = self.slabs()
-        ends = ranges(self.rows, self.rows * self.columns, slabs)
-        parts: Any = (slabs.read(*one).array for one in ends)
-        return np.concatenate(
-            [np.einsum("ij,ij->i", rows, rows) for rows in map(_as_floats, parts)]
-        )
-
-    def sample(self, rows: Array, columns: Array) -> Array:
-        """Some of the matrix. `rows` are in ascending order."""
-        slabs, parts = self.slabs(), []
-        for start, stop in ranges(self.rows, self.rows * self.columns, slabs):
-            if len(own := rows[(start <= rows) & (rows < stop)]):
-                array: Any = slabs.read(start, stop).array
-                parts.append(array[np.ix_(own - start, columns)])
-        return np.concatenate(parts)
 
     @property
     def places(self) -> tuple[int, ...]:

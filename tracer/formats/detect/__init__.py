@@ -47,6 +47,8 @@ def read(source: Source, choices: Choices) -> Model:
         from tracer.formats.detect.strangers import described
 
         kind = described(kind, source)
+    if kind in kinds.TENSOR_FILES and not choices.takes_tensors:
+        raise InputError(kind.refusal(source.name))
     try:
         return kind.read(source, choices)
     except InputError as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 
 from tracer.formats.detect import kinds
@@ -24,7 +25,7 @@ _FAILED_TO_ARRIVE = (
     kinds.CUT_GZIP,
     kinds.HTML,
 )
-_TELLING = (kinds.CHECKPOINT, kinds.SAFETENSORS, kinds.GGUF, kinds.LFS_POINTER)
+_TELLING = (kinds.CHECKPOINT, kinds.LFS_POINTER)
 
 
 def holds_model(path: str) -> bool:
@@ -94,6 +95,10 @@ def _is_model_by_name_only(path: str) -> bool:
 def _next_best(folder: str, paths: list[str]) -> str:
     """In a folder with no plain model: the file that may hold one, or shows why there is none."""
     found = {path: _kind_of(path) for path in paths if os.path.isfile(path)}
+    if tensors := _tensor_files(found):
+        if len(tensors) > 1:
+            raise several_models(folder, tensors, "give one of them")
+        return tensors[0]
     likely = [
         path
         for path, kind in found.items()
@@ -105,6 +110,16 @@ def _next_best(folder: str, paths: list[str]) -> str:
     if len(likely) == 1:
         return likely[0]
     raise InputError(f"{folder} is a folder with no model in it")
+
+
+def _tensor_files(found: dict[str, Kind]) -> list[str]:
+    """An index stands for its shards, and one part of a split GGUF for the others."""
+    indexes = [path for path, kind in found.items() if kind is kinds.SAFETENSORS_INDEX]
+    wholes: dict[str, str] = {}
+    for path, kind in found.items():
+        if kind is kinds.GGUF or (kind is kinds.SAFETENSORS and not indexes):
+            wholes.setdefault(re.sub(r"-\d{5}(?=-of-\d{5}\.gguf\Z)", "", path), path)
+    return [*indexes, *wholes.values()]
 
 
 def several_models(holder: str, models: list[str], cure: str) -> InputError:

@@ -32,6 +32,7 @@ MAGIC = (
     (0, b"\x80\x04\x95", kinds.PICKLE),
     (0, b"\x80\x05\x95", kinds.PICKLE),
     (5, b'\0\0\0{"', kinds.SAFETENSORS),
+    *[(4, b"\0\0\0\0{" + more, kinds.SAFETENSORS) for more in (b"}", b" ", b"\n")],
     (-8, b"\x57\xfb\x80\x8b\x24\x75\x47\xdb", kinds.CHECKPOINT),
     (257, b"ustar", kinds.PACKED),
     (4, b"1AY&SY", kinds.PACKED),

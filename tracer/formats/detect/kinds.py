@@ -77,7 +77,11 @@ MLIR_BYTECODE = _unread(
 HLO_TEXT = _unread("XLA HLO text", _TO_STABLEHLO)
 HLO_PROTO = _unread("an XLA HLO proto", _TO_STABLEHLO)
 PICKLE = _unread("a pickle (such as a PyTorch checkpoint; loading one runs its code)", _TO_PT2)
-TORCHSCRIPT = _unread("a TorchScript archive", _TO_PT2)
+TORCHSCRIPT = _unread(
+    "a TorchScript archive",
+    "it holds code. If you trust it, load it in Python and pass it with example inputs, "
+    "as in tracer.trace((torch.jit.load(path), x))",
+)
 COREML_COMPILED = _unread("a compiled Core ML model", "trace the .mlpackage or .mlmodel instead")
 NCNN_BINARY = _unread("a binary ncnn .param.bin", "give the .param that ncnn2mem made it from")
 TENSORRT = _unread("a TensorRT engine", "trace the .onnx file that it was built from")
@@ -101,8 +105,14 @@ NNEF = _unread("an NNEF graph", _FROM_NNEF)
 _WEIGHTS_ONLY = "it holds weights and no graph; "
 _AGAIN = "copy or download it again"
 
-SAFETENSORS = Kind("a safetensors file", _WEIGHTS_ONLY + _TO_ONNX)
-GGUF = Kind("a GGUF file", _WEIGHTS_ONLY + "export the original model to ONNX and trace that")
+_LISTED = _WEIGHTS_ONLY + (
+    "`trace summary` and `trace browse` list them, and a plain `trace diff` compares them with a "
+    "model's. For anything else, "
+)
+SAFETENSORS = Kind("a safetensors file", _LISTED + _TO_ONNX, "tensor_files.safetensors")
+SAFETENSORS_INDEX = SAFETENSORS._replace(what="the index of safetensors shards")
+GGUF = Kind("a GGUF file", _LISTED + "export the original model to ONNX", "tensor_files.gguf")
+TENSOR_FILES = (SAFETENSORS, SAFETENSORS_INDEX, GGUF)
 NUMPY = Kind("a NumPy .npy or .npz file", "it holds arrays and no graph; give the model's file")
 CHECKPOINT = Kind(
     "part of a TensorFlow checkpoint",
@@ -134,7 +144,7 @@ OTHER_XML = Kind("XML that holds no model", "an OpenVINO model's root element is
 
 _READABLE = (
     "trace reads ONNX, TensorFlow, TFJS (and Keras), TFLite, OpenVINO, StableHLO, Core ML, "
-    "torch.export, ExecuTorch and ncnn"
+    "torch.export, ExecuTorch and ncnn, and lists safetensors and GGUF"
 )
 
 OTHER_TEXT = Kind("text in no known model format", _READABLE)

@@ -26,6 +26,11 @@ RULES = (
     (rb'"\{\\"', rb'\\"class_name\\"', kinds.KERAS),  # to_json() and then json.dump
     (rb"\{", rb'"(?:modelTopology|model_topology)"\s*:|"node"\s*:\s*\[\s*\{[^{]*"op"', kinds.TFJS),
     (rb'\{\s*"base_code"', rb'"magic"\s*:\s*"pir"', kinds.PADDLE),
+    (
+        rb"\{",
+        rb'"weight_map"\s*:\s*\{\s*"[^"]*"\s*:\s*"[^"]*\.safetensors"',
+        kinds.SAFETENSORS_INDEX,
+    ),
     (rb"\{", rb'"rootModelIdentifier"', kinds.PACKAGE_MANIFEST),
     (rb"program\(\d", rb"func \w+<", kinds.COREML_COMPILED),
     (rb"\{", rb'"ir_?[vV]ersion"\s*:', kinds.ONNX_TEXT),

@@ -101,7 +101,7 @@ class Labels:
             return shown_refs(item)
         if item.kind in ("model", "ends"):
             return []
-        if self._outline and (blocks := self.blocks(item)):
+        if self._outline and self._trace.model.has_graph and (blocks := self.blocks(item)):
             return self._outline.leaving(blocks[-1])[:1]
         return shown_refs(self._tree.ops[item.start])
 

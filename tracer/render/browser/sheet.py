@@ -24,6 +24,7 @@ from tracer.render.legend import legend_lines
 from tracer.render.names import Names
 from tracer.render.outline.text import opened
 from tracer.render.overview import overview
+from tracer.render.tensors import like_tensors
 from tracer.render.words import contents_text, fact_text, plural
 from tracer.steps.finding import Finding
 from tracer.steps.record import Ref, Visit
@@ -62,7 +63,12 @@ class Sheet(Listing):
     def _arrange(self, outline: Outline | None) -> None:
         wiring, self.outline = self.wiring, outline
         items: list[Item] = [*wiring.visits]
-        if outline:
+        if not self.trace.model.has_graph:
+            items = [
+                Group("ports", [*like], name=name) if like[1:] else like[0]
+                for name, like in like_tensors(wiring.visits)
+            ]
+        elif outline:
             fed = {leaf.op: None for leaf in outline.leaves if leaf.op and leaf.kind == "input"}
             inner = grouped(outline.root, opened(outline), lambda op: () if op in fed else (op,))
             inputs = like_ports([*wiring.inputs, *fed], "input")
@@ -146,7 +152,9 @@ class Sheet(Listing):
         line = line if self.report.errors else [Span("✓ no errors  ", "fix"), *line]
         line.append(self.review.verdict)
         edits = [Span(f"Δ edited: {len(self.former):,} changed  ", "changed")]
-        description = f"{safe(model.description)}, {plural(ops, 'op')}"
+        description = (
+            f"{safe(model.description)}, {plural(ops, 'op' if model.has_graph else 'tensor')}"
+        )
         return safe(model.name), description, edits + line if self.baseline else line
 
 

@@ -38,10 +38,13 @@ class DiffResult:
     def _repr_html_(self) -> str:
         from tracer.render.notebook import as_html
 
-        return as_html(result_lines(self._comparison, self._measurement, Ink(colour=True)))
+        return as_html(self._lines(Ink(colour=True)))
 
     def __repr__(self) -> str:
-        return "\n".join(result_lines(self._comparison, self._measurement, Ink()))
+        return "\n".join(self._lines(Ink()))
+
+    def _lines(self, ink: Ink) -> Iterator[str]:
+        return result_lines(self._comparison, self._measurement, ink)
 
 
 def result_lines(

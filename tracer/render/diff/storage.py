@@ -18,10 +18,10 @@ def storage_conditions(reasons: Sequence[Reason]) -> list[str]:
     # An int32 bias is as fine as a float, beside the weights that it goes with.
     reasons = [one for one in reasons if one.details["storage"].bits <= 16] or reasons
     for reason in reasons:
-        name = _storage_name(reason.details["storage"])
+        name = storage_name(reason.details["storage"])
         errors[name] = max(errors.get(name, 0), reason.details["error"] or 0)
     forms = [
-        f"{name} (up to {_percent(error)} RMS error)" if error else name
+        f"{name} (up to {percent(error)} RMS error)" if error else name
         for name, error in errors.items()
     ]
     sides = sorted({reason.details["side"] for reason in reasons})
@@ -81,19 +81,19 @@ def codes_told(reason: Reason, details: Details) -> Told:
     )
 
 
-def _storage_name(storage: Storage) -> str:
+def storage_name(storage: Storage) -> str:
     names = {"palette": f"a {storage.bits}-bit palette", "integers": f"{storage.bits}-bit levels"}
     return names.get(storage.name, storage.name)
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     return f"{float(f'{100 * share:.2g}'):g}%"
 
 
 def tuned_text(found: Closeness) -> str:
     assert found.coarsest
     return (
-        f"the weights are {_percent(found.error)} apart, more than rounding to "
-        f"{_storage_name(found.coarsest)} explains; a quantiser that tunes or clips them, "
+        f"the weights are {percent(found.error)} apart, more than rounding to "
+        f"{storage_name(found.coarsest)} explains; a quantiser that tunes or clips them, "
         "as GPTQ does, leaves that, and --run on real data tells the accuracy"
     )

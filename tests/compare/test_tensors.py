@@ -1,0 +1,190 @@
+"""What became of each weight, where a side holds no graph."""
+
+import json
+
+import jsonschema
+import numpy as np
+import onnxruntime
+import pytest
+from onnxruntime.quantization import quantize_dynamic
+
+import tracer
+from tests.tensor_files import gguf_file, safetensors_file
+from tracer.compare.tensors.stock import stock_of
+from tracer.engine.record import Options
+from tracer.engine.run import run
+
+DENSE = """g (float[1, 64] x) => (float[1, 96] y) {
+    p = MatMul(x, w)
+    y = Add(p, b)
+}"""
+NORMED = """g (float[1, 4, 8, 8] x) => (float[1, 16, 6, 6] y) {
+    c = Conv(x, w, b)
+    y = BatchNormalization<epsilon = 0.001>(c, gamma, beta, mean, variance)
+}"""
+
+
+def drawn(**shapes):
+    random = np.random.default_rng(0)
+    return {name: random.normal(size=shape).astype("float32") for name, shape in shapes.items()}
+
+
+def fates(before, after):
+    """The verdict, and for each weight's first name its fate and ways."""
+    found = tracer.diff(before, after).to_json()
+    return found["verdict"], {
+        (one["before"] or one["after"])[0]: " ".join([one["fate"], *one["ways"]])
+        for one in found["weights"]
+    }
+
+
+def layers():
+    return drawn(
+        **{f"l.{n}.{k}": s for n in range(3) for k, s in [("weight", (32, 64)), ("bias", 32)]}
+    )
+
+
+@pytest.fixture
+def saved(tmp_path):
+    return lambda tensors, name="a": safetensors_file(tmp_path / name, tensors)
+
+
+def test_equal_weights_are_never_the_same_model(trace, samples):
+    schema = json.loads((samples.parent / "docs" / "schema.json").read_text())
+    for other in ("decoder.safetensors", "decoder.pt2", "decoder.gguf"):
+        for pair in (("decoder.safetensors", other), (other, "decoder.safetensors")):
+            assert trace("diff", *[samples / name for name in pair], "--json").status == 3
+            jsonschema.validate(found := json.loads(trace.out), {**schema, "$ref": "#/$defs/diff"})
+            assert {one["fate"] for one in found["weights"]} == {"survived"}
+
+
+def test_packed_and_transposed_in_either_order(saved, model):
+    weights = layers()
+    w, b = (np.concatenate([weights[f"l.{n}.{k}"] for n in range(3)]) for k in ("weight", "bias"))
+    file, packed = saved(weights), model(DENSE, w=w.T.copy(), b=b)
+    verdict, found = fates(file, packed)
+    assert verdict == "undecided"
+    assert found["l.1.weight"] == "survived transposed packed"
+    assert found["l.2.bias"] == "survived packed"
+    assert fates(packed, file)[1] == {"w": "survived transposed split", "b": "survived split"}
+
+
+@pytest.mark.parametrize("kind", ["Q8_0", "Q4_0", "Q5_1"])
+def test_rotary_order_and_blocks(saved, tmp_path, kind):
+    weights = layers()
+    turned = {
+        f"blk.{k}": v.reshape(2, 2, 8, -1).swapaxes(1, 2).reshape(v.shape)
+        for k, v in weights.items()
+    }
+    turned = {name.replace("l.", ""): array for name, array in turned.items()}
+    after = gguf_file(tmp_path / "b", turned, kind)
+    assert {*fates(saved(weights), after)[1].values()} == {"survived rotary"}
+    weights["l.1.weight"][5, 9] += 2
+    result = tracer.diff(saved(weights), after)
+    assert result.verdict == "different"
+    assert ": [5, 9] is 2.86521 before" in repr(result)
+
+
+@pytest.fixture
+def folded(model, tmp_path):
+    """A source's tensors, and the model in which onnxruntime has folded their batch norm."""
+    weights = drawn(w=(16, 4, 3, 3), b=16, gamma=16, beta=16, mean=16, variance=16)
+    weights["variance"] = abs(weights["variance"]) / 100
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = path = str(tmp_path / "folded.onnx")
+    onnxruntime.InferenceSession(str(model(NORMED, **weights)), options)
+    names = ["conv.weight", "conv.bias", "bn.weight", "bn.bias"]
+    names += ["bn.running_mean", "bn.running_var"]
+    return dict(zip(names, weights.values())), path
+
+
+def test_a_folded_batch_norm(saved, folded):
+    verdict, found = fates(saved(folded[0]), folded[1])
+    assert (verdict, {*found.values()}, len(found)) == ("undecided", {"survived batch-norm"}, 6)
+
+
+@pytest.mark.parametrize("name", ["conv.weight", "conv.bias", "bn.weight", "bn.running_var"])
+def test_a_change_shows_through_a_folded_batch_norm(saved, folded, name):
+    weights, path = folded
+    weights[name].flat[3] *= 1.5
+    verdict, found = fates(saved(weights), path)
+    assert (verdict, found[name].split()[0]) == ("different", "changed")
+
+
+def test_a_kernel_with_its_channels_last(saved):
+    (kernel,) = drawn(w=(8, 4, 3, 3)).values()
+    for order in ((2, 3, 1, 0), (0, 2, 3, 1)):
+        after = saved({"v": kernel.transpose(order)}, "b")
+        assert fates(saved({"w": kernel}), after)[1] == {"w": "survived transposed"}
+
+
+@pytest.mark.parametrize(
+    ("change", "verdict", "fate"),
+    [
+        (lambda w: w.astype("float16"), "undecided", "survived"),
+        (lambda w: w.reshape(64, 32), "undecided", "doubtful shuffled"),
+        (lambda w: w[:20], "undecided", "cut"),
+        (lambda w: w[::-1], "undecided", "survived reordered"),
+        (lambda w: w * 2, "different", "changed scaled"),
+        (lambda w: w + np.eye(32, 64, dtype="float32") / 100, "different", "changed"),
+        (lambda w: np.zeros_like(w), "different", "changed"),
+        (lambda w: np.cos(w[:, :40] * 99), "different", "changed"),
+    ],
+)
+def test_one_weight_of_two_files(saved, change, verdict, fate):
+    weights = layers()
+    after = saved(weights | {"l.1.weight": change(weights["l.1.weight"])}, "b")
+    found = fates(saved(weights), after)
+    assert (found[0], found[1].pop("l.1.weight")) == (verdict, fate)
+    assert {*found[1].values()} == {"survived"}
+
+
+def test_namesakes_may_not_change_places(saved):
+    weights = layers()
+    swapped = weights | {"l.0.bias": weights["l.1.bias"], "l.1.bias": weights["l.0.bias"]}
+    found = fates(saved(weights), saved(swapped, "b"))[1]
+    assert [name for name in found if found[name] == "changed"] == ["l.0.bias", "l.1.bias"]
+
+
+def test_a_head_may_be_dropped_but_not_one_layers_bias(saved):
+    weights = layers()
+    source = saved(weights | {"head.weight": np.cos(weights["l.0.weight"] * 99)})
+    verdict, found = fates(source, saved(weights, "b"))
+    assert (verdict, found["head.weight"]) == ("undecided", "lost")
+    del weights["l.2.bias"]
+    verdict, found = fates(source, saved(weights, "c"))
+    assert (verdict, found["l.2.bias"]) == ("different", "lost")
+
+
+def test_a_norm_folded_into_columns_and_one_stored_plus_one(saved):
+    w, norm, other = drawn(w=(32, 64), norm=64, other=64).values()
+    norm = 1 + norm / 4
+    before = saved({"w": w, "norm": norm, "other": other})
+    found = fates(before, saved({"v": w * norm, "more": other + 1}, "b"))[1]
+    assert found == {
+        "w": "survived factor",
+        "norm": "survived factor",
+        "other": "survived plus-one",
+    }
+
+
+def test_weights_that_are_missing_are_not_lost(saved, samples, tmp_path):
+    (tmp_path / "m.xml").write_bytes((samples / "mobilenet.xml").read_bytes())
+    verdict, found = fates(saved(layers()), tmp_path / "m.xml")
+    assert (verdict, found["l.0.weight"]) == ("undecided", "unfound")
+
+
+def test_a_fresh_batch_norm_goes_with_its_own_layer(saved, samples):
+    """Its factor is one number, so the kernel fits along any of its axes."""
+    source = stock_of(run(tracer.load(samples / "mobilenet_saved_model"), Options()), 0)
+    weights = {one.name: one.whole().array.reshape(one.shape) for one in source.weights}
+    found = fates(saved(weights), samples / "mobilenet.tflite")[1]
+    assert found["stem/kernel"] == "survived transposed batch-norm"
+    assert found["scores/kernel"] == "survived transposed"
+
+
+def test_codes_whose_scale_comes_after_the_product(saved, model, tmp_path):
+    w, b = drawn(w=(64, 96), b=96).values()
+    quantize_dynamic(model(DENSE, w=w, b=b), coded := tmp_path / "coded.onnx")
+    assert fates(saved({"w": w, "b": b}), coded)[1] == {"w": "survived codes", "b": "survived"}

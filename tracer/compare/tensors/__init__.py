@@ -1,0 +1,8 @@
+"""The diff where a side holds tensors and no graph: what became of each weight.
+
+- `stock`: the weights of one side, and the ways to read each as a matrix.
+- `links`: the record of which weights hold the same numbers.
+- `matrices`, `vectors`: pair weights by their values, and fit them as the diff fits layers.
+- `norms`: the factors and biases that folding a batch norm leaves.
+- `fates`: the way in, and the verdict.
+"""

@@ -1,0 +1,160 @@
+"""Compares the weights of two files, of which one or both hold no graph."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tracer.compare.pairing.weights import Relation
+from tracer.compare.record import Status
+from tracer.compare.tensors.links import Link, Links
+from tracer.compare.tensors.matrices import Matrices
+from tracer.compare.tensors.norms import Folding
+from tracer.compare.tensors.stock import Stock, Weight, stock_of
+from tracer.compare.tensors.vectors import Vectors, compared, pair_shuffled
+from tracer.engine.record import Options, Trace
+from tracer.engine.run import collector_paused, run
+from tracer.ir.errors import InputError
+from tracer.ir.graph import Model
+
+_FEWEST_LISTED = 8  # numbers in a model's own constant; the smaller ones are settings
+# The names that frameworks give a layer's weights, as against those that exporters number.
+_LAYERS_OWN = r"[./](weight|bias|kernel|gamma|beta|scale|(running|moving)_\w+)(:0)?$"
+_FEW_ROWS = 1 / 8  # no converter scales so few of a weight's rows
+
+
+@dataclass(slots=True, eq=False)
+class Fate:
+    """What became of a weight. docs/tensors.md lists the kinds."""
+
+    kind: str
+    weight: Weight
+    links: Sequence[Link] = ()
+    is_fault: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Fates:
+    traces: tuple[Trace, Trace]  # before and after
+    source: int  # which of them is the file whose tensors are followed
+    fates: Sequence[Fate]  # of each of those, and then of what only the other side has
+
+    @property
+    def verdict(self) -> Status:
+        """Equal weights can be wired in any way, so it is never "same"."""
+        return "different" if any(fate.is_fault for fate in self.fates) else "undecided"
+
+
+def compare_tensors(
+    before: Model, after: Model, options: Options, mapping: Mapping[str, str]
+) -> Fates:
+    """`options` are for the side that has a graph."""
+    if mapping:
+        raise InputError("--map pairs inputs and outputs, and a file of tensors has none")
+    source = int(before.has_graph)
+    with collector_paused(), np.errstate(all="ignore"):
+        first, second = (run(m, options if m.has_graph else Options()) for m in (before, after))
+        traces = first, second
+        stocks = [stock_of(traces[source], 0), stock_of(traces[1 - source], 1)]
+        links = _linked(stocks)
+        fates = [_fate(one, links, stocks) for stock in stocks for one in stock.weights]
+    listed = [fate for fate in fates if fate]
+    _blame_gaps(listed, links)
+    return Fates(traces, source, listed)
+
+
+def _linked(stocks: Sequence[Stock]) -> Links:
+    """The strictest ways to pair come first."""
+    links = Links([stock.weights for stock in stocks])
+    matrices = Matrices(links)
+    matrices.pair()
+    matrices.keep_misfits()
+    vectors = Vectors(links)
+    vectors.pair()
+    folding = Folding(links, vectors)
+    folding.fold_batch_norms()
+    folding.fold_factors()
+    vectors.pair_loosely()
+    pair_shuffled(links)
+    has_graph = stocks[1].trace.model.has_graph
+    for weight in links.open():
+        # A converter may keep a name for what it has made of several weights. A file does not.
+        other = links.namesakes.get(weight)
+        is_left = other and links.is_open(weight) and links.is_open(other)
+        if other and is_left and (other.long == weight.long or not has_graph):
+            links.add(_by_name(weight, other, vectors))
+    for link in links.all:
+        _judge_factors(link, has_graph)
+    return links
+
+
+def _by_name(ours: Weight, theirs: Weight, vectors: Vectors) -> Link:
+    if ours.long != theirs.long:
+        return Link((ours, theirs), Relation(False), fault="shape")
+    if ours in vectors:
+        return Link((ours, theirs), compared(vectors.known(ours), vectors.known(theirs)))
+    return Link((ours, theirs), Relation(False), fault="unrelated")
+
+
+def _judge_factors(link: Link, has_graph: bool) -> None:
+    """Factors that no folded weight explains. A graph may make up for them."""
+    found = link.found
+    if found.scale is None or link.folded or not link.fits:
+        return
+    has_unit_steps = any(np.all(one.glimpse.error == 0.5) for one in link.weights)
+    if found.shift is not None or has_unit_steps:
+        link.ways.append("codes")
+        return
+    is_off = abs(found.scale - 1) > (0 if found.doubt is None else found.doubt) + 1e-6
+    if found.closeness.coarsest and found.closeness.coarsest.bits <= 8:
+        is_off &= abs(found.scale - 1) > found.closeness.error  # tuned scales move a row so far
+    if not is_off.any():
+        return
+    link.ways.append("scaled")
+    if not has_graph or is_off.mean() < _FEW_ROWS:
+        link.fault, found.wrong_rows = "scaled", np.flatnonzero(is_off).tolist()
+
+
+def _fate(weight: Weight, links: Links, stocks: Sequence[Stock]) -> Fate | None:
+    own, other = links.of[weight], stocks[1 - weight.side]
+    is_listed = not stocks[weight.side].trace.model.has_graph or (
+        weight.is_real and weight.size >= _FEWEST_LISTED
+    )
+    if weight.side and (own or not is_listed):
+        return None
+    if weight.glimpse.array is None:
+        return Fate("unread" if weight.size else "idle", weight)
+    if faults := [link for link in own if link.fault or not link.fits]:
+        return Fate("changed", weight, faults, True)
+    if own:
+        parts = [link.count for link in own if weight in link.weights]
+        if parts and sum(parts) < weight.size:
+            return Fate("cut", weight, own)
+        is_open = any(not one.found.holds or {"scaled", "shuffled"} & {*one.ways} for one in own)
+        return Fate("doubtful" if is_open else "survived", weight, own)
+    if not weight.is_real or (not weight.views and _is_neutral(weight)):
+        return Fate("idle", weight)
+    return Fate("unfound" if other.is_partial else "alone", weight)
+
+
+def _is_neutral(weight: Weight) -> bool:
+    """All 0 or all 1, as a bias or a factor is that does nothing."""
+    numbers = np.asarray(weight.whole().array)
+    return not numbers.any() or bool((numbers == 1).all())
+
+
+def _blame_gaps(fates: Sequence[Fate], links: Links) -> None:
+    """A conversion may drop a whole head that its outputs do not need. It does not drop the weight
+    of one layer and keep those of the layers like it."""
+    kept = {_family(one) for side in links.sides for one in side if not links.is_open(one)}
+    for fate in fates:
+        is_named = re.search(_LAYERS_OWN, fate.weight.name)
+        if fate.kind == "alone" and is_named and _family(fate.weight) in kept:
+            fate.is_fault = True
+
+
+def _family(weight: Weight) -> tuple[int, str]:
+    return weight.side, re.sub(r"\d+", "0", weight.name)

@@ -1,0 +1,92 @@
+"""Which weights hold the same numbers, and in what form."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from tracer.compare.pairing.weights import Relation
+from tracer.compare.tensors.stock import Weight
+from tracer.meanings.meaning import Array
+
+# These only turn a change into a doubt. llama.cpp's IQ3_S leaves 5 numbers in 100,000 far off.
+_COARSE_BITS, _MOST_STRAYS = 3, 1e-3
+
+
+@dataclass(slots=True, eq=False)
+class Link:
+    """The source's weight, and the other side's. docs/tensors.md lists the `ways`."""
+
+    weights: tuple[Weight, Weight]
+    found: Relation  # from the source to the other
+    ways: list[str] = field(default_factory=list)
+    # Where one's rows are only some of the other's, or in another order: the side that has them
+    # all, its count of rows, and which are the narrow one's.
+    wide: tuple[int, int, Array] | None = None
+    folded: Sequence[Weight] = ()  # those that went into its factors or its numbers
+    rows: int = 0  # of the matrices that were fitted
+    fault: str = ""  # what is wrong besides its numbers
+
+    @property
+    def fits(self) -> bool:
+        """Or may, if a quantiser tuned its codes. Those of so few bits always are."""
+        found, storage = self.found, self.found.closeness.coarsest
+        is_coarse = storage and storage.bits <= _COARSE_BITS
+        is_stray = is_coarse and 0 < found.misfits <= _MOST_STRAYS * self.count
+        return found.holds or found.closeness.may_be_tuned or bool(is_stray)
+
+    @property
+    def count(self) -> int:
+        return min([weight.size for weight in self.weights])
+
+
+class Links:
+    def __init__(self, sides: Sequence[Sequence[Weight]]) -> None:
+        self.sides = [[one for one in side if one.glimpse.array is not None] for side in sides]
+        self.of: defaultdict[Weight, list[Link]] = defaultdict(list)
+        self.all: list[Link] = []
+        self.namesakes = _namesakes(*self.sides)
+
+    def add(self, link: Link) -> None:
+        self.all.append(link)
+        for weight in (*link.weights, *link.folded):
+            self.of[weight].append(link)
+
+    def fold(self, link: Link, way: str, weights: Sequence[Weight]) -> None:
+        link.ways.append(way)
+        link.folded = [*link.folded, *weights]
+        for weight in weights:
+            self.of[weight].append(link)
+
+    def is_open(self, weight: Weight) -> bool:
+        return not self.of[weight]
+
+    def open(self) -> list[Weight]:
+        return [weight for side in self.sides for weight in side if self.is_open(weight)]
+
+    def may_pair(self, one: Weight, other: Weight) -> bool:
+        """Two weights that each have a namesake may not change places."""
+        names = self.namesakes
+        return one not in names or other not in names or names[one] is other
+
+
+def in_order(one: Weight, other: Weight) -> tuple[Weight, Weight]:
+    return (other, one) if one.side else (one, other)
+
+
+def _namesakes(ours: Iterable[Weight], theirs: Iterable[Weight]) -> dict[Weight, Weight]:
+    """Each by the other. A wrapper or a head puts a prefix before every name of its model."""
+    ours, theirs, found = [*ours], [*theirs], dict[Weight, Weight]()
+    for short, long in ((ours, theirs), (theirs, ours)):
+        endings: defaultdict[str, list[Weight]] = defaultdict(list)
+        for weight in long:
+            parts = weight.name.split(".")
+            for start in range(min(max(len(parts) - 2, 1), 4)):  # "0.weight" could be any layer's
+                endings[".".join(parts[start:])].append(weight)
+        for weight in short:
+            rivals = endings.get(weight.name, ())
+            rivals = [one for one in rivals if one.name == weight.name] or rivals
+            if weight.name and len(rivals) == 1 and weight not in found and rivals[0] not in found:
+                found |= {weight: rivals[0], rivals[0]: weight}
+    return found

@@ -1,0 +1,185 @@
+"""Accounts for the factors on a weight's rows by the vectors that were folded into them.
+
+A batch norm is x*a + b, with a = gamma/sqrt(variance + epsilon) and b = beta - mean*a. Folding
+multiplies a layer's rows by a, and makes bias*a + b of its bias.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tracer.compare.record import Witness
+from tracer.compare.steps.known import Known
+from tracer.compare.tensors.links import Link, Links
+from tracer.compare.tensors.stock import Weight
+from tracer.compare.tensors.vectors import Vectors
+from tracer.compare.thresholds import CONSTANT_TOLERANCE, SLIGHT_FACTOR
+from tracer.meanings.meaning import Array
+
+# A file does not say which vectors are one norm's, but every framework names them so.
+_ROLES = {
+    **dict.fromkeys(("weight", "gamma", "scale"), "gamma"),
+    **dict.fromkeys(("bias", "beta", "offset"), "beta"),
+    **dict.fromkeys(("running_mean", "moving_mean", "_mean", "mean"), "mean"),
+    **dict.fromkeys(("running_var", "moving_variance", "_variance", "var"), "variance"),
+}
+_EPSILONS = (1e-5, 1e-3, 1e-4, 1e-6, 2e-5, 0)  # nor does it hold the epsilon
+_NEAR = 0.02  # the median error of factors that are meant to be a norm's
+
+
+class _Norm(NamedTuple):
+    variance: Weight
+    mean: Weight
+    gamma: Weight | None = None
+    beta: Weight | None = None
+
+
+class Folding:
+    def __init__(self, links: Links, vectors: Vectors) -> None:
+        self._links, self._vectors = links, vectors
+        self._layers = [link for link in links.all if link.weights[0].views]
+
+    def fold_batch_norms(self) -> None:
+        for norm in self._norms():
+            parts = [one for one in norm if one]
+            gamma = self._numbers(norm.gamma, 1)
+            variance = self._numbers(norm.variance, 1)
+            tried = [gamma / np.sqrt(variance + epsilon) for epsilon in _EPSILONS]
+            # Each part may have been rounded, on its way into the file that has it.
+            share = sum([self._vectors.known(one).share for one in parts])
+            if carried := self._carrier(norm.variance, tried, share):
+                link, factor = carried
+                scaling = [one for one in (norm.gamma, norm.variance) if one]
+                self._links.fold(link, "batch-norm", scaling)
+                self._fold_shift(norm, link, factor, share)
+
+    def fold_factors(self) -> None:
+        """Such as the weight of an RMS norm ahead of a layer, or a layer scale after it."""
+        for weight in self._links.open():
+            if weight in self._vectors and weight.is_real and weight.size > 1:
+                numbers, share = self._vectors.numbers(weight), self._vectors.known(weight).share
+                for link in self._scaled(weight):
+                    if (
+                        link.found.scale is not None
+                        and not _misfits(link, weight, numbers, share).any()
+                    ):
+                        self._links.fold(link, "factor", [weight])
+
+    def _numbers(self, weight: Weight | None, default: float) -> Array:
+        return self._vectors.numbers(weight) if weight else np.array(default)
+
+    def _norms(self) -> Iterator[_Norm]:
+        for side in self._links.sides:
+            scopes: defaultdict[tuple[str, int], dict[str, Weight]] = defaultdict(dict)
+            for weight in side:
+                found = re.fullmatch(r"(.*[./])?(\w+)(?::0)?", weight.name)
+                if found and found[2] in _ROLES and weight in self._vectors:
+                    scopes[found[1], weight.size][_ROLES[found[2]]] = weight
+            for roles in scopes.values():
+                if "variance" in roles and "mean" in roles:
+                    yield from [_Norm(**roles)] * self._links.is_open(roles["variance"])
+
+    def _scaled(self, vector: Weight) -> list[Link]:
+        """The layers that have a row for each of its elements, and no factor accounted for."""
+        free = [one for one in self._layers if not one.folded]
+        return [one for one in free if _factors(one, vector.size) is not None]
+
+    def _carrier(self, own: Weight, tried: list[Array], share: float) -> tuple[Link, Array] | None:
+        """The layer or the vector that has one of these factors."""
+        layers = self._scaled(own)
+        # Fresh norms all have one factor. Each then goes with the layer whose name is nearest.
+        layers.sort(key=lambda one: -_shared_start(one.weights[own.side].name, own.name))
+        fits = [(link, one, _misfits(link, own, one, share)) for link in layers for one in tried]
+        exact = [(link, one) for link, one, wrong in fits if link.fits and not wrong.any()]
+        scaled = [one for one in exact if one[0].found.scale is not None]
+        if scaled:
+            return min(
+                scaled, key=lambda one: _error(one[0], own, one[1]) > 2 * _least(scaled, own)
+            )
+        for factor in tried:
+            if link := self._vectors.found(own, Known(factor, share=share + SLIGHT_FACTOR)):
+                self._links.add(link)
+                return link, factor
+        if exact:
+            return exact[0]
+        near = [one for one in fits if one[0].found.scale is not None and one[0].rows == own.size]
+        if not near:
+            return None
+        link, factor, wrong = min(near, key=lambda one: _error(one[0], own, one[1]))
+        if not _error(link, own, factor) < _NEAR:
+            return None
+        wrong[link.found.wrong_rows] = False  # one fault is enough
+        if wrong.any() and link.fits and link.found.scale is not None:
+            at = int(np.where(wrong, _errors(link, own, factor), -1).argmax())
+            link.fault, link.found.misfits = "batch-norm", int(wrong.sum())
+            link.found.witness = Witness((at,), _wanted(own, factor)[at], link.found.scale[at])
+        return link, factor
+
+    def _fold_shift(self, norm: _Norm, layer: Link, factor: Array, share: float) -> None:
+        """Finds the bias, which has taken in the layer's own if there is one."""
+        links, vectors, mean = self._links, self._vectors, self._numbers(norm.mean, 0)
+        beta, parts = self._numbers(norm.beta, 0), [one for one in (norm.beta, norm.mean) if one]
+        scope = re.sub(r"\w+(:0)?$", "", layer.weights[norm.mean.side].name)
+        biases = [
+            one
+            for one in links.sides[norm.mean.side]
+            if one.name.removesuffix(":0") == f"{scope}bias" and one not in norm
+            if one in vectors and one.size == norm.mean.size
+        ][:1]
+        bias = self._numbers(next(iter(biases), None), 0)
+        # The terms may cancel, and their rounding does not.
+        terms = abs(beta) + (abs(bias) + abs(mean)) * abs(factor)
+        slack = terms * (share + CONSTANT_TOLERANCE) + abs((bias - mean) * factor) * SLIGHT_FACTOR
+        shift = Known(beta + (bias - mean) * factor, slack=slack)
+        if link := vectors.found(norm.mean, shift) or vectors.like(norm.mean, shift):
+            links.add(link)
+            links.fold(
+                link, "batch-norm", [one for one in (*parts, *biases) if one is not norm.mean]
+            )
+        elif (abs(np.asarray(shift.array)) <= slack).all():  # a bias of 0 is left out
+            links.fold(layer, "batch-norm", [*parts, *biases])
+
+
+def _shared_start(first: str, second: str) -> int:
+    return next((at for at, (a, b) in enumerate(zip(first, second)) if a != b), len(first))
+
+
+def _factors(link: Link, count: int) -> Array | None:
+    """Along an axis of that length. One factor for all rows lies along any axis."""
+    scale = link.found.scale
+    if link.rows == count:
+        return np.ones(count) if scale is None else scale
+    is_one = scale is not None and np.ptp(scale) <= CONSTANT_TOLERANCE * abs(scale[0])
+    return np.resize(np.asarray(scale), count) if is_one and count in link.weights[0].long else None
+
+
+def _wanted(own: Weight, factor: Array) -> Array:
+    """The factor from the source's rows to the other's."""
+    return 1 / factor if own.side else factor
+
+
+def _errors(link: Link, own: Weight, factor: Array) -> Array:
+    scale = np.asarray(_factors(link, own.size))
+    return np.asarray(np.nan_to_num(abs(scale / _wanted(own, factor) - 1), nan=1, posinf=1))
+
+
+def _error(link: Link, own: Weight, factor: Array) -> float:
+    return float(np.median(_errors(link, own, factor)))
+
+
+def _least(fits: list[tuple[Link, Array]], own: Weight) -> float:
+    return min([_error(link, own, factor) for link, factor in fits]) + CONSTANT_TOLERANCE
+
+
+def _misfits(link: Link, own: Weight, factor: Array, share: float) -> Array:
+    found, wanted = link.found, _wanted(own, factor)
+    scale = np.asarray(_factors(link, own.size))
+    doubt = 0 if found.doubt is None else np.resize(found.doubt, own.size)
+    allowed = doubt + abs(wanted) * (share + SLIGHT_FACTOR) + 1e-30
+    is_dead = (scale == 1) & (doubt == 0) & (np.mean(scale == 1) < 0.5)  # a row of zeros has 1
+    return np.asarray(~(abs(scale - wanted) <= allowed) & ~is_dead)

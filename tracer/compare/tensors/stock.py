@@ -1,0 +1,267 @@
+"""The weights of one side as it stores them, and the ways to read each as a matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from math import prod
+
+import numpy as np
+
+from tracer.analyses.cost import is_opaque
+from tracer.analyses.storage import constant_names
+from tracer.compare.arrays.tolerance import spread
+from tracer.compare.pairing.weights import unit
+from tracer.compare.steps.constants import Constants
+from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.known import HALVES, Known, Storage, is_codebook
+from tracer.compare.steps.layers import Matrix
+from tracer.compare.steps.slabs import Slabs, first_rows, slabs_of
+from tracer.engine.naming import title
+from tracer.engine.record import Trace
+from tracer.ir.constant import Blocks, Constant
+from tracer.ir.dtypes import FLOATS
+from tracer.meanings.indexing import Gather
+from tracer.meanings.meaning import Array
+from tracer.meanings.movement import Concat, Split
+from tracer.meanings.reshaping import Transpose
+from tracer.meanings.slicing import Slice
+from tracer.steps.record import Ref
+
+_FEWEST_COLUMNS = 4  # with fewer, a factor on each row makes any two matrices alike
+_SAMPLED_ROWS, _SAMPLED_COLUMNS = 9, 61
+
+
+@dataclass(eq=False, repr=False)
+class Weight:
+    name: str
+    ref: Ref
+    constants: Constants
+    side: int  # 0 for the source, which is the file of tensors or else BEFORE
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.ref.fact.sizes
+
+    @cached_property
+    def long(self) -> tuple[int, ...]:
+        """The shape without its ones."""
+        return tuple([size for size in self.shape if size != 1])
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def is_real(self) -> bool:
+        """As against a counter, a mask or a table of positions."""
+        return self.ref.fact.dtype in FLOATS or self.glimpse.storage is not None
+
+    @cached_property
+    def glimpse(self) -> Known:
+        """One element, with how it is stored."""
+        if blocks := self._blocks:
+            found = _of_blocks(blocks, 0, blocks.length)
+        else:
+            found = first_rows(self.constants, self.ref) if self.size else Known(None)
+        return found.moved(lambda array: array.flat[:1])
+
+    @property
+    def _blocks(self) -> Blocks | None:
+        return self.ref.constant.blocks if self.ref.constant else None
+
+    def whole(self) -> Known:
+        """Flat. Only for a weight that can be read."""
+        if blocks := self._blocks:
+            return _of_blocks(blocks, 0, self.size)
+        return self.constants[self.ref].moved(np.ravel)
+
+    def slabs(self, axis: int) -> Slabs | None:
+        """Along one of the long axes, if that is possible without decoding all."""
+        if not (blocks := self._blocks):
+            own = [place for place, size in enumerate(self.shape) if size != 1][axis]
+            return slabs_of(self.constants, self.ref, own)
+        row = self.size // self.long[0]
+        if axis or row % blocks.length:
+            return None
+        return Slabs(lambda start, stop: _of_blocks(blocks, start * row, stop * row))
+
+    @cached_property
+    def views(self) -> list[View]:
+        """With each axis that a framework gives to the output channels as the rows. The first is
+        the order of the file. A vector has none."""
+        axes = tuple(range(len(self.long)))
+        if len(axes) < 2:
+            return []
+        ways = [((axis, *axes[:axis], *axes[axis + 1 :]), 1) for axis in (0, 1, *axes[-2:])]
+        if len(axes) > 2:
+            # Kernels with their channels last; then heads or experts, which are more rows.
+            ways += [((0, *axes[2:], 1), 1), ((1, *axes[2:], 0), 1)]
+            ways += [(axes, len(axes) - 1), ((*axes[1:], 0), len(axes) - 1)]
+        views = [View(self, *way) for way in dict.fromkeys(ways)]
+        return [view for view in views if view.columns >= _FEWEST_COLUMNS] or views
+
+
+@dataclass(eq=False, repr=False)
+class View(Matrix):
+    """A weight's long axes in an `order`, of which the first `row_axes` count the rows."""
+
+    weight: Weight
+    order: tuple[int, ...]
+    row_axes: int
+    picked: Array | None = None  # the rows that it has; None for all in their order
+
+    @property
+    def rows(self) -> int:
+        return self.weight.size // self.columns if self.picked is None else len(self.picked)
+
+    @property
+    def columns(self) -> int:
+        return prod([self.weight.long[axis] for axis in self.order[self.row_axes :]])
+
+    @property
+    def kind(self) -> str:
+        return "table"  # whose codes may be scaled later on
+
+    @property
+    def glimpse(self) -> Known:
+        return self.weight.glimpse
+
+    def slabs(self) -> Slabs:
+        every, picked = self._every_row(), self.picked
+        if picked is None:
+            return every
+        count = self.weight.size // self.columns
+
+        def read(start: int, stop: int) -> Known:
+            own = picked[start:stop]
+            low, high = int(own.min()), int(own.max()) + 1
+            low, high = low - low % every.unit, min(high + -high % every.unit, count)
+            return every.read(low, high).moved(lambda rows: rows[own - low])
+
+        return Slabs(read, 1, every.is_across)
+
+    def _every_row(self) -> Slabs:
+        long, order, columns = self.weight.long, self.order, self.columns
+
+        def matrix(known: Known, shape: tuple[int, ...]) -> Known:
+            return known.moved(lambda a: a.reshape(shape).transpose(order).reshape(-1, columns))
+
+        if (stored := self.weight.slabs(order[0])) is None:
+            whole = cache(lambda: matrix(self.weight.whole(), long))
+            return Slabs(lambda start, stop: whole().moved(lambda rows: rows[start:stop]))
+        inner = self.weight.size // columns // long[order[0]]  # rows for each index of the axis
+        shape = (*long[: order[0]], -1, *long[order[0] + 1 :])
+
+        def read(start: int, stop: int) -> Known:
+            return matrix(stored.read(start // inner, stop // inner), shape)
+
+        return Slabs(read, stored.unit * inner, stored.is_across)
+
+    def place(self, row: int, column: int) -> tuple[int, ...]:
+        """Where the weight has an element of the matrix."""
+        long, own = self.weight.long, row if self.picked is None else int(self.picked[row])
+        moved = np.unravel_index(own * self.columns + column, [long[axis] for axis in self.order])
+        flat = np.ravel_multi_index([moved[at] for at in np.argsort(self.order)], long)
+        return tuple(map(int, np.unravel_index(flat, self.weight.shape)))
+
+    def of_rows(self, picked: Array) -> View:
+        return replace(self, picked=picked)
+
+    @cached_property
+    def few_rows(self) -> Array:
+        """Some columns of a few rows, as unit vectors."""
+        rows = some_rows(self.rows, _SAMPLED_ROWS)
+        slabs, columns = self.of_rows(rows).slabs(), spread(self.columns, _SAMPLED_COLUMNS)
+        parts = [np.asarray(slabs.read(at, at + 1).array)[:, columns] for at in range(len(rows))]
+        return self._directions(np.concatenate(parts))
+
+    @cached_property
+    def all_rows(self) -> Array:
+        """The same columns of every row."""
+        columns = spread(self.columns, _SAMPLED_COLUMNS)
+        return self._directions(self.sample(np.arange(self.rows), columns))
+
+    def _directions(self, rows: Array) -> Array:
+        """Without their means, which a zero point moves. Level rows are all alike."""
+        rows = np.nan_to_num(rows.real.astype(np.float64), posinf=0, neginf=0)
+        rows = rows - rows.mean(1, keepdims=True)
+        return unit(np.where(rows.any(1, keepdims=True), rows, 1)).astype(np.float32)
+
+
+@cache
+def some_rows(count: int, most: int) -> Array:
+    """At random, since even steps would meet only the first row of each head."""
+    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
+
+
+def _of_blocks(blocks: Blocks, start: int, stop: int) -> Known:
+    """The step is worked out from the values: a block's codes reach to its largest number."""
+    if (array := blocks.decode(start, stop)) is None:
+        return Known(None)
+    peaks = abs(array.reshape(-1, blocks.length)).max(1)
+    error = np.repeat(peaks / np.float32(max(2**blocks.bits - 2, 1)), blocks.length)
+    return Known(array, Storage(blocks.name, blocks.bits), error, HALVES["float16"])
+
+
+@dataclass(slots=True, eq=False)
+class Stock:
+    trace: Trace
+    weights: list[Weight]
+    is_partial: bool  # it may hold more weights, in missing files or within a delegate
+
+
+def stock_of(trace: Trace, side: int) -> Stock:
+    """Of a model, the constants that its outputs need."""
+    model = trace.model
+    if not model.has_graph:
+        constants = Constants()
+        refs = [ref for visit in trace.main.visits for ref in visit.inputs if ref]
+        weights = [Weight(title(ref.native), ref, constants, side) for ref in refs]
+        return Stock(trace, weights, bool(model.missing_files) or _has_unread(weights))
+    flow = Flow(trace)
+    read = [*[ref for op in flow.ops for ref in op.operands], *flow.outputs]
+    applied = [ref for ref in read if ref not in flow.data]
+    names, found = constant_names(trace), {}
+    for ref in _stored(flow.constants, applied):
+        if source := _source(flow.constants, ref):
+            found[ref.constant or ref] = Weight(
+                names.get(source, "a constant"), ref, flow.constants, side
+            )
+    is_partial = flow.lacks_bytes or bool(flow.errors) or any(map(is_opaque, trace.visits()))
+    weights = list(found.values())
+    return Stock(trace, weights, is_partial or _has_unread(weights))
+
+
+def _has_unread(weights: list[Weight]) -> bool:
+    return any(weight.size and weight.glimpse.array is None for weight in weights)
+
+
+def _stored(constants: Constants, applied: list[Ref]) -> Iterator[Ref]:
+    """What the file holds of these tensors: plain numbers as they lie, and codes decoded."""
+
+    @cache
+    def sources(ref: Ref) -> tuple[Ref, ...]:
+        if ref.constant or (step := constants.step_of(ref)) is None:
+            return ()
+        moves = isinstance(step.meaning, Concat | Gather | Slice | Split | Transpose)
+        is_decoder = is_codebook(step) or not moves
+        if is_decoder and ref.fact.size and first_rows(constants, ref).error is not None:
+            return ()
+        return tuple(step.operands)
+
+    pending = applied[::-1]
+    seen: set[Ref] = set()
+    while pending:  # in the order of their use
+        if (ref := pending.pop()) not in seen:
+            seen.add(ref)
+            pending += sources(ref)[::-1]
+            yield from [ref] * bool(ref.fact.size and not sources(ref))
+
+
+def _source(constants: Constants, ref: Ref) -> Constant | None:
+    """The constant that has its numbers or its codes. None for what a rule has made up."""
+    while not ref.constant and (step := constants.step_of(ref)) and step.operands:
+        ref = max(step.operands, key=lambda one: one.fact.size or 0)
+    return ref.constant

@@ -1,0 +1,212 @@
+"""What became of each weight, as text and as JSON, where a side holds no graph."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from tracer.compare.tensors.fates import Fate, Fates
+from tracer.compare.tensors.links import Link
+from tracer.render.diff.result import DiffResult
+from tracer.render.diff.storage import percent, storage_name
+from tracer.render.ink import Ink, elided, safe
+from tracer.render.log import heading
+from tracer.render.tensors import like_named
+from tracer.render.words import joined, list_text, plural, shape_text
+
+if TYPE_CHECKING:
+    from tracer.render.document import Json
+
+_Item = TypeVar("_Item")
+
+_MOST_NAMES, _MOST_LOST, _MOST_CHANGES, _WIDEST_NAME = 3, 12, 20, 100
+_NOTABLE_FACTOR = 0.05
+_WAYS = {
+    "transposed": "transposed",
+    "rotary": "in the other order of rotary pairs",
+    "reordered": "with their rows in another order",
+    "packed": "packed with others",
+    "split": "split",
+    "batch-norm": "with a batch norm folded",
+    "factor": "with a vector folded into a layer's rows",
+    "plus-one": "stored plus 1 on one side",
+    "codes": "as codes whose scale is applied later, and was not checked",
+    "scaled": "scaled by factors that only the graph can make up for",
+    "shuffled": "as the same numbers in an order that only the graph can explain",
+}
+_ORDER = ("survived", "doubtful", "cut", "idle", "unread", "unfound", "lost", "new", "changed")
+_REMARKS = {
+    "cut": "only some of their rows are found",
+    "idle": "on one side only: integers such as counters, or all 0 or 1",
+    "unread": "their values cannot be read",
+    "unfound": "not found, but the other side has weights that cannot be read",
+    "lost": "only in BEFORE",
+    "new": "only in AFTER",
+}
+
+
+class TensorDiffResult(DiffResult):
+    def __init__(self, fates: Fates) -> None:
+        self._fates = fates
+
+    @property
+    def verdict(self) -> str:
+        return self._fates.verdict
+
+    def to_json(self) -> Json:
+        """The lists of a diff of graphs are there, and empty."""
+        lists = "inputs outputs state sizes shrunk conditions matches differences undecided"
+        empty: Json = {key: [] for key in lists.split()}
+        weights = [_fate_json(self._fates, fate) for fate in self._fates.fates]
+        return {"schema": 1, "verdict": self.verdict, **empty, "weights": weights}
+
+    def _lines(self, ink: Ink) -> Iterator[str]:
+        return tensor_diff_lines(self._fates, ink)
+
+
+def _kind(fates: Fates, fate: Fate) -> str:
+    if fate.kind != "alone":
+        return fate.kind
+    return "lost" if fate.weight.side == fates.source else "new"
+
+
+def _ways(fates: Fates, fate: Fate) -> list[str]:
+    ways = {way for link in fate.links for way in link.ways}
+    for link in fate.links:
+        if link.wide and len(link.wide[2]) < link.wide[1] and fate.kind != "cut":
+            ways.add("split" if link.wide[0] == fates.source else "packed")
+    return [way for way in _WAYS if way in ways]
+
+
+def _rounding(fate: Fate) -> tuple[str, float] | None:
+    """The storage that has moved its numbers, and their RMS error."""
+    found = [link.found.closeness for link in fate.links if link.found.closeness.is_rounded]
+    worst = max(found, key=lambda one: one.error, default=None)
+    return (storage_name(worst.coarsest), worst.error) if worst and worst.coarsest else None
+
+
+def tensor_diff_lines(fates: Fates, ink: Ink) -> Iterator[str]:
+    for word, trace in zip(("before", "after"), fates.traces):
+        yield f"{word:8}{heading(trace, ink)}"
+        for notice in trace.model.notices:
+            yield from [f"{'':8}{safe(notice.message)}"] * (notice.code == "missing-weights")
+    groups: defaultdict[tuple[str, bool, str, str], list[Fate]] = defaultdict(list)
+    for fate in fates.fates:
+        kind, storage = _kind(fates, fate), (_rounding(fate) or ("",))[0]
+        how = ", ".join([_WAYS[way] for way in _ways(fates, fate)])
+        key = (kind, True, "", "") if kind == "changed" else (kind, fate.is_fault, how, storage)
+        groups[key].append(fate)
+    yield ""
+    for key in sorted(groups, key=lambda key: (_ORDER.index(key[0]), *key[1:])):
+        yield from _group_lines(fates, groups[key], *key, ink)
+    yield from ("", *ink.wrapped(_verdict_line(fates, ink)))
+
+
+def _group_lines(
+    fates: Fates, group: Sequence[Fate], kind: str, is_fault: bool, how: str, storage: str, ink: Ink
+) -> Iterator[str]:
+    parts = [_REMARKS.get(kind, ""), how]
+    if storage:
+        error = max([found[1] for one in group if (found := _rounding(one))])
+        parts.append(f"rounded to {storage} (up to {percent(error)} RMS error)")
+    if kind == "doubtful" and not all(link.found.holds for one in group for link in one.links):
+        parts.append("further than plain rounding goes, as a quantiser that tunes its codes does")
+    if kind in ("lost", "new") and is_fault:
+        parts.append("though both have those of like layers")
+    text = ", ".join(filter(None, parts)) or ("as they are" if kind == "survived" else "")
+    role = "error" if is_fault else "fix" if kind == "survived" else "assumed"
+    yield f"{ink(role, f'{kind:9}')}{len(group):>6,}  {text}".rstrip()
+    if kind == "changed":
+        told = [*_change_lines(fates, group)]
+        most, noun = 2 * _MOST_CHANGES, "change"
+        left = (len(told) - most) // 2
+    else:
+        names = like_named([fate.weight.name for fate in group])
+        told = [ink("faint", elided(name, _WIDEST_NAME)) for name, _ in names]
+        most, noun = _MOST_NAMES if kind in ("survived", "idle") else _MOST_LOST, "tensor"
+        left = sum([count for _, count in names[most:]])
+    more = [ink("faint", f"and {plural(left, f'more {noun}')}")] * (left > 0)
+    yield from (f"{'':17}{line}" for line in (*told[:most], *more))
+
+
+def _change_lines(fates: Fates, group: Sequence[Fate]) -> Iterator[str]:
+    for link in dict.fromkeys(link for fate in group for link in fate.links):
+        before, after = (
+            elided(safe(one.name), _WIDEST_NAME) for one in _turned(fates, link.weights)
+        )
+        yield before if before == after else f"{before}  ->  {after}"
+        yield f"  {_change_text(fates, link)}"
+
+
+def _turned(fates: Fates, pair: Sequence[_Item]) -> Sequence[_Item]:
+    """From the source first, to BEFORE first."""
+    return pair[::-1] if fates.source else pair
+
+
+def _change_text(fates: Fates, link: Link) -> str:
+    found, witness = link.found, link.found.witness
+    if link.fault == "shape":
+        shapes = [shape_text(one.shape) for one in _turned(fates, link.weights)]
+        return "it is {} before and {} after".format(*shapes)
+    if link.fault == "unrelated":
+        return "it has the same name and shape, and other numbers"
+    if link.fault == "scaled" and found.scale is not None:
+        factors = found.scale[found.wrong_rows] ** (-1 if fates.source else 1)
+        span = " to ".join(dict.fromkeys(f"{one:.4g}" for one in (factors.min(), factors.max())))
+        if len(factors) == len(found.scale):
+            return f"it is scaled by {span}"
+        return (
+            f"it is scaled by {span} in {plural(len(factors), 'row')} (row {found.wrong_rows[0]})"
+        )
+    if witness is None:
+        return f"its codes have steps of {found.closeness.step:.4g}, which is too coarse for it"
+    if link.fault == "batch-norm":
+        return (
+            f"the factor of its batch norm is not in {plural(found.misfits, 'row')}: "
+            f"row {witness.index[0]} needs {witness.before:.6g} and has {witness.after:.6g}"
+        )
+    before, after = _turned(fates, (witness.before, witness.after))
+    verb = "differs" if found.misfits == 1 else "differ"
+    folded = ", with the batch norm folded" * (bool(link.folded) and not link.rows)
+    factor = found.witness_scale ** (-1 if fates.source and found.witness_scale else 1)
+    scaled = f", in a row that is scaled by {factor:.4g}" * (abs(factor - 1) > _NOTABLE_FACTOR)
+    return (
+        f"{found.misfits:,} of {plural(link.count, 'number')} {verb}{folded}: "
+        f"{list_text(witness.index)} is {before:.6g} before and {after:.6g} after{scaled}"
+    )
+
+
+def _verdict_line(fates: Fates, ink: Ink) -> str:
+    counts = Counter(_kind(fates, fate) for fate in fates.fates if not fate.weight.side)
+    total, survived = counts.total(), counts["survived"]
+    if fates.verdict == "different":
+        faults = Counter(_kind(fates, fate) for fate in fates.fates if fate.is_fault)
+        told = joined([f"{count:,} {kind}" for kind, count in faults.items()])
+        kept = f"{survived:,} of {plural(total, 'tensor')} survived"
+        return f"{ink('error', 'different')}: {told}; {kept}"
+    rest = [f"{counts[kind]:,} {kind}" for kind in _ORDER[1:] if counts[kind]]
+    return (
+        f"{ink('warning', 'undecided')}: {survived:,} of {plural(total, 'tensor')} survived"
+        + f" ({', '.join(rest)})" * bool(rest)
+        + "; without a graph, how they are used cannot be compared"
+    )
+
+
+def _fate_json(fates: Fates, fate: Fate) -> Json:
+    names: list[list[str]] = [[], []]
+    names[fate.weight.side] = [fate.weight.name]
+    names[1 - fate.weight.side] = [*dict.fromkeys(link.weights[1].name for link in fate.links)]
+    before, after = _turned(fates, names)
+    storage, error = _rounding(fate) or (None, None)
+    is_changed = fate.kind == "changed"
+    return {
+        "fate": _kind(fates, fate),
+        "before": before,
+        "after": after,
+        "ways": _ways(fates, fate),
+        "storage": storage,
+        "error": error,
+        "is_fault": fate.is_fault,
+        "message": _change_text(fates, fate.links[0]) if is_changed else None,
+    }
