@@ -46,6 +46,12 @@ def test_torchscript_is_the_module_that_it_was_made_from(scripted):
         tracer.trace(script)
 
 
+def test_a_script_in_training_is_left_unchanged():
+    script = torch.jit.script(Net().train())
+    tracer.trace((script, IMAGE))
+    assert script.norm.num_batches_tracked == 0
+
+
 def test_a_traced_module_knows_its_inputs():
     assert [*ends(tracer.trace(torch.jit.trace(Net(), IMAGE))).values()][-1] == "(1, 4, 36)"
 

@@ -77,7 +77,8 @@ def read(given: object, choices: Choices) -> Model:
     except InputError:
         raise
     except Exception as error:  # the framework's exporter, or the user's code that it runs
-        cause = str(error).strip().partition("\n")[0]
+        # TorchScript's interpreter puts its own traceback before the cause.
+        cause = str(error).rpartition("\nRuntimeError: ")[2].strip().partition("\n")[0]
         raise InputError(
             f"the graph of this {name} cannot be exported: {type(error).__name__}: {cause}"
         ) from error

@@ -5,7 +5,8 @@ from __future__ import annotations
 import inspect
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -71,7 +72,7 @@ def script(live: Any, choices: Choices, examples: Examples | None) -> Model:
         run = partial(_interpreted, fresh, *own)
     caller.forward = lambda *args: run(*args)
     caller.forward.__signature__ = signature
-    with framework.jit.optimized_execution(False):
+    with framework.jit.optimized_execution(False), _restoring(live.buffers() if own else ()):
         program, symbols = _exported(caller, examples._replace(args=given.args, kwargs={}))
     program.graph.eliminate_dead_code()  # the sizes that the interpreter has asked for
     for node in program.graph.nodes:
@@ -83,6 +84,17 @@ def script(live: Any, choices: Choices, examples: Examples | None) -> Model:
         if (tensor := program.constants.get(value.name)) is not None:
             value.name = names.get(tensor.data_ptr(), value.name)
     return model
+
+
+@contextmanager
+def _restoring(buffers: Iterable[Any]) -> Iterator[None]:
+    """The interpreter works on the real buffers, and a batch norm in training counts in one."""
+    saved = [(one, one.detach().clone()) for one in buffers]
+    try:
+        yield
+    finally:
+        for buffer, value in saved:
+            buffer.data.copy_(value)
 
 
 def _interpreted(function: Any, *args: Any) -> Any:

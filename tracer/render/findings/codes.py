@@ -12,7 +12,7 @@ no-effect no-signature node-order non-finite-weight other-signatures out-of-rang
 pinned-dim rank reshape-size rule-failed runtime-differs several-signatures size-mismatch skip-batch
 spare-weights split-size squeeze-size stale-shape target-fallback target-refused target-unknown
 training-mode type-mismatch type-not-allowed unconverted-op unknown-op unknown-shape unmade-blob
-unmade-input unreadable unrolled-loop unstated-input unused-input weight-length window
+unmade-input unread-module unreadable unrolled-loop unstated-input unused-input weight-length window
 wrong-declared-type wrong-opset
 """
 CODES = frozenset(_CODES.split())
