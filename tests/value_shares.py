@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from tracer.dialects.registry import BY_FORMAT, dialect_named
+from tracer.dialects.registry import BY_FORMAT, EXTENSIONS, dialect_named
 from tracer.engine.walk import Walker
 from tracer.meanings import control, state
 from tracer.steps.record import visits_of
@@ -23,7 +23,7 @@ TESTS = Path(__file__).parent
 SLACK = 5  # percentage points by which the manual may understate a share
 # How a format's row in the manual starts, and its folders of tests/dialects and its dialects.
 FORMATS = {
-    "ONNX": (["onnx", "microsoft"], BY_FORMAT["onnx"]),
+    "ONNX": (["onnx", "microsoft"], [one for one in BY_FORMAT["onnx"] if one not in EXTENSIONS]),
     "TensorFlow": (["tensorflow"], ["tensorflow"]),
     "Keras": (["keras"], ["keras"]),
     "TFLite": (["tflite"], ["tflite"]),

@@ -15,6 +15,8 @@ from tracer.steps.record import Ref
 Rule: TypeAlias = Callable[[Lowering], Ref | Sequence[Ref | None] | None]
 _R = TypeVar("_R", bound=Rule)
 
+# The domains of onnxruntime-extensions, a library that onnxruntime must be given.
+EXTENSIONS = ("ai.onnx.contrib", "com.microsoft.extensions")
 # Node.dialect to the module whose `dialect` holds its rules.
 MODULES = {
     "onnx": "tracer.dialects.onnx",
@@ -24,6 +26,7 @@ MODULES = {
     "com.microsoft": "tracer.dialects.microsoft",
     "com.microsoft.nchwc": "tracer.dialects.microsoft.nchwc",
     "com.ms.internal.nhwc": "tracer.dialects.microsoft.nhwc",
+    **dict.fromkeys(EXTENSIONS, "tracer.dialects.extensions"),
     "tensorflow": "tracer.dialects.tensorflow",
     "keras": "tracer.dialects.keras",
     "tflite": "tracer.dialects.tflite",

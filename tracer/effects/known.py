@@ -47,6 +47,7 @@ _PATTERNS = {
     "onnx": {
         FOREIGN: "EPContext Snpe ATen TritonOp",
         PYTHON: "PythonOp(Grad)? PyOp",
+        READS: "ImageReader",
         WRITES: "SaveCheckpoint",
         NETWORK: r"""Send Recv (Nccl)?(AllReduce|AllGather|AllToAll|ReduceScatter)
             Azure\w+Invoker OpenAI\w+""",

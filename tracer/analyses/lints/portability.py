@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tracer.analyses.lints.record import lint
-from tracer.dialects.registry import BY_FORMAT
+from tracer.dialects.registry import BY_FORMAT, EXTENSIONS
 from tracer.engine.record import Trace
 from tracer.ir.graph import Node
 from tracer.steps.finding import Finding
@@ -22,7 +22,9 @@ def extensions(trace: Trace) -> Iterator[Finding]:
 
 def _is_built_in(node: Node) -> bool:
     """Whether the format's main runtime has the op all the same."""
-    return node.dialect in BY_FORMAT["onnx"] or (node.dialect == "tflite" and node.op in _IN_LITERT)
+    if node.dialect == "tflite":
+        return node.op in _IN_LITERT
+    return node.dialect in BY_FORMAT["onnx"] and node.dialect not in EXTENSIONS
 
 
 def high_ranks(trace: Trace) -> Iterator[Finding]:
