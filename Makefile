@@ -13,7 +13,7 @@ PLAIN := $(VENV)/.installed
 WITH_TESTS := $(VENV)/.installed-with-tests
 endif
 
-.PHONY: demo test test-targets tables lint fuzz bench samples clean
+.PHONY: demo test test-targets test-executorch tables lint fuzz bench samples clean
 
 demo: $(PLAIN)
 	$(BIN)/trace samples/unet.pb
@@ -28,6 +28,11 @@ test: lint
 # and TensorFlow.js needs node and npm.
 test-targets: $(WITH_TESTS)
 	TRACE_TEST_TARGETS=1 $(BIN)/python -m pytest tests/targets
+
+# Holds the ExecuTorch reader against the real package: its schemas, its exporter and its runtime.
+test-executorch: $(WITH_TESTS)
+	$(BIN)/python -c 'import executorch.version' 2>/dev/null || $(BIN)/python -m pip install --quiet -e '.[executorch]'
+	$(BIN)/python -m pytest tests/formats/executorch
 
 # Writes the targets' tables again, from every release of their runtimes.
 tables: $(WITH_TESTS)
@@ -63,6 +68,7 @@ samples: $(WITH_TESTS)
 	$(BIN)/python samples/make_coreml.py
 	$(BIN)/python samples/make_torch.py
 	$(BIN)/python samples/make_tensors.py
+	$(BIN)/python samples/make_mobile.py
 	$(BIN)/python samples/make_troubles.py
 
 clean:

@@ -196,6 +196,63 @@ def executorch(path: Path, count: int) -> None:
     path.write_bytes(program(values, [0], [count], calls))
 
 
+def xnnpack(path: Path, count: int, size: int = 0) -> None:
+    """With `size`, each op reads named data of as many bytes, which is a hole in the file."""
+    sys.path.append(str(Path(__file__).parent.parent))
+    from tests.formats.executorch.writer import tensor, xnn_node, xnn_program, xnn_tensor
+
+    shape = [1, size // 4 or 8]
+    tensors = [xnn_tensor(0, place=0, flags=1), xnn_tensor(count, place=1, flags=2)]
+    tensors += [xnn_tensor(index) for index in range(1, count)]
+    named = [(f"w{index}", size) for index in range(count if size else 0)]
+    tensors += [xnn_tensor(count + 1 + at, shape, at + 1) for at in range(len(named))]
+    nodes = []
+    for name, operands in links(count):
+        made, (first, *others) = int(name[1:]), [int(one[1:]) for one in operands]
+        if others := [count + made] if size else others:
+            nodes.append(xnn_node("Multiply", input1_id=first, input2_id=others[0], output_id=made))
+        else:
+            nodes.append(xnn_node("Tanh", input_id=first, output_id=made))
+    with path.open("wb") as file:
+        file.write(xnn_program(tensor(shape, 0), tensor(shape, 1), tensors, nodes, named=named))
+        file.truncate(file.tell() + count * size)
+
+
+def ort(path: Path, count: int, size: int = 0) -> None:
+    """With `size`, each op reads a weight of as many bytes, which is a hole in the file."""
+    sys.path.append(str(Path(__file__).parent.parent))
+    import flatbuffers
+    import numpy as np
+
+    from tests.formats.executorch.writer import built
+
+    def node(name: str, operands: list[str]) -> list[object]:
+        head = [name, None, "", ("Int32", 14), None, "Mul" if operands[1:] else "Tanh", None, None]
+        return [*head, {"each": operands}, {"each": [name]}]
+
+    shape, marks = [1, size // 4 or 8], range(0x7A7A0000, 0x7A7A0000 + (count if size else 0))
+    weights = [
+        [f"wn{index}", None, np.array(shape, np.int64), ("Int32", 1), ("Uint32", mark)]
+        for index, mark in enumerate(marks, 1)
+    ]
+    nodes = [node(name, [x[0], f"w{name}"] if size else [*x]) for name, x in links(count)]
+    dims = {"each": [[[("Int8", 1), ("Int64", one)]] for one in shape]}
+    typed = {"each": [["n0", None, [None, ("Uint8", 1), [("Int32", 1), [dims]]]]]}
+    graph = [{"each": weights}, typed, {"each": nodes}, None, None]
+    graph += [{"each": ["n0"]}, {"each": [f"n{count}"]}]
+    builder = flatbuffers.Builder()
+    builder.Finish(built(builder, ["6", [*[None] * 7, graph]]), b"ORTM")
+    data = builder.Output()
+    with path.open("wb") as file:
+        file.write(data)
+        for index, mark in enumerate(marks):  # each mark becomes the offset of a weight's bytes
+            at, start = data.index(struct.pack("<I", mark)), len(data) + index * (size + 4)
+            for place, number in ((at, start - at), (start, size)):
+                file.seek(place)
+                file.write(struct.pack("<I", number))
+        file.truncate(len(data) + len(marks) * (size + 4))
+
+
 def _weight(size: int) -> bytes:
     block = struct.pack("<1024f", *[random.Random(n).gauss(0, 1) for n in range(1024)])
     return block * (size // len(block))

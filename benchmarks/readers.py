@@ -21,6 +21,7 @@ MB = 10**6
 
 READERS = {
     "ONNX": chains.onnx,
+    ".ort": chains.ort,
     "GraphDef": chains.graphdef,
     "pbtxt": chains.pbtxt,
     "TFJS graph": chains.tfjs,
@@ -32,6 +33,7 @@ READERS = {
     "Core ML": chains.coreml,
     "torch.export": chains.torch,
     "ExecuTorch": chains.executorch,
+    "ExecuTorch, in XNNPACK": chains.xnnpack,
     "ncnn": chains.ncnn,
     "safetensors": tensor_files.safetensors,
     "GGUF": tensor_files.gguf,
@@ -44,6 +46,8 @@ HEAVY = {
     "GraphDef, 10,000 weights": (chains.heavy_graphdef, 10_000, 41_000),
     "Keras .h5, 340 weights": (chains.heavy_keras, 340, 3 * MB),
     "Keras archive, 340 weights": (chains.heavy_keras, 340, 3 * MB, True),
+    ".ort, 340 weights": (chains.ort, 340, 3 * MB),
+    "ExecuTorch, 340 weights in XNNPACK": (chains.xnnpack, 340, 3 * MB),
     "MLIR, 1 weight": (chains.heavy_mlir, 1, 200 * MB),
     "MLIR, 2,000 weights": (chains.heavy_mlir, 2000, 100_000),
     "pbtxt, 1 weight": (chains.heavy_pbtxt, 1, 200 * MB),

@@ -8,6 +8,8 @@ OUTPUTS = {
     "attention.onnx": (2, 4),
     "detector.ncnn.param": (2, 6),
     "decoder.pt2": (3, 32),
+    "classifier.pte": (2, 10),
+    "attention.ort": (2, 4),
     "mobilenet.tflite": (2, 10),
     "mobilenet.xml": (2, 10),
     "mobilenet_saved_model": (2, 10),

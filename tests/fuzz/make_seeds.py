@@ -9,8 +9,10 @@ import numpy as np
 from flatbuffers import flexbuffers
 
 from tests.dialects.tflite.building import new_model, schema
+from tests.formats.executorch.test_xnnpack import quantised
 from tests.formats.executorch.writer import integer, program, tensor, value
 from tests.formats.hdf5_writer import keras_1, write_h5
+from tests.formats.ort import models
 from tests.fuzz.target import SEEDS
 from tests.tensor_files import gguf_file
 
@@ -89,3 +91,6 @@ if __name__ == "__main__":
     write_h5(SEEDS / "keras1.h5", *keras_1(), keras_version="1.2.2")
     keras_archive(SEEDS / "nested.keras")
     gguf_file(SEEDS / "blocks.gguf", {"w": np.ones((2, 32), "float32")}, "Q4_0", ["a"] * 257)
+    (SEEDS / "quantised.pte").write_bytes(quantised())
+    models.converted(models.branching(), SEEDS / "branching.ort", "none")
+    models.converted(models.rarities(), SEEDS / "rarities.ort", "none")

@@ -13,6 +13,7 @@ from tracer.steps.record import Body, Visit, visits_of
 # By format: a module of tracer.engine.validity, and its function. TFJS holds a node to no schema.
 _CHECKS = {
     "onnx": ("onnx", "faults"),
+    "ort": ("onnx", "faults"),
     "tensorflow": ("tensorflow", "faults"),
     "tflite": ("probed", "tflite_faults"),
     "openvino": ("probed", "openvino_faults"),
@@ -24,7 +25,7 @@ _WITH_REGIONS = frozenset({"reduce", "reduce_window", "scatter", "select_and_sca
 
 class NodeChecks:
     def __init__(self, model: Model) -> None:
-        self._model, self._has_gaps = model, model.format == "onnx"
+        self._model, self._has_gaps = model, model.format in ("onnx", "ort")
         self._check: Callable[[Node], Iterator[Finding]] = lambda _: iter(())
         if names := _CHECKS.get(model.format):
             self._check = getattr(import_module(f"tracer.engine.validity.{names[0]}"), names[1])
@@ -48,7 +49,7 @@ class NodeChecks:
         if (found := self._known.get(key)) is None:
             found = self._known[key] = list(self._check(node))
             are_words = all(type(value) is str for value in given.values())
-            if not found and (are_words or self._model.format not in ("onnx", "tensorflow")):
+            if not found and (are_words or self._model.format not in ("onnx", "ort", "tensorflow")):
                 self._sound[kind] = given
         return found
 

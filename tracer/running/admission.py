@@ -1,8 +1,8 @@
 """Refuses a model with effects, as far as that can be told without its framework.
 
-TensorFlow, onnxruntime, XLA and PyTorch have registries, and `tracer.frameworks.guards` asks
-them again in the worker. The other runtimes have none: there the format's own ops, which have no
-effects, may run, and those additions to it that have a rule.
+TensorFlow, onnxruntime, XLA, PyTorch and ExecuTorch have registries, and
+`tracer.frameworks.guards` asks them again in the worker. The other runtimes have none: there the
+format's own ops, which have no effects, may run, and those additions to it that have a rule.
 """
 
 from __future__ import annotations
@@ -15,16 +15,15 @@ from tracer.frameworks.runtimes import Runtime
 from tracer.ir.graph import Model, Node
 from tracer.running import process
 
-_JUDGED_IN_WORKER = ("onnx", "stablehlo", "tensorflow", "tfjs")
+_JUDGED_IN_WORKER = ("executorch", "onnx", "ort", "stablehlo", "tensorflow", "tfjs")
 
 
 def admitted(trace: Trace) -> Runtime:
     """The runtime that may have a model. Raises InputError if there is none."""
     model = trace.model
-    if model.format != "executorch":  # which never runs, for a better reason
-        for node in known.all_nodes(model):
-            if effect := known.effect_of(node) or _doubt(node, model):
-                raise refusal(known.spelled(node), node.name, effect)
+    for node in known.all_nodes(model):
+        if effect := known.effect_of(node) or _doubt(node, model):
+            raise refusal(known.spelled(node), node.name, effect)
     return process.runtime_of(trace)
 
 

@@ -14,7 +14,7 @@ from tracer.compare.proof.forms import needs_whole_mask
 from tracer.compare.record import Comparison, Port
 from tracer.ir.errors import InputError
 from tracer.meanings.meaning import Array
-from tracer.running.carried import Carried, Sides, carried_ports
+from tracer.running.carried import Carried, Sides, carried_ports, fed_buffers
 from tracer.running.feeds import Feeder, Role, Span
 from tracer.running.layouts import as_twin
 from tracer.running.made_up import Maker, Slot, resizing
@@ -60,7 +60,7 @@ class Caller:
 
     def keeps_state(self, side: int) -> bool:
         """Whether a run may leave something behind in the runtime."""
-        graph, inputs = self._traces[side].graph, self._traces[side].main.graph.buffers
+        graph, inputs = self._traces[side].graph, fed_buffers(self._traces[side])
         return not inputs and any(one.written or not one.is_followed for one in graph.state)
 
     @property

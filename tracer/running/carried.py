@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -11,6 +12,7 @@ from tracer.compare.steps.variables import variables
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.engine.run import run
+from tracer.ir.graph import Buffer
 from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Concat
 from tracer.steps.evaluator import Evaluator
@@ -86,6 +88,11 @@ def _like(
     return None
 
 
+def fed_buffers(trace: Trace) -> Sequence[Buffer]:
+    """PyTorch's buffers are inputs of the graph that is run. ExecuTorch keeps its own to itself."""
+    return () if trace.model.format == "executorch" else trace.main.graph.buffers
+
+
 def _carried(trace: Trace) -> dict[Ref, Carried]:
     main, own = trace.main, [one for one in variables(trace) if not one.state.is_argument]
     if not own and min(len(main.inputs), len(main.outputs)) < 2:
@@ -101,12 +108,13 @@ def _carried(trace: Trace) -> dict[Ref, Carried]:
         for ref in main.inputs
         if (one := known.get(title(ref.native))) and one.output
     }
-    # PyTorch's buffers are inputs of the graph that is run.
-    written = {one.value: one.written.id for one in main.graph.buffers if one.written}
+    fed = fed_buffers(trace)
+    written = {one.value: one.written.id for one in fed if one.written}
+    hidden = {*trace.options.variables, *[one.value for one in main.graph.buffers if not fed]}
     evaluator = Evaluator(None, trace.graph.step_of)
     for place, state, left in own:
         ref, cache = main.inputs[place], known.get(state.name)
         start = evaluator.value(state.initial) if state.initial else None
-        is_kept, writer = ref.value in trace.options.variables, cache.writer if cache else None
+        is_kept, writer = ref.value in hidden, cache.writer if cache else None
         found[ref] = Carried(ref, left, written.get(ref.native), writer, is_kept, True, start)
     return found

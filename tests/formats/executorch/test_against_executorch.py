@@ -1,4 +1,4 @@
-"""Checks against the executorch package, which pins its own torch and so is no test extra."""
+"""Checks against the executorch package, which `make test-executorch` installs."""
 
 import re
 from importlib.resources import files
@@ -10,26 +10,33 @@ from torch._higher_order_ops import map as mapped
 import tracer
 from tracer.formats.executorch import schema
 from tracer.formats.executorch.kernels import argument_names
+from tracer.formats.executorch.xnnpack import schema as xnnpack
 
 exir = pytest.importorskip("executorch.exir")
 
 
-def definitions():
+def definitions(*sources):
     """The members of each table, union and enum. A union field counts with its type before it."""
-    sources = ["exir/_serialize/program.fbs", "exir/_serialize/scalar_type.fbs"]
-    sources.append("extension/flat_tensor/serialize/flat_tensor.fbs")
     text = "".join((files("executorch") / name).read_text() for name in sources)
     found = {}
     for kind, name, body in re.findall(
-        r"(table|union|enum) (\w+)[^{]*\{([^}]*)\}", re.sub("//.*", "", text)
+        r"(table|union|enum) (\w+)[^{]*\{([^}]*)\}", re.sub(r"//.*|\(.*\)", "", text)
     ):
-        body = re.sub(r"(\w+): (KernelTypes|InstructionArguments)", r"\1_type: _; \1: _", body)
+        body = re.sub(
+            r"(\w+): ?(KernelTypes|InstructionArguments|\w+Union|XNNQuantParams)",
+            r"\1_type: _; \1: _",
+            body,
+        )
         found.setdefault(name, re.findall(r"(\w+):" if kind == "table" else r"\w[^,\n]*", body))
     return found
 
 
 def test_the_tables_agree_with_the_official_schema():
-    official = definitions()
+    official = definitions(
+        "exir/_serialize/program.fbs",
+        "exir/_serialize/scalar_type.fbs",
+        "extension/flat_tensor/serialize/flat_tensor.fbs",
+    )
     for table, fields in schema.TABLES.items():
         assert official[table][: len(fields.split())] == fields.split()
     assert official["KernelTypes"] == schema.VALUE_KINDS
@@ -38,6 +45,16 @@ def test_the_tables_agree_with_the_official_schema():
         name, code = member.lower().split(" = ")
         dtype = {"byte": torch.uint8, "char": torch.int8}.get(name) or getattr(torch, name, name)
         assert str(dtype).removeprefix("torch.") == schema.DTYPES[int(code)].replace("_", "")
+
+
+def test_the_delegate_tables_agree_with_the_official_schema():
+    official = definitions("backends/xnnpack/serialization/schema.fbs")
+    for table, fields in xnnpack.TABLES.items():
+        assert official[table] == fields.split()
+    assert official["XNNQuantParams"] == xnnpack.QUANTIZATIONS
+    members = [one.split(": ") for one in official["XNodeUnion"]]
+    stated = [(names[0], official[names[-1]]) for names in members]
+    assert stated == [(f"XNN{op}", xnnpack.FIELDS[op]) for op in xnnpack.OPS]
 
 
 def test_every_portable_kernel_has_its_arguments_named():

@@ -10,6 +10,7 @@ import pytest
 import tracer
 from tests.formats.ort import models
 from tests.formats.ort.models import LEVELS, converted
+from tests.running.here import in_process  # noqa: F401
 from tracer.formats.detect import load
 from tracer.formats.ort.schema import TABLES
 from tracer.formats.source import Choices
@@ -92,3 +93,18 @@ def test_the_tables_agree_with_the_official_schema(table):
     official = {int(slot): name.lower() for name, slot in found}
     for slot, field in enumerate(TABLES[table].split()):
         assert official[slot] == field.replace("_", "")
+
+
+@pytest.mark.usefixtures("in_process")
+def test_it_runs_in_onnxruntime(samples, trace):
+    source, copy = (str(samples / f"attention.{ending}") for ending in ("onnx", "ort"))
+    assert trace("verify", copy).status == 0
+    assert trace("diff", source, copy, "--run").status == 0
+
+
+@pytest.mark.usefixtures("in_process")
+def test_an_op_that_could_reach_out_is_refused(tmp_path, trace):
+    path = Path(converted(models.convolutional(), tmp_path / "a.ort"))
+    path.write_bytes(path.read_bytes().replace(b"FusedConv", b"EPContext"))
+    assert trace("verify", str(path)).status == 2
+    assert "EPContext" in trace.err

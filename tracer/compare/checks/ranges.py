@@ -122,6 +122,9 @@ class _Judge:
             bound = self.usual[ref]
         else:
             problem = self._by_sign(partner, held, bound) if partner else None
+            # A clamp on codes keeps the range of what it clamps, as PyTorch's quantiser has it.
+            if problem == "wasted" and ref in self.after.ranges and not _is_own(self.after, ref):
+                problem = None
         if problem is None:
             return None
         details = {"problem": problem, "before": old, "after": limits, "step": step}

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 from tracer import dims
 from tracer.dialects.aten.promotion import apply, tensor
@@ -82,8 +84,63 @@ def _within(op: Lowering, codes: Ref, low: Operand | None, high: Operand | None)
 
 
 @rule(_decomposed("choose_qparams", "choose_qparams_symmetric"))
-def choose_for_tensor(op: Lowering) -> list[Ref]:
-    return opaque(op, op.name, (1,), (1,), dtypes=("float64", "int64"))
+def choose_for_tensor(
+    op: Lowering, x: Ref, quant_min: Operand = 0, quant_max: Operand = 0, eps: float = 0
+) -> list[Ref]:
+    values = None
+    if "symmetric" not in op.name and type(quant_min) is type(quant_max) is int:
+        values = _fitting(None, quant_min, quant_max, eps)
+    return opaque(op, op.name, (1,), (1,), dtypes=("float64", "int64"), values=values)
+
+
+@rule("torchao.choose_qparams_affine")
+def choose_for_blocks(
+    op: Lowering,
+    x: Ref,
+    mapping_type: str,
+    block_size: Sizes,
+    target_dtype: str,
+    quant_min: Operand | None = None,
+    quant_max: Operand | None = None,
+    eps: float | None = None,
+    scale_dtype: str | None = None,
+    zero_point_dtype: str | None = None,
+    keepdim: bool = False,
+) -> list[Ref]:
+    """Only blocks that are tokens have values."""
+    shape = op.shape(x, len(block_size))
+    if 0 in block_size:
+        op.invalid("its block size is 0")
+    counts = [1 if each == size else size // each for size, each in zip(shape, block_size)]
+    kept = [
+        count
+        for count, each, size in zip(counts, block_size, shape)
+        if keepdim or each == 1 or each != size
+    ]
+    values, types = None, (scale_dtype or x.fact.dtype, zero_point_dtype or "int32")
+    is_by_token = list(block_size) == [*[1] * (len(shape) - 1), *shape[-1:]]
+    if mapping_type == "ASYMMETRIC" and is_by_token and target_dtype in INTEGERS:
+        least, most = integer_range(target_dtype)
+        low, high = (
+            least if quant_min is None else quant_min,
+            most if quant_max is None else quant_max,
+        )
+        if type(low) is type(high) is int and (eps or x.fact.dtype == "float32"):
+            values = _fitting(len(kept) == len(shape), low, high, eps or 2.0**-126)
+    return opaque(op, op.name, kept, kept, dtypes=types, values=values)
+
+
+@cache  # so that like ops have equal meanings
+def _fitting(keeps: bool | None, low: int, high: int, eps: float) -> Callable[[Array], list[Array]]:
+    """Fits a range, and 0, to the codes: each token's, or with `keeps` None the whole tensor's."""
+
+    def values(data: Array) -> list[Array]:
+        rows, keepdims = data.ravel() if keeps is None else data, keeps is not False
+        least = rows.min(-1, keepdims=keepdims, initial=0)
+        scale = ((rows.max(-1, keepdims=keepdims, initial=0) - least) / (high - low)).clip(min=eps)
+        return [scale, (low - (least / scale).round()).clip(low, high)]
+
+    return values
 
 
 @rule(

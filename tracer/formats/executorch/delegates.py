@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _LOST = Absent("the part of the file that is cut off")
 # XNNPACK's graph calls each weight by a string that ends in its SHA-256.
 _WEIGHT_KEY = re.compile(rb"([0-9a-f]{64})\0")
-_XNNPACK = "XnnpackBackend"
+XNNPACK = "XnnpackBackend"
 
 
 class Delegate:
@@ -30,7 +30,7 @@ class Delegate:
         self.backend = table.text(SLOT["BackendDelegate.id"])
         self.payload = Unread(partial(_parts, table, storage))
         self.notices: list[Notice] = []
-        self.inside = self._read(table, storage, number) if self.backend == _XNNPACK else None
+        self.inside = self._read(table, storage, number) if self.backend == XNNPACK else None
 
     def _read(self, table: Table, storage: Storage, number: int) -> Delegated | None:
         """The backend heeds none of its compile specs."""
@@ -48,7 +48,7 @@ class Delegate:
             notice = Notice("invalid-graph", "error", f"{subject} is damaged: {error}", advice)
         except xnnpack.schema.NewerError as error:
             message = f"{subject} is shown as one op, since trace does not know {error}"
-            notice = Notice("unread-delegate", "note", message)
+            notice = Notice("newer-version", "note", message)
         self.notices.append(notice)
         return None
 
@@ -65,7 +65,7 @@ def nesting_call(name: str, inside: Delegated, given: Sequence[int], registers: 
     if any(orders):
         arguments["orders"] = orders
     results = [registers.write(index, is_inferred=True) for index in written]
-    return call_node(name, _XNNPACK, "executorch.delegate", arguments, results)
+    return call_node(name, XNNPACK, "executorch.delegate", arguments, results)
 
 
 def _parts(delegate: Table, storage: Storage) -> Iterator[Part]:

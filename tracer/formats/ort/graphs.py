@@ -77,10 +77,12 @@ class GraphReader:
         op, domain = table.text(SLOT["Node.op_type"]), table.text(SLOT["Node.domain"])
         name = table.text(SLOT["Node.name"]) or next((one.id for one in results if one), op)
         inputs = [_named(one, names) if one else None for one in table.texts(SLOT["Node.inputs"])]
+        stated = table.tables(SLOT["Node.attributes"])
         attributes = {
-            one.text(SLOT["Attribute.name"]): self._attribute(one, names)
-            for one in table.tables(SLOT["Node.attributes"])
+            one.text(SLOT["Attribute.name"]): self._attribute(one, names) for one in stated
         }
+        if len(attributes) < len(stated):
+            raise FlatBufferError(f"the node {name!r} has two attributes of one name")
         if not any(map(_holds_tables, attributes.values())):  # like nodes then share their steps
             attributes = self._shared.setdefault(repr(attributes), attributes)
         # The kernel is chosen by this version, and not by the model's opset.

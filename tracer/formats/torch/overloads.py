@@ -236,7 +236,7 @@ no_fuse: convert_element_type
 default tensor tensor2 > Tensor_out out: dequantize_per_tensor quantize_per_tensor
 default dtype > dtype_out out: embedding_2bit embedding_4bit embedding_byte
 [torchao]
-default: dequantize_affine quantize_affine
+default: choose_qparams_affine dequantize_affine quantize_affine
 [torchvision]
 default: deform_conv2d nms roi_align roi_pool
 [transformers]

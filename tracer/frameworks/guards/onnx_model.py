@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tracer.effects.known import UNKNOWN, effect_of
+from tracer.effects.known import UNKNOWN, all_nodes, effect_of
 from tracer.effects.refusal import refusal
 from tracer.formats.source import Source
 from tracer.frameworks.originals import check_beside
-from tracer.ir.graph import Node
+from tracer.ir.graph import Model, Node
 from tracer.wire.protobuf import Document, Schema
 
 # Every place where onnx.proto has a node or a tensor, used or not.
@@ -39,11 +39,7 @@ _ON_STRINGS = ("Tokenizer",)
 
 def check_model(data: bytes, source: Source) -> None:
     """`data` is what the runtime gets, which is `source` with more outputs."""
-    from onnxruntime.capi import onnxruntime_pybind11_state as runtime
-
-    # An op that is not registered cannot run, and onnxruntime says so.
-    schemas = runtime.get_all_operator_schema()
-    doubtful = {(one.domain, one.name) for one in schemas if could_reach_out(one)}
+    doubtful = _doubtful()
     for message in _messages(Document(_SCHEMA, data).parse("Model")):
         kind = message.DESCRIPTOR.name
         if kind == "Node" and (message.domain, message.op_type) in doubtful:
@@ -53,6 +49,22 @@ def check_model(data: bytes, source: Source) -> None:
         if kind == "Tensor" and message.data_location:
             for name in (one.value for one in message.external_data if one.key == "location"):
                 check_beside(source, name)
+
+
+def check_nodes(model: Model) -> None:
+    """For an .ort file, all of whose nodes are read, and which can name no other file."""
+    doubtful = _doubtful()
+    for node in all_nodes(model):
+        if (node.dialect, node.op) in doubtful:
+            raise refusal(node.op, node.name, UNKNOWN)
+
+
+def _doubtful() -> set[tuple[str, str]]:
+    """An op that is not registered cannot run, and onnxruntime says so."""
+    from onnxruntime.capi import onnxruntime_pybind11_state as runtime
+
+    schemas = runtime.get_all_operator_schema()
+    return {(one.domain, one.name) for one in schemas if could_reach_out(one)}
 
 
 def _check_locale(node: Any) -> None:

@@ -15,22 +15,23 @@ class Runtime:
     name: str
     adapter: str  # a module of this package
     module: str  # the framework's own
+    versioned: str = ""  # the module that has its `__version__`, if that is another
 
 
 _TENSORFLOW = Runtime("TensorFlow", "sessions", "tensorflow")
+_ONNXRUNTIME = Runtime("onnxruntime", "ort", "onnxruntime")
 _BY_FORMAT = {
-    "onnx": Runtime("onnxruntime", "ort", "onnxruntime"),
+    "onnx": _ONNXRUNTIME,
+    "ort": _ONNXRUNTIME,
     "tensorflow": _TENSORFLOW,
     "tfjs": _TENSORFLOW,
     "tflite": Runtime("LiteRT", "litert", "ai_edge_litert"),
     "openvino": Runtime("OpenVINO", "ov", "openvino"),
     "stablehlo": Runtime("JAX", "xla", "jax"),
     "torch": Runtime("PyTorch", "aten", "torch"),
+    "executorch": Runtime("ExecuTorch", "pte", "executorch", "executorch.version"),
     "ncnn": Runtime("ncnn", "blobs", "ncnn"),
     "coreml": Runtime("Core ML", "predictions", "coremltools"),
-}
-_NOT_RUN = {
-    "executorch": "an ExecuTorch program cannot be run; use the .pt2 that this was made from",
 }
 _LAYERS = "a model of Keras layers cannot be run; export it as a SavedModel or a graph model"
 
@@ -39,7 +40,7 @@ def runtime_for(model: Model) -> Runtime:
     """Raises InputError if there is none, or if it is not installed."""
     runtime = _BY_FORMAT.get(model.format)
     if runtime is None or any(node.dialect == "keras" for node in model.graph.nodes):
-        raise InputError(_NOT_RUN.get(model.format, _LAYERS))
+        raise InputError(_LAYERS)
     if model.format == "coreml" and sys.platform != "darwin":
         raise InputError("Core ML runs only on macOS")
     require(runtime.module, f"running {model.name}")

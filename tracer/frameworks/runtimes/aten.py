@@ -59,24 +59,34 @@ def _observed(
     found: dict[str, Seen] = {}
 
     def watch(value: Value, result: Any) -> None:
-        if value.id in wanted and type(result) in _NUMBERS:
-            found[value.id] = Seen(_NUMBERS[type(result)], (), np.array(result))
-        elif value.id in wanted and isinstance(result, torch.Tensor):
-            dtype = str(result.dtype).removeprefix("torch.")
-            held = result.float() if dtype.startswith(("bfloat", "float8")) else result
-            # A copy, since a later op may write in place.
-            array = seen(held.numpy(force=True).copy()).array if run.keeps_values else None
-            found[value.id] = Seen(dtype, tuple(result.shape), array)
+        if value.id in wanted and (shown := result_seen(result, run.keeps_values)):
+            found[value.id] = shown
 
     feeds = [
-        _tensor(given[one.id], one.declared.dtype if one.declared else None) for one in graph.inputs
+        tensor_of(given[one.id], one.declared.dtype if one.declared else None)
+        for one in graph.inputs
     ]
     with torch.no_grad():
         _evaluate(graph, constants, *feeds, watch=watch)
     return found
 
 
-def _tensor(array: Any, dtype: str | None) -> Any:
+def result_seen(result: Any, keeps_values: bool) -> Seen | None:
+    """None for what is neither a number nor a tensor."""
+    import torch
+
+    if type(result) in _NUMBERS:
+        return Seen(_NUMBERS[type(result)], (), np.array(result))
+    if not isinstance(result, torch.Tensor):
+        return None
+    dtype = str(result.dtype).removeprefix("torch.")
+    held = result.float() if dtype.startswith(("bfloat", "float8")) else result
+    # A copy, since a later op may write in place.
+    array = seen(held.numpy(force=True).copy()).array if keeps_values else None
+    return Seen(dtype, tuple(result.shape), array)
+
+
+def tensor_of(array: Any, dtype: str | None) -> Any:
     import torch
 
     if array is None:
@@ -87,7 +97,7 @@ def _tensor(array: Any, dtype: str | None) -> Any:
 
 def _constants(graph: Graph) -> dict[Value, Any]:
     held = [(value, value.constant) for value in graph.constants if value.constant]
-    return {value: _tensor(constant.read(), constant.dtype) for value, constant in held}
+    return {value: tensor_of(constant.read(), constant.dtype) for value, constant in held}
 
 
 def _evaluate(

@@ -1,4 +1,4 @@
-"""ONNX in onnxruntime."""
+"""ONNX and .ort files in onnxruntime."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tracer.frameworks.guards.onnx_model import check_model
+from tracer.frameworks.guards.onnx_model import check_model, check_nodes
 from tracer.frameworks.originals import folder_of
 from tracer.frameworks.runtimes.blame import runtime_call
 from tracer.frameworks.runtimes.job import Array, Program, Run, Seen, Subject, seen
@@ -23,8 +23,8 @@ def prepare(subject: Subject, run: Run) -> Program:
 
     ort.disable_telemetry_events()
     options = ort.SessionOptions()
-    # A file can be valid in onnxruntime's own format too, and hold another graph there.
-    options.add_session_config_entry("session.load_model_format", "ONNX")
+    # A file can be valid in both formats, and hold another graph in each.
+    options.add_session_config_entry("session.load_model_format", subject.model.format.upper())
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", folder_of(subject.source)
     )
@@ -32,13 +32,7 @@ def prepare(subject: Subject, run: Run) -> Program:
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if not run.is_untouched:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    outputs = {value.id for value in subject.model.graph.outputs}
-    added = [
-        _field(_OUTPUT, _field(_NAME, key.encode())) for key in run.wanted if key not in outputs
-    ]
-    # Protobuf merges a message that occurs twice, so a second graph adds outputs to the first.
-    data = bytes(subject.source.data) + _field(_GRAPH, b"".join(added))
-    check_model(data, subject.source)
+    data = _checked(subject, run)
     with runtime_call():
         session = ort.InferenceSession(data, options, providers=["CPUExecutionProvider"])
     names = [
@@ -56,6 +50,21 @@ def prepare(subject: Subject, run: Run) -> Program:
         return dict(zip(names, map(seen, results)))
 
     return Program(observe)
+
+
+def _checked(subject: Subject, run: Run) -> bytes:
+    """The file, with the wanted tensors as outputs where its format lets them be added."""
+    if subject.model.format == "ort":
+        check_nodes(subject.model)
+        return bytes(subject.source.data)
+    outputs = {value.id for value in subject.model.graph.outputs}
+    added = [
+        _field(_OUTPUT, _field(_NAME, key.encode())) for key in run.wanted if key not in outputs
+    ]
+    # Protobuf merges a message that occurs twice, so a second graph adds outputs to the first.
+    data = bytes(subject.source.data) + _field(_GRAPH, b"".join(added))
+    check_model(data, subject.source)
+    return data
 
 
 def _field(number: int, content: bytes) -> bytes:

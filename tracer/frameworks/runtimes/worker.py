@@ -77,7 +77,8 @@ def _answers(requests: Frames) -> Iterator[Frames]:
     # Only oneDNN has channels-first kernels for the CPU, but it also fuses ops.
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = str(int(_has_channels_first(model)))
     adapter = import_module(f"tracer.frameworks.runtimes.{runtime.adapter}")
-    version = str(getattr(import_module(runtime.module), "__version__", "")).partition("-")[0]
+    framework = import_module(runtime.versioned or runtime.module)
+    version = str(getattr(framework, "__version__", "")).partition("-")[0]
     require_version(runtime.module, version, f"running {model.name}")
     programs = _Programs(partial(adapter.prepare, subject))
     while True:

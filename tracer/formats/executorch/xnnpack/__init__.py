@@ -43,11 +43,13 @@ def read(data: memoryview, storage: Storage, name: str) -> Delegated:
     if bytes(data[4:8]) == b"XH00":
         _, start, size, offset, count = _HEADER.unpack(FlatBuffer(data).span(0, _HEADER.size))
         data, weights = FlatBuffer(data).span(start, size), data[offset : offset + count]
+    if bytes(data[4:6]) not in (b"XN", b"XH"):
+        raise FlatBufferError("it does not begin as such a graph does")
     if bytes(data[4:8]) not in (b"XN00", b"XN01"):
         raise NewerError(f"the version {bytes(data[4:8])!r}")
     storage.charge(len(data))
     root = whole(FlatBuffer(data).root(), "XNNGraph")
-    reader = Tensors(root, weights, storage, f"{name}:")
+    reader = Tensors(root, weights, storage, f"{name}:t")
     tensors = {one.id: one for one in map(reader.read, root.tables(SLOT["XNNGraph.xvalues"]))}
     # Two tensors at one place are one, as it was last defined.
     ends = {one.place: one for one in tensors.values() if one.flags & (_INPUT | _OUTPUT)}
