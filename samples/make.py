@@ -185,8 +185,21 @@ def write_tfjs_graph(folder: Path, graph: Any) -> None:
     write_tfjs(folder, "graph-model", MessageToDict(graph), weights)
 
 
+def for_tfjs(config: dict[str, Any]) -> Any:
+    """Respells one object of Keras 3's JSON as Keras 2 has it, which TensorFlow.js reads."""
+    if config.get("class_name") == "DTypePolicy":
+        return config["config"]["name"]
+    if "batch_shape" in config:
+        config["batch_input_shape"] = config.pop("batch_shape")
+    if config.pop("backward_layer", None):  # both are made from `layer`, and named after it
+        inner = config["layer"]["config"]
+        inner["name"] = inner["name"].removeprefix("forward_")
+    return config
+
+
 def write_tfjs_layers(folder: Path, model: Any) -> None:
-    topology = {"keras_version": keras.__version__, "model_config": json.loads(model.to_json())}
+    config = json.loads(model.to_json(), object_hook=for_tfjs)
+    topology = {"keras_version": keras.__version__, "model_config": config}
     weights = {w.path.removeprefix(f"{model.name}/"): w.numpy() for w in model.weights}
     write_tfjs(folder, "layers-model", topology, weights)
 

@@ -30,8 +30,8 @@ class Deep(torch.nn.Module):
         return x.reshape(1, 2, 2, 2, 2, 2).permute(0, 1, 3, 5, 2, 4).relu().reshape(1, 32)
 
 
-def saved(name, module, *inputs):
-    program = torch.export.export(module.eval(), inputs)
+def saved(name, module, *inputs, is_training=False):
+    program = torch.export.export(module.train(is_training), inputs)
     for node in program.graph.nodes:
         node.meta["stack_trace"] = without_folders(node.meta.get("stack_trace", ""))
     torch.export.save(program, f"{name}.pt2")
@@ -62,6 +62,21 @@ def in_coremltools():
     with failing("rare.coremltools-script"):
         script = torch.jit.trace(Rare().eval(), torch.ones(1, 4))
         coremltools.convert(script, inputs=[coremltools.TensorType(shape=(1, 4))])
+
+
+def in_training():
+    import coremltools
+
+    image = torch.ones(1, 2, 2, 2)
+    saved("dropping", torch.nn.Dropout2d(), image, is_training=True)
+    saved("learning", torch.nn.BatchNorm2d(2), image, is_training=True)
+    saved("brain", torch.nn.ReLU(), image.bfloat16())
+    for name in ("dropping", "learning", "brain"):
+        with failing(f"{name}.coremltools"):
+            coremltools.convert(torch.export.load(f"{name}.pt2").run_decompositions({}))
+    with failing("dropping.torchscript"), tempfile.TemporaryDirectory() as folder:
+        mode = {"dynamo": False, "training": torch.onnx.TrainingMode.PRESERVE}
+        torch.onnx.export(torch.nn.Dropout2d(), (image,), f"{folder}/m.onnx", **mode)
 
 
 def in_executorch():

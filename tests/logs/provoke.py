@@ -19,7 +19,7 @@ TOOLS = {
     "onnx": "onnxruntime checker openvino",
     "lite": "litert micro ncnn tfjs",
     "tensorflow": "tensorflow converter jax tf2onnx onnx2tf",
-    "torch": "torch coremltools executorch pnnx",
+    "torch": "torch coremltools training executorch pnnx",
 }
 _FOLDERS = [
     (r"(?<![\w.])/[^\s\"':(]*/(?=node_modules/)", "./"),

@@ -12,6 +12,12 @@ TRT = "[03/04/2026-05:06:07] [E] [TRT] "
 LOGCAT = "03-04 05:06:07.123  4321  4321 E AndroidRuntime: java.lang.IllegalArgumentException: "
 CASES = [
     (
+        "stack",
+        "Error: Provided weight data has no target variable: sequential/dense/kernel",
+        "newer-file",
+        "Save the model with tf_keras",
+    ),
+    (
         "custom",
         f'{TRT}ModelImporter.cpp:720: While parsing node number 0 [Warp -> "a"]:\n'
         f'{TRT}[8] Assertion failed: creator && "Plugin not found, are the plugin name, version, '

@@ -20,6 +20,7 @@ apart.ort                missing-file  -                  keeps its weights in a
 attribute.checker        invalid       mean               give axes as an input
 attribute.ort            invalid       mean               log of onnxruntime; give axes as an input
 best.ort                 shapes        top                N >= 5; at that run's input sizes
+brain.coremltools        kernel        -                  export the model in float32
 bytes.micro              kernel        0                  LiteRT Micro; uint8 comes from the input
 converted.pnnx           op            pnnx_expr_2        log of ncnn; aten::cummax
 cosines.litert           kernel        0,1                int32 (2,) -> int32; it takes float16
@@ -32,6 +33,8 @@ dense.ncnn-name          input-name    -                  call it in0, and not d
 dense.ncnn-weights       missing-file  -                  keeps its weights in dense.bin
 det.openvino             op            volume             later OpenVINO
 double.ort               kernel        first,second       the Cast widen; GlobalAveragePool (pool)
+dropping.coremltools     op            -                  if it comes from a dropout
+dropping.torchscript     limit         feature_dropout    after model.eval()
 early.checker            op-version    act                opset 20 and later
 early.ort                op-version    act                opset 20 and later
 edge.executorch-rank     input-shape   2                  add the batch axis
@@ -52,6 +55,7 @@ halves.jax-type          input-type    %arg0              fed as int32; to float
 ir10.old-ort             newer-file    -                  onnxruntime 1.18; ir_version = 9
 kernel.tf                kernel        volume             float16 comes from the input x
 lacking.executorch       op            1                  kernel library
+learning.coremltools     limit         batch_norm         it is in training mode; after model.eval()
 left.ncnn                op            top                custom layer
 linear.torch-size        input-shape   features           here      (1, 4)
 linear.torch-type        input-type    features           fed as float64; to float32

@@ -34,6 +34,28 @@ _FORMS = [
     ("float16", "float16", "float16", "float16"),
 ]
 _LAYERS = ("BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
+_LSTM = "W W W W W W W W W W W float32 float32 float32 float32 W float32"
+_SUPPRESSION = "float32 int32 float32 float32"
+# The operands behind float32 data, in ops that have state, complex results or too many tensors to
+# probe. test_recurrent.py holds these against the kernels.
+AFTER_FLOATS = {
+    "BIDIRECTIONAL_SEQUENCE_LSTM": f"{_LSTM} {_LSTM}",
+    "BIDIRECTIONAL_SEQUENCE_RNN": "W W float32 float32 W W float32",
+    "LSTM": _LSTM,
+    "NON_MAX_SUPPRESSION_V4": _SUPPRESSION,
+    "NON_MAX_SUPPRESSION_V5": f"{_SUPPRESSION} float32",
+    "RFFT2D": "int32",
+    "RNN": "W W float32",
+    # A diagonal recurrent weight stays float32 among quantised ones.
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": _LSTM.replace("W W W W W W W W", "W W W W R R R R", 1),
+    "UNIDIRECTIONAL_SEQUENCE_RNN": "W W float32",
+}
+_BY_HAND = {
+    "EMBEDDING_LOOKUP_SPARSE": "| :int32 :int32 :int32 :float32 | | |",
+    # XNNPACK takes starts and sizes of two types, if they are constants.
+    "SLICE": "| :T :U :V | :T | T=any U=int32,int64 V=int32,int64 |",
+    "UNPACK": "| :T | :T* | T=any |",
+}
 
 
 class Single:
@@ -129,10 +151,22 @@ def singles():
     }
 
 
-OPS = sorted(singles())
+OPS = sorted({*singles(), *AFTER_FLOATS, *_BY_HAND})
 
 
 def lines(op):
+    if op in _BY_HAND:
+        yield f"{op} 1 {_BY_HAND[op]}"
+    elif op in AFTER_FLOATS:
+        ports = ["float32", *AFTER_FLOATS[op].split()]
+        variables = dict.fromkeys(filter(str.isupper, ports))
+        yield line(op, 1, [f":{one}" for one in ports], (), variables)
+        yield line(op, 1, [":T"], (), {"T": PROBED_TYPES - {"float32"}})
+    else:
+        yield from _probed_lines(op)
+
+
+def _probed_lines(op):
     states = set()
     for one in singles()[op]:
         seeds = [one.dtypes]

@@ -12,7 +12,7 @@ from tracer.engine.element_types import MISFITS
 SEEDS = range(40)
 # Refusals that docs/types.md does not promise to find, and those for a lack of kernels.
 UNCHECKED = {
-    "tflite": "LSTM|RNN|SVDF|Mfcc|Spectrogram|RFFT|COMPLEX|SUPPRESSION|QUANTIZE|not supported",
+    "tflite": "input->type != kTfLite|SVDF|Mfcc|Spectrogram|COMPLEX|QUANTIZE|not supported",
     "stablehlo": "comparator block argument",
 }
 

@@ -18,7 +18,9 @@ TORCH = """F.relu(x); x.flatten(1); x.reshape(-1); x.chunk(2, 1)[0]; x.clone().a
     F.pixel_unshuffle(x, 2); F.layer_norm(x, [4]); F.group_norm(x, 2); x.movedim(1, 3);
     F.scaled_dot_product_attention(x, x, x); x.cummax(1)[0]; x.var(1); x.repeat_interleave(2, 1);
     torch.where(x > 0, x, 0.0); x.unflatten(3, (2, 2)); x.max(1)[0]; x.logcumsumexp(1); x.pow(2);
-    F.instance_norm(x); x.squeeze(0); torch.einsum("abcd,abde->abce", x, x); F.mish(x)"""
+    F.instance_norm(x); x.squeeze(0); torch.einsum("abcd,abde->abce", x, x); F.mish(x);
+    F.alpha_dropout(x, training=True); F.dropout2d(x); F.dropout2d(x, training=False) + 1;
+    F.batch_norm(x, None, None, training=True)"""
 TENSORFLOW = """tf.nn.relu(x); tf.math.erfc(x); tf.math.lgamma(x); tf.math.cumsum(x);
     x + tf.math.lgamma([2.0]); tf.linalg.det(x); tf.nn.max_pool2d(x, 2, 2, "SAME");
     tf.roll(x, 1, 1); tf.math.cumprod(x); tf.image.resize(x, [8, 8])"""
@@ -34,7 +36,7 @@ def converts(model):
     try:
         source = "tensorflow" if isinstance(model, list) else "pytorch"
         coremltools.convert(model, source=source, convert_to="milinternal")
-    except (NotImplementedError, ValueError):
+    except (KeyError, NotImplementedError, ValueError):
         return "refused"
     return "runs"
 
@@ -54,6 +56,20 @@ def test_a_pytorch_op(text, tmp_path):
 
     code = eval(f"lambda x: {text}", {"torch": torch, "F": torch.nn.functional})
     program = torch.export.export(Module(), (torch.ones(1, 2, 4, 4),))
+    torch.export.save(program, tmp_path / "model.pt2")
+    assert verdict(tmp_path / "model.pt2") == converts(program.run_decompositions({}))
+
+
+@heavy
+@pytest.mark.parametrize(
+    ("is_training", "dtype"), [(False, "float32"), (True, "float32"), (False, "bfloat16")]
+)
+def test_a_batch_norm(is_training, dtype, tmp_path):
+    import torch
+
+    dtype = getattr(torch, dtype)
+    module = torch.nn.BatchNorm2d(2, affine=False).train(is_training).to(dtype)
+    program = torch.export.export(module, (torch.ones(1, 2, 4, 4, dtype=dtype),))
     torch.export.save(program, tmp_path / "model.pt2")
     assert verdict(tmp_path / "model.pt2") == converts(program.run_decompositions({}))
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shutil
 
 import numpy as np
 
@@ -103,6 +104,8 @@ def layer_cases():
     for name in ("HeNormal", "LecunNormal"):
         yield layer("Dense", [3], units=2, kernel_initializer=named(name))
     yield layer("Dense", [3], units=2, shape_key="batch_shape")
+    for name in ("y/kernel", "y/cell/kernel", "model/y/kernel"):
+        yield layer("Dense", [3], {name: ones(3, 2)}, units=2, use_bias=False)
     topology, _ = layer("Dense", [3], units=2, batch_input_shape=[None, 3])
     del topology["model_config"]["config"]["layers"][0]
     yield topology, {}
@@ -147,8 +150,22 @@ def answer(path):
 
 def test_the_samples():
     assert answer("samples/unet_tfjs/model.json").verdict == "runs"
-    [problem] = answer("samples/sentiment_tfjs/model.json").problems
-    assert "Keras 3" in problem.reason
+    assert answer("samples/sentiment_tfjs/model.json").verdict == "runs"
+
+
+@heavy
+def test_node_runs_the_layers_sample(tmp_path):
+    path = shutil.copytree("samples/sentiment_tfjs", tmp_path / "copy") / "model.json"
+    path.write_text(path.read_text().replace("[null, null]", "[null, 12]"))  # the worker feeds 1s
+    assert ask_node(path) == [None]
+
+
+def test_what_keras_3_writes(tmp_path):
+    shaped = layer("Dense", [3], units=2, shape_key="batch_shape")
+    scoped = layer("Dense", [3], {"model/y/kernel": ones(3, 2)}, units=2, use_bias=False)
+    for place, case in enumerate([shaped, scoped]):
+        [problem] = answer(saved(tmp_path / str(place), *case)).problems
+        assert "Keras 3" in problem.reason
 
 
 @heavy

@@ -5,7 +5,8 @@
 import numpy as np
 
 from tests.dialects.tflite.building import ints
-from tests.targets.tflite_probes import CODES, TEMPLATES, Net, probe
+from tests.targets.runtimes import traced
+from tests.targets.tflite_probes import CODES, TEMPLATES, Net, plainness, probe
 
 _STRIDES = {"stride_w": 1, "stride_h": 1}
 _IMAGE = (1, 2, 2, 4)
@@ -22,6 +23,16 @@ def typed_cases(step=1):
     """Every `step`th of the probes from which the rows were written."""
     probes = [(op, one) for op in TEMPLATES for one in TEMPLATES[op].signatures]
     return [(f"{op} {one}", *probe(op, one)) for op, one in probes[::step]]
+
+
+def low_rank_cases():
+    """Each op of any rank on a scalar and on a vector, where it names no axis that they lack."""
+    for op, template in TEMPLATES.items():
+        for rank in (0, 1) if template.forms else ():
+            model, feeds = probe(op, max(template.signatures, key=plainness), rank)
+            is_safe = rank or op != "TRANSPOSE"  # which damages LiteRT's heap
+            if is_safe and not traced(model).errors:
+                yield f"{op} of rank {rank}", model, feeds
 
 
 def requantised_cases():
@@ -131,4 +142,4 @@ def _grouped(weights, count):
 
 
 def limit_cases():
-    return [*special_cases(), *fed_cases(), *requantised_cases()]
+    return [*special_cases(), *fed_cases(), *requantised_cases(), *low_rank_cases()]

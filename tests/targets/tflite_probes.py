@@ -365,11 +365,11 @@ def probe(op, signature, rank=USUAL_RANK, form="none"):
     if (op, rank, form) not in _shapes:
         usual = Net(op, rank, form)
         signatures = TEMPLATES[op].signatures
-        TEMPLATES[op].build(usual, *max(signatures, key=_plainness))
+        TEMPLATES[op].build(usual, *max(signatures, key=plainness))
         _shapes[op, rank, form] = usual.sized()
     net.sized(_shapes[op, rank, form])
     return net.graph.file(), net.feeds
 
 
-def _plainness(signature):
+def plainness(signature):
     return sum(2 * (one == "float32") + (one == "int32") for one in signature)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tracer.formats.source import Bytes
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Node, Notice
+from tracer.ir.order import operands, producers
 from tracer.wire.paging import Pages, line_at
 
 WRONG_LENGTH = Absent("the weights of the wrong length")
@@ -93,6 +94,24 @@ class Faults:
     ) -> None:
         message = f"the name {name!r} is given to two {things}"
         self.add("duplicate-name", message, "rename one of them", subject, severity)
+
+    def out_of_order(
+        self, nodes: Sequence[Node], ordered: Sequence[Node], advice: str, severity: str
+    ) -> None:
+        """`ordered` has the same nodes in running order. A cycle is left to the trace."""
+        makers = producers(nodes)
+        for listing, is_sorted in ((ordered, True), (nodes, False)):
+            pending = set(nodes)
+            for node in listing:
+                late = [makers[one] for one in operands(node) if makers.get(one) in pending]
+                pending.remove(node)
+                if late and is_sorted:
+                    return
+                if late:
+                    maker = late[0].name
+                    maker = f"#{maker} {late[0].op}" if maker.isdecimal() else maker
+                    message = f"it is listed before {maker}, whose result it reads"
+                    self.add("node-order", message, advice, node, severity)
 
     def wrong_length(
         self,

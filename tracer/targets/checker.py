@@ -103,12 +103,8 @@ class _Check:
 
     def _op_faults(self) -> list[Placed]:
         """Those of a target that runs every op itself."""
-        target, trace, always = self.target, self.trace, self.target.bits()
-        invalid = Fault(Kind.INVALID, "the model has an error here", always, target.infers_shapes)
-        at_load = Fault(Kind.INVALID, "the model is not valid", always)
-        found: list[Placed] = [
-            (one.site, at_load if "advice" in one.details else invalid) for one in trace.errors
-        ]
+        target, trace = self.target, self.trace
+        found = list(self._errors())
         for op in self.ops:
             for fault in self.judge.faults(op):
                 if op.runs is None and fault.is_certain and fault.kind not in target.at_load:
@@ -118,6 +114,23 @@ class _Check:
         for op in dormant_ops(trace, target, self.demands):
             found += [(op.visit, f) for f in self.judge.faults(op) if f.kind in target.at_load]
         return [*found, *self._spared_listings(), *self._unused_listings()]
+
+    def _errors(self) -> Iterator[Placed]:
+        target, always = self.target, self.target.bits()
+        invalid = Fault(Kind.INVALID, "the model has an error here", always, target.infers_shapes)
+        doubt = f"{invalid.reason}, which it may run to wrong numbers"
+        overlooks = Rules(target.overlooks, target)
+        ops = {op.visit: op for op in self.ops if overlooks.of(op.key)} if self.trace.errors else {}
+        for error in self.trace.errors:
+            if "advice" in error.details:
+                yield error.site, Fault(Kind.INVALID, "the model is not valid", always)
+                continue
+            lenient = 0
+            if op := error.site and ops.get(error.site):
+                for limit, releases in overlooks.of(op.key):
+                    lenient |= 0 if limit(op) else releases
+            yield error.site, invalid._replace(releases=always & ~lenient)
+            yield error.site, Fault(Kind.INVALID, doubt, lenient, is_certain=False)
 
     def _spared_listings(self) -> Iterator[Placed]:
         @cache

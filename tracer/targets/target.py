@@ -86,6 +86,7 @@ class Target:
     casts: Mapping[str, str] = field(default_factory=dict)  # for an op that has no kernel for one
     early: Sequence[Rule] = ()  # ops within these are worked out before the first run
     skips: Sequence[Rule] = ()  # ops within these are gone before the target looks at them
+    overlooks: Sequence[Rule] = ()  # it may run an op within these although that has an error
     prunes: bool = False  # it ignores the ops that no output needs
     has_stored_sizes: bool = False  # it gives an open input dim the size that the file stores
     infers_shapes: bool = True  # otherwise a model with a shape error may well run

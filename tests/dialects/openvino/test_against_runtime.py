@@ -137,3 +137,25 @@ def test_a_dynamic_reshape_with_a_wrong_count_is_refused(target, tmp_path):
     net, _ = built("Reshape", Case(1, [Input([-1, -1]), target], {"special_zero": True}))
     assert executed(loaded(net), [np.ones((2, 6), "float32")]) is None
     assert errors(traced(net, tmp_path, inputs={"Parameter_0": [2, 6]}))
+
+
+@pytest.mark.parametrize(
+    ("version", "operands", "attributes"),
+    [
+        (1, [[4, 6]], {"axes": [3, 2]}),
+        (1, [[4, 6]], {"axes": [3, 3]}),
+        (1, [[4]], {"axes": [3, 3]}),
+        (11, [[4, 6], [3, 3]], {"shape_calculation_mode": "sizes"}),
+        (11, [np.float32([4, 6]), [3, 3]], {"shape_calculation_mode": "scales"}),
+    ],
+)
+def test_interpolate_with_axes_out_of_order_or_repeated(version, operands, attributes, tmp_path):
+    case = Case(version, [Input([1, 1, 2, 3]), *operands], {"mode": "nearest", **attributes})
+    assert check("Interpolate", case, tmp_path)
+
+
+@pytest.mark.parametrize("op", ["ROIAlign", "ROIAlignRotated"])
+def test_regions_may_be_pooled_to_nothing(op, tmp_path):
+    case = MAKERS[op](random.Random(1), op)
+    case.attributes["pooled_h"] = 0
+    assert check(op, case, tmp_path)

@@ -201,6 +201,8 @@ limit/tactic      Could not find any implementation for node (?:\{ForeignNode\[|
 -                 Invalid Node - <name>
 
 [coremltools]
+limit/training    Unsupported fx node \w+, kind _native_batch_norm_legit_functional
+op/random         Unsupported fx node <name>, kind (?P<op>bernoulli[\w.]*)
 op                Unsupported fx node <name>, kind <op>
 op                PyTorch convert function for op '<op>' not implemented
 op                Conversion for TF op '<op>' not implemented
@@ -222,6 +224,7 @@ input-name        Missing the following inputs: \[<missing>\]
 input-name        Input tensor count mismatch
 newer-file/keras  An (?P<op>InputLayer) should be passed either a `batchInputShape` or an `inputShape`
 newer-file/keras  Corrupted configuration, expected array for nodeData
+newer-file/keras  Provided weight data has no target variable: (?:sequential|functional|model)\w*/
 op                Unknown op '<op>'
 op/custom         Unknown layer: <op>\. This may be due to
 op                Kernel '<op>' not registered for backend
@@ -251,6 +254,7 @@ op-version/opset  Exporting the operator '?<op>'? to ONNX opset version <version
 op                Exporting the operator '?<op>'? to ONNX opset version \d+ is not supported
 op                No ONNX function found for <OpOverload\(op='<op>'
 op/custom         ONNX export failed on an operator with unrecognized namespace '?<op>
+limit/training    Unsupported: ONNX export of operator (?:RNN/GRU/LSTM|<op>), (?:dropout in )?training mode
 limit             Unsupported: ONNX export of (?:operator )?<op>
 -                 Error when translating node %<name> :
 
@@ -327,6 +331,7 @@ index             indices\[[\d,]*\] = .{,99} (?:is not in \[|does not index into
 []
 types             (?:input|output)\d*->type != (?:input|output)\d*->type
 kernel            [Tt]ype '?<given>'?(?: \(\d+\))? (?:is )?(?:currently )?(?:not (?:currently |yet )?supported|unsupported)(?: by op <op>)?
+kernel            KeyError: torch\.(?P<given>bfloat16)
 kernel            Input <given>, output \w+ not supported
 kernel            (?:[Uu]nsupported|does not support) (?:input |output |data |element )*type:? '?<given>
 kernel            ->type (?:!=|==) \w+|[Oo]nly .{,60}(?:float32|FLOAT32|int8|INT8).{,60} supported|only supports .{,60}(?:float32|FLOAT32|int8|INT8)

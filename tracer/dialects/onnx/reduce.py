@@ -77,13 +77,23 @@ def log_cum_sum_exp(op: Lowering) -> Ref:
 def softmax(op: Lowering) -> Ref:
     data = op.input(0)
     if op.node.version >= 13:
-        axes = [op.attr("axis", -1)]
+        axes = [_softmax_axis(op, -1)]
     else:  # it flattens the input to a matrix at the axis
-        axes = axes_from(op, data, op.attr("axis", 1))
+        axes = axes_from(op, data, _softmax_axis(op, 1))
     if op.node.op == "Hardmax":
         values = None if data.fact.shape is None else partial(_hardmax, axes)
         return op.shaped("hardmax", "... -> ...", sizes={"axes": tuple(axes)}, values=values)[0]
     return op.emit(Softmax(axes, log=op.node.op == "LogSoftmax"), data)
+
+
+def _softmax_axis(op: Lowering, default: int) -> int:
+    axis: int = op.attr("axis", default)
+    narrow = (axis + 2**31) % 2**32 - 2**31
+    if narrow == axis or op.node.op == "Hardmax":
+        return axis
+    what = f"its axis is {axis}, which onnxruntime cuts to 32 bits and so takes for {narrow}"
+    op.scope.report("invalid-op", "warning", what=what)
+    return narrow
 
 
 def _hardmax(axes: list[int], data: Array) -> Array:

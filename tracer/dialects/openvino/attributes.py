@@ -37,9 +37,9 @@ def integer(op: Lowering, name: str, default: int | None = None) -> int:
     return items[0] if items else op.invalid(f"its attribute {name} is empty")
 
 
-def count(op: Lowering, name: str, default: int | None = None) -> int:
+def count(op: Lowering, name: str, default: int | None = None, least: int = 1) -> int:
     value = integer(op, name, default)
-    return value if value > 0 else op.invalid(f"its {name} is {value}")
+    return value if value >= least else op.invalid(f"its {name} is {value}")
 
 
 def flag(op: Lowering, name: str, default: bool = False) -> bool:

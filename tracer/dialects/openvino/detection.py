@@ -71,7 +71,7 @@ def suppression_by_class(op: Lowering) -> list[Ref]:
 def roi_align(op: Lowering) -> Ref:
     mode = word(op, "aligned_mode", "asymmetric")
     meaning = RoiAlign(
-        (count(op, "pooled_h"), count(op, "pooled_w")),
+        (count(op, "pooled_h", least=0), count(op, "pooled_w", least=0)),
         number(op, "spatial_scale", 1.0),
         max(integer(op, "sampling_ratio", 0), 0),
         {"half_pixel": (0.5, -0.5), "half_pixel_for_nn": (0.0, -0.5)}.get(mode, (0.0, 0.0)),
@@ -85,7 +85,7 @@ def roi_align(op: Lowering) -> Ref:
 
 @dialect.op("ROIAlignRotated")
 def rotated_roi_align(op: Lowering) -> list[Ref]:
-    sizes = {"h": count(op, "pooled_h"), "w": count(op, "pooled_w")}
+    sizes = {side: count(op, f"pooled_{side}", least=0) for side in "hw"}
     return op.shaped("rotated_roi_align", "_, C, _, _; R, 5; R -> R, C, h, w", sizes=sizes)
 
 

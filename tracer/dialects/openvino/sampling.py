@@ -39,7 +39,10 @@ _LARGEST_DENOMINATOR = 32
 def interpolate_1(op: Lowering) -> Ref:
     """The runtime upgrades it to the op of opset 4."""
     data, sizes = op.inputs(2)
-    axes, padded = integers(op, "axes", None), _padded(op, data)
+    named, padded = integers(op, "axes", None), _padded(op, data)
+    axes = sorted(set(named))  # it keeps them as a set, and the sizes go by that order
+    if len(axes) < len(named):
+        sizes = op.literal(op.sizes(sizes)[: len(axes)])
     coordinates = "align_corners" if flag(op, "align_corners", True) else "asymmetric"
     is_plain = padded is data and coordinates == "asymmetric" and "linear" in word(op, "mode")
     if is_plain and rank_of(data) not in (None, len(axes) + 2):
@@ -69,7 +72,10 @@ def interpolate(op: Lowering) -> Ref:
     if len(scales) != len(axes):
         op.invalid(f"it needs {len(axes)} scales and has {len(scales)}")
     olds = [shape[axis] for axis in axes]
-    sizes = [_scaled(op, old, scale, given) for old, scale in zip(olds, scales)]
+    grown = list(shape)
+    for axis, scale in zip(axes, scales):  # an axis that is named twice is scaled twice
+        grown[axis] = _scaled(op, grown[axis], scale, given)
+    sizes = [grown[axis] for axis in axes]
     if is_simple and sizes == [floats.scaled(op.scope, *pair) for pair in zip(olds, scales)]:
         meaning.by_scale = True
         return op.emit(meaning, data, given)

@@ -175,7 +175,7 @@ def reduce(op: Lowering) -> Ref:
     (data, axes), keep = op.inputs(2), op.attr("keep_dims", False)
     if depends_on_data(op, axes):
         return op.vague(axes, data.fact.dtype, op.rank(data) if keep else None)
-    given = op.ints(axes)
+    given = [] if data.fact.shape == () else op.ints(axes)  # LiteRT ignores a scalar's axes
     if data.fact.shape is not None:  # an axis may be named twice
         given = sorted(set(op.scope.axes(given, op.rank(data))))
     function = _REDUCTIONS[op.node.op]

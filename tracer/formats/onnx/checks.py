@@ -7,7 +7,6 @@ from typing import Any
 
 from tracer.formats.faults import Faults
 from tracer.ir.graph import Graph, Node
-from tracer.ir.order import operands
 from tracer.wire.protobuf import Document
 
 _RUNS = "onnxruntime takes it, and onnx.checker does not"
@@ -43,17 +42,6 @@ def check_imports(
 def check_order(
     nodes: Sequence[Node], ordered: Sequence[Node], is_main: bool, faults: Faults
 ) -> None:
-    """`ordered` has the same nodes in running order. A cycle is left to the trace."""
-    makers = {value: node for node in nodes for value in node.outputs if value}
-    for listing, is_sorted in ((ordered, True), (nodes, False)):
-        pending = set(nodes)
-        for node in listing:
-            late = [makers[one] for one in operands(node) if makers.get(one) in pending]
-            pending.remove(node)
-            if late and is_sorted:
-                return
-            if late:
-                message = f"it is listed before {late[0].name}, whose result it reads"
-                advice = "sort the nodes, as toposort() of onnx-graphsurgeon does"
-                advice += f"; {_RUNS}" if is_main else ""
-                faults.add("node-order", message, advice, node, "warning" if is_main else "error")
+    advice = "sort the nodes, as toposort() of onnx-graphsurgeon does"
+    advice += f"; {_RUNS}" if is_main else ""
+    faults.out_of_order(nodes, ordered, advice, "warning" if is_main else "error")

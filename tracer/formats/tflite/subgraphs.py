@@ -20,6 +20,7 @@ from tracer.formats.tflite.storage import Storage
 from tracer.formats.tflite.tensors import read_tensor, states_dynamic_dims, states_ranks, unwritten
 from tracer.formats.tflite.variables import link_reads
 from tracer.ir.graph import Graph, Node, Value
+from tracer.ir.order import running_order
 from tracer.ir.origin import Origin
 from tracer.ir.types import Declared
 from tracer.wire.flatbuffer import Table, listed
@@ -40,6 +41,7 @@ _CALLS = {
         )
     },
 }
+_SORT = "sort the ops; a delegate does that for itself, but LiteRT's own kernels read stale memory"
 
 
 class Subgraphs:
@@ -81,6 +83,10 @@ class Subgraphs:
         operators = enumerate(table.tables(SLOT["SubGraph.operators"]))
         nodes = [self._node(place, operator, tensors) for place, operator in operators]
         self._add_origins(table, nodes)
+        if tensors.has_early_reads:
+            ordered = running_order(nodes)
+            self._storage.damage.out_of_order(nodes, ordered, _SORT, "warning")
+            nodes = ordered
         outputs = [tensors.read(number) for number in returned if number != -1]
         tensors.unbind_dangling(nodes)
         if not states_dynamic_dims(tensors.tables):
@@ -146,6 +152,7 @@ class _Tensors:
     def __init__(self, tables: list[Table], storage: Storage) -> None:
         self.tables = tables
         self.constants: dict[Value, None] = {}
+        self.has_early_reads = False
         self._storage = storage
         self._states_ranks = states_ranks(tables)
         self._current: dict[int, Value] = {}
@@ -156,6 +163,7 @@ class _Tensors:
         value.constant = None
         if (early := self._current.get(index)) and early in self._storage.stripped:
             # It was read before it is made: the ops are out of order, or in a cycle.
+            self.has_early_reads = True
             del self._storage.stripped[early], self.constants[early]
             early.constant, early.declared, value = None, value.declared, early
         self._current[index] = value

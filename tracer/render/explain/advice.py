@@ -61,6 +61,7 @@ _ADVICE = {
     "rewrite what the converter then refuses",
     "op/list": "export with a fixed batch, or add SELECT_TF_OPS to target_spec.supported_ops and "
     "set _experimental_lower_tensor_list_ops = False",
+    "op/random": f"if it comes from a dropout, export after model.eval(); else {_REWRITE}",
     "op/core": f"{_REWRITE}, or give it a decomposition before to_edge",
     "op/device": f"run it on a device that has it, without jit_compile, or {_REWRITE}",
     "op/backend": "link that backend into the runtime, or lower the model without its partitioner",
@@ -82,6 +83,7 @@ _ADVICE = {
     "op-version/opset": "export at an opset that has this op",
     "op-version/opset torch.onnx": "export with opset_version={most} or later",
     "limit": _REWRITE,
+    "limit/training": "export again after model.eval()",
     "limit/rank": "merge or drop axes ahead of this op in the source model",
     "limit/layout": "run it on a GPU, or export the model with channels last",
     "limit/async": "call model.executeAsync, and not execute or predict",

@@ -55,7 +55,8 @@ def lint_lines(finding: Finding, names: Names) -> Iterator[str]:
         where = some([names.in_full(visit) for visit in ops])
         yield f"{details['layer']} is in training mode, in {count}: {where}"
         yield _TRAINING_EFFECTS[details["layer"]]
-        yield "export again after model.eval(), or with training=False"
+        needs = ", from a layer that tracks its statistics" * (details["layer"] == "batch norm")
+        yield f"export again after model.eval(), or with training=False{needs}"
     elif code == "unrolled-loop":
         dim, size = dim_text(details["dim"]), details["size"]
         yield f"{dim} is declared free, but a loop over it is written out for {size}: {where}"

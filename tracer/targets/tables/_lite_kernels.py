@@ -12,12 +12,14 @@ from tracer.targets.limits import (
     one_of,
     rank,
     same,
+    such_that,
     types,
+    undecided,
     when,
     within,
 )
 from tracer.targets.measures import scales, zero_points
-from tracer.targets.ops import OPERANDS, Op, Place
+from tracer.targets.ops import OPERANDS, OUTPUTS, Op, Place, Tensor
 from tracer.targets.target import rule
 
 ACTIVATION = "fused_activation_function"
@@ -53,7 +55,52 @@ NEIGHBOURING_AXES = because(
     one_of(measures.of_op("whether its axes are neighbours", _are_neighbours), True),
 )
 
+
+def _follows_its_makers(op: Op) -> bool:
+    """An op's name is its place in the file."""
+    makers, place = op.setting.makers, int(op.node.name)
+    for value in op.node.inputs:
+        if value and (maker := makers.get(value)) and int(maker.node.name) > place:
+            return False
+    return True
+
+
+def _stored_type(tensor: Tensor) -> str | None:
+    declared = tensor.value.declared
+    return (declared and declared.dtype) or tensor.ref.fact.dtype
+
+
+def _keeps_type(data: Place) -> Limit:
+    both = [measures.of_tensor("the type of {}", one, _stored_type) for one in (data, OUTPUTS)]
+    return either(same(*both), undecided("its result is stored in another type than its data"))
+
+
+def reads_as_int32(place: Place) -> Limit:
+    reason = f"it reads the bytes of input {place} as int32, which is not their type"
+    return either(types(place, "int32"), undecided(reason))
+
+
+# No kernel checks these. It may fail in a run, or misread or overrun the tensor.
+STORED_TYPES = [
+    rule("ADD DIV MAXIMUM MINIMUM SUB AVERAGE_POOL_2D SPLIT_V", _keeps_type(0)),
+    rule("MUL BATCH_MATMUL", when(types(0, "float16 float32"), _keeps_type(0))),
+    rule("SPLIT", _keeps_type(1)),
+    rule("TRANSPOSE", reads_as_int32(1)),
+]
+
 RULES = [
+    *STORED_TYPES,
+    rule(
+        "*",
+        either(
+            such_that(_follows_its_makers, "it is out of order"),
+            undecided("it comes before an op whose result it reads, and gets stale memory"),
+        ),
+    ),
+    rule("SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND", reads_as_int32(1), reads_as_int32(2)),
+    rule("SPLIT", reads_as_int32(0)),
+    rule("SPLIT_V", reads_as_int32(2)),
+    rule("PAD PADV2 MIRROR_PAD", rank(2, 1, 2)),
     rule("SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND", rank(4, 0, 3)),
     rule("BATCH_MATMUL", rank(of=0, least=2), rank(of=1, least=2)),
     rule("SOFTMAX", rank(of=0, least=1)),

@@ -4,9 +4,38 @@ from __future__ import annotations
 
 from tracer.targets import measures
 from tracer.targets.kernels import generated
-from tracer.targets.limits import either, foldable, one_of, rank, undecided
-from tracer.targets.ops import OUTPUTS
+from tracer.targets.limits import (
+    either,
+    foldable,
+    none_of,
+    one_of,
+    rank,
+    such_that,
+    undecided,
+    when,
+)
+from tracer.targets.ops import INPUTS, OUTPUTS, Op
 from tracer.targets.target import Kind, Target, rule
+
+
+def _reads_no_bfloat16_input(op: Op) -> bool:
+    if op.visit.parent:
+        return True
+    return all(
+        one.maker or one.is_constant or one.dtype != "bfloat16" for one in op.tensors(INPUTS)
+    )
+
+
+def _is_not_training(op: Op) -> bool:
+    """`run_decompositions({})` makes other ops of one that draws a mask or updates statistics."""
+    attributes = op.node.attributes
+    if "dropout" in op.key:
+        return not (attributes.get("train") and attributes.get("p"))
+    return not (attributes.get("training") and "running_mean" in attributes.get("_operands", ()))
+
+
+_IN_TORCH = one_of(measures.of_op("its dialect", lambda op: op.node.dialect), "aten")
+_MASKED_DROPOUTS = "alpha_dropout feature_alpha_dropout feature_dropout"
 
 TARGET = Target(
     name="coreml",
@@ -21,7 +50,22 @@ TARGET = Target(
                 rank(5, OUTPUTS),
                 undecided("Core ML stops at rank 5, unless a pass of the converter lowers this"),
             ),
-        )
+        ),
+        rule(
+            "*",
+            when(
+                _IN_TORCH,
+                such_that(_reads_no_bfloat16_input, "it reads an input of bfloat16"),
+                either(
+                    none_of(measures.dtype(), "bfloat16"),
+                    undecided("Core ML has no bfloat16, and the converter may not cast this"),
+                ),
+            ),
+        ),
+        rule(
+            " ".join(f"aten.{name}.default" for name in ("batch_norm", *_MASKED_DROPOUTS.split())),
+            such_that(_is_not_training, "it is in training mode"),
+        ),
     ],
     at_load=(Kind.OP, Kind.CUSTOM),
     skips=[

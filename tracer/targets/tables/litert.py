@@ -20,7 +20,7 @@ from tracer.targets.limits import (
     when,
     within,
 )
-from tracer.targets.measures import dim, elements, scale_count, zero_points
+from tracer.targets.measures import dim, dtype, elements, scale_count, zero_points
 from tracer.targets.ops import OPERANDS
 from tracer.targets.tables import _lite_kernels
 from tracer.targets.tables._lite_kernels import ACTIVATION, CODES, one_scale, result_scale
@@ -29,6 +29,7 @@ from tracer.targets.target import FileLimit, Target, rule
 _POWERS_OF_TWO = [1 << power for power in range(31)]
 _IS_HYBRID = every(types(0, "float32"), types(1, "qint8 quint8"))
 _HAS_NO_GROUPS = same(dim(0, 3), dim(1, 3))
+_SCALARS_MAY_CRASH = either(rank(of=0, least=1), undecided("its kernel may crash on a scalar"))
 
 _RULES = [
     *_lite_kernels.RULES,
@@ -38,6 +39,23 @@ _RULES = [
         releases="-2.14",
     ),
     rule("REVERSE_V2", _lite_kernels.NEIGHBOURING_AXES, releases="1.0-"),
+    rule("DILATE", _lite_kernels.reads_as_int32(1)),
+    rule("WHERE", rank(of=0, least=1)),
+    rule("L2_NORMALIZATION", rank(of=0, least=1), releases="2.1-"),
+    rule("L2_NORMALIZATION", _SCALARS_MAY_CRASH, releases="-2.0"),
+    rule("DYNAMIC_UPDATE_SLICE", _SCALARS_MAY_CRASH, releases="-1.0"),
+    rule("TRANSPOSE", _SCALARS_MAY_CRASH),
+    rule("SLICE", because("its starts and sizes differ in type", same(dtype(1), dtype(2)))),
+    rule(
+        """AudioSpectrogram BIDIRECTIONAL_SEQUENCE_RNN MULTINOMIAL Mfcc NON_MAX_SUPPRESSION_V4
+        NON_MAX_SUPPRESSION_V5 RNN UNIDIRECTIONAL_SEQUENCE_RNN""",
+        types(0, "float32"),
+    ),
+    rule("AudioSpectrogram Mfcc", types("out0", "float32")),
+    rule("Mfcc", types(1, "int32")),
+    rule("TRANSPOSE_CONV", when(types(2, "float32"), types(3, "float32"))),
+    rule("TRANSPOSE_CONV", when(types(2, "qint8 quint8"), types(3, "int32"))),
+    rule("RANDOM_STANDARD_NORMAL RANDOM_UNIFORM", types(0, "int32")),
     rule("CONV_2D DEPTHWISE_CONV_2D", because("it has no bias", given(2))),
     rule("PAD PADV2", when(constant(1), within(elements(1), least=0))),
     rule("PADV2", when(types(0, CODES), one_scale(2, "out0")), releases="2.2-"),

@@ -8,6 +8,7 @@ from tracer.targets import measures
 from tracer.targets.kernels import generated
 from tracer.targets.limits import (
     Breach,
+    Limit,
     attribute,
     because,
     constant,
@@ -45,6 +46,11 @@ def _registration(op: str) -> str:
     return f"Add{_METHODS.get(op, usual)}()"
 
 
+def _is_stored(place: int) -> Limit:
+    reason = f"input {place} is empty, and it takes only a tensor with bytes for a constant"
+    return every(constant(place), because(reason, within(measures.size(place), least=1)))
+
+
 def _has_stored_results(op: Op) -> Breach | None:
     """Micro infers no shape, and few kernels check the one that the file stores."""
     for result in () if op.visit.parent else op.tensors(OUTPUTS):
@@ -75,16 +81,17 @@ _NAMES_NO_ABSENT_INPUT = same(
 
 _RULES = [
     *_lite_kernels.RULES,
-    rule("FILL SPLIT", constant(0)),
+    rule("FILL SPLIT", _is_stored(0)),
     rule(
         "BROADCAST_TO EXPAND_DIMS PAD PADV2 RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR TRANSPOSE",
-        constant(1),
+        _is_stored(1),
     ),
     rule("SPLIT_V", constant(2)),
+    rule("DYNAMIC_UPDATE_SLICE", rank(of=0, least=1)),
     rule("REVERSE_V2", _lite_kernels.NEIGHBOURING_AXES),
     rule("PADV2", when(types(0, "qint8"), _lite_kernels.one_scale(2, "out0"))),
     rule("TRANSPOSE", within(elements(1), least=0)),
-    rule("STRIDED_SLICE", constant(1), constant(2), constant(3), _SLICES_EVERY_AXIS),
+    rule("STRIDED_SLICE", _is_stored(1), constant(2), constant(3), _SLICES_EVERY_AXIS),
     rule("DEPTHWISE_CONV_2D", because("its bias is marked as left out", _NAMES_NO_ABSENT_INPUT)),
     rule("CONCATENATION", within(measures.count(INPUTS), most=10)),
     rule("QUANTIZE", within(scale_count("out0"), most=1)),

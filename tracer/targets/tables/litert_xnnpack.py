@@ -32,7 +32,7 @@ from tracer.targets.measures import count, dim, elements, scale_count, size, zer
 from tracer.targets.ops import INPUTS, OPERANDS, OUTPUTS, Op, Place, Tensor
 from tracer.targets.tables import _delegates
 from tracer.targets.tables._delegates import PLAIN_SLICE, stored_rank, stored_shape
-from tracer.targets.tables._lite_kernels import ACTIVATION, one_scale
+from tracer.targets.tables._lite_kernels import ACTIVATION, STORED_TYPES, one_scale
 from tracer.targets.target import Delegate, Target, rule
 
 _BELOW_256 = nextafter(256, 0)
@@ -48,6 +48,7 @@ _MORE_ROWS = """
     ASSIGN_VARIABLE 1=float16,float32,qint8,quint8
     READ_VARIABLE out0=float16,float32,qint8,quint8
     VAR_HANDLE
+    FULLY_CONNECTED versions=1-17 0=float16 1=qint8 2=float32
     Convolution2DTransposeBias,MaxPoolingWithArgmax2D,MaxUnpooling2D 0=float32
     STABLEHLO_COMPOSITE,odml.scaled_dot_product_attention inputs=float32
 """
@@ -197,6 +198,7 @@ _RULES = [
 
 # It does not check these until it builds a partition, and then nothing falls back.
 _LATE_VETOES = [
+    *STORED_TYPES,
     rule("*", rank(6)),
     rule("SLICE SOFTMAX STRIDED_SLICE", rank(of=0, least=1)),
     rule(

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from tracer.ir.graph import Node
 from tracer.targets.kernels import generated, generated_fields
+from tracer.targets.limits import attribute
 from tracer.targets.tables._onnxruntime_kernels import RULES
-from tracer.targets.target import FileLimit, Kind, Target
+from tracer.targets.target import FileLimit, Kind, Target, rule
 
 
 def _key(node: Node) -> str | None:
@@ -27,6 +28,8 @@ TARGET = Target(
     ],
     key=_key,
     at_load=(Kind.OP, Kind.CUSTOM, Kind.VERSION, Kind.TYPE),
+    # These mirror past the far edge, and pad with whatever lies there.
+    overlooks=[rule("Pad", attribute("mode", "reflect", default="constant"), releases="-1.24")],
     casts={"float16": "float32"},
     version_word="opset",
 )

@@ -60,6 +60,16 @@ def _names_known_classes(op: Op) -> Breach | None:
     return None
 
 
+def _finds_its_weights(op: Op) -> Breach | None:
+    """It looks a weight up by a name that starts with the layer's."""
+    layer = op.node.attributes.get("name") if op.key.startswith("keras:") else None
+    for value in op.node.inputs if layer else ():
+        scopes = value.id.split("/")[:-1] if value and value.constant else []
+        if value and layer in scopes and layer != scopes[0]:
+            return Breach(f"its weight {value.id} has a scope ahead of the layer, as in Keras 3")
+    return None
+
+
 def _is_plain_equation(op: Op) -> Breach | None:
     operands, arrow, _ = str(op.node.attributes.get("equation")).replace(" ", "").partition("->")
     if "..." in operands or not arrow:
@@ -110,7 +120,7 @@ _GRAPH_RULES = [
 ]
 
 _LAYER_RULES = [
-    rule("*", _names_known_classes),
+    rule("*", _names_known_classes, _finds_its_weights),
     rule(
         "keras:InputLayer",
         because(
