@@ -8,6 +8,7 @@ import onnx
 import pytest
 
 from tests.models import found, shapes, traced
+from tracer.engine.walk import Walker
 
 DECODER = """g (float[N,3,H,W] x) => (float[?,?,?,?] y) {
     padded = Pad(x, pads)
@@ -127,3 +128,32 @@ def test_a_shared_target_copies_the_sizes_that_vary(model):
     for inputs in (None, {"x": [4, 5, 6], "x2": [4, 7, 6]}):
         bare = traced(without_weights(path), inputs=inputs)
         assert shapes(bare) == shapes(traced(path, inputs=inputs))
+
+
+def chain_of_scales(model, blocks):
+    body = " ".join(f't{n + 1} = Resize(r{n}, "", s{n}) r{n + 1} = Relu(t{n + 1})' for n in blocks)
+    scales = {f"s{n}": np.array([1, 1, 2, 2], "float32") for n in blocks}
+    text = f"g (float[1,3,4,4] r0) => (float[?,?,?,?] r{len(blocks)}) {{ {body} }}"
+    return without_weights(model(text, **scales))
+
+
+def test_the_search_grows_with_the_model(model, monkeypatch):
+    lowered, lower = [], Walker.lower
+    monkeypatch.setattr(Walker, "lower", lambda *given: lowered.append(1) or lower(*given))
+    monkeypatch.setattr("tracer.engine.absent.search._WITNESS_BUDGET", 0)
+    counts = []
+    for blocks in (5, 25):
+        assert len(traced(chain_of_scales(model, range(blocks)))["assumptions"]) == blocks
+        counts.append(len(lowered) - sum(counts))
+    assert counts[1] < 7 * counts[0]
+
+
+@pytest.mark.parametrize("distance", [3, 50])
+def test_a_usual_value_that_fails_far_away_is_not_kept(model, distance):
+    chain = " ".join(f"t{n + 1} = Relu(t{n})" for n in range(distance))
+    text = f"""g (float[2,5,7] x) => (float[?,?] y) {{
+        t0 = ReduceSum<keepdims=0>(x, axes)  {chain}  y = MatMul(t{distance}, w) }}"""
+    path = model(text, axes=np.array([1]), w=(7, 3))
+    bare = without_weights(path)
+    assert traced(bare)["assumptions"] == []  # (2, 7) and (5, 7) would both fit
+    assert not found(traced(bare), severity="error")

@@ -107,7 +107,9 @@ class Patterns:
         return ref.likeness
 
     def _recorded(self, node: Node, operands: Sequence[Ref | None]) -> Pattern | None:
-        if self._checks.faults(node):
+        # An unknown size is nearly always handed on, and then the rule would have run in vain.
+        sizes = [dim for ref in operands if ref for dim in ref.fact.shape or ()]
+        if any(map(unknown_cause, sizes)) or self._checks.faults(node):
             return None
         rule, irrelevant = rule_for(node)
         stand_ins = [ref and _stand_in(ref) for ref in operands]

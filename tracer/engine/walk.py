@@ -68,7 +68,9 @@ class Walker:
             self.rules = UserRules(model, options.rules)
 
     def main(self) -> Body:
-        graph = self.model.graph
+        return self._body(self.model.graph, self._inputs())
+
+    def _inputs(self) -> list[Ref]:
         for value, fact in self.given.inputs.items():
             limits.check_source(value, fact)
             if value not in self.given.constants:
@@ -79,7 +81,7 @@ class Walker:
                 settling.add_symbols(self.scope, ref)
                 if value in self.given.changed:
                     self.changed.add(ref)
-        return self._body(graph, [self.ref(value) for value in self.given.inputs])
+        return [self.ref(value) for value in self.given.inputs]
 
     def _body(self, graph: Graph, inputs: Sequence[Ref]) -> Body:
         parent = self.scope.site

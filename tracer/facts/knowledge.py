@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from math import inf
+from typing import TypeAlias
 
 from tracer.dims import (
     Cause,
@@ -26,6 +27,8 @@ from tracer.dims import (
 from tracer.dims.expr import Max, Min, bare, linear_in
 from tracer.dims.substitution import all_atoms, implied_bounds
 from tracer.facts.fact import Fact
+
+Checkpoint: TypeAlias = tuple[int, int, dict[str, int]]
 
 
 class Knowledge:
@@ -149,6 +152,23 @@ class Knowledge:
                 del self.learned[name]
             else:
                 self.learned[name] = self.symbols[name] if earlier is None else earlier
+
+    def checkpoint(self) -> Checkpoint:
+        return len(self._history), len(self.symbols), dict(self._counts)
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        """As `rewind`, and the symbols that were made since are gone too."""
+        mark, count, counts = checkpoint
+        while len(self.symbols) > count:
+            name, _ = self.symbols.popitem()
+            del self._age[name]
+            self.learned.pop(name, None)
+        self._counts = dict(counts)
+        while len(self._history) > mark:
+            name, earlier = self._history.pop()
+            self.learned.pop(name, None)
+            self.learned.update({} if earlier is None else {name: earlier})
+        self._changed()
 
     def _changed(self) -> None:
         self.version += 1

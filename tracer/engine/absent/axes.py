@@ -29,18 +29,24 @@ _MOST_TRIALS = 250
 _TAKE_AXES = (Concat, Cumulative, DropAxes, Gather, InsertAxes, Norm, Reduce, Reverse, Softmax)
 
 
-def axis_guesses(replayer: Replayer, around: Surroundings, visit: Visit) -> list[Guess]:
+def takes_axes(visit: Visit) -> bool:
+    """Whether all that an op lacks is a few integers."""
+    is_lost = any(lacks_bytes(ref.fact) for ref in visit.inputs if ref)
+    return not is_lost and not visit.bodies and bool(_absent_integers(visit))
+
+
+def axis_guesses(around: Surroundings, visit: Visit) -> list[Guess]:
     """One guess for each result that the op could have, the most usual first."""
     absent = _absent_integers(visit)
     rank = max([len(ref.fact.shape or ()) for ref in visit.inputs if ref], default=0)
     pools = [list(_pool(constant.size, rank)) for constant in absent.values()]
-    is_lost = any(lacks_bytes(ref.fact) for ref in visit.inputs if ref)
-    if not absent or is_lost or visit.bodies or prod(map(len, pools)) > _MOST_TRIALS:
+    if not takes_axes(visit) or prod(map(len, pools)) > _MOST_TRIALS:
         return []
+    replayer = Replayer(around.trace)
     # Where a file stores shapes, they must single a value out; a habit is no evidence then.
     is_stated = any(v and v.declared and v.declared.shape is not None for v in visit.node.outputs)
     # -1 and 2 are one axis here, and may be two for another reader of the same constant.
-    is_shared = len(absent) == 1 and any(map(around.is_shared, absent.values()))
+    is_shared = len(absent) == 1 and any(one in around.shared for one in absent.values())
     usual_cut = around.usual_cut(visit)
     ranked: list[tuple[tuple[int, ...], str, Guess]] = []
     for choice in product(*pools):

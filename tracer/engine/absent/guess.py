@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tracer.dims import Dim, Expr, Kind, exact_div, symbols
@@ -10,6 +10,7 @@ from tracer.dims.expr import linear_in
 from tracer.engine.record import Trace
 from tracer.facts.fact import Element, Fact
 from tracer.ir.graph import Value
+from tracer.steps.record import Ref
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,11 +29,11 @@ def lacks_bytes(fact: Fact) -> bool:
 
 
 def solving(
-    trace: Trace, elements: Iterable[tuple[Element, Dim]], contents: dict[Value, Sequence[Element]]
+    trace: Trace, elements: Iterable[tuple[Element, Dim]], refs: Mapping[Value, Ref]
 ) -> dict[Value, Sequence[float]] | None:
     """The constants for which each element has its wanted value, if that fixes them wholly.
 
-    `contents` has the symbols that stand for each absent constant's elements.
+    In `refs`, an absent constant's contents are the symbols that stand for its elements.
     """
     solved: dict[str, int] = {}
     sources: list[Value] = []
@@ -50,7 +51,8 @@ def solving(
         sources += [one.cause.site] if isinstance(one.cause.site, Value) else []
     values: dict[Value, Sequence[float]] = {}
     for source in sources:
-        own = [one for one in contents.get(source, ()) if isinstance(one, Expr)]
+        contents = refs[source].fact.contents if source in refs else None
+        own = [one for one in contents or () if isinstance(one, Expr)]
         numbers = [solved.get(one.atom or "", trace.knowledge.resolve(one)) for one in own]
         values[source] = [number for number in numbers if isinstance(number, int)]
         if not own or len(values[source]) < len(own):

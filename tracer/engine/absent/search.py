@@ -1,35 +1,34 @@
-"""Settles absent constants op by op: the most usual value with which the model still runs."""
+"""Settles absent constants op by op: the most usual value with which the model still runs.
+
+A guess is tried only on the ops that follow closely, and one whole trace then checks all of them.
+If that finds a fault, the search starts again and looks further ahead.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from tracer.dims import Kind, least, symbols, unknown_cause
-from tracer.engine.absent.axes import axis_guesses
-from tracer.engine.absent.guess import Guess, lacks_bytes
-from tracer.engine.absent.sizes import Surroundings
-from tracer.engine.claims import claims, matches
-from tracer.engine.record import Assumption, Options, Trace
-from tracer.engine.replay import Replayer
+from tracer.engine.absent.trials import (
+    Choice,
+    Need,
+    Trials,
+    faults,
+    has_guesses,
+    logged,
+    supposed,
+)
+from tracer.engine.record import Assumption, Trace
 from tracer.engine.walk import trace_once
-from tracer.ir.constant import Constant
 from tracer.ir.graph import Node
-from tracer.steps.finding import Requirement
 from tracer.steps.record import Ref, Visit
 
-_BUDGET = 200_000  # ops, over all the traces of one search: a few seconds
+_BUDGET = 200_000  # ops, over all the trials of one search: a few seconds
+_FEWEST_TRACES = 20
+_WITNESS_BUDGET = 500  # ops past their stretches, to name one that a usual value makes fit
+_LOOKAHEADS = (0, 32, 512)  # and at last the whole model
 _REVISED = 4  # earlier choices that are tried again when an op has no value that fits
-_LIKELY_SIZES = (512, 1, 513, 224, 2, 384, 299, 300, *range(3, 1100))
-
-
-@dataclass(slots=True)
-class _Choice:
-    reader: Node
-    guess: Guess
-    others: list[Guess]
 
 
 def with_assumptions(plain: Trace) -> Trace:
@@ -49,91 +48,109 @@ def with_assumptions(plain: Trace) -> Trace:
 
 
 class _Search:
-    def __init__(self, plain: Trace, choices: list[_Choice]) -> None:
-        self.choices = choices
-        self.trace = trace_once(plain.model, _supposing(plain, choices)) if choices else plain
+    def __init__(self, plain: Trace, choices: list[Choice]) -> None:
+        self._plain, self.choices = plain, choices
+        self.trace = start = self._traced() if choices else plain
         self.refuted = False  # some op has guesses, and none of them fits
-        self._abandoned: set[Node] = set()
-        self._plain = plain
-        self._known_faults = set(_faults(self.trace, ()))
-        self._traces_left = max(20, _BUDGET // sum(1 for _ in plain.visits()))
-        while self._traces_left > 0 and (found := self._next_need()):
-            reader, guesses = found
-            fits = self._choose(self.choices, reader, guesses)
-            if fits != 1 and not (fits == 0 and self._revise(reader)):
-                self._abandoned.add(reader)
+        self._trials: Trials | None = None
+        self._budget = max(_BUDGET, _FEWEST_TRACES * sum(1 for _ in plain.visits()))
+        if not choices and not has_guesses(plain):
+            return
+        known, length = set(faults(start, ())), len(plain.model.graph.nodes)
+        for lookahead in (*[one for one in _LOOKAHEADS if one < length], length):
+            self._trials = trials = Trials(plain, known, lookahead)
+            self._abandoned: set[Node] = set()
+            while self._sweep(trials):
+                pass
+            if self.choices is not choices:
+                self.trace = self._traced()
+            if self.trace is start or known.issuperset(faults(self.trace, self.choices)):
+                return
+            self.trace, self.choices, self.refuted = start, choices, False
+
+    def _traced(self) -> Trace:
+        options = replace(self._plain.options, supposed=supposed(self.choices))
+        return trace_once(self._plain.model, options)
+
+    def _can_try(self, trials: Trials) -> bool:
+        return trials.walker.walked < self._budget
+
+    def _sweep(self, trials: Trials) -> bool:
+        """Goes through the model once. True if it chose a value, which may help an earlier op."""
+        before, position = self.choices, 0
+        while self._can_try(trials) and (
+            need := trials.need(self.choices, position, self._abandoned)
+        ):
+            position = need.first
+            fits, last = self._choose(trials, self.choices, need)
+            if fits != 1 and not (fits == 0 and self._revise(trials, need, last)):
+                self._abandoned.add(need.reader)
                 self.refuted |= fits == 0
+        return self.choices is not before
 
-    def _next_need(self, trace: Trace | None = None) -> tuple[Node, list[Guess]] | None:
-        trace = trace or self.trace
-        around, replayer = Surroundings(trace), Replayer(trace)
-        for visit in trace.visits():
-            if visit.node not in self._abandoned and _is_in_need(visit):
-                guesses = list(around.guesses(visit))
-                guesses = guesses or axis_guesses(replayer, around, visit)
-                if guesses:
-                    return visit.node, guesses
-        return None
+    def _choose(self, trials: Trials, earlier: list[Choice], need: Need) -> tuple[int, int]:
+        """Takes the first usual guess that fits, or the only one.
 
-    def _tried(self, choices: list[_Choice]) -> tuple[Trace, Node | None]:
-        """The trace with these choices, and an op that they break."""
-        self._traces_left -= 1
-        trace = trace_once(self.trace.model, _supposing(self._plain, choices))
-        faults = _faults(trace, {choice.reader for choice in choices})
-        return trace, next((fault[1] for fault in faults if fault not in self._known_faults), None)
-
-    def _choose(self, earlier: list[_Choice], reader: Node, guesses: list[Guess]) -> int:
-        """Takes the first usual guess that fits, or the only one. Gives 0, 1, or 2 for several."""
-        fitting: list[tuple[Trace, list[_Choice]]] = []
-        for guess in guesses:
-            if self._traces_left <= 0 or len(fitting) > 1:
-                return 2
-            choices = [*earlier, _Choice(reader, guess, [g for g in guesses if g is not guess])]
-            trace, broken = self._tried(choices)
-            if broken is not None or (fitting and _are_alike(fitting[0][0], trace)):
+        Gives 0, 1, or 2 for several, and the last position at which a guess failed.
+        """
+        fitting: list[tuple[object, list[Choice]]] = []
+        failed_at = need.first
+        for guess in need.guesses:
+            if not self._can_try(trials) or len(fitting) > 1:
+                return 2, failed_at
+            choices = [*earlier, Choice(need, guess, [g for g in need.guesses if g is not guess])]
+            last, said = need.last, None
+            broken = trials.broken_by_last(choices, last)
+            if not broken and guess.is_exhaustive and not guess.is_usual:
+                # It is taken only if no other fits, which any op that it affects may show.
+                first, last = trials.affected(choices[-1])
+                broken, said = trials.broken(choices, first, last), trials.said(first, last)
+            if broken:
+                failed_at = max(failed_at, trials.positions.get(broken, last))
+                continue
+            if fitting and fitting[0][0] == said:
                 continue
             if not guess.is_usual and not guess.is_exhaustive:
-                return 2  # a value that was never tried may fit as well
-            fitting.append((trace, choices))
+                return 2, failed_at  # a value that was never tried may fit as well
+            fitting.append((said, choices))
             if guess.is_usual:
                 break
         if len(fitting) == 1:
-            self.trace, self.choices = fitting[0]
-        return len(fitting)
+            self.choices = fitting[0][1]
+        return len(fitting), failed_at
 
-    def _revise(self, reader: Node) -> bool:
-        """Changes one earlier choice, so that `reader` has a value that fits."""
+    def _revise(self, trials: Trials, need: Need, failed_at: int) -> bool:
+        """Changes one earlier choice, so that an op has a value that fits."""
+        if not trials.has_gained(self.choices, need.first, failed_at):
+            return False
         places = list(range(len(self.choices)))
         for place in dict.fromkeys([*places[::-1][:_REVISED], *places[:1]]):
             old = self.choices[place]
             for guess in [guess for guess in old.others if guess.is_usual][:_REVISED]:
-                if self._traces_left <= 0:
+                if not self._can_try(trials):
                     return False
                 choices = list(self.choices)
-                choices[place] = _Choice(old.reader, guess, [old.guess])
-                trace, broken = self._tried(choices)
-                need = None if broken else self._next_need(trace)
-                if need and need[0] is reader and self._choose(choices, *need) == 1:
+                choices[place] = Choice(old.need, guess, [old.guess])
+                first, last = min(old.need.first, need.first), max(old.need.last, need.first)
+                if trials.broken(choices, first, last):
+                    continue
+                again = trials.need(choices, first, self._abandoned)
+                is_same = again is not None and again.reader is need.reader
+                if again and is_same and self._choose(trials, choices, again)[0] == 1:
                     return True
         return False
 
     def finished(self) -> Trace:
         plain, trace = self._plain, self.trace
-        if not self.choices:
+        if not self.choices or self._trials is None:
             return plain
         assumptions = []
         visits = {visit.node: visit for visit in (*plain.visits(), *trace.visits())}
-        for place, choice in enumerate(self.choices):
-            guess, witnesses = choice.guess, []
-            for other in choice.others if guess.is_exhaustive else choice.others[:1]:
-                swapped = list(self.choices)
-                swapped[place] = _Choice(choice.reader, other, [])
-                witnesses.append(self._tried(swapped)[1] if self._traces_left > 0 else None)
-                if witnesses[-1] is None:
-                    break
+        for choice, witnesses in zip(self.choices, self._witnesses(self._trials)):
+            guess, node = choice.guess, choice.need.reader
             deduced = guess.is_exhaustive and all(witnesses)
             witness = witnesses[0] if witnesses else None
-            reader = visits.get(choice.reader) or Visit(choice.reader, None)
+            reader = visits.get(node) or Visit(node, None)
             for value, elements in guess.values.items():
                 nested = _nested(list(elements), value.constant.shape if value.constant else ())
                 assumptions.append(
@@ -141,45 +158,29 @@ class _Search:
                 )
         return replace(trace, assumptions=assumptions, assumed=_gained(plain, trace))
 
-
-def _is_in_need(visit: Visit) -> bool:
-    is_lost = any(ref and lacks_bytes(ref.fact) for ref in visit.outputs)
-    origins = (ref.origin for ref in visit.inputs if ref and ref.fact.is_small)
-    return is_lost and any(origin and origin.kind is Kind.ABSENT for origin in origins)
-
-
-def _supposing(plain: Trace, choices: list[_Choice]) -> Options:
-    supposed = {
-        value.constant: Constant(value.constant.dtype, value.constant.shape, list(elements))
-        for choice in choices
-        for value, elements in choice.guess.values.items()
-        if value.constant
-    }
-    return replace(plain.options, supposed=supposed)
-
-
-def _faults(trace: Trace, guessed: Collection[Node]) -> list[tuple[str, Node]]:
-    """The ops that fail, disagree with the file, or need a size that no input can have."""
-    faults = [("error", finding.site) for finding in trace.errors]
-    for visit, _, shape, claim in claims(trace):
-        # The file's writer had the constant, so it knew all the numbers at the op that reads it.
-        if not matches(shape, claim, exactly=visit.node in guessed and not trace.changed):
-            faults.append(("claim", visit))
-    by_symbol: defaultdict[str, list[Requirement]] = defaultdict(list)
-    for one in trace.requirements:
-        names = {*symbols(one.left), *symbols(one.right)}
-        if len(names) == 1 and (name := names.pop()).cause.kind is Kind.INPUT:
-            by_symbol[name] += [] if one.conditional else [one]
-    for key, needs in by_symbol.items():
-        if not any(all(one.holds_at({key: size}) for one in needs) for size in _LIKELY_SIZES):
-            faults.append(("size", needs[-1].site))
-    return [(kind, site.node) for kind, site in faults if site]
+    def _witnesses(self, trials: Trials) -> Sequence[list[Node | None]]:
+        """For each choice, the ops that its other values break, up to one that breaks none."""
+        found: list[list[Node | None]] = [[] for _ in self.choices]
+        spare, end = _WITNESS_BUDGET, trials.walker.length - 1
+        # From the last to the first, the walk ahead of each op can stay as it is.
+        for place, choice in reversed(list(enumerate(self.choices))):
+            need, is_exhaustive = choice.need, choice.guess.is_exhaustive
+            last = end if is_exhaustive or end - need.last <= spare else need.last
+            for other in choice.others if is_exhaustive else choice.others[:1]:
+                swapped = list(self.choices)
+                swapped[place] = Choice(need, other)
+                can_try = self._can_try(trials)
+                found[place].append(trials.broken(swapped, need.first, last) if can_try else None)
+                if found[place][-1] is None:
+                    spare -= 0 if is_exhaustive else last - need.last
+                    break
+        return found
 
 
 def _gained(plain: Trace, trace: Trace) -> set[Ref]:
     """The results whose shapes the plain trace could not prove."""
     proved = {
-        (visit.node, place, _claim(ref))
+        (visit.node, place, logged(ref))
         for visit in plain.visits()
         for place, ref in enumerate(visit.outputs)
         if ref and ref not in plain.adopted
@@ -188,25 +189,8 @@ def _gained(plain: Trace, trace: Trace) -> set[Ref]:
         ref
         for visit in trace.visits()
         for place, ref in enumerate(visit.outputs)
-        if ref and not visit.is_constant and (visit.node, place, _claim(ref)) not in proved
+        if ref and not visit.is_constant and (visit.node, place, logged(ref)) not in proved
     }
-
-
-def _are_alike(first: Trace, second: Trace) -> bool:
-    """Whether two traces say the same of every tensor, and of its small contents."""
-
-    def said(trace: Trace) -> list[object]:
-        refs = [ref for visit in trace.visits() if not visit.is_constant for ref in visit.outputs]
-        return [(_claim(ref), ref.fact.contents) for ref in refs if ref]
-
-    return said(first) == said(second)
-
-
-def _claim(ref: Ref) -> object:
-    """What the log says of a tensor."""
-    fact = ref.fact
-    sizes = [None if unknown_cause(dim) or least(dim) < 0 else dim for dim in fact.dims()]
-    return fact.shape is None, tuple(sizes)
 
 
 def _nested(elements: list[Any], shape: tuple[int, ...]) -> Any:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 from tracer.dims import Dim, Expr, exact_div, product, unknown_cause
 from tracer.engine.absent.guess import Guess, solving
 from tracer.engine.record import Trace
-from tracer.facts.fact import Element, Shape
+from tracer.facts.fact import Shape
 from tracer.facts.scope import Relation
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Value
@@ -27,25 +27,22 @@ _SCALES = (2, 4, 8, 3, 16, 32, 1)
 class Surroundings:
     """What the rest of one trace expects of the results that it could not work out."""
 
-    def __init__(self, trace: Trace) -> None:
-        self.trace = trace
-        self.contents: dict[Value, Sequence[Element]] = {}
+    def __init__(
+        self, trace: Trace, refs: Mapping[Value, Ref], shared: Container[Constant]
+    ) -> None:
+        self.trace, self._refs = trace, refs
+        self.shared = shared  # those read more than once: a file may store equal constants as one
         self.partners: dict[Dim, Dim] = {}
-        self._uses: Counter[Constant] = Counter()
-        for visit in trace.visits():
-            for operand in visit.inputs:
-                if operand and operand.constant and operand.origin and operand.fact.contents:
-                    self.contents[operand.native] = operand.fact.contents
-                    self._uses[operand.constant] += 1
+        # The trace may be a short stretch, whose graph would take in all the steps before it.
+        self._users: defaultdict[Ref, list[Step]] = defaultdict(list)
+        for step in trace.steps():
+            for operand in dict.fromkeys(step.operands):
+                self._users[operand].append(step)
         for one in trace.requirements:
             if one.relation in (Relation.EQUAL, Relation.BROADCASTS):
                 for lost, known in ((one.left, one.right), (one.right, one.left)):
                     if unknown_cause(lost) and not unknown_cause(known):
                         self.partners.setdefault(trace.knowledge.resolve(lost), known)
-
-    def _users(self, ref: Ref) -> list[Step]:
-        """Only the steps of rules tell a habit, and not those that stand for a failed rule."""
-        return [step for step in self.trace.graph.users(ref) if step in step.site.steps]
 
     def wanted(self, step: Step) -> list[Dim | None]:
         """Each size of a step's result, where later ops or the file's claim leave one value."""
@@ -60,7 +57,7 @@ class Surroundings:
         """
         ref = visit.outputs[0] if visit.outputs else None
         for _ in range(_MOST_HOPS):
-            step = next(iter(self._users(ref)), None) if ref else None
+            step = next(iter(self._users[ref]), None) if ref else None
             if ref is None or step is None or not step.results:
                 break
             if isinstance(step.meaning, Resize):
@@ -75,10 +72,6 @@ class Surroundings:
                 break
             ref = step.results[0]
         return None
-
-    def is_shared(self, constant: Constant) -> bool:
-        """Whether it is read more than once. A file may store equal constants as one."""
-        return self._uses[constant] > 1
 
     def guesses(self, visit: Visit) -> Iterator[Guess]:
         for step in visit.steps:
@@ -101,7 +94,7 @@ class Surroundings:
                 continue
             elements = [element for ref in operands for element in ref.fact.contents or ()]
             for convention, wanted in options:
-                values = solving(self.trace, zip(elements, wanted), self.contents)
+                values = solving(self.trace, zip(elements, wanted), self._refs)
                 if values and len(elements) == len(wanted):
                     yield Guess(values, convention)
 
@@ -110,7 +103,7 @@ class Surroundings:
             None if want is None or unknown_cause(size) else want - size
             for want, size in zip(self.wanted(step), shape)
         ]
-        windows = [self._window(reader) for reader in self._users(step.results[0])]
+        windows = [self._window(reader) for reader in self._users[step.results[0]]]
         window = next(filter(None, windows), {})
         # Zeros are added as "same" pads an even size, or evenly on both sides; mirrors evenly.
         habits = (_as_same, _evenly) if window and pad.mode == "constant" else (_evenly,)
@@ -171,6 +164,15 @@ class Surroundings:
             yield "fit", known
         for factors in _factors(resize, len(shape)):
             yield "scale", [shape[axis] * factor for axis, factor in zip(axes, factors)]
+
+
+def takes_sizes(visit: Visit) -> bool:
+    """Whether an op is of a kind that `Surroundings` has guesses for."""
+    return any(
+        isinstance(step.meaning, Pad | Reshape | ConvTranspose | Resize)
+        and step.operands[0].fact.shape is not None
+        for step in visit.steps
+    )
 
 
 def _as_same(reach: int, stride: int) -> int:
