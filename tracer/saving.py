@@ -40,7 +40,9 @@ def check_target(path: str, *, force: bool, inputs: Iterable[str] = ()) -> None:
         raise InputError(f"{path} exists; --force replaces it")
 
 
-def save(path: str, data: bytes, *, force: bool, inputs: Iterable[str] = ()) -> None:
+def save(
+    path: str, data: bytes | Iterable[bytes], *, force: bool, inputs: Iterable[str] = ()
+) -> None:
     """Writes a draft beside `path`, and renames it once it is whole. A link is not followed."""
     check_target(path, force=force, inputs=inputs)
     draft = os.path.join(os.path.dirname(path), f".trace-{secrets.token_hex(8)}")
@@ -50,7 +52,7 @@ def save(path: str, data: bytes, *, force: bool, inputs: Iterable[str] = ()) -> 
         with open(draft, "xb", opener=opener) as file:
             if replaces:
                 _copy_access(path, draft)
-            file.write(data)
+            file.writelines([data] if isinstance(data, bytes) else data)
         os.replace(draft, path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None

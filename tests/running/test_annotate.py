@@ -2,6 +2,9 @@
 
 import numpy as np
 import onnx
+import pytest
+from onnx import TensorProto, helper
+from onnxruntime import InferenceSession
 
 from tests.models import found, real_shapes, traced
 
@@ -46,3 +49,58 @@ def test_nothing_is_claimed_past_an_error(trace, model, tmp_path):
 
 def test_other_formats_are_refused(trace, samples, tmp_path):
     assert "ONNX only" in trace("annotate", samples / "unet.pb", "-o", tmp_path / "out").err
+
+
+@pytest.fixture
+def weighty(tmp_path):
+    """Large weights in each kind of field, in the graph, in an attribute and in a body."""
+    numbers = np.arange(3000)
+    weights = [
+        helper.make_tensor(name, kind, [3000], numbers.astype(dtype), raw=name == "raw")
+        for name, kind, dtype in [
+            ("raw", TensorProto.FLOAT, "float32"),
+            ("floats", TensorProto.FLOAT, "float32"),
+            ("halves", TensorProto.FLOAT16, "float16"),
+            ("doubles", TensorProto.DOUBLE, "float64"),
+            ("longs", TensorProto.INT64, "int64"),
+        ]
+    ]
+    proto = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17]>
+        g (float[3000] x, bool c) => (float[3000] y) {
+            a = Cast<to=1>(halves)  b = Cast<to=1>(doubles)  d = Cast<to=1>(longs)
+            k = Constant<value=float[1] {0}>()
+            [sum] s = Sum(x, raw, floats, a, b, d, k)
+            y = If(c) <then_branch = t () => (float[3000] p) { p = Add(s, inner) },
+                       else_branch = e () => (float[3000] q) { q = Neg(s) }> }""")
+    proto.graph.initializer.extend(weights)
+    proto.graph.node[3].attribute[0].t.CopyFrom(weights[0])
+    proto.graph.node[5].attribute[0].g.initializer.append(weights[1])
+    proto.graph.node[5].attribute[0].g.initializer[0].name = "inner"
+    proto.doc_string = "long " * 1000
+    onnx.save(proto, tmp_path / "weighty.onnx")
+    return tmp_path / "weighty.onnx"
+
+
+def test_all_but_the_shapes_stays_byte_for_byte(trace, weighty, tmp_path):
+    assert trace("annotate", weighty, "-o", tmp_path / "out.onnx").status == 0
+    result = onnx.load(tmp_path / "out.onnx")
+    assert result.SerializeToString() == (tmp_path / "out.onnx").read_bytes()
+    del result.graph.value_info[:]
+    assert result.SerializeToString() == weighty.read_bytes()
+
+
+def test_a_part_has_the_weights_of_the_whole(trace, weighty, tmp_path):
+    assert trace("extract", weighty, "--from", "sum", "-o", tmp_path / "out.onnx").status == 0
+    feeds = {"x": np.zeros(3000, "float32"), "c": np.array(True)}
+    whole, part = (
+        InferenceSession(path).run(["y"], feeds)[0] for path in (weighty, tmp_path / "out.onnx")
+    )
+    assert np.array_equal(whole, part) and whole[1] == 7
+
+
+def test_shapes_never_make_a_file_too_large_for_onnx(trace, weighty, tmp_path, monkeypatch):
+    out, size = tmp_path / "out.onnx", weighty.stat().st_size
+    monkeypatch.setattr("tracer.frameworks.editing.onnx_files._LARGEST_FILE", size)
+    assert trace("annotate", weighty, "-o", out).status == 2 and not out.exists()
+    monkeypatch.setattr("tracer.frameworks.editing.onnx_files._LARGEST_FILE", size - 1)
+    assert trace("annotate", weighty, "-o", out).status == 0

@@ -10,6 +10,7 @@ from tracer.cli.arguments import Parser, report_from
 from tracer.running.editing.extract import Extractor
 from tracer.running.editing.text import extract_json, extract_lines
 from tracer.saving import check_target, files_of, save
+from tracer.wire.paging import windows
 
 _DESCRIPTION = """\
 Cut out a small model that stands alone: ONNX from ONNX, a GraphDef from TensorFlow or TFJS, and
@@ -29,7 +30,7 @@ def main(words: Sequence[str]) -> int:
         extract = extractor.around(arguments.around, depth)
     else:
         extract = extractor.between(arguments.firsts, arguments.lasts)
-    save(path, extract.data, force=arguments.force, inputs=inputs)
+    save(path, windows(extract.data), force=arguments.force, inputs=inputs)
     if arguments.json:
         terminal.write_json(extract_json(extract, path))
     else:

@@ -17,7 +17,7 @@ Buffer: TypeAlias = bytes | mmap.mmap | memoryview
 
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 
-_MAX_DEPTH = 300  # well inside Python's recursion limit
+MAX_DEPTH = 300  # well inside Python's recursion limit
 
 
 class WireError(ValueError):
@@ -121,8 +121,8 @@ class Skim:
         self._pages = Pages(data)
 
     def copy(self, name: str, start: int, end: int, depth: int = 0) -> bytes:
-        if depth > _MAX_DEPTH:
-            raise WireError(f"is nested more than {_MAX_DEPTH} messages deep")
+        if depth > MAX_DEPTH:
+            raise WireError(f"is nested more than {MAX_DEPTH} messages deep")
         data, layout, small = self._data, self._layouts[name], self._small
         bulk = layout.bulk
         parts: list[Buffer] = []

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from contextlib import suppress
+from math import inf
+from typing import Any, cast
 
-from tracer.formats.source import Source
+from tracer.formats.source import Bytes, Source, spooled
 from tracer.formats.weight_files import WeightFiles
 from tracer.frameworks.editing.cut import Cut, Typed
 from tracer.frameworks.editing.protos import messages
@@ -13,19 +15,25 @@ from tracer.frameworks.needs import require
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Model, Value
 from tracer.ir.type_codes import ONNX_DTYPES
+from tracer.wire.protobuf_skim import WireError
+from tracer.wire.protobuf_splice import Span, Spliced, Splicer
 
 _CODES = {name: code for code, name in ONNX_DTYPES.items()}
 _FIRST_IR_WITH_PLAIN_INITIALIZERS = 4
+_LARGEST_FILE = 2**31 - 1
+_STORED_AS = ("raw", "float", "double", "int32", "int64", "uint64")
+_WEIGHTS = {f"onnx.TensorProto.{kind}_data" for kind in _STORED_AS}
 
 
-def written(source: Source, model: Model, cut: Cut) -> bytes:
+def written(source: Source, model: Model, cut: Cut) -> Bytes:
     require("onnx", "extracting from ONNX")
     require("onnx_graphsurgeon", "extracting from ONNX")
     import onnx
     import onnx_graphsurgeon as surgeon
 
     surgeon.logger.G_LOGGER.severity = surgeon.logger.G_LOGGER.CRITICAL
-    whole = onnx.load_from_string(bytes(source.data))
+    splicer = Splicer(_WEIGHTS)
+    whole = _parsed(source, splicer)
     graph = surgeon.import_onnx(whole)
     tensors = graph.tensors()
     kept = {value.id for piece in cut.pieces for value in piece.node.outputs if value}
@@ -49,15 +57,26 @@ def written(source: Source, model: Model, cut: Cut) -> bytes:
     files = WeightFiles(source, "external data file")
     for message in messages(part):
         if isinstance(message, onnx.TensorProto) and message.data_location == message.EXTERNAL:
-            _move_in(message, files, may_be_absent=cut.scrambler is not None)
+            _move_in(message, files, splicer, may_be_absent=cut.scrambler is not None)
     if cut.scrambler:
         from tracer.frameworks.editing.onnx_scrambling import scramble
 
+        part = onnx.load_from_string(b"".join(_serialized(part, splicer)))
         scramble(part, cut.scrambler)
-    return _serialized(part)
+    return spooled(_serialized(part, splicer), "the part", _LARGEST_FILE)
 
 
-def _move_in(tensor: Any, files: WeightFiles, *, may_be_absent: bool) -> None:
+def _parsed(source: Source, splicer: Splicer) -> Any:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        return splicer.parse(onnx.ModelProto, source.data)
+    except (DecodeError, WireError):  # in a part that a trace does not read
+        raise InputError("the ONNX file is damaged, or nested too deeply for onnx") from None
+
+
+def _move_in(tensor: Any, files: WeightFiles, splicer: Splicer, *, may_be_absent: bool) -> None:
     """Reads as a trace does: onnx's own loader takes no link, so no Hugging Face cache."""
     place = {entry.key: entry.value for entry in tensor.external_data}
     start, length = int(place.get("offset") or 0), int(place.get("length") or 0)
@@ -66,18 +85,19 @@ def _move_in(tensor: Any, files: WeightFiles, *, may_be_absent: bool) -> None:
         if may_be_absent:
             return
         raise InputError(f"{files.notices()[0].message}; add --random-weights")
-    tensor.raw_data = bytes(data[start : start + length if length else None])
+    end = start + length if length else len(data)
+    tensor.raw_data = splicer.token(Span(cast(Bytes, data.obj), start, end))
     tensor.ClearField("external_data")
     tensor.ClearField("data_location")
 
 
-def _serialized(proto: Any) -> bytes:
+def _serialized(proto: Any, splicer: Splicer, most: float = _LARGEST_FILE) -> Spliced:
     from google.protobuf.message import EncodeError
 
-    try:
-        return bytes(proto.SerializeToString())
-    except (EncodeError, ValueError):
-        raise InputError("the result would pass the 2 GB that one ONNX file can hold") from None
+    with suppress(EncodeError, ValueError):
+        if (spliced := splicer.serialized(proto)).size <= most:
+            return spliced
+    raise InputError("the result would pass the 2 GB that one ONNX file can hold")
 
 
 def _stored(onnx: Any, array: Any, dtype: str) -> Any:
@@ -128,12 +148,11 @@ def _describe(info: Any, stated: Typed) -> None:
             dim.denotation = notes[axis]
 
 
-def annotated(source: Source, model: Model, types: Mapping[Value, Typed]) -> bytes:
+def annotated(source: Source, model: Model, types: Mapping[Value, Typed]) -> Spliced:
     """The model with these types. Its weights stay as they are, and where they are."""
     require("onnx", "annotating a model")
-    import onnx
-
-    proto = onnx.load_from_string(bytes(source.data))
+    splicer = Splicer(_WEIGHTS)
+    proto = _parsed(source, splicer)
     pending: list[tuple[Any, Graph]] = [(proto.graph, model.graph)]
     for stored, graph in pending:
         stated = {value.id: types[value] for value in _values(graph) if value in types}
@@ -149,7 +168,8 @@ def annotated(source: Source, model: Model, types: Mapping[Value, Typed]) -> byt
             for attribute in node.attribute:
                 if ours and isinstance(body := ours.attributes.get(attribute.name), Graph):
                     pending.append((attribute.g, body))
-    return _serialized(proto)
+    # A file that onnx could read must stay so. One that was too large already loses nothing.
+    return _serialized(proto, splicer, _LARGEST_FILE if len(source.data) <= _LARGEST_FILE else inf)
 
 
 def _values(graph: Graph) -> Sequence[Value]:

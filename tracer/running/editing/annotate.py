@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from tracer.dims import Dim, Kind, symbols
@@ -22,7 +22,7 @@ from tracer.steps.record import Ref, Visit
 
 @dataclass(frozen=True, slots=True)
 class Annotation:
-    data: bytes
+    data: Iterable[bytes]
     written: int  # shapes
     replaced: int  # of those, where the file's contradicted the trace
     unknown: int

@@ -12,7 +12,7 @@ from tracer.engine.naming import title
 from tracer.engine.record import Options, Trace
 from tracer.engine.run import run
 from tracer.formats import detect
-from tracer.formats.source import Choices, Source
+from tracer.formats.source import Bytes, Choices, Source
 from tracer.frameworks.editing import graphdef_files, mlir_files, onnx_files
 from tracer.frameworks.editing.cut import Cut, End, Piece, Typed
 from tracer.frameworks.originals import original
@@ -33,7 +33,7 @@ _FORMATS = ("onnx", "tensorflow", "tfjs", "stablehlo")
 
 @dataclass(frozen=True, slots=True)
 class Extract:
-    data: bytes
+    data: Bytes
     report: Report  # of the new model, read back
     blanked: Sequence[str] = ()  # attributes of unknown meaning that random weights replaced
 
@@ -104,7 +104,7 @@ class Extractor:
                     "rest on weights; cut that op away"
                 )
 
-    def _written(self, cut: Cut) -> bytes:
+    def _written(self, cut: Cut) -> Bytes:
         model = self._trace.model
         if model.format == "stablehlo":
             return mlir_files.written(self._source, model, cut, self._module)
