@@ -21,7 +21,7 @@ _TOO_FEW = r"(?i)expected \d+ arg|index.*of range|number of inputs"
 _TOO_MANY = _TOO_FEW + r"|(number|count) of|size\(\)|inputs?_(size|count)|must have .* inputs"
 _INDEX = "=int32,int64"
 # Where a kernel words its refusal otherwise, or asks its options first: counts, and enums.
-_TFLITE_BY_HAND = {
+TFLITE_BY_HAND = {
     "ARG_MAX": f"2 1 output_type{_INDEX}",
     "ARG_MIN": f"2 1 output_type{_INDEX}",
     "BUCKETIZE": "1 1",
@@ -63,7 +63,7 @@ def forked(probe, cases):
     return answers
 
 
-def tflite():
+def tflite(only=None):
     from tests.dialects.tflite.building import new_model
     from tests.invalid.tflite_changes import OPS, judged
 
@@ -79,20 +79,18 @@ def tflite():
         return [number for number, is_refused in zip(numbers, answers) if not is_refused]
 
     yield f"# From LiteRT {version('ai-edge-litert')}"
-    for op in sorted(set(OPS.values()) - {"CUSTOM", "DELEGATE"}):
+    for op in sorted(only or set(OPS.values()) - {"CUSTOM", "DELEGATE"}):
         if versions := passing("none", [(op, n, 2, 1) for n in range(1, 20)], range(1, 20)):
             counts, few = range(50 if "LSTM" in op else 14), range(7)
             cases = [(op, versions[0], n, 1) for n in counts]
             inputs = passing(r"(NumInputs\(node|inputs->size|num_inputs)", cases, counts)
             cases = [(op, versions[0], inputs[-1] if inputs[-1] < 13 else 2, n) for n in few]
             outputs = passing(r"(NumOutputs\(&?node|outputs->size)", cases, few)
-            sides = (
-                _TFLITE_BY_HAND.get(op) or f"{spelled(inputs, counts[-1])} {spelled(outputs, 6)}"
-            )
+            sides = TFLITE_BY_HAND.get(op) or f"{spelled(inputs, counts[-1])} {spelled(outputs, 6)}"
             yield f"{op} {spelled(versions)} {sides}"
 
 
-def openvino():
+def openvino(only=None):
     import openvino
 
     from tests.dialects.openvino.makers.every import MAKERS
@@ -155,7 +153,8 @@ def openvino():
         return [spelled(inputs, numbers[-1]), f"0-{results.pop()}" if is_fixed else "*"]
 
     yield f"# From OpenVINO {version('openvino')}"
-    for op, spaces in sorted(classes.items()):
+    for op in sorted(only or classes):
+        spaces = classes[op]
         name = next((name for name in MAKERS if name.lower() == op.lower()), None)
         cases = [MAKERS[name](random.Random(seed), name) for seed in range(24 * bool(name))]
         cases = [case for case in cases if not said(op, case)]
@@ -170,7 +169,7 @@ def openvino():
             yield " ".join([op, spelled([*opsets]), *sides, *listed])
 
 
-def stablehlo():
+def stablehlo(only=None):
     from jaxlib.mlir.dialects import stablehlo
 
     choices = {
@@ -198,7 +197,8 @@ def stablehlo():
         count = source.count("operands.append(")
         is_open = "operands.extend(" in source or "is not None: operands" in source
         inputs = "*" if is_open or not count else str(count)
-        yield f"{op} 0- {inputs} *{choices.get(op, '')}"
+        if not only or op in only:
+            yield f"{op} 0- {inputs} *{choices.get(op, '')}"
 
 
 MAKERS = {"tflite": tflite, "openvino": openvino, "stablehlo": stablehlo}
