@@ -127,6 +127,7 @@ CASES = [
     Q.dequantize_per_channel_group(u[:, :4], p[:, :2], n[:, :2], 0, 255, T.uint8, 2, T.float32)
     Q.dequantize_per_token(u, p[:, :1], n[:, :1], 0, 255, T.uint8, T.float32)
     Q.choose_qparams_per_token_asymmetric(x, T.int8)
+    Q.choose_qparams.tensor(x, -128, 127, 1e-4, T.int8)
     """),
 ]
 

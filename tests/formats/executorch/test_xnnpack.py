@@ -104,6 +104,12 @@ def test_what_is_amiss_is_named(saved, change, code, words):
     assert (found, words in message) == (code, True), message
 
 
+def test_a_difference_names_the_op_and_then_its_delegate(saved):
+    before, after = saved(linear()), saved(linear(-WEIGHTS), "b.pte")
+    (first,) = tracer.diff(before, after).to_json()["differences"]
+    assert first["before"] == first["after"] == ["d0:0", "0"]
+
+
 def test_the_cost_of_the_sample_is_that_of_its_layers(samples, trace):
     assert trace("summary", str(samples / "classifier.pte"), "--json").status == 0
     assert str(16 * 16 * 8 * 27 + 8 * 8 * 8 * 9 + 128 * 10) in trace.out

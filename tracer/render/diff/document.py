@@ -42,21 +42,30 @@ class Owners:
 
     def _owner(self, visit: Visit) -> Visit:
         top = visit.top
+        if _is_delegated(visit):
+            return visit
         return top if self._sizes[top] <= _SMALL_CALL and top not in self._wrappers else visit
+
+
+def _is_delegated(visit: Visit) -> bool:
+    """A delegate is wherever a partitioner cut the graph, so it is no unit that a user knows."""
+    return visit.node.dialect == "xnnpack"
 
 
 def diff_document(comparison: Comparison) -> Json:
     owners = Owners(comparison.before, comparison.after)
 
-    def sides(region: Region) -> Json:
-        ours, theirs = (
-            [v.node.name for v in owners.of(side)] for side in (region.before, region.after)
-        )
+    def names(visits: Sequence[Visit], with_delegates: bool) -> list[str]:
+        calls = [visit.top for visit in visits if with_delegates and _is_delegated(visit)]
+        return [visit.node.name for visit in owners.of([*visits, *calls])]
+
+    def sides(region: Region, with_delegates: bool = False) -> Json:
+        ours, theirs = (names(side, with_delegates) for side in (region.before, region.after))
         return {"before": ours, "after": theirs}
 
     def problems(regions: Sequence[Region]) -> list[Json]:
         return [
-            {"kind": reason.kind, **sides(region), **_reason(reason, region)}
+            {"kind": reason.kind, **sides(region, with_delegates=True), **_reason(reason, region)}
             | {"origins": _origins(reason, region)}
             for region in regions
             for reason in region.reasons
