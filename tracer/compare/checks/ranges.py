@@ -78,6 +78,8 @@ def excuse_bias_correction(ledger: Ledger) -> None:
     before, after = ledger.flows
     if before.ranges or not after.ranges:
         return
+    if ledger.faults and all(map(_is_faint_shift, ledger.faults)):
+        ledger.soften(Reason("rounding", {"biases": True}))
     named = [fault for fault in ledger.faults if fault.kind != "values"]
     if len(named) > 1 and all(is_slight_shift(one, thresholds.MOST_SHIFT) for one in named):
         is_lost = len(named) == len(ledger.faults)
@@ -85,6 +87,14 @@ def excuse_bias_correction(ledger: Ledger) -> None:
             ledger.soften(Reason("rounding", {"biases": True}))
     for piece in ledger.pieces:
         piece.faults[:] = [f for f in piece.faults if not is_slight_shift(f, thresholds.LOST_SHIFT)]
+
+
+def _is_faint_shift(fault: Reason) -> bool:
+    """Whether most of a bias moved, by so little that only data of an unusual scale shows it."""
+    rare, (moved, count) = fault.details.get("rare"), fault.details.get("counts") or (0, 0)
+    if fault.kind != "constant" or not (rare and rare.kind == "scale" and fault.after):
+        return False
+    return 2 * moved > count > 1 and all(function_of(step) == "add" for step in fault.after.steps)
 
 
 class _Judge:
