@@ -158,3 +158,19 @@ def test_a_fault_in_the_conversion_is_not_put_down_to_the_quantiser(quantised, t
     measured = quantised(LAYERS, WEIGHTS, transposing)
     assert (measured["layers"][0]["before"][0], measured["layers"][0]["why"]) == ("two", None)
     assert measured["keep"]["outcome"] == "other-fault"
+
+
+def test_real_data_settles_biases_that_the_quantiser_corrected(quantised, trace, tmp_path):
+    text = """g (float[1,16] x) => (float[1,16] y) {
+        [one] a = Gemm (x, w1, b1)  [act] t = Tanh (a)  [two] y = Gemm (t, w2, b2) }"""
+
+    def weights(shift):
+        biases = {"b1": noise(16) + shift, "b2": noise(16, seed=1) - shift}
+        return {"w1": WEIGHTS["w1"], "w2": WEIGHTS["w2"]} | biases
+
+    def correcting(source, path):
+        static(save(tmp_path / "c.onnx", text, **weights(0.05)), path)
+
+    quantised(text, weights(0), correcting)
+    assert trace.json("diff", tmp_path / "a.onnx", tmp_path / "b.onnx")["verdict"] == "undecided"
+    assert "same: the graphs differ at most in how they are quantised" in quantised.text

@@ -8,7 +8,7 @@ from math import log10
 from typing import Any, Literal, NamedTuple
 
 from tracer.compare.record import Status
-from tracer.compare.thresholds import SLIGHT_FACTOR
+from tracer.compare.thresholds import SLIGHT_FACTOR, TOLERANCE
 from tracer.steps.record import Ref, Visit
 
 
@@ -94,6 +94,11 @@ class OwnError:
     sqnr: float
     is_broken: bool = False  # it makes a NaN or an Inf
     cause: Cause | None = None
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it only sums float32 in another order."""
+        return self.sqnr > -20 * log10(TOLERANCE)
 
 
 class Exclusion(NamedTuple):

@@ -16,11 +16,10 @@ from tracer.render.words import plural, some
 from tracer.steps.record import Visit
 
 _MOST_LAYERS = 5
-_EXACT = 80  # dB; a layer that is closer only sums float32 in another order
 _WHOLE = Names()
 _NOT_FOUND = {
     "other-fault": "no layers to keep in float are offered: mend the difference above first",
-    "no-list": "no list of layers to keep in float restored the outputs, short of all of them",
+    "no-list": "no list of layers to keep in float was enough: quantise with other settings",
     "not-reproduced": "no layers to keep in float are offered: worked out op by op, after "
     "agrees on the samples tried, so suspect the runtime's own kernels",
     "no-values": "keeping layers in float could not be tried: trace cannot work out every op",
@@ -68,7 +67,7 @@ def _indices(part: Part) -> str:
 
 
 def layer_lines(result: Measurement, ink: Ink) -> Iterator[str]:
-    shown = [one for one in result.layers[:_MOST_LAYERS] if one.sqnr < _EXACT]
+    shown = [one for one in result.layers[:_MOST_LAYERS] if not one.is_exact]
     if not shown or len(result.layers) < 2:
         return
     names = [_layer_name(one) for one in shown]

@@ -67,7 +67,7 @@ class Search:
         if obstacle := self._obstacle(measured, has_overflow=bool(needed)):
             return obstacle
         runs = max(int(_SEARCH_WORK / self._work), _FEWEST_RUNS)
-        self._trials_left = min(runs // len(self._samples), _MOST_TRIALS)
+        self._trials_left = min(runs // max(len(self._samples), fewest), _MOST_TRIALS)
         ranked = [layer for layer in errors if layer not in needed]
         count = self._shortest_start(
             lambda count: self._restores([*needed, *with_readers(ranked[:count])]),
@@ -78,7 +78,8 @@ class Search:
             return Keeping("no-list")
         extra = [layer for layer in with_readers(ranked[:count]) if layer not in needed]
         kept = {*needed, *self._pruned(extra, needed)}
-        if len(kept) == len(self._layers.all):
+        left = [layer for layer in self._layers.all if layer not in kept]
+        if all(layer in errors and errors[layer].is_exact for layer in left):
             return Keeping("no-list")
         chosen = [layer for layer in self._layers.all if layer in kept]
         spelt = exclusion(self._layers, chosen)

@@ -38,7 +38,13 @@ def exclusion(layers: Layers, kept: Sequence[Layer]) -> Exclusion | None:
             "onnxruntime", "node_block_list" if is_half else "nodes_to_exclude", names
         )
     elif after == "openvino":
-        names = [op.node.name for op in working if "nncf_smooth_quant" not in op.node.name]
+        given = {op.node.name for op in layers.sides[0].trace.visits()}
+        working = [op for op in working if "nncf_smooth_quant" not in op.node.name]
+        # OpenVINO numbers the ops that it adds, and numbers them otherwise each time it converts.
+        numbered = [op for op in working if _is_numbered(op) and op.node.name not in given]
+        if any(map(_reads_levels, numbered)):
+            return None
+        names = [op.node.name for op in working if op not in numbered]
         found = Exclusion("NNCF", "ignored_scope", names)
     elif after == "tflite":  # its quantiser knows an op by the name of its result
         results = [value for op in working for value in op.node.outputs[:1] if value]
@@ -53,6 +59,17 @@ def exclusion(layers: Layers, kept: Sequence[Layer]) -> Exclusion | None:
 def _has_name(op: Visit) -> bool:
     """The ONNX reader calls a node that has none after its first result."""
     return not any(value and value.id == op.node.name for value in op.node.outputs[:1])
+
+
+def _is_numbered(op: Visit) -> bool:
+    return op.node.name.removeprefix(f"{op.node.op}_").isdigit()
+
+
+def _reads_levels(op: Visit) -> bool:
+    """Whether an op is quantised itself. One that only rearranges passes the levels on."""
+    steps = [ref.step for ref in op.inputs if ref and ref.step]
+    is_fed = any(isinstance(step.meaning, FakeQuantize) for step in steps)
+    return is_fed and not all(step.is_move for step in op.steps)
 
 
 def _only_rounds(op: Visit) -> bool:
