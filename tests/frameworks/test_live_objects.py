@@ -49,7 +49,9 @@ def test_a_graphsurgeon_graph_in_the_middle_of_an_edit(proto):
     turned = surgeon.Variable("turned")
     graph.nodes.insert(0, surgeon.Node("Transpose", inputs=list(graph.outputs), outputs=[turned]))
     graph.outputs = [turned]
-    assert shapes(graph) == [[4, "batch"]]
+    document = tracer.trace(graph, ignore_declared=True).to_json()
+    assert [one["shape"] for one in document["outputs"]] == [[4, "batch"]]
+    assert [one["code"] for one in document["diagnostics"]] == ["node-order"]
 
 
 def test_tensorflow_functions_and_graphs():

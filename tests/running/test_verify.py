@@ -91,7 +91,9 @@ def test_a_wrong_rule_is_found_and_reported_as_a_bug(trace, model, monkeypatch):
 def test_a_wrong_dtype_is_found(trace, model, monkeypatch):
     infer = Transpose.infer
     monkeypatch.setattr(Transpose, "infer", lambda *a: replace(infer(*a), dtype="float64"))
+    monkeypatch.setattr("tracer.engine.element_types._retype", lambda *_: None)  # it would mend it
     assert trace.json("verify", model(TRANSPOSED))["verdict"] == "mismatch"
+    assert "float64" in trace("verify", model(TRANSPOSED)).out
 
 
 def test_a_false_error_is_found(trace, model, monkeypatch):
