@@ -1,9 +1,7 @@
 """A truncated file says what could be read, and how much is missing."""
 
 import gzip
-import io
 import re
-import zipfile
 
 import onnx
 import pytest
@@ -80,40 +78,8 @@ def test_a_truncated_gzip_says_the_same_of_what_it_holds(name, samples, tmp_path
     assert ops in trace(written(tmp_path / "model", data[: int(size.replace(",", ""))])).err
 
 
-class Stream(io.BytesIO):
-    """Makes zipfile write each member's size after its data."""
-
-    def seek(self, *_):
-        raise OSError
-
-
-@pytest.mark.parametrize("is_zip64", [False, True])
-@pytest.mark.parametrize("file", [io.BytesIO, Stream])
-@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
-def test_a_truncated_zip_names_its_last_member(method, file, is_zip64, samples, tmp_path, trace):
-    folder, buffer = samples / "sentiment_tfjs", file()
-    members = {"README": b"PK\7\x08" * 9, "config.json": (folder / "model.json").read_bytes()}
-    members["weights"] = (samples / "unet.pb").read_bytes()
-    with zipfile.ZipFile(buffer, "w", method) as archive:
-        for name, data in members.items():
-            with archive.open(name, "w", force_zip64=is_zip64) as member:
-                member.write(data)
-    data, start = buffer.getvalue(), archive.getinfo("weights").header_offset
-
-    def refusal(end):
-        assert trace(written(tmp_path / "model", data[:end])).status == 2
-        return trace.err
-
-    whole = f"; {len(traced(folder)['ops'])} ops could be read, the last being Dense"
-    assert re.search(r"member 2, 'config.json'.*; [1-9] ops? could be read", refusal(start - 200))
-    assert "stops in its member 3, 'weights'" in refusal(start + 200) and whole in trace.err
-    assert file is Stream or f"of at least {archive.start_dir:,}," in trace.err
-    assert "list of members is cut" in refusal(-5) and whole in trace.err
-
-
-def test_a_truncated_pt2_archive_counts_its_ops(samples, tmp_path, trace):
+@pytest.mark.parametrize("end", [500, -100])
+def test_a_truncated_zip_is_named(end, samples, tmp_path, trace):
     data = (samples / "decoder.pt2").read_bytes()
-    ops = len(traced(samples / "decoder.pt2")["ops"])
-    assert trace(written(tmp_path / "model", data[:-100])).status == 2
-    assert f"{ops} ops could be read" in trace.err
-    assert "no op could be read" in trace(written(tmp_path / "model", data[:500])).err
+    assert trace(written(tmp_path / "model", data[:end])).status == 2
+    assert "a truncated zip archive" in trace.err

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
 import errno
+import json
 import mmap
 import os
 import re
@@ -210,6 +210,5 @@ def _in_temporary_file(parts: Iterable[bytes], name: str, limit: int) -> Bytes:
 
 
 def decoded(data: Bytes) -> str:
-    if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        return str(data, "utf-16", "replace")
-    return str(data, "utf-8-sig", "replace")
+    """PowerShell's `>` and Notepad write UTF-16, and other editors a byte order mark."""
+    return str(data, json.detect_encoding(bytes(data[:4])), "replace")

@@ -39,10 +39,8 @@ def read(source: Source, choices: Choices) -> Model:
         from tracer.formats.detect.zipped import model_in_zip
 
         kind, source = identify(model_in_zip(source))
-    if kind in (kinds.CUT_ZIP, kinds.CUT_GZIP):
-        from tracer.formats.detect.cut_archives import refusal
-
-        raise refusal(kind, source)
+    if kind is kinds.CUT_GZIP:
+        raise _cut_gzip(source)
     if kind in (kinds.OTHER_BINARY, kinds.OTHER_TEXT, kinds.OTHER_JSON, kinds.OTHER_XML):
         from tracer.formats.detect.strangers import described
 
@@ -57,6 +55,20 @@ def read(source: Source, choices: Choices) -> Model:
             hint = "The file ends in zeros, as one does whose download or copy did not finish"
             raise InputError(f"{error}. {hint}") from error
         raise
+
+
+def _cut_gzip(unpacked: Source) -> InputError:
+    """Says how many ops the part that could be unpacked holds."""
+    from tracer.formats.faults import CutShortError, Remains, truncated
+
+    try:
+        kind, source = identify(Source(unpacked.data))
+        nodes = kind.read(source, Choices()).graph.nodes
+        remains = Remains(len(nodes), nodes[-1].op, nodes[-1].name) if nodes else Remains(0)
+    except InputError as error:
+        remains = error.remains if isinstance(error, CutShortError) else Remains(0)
+    extent = f"its gzip stream stops after {len(unpacked.data):,} unpacked bytes"
+    return truncated(unpacked.name, extent, remains)
 
 
 def _standard_input() -> Bytes:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import codecs
+import json
 import re
 from collections.abc import Iterable, Iterator
 
-from tracer.formats.source import GZIP_MAGIC, Bytes, spooled
+from tracer.formats.source import GZIP_MAGIC, Bytes, decoded, spooled
 from tracer.wire.paging import windows
 
 HEAD = 4096
 
+_TEXT = re.compile(r"[\t\n\r -~]{16}")
 _DECLARED_ENCODING = re.compile(rb"""\A(<\?xml[^>]*?)\s+encoding=["'][^"']*["']""")
 _BEFORE_DECLARATION = re.compile(rb"\s+(?=<\?xml)")
 _MARKS = re.compile(b"(?:%b)+" % codecs.BOM_UTF8)  # each conversion may add its own
@@ -21,14 +23,10 @@ _CLOSING_FENCE = re.compile(rb"\n *(?:```+|~~~+) *(?:\n|\Z)")
 
 
 def wide_encoding(head: bytes) -> str | None:
-    """PowerShell's `>` and Notepad write UTF-16, usually with a byte order mark."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if re.match(rb"(?:[\t\n\r -~]\0){16}", head):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(?:\0[\t\n\r -~]){16}", head) else None
+    """That of a text in UTF-16 or UTF-32. A binary file may open with the same zeros."""
+    encoding = json.detect_encoding(head)
+    is_text = _TEXT.match(head.decode(encoding, "replace")) or encoding in ("utf-16", "utf-32")
+    return encoding if is_text and not encoding.startswith("utf-8") else None
 
 
 def plain_text(data: Bytes, encoding: str | None, name: str) -> Bytes:
@@ -55,7 +53,7 @@ def log_text(data: Bytes, name: str) -> str:
         from tracer.formats.archive import gunzipped
 
         data, _ = gunzipped(data, name)
-    return str(data, wide_encoding(data[:HEAD]) or "utf-8-sig", "replace")
+    return decoded(data)
 
 
 def _recoded(data: Bytes, encoding: str) -> Iterator[bytes]:
