@@ -23,7 +23,7 @@ FUNCTION = '<domain: "acme", opset_import: ["" : 18, "acme" : 1]> '
 
 def chain(signature, step, count=60):
     body = " ".join(step.format(i=i, j=i + 1) for i in range(count))
-    return f"g ({signature}) => (float[] a{count}) {{ {body} }}"
+    return f"g ({signature}) => ({signature.partition('[')[0]}[] a{count}) {{ {body} }}"
 
 
 def nested_loops(i):
