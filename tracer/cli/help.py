@@ -20,14 +20,16 @@ _GUIDE = {
         "why MODEL TENSOR": "where a tensor's dims come from",
         "explain MODEL LOG": "a converter's error, set beside the model",
         "check MODEL...": "findings only: a gate for CI",
+        "check MODEL --target NAME": "will it run there, and which ops will not",
     },
     "did the conversion keep it?": {
         "diff BEFORE AFTER": "the same, or where the two part",
+        "diff A B --run --data DIR": "its accuracy, and the layers that cost it",
     },
 }
 _FORMATS = """\
 MODEL is a file or a folder: ONNX, TensorFlow, TFLite, TFJS, OpenVINO, Core ML,
-PyTorch (.pt2), ExecuTorch, StableHLO or ncnn."""
+Keras, PyTorch (.pt2), ExecuTorch, StableHLO, ncnn, safetensors or GGUF."""
 
 
 def main(words: Sequence[str]) -> int:
