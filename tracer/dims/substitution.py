@@ -145,7 +145,9 @@ def _implied(slack: Dim) -> Iterator[tuple[Symbol, float, float]]:
 
 def _replaced(atom: Atom, values: Mapping[str, Dim]) -> Dim | None:
     if atom in values:
-        return values[atom]
+        # A narrowed symbol is its own value once it has been put in.
+        value = values[atom]
+        return None if isinstance(value, Expr) and value.atom is atom else value
     args = [substitute(arg, values) for arg in atom.args]
     if all(new is old for new, old in zip(args, atom.args)):
         return None

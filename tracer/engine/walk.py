@@ -338,8 +338,11 @@ class Walker:
 
 def trace_once(model: Model, options: Options) -> Trace:
     """One walk over the model. Constants whose bytes are absent stay unknown."""
-    walker = Walker(model, options)
-    main, scope = walker.main(), walker.scope
+    return walked(Walker(model, options))
+
+
+def walked(walker: Walker) -> Trace:
+    model, options, main, scope = walker.model, walker.options, walker.main(), walker.scope
     notices = walker.checks.findings(main)
     # Some faults are from passes over a loop that are not shown.
     for visit in visits_of(main) if walker.load_faults else ():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TypeAlias
 
 from tracer.analyses.diagnose.edits import NewInput, StepEdit
 from tracer.analyses.diagnose.record import Fix
@@ -14,21 +15,22 @@ from tracer.dialects.lowering import Rewrite
 from tracer.dims import spell
 from tracer.engine.claims import claims, contradicts
 from tracer.engine.naming import title
-from tracer.engine.record import Trace
-from tracer.engine.walk import trace_once
+from tracer.engine.record import Options, Trace
+from tracer.engine.walk import Walker, walked
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Relation, Unknowable
-from tracer.ir.graph import Node
+from tracer.ir.graph import Model, Node
 from tracer.meanings.meaning import Meaning
 from tracer.meanings.reshaping import Reshape
 from tracer.steps.finding import Finding
-from tracer.steps.record import Ref, Step
+from tracer.steps.record import Ref, Step, Visit
 from tracer.steps.scope import TraceScope
 
 _BUDGET = 300_000  # ops, over all the trials for one model: a few seconds
 _FEWEST_TRIALS = 8
 _MOST_PASSING = 4
 _LET_PASS = ("dropped-elements", "empty-result", "out-of-range")
+_Trouble: TypeAlias = tuple[Node, str]  # with its severity
 
 
 def fits(meaning: Meaning, step: Step, changed: Mapping[int, Fact] | None = None) -> bool:
@@ -55,7 +57,7 @@ class Trials:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._left = most_trials(trace)
-        self._failing = _troubled(trace)
+        self._failing = _troubled(trace.findings)
 
     def best(self, fixes: Iterable[Fix], error: Finding) -> Fix | None:
         """The first fix that passes and agrees with the file's shapes; else the first to pass."""
@@ -64,9 +66,12 @@ class Trials:
             if self._left <= 0 or len(passed) == _MOST_PASSING:
                 break
             self._left -= 1
-            trial = self._traced(fix)
-            failing = _troubled(trial)
-            if (error.visit.node, "error") not in failing and failing <= self._failing:
+            allowed = self._failing - {(error.visit.node, "error")}
+            try:
+                trial = self._traced(fix, allowed)
+            except _NoCure:
+                continue
+            if _troubled(trial.findings) <= allowed:
                 fix.errors_left = len(without_repeats(trial.errors))
                 passed.append(fix)
                 # A file that holds a wrong target may have stored the shapes that follow from it.
@@ -74,12 +79,12 @@ class Trials:
                     return fix
         return passed[0] if passed else None
 
-    def _traced(self, fix: Fix) -> Trace:
+    def _traced(self, fix: Fix, allowed: set[_Trouble]) -> Trace:
         """The trace with a fix, which gains the edits of the targets that were mended likewise."""
         trace, first = self._trace, fix.edits[0]
         if isinstance(first, NewInput):
-            inputs = _with_input(trace, first)
-            return trace_once(trace.model, replace(trace.options, inputs=inputs, dims={}))
+            options = replace(trace.options, inputs=_with_input(trace, first), dims={})
+            return walked(_TrialWalker(trace.model, options, allowed))
         rewrites: dict[Node, Rewrite] = {}
         further: dict[Node, StepEdit] = {}
         if fix.cause == "target":
@@ -88,16 +93,38 @@ class Trials:
         edits = [edit for edit in fix.edits if isinstance(edit, StepEdit)]
         for node in {edit.site.node for edit in edits}:
             rewrites[node] = partial(_edited, [one for one in edits if one.site.node is node])
-        trial = trace_once(trace.model, replace(trace.options, rewrites=rewrites))
+        trial = walked(
+            _TrialWalker(trace.model, replace(trace.options, rewrites=rewrites), allowed)
+        )
         fix.edits = [*fix.edits, *further.values()]
         return trial
 
 
-def _troubled(trace: Trace) -> set[tuple[Node, str]]:
+class _NoCure(Exception):
+    """The fix leaves its error, or makes another."""
+
+
+class _TrialWalker(Walker):
+    """Stops at the first op that shows a fix to be wrong, as most are."""
+
+    def __init__(self, model: Model, options: Options, allowed: set[_Trouble]) -> None:
+        super().__init__(model, options)
+        self._allowed = allowed
+
+    def lower(self, visit: Visit) -> None:
+        reported = len(self.scope.findings)
+        super().lower(visit)
+        # What is found in a body or a frame may yet be softened, if that need not run.
+        is_final = visit.parent is None and not self.model.graph.is_gated
+        if is_final and not _troubled(self.scope.findings[reported:]) <= self._allowed:
+            raise _NoCure
+
+
+def _troubled(findings: Iterable[Finding]) -> set[_Trouble]:
     """The ops that fail, or that run only because a runtime lets a wrong size pass."""
     return {
         (one.site.node, one.severity)
-        for one in trace.findings
+        for one in findings
         if one.site and (one.severity == "error" or one.code in _LET_PASS)
     }
 

@@ -55,8 +55,9 @@ class Rewalker(Walker):
     def suppose(self, values: Mapping[Constant, Constant]) -> int:
         """Goes back to the first read of a constant whose value changes. Gives that position."""
         old = self.options.supposed
-        changed = [one for one in old.keys() | values.keys() if old.get(one) is not values.get(one)]
-        self.options = replace(self.options, supposed=values)
+        changed = [one for one, _ in old.items() ^ values.items()]
+        if changed:
+            self.options = replace(self.options, supposed=values)
         position = min(map(self.first_read, changed), default=len(self._visits))
         if position < len(self._visits):
             self._rewind(position)

@@ -26,7 +26,7 @@ from tracer.steps.record import Ref, Visit
 
 _BUDGET = 200_000  # ops, over all the trials of one search: a few seconds
 _FEWEST_TRACES = 20
-_WITNESS_BUDGET = 500  # ops past their stretches, to name one that a usual value makes fit
+_WITNESS_BUDGET = 250  # ops past their stretches, to name one that a usual value makes fit
 _LOOKAHEADS = (0, 32, 512)  # and at last the whole model
 _REVISED = 4  # earlier choices that are tried again when an op has no value that fits
 
