@@ -11,6 +11,9 @@ from tests.models import found, save, traced
 from tracer.engine.validity.onnx import CHOICES
 from tracer.schemas.lookup import newest_version
 
+IMAGE = "y = Abs(x)  a = Constant<value_ints=[0, 1]>()  i = Unsqueeze(x, a)"
+VECTOR = "v = Constant<value_floats=[1.0, 1.0]>()"
+
 
 def net(model, body, opset=18, imports=""):
     header = f'<ir_version: 10, opset_import: ["" : {opset} {imports}]>'
@@ -30,6 +33,13 @@ def arms(first, second):
         ("y = ReduceSum<axes=[0]>(x)", 13, "only in opsets 1 to 12\nwhat to do: give axes as an"),
         ("y = Clip(x, x, x)", 10, "which suits opset 11 and later"),
         ("y, z = Split(x)", 18, "set num_outputs to 2"),
+        ("s = Shape(x)  y, z = Split<num_outputs=2>(x, s)", 18, "remove num_outputs"),
+        (f'{IMAGE} z = GridSample<mode="bilinear">(i, i)', 20, "which opset 20 calls linear"),
+        (f'{IMAGE} z = GridSample<mode="cubic">(i, i)', 16, "which opset 16 calls bicubic"),
+        (f"{VECTOR} y = BatchNormalization<training_mode=1>(x, v, v, v, v)", 18, "takes 3 outputs"),
+        (f"{VECTOR} y, a, b = BatchNormalization(x, v, v, v, v)", 18, "takes 1 output and has 3"),
+        ("y = Cast<to=99>(x)", 18, "99, which is no type"),
+        ("s = Shape(x)  y = ConstantOfShape<value=float[2] {1, 2}>(s)", 18, "has 2 elements"),
         ("y = Softmax<axes=1>(x)", 18, "rename it to axis"),
         ("y = Softmax<axis=1.0>(x)", 18, "axis is 1.0, and must be one int"),
         ("y = Relu(x)  y = Neg(x)", 18, "'y' is given to two tensors"),

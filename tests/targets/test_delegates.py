@@ -82,3 +82,14 @@ def test_the_share_of_macs_is_that_of_the_largest_partition():
 def test_fixed_sizes_cure_a_computed_reshape(target, verdict):
     answer = answer_of(model_of(sized_by, "ADD", "RESHAPE"), target)
     assert (answer.verdict, answer.trial.answer.verdict) == (verdict, "runs")
+
+
+def test_a_fault_that_the_host_has_too_is_told_once():
+    def build(net):
+        codes = {"dtype": "int8", "scale": [1.0]}
+        operands = [net.input(*shape, **codes) for shape in ((1, 2), (2, 2), (2, 3))]
+        state = net.tensor([1, 6], isVariable=True, **codes)
+        net.op("SVDF", *operands, None, state, out=net.tensor([1, 2], **codes), rank=1)
+
+    problems = answer_of(model_of(build), "litert-gpu").problems
+    assert sum("it takes qint16" in one.reason for one in problems) == 1

@@ -192,7 +192,10 @@ class _Check:
         inner = [op for op in self.ops if op.visit.parent]
         spared |= {op.node for op in inner if op.visit.top.node in spared or not faults[op]}
         host = _Check(self.trace, release_named(delegate.host), self.demands, self.folded, spared)
-        answer.problems += [one for one in host.answer().problems if one.outcome != "falls-back"]
+        told = set(answer.problems)  # a veto may be the host's own limit
+        answer.problems += [
+            one for one in host.answer().problems if one.outcome != "falls-back" and one not in told
+        ]
         placed = {one.visit.node for one in answer.problems if one.visit}
         for op in top:
             fault = None if op in unpackers else faults[op]

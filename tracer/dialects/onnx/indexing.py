@@ -45,6 +45,8 @@ def slice_by_inputs(op: Lowering) -> Ref:
         axes = known_ints(op, given_axes)
     if axes is None:
         return vague(op, given_axes or starts, data.fact.dtype, rank_of(data))
+    if given_axes and len(set(axes)) < len(axes):
+        op.invalid(f"its axes {list(axes)} name one twice")
     steps = [1] * len(axes)
     if given_steps and given_steps.fact.size != 0:
         if (known := known_ints(op, given_steps)) is None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.registry import Dialect
+from tracer.dialects.onnx.ranks import RankedDialect
 from tracer.dims import Dim
 from tracer.facts.scope import Unknowable
 from tracer.ir.type_codes import ONNX_DTYPES
@@ -15,7 +15,7 @@ from tracer.meanings.reshaping import Reshape
 from tracer.steps.record import Ref
 
 # A hint for in-place work in opset 1, and the precision of intermediate results.
-dialect = Dialect(irrelevant=("consumed_inputs", "stash_type"))
+dialect = RankedDialect(irrelevant=("consumed_inputs", "stash_type"))
 
 
 def dtype_attr(op: Lowering, name: str, default: str | None = None) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from itertools import chain, cycle
+from math import prod
 
 from tracer.dialects.registry import rule_for
 from tracer.engine.validity.faults import (
@@ -18,7 +19,9 @@ from tracer.engine.validity.faults import (
     nearest,
     span,
 )
+from tracer.ir.constant import Constant
 from tracer.ir.graph import Node
+from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.schemas.lookup import history, newest_version, op_names, schema_of
 from tracer.schemas.record import Schema, arity
 from tracer.steps.finding import Finding
@@ -41,6 +44,8 @@ CHOICES = {
     "Resize.mode": "nearest linear cubic",
     "Resize.coordinate_transformation_mode": "half_pixel half_pixel_symmetric pytorch_half_pixel "
     "align_corners asymmetric tf_half_pixel_for_nn tf_crop_and_resize",
+    "Gelu.approximate": "none tanh",
+    "RoiAlign.mode": "avg max",
     "GridSample.padding_mode": "zeros border reflection",
 }
 
@@ -56,13 +61,57 @@ def faults(node: Node) -> Iterator[Finding]:
         return
     yield from _attributes(node, schema)
     yield from _ports(node, schema)
-    if (
-        node.op == "Split"
-        and schema.since >= 18
-        and not (node.attributes.get("num_outputs") or any(node.inputs[1:]))
-    ):
+    if node.dialect == "onnx" and (check := _OWN_CHECKS.get(node.op)):
+        yield from check(node)
+
+
+def _split(node: Node) -> Iterator[Finding]:
+    has_count, has_sizes = node.attributes.get("num_outputs"), any(node.inputs[1:])
+    if node.version >= 18 and not (has_count or has_sizes):
         what = "it has neither sizes nor num_outputs, one of which it needs from opset 18 on"
         yield fault("wrong-opset", what, f"set num_outputs to {len(node.outputs)}", stops=False)
+    elif node.version >= 18 and has_count and has_sizes:
+        yield invalid("it has both sizes and num_outputs", "remove num_outputs", stops=False)
+
+
+def _grid_sample(node: Node) -> Iterator[Finding]:
+    """Opset 20 renamed two modes."""
+    own, other = ["bilinear", "bicubic"], ["linear", "cubic"]
+    if node.version >= 20:
+        own, other = other, own
+    mode = node.attributes.get("mode", "nearest")
+    if mode in other:
+        what = f"its mode is {mode}, which opset {node.version} calls {own[other.index(mode)]}"
+        yield fault("wrong-opset", what, f"rename it, or {_CONVERT}", stops=False)
+    elif type(mode) is str and mode not in (*own, "nearest"):
+        yield choice_fault("mode", mode, [*own, "nearest"])
+
+
+def _batch_norm(node: Node) -> Iterator[Finding]:
+    mode, count = node.attributes.get("training_mode", 0), len(node.outputs)
+    wanted = 3 if mode else 1
+    if node.version >= 14 and (what := miscount(count, wanted, wanted, "output")):
+        advice = "export it with training_mode 0 and one output"
+        yield invalid(f"with training_mode {mode} {what}", advice, stops=False)
+
+
+def _cast(node: Node) -> Iterator[Finding]:
+    if type(code := node.attributes.get("to")) is int and code not in ONNX_DTYPES:
+        yield invalid(f"its attribute to is {code}, which is no type")
+
+
+def _filling(node: Node) -> Iterator[Finding]:
+    if isinstance(value := node.attributes.get("value"), Constant) and prod(value.shape) != 1:
+        yield invalid(f"its value has {prod(value.shape)} elements, and must have one")
+
+
+_OWN_CHECKS = {
+    "BatchNormalization": _batch_norm,
+    "Cast": _cast,
+    "ConstantOfShape": _filling,
+    "GridSample": _grid_sample,
+    "Split": _split,
+}
 
 
 def _absent(node: Node) -> Iterator[Finding]:
