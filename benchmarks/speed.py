@@ -91,18 +91,8 @@ def rows(folder: Path, real: Sequence[Path], runs: int) -> Iterator[str]:
     heavy.unlink()
     graph = HERE.parent / "samples" / "unet.pb"
     yield row("a small GraphDef", "tensorflow", [trace, graph], [*python, TENSORFLOW, graph], 3)
-    small, large = deep[2_000, True], deep[20_000, True]
-    for name, arguments in (
-        ("why", lambda path: [path, _output(path)]),
-        ("check", lambda path: [path]),
-    ):
-        commands = [[trace, name, *arguments(path)] for path in (large, small)]
-        yield row(f"`{name}`, 20,000 nodes", "ours on 2,000", commands[0], commands[1], 2)
-
-
-def _output(path: Path) -> str:
-    script = "import onnx, sys; print(onnx.load(sys.argv[1]).graph.output[0].name)"
-    return subprocess.check_output([sys.executable, "-c", script, path], text=True).strip()
+    large, small = ([trace, "check", deep[nodes, True]] for nodes in (20_000, 2_000))
+    yield row("`check`, 20,000 nodes", "ours on 2,000", large, small, 2)
 
 
 def main() -> None:
