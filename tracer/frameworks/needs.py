@@ -17,7 +17,6 @@ FLOORS = {
     "jax": "0.10",
     "ncnn": "1.0.20250503",
     "onnx": "1.19",
-    "onnx_graphsurgeon": "0.5.8",
     "onnxruntime": "1.22",
     "openvino": "2025.2",
     "PIL": "10.1",

@@ -1,4 +1,4 @@
-"""ONNX files: a cut, through onnx-graphsurgeon, and traced shapes as value_info."""
+"""ONNX files: a cut, and traced shapes as value_info."""
 
 from __future__ import annotations
 
@@ -27,30 +27,17 @@ _WEIGHTS = {f"onnx.TensorProto.{kind}_data" for kind in _STORED_AS}
 
 def written(source: Source, model: Model, cut: Cut) -> Bytes:
     require("onnx", "extracting from ONNX")
-    require("onnx_graphsurgeon", "extracting from ONNX")
     import onnx
-    import onnx_graphsurgeon as surgeon
 
-    surgeon.logger.G_LOGGER.severity = surgeon.logger.G_LOGGER.CRITICAL
     splicer = Splicer(_WEIGHTS)
     whole = _parsed(source, splicer)
-    graph = surgeon.import_onnx(whole)
-    tensors = graph.tensors()
-    kept = {value.id for piece in cut.pieces for value in piece.node.outputs if value}
-    by_result = {one.name: node for node in graph.nodes for one in node.outputs}
-    nodes = [by_result[one.id] for p in cut.pieces for one in p.node.outputs if one]
-    graph.nodes = list({id(node): node for node in nodes}.values())
+    version = max(whole.ir_version, _FIRST_IR_WITH_PLAIN_INITIALIZERS)
+    part = onnx.ModelProto(ir_version=version, producer_name="trace extract")
+    part.opset_import.extend(whole.opset_import)
+    _copy_cut(part.graph, whole.graph, cut)
     for end, constant in cut.constants:
-        tensors[end.address].to_constant(_stored(onnx, constant.read(), constant.dtype))
-    for name in kept:  # the stored types may be those of other input sizes
-        if isinstance(tensors[name], surgeon.Variable):
-            tensors[name].dtype = tensors[name].shape = None
-    graph.inputs = [tensors[end.address] for end in cut.inputs]
-    graph.outputs = [tensors[end.address] for end in cut.outputs]
-    part = surgeon.export_onnx(graph, do_type_check=False)
-    part.ir_version = max(whole.ir_version, _FIRST_IR_WITH_PLAIN_INITIALIZERS)
-    part.producer_name = "trace extract"
-    _restore_sparse(part, whole)
+        array = _stored(onnx, constant.read(), constant.dtype)
+        part.graph.initializer.append(onnx.numpy_helper.from_array(array, end.address))
     _keep_called(part, whole)
     for info, end in zip((*part.graph.input, *part.graph.output), (*cut.inputs, *cut.outputs)):
         _describe(info, end.type)
@@ -108,21 +95,42 @@ def _nodes(root: Any) -> Iterator[Any]:
     return (one for one in messages(root) if one.DESCRIPTOR.name == "NodeProto")
 
 
-def _restore_sparse(part: Any, whole: Any) -> None:
-    """onnx-graphsurgeon drops the value of a sparse Constant."""
-    emptied = {
-        tuple(node.output): node
-        for node in _nodes(part.graph)
-        if node.op_type == "Constant" and not node.attribute
-    }
-    for node in _nodes(whole.graph) if emptied else ():
-        if copy := emptied.pop(tuple(node.output), None):
-            copy.attribute.extend(node.attribute)
+def _copy_cut(part: Any, whole: Any, cut: Cut) -> None:
+    """Copies the ops as they are stored, with their ends and the weights that they read."""
+    kept = [value.id for piece in cut.pieces for value in piece.node.outputs if value]
+    places = {name: at for at, node in enumerate(whole.node) for name in _names(node.output)}
+    part.name = "extracted"
+    part.node.extend(whole.node[at] for at in dict.fromkeys(places[name] for name in kept))
+    read = set()
+    for message in messages(part):
+        if message.DESCRIPTOR.name == "NodeProto":
+            message.ClearField("doc_string")  # exporters put the author's paths in these two
+            message.ClearField("metadata_props")
+            read.update(_names(message.input))
+        elif message.DESCRIPTOR.name == "GraphProto":
+            read.update(_names([info.name for info in message.output]))
+    read -= {end.address for end in (*cut.inputs, *[end for end, _ in cut.constants])}
+    part.initializer.extend(one for one in whole.initializer if one.name in read)
+    part.sparse_initializer.extend(
+        one for one in whole.sparse_initializer if one.values.name in read
+    )
+    infos = {info.name: info for info in (*whole.value_info, *whole.output, *whole.input)}
+    for end in cut.inputs:
+        stored = infos.get(end.address)
+        part.input.add(name=end.address, type=stored and stored.type)
+    for end in cut.outputs:  # the stored types may be those of other input sizes
+        part.output.add(name=end.address)
+
+
+def _names(stored: Sequence[str | bytes]) -> list[str]:
+    """Protobuf gives bytes for a text that is not UTF-8, and refuses to store it again."""
+    if wrong := [name for name in stored if isinstance(name, bytes)]:
+        raise InputError(f"the ONNX file is damaged: the name {repr(wrong[0])[1:]} is not UTF-8")
+    return [str(name) for name in stored]
 
 
 def _keep_called(part: Any, whole: Any) -> None:
     unused = {(one.domain, one.name): one for one in whole.functions}
-    del part.functions[:]
     pending = [part.graph]
     for root in pending:
         for node in _nodes(root) if unused else ():
