@@ -8,7 +8,7 @@ from typing import Any
 
 from tracer.formats.source import Source
 from tracer.formats.tensorflow.container import open_document
-from tracer.formats.tensorflow.schema import SCHEMA
+from tracer.formats.tensorflow.schema import DTYPES, SCHEMA
 from tracer.frameworks.calls import calls
 from tracer.frameworks.unfusing import unfused
 from tracer.ir.constant import Constant
@@ -21,6 +21,15 @@ from tracer.wire.textproto import TextDocument
 
 def meta_graph(source: Source, model: Model) -> Any:
     """The MetaGraphDef that the model was read from, or one made round its GraphDef."""
+    from google.protobuf import message, text_format
+
+    try:
+        return _parsed(source, model)
+    except (message.DecodeError, text_format.ParseError) as error:  # stricter than a trace is
+        raise InputError(f"TensorFlow cannot parse this file: {error}") from None
+
+
+def _parsed(source: Source, model: Model) -> Any:
     from google.protobuf import text_format
     from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2
 
@@ -74,11 +83,20 @@ def _fill_weights(node_defs: Sequence[Any], graph: Graph) -> None:
             set_value(node_def, array, constant.dtype)
 
 
+def tensorflow_type(dtype: str | None, name: str) -> Any:
+    """The DType of the tensor with this name."""
+    import tensorflow as tf
+
+    if dtype is None or dtype == "invalid" or dtype not in DTYPES.values():
+        raise InputError(f"{name} has no type that TensorFlow knows")
+    return tf.as_dtype(dtype)
+
+
 def set_value(node_def: Any, array: Any, dtype: str) -> None:
     """Makes a node a Const."""
     import tensorflow as tf
 
-    kind = tf.as_dtype(dtype)
+    kind = tensorflow_type(dtype, node_def.name)
     stored = array if dtype == "string" else array.astype(kind.as_numpy_dtype)
     node_def.op = "Const"
     node_def.ClearField("attr")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from tracer.formats.flatbuffer_faults import unreadable
@@ -19,8 +21,15 @@ _VECTORS = SLOT["Model.operator_codes"], SLOT["Model.subgraphs"], SLOT["Model.bu
 
 
 def read(source: Source, choices: Choices) -> Model:
-    try:
+    with _refusing_damage(source):
         return _model(source, choices)
+
+
+@contextmanager
+def _refusing_damage(source: Source) -> Iterator[None]:
+    """Tables are decoded when they are read, and a target reads more of them than a trace."""
+    try:
+        yield
     except FlatBufferError as error:
         raise unreadable("this TFLite model", source.data, error, _TO_OPS, _VECTORS) from error
 
@@ -54,14 +63,15 @@ def _model(source: Source, choices: Choices) -> Model:
     model.all_ops = subgraphs.custom_ops
     model.usage = partial(_usage, graph, index, source, root)
     model.about = partial(_about, source, root)
-    model.demands = partial(_demands, root, index)
+    model.demands = partial(_demands, source, root, index)
     return model
 
 
-def _demands(root: Table, index: int) -> Demands:
+def _demands(source: Source, root: Table, index: int) -> Demands:
     from tracer.formats.tflite.demands import demands
 
-    return demands(root, index)
+    with _refusing_damage(source):
+        return demands(root, index)
 
 
 def _about(source: Source, root: Table) -> About:

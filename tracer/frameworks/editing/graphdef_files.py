@@ -10,7 +10,13 @@ from typing import Any
 from tracer.formats.source import Source
 from tracer.formats.tensorflow.schema import DTYPES
 from tracer.frameworks.editing.cut import Cut, End, Piece, Scrambler
-from tracer.frameworks.graphdefs import make_plain, meta_graph, set_value, stored_value
+from tracer.frameworks.graphdefs import (
+    make_plain,
+    meta_graph,
+    set_value,
+    stored_value,
+    tensorflow_type,
+)
 from tracer.frameworks.needs import require
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Model
@@ -37,7 +43,7 @@ def written(source: Source, model: Model, cut: Cut) -> bytes:
     }
     names = _add_ends(tf, part, cut)
     _add_pieces(part, cut, stored, names)
-    _add_outputs(tf, part, cut)
+    _add_outputs(part, cut)
     _add_called(part, library)
     make_plain(part, unfuse=model.format == "tfjs")
     if cut.scrambler:
@@ -99,7 +105,7 @@ def _add_ends(tf: Any, part: Any, cut: Cut) -> dict[str, str]:
     for end in cut.inputs:
         names[end.address] = _unused_name(end, taken)
         node_def = part.node.add(name=names[end.address], op="Placeholder")
-        node_def.attr["dtype"].type = tf.as_dtype(end.type.dtype).as_datatype_enum
+        node_def.attr["dtype"].type = tensorflow_type(end.type.dtype, end.address).as_datatype_enum
         shape = end.type.shape and [n if isinstance(n, int) else None for n in end.type.shape]
         node_def.attr["shape"].shape.CopyFrom(tf.TensorShape(shape).as_proto())
     for end, constant in cut.constants:
@@ -108,7 +114,7 @@ def _add_ends(tf: Any, part: Any, cut: Cut) -> dict[str, str]:
     return names
 
 
-def _add_outputs(tf: Any, part: Any, cut: Cut) -> None:
+def _add_outputs(part: Any, cut: Cut) -> None:
     """A GraphDef's outputs are the nodes that nothing reads, so any other needs an Identity."""
     taken = {node_def.name for node_def in part.node}
     read = {one.lstrip("^").partition(":")[0] for node_def in part.node for one in node_def.input}
@@ -116,11 +122,11 @@ def _add_outputs(tf: Any, part: Any, cut: Cut) -> None:
         if end.address.partition(":")[0] in read and end.type.dtype:
             name = _unused_name(end, taken, "/output")
             node_def = part.node.add(name=name, op="Identity", input=[end.address])
-            node_def.attr["T"].type = tf.as_dtype(end.type.dtype).as_datatype_enum
+            node_def.attr["T"].type = tensorflow_type(end.type.dtype, end.address).as_datatype_enum
 
 
 def _freeze(node_def: Any, piece: Piece, scrambler: Scrambler | None) -> None:
-    value, dtype = stored_value(piece.node), DTYPES[node_def.attr["dtype"].type]
+    value, dtype = stored_value(piece.node), DTYPES.get(node_def.attr["dtype"].type, "unknown")
     shape = value.shape if value else tuple([dim.size for dim in node_def.attr["shape"].shape.dim])
     if (array := value.read() if value else None) is None:
         if scrambler is None:
