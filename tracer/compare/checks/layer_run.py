@@ -67,16 +67,15 @@ def _link(judge: Judge, before: Layer, after: Layer) -> LayerLink | None:
     random, base = np.random.default_rng(2), pair.usual_leaves()
     if any(array is None for array in base.values()):
         return None
-    runs, shaken = [], None
+    runs, noise = [], 0
     for trial in range(max(-(-_LEAST_SAMPLES // prod(before.places)), 2)):
         leaves = {ref: _shuffled(random, array) if trial else array for ref, array in base.items()}
         if (arrays := pair.replayed(leaves)) is None:
             return None
         runs.append(arrays)
         if not trial and pair.is_coarse:
-            shaken = [pair.replayed(leaves, Shake(n)) or arrays for n in range(4)]
+            noise = _noise(pair, after, leaves, arrays)
     link = LayerLink(before, after)
-    noise = 0 if shaken is None else _noise(after, runs[0], shaken)
     if not _fit(link, runs, noise):
         is_moved = link.find_places(before.by_place(runs[0][0]), after.by_place(runs[0][1]))
         if not (is_moved and _fit(link, runs, noise)):
@@ -104,11 +103,16 @@ def _shuffled(random: np.random.Generator, array: Any) -> Array:
     return np.reshape(random.permutation(array.ravel()), array.shape)
 
 
-def _noise(after: Layer, exact: tuple[Array, Array], shaken: list[tuple[Array, Array]]) -> Any:
-    """How far rounding moves each of after's channels."""
-    moves = np.stack([after.by_place(arrays[1] - exact[1]) for arrays in shaken])
-    theirs = np.sqrt(np.square(moves).reshape(-1, after.rows).mean(0))
-    ours = np.std([arrays[0] - exact[0] for arrays in shaken]) / (exact[0].std() or 1)
+def _noise(pair: ConePair, after: Layer, leaves: Any, exact: tuple[Array, Array]) -> Any:
+    """How far rounding moves each of after's channels. One shaken run is held at a time."""
+    powers, means, variances = [], [], []
+    for seed in range(4):
+        old, new = map(np.subtract, pair.replayed(leaves, Shake(seed)) or exact, exact)
+        powers.append(np.square(after.by_place(new)).reshape(-1, after.rows).mean(0))
+        means.append(old.mean())
+        variances.append(old.var())
+    theirs = np.sqrt(np.mean(powers, 0))
+    ours = np.sqrt(np.mean(variances) + np.var(means)) / (exact[0].std() or 1)
     return np.maximum(theirs, theirs.mean()) + ours * exact[1].std()
 
 
@@ -124,27 +128,29 @@ def _fit(link: LayerLink, runs: list[tuple[Array, Array]], noise: Any) -> bool:
     allowed = TOLERANCE * (theirs.std(0) + abs(theirs).max(0) / 10) + 2 * noise + 1e-30
     if (_size(theirs - ours) <= allowed / 2).all():
         return True
-    x, y = ours - ours.mean(0), theirs - theirs.mean(0)
+    our_means, their_means = ours.mean(0), theirs.mean(0)
+    x, y = np.subtract(ours, our_means, out=ours), np.subtract(theirs, their_means, out=theirs)
     choices: list[Any] = [None]
     if before.rows <= _MOST_ROWS:
         rows = abs(unit(y[:256].T) @ unit(x[:256].T).T).argmax(1)
         choices += [rows] if len({*rows.tolist()}) == len(rows) else []
     for rows in choices:
-        left, means = (x, ours.mean(0)) if rows is None else (x[:, rows], ours.mean(0)[rows])
+        left, means = (x, our_means) if rows is None else (x[:, rows], our_means[rows])
         size = np.maximum(_size(left), 1e-30)
         scale = (left * y).mean(0) / size**2
-        rest = y - scale * left
+        rest = left * -scale
+        rest += y
         if (_size(rest) <= allowed).all() and (abs(rest) <= FIT_SLACK * allowed).all():
             # Rounded weights are off in the same way in every sample.
             error = (
                 4 * _size(rest) / len(y) ** 0.5 + FACTOR_DEVIATIONS * noise / before.columns**0.5
             )
             link.relation = Relation(True, scale.astype(np.float32), error / size, rows)
-            link.relation.shift = (theirs.mean(0) - scale * means).astype(np.float32)
+            link.relation.shift = (their_means - scale * means).astype(np.float32)
             link.relation.shift_doubt = error * (1 + abs(means) / size) + noise
             return True
     return False
 
 
 def _size(columns: Array) -> Any:
-    return np.sqrt(np.square(columns).mean(0))
+    return np.sqrt(np.einsum("ij,ij->j", columns, columns) / len(columns))

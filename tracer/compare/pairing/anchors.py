@@ -19,7 +19,6 @@ from tracer.compare.pairing.weights import unit
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import Layer, layer_of
 from tracer.compare.steps.loops import WholeSelection
-from tracer.compare.steps.unrounded import is_workable
 from tracer.meanings.attention import Rotary, WriteCache
 from tracer.meanings.control import Choose, Control
 from tracer.meanings.detection import DetectionPostProcess, NonMaxSuppression
@@ -73,7 +72,7 @@ class Anchors:
 
 def _is_about_positions(flow: Flow, op: Step) -> bool:
     """A write to a cache or a look-up of angles: probes of the right form can run through it."""
-    if op.site in flow.broken or not all(is_workable(ref.fact) for ref in op.results):
+    if op.site in flow.broken or not flow.can_probe(*op.results):
         return False
     steps = [one.meaning for one in op.site.steps]
     is_lookup = isinstance(op.meaning, Gather) and any(isinstance(one, Rotary) for one in steps)
@@ -88,7 +87,7 @@ def _is_opaque(flow: Flow, op: Step) -> bool:
         return True
     results = () if isinstance(meaning, WholeSelection) else op.results
     tensors = [*[ref for ref in op.operands if ref in flow.data], *results]
-    if op.site in flow.broken or not all(is_workable(ref.fact) for ref in tensors):
+    if op.site in flow.broken or not flow.can_probe(*tensors):
         return True
     if isinstance(meaning, WriteCache) and len(op.operands) > 3:
         return True  # a probe of a mask would not give it the length that the cache has

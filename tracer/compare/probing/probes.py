@@ -11,7 +11,6 @@ from tracer.compare.arrays.tolerance import spread
 from tracer.compare.steps.domains import Domain, domain_in_floats, domain_of
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.layers import Layer, sizes
-from tracer.compare.steps.unrounded import is_workable
 from tracer.ir.arrays import numpy_dtype
 from tracer.ir.dtypes import FLOATS, INTEGERS
 from tracer.meanings.meaning import Array
@@ -53,7 +52,7 @@ class Probes:
         return layer.native(made)
 
     def of_tensor(self, flow: Flow, ref: Ref, dtype: str | None, seed: int) -> Array | None:
-        if not is_workable(ref.fact):
+        if not flow.can_probe(ref):
             return None
         if (domain := self.domain(flow, ref, dtype)) is None:
             return (

@@ -120,8 +120,9 @@ class Remainder:
             made = meaning_key(trace, step), *[one.form for one in read]
             if any(edge.kind in TABLES for edge in own):
                 made = *made, step.operands[0]  # like tables may differ in rows not seen yet
+            number = self._form(made)  # hashed once, since it may describe every result
             for place, ref in enumerate(step.results):
-                form = self._form((made, place, plain(ref.fact.shape)))
+                form = self._form((number, place, plain(ref.fact.shape)))
                 self._histories[ref] = _History(form, edges, minds, is_activation)
 
     def _history(self, ref: Ref) -> _History:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from tracer.compare.steps.constants import Constants
 from tracer.compare.steps.reading import USUAL, Reading
+from tracer.compare.steps.unrounded import is_workable, largest_probe
 from tracer.compare.steps.variables import with_state_as_ends
 from tracer.engine.record import Trace
 from tracer.ir.constant import Absent
@@ -45,6 +46,7 @@ class Flow:
         self.root, self.users = graph.root, graph.users
         self.constants = Constants(graph.step_of, {one.constant for one in trace.assumptions})
         read = [ref for step in trace.graph.steps for ref in step.operands if ref.constant]
+        self.largest_probe = largest_probe(trace.graph)
         self.lacks_bytes = bool(trace.assumptions) or any(
             ref.constant and isinstance(ref.constant.payload, Absent) for ref in read
         )
@@ -65,6 +67,9 @@ class Flow:
             if limits := [one.limits for one in roundings if one.limits]:
                 self.ranges[ref] = _overlap(limits)
                 self.resolutions[ref] = max(one.resolution for one in roundings)
+
+    def can_probe(self, *refs: Ref) -> bool:
+        return all(is_workable(ref.fact, self.largest_probe) for ref in refs)
 
     def hidden_state(self) -> Visit | None:
         """An op that may keep state which is not followed."""

@@ -13,7 +13,6 @@ import numpy as np
 from tracer.compare.steps.flow import Flow
 from tracer.compare.steps.known import Known
 from tracer.compare.steps.slabs import Slabs, first_rows, ranges, slabs_of
-from tracer.compare.steps.unrounded import is_workable
 from tracer.ir.dtypes import INTEGERS
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.indexing import Gather
@@ -199,7 +198,7 @@ def layer_of(flow: Flow, op: Step) -> Layer | None:
     if sorted(varies) != [False, True] or not is_sized or getattr(meaning, "batch_groups", 1) != 1:
         return None
     data, weights = given if varies[0] else given[::-1]
-    if not is_workable(data.fact) or not is_workable(op.results[0].fact):
+    if not flow.can_probe(data, op.results[0]):
         return None
     if isinstance(meaning, Conv | ConvTranspose):
         return _convolution(flow, op, meaning) if varies[0] else None

@@ -21,7 +21,7 @@ from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.quantization import FakeQuantize
 from tracer.meanings.recurrent import Recurrent
 from tracer.meanings.window import Conv, ConvTranspose
-from tracer.steps.evaluator import Held
+from tracer.steps.evaluator import MOST_ELEMENTS, Held
 from tracer.steps.graph import StepGraph, in_order
 from tracer.steps.passes.rewriting import swept
 from tracer.steps.record import Ref, Step
@@ -86,7 +86,7 @@ def _is_list(ref: Ref) -> bool:
 def _whole_loop(graph: StepGraph, goal: Ref) -> Step | None:
     """None unless the tensor comes out of a loop all of whose steps have values."""
     end = None if _is_list(goal) else _source_loop(graph, goal)
-    if end is None or not is_workable(goal.fact):
+    if end is None or not is_workable(goal.fact, MOST_ELEMENTS):
         return None
     # The site of a loop in a flat graph is its test, and has no body to hold a count.
     trips = _most_trips(end) if end.site.bodies else None

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -19,17 +20,31 @@ from tracer.meanings.functions import FUNCTIONS
 from tracer.meanings.indexing import Gather
 from tracer.meanings.meaning import Array
 from tracer.meanings.quantization import FakeQuantize
-from tracer.steps.evaluator import MOST_ELEMENTS, Evaluator, Held, computed
+from tracer.steps.evaluator import MOST_AXES, MOST_ELEMENTS, Evaluator, Held, computed
+from tracer.steps.graph import StepGraph
 from tracer.steps.passes.thresholds import FEWEST_LEVELS
 from tracer.steps.record import Step
 
 CLAMPS = frozenset({"relu6", "clip", "min", "max"})
+_ALWAYS_PROBED, _PROBED_PER_WEIGHT = 1 << 23, 64  # elements of one tensor
 
 
-def is_workable(fact: Fact) -> bool:
+def largest_probe(graph: StepGraph) -> int:
+    """In elements. A test holds many copies, so a few bytes in a file must not ask for a huge one.
+
+    A constant that is stored as a list may be one number that is repeated, and does not count.
+    """
+    read = {ref.constant for step in graph.steps for ref in step.operands}
+    weights = sum(one.size for one in read if one and not isinstance(one.payload, list | tuple))
+    return min(max(_ALWAYS_PROBED, _PROBED_PER_WEIGHT * weights), MOST_ELEMENTS)
+
+
+def is_workable(fact: Fact, most: int) -> bool:
     """Whether a probe can stand for it. A list of tensors has a scalar's shape, and is no array."""
     is_numeric = fact.dtype != "string" and not isinstance(fact.held, Items)
-    return is_numeric and fact.size is not None and fact.size <= MOST_ELEMENTS
+    if not is_numeric or fact.size is None or len(fact.sizes) > MOST_AXES:
+        return False
+    return prod(filter(None, fact.sizes)) <= most  # NumPy refuses a huge shape even if it is empty
 
 
 class ProbeEvaluator(Evaluator):
