@@ -49,12 +49,13 @@ lint: $(WITH_TESTS)
 	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports
 
-# Coverage-guided fuzzing of every reader, on one core. An input that fails is saved in .fuzz/.
+# Fuzzes every reader and then every command, on one core. An input that fails is saved in .fuzz/.
 fuzz: $(PLAIN)
 	$(BIN)/python -c 'import atheris' 2>/dev/null || $(BIN)/python -m pip install --quiet atheris
 	@mkdir -p .fuzz
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.fuzz.guided -max_total_time=$(FUZZ_SECONDS) \
 		-timeout=10 -rss_limit_mb=1024 -max_len=100000 -artifact_prefix=.fuzz/ -print_final_stats=1
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.fuzz.seeded --seconds $(FUZZ_SECONDS)
 
 # Its own environment: the package is installed as users install it, beside the peers' best versions.
 bench:

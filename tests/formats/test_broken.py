@@ -86,8 +86,12 @@ def as_openvino(path, read):
 
 def as_tflite(path, read):
     net = new_model()
-    tensors = {"x": net.input(2), **{name: net.tensor([2], name=name) for name in ("b", "ghost")}}
-    net.op("ABS", net.op("RELU", net.op("ADD", tensors["x"], tensors[read]), out=tensors["b"]))
+    tensors = {
+        "x": net.input(2),
+        **{name: net.tensor([2], name=name) for name in (*"abc", "ghost")},
+    }
+    net.op("ADD", tensors["x"], tensors[read], out=tensors["a"])
+    net.op("ABS", net.op("RELU", tensors["a"], out=tensors["b"]), out=tensors["c"])
     return written(path, net.file())
 
 
