@@ -63,6 +63,7 @@ bench:
 	.venv-bench/bin/python -m pip install --quiet '.[bench]'
 	.venv-bench/bin/python -m pip install --quiet --force-reinstall --no-deps .
 	.venv-bench/bin/python benchmarks/speed.py $(MODELS)
+	.venv-bench/bin/python benchmarks/corners.py $(if $(KOKORO),--kokoro $(KOKORO))
 
 samples: $(WITH_TESTS)
 	$(BIN)/python samples/make.py
