@@ -102,3 +102,14 @@ def test_which_releases_run_such_a_mirror(model):
     job = "onnx_run", onnx_file(model, FAR_MIRROR).read_bytes(), {"x": X}
     assert not ask("onnxruntime==1.24.4", [job])[0].error
     assert ask("onnxruntime==1.25.1", [job])[0].error
+
+
+def test_a_negative_pad_which_older_releases_take(model, trace, tmp_path):
+    path = model("""g (float[1,1,4] x) => (float[1,1,?] y) {
+        [pool] y = MaxPool<kernel_shape=[2], pads=[-1, 0]>(x) }""")
+    verdict, said = judged(onnx.load(path), {})
+    file = traced(Path(path).read_bytes())
+    assert verdicts(file, "onnxruntime@1.27", "onnxruntime") == ["runs", verdict]
+    (tmp_path / "log").write_text(said)
+    told = trace("explain", path, tmp_path / "log").out
+    assert "a pad is negative" in told and "input sizes" not in told

@@ -63,3 +63,8 @@ def test_an_error_is_what_the_kernel_refuses():
     refused = {name for name, reply in zip(names, replies) if reply.error}
     errors = {name for name, one in zip(names, models) if traced(fed_model(*one, True)[0]).errors}
     assert (sorted(errors - refused), sorted(refused - errors)) == ([], [])
+
+
+def test_a_range_of_vectors():
+    model, feeds = fed_model("Range", [np.float32([1, 2])] * 3, True)
+    assert ask(None, [("onnx_run", model, feeds)])[0].error and traced(model).errors

@@ -28,7 +28,7 @@ def test_the_table_has_the_releases_that_are_tested(target):
 
 def test_the_release_at_hand():
     cases = [*tflite_cases.special_cases(), *tflite_cases.typed_cases(step=23)]
-    cases += tflite_cases.low_rank_cases()
+    cases += [*tflite_cases.low_rank_cases(), *tflite_cases.reshaped_cases()]
     release = at_hand("litert", "ai-edge-litert")
     assert compared("litert", release, cases, "litert_run", is_at_hand=True) == ([], [])
 

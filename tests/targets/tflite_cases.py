@@ -2,6 +2,8 @@
 # Each lambda is called at once, so it sees its loop variables as they are.
 # ruff: noqa: B023
 
+from itertools import product
+
 import numpy as np
 
 from tests.dialects.tflite.building import ints
@@ -33,6 +35,24 @@ def low_rank_cases():
             is_safe = rank or op != "TRANSPOSE"  # which damages LiteRT's heap
             if is_safe and not traced(model).errors:
                 yield f"{op} of rank {rank}", model, feeds
+
+
+def reshaped_cases():
+    """Each op with one of its integer constants at another rank."""
+    for op, template in TEMPLATES.items():
+        for place, rank in product(range(4), range(3)):
+            net = Net(op)
+            template.build(net, *max(template.signatures, key=plainness))
+            graph = net.graph
+            for index in graph.table.operators[0].inputs[place : place + 1]:
+                tensor = graph.table.tensors[index]
+                size = int(np.prod(tensor.shape))
+                shape = [1, size][2 - rank :]
+                is_other = shape != list(tensor.shape) and (rank or size == 1)
+                if tensor.buffer and graph.dtype_of(index) == "int32" and is_other:
+                    net.sized()
+                    tensor.shape = shape
+                    yield f"{op} input {place} as {shape}", graph.file(), net.feeds
 
 
 def requantised_cases():

@@ -104,6 +104,8 @@ invalid           Node input '.{,999}' is not a graph input, initializer, or out
 invalid           two nodes with same node name \(<name>\)
 invalid           Duplicate definition of name \(<name>\)
 invalid           the graph is not acyclic|Missing opset in the model|Graph output \(.{,999}\) does not exist
+invalid           InferenceError\] (?:Attribute \w+ |then_branch and else_branch produce different number|This number of op outputs|Both 'split' input)
+shapes            must be a (?:vector tensor|1-D array)
 -                 \[ONNXRuntimeError\]|OrtException|OnnxRuntimeException
 -                 while running <op> node\. Name:'(?:<name>)?'
 -                 In Node, \("(?:<name>)?", <op>,

@@ -24,20 +24,25 @@ _RANKS: dict[str, dict[int, tuple[int, ...]]] = {
     "Slice": dict.fromkeys(range(1, 5), _VECTOR),
     "Unsqueeze": {1: (1, 0)},
 }
+_SINGLE = {"If": (0,), "Range": (0, 1, 2)}  # operands of just one element
 _FIRST_OPSET = 7  # onnxruntime's; before it, Split and Tile had other operands
 
 
 class RankedDialect(Dialect):
     def rule(self, name: str, version: int) -> Rule | None:
         rule = super().rule(name, version)
-        if rule is None or name not in _RANKS or version < _FIRST_OPSET:
+        if rule is None or not (name in _RANKS or name in _SINGLE) or version < _FIRST_OPSET:
             return rule
 
         def checked(op: Lowering) -> Ref | Sequence[Ref | None] | None:
-            for place, ranks in _RANKS[name].items():
+            for place, ranks in _RANKS.get(name, {}).items():
                 ref = op.optional(place)
                 if ref and (shape := ref.fact.shape) is not None and len(shape) not in ranks:
                     op.scope.fail("rank", what=f"input {place}", shape=shape, rank=ranks[0])
+            for place in _SINGLE.get(name, ()):
+                ref = op.optional(place)
+                if ref and (size := ref.fact.size) not in (None, 1) and isinstance(size, int):
+                    op.invalid(f"its input {place} has {size} elements, and must have one")
             return rule(op)
 
         return checked

@@ -37,6 +37,7 @@ _CAUSES = {
     Logged.OP: (Kind.OP, Kind.CUSTOM),
     Logged.VERSION: (Kind.VERSION, Kind.OP),
     Logged.LIMIT: (Kind.LIMIT,),
+    Logged.INVALID: (Kind.LIMIT,),
     Logged.NEWER_FILE: (Kind.FILE, Kind.LIMIT, Kind.OP),
     Logged.UNKNOWN: (Kind.TYPE, Kind.LIMIT),
 }

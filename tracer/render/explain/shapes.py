@@ -36,7 +36,12 @@ def next_step(report: Report, blame: Blame, *, is_by_size: bool) -> str | None:
         return "the log is of one run: trace at that run's input sizes, with --input"
     if line := conditions_line(report.conditions):
         return f"the fault may lie before it: the model {line}"
-    if blame.found != "last" and not report.trace.changed:
+    trace = report.trace
+    # onnxruntime turns away other sizes at the input, so no op fails for them.
+    is_fixed = trace.model.format == "onnx" and all(
+        type(ref.fact.size) is int for ref in trace.main.inputs
+    )
+    if blame.found != "last" and not trace.changed and not is_fixed:
         return "if the failing run had other input sizes, trace at those, with --input"
     return None
 

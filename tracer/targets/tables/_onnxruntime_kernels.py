@@ -139,6 +139,11 @@ _WINDOWS = [
             either(attribute("auto_pad", "NOTSET"), one_of(has_attribute("pads"), False)),
         ),
     ),
+    rule(
+        "AveragePool Conv ConvTranspose MaxPool",
+        because("a pad is negative", within(measures.attribute("pads", 0), least=0)),
+        releases="1.28-",
+    ),
     rule("DeformConv", rank(4, 0, 4)),
     rule("LRN", rank(4, 0, 4), because("its size is even", attribute("size", *range(1, 256, 2)))),
 ]

@@ -40,6 +40,23 @@ _RULES = [
     ),
     rule("REVERSE_V2", _lite_kernels.NEIGHBOURING_AXES, releases="1.0-"),
     rule("DILATE", _lite_kernels.reads_as_int32(1)),
+    # The operands that hold sizes or axes.
+    rule("CONV_3D_TRANSPOSE FILL TRANSPOSE_CONV", rank(1, 0)),
+    rule(
+        """BATCH_TO_SPACE_ND BROADCAST_TO RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR RFFT2D SLICE
+        SPACE_TO_BATCH_ND SPLIT_V STRIDED_SLICE TRANSPOSE""",
+        rank(1, 1),
+    ),
+    rule("REVERSE_V2 SPARSE_TO_DENSE", rank(1, 1, 1)),
+    rule("SCATTER_ND", rank(1, 2, 1)),
+    rule("SLICE STRIDED_SLICE", rank(1, 2)),
+    rule("STRIDED_SLICE", rank(1, 3)),
+    rule(
+        "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM",
+        rank(1, 2),
+    ),
+    rule("BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND", rank(2, 2, 2), one_of(dim(2, 1), 2)),
+    rule("MIRROR_PAD PAD PADV2", one_of(dim(1, 1), 2)),
     rule("WHERE", rank(of=0, least=1)),
     rule("L2_NORMALIZATION", rank(of=0, least=1), releases="2.1-"),
     rule("L2_NORMALIZATION", _SCALARS_MAY_CRASH, releases="-2.0"),
