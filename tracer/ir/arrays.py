@@ -46,9 +46,15 @@ def finite_range(dtype: str | None) -> tuple[float, float]:
     return -most, most
 
 
+@cache
+def _name(dtype: np.dtype[Any]) -> str:
+    """NumPy spells it anew each time, which takes longer than converting a small array."""
+    return dtype.name
+
+
 def as_dtype(array: NDArray[Any], dtype: str | None) -> NDArray[Any]:
     """Converts as C does: floats round to the nearest or drop their fraction, integers wrap."""
-    if dtype is None or array.dtype.name == dtype:
+    if dtype is None or _name(array.dtype) == dtype:
         return array
     if array.dtype.kind == "c" and not dtype.startswith(("complex", "bool")):
         array = array.real

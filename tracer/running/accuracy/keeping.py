@@ -32,8 +32,9 @@ _TRIAL_WORK, _SEARCH_WORK, _MOST_TRIAL_WORK = 4e9, 4e10, 5e11
 # A sample with one row of scores tells little: on three photos, a search soon finds a lucky list.
 _FEWEST_SAMPLES, _FEWEST_ROWS = 3, 8
 _FEWEST_RUNS, _MOST_TRIALS = 32, 40  # a run is one sample in one trial
+_MOST_CONSTANT_BYTES = 128 << 20  # of decoded weights that are kept from trial to trial
 
-_Values: TypeAlias = dict[Sample, dict[Layer, Array]]
+_Values: TypeAlias = dict[Sample, dict[Layer, dict[int, Array]]]  # as each side holds them
 
 
 class Search:
@@ -51,6 +52,8 @@ class Search:
         self._progress, self._work = progress, _work(layers)
         self._samples, self._trials_left = samples, 0
         self._passed: Sequence[Judged] = ()
+        self._constants: dict[tuple[Layer, int], dict[Ref, Held]] = {}
+        self._room = _MOST_CONSTANT_BYTES
 
     def fewest(self, ranking: Ranking, measured: Measurement) -> Keeping:
         errors, spreads = ranking.errors, cache(ranking.is_lost_in_storing)
@@ -149,25 +152,36 @@ class Search:
         return outputs or None
 
     def _work_out(self, layer: Layer, kept: Collection[Layer], values: _Values) -> None:
-        """On all samples in turn, so that its weights are decoded once and then let go."""
+        """On all samples in turn, so that its weights are decoded once at most."""
         layers, side = self._layers, int(layer not in kept)
-        data, constants = layers.sides[side].graph.data, dict[Ref, Held]()
+        readers = {int(one not in kept) for one in layer.readers}
+        constants = self._constants.get((layer, side))
         for sample, own in values.items():
-            evaluator = layers.evaluator(layer, side, own, sample, constants)
-            result = layers.result(layer, side, evaluator)
-            constants = {ref: held for ref, held in evaluator.values.items() if ref not in data}
-            if result is not None and not side and any(one not in kept for one in layer.readers):
-                result = layers.rounded(layer, result)
-            if result is not None:
-                own[layer] = result
+            given = {one.results[side]: own.get(one, {}).get(side) for one in layer.sources[side]}
+            evaluator = layers.evaluator_from(side, given | (constants or {}), sample)
+            held = evaluator.value(layer.results[side])
+            own[layer] = layers.handed_on(layer, side, held, readers)
+            if constants is None:
+                constants = self._note_constants(layer, side, evaluator.values)
+
+    def _note_constants(self, layer: Layer, side: int, values: dict[Ref, Held]) -> dict[Ref, Held]:
+        data = self._layers.sides[side].graph.data
+        read = {ref for step in layer.steps[side] for ref in step.operands if ref in values}
+        constants = {ref: values[ref] for ref in read if ref not in data or ref.fact.is_concrete}
+        size = sum(getattr(held, "nbytes", 0) for held in constants.values())
+        if size <= self._room:
+            self._constants[layer, side], self._room = constants, self._room - size
+        return constants
 
     def _judged(self, layer: Layer, values: _Values) -> Judged | None:
         judge = OutputJudge(layer.twins, self._sides, self._tolerance)
         for sample, own in values.items():
             meant = self._sides[0].reals(layer.twins.before, sample.outputs[0])
-            if meant is None or layer not in own:
+            side = max(own[layer], default=None)
+            got = None if side is None else self._layers.reals(layer, side, own[layer][side])
+            if meant is None or got is None:
                 return None
-            judge.add(meant, own[layer], sample)
+            judge.add(meant, got, sample)
         return judge.judged()
 
 

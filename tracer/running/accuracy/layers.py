@@ -108,23 +108,33 @@ class Layers:
                 source.readers.append(layer)
 
     def evaluator(
-        self,
-        layer: Layer,
-        side: int,
-        values: Mapping[Layer, Array],
-        sample: Sample,
-        constants: Mapping[Ref, Held] | None = None,
+        self, layer: Layer, side: int, values: Mapping[Layer, Array], sample: Sample
     ) -> Evaluator:
         """Of one model's steps in a layer. A source that has no value leaves it without one."""
+        given = {
+            one.results[side]: self._stored(one, side, values[one]) if one in values else None
+            for one in layer.sources[side]
+        }
+        return self.evaluator_from(side, given, sample)
+
+    def evaluator_from(self, side: int, given: Mapping[Ref, Held], sample: Sample) -> Evaluator:
         model, feeds = self.sides[side], sample.feeds[side]
-        given: dict[Ref, Held] = dict(constants or {})
-        given |= {r: feeds[r.native.id] for r in model.trace.main.inputs if r.native.id in feeds}
-        for source in layer.sources[side]:
-            reals = values.get(source)
-            given[source.results[side]] = (
-                None if reals is None else self._stored(source, side, reals)
-            )
-        return Evaluator(given, model.graph.step_of, budget=_MOST_WORK)
+        fed = {r: feeds[r.native.id] for r in model.trace.main.inputs if r.native.id in feeds}
+        return Evaluator({**fed, **given}, model.graph.step_of, budget=_MOST_WORK)
+
+    def handed_on(
+        self, layer: Layer, side: int, held: Held, readers: Collection[int]
+    ) -> dict[int, Array]:
+        """A result as each side in `readers` holds it. If after reads it, all get it rounded."""
+        if not isinstance(held, np.ndarray):
+            return {}
+        found = {side: held}
+        for source, reader in (0, 1), (1, 0):
+            if reader in readers and source in found:
+                if (reals := self.reals(layer, source, found[source])) is None:
+                    return {}
+                found[reader] = self._stored(layer, reader, reals)
+        return found
 
     def result(self, layer: Layer, side: int, evaluator: Evaluator) -> Array | None:
         held = evaluator.value(layer.results[side])
