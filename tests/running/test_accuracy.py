@@ -7,6 +7,7 @@ import onnx
 import pytest
 from onnxruntime.quantization import quantize_dynamic, quantize_static
 from onnxruntime.transformers.onnx_model import OnnxModel
+from PIL import Image
 
 from tests.models import save
 from tests.running.here import noise
@@ -109,6 +110,56 @@ def test_scores_do_not_hide_behind_boxes(quantised):
     assert output["sqnr"] > 30 and output["failed"] == ["part"]
     assert "indices 16 to 31 of axis 1" in quantised.text
     assert worst(measured) == ("different", "join", "shared-scale")
+    assert "DequantizeLinear" not in quantised.text.partition("own error")[2]
+
+
+def test_a_cause_is_found_in_a_head_of_few_numbers(quantised):
+    text = LAYERS.replace("float[1,16] y", "float[1,3] y")
+    weights = WEIGHTS | {"w4": WEIGHTS["w4"][:, :3] * np.float32([1000, 1, 0.5])}
+    assert worst(quantised(text, weights, static)) == ("different", "four", "outlier-channel")
+    assert "channel 0 of its result" in quantised.text
+
+
+def test_nan_in_the_data_is_not_put_down_to_the_quantiser(quantised, trace, tmp_path):
+    quantised("g (float[1,16] x) => (float[1,16] y) { y = MatMul (x, w1) }", WEIGHTS, static)
+    np.save(tmp_path / "x.npy", np.where(np.arange(24)[:, None] == 7, np.nan, X))
+    pair = tmp_path / "a.onnx", tmp_path / "b.onnx"
+    result = trace("diff", *pair, "--run", "--data", tmp_path / "x.npy")
+    assert result.status == 2 and "x.npy[7] has NaN for x" in result.err
+
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 6, 3), "uint8")
+
+
+@pytest.fixture
+def coded(trace, tmp_path):
+    """Runs a model of floats against one that takes its image as uint8 codes."""
+
+    def run(step, zero, data):
+        text = "g ({}[1,6,6,3] x) => (float[1,6,6,4] y) {{ {} m = MatMul (f, w) y = Sin (m) }}"
+        w, codes = noise(3, 4), {"s": np.float32(step), "z": np.uint8(zero)}
+        before = save(tmp_path / "a.onnx", text.format("float", "").replace("(f,", "(x,"), w=w)
+        text = text.format("uint8", "f = DequantizeLinear (x, s, z)")
+        after = save(tmp_path / "b.onnx", text, w=w, **codes)
+        return trace("diff", before, after, "--run", "--data", data).out
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("step", "zero", "fed"), [(1, 0, "0 to 255"), (1 / 64, 128, "-2 to 1.98"), (1e-3, 0, "0 to 1")]
+)
+def test_images_span_the_range_that_after_was_calibrated_for(coded, tmp_path, step, zero, fed):
+    Image.fromarray(PIXELS[0]).save(tmp_path / "a.png")
+    assert f"from {fed})" in coded(step, zero, tmp_path / "a.png")
+
+
+def test_pixels_are_the_codes_of_the_model_that_takes_them(coded, tmp_path):
+    np.save(tmp_path / "x.npy", PIXELS)
+    assert "output y agrees" in coded(1 / 255, 0, tmp_path / "x.npy")
+    np.save(tmp_path / "x.npy", PIXELS.astype("float32"))
+    text = coded(1 / 255, 0, tmp_path / "x.npy")
+    assert "clipping: its input spans 0 to 255" in text and "scaled rightly" in text
 
 
 MASKED = """g (float[1,16] x) => (float[1,16] y) {

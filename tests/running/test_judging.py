@@ -76,6 +76,11 @@ def test_probabilities_that_are_rounded_to_eight_bits_agree(judge):
     assert judged.whole.agrees and judged.classes.kl < 0.02
 
 
+def test_coordinates_that_change_places_are_no_change_of_class(judge):
+    first = np.tile(np.float32([401, 400, 100, 20]), (20, 1))
+    assert judge(DENSE, first, first[:, [1, 0, 2, 3]]).whole.agrees
+
+
 def test_a_class_number_is_right_or_wrong(judge):
     labels = np.arange(900, 910)[:, None]
     assert not judge(LABELS, labels, labels + 1).whole.agrees

@@ -25,6 +25,10 @@ _NOT_FOUND = {
     "no-values": "keeping layers in float could not be tried: trace cannot work out every op",
     "too-large": "keeping layers in float was not tried: one sample is too much work",
 }
+_MISCALIBRATED = (
+    "no list of layers to keep in float was enough: "
+    "check that the samples are scaled rightly, and calibrate on ones like them"
+)
 
 
 def decibels(sqnr: float) -> str:
@@ -82,11 +86,15 @@ def layer_lines(result: Measurement, ink: Ink) -> Iterator[str]:
 def _main_op(ops: Sequence[Visit]) -> str:
     """The name of the op that does most of a layer's work."""
 
-    def rank(op: Visit) -> tuple[bool, bool]:
+    def rank(op: Visit) -> tuple[bool, bool, bool]:
         rounding = Rescaling | FakeQuantize | DynamicQuantize
         own = [s.meaning for s in op.steps if not isinstance(s.meaning, rounding)]
         has_macs = any("macs" in vars(type(meaning)) for meaning in own)
-        return has_macs, any(not (meaning.moves or meaning.rearranges) for meaning in own)
+        return (
+            has_macs,
+            any(not (meaning.moves or meaning.rearranges) for meaning in own),
+            bool(own),
+        )
 
     return elided(_WHOLE.op(max(ops, key=rank)), 60) if ops else "no op"
 
@@ -129,9 +137,11 @@ def cause_text(cause: Cause | None) -> str:
     return f"outliers: channels {some([*map(str, channels)])} of {tensor} reach {rest}"
 
 
-def keeping_lines(keeping: Keeping, ink: Ink) -> Iterator[str]:
+def keeping_lines(keeping: Keeping, layers: Sequence[OwnError], ink: Ink) -> Iterator[str]:
     if keeping.outcome != "found":
-        yield f"  {_NOT_FOUND[keeping.outcome]}"
+        clips = any(one.cause and one.cause.kind == "clipping" for one in layers[:1])
+        is_miscalibrated = clips and keeping.outcome == "no-list"
+        yield f"  {_MISCALIBRATED if is_miscalibrated else _NOT_FOUND[keeping.outcome]}"
         return
     names = some([_main_op(ops) for ops in keeping.layers])
     worst = max(keeping.outputs, key=lambda one: (bool(use_figures(one)), one.strain))

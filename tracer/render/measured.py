@@ -82,7 +82,7 @@ def measured_lines(comparison: Comparison, result: Measurement, ink: Ink) -> Ite
     if result.first or result.is_quantised:
         yield from accuracy.layer_lines(result, ink)
     if result.keeping:
-        yield from accuracy.keeping_lines(result.keeping, ink)
+        yield from accuracy.keeping_lines(result.keeping, result.layers, ink)
     if result.is_noise:
         yield "  made-up input says nothing of a quantised model's accuracy; give --data"
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from tracer.compare.proof.forms import needs_whole_mask
 from tracer.compare.record import Comparison, Port
+from tracer.ir.dtypes import FLOATS
 from tracer.ir.errors import InputError
 from tracer.meanings.meaning import Array
 from tracer.running.carried import Carried, Sides, carried_ports, fed_buffers
@@ -121,6 +122,10 @@ class Caller:
     def _checked(self, slot: Slot, array: Array) -> Array:
         if self._ports[slot] in self._carried and array.any():
             raise InputError(f"{slot.name} cannot be given, since a model keeps it for itself")
+        twin = self._ports[slot].after
+        # Numbers of the very type that only after takes, such as uint8 pixels, are its codes.
+        if twin and slot.ref.fact.dtype in FLOATS and array.dtype.name == twin.fact.dtype:
+            array = self._feeders[1].reals(twin, array)
         return slot.feeder.given(slot.ref, array)
 
     def _fed(self, arrays: Mapping[Slot, Array]) -> tuple[Arrays, Arrays]:

@@ -22,12 +22,12 @@ from tracer.meanings.indexing import Gather, GatherElements, GatherND, OneHot
 from tracer.meanings.meaning import Array
 from tracer.meanings.quantization import Quantize
 from tracer.meanings.slabs import GatherSlabs
-from tracer.running.scales import as_reals, as_stored, scale_of
+from tracer.running.scales import Span as Span
+from tracer.running.scales import as_reals, as_stored, scale_of, span_of
 from tracer.steps.record import Ref, Step
 
 # A "bias" is a mask of floats that is added to scores, and "beams" reorders the rows of a cache.
 Role: TypeAlias = Literal["mask", "bias", "beams", "position", "id", "length", "other"]
-Span: TypeAlias = tuple[float, float]
 
 _KEEP_INDICES = ("add", "sub", "select", "where", "max", "min", "maximum", "minimum", "clip")
 
@@ -101,9 +101,8 @@ class Feeder:
             return self._integer_span(ref)
         uses = [step for step, one in self._uses(ref) if one is step.operands[0]]
         for stored in (ref, *[s.results[0] for s in uses if isinstance(s.meaning, Quantize)]):
-            if (scale := scale_of(stored, self._graph)) and len(scale.scale) == 1:
-                ends = as_reals(np.array(integer_range(str(stored.fact.dtype))), scale)
-                return float(ends[0]), float(ends[1])
+            if span := span_of(stored, self._graph):
+                return span
         return None
 
     def _integer_span(self, ref: Ref) -> tuple[int, int] | None:

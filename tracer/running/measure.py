@@ -11,10 +11,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tracer.compare.measured import Keeping, Measurement, NonFinite, Stop
+from tracer.compare.measured import Keeping, Measurement, NonFinite, Stop, is_quantised
 from tracer.compare.record import Comparison, Region
 from tracer.engine.naming import title
 from tracer.frameworks.runtimes.job import Outcome
+from tracer.ir.errors import InputError
+from tracer.meanings.meaning import Array
 from tracer.running.accuracy.keeping import Search
 from tracer.running.accuracy.layers import Layers, sizes_of
 from tracer.running.accuracy.outputs import OutputJudge
@@ -107,6 +109,7 @@ class _Measuring:
         worst, most = None, -math.inf
         for sample in self._pair.samples():
             self._note_failures(sample.outputs)
+            self._check_numbers(sample)
             errors = [
                 judge.add(*shown, sample)
                 for judge in judges
@@ -121,6 +124,17 @@ class _Measuring:
         result.unmeasured = len([one for one in self._ends if one.before.step]) - len(result.judged)
         assert worst is not None
         return worst
+
+    def _check_numbers(self, sample: Sample) -> None:
+        """No code stands for NaN, so a quantised model would be blamed for the data's fault."""
+        if sample.is_made_up or not any(is_quantised(e.precision(self._sides)) for e in self._ends):
+            return
+        for ref in self._sides[0].trace.main.inputs:
+            if _has_nan(sample.feeds[0].get(ref.native.id)) and any(
+                _has_nan(one.array) for one in sample.outputs[0].tensors.values()
+            ):
+                cause = f"has NaN for {title(ref.native)}, which reaches the first model's outputs"
+                raise InputError(f"{sample.name} {cause}")
 
     def _note_failures(self, outcomes: Sequence[Outcome]) -> None:
         self._result.stops = [
@@ -190,6 +204,10 @@ class _Measuring:
                     what, known = "NaN" if nans else "Inf", peak if peak < math.inf else None
                     yield NonFinite(_NAMES[at], ref, what, nans or infinities, known)
                     break
+
+
+def _has_nan(array: Array | None) -> bool:
+    return array is not None and array.dtype.kind == "f" and bool(np.isnan(array).any())
 
 
 def _is_float(ref: Ref) -> bool:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from tracer.compare.steps.constants import Constants
 from tracer.engine.record import Trace
 from tracer.ir.constant import Quantization
-from tracer.ir.dtypes import INTEGERS, bit_width
+from tracer.ir.dtypes import INTEGERS, bit_width, integer_range
 from tracer.ir.order import reach
 from tracer.meanings.elementwise import Copy
 from tracer.meanings.meaning import Array
@@ -18,6 +18,8 @@ from tracer.meanings.quantization import Dequantize, DynamicQuantize, FakeQuanti
 from tracer.meanings.shape_only import ShapeOnly
 from tracer.steps.graph import StepGraph
 from tracer.steps.record import Ref, Step
+
+Span: TypeAlias = tuple[float, float]
 
 # The error that rounding alone may cause, as a share of the signal's root mean square.
 TOLERANCES = {
@@ -47,6 +49,15 @@ def scale_of(ref: Ref, graph: StepGraph) -> Quantization | None:
     found = filter(None, (_own_scale(one, graph) for one in reach([ref], moved)))
     whole = [one for one in found if len(one.scale) == 1]
     return min(whole, key=lambda one: (one.scale[0], *(one.zero_point or ())), default=None)
+
+
+def span_of(ref: Ref, graph: StepGraph) -> Span | None:
+    """The least and the greatest real number that a tensor's codes stand for."""
+    scale = scale_of(ref, graph)
+    if scale is None or len(scale.scale) != 1 or not scale.scale[0] > 0:
+        return None
+    low, high = as_reals(np.array(integer_range(str(ref.fact.dtype))), scale)
+    return float(low), float(high)
 
 
 def _own_scale(ref: Ref, graph: StepGraph) -> Quantization | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from tracer.running.accuracy.layers import Layer, Layers
 from tracer.running.accuracy.parts import least_sqnr
 from tracer.running.distance import Tally
 from tracer.running.pair import Sample
+from tracer.running.scales import as_reals, span_of
 from tracer.steps.evaluator import Evaluator
 from tracer.steps.record import Ref, Step
 
@@ -51,17 +52,35 @@ class _Rounded(NamedTuple):
 
 
 def cause_of(
-    layers: Layers, layer: Layer, sample: Sample, values: Mapping[Layer, Array], error: OwnError
+    layers: Layers, layer: Layer, seen: Mapping[Sample, Mapping[Layer, Array]], error: OwnError
 ) -> Cause | None:
-    meant = layers.evaluator(layer, 0, values, sample)
-    if error.is_broken and (overflow := _overflow(layer, meant)):
-        return overflow
-    found = [*_roundings(layers, layer, meant, layers.evaluator(layer, 1, values, sample))]
+    """`seen` has before's values on the samples that the error was measured on."""
+    roundings: dict[Ref, list[_Rounded]] = {}
+    for sample, values in seen.items():
+        meant, got = (layers.evaluator(layer, side, values, sample) for side in (0, 1))
+        if error.is_broken and (overflow := _overflow(layer, meant)):
+            return overflow
+        for ref, one in *_fed(layers, layer, meant), *_roundings(layers, layer, meant, got):
+            roundings.setdefault(ref, []).append(one)
+    found = map(_stacked, roundings.values())
     worst = min(found, key=_Rounded.sqnr, default=None)
     weights = _coarse_weights(layers, layer)
     if worst and (worst.sqnr() < error.sqnr + EXPLAINS or not (weights or worst.is_result)):
         return _fault_of(worst)
     return weights
+
+
+def _stacked(samples: Sequence[_Rounded]) -> _Rounded:
+    """Along a new first axis. In one row of numbers, a channel cannot be told from chance."""
+    first = samples[0]
+    alike = [one[:4] for one in samples if one.numbers.shape == first.numbers.shape]
+    numbers, low, high, step = (
+        np.stack([np.array(one, ndmin=first.numbers.ndim) for one in arrays])
+        for arrays in zip(*alike)
+    )
+    joint = first.joint and Joint(first.joint.axis + 1, first.joint.edges)
+    axis = first.axis + 1
+    return _Rounded(numbers, low, high, step, axis, joint, first.is_result, first.holds_mask)
 
 
 def _overflow(layer: Layer, meant: Evaluator) -> Cause | None:
@@ -75,9 +94,24 @@ def _overflow(layer: Layer, meant: Evaluator) -> Cause | None:
     return None
 
 
+def _fed(layers: Layers, layer: Layer, meant: Evaluator) -> Iterator[tuple[Ref, _Rounded]]:
+    """An input that takes codes is rounded ahead of the model, by no step of its own."""
+    before, after = layers.sides
+    ours, theirs = (
+        [ref for ref in side.trace.main.inputs if any(ref in step.operands for step in steps)]
+        for side, steps in zip(layers.sides, layer.steps)
+    )
+    span = span_of(theirs[0], after.graph) if len(ours) == len(theirs) == 1 else None
+    if span and np.ndim(held := meant.value(ours[0])) and held.size:
+        (low, high), (least, most) = np.array(span), finite_range(theirs[0].fact.dtype)
+        numbers, step = as_reals(held, before.scale(ours[0])), (high - low) / (most - least)
+        axis = channel_axis(ours[0], before.roles, numbers.ndim)
+        yield theirs[0], _Rounded(numbers, low, high, step, axis, None, False, False)
+
+
 def _roundings(
     layers: Layers, layer: Layer, meant: Evaluator, got: Evaluator
-) -> Iterator[_Rounded]:
+) -> Iterator[tuple[Ref, _Rounded]]:
     before, after = layers.sides
     last = origin(layer.results[1], after.graph)
     for step in layer.steps[1]:
@@ -93,7 +127,8 @@ def _roundings(
             numbers = np.where(np.isfinite(numbers), numbers, 0)
             axis = channel_axis(ref, side.roles, numbers.ndim)
             joint = joint_of(ref, side.graph)
-            yield _Rounded(numbers, *levels, axis, joint, is_result, ref in side.masks)
+            rounded = _Rounded(numbers, *levels, axis, joint, is_result, ref in side.masks)
+            yield step.results[0], rounded
 
 
 def _levels(step: Step, got: Evaluator) -> tuple[Array, Array, Array] | None:

@@ -12,6 +12,7 @@ from tracer.compare.thresholds import (
     CLEAR_LEAD,
     LEAST_COSINE,
     LEAST_LOGIT_SPREAD,
+    MASKED_SCORE,
     MOST_FLIPS,
     MOST_KL,
     MOST_LOGIT_SPREAD,
@@ -80,10 +81,12 @@ class OutputJudge:
             ours, theirs = _log_softmax(ours), _log_softmax(theirs)
             weights = np.exp(ours)
         # Classes that are masked out are no part of the spread.
-        spreads = ours.std(1, where=ours > -1e3)
+        spreads = ours.std(1, where=ours > MASKED_SCORE)
         leads = ours.max(1) - ours[rows, picked]
         divergence = max(float(np.einsum("ij,ij->", weights, ours - theirs)), 0)
-        flips = int((leads > CLEAR_LEAD * np.minimum(spreads, 2)).sum())
+        # Among coordinates, a lead of half a unit is a near tie.
+        units = np.where(spreads > MOST_LOGIT_SPREAD, spreads, np.minimum(spreads, 2))
+        flips = int((leads > CLEAR_LEAD * units).sum())
         self._classes.add(len(ours), int((leads > 0).sum()), flips)
         self._classes.divergence = (self._classes.divergence or 0) + divergence
         self._spreads += float(spreads.sum())

@@ -31,7 +31,7 @@ class Ranking:
     def __init__(self, layers: Layers) -> None:
         self._layers, (self._before, _) = layers, layers.sides
         self._tallies: dict[Layer, Tally] = {}
-        self._first: tuple[Sample, Mapping[Layer, Array]] | None = None
+        self._seen: dict[Sample, Mapping[Layer, Array]] = {}  # before's values
 
     def add(self, sample: Sample, shown: Sequence[Outcome]) -> None:
         layers = self._layers
@@ -48,7 +48,7 @@ class Ranking:
                 spoilt = np.where(np.isfinite(true.astype(np.float16)), spoilt, true * np.inf)
             tally = self._tallies.setdefault(layer, self._tally(layer))
             tally.add(*unpadded(true, spoilt, counted(layer.shape, sample)))
-        self._first = self._first or (sample, ours)
+        self._seen[sample] = ours
 
     def _values(self, side: int, sample: Sample, shown: Outcome) -> dict[Layer, Array]:
         """Each layer's result in one model. One that its runtime does not show is worked out."""
@@ -81,11 +81,12 @@ class Ranking:
 
     def is_lost_in_storing(self, layer: Layer) -> bool:
         """Whether rounding its result is much of its error. Its readers must then be kept too."""
-        true = self._first[1].get(layer) if self._first else None
-        if true is None or (stored := self._layers.rounded(layer, true)) is None:
-            return True
         tally = self._tally(layer)
-        tally.add(true, stored)
+        for values in self._seen.values():
+            true = values.get(layer)
+            if true is None or (stored := self._layers.rounded(layer, true)) is None:
+                return True
+            tally.add(true, stored)
         return self._sqnr(layer, tally) <= self.errors[layer].sqnr + EXPLAINS
 
     @cached_property
@@ -99,6 +100,6 @@ class Ranking:
         for at, layer in enumerate(ranked):
             error = errors[layer]
             error.is_broken = self._tallies[layer].is_broken
-            if self._first and at < _MOST_EXPLAINED and error.sqnr < _HARMLESS:
-                error.cause = cause_of(self._layers, layer, *self._first, error)
+            if at < _MOST_EXPLAINED and error.sqnr < _HARMLESS:
+                error.cause = cause_of(self._layers, layer, self._seen, error)
         return {layer: errors[layer] for layer in ranked}

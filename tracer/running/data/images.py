@@ -13,11 +13,11 @@ import numpy as np
 from tracer.engine.naming import title
 from tracer.facts.fact import Shape
 from tracer.frameworks.needs import require
-from tracer.ir.constant import Quantization
-from tracer.ir.dtypes import INTEGERS, integer_range
+from tracer.ir.dtypes import INTEGERS
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model, Usage, Value
 from tracer.meanings.meaning import Array
+from tracer.running.scales import Span
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -64,13 +64,16 @@ def _channel_axis(shape: Shape) -> int | None:
 
 
 class ImageReader:
-    """Flags come first, then what either model's file states, then the input's type."""
+    """Flags come first, then what either model's file states, then the input's type.
+
+    `span` is the range of real numbers that the image was calibrated for, if a model takes codes.
+    """
 
     def __init__(
         self,
         value: Value,
         shape: Shape,
-        codes: Quantization | None,
+        span: Span | None,
         models: Sequence[Model],
         settings: ImageSettings,
     ) -> None:
@@ -84,8 +87,8 @@ class ImageReader:
         self._is_bgr = self._mode != "L" and (settings.bgr or is_reversed)
         self._resizing = stated.get("resize_type")
         dtype = (value.declared and value.declared.dtype) or "float32"
-        self._is_whole = dtype in INTEGERS and not codes
-        self._scale, self._mean, self._std = _numbers(settings, stated, dtype, codes)
+        self._is_whole = dtype in INTEGERS and not span
+        self._scale, self._mean, self._std = _numbers(settings, stated, dtype, span)
         for flag, numbers in (("mean", self._mean), ("std", self._std)):
             if len(numbers) not in (1, channels):
                 takes = f"{title(value)} has {channels} channel{'s' * (channels != 1)}"
@@ -181,12 +184,12 @@ def _size(
 
 
 def _numbers(
-    settings: ImageSettings, stated: Usage, dtype: str, codes: Quantization | None
+    settings: ImageSettings, stated: Usage, dtype: str, span: Span | None
 ) -> tuple[float, Sequence[float], Sequence[float]]:
     """The scale, the mean and the deviation."""
     if settings.scale or settings.mean or settings.std:
         mean, std = settings.mean or (0,), settings.std or (1,)
-        are_pixels = max(*map(abs, mean), *std) > 1 or (dtype in INTEGERS and not codes)
+        are_pixels = max(*map(abs, mean), *std) > 1 or (dtype in INTEGERS and not span)
         return settings.scale or (1 if are_pixels else 1 / 255), mean, std
     if stated.get("mean") or stated.get("standard deviation"):
         mean, std = stated.get("mean") or (0,), stated.get("standard deviation") or (1,)
@@ -194,10 +197,9 @@ def _numbers(
             return 1, mean, std
     if pair := _RANGES.get(stated.get("pixel range", "")):
         return 1, pair[:1], pair[1:]
+    # Floats get no narrower range than 0 to 1, which would hide a calibration on dim photos.
+    if span and (dtype in INTEGERS or span[0] <= 0 < 1 <= span[1]):
+        return (span[1] - span[0]) / 255, (-span[0],), (1,)
     if dtype not in INTEGERS:
         return 1 / 255, (0,), (1,)
-    low, high = integer_range(dtype)
-    if codes and codes.scale[0] > 0:  # the pixels span the range that was calibrated
-        step, zero = codes.scale[0], (codes.zero_point or [0])[0]
-        return step * (high - low) / 255, (step * (zero - low),), (1,)
     return 1, (128 if dtype == "int8" else 0,), (1,)

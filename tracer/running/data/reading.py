@@ -14,13 +14,15 @@ import numpy as np
 from tracer.engine.input_shapes import with_inputs
 from tracer.engine.naming import by_name, title
 from tracer.engine.record import Options, Trace
+from tracer.engine.run import run
 from tracer.facts.fact import Shape
+from tracer.ir.dtypes import FLOATS, INTEGERS
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model, Value
 from tracer.running.data.cutting import Cutter, Given
 from tracer.running.data.images import SUFFIXES, ImageReader, ImageSettings, is_image
 from tracer.running.data.stacks import Group, Stack, in_file, in_memory
-from tracer.running.scales import scale_of
+from tracer.running.scales import Span, span_of
 
 Bar: TypeAlias = Callable[[Iterator[Given], int | None], Iterator[Given]]
 
@@ -107,10 +109,21 @@ class _Reader:
         """For the first input that has the shape of an image."""
         for value in self.cutter.needed:
             if (shape := self.cutter.shapes[value]) and is_image(shape):
-                codes = scale_of(self._refs[value], self._trace.graph)
-                return value, ImageReader(value, shape, codes, self._models, self._settings)
+                ref = self._refs[value]
+                is_float = ref.fact.dtype in FLOATS
+                span = self._others_span() if is_float else span_of(ref, self._trace.graph)
+                return value, ImageReader(value, shape, span, self._models, self._settings)
         cause = "no input has 3 or 4 axes, with 1, 3 or 4 channels; --input can set a shape"
         raise InputError(f"the data has images, and {cause}")
+
+    def _others_span(self) -> Span | None:
+        """If the other model takes its only image as codes, their range tells how it is scaled."""
+        for model in self._models[1:]:
+            if any(one.declared and one.declared.dtype in INTEGERS for one in model.graph.inputs):
+                trace = run(model, Options())
+                images = [ref for ref in trace.main.inputs if is_image(ref.fact.shape)]
+                return span_of(images[0], trace.graph) if len(images) == 1 else None
+        return None
 
     def of_files(self, files: Sequence[str]) -> Iterator[Group]:
         """Files that are named after several inputs make one group with those beside them."""
