@@ -3,15 +3,19 @@
 import random
 import struct
 
+import numpy as np
 import onnx
 import pytest
 
-from tests.dialects.tflite.building import new_model
+from tests.dialects.tflite.building import new_model, type_code
 from tests.formats.test_broken import WRITERS, as_executorch, as_ncnn, as_onnx, as_pbtxt, written
 from tests.fuzz.commands import command_lines, fault_of
 from tests.fuzz.seeded import faults, models
 from tests.fuzz.target import SAMPLES, SEEDS
 from tests.models import save
+from tracer.meanings.kernels.windows import pooled
+from tracer.meanings.layout import Slide
+from tracer.steps.evaluator import REFUSALS
 
 # HDF5 starts a process for each command, so those models are left to `make fuzz`.
 QUICK = [
@@ -63,6 +67,7 @@ def test_a_target_refuses_damage_that_a_trace_does_not_read(trace, tmp_path):
 @pytest.mark.parametrize(
     ("write", "old", "new", "words"),
     [
+        (as_onnx, b"Abs", b"A\x80s", "is not UTF-8"),
         (as_onnx, b"\x01a", b"\x01\x80", "is not UTF-8"),
         (
             as_pbtxt,
@@ -93,3 +98,57 @@ def test_an_op_with_many_results_is_compared_in_time(tmp_path):
     whole = SEEDS / "keras3.json"
     text = whole.read_text().replace('["add", 0, 0, {}]', '["add", 0, 20000, {}]')
     assert not fault_of(["diff", whole, written(tmp_path / "model", text)])
+
+
+# Each is harmless with 3 for SIZE. The tensors on either side of the op stay small.
+GREEDY = [
+    'y = MaxPool<kernel_shape=[SIZE,SIZE], auto_pad="SAME_UPPER">(x)',
+    "y = MaxPool<kernel_shape=[3,3], dilations=[SIZE,SIZE], pads=[SIZE,SIZE,SIZE,SIZE]>(x)",
+    "w = Constant<value=float[1,1,3,3]{1,2,3,4,5,6,7,8,9}>() "
+    "y = Conv<dilations=[SIZE,SIZE], pads=[SIZE,SIZE,SIZE,SIZE]>(x, w)",
+    "y = ConvTranspose<strides=[SIZE,SIZE], output_shape=[4,4]>(x, x)",
+    "p = Constant<value_ints=[0,0,SIZE,SIZE,0,0,-SIZE,-SIZE]>() y = Pad(x, p)",
+    "n = Constant<value_float=SIZE.0>() one = Div(n, n) m = Mul(n, n) r = Range(one, m, one) "
+    "s = ReduceSum(r) y = Add(x, s)",
+]
+
+
+@pytest.mark.parametrize("ops", GREEDY)
+def test_an_op_cannot_ask_for_huge_work(ops, tmp_path):
+    text = f"g (float[1,1,4,4] x) => (y) {{ {ops} }}"
+    pair = [save(tmp_path / f"{n}.onnx", text.replace("SIZE", n)) for n in ("3", "16001")]
+    assert not fault_of(["diff", *pair]) and not fault_of(["diff", *pair[::-1]])
+
+
+def test_an_empty_window_has_no_values():
+    way = Slide(taps=0, stride=1, dilation=1, pads=(0, 0), size=2, places=3)
+    with pytest.raises(REFUSALS):
+        pooled(np.ones((1, 2, 1)), [way], 1, "mean", counts_pads=False)
+
+
+@pytest.mark.parametrize("values", [[7], [7, 7]])
+def test_tables_of_other_lengths_are_not_the_same(values, trace, tmp_path):
+    def table(name, stored):
+        net = new_model()
+        setup = net.subgraph("setup")
+        kinds = {"table_id": 1, "key_dtype": type_code("int64"), "value_dtype": type_code("int64")}
+        arrays = np.arange(4), np.array(stored)
+        setup.op(
+            "HASHTABLE_IMPORT", setup.op("HASHTABLE", out="resource", **kinds), *arrays, out=[]
+        )
+        net.op("CALL_ONCE", out=[], init_subgraph_index=1)
+        handle, asked = net.op("HASHTABLE", out="resource", **kinds), net.input(4, dtype="int64")
+        net.op("HASHTABLE_FIND", handle, asked, np.array(-1), out="int64")
+        return written(tmp_path / name, net.file())
+
+    assert trace.json("diff", table("whole", [7] * 4), table("short", values))["verdict"] != "same"
+
+
+@pytest.mark.parametrize("size", [-2, 1 << 30])
+def test_random_weights_need_a_tensor_that_fits_its_shape(size, model, trace, tmp_path):
+    text = "g (float[2] x) => (y) { w = Constant<value=float[2]{1,2}>() y = Add(x, w) }"
+    proto = onnx.load(path := model(text))
+    proto.graph.node[0].attribute[0].t.dims[0] = size
+    onnx.save(proto, path)
+    trace("extract", path, "--to", "y", "--random-weights", "-o", tmp_path / "part")
+    assert trace.status == 2

@@ -45,6 +45,8 @@ class ConstantPairs:
         left, right = map(first_rows, self.sides, (ours, theirs))
         if left.array is None or right.array is None:
             return (left.is_absent or right.is_absent) and ours.fact.size == theirs.fact.size
+        if None in (ours.fact.size, theirs.fact.size) and left.array.shape != right.array.shape:
+            return False  # as of two tables, whose lengths only their values tell
         if (left.array.dtype.kind in "iu") != (right.array.dtype.kind in "iu"):
             return False
         if is_exact or "O" in (left.array.dtype.kind, right.array.dtype.kind):

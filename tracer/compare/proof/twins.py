@@ -17,6 +17,7 @@ from tracer.compare.pairing.identical import STATED, meaning_key, plain
 from tracer.compare.proof.constants import Compared, ConstantPairs
 from tracer.compare.steps.constants import Constants
 from tracer.compare.steps.op_kinds import COMPARISONS, function_of
+from tracer.compare.steps.unrounded import largest_probe
 from tracer.compare.thresholds import CONSTANT_TOLERANCE, HALF_TOLERANCE
 from tracer.engine.record import Trace
 from tracer.ir.dtypes import FLOATS, WIDE_INTEGERS
@@ -56,7 +57,11 @@ class Twins:
         self.steps: dict[Step, Step] = {}  # before's for each of after's
         self.assumed: set[Step] = set()
         before, after = (
-            Constants(graph.step_of, {one.constant for one in trace.assumptions})
+            Constants(
+                graph.step_of,
+                {one.constant for one in trace.assumptions},
+                largest_probe(trace.graph),
+            )
             for trace, graph in zip(traces, graphs)
         )
         self._constants = ConstantPairs(before, after, compared)

@@ -14,7 +14,7 @@ from tracer.ir.dtypes import FLOATS, bit_width
 from tracer.ir.graph import Value
 from tracer.meanings.meaning import Array
 from tracer.meanings.quantization import Dequantize
-from tracer.steps.evaluator import Evaluator, stored, traced_step
+from tracer.steps.evaluator import MOST_ELEMENTS, Evaluator, stored, traced_step
 from tracer.steps.record import Ref, Step
 
 _MOST_KEPT = 1 << 26  # elements that were worked out, as against mapped from the file
@@ -27,10 +27,14 @@ class Constants(Evaluator):
     """
 
     def __init__(
-        self, step_of: Callable[[Ref], Step | None] = traced_step, assumed: Collection[Value] = ()
+        self,
+        step_of: Callable[[Ref], Step | None] = traced_step,
+        assumed: Collection[Value] = (),
+        most: int = MOST_ELEMENTS,
     ) -> None:
         super().__init__(None, step_of)
         self.assumed = assumed  # values whose bytes are a guess
+        self._most = most  # elements of a result that is larger than its operands
         self.fixed: dict[Ref, Known] = {}  # what stands in for the file's numbers
         self._kept = 0
 
@@ -56,7 +60,10 @@ class Constants(Evaluator):
         return _unless_wiped(known)
 
     def run(self, step: Step, operands: Sequence[Known]) -> list[Known]:
-        self._kept += step.results[0].fact.size or 0
+        size = step.results[0].fact.size or 0
+        if size > max([self._most, *[ref.fact.size or 0 for ref in step.operands]]):
+            return []
+        self._kept += size
         is_absent = any(one.is_absent for one in operands)
         if passes_on(step) and (array := operands[0].array) is not None:
             coding = getattr(step.meaning, "coding", None)

@@ -44,9 +44,10 @@ class Flow:
         self.ops, self.maker, self.data = graph.steps, graph.maker, graph.data
         self.inputs, self.outputs, self.effects = graph.inputs, graph.outputs[:count], graph.effects
         self.root, self.users = graph.root, graph.users
-        self.constants = Constants(graph.step_of, {one.constant for one in trace.assumptions})
-        read = [ref for step in trace.graph.steps for ref in step.operands if ref.constant]
         self.largest_probe = largest_probe(trace.graph)
+        assumed = {one.constant for one in trace.assumptions}
+        self.constants = Constants(graph.step_of, assumed, self.largest_probe)
+        read = [ref for step in trace.graph.steps for ref in step.operands if ref.constant]
         self.lacks_bytes = bool(trace.assumptions) or any(
             ref.constant and isinstance(ref.constant.payload, Absent) for ref in read
         )

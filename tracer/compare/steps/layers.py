@@ -16,7 +16,7 @@ from tracer.compare.steps.slabs import Slabs, first_rows, ranges, slabs_of
 from tracer.ir.dtypes import INTEGERS
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.indexing import Gather
-from tracer.meanings.kernels.windows import padded
+from tracer.meanings.kernels.windows import is_affordable, padded
 from tracer.meanings.layout import Slide, channels_last_order
 from tracer.meanings.meaning import Array
 from tracer.meanings.window import Conv, ConvTranspose
@@ -231,6 +231,11 @@ def _convolution(flow: Flow, op: Step, meaning: Conv | ConvTranspose) -> Layer |
     if not all(isinstance(amount, int) for way in ways for amount in way.pads):
         return None
     first, second = map(channels_last_order, (meaning.data, meaning.result_layout))
+    if isinstance(meaning, Conv):  # `read` pads its data
+        count = prod(sizes(data))
+        spans = [max(way.pads[0], 0) + way.size + max(way.tail, 0) for way in ways]
+        if not is_affordable([count // prod([way.size for way in ways]), *spans], count):
+            return None
     return Layer(flow, op, data, weights, first, 1, second, 1, (), ways)
 
 

@@ -30,12 +30,12 @@ _ALWAYS_PROBED, _PROBED_PER_WEIGHT = 1 << 23, 64  # elements of one tensor
 
 
 def largest_probe(graph: StepGraph) -> int:
-    """In elements. A test holds many copies, so a few bytes in a file must not ask for a huge one.
-
-    A constant that is stored as a list may be one number that is repeated, and does not count.
-    """
+    """In elements. A test holds many copies, so a few bytes must not ask for a huge tensor."""
     read = {ref.constant for step in graph.steps for ref in step.operands}
-    weights = sum(one.size for one in read if one and not isinstance(one.payload, list | tuple))
+    weights = sum(  # a short list stands for a tensor of any size
+        len(one.payload) if isinstance(one.payload, list | tuple) else one.size
+        for one in filter(None, read)
+    )
     return min(max(_ALWAYS_PROBED, _PROBED_PER_WEIGHT * weights), MOST_ELEMENTS)
 
 

@@ -64,6 +64,11 @@ class Cut:
     scrambler: Scrambler | None = None
 
 
+def misfit(name: str) -> InputError:
+    subject = name or "a tensor"
+    return InputError(f"--random-weights cannot replace {subject}: its data does not fit its shape")
+
+
 def refusal(attribute: str, node: str, op: str) -> InputError:
     return InputError(
         f"--random-weights cannot replace the attribute {attribute} of {node} ({op}), "

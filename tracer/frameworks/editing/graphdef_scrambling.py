@@ -10,7 +10,7 @@ import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
 from tracer.formats.tensorflow.schema import DTYPES
-from tracer.frameworks.editing.cut import Scrambler, refusal, words
+from tracer.frameworks.editing.cut import Scrambler, misfit, refusal, words
 from tracer.frameworks.editing.protos import keep_only, messages
 from tracer.ir.errors import InputError
 
@@ -110,7 +110,12 @@ def _replace_tensor(tensor: Any, name: str, node: Any, scrambler: Scrambler) -> 
     listed = sum(len(held) for field, held in tensor.ListFields() if field.name.endswith("_val"))
     if not tensor.tensor_content and listed <= 1 and all(shape):
         tensor.tensor_shape.Clear()  # one element fills it, however large it is
-    values = tf.make_ndarray(tensor)
+    if min(shape, default=0) < 0:
+        raise misfit(node.name)
+    try:
+        values = tf.make_ndarray(tensor)
+    except ValueError:
+        raise misfit(node.name) from None
     if kind.is_quantized:
         values = values.astype(dtype := dtype.removeprefix("q"))
     new = np.asarray(scrambler.tensor(name, dtype, shape, values))

@@ -39,6 +39,8 @@ def written(source: Source, model: Model, cut: Cut) -> Bytes:
         array = _stored(onnx, constant.read(), constant.dtype)
         part.graph.initializer.append(onnx.numpy_helper.from_array(array, end.address))
     _keep_called(part, whole)
+    for node in _nodes(part):
+        _names([node.op_type, node.domain, *node.output, *[one.name for one in node.attribute]])
     for info, end in zip((*part.graph.input, *part.graph.output), (*cut.inputs, *cut.outputs)):
         _describe(info, end.type)
     files = WeightFiles(source, "external data file")

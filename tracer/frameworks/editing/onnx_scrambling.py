@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
-from tracer.frameworks.editing.cut import Scrambler, refusal, words
+from tracer.frameworks.editing.cut import Scrambler, misfit, refusal, words
 from tracer.frameworks.editing.onnx_trees import is_forest, prune
 from tracer.frameworks.editing.protos import keep_only, messages
 from tracer.ir.errors import InputError
@@ -128,7 +128,8 @@ def _replace(attribute: Any, readers: list[tuple[Any, str]], scrambler: Scramble
     for tensor in [attribute.t] * attribute.HasField("t") + list(attribute.tensors):
         tensor.ClearField("name")
         if name == "keys_tensor":  # they must differ
-            _store(tensor, _numbered(ONNX_DTYPES[tensor.data_type], int(np.prod(tensor.dims))))
+            dtype, _ = _contents(tensor, name)
+            _store(tensor, _numbered(dtype, int(np.prod(tensor.dims))))
         else:
             _replace_tensor(tensor, result, scrambler)
     one_sparse = [attribute.sparse_tensor] * attribute.HasField("sparse_tensor")
@@ -204,14 +205,23 @@ def _store(tensor: Any, values: Any) -> None:
     tensor.CopyFrom(numpy_helper.from_array(stored.reshape(tuple(tensor.dims)), tensor.name))
 
 
-def _replace_tensor(tensor: Any, name: str, scrambler: Scrambler) -> None:
+def _contents(tensor: Any, name: str) -> tuple[str, Any]:
+    """A tensor's type, and its values unless they are in a file that is absent."""
     if (dtype := ONNX_DTYPES.get(tensor.data_type)) is None:
         raise InputError(f"--random-weights cannot replace {name or 'a tensor'}, for its type")
-    values = None
-    if dtype == "string":
-        values = np.array(list(tensor.string_data), object)
-    elif tensor.data_location != tensor.EXTERNAL:
-        values = numpy_helper.to_array(tensor)
+    if min(tensor.dims, default=0) < 0:
+        raise misfit(name)
+    try:
+        if dtype == "string":
+            return dtype, np.array(list(tensor.string_data), object).reshape(tuple(tensor.dims))
+        is_absent = tensor.data_location == tensor.EXTERNAL
+        return dtype, None if is_absent else numpy_helper.to_array(tensor)
+    except ValueError:
+        raise misfit(name) from None
+
+
+def _replace_tensor(tensor: Any, name: str, scrambler: Scrambler) -> None:
+    dtype, values = _contents(tensor, name)
     shape = tuple(tensor.dims)
     _store(tensor, _filled(scrambler.tensor(name, dtype, shape, values), shape))
 

@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 
 from tracer.meanings.kernels.sampling import sampled
-from tracer.meanings.kernels.windows import each_tap, padded, widened
+from tracer.meanings.kernels.windows import afforded, each_tap, padded, widened
 from tracer.meanings.layout import Slide
 from tracer.meanings.meaning import Array
 
@@ -25,7 +25,9 @@ def overlapped(columns: Array, ways: Sequence[Slide]) -> Array:
     counts = [way.places for way in ways]
     parts = columns.reshape(len(columns), -1, *[way.taps for way in ways], *counts)
     sizes = [way.pads[0] + way.size + way.tail for way in ways]
-    total = np.zeros((*parts.shape[:2], *sizes), columns.dtype)
+    shape = *parts.shape[:2], *sizes
+    count = prod([*shape[:2], *[way.size for way in ways]])
+    total = np.zeros(afforded(shape, count), columns.dtype)
     for tap, span in each_tap(ways, counts):
         total[:, :, *span] += parts[:, :, *tap]
     return widened(total, [(0, 0), (0, 0), *[(-way.pads[0], -way.tail) for way in ways]])

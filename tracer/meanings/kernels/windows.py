@@ -13,6 +13,21 @@ from tracer.meanings.kernels.reductions import norm_order
 from tracer.meanings.layout import Slide, spatial_axes
 from tracer.meanings.meaning import Array
 
+# A window's numbers can ask for any amount of work on a tiny tensor. Past these it has no values.
+_ALWAYS_MADE, _MOST_GROWTH = 1 << 24, 64  # elements of a padded tensor, and its ratio to the data
+_MOST_IDLE_TAPS = 1 << 16  # of a window that is larger than all of its data
+
+
+def is_affordable(shape: Sequence[int], count: int) -> bool:
+    """Whether a tensor of this shape may be made on the way from or to `count` elements."""
+    return prod(filter(None, shape)) <= max(_ALWAYS_MADE, _MOST_GROWTH * count)
+
+
+def afforded(shape: Sequence[int], count: int) -> Sequence[int]:
+    if not is_affordable(shape, count):
+        raise OverflowError("nearly all of this tensor would be padding")
+    return shape
+
 
 def grouped(kernel: Array, stored: str, channels: int, input_groups: int | None = None) -> Array:
     """The kernel as (groups, outputs, *taps, inputs), where both count within a group.
@@ -43,7 +58,7 @@ def widened(data: Array, amounts: Sequence[tuple[int, int]], value: float = 0) -
     """Pads with a value; a negative amount crops."""
     if any(max(pair) > 0 for pair in amounts):
         shape = [n + max(a, 0) + max(b, 0) for n, (a, b) in zip(data.shape, amounts)]
-        whole = np.full_like(data, value, shape=shape)
+        whole = np.full_like(data, value, shape=afforded(shape, data.size))
         inner = [slice(max(a, 0), max(a, 0) + n) for n, (a, _) in zip(data.shape, amounts)]
         whole[tuple(inner)], data = data, whole
     return data[tuple([slice(max(-a, 0), b if b < 0 else None) for a, b in amounts])]
@@ -53,9 +68,8 @@ def spread_out(data: Array, gaps: Sequence[int], value: float = 0) -> Array:
     """The data with `gap - 1` values between neighbours, on each axis."""
     if all(gap == 1 for gap in gaps):
         return data
-    whole = np.full(
-        [max((n - 1) * gap + 1, 0) for n, gap in zip(data.shape, gaps)], value, data.dtype
-    )
+    shape = [max((n - 1) * gap + 1, 0) for n, gap in zip(data.shape, gaps)]
+    whole = np.full(afforded(shape, data.size), value, data.dtype)
     whole[tuple([slice(None, None, gap) for gap in gaps])] = data
     return whole
 
@@ -101,7 +115,9 @@ def convolved(data: Array, kernel: Array, ways: Sequence[Slide]) -> Array:
 
 def deconvolved(data: Array, kernel: Array, ways: Sequence[Slide]) -> Array:
     sizes = [(way.size - 1) * way.stride + way.reach for way in ways]
-    total = np.zeros((len(data), *sizes, prod(kernel.shape[:2])), np.result_type(data, kernel))
+    shape = len(data), *sizes, prod(kernel.shape[:2])
+    count = prod([shape[0], *[way.places for way in ways], shape[-1]])
+    total = np.zeros(afforded(shape, count), np.result_type(data, kernel))
     for tap, spans in each_tap(ways, data.shape[1:-1]):
         total[:, *spans] += _mixed(data, kernel[:, :, *tap])
     crops = [(-way.pads[0], way.places + way.pads[0] - n) for way, n in zip(ways, sizes)]
@@ -113,6 +129,8 @@ def pooled(
 ) -> Array:
     """The spatial axes start at `first`."""
     combine, neutral = _COMBINERS.get(function, (np.add, 0))
+    if not 0 < prod([way.taps for way in ways]) <= max(_MOST_IDLE_TAPS, data.size):
+        raise ValueError("the window is empty, or nearly all of it is padding")
 
     def folded(whole: Array, lead: int) -> Array:
         counts = [way.places for way in ways]
