@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.dialects.tflite.building import new_model, type_code
+from tests.dialects.tflite.building import new_model, schema, type_code
 from tests.formats.test_broken import WRITERS, as_executorch, as_ncnn, as_onnx, as_pbtxt, written
 from tests.fuzz.commands import command_lines, fault_of
 from tests.fuzz.seeded import faults, models
@@ -152,3 +152,13 @@ def test_random_weights_need_a_tensor_that_fits_its_shape(size, model, trace, tm
     onnx.save(proto, path)
     trace("extract", path, "--to", "y", "--random-weights", "-o", tmp_path / "part")
     assert trace.status == 2
+
+
+def test_weights_that_are_only_claimed_allow_no_larger_probe(tmp_path):
+    def product(columns):
+        net = new_model()
+        weights = net.stored(schema.BufferT(), (columns, 4))
+        net.op("FULLY_CONNECTED", net.input(4, 4), weights)
+        return written(tmp_path / str(columns), net.file())
+
+    assert not fault_of(["diff", product(3), product(1 << 26)])

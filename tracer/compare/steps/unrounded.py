@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from tracer.facts.fact import Fact, Items
+from tracer.ir.constant import Absent, Constant
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.functions import FUNCTIONS
 from tracer.meanings.indexing import Gather
@@ -32,11 +33,15 @@ _ALWAYS_PROBED, _PROBED_PER_WEIGHT = 1 << 23, 64  # elements of one tensor
 def largest_probe(graph: StepGraph) -> int:
     """In elements. A test holds many copies, so a few bytes must not ask for a huge tensor."""
     read = {ref.constant for step in graph.steps for ref in step.operands}
-    weights = sum(  # a short list stands for a tensor of any size
-        len(one.payload) if isinstance(one.payload, list | tuple) else one.size
-        for one in filter(None, read)
-    )
+    weights = sum(map(_stored_count, filter(None, read)))
     return min(max(_ALWAYS_PROBED, _PROBED_PER_WEIGHT * weights), MOST_ELEMENTS)
+
+
+def _stored_count(constant: Constant) -> int:
+    """A short list, or bytes that are absent, can stand for a tensor of any size."""
+    if isinstance(constant.payload, list | tuple):
+        return len(constant.payload)
+    return 0 if isinstance(constant.payload, Absent) else constant.size
 
 
 def is_workable(fact: Fact, most: int) -> bool:
