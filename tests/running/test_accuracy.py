@@ -11,6 +11,7 @@ from PIL import Image
 
 from tests.models import save
 from tests.running.here import noise
+from tracer.running.accuracy import keeping
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -87,6 +88,19 @@ def test_an_outlier_channel(quantised):
     # The last layer's result is far off, and that is not its own doing.
     own = {layer["before"][0]: layer["sqnr"] for layer in measured["layers"]}
     assert measured["outputs"][0]["sqnr"] < 10 and own["four"] > 15
+
+
+def test_shortcuts_leave_the_list_as_it_is(quantised, monkeypatch):
+    ended, is_hopeless = [], keeping._is_hopeless
+    monkeypatch.setattr(keeping, "_is_hopeless", lambda *a: ended.append(is_hopeless(*a)))
+    monkeypatch.setattr(keeping, "_TRIAL_WORK", 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(keeping, "_MOST_CONSTANT_BYTES", 0)
+        weights = with_outlier() | {"w4": WEIGHTS["w4"] * 8}
+        slow = quantised(LAYERS, weights, static)["keep"]
+    monkeypatch.setattr(keeping, "_is_hopeless", is_hopeless)
+    assert any(ended) and slow["outcome"] == "found"
+    assert quantised(LAYERS, weights, static)["keep"] == slow
 
 
 def test_one_scale_for_unlike_weights(quantised):

@@ -62,7 +62,7 @@ def _checked(subject: Subject, run: Run) -> bytes:
         _field(_OUTPUT, _field(_NAME, key.encode())) for key in run.wanted if key not in outputs
     ]
     # Protobuf merges a message that occurs twice, so a second graph adds outputs to the first.
-    data = bytes(subject.source.data) + _field(_GRAPH, b"".join(added))
+    data = b"".join([subject.source.data, _field(_GRAPH, b"".join(added))])
     check_model(data, subject.source)
     return data
 

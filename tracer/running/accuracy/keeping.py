@@ -136,20 +136,31 @@ class Search:
         """None if a layer on the way to an output has no values."""
         self._progress(f"trying {len(kept)} of {len(self._layers.all)} layers in float")
         self._trials_left -= 1
+        ends = [layer for layer in self._layers.all if layer.is_output]
+        judges = {one: OutputJudge(one.twins, self._sides, self._tolerance) for one in ends}
+        outputs: list[Judged] = []
+        for some in filter(None, (samples[:1], samples[1:])):
+            if _is_hopeless(outputs, len(samples)):
+                break
+            if not self._run(kept, some, judges):
+                return None
+            outputs = [one for judge in judges.values() if (one := judge.judged())]
+        return outputs if 0 < len(outputs) == len(judges) else None
+
+    def _run(
+        self, kept: Collection[Layer], samples: Sequence[Sample], judges: dict[Layer, OutputJudge]
+    ) -> bool:
         values: _Values = {sample: {} for sample in samples}
         unread = {layer: set(layer.readers) for layer in self._layers.all}
-        outputs = []
         for layer in self._layers.all:
             self._work_out(layer, kept, values)
-            if layer.is_output:
-                if (judged := self._judged(layer, values)) is None:
-                    return None
-                outputs.append(judged)
+            if layer.is_output and not self._show(judges[layer], layer, values):
+                return False
             for source in {*layer.sources[0], *layer.sources[1]}:
                 unread[source].remove(layer)
                 for own in () if unread[source] else values.values():
                     own.pop(source, None)
-        return outputs or None
+        return True
 
     def _work_out(self, layer: Layer, kept: Collection[Layer], values: _Values) -> None:
         """On all samples in turn, so that its weights are decoded once at most."""
@@ -173,16 +184,20 @@ class Search:
             self._constants[layer, side], self._room = constants, self._room - size
         return constants
 
-    def _judged(self, layer: Layer, values: _Values) -> Judged | None:
-        judge = OutputJudge(layer.twins, self._sides, self._tolerance)
+    def _show(self, judge: OutputJudge, layer: Layer, values: _Values) -> bool:
         for sample, own in values.items():
             meant = self._sides[0].reals(layer.twins.before, sample.outputs[0])
             side = max(own[layer], default=None)
             got = None if side is None else self._layers.reals(layer, side, own[layer][side])
             if meant is None or got is None:
-                return None
+                return False
             judge.add(meant, got, sample)
-        return judge.judged()
+        return True
+
+
+def _is_hopeless(first: Sequence[Judged], count: int) -> bool:
+    """Whether one sample puts a mean over `count` past its limit, however good the others are."""
+    return any(one.strains.get(mean, 0) > count for one in first for mean in ("kl", "cosine"))
 
 
 def _holding_half(sqnrs: Sequence[float]) -> int:
