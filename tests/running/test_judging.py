@@ -7,6 +7,7 @@ from tests.models import save
 from tests.running.here import noise
 from tracer import load
 from tracer.compare import thresholds
+from tracer.compare.measured import Measurement
 from tracer.engine.record import Options
 from tracer.engine.run import run
 from tracer.running.accuracy import outputs, parts
@@ -68,6 +69,18 @@ def test_kl_is_the_same_for_logits_and_their_softmax(judge):
     for judged in judge(DENSE, X, other), judge("y = Softmax (h)", softmax(X), softmax(other)):
         assert judged.classes.kl == pytest.approx(meant, rel=1e-3)
         assert judged.classes.agreeing == (X.argmax(1) == other.argmax(1)).sum()
+
+
+@pytest.mark.parametrize("tail", [DENSE, VALUES])
+@pytest.mark.parametrize(
+    ("error", "is_blurred"), [(0.4, False), (1.5, False), (4, True), (20, True)]
+)
+def test_an_error_is_also_held_against_how_the_results_vary(judge, tail, error, is_blurred):
+    exact = np.float32([300, 100]) + 5 * noise(200, 2)
+    judged = judge(tail, exact, exact + error * noise(200, 2, seed=1))
+    assert (judged.whole.agrees, judged.is_blurred) == (True, is_blurred)
+    result = Measurement(("", ""), {}, None, judged=[judged])
+    assert result.joined("same") == ("undecided" if is_blurred else "same")
 
 
 def test_probabilities_that_are_rounded_to_eight_bits_agree(judge):

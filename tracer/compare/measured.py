@@ -71,6 +71,7 @@ class Judged:
     classes: Classes | None = None
     row_cosine: float | None = None  # the mean, for an embedding
     part: Part | None = None  # the worst
+    is_blurred: bool = False  # its error is small beside its size, but not beside its variation
     # How much of its limit each figure takes: "whole", "top-1", "kl", "cosine" and "part".
     strains: dict[str, float] = field(default_factory=dict)
 
@@ -200,7 +201,12 @@ class Measurement:
             if one.is_broken or not (is_quantised(one.precision) or one.sqnr > slight)
         ]
         is_apart = any(not one.agrees for one in (*inner, *self.outputs))
-        return is_apart or bool(self.stops) or self.unmeasured > 0
+        return is_apart or self.is_blurred or bool(self.stops) or self.unmeasured > 0
+
+    @property
+    def is_blurred(self) -> bool:
+        """Whether an output's error hides how it varies. The samples may also be too alike."""
+        return any(one.is_blurred for one in self.judged)
 
     def joined(self, static: Status) -> Status:
         """The verdict of both. Samples that agree overturn no difference."""

@@ -178,6 +178,7 @@ def use_json(one: Judged) -> Json:
         "kl": classes and finite(classes.kl),
         "row_cosine": finite(one.row_cosine),
         "part": part and {"axis": part.axis, "indices": part.indices, "sqnr": finite(part.sqnr)},
+        "blurred": one.is_blurred,
         "failed": [name for name, strain in one.strains.items() if strain > 1],
     }
 

@@ -89,10 +89,15 @@ def measured_lines(comparison: Comparison, result: Measurement, ink: Ink) -> Ite
 
 def _output_lines(result: Measurement, ink: Ink) -> Iterator[str]:
     """Of many outputs, those that come closest to their limits. A cache is the last choice."""
-    ranked = sorted(result.judged, key=lambda j: (j.whole.agrees, j.kind == "cache", -j.strain))
+    ranked = sorted(
+        result.judged,
+        key=lambda j: (j.whole.agrees, not j.is_blurred, j.kind == "cache", -j.strain),
+    )
     for one in [one for one in result.judged if one in ranked[:_MOST_OUTPUTS]]:
         word = ink("fix", "agrees") if one.whole.agrees else ink("error", "differs")
-        if result.is_noise:
+        if one.is_blurred:
+            word = ink("warning", "is blurred")
+        elif result.is_noise:
             word = "is close" if one.whole.agrees else ink("warning", "is far off")
         head, text = f"  output {safe(title(one.whole.before.native))} {word}:", figures(one.whole)
         if (
@@ -121,6 +126,8 @@ def closing_line(comparison: Comparison, result: Measurement, ink: Ink) -> str:
         ran = f"the numbers {measured} on {data}"
     elif result.stops or result.unmeasured > 0:
         ran = "not every output was measured"
+    elif result.is_blurred:
+        ran = "the error hides how an output varies; if the samples are not all alike, it is lost"
     elif result.is_noise:
         ran = "only real data tells the accuracy"
         ran = "the numbers are far off on made-up input" if is_far_off else ran

@@ -39,6 +39,7 @@ class Slices:
     noise: Array
     peak: Array  # the greatest magnitude in before
     max_error: Array
+    total: Array  # of before
     count: int = 0  # of the elements at one index
 
     def add(self, first: Array, error: Array, axis: int) -> None:
@@ -49,7 +50,13 @@ class Slices:
         ):
             power += np.einsum("ijk,ijk->j", array, array)
             np.maximum(peak, np.abs(array).max((0, 2)), out=peak)
+        self.total += first.reshape(shape).sum((0, 2), np.float64)
         self.count += first.size // first.shape[axis]
+
+    @property
+    def variation(self) -> float:
+        """The norm of before, once each index has its own mean taken off."""
+        return math.sqrt(max(float((self.signal - self.total**2 / self.count).sum()), 0))
 
 
 class Tally:
@@ -83,7 +90,7 @@ class Tally:
         self.is_broken |= is_broken
         for axis in sorted(self._axes):
             size = one.shape[axis] if axis < one.ndim else 0
-            slices = self.slices.setdefault(axis, Slices(*np.zeros((4, size))))
+            slices = self.slices.setdefault(axis, Slices(*np.zeros((5, size))))
             if size and size == len(slices.signal):
                 slices.add(one, error, axis)
             else:

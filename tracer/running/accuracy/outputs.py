@@ -21,7 +21,7 @@ from tracer.compare.thresholds import (
 )
 from tracer.meanings.meaning import Array
 from tracer.running.accuracy.kinds import Kind, function_of, joint_of, kind_of, origin
-from tracer.running.accuracy.parts import parts, worst_channel
+from tracer.running.accuracy.parts import is_blurred, parts, worst_channel
 from tracer.running.accuracy.sides import Side, Twins, counted, unpadded
 from tracer.running.distance import NEGLIGIBLE, Tally, fit
 from tracer.running.pair import Sample
@@ -130,6 +130,8 @@ class OutputJudge:
         if tally.fits and name in ("values", "logits", "embedding"):
             self._judge_parts(result, axis, share, is_coarse)
         whole.agrees = result.strain <= 1
+        if whole.agrees and by_use and is_coarse and name in ("values", "logits"):
+            result.is_blurred = not are_scores and is_blurred(tally, axis, share * CHANNEL_SLACK)
         return result
 
     def _judge_parts(self, result: Judged, axis: int, share: float, is_coarse: bool) -> None:

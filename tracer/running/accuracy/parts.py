@@ -14,6 +14,8 @@ from tracer.meanings.meaning import Array
 from tracer.running.accuracy.kinds import Joint
 from tracer.running.distance import NEGLIGIBLE, Slices, Tally, decibels
 
+_BYTE_STEP = 1 / 255  # of a range from 0 to the values; eight bits can do no better
+
 
 def parts(tally: Tally, joint: Joint | None, channels: int | None) -> Iterator[Part]:
     """The tensors that were joined; and the channels that are far smaller than the rest."""
@@ -39,6 +41,17 @@ def worst_channel(tally: Tally, axis: int) -> Part | None:
     live = np.flatnonzero(slices.signal >= slices.signal.mean() / 4)
     shares = np.nan_to_num(slices.noise[live] / slices.signal[live])
     return _part(slices, axis, live[[shares.argmax()]])
+
+
+def is_blurred(tally: Tally, axis: int, share: float) -> bool:
+    """Whether the error is over a share of how the channels vary.
+
+    Results of 300 ± 5 that are 20 off keep a high SQNR, and tell their user nothing.
+    """
+    slices = tally.slices.get(axis)
+    if not slices or slices.count < FEWEST_JUDGED:
+        return False
+    return tally.noise > max(share * slices.variation, _BYTE_STEP * tally.signal)
 
 
 def least_sqnr(tally: Tally, joint: Joint | None, channels: int) -> float:
