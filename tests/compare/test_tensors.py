@@ -188,3 +188,59 @@ def test_codes_whose_scale_comes_after_the_product(saved, model, tmp_path):
     w, b = drawn(w=(64, 96), b=96).values()
     quantize_dynamic(model(DENSE, w=w, b=b), coded := tmp_path / "coded.onnx")
     assert fates(saved({"w": w, "b": b}), coded)[1] == {"w": "survived codes", "b": "survived"}
+
+
+def held(model, **constants):
+    """A model that gives out its constants."""
+    outputs = ", ".join(f"float{list(one.shape)} {name}_out" for name, one in constants.items())
+    body = "\n".join(f"{name}_out = Add(x, {name})" for name in constants)
+    return model(f"g (float[1] x) => ({outputs}) {{ {body} }}", **constants)
+
+
+@pytest.mark.parametrize("is_summed", [False, True])
+@pytest.mark.parametrize("changed", [None, "bias_ih_l0", "bias_hh_l0", "weight_hh_l0"])
+def test_an_lstm_with_its_gates_in_another_order(saved, model, is_summed, changed):
+    weights = drawn(weight_ih_l0=(24, 16), weight_hh_l0=(24, 6), bias_ih_l0=24, bias_hh_l0=24)
+    w, r, *biases = (
+        one.reshape(4, 6, -1)[[0, 3, 1, 2]].reshape(24, -1) for one in weights.values()
+    )
+    b = (sum(biases) if is_summed else np.concatenate(biases)).ravel()
+    converted = held(model, w=w, r=r, b=b)
+    if changed:
+        weights[changed].flat[7] += 0.5
+    verdict, found = fates(saved(weights), converted)
+    assert verdict == ("different" if changed else "undecided")
+    assert found.keys() == weights.keys()
+    wrong = {name for name, fate in found.items() if not fate.startswith("survived")}
+    is_both = is_summed and changed and "bias" in changed
+    assert wrong == ({"bias_ih_l0", "bias_hh_l0"} if is_both else {changed} - {None})
+    assert ("summed" in found["bias_hh_l0"]) == is_summed
+
+
+@pytest.mark.parametrize("names", [("c.weight_g", "c.weight_v"), ("c.original0", "c.original1")])
+def test_a_folded_weight_norm(saved, model, names):
+    g, v = drawn(g=(16, 1, 1), v=(16, 8, 3)).values()
+    converted = held(model, w=v * g / np.sqrt((v * v).sum((1, 2), keepdims=True)))
+    found = fates(saved(dict(zip(names, (g, v)))), converted)
+    assert found == ("undecided", dict.fromkeys(names, "survived weight-norm"))
+    g[3] *= 1.1
+    assert fates(saved(dict(zip(names, (g, v))), "b"), converted)[0] == "different"
+
+
+def test_a_bias_with_an_axis_for_heads_and_a_state_of_zeros(saved, model):
+    bias = drawn(bias=(2, 3))
+    converted = held(model, b=bias["bias"].ravel(), state=np.zeros((2, 8), "float32"))
+    assert fates(saved(bias), converted)[1] == {"bias": "survived reshaped", "state": "idle"}
+
+
+def test_a_batch_norm_folded_into_codes_whose_scale_comes_later(saved, model, tmp_path):
+    parts = drawn(w=(16, 4, 3, 3), bias=16, weight=16, running_mean=16, running_var=16)
+    parts |= {name: abs(parts[name]) / 4 + 0.5 for name in ("weight", "running_var")}
+    w, factor = parts.pop("w"), parts["weight"] / np.sqrt(parts["running_var"] + 1e-3)
+    b = parts["bias"] - parts["running_mean"] * factor
+    text = "g (float[1, 4, 8, 8] x) => (float[1, 16, 6, 6] y) { y = Conv(x, w, b) }"
+    quantize_dynamic(model(text, w=w * factor[:, None, None, None], b=b), tmp_path / "codes.onnx")
+    source = saved({"0.weight": w, **{f"1.{name}": one for name, one in parts.items()}})
+    verdict, found = fates(source, tmp_path / "codes.onnx")
+    assert (verdict, found["0.weight"]) == ("undecided", "survived batch-norm codes")
+    assert {fate.split()[0] for fate in found.values()} == {"survived"}

@@ -3,6 +3,7 @@
 - `stock`: the weights of one side, and the ways to read each as a matrix.
 - `links`: the record of which weights hold the same numbers.
 - `matrices`, `vectors`: pair weights by their values, and fit them as the diff fits layers.
-- `norms`: the factors and biases that folding a batch norm leaves.
+- `gates`: the weights of recurrent layers, whose gates each format orders in its own way.
+- `norms`: the factors and biases that folding a norm leaves.
 - `fates`: the way in, and the verdict.
 """

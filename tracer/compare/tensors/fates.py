@@ -10,6 +10,7 @@ import numpy as np
 
 from tracer.compare.pairing.weights import Relation
 from tracer.compare.record import Status
+from tracer.compare.tensors.gates import pair_gates
 from tracer.compare.tensors.links import Link, Links
 from tracer.compare.tensors.matrices import Matrices
 from tracer.compare.tensors.norms import Folding
@@ -23,6 +24,7 @@ from tracer.ir.graph import Model
 _FEWEST_LISTED = 8  # numbers in a model's own constant; the smaller ones are settings
 # The names that frameworks give a layer's weights, as against those that exporters number.
 _LAYERS_OWN = r"[./](weight|bias|kernel|gamma|beta|scale|(running|moving)_\w+)(:0)?$"
+_UNLIKE = 0.05  # the factors that are fitted to the codes of one scale lie closer
 _FEW_ROWS = 1 / 8  # no converter scales so few of a weight's rows
 
 
@@ -74,9 +76,12 @@ def _linked(stocks: Sequence[Stock]) -> Links:
     matrices.keep_misfits()
     vectors = Vectors(links)
     vectors.pair()
+    vectors.pair_reshaped()
     folding = Folding(links, vectors)
     folding.fold_batch_norms()
+    folding.fold_weight_norms()
     folding.fold_factors()
+    pair_gates(links)
     vectors.pair_loosely()
     pair_shuffled(links)
     has_graph = stocks[1].trace.model.has_graph
@@ -104,8 +109,7 @@ def _judge_factors(link: Link, has_graph: bool) -> None:
     found = link.found
     if found.scale is None or link.folded or not link.fits:
         return
-    has_unit_steps = any(np.all(one.glimpse.error == 0.5) for one in link.weights)
-    if found.shift is not None or has_unit_steps:
+    if link.is_codes:
         link.ways.append("codes")
         return
     is_off = abs(found.scale - 1) > (0 if found.doubt is None else found.doubt) + 1e-6
@@ -135,13 +139,15 @@ def _fate(weight: Weight, links: Links, stocks: Sequence[Stock]) -> Fate | None:
             return Fate("cut", weight, own)
         is_open = any(not one.found.holds or {"scaled", "shuffled"} & {*one.ways} for one in own)
         return Fate("doubtful" if is_open else "survived", weight, own)
-    if not weight.is_real or (not weight.views and _is_neutral(weight)):
+    if not weight.is_real or _is_neutral(weight):
         return Fate("idle", weight)
     return Fate("unfound" if other.is_partial else "alone", weight)
 
 
 def _is_neutral(weight: Weight) -> bool:
     """All 0 or all 1, as a bias or a factor is that does nothing."""
+    if np.asarray(weight.glimpse.array)[0] not in (0, 1):
+        return False
     numbers = np.asarray(weight.whole().array)
     return not numbers.any() or bool((numbers == 1).all())
 
@@ -150,10 +156,22 @@ def _blame_gaps(fates: Sequence[Fate], links: Links) -> None:
     """A conversion may drop a whole head that its outputs do not need. It does not drop the weight
     of one layer and keep those of the layers like it."""
     kept = {_family(one) for side in links.sides for one in side if not links.is_open(one)}
+    # A vector may be within factors that were not explained, or within the bias beside them.
+    unsure = {link.rows for link in links.all if _has_own_factors(link)}
     for fate in fates:
+        if not fate.weight.views and fate.weight.size in unsure:
+            continue
         is_named = re.search(_LAYERS_OWN, fate.weight.name)
         if fate.kind == "alone" and is_named and _family(fate.weight) in kept:
             fate.is_fault = True
+
+
+def _has_own_factors(link: Link) -> bool:
+    """Whether its rows have unlike factors that nothing accounts for."""
+    scale = link.found.scale
+    if scale is None or link.folded or not {"scaled", "codes"} & {*link.ways}:
+        return False
+    return bool(np.ptp(scale) > _UNLIKE * abs(scale).max())
 
 
 def _family(weight: Weight) -> tuple[int, str]:

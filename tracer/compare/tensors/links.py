@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from tracer.compare.pairing.weights import Relation
 from tracer.compare.tensors.stock import Weight
 from tracer.meanings.meaning import Array
@@ -37,6 +39,12 @@ class Link:
         return found.holds or found.closeness.may_be_tuned or bool(is_stray)
 
     @property
+    def is_codes(self) -> bool:
+        """Whether one side has codes, whose scale is applied to the data later on."""
+        has_unit_steps = any(np.all(one.glimpse.error == 0.5) for one in self.weights)
+        return self.found.scale is not None and (self.found.shift is not None or has_unit_steps)
+
+    @property
     def count(self) -> int:
         return min([weight.size for weight in self.weights])
 
@@ -61,6 +69,9 @@ class Links:
 
     def is_open(self, weight: Weight) -> bool:
         return not self.of[weight]
+
+    def has_room(self, weight: Weight) -> bool:
+        return sum([link.count for link in self.of[weight]]) < weight.size
 
     def open(self) -> list[Weight]:
         return [weight for side in self.sides for weight in side if self.is_open(weight)]

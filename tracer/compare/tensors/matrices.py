@@ -11,7 +11,7 @@ import numpy as np
 
 from tracer.compare.pairing.weights import relation
 from tracer.compare.tensors.links import Link, Links
-from tracer.compare.tensors.stock import View, Weight, some_rows
+from tracer.compare.tensors.stock import View, some_rows
 from tracer.meanings.meaning import Array
 
 # These choose what to fit, by the |cosine| of rows. 2-bit weights stay above it, and unrelated
@@ -82,15 +82,12 @@ class Matrices:
     def _by_rows(self, view: View, rivals: Sequence[View]) -> None:
         """Looks for its rows in a weight that has as many or more."""
         for wide in rivals if view.columns >= _SHORT // 2 else ():
-            if wide.rows < view.rows or not self._has_room(wide.weight):
+            if wide.rows < view.rows or not self._links.has_room(wide.weight):
                 continue
             if not self._links.may_pair(view.weight, wide.weight):
                 continue
             if (found := _rows_in(view, wide)) and self._try(view, wide, *found):
                 return
-
-    def _has_room(self, weight: Weight) -> bool:
-        return sum([link.count for link in self._links.of[weight]]) < weight.size
 
     def _try(
         self,

@@ -56,7 +56,31 @@ class Folding:
                 link, factor = carried
                 scaling = [one for one in (norm.gamma, norm.variance) if one]
                 self._links.fold(link, "batch-norm", scaling)
-                self._fold_shift(norm, link, factor, share)
+                link.ways += ["codes"] * link.is_codes
+                # Coarse weights do not tell the epsilon, where the bias does.
+                rivals = [
+                    one for one in tried if link.rows and _may_have(link, norm.variance, one, share)
+                ]
+                self._fold_shift(norm, link, [factor, *rivals], share)
+
+    def fold_weight_norms(self) -> None:
+        """PyTorch stores such a weight as a direction v and a length g: it is v * g/|v|."""
+        named = {(one.side, one.name): one for one in self._links.open() if one in self._vectors}
+        for link in self._layers:
+            for own in link.weights:
+                name = re.sub(r"original1$", "original0", re.sub(r"_v$", "_g", own.name))
+                length = named.get((own.side, name))
+                if not length or length.size != link.rows or len(length.shape) != len(own.shape):
+                    continue
+                known = own.whole()
+                across = tuple([axis for axis, size in enumerate(length.shape) if size == 1])
+                squares = np.square(np.asarray(known.array).real.reshape(own.shape), dtype=float)
+                if (norms := np.sqrt(squares.sum(across)).ravel()).size == length.size:
+                    factor = self._vectors.numbers(length) / norms
+                    share = known.share + self._vectors.known(length).share
+                    if not link.is_codes and _error(link, length, factor) < _NEAR:
+                        _blame_rows(link, length, factor, share, "weight-norm")
+                        self._links.fold(link, "weight-norm", [length])
 
     def fold_factors(self) -> None:
         """Such as the weight of an RMS norm ahead of a layer, or a layer scale after it."""
@@ -77,7 +101,7 @@ class Folding:
         for side in self._links.sides:
             scopes: defaultdict[tuple[str, int], dict[str, Weight]] = defaultdict(dict)
             for weight in side:
-                found = re.fullmatch(r"(.*[./])?(\w+)(?::0)?", weight.name)
+                found = re.fullmatch(r"(.*[./])?(\w+)(?::0)?", _with_role(weight.name))
                 if found and found[2] in _ROLES and weight in self._vectors:
                     scopes[found[1], weight.size][_ROLES[found[2]]] = weight
             for roles in scopes.values():
@@ -94,8 +118,8 @@ class Folding:
         layers = self._scaled(own)
         # Fresh norms all have one factor. Each then goes with the layer whose name is nearest.
         layers.sort(key=lambda one: -_shared_start(one.weights[own.side].name, own.name))
-        fits = [(link, one, _misfits(link, own, one, share)) for link in layers for one in tried]
-        exact = [(link, one) for link, one, wrong in fits if link.fits and not wrong.any()]
+        fits = [(link, one) for link in layers for one in tried]
+        exact = [(link, one) for link, one in fits if _may_have(link, own, one, share)]
         scaled = [one for one in exact if one[0].found.scale is not None]
         if scaled:
             return min(
@@ -110,39 +134,49 @@ class Folding:
         near = [one for one in fits if one[0].found.scale is not None and one[0].rows == own.size]
         if not near:
             return None
-        link, factor, wrong = min(near, key=lambda one: _error(one[0], own, one[1]))
+        link, factor = min(near, key=lambda one: _error(one[0], own, one[1]))
         if not _error(link, own, factor) < _NEAR:
             return None
-        wrong[link.found.wrong_rows] = False  # one fault is enough
-        if wrong.any() and link.fits and link.found.scale is not None:
-            at = int(np.where(wrong, _errors(link, own, factor), -1).argmax())
-            link.fault, link.found.misfits = "batch-norm", int(wrong.sum())
-            link.found.witness = Witness((at,), _wanted(own, factor)[at], link.found.scale[at])
+        _blame_rows(link, own, factor, share, "batch-norm")
         return link, factor
 
-    def _fold_shift(self, norm: _Norm, layer: Link, factor: Array, share: float) -> None:
+    def _fold_shift(self, norm: _Norm, layer: Link, factors: list[Array], share: float) -> None:
         """Finds the bias, which has taken in the layer's own if there is one."""
         links, vectors, mean = self._links, self._vectors, self._numbers(norm.mean, 0)
         beta, parts = self._numbers(norm.beta, 0), [one for one in (norm.beta, norm.mean) if one]
         scope = re.sub(r"\w+(:0)?$", "", layer.weights[norm.mean.side].name)
+        # Keras 3 numbers a layer's weights, and the bias is never the first.
+        is_bias = re.compile(rf"{re.escape(scope)}(bias(:0)?|(?<=vars/)[12])").fullmatch
         biases = [
             one
             for one in links.sides[norm.mean.side]
-            if one.name.removesuffix(":0") == f"{scope}bias" and one not in norm
+            if is_bias(one.name) and one not in norm
             if one in vectors and one.size == norm.mean.size
         ][:1]
         bias = self._numbers(next(iter(biases), None), 0)
-        # The terms may cancel, and their rounding does not.
-        terms = abs(beta) + (abs(bias) + abs(mean)) * abs(factor)
-        slack = terms * (share + CONSTANT_TOLERANCE) + abs((bias - mean) * factor) * SLIGHT_FACTOR
-        shift = Known(beta + (bias - mean) * factor, slack=slack)
-        if link := vectors.found(norm.mean, shift) or vectors.like(norm.mean, shift):
+
+        def shift_by(factor: Array) -> Known:
+            # The terms may cancel, and their rounding does not.
+            terms = abs(beta) + (abs(bias) + abs(mean)) * abs(factor)
+            moved = (bias - mean) * factor
+            slack = terms * (share + CONSTANT_TOLERANCE) + abs(moved) * SLIGHT_FACTOR
+            return Known(beta + moved, slack=slack)
+
+        shift = shift_by(factors[0])
+        found = (vectors.found(norm.mean, shift_by(one)) for one in factors)
+        if link := next(filter(None, found), None) or vectors.like(norm.mean, shift):
             links.add(link)
             links.fold(
                 link, "batch-norm", [one for one in (*parts, *biases) if one is not norm.mean]
             )
-        elif (abs(np.asarray(shift.array)) <= slack).all():  # a bias of 0 is left out
+        elif (abs(np.asarray(shift.array)) <= shift.slack).all():  # a bias of 0 is left out
             links.fold(layer, "batch-norm", [*parts, *biases])
+
+
+def _with_role(name: str) -> str:
+    """Keras 3 numbers a layer's weights, in a folder that is named after its class."""
+    found = re.fullmatch(r"(.*/batch_normalization(?:_\d+)?/vars/)([0-3])", name)
+    return found[1] + ("gamma", "beta", "mean", "var")[int(found[2])] if found else name
 
 
 def _shared_start(first: str, second: str) -> int:
@@ -183,3 +217,22 @@ def _misfits(link: Link, own: Weight, factor: Array, share: float) -> Array:
     allowed = doubt + abs(wanted) * (share + SLIGHT_FACTOR) + 1e-30
     is_dead = (scale == 1) & (doubt == 0) & (np.mean(scale == 1) < 0.5)  # a row of zeros has 1
     return np.asarray(~(abs(scale - wanted) <= allowed) & ~is_dead)
+
+
+def _may_have(link: Link, own: Weight, factor: Array, share: float) -> bool:
+    """Codes have the factors only up to their one scale."""
+    if link.is_codes:
+        common = np.nanmedian(np.asarray(_factors(link, own.size)) / _wanted(own, factor))
+        factor = factor * _wanted(own, np.asarray(common))
+    return link.fits and not _misfits(link, own, factor, share).any()
+
+
+def _blame_rows(link: Link, own: Weight, factor: Array, share: float, fault: str) -> None:
+    """Marks the link as changed if some rows lack their factor."""
+    wrong = _misfits(link, own, factor, share)
+    wrong[link.found.wrong_rows] = False  # one fault is enough
+    if wrong.any() and link.fits:
+        at = int(np.where(wrong, _errors(link, own, factor), -1).argmax())
+        link.fault, link.found.misfits = fault, int(wrong.sum())
+        held = np.asarray(_factors(link, own.size))
+        link.found.witness = Witness((at,), _wanted(own, factor)[at], held[at])

@@ -60,6 +60,15 @@ class Vectors:
             if self._links.is_open(weight) and (link := self.found(weight, known)):
                 self._links.add(link)
 
+    def pair_reshaped(self) -> None:
+        """A vector may have more axes on one side, as a bias has for each head or group."""
+        links = self._links
+        for weight in links.open():
+            is_sought = weight.views and self._by_size[1 - weight.side, weight.size]
+            if is_sought and (link := self.found(weight, weight.whole())):
+                link.ways.append("reshaped")
+                links.add(link)
+
     def pair_loosely(self) -> None:
         """What is left may be scaled, or stored plus 1 as Gemma's norms are, or changed."""
         links = self._links

@@ -24,11 +24,14 @@ _MOST_NAMES, _MOST_LOST, _MOST_CHANGES, _WIDEST_NAME = 3, 12, 20, 100
 _NOTABLE_FACTOR = 0.05
 _WAYS = {
     "transposed": "transposed",
+    "reshaped": "reshaped",
     "rotary": "in the other order of rotary pairs",
     "reordered": "with their rows in another order",
     "packed": "packed with others",
     "split": "split",
     "batch-norm": "with a batch norm folded",
+    "weight-norm": "with a weight norm folded",
+    "summed": "as the sum of a recurrent layer's two biases",
     "factor": "with a vector folded into a layer's rows",
     "plus-one": "stored plus 1 on one side",
     "codes": "as codes whose scale is applied later, and was not checked",
@@ -161,14 +164,16 @@ def _change_text(fates: Fates, link: Link) -> str:
         )
     if witness is None:
         return f"its codes have steps of {found.closeness.step:.4g}, which is too coarse for it"
-    if link.fault == "batch-norm":
+    if link.fault in ("batch-norm", "weight-norm"):
+        norm = link.fault.replace("-", " ")
         return (
-            f"the factor of its batch norm is not in {plural(found.misfits, 'row')}: "
+            f"the factor of its {norm} is not in {plural(found.misfits, 'row')}: "
             f"row {witness.index[0]} needs {witness.before:.6g} and has {witness.after:.6g}"
         )
     before, after = _turned(fates, (witness.before, witness.after))
     verb = "differs" if found.misfits == 1 else "differ"
-    folded = ", with the batch norm folded" * (bool(link.folded) and not link.rows)
+    folded = ", with the batch norm folded" * ("batch-norm" in link.ways and not link.rows)
+    folded += ", with the two biases added" * ("summed" in link.ways)
     factor = found.witness_scale ** (-1 if fates.source and found.witness_scale else 1)
     scaled = f", in a row that is scaled by {factor:.4g}" * (abs(factor - 1) > _NOTABLE_FACTOR)
     return (
