@@ -194,6 +194,8 @@ def pinned_dims(trace: Trace, found: Conditions) -> Iterator[Finding]:
     """A warning for each dim that the file declares free, and that only one size fits."""
     if any(notice.code == "unstated-input" for notice in trace.model.notices):
         return  # the reader supplied those dims, and the file declares nothing
+    if trace.model.format == "executorch":
+        return  # a dynamic input has bounds, and does not say which of its axes are free
     for allowed in found.allowed:
         sizes = allowed.only or ([allowed.low] if allowed.low == allowed.high else [])
         if len(sizes) == 1:

@@ -116,6 +116,8 @@ def marks(answer: Answer) -> dict[Node, tuple[str, str]]:
 
 
 def mismatch(release: Release, formats: Sequence[str]) -> str:
+    if "ort" in formats and "onnx" in release.target.formats:
+        return "an .ort file is not checked: give the .onnx file that it was made from"
     return (
         f"it takes {joined(release.target.formats, 'or')} models, and not {joined(formats, 'or')}"
     )

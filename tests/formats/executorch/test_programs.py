@@ -123,3 +123,10 @@ def test_a_kernel_with_another_schema_is_an_unknown_op(call):
     trace = tracer.trace(loaded(data)).to_json()
     assert [found["code"] for found in trace["diagnostics"]] == ["unknown-op"]
     assert trace["outputs"][0]["shape"] == [5]
+
+
+def test_a_fixed_axis_of_a_dynamic_input_is_no_warning():
+    values = [tensor([8, 4], 0, dynamic=True), tensor([4, 3], stored=1)]
+    values += [tensor([8, 3], 128, dynamic=True)]
+    data = program(values, [0], [2], [("aten::mm.out", 0, 1, 2, 2)], [WEIGHTS])
+    assert not tracer.trace(loaded(data)).findings

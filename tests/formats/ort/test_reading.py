@@ -108,3 +108,8 @@ def test_an_op_that_could_reach_out_is_refused(tmp_path, trace):
     path.write_bytes(path.read_bytes().replace(b"FusedConv", b"EPContext"))
     assert trace("verify", str(path)).status == 2
     assert "EPContext" in trace.err
+
+
+def test_a_target_asks_for_the_onnx_file(trace, samples):
+    assert trace("check", samples / "attention.ort", "--target", "onnxruntime").status == 2
+    assert "give the .onnx file that it was made from" in trace.err
