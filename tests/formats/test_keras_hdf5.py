@@ -75,8 +75,7 @@ def test_a_nested_model_whose_names_tell_nothing_is_loaded_in_order(tmp_path):
 
 def test_weights_and_json_find_each_other_whatever_the_layers_are_called(tmp_path):
     weights = write_h5(tmp_path / "net_weights.h5", None, {"dense_7": {"kernel": KERNEL}})
-    with pytest.raises(InputError, match=r"weights and no graph.*to_json"):
-        tracer.load(weights)
+    assert tracer.trace(weights).format == "hdf5"
     (tmp_path / "net_arch.json").write_text(json.dumps(sequential(dense("d"))))
     assert find_models(str(tmp_path)) == [str(tmp_path / "net_arch.json")]
     for path in (weights, tmp_path):
@@ -188,3 +187,13 @@ def test_a_lambda_is_not_run_and_the_trace_imports_no_hdf5(tmp_path):
     assert "no rule for Lambda" in done.stdout
     assert done.stdout.endswith("False\n")
     assert not (tmp_path / "ran").exists()
+
+
+def test_weights_without_their_json_are_a_file_of_tensors(trace, tmp_path):
+    weights = write_h5(tmp_path / "net.h5", None, {"dense": {"kernel": KERNEL}})
+    assert trace("summary", weights).status == 0
+    assert "dense/kernel" in trace.out and "to_json()" in trace.out
+    assert trace("check", weights).status == 2
+    assert "weights and no graph" in trace.out
+    whole = write_h5(tmp_path / "whole.h5", sequential(dense("d")), {"d": {"kernel": KERNEL}})
+    assert [one["fate"] for one in tracer.diff(weights, whole).to_json()["weights"]] == ["survived"]

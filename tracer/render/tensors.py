@@ -20,6 +20,7 @@ from tracer.steps.record import Visit
 
 _WIDEST_NAME = 96
 _NO_GRAPH = "it holds no graph; `trace diff` compares its weights with a model's"
+_NO_JSON = "to trace the model, write what model.to_json() returns to a .json file beside this one"
 
 
 class Like(NamedTuple):
@@ -86,6 +87,8 @@ def tensor_lines(report: Report, groups: Sequence[Like], ink: Ink) -> Iterator[s
             ]
         )
     yield from ("", ink("faint", _NO_GRAPH))
+    if report.trace.model.format == "hdf5":
+        yield ink("faint", _NO_JSON)
     if report.findings:
         yield from ("", *finding_lines(report, report.findings, Names(), ink))
 

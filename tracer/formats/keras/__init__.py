@@ -36,7 +36,7 @@ class _Saved:
     """A model's parts, from whichever files hold them."""
 
     container: str
-    document: dict[str, Any]
+    document: dict[str, Any] | None  # None for weights without their JSON
     weights: Contents | None = None
     files: Sequence[str] = ()  # beside the one that was given
     fault: str = ""  # why weights that should be there cannot be read
@@ -44,7 +44,8 @@ class _Saved:
 
 def read(source: Source, choices: Choices) -> Model:
     saved = _saved(source)
-    document = saved.document
+    if (document := saved.document) is None:
+        return _listed(source, saved, choices)
     topology = with_snake_case(member(document, *_TOPOLOGY) if _is_tfjs(document) else document)
     if not isinstance(topology, dict):
         raise InputError("the TFJS layers-model has no `modelTopology`: it holds weights only")
@@ -81,6 +82,21 @@ def read(source: Source, choices: Choices) -> Model:
     )
     describe(model, {**topology, **document, "keras_version": version or None}, {})
     return model
+
+
+def _listed(source: Source, saved: _Saved, choices: Choices) -> Model:
+    from tracer.formats.keras.stored import all_weights
+    from tracer.formats.tensor_files import model_of
+    from tracer.formats.weight_files import WeightFiles
+
+    if not (choices.takes_tensors and saved.weights):
+        raise InputError(
+            f"{source.name} holds a Keras model's weights and no graph: write what "
+            f"model.to_json() returns to {source.namesake('.json')} beside it, or save the whole "
+            "model with model.save()"
+        )
+    files = WeightFiles(source, "file")
+    return model_of("hdf5", saved.container, all_weights(saved.weights), files)
 
 
 def _root(topology: dict[str, Any], version: str) -> Layer:
@@ -181,11 +197,7 @@ def _hdf5(source: Source) -> _Saved:
         )
     found = config_beside(source)
     if found is None:
-        raise InputError(
-            f"{source.name} holds a Keras model's weights and no graph: write what "
-            f"model.to_json() returns to {source.namesake('.json')} beside it, or save the whole "
-            "model with model.save()"
-        )
+        return _Saved("Keras HDF5 weights without their JSON", None, contents)
     name, data = found
     document = _parsed(data, name)
     return _Saved(f"Keras HDF5 weights with {name}", stated | document, contents, [name])

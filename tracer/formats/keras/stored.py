@@ -32,6 +32,12 @@ def holds_weights(contents: Contents) -> bool:
     return is_numbered or _named_folder(contents) is not None
 
 
+def all_weights(contents: Contents) -> Named:
+    """By their paths, without the state of training."""
+    tensors = contents.tensors.items()
+    return [(path, one) for path, one in tensors if not _NOT_WEIGHTS.search(_plain_path(path))]
+
+
 def stored_weights(root: Layer, contents: Contents, version: int, backend: str | None) -> Owned:
     folder = _named_folder(contents)
     if folder is None:
