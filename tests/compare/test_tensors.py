@@ -244,3 +244,32 @@ def test_a_batch_norm_folded_into_codes_whose_scale_comes_later(saved, model, tm
     verdict, found = fates(source, tmp_path / "codes.onnx")
     assert (verdict, found["0.weight"]) == ("undecided", "survived batch-norm codes")
     assert {fate.split()[0] for fate in found.values()} == {"survived"}
+
+
+@pytest.mark.parametrize("is_batch_norm", [False, True])
+def test_a_norm_folded_into_the_layer_after_it(saved, model, is_batch_norm):
+    norm = drawn(weight=64, bias=64, running_mean=64, running_var=64)
+    norm["running_var"] = abs(norm["running_var"]) + 0.5
+    factor = norm["weight"] / np.sqrt(norm["running_var"] + 1e-3)
+    shift = norm["bias"] - norm["running_mean"] * factor
+    if not is_batch_norm:
+        norm = {"weight": factor, "bias": shift}
+    weights = layers()
+    constants = {name.replace(".", "_"): one for name, one in weights.items()}
+    constants["l_2_bias"] = weights["l.2.bias"] + weights["l.2.weight"] @ shift
+    constants["l_2_weight"] = weights["l.2.weight"] * factor
+    weights |= {f"norm.{name}": one for name, one in norm.items()}
+    converted = held(model, **constants)
+    verdict, found = fates(saved(weights), converted)
+    assert (verdict, {fate.split()[0] for fate in found.values()}) == ("undecided", {"survived"})
+    weights["l.2.bias"][3] += 1
+    assert fates(saved(weights, "b"), converted)[0] == "different"
+
+
+def test_a_batch_norm_folded_into_a_depthwise_kernel_with_a_multiplier(saved, model):
+    parts = drawn(kernel=(3, 3, 8, 2), gamma=16, moving_mean=16)
+    factor, kernel = parts["gamma"] / np.sqrt(np.float32(1.001)), parts.pop("kernel")
+    weights = {f"n/{name}": one for name, one in parts.items()}
+    weights |= {"d/kernel": kernel, "n/moving_variance": np.ones(16, "float32")}
+    folded = held(model, w=kernel.reshape(1, 3, 3, 16) * factor, b=-parts["moving_mean"] * factor)
+    assert {fate.split()[0] for fate in fates(saved(weights), folded)[1].values()} == {"survived"}

@@ -81,6 +81,7 @@ def _linked(stocks: Sequence[Stock]) -> Links:
     folding.fold_batch_norms()
     folding.fold_weight_norms()
     folding.fold_factors()
+    folding.fold_shifts()
     pair_gates(links)
     vectors.pair_loosely()
     pair_shuffled(links)
@@ -158,6 +159,9 @@ def _blame_gaps(fates: Sequence[Fate], links: Links) -> None:
     kept = {_family(one) for side in links.sides for one in side if not links.is_open(one)}
     # A vector may be within factors that were not explained, or within the bias beside them.
     unsure = {link.rows for link in links.all if _has_own_factors(link)}
+    # The shift of a norm ahead of a layer that had no bias is a new one, which is not checked.
+    if any(fate.kind == "alone" and fate.weight.side for fate in fates):
+        unsure |= {link.rows for link in links.all if "factor" in link.ways}
     for fate in fates:
         if not fate.weight.views and fate.weight.size in unsure:
             continue

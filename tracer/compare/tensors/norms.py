@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain, permutations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ _ROLES = {
     **dict.fromkeys(("running_mean", "moving_mean", "_mean", "mean"), "mean"),
     **dict.fromkeys(("running_var", "moving_variance", "_variance", "var"), "variance"),
 }
+_BIAS = r"(^|[./])(bias|beta|vars/[12])(:0)?$"  # Keras 3 numbers the weights of a layer
 _EPSILONS = (1e-5, 1e-3, 1e-4, 1e-6, 2e-5, 0)  # nor does it hold the epsilon
 _NEAR = 0.02  # the median error of factors that are meant to be a norm's
 
@@ -43,6 +45,10 @@ class Folding:
     def __init__(self, links: Links, vectors: Vectors) -> None:
         self._links, self._vectors = links, vectors
         self._layers = [link for link in links.all if link.weights[0].views]
+        self._biases: defaultdict[tuple[int, str], list[Weight]] = defaultdict(list)
+        for weight in chain(*links.sides):
+            if weight in vectors and re.search(_BIAS, weight.name):
+                self._biases[weight.side, _scope(weight)].append(weight)
 
     def fold_batch_norms(self) -> None:
         for norm in self._norms():
@@ -94,6 +100,48 @@ class Folding:
                     ):
                         self._links.fold(link, "factor", [weight])
 
+    def fold_shifts(self) -> None:
+        """The bias of a layer norm may go into that of the layer after it."""
+        links, vectors = self._links, self._vectors
+        gammas = [one for one in chain(*links.sides) if one in vectors]
+        betas = [
+            beta
+            for gamma in gammas
+            if re.search(r"(weight|gamma|scale|vars/0)(:0)?$", gamma.name)
+            for beta in self._beside(gamma)
+            if links.is_open(beta) and vectors.numbers(beta).any()
+        ]
+        for beta, layer in product(betas, self._layers):
+            if beta.size in layer.weights[beta.side].long:
+                shift, share = vectors.numbers(beta), vectors.known(beta).share
+                self._fold_ahead(layer, shift, [beta], share, "shift")
+
+    def _beside(self, weight: Weight) -> list[Weight]:
+        """The bias of its layer."""
+        found = self._biases.get((weight.side, _scope(weight)), ())
+        return [one for one in found if one is not weight]
+
+    def _fold_ahead(
+        self, layer: Link, shift: Array, parts: list[Weight], share: float, way: str
+    ) -> bool:
+        """A norm ahead of a layer adds its shift, times the layer's weight, to the layer's bias."""
+        own = layer.weights[parts[0].side]
+        for bias in filter(self._links.is_open, self._beside(own) if own.views else ()):
+            known, numbers = own.whole(), self._vectors.numbers(bias)
+            kernel = np.asarray(known.array).real.reshape(own.long)
+            for axes in permutations(range(kernel.ndim), 2):
+                if [own.long[axis] for axis in axes] != [shift.size, bias.size]:
+                    continue
+                taps = np.moveaxis(kernel, axes, (0, 1)).reshape(shift.size, bias.size, -1)
+                terms = abs(numbers) + abs(shift) @ abs(taps).sum(2)
+                slack = terms * (share + known.share + SLIGHT_FACTOR)
+                summed = Known(numbers + shift @ taps.sum(2), slack=slack)
+                if link := self._vectors.found(bias, summed):
+                    self._links.add(link)
+                    self._links.fold(link, way, parts)
+                    return True
+        return False
+
     def _numbers(self, weight: Weight | None, default: float) -> Array:
         return self._vectors.numbers(weight) if weight else np.array(default)
 
@@ -144,15 +192,8 @@ class Folding:
         """Finds the bias, which has taken in the layer's own if there is one."""
         links, vectors, mean = self._links, self._vectors, self._numbers(norm.mean, 0)
         beta, parts = self._numbers(norm.beta, 0), [one for one in (norm.beta, norm.mean) if one]
-        scope = re.sub(r"\w+(:0)?$", "", layer.weights[norm.mean.side].name)
-        # Keras 3 numbers a layer's weights, and the bias is never the first.
-        is_bias = re.compile(rf"{re.escape(scope)}(bias(:0)?|(?<=vars/)[12])").fullmatch
-        biases = [
-            one
-            for one in links.sides[norm.mean.side]
-            if is_bias(one.name) and one not in norm
-            if one in vectors and one.size == norm.mean.size
-        ][:1]
+        biases = [one for one in self._beside(layer.weights[norm.mean.side]) if one not in norm]
+        biases = [one for one in biases if one.size == norm.mean.size][:1]
         bias = self._numbers(next(iter(biases), None), 0)
 
         def shift_by(factor: Array) -> Known:
@@ -164,13 +205,23 @@ class Folding:
 
         shift = shift_by(factors[0])
         found = (vectors.found(norm.mean, shift_by(one)) for one in factors)
-        if link := next(filter(None, found), None) or vectors.like(norm.mean, shift):
+        link = next(filter(None, found), None)
+        if not link and any(
+            self._fold_ahead(layer, beta - mean * one, parts, share, "batch-norm")
+            for one in factors
+        ):
+            return
+        if link := link or vectors.like(norm.mean, shift):
             links.add(link)
             links.fold(
                 link, "batch-norm", [one for one in (*parts, *biases) if one is not norm.mean]
             )
         elif (abs(np.asarray(shift.array)) <= shift.slack).all():  # a bias of 0 is left out
             links.fold(layer, "batch-norm", [*parts, *biases])
+
+
+def _scope(weight: Weight) -> str:
+    return re.sub(r"\w+(:0)?$", "", weight.name)
 
 
 def _with_role(name: str) -> str:

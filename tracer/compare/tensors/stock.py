@@ -30,6 +30,7 @@ from tracer.meanings.slicing import Slice
 from tracer.steps.record import Ref
 
 _FEWEST_COLUMNS = 4  # with fewer, a factor on each row makes any two matrices alike
+_LARGEST_MULTIPLIER = 8
 _SAMPLED_ROWS, _SAMPLED_COLUMNS = 9, 61
 
 
@@ -99,6 +100,8 @@ class Weight:
             # Kernels with their channels last; then heads or experts, which are more rows.
             ways += [((0, *axes[2:], 1), 1), ((1, *axes[2:], 0), 1)]
             ways += [(axes, len(axes) - 1), ((*axes[1:], 0), len(axes) - 1)]
+        if len(axes) > 2 and self.long[-1] <= _LARGEST_MULTIPLIER:
+            ways += [((*axes[-2:], *axes[:-2]), 2)]  # a depthwise kernel's (channels, multiplier)
         views = [View(self, *way) for way in dict.fromkeys(ways)]
         return [view for view in views if view.columns >= _FEWEST_COLUMNS] or views
 

@@ -31,6 +31,7 @@ _WAYS = {
     "split": "split",
     "batch-norm": "with a batch norm folded",
     "weight-norm": "with a weight norm folded",
+    "shift": "with a norm's bias folded into the next layer's",
     "summed": "as the sum of a recurrent layer's two biases",
     "factor": "with a vector folded into a layer's rows",
     "plus-one": "stored plus 1 on one side",
