@@ -72,8 +72,32 @@ def test_a_mask_that_the_file_does_not_show(is_embedded):
     both = layers.Bidirectional(layers.LSTM(2, return_sequences=True))
     check_model(keras.Sequential([*start, layers.Dropout(0.5), both]), data)
     check(lambda x: layers.GRU(3)(type(first).from_config(first.get_config())(x)), data)
-    for unfollowed in ([both, layers.GRU(3)], [layers.GlobalAveragePooling1D()]):
-        assert computed(keras.Sequential([*start, *unfollowed]), [data]) == [None]
+
+
+def masked(*rest):
+    """Of new layers: those of an earlier model keep its name, and would get no weights."""
+    embedding = layers.Embedding(4, 4, mask_zero=True)
+    return keras.Sequential([keras.Input(batch_shape=MASK.shape, dtype="int32"), embedding, *rest])
+
+
+def test_a_mean_leaves_out_the_masked_steps():
+    ids = MASK * np.arange(4, dtype="int32")
+    check_model(masked(layers.Dense(3), layers.GlobalAveragePooling1D()), ids)
+
+
+def test_a_mask_that_is_not_followed_leaves_no_values():
+    def both(**settings):
+        return layers.Bidirectional(layers.GRU(2, return_sequences=True, **settings))
+
+    ids = MASK * np.arange(4, dtype="int32")
+    assert computed(masked(both()), [ids])[0] is not None
+    for rest in (
+        [both(), layers.GRU(3)],
+        [both(), layers.GlobalAveragePooling1D()],
+        [both(unroll=True)],
+        [layers.Softmax()],
+    ):
+        assert computed(masked(*rest), [ids]) == [None]
 
 
 @pytest.mark.parametrize("merge", ["concat", "sum", "mul", "ave", None])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tracer.dialects.keras.calls import apply_layer, arguments, floating, inputs_of, listed
+from tracer.dialects.keras.masks import mask_of, shape_only
 from tracer.dialects.keras.table import dialect
 from tracer.dialects.keras.weights import built_size, weight
 from tracer.dialects.lowering import Lowering
@@ -103,7 +104,8 @@ def prelu(op: Lowering) -> Ref:
 
 @dialect.op("Softmax")
 def softmax(op: Lowering) -> Ref:
-    return op.emit(Softmax(listed(op.attr("axis", -1))), floating(op))
+    result = op.emit(Softmax(listed(op.attr("axis", -1))), floating(op))
+    return shape_only(op, result) if mask_of(op) else result
 
 
 @dialect.op(

@@ -22,6 +22,7 @@ from tracer.dialects.keras.calls import (
     tensors_in,
 )
 from tracer.dialects.keras.dense import projected
+from tracer.dialects.keras.masks import shape_only
 from tracer.dialects.keras.ops.binding import function
 from tracer.dialects.keras.promotion import promoted, tensor
 from tracer.dialects.keras.table import dialect
@@ -69,8 +70,7 @@ def _drops_out(op: Lowering, training: Any) -> bool:
 
 def _without_values(op: Lowering, results: Sequence[Ref]) -> list[Ref]:
     """For a layer that drops out, or whose mask is not stated or lies along other axes."""
-    operands = op.inputs()
-    return [op.shaped("attention", "... -> ...", ref, *operands)[0] for ref in results]
+    return [shape_only(op, ref) for ref in results]
 
 
 @dialect.op("Attention", "AdditiveAttention")

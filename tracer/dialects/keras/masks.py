@@ -15,8 +15,8 @@ _HAND_ON = "Activation BatchNormalization Dense Dropout LayerNormalization ReLU 
 _HAND_ON_IN_KERAS_2 = f"{_HAND_ON} Bidirectional GRU LSTM RNN SimpleRNN"
 # Layers that heed a mask, and whose rules do not look for it.
 _HEED = (
-    "Add AdditiveAttention Attention Average Concatenate GlobalAveragePooling1D "
-    "GroupedQueryAttention Maximum Minimum MultiHeadAttention Multiply Softmax Subtract"
+    "Add AdditiveAttention Attention Average Concatenate "
+    "GroupedQueryAttention Maximum Minimum MultiHeadAttention Multiply Subtract"
 )
 _FARTHEST = 100  # layers between a mask and its user, so that a long chain is not walked each time
 
@@ -40,7 +40,7 @@ def _present(op: Lowering, data: Ref, filler: float, keeps_axis: bool = False) -
 
 
 def mask_of(op: Lowering) -> Ref | bool:
-    """A recurrent layer's mask; or whether it may have one that cannot be worked out."""
+    """The mask of a layer's input; or whether it may have one that cannot be worked out."""
     attributes = op.node.attributes
     if "_mask" in attributes:  # from the layer around this one
         given: Ref | bool = attributes["_mask"]
@@ -49,6 +49,18 @@ def mask_of(op: Lowering) -> Ref | bool:
         return mask
     is_stated = op.node.version >= 3 and "mask" in attributes["kwargs"]
     return not is_stated and "_beside_masks" in attributes and _handed_on(op, op.input(0).visit)
+
+
+def shape_only(op: Lowering, result: Ref) -> Ref:
+    """A result without values, as under a mask that is not followed.
+
+    It does not read `result`, or the diff would take it for a further op after that.
+    """
+    first, *rest = op.inputs()
+    if first is None or result.fact.shape is None:
+        return op.shaped("masked", "... -> ...", result, first, *rest)[0]
+    operands, sizes = [cast(op, first, result.fact.dtype), *rest], {"result": op.shape(result)}
+    return op.shaped("masked", "* -> *result", *operands, sizes=sizes)[0]
 
 
 def _handed_on(op: Lowering, visit: Visit | None) -> Ref | bool:

@@ -81,6 +81,9 @@ def _run(op: Lowering, name: str, data: Ref, kernels: list[Ref], states: list[Re
     zeroes, present = op.attr("zero_output_for_mask", False), None
     if isinstance(mask, Ref):
         layer.repeats_when_masked = not zeroes
+        if zeroes and layer.reverse and op.node.attributes.get("unroll"):
+            # Keras then zeroes the reversed results by the mask as it was given.
+            layer.unknown_variant = "a mask on an unrolled backward layer"
         present = op.emit(Transpose([1, 0]), mask) if is_batch_first else mask
     bias, reset_bias = _biases(op, name, data)
     weights = [*[op.emit(Transpose([1, 0]), one) for one in kernels], bias]
@@ -182,6 +185,7 @@ def _run_cells(
             return_sequences=sequences or index + 1 < len(layers),
             return_state=True,
             zero_output_for_mask=op.attr("zero_output_for_mask", False),
+            unroll=op.node.attributes.get("unroll"),
             _mask=mask,
             go_backwards=op.attr("go_backwards", False) and not index,
             time_major=op.attr("time_major", False),

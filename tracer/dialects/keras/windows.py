@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.keras.activations import activated
 from tracer.dialects.keras.calls import floating, layout, per_axis, setting, spatial_count
+from tracer.dialects.keras.masks import mask_of, shape_only
 from tracer.dialects.keras.table import dialect
 from tracer.dialects.keras.weights import biased, built_size, weight
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
+from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.layout import spatial_axes, spatial_letters
 from tracer.meanings.reduce import Reduce
+from tracer.meanings.reshaping import InsertAxes
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window
 from tracer.steps.record import Ref
 
@@ -164,4 +168,12 @@ def adaptive_pool(op: Lowering) -> Ref:
 def global_pool(op: Lowering) -> Ref:
     data, order = floating(op), layout(op)
     reduce = Reduce(_pooling(op), spatial_axes(order), bool(op.attr("keepdims", False)))
-    return op.emit(reduce, ranked(op, data, len(order)))
+    data = ranked(op, data, len(order))
+    mask = op.node.op == "GlobalAveragePooling1D" and mask_of(op)
+    if isinstance(mask, Ref):  # the mean of the steps that are present
+        mask = op.emit(InsertAxes([order.index("C")]), cast(op, mask, "bool"))
+        total = Reduce("sum", spatial_axes(order), bool(op.attr("keepdims", False)))
+        present = op.emit(Pointwise("where"), mask, data, op.literal(0, data.fact.dtype))
+        count = op.emit(total, cast(op, mask, data.fact.dtype))
+        return op.emit(Pointwise("div"), op.emit(total, present), count)
+    return shape_only(op, op.emit(reduce, data)) if mask else op.emit(reduce, data)
