@@ -27,9 +27,9 @@ _EXPANDERS = (Unpack, Palette, Densify, ShapeOnly)
 
 
 def is_parameter(constant: Constant) -> bool:
-    """Axes, pads, shapes and scalars, such as a norm's epsilon, are constants and not learned."""
+    """Axes, pads and shapes are constants too, and are not learned."""
     is_quantised_bias = constant.dtype == "int32" and len(constant.shape) == 1 and constant.size > 8
-    return is_quantised_bias or (constant.dtype not in _NOT_LEARNED and bool(constant.shape))
+    return is_quantised_bias or constant.dtype not in _NOT_LEARNED
 
 
 def constants_of(*visits: Visit) -> list[Constant]:
@@ -51,7 +51,8 @@ def stored_bytes(constant: Constant) -> int:
 
 def parameter_counts(trace: Trace, constants: Sequence[Constant]) -> dict[Constant, int]:
     """`constants` are the trace's stored ones. The log's heading asks, so no graph is built."""
-    counts = {constant: constant.size for constant in constants if is_parameter(constant)}
+    # A scalar, such as a norm's epsilon, takes bytes and is not learned.
+    counts = {one: one.size if one.shape else 0 for one in constants if is_parameter(one)}
     has_codes = any(map(_is_narrow, {constant.dtype for constant in counts}))
     factors: list[Ref] = []
     kinds = {*_CODERS, ShapeOnly, *[Pointwise] * has_codes}
