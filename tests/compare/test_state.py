@@ -351,7 +351,7 @@ def test_a_stateful_keras_layer(tmp_path):
     expected = [model(x[None]) for x in CALLS]
     assert agree(expected, [served.serve(x[None]) for x in CALLS])
     document = diff(path, tmp_path / "saved")
-    assert kinds(document) == {"absent"}  # a Keras file's weights are not read
+    assert document["verdict"] == "same"
     assert [bool(port["before"] and port["after"]) for port in document["state"]] == [True, True]
     assert not agree(expected, [plain(x[None]) for x in CALLS])
     assert kinds(diff(path, plain_path)) == {"state-lone"}
