@@ -26,21 +26,6 @@ def outline_of(trace: Trace) -> Outline:
     return Outline(trace, Block("model", _Builder(trace).blocks(trace.main, None)))
 
 
-def plain_outline(trace: Trace) -> Outline:
-    """Only the ops and their bodies, in the file's order. It takes next to no time."""
-    return Outline(trace, Block("model", _plain(trace.main)))
-
-
-def _plain(body: Body) -> list[Block]:
-    blocks = []
-    for visit in body.visits:
-        if not visit.is_constant:
-            inner = [block for one in visit.bodies for block in _plain(one)]
-            leaf = Block("op", (), visit)
-            blocks.append(Block("body", [*inner, leaf]) if inner else leaf)
-    return blocks
-
-
 class _Builder:
     def __init__(self, trace: Trace) -> None:
         self._signs, self._scopes = Signs(), Scopes()

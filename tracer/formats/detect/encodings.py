@@ -25,8 +25,10 @@ _CLOSING_FENCE = re.compile(rb"\n *(?:```+|~~~+) *(?:\n|\Z)")
 def wide_encoding(head: bytes) -> str | None:
     """That of a text in UTF-16 or UTF-32. A binary file may open with the same zeros."""
     encoding = json.detect_encoding(head)
-    is_text = _TEXT.match(head.decode(encoding, "replace")) or encoding in ("utf-16", "utf-32")
-    return encoding if is_text and not encoding.startswith("utf-8") else None
+    if encoding.startswith("utf-8"):
+        return None
+    has_mark = encoding in ("utf-16", "utf-32")
+    return encoding if has_mark or _TEXT.match(head.decode(encoding, "replace")) else None
 
 
 def plain_text(data: Bytes, encoding: str | None, name: str) -> Bytes:

@@ -21,7 +21,7 @@ from tracer.ir.graph import About, Model
 SCHEMA_MAJOR = 8
 _BEFORE_2_8 = "serialized_exported_program.json"
 _MOST_EXTRA_FILES = 100
-OP = rb'"target": "(?P<type>[^"]*)"'
+_OP = rb'"target": "(?P<type>[^"]*)"'
 # In a size, or as the key of its range.
 _SYMBOL = re.compile(rb"""(?<=Symbol\(')s\d+(?=')|(?<=")s\d+(?=": \{"min_val")""")
 # How JSON of the wrong structure shows itself.
@@ -37,7 +37,7 @@ def read(source: Source, choices: Choices, symbols: Mapping[str, str] = {}) -> M
         raise InputError(f"the archive has no program {name!r}; it has {', '.join(members)}")
     try:
         text = archive.unpacked(members[name])
-        document = parse_object(_renamed(text, symbols), "the archive's program", OP)
+        document = parse_object(_renamed(text, symbols), "the archive's program", _OP)
         root = members[name].rpartition("models/")[0]
         model = _model(document, Weights(archive, root, name))
     except InputError:
@@ -76,7 +76,7 @@ def _about(archive: Archive, root: str, versions: dict[str, object], saver: obje
 
 def _programs(archive: Archive) -> dict[str, str]:
     """The member that holds each program, by the program's name."""
-    found = {name: member for member in archive.names if (name := program_in(member))}
+    found = {name: member for member in archive.names if (name := _program_in(member))}
     if not found:
         raise InputError(
             "this .pt2 archive holds no graph, as with AOTInductor's compiled packages: "
@@ -85,7 +85,7 @@ def _programs(archive: Archive) -> dict[str, str]:
     return found
 
 
-def program_in(member: str) -> str | None:
+def _program_in(member: str) -> str | None:
     """The name of the program that a member of the archive holds, if it holds one."""
     *folders, file = member.split("/")
     if file == _BEFORE_2_8:
