@@ -14,7 +14,7 @@ import onnx
 from make_load import IR_VERSION, OPSET, Builder
 from onnx import TensorProto, helper, numpy_helper
 
-from tracer.wire.protobuf_splice import Span, Splicer
+from tracer.wire.protobuf_splice import ByteRange, Splicer
 
 WIDE = 8_000  # a square weight of this width has 256 MB
 
@@ -113,7 +113,7 @@ def save(kind: str, size: int, path: Path) -> None:
         return
     splicer, zeros = Splicer({"onnx.TensorProto.raw_data"}), mmap.mmap(-1, 4 * WIDE**2)
     for weight in model.graph.initializer if kind == "weights" else ():
-        weight.raw_data = splicer.token(Span(zeros, 0, len(zeros)))
+        weight.raw_data = splicer.token(ByteRange(zeros, 0, len(zeros)))
     with path.open("wb") as file:
         file.writelines(splicer.serialized(model))
 

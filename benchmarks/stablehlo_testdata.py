@@ -16,7 +16,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from tracer.dims import Kind, symbols, unknown_cause
+from tracer.dims import CauseKind, symbols, unknown_cause
 from tracer.engine.record import Options, Trace
 from tracer.engine.walk import trace_once
 from tracer.facts.fact import Fact
@@ -52,7 +52,7 @@ def verdict(declared: Declared, fact: Fact) -> str:
             return "wrong"
         if unknown_cause(size) or (isinstance(stated, int) and stated != size):
             return "vague"
-        if any(one.cause.kind is not Kind.INPUT for one in symbols(size)):
+        if any(one.cause.kind is not CauseKind.INPUT for one in symbols(size)):
             found = "by an input's value"
     return found
 

@@ -7,7 +7,7 @@ import tracer
 from tests.compare.graphs import Pair, floats, ints, outputs, weights
 from tests.models import save
 from tracer.compare.steps.bounds import Bounds
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.engine.record import Options
 from tracer.engine.run import run
 
@@ -39,7 +39,7 @@ def test_no_value_leaves_its_bounds(tmp_path, rule):
         f"g (float[8,8] x, float[8,8] z) => (float[8,8] c) {{ a = Tanh(x) b = Sigmoid(z) {rule} }}"
     )
     path = save(tmp_path / "a.onnx", text, **{k: v for k, v in given.items() if k in rule})
-    flow = Flow(run(tracer.load(path), Options()))
+    flow = DataFlow(run(tracer.load(path), Options()))
     low, high = Bounds(flow)[flow.outputs[0]]
     feeds = np.random.default_rng(0).normal(0, 3, (2, 8, 8)).astype("float32")
     (values,) = outputs(path, feeds)

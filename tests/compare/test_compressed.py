@@ -14,7 +14,7 @@ from tests.compare.coded import COLUMNS, WEIGHTS, coded, diff, floating
 from tests.compare.graphs import Pair, floats, outputs, weights
 from tests.models import save
 from tracer.compare.steps import closeness, slabs
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.engine.record import Options
 from tracer.engine.run import run
 
@@ -80,14 +80,14 @@ def test_two_roundings_of_one_model(nets, name):
 def test_slabs_add_up_to_the_whole_along_each_axis(nets, name, monkeypatch):
     monkeypatch.setattr(slabs, "SLAB", 100)
     trace = run(tracer.load(nets / f"{name}.onnx"), Options())
-    flow = Flow(trace)
+    flow = DataFlow(trace)
     refs = [ref for op in flow.ops for ref in op.operands if ref not in flow.data]
     large = [ref for ref in refs if ref.fact.size > 1000]
     assert len(large) == 3
     for ref in large:
         whole = flow.constants[ref]
         for axis, length in enumerate(ref.fact.shape):
-            cut = slabs.slabs_of(Flow(trace).constants, ref, axis)
+            cut = slabs.slabs_of(DataFlow(trace).constants, ref, axis)
             parts = [cut.read(*ends) for ends in slabs.ranges(length, ref.fact.size, cut)]
             assert np.array_equal(np.concatenate([one.array for one in parts], axis), whole.array)
             if whole.error is not None:

@@ -7,7 +7,7 @@ from onnx.numpy_helper import to_array
 
 from tests.compare.graphs import Pair, floats, ints, outputs, weights
 from tests.models import save
-from tracer.compare.checks.walk import Walk
+from tracer.compare.checks.walk import PairWalk
 
 WIDTH = 4
 NUMBERS = {
@@ -99,8 +99,8 @@ def test_two_spellings_of_a_window_are_tested_with_a_long_cache(tmp_path):
 
 
 def test_like_layers_are_tested_once_at_the_other_sizes(tmp_path, monkeypatch):
-    walks, test = [], Walk._test
-    monkeypatch.setattr(Walk, "_test", lambda *args: walks.append(args[0]) or test(*args))
+    walks, test = [], PairWalk._test
+    monkeypatch.setattr(PairWalk, "_test", lambda *args: walks.append(args[0]) or test(*args))
     assert decoders(tmp_path, WINDOW, SHIFTED, 64, 64, layers=5).diff().verdict == "same"
     first, *others = [walks.count(walk) for walk in dict.fromkeys(walks)]
     assert first == 5 and {*others} == {1}

@@ -7,11 +7,11 @@ import random
 import pytest
 
 from tracer import dims
-from tracer.dims import Cause, Kind, evaluate, greatest, least, spell, substitute, symbol
+from tracer.dims import Cause, CauseKind, evaluate, greatest, least, spell, substitute, symbol
 from tracer.dims.parsing import parse
 from tracer.dims.substitution import implied_bounds
 
-CAUSE = Cause(Kind.INPUT)
+CAUSE = Cause(CauseKind.INPUT)
 H = symbol("H", CAUSE)
 SYMBOLS = {
     "H": H,
@@ -149,7 +149,7 @@ def test_a_symbolic_dim_has_no_truth_value():
 
 
 def test_a_wide_maximum_drops_only_the_args_that_another_covers():
-    cause = Cause(Kind.INPUT)
+    cause = Cause(CauseKind.INPUT)
     sizes = [symbol(f"n{high}", cause, 1, high) for high in range(2, 9)]
     large = symbol("large", cause, 5)
     widest = dims.maximum(dims.maximum(*sizes), large)

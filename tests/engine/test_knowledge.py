@@ -1,12 +1,12 @@
 """What requirements teach about symbols, and how it is forgotten."""
 
-from tracer.dims import Cause, Kind, least
+from tracer.dims import Cause, CauseKind, least
 from tracer.facts import knowledge
 from tracer.steps.scope import TraceScope
 
 
 def sizes(scope, count):
-    return [scope.knowledge.new("n", Cause(Kind.INPUT), 1) for _ in range(count)]
+    return [scope.knowledge.new("n", Cause(CauseKind.INPUT), 1) for _ in range(count)]
 
 
 def test_later_news_reaches_what_was_learned_before():

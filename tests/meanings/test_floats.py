@@ -5,13 +5,13 @@ import random
 import numpy as np
 import pytest
 
-from tracer.dims import Cause, Kind, spell, symbol
+from tracer.dims import Cause, CauseKind, spell, symbol
 from tracer.facts.scope import Scope
 from tracer.meanings import arithmetic, floats
 from tracer.meanings.functions import FUNCTIONS
 from tracer.meanings.rounding import last_agreeing
 
-N = symbol("N", Cause(Kind.INPUT))
+N = symbol("N", Cause(CauseKind.INPUT))
 # Usual sizes, and runs of them all the way up to where float32 skips integers.
 SIZES = np.concatenate(
     [np.arange(1, 5000), *[int(1.1**n) + np.arange(200) for n in range(90, 185)]]

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from tracer import dims
-from tracer.dims import Cause, Kind, evaluate
+from tracer.dims import Cause, CauseKind, evaluate
 from tracer.steps.scope import TraceScope
 
 POINTS = [{"A": a, "B": b} for a, b in itertools.product(range(1, 26), repeat=2)]
@@ -36,7 +36,7 @@ def test_learning_is_sound(seed):
     rng = random.Random(seed)
     for _ in range(80):
         scope = TraceScope()
-        symbols = [scope.knowledge.new(name, Cause(Kind.INPUT), 1) for name in "AB"]
+        symbols = [scope.knowledge.new(name, Cause(CauseKind.INPUT), 1) for name in "AB"]
         sizes, left_over = [form(*symbols) for form in FORMS], POINTS
         for _ in range(3):
             check, holds = CHECKS[rng.choice(list(CHECKS))]
@@ -50,7 +50,7 @@ def test_learning_is_sound(seed):
 
 def test_an_attempt_leaves_no_bounds_behind():
     scope = TraceScope()
-    size = scope.knowledge.new("H", Cause(Kind.INPUT), 1)
+    size = scope.knowledge.new("H", Cause(CauseKind.INPUT), 1)
     with scope.attempt():
         scope.at_most(32, size)
         inside = scope.knowledge.resolve(size)

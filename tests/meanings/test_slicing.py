@@ -2,12 +2,12 @@ import itertools
 
 import pytest
 
-from tracer.dims import Cause, Kind, evaluate, spell, symbol
+from tracer.dims import Cause, CauseKind, evaluate, spell, symbol
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Scope
 from tracer.meanings.slicing import OPEN, Slice
 
-N, M = (symbol(name, Cause(Kind.INPUT)) for name in "NM")
+N, M = (symbol(name, Cause(CauseKind.INPUT)) for name in "NM")
 BOUNDS = [0, 1, 3, -1, -4, OPEN, -OPEN, M, -M, M - 3, N // 2, N - M]
 
 

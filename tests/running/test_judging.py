@@ -11,7 +11,7 @@ from tracer.compare.measured import Measurement
 from tracer.engine.record import Options
 from tracer.engine.run import run
 from tracer.running.accuracy import outputs, parts
-from tracer.running.accuracy.sides import Side, Twins
+from tracer.running.accuracy.sides import MeasuredModel, TwinTensors
 from tracer.running.pair import Sample
 
 DENSE, VALUES = "y = MatMul (h, w)", "y = Sin (h)"
@@ -30,9 +30,9 @@ def judge(tmp_path):
         text = f"""g (float{shape} x) => (y) {{
             q = QuantizeLinear (x, step) h = DequantizeLinear (q, step) {tail} }}"""
         weights = {"w": (shape[-1],) * 2, "gain": (shape[-1],), "step": np.float32(1)}
-        side = Side(run(load(save(tmp_path / "m.onnx", text, **weights)), Options()))
+        side = MeasuredModel(run(load(save(tmp_path / "m.onnx", text, **weights)), Options()))
         (y,) = side.trace.main.outputs
-        one = outputs.OutputJudge(Twins(y, y, None), (side, side), None)
+        one = outputs.OutputScorer(TwinTensors(y, y, None), (side, side), None)
         one.add(first, second, Sample("", ({}, {}), (), False, real))
         return one.judged()
 

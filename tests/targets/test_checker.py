@@ -10,12 +10,12 @@ import pytest
 from tests.dialects.tflite.building import ints, new_model, ones
 from tests.targets.runtimes import traced
 from tracer.render.ink import Ink
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.targets import answer_lines, marks
 from tracer.targets import limits
 from tracer.targets.checker import check, failing
 from tracer.targets.registry import release_named
-from tracer.targets.target import Kind, Release, rule
+from tracer.targets.target import ProblemKind, Release, rule
 
 MANUAL = Path(__file__).parents[2] / "docs" / "targets.md"
 SUM = "ADD,FULLY_CONNECTED 0=float32\nRESHAPE"
@@ -51,7 +51,7 @@ def test_the_manuals_delegate():
 def test_only_the_largest_partition_is_kept():
     trace = chain("FULLY_CONNECTED", "ABS", "ADD", "FULLY_CONNECTED", "FULLY_CONNECTED", "ABS")
     answer = check(trace, npu(SUM))
-    assert list(answer_lines(answer, "tflite", Names(trace), Ink())) == [
+    assert list(answer_lines(answer, "tflite", DisplayNames(trace), Ink())) == [
         "my-npu 1.0: 3 of 6 ops fall back to the CPU, in 3 partitions;"
         " 67% of the MACs stay on the NPU",
         "  #1 ABS and 1 more    it has no such op",
@@ -136,6 +136,6 @@ def test_an_op_in_a_branch(model, dtype, condition, op, verdict):
 def test_failing_ops_come_with_the_version_that_cures_them(model):
     text = '<ir_version: 10, opset_import: ["": 17]> g (uint8[2] x) => (y) { y = Add(x, x) }'
     trace = traced(Path(model(text)).read_bytes())
-    found = {kind: failing(trace, "onnxruntime@1.17", kind) for kind in Kind}
-    cures = {kind: one.cured_in for kind in Kind for one in found[kind]}
-    assert cures == {Kind.FILE: "1.18", Kind.TYPE: "1.21"}
+    found = {kind: failing(trace, "onnxruntime@1.17", kind) for kind in ProblemKind}
+    cures = {kind: one.cured_in for kind in ProblemKind for one in found[kind]}
+    assert cures == {ProblemKind.FILE: "1.18", ProblemKind.TYPE: "1.21"}

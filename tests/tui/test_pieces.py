@@ -18,7 +18,7 @@ from tracer.render.browser import details
 from tracer.render.browser.chart import Chart
 from tracer.render.browser.sheet import Sheet
 from tracer.render.browser.spans import Span, fitted, shortened, width_of, wrapped
-from tracer.render.browser.walk import Walk
+from tracer.render.browser.walk import RowWalk
 
 BRANCH = """g (bool c, float[2] x) => (float[2] y) {
     [choose] y = If(c) <
@@ -47,7 +47,7 @@ def test_bodies_lead_back_to_their_op(model):
 def test_every_op_has_one_row_and_a_box_in_view(samples, name):
     sheet = sheet_of(samples / name)
     assert Counter(sheet.tree.ops) == Counter(sheet.wiring.visits)
-    walk = Walk(sheet)
+    walk = RowWalk(sheet)
     walk.fold_all(True)
     charts = {(76, 8): Chart(walk), (50, 20): Chart(walk)}
     for index, item in enumerate(walk.rows):
@@ -64,7 +64,7 @@ def test_every_op_has_one_row_and_a_box_in_view(samples, name):
 
 
 def test_the_graph_takes_keys_before_it_is_painted_again(samples):
-    walk = Walk(sheet_of(samples / "attention.onnx"))
+    walk = RowWalk(sheet_of(samples / "attention.onnx"))
     chart = Chart(walk)
     walk.fold_all(True)
     chart.lines(60, 20)
@@ -80,7 +80,7 @@ def test_lanes_go_on_past_the_end_of_a_stretch(model, monkeypatch):
     monkeypatch.setattr("tracer.render.browser.walk._STRETCH", 4)
     monkeypatch.setattr("tracer.render.browser.sheet.MOST_AT_ONCE", 0)
     ops = "a = Relu(x) b = Neg(a) c = Abs(b) d = Exp(c) e = Sin(d) f = Add(e, x) y = Cos(f)"
-    walk = Walk(sheet_of(model(f"g (float[2] x) => (float[2] y) {{{ops}}}")))
+    walk = RowWalk(sheet_of(model(f"g (float[2] x) => (float[2] y) {{{ops}}}")))
     lanes = [walk.row(at, 80)[2].text.strip() for at in range(1, 10)]
     assert lanes == ["●", "├─●", "│ ●", "┆ ●", "│ ●", "│ ●", "●─╯", "●", "●"]
 

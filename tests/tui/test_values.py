@@ -9,13 +9,13 @@ import pytest
 
 import tracer
 from tests.tui.driving import NARROW, browsing, piloted
-from tracer.analyses.browsing.values import Tensor, file_name, tensors_of
+from tracer.analyses.browsing.values import DecodedWeight, file_name, tensors_of
 from tracer.analyses.browsing.weights import Weight
 from tracer.engine.record import Options
 from tracer.engine.run import run
 from tracer.ir.constant import Constant, Quantization
 from tracer.ir.errors import InputError
-from tracer.render.browser.table import Table
+from tracer.render.browser.table import ColumnTable
 
 CODES = (np.arange(40 * 30) % 251 - 125).astype("int8").reshape(40, 30)
 SCALES = np.linspace(0.5, 15, 30, dtype="float32")
@@ -94,13 +94,13 @@ def test_a_weight_that_its_reader_has_decoded_is_not_scaled_again(tmp_path):
 
 def test_a_tensor_that_carries_its_scales_is_dequantised_per_channel():
     codes, coding = np.array([[2, 4], [2, 4]], "int8"), Quantization([0.5, 3], [0, 0], 0)
-    tensor = Tensor(Weight("w", Constant("int8", (2, 2), codes.tobytes()), coding))
+    tensor = DecodedWeight(Weight("w", Constant("int8", (2, 2), codes.tobytes()), coding))
     assert tensor.read(True).tolist() == [[1, 2], [6, 12]]
 
 
 def test_a_table_has_a_row_for_each_channel():
     array = np.arange(24, dtype="int8").reshape(2, 3, 4)
-    table = Table(array, 1, Quantization([0.5, 2, 4], [0, 0, 0], 1))
+    table = ColumnTable(array, 1, Quantization([0.5, 2, 4], [0, 0, 0], 1))
     assert text_of(table.heads(80)).startswith("axis 1 scale min max │ 0,:,0 0,:,1")
     assert text_of(table.row(1, 200)) == "1 2 4 19 11.5 6.103 │ 4 5 6 7 16 17 18 19"
     assert (table.find("1,2,-1"), text_of(table.row(2, 80))[-4:]) == (2, "│ 23")
@@ -113,7 +113,7 @@ def test_a_table_has_a_row_for_each_channel():
     [np.array(1.5), np.zeros((2, 0)), np.array([b"\x1b"], object), np.full((1, 2), np.nan, "f2")],
 )
 def test_odd_arrays_have_tables_too(array):
-    table = Table(array, 0)
+    table = ColumnTable(array, 0)
     assert text_of(table.row(0, 160)).isprintable() and table.heads(160)
 
 

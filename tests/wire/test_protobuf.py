@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from tracer.wire.protobuf import Document, Schema, TruncatedError, WireError
+from tracer.wire.protobuf import Document, ProtoSchema, TruncatedError, WireError
 
-SCHEMA = Schema("""
+SCHEMA = ProtoSchema("""
 Graph: 1 Node* node, 2 string name,
     3 map<string/Tensor> weights
 

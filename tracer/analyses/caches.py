@@ -21,7 +21,7 @@ from tracer.steps.graph import StepGraph
 from tracer.steps.record import Ref, Step
 
 
-class Carried(NamedTuple):
+class CacheTensor(NamedTuple):
     """One tensor of a cache."""
 
     name: str  # of the input, or of the variable
@@ -34,7 +34,7 @@ class Carried(NamedTuple):
 class Cache:
     """All the tensors that are carried over in one way."""
 
-    tensors: Sequence[Carried]
+    tensors: Sequence[CacheTensor]
     is_explicit: bool  # the caller feeds outputs back; otherwise the model keeps variables
     is_appended: bool  # runs add to it, as to keys and values; otherwise they replace it
     token_bytes: Dim | None  # what one more position takes, for one row of a free batch
@@ -43,7 +43,7 @@ class Cache:
 
 def caches(trace: Trace) -> list[Cache]:
     graph = trace.graph
-    kinds: dict[tuple[bool, bool], list[Carried]] = {}
+    kinds: dict[tuple[bool, bool], list[CacheTensor]] = {}
     for one in (*_explicit(graph), *_variables(graph)):
         kinds.setdefault((one.output is not None, one.writer is not None), []).append(one)
     found = []
@@ -59,7 +59,7 @@ def _total(sizes: Sequence[Dim | None]) -> Dim | None:
     return None if None in sizes else sum([size for size in sizes if size is not None])
 
 
-def _explicit(graph: StepGraph) -> Iterator[Carried]:
+def _explicit(graph: StepGraph) -> Iterator[CacheTensor]:
     """Structure alone must also let the output be fed: a DenseNet's block extends its input too."""
     main = graph.main
     places = range(len(main.inputs) if len(main.inputs) > 1 and len(main.outputs) > 1 else 0)
@@ -70,7 +70,7 @@ def _explicit(graph: StepGraph) -> Iterator[Carried]:
         is_named, fits = is_named_as_state(given.native), _can_feed(left, given)
         is_cache = (is_named or fits) if writer else (is_named and fits)
         if is_cache and title(given.native) not in changed:
-            yield Carried(title(given.native), title(main.graph.outputs[to]), left, writer)
+            yield CacheTensor(title(given.native), title(main.graph.outputs[to]), left, writer)
 
 
 def _can_feed(output: Ref, given: Ref) -> bool:
@@ -80,18 +80,18 @@ def _can_feed(output: Ref, given: Ref) -> bool:
     return all(a == b for a, b in zip(made, taken) if isinstance(a, int) and isinstance(b, int))
 
 
-def _variables(graph: StepGraph) -> Iterator[Carried]:
+def _variables(graph: StepGraph) -> Iterator[CacheTensor]:
     for state in graph.state:
         if state.read and state.written and state.written is not state.read:
             sources = extended(graph, state.written)
             reads = [state.read, *[step.results[0] for step in state.readers]]
             writer = next(filter(None, map(sources.get, reads)), None)
-            yield Carried(state.name, None, state.written, writer)
+            yield CacheTensor(state.name, None, state.written, writer)
         elif state.read and not state.is_followed:
-            yield Carried(state.name, None, state.read, None)
+            yield CacheTensor(state.name, None, state.read, None)
 
 
-def _token_bytes(trace: Trace, carried: Carried) -> Dim | None:
+def _token_bytes(trace: Trace, carried: CacheTensor) -> Dim | None:
     if (writer := carried.writer) is None or (axis := token_axis(writer)) is None:
         return None
     fact = trace.knowledge.refresh(writer.results[0].fact)

@@ -10,7 +10,7 @@ from itertools import accumulate
 from tracer import dims
 from tracer.analyses.parameters import constants_of, parameter_counts, stored_bytes
 from tracer.dialects.registry import rule_for
-from tracer.dims import Dim, Kind
+from tracer.dims import CauseKind, Dim
 from tracer.engine.record import Trace
 from tracer.ir.constant import Constant
 from tracer.ir.dtypes import bit_width
@@ -18,7 +18,7 @@ from tracer.meanings.elementwise import Copy
 from tracer.meanings.meaning import Meaning
 from tracer.meanings.shape_only import ShapeOnly, Stated
 from tracer.steps.graph import StepGraph
-from tracer.steps.record import Body, Ref, Visit
+from tracer.steps.record import Ref, TracedBody, Visit
 
 # Where sizes are free, the peak is looked for with a batch of 1 and every other size at this.
 PROBE_SIZE = 256
@@ -45,7 +45,7 @@ def is_opaque(visit: Visit) -> bool:
     if any(_hides_work(step.meaning) for step in visit.steps):
         return True
     causes = [ref.origin for ref in visit.outputs if ref and ref.origin and not ref.step]
-    if any(cause.kind is Kind.UNKNOWN_OP and cause.site is visit for cause in causes):
+    if any(cause.kind is CauseKind.UNKNOWN_OP and cause.site is visit for cause in causes):
         return True
     return bool(visit.inputs) and not visit.steps and rule_for(visit.node)[0] is None
 
@@ -68,7 +68,7 @@ def _is_unfinished(visit: Visit) -> bool:
     """Whether an op's rule gave up, so that its steps may lack a product."""
     lost = [ref for ref in visit.outputs if ref and ref.origin and not (ref.step or ref.constant)]
     # A kernel's scratch space, such as a batch norm's reserve, has no shape by design.
-    lost = [ref for ref in lost if not (ref.fact.cause and ref.fact.cause.kind is Kind.KERNEL)]
+    lost = [ref for ref in lost if not (ref.fact.cause and ref.fact.cause.kind is CauseKind.KERNEL)]
     return bool(visit.inputs) and not visit.bodies and any(not ref.fact.contents for ref in lost)
 
 
@@ -160,7 +160,7 @@ def _appliers(graph: StepGraph) -> dict[Constant, Visit]:
     return appliers
 
 
-def _weighted(body: Body, times: Dim) -> Iterator[tuple[Visit, Dim]]:
+def _weighted(body: TracedBody, times: Dim) -> Iterator[tuple[Visit, Dim]]:
     for visit in body.visits:
         if not visit.is_constant:
             yield visit, times

@@ -8,8 +8,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tracer import dims
-from tracer.dims import Kind
-from tracer.engine.given import Given
+from tracer.dims import CauseKind
+from tracer.engine.given import GivenFacts
 from tracer.engine.naming import offer
 from tracer.engine.record import Options, Trace
 from tracer.ir.errors import InputError
@@ -20,8 +20,8 @@ from tracer.steps.scope import TraceScope
 def set_apart(model: Model, options: Options) -> Options:
     """The options with those of their `dims` that no input has as `data_sizes`."""
     scope = TraceScope()
-    given = Given(model, replace(options, dims={}), scope)
-    made = {one for one in scope.knowledge.made() if one.cause.kind is Kind.INPUT}
+    given = GivenFacts(model, replace(options, dims={}), scope)
+    made = {one for one in scope.knowledge.made() if one.cause.kind is CauseKind.INPUT}
     sizes = options.dims.items()
     own = {name: size for name, size in sizes if name in made or given.known(name) is not None}
     return replace(options, dims=own, data_sizes={n: size for n, size in sizes if n not in own})

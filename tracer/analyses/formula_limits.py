@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from tracer import dims
-from tracer.dims import Dim, Expr, Kind, Symbol, greatest, least
+from tracer.dims import CauseKind, Dim, Expr, Symbol, greatest, least
 from tracer.dims.bounds import product_range
 from tracer.dims.expr import bare
 from tracer.dims.substitution import narrowed
@@ -24,7 +24,7 @@ _MOST_COMPARED = 4  # tensors, the largest, against which a limit in several sym
 
 def formula_limits(trace: Trace) -> list[Limit]:
     """The tightest limit of each symbol, then those that tie several together."""
-    tensors = _Tensors(trace)
+    tensors = _TracedShapes(trace)
     highs: dict[Symbol, int] = {}
     others = []
     for size, most in trace.knowledge.limits.items():
@@ -36,7 +36,7 @@ def formula_limits(trace: Trace) -> list[Limit]:
         if isinstance(limit.size, int):  # the model pins the size, beyond the limit
             limit = Limit(size, most)
         symbols = set(dims.symbols(limit.size))
-        if not all(one.cause.kind is Kind.INPUT or one in tensors.symbols for one in symbols):
+        if not all(one.cause.kind is CauseKind.INPUT or one in tensors.symbols for one in symbols):
             continue  # no shape depends on it
         if len(symbols) == 1 and (high := _highest(limit, one := symbols.pop())) is not None:
             highs[one] = min(high, highs.get(one, high))
@@ -79,7 +79,7 @@ def _tightest(limits: Iterable[Limit]) -> list[Limit]:
     return kept
 
 
-class _Tensors:
+class _TracedShapes:
     """The traced shapes. Most traces have no limit that needs them, so they are gathered late."""
 
     def __init__(self, trace: Trace) -> None:

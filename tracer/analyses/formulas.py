@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from tracer import dims
-from tracer.dims import Cause, Dim, Expr, Kind
+from tracer.dims import Cause, CauseKind, Dim, Expr
 from tracer.engine.record import Trace
 from tracer.engine.replay import Replayer
 from tracer.facts.fact import Element, Fact
@@ -18,7 +18,7 @@ from tracer.ir.dtypes import FLOATS
 from tracer.ir.graph import Node, Value
 from tracer.steps.record import Ref, Visit
 
-FRESH = Cause(Kind.INPUT)
+FRESH = Cause(CauseKind.INPUT)
 _MOST_CONSTANTS = 64  # tensors that make one constant
 _OPEN_END = 2**31 - 2  # a slice's end from here on means "to the end", and is no size
 
@@ -140,12 +140,12 @@ class Formulas:
                 stand_ins[ref] = ref
             elif contents is not None:
                 fact = Fact(dtype, ref.fact.shape, symbols(contents, operand, True))
-                stand_ins[ref] = Ref(fact, None, Cause(Kind.UNTRACKED))
+                stand_ins[ref] = Ref(fact, None, Cause(CauseKind.UNTRACKED))
             else:
                 sizes = symbols(shape or (), operand, False)
                 shape = tuple([size for size in sizes if isinstance(size, int | Expr)])
                 fact = Fact(dtype, shape, None, None, ref.fact.held)
-                stand_ins[ref] = Ref(fact, None, Cause(Kind.DATA))
+                stand_ins[ref] = Ref(fact, None, Cause(CauseKind.DATA))
         again = self._replayer.replay(visit, [ref and stand_ins[ref] for ref in visit.inputs])
         results = again.outputs if again else ()
         return Replay([ref.fact if ref else None for ref in results], slots)
@@ -155,7 +155,7 @@ def is_constant(ref: Ref) -> bool:
     """Whether constants alone make a tensor, with no input's shape involved."""
     if ref.constant:
         return True
-    if ref.origin and ref.origin.kind is Kind.DATA and isinstance(ref.origin.site, Value):
+    if ref.origin and ref.origin.kind is CauseKind.DATA and isinstance(ref.origin.site, Value):
         return False  # it has an input's data
     seen, pending = {ref}, [ref]
     while pending and len(seen) < _MOST_CONSTANTS:
@@ -207,6 +207,6 @@ def _freed(numbers: tuple[Element, ...], kept: Kept) -> _Numbers:
 
 def _is_raw(ref: Ref) -> bool:
     """Whether a tensor's contents are only names for data, such as a few token ids."""
-    if ref.origin is None or ref.origin.kind is not Kind.DATA:
+    if ref.origin is None or ref.origin.kind is not CauseKind.DATA:
         return False
     return all(isinstance(one, Expr) and dims.least(one) < 0 for one in ref.fact.contents or ())

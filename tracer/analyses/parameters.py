@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tracer.dims import Kind
+from tracer.dims import CauseKind
 from tracer.engine.record import Trace
 from tracer.ir.constant import Constant
 from tracer.ir.dtypes import bit_width
@@ -80,7 +80,7 @@ def _is_packed(step: Step) -> bool:
 
 
 def _is_stored(ref: Ref) -> bool:
-    return ref.origin is None or ref.origin.kind is Kind.ABSENT
+    return ref.origin is None or ref.origin.kind is CauseKind.ABSENT
 
 
 def _source(ref: Ref) -> Constant | None:

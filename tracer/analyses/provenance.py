@@ -21,7 +21,7 @@ _Fitted: TypeAlias = tuple[Dim, dict[str, int]]  # a link, whose parents are tol
 _SAME = dims.symbol("x", FRESH)
 
 
-class Place(NamedTuple):
+class SizePlace(NamedTuple):
     """One axis of a tensor, or one element of a small one."""
 
     ref: Ref
@@ -34,11 +34,11 @@ class Place(NamedTuple):
 
 
 @dataclass(slots=True)
-class Link:
+class SizeLink:
     """How one place gets its value. With no formula it is a source, or the op is a closed box."""
 
     formula: Dim | None = None
-    parents: dict[str, Place] = field(default_factory=dict)  # by their names in the formula
+    parents: dict[str, SizePlace] = field(default_factory=dict)  # by their names in the formula
 
     @property
     def is_copy(self) -> bool:
@@ -49,20 +49,20 @@ class Provenance:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._formulas = Formulas(trace)
-        self._links: dict[Place, Link] = {}
+        self._links: dict[SizePlace, SizeLink] = {}
         self._fitted: dict[Hashable, _Fitted | None] = {}
 
-    def link(self, place: Place) -> Link:
+    def link(self, place: SizePlace) -> SizeLink:
         if (link := self._links.get(place)) is None:
             link = self._links[place] = self._link(place)
         return link
 
-    def simplified(self, place: Place) -> Link:
+    def simplified(self, place: SizePlace) -> SizeLink:
         """The link with one name for parents that are copies of one number, so that they cancel."""
         link = self.link(place)
         if link.formula is None or len(link.parents) < 2:
             return link
-        first: dict[Place, str] = {}
+        first: dict[SizePlace, str] = {}
         renames = {}
         for symbol in dims.symbols(link.formula):
             *_, source = self.past_copies(link.parents[symbol])
@@ -70,22 +70,22 @@ class Provenance:
         if len(first) == len(link.parents):
             return link
         renamed = _renamed(dims.substitute(link.formula, renames), link.parents)
-        return Link(*renamed) if renamed else link
+        return SizeLink(*renamed) if renamed else link
 
-    def past_copies(self, place: Place) -> Iterator[Place]:
+    def past_copies(self, place: SizePlace) -> Iterator[SizePlace]:
         """The place, and each that it is a plain copy of. The last is where the number is made."""
         yield place
         while (link := self.link(place)).is_copy:
             (place,) = link.parents.values()
             yield place
 
-    def _link(self, place: Place) -> Link:
+    def _link(self, place: SizePlace) -> SizeLink:
         ref, dim = place.ref, place.dim
         visit: Visit | None = ref.visit
         if dim is None or ref.step is None or ref in self._trace.adopted:
-            return Link()
+            return SizeLink()
         if isinstance(ref.step.meaning, Copy) and not place.in_contents:
-            return _copy(Place(ref.step.operands[0], place.index))
+            return _copy(SizePlace(ref.step.operands[0], place.index))
         if visit is not None and not visit.bodies:
             for kept in REPLAYS:
                 if link := self._replayed(place, dim, visit, kept):
@@ -95,21 +95,23 @@ class Provenance:
         twin = next(twins, None) if is_passed_on else None
         return _copy(twin) if twin else self._from_inputs(dim)
 
-    def _from_inputs(self, dim: Dim) -> Link:
+    def _from_inputs(self, dim: Dim) -> SizeLink:
         """Where the way is lost, as through a list, a dim's own symbols still name its sources."""
         places = [one for ref in reversed(self._trace.main.inputs) for one in _places(ref)]
         sources = {str(one.dim): one for one in places if not one.in_contents}
         is_by_inputs = all(one in sources for one in dims.symbols(dim))
         renamed = is_by_inputs and _renamed(dim, sources)
-        return Link(*renamed) if renamed else Link()
+        return SizeLink(*renamed) if renamed else SizeLink()
 
-    def _replayed(self, place: Place, dim: Dim, visit: Visit, kept: Kept) -> Link | None:
+    def _replayed(self, place: SizePlace, dim: Dim, visit: Visit, kept: Kept) -> SizeLink | None:
         slot = visit.outputs.index(place.ref), place.index, place.in_contents
         formula = self._formulas.replay(visit, kept).formula(slot)
         if formula is None:
             return None
         operands = [ref for ref in visit.inputs if ref]
-        parents = [Place(operands[n], index, inside) for n, index, inside in formula.slots.values()]
+        parents = [
+            SizePlace(operands[n], index, inside) for n, index, inside in formula.slots.values()
+        ]
         if formula.is_symbol and parents[0].dim is dim:
             return _copy(parents[0])
         numbers = tuple([(one.dim, is_constant(one.ref)) for one in parents])
@@ -117,7 +119,7 @@ class Provenance:
             self._fitted[key] = self._fit(formula, dim, numbers)
         if (fitted := self._fitted[key]) is None:
             return None
-        return Link(fitted[0], {name: parents[number] for name, number in fitted[1].items()})
+        return SizeLink(fitted[0], {name: parents[number] for name, number in fitted[1].items()})
 
     def _fit(
         self, formula: Formula, dim: Dim, numbers: Sequence[tuple[Dim | None, bool]]
@@ -138,13 +140,13 @@ class Provenance:
         return _renamed(left, flowing)
 
 
-def _places(ref: Ref) -> Iterator[Place]:
-    yield from (Place(ref, axis) for axis in range(len(ref.fact.shape or ())))
-    yield from (Place(ref, index, True) for index in range(len(ref.fact.contents or ())))
+def _places(ref: Ref) -> Iterator[SizePlace]:
+    yield from (SizePlace(ref, axis) for axis in range(len(ref.fact.shape or ())))
+    yield from (SizePlace(ref, index, True) for index in range(len(ref.fact.contents or ())))
 
 
-def _copy(parent: Place) -> Link:
-    return Link(_SAME, {"x": parent})
+def _copy(parent: SizePlace) -> SizeLink:
+    return SizeLink(_SAME, {"x": parent})
 
 
 def _renamed(formula: Dim, parents: Mapping[str, _Parent]) -> tuple[Dim, dict[str, _Parent]] | None:

@@ -54,9 +54,9 @@ def examine(model: Model, options: Options, *, allows_idle_rules: bool = False) 
         findings += () if trace.errors else mixed_axes(trace, roles)
         report = Report(trace, [*without_repeats(findings), *unknowns(trace)], sizes, roles)
         if any(one.code in MISFITS for one in report.findings):
-            from tracer.analyses.diagnose.element_types import TypeDoctor
+            from tracer.analyses.diagnose.element_types import TypeDiagnoser
 
-            report.diagnoses = TypeDoctor(trace).examine_all(report.findings)
+            report.diagnoses = TypeDiagnoser(trace).examine_all(report.findings)
         # What a loader refuses comes with its advice, and no change of shapes would cure it.
         errors = [one for one in report.errors if one.site and "advice" not in one.details]
         if errors := [one for one in errors if one.code not in MISFITS]:
@@ -65,15 +65,15 @@ def examine(model: Model, options: Options, *, allows_idle_rules: bool = False) 
 
 
 def _diagnose(report: Report, errors: list[Finding]) -> None:
-    from tracer.analyses.diagnose.doctor import Doctor
+    from tracer.analyses.diagnose.diagnoser import Diagnoser
 
-    doctor = Doctor(report.trace, report.roles)
+    diagnoser = Diagnoser(report.trace, report.roles)
     first, *later = errors
-    diagnosis = report.diagnoses[first] = doctor.examine(first)
+    diagnosis = report.diagnoses[first] = diagnoser.examine(first)
     if diagnosis.resizing or (diagnosis.fix and not diagnosis.fix.errors_left):
         # What cures them all is their one cause.
         folded = set(later)
         report.findings = [finding for finding in report.findings if finding not in folded]
         first.details.setdefault("repeats", []).extend(error.site for error in later)
     else:
-        report.diagnoses |= {error: doctor.examine(error) for error in later[:_MOST_EXAMINED]}
+        report.diagnoses |= {error: diagnoser.examine(error) for error in later[:_MOST_EXAMINED]}

@@ -15,7 +15,7 @@ from tracer.steps.passes.precision import precision
 from tracer.steps.passes.pruning import constants, identities, sizes, unused
 from tracer.steps.passes.spelling import arithmetic
 from tracer.steps.passes.views import transposes
-from tracer.steps.record import Body, Ref, Visit, visits_of
+from tracer.steps.record import Ref, TracedBody, Visit, visits_of
 
 # The passes that leave each op as the file has it, or remove it whole.
 _PASSES: Mapping[str, Sequence[Callable[[StepGraph], StepGraph]]] = {
@@ -53,9 +53,9 @@ def simplified(trace: Trace) -> Simplified:
         removed.update(dict.fromkeys(gone, name))
         counts[name] = len(gone)
         left -= gone
-    wiring = _Wiring(graph, removed)
+    wiring = _Rewiring(graph, removed)
     kept = [one if one in marked else wiring.rewired(one) for one in visits if one not in removed]
-    body = Body(main.graph, main.inputs, kept, main.outputs)
+    body = TracedBody(main.graph, main.inputs, kept, main.outputs)
     read = {*main.outputs, *[ref for visit in visits_of(body) for ref in all_read(visit)]}
     body.visits = [visit for visit in kept if not visit.is_constant or visit.outputs[0] in read]
     values, old = {ref.value for ref in read}, main.graph
@@ -84,7 +84,7 @@ def _working(graph: StepGraph, follows_operands: bool) -> set[Visit]:
     return sites
 
 
-class _Wiring:
+class _Rewiring:
     def __init__(self, graph: StepGraph, removed: Mapping[Visit, str]) -> None:
         self._graph, self._removed = graph, removed
         self._stand_ins: dict[Ref, Ref] = {}

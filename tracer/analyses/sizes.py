@@ -13,7 +13,7 @@ from math import inf, lcm
 
 from tracer import dims
 from tracer.analyses.relations import tidied
-from tracer.dims import Dim, Expr, Kind, Symbol, greatest, least
+from tracer.dims import CauseKind, Dim, Expr, Symbol, greatest, least
 from tracer.dims.expr import FloorDiv
 from tracer.engine.record import Trace
 from tracer.facts.fact import Limit
@@ -52,7 +52,7 @@ class Conditions:
 def input_symbols(*sizes: Dim) -> list[Symbol] | None:
     """The symbols in some dims; None if one is not an input's."""
     found = list(dict.fromkeys(one for size in sizes for one in dims.symbols(size)))
-    return found if all(one.cause.kind is Kind.INPUT for one in found) else None
+    return found if all(one.cause.kind is CauseKind.INPUT for one in found) else None
 
 
 def conditions(trace: Trace) -> Conditions:
@@ -75,7 +75,7 @@ def conditions(trace: Trace) -> Conditions:
         (by_symbol[names[0]] if len(names) == 1 else result.relations).append(one)
     result.are_complete &= len(result.relations) < _MOST_RELATIONS
     for symbol in trace.knowledge.made():
-        if symbol.cause.kind is Kind.INPUT:
+        if symbol.cause.kind is CauseKind.INPUT:
             _add_symbol(result, trace, symbol, by_symbol[symbol])
     result.relations, result.broadcasts = tidied(result.relations[:_MOST_RELATIONS])
     return result

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tracer.analyses.sizes import input_symbols
-from tracer.dims import Expr, Kind, Symbol, symbols
+from tracer.dims import CauseKind, Expr, Symbol, symbols
 from tracer.engine.claims import Claim, claims, contradicts
 from tracer.engine.input_shapes import with_inputs
 from tracer.engine.naming import title
@@ -55,7 +55,7 @@ def _freezes(shape: Shape, claim: Claim, bound: set[Symbol]) -> bool:
     """Whether the file has a number for a size that an input leaves wholly free."""
     atoms = (n.atom for n, c in zip(shape, claim) if isinstance(n, Expr) and isinstance(c, int))
     return any(
-        isinstance(atom, Symbol) and atom.cause.kind is Kind.INPUT and atom not in bound
+        isinstance(atom, Symbol) and atom.cause.kind is CauseKind.INPUT and atom not in bound
         for atom in atoms
     )
 

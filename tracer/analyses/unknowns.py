@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tracer.dims import Cause, Expr, Kind, Symbol, symbols, unknown_cause
+from tracer.dims import Cause, CauseKind, Expr, Symbol, symbols, unknown_cause
 from tracer.engine.record import Trace
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import NO_TENSORS
@@ -12,7 +12,7 @@ from tracer.steps.finding import Finding
 from tracer.steps.record import Visit
 
 # The first two have findings of their own, and about the last nothing can be done.
-_NEED_NO_NOTE = (Kind.ERROR, Kind.UNKNOWN_OP, Kind.KERNEL)
+_NEED_NO_NOTE = (CauseKind.ERROR, CauseKind.UNKNOWN_OP, CauseKind.KERNEL)
 
 
 def why_unknown(fact: Fact) -> Cause | None:
@@ -24,7 +24,7 @@ def why_unknown(fact: Fact) -> Cause | None:
 
 def unknowns(trace: Trace) -> Iterator[Finding]:
     """A note for each cause of unknown shapes that nothing else explains."""
-    found: dict[tuple[Kind, str, object], Finding] = {}
+    found: dict[tuple[CauseKind, str, object], Finding] = {}
     are_dims_known = all(one.cause.named for one in trace.knowledge.made())
     for visit in trace.visits():
         for ref in visit.outputs:
@@ -41,9 +41,9 @@ def unknowns(trace: Trace) -> Iterator[Finding]:
 
 def shown_symbols(trace: Trace) -> list[Symbol]:
     """The named symbols, other than the inputs', that appear in some shape."""
-    if all(one.cause.kind is Kind.INPUT for one in trace.knowledge.made()):
+    if all(one.cause.kind is CauseKind.INPUT for one in trace.knowledge.made()):
         return []
     shapes = (ref.fact.shape or () for visit in trace.visits() for ref in visit.outputs if ref)
     sizes = dict.fromkeys(size for shape in shapes for size in shape if isinstance(size, Expr))
     found = dict.fromkeys(one for size in sizes if not unknown_cause(size) for one in symbols(size))
-    return [one for one in found if one.cause.kind is not Kind.INPUT]
+    return [one for one in found if one.cause.kind is not CauseKind.INPUT]

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tracer.analyses.modules import modules_named
-from tracer.analyses.provenance import Link, Place, Provenance
+from tracer.analyses.provenance import Provenance, SizeLink, SizePlace
 from tracer.analyses.type_origin import TypeOrigins
-from tracer.dims import Cause, Kind, symbols
+from tracer.dims import Cause, CauseKind, symbols
 from tracer.engine.naming import offer, spellings, title
 from tracer.engine.record import Trace
 from tracer.ir.errors import InputError
@@ -24,9 +24,9 @@ class Chapter:
 
     depth: int  # it grows where a formula has several parents
     name: str | None  # what the formula above calls this number
-    copies: Sequence[Place]  # nearest first
-    place: Place
-    link: Link
+    copies: Sequence[SizePlace]  # nearest first
+    place: SizePlace
+    link: SizeLink
     cause: Cause | None = None  # knowledge ends here, or data takes over
     is_repeat: bool = False  # told earlier in this story
 
@@ -48,18 +48,18 @@ def story(trace: Trace, ref: Ref, axis: int | None = None) -> Story:
         raise InputError(f"{title(ref.native)} has rank {len(shape)}, so there is no axis {axis}")
     provenance = Provenance(trace)
     axes = range(len(shape)) if axis is None else [axis % len(shape)]
-    told = Story(ref, {one: _chain(provenance, Place(ref, one)) for one in axes}, {}, type_path)
+    told = Story(ref, {one: _chain(provenance, SizePlace(ref, one)) for one in axes}, {}, type_path)
     contents = ref.fact.contents or ()
     if axis is None and ref.step and "int" in (ref.fact.dtype or "") and len(shape) <= 1:
-        places = [Place(ref, index, True) for index in range(len(contents))][:_MOST_ELEMENTS]
+        places = [SizePlace(ref, index, True) for index in range(len(contents))][:_MOST_ELEMENTS]
         told.elements = {p.index: _chain(provenance, p) for p in places if p.dim is not None}
     return told
 
 
-def _chain(provenance: Provenance, start: Place) -> list[Chapter]:
+def _chain(provenance: Provenance, start: SizePlace) -> list[Chapter]:
     chapters: list[Chapter] = []
-    told: set[Place] = set()
-    pending: list[tuple[int, str | None, Place]] = [(0, None, start)]
+    told: set[SizePlace] = set()
+    pending: list[tuple[int, str | None, SizePlace]] = [(0, None, start)]
     while pending:
         depth, name, first = pending.pop()
         *copies, place = provenance.past_copies(first)
@@ -74,9 +74,9 @@ def _chain(provenance: Provenance, start: Place) -> list[Chapter]:
     return chapters
 
 
-def _cause(place: Place) -> Cause | None:
+def _cause(place: SizePlace) -> Cause | None:
     found = () if place.dim is None else symbols(place.dim)
-    causes = [one.cause for one in found if one.cause.kind is not Kind.INPUT]
+    causes = [one.cause for one in found if one.cause.kind is not CauseKind.INPUT]
     return min(causes, key=lambda cause: cause.named, default=None)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.cli import terminal
-from tracer.cli.arguments import Parser, report_from
+from tracer.cli.arguments import CommandParser, report_from
 from tracer.running.editing.annotate import annotate
 from tracer.running.editing.text import annotate_json, annotate_lines
 from tracer.saving import check_target, files_of, save
@@ -17,7 +17,7 @@ _EPILOG = "exit status: 0 written, 1 written, but the model has a shape error, 2
 
 
 def main(words: Sequence[str]) -> int:
-    parser = Parser("annotate", _DESCRIPTION, _EPILOG)
+    parser = CommandParser("annotate", _DESCRIPTION, _EPILOG)
     parser.add_model()
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the new model")
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")

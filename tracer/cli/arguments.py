@@ -40,7 +40,7 @@ class _Once(argparse.Action):
         setattr(namespace, self.dest, values)
 
 
-class Parser(argparse.ArgumentParser):
+class CommandParser(argparse.ArgumentParser):
     def __init__(
         self, command: str, description: str, epilog: str = "", *, has_json: bool = True
     ) -> None:

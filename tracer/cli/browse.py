@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from tracer.cli.arguments import Parser, model_from, options_from
+from tracer.cli.arguments import CommandParser, model_from, options_from
 from tracer.cli.comparing import RUN_FLAGS, add_subject, comparison_from, measured_from
 from tracer.cli.running import add_running
 from tracer.ir.errors import InputError
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def main(words: Sequence[str]) -> int:
     description = "Browse a model, or two side by side. In the browser, ? lists the keys."
-    parser = Parser("browse", description, has_json=False)
+    parser = CommandParser("browse", description, has_json=False)
     add_subject(parser)
     text = "mark the ops that a runtime refuses or leaves to the CPU, as trace check does"
     parser.add_argument("--target", metavar="NAME[@VERSION]", help=text)

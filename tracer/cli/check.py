@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING
 from tracer.analyses.lints import lints
 from tracer.analyses.report import examine
 from tracer.cli import terminal
-from tracer.cli.arguments import Parser, choices_from, options_from
+from tracer.cli.arguments import CommandParser, choices_from, options_from
 from tracer.cli.progress import with_progress
 from tracer.engine.run import refuse_idle_rules
 from tracer.formats import detect
@@ -31,7 +31,7 @@ from tracer.render.document import SCHEMA, Json, diagnostics
 from tracer.render.findings.codes import CODES
 from tracer.render.findings.telling import finding_lines
 from tracer.render.ink import Ink, safe
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.refusal import refusal
 from tracer.render.words import plural
 from tracer.running.stopping import follow_command
@@ -95,8 +95,8 @@ def main(words: Sequence[str]) -> int:
     return 2 if counts["unreadable"] else int(bool(counts["failed"]))
 
 
-def _parser() -> Parser:
-    parser = Parser("check", "Trace and lint models, and print only the findings.", _EPILOG)
+def _parser() -> CommandParser:
+    parser = CommandParser("check", "Trace and lint models, and print only the findings.", _EPILOG)
     parser.add_argument("models", metavar="MODEL", nargs="+", help="files, or folders to search")
     parser.add_argument(
         "--target",
@@ -197,7 +197,7 @@ def _checked(arguments: argparse.Namespace, ink: Ink, path: str) -> Checked:
         if arguments.json:
             checked.diagnostics = diagnostics(report, found)
         else:
-            checked.lines += finding_lines(report, shown, Names(report.trace), indented)
+            checked.lines += finding_lines(report, shown, DisplayNames(report.trace), indented)
         for release in _releases(arguments):
             _add_target(checked, report, release, arguments, indented)
         checked.lines = [f"  {line}" for line in checked.lines]
@@ -222,4 +222,4 @@ def _add_target(
         checked.diagnostics += found
         checked.targets.append(answer_json(answer, checked.format))
     else:
-        checked.lines += answer_lines(answer, checked.format, Names(report.trace), ink)
+        checked.lines += answer_lines(answer, checked.format, DisplayNames(report.trace), ink)

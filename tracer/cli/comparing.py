@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tracer.cli.arguments import Parser, by_name, choices_from, options_from
+from tracer.cli.arguments import CommandParser, by_name, choices_from, options_from
 from tracer.cli.running import IMAGE_FLAGS, images_from, settings_from
 from tracer.formats import detect
 from tracer.formats.source import Choices
@@ -23,13 +23,13 @@ if TYPE_CHECKING:
 RUN_FLAGS = f"--tolerance --data --seed --timeout --verbose {IMAGE_FLAGS}"
 
 
-def add_comparing(parser: Parser) -> None:
+def add_comparing(parser: CommandParser) -> None:
     """The flags of a comparison, besides those of tracing."""
     text = "pair an input or output of BEFORE with one of AFTER"
     parser.add_argument("--map", action="append", default=[], metavar="NAME=NAME", help=text)
 
 
-def add_subject(parser: Parser) -> None:
+def add_subject(parser: CommandParser) -> None:
     """One model or two, and how they are traced and compared."""
     parser.add_argument("before", metavar="MODEL", help="a file or folder")
     parser.add_argument(

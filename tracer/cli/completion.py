@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.cli import terminal
-from tracer.cli.arguments import Parser
+from tracer.cli.arguments import CommandParser
 from tracer.cli.main import COMMANDS
 
 # The flags are read from --help as they are needed, so a saved script never goes stale.
@@ -43,7 +43,7 @@ _EPILOG = 'to use it:\n  eval "$(trace completion bash)"\n  trace completion fis
 
 
 def main(words: Sequence[str]) -> int:
-    parser = Parser("completion", "Print a completion script.", _EPILOG, has_json=False)
+    parser = CommandParser("completion", "Print a completion script.", _EPILOG, has_json=False)
     parser.add_argument("shell", choices=_SCRIPTS)
     script = _SCRIPTS[parser.parse_args(words).shell]
     terminal.write([script.replace("@COMMANDS@", " ".join(COMMANDS))])

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tracer.cli import terminal
-from tracer.cli.arguments import Parser
+from tracer.cli.arguments import CommandParser
 from tracer.cli.browse import browse_pair
 from tracer.cli.comparing import RUN_FLAGS, add_comparing, compared_from, measured_from
 from tracer.cli.progress import with_progress
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tracer.compare.record import Comparison
     from tracer.engine.record import Options
     from tracer.ir.graph import Model
-    from tracer.running.data.cutting import Given
+    from tracer.running.data.cutting import CallInputs
 
 STATUSES = {"same": 0, "different": 1, "undecided": 3}
 _QUIET = 0.5  # seconds before progress shows
@@ -117,7 +117,7 @@ class _Meter:
         if self._width:
             self._show("")
 
-    def bar(self, samples: Iterator[Given], total: int | None) -> Iterator[Given]:
+    def bar(self, samples: Iterator[CallInputs], total: int | None) -> Iterator[CallInputs]:
         self.clear()
         return with_progress(samples, "running", total)
 
@@ -126,9 +126,9 @@ class _Meter:
         self._width = len(text)
 
 
-def _parser() -> Parser:
+def _parser() -> CommandParser:
     description = "Say whether two models compute the same, and where they part."
-    parser = Parser("diff", description, _EXAMPLES)
+    parser = CommandParser("diff", description, _EXAMPLES)
     parser.add_argument("before", metavar="BEFORE", help="the source model, in any format")
     parser.add_argument("after", metavar="AFTER", help="its conversion, or its next version")
     add_comparing(parser)

@@ -10,13 +10,13 @@ from collections.abc import Collection, Mapping, Sequence
 from tracer import saving
 from tracer.analyses.browsing.wiring import Wiring
 from tracer.analyses.report import Report, examine
-from tracer.cli.arguments import Parser, model_from, options_from
+from tracer.cli.arguments import CommandParser, model_from, options_from
 from tracer.cli.comparing import add_subject, comparison_from
 from tracer.compare.record import Comparison
 from tracer.ir.errors import InputError
 from tracer.render.drawing.boxes import Boxes
 from tracer.render.drawing.layout import INSTALL, SMALLER, has_graphviz, laid_out
-from tracer.render.drawing.marks import Mark, finding_marks
+from tracer.render.drawing.marks import BoxMark, finding_marks
 from tracer.render.drawing.pen import Pen, Style, model_drawing, title_lines
 from tracer.steps.record import Visit
 
@@ -26,7 +26,7 @@ MOST_LAID_OUT = 3000  # boxes
 
 
 def main(words: Sequence[str]) -> int:
-    parser = Parser("draw", "Draw a model, or how two models compare.", has_json=False)
+    parser = CommandParser("draw", "Draw a model, or how two models compare.", has_json=False)
     add_subject(parser)
     parser.set_defaults(run=False)
     group = parser.add_argument_group("what to draw")
@@ -102,7 +102,7 @@ def _pair(comparison: Comparison, arguments: argparse.Namespace, form: str) -> s
 
 def _pen(
     wiring: Wiring,
-    marks: Mapping[Visit, Mark],
+    marks: Mapping[Visit, BoxMark],
     centres: Collection[Visit],
     prefix: str,
     arguments: argparse.Namespace,

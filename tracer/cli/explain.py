@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from tracer.analyses.explain.blame import explain
 from tracer.analyses.explain.failure import failure_in
 from tracer.cli import terminal
-from tracer.cli.arguments import Parser, report_from
+from tracer.cli.arguments import CommandParser, report_from
 from tracer.formats.detect.encodings import log_text
 from tracer.formats.source import Bytes, mapped
 from tracer.ir.errors import InputError
@@ -17,7 +17,9 @@ from tracer.render.explain.report import explain_json, explain_lines
 
 
 def main(words: Sequence[str]) -> int:
-    parser = Parser("explain", "Tell what failed in an error log, at which op, and what to do.")
+    parser = CommandParser(
+        "explain", "Tell what failed in an error log, at which op, and what to do."
+    )
     parser.add_model()
     parser.add_argument("log", metavar="LOG", help="the tool's output, or - for standard input")
     arguments = parser.parse_intermixed_args(words)

@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Sequence
 
 from tracer.cli import terminal
-from tracer.cli.arguments import Parser, report_from
+from tracer.cli.arguments import CommandParser, report_from
 from tracer.running.editing.extract import Extractor
 from tracer.running.editing.text import extract_json, extract_lines
 from tracer.saving import check_target, files_of, save
@@ -39,7 +39,7 @@ def main(words: Sequence[str]) -> int:
 
 
 def _arguments(words: Sequence[str]) -> argparse.Namespace:
-    parser = Parser("extract", _DESCRIPTION, "exit status: 0 written, 2 not written")
+    parser = CommandParser("extract", _DESCRIPTION, "exit status: 0 written, 2 not written")
     parser.add_model()
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the new model")
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")

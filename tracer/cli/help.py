@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from tracer.cli import terminal
-from tracer.cli.arguments import Parser
+from tracer.cli.arguments import CommandParser
 from tracer.cli.main import COMMANDS
 
 _GUIDE = {
@@ -33,7 +33,7 @@ Keras, PyTorch (.pt2), ExecuTorch, StableHLO, ncnn, safetensors or GGUF."""
 
 
 def main(words: Sequence[str]) -> int:
-    parser = Parser("help", "Print a short guide, or a command's flags.", has_json=False)
+    parser = CommandParser("help", "Print a short guide, or a command's flags.", has_json=False)
     parser.add_argument("command", nargs="?", choices=["log", *COMMANDS], metavar="COMMAND")
     if command := parser.parse_args(words).command:
         import_module(f"tracer.cli.{command}").main(["--help"])

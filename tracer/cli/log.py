@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tracer.cli import terminal
-from tracer.cli.arguments import Parser, report_from
+from tracer.cli.arguments import CommandParser, report_from
 from tracer.cli.main import COMMANDS
 from tracer.engine.record import Trace
 from tracer.ir.errors import InputError
 from tracer.render.ink import safe
-from tracer.render.view import View
+from tracer.render.view import DisplayOptions
 
 _EXAMPLES = """
 examples:
@@ -44,7 +44,7 @@ def main(words: Sequence[str]) -> int:
             arguments, "--fold", "does not go with --json; `trace summary --json` has the blocks"
         )
     types = [pattern.strip() for text in arguments.op for pattern in text.split(",")]
-    view = View(
+    view = DisplayOptions(
         arguments.all, types, arguments.name, arguments.layout, arguments.cost, arguments.fold
     )
     report, passes = report_from(arguments, has_costs=arguments.cost), None
@@ -65,13 +65,13 @@ def main(words: Sequence[str]) -> int:
         from tracer.render.coremltools import coremltools_lines
         from tracer.render.findings.telling import finding_lines
         from tracer.render.ink import Ink
-        from tracer.render.names import Names
+        from tracer.render.names import DisplayNames
         from tracer.render.passes import old_pass_lines
 
         terminal.write(old_pass_lines(passes) if passes else ())
         terminal.write(coremltools_lines(report.trace, view), is_whole=True)
         # The old grammar has no place for findings, and scripts parse every line of it.
-        for line in finding_lines(report, report.findings, Names(), Ink()):
+        for line in finding_lines(report, report.findings, DisplayNames(), Ink()):
             print(line, file=sys.stderr)
     else:
         from tracer.render.log import log_lines
@@ -84,7 +84,7 @@ def main(words: Sequence[str]) -> int:
     return int(bool(report.errors))
 
 
-def _with_matches(view: View, trace: Trace) -> View:
+def _with_matches(view: DisplayOptions, trace: Trace) -> DisplayOptions:
     """Refuses a filter that leaves no op. Constants are shown if they are all that it leaves."""
     visits = list(trace.visits())
     shown = [visit for visit in visits if view.admits(visit.node)]
@@ -107,10 +107,12 @@ def _misuse(first: str, spare: list[str]) -> str:
     return message
 
 
-def _parser() -> Parser:
+def _parser() -> CommandParser:
     commands = "".join(f"\n  trace {name:10} {text}" for name, text in COMMANDS.items())
     description = "Log every op of a model with its output shapes, and say what is wrong."
-    parser = Parser("", description, f"other commands (each has --help):{commands}\n{_EXAMPLES}")
+    parser = CommandParser(
+        "", description, f"other commands (each has --help):{commands}\n{_EXAMPLES}"
+    )
     parser.add_argument("--version", action="store_true", help="print the version")
     parser.add_model()
     parser.set_defaults(takes_tensors=True)

@@ -6,14 +6,14 @@ import textwrap
 from collections.abc import Sequence
 
 from tracer.cli import terminal
-from tracer.cli.arguments import Parser
+from tracer.cli.arguments import CommandParser
 from tracer.dialects.registry import BY_FORMAT, dialect_named
 from tracer.ir.errors import InputError
 from tracer.render.document import SCHEMA
 
 
 def main(words: Sequence[str]) -> int:
-    parser = Parser("ops", "List the ops that have a shape rule, by dialect.")
+    parser = CommandParser("ops", "List the ops that have a shape rule, by dialect.")
     formats = ", ".join(BY_FORMAT)
     parser.add_argument(
         "format", metavar="FORMAT", nargs="?", type=str.lower, choices=BY_FORMAT, help=formats

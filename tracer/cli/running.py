@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from tracer.cli.arguments import Parser
+from tracer.cli.arguments import CommandParser
 from tracer.ir.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ This hands the file to its framework, which a plain trace never does. A model wi
 files, the network, processes or Python is refused."""
 
 
-def add_running(parser: Parser, *, is_optional: bool = False) -> None:
+def add_running(parser: CommandParser, *, is_optional: bool = False) -> None:
     """With `is_optional`, the command runs models only if it is given --run."""
     group = parser.add_argument_group("running", CAUTION)
     if is_optional:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.cli import terminal
-from tracer.cli.arguments import Parser, report_from
+from tracer.cli.arguments import CommandParser, report_from
 from tracer.render.summary import summary_json, summary_lines
 
 
 def main(words: Sequence[str]) -> int:
-    parser = Parser("summary", "Show how to feed a model, its outline, and what it costs.")
+    parser = CommandParser("summary", "Show how to feed a model, its outline, and what it costs.")
     parser.add_model()
     parser.set_defaults(takes_tensors=True)
     parser.add_argument(

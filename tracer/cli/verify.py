@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tracer.analyses.report import examine
 from tracer.cli import terminal
-from tracer.cli.arguments import Parser, model_from, options_from
+from tracer.cli.arguments import CommandParser, model_from, options_from
 from tracer.cli.running import IMAGE_FLAGS, add_running, images_from, settings_from
 from tracer.engine.run import run
 from tracer.running.data.reading import Data, read_data
@@ -21,7 +21,7 @@ exit status: 0 verified, 1 a mismatch, or a shape error that the runtime confirm
 
 def main(words: Sequence[str]) -> int:
     description = "Run a model in its own runtime, and check every traced shape and dtype."
-    parser = Parser("verify", description, _EPILOG)
+    parser = CommandParser("verify", description, _EPILOG)
     parser.add_model()
     add_running(parser)
     arguments = parser.parse_args(words)

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 
 from tracer.analyses.why import find_tensor, story
 from tracer.cli import terminal
-from tracer.cli.arguments import Parser, report_from
+from tracer.cli.arguments import CommandParser, report_from
 from tracer.render.causes import limit_texts, limits_line
 from tracer.render.why import why_json, why_lines
 
 
 def main(words: Sequence[str]) -> int:
-    parser = Parser("why", "Follow a dim back to the input, weight or constant that it comes from.")
+    parser = CommandParser(
+        "why", "Follow a dim back to the input, weight or constant that it comes from."
+    )
     parser.add_model()
     parser.add_argument("tensor", metavar="TENSOR", help="an id, an op's name, or part of one")
     parser.add_argument("axis", metavar="AXIS", type=int, nargs="?", help="by default, every axis")

@@ -33,7 +33,7 @@ class Measured:
     is_negligible: bool = False  # it agrees only because both are all but 0
 
 
-class Part(NamedTuple):
+class AxisPart(NamedTuple):
     """Some indices along one axis of before's tensor."""
 
     axis: int
@@ -70,7 +70,7 @@ class Judged:
     kind: str  # "logits", "probabilities", "labels", "embedding", "cache" or "values"
     classes: Classes | None = None
     row_cosine: float | None = None  # the mean, for an embedding
-    part: Part | None = None  # the worst
+    part: AxisPart | None = None  # the worst
     is_blurred: bool = False  # its error is small beside its size, but not beside its variation
     # How much of its limit each figure takes: "whole", "top-1", "kl", "cosine" and "part".
     strains: dict[str, float] = field(default_factory=dict)
@@ -80,7 +80,7 @@ class Judged:
         return max(self.strains.values(), default=0)
 
 
-class Cause(NamedTuple):
+class MeasuredCause(NamedTuple):
     kind: str  # docs/accuracy.md lists them
     details: Mapping[str, Any]
 
@@ -94,7 +94,7 @@ class OwnError:
     result: Ref  # before's, in the comparison's trace
     sqnr: float
     is_broken: bool = False  # it makes a NaN or an Inf
-    cause: Cause | None = None
+    cause: MeasuredCause | None = None
 
     @property
     def is_exact(self) -> bool:

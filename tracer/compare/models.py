@@ -24,17 +24,17 @@ from tracer.compare.checks.size_limits import check_size_limits
 from tracer.compare.checks.state import check_state
 from tracer.compare.checks.storage import check_codings, check_storage
 from tracer.compare.checks.usage import check_entry_points, check_usage
-from tracer.compare.checks.walk import Walk
+from tracer.compare.checks.walk import PairWalk
 from tracer.compare.checks.whole_run import agree_end_to_end
-from tracer.compare.pairing.plans import Interfaces, Plan
+from tracer.compare.pairing.plans import Interfaces, PairingPlan
 from tracer.compare.pairing.ports import check_mapping
 from tracer.compare.pairing.sizing import Sized, Sizing
 from tracer.compare.proof.proved import Proved
 from tracer.compare.proof.proving import Proof
 from tracer.compare.proof.shrinking import smaller_sides, stands_for
-from tracer.compare.record import Comparison, Port, Reason
+from tracer.compare.record import Comparison, PortPair, Reason
 from tracer.compare.regions.grouping import regions
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.reading import Reading
 from tracer.dims import Dim
 from tracer.engine.record import Options, Trace
@@ -69,7 +69,7 @@ def compare(
             if flag := lone_flag(interfaces, plan):
                 again = partial(compare, before, after, mapping=mapping, progress=progress)
                 return at_each_setting(flag, options, again)
-            attempt = _Attempt(interfaces, plan, mapping, progress)
+            attempt = _PairingAttempt(interfaces, plan, mapping, progress)
             tried.append((attempt.smallest() if may_shrink else attempt).at_all_sizes())
             if tried[-1].verdict == "same" or tried[0].verdict != "different":
                 return tried[-1]
@@ -83,7 +83,7 @@ def require_graphs(*models: Model) -> None:
             raise InputError(f"{model.name} holds weights and no graph: only a plain diff takes it")
 
 
-def _at_numbers(interfaces: Interfaces, plan: Plan) -> tuple[Trace, Trace]:
+def _at_numbers(interfaces: Interfaces, plan: PairingPlan) -> tuple[Trace, Trace]:
     sized = Sizing(interfaces, plan).first()
     return sized.before, sized.after
 
@@ -94,13 +94,13 @@ def _fault_count(found: Comparison) -> int:
     return len(kinds) - kinds.count("state-crossed") if kinds else len(found.regions)
 
 
-class _Attempt:
+class _PairingAttempt:
     """The comparison under one pairing of the inputs."""
 
     def __init__(
         self,
         interfaces: Interfaces,
-        plan: Plan,
+        plan: PairingPlan,
         mapping: Mapping[str, str],
         progress: Progress,
         shrunk: Mapping[Dim, int] | None = None,
@@ -122,10 +122,10 @@ class _Attempt:
         linked = self.sizing.symbolic()
         return linked, Proof(linked, self.plan)
 
-    def smallest(self) -> _Attempt:
+    def smallest(self) -> _PairingAttempt:
         """The same on a small image, where that tells as much. The user's own sizes are kept."""
         for shrunk in () if self.interfaces.is_user_sized else smaller_sides(self.proof):
-            small = _Attempt(self.interfaces, self.plan, self.mapping, self.progress, shrunk)
+            small = _PairingAttempt(self.interfaces, self.plan, self.mapping, self.progress, shrunk)
             if stands_for(small.proof, self.proof):
                 return small
         return self
@@ -150,7 +150,7 @@ class _Attempt:
     ) -> Comparison | None:
         inputs = interface.input_ports(self.interfaces, self.plan, sized)
         ours, theirs = self.plan.lone
-        flows = Flow(sized.before, reading, ours), Flow(sized.after, reading, theirs)
+        flows = DataFlow(sized.before, reading, ours), DataFlow(sized.after, reading, theirs)
         walk = self._walked(flows, inputs, sized, skipped)
         if not check_given_sizes(walk):
             return None
@@ -184,10 +184,14 @@ class _Attempt:
         return found
 
     def _walked(
-        self, flows: Sequence[Flow], inputs: list[Port], sized: Sized, skipped: Mapping[Step, bool]
-    ) -> Walk:
+        self,
+        flows: Sequence[DataFlow],
+        inputs: list[PortPair],
+        sized: Sized,
+        skipped: Mapping[Step, bool],
+    ) -> PairWalk:
         while True:
-            walk = Walk(
+            walk = PairWalk(
                 flows, inputs, Proved(self.proof, flows, sized.sizes, skipped), self.proof.form
             )
             walk.run(self.progress)

@@ -52,7 +52,7 @@ class Match:
 
 
 @dataclass(slots=True, eq=False)
-class Port:
+class PortPair:
     """An input or an output, and what it became. A side is None where that model has none."""
 
     before: Ref | None
@@ -121,8 +121,8 @@ class Region:
 class Comparison:
     before: Trace  # both at the sizes that were compared
     after: Trace
-    inputs: Sequence[Port]
-    outputs: Sequence[Port]
+    inputs: Sequence[PortPair]
+    outputs: Sequence[PortPair]
     regions: Sequence[Region]  # in running order
     matches: Sequence[Match]  # in running order
     sizes: Sequence[Mapping[str, int]] = ()  # each choice of before's dynamic dims that was tested
@@ -136,7 +136,7 @@ class Comparison:
             return "different"
         return "undecided" if "undecided" in statuses else "same"
 
-    def listed_ports(self) -> dict[str, list[Port]]:
+    def listed_ports(self) -> dict[str, list[PortPair]]:
         """By "input", "output" and "state". A variable is listed once, for its read."""
         return {
             "input": [port for port in self.inputs if not port.is_variable],

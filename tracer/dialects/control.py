@@ -18,7 +18,7 @@ LoopBody: TypeAlias = Callable[[Ref, list[Ref]], Sequence[Ref]]
 LoopTest: TypeAlias = Callable[[list[Ref]], Ref]
 
 
-class Control(Protocol):
+class BodyTracer(Protocol):
     def ref(self, value: Value) -> Ref:
         """The tensor that a value of the current graph is, at this call site."""
 

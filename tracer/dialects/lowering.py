@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, TypeAlias
 
-from tracer.dialects.control import Control
+from tracer.dialects.control import BodyTracer
 from tracer.dims import Cause, Dim, unknown_cause
 from tracer.facts.fact import Element, Fact, Shape
 from tracer.facts.scope import Unknowable
@@ -40,7 +40,7 @@ class Lowering:
         node: Node,
         operands: Sequence[Ref | None],
         scope: TraceScope,
-        control: Control,
+        control: BodyTracer,
         irrelevant: frozenset[str],
     ) -> None:
         self.node = node

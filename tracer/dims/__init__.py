@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from tracer.dims.bounds import at_most, greatest, least, symbol
-from tracer.dims.cause import Cause, Kind
+from tracer.dims.cause import Cause, CauseKind
 from tracer.dims.division import ceil_div, floor_div
 from tracer.dims.expr import Dim, Expr, Symbol, exact_div, weight
 from tracer.dims.extrema import broadcast, clamp, folded, maximum, minimum, misses_zero, never_one
@@ -23,9 +23,9 @@ from tracer.dims.substitution import evaluate, positive, substitute, symbols, un
 
 __all__ = [
     "Cause",
+    "CauseKind",
     "Dim",
     "Expr",
-    "Kind",
     "Symbol",
     "absolute",
     "at_most",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 
-class Kind(Enum):
+class CauseKind(Enum):
     INPUT = "input"  # an axis of a model input
     DATA = "data"  # depends on the values that flow through the model
     JOIN = "join"  # differs between branches or between iterations
@@ -22,11 +22,11 @@ class Kind(Enum):
 class Cause:
     """Why something is not known, and where that began."""
 
-    kind: Kind
+    kind: CauseKind
     detail: str = ""  # the op type, the missing file, or the input's name
     site: object = None  # where it arose: the engine's Visit, or the Value of an input or constant
 
     @property
     def named(self) -> bool:
         """Whether a symbol with this cause is shown by name, and not as an unknown."""
-        return self.kind in (Kind.INPUT, Kind.DATA, Kind.JOIN)
+        return self.kind in (CauseKind.INPUT, CauseKind.DATA, CauseKind.JOIN)

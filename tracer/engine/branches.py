@@ -7,7 +7,7 @@ from functools import partial
 
 from tracer import dims
 from tracer.dialects.control import Arm
-from tracer.dims import Dim, Expr, Kind
+from tracer.dims import CauseKind, Dim, Expr
 from tracer.dims.logic import tests
 from tracer.facts.joining import VARIES, joined
 from tracer.facts.scope import Broken
@@ -16,7 +16,7 @@ from tracer.meanings.meaning import Meaning
 from tracer.steps.applying import apply
 from tracer.steps.finding import Finding, errors_in
 from tracer.steps.record import Ref
-from tracer.steps.scope import Attempt, TraceScope
+from tracer.steps.scope import BranchFindings, TraceScope
 
 
 def single(scope: TraceScope, ref: Ref) -> Dim | None:
@@ -66,7 +66,7 @@ def _all_arms(
     picks: Sequence[int],
     count: int,
 ) -> list[Ref]:
-    attempts: list[Attempt] = []
+    attempts: list[BranchFindings] = []
     earlier = len(scope.visit.bodies)
     sound: list[tuple[Sequence[Ref], Dim | None]] = []
     for arm, guard in zip(arms, guards):
@@ -87,10 +87,10 @@ def _all_arms(
             attempt.findings[:] = map(as_warning, attempt.findings)
         scope.accept(attempt, certain=False)
     if not sound:
-        raise Broken(scope.cause(Kind.ERROR))
+        raise Broken(scope.cause(CauseKind.ERROR))
     # Wherever the model runs, it has taken a sound arm.
     refresh = scope.knowledge.refresh
-    cause = scope.cause(Kind.UNTRACKED, "its branches give results of different rank")
+    cause = scope.cause(CauseKind.UNTRACKED, "its branches give results of different rank")
     facts = [refresh(ref.fact) for ref in sound[-1][0]]
     for results, guard in reversed(sound[:-1]):
         cover = partial(covering, scope, guard, {})
@@ -118,10 +118,12 @@ def covering(
     """A dim that is `first` where `guard` holds and `second` elsewhere."""
     if first == second or VARIES in (first, second):
         return first if first == second else VARIES
-    if guard is not None and all(one.cause.kind is Kind.INPUT for one in dims.symbols(guard)):
+    if guard is not None and all(one.cause.kind is CauseKind.INPUT for one in dims.symbols(guard)):
         return dims.select(guard, first, second)
     if (first, second) not in made:
-        cause = dims.unknown_cause(first) or dims.unknown_cause(second) or scope.cause(Kind.JOIN)
+        cause = (
+            dims.unknown_cause(first) or dims.unknown_cause(second) or scope.cause(CauseKind.JOIN)
+        )
         low = max(floor, min(dims.least(first), dims.least(second)))
         made[first, second] = scope.unknown(cause, low, dims.maximum(first, second))
     return made[first, second]

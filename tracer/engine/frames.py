@@ -9,19 +9,19 @@ from typing import Protocol
 
 from tracer.dialects import gates
 from tracer.dialects.registry import rule_for
-from tracer.dims import Cause, Kind
+from tracer.dims import Cause, CauseKind
 from tracer.engine.branches import stated
 from tracer.engine.guards import Guards, original
 from tracer.engine.limits import Expansion
 from tracer.engine.loops import Loop
-from tracer.engine.nesting import Frame, nested, split_at_test
+from tracer.engine.nesting import LoopLevel, nested, split_at_test
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Unknowable
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.order import ranks_from_outputs
 from tracer.meanings.control import LoopStart
 from tracer.meanings.shape_only import Stated
-from tracer.steps.record import Body, Ref, Visit
+from tracer.steps.record import Ref, TracedBody, Visit
 from tracer.steps.scope import TraceScope
 
 
@@ -55,7 +55,7 @@ class _FlatWalk:
     def ranks(self) -> dict[Node, int]:
         return ranks_from_outputs(self.graph)
 
-    def walk(self, frame: Frame, nodes: Sequence[Node], guards: Guards) -> list[Visit]:
+    def walk(self, frame: LoopLevel, nodes: Sequence[Node], guards: Guards) -> list[Visit]:
         visits: list[Visit] = []
         for node in nodes:
             rule = self.rules.get(node)
@@ -78,7 +78,7 @@ class _FlatWalk:
                 guards.fork(node, chooser, guard)
         return visits
 
-    def _visits(self, frame: Frame, node: Node, is_merge: bool, guards: Guards) -> list[Visit]:
+    def _visits(self, frame: LoopLevel, node: Node, is_merge: bool, guards: Guards) -> list[Visit]:
         if loop := frame.loops.get(node):
             back_edges = self.graph.back_edges
             if loop.test and not any(back_edges.issuperset(one.inputs) for one in loop.merges):
@@ -104,7 +104,7 @@ class _FlatWalk:
 class _FlatLoop:
     """Gives one frame to `Loop` as a test and a body."""
 
-    def __init__(self, flat: _FlatWalk, frame: Frame, test: Node) -> None:
+    def __init__(self, flat: _FlatWalk, frame: LoopLevel, test: Node) -> None:
         self._flat, self._frame, self._walker = flat, frame, flat.walker
         self._header, self._rest = split_at_test(frame)
         self._guards = Guards(flat.walker.scope)
@@ -142,7 +142,7 @@ class _FlatLoop:
         """The merges whose values are not just handed on, so that a weight stays a constant."""
         scope = self._walker.scope
         # Of these nothing is known, so no branch can be decided as if for the first iteration.
-        blank = Fact(None, None, None, scope.cause(Kind.JOIN))
+        blank = Fact(None, None, None, scope.cause(CauseKind.JOIN))
         entry = stated(scope, LoopStart([blank] * len(self._changing)), ())
         with scope.attempt():
             self._test(entry)
@@ -156,7 +156,7 @@ class _FlatLoop:
     def _test(self, carried: list[Ref]) -> Ref:
         flat, frame, walker = self._flat, self._frame, self._walker
         walker.expansion.add(len(frame.nodes), walker.scope)
-        shown = Body(flat.graph, carried, [])
+        shown = TracedBody(flat.graph, carried, [])
         self._site.bodies = (shown,)
         self._guards = Guards(walker.scope)
         for merge, ref in (self._entries | dict(zip(self._changing, carried))).items():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from math import inf
 from typing import Any
 
-from tracer.dims import Cause, Dim, Kind
+from tracer.dims import Cause, CauseKind, Dim
 from tracer.dims.parsing import is_name, parse
 from tracer.engine.dim_names import as_name, stated_name, usual_names
 from tracer.engine.input_shapes import Words, may_be_shape, shapes_by_input
@@ -18,11 +18,11 @@ from tracer.ir.constant import Constant
 from tracer.ir.dtypes import INTEGERS, integer_range
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Model, Value
-from tracer.ir.types import Declared, DeclaredDim, Formula, Interval
+from tracer.ir.types import Declared, DeclaredDim, DeclaredFormula, Interval
 from tracer.steps.scope import TraceScope
 
 
-class Given:
+class GivenFacts:
     def __init__(self, model: Model, options: Options, scope: TraceScope) -> None:
         self._scope, self._sizes, self._most = scope, options.dims, options.most
         self._symbols: dict[str, Dim] = {}  # by the file's or the user's text for them
@@ -75,7 +75,7 @@ class Given:
                 known = self._symbols[name] = self._scope.data_size(name)
             return known
 
-        unsaid = self._scope.cause(Kind.UNSTATED)
+        unsaid = self._scope.cause(CauseKind.UNSTATED)
         return tuple(
             [
                 self._scope.unknown(unsaid) if dim is None else _parsed(dim, lookup)
@@ -85,7 +85,7 @@ class Given:
 
     def _input(self, value: Value, wanted: Words | None) -> Fact:
         declared = value.declared or Declared(None, None)
-        cause = Cause(Kind.INPUT, title(value), value)
+        cause = Cause(CauseKind.INPUT, title(value), value)
         if wanted is None:
             return self._declared(declared, cause)
         stems = usual_names(wanted)
@@ -98,7 +98,7 @@ class Given:
         return Fact(declared.dtype, tuple(shape))
 
     def _declared(self, declared: Declared, cause: Cause) -> Fact:
-        unstated = Cause(Kind.UNSTATED, cause.detail, cause.site)
+        unstated = Cause(CauseKind.UNSTATED, cause.detail, cause.site)
         held: Items | tuple[Fact, ...] | None = None
         if declared.dtype == "sequence" and declared.held:
             item = declared.held[0]
@@ -117,7 +117,7 @@ class Given:
     def _dim(self, dim: DeclaredDim, stem: str, cause: Cause) -> Dim:
         if isinstance(dim, int) and dim >= 0:
             return dim
-        if isinstance(dim, Formula):
+        if isinstance(dim, DeclaredFormula):
             ranges = {one.name: one for one in dim.ranges}
             return _parsed(dim.text, lambda name: self._dim(ranges.get(name, name), name, cause))
         text = stated_name(dim)

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from tracer import dims
 from tracer.dialects.gates import require
-from tracer.dims import Dim, Kind
+from tracer.dims import CauseKind, Dim
 from tracer.engine.branches import as_warning, assume, covering, single, stated, truth
 from tracer.facts.fact import Fact
 from tracer.facts.joining import joined
@@ -24,14 +24,14 @@ from tracer.steps.scope import TraceScope
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class GuardedChoice:
     chooser: Ref
     output: int
     condition: Dim | None  # under which the chooser picks this output, if that is followed
 
 
 # Choices in the order in which they were made; None for what is dead.
-Guard: TypeAlias = tuple[Choice, ...] | None
+Guard: TypeAlias = tuple[GuardedChoice, ...] | None
 
 
 class Guards:
@@ -41,12 +41,12 @@ class Guards:
         self._scope = scope
         self._guards: dict[Value | Node | None, Guard] = {}
         # The errors under each guard, with the warnings that were given in their place.
-        self._failures: list[tuple[frozenset[Choice], Finding, Finding]] = []
+        self._failures: list[tuple[frozenset[GuardedChoice], Finding, Finding]] = []
 
     def of_node(self, node: Node) -> Guard:
         if not self._guards:
             return ()
-        picks: dict[Ref, Choice] = {}
+        picks: dict[Ref, GuardedChoice] = {}
         for source in (*node.inputs, *node.after):
             guard = self._guards.get(source, ())
             if guard is None or any(
@@ -74,7 +74,9 @@ class Guards:
             if isinstance(condition, int):
                 self.mark([node.outputs[output]], guard if condition else None)
             else:
-                self.mark([node.outputs[output]], (*guard, Choice(chooser, output, condition)))
+                self.mark(
+                    [node.outputs[output]], (*guard, GuardedChoice(chooser, output, condition))
+                )
 
     def _conditions(self, chooser: Ref, count: int) -> Sequence[Dim | None]:
         if chooser.fact.dtype == "bool" and count == 2:
@@ -129,7 +131,7 @@ class Guards:
             if len(arms) > 1:
                 require(scope, condition)
             return [ref, Ref(Fact("int32", (), (place,)))]
-        refresh, cause = scope.knowledge.refresh, scope.cause(Kind.JOIN)
+        refresh, cause = scope.knowledge.refresh, scope.cause(CauseKind.JOIN)
         fact = refresh(sound[-1][1].fact)
         for _, ref, condition in reversed(sound[:-1]):
             fact = joined(refresh(ref.fact), fact, partial(covering, scope, condition, {}), cause)
@@ -141,7 +143,7 @@ class Guards:
         results = [one for at, ref, _ in sound for one in (ref, Ref(Fact("int32", (), (at,))))]
         return stated(scope, Choose(facts, picks, max(picks) + 1), [choices[0].chooser, *results])
 
-    def _arms(self, node: Node) -> list[tuple[int, list[Choice], tuple[Choice, ...]]]:
+    def _arms(self, node: Node) -> list[tuple[int, list[GuardedChoice], tuple[GuardedChoice, ...]]]:
         """Each live operand's place, the choices that set it apart, and its whole guard."""
         common = self.of_merge(node) or ()
         guards = [self._guards.get(value, ()) for value in node.inputs]
@@ -152,8 +154,8 @@ class Guards:
         ]
 
     def _failed(
-        self, own: Sequence[Choice], guard: Sequence[Choice]
-    ) -> list[tuple[frozenset[Choice], Finding, Finding]]:
+        self, own: Sequence[GuardedChoice], guard: Sequence[GuardedChoice]
+    ) -> list[tuple[frozenset[GuardedChoice], Finding, Finding]]:
         return [
             one for one in self._failures if one[0].issubset(guard) and not one[0].isdisjoint(own)
         ]
@@ -166,7 +168,7 @@ def original(ref: Ref) -> Ref:
     return ref
 
 
-def _conjunction(choices: Sequence[Choice]) -> Dim | None:
+def _conjunction(choices: Sequence[GuardedChoice]) -> Dim | None:
     conditions = [choice.condition for choice in choices if choice.condition is not None]
     if not choices or len(conditions) < len(choices):
         return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tracer.dims import Kind
+from tracer.dims import CauseKind
 from tracer.engine.naming import title
 from tracer.facts.fact import Fact, Items
 from tracer.facts.scope import Unknowable
@@ -42,7 +42,7 @@ def bounded(scope: TraceScope, fact: Fact) -> Fact:
     """An op's result, or nothing known if it is past a limit: ranks and sizes can square."""
     if (what := excess(fact)) is None:
         return fact
-    return Fact(fact.dtype, None, None, scope.cause(Kind.UNTRACKED, f"its result has {what}"))
+    return Fact(fact.dtype, None, None, scope.cause(CauseKind.UNTRACKED, f"its result has {what}"))
 
 
 def check_source(value: Value, fact: Fact) -> None:
@@ -80,7 +80,9 @@ class Expansion:
         if max(self._ops, self._inlined) > MOST_BODY_OPS:
             raise InputError(f"the model's calls and loops expand to over {MOST_BODY_OPS:,} ops")
         if self._ops > _FREE_OPS + _MOST_PASSES * self._inlined:
-            raise Unknowable(scope.cause(Kind.UNTRACKED, "its loops nest too deeply to follow"))
+            raise Unknowable(
+                scope.cause(CauseKind.UNTRACKED, "its loops nest too deeply to follow")
+            )
 
 
 def _inlined_size(model: Model) -> int:

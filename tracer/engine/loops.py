@@ -8,9 +8,9 @@ from math import inf
 
 from tracer import dims
 from tracer.dialects.control import LoopBody, LoopTest
-from tracer.dims import Dim, Kind
+from tracer.dims import CauseKind, Dim
 from tracer.engine.branches import as_warning, stated, truth
-from tracer.engine.widening import Carried
+from tracer.engine.widening import LoopCarried
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Broken, Unknowable
 from tracer.meanings.control import LoopEnd, LoopStart
@@ -40,7 +40,7 @@ class Loop:
     def results(self) -> list[Ref]:
         scope, site = self._scope, self._site
         earlier = site.bodies
-        carried = Carried(scope, [scope.knowledge.refresh(ref.fact) for ref in self._entry])
+        carried = LoopCarried(scope, [scope.knowledge.refresh(ref.fact) for ref in self._entry])
         last = inf if self._limit is None else dims.maximum(self._limit - 1, 0)
         first: list[Finding] | None = None
         second: list[Fact] = []
@@ -48,7 +48,7 @@ class Loop:
             site.bodies = earlier
             try:
                 with scope.attempt() as attempt:
-                    number = scope.knowledge.new("i", scope.cause(Kind.JOIN), 0, last)
+                    number = scope.knowledge.new("i", scope.cause(CauseKind.JOIN), 0, last)
                     condition, made, steering = self._iteration(number, carried.facts)
                     facts = [scope.knowledge.refresh(ref.fact) for ref in made]
                     if first is None:
@@ -59,7 +59,7 @@ class Loop:
                 scope.accept(attempt, certain=False)
                 raise
         else:
-            raise Unknowable(scope.cause(Kind.UNTRACKED, "its carried shapes never settle"))
+            raise Unknowable(scope.cause(CauseKind.UNTRACKED, "its carried shapes never settle"))
         trips = self._trips(carried, condition)
         if trips == 0:  # as in a branch that is not taken, nothing in the body can fail
             attempt.findings[:] = [one for one in attempt.findings if one.severity != "error"]
@@ -94,7 +94,9 @@ class Loop:
             )
         return condition, made, (counter, test)
 
-    def _later_errors(self, carried: Carried, second: Sequence[Fact], trips: int) -> list[Finding]:
+    def _later_errors(
+        self, carried: LoopCarried, second: Sequence[Fact], trips: int
+    ) -> list[Finding]:
         """The errors of the second iteration or the last, which widening hides too."""
         site, shown = self._site, self._site.bodies
         for number, facts in ((1, second), (trips - 1, carried.finals(trips - 1))):
@@ -105,7 +107,7 @@ class Loop:
                 return errors
         return []
 
-    def _trips(self, carried: Carried, condition: Dim | None) -> Dim:
+    def _trips(self, carried: LoopCarried, condition: Dim | None) -> Dim:
         limit, count = self._limit, None
         if condition is not None and condition in carried.nexts:
             # The flag is carried: it was set before the loop, and then by each iteration.
@@ -123,7 +125,7 @@ class Loop:
             return self._scope.data_size("trips", inf if limit is None else limit)
         return count if limit is None else dims.minimum(count, limit)
 
-    def _finals(self, carried: Carried, after: Sequence[Fact], trips: Dim) -> list[Fact]:
+    def _finals(self, carried: LoopCarried, after: Sequence[Fact], trips: Dim) -> list[Fact]:
         finals = carried.finals(trips)
         if dims.least(trips) > 0:
             finals = [
@@ -157,12 +159,12 @@ class Loop:
             site.bodies = shown
         return None
 
-    def _stack(self, carried: Carried, fact: Fact, trips: Dim) -> Fact:
+    def _stack(self, carried: LoopCarried, fact: Fact, trips: Dim) -> Fact:
         if fact.shape is None:
             return Fact(fact.dtype, None, None, fact.cause)
         scope = self._scope
         shape = [
-            scope.unknown(dims.unknown_cause(dim) or scope.cause(Kind.JOIN))
+            scope.unknown(dims.unknown_cause(dim) or scope.cause(CauseKind.JOIN))
             if carried.varies(dim)
             else dim
             for dim in fact.shape

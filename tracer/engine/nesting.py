@@ -15,23 +15,23 @@ _MOST_NESTED = 32
 
 
 @dataclass(slots=True, eq=False)
-class Frame:
+class LoopLevel:
     """The graph's top level, or one loop. An inner loop is one stand-in among its `nodes`."""
 
     name: str
-    outer: Frame | None = None
+    outer: LoopLevel | None = None
     depth: int = 0
     nodes: list[Node] = field(default_factory=list)
-    loops: dict[Node, Frame] = field(default_factory=dict)  # by their stand-ins
+    loops: dict[Node, LoopLevel] = field(default_factory=dict)  # by their stand-ins
     merges: list[Node] = field(default_factory=list)  # one for each carried value
     exits: list[Node] = field(default_factory=list)
     test: Node | None = None
 
 
-def nested(graph: Graph, rules: Mapping[Node, Rule | None]) -> Frame:
-    top = Frame("")
-    frames: dict[tuple[Frame, str], Frame] = {}
-    home: dict[Value | Node | None, Frame] = {}  # where a value, or a control edge, is seen
+def nested(graph: Graph, rules: Mapping[Node, Rule | None]) -> LoopLevel:
+    top = LoopLevel("")
+    frames: dict[tuple[LoopLevel, str], LoopLevel] = {}
+    home: dict[Value | Node | None, LoopLevel] = {}  # where a value, or a control edge, is seen
     for node in graph.nodes:
         # The deepest, since the TFJS converter cuts a loop's constants loose from it.
         sources = [home.get(source, top) for source in (*node.inputs, *node.after)]
@@ -50,7 +50,7 @@ def nested(graph: Graph, rules: Mapping[Node, Rule | None]) -> Frame:
             if frame.depth >= _MOST_NESTED:
                 raise InputError(f"its loops are nested more than {_MOST_NESTED} deep")
             name = str(node.attributes.get(gates.FRAME))
-            seen_in = frames.setdefault((frame, name), Frame(name, frame, frame.depth + 1))
+            seen_in = frames.setdefault((frame, name), LoopLevel(name, frame, frame.depth + 1))
         home.update(dict.fromkeys((node, *node.outputs), seen_in))
     for (outer, _), frame in sorted(frames.items(), key=lambda item: -item[1].depth):
         stand_in = _stand_in(frame)
@@ -61,7 +61,7 @@ def nested(graph: Graph, rules: Mapping[Node, Rule | None]) -> Frame:
     return top
 
 
-def _stand_in(frame: Frame) -> Node:
+def _stand_in(frame: LoopLevel) -> Node:
     """A node that reads all that the loop reads from outside, and makes all that leaves it."""
     members = [*frame.merges, *frame.nodes, *frame.exits]
     inside = {*members, *[value for node in members for value in node.outputs]}
@@ -71,7 +71,7 @@ def _stand_in(frame: Frame) -> Node:
     return Node(frame.name, "", "", inputs, outputs, {}, after=after)
 
 
-def split_at_test(frame: Frame) -> tuple[Sequence[Node], Sequence[Node]]:
+def split_at_test(frame: LoopLevel) -> tuple[Sequence[Node], Sequence[Node]]:
     """The nodes that work out whether a loop goes on, and the rest."""
     wanted: set[Value | Node | None] = {frame.test}
     header = set()

@@ -8,7 +8,7 @@ from importlib import import_module
 
 from tracer.ir.graph import Model, Node, Notice
 from tracer.steps.finding import Finding
-from tracer.steps.record import Body, Visit, visits_of
+from tracer.steps.record import TracedBody, Visit, visits_of
 
 # By format: a module of tracer.engine.validity, and its function. TFJS holds a node to no schema.
 _CHECKS = {
@@ -53,7 +53,7 @@ class NodeChecks:
                 self._sound[kind] = given
         return found
 
-    def findings(self, main: Body) -> list[Finding]:
+    def findings(self, main: TracedBody) -> list[Finding]:
         """The reader's notices, and the faults in bodies that the walk did not enter."""
         found = [_finding(notice, main) for notice in self._model.notices]
         holders = _holders(main)
@@ -74,11 +74,11 @@ class NodeChecks:
                     yield replace(one, site=visit, details=one.details | {"what": what})
 
 
-def _holders(body: Body) -> list[Visit]:
+def _holders(body: TracedBody) -> list[Visit]:
     return [visit for visit in body.visits if visit.bodies or visit.node.rule in _WITH_REGIONS]
 
 
-def _finding(notice: Notice, main: Body) -> Finding:
+def _finding(notice: Notice, main: TracedBody) -> Finding:
     details = {"message": notice.message} | ({"advice": notice.advice} if notice.advice else {})
     sites = (one for one in visits_of(main) if _is_about(one, notice.subject))
     site = next(sites, None) if notice.subject else None

@@ -11,7 +11,7 @@ from tracer.facts.knowledge import Knowledge
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Model, Node, Value
 from tracer.steps.finding import Finding, Requirement, errors_in
-from tracer.steps.record import Body, Ref, Step, Visit, visits_of
+from tracer.steps.record import Ref, Step, TracedBody, Visit, visits_of
 
 if TYPE_CHECKING:
     from tracer.engine.retyping import Retyping
@@ -60,7 +60,7 @@ class Trace:
 
     model: Model
     options: Options
-    main: Body
+    main: TracedBody
     findings: list[Finding]
     requirements: list[Requirement]
     knowledge: Knowledge

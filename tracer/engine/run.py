@@ -6,7 +6,7 @@ import gc
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from tracer.dims import Kind
+from tracer.dims import CauseKind
 from tracer.engine.record import Options, Trace
 from tracer.engine.walk import trace_once
 from tracer.ir.errors import InputError
@@ -27,7 +27,7 @@ def collector_paused() -> Iterator[None]:
 
 def run(model: Model, options: Options) -> Trace:
     trace = trace_once(model, options)
-    if options.assume and any(one.cause.kind is Kind.ABSENT for one in trace.knowledge.made()):
+    if options.assume and any(one.cause.kind is CauseKind.ABSENT for one in trace.knowledge.made()):
         from tracer.engine.absent.search import with_assumptions
 
         trace = with_assumptions(trace)

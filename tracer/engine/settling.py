@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from math import inf
 
-from tracer.dims import Cause, Dim, Expr, Kind, symbols, unknown_cause, weight
-from tracer.engine.given import Given
+from tracer.dims import Cause, CauseKind, Dim, Expr, symbols, unknown_cause, weight
+from tracer.engine.given import GivenFacts
 from tracer.engine.limits import LARGEST_SIZE, bounded
 from tracer.facts.fact import Element, Fact, Items
 from tracer.facts.joining import VARIES
@@ -90,8 +90,8 @@ def _tamed(scope: TraceScope, fact: Fact) -> Fact:
     def capped(dim: Expr) -> Dim:
         if weight(dim) <= _HEAVIEST:
             return dim
-        by_data = [one.cause for one in symbols(dim) if one.cause.kind is not Kind.INPUT]
-        long = scope.cause(Kind.UNTRACKED, "its formula grew too long")
+        by_data = [one.cause for one in symbols(dim) if one.cause.kind is not CauseKind.INPUT]
+        long = scope.cause(CauseKind.UNTRACKED, "its formula grew too long")
         cause = unknown_cause(dim) or next(iter(by_data), long)
         return scope.unknown(cause, 0 if dim in (fact.shape or ()) else -inf)
 
@@ -107,7 +107,7 @@ def _mixes_data(dim: Expr) -> bool:
 
 def _renamed(scope: TraceScope, element: Element) -> Element:
     if type(element) is Expr and _mixes_data(element):
-        return scope.unknown(scope.cause(Kind.DATA), -inf)
+        return scope.unknown(scope.cause(CauseKind.DATA), -inf)
     return element
 
 
@@ -130,7 +130,7 @@ def from_declared(scope: TraceScope, declared: Declared | None, cause: Cause) ->
     return Fact(declared.dtype, tuple(shape), None, None, held)
 
 
-def with_claims(scope: TraceScope, given: Given, fact: Fact, declared: Declared) -> Fact:
+def with_claims(scope: TraceScope, given: GivenFacts, fact: Fact, declared: Declared) -> Fact:
     """Fills in what is unknown from the file's claim, unless the claim is visibly false."""
     claims = declared.shape
     if claims is None or fact.held is not None or len(claims) > MOST_RANK:
@@ -145,7 +145,7 @@ def with_claims(scope: TraceScope, given: Given, fact: Fact, declared: Declared)
     for dim, claim in zip(fact.shape or (), claims):
         cause = unknown_cause(dim)
         if cause is None and isinstance(claim, int) and claim != dim:
-            is_by_data = any(one.cause.kind is not Kind.INPUT for one in symbols(dim))
+            is_by_data = any(one.cause.kind is not CauseKind.INPUT for one in symbols(dim))
             if not is_by_data:
                 return fact
         size = _claimed(given, claim) if cause and _may_adopt(cause) else None
@@ -154,10 +154,10 @@ def with_claims(scope: TraceScope, given: Given, fact: Fact, declared: Declared)
 
 
 def _may_adopt(cause: Cause | None) -> bool:
-    return cause is not None and cause.kind is not Kind.ERROR and not cause.named
+    return cause is not None and cause.kind is not CauseKind.ERROR and not cause.named
 
 
-def _claimed(given: Given, claim: DeclaredDim) -> Dim | None:
+def _claimed(given: GivenFacts, claim: DeclaredDim) -> Dim | None:
     if isinstance(claim, str):
         return given.known(claim)
     return claim if isinstance(claim, int) and claim >= 0 else None

@@ -15,7 +15,7 @@ from tracer.facts.fact import Fact, Shape
 from tracer.ir.dtypes import FLOATS, INTEGERS
 from tracer.ir.errors import InputError
 from tracer.meanings.shape_only import ShapeOnly
-from tracer.meanings.signature import Pattern, patterns
+from tracer.meanings.signature import ShapePattern, patterns
 
 _EXAMPLE = "a signature is like 'N,C,H,W; C -> N,C,2*H,2*W'"
 _OTHER_DTYPES = r"bool|string|complex(64|128)|float[468]_e\dm\d[a-z0-9]*"
@@ -67,7 +67,7 @@ def checked_dtype(name: str) -> str:
 
 
 def _unbound(
-    operands: Sequence[Pattern], results: Sequence[Pattern]
+    operands: Sequence[ShapePattern], results: Sequence[ShapePattern]
 ) -> tuple[list[str], list[str]]:
     """The names that attributes may bind, and those that they must. A run's keeps its star.
 

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Rule
-from tracer.dims import Cause, Kind
+from tracer.dims import Cause, CauseKind
 from tracer.effects.known import name_of
 from tracer.engine.naming import all_graphs, offer
 from tracer.facts.fact import Fact
@@ -38,7 +38,7 @@ class UserRules:
         """Asked once the op's own rule, if any, has run. `lost` is why that gave no results."""
         meanings = [step.meaning for step in visit.steps]
         is_hidden = any(type(one) is Stated and one.hides_work for one in meanings)
-        is_unknown = lost is not None and lost.kind is Kind.UNKNOWN_OP and lost.site is visit
+        is_unknown = lost is not None and lost.kind is CauseKind.UNKNOWN_OP and lost.site is visit
         if visit.bodies or not (is_hidden or is_unknown):
             return None
         self._opaque[visit.node] = None

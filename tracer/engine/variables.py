@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from tracer.dialects.lowering import Rewrite
-from tracer.engine.given import Given
+from tracer.engine.given import GivenFacts
 from tracer.engine.record import Options
 from tracer.facts.fact import Fact
 from tracer.ir.graph import Node
@@ -17,7 +17,7 @@ from tracer.steps.record import Ref
 from tracer.steps.scope import TraceScope
 
 
-def sized_reads(options: Options, given: Given) -> dict[Node, Rewrite]:
+def sized_reads(options: Options, given: GivenFacts) -> dict[Node, Rewrite]:
     readers = options.variables.items()
     return {node: partial(_read, given.inputs[value]) for value, nodes in readers for node in nodes}
 

@@ -10,10 +10,10 @@ from dataclasses import replace
 from tracer.dialects.control import Arm, LoopBody, LoopTest
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Rule, rule_for
-from tracer.dims import Cause, Dim, Kind
+from tracer.dims import Cause, CauseKind, Dim
 from tracer.engine import limits, settling
 from tracer.engine.element_types import MISFITS, TypeChecks
-from tracer.engine.given import Given
+from tracer.engine.given import GivenFacts
 from tracer.engine.naming import title
 from tracer.engine.node_checks import NodeChecks
 from tracer.engine.patterns import Patterns
@@ -27,7 +27,7 @@ from tracer.ir.types import Declared
 from tracer.meanings.elementwise import Copy
 from tracer.steps.applying import apply, constant_ref
 from tracer.steps.finding import Finding
-from tracer.steps.record import Body, Ref, Visit, visits_of
+from tracer.steps.record import Ref, TracedBody, Visit, visits_of
 from tracer.steps.scope import TraceScope
 
 MOST_DEPTH = 48  # of bodies within bodies
@@ -41,7 +41,7 @@ class Walker:
         self.model = model
         self.options = options
         self.scope = TraceScope()
-        self.given = Given(model, options, self.scope)
+        self.given = GivenFacts(model, options, self.scope)
         self.refs: dict[Value, Ref] = {}
         self.adopted: set[Ref] = set()
         self.changed: set[Ref] = set()
@@ -67,14 +67,14 @@ class Walker:
 
             self.rules = UserRules(model, options.rules)
 
-    def main(self) -> Body:
+    def main(self) -> TracedBody:
         return self._body(self.model.graph, self._inputs())
 
     def _inputs(self) -> list[Ref]:
         for value, fact in self.given.inputs.items():
             limits.check_source(value, fact)
             if value not in self.given.constants:
-                ref = self.refs[value] = Ref(fact, None, Cause(Kind.DATA, title(value), value))
+                ref = self.refs[value] = Ref(fact, None, Cause(CauseKind.DATA, title(value), value))
                 ref.value = value
                 if self._retyping:
                     ref = self.refs[value] = self._retyping.retyped(self.scope, ref)
@@ -83,9 +83,9 @@ class Walker:
                     self.changed.add(ref)
         return [self.ref(value) for value in self.given.inputs]
 
-    def _body(self, graph: Graph, inputs: Sequence[Ref]) -> Body:
+    def _body(self, graph: Graph, inputs: Sequence[Ref]) -> TracedBody:
         parent = self.scope.site
-        body = Body(graph, inputs, [])
+        body = TracedBody(graph, inputs, [])
         if parent:
             parent.bodies = (*parent.bodies, body)
         self._sources.update(graph.inputs)
@@ -157,7 +157,7 @@ class Walker:
                 self._refuse(self.scope.site, self._types.check_constant(self.scope.site, ref))
         else:
             self.scope.report("unmade-input", "error", value=value)
-            cause = self.scope.cause(Kind.ERROR)
+            cause = self.scope.cause(CauseKind.ERROR)
             ref = Ref(Fact(None, None, None, cause), None, cause)
         ref.value, self.refs[value] = value, ref
         return ref
@@ -171,7 +171,7 @@ class Walker:
         if faults := self.checks.faults(node):
             self._refuse(visit, [replace(one, site=visit) for one in faults])
             if any(one.details["stops"] for one in faults):
-                self.bind(visit, (), scope.cause(Kind.ERROR))
+                self.bind(visit, (), scope.cause(CauseKind.ERROR))
                 return
         rule, irrelevant = rule_for(node)
         op = Lowering(node, visit.inputs, scope, self, irrelevant)
@@ -180,7 +180,7 @@ class Walker:
         cause: Cause | None
         reported = len(scope.findings)
         if rule is None:
-            cause = scope.cause(Kind.UNKNOWN_OP, node.op)
+            cause = scope.cause(CauseKind.UNKNOWN_OP, node.op)
             if any(value and value not in self.given.shapes for value in node.outputs):
                 scope.report("unknown-op", "warning")
         else:
@@ -203,7 +203,7 @@ class Walker:
 
     def _check_body(self, visit: Visit, graph: Graph) -> None:
         """Walks a body for its types alone. Its ops are not shown, so the fault is its owner's."""
-        shown, cause = visit.bodies, self.scope.cause(Kind.DATA)
+        shown, cause = visit.bodies, self.scope.cause(CauseKind.DATA)
         with suppress(Unknowable, InputError), self.scope.attempt():
             self.call(
                 graph, [Ref(self.declared(one.declared), None, cause) for one in graph.inputs]
@@ -238,7 +238,7 @@ class Walker:
                 raise
             scope.site = visit
             scope.report("rule-failed", "warning", error=repr(error))
-            return (), scope.cause(Kind.UNTRACKED, "its rule failed")
+            return (), scope.cause(CauseKind.UNTRACKED, "its rule failed")
         finally:
             scope.step = None
 
@@ -253,7 +253,9 @@ class Walker:
             ref = results[index] if index < len(results) else None
             if value is not None:
                 if ref is None:
-                    cause = cause or scope.cause(Kind.UNTRACKED, "its rule gives no such result")
+                    cause = cause or scope.cause(
+                        CauseKind.UNTRACKED, "its rule gives no such result"
+                    )
                     ref = Ref(Fact(None, None, None, cause), None, cause)
                 elif ref.value is not None:
                     step = apply(scope, _COPY, (ref,))
@@ -278,7 +280,7 @@ class Walker:
                 self.adopted.add(ref)
         if value in self.given.shapes:
             ref.fact, is_changed = Fact(ref.fact.dtype, self.given.result_shape(value)), True
-            ref.origin = ref.origin or scope.cause(Kind.DATA)
+            ref.origin = ref.origin or scope.cause(CauseKind.DATA)
         settling.add_symbols(scope, ref)
         if ref.fact is not fact:
             ref.likeness = None
@@ -289,13 +291,15 @@ class Walker:
         graph = self.model.functions.get(body) if isinstance(body, str) else body
         if graph is None:
             self.scope.report("missing-function", "warning", name=body)
-            raise Unknowable(self.scope.cause(Kind.UNSTATED, f"the function {body} is missing"))
+            raise Unknowable(
+                self.scope.cause(CauseKind.UNSTATED, f"the function {body} is missing")
+            )
         return graph
 
     def call(self, body: Graph | str, arguments: Sequence[Ref]) -> list[Ref]:
         graph, scope = self.function(body), self.scope
         if graph in self._running or len(self._running) > MOST_DEPTH:
-            raise Unknowable(scope.cause(Kind.UNTRACKED, "its calls nest without end"))
+            raise Unknowable(scope.cause(CauseKind.UNTRACKED, "its calls nest without end"))
         if len(arguments) != len(graph.inputs):
             what = f"{graph.name} takes {len(graph.inputs)} inputs and is given {len(arguments)}"
             scope.fail("invalid-op", what=what)
@@ -318,7 +322,7 @@ class Walker:
     def _chooser(self, ref: Ref) -> Ref:
         if not self.options.every_arm:
             return ref
-        return Ref(Fact(ref.fact.dtype, ref.fact.shape), None, self.scope.cause(Kind.DATA))
+        return Ref(Fact(ref.fact.dtype, ref.fact.shape), None, self.scope.cause(CauseKind.DATA))
 
     def loop(
         self,
@@ -333,7 +337,7 @@ class Walker:
         return Loop(self.scope, entry, body, limit, test).results()
 
     def declared(self, declared: Declared | None) -> Fact:
-        return settling.from_declared(self.scope, declared, self.scope.cause(Kind.UNSTATED))
+        return settling.from_declared(self.scope, declared, self.scope.cause(CauseKind.UNSTATED))
 
 
 def trace_once(model: Model, options: Options) -> Trace:

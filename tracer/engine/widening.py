@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import inf
 
 from tracer import dims
-from tracer.dims import Dim, Expr, Kind
+from tracer.dims import CauseKind, Dim, Expr
 from tracer.dims.expr import bare
 from tracer.dims.logic import tests
 from tracer.facts.fact import Fact, Items
@@ -14,7 +14,7 @@ from tracer.facts.joining import VARIES, joined
 from tracer.steps.scope import TraceScope
 
 
-class Carried:
+class LoopCarried:
     """Each dim that changes becomes a symbol, once; after that only its lower bound can drop."""
 
     def __init__(self, scope: TraceScope, entry: Sequence[Fact]) -> None:
@@ -22,8 +22,8 @@ class Carried:
         self.starts: dict[Dim, Dim] = {}  # each symbol's value on entry
         self.nexts: dict[Dim, Dim] = {}  # and after one more iteration, in the last pass
         self._scope = scope
-        self._cause = scope.cause(Kind.JOIN)
-        self._no_rank = scope.cause(Kind.UNTRACKED, "the rank differs between its iterations")
+        self._cause = scope.cause(CauseKind.JOIN)
+        self._no_rank = scope.cause(CauseKind.UNTRACKED, "the rank differs between its iterations")
         self._age = len(scope.knowledge.symbols)
 
     def varies(self, dim: Dim) -> bool:
@@ -130,4 +130,4 @@ def _by_name(values: dict[Dim, Dim]) -> dict[str, Dim]:
 
 
 def _by_inputs(dim: Dim) -> bool:
-    return all(one.cause.kind is Kind.INPUT for one in dims.symbols(dim))
+    return all(one.cause.kind is CauseKind.INPUT for one in dims.symbols(dim))

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from math import inf
 from typing import TypeAlias
 
-from tracer.dims import Cause, Dim, Expr, Kind, symbol
+from tracer.dims import Cause, CauseKind, Dim, Expr, symbol
 from tracer.facts.fact import Element, Fact, Items
 
 # In a list's element, a dim that differs from item to item. It equals nothing, not even itself,
 # so whoever takes an item out puts a fresh symbol in its place.
-VARIES = symbol("?*", Cause(Kind.UNTRACKED, "differs between a list's items"), 0)
+VARIES = symbol("?*", Cause(CauseKind.UNTRACKED, "differs between a list's items"), 0)
 
 # Gives a dim that covers two, and is told the least value that such a dim can have.
 Cover: TypeAlias = Callable[[Dim, Dim, float], Dim]

@@ -12,9 +12,9 @@ from typing import TypeAlias
 
 from tracer.dims import (
     Cause,
+    CauseKind,
     Dim,
     Expr,
-    Kind,
     Symbol,
     exact_div,
     greatest,
@@ -175,7 +175,7 @@ class Knowledge:
         self._resolved = {}
 
     def _obscurity(self, one: Symbol) -> tuple[bool, bool, int]:
-        return not one.cause.named, one.cause.kind is not Kind.INPUT, self._age.get(one, 0)
+        return not one.cause.named, one.cause.kind is not CauseKind.INPUT, self._age.get(one, 0)
 
 
 def _solved(gap: Expr, one: Symbol) -> Dim | None:
@@ -188,7 +188,7 @@ def _solved(gap: Expr, one: Symbol) -> Dim | None:
         return value
     if one in symbols(value) or (one.cause.named and unknown_cause(value)):
         return None
-    if one.cause.kind is Kind.INPUT:
+    if one.cause.kind is CauseKind.INPUT:
         other = value.atom
-        return value if isinstance(other, Symbol) and other.cause.kind is Kind.INPUT else None
+        return value if isinstance(other, Symbol) and other.cause.kind is CauseKind.INPUT else None
     return value

@@ -12,7 +12,7 @@ from math import inf
 from typing import Any, NoReturn
 
 from tracer import dims
-from tracer.dims import Cause, Dim, Expr, Kind, greatest, least, unknown_cause
+from tracer.dims import Cause, CauseKind, Dim, Expr, greatest, least, unknown_cause
 from tracer.facts.fact import Fact, Limit, Shape
 from tracer.facts.knowledge import Knowledge
 
@@ -44,25 +44,25 @@ class Scope:
         self.knowledge = Knowledge()
         self.origin: Cause | None = None  # why the contents of the operands are unknown
 
-    def cause(self, kind: Kind, detail: str = "") -> Cause:
+    def cause(self, kind: CauseKind, detail: str = "") -> Cause:
         return Cause(kind, detail)
 
     def unknown(self, cause: Cause | None = None, low: float = 0, high: float | Expr = inf) -> Dim:
         """A fresh symbol. By default it has the cause of the operands' unknown contents."""
-        cause = cause or self.origin or self.cause(Kind.UNTRACKED)
+        cause = cause or self.origin or self.cause(CauseKind.UNTRACKED)
         if cause.named:
-            cause = self.cause(Kind.JOIN if cause.kind is Kind.JOIN else Kind.DATA)
+            cause = self.cause(CauseKind.JOIN if cause.kind is CauseKind.JOIN else CauseKind.DATA)
         elif cause.site is None:
             cause = self.cause(cause.kind, cause.detail)
         return self.knowledge.new("n" if cause.named else "?", cause, low, high)
 
     def data_size(self, stem: str, high: float | Expr = inf, low: int = 0) -> Dim:
         """A named symbol for a size that depends on data, such as the boxes that NMS keeps."""
-        return self.knowledge.new(stem, self.cause(Kind.DATA), low, high)
+        return self.knowledge.new(stem, self.cause(CauseKind.DATA), low, high)
 
     def lost(self, fact: Fact) -> Cause:
         """Why a fact has no rank."""
-        return fact.cause or self.cause(Kind.UNSTATED)
+        return fact.cause or self.cause(CauseKind.UNSTATED)
 
     def shape(self, fact: Fact, rank: int | None = None, what: str = "input") -> Shape:
         """The shape, which must have `rank` if that is given. It then need not be known."""
@@ -77,7 +77,7 @@ class Scope:
 
     def blank(self, rank: int, cause: Cause | None = None) -> Shape:
         if rank > MOST_AXES:
-            raise Unknowable(self.cause(Kind.UNTRACKED, f"it would have {rank:,} axes"))
+            raise Unknowable(self.cause(CauseKind.UNTRACKED, f"it would have {rank:,} axes"))
         return tuple([self.unknown(cause) for _ in range(rank)])
 
     def axis(self, axis: int, rank: int) -> int:
@@ -96,7 +96,7 @@ class Scope:
             if size is None or size > MOST_AXES:
                 unsized = [unknown_cause(dim) for dim in fact.shape or ()]
                 cause = fact.cause or next(filter(None, unsized), None) or self.origin
-                raise Unknowable(cause or self.cause(Kind.UNTRACKED))
+                raise Unknowable(cause or self.cause(CauseKind.UNTRACKED))
             elements = (None,) * size
         if count is not None and len(elements) != count:
             self.fail("invalid-op", what=f"it needs {count} {what} and has {len(elements)}")
@@ -118,7 +118,7 @@ class Scope:
         low, high = least(gap), greatest(gap)
         if low > 0 or high < 0 or dims.misses_zero(gap):
             self._refute(Relation.EQUAL, left, right, code, details)
-            return self.unknown(self.cause(Kind.ERROR))
+            return self.unknown(self.cause(CauseKind.ERROR))
         if low != high:
             self._keep(Relation.EQUAL, left, right, code)
             self.knowledge.learn_zero(gap)
@@ -154,7 +154,7 @@ class Scope:
         left_over = 1 if parts == 0 else total % parts
         if least(left_over) > 0 or greatest(left_over) < 0 or dims.misses_zero(left_over):
             self._refute(Relation.DIVIDES, parts, total, code, details)
-            return self.unknown(self.cause(Kind.ERROR))
+            return self.unknown(self.cause(CauseKind.ERROR))
         self._keep(Relation.DIVIDES, parts, total, code)
         if isinstance(parts, int) and least(total) >= 1:
             self.knowledge.learn_nonnegative(total - parts)
@@ -164,7 +164,7 @@ class Scope:
         """Requires a computed size not to be negative, and returns it."""
         if self.at_most(0, size, "negative-size", what=what):
             return self.knowledge.resolve(size)
-        return self.unknown(self.cause(Kind.ERROR))
+        return self.unknown(self.cause(CauseKind.ERROR))
 
     def same_shape(self, first: Shape, second: Shape, what: str = "operands") -> Shape:
         if first == second:
@@ -216,7 +216,7 @@ class Scope:
 
     def fail(self, code: str, **details: Any) -> NoReturn:
         self.report(code, "error", **details)
-        raise Broken(self.cause(Kind.ERROR))
+        raise Broken(self.cause(CauseKind.ERROR))
 
     def _refute(
         self, relation: Relation, left: Dim, right: Dim, code: str, details: dict[str, Any]
@@ -230,5 +230,5 @@ class Scope:
 def _obscurity(dim: Dim) -> tuple[bool, bool, int]:
     if isinstance(dim, int):
         return False, False, 0
-    by_data = any(one.cause.kind is not Kind.INPUT for one in dims.symbols(dim))
+    by_data = any(one.cause.kind is not CauseKind.INPUT for one in dims.symbols(dim))
     return unknown_cause(dim) is not None, by_data, dims.weight(dim)

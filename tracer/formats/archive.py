@@ -26,7 +26,7 @@ class Archive:
     def __init__(self, data: Bytes, is_appended: bool = False) -> None:
         self._data = data
         try:
-            self._zip = zipfile.ZipFile(Window(data))
+            self._zip = zipfile.ZipFile(MappedReader(data))
             # Past a cut, zipfile may find the directory of an archive that is stored inside.
             start = min((member.header_offset for member in self._zip.infolist()), default=0)
             if start and not is_appended:
@@ -89,7 +89,7 @@ def gunzipped(data: Bytes, name: str) -> tuple[Bytes, bool]:
 
     def parts() -> Iterator[bytes]:
         nonlocal is_whole
-        with gzip.open(io.BufferedReader(Window(data))) as file:
+        with gzip.open(io.BufferedReader(MappedReader(data))) as file:
             try:
                 yield from iter(partial(file.read1, 1 << 20), b"")
             except EOFError:
@@ -102,7 +102,7 @@ def gunzipped(data: Bytes, name: str) -> tuple[Bytes, bool]:
     return unpacked, is_whole
 
 
-class Window(io.RawIOBase):
+class MappedReader(io.RawIOBase):
     """A file over mapped bytes. BytesIO would copy them all."""
 
     def __init__(self, data: Bytes) -> None:

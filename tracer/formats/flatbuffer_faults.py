@@ -8,7 +8,7 @@ from contextlib import suppress
 from tracer.formats.faults import Remains, bytes_missing, truncated
 from tracer.formats.source import Bytes
 from tracer.ir.errors import InputError
-from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, Table
+from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable
 
 _LARGEST_FLATBUFFER = 1 << 31
 
@@ -39,7 +39,7 @@ def unreadable(
     return truncated(subject, extent, Remains(count))
 
 
-def _readable_ops(table: Table, to_ops: Sequence[int]) -> int:
+def _readable_ops(table: FlatTable, to_ops: Sequence[int]) -> int:
     """In the first subgraph or method."""
     tables = table.readable_tables(to_ops[0])
     if len(to_ops) == 1:

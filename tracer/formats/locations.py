@@ -12,7 +12,7 @@ from tracer.wire.mlir.locations import Key, Location
 _MOST_NAMES = 16  # of the ops that were fused into one
 
 
-class _Read(NamedTuple):
+class _MessageSummary(NamedTuple):
     names: tuple[str, ...] = ()
     first: str = ""  # of the author's lines in it
     last: str = ""
@@ -24,7 +24,7 @@ class Locations:
 
     def __init__(self, look_up: Callable[[Key], Location]) -> None:
         self._look_up = look_up
-        self._read: dict[Key | Location, _Read] = {}
+        self._read: dict[Key | Location, _MessageSummary] = {}
 
     def origin(self, key: Key) -> Origin:
         read = self._read
@@ -34,26 +34,26 @@ class Locations:
             if opened:
                 read[part] = _joined(opened, [read[one] for one in opened.parts])
             elif part not in read:
-                read[part] = _Read()  # for a location that contains itself
+                read[part] = _MessageSummary()  # for a location that contains itself
                 location = part if isinstance(part, Location) else self._look_up(part)
                 pending.append((part, location))
                 pending += [(one, None) for one in location.parts]
         return Origin((), read[key].first, read[key].names)
 
 
-def _joined(location: Location, parts: list[_Read]) -> _Read:
+def _joined(location: Location, parts: list[_MessageSummary]) -> _MessageSummary:
     if location.position:
         line = authors_line([location.position])
-        return _Read((), line, line)
-    placed = [part for part in parts if part.first] or [_Read()]
+        return _MessageSummary((), line, line)
+    placed = [part for part in parts if part.first] or [_MessageSummary()]
     first, last = placed[0].first, placed[-1].last
     if location.name and not location.name.endswith(":"):  # "Conv2D:" is an op's type
         name, at, _ = location.name.partition("@")
-        return _Read(tuple(filter(None, name.split(";"))), first, last, bool(at))
+        return _MessageSummary(tuple(filter(None, name.split(";"))), first, last, bool(at))
     if location.is_fused:
         names = dict.fromkeys([name for part in parts for name in part.names])
-        return _Read(tuple(names)[:_MOST_NAMES], first, last)
+        return _MessageSummary(tuple(names)[:_MOST_NAMES], first, last)
     if len(parts) == 2 and parts[0].is_node_def:
         # TensorFlow nests its stack inside out: the "callee" is the line that began the export.
         first = last = parts[1].last
-    return _Read(next((part.names for part in parts if part.names), ()), first, last)
+    return _MessageSummary(next((part.names for part in parts if part.names), ()), first, last)

@@ -26,7 +26,7 @@ def callee(node: Node, graph: Graph) -> str | None:
     return name if isinstance(name, str) else None
 
 
-class Call(NamedTuple):
+class FunctionCall(NamedTuple):
     prefix: str  # of the addresses beside the call
     node: Node
     function: str
@@ -37,12 +37,12 @@ class Call(NamedTuple):
         return f"{self.prefix}{self.node.name}/"
 
 
-def calls(model: Model, functions: Container[str]) -> Iterator[Call]:
+def calls(model: Model, functions: Container[str]) -> Iterator[FunctionCall]:
     """Each call of one of `functions`, after those that it lies in. Recursion stays closed."""
     pending: list[tuple[str, Graph, tuple[str, ...]]] = [("", model.graph, ())]
     for prefix, graph, callers in pending:
         for node in graph.nodes:
             name = callee(node, graph)
             if name and name in model.functions and name in functions and name not in callers:
-                yield (call := Call(prefix, node, name, model.functions[name]))
+                yield (call := FunctionCall(prefix, node, name, model.functions[name]))
                 pending.append((call.inner_prefix, call.body, (*callers, name)))

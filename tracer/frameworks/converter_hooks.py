@@ -22,7 +22,7 @@ _FRONT_ENDS = "coremltools.converters.mil.frontend"
 Shape = Sequence[object] | None
 
 
-class Watcher(Protocol):
+class ConversionWatcher(Protocol):
     def function(self, name: str) -> None: ...
 
     def started(self, number: int, total: int, op: str, name: str) -> None: ...
@@ -61,7 +61,7 @@ _WATCHED = (
 
 
 @contextmanager
-def watching(watcher: Watcher) -> Iterator[None]:
+def watching(watcher: ConversionWatcher) -> Iterator[None]:
     require_any_version("coremltools", "the log of a conversion")
     version = str(import_module("coremltools").__version__)
     with ExitStack() as undo:
@@ -82,7 +82,7 @@ def watching(watcher: Watcher) -> Iterator[None]:
 
 
 class _Hooks:
-    def __init__(self, front_end: _FrontEnd, watcher: Watcher) -> None:
+    def __init__(self, front_end: _FrontEnd, watcher: ConversionWatcher) -> None:
         self._front_end, self._watcher = front_end, watcher
         self._modules = [import_module(f"{_FRONT_ENDS}.{name}") for name in front_end.modules]
         self._convert = getattr(self._modules[0], front_end.function)

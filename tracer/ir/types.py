@@ -18,7 +18,7 @@ class Interval:
 
 
 @dataclass(frozen=True, slots=True)
-class Formula:
+class DeclaredFormula:
     """A dynamic dim that the runtime holds to an expression in named sizes, such as "32*s0"."""
 
     text: str  # as tracer.dims.parsing reads it
@@ -26,7 +26,7 @@ class Formula:
 
 
 # A size, the file's text for a dim ("batch", "past + seq"), bounds, or None for a nameless one.
-DeclaredDim: TypeAlias = int | str | Interval | Formula | None
+DeclaredDim: TypeAlias = int | str | Interval | DeclaredFormula | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -70,10 +70,10 @@ class Attention(Meaning):
         return (*shared[:-3], query[-3])
 
     def compute(self, result: Fact, /, *operands: Array) -> list[Array]:
-        from tracer.meanings.kernels.attention import Rows
+        from tracer.meanings.kernels.attention import AttentionOperands
 
         query, key, value, *rest = operands
-        rows = Rows(result, query, key, value, dict(zip(self.extras, rest)))
+        rows = AttentionOperands(result, query, key, value, dict(zip(self.extras, rest)))
         return rows.attended(
             query.shape[-1] ** -0.5 if self.scale is None else self.scale,
             self.softcap,

@@ -202,7 +202,7 @@ def _picked(scope: Scope, data: Fact, indices: Fact, shared: int) -> Shape:
     shape, picks = scope.shape(data), scope.shape(indices)
     depth = picks[scope.axis(-1, len(picks))]
     if not isinstance(depth, int):
-        raise Unknowable(dims.unknown_cause(depth) or scope.cause(dims.Kind.UNTRACKED))
+        raise Unknowable(dims.unknown_cause(depth) or scope.cause(dims.CauseKind.UNTRACKED))
     if shared + depth > len(shape) or shared >= len(picks):
         scope.fail("rank", what="data", shape=shape, rank=shared + depth)
     batch = scope.same_shape(picks[:shared], shape[:shared], "batch dims")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracer import dims
-from tracer.dims import Dim, Kind
+from tracer.dims import CauseKind, Dim
 from tracer.facts.fact import Fact, Items
 from tracer.facts.joining import VARIES, common_item
 from tracer.facts.scope import Scope, Unknowable
@@ -33,15 +33,15 @@ def listed(scope: Scope, each: Sequence[Fact], element: Fact | None = None) -> I
     """Items that are known one by one. `element` is what is said of them if there are none."""
     common = None
     for item in each:
-        common = common_item(common, item, scope.cause(Kind.JOIN))
+        common = common_item(common, item, scope.cause(CauseKind.JOIN))
     return Items(len(each), common or element, tuple(each) if len(each) <= MOST_ITEMS else None)
 
 
 def any_item(scope: Scope, items: Items) -> Fact:
     """An item at an unknown place."""
     if items.element is None:
-        raise Unknowable(scope.cause(Kind.UNSTATED, "nothing was written to the list"))
-    differs = scope.cause(Kind.JOIN)
+        raise Unknowable(scope.cause(CauseKind.UNSTATED, "nothing was written to the list"))
+    differs = scope.cause(CauseKind.JOIN)
     return items.element.mapped(lambda dim: scope.unknown(differs) if dim == VARIES else dim)
 
 
@@ -102,7 +102,7 @@ class ListGet(Meaning):
             return any_item(scope, items)
         if scope.at_most(max(place + 1, -place), items.length, "out-of-range", what="index"):
             return items.each[place]
-        return Fact(None, None, None, scope.cause(Kind.ERROR))
+        return Fact(None, None, None, scope.cause(CauseKind.ERROR))
 
     def compute(self, result: Fact, /, *operands: Any) -> Any:
         return item_at(*operands)
@@ -125,7 +125,7 @@ class ListPut(Meaning):
             else:
                 each.insert(place, item)
             return _holding(old, listed(scope, each))
-        element = common_item(items.element, item, scope.cause(Kind.JOIN))
+        element = common_item(items.element, item, scope.cause(CauseKind.JOIN))
         return _holding(old, Items(items.length + (0 if self.replaces else 1), element))
 
     def compute(self, result: Fact, /, *operands: Any) -> Any:
@@ -177,7 +177,7 @@ class ListJoin(Meaning):
             return Fact(item.dtype, (*shape[:axis], items.length, *shape[axis:]))
         total: Dim = items.length * shape[axis]
         if items.element and items.element.shape and items.element.shape[axis] == VARIES:
-            total = scope.unknown(dims.Cause(Kind.JOIN))
+            total = scope.unknown(dims.Cause(CauseKind.JOIN))
         return Fact(item.dtype, with_size(shape, axis, total))
 
     def compute(self, result: Fact, /, *operands: Any) -> Any:

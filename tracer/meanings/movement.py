@@ -99,7 +99,7 @@ def _given_parts(scope: Scope, given: Shape, total: Dim, axis: int) -> list[Dim]
         sizes = [size if size == -1 else scope.count(size, "part") for size in given]
         taken = sum(sizes) + 1
         fits = scope.at_most(taken, total, "split-size", axis=axis)
-        rest = total - taken if fits else scope.unknown(scope.cause(dims.Kind.ERROR))
+        rest = total - taken if fits else scope.unknown(scope.cause(dims.CauseKind.ERROR))
         return [rest if size == -1 else size for size in sizes]
     # A part that may turn out to be -1 is only known to lie within the axis.
     sizes = [

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tracer import dims
-from tracer.dims import Dim, Expr, Kind, least, product
+from tracer.dims import CauseKind, Dim, Expr, least, product
 from tracer.facts.fact import Fact, Shape
 from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
@@ -78,7 +78,7 @@ class Reshape(Regrouping):
 
 def _named_cause(sizes: Shape) -> dims.Cause | None:
     causes = (one.cause for size in sizes for one in dims.symbols(size))
-    return next((cause for cause in causes if cause.kind is not Kind.INPUT), None)
+    return next((cause for cause in causes if cause.kind is not CauseKind.INPUT), None)
 
 
 def _left_over(scope: Scope, shape: Shape, sizes: list[Dim], target: Sequence[Dim | None]) -> Dim:
@@ -143,7 +143,9 @@ class DropAxes(Regrouping):
         if self.axes is None or self.lenient:
             for size in (shape[axis] for axis in axes):
                 if size != 1 and not dims.never_one(size):
-                    open_rank = scope.cause(Kind.UNTRACKED, f"its rank drops where {size} is 1")
+                    open_rank = scope.cause(
+                        CauseKind.UNTRACKED, f"its rank drops where {size} is 1"
+                    )
                     return Fact(data.dtype, None, None, dims.unknown_cause(size) or open_rank)
             axes = [axis for axis in axes if shape[axis] == 1]
         for axis in axes:

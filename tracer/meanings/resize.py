@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tracer.dims import Cause, Dim, Kind
+from tracer.dims import Cause, CauseKind, Dim
 from tracer.facts.fact import Element, Fact
 from tracer.facts.scope import Scope
 from tracer.meanings import floats
@@ -61,7 +61,7 @@ class Resize(Meaning):
             if scope.at_most(fewest, size, "negative-size", what="resized size"):
                 shape[axis] = scope.knowledge.resolve(size)
             else:
-                shape[axis] = scope.unknown(scope.cause(Kind.ERROR))
+                shape[axis] = scope.unknown(scope.cause(CauseKind.ERROR))
         return Fact(self.dtype or data.dtype, tuple(shape))
 
     @property
@@ -114,4 +114,4 @@ def scaled_size(scope: Scope, size: Dim, scale: Element, dtype: str = "float32")
 
 
 def float_rounding(scope: Scope) -> Cause:
-    return scope.cause(Kind.UNTRACKED, "it depends on how a float rounds")
+    return scope.cause(CauseKind.UNTRACKED, "it depends on how a float rounds")

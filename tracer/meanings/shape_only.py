@@ -8,12 +8,12 @@ from math import inf
 from typing import Any
 
 from tracer import dims
-from tracer.dims import Cause, Dim, Kind
+from tracer.dims import Cause, CauseKind, Dim
 from tracer.dims.parsing import names_in, parse
 from tracer.facts.fact import Fact, Shape
 from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
-from tracer.meanings.signature import Pattern, patterns
+from tracer.meanings.signature import ShapePattern, patterns
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -43,15 +43,17 @@ class ShapeOnly(Meaning):
             if isinstance(dtype, int):
                 dtype = placed[dtype].dtype if dtype in placed else None
             shape = names.shape(pattern)
-            cause = None if shape is not None else names.lost or scope.cause(Kind.DATA)
+            cause = None if shape is not None else names.lost or scope.cause(CauseKind.DATA)
             results.append(Fact(dtype, shape, None, cause))
         return results
 
-    def _bound(self, scope: Scope, operands: Sequence[Fact]) -> tuple[_Names, dict[int, Fact]]:
+    def _bound(
+        self, scope: Scope, operands: Sequence[Fact]
+    ) -> tuple[_SignatureBindings, dict[int, Fact]]:
         wanted = patterns(self.signature)[0]
         places = [i for i in range(len(operands) + len(self.left_out)) if i not in self.left_out]
         placed = dict(zip(places, operands))
-        names = _Names(scope, self.sizes)
+        names = _SignatureBindings(scope, self.sizes)
         for place, operand in placed.items():
             if place < len(wanted):
                 names.match(wanted[place], operand, place)
@@ -81,7 +83,7 @@ def called(values: Callable[..., Any] | None, operands: Sequence[Any]) -> Any:
     return values(*operands)
 
 
-class _Names:
+class _SignatureBindings:
     """What the names of a signature stand for, at one op."""
 
     def __init__(self, scope: Scope, given: Mapping[str, Dim | Shape]) -> None:
@@ -91,7 +93,7 @@ class _Names:
         self.lost: Cause | None = None
         self._pending: list[tuple[str, Dim, dict[str, Any]]] = []
 
-    def match(self, pattern: Pattern, operand: Fact, place: int) -> None:
+    def match(self, pattern: ShapePattern, operand: Fact, place: int) -> None:
         scope, wanted, run = self.scope, pattern.dims, pattern.run
         if wanted is None:
             return
@@ -140,7 +142,7 @@ class _Names:
             self.sizes[name] = self.scope.unknown(self.lost)
         return self.scope.knowledge.resolve(self.sizes[name])
 
-    def shape(self, pattern: Pattern) -> Shape | None:
+    def shape(self, pattern: ShapePattern) -> Shape | None:
         if pattern.dims is None:
             return None
         shape: list[Dim] = []

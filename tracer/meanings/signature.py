@@ -20,7 +20,7 @@ from tracer.dims.parsing import split_dims
 
 
 @dataclass(frozen=True, slots=True)
-class Pattern:
+class ShapePattern:
     dims: tuple[str, ...] | None  # None: anything
     of_contents: bool = False
 
@@ -31,19 +31,19 @@ class Pattern:
 
 
 @cache
-def patterns(signature: str) -> tuple[tuple[Pattern, ...], tuple[Pattern, ...]]:
+def patterns(signature: str) -> tuple[tuple[ShapePattern, ...], tuple[ShapePattern, ...]]:
     """The operands' patterns and the results'."""
     operands, _, results = signature.replace("...", "*rest").partition("->")
     return _side(operands), _side(results)
 
 
-def _side(text: str) -> tuple[Pattern, ...]:
+def _side(text: str) -> tuple[ShapePattern, ...]:
     return tuple([_pattern(part.strip()) for part in text.split(";")]) if text.strip() else ()
 
 
-def _pattern(text: str) -> Pattern:
+def _pattern(text: str) -> ShapePattern:
     if text == "*":
-        return Pattern(None)
+        return ShapePattern(None)
     if text == "()":
-        return Pattern(())
-    return Pattern(tuple(split_dims(text.strip("[]"))), text.startswith("["))
+        return ShapePattern(())
+    return ShapePattern(tuple(split_dims(text.strip("[]"))), text.startswith("["))

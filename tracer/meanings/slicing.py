@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tracer import dims
-from tracer.dims import Dim, Expr, Kind, greatest, least, maximum, minimum
+from tracer.dims import CauseKind, Dim, Expr, greatest, least, maximum, minimum
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
@@ -52,7 +52,9 @@ class Slice(Meaning):
         if isinstance(size, int) and isinstance(start, int) and isinstance(end, int):
             return len(range(size)[self.python_slice(size, start, end, step)])
         for bound in (start, end):
-            causes = [one.cause for one in dims.symbols(bound) if one.cause.kind is not Kind.INPUT]
+            causes = [
+                one.cause for one in dims.symbols(bound) if one.cause.kind is not CauseKind.INPUT
+            ]
             if causes and least(bound) < 0 <= greatest(bound):
                 return scope.unknown(dims.unknown_cause(bound) or causes[0], 0, size)
         if step > 0:
@@ -113,7 +115,7 @@ class Crop(Meaning):
     def _length(self, scope: Scope, whole: Dim, start: Dim, size: Dim, axis: int) -> Dim:
         scope.at_most(0, start, "out-of-range", what="start", axis=axis)
         if not self.shifts and least(size) < 0 and greatest(size) >= -1:
-            if any(one.cause.kind is not Kind.INPUT for one in dims.symbols(size)):
+            if any(one.cause.kind is not CauseKind.INPUT for one in dims.symbols(size)):
                 return scope.unknown(dims.unknown_cause(size), 0, whole)
             size = dims.select(dims.is_less(size, 0), whole - start, size)
         size = scope.count(size)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tracer import dims
-from tracer.dims import Dim, Kind, ceil_div, product
+from tracer.dims import CauseKind, Dim, ceil_div, product
 from tracer.facts.fact import Fact, Shape
 from tracer.facts.scope import Scope
 from tracer.meanings.contract import summable
@@ -77,7 +77,7 @@ class Window:
             return count
         if scope.at_most(fewest, count, "window", size=size, padded=padded, reach=reach, axis=axis):
             return scope.knowledge.resolve(count)
-        return scope.unknown(scope.cause(Kind.ERROR))
+        return scope.unknown(scope.cause(CauseKind.ERROR))
 
     def slides(
         self, sizes: Sequence[Any], taps: Sequence[Any], places: Sequence[Any], backward: bool

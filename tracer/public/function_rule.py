@@ -8,7 +8,7 @@ from typing import Any, TypeGuard
 
 from tracer import dims
 from tracer.dialects.lowering import Lowering
-from tracer.dims import Kind
+from tracer.dims import CauseKind
 from tracer.dims.parsing import is_name
 from tracer.engine.signature_rule import checked_dtype
 from tracer.facts.fact import Fact
@@ -53,7 +53,7 @@ class FunctionRule:
         try:
             made = self._function(*shapes, **wanted)
         except Undecided as error:
-            raise Unknowable(op.scope.cause(Kind.UNTRACKED, f"in its rule, {error}")) from None
+            raise Unknowable(op.scope.cause(CauseKind.UNTRACKED, f"in its rule, {error}")) from None
         except (AssertionError, ValueError) as error:
             op.invalid(f"its rule refuses these inputs{f' ({error})' * bool(str(error))}")
         except Exception as error:
@@ -79,7 +79,7 @@ def _fact(op: Lowering, result: object, named: dict[str, dims.Dim]) -> Fact:
 
     def size(given: Any) -> dims.Dim:
         if given is None:
-            return op.scope.unknown(op.scope.cause(Kind.UNTRACKED, "its rule gives no size"))
+            return op.scope.unknown(op.scope.cause(CauseKind.UNTRACKED, "its rule gives no size"))
         if isinstance(given, str) and is_name(given):
             if given not in named:
                 named[given] = op.scope.data_size(given)

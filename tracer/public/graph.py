@@ -17,7 +17,7 @@ from tracer.public.shapes import Shape, shape_of
 from tracer.public.values import attributes_of, value_of
 from tracer.render.causes import cause_text
 from tracer.render.ink import safe
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.words import fact_text, plural
 from tracer.steps import record
 from tracer.steps.record import Ref, Visit
@@ -83,7 +83,7 @@ class Tensor:
         """Why the shape is not wholly known."""
         shape = self.shape
         cause = why_unknown(self._ref.fact) if shape is None or None in shape else None
-        return cause_text(cause, Names()) if cause else None
+        return cause_text(cause, DisplayNames()) if cause else None
 
     @property
     def producer(self) -> Op | None:
@@ -233,7 +233,7 @@ class Views:
     ) -> Listing[Tensor]:
         return Listing([self.tensor(ref, one) for ref, one in zip(refs, values) if ref and one])
 
-    def body(self, body: record.Body) -> Body:
+    def body(self, body: record.TracedBody) -> Body:
         graph = body.graph
         # The model's own inputs include the results that the user feeds.
         named = [ref.native for ref in body.inputs] if body is self.trace.main else graph.inputs

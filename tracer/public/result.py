@@ -17,7 +17,7 @@ from tracer.render.document import Json, all_diagnostics, document
 from tracer.render.ink import Ink
 from tracer.render.log import log_lines
 from tracer.render.notebook import as_html
-from tracer.render.view import View
+from tracer.render.view import DisplayOptions
 
 if TYPE_CHECKING:
     from tracer.public.targets import TargetResult
@@ -121,10 +121,10 @@ class Result:
         return document(self._report)
 
     def __repr__(self) -> str:
-        return "\n".join(log_lines(self._report, View(), Ink()))
+        return "\n".join(log_lines(self._report, DisplayOptions(), Ink()))
 
     def _repr_html_(self) -> str:
-        return as_html(log_lines(self._report, View(), Ink(colour=True)))
+        return as_html(log_lines(self._report, DisplayOptions(), Ink(colour=True)))
 
     @cached_property
     def _about(self) -> About:

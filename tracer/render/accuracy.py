@@ -6,17 +6,25 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 
-from tracer.compare.measured import Cause, Exclusion, Judged, Keeping, Measurement, OwnError, Part
+from tracer.compare.measured import (
+    AxisPart,
+    Exclusion,
+    Judged,
+    Keeping,
+    MeasuredCause,
+    Measurement,
+    OwnError,
+)
 from tracer.compare.thresholds import LEAST_COSINE, MOST_FLIPS, MOST_KL
 from tracer.meanings.quantization import DynamicQuantize, FakeQuantize, Rescaling
 from tracer.render.document import Json
 from tracer.render.ink import Ink, elided, safe
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.words import plural, some
 from tracer.steps.record import Visit
 
 _MOST_LAYERS = 5
-_WHOLE = Names()
+_WHOLE = DisplayNames()
 _NOT_FOUND = {
     "other-fault": "no layers to keep in float are offered: mend the difference above first",
     "no-list": "no list of layers to keep in float was enough: quantise with other settings",
@@ -61,7 +69,7 @@ def use_figures(one: Judged) -> list[str]:
     return found
 
 
-def _indices(part: Part) -> str:
+def _indices(part: AxisPart) -> str:
     first, last = part.indices[0], part.indices[-1]
     if first == last:
         return f"index {first} of axis {part.axis} is"
@@ -108,7 +116,7 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{value + 0.0:.3g}"
 
 
-def cause_text(cause: Cause | None) -> str:
+def cause_text(cause: MeasuredCause | None) -> str:
     if cause is None:
         return ""
     kind, details = cause

@@ -11,7 +11,7 @@ from typing import Any
 
 from tracer.ir.constant import Constant, Quantization
 from tracer.ir.graph import Graph, Node
-from tracer.ir.types import Declared, Formula
+from tracer.ir.types import Declared, DeclaredFormula
 
 _MOST_ITEMS = 64  # in one attribute, at all depths; readers leave only longer lists in the file
 _LONGEST_TEXT = 256
@@ -24,25 +24,31 @@ def stated_attributes(node: Node) -> dict[str, Any]:
 
 
 def attributes_json(node: Node, is_whole: bool) -> dict[str, Any]:
-    return {key: _Writer(is_whole).json(one) for key, one in stated_attributes(node).items()}
+    return {
+        key: _AttributeWriter(is_whole).json(one) for key, one in stated_attributes(node).items()
+    }
 
 
 def value_json(value: object) -> Any:
-    return _Writer(True).json(value)
+    return _AttributeWriter(True).json(value)
 
 
 def quantization_json(held: Quantization, is_whole: bool) -> dict[str, Any]:
-    scale, zero_point = (_Writer(is_whole).items(one) for one in (held.scale, held.zero_point))
+    scale, zero_point = (
+        _AttributeWriter(is_whole).items(one) for one in (held.scale, held.zero_point)
+    )
     return {"scale": scale, "zero_point": zero_point, "axis": held.axis}
 
 
 def type_json(declared: Declared) -> dict[str, Any]:
-    sizes = [size.text if isinstance(size, Formula) else size for size in declared.shape or ()]
+    sizes = [
+        size.text if isinstance(size, DeclaredFormula) else size for size in declared.shape or ()
+    ]
     shape = [size if isinstance(size, int | str) else None for size in sizes]
     return {"dtype": declared.dtype, "shape": None if declared.shape is None else shape}
 
 
-class _Writer:
+class _AttributeWriter:
     """Writes one attribute, within one allowance of items."""
 
     def __init__(self, is_whole: bool) -> None:

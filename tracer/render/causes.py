@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from math import inf
 
 from tracer.analyses.sizes import Allowed, Conditions
-from tracer.dims import Cause, Dim, Kind, Symbol
+from tracer.dims import Cause, CauseKind, Dim, Symbol
 from tracer.engine.record import Assumption
 from tracer.facts.scope import Relation
 from tracer.ir.graph import Value
 from tracer.render.ink import safe
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.words import dim_text, joined
 from tracer.steps.finding import Requirement
 from tracer.steps.record import Visit
@@ -27,36 +27,36 @@ _CONVENTIONS = {
 }
 
 
-def cause_text(cause: Cause, names: Names) -> str:
+def cause_text(cause: Cause, names: DisplayNames) -> str:
     """Completes "unknown because ..."."""
     op = names.op(cause.site) if isinstance(cause.site, Visit) else None
     detail = safe(cause.detail)
-    if cause.kind is Kind.UNKNOWN_OP:
+    if cause.kind is CauseKind.UNKNOWN_OP:
         return f"there is no rule for {detail}" + (f", at {op}" if op else "")
-    if cause.kind is Kind.ABSENT:
+    if cause.kind is CauseKind.ABSENT:
         constant = (cause.site.name or cause.site.id) if isinstance(cause.site, Value) else None
         subject = f"the constant {names.text(constant)}" if constant else "a constant"
         return f"{subject} is in {detail}, and its bytes are absent"
-    if cause.kind is Kind.ERROR:
+    if cause.kind is CauseKind.ERROR:
         return f"of the error at {op or 'an input'}"
-    if cause.kind is Kind.UNSTATED and op is None:
+    if cause.kind is CauseKind.UNSTATED and op is None:
         return f"the file gives the input {detail} no rank"
     reasons = {
-        Kind.UNSTATED: "the file does not state it",
-        Kind.UNTRACKED: "it takes a size from a calculation that is not followed",
-        Kind.KERNEL: "each device's kernel shapes it its own way",
-        Kind.JOIN: "it differs between branches or iterations",
-        Kind.DATA: "it depends on the data",
+        CauseKind.UNSTATED: "the file does not state it",
+        CauseKind.UNTRACKED: "it takes a size from a calculation that is not followed",
+        CauseKind.KERNEL: "each device's kernel shapes it its own way",
+        CauseKind.JOIN: "it differs between branches or iterations",
+        CauseKind.DATA: "it depends on the data",
     }
     reason = detail if detail and not cause.named else reasons.get(cause.kind, "it is an input's")
     return f"at {op}, {reason}" if op else reason
 
 
-def symbol_text(symbol: Symbol, names: Names, longest: float = inf) -> str:
+def symbol_text(symbol: Symbol, names: DisplayNames, longest: float = inf) -> str:
     """What a symbol that is not an input's stands for. A longer bound is left out."""
     site = symbol.cause.site
     where = f" at {names.op(site)}" if isinstance(site, Visit) else ""
-    is_join = symbol.cause.kind is Kind.JOIN
+    is_join = symbol.cause.kind is CauseKind.JOIN
     text = "differs between branches or iterations" if is_join else "depends on the data"
     bounds = [f"at least {int(symbol.low)}"] if symbol.low > 0 else []
     if (
@@ -70,7 +70,7 @@ def symbol_text(symbol: Symbol, names: Names, longest: float = inf) -> str:
     return ", ".join([text + where, *bounds])
 
 
-def assumption_text(assumption: Assumption, names: Names) -> str:
+def assumption_text(assumption: Assumption, names: DisplayNames) -> str:
     reader = names.op(assumption.reader)
     witness = assumption.witness and names.node(assumption.witness)
     if assumption.deduced:

@@ -11,16 +11,16 @@ from tracer.engine.record import Trace
 from tracer.ir.graph import Value
 from tracer.ir.order import operands
 from tracer.render.ink import safe
-from tracer.render.view import View
-from tracer.steps.record import Body
+from tracer.render.view import DisplayOptions
+from tracer.steps.record import TracedBody
 
 
-class _Entry(NamedTuple):
+class _LoggedOp(NamedTuple):
     op: str
     name: str
     shape: Sequence[Dim] | None
     is_shown: bool  # a line that is filtered out still counts
-    bodies: Sequence[Body] = ()
+    bodies: Sequence[TracedBody] = ()
 
 
 def function_line(name: str) -> str:
@@ -33,11 +33,13 @@ def op_line(number: int, total: int, op: str, name: str, shape: Sequence[object]
     return f"[SSAConverter] [{number}/{total}] Converting op type: {op!r}, name: {name!r}{end}."
 
 
-def coremltools_lines(trace: Trace, view: View) -> Iterator[str]:
+def coremltools_lines(trace: Trace, view: DisplayOptions) -> Iterator[str]:
     return _function("main", trace.main, view, count(1))
 
 
-def _function(name: str, body: Body, view: View, tuples: Iterator[int]) -> Iterator[str]:
+def _function(
+    name: str, body: TracedBody, view: DisplayOptions, tuples: Iterator[int]
+) -> Iterator[str]:
     yield function_line(name)
     entries = list(_entries(body, view, tuples))
     for number, entry in enumerate(entries, 1):
@@ -47,7 +49,7 @@ def _function(name: str, body: Body, view: View, tuples: Iterator[int]) -> Itera
             yield from _function(inner.graph.name, inner, view, tuples)
 
 
-def _entries(body: Body, view: View, tuples: Iterator[int]) -> Iterator[_Entry]:
+def _entries(body: TracedBody, view: DisplayOptions, tuples: Iterator[int]) -> Iterator[_LoggedOp]:
     graph = body.graph
     used: set[Value] = {value for node in graph.nodes for value in operands(node)}
     used.update(graph.outputs)
@@ -57,12 +59,12 @@ def _entries(body: Body, view: View, tuples: Iterator[int]) -> Iterator[_Entry]:
     sources += [("Const", v, v.constant.shape) for v in graph.constants if v.constant]
     for op, source, shape in sources:
         if source not in made:
-            yield _Entry(op, source.name or source.id, shape, not view.is_filtered)
+            yield _LoggedOp(op, source.name or source.id, shape, not view.is_filtered)
     for visit in body.visits:
         node, is_shown = visit.node, view.admits(visit.node)
         results = [(value, ref) for value, ref in zip(node.outputs, visit.outputs) if ref]
         only = results[0][1].fact.shape if len(results) == 1 else None
-        yield _Entry(node.op, node.name, only, is_shown, visit.bodies)
+        yield _LoggedOp(node.op, node.name, only, is_shown, visit.bodies)
         for value, ref in results:
             if len(results) > 1 and value in used:
-                yield _Entry("get_tuple", f"gto_{next(tuples)}", ref.fact.shape, is_shown)
+                yield _LoggedOp("get_tuple", f"gto_{next(tuples)}", ref.fact.shape, is_shown)

@@ -17,25 +17,25 @@ from tracer.render import causes
 from tracer.render.attributes import attributes_json, quantization_json
 from tracer.render.cost import cost_json
 from tracer.render.findings.telling import errors_first, tell
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.origins import origin_json
-from tracer.render.view import View
+from tracer.render.view import DisplayOptions
 from tracer.render.words import shown_contents, stated
 from tracer.steps.finding import Finding
-from tracer.steps.record import Body, Ref, Visit
+from tracer.steps.record import Ref, TracedBody, Visit
 
 Json: TypeAlias = dict[str, Any]
 
 SCHEMA = 1
-_WHOLE = Names()
+_WHOLE = DisplayNames()
 
 
 def shape_json(shape: Sequence[Dim] | None) -> list[int | str | None] | None:
     return None if shape is None else [stated(dim) for dim in shape]
 
 
-def document(report: Report, view: View | None = None) -> Json:
-    trace, view = report.trace, view or View()
+def document(report: Report, view: DisplayOptions | None = None) -> Json:
+    trace, view = report.trace, view or DisplayOptions()
     main, limits = trace.main, causes.limit_texts(report.conditions)
     return {
         "schema": SCHEMA,
@@ -74,12 +74,12 @@ def diagnostics(report: Report, findings: Sequence[Finding]) -> list[Json]:
     return found
 
 
-def end_json(report: Report, value: Value, ref: Ref, view: View | None = None) -> Json:
+def end_json(report: Report, value: Value, ref: Ref, view: DisplayOptions | None = None) -> Json:
     """An input or an output of the model."""
-    return {"name": title(value)} | _tensor(report, value, ref, view or View())
+    return {"name": title(value)} | _tensor(report, value, ref, view or DisplayOptions())
 
 
-def _tensor(report: Report, value: Value, ref: Ref, view: View) -> Json:
+def _tensor(report: Report, value: Value, ref: Ref, view: DisplayOptions) -> Json:
     fact, trace = ref.fact, report.trace
     shape = shape_json(fact.shape)
     tensor: Json = {"id": value.id, "dtype": fact.dtype, "shape": shape}
@@ -105,7 +105,7 @@ def _tensor(report: Report, value: Value, ref: Ref, view: View) -> Json:
     return tensor
 
 
-def _ops(report: Report, body: Body, view: View) -> list[Json]:
+def _ops(report: Report, body: TracedBody, view: DisplayOptions) -> list[Json]:
     ops = []
     for index, visit in enumerate(body.visits, 1):
         node = visit.node
@@ -130,7 +130,7 @@ def _ops(report: Report, body: Body, view: View) -> list[Json]:
     return ops
 
 
-def _constants(report: Report, view: View) -> list[Json]:
+def _constants(report: Report, view: DisplayOptions) -> list[Json]:
     """Those that ops read and no op makes, such as a TFLite file's weights."""
     visits = [one for one in report.trace.visits() if not view.is_filtered or view.admits(one.node)]
     read = [ref for visit in visits for ref in visit.inputs if ref and ref.constant]

@@ -11,7 +11,7 @@ from tracer.engine.record import Trace
 from tracer.render import causes
 from tracer.render.conditions import conditions_line
 from tracer.render.ink import Ink
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.words import plural
 from tracer.steps.record import Ref
 
@@ -23,7 +23,7 @@ def basis_mark(trace: Trace, ref: Ref) -> str:
     return "~" if ref in trace.assumed else "*" if ref in trace.adopted else ""
 
 
-def legend_lines(report: Report, names: Names, ink: Ink) -> Iterator[str]:
+def legend_lines(report: Report, names: DisplayNames, ink: Ink) -> Iterator[str]:
     trace = report.trace
     if trace.assumptions:
         yield ink("assumed", "~") + " rests on constants whose bytes are absent (see --const):"

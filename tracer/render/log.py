@@ -14,10 +14,10 @@ from tracer.engine.record import Trace
 from tracer.render.folding import End, ends_of, like_ends, like_shape_text
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.legend import basis_mark, legend_lines
-from tracer.render.names import Names
-from tracer.render.view import View
+from tracer.render.names import DisplayNames
+from tracer.render.view import DisplayOptions
 from tracer.render.words import contents_text, dim_text, fact_text, large, plural
-from tracer.steps.record import Body, Ref, Visit
+from tracer.steps.record import Ref, TracedBody, Visit
 
 if TYPE_CHECKING:
     from tracer.render.repeats import Fold
@@ -30,7 +30,7 @@ _LONGEST_NAME, _LONGEST_FORMULA, _MOST_RESULTS = 160, 80, 6  # where no terminal
 _Row = tuple[str, str, str, Visit | None]
 
 
-def log_lines(report: Report, view: View, ink: Ink) -> Iterator[str]:
+def log_lines(report: Report, view: DisplayOptions, ink: Ink) -> Iterator[str]:
     if report.trace.model.has_graph:
         return _Log(report, view, ink).lines()
     from tracer.render.tensors import each_tensor, like_tensors, tensor_lines
@@ -71,9 +71,9 @@ def _is_odd_weight(constant: Ref, visit: Visit) -> bool:
 
 
 class _Log:
-    def __init__(self, report: Report, view: View, ink: Ink) -> None:
+    def __init__(self, report: Report, view: DisplayOptions, ink: Ink) -> None:
         self._report, self._trace, self._view, self._ink = report, report.trace, view, ink
-        self._names = Names(None if view.everything else report.trace)
+        self._names = DisplayNames(None if view.everything else report.trace)
         self._marks = {f.site: f.severity for f in report.findings if f.severity == "warning"}
         self._marks |= {finding.site: "error" for finding in report.trace.errors}
         self._fold: Fold | None = None
@@ -124,7 +124,7 @@ class _Log:
                 shown = (basis_mark(self._trace, ref) or " ") + shape
             yield f"{word} {name:{wide}}  {dtype:{long}} {shown}"
 
-    def _rows(self, body: Body, depth: int) -> list[_Row]:
+    def _rows(self, body: TracedBody, depth: int) -> list[_Row]:
         view, fold, in_log = self._view, self._fold, self._names.in_log
         visits = body.visits if view.everything else [v for v in body.visits if not v.is_constant]
         total, indent = str(len(visits)), "  " * depth

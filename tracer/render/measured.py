@@ -13,7 +13,7 @@ from tracer.render import accuracy
 from tracer.render.document import Json
 from tracer.render.folding import like_names, one_name
 from tracer.render.ink import Ink, elided, safe
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.words import plural, shape_text, some
 from tracer.steps.record import Visit
 
@@ -23,7 +23,7 @@ _MOST_QUOTED = 6  # lines of a runtime's message
 _MOST_REGIONS = 10
 _MOST_OUTPUTS = 6
 _FLOAT16_MAX = 65504
-_WHOLE = Names()
+_WHOLE = DisplayNames()
 
 
 def failure_lines(runtime: str, kind: str, message: str, ink: Ink) -> Iterator[str]:

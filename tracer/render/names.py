@@ -18,7 +18,7 @@ _SHARE = 0.8  # of the ops; inputs and outputs often lie outside the scope that 
 _SAMPLED = 20  # ops, to see whether a file has modules
 
 
-class Names:
+class DisplayNames:
     """Whole names; or, given a trace, short ones.
 
     A short name lacks the scope that the ops share, and an op alone in its scope goes by that.
@@ -80,7 +80,7 @@ class Names:
             others.append(f"inside {self.op(visit.parent)}")
         if visit.parent and visit.parent is not visit.top:
             others.append(f"under {self.op(visit.top)}")
-        return f"{Names().node(node)} ({safe(', '.join(filter(None, others)))})"
+        return f"{DisplayNames().node(node)} ({safe(', '.join(filter(None, others)))})"
 
     def tensor(self, ref: Ref) -> str:
         """A tensor, by its producer where that has one result."""

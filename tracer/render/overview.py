@@ -37,7 +37,7 @@ from tracer.render.feeding import cache_json, cache_texts, feed_json, feed_texts
 from tracer.render.folding import ends_of, like_ends, like_shape_text
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.legend import basis_mark
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.words import joined, large, plural, some
 from tracer.steps.record import Visit
 
@@ -47,16 +47,16 @@ _MOST_METADATA, _WIDEST_METADATA, _MOST_COPIES, _MOST_SYMBOLS, _MOST_CLAUSES = 5
 _FOLDERS = re.compile(r"""(?<![\w:/.\\])(?:[A-Za-z]:|~)?(?:[/\\]+[^\s/\\'",;]+)+[/\\]+""")
 
 
-class Row(NamedTuple):
+class OverviewRow(NamedTuple):
     label: str  # empty where it goes on with the row above
     text: str
 
 
 def overview(
     report: Report, *, costs: bool = True, shares: Mapping[Visit, Share] | None = None
-) -> list[Row]:
+) -> list[OverviewRow]:
     """Without `costs` no step graph is built. `shares` saves working out the ops' costs again."""
-    trace, names = report.trace, Names(report.trace)
+    trace, names = report.trace, DisplayNames(report.trace)
     rows = [*_about_rows(trace.model.about()), *_end_rows(trace)]
     if costs:
         unit = "token" if trace.kinds() & {Attention, Softmax} else "step"
@@ -114,14 +114,14 @@ def overview_json(report: Report) -> Json:
     }
 
 
-def _rows(label: str, texts: Iterable[str]) -> list[Row]:
-    return [Row("" if at else label, text) for at, text in enumerate(texts)]
+def _rows(label: str, texts: Iterable[str]) -> list[OverviewRow]:
+    return [OverviewRow("" if at else label, text) for at, text in enumerate(texts)]
 
 
-def _about_rows(about: About) -> Iterator[Row]:
+def _about_rows(about: About) -> Iterator[OverviewRow]:
     versions = ", ".join([_brief(f"{key} {text}") for key, text in about.versions.items()][:8])
     if made := "; ".join(filter(None, [_brief(about.producer), versions])):
-        yield Row("made by" if about.producer else "versions", made)
+        yield OverviewRow("made by" if about.producer else "versions", made)
     entries = [_brief(f"{key}: {text}") for key, text in about.metadata.items()]
     if len(entries) > _MOST_METADATA:
         left = len(entries) - _MOST_METADATA + 1
@@ -134,7 +134,7 @@ def _brief(text: str) -> str:
     return text if len(text) <= _WIDEST_METADATA else f"{text[: _WIDEST_METADATA - 3]}..."
 
 
-def _end_rows(trace: Trace) -> Iterator[Row]:
+def _end_rows(trace: Trace) -> Iterator[OverviewRow]:
     known = feeds(trace)
     for side, ends in ends_of(trace).items():
         notes = {v: feed_texts(known[v], ref.fact.dtype) for v, ref in ends if v in known}
@@ -142,11 +142,11 @@ def _end_rows(trace: Trace) -> Iterator[Row]:
         for name, like in like_ends(ends, {one: (marks[one], notes.get(one)) for one in marks}):
             value, ref = like[0]
             dtype, shape = safe(ref.fact.dtype or "?"), marks[value] + like_shape_text(like)
-            yield Row(side, f"{name}  {dtype}" + f" {shape}" * (shape != dtype))
-            yield from (Row("", f"  {text}") for text in notes.get(value, ()))
+            yield OverviewRow(side, f"{name}  {dtype}" + f" {shape}" * (shape != dtype))
+            yield from (OverviewRow("", f"  {text}") for text in notes.get(value, ()))
 
 
-def _size_texts(report: Report, names: Names) -> Iterator[str]:
+def _size_texts(report: Report, names: DisplayNames) -> Iterator[str]:
     """The conditions, and what those sizes of the outputs stand for that are no input's."""
     yield from filter(None, [conditions_line(report.conditions, _MOST_CLAUSES)])
     if count := len(report.trace.assumptions):
@@ -159,13 +159,15 @@ def _size_texts(report: Report, names: Names) -> Iterator[str]:
     yield from (f"{one} {causes.symbol_text(one, names, 40)}" for one in shown[:_MOST_SYMBOLS])
 
 
-def _cost_rows(trace: Trace, shares: Mapping[Visit, Share], names: Names) -> Iterator[Row]:
+def _cost_rows(
+    trace: Trace, shares: Mapping[Visit, Share], names: DisplayNames
+) -> Iterator[OverviewRow]:
     total = summed(shares.values())
     weights_left_out, macs_left_out = _left_out(shares)
     size, types = large(total.parameter_bytes, "B"), bytes_by_type(trace)
     split = [f"{large(count, 'B')} {safe(dtype)}" for dtype, count in types.items()]
     stored = f"{size}: {some(split, 4)}" if split[1:] else "".join(split) or size
-    yield Row("parameters", f"{total.parameters:,} ({stored}){weights_left_out}")
+    yield OverviewRow("parameters", f"{total.parameters:,} ({stored}){weights_left_out}")
     if not trace.model.has_graph:  # a listing reads no weight
         return
     yield from _rows("stored twice", _twice_texts(trace, stored_twice(trace), names))
@@ -173,7 +175,7 @@ def _cost_rows(trace: Trace, shares: Mapping[Visit, Share], names: Names) -> Ite
     usual = at_usual_sizes(trace, total.macs)
     yield from _rows("MACs", _macs_texts(total.macs, usual, macs_left_out))
     if peak := peak_memory(trace):
-        yield Row("activations", _peak_text(trace, peak, usual[1] if usual else {}, names))
+        yield OverviewRow("activations", _peak_text(trace, peak, usual[1] if usual else {}, names))
 
 
 def _macs_texts(macs: Dim, usual: tuple[int, dict[str, int]] | None, rest: str) -> Iterator[str]:
@@ -183,12 +185,12 @@ def _macs_texts(macs: Dim, usual: tuple[int, dict[str, int]] | None, rest: str) 
     else:
         yield f"{amount_text(macs)}{rest}"
     free = [*dict.fromkeys(dims.symbols(macs))]
-    if asked := [one for one in free if not usual or one.cause.kind is not dims.Kind.INPUT]:
+    if asked := [one for one in free if not usual or one.cause.kind is not dims.CauseKind.INPUT]:
         flag = ",".join([f"{one}=SIZE" for one in asked[:3]]) + ",..." * bool(asked[3:])
         yield f"--dim {flag} " + ("sets what depends on the data" if usual else "makes it a number")
 
 
-def _peak_text(trace: Trace, peak: Peak, said: dict[str, int], names: Names) -> str:
+def _peak_text(trace: Trace, peak: Peak, said: dict[str, int], names: DisplayNames) -> str:
     """`said` are the sizes that the row above names."""
     place = f"at {elided(names.op(peak.at), 60)}"
     if usual := at_usual_sizes(trace, peak.byte_count):
@@ -216,7 +218,7 @@ def _left_out(shares: Mapping[Visit, Share]) -> tuple[str, str]:
     return weights, f", without {joined(parts)}" if parts else ""
 
 
-def _twice_texts(trace: Trace, found: Sequence[Twice], names: Names) -> Iterator[str]:
+def _twice_texts(trace: Trace, found: Sequence[Twice], names: DisplayNames) -> Iterator[str]:
     titles = constant_names(trace) if found else {}
     sure = [one for one in found if one.is_compared]
     for one in sure[:_MOST_COPIES]:

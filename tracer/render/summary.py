@@ -13,7 +13,7 @@ from tracer.render.document import SCHEMA, Json, diagnostics
 from tracer.render.findings.telling import finding_lines
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.log import heading
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.outline.document import blocks_json
 from tracer.render.outline.text import outline_lines
 from tracer.render.overview import LABEL_WIDTH, labelled, overview_json, overview_lines
@@ -28,7 +28,10 @@ _NARROWEST_FORMULA = 12
 def summary_json(report: Report, depth: int) -> Json:
     trace, outline = report.trace, outline_of(report.trace)
     peak, shares = peak_memory(trace), outline.shares
-    by_op, by_scope = grouped(shares, _op_type), grouped(shares, _scoper(Names(trace), depth))
+    by_op, by_scope = (
+        grouped(shares, _op_type),
+        grouped(shares, _scoper(DisplayNames(trace), depth)),
+    )
     return {
         "schema": SCHEMA,
         "format": trace.model.format,
@@ -61,7 +64,7 @@ def summary_lines(report: Report, depth: int | None, ink: Ink) -> Iterator[str]:
         yield from (*overview_lines(report, ink), "")
         yield from tensor_lines(report, like_tensors(trace.main.visits), ink)
         return
-    names, outline = Names(trace), outline_of(trace)
+    names, outline = DisplayNames(trace), outline_of(trace)
     yield from overview_lines(report, ink, outline.shares)
     by_op = grouped(outline.shares, _op_type)
     yield from (
@@ -112,7 +115,7 @@ def _op_type(visit: Visit) -> str:
     return visit.node.op
 
 
-def _scoper(names: Names, depth: int) -> Callable[[Visit], str]:
+def _scoper(names: DisplayNames, depth: int) -> Callable[[Visit], str]:
     def scope(visit: Visit) -> str:
         node = visit.node
         name = node.name if "/" in node.name else node.origin.path or node.name

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from tracer.ir.graph import Node
 from tracer.render.document import Json
 from tracer.render.ink import Ink, safe
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.quoting import input_flags
 from tracer.render.words import joined, large, plural, some
 from tracer.steps.record import Visit
-from tracer.targets.answer import Answer, Problem, Trial
+from tracer.targets.answer import FixedSizeAnswer, Problem, TargetAnswer
 from tracer.targets.kernels import NO_BOUND, Kernel
-from tracer.targets.target import Kind, Release
+from tracer.targets.target import ProblemKind, Release
 
 # The code and the severity of a problem's finding.
 _FINDINGS = {
@@ -28,7 +28,7 @@ _MOST_KINDS_OF_OP = 4  # that each get a line of their own for one limit
 _BOUNDS = {"rank": "tensors", "broadcast": "broadcasts", "scattered": "scattered broadcasts"}
 
 
-class Cause(NamedTuple):
+class ProblemGroup(NamedTuple):
     """Like problems, folded."""
 
     problem: Problem
@@ -43,25 +43,33 @@ class Cause(NamedTuple):
         return _FINDINGS[self.problem.outcome][1]
 
 
-def causes(answer: Answer) -> list[Cause]:
+def causes(answer: TargetAnswer) -> list[ProblemGroup]:
     """The gravest first, and within those in running order."""
-    found: dict[tuple[object, ...], Cause] = {}
+    found: dict[tuple[object, ...], ProblemGroup] = {}
     kinds_of_op = defaultdict(set)
     for one in answer.problems:
         kinds_of_op[one[1:]].add(one.visit and one.visit.node.op)
     for one in answer.problems:
-        is_general = one.kind is Kind.LIMIT and len(kinds_of_op[one[1:]]) > _MOST_KINDS_OF_OP
-        op = one.visit and not is_general and one.kind is not Kind.PARTITION and one.visit.node.op
-        cause = found.setdefault((op, *one[1:]), Cause(one, []))
+        is_general = one.kind is ProblemKind.LIMIT and len(kinds_of_op[one[1:]]) > _MOST_KINDS_OF_OP
+        op = (
+            one.visit
+            and not is_general
+            and one.kind is not ProblemKind.PARTITION
+            and one.visit.node.op
+        )
+        cause = found.setdefault((op, *one[1:]), ProblemGroup(one, []))
         cause.visits.extend([one.visit] if one.visit else [])
     order = list(_FINDINGS)
     return sorted(
         found.values(),
-        key=lambda one: (order.index(one.problem.outcome), one.problem.kind is Kind.PARTITION),
+        key=lambda one: (
+            order.index(one.problem.outcome),
+            one.problem.kind is ProblemKind.PARTITION,
+        ),
     )
 
 
-def answer_lines(answer: Answer, format: str, names: Names, ink: Ink) -> Iterator[str]:
+def answer_lines(answer: TargetAnswer, format: str, names: DisplayNames, ink: Ink) -> Iterator[str]:
     yield from ink.wrapped(f"{answer.release}: {_headline(answer, format)}")
     shown = [one for one in causes(answer) if _matters(one, answer)]
     subjects = [_subject(one, names) for one in shown]
@@ -74,7 +82,7 @@ def answer_lines(answer: Answer, format: str, names: Names, ink: Ink) -> Iterato
         yield from ink.wrapped(line)
 
 
-def answer_json(answer: Answer, format: str) -> Json:
+def answer_json(answer: TargetAnswer, format: str) -> Json:
     split, trial = answer.split, answer.trial
     entry: Json = {
         "name": answer.release.target.name,
@@ -96,15 +104,15 @@ def answer_json(answer: Answer, format: str) -> Json:
     return entry | {key: value for key, value in extras.items() if value is not None}
 
 
-def answer_diagnostics(answer: Answer) -> Iterator[Json]:
+def answer_diagnostics(answer: TargetAnswer) -> Iterator[Json]:
     """A finding for each cause."""
     for cause in causes(answer):
         op = cause.visits[0].top.node.name if cause.visits else None
-        message = f"{answer.release}: {_subject(cause, Names())}: {_reason(cause.problem)}"
+        message = f"{answer.release}: {_subject(cause, DisplayNames())}: {_reason(cause.problem)}"
         yield {"code": cause.code, "severity": cause.severity, "op": op, "message": message}
 
 
-def marks(answer: Answer) -> dict[Node, tuple[str, str]]:
+def marks(answer: TargetAnswer) -> dict[Node, tuple[str, str]]:
     """For each op that does not run on the target, a severity and a sentence."""
     said = {"refused": "refuses it", "unknown": "may not take it", "falls-back": "leaves it"}
     return {
@@ -165,12 +173,12 @@ def _row_json(kernel: Kernel) -> Json:
     return {"versions": [versions[0], last], "types": types, "ranks": kernel.bounds}
 
 
-def _matters(cause: Cause, answer: Answer) -> bool:
+def _matters(cause: ProblemGroup, answer: TargetAnswer) -> bool:
     """For a model that is refused, only the refusals do."""
     return answer.verdict != "refused" or cause.problem.outcome == "refused"
 
 
-def _headline(answer: Answer, format: str) -> str:
+def _headline(answer: TargetAnswer, format: str) -> str:
     target = answer.release.target
     if not answer.fits_format:
         return mismatch(answer.release, [format])
@@ -182,7 +190,7 @@ def _headline(answer: Answer, format: str) -> str:
     return "; ".join([*parts, *filter(None, [target.caveat])])
 
 
-def _verdict_text(answer: Answer) -> str:
+def _verdict_text(answer: TargetAnswer) -> str:
     verdict, split, delegate = answer.verdict, answer.split, answer.release.target.delegate
     count = len(answer.ops)
     if verdict == "runs":
@@ -199,7 +207,7 @@ def _verdict_text(answer: Answer) -> str:
     return text
 
 
-def _subject(cause: Cause, names: Names) -> str:
+def _subject(cause: ProblemGroup, names: DisplayNames) -> str:
     if not cause.visits:
         return "the file"
     first, others = cause.visits[0], len(cause.visits) - 1
@@ -212,7 +220,7 @@ def _reason(problem: Problem) -> str:
     return safe(problem.reason) + (f" (fine from {problem.cured_in})" if problem.cured_in else "")
 
 
-def _notes(answer: Answer, names: Names) -> Iterator[str]:
+def _notes(answer: TargetAnswer, names: DisplayNames) -> Iterator[str]:
     if trial := answer.trial:
         cured = some([names.op(visit) for visit in trial.cured])
         flags = input_flags(trial.inputs)
@@ -226,7 +234,7 @@ def _notes(answer: Answer, names: Names) -> Iterator[str]:
             yield f"its tensors take {size} of the arena; the kernels' own data comes on top"
 
 
-def _cause_json(cause: Cause) -> Json:
+def _cause_json(cause: ProblemGroup) -> Json:
     problem = cause.problem
     return {
         "outcome": problem.outcome,
@@ -237,7 +245,7 @@ def _cause_json(cause: Cause) -> Json:
     }
 
 
-def _trial_json(trial: Trial) -> Json:
+def _trial_json(trial: FixedSizeAnswer) -> Json:
     return {
         "inputs": {name: list(shape) for name, shape in trial.inputs.items()},
         "cured": list(dict.fromkeys(visit.top.node.name for visit in trial.cured)),

@@ -14,7 +14,7 @@ from tracer.render.document import Json
 from tracer.render.findings.telling import finding_lines
 from tracer.render.folding import folded
 from tracer.render.ink import Ink, elided, safe
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.words import large, shape_text
 from tracer.steps.record import Visit
 
@@ -90,7 +90,7 @@ def tensor_lines(report: Report, groups: Sequence[Like], ink: Ink) -> Iterator[s
     if report.trace.model.format == "hdf5":
         yield ink("faint", _NO_JSON)
     if report.findings:
-        yield from ("", *finding_lines(report, report.findings, Names(), ink))
+        yield from ("", *finding_lines(report, report.findings, DisplayNames(), ink))
 
 
 def each_tensor(visits: Sequence[Visit]) -> list[Like]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.render.ink import safe
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.steps.record import Ref
 
 
-def setter_text(trace: Trace, ref: Ref, names: Names) -> str:
+def setter_text(trace: Trace, ref: Ref, names: DisplayNames) -> str:
     if ref.constant:
         return f"the constant {names.tensor(ref)}"
     if ref in trace.main.inputs:

@@ -12,7 +12,7 @@ from tracer.ir.graph import Node
 
 
 @dataclass(frozen=True, slots=True)
-class View:
+class DisplayOptions:
     """What the user asked to be shown."""
 
     everything: bool = False  # constants too, and whole names
@@ -36,8 +36,12 @@ class View:
         """A sentence for each pattern that no node matches, with what may have been meant."""
         types, names = [node.op for node in nodes], [node.name for node in nodes]
         names += [node.origin.path for node in nodes if node.origin.path]
-        filters = [("--op", one, View(types=[one]), types, "op type") for one in self.types]
-        filters += [("--name", one, View(names=[one]), names, "op name") for one in self.names]
+        filters = [
+            ("--op", one, DisplayOptions(types=[one]), types, "op type") for one in self.types
+        ]
+        filters += [
+            ("--name", one, DisplayOptions(names=[one]), names, "op name") for one in self.names
+        ]
         return [
             f"{flag} {pattern!r} matches no op; {offer(pattern.strip('*'), known, kind)}"
             for flag, pattern, alone, known, kind in filters

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from tracer.analyses.provenance import Place
+from tracer.analyses.provenance import SizePlace
 from tracer.analyses.why import Chapter, Story
 from tracer.dims import spell
 from tracer.engine.naming import title
@@ -12,7 +12,7 @@ from tracer.engine.record import Trace
 from tracer.render.causes import cause_text
 from tracer.render.document import SCHEMA, Json, shape_json
 from tracer.render.ink import Ink, safe
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.origins import origin_json
 from tracer.render.type_origin import setter_text
 from tracer.render.words import contents_text, dim_text, fact_text, plural, stated
@@ -23,7 +23,7 @@ _WIDEST_SIZE = 40
 
 
 def why_lines(trace: Trace, story: Story, ink: Ink) -> Iterator[str]:
-    names, fact = Names(trace), story.ref.fact
+    names, fact = DisplayNames(trace), story.ref.fact
     contents = f" = {text}" if (text := contents_text(fact)) else ""
     yield f"{ink('strong', safe(title(story.ref.native)))} is {fact_text(fact)}{contents}"
     if story.ref.visit and names.origin(story.ref.visit.node):
@@ -32,7 +32,7 @@ def why_lines(trace: Trace, story: Story, ink: Ink) -> Iterator[str]:
         yield f"its rank is unknown because {cause_text(fact.cause, names)}"
     for part, chains in (("axis", story.axes), ("element", story.elements)):
         for index, chapters in chains.items():
-            size = _size(Place(story.ref, index, in_contents=part == "element"))
+            size = _size(SizePlace(story.ref, index, in_contents=part == "element"))
             yield from ("", ink("strong", f"{part} {index} is {size}"))
             rows = [row for chapter in chapters for row in _rows(trace, chapter, names)]
             wide = min(max(len(size) for size, _ in rows), _WIDEST_SIZE)
@@ -45,7 +45,7 @@ def why_lines(trace: Trace, story: Story, ink: Ink) -> Iterator[str]:
 
 
 def why_json(trace: Trace, story: Story) -> Json:
-    names, fact = Names(), story.ref.fact
+    names, fact = DisplayNames(), story.ref.fact
     axes = [
         {"axis": axis, "chain": [_chapter_json(trace, chapter, names) for chapter in chapters]}
         for axis, chapters in story.axes.items()
@@ -56,7 +56,7 @@ def why_json(trace: Trace, story: Story) -> Json:
     return {"schema": SCHEMA, **tensor, "axes": axes, "type": typed}
 
 
-def _type_json(trace: Trace, path: Sequence[Ref], names: Names) -> Json:
+def _type_json(trace: Trace, path: Sequence[Ref], names: DisplayNames) -> Json:
     *passed, origin = path
     return {
         "dtype": origin.fact.dtype,
@@ -67,11 +67,11 @@ def _type_json(trace: Trace, path: Sequence[Ref], names: Names) -> Json:
     }
 
 
-def _size(place: Place) -> str:
+def _size(place: SizePlace) -> str:
     return "?" if place.dim is None else dim_text(place.dim)
 
 
-def _rows(trace: Trace, chapter: Chapter, names: Names) -> Iterator[tuple[str, str]]:
+def _rows(trace: Trace, chapter: Chapter, names: DisplayNames) -> Iterator[tuple[str, str]]:
     name = f"{chapter.name} = " if chapter.name not in (None, "x") else ""
     size = "  " * min(chapter.depth, _DEEPEST) + name + _size(chapter.place)
     if run := _run_text([place.ref.visit for place in chapter.copies], names):
@@ -79,7 +79,7 @@ def _rows(trace: Trace, chapter: Chapter, names: Names) -> Iterator[tuple[str, s
     yield size, _origin_text(trace, chapter, names)
 
 
-def _run_text(visits: Sequence[Visit | None], names: Names) -> str | None:
+def _run_text(visits: Sequence[Visit | None], names: DisplayNames) -> str | None:
     """The ops that hand something on, given with the nearest first."""
     ops = list(dict.fromkeys(filter(None, visits)))
     if not ops:
@@ -88,7 +88,7 @@ def _run_text(visits: Sequence[Visit | None], names: Names) -> str | None:
     return ends[0] if len(ops) == 1 else f"{plural(len(ops), 'op')}, {' to '.join(ends)}"
 
 
-def _origin_text(trace: Trace, chapter: Chapter, names: Names) -> str:
+def _origin_text(trace: Trace, chapter: Chapter, names: DisplayNames) -> str:
     place = chapter.place
     ref = place.ref
     visit: Visit | None = ref.visit or (ref.step.site if ref.step else None)
@@ -110,7 +110,7 @@ def _origin_text(trace: Trace, chapter: Chapter, names: Names) -> str:
     return f"set by {op}" if op else "given"
 
 
-def _chapter_json(trace: Trace, chapter: Chapter, names: Names) -> Json:
+def _chapter_json(trace: Trace, chapter: Chapter, names: DisplayNames) -> Json:
     place, formula = chapter.place, chapter.link.formula
     ref = place.ref
     return {

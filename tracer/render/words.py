@@ -8,7 +8,7 @@ from functools import lru_cache
 from tracer.dims import Dim, Expr, spell, symbols, unknown_cause
 from tracer.facts.fact import Element, Fact, Items, Ratio
 from tracer.ir.dtypes import FLOATS
-from tracer.ir.types import DeclaredDim, Formula
+from tracer.ir.types import DeclaredDim, DeclaredFormula
 from tracer.render.ink import safe
 
 _MOST_CONTENTS = 12
@@ -46,7 +46,7 @@ def list_text(sizes: Iterable[Dim]) -> str:
 
 
 def claim_text(claim: Sequence[DeclaredDim]) -> str:
-    texts = [size.text if isinstance(size, Formula) else size for size in claim]
+    texts = [size.text if isinstance(size, DeclaredFormula) else size for size in claim]
     return tuple_text([safe(str(one)) if isinstance(one, int | str) else "?" for one in texts])
 
 

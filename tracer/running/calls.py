@@ -11,27 +11,27 @@ from typing import NamedTuple, TypeAlias, get_args
 import numpy as np
 
 from tracer.compare.proof.forms import needs_whole_mask
-from tracer.compare.record import Comparison, Port
+from tracer.compare.record import Comparison, PortPair
 from tracer.ir.dtypes import FLOATS
 from tracer.ir.errors import InputError
 from tracer.meanings.meaning import Array
-from tracer.running.carried import Carried, Sides, carried_ports, fed_buffers
+from tracer.running.carried import CarriedState, Sides, carried_ports, fed_buffers
 from tracer.running.feeds import Feeder, Role, Span
 from tracer.running.layouts import as_twin
-from tracer.running.made_up import Maker, Slot, resizing
-from tracer.running.tokens import STEPS, Tokens, Window, token_input
+from tracer.running.made_up import InputSlot, Maker, resizing
+from tracer.running.tokens import STEPS, AttentionSpan, Tokens, token_input
 from tracer.steps.record import Ref
 
 Arrays: TypeAlias = dict[str, Array]  # by ids, or by addresses
 
 
-class Call(NamedTuple):
+class ModelCall(NamedTuple):
     feeds: tuple[Arrays, Arrays]
     real: Array | None  # for each row and token, whether it is no padding
 
 
 # Each call is answered with both models' results.
-Calls: TypeAlias = Generator[Call, Sequence[Arrays], None]
+Calls: TypeAlias = Generator[ModelCall, Sequence[Arrays], None]
 
 
 class Caller:
@@ -83,7 +83,7 @@ class Caller:
         for step in range(STEPS + 1):
             real = tokens.real if tokens else self.maker.real_tokens(arrays)
             ours, theirs = self._fed(arrays)
-            results = yield Call((ours | state[0], theirs | state[1]), real)
+            results = yield ModelCall((ours | state[0], theirs | state[1]), real)
             if step == STEPS or not may_step:
                 return
             state = [self._fed_back(side, state[side], results[side]) for side in (0, 1)]
@@ -99,7 +99,7 @@ class Caller:
                 return f"{slot.name} takes ids up to {slot.span[1]:.0f}, and is given {array.max()}"
         return None
 
-    def _slots(self, port: Port) -> list[Slot]:
+    def _slots(self, port: PortPair) -> list[InputSlot]:
         """One for both sides, if an array of before's can be made into after's."""
         sides = [
             (ref, feeder) for ref, feeder in zip((port.before, port.after), self._feeders) if ref
@@ -109,17 +109,17 @@ class Caller:
         else:
             uses = [feeder.use(ref) for ref, feeder in sides]
         if len(sides) == 1 or not port.arrangement:
-            return [Slot(*side, *use, is_lone=True) for side, use in zip(sides, uses)]
+            return [InputSlot(*side, *use, is_lone=True) for side, use in zip(sides, uses)]
         role = min((role for role, _ in uses), key=get_args(Role).index)
         spans = [span for own, span in uses if span and (own == role or role == "position")]
-        return [Slot(*sides[0], role, _overlap(spans), port.frozen)]
+        return [InputSlot(*sides[0], role, _overlap(spans), port.frozen)]
 
-    def _slot(self, key: str) -> Slot:
+    def _slot(self, key: str) -> InputSlot:
         if key not in self._by_id:
             raise InputError(f"it has {key}, which the first sample does not have")
         return self._by_id[key]
 
-    def _checked(self, slot: Slot, array: Array) -> Array:
+    def _checked(self, slot: InputSlot, array: Array) -> Array:
         if self._ports[slot] in self._carried and array.any():
             raise InputError(f"{slot.name} cannot be given, since a model keeps it for itself")
         twin = self._ports[slot].after
@@ -128,7 +128,7 @@ class Caller:
             array = self._feeders[1].reals(twin, array)
         return slot.feeder.given(slot.ref, array)
 
-    def _fed(self, arrays: Mapping[Slot, Array]) -> tuple[Arrays, Arrays]:
+    def _fed(self, arrays: Mapping[InputSlot, Array]) -> tuple[Arrays, Arrays]:
         feeds: tuple[Arrays, Arrays] = {}, {}
         for slot, array in arrays.items():
             port = self._ports[slot]
@@ -143,10 +143,10 @@ class Caller:
                 feeds[1][port.after.native.id] = self._feeders[1].fitted(port.after, reals)
         return feeds
 
-    def _held(self, side: int) -> list[Carried]:
+    def _held(self, side: int) -> list[CarriedState]:
         return [one for sides in self._carried.values() if (one := sides[side])]
 
-    def _decoder_window(self) -> Window | None:
+    def _decoder_window(self) -> AttentionSpan | None:
         slots = [slot for slot in self.maker.slots if slot.shape and not slot.ref.constant]
         for one in (*self._held(0), *self._held(1)) if slots else ():
             axis, total, new = one.growing_axis, one.room, None
@@ -157,7 +157,7 @@ class Caller:
             if total is not None and new in (None, main.shape[at]):
                 stated = self._ports[main].shapes[self._feeders.index(main.feeder)] or ()
                 is_sized = len(stated) > at and isinstance(stated[at], int)
-                return Window(main.shape[at], total, axis is not None, one.slides, is_sized)
+                return AttentionSpan(main.shape[at], total, axis is not None, one.slides, is_sized)
         return None
 
     def _can_empty(self) -> bool:
@@ -182,7 +182,7 @@ class Caller:
         is_whole = all(map(_goes_on, (*caches, *owned))) and any(map(_goes_on, shared))
         return is_known and is_whole and not self._is_past_fixed()
 
-    def _start(self, own: Mapping[Slot, Array], can_empty: bool) -> tuple[list[Arrays], int]:
+    def _start(self, own: Mapping[InputSlot, Array], can_empty: bool) -> tuple[list[Arrays], int]:
         """Each model's state for the first call, and the count of tokens that a cache then has."""
         rows = {key: size for key, size in resizing(own).items() if key[0]}
         state, past = list(self._fed(self._state_maker.filled({}, rows))), 0
@@ -203,7 +203,7 @@ class Caller:
         return state, past
 
     def _first(
-        self, side: int, ref: Ref, port: Port, start: Array | None, shape: tuple[int, ...]
+        self, side: int, ref: Ref, port: PortPair, start: Array | None, shape: tuple[int, ...]
     ) -> Array:
         """What the other model's variable starts with, or else zeros."""
         if start is None or not start.any():

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from tracer.analyses.caches import caches, token_axis
-from tracer.compare.record import Comparison, Port
+from tracer.compare.record import Comparison, PortPair
 from tracer.compare.steps.variables import variables
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
@@ -20,7 +20,7 @@ from tracer.steps.record import Ref, Step
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Carried:
+class CarriedState:
     ref: Ref  # the input, or what stands for a variable
     left: Ref  # what a call leaves for the next
     address: str | None  # where that is fetched; None if the runtime keeps it, or hides it
@@ -53,14 +53,14 @@ class Carried:
         return self.writer is not None and isinstance(self.writer.meaning, Concat)
 
 
-Sides: TypeAlias = tuple[Carried | None, Carried | None]
+Sides: TypeAlias = tuple[CarriedState | None, CarriedState | None]
 
 
-def carried_ports(comparison: Comparison) -> dict[Port, Sides]:
+def carried_ports(comparison: Comparison) -> dict[PortPair, Sides]:
     """Where only one model shows what is fed back, the other's twins are taken to be so too."""
     traces = comparison.before, comparison.after
     ours, theirs = map(_carried, traces)
-    found: dict[Port, Sides] = {}
+    found: dict[PortPair, Sides] = {}
     for port in comparison.inputs:
         one = ours.get(port.before) if port.before else None
         twin = theirs.get(port.after) if port.after else None
@@ -73,8 +73,8 @@ def carried_ports(comparison: Comparison) -> dict[Port, Sides]:
 
 
 def _like(
-    known: Carried | None, ref: Ref | None, comparison: Comparison, side: int
-) -> Carried | None:
+    known: CarriedState | None, ref: Ref | None, comparison: Comparison, side: int
+) -> CarriedState | None:
     if known is None or ref is None:
         return None
     traces = comparison.before, comparison.after
@@ -84,7 +84,9 @@ def _like(
         if left and theirs and place is not None and not port.is_state[side]:
             is_stored = port.is_state[1 - side] and theirs.value is known.ref.value
             if is_stored or (theirs is known.left and not known.is_own):
-                return Carried(ref, left, traces[side].model.graph.outputs[place].id, known.writer)
+                return CarriedState(
+                    ref, left, traces[side].model.graph.outputs[place].id, known.writer
+                )
     return None
 
 
@@ -93,7 +95,7 @@ def fed_buffers(trace: Trace) -> Sequence[Buffer]:
     return () if trace.model.format == "executorch" else trace.main.graph.buffers
 
 
-def _carried(trace: Trace) -> dict[Ref, Carried]:
+def _carried(trace: Trace) -> dict[Ref, CarriedState]:
     main, own = trace.main, [one for one in variables(trace) if not one.state.is_argument]
     if not own and min(len(main.inputs), len(main.outputs)) < 2:
         return {}
@@ -104,7 +106,7 @@ def _carried(trace: Trace) -> dict[Ref, Carried]:
         title(value): (ref, value.id) for value, ref in zip(main.graph.outputs, main.outputs)
     }
     found = {
-        ref: Carried(ref, *outputs[one.output], one.writer)
+        ref: CarriedState(ref, *outputs[one.output], one.writer)
         for ref in main.inputs
         if (one := known.get(title(ref.native))) and one.output
     }
@@ -116,5 +118,5 @@ def _carried(trace: Trace) -> dict[Ref, Carried]:
         ref, cache = main.inputs[place], known.get(state.name)
         start = evaluator.value(state.initial) if state.initial else None
         is_kept, writer = ref.value in hidden, cache.writer if cache else None
-        found[ref] = Carried(ref, left, written.get(ref.native), writer, is_kept, True, start)
+        found[ref] = CarriedState(ref, left, written.get(ref.native), writer, is_kept, True, start)
     return found

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from tracer.compare.steps.domains import Domain, domain_in_floats, domain_of
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.variables import beam_inputs
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
@@ -86,8 +86,8 @@ class Feeder:
         return set(beam_inputs(self._trace))
 
     @cached_property
-    def _flow(self) -> Flow:
-        return Flow(self._trace)
+    def _flow(self) -> DataFlow:
+        return DataFlow(self._trace)
 
     def _domain(self, ref: Ref) -> Domain | None:
         dtype = ref.fact.dtype or ""

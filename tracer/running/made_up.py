@@ -29,7 +29,7 @@ _HIDDEN = -1e4  # what a mask adds to a score; float16 can still add a score to 
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Slot:
+class InputSlot:
     """An input of one model, or of both as the first of them has it."""
 
     ref: Ref
@@ -69,7 +69,7 @@ class Slot:
         )
 
 
-def resizing(given: Mapping[Slot, Array]) -> dict[tuple[bool, int], int]:
+def resizing(given: Mapping[InputSlot, Array]) -> dict[tuple[bool, int], int]:
     """How the sizes of some arrays differ from those that were traced."""
     pairs = (pair for slot, one in given.items() for pair in enumerate(zip(slot.shape, one.shape)))
     return {(not axis, old): new for axis, (old, new) in pairs if old != new}
@@ -78,21 +78,21 @@ def resizing(given: Mapping[Slot, Array]) -> dict[tuple[bool, int], int]:
 def feeds_for(trace: Trace, given: Mapping[str, Array], seed: int) -> dict[str, Array]:
     """For one model on its own. No row is padded, since its ops may not allow that."""
     feeder = Feeder(trace)
-    slots = {ref.native.id: Slot(ref, feeder, *feeder.use(ref)) for ref in trace.graph.inputs}
+    slots = {ref.native.id: InputSlot(ref, feeder, *feeder.use(ref)) for ref in trace.graph.inputs}
     own = {slots[key]: feeder.given(slots[key].ref, array) for key, array in given.items()}
     arrays = Maker(list(slots.values()), seed, may_pad=False).filled(own, {})
     return {key: arrays[slot] for key, slot in slots.items()}
 
 
 class Maker:
-    def __init__(self, slots: Sequence[Slot], seed: int, may_pad: bool) -> None:
+    def __init__(self, slots: Sequence[InputSlot], seed: int, may_pad: bool) -> None:
         """Beside the user's own data nothing is padded: all of it is meant."""
         self.slots, self.may_pad = slots, may_pad
         self._random = np.random.default_rng(seed)
         self.has_drawn = False
         self.lacks_whole_row = False  # the only row was padded, so the last places went untried
 
-    def filled(self, given: Mapping[Slot, Array], sizes: Resizing) -> dict[Slot, Array]:
+    def filled(self, given: Mapping[InputSlot, Array], sizes: Resizing) -> dict[InputSlot, Array]:
         """An array for each slot, in its own type."""
         arrays = dict(given)
         for slot in self.slots:
@@ -100,12 +100,12 @@ class Maker:
                 arrays[slot] = slot.feeder.fitted(slot.ref, np.asarray(self._made(slot, sizes)))
         return arrays
 
-    def real_tokens(self, arrays: Mapping[Slot, Array]) -> Array | None:
+    def real_tokens(self, arrays: Mapping[InputSlot, Array]) -> Array | None:
         """For each row and token, whether it is no padding. A decoder's mask is the later one."""
         masks = [slot for slot in self.slots if self._masks_tokens(slot)]
         return flags_of(masks[-1], arrays[masks[-1]]) if masks else None
 
-    def padded(self, slot: Slot, rows: int, length: int, most: int = _MOST_ELEMENTS) -> Array:
+    def padded(self, slot: InputSlot, rows: int, length: int, most: int = _MOST_ELEMENTS) -> Array:
         """Rows that end early, as a tokenizer pads them. No query is then left without a key.
 
         The first of several is whole. Not so with bools, in which True may mean padding.
@@ -118,14 +118,14 @@ class Maker:
         cut = np.clip(cut, slot.ref.fact.dtype == "bool", most)
         return np.arange(length) < length - cut[:, np.newaxis]
 
-    def _masks_tokens(self, mask: Slot) -> bool:
+    def _masks_tokens(self, mask: InputSlot) -> bool:
         is_named = "mask" in mask.name.lower()
         return (mask.role, len(mask.shape)) == ("mask", 2) and any(
             one.shape[:2] == mask.shape and (one.role == "id" or (is_named and one.shape[2:]))
             for one in self.slots
         )
 
-    def _made(self, slot: Slot, sizes: Resizing) -> Array:
+    def _made(self, slot: InputSlot, sizes: Resizing) -> Array:
         shape, dtype = slot.resized(sizes), slot.ref.fact.dtype
         if slot.ref.constant and (fixed := slot.ref.constant.read()) is not None:
             return np.array(fixed)
@@ -148,7 +148,7 @@ class Maker:
         self.has_drawn = True
         return self._drawn(slot, shape)
 
-    def _length(self, slot: Slot, sizes: Resizing) -> int | None:
+    def _length(self, slot: InputSlot, sizes: Resizing) -> int | None:
         """The one free axis that the first input with these rows has besides."""
         for one in self.slots:
             if len(one.shape) > 1 and one.shape[0] == slot.shape[0]:
@@ -158,7 +158,7 @@ class Maker:
                 return free[0] if len(free) == 1 else None
         return None
 
-    def _drawn(self, slot: Slot, shape: tuple[int, ...]) -> Array:
+    def _drawn(self, slot: InputSlot, shape: tuple[int, ...]) -> Array:
         random, dtype = self._random, slot.ref.fact.dtype
         if dtype == "string":
             return random.choice(["one", "two words", "3"], shape)
@@ -178,22 +178,22 @@ class Maker:
         return np.clip(random.normal(middle, spread, shape), low, high)
 
 
-def _is_segment(slot: Slot) -> bool:
+def _is_segment(slot: InputSlot) -> bool:
     """Whether it says which sentence a token is of. Left out, that is the first."""
     return "type" in slot.name.lower() or "segment" in slot.name.lower()
 
 
-def _is_inverted(slot: Slot) -> bool:
+def _is_inverted(slot: InputSlot) -> bool:
     """PyTorch's own transformer layers take True for padding."""
     return "key_padding" in slot.name.lower()
 
 
-def flags_of(slot: Slot, mask: Array) -> Array:
+def flags_of(slot: InputSlot, mask: Array) -> Array:
     flags: Array = (mask != 0) != _is_inverted(slot)
     return flags
 
 
-def mask_from(slot: Slot, seen: Array, shape: tuple[int, ...]) -> Array:
+def mask_from(slot: InputSlot, seen: Array, shape: tuple[int, ...]) -> Array:
     """`seen` has the rows first and the keys last, and may have the queries between."""
     seen = seen[: shape[0]]
     seen = seen.reshape(len(seen), *[1] * (len(shape) - seen.ndim), *seen.shape[1:])
@@ -201,5 +201,5 @@ def mask_from(slot: Slot, seen: Array, shape: tuple[int, ...]) -> Array:
     return np.broadcast_to(mask, shape)
 
 
-def positions_from(slot: Slot, places: Array, shape: tuple[int, ...]) -> Array:
+def positions_from(slot: InputSlot, places: Array, shape: tuple[int, ...]) -> Array:
     return np.broadcast_to(np.minimum(places, slot.span[1]) if slot.span else places, shape)

@@ -17,11 +17,18 @@ from tracer.engine.naming import title
 from tracer.frameworks.runtimes.job import Outcome
 from tracer.ir.errors import InputError
 from tracer.meanings.meaning import Array
-from tracer.running.accuracy.keeping import Search
+from tracer.running.accuracy.keeping import FloatLayerSearch
 from tracer.running.accuracy.layers import Layers, sizes_of
-from tracer.running.accuracy.outputs import OutputJudge
+from tracer.running.accuracy.outputs import OutputScorer
 from tracer.running.accuracy.ranking import Ranking
-from tracer.running.accuracy.sides import Side, Twins, all_twins, counted, output_twins, unpadded
+from tracer.running.accuracy.sides import (
+    MeasuredModel,
+    TwinTensors,
+    all_twins,
+    counted,
+    output_twins,
+    unpadded,
+)
 from tracer.running.distance import Tally
 from tracer.running.pair import Data, RunningPair, Sample
 from tracer.running.process import Settings
@@ -58,7 +65,7 @@ class _Measuring:
     ) -> None:
         self._comparison, self._pair, self._tolerance = comparison, pair, tolerance
         self._progress = progress or (lambda _: None)
-        self._sides = Side(comparison.before), Side(comparison.after)
+        self._sides = MeasuredModel(comparison.before), MeasuredModel(comparison.after)
         self._ends, self._twins = output_twins(comparison), all_twins(comparison, self._sides)
         self._result = Measurement(pair.runtimes, {}, None)
 
@@ -93,7 +100,7 @@ class _Measuring:
                 one.cause = None
         is_narrowed = any(one.after in after.precisions for one in self._ends)
         if result.verdict == "different" and is_narrowed and len(layers.all) > 1:
-            search = Search(layers, self._sides, samples, self._tolerance, self._progress)
+            search = FloatLayerSearch(layers, self._sides, samples, self._tolerance, self._progress)
             result.keeping = Keeping("other-fault") if faulty else search.fewest(ranking, result)
         return result
 
@@ -105,7 +112,7 @@ class _Measuring:
     def _judge_outputs(self) -> Sample:
         """Gives the sample on which they part most."""
         result, sides = self._result, self._sides
-        judges = [OutputJudge(one, sides, self._tolerance) for one in self._ends]
+        judges = [OutputScorer(one, sides, self._tolerance) for one in self._ends]
         worst, most = None, -math.inf
         for sample in self._pair.samples():
             self._note_failures(sample.outputs)
@@ -147,7 +154,7 @@ class _Measuring:
         result, sides = self._result, self._sides
         matched = {ref for one in self._twins for ref in (one.before, one.after)}
         wanted = [[key for ref, key in side.addresses.items() if ref in matched] for side in sides]
-        tallies: dict[Twins, Tally] = {}
+        tallies: dict[TwinTensors, Tally] = {}
         elements = 0
         for sample in samples[:_MOST_INSPECTED]:
             shown = self._inner(sample, wanted)
@@ -226,7 +233,7 @@ def _narrowed(
     return before, after
 
 
-def _since(last: Ref, side: Side, sound: Collection[Ref]) -> list[Visit]:
+def _since(last: Ref, side: MeasuredModel, sound: Collection[Ref]) -> list[Visit]:
     """The ops that lead to a tensor from those that agree with their twins."""
     found: set[Visit] = set()
     pending = [last]

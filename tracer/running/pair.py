@@ -12,8 +12,8 @@ from tracer.frameworks.runtimes.job import Outcome, Run
 from tracer.ir.errors import InputError
 from tracer.meanings.meaning import Array
 from tracer.running.admission import admitted
-from tracer.running.calls import Arrays, Call, Caller, Calls
-from tracer.running.data.cutting import Given
+from tracer.running.calls import Arrays, Caller, Calls, ModelCall
+from tracer.running.data.cutting import CallInputs
 from tracer.running.data.reading import Data as Data
 from tracer.running.process import Settings, Worker
 
@@ -93,13 +93,13 @@ class RunningPair:
         self._exposed[side] = sample, addresses
         return outcome
 
-    def _given(self) -> Iterator[Given]:
+    def _given(self) -> Iterator[CallInputs]:
         yield from self._data
         if (maker := self._caller.maker).lacks_whole_row:
             maker.may_pad = False
             yield self._data.first
 
-    def _steps(self, given: Given, is_warm: bool = False) -> Iterator[Sample]:
+    def _steps(self, given: CallInputs, is_warm: bool = False) -> Iterator[Sample]:
         name, sample = given.name or f"seed {self._seed}", None
         calls = self._caller.calls(given.arrays, is_warm)
         while call := _next(calls, sample, given.name):
@@ -119,7 +119,7 @@ class RunningPair:
             facts = not given.arrays, call.real, step, given.filler, given.rows
             yield (sample := Sample(name, call.feeds, outputs, *facts, previous=sample))
 
-    def _run(self, call: Call, is_first: bool) -> tuple[Outcome, Outcome]:
+    def _run(self, call: ModelCall, is_first: bool) -> tuple[Outcome, Outcome]:
         for side, worker in enumerate(self._workers):
             resets = is_first and self._caller.keeps_state(side)
             worker.start(Run(call.feeds[side], self._caller.fetched(side), True, True, resets))
@@ -139,7 +139,7 @@ class RunningPair:
             self.first.append(sample)
 
 
-def _next(calls: Calls, last: Sample | None, name: str) -> Call | None:
+def _next(calls: Calls, last: Sample | None, name: str) -> ModelCall | None:
     try:
         with suppress(StopIteration):
             return calls.send(list(map(_arrays, last.outputs))) if last else next(calls)

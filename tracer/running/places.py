@@ -9,32 +9,32 @@ from tracer.frameworks.calls import callee
 from tracer.ir.dtypes import NO_TENSORS
 from tracer.meanings.elementwise import Copy
 from tracer.meanings.state import WriteState
-from tracer.steps.record import Body, Ref, Visit
+from tracer.steps.record import Ref, TracedBody, Visit
 
 
-class Place(NamedTuple):
+class CallSite(NamedTuple):
     prefix: str  # the names of the calls round an op, each with a slash
-    body: Body
+    body: TracedBody
 
 
 def is_tensor(ref: Ref) -> bool:
     return ref.fact.held is None and ref.fact.dtype not in NO_TENSORS
 
 
-def opened(visit: Visit, body: Body) -> Body | None:
+def opened(visit: Visit, body: TracedBody) -> TracedBody | None:
     """The body of a plain call."""
     return visit.bodies[0] if len(visit.bodies) == 1 and callee(visit.node, body.graph) else None
 
 
-def places(trace: Trace) -> dict[Visit, Place]:
+def places(trace: Trace) -> dict[Visit, CallSite]:
     """The visits outside loops and branches, in the log's order."""
-    inside: dict[Visit | None, Place] = {None: Place("", trace.main)}
+    inside: dict[Visit | None, CallSite] = {None: CallSite("", trace.main)}
     found = {}
     for visit in trace.visits():
         if place := inside.get(visit.parent):
             found[visit] = place
             if body := opened(visit, place.body):
-                inside[visit] = Place(f"{place.prefix}{visit.node.name}/", body)
+                inside[visit] = CallSite(f"{place.prefix}{visit.node.name}/", body)
     return found
 
 

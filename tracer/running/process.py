@@ -22,7 +22,14 @@ from tracer.engine.record import Trace
 from tracer.formats.remembered import Remembered
 from tracer.frameworks.originals import original
 from tracer.frameworks.runtimes import Runtime, runtime_for
-from tracer.frameworks.runtimes.job import Failure, Frames, Outcome, Run, read_outcome, run_frames
+from tracer.frameworks.runtimes.job import (
+    Frames,
+    Outcome,
+    Run,
+    WorkerFailure,
+    read_outcome,
+    run_frames,
+)
 from tracer.frameworks.runtimes.worker import ENVIRONMENT
 from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
@@ -92,7 +99,7 @@ class Worker:
         job = json.dumps([os.path.abspath(model.name), chosen.signature, chosen.module])
         self._introduction = [job.encode(), content]
         self._process = Process(settings)
-        self._lost: Failure | None = None
+        self._lost: WorkerFailure | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -154,14 +161,14 @@ class Process:
         with self._in_time():
             yield self._frames()
 
-    def ending(self) -> Failure:
+    def ending(self) -> WorkerFailure:
         with self._in_time():
             status = self._child.wait()
         if self._is_late:
-            return Failure("timeout", f"{self._timeout:g} s")
+            return WorkerFailure("timeout", f"{self._timeout:g} s")
         self._noise.seek(max(self._noise.seek(0, os.SEEK_END) - _LAST_WORDS, 0))
         last = self._noise.read().decode(errors="replace").strip().splitlines()[-1:]
-        return Failure("crashed", ": ".join([_ending(status), *last]))
+        return WorkerFailure("crashed", ": ".join([_ending(status), *last]))
 
     def _frames(self) -> Frames:
         pipe = self._child.stdout

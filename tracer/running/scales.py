@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tracer.compare.steps.constants import Constants
+from tracer.compare.steps.constants import ConstantEvaluator
 from tracer.engine.record import Trace
 from tracer.ir.constant import Quantization
 from tracer.ir.dtypes import INTEGERS, bit_width, integer_range
@@ -128,7 +128,9 @@ def _own_precision(ref: Ref) -> str:
     meaning = step and step.meaning
     is_weight = ref.constant is not None and ref.constant.size >= _FEWEST_WEIGHTS
     if is_weight and dtype == "float32":
-        storage = Constants()[ref].storage  # TFJS widens its narrow weights as it loads them
+        storage = ConstantEvaluator()[
+            ref
+        ].storage  # TFJS widens its narrow weights as it loads them
         name = storage.name if storage else dtype
         return "int8" if name == "integers" else name
     if step and isinstance(meaning, Dequantize):

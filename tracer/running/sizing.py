@@ -109,7 +109,7 @@ def _lookups(trace: Trace) -> Iterator[Requirement]:
             depth = places[-1] if places and isinstance(places[-1], int) else 1
             axis = meaning.axis if isinstance(meaning, Gather) else meaning.batch_dims + depth - 1
             origin = step.operands[1].origin
-            if origin and origin.kind is not dims.Kind.DATA:
+            if origin and origin.kind is not dims.CauseKind.DATA:
                 for length, count in product(data[axis:][:1], places):
                     if isinstance(length, dims.Expr):
                         yield Requirement(Relation.AT_MOST, count, length, "index", None, True)

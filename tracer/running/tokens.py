@@ -9,9 +9,9 @@ import numpy as np
 
 from tracer.meanings.meaning import Array
 from tracer.running.made_up import (
+    InputSlot,
     Maker,
     Resizing,
-    Slot,
     flags_of,
     mask_from,
     positions_from,
@@ -24,7 +24,7 @@ _LONGEST_PREFILL = 256  # tokens; each has a score for every word
 
 
 @dataclass(frozen=True, slots=True)
-class Window:
+class AttentionSpan:
     """What a call attends to, as the models were traced."""
 
     new: int  # tokens in the call
@@ -37,7 +37,7 @@ class Window:
 class Tokens:
     """One sequence. The cache starts with `past` tokens."""
 
-    def __init__(self, maker: Maker, window: Window, past: int) -> None:
+    def __init__(self, maker: Maker, window: AttentionSpan, past: int) -> None:
         self._maker, self._window, self._past = maker, window, past
         slots = [slot for slot in maker.slots if not slot.ref.constant]
         self._masks = [
@@ -56,7 +56,7 @@ class Tokens:
         ]
         self._main, self._axis = token_input([one for one in slots if one.shape], window.new)
         self._sizes: Resizing = {}
-        self._arrays: dict[Slot, Array] = {}
+        self._arrays: dict[InputSlot, Array] = {}
         self._seen = np.ones((0, 0), bool)  # for each row and token so far: it is no padding
         self.real = self._seen  # the same for the last call's tokens
 
@@ -64,7 +64,7 @@ class Tokens:
     def has_words(self) -> bool:
         return self._main.role == "id"
 
-    def prefill(self, given: Mapping[Slot, Array]) -> dict[Slot, Array]:
+    def prefill(self, given: Mapping[InputSlot, Array]) -> dict[InputSlot, Array]:
         """A made-up one is so long that the last step has the traced total."""
         window, main = self._window, self._main
         own = (not self._axis, window.new), (False, window.total)
@@ -85,7 +85,7 @@ class Tokens:
                 real = self._maker.padded(mask, rows, count, _MOST_PADDING)
         return self._call(dict(given), real)
 
-    def step(self, scores: Mapping[str, Array] | None) -> dict[Slot, Array]:
+    def step(self, scores: Mapping[str, Array] | None) -> dict[InputSlot, Array]:
         """Given a model's outputs, it takes the likeliest words. Empty if the cache is full."""
         window, main = self._window, self._main
         count = 1 if main.is_free(self._axis) else window.new
@@ -102,7 +102,7 @@ class Tokens:
             kept[main] = main.feeder.fitted(main.ref, words.reshape(main.resized(sizes)))
         return self._call(kept, np.ones((len(self._seen), count), bool))
 
-    def _has_tokens(self, slot: Slot, sizes: Resizing) -> bool:
+    def _has_tokens(self, slot: InputSlot, sizes: Resizing) -> bool:
         is_like_ids = slot.role == "id" and slot.shape == self._main.shape
         return is_like_ids or slot.resized(sizes) != slot.resized(self._sizes)
 
@@ -130,7 +130,7 @@ class Tokens:
             (False, window.new): count,
         }
 
-    def _call(self, arrays: dict[Slot, Array], real: Array) -> dict[Slot, Array]:
+    def _call(self, arrays: dict[InputSlot, Array], real: Array) -> dict[InputSlot, Array]:
         had_past, count = self._seen.shape[1] > 0, real.shape[1]
         self._seen, self.real = np.concatenate([self._seen, real], 1), real
         sizes = self._resizing(count, self._seen.shape[1])
@@ -141,7 +141,7 @@ class Tokens:
         self._arrays = self._maker.filled(fitted | arrays, sizes)
         return self._arrays
 
-    def _mask(self, slot: Slot, shape: tuple[int, ...]) -> Array:
+    def _mask(self, slot: InputSlot, shape: tuple[int, ...]) -> Array:
         seen, (_, total), count = self._seen, self._seen.shape, self.real.shape[1]
         if len(shape) > 2 and shape[-2] == count:  # with a row for each query, it is causal too
             seen = seen[:, np.newaxis] & np.tri(count, total, total - count, bool)
@@ -149,7 +149,7 @@ class Tokens:
         edges = [(0, 0)] * (seen.ndim - 1) + [(spare, 0) if self._window.slides else (0, spare)]
         return mask_from(slot, np.pad(seen, edges)[..., -shape[-1] :], shape)
 
-    def _places(self, slot: Slot, shape: tuple[int, ...]) -> Array:
+    def _places(self, slot: InputSlot, shape: tuple[int, ...]) -> Array:
         """Padding is not counted, except where a position is also a place in the cache."""
         count, total = self.real.shape[1], self._seen.shape[1]
         places = np.arange(total - count, total)
@@ -159,13 +159,13 @@ class Tokens:
         return positions_from(slot, places if is_for_each else np.asarray(places.flat[0]), shape)
 
 
-def token_input(slots: list[Slot], new: int | None) -> tuple[Slot, int]:
+def token_input(slots: list[InputSlot], new: int | None) -> tuple[InputSlot, int]:
     """The input that has the new tokens, as ids or as vectors, and the axis that counts them."""
 
-    def axis(slot: Slot) -> int:
+    def axis(slot: InputSlot) -> int:
         return min(len(slot.shape) - 1, 1)
 
-    def rank(slot: Slot) -> tuple[bool, bool, bool]:
+    def rank(slot: InputSlot) -> tuple[bool, bool, bool]:
         return new not in (None, slot.shape[axis(slot)]), slot.role != "id", slot.role != "other"
 
     main = min(slots, key=rank)

@@ -8,10 +8,10 @@ from itertools import islice
 
 from tracer import dims
 from tracer.analyses.report import Report
-from tracer.dims import Dim, Expr, Kind, Symbol
+from tracer.dims import CauseKind, Dim, Expr, Symbol
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
-from tracer.frameworks.runtimes.job import Array, Failure, Outcome, Run, Seen
+from tracer.frameworks.runtimes.job import Array, Outcome, Run, Seen, WorkerFailure
 from tracer.running import process
 from tracer.running.admission import admitted
 from tracer.running.made_up import feeds_for
@@ -30,12 +30,12 @@ class Mismatch:
 
 
 @dataclass(slots=True)
-class Trial:
+class VerifiedRun:
     """One run, at one choice of sizes."""
 
     inputs: Mapping[str, tuple[int, ...]]
     trace: Trace  # at those sizes
-    failure: Failure | None
+    failure: WorkerFailure | None
     checked: int = 0
     vague: int = 0  # of those checked: tensors of which the trace leaves something unknown
     mismatches: list[Mismatch] = field(default_factory=list)
@@ -50,7 +50,7 @@ class Trial:
 class Verification:
     report: Report
     runtime: str
-    trials: list[Trial]
+    trials: list[VerifiedRun]
     total: int  # computed tensors in the trace, with those that no runtime shows
 
     @property
@@ -79,12 +79,12 @@ def verify(report: Report, data: Mapping[str, Array], settings: process.Settings
     return Verification(report, f"{runtime.name} {outcomes[0].version}".strip(), trials, total)
 
 
-def _trial(symbolic: Trace, sizes: dict[str, int], sized: Trace, outcome: Outcome) -> Trial:
+def _trial(symbolic: Trace, sizes: dict[str, int], sized: Trace, outcome: Outcome) -> VerifiedRun:
     inputs = {
         title(ref.native): tuple([dims.evaluate(dim, sizes) for dim in ref.fact.shape or ()])
         for ref in sized.main.inputs
     }
-    trial = Trial(inputs, sized, outcome.failure)
+    trial = VerifiedRun(inputs, sized, outcome.failure)
     seen = outcome.tensors
     shown = [ref for ref, address in addresses(sized).items() if address in seen]
     trial.checked, trial.vague = len(shown), sum(map(_is_vague, shown))
@@ -133,7 +133,7 @@ def _fits(dim: Dim, size: int, known: dict[str, int]) -> bool:
     if dims.unknown_cause(dim):
         return True
     if isinstance(dim, Expr) and isinstance(symbol := dim.atom, Symbol):
-        if symbol.cause.kind is Kind.DATA:
+        if symbol.cause.kind is CauseKind.DATA:
             known[symbol] = size
         if symbol.limit is not None and (limit := _at(symbol.limit, known)) is not None:
             return symbol.low <= size <= limit

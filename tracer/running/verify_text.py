@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 from tracer.engine.naming import title
-from tracer.frameworks.runtimes.job import Failure
+from tracer.frameworks.runtimes.job import WorkerFailure
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Graph
 from tracer.render.document import SCHEMA, Json, diagnostics, shape_json
@@ -16,10 +16,10 @@ from tracer.render.findings.telling import finding_lines
 from tracer.render.folding import like_names, one_name
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.measured import failure_lines
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.quoting import shell_word
 from tracer.render.words import contents_text, fact_text, plural, tuple_text
-from tracer.running.verify import Mismatch, Trial, Verification
+from tracer.running.verify import Mismatch, Verification, VerifiedRun
 
 _MOST_SHOWN = 3  # the first is the cause, and the rest mostly follow from it
 
@@ -46,17 +46,17 @@ def verify_lines(result: Verification, ink: Ink) -> Iterator[str]:
         yield f"{ink('fix', 'verified:')} {runtime} contradicts no shape and no dtype"
 
 
-def _sizes(trial: Trial) -> str:
+def _sizes(trial: VerifiedRun) -> str:
     sizes = {name: ",".join(map(str, shape)) for name, shape in trial.inputs.items()}
     inputs = [f"{one_name(names)}={text}" for names, text in like_names(sizes)]
     return " ".join(inputs) or "no inputs"
 
 
-def _failure(failure: Failure, runtime: str, ink: Ink) -> Iterator[str]:
+def _failure(failure: WorkerFailure, runtime: str, ink: Ink) -> Iterator[str]:
     return (f"  {line}" for line in failure_lines(runtime, failure.kind, failure.message, ink))
 
 
-def _tally(trial: Trial, total: int) -> str:
+def _tally(trial: VerifiedRun, total: int) -> str:
     parts = [f"{plural(trial.checked, 'tensor')} checked", f"{len(trial.mismatches):,} wrong"]
     if trial.vague:
         parts.append(f"{trial.vague:,} with unknown dims")
@@ -67,7 +67,9 @@ def _tally(trial: Trial, total: int) -> str:
 
 def _errors(result: Verification, ink: Ink) -> Iterator[str]:
     report = result.report
-    return finding_lines(report, report.errors or result.trials[0].trace.errors, Names(), ink)
+    return finding_lines(
+        report, report.errors or result.trials[0].trace.errors, DisplayNames(), ink
+    )
 
 
 def _bug_report(result: Verification, ink: Ink) -> Iterator[str]:
@@ -78,7 +80,7 @@ def _bug_report(result: Verification, ink: Ink) -> Iterator[str]:
     yield f"    trace {version('shape-tracer')}, {result.runtime}, {system}"
     yield f"    {trial.trace.model.description}, at {_sizes(trial)}"
     for error in trial.trace.errors[:_MOST_SHOWN]:
-        where = Names().in_full(error.site) if error.site else "the model"
+        where = DisplayNames().in_full(error.site) if error.site else "the model"
         yield f"    {where} {failure_text(error) or error.code}, says trace; yet the model runs"
     for mismatch in trial.mismatches[:_MOST_SHOWN]:
         yield from (f"    {line}" for line in _mismatch_lines(mismatch))
@@ -93,7 +95,7 @@ def _bug_report(result: Verification, ink: Ink) -> Iterator[str]:
 def _mismatch_lines(mismatch: Mismatch) -> Iterator[str]:
     ref, seen = mismatch.ref, mismatch.seen
     node = ref.made_by.node
-    yield f"{Names().in_full(ref.made_by)}, {node.dialect} version {node.version}"
+    yield f"{DisplayNames().in_full(ref.made_by)}, {node.dialect} version {node.version}"
     for operand in filter(None, ref.made_by.inputs):
         is_size = "int" in (operand.fact.dtype or "")  # other constants may be private weights
         contents = contents_text(operand.fact) if is_size else None
@@ -123,7 +125,7 @@ def verify_json(result: Verification) -> Json:
     }
 
 
-def _run_json(trial: Trial) -> Json:
+def _run_json(trial: VerifiedRun) -> Json:
     failure = trial.failure
     return {
         "inputs": {name: list(shape) for name, shape in trial.inputs.items()},

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from tracer.schemas.record import Port, Schema
+from tracer.schemas.record import Schema, SchemaPort
 
 DTypes: TypeAlias = Sequence[str | None]  # None: left out, or not known
 
@@ -55,7 +55,7 @@ def ties(
     """`operands` is their number, or their names in a format that passes them by name."""
     found: dict[object, Tie] = {}
 
-    def tie(port: Port, item: int) -> Tie:
+    def tie(port: SchemaPort, item: int) -> Tie:
         is_shared = port.type in schema.types and not port.is_mixed
         key = port.type if is_shared else (port.type, id(port), item)
         if key not in found:
@@ -89,8 +89,8 @@ def restating(stated: tuple[int, str]) -> Tie:
 
 
 def _placed(
-    ports: Sequence[Port], attributes: Mapping[str, Any], count: int
-) -> Iterator[tuple[int, Port, int]]:
+    ports: Sequence[SchemaPort], attributes: Mapping[str, Any], count: int
+) -> Iterator[tuple[int, SchemaPort, int]]:
     """Each tensor's place, its port, and its place in that port's list."""
     start, lists = 0, sum(port.is_list for port in ports)
     for port in ports:

@@ -25,7 +25,7 @@ GROUPS = {
 ANY = "any"
 
 
-class Port:
+class SchemaPort:
     """An operand or a result. Its `type` is a variable of the schema, or else an element type."""
 
     __slots__ = ("counter", "is_list", "is_mixed", "is_optional", "name", "type")
@@ -67,8 +67,8 @@ class Schema:
     def __init__(self, line: str) -> None:
         head, inputs, outputs, types, attributes = [part.split() for part in line.split("|")]
         self.op, self.since, self.flags = head[0], int(head[1]), head[2:]
-        self.inputs = list(map(Port, inputs))
-        self.outputs = list(map(Port, outputs))
+        self.inputs = list(map(SchemaPort, inputs))
+        self.outputs = list(map(SchemaPort, outputs))
         # None for a variable that may be any type.
         self.types: Mapping[str, frozenset[str] | None] = {
             name: _types(listed) for name, _, listed in (one.partition("=") for one in types)
@@ -78,7 +78,7 @@ class Schema:
         }
 
 
-def arity(ports: Sequence[Port]) -> tuple[int, int]:
+def arity(ports: Sequence[SchemaPort]) -> tuple[int, int]:
     """The least and the most tensors that a node may list for these ports."""
     least = max((n + 1 for n, port in enumerate(ports) if not port.is_optional), default=0)
     return least, sys.maxsize if any(port.is_list for port in ports) else len(ports)

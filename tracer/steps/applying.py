@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import prod
 
 from tracer import dims
-from tracer.dims import Cause, Dim, Expr, Kind
+from tracer.dims import Cause, CauseKind, Dim, Expr
 from tracer.facts.fact import MOST_CONTENTS, Fact
 from tracer.facts.scope import Broken, Unknowable
 from tracer.ir.constant import Absent, Constant
@@ -20,7 +20,7 @@ from tracer.meanings.reshaping import Regrouping
 from tracer.steps.record import Ref, Step
 from tracer.steps.scope import TraceScope
 
-FROM_SIZES = Cause(Kind.UNTRACKED)
+FROM_SIZES = Cause(CauseKind.UNTRACKED)
 # Scales and bounds are a few floats; to read more would be to read weights.
 _MOST_READ = dict.fromkeys(FLOATS, 16) | dict.fromkeys((*INTEGERS, "bool"), MOST_CONTENTS)
 
@@ -57,7 +57,7 @@ def apply(scope: TraceScope, meaning: Meaning, operands: Sequence[Ref]) -> Step:
     if meaning.moves and results and results[0].contents is None:
         results = _with_moved_contents(meaning, facts, results)
     if meaning.varies:
-        origin = scope.cause(Kind.DATA)
+        origin = scope.cause(CauseKind.DATA)
     elif type(meaning) is ShapeOf:
         origin = FROM_SIZES
     refs: list[Ref] = []
@@ -107,7 +107,7 @@ def constant_ref(constant: Constant, site: object = None) -> Ref:
     dtype, payload = constant.dtype, constant.payload
     fact = Fact(dtype, constant.shape)
     if isinstance(payload, Absent):
-        return Ref(fact, None, Cause(Kind.ABSENT, payload.where, site), constant)
+        return Ref(fact, None, Cause(CauseKind.ABSENT, payload.where, site), constant)
     if prod(constant.shape) <= _MOST_READ.get(dtype, -1):
         elements = constant.elements()
         try:  # noqa: SIM105 (`suppress` would cost as much as the rest)
@@ -119,7 +119,7 @@ def constant_ref(constant: Constant, site: object = None) -> Ref:
 
 def _outranks(one: Cause, other: Cause) -> bool:
     """Values that depend on data are unknown whatever else is lost, so data is the reason."""
-    return other.kind is Kind.UNTRACKED or (one.named and not other.named)
+    return other.kind is CauseKind.UNTRACKED or (one.named and not other.named)
 
 
 def _with_moved_contents(

@@ -14,16 +14,16 @@ from tracer.meanings.control import LoopStart
 from tracer.meanings.creation import Sizes
 from tracer.meanings.shape_only import Opaque, ShapeOnly, Stated
 from tracer.steps.graph import StepGraph, all_read, in_order
-from tracer.steps.record import Body, Ref, Step, Visit
+from tracer.steps.record import Ref, Step, TracedBody, Visit
 from tracer.steps.state import threaded
 from tracer.steps.tables import table_reads
 
 _OPAQUE = Opaque()
 
 
-def step_graph(main: Body) -> StepGraph:
+def step_graph(main: TracedBody) -> StepGraph:
     """All of the trace's steps in running order, the unused ones too."""
-    builder = _Builder(main)
+    builder = _StepGraphBuilder(main)
     steps = in_order(builder.goals(main), builder.step_of)
     if formulas := builder.formula_steps(steps):
         steps = in_order([*steps, *formulas], builder.step_of)
@@ -33,8 +33,8 @@ def step_graph(main: Body) -> StepGraph:
     return StepGraph(main, main.inputs, main.outputs, state, effects, steps)
 
 
-class _Builder:
-    def __init__(self, main: Body) -> None:
+class _StepGraphBuilder:
+    def __init__(self, main: TracedBody) -> None:
         self._inputs = dict.fromkeys(main.inputs)
         self._made: dict[Ref, Step] = {}  # where that is not the step that the trace has
         self._formulas: list[Ref] = []  # results of native ops that a rule wrote down
@@ -42,7 +42,7 @@ class _Builder:
     def step_of(self, ref: Ref) -> Step | None:
         return self._made.get(ref) or ref.step
 
-    def goals(self, body: Body) -> Iterator[Ref | Step]:
+    def goals(self, body: TracedBody) -> Iterator[Ref | Step]:
         for visit in body.visits:
             for inner in visit.bodies:
                 yield from self.goals(inner)

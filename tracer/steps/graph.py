@@ -17,7 +17,7 @@ from tracer.ir.graph import Value
 from tracer.ir.order import operands
 from tracer.meanings.control import Choose, LoopEnd, LoopStart
 from tracer.meanings.elementwise import Copy
-from tracer.steps.record import Body, Ref, Step, Visit, visits_of
+from tracer.steps.record import Ref, Step, TracedBody, Visit, visits_of
 
 _User = TypeVar("_User")
 
@@ -55,7 +55,7 @@ class Rounding(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class StepGraph:
-    main: Body
+    main: TracedBody
     inputs: Sequence[Ref]
     outputs: Sequence[Ref]
     state: Sequence[State]
@@ -201,7 +201,7 @@ class StepGraph:
         return _index((visit, named.values()) for visit, named in self._captures.items())
 
 
-def _captured_in(body: Body, is_main: bool) -> Iterator[tuple[Visit, dict[Value, Ref]]]:
+def _captured_in(body: TracedBody, is_main: bool) -> Iterator[tuple[Visit, dict[Value, Ref]]]:
     inputs = [ref.native for ref in body.inputs] if is_main else body.graph.inputs
     scope: dict[Value | None, Ref | None] = dict(zip(inputs, body.inputs))
     for visit in body.visits:

@@ -61,7 +61,7 @@ class Visit:
     inputs: Sequence[Ref | None] = ()
     outputs: Sequence[Ref | None] = ()
     steps: Sequence[Step] = ()
-    bodies: Sequence[Body] = ()
+    bodies: Sequence[TracedBody] = ()
     unread: Sequence[str] = ()  # attributes that may affect its values, and that no step reflects
     is_constant: bool = False
 
@@ -82,7 +82,7 @@ class Visit:
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Body:
+class TracedBody:
     """A graph as it was traced at one call site."""
 
     graph: Graph
@@ -92,7 +92,7 @@ class Body:
     runs: Dim | None = 1  # how often; None for one of several arms, of which one runs
 
 
-def visits_of(body: Body) -> Iterator[Visit]:
+def visits_of(body: TracedBody) -> Iterator[Visit]:
     """Every visit in the log's order: an op, then the ops of its bodies."""
     for visit in body.visits:
         yield visit

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracer.dims import Cause, Dim, Kind
+from tracer.dims import Cause, CauseKind, Dim
 from tracer.facts.scope import Relation, Scope
 from tracer.steps.finding import Finding, Requirement
 from tracer.steps.record import Step, Visit
 
 
 @dataclass(slots=True)
-class Attempt:
+class BranchFindings:
     """What a part of the model that may not run has found."""
 
     findings: list[Finding] = field(default_factory=list)
@@ -35,7 +35,7 @@ class TraceScope(Scope):
         assert self.site is not None
         return self.site
 
-    def cause(self, kind: Kind, detail: str = "") -> Cause:
+    def cause(self, kind: CauseKind, detail: str = "") -> Cause:
         return Cause(kind, detail, self.site)
 
     def report(self, code: str, severity: str, **details: Any) -> None:
@@ -46,11 +46,11 @@ class TraceScope(Scope):
             self.requirements[key] = Requirement(relation, left, right, code, self.site)
 
     @contextmanager
-    def attempt(self) -> Iterator[Attempt]:
+    def attempt(self) -> Iterator[BranchFindings]:
         """Traces what may not run: what it learns is forgotten, and findings are set aside."""
         outer = self.findings, self.requirements, self.site
         mark = self.knowledge.mark()
-        attempt = Attempt()
+        attempt = BranchFindings()
         self.findings, self.requirements = attempt.findings, attempt.requirements
         try:
             yield attempt
@@ -58,7 +58,7 @@ class TraceScope(Scope):
             self.findings, self.requirements, self.site = outer
             self.knowledge.rewind(mark)
 
-    def accept(self, attempt: Attempt, *, certain: bool) -> None:
+    def accept(self, attempt: BranchFindings, *, certain: bool) -> None:
         """Takes over what an attempt found. If it is `certain` to run, its requirements bind."""
         self.findings += attempt.findings
         for key, requirement in attempt.requirements.items():

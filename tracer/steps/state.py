@@ -10,14 +10,14 @@ from tracer.meanings.elementwise import Copy
 from tracer.meanings.state import Initialize, ReadState, Variable, WriteState
 from tracer.steps.applying import constant_ref
 from tracer.steps.graph import State
-from tracer.steps.record import Body, Ref, Step, Visit
+from tracer.steps.record import Ref, Step, TracedBody, Visit
 
 _COPY = Copy()
 _HANDLES = ("resource", "state")
 
 
 @dataclass(slots=True)
-class _Cell:
+class _VariableState:
     """One variable, as far as the run has got."""
 
     name: str
@@ -38,7 +38,7 @@ class _Cell:
         return None if is_cache else initial
 
 
-def threaded(steps: Sequence[Step], main: Body) -> tuple[list[Step], list[State], list[Step]]:
+def threaded(steps: Sequence[Step], main: TracedBody) -> tuple[list[Step], list[State], list[Step]]:
     """The steps, the variables and the effects. A read of a known value has become a copy."""
     threader = _Threader(steps, main)
     linked = [*map(threader.linked, steps)]
@@ -61,7 +61,7 @@ def threaded(steps: Sequence[Step], main: Body) -> tuple[list[Step], list[State]
     return linked, state, list(threader.effects)
 
 
-def _buffers(main: Body) -> Iterator[tuple[State, list[Step]]]:
+def _buffers(main: TracedBody) -> Iterator[tuple[State, list[Step]]]:
     """The inputs that are changed in place, each with the steps that change it."""
     if not main.graph.buffers or not main.visits:
         return
@@ -82,19 +82,19 @@ def _buffers(main: Body) -> Iterator[tuple[State, list[Step]]]:
 
 
 class _Threader:
-    def __init__(self, steps: Sequence[Step], main: Body) -> None:
-        self.cells: dict[str | Ref, _Cell] = {}
+    def __init__(self, steps: Sequence[Step], main: TracedBody) -> None:
+        self.cells: dict[str | Ref, _VariableState] = {}
         self.effects: dict[Step, None] = {}
         # Linked reads in a branch or a loop, where a later write may come first after all.
-        self.repeated: list[tuple[Step, Step, _Cell]] = []
+        self.repeated: list[tuple[Step, Step, _VariableState]] = []
         self._main, self._inputs = main, {*main.inputs}
-        self._handles: dict[Ref, _Cell] = {}
+        self._handles: dict[Ref, _VariableState] = {}
         self._initializers = {step.site for step in steps if type(step.meaning) is Initialize}
 
     def linked(self, step: Step) -> Step:
         meaning = step.meaning
         if type(meaning) is Variable:
-            cell = self.cells.setdefault(meaning.name, _Cell(meaning.name))
+            cell = self.cells.setdefault(meaning.name, _VariableState(meaning.name))
             cell.initial = cell.initial or next(iter(step.operands), None)
             self._handles[step.results[0]] = cell
             if meaning.handle.dtype not in _HANDLES:
@@ -129,10 +129,10 @@ class _Threader:
     def _is_handle(self, ref: Ref) -> bool:
         return ref in self._handles or ref.fact.dtype in _HANDLES
 
-    def _cell(self, handle: Ref) -> _Cell | None:
+    def _cell(self, handle: Ref) -> _VariableState | None:
         if handle not in self._handles and handle in self._inputs:
             name = handle.native.name or handle.native.id
-            self._handles[handle] = self.cells[handle] = _Cell(name)
+            self._handles[handle] = self.cells[handle] = _VariableState(name)
         return self._handles.get(handle)
 
     def _read(self, step: Step, at_start: bool) -> Step:
@@ -189,7 +189,7 @@ class _Threader:
                 cell.write, cell.is_followed = None, False
 
 
-def _is_sure(visit: Visit, main: Body) -> bool:
+def _is_sure(visit: Visit, main: TracedBody) -> bool:
     """Whether an op runs exactly once in every run of the model."""
     bodies = [main, *[body for outer in visit.lineage[1:] for body in outer.bodies]]
     return all(body.runs == 1 and not body.graph.is_gated for body in bodies)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from tracer.steps.record import Visit
-from tracer.targets.target import Kind, Release
+from tracer.targets.target import ProblemKind, Release
 
 Verdict: TypeAlias = Literal["runs", "falls-back", "refused", "unknown"]
 
@@ -17,12 +17,12 @@ class Problem(NamedTuple):
 
     visit: Visit | None
     outcome: Verdict  # any but "runs"
-    kind: Kind
+    kind: ProblemKind
     reason: str
     cured_in: str | None = None  # the first later version that does not have it
 
 
-class Split(NamedTuple):
+class DelegateSplit(NamedTuple):
     """How a delegate shares the top-level graph with its host."""
 
     ops: int
@@ -32,22 +32,22 @@ class Split(NamedTuple):
     macs_at: Mapping[str, int]  # the sizes at which the share was taken, if it depends on any
 
 
-class Trial(NamedTuple):
+class FixedSizeAnswer(NamedTuple):
     """The answer for a copy of the model that is exported at fixed input sizes."""
 
     inputs: Mapping[str, Sequence[int]]
     cured: Sequence[Visit]  # ops with a problem that are then folded away or run
-    answer: Answer
+    answer: TargetAnswer
 
 
 @dataclass(slots=True, eq=False)
-class Answer:
+class TargetAnswer:
     release: Release
     problems: list[Problem] = field(default_factory=list)
     fits_format: bool = True
     least: str | None = None  # the oldest version that nothing is known to keep from running it
-    split: Split | None = None
-    trial: Trial | None = None
+    split: DelegateSplit | None = None
+    trial: FixedSizeAnswer | None = None
     registrations: Sequence[str] = ()
     arena_bytes: int | None = None
 

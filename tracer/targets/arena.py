@@ -10,7 +10,7 @@ from tracer.ir.dtypes import bit_width
 from tracer.ir.graph import Demands, Value
 
 
-class _Buffer(NamedTuple):
+class _Allocation(NamedTuple):
     size: int
     number: int  # of the tensor
     first: int  # the ops between which it must be kept
@@ -38,7 +38,7 @@ def arena_bytes(trace: Trace, demands: Demands, alignment: int) -> int | None:
     for value, span in spans.items():
         if (size := _byte_count(value, demands)) is None:
             return None
-        buffers.append(_Buffer(-(-size // alignment) * alignment, int(value.id), *span))
+        buffers.append(_Allocation(-(-size // alignment) * alignment, int(value.id), *span))
     return _planned(buffers, len(graph.nodes) + 1)
 
 
@@ -48,7 +48,7 @@ def _byte_count(value: Value, demands: Demands) -> int | None:
     return None if bits is None or sizes is None else prod(sizes) * max(bits // 8, 1)
 
 
-def _planned(buffers: list[_Buffer], times: int) -> int:
+def _planned(buffers: list[_Allocation], times: int) -> int:
     in_use: list[list[tuple[int, int]]] = [[] for _ in range(times)]  # byte ranges, at each op
     top = 0
     for buffer in sorted(buffers, reverse=True):

@@ -9,22 +9,22 @@ from tracer import dims
 from tracer.engine.record import Trace
 from tracer.ir.graph import Demands, Node
 from tracer.steps.record import Visit
-from tracer.targets.answer import Answer, Problem, Split, Trial
-from tracer.targets.faults import Fault, Judge, breaches, gravest
+from tracer.targets.answer import DelegateSplit, FixedSizeAnswer, Problem, TargetAnswer
+from tracer.targets.faults import OpChecker, TargetFault, breaches, gravest
 from tracer.targets.meeting import dormant_ops, is_within, ops_of
-from tracer.targets.ops import Op
+from tracer.targets.ops import TargetOp
 from tracer.targets.partitions import kept, partitions
 from tracer.targets.registry import release_named
 from tracer.targets.sizing import at_fixed_sizes, share_of_macs, size_arithmetic
-from tracer.targets.target import Delegate, Kind, Release, Rules
+from tracer.targets.target import Delegate, ProblemKind, Release, Rules
 
-Placed = tuple[Visit | None, Fault]
+Placed = tuple[Visit | None, TargetFault]
 
 
-def check(trace: Trace, release: Release) -> Answer:
+def check(trace: Trace, release: Release) -> TargetAnswer:
     """Whether the traced model runs on the target; and if not, whether fixed sizes would help."""
     if trace.model.format not in release.target.formats:
-        return Answer(release, fits_format=False)
+        return TargetAnswer(release, fits_format=False)
     demands = trace.model.demands()
     answer = _Check(trace, release, demands).answer()
     verdict = answer.verdict
@@ -36,11 +36,11 @@ def check(trace: Trace, release: Release) -> Answer:
         then = _Check(retraced, release, exported, size_arithmetic(retraced)).answer()
         left = {(one.visit.node, one.outcome) for one in then.problems if one.visit}
         cured = [visit for visit in curable if (visit.node, verdict) not in left]
-        answer.trial = Trial(inputs, cured, then) if cured else None
+        answer.trial = FixedSizeAnswer(inputs, cured, then) if cured else None
     return answer
 
 
-def failing(trace: Trace, target: str, *kinds: Kind) -> list[Problem]:
+def failing(trace: Trace, target: str, *kinds: ProblemKind) -> list[Problem]:
     """The ops, and the things about the file, that fail on "NAME[@VERSION]" in one of these ways.
 
     With no kind, in any way. Each problem's `cured_in` is the version from which it is gone.
@@ -64,11 +64,11 @@ class _Check:
         """The `spared` nodes are a delegate's already, so the target only has to load them."""
         self.trace, self.release, self.target = trace, release, release.target
         self.demands, self.folded, self.spared = demands, folded, spared
-        self.judge = Judge(release)
+        self.judge = OpChecker(release)
         self.ops = ops_of(trace, self.target, demands, folded, spared)
 
-    def answer(self) -> Answer:
-        answer, target = Answer(self.release), self.target
+    def answer(self) -> TargetAnswer:
+        answer, target = TargetAnswer(self.release), self.target
         faults = self._file_faults()
         if target.delegate:
             answer.problems = self._problems(faults)
@@ -94,11 +94,15 @@ class _Check:
         found: list[Placed] = []
         if (missing := self.trace.model.missing_files) and not self.target.delegate:
             reason = f"it loads only with {missing[0]}, which is missing"
-            found.append((None, Fault(Kind.FILE, reason, self.target.bits(), is_certain=False)))
+            found.append(
+                (None, TargetFault(ProblemKind.FILE, reason, self.target.bits(), is_certain=False))
+            )
         for number, most, releases, reason in self.target.file_limits:
             if (value := self.demands.numbers.get(number, 0)) > most:
                 reason = reason or f"its {number} is {value}; it takes at most {most}"
-                found.append((None, Fault(Kind.FILE, reason, self.target.bits(releases))))
+                found.append(
+                    (None, TargetFault(ProblemKind.FILE, reason, self.target.bits(releases)))
+                )
         return found
 
     def _op_faults(self) -> list[Placed]:
@@ -117,24 +121,26 @@ class _Check:
 
     def _errors(self) -> Iterator[Placed]:
         target, always = self.target, self.target.bits()
-        invalid = Fault(Kind.INVALID, "the model has an error here", always, target.infers_shapes)
+        invalid = TargetFault(
+            ProblemKind.INVALID, "the model has an error here", always, target.infers_shapes
+        )
         doubt = f"{invalid.reason}, which it may run to wrong numbers"
         overlooks = Rules(target.overlooks, target)
         ops = {op.visit: op for op in self.ops if overlooks.of(op.key)} if self.trace.errors else {}
         for error in self.trace.errors:
             if "advice" in error.details:
-                yield error.site, Fault(Kind.INVALID, "the model is not valid", always)
+                yield error.site, TargetFault(ProblemKind.INVALID, "the model is not valid", always)
                 continue
             lenient = 0
             if op := error.site and ops.get(error.site):
                 for limit, releases in overlooks.of(op.key):
                     lenient |= 0 if limit(op) else releases
             yield error.site, invalid._replace(releases=always & ~lenient)
-            yield error.site, Fault(Kind.INVALID, doubt, lenient, is_certain=False)
+            yield error.site, TargetFault(ProblemKind.INVALID, doubt, lenient, is_certain=False)
 
     def _spared_listings(self) -> Iterator[Placed]:
         @cache
-        def faults(name: str, version: int, is_custom: bool) -> list[Fault]:
+        def faults(name: str, version: int, is_custom: bool) -> list[TargetFault]:
             found = self.judge.of_listing(name, version, is_custom)
             return [one for one in found if one.releases and one.kind in self.target.at_load]
 
@@ -153,7 +159,7 @@ class _Check:
 
     def _problems(self, faults: Sequence[Placed]) -> list[Problem]:
         """The gravest fault of each op in the release, and every fault of the file."""
-        by_place: dict[object, tuple[Visit | None, list[Fault]]] = {}
+        by_place: dict[object, tuple[Visit | None, list[TargetFault]]] = {}
         for visit, fault in faults:
             place = visit.node if visit else fault.reason.partition(";")[0]
             by_place.setdefault(place, (visit, []))[1].append(fault)
@@ -170,7 +176,7 @@ class _Check:
                 )
         return problems
 
-    def _delegate(self, delegate: Delegate, answer: Answer) -> None:
+    def _delegate(self, delegate: Delegate, answer: TargetAnswer) -> None:
         bit, target = self.release.bit, self.target
         faults = {op: self.judge.gravest(op) for op in self.ops}
         top = [op for op in self.ops if op.visit.parent is None]
@@ -180,7 +186,7 @@ class _Check:
         read = {value for op in able for value in op.node.inputs}
         for op in top:
             if op.key in delegate.handles and read.isdisjoint(op.node.outputs):
-                faults[op] = Fault(Kind.LIMIT, "the ops that use it fall back", bit)
+                faults[op] = TargetFault(ProblemKind.LIMIT, "the ops that use it fall back", bit)
                 able.discard(op)
         taken = kept(top, able, unpackers, delegate)
         vetoes, late = Rules(delegate.vetoes, target), Rules(delegate.late_vetoes, target)
@@ -204,22 +210,22 @@ class _Check:
         parts = partitions(top, taken, delegate)
         share, sizes = share_of_macs(self.trace, self.demands, self.ops, taken)
         delegated = sum(part[0] in taken for part in parts)
-        answer.split = Split(len(top), len(parts), delegated, share, sizes)
+        answer.split = DelegateSplit(len(top), len(parts), delegated, share, sizes)
 
 
 def _may_rest_on_sizes(problem: Problem) -> bool:
     """An op that the target lacks goes away only if it computes with sizes, and not with data."""
-    if problem.visit is None or problem.kind is Kind.LIMIT:
+    if problem.visit is None or problem.kind is ProblemKind.LIMIT:
         return problem.visit is not None
     origins = [ref.origin for ref in problem.visit.outputs if ref]
-    return any(one is None or one.kind is not dims.Kind.DATA for one in origins)
+    return any(one is None or one.kind is not dims.CauseKind.DATA for one in origins)
 
 
-def _is_certain(fault: Fault | None) -> bool:
+def _is_certain(fault: TargetFault | None) -> bool:
     return fault is not None and fault.is_certain
 
 
-def _left(op: Op, fault: Fault | None, unpacks: bool, delegate: Delegate) -> Problem:
+def _left(op: TargetOp, fault: TargetFault | None, unpacks: bool, delegate: Delegate) -> Problem:
     if fault:
         return Problem(
             op.visit, "falls-back" if fault.is_certain else "unknown", fault.kind, fault.reason
@@ -230,4 +236,4 @@ def _left(op: Op, fault: Fault | None, unpacks: bool, delegate: Delegate) -> Pro
         most = delegate.most_partitions
         largest = "largest partition" if most == 1 else f"{most} largest partitions"
         reason = f"supported, but the delegate takes only its {largest}"
-    return Problem(op.visit, "falls-back", Kind.PARTITION, reason)
+    return Problem(op.visit, "falls-back", ProblemKind.PARTITION, reason)

@@ -14,7 +14,7 @@ from tracer import dims
 from tracer.dims import Expr
 from tracer.targets import measures
 from tracer.targets.measures import Measure
-from tracer.targets.ops import OPERANDS, Op, Place, Tensor
+from tracer.targets.ops import OPERANDS, Place, TargetOp, TargetTensor
 
 
 class Breach(NamedTuple):
@@ -22,7 +22,7 @@ class Breach(NamedTuple):
     is_certain: bool = True
 
 
-Limit: TypeAlias = Callable[[Op], Breach | None]
+Limit: TypeAlias = Callable[[TargetOp], Breach | None]
 
 
 def worst(breaches: Iterable[Breach | None]) -> Breach | None:
@@ -35,7 +35,7 @@ def worst(breaches: Iterable[Breach | None]) -> Breach | None:
     return doubt
 
 
-def holds(limit: Limit, op: Op) -> bool | None:
+def holds(limit: Limit, op: TargetOp) -> bool | None:
     breach = limit(op)
     return True if breach is None else False if breach.is_certain else None
 
@@ -88,7 +88,7 @@ def multiple_of(measure: Measure, factor: int) -> Limit:
 def same(*compared: Measure) -> Limit:
     """All the readings of these measures are equal."""
 
-    def limit(op: Op) -> Breach | None:
+    def limit(op: TargetOp) -> Breach | None:
         readings = [reading for measure in compared for reading in measure(op)]
         return worst(_unlike(*readings[0], *other) for other in readings[1:])
 
@@ -98,7 +98,7 @@ def same(*compared: Measure) -> Limit:
 def rank(most: float = inf, of: Place = OPERANDS, least: float = -inf) -> Limit:
     told = within(measures.rank(of), least, most)
 
-    def limit(op: Op) -> Breach | None:
+    def limit(op: TargetOp) -> Breach | None:
         for tensor in op.tensors(of):  # nearly every op is asked this, so it words nothing yet
             if (length := tensor.rank) is None or not least <= length <= most:
                 return told(op)
@@ -136,7 +136,7 @@ def early(place: Place) -> Limit:
 def foldable(place: Place) -> Limit:
     """Constants and fixed sizes decide it, so that a converter can work it out."""
 
-    def test(tensor: Tensor) -> bool:
+    def test(tensor: TargetTensor) -> bool:
         return tensor.is_constant or tensor.ref.origin is None or tensor.ref.fact.is_concrete
 
     return _tensors(place, test, "is not constant")
@@ -147,7 +147,7 @@ def computed(place: Place) -> Limit:
 
 
 def dense(place: Place) -> Limit:
-    def test(tensor: Tensor) -> bool:
+    def test(tensor: TargetTensor) -> bool:
         return tensor.value.constant is None or tensor.value.id not in tensor.setting.demands.sparse
 
     return _tensors(place, test, "is sparse")
@@ -156,7 +156,7 @@ def dense(place: Place) -> Limit:
 def static(place: Place = OPERANDS) -> Limit:
     """Every dim is a number."""
 
-    def test(tensor: Tensor) -> bool | None:
+    def test(tensor: TargetTensor) -> bool | None:
         shape = tensor.shape
         if shape is None or any(map(dims.unknown_cause, shape)):
             return None
@@ -183,7 +183,7 @@ def every(*limits: Limit) -> Limit:
 def either(*limits: Limit) -> Limit:
     """Where none holds, the reason is the last one's."""
 
-    def limit(op: Op) -> Breach | None:
+    def limit(op: TargetOp) -> Breach | None:
         breaches = []
         for one in limits:
             if (breach := one(op)) is None:
@@ -197,7 +197,7 @@ def either(*limits: Limit) -> Limit:
 def when(condition: Limit, *limits: Limit) -> Limit:
     """These limits, for the ops that are within the first."""
 
-    def limit(op: Op) -> Breach | None:
+    def limit(op: TargetOp) -> Breach | None:
         outside = condition(op)
         if outside and outside.is_certain:
             return None
@@ -210,7 +210,7 @@ def when(condition: Limit, *limits: Limit) -> Limit:
 def because(reason: str, *limits: Limit) -> Limit:
     """These limits, with a reason in the table's own words."""
 
-    def limit(op: Op) -> Breach | None:
+    def limit(op: TargetOp) -> Breach | None:
         breach = worst(one(op) for one in limits)
         return Breach(reason) if breach and breach.is_certain else breach
 
@@ -221,10 +221,10 @@ def never(reason: str) -> Limit:
     return lambda op: Breach(reason)
 
 
-def such_that(test: Callable[[Op], bool | None], fault: str) -> Limit:
+def such_that(test: Callable[[TargetOp], bool | None], fault: str) -> Limit:
     """For what no measure says. The test gives None if it cannot tell."""
 
-    def limit(op: Op) -> Breach | None:
+    def limit(op: TargetOp) -> Breach | None:
         if (result := test(op)) is None:
             return Breach(f"it is not known whether {fault}", is_certain=False)
         return None if result else Breach(fault)
@@ -240,7 +240,7 @@ def undecided(reason: str) -> Limit:
 def _each(
     measure: Measure, test: Callable[[object], bool | None], wanted: Callable[[], str]
 ) -> Limit:
-    def limit(op: Op) -> Breach | None:
+    def limit(op: TargetOp) -> Breach | None:
         doubt = None
         for label, value in measure(op):
             if not (result := None if value is None else test(value)):
@@ -253,8 +253,8 @@ def _each(
     return limit
 
 
-def _tensors(place: Place, test: Callable[[Tensor], bool | None], fault: str) -> Limit:
-    def breach(tensor: Tensor) -> Breach:
+def _tensors(place: Place, test: Callable[[TargetTensor], bool | None], fault: str) -> Limit:
+    def breach(tensor: TargetTensor) -> Breach:
         if test(tensor) is None:
             return Breach(f"it is not known whether {tensor.label} {fault}", is_certain=False)
         return Breach(f"{tensor.label} {fault}")

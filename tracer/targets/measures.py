@@ -8,26 +8,28 @@ from typing import TypeAlias
 
 from tracer import dims
 from tracer.facts.fact import Shape
-from tracer.targets.ops import INPUTS, OPERANDS, Op, Place, Tensor
+from tracer.targets.ops import INPUTS, OPERANDS, Place, TargetOp, TargetTensor
 
 # What was measured, in words, and the result: None if it is not known.
 Reading: TypeAlias = tuple[str, object]
-Measure: TypeAlias = Callable[[Op], Sequence[Reading]]
+Measure: TypeAlias = Callable[[TargetOp], Sequence[Reading]]
 
 
-def of_op(label: str, read: Callable[[Op], object]) -> Measure:
+def of_op(label: str, read: Callable[[TargetOp], object]) -> Measure:
     return lambda op: [(label, read(op))]
 
 
-def of_tensor(label: str, place: Place, read: Callable[[Tensor], object]) -> Measure:
+def of_tensor(label: str, place: Place, read: Callable[[TargetTensor], object]) -> Measure:
     """`label` has "{}" where the tensor is named."""
     return lambda op: [(label.format(one.label), read(one)) for one in op.tensors(place)]
 
 
-def of_each(label: str, place: Place, read: Callable[[Tensor], Sequence[object] | None]) -> Measure:
+def of_each(
+    label: str, place: Place, read: Callable[[TargetTensor], Sequence[object] | None]
+) -> Measure:
     """As `of_tensor`, where a tensor has several readings, such as its elements."""
 
-    def measure(op: Op) -> list[Reading]:
+    def measure(op: TargetOp) -> list[Reading]:
         found = [(label.format(one.label), read(one)) for one in op.tensors(place)]
         return [(text, one) for text, many in found for one in ([None] if many is None else many)]
 
@@ -49,14 +51,14 @@ def shape(place: Place) -> Measure:
 def dim(place: Place, axis: int) -> Measure:
     """A tensor that lacks the axis has no reading."""
 
-    def read(tensor: Tensor) -> Sequence[object] | None:
+    def read(tensor: TargetTensor) -> Sequence[object] | None:
         return None if tensor.shape is None else tensor.shape[axis : axis + 1 or None]
 
     return of_each(f"axis {axis} of {{}}", place, read)
 
 
 def size(place: Place) -> Measure:
-    def read(tensor: Tensor) -> object:
+    def read(tensor: TargetTensor) -> object:
         return None if tensor.shape is None else dims.product(tensor.shape)
 
     return of_tensor("the element count of {}", place, read)
@@ -71,14 +73,14 @@ def scales(place: Place) -> Measure:
 
 
 def zero_points(place: Place) -> Measure:
-    def read(tensor: Tensor) -> Sequence[int]:
+    def read(tensor: TargetTensor) -> Sequence[int]:
         return list(set(tensor.quantization.zero_point)) if tensor.quantization else ()
 
     return of_each("a zero point of {}", place, read)
 
 
 def scale_count(place: Place) -> Measure:
-    def read(tensor: Tensor) -> int:
+    def read(tensor: TargetTensor) -> int:
         return len(tensor.quantization.scale) if tensor.quantization else 0
 
     return of_tensor("the number of scales of {}", place, read)
@@ -92,7 +94,7 @@ def count(place: Place = INPUTS) -> Measure:
 def attribute(name: str, default: object = None) -> Measure:
     """A list has a reading for each item. Without a default, an absent one has no reading."""
 
-    def measure(op: Op) -> list[Reading]:
+    def measure(op: TargetOp) -> list[Reading]:
         value = op.node.attributes.get(name, default)
         if isinstance(value, list | tuple):
             return [(f"an item of {name}", one) for one in value]
@@ -122,7 +124,7 @@ def stretches(first: Place = 0, second: Place = 1) -> Measure:
 def _of_pair(
     label: str, first: Place, second: Place, read: Callable[[Shape, Shape], object]
 ) -> Measure:
-    def measure(op: Op) -> list[Reading]:
+    def measure(op: TargetOp) -> list[Reading]:
         pairs = [(a.shape, b.shape) for a, b in zip(op.tensors(first), op.tensors(second))]
         return [(label, None if a is None or b is None else read(a, b)) for a, b in pairs]
 

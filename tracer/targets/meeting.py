@@ -10,8 +10,8 @@ from tracer.dims import Dim
 from tracer.engine.record import Trace
 from tracer.engine.run import run
 from tracer.ir.graph import Demands, Graph, Node
-from tracer.steps.record import Body, Visit
-from tracer.targets.ops import Op, Setting
+from tracer.steps.record import TracedBody, Visit
+from tracer.targets.ops import TargetContext, TargetOp
 from tracer.targets.target import Rules, Target
 
 
@@ -21,9 +21,11 @@ def ops_of(
     demands: Demands,
     folded: Collection[Node],
     spared: Collection[Node] = (),
-) -> list[Op]:
+) -> list[TargetOp]:
     """In the log's order, without the `spared` nodes or the `folded`, which give constants."""
-    setting = Setting(demands, stored_sizes(trace, demands) if target.has_stored_sizes else {})
+    setting = TargetContext(
+        demands, stored_sizes(trace, demands) if target.has_stored_sizes else {}
+    )
     setting.outputs = set(trace.main.graph.outputs)
     setting.constants.update(value for node in folded for value in node.outputs if value)
     needed = _needed(trace.main.graph) if target.prunes else None
@@ -37,7 +39,7 @@ def ops_of(
             needed is not None and visit.top.node not in needed
         ):
             continue
-        if is_within(skips, op := Op(visit, key, setting, runs)):
+        if is_within(skips, op := TargetOp(visit, key, setting, runs)):
             continue
         ops.append(op)
         setting.read.update(node.inputs)
@@ -50,7 +52,7 @@ def ops_of(
     return ops
 
 
-def dormant_ops(trace: Trace, target: Target, demands: Demands) -> list[Op]:
+def dormant_ops(trace: Trace, target: Target, demands: Demands) -> list[TargetOp]:
     """Those in the branches that the trace knows are never taken. A loader still sees them."""
     holders = [visit for visit in trace.visits() if visit.bodies]
     traced = {body.graph for visit in holders for body in visit.bodies}
@@ -74,12 +76,12 @@ def stored_sizes(trace: Trace, demands: Demands) -> dict[str, int]:
     }
 
 
-def is_within(rules: Rules, op: Op) -> bool:
+def is_within(rules: Rules, op: TargetOp) -> bool:
     limits = rules.of(op.key)
     return bool(limits) and any(limit(op) is None for limit, _ in limits)
 
 
-def _with_runs(body: Body, runs: Dim | None) -> Iterator[tuple[Visit, Dim | None]]:
+def _with_runs(body: TracedBody, runs: Dim | None) -> Iterator[tuple[Visit, Dim | None]]:
     for visit in body.visits:
         if not visit.is_constant:
             yield visit, runs

@@ -22,7 +22,7 @@ _CODED = frozenset({"int8", "uint8", "int16"})
 
 
 @dataclass(slots=True)
-class Setting:
+class TargetContext:
     """What the ops of one model have in common on one target."""
 
     demands: Demands
@@ -31,18 +31,18 @@ class Setting:
     read: set[Value | None] = field(default_factory=set)  # by any op
     constants: set[Value] = field(default_factory=set)  # besides those that the file stores
     early: set[Value] = field(default_factory=set)  # worked out once, before the first run
-    makers: dict[Value, Op] = field(default_factory=dict)
+    makers: dict[Value, TargetOp] = field(default_factory=dict)
 
 
 @dataclass(slots=True, eq=False)
-class Tensor:
+class TargetTensor:
     """An operand or a result of one op."""
 
     side: str  # "input" or "output"
     index: int | None  # None for the only one on its side
     value: Value
     ref: Ref
-    setting: Setting
+    setting: TargetContext
 
     @property
     def label(self) -> str:
@@ -93,25 +93,25 @@ class Tensor:
         return self.is_constant or self.value in self.setting.early
 
     @property
-    def maker(self) -> Op | None:
+    def maker(self) -> TargetOp | None:
         return self.setting.makers.get(self.value)
 
 
 @dataclass(slots=True, eq=False)
-class Op:
+class TargetOp:
     """A native op at one call site."""
 
     visit: Visit
     key: str  # its name in the target's table
-    setting: Setting
+    setting: TargetContext
     runs: Dim | None = 1  # how often; None in a branch that need not be taken
-    _sides: tuple[list[Tensor], list[Tensor]] | None = None
+    _sides: tuple[list[TargetTensor], list[TargetTensor]] | None = None
 
     @property
     def node(self) -> Node:
         return self.visit.node
 
-    def tensors(self, place: Place) -> list[Tensor]:
+    def tensors(self, place: Place) -> list[TargetTensor]:
         """The tensors at a place. One that the op leaves out is not among them."""
         if self._sides is None:
             node, visit = self.node, self.visit
@@ -128,14 +128,14 @@ class Op:
             return inputs if place == INPUTS else outputs
         return [one for one in outputs if f"out{one.index or 0}" == place]
 
-    def tensor(self, place: Place) -> Tensor | None:
+    def tensor(self, place: Place) -> TargetTensor | None:
         return next(iter(self.tensors(place)), None)
 
     def _side(
         self, side: str, values: Sequence[Value | None], refs: Sequence[Ref | None]
-    ) -> list[Tensor]:
+    ) -> list[TargetTensor]:
         return [
-            Tensor(side, index if len(values) > 1 else None, value, ref, self.setting)
+            TargetTensor(side, index if len(values) > 1 else None, value, ref, self.setting)
             for index, (value, ref) in enumerate(zip(values, refs))
             if value and ref
         ]

@@ -6,16 +6,18 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from tracer.ir.graph import Value
-from tracer.targets.ops import Op
+from tracer.targets.ops import TargetOp
 from tracer.targets.target import Delegate
 
 
-def partitions(ops: Sequence[Op], taken: Collection[Op], delegate: Delegate) -> list[list[Op]]:
+def partitions(
+    ops: Sequence[TargetOp], taken: Collection[TargetOp], delegate: Delegate
+) -> list[list[TargetOp]]:
     """The top-level ops in as few runs as their edges allow, each wholly taken or wholly left.
 
     The runs alternate, and an op joins the first of its sort in which its operands are ready.
     """
-    found: defaultdict[int, list[Op]] = defaultdict(list)
+    found: defaultdict[int, list[TargetOp]] = defaultdict(list)
     ready: dict[Value | None, int] = {}
     last_effect = 0
     for op in ops:
@@ -31,8 +33,11 @@ def partitions(ops: Sequence[Op], taken: Collection[Op], delegate: Delegate) -> 
 
 
 def kept(
-    ops: Sequence[Op], able: Collection[Op], unpackers: Collection[Op], delegate: Delegate
-) -> set[Op]:
+    ops: Sequence[TargetOp],
+    able: Collection[TargetOp],
+    unpackers: Collection[TargetOp],
+    delegate: Delegate,
+) -> set[TargetOp]:
     """`able` are the ops that the delegate could take, other than those that unpack weights."""
     if all(op in able or op in unpackers for op in ops):
         return set(ops)

@@ -13,7 +13,7 @@ from tracer.engine.record import Trace
 from tracer.engine.run import run
 from tracer.ir.graph import Demands, Node, Value
 from tracer.targets.meeting import stored_sizes
-from tracer.targets.ops import Op
+from tracer.targets.ops import TargetOp
 
 _USUAL_SIZES = (256, 224, 320, 128, 64, 32, 16, 1)
 
@@ -48,7 +48,7 @@ def size_arithmetic(trace: Trace) -> set[Node]:
 
 
 def share_of_macs(
-    trace: Trace, demands: Demands, ops: Sequence[Op], taken: Collection[Op]
+    trace: Trace, demands: Demands, ops: Sequence[TargetOp], taken: Collection[TargetOp]
 ) -> tuple[float | None, dict[str, int]]:
     """The share that lies in the ops taken, and the sizes that had to be chosen for it."""
     nodes = {op.node for op in taken}

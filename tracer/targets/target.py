@@ -16,7 +16,7 @@ from tracer.targets.limits import Limit, every
 EVERY_OP = "*"
 
 
-class Kind(StrEnum):
+class ProblemKind(StrEnum):
     """The ways in which a model fails on a target."""
 
     INVALID = "invalid"  # it cannot run anywhere
@@ -82,7 +82,7 @@ class Target:
     # An op's name in the table; None for one that the target never sees, such as an inlined call.
     key: Callable[[Node], str | None] = lambda node: node.op
     # What it refuses at load: also in a branch that is never taken, and ahead of any delegate.
-    at_load: Collection[Kind] = (Kind.OP, Kind.VERSION)
+    at_load: Collection[ProblemKind] = (ProblemKind.OP, ProblemKind.VERSION)
     casts: Mapping[str, str] = field(default_factory=dict)  # for an op that has no kernel for one
     early: Sequence[Rule] = ()  # ops within these are worked out before the first run
     skips: Sequence[Rule] = ()  # ops within these are gone before the target looks at them

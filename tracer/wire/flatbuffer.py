@@ -51,8 +51,8 @@ class FlatBuffer:
         self._layouts: dict[int, tuple[int, ...]] = {}
         self._allowance = _MOST_UNFOLDING * len(data) + (1 << 20)
 
-    def root(self) -> Table:
-        return Table(self, _OFFSET(self.span(0, 4))[0])
+    def root(self) -> FlatTable:
+        return FlatTable(self, _OFFSET(self.span(0, 4))[0])
 
     def span(self, start: int, size: int) -> memoryview:
         self.check(start, size)
@@ -90,7 +90,7 @@ class FlatBuffer:
         return layout
 
 
-class Table:
+class FlatTable:
     """Type codes are those of `struct`. A vector that is left out reads as empty."""
 
     __slots__ = ("_buffer", "_layout", "_start")
@@ -121,24 +121,28 @@ class Table:
             buffer.check(start, form.size)
             raise
 
-    def table(self, slot: int) -> Table | None:
+    def table(self, slot: int) -> FlatTable | None:
         offset = self.scalar(slot, "I")
-        return Table(self._buffer, self._start + self._layout[slot] + offset) if offset else None
+        return (
+            FlatTable(self._buffer, self._start + self._layout[slot] + offset) if offset else None
+        )
 
-    def tables(self, slot: int) -> list[Table]:
+    def tables(self, slot: int) -> list[FlatTable]:
         buffer = self._buffer
         start, count = self._vector(slot, 4)
         buffer.charge(4 * count)
         offsets = struct.unpack_from(f"<{count}I", buffer.data, start)
-        return [Table(buffer, start + 4 * index + offset) for index, offset in enumerate(offsets)]
+        return [
+            FlatTable(buffer, start + 4 * index + offset) for index, offset in enumerate(offsets)
+        ]
 
-    def readable_tables(self, slot: int) -> Iterator[Table]:
+    def readable_tables(self, slot: int) -> Iterator[FlatTable]:
         """Those of `tables` that a truncated file still holds."""
         with suppress(FlatBufferError):
             start, count = self._vector(slot, 4)
             for place in range(start, start + 4 * count, 4):
                 with suppress(FlatBufferError):
-                    yield Table(self._buffer, place + _OFFSET(self._buffer.data, place)[0])
+                    yield FlatTable(self._buffer, place + _OFFSET(self._buffer.data, place)[0])
 
     def target(self, slot: int) -> int:
         """Where the table or the vector in a slot starts; 0 if it is left out."""

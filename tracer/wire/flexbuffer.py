@@ -17,12 +17,12 @@ _DEEPEST = 64  # the limit of the reference verifier
 
 def decode(data: bytes | memoryview, raw_strings: bool = False) -> Any:
     """Maps become dicts and vectors lists. `raw_strings` gives strings as bytes."""
-    reader = _Reader(bytes(data), raw_strings)
+    reader = _FlexBufferReader(bytes(data), raw_strings)
     packed, width = reader.buffer.span(len(data) - 2, 2)
     return reader.value(len(data) - 2 - width, width, packed, 0)
 
 
-class _Reader:
+class _FlexBufferReader:
     def __init__(self, data: bytes, raw_strings: bool) -> None:
         self.data = data
         self.buffer = FlatBuffer(data)

@@ -8,9 +8,9 @@ from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 
-from tracer.wire.protobuf_schema import Schema
+from tracer.wire.protobuf_schema import ProtoSchema
 from tracer.wire.protobuf_skim import WireError
-from tracer.wire.transcode import Field, Fields, check_depth
+from tracer.wire.transcode import Fields, SchemaField, check_depth
 
 
 class JsonEncoder:
@@ -19,7 +19,7 @@ class JsonEncoder:
     A map is a repeated message whose name ends in `Entry`.
     """
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: ProtoSchema) -> None:
         self._fields = Fields(schema)
         self._entries: dict[tuple[str, str, bytes], bytes] = {}
 
@@ -51,7 +51,7 @@ class JsonEncoder:
         return self._entries[key]
 
 
-def _scalars(field: Field, given: Any) -> list[bytes]:
+def _scalars(field: SchemaField, given: Any) -> list[bytes]:
     items = given if isinstance(given, list) else [given]
     try:
         if field.type == FieldDescriptor.TYPE_STRING:

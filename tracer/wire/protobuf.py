@@ -1,4 +1,4 @@
-"""Reads a protobuf file by a `Schema`, leaving its weights where they are.
+"""Reads a protobuf file by a `ProtoSchema`, leaving its weights where they are.
 
 A large file is skimmed first, so the protobuf library sees only its structure: no weight is read
 or copied until someone asks for it, and the library's limit of 2 GB does not apply.
@@ -12,7 +12,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from tracer.wire.paging import WINDOW, Pages
-from tracer.wire.protobuf_schema import SKIMMED_FIELD, Schema
+from tracer.wire.protobuf_schema import SKIMMED_FIELD, ProtoSchema
 from tracer.wire.protobuf_skim import (
     DELIMITED,
     Buffer,
@@ -23,7 +23,7 @@ from tracer.wire.protobuf_skim import (
     readable_fields,
 )
 
-__all__ = ["Document", "Schema", "TruncatedError", "WireError"]
+__all__ = ["Document", "ProtoSchema", "TruncatedError", "WireError"]
 
 SKIM_ABOVE = 8 << 20  # the library copies a smaller file faster than Python can walk it
 _SMALL_FIELD = 1024
@@ -34,7 +34,7 @@ _DEEPEST_OP = 16  # messages around an op, not counting other ops
 class Document:
     """One file. A message with bulk fields lacks them when its field `skimmed` is set."""
 
-    def __init__(self, schema: Schema, data: Buffer, skim_above: int = SKIM_ABOVE) -> None:
+    def __init__(self, schema: ProtoSchema, data: Buffer, skim_above: int = SKIM_ABOVE) -> None:
         self._schema, self._data, self._skim_above = schema, data, skim_above
 
     @property

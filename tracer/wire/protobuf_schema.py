@@ -29,7 +29,7 @@ SKIMMED_FIELD = 2**29 - 1
 
 
 @dataclass(slots=True)
-class Layout:
+class MessageLayout:
     """What a skim must know of one message, by field number."""
 
     names: dict[int, str] = field(default_factory=dict)
@@ -37,13 +37,13 @@ class Layout:
     strings: set[int] = field(default_factory=set)
     bulk: set[int] = field(default_factory=set)
 
-    def without_bulk(self) -> Layout:
-        return Layout(self.names, self.messages, self.strings)
+    def without_bulk(self) -> MessageLayout:
+        return MessageLayout(self.names, self.messages, self.strings)
 
 
-class Schema:
+class ProtoSchema:
     def __init__(self, declaration: str) -> None:
-        self.layouts: dict[str, Layout] = {}
+        self.layouts: dict[str, MessageLayout] = {}
         entries = [
             (head.split(), [member.split() for member in members.split(",") if member.strip()])
             for line in re.split(r"\n+(?=\S)", declaration.strip())
@@ -74,7 +74,7 @@ class Schema:
     def _declare(
         self, message: descriptor_pb2.DescriptorProto, path: str, members: list[list[str]]
     ) -> None:
-        layout = self.layouts[path] = Layout()
+        layout = self.layouts[path] = MessageLayout()
         oneofs: dict[str, int] = {}
         for digits, spelled, name, *flags in members:
             number, kind = int(digits), spelled.rstrip("*")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from tracer.wire.paging import Pages
 
 if TYPE_CHECKING:
-    from tracer.wire.protobuf_schema import Layout
+    from tracer.wire.protobuf_schema import MessageLayout
 
 Buffer: TypeAlias = bytes | mmap.mmap | memoryview
 
@@ -116,7 +116,9 @@ class Skim:
     Strings that it enters are made valid UTF-8, so with `small=0` it checks and repairs all.
     """
 
-    def __init__(self, data: Buffer, layouts: Mapping[str, Layout], small: int, mark: int) -> None:
+    def __init__(
+        self, data: Buffer, layouts: Mapping[str, MessageLayout], small: int, mark: int
+    ) -> None:
         self._data, self._layouts, self._small, self._mark = data, layouts, small, mark
         self._pages = Pages(data)
 

@@ -18,13 +18,13 @@ from tracer.wire.protobuf_skim import DELIMITED, MAX_DEPTH, WireError, fields, v
 _SMALL_FIELD = 1024
 
 
-class Span(NamedTuple):
+class ByteRange(NamedTuple):
     data: bytes | mmap.mmap
     start: int
     end: int
 
 
-_Parts: TypeAlias = list[bytes | Span]
+_Parts: TypeAlias = list[bytes | ByteRange]
 
 
 class Spliced:
@@ -36,7 +36,7 @@ class Spliced:
 
     def __iter__(self) -> Iterator[bytes]:
         for part in self._parts:
-            yield from windows(*part) if isinstance(part, Span) else (part,)
+            yield from windows(*part) if isinstance(part, ByteRange) else (part,)
 
 
 class Splicer:
@@ -45,9 +45,9 @@ class Splicer:
     def __init__(self, weights: Container[str]) -> None:
         self._weights = weights
         self._prefix = secrets.token_hex(12).encode()
-        self._spans: list[Span] = []
+        self._spans: list[ByteRange] = []
 
-    def token(self, span: Span) -> bytes:
+    def token(self, span: ByteRange) -> bytes:
         self._spans.append(span)
         return b"%b%08x" % (self._prefix, len(self._spans) - 1)
 
@@ -55,7 +55,7 @@ class Splicer:
         """The message of a class, with tokens. Raises WireError, or the library's DecodeError."""
         parts = self._rewritten(
             kind.DESCRIPTOR,
-            Span(data, 0, len(data)),
+            ByteRange(data, 0, len(data)),
             lambda span: span.end - span.start > _SMALL_FIELD,
             lambda span: [self.token(span)],
         )
@@ -65,7 +65,7 @@ class Splicer:
         data, tokens = message.SerializeToString(), re.compile(self._prefix + b"(.{8})")
         parts = self._rewritten(
             message.DESCRIPTOR,
-            Span(data, 0, len(data)),
+            ByteRange(data, 0, len(data)),
             lambda span: tokens.search(*span) is not None,
             # The library joins the pieces of a packed field, so one may have several tokens.
             lambda span: [
@@ -78,17 +78,21 @@ class Splicer:
     def _rewritten(
         self,
         descriptor: Any,
-        message: Span,
-        is_entered: Callable[[Span], bool],
-        swapped: Callable[[Span], _Parts],
+        message: ByteRange,
+        is_entered: Callable[[ByteRange], bool],
+        swapped: Callable[[ByteRange], _Parts],
         depth: int = 0,
     ) -> _Parts:
         if depth > MAX_DEPTH:
             raise WireError(f"is nested more than {MAX_DEPTH} messages deep")
-        data, parts, pages = message.data, list[bytes | Span](), Pages(message.data, message.start)
+        data, parts, pages = (
+            message.data,
+            list[bytes | ByteRange](),
+            Pages(message.data, message.start),
+        )
         kept = previous = message.start  # the fields from `kept` to `previous` stay as they are
         for number, wire, start, end in fields(*message):
-            field, span = descriptor.fields_by_number.get(number), Span(data, start, end)
+            field, span = descriptor.fields_by_number.get(number), ByteRange(data, start, end)
             may_hold = field and (field.message_type or field.full_name in self._weights)
             if may_hold and wire == DELIMITED and is_entered(span):
                 if field.message_type:
@@ -103,4 +107,4 @@ class Splicer:
 
 
 def _size(parts: _Parts) -> int:
-    return sum([one.end - one.start if isinstance(one, Span) else len(one) for one in parts])
+    return sum([one.end - one.start if isinstance(one, ByteRange) else len(one) for one in parts])

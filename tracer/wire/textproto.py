@@ -1,4 +1,4 @@
-"""Reads protobuf's text format by a `Schema`, stepping over large inline weights."""
+"""Reads protobuf's text format by a `ProtoSchema`, stepping over large inline weights."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from google.protobuf.descriptor import FieldDescriptor
 
 from tracer.wire.paging import WINDOW, Pages, count, line_at
 from tracer.wire.protobuf import Document
-from tracer.wire.protobuf_schema import SKIMMED_FIELD, Schema
+from tracer.wire.protobuf_schema import SKIMMED_FIELD, ProtoSchema
 from tracer.wire.protobuf_skim import DELIMITED, TruncatedError, WireError, varint_bytes
 from tracer.wire.textproto_strings import string_spans, unescaped, unescaped_length
-from tracer.wire.transcode import Field, Fields, check_depth
+from tracer.wire.transcode import Fields, SchemaField, check_depth
 
 _SMALL_BULK = 1024  # bytes of text; shape constants are far smaller, and weights larger
 
@@ -31,12 +31,12 @@ _SKIMMED_TAG = varint_bytes(SKIMMED_FIELD << 3 | DELIMITED)
 class TextDocument(Document):
     """As for a binary file, `skimmed` holds the place of a message whose bulk was left there."""
 
-    def __init__(self, schema: Schema, text: bytes | mmap.mmap) -> None:
+    def __init__(self, schema: ProtoSchema, text: bytes | mmap.mmap) -> None:
         super().__init__(schema, text)
         self._text, self._fields = text, Fields(schema)
 
     def parse(self, name: str) -> Any:
-        encoded, _ = _Parser(self._text, self._fields, _SMALL_BULK).message(name, 0, 0)
+        encoded, _ = _TextProtoParser(self._text, self._fields, _SMALL_BULK).message(name, 0, 0)
         return self.decode(name, encoded)
 
     def payload(self, message: Any, field: str) -> bytes | memoryview:
@@ -49,11 +49,14 @@ class TextDocument(Document):
     def whole(self, message: Any) -> Any:
         if len(message.skimmed) < 2:
             return message
-        name, parser = message.DESCRIPTOR.full_name, _Parser(self._text, self._fields, None)
+        name, parser = (
+            message.DESCRIPTOR.full_name,
+            _TextProtoParser(self._text, self._fields, None),
+        )
         return self.decode(name, parser.message(name, message.skimmed[0], 1)[0])
 
 
-class _Parser:
+class _TextProtoParser:
     """Turns text into wire bytes. A message or field of None is outside the schema: it is read
     for its syntax alone."""
 
@@ -89,7 +92,9 @@ class _Parser:
         self._pages.passed(position)
         return b"".join(parts), key.end()
 
-    def _past_large(self, field: Field, key: re.Match[bytes]) -> tuple[int, int | None] | None:
+    def _past_large(
+        self, field: SchemaField, key: re.Match[bytes]
+    ) -> tuple[int, int | None] | None:
         """Where a long string, list or run of one field ends, and its length in a binary file.
 
         An integer counts as one byte.
@@ -122,7 +127,7 @@ class _Parser:
             self._pages.passed(end)
         return end
 
-    def _values(self, field: Field | None, position: int, depth: int) -> tuple[bytes, int]:
+    def _values(self, field: SchemaField | None, position: int, depth: int) -> tuple[bytes, int]:
         if self._text[position : position + 1] != b"[":
             return self._value(field, position, depth)
         parts = []
@@ -133,7 +138,7 @@ class _Parser:
             position = self._past_space(position)
         return b"".join(parts), position + 1
 
-    def _value(self, field: Field | None, position: int, depth: int) -> tuple[bytes, int]:
+    def _value(self, field: SchemaField | None, position: int, depth: int) -> tuple[bytes, int]:
         text = self._text
         first = text[position : position + 1]
         if first in (b"{", b"<") and (field is None or field.message):
@@ -151,7 +156,7 @@ class _Parser:
             pass
         raise self._unexpected(position, f"a value for {field.name}" if field else "a value")
 
-    def _string(self, field: Field, spans: list[tuple[int, int]]) -> bytes:
+    def _string(self, field: SchemaField, spans: list[tuple[int, int]]) -> bytes:
         value = b"".join(unescaped(self._text[start:end]) for start, end in spans)
         if field.type == FieldDescriptor.TYPE_STRING and not value.isascii():
             value = value.decode(errors="backslashreplace").encode()

@@ -9,7 +9,7 @@ from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 
-from tracer.wire.protobuf_schema import Schema
+from tracer.wire.protobuf_schema import ProtoSchema
 from tracer.wire.protobuf_skim import DELIMITED, FIXED32, FIXED64, VARINT, WireError, varint_bytes
 
 _MAX_DEPTH = 100
@@ -18,7 +18,7 @@ _FLOAT32_MAX = 3.4028235677973366e38  # the least magnitude that rounds to infin
 
 
 @dataclass(frozen=True, slots=True)
-class Field:
+class SchemaField:
     name: str
     number: int
     tag: bytes
@@ -71,19 +71,19 @@ def _integer(text: str) -> int:
     return int(text, 8 if digits.startswith("0") and digits.isdecimal() else 0)
 
 
-class Fields(dict[str, dict[str, Field]]):
+class Fields(dict[str, dict[str, SchemaField]]):
     """Each message's fields, by their names and their camelCase names."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: ProtoSchema) -> None:
         self._schema = schema
 
-    def __missing__(self, message: str) -> dict[str, Field]:
+    def __missing__(self, message: str) -> dict[str, SchemaField]:
         layout = self._schema.layouts[message]
         found = self[message] = {}
         for field in self._schema.pool.FindMessageTypeByName(message).fields:
             if field.number in layout.names:
                 enum = field.enum_type.values if field.enum_type else ()
-                found[field.name] = found[field.camelcase_name] = Field(
+                found[field.name] = found[field.camelcase_name] = SchemaField(
                     field.name,
                     field.number,
                     varint_bytes(field.number << 3 | _WIRE_TYPES.get(field.type, VARINT)),

@@ -17,9 +17,9 @@ from tracer.analyses.browsing.tree import Group, Item
 from tracer.analyses.browsing.values import tensors_of
 from tracer.ir.errors import InputError
 from tracer.render.browser.chart import Chart
-from tracer.render.browser.listing import Listing
+from tracer.render.browser.listing import RowList
 from tracer.render.browser.spans import Line, Span, fitted, shortened, width_of
-from tracer.render.browser.walk import Walk
+from tracer.render.browser.walk import RowWalk
 from tracer.render.ink import safe
 from tracer.render.words import fact_text
 from tracer.steps.record import Visit
@@ -28,9 +28,9 @@ from ..background import STALE, in_background
 from ..keys import key
 from ..widgets.canvas import Canvas
 from ..widgets.deck import TALL, Deck
-from ..widgets.graph import Graph
+from ..widgets.graph import GraphView
 from ..widgets.page import Page
-from ..widgets.rows import Rows
+from ..widgets.rows import RowsView
 from ..widgets.search_bar import SearchBar
 from .picker import Picker
 from .values import Values
@@ -72,13 +72,13 @@ class Browsing(Screen[None]):
     ]
     deck: Deck
 
-    def __init__(self, listing: Listing, is_stale: Callable[[], bool]) -> None:
+    def __init__(self, listing: RowList, is_stale: Callable[[], bool]) -> None:
         super().__init__()
         self.walk, self.is_stale = self._walk_of(listing), is_stale
         self.banner, self.details = Page("banner", ""), Page("details")
         self.banner.can_focus = False
-        self.rows = Rows("rows", lambda *at: self.walk.row(*at), self._cursor_moved)
-        self.graph, self.bar = Graph(Chart(self.walk)), SearchBar()
+        self.rows = RowsView("rows", lambda *at: self.walk.row(*at), self._cursor_moved)
+        self.graph, self.bar = GraphView(Chart(self.walk)), SearchBar()
         self.extra: list[Line] = []  # what was asked for about the current row
         # Edits and reloads take turns, so that each starts from what the last has left.
         self.tracing = asyncio.Lock()
@@ -87,10 +87,10 @@ class Browsing(Screen[None]):
         self._described: Item | None = None
         self._listed: tuple[object, object] = None, None
 
-    def _walk_of(self, listing: Listing) -> Walk:
-        return Walk(listing, self.app.size.height < TALL)
+    def _walk_of(self, listing: RowList) -> RowWalk:
+        return RowWalk(listing, self.app.size.height < TALL)
 
-    def show(self, opened: Listing) -> None:
+    def show(self, opened: RowList) -> None:
         """Takes a newer trace or comparison, and keeps the user's place."""
         old, self.walk = self.walk, self._walk_of(opened)
         self.walk.continue_from(old)
@@ -178,7 +178,7 @@ class Browsing(Screen[None]):
             self.extra = []
             self.details.rewrite()
 
-    def on_rows_moved(self) -> None:
+    def on_rows_view_moved(self) -> None:
         self.graph.rewrite()
         if (text := self.subtitle()) != self._subtitle:
             self._subtitle, self.rows.border_subtitle = text, Content(text)
@@ -191,13 +191,13 @@ class Browsing(Screen[None]):
             return [[Span(STALE, "warning")]]
         return [*self.extra, *self.detail_lines(item, width)] if item else ()
 
-    def on_rows_chosen(self) -> None:
+    def on_rows_view_chosen(self) -> None:
         if isinstance(self.walk.item, Group):
             self.action_fold(None)
 
-    def on_graph_picked(self, event: Graph.Picked) -> None:
+    def on_graph_view_picked(self, event: GraphView.Picked) -> None:
         if event.is_click and event.item is self.walk.item:
-            self.on_rows_chosen()
+            self.on_rows_view_chosen()
         elif event.is_click:
             self.jump(event.item)
         self.sync()

@@ -10,12 +10,12 @@ from textual import work
 from textual.binding import BindingType
 
 from tracer.analyses.browsing.tree import Group, Item
-from tracer.analyses.browsing.what_if import Setting, as_given, edited, settings
+from tracer.analyses.browsing.what_if import WhatIfSetting, as_given, edited, settings
 from tracer.engine.record import Options
 from tracer.ir.errors import InputError
 from tracer.render.browser import details
 from tracer.render.browser.labels import COST_HEADS
-from tracer.render.browser.listing import Listing
+from tracer.render.browser.listing import RowList
 from tracer.render.browser.sheet import Sheet
 from tracer.render.browser.spans import Line
 
@@ -57,7 +57,7 @@ class ModelScreen(Browsing):
     def on_mount(self) -> None:
         self._take_up(had_errors=False)
 
-    def show(self, opened: Listing) -> None:
+    def show(self, opened: RowList) -> None:
         had_errors = bool(self.sheet.report.errors)
         super().show(opened)
         self._take_up(had_errors)
@@ -145,7 +145,7 @@ class ModelScreen(Browsing):
         else:
             self.say("The model has no input or constant to set")
 
-    async def _edit(self, setting: Setting, text: str) -> None:
+    async def _edit(self, setting: WhatIfSetting, text: str) -> None:
         async with self.tracing:
             await self._trace_again(edited(self.sheet.trace, setting, text))
 

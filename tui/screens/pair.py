@@ -10,7 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from tracer.analyses.browsing.tree import Group, Item
-from tracer.render.browser.listing import Listing
+from tracer.render.browser.listing import RowList
 from tracer.render.browser.spans import Line
 from tracer.render.diff import details
 from tracer.render.diff.alignment import Alignment
@@ -46,7 +46,7 @@ class PairScreen(Browsing):
     def on_mount(self) -> None:
         self._take_up()
 
-    def show(self, opened: Listing) -> None:
+    def show(self, opened: RowList) -> None:
         super().show(opened)
         self._take_up()
 

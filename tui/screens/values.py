@@ -14,19 +14,19 @@ from textual.screen import Screen
 from textual.widgets import Footer
 
 from tracer import saving
-from tracer.analyses.browsing.values import Tensor, file_name, npy_bytes
+from tracer.analyses.browsing.values import DecodedWeight, file_name, npy_bytes
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 from tracer.render.browser.attributes import quantization_text
 from tracer.render.browser.spans import Line, Span, fitted, shortened
-from tracer.render.browser.table import Table
+from tracer.render.browser.table import ColumnTable
 from tracer.render.ink import safe
 from tracer.render.words import shape_text
 
 from ..background import in_background
 from ..keys import key
 from ..widgets.page import Page
-from ..widgets.rows import Rows
+from ..widgets.rows import RowsView
 from .prompt import Prompt
 
 _STALE = "the file has changed since it was read; esc goes back to the model"
@@ -47,18 +47,21 @@ class Values(Screen[None]):
     ]
 
     def __init__(
-        self, tensors: Sequence[Tensor], models: Sequence[Model], is_stale: Callable[[], bool]
+        self,
+        tensors: Sequence[DecodedWeight],
+        models: Sequence[Model],
+        is_stale: Callable[[], bool],
     ) -> None:
         super().__init__()
         self._tensors, self._models, self._is_stale = tensors, models, is_stale
         self._number, self._wants_reals = 0, True
-        self.table: Table | None = None
-        self.heading, self.rows = Page("heading", ""), Rows("table", self._draw_row)
+        self.table: ColumnTable | None = None
+        self.heading, self.rows = Page("heading", ""), RowsView("table", self._draw_row)
         self.heading.can_focus = False
         self._status = ""
 
     @property
-    def tensor(self) -> Tensor:
+    def tensor(self) -> DecodedWeight:
         return self._tensors[self._number]
 
     @property
@@ -72,7 +75,7 @@ class Values(Screen[None]):
         self._read()
 
     @work(exclusive=True)
-    async def _read(self, old: Table | None = None) -> None:
+    async def _read(self, old: ColumnTable | None = None) -> None:
         """With `old`, the same weight in another form, the place is kept."""
         tensor, row = self.tensor, self.rows.cursor or 0
         self._show(None, status="reading…")
@@ -83,7 +86,7 @@ class Values(Screen[None]):
             self._show(None, status=safe(str(error)))
             return
         old = old if old and old.array.shape == array.shape else None
-        table = Table(array, old.axis if old else tensor.axis, tensor.weight.quantization)
+        table = ColumnTable(array, old.axis if old else tensor.axis, tensor.weight.quantization)
         table.first = old.first if old else 0
         self._show(table, row if old else 0)
 
@@ -91,7 +94,7 @@ class Values(Screen[None]):
         if self._is_stale():
             raise InputError(_STALE)
 
-    def _show(self, table: Table | None, row: int = 0, status: str = "") -> None:
+    def _show(self, table: ColumnTable | None, row: int = 0, status: str = "") -> None:
         self.table, self._status = table, status
         self.heading.show(self._heading_lines)
         self.rows.fill(table.count if table else 0, row)
@@ -126,7 +129,7 @@ class Values(Screen[None]):
 
     def action_axis(self) -> None:
         if table := self.table:
-            self._show(Table(table.array, table.axis + 1, self.tensor.weight.quantization))
+            self._show(ColumnTable(table.array, table.axis + 1, self.tensor.weight.quantization))
 
     def action_decode(self) -> None:
         if self.tensor.is_coded:

@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import OptionList
 
-from tracer.analyses.browsing.what_if import Setting
+from tracer.analyses.browsing.what_if import WhatIfSetting
 from tracer.render.browser.details import setting_line, setting_text
 
 from .prompt import Prompt
@@ -30,7 +30,9 @@ class WhatIf(Prompt):
     KEYS = "↑ ↓ choose · enter trace again · esc cancel"
 
     def __init__(
-        self, settings: Sequence[Setting], apply: Callable[[Setting, str], Awaitable[None]]
+        self,
+        settings: Sequence[WhatIfSetting],
+        apply: Callable[[WhatIfSetting, str], Awaitable[None]],
     ) -> None:
         super().__init__("What if", "", "", lambda text: apply(self.setting, text))
         self._settings = settings
@@ -44,7 +46,7 @@ class WhatIf(Prompt):
         self.on_option_list_option_highlighted()
 
     @property
-    def setting(self) -> Setting:
+    def setting(self) -> WhatIfSetting:
         return self._settings[self._list.highlighted or 0]
 
     def action_choose(self, step: int) -> None:

@@ -16,7 +16,7 @@ from ..keys import key
 from .page import Page
 
 
-class Graph(Page, inherit_bindings=False):
+class GraphView(Page, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left,h", "select(-1, 0)", show=False),
         Binding("down,j", "select(0, 1)", show=False),

@@ -20,7 +20,7 @@ from .canvas import Canvas
 _MARGIN = 2  # rows kept in view beyond the cursor
 
 
-class Rows(Canvas):
+class RowsView(Canvas):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down,j", "step(1)", "Down", show=False, tooltip="The next row"),
         Binding("up,k", "step(-1)", "Up", show=False, tooltip="The previous row"),
@@ -32,7 +32,7 @@ class Rows(Canvas):
 
     class Moved(Message):
         def can_replace(self, message: Message) -> bool:
-            return isinstance(message, Rows.Moved)
+            return isinstance(message, RowsView.Moved)
 
     @dataclass
     class Chosen(Message):

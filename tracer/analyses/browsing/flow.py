@@ -14,7 +14,7 @@ _MOST_FAR = 24  # items from outside a stretch of rows, on each side of it
 _MOST_FAR_READERS = 2  # of one row, other than the centre
 
 
-class Links:
+class OpEdges:
     """The edges between a tree's ops. They do not depend on what is folded."""
 
     def __init__(
@@ -70,11 +70,11 @@ class Links:
         return reach(self.tree.ops_in(item), lambda visit: self.of(visit, way))
 
 
-class Flow:
+class RowEdges:
     """The edges between the rows of one folding. Those of hidden shape arithmetic are left out."""
 
     def __init__(
-        self, links: Links, rows: Sequence[Item], kept: Container[Item] | None, is_flat: bool
+        self, links: OpEdges, rows: Sequence[Item], kept: Container[Item] | None, is_flat: bool
     ) -> None:
         """`rows` are in running order. If they are flat, no group hides an op."""
         self.rows, self.tree = rows, links.tree

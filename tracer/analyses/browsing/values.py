@@ -25,7 +25,7 @@ _LONGEST_FILE_NAME = 80
 
 
 @dataclass(frozen=True, slots=True)
-class Tensor:
+class DecodedWeight:
     """A weight, and the tensor of real numbers that the model decodes it to."""
 
     weight: Weight
@@ -55,9 +55,9 @@ class Tensor:
         return array
 
 
-def tensors_of(visits: Iterable[Visit]) -> list[Tensor]:
+def tensors_of(visits: Iterable[Visit]) -> list[DecodedWeight]:
     """The constants that some ops read, each once, with the largest first."""
-    found: dict[Constant, Tensor] = {}
+    found: dict[Constant, DecodedWeight] = {}
     for visit in visits:
         decodings = dict(filter(None, map(_decoding, _applied(visit))))
         for weight in weights_of(visit):
@@ -65,7 +65,7 @@ def tensors_of(visits: Iterable[Visit]) -> list[Tensor]:
             decoded, axis = decodings.get(constant, (None, 0))
             if decoded or constant not in found:
                 axis = (coding.axis or 0) if coding else axis
-                found[constant] = Tensor(weight, decoded, axis)
+                found[constant] = DecodedWeight(weight, decoded, axis)
     return sorted(found.values(), key=lambda tensor: -tensor.weight.constant.size)
 
 

@@ -21,14 +21,14 @@ from tracer.steps.record import Ref, Visit
 
 
 @dataclass(frozen=True, slots=True)
-class Setting:
+class WhatIfSetting:
     kind: str  # "dim", "input", "missing" or "constant"
     name: str
     ref: Ref | None = None  # for a dim, an input that has it, while it is free
     size: int | None = None  # of a dim that is set
 
 
-def settings(trace: Trace, current: Visit | None) -> list[Setting]:
+def settings(trace: Trace, current: Visit | None) -> list[WhatIfSetting]:
     """The dims, the inputs, the op's small constants, and the missing ones that may set sizes."""
     near = [ref for ref in current.inputs if ref] if current else []
     constants = [ref for ref in near if ref.constant and ref.value and ref.fact.is_small]
@@ -45,13 +45,15 @@ def settings(trace: Trace, current: Visit | None) -> list[Setting]:
     for ref in inputs:
         for size in ref.fact.shape or ():
             free |= {str(one): ref for one in sorted(symbols(size)) if one not in free}
-    found = [Setting("dim", name, ref) for name, ref in free.items()]
+    found = [WhatIfSetting("dim", name, ref) for name, ref in free.items()]
     given = as_given(trace).dims
-    found += [Setting("dim", name, size=size) for name, size in given.items()]
-    found += [Setting("dim", str(one)) for one in shown_symbols(trace) if one not in given]
-    found += [Setting("input", title(ref.native), ref) for ref in inputs]
+    found += [WhatIfSetting("dim", name, size=size) for name, size in given.items()]
+    found += [WhatIfSetting("dim", str(one)) for one in shown_symbols(trace) if one not in given]
+    found += [WhatIfSetting("input", title(ref.native), ref) for ref in inputs]
     for ref in {ref.value: ref for ref in constants}.values():
-        found.append(Setting("missing" if _is_missing(ref) else "constant", title(ref.native), ref))
+        found.append(
+            WhatIfSetting("missing" if _is_missing(ref) else "constant", title(ref.native), ref)
+        )
     return found
 
 
@@ -75,7 +77,7 @@ def examined(model: Model, options: Options, allows_idle_rules: bool = False) ->
     return report
 
 
-def edited(trace: Trace, setting: Setting, text: str) -> Options:
+def edited(trace: Trace, setting: WhatIfSetting, text: str) -> Options:
     """The trace's options, with one setting as the user typed it."""
     options = as_given(trace)
     if setting.kind == "dim" or setting.ref is None:

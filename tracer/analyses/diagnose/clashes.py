@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.analyses.formulas import is_constant
-from tracer.analyses.provenance import Place
+from tracer.analyses.provenance import SizePlace
 from tracer.dims import Dim
 from tracer.steps.finding import Finding
 from tracer.steps.record import Ref
@@ -13,13 +13,13 @@ from tracer.steps.record import Ref
 _MOST_PLACES = 3
 
 
-def clashing_places(error: Finding) -> list[Place]:
+def clashing_places(error: Finding) -> list[SizePlace]:
     details = error.details
     if "target" in details and error.step:
         return _unmatched_axes(error.step.operands[0], details["shape"], details["target"])
     operands = error.step.operands if error.step else [ref for ref in error.visit.inputs if ref]
     keys = ("size",) if error.code == "window" and "size" in details else ("left", "right")
-    found: list[Place] = []
+    found: list[SizePlace] = []
     for size in [details[key] for key in keys if key in details]:
         unused = [ref for ref in operands if all(ref is not place.ref for place in found)]
         places = [place for ref in unused for place in _places(ref, ref is operands[0])]
@@ -28,28 +28,28 @@ def clashing_places(error: Finding) -> list[Place]:
     return sorted(found, key=lambda place: operands.index(place.ref))
 
 
-def _unmatched_axes(data: Ref, shape: Sequence[Dim], target: Sequence[Dim]) -> list[Place]:
+def _unmatched_axes(data: Ref, shape: Sequence[Dim], target: Sequence[Dim]) -> list[SizePlace]:
     """The axes of a Reshape's input whose sizes its target lacks."""
     found, spare = [], list(target)
     for axis, size in enumerate(shape):
         if size in spare:
             spare.remove(size)
         elif size != 1:
-            found.append(Place(data, axis))
+            found.append(SizePlace(data, axis))
     return found[:_MOST_PLACES]
 
 
-def _places(ref: Ref, is_data: bool) -> list[Place]:
+def _places(ref: Ref, is_data: bool) -> list[SizePlace]:
     """A tensor's axes, and a list's elements. A constant list's length fits only by chance."""
     fact = ref.fact
-    axes = [Place(ref, axis) for axis in range(len(fact.shape or ()))]
+    axes = [SizePlace(ref, axis) for axis in range(len(fact.shape or ()))]
     if is_data or fact.dtype not in ("int32", "int64") or not fact.contents:
         return axes
-    elements = [Place(ref, index, True) for index in range(len(fact.contents))]
+    elements = [SizePlace(ref, index, True) for index in range(len(fact.contents))]
     return elements if is_constant(ref) else [*elements, *axes]
 
 
-def _unlikeliness(place: Place, error: Finding, operands: Sequence[Ref]) -> tuple[bool, int]:
+def _unlikeliness(place: SizePlace, error: Finding, operands: Sequence[Ref]) -> tuple[bool, int]:
     """The quoted axis goes first, then the later ones."""
     axis = place.index
     if error.code == "broadcast" and not place.in_contents:  # axes count within the longest shape

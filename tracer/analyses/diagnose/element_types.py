@@ -26,7 +26,7 @@ _MOST_EXAMINED = 5  # misfits; each costs several traces
 _PREFERRED = ("int64", "int32", "float32", "float16")
 
 
-class TypeDoctor:
+class TypeDiagnoser:
     def __init__(self, trace: Trace) -> None:
         self._trace, self._origins = trace, TypeOrigins(trace)
         self._misfits = [one for one in trace.findings if one.code in MISFITS]

@@ -10,11 +10,11 @@ from tracer import dims
 from tracer.analyses.diagnose.inputs import stated_shape
 from tracer.analyses.diagnose.nearest import SizeSearch
 from tracer.analyses.diagnose.record import Resizing
-from tracer.analyses.provenance import Place
+from tracer.analyses.provenance import SizePlace
 from tracer.analyses.sizes import input_symbols
 from tracer.dims import Dim
 from tracer.engine.dim_names import axis_names
-from tracer.engine.given import Given
+from tracer.engine.given import GivenFacts
 from tracer.engine.naming import title
 from tracer.engine.record import Options, Trace
 from tracer.engine.walk import trace_once
@@ -29,7 +29,7 @@ class FreeSizes:
         self._given = trace
         self._sizes: dict[str, int] = {}
         self._stated: dict[str, int] = {}  # the file's own sizes, where the user gave others
-        self._logged = Given(trace.model, Options(), TraceScope()).inputs  # the log's symbols
+        self._logged = GivenFacts(trace.model, Options(), TraceScope()).inputs  # the log's symbols
         self._shapes = {
             title(ref.native): self._freed(ref)
             for ref in trace.main.inputs
@@ -40,10 +40,10 @@ class FreeSizes:
         for given, free in _twins(trace, self._trace):
             self._twins.setdefault(given, free)
 
-    def formula(self, place: Place) -> Dim | None:
+    def formula(self, place: SizePlace) -> Dim | None:
         """A failing run's number, in terms of the input sizes."""
         twin = self._twins.get(place.ref)
-        dim = Place(twin, place.index, place.in_contents).dim if twin else None
+        dim = SizePlace(twin, place.index, place.in_contents).dim if twin else None
         names = None if dim is None else input_symbols(dim)
         if dim is None or not names or not set(names) <= self._sizes.keys():
             return None

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from tracer.analyses.diagnose.edits import Edit
-from tracer.analyses.provenance import Place
+from tracer.analyses.provenance import SizePlace
 from tracer.dims import Dim
 from tracer.engine.retyping import Retyping
 from tracer.ir.graph import Node
@@ -45,11 +45,11 @@ class Fix:
 
 
 @dataclass(slots=True)
-class Source:
+class NumberSource:
     """Where one of the clashing numbers comes from."""
 
     size: Dim
-    made_at: Place
+    made_at: SizePlace
     formula: Dim | None = None  # in the input's sizes, which `Resizing.sizes` has
     set_at: Visit | None = None  # the earlier op that takes it from a list of sizes
 
@@ -83,7 +83,7 @@ class TypeFix:
 
 @dataclass(slots=True)
 class Diagnosis:
-    sources: Sequence[Source] = ()
+    sources: Sequence[NumberSource] = ()
     cause: str | None = None
     fix: Fix | None = None
     resizing: Resizing | None = None

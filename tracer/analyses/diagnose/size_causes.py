@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from tracer.analyses.diagnose.record import Resizing, Source
+from tracer.analyses.diagnose.record import NumberSource, Resizing
 from tracer.analyses.formulas import is_constant
 from tracer.analyses.layout import Roles
 from tracer.dims import Expr, symbols
@@ -23,7 +23,7 @@ _NO_BATCH = re.compile(r"[TSLHC]\d*|.*(?i:seq|time|len|token|frame|height).*")
 def size_cause(
     trace: Trace,
     error: Finding,
-    sources: Sequence[Source],
+    sources: Sequence[NumberSource],
     resizing: Resizing,
     roles: dict[Ref, Roles],
 ) -> str:
@@ -59,7 +59,7 @@ def _target_cause(trace: Trace, error: Finding, resizing: Resizing) -> str:
     return "indivisible" if resizing.recurs and is_general else "baked-size"
 
 
-def _meeting_cause(sources: Sequence[Source], resizing: Resizing) -> str:
+def _meeting_cause(sources: Sequence[NumberSource], resizing: Resizing) -> str:
     """Both of the clashing sizes follow from the inputs'."""
     if not names_in(sources[0]) & names_in(sources[1]):
         return "inputs-differ"
@@ -80,23 +80,23 @@ def is_batch(trace: Trace, resizing: Resizing) -> bool:
     return is_leading or all(map(_BATCH.fullmatch, names))
 
 
-def names_in(source: Source) -> set[str]:
+def names_in(source: NumberSource) -> set[str]:
     return set() if source.formula is None else set(map(str, symbols(source.formula)))
 
 
-def is_computed(source: Source) -> bool:
+def is_computed(source: NumberSource) -> bool:
     """Whether a number follows from the input's sizes, and is not just one of them."""
     formula = source.formula
     return isinstance(formula, Expr) and (formula.atom is None or bool(formula.atom.args))
 
 
-def _is_input_channel(source: Source, roles: dict[Ref, Roles]) -> bool:
+def _is_input_channel(source: NumberSource, roles: dict[Ref, Roles]) -> bool:
     place = source.made_at
     is_input = source.formula is not None and place.ref.step is None and not place.in_contents
     return is_input and roles.get(place.ref, ())[place.index : place.index + 1] == ("C",)
 
 
-def _meets_weight(error: Finding, sources: Sequence[Source]) -> bool:
+def _meets_weight(error: Finding, sources: Sequence[NumberSource]) -> bool:
     """Whether an input's own size clashes with a layer's weights, and not with a baked table."""
     ranks = [len(one.made_at.ref.fact.shape or ()) for one in sources if is_weight(one)]
     is_vector = 1 in ranks  # a bias or a scale
@@ -105,12 +105,12 @@ def _meets_weight(error: Finding, sources: Sequence[Source]) -> bool:
     )
 
 
-def is_weight(source: Source) -> bool:
+def is_weight(source: NumberSource) -> bool:
     """Whether a number is the length of a stored tensor's axis."""
     return source.made_at.ref.constant is not None and not source.made_at.in_contents
 
 
-def _has(sources: Sequence[Source], kind: type) -> bool:
+def _has(sources: Sequence[NumberSource], kind: type) -> bool:
     formulas = [one.formula for one in sources if isinstance(one.formula, Expr)]
     return any(type(atom) is kind for formula in formulas for atom in formula.atoms())
 

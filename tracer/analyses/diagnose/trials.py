@@ -53,7 +53,7 @@ def most_trials(trace: Trace) -> int:
     return max(_FEWEST_TRIALS, _BUDGET // sum(1 for _ in trace.visits()))
 
 
-class Trials:
+class FixTrials:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._left = most_trials(trace)

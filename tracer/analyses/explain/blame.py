@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from tracer.analyses.browsing.wiring import stand_in
-from tracer.analyses.explain.failure import Failure, mentions
+from tracer.analyses.explain.failure import LoggedFailure, mentions
 from tracer.analyses.explain.log_text import Complaint, LoggedShape, operands_in, shapes_in
-from tracer.analyses.explain.messages import Kind
+from tracer.analyses.explain.messages import MessageKind
 from tracer.analyses.explain.op_index import OpIndex, type_key
 from tracer.analyses.explain.pairing import Pairing, compared, paired, paired_in_order
 from tracer.analyses.explain.refused_input import given_shape, refused_inputs
@@ -18,14 +18,24 @@ from tracer.engine.record import Trace
 from tracer.schemas.lookup import op_names
 from tracer.steps.record import Ref, Visit
 
-OF_INPUTS = (Kind.INPUT_TYPE, Kind.INPUT_SHAPE, Kind.INPUT_NAME)
+OF_INPUTS = (MessageKind.INPUT_TYPE, MessageKind.INPUT_SHAPE, MessageKind.INPUT_NAME)
 LACKS = (
-    Kind.OP,
-    Kind.VERSION,
-    Kind.KERNEL,
+    MessageKind.OP,
+    MessageKind.VERSION,
+    MessageKind.KERNEL,
 )  # what the tool lacks for one op, it lacks for its like
-_OF_FILE = (Kind.OUTPUT, Kind.MISSING_FILE, Kind.UNREADABLE, Kind.MEMORY, Kind.DELEGATE)
-_WITH_SHAPES = (Kind.SHAPES, Kind.UNKNOWN, Kind.OP)  # an op may be left for the dims that it lost
+_OF_FILE = (
+    MessageKind.OUTPUT,
+    MessageKind.MISSING_FILE,
+    MessageKind.UNREADABLE,
+    MessageKind.MEMORY,
+    MessageKind.DELEGATE,
+)
+_WITH_SHAPES = (
+    MessageKind.SHAPES,
+    MessageKind.UNKNOWN,
+    MessageKind.OP,
+)  # an op may be left for the dims that it lost
 RARE_FLOATS = ("float16", "bfloat16", "float64")
 
 _AROUND = 6  # lines on each side of an error in which its shapes are looked for
@@ -35,7 +45,7 @@ _ENDING = 200  # characters of a message by which it is told from others
 
 
 @dataclass(slots=True)
-class Blame:
+class BlamedOp:
     visit: Visit
     complaint: Complaint
     pairings: list[Pairing]
@@ -63,21 +73,23 @@ class Blame:
 
 @dataclass(slots=True)
 class Explanation:
-    failure: Failure
-    kind: Kind  # the failure's, or a closer one where the model tells more
-    blames: list[Blame]
+    failure: LoggedFailure
+    kind: MessageKind  # the failure's, or a closer one where the model tells more
+    blames: list[BlamedOp]
 
 
-def explain(trace: Trace, failure: Failure, refused: Collection[Visit] = ()) -> Explanation:
+def explain(trace: Trace, failure: LoggedFailure, refused: Collection[Visit] = ()) -> Explanation:
     """`refused` has the ops that the log's tool is known to refuse."""
-    if failure.kind in _OF_FILE or (failure.kind is Kind.NEWER_FILE and "op" not in failure.said):
+    if failure.kind in _OF_FILE or (
+        failure.kind is MessageKind.NEWER_FILE and "op" not in failure.said
+    ):
         return Explanation(failure, failure.kind, [])
     if failure.kind in OF_INPUTS:
         return Explanation(failure, failure.kind, list(_inputs(trace, failure)))
     # PyTorch checks no input's type, so the first op that meets a weight tells of it.
     if failure.topic == "fed" and not trace.errors and (fed := list(_inputs(trace, failure))):
-        return Explanation(failure, Kind.INPUT_TYPE, fed)
-    search = _Search(trace, failure, refused)
+        return Explanation(failure, MessageKind.INPUT_TYPE, fed)
+    search = _OpFinder(trace, failure, refused)
     blames = search.named()
     blames += search.typed(blames)
     blames = blames or search.guessed() or search.deduced() or search.last_logged()
@@ -98,35 +110,39 @@ def odd_operand(visit: Visit, dtype: str | None = None) -> Ref | None:
     return next(odd, None) or (None if dtype else next(data, operands[0] if operands else None))
 
 
-def _closer_kind(failure: Failure, blames: list[Blame]) -> Kind:
-    if failure.kind is Kind.UNKNOWN:
+def _closer_kind(failure: LoggedFailure, blames: list[BlamedOp]) -> MessageKind:
+    if failure.kind is MessageKind.UNKNOWN:
         differs = any(one.relation != "same" for blame in blames for one in blame.pairings)
-        return Kind.SHAPES if differs or any(blame.sizes for blame in blames) else Kind.UNKNOWN
+        return (
+            MessageKind.SHAPES
+            if differs or any(blame.sizes for blame in blames)
+            else MessageKind.UNKNOWN
+        )
     # The converter uses the same words for an op that TFLite lacks and for a type that it lacks.
-    if failure.kind is Kind.OP and failure.tool == "the TFLite converter" and blames:
+    if failure.kind is MessageKind.OP and failure.tool == "the TFLite converter" and blames:
         builtins = set(map(type_key, op_names("tflite")))
         operands = [odd_operand(blame.visit) for blame in blames]
         is_builtin = failure.said.get("op", "").startswith("tfl.") or all(
             type_key(blame.visit.node.op) in builtins for blame in blames
         )
         if is_builtin and all(ref and ref.fact.dtype in RARE_FLOATS for ref in operands):
-            return Kind.KERNEL
+            return MessageKind.KERNEL
     return failure.kind
 
 
-def _inputs(trace: Trace, failure: Failure) -> Iterator[Blame]:
+def _inputs(trace: Trace, failure: LoggedFailure) -> Iterator[BlamedOp]:
     assert failure.complaint
     for ref in refused_inputs(trace, failure):
-        given = given_shape(ref, failure) if failure.kind is Kind.INPUT_SHAPE else None
+        given = given_shape(ref, failure) if failure.kind is MessageKind.INPUT_SHAPE else None
         pairing = Pairing(ref, "input") if given is None else compared(ref, "input", given)
         visit = stand_in("input", ref.native, ref)
-        yield Blame(visit, failure.complaint, [pairing], Conditions(), "input")
+        yield BlamedOp(visit, failure.complaint, [pairing], Conditions(), "input")
 
 
-class _Search:
+class _OpFinder:
     """The ways to find a failure's ops, the surest first."""
 
-    def __init__(self, trace: Trace, failure: Failure, refused: Collection[Visit]) -> None:
+    def __init__(self, trace: Trace, failure: LoggedFailure, refused: Collection[Visit]) -> None:
         self.trace, self.failure, self.refused = trace, failure, refused
         self.index = OpIndex(trace)
         self.hits: dict[int, list[Mapping[str, str]]] = {}
@@ -136,9 +152,9 @@ class _Search:
             (one, [*self.hits.get(one.at, ()), *mentions(one.text)]) for one in failure.related
         ]
 
-    def named(self) -> list[Blame]:
+    def named(self) -> list[BlamedOp]:
         """One blame for each kind of message about one type of op."""
-        blames: dict[tuple[str, str], Blame] = {}
+        blames: dict[tuple[str, str], BlamedOp] = {}
         seen: set[Visit] = set()
         for complaint, said in self.said:
             visit = next(filter(None, map(self.index.named, said)), None)
@@ -152,7 +168,7 @@ class _Search:
                 blames[key] = self._blame(visit, complaint, "named")
         return list(blames.values())
 
-    def typed(self, named: list[Blame]) -> list[Blame]:
+    def typed(self, named: list[BlamedOp]) -> list[BlamedOp]:
         """For the types that the log lists, and of which it names no op."""
         if named and self.failure.kind not in LACKS:
             return []
@@ -173,34 +189,39 @@ class _Search:
                 blames[-1].alike = [one for one in others if one is not visits[0]]
         return blames
 
-    def guessed(self) -> list[Blame]:
-        if self.failure.kind not in (Kind.UNKNOWN, Kind.SHAPES, Kind.TYPES, Kind.INDEX):
+    def guessed(self) -> list[BlamedOp]:
+        if self.failure.kind not in (
+            MessageKind.UNKNOWN,
+            MessageKind.SHAPES,
+            MessageKind.TYPES,
+            MessageKind.INDEX,
+        ):
             return []
         found = ((self.index.guessed(one.text), one) for one in reversed(self.failure.related))
         return next(([self._blame(visit, one, "named")] for visit, one in found if visit), [])
 
-    def deduced(self) -> list[Blame]:
+    def deduced(self) -> list[BlamedOp]:
         complaint = self.failure.complaint
-        if not complaint or not self.refused or self.failure.kind is Kind.UNKNOWN:
+        if not complaint or not self.refused or self.failure.kind is MessageKind.UNKNOWN:
             return []
         return [self._blame(next(iter(self.refused)), complaint, "deduced")]
 
-    def last_logged(self) -> list[Blame]:
+    def last_logged(self) -> list[BlamedOp]:
         """A converter that crashes has often just said which op it is at."""
-        if self.failure.kind not in (Kind.UNKNOWN, Kind.SHAPES):
+        if self.failure.kind not in (MessageKind.UNKNOWN, MessageKind.SHAPES):
             return []
         for at, line in reversed(list(enumerate(self.failure.lines))[-_LAST_LINES:]):
             if visit := next(filter(None, map(self.index.named, mentions(line))), None):
                 return [self._blame(visit, Complaint(line, line, at), "last")]
         return []
 
-    def like(self, blame: Blame, blames: list[Blame]) -> list[Visit]:
+    def like(self, blame: BlamedOp, blames: list[BlamedOp]) -> list[Visit]:
         """The other ops of its type, with its element types or its version if those matter."""
 
         def traits(visit: Visit) -> object:
-            if self.failure.kind is Kind.KERNEL:
+            if self.failure.kind is MessageKind.KERNEL:
                 return [ref and ref.fact.dtype for ref in visit.inputs[:2]]
-            if self.failure.kind is Kind.VERSION:
+            if self.failure.kind is MessageKind.VERSION:
                 return visit.node.version
             # A converter takes or leaves an op by its operands too.
             is_picky = self.failure.tool == "the TFLite converter"
@@ -234,30 +255,32 @@ class _Search:
             visits = list(filter(clue, visits)) or visits
         return visits
 
-    def _blame(self, visit: Visit, complaint: Complaint, found: str) -> Blame:
+    def _blame(self, visit: Visit, complaint: Complaint, found: str) -> BlamedOp:
         failure = self.failure
         if failure.hits and failure.complaint and complaint.at not in self.hits:
             complaint = failure.complaint  # the other one only names the op
         if failure.kind not in _WITH_SHAPES:
             pairings = paired(visit, [])
-            if failure.kind in (Kind.TYPES, Kind.INDEX):  # here the indices matter
+            if failure.kind in (MessageKind.TYPES, MessageKind.INDEX):  # here the indices matter
                 results = [one for one in pairings if one.role == "output"]
                 pairings = [Pairing(ref, "input") for ref in visit.inputs if ref] + results
-            return Blame(visit, complaint, pairings, Conditions(), found)
+            return BlamedOp(visit, complaint, pairings, Conditions(), found)
         around = "\n".join(failure.lines[max(complaint.at - _AROUND, 0) : complaint.at + _AROUND])
         if operands := operands_in(complaint.text) or operands_in(around):
             pairings = paired_in_order(visit, operands)
         else:
             shapes = shapes_in(complaint.text) or _listed_shapes(visit, failure.lines)
-            is_near_enough = failure.kind is not Kind.OP and found != "last"
+            is_near_enough = failure.kind is not MessageKind.OP and found != "last"
             pairings = paired(visit, shapes or shapes_in(around if is_near_enough else ""))
-        if failure.kind is not Kind.SHAPES and not re.search("[Ss]hape|[Dd]im", complaint.text):
+        if failure.kind is not MessageKind.SHAPES and not re.search(
+            "[Ss]hape|[Dd]im", complaint.text
+        ):
             # Numbers in brackets that fit no tensor are then no shapes.
             pairings = [
                 Pairing(p.ref, p.role) if p.relation == "different" else p for p in pairings
             ]
         needs = conditions_of([one for one in self.trace.requirements if one.site is visit])
-        return Blame(visit, complaint, pairings, needs, found)
+        return BlamedOp(visit, complaint, pairings, needs, found)
 
 
 def _has_rank(visit: Visit, rank: str) -> bool:

@@ -10,7 +10,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from tracer.analyses.explain.log_text import Complaint, complaints, is_aside, is_raised, lines_of
-from tracer.analyses.explain.messages import Kind, Row, rows
+from tracer.analyses.explain.messages import MessageKind, MessagePattern, rows
 from tracer.ir.dtypes import STRUCT_CODES
 
 _REACH = 60  # lines ahead of the last error in which its cause may stand
@@ -27,16 +27,16 @@ _TYPE_LETTERS = {"f": "float", "fp": "float", "i": "int", "u": "uint", "ui": "ui
 class Hit(NamedTuple):
     """A row of the table that matches at a line."""
 
-    row: Row
+    row: MessagePattern
     said: Mapping[str, str]
     at: int
     words: str  # that it matches
 
 
 @dataclass(slots=True)
-class Failure:
+class LoggedFailure:
     lines: list[str]
-    kind: Kind
+    kind: MessageKind
     tool: str
     topic: str
     said: Mapping[str, str]  # what the row captures
@@ -58,7 +58,7 @@ class Failure:
         return gist if len(gist) <= _LONGEST_QUOTE else f"{gist[: _LONGEST_QUOTE - 3]}..."
 
 
-def failure_in(log: str) -> Failure:
+def failure_in(log: str) -> LoggedFailure:
     """The last failure that the log shows. The errors ahead of it did not stop the run."""
     lines = lines_of(log)
     hits = list(_hits(lines))
@@ -70,7 +70,7 @@ def failure_in(log: str) -> Failure:
     hit = _chosen([hit for hit in hits if hit.at >= last - _REACH])
     if hit is None:
         complaint = next(reversed(raised or errors), None)
-        return Failure(lines, Kind.UNKNOWN, _tool(near), "", {}, complaint, near, [])
+        return LoggedFailure(lines, MessageKind.UNKNOWN, _tool(near), "", {}, complaint, near, [])
     row = hit.row
     alike = [one for one in hits if (one.row.kind, one.row.tool) == (row.kind, row.tool)]
     own, others = {one.at for one in alike}, {one.at for one in hits}
@@ -79,8 +79,8 @@ def failure_in(log: str) -> Failure:
     ]
     complaint = next(one for one in errors if one.at == hit.at)
     tool = row.tool if row.tool not in _SHARED else _tool(near) or row.tool
-    kind = row.kind or Kind.UNKNOWN
-    return Failure(lines, kind, tool, row.topic, hit.said, complaint, related, alike)
+    kind = row.kind or MessageKind.UNKNOWN
+    return LoggedFailure(lines, kind, tool, row.topic, hit.said, complaint, related, alike)
 
 
 def mentions(text: str) -> Iterator[Mapping[str, str]]:
@@ -120,8 +120,8 @@ def _chosen(hits: list[Hit]) -> Hit | None:
     """A tool's own wording before a common one, and either before what only ends in a delegate."""
 
     def rank(hit: Hit) -> int:
-        vague = {Kind.FALLBACK: 2, Kind.DELEGATE: 3} if not hit.row.topic else {}
-        return vague.get(hit.row.kind or Kind.UNKNOWN, int(not hit.row.tool))
+        vague = {MessageKind.FALLBACK: 2, MessageKind.DELEGATE: 3} if not hit.row.topic else {}
+        return vague.get(hit.row.kind or MessageKind.UNKNOWN, int(not hit.row.tool))
 
     least = min(map(rank, hits), default=0)
     best = [hit for hit in hits if rank(hit) == least]

@@ -14,7 +14,7 @@ from functools import cache
 from typing import NamedTuple
 
 
-class Kind(StrEnum):
+class MessageKind(StrEnum):
     SHAPES = "shapes"
     TYPES = "types"
     INDEX = "index"  # a value in the data points past an axis
@@ -37,9 +37,9 @@ class Kind(StrEnum):
     UNKNOWN = "unknown"
 
 
-class Row(NamedTuple):
+class MessagePattern(NamedTuple):
     tool: str  # empty for wordings that many share
-    kind: Kind | None
+    kind: MessageKind | None
     topic: str
     pattern: re.Pattern[str]
 
@@ -357,7 +357,7 @@ delegate          \(\w*Delegate\w*\) failed to|Failed to apply (?:\w+ ){,3}deleg
 
 
 @cache
-def rows() -> list[Row]:
+def rows() -> list[MessagePattern]:
     found, tool = [], ""
     for line in filter(None, _TABLE.splitlines()):
         if line.startswith("["):
@@ -365,7 +365,11 @@ def rows() -> list[Row]:
             continue
         label, pattern = line.split(maxsplit=1)
         kind, _, topic = label.partition("/")
-        found.append(Row(tool, None if kind == "-" else Kind(kind), topic, _compiled(pattern)))
+        found.append(
+            MessagePattern(
+                tool, None if kind == "-" else MessageKind(kind), topic, _compiled(pattern)
+            )
+        )
     return found
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from tracer.analyses.explain.failure import Failure
+from tracer.analyses.explain.failure import LoggedFailure
 from tracer.analyses.explain.log_text import LoggedShape, sizes_from
-from tracer.analyses.explain.messages import Kind
+from tracer.analyses.explain.messages import MessageKind
 from tracer.engine.naming import spellings
 from tracer.engine.record import Trace
 from tracer.steps.record import Ref
@@ -15,10 +15,10 @@ from tracer.steps.record import Ref
 _GOT = re.compile(r"index: (\d{1,3}) Got: (\d{1,19})")  # onnxruntime lists each axis that differs
 
 
-def refused_inputs(trace: Trace, failure: Failure) -> list[Ref]:
+def refused_inputs(trace: Trace, failure: LoggedFailure) -> list[Ref]:
     """The input that the log names, or else all that it may mean."""
     inputs, said = list(trace.main.inputs), failure.said
-    if failure.kind is Kind.INPUT_NAME:
+    if failure.kind is MessageKind.INPUT_NAME:
         return [ref for name in listed(failure, "missing") for ref in called(inputs, name)]
     if "input" in said:
         return called(inputs, said["input"])
@@ -33,11 +33,11 @@ def called(refs: Sequence[Ref], name: str) -> list[Ref]:
     return [ref for ref in refs if {name, name.removesuffix(":0")} & set(spellings(ref.native))][:1]
 
 
-def listed(failure: Failure, field: str) -> list[str]:
+def listed(failure: LoggedFailure, field: str) -> list[str]:
     return [name for one in failure.said.get(field, "").split(",") if (name := one.strip(" '\""))]
 
 
-def given_shape(ref: Ref, failure: Failure) -> LoggedShape | None:
+def given_shape(ref: Ref, failure: LoggedFailure) -> LoggedShape | None:
     said = failure.said
     if "sizes" in said:
         return sizes_from(re.findall(r"[\w?-]+", said["sizes"]))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tracer.analyses.lints.record import lint
-from tracer.dims import Kind
+from tracer.dims import CauseKind
 from tracer.ir.order import reach
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.control import Choose
@@ -137,5 +137,5 @@ def _function(step: Step) -> str | None:
 
 def _is_data(ref: Ref) -> bool:
     """Not a constant, and not a size."""
-    is_open = ref.origin is not None and ref.origin.kind in (Kind.DATA, Kind.UNKNOWN_OP)
+    is_open = ref.origin is not None and ref.origin.kind in (CauseKind.DATA, CauseKind.UNKNOWN_OP)
     return is_open and ref.fact.contents is None

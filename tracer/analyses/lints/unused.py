@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from tracer.analyses.lints.record import lint
-from tracer.dims import Kind
+from tracer.dims import CauseKind
 from tracer.effects.known import effect_of
 from tracer.ir.graph import Node
 from tracer.ir.order import reach
@@ -14,7 +14,7 @@ from tracer.steps.finding import Finding
 from tracer.steps.graph import StepGraph
 from tracer.steps.record import Ref, Visit, visits_of
 
-_OF_DATA = (Kind.DATA, Kind.UNKNOWN_OP)
+_OF_DATA = (CauseKind.DATA, CauseKind.UNKNOWN_OP)
 
 
 def unused(graph: StepGraph) -> Iterator[Finding]:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 
 from tracer.analyses.outline.layers import LIGHT, upstream
-from tracer.analyses.outline.parts import Level, Part, Run
+from tracer.analyses.outline.parts import BlockPart, Level, Run
 from tracer.meanings.contract import Einsum, MatMul
 
 _ON_SCORES = LIGHT | {"reduce", "unknown", "op"}
@@ -57,7 +57,9 @@ def _joined_heads(level: Level, cores: dict[int, Run], taken: dict[int, int]) ->
 
 
 def _around_softmax(level: Level, softmax: int, taken: dict[int, int]) -> Run:
-    def is_scores(part: Part) -> bool:  # learned queries are weights, with a matrix for each head
+    def is_scores(
+        part: BlockPart,
+    ) -> bool:  # learned queries are weights, with a matrix for each head
         return part.role == "product" or (part.role == "dense" and _is_batched(part))
 
     before = _path(level, softmax, level.sources, is_scores, taken)
@@ -69,7 +71,7 @@ def _path(
     level: Level,
     start: int,
     edges: Sequence[Sequence[int]],
-    is_goal: Callable[[Part], bool],
+    is_goal: Callable[[BlockPart], bool],
     taken: dict[int, int],
 ) -> Run:
     """The shortest way along some edges, through light parts."""
@@ -86,18 +88,18 @@ def _path(
     return []
 
 
-def _is_batched(part: Part) -> bool:
+def _is_batched(part: BlockPart) -> bool:
     steps = part.anchor.steps if part.anchor else ()
     products = [step for step in steps if isinstance(step.meaning, MatMul | Einsum)]
     return any(all(len(ref.fact.shape or ()) > 2 for ref in one.operands) for one in products)
 
 
-def _is_projection(part: Part) -> bool:
+def _is_projection(part: BlockPart) -> bool:
     kernel = part.traits.get("kernel")
     return part.role == "dense" or (part.role == "conv" and kernel in ((1,), (1, 1)))
 
 
-def _own_projections(part: Part) -> tuple[bool, bool]:
+def _own_projections(part: BlockPart) -> tuple[bool, bool]:
     """Whether a fused op has a dense layer ahead of its attention, and one after it."""
     steps = part.op.steps if part.op and part.role == "attention" else ()
     names = [type(step.meaning).__name__ for step in steps]

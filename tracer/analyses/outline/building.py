@@ -7,32 +7,32 @@ from collections.abc import Sequence
 
 from tracer.analyses.outline.attention import find_attention
 from tracer.analyses.outline.block import TUCKED, Block
-from tracer.analyses.outline.flow import BodyFlow, Flow
+from tracer.analyses.outline.flow import BodyFlow, OpFlow
 from tracer.analyses.outline.folding import shortened
 from tracer.analyses.outline.heads import attention_traits
 from tracer.analyses.outline.layers import LIGHT, find_mlps, with_layers_joined
 from tracer.analyses.outline.normal import Recogniser
-from tracer.analyses.outline.parts import Level, Part, Run, Signs
+from tracer.analyses.outline.parts import BlockPart, Level, Run, Signs
 from tracer.analyses.outline.pieces import with_pieces_joined
 from tracer.analyses.outline.record import Outline
 from tracer.analyses.outline.roles import known
 from tracer.analyses.outline.scopes import Scope, Scopes, scope_name, shared
 from tracer.analyses.outline.skips import nested
 from tracer.engine.record import Trace
-from tracer.steps.record import Body, Visit
+from tracer.steps.record import TracedBody, Visit
 
 
 def outline_of(trace: Trace) -> Outline:
-    return Outline(trace, Block("model", _Builder(trace).blocks(trace.main, None)))
+    return Outline(trace, Block("model", _OutlineBuilder(trace).blocks(trace.main, None)))
 
 
-class _Builder:
+class _OutlineBuilder:
     def __init__(self, trace: Trace) -> None:
         self._signs, self._scopes = Signs(), Scopes()
-        self._flow = Flow(trace, self._signs)
+        self._flow = OpFlow(trace, self._signs)
         self._recogniser = Recogniser(self._flow)
 
-    def blocks(self, body: Body, outer: Visit | None) -> list[Block]:
+    def blocks(self, body: TracedBody, outer: Visit | None) -> list[Block]:
         flow = BodyFlow(self._flow, body, self._with_bodies)
         self._note_early(flow.level)
         level = with_pieces_joined(flow.level, self._signs, self._recogniser)
@@ -46,10 +46,10 @@ class _Builder:
             _name_by_ops(level.parts)
         return flow.with_tucked(self._scoped(level, scopes, common).parts)
 
-    def _with_bodies(self, visit: Visit) -> Part:
+    def _with_bodies(self, visit: Visit) -> BlockPart:
         """A loop or a branch: the blocks of its bodies, and then the op."""
         arms = [(body, self.blocks(body, visit)) for body in visit.bodies]
-        inner = [one for _, blocks in arms for one in blocks if isinstance(one, Part)]
+        inner = [one for _, blocks in arms for one in blocks if isinstance(one, BlockPart)]
         blocks = arms[0][1]
         runs = visit.bodies[-1].runs
         if len(arms) > 1:
@@ -57,7 +57,9 @@ class _Builder:
         kind = "branch" if runs is None else "body" if runs == 1 else "loop"
         traits = known({"runs": runs if kind == "loop" else None})
         sign = self._signs[visit.node.op, *traits.items(), *[one.sign for one in inner]]
-        part = Part(kind, [*blocks, Block("op", (), visit)], None, traits, sign=sign, anchor=visit)
+        part = BlockPart(
+            kind, [*blocks, Block("op", (), visit)], None, traits, sign=sign, anchor=visit
+        )
         part.is_heavy = any(one.is_heavy for one in inner)
         part.role = kind if part.is_heavy or kind == "loop" else "op"
         part.kind = "ops" if part.role == "op" else kind
@@ -75,7 +77,7 @@ class _Builder:
         cores = find_attention(level, taken)
         mlps = find_mlps(level, taken)
 
-        def make(leader: int, run: Run) -> Part:
+        def make(leader: int, run: Run) -> BlockPart:
             anchor, members = level.parts[leader], [level.parts[one] for one in run]
             if leader in mlps:
                 return self._signs.layer("mlp", members, anchor, mlps[leader])
@@ -87,7 +89,7 @@ class _Builder:
         by_op = {level.parts[at].anchor: [level.parts[one] for one in cores[at]] for at in cores}
         for part in joined.parts:
             if part.kind == "attention":
-                members = [one for one in part.blocks if isinstance(one, Part)] or [part]
+                members = [one for one in part.blocks if isinstance(one, BlockPart)] or [part]
                 core = [one for one in by_op[part.anchor] if one in members]
                 part.traits = attention_traits(
                     members, core, part.sign, self._flow, self._recogniser
@@ -119,13 +121,13 @@ class _Builder:
         level = nested(level.merged(runs, parts), self._span)
         return shortened(level, self._signs)
 
-    def _span(self, kind: str, level: Level) -> Part:
+    def _span(self, kind: str, level: Level) -> BlockPart:
         traits = known({"projection": kind == "projected"})
         kind = "residual" if traits else kind
         return self._signs.holder(kind, shortened(level, self._signs), traits)
 
 
-def _arm(body: Body, blocks: list[Block]) -> Block:
+def _arm(body: TracedBody, blocks: list[Block]) -> Block:
     is_tucked = all(one.kind in TUCKED for one in blocks)  # as a loop's condition may be
     return Block("shapes" if is_tucked else "body", blocks, name=body.graph.name)
 
@@ -144,7 +146,7 @@ def _common_tables(level: Level) -> list[int]:
     return sorted(found)
 
 
-def _name_by_ops(parts: Sequence[Part]) -> None:
+def _name_by_ops(parts: Sequence[BlockPart]) -> None:
     """Without scopes a layer has its op's name, unless that only counts ops."""
     for part in parts:
         if part.is_heavy and part.anchor and (node := part.anchor.node).name[:1].isalpha():

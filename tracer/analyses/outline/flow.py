@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 
 from tracer.analyses.outline.block import HOLDERS, NO_TRAITS, Block
-from tracer.analyses.outline.parts import LAYERS, Level, Part, Signs
+from tracer.analyses.outline.parts import LAYERS, BlockPart, Level, Signs
 from tracer.analyses.outline.roles import is_fixed, role_of, traits_of
 from tracer.analyses.outline.weights import given_weights
 from tracer.engine.record import Trace
@@ -24,14 +24,14 @@ from tracer.meanings.quantization import DynamicQuantize
 from tracer.meanings.reduce import Softmax
 from tracer.meanings.state import ReadState, WriteState
 from tracer.steps.graph import all_read
-from tracer.steps.record import Body, Ref, Step, Visit, visits_of
+from tracer.steps.record import Ref, Step, TracedBody, Visit, visits_of
 
 _KINDS = LAYERS | {"norm", "activation", "softmax", "pool", "resize", "add", "concat"}
 _ALWAYS_SHOWN = {"attention", "softmax", "recurrent"}
 _MOST_WAITED_FOR = 16  # a tucked op that reads the sizes of more parts is shown
 
 
-class Flow:
+class OpFlow:
     """What is known of the ops of all bodies so far."""
 
     def __init__(self, trace: Trace, signs: Signs) -> None:
@@ -61,14 +61,16 @@ class Flow:
 class BodyFlow:
     """One body with its calls inlined. `level` has a part for each op on the data."""
 
-    def __init__(self, flow: Flow, body: Body, with_bodies: Callable[[Visit], Part]) -> None:
+    def __init__(
+        self, flow: OpFlow, body: TracedBody, with_bodies: Callable[[Visit], BlockPart]
+    ) -> None:
         self.level = Level([], [], {})
         self._flow, self._with_bodies = flow, with_bodies
         self._parts: dict[Ref | None, int] = {}  # who makes each tensor of data
         self._waits: dict[Ref | Visit | None, tuple[int, ...]] = {}  # the parts behind the others
         self._tucked: dict[Ref | None, Visit] = {}
         self._unplaced: dict[Visit, int] = {}
-        self._holders: dict[Visit, Part] = {}
+        self._holders: dict[Visit, BlockPart] = {}
         self._places: dict[Visit, int] = {}
         self._by_node: dict[Node, Visit] = {}
         self._touches: dict[Ref, list[Visit]] = {}
@@ -181,12 +183,12 @@ class BodyFlow:
     def _weights(self, step: Step) -> list[Ref]:
         return [ref for ref in step.operands if is_fixed(ref, self._flow.fixed)]
 
-    def _part(self, visit: Visit) -> Part:
+    def _part(self, visit: Visit) -> BlockPart:
         flow, steps = self._flow, visit.steps
         role, main = role_of(steps, flow.fixed)
         if role == "move" or main is None:
             sign = flow.signs[visit.node.op]
-            return Part("op", (), visit, NO_TRAITS, "", None, 0, 0, role, sign, visit)
+            return BlockPart("op", (), visit, NO_TRAITS, "", None, 0, 0, role, sign, visit)
         traits, is_heavy = traits_of(role, main, steps, flow.fixed), role in LAYERS
         if role == "lookup":
             flow.tables.add(_stored(main.operands[0]))
@@ -197,7 +199,7 @@ class BodyFlow:
         shapes = [flow.shape_sign(ref.fact) for ref in sized]
         sign = flow.signs[visit.node.op, *traits.items(), *shapes]
         kind = role if role in _KINDS else "op"
-        return Part(kind, (), visit, traits, "", None, 0, 0, role, sign, visit, is_heavy)
+        return BlockPart(kind, (), visit, traits, "", None, 0, 0, role, sign, visit, is_heavy)
 
     def _in_turn(self, visit: Visit, needs: list[Visit], waits: tuple[int, ...]) -> tuple[int, ...]:
         """Adds the ops that come first by a control edge, or since they touch the same variable."""
@@ -218,7 +220,7 @@ class BodyFlow:
                 waits = (*waits, *self._waits[one])
         return (*{*waits},) if earlier else waits
 
-    def with_tucked(self, parts: list[Part]) -> list[Block]:
+    def with_tucked(self, parts: list[BlockPart]) -> list[Block]:
         """The finished blocks, with each tucked op ahead of the first op that needs it."""
         top = Block("body", parts)
         stack: list[tuple[Block, Iterator[Block], list[Block]]] = [(top, iter(parts), [])]
@@ -226,7 +228,7 @@ class BodyFlow:
         while stack:
             around, rest, done = stack[-1]
             for block in rest:
-                if isinstance(block, Part) and block.needs and (run := self._due(block.needs)):
+                if isinstance(block, BlockPart) and block.needs and (run := self._due(block.needs)):
                     if block.op and around.kind not in HOLDERS:
                         done.append(run)
                     else:
@@ -275,7 +277,7 @@ def _is_call(visit: Visit) -> bool:
     return is_once and all(type(step.meaning) is Copy for step in visit.steps)
 
 
-def _inlined(body: Body) -> Iterator[Visit]:
+def _inlined(body: TracedBody) -> Iterator[Visit]:
     """A call comes after its ops, as the op that hands on their results."""
     for visit in body.visits:
         if visit.bodies and _is_call(visit):

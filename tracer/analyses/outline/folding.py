@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import accumulate, groupby, pairwise
 
-from tracer.analyses.outline.parts import Level, Part, Run, Signs
+from tracer.analyses.outline.parts import BlockPart, Level, Run, Signs
 from tracer.analyses.outline.repetition import repetitions
 
 _LOOSE = {"move", "affine", "add", "arithmetic", "activation", "concat", "reduce", "op", "product"}
@@ -27,9 +27,9 @@ def shortened(level: Level, signs: Signs) -> Level:
     return level
 
 
-def _with_spans(level: Level, spans: Iterable[Run], make: Callable[[Run], Part]) -> Level:
+def _with_spans(level: Level, spans: Iterable[Run], make: Callable[[Run], BlockPart]) -> Level:
     runs: list[Run] = []
-    parts: list[Part] = []
+    parts: list[BlockPart] = []
     done = 0
     for span in spans:
         runs += [*[[one] for one in range(done, span[0])], span]
@@ -39,7 +39,7 @@ def _with_spans(level: Level, spans: Iterable[Run], make: Callable[[Run], Part])
     return level.merged(runs, parts + level.parts[done:]) if done else level
 
 
-def _scope(level: Level, signs: Signs, run: Run) -> Part:
+def _scope(level: Level, signs: Signs, run: Run) -> BlockPart:
     return level.parts[run[0]] if len(run) == 1 else signs.holder("scope", level.within(run))
 
 
@@ -66,7 +66,7 @@ def _with_repeats(level: Level, signs: Signs, depth: int = 0) -> Level:
             if is_serial or first == second or times > 2:
                 periods[start] = period, times, is_serial
 
-    def make(run: Run) -> Part:
+    def make(run: Run) -> BlockPart:
         period, _, is_serial = periods[run[0]]
         copies = [run[at : at + period] for at in range(0, len(run), period)]
         parts = [
@@ -77,7 +77,7 @@ def _with_repeats(level: Level, signs: Signs, depth: int = 0) -> Level:
         ]
         sign, traits = signs["repeat", parts[0].sign, len(parts)], {"parallel": True}
         name = _common_name([part.name for part in parts])
-        repeat = Part("repeat", parts, None, {} if is_serial else traits, name, sign=sign)
+        repeat = BlockPart("repeat", parts, None, {} if is_serial else traits, name, sign=sign)
         repeat.is_heavy = parts[0].is_heavy
         return repeat
 
@@ -89,7 +89,9 @@ def _entering(level: Level, start: int, stop: int) -> set[int]:
     return {one for sources in level.sources[start:stop] for one in sources if one < start}
 
 
-def _best_start(parts: Sequence[Part], start: int, period: int, length: int, limit: int) -> int:
+def _best_start(
+    parts: Sequence[BlockPart], start: int, period: int, length: int, limit: int
+) -> int:
     """A stretch that could as well begin later begins with a layer: a norm after one ends it."""
     for shift in range(min(period, limit - start - length + 1)):
         if parts[start + shift].is_heavy:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from tracer.analyses.outline.block import Traits
-from tracer.analyses.outline.flow import Flow
+from tracer.analyses.outline.flow import OpFlow
 from tracer.analyses.outline.normal import Recogniser
-from tracer.analyses.outline.parts import Part
+from tracer.analyses.outline.parts import BlockPart
 from tracer.analyses.outline.roles import Found, contracted, is_fixed, known
 from tracer.dims import Dim, product, unknown_cause
 from tracer.ir.order import reach
@@ -28,7 +28,11 @@ _FOR_THE_PASSES = {"Concat", "BroadcastTo", "Tile", "Einsum"}
 
 
 def attention_traits(
-    members: Sequence[Part], core: Sequence[Part], sign: int, flow: Flow, recogniser: Recogniser
+    members: Sequence[BlockPart],
+    core: Sequence[BlockPart],
+    sign: int,
+    flow: OpFlow,
+    recogniser: Recogniser,
 ) -> Traits:
     """`sign` is equal for attentions of like ops on like shapes."""
     steps, middle = _steps(members), _steps(core)
@@ -57,15 +61,15 @@ def attention_traits(
     return found
 
 
-def _ops(parts: Sequence[Part]) -> list[Visit]:
+def _ops(parts: Sequence[BlockPart]) -> list[Visit]:
     return [one.op for part in parts for one in part.walk() if one.op]
 
 
-def _steps(parts: Sequence[Part]) -> list[Step]:
+def _steps(parts: Sequence[BlockPart]) -> list[Step]:
     return [step for op in _ops(parts) for step in op.steps]
 
 
-def _is_table(ref: Ref, flow: Flow, recogniser: Recogniser) -> bool:
+def _is_table(ref: Ref, flow: OpFlow, recogniser: Recogniser) -> bool:
     """Whether it may be a mask or a table of angles. A bias or a scale is no matrix."""
     if len(shape := ref.fact.shape or ()) < 2 or 1 in shape[-2:]:
         return False
@@ -186,7 +190,7 @@ def _ends_at_query(step: Step) -> bool:
     return start is None or start.fact.contents == (keys - queries,)
 
 
-def _writes_cache(step: Step, flow: Flow) -> bool:
+def _writes_cache(step: Step, flow: OpFlow) -> bool:
     """Whether it adds rows to a tensor that the caller hands over, or that a variable keeps."""
     if type(step.meaning).__name__ not in _WRITES or len(step.operands) < 2:
         return False
@@ -205,7 +209,7 @@ def _carries(step: Step) -> bool:
     return name in _CARRIES or (name == "Concat" and len(step.operands) == 1)
 
 
-def _is_across(steps: Sequence[Step], middle: Sequence[Step], flow: Flow) -> bool:
+def _is_across(steps: Sequence[Step], middle: Sequence[Step], flow: OpFlow) -> bool:
     """Whether one projection reads a sequence, and the others one of another length and origin."""
     fixed = flow.fixed
     mixing = [one for one in middle if type(one.meaning) is Attention] or _products(middle, fixed)[

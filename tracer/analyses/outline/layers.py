@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from heapq import heapify, heappop, heappush
 
-from tracer.analyses.outline.parts import Level, Part, Run, Signs
+from tracer.analyses.outline.parts import BlockPart, Level, Run, Signs
 from tracer.analyses.outline.roles import Found
 
 # What each role takes in, of the ops that alone read its result.
@@ -26,7 +26,7 @@ def with_layers_joined(level: Level, signs: Signs) -> Level:
     leaders = _chains(level)
     _place_moves(level, leaders)
 
-    def make(leader: int, run: Run) -> Part:
+    def make(leader: int, run: Run) -> BlockPart:
         anchor, members = level.parts[leader], [level.parts[one] for one in run]
         traits: Found = {}
         for one in members:
@@ -102,7 +102,7 @@ def upstream(
     level: Level,
     core: Run,
     passes: Collection[str],
-    is_end: Callable[[Part], bool],
+    is_end: Callable[[BlockPart], bool],
     taken: Collection[int],
 ) -> Run:
     """The parts that feed nothing but some: through those of certain roles, and up to an end."""
@@ -156,5 +156,5 @@ def find_mlps(level: Level, taken: dict[int, int]) -> dict[int, Found]:
     return found
 
 
-def _bends(part: Part) -> bool:
+def _bends(part: BlockPart) -> bool:
     return part.role == "activation" or "activation" in part.traits

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 
 from tracer.analyses.outline.block import NO_TRAITS, Traits
-from tracer.analyses.outline.flow import Flow
+from tracer.analyses.outline.flow import OpFlow
 from tracer.steps.graph import StepGraph, in_order
 from tracer.steps.record import Ref, Step, Visit
 
@@ -14,7 +14,7 @@ _MOST_SPELLINGS = 200  # each takes some milliseconds; further ones go without t
 
 
 class Recogniser:
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: OpFlow) -> None:
         self._flow = flow
         self._found: dict[Hashable, Traits] = {}
         self._meanings: dict[int, int] = {}

@@ -18,7 +18,7 @@ LAYERS = frozenset({"conv", "dense", "lookup", "recurrent", "experts", "attentio
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Part(Block):
+class BlockPart(Block):
     role: str = ""  # its kind, told more finely: an "op" may be a "move" or a "product"
     sign: int = 0  # equal for parts that fold together
     anchor: Visit | None = None  # the op whose names it takes
@@ -34,30 +34,30 @@ class Signs(dict[Hashable, int]):
         return number
 
     def layer(
-        self, kind: str, members: Sequence[Part], anchor: Part, traits: Traits = NO_TRAITS
-    ) -> Part:
+        self, kind: str, members: Sequence[BlockPart], anchor: BlockPart, traits: Traits = NO_TRAITS
+    ) -> BlockPart:
         """One part of several. Neither their order nor how they reshape sets it apart."""
         signs = sorted([one.sign for one in members if one.role != "move"])
         sign = self[kind, *traits.items(), *signs]
         role = anchor.role if kind == "ops" else kind
         is_heavy = kind in LAYERS or anchor.is_heavy
-        return Part(
+        return BlockPart(
             kind, members, None, traits, "", None, 0, 0, role, sign, anchor.anchor, is_heavy
         )
 
-    def holder(self, kind: str, level: Level, traits: Traits = NO_TRAITS) -> Part:
+    def holder(self, kind: str, level: Level, traits: Traits = NO_TRAITS) -> BlockPart:
         """One part of all in a level."""
         wiring = [frozenset([max(one, -1) for one in some]) for some in level.sources]
         sign = self[kind, *[one.sign for one in level.parts], *wiring]
         is_heavy = any(one.is_heavy for one in level.parts)
-        return Part(kind, level.parts, None, traits, role=kind, sign=sign, is_heavy=is_heavy)
+        return BlockPart(kind, level.parts, None, traits, role=kind, sign=sign, is_heavy=is_heavy)
 
 
 @dataclass(eq=False, repr=False)
 class Level:
     """Parts in an order that can run."""
 
-    parts: list[Part]
+    parts: list[BlockPart]
     sources: list[list[int]]  # the parts whose data each reads; negative for tensors from outside
     after: dict[int, list[int]]  # what else must run first, as where only a shape is read
 
@@ -83,11 +83,11 @@ class Level:
         }
         return Level([self.parts[old] for old in run], sources, after)
 
-    def merged(self, runs: Sequence[Run], parts: list[Part]) -> Level:
+    def merged(self, runs: Sequence[Run], parts: list[BlockPart]) -> Level:
         """With one part in the place of each run."""
         return Level(parts, *self._edges(runs))
 
-    def joined(self, leaders: Sequence[int], make: Callable[[int, Run], Part]) -> Level:
+    def joined(self, leaders: Sequence[int], make: Callable[[int, Run], BlockPart]) -> Level:
         """With one part for each leader and its followers, of those that can run with it."""
         groups: defaultdict[int, Run] = defaultdict(list)
         for place, leader in enumerate(leaders):

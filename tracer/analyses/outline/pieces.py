@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from tracer.analyses.outline.block import Traits
 from tracer.analyses.outline.normal import Recogniser
-from tracer.analyses.outline.parts import Level, Part, Run, Signs
+from tracer.analyses.outline.parts import BlockPart, Level, Run, Signs
 from tracer.analyses.outline.roles import ACTIVATIONS, LINEAR, is_fixed, norm_name
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.reduce import Norm, Reduce
@@ -40,7 +40,7 @@ def with_pieces_joined(level: Level, signs: Signs, recogniser: Recogniser) -> Le
             if not part.traits:
                 part.kind, part.role = "op", "arithmetic"
 
-    def make(end: int, run: Run) -> Part:
+    def make(end: int, run: Run) -> BlockPart:
         members, kind = [level.parts[one] for one in run], kinds[end]
         if kind != "move":
             return signs.layer(kind, members, level.parts[end], _named(members, kind, recogniser))
@@ -126,7 +126,7 @@ def _shift(level: Level, forks: dict[int, int], run: Run, fork: int) -> Run:
     return ahead
 
 
-def _named(members: Sequence[Part], kind: str, recogniser: Recogniser) -> Traits:
+def _named(members: Sequence[BlockPart], kind: str, recogniser: Recogniser) -> Traits:
     if kind == "softmax":
         return {}
     ops = [one.op for one in members if one.op]

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import TypeAlias
 
-from tracer.analyses.outline.parts import Level, Part
+from tracer.analyses.outline.parts import BlockPart, Level
 from tracer.steps.record import Visit
 
 Scope: TypeAlias = tuple[str, ...]
@@ -40,14 +40,14 @@ class Scopes:
                         scopes[place] = around
         return scopes
 
-    def _of_part(self, part: Part, outer: Visit | None) -> Scope:
+    def _of_part(self, part: BlockPart, outer: Visit | None) -> Scope:
         """The layers within an attention or an MLP are named here too."""
         own = self._of_op(part.anchor, outer) if part.anchor else ()
         if part.kind == "conv" and part.anchor and (modules := part.anchor.node.origin.modules):
             # An exporter that folds a batch norm into a convolution may keep the norm's module.
             return own[:-1] if "BatchNorm" in modules[-1].kind else own
         if part.kind in ("attention", "mlp"):
-            layers = [one for one in part.blocks if isinstance(one, Part) and one.is_heavy]
+            layers = [one for one in part.blocks if isinstance(one, BlockPart) and one.is_heavy]
             scopes = [self._of_op(one.anchor, outer) if one.anchor else () for one in layers]
             own = shared(scopes) if part.kind == "mlp" else own
             for layer, scope in zip(layers, scopes):

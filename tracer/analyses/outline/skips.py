@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tracer.analyses.outline.parts import Level, Part, Run
+from tracer.analyses.outline.parts import BlockPart, Level, Run
 
 _DEEPEST = 12
 _WORK = 40  # looks at a part, for each part: a sum with no fork is looked past to the start
 
 
-def nested(level: Level, make: Callable[[str, Level], Part], depth: int = 0) -> Level:
+def nested(level: Level, make: Callable[[str, Level], BlockPart], depth: int = 0) -> Level:
     """With one part for each outermost stretch from a fork to its join. `make` gets the stretch.
 
     Its kind is "residual", "projected" for that with a layer on the shortcut, "skip" or "branches".
@@ -74,8 +74,8 @@ def _kind(level: Level, start: int, fork: int, end: int) -> str:
     return "" if any(part.kind == "scope" for part in level.parts[start:end]) else "branches"
 
 
-def _layers(part: Part) -> int:
+def _layers(part: BlockPart) -> int:
     if not part.is_heavy or part.kind in ("conv", "dense"):
         return part.is_heavy
-    inner = [one for one in part.blocks if isinstance(one, Part) and one.is_heavy]
+    inner = [one for one in part.blocks if isinstance(one, BlockPart) and one.is_heavy]
     return 1 if part.kind == "scope" and [one.kind for one in inner] == ["conv"] else 2

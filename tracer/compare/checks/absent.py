@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.compare.record import Reason
-from tracer.compare.regions.ledger import Ledger, Piece, has_absent
-from tracer.compare.steps.flow import Flow
+from tracer.compare.regions.ledger import Ledger, LedgerEntry, has_absent
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.op_kinds import PRODUCTS, is_affine
 from tracer.ir.constant import Absent
 from tracer.ir.dtypes import bit_width
@@ -32,7 +32,7 @@ def excuse_absent(ledger: Ledger) -> None:
     # Weights that are missing anywhere may make up for a scale or for another order of elements.
     is_local = not is_guessed and not any(map(_lacks_numbers, flows))
 
-    def stands(kind: str, piece: Piece) -> bool:
+    def stands(kind: str, piece: LedgerEntry) -> bool:
         steps = piece.before, piece.after
         if kind in _OF_PORTS | _OF_STATE or kind in structural:
             return kind in _OF_PORTS or not any(map(_lacks_settings, flows, steps))
@@ -50,13 +50,13 @@ def excuse_absent(ledger: Ledger) -> None:
             piece.faults[:] = kept
 
 
-def _lacks_numbers(flow: Flow) -> bool:
+def _lacks_numbers(flow: DataFlow) -> bool:
     """As against constants of a type that has no elements to read, such as an empty list."""
     read = (ref.constant for step in flow.trace.graph.steps for ref in step.operands)
     return any(one and isinstance(one.payload, Absent) and bit_width(one.dtype) for one in read)
 
 
-def _lacks_settings(flow: Flow, ops: Sequence[Step]) -> bool:
+def _lacks_settings(flow: DataFlow, ops: Sequence[Step]) -> bool:
     """Whether more is missing than layers' weights, scales and biases: a clamp's ends, say."""
 
     def has_only_weights(op: Step) -> bool:

@@ -8,7 +8,7 @@ from tracer.compare.faults.attention import name_attention_faults, unlike_tables
 from tracer.compare.proof.proving import Proof
 from tracer.compare.proof.twins import Twins
 from tracer.compare.record import Reason
-from tracer.compare.regions.ledger import Ledger, Piece
+from tracer.compare.regions.ledger import Ledger, LedgerEntry
 from tracer.steps.passes.angles import RotaryByTable
 from tracer.steps.passes.attention import PlainAttention
 from tracer.steps.record import Step
@@ -53,7 +53,7 @@ def _check_tables(ledger: Ledger, twins: Twins) -> None:
         _piece(ledger, step).doubts.append(Reason("rotary-table"))
 
 
-def _piece(ledger: Ledger, step: Step) -> Piece:
+def _piece(ledger: Ledger, step: Step) -> LedgerEntry:
     """For a step of after's normal form."""
     ops = [op for op in ledger.flows[1].ops if op.site.node is step.site.node]
     return (ledger.owner.get(ops[-1]) if ops else None) or ledger.claim()

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from tracer.compare.checks.walk import Walk
+from tracer.compare.checks.walk import PairWalk
 from tracer.compare.probing.questions import Question
 from tracer.compare.record import Reason
 from tracer.compare.steps.branches import Branch
 from tracer.steps.record import Ref
 
 
-def check_given_sizes(walk: Walk) -> bool:
+def check_given_sizes(walk: PairWalk) -> bool:
     """Compares what decides the sizes. False if one of them has no partner."""
     before, after = walk.ledger.flows
     matcher, judge = walk.matcher, walk.judge
@@ -39,7 +39,7 @@ def check_given_sizes(walk: Walk) -> bool:
     return True
 
 
-def check_arms(walk: Walk) -> None:
+def check_arms(walk: PairWalk) -> None:
     """A branch that was run is only the same if the probes took each of its arms."""
     ledger = walk.ledger
     for side, flow in enumerate(() if ledger.faults else ledger.flows):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from tracer.analyses.stored import stored_shapes
 from tracer.compare.checks.interface import piece_at
 from tracer.compare.record import Reason
-from tracer.compare.regions.ledger import Ledger, Piece
-from tracer.compare.steps.flow import Flow
+from tracer.compare.regions.ledger import Ledger, LedgerEntry
+from tracer.compare.steps.flow import DataFlow
 from tracer.steps.finding import Finding, errors_in
 from tracer.steps.record import Visit
 
@@ -26,7 +26,7 @@ def check_errors(ledger: Ledger) -> None:
         _piece_for(ledger, theirs.site).faults.insert(0, fault)
 
 
-def _piece_for(ledger: Ledger, site: Visit | None) -> Piece:
+def _piece_for(ledger: Ledger, site: Visit | None) -> LedgerEntry:
     """Nothing past a broken op can be matched, so its piece may be the rest of the model."""
     piece = piece_at(ledger, 1, site)
     ops = [op for one in ledger.pieces if one.whole is piece.whole for op in one.after]
@@ -38,7 +38,7 @@ def _piece_for(ledger: Ledger, site: Visit | None) -> Piece:
     return ledger.claim(after=own)
 
 
-def _first_error(flow: Flow) -> Finding | None:
+def _first_error(flow: DataFlow) -> Finding | None:
     trace = flow.trace
     errors = [*flow.errors, *errors_in(stored_shapes(trace))]
     errors += [one for one in trace.findings if one.code == "missing-function"]

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from tracer.compare.pairing.plans import Interfaces, Plan
+from tracer.compare.pairing.plans import Interfaces, PairingPlan
 from tracer.compare.record import Comparison, Reason
 from tracer.engine.naming import title
 from tracer.engine.record import Options
@@ -24,7 +24,7 @@ class Flag(NamedTuple):
     is_afters: bool
 
 
-def lone_flag(interfaces: Interfaces, plan: Plan) -> Flag | None:
+def lone_flag(interfaces: Interfaces, plan: PairingPlan) -> Flag | None:
     for side, (trace, places) in enumerate(zip(interfaces.traces, plan.lone)):
         for ref in (trace.main.inputs[place] for place in sorted(places)):
             copies = [ref] if ref.fact.dtype == "bool" and ref.fact.size == 1 and ref.origin else []

@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.compare.arrays.arrangements import as_is
-from tracer.compare.pairing.plans import Interfaces, Plan
+from tracer.compare.pairing.plans import Interfaces, PairingPlan
 from tracer.compare.pairing.ports import Axes
 from tracer.compare.pairing.sizing import Sized
-from tracer.compare.record import Arrangement, Port, Reason
-from tracer.compare.regions.ledger import Ledger, Piece
+from tracer.compare.record import Arrangement, PortPair, Reason
+from tracer.compare.regions.ledger import Ledger, LedgerEntry
 from tracer.compare.steps.layers import sizes
 from tracer.facts.fact import Fact, Shape
 from tracer.steps.record import Visit
 
 
-def input_ports(interfaces: Interfaces, plan: Plan, sized: Sized) -> list[Port]:
+def input_ports(interfaces: Interfaces, plan: PairingPlan, sized: Sized) -> list[PortPair]:
     ports = []
     for i, j, basis in plan.pairs:
         ours = None if i is None else sized.before.main.inputs[i]
         theirs = None if j is None else sized.after.main.inputs[j]
-        port = Port(ours, theirs, None, basis, (i, j))
+        port = PortPair(ours, theirs, None, basis, (i, j))
         port.shapes = _stated_shapes(port, interfaces.inputs)
         port.is_state = i in interfaces.kept[0], j in interfaces.kept[1]
         if ours and theirs and ours.fact.size is not None and ours.fact.size == theirs.fact.size:
@@ -34,7 +34,7 @@ def input_ports(interfaces: Interfaces, plan: Plan, sized: Sized) -> list[Port]:
 
 
 def _stated_shapes(
-    port: Port, facts: Sequence[Sequence[Fact]]
+    port: PortPair, facts: Sequence[Sequence[Fact]]
 ) -> tuple[Shape | None, Shape | None]:
     ours, theirs = (
         side[at].shape if at is not None and at < len(side) else None
@@ -49,7 +49,7 @@ def _arrangement(before: tuple[int, ...], after: tuple[int, ...], axes: Axes) ->
     return Arrangement(before, (*dropped, *kept), after)
 
 
-def _frozen_axes(port: Port, axes: Axes) -> list[int]:
+def _frozen_axes(port: PortPair, axes: Axes) -> list[int]:
     theirs = dict(zip(axes, port.shapes[1] or ()))
     return [
         axis
@@ -59,7 +59,11 @@ def _frozen_axes(port: Port, axes: Axes) -> list[int]:
 
 
 def check_interface(
-    ledger: Ledger, interfaces: Interfaces, plan: Plan, inputs: list[Port], outputs: list[Port]
+    ledger: Ledger,
+    interfaces: Interfaces,
+    plan: PairingPlan,
+    inputs: list[PortPair],
+    outputs: list[PortPair],
 ) -> None:
     """Gives the ports the shapes to show, and reports inputs whose shapes do not fit."""
     for port in outputs:
@@ -74,7 +78,7 @@ def check_interface(
                 port.shapes = port.shapes[0], port.after.fact.shape
 
 
-def check_places(ledger: Ledger, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
+def check_places(ledger: Ledger, inputs: Sequence[PortPair], outputs: Sequence[PortPair]) -> None:
     """A caller that goes by position must learn of ports that are in another order."""
     for kind, ports in (("input", inputs), ("output", outputs)):
         both = [port for port in ports if port.before and port.after and not any(port.is_state)]
@@ -83,7 +87,7 @@ def check_places(ledger: Ledger, inputs: Sequence[Port], outputs: Sequence[Port]
             ledger.conditions.append(Reason("places", {"kind": kind, "ports": moved}))
 
 
-def piece_at(ledger: Ledger, side: int, site: Visit | None) -> Piece:
+def piece_at(ledger: Ledger, side: int, site: Visit | None) -> LedgerEntry:
     """The piece that has a native op, or else a new one."""
     ops = (op for op in ledger.flows[side].ops if op.site is site and op in ledger.owner)
     return next((ledger.owner[op] for op in ops), None) or ledger.claim()

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from tracer.compare.arrays.arrangements import as_is, closest
-from tracer.compare.pairing.weights import Relation
-from tracer.compare.probing.questions import Link, Question
+from tracer.compare.pairing.weights import WeightRelation
+from tracer.compare.probing.questions import Question, TensorLink
 from tracer.compare.record import Arrangement
 from tracer.compare.steps.layers import Layer, sizes
 from tracer.meanings.meaning import Array
@@ -18,7 +18,7 @@ class LayerLink:
 
     before: Layer
     after: Layer
-    relation: Relation = field(default_factory=lambda: Relation(True))
+    relation: WeightRelation = field(default_factory=lambda: WeightRelation(True))
     places: Arrangement | None = None  # of (*places, channels), where the places' order differs
     is_fitted: bool = False  # it comes from running the layers, whose data may differ
 
@@ -62,7 +62,7 @@ class LayerLink:
         array = self.placed(self.before.by_place(result))
         return array if self.relation.rows is None else array[..., self.relation.rows]
 
-    def as_link(self) -> Link:
+    def as_link(self) -> TensorLink:
         scale, doubt = self.relation.scale, self.relation.doubt
 
         def make(result: Array) -> Array:
@@ -75,7 +75,7 @@ class LayerLink:
             assert doubt is not None
             return self.after.native(abs(self._rows(result)) * doubt + self.relation.shift_doubt)
 
-        return Link(self.before.result, make, None if doubt is None else blur)
+        return TensorLink(self.before.result, make, None if doubt is None else blur)
 
     def question(self) -> Question:
         """Whether both layers read the same."""
@@ -103,7 +103,7 @@ class LayerLink:
         return self.places is not None
 
 
-def layer_rewrites(link: LayerLink, weights: Relation) -> list[str]:
+def layer_rewrites(link: LayerLink, weights: WeightRelation) -> list[str]:
     ours, theirs = link.before, link.after
     found = []
     if not weights.holds or link.relation.rows is not None:

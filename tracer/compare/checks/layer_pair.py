@@ -11,11 +11,11 @@ from tracer.compare.faults.blame import Excuse
 from tracer.compare.faults.scaling import is_line_apart
 from tracer.compare.faults.settings import changed_window
 from tracer.compare.faults.weights import weight_fault
-from tracer.compare.pairing.weights import Relation, relation, start_alike
-from tracer.compare.probing.questions import Answer, Link
+from tracer.compare.pairing.weights import WeightRelation, relation, start_alike
+from tracer.compare.probing.questions import EqualityResult, TensorLink
 from tracer.compare.probing.side import Cone, Side
 from tracer.compare.record import Reason
-from tracer.compare.regions.ledger import Piece
+from tracer.compare.regions.ledger import LedgerEntry
 from tracer.compare.steps.layers import Layer, sizes
 from tracer.compare.steps.op_kinds import is_affine
 from tracer.compare.thresholds import LEAST_LIKENESS
@@ -36,7 +36,7 @@ class LayerCheck:
         # Weights that are in the file, but in a form that we cannot read.
         self.is_opaque = not (self.is_known or left.is_absent or right.is_absent)
         is_open = self.is_known and not (is_proved and start_alike(ours, theirs))
-        self.weights = relation(ours, theirs) if is_open else Relation(True)
+        self.weights = relation(ours, theirs) if is_open else WeightRelation(True)
         self.link = LayerLink(ours, theirs, self.weights)
         self.is_shaped = ours.geometry == theirs.geometry
 
@@ -72,7 +72,7 @@ class LayerCheck:
                 self.ledger.conditions.append(rounding(self.weights.closeness))
         self._tie(piece)
 
-    def _answer(self) -> Answer:
+    def _answer(self) -> EqualityResult:
         """Whether both read the same, or what their weights make up for."""
         judge, ours, theirs, link = self.judge, self.ours, self.theirs, self.link
         self.matcher.advance(ours.data, theirs.data)
@@ -97,7 +97,7 @@ class LayerCheck:
             excuse = Excuse(link.question(), answer, self.readers, plain.as_link(), is_equal)
             self.blame.excused[theirs.result] = excuse
         self.link, self.is_shaped, found.is_fitted = found, True, True
-        return Answer("same")
+        return EqualityResult("same")
 
     def _window_fault(self) -> Reason:
         ours, theirs = self.ours, self.theirs
@@ -119,11 +119,11 @@ class LayerCheck:
                 reason.details = {"folded": True, "reversed": is_reversed, **reason.details}
         return reason
 
-    def _tie(self, piece: Piece) -> None:
+    def _tie(self, piece: LedgerEntry) -> None:
         link, result = self.link, self.theirs.result
         is_sound = link.relation.holds
         if not is_sound:
-            link.relation = Relation(True)
+            link.relation = WeightRelation(True)
         self.judge.after.sources.add(result)
         way = link.arrangement if link.is_plain else None
         self.matcher.tie(result, link.as_link(), way)
@@ -134,7 +134,7 @@ class LayerCheck:
         else:
             self.matcher.unsettled[result] = piece
 
-    def _skip_affines(self, piece: Piece) -> None:
+    def _skip_affines(self, piece: LedgerEntry) -> None:
         """Other weights come with other biases and batch norms, which are no second fault."""
         (ours, left), (theirs, right) = (
             _past_affines(self.judge.before, self.ours.result),
@@ -144,10 +144,10 @@ class LayerCheck:
             self.ledger.join(piece, self.ledger.claim(ours.ops, theirs.ops))
             ((_, way),) = closest(left, right)
             self.matcher.advance(ours.top, None)
-            self.matcher.tie(theirs.top, Link(ours.top, way.apply), way)
+            self.matcher.tie(theirs.top, TensorLink(ours.top, way.apply), way)
 
 
-def _is_plain_difference(answer: Answer) -> bool:
+def _is_plain_difference(answer: EqualityResult) -> bool:
     return answer.status == "different" and answer.rare is None
 
 

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from tracer.compare.checks.layer_link import LayerLink
-from tracer.compare.pairing.weights import Relation, unit
+from tracer.compare.pairing.weights import WeightRelation, unit
 from tracer.compare.probing.cone_pair import ConePair
-from tracer.compare.probing.equality import Judge
+from tracer.compare.probing.equality import EqualityTester
 from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.questions import Question
 from tracer.compare.probing.rounding import Shake
-from tracer.compare.probing.search import Search
+from tracer.compare.probing.search import DifferenceSearch
 from tracer.compare.steps.known import Known
 from tracer.compare.steps.layers import Layer, sizes
 from tracer.compare.steps.op_kinds import function_of
@@ -30,7 +30,7 @@ _MOST_ROWS = 4096
 
 
 def link_by_running(
-    judge: Judge, before: Layer, after: Layer, weights: Relation | None
+    judge: EqualityTester, before: Layer, after: Layer, weights: WeightRelation | None
 ) -> LayerLink | None:
     """`weights` is their relation, if that is known to hold.
 
@@ -57,7 +57,7 @@ def link_by_running(
     return link
 
 
-def _link(judge: Judge, before: Layer, after: Layer) -> LayerLink | None:
+def _link(judge: EqualityTester, before: Layer, after: Layer) -> LayerLink | None:
     cones = judge.cones(Question(before.data, after.data))
     for cone, layer in zip(cones, (before, after)):
         cone.ops.append(layer.op)
@@ -87,7 +87,7 @@ def _holds_on_other_values(
     pair: ConePair, probes: Probes, link: LayerLink, usual: tuple[Array, Array]
 ) -> bool:
     """An epsilon, a clamp or a test ahead of the layers does not show on ordinary data."""
-    make, search = link.as_link().make, Search(pair, probes)
+    make, search = link.as_link().make, DifferenceSearch(pair, probes)
     misfit, size = np.std(usual[1] - make(usual[0])), np.std(usual[1]) or 1
     is_clamped = not CLAMPS.isdisjoint(map(function_of, pair.ops))
     for leaves in search.other_leaves((0.005, 20.0) if is_clamped else (0.005,)):
@@ -145,7 +145,7 @@ def _fit(link: LayerLink, runs: list[tuple[Array, Array]], noise: Any) -> bool:
             error = (
                 4 * _size(rest) / len(y) ** 0.5 + FACTOR_DEVIATIONS * noise / before.columns**0.5
             )
-            link.relation = Relation(True, scale.astype(np.float32), error / size, rows)
+            link.relation = WeightRelation(True, scale.astype(np.float32), error / size, rows)
             link.relation.shift = (their_means - scale * means).astype(np.float32)
             link.relation.shift_doubt = error * (1 + abs(means) / size) + noise
             return True

@@ -16,7 +16,7 @@ from tracer.compare.probing.probes import Probes
 from tracer.compare.record import Match, Reason
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.bounds import Bounds, only_picks
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.op_kinds import function_of, held_dtype
 from tracer.compare.steps.usual import Usual
 from tracer.compare.thresholds import OVERFLOW_HEADROOM
@@ -58,7 +58,7 @@ def check_narrow_floats(ledger: Ledger, matches: Sequence[Match]) -> None:
         ledger.conditions += [Reason("float-range", details) for details in told]
 
 
-def _narrow_tensors(flow: Flow) -> dict[Ref, _Narrow]:
+def _narrow_tensors(flow: DataFlow) -> dict[Ref, _Narrow]:
     """Those inside an op are left out, since a runtime may work them out in float32."""
     found = {}
     for ref in (*flow.inputs, *flow.maker):
@@ -95,7 +95,7 @@ def _overflow(bounds: Bounds, narrow: Mapping[Ref, _Narrow]) -> Reason | None:
     return Reason("overflow", {**details, "always": ref in certain}, after=narrow[ref].site)
 
 
-def _ordinary_inputs(flow: Flow, factor: float = 1) -> dict[Ref, Array]:
+def _ordinary_inputs(flow: DataFlow, factor: float = 1) -> dict[Ref, Array]:
     probes, found = Probes(), {}
     for seed, ref in enumerate(flow.inputs):
         dtype = held_dtype(ref)
@@ -104,7 +104,7 @@ def _ordinary_inputs(flow: Flow, factor: float = 1) -> dict[Ref, Array]:
     return found
 
 
-def _scalars(flow: Flow, op: Step) -> Iterator[float]:
+def _scalars(flow: DataFlow, op: Step) -> Iterator[float]:
     """An op's constants that are one float, as their own types hold them."""
     for ref in op.operands:
         if ref not in flow.data and ref.fact.size == 1 and ref.fact.dtype in FLOATS:
@@ -112,7 +112,7 @@ def _scalars(flow: Flow, op: Step) -> Iterator[float]:
             yield from [] if array is None else [as_dtype(array, ref.fact.dtype).item()]
 
 
-def _terms(flow: Flow) -> dict[Step, float]:
+def _terms(flow: DataFlow) -> dict[Step, float]:
     ops = (op for op in flow.ops if function_of(op) in ("add", "mul", "div"))
     return {op: number for op in ops for number in _scalars(flow, op)}
 
@@ -146,12 +146,12 @@ def _is_harmful(bounds: Bounds, op: Step, number: float) -> bool:
     return number >= 0 or function_of(op) == "div" or any(not one.least for one in others)
 
 
-def _twin(before: Flow, partners: Mapping[Ref, Ref], op: Step) -> list[Step]:
+def _twin(before: DataFlow, partners: Mapping[Ref, Ref], op: Step) -> list[Step]:
     ref = partners.get(op.results[0])
     return [before.maker[ref]] if ref and ref in before.maker else []
 
 
-def _epsilon(flow: Flow, op: Step) -> float | None:
+def _epsilon(flow: DataFlow, op: Step) -> float | None:
     """What an op adds or clamps to, if that may be there to keep a divisor from 0."""
     if isinstance(op.meaning, Norm):
         return op.meaning.epsilon
@@ -160,7 +160,7 @@ def _epsilon(flow: Flow, op: Step) -> float | None:
     return next(iter([*_scalars(flow, op), *getattr(op.meaning, "params", ())]), None)
 
 
-def _pole(flow: Flow, op: Step) -> Step | None:
+def _pole(flow: DataFlow, op: Step) -> Step | None:
     """The step that divides by an op's result, or by its root."""
     if isinstance(op.meaning, Norm):
         return op

@@ -19,7 +19,7 @@ from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.bounds import Bounds, formulas, only_picks, whole_domain
 from tracer.compare.steps.domains import rows_indexed
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.op_kinds import COMPARISONS, PRODUCTS, function_of, held_dtype
 from tracer.compare.thresholds import SMALL_WHOLE
 from tracer.engine.record import Trace
@@ -87,11 +87,11 @@ def _is_truncation(op: Step) -> bool:
     return is_cast and op.operands[0].fact.dtype in FLOATS
 
 
-def _first_losses(flow: Flow, symbolic: Trace) -> dict[int, Reason]:
+def _first_losses(flow: DataFlow, symbolic: Trace) -> dict[int, Reason]:
     """For each limit the first fault, or else the first condition."""
     if not any(map(_may_narrow, flow.trace.graph.steps)):
         return {}
-    losses = [*_losses(flow if flow.trace is symbolic else Flow(symbolic))]
+    losses = [*_losses(flow if flow.trace is symbolic else DataFlow(symbolic))]
     found: dict[int, Reason] = {}
     for loss in sorted(losses, key=lambda one: one.kind != "cast"):
         found.setdefault(loss.details["most"], loss)
@@ -110,11 +110,11 @@ def _may_narrow(op: Step) -> bool:
     return dtype != "int64" and function_of(op) in _GROWING and not op.results[0].fact.is_concrete
 
 
-def _same_site(flow: Flow, site: Visit | None) -> Visit | None:
+def _same_site(flow: DataFlow, site: Visit | None) -> Visit | None:
     return next((one for one in flow.trace.visits() if site and one.node is site.node), None)
 
 
-def _losses(flow: Flow) -> Iterator[Reason]:
+def _losses(flow: DataFlow) -> Iterator[Reason]:
     bounds, wholes = Bounds(flow), _wholes(flow)
     yield from _size_losses(flow)
     for ref, whole in wholes.items():
@@ -131,7 +131,7 @@ def _losses(flow: Flow) -> Iterator[Reason]:
                 yield reason
 
 
-def _size_losses(flow: Flow) -> Iterator[Reason]:
+def _size_losses(flow: DataFlow) -> Iterator[Reason]:
     """Casts of sizes, which have formulas in place of bounds."""
     for op in flow.ops:
         dtype = op.meaning.dtype if type(op.meaning) is Cast else None
@@ -144,7 +144,7 @@ def _size_losses(flow: Flow) -> Iterator[Reason]:
             yield Reason("cast", details, after=op.site)
 
 
-def _wholes(flow: Flow) -> dict[Ref, _Whole]:
+def _wholes(flow: DataFlow) -> dict[Ref, _Whole]:
     found = {
         ref: _Whole(domain.role, ref, True)
         for ref in flow.inputs
@@ -156,7 +156,7 @@ def _wholes(flow: Flow) -> dict[Ref, _Whole]:
     return found
 
 
-def _made(flow: Flow, op: Step, found: dict[Ref, _Whole]) -> _Whole | None:
+def _made(flow: DataFlow, op: Step, found: dict[Ref, _Whole]) -> _Whole | None:
     meaning, function, fact = op.meaning, function_of(op), op.results[0].fact
     if isinstance(meaning, TopK) or function.startswith("arg"):
         return _Whole("place", None, True)
@@ -233,7 +233,7 @@ def _details(
     }
 
 
-def _uses(flow: Flow, ref: Ref) -> tuple[list[Step], bool]:
+def _uses(flow: DataFlow, ref: Ref) -> tuple[list[Step], bool]:
     """The steps that read a tensor, or what plain arithmetic makes of it, and if those are all."""
     refs, uses = [ref], dict[Step, None]()
     for one in islice(refs, _MOST_FOLLOWED):

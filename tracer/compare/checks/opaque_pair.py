@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from itertools import compress
 
 from tracer.compare.arrays.arrangements import as_is
-from tracer.compare.faults.blame import Blame
+from tracer.compare.faults.blame import FaultFinder
 from tracer.compare.faults.layout import is_shuffle
 from tracer.compare.faults.numbers import changed_elements
 from tracer.compare.faults.settings import blaming
 from tracer.compare.pairing.identical import STATED, Keys, meaning_key, plain, without_bodies
-from tracer.compare.probing.questions import Answer, Link, Question
+from tracer.compare.probing.questions import EqualityResult, Question, TensorLink
 from tracer.compare.record import Arrangement, Reason
-from tracer.compare.regions.ledger import Piece
+from tracer.compare.regions.ledger import LedgerEntry
 from tracer.compare.steps.closeness import are_equal
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.layers import sizes
 from tracer.meanings.control import LoopEnd, LoopStart
 from tracer.meanings.indexing import NonZero
@@ -23,7 +23,7 @@ from tracer.meanings.shape_only import Opaque, ShapeOnly, Stated
 from tracer.steps.record import Step
 
 
-def check_opaque(blame: Blame, keys: Keys, ours: Step, theirs: Step) -> None:
+def check_opaque(blame: FaultFinder, keys: Keys, ours: Step, theirs: Step) -> None:
     before, after = blame.ledger.flows
     places = (
         [ref in before.data for ref in ours.operands],
@@ -66,15 +66,15 @@ def _is_kin(ours: Step, theirs: Step) -> bool:
 
 
 def _checked_operand(
-    blame: Blame, question: Question, ours: Step, theirs: Step, is_equal: bool
-) -> Piece:
+    blame: FaultFinder, question: Question, ours: Step, theirs: Step, is_equal: bool
+) -> LedgerEntry:
     blame.matcher.advance(question.before, question.after)
     answer = blame.judge.answer(question)
     differs = is_equal and answer.status == "different" and not _may_be_reordered(ours, theirs)
     if answer.status == "same" or (differs and _shows_operands(ours) and _is_unrelated(answer)):
         return blame.settle(question, answer, [ours, theirs])
     # Nothing is repaired, so another reader of this tensor can still show the fault.
-    piece = blame.settle(question, Answer("undecided"), [ours, theirs])
+    piece = blame.settle(question, EqualityResult("undecided"), [ours, theirs])
     piece.doubts[:] = [
         one
         if one.before or one.after or one.kind == "absent"
@@ -101,13 +101,13 @@ def _shows_operands(op: Step) -> bool:
     return op.meaning.has_values or not is_unknown
 
 
-def _tie_results(blame: Blame, ours: Step, theirs: Step) -> None:
+def _tie_results(blame: FaultFinder, ours: Step, theirs: Step) -> None:
     for left, right in zip(ours.results, theirs.results):
         if left.fact.size == right.fact.size:
             way = None if left.fact.size is None else as_is(sizes(left), sizes(right))
             if way and _is_turned(ours, theirs):
                 way = Arrangement(way.split, (1, 0), way.shape)
-            blame.matcher.tie(right, Link(left, way.apply) if way else Link(left), way)
+            blame.matcher.tie(right, TensorLink(left, way.apply) if way else TensorLink(left), way)
             blame.judge.after.sources.add(right)
 
 
@@ -116,14 +116,14 @@ def _is_turned(ours: Step, theirs: Step) -> bool:
     return len({op.meaning.count_first for op in (ours, theirs) if type(op.meaning) is NonZero}) > 1
 
 
-def _is_unrelated(answer: Answer) -> bool:
+def _is_unrelated(answer: EqualityResult) -> bool:
     """Whether two operands differ by more than their layout."""
     if answer.arrays is None or answer.arrays[0].shape != answer.arrays[1].shape:
         return False
     return not is_shuffle(*answer.arrays)
 
 
-def _changed_attribute(flows: Sequence[Flow], ours: Step, theirs: Step) -> Reason | None:
+def _changed_attribute(flows: Sequence[DataFlow], ours: Step, theirs: Step) -> Reason | None:
     left, right = (
         without_bodies(
             flow.trace.model, {**op.site.node.attributes, **getattr(op.meaning, "attributes", {})}

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from tracer import dims
-from tracer.compare.checks.size_trials import SizeTrials, Trial
+from tracer.compare.checks.size_trials import SizeTrial, SizeTrials
 from tracer.compare.pairing.sizing import Sized, Sizing, same_op
-from tracer.compare.proof.remainder import Part, Remainder
+from tracer.compare.proof.remainder import Remainder, UnprovedPart
 from tracer.compare.record import Comparison, Reason, Region
-from tracer.compare.sizes.edges import TABLES, Edge
+from tracer.compare.sizes.edges import TABLES, SizeThreshold
 from tracer.compare.sizes.links import is_sum
 from tracer.compare.sizes.space import Sizes
 from tracer.compare.thresholds import PAST_AN_EDGE
@@ -63,7 +63,7 @@ class OtherSizes:
             self._doubt(found, edge, sizes)
         return found
 
-    def _skipped(self, parts: Sequence[Part]) -> dict[Step, bool]:
+    def _skipped(self, parts: Sequence[UnprovedPart]) -> dict[Step, bool]:
         tested, forms = {*parts}, {part.form for part in parts}
         left = [part for part in self._remainder.parts if part not in tested]
         return {part.layer: part.form in forms for part in left if part.layer}
@@ -73,11 +73,11 @@ class OtherSizes:
         if (trial := self._trials.past_short_edge()) and self._differs(trial, trial.sizes):
             self._explain_onset(found, trial)
 
-    def _differs(self, trial: Trial, sizes: Sizes) -> bool:
+    def _differs(self, trial: SizeTrial, sizes: Sizes) -> bool:
         sized, skipped = self._sizing.at(sizes), self._skipped(trial.parts)
         return not sized.before.errors and self._compare(sized, skipped).verdict == "different"
 
-    def _explain(self, found: Comparison, trial: Trial) -> None:
+    def _explain(self, found: Comparison, trial: SizeTrial) -> None:
         if not self._explain_onset(found, trial):
             reason, told = found.having("different")[0].reasons[0], self._sizing.told
             sizes = {"agree_at": told(self._sizing.sizes), "part_at": told(trial.sizes)}
@@ -90,7 +90,7 @@ class OtherSizes:
             if not _specific(region.reasons):
                 region.status, region.reasons = "undecided", [Reason("follows")]
 
-    def _explain_onset(self, found: Comparison, trial: Trial) -> bool:
+    def _explain_onset(self, found: Comparison, trial: SizeTrial) -> bool:
         name = trial.grown
         if name is None or (onset := self._onset(trial, name)) is None:
             return False
@@ -113,7 +113,7 @@ class OtherSizes:
             reason.kind = "length"
         return True
 
-    def _onset(self, trial: Trial, name: str) -> int | None:
+    def _onset(self, trial: SizeTrial, name: str) -> int | None:
         """The least size at which the models part, if they agree just below it.
 
         It is a bisection that first tries the sizes beside the edges.
@@ -134,7 +134,7 @@ class OtherSizes:
                 good, bad = (good, size) if is_bad else (size, bad)
         return None
 
-    def _blame(self, found: Comparison, trial: Trial, edges: Sequence[Edge]) -> None:
+    def _blame(self, found: Comparison, trial: SizeTrial, edges: Sequence[SizeThreshold]) -> None:
         """Names the op that has the first of some edges, and the other side's nearest."""
         region, steps = found.having("different")[0], self._remainder.steps
         reason = region.reasons[0]
@@ -152,7 +152,7 @@ class OtherSizes:
             reason.details = {**reason.details, "edges": own}
             reason.before, reason.after = ours or reason.before, theirs or reason.after
 
-    def _doubt(self, found: Comparison, edge: Edge, sizes: Sizes) -> None:
+    def _doubt(self, found: Comparison, edge: SizeThreshold, sizes: Sizes) -> None:
         ours, theirs = (self._visit(found, side, edge) for side in (0, 1))
         details = {"edge": edge, "sizes": self._sizing.told(sizes)}
         reason = Reason("too-long", details, None, ours, theirs)
@@ -162,7 +162,7 @@ class OtherSizes:
             found.regions = [*found.regions, region]
         region.status, region.reasons, region.is_proved = "undecided", [reason], False
 
-    def _visit(self, found: Comparison, side: int, edge: Edge | None) -> Visit | None:
+    def _visit(self, found: Comparison, side: int, edge: SizeThreshold | None) -> Visit | None:
         step = self._remainder.steps[side].get(edge) if edge else None
         return same_op((found.before, found.after)[side], step.site) if step else None
 

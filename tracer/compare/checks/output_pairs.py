@@ -10,10 +10,10 @@ from functools import cached_property
 
 from tracer.analyses.feedback import fed_back
 from tracer.compare.arrays.arrangements import closest
-from tracer.compare.checks.walk import Walk
+from tracer.compare.checks.walk import PairWalk
 from tracer.compare.pairing.ports import Ladder, Pairing, Rung, by_mapping, by_names, fits
-from tracer.compare.record import Port
-from tracer.compare.steps.variables import Variable, is_unchanged
+from tracer.compare.record import PortPair
+from tracer.compare.steps.variables import FollowedVariable, is_unchanged
 from tracer.engine.naming import title
 from tracer.steps.record import Ref, Visit
 
@@ -23,9 +23,9 @@ _NEAR = 0.01  # on a sample of a probe; it only picks the pair that is then chec
 class OutputPairs:
     """Places are those of a flow's outputs."""
 
-    def __init__(self, walk: Walk, inputs: Sequence[Port]) -> None:
+    def __init__(self, walk: PairWalk, inputs: Sequence[PortPair]) -> None:
         self._walk, self._flows, self._inputs = walk, walk.ledger.flows, inputs
-        self._variables: list[dict[int, Variable]] = [
+        self._variables: list[dict[int, FollowedVariable]] = [
             dict(enumerate(flow.variables, len(flow.trace.main.outputs))) for flow in self._flows
         ]
         self._reads = [{port.positions[side]: port for port in inputs} for side in (0, 1)]
@@ -35,7 +35,7 @@ class OutputPairs:
         ]
         self._bound: dict[int, int] = {}
 
-    def ports(self, mapping: Mapping[str, str]) -> list[Port]:
+    def ports(self, mapping: Mapping[str, str]) -> list[PortPair]:
         ladder = Ladder(*[range(len(flow.outputs)) for flow in self._flows])
         self._bound = self._bindings()
         for i, j in self._bound.items():
@@ -68,19 +68,19 @@ class OutputPairs:
             if None not in port.positions or not any(map(set.__contains__, taken, port.positions))
         ]
 
-    def read_of(self, port: Port) -> Port | None:
+    def read_of(self, port: PortPair) -> PortPair | None:
         """The input at which the next run finds an output that is state."""
         for side, at in enumerate(port.positions):
             if at in self._variables[side] and at is not None:
                 return self._reads[side][self._variables[side][at].place]
         return None
 
-    def name(self, port: Port) -> str:
+    def name(self, port: PortPair) -> str:
         """Of the variable; after's, if it has one."""
         side = int(port.positions[1] in self._variables[1])
         return title(self._values[side][port.positions[side] or 0])
 
-    def writers(self, port: Port) -> list[Visit | None]:
+    def writers(self, port: PortPair) -> list[Visit | None]:
         found: list[Visit | None] = []
         for side, at in enumerate(port.positions):
             one = self._variables[side].get(-1 if at is None else at)
@@ -153,14 +153,14 @@ class OutputPairs:
         graph = self._flows[side].trace.graph
         return one is None or not (one.state.is_argument or is_unchanged(graph, one.state))
 
-    def _port(self, i: int | None, j: int | None, basis: str) -> Port:
+    def _port(self, i: int | None, j: int | None, basis: str) -> PortPair:
         refs: list[Ref | None] = []
         flags = []
         for flow, found, at in zip(self._flows, self._variables, (i, j)):
             one = None if at is None else found.get(at)
             refs.append(one.left if one else None if at is None else flow.trace.main.outputs[at])
             flags.append(bool(one and not one.state.is_argument))
-        return Port(refs[0], refs[1], None, basis, (i, j), is_state=(flags[0], flags[1]))
+        return PortPair(refs[0], refs[1], None, basis, (i, j), is_state=(flags[0], flags[1]))
 
     def _ref(self, side: int, at: int) -> Ref:
         return self._flows[side].outputs[at]

@@ -9,10 +9,10 @@ from itertools import zip_longest
 from tracer.compare.arrays.arrangements import transposing, usual
 from tracer.compare.arrays.tolerance import excess_of
 from tracer.compare.checks.output_pairs import OutputPairs
-from tracer.compare.checks.walk import Walk
-from tracer.compare.pairing.codings import Coding, conversions
-from tracer.compare.probing.questions import Answer, Question, Reader, unchanged
-from tracer.compare.record import Arrangement, Port, Reason
+from tracer.compare.checks.walk import PairWalk
+from tracer.compare.pairing.codings import PortCoding, conversions
+from tracer.compare.probing.questions import EqualityResult, Question, Reader, unchanged
+from tracer.compare.record import Arrangement, PortPair, Reason
 from tracer.compare.steps.branches import Branch
 from tracer.compare.steps.layers import sizes
 from tracer.compare.thresholds import HALF_TOLERANCE, TOLERANCE
@@ -22,7 +22,9 @@ from tracer.steps.evaluator import Evaluator
 from tracer.steps.record import Ref
 
 
-def checked_outputs(walk: Walk, mapping: Mapping[str, str], inputs: Sequence[Port]) -> list[Port]:
+def checked_outputs(
+    walk: PairWalk, mapping: Mapping[str, str], inputs: Sequence[PortPair]
+) -> list[PortPair]:
     before, after = walk.ledger.flows
     for ref in before.outputs:
         walk.matcher.advance(ref, None)
@@ -58,7 +60,7 @@ def checked_outputs(walk: Walk, mapping: Mapping[str, str], inputs: Sequence[Por
     return found
 
 
-def _check_store(walk: Walk, pairs: OutputPairs, port: Port, read: Port) -> None:
+def _check_store(walk: PairWalk, pairs: OutputPairs, port: PortPair, read: PortPair) -> None:
     """What the next run will read at `read` must be equal, in the layout that it is read in."""
     ledger, (i, j) = walk.ledger, port.positions
     assert i is not None and j is not None
@@ -96,11 +98,11 @@ def _like(way: Arrangement | None, shapes: Sequence[tuple[int, ...]]) -> list[Ar
 
 
 def check_pair(
-    walk: Walk,
+    walk: PairWalk,
     ours: Ref,
     theirs: Ref,
     may_move: bool,
-    coded: Sequence[Coding | None] = (None, None),
+    coded: Sequence[PortCoding | None] = (None, None),
     layout: Arrangement | None = None,
 ) -> Arrangement | None:
     """`layout` is that of the state which the two tensors are values of."""
@@ -110,7 +112,7 @@ def check_pair(
             _check_constant_lists(walk, ours, theirs)
             return None
         question = Question(ours, theirs)
-        answer = Answer("same") if match else judge.answer(question)
+        answer = EqualityResult("same") if match else judge.answer(question)
         walk.unequal.settle(question, answer).is_proved = match is not None
         return None
     shapes = sizes(ours), sizes(theirs)
@@ -123,14 +125,16 @@ def check_pair(
     left, right = (coding.reals if coding else unchanged for coding in coded)
     questions = [Question(ours, theirs, partial(_read, left, way), right) for way in ways]
     questions = questions or [Question(ours, theirs)]
-    answers: list[Answer] = []
+    answers: list[EqualityResult] = []
     for question, way in zip(questions, ways):
         answers.append(judge.answer(question))
         if answers[-1].status == "same":
             walk.unequal.settle(question, answers[-1])
             return way
     if (answers and answers[0].rare) or not _is_cut_off(walk, ours, theirs):
-        piece = walk.unequal.settle(questions[0], answers[0] if ways else Answer("different"))
+        piece = walk.unequal.settle(
+            questions[0], answers[0] if ways else EqualityResult("different")
+        )
         for reason in () if ways else piece.faults:
             reason.details = {"results": shapes, **reason.details}
             reason.kind = "output-shape" if reason.kind == "values" else reason.kind
@@ -139,7 +143,7 @@ def check_pair(
     return ways[0] if ways else None
 
 
-def _check_constant_lists(walk: Walk, ours: Ref, theirs: Ref) -> None:
+def _check_constant_lists(walk: PairWalk, ours: Ref, theirs: Ref) -> None:
     """No probe holds a list, so its items are compared as constants."""
     flows, piece = walk.ledger.flows, walk.ledger.claim()
     if walk.keys.constant(flows[0], ours) == walk.keys.constant(flows[1], theirs):
@@ -165,7 +169,7 @@ def _read(reader: Reader, way: Arrangement, array: Array) -> Array:
     return way.apply(reader(array))
 
 
-def _is_cut_off(walk: Walk, ours: Ref, theirs: Ref) -> bool:
+def _is_cut_off(walk: PairWalk, ours: Ref, theirs: Ref) -> bool:
     """Reports an output of after that is a tensor from which before goes on to its own."""
     judge, ledger = walk.judge, walk.ledger
     after = ledger.flows[1]
@@ -185,7 +189,7 @@ def _is_cut_off(walk: Walk, ours: Ref, theirs: Ref) -> bool:
     return True
 
 
-def _check_lone(walk: Walk, port: Port) -> None:
+def _check_lone(walk: PairWalk, port: PortPair) -> None:
     (i, j), (before, after) = port.positions, walk.ledger.flows
     if i is not None and j is None:
         cone = walk.judge.before.cone(before.outputs[i])

@@ -5,17 +5,17 @@ from __future__ import annotations
 from functools import cached_property
 
 from tracer.compare.checks.layer_link import LayerLink, layer_rewrites
-from tracer.compare.pairing.weights import Relation, relation
+from tracer.compare.pairing.weights import WeightRelation, relation
 from tracer.compare.probing.matching import Matcher
-from tracer.compare.probing.questions import Link, Reader
+from tracer.compare.probing.questions import Reader, TensorLink
 from tracer.compare.proof.proved import Proved
-from tracer.compare.regions.ledger import Piece
+from tracer.compare.regions.ledger import LedgerEntry
 from tracer.compare.steps.layers import Layer
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Step
 
 
-def claim_proved(matcher: Matcher, ours: Step, theirs: Step) -> Piece:
+def claim_proved(matcher: Matcher, ours: Step, theirs: Step) -> LedgerEntry:
     """One piece of the two ops and of what they read, back to the last matches."""
     ledger, (before, after) = matcher.ledger, matcher.ledger.flows
     piece = ledger.claim([ours], [theirs])
@@ -51,17 +51,17 @@ def take_layer(matcher: Matcher, proved: Proved, ours: Layer, theirs: Layer) -> 
     return True
 
 
-class _LazyLink(Link):
+class _LazyLink(TensorLink):
     """The factors are read off the weights only if a test comes to need them."""
 
     def __init__(self, layers: LayerLink) -> None:
         self.before, self._layers = layers.before.result, layers
 
     @cached_property
-    def _link(self) -> Link:
+    def _link(self) -> TensorLink:
         ours, theirs = self._layers.before, self._layers.after
         is_known = ours.glimpse.array is not None and theirs.glimpse.array is not None
-        self._layers.relation = relation(ours, theirs) if is_known else Relation(True)
+        self._layers.relation = relation(ours, theirs) if is_known else WeightRelation(True)
         return self._layers.as_link()
 
     def make(self, result: Array) -> Array:

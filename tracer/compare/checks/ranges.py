@@ -16,7 +16,7 @@ from tracer.compare.faults.scaling import is_slight_shift
 from tracer.compare.record import Match, Reason
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.bounds import Bounds, only_picks
-from tracer.compare.steps.flow import Flow, Range
+from tracer.compare.steps.flow import DataFlow, Range
 from tracer.compare.steps.intervals import UNBOUNDED, Bound
 from tracer.compare.steps.layers import Layer, layer_of
 from tracer.compare.steps.op_kinds import clamp_limits, function_of, is_activation, is_affine
@@ -44,7 +44,7 @@ def check_ranges(ledger: Ledger, matches: Sequence[Match]) -> None:
     if not news:
         return
     ledger.conditions += [Reason("ranges", {"dtype": one.dtype}) for _, one in news]
-    judge, seen = _Judge(before, after, matches), set()
+    judge, seen = _RangeChecker(before, after, matches), set()
     clipping: tuple[Ref, Reason] | None = None
     for ref, coding in news:
         if coding.limits is None or (ref, coding[2:]) in seen:
@@ -63,7 +63,7 @@ def check_ranges(ledger: Ledger, matches: Sequence[Match]) -> None:
         ledger.blame(reason, ref, is_sure=False)
 
 
-def _codings(flow: Flow) -> Iterator[tuple[Ref, Rounding]]:
+def _codings(flow: DataFlow) -> Iterator[tuple[Ref, Rounding]]:
     """In running order."""
     roundings = flow.graph.roundings
     for ref in (*flow.inputs, *flow.maker) if roundings else ():
@@ -97,8 +97,8 @@ def _is_faint_shift(fault: Reason) -> bool:
     return 2 * moved > count > 1 and all(function_of(step) == "add" for step in fault.after.steps)
 
 
-class _Judge:
-    def __init__(self, before: Flow, after: Flow, matches: Sequence[Match]) -> None:
+class _RangeChecker:
+    def __init__(self, before: DataFlow, after: DataFlow, matches: Sequence[Match]) -> None:
         self.before, self.after = before, after
         self.partners = {match.after: match.before for match in matches}
         self.old_bounds, self.bounds, self.usual = Bounds(before), Bounds(after), Usual(after)
@@ -196,27 +196,27 @@ def _share_below_zero(held: Range) -> float:
     return -low / (high - low) if high > low else 0
 
 
-def _is_own(flow: Flow, ref: Ref) -> bool:
+def _is_own(flow: DataFlow, ref: Ref) -> bool:
     """Whether a tensor's range is more than that of the one tensor which it is made from."""
     op = flow.maker.get(ref)
     sources = [one for one in op.operands if one in flow.data] if op else []
     return len(sources) != 1 or flow.ranges.get(sources[0]) != flow.ranges[ref]
 
 
-def _is_rectified(flow: Flow, ref: Ref | None) -> bool:
+def _is_rectified(flow: DataFlow, ref: Ref | None) -> bool:
     op = flow.maker.get(flow.root(ref)) if ref else None
     limits = clamp_limits(flow, op) if op else None
     return limits is not None and limits[0] >= 0
 
 
-def _is_probability(flow: Flow, ref: Ref) -> bool:
+def _is_probability(flow: DataFlow, ref: Ref) -> bool:
     op = flow.maker.get(flow.root(ref))
     if op and isinstance(op.meaning, Softmax):
         return not op.meaning.log
     return op is not None and function_of(op) in ("sigmoid", "hard_sigmoid")
 
 
-def _is_flag(flow: Flow, ref: Ref) -> bool:
+def _is_flag(flow: DataFlow, ref: Ref) -> bool:
     """Whether it is made from integers or booleans, which a step of 1 holds exactly."""
     op = flow.maker.get(flow.root(ref))
     return op is not None and any(
@@ -224,7 +224,7 @@ def _is_flag(flow: Flow, ref: Ref) -> bool:
     )
 
 
-def _parts(flow: Flow, ref: Ref) -> Iterator[Ref]:
+def _parts(flow: DataFlow, ref: Ref) -> Iterator[Ref]:
     """The tensors that one is joined from, back to where they have a range as coarse."""
     refs, step = {ref: None}, flow.resolutions.get(ref, 0)
     pending = [ref]
@@ -238,7 +238,7 @@ def _parts(flow: Flow, ref: Ref) -> Iterator[Ref]:
             yield one
 
 
-def _moved(flow: Flow, ref: Ref) -> list[Ref]:
+def _moved(flow: DataFlow, ref: Ref) -> list[Ref]:
     """A tensor, and those that its elements are moved into."""
     refs = {ref: None}
     pending = [ref]
@@ -250,15 +250,15 @@ def _moved(flow: Flow, ref: Ref) -> list[Ref]:
     return pending
 
 
-def _is_joined(flow: Flow, ref: Ref) -> bool:
+def _is_joined(flow: DataFlow, ref: Ref) -> bool:
     return any(isinstance(flow.maker[one].meaning, Concat) for one in _moved(flow, ref)[1:])
 
 
-def _is_output(flow: Flow, ref: Ref) -> bool:
+def _is_output(flow: DataFlow, ref: Ref) -> bool:
     return not {*flow.outputs}.isdisjoint(_moved(flow, ref))
 
 
-def _feeds_curve(flow: Flow, ref: Ref) -> bool:
+def _feeds_curve(flow: DataFlow, ref: Ref) -> bool:
     """Whether what reads it does all its changing within a few units."""
     return any(
         isinstance(op.meaning, Softmax) or function_of(op) in ("tanh", "sigmoid")
@@ -266,7 +266,7 @@ def _feeds_curve(flow: Flow, ref: Ref) -> bool:
     )
 
 
-def _is_hidden_and_signed(flow: Flow, ref: Ref) -> bool:
+def _is_hidden_and_signed(flow: DataFlow, ref: Ref) -> bool:
     """Whether a layer with weights of both signs feeds another with nothing rectifying between.
 
     The last layer is left out: an image or a distance is all positive by training.
@@ -278,7 +278,7 @@ def _is_hidden_and_signed(flow: Flow, ref: Ref) -> bool:
     return (weights < 0).mean() > thresholds.LEAST_NEGATIVE and _feeds_layer(flow, ref)
 
 
-def _source_layer(flow: Flow, ref: Ref, passes: Callable[[Step], bool]) -> Layer | None:
+def _source_layer(flow: DataFlow, ref: Ref, passes: Callable[[Step], bool]) -> Layer | None:
     """The layer ahead of a tensor, past moves, scales, shifts and the ops that it `passes`."""
     for _ in range(_MOST_FOLLOWED):
         if (op := flow.maker.get(ref)) is None:
@@ -289,7 +289,7 @@ def _source_layer(flow: Flow, ref: Ref, passes: Callable[[Step], bool]) -> Layer
     return None
 
 
-def _feeds_layer(flow: Flow, ref: Ref) -> bool:
+def _feeds_layer(flow: DataFlow, ref: Ref) -> bool:
     refs = [ref]
     for one in refs:
         for op in flow.users(one):

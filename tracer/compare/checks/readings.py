@@ -9,7 +9,7 @@ from itertools import product
 from tracer.compare.pairing.sizing import Sized
 from tracer.compare.record import Comparison, Reason, Region
 from tracer.compare.sizes.data_sizes import DataSizes
-from tracer.compare.sizes.given import Given
+from tracer.compare.sizes.given import GivenSizes
 from tracer.compare.steps.reading import Reading
 from tracer.compare.thresholds import DATA_SIZES
 from tracer.meanings.control import Choose, LoopEnd
@@ -52,7 +52,7 @@ class Readings:
         _doubt_untested(first, sizes, tested)
         return first
 
-    def _at(self, given: Given) -> Comparison | None:
+    def _at(self, given: GivenSizes) -> Comparison | None:
         sized = replace(self.sized, before=given.traces[0], after=given.traces[1])
         found = self._read(sized, Reading(shaped=given.shaped, held=given.held))
         if found:

@@ -7,18 +7,18 @@ from copy import copy
 
 import numpy as np
 
-from tracer.compare.checks.walk import Walk
+from tracer.compare.checks.walk import PairWalk
 from tracer.compare.record import Reason
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.loops import WholeLoop
-from tracer.compare.steps.marks import Mark, marks
+from tracer.compare.steps.marks import SpecialPoint, marks
 from tracer.compare.thresholds import CONSTANT_TOLERANCE, HALF_TOLERANCE, NO_LIMIT
 from tracer.meanings.control import Choose, Control
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Step
 
 
-def check_run_loops(walk: Walk) -> None:
+def check_run_loops(walk: PairWalk) -> None:
     ledger = walk.ledger
     for side, flow in enumerate(() if ledger.faults else ledger.flows):
         loops = [(op, op.meaning) for op in flow.ops if type(op.meaning) is WholeLoop]
@@ -32,7 +32,7 @@ def check_run_loops(walk: Walk) -> None:
 
 
 def _doubts(
-    flow: Flow, loop: WholeLoop, known: Array
+    flow: DataFlow, loop: WholeLoop, known: Array
 ) -> Iterator[tuple[str, dict[str, float], Step]]:
     inner = _inside(flow, loop)
     for step in loop.steps:
@@ -58,21 +58,21 @@ def _is_covered(loop: WholeLoop, branch: Step) -> bool:
     )
 
 
-def _inside(flow: Flow, loop: WholeLoop) -> Flow:
+def _inside(flow: DataFlow, loop: WholeLoop) -> DataFlow:
     """The model with the tensors of a loop's body among its data."""
     inner = copy(flow)
     inner.data = loop.graph.data
     return inner
 
 
-def _turns(flow: Flow, steps: Sequence[Step]) -> Iterator[Mark]:
+def _turns(flow: DataFlow, steps: Sequence[Step]) -> Iterator[SpecialPoint]:
     """The jumps and clamps on data. Those on a counter are met by every run."""
     for mark in (mark for step in steps for mark in marks(flow, step)):
         if mark.kind in ("jump", "clamp") and not mark.ref.fact.contents:
             yield mark
 
 
-def _numbers(flow: Flow) -> Array:
+def _numbers(flow: DataFlow) -> Array:
     """All at which an op of a model turns, in a loop or not."""
     found = [*_turns(flow, flow.ops)]
     for op in flow.ops:

@@ -9,8 +9,8 @@ from functools import cached_property
 
 from tracer import dims
 from tracer.compare.pairing.sizing import Sizing
-from tracer.compare.proof.remainder import Part, Remainder, Work
-from tracer.compare.sizes.edges import TABLES, Edge
+from tracer.compare.proof.remainder import Remainder, UnprovedPart, Work
+from tracer.compare.sizes.edges import TABLES, SizeThreshold
 from tracer.compare.sizes.links import cache_lengths
 from tracer.compare.sizes.needs import names_in
 from tracer.compare.sizes.space import Sizes
@@ -22,16 +22,16 @@ _MOST_BRANCHES = 16  # tests on sizes that are tried at their very numbers
 
 
 @dataclass
-class Trial:
+class SizeTrial:
     sizes: Sizes  # of the free symbols
-    parts: Sequence[Part]
-    edges: Sequence[Edge] = ()  # those that it is for
+    parts: Sequence[UnprovedPart]
+    edges: Sequence[SizeThreshold] = ()  # those that it is for
     grown: str | None = None  # the symbol that was taken past them
 
     @cached_property
-    def lone(self) -> list[set[Edge]]:
+    def lone(self) -> list[set[SizeThreshold]]:
         """The edges that only before has, and only after, in the first part that one is lone in."""
-        sides: dict[Edge, int] = {}
+        sides: dict[SizeThreshold, int] = {}
         for part in self.parts:
             sides = {edge: side for side in (0, 1) for edge in part.lone[side]} | sides
         return [{edge for edge in sides if sides[edge] == side} for side in (0, 1)]
@@ -45,9 +45,9 @@ class SizeTrials:
         self._caches = cache_lengths(before, self.space.links)
         self._tables = [e for steps in remainder.steps for e in steps if e.kind == "table"]
         self._starts: dict[str, Sizes] = {}
-        self.untested: list[tuple[Edge, Sizes]] = []  # for the work that it would take
+        self.untested: list[tuple[SizeThreshold, Sizes]] = []  # for the work that it would take
 
-    def plain(self) -> Iterator[Trial]:
+    def plain(self) -> Iterator[SizeTrial]:
         """The other parity, size 1, and an empty cache.
 
         At a stride of 2, "same" padding is (0, 1) on an even size and (1, 1) on an odd one. A
@@ -72,11 +72,11 @@ class SizeTrials:
         found.append(empty if self.space.allows(empty) else self.space.near(odd))
         work = self.remainder.work(parts)
         most = 4 * work.at(first)[0] + _LARGEST_TENSOR
-        yield from (Trial(one, parts) for one in found if one and work.at(one)[0] <= most)
+        yield from (SizeTrial(one, parts) for one in found if one and work.at(one)[0] <= most)
 
-    def at_edges(self) -> Iterator[Trial]:
+    def at_edges(self) -> Iterator[SizeTrial]:
         """Past the edges, as many at once as can be; then at the very sizes of the branches."""
-        goals: dict[str, dict[Edge, int]] = {}
+        goals: dict[str, dict[SizeThreshold, int]] = {}
         for edge in self.remainder.edges:
             if found := self.cheapest(edge):
                 goals.setdefault(found[0], {})[edge] = found[1]
@@ -91,11 +91,11 @@ class SizeTrials:
                 if not size or self.space.refusal(start, name, size):
                     continue
                 if count < _MOST_BRANCHES and _is_affordable(work, start | {name: size}):
-                    yield Trial(start | {name: size}, parts, [edge])
+                    yield SizeTrial(start | {name: size}, parts, [edge])
                 else:
                     self.untested.append((edge, start | {name: size}))
 
-    def past_short_edge(self) -> Trial | None:
+    def past_short_edge(self) -> SizeTrial | None:
         """For the edges that only one side has, if the first sizes are past one already."""
         lone = {edge for part in self.remainder.parts for side in part.lone for edge in side}
         edges = [edge for edge in self.remainder.edges if edge in lone and edge.kind == "bound"]
@@ -103,22 +103,22 @@ class SizeTrials:
         if not edges or not (found := self.cheapest(edges[0])):
             return None
         name, size = found
-        return Trial(self.start(name) | {name: size}, self.remainder.chosen(edges), edges, name)
+        return SizeTrial(self.start(name) | {name: size}, self.remainder.chosen(edges), edges, name)
 
-    def _is_new_chunk(self, edge: Edge) -> bool:
+    def _is_new_chunk(self, edge: SizeThreshold) -> bool:
         return edge.kind == "chunk" and not self._is_passed(edge)
 
-    def _is_passed(self, edge: Edge) -> bool:
+    def _is_passed(self, edge: SizeThreshold) -> bool:
         """Well enough, at the first sizes already."""
         return self._is_past(edge, 0 if edge.kind == "chunk" else edge.number * PAST_AN_EDGE + 1)
 
-    def _is_past(self, edge: Edge, margin: float) -> bool:
+    def _is_past(self, edge: SizeThreshold, margin: float) -> bool:
         try:
             return dims.evaluate(edge.size, self._first) > edge.number + margin
         except (KeyError, ZeroDivisionError):
             return False
 
-    def _past(self, name: str, goals: dict[Edge, int]) -> Iterator[Trial]:
+    def _past(self, name: str, goals: dict[SizeThreshold, int]) -> Iterator[SizeTrial]:
         start, left = self.start(name), sorted(goals, key=goals.__getitem__)
         while left:
             sizes = start | {name: goals[left[-1]]}
@@ -130,7 +130,7 @@ class SizeTrials:
                 self.untested.append((left[-1], sizes))
                 sizes = self._affordable(work, name, sizes) if edges[0].kind in TABLES else start
             left = left[: -len(edges)]
-            yield from [Trial(sizes, parts, edges, name)] if sizes[name] > start[name] else ()
+            yield from [SizeTrial(sizes, parts, edges, name)] if sizes[name] > start[name] else ()
 
     def _affordable(self, work: Work, name: str, sizes: Sizes) -> Sizes:
         """Two tables may part well before their ends."""
@@ -139,7 +139,7 @@ class SizeTrials:
             size //= 2
         return sizes | {name: self.space.next_size(sizes, name, size, -1) or 1}
 
-    def cheapest(self, edge: Edge) -> tuple[str, int] | None:
+    def cheapest(self, edge: SizeThreshold) -> tuple[str, int] | None:
         """The symbol to take past an edge, and how far: a long cache, and not a long sequence."""
         goals = [(n, self._goal(edge, n)) for n in names_in(edge.size) if n in self._first]
         found = [(name, size) for name, size in goals if size]
@@ -158,7 +158,7 @@ class SizeTrials:
             self._starts[name] = self.space.near(wishes) or self._first
         return self._starts[name]
 
-    def crossing(self, edge: Edge, name: str) -> int | None:
+    def crossing(self, edge: SizeThreshold, name: str) -> int | None:
         """The least size of a symbol at which an edge is passed."""
         start = self.start(name)
 
@@ -175,7 +175,7 @@ class SizeTrials:
         except (KeyError, ZeroDivisionError):
             return None
 
-    def _goal(self, edge: Edge, name: str) -> int | None:
+    def _goal(self, edge: SizeThreshold, name: str) -> int | None:
         """An odd size well past an edge, as far as the models allow. None if they end before it."""
         start = self.start(name)
         if (crossing := self.crossing(edge, name)) is None:

@@ -8,10 +8,10 @@ import numpy as np
 
 from tracer.compare.arrays.tolerance import excess_of
 from tracer.compare.checks.outputs import check_pair
-from tracer.compare.checks.walk import Walk
-from tracer.compare.record import Port, Reason, Witness
+from tracer.compare.checks.walk import PairWalk
+from tracer.compare.record import PortPair, Reason, Witness
 from tracer.compare.regions.ledger import Ledger
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.variables import beam_inputs, is_unchanged, variables
 from tracer.compare.thresholds import TOLERANCE
 from tracer.meanings.state import ReadState
@@ -19,7 +19,7 @@ from tracer.steps.graph import State
 from tracer.steps.record import Ref, Visit
 
 
-def check_state(walk: Walk, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
+def check_state(walk: PairWalk, inputs: Sequence[PortPair], outputs: Sequence[PortPair]) -> None:
     ledger = walk.ledger
     found = [_states(flow) for flow in ledger.flows]
     beams = [beam_inputs(flow.trace) for flow in ledger.flows]
@@ -46,7 +46,7 @@ def check_state(walk: Walk, inputs: Sequence[Port], outputs: Sequence[Port]) -> 
                 _note_feedback(ledger, side, port, stores.get((side, ref.value)), state.initial)
 
 
-def _states(flow: Flow) -> dict[int, State]:
+def _states(flow: DataFlow) -> dict[int, State]:
     """The model's own state by the place of its input, with the buffers that are not followed."""
     graph = flow.trace.graph
     places = {ref: place for place, ref in enumerate(graph.inputs)}
@@ -84,7 +84,7 @@ def _check_lone(ledger: Ledger, side: int, state: State, ref: Ref) -> None:
         ledger.claim().faults.append(reason)
 
 
-def _frozen_reads(flow: Flow, like: Ref) -> Iterator[Visit]:
+def _frozen_reads(flow: DataFlow, like: Ref) -> Iterator[Visit]:
     """The ops that read a variable of some size which nothing writes."""
     changing = {step for one in flow.trace.graph.state if one.written for step in one.readers}
     live = {step.site for step in changing}
@@ -94,7 +94,7 @@ def _frozen_reads(flow: Flow, like: Ref) -> Iterator[Visit]:
 
 
 def _note_feedback(
-    ledger: Ledger, side: int, port: Port, store: Port | None, start: Ref | None
+    ledger: Ledger, side: int, port: PortPair, store: PortPair | None, start: Ref | None
 ) -> None:
     """`side` keeps the state that the other's caller must carry."""
     flow = ledger.flows[side]
@@ -106,7 +106,7 @@ def _note_feedback(
     ledger.conditions.append(Reason("feedback", details | {"start": first}))
 
 
-def _check_start(walk: Walk, port: Port, *both: State) -> None:
+def _check_start(walk: PairWalk, port: PortPair, *both: State) -> None:
     ledger, (ours, theirs) = walk.ledger, (one.initial for one in both)
     before, after = ledger.flows
     if ours is None or theirs is None:
@@ -142,7 +142,7 @@ def _check_start(walk: Walk, port: Port, *both: State) -> None:
     ledger.claim().faults.append(Reason("state-initial", details, None, *sites))
 
 
-def _is_for(port: Port, start: Ref) -> bool:
+def _is_for(port: PortPair, start: Ref) -> bool:
     return bool(port.before and port.before.fact.shape == start.fact.shape)
 
 

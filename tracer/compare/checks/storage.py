@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from tracer.compare.pairing.codings import codings
 from tracer.compare.proof.proving import Proof
-from tracer.compare.record import Port, Reason
+from tracer.compare.record import PortPair, Reason
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.closeness import Closeness
-from tracer.compare.steps.flow import Flow
-from tracer.compare.steps.known import Storage
+from tracer.compare.steps.flow import DataFlow
+from tracer.compare.steps.known import StoredForm
 from tracer.compare.steps.slabs import first_rows
 from tracer.steps.record import Step
 
@@ -37,7 +37,7 @@ def check_storage(ledger: Ledger, proof: Proof) -> None:
                 ledger.conditions.append(Reason("storage", details))
 
 
-def check_codings(ledger: Ledger, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
+def check_codings(ledger: Ledger, inputs: Sequence[PortPair], outputs: Sequence[PortPair]) -> None:
     for role, ports in (("input", inputs), ("output", outputs)):
         for port in ports:
             before, after = codings(ledger.flows, port)
@@ -47,7 +47,7 @@ def check_codings(ledger: Ledger, inputs: Sequence[Port], outputs: Sequence[Port
                 ledger.conditions.append(Reason("codes", details))
 
 
-def _storages(flow: Flow, ops: list[Step]) -> list[Storage]:
+def _storages(flow: DataFlow, ops: list[Step]) -> list[StoredForm]:
     refs = dict.fromkeys(ref for op in ops for ref in op.operands if ref not in flow.data)
     weights = [ref for ref in refs if (ref.fact.size or 0) >= _FEWEST_WEIGHTS]
     found = [first_rows(flow.constants, ref).storage for ref in weights]

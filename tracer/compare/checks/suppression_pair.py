@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from tracer.compare.arrays.arrangements import as_is
-from tracer.compare.faults.blame import Blame
+from tracer.compare.faults.blame import FaultFinder
 from tracer.compare.faults.settings import blaming
-from tracer.compare.probing.questions import Link, Question, unchanged
+from tracer.compare.probing.questions import Question, TensorLink, unchanged
 from tracer.compare.probing.selections import with_rows
 from tracer.compare.proof.proved import Proved
 from tracer.compare.record import Reason
@@ -28,7 +28,7 @@ from tracer.steps.record import Ref, Step
 _NUMBERS = ("most", "overlap", "score", "sigma")  # the operands after the boxes and the scores
 
 
-def check_suppression(blame: Blame, proved: Proved, ours: Step, theirs: Step) -> None:
+def check_suppression(blame: FaultFinder, proved: Proved, ours: Step, theirs: Step) -> None:
     ledger = blame.ledger
     piece = ledger.claim([ours], [theirs])
     questions = [_boxes(blame, ours, theirs), Question(ours.operands[1], theirs.operands[1])]
@@ -53,7 +53,7 @@ def check_suppression(blame: Blame, proved: Proved, ours: Step, theirs: Step) ->
         _tie(blame, left, right)
 
 
-def _boxes(blame: Blame, ours: Step, theirs: Step) -> Question:
+def _boxes(blame: FaultFinder, ours: Step, theirs: Step) -> Question:
     """An overlap is the same with x and y swapped, and with a box given by its centre."""
     refs, meanings = (ours.operands[0], theirs.operands[0]), (ours.meaning, theirs.meaning)
     forms = [getattr(meaning, "boxes") for meaning in meanings]  # noqa: B009
@@ -74,7 +74,11 @@ def _corners(boxes: Array) -> Array:
 
 
 def _changes(
-    blame: Blame, proved: Proved, ours: Step, theirs: Step, numbers: dict[str, tuple[float, float]]
+    blame: FaultFinder,
+    proved: Proved,
+    ours: Step,
+    theirs: Step,
+    numbers: dict[str, tuple[float, float]],
 ) -> Iterator[tuple[str, Any, Any]]:
     old: Any = ours.meaning
     new: Any = theirs.meaning
@@ -109,16 +113,16 @@ def _changes(
         conditions.append(Reason("suppression", {"needs": "boxes"}))
 
 
-def _tie(blame: Blame, ours: Ref, theirs: Ref) -> None:
+def _tie(blame: FaultFinder, ours: Ref, theirs: Ref) -> None:
     """One of the two may pad its results with zeros."""
     if ours.fact.size is None or theirs.fact.size is None:
         if ours.fact.size != theirs.fact.size:
             return
-        blame.matcher.tie(theirs, Link(ours))
+        blame.matcher.tie(theirs, TensorLink(ours))
     else:
         shape = theirs.fact.sizes
         way = as_is(shape, shape) if ours.fact.shape == shape else None
-        blame.matcher.tie(theirs, Link(ours, partial(_fitted, theirs)), way)
+        blame.matcher.tie(theirs, TensorLink(ours, partial(_fitted, theirs)), way)
     blame.judge.after.sources.add(theirs)
 
 

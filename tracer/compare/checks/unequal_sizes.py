@@ -9,19 +9,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import prod
 
-from tracer.compare.faults.blame import Blame
+from tracer.compare.faults.blame import FaultFinder
 from tracer.compare.faults.extent import doubles
-from tracer.compare.probing.questions import Answer, Link, Question
+from tracer.compare.probing.questions import EqualityResult, Question, TensorLink
 from tracer.compare.record import Arrangement, Reason
-from tracer.compare.regions.ledger import Piece
-from tracer.compare.steps.flow import Flow
+from tracer.compare.regions.ledger import LedgerEntry
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.layers import Layer, layer_of, layers_of, sizes
 from tracer.meanings.blocks import SpaceToBatch
 from tracer.steps.record import Ref, Step
 
 
 class UnequalSizes:
-    def __init__(self, blame: Blame, pairs: Sequence[tuple[Layer, Layer]]) -> None:
+    def __init__(self, blame: FaultFinder, pairs: Sequence[tuple[Layer, Layer]]) -> None:
         self.blame = blame
         self.pairs = {
             theirs.op: (ours, theirs)
@@ -29,7 +29,9 @@ class UnequalSizes:
             if prod(ours.places) != prod(theirs.places) or _is_batched(ours) != _is_batched(theirs)
         }
 
-    def settle(self, question: Question, answer: Answer, readers: Sequence[Step] = ()) -> Piece:
+    def settle(
+        self, question: Question, answer: EqualityResult, readers: Sequence[Step] = ()
+    ) -> LedgerEntry:
         """As Blame.settle, but these layers are the first suspects."""
         counts = {question.before.fact.size, question.after.fact.size}
         is_failed = answer.status == "different" or (
@@ -88,7 +90,7 @@ class UnequalSizes:
         blame, spoiled = self.blame, dict(self.blame.spoiled)
         piece, blame.spoiled = blame.settle(question, answer), spoiled
         blame.ledger.join(piece, blame.ledger.claim([ours.op], [theirs.op]))
-        self.blame.matcher.tie(theirs.data, Link(ours.data, way.apply))
+        self.blame.matcher.tie(theirs.data, TensorLink(ours.data, way.apply))
         self.blame.matcher.resume(later)
         return True
 
@@ -108,7 +110,7 @@ class UnequalSizes:
             piece.faults.append(reason)
         else:
             question, readers = Question(ours.data, theirs.data), [ours.op, theirs.op]
-            reason = diagnosed(blame.matcher, question, Answer("different"), cones, readers)
+            reason = diagnosed(blame.matcher, question, EqualityResult("different"), cones, readers)
             results = sizes(ours.result), sizes(theirs.result)
             reason.details = {"results": results, **reason.details}
             blame.record(piece, reason, cones)
@@ -117,7 +119,7 @@ class UnequalSizes:
         blame.spoiled[theirs.result] = piece
 
 
-def _readers(flow: Flow, root: Ref) -> list[Layer]:
+def _readers(flow: DataFlow, root: Ref) -> list[Layer]:
     """The layers that read a tensor, or a rearrangement of it."""
     ops = [*flow.users(root)]
     for op in ops:

@@ -11,9 +11,9 @@ from itertools import zip_longest
 from math import isclose
 from typing import Any
 
-from tracer.compare.record import Port, Reason
-from tracer.compare.regions.ledger import Ledger, Piece
-from tracer.compare.steps.flow import Flow
+from tracer.compare.record import PortPair, Reason
+from tracer.compare.regions.ledger import Ledger, LedgerEntry
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.op_kinds import PRODUCTS
 from tracer.compare.thresholds import CONSTANT_TOLERANCE
 from tracer.ir.constant import Absent
@@ -26,7 +26,7 @@ _REORDERING = _VAGUE | {"weight-order", "layout", "slice", "wiring", "operands"}
 _RESCALING = _VAGUE | {"preprocessing", "scale", "bias"}
 
 
-def check_usage(ledger: Ledger, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
+def check_usage(ledger: Ledger, inputs: Sequence[PortPair], outputs: Sequence[PortPair]) -> None:
     olds, news = (flow.trace.model.usage() for flow in ledger.flows)
     for is_input, ports in ((True, inputs), (False, outputs)) if olds or news else ():
         # What a file says of the whole model comes with every port, and is told once.
@@ -120,18 +120,18 @@ def _only_reverses(fault: Reason) -> bool:
     return fault.kind == "preprocessing" and is_plain
 
 
-def _are_clean(pieces: Sequence[Piece]) -> bool:
+def _are_clean(pieces: Sequence[LedgerEntry]) -> bool:
     return not any(piece.faults for piece in pieces)
 
 
-def _soften(pieces: Sequence[Piece], doubt: Reason) -> None:
+def _soften(pieces: Sequence[LedgerEntry], doubt: Reason) -> None:
     for piece in pieces:
         if any(fault.kind in _RESCALING for fault in piece.faults):
             piece.faults[:] = [fault for fault in piece.faults if fault.kind not in _RESCALING]
             piece.doubts.append(doubt)
 
 
-def _near(flow: Flow, port: Ref, is_input: bool) -> Iterator[Step]:
+def _near(flow: DataFlow, port: Ref, is_input: bool) -> Iterator[Step]:
     """The steps from a port up to the second layer on each way, the nearest first."""
     pending, seen = [(flow.graph.current(port), 0)], set()
     for ref, layers in pending:

@@ -12,22 +12,22 @@ from functools import partial
 
 from tracer.compare.checks.proved_pair import claim_proved, take_layer
 from tracer.compare.checks.unequal_sizes import UnequalSizes
-from tracer.compare.faults.blame import Blame
+from tracer.compare.faults.blame import FaultFinder
 from tracer.compare.pairing.anchors import Anchors, paired
-from tracer.compare.pairing.codings import Coding, conversions
+from tracer.compare.pairing.codings import PortCoding, conversions
 from tracer.compare.pairing.identical import Keys
-from tracer.compare.probing.equality import Judge
+from tracer.compare.probing.equality import EqualityTester
 from tracer.compare.probing.like_ops import share_equal_weights
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.probes import Probes
-from tracer.compare.probing.questions import Link
+from tracer.compare.probing.questions import TensorLink
 from tracer.compare.probing.selections import is_selection, selected
 from tracer.compare.probing.side import Side
 from tracer.compare.proof.forms import Form
 from tracer.compare.proof.proved import Proved
-from tracer.compare.record import Arrangement, Port, Reason
+from tracer.compare.record import Arrangement, PortPair, Reason
 from tracer.compare.regions.ledger import Ledger
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.op_kinds import held_dtype, spans
 from tracer.ir.arrays import numpy_dtype
 from tracer.ir.dtypes import FLOATS
@@ -36,9 +36,13 @@ from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref, Step
 
 
-class Walk:
+class PairWalk:
     def __init__(
-        self, flows: Sequence[Flow], inputs: Sequence[Port], proved: Proved, form: Form | None
+        self,
+        flows: Sequence[DataFlow],
+        inputs: Sequence[PortPair],
+        proved: Proved,
+        form: Form | None,
     ) -> None:
         before, after = self.anchors = [
             Anchors(flow, proved.covered, form is not None) for flow in flows
@@ -51,9 +55,9 @@ class Walk:
         self.probes, self.ledger = Probes(spans(before.flow, before.ops)), Ledger(*flows)
         share_equal_weights(flows, proved.covered)
         sides = Side(before.flow, before.opaque), Side(after.flow, after.opaque)
-        self.judge = Judge(*sides, self.probes, self.ledger.conditions)
+        self.judge = EqualityTester(*sides, self.probes, self.ledger.conditions)
         self.matcher = Matcher(self.judge, self.ledger)
-        self.blame = Blame(self.matcher)
+        self.blame = FaultFinder(self.matcher)
         layers = [
             (before.layers[pairs[op]], layer) for op, layer in after.layers.items() if op in pairs
         ]
@@ -71,7 +75,7 @@ class Walk:
         olds, news = before.layers, after.layers
         return {op: ours for ours, op in firsts.items() if (op in news) == (ours in olds)}
 
-    def _feed(self, ports: Sequence[Port], form: Form | None) -> None:
+    def _feed(self, ports: Sequence[PortPair], form: Form | None) -> None:
         before, after = self.judge.before, self.judge.after
         for seed, port in enumerate(ports):
             side, ref = (before, port.before) if port.before else (after, port.after)
@@ -90,10 +94,10 @@ class Walk:
                 self.probes.fixed.add(ref)
             self.matcher.add_source(ref)
             if port.before and port.after and (ours or theirs):
-                link = Link(ref, partial(_converted, ours, theirs, port.arrangement))
+                link = TensorLink(ref, partial(_converted, ours, theirs, port.arrangement))
                 self.matcher.tie(port.after, link)
             elif port.before and port.after:
-                link = Link(ref, partial(_fed, port.after, port.arrangement))
+                link = TensorLink(ref, partial(_fed, port.after, port.arrangement))
                 self.matcher.tie(port.after, link, port.arrangement)
 
     def _input(self, side: Side, ref: Ref, dtype: str | None, seed: int) -> Array | None:
@@ -177,7 +181,7 @@ class Walk:
 
 
 def _converted(
-    ours: Coding | None, theirs: Coding | None, way: Arrangement | None, array: Array
+    ours: PortCoding | None, theirs: PortCoding | None, way: Arrangement | None, array: Array
 ) -> Array:
     array = way.apply(array) if way else array
     return ours.reals(array) if ours else theirs.codes(array) if theirs else array

@@ -13,8 +13,8 @@ import numpy as np
 
 from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.side import Side
-from tracer.compare.record import Port
-from tracer.compare.steps.flow import Flow
+from tracer.compare.record import PortPair
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.op_kinds import held_dtype
 from tracer.compare.thresholds import TOLERANCE
 from tracer.meanings.control import LoopEnd
@@ -25,7 +25,7 @@ _SCALES = (1, 1, 50, 0.02)
 
 
 def agree_end_to_end(
-    before: Flow, after: Flow, inputs: Sequence[Port], outputs: Sequence[Port]
+    before: DataFlow, after: DataFlow, inputs: Sequence[PortPair], outputs: Sequence[PortPair]
 ) -> bool:
     """False also if that cannot be told, or if the outputs hardly depend on the inputs."""
     if not all(port.arrangement for port in (*inputs, *outputs)) or not all(
@@ -47,7 +47,7 @@ def agree_end_to_end(
     return True
 
 
-def _is_small(flow: Flow) -> bool:
+def _is_small(flow: DataFlow) -> bool:
     if any(type(op.meaning) is LoopEnd for op in flow.ops):  # only a whole loop has values
         return False
     facts = [[ref.fact for ref in (*op.results[:1], *op.operands)] for op in flow.ops]
@@ -59,10 +59,10 @@ def _is_small(flow: Flow) -> bool:
 
 
 def _outputs(
-    before: Flow,
-    after: Flow,
-    inputs: Sequence[Port],
-    outputs: Sequence[Port],
+    before: DataFlow,
+    after: DataFlow,
+    inputs: Sequence[PortPair],
+    outputs: Sequence[PortPair],
     probes: Probes,
     trial: int,
     scale: float,

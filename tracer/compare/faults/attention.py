@@ -10,8 +10,8 @@ import numpy as np
 from tracer import dims
 from tracer.compare.proof.twins import Twins
 from tracer.compare.record import Reason
-from tracer.compare.regions.ledger import Ledger, Piece
-from tracer.compare.steps.flow import Flow
+from tracer.compare.regions.ledger import Ledger, LedgerEntry
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.layers import layer_of
 from tracer.ir.graph import Node
 from tracer.meanings.attention import Attention, Rotary
@@ -48,11 +48,11 @@ def name_attention_faults(ledger: Ledger, twins: Twins) -> None:
             piece.faults[0] = Reason("attention", where | told, first.witness, first.before, at)
 
 
-def _ops(ledger: Ledger, piece: Piece) -> list[Step]:
+def _ops(ledger: Ledger, piece: LedgerEntry) -> list[Step]:
     return [op for one in ledger.pieces if one.whole is piece.whole for op in one.after]
 
 
-def _reached(flow: Flow, ops: Sequence[Step]) -> Iterator[Node]:
+def _reached(flow: DataFlow, ops: Sequence[Step]) -> Iterator[Node]:
     pending, met = [*ops], {*ops}
     for op in pending:
         yield op.site.node

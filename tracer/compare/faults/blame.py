@@ -16,10 +16,10 @@ from tracer.compare.faults.scaling import is_line_apart, is_slight_shift, slight
 from tracer.compare.faults.settings import changed_setting
 from tracer.compare.faults.suspects import Suspect, is_linked_to, likely_ways, suspects
 from tracer.compare.probing.matching import Matcher
-from tracer.compare.probing.questions import Answer, Link, Question
+from tracer.compare.probing.questions import EqualityResult, Question, TensorLink
 from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
-from tracer.compare.regions.ledger import Piece, has_absent
+from tracer.compare.regions.ledger import LedgerEntry, has_absent
 from tracer.compare.thresholds import MOST_SHIFT
 from tracer.steps.record import Ref, Step
 
@@ -32,22 +32,24 @@ class Excuse(NamedTuple):
     """Two layers read data that differs, and give results that are a factor and a shift apart."""
 
     question: Question
-    answer: Answer
+    answer: EqualityResult
     readers: Sequence[Step]
-    link: Link  # of their results, had the data been right
+    link: TensorLink  # of their results, had the data been right
     has_equal_weights: bool
 
 
-class Blame:
+class FaultFinder:
     def __init__(self, matcher: Matcher) -> None:
         self.matcher, self.judge, self.ledger = matcher, matcher.judge, matcher.ledger
-        self.spoiled: dict[Ref, Piece] = {}  # after's tensors that a fault reaches unrepaired
+        self.spoiled: dict[Ref, LedgerEntry] = {}  # after's tensors that a fault reaches unrepaired
         # Layers that read a scaled or shifted tensor. If nothing after one makes up for that,
         # the fault is ahead of it.
         self.excused: dict[Ref, Excuse] = {}
         self._in_vain: tuple[Cone, Cone] | None = None  # no repair of these has just helped
 
-    def settle(self, question: Question, answer: Answer, readers: Sequence[Step] = ()) -> Piece:
+    def settle(
+        self, question: Question, answer: EqualityResult, readers: Sequence[Step] = ()
+    ) -> LedgerEntry:
         """The piece for what a question's tensors are made of. `readers` are the ops that ask."""
         in_vain, self._in_vain = self._in_vain, None
         while answer.status == "different" and (self._mended(question) or self._repaid(question)):
@@ -71,7 +73,9 @@ class Blame:
         self.spoiled.update({ref: piece for op in cones[1].ops for ref in op.results})
         return piece
 
-    def fault(self, question: Question, answer: Answer, readers: Sequence[Step]) -> Piece:
+    def fault(
+        self, question: Question, answer: EqualityResult, readers: Sequence[Step]
+    ) -> LedgerEntry:
         from tracer.compare.faults.diagnosis import diagnosed
 
         cones, flows = self._cones(question.before, question.after), self.ledger.flows
@@ -91,7 +95,7 @@ class Blame:
         widen(self.matcher, piece, reason, cones)
         return piece
 
-    def record(self, piece: Piece, reason: Reason, cones: Sequence[Cone]) -> None:
+    def record(self, piece: LedgerEntry, reason: Reason, cones: Sequence[Cone]) -> None:
         if is_rounded_by_hand(self.ledger.flows, cones):
             piece.doubts.append(Reason("rounding"))
         elif factor := slight_factor(cones, reason):
@@ -128,7 +132,7 @@ class Blame:
                 inner = Question(before, after, way.apply)
                 if (answer := judge.answer(inner)).status == "different":
                     self.fault(inner, answer, ())
-                    self.matcher.tie(after, Link(before, way.apply), way)
+                    self.matcher.tie(after, TensorLink(before, way.apply), way)
                     self.matcher.resume(cones[1].ops)
                     return True
         return False
@@ -154,7 +158,7 @@ class Blame:
         self.matcher.resume(cones[1].ops)
         return True
 
-    def _relink(self, links: Mapping[Ref, Link], cone: Cone) -> None:
+    def _relink(self, links: Mapping[Ref, TensorLink], cone: Cone) -> None:
         for ref, link in links.items():
             self.judge.link(ref, link)
         self.judge.after.forget(cone.ops)
@@ -180,7 +184,11 @@ class Blame:
         return found is not None
 
     def _repaired(
-        self, question: Question, found: Answer, cones: tuple[Cone, Cone], readers: Sequence[Step]
+        self,
+        question: Question,
+        found: EqualityResult,
+        cones: tuple[Cone, Cone],
+        readers: Sequence[Step],
     ) -> bool:
         for suspect, answer in self._trials(question, cones, found.rare is not None):
             if answer.status == "same":
@@ -190,7 +198,7 @@ class Blame:
 
     def _trials(
         self, question: Question, cones: tuple[Cone, Cone], is_rare: bool = False
-    ) -> Iterator[tuple[Suspect, Answer]]:
+    ) -> Iterator[tuple[Suspect, EqualityResult]]:
         """Each suspect that the budget allows, with the answer while it is repaired."""
         judge, ops = self.judge, [*cones[0].ops, *cones[1].ops]
         work = sum(max(op.results[0].fact.size or 0, _LEAST_WORK * len(op.operands)) for op in ops)
@@ -199,7 +207,7 @@ class Blame:
                 return
             before, after, way = suspect
             old, was_cut = judge.links.get(after), before in judge.before.cuts
-            judge.link(after, Link(before, way.apply))
+            judge.link(after, TensorLink(before, way.apply))
             judge.after.forget(cones[1].ops)
             answer = judge.answer(question)
             judge.unlink(after, old, was_cut)
@@ -212,7 +220,7 @@ class Blame:
         question: Question,
         cones: tuple[Cone, Cone],
         readers: Sequence[Step],
-        outer: Answer | None = None,
+        outer: EqualityResult | None = None,
     ) -> None:
         before, after, way = suspect
         judge, inner = self.judge, Question(before, after, way.apply, is_inner=True)
@@ -224,7 +232,7 @@ class Blame:
             answer.rare, answer.witness = outer.rare, outer.witness
         piece = self.fault(inner, answer, ())
         was_cut = before in judge.before.cuts
-        self.matcher.tie(after, Link(before, way.apply), None if is_leaf else way)
+        self.matcher.tie(after, TensorLink(before, way.apply), None if is_leaf else way)
         kinds = {reason.kind for reason in piece.faults}
         if not is_leaf and kinds.isdisjoint(("removed", "slice", "wiring")):
             self.matcher.resume(cones[1].ops)

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from tracer.compare.faults.settings import label
 from tracer.compare.probing.side import Cone
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.meanings.quantization import DynamicQuantize, FakeQuantize, Quantize
 from tracer.steps.record import Step, Visit
 
 
-def is_rounded_by_hand(flows: Sequence[Flow], cones: Sequence[Cone]) -> bool:
+def is_rounded_by_hand(flows: Sequence[DataFlow], cones: Sequence[Cone]) -> bool:
     for ours, theirs in ((0, 1), (1, 0)):
         flow, cone = flows[ours], cones[ours]
         refs = [*cone.leaves, *[ref for op in cone.ops for ref in op.results]]
@@ -28,7 +28,7 @@ def is_rounded_by_hand(flows: Sequence[Flow], cones: Sequence[Cone]) -> bool:
     return False
 
 
-def _dynamic_sites(flow: Flow) -> set[Visit]:
+def _dynamic_sites(flow: DataFlow) -> set[Visit]:
     """The ops that choose a scale at run time, and those that apply it. Probes take it for 1."""
     graph = flow.trace.graph
     steps = [step for step in graph.steps if type(step.meaning) is DynamicQuantize]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tracer.compare.pairing.weights import Relation
+from tracer.compare.pairing.weights import WeightRelation
 from tracer.compare.steps.closeness import Closeness, have_same_codes
 from tracer.compare.steps.known import Known
 from tracer.compare.steps.layers import Layer
@@ -15,7 +15,7 @@ from tracer.compare.steps.slabs import ranges
 _FEWEST = 8  # weights with one scale, to tell anything of it
 
 
-def misread_codes(before: Layer, after: Layer, found: Relation) -> dict[str, Any] | None:
+def misread_codes(before: Layer, after: Layer, found: WeightRelation) -> dict[str, Any] | None:
     """The details of a fault, judged by the weights that share the witness's scale."""
     close = found.closeness
     if after.glimpse.error is None:

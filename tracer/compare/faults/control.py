@@ -16,12 +16,12 @@ import numpy as np
 
 from tracer.compare.arrays.tolerance import excess_of
 from tracer.compare.faults.settings import blaming, label
-from tracer.compare.probing.equality import Judge
+from tracer.compare.probing.equality import EqualityTester
 from tracer.compare.probing.questions import Question
 from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
 from tracer.compare.steps.branches import Branch
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.thresholds import HALF_TOLERANCE, TOLERANCE
 from tracer.facts.fact import Fact
 from tracer.meanings.detection import NonMaxSuppression
@@ -44,7 +44,7 @@ def changed_branch(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | Non
     return blaming("branch", before, after)
 
 
-def changed_padding(judge: Judge, cones: Sequence[Cone]) -> Reason | None:
+def changed_padding(judge: EqualityTester, cones: Sequence[Cone]) -> Reason | None:
     """One suppression pads its results, and no count cuts the padding off again."""
     sides = judge.before, judge.after
     makers = (map(side.flow.maker.get, cone.leaves) for side, cone in zip(sides, cones))
@@ -58,7 +58,9 @@ def changed_padding(judge: Judge, cones: Sequence[Cone]) -> Reason | None:
     return blaming("padded", before, after, is_afters=new) if old != new else None
 
 
-def changed_recurrence(judge: Judge, question: Question, cones: Sequence[Cone]) -> Reason | None:
+def changed_recurrence(
+    judge: EqualityTester, question: Question, cones: Sequence[Cone]
+) -> Reason | None:
     before, after = (
         next((op for op in cone.ops if label(op) in ("loop", *GATES)), None) for cone in cones
     )
@@ -83,7 +85,9 @@ class _Slipped(Meaning):
         return self.slip(self.layer, changed).compute(result, *changed)
 
 
-def _slip(judge: Judge, question: Question, cones: Sequence[Cone]) -> dict[str, Any] | None:
+def _slip(
+    judge: EqualityTester, question: Question, cones: Sequence[Cone]
+) -> dict[str, Any] | None:
     sides, reads = (judge.before, judge.after), (question.read_before, question.read_after)
     values = [side.value(cone.top) for side, cone in zip(sides, cones)]
     for at in (0, 1):
@@ -169,7 +173,7 @@ def _forget_bias(layer: Recurrent, operands: list[Array]) -> Recurrent:
     return layer
 
 
-def _changed(flows: Sequence[Flow], before: Step, after: Step) -> dict[str, Any] | None:
+def _changed(flows: Sequence[DataFlow], before: Step, after: Step) -> dict[str, Any] | None:
     """A setting or a weight that differs between two fused layers."""
     old: Any = before.meaning
     new: Any = after.meaning

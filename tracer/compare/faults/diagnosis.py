@@ -33,11 +33,11 @@ from tracer.compare.pairing.identical import plain
 from tracer.compare.pairing.parts import misfit_part, part_relation
 from tracer.compare.pairing.weights import relation
 from tracer.compare.probing.matching import Matcher
-from tracer.compare.probing.questions import Answer, Question
+from tracer.compare.probing.questions import EqualityResult, Question
 from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
 from tracer.compare.steps.branches import Branch
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.layers import layers_of
 from tracer.compare.steps.op_kinds import is_activation, is_affine, is_clamp_within
 from tracer.compare.thresholds import TOLERANCE
@@ -54,7 +54,7 @@ _MOST_OPS, _MOST_OPERANDS = 32, 6  # that are tried for a swap
 def diagnosed(
     matcher: Matcher,
     question: Question,
-    answer: Answer,
+    answer: EqualityResult,
     cones: tuple[Cone, Cone],
     readers: Sequence[Step],
 ) -> Reason:
@@ -85,7 +85,7 @@ def diagnosed(
     return reason
 
 
-def _without_implied_clamps(flows: Sequence[Flow], ours: list[Step], cone: Cone) -> list[Step]:
+def _without_implied_clamps(flows: Sequence[DataFlow], ours: list[Step], cone: Cone) -> list[Step]:
     """Before's ops, less a clamp that after leaves to a quantised range: it is not the fault."""
     before, after = flows
     refs = [*cone.leaves, *[ref for op in cone.ops for ref in op.results]]
@@ -132,7 +132,7 @@ def _doubtful(matcher: Matcher, op: Step, ours: Cone) -> list[int]:
 
 
 def _by_weights(
-    flows: Sequence[Flow], ours: Sequence[Step], theirs: Sequence[Step]
+    flows: Sequence[DataFlow], ours: Sequence[Step], theirs: Sequence[Step]
 ) -> Reason | None:
     """One layer on each side, which were run because their results are laid out differently."""
     layers = [*map(layers_of, flows, (ours, theirs))]
@@ -164,7 +164,9 @@ def _cut_settings(op: Step) -> Hashable:
     return plain([op.meaning, op.operands[0].fact.shape, *[r.fact.contents for r in op.operands]])
 
 
-def _by_ops(flows: Sequence[Flow], ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | None:
+def _by_ops(
+    flows: Sequence[DataFlow], ours: Sequence[Step], theirs: Sequence[Step]
+) -> Reason | None:
     """An op that only one side has, or the same op with another setting."""
     met: Counter[type] = Counter()
     for before in ours:
@@ -186,7 +188,7 @@ def _by_ops(flows: Sequence[Flow], ours: Sequence[Step], theirs: Sequence[Step])
     return blaming(kind, *first, before=names[0], after=names[1])
 
 
-def _lone(flow: Flow, ops: Sequence[Step], others: Sequence[Step]) -> list[Step]:
+def _lone(flow: DataFlow, ops: Sequence[Step], others: Sequence[Step]) -> list[Step]:
     """The ops of a kind that the other side has fewer of, but for those that converters absorb."""
     extra = Counter(map(label, ops)) - Counter(map(label, others))
     kept = [op for op in ops if not isinstance(op.meaning, Pad | SpaceToBatch)]
@@ -194,14 +196,14 @@ def _lone(flow: Flow, ops: Sequence[Step], others: Sequence[Step]) -> list[Step]
     return [op for op in kept if extra[label(op)] and not is_affine(flow, op)]
 
 
-def _turns_condition(flow: Flow, op: Step) -> bool:
+def _turns_condition(flow: DataFlow, op: Step) -> bool:
     """An optimiser drops a `not` ahead of a `where`, and swaps the two choices."""
     users = flow.users(op.results[0]) if label(op) == "not" else ()
     return bool(users) and all(label(user) == "where" for user in users)
 
 
 def _by_constants(
-    flows: Sequence[Flow], ours: Sequence[Step], theirs: Sequence[Step]
+    flows: Sequence[DataFlow], ours: Sequence[Step], theirs: Sequence[Step]
 ) -> Reason | None:
     """Like ops with a constant of one shape and other values, such as a mask or a grid."""
     for before, after in zip(ours, theirs):
@@ -224,7 +226,7 @@ def _by_wiring(matcher: Matcher, cones: tuple[Cone, Cone]) -> Reason | None:
 
 
 def _by_values(
-    matcher: Matcher, question: Question, answer: Answer, cones: tuple[Cone, Cone]
+    matcher: Matcher, question: Question, answer: EqualityResult, cones: tuple[Cone, Cone]
 ) -> Reason | None:
     flows = matcher.ledger.flows
     ours, theirs = ([op for op in cone.ops if not op.is_move] for cone in cones)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from tracer.compare.probing.equality import Judge
+from tracer.compare.probing.equality import EqualityTester
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
-from tracer.compare.regions.ledger import Piece
-from tracer.compare.steps.flow import Flow
+from tracer.compare.regions.ledger import LedgerEntry
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.op_kinds import is_affine
 from tracer.meanings.attention import Attention
 from tracer.meanings.elementwise import Cast, Pointwise
@@ -21,7 +21,7 @@ _MOST_TENSORS = 8  # that are looked at, going back from a cone
 _MOST_PASSED = 6  # ops between a wrong move and the op at which it shows
 
 
-def widen(matcher: Matcher, piece: Piece, reason: Reason, cones: tuple[Cone, Cone]) -> None:
+def widen(matcher: Matcher, piece: LedgerEntry, reason: Reason, cones: tuple[Cone, Cone]) -> None:
     judge, ledger, cone = matcher.judge, matcher.ledger, cones[1]
     flow = judge.after.flow
     refs = [*_fused_into(judge, reason, cones), *_turned(matcher, cone)]
@@ -45,17 +45,17 @@ def widen(matcher: Matcher, piece: Piece, reason: Reason, cones: tuple[Cone, Con
             ledger.join(piece, ledger.owner.get(op))
 
 
-def _attends(piece: Piece | None) -> bool:
+def _attends(piece: LedgerEntry | None) -> bool:
     return (
         any(isinstance(op.meaning, Attention | Softmax) for op in piece.after) if piece else False
     )
 
 
-def is_affine_cone(flow: Flow, cone: Cone) -> bool:
+def is_affine_cone(flow: DataFlow, cone: Cone) -> bool:
     return all(op.is_move or is_affine(flow, op) for op in cone.ops)
 
 
-def doubles(judge: Judge, cone: Cone) -> Iterator[Ref]:
+def doubles(judge: EqualityTester, cone: Cone) -> Iterator[Ref]:
     """The leaves that equal another of after's tensors. A wrong index or axis can make a copy."""
     links, side, pending = judge.links, judge.after, list(cone.leaves)
     counts = Counter([link.before for link in links.values()])
@@ -66,7 +66,7 @@ def doubles(judge: Judge, cone: Cone) -> Iterator[Ref]:
                 pending += side.leaves_behind(ref)
 
 
-def _fused_into(judge: Judge, reason: Reason, cones: tuple[Cone, Cone]) -> list[Ref]:
+def _fused_into(judge: EqualityTester, reason: Reason, cones: tuple[Cone, Cone]) -> list[Ref]:
     """What after lacks, like a factor or a shift, would have been fused into the op before it."""
     ours, theirs = (sum(not op.is_move for op in cone.ops) for cone in cones)
     is_lacking = theirs < ours and reason.kind not in ("padding", "window")
@@ -90,7 +90,7 @@ def _turned(matcher: Matcher, cone: Cone) -> Iterator[Ref]:
             pending += side.leaves_behind(ref)
 
 
-def _earlier_moves(flow: Flow, ref: Ref) -> list[Step]:
+def _earlier_moves(flow: DataFlow, ref: Ref) -> list[Step]:
     """A wrong move shows only where order matters, which may be several ops later."""
     passed: list[Step] = []
     while len(passed) < _MOST_PASSED and (op := flow.maker.get(ref)) and _ignores_order(flow, op):
@@ -101,6 +101,6 @@ def _earlier_moves(flow: Flow, ref: Ref) -> list[Step]:
     return passed
 
 
-def _ignores_order(flow: Flow, op: Step) -> bool:
+def _ignores_order(flow: DataFlow, op: Step) -> bool:
     others = [ref for ref in op.operands if ref in flow.data or ref.fact.size != 1]
     return op.is_move or (isinstance(op.meaning, Pointwise | Cast) and len(others) == 1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tracer.compare.arrays.tolerance import excess_of
 from tracer.compare.probing.matching import Matcher
-from tracer.compare.probing.questions import Answer, Question
+from tracer.compare.probing.questions import EqualityResult, Question
 from tracer.compare.probing.side import Cone, Side
 from tracer.compare.record import Reason
 from tracer.compare.steps.layers import sizes
@@ -23,7 +23,7 @@ _MOST_MOVES = 8
 
 
 def misplaced(
-    matcher: Matcher, question: Question, answer: Answer, cones: tuple[Cone, Cone]
+    matcher: Matcher, question: Question, answer: EqualityResult, cones: tuple[Cone, Cone]
 ) -> Reason | None:
     moves = [[op for op in cone.ops if op.is_move] for cone in cones]
     twins = [matcher.judge.links.get(ref) for ref in cones[1].leaves]
@@ -53,7 +53,7 @@ def is_shuffle(ours: Array, theirs: Array) -> bool:
 
 
 def _cure(
-    matcher: Matcher, question: Question, answer: Answer, cone: Cone
+    matcher: Matcher, question: Question, answer: EqualityResult, cone: Cone
 ) -> tuple[Step, dict[str, Any]] | None:
     """A move of after's, and the transposition there after which the two sides agree."""
     side = matcher.judge.after

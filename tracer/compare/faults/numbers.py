@@ -10,7 +10,7 @@ import numpy as np
 from tracer.compare.faults.settings import blaming, label
 from tracer.compare.record import Reason
 from tracer.compare.steps.closeness import are_equal
-from tracer.compare.steps.flow import Flow, Range
+from tracer.compare.steps.flow import DataFlow, Range
 from tracer.compare.steps.marks import epsilon_of, guards
 from tracer.compare.steps.op_kinds import COMPARISONS, clamp_limits, function_of, is_activation
 from tracer.compare.thresholds import CONSTANT_TOLERANCE
@@ -31,7 +31,7 @@ _ROUNDINGS = {
 
 
 def changed_rule(
-    flows: Sequence[Flow], ours: Sequence[Step], theirs: Sequence[Step]
+    flows: Sequence[DataFlow], ours: Sequence[Step], theirs: Sequence[Step]
 ) -> Reason | None:
     """For two cones that agree on ordinary values, or that differ in one such op."""
     return (
@@ -54,7 +54,7 @@ def _changed_guard(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | Non
 
 
 def _changed_comparison(
-    flows: Sequence[Flow], ours: Sequence[Step], theirs: Sequence[Step]
+    flows: Sequence[DataFlow], ours: Sequence[Step], theirs: Sequence[Step]
 ) -> Reason | None:
     old, new = ([op for op in ops if function_of(op) in COMPARISONS] for ops in (ours, theirs))
     if len(ours) != len(theirs) or len(old) != len(new):
@@ -67,7 +67,7 @@ def _changed_comparison(
     return None
 
 
-def _test(flow: Flow, op: Step) -> tuple[str, float | None]:
+def _test(flow: DataFlow, op: Step) -> tuple[str, float | None]:
     """A comparison with its data on the left, and its number if it has just one."""
     function, (left, right) = function_of(op), op.operands
     if left not in flow.data:
@@ -107,7 +107,7 @@ def _changed_ties(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | None
 
 
 def _changed_clamp(
-    flows: Sequence[Flow], ours: Sequence[Step], theirs: Sequence[Step]
+    flows: Sequence[DataFlow], ours: Sequence[Step], theirs: Sequence[Step]
 ) -> Reason | None:
     """Clamps are all that differs, and one has a number of its own, as a Relu or Relu6 has not."""
     clamps = [
@@ -127,7 +127,7 @@ def _changed_clamp(
 
 
 def _lone_epsilon(
-    flows: Sequence[Flow], ours: Sequence[Step], theirs: Sequence[Step]
+    flows: Sequence[DataFlow], ours: Sequence[Step], theirs: Sequence[Step]
 ) -> Reason | None:
     """One side adds an epsilon, and otherwise their ops are alike."""
     added = [
@@ -145,7 +145,7 @@ def _overlap(ranges: Sequence[Range]) -> Range:
     return max([-inf, *[low for low, _ in ranges]]), min([inf, *[high for _, high in ranges]])
 
 
-def changed_number(flows: Sequence[Flow], before: Step, after: Step) -> Reason | None:
+def changed_number(flows: Sequence[DataFlow], before: Step, after: Step) -> Reason | None:
     """Two like ops with a single number that differs."""
     if not isinstance(before.meaning, Pointwise | Pad):
         return None
@@ -175,7 +175,7 @@ def changed_number(flows: Sequence[Flow], before: Step, after: Step) -> Reason |
     return None
 
 
-def changed_elements(flows: Sequence[Flow], before: Step, after: Step) -> Reason | None:
+def changed_elements(flows: Sequence[DataFlow], before: Step, after: Step) -> Reason | None:
     """Two like ops with a constant of one shape, such as a mask or a grid, and other elements."""
     for left, right in zip(before.operands, after.operands):
         if left in flows[0].data or right in flows[1].data or left.fact.shape != right.fact.shape:

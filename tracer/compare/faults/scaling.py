@@ -8,12 +8,12 @@ import numpy as np
 
 from tracer.compare.arrays.tolerance import excess_of, typical
 from tracer.compare.faults.settings import label
-from tracer.compare.probing.equality import Judge
+from tracer.compare.probing.equality import EqualityTester
 from tracer.compare.probing.matching import Matcher
-from tracer.compare.probing.questions import Answer, Question
+from tracer.compare.probing.questions import EqualityResult, Question
 from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.layers import sizes
 from tracer.compare.steps.op_kinds import is_affine
 from tracer.compare.thresholds import SLIGHT_FACTOR, TOLERANCE
@@ -24,7 +24,9 @@ from tracer.meanings.window import Conv
 _MOST_ELEMENTS = 1 << 16  # that each get a line of their own
 
 
-def preprocessing(flows: Sequence[Flow], cones: tuple[Cone, Cone], answer: Answer) -> Reason | None:
+def preprocessing(
+    flows: Sequence[DataFlow], cones: tuple[Cone, Cone], answer: EqualityResult
+) -> Reason | None:
     """A scale, a shift or reversed channels, straight on an input."""
     for flow, cone in zip(flows, cones):
         is_simple = all(
@@ -128,7 +130,7 @@ def is_slight_shift(fault: Reason, most: float) -> bool:
     return bool(max(map(abs, details["shifts"])) <= most * details["typical"])
 
 
-def is_line_apart(answer: Answer) -> bool:
+def is_line_apart(answer: EqualityResult) -> bool:
     """Whether two tensors differ by a factor and a shift for each index of the last axis."""
     if answer.arrays is None or answer.rare or answer.arrays[0].shape != answer.arrays[1].shape:
         return False
@@ -136,7 +138,7 @@ def is_line_apart(answer: Answer) -> bool:
 
 
 def line_through_zero(
-    judge: Judge, question: Question, arrays: tuple[Array, Array], cones: tuple[Cone, Cone]
+    judge: EqualityTester, question: Question, arrays: tuple[Array, Array], cones: tuple[Cone, Cone]
 ) -> dict[str, list[float]]:
     """As `line_between` for each element, with what zeros give as the second point."""
     leaves = {ref: one for ref, one in judge.pair(cones).usual_leaves().items() if one is not None}

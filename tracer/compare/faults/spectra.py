@@ -8,9 +8,9 @@ import numpy as np
 
 from tracer.compare.arrays.tolerance import excess_of
 from tracer.compare.faults.settings import blaming, label
-from tracer.compare.probing.questions import Answer
+from tracer.compare.probing.questions import EqualityResult
 from tracer.compare.record import Reason
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.layers import layer_of
 from tracer.compare.thresholds import HALF_TOLERANCE
 from tracer.meanings.fourier import Fourier, Frames
@@ -22,7 +22,7 @@ _RELATIONS = {"square": np.square, "square root": np.sqrt, "conjugate": np.conj}
 
 
 def changed_spectrum(
-    flows: Sequence[Flow], ours: Sequence[Step], theirs: Sequence[Step], answer: Answer
+    flows: Sequence[DataFlow], ours: Sequence[Step], theirs: Sequence[Step], answer: EqualityResult
 ) -> Reason | None:
     if not any(isinstance(op.meaning, Frames) for op in (*ours, *theirs)):
         return _related(ours, theirs, answer) if _is_spectral(flows) else None
@@ -40,11 +40,13 @@ def changed_spectrum(
     return _related(ours, theirs, answer)
 
 
-def _is_spectral(flows: Sequence[Flow]) -> bool:
+def _is_spectral(flows: Sequence[DataFlow]) -> bool:
     return any(isinstance(op.meaning, Fourier) for flow in flows for op in flow.ops)
 
 
-def _framing(flow: Flow, ops: Sequence[Step]) -> tuple[Step, Sequence[object], Array | None] | None:
+def _framing(
+    flow: DataFlow, ops: Sequence[Step]
+) -> tuple[Step, Sequence[object], Array | None] | None:
     """The op that cuts frames, their length and hop, and the window scaled to a peak of 1.
 
     A convolution's first kernel is for the frequency 0, and so is the window itself.
@@ -68,7 +70,7 @@ def _peaked(window: Array | None) -> Array | None:
     return None if window is None else window.ravel() / abs(window).max()
 
 
-def _related(ours: Sequence[Step], theirs: Sequence[Step], answer: Answer) -> Reason | None:
+def _related(ours: Sequence[Step], theirs: Sequence[Step], answer: EqualityResult) -> Reason | None:
     if answer.arrays is None or answer.arrays[0].shape != answer.arrays[1].shape:
         return None
     left, right = answer.arrays

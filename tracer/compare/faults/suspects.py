@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tracer.compare.arrays.arrangements import as_is, closest, transposing
-from tracer.compare.probing.equality import Judge
+from tracer.compare.probing.equality import EqualityTester
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.side import Cone
 from tracer.compare.record import Arrangement
@@ -73,7 +73,7 @@ def _by_depth(cone: Cone) -> list[tuple[int, Ref]]:
 
 
 def likely_ways(
-    judge: Judge, before: Ref, after: Ref, must_agree: bool = False
+    judge: EqualityTester, before: Ref, after: Ref, must_agree: bool = False
 ) -> list[Arrangement]:
     """How two tensors that differ may be arranged in each other, the likeliest first."""
     left, right = judge.before.value(before), judge.after.value(after)

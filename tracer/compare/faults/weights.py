@@ -10,13 +10,13 @@ import numpy as np
 
 from tracer.compare.arrays.tolerance import spread
 from tracer.compare.faults.codes import misread_codes
-from tracer.compare.pairing.weights import Relation, unit
+from tracer.compare.pairing.weights import WeightRelation, unit
 from tracer.compare.record import Reason
 from tracer.compare.steps.layers import Layer, sizes
 from tracer.meanings.meaning import Array
 
 
-def weight_fault(before: Layer, after: Layer, found: Relation) -> Reason:
+def weight_fault(before: Layer, after: Layer, found: WeightRelation) -> Reason:
     count, kind = before.rows * before.columns, "weights"
     details = misread_codes(before, after, found) or {"changed": found.misfits, "count": count}
     if "codes" not in details and found.misfits * 8 > count:
@@ -30,7 +30,7 @@ def weight_fault(before: Layer, after: Layer, found: Relation) -> Reason:
     return Reason(kind, details, found.witness, before.op.site, after.op.site)
 
 
-def part_fault(before: Layer, after: Layer, found: Relation) -> Reason:
+def part_fault(before: Layer, after: Layer, found: WeightRelation) -> Reason:
     """Of a few weights of the narrower layer, which is a part of the other."""
     details = {"changed": found.misfits, "count": min(before.rows, after.rows) * after.columns}
     return Reason("weights", details, found.witness, before.op.site, after.op.site)

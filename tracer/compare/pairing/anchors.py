@@ -16,7 +16,7 @@ import numpy as np
 from tracer.compare.arrays.tolerance import spread
 from tracer.compare.pairing.identical import STATED, Keys, stated_kind
 from tracer.compare.pairing.weights import unit
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.layers import Layer, layer_of
 from tracer.compare.steps.loops import WholeSelection
 from tracer.meanings.attention import Rotary, WriteCache
@@ -37,7 +37,7 @@ _MOST_SCORES = 1 << 20
 class Anchors:
     """The anchors of one model."""
 
-    def __init__(self, flow: Flow, settled: Container[Step], is_in_form: bool = False) -> None:
+    def __init__(self, flow: DataFlow, settled: Container[Step], is_in_form: bool = False) -> None:
         """The `settled` ops are accounted for, and need no partner. For forms, see proof.forms."""
         self.flow = flow
         ops = [op for op in flow.ops if not (is_in_form and _is_about_positions(flow, op))]
@@ -70,7 +70,7 @@ class Anchors:
         return found
 
 
-def _is_about_positions(flow: Flow, op: Step) -> bool:
+def _is_about_positions(flow: DataFlow, op: Step) -> bool:
     """A write to a cache or a look-up of angles: probes of the right form can run through it."""
     if op.site in flow.broken or not flow.can_probe(*op.results):
         return False
@@ -79,7 +79,7 @@ def _is_about_positions(flow: Flow, op: Step) -> bool:
     return is_lookup or isinstance(op.meaning, WriteCache)
 
 
-def _is_opaque(flow: Flow, op: Step) -> bool:
+def _is_opaque(flow: DataFlow, op: Step) -> bool:
     meaning = op.meaning
     if meaning.varies or not meaning.has_values:
         return True
@@ -127,7 +127,7 @@ def _pair_by_place(
     """Adds to `pairs` the anchors that are fed by the same inputs and paired anchors."""
     taken = set(pairs.values())
     ours, theirs = _families(before, taken), _families(after, set(pairs))
-    places, waiting = _Places(before, taken), {op for ops in theirs.values() for op in ops}
+    places, waiting = _AnchorPlaces(before, taken), {op for ops in theirs.values() for op in ops}
     feeds = {ref: places.feeds[twin] for ref, twin in inputs.items()}
     for op in after.flow.ops:
         feed = 0
@@ -197,7 +197,7 @@ def _is_shuffle(ours: Layer, theirs: Layer) -> bool:
     return bool(abs(powers[0] - powers[1]) <= 1e-4 * powers[0])
 
 
-class _Places:
+class _AnchorPlaces:
     """Where before's anchors are: the paired anchors and the inputs that feed each, as bits."""
 
     def __init__(self, anchors: Anchors, taken: set[Step]) -> None:

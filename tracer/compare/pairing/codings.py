@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracer.compare.record import Port
+from tracer.compare.record import PortPair
 from tracer.compare.steps.constants import own_coding
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.known import NARROW
 from tracer.ir.dtypes import FLOATS, integer_range
 from tracer.meanings.meaning import Array
@@ -22,7 +22,7 @@ from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.steps.record import Ref, Step
 
 
-class Coding(NamedTuple):
+class PortCoding(NamedTuple):
     dtype: str
     scale: float
     zero: int
@@ -40,7 +40,9 @@ class Coding(NamedTuple):
         return np.asarray(reals / np.float32(self.scale) + np.float32(self.zero))
 
 
-def conversions(flows: Sequence[Flow], port: Port) -> tuple[Coding | None, Coding | None]:
+def conversions(
+    flows: Sequence[DataFlow], port: PortPair
+) -> tuple[PortCoding | None, PortCoding | None]:
     """For a side that holds codes where the other holds real numbers, what the codes mean.
 
     A caller gives both models the same bytes if their types are the same.
@@ -56,20 +58,22 @@ def conversions(flows: Sequence[Flow], port: Port) -> tuple[Coding | None, Codin
     return None, None
 
 
-def codings(flows: Sequence[Flow], port: Port) -> tuple[Coding | None, Coding | None]:
+def codings(
+    flows: Sequence[DataFlow], port: PortPair
+) -> tuple[PortCoding | None, PortCoding | None]:
     """What each side's codes mean, however it says so."""
     before, after = conversions(flows, port)
     return before or _carried(port.before), after or _carried(port.after)
 
 
-def _carried(ref: Ref | None) -> Coding | None:
+def _carried(ref: Ref | None) -> PortCoding | None:
     coding, dtype = (own_coding(ref), ref.fact.dtype) if ref else (None, None)
     if not (coding and dtype and dtype in NARROW and len(coding.scale) == 1 and coding.scale[0]):
         return None
-    return Coding(dtype, coding.scale[0], (coding.zero_point or [0])[0])
+    return PortCoding(dtype, coding.scale[0], (coding.zero_point or [0])[0])
 
 
-def _stated(flow: Flow, ref: Ref) -> Coding | None:
+def _stated(flow: DataFlow, ref: Ref) -> PortCoding | None:
     """By the step that quantises an output, or by all those that dequantise an input."""
     root = flow.root(flow.graph.current(ref))
     if maker := flow.maker.get(root):
@@ -84,9 +88,9 @@ def _stated(flow: Flow, ref: Ref) -> Coding | None:
     return found.pop() if len(found) == 1 else None
 
 
-def _of_step(flow: Flow, step: Step, dtype: str) -> Coding | None:
+def _of_step(flow: DataFlow, step: Step, dtype: str) -> PortCoding | None:
     arrays = [None if ref in flow.data else flow.constants[ref].array for ref in step.operands[1:]]
     numbers = [array.item() for array in arrays if array is not None and array.size == 1]
     if not numbers or len(numbers) < len(arrays) or not numbers[0]:
         return None
-    return Coding(dtype, numbers[0], int([*numbers, 0][1]))
+    return PortCoding(dtype, numbers[0], int([*numbers, 0][1]))

@@ -9,8 +9,8 @@ from typing import Any
 
 from tracer import dims
 from tracer.compare.steps.constants import is_leaf
-from tracer.compare.steps.flow import Flow
-from tracer.dims import Cause, Kind
+from tracer.compare.steps.flow import DataFlow
+from tracer.dims import Cause, CauseKind
 from tracer.engine.record import Trace
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Graph, Model, Node, Value
@@ -44,12 +44,12 @@ class Keys:
         self._numbers: dict[Hashable, int] = {}
         self._constants: dict[Ref, int] = {}
 
-    def whole(self, flow: Flow, op: Step) -> Hashable:
+    def whole(self, flow: DataFlow, op: Step) -> Hashable:
         """All that decides an op's results, other than its data."""
         constants = [self.constant(flow, ref) for ref in op.operands if ref not in flow.data]
         return meaning_key(flow.trace, op), len(op.results), *constants
 
-    def constant(self, flow: Flow, goal: Ref) -> int:
+    def constant(self, flow: DataFlow, goal: Ref) -> int:
         known = self._constants
 
         def step_of(ref: Ref) -> Step | None:
@@ -180,7 +180,9 @@ def plain(value: Any) -> Hashable:
         return value.dtype, value.shape, plain(payload), value.high_first, plain(value.coding)
     if isinstance(value, dims.Expr):
         # The inputs' symbols are shared. What any other stands for is among the op's operands.
-        own = dict.fromkeys(one for one in dims.symbols(value) if one.cause.kind is not Kind.INPUT)
+        own = dict.fromkeys(
+            one for one in dims.symbols(value) if one.cause.kind is not CauseKind.INPUT
+        )
         renamed = {str(name): dims.symbol(f"_{at}", name.cause, 0) for at, name in enumerate(own)}
         return dims.substitute(value, renamed)
     if isinstance(value, Mapping):

@@ -8,17 +8,17 @@ from itertools import islice, product
 import numpy as np
 
 from tracer.compare.arrays.tolerance import spread
-from tracer.compare.pairing.weights import Relation, fitted, unit
+from tracer.compare.pairing.weights import WeightRelation, fitted, unit
 from tracer.compare.steps.known import Known
 from tracer.compare.steps.layers import Layer
-from tracer.compare.steps.slabs import Slabs
+from tracer.compare.steps.slabs import SlabReader
 
 _ALIKE = 0.9  # median |cosine| of a few rows: int4 weights stay above this
 _FEWEST_COLUMNS = 8
 _MOST_PAIRS = 16
 
 
-def part_relation(before: Layer, after: Layer) -> Relation | None:
+def part_relation(before: Layer, after: Layer) -> WeightRelation | None:
     """Of the narrower layer's rows and a run of the wider one's, if any run is like them."""
     narrow, wide = sorted((before, after), key=lambda layer: layer.rows)
     if narrow.rows == wide.rows or not narrow.columns == wide.columns >= _FEWEST_COLUMNS:
@@ -39,7 +39,7 @@ def part_relation(before: Layer, after: Layer) -> Relation | None:
 
 def misfit_part(
     ours: Sequence[Layer], theirs: Sequence[Layer]
-) -> tuple[Layer, Layer, Relation] | None:
+) -> tuple[Layer, Layer, WeightRelation] | None:
     """A part that differs in a few rows. One that differs in all may have taken in a norm."""
     for before, after in islice(product(ours, theirs), _MOST_PAIRS):
         found = part_relation(before, after)
@@ -60,7 +60,7 @@ def scaled_parts(
             yield from [(before, after, factor)] * bool(abs(factor - 1) > np.median(found.doubt))
 
 
-def _from_row(layer: Layer, first: int) -> Slabs:
+def _from_row(layer: Layer, first: int) -> SlabReader:
     slabs = layer.slabs()
 
     def read(start: int, stop: int) -> Known:
@@ -69,4 +69,4 @@ def _from_row(layer: Layer, first: int) -> Slabs:
         whole = slabs.read(first + start - early, end)
         return whole.moved(lambda rows: rows[early : early + stop - start])
 
-    return Slabs(read, 1, slabs.is_across)
+    return SlabReader(read, 1, slabs.is_across)

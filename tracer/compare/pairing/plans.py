@@ -24,7 +24,7 @@ _MOST_GUESSED = 3  # inputs that no layer tells apart, for every order to be tri
 
 
 @dataclass(slots=True)
-class Plan:
+class PairingPlan:
     pairs: list[Pairing]
     axes: dict[int, Axes]  # by before's place
 
@@ -61,8 +61,10 @@ class Interfaces:
         self.is_user_sized = is_fixed and bool(options.inputs or options.dims)
 
     def plans(
-        self, mapping: Mapping[str, str], sized: Callable[[Plan], Sequence[Trace]] | None = None
-    ) -> Iterator[Plan]:
+        self,
+        mapping: Mapping[str, str],
+        sized: Callable[[PairingPlan], Sequence[Trace]] | None = None,
+    ) -> Iterator[PairingPlan]:
         """The likeliest plan, and then those that the files leave just as possible.
 
         `sized` traces both models at numbers, where their layers can be told by their weights.
@@ -83,13 +85,13 @@ class Interfaces:
                 if other.axes != first.axes:
                     yield other
 
-    def misfits(self, plan: Plan, i: int, j: int) -> bool:
+    def misfits(self, plan: PairingPlan, i: int, j: int) -> bool:
         """Whether the files fix an input at shapes that are not one another's."""
         has_ranks = self._stated(i) is not None and self.inputs[1][j].shape is not None
         return has_ranks and (0, plan.axes.get(i)) not in self._layouts(i, j)
 
     def _pairings(
-        self, mapping: Mapping[str, str], sized: Callable[[Plan], Sequence[Trace]]
+        self, mapping: Mapping[str, str], sized: Callable[[PairingPlan], Sequence[Trace]]
     ) -> Iterator[list[Pairing]]:
         """A variable's name is no part of an interface, so it counts only after its use."""
         names, shapes = ports.by_names(self.values), self._shape_rungs()
@@ -172,14 +174,14 @@ class Interfaces:
             if all(self._fits(i, j) for i, j in moved.items()):
                 yield [(i, moved[i], "use") if i in moved else (i, j, by) for i, j, by in pairs]
 
-    def _plan(self, pairs: list[Pairing]) -> Plan:
-        plan = Plan(pairs, {})
+    def _plan(self, pairs: list[Pairing]) -> PairingPlan:
+        plan = PairingPlan(pairs, {})
         for i, j in plan.both():
             if found := self._layouts(i, j):
                 plan.axes[i] = found[0][1]
         return plan
 
-    def _with_state_turned(self, plan: Plan) -> Plan:
+    def _with_state_turned(self, plan: PairingPlan) -> PairingPlan:
         """Equal sizes can hide that one model keeps its state transposed."""
         axes = dict(plan.axes)
         for i, j in plan.both():
@@ -188,9 +190,9 @@ class Interfaces:
                 ours, theirs = map(read_order, self.traces, (i, j))
                 turned = tuple([old for _, old in sorted(zip(theirs, ours))])
                 axes[i] = turned if ours != theirs and turned in fitting else axes[i]
-        return Plan(plan.pairs, axes)
+        return PairingPlan(plan.pairs, axes)
 
-    def _with_channels_moved(self, plan: Plan, to_last: bool) -> Plan:
+    def _with_channels_moved(self, plan: PairingPlan, to_last: bool) -> PairingPlan:
         """Equal sizes can hide that the channels moved."""
         axes = dict(plan.axes)
         for i, j in plan.both():
@@ -200,7 +202,7 @@ class Interfaces:
             is_fixed = all(isinstance(size, int) for size in shape[1:])
             if rank > 2 and is_fixed and (0, moved) in self._layouts(i, j):
                 axes[i] = moved
-        return Plan(plan.pairs, axes)
+        return PairingPlan(plan.pairs, axes)
 
     def _layouts(self, i: int, j: int) -> list[tuple[int, Axes]]:
         return ports.layouts(self._stated(i), self.inputs[1][j].shape)

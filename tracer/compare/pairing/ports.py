@@ -20,7 +20,7 @@ Pairing: TypeAlias = tuple[int | None, int | None, str]
 # For each of after's axes, before's; None for one of size 1 that before lacks.
 Axes: TypeAlias = tuple[int | None, ...]
 
-ANY = dims.symbol("n", dims.Cause(dims.Kind.INPUT))
+ANY = dims.symbol("n", dims.Cause(dims.CauseKind.INPUT))
 _MOST_PERMUTED = 5
 _MOST_TRIED = 1 << 14  # pairs of one key that a rung's test is put to
 

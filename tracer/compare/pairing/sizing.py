@@ -8,8 +8,8 @@ from math import inf
 from typing import Any
 
 from tracer import dims
-from tracer.compare.pairing.plans import Interfaces, Plan
-from tracer.compare.sizes.links import Links, mask_lengths
+from tracer.compare.pairing.plans import Interfaces, PairingPlan
+from tracer.compare.sizes.links import SymbolLinks, mask_lengths
 from tracer.compare.sizes.needs import distinct, names_in, needs_of
 from tracer.compare.sizes.space import Sizes, Space
 from tracer.compare.sizes.wishes import wishes
@@ -37,7 +37,7 @@ class Sizing:
     """Finds the sizes that both models allow; failing that, those that before does."""
 
     def __init__(
-        self, interfaces: Interfaces, plan: Plan, shrunk: Mapping[Dim, int] | None = None
+        self, interfaces: Interfaces, plan: PairingPlan, shrunk: Mapping[Dim, int] | None = None
     ) -> None:
         """`shrunk` has sizes to use in place of some that the inputs have."""
         self.shrunk = shrunk or {}
@@ -49,7 +49,7 @@ class Sizing:
         self.names = names_in(*[n for ref in before.main.inputs for n in ref.fact.shape or ()])
         self.needs = needs_of(before), needs_of(self.unlinked.after)
         for theirs, shared in ((self.needs[1], self._shared_names()), ([], [])):
-            self.links = Links(self.names)
+            self.links = SymbolLinks(self.names)
             self.links.learn(self.needs[0], may_pin=True)
             self.links.learn([*theirs, *shared, *self.needs[0]])
             for trace in (before, self.unlinked.after) if self.names else ():
@@ -132,7 +132,7 @@ class Sizing:
         own = names_in(*[size for j in sorted(lone) for size in facts[j].shape or ()])
         if not (own := [name for name in own if name not in paired]):
             return {}
-        links = Links([*paired, *own])
+        links = SymbolLinks([*paired, *own])
         links.learn(needs_of(self._traces[1]))
         tied = {name: links.values[name] for name in own if name in links.values}
         return {name: size for name, size in tied.items() if {*names_in(size)} <= {*paired}}

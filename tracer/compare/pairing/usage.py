@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 
 from tracer.compare.pairing.anchors import Anchors
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.engine.record import Trace
 from tracer.meanings.attention import Attention
 from tracer.meanings.contract import Einsum, MatMul
@@ -26,7 +26,7 @@ class Usage:
     """All is by side, and then by an input's place. A variable's writes play no part."""
 
     def __init__(self, traces: Sequence[Trace]) -> None:
-        flows = [Flow(trace) for trace in traces]
+        flows = [DataFlow(trace) for trace in traces]
         anchors = [Anchors(flow, ()) for flow in flows]
         met = [[_layers_met(one, ref) for ref in one.flow.inputs] for one in anchors]
         for one, found in zip(anchors, met):
@@ -93,7 +93,7 @@ def _nearest(
             yield ours[row], theirs[column]
 
 
-def _order_of_use(flow: Flow) -> list[int]:
+def _order_of_use(flow: DataFlow) -> list[int]:
     """The places of the inputs, those with the most products ahead of them first.
 
     So a decoder's caches come layer by layer, and keys before values. Of equals, that one is

@@ -14,9 +14,9 @@ import numpy as np
 from tracer.compare.arrays.tolerance import spread
 from tracer.compare.record import Witness
 from tracer.compare.steps.closeness import Closeness, have_same_codes
-from tracer.compare.steps.known import Known, Storage
+from tracer.compare.steps.known import Known, StoredForm
 from tracer.compare.steps.layers import Matrix
-from tracer.compare.steps.slabs import Slabs, ranges
+from tracer.compare.steps.slabs import SlabReader, ranges
 from tracer.compare.thresholds import (
     CONSTANT_TOLERANCE,
     FACTOR_DEVIATIONS,
@@ -31,7 +31,7 @@ _MOST_ROWS = 4096  # that are searched for a permutation
 
 
 @dataclass(slots=True, eq=False)
-class Relation:
+class WeightRelation:
     """after[row] = scale[row] * before[rows[row]] + shift[row], if it `holds`."""
 
     holds: bool
@@ -47,7 +47,7 @@ class Relation:
     witness_scale: float = 1  # the factor that the rest of its row has
 
 
-def relation(before: Matrix, after: Matrix) -> Relation:
+def relation(before: Matrix, after: Matrix) -> WeightRelation:
     ours, theirs = _rows(before), _rows(after)
     if _is_coded(before) != _is_coded(after):
         return _fitted_to_codes(before, after)
@@ -60,7 +60,7 @@ def relation(before: Matrix, after: Matrix) -> Relation:
     if len(set(rows.tolist())) < len(rows) or (rows == np.arange(len(rows))).all():
         return found
     whole = ours.read(0, before.rows)
-    moved = fitted(before, Slabs(lambda a, b: whole.moved(lambda m: m[rows[a:b]])), theirs)
+    moved = fitted(before, SlabReader(lambda a, b: whole.moved(lambda m: m[rows[a:b]])), theirs)
     moved.rows = rows
     return moved if moved.holds else found
 
@@ -76,14 +76,14 @@ def start_alike(before: Matrix, after: Matrix) -> bool:
     return found.holds and bool(np.std(np.asarray(left.array), 1).all())
 
 
-def _rows(layer: Matrix) -> Slabs:
+def _rows(layer: Matrix) -> SlabReader:
     slabs = layer.slabs()
     if not _is_coded(layer):
         return slabs
 
     def read(start: int, stop: int) -> Known:
         codes: Any = slabs.read(start, stop).array
-        storage = Storage(codes.dtype.name, 8)
+        storage = StoredForm(codes.dtype.name, 8)
         return Known(codes.astype(np.float32), storage, np.float32(0.5), codes=codes)
 
     return slabs._replace(read=read)
@@ -95,11 +95,11 @@ def _is_coded(layer: Matrix) -> bool:
     return array is not None and array.dtype.name in ("int8", "uint8")
 
 
-def _fitted_to_codes(before: Matrix, after: Matrix) -> Relation:
+def _fitted_to_codes(before: Matrix, after: Matrix) -> WeightRelation:
     """The codes' zero point is a shift, so each row is compared without its mean."""
     means = np.zeros((2, before.rows), np.float32)
 
-    def centred(side: int, slabs: Slabs) -> Slabs:
+    def centred(side: int, slabs: SlabReader) -> SlabReader:
         def read(start: int, stop: int) -> Known:
             known: Any = slabs.read(start, stop)
             mean = means[side, start:stop] = known.array.mean(1)
@@ -115,11 +115,11 @@ def _fitted_to_codes(before: Matrix, after: Matrix) -> Relation:
     return found
 
 
-def fitted(layer: Matrix, ours: Slabs, theirs: Slabs) -> Relation:
+def fitted(layer: Matrix, ours: SlabReader, theirs: SlabReader) -> WeightRelation:
     """Of two matrices that have the shape of a layer's."""
     count = layer.rows
     scale, doubt = np.ones(count, np.float32), np.zeros(count, np.float32)
-    found = Relation(True)
+    found = WeightRelation(True)
     for start, stop in ranges(count, count * layer.columns, ours, theirs):
         left, right = ours.read(start, stop), theirs.read(start, stop)
         if not np.array_equal(left.array, right.array):  # type: ignore[arg-type]
@@ -130,7 +130,7 @@ def fitted(layer: Matrix, ours: Slabs, theirs: Slabs) -> Relation:
     return found
 
 
-def _fit(found: Relation, start: int, left: Known, right: Known) -> tuple[Array, Array]:
+def _fit(found: WeightRelation, start: int, left: Known, right: Known) -> tuple[Array, Array]:
     """The factor of each row of a slab, and how far rounding may have moved that."""
     given: list[Any] = [left.array, right.array]
     ours, theirs = (np.asarray(one, np.result_type(one, np.float32)) for one in given)
@@ -193,7 +193,9 @@ def _within_rounding(
     return top, doubt
 
 
-def _note_misfits(found: Relation, start: int, wrong: Array, ours: Array, theirs: Array) -> None:
+def _note_misfits(
+    found: WeightRelation, start: int, wrong: Array, ours: Array, theirs: Array
+) -> None:
     rows = np.flatnonzero(wrong.any(1))
     found.wrong_rows += (start + rows).tolist()
     ours, theirs = ours[rows], theirs[rows]

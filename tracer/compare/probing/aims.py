@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracer.compare.probing.questions import Link
+from tracer.compare.probing.questions import TensorLink
 from tracer.compare.probing.roots import Roots, carried_back, solved
 from tracer.compare.probing.side import Cone, Side
-from tracer.compare.steps.marks import Mark, marks
+from tracer.compare.steps.marks import SpecialPoint, marks
 from tracer.compare.thresholds import LEAST_AIM, NO_LIMIT, NO_LIMIT_IN_HALF
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
@@ -23,7 +23,7 @@ _ORDINARY = 10.0  # the scales that are tried reach this many times as far as th
 _FEWEST = 16  # elements
 
 
-class Target(NamedTuple):
+class AimedValue(NamedTuple):
     """A value that a tensor of one side should take."""
 
     side: int
@@ -37,7 +37,7 @@ class Target(NamedTuple):
 
 class Aims:
     def __init__(
-        self, roots: Roots, after: Side, cones: Sequence[Cone], links: Mapping[Ref, Link]
+        self, roots: Roots, after: Side, cones: Sequence[Cone], links: Mapping[Ref, TensorLink]
     ) -> None:
         self._roots, self._sides, self._links = roots, (roots.side, after), links
         self._ops = [{*cone.ops} for cone in cones]
@@ -50,7 +50,7 @@ class Aims:
     def kinds(self) -> set[str]:
         return {mark.kind for some in (*self._marks, self._ahead) for mark in some}
 
-    def targets(self, is_half: bool, is_guarded: bool) -> list[Target]:
+    def targets(self, is_half: bool, is_guarded: bool) -> list[AimedValue]:
         limit = NO_LIMIT_IN_HALF if is_half else NO_LIMIT
         found = [
             target
@@ -63,8 +63,8 @@ class Aims:
         return sorted(found, key=lambda one: (not one.is_needed, not one.is_suspect))
 
     def _targets(
-        self, side: int, mark: Mark, others: Array, limit: float, is_guarded: bool
-    ) -> Iterator[Target]:
+        self, side: int, mark: SpecialPoint, others: Array, limit: float, is_guarded: bool
+    ) -> Iterator[AimedValue]:
         is_whole = "int" in (mark.ref.fact.dtype or "")
         values = np.unique(mark.values[abs(mark.values) < (2**31 - 1 if is_whole else limit)])
         rivals = _nearest(values, others)
@@ -88,7 +88,7 @@ class Aims:
             if near and is_rivalled and is_jump and not is_whole:
                 near.insert(0, float(value + rivals[at]) / 2)
             for one in [value, *near] if mark.kind != "clamp" or not value else near:
-                yield Target(
+                yield AimedValue(
                     side,
                     mark.ref,
                     one,
@@ -108,12 +108,12 @@ class Aims:
             not 0 < abs(value) < 1 / _ORDINARY and usual.min() < -reach and usual.max() > reach
         )
 
-    def root_value(self, target: Target) -> tuple[Ref, Array] | None:
+    def root_value(self, target: AimedValue) -> tuple[Ref, Array] | None:
         leaf = self.leaf_value(target)
         found = leaf and carried_back(self._sides[0], self._roots.ops, *leaf)
         return found if found and found[0] in self._roots.usual else None
 
-    def leaf_value(self, target: Target) -> tuple[Ref, Array] | None:
+    def leaf_value(self, target: AimedValue) -> tuple[Ref, Array] | None:
         """As a tensor of before."""
         side = target.side
         found = carried_back(self._sides[side], self._ops[side], target.ref, np.array(target.value))
@@ -126,7 +126,7 @@ class Aims:
         return link.before, solved(link.make, link.before, wanted) if is_made else wanted
 
 
-def _alike(mark: Mark, others: Sequence[Mark]) -> Array:
+def _alike(mark: SpecialPoint, others: Sequence[SpecialPoint]) -> Array:
     """The other side's numbers for the same purpose. All clamps are alike, however spelt.
 
     Of two constants with one size, only the numbers that are in the same place count.

@@ -12,7 +12,7 @@ import numpy as np
 from tracer.compare.arrays.tolerance import excess_of, spread, typical
 from tracer.compare.pairing.parts import misfit_part, scaled_parts
 from tracer.compare.probing.like_ops import have_unequal_constants
-from tracer.compare.probing.questions import Answer, Link, Question
+from tracer.compare.probing.questions import EqualityResult, Question, TensorLink
 from tracer.compare.probing.rare import counted
 from tracer.compare.probing.rounding import Shake, is_rounding
 from tracer.compare.probing.side import Cone, Side
@@ -36,7 +36,7 @@ Arrays: TypeAlias = tuple[Array, Array]
 
 class ConePair:
     def __init__(
-        self, sides: tuple[Side, Side], links: Mapping[Ref, Link], cones: tuple[Cone, Cone]
+        self, sides: tuple[Side, Side], links: Mapping[Ref, TensorLink], cones: tuple[Cone, Cone]
     ) -> None:
         self.sides, self.cones = sides, cones
         self.links = {ref: links[ref] for ref in cones[1].leaves if ref in links}
@@ -154,11 +154,11 @@ class ConePair:
         rare: RareInput | None = None,
         floor: float = 0,
         is_excused: Callable[[], bool] = bool,
-    ) -> Answer:
+    ) -> EqualityResult:
         """A difference of floats that is below the `floor` is none."""
         ours, theirs = _read(question, arrays)
         if ours.shape != theirs.shape:
-            return Answer("different", arrays=(ours, theirs))
+            return EqualityResult("different", arrays=(ours, theirs))
         is_aimed = rare is not None and rare.kind != "scale"
 
         def excess_in(left: Array, right: Array) -> Array | None:
@@ -180,9 +180,9 @@ class ConePair:
 
         if (excess := excess_in(ours, theirs)) is None or is_excused():
             is_void = ours.dtype.kind == "f" and ours.size and np.isnan(ours.flat[:64]).all()
-            return Answer("undecided" if is_void and np.isnan(ours).all() else "same")
+            return EqualityResult("undecided" if is_void and np.isnan(ours).all() else "same")
         if ours.dtype.kind in "OSU" or theirs.dtype.kind in "OSU":  # texts have no rounding
-            return Answer("different", rare=rare)
+            return EqualityResult("different", rare=rare)
         is_coarse = self.is_coarse
         is_gross = np.mean(excess > GROSS_ERROR * typical(ours)) > GROSS_SHARE
         if (is_coarse or is_aimed or not is_gross) and (exact := in_float64(None)):
@@ -191,10 +191,10 @@ class ConePair:
                 not (is_coarse and (self._is_stored_apart or self.stray_factor(question)))
                 and is_rounding(left, exact, in_float64, is_coarse, bool(rare))
             ):
-                return Answer("same")
+                return EqualityResult("same")
         index = tuple(map(int, np.unravel_index(excess.argmax(), excess.shape)))
         witness = Witness(index, float(ours[index].real), float(theirs[index].real))
-        return Answer("different", witness, rare, (ours, theirs))
+        return EqualityResult("different", witness, rare, (ours, theirs))
 
 
 def typed(ref: Ref, array: Array) -> Array:

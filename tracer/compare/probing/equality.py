@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from tracer.compare.probing.cone_pair import ConePair, typed
 from tracer.compare.probing.probes import Probes
-from tracer.compare.probing.questions import Answer, Link, Question
+from tracer.compare.probing.questions import EqualityResult, Question, TensorLink
 from tracer.compare.probing.side import Cone, Side
 from tracer.compare.record import Reason
 from tracer.meanings.meaning import Array
@@ -16,14 +16,14 @@ from tracer.steps.record import Ref
 _MOST_OPENED = 12
 
 
-class Judge:
+class EqualityTester:
     def __init__(self, before: Side, after: Side, probes: Probes, conditions: list[Reason]) -> None:
         """What a "same" depends on is added to `conditions`."""
         self.before, self.after, self.probes = before, after, probes
-        self.links: dict[Ref, Link] = {}
+        self.links: dict[Ref, TensorLink] = {}
         self._conditions = conditions
 
-    def link(self, ref: Ref, link: Link) -> None:
+    def link(self, ref: Ref, link: TensorLink) -> None:
         def value() -> Array | None:
             array = self.before.value(link.before)
             return None if array is None else typed(ref, link.make(array))
@@ -33,7 +33,7 @@ class Judge:
         self.after.cuts.add(ref)
         self.before.cuts.add(link.before)
 
-    def unlink(self, ref: Ref, old: Link | None, was_cut: bool) -> None:
+    def unlink(self, ref: Ref, old: TensorLink | None, was_cut: bool) -> None:
         """Undoes the last `link` of a tensor, given how things were until then."""
         link = self.links.pop(ref)
         del self.after.given[ref]
@@ -44,19 +44,19 @@ class Judge:
         if old:
             self.link(ref, old)
 
-    def answer(self, question: Question) -> Answer:
-        from tracer.compare.probing.search import Search, needs_no_search
+    def answer(self, question: Question) -> EqualityResult:
+        from tracer.compare.probing.search import DifferenceSearch, needs_no_search
 
         ours, theirs = self.before.value(question.before), self.after.value(question.after)
         if ours is None or theirs is None:
             link = self.links.get(question.after)
             is_linked = link is not None and link.before is question.before
-            return Answer("same" if is_linked else "undecided")
+            return EqualityResult("same" if is_linked else "undecided")
         pair = self.pair(self.cones(question))
         found = pair.judged(question, pair.usual_leaves(), (ours, theirs))
         if found.status != "same" or not ours.size or needs_no_search(pair, question, self.probes):
             return found
-        search = Search(pair, self.probes)
+        search = DifferenceSearch(pair, self.probes)
         if parted := search.difference(question):
             return parted
         self._conditions += search.conditions

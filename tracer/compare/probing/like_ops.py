@@ -9,7 +9,7 @@ from collections.abc import Container, Hashable, Sequence
 from itertools import islice
 
 from tracer.compare.steps.closeness import closeness
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.known import Known
 from tracer.compare.thresholds import LIKE_CONSTANTS, TOLERANCE
 from tracer.meanings.recurrent import Recurrent
@@ -18,7 +18,7 @@ from tracer.steps.record import Ref, Step
 _MOST_RIVALS = 64
 
 
-def share_equal_weights(flows: Sequence[Flow], settled: Container[Step]) -> None:
+def share_equal_weights(flows: Sequence[DataFlow], settled: Container[Step]) -> None:
     """Has after's recurrent layers run with before's weights, where only rounding parts them.
 
     Their steps multiply what rounding does, beyond anything that a few shakes would find.
@@ -36,7 +36,7 @@ def share_equal_weights(flows: Sequence[Flow], settled: Container[Step]) -> None
                     break
 
 
-def _recurrent_weights(flow: Flow, settled: Container[Step]) -> dict[Hashable, dict[Ref, None]]:
+def _recurrent_weights(flow: DataFlow, settled: Container[Step]) -> dict[Hashable, dict[Ref, None]]:
     found: dict[Hashable, dict[Ref, None]] = {}
     for op in flow.ops:
         for ref in op.operands if type(op.meaning) is Recurrent and op not in settled else ():
@@ -45,7 +45,7 @@ def _recurrent_weights(flow: Flow, settled: Container[Step]) -> dict[Hashable, d
     return found
 
 
-def have_unequal_constants(flows: Sequence[Flow], cones: Sequence[Sequence[Step]]) -> bool:
+def have_unequal_constants(flows: Sequence[DataFlow], cones: Sequence[Sequence[Step]]) -> bool:
     """Among other ops a constant may have taken in a factor, but hardly a recurrent layer's."""
     ours, theirs = ([op for op in ops if not op.is_move] for ops in cones)
     if [*map(_kind, ours)] != [*map(_kind, theirs)]:

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from tracer.compare.arrays.arrangements import closest
-from tracer.compare.probing.equality import Judge
-from tracer.compare.probing.questions import Link, Question
+from tracer.compare.probing.equality import EqualityTester
+from tracer.compare.probing.questions import Question, TensorLink
 from tracer.compare.record import Arrangement, Match
-from tracer.compare.regions.ledger import Ledger, Piece
-from tracer.compare.steps.flow import Flow
+from tracer.compare.regions.ledger import Ledger, LedgerEntry
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.op_kinds import function_of, is_affine, is_clamp_within
 from tracer.steps.record import Ref, Step
 
@@ -20,13 +20,13 @@ _WINDOW = 24  # candidates on either side of the last match, in a long run of eq
 
 
 class Matcher:
-    def __init__(self, judge: Judge, ledger: Ledger) -> None:
+    def __init__(self, judge: EqualityTester, ledger: Ledger) -> None:
         self.judge, self.ledger = judge, ledger
         self.matches: dict[Ref, Match] = {}
         # The sources that each tensor depends on, as bits. Equal tensors have equal ones.
         self.support: dict[Ref, int] = {}
         # Layers whose results differ by a factor: they belong with whatever makes up for it.
-        self.unsettled: dict[Ref, Piece] = {}
+        self.unsettled: dict[Ref, LedgerEntry] = {}
         self._offered: defaultdict[Hashable, list[Ref]] = defaultdict(list)
         self._cursors: dict[Hashable, int] = {}
         self._sources = 0
@@ -38,7 +38,7 @@ class Matcher:
         self._sources += 1
         self._offered[ref.fact.size, self.support[ref]].append(ref)
 
-    def tie(self, ref: Ref, link: Link, way: Arrangement | None = None) -> None:
+    def tie(self, ref: Ref, link: TensorLink, way: Arrangement | None = None) -> None:
         """From here on, after's tensor is made from before's."""
         self.judge.link(ref, link)
         self.support[ref] = self.support[link.before]
@@ -60,7 +60,7 @@ class Matcher:
                     elif self._match(ref) or self._is_implied(op):
                         self.take_clamp(ref)
 
-    def take_proved(self, match: Match) -> Piece:
+    def take_proved(self, match: Match) -> LedgerEntry:
         """As `accept`, for tensors that need no probe."""
         self.advance(match.before, None)
         piece = self.accept(match.before, match.after, match.arrangement)
@@ -75,7 +75,7 @@ class Matcher:
             for ref in () if op.is_move or op in self.ledger.owner else op.results:
                 self._match(ref)
 
-    def claim(self, before: Ref, after: Ref) -> Piece:
+    def claim(self, before: Ref, after: Ref) -> LedgerEntry:
         """Makes one piece of what the two tensors are made of, back to the last matches."""
         ours, theirs = self.judge.before.cone(before), self.judge.after.cone(after)
         piece = self.ledger.claim(ours.ops, theirs.ops)
@@ -106,11 +106,11 @@ class Matcher:
                 return True
         return False
 
-    def accept(self, before: Ref, after: Ref, way: Arrangement | None) -> Piece:
+    def accept(self, before: Ref, after: Ref, way: Arrangement | None) -> LedgerEntry:
         piece = self.claim(before, after)
         if not piece.before or not piece.after:  # a no-op, or a second copy
             self.ledger.join(piece, self.ledger.owner_of(before))
-        self.tie(after, Link(before, way.apply) if way else Link(before), way)
+        self.tie(after, TensorLink(before, way.apply) if way else TensorLink(before), way)
         return piece
 
     def take_clamp(self, ref: Ref) -> None:
@@ -131,7 +131,7 @@ class Matcher:
         piece = self.ledger.claim(ops)
         piece.rewrites.append("activation-in-range")
         self.ledger.join(piece, self.ledger.owner_of(ref))
-        self.tie(ref, Link(clamped, way.apply), way)
+        self.tie(ref, TensorLink(clamped, way.apply), way)
         self.take_clamp(ref)  # a relu and a minimum, say
 
     def _way_past_moves(self, before: Ref, after: Ref) -> Arrangement | None:
@@ -154,7 +154,7 @@ class Matcher:
         return True
 
 
-def _moves_and_reader(flow: Flow, ref: Ref) -> list[Step]:
+def _moves_and_reader(flow: DataFlow, ref: Ref) -> list[Step]:
     """The moves that follow a tensor and then one more op, if nothing else reads any of it."""
     ops: list[Step] = []
     while len(readers := flow.users(ref)) == 1 and ref not in flow.outputs:
@@ -165,7 +165,7 @@ def _moves_and_reader(flow: Flow, ref: Ref) -> list[Step]:
     return []
 
 
-def _adds_zeros(flow: Flow, op: Step) -> bool:
+def _adds_zeros(flow: DataFlow, op: Step) -> bool:
     """As a bias of zeros does, which converters add and drop freely."""
     if function_of(op) != "add" or not is_affine(flow, op):
         return False

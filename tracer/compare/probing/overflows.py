@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.op_kinds import PRODUCTS
 from tracer.compare.thresholds import HALF_TOLERANCE
 from tracer.ir.arrays import as_dtype
@@ -32,7 +32,7 @@ class OverflowRun:
     """`limits` has the largest number that each suspect can hold."""
 
     def __init__(
-        self, flow: Flow, limits: Mapping[Ref, float], inputs: Mapping[Ref, Array]
+        self, flow: DataFlow, limits: Mapping[Ref, float], inputs: Mapping[Ref, Array]
     ) -> None:
         self.flow, self.limits, self.inputs = flow, limits, inputs
         self.reached: set[Ref] = set()  # the suspects that had a value

@@ -9,7 +9,7 @@ import numpy as np
 
 from tracer.compare.arrays.tolerance import spread
 from tracer.compare.steps.domains import Domain, domain_in_floats, domain_of
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.layers import Layer, sizes
 from tracer.ir.arrays import numpy_dtype
 from tracer.ir.dtypes import FLOATS, INTEGERS
@@ -51,7 +51,7 @@ class Probes:
             made = (made * 8).astype(array.dtype)
         return layer.native(made)
 
-    def of_tensor(self, flow: Flow, ref: Ref, dtype: str | None, seed: int) -> Array | None:
+    def of_tensor(self, flow: DataFlow, ref: Ref, dtype: str | None, seed: int) -> Array | None:
         if not flow.can_probe(ref):
             return None
         if (domain := self.domain(flow, ref, dtype)) is None:
@@ -76,7 +76,7 @@ class Probes:
             sizes(ref), seed + 501
         )
 
-    def domain(self, flow: Flow, ref: Ref, dtype: str | None) -> Domain | None:
+    def domain(self, flow: DataFlow, ref: Ref, dtype: str | None) -> Domain | None:
         """The integers that a tensor's probes are drawn from. The first type asked for holds."""
         if ref not in self.domains:
             is_whole = dtype == "bool" or dtype in INTEGERS

@@ -18,7 +18,7 @@ def unchanged(array: Array) -> Array:
 
 
 @dataclass(slots=True)
-class Link:
+class TensorLink:
     """How a tensor of after follows from one of before."""
 
     before: Ref
@@ -38,7 +38,7 @@ class Question:
 
 
 @dataclass(slots=True)
-class Answer:
+class EqualityResult:
     status: Status
     witness: Witness | None = None
     rare: RareInput | None = None  # if the first probe does not tell the two apart

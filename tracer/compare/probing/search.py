@@ -14,10 +14,10 @@ from itertools import chain
 import numpy as np
 
 from tracer.compare.arrays.tolerance import typical
-from tracer.compare.probing.aims import Aims, Target
+from tracer.compare.probing.aims import AimedValue, Aims
 from tracer.compare.probing.cone_pair import ConePair, Leaves
 from tracer.compare.probing.probes import Probes
-from tracer.compare.probing.questions import Answer, Question
+from tracer.compare.probing.questions import EqualityResult, Question
 from tracer.compare.probing.rare import is_valid, masks_a_whole_row, needs_usual_integers
 from tracer.compare.probing.roots import Roots
 from tracer.compare.probing.selections import is_selection
@@ -25,7 +25,7 @@ from tracer.compare.probing.side import Cone
 from tracer.compare.probing.steering import MOST_RUNS, steered
 from tracer.compare.probing.trials import (
     RareTrials,
-    Trial,
+    ValueTrial,
     is_settled_by_one_probe,
     scales,
     work_of,
@@ -62,7 +62,7 @@ def needs_no_search(pair: ConePair, question: Question, probes: Probes) -> bool:
     return bool(arrays and pair.judged(question, leaves, arrays).status == "same")
 
 
-class Search:
+class DifferenceSearch:
     def __init__(self, pair: ConePair, probes: Probes) -> None:
         self._pair, self._probes, (before, after) = pair, probes, pair.sides
         linked = [link.before for link in pair.links.values()]
@@ -70,7 +70,7 @@ class Search:
         self._domains = self._settable()
         self._trials = RareTrials(self._roots, self._domains, probes)
         self._aims = Aims(self._roots, after, pair.cones, pair.links)
-        self._unreached: list[Target] = []
+        self._unreached: list[AimedValue] = []
         self.conditions: list[Reason] = []  # on which it depends that nothing was found
 
     def _settable(self) -> dict[Ref, Domain | None]:
@@ -89,11 +89,11 @@ class Search:
                 found[ref] = None
         return found
 
-    def difference(self, question: Question) -> Answer | None:
+    def difference(self, question: Question) -> EqualityResult | None:
         pair, usual = self._pair, self._pair.sides[0].value(question.before)
         size = 0 if usual is None else typical(usual)
 
-        def parts(trial: Trial) -> Answer | None:
+        def parts(trial: ValueTrial) -> EqualityResult | None:
             if trial.told.kind == "scale":
                 # Large data can saturate a result to all but 0, where only rounding is left of it.
                 floor = TOLERANCE * size * (trial.size > 1)
@@ -102,7 +102,7 @@ class Search:
             found = self._difference_on(trial, question, floor)
             if found and (held := self._roots.within_bounds(trial.values)):
                 told = trial.told if trial.told.kind == "scale" else RareInput("bounds")
-                return self._difference_on(Trial(held, told), question, floor)
+                return self._difference_on(ValueTrial(held, told), question, floor)
             return found
 
         flows = [side.flow for side in pair.sides]
@@ -119,11 +119,11 @@ class Search:
                 self.conditions.append(Reason("finite", {"input": ref in flows[0].inputs and ref}))
         return self._doubt(question, pair.tolerance * size)
 
-    def _suspects(self) -> list[Target]:
+    def _suspects(self) -> list[AimedValue]:
         targets = self._aims.targets(self._pair.has_half, is_guarded=False)
         return [one for one in targets if one.is_suspect and one.is_needed]
 
-    def _steered(self) -> Iterator[Trial]:
+    def _steered(self) -> Iterator[ValueTrial]:
         """Trials for the suspects that carrying back has missed."""
         roots, floats = self._roots, [ref for ref, one in self._domains.items() if one is None]
         is_cheap = MOST_RUNS * work_of([*roots.ops, *self._pair.ops]) < _STEERING_WORK
@@ -147,7 +147,7 @@ class Search:
             else:
                 yield replace(self._trials.setting(root, value), size=abs(target.value))
 
-    def _value_at(self, target: Target, root: Ref, value: Array) -> Array | None:
+    def _value_at(self, target: AimedValue, root: Ref, value: Array) -> Array | None:
         pair, side = self._pair, target.side
         leaves = self._roots.leaves_on(self._trials.setting(root, value).values, is_strict=True)
         again = pair.sides[side].evaluator(
@@ -156,11 +156,11 @@ class Search:
         made: Array | None = again.value(target.ref)
         return made
 
-    def _doubt(self, question: Question, floor: float) -> Answer | None:
+    def _doubt(self, question: Question, floor: float) -> EqualityResult | None:
         """Like ops with unequal numbers part on a value that was neither reached nor ruled out."""
         pair = self._pair
         if not all(map(self._trials.has_met, self._suspects())):
-            return Answer("undecided", rare=RareInput("untried"))
+            return EqualityResult("undecided", rare=RareInput("untried"))
         for target in self._unreached:
             leaves = self._roots.leaves_on({}, is_strict=True)
             ref, value = self._aims.leaf_value(target) or (None, np.zeros(1))
@@ -173,7 +173,7 @@ class Search:
             leaves[ref], rare = np.full_like(usual, value), RareInput("value", ref, float(value))
             arrays = pair.replayed(leaves, is_strict=True)
             if arrays and pair.judged(question, leaves, arrays, rare, floor).status == "different":
-                return Answer("undecided", rare=rare)
+                return EqualityResult("undecided", rare=rare)
         return None
 
     def other_leaves(self, ladder: Sequence[float]) -> Iterator[Leaves]:
@@ -183,7 +183,7 @@ class Search:
             values = self._roots.within_bounds(trial.values) or trial.values
             yield self._roots.leaves_on(values, is_strict=False)
 
-    def _rescaled(self, ladder: Sequence[tuple[float, int]]) -> Iterator[Trial]:
+    def _rescaled(self, ladder: Sequence[tuple[float, int]]) -> Iterator[ValueTrial]:
         roots = self._roots
         floats = [
             (ref, array)
@@ -195,7 +195,7 @@ class Search:
             scale = scale**0.5 if scale > 1 and roots.are_multiplied else scale
             places = enumerate(floats, 31 * trial + 1)
             made = {ref: self._at_scale(ref, one, scale, at, sign) for at, (ref, one) in places}
-            yield Trial(made, RareInput("scale", None, scale), scale)
+            yield ValueTrial(made, RareInput("scale", None, scale), scale)
 
     def _at_scale(self, ref: Ref, array: Array, scale: float, seed: int, sign: int) -> Array:
         """Another probe, as far as the tensor can take it. With a `sign`, all of that sign."""
@@ -208,7 +208,9 @@ class Search:
         made = np.asarray(array * (2 * factor) * self._probes.normal(array.shape, seed))
         return sign * abs(made) if sign else made
 
-    def _difference_on(self, trial: Trial, question: Question, floor: float) -> Answer | None:
+    def _difference_on(
+        self, trial: ValueTrial, question: Question, floor: float
+    ) -> EqualityResult | None:
         pair, roots, (before, after) = self._pair, self._roots, self._pair.sides
         is_strict = trial.told.kind != "scale"
         leaves = roots.leaves_on(trial.values, is_strict)

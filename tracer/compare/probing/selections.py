@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.ir.arrays import numpy_dtype
 from tracer.meanings.detection import NonMaxSuppression
 from tracer.meanings.indexing import NonZero
@@ -19,7 +19,7 @@ def is_selection(op: Step) -> bool:
     return is_sized and isinstance(op.meaning, NonZero | NonMaxSuppression)
 
 
-def selected(flow: Flow, op: Step, place: int, seed: int) -> Array:
+def selected(flow: DataFlow, op: Step, place: int, seed: int) -> Array:
     """One of the op's results."""
     meaning, fact = op.meaning, op.results[place].fact
     if isinstance(meaning, NonZero):
@@ -33,7 +33,7 @@ def selected(flow: Flow, op: Step, place: int, seed: int) -> Array:
     return made.astype(numpy_dtype(fact.dtype))
 
 
-def kept_count(flow: Flow, op: Step) -> int:
+def kept_count(flow: DataFlow, op: Step) -> int:
     """How many boxes a suppression keeps on the probes. One that pads has some room left."""
     room = op.results[0].fact.sizes[0]
     count = flow.reading.held.get(op.results[2], op.results[2]).fact

@@ -10,7 +10,7 @@ import numpy as np
 
 from tracer.compare.probing.rounding import Shake
 from tracer.compare.steps.bounds import Bounds
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.unrounded import ProbeEvaluator
 from tracer.ir.arrays import numpy_dtype
 from tracer.meanings.elementwise import PerChannel, Pointwise
@@ -33,7 +33,7 @@ class Cone:
 
 
 class Side:
-    def __init__(self, flow: Flow, opaque: Container[Step]) -> None:
+    def __init__(self, flow: DataFlow, opaque: Container[Step]) -> None:
         self.flow, self.opaque = flow, opaque
         self.given: dict[Ref, Callable[[], Array | None]] = {}  # what is not made by its op
         self.sources: set[Ref] = set()  # inputs, and the results of paired anchors

@@ -13,13 +13,13 @@ from types import UnionType
 import numpy as np
 
 from tracer.compare.pairing.identical import plain
-from tracer.compare.probing.aims import Aims, Target
+from tracer.compare.probing.aims import AimedValue, Aims
 from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.roots import Roots
 from tracer.compare.probing.side import Cone
 from tracer.compare.record import RareInput
 from tracer.compare.steps.domains import Domain
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.loops import WholeLoop
 from tracer.compare.steps.marks import guards, settles_ties
 from tracer.compare.steps.op_kinds import (
@@ -46,7 +46,7 @@ _SPARE_WORK = 1 << 18  # for the trials that random probes probably stand in for
 
 
 @dataclass(slots=True)
-class Trial:
+class ValueTrial:
     values: Mapping[Ref, Array]
     told: RareInput
     size: float = 0  # of the value that it is aimed at
@@ -95,8 +95,8 @@ class RareTrials:
         self._seen: set[Hashable] = set()
 
     def all(
-        self, aims: Aims, flows: Sequence[Flow], cones: Sequence[Cone], is_half: bool
-    ) -> Iterator[Trial]:
+        self, aims: Aims, flows: Sequence[DataFlow], cones: Sequence[Cone], is_half: bool
+    ) -> Iterator[ValueTrial]:
         ops = [*self._roots.ops, *cones[0].ops, *cones[1].ops]
         targets, kinds = aims.targets(is_half, bool(guards(ops))), aims.kinds()
         needed = [target for target in targets if target.is_needed]
@@ -111,15 +111,15 @@ class RareTrials:
         rest = chain(self._ends(), self.aimed(aims, targets[len(needed) :]))
         yield from islice(rest, min(_SPARE_WORK // work_of(ops), _MOST_TRIALS))
 
-    def has_met(self, target: Target) -> bool:
+    def has_met(self, target: AimedValue) -> bool:
         """False if the trials ran out before it."""
         return target[:3] in self._seen
 
-    def not_finite(self) -> Iterator[list[Trial]]:
+    def not_finite(self) -> Iterator[list[ValueTrial]]:
         for ref in self._floats[:4]:
             yield [self.setting(ref, value, False) for value in (np.nan, np.inf, -np.inf)]
 
-    def widened(self, trial: Trial, parts: Callable[[Trial], bool]) -> RareInput:
+    def widened(self, trial: ValueTrial, parts: Callable[[ValueTrial], bool]) -> RareInput:
         """A position at which two cones part may be the first of all that follow."""
         told = trial.told
         if told.kind != "position" or told.tensor is None or not told.value:
@@ -129,7 +129,7 @@ class RareTrials:
         is_first = [*map(parts, trials)] == [False, True, True]
         return RareInput("onward", told.tensor, told.value) if is_first else told
 
-    def setting(self, ref: Ref, value: float | Array, is_everywhere: bool = True) -> Trial:
+    def setting(self, ref: Ref, value: float | Array, is_everywhere: bool = True) -> ValueTrial:
         """One root at a value, in all its elements or in about half. NaN in an array sets none."""
         usual, domain, array = self._roots.usual[ref], self._domains[ref], np.asarray(value)
         is_set = ~np.isnan(array) if array.ndim else np.array(True)
@@ -140,10 +140,10 @@ class RareTrials:
         made = np.where(is_set, array, usual).astype(usual.dtype)
         role = domain.role if domain and domain.role in ("id", "position") else "value"
         if array.ndim:
-            return Trial({ref: made}, RareInput("sizes", ref, float(np.nanmax(abs(array)))))
-        return Trial({ref: made}, RareInput(role, ref, float(array)))
+            return ValueTrial({ref: made}, RareInput("sizes", ref, float(np.nanmax(abs(array)))))
+        return ValueTrial({ref: made}, RareInput(role, ref, float(array)))
 
-    def aimed(self, aims: Aims, targets: Sequence[Target]) -> Iterator[Trial]:
+    def aimed(self, aims: Aims, targets: Sequence[AimedValue]) -> Iterator[ValueTrial]:
         hits: dict[Ref, list[Array]] = {}
         for target in targets[: 4 * _MOST_TRIALS]:
             if not self._is_new(target[:3]) or (found := aims.root_value(target)) is None:
@@ -158,7 +158,7 @@ class RareTrials:
             yield trial
             # What is relative, like a position, or is searched for shows only beside other values.
             if target.is_jump or target.is_suspect or self._domains[ref]:
-                yield Trial(self.setting(ref, value, False).values, trial.told, trial.size)
+                yield ValueTrial(self.setting(ref, value, False).values, trial.told, trial.size)
                 hits.setdefault(ref, []).extend([trial.values[ref]] * target.is_jump)
         for seed in range(4 if sum(map(len, hits.values())) > 1 else 0):
             random = np.random.default_rng(seed)
@@ -167,38 +167,38 @@ class RareTrials:
                 for ref, some in hits.items()
                 if some
             }
-            yield Trial(mixed, RareInput("constants"))
+            yield ValueTrial(mixed, RareInput("constants"))
 
     def _is_new(self, key: Hashable) -> bool:
         is_new = key not in self._seen
         self._seen.add(key)
         return is_new
 
-    def _filled(self, value: float) -> Iterator[Trial]:
+    def _filled(self, value: float) -> Iterator[ValueTrial]:
         """All floats at one value."""
         if len(self._floats) == 1:
             yield self.setting(self._floats[0], value)
         elif self._floats:
             values = {ref: np.full_like(self._roots.usual[ref], value) for ref in self._floats}
-            yield Trial(values, RareInput("value", None, value))
+            yield ValueTrial(values, RareInput("value", None, value))
 
-    def _ties(self) -> Iterator[Trial]:
+    def _ties(self) -> Iterator[ValueTrial]:
         yield self._floats_as("ties", lambda usual, _: np.sign(usual))
         yield self._floats_as("ties", lambda usual, _: np.ones_like(usual))
         ends = {ref: self.setting(ref, 1).values[ref] for ref in self._integers}
-        yield Trial(ends, RareInput("ties"))
+        yield ValueTrial(ends, RareInput("ties"))
 
     def _peaks(self, usual: Array, seed: int) -> Array:
         """A norm's result is largest where one element outweighs all the others."""
         noise = self._probes.normal(usual.shape, seed + 11)
         return np.asarray(np.sign(usual) * np.minimum(1e-3 / noise**2, 50), usual.dtype)
 
-    def _floats_as(self, kind: str, make: Callable[[Array, int], Array]) -> Trial:
+    def _floats_as(self, kind: str, make: Callable[[Array, int], Array]) -> ValueTrial:
         usual = self._roots.usual
         values = {ref: np.asarray(make(usual[ref], at)) for at, ref in enumerate(self._floats)}
-        return Trial(values, RareInput(kind))
+        return ValueTrial(values, RareInput(kind))
 
-    def _drawn(self) -> Iterator[Trial]:
+    def _drawn(self) -> Iterator[ValueTrial]:
         """Small integers of both signs but without 0, which may be a divisor; then larger ones."""
         for seed, most in enumerate((3, 20, 1000, LARGE_INTEGER)):
             random, values = np.random.default_rng(seed), {}
@@ -213,12 +213,12 @@ class RareTrials:
             lone = next(iter(values)) if len(values) == 1 else None
             is_mask = all(domain.role == "mask" for domain in self._integers.values())
             told = RareInput("mask", lone) if is_mask else RareInput("sizes", lone, most)
-            yield Trial(values, told)
+            yield ValueTrial(values, told)
         for ref, domain in islice(self._integers.items(), 8):
             for value in (1, 0) if domain.role == "mask" else ():
                 yield self.setting(ref, value)
 
-    def _ends(self) -> Iterator[Trial]:
+    def _ends(self) -> Iterator[ValueTrial]:
         """Both ends of a table or of a narrow type."""
         for ref, (role, low, high) in self._integers.items():
             for value in (0, low, high) if role != "mask" else ():
@@ -226,13 +226,13 @@ class RareTrials:
                     yield self.setting(ref, value, is_everywhere=False)
 
 
-def is_settled_by_one_probe(flows: Sequence[Flow], cones: Sequence[Cone]) -> bool:
+def is_settled_by_one_probe(flows: Sequence[DataFlow], cones: Sequence[Cone]) -> bool:
     """Linear cones, or one and the same op, agree everywhere if they do on dense random leaves."""
     ours, theirs = map(_curve, flows, cones)
     return ours is not None and ours == theirs
 
 
-def _curve(flow: Flow, cone: Cone) -> Hashable:
+def _curve(flow: DataFlow, cone: Cone) -> Hashable:
     """All that is not linear in a cone: nothing, or one op on data; None if it is more."""
     ops = [op for op in cone.ops if not op.is_move and not isinstance(op.meaning, Concat | Pad)]
     is_linear = all(_is_linear(flow, op) for op in ops)
@@ -244,11 +244,11 @@ def _curve(flow: Flow, cone: Cone) -> Hashable:
     return plain(ops[0].meaning) if is_single and ops[0].results[0].fact.dtype != "bool" else None
 
 
-def _is_linear(flow: Flow, op: Step) -> bool:
+def _is_linear(flow: DataFlow, op: Step) -> bool:
     rounds = function_of(op) == "div" and "int" in (op.results[0].fact.dtype or "")
     return (is_affine(flow, op) and not rounds) or op.meaning == Pointwise("add")
 
 
-def _adds_number(flow: Flow, op: Step) -> bool:
+def _adds_number(flow: DataFlow, op: Step) -> bool:
     is_sum = function_of(op) == "add"
     return is_sum and any(ref.fact.size == 1 and ref not in flow.data for ref in op.operands)

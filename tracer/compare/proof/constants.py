@@ -9,7 +9,7 @@ import numpy as np
 
 from tracer.compare.pairing.identical import plain
 from tracer.compare.steps.closeness import Closeness, closeness
-from tracer.compare.steps.constants import Constants, is_leaf, own_coding
+from tracer.compare.steps.constants import ConstantEvaluator, is_leaf, own_coding
 from tracer.compare.steps.slabs import SLAB, first_rows
 from tracer.compare.thresholds import CONSTANT_TOLERANCE
 from tracer.ir.constant import Absent, release_behind
@@ -33,7 +33,9 @@ class Compared(NamedTuple):
 
 
 class ConstantPairs:
-    def __init__(self, before: Constants, after: Constants, compared: Compared) -> None:
+    def __init__(
+        self, before: ConstantEvaluator, after: ConstantEvaluator, compared: Compared
+    ) -> None:
         self.sides, self._compared = (before, after), compared.closeness
         self.rounded: list[Closeness] = []  # the alike pairs that are not equal
         self._copies = compared.copies
@@ -139,7 +141,7 @@ def _have_equal_bytes(ours: Ref, theirs: Ref) -> bool:
     return len(first) == len(second)
 
 
-def _recipe(constants: Constants, goal: Ref) -> Hashable:
+def _recipe(constants: ConstantEvaluator, goal: Ref) -> Hashable:
     """How a constant's elements are made, in their order. Its own shape is no part of that."""
 
     def step_of(ref: Ref) -> Step | None:

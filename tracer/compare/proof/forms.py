@@ -13,7 +13,7 @@ from functools import partial
 
 import numpy as np
 
-from tracer.compare.pairing.plans import Plan
+from tracer.compare.pairing.plans import PairingPlan
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import FLOATS, WIDE_INTEGERS
@@ -66,7 +66,7 @@ class Form:
         return Pass("form", [*table, (WriteCache, _appended)])(sizes(graph))
 
 
-def form_of(graphs: Sequence[StepGraph], plan: Plan) -> Form | None:
+def form_of(graphs: Sequence[StepGraph], plan: PairingPlan) -> Form | None:
     found = [_summed_mask(graph) for graph in graphs]
     if not (summed := found[0] or found[1]):
         return None

@@ -10,7 +10,7 @@ from tracer import dims
 from tracer.compare.proof.proving import Proof
 from tracer.compare.proof.twins import Twins
 from tracer.compare.record import Arrangement, Match
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.engine.record import Trace
 from tracer.facts.fact import Fact
 from tracer.meanings.views import Digits, View, digits, reshaping
@@ -32,7 +32,7 @@ class Proved:
     def __init__(
         self,
         proof: Proof,
-        flows: Sequence[Flow],
+        flows: Sequence[DataFlow],
         sizes: Mapping[str, int],
         skipped: Mapping[Step, bool],
     ) -> None:
@@ -134,7 +134,7 @@ class Proved:
             weights = source.operands[0] if source and source.operands else None
         return None
 
-    def _counterpart(self, flow: Flow, ref: Ref) -> Ref:
+    def _counterpart(self, flow: DataFlow, ref: Ref) -> Ref:
         return flow.graph.current(self._sized.get(ref, ref))
 
     def _in_numbers(self, view: Digits | None, own: Ref) -> Digits:
@@ -154,7 +154,7 @@ class Proved:
         return {step for ends, maker in zip(goals, makers) for step in in_order(ends, maker.get)}
 
 
-def _worked_out(flow: Flow) -> Iterator[Ref]:
+def _worked_out(flow: DataFlow) -> Iterator[Ref]:
     return (ref for op in flow.ops if not op.is_move for ref in op.results)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tracer import dims
-from tracer.compare.pairing.plans import Plan
+from tracer.compare.pairing.plans import PairingPlan
 from tracer.compare.pairing.sizing import Sized
 from tracer.compare.proof.constants import Compared
 from tracer.compare.proof.forms import Form, form_of
@@ -30,7 +30,7 @@ from tracer.steps.record import Ref, Step
 
 class Proof:
     def __init__(
-        self, symbolic: Sized, plan: Plan, crosses_layers: bool = True, rewrites: bool = True
+        self, symbolic: Sized, plan: PairingPlan, crosses_layers: bool = True, rewrites: bool = True
     ) -> None:
         self.traces = symbolic.before, symbolic.after
         self.spelt = [*map(data_graph, self.traces, plan.lone)]

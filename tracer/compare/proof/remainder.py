@@ -15,7 +15,7 @@ from typing import NamedTuple
 from tracer import dims
 from tracer.compare.pairing.identical import meaning_key, plain
 from tracer.compare.proof.proving import Proof
-from tracer.compare.sizes.edges import TABLES, Edge, Edges
+from tracer.compare.sizes.edges import TABLES, Edges, SizeThreshold
 from tracer.compare.sizes.space import Sizes
 from tracer.dims import Dim
 from tracer.ir.dtypes import FLOATS
@@ -32,18 +32,22 @@ class _History(NamedTuple):
     """Of a tensor, back to the layers and the proved activations that it is made from."""
 
     form: int  # equal where like steps make it, as in the layers of a decoder
-    edges: frozenset[tuple[Edge, bool]] = frozenset()  # each with whether its step is proved
+    edges: frozenset[tuple[SizeThreshold, bool]] = (
+        frozenset()
+    )  # each with whether its step is proved
     minds_sizes: bool = False  # an unproved step may do otherwise at other sizes
     is_activation: bool = False
 
 
 @dataclass(slots=True, eq=False)
-class Part:
+class UnprovedPart:
     layer: Step | None  # after's; None for the rest
     ends: tuple[Sequence[Ref], Sequence[Ref]]
     form: Hashable
-    edges: set[Edge]
-    lone: tuple[set[Edge], set[Edge]]  # those of them that only before has, and only after
+    edges: set[SizeThreshold]
+    lone: tuple[
+        set[SizeThreshold], set[SizeThreshold]
+    ]  # those of them that only before has, and only after
     minds_sizes: bool
 
 
@@ -53,7 +57,10 @@ class Remainder:
         self._forms: dict[Hashable, int] = {}
         self._histories: dict[Ref, _History] = {}
         self._layers: set[Step] = set()
-        self.steps: tuple[dict[Edge, Step], dict[Edge, Step]] = {}, {}  # the first with each edge
+        self.steps: tuple[dict[SizeThreshold, Step], dict[SizeThreshold, Step]] = (
+            {},
+            {},
+        )  # the first with each edge
         self.firsts: set[Step] = set()  # the unproved steps that read only what is proved
         for side, unproved in enumerate(proof.unproved):
             self._read(side, {*unproved})
@@ -72,15 +79,15 @@ class Remainder:
         met = {edge for part in self.parts for edge in part.edges}
         self.edges = [edge for edge in self.steps[1] | self.steps[0] if edge in met]
 
-    def chosen(self, edges: Collection[Edge] | None) -> list[Part]:
+    def chosen(self, edges: Collection[SizeThreshold] | None) -> list[UnprovedPart]:
         """The first of each form, of the parts that have one of some edges or else mind sizes."""
-        firsts: dict[Hashable, Part] = {}
+        firsts: dict[Hashable, UnprovedPart] = {}
         for part in self.parts:
             if part.minds_sizes if edges is None else not part.edges.isdisjoint(edges):
                 firsts.setdefault(part.form, part)
         return list(firsts.values())
 
-    def work(self, parts: Iterable[Part]) -> Work:
+    def work(self, parts: Iterable[UnprovedPart]) -> Work:
         """That of a test of some parts. The rest is always tested."""
         counts: Counter[Dim] = Counter()
         for side, graph in enumerate(self._twins.graphs):
@@ -141,7 +148,7 @@ class Remainder:
     def _form(self, key: Hashable) -> int:
         return self._forms.setdefault(key, len(self._forms))
 
-    def _part(self, layer: Step | None, ours: Sequence[Ref], theirs: Sequence[Ref]) -> Part:
+    def _part(self, layer: Step | None, ours: Sequence[Ref], theirs: Sequence[Ref]) -> UnprovedPart:
         """An edge of a proved step needs no test if both sides have it."""
         sides = [[self._history(ref) for ref in refs] for refs in (ours, theirs)]
         old, new = (_joined([one.edges for one in side]) for side in sides)
@@ -151,7 +158,7 @@ class Remainder:
         form = layer and tuple([one.form for one in histories])
         minds = bool(edges) or any(one.minds_sizes for one in histories)
         olds, news = ({edge for edge, _ in side} for side in (old, new))
-        return Part(layer, (ours, theirs), form, edges, (olds - news, news - olds), minds)
+        return UnprovedPart(layer, (ours, theirs), form, edges, (olds - news, news - olds), minds)
 
 
 class Work(NamedTuple):
@@ -182,7 +189,9 @@ def _minds_sizes(step: Step) -> bool:
     return has_formula or not isinstance(step.meaning, Pointwise | PerChannel | Cast)
 
 
-def _joined(sets: Sequence[frozenset[tuple[Edge, bool]]]) -> frozenset[tuple[Edge, bool]]:
+def _joined(
+    sets: Sequence[frozenset[tuple[SizeThreshold, bool]]],
+) -> frozenset[tuple[SizeThreshold, bool]]:
     """One of the sets themselves where that will do, so that a long chain shares it."""
     largest = max(sets, key=len, default=frozenset())
     return (

@@ -15,7 +15,7 @@ from math import isclose
 
 from tracer.compare.pairing.identical import STATED, meaning_key, plain
 from tracer.compare.proof.constants import Compared, ConstantPairs
-from tracer.compare.steps.constants import Constants
+from tracer.compare.steps.constants import ConstantEvaluator
 from tracer.compare.steps.op_kinds import COMPARISONS, function_of
 from tracer.compare.steps.unrounded import largest_probe
 from tracer.compare.thresholds import CONSTANT_TOLERANCE, HALF_TOLERANCE
@@ -57,7 +57,7 @@ class Twins:
         self.steps: dict[Step, Step] = {}  # before's for each of after's
         self.assumed: set[Step] = set()
         before, after = (
-            Constants(
+            ConstantEvaluator(
                 graph.step_of,
                 {one.constant for one in trace.assumptions},
                 largest_probe(trace.graph),

@@ -11,13 +11,13 @@ from typing import NamedTuple, TypeAlias
 
 from tracer.compare.pairing.identical import STATED, unread
 from tracer.compare.record import Reason
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Node
 from tracer.meanings.lookup import FillTable, ReadTable
 from tracer.meanings.shape_only import ShapeOnly
 from tracer.steps.graph import all_read
-from tracer.steps.record import Body, Ref, Visit
+from tracer.steps.record import Ref, TracedBody, Visit
 
 
 class Gap(NamedTuple):
@@ -33,7 +33,7 @@ _UNMODELLED = STATED | ShapeOnly
 class Gaps:
     """Those of one model. `placed` are the native ops that are in a region."""
 
-    def __init__(self, flow: Flow, placed: Container[Visit]) -> None:
+    def __init__(self, flow: DataFlow, placed: Container[Visit]) -> None:
         self._placed, self._assumed = placed, {one.constant for one in flow.trace.assumptions}
         self._own: dict[Visit, dict[Gap, Visit | None]] = {}
         self._carried: dict[Ref, Found] = {}
@@ -52,7 +52,7 @@ class Gaps:
         reached = self._reached
         return {gap: at for visit in visits for gap, at in reached.get(visit, {}).items()}
 
-    def _follow(self, body: Body) -> None:
+    def _follow(self, body: TracedBody) -> None:
         for visit in body.visits:
             for inner in visit.bodies:
                 self._follow(inner)
@@ -73,7 +73,7 @@ class Gaps:
         return found
 
 
-def _own_gaps(flow: Flow) -> Iterator[tuple[Visit, Gap]]:
+def _own_gaps(flow: DataFlow) -> Iterator[tuple[Visit, Gap]]:
     for visit in flow.trace.visits():
         if visit.unread:
             yield visit, Gap("attribute", unread(visit))

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 
 from tracer.compare.record import Reason, Region, Status
 from tracer.compare.regions.gaps import Gaps, doubts_of
-from tracer.compare.regions.ledger import Ledger, Piece
+from tracer.compare.regions.ledger import Ledger, LedgerEntry
 from tracer.compare.regions.rewrites import rewrites
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.meanings.creation import ShapeOf
 from tracer.steps.record import Step, Visit
 
@@ -20,7 +20,7 @@ _AT_ONE_OP = ("shape-error", "pinned-dim", "size-limit")  # which may have no st
 
 def regions(ledger: Ledger) -> list[Region]:
     """Pieces that share a native op become one region."""
-    homes: dict[Visit, Piece] = {}
+    homes: dict[Visit, LedgerEntry] = {}
     # A move goes with what reads it, so one inside a larger op would chain two regions.
     for op, piece in sorted(ledger.owner.items(), key=lambda item: item[0].is_move):
         if (home := homes.setdefault(op.site, piece)) is not piece and not op.is_move:
@@ -30,7 +30,7 @@ def regions(ledger: Ledger) -> list[Region]:
             if reason.kind.startswith("state") or "variable" in reason.details:
                 for visit in filter(None, (reason.before, reason.after)):
                     ledger.join(piece, homes.setdefault(visit, piece))
-    groups: defaultdict[Piece, list[Piece]] = defaultdict(list)
+    groups: defaultdict[LedgerEntry, list[LedgerEntry]] = defaultdict(list)
     for piece in ledger.pieces:
         groups[piece.whole].append(piece)
     for whole, pieces in groups.items():
@@ -63,7 +63,7 @@ def regions(ledger: Ledger) -> list[Region]:
     return _in_running_order(found, *places)
 
 
-def _has_news(piece: Piece) -> bool:
+def _has_news(piece: LedgerEntry) -> bool:
     return bool(piece.faults) or any(doubt.kind != "follows" for doubt in piece.doubts)
 
 
@@ -79,7 +79,7 @@ def _unchecked(ledger: Ledger) -> list[Region]:
     return [Region(before, after, "undecided", [Reason("unchecked")])] if before or after else []
 
 
-def _feeders(flow: Flow, ops: Sequence[Step]) -> list[Visit]:
+def _feeders(flow: DataFlow, ops: Sequence[Step]) -> list[Visit]:
     """The native ops that work out the constants of some ops, the nearest first."""
     refs = [ref for op in ops for ref in op.operands if ref not in flow.data]
     for ref in refs:
@@ -90,15 +90,15 @@ def _feeders(flow: Flow, ops: Sequence[Step]) -> list[Visit]:
 
 
 def _members(
-    ledger: Ledger, flow: Flow, homes: dict[Visit, Piece]
-) -> defaultdict[Piece, list[Visit]]:
+    ledger: Ledger, flow: DataFlow, homes: dict[Visit, LedgerEntry]
+) -> defaultdict[LedgerEntry, list[Visit]]:
     """Each piece's native ops. One that only copies or casts goes with what it reads."""
     for ref, steps in flow.skipped.items():
         near = flow.maker.get(ref) or next(iter(flow.users(ref)), None)
         for step in steps:
             if near in ledger.owner and not step.site.bodies:
                 homes.setdefault(step.site, ledger.owner[near])
-    members: defaultdict[Piece, list[Visit]] = defaultdict(list)
+    members: defaultdict[LedgerEntry, list[Visit]] = defaultdict(list)
     for visit in flow.trace.visits():
         if visit in homes:
             members[homes[visit].whole].append(visit)
@@ -106,9 +106,9 @@ def _members(
 
 
 def _region(
-    flows: Sequence[Flow],
+    flows: Sequence[DataFlow],
     gaps: Sequence[Gaps],
-    pieces: Sequence[Piece],
+    pieces: Sequence[LedgerEntry],
     before: list[Visit],
     after: list[Visit],
 ) -> Region:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from tracer.compare.record import Reason
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.meanings.elementwise import Copy
 from tracer.steps.record import Ref, Step
 
@@ -20,17 +20,17 @@ _UNDOABLE = (
 
 
 @dataclass(slots=True, eq=False)
-class Piece:
+class LedgerEntry:
     before: list[Step]
     after: list[Step]
     faults: list[Reason] = field(default_factory=list)
     doubts: list[Reason] = field(default_factory=list)
     rewrites: list[str] = field(default_factory=list)
     is_proved: bool = False
-    parent: Piece | None = None
+    parent: LedgerEntry | None = None
 
     @property
-    def whole(self) -> Piece:
+    def whole(self) -> LedgerEntry:
         """The piece that stands for all that this one was joined with."""
         top = self
         while top.parent:
@@ -41,28 +41,28 @@ class Piece:
 
 
 class Ledger:
-    def __init__(self, before: Flow, after: Flow) -> None:
+    def __init__(self, before: DataFlow, after: DataFlow) -> None:
         self.flows = before, after
-        self.owner: dict[Step, Piece] = {}
-        self.pieces: list[Piece] = []
+        self.owner: dict[Step, LedgerEntry] = {}
+        self.pieces: list[LedgerEntry] = []
         self.conditions: list[Reason] = []
 
-    def claim(self, before: Iterable[Step] = (), after: Iterable[Step] = ()) -> Piece:
+    def claim(self, before: Iterable[Step] = (), after: Iterable[Step] = ()) -> LedgerEntry:
         """A new piece, of those of the ops that are in none yet."""
         owner = self.owner
-        piece = Piece(
+        piece = LedgerEntry(
             [op for op in before if op not in owner], [op for op in after if op not in owner]
         )
         owner.update(dict.fromkeys((*piece.before, *piece.after), piece))
         self.pieces.append(piece)
         return piece
 
-    def owner_of(self, ref: Ref) -> Piece | None:
+    def owner_of(self, ref: Ref) -> LedgerEntry | None:
         """The piece of the op that makes a tensor of either model."""
         op = self.flows[0].maker.get(ref) or self.flows[1].maker.get(ref)
         return self.owner.get(op) if op else None
 
-    def join(self, piece: Piece, other: Piece | None) -> None:
+    def join(self, piece: LedgerEntry, other: LedgerEntry | None) -> None:
         if other and other.whole is not piece.whole:
             other.whole.parent = piece.whole
 
@@ -103,6 +103,6 @@ class Ledger:
                 piece.faults.clear()
 
 
-def has_absent(flow: Flow, ops: Iterable[Step]) -> bool:
+def has_absent(flow: DataFlow, ops: Iterable[Step]) -> bool:
     constants = (ref for op in ops for ref in op.operands if ref not in flow.data)
     return flow.lacks_bytes and any(flow.constants[ref].is_absent for ref in constants)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.op_kinds import PRODUCTS, function_of, is_activation, is_affine
 from tracer.meanings.blocks import SpaceToBatch
 from tracer.meanings.elementwise import Pointwise
@@ -14,7 +14,9 @@ from tracer.meanings.reshaping import Transpose
 from tracer.steps.record import Step
 
 
-def rewrites(before: Flow, ours: Sequence[Step], after: Flow, theirs: Sequence[Step]) -> list[str]:
+def rewrites(
+    before: DataFlow, ours: Sequence[Step], after: DataFlow, theirs: Sequence[Step]
+) -> list[str]:
     def lost(kind: type) -> int:
         return sum(isinstance(op.meaning, kind) for op in ours) - sum(
             isinstance(op.meaning, kind) for op in theirs
@@ -55,13 +57,13 @@ def rewrites(before: Flow, ours: Sequence[Step], after: Flow, theirs: Sequence[S
     return found
 
 
-def _parts(flow: Flow, ops: Sequence[Step]) -> Iterator[str]:
+def _parts(flow: DataFlow, ops: Sequence[Step]) -> Iterator[str]:
     for op in ops:
         if is_activation(flow, op) or is_affine(flow, op):
             yield "activation" if is_activation(flow, op) else "bias"
 
 
-def _fused(flow: Flow, ops: Sequence[Step]) -> Iterator[str]:
+def _fused(flow: DataFlow, ops: Sequence[Step]) -> Iterator[str]:
     """The parts that share their native op with a layer, or for an activation with a sum."""
     layers = {op.site for op in ops if isinstance(op.meaning, PRODUCTS)}
     sums = {op.site for op in ops if function_of(op) == "add"}

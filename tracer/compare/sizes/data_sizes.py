@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeGuard
 
 from tracer import dims
-from tracer.compare.sizes.given import Given, Giving, counts, open_sizes, within
+from tracer.compare.sizes.given import GivenSizes, Giving, counts, open_sizes, within
 from tracer.compare.thresholds import DATA_SIZES, ENDLESS_SIZE, LONGEST_DATA_SIZE
 from tracer.dims import Dim, Expr
 from tracer.dims.expr import Atom, Max, Min, Positive, bare
@@ -30,11 +30,11 @@ class DataSizes:
     def __bool__(self) -> bool:
         return any(self._open)
 
-    def least(self) -> Given | None:
+    def least(self) -> GivenSizes | None:
         """At the first of the usual sizes at which both models run."""
         return next(filter(None, map(self._at, DATA_SIZES)), None)
 
-    def at_turns(self, tried: int) -> Iterator[Given]:
+    def at_turns(self, tried: int) -> Iterator[GivenSizes]:
         """`boxes[:100]` and `boxes[:50]` are alike until there are more than 50 boxes.
 
         So one test lies past every clamp, and two beside each test of a size that one side has.
@@ -62,8 +62,8 @@ class DataSizes:
         )
         return sorted(ours - theirs), sorted(theirs - ours)
 
-    def _at(self, size: int) -> Given | None:
-        given = Given(size)
+    def _at(self, size: int) -> GivenSizes | None:
+        given = GivenSizes(size)
         for trace, sizes in zip(self._traces, self._open):
             if sizes:  # the facts are changed in place, so the trace must be a new one
                 trace = run(trace.model, trace.options)

@@ -51,7 +51,7 @@ _KEEPING |= {"neg", "abs", "relu", "floor", "ceil", "trunc", "where"}
 _CARRYING = Cast | Slice | Split | Concat | BroadcastTo | Tile | Gather | Fill | Reduce
 
 
-class Edge(NamedTuple):
+class SizeThreshold(NamedTuple):
     """What a step does may change once `size` is over `number`."""
 
     size: Dim
@@ -67,9 +67,9 @@ class Edges:
         self._reach: dict[Ref, frozenset[Dim]] = {}  # for positions: the sizes that they count to
         self._reworked: set[Ref] = set()  # positions that were clamped, scaled or chosen from
         self._units: dict[Ref, float] = {}  # how many positions make 1; inf after a logarithm
-        self._bends: dict[Dim, list[Edge]] = {}
+        self._bends: dict[Dim, list[SizeThreshold]] = {}
 
-    def of(self, step: Step) -> list[Edge]:
+    def of(self, step: Step) -> list[SizeThreshold]:
         meaning, reach = step.meaning, self._reach_of_operands(step)
         unit = max([self._units[ref] for ref in step.operands if ref in self._units], default=1)
         if kept := _counted(step) or (reach if self._keeps_positions(step) else None):
@@ -84,7 +84,9 @@ class Edges:
             numbers = (
                 [LOG_POSITIONS] if unit * _divisor(step) == inf else [n for n in numbers if n > 1]
             )
-            edges += [Edge(size, number) for number in numbers for size in sorted(reach, key=str)]
+            edges += [
+                SizeThreshold(size, number) for number in numbers for size in sorted(reach, key=str)
+            ]
         real = [edge for edge in dict.fromkeys(edges) if edge.number < ENDLESS_SIZE]
         return [edge for edge in real if input_symbols(edge.size)]
 
@@ -113,7 +115,7 @@ class Edges:
         is_mixed = any(ref.fact.dtype in FLOATS and ref.fact.size != 1 for ref in others)
         return step.meaning.function in _KEEPING and not is_mixed
 
-    def _in_formulas(self, step: Step) -> Iterator[Edge]:
+    def _in_formulas(self, step: Step) -> Iterator[SizeThreshold]:
         """The minima, tests and divisions in the sizes that a step makes or is given."""
         old = {size for ref in step.operands for size in ref.fact.shape or ()}
         held = [size for ref in step.operands for size in _formulas(ref)]
@@ -126,44 +128,50 @@ class Edges:
             if not (is_strided and edge.kind == "chunk"):
                 yield edge._replace(kind="tail") if is_tail and edge.kind == "bound" else edge
         if isinstance(step.meaning, Pointwise | Range | ShapeOnly):  # such as 64 from the end
-            yield from (Edge(size, abs(number)) for size, number in map(_rising, held) if number)
+            yield from (
+                SizeThreshold(size, abs(number)) for size, number in map(_rising, held) if number
+            )
 
-    def _bent(self, size: Dim) -> list[Edge]:
+    def _bent(self, size: Dim) -> list[SizeThreshold]:
         if size not in self._bends:
             self._bends[size] = list(_bends(size))
         return self._bends[size]
 
-    def _in_settings(self, step: Step) -> Iterator[Edge]:
+    def _in_settings(self, step: Step) -> Iterator[SizeThreshold]:
         meaning = step.meaning
         shape = (step.operands[0].fact.shape if step.operands else None) or ()
         if isinstance(meaning, Attention) and (keys := step.operands[1].fact.shape):
-            yield from (Edge(keys[-2], n + 1) for n in (meaning.behind, meaning.ahead) if n)
+            yield from (
+                SizeThreshold(keys[-2], n + 1) for n in (meaning.behind, meaning.ahead) if n
+            )
         elif isinstance(meaning, Pool) and len(shape) == len(meaning.data):
             windows = zip(spatial_axes(meaning.data), meaning.size)
-            yield from (Edge(shape[axis], n) for axis, n in windows if isinstance(n, int))
+            yield from (SizeThreshold(shape[axis], n) for axis, n in windows if isinstance(n, int))
         elif isinstance(meaning, Gather) and shape and step.operands[0] not in self._graph.data:
             if isinstance(rows := shape[meaning.axis], int):
                 reach = sorted(self.reach(step.operands[1]), key=str)
                 kind: Kind = "tail" if step.operands[1] in self._reworked else "table"
                 rows = _in_positions(rows, self._units.get(step.operands[1], 1))
-                yield from (Edge(size, rows, kind) for size in reach)
+                yield from (SizeThreshold(size, rows, kind) for size in reach)
         elif isinstance(meaning, ShapeOnly | Stated):  # a triangle's diagonal, a roll's shift
             offsets = [n for ref in step.operands[1:] for n in _numbers(ref) if type(n) is int]
             sizes = sorted(_largest(shape[-2:]), key=str) if offsets else ()
-            yield from (Edge(size, abs(n)) for size in sizes for n in offsets[:4] if abs(n) > 1)
+            yield from (
+                SizeThreshold(size, abs(n)) for size in sizes for n in offsets[:4] if abs(n) > 1
+            )
 
 
-def _bends(size: Dim) -> Iterator[Edge]:
+def _bends(size: Dim) -> Iterator[SizeThreshold]:
     for atom in all_atoms(size):
         if type(atom) is Positive:
             rising, number = _rising(atom.args[0])
-            yield Edge(rising, number - (rising - number != atom.args[0]), "branch")
+            yield SizeThreshold(rising, number - (rising - number != atom.args[0]), "branch")
         elif type(atom) is FloorDiv:
             if isinstance(divisor := atom.args[1], int):
-                yield Edge(_rising(atom.args[0])[0], 2 * divisor - 1, "chunk")
+                yield SizeThreshold(_rising(atom.args[0])[0], 2 * divisor - 1, "chunk")
         else:
             for left, right in combinations(atom.args, 2):
-                yield from (Edge(*_rising(gap)) for gap in (left - right, right - left))
+                yield from (SizeThreshold(*_rising(gap)) for gap in (left - right, right - left))
 
 
 def _rising(gap: Dim) -> tuple[Dim, int]:

@@ -13,7 +13,7 @@ from itertools import islice
 
 from tracer import dims
 from tracer.compare.record import Comparison, Match
-from tracer.dims import Dim, Expr, Kind, Symbol
+from tracer.dims import CauseKind, Dim, Expr, Symbol
 from tracer.dims.expr import bare
 from tracer.engine.record import Trace
 from tracer.facts.fact import Fact
@@ -29,7 +29,7 @@ _MOST_WORK = 1 << 28  # on the constants that given sizes make
 _MOST_TOLD = 3  # sizes, in a report
 
 
-class Given:
+class GivenSizes:
     def __init__(self, size: int) -> None:
         self.size = size  # of each, or as near to it as its bounds allow
         self.traces: list[Trace] = []
@@ -53,7 +53,9 @@ class Given:
 
 
 def open_sizes(trace: Trace) -> set[Expr]:
-    if all(one.cause.kind not in (Kind.DATA, Kind.JOIN) for one in trace.knowledge.made()):
+    if all(
+        one.cause.kind not in (CauseKind.DATA, CauseKind.JOIN) for one in trace.knowledge.made()
+    ):
         return set()
     shapes = {ref.fact.shape for step in unused(trace.graph).steps for ref in step.results}
     found = {size for shape in shapes for size in shape or () if isinstance(size, Expr)}
@@ -71,7 +73,9 @@ def _is_free(symbol: Symbol) -> bool:
     """Whether data decides it. What a loop carries is not one size, but one for each iteration."""
     steps: Sequence[Step] = getattr(symbol.cause.site, "steps", ())
     is_branch = any(type(step.meaning) is Choose for step in steps)
-    return symbol.cause.kind is Kind.DATA or (symbol.cause.kind is Kind.JOIN and is_branch)
+    return symbol.cause.kind is CauseKind.DATA or (
+        symbol.cause.kind is CauseKind.JOIN and is_branch
+    )
 
 
 def within(symbol: Symbol, size: int) -> int:
@@ -81,7 +85,7 @@ def within(symbol: Symbol, size: int) -> int:
 class Giving:
     """Walks a trace's steps, and puts numbers in their facts."""
 
-    def __init__(self, trace: Trace, size: int, given: Given) -> None:
+    def __init__(self, trace: Trace, size: int, given: GivenSizes) -> None:
         self._trace, self._size, self._given = trace, size, given
         self._numbers: dict[str, Dim] = {}
         self._constants = Evaluator(None, trace.graph.step_of, budget=_MOST_WORK)

@@ -25,7 +25,7 @@ from tracer.steps.finding import Requirement
 _MOST_ROUNDS = 4  # a link can make a need plain that was not
 
 
-class Links:
+class SymbolLinks:
     def __init__(self, names: Sequence[str]) -> None:
         """Of two names, the later is said in the earlier."""
         self.values: dict[str, Dim] = {}  # in the symbols that stay free
@@ -111,7 +111,7 @@ def cache_lengths(trace: Trace, links: Mapping[str, Dim]) -> list[str]:
     return [name for name in found if name not in names_in(*shapes[0])]
 
 
-def mask_lengths(trace: Trace, links: Links) -> Iterator[Requirement]:
+def mask_lengths(trace: Trace, links: SymbolLinks) -> Iterator[Requirement]:
     """A decoder may only index its mask, which leaves no need. It is told by its place.
 
     It is a matrix of integers or flags, whose length no other input and no output has.

@@ -12,7 +12,7 @@ import numpy as np
 
 from tracer import dims
 from tracer.compare.steps.domains import Domain, domain_of
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.intervals import UNBOUNDED, Bound, hull, pointwise, product
 from tracer.compare.steps.known import NARROW
 from tracer.compare.steps.layers import layer_of
@@ -38,7 +38,7 @@ _OPEN = 2**31 - 1  # a domain that ends here has no end of its own
 class Bounds:
     """`bounds[ref]` is for a tensor as its step makes it, ahead of its own casts and ranges."""
 
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: DataFlow) -> None:
         self.flow = flow
         self._found: dict[Ref, Bound] = {}
 
@@ -169,7 +169,7 @@ class Bounds:
         return Bound(float(least.min()), float(most.max()))
 
 
-def whole_domain(flow: Flow, ref: Ref) -> Domain | None:
+def whole_domain(flow: DataFlow, ref: Ref) -> Domain | None:
     """For an input of whole numbers. Ids go as far as their table, whatever type they come in."""
     dtype = held_dtype(ref)
     if dtype not in INTEGERS and dtype not in FLOATS:
@@ -180,7 +180,7 @@ def whole_domain(flow: Flow, ref: Ref) -> Domain | None:
     return domain_of(flow, ref, dtype) if dtype and dtype in INTEGERS else None
 
 
-def formulas(flow: Flow, ref: Ref) -> list[dims.Dim]:
+def formulas(flow: DataFlow, ref: Ref) -> list[dims.Dim]:
     """A small tensor's elements, if the sizes of the inputs fix them all."""
     sizes = [one for one in ref.fact.contents or () if isinstance(one, int | dims.Expr)]
     return sizes if len(sizes) == ref.fact.size and all(map(flow.graph.fixes, sizes)) else []

@@ -14,8 +14,8 @@ import numpy as np
 
 from tracer.compare import thresholds
 from tracer.compare.arrays.tolerance import typical
-from tracer.compare.steps.constants import Constants
-from tracer.compare.steps.known import Known, Storage
+from tracer.compare.steps.constants import ConstantEvaluator
+from tracer.compare.steps.known import Known, StoredForm
 from tracer.compare.steps.slabs import SLAB, long_axis, ranges, slabs_of
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
@@ -28,7 +28,7 @@ class Closeness:
     tolerance: float = thresholds.CONSTANT_TOLERANCE
     misfits: int = 0  # numbers that are off by more than rounding
     has_same_codes: bool = False  # in a slab that has misfits, so that its scales are to blame
-    storages: tuple[Storage | None, Storage | None] = (None, None)
+    storages: tuple[StoredForm | None, StoredForm | None] = (None, None)
     peak: float = 0  # the largest number
     step: float = 0  # the largest that has moved a number
     _is_tuned: bool = True
@@ -55,7 +55,7 @@ class Closeness:
         return self.coarsest is not None and self.error > self.tolerance
 
     @property
-    def coarsest(self) -> Storage | None:
+    def coarsest(self) -> StoredForm | None:
         return min(filter(None, self.storages), key=lambda one: one.bits, default=None)
 
     @property
@@ -186,7 +186,7 @@ def _beyond_rounding(
 
 
 def closeness(
-    sides: tuple[Constants, Constants], ours: Ref, theirs: Ref, tolerance: float
+    sides: tuple[ConstantEvaluator, ConstantEvaluator], ours: Ref, theirs: Ref, tolerance: float
 ) -> Closeness | None:
     """As far as the first misfit. None if a constant cannot be read. The shapes must broadcast."""
     found, size = Closeness(tolerance), ours.fact.size or 0
@@ -205,7 +205,9 @@ def closeness(
     return found
 
 
-def are_equal(sides: tuple[Constants, Constants], ours: Ref, theirs: Ref) -> bool | None:
+def are_equal(
+    sides: tuple[ConstantEvaluator, ConstantEvaluator], ours: Ref, theirs: Ref
+) -> bool | None:
     """Up to their rounding. None if that cannot be told."""
     shapes = [
         ref.fact.shape if ref.fact.size else getattr(side[ref].array, "shape", None)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tracer.compare.steps.known import NARROW, Known, Storage, as_stored, folded
+from tracer.compare.steps.known import NARROW, Known, StoredForm, as_stored, folded
 from tracer.compare.thresholds import FEWEST_WIPED
 from tracer.ir.constant import Absent, Quantization
 from tracer.ir.dtypes import FLOATS, bit_width
@@ -20,7 +20,7 @@ from tracer.steps.record import Ref, Step
 _MOST_KEPT = 1 << 26  # elements that were worked out, as against mapped from the file
 
 
-class Constants(Evaluator):
+class ConstantEvaluator(Evaluator):
     """An evaluator whose values are `Known`. Codes that carry their scale are held as reals.
 
     It makes whole tensors. tracer.compare.steps.slabs reads large ones a few rows at a time.
@@ -100,7 +100,7 @@ def of_leaf(ref: Ref, array: Array, coding: Quantization | None, is_half: bool) 
     if coding and ref.fact.dtype in NARROW:
         return _dequantized(array, coding, ref)
     if coding and ref.fact.dtype == "float32":  # the reader has widened them
-        return Known(array, Storage("integers", 8), np.float32(max(coding.scale) / 2))
+        return Known(array, StoredForm("integers", 8), np.float32(max(coding.scale) / 2))
     return as_stored(array, "float16" if is_half else ref.fact.dtype)
 
 
@@ -121,7 +121,7 @@ def _dequantized(codes: Array, coding: Quantization, ref: Ref) -> Known:
         scale, reals = meaning.factors(codes)[0], meaning.compute(ref.fact, codes)
     except ValueError:
         return Known(None)
-    return Known(reals, Storage(dtype, bit_width(dtype) or 8), abs(scale) / 2, codes=codes)
+    return Known(reals, StoredForm(dtype, bit_width(dtype) or 8), abs(scale) / 2, codes=codes)
 
 
 def _unless_wiped(known: Known) -> Known:

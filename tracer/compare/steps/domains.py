@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.op_kinds import COMPARISONS, PRODUCTS, function_of
 from tracer.compare.thresholds import MASKED_SCORE
 from tracer.engine.naming import title
@@ -29,13 +29,13 @@ class Domain(NamedTuple):
     high: int
 
 
-class _Use(NamedTuple):
+class _IndexUse(NamedTuple):
     op: Step
     ref: Ref
     offset: int | None  # what has been added to the integers; None after other arithmetic
 
 
-def domain_of(flow: Flow, ref: Ref, dtype: str) -> Domain:
+def domain_of(flow: DataFlow, ref: Ref, dtype: str) -> Domain:
     if dtype == "bool":
         return Domain("mask", 0, 1)
     low, high = integer_range(dtype)
@@ -58,7 +58,7 @@ def domain_of(flow: Flow, ref: Ref, dtype: str) -> Domain:
     return Domain("number", low, high)
 
 
-def domain_in_floats(flow: Flow, ref: Ref) -> Domain | None:
+def domain_in_floats(flow: DataFlow, ref: Ref) -> Domain | None:
     """For a float input that holds ids, or a mask of attention. Other masks may be soft."""
     if rows_indexed(flow, ref):
         return domain_of(flow, ref, "int32")
@@ -70,18 +70,18 @@ def domain_in_floats(flow: Flow, ref: Ref) -> Domain | None:
     return None
 
 
-def rows_indexed(flow: Flow, ref: Ref) -> int | None:
+def rows_indexed(flow: DataFlow, ref: Ref) -> int | None:
     """The size of the smallest table for which a tensor is the index as it is."""
     uses = _uses(flow, ref, 0)
     return min(filter(None, [_rows(use) for use in uses if use.offset == 0]), default=None)
 
 
-def _uses(flow: Flow, ref: Ref, most: int = _MOST_FOLLOWED) -> Iterator[_Use]:
+def _uses(flow: DataFlow, ref: Ref, most: int = _MOST_FOLLOWED) -> Iterator[_IndexUse]:
     offsets: dict[Ref, int | None] = {ref: 0}
     pending = [ref]
     for one in pending:
         for op in flow.users(one):
-            yield (use := _Use(op, one, offsets[one]))
+            yield (use := _IndexUse(op, one, offsets[one]))
             if not op.results or (result := op.results[0]) in offsets:
                 continue
             offset = _offset_past(flow, use)
@@ -93,12 +93,12 @@ def _uses(flow: Flow, ref: Ref, most: int = _MOST_FOLLOWED) -> Iterator[_Use]:
                 pending.append(result)
 
 
-def _moves(use: _Use) -> bool:
+def _moves(use: _IndexUse) -> bool:
     op, moved = use.op, use.op.meaning.moves
     return op.is_move or moved < 0 or use.ref in op.operands[:moved]
 
 
-def _offset_past(flow: Flow, use: _Use) -> int | None:
+def _offset_past(flow: DataFlow, use: _IndexUse) -> int | None:
     op, function = use.op, function_of(use.op)
     if _moves(use) or (type(op.meaning) is Cast and op.meaning.dtype != "bool"):
         return use.offset
@@ -108,14 +108,14 @@ def _offset_past(flow: Flow, use: _Use) -> int | None:
     return use.offset + int(number if function == "add" else -number)
 
 
-def _number(flow: Flow, op: Step) -> float | None:
+def _number(flow: DataFlow, op: Step) -> float | None:
     """An op's one constant, if that is a single real number."""
     refs = [ref for ref in op.operands if ref not in flow.data]
     array = flow.constants[refs[0]].array if len(refs) == 1 and refs[0].fact.size == 1 else None
     return None if array is None else float(array.item().real)
 
 
-def _rows(use: _Use) -> int | None:
+def _rows(use: _IndexUse) -> int | None:
     op, meaning = use.op, use.op.meaning
     if use.offset is None:
         return None
@@ -127,11 +127,11 @@ def _rows(use: _Use) -> int | None:
     return rows if isinstance(rows, int) else None
 
 
-def _turns(use: _Use) -> bool:
+def _turns(use: _IndexUse) -> bool:
     return function_of(use.op) in ("sin", "cos")
 
 
-def _suits_mask(flow: Flow, use: _Use) -> bool | None:
+def _suits_mask(flow: DataFlow, use: _IndexUse) -> bool | None:
     """True for what is done to masks, False for what is pointless on 0 and 1, else None."""
     op, function, number = use.op, function_of(use.op), _number(flow, use.op)
     is_real = use.ref.fact.dtype in FLOATS
@@ -156,7 +156,7 @@ def _suits_mask(flow: Flow, use: _Use) -> bool | None:
     return False if function in _WIDE else None
 
 
-def _counts(flow: Flow, use: _Use) -> bool:
+def _counts(flow: DataFlow, use: _IndexUse) -> bool:
     """Whether it is an index or a size, or is compared with a range as a length is."""
     op = use.op
     if use.ref.fact.dtype in FLOATS or _moves(use):

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from itertools import chain
 from typing import TypeAlias
 
-from tracer.compare.steps.constants import Constants
+from tracer.compare.steps.constants import ConstantEvaluator
 from tracer.compare.steps.reading import USUAL, Reading
 from tracer.compare.steps.unrounded import is_workable, largest_probe
 from tracer.compare.steps.variables import with_state_as_ends
@@ -34,7 +34,7 @@ def _on_data(graph: StepGraph) -> StepGraph:
     return precision(identities(constants(unused(graph))))
 
 
-class Flow:
+class DataFlow:
     def __init__(self, trace: Trace, reading: Reading = USUAL, lone: Collection[int] = ()) -> None:
         graph, self.variables = with_state_as_ends(trace, lone)
         count = len(graph.outputs)
@@ -46,7 +46,7 @@ class Flow:
         self.root, self.users = graph.root, graph.users
         self.largest_probe = largest_probe(trace.graph)
         assumed = {one.constant for one in trace.assumptions}
-        self.constants = Constants(graph.step_of, assumed, self.largest_probe)
+        self.constants = ConstantEvaluator(graph.step_of, assumed, self.largest_probe)
         read = [ref for step in trace.graph.steps for ref in step.operands if ref.constant]
         self.lacks_bytes = bool(trace.assumptions) or any(
             ref.constant and isinstance(ref.constant.payload, Absent) for ref in read

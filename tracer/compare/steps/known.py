@@ -28,7 +28,7 @@ _LEAST_NORMAL = 2.0**-14  # of float16; some converters flush what is smaller to
 _PICKING = Copy | Concat | Crop | Gather | Reverse | Slice | Split | Tile
 
 
-class Storage(NamedTuple):
+class StoredForm(NamedTuple):
     """The narrow form in which a file holds numbers."""
 
     name: str  # a type, "palette", or "integers" where only the levels are stated
@@ -45,7 +45,7 @@ class Known:
     """`error`, `slack` and `codes` broadcast against the array."""
 
     array: Array | None  # None if it cannot be had
-    storage: Storage | None = None
+    storage: StoredForm | None = None
     error: Any = None  # half the step from each number's code to the next
     share: float = 0  # how far 16-bit floats may have moved it, relative to the number
     slack: Any = None  # and beyond that
@@ -85,13 +85,13 @@ def as_stored(array: Array, dtype: str | None) -> Known:
     """Numbers that were rounded to a type."""
     if dtype in HALVES:
         wide, least = array.astype(np.float32, copy=False), np.float32(_LEAST_STEP)
-        return Known(wide, Storage(dtype, 16), share=HALVES[dtype], slack=least)
+        return Known(wide, StoredForm(dtype, 16), share=HALVES[dtype], slack=least)
     if dtype and dtype.startswith(("float8_", "float6_", "float4_")) and "e8m0" not in dtype:
         import ml_dtypes
 
         limits = ml_dtypes.finfo(getattr(ml_dtypes, dtype))
         steps = np.maximum(abs(array) * float(limits.eps), float(limits.smallest_subnormal))
-        return Known(array, Storage(dtype, limits.bits), steps / 2, codes=array)
+        return Known(array, StoredForm(dtype, limits.bits), steps / 2, codes=array)
     return Known(array)
 
 
@@ -159,11 +159,11 @@ def _decoded(step: Step, meaning: Meaning, operands: Sequence[Known], made: Arra
     source = step.operands[0].fact.dtype if operands else None
     first = operands[0] if operands else Known(None)
     if source in NARROW and source and not first.storage:
-        first = Known(arrays[0], Storage(source, bit_width(source) or 8), codes=arrays[0])
+        first = Known(arrays[0], StoredForm(source, bit_width(source) or 8), codes=arrays[0])
         first.is_code = True
     if isinstance(meaning, Dequantize) and len(arrays) > 1:
         if source == "int32":  # a bias
-            first = Known(arrays[0], Storage(source, 32), is_code=True)
+            first = Known(arrays[0], StoredForm(source, 32), is_code=True)
         scale = meaning.factors(arrays[0], arrays[1])[0]
         found = _product(first, replace(operands[1], array=scale, error=None), made)
         if len(operands) > 2 and (bound := operands[2].float_bound) is not None:
@@ -173,7 +173,7 @@ def _decoded(step: Step, meaning: Meaning, operands: Sequence[Known], made: Arra
     if isinstance(meaning, Palette):
         return _looked_up(meaning, arrays[0], operands[1], made)
     if isinstance(meaning, FakeQuantize):
-        storage = Storage("integers", (meaning.levels - 1).bit_length())
+        storage = StoredForm("integers", (meaning.levels - 1).bit_length())
         return Known(made, storage, abs(arrays[-1] - arrays[-2]) / (2 * meaning.levels - 2))
     if type(meaning) is Quantize and made.dtype.kind == "f" and len(arrays) > 1:
         return as_stored(made, meaning.dtype)
@@ -231,7 +231,7 @@ def _looked_up(meaning: Palette, codes: Array, table: Known, made: Array) -> Kno
     bits, fact = (entries.shape[axis] - 1).bit_length(), Fact(None, made.shape)
     is_normal = entries.shape == (16,) and np.allclose(entries, NORMAL_FLOATS, atol=1e-3)
     name = "nf4" if is_normal else "palette"
-    found = Known(made, Storage(name, bits), meaning.compute(fact, codes, halves), table.share)
+    found = Known(made, StoredForm(name, bits), meaning.compute(fact, codes, halves), table.share)
     found.codes = meaning.compute(fact, codes, ranks.astype(np.uint16))
     # The palette may have been quantised in its turn.
     slack = _total(table.error, table.slack)
@@ -256,7 +256,7 @@ def _shaken(
     return results
 
 
-def _coarsest(some: Sequence[Known]) -> Storage | None:
+def _coarsest(some: Sequence[Known]) -> StoredForm | None:
     return min([one.storage for one in some if one.storage], key=lambda s: s.bits, default=None)
 
 

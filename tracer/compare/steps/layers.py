@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.known import Known
-from tracer.compare.steps.slabs import Slabs, first_rows, ranges, slabs_of
+from tracer.compare.steps.slabs import SlabReader, first_rows, ranges, slabs_of
 from tracer.ir.dtypes import INTEGERS
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.indexing import Gather
@@ -44,7 +44,7 @@ class Matrix:
     def glimpse(self) -> Known:
         raise NotImplementedError
 
-    def slabs(self) -> Slabs:
+    def slabs(self) -> SlabReader:
         raise NotImplementedError
 
     def power(self) -> Array:
@@ -68,7 +68,7 @@ class Matrix:
 
 @dataclass(slots=True, eq=False)
 class Layer(Matrix):
-    flow: Flow
+    flow: DataFlow
     op: Step
     data: Ref
     weights: Ref
@@ -93,19 +93,19 @@ class Layer(Matrix):
         """A few of the weights: enough to tell if they can be read, and how they are stored."""
         return first_rows(self.flow.constants, self.weights)
 
-    def slabs(self) -> Slabs:
+    def slabs(self) -> SlabReader:
         """The rows of the matrix."""
         shape, order = sizes(self.weights), self.weight_order
         axis = next((axis for axis in order if shape[axis] > 1), None)
         if axis is None or shape[axis] != self.rows:
             whole = cache(lambda: self.known.moved(self.matrix))
-            return Slabs(lambda start, stop: whole().moved(lambda rows: rows[start:stop]))
+            return SlabReader(lambda start, stop: whole().moved(lambda rows: rows[start:stop]))
         stored, columns = slabs_of(self.flow.constants, self.weights, axis), self.columns
 
         def read(start: int, stop: int) -> Known:
             return stored.read(start, stop).moved(lambda a: a.transpose(order).reshape(-1, columns))
 
-        return Slabs(read, stored.unit, prod(shape[:axis]) > 1)
+        return SlabReader(read, stored.unit, prod(shape[:axis]) > 1)
 
     @property
     def places(self) -> tuple[int, ...]:
@@ -182,11 +182,11 @@ def sizes(ref: Ref) -> tuple[int, ...]:
     return ref.fact.shape  # type: ignore[return-value]
 
 
-def layers_of(flow: Flow, ops: Sequence[Step]) -> list[Layer]:
+def layers_of(flow: DataFlow, ops: Sequence[Step]) -> list[Layer]:
     return [layer for op in ops if (layer := layer_of(flow, op))]
 
 
-def layer_of(flow: Flow, op: Step) -> Layer | None:
+def layer_of(flow: DataFlow, op: Step) -> Layer | None:
     meaning = op.meaning
     if not isinstance(meaning, Conv | ConvTranspose | MatMul | Einsum | Gather):
         return None
@@ -223,7 +223,7 @@ def layer_of(flow: Flow, op: Step) -> Layer | None:
     return Layer(flow, op, data, weights, data_order, len(summed), result_order, len(made), order)
 
 
-def _convolution(flow: Flow, op: Step, meaning: Conv | ConvTranspose) -> Layer | None:
+def _convolution(flow: DataFlow, op: Step, meaning: Conv | ConvTranspose) -> Layer | None:
     if any(gap != 1 for gap in meaning.window.input_dilations):
         return None
     data, weights = op.operands[:2]
@@ -239,7 +239,7 @@ def _convolution(flow: Flow, op: Step, meaning: Conv | ConvTranspose) -> Layer |
     return Layer(flow, op, data, weights, first, 1, second, 1, (), ways)
 
 
-def _table(flow: Flow, op: Step, meaning: Gather) -> Layer:
+def _table(flow: DataFlow, op: Step, meaning: Gather) -> Layer:
     table, indices = op.operands
     rank, count = len(sizes(table)), len(sizes(indices))
     axis = meaning.axis % rank

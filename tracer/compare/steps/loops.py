@@ -33,7 +33,7 @@ _MOST_STEPS = 1 << 15
 _NEVER_RUN = NonMaxSuppression, Recurrent, Conv, ConvTranspose
 
 
-class _Watcher(ProbeEvaluator):
+class _LoopRecorder(ProbeEvaluator):
     """Notes the steps that run, and for a clamp the least and the greatest value that it gets."""
 
     met: dict[Step, tuple[float, float]]
@@ -60,7 +60,7 @@ class WholeLoop(Meaning):
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         given = dict(zip(self.operands, operands))
-        watcher = _Watcher(given, self.graph.step_of, budget=self.work)
+        watcher = _LoopRecorder(given, self.graph.step_of, budget=self.work)
         watcher.met = self.met
         if (value := watcher.value(self.goal)) is None:
             raise ValueError("the loop gave no values within its budget")

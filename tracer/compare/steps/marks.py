@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tracer.compare.steps.flow import Flow
+from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.op_kinds import COMPARISONS, function_of, is_activation
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
@@ -30,7 +30,7 @@ _MOST_EPSILON = 0.011
 _HALVES = np.array([0.5, -0.5, 1.5, -1.5, 1, -1])
 
 
-class Mark(NamedTuple):
+class SpecialPoint(NamedTuple):
     """At a "jump" the result is not continuous, past a "clamp" it is flat, at a "pole" infinite.
 
     Any other activation has a "bend" round 0, and far from there it looks linear.
@@ -43,7 +43,7 @@ class Mark(NamedTuple):
     has_neighbours: bool = True  # whether the values next to these are of interest too
 
 
-def marks(flow: Flow, op: Step) -> Iterator[Mark]:
+def marks(flow: DataFlow, op: Step) -> Iterator[SpecialPoint]:
     meaning, function = op.meaning, function_of(op)
     data = [ref for ref in op.operands if ref in flow.data]
     if not data or not isinstance(meaning, Pointwise | PerChannel | Cast | Norm):
@@ -54,32 +54,34 @@ def marks(flow: Flow, op: Step) -> Iterator[Mark]:
     is_real, is_whole = first.fact.dtype in FLOATS, op.results[0].fact.dtype not in FLOATS
     if function in COMPARISONS or function in _CLAMPS:
         kind: Literal["jump", "clamp"] = "clamp" if function in _CLAMPS else "jump"
-        yield Mark(kind, function, first, _numbers(flow, op))
+        yield SpecialPoint(kind, function, first, _numbers(flow, op))
     elif function in ("relu", "relu6"):
-        yield Mark("clamp", function, first, np.array([0, 6.0] if function == "relu6" else zero))
+        yield SpecialPoint(
+            "clamp", function, first, np.array([0, 6.0] if function == "relu6" else zero)
+        )
     elif function in _THRESHOLDS:
-        yield Mark("jump", function, first, np.outer(_numbers(flow, op), [1, -1]).ravel())
+        yield SpecialPoint("jump", function, first, np.outer(_numbers(flow, op), [1, -1]).ravel())
     elif function in _STEPS_AT_ZERO or (isinstance(meaning, Cast) and meaning.dtype == "bool"):
-        yield Mark("jump", function, first, zero)
+        yield SpecialPoint("jump", function, first, zero)
     elif function in _ROUNDING or (isinstance(meaning, Cast) and is_real and is_whole):
-        yield Mark("jump", function, first, _HALVES, False)
+        yield SpecialPoint("jump", function, first, _HALVES, False)
     elif function in _DIVIDING or (function == "div" and is_whole):
         divisors = _numbers(flow, op) if op.operands[0] is first else zero
-        yield Mark("jump", function, first, np.outer(divisors, [-1, 1]).ravel())
+        yield SpecialPoint("jump", function, first, np.outer(divisors, [-1, 1]).ravel())
         if is_whole and (large := divisors[abs(divisors) > 100]).size:
             # From d*d on, every quotient tells d from d + 1. A float32 must still hold the number.
-            yield Mark("jump", function, first, np.minimum(4 * large**2, 4e6), False)
+            yield SpecialPoint("jump", function, first, np.minimum(4 * large**2, 4e6), False)
     elif function in ("div", "div_no_nan") and op.operands[1] in data:
-        yield Mark("pole", function, op.operands[1], zero, False)
+        yield SpecialPoint("pole", function, op.operands[1], zero, False)
     elif function in _POLES or function == "pow":
-        yield Mark("pole", function, first, np.array([0, -1.0]), False)
+        yield SpecialPoint("pole", function, first, np.array([0, -1.0]), False)
     elif isinstance(meaning, Norm) or (is_real and epsilon_of(flow, op)):
-        yield Mark("pole", function, first, zero, False)
+        yield SpecialPoint("pole", function, first, zero, False)
     elif is_activation(flow, op) and op.operands[0] is first:
-        yield Mark("bend", function, first, zero)
+        yield SpecialPoint("bend", function, first, zero)
 
 
-def epsilon_of(flow: Flow, op: Step) -> float | None:
+def epsilon_of(flow: DataFlow, op: Step) -> float | None:
     """The number that an op adds, if that is so small that it can only be meant to avoid a 0."""
     is_sum = function_of(op) == "add" and type(op.meaning) is Pointwise
     constants = [ref for ref in op.operands if ref not in flow.data]
@@ -88,7 +90,7 @@ def epsilon_of(flow: Flow, op: Step) -> float | None:
     return next((float(one) for one in _numbers(flow, op) if 0 < one <= _MOST_EPSILON), None)
 
 
-def _numbers(flow: Flow, op: Step) -> Array:
+def _numbers(flow: DataFlow, op: Step) -> Array:
     """The finite numbers among an op's constants and settings."""
     arrays = [flow.constants[ref].array for ref in op.operands if ref not in flow.data]
     arrays += [np.array(one) for one in getattr(op.meaning, "params", ())]
@@ -107,7 +109,7 @@ def guards(ops: Sequence[Step]) -> list[Step]:
     ]
 
 
-def settles_ties(flow: Flow, op: Step) -> bool:
+def settles_ties(flow: DataFlow, op: Step) -> bool:
     """Whether an op has to choose between equal elements."""
     function = function_of(op)
     if function in COMPARISONS:

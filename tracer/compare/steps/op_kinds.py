@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import inf
 
-from tracer.compare.steps.flow import Flow, Range
+from tracer.compare.steps.flow import DataFlow, Range
 from tracer.compare.steps.unrounded import CLAMPS
 from tracer.compare.thresholds import ONE_STEP
 from tracer.ir.dtypes import FLOATS
@@ -30,7 +30,7 @@ def function_of(op: Step) -> str:
     return getattr(op.meaning, "function", "")
 
 
-def is_affine(flow: Flow, op: Step) -> bool:
+def is_affine(flow: DataFlow, op: Step) -> bool:
     """Whether an op only scales and shifts its one operand that is data."""
     meaning, varies = op.meaning, [ref in flow.data for ref in op.operands]
     if sum(varies) != 1:
@@ -46,13 +46,13 @@ def is_affine(flow: Flow, op: Step) -> bool:
     return meaning.function in ("add", "sub", "mul", "neg")
 
 
-def is_activation(flow: Flow, op: Step) -> bool:
+def is_activation(flow: DataFlow, op: Step) -> bool:
     meaning = op.meaning
     is_unary = sum(ref in flow.data for ref in op.operands) == 1
     return isinstance(meaning, Pointwise) and is_unary and meaning.function not in _ARITHMETIC
 
 
-def clamp_limits(flow: Flow, op: Step) -> Range | None:
+def clamp_limits(flow: DataFlow, op: Step) -> Range | None:
     """For an op that only clamps, what it clamps to."""
     meaning = op.meaning
     if not isinstance(meaning, Pointwise) or meaning.function not in (*CLAMPS, "relu"):
@@ -75,7 +75,7 @@ def clamp_limits(flow: Flow, op: Step) -> Range | None:
     return None
 
 
-def is_clamp_within(flow: Flow, op: Step, held: Range) -> bool:
+def is_clamp_within(flow: DataFlow, op: Step, held: Range) -> bool:
     """Whether an op is a clamp that leaves a range alone, but for one step at each end."""
     limits, step = clamp_limits(flow, op), (held[1] - held[0]) * ONE_STEP
     return limits is not None and limits[0] - step <= held[0] and held[1] <= limits[1] + step
@@ -96,7 +96,7 @@ def held_dtype(ref: Ref) -> str | None:
     return "float32" if ref.value and ref.value.quantization else ref.fact.dtype
 
 
-def spans(flow: Flow, anchors: Sequence[Step]) -> dict[Ref, str]:
+def spans(flow: DataFlow, anchors: Sequence[Step]) -> dict[Ref, str]:
     """Which values each tensor can take, besides those of its probe.
 
     "free": any. "signed": larger and smaller ones. "bounded": smaller ones. "fixed": no others,

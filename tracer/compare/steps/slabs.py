@@ -15,7 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracer.compare.steps.constants import Constants, of_leaf, own_coding, passes_on, was_half
+from tracer.compare.steps.constants import (
+    ConstantEvaluator,
+    of_leaf,
+    own_coding,
+    passes_on,
+    was_half,
+)
 from tracer.compare.steps.known import NARROW, Known, folded, is_codebook, joined
 from tracer.facts.fact import Fact
 from tracer.ir.arrays import from_bytes, numpy_dtype
@@ -35,27 +41,27 @@ _FEWEST_ROWS = 64  # of a slab that cuts across the stored rows, so that it read
 _DEEPEST = 16  # steps that are followed back
 
 
-class Slabs(NamedTuple):
+class SlabReader(NamedTuple):
     read: Callable[[int, int], Known]  # from a start to a stop
     unit: int = 1  # each of those is a multiple of it, or the axis's end
     is_across: bool = False  # a slab is not in one piece in the file
 
 
-def slabs_of(constants: Constants, ref: Ref, axis: int, depth: int = 0) -> Slabs:
+def slabs_of(constants: ConstantEvaluator, ref: Ref, axis: int, depth: int = 0) -> SlabReader:
     found, is_held = None, ref in constants.values or ref in constants.fixed
     if (ref.fact.size or 0) > SLAB and not is_held and depth < _DEEPEST:
         step = constants.step_of(ref)
         if step is None or constants.is_leaf(ref):
             found = None if ref.value in constants.assumed else _of_stored(ref, axis)
         elif len(step.results) == 1 and all(one.fact.size for one in step.operands):
-            found = _Decoder(constants, step, depth + 1).slabs(axis)
+            found = _SlabDecoder(constants, step, depth + 1).slabs(axis)
     if found:
         return found
     whole = cache(lambda: constants[ref])
-    return Slabs(lambda *ends: whole().moved(lambda array: _cut(array, axis, *ends)))
+    return SlabReader(lambda *ends: whole().moved(lambda array: _cut(array, axis, *ends)))
 
 
-def ranges(length: int, size: int, *all_slabs: Slabs) -> Iterator[tuple[int, int]]:
+def ranges(length: int, size: int, *all_slabs: SlabReader) -> Iterator[tuple[int, int]]:
     """Slabs that suit some tensors of `size` elements, along their axis of that `length`."""
     unit = lcm(*[slabs.unit for slabs in all_slabs])
     fewest = _FEWEST_ROWS if any(slabs.is_across for slabs in all_slabs) else 1
@@ -68,7 +74,7 @@ def long_axis(ref: Ref) -> int:
     return next((axis for axis, size in enumerate(ref.fact.sizes) if size > 1), 0)
 
 
-def first_rows(constants: Constants, ref: Ref) -> Known:
+def first_rows(constants: ConstantEvaluator, ref: Ref) -> Known:
     """Enough of a constant to tell whether it can be read, and how it is stored."""
     if (ref.fact.size or 0) <= SLAB:
         return constants[ref]
@@ -84,7 +90,7 @@ def _with_size(shape: Sequence[int], axis: int, size: int) -> tuple[int, ...]:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
-def _of_stored(ref: Ref, axis: int) -> Slabs | None:
+def _of_stored(ref: Ref, axis: int) -> SlabReader | None:
     constant, shape, coding = ref.constant, ref.fact.sizes, own_coding(ref)
     data, bits = constant and constant.load(), bit_width(ref.fact.dtype)
     if not (constant and bits and isinstance(data, bytes | memoryview)):
@@ -113,17 +119,17 @@ def _of_stored(ref: Ref, axis: int) -> Slabs | None:
             own = replace(own, scale=own.scale[start:stop], zero_point=zeros)
         return Known(None) if array is None else of_leaf(ref, array, own, is_half)
 
-    return Slabs(read, Fraction(row_bits, 8).denominator, outer > 1)
+    return SlabReader(read, Fraction(row_bits, 8).denominator, outer > 1)
 
 
-class _Decoder:
+class _SlabDecoder:
     """The slabs of one step's result."""
 
-    def __init__(self, constants: Constants, step: Step, depth: int) -> None:
+    def __init__(self, constants: ConstantEvaluator, step: Step, depth: int) -> None:
         self.constants, self.step, self.depth = constants, step, depth
         self.shape = step.results[0].fact.sizes
 
-    def slabs(self, axis: int) -> Slabs | None:
+    def slabs(self, axis: int) -> SlabReader | None:
         meaning, operands, rank = self.step.meaning, self.step.operands, len(self.shape)
         if isinstance(meaning, Regrouping | Transpose | View):
             return self._moved(axis)
@@ -158,10 +164,10 @@ class _Decoder:
             return None
         return self._applied(axis, ways)
 
-    def _operand(self, place: int, axis: int) -> Slabs:
+    def _operand(self, place: int, axis: int) -> SlabReader:
         return slabs_of(self.constants, self.step.operands[place], axis, self.depth)
 
-    def _applied(self, axis: int, ways: Sequence[tuple[int, Fraction] | None]) -> Slabs:
+    def _applied(self, axis: int, ways: Sequence[tuple[int, Fraction] | None]) -> SlabReader:
         """Each way is an operand's axis and its rows per row of the result; None reads it all."""
         step = self.step
         parts = [way and _scaled(self._operand(at, way[0]), way[1]) for at, way in enumerate(ways)]
@@ -178,9 +184,11 @@ class _Decoder:
             return made
 
         cut = [part for part in parts if part]
-        return Slabs(read, lcm(*[part.unit for part in cut]), any(p.is_across for p in cut[:1]))
+        return SlabReader(
+            read, lcm(*[part.unit for part in cut]), any(p.is_across for p in cut[:1])
+        )
 
-    def _moved(self, axis: int) -> Slabs | None:
+    def _moved(self, axis: int) -> SlabReader | None:
         """As a reshape to `split`, a transpose by `order`, and a reshape."""
         meaning, operands = self.step.meaning, self.step.operands
         split = source = operands[0].fact.sizes
@@ -201,7 +209,7 @@ class _Decoder:
 
         return slabs._replace(read=lambda *ends: slabs.read(*ends).moved(move))
 
-    def _joined(self, axis: int, joint: int) -> Slabs | None:
+    def _joined(self, axis: int, joint: int) -> SlabReader | None:
         parts = [self._operand(place, axis) for place in range(len(self.step.operands))]
         lengths = [ref.fact.sizes[axis] for ref in self.step.operands]
         unit = lcm(*[part.unit for part in parts])
@@ -217,7 +225,7 @@ class _Decoder:
             lost = next((piece for piece in pieces if piece.array is None), None)
             return lost or (joined(pieces, joint) if len(pieces) > 1 else pieces[0])
 
-        return Slabs(read, unit, any(part.is_across for part in parts))
+        return SlabReader(read, unit, any(part.is_across for part in parts))
 
 
 def _regrouped(
@@ -230,7 +238,7 @@ def _regrouped(
     return None
 
 
-def _scaled(slabs: Slabs, share: Fraction) -> Slabs:
+def _scaled(slabs: SlabReader, share: Fraction) -> SlabReader:
     """The same slabs, counted in the rows of a tensor that has one for every `share` of these."""
     if share == 1:
         return slabs
@@ -239,4 +247,4 @@ def _scaled(slabs: Slabs, share: Fraction) -> Slabs:
     def read(start: int, stop: int) -> Known:
         return slabs.read(start * top // bottom, -(-stop * top // bottom))
 
-    return Slabs(read, (share / slabs.unit).denominator, slabs.is_across)
+    return SlabReader(read, (share / slabs.unit).denominator, slabs.is_across)

@@ -26,10 +26,10 @@ from tracer.steps.graph import State, StepGraph
 from tracer.steps.record import Ref, Step
 
 _COPY = Copy()
-_OWN_SIZE = dims.symbol("_own", dims.Cause(dims.Kind.DATA), 0)
+_OWN_SIZE = dims.symbol("_own", dims.Cause(dims.CauseKind.DATA), 0)
 
 
-class Variable(NamedTuple):
+class FollowedVariable(NamedTuple):
     """A variable that is followed, and that has an input."""
 
     place: int  # of that input
@@ -127,7 +127,7 @@ def _reorderings(graph: StepGraph, state: State) -> list[Step]:
     ]
 
 
-def variables(trace: Trace) -> list[Variable]:
+def variables(trace: Trace) -> list[FollowedVariable]:
     if not _has_state(trace):
         return []
     inputs, found = trace.main.inputs, []
@@ -139,7 +139,7 @@ def variables(trace: Trace) -> list[Variable]:
         if state.is_followed and place is not None and inputs[place].fact.dtype != "resource":
             last = state.written or inputs[place]
             left = Ref(last.fact, None, last.origin, None, inputs[place].native)
-            found.append(Variable(place, state, left))
+            found.append(FollowedVariable(place, state, left))
     return found
 
 
@@ -189,7 +189,9 @@ def beam_inputs(trace: Trace) -> dict[int, list[Step]]:
     return {place: [*some] for place, some in users.items() if some and steps.issuperset(some)}
 
 
-def with_state_as_ends(trace: Trace, lone: Collection[int]) -> tuple[StepGraph, list[Variable]]:
+def with_state_as_ends(
+    trace: Trace, lone: Collection[int]
+) -> tuple[StepGraph, list[FollowedVariable]]:
     """The graph, and the variables whose last values now follow its outputs.
 
     `lone` has the places of the inputs that the other model lacks. Such a variable is left at its
@@ -240,7 +242,7 @@ def with_state_as_ends(trace: Trace, lone: Collection[int]) -> tuple[StepGraph, 
     return replace(graph, outputs=outputs, effects=lasting, steps=steps), kept
 
 
-def _initializers(graph: StepGraph, found: Sequence[Variable]) -> set[Step]:
+def _initializers(graph: StepGraph, found: Sequence[FollowedVariable]) -> set[Step]:
     """The writes that give a weight or one of some variables its initial value."""
     sites = {step.site for step in graph.steps if type(step.meaning) is Initialize}
     names = {one.state.name for one in found}

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tracer.compare.pairing.weights import Relation
+from tracer.compare.pairing.weights import WeightRelation
 from tracer.compare.record import Status
 from tracer.compare.tensors.gates import pair_gates
-from tracer.compare.tensors.links import Link, Links
+from tracer.compare.tensors.links import WeightLink, WeightLinks
 from tracer.compare.tensors.matrices import Matrices
 from tracer.compare.tensors.norms import Folding
-from tracer.compare.tensors.stock import Stock, Weight, stock_of
+from tracer.compare.tensors.stock import Stock, StoredWeight, stock_of
 from tracer.compare.tensors.vectors import Vectors, compared, pair_shuffled
 from tracer.engine.record import Options, Trace
 from tracer.engine.run import collector_paused, run
@@ -33,8 +33,8 @@ class Fate:
     """What became of a weight. docs/tensors.md lists the kinds."""
 
     kind: str
-    weight: Weight
-    links: Sequence[Link] = ()
+    weight: StoredWeight
+    links: Sequence[WeightLink] = ()
     is_fault: bool = False
 
 
@@ -68,9 +68,9 @@ def compare_tensors(
     return Fates(traces, source, listed)
 
 
-def _linked(stocks: Sequence[Stock]) -> Links:
+def _linked(stocks: Sequence[Stock]) -> WeightLinks:
     """The strictest ways to pair come first."""
-    links = Links([stock.weights for stock in stocks])
+    links = WeightLinks([stock.weights for stock in stocks])
     matrices = Matrices(links)
     matrices.pair()
     matrices.keep_misfits()
@@ -97,15 +97,15 @@ def _linked(stocks: Sequence[Stock]) -> Links:
     return links
 
 
-def _by_name(ours: Weight, theirs: Weight, vectors: Vectors) -> Link:
+def _by_name(ours: StoredWeight, theirs: StoredWeight, vectors: Vectors) -> WeightLink:
     if ours.long != theirs.long:
-        return Link((ours, theirs), Relation(False), fault="shape")
+        return WeightLink((ours, theirs), WeightRelation(False), fault="shape")
     if ours in vectors:
-        return Link((ours, theirs), compared(vectors.known(ours), vectors.known(theirs)))
-    return Link((ours, theirs), Relation(False), fault="unrelated")
+        return WeightLink((ours, theirs), compared(vectors.known(ours), vectors.known(theirs)))
+    return WeightLink((ours, theirs), WeightRelation(False), fault="unrelated")
 
 
-def _judge_factors(link: Link, has_graph: bool) -> None:
+def _judge_factors(link: WeightLink, has_graph: bool) -> None:
     """Factors that no folded weight explains. A graph may make up for them."""
     found = link.found
     if found.scale is None or link.folded or not link.fits:
@@ -123,7 +123,7 @@ def _judge_factors(link: Link, has_graph: bool) -> None:
         link.fault, found.wrong_rows = "scaled", np.flatnonzero(is_off).tolist()
 
 
-def _fate(weight: Weight, links: Links, stocks: Sequence[Stock]) -> Fate | None:
+def _fate(weight: StoredWeight, links: WeightLinks, stocks: Sequence[Stock]) -> Fate | None:
     own, other = links.of[weight], stocks[1 - weight.side]
     is_listed = not stocks[weight.side].trace.model.has_graph or (
         weight.is_real and weight.size >= _FEWEST_LISTED
@@ -145,7 +145,7 @@ def _fate(weight: Weight, links: Links, stocks: Sequence[Stock]) -> Fate | None:
     return Fate("unfound" if other.is_partial else "alone", weight)
 
 
-def _is_neutral(weight: Weight) -> bool:
+def _is_neutral(weight: StoredWeight) -> bool:
     """All 0 or all 1, as a bias or a factor is that does nothing."""
     if np.asarray(weight.glimpse.array)[0] not in (0, 1):
         return False
@@ -153,7 +153,7 @@ def _is_neutral(weight: Weight) -> bool:
     return not numbers.any() or bool((numbers == 1).all())
 
 
-def _blame_gaps(fates: Sequence[Fate], links: Links) -> None:
+def _blame_gaps(fates: Sequence[Fate], links: WeightLinks) -> None:
     """A conversion may drop a whole head that its outputs do not need. It does not drop the weight
     of one layer and keep those of the layers like it."""
     kept = {_family(one) for side in links.sides for one in side if not links.is_open(one)}
@@ -170,7 +170,7 @@ def _blame_gaps(fates: Sequence[Fate], links: Links) -> None:
             fate.is_fault = True
 
 
-def _has_own_factors(link: Link) -> bool:
+def _has_own_factors(link: WeightLink) -> bool:
     """Whether its rows have unlike factors that nothing accounts for."""
     scale = link.found.scale
     if scale is None or link.folded or not {"scaled", "codes"} & {*link.ways}:
@@ -178,5 +178,5 @@ def _has_own_factors(link: Link) -> bool:
     return bool(np.ptp(scale) > _UNLIKE * abs(scale).max())
 
 
-def _family(weight: Weight) -> tuple[int, str]:
+def _family(weight: StoredWeight) -> tuple[int, str]:
     return weight.side, re.sub(r"\d+", "0", weight.name)

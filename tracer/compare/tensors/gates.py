@@ -14,8 +14,8 @@ from functools import cache
 import numpy as np
 
 from tracer.compare.steps.known import Known
-from tracer.compare.tensors.links import Link, Links, in_order
-from tracer.compare.tensors.stock import Weight
+from tracer.compare.tensors.links import WeightLink, WeightLinks, in_order
+from tracer.compare.tensors.stock import StoredWeight
 from tracer.compare.tensors.vectors import compared
 from tracer.compare.thresholds import CONSTANT_TOLERANCE
 from tracer.meanings.meaning import Array
@@ -26,8 +26,8 @@ _MOST_JOINED = 4  # two biases in each of two directions
 _SAMPLED = 32
 
 
-def pair_gates(links: Links) -> None:
-    whole = cache(Weight.whole)
+def pair_gates(links: WeightLinks) -> None:
+    whole = cache(StoredWeight.whole)
     for side in links.sides:
         named = {weight.name: weight for weight in side}
         # PyTorch's second bias comes last, since the first may take it in.
@@ -54,8 +54,8 @@ def _sum(first: Known, second: Known) -> Known:
 
 
 def _found(
-    links: Links, weight: Weight, known: Known, whole: Callable[[Weight], Known]
-) -> list[Link]:
+    links: WeightLinks, weight: StoredWeight, known: Known, whole: Callable[[StoredWeight], Known]
+) -> list[WeightLink]:
     """A link to each tensor that has some of its gates, if most numbers of every gate are there."""
     if 2 * len(np.unique(np.asarray(known.array)[:_SAMPLED])) <= min(weight.size, _SAMPLED):
         return []  # such as zeros, which would be found anywhere
@@ -90,13 +90,17 @@ def _heads(known: Known, length: int) -> Array:
 
 
 def _link(
-    weight: Weight, ours: Known, home: Weight, theirs: Known, gates: Sequence[tuple[Weight, int]]
-) -> Link:
+    weight: StoredWeight,
+    ours: Known,
+    home: StoredWeight,
+    theirs: Known,
+    gates: Sequence[tuple[StoredWeight, int]],
+) -> WeightLink:
     within = np.arange(weight.size // len(gates))
     starts = [(at * len(within), start) for at, (one, start) in enumerate(gates) if one is home]
     own, other = (np.add.outer(column, within).ravel() for column in zip(*starts))
     parts = ours.moved(lambda array: array[own]), theirs.moved(lambda array: array[other])
-    link = Link(in_order(weight, home), compared(*(parts[::-1] if weight.side else parts)))
+    link = WeightLink(in_order(weight, home), compared(*(parts[::-1] if weight.side else parts)))
     if witness := link.found.witness:
         at = (other if weight.side else own)[witness.index]
         index = tuple(map(int, np.unravel_index(at, link.weights[0].shape)))

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tracer.compare.pairing.weights import Relation
-from tracer.compare.tensors.stock import Weight
+from tracer.compare.pairing.weights import WeightRelation
+from tracer.compare.tensors.stock import StoredWeight
 from tracer.meanings.meaning import Array
 
 # These only turn a change into a doubt. llama.cpp's IQ3_S leaves 5 numbers in 100,000 far off.
@@ -17,16 +17,16 @@ _COARSE_BITS, _MOST_STRAYS = 3, 1e-3
 
 
 @dataclass(slots=True, eq=False)
-class Link:
+class WeightLink:
     """The source's weight, and the other side's. docs/tensors.md lists the `ways`."""
 
-    weights: tuple[Weight, Weight]
-    found: Relation  # from the source to the other
+    weights: tuple[StoredWeight, StoredWeight]
+    found: WeightRelation  # from the source to the other
     ways: list[str] = field(default_factory=list)
     # Where one's rows are only some of the other's, or in another order: the side that has them
     # all, its count of rows, and which are the narrow one's.
     wide: tuple[int, int, Array] | None = None
-    folded: Sequence[Weight] = ()  # those that went into its factors or its numbers
+    folded: Sequence[StoredWeight] = ()  # those that went into its factors or its numbers
     rows: int = 0  # of the matrices that were fitted
     fault: str = ""  # what is wrong besides its numbers
 
@@ -49,48 +49,50 @@ class Link:
         return min([weight.size for weight in self.weights])
 
 
-class Links:
-    def __init__(self, sides: Sequence[Sequence[Weight]]) -> None:
+class WeightLinks:
+    def __init__(self, sides: Sequence[Sequence[StoredWeight]]) -> None:
         self.sides = [[one for one in side if one.glimpse.array is not None] for side in sides]
-        self.of: defaultdict[Weight, list[Link]] = defaultdict(list)
-        self.all: list[Link] = []
+        self.of: defaultdict[StoredWeight, list[WeightLink]] = defaultdict(list)
+        self.all: list[WeightLink] = []
         self.namesakes = _namesakes(*self.sides)
 
-    def add(self, link: Link) -> None:
+    def add(self, link: WeightLink) -> None:
         self.all.append(link)
         for weight in (*link.weights, *link.folded):
             self.of[weight].append(link)
 
-    def fold(self, link: Link, way: str, weights: Sequence[Weight]) -> None:
+    def fold(self, link: WeightLink, way: str, weights: Sequence[StoredWeight]) -> None:
         link.ways.append(way)
         link.folded = [*link.folded, *weights]
         for weight in weights:
             self.of[weight].append(link)
 
-    def is_open(self, weight: Weight) -> bool:
+    def is_open(self, weight: StoredWeight) -> bool:
         return not self.of[weight]
 
-    def has_room(self, weight: Weight) -> bool:
+    def has_room(self, weight: StoredWeight) -> bool:
         return sum([link.count for link in self.of[weight]]) < weight.size
 
-    def open(self) -> list[Weight]:
+    def open(self) -> list[StoredWeight]:
         return [weight for side in self.sides for weight in side if self.is_open(weight)]
 
-    def may_pair(self, one: Weight, other: Weight) -> bool:
+    def may_pair(self, one: StoredWeight, other: StoredWeight) -> bool:
         """Two weights that each have a namesake may not change places."""
         names = self.namesakes
         return one not in names or other not in names or names[one] is other
 
 
-def in_order(one: Weight, other: Weight) -> tuple[Weight, Weight]:
+def in_order(one: StoredWeight, other: StoredWeight) -> tuple[StoredWeight, StoredWeight]:
     return (other, one) if one.side else (one, other)
 
 
-def _namesakes(ours: Iterable[Weight], theirs: Iterable[Weight]) -> dict[Weight, Weight]:
+def _namesakes(
+    ours: Iterable[StoredWeight], theirs: Iterable[StoredWeight]
+) -> dict[StoredWeight, StoredWeight]:
     """Each by the other. A wrapper or a head puts a prefix before every name of its model."""
-    ours, theirs, found = [*ours], [*theirs], dict[Weight, Weight]()
+    ours, theirs, found = [*ours], [*theirs], dict[StoredWeight, StoredWeight]()
     for short, long in ((ours, theirs), (theirs, ours)):
-        endings: defaultdict[str, list[Weight]] = defaultdict(list)
+        endings: defaultdict[str, list[StoredWeight]] = defaultdict(list)
         for weight in long:
             parts = weight.name.split(".")
             for start in range(min(max(len(parts) - 2, 1), 4)):  # "0.weight" could be any layer's

@@ -10,8 +10,8 @@ from functools import cache
 import numpy as np
 
 from tracer.compare.pairing.weights import relation
-from tracer.compare.tensors.links import Link, Links
-from tracer.compare.tensors.stock import View, some_rows
+from tracer.compare.tensors.links import WeightLink, WeightLinks
+from tracer.compare.tensors.stock import WeightView, some_rows
 from tracer.meanings.meaning import Array
 
 # These choose what to fit, by the |cosine| of rows. 2-bit weights stay above it, and unrelated
@@ -23,10 +23,10 @@ _MOST_SCORES = 1 << 26
 
 
 class Matrices:
-    def __init__(self, links: Links) -> None:
+    def __init__(self, links: WeightLinks) -> None:
         self._links = links
-        self._fitted: set[tuple[View, View]] = set()
-        self._misfits: list[Link] = []
+        self._fitted: set[tuple[WeightView, WeightView]] = set()
+        self._misfits: list[WeightLink] = []
 
     def pair(self) -> None:
         """The likeliest readings come first, since a view across the stored rows is slow."""
@@ -48,16 +48,18 @@ class Matrices:
             ):
                 links.add(link)
 
-    def _is_copy(self, link: Link) -> bool:
+    def _is_copy(self, link: WeightLink) -> bool:
         """Whether it is one of two copies, as of tied weights, and differs in a few numbers."""
         return any(map(self._links.is_open, link.weights)) and link.found.misfits * 8 < link.count
 
     def _round(
-        self, counts: Sequence[int | None], search: Callable[[View, Sequence[View]], None]
+        self,
+        counts: Sequence[int | None],
+        search: Callable[[WeightView, Sequence[WeightView]], None],
     ) -> None:
         """`counts`: how many views of each side's weights take part."""
         for side, weights in enumerate(self._links.sides):
-            rivals: defaultdict[int, list[View]] = defaultdict(list)
+            rivals: defaultdict[int, list[WeightView]] = defaultdict(list)
             for other in self._links.sides[1 - side]:
                 for view in other.views[: counts[1 - side]]:
                     rivals[view.columns].append(view)
@@ -66,7 +68,7 @@ class Matrices:
                     if self._links.is_open(weight):
                         search(view, rivals[view.columns])
 
-    def _whole(self, view: View, rivals: Sequence[View]) -> None:
+    def _whole(self, view: WeightView, rivals: Sequence[WeightView]) -> None:
         links = self._links
         like = [v for v in rivals if v.rows == view.rows and links.may_pair(v.weight, view.weight)]
         if not like:
@@ -79,7 +81,7 @@ class Matrices:
             if scores[at] > _least(view) and self._try(view, like[at]):
                 return
 
-    def _by_rows(self, view: View, rivals: Sequence[View]) -> None:
+    def _by_rows(self, view: WeightView, rivals: Sequence[WeightView]) -> None:
         """Looks for its rows in a weight that has as many or more."""
         for wide in rivals if view.columns >= _SHORT // 2 else ():
             if wide.rows < view.rows or not self._links.has_room(wide.weight):
@@ -91,8 +93,8 @@ class Matrices:
 
     def _try(
         self,
-        view: View,
-        other: View,
+        view: WeightView,
+        other: WeightView,
         rows: Array | None = None,
         way: str = "",
         is_named: bool = False,
@@ -107,7 +109,7 @@ class Matrices:
             return False
         self._fitted.add(pair)
         ours, theirs = (v.of_rows(rows) if v is other and rows is not None else v for v in pair)
-        link = Link((ours.weight, theirs.weight), relation(ours, theirs), [way] * bool(way))
+        link = WeightLink((ours.weight, theirs.weight), relation(ours, theirs), [way] * bool(way))
         link.rows = ours.rows
         if witness := link.found.witness:
             link.found.witness = replace(witness, index=ours.place(*witness.index))
@@ -121,11 +123,11 @@ class Matrices:
         return link.fits
 
 
-def _least(view: View) -> float:
+def _least(view: WeightView) -> float:
     return _ALIKE if view.columns >= _SHORT else _ALIKE_IF_SHORT
 
 
-def _moves(view: View) -> object:
+def _moves(view: WeightView) -> object:
     """Equal for two views if their weights lie in one order."""
     long, order = view.weight.long, view.order
     runs = [[order[0]]]
@@ -136,7 +138,7 @@ def _moves(view: View) -> object:
     return runs[1:] and (sizes[1:], np.argsort([run[0] for run in runs]).tolist())
 
 
-def _rows_in(narrow: View, wide: View) -> tuple[Array, str] | None:
+def _rows_in(narrow: WeightView, wide: WeightView) -> tuple[Array, str] | None:
     """Which rows of `wide` are those of `narrow`, and the name of their order."""
     if np.median(abs(narrow.few_rows @ wide.all_rows.T).max(1)) <= _least(narrow):
         return None

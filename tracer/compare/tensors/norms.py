@@ -16,8 +16,8 @@ import numpy as np
 
 from tracer.compare.record import Witness
 from tracer.compare.steps.known import Known
-from tracer.compare.tensors.links import Link, Links
-from tracer.compare.tensors.stock import Weight
+from tracer.compare.tensors.links import WeightLink, WeightLinks
+from tracer.compare.tensors.stock import StoredWeight
 from tracer.compare.tensors.vectors import Vectors
 from tracer.compare.thresholds import CONSTANT_TOLERANCE, SLIGHT_FACTOR
 from tracer.meanings.meaning import Array
@@ -34,18 +34,18 @@ _EPSILONS = (1e-5, 1e-3, 1e-4, 1e-6, 2e-5, 0)  # nor does it hold the epsilon
 _NEAR = 0.02  # the median error of factors that are meant to be a norm's
 
 
-class _Norm(NamedTuple):
-    variance: Weight
-    mean: Weight
-    gamma: Weight | None = None
-    beta: Weight | None = None
+class _NormWeights(NamedTuple):
+    variance: StoredWeight
+    mean: StoredWeight
+    gamma: StoredWeight | None = None
+    beta: StoredWeight | None = None
 
 
 class Folding:
-    def __init__(self, links: Links, vectors: Vectors) -> None:
+    def __init__(self, links: WeightLinks, vectors: Vectors) -> None:
         self._links, self._vectors = links, vectors
         self._layers = [link for link in links.all if link.weights[0].views]
-        self._biases: defaultdict[tuple[int, str], list[Weight]] = defaultdict(list)
+        self._biases: defaultdict[tuple[int, str], list[StoredWeight]] = defaultdict(list)
         for weight in chain(*links.sides):
             if weight in vectors and re.search(_BIAS, weight.name):
                 self._biases[weight.side, _scope(weight)].append(weight)
@@ -116,13 +116,13 @@ class Folding:
                 shift, share = vectors.numbers(beta), vectors.known(beta).share
                 self._fold_ahead(layer, shift, [beta], share, "shift")
 
-    def _beside(self, weight: Weight) -> list[Weight]:
+    def _beside(self, weight: StoredWeight) -> list[StoredWeight]:
         """The bias of its layer."""
         found = self._biases.get((weight.side, _scope(weight)), ())
         return [one for one in found if one is not weight]
 
     def _fold_ahead(
-        self, layer: Link, shift: Array, parts: list[Weight], share: float, way: str
+        self, layer: WeightLink, shift: Array, parts: list[StoredWeight], share: float, way: str
     ) -> bool:
         """A norm ahead of a layer adds its shift, times the layer's weight, to the layer's bias."""
         own = layer.weights[parts[0].side]
@@ -142,26 +142,28 @@ class Folding:
                     return True
         return False
 
-    def _numbers(self, weight: Weight | None, default: float) -> Array:
+    def _numbers(self, weight: StoredWeight | None, default: float) -> Array:
         return self._vectors.numbers(weight) if weight else np.array(default)
 
-    def _norms(self) -> Iterator[_Norm]:
+    def _norms(self) -> Iterator[_NormWeights]:
         for side in self._links.sides:
-            scopes: defaultdict[tuple[str, int], dict[str, Weight]] = defaultdict(dict)
+            scopes: defaultdict[tuple[str, int], dict[str, StoredWeight]] = defaultdict(dict)
             for weight in side:
                 found = re.fullmatch(r"(.*[./])?(\w+)(?::0)?", _with_role(weight.name))
                 if found and found[2] in _ROLES and weight in self._vectors:
                     scopes[found[1], weight.size][_ROLES[found[2]]] = weight
             for roles in scopes.values():
                 if "variance" in roles and "mean" in roles:
-                    yield from [_Norm(**roles)] * self._links.is_open(roles["variance"])
+                    yield from [_NormWeights(**roles)] * self._links.is_open(roles["variance"])
 
-    def _scaled(self, vector: Weight) -> list[Link]:
+    def _scaled(self, vector: StoredWeight) -> list[WeightLink]:
         """The layers that have a row for each of its elements, and no factor accounted for."""
         free = [one for one in self._layers if not one.folded]
         return [one for one in free if _factors(one, vector.size) is not None]
 
-    def _carrier(self, own: Weight, tried: list[Array], share: float) -> tuple[Link, Array] | None:
+    def _carrier(
+        self, own: StoredWeight, tried: list[Array], share: float
+    ) -> tuple[WeightLink, Array] | None:
         """The layer or the vector that has one of these factors."""
         layers = self._scaled(own)
         # Fresh norms all have one factor. Each then goes with the layer whose name is nearest.
@@ -188,7 +190,9 @@ class Folding:
         _blame_rows(link, own, factor, share, "batch-norm")
         return link, factor
 
-    def _fold_shift(self, norm: _Norm, layer: Link, factors: list[Array], share: float) -> None:
+    def _fold_shift(
+        self, norm: _NormWeights, layer: WeightLink, factors: list[Array], share: float
+    ) -> None:
         """Finds the bias, which has taken in the layer's own if there is one."""
         links, vectors, mean = self._links, self._vectors, self._numbers(norm.mean, 0)
         beta, parts = self._numbers(norm.beta, 0), [one for one in (norm.beta, norm.mean) if one]
@@ -220,7 +224,7 @@ class Folding:
             links.fold(layer, "batch-norm", [*parts, *biases])
 
 
-def _scope(weight: Weight) -> str:
+def _scope(weight: StoredWeight) -> str:
     return re.sub(r"\w+(:0)?$", "", weight.name)
 
 
@@ -234,7 +238,7 @@ def _shared_start(first: str, second: str) -> int:
     return next((at for at, (a, b) in enumerate(zip(first, second)) if a != b), len(first))
 
 
-def _factors(link: Link, count: int) -> Array | None:
+def _factors(link: WeightLink, count: int) -> Array | None:
     """Along an axis of that length. One factor for all rows lies along any axis."""
     scale = link.found.scale
     if link.rows == count:
@@ -243,25 +247,25 @@ def _factors(link: Link, count: int) -> Array | None:
     return np.resize(np.asarray(scale), count) if is_one and count in link.weights[0].long else None
 
 
-def _wanted(own: Weight, factor: Array) -> Array:
+def _wanted(own: StoredWeight, factor: Array) -> Array:
     """The factor from the source's rows to the other's."""
     return 1 / factor if own.side else factor
 
 
-def _errors(link: Link, own: Weight, factor: Array) -> Array:
+def _errors(link: WeightLink, own: StoredWeight, factor: Array) -> Array:
     scale = np.asarray(_factors(link, own.size))
     return np.asarray(np.nan_to_num(abs(scale / _wanted(own, factor) - 1), nan=1, posinf=1))
 
 
-def _error(link: Link, own: Weight, factor: Array) -> float:
+def _error(link: WeightLink, own: StoredWeight, factor: Array) -> float:
     return float(np.median(_errors(link, own, factor)))
 
 
-def _least(fits: list[tuple[Link, Array]], own: Weight) -> float:
+def _least(fits: list[tuple[WeightLink, Array]], own: StoredWeight) -> float:
     return min([_error(link, own, factor) for link, factor in fits]) + CONSTANT_TOLERANCE
 
 
-def _misfits(link: Link, own: Weight, factor: Array, share: float) -> Array:
+def _misfits(link: WeightLink, own: StoredWeight, factor: Array, share: float) -> Array:
     found, wanted = link.found, _wanted(own, factor)
     scale = np.asarray(_factors(link, own.size))
     doubt = 0 if found.doubt is None else np.resize(found.doubt, own.size)
@@ -270,7 +274,7 @@ def _misfits(link: Link, own: Weight, factor: Array, share: float) -> Array:
     return np.asarray(~(abs(scale - wanted) <= allowed) & ~is_dead)
 
 
-def _may_have(link: Link, own: Weight, factor: Array, share: float) -> bool:
+def _may_have(link: WeightLink, own: StoredWeight, factor: Array, share: float) -> bool:
     """Codes have the factors only up to their one scale."""
     if link.is_codes:
         common = np.nanmedian(np.asarray(_factors(link, own.size)) / _wanted(own, factor))
@@ -278,7 +282,9 @@ def _may_have(link: Link, own: Weight, factor: Array, share: float) -> bool:
     return link.fits and not _misfits(link, own, factor, share).any()
 
 
-def _blame_rows(link: Link, own: Weight, factor: Array, share: float, fault: str) -> None:
+def _blame_rows(
+    link: WeightLink, own: StoredWeight, factor: Array, share: float, fault: str
+) -> None:
     """Marks the link as changed if some rows lack their factor."""
     wrong = _misfits(link, own, factor, share)
     wrong[link.found.wrong_rows] = False  # one fault is enough

@@ -13,11 +13,11 @@ from tracer.analyses.cost import is_opaque
 from tracer.analyses.storage import constant_names
 from tracer.compare.arrays.tolerance import spread
 from tracer.compare.pairing.weights import unit
-from tracer.compare.steps.constants import Constants
-from tracer.compare.steps.flow import Flow
-from tracer.compare.steps.known import HALVES, Known, Storage, is_codebook
+from tracer.compare.steps.constants import ConstantEvaluator
+from tracer.compare.steps.flow import DataFlow
+from tracer.compare.steps.known import HALVES, Known, StoredForm, is_codebook
 from tracer.compare.steps.layers import Matrix
-from tracer.compare.steps.slabs import Slabs, first_rows, slabs_of
+from tracer.compare.steps.slabs import SlabReader, first_rows, slabs_of
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.ir.constant import Blocks, Constant
@@ -35,10 +35,10 @@ _SAMPLED_ROWS, _SAMPLED_COLUMNS = 9, 61
 
 
 @dataclass(eq=False, repr=False)
-class Weight:
+class StoredWeight:
     name: str
     ref: Ref
-    constants: Constants
+    constants: ConstantEvaluator
     side: int  # 0 for the source, which is the file of tensors or else BEFORE
 
     @property
@@ -78,7 +78,7 @@ class Weight:
             return _of_blocks(blocks, 0, self.size)
         return self.constants[self.ref].moved(np.ravel)
 
-    def slabs(self, axis: int) -> Slabs | None:
+    def slabs(self, axis: int) -> SlabReader | None:
         """Along one of the long axes, if that is possible without decoding all."""
         if not (blocks := self._blocks):
             own = [place for place, size in enumerate(self.shape) if size != 1][axis]
@@ -86,10 +86,10 @@ class Weight:
         row = self.size // self.long[0]
         if axis or row % blocks.length:
             return None
-        return Slabs(lambda start, stop: _of_blocks(blocks, start * row, stop * row))
+        return SlabReader(lambda start, stop: _of_blocks(blocks, start * row, stop * row))
 
     @cached_property
-    def views(self) -> list[View]:
+    def views(self) -> list[WeightView]:
         """With each axis that a framework gives to the output channels as the rows. The first is
         the order of the file. A vector has none."""
         axes = tuple(range(len(self.long)))
@@ -102,15 +102,15 @@ class Weight:
             ways += [(axes, len(axes) - 1), ((*axes[1:], 0), len(axes) - 1)]
         if len(axes) > 2 and self.long[-1] <= _LARGEST_MULTIPLIER:
             ways += [((*axes[-2:], *axes[:-2]), 2)]  # a depthwise kernel's (channels, multiplier)
-        views = [View(self, *way) for way in dict.fromkeys(ways)]
+        views = [WeightView(self, *way) for way in dict.fromkeys(ways)]
         return [view for view in views if view.columns >= _FEWEST_COLUMNS] or views
 
 
 @dataclass(eq=False, repr=False)
-class View(Matrix):
+class WeightView(Matrix):
     """A weight's long axes in an `order`, of which the first `row_axes` count the rows."""
 
-    weight: Weight
+    weight: StoredWeight
     order: tuple[int, ...]
     row_axes: int
     picked: Array | None = None  # the rows that it has; None for all in their order
@@ -131,7 +131,7 @@ class View(Matrix):
     def glimpse(self) -> Known:
         return self.weight.glimpse
 
-    def slabs(self) -> Slabs:
+    def slabs(self) -> SlabReader:
         every, picked = self._every_row(), self.picked
         if picked is None:
             return every
@@ -143,9 +143,9 @@ class View(Matrix):
             low, high = low - low % every.unit, min(high + -high % every.unit, count)
             return every.read(low, high).moved(lambda rows: rows[own - low])
 
-        return Slabs(read, 1, every.is_across)
+        return SlabReader(read, 1, every.is_across)
 
-    def _every_row(self) -> Slabs:
+    def _every_row(self) -> SlabReader:
         long, order, columns = self.weight.long, self.order, self.columns
 
         def matrix(known: Known, shape: tuple[int, ...]) -> Known:
@@ -153,14 +153,14 @@ class View(Matrix):
 
         if (stored := self.weight.slabs(order[0])) is None:
             whole = cache(lambda: matrix(self.weight.whole(), long))
-            return Slabs(lambda start, stop: whole().moved(lambda rows: rows[start:stop]))
+            return SlabReader(lambda start, stop: whole().moved(lambda rows: rows[start:stop]))
         inner = self.weight.size // columns // long[order[0]]  # rows for each index of the axis
         shape = (*long[: order[0]], -1, *long[order[0] + 1 :])
 
         def read(start: int, stop: int) -> Known:
             return matrix(stored.read(start // inner, stop // inner), shape)
 
-        return Slabs(read, stored.unit * inner, stored.is_across)
+        return SlabReader(read, stored.unit * inner, stored.is_across)
 
     def place(self, row: int, column: int) -> tuple[int, ...]:
         """Where the weight has an element of the matrix."""
@@ -169,7 +169,7 @@ class View(Matrix):
         flat = np.ravel_multi_index([moved[at] for at in np.argsort(self.order)], long)
         return tuple(map(int, np.unravel_index(flat, self.weight.shape)))
 
-    def of_rows(self, picked: Array) -> View:
+    def of_rows(self, picked: Array) -> WeightView:
         return replace(self, picked=picked)
 
     @cached_property
@@ -205,13 +205,13 @@ def _of_blocks(blocks: Blocks, start: int, stop: int) -> Known:
         return Known(None)
     peaks = abs(array.reshape(-1, blocks.length)).max(1)
     error = np.repeat(peaks / np.float32(max(2**blocks.bits - 2, 1)), blocks.length)
-    return Known(array, Storage(blocks.name, blocks.bits), error, HALVES["float16"])
+    return Known(array, StoredForm(blocks.name, blocks.bits), error, HALVES["float16"])
 
 
 @dataclass(slots=True, eq=False)
 class Stock:
     trace: Trace
-    weights: list[Weight]
+    weights: list[StoredWeight]
     is_partial: bool  # it may hold more weights, in missing files or within a delegate
 
 
@@ -219,17 +219,17 @@ def stock_of(trace: Trace, side: int) -> Stock:
     """Of a model, the constants that its outputs need."""
     model = trace.model
     if not model.has_graph:
-        constants = Constants()
+        constants = ConstantEvaluator()
         refs = [ref for visit in trace.main.visits for ref in visit.inputs if ref]
-        weights = [Weight(title(ref.native), ref, constants, side) for ref in refs]
+        weights = [StoredWeight(title(ref.native), ref, constants, side) for ref in refs]
         return Stock(trace, weights, bool(model.missing_files) or _has_unread(weights))
-    flow = Flow(trace)
+    flow = DataFlow(trace)
     read = [*[ref for op in flow.ops for ref in op.operands], *flow.outputs]
     applied = [ref for ref in read if ref not in flow.data]
     names, found = constant_names(trace), {}
     for ref in _stored(flow.constants, applied):
         if source := _source(flow.constants, ref):
-            found[ref.constant or ref] = Weight(
+            found[ref.constant or ref] = StoredWeight(
                 names.get(source, "a constant"), ref, flow.constants, side
             )
     is_partial = flow.lacks_bytes or bool(flow.errors) or any(map(is_opaque, trace.visits()))
@@ -237,11 +237,11 @@ def stock_of(trace: Trace, side: int) -> Stock:
     return Stock(trace, weights, is_partial or _has_unread(weights))
 
 
-def _has_unread(weights: list[Weight]) -> bool:
+def _has_unread(weights: list[StoredWeight]) -> bool:
     return any(weight.size and weight.glimpse.array is None for weight in weights)
 
 
-def _stored(constants: Constants, applied: list[Ref]) -> Iterator[Ref]:
+def _stored(constants: ConstantEvaluator, applied: list[Ref]) -> Iterator[Ref]:
     """What the file holds of these tensors: plain numbers as they lie, and codes decoded."""
 
     @cache
@@ -263,7 +263,7 @@ def _stored(constants: Constants, applied: list[Ref]) -> Iterator[Ref]:
             yield from [ref] * bool(ref.fact.size and not sources(ref))
 
 
-def _source(constants: Constants, ref: Ref) -> Constant | None:
+def _source(constants: ConstantEvaluator, ref: Ref) -> Constant | None:
     """The constant that has its numbers or its codes. None for what a rule has made up."""
     while not ref.constant and (step := constants.step_of(ref)) and step.operands:
         ref = max(step.operands, key=lambda one: one.fact.size or 0)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracer.compare.pairing.weights import Relation
+from tracer.compare.pairing.weights import WeightRelation
 from tracer.compare.record import Witness
 from tracer.compare.steps.known import Known
-from tracer.compare.tensors.links import Link, Links, in_order
-from tracer.compare.tensors.stock import Weight
+from tracer.compare.tensors.links import WeightLink, WeightLinks, in_order
+from tracer.compare.tensors.stock import StoredWeight
 from tracer.meanings.meaning import Array
 
 _FEWEST = 8  # numbers, to be known again after a change
@@ -21,20 +21,20 @@ _NEAR = 0.1  # of the usual distance of a vector's numbers from their median
 _MOST_SORTED = 1 << 24
 
 
-class Place(NamedTuple):
+class VectorPart(NamedTuple):
     """A vector, or some of its elements."""
 
-    weight: Weight
+    weight: StoredWeight
     rows: Array | None = None
     way: str = ""
 
 
 class Vectors:
-    def __init__(self, links: Links) -> None:
+    def __init__(self, links: WeightLinks) -> None:
         """The matrices are paired already: a bias is packed and ordered as its layer's rows are."""
         self._links = links
         self._known = {one: one.whole() for side in links.sides for one in side if not one.views}
-        self._by_size: defaultdict[tuple[int, int], list[Weight]] = defaultdict(list)
+        self._by_size: defaultdict[tuple[int, int], list[StoredWeight]] = defaultdict(list)
         for weight in self._known:
             self._by_size[weight.side, weight.size].append(weight)
         self._placings: defaultdict[tuple[int, int], dict[object, tuple[int, Array, str]]]
@@ -44,15 +44,15 @@ class Vectors:
                 side, count, rows = link.wide
                 way = next((one for one in link.ways if one != "transposed"), "")
                 self._placings[side, len(rows)][count, rows.tobytes()] = count, rows, way
-        self._pools: dict[tuple[int, int], tuple[list[Place], Array]] = {}
+        self._pools: dict[tuple[int, int], tuple[list[VectorPart], Array]] = {}
 
-    def __contains__(self, weight: Weight) -> bool:
+    def __contains__(self, weight: StoredWeight) -> bool:
         return weight in self._known
 
-    def numbers(self, weight: Weight) -> Array:
+    def numbers(self, weight: StoredWeight) -> Array:
         return np.asarray(self._known[weight].array).real.astype(np.float64)
 
-    def known(self, weight: Weight) -> Known:
+    def known(self, weight: StoredWeight) -> Known:
         return self._known[weight]
 
     def pair(self) -> None:
@@ -82,7 +82,7 @@ class Vectors:
             elif link := self.like(weight, known):
                 links.add(link)
 
-    def found(self, weight: Weight, known: Known) -> Link | None:
+    def found(self, weight: StoredWeight, known: Known) -> WeightLink | None:
         """The other side's vector that holds these numbers, which are `weight`'s or made of it."""
         places, pool = self._pool(1 - weight.side, weight.size)
         gaps = abs(pool - np.nan_to_num(np.asarray(known.array).real)).sum(1)
@@ -97,7 +97,7 @@ class Vectors:
                     return link
         return None
 
-    def like(self, weight: Weight, known: Known) -> Link | None:
+    def like(self, weight: StoredWeight, known: Known) -> WeightLink | None:
         """A vector without a partner that is these numbers but for a factor, or a few changes."""
         ours = np.asarray(known.array).real
         usual = np.median(abs(ours - np.median(ours)))
@@ -114,29 +114,29 @@ class Vectors:
                 return scaled if scaled.fits else self._link(weight, known, place)
         return None
 
-    def _pool(self, side: int, size: int) -> tuple[list[Place], Array]:
+    def _pool(self, side: int, size: int) -> tuple[list[VectorPart], Array]:
         if (side, size) not in self._pools:
             places = list(self._places(side, size))
             rows = [self.numbers(w)[slice(None) if at is None else at] for w, at, _ in places]
             self._pools[side, size] = places, np.nan_to_num(np.reshape(rows, (len(rows), size)))
         return self._pools[side, size]
 
-    def _places(self, side: int, size: int) -> Iterator[Place]:
-        yield from map(Place, self._by_size[side, size])
+    def _places(self, side: int, size: int) -> Iterator[VectorPart]:
+        yield from map(VectorPart, self._by_size[side, size])
         for count, rows, way in self._placings[side, size].values():
-            yield from (Place(weight, rows, way) for weight in self._by_size[side, count])
+            yield from (VectorPart(weight, rows, way) for weight in self._by_size[side, count])
 
-    def _link(self, weight: Weight, known: Known, place: Place) -> Link:
+    def _link(self, weight: StoredWeight, known: Known, place: VectorPart) -> WeightLink:
         other, rows, way = place
         theirs = self._known[other] if rows is None else self._known[other].moved(lambda a: a[rows])
         found = compared(*((theirs, known) if weight.side else (known, theirs)))
         wide = None if rows is None else (other.side, other.size, rows)
-        return Link(in_order(weight, other), found, [way] * bool(way), wide)
+        return WeightLink(in_order(weight, other), found, [way] * bool(way), wide)
 
 
-def compared(ours: Known, theirs: Known) -> Relation:
+def compared(ours: Known, theirs: Known) -> WeightRelation:
     """Of two flat tensors, with no factor between them."""
-    found = Relation(True)
+    found = WeightRelation(True)
     wrong = found.closeness.add(ours, theirs)
     found.holds = found.closeness.holds
     if wrong is not None:
@@ -146,9 +146,9 @@ def compared(ours: Known, theirs: Known) -> Relation:
     return found
 
 
-def pair_shuffled(links: Links) -> None:
+def pair_shuffled(links: WeightLinks) -> None:
     """The same numbers in an order that no view has, as after a Flatten in another layout."""
-    left: defaultdict[int, list[list[Weight]]] = defaultdict(lambda: [[], []])
+    left: defaultdict[int, list[list[StoredWeight]]] = defaultdict(lambda: [[], []])
     for weight in links.open():
         if weight.is_real and _FEWEST <= weight.size <= _MOST_SORTED:
             left[weight.size][weight.side].append(weight)
@@ -160,15 +160,15 @@ def pair_shuffled(links: Links) -> None:
             if is_near and links.is_open(other) and links.may_pair(weight, other):
                 found = compared(_sorted(weight), _sorted(other))
                 if found.holds:
-                    links.add(Link((weight, other), found, ["shuffled"]))
+                    links.add(WeightLink((weight, other), found, ["shuffled"]))
 
 
-def _quantiles(weight: Weight) -> Array:
+def _quantiles(weight: StoredWeight) -> Array:
     numbers = np.sort(np.asarray(weight.whole().array))
     return numbers[[len(numbers) * part // 8 for part in (0, 1, 2, 5, 6, 7)]]
 
 
-def _sorted(weight: Weight) -> Known:
+def _sorted(weight: StoredWeight) -> Known:
     known = weight.whole()
     order = np.argsort(np.asarray(known.array))
     return known.moved(lambda array: array[order])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracer.dialects.aten.indexing import put
 from tracer.dialects.aten.promotion import scaled
-from tracer.dialects.aten.table import Number, Operand, cast, rule, shaped
+from tracer.dialects.aten.table import ComputedNumber, Operand, cast, rule, shaped
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.attention import attended, by_head, by_token, heads_first
 from tracer.dialects.idioms.movement import counting
@@ -47,7 +47,7 @@ def attention(
     mask, is_math = attn_mask or attn_bias, op.name.endswith("math")
     if mask and is_math:
         mask = cast(op, mask, query.fact.dtype)  # it adds booleans too
-    if isinstance(scale, Ref | Number | Expr):
+    if isinstance(scale, Ref | ComputedNumber | Expr):
         query, scale = scaled(op, query, scale), 1.0
     meaning = Attention(
         None if scale is None else float(scale),

@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 from tracer.dialects.aten.promotion import tensor
-from tracer.dialects.aten.table import Number, Operand, cast, dialect, positional, rule
+from tracer.dialects.aten.table import ComputedNumber, Operand, cast, dialect, positional, rule
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.results import as_declared
 from tracer.dialects.lowering import Lowering
@@ -21,7 +21,7 @@ from tracer.steps.record import Ref
 
 def _refs(op: Lowering, arguments: Sequence[Any] | None) -> list[Ref]:
     """A body's inputs. A plain number is one too."""
-    types = {bool: "bool", float: "float64", Ref: None, Number: None}
+    types = {bool: "bool", float: "float64", Ref: None, ComputedNumber: None}
     given = [one for one in arguments or () if one is not None]
     return [tensor(op, one, types.get(type(one), "int64")) for one in given]
 

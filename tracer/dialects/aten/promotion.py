@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from functools import reduce
 
-from tracer.dialects.aten.table import Number, Operand, cast
+from tracer.dialects.aten.table import ComputedNumber, Operand, cast
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Expr
 from tracer.ir.dtypes import bit_width
@@ -76,14 +76,14 @@ def result_type(operands: Sequence[Operand]) -> str | None:
 
 
 def _number_category(number: Operand) -> int:
-    if isinstance(number, Number):
+    if isinstance(number, ComputedNumber):
         return category(number.ref.fact.dtype)
     return {bool: BOOL, float: FLOAT, str: COMPLEX}.get(type(number), INTEGER)
 
 
 def tensor(op: Lowering, one: Operand, dtype: str | None) -> Ref:
     """A tensor or a number as a tensor of `dtype`."""
-    if isinstance(one, Number):
+    if isinstance(one, ComputedNumber):
         one = one.ref
     if isinstance(one, Expr):
         made = (r for r in op.operands if r and r.fact.shape == () and r.fact.contents == (one,))

@@ -7,7 +7,7 @@ from functools import partial
 
 from tracer import dims
 from tracer.dialects.aten.creation import filled
-from tracer.dialects.aten.table import Number, Sizes, cast, each, rule, shaped
+from tracer.dialects.aten.table import ComputedNumber, Sizes, cast, each, rule, shaped
 from tracer.dialects.aten.views import flatten
 from tracer.dialects.aten.windows import spatial_count, window_of
 from tracer.dialects.idioms.movement import reshaped
@@ -48,13 +48,13 @@ def upsample(
     x: Ref,
     output_size: Sizes | None,
     align_corners: bool = False,
-    scale_factors: Sequence[float | Number] | None = None,
+    scale_factors: Sequence[float | ComputedNumber] | None = None,
 ) -> Ref:
     count = spatial_count(op)
     old = op.shape(x, count + 2)[2:]
     names = {1: ["scales"], 2: ["scales_h", "scales_w"], 3: ["scales_d", "scales_h", "scales_w"]}
     scales = [
-        (op.fact(one.ref).contents or [None])[0] if isinstance(one, Number) else one
+        (op.fact(one.ref).contents or [None])[0] if isinstance(one, ComputedNumber) else one
         for one in scale_factors or [op.attr(name, None) for name in names[count]]
     ]
     if output_size is None:

@@ -16,7 +16,7 @@ from tracer.dialects.aten.table import Operand, Scalar, Sizes, cast, dialect, po
 from tracer.dialects.gates import require
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
-from tracer.dims import Dim, Expr, Kind
+from tracer.dims import CauseKind, Dim, Expr
 from tracer.facts.fact import Fact
 from tracer.meanings.creation import ShapeOf
 from tracer.meanings.indexing import Gather
@@ -103,7 +103,9 @@ def count_of(op: Lowering, x: Ref) -> Ref:
 def memory_layout(op: Lowering) -> list[Ref]:
     if op.name == "sym_is_contiguous":
         return op.stated(Fact("bool", ()))
-    unknown = op.scope.unknown(op.scope.cause(Kind.UNTRACKED, "it depends on the layout in memory"))
+    unknown = op.scope.unknown(
+        op.scope.cause(CauseKind.UNTRACKED, "it depends on the layout in memory")
+    )
     return op.stated(Fact("int64", (), (unknown,)))
 
 

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias, TypeVar
 from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
-from tracer.dims import Dim, Expr, Kind
+from tracer.dims import CauseKind, Dim, Expr
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Unknowable
 from tracer.meanings.elementwise import Cast
@@ -31,13 +31,13 @@ dialect = Dialect(irrelevant=_IRRELEVANT.split())
 
 
 @dataclass(frozen=True, slots=True)
-class Number:
+class ComputedNumber:
     """A Python float or bool that the graph computes."""
 
     ref: Ref
 
 
-Scalar: TypeAlias = Dim | float | Number | str  # a complex number is text
+Scalar: TypeAlias = Dim | float | ComputedNumber | str  # a complex number is text
 Operand: TypeAlias = Ref | Scalar
 Sizes: TypeAlias = Sequence[Dim]
 Axes: TypeAlias = int | Sequence[int] | None
@@ -109,7 +109,7 @@ def _resolved(op: Lowering, template: Any) -> Any:
     ref = op.input(template[1])
     if template[0] == "tensor":
         return ref
-    return op.sizes(ref, 1)[0] if ref.fact.dtype == "int64" else Number(ref)
+    return op.sizes(ref, 1)[0] if ref.fact.dtype == "int64" else ComputedNumber(ref)
 
 
 def _finished(op: Lowering, results: list[Ref | None]) -> list[Ref | None]:
@@ -154,7 +154,9 @@ def axes_of(op: Lowering, x: Ref, dim: Axes) -> list[int] | None:
 def fixed(op: Lowering, size: Dim) -> int:
     """A step, a stride or an axis, which no meaning takes as a formula."""
     if isinstance(size, Expr):
-        untracked = op.scope.cause(Kind.UNTRACKED, f"an argument of it is {size} and not a number")
+        untracked = op.scope.cause(
+            CauseKind.UNTRACKED, f"an argument of it is {size} and not a number"
+        )
         raise Unknowable(dims.unknown_cause(size) or untracked)
     return size
 

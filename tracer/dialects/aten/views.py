@@ -10,7 +10,7 @@ from tracer.dialects.aten.table import Axes, Sizes, axes_of, axis_of, cast, rule
 from tracer.dialects.idioms.movement import moved_order, reshaped, stacked
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
-from tracer.dims import Dim, Kind
+from tracer.dims import CauseKind, Dim
 from tracer.ir.dtypes import bit_width
 from tracer.meanings.blocks import DepthToSpace
 from tracer.meanings.elementwise import Bitcast
@@ -90,7 +90,7 @@ def squeeze(op: Lowering, x: Ref, dim: Axes = None) -> Ref:
     axes = [] if dim == [] else axes_of(op, x, dim) or list(range(len(shape)))
     for size in (shape[axis] for axis in axes):
         # The export went on with the rank that a size other than 1 leaves.
-        if {one.cause.kind for one in dims.symbols(size)} == {Kind.INPUT}:
+        if {one.cause.kind for one in dims.symbols(size)} == {CauseKind.INPUT}:
             op.scope.at_most(2, size, what="axis that the export did not squeeze")
     return op.emit(DropAxes(axes, lenient=True), x)
 

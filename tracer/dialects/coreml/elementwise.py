@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracer.dialects.coreml.table import FLOAT, Layer, rule
+from tracer.dialects.coreml.table import FLOAT, LayerInputs, rule
 from tracer.dialects.idioms import coreml as idioms
 from tracer.dialects.idioms.arithmetic import applied, scaled
 from tracer.dialects.lowering import Lowering
@@ -55,17 +55,17 @@ EPSILON = 1e-6
 
 
 @rule("copy")
-def copy(op: Lowering, layer: Layer) -> Ref:
+def copy(op: Lowering, layer: LayerInputs) -> Ref:
     return op.emit(Copy(), layer[0])
 
 
 @rule(*_FUNCTIONS)
-def pointwise(op: Lowering, layer: Layer) -> Ref:
+def pointwise(op: Lowering, layer: LayerInputs) -> Ref:
     return op.emit(Pointwise(_FUNCTIONS[op.name]), *layer.inputs())
 
 
 @rule(*_WITH_ALPHA)
-def with_alpha(op: Lowering, layer: Layer) -> Ref:
+def with_alpha(op: Lowering, layer: LayerInputs) -> Ref:
     function, alpha = _WITH_ALPHA[op.name], op.attr("alpha", 0.0)
     if layer.count == 1:
         return applied(op, function, layer[0], alpha)
@@ -73,24 +73,24 @@ def with_alpha(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("logicalAnd", "logicalOr", "logicalXor", "logicalNot")
-def logical(op: Lowering, layer: Layer) -> Ref:
+def logical(op: Lowering, layer: LayerInputs) -> Ref:
     truths = [layer.typed(index, "bool") for index in range(1 if op.name == "logicalNot" else 2)]
     return op.emit(Pointwise(op.name.removeprefix("logical").lower()), *truths)
 
 
 @rule("whereBroadcastable")
-def where(op: Lowering, layer: Layer) -> Ref:
+def where(op: Lowering, layer: LayerInputs) -> Ref:
     return op.emit(Pointwise("where"), layer.typed(0, "bool"), layer[1], layer[2])
 
 
 @rule("clip")
-def clip(op: Lowering, layer: Layer) -> Ref:
+def clip(op: Lowering, layer: LayerInputs) -> Ref:
     bounds = [op.literal(op.attr(name, 0.0), FLOAT) for name in ("minVal", "maxVal")]
     return op.emit(Pointwise("clip"), layer[0], *bounds)
 
 
 @rule("unary")
-def unary(op: Lowering, layer: Layer) -> Ref:
+def unary(op: Lowering, layer: LayerInputs) -> Ref:
     data = scaled(op, layer[0], op.attr("scale", 0) or 1, op.attr("shift", 0.0))
     kind, alpha, epsilon = op.attr("type", "SQRT"), op.attr("alpha", 0.0), op.attr("epsilon", 0)
     if function := {"POWER": "pow", "THRESHOLD": "max"}.get(kind):
@@ -101,7 +101,7 @@ def unary(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("activation")
-def activation(op: Lowering, layer: Layer) -> Ref:
+def activation(op: Lowering, layer: LayerInputs) -> Ref:
     kind = next((key for key in op.node.attributes if not key.startswith("_")), None)
     fields = op.attr(kind) if kind else op.invalid("it names no activation")
     data, alpha, beta = layer[0], fields.get("alpha", 0.0), fields.get("beta", 0.0)
@@ -119,22 +119,22 @@ def activation(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("gelu")
-def gelu(op: Lowering, layer: Layer) -> Ref:
+def gelu(op: Lowering, layer: LayerInputs) -> Ref:
     return idioms.gelu(op, layer[0], op.attr("mode", "EXACT"))
 
 
 @rule("clampedReLU")
-def clamped_relu(op: Lowering, layer: Layer) -> Ref:
+def clamped_relu(op: Lowering, layer: LayerInputs) -> Ref:
     return idioms.clamped_relu(op, layer[0], op.attr("alpha", 0.0), op.attr("beta", 0.0))
 
 
 @rule("softmax", "softmaxND")
-def softmax(op: Lowering, layer: Layer) -> Ref:
+def softmax(op: Lowering, layer: LayerInputs) -> Ref:
     return op.emit(Softmax([op.attr("axis", -3 if op.name == "softmax" else 0)]), layer[0])
 
 
 @rule("cumSum")
-def cumulative_sum(op: Lowering, layer: Layer) -> Ref:
+def cumulative_sum(op: Lowering, layer: LayerInputs) -> Ref:
     stated = op.attr("axis", 0)
     axis = op.integer(layer[1]) if layer.count > 1 else stated
     how = op.attr("excludeFinalSum", False), op.attr("reverse", False)
@@ -142,7 +142,7 @@ def cumulative_sum(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("reduce")
-def reduce_letters(op: Lowering, layer: Layer) -> Ref:
+def reduce_letters(op: Lowering, layer: LayerInputs) -> Ref:
     data, mode, epsilon = layer[0], str(op.attr("mode", "SUM")), op.attr("epsilon", 0)
     axes = [_LETTERS.get(letter, 0) for letter in str(op.attr("axis", "CHW"))]
     if mode == "LOGSUM":  # the sum of the logarithms, unlike reduceLogSum
@@ -152,7 +152,7 @@ def reduce_letters(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule(*_REDUCTIONS)
-def reduce(op: Lowering, layer: Layer) -> Ref:
+def reduce(op: Lowering, layer: LayerInputs) -> Ref:
     axes = op.attr("axes", None)
     axes = None if op.attr("reduceAll", False) else axes
     function = _REDUCTIONS[op.name]
@@ -168,6 +168,6 @@ def _holds_sizes(op: Lowering, blob: Ref) -> bool:
 
 
 @rule("argMax", "argMin")
-def reduce_to_index(op: Lowering, layer: Layer) -> Ref:
+def reduce_to_index(op: Lowering, layer: LayerInputs) -> Ref:
     keep = not op.attr("removeDim", False)
     return op.emit(Reduce(op.name.lower(), [op.attr("axis", 0)], keep, "int64"), layer[0])

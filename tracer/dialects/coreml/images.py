@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracer.dialects.coreml.table import FLOAT, Layer, edges, rule
+from tracer.dialects.coreml.table import FLOAT, LayerInputs, edges, rule
 from tracer.dialects.coreml.windows import as_batch
 from tracer.dialects.idioms import coreml as idioms
 from tracer.dialects.idioms.arithmetic import scaled
@@ -29,7 +29,7 @@ def _pair(op: Lowering, field: str, default: int) -> list[int]:
 
 
 @rule("scaler")
-def scale_pixels(op: Lowering, layer: Layer) -> Ref:
+def scale_pixels(op: Lowering, layer: LayerInputs) -> Ref:
     op.ignore("redBias", "greenBias", "blueBias", "grayBias")
     biases = [op.attr(f"{colour}Bias", 0.0) for colour in op.attr("_colours")]
     image = scaled(op, layer[0], op.attr("channelScale", 0) or 1)
@@ -38,13 +38,13 @@ def scale_pixels(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("meanImage")
-def subtract_mean(op: Lowering, layer: Layer) -> Ref:
+def subtract_mean(op: Lowering, layer: LayerInputs) -> Ref:
     image = layer[0]
     return op.emit(Pointwise("sub"), image, reshaped(op, layer[1], op.shape(image)[-3:]))
 
 
 @rule("padding")
-def padding(op: Lowering, layer: Layer) -> Ref:
+def padding(op: Lowering, layer: LayerInputs) -> Ref:
     amounts = [amount for pair in edges(op, op.attr("paddingAmounts", {})) for amount in pair]
     for field, mode in (("reflection", "reflect"), ("replication", "edge")):
         if op.attr(field, None) is not None:
@@ -55,7 +55,7 @@ def padding(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("crop")
-def crop(op: Lowering, layer: Layer) -> Ref:
+def crop(op: Lowering, layer: LayerInputs) -> Ref:
     offset, border = _pair(op, "offset", 0), edges(op, op.attr("cropAmounts", {}))
     if layer.count == 1:
         return idioms.padded(op, layer[0], [-n for pair in border for n in pair], "constant")
@@ -64,7 +64,7 @@ def crop(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("upsample")
-def upsample(op: Lowering, layer: Layer) -> Ref:
+def upsample(op: Lowering, layer: LayerInputs) -> Ref:
     whole, spacing = _pair(op, "scalingFactor", 1), op.attr("linearUpsampleMode", "DEFAULT")
     scales = op.attr("fractionalScalingFactor", whole)
     if op.attr("mode", "NN") == "NN":
@@ -73,14 +73,14 @@ def upsample(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("resizeBilinear")
-def resize(op: Lowering, layer: Layer) -> Ref:
+def resize(op: Lowering, layer: LayerInputs) -> Ref:
     method = op.attr("mode", {}).get("samplingMethod", "STRICT_ALIGN_ENDPOINTS_MODE")
     coordinates = _COORDINATES.get(method, "offset_corners")
     return idioms.resized(op, layer[0], _pair(op, "targetSize", 1), "linear", coordinates)
 
 
 @rule("cropResize")
-def crop_resize(op: Lowering, layer: Layer) -> list[Ref]:
+def crop_resize(op: Lowering, layer: LayerInputs) -> list[Ref]:
     """A box of five numbers names its one image. Otherwise it is cut from every image."""
     images = "1" if op.shape(op.input(1), 5)[2] == 5 else "N"
     signature = f"..., N, C, _, _; R, 1, _, 1, 1 -> R, {images}, C, h, w"
@@ -89,7 +89,7 @@ def crop_resize(op: Lowering, layer: Layer) -> list[Ref]:
 
 
 @rule("reorganizeData")
-def reorganize(op: Lowering, layer: Layer) -> Ref:
+def reorganize(op: Lowering, layer: LayerInputs) -> Ref:
     mode = op.attr("mode", "SPACE_TO_DEPTH")
     how = mode != "PIXEL_SHUFFLE", mode == "SPACE_TO_DEPTH"
     meaning = DepthToSpace(op.attr("blockSize"), "NCHW", *how)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer.dialects.coreml.elementwise import EPSILON
-from tracer.dialects.coreml.table import Layer, rule
+from tracer.dialects.coreml.table import LayerInputs, rule
 from tracer.dialects.idioms.coreml import l2_normalized, per_channel, response_normalized
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.contract import MatMul
@@ -16,13 +16,13 @@ from tracer.steps.record import Ref
 _BATCH_NORM_EPSILON = 1e-5
 
 
-def _dense(op: Lowering, layer: Layer, data: Ref) -> Ref:
+def _dense(op: Lowering, layer: LayerInputs, data: Ref) -> Ref:
     product = op.emit(MatMul(False, True), data, layer.weight("weights"))
     return per_channel(op, "add", -1, "bias", product, layer.optional("bias"))
 
 
 @rule("innerProduct")
-def inner_product(op: Lowering, layer: Layer) -> Ref:
+def inner_product(op: Lowering, layer: LayerInputs) -> Ref:
     data = layer[0]
     if op.rank(data) < 4:
         return _dense(op, layer, data)
@@ -30,7 +30,7 @@ def inner_product(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("batchedMatmul")
-def matmul(op: Lowering, layer: Layer) -> Ref:
+def matmul(op: Lowering, layer: LayerInputs) -> Ref:
     meaning = MatMul(op.attr("transposeA", False), op.attr("transposeB", False))
     if layer.count == 1:
         return _dense(op, layer, layer[0])
@@ -45,7 +45,7 @@ def matmul(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("embedding", "embeddingND")
-def embedding(op: Lowering, layer: Layer) -> Ref:
+def embedding(op: Lowering, layer: LayerInputs) -> Ref:
     is_image = op.name == "embedding"  # an index is (1, 1, 1) and a row (size, 1, 1)
     indices = op.emit(DropAxes([-3, -2, -1] if is_image else [-1]), layer.indices(0))
     rows = op.emit(Gather(0), op.emit(Transpose([1, 0]), layer.weight("weights")), indices)
@@ -54,7 +54,7 @@ def embedding(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("dot")
-def dot(op: Lowering, layer: Layer) -> Ref:
+def dot(op: Lowering, layer: LayerInputs) -> Ref:
     vectors = [layer[0], layer[1]]
     if op.attr("cosineSimilarity", False):
         vectors = [op.emit(Norm("l2", [-3], 0.0), vector) for vector in vectors]
@@ -62,7 +62,7 @@ def dot(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("scale", "bias")
-def scale_and_bias(op: Lowering, layer: Layer) -> Ref:
+def scale_and_bias(op: Lowering, layer: LayerInputs) -> Ref:
     data = layer[0]
     for function, name in (("mul", "scale"), ("add", "bias")):
         factor = layer.weight(name) if name == op.name else layer.optional(name)
@@ -74,7 +74,7 @@ def scale_and_bias(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("batchnorm")
-def batch_norm(op: Lowering, layer: Layer) -> Ref:
+def batch_norm(op: Lowering, layer: LayerInputs) -> Ref:
     data, scale, bias = layer[0], layer.weight("gamma"), layer.weight("beta")
     epsilon = op.attr("epsilon", 0) or _BATCH_NORM_EPSILON
     is_per_instance = op.attr("instanceNormalization", False)
@@ -88,7 +88,7 @@ def batch_norm(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("mvn")
-def mean_variance_norm(op: Lowering, layer: Layer) -> Ref:
+def mean_variance_norm(op: Lowering, layer: LayerInputs) -> Ref:
     data, epsilon = layer[0], op.attr("epsilon", 0) or EPSILON
     axes = [-3, -2, -1] if op.attr("acrossChannels", False) else [-2, -1]
     if op.attr("normalizeVariance", False):
@@ -97,18 +97,18 @@ def mean_variance_norm(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("l2normalize")
-def l2_norm(op: Lowering, layer: Layer) -> Ref:
+def l2_norm(op: Lowering, layer: LayerInputs) -> Ref:
     return l2_normalized(op, layer[0], op.attr("epsilon", 0) or EPSILON)
 
 
 @rule("lrn")
-def local_response_norm(op: Lowering, layer: Layer) -> Ref:
+def local_response_norm(op: Lowering, layer: LayerInputs) -> Ref:
     constants = op.attr("k", 0.0) or 1.0, op.attr("alpha", 0.0), op.attr("beta", 0.0)
     return response_normalized(op, layer[0], -3, op.attr("localSize", 0), *constants)
 
 
 @rule("layerNormalization")
-def layer_norm(op: Lowering, layer: Layer) -> Ref:
+def layer_norm(op: Lowering, layer: LayerInputs) -> Ref:
     axes = list(range(-len(op.attr("normalizedShape")), 0))
     normed = op.emit(Norm("standard", axes, op.attr("eps", 0.0)), layer[0])
     scaled = op.emit(Pointwise("mul"), normed, layer.weight("gamma"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer import dims
-from tracer.dialects.coreml.table import FLOAT, Layer, rule
+from tracer.dialects.coreml.table import FLOAT, LayerInputs, rule
 from tracer.dialects.idioms import coreml as idioms
 from tracer.dialects.idioms.movement import as_matrix, reshaped, stacked
 from tracer.dialects.lowering import Lowering
@@ -24,13 +24,13 @@ def _in_order(op: Lowering, data: Ref, *last: int) -> Ref:
 
 
 @rule("flatten")
-def flatten(op: Lowering, layer: Layer) -> Ref:
+def flatten(op: Lowering, layer: LayerInputs) -> Ref:
     flat = op.emit(Flatten(-3, -1), _in_order(op, layer[0], -2, -1, -3))
     return op.emit(InsertAxes([-2, -1]), flat)
 
 
 @rule("reshape")
-def reshape_channels(op: Lowering, layer: Layer) -> Ref:
+def reshape_channels(op: Lowering, layer: LayerInputs) -> Ref:
     """The target is (C, H, W), or (sequence, C, H, W). The batch stays."""
     data, target = layer[0], op.attr("targetShape", [])
     if len(target) not in (3, 4):
@@ -45,68 +45,68 @@ def reshape_channels(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("reshapeStatic", "reshapeDynamic", "rankPreservingReshape")
-def reshape(op: Lowering, layer: Layer) -> Ref:
+def reshape(op: Lowering, layer: LayerInputs) -> Ref:
     is_dynamic = op.name == "reshapeDynamic"
     target = layer.indices(1) if is_dynamic else op.literal(op.attr("targetShape"))
     return op.emit(Reshape(op.name == "rankPreservingReshape"), layer[0], target)
 
 
 @rule("reshapeLike")
-def reshape_like(op: Lowering, layer: Layer) -> Ref:
+def reshape_like(op: Lowering, layer: LayerInputs) -> Ref:
     return reshaped(op, layer[0], op.shape(op.input(1)))
 
 
 @rule("flattenTo2D")
-def flatten_to_matrix(op: Lowering, layer: Layer) -> Ref:
+def flatten_to_matrix(op: Lowering, layer: LayerInputs) -> Ref:
     return as_matrix(op, layer[0], op.attr("axis", 0))
 
 
 @rule("squeeze")
-def squeeze(op: Lowering, layer: Layer) -> Ref:
+def squeeze(op: Lowering, layer: LayerInputs) -> Ref:
     axes = op.attr("axes", [])
     return op.emit(DropAxes(None if op.attr("squeezeAll", False) else axes), layer[0])
 
 
 @rule("expandDims")
-def expand_dims(op: Lowering, layer: Layer) -> Ref:
+def expand_dims(op: Lowering, layer: LayerInputs) -> Ref:
     return op.emit(InsertAxes(op.attr("axes")), layer[0])
 
 
 @rule("permute")
-def permute(op: Lowering, layer: Layer) -> Ref:
+def permute(op: Lowering, layer: LayerInputs) -> Ref:
     """Its order is of (sequence, C, H, W). The batch stays second."""
     order = [axis + (axis > 0) for axis in op.attr("axis", [0, 1, 2, 3])]
     return op.emit(Transpose([order[0], 1, *order[1:]]), layer[0])
 
 
 @rule("transpose")
-def transpose(op: Lowering, layer: Layer) -> Ref:
+def transpose(op: Lowering, layer: LayerInputs) -> Ref:
     return op.emit(Transpose(op.attr("axes")), layer[0])
 
 
 @rule("reverse")
-def reverse(op: Lowering, layer: Layer) -> Ref:
+def reverse(op: Lowering, layer: LayerInputs) -> Ref:
     axes = [axis for axis, flag in enumerate(op.attr("reverseDim", [])) if flag]
     return op.emit(Reverse(axes), layer[0])
 
 
 @rule("concat")
-def concat_channels(op: Lowering, layer: Layer) -> Ref:
+def concat_channels(op: Lowering, layer: LayerInputs) -> Ref:
     return op.emit(Concat(-5 if op.attr("sequenceConcat", False) else -3), *layer.inputs())
 
 
 @rule("concatND")
-def concat(op: Lowering, layer: Layer) -> Ref:
+def concat(op: Lowering, layer: LayerInputs) -> Ref:
     return idioms.joined(op, layer.inputs(), op.attr("axis", 0), op.attr("interleave", False))
 
 
 @rule("stack")
-def stack(op: Lowering, layer: Layer) -> Ref:
+def stack(op: Lowering, layer: LayerInputs) -> Ref:
     return stacked(op, layer.inputs(), op.attr("axis", 0))
 
 
 @rule("split", "splitND")
-def split(op: Lowering, layer: Layer) -> list[Ref]:
+def split(op: Lowering, layer: LayerInputs) -> list[Ref]:
     op.ignore("nOutputs", "numSplits")
     axis, sizes = op.attr("axis", -3 if op.name == "split" else 0), op.attr("splitSizes", [])
     meaning = Split(axis, len(op.node.outputs) or op.invalid("it has no outputs"))
@@ -114,7 +114,7 @@ def split(op: Lowering, layer: Layer) -> list[Ref]:
 
 
 @rule("tile", "sequenceRepeat")
-def tile(op: Lowering, layer: Layer) -> Ref:
+def tile(op: Lowering, layer: LayerInputs) -> Ref:
     data, repeats = layer[0], layer.sizes(1, "reps")
     if op.name == "sequenceRepeat":
         repeats = (op.attr("nRepetitions", 0) or 1, 1, 1, 1, 1)
@@ -122,7 +122,7 @@ def tile(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("constantPad")
-def constant_pad(op: Lowering, layer: Layer) -> Ref:
+def constant_pad(op: Lowering, layer: LayerInputs) -> Ref:
     data, amounts, value = layer[0], layer.sizes(1, "padAmounts"), op.attr("value", 0.0)
     if op.attr("padToGivenOutputSizeMode", False):  # each amount is the size to reach
         sizes = [size for size in op.shape(data, len(amounts) // 2) for _ in range(2)]
@@ -132,14 +132,14 @@ def constant_pad(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("slice")
-def slice_one_axis(op: Lowering, layer: Layer) -> Ref:
+def slice_one_axis(op: Lowering, layer: LayerInputs) -> Ref:
     meaning = Slice([_SLICE_AXES.get(op.attr("axis", ""), -3)], [op.attr("stride", 0)])
     bounds = [op.literal([op.attr(name, 0)]) for name in ("startIndex", "endIndex")]
     return op.emit(meaning, layer[0], *bounds)
 
 
 @rule("sliceStatic", "sliceDynamic")
-def slice_by_index(op: Lowering, layer: Layer) -> Ref:
+def slice_by_index(op: Lowering, layer: LayerInputs) -> Ref:
     def fixed(index: int, field: str) -> list[int]:
         stated: list[int] = op.attr(field, [])
         return op.ints(layer[index]) if index < layer.count else stated
@@ -150,12 +150,12 @@ def slice_by_index(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("sliceBySize")
-def slice_by_size(op: Lowering, layer: Layer) -> Ref:
+def slice_by_size(op: Lowering, layer: LayerInputs) -> Ref:
     size = op.literal([op.attr("size", 0)])
     return op.emit(Crop([op.attr("axis", 0)]), layer[0], layer.indices(1), size)
 
 
 @rule("slidingWindows")
-def sliding_windows(op: Lowering, layer: Layer) -> list[Ref]:
+def sliding_windows(op: Lowering, layer: LayerInputs) -> list[Ref]:
     how = op.attr("axis", 0), op.attr("windowSize"), op.attr("step", 0)
     return idioms.sliding_windows(op, layer[0], *how)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracer.dialects.coreml.elementwise import ACTIVATIONS
-from tracer.dialects.coreml.table import FLOAT, Layer, rule
+from tracer.dialects.coreml.table import FLOAT, LayerInputs, rule
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.recurrent import in_turn, joined, recurred, with_forget_bias, zeros
 from tracer.dialects.idioms.results import misfit
@@ -34,7 +34,7 @@ _UNSTATED_CLIP = 50.0
 
 
 @rule(*_KINDS)
-def recurrent(op: Lowering, layer: Layer) -> list[Ref]:
+def recurrent(op: Lowering, layer: LayerInputs) -> list[Ref]:
     name, gates, directions = _KINDS[op.name]
     is_whole = op.attr("sequenceOutput", False) or op.attr("params", {}).get("sequenceOutput")
     sizes = {"width": op.attr("inputVectorSize"), "hidden": op.attr("outputVectorSize")}
@@ -66,7 +66,7 @@ def recurrent(op: Lowering, layer: Layer) -> list[Ref]:
 
 def _run(
     op: Lowering,
-    layer: Layer,
+    layer: LayerInputs,
     data: Ref,
     folder: str,
     setting: str,

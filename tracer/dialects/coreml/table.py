@@ -27,7 +27,7 @@ dialect = Dialect(irrelevant=_OF_WEIGHTS.split())
 FLOAT = "float32"
 
 
-class Layer:
+class LayerInputs:
     """A layer's inputs and weights."""
 
     __slots__ = ("_op", "_weights", "count")
@@ -73,13 +73,13 @@ class Layer:
         return self.optional(name) or self._op.invalid(f"it has no {name}")
 
 
-Rule: TypeAlias = Callable[[Lowering, Layer], Ref | Sequence[Ref]]
+Rule: TypeAlias = Callable[[Lowering, LayerInputs], Ref | Sequence[Ref]]
 
 
 def rule(*names: str) -> Callable[[Rule], Rule]:
     def register(lowering: Rule) -> Rule:
         def as_blobs(op: Lowering) -> list[Ref]:
-            made = lowering(op, Layer(op))
+            made = lowering(op, LayerInputs(op))
             results = [cast(op, ref, FLOAT) for ref in ([made] if isinstance(made, Ref) else made)]
             return [op.emit(InsertAxes([0]), r) if r.fact.shape == () else r for r in results]
 

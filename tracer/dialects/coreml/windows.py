@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tracer.dialects.coreml.table import Layer, edges, rule
+from tracer.dialects.coreml.table import LayerInputs, edges, rule
 from tracer.dialects.idioms.coreml import per_channel
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
@@ -55,7 +55,7 @@ def _window_3d(op: Lowering) -> Window:
     return Window(strides, dilations, {"SAME": "same", "VALID": "valid"}.get(kind, pads))
 
 
-def _convolved(op: Lowering, layer: Layer, data: Ref, window: Window, space: str) -> Ref:
+def _convolved(op: Lowering, layer: LayerInputs, data: Ref, window: Window, space: str) -> Ref:
     op.ignore("kernelSize", *[f"kernel{side}" for side in _SIDES])
     kernel = layer[1] if layer.count > 1 else layer.weight("weights")
     groups, stated = op.attr("nGroups", 0) or 1, op.attr("outputShape", [])
@@ -68,12 +68,12 @@ def _convolved(op: Lowering, layer: Layer, data: Ref, window: Window, space: str
 
 
 @rule("convolution")
-def convolution(op: Lowering, layer: Layer) -> Ref:
+def convolution(op: Lowering, layer: LayerInputs) -> Ref:
     return as_batch(op, layer[0], lambda data: _convolved(op, layer, data, _window(op), "HW"))
 
 
 @rule("convolution3d")
-def convolution_3d(op: Lowering, layer: Layer) -> Ref:
+def convolution_3d(op: Lowering, layer: LayerInputs) -> Ref:
     return _convolved(op, layer, layer[0], _window_3d(op), "DHW")
 
 
@@ -82,7 +82,7 @@ def _function(op: Lowering) -> str:
 
 
 @rule("pooling")
-def pooling(op: Lowering, layer: Layer) -> Ref:
+def pooling(op: Lowering, layer: LayerInputs) -> Ref:
     function, size, window = _function(op), op.attr("kernelSize", [3, 3]), _window(op)
     counts_pads = not op.attr("avgPoolExcludePadding", False) and function == "mean"
     if op.attr("globalPooling", False):
@@ -92,12 +92,12 @@ def pooling(op: Lowering, layer: Layer) -> Ref:
 
 
 @rule("pooling3d")
-def pooling_3d(op: Lowering, layer: Layer) -> Ref:
+def pooling_3d(op: Lowering, layer: LayerInputs) -> Ref:
     function, size = _function(op), [op.attr(f"kernel{side}") for side in _SIDES]
     counts_pads = not op.attr("countExcludePadding", False) and function == "mean"
     return op.emit(Pool(function, size, _window_3d(op), "NCDHW", counts_pads), layer[0])
 
 
 @rule("globalPooling3d")
-def global_pooling_3d(op: Lowering, layer: Layer) -> Ref:
+def global_pooling_3d(op: Lowering, layer: LayerInputs) -> Ref:
     return op.emit(Reduce(_function(op), [-3, -2, -1], True), layer[0])

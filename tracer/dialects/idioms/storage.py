@@ -8,7 +8,7 @@ from dataclasses import replace
 from tracer import dims
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
-from tracer.dims import Dim, Kind
+from tracer.dims import CauseKind, Dim
 from tracer.facts.scope import Unknowable
 from tracer.ir.constant import Coding
 from tracer.meanings.movement import with_size
@@ -46,7 +46,7 @@ def _block_size(op: Lowering, each: Dim, size: Dim) -> int:
     if each in (0, size) or (isinstance(each, int) and isinstance(size, int) and each > size):
         return 0
     if not isinstance(each, int):
-        raise Unknowable(op.scope.cause(Kind.UNTRACKED, f"its blocks have the size {each}"))
+        raise Unknowable(op.scope.cause(CauseKind.UNTRACKED, f"its blocks have the size {each}"))
     return each if each > 0 else op.invalid(f"its block size is {each}")
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.dialects.lowering import Lowering
-from tracer.dims import Kind
+from tracer.dims import CauseKind
 from tracer.facts.fact import Fact
 from tracer.ir.constant import Constant
 from tracer.meanings.lookup import Lookup, ReadTable
@@ -18,7 +18,7 @@ def column(op: Lowering, items: Sequence[object], dtype: str) -> Ref:
 
 def found_in(op: Lowering, handle: Ref, asked: Ref, default: Ref, dtype: str | None) -> Ref:
     """`dtype` is that of the table's values."""
-    cause = op.scope.cause(Kind.DATA)
+    cause = op.scope.cause(CauseKind.DATA)
     columns = [
         op.emit(ReadTable(place, Fact(held, None, None, cause)), handle)
         for place, held in enumerate((asked.fact.dtype, dtype))

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.keras.table import dialect
 from tracer.dialects.lowering import Lowering
-from tracer.dims import Kind
+from tracer.dims import CauseKind
 from tracer.facts.scope import Unknowable
 from tracer.ir.dtypes import FLOATS
 from tracer.ir.graph import Node
@@ -19,7 +19,7 @@ from tracer.steps.record import Ref
 def foreign(op: Lowering, name: str = "") -> NoReturn:
     """The op, or the layer `name` inside it, is the user's code."""
     op.scope.report("unknown-op", "warning")
-    raise Unknowable(op.scope.cause(Kind.UNKNOWN_OP, name or op.node.op))
+    raise Unknowable(op.scope.cause(CauseKind.UNKNOWN_OP, name or op.node.op))
 
 
 def setting(op: Lowering, name: str) -> Any:

@@ -14,7 +14,7 @@ from tracer.dialects.keras.promotion import tensor
 from tracer.dialects.keras.resizing import image_of
 from tracer.dialects.keras.table import dialect
 from tracer.dialects.lowering import Lowering
-from tracer.dims import Dim, Kind
+from tracer.dims import CauseKind, Dim
 from tracer.facts.fact import Shape
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.selections import bucket_numbers
@@ -147,7 +147,7 @@ def discretization(op: Lowering) -> list[Ref]:
 
 
 def _unstated(op: Lowering) -> Dim:
-    return op.scope.unknown(op.scope.cause(Kind.UNSTATED, "the size of its vocabulary"), 1)
+    return op.scope.unknown(op.scope.cause(CauseKind.UNSTATED, "the size of its vocabulary"), 1)
 
 
 def _vocabulary_size(op: Lowering) -> Dim:

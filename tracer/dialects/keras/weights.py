@@ -7,7 +7,7 @@ from typing import Any
 
 from tracer.dialects.keras.calls import compute_dtype
 from tracer.dialects.lowering import Lowering
-from tracer.dims import Cause, Dim, Kind
+from tracer.dims import Cause, CauseKind, Dim
 from tracer.facts.fact import Fact
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.dtypes import FLOATS
@@ -46,7 +46,7 @@ def weight(op: Lowering, names: str, template: Sequence[Dim | None], *fitted: Di
     numbers = tuple([size for size in shape if isinstance(size, int)])
     if numbers == shape:
         return op.constant(Constant(compute_dtype(op), numbers, Absent(_NOT_STORED)))
-    return Ref(Fact(compute_dtype(op), shape), None, Cause(Kind.ABSENT, _NOT_STORED))
+    return Ref(Fact(compute_dtype(op), shape), None, Cause(CauseKind.ABSENT, _NOT_STORED))
 
 
 def built_size(op: Lowering, data: Ref, axis: int, argument: str = "input") -> Dim:

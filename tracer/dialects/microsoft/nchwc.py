@@ -12,7 +12,7 @@ from tracer.dialects.microsoft.fused import finished
 from tracer.dialects.microsoft.parts import standard
 from tracer.dialects.onnx.windows import convolved
 from tracer.dialects.registry import Dialect
-from tracer.dims import Kind
+from tracer.dims import CauseKind
 from tracer.meanings.resize import Resize
 from tracer.steps.record import Ref
 
@@ -28,7 +28,7 @@ def into_blocks(op: Lowering) -> list[Ref]:
     channels = shape[op.scope.axis(-1 if is_last else 1, len(shape))]
     padded = dims.ceil_div(channels, _LARGEST_BLOCK) * _LARGEST_BLOCK
     if padded != dims.ceil_div(channels, 8) * 8:
-        cause = op.scope.cause(Kind.UNTRACKED, "its channels are padded to suit the CPU")
+        cause = op.scope.cause(CauseKind.UNTRACKED, "its channels are padded to suit the CPU")
         padded = op.scope.unknown(cause, dims.least(channels), padded)
     signature = f"{'N,...,_' if is_last else 'N,_,...'} -> N,C,..."
     return op.shaped("into_channel_blocks", signature, sizes={"C": padded})

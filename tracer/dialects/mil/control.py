@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.mil.table import Arguments, rule
-from tracer.dims import Kind
+from tracer.dims import CauseKind
 from tracer.facts.fact import Fact, Items
 from tracer.facts.joining import common_item
 from tracer.ir.graph import Graph
@@ -74,7 +74,7 @@ def list_write(op: Lowering, given: Arguments) -> list[Ref]:
     length = items.length
     for place in places:
         length = dims.maximum(length, place + 1)
-    element = common_item(items.element, value, op.scope.cause(Kind.JOIN))
+    element = common_item(items.element, value, op.scope.cause(CauseKind.JOIN))
     return op.stated(Fact("sequence", None, held=Items(length, element)))
 
 

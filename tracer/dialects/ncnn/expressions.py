@@ -10,7 +10,7 @@ from collections.abc import Callable
 from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.table import blobs, viewed
-from tracer.dims import Dim, Expr, Kind
+from tracer.dims import CauseKind, Dim, Expr
 from tracer.facts.fact import Element
 from tracer.meanings import floats
 from tracer.meanings.elementwise import Cast, Pointwise
@@ -119,5 +119,5 @@ def _integer(op: Lowering, entry: Dim | Ref | None) -> Dim:
             element = float(array)
     is_number = not isinstance(element, float) or math.isfinite(element)
     size = floats.to_size(op.scope, element, "trunc", "float32") if is_number else None
-    cause = op.scope.cause(Kind.UNTRACKED, "its expression is not plain arithmetic")
+    cause = op.scope.cause(CauseKind.UNTRACKED, "its expression is not plain arithmetic")
     return op.scope.unknown(cause) if size is None else size

@@ -44,7 +44,7 @@ def inner_product(op: Lowering) -> Ref:
     if len(shape) == 2 and (gap == 0 or (shape[0] == 1 and not isinstance(gap, int))):
         result = op.emit(MatMul(transpose_right=True), data, kernel)
     elif len(shape) == 2 and dims.least(gap) <= 0 <= dims.greatest(gap):
-        cause = op.scope.cause(dims.Kind.UNTRACKED, "its rank depends on the input's width")
+        cause = op.scope.cause(dims.CauseKind.UNTRACKED, "its rank depends on the input's width")
         return op.stated(Fact("float32", None, None, cause))[0]
     elif (size := op.fact(data).size) and isinstance(width, int) and size < width:
         message = (

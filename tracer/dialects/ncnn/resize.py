@@ -7,7 +7,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.elementwise import differ
 from tracer.dialects.ncnn.expressions import evaluated
 from tracer.dialects.ncnn.table import blob, blobs, chosen, dialect
-from tracer.dims import Dim, Kind
+from tracer.dims import CauseKind, Dim
 from tracer.facts.fact import Shape
 from tracer.facts.scope import Unknowable
 from tracer.meanings.movement import BroadcastTo
@@ -55,7 +55,9 @@ def _of_a_volume(op: Lowering, data: Ref, sizes: list[Dim]) -> Ref:
         message = "ncnn resizes no volumes, and keeps only the first slice of this one's depth"
         op.scope.report("dropped-elements", "warning", message=message)
     if not any(differ(new, size) for new, size in zip(sizes, old)):
-        raise Unknowable(op.scope.cause(Kind.UNTRACKED, "it has a depth only if no size changes"))
+        raise Unknowable(
+            op.scope.cause(CauseKind.UNTRACKED, "it has a depth only if no size changes")
+        )
     return opaque(op, "resize_first_slice", [channels, *sizes])[0]
 
 

@@ -88,7 +88,7 @@ def split(op: Lowering) -> Ref:
     if sizes is None or rank_of(sizes) == 0:
         chunk = op.sizes(sizes, 1)[0] if sizes else 1
         if not op.scope.at_most(1, chunk, "negative-size", what="part"):
-            chunk = op.scope.unknown(op.scope.cause(dims.Kind.ERROR), 1)
+            chunk = op.scope.unknown(op.scope.cause(dims.CauseKind.ERROR), 1)
         count = dims.ceil_div(shape[axis], op.scope.knowledge.resolve(chunk))
         if dims.exact_div(shape[axis], chunk) is not None:
             part = chunk

@@ -10,7 +10,7 @@ from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import element_type
 from tracer.dialects.openvino.table import dialect
-from tracer.dims import Dim, Kind
+from tracer.dims import CauseKind, Dim
 from tracer.facts.fact import MOST_CONTENTS, Fact
 from tracer.ir.graph import Graph
 from tracer.ir.types import Interval
@@ -46,7 +46,7 @@ def _held(op: Lowering) -> Fact:
     if variable is None:
         return Fact(dtype, start.shape, None, start.cause)
     if variable.shape is None:
-        return Fact(dtype, None, None, op.scope.cause(Kind.DATA))
+        return Fact(dtype, None, None, op.scope.cause(CauseKind.DATA))
     shape = [
         dim
         if isinstance(dim, int)
@@ -105,7 +105,7 @@ def tensor_iterator(op: Lowering) -> list[Ref]:
     counts = [_slices(op, entry) for entry in _fed(ports["inputs"]) if "axis" in entry]
     if not counts:
         is_joined = any("axis" in entry for entry in ports["outputs"])
-        counts = [op.scope.unknown(op.scope.cause(Kind.UNSTATED)) if is_joined else 1]
+        counts = [op.scope.unknown(op.scope.cause(CauseKind.UNSTATED)) if is_joined else 1]
     for other in counts[1:]:
         op.scope.equal(counts[0], other, what="lengths of the sliced inputs")
     return _Iteration(op).results(counts[0], None)
@@ -199,7 +199,7 @@ class _Iteration:
             return stack
         trips, shape = fact.shape[0], fact.shape[1:] or (1,)
         if trips == 0:
-            cause = op.scope.cause(Kind.UNSTATED, "no iteration makes it")
+            cause = op.scope.cause(CauseKind.UNSTATED, "no iteration makes it")
             return op.emit(Stated("unstack", [Fact(fact.dtype, None, None, cause)]), stack)
         if "axis" not in entry:
             return op.emit(Gather(0, checked=False), stack, op.literal(-1, "int64"))

@@ -8,7 +8,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import element_type, flag, integer, number, word
 from tracer.dialects.openvino.results import alike
 from tracer.dialects.openvino.table import dialect
-from tracer.dims import Expr, Kind
+from tracer.dims import CauseKind, Expr
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import INTEGERS, bit_width
 from tracer.meanings.elementwise import Cast, Copy, PerChannel, Pointwise
@@ -82,7 +82,9 @@ def divide(op: Lowering) -> Ref:
     # Whatever the attribute says, the CPU plugin truncates what it computes from dynamic shapes.
     elements = [one for ref in (top, bottom) for one in op.fact(ref).contents or ()]
     sizes = [one for one in elements if isinstance(one, Expr)]
-    if sizes and all(one.cause.kind is Kind.INPUT for size in sizes for one in dims.symbols(size)):
+    if sizes and all(
+        one.cause.kind is CauseKind.INPUT for size in sizes for one in dims.symbols(size)
+    ):
         floors = False
     return combined(op, "floordiv" if floors else "div", top, bottom)
 

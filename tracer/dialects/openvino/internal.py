@@ -14,7 +14,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, element_type, flag, integer, number, word
 from tracer.dialects.openvino.results import alike
 from tracer.dialects.openvino.table import dialect
-from tracer.dims import Kind
+from tracer.dims import CauseKind
 from tracer.meanings.attention import Rotary
 from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
@@ -148,7 +148,7 @@ def group_query_attention(op: Lowering) -> list[Ref]:
     batch, _, length, width = op.shape(query, 4)
     heads = count(op, "num_heads")
     cached = past if len(past.fact.shape or ()) == 4 else key
-    total = op.scope.unknown(op.scope.cause(Kind.UNTRACKED, "the cache may grow or stay"))
+    total = op.scope.unknown(op.scope.cause(CauseKind.UNTRACKED, "the cache may grow or stay"))
     cache = (batch, count(op, "kv_num_heads"), total, op.shape(cached, 4)[3])
     shapes = [(batch, length, heads * width), cache, cache]
     if word(op, "qk_output", "none") != "none":

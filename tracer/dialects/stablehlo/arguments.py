@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tracer import dims
 from tracer.dialects.lowering import Lowering
-from tracer.dims import Dim, Kind
+from tracer.dims import CauseKind, Dim
 from tracer.facts.fact import Fact, Shape
 from tracer.steps.record import Ref
 
@@ -79,7 +79,7 @@ def result_shape(op: Lowering) -> Shape:
 def result_types(op: Lowering, name: str) -> list[Fact]:
     """The types of an opaque op's results. Their dynamic dims are unknown on its account."""
     scope = op.scope
-    cause = scope.cause(Kind.UNKNOWN_OP, name)
+    cause = scope.cause(CauseKind.UNKNOWN_OP, name)
     return [
         op.declared(index).mapped(lambda dim: scope.unknown(cause, 0, dims.greatest(dim)))
         for index in range(len(op.node.outputs))

@@ -10,7 +10,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.stablehlo.arguments import axis_of, integer
 from tracer.dialects.stablehlo.regions import region
 from tracer.dialects.stablehlo.table import dialect
-from tracer.dims import Dim, Kind
+from tracer.dims import CauseKind, Dim
 from tracer.facts.fact import Fact, Shape
 from tracer.facts.joining import joined
 from tracer.facts.scope import Unknowable
@@ -119,7 +119,7 @@ def block(op: Lowering) -> Sequence[Ref]:
     scope, given, count = op.scope, operands(op), len(op.node.outputs)
     if not given or len(given) % count:
         op.invalid(f"it takes {count} values, and a branch passes it another number")
-    cause = scope.cause(Kind.JOIN)
+    cause = scope.cause(CauseKind.JOIN)
     if op.attr("looped", False):  # its types are all that holds on every pass
         facts = [op.declared(index) for index in range(count)]
         return op.stated(*[fact.mapped(lambda _: scope.unknown(cause)) for fact in facts])

@@ -10,7 +10,7 @@ from tracer.dialects.stablehlo.arguments import axis_of, integer, result_types
 from tracer.dialects.stablehlo.control import members, operands
 from tracer.dialects.stablehlo.regions import region
 from tracer.dialects.stablehlo.table import dialect
-from tracer.dims import Dim, Kind
+from tracer.dims import CauseKind, Dim
 from tracer.facts.fact import Fact
 from tracer.ir.graph import Value
 from tracer.meanings.movement import with_size
@@ -85,7 +85,7 @@ def _devices(op: Lowering, axis: int, part: Value | None, whole: Value | None) -
     small, large = (shape[axis] if shape and axis < len(shape) else None for shape in shapes)
     if isinstance(small, int) and isinstance(large, int) and small:
         return max(large // small, 1)
-    return op.scope.unknown(op.scope.cause(Kind.UNSTATED, "the number of devices"), 1)
+    return op.scope.unknown(op.scope.cause(CauseKind.UNSTATED, "the number of devices"), 1)
 
 
 @dialect.op("all_to_all")

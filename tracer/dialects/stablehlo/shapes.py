@@ -209,5 +209,5 @@ def assertion(op: Lowering) -> Ref:
 @dialect.op("minimum_broadcast_shapes", "chlo.minimum_broadcast_shapes")
 def minimum_broadcast_shapes(op: Lowering) -> list[Ref]:
     """How many axes are left after merging depends on which of them broadcast."""
-    lost = op.scope.cause(dims.Kind.UNTRACKED)
+    lost = op.scope.cause(dims.CauseKind.UNTRACKED)
     return op.stated(*[Fact("int64", op.scope.blank(1, lost)) for _ in op.inputs()])

@@ -48,7 +48,9 @@ def sliced(
         return op.emit(Slice(axes, steps), data, op.literal(firsts), op.literal(lasts))
     sizes = [op.scope.count(last - first, "slice size") for first, last in zip(firsts, lasts)]
     # XLA runs a slice whose start is computed as a dynamic_slice, which moves the box inside.
-    shifts = any(one.cause.kind is not dims.Kind.INPUT for n in firsts for one in dims.symbols(n))
+    shifts = any(
+        one.cause.kind is not dims.CauseKind.INPUT for n in firsts for one in dims.symbols(n)
+    )
     if not shifts and any(dims.least(size) < 0 for size in sizes):
         shifts = True  # or Crop would allow for a size of -1, which means the rest
         for axis, last in zip(axes, lasts):

@@ -112,7 +112,7 @@ def equal(op: Lowering) -> Ref:
             return op.literal(int(function == "not_equal"), "bool")
         if pairs:
             detail = "it gives a scalar where its operands do not broadcast"
-            cause = op.scope.cause(dims.Kind.UNTRACKED, detail)
+            cause = op.scope.cause(dims.CauseKind.UNTRACKED, detail)
             return op.stated(Fact("bool", None, None, cause))[0]
     return op.emit(Pointwise(function), left, right)
 

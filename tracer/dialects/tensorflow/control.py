@@ -10,7 +10,7 @@ from tracer.dialects import gates
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.state.handles import effect, instance, template
 from tracer.dialects.tensorflow.table import dialect
-from tracer.dims import Expr, Kind
+from tracer.dims import CauseKind, Expr
 from tracer.facts.fact import Fact
 from tracer.ir.graph import Graph
 from tracer.meanings.elementwise import Cast
@@ -57,7 +57,7 @@ def call_module(op: Lowering) -> list[Ref]:
         if (len(given), len(op.node.outputs)) == (len(body.inputs), len(body.outputs)):
             op.ignore(*op.node.attributes)
             return op.control.call(body, given)
-    cause = op.scope.cause(Kind.UNSTATED, "its StableHLO module is not read")
+    cause = op.scope.cause(CauseKind.UNSTATED, "its StableHLO module is not read")
     facts = []
     for dtype, shape in zip(op.attr("Tout"), op.attr("Sout")):
         sizes = shape and tuple([op.scope.unknown(cause) if n is None else n for n in shape])

@@ -94,7 +94,7 @@ def _stand_in(op: Lowering, given: Ref, is_sizes: bool) -> Ref:
     if not is_sizes:
         return given
     shape = counts(op, given, 5 if "3D" in op.name else 4)
-    return Ref(Fact(op.inputs()[-1].fact.dtype, shape), None, op.scope.cause(dims.Kind.DATA))
+    return Ref(Fact(op.inputs()[-1].fact.dtype, shape), None, op.scope.cause(dims.CauseKind.DATA))
 
 
 def _gradient_of(op: Lowering, operand: Ref, forward: Ref) -> list[Ref]:

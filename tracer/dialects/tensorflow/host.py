@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.operands import signed
 from tracer.dialects.tensorflow.table import dialect
-from tracer.dims import Kind, least
+from tracer.dims import CauseKind, least
 from tracer.facts.fact import Fact
 from tracer.steps.record import Ref
 
@@ -63,5 +63,5 @@ def device_result(op: Lowering) -> None:
 
 @dialect.op("PyFunc", "PyFuncStateless", "EagerPyFunc")
 def python_function(op: Lowering) -> list[Ref]:
-    cause = op.scope.cause(Kind.UNSTATED, "it calls a Python function that is not in the file")
+    cause = op.scope.cause(CauseKind.UNSTATED, "it calls a Python function that is not in the file")
     return op.hidden(*[Fact(dtype, None, None, cause) for dtype in op.attr("Tout", ())])

@@ -25,7 +25,7 @@ def sized_by(op: Lowering, sizes: Ref, dtype: str | None) -> Fact:
 def declared_by(op: Lowering, shape: Sequence[int | None] | None, dtype: str | None) -> Fact:
     """The type that a shape attribute states. What it leaves open depends on data."""
     if shape is None:
-        return Fact(dtype, None, None, op.scope.cause(dims.Kind.DATA))
+        return Fact(dtype, None, None, op.scope.cause(dims.CauseKind.DATA))
     return Fact(dtype, tuple([op.scope.data_size("n") if n is None else n for n in shape]))
 
 
@@ -50,8 +50,8 @@ def alike(
 
 def unspecified(op: Lowering, dtype: str | None) -> Ref:
     """Scratch space, or a result that is switched off."""
-    cause = op.scope.cause(dims.Kind.KERNEL)
-    return Ref(Fact(dtype, None, None, cause), None, op.scope.cause(dims.Kind.DATA))
+    cause = op.scope.cause(dims.CauseKind.KERNEL)
+    return Ref(Fact(dtype, None, None, cause), None, op.scope.cause(dims.CauseKind.DATA))
 
 
 def type_only(op: Lowering, made: Ref, dtype: str | None = None) -> Fact:

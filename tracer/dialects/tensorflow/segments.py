@@ -148,5 +148,5 @@ def ragged_from_variant(op: Lowering) -> list[Ref]:
         _splits(op, dims.product(outer[: level + 1]) if level < len(outer) else None)
         for level in range(_ragged_rank(op, "output_ragged_rank"))
     ]
-    values = Fact(op.attr("Tvalues"), None, None, op.scope.cause(dims.Kind.DATA))
+    values = Fact(op.attr("Tvalues"), None, None, op.scope.cause(dims.CauseKind.DATA))
     return result(op, *splits, values)

@@ -20,10 +20,10 @@ from tracer.meanings.slicing import Crop
 from tracer.meanings.window import Conv, Pool, Window
 from tracer.steps.record import Ref
 from tracer.wire.protobuf import Document, WireError
-from tracer.wire.protobuf_schema import Schema
+from tracer.wire.protobuf_schema import ProtoSchema
 
 # The fields of Dot and Gather have StableHLO's names.
-_SCHEMA = Schema("""
+_SCHEMA = ProtoSchema("""
 Dot: 1 int64* lhs_contracting_dimensions, 2 int64* rhs_contracting_dimensions,
     3 int64* lhs_batching_dimensions, 4 int64* rhs_batching_dimensions
 Gather: 1 int64* offset_dims, 2 int64* collapsed_slice_dims, 3 int64* start_index_map,

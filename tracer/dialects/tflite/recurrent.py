@@ -29,7 +29,7 @@ _ACTIVATIONS = {**ACTIVATIONS, "NONE": IDENTITY, "TANH": TANH}
 
 
 @dataclass(frozen=True, slots=True)
-class _Places:
+class _OperandPositions:
     """Where the operands of one direction start."""
 
     weights: int
@@ -41,7 +41,7 @@ def _steps(op: Lowering, default: bool = False) -> str:
     return "T, B" if op.attr("time_major", default) else "B, T"
 
 
-def _fits_states(op: Lowering, steps: str, *directions: _Places) -> bool:
+def _fits_states(op: Lowering, steps: str, *directions: _OperandPositions) -> bool:
     """Only their element counts matter."""
     batch, reported = op.shape(op.input(0))[steps == "T, B"], len(op.scope.findings)
     for places in directions:
@@ -63,7 +63,7 @@ def lstm(op: Lowering) -> list[Ref]:
     gates = _GATES.format(recurrent="W" if op.rank(op.input(8)) == 1 else "C, W")
     cost = _LSTM_COST if steps == "B" else f"T*{_LSTM_COST}"
     signature = f"{steps}, F; {gates} -> {steps}, W"
-    return _layer(op, "lstm", steps, signature, cost, [_Places(1, 18, 20)])
+    return _layer(op, "lstm", steps, signature, cost, [_OperandPositions(1, 18, 20)])
 
 
 @dialect.op("BIDIRECTIONAL_SEQUENCE_LSTM")
@@ -71,7 +71,7 @@ def bidirectional_lstm(op: Lowering) -> list[Ref]:
     steps, forward = _steps(op, default=True), _GATES.format(recurrent="C, W")
     backward = forward.replace("C", "C2").replace("W", "W2")
     signature = f"{steps}, F; {forward}; {backward} -> {_both_ways(op, steps)}"
-    directions = [_Places(1, 35), _Places(18, 37)]
+    directions = [_OperandPositions(1, 35), _OperandPositions(18, 37)]
     cost = "4*T*B*(C*(F + W) + C2*(F + W2))"
     return _layer(op, "lstm", steps, signature, cost, directions, aux=39)
 
@@ -84,7 +84,7 @@ def _both_ways(op: Lowering, steps: str) -> str:
 def rnn(op: Lowering) -> list[Ref]:
     steps = "B" if op.name == "RNN" else _steps(op)
     signature, cost = f"{steps}, F; W, F; W, W; W; B, W -> {steps}, W", steps.replace(", ", "*")
-    return _layer(op, "rnn", steps, signature, f"{cost}*W*(F + W)", [_Places(1, 4)])
+    return _layer(op, "rnn", steps, signature, f"{cost}*W*(F + W)", [_OperandPositions(1, 4)])
 
 
 @dialect.op("BIDIRECTIONAL_SEQUENCE_RNN")
@@ -92,7 +92,7 @@ def bidirectional_rnn(op: Lowering) -> list[Ref]:
     steps = _steps(op)
     operands = f"{steps}, F; W, F; W, W; W; B, W; W2, F; W2, W2; W2; B, W2"
     signature, cost = f"{operands} -> {_both_ways(op, steps)}", "T*B*(W*(F + W) + W2*(F + W2))"
-    directions = [_Places(1, 4), _Places(5, 8)]
+    directions = [_OperandPositions(1, 4), _OperandPositions(5, 8)]
     return _layer(op, "rnn", steps, signature, cost, directions, aux=9)
 
 
@@ -102,7 +102,7 @@ def _layer(
     steps: str,
     signature: str,
     cost: str,
-    directions: Sequence[_Places],
+    directions: Sequence[_OperandPositions],
     aux: int | None = None,
 ) -> list[Ref]:
     """`steps` is the data's leading axes, and `aux` the place of a second sequence of data."""
@@ -134,7 +134,7 @@ def _blocks(op: Lowering, first: int | None, count: int = 4) -> list[Ref]:
     return given[:1] * (count - len(given)) + given
 
 
-def _run(op: Lowering, function: str, data: Ref, places: _Places, reverse: bool) -> Ref:
+def _run(op: Lowering, function: str, data: Ref, places: _OperandPositions, reverse: bool) -> Ref:
     name, first = op.attr("fused_activation_function", "NONE"), places.weights
     activation, extras = _ACTIVATIONS.get(name) or Pointwise(f"TFLite's {name}"), {}
     layer = Recurrent(function, (activation,), reverse)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tracer.dims import Dim, Expr, Kind, exact_div, symbols
+from tracer.dims import CauseKind, Dim, Expr, exact_div, symbols
 from tracer.dims.expr import linear_in
 from tracer.engine.record import Trace
 from tracer.facts.fact import Element, Fact
@@ -24,8 +24,8 @@ class Guess:
 def lacks_bytes(fact: Fact) -> bool:
     """Whether a rank or a size is unknown for want of a constant."""
     if fact.shape is None:
-        return fact.cause is not None and fact.cause.kind is Kind.ABSENT
-    return any(one.cause.kind is Kind.ABSENT for dim in fact.shape for one in symbols(dim))
+        return fact.cause is not None and fact.cause.kind is CauseKind.ABSENT
+    return any(one.cause.kind is CauseKind.ABSENT for dim in fact.shape for one in symbols(dim))
 
 
 def solving(
@@ -40,7 +40,7 @@ def solving(
     for element, wanted in elements:
         if not isinstance(element, int | Expr):
             return None
-        free = {one for one in symbols(element) if one.cause.kind is Kind.ABSENT}
+        free = {one for one in symbols(element) if one.cause.kind is CauseKind.ABSENT}
         if not free:
             continue
         one = free.pop()

@@ -21,10 +21,10 @@ from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Model, Value
 from tracer.steps.applying import constant_ref
 from tracer.steps.finding import Finding
-from tracer.steps.record import Body, Ref, Visit, visits_of
+from tracer.steps.record import Ref, TracedBody, Visit, visits_of
 
 
-class _Mark(NamedTuple):
+class _WalkPosition(NamedTuple):
     """How much there was of everything ahead of one position."""
 
     refs: int
@@ -41,7 +41,7 @@ class Rewalker(Walker):
         self.length = 1 if graph.is_gated else len(graph.nodes)
         self.walked = 0  # ops, repeats included
         self._visits: list[list[Visit]] = []
-        self._marks: list[_Mark] = []
+        self._marks: list[_WalkPosition] = []
         self._first_reads: dict[Constant, int] = {}
         self._running.append(graph)
         self._sources.update(graph.inputs)
@@ -109,14 +109,14 @@ class Rewalker(Walker):
                 is_constant = node.outputs and node.outputs[0] and node.outputs[0].constant
                 made = [] if is_constant else self.walk([node], None)
             scope.site = None
-            self._visits.append(list(visits_of(Body(graph, (), made))))
+            self._visits.append(list(visits_of(TracedBody(graph, (), made))))
             self.walked += len(self._visits[-1])
         return self._visits[position]
 
-    def _mark(self) -> _Mark:
+    def _mark(self) -> _WalkPosition:
         scope = self.scope
         counts = len(self.refs), len(scope.findings), len(scope.requirements)
-        return _Mark(*counts, scope.knowledge.checkpoint())
+        return _WalkPosition(*counts, scope.knowledge.checkpoint())
 
     def findings(self, position: int) -> list[Finding]:
         refused = [one for visit in self.at(position) for one in self.load_faults.get(visit, ())]
@@ -129,5 +129,5 @@ class Rewalker(Walker):
         visits = [one for at in range(first, last + 1) for one in self.at(at) if not one.parent]
         end = self._marks[last + 1].requirements if last + 1 < len(self._marks) else None
         needs = list(islice(self.scope.requirements.values(), self._marks[first].requirements, end))
-        body, marks = Body(self.model.graph, (), visits), (self.adopted, self.changed)
+        body, marks = TracedBody(self.model.graph, (), visits), (self.adopted, self.changed)
         return Trace(self.model, self.options, body, [], needs, self.scope.knowledge, *marks)

@@ -11,9 +11,9 @@ from dataclasses import replace
 from typing import Any
 
 from tracer.engine.absent.trials import (
-    Choice,
+    ConstantChoice,
+    GuessTrials,
     Need,
-    Trials,
     faults,
     has_guesses,
     logged,
@@ -35,30 +35,30 @@ def with_assumptions(plain: Trace) -> Trace:
     """The trace again, with values for the absent constants that its shapes lack."""
     options = plain.options
     if not options.inputs and not options.dims:
-        return _Search(plain, []).finished()
+        return _GuessSearch(plain, []).finished()
     # The file's own shapes are evidence only at its own sizes, so start from those.
-    free = _Search(trace_once(plain.model, replace(options, inputs={}, dims={})), [])
-    search = _Search(plain, free.choices)
+    free = _GuessSearch(trace_once(plain.model, replace(options, inputs={}, dims={})), [])
+    search = _GuessSearch(plain, free.choices)
     if len(search.trace.errors) > len(plain.errors):
         # Other values may suit these sizes. If none do, the sizes are at fault.
-        other = _Search(plain, [])
+        other = _GuessSearch(plain, [])
         if not other.refuted and len(other.choices) >= len(free.choices):
             return other.finished()
     return search.finished()
 
 
-class _Search:
-    def __init__(self, plain: Trace, choices: list[Choice]) -> None:
+class _GuessSearch:
+    def __init__(self, plain: Trace, choices: list[ConstantChoice]) -> None:
         self._plain, self.choices = plain, choices
         self.trace = start = self._traced() if choices else plain
         self.refuted = False  # some op has guesses, and none of them fits
-        self._trials: Trials | None = None
+        self._trials: GuessTrials | None = None
         self._budget = max(_BUDGET, _FEWEST_TRACES * sum(1 for _ in plain.visits()))
         if not choices and not has_guesses(plain):
             return
         known, length = set(faults(start, ())), len(plain.model.graph.nodes)
         for lookahead in (*[one for one in _LOOKAHEADS if one < length], length):
-            self._trials = trials = Trials(plain, known, lookahead)
+            self._trials = trials = GuessTrials(plain, known, lookahead)
             self._abandoned: set[Node] = set()
             while self._sweep(trials):
                 pass
@@ -72,10 +72,10 @@ class _Search:
         options = replace(self._plain.options, supposed=supposed(self.choices))
         return trace_once(self._plain.model, options)
 
-    def _can_try(self, trials: Trials) -> bool:
+    def _can_try(self, trials: GuessTrials) -> bool:
         return trials.walker.walked < self._budget
 
-    def _sweep(self, trials: Trials) -> bool:
+    def _sweep(self, trials: GuessTrials) -> bool:
         """Goes through the model once. True if it chose a value, which may help an earlier op."""
         before, position = self.choices, 0
         while self._can_try(trials) and (
@@ -88,17 +88,22 @@ class _Search:
                 self.refuted |= fits == 0
         return self.choices is not before
 
-    def _choose(self, trials: Trials, earlier: list[Choice], need: Need) -> tuple[int, int]:
+    def _choose(
+        self, trials: GuessTrials, earlier: list[ConstantChoice], need: Need
+    ) -> tuple[int, int]:
         """Takes the first usual guess that fits, or the only one.
 
         Gives 0, 1, or 2 for several, and the last position at which a guess failed.
         """
-        fitting: list[tuple[object, list[Choice]]] = []
+        fitting: list[tuple[object, list[ConstantChoice]]] = []
         failed_at = need.first
         for guess in need.guesses:
             if not self._can_try(trials) or len(fitting) > 1:
                 return 2, failed_at
-            choices = [*earlier, Choice(need, guess, [g for g in need.guesses if g is not guess])]
+            choices = [
+                *earlier,
+                ConstantChoice(need, guess, [g for g in need.guesses if g is not guess]),
+            ]
             last, said = need.last, None
             broken = trials.broken_by_last(choices, last)
             if not broken and guess.is_exhaustive and not guess.is_usual:
@@ -119,7 +124,7 @@ class _Search:
             self.choices = fitting[0][1]
         return len(fitting), failed_at
 
-    def _revise(self, trials: Trials, need: Need, failed_at: int) -> bool:
+    def _revise(self, trials: GuessTrials, need: Need, failed_at: int) -> bool:
         """Changes one earlier choice, so that an op has a value that fits."""
         if not trials.has_gained(self.choices, need.first, failed_at):
             return False
@@ -130,7 +135,7 @@ class _Search:
                 if not self._can_try(trials):
                     return False
                 choices = list(self.choices)
-                choices[place] = Choice(old.need, guess, [old.guess])
+                choices[place] = ConstantChoice(old.need, guess, [old.guess])
                 first, last = min(old.need.first, need.first), max(old.need.last, need.first)
                 if trials.broken(choices, first, last):
                     continue
@@ -158,7 +163,7 @@ class _Search:
                 )
         return replace(trace, assumptions=assumptions, assumed=_gained(plain, trace))
 
-    def _witnesses(self, trials: Trials) -> Sequence[list[Node | None]]:
+    def _witnesses(self, trials: GuessTrials) -> Sequence[list[Node | None]]:
         """For each choice, the ops that its other values break, up to one that breaks none."""
         found: list[list[Node | None]] = [[] for _ in self.choices]
         spare, end = _WITNESS_BUDGET, trials.walker.length - 1
@@ -168,7 +173,7 @@ class _Search:
             last = end if is_exhaustive or end - need.last <= spare else need.last
             for other in choice.others if is_exhaustive else choice.others[:1]:
                 swapped = list(self.choices)
-                swapped[place] = Choice(need, other)
+                swapped[place] = ConstantChoice(need, other)
                 can_try = self._can_try(trials)
                 found[place].append(trials.broken(swapped, need.first, last) if can_try else None)
                 if found[place][-1] is None:

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from tracer.dims import Dim, Kind, least, symbols, unknown_cause
+from tracer.dims import CauseKind, Dim, least, symbols, unknown_cause
 from tracer.engine.absent.axes import axis_guesses, takes_axes
 from tracer.engine.absent.guess import Guess, lacks_bytes
 from tracer.engine.absent.rewalk import Rewalker
@@ -30,12 +30,12 @@ class Need(NamedTuple):
     guesses: list[Guess]
 
 
-class Fault(NamedTuple):
+class GuessFault(NamedTuple):
     kind: str
     node: Node
 
 
-class Choice:
+class ConstantChoice:
     def __init__(self, need: Need, guess: Guess, others: Sequence[Guess] = ()) -> None:
         self.need, self.guess, self.others = need, guess, others
         self.supposed = {
@@ -45,17 +45,17 @@ class Choice:
         }
 
 
-def supposed(choices: Sequence[Choice]) -> dict[Constant, Constant]:
+def supposed(choices: Sequence[ConstantChoice]) -> dict[Constant, Constant]:
     values: dict[Constant, Constant] = {}
     for choice in choices:
         values.update(choice.supposed)
     return values
 
 
-class Trials:
+class GuessTrials:
     """`lookahead` is the least number of positions past an op that count as its stretch."""
 
-    def __init__(self, plain: Trace, known: Collection[Fault], lookahead: int) -> None:
+    def __init__(self, plain: Trace, known: Collection[GuessFault], lookahead: int) -> None:
         self.walker = Rewalker(plain.model, plain.options)
         self._known, self._lookahead = known, lookahead
         self._shared = _shared_constants(plain)
@@ -69,7 +69,9 @@ class Trials:
             for value in filter(None, visit.node.inputs):
                 self._last_reads[value.constant or value] = position
 
-    def need(self, choices: Sequence[Choice], start: int, skipped: Collection[Node]) -> Need | None:
+    def need(
+        self, choices: Sequence[ConstantChoice], start: int, skipped: Collection[Node]
+    ) -> Need | None:
         """The first op from a position on that has guesses."""
         walker = self.walker
         walker.suppose(supposed(choices))
@@ -98,7 +100,7 @@ class Trials:
 
         return self._reach(first, first, set(results), carries)
 
-    def affected(self, choice: Choice) -> tuple[int, int]:
+    def affected(self, choice: ConstantChoice) -> tuple[int, int]:
         """The first and last positions that read anything which a choice, just tried, has told."""
         first = min(choice.need.first, *map(self.walker.first_read, choice.supposed))
         last = max(choice.need.last, *[self._last_reads.get(one, 0) for one in choice.supposed])
@@ -128,11 +130,11 @@ class Trials:
     def _is_gained(self, ref: Ref) -> bool:
         return (old := self._plain.get(ref.value)) is None or logged(old) != logged(ref)
 
-    def broken(self, choices: Sequence[Choice], first: int, last: int) -> Node | None:
+    def broken(self, choices: Sequence[ConstantChoice], first: int, last: int) -> Node | None:
         """An op that these choices break, up to a position. `first` is where they differ."""
         return self._broken(choices, min(first, self.walker.suppose(supposed(choices))), last)
 
-    def broken_by_last(self, choices: Sequence[Choice], last: int) -> Node | None:
+    def broken_by_last(self, choices: Sequence[ConstantChoice], last: int) -> Node | None:
         """As `broken`, for a choice that is added to sound ones."""
         *earlier, new = choices
         walker, first = self.walker, new.need.first
@@ -146,11 +148,11 @@ class Trials:
                     return broken
         return self.broken(choices, first, last)
 
-    def _broken(self, choices: Sequence[Choice], first: int, last: int) -> Node | None:
+    def _broken(self, choices: Sequence[ConstantChoice], first: int, last: int) -> Node | None:
         walker = self.walker
         for position in range(first, last + 1):
             for error in errors_in(walker.findings(position)):
-                if error.site and Fault("error", error.site.node) not in self._known:
+                if error.site and GuessFault("error", error.site.node) not in self._known:
                     return error.site.node
         # Requirements that are far apart seldom clash, so they are compared only after a miss.
         stretch = walker.stretch(0 if self._lookahead else first, last)
@@ -161,7 +163,7 @@ class Trials:
         visits = self.walker.stretch(first, last).visits()
         return [(logged(ref), ref.fact.contents) for one in visits for ref in one.outputs if ref]
 
-    def has_gained(self, choices: Sequence[Choice], first: int, last: int) -> bool:
+    def has_gained(self, choices: Sequence[ConstantChoice], first: int, last: int) -> bool:
         """Whether the choices have told anything new of what the ops at these positions read."""
         self.walker.suppose(supposed(choices))
         visits = self.walker.stretch(first, last).visits()
@@ -181,7 +183,7 @@ def _guesses(around: Surroundings, visit: Visit) -> list[Guess]:
 def _is_in_need(visit: Visit) -> bool:
     origins = (ref.origin for ref in visit.inputs if ref and ref.origin and ref.fact.is_small)
     return (
-        any(origin.kind is Kind.ABSENT for origin in origins)
+        any(origin.kind is CauseKind.ABSENT for origin in origins)
         and any(ref and lacks_bytes(ref.fact) for ref in visit.outputs)
         and (takes_sizes(visit) or takes_axes(visit))
     )
@@ -197,23 +199,23 @@ def _shared_constants(trace: Trace) -> set[Constant]:
     return {constant for constant, count in reads.items() if count > 1}
 
 
-def faults(trace: Trace, choices: Sequence[Choice]) -> Iterator[Fault]:
+def faults(trace: Trace, choices: Sequence[ConstantChoice]) -> Iterator[GuessFault]:
     """The ops that fail, disagree with the file, or need a size that no input can have."""
-    yield from (Fault("error", one.site.node) for one in trace.errors if one.site)
+    yield from (GuessFault("error", one.site.node) for one in trace.errors if one.site)
     guessed = set() if trace.changed else {choice.need.reader for choice in choices}
     for visit, _, shape, claim in claims(trace):
         # The file's writer had the constant, so it knew all the numbers at the op that reads it.
         if not matches(shape, claim, exactly=visit.node in guessed):
-            yield Fault("claim", visit.node)
+            yield GuessFault("claim", visit.node)
     by_symbol: defaultdict[str, list[Requirement]] = defaultdict(list)
     for one in trace.requirements:
         names = {*symbols(one.left), *symbols(one.right)}
-        if len(names) == 1 and (name := names.pop()).cause.kind is Kind.INPUT:
+        if len(names) == 1 and (name := names.pop()).cause.kind is CauseKind.INPUT:
             by_symbol[name] += [] if one.conditional else [one]
     for key, needs in by_symbol.items():
         fits = (all(one.holds_at({key: size}) for one in needs) for size in _LIKELY_SIZES)
         if not any(fits) and (site := needs[-1].site):
-            yield Fault("size", site.node)
+            yield GuessFault("size", site.node)
 
 
 def logged(ref: Ref) -> object:

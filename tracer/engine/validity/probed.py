@@ -27,7 +27,7 @@ _MOST_VERSIONS = 255  # of a TFLite op; the busiest gains about two a year
 _UNSIZED_TYPES = ("boolean", "dynamic", "string", "undefined", "unspecified")
 
 
-class Row(NamedTuple):
+class ProbedOp(NamedTuple):
     versions: tuple[int, int]
     inputs: tuple[int, int]
     outputs: tuple[int, int]
@@ -92,7 +92,7 @@ def stablehlo_faults(node: Node) -> Iterator[Finding]:
             yield from _row_faults(node, row, node.attributes)
 
 
-def _row_faults(node: Node, row: Row, attributes: Mapping[str, object]) -> Iterator[Finding]:
+def _row_faults(node: Node, row: ProbedOp, attributes: Mapping[str, object]) -> Iterator[Finding]:
     yield from count_faults(len(node.inputs), row.inputs, "input")
     yield from count_faults(len(node.outputs), row.outputs, "output")
     for name, allowed in row.choices.items():
@@ -118,12 +118,12 @@ def _lines(table: str) -> dict[str, list[str]]:
 
 
 @lru_cache(maxsize=1024)
-def _rows(table: str, op: str) -> list[Row]:
+def _rows(table: str, op: str) -> list[ProbedOp]:
     rows = []
     for line in _lines(table).get(op.lower(), ()):
         _, versions, inputs, outputs, *choices = line.split()
         words = {name: listed for name, *listed in (re.split("[=,]", one) for one in choices)}
-        rows.append(Row(_range(versions), _range(inputs), _range(outputs), words))
+        rows.append(ProbedOp(_range(versions), _range(inputs), _range(outputs), words))
     return rows
 
 

@@ -1,7 +1,7 @@
 """The parts of Model.proto, FeatureTypes.proto and MIL.proto that a trace reads."""
 
 from tracer.formats.coreml.network_schema import NETWORK
-from tracer.wire.protobuf import Schema
+from tracer.wire.protobuf import ProtoSchema
 
 _MODEL = """
 Model: 1 int32 specificationVersion, 2 Description description,
@@ -98,4 +98,4 @@ Octets: 1 bytes values bulk
 _OTHERS = ", ".join(
     "{} bytes {} oneof=kind".format(*kind.split()) for kind in _OTHER_KINDS.split(",")
 )
-SCHEMA = Schema(_MODEL.format(others=_OTHERS) + _PROGRAM + NETWORK)
+SCHEMA = ProtoSchema(_MODEL.format(others=_OTHERS) + _PROGRAM + NETWORK)

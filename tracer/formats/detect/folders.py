@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from tracer.formats.detect import kinds
 from tracer.formats.detect.identify import identify
-from tracer.formats.detect.kinds import Kind
+from tracer.formats.detect.kinds import FileKind
 from tracer.formats.source import Source, mapped
 from tracer.ir.errors import InputError
 
@@ -112,7 +112,7 @@ def _next_best(folder: str, paths: list[str]) -> str:
     raise InputError(f"{folder} is a folder with no model in it")
 
 
-def _tensor_files(found: dict[str, Kind]) -> list[str]:
+def _tensor_files(found: dict[str, FileKind]) -> list[str]:
     """An index stands for its shards, and one part of a split GGUF for the others."""
     indexes = [path for path, kind in found.items() if kind is kinds.SAFETENSORS_INDEX]
     wholes: dict[str, str] = {}
@@ -143,7 +143,7 @@ def _package_file(folder: str) -> str | None:
     return os.path.join(inner, names[0]) if len(names) == 1 else None
 
 
-def _kind_of(path: str) -> Kind:
+def _kind_of(path: str) -> FileKind:
     if not os.path.isfile(path):  # opening a pipe would block
         return kinds.OTHER_BINARY
     try:

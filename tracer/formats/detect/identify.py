@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tracer.formats.detect import kinds
 from tracer.formats.detect.encodings import HEAD, plain_text, wide_encoding
-from tracer.formats.detect.kinds import Kind
+from tracer.formats.detect.kinds import FileKind
 from tracer.formats.detect.messages import message_kind
 from tracer.formats.source import GZIP_MAGIC, LFS_POINTER, Bytes, Source
 from tracer.ir.errors import InputError
@@ -66,7 +66,7 @@ _OWN_FILES = re.compile(r"^assets/|^[^/]+/extra/")  # where Keras and TorchScrip
 _CONTROL = re.compile(rb"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
 
 
-def identify(source: Source) -> tuple[Kind, Source]:
+def identify(source: Source) -> tuple[FileKind, Source]:
     """The file's kind, and the source for its reader: unpacked, and if text, plain UTF-8."""
     if source.data[:3] == GZIP_MAGIC:
         from tracer.formats.archive import gunzipped
@@ -94,7 +94,7 @@ def identify(source: Source) -> tuple[Kind, Source]:
     return text_kind(text), replace(source, data=text)
 
 
-def _magic_kind(data: Bytes) -> Kind | None:
+def _magic_kind(data: Bytes) -> FileKind | None:
     if not len(data):
         return kinds.EMPTY
     if data[:4] == b"PK\x03\x04":
@@ -106,7 +106,7 @@ def _magic_kind(data: Bytes) -> Kind | None:
     return None
 
 
-def _archive_kind(data: Bytes) -> Kind:
+def _archive_kind(data: Bytes) -> FileKind:
     from tracer.formats.archive import Archive
 
     try:

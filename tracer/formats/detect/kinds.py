@@ -21,7 +21,7 @@ def may_name_model(path: str) -> bool:
     return name.endswith((*MODEL_ENDINGS, ".xml", ".param")) and not is_part
 
 
-class Kind(NamedTuple):
+class FileKind(NamedTuple):
     what: str
     cure: str = ""
     reader: str | None = None  # a module of tracer.formats with read(source, choices)
@@ -37,12 +37,12 @@ class Kind(NamedTuple):
         return model
 
 
-def _read_by(reader: str, what: str) -> Kind:
-    return Kind(what, reader=reader, is_model=True)
+def _read_by(reader: str, what: str) -> FileKind:
+    return FileKind(what, reader=reader, is_model=True)
 
 
-def _unread(what: str, cure: str) -> Kind:
-    return Kind(f"{what}, which trace does not read", cure, is_model=True)
+def _unread(what: str, cure: str) -> FileKind:
+    return FileKind(f"{what}, which trace does not read", cure, is_model=True)
 
 
 ONNX = _read_by("onnx", "an ONNX model")
@@ -51,7 +51,9 @@ TENSORFLOW = _read_by("tensorflow", "a TensorFlow graph")
 TFJS = _read_by("tfjs", "a TFJS graph model")
 KERAS = _read_by("keras", "a Keras model")
 KERAS_H5 = _read_by("keras", "a Keras .h5 model")
-HDF5 = Kind("an HDF5 file", reader="keras")  # weights that may lie beside their JSON, or any data
+HDF5 = FileKind(
+    "an HDF5 file", reader="keras"
+)  # weights that may lie beside their JSON, or any data
 TFLITE = _read_by("tflite", "a TFLite model")
 OPENVINO = _read_by("openvino", "an OpenVINO model")
 NCNN = _read_by("ncnn", "an ncnn model")
@@ -59,7 +61,7 @@ COREML = _read_by("coreml", "a Core ML model")
 TORCH_EXPORT = _read_by("torch", "a torch.export .pt2 archive")
 EXECUTORCH = _read_by("executorch", "an ExecuTorch .pte program")
 MLIR = _read_by("stablehlo", "an MLIR module")
-MLIR_IN_LOG = Kind("a log that quotes MLIR", reader="stablehlo")
+MLIR_IN_LOG = FileKind("a log that quotes MLIR", reader="stablehlo")
 
 _TO_PT2 = (
     "export the model with torch.export.save(torch.export.export(model, inputs), 'model.pt2') "
@@ -109,46 +111,52 @@ _LISTED = _WEIGHTS_ONLY + (
     "`trace summary` and `trace browse` list them, and a plain `trace diff` compares them with a "
     "model's. For anything else, "
 )
-SAFETENSORS = Kind("a safetensors file", _LISTED + _TO_ONNX, "tensor_files.safetensors")
+SAFETENSORS = FileKind("a safetensors file", _LISTED + _TO_ONNX, "tensor_files.safetensors")
 SAFETENSORS_INDEX = SAFETENSORS._replace(what="the index of safetensors shards")
-GGUF = Kind("a GGUF file", _LISTED + "export the original model to ONNX", "tensor_files.gguf")
+GGUF = FileKind("a GGUF file", _LISTED + "export the original model to ONNX", "tensor_files.gguf")
 TENSOR_FILES = (SAFETENSORS, SAFETENSORS_INDEX, GGUF)
-NUMPY = Kind("a NumPy .npy or .npz file", "it holds arrays and no graph; give the model's file")
-CHECKPOINT = Kind(
+NUMPY = FileKind("a NumPy .npy or .npz file", "it holds arrays and no graph; give the model's file")
+CHECKPOINT = FileKind(
     "part of a TensorFlow checkpoint",
     _WEIGHTS_ONLY + "give the .meta file, the SavedModel's folder or a frozen .pb",
 )
-PADDLE_WEIGHTS = Kind("a file of PaddlePaddle parameters", _WEIGHTS_ONLY + _FROM_PADDLE)
-NNEF_TENSOR = Kind("an NNEF tensor", _WEIGHTS_ONLY + _FROM_NNEF)
-SAVED_MODEL_PART = Kind("a SavedModel's metadata", "give the folder that holds saved_model.pb")
-PACKAGE_MANIFEST = Kind("the manifest of a Core ML package", "give the .mlpackage folder")
-MANIFEST = Kind("a TFJS weights manifest", _WEIGHTS_ONLY + "give the model.json or .pb beside it")
-LFS_POINTER = Kind(
+PADDLE_WEIGHTS = FileKind("a file of PaddlePaddle parameters", _WEIGHTS_ONLY + _FROM_PADDLE)
+NNEF_TENSOR = FileKind("an NNEF tensor", _WEIGHTS_ONLY + _FROM_NNEF)
+SAVED_MODEL_PART = FileKind("a SavedModel's metadata", "give the folder that holds saved_model.pb")
+PACKAGE_MANIFEST = FileKind("the manifest of a Core ML package", "give the .mlpackage folder")
+MANIFEST = FileKind(
+    "a TFJS weights manifest", _WEIGHTS_ONLY + "give the model.json or .pb beside it"
+)
+LFS_POINTER = FileKind(
     "a Git LFS pointer and not the model itself", "run `git lfs pull`, or download the real file"
 )
-EMPTY = Kind("empty", "the export or download that wrote it did not finish")
-CUT_SHORT = Kind("truncated before its graph begins", _AGAIN)
-CUT_ZIP = Kind("a truncated zip archive", _AGAIN)
-CUT_GZIP = Kind("a truncated gzip file", _AGAIN)
-HTML = Kind("an HTML page and not a model", "download the raw file instead of the page about it")
-ZIP = Kind("a zip archive within another", "unpack it and give the model inside")
-PACKED = Kind("a tar, bzip2, xz, zstd, 7z or RAR archive", "unpack it and give the model inside")
-GZIP = Kind("gzipped twice", "unpack it and give the model inside")
-APPLE_DOUBLE = Kind("macOS's notes on another file", "give the file whose name lacks the `._`")
-IMAGE = Kind("an image and not a model", "give the model's file")
-OTHER_JSON = Kind(
+EMPTY = FileKind("empty", "the export or download that wrote it did not finish")
+CUT_SHORT = FileKind("truncated before its graph begins", _AGAIN)
+CUT_ZIP = FileKind("a truncated zip archive", _AGAIN)
+CUT_GZIP = FileKind("a truncated gzip file", _AGAIN)
+HTML = FileKind(
+    "an HTML page and not a model", "download the raw file instead of the page about it"
+)
+ZIP = FileKind("a zip archive within another", "unpack it and give the model inside")
+PACKED = FileKind(
+    "a tar, bzip2, xz, zstd, 7z or RAR archive", "unpack it and give the model inside"
+)
+GZIP = FileKind("gzipped twice", "unpack it and give the model inside")
+APPLE_DOUBLE = FileKind("macOS's notes on another file", "give the file whose name lacks the `._`")
+IMAGE = FileKind("an image and not a model", "give the model's file")
+OTHER_JSON = FileKind(
     "JSON that holds no model, or is truncated before it",
     "a TFJS model.json has `modelTopology`, and Keras JSON has `class_name` and `config`",
 )
-OTHER_XML = Kind("XML that holds no model", "an OpenVINO model's root element is <net>")
+OTHER_XML = FileKind("XML that holds no model", "an OpenVINO model's root element is <net>")
 
 _READABLE = (
     "trace reads ONNX, TensorFlow, TFJS (and Keras), TFLite, OpenVINO, StableHLO, Core ML, "
     "torch.export, ExecuTorch and ncnn, and lists safetensors and GGUF"
 )
 
-OTHER_TEXT = Kind("text in no known model format", _READABLE)
-OTHER_BINARY = Kind(
+OTHER_TEXT = FileKind("text in no known model format", _READABLE)
+OTHER_BINARY = FileKind(
     "in no known model format",
     "if it holds weights (a .bin, a shard, external data), give the .xml, model.json, .onnx or "
     f"SavedModel folder that they belong to. {_READABLE}",

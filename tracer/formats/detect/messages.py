@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tracer.formats.detect import kinds
-from tracer.formats.detect.kinds import Kind
+from tracer.formats.detect.kinds import FileKind
 from tracer.formats.source import Bytes
 
 ENOUGH_FIELDS = 24  # ONNX has seven fields ahead of its graph, and writers may reorder a few
@@ -16,12 +16,12 @@ COREML_MODEL_FIELDS = range(200, 3001)
 _PADDLE_BLOCK = b"\x08\0\x10" + b"\xff" * 9 + b"\x01"  # block 0, whose parent is -1
 
 
-class Field(NamedTuple):
+class WireField(NamedTuple):
     number: int
     payload: range | None  # None for a number; may reach past the end of a truncated file
 
 
-def message_kind(data: Bytes) -> Kind | None:
+def message_kind(data: Bytes) -> FileKind | None:
     fields = _fields(data, range(len(data)))
     if not fields:
         return None
@@ -103,9 +103,9 @@ def _payloads(data: Bytes, span: range | None) -> dict[int, range]:
     return {field.number: field.payload for field in fields[::-1] if field.payload is not None}
 
 
-def _fields(data: Bytes, span: range) -> list[Field] | None:
+def _fields(data: Bytes, span: range) -> list[WireField] | None:
     """The first fields of the message in `span`, or None if it is no message."""
-    fields: list[Field] = []
+    fields: list[WireField] = []
     position = span.start
     while position < min(span.stop, len(data)) and len(fields) < ENOUGH_FIELDS:
         tag, position = _varint(data, position)
@@ -117,7 +117,7 @@ def _fields(data: Bytes, span: range) -> list[Field] | None:
             # Damage further on is for the reader to report.
             return fields if position - span.start > 64 else None
         payload = range(position, position + min(value, 1 << 48)) if tag & 7 else None
-        fields.append(Field(tag >> 3, payload))
+        fields.append(WireField(tag >> 3, payload))
         position += len(payload or ())
     return fields
 

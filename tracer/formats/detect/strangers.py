@@ -6,7 +6,7 @@ import re
 
 from tracer.formats.detect import kinds
 from tracer.formats.detect.folders import holds_model
-from tracer.formats.detect.kinds import Kind
+from tracer.formats.detect.kinds import FileKind
 from tracer.formats.source import Bytes, Source
 from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError
 
@@ -41,7 +41,7 @@ _QUOTED = 60  # characters; a server's error text is often saved in the place of
 _XML_DECLARATION = re.compile(r"<\?xml[^>]*>")
 
 
-def described(kind: Kind, source: Source) -> Kind:
+def described(kind: FileKind, source: Source) -> FileKind:
     """A more telling kind for a file that is only known to be binary, text, JSON or XML."""
     path, head = source.path or "", source.data[:4096]
     if kind is kinds.OTHER_BINARY and (marked := _faintly_marked(source.data)):
@@ -50,16 +50,16 @@ def described(kind: Kind, source: Source) -> Kind:
         if found := re.search(f"(?:{ending})\\Z", path):
             near = (path[: found.start()] + model for model in models)
             model = next(filter(holds_model, near), usual)
-            return Kind(what, f"it holds no graph; give {model}")
+            return FileKind(what, f"it holds no graph; give {model}")
     if not head.strip(b"\0"):
-        return Kind("blank at its start", "the export or download that wrote it did not finish")
+        return FileKind("blank at its start", "the export or download that wrote it did not finish")
     text = _XML_DECLARATION.sub("", head.decode(errors="replace")).strip()
     start = " ".join((text.partition("\n")[0] if kind is kinds.OTHER_TEXT else text).split())
     start = start[:_QUOTED]
     if kind is not kinds.OTHER_BINARY and start.isprintable() and "\ufffd" not in start and start:
-        return Kind(f"{kind.what} (it begins {start!r})", kind.cure)
+        return FileKind(f"{kind.what} (it begins {start!r})", kind.cure)
     if kind is kinds.OTHER_BINARY and path.endswith(kinds.MODEL_ENDINGS):
-        return Kind(
+        return FileKind(
             "in no known model format",
             "it may be encrypted, or damaged by being copied as text (Git's autocrlf, "
             "PowerShell's `>`); copy or download it again",
@@ -67,7 +67,7 @@ def described(kind: Kind, source: Source) -> Kind:
     return kind
 
 
-def _faintly_marked(data: Bytes) -> Kind | None:
+def _faintly_marked(data: Bytes) -> FileKind | None:
     if _is_mnn(data):
         return kinds.MNN
     return next((kind for start, kind in _STARTS if re.match(start, data[:32])), None)

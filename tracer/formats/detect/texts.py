@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from tracer.formats.detect import kinds
-from tracer.formats.detect.kinds import Kind
+from tracer.formats.detect.kinds import FileKind
 from tracer.formats.source import LFS_POINTER, Bytes
 
 # Blank space, and the comments of text protobuf, MLIR and XML. `#loc = ...` is no comment,
@@ -53,7 +53,7 @@ RULES = (
 )
 
 
-def text_kind(text: Bytes) -> Kind:
+def text_kind(text: Bytes) -> FileKind:
     preamble = re.match(_PREAMBLE, text)
     start = preamble.end() if preamble else 0
     if start == len(text) and re.search(rb"\S", text):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 from tracer.formats.executorch.metadata import about, add_origins
-from tracer.formats.executorch.plans import Plan
+from tracer.formats.executorch.plans import PlanReader
 from tracer.formats.executorch.schema import SLOT
-from tracer.formats.executorch.storage import Storage
+from tracer.formats.executorch.storage import SegmentStorage
 from tracer.formats.executorch.unmade import unmade_notices
 from tracer.formats.flatbuffer_faults import unreadable
 from tracer.formats.source import Choices, Source, other_signatures
@@ -36,8 +36,8 @@ def _model(source: Source, choices: Choices) -> Model:
     name = choices.signature or ("forward" if "forward" in plans else next(iter(plans)))
     if name not in plans:
         raise InputError(f"the program has no method {name!r}; it has {', '.join(plans)}")
-    storage = Storage(source, buffer, program)
-    plan = Plan(plans[name], storage)
+    storage = SegmentStorage(source, buffer, program)
+    plan = PlanReader(plans[name], storage)
     graph, notices = plan.graph(), storage.notices()
     notices += [notice for one in plan.delegates for notice in one.notices]
     add_origins(graph, plans[name])

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from tracer.formats.executorch.registers import Registers
 from tracer.formats.executorch.schema import SLOT
-from tracer.formats.executorch.storage import Storage
+from tracer.formats.executorch.storage import SegmentStorage
 from tracer.formats.torch.calls import call_node
 from tracer.ir.constant import Absent
 from tracer.ir.graph import Node, Notice
 from tracer.ir.unread import Part, Unread
-from tracer.wire.flatbuffer import FlatBufferError, Table, listed
+from tracer.wire.flatbuffer import FlatBufferError, FlatTable, listed
 
 if TYPE_CHECKING:
     from tracer.formats.executorch.xnnpack import Delegated
@@ -25,14 +25,14 @@ _WEIGHT_KEY = re.compile(rb"([0-9a-f]{64})\0")
 XNNPACK = "XnnpackBackend"
 
 
-class Delegate:
-    def __init__(self, table: Table, storage: Storage, number: int) -> None:
+class DelegateBlob:
+    def __init__(self, table: FlatTable, storage: SegmentStorage, number: int) -> None:
         self.backend = table.text(SLOT["BackendDelegate.id"])
         self.payload = Unread(partial(_parts, table, storage))
         self.notices: list[Notice] = []
         self.inside = self._read(table, storage, number) if self.backend == XNNPACK else None
 
-    def _read(self, table: Table, storage: Storage, number: int) -> Delegated | None:
+    def _read(self, table: FlatTable, storage: SegmentStorage, number: int) -> Delegated | None:
         """The backend heeds none of its compile specs."""
         from tracer.formats.executorch import xnnpack
 
@@ -68,7 +68,7 @@ def nesting_call(name: str, inside: Delegated, given: Sequence[int], registers: 
     return call_node(name, XNNPACK, "executorch.delegate", arguments, results)
 
 
-def _parts(delegate: Table, storage: Storage) -> Iterator[Part]:
+def _parts(delegate: FlatTable, storage: SegmentStorage) -> Iterator[Part]:
     """Only a backend knows which of the named data it loads, so all of that counts."""
     try:
         place = delegate.table(SLOT["BackendDelegate.processed"])

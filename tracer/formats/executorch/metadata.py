@@ -6,19 +6,19 @@ from contextlib import suppress
 from functools import partial
 
 from tracer.formats.executorch.schema import SLOT
-from tracer.formats.executorch.storage import Storage
+from tracer.formats.executorch.storage import SegmentStorage
 from tracer.formats.executorch.values import entry_of
 from tracer.formats.origins import authors_line
 from tracer.formats.usage import described
 from tracer.ir.errors import InputError
 from tracer.ir.graph import About, Graph
 from tracer.ir.origin import NO_ORIGIN, Origin
-from tracer.wire.flatbuffer import FlatBufferError, Table, listed
+from tracer.wire.flatbuffer import FlatBufferError, FlatTable, listed
 
 _FACTS = ("Int", "Bool", "Double", "String")
 
 
-def add_origins(graph: Graph, plan: Table) -> None:
+def add_origins(graph: Graph, plan: FlatTable) -> None:
     """A program has stacks if it was made with `emit_stacktrace`, one for each instruction."""
     with suppress(FlatBufferError):
         chain = listed(plan.tables(SLOT["ExecutionPlan.chains"]), 0, "chain")
@@ -29,7 +29,7 @@ def add_origins(graph: Graph, plan: Table) -> None:
                 node.stated_origin = partial(_origin, stack)
 
 
-def _origin(stack: Table) -> Origin:
+def _origin(stack: FlatTable) -> Origin:
     with suppress(FlatBufferError):
         frames = reversed(stack.tables(SLOT["FrameList.items"]))
         file, line = SLOT["Frame.filename"], SLOT["Frame.lineno"]
@@ -37,7 +37,7 @@ def _origin(stack: Table) -> Origin:
     return NO_ORIGIN
 
 
-def about(plans: dict[str, Table], storage: Storage) -> About:
+def about(plans: dict[str, FlatTable], storage: SegmentStorage) -> About:
     """Its metadata is the `constant_methods` of the export, such as get_max_seq_len."""
     stated = {}
     for name, plan in plans.items():

@@ -6,23 +6,23 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracer.formats.executorch.buffers import buffers_of
-from tracer.formats.executorch.delegates import Delegate, nesting_call
+from tracer.formats.executorch.delegates import DelegateBlob, nesting_call
 from tracer.formats.executorch.kernels import TYPED_BY_RESULT, argument_names, is_read_by_position
 from tracer.formats.executorch.registers import Registers
 from tracer.formats.executorch.schema import DTYPES, INSTRUCTION_KINDS, SLOT
-from tracer.formats.executorch.storage import Storage
+from tracer.formats.executorch.storage import SegmentStorage
 from tracer.formats.executorch.values import entry_of
 from tracer.formats.torch.calls import WRITTEN_ARGUMENTS, call_node
 from tracer.ir.graph import Graph, Node, Value
-from tracer.wire.flatbuffer import FlatBufferError, Table, listed
+from tracer.wire.flatbuffer import FlatBufferError, FlatTable, listed
 
 _MOST_NESTING = 48
 _STACKING = "executorch_prim.et_copy_index"
 _DTYPE_ARGUMENTS = ("dtype", "out_dtype", "output_dtype")
 
 
-class Plan:
-    def __init__(self, plan: Table, storage: Storage) -> None:
+class PlanReader:
+    def __init__(self, plan: FlatTable, storage: SegmentStorage) -> None:
         self._plan = plan
         values = plan.tables(SLOT["ExecutionPlan.values"])
         self.registers = Registers([entry_of(value, storage) for value in values])
@@ -31,7 +31,7 @@ class Plan:
             for operator in plan.tables(SLOT["ExecutionPlan.operators"])
         ]
         self.delegates = [
-            Delegate(table, storage, number)
+            DelegateBlob(table, storage, number)
             for number, table in enumerate(plan.tables(SLOT["ExecutionPlan.delegates"]))
         ]
         self._instructions = [
@@ -85,7 +85,7 @@ class Plan:
             self.registers.nodes.append(node)
             place = bounds[1] if bounds else place + 1
 
-    def _kernel(self, name: str, call: Table) -> Node:
+    def _kernel(self, name: str, call: FlatTable) -> Node:
         """The arguments are the schema's, with its out tensors, and then what the call returns."""
         registers = self.registers
         index = call.scalar(SLOT["KernelCall.op_index"], "i")
@@ -123,7 +123,7 @@ class Plan:
         """Whether only results follow the named arguments. If not, the schema is another one."""
         return bool(rest) and all({*self.registers.members(one)} <= {*written} for one in rest)
 
-    def _delegate(self, name: str, call: Table) -> Node:
+    def _delegate(self, name: str, call: FlatTable) -> Node:
         """The arguments are the inputs and then the results."""
         registers = self.registers
         index = call.scalar(SLOT["DelegateCall.delegate_index"], "i")
@@ -142,7 +142,7 @@ class Plan:
         node.payload = delegate.payload
         return node
 
-    def _housekeeping(self, name: str, kind: str, call: Table) -> Node:
+    def _housekeeping(self, name: str, kind: str, call: FlatTable) -> Node:
         registers = self.registers
         if kind == "FreeCall":
             return call_node(name, kind, "executorch.free", {}, [])
@@ -216,7 +216,7 @@ class Plan:
         return call_node(str(jump), "JumpFalseCall", "executorch.loop", arguments, results)
 
 
-def _instruction(instruction: Table) -> tuple[str, Table]:
+def _instruction(instruction: FlatTable) -> tuple[str, FlatTable]:
     code = instruction.scalar(SLOT["Instruction.instr_args_type"], "B")
     call = instruction.table(SLOT["Instruction.instr_args"])
     if call is None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tracer.formats.executorch.values import Entry
-from tracer.formats.torch.calls import Number, call_node
+from tracer.formats.executorch.values import ValueEntry
+from tracer.formats.torch.calls import NumberResult, call_node
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Node, Value
 from tracer.ir.types import Declared, Interval
@@ -16,7 +16,7 @@ _INDEXED = ("IntList", "TensorList", "OptionalTensorList")
 
 
 class Registers:
-    def __init__(self, entries: Sequence[Entry]) -> None:
+    def __init__(self, entries: Sequence[ValueEntry]) -> None:
         self._entries = entries
         self.current: dict[int, Value] = {}
         self.constants: dict[int, Value] = {}
@@ -25,7 +25,7 @@ class Registers:
         self.latest: dict[Any, Value] = {}  # by place in planned memory
         self._read: set[Value] = set()
 
-    def entry(self, index: int) -> Entry:
+    def entry(self, index: int) -> ValueEntry:
         return listed(self._entries, index, "value")
 
     def members(self, index: int) -> list[int]:
@@ -57,7 +57,7 @@ class Registers:
         if entry.kind == "Tensor":
             return self.value(index)
         if index in self.current:
-            return Number(self.current[index])
+            return NumberResult(self.current[index])
         if entry.kind in _INDEXED and not is_item:
             return [None if item == -1 else self.argument(item, True) for item in entry.content]
         return entry.content

@@ -11,14 +11,14 @@ from tracer.formats.source import Source
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Notice
 from tracer.ir.unread import Part, Unread
-from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, Table, listed
+from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable, listed
 
 # Each file's second header, and where in the file it says at which byte the segments begin.
 _SEGMENT_BASES = {b"eh00": 24, b"FH01": 32}
 
 
-class Storage:
-    def __init__(self, source: Source, buffer: FlatBuffer, program: Table) -> None:
+class SegmentStorage:
+    def __init__(self, source: Source, buffer: FlatBuffer, program: FlatTable) -> None:
         self._source = source
         self._buffers = program.tables(SLOT["Program.constant_buffer"])
         self._looks_outside = False
@@ -29,7 +29,7 @@ class Storage:
         self._buffer, self._program = buffer, program
         self._constants = self._listed(program.table(SLOT["Program.constant_segment"]))
 
-    def _listed(self, listing: Table | None) -> tuple[memoryview, tuple[int, ...]]:
+    def _listed(self, listing: FlatTable | None) -> tuple[memoryview, tuple[int, ...]]:
         """A segment, and where in it each tensor starts."""
         if listing is None:
             return memoryview(b""), ()
@@ -79,7 +79,7 @@ class Storage:
         except FlatBufferError:
             return {}
 
-    def delegated(self, place: Table) -> memoryview | None:
+    def delegated(self, place: FlatTable) -> memoryview | None:
         """A delegate's compiled program; None if the file lacks some of it."""
         index = place.scalar(SLOT["BackendDelegateDataReference.index"], "I")
         if place.scalar(SLOT["BackendDelegateDataReference.location"], "b"):
@@ -116,7 +116,7 @@ class Storage:
         return [Notice("missing-weights", "warning", message)] if self.lacking else []
 
 
-def _segments(buffer: FlatBuffer, listed: list[Table]) -> list[memoryview]:
+def _segments(buffer: FlatBuffer, listed: list[FlatTable]) -> list[memoryview]:
     place = _SEGMENT_BASES.get(bytes(buffer.data[8:12]))
     if place is None:
         return []
@@ -126,7 +126,7 @@ def _segments(buffer: FlatBuffer, listed: list[Table]) -> list[memoryview]:
     return [buffer.data[start : start + size] for start, size in zip(starts, sizes)]
 
 
-def _whole(buffer: FlatBuffer, listed: list[Table]) -> list[memoryview | None]:
+def _whole(buffer: FlatBuffer, listed: list[FlatTable]) -> list[memoryview | None]:
     """As `_segments`, with None for one that is cut short."""
     sizes = [segment.scalar(SLOT["DataSegment.size"], "Q") for segment in listed]
     return [
@@ -134,7 +134,7 @@ def _whole(buffer: FlatBuffer, listed: list[Table]) -> list[memoryview | None]:
     ]
 
 
-def _named(buffer: FlatBuffer, root: Table, kind: str) -> dict[str, memoryview | None]:
+def _named(buffer: FlatBuffer, root: FlatTable, kind: str) -> dict[str, memoryview | None]:
     segments = dict(enumerate(_whole(buffer, root.tables(SLOT[f"{kind}.segments"]))))
     return {
         entry.text(SLOT["NamedData.key"]): segments.get(

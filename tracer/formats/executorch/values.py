@@ -8,12 +8,12 @@ from math import prod
 from typing import Any
 
 from tracer.formats.executorch.schema import DTYPES, SLOT, VALUE_KINDS
-from tracer.formats.executorch.storage import Storage
+from tracer.formats.executorch.storage import SegmentStorage
 from tracer.formats.torch.weights import strided
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Value
 from tracer.ir.types import Declared, Interval
-from tracer.wire.flatbuffer import FlatBufferError, Table, listed
+from tracer.wire.flatbuffer import FlatBufferError, FlatTable, listed
 
 _SCALARS = {"Int": ("q", "int64"), "Bool": ("?", "bool"), "Double": ("d", "float64")}
 _ITEMS = {"IntList": "q", "DoubleList": "d", "BoolList": "?"}
@@ -22,7 +22,7 @@ _EXTERNAL = 1
 
 
 @dataclass(slots=True)
-class Entry:
+class ValueEntry:
     kind: str  # one of VALUE_KINDS
     content: Any = None  # a number, text or list; the items of some lists are indices of entries
     declared: Declared | None = None
@@ -39,26 +39,26 @@ class Entry:
         return Value(str(index), self.declared, self.constant, self.name)
 
 
-def entry_of(stored: Table, storage: Storage) -> Entry:
+def entry_of(stored: FlatTable, storage: SegmentStorage) -> ValueEntry:
     kind = listed(["Null", *VALUE_KINDS], stored.scalar(SLOT["EValue.val_type"], "B"), "value kind")
     table = stored.table(SLOT["EValue.val"])
     if table is None or kind == "Null":
-        return Entry("Null")
+        return ValueEntry("Null")
     if kind in _SCALARS:
         code, dtype = _SCALARS[kind]
         zero = {"Int": 0, "Bool": False, "Double": 0.0}[kind]
-        return Entry(kind, table.scalar(0, code, zero), Declared(dtype, ()))
+        return ValueEntry(kind, table.scalar(0, code, zero), Declared(dtype, ()))
     if kind in _ITEMS:
-        return Entry(kind, list(table.numbers(0, _ITEMS[kind])))
-    return Entry(kind, table.text(0)) if kind == "String" else _tensor(table, storage)
+        return ValueEntry(kind, list(table.numbers(0, _ITEMS[kind])))
+    return ValueEntry(kind, table.text(0)) if kind == "String" else _tensor(table, storage)
 
 
-def _tensor(table: Table, storage: Storage) -> Entry:
+def _tensor(table: FlatTable, storage: SegmentStorage) -> ValueEntry:
     dtype = DTYPES.get(table.scalar(SLOT["Tensor.scalar_type"], "b"))
     sizes = table.numbers(SLOT["Tensor.sizes"], "i")
     if min(sizes, default=0) < 0 or len(sizes) > 64:
         raise FlatBufferError(f"a tensor has the sizes {list(sizes[:64])}")
-    entry = Entry("Tensor", declared=Declared(dtype, sizes))
+    entry = ValueEntry("Tensor", declared=Declared(dtype, sizes))
     if table.scalar(SLOT["Tensor.shape_dynamism"], "b"):
         # The sizes are upper bounds, and the file does not say which of them vary.
         shape = tuple([size if size <= 1 else Interval(0, size) for size in sizes])
@@ -84,7 +84,7 @@ def _tensor(table: Table, storage: Storage) -> Entry:
 
 
 def _laid_out(
-    data: memoryview, table: Table, dtype: str, sizes: tuple[int, ...]
+    data: memoryview, table: FlatTable, dtype: str, sizes: tuple[int, ...]
 ) -> Constant | None:
     order = table.numbers(SLOT["Tensor.dim_order"], "B") or range(len(sizes))
     return strided(data, dtype, sizes, _strides(sizes, order))

@@ -12,9 +12,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tracer.formats.json_text import member, parse_object
-from tracer.formats.keras.graphs import GraphReader
+from tracer.formats.keras.graphs import KerasGraphReader
 from tracer.formats.keras.keras_1 import upgrade
-from tracer.formats.keras.layers import LAYER_IN_TEXT, Layer, is_model, parse_layer, with_snake_case
+from tracer.formats.keras.layers import (
+    LAYER_IN_TEXT,
+    KerasLayer,
+    is_model,
+    parse_layer,
+    with_snake_case,
+)
 from tracer.formats.keras.ownership import Owned, leaves, weights_by_layer
 from tracer.formats.keras.pairing import config_beside, weights_beside
 from tracer.formats.source import Bytes, Choices, Source
@@ -69,7 +75,7 @@ def read(source: Source, choices: Choices) -> Model:
         weights = weights_by_layer(root, values)
     if saved.fault:
         notices.append(Notice("missing-weights", "warning", saved.fault))
-    reader = GraphReader(root, weights, major)
+    reader = KerasGraphReader(root, weights, major)
     writer = f", Keras {version}" if version[:1].isdigit() else ""
     model = Model(
         "tfjs",
@@ -99,7 +105,7 @@ def _listed(source: Source, saved: _Saved, choices: Choices) -> Model:
     return model_of("hdf5", saved.container, all_weights(saved.weights), files)
 
 
-def _root(topology: dict[str, Any], version: str) -> Layer:
+def _root(topology: dict[str, Any], version: str) -> KerasLayer:
     root = parse_layer(topology.get("model_config", topology))
     if not is_model(root):
         raise InputError(
@@ -117,7 +123,7 @@ def _root(topology: dict[str, Any], version: str) -> Layer:
     return root
 
 
-def _lacking(root: Layer, weights: Owned) -> str:
+def _lacking(root: KerasLayer, weights: Owned) -> str:
     from tracer.formats.keras.slots import slots_of
 
     stored = {layer.name for layer in weights}

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple
 
-from tracer.formats.keras.layers import Layer, declared
+from tracer.formats.keras.layers import KerasLayer, declared
 from tracer.formats.limits import MOST_RESULTS
 from tracer.ir.constant import Constant
 from tracer.ir.errors import InputError
 from tracer.ir.types import Declared
 
 
-class Use(NamedTuple):
+class CallResult(NamedTuple):
     """One result of one call of a layer."""
 
     layer: str
@@ -23,12 +23,12 @@ class Use(NamedTuple):
 
 
 @dataclass(slots=True)
-class Call:
+class LayerCall:
     args: list[Any] = field(default_factory=list)
     kwargs: dict[str, Any] = field(default_factory=dict)
-    operands: list[Use | Constant] = field(default_factory=list)
+    operands: list[CallResult | Constant] = field(default_factory=list)
 
-    def operand(self, operand: Use | Constant) -> dict[str, int]:
+    def operand(self, operand: CallResult | Constant) -> dict[str, int]:
         self.operands.append(operand)
         return {"input": len(self.operands) - 1}
 
@@ -53,8 +53,8 @@ class Call:
         return {key: self.argument(item[key]) for key in sorted(item)}
 
 
-def parse_call(layer: Layer, entry: Any) -> Call:
-    call = Call()
+def parse_call(layer: KerasLayer, entry: Any) -> LayerCall:
+    call = LayerCall()
     if isinstance(entry, dict) and isinstance(entry.get("args"), list):
         call.args = [call.argument(item) for item in entry["args"]]
         kwargs = entry.get("kwargs") or {}
@@ -85,7 +85,7 @@ def _keywords(entry: Any) -> Any:
     return (entry[3] or {}) if len(entry) == 4 else {}
 
 
-def as_use(item: Any) -> Use | None:
+def as_use(item: Any) -> CallResult | None:
     stated = None
     if isinstance(item, dict) and item.get("class_name") == "__keras_tensor__":
         config = item.get("config")
@@ -96,14 +96,14 @@ def as_use(item: Any) -> Use | None:
         return None
     if item[2] >= MOST_RESULTS:
         raise InputError(f"the Keras JSON uses result {item[2]} of the layer {item[0]}")
-    return Use(item[0], int(item[1]), int(item[2]), stated)
+    return CallResult(item[0], int(item[1]), int(item[2]), stated)
 
 
-def uses_in(structure: Any) -> list[Use]:
+def uses_in(structure: Any) -> list[CallResult]:
     """The tensors of `input_layers` or `output_layers`, in Keras's order."""
-    call = Call()
+    call = LayerCall()
     call.argument(structure)
-    return [operand for operand in call.operands if isinstance(operand, Use)]
+    return [operand for operand in call.operands if isinstance(operand, CallResult)]
 
 
 def literal(value: Any, dtype: str) -> Constant:

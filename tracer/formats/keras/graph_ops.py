@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracer.formats.keras.calls import Call, literal
+from tracer.formats.keras.calls import LayerCall, literal
 from tracer.formats.tensorflow.nodedef import decode_node
 from tracer.formats.tensorflow.schema import SCHEMA
 from tracer.ir.errors import InputError
@@ -11,7 +11,7 @@ from tracer.wire.jsonproto import JsonEncoder
 from tracer.wire.protobuf import WireError
 
 
-def unwrap(node: Node, call: Call) -> None:
+def unwrap(node: Node, call: LayerCall) -> None:
     """Makes the node the op that it wraps, and puts the constants among the call's operands."""
     try:
         data = JsonEncoder(SCHEMA).encode("NodeDef", node.attributes.get("node_def"))

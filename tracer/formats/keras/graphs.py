@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracer.formats.keras.calls import Call, Use, parse_call, uses_in
-from tracer.formats.keras.layers import Layer, declared, is_model, result_count
+from tracer.formats.keras.calls import CallResult, LayerCall, parse_call, uses_in
+from tracer.formats.keras.layers import KerasLayer, declared, is_model, result_count
 from tracer.formats.keras.ownership import Owned, leaves
-from tracer.formats.keras.wiring import Wiring
+from tracer.formats.keras.wiring import LayerWiring
 from tracer.formats.limits import ResultCount
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
@@ -17,22 +17,22 @@ from tracer.ir.types import Declared
 _OP_LAMBDAS = ("TFOpLambda", "SlicingOpLambda")
 
 
-class GraphReader:
-    def __init__(self, root: Layer, weights: Owned, version: int) -> None:
+class KerasGraphReader:
+    def __init__(self, root: KerasLayer, weights: Owned, version: int) -> None:
         self._version = version
         self._results = ResultCount()
         self.functions: dict[str, Graph] = {}
-        self._function_names: dict[Layer, str] = {}
+        self._function_names: dict[KerasLayer, str] = {}
         self._weights = weights
         self._beside_masks = _classes_beside_masks(root)
 
-    def graph(self, model: Layer) -> Graph:
+    def graph(self, model: KerasLayer) -> Graph:
         calls, inputs, outputs = _chain(model) if model.is_sequential else _network(model)
         nodes = {
             layer: [self._node(layer, call, index) for index, call in enumerate(made)]
             for layer, made in calls.items()
         }
-        wiring = Wiring(model, calls, nodes, outputs, self._results)
+        wiring = LayerWiring(model, calls, nodes, outputs, self._results)
         constants = [*self._weights.get(model, {}).values()]
         for layer, made in calls.items():
             weights = [*self._weights.get(layer, {}).values()]
@@ -48,7 +48,7 @@ class GraphReader:
             constants + wiring.literals,
         )
 
-    def _node(self, layer: Layer, call: Call, index: int) -> Node:
+    def _node(self, layer: KerasLayer, call: LayerCall, index: int) -> Node:
         attributes: dict[str, Any] = {
             **self._config(layer),
             "args": call.args,
@@ -79,7 +79,7 @@ class GraphReader:
             unwrap(node, call)
         return node
 
-    def _config(self, layer: Layer) -> dict[str, Any]:
+    def _config(self, layer: KerasLayer) -> dict[str, Any]:
         if is_model(layer):
             return {"function": self._function(layer)}
         config = dict(layer.config)
@@ -92,7 +92,7 @@ class GraphReader:
             config["layer"] = {"class_name": name, "config": self._config(inner)}
         return config
 
-    def _function(self, model: Layer) -> str:
+    def _function(self, model: KerasLayer) -> str:
         if model not in self._function_names:
             graph, name = self.graph(model), model.name
             while name in self.functions:  # names are unique only within one model
@@ -101,7 +101,7 @@ class GraphReader:
         return self._function_names[model]
 
 
-def _classes_beside_masks(root: Layer) -> list[str]:
+def _classes_beside_masks(root: KerasLayer) -> list[str]:
     """The classes of the model's layers, if one of those makes a mask."""
     layers = [layer.wrapped or layer for _, layer in leaves(root)]
     if any(one.class_name == "Masking" or one.config.get("mask_zero") for one in layers):
@@ -109,7 +109,7 @@ def _classes_beside_masks(root: Layer) -> list[str]:
     return []
 
 
-def _rule(layer: Layer) -> str | None:
+def _rule(layer: KerasLayer) -> str | None:
     if is_model(layer):
         return "Functional"
     if layer.class_name in _OP_LAMBDAS:
@@ -117,9 +117,11 @@ def _rule(layer: Layer) -> str | None:
     return f"ops.{layer.class_name}" if layer.is_op else None
 
 
-def _network(model: Layer) -> tuple[dict[Layer, list[Call]], list[Use], list[Use]]:
+def _network(
+    model: KerasLayer,
+) -> tuple[dict[KerasLayer, list[LayerCall]], list[CallResult], list[CallResult]]:
     calls = {
-        layer: [Call()]
+        layer: [LayerCall()]
         if layer.class_name == "InputLayer"
         else [parse_call(layer, entry) for entry in layer.calls]
         for layer in model.members
@@ -130,24 +132,26 @@ def _network(model: Layer) -> tuple[dict[Layer, list[Call]], list[Use], list[Use
     return calls, inputs, outputs
 
 
-def _chain(model: Layer) -> tuple[dict[Layer, list[Call]], list[Use], list[Use]]:
+def _chain(
+    model: KerasLayer,
+) -> tuple[dict[KerasLayer, list[LayerCall]], list[CallResult], list[CallResult]]:
     layers = model.members
     if layers[0].class_name != "InputLayer":
         layers = [_implied_input(model), *layers]
-    calls, named = {layers[0]: [Call()]}, {layers[0].name: layers[0]}
-    first = last = Use(layers[0].name, 0, 0)
+    calls, named = {layers[0]: [LayerCall()]}, {layers[0].name: layers[0]}
+    first = last = CallResult(layers[0].name, 0, 0)
     for layer in layers[1:]:
         # A layer that is added twice is written twice.
         known = named.setdefault(layer.name, layer)
         if (known.class_name, known.config) != (layer.class_name, layer.config):
             raise InputError(f"two layers of the Keras model {model.name} are named {layer.name}")
         made = calls.setdefault(known, [])
-        made.append(Call([{"input": 0}], {}, [last]))
-        last = Use(layer.name, len(made) - 1, 0)
+        made.append(LayerCall([{"input": 0}], {}, [last]))
+        last = CallResult(layer.name, len(made) - 1, 0)
     return calls, [first], [last]
 
 
-def _implied_input(model: Layer) -> Layer:
+def _implied_input(model: KerasLayer) -> KerasLayer:
     """The input of a Sequential model whose first layer states the shape, if anything does."""
     first = model.members[0]
     name = f"{first.name}_input"
@@ -160,25 +164,25 @@ def _implied_input(model: Layer) -> Layer:
     )
     dtype = first.config.get("dtype")
     config = {"batch_shape": shape, "dtype": dtype if isinstance(dtype, str) else "float32"}
-    return Layer("InputLayer", name, config, "", {}, [])
+    return KerasLayer("InputLayer", name, config, "", {}, [])
 
 
-def _input_shape(layer: Layer) -> Any:
+def _input_shape(layer: KerasLayer) -> Any:
     return layer.config.get("batch_shape") or layer.config.get("batch_input_shape")
 
 
-def _input_type(layer: Layer) -> Declared:
+def _input_type(layer: KerasLayer) -> Declared:
     return declared(layer.config.get("dtype") or "float32", _input_shape(layer))
 
 
-def _lambda_result(layer: Layer) -> Declared | None:
+def _lambda_result(layer: KerasLayer) -> Declared | None:
     """The user's word for a Lambda's result, which leaves the batch out. Its code is never run."""
     shape = layer.config.get("output_shape")
     is_plain = layer.config.get("output_shape_type", "raw") == "raw"
     return declared(None, [None, *shape]) if is_plain and isinstance(shape, list) else None
 
 
-def _declare_from_build(layer: Layer, node: Node, wiring: Wiring) -> None:
+def _declare_from_build(layer: KerasLayer, node: Node, wiring: LayerWiring) -> None:
     """After code that we cannot see, the shape that the next layer was built for is a claim."""
     source = node.inputs[0] if node.inputs else None
     if source and source.declared is None and source in wiring.opaque and len(layer.calls) <= 1:

@@ -55,7 +55,7 @@ def contents_of(data: Bytes | memoryview, subject: str) -> Contents:
         raise truncated(subject, bytes_missing(len(view), needed), remains)
     if find_spec("h5py") is None:
         raise InputError(f"reading {subject} needs h5py: pip install h5py")
-    return _File(view, subject).contents()
+    return _HdfReader(view, subject).contents()
 
 
 def _stated_size(data: memoryview) -> int:
@@ -70,7 +70,7 @@ def _stated_size(data: memoryview) -> int:
     return int.from_bytes(block[first + 2 * width : first + 3 * width], "little")
 
 
-class _File:
+class _HdfReader:
     def __init__(self, data: memoryview, subject: str) -> None:
         self._data, self._subject = data, subject
         self._packed_size = 0  # of the tensors that are compressed, in chunks or big-endian

@@ -51,7 +51,7 @@ def _allow_time_for(byte_count: int = 0) -> None:
         signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
 
 
-class _File(io.RawIOBase):
+class _MappedFile(io.RawIOBase):
     def __init__(self, size: int) -> None:
         self._size, self._position = size, 0
 
@@ -176,7 +176,7 @@ def main(job: str, size: int, most_bytes: int) -> None:
             resource.setrlimit(resource.RLIMIT_DATA, (_OWN_MEMORY + 4 * most_bytes,) * 2)
     _allow_time_for()
     try:
-        file = h5py.File(io.BufferedReader(_File(size)), "r")
+        file = h5py.File(io.BufferedReader(_MappedFile(size)), "r")
         if job == "list":
             _list(file, size)
         else:

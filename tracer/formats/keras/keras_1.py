@@ -12,8 +12,8 @@ from math import prod
 from typing import TYPE_CHECKING, Any
 
 from tracer.formats.faults import UNREADABLE
-from tracer.formats.keras.layers import Layer, is_model
-from tracer.formats.keras.slots import Slot
+from tracer.formats.keras.layers import KerasLayer, is_model
+from tracer.formats.keras.slots import KerasWeightSlot
 from tracer.ir.constant import Constant
 from tracer.ir.errors import InputError
 
@@ -54,14 +54,14 @@ _PARTS = ("kernel", "recurrent_kernel", "bias")
 _RELEASE_OF_VARIANCES = "1.1"  # from which `running_std` is known to hold the variance
 
 
-def _all_layers(root: Layer) -> Iterator[Layer]:
+def _all_layers(root: KerasLayer) -> Iterator[KerasLayer]:
     pending = [root]
     for layer in pending:
         yield layer
         pending += [layer.wrapped] if layer.wrapped else layer.members
 
 
-def upgrade(root: Layer, version: str) -> None:
+def upgrade(root: KerasLayer, version: str) -> None:
     """Rewrites the configs in place. The first releases state no version, but have `init`."""
     layers = list(_all_layers(root))
     has_init = any("init" in one.config and _FIRST_LAYERS.match(one.class_name) for one in layers)
@@ -77,7 +77,7 @@ def upgrade(root: Layer, version: str) -> None:
             _upgrade(layer, version)
 
 
-def _upgrade(layer: Layer, version: str) -> None:
+def _upgrade(layer: KerasLayer, version: str) -> None:
     name, old = layer.class_name, layer.config
     config = {_RENAMED.get(key, key): old[key] for key in old if not _TRAINING.fullmatch(key)}
     if old.get("border_mode") != "full":
@@ -107,7 +107,7 @@ def _paired(padding: Any) -> Any:
     return [padding[:2], padding[2:]] if is_flat else padding
 
 
-def _upgrade_merge(layer: Layer) -> None:
+def _upgrade_merge(layer: KerasLayer) -> None:
     config = layer.config
     if "layers" in config:
         raise InputError(
@@ -120,7 +120,7 @@ def _upgrade_merge(layer: Layer) -> None:
         layer.config = {_RENAMED[key]: config.get(key, -1) for key in kept}
 
 
-def older_slots(layer: Layer) -> list[Slot]:
+def older_slots(layer: KerasLayer) -> list[KerasWeightSlot]:
     """Where Keras 1 stores a recurrent layer gate by gate."""
     cell = layer.wrapped or layer
     if not cell.is_keras_1 or cell.class_name not in _GATES:
@@ -129,11 +129,16 @@ def older_slots(layer: Layer) -> list[Slot]:
         return []
     sides = ("forward/", "backward/") if layer.class_name == "Bidirectional" else ("",)
     gates = _GATES[cell.class_name][0]
-    return [Slot(f"{side}{part} {gate}") for side in sides for gate in gates for part in _PARTS]
+    return [
+        KerasWeightSlot(f"{side}{part} {gate}")
+        for side in sides
+        for gate in gates
+        for part in _PARTS
+    ]
 
 
 def in_keras_2_order(
-    root: Layer, found: dict[Layer, dict[str, Constant]], backend: str | None
+    root: KerasLayer, found: dict[KerasLayer, dict[str, Constant]], backend: str | None
 ) -> None:
     """Replaces the weights that Keras 2 would convert as it loads them."""
     layers = list(_all_layers(root))
@@ -150,7 +155,7 @@ def in_keras_2_order(
             layer.config["backend"] = "theano"
 
 
-def _pads_unlike_tensorflow(layer: Layer) -> bool:
+def _pads_unlike_tensorflow(layer: KerasLayer) -> bool:
     """Theano pads both sides alike, where TensorFlow may put more at the end."""
     stated = (layer.config.get(key) for key in ("kernel_size", "strides"))
     sizes, strides = (one if isinstance(one, list) else [one] for one in stated)
@@ -174,7 +179,7 @@ def _join_gates(weights: dict[str, Constant], gates: str) -> None:
                 del weights[f"{role} {gate}"]
 
 
-def _kernel(layer: Layer, stored: Constant, is_flipped: bool) -> Constant:
+def _kernel(layer: KerasLayer, stored: Constant, is_flipped: bool) -> Constant:
     """With its axes as (*window, in, out). Theano convolves, where the others correlate."""
     rank, config = len(stored.shape), layer.config
     # Keras 1 runs a Conv1D as a 2D one, whose kernel was in Theano's order at first.

@@ -26,15 +26,15 @@ LAYER_IN_TEXT = (
 
 
 @dataclass(slots=True, eq=False)
-class Layer:
+class KerasLayer:
     class_name: str
     name: str
     config: dict[str, Any]
     module: str  # empty before Keras 2.13
     build_config: dict[str, Any]
     calls: list[Any]
-    members: list[Layer] = field(default_factory=list)  # a model's layers
-    wrapped: Layer | None = None  # what TimeDistributed and its like apply
+    members: list[KerasLayer] = field(default_factory=list)  # a model's layers
+    wrapped: KerasLayer | None = None  # what TimeDistributed and its like apply
     is_keras_1: bool = False  # then its config has been restated, and its weights need to be
 
     @property
@@ -52,7 +52,7 @@ class Layer:
         return "input_layers" not in self.config
 
 
-def is_model(layer: Layer) -> bool:
+def is_model(layer: KerasLayer) -> bool:
     # A subclass of a Functional model writes its whole graph under its own class name.
     return bool(layer.members)
 
@@ -79,11 +79,11 @@ def _snake_case(word: Any) -> Any:
     return re.sub("(?<=[a-z0-9])([A-Z])", r"_\1", word).lower() if isinstance(word, str) else word
 
 
-def parse_layer(entry: Any) -> Layer:
+def parse_layer(entry: Any) -> KerasLayer:
     return _layer(_plain(entry, 0))
 
 
-def _layer(entry: Any) -> Layer:
+def _layer(entry: Any) -> KerasLayer:
     if not isinstance(entry, dict) or not isinstance(entry.get("class_name"), str):
         raise InputError(f"a layer in the Keras JSON has no `class_name`: {str(entry)[:80]}")
     class_name, config = entry["class_name"], entry.get("config", {})
@@ -97,7 +97,7 @@ def _layer(entry: Any) -> Layer:
     module = str(entry.get("module") or "")
     if not module and entry.get("registered_name"):
         module = "__main__"
-    layer = Layer(class_name, name, config, module, built, calls)
+    layer = KerasLayer(class_name, name, config, module, built, calls)
     members, wrapped = config.get("layers"), config.get("layer")
     if isinstance(members, list) and (class_name in _MODELS or "input_layers" in config):
         layer.members = [_layer(member) for member in members]
@@ -150,7 +150,7 @@ def declared(dtype: Any, shape: Any) -> Declared:
     return Declared(dtype if isinstance(dtype, str) else None, dims)
 
 
-def result_count(layer: Layer, kwargs: dict[str, Any]) -> int:
+def result_count(layer: KerasLayer, kwargs: dict[str, Any]) -> int:
     """How many tensors a call returns. The file lists only those that something uses."""
     config = layer.config
     if layer.class_name == "Bidirectional" and layer.wrapped:

@@ -6,24 +6,24 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
-from tracer.formats.keras.layers import Layer, is_model
+from tracer.formats.keras.layers import KerasLayer, is_model
 from tracer.ir.graph import Value
 
 # Each layer's weights by their roles. Those that belong to no layer are the root model's.
-Owned: TypeAlias = dict[Layer, dict[str, Value]]
+Owned: TypeAlias = dict[KerasLayer, dict[str, Value]]
 
 
-def weights_by_layer(root: Layer, weights: Mapping[str, Value]) -> Owned:
+def weights_by_layer(root: KerasLayer, weights: Mapping[str, Value]) -> Owned:
     """Each layer's weights, by the rest of their names ("kernel", "forward_gru/gru_cell/bias").
 
     Keras 3 puts the names of enclosing Sequential models ahead of the layer's, and Keras 2 does
     not. A weight whose name fits two layers goes to neither.
     """
-    owners: defaultdict[str, list[Layer]] = defaultdict(list)
+    owners: defaultdict[str, list[KerasLayer]] = defaultdict(list)
     for path, layer in leaves(root):
         for start in range(len(path)):
             owners["/".join(path[start:])].append(layer)
-    owned: defaultdict[Layer, dict[str, Value]] = defaultdict(dict, {root: {}})
+    owned: defaultdict[KerasLayer, dict[str, Value]] = defaultdict(dict, {root: {}})
     for name, value in weights.items():
         # Layer names may hold slashes too (conv1/bn), so the longest prefix wins.
         prefix = name.rpartition("/")[0]
@@ -36,8 +36,8 @@ def weights_by_layer(root: Layer, weights: Mapping[str, Value]) -> Owned:
     return owned
 
 
-def leaves(root: Layer) -> Iterator[tuple[tuple[str, ...], Layer]]:
-    pending: list[tuple[tuple[str, ...], Layer]] = [((root.name,), root)]
+def leaves(root: KerasLayer) -> Iterator[tuple[tuple[str, ...], KerasLayer]]:
+    pending: list[tuple[tuple[str, ...], KerasLayer]] = [((root.name,), root)]
     while pending:
         path, layer = pending.pop()
         if not is_model(layer):

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from tracer.formats.keras.layers import Layer, parse_layer
+from tracer.formats.keras.layers import KerasLayer, parse_layer
 
 _GATES = "kernel recurrent_kernel bias"
 # A pattern of class names, and their own weights.
@@ -30,22 +30,24 @@ _UNTRAINED = ("moving_mean", "moving_variance", "mean", "variance", "count", "ve
 _PROJECTIONS = ("query", "key", "gate", "value", "output")
 
 
-class Slot(NamedTuple):
+class KerasWeightSlot(NamedTuple):
     role: str  # as the dialect asks for it, such as "forward/kernel"
     folder: str = ""  # where a .keras archive has it, below the layer's own folder
     is_trained: bool = True
 
 
-def slots_of(layer: Layer) -> list[Slot]:
+def slots_of(layer: KerasLayer) -> list[KerasWeightSlot]:
     """Empty if the layer has no weights, or if we do not know them."""
     name, config = layer.class_name, layer.config
     if layer.is_custom:
         return []
     if re.fullmatch(r"SimpleRNN|GRU|LSTM|ConvLSTM\dD", name):
-        return [Slot(role, "cell/") for role in _GATES.split() if _has(layer, role)]
+        return [KerasWeightSlot(role, "cell/") for role in _GATES.split() if _has(layer, role)]
     if name in ("MultiHeadAttention", "GroupedQueryAttention"):
         return [
-            Slot(f"{part.replace('output', 'attention_output')}/{role}", f"{part}_dense/")
+            KerasWeightSlot(
+                f"{part.replace('output', 'attention_output')}/{role}", f"{part}_dense/"
+            )
             for part in _PROJECTIONS
             for role in ("kernel", "bias")
             if _has(layer, role) and (part != "gate" or config.get("use_gate"))
@@ -59,7 +61,7 @@ def slots_of(layer: Layer) -> list[Slot]:
             ),
         ]
     if name in ("TimeDistributed", "SpectralNormalization") and layer.wrapped:
-        own = [Slot("vector_u", "", False)] * (name == "SpectralNormalization")
+        own = [KerasWeightSlot("vector_u", "", False)] * (name == "SpectralNormalization")
         return _within(layer.wrapped, "", "layer/") + own
     if name == "RNN" and "cell" in config:
         return _within(parse_layer(config["cell"]), "", "cell/")
@@ -67,14 +69,19 @@ def slots_of(layer: Layer) -> list[Slot]:
         cells = folders(map(parse_layer, config["cells"]))
         return [slot for key, cell in cells for slot in _within(cell, f"{key}/", f"cells/{key}/")]
     roles = next((roles for key, roles in _OWN.items() if re.fullmatch(key, name)), "").split()
-    return [Slot(role, "", role not in _UNTRAINED) for role in roles if _has(layer, role)]
+    return [
+        KerasWeightSlot(role, "", role not in _UNTRAINED) for role in roles if _has(layer, role)
+    ]
 
 
-def _within(inner: Layer, role: str, folder: str) -> list[Slot]:
-    return [Slot(role + one.role, folder + one.folder, one.is_trained) for one in slots_of(inner)]
+def _within(inner: KerasLayer, role: str, folder: str) -> list[KerasWeightSlot]:
+    return [
+        KerasWeightSlot(role + one.role, folder + one.folder, one.is_trained)
+        for one in slots_of(inner)
+    ]
 
 
-def _has(layer: Layer, role: str) -> bool:
+def _has(layer: KerasLayer, role: str) -> bool:
     stated = layer.config.get
     if role == "bias":
         return bool(stated("bias_axes", stated("use_bias", True)))
@@ -91,7 +98,7 @@ def _has(layer: Layer, role: str) -> bool:
     return role not in ("mean", "variance", "count") or stated("mean") is None
 
 
-def folders(layers: Iterable[Layer]) -> Iterator[tuple[str, Layer]]:
+def folders(layers: Iterable[KerasLayer]) -> Iterator[tuple[str, KerasLayer]]:
     """An archive names a list's layers by their classes: conv2d, conv2d_1, and so on."""
     counts: Counter[str] = Counter()
     for layer in layers:

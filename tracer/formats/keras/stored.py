@@ -14,15 +14,15 @@ from typing import TypeAlias
 
 from tracer.formats.keras.hdf5 import Contents
 from tracer.formats.keras.keras_1 import in_keras_2_order, older_slots
-from tracer.formats.keras.layers import Layer, is_model
+from tracer.formats.keras.layers import KerasLayer, is_model
 from tracer.formats.keras.ownership import Owned, leaves, weights_by_layer
-from tracer.formats.keras.slots import Slot, folders, slots_of
+from tracer.formats.keras.slots import KerasWeightSlot, folders, slots_of
 from tracer.ir.constant import Constant
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Value
 
 Named: TypeAlias = list[tuple[str, Constant]]
-Found: TypeAlias = dict[Layer, dict[str, Constant]]
+Found: TypeAlias = dict[KerasLayer, dict[str, Constant]]
 
 _NOT_WEIGHTS = re.compile(r"(^|/)(optimizer|(compile_)?metrics|loss_tracker|seed_generator)/")
 
@@ -38,7 +38,9 @@ def all_weights(contents: Contents) -> Named:
     return [(path, one) for path, one in tensors if not _NOT_WEIGHTS.search(_plain_path(path))]
 
 
-def stored_weights(root: Layer, contents: Contents, version: int, backend: str | None) -> Owned:
+def stored_weights(
+    root: KerasLayer, contents: Contents, version: int, backend: str | None
+) -> Owned:
     folder = _named_folder(contents)
     if folder is None:
         found, spare = _numbered(root, contents, version)
@@ -59,22 +61,22 @@ def stored_weights(root: Layer, contents: Contents, version: int, backend: str |
     return owned
 
 
-def _slots(layer: Layer) -> list[Slot]:
+def _slots(layer: KerasLayer) -> list[KerasWeightSlot]:
     return older_slots(layer) or slots_of(layer)
 
 
-def _inner_model(layer: Layer) -> Layer | None:
+def _inner_model(layer: KerasLayer) -> KerasLayer | None:
     inner = layer.wrapped or layer
     return inner if is_model(inner) else None
 
 
-def _distinct(layers: list[Layer]) -> list[Layer]:
+def _distinct(layers: list[KerasLayer]) -> list[KerasLayer]:
     """A Sequential model writes a layer again each time that it is added."""
-    first: dict[str, Layer] = {}
+    first: dict[str, KerasLayer] = {}
     return [layer for layer in layers if first.setdefault(layer.name, layer) is layer]
 
 
-def _share(root: Layer, found: Found) -> None:
+def _share(root: KerasLayer, found: Found) -> None:
     """A layer of two models is in the config twice, and its weights may be stored once."""
     holders = defaultdict(list)
     for layer in found:
@@ -86,15 +88,15 @@ def _share(root: Layer, found: Found) -> None:
                 found[layer] = dict(found[twins[0]])
 
 
-def _is_same(first: Layer, second: Layer) -> bool:
+def _is_same(first: KerasLayer, second: KerasLayer) -> bool:
     return (first.class_name, first.config) == (second.class_name, second.config)
 
 
-def _numbered(root: Layer, contents: Contents, version: int) -> tuple[Found, Named]:
+def _numbered(root: KerasLayer, contents: Contents, version: int) -> tuple[Found, Named]:
     paths = {stated: _plain_path(stated) for stated in contents.tensors}
     filled = {parent for path in paths.values() for parent in _parents(path)}
     homes = dict(_homes(root, "", filled, defaultdict(list) if version < 3 else None))
-    below: defaultdict[Layer, dict[str, Constant]] = defaultdict(dict)
+    below: defaultdict[KerasLayer, dict[str, Constant]] = defaultdict(dict)
     for stated, path in paths.items():
         home = next((parent for parent in _parents(path) if parent in homes), "")
         layer, rest = homes.get(home, root), path[len(home) :].lstrip("/")
@@ -118,8 +120,11 @@ def _parents(path: str) -> Iterator[str]:
 
 
 def _homes(
-    model: Layer, folder: str, filled: set[str], seen: defaultdict[str, list[Layer]] | None
-) -> Iterator[tuple[str, Layer]]:
+    model: KerasLayer,
+    folder: str,
+    filled: set[str],
+    seen: defaultdict[str, list[KerasLayer]] | None,
+) -> Iterator[tuple[str, KerasLayer]]:
     """Each layer's folder. Keras 2 gives no number to a layer that it has `seen` in another model.
 
     Only a folder too few tells such a layer from a second one with the same name and config.
@@ -129,7 +134,7 @@ def _homes(
         one.class_name for name, one in folders(layers) if f"{folder}layers/{name}" not in filled
     }
 
-    def is_numbered(layer: Layer) -> bool:
+    def is_numbered(layer: KerasLayer) -> bool:
         if seen is None:
             return True
         if layer.class_name in short and any(_is_same(one, layer) for one in seen[layer.name]):
@@ -147,7 +152,7 @@ def _homes(
             yield home, layer
 
 
-def _by_number(layer: Layer, tensors: dict[str, Constant]) -> dict[str, Constant]:
+def _by_number(layer: KerasLayer, tensors: dict[str, Constant]) -> dict[str, Constant]:
     roles: defaultdict[str, list[str]] = defaultdict(list)
     for slot in slots_of(layer):
         roles[slot.folder].append(slot.role)
@@ -179,7 +184,7 @@ def _groups(contents: Contents, folder: str) -> dict[str, Named]:
     return groups
 
 
-def _named(root: Layer, groups: dict[str, Named]) -> tuple[Found, Named]:
+def _named(root: KerasLayer, groups: dict[str, Named]) -> tuple[Found, Named]:
     spare = groups.pop("top_level_model_weights", [])
     # Keras 1 lists the layers of nested Sequential models among the outermost.
     members = _distinct(root.members)
@@ -202,7 +207,7 @@ def _named(root: Layer, groups: dict[str, Named]) -> tuple[Found, Named]:
     return found, spare
 
 
-def _by_place(layer: Layer, weights: Named) -> dict[str, Constant]:
+def _by_place(layer: KerasLayer, weights: Named) -> dict[str, Constant]:
     roles = [slot.role for slot in _slots(layer)]
     if not roles:
         roles = [name.removesuffix(":0").rpartition(f"{layer.name}/")[2] for name, _ in weights]
@@ -211,7 +216,7 @@ def _by_place(layer: Layer, weights: Named) -> dict[str, Constant]:
     return {role: tensor for role, (_, tensor) in zip(roles, weights)}
 
 
-def _dealt_by_name(model: Layer, weights: Named) -> dict[Layer, Named] | None:
+def _dealt_by_name(model: KerasLayer, weights: Named) -> dict[KerasLayer, Named] | None:
     """A nested model's weights are in one list. Their names may tell their layers."""
     owned = weights_by_layer(model, {name: Value(name, constant=one) for name, one in weights})
     if owned.pop(model):
@@ -225,13 +230,13 @@ def _dealt_by_name(model: Layer, weights: Named) -> dict[Layer, Named] | None:
     }
 
 
-def _dealt_in_order(model: Layer, weights: Named) -> dict[Layer, Named] | None:
+def _dealt_in_order(model: KerasLayer, weights: Named) -> dict[KerasLayer, Named] | None:
     """As Keras loads them: all that are trained, and then the others."""
     slots = _in_saving_order(model)
     ordered = [*slots[0], *slots[1]]
     if len(ordered) != len(weights):
         return None
-    dealt: defaultdict[Layer, Named] = defaultdict(list)
+    dealt: defaultdict[KerasLayer, Named] = defaultdict(list)
     for (layer, slot), (name, tensor) in zip(ordered, weights):
         kind = slot.role.rpartition("/")[2].removeprefix("depthwise_")
         if "/" in name and kind not in name.rpartition("/")[2]:
@@ -241,10 +246,10 @@ def _dealt_in_order(model: Layer, weights: Named) -> dict[Layer, Named] | None:
 
 
 def _in_saving_order(
-    model: Layer,
-) -> tuple[list[tuple[Layer, Slot]], list[tuple[Layer, Slot]]]:
-    trained: list[tuple[Layer, Slot]] = []
-    others: list[tuple[Layer, Slot]] = []
+    model: KerasLayer,
+) -> tuple[list[tuple[KerasLayer, KerasWeightSlot]], list[tuple[KerasLayer, KerasWeightSlot]]]:
+    trained: list[tuple[KerasLayer, KerasWeightSlot]] = []
+    others: list[tuple[KerasLayer, KerasWeightSlot]] = []
     for layer in _distinct(model.members):
         if inner := _inner_model(layer):  # its depth is bounded by that of the JSON
             first, second = _in_saving_order(inner)

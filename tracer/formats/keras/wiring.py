@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from tracer.formats.keras.calls import Call, Use
-from tracer.formats.keras.layers import Layer, is_model
+from tracer.formats.keras.calls import CallResult, LayerCall
+from tracer.formats.keras.layers import KerasLayer, is_model
 from tracer.formats.limits import ResultCount
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Node, Value
 
 
-class Wiring:
+class LayerWiring:
     def __init__(
         self,
-        model: Layer,
-        calls: Mapping[Layer, Sequence[Call]],
-        nodes: Mapping[Layer, Sequence[Node]],
-        outputs: Sequence[Use],
+        model: KerasLayer,
+        calls: Mapping[KerasLayer, Sequence[LayerCall]],
+        nodes: Mapping[KerasLayer, Sequence[Node]],
+        outputs: Sequence[CallResult],
         results: ResultCount,
     ) -> None:
         self._model, self._results = model, results
@@ -30,7 +30,7 @@ class Wiring:
             for made in calls.values()
             for call in made
             for operand in call.operands
-            if isinstance(operand, Use)
+            if isinstance(operand, CallResult)
         ]
         # A nested model's own construction may count as its call 0. Keras 2 counts it for models
         # that have an input, so the indices in use tell. Keras 3 counts it only in
@@ -51,20 +51,20 @@ class Wiring:
             for node in made
         }
 
-    def operands(self, node: Node, call: Call) -> Iterator[Value]:
+    def operands(self, node: Node, call: LayerCall) -> Iterator[Value]:
         for place, operand in enumerate(call.operands):
-            if isinstance(operand, Use):
+            if isinstance(operand, CallResult):
                 yield self.value(operand)
             else:
                 self.literals.append(Value(f"{_stem(node)}/input_{place}", constant=operand))
                 yield self.literals[-1]
 
-    def output(self, use: Use) -> Value:
+    def output(self, use: CallResult) -> Value:
         if use.call and use.layer in self._skips_in_outputs:
             use = use._replace(call=use.call - 1)
         return self.value(use)
 
-    def value(self, use: Use) -> Value:
+    def value(self, use: CallResult) -> Value:
         made = self._nodes.get(use.layer)
         index = use.call - (use.layer in self._skips_everywhere)
         if made is None or index >= len(made):

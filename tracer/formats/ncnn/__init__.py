@@ -11,8 +11,8 @@ from tracer.formats.faults import Faults
 from tracer.formats.feedback import MOST_SEARCHES, cycle_text
 from tracer.formats.ncnn.fields import LAYER_TYPES
 from tracer.formats.ncnn.inputs import input_type
-from tracer.formats.ncnn.slots import Slot, slots_of
-from tracer.formats.ncnn.text import Layer, parse
+from tracer.formats.ncnn.slots import NcnnWeightSlot, slots_of
+from tracer.formats.ncnn.text import NcnnLayer, parse
 from tracer.formats.ncnn.weights import locate
 from tracer.formats.source import Choices, Source
 from tracer.ir.errors import InputError
@@ -35,7 +35,7 @@ def read(source: Source, choices: Choices) -> Model:
     return Model("ncnn", "ncnn model", graph, {}, notices, weights.files, weights.missing)
 
 
-def _slots(layer: Layer) -> list[Slot]:
+def _slots(layer: NcnnLayer) -> list[NcnnWeightSlot]:
     slots = slots_of(layer.type, layer.parameters) if layer.type in LAYER_TYPES else []
     for slot in slots:
         if min(slot.shape) < 1:
@@ -47,9 +47,9 @@ def _slots(layer: Layer) -> list[Slot]:
 
 
 def _graph(
-    layers: Sequence[Layer], weights: Sequence[dict[str, Value]], notices: list[Notice]
+    layers: Sequence[NcnnLayer], weights: Sequence[dict[str, Value]], notices: list[Notice]
 ) -> Graph:
-    readers: dict[str, list[Layer]] = {}
+    readers: dict[str, list[NcnnLayer]] = {}
     for layer in layers:
         for name in layer.bottoms:
             readers.setdefault(name, []).append(layer)
@@ -58,7 +58,7 @@ def _graph(
     unmade: dict[str, Value | None] = {}  # each blob that is read too early, and its later namesake
     nodes, faults = [], Faults()
 
-    def feed(value: Value, layer: Layer | None) -> None:
+    def feed(value: Value, layer: NcnnLayer | None) -> None:
         inputs.append(value)
         value.declared = input_type(value.id, layer, value.declared, readers, len(inputs), notices)
 
@@ -91,7 +91,7 @@ def _graph(
     return Graph("main", inputs, outputs, nodes, [v for own in weights for v in own.values()])
 
 
-def _hint(layer: Layer, place: int) -> Declared | None:
+def _hint(layer: NcnnLayer, place: int) -> Declared | None:
     """A top's hint is its rank, w, h and c; or its rank, w, h, d and c."""
     step = len(layer.hints) // len(layer.tops)
     # A detector's hint is what one run found, or its input's shape if that run found nothing.

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from tracer.formats.ncnn.slots import slots_of, stated_shape
-from tracer.formats.ncnn.text import Layer
+from tracer.formats.ncnn.text import NcnnLayer
 from tracer.ir.graph import Notice
 from tracer.ir.types import Declared, DeclaredDim
 
-Readers = Mapping[str, Sequence[Layer]]
+Readers = Mapping[str, Sequence[NcnnLayer]]
 
 _KEEP_SHAPE = frozenset(
     [
@@ -49,7 +49,7 @@ _SPACE = {"1D": "T", "3D": "DHW"}
 
 def input_type(
     blob: str,
-    layer: Layer | None,
+    layer: NcnnLayer | None,
     hint: Declared | None,
     readers: Readers,
     place: int,
@@ -75,7 +75,7 @@ def input_type(
     return Declared(dtype, tuple(dims) or None)
 
 
-def _first_readers(blob: str, readers: Readers) -> Iterator[tuple[Layer, bool]]:
+def _first_readers(blob: str, readers: Readers) -> Iterator[tuple[NcnnLayer, bool]]:
     """The layers that first see the blob's axes, and whether its sizes are then unchanged."""
     pending, seen = [(blob, True)], {blob}
     for name, keeps_sizes in pending:
@@ -91,7 +91,7 @@ def _first_readers(blob: str, readers: Readers) -> Iterator[tuple[Layer, bool]]:
                 yield layer, keeps_sizes
 
 
-def _wanted(layer: Layer) -> Sequence[int | str]:
+def _wanted(layer: NcnnLayer) -> Sequence[int | str]:
     kind, space = layer.type, _SPACE.get(layer.type[-2:], "HW")
     if kind.startswith("Pooling") or kind in ("Reorg", "PixelShuffle", "Unfold", "LRN"):
         return ["C", *space]

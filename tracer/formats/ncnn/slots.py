@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 Parameters = Mapping[str, Any]
 
 
-class Slot(NamedTuple):
+class NcnnWeightSlot(NamedTuple):
     name: str
     shape: tuple[int, ...]
     is_tagged: bool = False  # four bytes say how it is stored; otherwise it is float32
     bits: int = 0  # its rows are packed integers of this width
 
 
-def slots_of(layer_type: str, parameters: Parameters) -> list[Slot]:
+def slots_of(layer_type: str, parameters: Parameters) -> list[NcnnWeightSlot]:
     if "onvolution" in layer_type or layer_type == "DeformableConv2D":
         return list(_convolution(layer_type, parameters))
     if layer_type in _GATES:
@@ -25,7 +25,7 @@ def slots_of(layer_type: str, parameters: Parameters) -> list[Slot]:
         return list(_LISTED[layer_type](parameters))
     sized = _VECTORS.get(layer_type, ())
     return [
-        Slot(name, (size,))
+        NcnnWeightSlot(name, (size,))
         for name, field, default in sized
         if (size := parameters.get(field, default)) > 0 and _is_stored(layer_type, name, parameters)
     ]
@@ -50,7 +50,7 @@ def _filling(total: int, before: tuple[int, ...], after: tuple[int, ...] = ()) -
     return (*before, total // rest, *after) if is_sound else (total,)
 
 
-def _convolution(layer_type: str, p: Parameters) -> Iterator[Slot]:
+def _convolution(layer_type: str, p: Parameters) -> Iterator[NcnnWeightSlot]:
     if p.get("dynamic_weight"):
         return
     letters = "w" if layer_type.endswith("1D") else "dhw" if layer_type.endswith("3D") else "hw"
@@ -59,49 +59,49 @@ def _convolution(layer_type: str, p: Parameters) -> Iterator[Slot]:
     groups = p.get("group", 1) if "DepthWise" in layer_type else 1
     is_by_group = layer_type.startswith("Deconv") and groups > 1 and outputs % groups == 0
     front = (groups, outputs // groups) if is_by_group else (outputs,)
-    yield Slot("weight", _filling(total, front, taps), True)
+    yield NcnnWeightSlot("weight", _filling(total, front, taps), True)
     if p.get("bias_term"):
-        yield Slot("bias", (outputs,))
+        yield NcnnWeightSlot("bias", (outputs,))
     term = p.get("int8_scale_term", 0)
     if term and layer_type in ("Convolution", "ConvolutionDepthWise"):
         scales = outputs if layer_type == "Convolution" else groups if term % 100 == 1 else 1
-        yield Slot("weight_scales", (scales,))
-        yield Slot("input_scale", (1,))
+        yield NcnnWeightSlot("weight_scales", (scales,))
+        yield NcnnWeightSlot("input_scale", (1,))
         if term > 100:
-            yield Slot("output_scale", (1,))
+            yield NcnnWeightSlot("output_scale", (1,))
 
 
-def _inner_product(p: Parameters) -> Iterator[Slot]:
+def _inner_product(p: Parameters) -> Iterator[NcnnWeightSlot]:
     outputs = p.get("num_output", 0)
-    yield Slot("weight", _filling(p.get("weight_data_size", 0), (outputs,)), True)
+    yield NcnnWeightSlot("weight", _filling(p.get("weight_data_size", 0), (outputs,)), True)
     if p.get("bias_term"):
-        yield Slot("bias", (outputs,))
+        yield NcnnWeightSlot("bias", (outputs,))
     if p.get("int8_scale_term"):
-        yield Slot("weight_scales", (outputs,))
-        yield Slot("input_scale", (1,))
+        yield NcnnWeightSlot("weight_scales", (outputs,))
+        yield NcnnWeightSlot("input_scale", (1,))
 
 
-def _embed(p: Parameters) -> Iterator[Slot]:
+def _embed(p: Parameters) -> Iterator[NcnnWeightSlot]:
     width = p.get("num_output", 0)
-    yield Slot("weight", _filling(p.get("weight_data_size", 0), (), (width,)), True)
+    yield NcnnWeightSlot("weight", _filling(p.get("weight_data_size", 0), (), (width,)), True)
     if p.get("bias_term"):
-        yield Slot("bias", (width,))
+        yield NcnnWeightSlot("bias", (width,))
     if p.get("int8_scale_term"):
-        yield Slot("weight_scales", (1,))
+        yield NcnnWeightSlot("weight_scales", (1,))
 
 
-def _recurrent(layer_type: str, p: Parameters) -> Iterator[Slot]:
+def _recurrent(layer_type: str, p: Parameters) -> Iterator[NcnnWeightSlot]:
     outputs, directions = p.get("num_output", 0), 2 if p.get("direction") == 2 else 1
     hidden = p.get("hidden_size", outputs) if layer_type == "LSTM" else outputs
     rows = (directions, _GATES[layer_type] * hidden)
-    yield Slot("weight_xc", _filling(p.get("weight_data_size", 0), rows), True)
-    yield Slot("bias_c", (directions, 1 if layer_type == "RNN" else 4, hidden), True)
-    yield Slot("weight_hc", (*rows, outputs), True)
+    yield NcnnWeightSlot("weight_xc", _filling(p.get("weight_data_size", 0), rows), True)
+    yield NcnnWeightSlot("bias_c", (directions, 1 if layer_type == "RNN" else 4, hidden), True)
+    yield NcnnWeightSlot("weight_hc", (*rows, outputs), True)
     if hidden != outputs:
-        yield Slot("weight_hr", (directions, outputs, hidden), True)
+        yield NcnnWeightSlot("weight_hr", (directions, outputs, hidden), True)
     if p.get("int8_scale_term"):
-        yield Slot("weight_xc_scales", rows)
-        yield Slot("weight_hc_scales", rows)
+        yield NcnnWeightSlot("weight_xc_scales", rows)
+        yield NcnnWeightSlot("weight_hc_scales", rows)
 
 
 def _blocks(p: Parameters) -> tuple[int, int, bool]:
@@ -111,46 +111,48 @@ def _blocks(p: Parameters) -> tuple[int, int, bool]:
     return bits, 32 << term % 10, term % 100 // 10 == 1
 
 
-def _gemm(p: Parameters) -> Iterator[Slot]:
+def _gemm(p: Parameters) -> Iterator[NcnnWeightSlot]:
     m, n, k = (p.get(f"constant{letter}", 0) for letter in "MNK")
     bits, block, scales_inputs = _blocks(p)
     if p.get("constantA") == 1:
-        yield Slot("A", (k, m) if p.get("transA") else (m, k), True)
+        yield NcnnWeightSlot("A", (k, m) if p.get("transA") else (m, k), True)
     if p.get("constantB") == 1:
-        yield Slot("B", (n, k) if p.get("transB") else (k, n), not bits, bits)
+        yield NcnnWeightSlot("B", (n, k) if p.get("transB") else (k, n), not bits, bits)
     shapes = {0: (1,), 1: (m, 1), 2: (m, 1), 3: (m, n), 4: (n,)}
     if p.get("constantC") == 1 and (shape := shapes.get(p.get("constant_broadcast_type_C", 0))):
-        yield Slot("C", shape, True)
+        yield NcnnWeightSlot("C", shape, True)
     if bits:
-        yield Slot("B_scales", (n, -(-k // block)))
+        yield NcnnWeightSlot("B_scales", (n, -(-k // block)))
         if scales_inputs:
-            yield Slot("B_input_scales", (k,))
+            yield NcnnWeightSlot("B_input_scales", (k,))
     elif p.get("quantize_term"):
         if p.get("constantA") == 1:
-            yield Slot("A_scales", (m,))
+            yield NcnnWeightSlot("A_scales", (m,))
         if p.get("constantB") == 1:
-            yield Slot("B_scales", (1,))
+            yield NcnnWeightSlot("B_scales", (1,))
 
 
-def _attention(p: Parameters) -> Iterator[Slot]:
+def _attention(p: Parameters) -> Iterator[NcnnWeightSlot]:
     embed = p.get("embed_dim", 0)
     width = p.get("weight_data_size", 0) // max(embed, 1)
     bits, block, scales_inputs = _blocks(p)
     shapes = {"q": (embed, width), "k": (embed, p.get("kdim", embed))}
     shapes |= {"v": (embed, p.get("vdim", embed)), "out": (width, embed)}
     for name, shape in shapes.items():
-        yield Slot(f"{name}_weight", shape, not bits, bits)
-        yield Slot(f"{name}_bias", shape[:1])
+        yield NcnnWeightSlot(f"{name}_weight", shape, not bits, bits)
+        yield NcnnWeightSlot(f"{name}_bias", shape[:1])
     for name, (rows, columns) in shapes.items() if p.get("quantize_term") else ():
         plain = (1,) if name == "out" else (rows,)
-        yield Slot(f"{name}_weight_scales", (rows, -(-columns // block)) if bits else plain)
+        yield NcnnWeightSlot(
+            f"{name}_weight_scales", (rows, -(-columns // block)) if bits else plain
+        )
     for name, shape in shapes.items() if bits and scales_inputs else ():
-        yield Slot(f"{name}_weight_input_scales", shape[1:])
+        yield NcnnWeightSlot(f"{name}_weight_input_scales", shape[1:])
 
 
-def _memory(p: Parameters) -> Iterator[Slot]:
+def _memory(p: Parameters) -> Iterator[NcnnWeightSlot]:
     if shape := stated_shape(p):
-        yield Slot("data", shape, p.get("load_type", 1) == 0)
+        yield NcnnWeightSlot("data", shape, p.get("load_type", 1) == 0)
 
 
 def _alike(field: str, *names: str) -> tuple[tuple[str, str, int], ...]:
@@ -159,7 +161,7 @@ def _alike(field: str, *names: str) -> tuple[tuple[str, str, int], ...]:
 
 _AXES = {"d": "cdhw", "c": "chw", "h": "hw", "w": "w"}  # by the size that lower ranks lack
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
-_LISTED: dict[str, Callable[[Parameters], Iterator[Slot]]] = {
+_LISTED: dict[str, Callable[[Parameters], Iterator[NcnnWeightSlot]]] = {
     "Embed": _embed,
     "Gemm": _gemm,
     "InnerProduct": _inner_product,

@@ -19,7 +19,7 @@ _HINTS, _FEATURE_MASK = 30, 31
 
 
 @dataclass(slots=True)
-class Layer:
+class NcnnLayer:
     type: str
     name: str
     bottoms: list[str]
@@ -33,7 +33,7 @@ class Layer:
         return "." in self.type or "::" in self.type
 
 
-def parse(text: str, notices: list[Notice]) -> list[Layer]:
+def parse(text: str, notices: list[Notice]) -> list[NcnnLayer]:
     lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip()][1:]
     if not lines or not (counts := re.fullmatch(r"\s*(\d{1,9})\s+(\d{1,9})\s*", lines[0][1])):
         raise InputError("the second line of an ncnn .param file must count its layers and blobs")
@@ -63,7 +63,7 @@ def parse(text: str, notices: list[Notice]) -> list[Layer]:
     return layers
 
 
-def _layer(line: str, notices: list[Notice]) -> Layer:
+def _layer(line: str, notices: list[Notice]) -> NcnnLayer:
     words = line.split()
     if len(words) < 4 or not all(word.isdecimal() and len(word) < 9 for word in words[2:4]):
         raise ValueError("it must start with a type, a name, and counts of inputs and outputs")
@@ -71,7 +71,7 @@ def _layer(line: str, notices: list[Notice]) -> Layer:
     end = middle + int(words[3])
     if len(words) < end:
         raise ValueError(f"it names {len(words) - 4} of its {end - 4} blobs")
-    layer = Layer(words[0], words[1], words[4:middle], words[middle:end], {}, [])
+    layer = NcnnLayer(words[0], words[1], words[4:middle], words[middle:end], {}, [])
     if layer.is_unconverted:
         message = (
             f"{layer.name} is a {layer.type} that the converter could not turn into an ncnn layer,"

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from math import prod
 
-from tracer.formats.ncnn.slots import Slot
+from tracer.formats.ncnn.slots import NcnnWeightSlot
 from tracer.formats.source import Source
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Notice
@@ -27,18 +27,18 @@ _TABLE_BYTES = 1024
 
 
 @dataclass(frozen=True, slots=True)
-class Weights:
+class NcnnWeights:
     constants: Sequence[Constant]  # one for each slot
     files: Sequence[str] = ()
     missing: Sequence[str] = ()
 
 
 def locate(
-    source: Source, slots: Sequence[Slot], custom: str | None, notices: list[Notice]
-) -> Weights:
+    source: Source, slots: Sequence[NcnnWeightSlot], custom: str | None, notices: list[Notice]
+) -> NcnnWeights:
     """`custom` is a layer type that is not ncnn's own, and so may load weights of any size."""
     if not slots:
-        return Weights(())
+        return NcnnWeights(())
     name = source.namesake(".bin")
     data = source.beside(name)
     if isinstance(data, str):
@@ -52,7 +52,7 @@ def locate(
             message = f"{name} has {len(data) - end:,} bytes that no layer loads"
             notices.append(Notice("spare-weights", "warning", f"{message}; is it another model's?"))
         if end == len(data) or (end < len(data) and not custom):
-            return Weights(constants, [name])
+            return NcnnWeights(constants, [name])
         problem = f"has {len(data):,} bytes, too few for the layers"
         if custom:
             problem = f"cannot be divided among the layers without knowing what {custom} loads"
@@ -60,10 +60,10 @@ def locate(
     notices.append(Notice("missing-weights", "warning", message))
     absent = Absent(name)
     constants = [Constant("int8" if s.bits else "float32", s.shape, absent) for s in slots]
-    return Weights(constants, [name], [name])
+    return NcnnWeights(constants, [name], [name])
 
 
-def _tensor(data: memoryview, start: int, slot: Slot) -> tuple[Constant, int]:
+def _tensor(data: memoryview, start: int, slot: NcnnWeightSlot) -> tuple[Constant, int]:
     dtype: str | None = "float32"
     if slot.is_tagged:
         dtype = _TAGS.get(int.from_bytes(data[start : start + 4], "little"))
@@ -89,7 +89,7 @@ def _looked_up(data: memoryview) -> bytes:
     return table[np.frombuffer(data[_TABLE_BYTES:], np.uint8)].tobytes()
 
 
-def _unpacked(data: memoryview, slot: Slot) -> bytes:
+def _unpacked(data: memoryview, slot: NcnnWeightSlot) -> bytes:
     """Each row is a stream of signed integers, low bits first, padded to whole bytes."""
     import numpy as np
 

@@ -7,12 +7,12 @@ from operator import attrgetter
 
 from tracer.formats.faults import Faults, Remains, bytes_missing, truncated
 from tracer.formats.limits import check_op_count
-from tracer.formats.onnx.attributes import Decoder
+from tracer.formats.onnx.attributes import AttributeDecoder
 from tracer.formats.onnx.checks import check_header, check_imports
-from tracer.formats.onnx.graphs import Context, GraphReader, opsets_of
+from tracer.formats.onnx.graphs import GraphContext, OnnxGraphReader, opsets_of
 from tracer.formats.onnx.metadata import about, usage
 from tracer.formats.onnx.schema import SCHEMA
-from tracer.formats.onnx.tensors import Tensors
+from tracer.formats.onnx.tensors import TensorReader
 from tracer.formats.source import Choices, Source
 from tracer.formats.weight_files import WeightFiles
 from tracer.ir.errors import InputError
@@ -54,10 +54,10 @@ def _model(document: Document, source: Source) -> Model:
     check_header(document, proto, faults)
     imported = set(opsets)
     opsets.setdefault("onnx", _LAST_OPSET if opsets else _ASSUMED_OPSET if notices else 1)
-    tensors = Tensors(document, external, faults)
-    decoder = Decoder(document, tensors)
-    reader = GraphReader(decoder, tensors, faults, proto.functions)
-    graph = reader.graph(proto.graph, Context(opsets))
+    tensors = TensorReader(document, external, faults)
+    decoder = AttributeDecoder(document, tensors)
+    reader = OnnxGraphReader(decoder, tensors, faults, proto.functions)
+    graph = reader.graph(proto.graph, GraphContext(opsets))
     functions = reader.functions(opsets)
     for name in decoder.incomplete if proto.ir_version > 1 else ():
         message = f"the attribute {name!r} states no type" if name else "an attribute has no name"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tracer.formats.onnx.tensors import Tensors
+from tracer.formats.onnx.tensors import TensorReader
 from tracer.ir.constant import Constant
 from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.ir.types import Declared, DeclaredDim
@@ -47,8 +47,8 @@ class Bodies:
     single: bool
 
 
-class Decoder:
-    def __init__(self, document: Document, tensors: Tensors) -> None:
+class AttributeDecoder:
+    def __init__(self, document: Document, tensors: TensorReader) -> None:
         self._document = document
         self._attributes: dict[bytes, tuple[str, Any]] = {}
         self.incomplete: list[str] = []  # the attributes that state no name or no type

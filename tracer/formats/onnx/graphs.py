@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tracer.formats.faults import Faults, repeated
-from tracer.formats.onnx.attributes import Bodies, Decoder, Reference, literal
+from tracer.formats.onnx.attributes import AttributeDecoder, Bodies, Reference, literal
 from tracer.formats.onnx.checks import check_order
 from tracer.formats.onnx.origins import add_origins
-from tracer.formats.onnx.scopes import Names
-from tracer.formats.onnx.tensors import Tensors
+from tracer.formats.onnx.scopes import DefinedValues
+from tracer.formats.onnx.tensors import TensorReader
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.order import running_order
@@ -28,7 +28,7 @@ _NO_ATTRIBUTES: Mapping[str, Any] = {}
 
 
 @dataclass(frozen=True, slots=True)
-class Context:
+class GraphContext:
     """What the nodes of the main graph, or of one instance of a function, have in common."""
 
     opsets: Mapping[str, int]  # by dialect
@@ -52,9 +52,13 @@ def _first_id(values: Iterable[Value | None]) -> str | None:
     return None
 
 
-class GraphReader:
+class OnnxGraphReader:
     def __init__(
-        self, decoder: Decoder, tensors: Tensors, faults: Faults, functions: Iterable[Any]
+        self,
+        decoder: AttributeDecoder,
+        tensors: TensorReader,
+        faults: Faults,
+        functions: Iterable[Any],
     ) -> None:
         self._decoder, self._tensors, self._faults = decoder, tensors, faults
         self._functions = {(dialect_of(f.domain), f.name, f.overload): f for f in functions}
@@ -65,8 +69,8 @@ class GraphReader:
         self._depth = 0
         self.domains: dict[str, Node] = {}  # those that are not imported, with a node of each
 
-    def graph(self, proto: Any, context: Context, outer: Names | None = None) -> Graph:
-        names = Names(proto.node, outer)
+    def graph(self, proto: Any, context: GraphContext, outer: DefinedValues | None = None) -> Graph:
+        names = DefinedValues(proto.node, outer)
         dense, sparse = self._tensors.dense, self._tensors.sparse
         constants = [Value(tensor.name, None, dense(tensor)) for tensor in proto.initializer]
         constants += [Value(s.values.name, None, sparse(s)) for s in proto.sparse_initializer]
@@ -88,8 +92,10 @@ class GraphReader:
         instances = {}
         for key, proto, given, present in self._called:  # grows as the bodies are read
             defaults = dict(map(self._decoder.attribute, proto.attribute_proto))
-            context = Context({**opsets, **opsets_of(proto.opset_import)}, {**defaults, **given})
-            names = Names(proto.node, None)
+            context = GraphContext(
+                {**opsets, **opsets_of(proto.opset_import)}, {**defaults, **given}
+            )
+            names = DefinedValues(proto.node, None)
             inputs = [Value(name) for name, is_there in zip(proto.input, present) if is_there]
             names.update(dict.fromkeys(proto.input))
             names.update({value.id: value for value in inputs if value.id})
@@ -99,14 +105,16 @@ class GraphReader:
             instances[key] = Graph(proto.name, inputs, outputs, nodes)
         return instances
 
-    def _define(self, values: Sequence[Value], names: Names, severity: str = "error") -> None:
+    def _define(
+        self, values: Sequence[Value], names: DefinedValues, severity: str = "error"
+    ) -> None:
         named = {value.id: value for value in values if value.id}
         names.update(named)
         if len(named) < len(values):
             for name in repeated(value.id for value in values if value.id):
                 self._faults.duplicate(name, "tensors", severity=severity)
 
-    def _declare(self, infos: Iterable[Any], names: Names, inputs: Sequence[Value]) -> None:
+    def _declare(self, infos: Iterable[Any], names: DefinedValues, inputs: Sequence[Value]) -> None:
         given = set(inputs)
         for info in infos:
             value = names.get(info.name)
@@ -119,7 +127,9 @@ class GraphReader:
             elif value.declared is None or (declared and declared.shape is not None):
                 value.declared = declared
 
-    def _nodes(self, protos: Sequence[Any], names: Names, context: Context) -> list[Node]:
+    def _nodes(
+        self, protos: Sequence[Any], names: DefinedValues, context: GraphContext
+    ) -> list[Node]:
         """The hot loop: each read of a protobuf field makes an object, so each is read once."""
         nodes = []
         shared, functions = self._shared, self._functions
@@ -161,7 +171,7 @@ class GraphReader:
         check_order(nodes, ordered, not self._depth, self._faults)
         return ordered
 
-    def _known(self, name: str, names: Names) -> Value | None:
+    def _known(self, name: str, names: DefinedValues) -> Value | None:
         """A result whose name is not new: it is left out, was read too early, or is made twice."""
         if not name or name in names.early:
             return names.early.pop(name, None)
@@ -170,7 +180,7 @@ class GraphReader:
         return Value(name)
 
     def _attributes(
-        self, raw: tuple[bytes, ...], names: Names, context: Context
+        self, raw: tuple[bytes, ...], names: DefinedValues, context: GraphContext
     ) -> Mapping[str, Any]:
         attributes: dict[str, Any] = {}
         shareable = True
@@ -185,7 +195,9 @@ class GraphReader:
             self._shared[raw] = attributes
         return attributes
 
-    def _bodies(self, bodies: Bodies, names: Names, context: Context) -> Graph | list[Graph]:
+    def _bodies(
+        self, bodies: Bodies, names: DefinedValues, context: GraphContext
+    ) -> Graph | list[Graph]:
         if self._depth >= _MAX_NESTING:
             raise InputError(f"the model's subgraphs are nested more than {_MAX_NESTING} deep")
         self._depth += 1

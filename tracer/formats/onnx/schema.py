@@ -1,8 +1,8 @@
 """The part of onnx.proto that a trace reads."""
 
-from tracer.wire.protobuf import Schema
+from tracer.wire.protobuf import ProtoSchema
 
-SCHEMA = Schema("""
+SCHEMA = ProtoSchema("""
 Model: 1 int64 ir_version, 2 string producer_name, 3 string producer_version, 4 bytes domain,
     5 int64 model_version, 6 bytes doc_string, 7 Graph graph,
     8 Opset* opset_import, 14 Entry* metadata_props, 25 Function* functions

@@ -8,10 +8,10 @@ from typing import Any
 from tracer.ir.graph import Value
 
 
-class Names(dict[str, Value | None]):
+class DefinedValues(dict[str, Value | None]):
     """The values that one graph has defined so far. The empty name is an operand left out."""
 
-    def __init__(self, nodes: Sequence[Any], outer: Names | None) -> None:
+    def __init__(self, nodes: Sequence[Any], outer: DefinedValues | None) -> None:
         super().__init__({"": None})
         self.early: dict[str, Value] = {}  # read before the node that makes them
         self.unsorted = False

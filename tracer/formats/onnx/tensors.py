@@ -31,7 +31,7 @@ _TYPED_FIELDS = {
 }
 
 
-class Tensors:
+class TensorReader:
     def __init__(self, document: Document, files: WeightFiles, faults: Faults) -> None:
         self._document, self._files, self._damage = document, files, faults
         # The type, shape and byte count, by type code and dims: layers repeat them.

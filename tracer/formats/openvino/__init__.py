@@ -7,7 +7,7 @@ from functools import partial
 from tracer.formats.openvino.document import parse
 from tracer.formats.openvino.layers import read_graph
 from tracer.formats.openvino.metadata import about, usage
-from tracer.formats.openvino.weights import Weights
+from tracer.formats.openvino.weights import OpenVinoWeights
 from tracer.formats.source import Choices, Source
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
@@ -20,7 +20,7 @@ def read(source: Source, choices: Choices) -> Model:
     version = net.get("version", "").strip()
     if not version.isdecimal() or len(version) > 3:
         raise InputError("not an OpenVINO IR: its <net> element states no IR version")
-    weights = Weights(source, net)
+    weights = OpenVinoWeights(source, net)
     graph = read_graph(net, weights, legacy=int(version) < _FIRST_WITH_OPSETS)
     description = f"OpenVINO IR v{version}"
     if opset := max((node.version for node in graph.nodes), default=0):

@@ -13,7 +13,7 @@ from tracer.formats.openvino import document
 from tracer.formats.openvino.document import integer
 from tracer.formats.openvino.metadata import origin_of
 from tracer.formats.openvino.port_maps import Boundary, Port, back_edges, port_map
-from tracer.formats.openvino.weights import Weights, blobs
+from tracer.formats.openvino.weights import OpenVinoWeights, blobs
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.order import running_order
@@ -24,14 +24,14 @@ _BODIES = {"body": "port_map", "then_body": "then_port_map", "else_body": "else_
 _SOURCES = ("Parameter", "Input", "Const", "Constant")
 
 
-def read_graph(net: Element, weights: Weights, *, legacy: bool) -> Graph:
-    reader = _GraphReader(weights, legacy, net.get("precision", "FP32" if legacy else None))
+def read_graph(net: Element, weights: OpenVinoWeights, *, legacy: bool) -> Graph:
+    reader = _OpenVinoGraphReader(weights, legacy, net.get("precision", "FP32" if legacy else None))
     return reader.read(net, net.get("name", ""))
 
 
 @dataclass(slots=True)
-class _GraphReader:
-    weights: Weights
+class _OpenVinoGraphReader:
+    weights: OpenVinoWeights
     legacy: bool
     precision: str | None
     depth: int = 0
@@ -147,7 +147,7 @@ class _GraphReader:
                 continue
             if self.depth == _DEEPEST_BODY:
                 raise InputError(f"bodies are nested more than {_DEEPEST_BODY} deep")
-            inner = _GraphReader(self.weights, self.legacy, self.precision, self.depth + 1)
+            inner = _OpenVinoGraphReader(self.weights, self.legacy, self.precision, self.depth + 1)
             attributes[element.tag] = inner.read(element, f"{name}/{element.tag}")
             tag = _BODIES[element.tag]
             attributes[tag] = port_map(layer, tag, inner.boundary)

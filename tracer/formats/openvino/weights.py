@@ -16,7 +16,7 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Notice
 
 
-class Weights:
+class OpenVinoWeights:
     def __init__(self, source: Source, net: Element) -> None:
         self.files: tuple[str, ...] = ()
         self.missing: tuple[str, ...] = ()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tracer.formats.faults import Faults
 from tracer.formats.flatbuffer_faults import unreadable
-from tracer.formats.ort.graphs import GraphReader
+from tracer.formats.ort.graphs import OrtGraphReader
 from tracer.formats.ort.schema import SLOT
 from tracer.formats.ort.tensors import needed
 from tracer.formats.source import Choices, Source
@@ -20,7 +20,7 @@ from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError
 _TO_GRAPH = SLOT["InferenceSession.model"], SLOT["Model.graph"]
 
 
-class _Entry(NamedTuple):
+class _MetadataEntry(NamedTuple):
     key: str
     value: str
 
@@ -36,14 +36,16 @@ def read(source: Source, choices: Choices) -> Model:
 def _model(buffer: FlatBuffer) -> Model:
     session, faults = buffer.root(), Faults()
     model = needed(session, "InferenceSession.model")
-    graph = GraphReader(faults).graph(needed(model, "Model.graph"), "main", ChainMap())
+    graph = OrtGraphReader(faults).graph(needed(model, "Model.graph"), "main", ChainMap())
     # These lie last in the file, so a cut shows in them first.
     texts = {
         field: model.text(SLOT[f"Model.{field}"])
         for field in ("producer_name", "producer_version", "doc_string", "domain")
     }
     entries = [
-        _Entry(*[one.text(SLOT[f"StringStringEntry.{field}"]) for field in _Entry._fields])
+        _MetadataEntry(
+            *[one.text(SLOT[f"StringStringEntry.{field}"]) for field in _MetadataEntry._fields]
+        )
         for one in model.tables(SLOT["Model.metadata_props"])
     ]
     opsets = {
@@ -72,7 +74,7 @@ def _model(buffer: FlatBuffer) -> Model:
     )
 
 
-def _usage(graph: Graph, entries: Sequence[_Entry]) -> dict[Value, Usage]:
+def _usage(graph: Graph, entries: Sequence[_MetadataEntry]) -> dict[Value, Usage]:
     from tracer.formats.onnx.metadata import usage
 
     return usage(graph, entries)

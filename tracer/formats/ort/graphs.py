@@ -20,7 +20,7 @@ from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.order import running_order
 from tracer.ir.origin import Origin
 from tracer.ir.types import Declared
-from tracer.wire.flatbuffer import FlatBufferError, Table
+from tracer.wire.flatbuffer import FlatBufferError, FlatTable
 
 _MOST_NESTING = 100
 # By AttributeType: the field that holds the value, and the type code of its numbers.
@@ -30,12 +30,12 @@ _STRING, _TENSOR, _GRAPH, _STRINGS, _TENSORS = 3, 4, 5, 8, 9
 _FUSED = 1  # a node that stands for what an execution provider has compiled
 
 
-class GraphReader:
+class OrtGraphReader:
     def __init__(self, faults: Faults) -> None:
         self._faults = faults
         self._shared: dict[str, dict[str, Any]] = {}
 
-    def graph(self, table: Table, name: str, outer: ChainMap[str, Value]) -> Graph:
+    def graph(self, table: FlatTable, name: str, outer: ChainMap[str, Value]) -> Graph:
         if len(outer.maps) > _MOST_NESTING:
             raise InputError(f"the model's subgraphs are nested more than {_MOST_NESTING} deep")
         stored = table.tables(SLOT["Graph.nodes"])
@@ -63,7 +63,7 @@ class GraphReader:
         outputs = [_named(one, names) for one in table.texts(SLOT["Graph.outputs"])]
         return Graph(name, inputs, outputs, running_order(nodes), constants)
 
-    def _constants(self, table: Table) -> list[Value]:
+    def _constants(self, table: FlatTable) -> list[Value]:
         name, faults = SLOT["Tensor.name"], self._faults
         return [
             Value(one.text(name), None, dense(one, faults))
@@ -73,7 +73,9 @@ class GraphReader:
             for one in table.tables(SLOT["Graph.sparse_initializers"])
         ]
 
-    def _node(self, table: Table, results: list[Value | None], names: ChainMap[str, Value]) -> Node:
+    def _node(
+        self, table: FlatTable, results: list[Value | None], names: ChainMap[str, Value]
+    ) -> Node:
         op, domain = table.text(SLOT["Node.op_type"]), table.text(SLOT["Node.domain"])
         name = table.text(SLOT["Node.name"]) or next((one.id for one in results if one), op)
         inputs = [_named(one, names) if one else None for one in table.texts(SLOT["Node.inputs"])]
@@ -97,7 +99,7 @@ class GraphReader:
             node.stated_origin = partial(_origin, name)
         return node
 
-    def _attribute(self, table: Table, names: ChainMap[str, Value]) -> Any:
+    def _attribute(self, table: FlatTable, names: ChainMap[str, Value]) -> Any:
         kind = table.scalar(SLOT["Attribute.type"], "i")
         if kind in _NUMBER:
             field, code = _NUMBER[kind]
@@ -124,7 +126,7 @@ def _named(name: str, names: ChainMap[str, Value]) -> Value:
     return names.maps[0].get(name) or names.get(name) or names.setdefault(name, Value(name))
 
 
-def _stated(info: Table | None) -> Declared | None:
+def _stated(info: FlatTable | None) -> Declared | None:
     return declared(info.table(SLOT["ValueInfo.type"])) if info else None
 
 

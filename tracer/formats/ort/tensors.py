@@ -10,21 +10,21 @@ from tracer.formats.ort.schema import SLOT
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.ir.types import Declared, DeclaredDim
-from tracer.wire.flatbuffer import FlatBufferError, Table
+from tracer.wire.flatbuffer import FlatBufferError, FlatTable
 
 _TENSOR, _VALUE, _PARAM = 1, 1, 2
 _HOLDERS = {2: ("sequence", "SequenceType.elem_type"), 3: ("map", "MapType.value_type")}
 _MOST_HOLDING = 32  # sequences and maps within each other
 
 
-def needed(table: Table, field: str) -> Table:
+def needed(table: FlatTable, field: str) -> FlatTable:
     found = table.table(SLOT[field])
     if found is None:
         raise FlatBufferError(f"its {field} is missing")
     return found
 
 
-def dense(tensor: Table, faults: Faults) -> Constant:
+def dense(tensor: FlatTable, faults: Faults) -> Constant:
     code, shape = tensor.scalar(SLOT["Tensor.data_type"], "i"), _shape(tensor, "Tensor.dims")
     dtype = ONNX_DTYPES.get(code)
     if dtype is None:
@@ -44,7 +44,7 @@ def dense(tensor: Table, faults: Faults) -> Constant:
     return constant
 
 
-def sparse(tensor: Table, faults: Faults) -> Constant:
+def sparse(tensor: FlatTable, faults: Faults) -> Constant:
     from tracer.formats.onnx.tensors import densified
 
     shape = _shape(tensor, "SparseTensor.dims")
@@ -56,7 +56,7 @@ def sparse(tensor: Table, faults: Faults) -> Constant:
     return Constant(values.dtype, shape, partial(densified, values, indices, shape))
 
 
-def _shape(tensor: Table, field: str) -> tuple[int, ...]:
+def _shape(tensor: FlatTable, field: str) -> tuple[int, ...]:
     shape = tensor.numbers(SLOT[field], "q")
     check_rank(shape)
     if min(shape, default=0) < 0:
@@ -64,7 +64,7 @@ def _shape(tensor: Table, field: str) -> tuple[int, ...]:
     return shape
 
 
-def declared(info: Table | None, depth: int = 0) -> Declared | None:
+def declared(info: FlatTable | None, depth: int = 0) -> Declared | None:
     """From a TypeInfo."""
     inner = info and info.table(SLOT["TypeInfo.value"])
     if info is None or inner is None or depth > _MOST_HOLDING:
@@ -81,7 +81,7 @@ def declared(info: Table | None, depth: int = 0) -> Declared | None:
     return Declared(dtype, tuple(map(_dim, shape.tables(SLOT["Shape.dim"]))) if shape else None)
 
 
-def _dim(dimension: Table) -> DeclaredDim:
+def _dim(dimension: FlatTable) -> DeclaredDim:
     table = dimension.table(SLOT["Dimension.value"])
     kind = table and table.scalar(SLOT["DimensionValue.dim_type"], "b")
     if table and kind == _VALUE:

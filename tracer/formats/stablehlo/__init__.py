@@ -9,7 +9,7 @@ from tracer.formats.stablehlo.symbols import Symbols
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model, Notice
 from tracer.wire.mlir.logs import find_modules
-from tracer.wire.mlir.syntax import LimitError, Module
+from tracer.wire.mlir.syntax import LimitError, MlirModule
 
 MOST_LISTED = 20
 _OP = rb'(?P<name>%[\w$.-]{1,99})(?::\d+)? = \\?"?(?P<type>call|\w+\.[\w.]+)(?=[\s"(\\])'
@@ -45,7 +45,7 @@ def read(source: Source, choices: Choices) -> Model:
     return model
 
 
-def _chosen(modules: list[Module], number: int | None) -> Module:
+def _chosen(modules: list[MlirModule], number: int | None) -> MlirModule:
     if number is None and len(modules) == 1:
         return modules[0]
     if number is not None and 1 <= number <= len(modules):

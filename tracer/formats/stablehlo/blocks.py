@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from tracer.ir.errors import InputError
-from tracer.wire.mlir.syntax import Block, Operation
+from tracer.wire.mlir.syntax import MlirBlock, Operation
 
 Edge: TypeAlias = tuple[Operation, list[str]]  # a branch, and the values that it passes
 
 
-class Flow:
+class BlockOrder:
     """The blocks that can be reached, in reverse postorder, and the branches between them."""
 
-    def __init__(self, blocks: list[Block]) -> None:
+    def __init__(self, blocks: list[MlirBlock]) -> None:
         self.order = blocks
         self._labelled = {block.label: block for block in blocks}
         self._edges: defaultdict[str, list[tuple[str, Edge]]] = defaultdict(list)
@@ -23,13 +23,13 @@ class Flow:
             self.order = self._postorder(blocks[0])[::-1]
         self._places = {block.label: place for place, block in enumerate(self.order)}
 
-    def into(self, block: Block) -> tuple[list[Edge], bool]:
+    def into(self, block: MlirBlock) -> tuple[list[Edge], bool]:
         """The branches from earlier blocks, and whether a later one loops back as well."""
         place, edges = self._places[block.label], self._edges[block.label]
         earlier = [edge for source, edge in edges if self._places[source] < place]
         return earlier, len(earlier) < len(edges)
 
-    def _postorder(self, entry: Block) -> list[Block]:
+    def _postorder(self, entry: MlirBlock) -> list[MlirBlock]:
         finished, seen = [], {entry.label}
         stack = [(entry, self._targets(entry))]
         while stack:
@@ -41,7 +41,7 @@ class Flow:
                 stack.append((target, self._targets(target)))
         return finished
 
-    def _targets(self, block: Block) -> Iterator[Block]:
+    def _targets(self, block: MlirBlock) -> Iterator[MlirBlock]:
         for branch in block.operations[-1:]:
             # The generic form lists what it passes as its last operands.
             unclaimed = list(branch.operands)

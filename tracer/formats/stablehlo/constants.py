@@ -24,7 +24,7 @@ _CONSTANTS = {
 _LOADS = {"util.global.load", "util.global.load.indirect", "ml_program.global_load_const"}
 
 
-class Constants:
+class ConstantReader:
     def __init__(self, symbols: Symbols, faults: Faults) -> None:
         self._globals, self._resources = symbols.constants, symbols.module.resources
         self._faults = faults

@@ -11,14 +11,14 @@ from tracer.formats.faults import Faults
 from tracer.formats.limits import MOST_RESULTS, ResultCount
 from tracer.formats.locations import Locations
 from tracer.formats.stablehlo import spelling, values
-from tracer.formats.stablehlo.blocks import Flow
-from tracer.formats.stablehlo.constants import Constants
+from tracer.formats.stablehlo.blocks import BlockOrder
+from tracer.formats.stablehlo.constants import ConstantReader
 from tracer.formats.stablehlo.symbols import Symbols, type_text
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.types import Declared
 from tracer.wire.mlir.locations import parsed_location
-from tracer.wire.mlir.syntax import Block, Operation, Signature, Type
+from tracer.wire.mlir.syntax import MlirBlock, Operation, Signature, Type
 
 Names: TypeAlias = ChainMap[str, Value]  # a region's own values, then those around it
 
@@ -34,7 +34,7 @@ class FunctionReader:
         self._early: dict[str, tuple[Value, Operation]] = {}  # used, and not yet defined
         self._result_count = ResultCount()
         self.faults = Faults()
-        self._constants = Constants(symbols, self.faults)
+        self._constants = ConstantReader(symbols, self.faults)
 
     def function(self, name: str) -> Graph:
         try:
@@ -54,10 +54,10 @@ class FunctionReader:
         return graph
 
     def _graph(
-        self, name: str, blocks: list[Block], names: Names, results: Sequence[Type] = ()
+        self, name: str, blocks: list[MlirBlock], names: Names, results: Sequence[Type] = ()
     ) -> Graph:
         inputs = self._arguments(blocks[0], names)
-        flow = Flow(blocks)
+        flow = BlockOrder(blocks)
         nodes: list[Node] = []
         returns: list[list[Value]] = []
         for block in flow.order:
@@ -82,7 +82,7 @@ class FunctionReader:
             return Graph(name, inputs, outputs, nodes)
         return Graph(name, inputs, returns[0] if returns else [], nodes)
 
-    def _block_entry(self, block: Block, flow: Flow, names: Names) -> Node:
+    def _block_entry(self, block: MlirBlock, flow: BlockOrder, names: Names) -> Node:
         """A node that makes a block's arguments from what each earlier branch passes it."""
         edges, looped = flow.into(block)
         inputs = [v for branch, passed in edges for v in self._operands(branch, passed, names)]
@@ -90,7 +90,7 @@ class FunctionReader:
         attributes = {"looped": looped}
         return Node(block.label, "stablehlo", "block", inputs, outputs, attributes)
 
-    def _arguments(self, block: Block, names: Names) -> list[Value]:
+    def _arguments(self, block: MlirBlock, names: Names) -> list[Value]:
         arguments = [self._value(name, kind) for name, kind in block.arguments]
         names.update((value.id, value) for value in arguments)
         return arguments
@@ -220,7 +220,7 @@ class FunctionReader:
                 Operation(applied, position, [("%result", 1)], ["%lhs", "%rhs"], types=[scalar]),
                 Operation("return", position, [], ["%result"]),
             ]
-            operation.regions = [[Block("", [("%lhs", scalar), ("%rhs", scalar)], body)]]
+            operation.regions = [[MlirBlock("", [("%lhs", scalar), ("%rhs", scalar)], body)]]
 
     def _regions(self, operation: Operation, rule: str, names: Names) -> dict[str, Any]:
         keys = spelling.region_names(rule, len(operation.regions))

@@ -8,11 +8,11 @@ from tracer.formats.usage import described
 from tracer.ir.errors import InputError
 from tracer.ir.graph import About, Notice
 from tracer.wire.mlir.modules import is_module
-from tracer.wire.mlir.syntax import Dense, Module, Operation, Type
+from tracer.wire.mlir.syntax import Dense, MlirModule, Operation, Type
 
 
 class Symbols:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: MlirModule) -> None:
         self.module = module
         self.functions: dict[str, Operation] = {}
         self._declared: set[str] = set()  # with those that have no body

@@ -13,7 +13,7 @@ from tracer.ir.dtypes import bit_width
 from tracer.ir.errors import InputError
 from tracer.ir.types import Declared, DeclaredDim, Interval
 from tracer.wire.mlir.elements import decode_bytes, decode_dense
-from tracer.wire.mlir.syntax import Dense, Span, Type
+from tracer.wire.mlir.syntax import Dense, TextSpan, Type
 
 EAGER_LENGTH = 200  # characters; anything longer is a weight, and is decoded on demand
 ELIDED = Absent("the elided constants")
@@ -72,7 +72,7 @@ def quantization(kind: Type) -> Quantization | None:
     return None if found is None else Quantization(found.scales, found.zero_points, found.axis)
 
 
-def constant(dense: Dense, resources: Mapping[str, Span]) -> Constant:
+def constant(dense: Dense, resources: Mapping[str, TextSpan]) -> Constant:
     kind, body = dense.type, dense.body
     shape = tuple(size for size in kind.shape or () if size is not None)
     if shape != kind.shape:
@@ -94,7 +94,7 @@ def constant(dense: Dense, resources: Mapping[str, Span]) -> Constant:
 
 
 def length_fault(
-    dense: Dense, made: Constant, resources: Mapping[str, Span]
+    dense: Dense, made: Constant, resources: Mapping[str, TextSpan]
 ) -> tuple[int, int, str] | None:
     """What a constant holds and what it should, if that is neither one element nor all of them."""
     body, bits = dense.body, bit_width(made.dtype) or 0
@@ -111,7 +111,7 @@ def length_fault(
     return None if length in (made.byte_count, bits // 8) else (length, made.byte_count, "bytes")
 
 
-def _hexadecimal_length(dense: Dense, resources: Mapping[str, Span]) -> int | None:
+def _hexadecimal_length(dense: Dense, resources: Mapping[str, TextSpan]) -> int | None:
     """In bytes; None for a list."""
     body = dense.body
     if dense.kind == "dense_resource":
@@ -122,14 +122,14 @@ def _hexadecimal_length(dense: Dense, resources: Mapping[str, Span]) -> int | No
     return (body.end - body.start - len('"0x"')) // 2 if body.is_hexadecimal else None
 
 
-def _inline(body: Span, element: str, count: int) -> Payload:
+def _inline(body: TextSpan, element: str, count: int) -> Payload:
     try:
         return decode_dense(body.read(), element, count)
     except ValueError as error:
         raise InputError(str(error)) from error
 
 
-def _resource(blob: Span, element: str, count: int) -> Payload:
+def _resource(blob: TextSpan, element: str, count: int) -> Payload:
     try:
         data = bytes.fromhex(blob.read())
     except ValueError as error:

@@ -34,7 +34,7 @@ _MOST_KEYS, _MOST_TEXTS = 100_000, 10_000_000
 _PART = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf\Z)")
 
 
-class _Part(NamedTuple):
+class _GgufFile(NamedTuple):
     version: int
     metadata: dict[str, Any]
     tensors: Tensors
@@ -68,7 +68,7 @@ def read(source: Source, choices: Choices) -> Model:
     return model
 
 
-def _part(data: Bytes | memoryview, subject: str) -> _Part:
+def _part(data: Bytes | memoryview, subject: str) -> _GgufFile:
     header = _Header(memoryview(data), subject)
     version = header.version()
     tensor_count, key_count = header.numbers("Q", 2)
@@ -94,7 +94,7 @@ def _part(data: Bytes | memoryview, subject: str) -> _Part:
         ends.append(start + reached)
     if ends and ends[-1] > len(data):
         raise cut_short(subject, len(data), ends[-1], ends)
-    return _Part(version, metadata, tensors)
+    return _GgufFile(version, metadata, tensors)
 
 
 def _constant(code: int, shape: tuple[int, ...], data: memoryview) -> Constant:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from tracer.formats.tensorflow.nodes import Body, Context, declared_shapes
+from tracer.formats.tensorflow.nodes import FileContext, NodesByName, declared_shapes
 from tracer.formats.tensorflow.schema import DTYPES
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
@@ -14,7 +14,7 @@ from tracer.ir.types import Declared
 
 
 class Library:
-    def __init__(self, context: Context, function_defs: Iterable[Any]) -> None:
+    def __init__(self, context: FileContext, function_defs: Iterable[Any]) -> None:
         self._context = context
         self._definitions = {function.signature.name: function for function in function_defs}
 
@@ -52,7 +52,7 @@ class Library:
     def _build(self, name: str) -> Graph:
         definition = self._definitions[name]
         arguments = self._arguments(definition)
-        body = Body(self._context, definition.node_def, name, arguments)
+        body = NodesByName(self._context, definition.node_def, name, arguments)
         returned = {entry.key: entry.value for entry in definition.ret}
         outputs = []
         for arg in definition.signature.output_arg:

@@ -10,7 +10,7 @@ from tracer.formats.source import Bytes
 from tracer.formats.tensorflow.debugging import DebugInfo
 from tracer.formats.tensorflow.functions import Library
 from tracer.formats.tensorflow.nodedef import AttributeReader
-from tracer.formats.tensorflow.nodes import Body, Context
+from tracer.formats.tensorflow.nodes import FileContext, NodesByName
 from tracer.formats.tensorflow.outputs import defined, registered
 from tracer.ir.constant import Constant
 from tracer.ir.errors import InputError
@@ -24,7 +24,7 @@ def open_graph(
     op_defs: Iterable[Any] = (),
     weights: Mapping[str, Constant] | None = None,
     debug_info: Bytes = b"",
-) -> tuple[Body, Library]:
+) -> tuple[NodesByName, Library]:
     """Raises WireError as well as InputError."""
     if not graph_def.node:
         raise InputError("the TensorFlow graph has no nodes")
@@ -37,8 +37,8 @@ def open_graph(
     }
     debug = DebugInfo(debug_info or graph_def.debug_info)
     producer = graph_def.versions.producer
-    context = Context(attributes, output_args, producer, debug, weights or {}, weights is None)
-    return Body(context, graph_def.node), Library(context, functions)
+    context = FileContext(attributes, output_args, producer, debug, weights or {}, weights is None)
+    return NodesByName(context, graph_def.node), Library(context, functions)
 
 
 def graph_versions(graph_def: Any) -> dict[str, int]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from tracer.formats.tensorflow.nodes import PLACEHOLDERS, Body
+from tracer.formats.tensorflow.nodes import PLACEHOLDERS, NodesByName
 from tracer.formats.tensorflow.schema import DTYPES
 from tracer.formats.tensorflow.tensors import shape_of
 from tracer.formats.tensorflow.variables import VARIABLES
@@ -26,7 +26,7 @@ _LEFT_OVER = re.compile(r"(^|/)unused_control_flow_input(_\d+)?$")
 _SCAFFOLDING = re.compile(r"Func/|(save|gradients|report_uninitialized_\w+?)(_\d+)?/|.*/read$")
 
 
-def top_level(body: Body, signature: Any | None, prune: bool) -> Graph:
+def top_level(body: NodesByName, signature: Any | None, prune: bool) -> Graph:
     """With `prune`, only the nodes that the signature's outputs need are kept."""
     nodes = list(body.nodes.values())
     placeholders = [node for node in nodes if node.op in PLACEHOLDERS and node.outputs]
@@ -77,7 +77,7 @@ def _declare(placeholders: Sequence[Node]) -> None:
         value.declared = Declared(dtype if isinstance(dtype, str) else None, shape)
 
 
-def _named(body: Body, entries: Iterable[Any], declare: bool) -> list[Value]:
+def _named(body: NodesByName, entries: Iterable[Any], declare: bool) -> list[Value]:
     """The tensors of one side of a signature. A map has no order, so they go by their keys."""
     values = []
     for entry in sorted(entries, key=lambda entry: _natural(entry.key.removesuffix(":0"))):
@@ -117,7 +117,7 @@ def _natural(key: str) -> list[tuple[int, str]]:
     return [(len(part) if index % 2 else 0, part) for index, part in enumerate(parts)]
 
 
-def _producer(body: Body, value: Value) -> Node:
+def _producer(body: NodesByName, value: Value) -> Node:
     return body.nodes[value.id.rpartition(":")[0]]
 
 

@@ -11,7 +11,7 @@ from tracer.formats.tensorflow.debugging import IN_SAVED_MODEL
 from tracer.formats.tensorflow.graphdef import all_ops, graph_versions, open_graph
 from tracer.formats.tensorflow.interface import needed_nodes, top_level
 from tracer.formats.tensorflow.nodedef import AttributeReader
-from tracer.formats.tensorflow.nodes import Body
+from tracer.formats.tensorflow.nodes import NodesByName
 from tracer.formats.tensorflow.tables import Tables, has_tables
 from tracer.formats.tensorflow.variables import VARIABLES, Checkpoint, checkpoint_keys, restore
 from tracer.formats.usage import described
@@ -110,7 +110,7 @@ def _about(meta_graph: Any) -> About:
     return described(producer, graph_versions(meta_graph.graph_def), stated)
 
 
-def _initialized(meta_graph: Any, body: Body) -> dict[Value | None, Constant]:
+def _initialized(meta_graph: Any, body: NodesByName) -> dict[Value | None, Constant]:
     """The constants that a SavedModel assigns to variables once its checkpoint is restored."""
     entries = [one.value for one in meta_graph.signature_def if one.key == _INITIALIZER]
     goals = [body.producer(one.value.name) for entry in entries for one in entry.outputs]

@@ -34,7 +34,7 @@ _GATES = frozenset({"Switch", "RefSwitch", "_SwitchN", "Merge", "RefMerge"})
 
 
 @dataclass(frozen=True, slots=True)
-class Context:
+class FileContext:
     """What all the graphs of one file share."""
 
     attributes: AttributeReader
@@ -46,12 +46,12 @@ class Context:
     results: ResultCount = field(default_factory=ResultCount)
 
 
-class Body:
+class NodesByName:
     """The nodes of one graph, by name. `function` is empty for the top-level graph."""
 
     def __init__(
         self,
-        context: Context,
+        context: FileContext,
         node_defs: Iterable[Any],
         function: str = "",
         arguments: Mapping[str, Value] | None = None,

@@ -1,6 +1,6 @@
 """The fields that we read of TensorFlow's protos. A map is a list of entries, in file order."""
 
-from tracer.wire.protobuf import Schema
+from tracer.wire.protobuf import ProtoSchema
 
 # In the order of their numbers, from 1. A reference type's number is 100 higher.
 _DATA_TYPES = """
@@ -17,7 +17,7 @@ DTYPES = {
     for reference in (0, 100)
 }
 
-SCHEMA = Schema(
+SCHEMA = ProtoSchema(
     """
 SavedModel: 2 MetaGraphDef* meta_graphs
 MetaGraphDef: 1 MetaInfoDef meta_info_def, 2 GraphDef graph_def, 3 SaverDef saver_def,

@@ -24,7 +24,7 @@ _FEW = 64  # elements; shape constants are decoded without importing NumPy
 
 
 @dataclass(slots=True)
-class Weights:
+class TfjsWeights:
     constants: dict[str, Constant] = field(default_factory=dict)
     # How the file stores the floats that it holds as integers. The constants are decoded.
     quantization: dict[Constant, Quantization] = field(default_factory=dict)
@@ -34,7 +34,7 @@ class Weights:
 
 
 @dataclass(frozen=True, slots=True)
-class _Entry:
+class _ManifestEntry:
     name: str
     dtype: str
     shape: tuple[int, ...]
@@ -48,8 +48,8 @@ class _Entry:
         return None if width is None else prod(self.shape) * width // 8
 
 
-def read_manifest(source: Source, manifest: Any) -> Weights:
-    weights = Weights()
+def read_manifest(source: Source, manifest: Any) -> TfjsWeights:
+    weights = TfjsWeights()
     faults: dict[str, str] = {}
     groups = _groups(manifest)
     if twice := repeated(path for paths, _ in groups for path in paths):
@@ -73,7 +73,7 @@ def read_manifest(source: Source, manifest: Any) -> Weights:
     return weights
 
 
-def _groups(manifest: Any) -> list[tuple[list[str], list[_Entry]]]:
+def _groups(manifest: Any) -> list[tuple[list[str], list[_ManifestEntry]]]:
     try:
         return [
             ([str(path) for path in group["paths"]], [_entry(one) for one in group["weights"]])
@@ -85,7 +85,7 @@ def _groups(manifest: Any) -> list[tuple[list[str], list[_Entry]]]:
         raise InputError(f"the weights manifest is damaged: {error}") from None
 
 
-def _entry(spec: Any) -> _Entry:
+def _entry(spec: Any) -> _ManifestEntry:
     name, dtype = str(spec["name"]), str(spec.get("dtype", "float32"))
     shape = tuple(int(size) for size in spec["shape"])
     check_rank(shape)
@@ -98,10 +98,10 @@ def _entry(spec: Any) -> _Entry:
     affine = None
     if quantization and stored != "float16":
         affine = float(quantization["scale"]), float(quantization["min"])
-    return _Entry(name, dtype, shape, stored, affine)
+    return _ManifestEntry(name, dtype, shape, stored, affine)
 
 
-def _quantization(entry: _Entry) -> Quantization | None:
+def _quantization(entry: _ManifestEntry) -> Quantization | None:
     scale, least = entry.affine or (1, 0)
     # A scale of 1 marks a lone value, which is stored exactly.
     if entry.dtype == "float32" and scale > 0 and scale != 1 and abs(least / scale) < 2**63:
@@ -109,7 +109,9 @@ def _quantization(entry: _Entry) -> Quantization | None:
     return None
 
 
-def _constant(entry: _Entry, shards: Shards, offset: int | None, count: int | None) -> Constant:
+def _constant(
+    entry: _ManifestEntry, shards: Shards, offset: int | None, count: int | None
+) -> Constant:
     constant = Constant(entry.dtype, entry.shape, b"")
     constant.file_bytes = None if entry.stored == entry.dtype else count
     if offset is not None and count is not None and not (lacking := shards.lacking(offset, count)):
@@ -132,7 +134,7 @@ def _strings_length(shards: Shards, start: int, count: int) -> int | None:
     return offset - start
 
 
-def _payload(entry: _Entry, shards: Shards, offset: int, count: int) -> Payload:
+def _payload(entry: _ManifestEntry, shards: Shards, offset: int, count: int) -> Payload:
     data = shards.read(offset, count)
     if entry.dtype == "string":
         strings, position = [], 0
@@ -153,7 +155,7 @@ def _payload(entry: _Entry, shards: Shards, offset: int, count: int) -> Payload:
     return bytes((array.astype("float64") * scale + minimum).astype("<f4").data)
 
 
-def _dequantized(entry: _Entry, stored: tuple[Any, ...]) -> Payload:
+def _dequantized(entry: _ManifestEntry, stored: tuple[Any, ...]) -> Payload:
     scale, minimum = entry.affine or (1.0, 0.0)
     values = [value * scale + minimum for value in stored]
     if entry.dtype.startswith("float"):

@@ -9,11 +9,11 @@ from functools import partial
 from tracer.formats.flatbuffer_faults import unreadable
 from tracer.formats.source import Choices, Source, other_signatures
 from tracer.formats.tflite.schema import SLOT
-from tracer.formats.tflite.storage import Storage
+from tracer.formats.tflite.storage import BufferStorage
 from tracer.formats.tflite.subgraphs import Subgraphs
 from tracer.ir.errors import InputError
 from tracer.ir.graph import About, Demands, Graph, Model, Usage, Value
-from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, Table
+from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable
 
 _SCHEMA_VERSION = 3
 _TO_OPS = SLOT["Model.subgraphs"], SLOT["SubGraph.operators"]
@@ -42,7 +42,7 @@ def _model(source: Source, choices: Choices) -> Model:
             f"this TFLite model has schema version {version}, "
             f"and only version {_SCHEMA_VERSION} can be run or traced"
         )
-    storage = Storage(source, buffer, root)
+    storage = BufferStorage(source, buffer, root)
     subgraphs = Subgraphs(root, storage, source.data)
     if not subgraphs.names:
         raise InputError("this TFLite model has no subgraph")
@@ -67,27 +67,27 @@ def _model(source: Source, choices: Choices) -> Model:
     return model
 
 
-def _demands(source: Source, root: Table, index: int) -> Demands:
+def _demands(source: Source, root: FlatTable, index: int) -> Demands:
     from tracer.formats.tflite.demands import demands
 
     with _refusing_damage(source):
         return demands(root, index)
 
 
-def _about(source: Source, root: Table) -> About:
+def _about(source: Source, root: FlatTable) -> About:
     from tracer.formats.tflite.metadata import about
 
     return about(source.data, root)
 
 
-def _usage(graph: Graph, index: int, source: Source, root: Table) -> dict[Value, Usage]:
+def _usage(graph: Graph, index: int, source: Source, root: FlatTable) -> dict[Value, Usage]:
     from tracer.formats.tflite.metadata import usage
 
     return usage(graph, index, source.data, root)
 
 
 def _entry_point(
-    signatures: dict[str, Table], subgraphs: list[str], wanted: str | None
+    signatures: dict[str, FlatTable], subgraphs: list[str], wanted: str | None
 ) -> tuple[str | None, int]:
     """A signature's key and its subgraph. The interpreter's own default is subgraph 0."""
     slot = SLOT["SignatureDef.subgraph_index"]
@@ -101,7 +101,7 @@ def _entry_point(
     return next((key for key in indices if indices[key] == index), None), index
 
 
-def _add_aliases(graph: Graph, signature: Table) -> None:
+def _add_aliases(graph: Graph, signature: FlatTable) -> None:
     for side, values in (("inputs", graph.inputs), ("outputs", graph.outputs)):
         by_id = {value.id: value for value in values}
         for pair in signature.tables(SLOT[f"SignatureDef.{side}"]):

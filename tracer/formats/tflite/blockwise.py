@@ -7,16 +7,16 @@ from math import prod
 
 from tracer.formats.faults import UNREADABLE
 from tracer.formats.tflite.schema import SLOT
-from tracer.formats.tflite.storage import Storage
+from tracer.formats.tflite.storage import BufferStorage
 from tracer.formats.tflite.tensors import read_tensor
 from tracer.ir.constant import Coding, Constant
-from tracer.wire.flatbuffer import Table, listed
+from tracer.wire.flatbuffer import FlatTable, listed
 
 _BLOCKWISE, _MULTI_AXIS = 2, 3  # in the union QuantizationDetails
 
 
 def read_coding(
-    tensor: Table, shape: tuple[int, ...], tensors: Sequence[Table], storage: Storage
+    tensor: FlatTable, shape: tuple[int, ...], tensors: Sequence[FlatTable], storage: BufferStorage
 ) -> Coding | None:
     """Where the scales cannot be had, or do not fit the blocks, the weights have no values."""
     table = tensor.table(SLOT["Tensor.quantization"])

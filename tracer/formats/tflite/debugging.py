@@ -8,7 +8,7 @@ from tracer.formats.locations import Locations
 from tracer.formats.source import Bytes
 from tracer.formats.tflite.metadata import entries_of
 from tracer.ir.origin import Origin
-from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, Table, listed, slots
+from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable, listed, slots
 from tracer.wire.mlir.locations import Key, Location
 
 # The parts of debug_metadata.fbs that are read.
@@ -28,9 +28,9 @@ _CALL_SITE, _FILE, _FUSED, _NAME = range(1, 5)  # the kinds of location
 class DebugMetadata:
     """What is damaged says nothing."""
 
-    def __init__(self, model: Table, data: Bytes) -> None:
-        self._operators: list[list[Table]] = []
-        self._attributes: dict[Key, Table] = {}
+    def __init__(self, model: FlatTable, data: Bytes) -> None:
+        self._operators: list[list[FlatTable]] = []
+        self._attributes: dict[Key, FlatTable] = {}
         self._locations = Locations(self._location)
         with suppress(FlatBufferError, KeyError):
             root = FlatBuffer(entries_of(model, data)["debug_metadata"]).root()

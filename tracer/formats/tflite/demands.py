@@ -8,12 +8,12 @@ from tracer.formats.tflite.enums import DTYPES
 from tracer.formats.tflite.operators import read_code
 from tracer.formats.tflite.schema import SLOT
 from tracer.ir.graph import Demands
-from tracer.wire.flatbuffer import Table
+from tracer.wire.flatbuffer import FlatTable
 
 _SHAPE, _VARIANT = SLOT["Tensor.shape"], DTYPES.index("variant")
 
 
-def demands(root: Table, main: int) -> Demands:
+def demands(root: FlatTable, main: int) -> Demands:
     codes = map(read_code, root.tables(SLOT["Model.operator_codes"]))
     ops = [(code.op, code.version) for code in codes if not code.is_custom]
     graphs = [one.tables(SLOT["SubGraph.tensors"]) for one in root.tables(SLOT["Model.subgraphs"])]
@@ -28,7 +28,7 @@ def demands(root: Table, main: int) -> Demands:
     return Demands(counts, ops, sizes, sparse)
 
 
-def _lacks_quantised_axis(tensor: Table) -> bool:
+def _lacks_quantised_axis(tensor: FlatTable) -> bool:
     table = tensor.table(SLOT["Tensor.quantization"])
     axis = table.scalar(SLOT["QuantizationParameters.quantized_dimension"], "i") if table else 0
     if table is None or not axis or not table.view(SLOT["QuantizationParameters.scale"], "f"):

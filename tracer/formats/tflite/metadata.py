@@ -17,7 +17,7 @@ from tracer.formats.usage import described, text_or_size
 from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
 from tracer.ir.graph import About, Graph, Usage, Value
-from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, Table, listed, slots
+from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable, listed, slots
 
 # The parts of metadata_schema.fbs that are read.
 SLOT = slots(
@@ -38,7 +38,7 @@ _NORMALIZING = ("mean", "standard deviation")
 _LARGEST_FILE = 1 << 26
 
 
-def entries_of(model: Table, data: Bytes) -> dict[str, memoryview]:
+def entries_of(model: FlatTable, data: Bytes) -> dict[str, memoryview]:
     """The bytes of each entry, by its name. Those that are damaged are left out."""
     found = {}
     with suppress(FlatBufferError):
@@ -53,16 +53,16 @@ def entries_of(model: Table, data: Bytes) -> dict[str, memoryview]:
     return found
 
 
-def usage(graph: Graph, index: int, data: Bytes, model: Table) -> dict[Value, Usage]:
+def usage(graph: Graph, index: int, data: Bytes, model: FlatTable) -> dict[Value, Usage]:
     """For the subgraph at `index`. Metadata that is damaged says nothing."""
     with suppress(FlatBufferError, KeyError):
         root = FlatBuffer(entries_of(model, data)["TFLITE_METADATA"]).root()
         subgraph = listed(root.tables(SLOT["Model.subgraphs"]), index, "subgraph")
-        return dict(_Reader(data).ports(graph, subgraph))
+        return dict(_MetadataReader(data).ports(graph, subgraph))
     return {}
 
 
-def about(data: Bytes, model: Table) -> About:
+def about(data: Bytes, model: FlatTable) -> About:
     entries, converter = entries_of(model, data), ""
     runtime = bytes(entries.pop("min_runtime_version", b"")).rstrip(b"\0")
     stated: dict[str, object] = {}
@@ -79,12 +79,12 @@ def about(data: Bytes, model: Table) -> About:
     return described(converter and ["TensorFlow", converter], {"least runtime": runtime}, stated)
 
 
-class _Reader:
+class _MetadataReader:
     def __init__(self, data: Bytes) -> None:
         self._data = data
         self._archive: Archive | None = None
 
-    def ports(self, graph: Graph, subgraph: Table) -> Iterator[tuple[Value, Usage]]:
+    def ports(self, graph: Graph, subgraph: FlatTable) -> Iterator[tuple[Value, Usage]]:
         for side, values in (("input", graph.inputs), ("output", graph.outputs)):
             shared = dict(self._units(subgraph.tables(SLOT[f"SubGraph.{side}_units"])))
             for value, tensor in zip(values, subgraph.tables(SLOT[f"SubGraph.{side}s"])):
@@ -95,7 +95,7 @@ class _Reader:
                     stated = {k: v for k, v in stated.items() if k not in _NORMALIZING}
                 yield value, stated
 
-    def _units(self, units: list[Table]) -> Iterator[tuple[str, Any]]:
+    def _units(self, units: list[FlatTable]) -> Iterator[tuple[str, Any]]:
         for unit in units:
             kind, options = unit.scalar(SLOT["Unit.type"], "B"), unit.table(SLOT["Unit.options"])
             if options is None:
@@ -112,7 +112,7 @@ class _Reader:
             elif kind in (_BERT, _SENTENCE_PIECE):
                 yield from self._files(options.tables(0), "vocabulary")
 
-    def _files(self, files: list[Table], role: str | None = None) -> Iterator[tuple[str, Any]]:
+    def _files(self, files: list[FlatTable], role: str | None = None) -> Iterator[tuple[str, Any]]:
         """The first file of labels is the one that is used, unless a locale is asked for."""
         seen = set()
         for file in files:
@@ -135,7 +135,7 @@ class _Reader:
         return tuple(text.decode(errors="backslashreplace").rstrip("\r\n").splitlines())
 
 
-def _content(content: Table | None) -> Iterator[tuple[str, Any]]:
+def _content(content: FlatTable | None) -> Iterator[tuple[str, Any]]:
     if content is None or (stated := content.table(SLOT["Content.properties"])) is None:
         return
     kind = content.scalar(SLOT["Content.type"], "B")

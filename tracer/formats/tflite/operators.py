@@ -8,13 +8,13 @@ from tracer.formats.tflite.embedded import as_stablehlo
 from tracer.formats.tflite.enums import OPERATORS
 from tracer.formats.tflite.options import read_options
 from tracer.formats.tflite.schema import SLOT
-from tracer.formats.tflite.storage import Storage
+from tracer.formats.tflite.storage import BufferStorage
 from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Node
 from tracer.ir.unread import Unread
 from tracer.wire import flexbuffer
-from tracer.wire.flatbuffer import FlatBufferError, Table
+from tracer.wire.flatbuffer import FlatBufferError, FlatTable
 
 
 class OperatorCode(NamedTuple):
@@ -23,7 +23,7 @@ class OperatorCode(NamedTuple):
     is_custom: bool
 
 
-def read_code(table: Table) -> OperatorCode:
+def read_code(table: FlatTable) -> OperatorCode:
     # The first field is one byte wide, so codes past 127 went into a new one.
     number = max(
         table.scalar(SLOT["OperatorCode.deprecated_builtin_code"], "b"),
@@ -35,7 +35,9 @@ def read_code(table: Table) -> OperatorCode:
     return OperatorCode(name or op, version, is_custom=op == "CUSTOM")
 
 
-def read_operator(index: int, operator: Table, code: OperatorCode, storage: Storage) -> Node:
+def read_operator(
+    index: int, operator: FlatTable, code: OperatorCode, storage: BufferStorage
+) -> Node:
     """The node, as yet without operands or results."""
     node = Node(str(index), "tflite", code.op, (), (), {}, code.version)
     if not code.is_custom:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tracer.formats.tflite.enums import ENUMS, WIDE_ENUMS
 from tracer.formats.tflite.fields import FIRST_UNION, SECOND_UNION
 from tracer.formats.tflite.schema import SLOT
-from tracer.wire.flatbuffer import Table
+from tracer.wire.flatbuffer import FlatTable
 
 _UNIONS = {
     SLOT["Operator.builtin_options_type"]: FIRST_UNION,
@@ -16,7 +16,7 @@ _UNIONS = {
 }
 
 
-class Field(NamedTuple):
+class OptionField(NamedTuple):
     slot: int
     name: str
     code: str  # of `struct`, or "blob"
@@ -25,13 +25,13 @@ class Field(NamedTuple):
     default: Any
 
 
-class Options(NamedTuple):
+class OptionsTable(NamedTuple):
     slot: int  # where an Operator keeps the union's code; the table is in the next slot
     code: int
-    fields: tuple[Field, ...]
+    fields: tuple[OptionField, ...]
 
 
-def read_options(op: str, operator: Table) -> dict[str, Any]:
+def read_options(op: str, operator: FlatTable) -> dict[str, Any]:
     options = options_of(op)
     # LiteRT takes another op's options as none at all.
     if options is None or operator.scalar(options.slot, "B") != options.code:
@@ -40,7 +40,7 @@ def read_options(op: str, operator: Table) -> dict[str, Any]:
     return {} if table is None else {field.name: _read(table, field) for field in options.fields}
 
 
-def _read(table: Table, field: Field) -> Any:
+def _read(table: FlatTable, field: OptionField) -> Any:
     slot, _, code, is_vector, names, default = field
     if is_vector:
         numbers = table.numbers(slot, code)
@@ -58,22 +58,22 @@ def _member(names: tuple[str, ...], number: int) -> str:
 
 
 @cache
-def options_of(op: str) -> Options | None:
+def options_of(op: str) -> OptionsTable | None:
     for slot, union in _UNIONS.items():
         for row in union.split(";"):
             head, _, fields = row.partition("|")
             if f" {op} " in head:
                 parsed = (_field(*field) for field in enumerate(fields.split()) if field[1] != "-")
-                return Options(slot, int(head.split()[0]), tuple(parsed))
+                return OptionsTable(slot, int(head.split()[0]), tuple(parsed))
     return None
 
 
-def _field(slot: int, text: str) -> Field:
+def _field(slot: int, text: str) -> OptionField:
     text, _, default = text.partition("=")
     name, _, written = text.partition(":")
     kind = written.strip("[]") or "i"
     code = "i" if kind in WIDE_ENUMS else "b" if kind in ENUMS else kind
     convert = {"?": bool, "f": float}.get(code, int)
-    return Field(
+    return OptionField(
         slot, name, code, "[" in written, ENUMS.get(kind, ()), convert(int(default or "0"))
     )

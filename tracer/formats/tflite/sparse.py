@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from tracer.formats.tflite.schema import SLOT
 from tracer.ir.dtypes import bit_width
 from tracer.ir.errors import InputError
-from tracer.wire.flatbuffer import FlatBufferError, Table
+from tracer.wire.flatbuffer import FlatBufferError, FlatTable
 
 _INDEX_CODES = {1: "i", 2: "H", 3: "B"}
 _MOST_ELEMENTS = 1 << 28  # a few stored bytes can stand for any number of zeros
 
 
-def densified(sparsity: Table, data: memoryview, dtype: str, shape: tuple[int, ...]) -> bytes:
+def densified(sparsity: FlatTable, data: memoryview, dtype: str, shape: tuple[int, ...]) -> bytes:
     try:
         if prod(shape) >= _MOST_ELEMENTS:
             raise ValueError("it is too large")
@@ -30,7 +30,7 @@ def densified(sparsity: Table, data: memoryview, dtype: str, shape: tuple[int, .
     return dense.tobytes()
 
 
-def _places(sparsity: Table, shape: tuple[int, ...]) -> tuple[NDArray[Any], ...]:
+def _places(sparsity: FlatTable, shape: tuple[int, ...]) -> tuple[NDArray[Any], ...]:
     """The coordinates of the stored elements, in the order in which they are stored."""
     order = sparsity.numbers(SLOT["SparsityParameters.traversal_order"], "i")
     blocked = sparsity.numbers(SLOT["SparsityParameters.block_map"], "i")
@@ -57,7 +57,7 @@ def _places(sparsity: Table, shape: tuple[int, ...]) -> tuple[NDArray[Any], ...]
     return tuple(places)
 
 
-def _indices(level: Table, part: str) -> NDArray[Any]:
+def _indices(level: FlatTable, part: str) -> NDArray[Any]:
     vector = level.table(SLOT[f"DimensionMetadata.array_{part}"])
     if vector is None:
         raise ValueError("a compressed axis has no indices")

@@ -11,11 +11,11 @@ from tracer.formats.tflite.schema import SLOT
 from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Notice, Value
-from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, Table, listed
+from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable, listed
 
 
-class Storage:
-    def __init__(self, source: Source, buffer: FlatBuffer, model: Table) -> None:
+class BufferStorage:
+    def __init__(self, source: Source, buffer: FlatBuffer, model: FlatTable) -> None:
         self._source = source
         self._buffer, self._model, self._data = buffer, model, buffer.data
         self._buffers = model.tables(SLOT["Model.buffers"])
@@ -28,7 +28,7 @@ class Storage:
         self.stripped: dict[Value, None] = {}  # the constants that have no bytes anywhere
         self.damage = Faults()
 
-    def payload(self, tensor: Table) -> memoryview | Absent | None:
+    def payload(self, tensor: FlatTable) -> memoryview | Absent | None:
         """None for a tensor that is no constant."""
         if identity := tensor.scalar(SLOT["Tensor.external_buffer"], "I"):
             return self._outside(identity)

@@ -16,14 +16,14 @@ from tracer.formats.tflite.lists import LIST_OPS, as_tensorflow
 from tracer.formats.tflite.operators import read_code, read_operator
 from tracer.formats.tflite.placeholders import forget_placeholders
 from tracer.formats.tflite.schema import SLOT
-from tracer.formats.tflite.storage import Storage
+from tracer.formats.tflite.storage import BufferStorage
 from tracer.formats.tflite.tensors import read_tensor, states_dynamic_dims, states_ranks, unwritten
 from tracer.formats.tflite.variables import link_reads
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.order import running_order
 from tracer.ir.origin import Origin
 from tracer.ir.types import Declared
-from tracer.wire.flatbuffer import Table, listed
+from tracer.wire.flatbuffer import FlatTable, listed
 
 if TYPE_CHECKING:
     from tracer.formats.tflite.debugging import DebugMetadata
@@ -45,7 +45,7 @@ _SORT = "sort the ops; a delegate does that for itself, but LiteRT's own kernels
 
 
 class Subgraphs:
-    def __init__(self, model: Table, storage: Storage, data: Bytes) -> None:
+    def __init__(self, model: FlatTable, storage: BufferStorage, data: Bytes) -> None:
         self._model, self._data = model, data
         self._tables = model.tables(SLOT["Model.subgraphs"])
         self._codes = [read_code(code) for code in model.tables(SLOT["Model.operator_codes"])]
@@ -77,7 +77,7 @@ class Subgraphs:
 
     def _graph(self, index: int, is_main: bool) -> Graph:
         table = listed(self._tables, index, "subgraph")
-        tensors = _Tensors(table.tables(SLOT["SubGraph.tensors"]), self._storage)
+        tensors = _SubgraphTensors(table.tables(SLOT["SubGraph.tensors"]), self._storage)
         fed, returned = _sides(table, "SubGraph")
         inputs = [tensors.given(number, is_main) for number in fed]
         operators = enumerate(table.tables(SLOT["SubGraph.operators"]))
@@ -94,7 +94,7 @@ class Subgraphs:
         link_reads(nodes)
         return Graph(self.names[index], inputs, outputs, nodes, list(tensors.constants))
 
-    def _add_origins(self, subgraph: Table, nodes: list[Node]) -> None:
+    def _add_origins(self, subgraph: FlatTable, nodes: list[Node]) -> None:
         for node in nodes:
             if node.outputs and node.outputs[0] and (name := node.outputs[0].name):
                 node.stated_origin = partial(_origin, name)
@@ -109,7 +109,7 @@ class Subgraphs:
 
         return DebugMetadata(self._model, self._data)
 
-    def _node(self, index: int, operator: Table, tensors: _Tensors) -> Node:
+    def _node(self, index: int, operator: FlatTable, tensors: _SubgraphTensors) -> Node:
         code = listed(
             self._codes, operator.scalar(SLOT["Operator.opcode_index"], "I"), "operator code"
         )
@@ -141,15 +141,15 @@ class Subgraphs:
         return name
 
 
-def _sides(table: Table, kind: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
+def _sides(table: FlatTable, kind: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The tensors that a subgraph or an operator reads, and those that it writes."""
     return table.numbers(SLOT[f"{kind}.inputs"], "i"), table.numbers(SLOT[f"{kind}.outputs"], "i")
 
 
-class _Tensors:
+class _SubgraphTensors:
     """Operators run in the file's order, so a tensor is the value last written to it."""
 
-    def __init__(self, tables: list[Table], storage: Storage) -> None:
+    def __init__(self, tables: list[FlatTable], storage: BufferStorage) -> None:
         self.tables = tables
         self.constants: dict[Value, None] = {}
         self.has_early_reads = False

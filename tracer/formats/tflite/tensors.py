@@ -8,12 +8,12 @@ from functools import partial
 from tracer.formats.limits import check_rank
 from tracer.formats.tflite.enums import DTYPES
 from tracer.formats.tflite.schema import SLOT
-from tracer.formats.tflite.storage import Storage, strings
+from tracer.formats.tflite.storage import BufferStorage, strings
 from tracer.ir.constant import Absent, Constant, Payload, Quantization
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Value
 from tracer.ir.types import Declared
-from tracer.wire.flatbuffer import Table
+from tracer.wire.flatbuffer import FlatTable
 
 _SHAPE, _TYPE = SLOT["Tensor.shape"], SLOT["Tensor.type"]  # a VariantSubType's are the same
 _SIGNATURE, _HAS_RANK = SLOT["Tensor.shape_signature"], SLOT["Tensor.has_rank"]
@@ -21,17 +21,17 @@ _HANDLES = ("resource", "variant")
 _TOO_SHORT = Absent("a buffer that is compressed or too short")
 
 
-def states_ranks(tensors: Sequence[Table]) -> bool:
+def states_ranks(tensors: Sequence[FlatTable]) -> bool:
     """Whether the writer tells a scalar from an unknown rank. Early ones store [] for both."""
     return any(tensor.scalar(_HAS_RANK, "?") for tensor in tensors)
 
 
-def states_dynamic_dims(tensors: Sequence[Table]) -> bool:
+def states_dynamic_dims(tensors: Sequence[FlatTable]) -> bool:
     """Whether the writer has a way to mark a dim as dynamic, other than storing a 1."""
     return states_ranks(tensors) or any(tensor.has(_SIGNATURE) for tensor in tensors)
 
 
-def read_tensor(index: int, tensor: Table, storage: Storage) -> Value:
+def read_tensor(index: int, tensor: FlatTable, storage: BufferStorage) -> Value:
     dtype = _dtype(tensor)
     name = tensor.text(SLOT["Tensor.name"]) or None
     value = Value(str(index), name=name, quantization=_quantization(tensor))
@@ -59,7 +59,7 @@ def read_tensor(index: int, tensor: Table, storage: Storage) -> Value:
     return value
 
 
-def _quantization_fault(tensor: Table) -> str | None:
+def _quantization_fault(tensor: FlatTable) -> str | None:
     table, shape = tensor.table(SLOT["Tensor.quantization"]), tensor.numbers(_SHAPE, "i")
     if table is None or table.scalar(SLOT["QuantizationParameters.details_type"], "B"):
         return None
@@ -77,7 +77,7 @@ def _quantization_fault(tensor: Table) -> str | None:
     return None
 
 
-def unwritten(tensor: Table, value: Value, storage: Storage) -> Constant:
+def unwritten(tensor: FlatTable, value: Value, storage: BufferStorage) -> Constant:
     """What a tensor holds that has no bytes, is no input, and is read before any op writes it."""
     shape = tuple(max(size, 0) for size in tensor.numbers(_SHAPE, "i"))
     dtype = _dtype(tensor) or "unknown"
@@ -92,7 +92,7 @@ def unwritten(tensor: Table, value: Value, storage: Storage) -> Constant:
     return Constant(dtype, shape, Absent("the stripped weights"))
 
 
-def _dtype(tensor: Table) -> str | None:
+def _dtype(tensor: FlatTable) -> str | None:
     code: int = tensor.scalar(_TYPE, "B")
     return DTYPES[code] if code < len(DTYPES) else None
 
@@ -101,7 +101,7 @@ def _dims(sizes: Sequence[int]) -> tuple[int | None, ...]:
     return tuple([size if size >= 0 else None for size in sizes])
 
 
-def _declared(tensor: Table, dtype: str | None) -> Declared:
+def _declared(tensor: FlatTable, dtype: str | None) -> Declared:
     sizes = tensor.numbers(_SIGNATURE, "i") or tensor.numbers(_SHAPE, "i")
     shape = _dims(sizes) if sizes or tensor.scalar(_HAS_RANK, "?") else None
     if dtype not in _HANDLES:
@@ -109,12 +109,12 @@ def _declared(tensor: Table, dtype: str | None) -> Declared:
     return Declared(dtype, None, tuple(map(_held, tensor.tables(SLOT["Tensor.variant_tensors"]))))
 
 
-def _held(kind: Table) -> Declared:
+def _held(kind: FlatTable) -> Declared:
     has_rank = kind.scalar(SLOT["VariantSubType.has_rank"], "?")
     return Declared(_dtype(kind), _dims(kind.numbers(_SHAPE, "i")) if has_rank else None)
 
 
-def _constant(index: int, tensor: Table, dtype: str, data: memoryview | Absent) -> Constant:
+def _constant(index: int, tensor: FlatTable, dtype: str, data: memoryview | Absent) -> Constant:
     shape = tensor.numbers(_SHAPE, "i")
     check_rank(shape)
     if shape and min(shape) < 0:
@@ -133,13 +133,15 @@ def _constant(index: int, tensor: Table, dtype: str, data: memoryview | Absent) 
     return constant
 
 
-def _densified(sparsity: Table, data: memoryview, dtype: str, shape: tuple[int, ...]) -> Payload:
+def _densified(
+    sparsity: FlatTable, data: memoryview, dtype: str, shape: tuple[int, ...]
+) -> Payload:
     from tracer.formats.tflite.sparse import densified
 
     return densified(sparsity, data, dtype, shape)
 
 
-def _quantization(tensor: Table) -> Quantization | None:
+def _quantization(tensor: FlatTable) -> Quantization | None:
     table = tensor.table(SLOT["Tensor.quantization"])
     if table is None or not (scale := table.view(SLOT["QuantizationParameters.scale"], "f")):
         return None

@@ -11,9 +11,9 @@ from typing import Any
 from tracer.formats.archive import Archive
 from tracer.formats.json_text import parse_object
 from tracer.formats.source import Bytes, Choices, Source, other_signatures
-from tracer.formats.torch.graphs import Program
+from tracer.formats.torch.graphs import ProgramReader
 from tracer.formats.torch.guards import guards_of
-from tracer.formats.torch.weights import Weights
+from tracer.formats.torch.weights import TorchWeights
 from tracer.formats.usage import LONGEST_TEXT, described, text_or_size
 from tracer.ir.errors import InputError
 from tracer.ir.graph import About, Model
@@ -39,7 +39,7 @@ def read(source: Source, choices: Choices, symbols: Mapping[str, str] = {}) -> M
         text = archive.unpacked(members[name])
         document = parse_object(_renamed(text, symbols), "the archive's program", _OP)
         root = members[name].rpartition("models/")[0]
-        model = _model(document, Weights(archive, root, name))
+        model = _model(document, TorchWeights(archive, root, name))
     except InputError:
         raise
     except _DAMAGE as error:
@@ -94,14 +94,14 @@ def _program_in(member: str) -> str | None:
     return file.removesuffix(".json") if is_program else None
 
 
-def _model(document: Any, weights: Weights) -> Model:
+def _model(document: Any, weights: TorchWeights) -> Model:
     version = document["schema_version"]
     if not isinstance(version, dict) or version["major"] > SCHEMA_MAJOR:
         raise InputError(
             f"this .pt2 archive has the schema version {version}, which trace does not read: "
             "export the model with torch.onnx.export and trace the .onnx file"
         )
-    graph = Program(document, weights).main()
+    graph = ProgramReader(document, weights).main()
     saver = str(document.get("torch_version", "")).partition("+")[0]
     description = f"torch.export program, PyTorch {saver}" if saver else "torch.export program"
     guards = guards_of(document, graph.inputs)

@@ -28,7 +28,7 @@ WRITTEN_ARGUMENTS = {
 }
 
 
-class Number(NamedTuple):
+class NumberResult(NamedTuple):
     """A Python number that the graph computes. It promotes otherwise than a tensor of rank 0."""
 
     value: Value
@@ -49,7 +49,7 @@ def call_node(
     inputs: list[Value] = []
 
     def placed(argument: Any) -> Any:
-        if isinstance(argument, Value | Number):
+        if isinstance(argument, Value | NumberResult):
             is_tensor = isinstance(argument, Value)
             inputs.append(argument if isinstance(argument, Value) else argument.value)
             return ("tensor" if is_tensor else "number", len(inputs) - 1)

@@ -10,12 +10,12 @@ from typing import Any
 
 from tracer.formats.faults import repeated
 from tracer.formats.origins import REMEMBERED, line_in_traceback, torch_modules
-from tracer.formats.torch.calls import WRITTEN_ARGUMENTS, Number, call_node
+from tracer.formats.torch.calls import WRITTEN_ARGUMENTS, NumberResult, call_node
 from tracer.formats.torch.enums import DTYPES, LAYOUTS, MEMORY_FORMATS
 from tracer.formats.torch.mutation import mark_overwritten
 from tracer.formats.torch.overloads import overloads_of
 from tracer.formats.torch.sizes import input_dim, stored_dim
-from tracer.formats.torch.weights import Weights
+from tracer.formats.torch.weights import TorchWeights
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Buffer, Graph, Node, Value
 from tracer.ir.origin import NO_ORIGIN, Module, Origin
@@ -54,15 +54,15 @@ LISTS = {
 }
 
 
-class Program:
-    def __init__(self, document: Any, weights: Weights) -> None:
+class ProgramReader:
+    def __init__(self, document: Any, weights: TorchWeights) -> None:
         self._module = document["graph_module"]
         self._ranges = document["range_constraints"]
         self._weights = weights
 
     def main(self) -> Graph:
         stored, signature = self._module["graph"], self._module["signature"]
-        graph, written = _Graph(stored, is_autocast=False).read("forward")
+        graph, written = _TorchGraphReader(stored, is_autocast=False).read("forward")
         # A program without in-place ops returns each new value, and says what it is for.
         results = {value.id: value for value in graph.outputs}
         updates = {
@@ -101,7 +101,7 @@ class Program:
         return graph
 
 
-class _Graph:
+class _TorchGraphReader:
     """One graph. Names are its own, and a body takes all that it needs as inputs."""
 
     def __init__(self, stored: Any, is_autocast: bool) -> None:
@@ -165,7 +165,7 @@ class _Graph:
     def _flat(self, arguments: Any) -> list[Any]:
         found = [self._argument(argument) for argument in arguments]
         flat = [one for group in found for one in (group if isinstance(group, list) else [group])]
-        return [one.value if isinstance(one, Number) else one for one in flat]
+        return [one.value if isinstance(one, NumberResult) else one for one in flat]
 
     def _argument(self, argument: Any) -> Any:
         return self._decoded(*_chosen(argument))
@@ -178,7 +178,7 @@ class _Graph:
         if kind in LISTS:
             return [self._decoded(LISTS[kind], item) for item in content]
         if kind in NUMBERS and content.get("as_name") is not None:
-            return Number(self._value(content["as_name"], NUMBERS[kind]))
+            return NumberResult(self._value(content["as_name"], NUMBERS[kind]))
         if kind in NUMBERS or kind == "as_optional_tensor":
             return self._argument(content)
         if kind == "as_custom_obj":
@@ -186,7 +186,7 @@ class _Graph:
         if kind == "as_string_to_argument":
             return [[str(key), self._argument(item)] for key, item in content.items()]
         if kind == "as_graph":
-            body = _Graph(content["graph"], self._is_autocast or self._opens_autocast)
+            body = _TorchGraphReader(content["graph"], self._is_autocast or self._opens_autocast)
             return body.read(str(content["name"]))[0]
         raise ValueError(f"an argument is of the unknown kind {kind}")
 

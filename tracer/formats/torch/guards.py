@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tracer.ir.graph import Guard, Value
-from tracer.ir.types import Formula, Interval
+from tracer.ir.types import DeclaredFormula, Interval
 
 # L['batch'][0].size()[1] is axis 1 of the input that export has named batch_0.
 _AXIS = re.compile(r"L((?:\['\w+'\]|\[\d+\]|\.\w+)+?)\.size\(\)\[(\d+)\]")
@@ -44,11 +44,11 @@ def _implied(inputs: Sequence[Value]) -> Iterator[Guard]:
                     yield name, ">=", str(dim.low)
                 if dim.high:
                     yield name, "<=", str(dim.high)
-            elif isinstance(dim, Formula):
+            elif isinstance(dim, DeclaredFormula):
                 yield from _derived(name, dim, first)
 
 
-def _derived(name: str, dim: Formula, first: dict[str, str]) -> Iterator[Guard]:
+def _derived(name: str, dim: DeclaredFormula, first: dict[str, str]) -> Iterator[Guard]:
     """A dim such as 4*s0 follows the axis that is s0, and grows with it between its bounds."""
     if len(dim.ranges) != 1:
         return

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from tracer.dims.parsing import is_name, names_in
-from tracer.ir.types import DeclaredDim, Formula, Interval
+from tracer.ir.types import DeclaredDim, DeclaredFormula, Interval
 
 _LEAF = re.compile(r"Symbol\('(\w+)'[^()]*\)|Integer\((-?\d+)\)")
 _CALL = re.compile(r"(\w+)\(([^()]*)\)")
@@ -30,7 +30,7 @@ def input_dim(size: Any, ranges: Any) -> DeclaredDim:
         return dim
     if is_name(dim):
         return _interval(dim, ranges)
-    return Formula(dim, tuple([_interval(name, ranges) for name in names_in(dim)]))
+    return DeclaredFormula(dim, tuple([_interval(name, ranges) for name in names_in(dim)]))
 
 
 def _interval(name: str, ranges: Any) -> Interval:

@@ -17,7 +17,7 @@ _MOST_JSON = 1 << 26
 _MOST_GROWTH = 1 << 28  # bytes; a stride of 0 lets a few stored bytes stand for any number
 
 
-class Weights:
+class TorchWeights:
     def __init__(self, archive: Archive, root: str, program: str) -> None:
         self._archive = archive
         self._members = set(archive.names)

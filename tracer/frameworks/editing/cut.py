@@ -44,7 +44,7 @@ class End:
 
 
 @dataclass(frozen=True, slots=True)
-class Piece:
+class CutNode:
     prefix: str
     graph: Graph
     node: Node
@@ -57,7 +57,7 @@ class Piece:
 
 @dataclass(frozen=True, slots=True)
 class Cut:
-    pieces: Sequence[Piece]  # in running order
+    pieces: Sequence[CutNode]  # in running order
     inputs: Sequence[End]
     outputs: Sequence[End]
     constants: Sequence[tuple[End, Constant]]  # tensors that the file does not have as such

@@ -9,7 +9,7 @@ from typing import Any
 
 from tracer.formats.source import Source
 from tracer.formats.tensorflow.schema import DTYPES
-from tracer.frameworks.editing.cut import Cut, End, Piece, Scrambler
+from tracer.frameworks.editing.cut import Cut, CutNode, End, Scrambler
 from tracer.frameworks.graphdefs import (
     make_plain,
     meta_graph,
@@ -125,7 +125,7 @@ def _add_outputs(part: Any, cut: Cut) -> None:
             node_def.attr["T"].type = tensorflow_type(end.type.dtype, end.address).as_datatype_enum
 
 
-def _freeze(node_def: Any, piece: Piece, scrambler: Scrambler | None) -> None:
+def _freeze(node_def: Any, piece: CutNode, scrambler: Scrambler | None) -> None:
     value, dtype = stored_value(piece.node), DTYPES.get(node_def.attr["dtype"].type, "unknown")
     shape = value.shape if value else tuple([dim.size for dim in node_def.attr["shape"].shape.dim])
     if (array := value.read() if value else None) is None:

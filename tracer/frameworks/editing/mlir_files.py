@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from tracer.formats.source import Source
-from tracer.frameworks.editing.cut import Cut, End, Piece
+from tracer.frameworks.editing.cut import Cut, CutNode, End
 from tracer.frameworks.editing.mlir_scrambling import dense_literal, scrambled
 from tracer.frameworks.mlir_text import ModuleText
 from tracer.ir.errors import InputError
@@ -83,7 +83,7 @@ def _beginning(cut: Cut, names: dict[str, str]) -> tuple[list[str], list[str]]:
     return arguments, lines
 
 
-def _renamed(piece: Piece, scope: str, names: dict[str, str], found: re.Match[str]) -> str:
+def _renamed(piece: CutNode, scope: str, names: dict[str, str], found: re.Match[str]) -> str:
     if found[1] is None:
         return found[0]
     spellings = (found[0], found[0].removesuffix("#0"), f"{found[0]}#0")

@@ -92,10 +92,10 @@ def scrambled(text: str, model: Model, scrambler: Scrambler, ids: Mapping[str, s
     start = 0
     while alias := _ALIAS.match(text, start):
         aliases[alias[1]], start = spelled_out(alias[2]) + "\n" * ("//" in alias[2]), alias.end()
-    return _Copier(spelled_out(text[start:]), model, scrambler, ids).copied(None)
+    return _OperationCopier(spelled_out(text[start:]), model, scrambler, ids).copied(None)
 
 
-class _Copier:
+class _OperationCopier:
     def __init__(
         self, text: str, model: Model, scrambler: Scrambler, ids: Mapping[str, str]
     ) -> None:

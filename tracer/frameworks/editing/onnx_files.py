@@ -16,7 +16,7 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Model, Value
 from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.wire.protobuf_skim import WireError
-from tracer.wire.protobuf_splice import Span, Spliced, Splicer
+from tracer.wire.protobuf_splice import ByteRange, Spliced, Splicer
 
 _CODES = {name: code for code, name in ONNX_DTYPES.items()}
 _FIRST_IR_WITH_PLAIN_INITIALIZERS = 4
@@ -75,7 +75,7 @@ def _move_in(tensor: Any, files: WeightFiles, splicer: Splicer, *, may_be_absent
             return
         raise InputError(f"{files.notices()[0].message}; add --random-weights")
     end = start + length if length else len(data)
-    tensor.raw_data = splicer.token(Span(cast(Bytes, data.obj), start, end))
+    tensor.raw_data = splicer.token(ByteRange(cast(Bytes, data.obj), start, end))
     tensor.ClearField("external_data")
     tensor.ClearField("data_location")
 

@@ -10,10 +10,10 @@ from tracer.effects.refusal import refusal
 from tracer.formats.source import Source
 from tracer.frameworks.originals import check_beside
 from tracer.ir.graph import Model, Node
-from tracer.wire.protobuf import Document, Schema
+from tracer.wire.protobuf import Document, ProtoSchema
 
 # Every place where onnx.proto has a node or a tensor, used or not.
-_SCHEMA = Schema("""
+_SCHEMA = ProtoSchema("""
 Model: 7 Graph graph, 20 Training* training_info, 25 Function* functions
 Training: 1 Graph initialization, 2 Graph algorithm
 Function: 7 Node* node, 11 Attribute* attribute_proto

@@ -8,10 +8,10 @@ from tracer.formats.executorch.delegates import XNNPACK
 from tracer.formats.executorch.schema import SLOT
 from tracer.formats.torch.overloads import overloads_of
 from tracer.frameworks.guards.kernels import could_reach_out
-from tracer.wire.flatbuffer import Table
+from tracer.wire.flatbuffer import FlatTable
 
 
-def check_plan(plan: Table) -> None:
+def check_plan(plan: FlatTable) -> None:
     """Other backends hold compiled code, or load libraries, as soon as their method is loaded."""
     method = plan.text(SLOT["ExecutionPlan.name"])
     for delegate in plan.tables(SLOT["ExecutionPlan.delegates"]):

@@ -15,7 +15,7 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 
 
-class _Kind(NamedTuple):
+class _LiveObjectKind(NamedTuple):
     packages: str  # in which the class may be defined
     name: str
     reader: str  # a module of this package, and a function in it
@@ -23,23 +23,23 @@ class _Kind(NamedTuple):
 
 
 _KINDS = (
-    _Kind("onnx onnx_ml_pb2 onnx_pb2", "ModelProto", "onnx.proto"),
-    _Kind("onnx_graphsurgeon", "Graph", "onnx.surgeon_graph"),
-    _Kind("tensorflow", "GraphDef", "tensorflow.graph_def"),
-    _Kind("tensorflow", "ConcreteFunction", "tensorflow.concrete_function"),
-    _Kind("tensorflow", "Function", "tensorflow.function", True),
+    _LiveObjectKind("onnx onnx_ml_pb2 onnx_pb2", "ModelProto", "onnx.proto"),
+    _LiveObjectKind("onnx_graphsurgeon", "Graph", "onnx.surgeon_graph"),
+    _LiveObjectKind("tensorflow", "GraphDef", "tensorflow.graph_def"),
+    _LiveObjectKind("tensorflow", "ConcreteFunction", "tensorflow.concrete_function"),
+    _LiveObjectKind("tensorflow", "Function", "tensorflow.function", True),
     # Before Module: with the torch backend, a Keras model is one too.
-    _Kind("keras tf_keras", "Model", "keras.model", True),
-    _Kind("torch", "ExportedProgram", "torch.exported_program"),
-    _Kind("torch", "ScriptModule", "torch.script", True),
-    _Kind("torch", "ScriptFunction", "torch.script", True),
-    _Kind("torch", "Module", "torch.module", True),
-    _Kind("coremltools", "MLModel", "coreml.model"),
-    _Kind("coremltools", "Program", "coreml.program"),
-    _Kind("openvino", "Model", "openvino.model"),
-    _Kind("jax", "Lowered", "jax.lowered"),
-    _Kind("jax", "Exported", "jax.exported"),
-    _Kind("jax jaxlib", "PjitFunction", "jax.function", True),
+    _LiveObjectKind("keras tf_keras", "Model", "keras.model", True),
+    _LiveObjectKind("torch", "ExportedProgram", "torch.exported_program"),
+    _LiveObjectKind("torch", "ScriptModule", "torch.script", True),
+    _LiveObjectKind("torch", "ScriptFunction", "torch.script", True),
+    _LiveObjectKind("torch", "Module", "torch.module", True),
+    _LiveObjectKind("coremltools", "MLModel", "coreml.model"),
+    _LiveObjectKind("coremltools", "Program", "coreml.program"),
+    _LiveObjectKind("openvino", "Model", "openvino.model"),
+    _LiveObjectKind("jax", "Lowered", "jax.lowered"),
+    _LiveObjectKind("jax", "Exported", "jax.exported"),
+    _LiveObjectKind("jax jaxlib", "PjitFunction", "jax.function", True),
 )
 _ACCEPTED = (
     "a model is a path, what load() returns, an onnx.ModelProto, an onnx-graphsurgeon Graph, a"
@@ -86,7 +86,7 @@ def read(given: object, choices: Choices) -> Model:
     return model
 
 
-def _kind_of(live: object) -> _Kind | None:
+def _kind_of(live: object) -> _LiveObjectKind | None:
     classes = {(str(one.__module__).partition(".")[0], one.__name__) for one in type(live).__mro__}
     for kind in _KINDS:
         if any((package, kind.name) in classes for package in kind.packages.split()):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
-from tracer.formats.keras.graphs import GraphReader
+from tracer.formats.keras.graphs import KerasGraphReader
 from tracer.formats.keras.layers import is_model, parse_layer
 from tracer.formats.keras.ownership import weights_by_layer
 from tracer.formats.source import Choices
@@ -37,7 +37,7 @@ def model(live: Any, choices: Choices, examples: Examples | None) -> Model:
         raise InputError("this Keras model's config has no layers: pass (model, example_inputs)")
     weights = {name: Value(name, constant=_constant(one)) for name, one in _weights(live)}
     # Keras 3 states no version, where Keras 2 does.
-    reader = GraphReader(
+    reader = KerasGraphReader(
         root, weights_by_layer(root, weights), 2 if "keras_version" in document else 3
     )
     return Model("tfjs", "Keras model", reader.graph(root), reader.functions)

@@ -18,7 +18,7 @@ from tracer.effects.known import UNKNOWN
 from tracer.effects.refusal import refusal
 from tracer.frameworks.guards.kernels import could_reach_out
 from tracer.frameworks.runtimes.blame import RuntimeRefusal, runtime_call
-from tracer.frameworks.runtimes.job import Array, Program, Run, Seen, Subject, seen
+from tracer.frameworks.runtimes.job import Array, LoadedModel, Run, Seen, Subject, seen
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
 
@@ -45,9 +45,9 @@ _ENUMS = ("ScalarType", "Layout", "MemoryFormat")
 _NUMBERS = {bool: "bool", int: "int64", float: "float64"}
 
 
-def prepare(subject: Subject, run: Run) -> Program:
+def prepare(subject: Subject, run: Run) -> LoadedModel:
     graph = subject.model.graph
-    return Program(partial(_observed, graph, _constants(graph), run))
+    return LoadedModel(partial(_observed, graph, _constants(graph), run))
 
 
 def _observed(

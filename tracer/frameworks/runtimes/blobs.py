@@ -11,7 +11,7 @@ import numpy as np
 
 from tracer.frameworks.originals import folder_of
 from tracer.frameworks.runtimes.blame import RuntimeRefusal, runtime_call
-from tracer.frameworks.runtimes.job import Array, Program, Run, Seen, Subject
+from tracer.frameworks.runtimes.job import Array, LoadedModel, Run, Seen, Subject
 
 # Each would change a blob's shape or its precision with the processor.
 _SWITCHED_OFF = (
@@ -20,7 +20,7 @@ _SWITCHED_OFF = (
 )
 
 
-def prepare(subject: Subject, run: Run) -> Program:
+def prepare(subject: Subject, run: Run) -> LoadedModel:
     import ncnn
 
     net = ncnn.Net()
@@ -32,7 +32,7 @@ def prepare(subject: Subject, run: Run) -> Program:
     files = [os.path.join(folder_of(subject.source), name) for name in subject.model.weight_files]
     if net.load_model(files[0] if files else os.devnull):
         raise RuntimeRefusal("ncnn cannot load the weights")
-    return Program(partial(_observed, net, run.wanted))
+    return LoadedModel(partial(_observed, net, run.wanted))
 
 
 def _observed(net: Any, wanted: Sequence[str], feeds: Mapping[str, Array]) -> dict[str, Seen]:

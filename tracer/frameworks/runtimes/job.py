@@ -43,7 +43,7 @@ class Seen:
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
+class WorkerFailure:
     kind: str  # "refused", "crashed" or "timeout"
     message: str
 
@@ -51,11 +51,11 @@ class Failure:
 @dataclass(frozen=True, slots=True)
 class Outcome:
     tensors: Mapping[str, Seen] = field(default_factory=dict)
-    failure: Failure | None = None
+    failure: WorkerFailure | None = None
     version: str = ""
 
 
-class Program(NamedTuple):
+class LoadedModel(NamedTuple):
     """A model that a runtime has loaded, to show one list of tensors for any feeds."""
 
     run: Callable[[Mapping[str, Array]], dict[str, Seen]]
@@ -105,7 +105,7 @@ def read_outcome(frames: Frames) -> Outcome:
     tensors = {
         key: Seen(kind, tuple(shape), arrays.get(key)) for key, (kind, shape) in types.items()
     }
-    return Outcome(tensors, failure and Failure(*failure), fields["version"])
+    return Outcome(tensors, failure and WorkerFailure(*failure), fields["version"])
 
 
 def _frames(fields: Any, arrays: Mapping[str, Array]) -> Frames:

@@ -13,11 +13,11 @@ from tracer.formats.source import Source
 from tracer.formats.tflite.schema import SLOT
 from tracer.frameworks.originals import check_beside
 from tracer.frameworks.runtimes.blame import runtime_call
-from tracer.frameworks.runtimes.job import Array, Program, Run, Seen, Subject, seen
+from tracer.frameworks.runtimes.job import Array, LoadedModel, Run, Seen, Subject, seen
 from tracer.wire.flatbuffer import FlatBuffer
 
 
-def prepare(subject: Subject, run: Run) -> Program:
+def prepare(subject: Subject, run: Run) -> LoadedModel:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     # A delegate keeps the tensors between its ops to itself.
@@ -48,7 +48,7 @@ def prepare(subject: Subject, run: Run) -> Program:
                     found[key] = seen(np.empty(one["shape"], one["dtype"]))
         return found
 
-    return Program(observe)
+    return LoadedModel(observe)
 
 
 def _check_weight_files(source: Source) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from tracer.frameworks.guards.onnx_model import check_model, check_nodes
 from tracer.frameworks.originals import folder_of
 from tracer.frameworks.runtimes.blame import runtime_call
-from tracer.frameworks.runtimes.job import Array, Program, Run, Seen, Subject, seen
+from tracer.frameworks.runtimes.job import Array, LoadedModel, Run, Seen, Subject, seen
 from tracer.wire.protobuf_skim import varint_bytes
 
 _GRAPH, _OUTPUT, _NAME = 7, 12, 1
@@ -18,7 +18,7 @@ _BFLOAT16 = 16
 _NOT_IN_NUMPY = ("seq(", "map(", "optional(", "bfloat", "float8", "float4", "int4", "int2")
 
 
-def prepare(subject: Subject, run: Run) -> Program:
+def prepare(subject: Subject, run: Run) -> LoadedModel:
     import onnxruntime as ort
 
     ort.disable_telemetry_events()
@@ -49,7 +49,7 @@ def prepare(subject: Subject, run: Run) -> Program:
             results = session.run(names, feeds)
         return dict(zip(names, map(seen, results)))
 
-    return Program(observe)
+    return LoadedModel(observe)
 
 
 def _checked(subject: Subject, run: Run) -> bytes:

@@ -7,14 +7,14 @@ from typing import Any
 from xml.etree import ElementTree
 
 from tracer.frameworks.runtimes.blame import runtime_call
-from tracer.frameworks.runtimes.job import Array, Program, Run, Seen, Subject, seen
+from tracer.frameworks.runtimes.job import Array, LoadedModel, Run, Seen, Subject, seen
 
 # Whatever the model says, some processors would compute in bfloat16, and all keep a cache in uint8.
 _IN_FLOAT32 = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32"}
 _RENAMED = {"bf16": "bfloat16", "i4": "int4", "u4": "uint4", "u1": None, "nf4": None}
 
 
-def prepare(subject: Subject, run: Run) -> Program:
+def prepare(subject: Subject, run: Run) -> LoadedModel:
     import openvino as ov
 
     core = ov.Core()
@@ -48,7 +48,7 @@ def prepare(subject: Subject, run: Run) -> Program:
                 found[key] = Seen(_RENAMED[kind], one.shape) if kind in _RENAMED else one
         return found
 
-    return Program(observe, request.reset_state)
+    return LoadedModel(observe, request.reset_state)
 
 
 def _read(core: Any, subject: Subject) -> Any:

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from tracer.frameworks.runtimes.blame import runtime_call
-from tracer.frameworks.runtimes.job import Array, Program, Run, Seen, Subject
+from tracer.frameworks.runtimes.job import Array, LoadedModel, Run, Seen, Subject
 
 
-def prepare(subject: Subject, run: Run) -> Program:
+def prepare(subject: Subject, run: Run) -> LoadedModel:
     import coremltools
 
     with runtime_call():
@@ -25,4 +25,4 @@ def prepare(subject: Subject, run: Run) -> Program:
         # A prediction widens float16, so its types are not the model's.
         return {key: Seen(None, array.shape, array) for key, array in arrays.items()}
 
-    return Program(observe)
+    return LoadedModel(observe)

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tracer.formats.executorch.schema import SLOT
-from tracer.formats.executorch.storage import Storage
-from tracer.formats.executorch.values import Entry, entry_of
+from tracer.formats.executorch.storage import SegmentStorage
+from tracer.formats.executorch.values import ValueEntry, entry_of
 from tracer.frameworks.guards.pte import check_plan
 from tracer.frameworks.runtimes.aten import result_seen, tensor_of
 from tracer.frameworks.runtimes.blame import runtime_call
-from tracer.frameworks.runtimes.job import Array, Program, Run, Seen, Subject
+from tracer.frameworks.runtimes.job import Array, LoadedModel, Run, Seen, Subject
 from tracer.wire.flatbuffer import FlatBuffer
 
 # The package's own kernels that an import registers.
@@ -25,7 +25,7 @@ _KERNELS = {
 }
 
 
-def prepare(subject: Subject, run: Run) -> Program:
+def prepare(subject: Subject, run: Run) -> LoadedModel:
     source, graph = subject.source, subject.model.graph
     data = bytes(source.data)
     program = (buffer := FlatBuffer(data)).root()
@@ -38,7 +38,10 @@ def prepare(subject: Subject, run: Run) -> Program:
         if kernels := _KERNELS.get(operator.text(SLOT["Operator.name"]).partition("::")[0]):
             with suppress(ImportError):  # the runtime then says which kernel it lacks
                 import_module(kernels)
-    storage, values = Storage(source, buffer, program), plan.tables(SLOT["ExecutionPlan.values"])
+    storage, values = (
+        SegmentStorage(source, buffer, program),
+        plan.tables(SLOT["ExecutionPlan.values"]),
+    )
     inputs, outputs = (plan.numbers(SLOT[f"ExecutionPlan.{n}"], "i") for n in ("inputs", "outputs"))
     entries = [(str(index), entry_of(values[index], storage)) for index in inputs]
     files = [source.beside(name) for name in subject.model.weight_files]
@@ -47,13 +50,13 @@ def prepare(subject: Subject, run: Run) -> Program:
     with runtime_call():
         module = runtime._load_for_executorch_from_buffer(data, weights, False, 0, checks)
     method = _Method(module, graph.name, entries, outputs, (data, weights))
-    return Program(method.run)
+    return LoadedModel(method.run)
 
 
 class _Method(NamedTuple):
     module: Any
     name: str
-    inputs: Sequence[tuple[str, Entry]]
+    inputs: Sequence[tuple[str, ValueEntry]]
     outputs: Sequence[int]
     borrowed: object  # the module reads these bytes, and does not keep them alive itself
 
@@ -65,7 +68,7 @@ class _Method(NamedTuple):
         return {key: one for key, one in shown.items() if one}
 
 
-def _argument(entry: Entry, array: Array | None) -> Any:
+def _argument(entry: ValueEntry, array: Array | None) -> Any:
     if entry.kind != "Tensor" or not entry.declared:
         return entry.content if array is None else array.item()
     tensor = tensor_of(array, entry.declared.dtype)

@@ -16,14 +16,14 @@ from tracer.frameworks.graphdefs import make_plain, meta_graph, open_calls
 from tracer.frameworks.guards.graph_def import GATE, OwnFiles, guard
 from tracer.frameworks.originals import asset_path, check_beside, folder_of
 from tracer.frameworks.runtimes.blame import RuntimeRefusal, runtime_call
-from tracer.frameworks.runtimes.job import Array, Program, Run, Seen, Subject, seen
+from tracer.frameworks.runtimes.job import Array, LoadedModel, Run, Seen, Subject, seen
 from tracer.ir.graph import Model
 
 _HARMLESS = ("Var", "ReadVariable", "ResourceGather", "Random", "Truncated", "IsVariable")
 _INITIALIZERS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
 
 
-def prepare(subject: Subject, run: Run) -> Program:
+def prepare(subject: Subject, run: Run) -> LoadedModel:
     import tensorflow.compat.v1 as tf
     from google.protobuf import message, text_format
 
@@ -52,7 +52,7 @@ def prepare(subject: Subject, run: Run) -> Program:
         with _gated(gates):
             return _observed(session, *fetches(frozenset(feeds)), run, feeds)
 
-    return Program(observe)
+    return LoadedModel(observe)
 
 
 @contextmanager

@@ -18,12 +18,12 @@ from tracer.frameworks.originals import original
 from tracer.frameworks.runtimes import runtime_for
 from tracer.frameworks.runtimes.blame import RuntimeRefusal
 from tracer.frameworks.runtimes.job import (
-    Failure,
     Frames,
+    LoadedModel,
     Outcome,
-    Program,
     Run,
     Subject,
+    WorkerFailure,
     error_frames,
     outcome_frames,
     read_run,
@@ -87,7 +87,7 @@ def _answers(requests: Frames) -> Iterator[Frames]:
             outcome = Outcome(programs.ready_for(run).run(run.feeds), None, version)
         except RuntimeRefusal as error:
             traceback.print_exc()
-            outcome = Outcome({}, Failure("refused", str(error)), version)
+            outcome = Outcome({}, WorkerFailure("refused", str(error)), version)
         yield outcome_frames(outcome, run.keeps_values)
         del outcome  # it may be large, and the next one too
 
@@ -95,11 +95,11 @@ def _answers(requests: Frames) -> Iterator[Frames]:
 class _Programs:
     """Keeps the model loaded twice at most: untouched, and with the tensors last asked for."""
 
-    def __init__(self, prepare: Callable[[Run], Program]) -> None:
+    def __init__(self, prepare: Callable[[Run], LoadedModel]) -> None:
         self._prepare = prepare
-        self._kept: dict[bool, tuple[object, Program]] = {}
+        self._kept: dict[bool, tuple[object, LoadedModel]] = {}
 
-    def ready_for(self, run: Run) -> Program:
+    def ready_for(self, run: Run) -> LoadedModel:
         purpose = run.wanted, run.keeps_values
         kept, program = self._kept.pop(run.is_untouched, (None, None))
         if program is None or kept != purpose or (run.resets and not program.reset):

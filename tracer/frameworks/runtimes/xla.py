@@ -12,13 +12,13 @@ from tracer.frameworks.calls import calls
 from tracer.frameworks.guards.mlir import check_module
 from tracer.frameworks.mlir_text import ModuleText
 from tracer.frameworks.runtimes.blame import RuntimeRefusal, runtime_call
-from tracer.frameworks.runtimes.job import Array, Program, Run, Seen, Subject, seen
+from tracer.frameworks.runtimes.job import Array, LoadedModel, Run, Seen, Subject, seen
 from tracer.ir.graph import Graph, Model, Node
 
 _MOST_COMPILED = 8  # XLA compiles anew for each size of input
 
 
-def prepare(subject: Subject, run: Run) -> Program:
+def prepare(subject: Subject, run: Run) -> LoadedModel:
     import jax
 
     inputs = subject.model.graph.inputs
@@ -34,7 +34,7 @@ def prepare(subject: Subject, run: Run) -> Program:
                 results = jax.block_until_ready(executable.execute(arrays))
             return dict(zip(keys, map(seen, results)))
 
-    return Program(observe)
+    return LoadedModel(observe)
 
 
 def _compiled(

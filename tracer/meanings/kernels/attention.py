@@ -15,7 +15,7 @@ _LOWEST = {"float16": -65504.0, "float64": float(np.finfo(np.float64).min)}
 _LOWEST_FLOAT32 = float(np.finfo(np.float32).min)
 
 
-class Rows:
+class AttentionOperands:
     """The operands of one Attention, which says what they and the settings stand for."""
 
     def __init__(

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from tracer.analyses.browsing.flow import DOWN, UP, Flow
+from tracer.analyses.browsing.flow import DOWN, UP, RowEdges
 from tracer.analyses.browsing.tree import Group, Item
 from tracer.render.browser.listing import NO_MARK
-from tracer.render.browser.picture import Box, Picture
+from tracer.render.browser.picture import Picture, TextBox
 from tracer.render.browser.spans import (
     Line,
     Span,
@@ -15,7 +15,7 @@ from tracer.render.browser.spans import (
     width_of,
     wrapped,
 )
-from tracer.render.browser.walk import Walk
+from tracer.render.browser.walk import RowWalk
 
 _FRAMED_HEIGHT = 14  # rows; with fewer, a box is one line
 _FEWEST_ROWS = 16  # drawn on each side of the cursor
@@ -24,13 +24,13 @@ _FEWEST_ROWS = 16  # drawn on each side of the cursor
 class Chart:
     """A drawing is kept while the cursor moves within it, so that the boxes hold still."""
 
-    def __init__(self, walk: Walk) -> None:
+    def __init__(self, walk: RowWalk) -> None:
         self.walk = walk
         self._picture = Picture([], [])
         self._items: list[Item] = []
         self._numbers: dict[Item, int] = {}
         self._unfinished: set[int] = set()  # boxes with edges to what is not drawn
-        self._drawn: tuple[Flow | None, int, int] = None, 0, 0  # and the pane's size
+        self._drawn: tuple[RowEdges | None, int, int] = None, 0, 0  # and the pane's size
         self._centre: Item | None = None
         self._followed: Item | None = None
         self._left = self._top = 0
@@ -120,7 +120,7 @@ class Chart:
         left, top, right, _ = self._picture.place(numbers[centre])
         self._move_to((left + right) // 2 - x, top - y)
 
-    def _box(self, item: Item, unseen: tuple[int, int], width: int, height: int) -> Box:
+    def _box(self, item: Item, unseen: tuple[int, int], width: int, height: int) -> TextBox:
         listing, is_block = self.walk.listing, isinstance(item, Group)
         title, text, results = listing.box(item)
         mark = listing.marks.get(item, NO_MARK)
@@ -132,10 +132,10 @@ class Chart:
         results = [*_within(results, most + 8), Span(arrows, "warning")]
         role = mark.role if mark.role in ("error", "warning") else "faint"
         if height < _FRAMED_HEIGHT:
-            return Box([[Span("▸ " * is_block), *title, Span(" "), *results]], is_block, role)
+            return TextBox([[Span("▸ " * is_block), *title, Span(" "), *results]], is_block, role)
         body = [*wrapped([Span(text)], most + 8)][:3] if text else []
         body = [[span for span in line if span.text.strip()] for line in body]
-        return Box([title, *body, results], is_block, role)
+        return TextBox([title, *body, results], is_block, role)
 
     def _bring_into_view(self, box: int) -> bool:
         """Moves the view only if the box's neighbours could be out of it, and says if it did."""

@@ -9,7 +9,7 @@ from math import prod
 
 from tracer.analyses.browsing.tree import Group
 from tracer.analyses.browsing.weights import Weight, statistics, weights_of
-from tracer.analyses.browsing.what_if import Setting
+from tracer.analyses.browsing.what_if import WhatIfSetting
 from tracer.analyses.browsing.wiring import Edge
 from tracer.analyses.cost import summed
 from tracer.analyses.layout import Roles, spelled
@@ -25,7 +25,7 @@ from tracer.render.browser.sheet import Sheet
 from tracer.render.browser.spans import Line, Span, wrapped
 from tracer.render.cost import amount_text, cost_text
 from tracer.render.ink import Ink, elided, safe
-from tracer.render.overview import Row
+from tracer.render.overview import OverviewRow
 from tracer.render.why import why_lines
 from tracer.render.words import contents_text, dim_text, fact_text, large, plural, shape_text
 from tracer.steps.record import Ref, Visit
@@ -119,7 +119,7 @@ def _basis(sheet: Sheet, ref: Ref) -> str:
 
 def model_lines(sheet: Sheet, width: int) -> Iterator[Line]:
     """How to feed the model and what it costs, with its inputs and outputs first."""
-    sections: list[list[Row]] = []
+    sections: list[list[OverviewRow]] = []
     for row in sheet.overview:
         sections += [[]] if row.label or not sections else []
         sections[-1].append(row)
@@ -190,7 +190,7 @@ def findings_from(sheet: Sheet, current: int, width: int, height: int) -> list[L
     return lines + [[Span(text, "faint")] for text in sheet.legend]
 
 
-def setting_line(setting: Setting) -> str:
+def setting_line(setting: WhatIfSetting) -> str:
     ref = setting.ref
     if ref is None:
         now = "in no input; only costs take it" if setting.size is None else f"= {setting.size}"
@@ -201,7 +201,7 @@ def setting_line(setting: Setting) -> str:
     return f"{setting.kind:9} {elided(safe(setting.name), 36)}  {now}"
 
 
-def setting_text(setting: Setting) -> str:
+def setting_text(setting: WhatIfSetting) -> str:
     """The present value, as the user would type it."""
     if setting.kind == "dim" or setting.ref is None:
         return "" if setting.size is None else str(setting.size)

@@ -11,16 +11,16 @@ from tracer.analyses.outline.block import Block
 from tracer.analyses.outline.record import Outline
 from tracer.engine.record import Trace
 from tracer.ir.graph import Node
-from tracer.render.browser.listing import Place, group_words
+from tracer.render.browser.listing import RowPlace, group_words
 from tracer.render.browser.spans import Line, Span, abbreviated, fitted, shortened, width_of
 from tracer.render.ink import safe
 from tracer.render.legend import basis_mark
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.outline.words import description
 from tracer.render.words import contents_text, fact_text, large
 from tracer.steps.record import Ref, Visit
 
-NAMES = Names()
+NAMES = DisplayNames()
 COST_HEADS = "weights  MACs"
 _MOST_MEASURED = 300  # rows, to find how wide the results' column should be
 _SHORTEST_NAME = 16  # cells that a name keeps, where its description needs the rest
@@ -33,7 +33,7 @@ class Labels:
         trace: Trace,
         tree: Tree,
         outline: Outline | None,
-        names: Names,
+        names: DisplayNames,
         changed: Container[Visit],
     ) -> None:
         self._trace, self._tree, self._outline, self._changed = trace, tree, outline, changed
@@ -126,7 +126,7 @@ class Labels:
             return 0, 0
         return sum(map(outline.parameters, blocks)), sum(map(outline.fraction, blocks))
 
-    def row(self, lead: Line, item: Item, place: Place, role: str) -> Line:
+    def row(self, lead: Line, item: Item, place: RowPlace, role: str) -> Line:
         """The results have a column, which a long shape or a block's description may push."""
         costs: Line = []
         if self._outline and place.width >= _ROOMY:
@@ -181,7 +181,7 @@ def type_of(node: Node) -> str:
     return safe(node.op.removeprefix("aten.").removesuffix(".default"))
 
 
-def name_of(node: Node, names: Names = NAMES) -> str:
+def name_of(node: Node, names: DisplayNames = NAMES) -> str:
     """An op's name; for one that has only a number, with the first of its source's names."""
     name = names.node(node)
     is_nameless = node.name.isdecimal() or node.name.startswith("%")

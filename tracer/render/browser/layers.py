@@ -16,7 +16,7 @@ _GAP = 3  # cells between boxes: room for a lane
 
 
 @dataclass(slots=True)
-class Layout:
+class BoxLayout:
     lefts: list[int]
     tops: list[int]
     widths: list[int]
@@ -29,7 +29,7 @@ class Layout:
         return self.lefts[box] + self.widths[box] // 2
 
 
-def laid_out(sizes: Sequence[tuple[int, int]], sources: Sequence[Sequence[int]]) -> Layout:
+def laid_out(sizes: Sequence[tuple[int, int]], sources: Sequence[Sequence[int]]) -> BoxLayout:
     """`sizes` are widths and heights. Each box's sources have lower numbers than it has."""
     targets: list[list[int]] = [[] for _ in sizes]
     for box, above in enumerate(sources):
@@ -41,7 +41,7 @@ def laid_out(sizes: Sequence[tuple[int, int]], sources: Sequence[Sequence[int]])
         layers[depth].append(box)
     # Odd, so that a box has a middle; and with a port for each source.
     widths = [max(width, 2 * len(above) + 3) | 1 for (width, _), above in zip(sizes, sources)]
-    layout = Layout([0] * len(sizes), [0] * len(sizes), widths, layers)
+    layout = BoxLayout([0] * len(sizes), [0] * len(sizes), widths, layers)
     layout.ports = [{} for _ in sizes]
     _place(layout, depths, sources, targets)
     _route(layout, [height for _, height in sizes], depths, sources, targets)
@@ -62,7 +62,7 @@ def _depths(sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) 
 
 
 def _place(
-    layout: Layout,
+    layout: BoxLayout,
     depths: Sequence[int],
     sources: Sequence[Sequence[int]],
     targets: Sequence[Sequence[int]],
@@ -89,7 +89,7 @@ def _place(
         layer.sort(key=layout.lefts.__getitem__)
 
 
-def _put(layout: Layout, layer: Sequence[int], wanted: dict[int, int], placed: set[int]) -> None:
+def _put(layout: BoxLayout, layer: Sequence[int], wanted: dict[int, int], placed: set[int]) -> None:
     """Gives boxes of one layer their middles as near as can be to those wanted."""
     lefts, widths = layout.lefts, layout.widths
     there = [box for box in layer if box in placed]
@@ -125,7 +125,7 @@ def _outwards(start: int) -> Iterator[int]:
 
 
 def _lanes(
-    layout: Layout, depths: Sequence[int], targets: Sequence[Sequence[int]]
+    layout: BoxLayout, depths: Sequence[int], targets: Sequence[Sequence[int]]
 ) -> list[dict[int, int]]:
     """For each layer, the column in which each source's line passes it. Short lanes lie inside."""
     lefts, widths = layout.lefts, layout.widths
@@ -149,7 +149,7 @@ def _lanes(
 
 
 def _route(
-    layout: Layout,
+    layout: BoxLayout,
     heights: Sequence[int],
     depths: Sequence[int],
     sources: Sequence[Sequence[int]],
@@ -175,7 +175,9 @@ def _route(
         y += max([heights[box] for box in layer], default=0)
 
 
-def _port(layout: Layout, box: int, source: int, start: int, owners: dict[int, int]) -> int | None:
+def _port(
+    layout: BoxLayout, box: int, source: int, start: int, owners: dict[int, int]
+) -> int | None:
     """The column at which a line enters a box: straight down if it can, else near the middle."""
     left, middle = layout.lefts[box], layout.middle(box)
     inside = range(left + 1, left + layout.widths[box] - 1)
@@ -192,7 +194,7 @@ def _port(layout: Layout, box: int, source: int, start: int, owners: dict[int, i
 
 
 def _join(
-    layout: Layout, starts: dict[int, tuple[int, int]], ends: dict[int, list[int]], top: int
+    layout: BoxLayout, starts: dict[int, tuple[int, int]], ends: dict[int, list[int]], top: int
 ) -> int:
     """Draws the lines from one layer to the next, and gives the row at which that begins."""
     spans = {s: (min(starts[s][0], *xs), max(starts[s][0], *xs)) for s, xs in ends.items()}

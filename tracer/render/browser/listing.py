@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from tracer.analyses.browsing.flow import Links
+from tracer.analyses.browsing.flow import OpEdges
 from tracer.analyses.browsing.tree import Group, Item, Tree
 from tracer.analyses.browsing.wiring import shown_refs
 from tracer.analyses.outline.block import HOLDERS
@@ -23,12 +23,12 @@ _MOST_PORTS = 2  # rows of inputs, or of outputs, without a heading
 _DEEPEST = 12  # levels of indentation
 
 
-class Mark(NamedTuple):
+class RowMark(NamedTuple):
     sign: str
     role: str
 
 
-NO_MARK = Mark(" ", "")
+NO_MARK = RowMark(" ", "")
 
 
 class Order(NamedTuple):
@@ -39,7 +39,7 @@ class Order(NamedTuple):
     total: Callable[[Iterable[float]], float] = sum  # a group's score, from those of its ops
 
 
-class Place(NamedTuple):
+class RowPlace(NamedTuple):
     """What a row's line depends on, besides its item."""
 
     width: int
@@ -48,12 +48,12 @@ class Place(NamedTuple):
     is_match: bool = False
 
 
-class Listing:
+class RowList:
     models: Sequence[Model]
     tree: Tree
-    links: Links
+    links: OpEdges
     orders: Sequence[Order]
-    marks: dict[Item, Mark]
+    marks: dict[Item, RowMark]
     suspect_rows: Sequence[Visit]  # those that a user should look at
 
     def most_lanes(self, width: int) -> int:
@@ -63,7 +63,7 @@ class Listing:
         """The ops that fit a search, in the tree's order. Raises InputError."""
         raise NotImplementedError
 
-    def row(self, item: Item, place: Place) -> Line:
+    def row(self, item: Item, place: RowPlace) -> Line:
         raise NotImplementedError
 
     def box(self, item: Item) -> tuple[Line, str, Line]:
@@ -88,13 +88,13 @@ class Listing:
         """The banner's name, description and verdict."""
         raise NotImplementedError
 
-    def mark(self, marked: Sequence[tuple[Mark, Iterable[Visit]]]) -> None:
+    def mark(self, marked: Sequence[tuple[RowMark, Iterable[Visit]]]) -> None:
         """Marks ops, the gravest first. A group gets the gravest mark in it."""
         self.marks = {}
         for mark, visits in reversed(marked):
             self.marks |= dict.fromkeys(self.tree.holding(visits), mark)
 
-    def lead(self, item: Item, place: Place) -> Line:
+    def lead(self, item: Item, place: RowPlace) -> Line:
         """A row's lanes, its indentation, and the sign of a group."""
         if place.is_flat:
             return []

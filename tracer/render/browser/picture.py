@@ -14,7 +14,7 @@ _JOINTS = " ╶╴─╷╭╮┬╵╰╯┴│├┤┼"
 _OP, _BLOCK, _CURRENT = "╭╮││╰╯─", "╔╗║║╚╝═", "┏┓┃┃┗┛━"
 
 
-class Box(NamedTuple):
+class TextBox(NamedTuple):
     """With one line it is bare. With more, the first and the last lie in its frame."""
 
     lines: Sequence[Line]
@@ -23,7 +23,7 @@ class Box(NamedTuple):
 
 
 class Picture:
-    def __init__(self, boxes: Sequence[Box], sources: Sequence[Sequence[int]]) -> None:
+    def __init__(self, boxes: Sequence[TextBox], sources: Sequence[Sequence[int]]) -> None:
         """Each box's sources come before it."""
         self._boxes, self._sources = boxes, sources
         sizes = [(max(map(width_of, box.lines)) + 4, len(box.lines)) for box in boxes]
@@ -96,7 +96,7 @@ class Picture:
                 yield start, _framed(self._boxes[box], y - top, end - start, box in current)
 
 
-def _framed(box: Box, row: int, width: int, is_current: bool) -> Line:
+def _framed(box: TextBox, row: int, width: int, is_current: bool) -> Line:
     text, last = box.lines[row], len(box.lines) - 1
     role = "heading" if is_current else box.role
     spare = width - 4 - width_of(text)

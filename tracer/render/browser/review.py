@@ -10,7 +10,7 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Node
 from tracer.render.browser.spans import Span
 from tracer.render.ink import Ink
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 
 if TYPE_CHECKING:
     from tracer.targets.target import Release
@@ -36,5 +36,5 @@ def target_review(release: Release, trace: Trace) -> Review:
         raise InputError(f"{release.target.name}: {targets.mismatch(release, [format])}")
     role = {"runs": "fix", "refused": "error"}.get(answer.verdict, "warning")
     verdict = Span(f"{MARK} {release.target.name}: {answer.verdict.replace('-', ' ')}  ", role)
-    lines = [*targets.answer_lines(answer, format, Names(trace), Ink())]
+    lines = [*targets.answer_lines(answer, format, DisplayNames(trace), Ink())]
     return Review(verdict, lines, targets.marks(answer))

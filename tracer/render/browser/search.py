@@ -53,7 +53,7 @@ _FIELDS: dict[str, Callable[[Visit], str]] = {
 }
 
 
-class Search:
+class RowSearch:
     def __init__(self, visits: Sequence[Visit], outline: Outline | None = None) -> None:
         self._visits, self._outline = visits, outline
         self._fields = _FIELDS | {"block": self._blocks}

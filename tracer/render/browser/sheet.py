@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from copy import copy
 
-from tracer.analyses.browsing.flow import Links
+from tracer.analyses.browsing.flow import OpEdges
 from tracer.analyses.browsing.tree import Group, Item, Tree, grouped
 from tracer.analyses.browsing.what_if import as_given, counterparts, examined
 from tracer.analyses.browsing.wiring import Wiring, shown_refs
@@ -14,14 +14,21 @@ from tracer.analyses.outline.record import Outline
 from tracer.analyses.report import Report
 from tracer.engine.record import Options, Trace
 from tracer.render.browser.labels import NAMES, Labels
-from tracer.render.browser.listing import NO_MARK, Listing, Mark, Place, cost_orders, like_ports
+from tracer.render.browser.listing import (
+    NO_MARK,
+    RowList,
+    RowMark,
+    RowPlace,
+    cost_orders,
+    like_ports,
+)
 from tracer.render.browser.review import MARK, Review, Reviewer
-from tracer.render.browser.search import Search
+from tracer.render.browser.search import RowSearch
 from tracer.render.browser.spans import SEVERITY_MARKS, Line, Span
 from tracer.render.findings.telling import SEVERITIES, errors_first, tell
 from tracer.render.ink import Ink, safe
 from tracer.render.legend import legend_lines
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.outline.text import opened
 from tracer.render.overview import overview
 from tracer.render.tensors import like_tensors
@@ -33,7 +40,7 @@ from tracer.steps.record import Ref, Visit
 MOST_AT_ONCE = 10_000
 
 
-class Sheet(Listing):
+class Sheet(RowList):
     def __init__(
         self, report: Report, baseline: Trace | None = None, reviewer: Reviewer | None = None
     ) -> None:
@@ -74,19 +81,19 @@ class Sheet(Listing):
             inputs = like_ports([*wiring.inputs, *fed], "input")
             items = [*inputs, *inner, *like_ports(wiring.outputs, "output")]
         self.tree = tree = Tree(items, outline)
-        self.links, self._search = Links(tree, wiring.feeders), Search(tree.ops, outline)
+        self.links, self._search = OpEdges(tree, wiring.feeders), RowSearch(tree.ops, outline)
         self.orders = cost_orders(outline, lambda op: (op,)) if outline else ()
         judged = self.review.marks
         self.reviewed = [op for op in tree.ops if op.node in judged] if judged else []
         self.suspect_rows = [*self.findings_at, *self.reviewed]
-        marked: list[tuple[Mark, list[Visit]]] = []
+        marked: list[tuple[RowMark, list[Visit]]] = []
         for severity in SEVERITIES:
             ops = [op for op in self.reviewed if judged[op.node][0] == severity]
-            marked.append((Mark(SEVERITY_MARKS[severity], severity), self._sites(severity)))
-            marked.append((Mark(MARK, severity), ops))
+            marked.append((RowMark(SEVERITY_MARKS[severity], severity), self._sites(severity)))
+            marked.append((RowMark(MARK, severity), ops))
         self.mark(marked)
         self._changed = tree.holding(self.former)
-        self._names = Names(self.trace) if outline else NAMES
+        self._names = DisplayNames(self.trace) if outline else NAMES
         self.legend = list(legend_lines(self.report, self._names, Ink()))
         shares = outline.shares if outline else None
         self.overview = overview(self.report, costs=outline is not None, shares=shares)
@@ -123,7 +130,7 @@ class Sheet(Listing):
         labels = self.labels
         return labels.title(item), labels.text(item), labels.results(item, most=1)
 
-    def row(self, item: Item, place: Place) -> Line:
+    def row(self, item: Item, place: RowPlace) -> Line:
         is_plain = isinstance(item, Group) and item.is_open  # the rows in it have their own marks
         mark = NO_MARK if is_plain else self.marks.get(item, NO_MARK)
         sign = "Δ" if item in self._changed and not is_plain else "•" if place.is_match else " "

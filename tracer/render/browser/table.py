@@ -17,7 +17,7 @@ _REAL, _TEXT = 11, 24  # cells for one element, with the gap
 _ROOMY = 110  # cells; from this width on, a channel's deviation is shown too
 
 
-class Table:
+class ColumnTable:
     def __init__(self, array: Array, axis: int, coding: Quantization | None = None) -> None:
         """`coding` adds each channel's scale, if the scales lie along this axis."""
         import numpy as np

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from tracer.analyses.browsing.flow import UP, Flow
+from tracer.analyses.browsing.flow import UP, RowEdges
 from tracer.analyses.browsing.tree import Group, Item
 from tracer.analyses.browsing.wiring import address
-from tracer.render.browser.listing import Listing, Order, Place
+from tracer.render.browser.listing import Order, RowList, RowPlace
 from tracer.render.browser.spans import Line
 from tracer.render.outline.lanes import lanes
 from tracer.steps.record import Visit
@@ -25,8 +25,8 @@ class Narrowing(NamedTuple):
     kept: set[Item]
 
 
-class Walk:
-    def __init__(self, listing: Listing, is_short: bool = False) -> None:
+class RowWalk:
+    def __init__(self, listing: RowList, is_short: bool = False) -> None:
         """In a short list, a model's inputs and outputs leave the room to its blocks."""
         self.listing, self.tree = listing, listing.tree
         for item in self.tree.root.items[:1] + self.tree.root.items[-1:]:
@@ -78,7 +78,7 @@ class Walk:
 
     def _take(self, running: Sequence[Item], item: Item | None) -> None:
         kept = self.narrowing.kept if self.narrowing else None
-        self.flow = Flow(self.listing.links, running, kept, self.is_flat)
+        self.flow = RowEdges(self.listing.links, running, kept, self.is_flat)
         self._lanes: dict[tuple[int, int], list[str]] = {}
         try:
             self.cursor = self.rows.index(item) if item else 0
@@ -111,7 +111,9 @@ class Walk:
         is_match = not self.is_filtered and self._holds_match(item)
         return self.listing.row(
             item,
-            Place(width, self._lane(index, self.listing.most_lanes(width)), self.is_flat, is_match),
+            RowPlace(
+                width, self._lane(index, self.listing.most_lanes(width)), self.is_flat, is_match
+            ),
         )
 
     def _holds_match(self, item: Item) -> bool:
@@ -134,7 +136,7 @@ class Walk:
         is_break = index and index == start  # the lanes may go on in other columns
         return text.replace("│", "┆") if is_break else text
 
-    def continue_from(self, old: Walk) -> None:
+    def continue_from(self, old: RowWalk) -> None:
         """Takes over the folds, the order and the place of a walk through an earlier trace."""
         tree, here = self.tree, old.item
         turned = [one for one in old.tree.groups if one.is_open != (one in old._opened)]

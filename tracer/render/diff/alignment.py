@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from math import inf, isnan
 from typing import TYPE_CHECKING
 
-from tracer.analyses.browsing.flow import Links
+from tracer.analyses.browsing.flow import OpEdges
 from tracer.analyses.browsing.tree import Group, Item
 from tracer.analyses.browsing.wiring import shown_refs
 from tracer.analyses.layout import Roles, layouts
@@ -18,20 +18,20 @@ from tracer.render.accuracy import own_figure
 from tracer.render.browser.labels import name_of, type_of
 from tracer.render.browser.listing import (
     NO_MARK,
-    Listing,
-    Mark,
     Order,
-    Place,
+    RowList,
+    RowMark,
+    RowPlace,
     cost_orders,
     group_words,
 )
-from tracer.render.browser.search import Search
+from tracer.render.browser.search import RowSearch
 from tracer.render.browser.spans import Line, Span, abbreviated, fitted, shortened, width_of
 from tracer.render.diff.pairs import Pairs
 from tracer.render.diff.report import diff_lines
 from tracer.render.ink import Ink, safe
 from tracer.render.measured import brief
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.words import fact_text
 from tracer.steps.record import Ref, Visit
 
@@ -57,20 +57,20 @@ def standing(region: Region) -> str:
     return "rewritten" if region.status == "same" and is_rewritten else region.status
 
 
-class Alignment(Listing):
+class Alignment(RowList):
     """The regions lie in BEFORE's blocks. A row is known by its op of BEFORE, or else of AFTER."""
 
     def __init__(self, comparison: Comparison, measurement: Measurement | None = None) -> None:
         self.comparison, self.measurement = comparison, measurement
         self.traces = comparison.before, comparison.after
         self.models = [trace.model for trace in self.traces]
-        self._names = [Names(trace) for trace in self.traces]
+        self._names = [DisplayNames(trace) for trace in self.traces]
         self.roles: dict[Ref, Roles] = layouts(comparison.before) | layouts(comparison.after)
         self._pairs = pairs = Pairs(comparison)
         self.ports, self.at = pairs.ports, pairs.homes.__getitem__
         self._outline = outline = outline_of(comparison.before)
         self.tree = pairs.tree(outline)
-        self.links = Links(self.tree, pairs.feeders, pairs.extras)
+        self.links = OpEdges(self.tree, pairs.feeders, pairs.extras)
         self.orders = cost_orders(outline, lambda row: pairs.ops(row)[:1])
         if measurement:
             self.orders = [Order("own error", self._error, max), *self.orders]
@@ -88,7 +88,7 @@ class Alignment(Listing):
         rows: dict[str, list[Visit]] = {kind: [] for kind in _GRAVEST_FIRST}
         for region in comparison.regions:
             rows[standing(region)] += pairs.rows[region]
-        self.mark([(Mark(*MARKS[kind]), rows[kind]) for kind in _GRAVEST_FIRST])
+        self.mark([(RowMark(*MARKS[kind]), rows[kind]) for kind in _GRAVEST_FIRST])
         self.regions_in = cache(self._regions_in)
         sample = comparison.regions[:: len(comparison.regions) // 300 + 1]
         sides = ([v for r in sample for v in r.before], [v for r in sample for v in r.after])
@@ -128,8 +128,8 @@ class Alignment(Listing):
         return sorted(rows, key=self.tree.places.__getitem__)
 
     @cached_property
-    def _search(self) -> Search:
-        return Search([*self._pairs.row_of], self._outline)
+    def _search(self) -> RowSearch:
+        return RowSearch([*self._pairs.row_of], self._outline)
 
     @cached_property
     def report(self) -> list[str]:
@@ -156,7 +156,7 @@ class Alignment(Listing):
         shapes = [Span(fact_text(ref.fact)) for ref in shown_refs(item)[:1]]
         return [Span(f"{kinds} ", "op"), Span(name)], "", shapes
 
-    def row(self, item: Item, place: Place) -> Line:
+    def row(self, item: Item, place: RowPlace) -> Line:
         start, left, right = self._columns(place.width)
         lead = self.lead(item, place)
         room = max(left - width_of(lead), 0)

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from tracer.compare.record import Comparison
 from tracer.render.diff.reasons import explained
 from tracer.render.ink import Ink, elided, safe
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.words import fact_text
 from tracer.steps.record import Visit
 
@@ -21,7 +21,7 @@ _Cells = tuple[str, str, str]
 
 
 def column_lines(comparison: Comparison, ink: Ink) -> Iterator[str]:
-    names = Names(comparison.before), Names(comparison.after)
+    names = DisplayNames(comparison.before), DisplayNames(comparison.after)
     lefts = [[_cells(visit, names[0]) for visit in one.before] for one in comparison.regions]
     rights = [[_cells(visit, names[1]) for visit in one.after] for one in comparison.regions]
     widths = [_widths(lefts), _widths(rights)]
@@ -43,7 +43,7 @@ def column_lines(comparison: Comparison, ink: Ink) -> Iterator[str]:
                 yield ink(role, f"  ^ {explained(reason, region)[0]}")
 
 
-def _cells(visit: Visit, names: Names) -> _Cells:
+def _cells(visit: Visit, names: DisplayNames) -> _Cells:
     shapes = " ".join(fact_text(ref.fact) for ref in visit.outputs if ref)
     return safe(visit.node.op), names.in_log(visit.node), shapes
 

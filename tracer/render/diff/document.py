@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tracer.compare.record import Comparison, Port, Reason, Region
+from tracer.compare.record import Comparison, PortPair, Reason, Region
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.render.diff.conditions import condition_texts
@@ -118,7 +118,7 @@ def _reason(reason: Reason, region: Region) -> Json:
     return {"message": message, "fix": fix, "witness": numbers}
 
 
-def permutation(port: Port) -> list[int] | None:
+def permutation(port: PortPair) -> list[int] | None:
     """The order of before's axes in after, if they moved."""
     way = port.arrangement
     if way is None or (way.keeps_order and list(way.order) == sorted(way.order)):
@@ -126,7 +126,7 @@ def permutation(port: Port) -> list[int] | None:
     return None if way.keeps_order and len(way.split) != len(way.shape) else list(way.order)
 
 
-def _port(port: Port) -> Json:
+def _port(port: PortPair) -> Json:
     return {
         "before": _end(port, 0),
         "after": _end(port, 1),
@@ -136,7 +136,7 @@ def _port(port: Port) -> Json:
     }
 
 
-def _end(port: Port, side: int) -> Json | None:
+def _end(port: PortPair, side: int) -> Json | None:
     ref, shape, is_state = (port.before, port.after)[side], port.shapes[side], port.is_state[side]
     if ref is None:
         return None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tracer.compare.record import RareInput, Reason
 from tracer.render.diff.words import number_text
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.words import some
 
 _PHRASES = {
@@ -25,12 +25,12 @@ _PHRASES = {
 
 
 def input_text(rare: RareInput) -> str:
-    tensor = Names().tensor(rare.tensor) if rare.tensor else "the data"
+    tensor = DisplayNames().tensor(rare.tensor) if rare.tensor else "the data"
     return _PHRASES[rare.kind].format(tensor=tensor, value=number_text(rare.value))
 
 
 def finite_told(conditions: Sequence[Reason]) -> list[str]:
     refs = [one.details["input"] for one in conditions]
-    names = [*dict.fromkeys(Names().tensor(ref) for ref in refs if ref)]
+    names = [*dict.fromkeys(DisplayNames().tensor(ref) for ref in refs if ref)]
     texts = [f"no NaN or Inf is in {some(names)}"] if names else []
     return texts + ["no layer gives NaN or Inf"] * (not all(refs))

@@ -7,7 +7,7 @@ from copy import copy
 from tracer.analyses.browsing.tree import Item, Tree, grouped
 from tracer.analyses.browsing.wiring import Wiring, stand_in
 from tracer.analyses.outline.record import Outline
-from tracer.compare.record import Comparison, Port, Region
+from tracer.compare.record import Comparison, PortPair, Region
 from tracer.ir.graph import Node
 from tracer.render.browser.listing import like_ports
 from tracer.render.outline.text import opened
@@ -81,6 +81,6 @@ def _ops(region: Region, line: int) -> list[Visit]:
     return [*region.before[line : line + 1], *region.after[line : line + 1]]
 
 
-def _port_region(port: Port, kind: str) -> Region:
+def _port_region(port: PortPair, kind: str) -> Region:
     before, after = ([stand_in(kind, r.native, r)] if r else [] for r in (port.before, port.after))
     return Region(before, after)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _COUNTED = {"attention": "attention", "mlp": "MLP"}
 
 
-class Places:
+class BlockLocator:
     """The outline is made only when a difference asks for it."""
 
     def __init__(self, trace: Trace) -> None:

@@ -34,7 +34,7 @@ from tracer.render.diff.weights import (
 )
 from tracer.render.diff.words import Details, Told, number_text, op_text
 from tracer.render.ink import safe
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.words import joined, list_text, shape_text, some
 
 _SETTINGS = {
@@ -197,7 +197,7 @@ def _affine(reason: Reason, details: Details) -> Told:
 
 def _wiring(reason: Reason, details: Details) -> Told:
     wanted, read = (
-        some([Names().tensor(ref) for ref in details[key]]) for key in ("wanted", "read")
+        some([DisplayNames().tensor(ref) for ref in details[key]]) for key in ("wanted", "read")
     )
     if wanted and read:
         return (
@@ -208,7 +208,7 @@ def _wiring(reason: Reason, details: Details) -> Told:
 
 
 def _head(reason: Reason, details: Details) -> Told:
-    end = Names().tensor(details["at"])
+    end = DisplayNames().tensor(details["at"])
     ops = some([safe(visit.node.op) for visit in details["ops"]])
     return (
         f"the head is cut off: after ends at {end}, and before goes on with {ops}",

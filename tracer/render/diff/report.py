@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from tracer.compare.record import Comparison, Port, Reason, Region
+from tracer.compare.record import Comparison, PortPair, Reason, Region
 from tracer.facts.fact import Shape
 from tracer.render.diff.conditions import condition_texts
 from tracer.render.diff.document import Owners, culprits, permutation
-from tracer.render.diff.places import Places
+from tracer.render.diff.places import BlockLocator
 from tracer.render.diff.reasons import explained, witness_text
 from tracer.render.diff.sizes import sizes_text
 from tracer.render.diff.words import op_text, port_name
 from tracer.render.folding import folded, pattern
 from tracer.render.ink import Ink, elided
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.words import dim_text, joined, list_text, plural, shape_text, some, tuple_text
 from tracer.steps.record import Ref, Visit
 
@@ -43,8 +43,8 @@ class Wording:
 
     def __init__(self, comparison: Comparison) -> None:
         self.owners = Owners(comparison.before, comparison.after)
-        self.names = Names(comparison.before), Names(comparison.after)
-        self.places = Places(comparison.after)
+        self.names = DisplayNames(comparison.before), DisplayNames(comparison.after)
+        self.places = BlockLocator(comparison.after)
 
     def many(self, visits: Sequence[Visit]) -> str:
         """AFTER's ops, or the blocks that hold them if those fold into less."""
@@ -105,9 +105,9 @@ def port_lines(comparison: Comparison, ink: Ink) -> Iterator[str]:
         yield from [more[count]] if count in more else []
 
 
-def _like_ports(ports: Sequence[Port]) -> Iterator[list[Port]]:
+def _like_ports(ports: Sequence[PortPair]) -> Iterator[list[PortPair]]:
     """The ports that can share a line, such as the caches of all layers."""
-    groups: dict[object, list[Port]] = {}
+    groups: dict[object, list[PortPair]] = {}
     for port in ports:
         names = [ref and pattern(port_name(ref)) for ref in (port.before, port.after)]
         names = [None if _is_kept(port, side) else name for side, name in enumerate(names)]
@@ -117,12 +117,12 @@ def _like_ports(ports: Sequence[Port]) -> Iterator[list[Port]]:
         yield from [like] if len(like) >= _FEWEST_FOLDED else ([port] for port in like)
 
 
-def _is_kept(port: Port, side: int) -> bool:
+def _is_kept(port: PortPair, side: int) -> bool:
     """Whether a side keeps as state what the other's caller hands over."""
     return port.is_state[side] and not port.is_variable
 
 
-def _ends(like: Sequence[Port]) -> Iterator[str]:
+def _ends(like: Sequence[PortPair]) -> Iterator[str]:
     for side, refs in enumerate(([port.before for port in like], [port.after for port in like])):
         if _is_kept(like[0], side):
             yield "state"
@@ -142,7 +142,7 @@ def _common_shape(shapes: Sequence[Shape | None]) -> str:
     return tuple_text([dim_text(sizes[0]) if len({*sizes}) == 1 else "?" for sizes in axes])
 
 
-def _changes(port: Port) -> str:
+def _changes(port: PortPair) -> str:
     before, after = port.before, port.after
     if before is None or after is None:
         return ""

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from tracer.analyses.sizes import conditions_of
 from tracer.compare.record import Reason
-from tracer.compare.sizes.edges import Edge
+from tracer.compare.sizes.edges import SizeThreshold
 from tracer.compare.sizes.needs import LISTED
 from tracer.dims import Dim
 from tracer.render.causes import condition_texts
@@ -88,7 +88,7 @@ def edge_told(reason: Reason, details: Details) -> Told:
     return f"before {does} {_number(ours)}; {new} {does} {_number(theirs)}", None
 
 
-def _number(edge: Edge) -> int:
+def _number(edge: SizeThreshold) -> int:
     return (edge.number + 1) // 2 if edge.kind == "chunk" else edge.number
 
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from tracer.compare.record import Reason
 from tracer.compare.steps.closeness import Closeness
-from tracer.compare.steps.known import Storage
+from tracer.compare.steps.known import StoredForm
 from tracer.render.diff.words import Details, Told, op_text
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.words import joined
 
 
@@ -42,7 +42,7 @@ def code_conditions(reasons: Sequence[Reason]) -> list[str]:
                 if (one.details["role"], one.details["side"]) == (role, side)
             ]
             if len(some) == 1:
-                coding, name = some[0]["coding"], Names().tensor(some[0]["port"])
+                coding, name = some[0]["coding"], DisplayNames().tensor(some[0]["port"])
                 limits = "{:.4g} to {:.4g}".format(*coding.limits)
                 texts.append(
                     f"{whose} {role} {name} is {verb} {coding.dtype}, which holds {limits}"
@@ -81,7 +81,7 @@ def codes_told(reason: Reason, details: Details) -> Told:
     )
 
 
-def storage_name(storage: Storage) -> str:
+def storage_name(storage: StoredForm) -> str:
     names = {"palette": f"a {storage.bits}-bit palette", "integers": f"{storage.bits}-bit levels"}
     return names.get(storage.name, storage.name)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from tracer.compare.tensors.fates import Fate, Fates
-from tracer.compare.tensors.links import Link
+from tracer.compare.tensors.links import WeightLink
 from tracer.render.diff.result import DiffResult
 from tracer.render.diff.storage import percent, storage_name
 from tracer.render.ink import Ink, elided, safe
@@ -148,7 +148,7 @@ def _turned(fates: Fates, pair: Sequence[_Item]) -> Sequence[_Item]:
     return pair[::-1] if fates.source else pair
 
 
-def _change_text(fates: Fates, link: Link) -> str:
+def _change_text(fates: Fates, link: WeightLink) -> str:
     found, witness = link.found, link.found.witness
     if link.fault == "shape":
         shapes = [shape_text(one.shape) for one in _turned(fates, link.weights)]

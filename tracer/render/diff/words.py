@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from tracer.engine.naming import title
 from tracer.render.ink import elided, safe
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.steps.record import Ref, Visit
 
 # What is wrong, and what to do about it if that is known.
@@ -15,10 +15,10 @@ Told: TypeAlias = tuple[str, str | None]
 Details: TypeAlias = Mapping[str, Any]
 
 
-def op_text(visit: Visit | None, names: Names | None = None) -> str:
+def op_text(visit: Visit | None, names: DisplayNames | None = None) -> str:
     if visit is None:
         return "the op"
-    name = (names or Names()).op(visit)
+    name = (names or DisplayNames()).op(visit)
     return f"{name} {safe(visit.node.op)}" if name[:1] in "#%" else name
 
 

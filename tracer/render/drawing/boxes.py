@@ -14,9 +14,9 @@ from math import isqrt, prod
 from tracer.analyses.browsing.wiring import Wiring
 from tracer.analyses.outline.block import HOLDERS, TUCKED, Block
 from tracer.analyses.outline.building import outline_of
-from tracer.render.drawing.marks import FAULTS, TROUBLES, Mark, faults, worst
+from tracer.render.drawing.marks import FAULTS, TROUBLES, BoxMark, faults, worst
 from tracer.render.folding import folded
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.outline.text import opened
 from tracer.steps.record import Visit
 
@@ -28,12 +28,12 @@ _DEEPEST = 24  # what lies deeper is listed flat, so boxes may be walked by recu
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Box:
+class DrawnBox:
     id: str
     block: Block
-    parent: Box | None
-    inner: list[Box] = field(default_factory=list)
-    mark: Mark | None = None  # the worst of its ops'
+    parent: DrawnBox | None
+    inner: list[DrawnBox] = field(default_factory=list)
+    mark: BoxMark | None = None  # the worst of its ops'
     is_wanted: bool = False  # it holds an op that must be in sight
     is_tucked: bool = False  # it only works out sizes or weights
 
@@ -42,15 +42,15 @@ class Box:
         """How many like it the repeats around it have."""
         return prod([one.block.repeat for one in self.lineage() if one is not self])
 
-    def walk(self) -> Iterator[Box]:
+    def walk(self) -> Iterator[DrawnBox]:
         pending = [self]
         while pending:
             yield (box := pending.pop())
             pending += reversed(box.inner)
 
-    def lineage(self) -> Iterator[Box]:
+    def lineage(self) -> Iterator[DrawnBox]:
         """It, and then each box around it."""
-        box: Box | None = self
+        box: DrawnBox | None = self
         while box:
             yield box
             box = box.parent
@@ -58,13 +58,13 @@ class Box:
 
 class Boxes:
     def __init__(
-        self, wiring: Wiring, marks: Mapping[Visit, Mark], prefix: str = "n", folds: bool = True
+        self, wiring: Wiring, marks: Mapping[Visit, BoxMark], prefix: str = "n", folds: bool = True
     ) -> None:
         """Ids start with `prefix`."""
         outline = outline_of(wiring.trace)
         self.outline, self.wiring, self.marks, self.prefix = outline, wiring, marks, prefix
-        self.folds, self.names = folds, Names(wiring.trace)
-        self.of: dict[Visit, Box] = {}  # for an op of a later copy, its twin's
+        self.folds, self.names = folds, DisplayNames(wiring.trace)
+        self.of: dict[Visit, DrawnBox] = {}  # for an op of a later copy, its twin's
         self._count = 0
         leaves = [outline.leaf[op] for op in faults(marks) if op in outline.leaf]
         self._wanted = {block for leaf in leaves for block in (leaf, *leaf.ancestors())}
@@ -77,7 +77,7 @@ class Boxes:
         """Whether it lies in a later copy of a repeat, and so has no box of its own."""
         return op in self.of and self.of[op].block.op is not op
 
-    def opened(self, top: Box) -> set[Box]:
+    def opened(self, top: DrawnBox) -> set[DrawnBox]:
         """What a drawing of one box opens: the way to each fault, and what the summary would."""
         within = [box for box in top.walk() if box.inner]
         if not self.folds:
@@ -95,8 +95,8 @@ class Boxes:
                 found.add(box)
         return found
 
-    def _box(self, block: Block, parent: Box | None, depth: int) -> Box:
-        box = Box(f"{self.prefix}{self._count}", block, parent)
+    def _box(self, block: Block, parent: DrawnBox | None, depth: int) -> DrawnBox:
+        box = DrawnBox(f"{self.prefix}{self._count}", block, parent)
         self._count += 1
         if block.op:
             self.of[block.op], box.mark = box, self.marks.get(block.op)
@@ -142,7 +142,7 @@ class Boxes:
             found += run if is_near or len(run) <= _NEAR else [_gathered(run, "more")]
         return found
 
-    def _add_twins(self, box: Box) -> None:
+    def _add_twins(self, box: DrawnBox) -> None:
         """Pairs blocks from the top down. Copies may differ, as where one makes a mask for all.
 
         An op with no twin goes by the box of the smallest block that has one.
@@ -189,7 +189,7 @@ def _gathered(run: Sequence[Block], name: str) -> Block:
     return Block("scope", run, name=f"({name})", start=run[0].start, stop=run[-1].stop)
 
 
-def shown(top: Box, opened: Collection[Box], with_tucked: bool) -> Iterator[Box]:
+def shown(top: DrawnBox, opened: Collection[DrawnBox], with_tucked: bool) -> Iterator[DrawnBox]:
     """The boxes that a drawing has, open ones too, each ahead of those in it."""
     for box in top.inner:
         if with_tucked or not box.is_tucked:

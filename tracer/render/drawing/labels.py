@@ -11,8 +11,8 @@ from tracer.analyses.outline.block import HOLDERS, Block
 from tracer.analyses.outline.record import Outline
 from tracer.analyses.parameters import is_parameter
 from tracer.engine.record import Trace
-from tracer.render.drawing.boxes import Box, Boxes
-from tracer.render.drawing.marks import TROUBLES, Mark
+from tracer.render.drawing.boxes import Boxes, DrawnBox
+from tracer.render.drawing.marks import TROUBLES, BoxMark
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.outline.words import description, label
 from tracer.render.words import fact_text, large, shape_text
@@ -60,7 +60,7 @@ def kind_of(block: Block) -> str:
     return block.kind if block.kind in HUES else "op"
 
 
-def box_lines(box: Box, boxes: Boxes) -> Iterator[Line]:
+def box_lines(box: DrawnBox, boxes: Boxes) -> Iterator[Line]:
     block = box.block
     if block.op and block.kind == "input":
         yield from end_lines("input", boxes.names.op(block.op))
@@ -89,14 +89,14 @@ def weight_text(visit: Visit) -> str:
     return f"weight {shape_text(weights[0].shape)}" if weights else ""
 
 
-def cost_texts(box: Box, outline: Outline) -> tuple[str, str]:
+def cost_texts(box: DrawnBox, outline: Outline) -> tuple[str, str]:
     """The parameters of one copy and the share of the MACs of all, or nothing for none."""
     count, share = outline.parameters(box.block), outline.fraction(box.block) * box.copies
     percent = f"{share:.0%}" if share >= 0.005 else "<1%"
     return large(count) if count > 1 else "", percent if share else ""
 
 
-def mark_lines(mark: Mark, is_own: bool) -> Iterator[Line]:
+def mark_lines(mark: BoxMark, is_own: bool) -> Iterator[Line]:
     """`is_own` if the box is the op itself, and not a block that has the op."""
     number = f"[{mark.number}] " if mark.number and is_own else ""
     text = f"{number}{mark.kind}{': ' * bool(mark.text)}{mark.text}"

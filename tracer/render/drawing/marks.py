@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tracer.analyses.report import Report
 from tracer.render.findings.telling import errors_first, tell
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.steps.record import Visit
 
 KINDS = ("error", "different", "warning", "undecided", "rewritten", "same")  # the worst first
@@ -15,7 +15,7 @@ FAULTS, TROUBLES = KINDS[:2], KINDS[:4]
 _MOST_OPENED = 4  # faults; a retrained model has one in every layer
 
 
-class Mark(NamedTuple):
+class BoxMark(NamedTuple):
     kind: str
     text: str
     cause: str | None = None
@@ -24,28 +24,28 @@ class Mark(NamedTuple):
     number: int | None = None  # ops of two models that have one number correspond
 
 
-def finding_marks(report: Report) -> dict[Visit, Mark]:
-    marks: dict[Visit, Mark] = {}
-    names = Names()
+def finding_marks(report: Report) -> dict[Visit, BoxMark]:
+    marks: dict[Visit, BoxMark] = {}
+    names = DisplayNames()
     for finding in errors_first(report.findings):
         if finding.severity == "note" or finding.site is None:
             continue
         told = tell(report, finding, names)
         said = told.headline.removeprefix(names.in_full(finding.site)).lstrip(": ")
-        marks.setdefault(finding.site, Mark(finding.severity, said, told.cause, told.fix, True))
+        marks.setdefault(finding.site, BoxMark(finding.severity, said, told.cause, told.fix, True))
         for site in finding.details.get("repeats", ()):
-            marks.setdefault(site, Mark(finding.severity, f"see {names.op(finding.site)}"))
+            marks.setdefault(site, BoxMark(finding.severity, f"see {names.op(finding.site)}"))
     return marks
 
 
-def faults(marks: Mapping[Visit, Mark]) -> list[Visit]:
+def faults(marks: Mapping[Visit, BoxMark]) -> list[Visit]:
     """The ops that are to be in sight at once."""
     found = [op for op, mark in marks.items() if mark.is_first and mark.kind in FAULTS]
     return found[:_MOST_OPENED]
 
 
-def worst(marks: Iterable[Mark | None]) -> Mark | None:
-    def rank(mark: Mark) -> tuple[int, bool]:
+def worst(marks: Iterable[BoxMark | None]) -> BoxMark | None:
+    def rank(mark: BoxMark) -> tuple[int, bool]:
         return KINDS.index(mark.kind), not mark.is_first
 
     return min(filter(None, marks), key=rank, default=None)

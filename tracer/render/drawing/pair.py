@@ -9,9 +9,9 @@ from tracer.compare.record import Comparison
 from tracer.ir.errors import InputError
 from tracer.render.diff.alignment import standing
 from tracer.render.diff.reasons import explained
-from tracer.render.drawing.boxes import Box
+from tracer.render.drawing.boxes import DrawnBox
 from tracer.render.drawing.labels import HUES, plain
-from tracer.render.drawing.marks import Mark
+from tracer.render.drawing.marks import BoxMark
 from tracer.render.drawing.pen import Pen, blank, file_name
 from tracer.steps.record import Visit
 
@@ -31,12 +31,12 @@ def pair_centres(comparison: Comparison, wirings: Sequence[Wiring], name: str) -
     return centres
 
 
-def pair_marks(comparison: Comparison) -> tuple[dict[Visit, Mark], dict[Visit, Mark]]:
+def pair_marks(comparison: Comparison) -> tuple[dict[Visit, BoxMark], dict[Visit, BoxMark]]:
     """For each model. A trouble is told in full at one op, and once only if it recurs."""
-    marks: tuple[dict[Visit, Mark], dict[Visit, Mark]] = {}, {}
+    marks: tuple[dict[Visit, BoxMark], dict[Visit, BoxMark]] = {}, {}
     told = set()
     for number, region in enumerate(comparison.regions, 1):
-        mark = Mark(standing(region), "", number=number)
+        mark = BoxMark(standing(region), "", number=number)
         for own, ops in zip(marks, (region.before, region.after)):
             own |= dict.fromkeys(ops, mark)
         for reason in region.reasons[:1]:
@@ -69,7 +69,9 @@ def pair_drawing(comparison: Comparison, pens: Sequence[Pen], *title: str) -> st
     return str(drawing.source)
 
 
-def _on_one_level(comparison: Comparison, pens: Sequence[Pen]) -> Iterator[tuple[Box, Box]]:
+def _on_one_level(
+    comparison: Comparison, pens: Sequence[Pen]
+) -> Iterator[tuple[DrawnBox, DrawnBox]]:
     """Boxes that correspond. Each pair lies after the last in both models, so no two cross."""
     reached = -1, -1
     for region in comparison.regions:

@@ -14,7 +14,7 @@ from tracer.analyses.browsing.wiring import shown_refs
 from tracer.analyses.outline.block import TUCKED
 from tracer.engine.record import Trace
 from tracer.render.drawing import labels
-from tracer.render.drawing.boxes import Box, Boxes, shown
+from tracer.render.drawing.boxes import Boxes, DrawnBox, shown
 from tracer.render.drawing.labels import HUES, INKS, WIDEST, Line, plain
 from tracer.render.drawing.marks import FAULTS, TROUBLES
 from tracer.render.folding import like_ends
@@ -66,7 +66,7 @@ class Pen:
     def __init__(
         self,
         boxes: Boxes,
-        top: Box,
+        top: DrawnBox,
         style: Style,
         part: Collection[Visit] | None = None,
         centres: Collection[Visit] = (),
@@ -109,7 +109,7 @@ class Pen:
             id = f"{self.boxes.prefix}_end{self.boxes.wiring.places[end]}"
             self._ends[end] = found.setdefault(first, (id, name or end.node.name))
 
-    def box_of(self, op: Visit) -> Box | None:
+    def box_of(self, op: Visit) -> DrawnBox | None:
         """The closed box or the op that stands for an op here, if any does."""
         if op not in self._ops or op not in self.boxes.of:
             return None
@@ -132,7 +132,7 @@ class Pen:
         self._inside(drawing, self._top)
         self._edges(drawing, edges, stubs)
 
-    def _inside(self, graph: graphviz.Digraph, around: Box) -> None:
+    def _inside(self, graph: graphviz.Digraph, around: DrawnBox) -> None:
         for box in filter(self.shown.__contains__, around.inner):
             if box not in self.opened:
                 self._closed(graph, box)
@@ -143,7 +143,7 @@ class Pen:
                     frame.attr(**self._frame(box))
                     self._inside(frame, box)
 
-    def _frame(self, box: Box) -> dict[str, str]:
+    def _frame(self, box: DrawnBox) -> dict[str, str]:
         title, text = labels.titles(box.block, True)
         title = f"{title}: {text}" if 0 < len(text) < WIDEST - len(title) else elided(title, WIDEST)
         is_repeat = box.block.kind == "repeat"
@@ -156,7 +156,7 @@ class Pen:
             **self._link(box),
         }
 
-    def _is_framed(self, box: Box) -> bool:
+    def _is_framed(self, box: DrawnBox) -> bool:
         """Edges show a skip or a branch better than a frame round it does."""
         block = box.block
         if block.kind == "repeat":
@@ -165,10 +165,10 @@ class Pen:
             return False
         return bool(block.name) or block.kind not in ("residual", "skip", "branches", "ops")
 
-    def _link(self, box: Box) -> dict[str, str]:
+    def _link(self, box: DrawnBox) -> dict[str, str]:
         return {"URL": f"#{box.id}"} if self._style.for_page else {}
 
-    def _closed(self, graph: graphviz.Digraph, box: Box) -> None:
+    def _closed(self, graph: graphviz.Digraph, box: DrawnBox) -> None:
         block, mark, more = box.block, box.mark, self._link(box)
         lines, kind = list(labels.box_lines(box, self.boxes)), labels.kind_of(block)
         if mark and (self._style.by_mark or mark.kind in TROUBLES):

@@ -10,12 +10,12 @@ from tracer.analyses.explain.blame import (
     LACKS,
     OF_INPUTS,
     RARE_FLOATS,
-    Blame,
+    BlamedOp,
     Explanation,
     odd_operand,
 )
 from tracer.analyses.explain.failure import mentions
-from tracer.analyses.explain.messages import Kind
+from tracer.analyses.explain.messages import MessageKind
 from tracer.analyses.report import Report
 from tracer.analyses.type_origin import TypeOrigins
 from tracer.ir.dtypes import FLOATS, WIDE_INTEGERS
@@ -26,18 +26,24 @@ from tracer.render.explain.inputs import input_lines, listing
 from tracer.render.explain.outlook import Outlook
 from tracer.render.explain.shapes import comparison, next_step
 from tracer.render.ink import elided, safe
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.targets import causes
 from tracer.render.type_origin import setter_text
 from tracer.render.words import joined, plural, some
 from tracer.steps.finding import Finding
 from tracer.steps.record import Visit
-from tracer.targets.answer import Answer
+from tracer.targets.answer import TargetAnswer
 
 _MOST_SHOWN, _MOST_NEEDS, _MOST_ALIKE, _LONGEST_QUOTE = 10, 4, 6, 200
-_OF_SHAPES = (Kind.SHAPES, Kind.UNKNOWN)
-_TOLD_BY_ERRORS = (Kind.TYPES, Kind.VERSION, Kind.KERNEL, Kind.INDEX, Kind.DELEGATE)
-_OWN_CODES = {Kind.MISSING_FILE: "missing-weights", Kind.INVALID: "node-order"}
+_OF_SHAPES = (MessageKind.SHAPES, MessageKind.UNKNOWN)
+_TOLD_BY_ERRORS = (
+    MessageKind.TYPES,
+    MessageKind.VERSION,
+    MessageKind.KERNEL,
+    MessageKind.INDEX,
+    MessageKind.DELEGATE,
+)
+_OWN_CODES = {MessageKind.MISSING_FILE: "missing-weights", MessageKind.INVALID: "node-order"}
 _SOURCE = re.compile(r"([\w.-]+\.py)\"?:(\d+):\d+\)*: error: ")  # as an MLIR location has it
 
 
@@ -51,24 +57,24 @@ class Account:
 
 
 def account_of(report: Report, explanation: Explanation, outlook: Outlook | None) -> Account:
-    return _Writer(report, explanation, outlook).account()
+    return _AccountWriter(report, explanation, outlook).account()
 
 
-def is_valid(report: Report, blame: Blame) -> bool:
+def is_valid(report: Report, blame: BlamedOp) -> bool:
     return all(error.site is not blame.visit for error in report.trace.errors)
 
 
-class _Writer:
+class _AccountWriter:
     def __init__(self, report: Report, explanation: Explanation, outlook: Outlook | None) -> None:
         self.report, self.trace, self.explanation = report, report.trace, explanation
         self.failure, self.kind = explanation.failure, explanation.kind
         self.blames, self.outlook = explanation.blames, outlook
-        self.names = Names(self.trace)
+        self.names = DisplayNames(self.trace)
         self.findings = self._findings()
 
     def account(self) -> Account:
         failure, complaint = self.failure, self.failure.complaint
-        if self.kind in (*OF_INPUTS, Kind.OUTPUT):
+        if self.kind in (*OF_INPUTS, MessageKind.OUTPUT):
             lines, advice = input_lines(self.report, self.explanation)
         else:
             lines, advice = list(self._lines()), self._advice()
@@ -85,10 +91,12 @@ class _Writer:
         """The trace's errors, and the warnings and notes that bear on this kind of failure."""
         lacks = any(one.relation == "lost" for blame in self.blames for one in blame.pairings)
         own = "lost-shape" if lacks else _OWN_CODES.get(self.kind)
-        sites = {blame.visit for blame in self.blames} if self.kind is Kind.UNKNOWN else set()
+        sites = (
+            {blame.visit for blame in self.blames} if self.kind is MessageKind.UNKNOWN else set()
+        )
 
         def bears(one: Finding) -> bool:
-            is_near = self.kind is Kind.SHAPES or one.site in sites
+            is_near = self.kind is MessageKind.SHAPES or one.site in sites
             return one.code == own or one.severity in ("error", is_near and "warning")
 
         return list(filter(bears, self.report.findings))
@@ -103,7 +111,7 @@ class _Writer:
             yield from self._without_op()
         if self.outlook:
             yield from self._outlook_lines(self.outlook)
-        elif self.kind is Kind.KERNEL and self.blames:
+        elif self.kind is MessageKind.KERNEL and self.blames:
             yield from self._same_type_lines()
 
     def _same_type_lines(self) -> Iterator[str]:
@@ -120,9 +128,9 @@ class _Writer:
         return ref.fact.dtype if ref else None
 
     def _outlook_lines(self, outlook: Outlook) -> Iterator[str]:
-        found = causes(Answer(outlook.release, outlook.problems))
+        found = causes(TargetAnswer(outlook.release, outlook.problems))
         ending = ":" if found else " nothing in this file."
-        verb = "leaves to the CPU" if self.kind is Kind.FALLBACK else "refuses"
+        verb = "leaves to the CPU" if self.kind is MessageKind.FALLBACK else "refuses"
         yield f"{outlook.release}, by its table, {verb}{ending}"
         for problem, visits in found[:_MOST_SHOWN]:
             ops = f"{safe(visits[0].node.op)} ({self._some(visits, 4)})" if visits else "the file"
@@ -131,7 +139,7 @@ class _Writer:
         if found[_MOST_SHOWN:]:
             yield f"  and more: see `trace check --target {outlook.release.target.name}`"
 
-    def _heading(self, blame: Blame) -> str:
+    def _heading(self, blame: BlamedOp) -> str:
         name = self._in_full(blame.visit)
         if blame.found == "typed" and blame.alike and not self._fail_alike():
             count = len(blame.alike) + 1
@@ -141,7 +149,7 @@ class _Writer:
                 "last": "the log ends at",
                 "deduced": "the log does not give the op as this file has it. It is likely",
             }.get(blame.found, "the log's failing op is")
-        if self.kind is Kind.FALLBACK:
+        if self.kind is MessageKind.FALLBACK:
             return f"it leaves one or more ops like {name}:"
         if not is_valid(self.report, blame):
             return f"{subject} {name}. It fails in this file too:"
@@ -152,16 +160,16 @@ class _Writer:
         sizes = " at some input sizes only" if condition_texts(blame.needs) else ""
         return f"{subject} {name}. In this file its shapes are valid{sizes}:"
 
-    def _details(self, blame: Blame) -> Iterator[str]:
-        yield from comparison(blame, with_types=self.kind is not Kind.SHAPES)
+    def _details(self, blame: BlamedOp) -> Iterator[str]:
+        yield from comparison(blame, with_types=self.kind is not MessageKind.SHAPES)
         if (source := _SOURCE.search(blame.complaint.line)) and not blame.visit.node.origin.source:
             yield f"the log places it at {source[1]}:{source[2]}"
         is_sound = is_valid(self.report, blame)
         ref = odd_operand(blame.visit, self.failure.dtype("given"))
-        if is_sound and ref and self.kind is Kind.KERNEL and self.failure.topic != "hybrid":
+        if is_sound and ref and self.kind is MessageKind.KERNEL and self.failure.topic != "hybrid":
             origin = TypeOrigins(self.trace).origin(ref)
             yield f"{ref.fact.dtype} comes from {setter_text(self.trace, origin, self.names)}"
-        if self.kind is Kind.INDEX:
+        if self.kind is MessageKind.INDEX:
             indices = [one for one in blame.visit.inputs if one and one.fact.dtype in WIDE_INTEGERS]
             origins = [TypeOrigins(self.trace).origin(one) for one in indices]
             if fed := [one for one in origins if one in self.trace.main.inputs]:
@@ -170,7 +178,7 @@ class _Writer:
             if needs := condition_texts(blame.needs):
                 yield f"it needs  {joined(needs[:_MOST_NEEDS])}"
             step = next_step(self.report, blame, is_by_size=bool(needs))
-            yield from [step] if step and self.kind is Kind.SHAPES else []
+            yield from [step] if step and self.kind is MessageKind.SHAPES else []
         if blame.repeats:
             more = plural(len(blame.repeats), "more op")
             yield f"the log says the same of {more}: {self._some(blame.repeats, 2)}"
@@ -178,39 +186,39 @@ class _Writer:
         if alike := [visit for visit in blame.alike if visit not in tabled]:
             more = plural(len(alike), "more op")
             lead = f"{more} of its type"
-            if self._fail_alike() and self.kind is not Kind.FALLBACK:
+            if self._fail_alike() and self.kind is not MessageKind.FALLBACK:
                 lead = f"{more} will fail the same way"
             yield f"{lead}: {self._some(alike, _MOST_ALIKE)}"
 
     def _fail_alike(self) -> bool:
-        return self.kind in (*LACKS, Kind.FALLBACK) or "rank" in self.failure.said
+        return self.kind in (*LACKS, MessageKind.FALLBACK) or "rank" in self.failure.said
 
     def _without_op(self) -> Iterator[str]:
         model, said, kind = self.trace.model, self.failure.said, self.kind
-        if kind is Kind.MISSING_FILE:
+        if kind is MessageKind.MISSING_FILE:
             if files := [safe(one) for one in model.weight_files]:
                 state = "" if model.missing_files else ", and here nothing is missing"
                 yield f"the model keeps its weights in {some(files)}{state}"
-        elif kind is Kind.NEWER_FILE:
+        elif kind is MessageKind.NEWER_FILE:
             about = model.about()
             versions = [f"{key} {value}" for key, value in about.versions.items()]
             if parts := versions[:4] + [f"written by {about.producer}"] * bool(about.producer):
                 yield f"this file: {elided(safe(', '.join(parts)), _LONGEST_QUOTE)}"
-        elif kind is Kind.UNREADABLE:
+        elif kind is MessageKind.UNREADABLE:
             yield f"this file: {safe(model.description)}"
-        elif kind is Kind.FREE_SIZES:
+        elif kind is MessageKind.FREE_SIZES:
             free = [ref for ref in self.trace.main.inputs if type(ref.fact.size) is not int]
             if free and self.failure.topic != "data":
                 yield from listing("these inputs have free dims:", free)
-        elif kind is Kind.DELEGATE:
+        elif kind is MessageKind.DELEGATE:
             yield "the log does not say at which of its ops."
-        elif kind is not Kind.MEMORY and self.failure.complaint and not self.report.errors:
+        elif kind is not MessageKind.MEMORY and self.failure.complaint and not self.report.errors:
             yield self._why_no_op(said.get("op") or said.get("ops"))
-        if kind in (Kind.SHAPES, Kind.DELEGATE) and (
+        if kind in (MessageKind.SHAPES, MessageKind.DELEGATE) and (
             line := conditions_line(self.report.conditions)
         ):
             yield f"The model {line}."
-        if kind in (*_OF_SHAPES, Kind.TYPES, Kind.INVALID) and not self.findings:
+        if kind in (*_OF_SHAPES, MessageKind.TYPES, MessageKind.INVALID) and not self.findings:
             yield "The trace of this file finds no error."
 
     def _why_no_op(self, op: str | None) -> str:
@@ -244,7 +252,7 @@ class _Writer:
         if not (version := self.outlook and self.outlook.cured_in):
             return advice
         upgrade = f"upgrade to {failure.tool} {version} or later"
-        if advice and self.kind is not Kind.VERSION:
+        if advice and self.kind is not MessageKind.VERSION:
             return f"{upgrade}; or {advice.removeprefix('upgrade the runtime, or ')}"
         return upgrade
 
@@ -253,15 +261,15 @@ class _Writer:
         model, topic, kind = self.trace.model, self.failure.topic, self.kind
         if topic == "ir" and self.outlook and len(self.outlook.problems) == 1:
             return "relabel"
-        if kind is Kind.MISSING_FILE and not topic and not model.missing_files:
+        if kind is MessageKind.MISSING_FILE and not topic and not model.missing_files:
             return "here" if model.weight_files else "path"
-        if kind is Kind.DELEGATE and self.outlook:
+        if kind is MessageKind.DELEGATE and self.outlook:
             return "tabled"
-        if kind is Kind.DELEGATE and self.trace.changed:
+        if kind is MessageKind.DELEGATE and self.trace.changed:
             return ""
-        if kind is Kind.KERNEL and not topic and dtype == "float16":
+        if kind is MessageKind.KERNEL and not topic and dtype == "float16":
             return "half"
-        if kind is Kind.OP and not topic and self.blames:
+        if kind is MessageKind.OP and not topic and self.blames:
             if self.failure.tool == "LiteRT Micro" and not (self.outlook and self.outlook.problems):
                 return "resolver"
             tensors = [one.ref for blame in self.blames for one in blame.pairings]

@@ -4,29 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from tracer.analyses.explain.messages import Kind
+from tracer.analyses.explain.messages import MessageKind
 
 HEADLINES = {
-    Kind.SHAPES: "shapes that do not fit",
-    Kind.TYPES: "element types that do not fit",
-    Kind.INDEX: "an index in the data that is out of range",
-    Kind.INPUT_TYPE: "an input fed in the wrong type",
-    Kind.INPUT_SHAPE: "an input fed in the wrong shape",
-    Kind.INPUT_NAME: "an input that is missing, or fed by the wrong name",
-    Kind.OUTPUT: "an output asked for by the wrong name, type or shape",
-    Kind.KERNEL: "an op with no kernel for its element type",
-    Kind.OP: "an op that the tool lacks",
-    Kind.VERSION: "an op version that the tool lacks",
-    Kind.LIMIT: "an op that is past a limit of the tool",
-    Kind.FREE_SIZES: "sizes that the tool needs to be fixed or bounded",
-    Kind.NEWER_FILE: "a file that is newer than the tool",
-    Kind.MISSING_FILE: "a file that is missing or cut short",
-    Kind.UNREADABLE: "a file that the tool cannot parse",
-    Kind.INVALID: "a graph that breaks the rules of its format",
-    Kind.MEMORY: "too little memory",
-    Kind.DELEGATE: "a delegate that failed",
-    Kind.FALLBACK: "ops that a delegate leaves to the CPU",
-    Kind.UNKNOWN: "a kind of failure that trace does not know",
+    MessageKind.SHAPES: "shapes that do not fit",
+    MessageKind.TYPES: "element types that do not fit",
+    MessageKind.INDEX: "an index in the data that is out of range",
+    MessageKind.INPUT_TYPE: "an input fed in the wrong type",
+    MessageKind.INPUT_SHAPE: "an input fed in the wrong shape",
+    MessageKind.INPUT_NAME: "an input that is missing, or fed by the wrong name",
+    MessageKind.OUTPUT: "an output asked for by the wrong name, type or shape",
+    MessageKind.KERNEL: "an op with no kernel for its element type",
+    MessageKind.OP: "an op that the tool lacks",
+    MessageKind.VERSION: "an op version that the tool lacks",
+    MessageKind.LIMIT: "an op that is past a limit of the tool",
+    MessageKind.FREE_SIZES: "sizes that the tool needs to be fixed or bounded",
+    MessageKind.NEWER_FILE: "a file that is newer than the tool",
+    MessageKind.MISSING_FILE: "a file that is missing or cut short",
+    MessageKind.UNREADABLE: "a file that the tool cannot parse",
+    MessageKind.INVALID: "a graph that breaks the rules of its format",
+    MessageKind.MEMORY: "too little memory",
+    MessageKind.DELEGATE: "a delegate that failed",
+    MessageKind.FALLBACK: "ops that a delegate leaves to the CPU",
+    MessageKind.UNKNOWN: "a kind of failure that trace does not know",
 }
 
 _REWRITE = "rewrite it in the source model with other ops"
@@ -124,7 +124,7 @@ _ADVICE = {
 }
 
 
-def advice_for(kind: Kind, topic: str, tool: str, facts: Mapping[str, str]) -> str | None:
+def advice_for(kind: MessageKind, topic: str, tool: str, facts: Mapping[str, str]) -> str | None:
     """The closest advice whose blanks the facts can fill."""
     for key in (f"{kind}/{topic} {tool}", f"{kind}/{topic}", f"{kind} {tool}", kind):
         try:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import prod
 
-from tracer.analyses.explain.blame import Blame, Explanation
-from tracer.analyses.explain.failure import Failure
-from tracer.analyses.explain.messages import Kind
+from tracer.analyses.explain.blame import BlamedOp, Explanation
+from tracer.analyses.explain.failure import LoggedFailure
+from tracer.analyses.explain.messages import MessageKind
 from tracer.analyses.explain.refused_input import called, listed
 from tracer.analyses.report import Report
 from tracer.engine.naming import title
@@ -28,14 +28,14 @@ Lines = tuple[list[str], str | None]  # and the advice
 def input_lines(report: Report, explanation: Explanation) -> Lines:
     failure, inputs = explanation.failure, report.trace.main.inputs
     refs = [blame.pairings[0].ref for blame in explanation.blames]
-    if explanation.kind is Kind.OUTPUT:
+    if explanation.kind is MessageKind.OUTPUT:
         outputs = listing("the model's outputs are:", report.trace.main.outputs)
         return outputs, "ask for these names, and give each buffer its output's type and shape"
-    if explanation.kind is Kind.INPUT_NAME:
+    if explanation.kind is MessageKind.INPUT_NAME:
         return _wrong_names(failure, inputs)
     if not refs:
         return listing("no input of this file fits the log. It has:", inputs), _OTHER_FILE
-    if explanation.kind is Kind.INPUT_TYPE:
+    if explanation.kind is MessageKind.INPUT_TYPE:
         return _wrong_type(failure, refs)
     if len(refs) > 1:
         lines = listing("the log does not say which input. The model has:", refs)
@@ -69,7 +69,7 @@ def _conditions(report: Report) -> list[str]:
     return [f"the model {line}"] if (line := conditions_line(report.conditions)) else []
 
 
-def _wrong_names(failure: Failure, inputs: Sequence[Ref]) -> Lines:
+def _wrong_names(failure: LoggedFailure, inputs: Sequence[Ref]) -> Lines:
     extra = [safe(name) for name in listed(failure, "extra") if not called(inputs, name)]
     names = [safe(name) for name in listed(failure, "missing") if called(inputs, name)]
     lines = [f"not fed: {some(names, 6)}"] if names else []
@@ -85,7 +85,7 @@ def _wrong_names(failure: Failure, inputs: Sequence[Ref]) -> Lines:
     return lines, _OTHER_FILE if is_other_file else "feed each of these, and no other"
 
 
-def _wrong_type(failure: Failure, refs: list[Ref]) -> Lines:
+def _wrong_type(failure: LoggedFailure, refs: list[Ref]) -> Lines:
     given, wanted = failure.dtype("given"), refs[0].fact.dtype
     fed = f"was fed as {given}" if given else "was fed in another type"
     heading = f"this input {fed}:" if len(refs) == 1 else f"one or more of these inputs {fed}:"
@@ -102,7 +102,7 @@ def _wrong_type(failure: Failure, refs: list[Ref]) -> Lines:
     return lines, f"convert {names} to {wanted} before you feed {'them' if refs[1:] else 'it'}"
 
 
-def _wrong_shape(report: Report, failure: Failure, blame: Blame) -> Lines:
+def _wrong_shape(report: Report, failure: LoggedFailure, blame: BlamedOp) -> Lines:
     (pairing,), said = blame.pairings, failure.said
     ref, given = pairing.ref, pairing.logged
     lines = [f"the runtime refused the input {_name(ref)}, which must have the shape in the file:"]

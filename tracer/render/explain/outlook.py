@@ -6,14 +6,14 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from tracer.analyses.explain.failure import Failure
-from tracer.analyses.explain.messages import Kind as Logged
+from tracer.analyses.explain.failure import LoggedFailure
+from tracer.analyses.explain.messages import MessageKind as Logged
 from tracer.engine.record import Trace
 from tracer.steps.record import Visit
 from tracer.targets.answer import Problem
 from tracer.targets.checker import failing
 from tracer.targets.registry import names, target_named
-from tracer.targets.target import Kind, Release, Target
+from tracer.targets.target import ProblemKind, Release, Target
 
 _TARGETS = {
     "onnxruntime": "onnxruntime",
@@ -32,14 +32,14 @@ _DELEGATES = {
 _OF_DELEGATES = (Logged.DELEGATE, Logged.FALLBACK, Logged.FREE_SIZES, Logged.UNKNOWN)
 # For each kind of log, the problems that can be its cause.
 _CAUSES = {
-    Logged.KERNEL: (Kind.TYPE, Kind.VERSION, Kind.OP, Kind.LIMIT),
-    Logged.TYPES: (Kind.TYPE,),
-    Logged.OP: (Kind.OP, Kind.CUSTOM),
-    Logged.VERSION: (Kind.VERSION, Kind.OP),
-    Logged.LIMIT: (Kind.LIMIT,),
-    Logged.INVALID: (Kind.LIMIT,),
-    Logged.NEWER_FILE: (Kind.FILE, Kind.LIMIT, Kind.OP),
-    Logged.UNKNOWN: (Kind.TYPE, Kind.LIMIT),
+    Logged.KERNEL: (ProblemKind.TYPE, ProblemKind.VERSION, ProblemKind.OP, ProblemKind.LIMIT),
+    Logged.TYPES: (ProblemKind.TYPE,),
+    Logged.OP: (ProblemKind.OP, ProblemKind.CUSTOM),
+    Logged.VERSION: (ProblemKind.VERSION, ProblemKind.OP),
+    Logged.LIMIT: (ProblemKind.LIMIT,),
+    Logged.INVALID: (ProblemKind.LIMIT,),
+    Logged.NEWER_FILE: (ProblemKind.FILE, ProblemKind.LIMIT, ProblemKind.OP),
+    Logged.UNKNOWN: (ProblemKind.TYPE, ProblemKind.LIMIT),
 }
 
 
@@ -62,7 +62,7 @@ class Outlook(NamedTuple):
 class Outlooks:
     """A log seldom states its tool's version, so the failure itself has to tell."""
 
-    def __init__(self, trace: Trace, failure: Failure) -> None:
+    def __init__(self, trace: Trace, failure: LoggedFailure) -> None:
         self._trace, self._failure = trace, failure
         name = _TARGETS.get(failure.tool) if failure.kind in _CAUSES else None
         name = _delegate_in(failure) or name
@@ -116,10 +116,14 @@ class Outlooks:
     def _at(self, target: Target, version: str) -> Outlook:
         problems = failing(self._trace, f"{target.name}@{version}")
         outcome = "falls-back" if self._failure.kind is Logged.FALLBACK else "refused"
-        sure = [one for one in problems if one.outcome == outcome and one.kind is not Kind.INVALID]
+        sure = [
+            one
+            for one in problems
+            if one.outcome == outcome and one.kind is not ProblemKind.INVALID
+        ]
         return Outlook(Release(target, version), sure)
 
 
-def _delegate_in(failure: Failure) -> str | None:
+def _delegate_in(failure: LoggedFailure) -> str | None:
     log = "\n".join(failure.lines) if failure.kind in _OF_DELEGATES else ""
     return next((name for name, sign in _DELEGATES.items() if re.search(sign, log)), None)

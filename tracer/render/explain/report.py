@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tracer.analyses.explain.blame import Blame, Explanation
+from tracer.analyses.explain.blame import BlamedOp, Explanation
 from tracer.analyses.explain.pairing import Pairing
 from tracer.analyses.report import Report
 from tracer.render.causes import condition_texts
@@ -14,7 +14,7 @@ from tracer.render.explain.outlook import Outlook
 from tracer.render.explain.shapes import remark
 from tracer.render.findings.telling import finding_lines
 from tracer.render.ink import Ink
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.origins import origin_json
 
 
@@ -32,7 +32,7 @@ def explain_lines(
         yield from (ink("fix", part) for part in ink.wrapped(f"what to do: {account.advice}"))
     if account.findings:
         yield ""
-        yield from finding_lines(report, account.findings, Names(report.trace), ink)
+        yield from finding_lines(report, account.findings, DisplayNames(report.trace), ink)
 
 
 def explain_json(report: Report, explanation: Explanation, outlook: Outlook | None) -> Json:
@@ -61,7 +61,7 @@ def explain_json(report: Report, explanation: Explanation, outlook: Outlook | No
     }
 
 
-def _blame_json(report: Report, blame: Blame) -> Json:
+def _blame_json(report: Report, blame: BlamedOp) -> Json:
     node = blame.visit.node
     return {
         "op": node.name,
@@ -78,7 +78,7 @@ def _blame_json(report: Report, blame: Blame) -> Json:
     }
 
 
-def _pairing_json(blame: Blame, pairing: Pairing) -> Json:
+def _pairing_json(blame: BlamedOp, pairing: Pairing) -> Json:
     return {
         "role": pairing.role,
         "id": pairing.ref.value.id if pairing.ref.value else None,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tracer.analyses.explain.blame import Blame
+from tracer.analyses.explain.blame import BlamedOp
 from tracer.analyses.explain.pairing import Pairing
 from tracer.analyses.layout import other_layout
 from tracer.analyses.report import Report
@@ -13,7 +13,7 @@ from tracer.render.quoting import shell_word
 from tracer.render.words import claim_text, fact_text
 
 
-def comparison(blame: Blame, *, with_types: bool = False) -> list[str]:
+def comparison(blame: BlamedOp, *, with_types: bool = False) -> list[str]:
     shown = [one for one in blame.pairings if one.ref.fact.shape != () or with_types]
     texts = [fact_text(one.ref.fact) for one in shown]
     if with_types:
@@ -25,7 +25,7 @@ def comparison(blame: Blame, *, with_types: bool = False) -> list[str]:
     return lines + list(dict.fromkeys(filter(None, [remark(blame, one) for one in shown])))
 
 
-def next_step(report: Report, blame: Blame, *, is_by_size: bool) -> str | None:
+def next_step(report: Report, blame: BlamedOp, *, is_by_size: bool) -> str | None:
     """How to trace the run that failed, where the file's own shapes do not fail."""
     if any(one.relation in ("permuted", "lost") for one in blame.pairings):
         return None  # the remark on it is the cause
@@ -46,7 +46,7 @@ def next_step(report: Report, blame: Blame, *, is_by_size: bool) -> str | None:
     return None
 
 
-def remark(blame: Blame, pairing: Pairing) -> str | None:
+def remark(blame: BlamedOp, pairing: Pairing) -> str | None:
     is_input = blame.found == "input"
     subject = "what it was given" if is_input else f"its {pairing.role}"
     if pairing.relation == "permuted":

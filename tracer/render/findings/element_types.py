@@ -10,7 +10,7 @@ from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.ir.dtypes import FLOATS, INTEGERS
 from tracer.render.ink import safe
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.type_origin import setter_text
 from tracer.render.words import fact_text, joined, plural, some
 from tracer.steps.finding import Finding
@@ -63,7 +63,7 @@ def _not_allowed(misfit: Finding) -> str:
     return f"{text}: it takes {joined(usual, 'or')}"
 
 
-def operand_lines(misfit: Finding, names: Names) -> Iterator[str]:
+def operand_lines(misfit: Finding, names: DisplayNames) -> Iterator[str]:
     if misfit.code != "wrong-declared-type" and (refs := misfit.details["tensors"]):
         texts = [f"{r.fact.dtype} {fact_text(r.fact)} from {names.tensor(r)}" for r in refs]
         yield safe(f"it gets {'; '.join(texts[:_MOST_OPERANDS])}")
@@ -71,7 +71,9 @@ def operand_lines(misfit: Finding, names: Names) -> Iterator[str]:
         yield "TensorFlow refuses such a graph; TensorFlow.js may run it"
 
 
-def origin_lines(trace: Trace, misfit: Finding, path: Sequence[Ref], names: Names) -> Iterator[str]:
+def origin_lines(
+    trace: Trace, misfit: Finding, path: Sequence[Ref], names: DisplayNames
+) -> Iterator[str]:
     if path and (path[-1].visit is not misfit.site or len(path) > 1):
         passers = [ref.visit for ref in path[:-1] if ref.visit and ref.visit is not misfit.site]
         through = f", through {plural(len(passers), 'op')}" if len(passers) > 1 else ""
@@ -80,7 +82,7 @@ def origin_lines(trace: Trace, misfit: Finding, path: Sequence[Ref], names: Name
         yield f"{safe(path[-1].fact.dtype or '')} comes from {setter}{through}"
 
 
-def cause_text(trace: Trace, diagnosis: Diagnosis, names: Names) -> str | None:
+def cause_text(trace: Trace, diagnosis: Diagnosis, names: DisplayNames) -> str | None:
     fix = diagnosis.type_fix
     if fix is None or diagnosis.cause is None:
         return None
@@ -88,7 +90,7 @@ def cause_text(trace: Trace, diagnosis: Diagnosis, names: Names) -> str | None:
     return f"a conversion to {fix.new} left {setter} in {fix.old}"
 
 
-def fix_text(trace: Trace, misfit: Finding, fix: TypeFix, names: Names) -> str:
+def fix_text(trace: Trace, misfit: Finding, fix: TypeFix, names: DisplayNames) -> str:
     node, nodes = misfit.visit.node, fix.retyping.nodes
     tensors = some([names.tensor(ref) for ref in fix.tensors]) if fix.tensors else ""
     match fix.kind:

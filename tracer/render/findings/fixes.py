@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from tracer.analyses.diagnose import edits
-from tracer.analyses.diagnose.record import Diagnosis, Fix, Resizing, Source
+from tracer.analyses.diagnose.record import Diagnosis, Fix, NumberSource, Resizing
 from tracer.dims import spell
 from tracer.engine.naming import title
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.quoting import input_flags
 from tracer.render.words import dim_text, joined, list_text, plural, shape_text, some
 from tracer.steps.finding import Finding
@@ -56,14 +56,14 @@ _CAUSES = {
 }
 
 
-def source_lines(diagnosis: Diagnosis, names: Names) -> Iterator[str]:
+def source_lines(diagnosis: Diagnosis, names: DisplayNames) -> Iterator[str]:
     sizes = diagnosis.resizing.sizes if diagnosis.resizing else {}
     if diagnosis.sources:
         texts = [_source_text(source, sizes, names) for source in diagnosis.sources]
         yield ";  ".join(dict.fromkeys(texts))
 
 
-def _source_text(source: Source, sizes: Mapping[str, int], names: Names) -> str:
+def _source_text(source: NumberSource, sizes: Mapping[str, int], names: DisplayNames) -> str:
     place, size = source.made_at, dim_text(source.size)
     ref, name = place.ref, names.tensor(place.ref)
     if ref.constant or ref.step is None:
@@ -77,7 +77,7 @@ def _source_text(source: Source, sizes: Mapping[str, int], names: Names) -> str:
     return f"{size} = {numerals}, from {name}"
 
 
-def cause_line(error: Finding, diagnosis: Diagnosis, names: Names) -> str | None:
+def cause_line(error: Finding, diagnosis: Diagnosis, names: DisplayNames) -> str | None:
     cause, fix = diagnosis.cause, diagnosis.fix
     if cause is None or fix is None:
         return cause and _CAUSES[cause]
@@ -110,7 +110,7 @@ def _layouts_of_axes(edit: edits.NewField) -> str:
     return ""
 
 
-def fix_text(error: Finding, fix: Fix, names: Names) -> str:
+def fix_text(error: Finding, fix: Fix, names: DisplayNames) -> str:
     first, *rest = fix.edits
     text = _edit_text(first, error, names)
     if rest and fix.cause in ("target-layout", "layout"):  # a transpose, and what must follow it
@@ -141,7 +141,7 @@ def caution_line(fix: Fix) -> str | None:
     return None
 
 
-def _edit_text(edit: edits.Edit, error: Finding, names: Names) -> str:
+def _edit_text(edit: edits.Edit, error: Finding, names: DisplayNames) -> str:
     if isinstance(edit, edits.NewInput):
         flags = input_flags({title(edit.tensor.native): edit.shape})
         return f"give the input as {shape_text(edit.shape)} ({flags})"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tracer.analyses.lints import HIGHEST_RANK
 from tracer.engine.naming import title
 from tracer.render.ink import safe
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.words import dim_text, plural, some
 from tracer.steps.finding import Finding
 from tracer.steps.record import Visit
@@ -25,7 +25,7 @@ _OVERFLOWS = {
 }
 
 
-def lint_lines(finding: Finding, names: Names) -> Iterator[str]:
+def lint_lines(finding: Finding, names: DisplayNames) -> Iterator[str]:
     details, code = finding.details, finding.code
     if code == "unused-input":
         yield f"no output depends on {some([safe(title(value)) for value in details['inputs']])}"
@@ -80,6 +80,6 @@ def lint_lines(finding: Finding, names: Names) -> Iterator[str]:
         yield f"the weights of {count} hold {nans:,} NaN and {infinities:,} Inf: {where}"
 
 
-def _place(visit: Visit, names: Names) -> str:
+def _place(visit: Visit, names: DisplayNames) -> str:
     """The name of an op in a body, such as %0, means nothing alone."""
     return names.op(visit.top if visit.node.name.startswith("%") else visit)

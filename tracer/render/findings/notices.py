@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from tracer.dims import Kind
+from tracer.dims import CauseKind
 from tracer.engine.naming import title
 from tracer.ir.graph import Value
 from tracer.ir.types import DeclaredDim, Interval
 from tracer.render.causes import cause_text
 from tracer.render.ink import safe
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.quoting import input_flags, shell_word
 from tracer.render.words import claim_text, fact_text, plural, shape_text, some, tuple_text
 from tracer.steps.finding import Finding
 
 
-def notice_lines(finding: Finding, names: Names) -> Iterator[str]:
+def notice_lines(finding: Finding, names: DisplayNames) -> Iterator[str]:
     if "lint" in finding.details:
         from tracer.render.findings.lints import lint_lines
 
@@ -25,7 +25,7 @@ def notice_lines(finding: Finding, names: Names) -> Iterator[str]:
     return teller(finding, names)
 
 
-def _plain(finding: Finding, names: Names) -> Iterator[str]:
+def _plain(finding: Finding, names: DisplayNames) -> Iterator[str]:
     details = finding.details
     if "value" in details:
         text = f"an output, {title(details['value'])}, is made by no op"
@@ -34,7 +34,7 @@ def _plain(finding: Finding, names: Names) -> Iterator[str]:
     yield f"{names.in_full(finding.site)}: {safe(text)}" if finding.site else safe(text)
 
 
-def _unknown_op(finding: Finding, names: Names) -> Iterator[str]:
+def _unknown_op(finding: Finding, names: DisplayNames) -> Iterator[str]:
     from tracer.engine.user_rules import usual_name
 
     node = finding.visit.node
@@ -46,19 +46,19 @@ def _unknown_op(finding: Finding, names: Names) -> Iterator[str]:
     yield f"or the shapes of all such ops: --rule {rule}"
 
 
-def _unknown_shape(finding: Finding, names: Names) -> Iterator[str]:
+def _unknown_shape(finding: Finding, names: DisplayNames) -> Iterator[str]:
     cause, count = finding.details["cause"], finding.details["tensors"]
     subject = f"{plural(count, 'shape')} {'is' if count == 1 else 'are'} not wholly known"
     yield f"{subject}, because {cause_text(cause, names)}"
-    if cause.kind is Kind.ABSENT:
+    if cause.kind is CauseKind.ABSENT:
         yield "supply the file, or give the value with --const NAME=VALUE"
-    elif cause.kind is Kind.UNSTATED and isinstance(cause.site, Value):
+    elif cause.kind is CauseKind.UNSTATED and isinstance(cause.site, Value):
         yield f"give its shape with --input {shell_word(f'{cause.detail}=DIMS')}"
-    elif cause.kind is Kind.UNTRACKED:
+    elif cause.kind is CauseKind.UNTRACKED:
         yield "at given input sizes (--input) it may be known"
 
 
-def _stale(finding: Finding, names: Names) -> Iterator[str]:
+def _stale(finding: Finding, names: DisplayNames) -> Iterator[str]:
     details = finding.details
     yield f"the file stores a wrong shape for {names.in_full(finding.visit)}"
     yield _both_shapes(finding)
@@ -72,7 +72,7 @@ def _both_shapes(finding: Finding) -> str:
     return f"the file says {claim_text(stored)}; it is {fact_text(traced)}"
 
 
-def _lost(finding: Finding, names: Names) -> Iterator[str]:
+def _lost(finding: Finding, names: DisplayNames) -> Iterator[str]:
     details = finding.details
     yield f"the file lacks {plural(details['dims'], 'known dim')} at {names.in_full(finding.visit)}"
     yield _both_shapes(finding)
@@ -89,13 +89,13 @@ def _lost(finding: Finding, names: Names) -> Iterator[str]:
         yield "an export at fixed input sizes usually keeps them"
 
 
-def _pinned(finding: Finding, names: Names) -> Iterator[str]:
+def _pinned(finding: Finding, names: DisplayNames) -> Iterator[str]:
     op = names.op(finding.site) if finding.site else "the model"
     name, size = finding.details["name"], finding.details["size"]
     yield f"{name} is declared free but {op} pins it to {size}"
 
 
-def _input_range(finding: Finding, names: Names) -> Iterator[str]:
+def _input_range(finding: Finding, names: DisplayNames) -> Iterator[str]:
     details = finding.details
     given = f"{safe(title(details['value']))} is given as {shape_text(details['shape'])}"
     accepted = [tuple_text(list(map(_range_text, shape))) for shape in details["accepted"]]
@@ -109,7 +109,7 @@ def _range_text(dim: DeclaredDim) -> str:
     return "any" if dim is None else str(dim)
 
 
-def _mixed(finding: Finding, names: Names) -> Iterator[str]:
+def _mixed(finding: Finding, names: DisplayNames) -> Iterator[str]:
     details, op = finding.details, names.in_full(finding.visit)
     data, result = shape_text(details["shape"]), shape_text(details["result"])
     data = f"{details['layout']} {data}"
@@ -121,7 +121,7 @@ def _mixed(finding: Finding, names: Names) -> Iterator[str]:
         yield "those axes would be the whole space in the other layout (NCHW or NHWC)"
 
 
-def _differs(finding: Finding, names: Names) -> Iterator[str]:
+def _differs(finding: Finding, names: DisplayNames) -> Iterator[str]:
     details = finding.details
     runtime, shape = details["runtime"], shape_text(details["shape"])
     other = f"the specification gives {shape_text(details['specified'])}"
@@ -130,17 +130,17 @@ def _differs(finding: Finding, names: Names) -> Iterator[str]:
         yield safe(details["what"])
 
 
-def _rule_failed(finding: Finding, names: Names) -> Iterator[str]:
+def _rule_failed(finding: Finding, names: DisplayNames) -> Iterator[str]:
     yield f"the rule for {names.in_full(finding.visit)} failed, so its results are unknown"
     yield f"the op is malformed, or this is a bug in trace: {safe(finding.details['error'])}"
 
 
-def _missing_function(finding: Finding, names: Names) -> Iterator[str]:
+def _missing_function(finding: Finding, names: DisplayNames) -> Iterator[str]:
     name = safe(finding.details["name"])
     yield f"{names.in_full(finding.visit)} calls {name}, which the file lacks"
 
 
-_TELLERS: dict[str, Callable[[Finding, Names], Iterator[str]]] = {
+_TELLERS: dict[str, Callable[[Finding, DisplayNames], Iterator[str]]] = {
     "unknown-op": _unknown_op,
     "unknown-shape": _unknown_shape,
     "stale-shape": _stale,

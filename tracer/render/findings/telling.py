@@ -11,7 +11,7 @@ from tracer.engine.element_types import MISFITS
 from tracer.render.findings.errors import failure_text
 from tracer.render.findings.notices import notice_lines
 from tracer.render.ink import Ink, safe
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.words import contents_text, fact_text, some
 from tracer.steps.finding import Finding
 from tracer.steps.record import Ref
@@ -42,7 +42,7 @@ def errors_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda one: SEVERITIES.index(one.severity))
 
 
-def tell(report: Report, finding: Finding, names: Names) -> Told:
+def tell(report: Report, finding: Finding, names: DisplayNames) -> Told:
     if finding.code in MISFITS:
         told = _misfit(report, finding, names)
     elif finding.site and (failure := failure_text(finding)):
@@ -64,7 +64,9 @@ def tell(report: Report, finding: Finding, names: Names) -> Told:
     return told
 
 
-def finding_lines(report: Report, findings: list[Finding], names: Names, ink: Ink) -> Iterator[str]:
+def finding_lines(
+    report: Report, findings: list[Finding], names: DisplayNames, ink: Ink
+) -> Iterator[str]:
     """The findings with errors last, where a terminal leaves them in view."""
     for finding in sorted(findings, key=lambda one: -SEVERITIES.index(one.severity)):
         told = tell(report, finding, names)
@@ -77,7 +79,7 @@ def finding_lines(report: Report, findings: list[Finding], names: Names, ink: In
             yield from ([ink("fix", part) for part in parts] if line.startswith("fix") else parts)
 
 
-def _operand_lines(report: Report, error: Finding, names: Names) -> Iterator[str]:
+def _operand_lines(report: Report, error: Finding, names: DisplayNames) -> Iterator[str]:
     # An assertion's own operands are only the verdict on the model's inputs.
     given = report.trace.main.inputs if error.code == "assertion" else _tensors_of(error)
     operands = given[:_MOST_OPERANDS]
@@ -106,7 +108,7 @@ def _operand_text(ref: Ref) -> str:
     return contents_text(ref.fact) or fact_text(ref.fact)
 
 
-def _add_diagnosis(told: Told, error: Finding, diagnosis: Diagnosis, names: Names) -> None:
+def _add_diagnosis(told: Told, error: Finding, diagnosis: Diagnosis, names: DisplayNames) -> None:
     from tracer.render.findings import fixes
 
     told.lines += fixes.source_lines(diagnosis, names)
@@ -124,7 +126,7 @@ def _add_diagnosis(told: Told, error: Finding, diagnosis: Diagnosis, names: Name
         told.lines.append(f"or: {resized}")
 
 
-def _misfit(report: Report, misfit: Finding, names: Names) -> Told:
+def _misfit(report: Report, misfit: Finding, names: DisplayNames) -> Told:
     from tracer.render.findings import element_types as words
     from tracer.render.findings.fixes import trial_text
 

@@ -20,7 +20,7 @@ _FIRST = 3.0  # the most that a block can cost: all MACs, all weights and all op
 _LARGE = 200  # rows, with all open
 
 
-class _Row(NamedTuple):
+class _OutlineRow(NamedTuple):
     block: Block
     depth: int
     is_open: bool
@@ -100,13 +100,13 @@ def _more_rows(block: Block) -> int:
     return len(_inner(block)) - (not block.has_heading)
 
 
-def _rows(root: Block, open_blocks: Collection[Block]) -> list[_Row]:
+def _rows(root: Block, open_blocks: Collection[Block]) -> list[_OutlineRow]:
     rows, pending = [], [(one, 0) for one in reversed(_inner(root))]
     while pending:
         block, depth = pending.pop()
         is_open = block in open_blocks and _can_open(block)
         if not is_open or block.has_heading:
-            rows.append(_Row(block, depth, is_open))
+            rows.append(_OutlineRow(block, depth, is_open))
         if is_open:
             pending += [(one, depth + block.has_heading) for one in reversed(_inner(block))]
     return rows

@@ -21,16 +21,16 @@ from tracer.engine.record import Trace
 from tracer.ir.graph import Node
 from tracer.render import overview
 from tracer.render.diff.report import diff_lines
-from tracer.render.drawing.boxes import Box, Boxes
+from tracer.render.drawing.boxes import Boxes, DrawnBox
 from tracer.render.drawing.labels import HUES
-from tracer.render.drawing.marks import Mark, finding_marks
+from tracer.render.drawing.marks import BoxMark, finding_marks
 from tracer.render.drawing.pair import pair_marks
 from tracer.render.findings.telling import errors_first, tell
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.legend import legend_lines
 from tracer.render.page.figures import figures, lay_out, pair_figures
 from tracer.render.page.paths import Scrubber
-from tracer.render.page.rows import Row, rows, search_entries
+from tracer.render.page.rows import PageRow, rows, search_entries
 from tracer.render.page.withholding import withhold, withhold_values
 from tracer.steps.record import Visit
 
@@ -47,7 +47,7 @@ class Card(NamedTuple):
 
 
 @dataclass
-class Side:
+class PageModel:
     """One model on the page."""
 
     word: str  # "before" or "after" if there are two
@@ -58,11 +58,11 @@ class Side:
     def name(self) -> str:
         return f"{self.word}{': ' * bool(self.word)}{self.report.trace.model.name}"
 
-    def facts(self) -> list[overview.Row]:
+    def facts(self) -> list[overview.OverviewRow]:
         outline = self.boxes.outline
         return overview.overview(self.report, shares=None if self.word else outline.shares)
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[PageRow]:
         return rows(self.boxes, self.boxes.root, self.boxes.opened(self.boxes.root))
 
     def legend(self) -> list[str]:
@@ -83,7 +83,7 @@ class Side:
         return [(box.id, self.boxes.names.op(op) + word) for op, box in found if box]
 
     @cached_property
-    def _by_node(self) -> dict[Node, Box]:
+    def _by_node(self) -> dict[Node, DrawnBox]:
         """Beside another model, its findings and its boxes are of two traces."""
         return {op.node: box for op, box in self.boxes.of.items()}
 
@@ -103,7 +103,7 @@ def page(subject: Report | Comparison) -> tuple[str, str | None]:
     marks = pair_marks(comparison) if comparison else [finding_marks(reports[0])]
     words = ("before", "after") if comparison else ("",)
     sides = [
-        Side(word, report, Boxes(Wiring(trace), _scrubbed(own, scrubber), word[:1] or "n"))
+        PageModel(word, report, Boxes(Wiring(trace), _scrubbed(own, scrubber), word[:1] or "n"))
         for word, report, trace, own in zip(words, reports, traces, marks)
     ]
     drawings = [figure for side in sides for figure in figures(side.boxes, side.name)]
@@ -131,7 +131,7 @@ def _at_free_sizes(trace: Trace) -> Report:
     return examine(trace.model, options, allows_idle_rules=True)
 
 
-def _scrubbed(marks: Mapping[Visit, Mark], scrubber: Scrubber) -> dict[Visit, Mark]:
+def _scrubbed(marks: Mapping[Visit, BoxMark], scrubber: Scrubber) -> dict[Visit, BoxMark]:
     """A drawing breaks and shortens these texts, after which a path could not be told."""
     return {op: mark._replace(text=scrubber.text(mark.text)) for op, mark in marks.items()}
 
@@ -140,7 +140,7 @@ def _paragraphs(lines: Iterable[str]) -> list[list[str]]:
     return [list(run) for is_text, run in groupby(lines, bool) if is_text]
 
 
-def _difference(lines: Sequence[str], sides: Sequence[Side]) -> Card:
+def _difference(lines: Sequence[str], sides: Sequence[PageModel]) -> Card:
     """A paragraph of the diff's report, with links to the ops at which drawings tell the same."""
     kind, _, headline = lines[0].partition(" ")
     said = [line.strip() for line in lines[1:]]

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from tracer.render.drawing import labels
-from tracer.render.drawing.boxes import Box, Boxes
-from tracer.render.drawing.marks import TROUBLES, Mark
+from tracer.render.drawing.boxes import Boxes, DrawnBox
+from tracer.render.drawing.marks import TROUBLES, BoxMark
 from tracer.render.ink import elided, safe
 from tracer.render.page.withholding import settings
 from tracer.render.words import fact_text, some
@@ -16,7 +16,7 @@ from tracer.steps.record import Visit
 _WIDEST = 300  # of a name or a shape
 
 
-class Row(NamedTuple):
+class PageRow(NamedTuple):
     id: str
     kind: str
     title: str
@@ -25,12 +25,12 @@ class Row(NamedTuple):
     shape: str
     weights: str
     macs: str
-    mark: Mark | None
+    mark: BoxMark | None
     is_open: bool
-    inner: list[Row]
+    inner: list[PageRow]
 
 
-def rows(boxes: Boxes, around: Box, opened: Collection[Box]) -> list[Row]:
+def rows(boxes: Boxes, around: DrawnBox, opened: Collection[DrawnBox]) -> list[PageRow]:
     found = []
     for box in around.inner:
         block, outline = box.block, boxes.outline
@@ -49,7 +49,9 @@ def rows(boxes: Boxes, around: Box, opened: Collection[Box]) -> list[Row]:
         weights, macs = labels.cost_texts(box, outline)
         inner = rows(boxes, box, opened)
         found.append(
-            Row(box.id, kind, title, text, note, shapes, weights, macs, mark, box in opened, inner)
+            PageRow(
+                box.id, kind, title, text, note, shapes, weights, macs, mark, box in opened, inner
+            )
         )
     return found
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracer.compare.measured import Cause, OwnError
-from tracer.compare.steps.constants import Constants
+from tracer.compare.measured import MeasuredCause, OwnError
+from tracer.compare.steps.constants import ConstantEvaluator
 from tracer.compare.thresholds import MASKED_SCORE
 from tracer.ir.arrays import finite_range
 from tracer.meanings.contract import Einsum, MatMul
@@ -19,7 +19,7 @@ from tracer.meanings.meaning import Array
 from tracer.meanings.quantization import DynamicQuantize, FakeQuantize, Quantize
 from tracer.meanings.window import Conv, ConvTranspose
 from tracer.running.accuracy.kinds import Joint, channel_axis, joint_of, origin
-from tracer.running.accuracy.layers import Layer, Layers
+from tracer.running.accuracy.layers import Layers, PairedLayer
 from tracer.running.accuracy.parts import least_sqnr
 from tracer.running.distance import Tally
 from tracer.running.pair import Sample
@@ -52,8 +52,11 @@ class _Rounded(NamedTuple):
 
 
 def cause_of(
-    layers: Layers, layer: Layer, seen: Mapping[Sample, Mapping[Layer, Array]], error: OwnError
-) -> Cause | None:
+    layers: Layers,
+    layer: PairedLayer,
+    seen: Mapping[Sample, Mapping[PairedLayer, Array]],
+    error: OwnError,
+) -> MeasuredCause | None:
     """`seen` has before's values on the samples that the error was measured on."""
     roundings: dict[Ref, list[_Rounded]] = {}
     for sample, values in seen.items():
@@ -83,18 +86,18 @@ def _stacked(samples: Sequence[_Rounded]) -> _Rounded:
     return _Rounded(numbers, low, high, step, axis, joint, first.is_result, first.holds_mask)
 
 
-def _overflow(layer: Layer, meant: Evaluator) -> Cause | None:
+def _overflow(layer: PairedLayer, meant: Evaluator) -> MeasuredCause | None:
     types = {ref.fact.dtype for step in layer.steps[1] for ref in step.results}
     for step in layer.steps[0] if "float16" in types else ():
         held = meant.value(step.results[0])
         if isinstance(held, np.ndarray) and held.dtype.kind == "f":
             peak = float(np.abs(held).max(initial=0, where=np.isfinite(held)))
             if peak > finite_range("float16")[1]:
-                return Cause("overflow", {"peak": peak})
+                return MeasuredCause("overflow", {"peak": peak})
     return None
 
 
-def _fed(layers: Layers, layer: Layer, meant: Evaluator) -> Iterator[tuple[Ref, _Rounded]]:
+def _fed(layers: Layers, layer: PairedLayer, meant: Evaluator) -> Iterator[tuple[Ref, _Rounded]]:
     """An input that takes codes is rounded ahead of the model, by no step of its own."""
     before, after = layers.sides
     ours, theirs = (
@@ -110,7 +113,7 @@ def _fed(layers: Layers, layer: Layer, meant: Evaluator) -> Iterator[tuple[Ref, 
 
 
 def _roundings(
-    layers: Layers, layer: Layer, meant: Evaluator, got: Evaluator
+    layers: Layers, layer: PairedLayer, meant: Evaluator, got: Evaluator
 ) -> Iterator[tuple[Ref, _Rounded]]:
     before, after = layers.sides
     last = origin(layer.results[1], after.graph)
@@ -150,32 +153,34 @@ def _levels(step: Step, got: Evaluator) -> tuple[Array, Array, Array] | None:
     return np.asarray(low), np.asarray(high), np.asarray(np.maximum(scale, 1e-30))
 
 
-def _fault_of(rounded: _Rounded) -> Cause:
+def _fault_of(rounded: _Rounded) -> MeasuredCause:
     numbers, axis, joint = rounded.numbers, rounded.axis, rounded.joint
     sizes, step = np.abs(numbers), float(rounded.step.max())
     low, high = float(rounded.low.min()), float(rounded.high.max())
     details = {"of": "result" if rounded.is_result else "input", "low": low, "high": high}
     details |= {"least": float(numbers.min()), "most": float(numbers.max()), "step": step}
     if rounded.holds_mask and low < MASKED_SCORE:
-        return Cause("mask", details)
+        return MeasuredCause("mask", details)
     if rounded.sqnr(clips=False) > rounded.sqnr() + 3:
         beyond = (numbers < rounded.low - step) | (numbers > rounded.high + step)
-        return Cause("clipping", details | {"share": float(beyond.mean())})
+        return MeasuredCause("clipping", details | {"share": float(beyond.mean())})
     if joint and joint.edges[-1] == numbers.shape[joint.axis]:
         each = _peaks(sizes, joint.axis)
         peaks = [float(each[a:b].max()) for a, b in pairwise(joint.edges) if a < b]
         if max(peaks) > _DWARFS * min(peaks):
-            return Cause("shared-scale", details | {"large": max(peaks), "small": min(peaks)})
+            return MeasuredCause(
+                "shared-scale", details | {"large": max(peaks), "small": min(peaks)}
+            )
     if max(-low, high) > _DWARFS * sizes.max():
-        return Cause("wide-range", details)
+        return MeasuredCause("wide-range", details)
     each = _peaks(sizes, axis)
     usual = float(np.median(each[each > 0])) if each.any() else math.inf
     if each.max() > _DWARFS * usual:
         large = each > max(_DWARFS * usual, each.max() / _DWARFS)
         channels = sorted(np.flatnonzero(large).tolist(), key=lambda at: -each[at])
         details |= {"large": float(each.max()), "small": float(each[~large].max())}
-        return Cause("outlier-channel", details | {"channels": channels})
-    return Cause("rounding", details)
+        return MeasuredCause("outlier-channel", details | {"channels": channels})
+    return MeasuredCause("rounding", details)
 
 
 def _peaks(sizes: Array, axis: int) -> Array:
@@ -183,7 +188,7 @@ def _peaks(sizes: Array, axis: int) -> Array:
     return peaks
 
 
-def _coarse_weights(layers: Layers, layer: Layer) -> Cause | None:
+def _coarse_weights(layers: Layers, layer: PairedLayer) -> MeasuredCause | None:
     graph = layers.sides[1].graph
     weights: list[Ref] = [
         ref
@@ -193,10 +198,10 @@ def _coarse_weights(layers: Layers, layer: Layer) -> Cause | None:
         if ref not in graph.data
     ]
     for ref in sorted(weights, key=lambda ref: -(ref.fact.size or 0))[:1]:
-        known = Constants(graph.step_of)[ref]
+        known = ConstantEvaluator(graph.step_of)[ref]
         if known.storage and known.storage.bits <= 8:
             is_shared = known.error is not None and np.ptp(known.error) == 0
-            return Cause(
+            return MeasuredCause(
                 "coarse-weights", {"bits": known.storage.bits, "one_scale": bool(is_shared)}
             )
     return None

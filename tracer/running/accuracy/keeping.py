@@ -15,11 +15,11 @@ from typing import TypeAlias
 
 from tracer.compare.measured import Judged, Keeping, Measurement
 from tracer.meanings.meaning import Array, Meaning
-from tracer.running.accuracy.layers import Layer, Layers
-from tracer.running.accuracy.outputs import OutputJudge
+from tracer.running.accuracy.layers import Layers, PairedLayer
+from tracer.running.accuracy.outputs import OutputScorer
 from tracer.running.accuracy.quantisers import exclusion
 from tracer.running.accuracy.ranking import Ranking
-from tracer.running.accuracy.sides import Side
+from tracer.running.accuracy.sides import MeasuredModel
 from tracer.running.pair import Sample
 from tracer.steps.evaluator import Held
 from tracer.steps.record import Ref
@@ -34,16 +34,16 @@ _FEWEST_SAMPLES, _FEWEST_ROWS = 3, 8
 _FEWEST_RUNS, _MOST_TRIALS = 32, 40  # a run is one sample in one trial
 _MOST_CONSTANT_BYTES = 128 << 20  # of decoded weights that are kept from trial to trial
 
-_Values: TypeAlias = dict[Sample, dict[Layer, dict[int, Array]]]  # as each side holds them
+_Values: TypeAlias = dict[Sample, dict[PairedLayer, dict[int, Array]]]  # as each side holds them
 
 
-class Search:
+class FloatLayerSearch:
     """`samples` have the layers' sizes, and the worst is first. `sides` are the comparison's."""
 
     def __init__(
         self,
         layers: Layers,
-        sides: tuple[Side, Side],
+        sides: tuple[MeasuredModel, MeasuredModel],
         samples: Sequence[Sample],
         tolerance: float | None,
         progress: Callable[[str], None],
@@ -52,13 +52,13 @@ class Search:
         self._progress, self._work = progress, _work(layers)
         self._samples, self._trials_left = samples, 0
         self._passed: Sequence[Judged] = ()
-        self._constants: dict[tuple[Layer, int], dict[Ref, Held]] = {}
+        self._constants: dict[tuple[PairedLayer, int], dict[Ref, Held]] = {}
         self._room = _MOST_CONSTANT_BYTES
 
     def fewest(self, ranking: Ranking, measured: Measurement) -> Keeping:
         errors, spreads = ranking.errors, cache(ranking.is_lost_in_storing)
 
-        def with_readers(layers: Sequence[Layer]) -> list[Layer]:
+        def with_readers(layers: Sequence[PairedLayer]) -> list[PairedLayer]:
             groups = [[layer, *layer.readers] if spreads(layer) else [layer] for layer in layers]
             return list(dict.fromkeys([layer for group in groups for layer in group]))
 
@@ -115,7 +115,7 @@ class Search:
             too_few, count = (too_few, middle) if restores(middle) else (middle, count)
         return count
 
-    def _pruned(self, kept: list[Layer], needed: list[Layer]) -> list[Layer]:
+    def _pruned(self, kept: list[PairedLayer], needed: list[PairedLayer]) -> list[PairedLayer]:
         """Drops ever shorter runs of layers, the least suspect first, while trials are left."""
         size = 2 * math.ceil(len(kept) / max(self._trials_left, 1))
         while size := size // 2:
@@ -125,19 +125,21 @@ class Search:
                     kept = rest
         return kept
 
-    def _restores(self, kept: Collection[Layer]) -> bool:
+    def _restores(self, kept: Collection[PairedLayer]) -> bool:
         outputs = self._trial(set(kept), self._samples)
         if outputs is None or any(one.strain > _MOST_STRAIN for one in outputs):
             return False
         self._passed = outputs
         return True
 
-    def _trial(self, kept: Collection[Layer], samples: Sequence[Sample]) -> list[Judged] | None:
+    def _trial(
+        self, kept: Collection[PairedLayer], samples: Sequence[Sample]
+    ) -> list[Judged] | None:
         """None if a layer on the way to an output has no values."""
         self._progress(f"trying {len(kept)} of {len(self._layers.all)} layers in float")
         self._trials_left -= 1
         ends = [layer for layer in self._layers.all if layer.is_output]
-        judges = {one: OutputJudge(one.twins, self._sides, self._tolerance) for one in ends}
+        judges = {one: OutputScorer(one.twins, self._sides, self._tolerance) for one in ends}
         outputs: list[Judged] = []
         for some in filter(None, (samples[:1], samples[1:])):
             if _is_hopeless(outputs, len(samples)):
@@ -148,7 +150,10 @@ class Search:
         return outputs if 0 < len(outputs) == len(judges) else None
 
     def _run(
-        self, kept: Collection[Layer], samples: Sequence[Sample], judges: dict[Layer, OutputJudge]
+        self,
+        kept: Collection[PairedLayer],
+        samples: Sequence[Sample],
+        judges: dict[PairedLayer, OutputScorer],
     ) -> bool:
         values: _Values = {sample: {} for sample in samples}
         unread = {layer: set(layer.readers) for layer in self._layers.all}
@@ -162,7 +167,7 @@ class Search:
                     own.pop(source, None)
         return True
 
-    def _work_out(self, layer: Layer, kept: Collection[Layer], values: _Values) -> None:
+    def _work_out(self, layer: PairedLayer, kept: Collection[PairedLayer], values: _Values) -> None:
         """On all samples in turn, so that its weights are decoded once at most."""
         layers, side = self._layers, int(layer not in kept)
         readers = {int(one not in kept) for one in layer.readers}
@@ -175,7 +180,9 @@ class Search:
             if constants is None:
                 constants = self._note_constants(layer, side, evaluator.values)
 
-    def _note_constants(self, layer: Layer, side: int, values: dict[Ref, Held]) -> dict[Ref, Held]:
+    def _note_constants(
+        self, layer: PairedLayer, side: int, values: dict[Ref, Held]
+    ) -> dict[Ref, Held]:
         data = self._layers.sides[side].graph.data
         read = {ref for step in layer.steps[side] for ref in step.operands if ref in values}
         constants = {ref: values[ref] for ref in read if ref not in data or ref.fact.is_concrete}
@@ -184,7 +191,7 @@ class Search:
             self._constants[layer, side], self._room = constants, self._room - size
         return constants
 
-    def _show(self, judge: OutputJudge, layer: Layer, values: _Values) -> bool:
+    def _show(self, judge: OutputScorer, layer: PairedLayer, values: _Values) -> bool:
         for sample, own in values.items():
             meant = self._sides[0].reals(layer.twins.before, sample.outputs[0])
             side = max(own[layer], default=None)

@@ -27,7 +27,7 @@ _LINEAR = ("add", "sub", "mul", "div", "affine")
 _NEAR_ONE = 1e-2  # a sum of float16 probabilities is that close
 
 
-class Kind(NamedTuple):
+class OutputKind(NamedTuple):
     name: str  # "logits", "probabilities", "labels", "embedding", "cache" or "values"
     axis: int  # of the classes, the features or the channels
 
@@ -57,23 +57,25 @@ def channel_axis(ref: Ref, roles: Mapping[Ref, Roles], rank: int) -> int:
     return letters.index("C") if "C" in letters and len(letters) == rank else max(rank - 1, 0)
 
 
-def kind_of(ref: Ref, graph: StepGraph, roles: Mapping[Ref, Roles], values: Array) -> Kind:
+def kind_of(ref: Ref, graph: StepGraph, roles: Mapping[Ref, Roles], values: Array) -> OutputKind:
     axis, last = channel_axis(ref, roles, values.ndim), origin(ref, graph)
     if values.dtype.kind in "biu" and last and _picks(last, graph):
-        return Kind("labels", axis)
+        return OutputKind("labels", axis)
     if values.dtype.kind != "f" or values.size < 2:
-        return Kind("values", axis)
+        return OutputKind("values", axis)
     if last and _is_cache(last, graph):
-        return Kind("cache", axis)
+        return OutputKind("cache", axis)
     is_softmax = last is not None and isinstance(last.meaning, Softmax)
     for tried in [n for n in (axis, *range(values.ndim)[::-1]) if values.shape[n] > 1]:
         slack = _NEAR_ONE if not is_softmax or last is graph.maker[ref] else 0.5  # it was rounded
         if values.min() >= 0 and np.abs(values.sum(tried) - 1).max() < slack:
-            return Kind("probabilities", tried)
+            return OutputKind("probabilities", tried)
         if values.max() <= 0 and np.abs(np.exp(values).sum(tried) - 1).max() < slack:
-            return Kind("logits", tried)
+            return OutputKind("logits", tried)
     is_flat = values.size == values.shape[0] * values.shape[axis] or values.ndim == 1
-    return Kind(_by_last_layer(ref, graph, is_flat) if values.shape[axis] > 1 else "values", axis)
+    return OutputKind(
+        _by_last_layer(ref, graph, is_flat) if values.shape[axis] > 1 else "values", axis
+    )
 
 
 def _picks(step: Step, graph: StepGraph) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from tracer.meanings.elementwise import Cast, Copy
 from tracer.meanings.meaning import Array
 from tracer.meanings.window import Pool
-from tracer.running.accuracy.sides import Side, Twins
+from tracer.running.accuracy.sides import MeasuredModel, TwinTensors
 from tracer.running.pair import Sample
 from tracer.running.scales import as_reals
 from tracer.steps.evaluator import Evaluator, Held
@@ -24,15 +24,15 @@ _MOST_WORK = 1e11  # for one layer on one sample; a long loop would take minutes
 
 
 @dataclass(slots=True, eq=False)
-class Layer:
+class PairedLayer:
     """The steps that lead to a pair of twins from the pairs ahead. Lists have one for each side."""
 
-    twins: Twins
+    twins: TwinTensors
     results: tuple[Ref, Ref]  # the twins, at the sizes of the samples
     is_output: bool
     steps: list[list[Step]] = field(default_factory=list)  # without those on constants
-    sources: list[list[Layer]] = field(default_factory=list)
-    readers: list[Layer] = field(default_factory=list)
+    sources: list[list[PairedLayer]] = field(default_factory=list)
+    readers: list[PairedLayer] = field(default_factory=list)
 
     def ops(self, side: int) -> list[Visit]:
         return list(dict.fromkeys([step.site for step in self.steps[side]]))
@@ -50,11 +50,15 @@ class Layers:
     """For the samples that have the sizes of a given one. `all` is in running order."""
 
     def __init__(
-        self, sides: tuple[Side, Side], twins: Sequence[Twins], ends: Sequence[Twins], like: Sample
+        self,
+        sides: tuple[MeasuredModel, MeasuredModel],
+        twins: Sequence[TwinTensors],
+        ends: Sequence[TwinTensors],
+        like: Sample,
     ) -> None:
         self.sides = sides[0].sized_for(like.feeds[0]), sides[1].sized_for(like.feeds[1])
         found = [{key: ref for ref, key in side.addresses.items()} for side in self.sides]
-        by_before: dict[Ref, Layer] = {}
+        by_before: dict[Ref, PairedLayer] = {}
         for one in (*ends, *twins):
             before = found[0].get(sides[0].addresses.get(one.before, ""))
             after = found[1].get(sides[1].addresses.get(one.after, ""))
@@ -62,7 +66,7 @@ class Layers:
                 continue
             are_reals = self.sides[0].holds_reals(before) and self.sides[1].holds_reals(after)
             if (are_reals or one in ends) and self._can_cut(one, before, after):
-                by_before[before] = Layer(one, (before, after), one in ends)
+                by_before[before] = PairedLayer(one, (before, after), one in ends)
         # Where a range does a ReLU's work, the ReLU's operand has the same twin as its result.
         ordered = [by_before[ref] for ref in self.sides[0].addresses if ref in by_before]
         last = {layer.results[1]: layer for layer in ordered}
@@ -72,14 +76,14 @@ class Layers:
         for side in (0, 1):
             self._link(side)
 
-    def _can_cut(self, twins: Twins, *refs: Ref) -> bool:
+    def _can_cut(self, twins: TwinTensors, *refs: Ref) -> bool:
         for side, ref in zip(self.sides, refs):
             if not (ref.fact.size and ref in side.graph.data):
                 return False
         blank = np.broadcast_to(np.False_, refs[0].fact.sizes)
         return twins.forward(blank, tuple(refs[1].fact.sizes)) is not None
 
-    def _passes_on(self, layer: Layer, cuts: Collection[Ref]) -> bool:
+    def _passes_on(self, layer: PairedLayer, cuts: Collection[Ref]) -> bool:
         """Quantisers give such an op the scale of its operand, so it belongs to its readers."""
         ref = layer.results[0]
         while step := self.sides[0].graph.maker.get(ref):
@@ -108,7 +112,7 @@ class Layers:
                 source.readers.append(layer)
 
     def evaluator(
-        self, layer: Layer, side: int, values: Mapping[Layer, Array], sample: Sample
+        self, layer: PairedLayer, side: int, values: Mapping[PairedLayer, Array], sample: Sample
     ) -> Evaluator:
         """Of one model's steps in a layer. A source that has no value leaves it without one."""
         given = {
@@ -123,7 +127,7 @@ class Layers:
         return Evaluator({**fed, **given}, model.graph.step_of, budget=_MOST_WORK)
 
     def handed_on(
-        self, layer: Layer, side: int, held: Held, readers: Collection[int]
+        self, layer: PairedLayer, side: int, held: Held, readers: Collection[int]
     ) -> dict[int, Array]:
         """A result as each side in `readers` holds it. If after reads it, all get it rounded."""
         if not isinstance(held, np.ndarray):
@@ -136,11 +140,11 @@ class Layers:
                 found[reader] = self._stored(layer, reader, reals)
         return found
 
-    def result(self, layer: Layer, side: int, evaluator: Evaluator) -> Array | None:
+    def result(self, layer: PairedLayer, side: int, evaluator: Evaluator) -> Array | None:
         held = evaluator.value(layer.results[side])
         return self.reals(layer, side, held) if isinstance(held, np.ndarray) else None
 
-    def reals(self, layer: Layer, side: int, held: Array) -> Array | None:
+    def reals(self, layer: PairedLayer, side: int, held: Array) -> Array | None:
         """A layer's result as one model holds it, as real numbers in before's layout."""
         ref = layer.results[side]
         if held.size != ref.fact.size:
@@ -148,11 +152,11 @@ class Layers:
         reals = as_reals(held, self.sides[side].scale(ref)).astype(np.float32, copy=False)
         return (layer.twins.backward(reals, layer.shape) if side else reals).reshape(layer.shape)
 
-    def rounded(self, layer: Layer, reals: Array) -> Array | None:
+    def rounded(self, layer: PairedLayer, reals: Array) -> Array | None:
         """A result, once after has stored it."""
         return self.reals(layer, 1, self._stored(layer, 1, reals))
 
-    def _stored(self, layer: Layer, side: int, reals: Array) -> Array:
+    def _stored(self, layer: PairedLayer, side: int, reals: Array) -> Array:
         ref = layer.results[side]
         moved = layer.twins.forward(reals, tuple(ref.fact.sizes)) if side else reals
         assert moved is not None

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from tracer.compare.measured import Classes, Judged, Part, is_quantised
+from tracer.compare.measured import AxisPart, Classes, Judged, is_quantised
 from tracer.compare.thresholds import (
     CHANNEL_SLACK,
     CLEAR_LEAD,
@@ -20,9 +20,9 @@ from tracer.compare.thresholds import (
     SLIGHT_SCORE,
 )
 from tracer.meanings.meaning import Array
-from tracer.running.accuracy.kinds import Kind, function_of, joint_of, kind_of, origin
+from tracer.running.accuracy.kinds import OutputKind, function_of, joint_of, kind_of, origin
 from tracer.running.accuracy.parts import is_blurred, parts, worst_channel
-from tracer.running.accuracy.sides import Side, Twins, counted, unpadded
+from tracer.running.accuracy.sides import MeasuredModel, TwinTensors, counted, unpadded
 from tracer.running.distance import NEGLIGIBLE, Tally, fit
 from tracer.running.pair import Sample
 from tracer.running.scales import TOLERANCES
@@ -32,14 +32,19 @@ _LEAST_PROBABILITY = 1 / 512
 _BY_CLASS_ALONE = ("probabilities", "labels")
 
 
-class OutputJudge:
+class OutputScorer:
     """`tolerance` is the user's limit, which takes the place of all others."""
 
-    def __init__(self, twins: Twins, sides: tuple[Side, Side], tolerance: float | None) -> None:
+    def __init__(
+        self,
+        twins: TwinTensors,
+        sides: tuple[MeasuredModel, MeasuredModel],
+        tolerance: float | None,
+    ) -> None:
         self.twins, self._side, self._tolerance = twins, sides[0], tolerance
         self._precision = twins.precision(sides)
         self._joint = joint_of(twins.before, self._side.graph)
-        self.kind: Kind | None = None  # known from the first sample on
+        self.kind: OutputKind | None = None  # known from the first sample on
         self._tally, self._classes = Tally(), Classes()
         self._is_made_up = False
         self._rows, self._cosines, self._spreads = 0, 0.0, 0.0
@@ -144,7 +149,7 @@ class OutputJudge:
         if result.kind == "values" and (channel := worst_channel(self._tally, axis)):
             found.append((channel, share * CHANNEL_SLACK))
 
-        def strain(part: Part, limit: float) -> float:
+        def strain(part: AxisPart, limit: float) -> float:
             # The scores of a detector that sees nothing are all near 0, and may be lost.
             is_score = is_coarse and part.peak <= 1 < self._tally.peak
             is_excused = part.max_error <= (SLIGHT_SCORE if is_score else min(share, NEGLIGIBLE))

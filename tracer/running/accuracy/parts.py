@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tracer.compare.measured import Part
+from tracer.compare.measured import AxisPart
 from tracer.compare.thresholds import FEWEST_JUDGED, UNIT_GAP
 from tracer.meanings.meaning import Array
 from tracer.running.accuracy.kinds import Joint
@@ -17,7 +17,7 @@ from tracer.running.distance import NEGLIGIBLE, Slices, Tally, decibels
 _BYTE_STEP = 1 / 255  # of a range from 0 to the values; eight bits can do no better
 
 
-def parts(tally: Tally, joint: Joint | None, channels: int | None) -> Iterator[Part]:
+def parts(tally: Tally, joint: Joint | None, channels: int | None) -> Iterator[AxisPart]:
     """The tensors that were joined; and the channels that are far smaller than the rest."""
     slices = tally.slices.get(joint.axis) if joint else None
     if joint and slices and joint.edges[-1] == len(slices.signal):
@@ -33,7 +33,7 @@ def parts(tally: Tally, joint: Joint | None, channels: int | None) -> Iterator[P
             yield _part(slices, channels, np.flatnonzero(slices.peak < peaks[gap]))
 
 
-def worst_channel(tally: Tally, axis: int) -> Part | None:
+def worst_channel(tally: Tally, axis: int) -> AxisPart | None:
     """Of those that carry at least half the usual signal. Others may be all but dead."""
     slices = tally.slices.get(axis)
     if not slices or slices.count < FEWEST_JUDGED or len(slices.signal) < 2 or not tally.signal:
@@ -66,7 +66,7 @@ def least_sqnr(tally: Tally, joint: Joint | None, channels: int) -> float:
     return min([tally.sqnr, *found])
 
 
-def _part(slices: Slices, axis: int, indices: Array) -> Part:
+def _part(slices: Slices, axis: int, indices: Array) -> AxisPart:
     sqnr = decibels(*[math.sqrt(sums[indices].sum()) for sums in (slices.signal, slices.noise)])
     peak, max_error = float(slices.peak[indices].max()), float(slices.max_error[indices].max())
-    return Part(axis, indices.tolist(), sqnr, peak, max_error)
+    return AxisPart(axis, indices.tolist(), sqnr, peak, max_error)

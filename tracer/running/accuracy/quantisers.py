@@ -9,14 +9,14 @@ from tracer.compare.measured import Exclusion
 from tracer.meanings.elementwise import Cast, Copy
 from tracer.meanings.quantization import DynamicQuantize, FakeQuantize, Rescaling
 from tracer.running.accuracy.kinds import function_of
-from tracer.running.accuracy.layers import Layer, Layers
+from tracer.running.accuracy.layers import Layers, PairedLayer
 from tracer.steps.record import Visit
 
 _ROUNDING = Cast | Copy | Rescaling | FakeQuantize | DynamicQuantize
 _ORT_SUFFIX = re.compile(r"_(quant|Q\d)$")  # of an op that onnxruntime has replaced
 
 
-def exclusion(layers: Layers, kept: Sequence[Layer]) -> Exclusion | None:
+def exclusion(layers: Layers, kept: Sequence[PairedLayer]) -> Exclusion | None:
     """None if no quantiser is known for the format, or an op has no name to list it by."""
     before, after = (side.trace.model.format for side in layers.sides)
     # What a quantiser adds only rounds, and was not in the model that it was given.
@@ -76,7 +76,7 @@ def _only_rounds(op: Visit) -> bool:
     return all(isinstance(step.meaning, _ROUNDING) for step in op.steps)
 
 
-def _listed(layer: Layer, is_half: bool) -> Iterator[Visit]:
+def _listed(layer: PairedLayer, is_half: bool) -> Iterator[Visit]:
     """Before's ops. onnxruntime quantises a ReLU only if it has quantised the op ahead."""
     for at, op in enumerate(layer.ops(0)):
         if is_half or not at or any(function_of(step) != "relu" for step in op.steps):

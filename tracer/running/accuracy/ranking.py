@@ -17,7 +17,7 @@ from tracer.frameworks.runtimes.job import Outcome
 from tracer.meanings.meaning import Array
 from tracer.running.accuracy.causes import EXPLAINS, cause_of
 from tracer.running.accuracy.kinds import channel_axis, joint_of
-from tracer.running.accuracy.layers import Layer, Layers
+from tracer.running.accuracy.layers import Layers, PairedLayer
 from tracer.running.accuracy.parts import least_sqnr
 from tracer.running.accuracy.sides import counted, unpadded
 from tracer.running.distance import NEGLIGIBLE, Tally
@@ -30,8 +30,8 @@ _HARMLESS = 50  # dB; what float16 leaves of a sum
 class Ranking:
     def __init__(self, layers: Layers) -> None:
         self._layers, (self._before, _) = layers, layers.sides
-        self._tallies: dict[Layer, Tally] = {}
-        self._seen: dict[Sample, Mapping[Layer, Array]] = {}  # before's values
+        self._tallies: dict[PairedLayer, Tally] = {}
+        self._seen: dict[Sample, Mapping[PairedLayer, Array]] = {}  # before's values
 
     def add(self, sample: Sample, shown: Sequence[Outcome]) -> None:
         layers = self._layers
@@ -50,9 +50,9 @@ class Ranking:
             tally.add(*unpadded(true, spoilt, counted(layer.shape, sample)))
         self._seen[sample] = ours
 
-    def _values(self, side: int, sample: Sample, shown: Outcome) -> dict[Layer, Array]:
+    def _values(self, side: int, sample: Sample, shown: Outcome) -> dict[PairedLayer, Array]:
         """Each layer's result in one model. One that its runtime does not show is worked out."""
-        layers, values = self._layers, dict[Layer, Array]()
+        layers, values = self._layers, dict[PairedLayer, Array]()
         for layer in layers.all:
             seen = shown.tensors.get(layers.sides[side].addresses[layer.results[side]])
             if seen is not None and seen.array is not None:
@@ -63,15 +63,15 @@ class Ranking:
                 values[layer] = found
         return values
 
-    def _axis(self, layer: Layer) -> int:
+    def _axis(self, layer: PairedLayer) -> int:
         return channel_axis(layer.results[0], self._before.roles, len(layer.shape))
 
-    def _tally(self, layer: Layer) -> Tally:
+    def _tally(self, layer: PairedLayer) -> Tally:
         ref = layer.results[0]
         axes = [self._axis(layer), *(joint_of(ref, self._before.graph) or ())[:1]]
         return Tally(axes, holds_mask=ref in self._before.masks)
 
-    def _sqnr(self, layer: Layer, tally: Tally) -> float:
+    def _sqnr(self, layer: PairedLayer, tally: Tally) -> float:
         if tally.is_broken:
             return -math.inf
         if tally.max_error <= NEGLIGIBLE and tally.signal <= tally.noise:
@@ -79,7 +79,7 @@ class Ranking:
         joint = joint_of(layer.results[0], self._before.graph)
         return least_sqnr(tally, joint, self._axis(layer))
 
-    def is_lost_in_storing(self, layer: Layer) -> bool:
+    def is_lost_in_storing(self, layer: PairedLayer) -> bool:
         """Whether rounding its result is much of its error. Its readers must then be kept too."""
         tally = self._tally(layer)
         for values in self._seen.values():
@@ -90,9 +90,9 @@ class Ranking:
         return self._sqnr(layer, tally) <= self.errors[layer].sqnr + EXPLAINS
 
     @cached_property
-    def errors(self) -> dict[Layer, OwnError]:
+    def errors(self) -> dict[PairedLayer, OwnError]:
         """The worst first."""
-        errors: dict[Layer, OwnError] = {}
+        errors: dict[PairedLayer, OwnError] = {}
         for layer, tally in self._tallies.items():
             sqnr = self._sqnr(layer, tally)
             errors[layer] = OwnError(layer.ops(0), layer.ops(1), layer.twins.before, sqnr)

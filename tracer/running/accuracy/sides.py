@@ -32,7 +32,7 @@ from tracer.steps.record import Ref
 _KEEP_NUMBERS = (Cast, Copy, Quantize, Dequantize, Regrouping)
 
 
-class Side:
+class MeasuredModel:
     def __init__(self, trace: Trace) -> None:
         self.trace, self.graph = trace, trace.graph
         # What is drawn at random differs from run to run, and says nothing.
@@ -52,7 +52,7 @@ class Side:
     def masks(self) -> set[Ref]:
         return ahead_of_softmax(self.graph)
 
-    def sized_for(self, feeds: Mapping[str, Array]) -> Side:
+    def sized_for(self, feeds: Mapping[str, Array]) -> MeasuredModel:
         """The same model, traced at the sizes of some inputs."""
         inputs = {ref.native.id: ref for ref in self.trace.main.inputs}
         shapes: dict[str | None, tuple[int, ...]] = {
@@ -61,7 +61,7 @@ class Side:
         if all(inputs[key].fact.shape == shapes[key] for key in inputs if key in shapes):
             return self
         options = replace(self.trace.options, inputs=shapes, dims={}, variables={})
-        return Side(run(self.trace.model, options))
+        return MeasuredModel(run(self.trace.model, options))
 
     def native(self, ref: Ref) -> Ref:
         """The tensor that holds a ref's numbers, where an op goes on to round or regroup them."""
@@ -111,14 +111,14 @@ def _is_random(ref: Ref) -> bool:
     return bool(ref.step and isinstance(ref.step.meaning, ShapeOnly) and ref.step.meaning.random)
 
 
-class Twins(NamedTuple):
+class TwinTensors(NamedTuple):
     """A tensor of each model, at the sizes of the comparison."""
 
     before: Ref
     after: Ref
     way: Arrangement | None
 
-    def precision(self, sides: tuple[Side, Side]) -> str:
+    def precision(self, sides: tuple[MeasuredModel, MeasuredModel]) -> str:
         found = (sides[0].precisions.get(self.before), sides[1].precisions.get(self.after))
         return next((name for name in TOLERANCES if name in found), "float32")
 
@@ -142,7 +142,7 @@ class Twins(NamedTuple):
         return moved.reshape(shape)
 
     def shown(
-        self, sides: tuple[Side, Side], outcomes: tuple[Outcome, Outcome]
+        self, sides: tuple[MeasuredModel, MeasuredModel], outcomes: tuple[Outcome, Outcome]
     ) -> tuple[Array, Array] | None:
         """Both as real numbers in before's layout, if both runtimes showed them."""
         first = sides[0].reals(self.before, outcomes[0])
@@ -152,19 +152,21 @@ class Twins(NamedTuple):
         return first, self.backward(second, first.shape)
 
 
-def output_twins(comparison: Comparison) -> list[Twins]:
+def output_twins(comparison: Comparison) -> list[TwinTensors]:
     given = [port for port in comparison.outputs if not any(port.is_state)]
-    return [Twins(p.before, p.after, p.arrangement) for p in given if p.before and p.after]
+    return [TwinTensors(p.before, p.after, p.arrangement) for p in given if p.before and p.after]
 
 
-def all_twins(comparison: Comparison, sides: tuple[Side, Side]) -> list[Twins]:
+def all_twins(
+    comparison: Comparison, sides: tuple[MeasuredModel, MeasuredModel]
+) -> list[TwinTensors]:
     """In running order."""
     ways = {
         (sides[0].native(one.before), sides[1].native(one.after)): one.arrangement
         for one in comparison.matches
     }
     ways |= {(one.before, one.after): one.way for one in output_twins(comparison)}
-    return [Twins(before, after, way) for (before, after), way in ways.items()]
+    return [TwinTensors(before, after, way) for (before, after), way in ways.items()]
 
 
 def counted(shape: tuple[int, ...], sample: Sample, channels: int | None = None) -> Array | None:

@@ -16,13 +16,13 @@ from tracer.facts.fact import Shape
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Value
 from tracer.meanings.meaning import Array
-from tracer.running.data.stacks import Group, Sizes, Stack
+from tracer.running.data.stacks import ArrayGroup, Sizes, Stack
 
 _OF_BATCH = re.compile(r"batch|^[bn]$", re.IGNORECASE)
 _OF_TIME = re.compile(r"seq|time|len|frame|step|^t$", re.IGNORECASE)
 
 
-class Given(NamedTuple):
+class CallInputs(NamedTuple):
     """The user's inputs for one call."""
 
     name: str
@@ -31,7 +31,7 @@ class Given(NamedTuple):
     rows: int = 1  # the true ones
 
 
-class _Cut(NamedTuple):
+class _CutArray(NamedTuple):
     value: Value
     stack: Stack
     shape: Sizes  # of a piece: a row of the batch, or else the whole input
@@ -50,11 +50,11 @@ class Cutter:
         self.shapes, self.needed, self._names = shapes, needed, by_name(list(shapes))
         self.batch, self._batched = _batch({one: shapes[one] for one in needed}, splits)
 
-    def rows(self, group: Group) -> int:
+    def rows(self, group: ArrayGroup) -> int:
         """How many it has. Raises InputError if it does not fit the model."""
         return sum(self._count(name, cuts) for name, cuts in self._parts(group))
 
-    def samples(self, groups: Iterable[Group]) -> Iterator[Given]:
+    def samples(self, groups: Iterable[ArrayGroup]) -> Iterator[CallInputs]:
         rows = (row for group in groups for part in self._parts(group) for row in self._rows(*part))
         while batch := list(islice(rows, self.batch)):
             filler, name = self.batch - len(batch), batch[0].name
@@ -66,24 +66,24 @@ class Cutter:
                     cause = f"do not have one shape, and the model takes a batch of {self.batch}"
                     raise InputError(f"{name} and the samples after it {cause}")
                 arrays[key] = np.stack(alike) if self.batch > 1 else alike[0][np.newaxis]
-            yield Given(name, arrays, filler, len(batch))
+            yield CallInputs(name, arrays, filler, len(batch))
 
-    def _rows(self, name: str, cuts: Sequence[_Cut]) -> Iterator[Given]:
+    def _rows(self, name: str, cuts: Sequence[_CutArray]) -> Iterator[CallInputs]:
         count = self._count(name, cuts)
         columns = {cut.value.id: self._column(cut) for cut in cuts}
         for index in range(count):
             arrays = {key: next(column) for key, column in columns.items()}
-            yield Given(f"{name}[{index}]" if count > 1 else name, arrays)
+            yield CallInputs(f"{name}[{index}]" if count > 1 else name, arrays)
 
-    def _column(self, cut: _Cut) -> Iterator[Array]:
+    def _column(self, cut: _CutArray) -> Iterator[Array]:
         """A piece for each row. A lone piece is for all of them."""
         for piece in cut.stack.pieces(cut.shape, cut.pieces):
             yield from repeat(piece) if cut.pieces == 1 else repeat(piece, self._rows_in_piece(cut))
 
-    def _rows_in_piece(self, cut: _Cut) -> int:
+    def _rows_in_piece(self, cut: _CutArray) -> int:
         return 1 if cut.value.id in self._batched else self.batch
 
-    def _count(self, name: str, cuts: Sequence[_Cut]) -> int:
+    def _count(self, name: str, cuts: Sequence[_CutArray]) -> int:
         counts = {cut.pieces * self._rows_in_piece(cut): cut for cut in cuts if cut.pieces != 1}
         if 0 in counts:
             raise InputError(f"{name} has no samples for {title(counts[0].value)}")
@@ -92,7 +92,7 @@ class Cutter:
             raise InputError(f"{name} has unequal numbers of samples: {one}, and {other}")
         return next(iter(counts), min(map(self._rows_in_piece, cuts)))
 
-    def _parts(self, group: Group) -> Iterator[tuple[str, list[_Cut]]]:
+    def _parts(self, group: ArrayGroup) -> Iterator[tuple[str, list[_CutArray]]]:
         """One part, unless a model with one input is given several arrays that it could take."""
         name, stacks = group
         known = {self._names[key]: stack for key, stack in stacks.items() if key in self._names}
@@ -113,8 +113,8 @@ class Cutter:
             raise InputError(f"{name} has nothing for the model's inputs")
         yield name, self._cuts(name, known)
 
-    def _cuts(self, name: str, stacks: Mapping[Value, Stack]) -> list[_Cut]:
-        cuts: list[_Cut] = []
+    def _cuts(self, name: str, stacks: Mapping[Value, Stack]) -> list[_CutArray]:
+        cuts: list[_CutArray] = []
         sizes: dict[Dim, tuple[int, Value]] = {}
         for value, stack in stacks.items():
             stated, shape = self.shapes[value] or (), self._piece(value, stack)
@@ -126,7 +126,7 @@ class Cutter:
                 if first != size:
                     raise InputError(f"{has}, though {dim} is {first} for {title(other)}")
             count = prod(stack.shape[: len(stack.shape) - len(shape)])
-            cuts.append(_Cut(value, stack, shape, count))
+            cuts.append(_CutArray(value, stack, shape, count))
         return cuts
 
     def _piece(self, value: Value, stack: Stack) -> Sizes | None:

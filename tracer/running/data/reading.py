@@ -19,25 +19,25 @@ from tracer.facts.fact import Shape
 from tracer.ir.dtypes import FLOATS, INTEGERS
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model, Value
-from tracer.running.data.cutting import Cutter, Given
+from tracer.running.data.cutting import CallInputs, Cutter
 from tracer.running.data.images import SUFFIXES, ImageReader, ImageSettings, is_image
-from tracer.running.data.stacks import Group, Stack, in_file, in_memory
+from tracer.running.data.stacks import ArrayGroup, Stack, in_file, in_memory
 from tracer.running.scales import Span, span_of
 
-Bar: TypeAlias = Callable[[Iterator[Given], int | None], Iterator[Given]]
+Bar: TypeAlias = Callable[[Iterator[CallInputs], int | None], Iterator[CallInputs]]
 
 
 @dataclass(frozen=True, slots=True)
 class Data:
     """Samples that can be gone through once. With none given, there is one that is empty."""
 
-    first: Given = field(default_factory=lambda: Given("", {}))
-    rest: Iterable[Given] = ()
+    first: CallInputs = field(default_factory=lambda: CallInputs("", {}))
+    rest: Iterable[CallInputs] = ()
     count: int | None = 1  # None if that is not known
     source: str | None = None  # what was read, and how
     bar: Bar | None = None  # shows them go by
 
-    def __iter__(self) -> Iterator[Given]:
+    def __iter__(self) -> Iterator[CallInputs]:
         samples = chain([self.first], self.rest)
         return self.bar(samples, self.count) if self.bar else samples
 
@@ -62,9 +62,9 @@ def read_data(
     splits: bool = True,
 ) -> Data:
     """`trace` has the shapes that samples must have. `other` may state how images are fed."""
-    reader = _Reader(trace, [trace.model, *filter(None, [other])], images, splits)
+    reader = _DataReader(trace, [trace.model, *filter(None, [other])], images, splits)
     cutter, rows, name = reader.cutter, None, "the data"
-    groups: Iterable[Group]
+    groups: Iterable[ArrayGroup]
     if isinstance(given, str | os.PathLike):
         files = _files(name := os.fspath(given))
         are_images = _is_image_file(files[0])
@@ -89,7 +89,7 @@ def read_data(
     return Data(first, samples, rows and -(-rows // cutter.batch), name)
 
 
-class _Reader:
+class _DataReader:
     def __init__(
         self, trace: Trace, models: Sequence[Model], settings: ImageSettings, splits: bool
     ) -> None:
@@ -125,7 +125,7 @@ class _Reader:
                 return span_of(images[0], trace.graph) if len(images) == 1 else None
         return None
 
-    def of_files(self, files: Sequence[str]) -> Iterator[Group]:
+    def of_files(self, files: Sequence[str]) -> Iterator[ArrayGroup]:
         """Files that are named after several inputs make one group with those beside them."""
         names = by_name(self.cutter.needed) if len(self.cutter.needed) > 1 else {}
         beside: dict[str, Stack] = {}
@@ -137,10 +137,10 @@ class _Reader:
                 beside |= group.stacks
             folder = os.path.dirname(path)
             if beside and (following is None or os.path.dirname(following) != folder):
-                yield Group(folder if len(beside) > 1 else path, beside)
+                yield ArrayGroup(folder if len(beside) > 1 else path, beside)
                 beside = {}
 
-    def of_object(self, sample: Any, name: str) -> Group:
+    def of_object(self, sample: Any, name: str) -> ArrayGroup:
         if isinstance(sample, str | os.PathLike) and not self._takes_text():
             return self._of_file(os.fspath(sample))
         if not isinstance(sample, Mapping):
@@ -155,13 +155,13 @@ class _Reader:
         wanted = [key for key in sample if key in names]
         is_whole = len(wanted) >= len(self.cutter.needed)  # then the rest may be of any type
         keys = wanted if is_whole else sample
-        return Group(name, {str(key): self._stack(sample[key], name) for key in keys})
+        return ArrayGroup(name, {str(key): self._stack(sample[key], name) for key in keys})
 
-    def _of_file(self, path: str) -> Group:
+    def _of_file(self, path: str) -> ArrayGroup:
         if not _is_image_file(path):
             return in_file(path)
         value, reader = self.images
-        return Group(path, {value.id: in_memory(reader.read(path), path)})
+        return ArrayGroup(path, {value.id: in_memory(reader.read(path), path)})
 
     def _takes_text(self) -> bool:
         return any(ref.fact.dtype == "string" for ref in self._trace.main.inputs)

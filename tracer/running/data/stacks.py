@@ -33,7 +33,7 @@ class Stack(NamedTuple):
     pieces: Callable[[Sizes, int], Iterator[Array]]  # some of one shape, in row-major order
 
 
-class Group(NamedTuple):
+class ArrayGroup(NamedTuple):
     """The arrays of one file or one Python object, by the names that they have there."""
 
     name: str
@@ -45,13 +45,13 @@ def in_memory(array: Array, name: str) -> Stack:
     return Stack(array.shape, lambda shape, count: map(np.asarray, array.reshape(count, *shape)))
 
 
-def in_file(path: str) -> Group:
+def in_file(path: str) -> ArrayGroup:
     """An .npz or an .npy file, whatever it is called. Only its headers are read now."""
     with _reading(path):
         if not is_zipfile(path):
             stem = os.path.splitext(os.path.basename(path))[0]
             size = os.path.getsize(path)
-            return Group(path, {stem: _stack(lambda: open(path, "rb"), size, path)})
+            return ArrayGroup(path, {stem: _stack(lambda: open(path, "rb"), size, path)})
         with ZipFile(path) as archive:
             members = [(one.filename, one.file_size) for one in archive.infolist()]
         stacks = {
@@ -60,7 +60,7 @@ def in_file(path: str) -> Group:
         }
     if not stacks:
         raise InputError(f"{path} holds no arrays")
-    return Group(path, stacks)
+    return ArrayGroup(path, stacks)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from tracer.dims import Dim, Kind, symbols
+from tracer.dims import CauseKind, Dim, symbols
 from tracer.engine.claims import claims, contradicts
 from tracer.engine.naming import all_values
 from tracer.engine.record import Trace
@@ -81,7 +81,7 @@ def _labels(trace: Trace) -> dict[Dim, str]:
 
 def _text(dim: Dim, labels: dict[Dim, str]) -> int | str | None:
     # A runtime takes equal names for equal sizes, which a size that varies by iteration is not.
-    if any(one.cause.kind is Kind.JOIN for one in symbols(dim)):
+    if any(one.cause.kind is CauseKind.JOIN for one in symbols(dim)):
         return None
     return labels.get(dim) or stated(dim)
 

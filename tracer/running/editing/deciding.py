@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from tracer.dims import Cause, Kind
+from tracer.dims import Cause, CauseKind
 from tracer.engine.record import Trace
 from tracer.engine.replay import Replayer
 from tracer.facts.fact import Fact, Items
@@ -121,7 +121,7 @@ def _changed(ref: Ref, visit: Visit) -> Iterator[Ref]:
         others = [one ^ 1 if isinstance(one, int) else 2 * one + (one >= 0) for one in numbers]
         yield Ref(replace(fact, contents=tuple(others)))
         return
-    yield Ref(Fact(fact.dtype, fact.shape), None, Cause(Kind.DATA))
+    yield Ref(Fact(fact.dtype, fact.shape), None, Cause(CauseKind.DATA))
     # A rule may do without a bound or a claim, and still heed it. No divisor can be 0.
     if fact.is_concrete and not any(isinstance(one.meaning, Pointwise) for one in visit.steps):
         yield Ref(replace(fact, contents=(0,) * len(contents)))

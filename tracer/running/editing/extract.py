@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 from tracer.analyses.report import Report, examine
 from tracer.analyses.sizes import input_symbols
-from tracer.dims import Expr, Kind
+from tracer.dims import CauseKind, Expr
 from tracer.engine.naming import title
 from tracer.engine.record import Options, Trace
 from tracer.engine.run import run
 from tracer.formats import detect
 from tracer.formats.source import Bytes, Choices, Source
 from tracer.frameworks.editing import graphdef_files, mlir_files, onnx_files
-from tracer.frameworks.editing.cut import Cut, End, Piece, Typed
+from tracer.frameworks.editing.cut import Cut, CutNode, End, Typed
 from tracer.frameworks.originals import original
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.dtypes import INTEGERS
@@ -148,11 +148,11 @@ class Extractor:
             cure = given if is_size else "add --random-weights"
             raise InputError(f"the value of {name} cannot be read from {absent.where}; {cure}")
 
-    def _piece(self, visit: Visit) -> Piece:
+    def _piece(self, visit: Visit) -> CutNode:
         graph = self._graph
         prefix, body = graph.places[visit]
         operands = {value: graph.address(ref) for value, ref in graph.reads(visit).items()}
-        return Piece(prefix, body.graph, visit.node, operands)
+        return CutNode(prefix, body.graph, visit.node, operands)
 
     def _end(self, ref: Ref) -> End:
         stated = Typed(ref.fact.dtype, shape_json(ref.fact.shape))
@@ -203,7 +203,11 @@ def _new_constant(ref: Ref) -> Constant | None:
 def _is_fixture(ref: Ref) -> bool:
     """Whether a tensor comes from weights alone, holds input sizes, or cannot be fed."""
     fact = ref.fact
-    if ref.origin is None or ref.origin.kind is Kind.ABSENT or not (fact.dtype and is_tensor(ref)):
+    if (
+        ref.origin is None
+        or ref.origin.kind is CauseKind.ABSENT
+        or not (fact.dtype and is_tensor(ref))
+    ):
         return True
     if ref.visit and ref.visit.node.op in ("Variable", "VariableV2", "ReadVariableOp"):
         return True

@@ -10,7 +10,7 @@ from tracer.render.document import SCHEMA, Json, diagnostics, end_json
 from tracer.render.findings.telling import finding_lines
 from tracer.render.folding import like_ends, like_shape_text
 from tracer.render.ink import Ink, safe
-from tracer.render.names import Names
+from tracer.render.names import DisplayNames
 from tracer.render.words import large, plural, some
 from tracer.running.editing.annotate import Annotation
 from tracer.running.editing.extract import Extract
@@ -31,7 +31,7 @@ def extract_lines(extract: Extract, path: str, is_random: bool, ink: Ink) -> Ite
     if extract.blanked:
         blanked = some([safe(one) for one in extract.blanked])
         yield f"{ink('note', 'note:')} blanked, as they may hold weights: {blanked}"
-    yield from finding_lines(report, report.errors[:1], Names(), ink)
+    yield from finding_lines(report, report.errors[:1], DisplayNames(), ink)
 
 
 def extract_json(extract: Extract, path: str) -> Json:
@@ -57,7 +57,7 @@ def annotate_lines(result: Annotation, report: Report, path: str, ink: Ink) -> I
     files = [safe(n) for n in model.weight_files if not os.path.exists(os.path.join(folder, n))]
     if files:
         yield f"{ink('note', 'note:')} to run, it needs {some(files)} beside it"
-    yield from finding_lines(report, report.errors, Names(), ink)
+    yield from finding_lines(report, report.errors, DisplayNames(), ink)
 
 
 def annotate_json(result: Annotation, report: Report, path: str) -> Json:

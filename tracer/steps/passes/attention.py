@@ -26,7 +26,7 @@ from tracer.meanings.views import Digits, View, digits, of_pieces, quotient, res
 from tracer.steps.applying import literal
 from tracer.steps.passes.affines import MUL, scalar
 from tracer.steps.passes.cases import Cases, cases_of
-from tracer.steps.passes.coordinates import Line, Read, coordinates, through
+from tracer.steps.passes.coordinates import ElementAt, Line, coordinates, through
 from tracer.steps.passes.idioms import argument_of, operands_of, unscaled
 from tracer.steps.passes.masks import Mask, emit_mask, hidden_where_false, mask_of, masked_scores
 from tracer.steps.passes.rewriting import Pass, Rewriter
@@ -141,7 +141,7 @@ def _runs(view: Digits, source: Shape) -> list[list[int]] | None:
     places = through(view.inverse(source), view.shape)
     if len(places) < len(view.shape):
         return None
-    return Read(Ref(Fact(None, view.shape)), tuple(places.values())).runs(source)
+    return ElementAt(Ref(Fact(None, view.shape)), tuple(places.values())).runs(source)
 
 
 def _put_together(

@@ -22,7 +22,7 @@ from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.movement import BroadcastTo, Concat, Tile
 from tracer.meanings.slicing import Slice
 from tracer.steps.graph import in_order
-from tracer.steps.passes.coordinates import Line, Read, coordinates, through, whole
+from tracer.steps.passes.coordinates import ElementAt, Line, coordinates, through, whole
 from tracer.steps.passes.rewriting import Rewriter
 from tracer.steps.passes.thresholds import HIDING
 from tracer.steps.passes.views import digits_of, source_of
@@ -35,14 +35,16 @@ _FUNCTIONS = {*_ORDERS, "equal", "not_equal", "add", "sub", "mul", "neg", "min",
 _FUNCTIONS |= {"and", "or", "not", "bit_and", "bit_or", "bit_not", "clip"}
 _READ = Cast | BroadcastTo | Tile | Slice | Range | Gather | GatherND | Concat
 
-Test: TypeAlias = Line | Read  # holds where a Line is not negative, and where an element is not 0
+Test: TypeAlias = (
+    Line | ElementAt
+)  # holds where a Line is not negative, and where an element is not 0
 
 
 @dataclass(frozen=True, slots=True)
 class Cases:
     table: Array  # it has an axis of 2 for each test: fails, holds
     tests: tuple[Test, ...] = ()
-    terms: tuple[tuple[Read, float], ...] = ()  # each is added, times its factor
+    terms: tuple[tuple[ElementAt, float], ...] = ()  # each is added, times its factor
     # An input that is no boolean is taken for 0 or 1, unless it is only compared with 0.
     inputs: Literal["exact", "as given", "assumed"] = "exact"
 

@@ -50,15 +50,15 @@ class Line(NamedTuple):
         return dims.least(total)
 
 
-class Read(NamedTuple):
+class ElementAt(NamedTuple):
     """The element of a tensor at these coordinates."""
 
     ref: Ref
     lines: tuple[Line, ...]
 
-    def at(self, places: Mapping[int, Line]) -> Read | None:
+    def at(self, places: Mapping[int, Line]) -> ElementAt | None:
         lines = [moved for line in self.lines if (moved := line.at(places))]
-        return Read(self.ref, tuple(lines)) if len(lines) == len(self.lines) else None
+        return ElementAt(self.ref, tuple(lines)) if len(lines) == len(self.lines) else None
 
     def runs(self, shape: Shape) -> list[list[int]] | None:
         """For each axis of the tensor, the reader's axes that count through it, slowest first."""
@@ -81,8 +81,8 @@ def coordinates(shape: Shape) -> dict[int, Line]:
     return {at: Line(((at, 1),) if shape[at] != 1 else ()) for at in range(-len(shape), 0)}
 
 
-def whole(ref: Ref) -> Read:
-    return Read(ref, tuple(coordinates(ref.fact.shape or ()).values()))
+def whole(ref: Ref) -> ElementAt:
+    return ElementAt(ref, tuple(coordinates(ref.fact.shape or ()).values()))
 
 
 def through(view: Digits, source: Shape) -> dict[int, Line]:
@@ -108,7 +108,9 @@ def regrouping(shape: Shape, stored: Sequence[int], groups: Sequence[Sequence[in
     return digits([shape[axis] for axis in stored], order, merged)
 
 
-def emit_read(graph: Rewriter, read: Read, shape: Shape, groups: Sequence[Sequence[int]]) -> Ref:
+def emit_read(
+    graph: Rewriter, read: ElementAt, shape: Shape, groups: Sequence[Sequence[int]]
+) -> Ref:
     """The part of a tensor that is read, with an axis for each group of the reader's axes."""
     ref, runs = read.ref, read.runs(shape)
     assert runs is not None

@@ -20,7 +20,7 @@ from tracer.meanings.slicing import Slice
 from tracer.meanings.views import Digits, digits, of_pieces, reshaping, transposing
 from tracer.steps.passes.layers import LAYER_ROWS
 from tracer.steps.passes.rewriting import Pass, Rewriter
-from tracer.steps.passes.views import VIEW_ROWS, Frame, frame_of, integers, source_of, viewed
+from tracer.steps.passes.views import VIEW_ROWS, ViewSource, frame_of, integers, source_of, viewed
 from tracer.steps.record import Ref, Step
 
 _MOST_PARTS = 64  # of a joined Concat, so that a long chain of them costs linear time
@@ -64,7 +64,7 @@ def _backward(view: Digits, frame: Shape, shape: Shape) -> Digits | None:
     return of_pieces(kept, shape).inverse(inner)
 
 
-def _behind(graph: Rewriter, ref: Ref, axes: Sequence[int]) -> Frame | None:
+def _behind(graph: Rewriter, ref: Ref, axes: Sequence[int]) -> ViewSource | None:
     frame = frame_of(graph, ref, axes)
     return frame if frame and frame.source is not ref else None
 
@@ -73,7 +73,9 @@ def _in(ref: Ref, shape: Shape) -> Fact:
     return Fact(ref.fact.dtype, shape)
 
 
-def _sunk(graph: Rewriter, step: Step, frame: Frame, *operands: Ref, **fields: Any) -> Ref | None:
+def _sunk(
+    graph: Rewriter, step: Step, frame: ViewSource, *operands: Ref, **fields: Any
+) -> Ref | None:
     (result,) = step.results
     if (shape := graph.shape(result)) is None:
         return None

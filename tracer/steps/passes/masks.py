@@ -16,7 +16,7 @@ from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.views import reshaping
 from tracer.steps.passes.affines import ADD, MUL, scalar
 from tracer.steps.passes.cases import Cases, cases_of, summed
-from tracer.steps.passes.coordinates import Line, Read, coordinates, emit_read, through, whole
+from tracer.steps.passes.coordinates import ElementAt, Line, coordinates, emit_read, through, whole
 from tracer.steps.passes.rewriting import Rewriter
 from tracer.steps.passes.thresholds import HIDING
 from tracer.steps.passes.views import source_of
@@ -31,8 +31,10 @@ class Mask:
     # The least and the greatest that a key's place less the query's may be.
     low: Dim | None = None
     high: Dim | None = None
-    flags: list[tuple[Read, bool]] = field(default_factory=list)  # each with the value that keeps
-    terms: Sequence[tuple[Read, float]] = ()
+    flags: list[tuple[ElementAt, bool]] = field(
+        default_factory=list
+    )  # each with the value that keeps
+    terms: Sequence[tuple[ElementAt, float]] = ()
     hiding: set[float] = field(default_factory=set)  # what is added to the other scores
     assumes_flags: bool = False  # that an input holds only 0 and 1
 
@@ -45,7 +47,7 @@ class Mask:
             self.high = high if self.high is None else dims.minimum(high, self.high)
 
     @property
-    def reads(self) -> list[Read]:
+    def reads(self) -> list[ElementAt]:
         return [read for read, _ in (*self.flags, *self.terms)]
 
     @property
@@ -95,10 +97,10 @@ def mask_of(cases: Cases, shape: Shape) -> Mask | None:
         return None
     for test, some in zip(cases.tests, outcomes):
         if len({*some}) > 1:
-            if mask.assumes_flags and isinstance(test, Read):
+            if mask.assumes_flags and isinstance(test, ElementAt):
                 return None  # it may matter for other numbers
             continue
-        if isinstance(test, Read):
+        if isinstance(test, ElementAt):
             mask.flags.append((test, bool(some[0])))
             continue
         line = test if some[0] else Line((), -1).plus(test, -1)

@@ -60,7 +60,7 @@ def viewed(graph: Rewriter, ref: Ref, view: Digits) -> Ref:
     return graph.emit(View(view.order), *operands, fact=Fact(ref.fact.dtype, view.shape))
 
 
-class Frame:
+class ViewSource:
     """A view's source, for a step that works along some axes of the view's result."""
 
     def __init__(self, source: Ref, axes: dict[int, int], pieces: list[Piece]) -> None:
@@ -78,7 +78,7 @@ class Frame:
         return tuple(inner), of_pieces(sorted(pieces, key=lambda one: one.result_axis), shape)
 
 
-def frame_of(graph: Rewriter, ref: Ref, axes: Sequence[int]) -> Frame | None:
+def frame_of(graph: Rewriter, ref: Ref, axes: Sequence[int]) -> ViewSource | None:
     """None unless each of the axes is a whole axis of the tensor that this one is a view of."""
     source, view = source_of(graph, ref)
     shape = source.fact.shape or ()
@@ -92,7 +92,7 @@ def frame_of(graph: Rewriter, ref: Ref, axes: Sequence[int]) -> Frame | None:
     wanted = [axis % len(view.shape) for axis in axes]
     if not all(axis in partners for axis in wanted):
         return None
-    return Frame(source, {axis: partners[axis] for axis in wanted}, pieces)
+    return ViewSource(source, {axis: partners[axis] for axis in wanted}, pieces)
 
 
 def _as_view(graph: Rewriter, step: Step) -> Ref | None:

@@ -6,7 +6,7 @@ from tracer.facts.fact import Shape
 from tracer.targets import measures
 from tracer.targets.limits import attribute, because, constant, types
 from tracer.targets.measures import Measure
-from tracer.targets.ops import Place, Tensor
+from tracer.targets.ops import Place, TargetTensor
 from tracer.targets.target import rule
 
 RELEASES = ["2.4"]
@@ -18,7 +18,7 @@ PLAIN_SLICE = because(
 )
 
 
-def stored_shape(tensor: Tensor) -> Shape | None:
+def stored_shape(tensor: TargetTensor) -> Shape | None:
     """The shape ahead of any kernel's Prepare: a 1 for an open dim, and () for an unknown rank."""
     declared, sizes = tensor.value.declared, tensor.setting.demands.sizes
     if not sizes or not declared or tensor.maker is None:  # the application sizes the inputs
@@ -28,7 +28,7 @@ def stored_shape(tensor: Tensor) -> Shape | None:
 
 
 def stored_rank(place: Place) -> Measure:
-    def read(tensor: Tensor) -> int | None:
+    def read(tensor: TargetTensor) -> int | None:
         return None if (shape := stored_shape(tensor)) is None else len(shape)
 
     return measures.of_tensor("the stored rank of {}", place, read)

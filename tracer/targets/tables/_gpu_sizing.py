@@ -22,7 +22,7 @@ from tracer.targets.limits import (
     such_that,
     within,
 )
-from tracer.targets.ops import INPUTS, OUTPUTS, Op, Place, Tensor
+from tracer.targets.ops import INPUTS, OUTPUTS, Place, TargetOp, TargetTensor
 from tracer.targets.tables._delegates import stored_rank
 from tracer.targets.target import Rule, rule
 
@@ -38,14 +38,14 @@ EARLY = [
 def _is_closed(place: Place) -> Limit:
     """The file's signature of the tensor has no open dim. Without stored sizes, none has."""
 
-    def is_open(tensor: Tensor) -> bool:
+    def is_open(tensor: TargetTensor) -> bool:
         shape = tensor.value.declared.shape if tensor.value.declared else None
         return bool(tensor.setting.demands.sizes) and None in (shape or ())
 
     return such_that(lambda op: not any(map(is_open, op.tensors(place))), "it has an open dim")
 
 
-def _keeps_shapes(op: Op) -> Breach | None:
+def _keeps_shapes(op: TargetOp) -> Breach | None:
     """A loop's results are shaped as its operands, and those of the arms of a branch are alike."""
     if op.key == "WHILE":
         groups = [op.visit.inputs, *[body.outputs for body in op.visit.bodies[-1:]]]
@@ -61,7 +61,7 @@ def _keeps_shapes(op: Op) -> Breach | None:
 def _sizes(ops: str, *limits: Limit) -> Rule:
     all_of_them = every(*limits)
 
-    def limit(op: Op) -> Breach | None:
+    def limit(op: TargetOp) -> Breach | None:
         breach = all_of_them(op)
         if breach and breach.is_certain:
             return Breach(f"{breach.reason}, so a result is sized only in a run")

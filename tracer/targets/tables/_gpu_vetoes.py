@@ -20,22 +20,22 @@ from tracer.targets.limits import (
     within,
 )
 from tracer.targets.measures import dim, elements, size
-from tracer.targets.ops import COMPUTED, OPERANDS, OUTPUTS, Op
+from tracer.targets.ops import COMPUTED, OPERANDS, OUTPUTS, TargetOp
 from tracer.targets.tables import _delegates, _gpu_sizing, litert
 from tracer.targets.target import Rule, rule
 
 
-def _reads_each_once(op: Op) -> bool:
+def _reads_each_once(op: TargetOp) -> bool:
     values = [one.value for one in op.tensors(COMPUTED)]
     return len(set(values)) == len(values)
 
 
-def _has_no_unread_codes(op: Op) -> bool:
+def _has_no_unread_codes(op: TargetOp) -> bool:
     codes = [one.value for one in op.tensors(OUTPUTS) if one.dtype in ("qint8", "quint8")]
     return all(one in op.setting.read or one in op.setting.outputs for one in codes)
 
 
-def _has_buffers(op: Op) -> Breach | None:
+def _has_buffers(op: TargetOp) -> Breach | None:
     for tensor in op.tensors(OPERANDS):
         if (dtype := tensor.ref.fact.dtype) == "string" and tensor.side == "output":
             return Breach("it gives strings, so a result is sized only in a run")

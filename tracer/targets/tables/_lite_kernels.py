@@ -19,7 +19,7 @@ from tracer.targets.limits import (
     within,
 )
 from tracer.targets.measures import scales, zero_points
-from tracer.targets.ops import OPERANDS, OUTPUTS, Op, Place, Tensor
+from tracer.targets.ops import OPERANDS, OUTPUTS, Place, TargetOp, TargetTensor
 from tracer.targets.target import rule
 
 ACTIVATION = "fused_activation_function"
@@ -39,7 +39,7 @@ def result_scale(dtype: str, scale: float, zero_point: int | None = None) -> Lim
     return when(every(types(0, dtype), types("out0", dtype)), *limits)
 
 
-def _are_neighbours(op: Op) -> bool | None:
+def _are_neighbours(op: TargetOp) -> bool | None:
     data, given = op.tensor(0), op.tensor(1)
     if not data or not given or given.ref.fact.size in (0, 1):
         return True
@@ -56,7 +56,7 @@ NEIGHBOURING_AXES = because(
 )
 
 
-def _follows_its_makers(op: Op) -> bool:
+def _follows_its_makers(op: TargetOp) -> bool:
     """An op's name is its place in the file."""
     makers, place = op.setting.makers, int(op.node.name)
     for value in op.node.inputs:
@@ -65,7 +65,7 @@ def _follows_its_makers(op: Op) -> bool:
     return True
 
 
-def _stored_type(tensor: Tensor) -> str | None:
+def _stored_type(tensor: TargetTensor) -> str | None:
     declared = tensor.value.declared
     return (declared and declared.dtype) or tensor.ref.fact.dtype
 

@@ -22,7 +22,7 @@ from tracer.targets.limits import (
     within,
 )
 from tracer.targets.measures import dim, dtype, elements, has_attribute, size
-from tracer.targets.ops import Op
+from tracer.targets.ops import TargetOp
 from tracer.targets.target import Rule, rule
 
 
@@ -35,7 +35,7 @@ def _mode(*names: str) -> Limit:
     return attribute("mode", *names, default="default")
 
 
-def _shrinks(op: Op) -> bool | None:
+def _shrinks(op: TargetOp) -> bool | None:
     data, result = op.tensor(0), op.tensor("out0")
     if not (data and result and data.shape and result.shape):
         return None
@@ -45,14 +45,14 @@ def _shrinks(op: Op) -> bool | None:
     return False if all(dims.least(one) >= 0 for one in growth) else None
 
 
-def _has_wide_pad(op: Op) -> bool:
+def _has_wide_pad(op: TargetOp) -> bool:
     pads, kernel = (op.node.attributes.get(name) for name in ("pads", "kernel_shape"))
     if not isinstance(pads, list | tuple) or not isinstance(kernel, list | tuple):
         return False
     return any(pad >= width for pad, width in zip(pads, [*kernel, *kernel]))
 
 
-def _spans_normalised_axes(op: Op) -> bool | None:
+def _spans_normalised_axes(op: TargetOp) -> bool | None:
     data, scale, axis = op.tensor(0), op.tensor(1), op.node.attributes.get("axis", -1)
     if not (data and scale) or data.shape is None or scale.shape is None:
         return True  # no exporter writes another scale

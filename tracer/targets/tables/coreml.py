@@ -14,11 +14,11 @@ from tracer.targets.limits import (
     undecided,
     when,
 )
-from tracer.targets.ops import INPUTS, OUTPUTS, Op
-from tracer.targets.target import Kind, Target, rule
+from tracer.targets.ops import INPUTS, OUTPUTS, TargetOp
+from tracer.targets.target import ProblemKind, Target, rule
 
 
-def _reads_no_bfloat16_input(op: Op) -> bool:
+def _reads_no_bfloat16_input(op: TargetOp) -> bool:
     if op.visit.parent:
         return True
     return all(
@@ -26,7 +26,7 @@ def _reads_no_bfloat16_input(op: Op) -> bool:
     )
 
 
-def _is_not_training(op: Op) -> bool:
+def _is_not_training(op: TargetOp) -> bool:
     """`run_decompositions({})` makes other ops of one that draws a mask or updates statistics."""
     attributes = op.node.attributes
     if "dropout" in op.key:
@@ -67,7 +67,7 @@ TARGET = Target(
             such_that(_is_not_training, "it is in training mode"),
         ),
     ],
-    at_load=(Kind.OP, Kind.CUSTOM),
+    at_load=(ProblemKind.OP, ProblemKind.CUSTOM),
     skips=[
         # TensorFlow itself works these out for the converter.
         rule(

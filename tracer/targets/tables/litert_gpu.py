@@ -29,7 +29,7 @@ from tracer.targets.limits import (
     within,
 )
 from tracer.targets.measures import count, dim, elements, scale_count, shape, size
-from tracer.targets.ops import COMPUTED, INPUTS, OPERANDS, Op, Place
+from tracer.targets.ops import COMPUTED, INPUTS, OPERANDS, Place, TargetOp
 from tracer.targets.tables import _delegates, _gpu_sizing, _gpu_vetoes
 from tracer.targets.tables._delegates import PLAIN_SLICE
 from tracer.targets.tables._lite_kernels import ACTIVATION
@@ -61,7 +61,7 @@ _MORE_ROWS = f"""
 """
 
 
-def _pairs_its_operands(op: Op) -> Breach | None:
+def _pairs_its_operands(op: TargetOp) -> Breach | None:
     operands = op.tensors(INPUTS)
     if not (stored := [one for one in operands if one.is_constant]):
         ranks = {one.rank for one in operands}
@@ -74,7 +74,7 @@ def _pairs_its_operands(op: Op) -> Breach | None:
     return None
 
 
-def _has_one_batch(op: Op) -> bool | None:
+def _has_one_batch(op: TargetOp) -> bool | None:
     shapes = [one.shape for one in op.tensors(OPERANDS)]
     counts = {None if one is None else dims.product(one[:-2]) for one in shapes}
     if len(counts) == 1 and None not in counts:
@@ -82,7 +82,7 @@ def _has_one_batch(op: Op) -> bool | None:
     return False if all(isinstance(one, int) for one in counts) else None
 
 
-def _stays_inside(op: Op) -> bool | None:
+def _stays_inside(op: TargetOp) -> bool | None:
     """It sizes a strided slice without clamping the bounds, and that must give the result."""
     data, result, options = op.tensor(0), op.tensor("out0"), op.node.attributes
     bounds = [one.elements for at in (1, 2, 3) for one in op.tensors(at)]

@@ -25,10 +25,10 @@ from tracer.targets.limits import (
     within,
 )
 from tracer.targets.measures import elements, scale_count, scales, zero_points
-from tracer.targets.ops import INPUTS, OPERANDS, OUTPUTS, Op
+from tracer.targets.ops import INPUTS, OPERANDS, OUTPUTS, TargetOp
 from tracer.targets.tables import _lite_kernels
 from tracer.targets.tables._lite_kernels import CODES
-from tracer.targets.target import Kind, Target, rule
+from tracer.targets.target import ProblemKind, Target, rule
 
 # The resolver's methods that are not an op's name in camel case.
 _METHODS = {
@@ -51,7 +51,7 @@ def _is_stored(place: int) -> Limit:
     return every(constant(place), because(reason, within(measures.size(place), least=1)))
 
 
-def _has_stored_results(op: Op) -> Breach | None:
+def _has_stored_results(op: TargetOp) -> Breach | None:
     """Micro infers no shape, and few kernels check the one that the file stores."""
     for result in () if op.visit.parent else op.tensors(OUTPUTS):
         stored, shape = op.setting.demands.sizes.get(result.value.id), result.shape
@@ -125,7 +125,7 @@ TARGET = Target(
     source="probes of the reference kernels in the tflite-micro wheel, and their sources",
     rows=generated("litert_micro"),
     rules=_RULES,
-    at_load=(Kind.OP, Kind.CUSTOM),
+    at_load=(ProblemKind.OP, ProblemKind.CUSTOM),
     has_stored_sizes=True,
     infers_shapes=False,
     registration=_registration,

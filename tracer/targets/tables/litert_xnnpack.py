@@ -29,7 +29,7 @@ from tracer.targets.limits import (
     within,
 )
 from tracer.targets.measures import count, dim, elements, scale_count, size, zero_points
-from tracer.targets.ops import INPUTS, OPERANDS, OUTPUTS, Op, Place, Tensor
+from tracer.targets.ops import INPUTS, OPERANDS, OUTPUTS, Place, TargetOp, TargetTensor
 from tracer.targets.tables import _delegates
 from tracer.targets.tables._delegates import PLAIN_SLICE, stored_rank, stored_shape
 from tracer.targets.tables._lite_kernels import ACTIVATION, STORED_TYPES, one_scale
@@ -57,7 +57,7 @@ _MORE_ROWS = """
 def _gain(*places: Place, times: str = "") -> measures.Measure:
     """The product of these operands' scales, and of an attribute, over the result's scale."""
 
-    def measure(op: Op) -> list[measures.Reading]:
+    def measure(op: TargetOp) -> list[measures.Reading]:
         found = [one.quantization for at in (*places, "out0") for one in op.tensors(at)]
         scales = [one.scale[0] for one in found if one]
         if len(scales) <= len(places) or not scales[-1]:
@@ -72,14 +72,14 @@ def _rescales(least: float, most: float, *gains: measures.Measure) -> Limit:
     return every(*[within(one, least, most) for one in gains])
 
 
-def _has_whole_blocks(op: Op) -> bool:
+def _has_whole_blocks(op: TargetOp) -> bool:
     """An open dim of an input passes, as the application sizes it to fit."""
     sides = [side for one in op.tensors(0) for side in (stored_shape(one) or ())[1:3]]
     block = op.node.attributes.get("block_size") or 1
     return all(side % block == 0 for side in sides if isinstance(side, int))
 
 
-def _fits_its_padding(op: Op) -> bool | None:
+def _fits_its_padding(op: TargetOp) -> bool | None:
     """A transposed convolution's kernel covers its stride, or with no padding fits its result."""
     kernel, result, options = op.tensor(1), op.tensor("out0"), op.node.attributes
     if not kernel or not kernel.shape or not result or not result.shape:
@@ -92,7 +92,7 @@ def _fits_its_padding(op: Op) -> bool | None:
     )
 
 
-def _strides_fit(op: Op) -> bool:
+def _strides_fit(op: TargetOp) -> bool:
     options = op.node.attributes
     return all(
         options.get(f"stride_{side[0]}", 0) <= options.get(f"filter_{side}", 0)
@@ -100,23 +100,23 @@ def _strides_fit(op: Op) -> bool:
     )
 
 
-def _is_no_flattening(op: Op) -> bool | None:
+def _is_no_flattening(op: TargetOp) -> bool | None:
     target = op.tensor(1)
     sizes = target.elements if target else op.node.attributes.get("new_shape") or ()
     return None if sizes is None else tuple(sizes) not in ((-1,), (0,))
 
 
-def _block(tensor: Tensor) -> Sequence[int]:
+def _block(tensor: TargetTensor) -> Sequence[int]:
     stored = tensor.value.constant
     return stored.coding.block[-1:] if stored and stored.coding else ()
 
 
-def _has_zero_points_in_range(op: Op) -> bool:
+def _has_zero_points_in_range(op: TargetOp) -> bool:
     coded = [one.quantization for one in op.tensors(OUTPUTS) if one.dtype == "qint8"]
     return all(-128 <= one.zero_point[0] <= 127 for one in coded if one)
 
 
-def _returns_no_constant(op: Op) -> bool:
+def _returns_no_constant(op: TargetOp) -> bool:
     return not any(
         one.is_constant and one.value in op.setting.outputs for one in op.tensors(OUTPUTS)
     )

@@ -6,7 +6,7 @@ from tracer.ir.graph import Node
 from tracer.targets.kernels import generated, generated_fields
 from tracer.targets.limits import attribute
 from tracer.targets.tables._onnxruntime_kernels import RULES
-from tracer.targets.target import FileLimit, Kind, Target, rule
+from tracer.targets.target import FileLimit, ProblemKind, Target, rule
 
 
 def _key(node: Node) -> str | None:
@@ -27,7 +27,7 @@ TARGET = Target(
         for number, most, releases in generated_fields("onnxruntime_files")
     ],
     key=_key,
-    at_load=(Kind.OP, Kind.CUSTOM, Kind.VERSION, Kind.TYPE),
+    at_load=(ProblemKind.OP, ProblemKind.CUSTOM, ProblemKind.VERSION, ProblemKind.TYPE),
     # These mirror past the far edge, and pad with whatever lies there.
     overlooks=[rule("Pad", attribute("mode", "reflect", default="constant"), releases="-1.24")],
     casts={"float16": "float32"},

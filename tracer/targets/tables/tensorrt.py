@@ -24,8 +24,8 @@ from tracer.targets.limits import (
     within,
 )
 from tracer.targets.measures import count, elements
-from tracer.targets.ops import OUTPUTS, Op
-from tracer.targets.target import Kind, Target, rule
+from tracer.targets.ops import OUTPUTS, TargetOp
+from tracer.targets.target import ProblemKind, Target, rule
 
 _PLUGIN = "(plugin)"
 _FLOATS = "float32,float16,bfloat16"
@@ -69,7 +69,7 @@ def _key(node: Node) -> str | None:
     return _PLUGIN if is_plugin else node.op
 
 
-def _zero_point_is_zero(op: Op) -> bool | None:
+def _zero_point_is_zero(op: TargetOp) -> bool | None:
     tensor = op.tensor(2)
     if tensor is None:
         return True
@@ -78,7 +78,7 @@ def _zero_point_is_zero(op: Op) -> bool | None:
 
 
 def _halves_are_equal(name: str) -> Limit:
-    def read(op: Op) -> bool:
+    def read(op: TargetOp) -> bool:
         items = op.node.attributes.get(name)
         if not isinstance(items, list | tuple):
             return True
@@ -153,7 +153,7 @@ TARGET = Target(
     rows="\n".join(f"{','.join(ops.split())} {types}" for types, ops in _OPS.items()),
     rules=_RULES,
     key=_key,
-    at_load=tuple(Kind),  # it builds every branch
+    at_load=tuple(ProblemKind),  # it builds every branch
     casts={"float64": "float32"},
     lists_every_type=False,
     version_word="opset",

@@ -21,7 +21,7 @@ from tracer.targets.limits import (
     within,
 )
 from tracer.targets.measures import count, dim, elements, has_attribute
-from tracer.targets.ops import Op
+from tracer.targets.ops import TargetOp
 from tracer.targets.target import Target, rule
 
 # What a layer's config may name: layers, activations, initializers, regularizers, constraints.
@@ -34,7 +34,7 @@ def _key(node: Node) -> str:
     return f"keras:{node.op}" if is_layer else node.op
 
 
-def _configs(op: Op) -> Iterator[Mapping[str, object]]:
+def _configs(op: TargetOp) -> Iterator[Mapping[str, object]]:
     """A layer's config, and those of the layers and cells that it wraps."""
     pending: list[object] = [{"config": op.node.attributes}] if op.key.startswith("keras:") else []
     for one in pending:
@@ -45,7 +45,7 @@ def _configs(op: Op) -> Iterator[Mapping[str, object]]:
             yield config
 
 
-def _names_known_classes(op: Op) -> Breach | None:
+def _names_known_classes(op: TargetOp) -> Breach | None:
     for config in _configs(op):
         for key, value in config.items():
             if key.endswith(_NAMING_KEYS) and isinstance(value, dict):
@@ -60,7 +60,7 @@ def _names_known_classes(op: Op) -> Breach | None:
     return None
 
 
-def _finds_its_weights(op: Op) -> Breach | None:
+def _finds_its_weights(op: TargetOp) -> Breach | None:
     """It looks a weight up by a name that starts with the layer's."""
     layer = op.node.attributes.get("name") if op.key.startswith("keras:") else None
     for value in op.node.inputs if layer else ():
@@ -70,7 +70,7 @@ def _finds_its_weights(op: Op) -> Breach | None:
     return None
 
 
-def _is_plain_equation(op: Op) -> Breach | None:
+def _is_plain_equation(op: TargetOp) -> Breach | None:
     operands, arrow, _ = str(op.node.attributes.get("equation")).replace(" ", "").partition("->")
     if "..." in operands or not arrow:
         return Breach("its equation has an ellipsis" if arrow else "its equation has no arrow")
@@ -78,7 +78,7 @@ def _is_plain_equation(op: Op) -> Breach | None:
     return Breach("its equation repeats a label in one operand") if has_repeats else None
 
 
-def _softmax_axis(op: Op) -> int | None:
+def _softmax_axis(op: TargetOp) -> int | None:
     data, axis = op.tensor(0), op.node.attributes.get("axis", -1)
     if axis == -1 or not isinstance(axis, int) or axis < 0:
         return axis if isinstance(axis, int) else None

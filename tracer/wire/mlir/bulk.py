@@ -6,7 +6,7 @@ import mmap
 import re
 from collections.abc import Sequence
 
-from tracer.wire.mlir.syntax import Span
+from tracer.wire.mlir.syntax import TextSpan
 from tracer.wire.paging import WINDOW, Pages, windows
 
 # A character for private use, then the index of the weight.
@@ -20,9 +20,9 @@ _OPENING = re.compile(
 _OVERLAP = _LARGE + 16
 
 
-def without_weights(data: bytes | mmap.mmap) -> tuple[str, list[Span]]:
+def without_weights(data: bytes | mmap.mmap) -> tuple[str, list[TextSpan]]:
     """The text with a stand-in for each weight, and the weights."""
-    pages, parts, weights = Pages(data), list[bytes](), list[Span]()
+    pages, parts, weights = Pages(data), list[bytes](), list[TextSpan]()
     copied = position = 0
     while position < len(data):
         pages.passed(position)
@@ -34,7 +34,7 @@ def without_weights(data: bytes | mmap.mmap) -> tuple[str, list[Span]]:
         position, is_whole = _end(data, pages, start, b'"' if is_resource else b">")
         if is_whole:
             parts += data[copied:start], f"\ue000{len(weights)}".encode()
-            weights.append(Span(data, start, position, is_hexadecimal=bool(opening[1])))
+            weights.append(TextSpan(data, start, position, is_hexadecimal=bool(opening[1])))
             copied = position
     parts.append(data[copied:])
     return b"".join(parts).decode(errors="replace"), weights
@@ -54,7 +54,7 @@ def _end(data: bytes | mmap.mmap, pages: Pages, start: int, closer: bytes) -> tu
     return len(data), False
 
 
-def with_digests(text: str, weights: Sequence[Span]) -> str:
+def with_digests(text: str, weights: Sequence[TextSpan]) -> str:
     """Makes the stand-ins of equal weights equal, so that two copies of a module are."""
 
     def digest(found: re.Match[str]) -> str:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from tracer.wire.mlir.bulk import with_digests, without_weights
 from tracer.wire.mlir.modules import ALIAS, FUNCTION, MODULE, parse_modules
 from tracer.wire.mlir.scanner import Scanner
-from tracer.wire.mlir.syntax import MlirError, Module, Span
+from tracer.wire.mlir.syntax import MlirError, MlirModule, TextSpan
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
@@ -54,7 +54,7 @@ class Damage:
     is_cut_short: bool
 
 
-def find_modules(data: bytes | mmap.mmap) -> tuple[list[Module], list[Damage]]:
+def find_modules(data: bytes | mmap.mmap) -> tuple[list[MlirModule], list[Damage]]:
     """The different modules, in order of appearance, and those that cannot be parsed."""
     text, weights = without_weights(data)
     if unwrapped := _unwrapped(text):
@@ -76,10 +76,10 @@ def find_modules(data: bytes | mmap.mmap) -> tuple[list[Module], list[Damage]]:
     return _distinct(modules, weights), damage
 
 
-def _search(text: str, weights: Sequence[Span]) -> tuple[list[Module], list[Damage]]:
+def _search(text: str, weights: Sequence[TextSpan]) -> tuple[list[MlirModule], list[Damage]]:
     # Where modules are written out, a function outside one is the remains of a damaged module.
     starts = _MODULE_START if _MODULE.search(text) else _FUNCTION_START
-    modules: list[Module] = []
+    modules: list[MlirModule] = []
     damage: list[Damage] = []
     position = counted = 0
     line = 1
@@ -108,10 +108,10 @@ def _is_at_a_cut(text: str, position: int) -> bool:
     return len(rest) < _LONGEST_TOKEN and "\n" not in rest and not rest.endswith("}")
 
 
-def _distinct(modules: list[Module], weights: Sequence[Span]) -> list[Module]:
+def _distinct(modules: list[MlirModule], weights: Sequence[TextSpan]) -> list[MlirModule]:
     if len(modules) < 2:
         return modules
-    by_text: dict[str, Module] = {}
+    by_text: dict[str, MlirModule] = {}
     for module in modules:
         text = with_digests(_COMMENT.sub("", module.span.read()), weights)
         by_text.setdefault("".join(text.split()), module)

@@ -7,7 +7,7 @@ import re
 from tracer.wire.mlir.attributes import parse_typed
 from tracer.wire.mlir.operations import parse_location, parse_operation
 from tracer.wire.mlir.scanner import STRING, Scanner, token, unquoted
-from tracer.wire.mlir.syntax import MlirError, Module, Operation, Span
+from tracer.wire.mlir.syntax import MlirError, MlirModule, Operation, TextSpan
 from tracer.wire.mlir.types import parse_type
 
 MODULE = r'(?:builtin\.)?module(?:\s+@[\w$."\-]+)?\s*(?:attributes\s*)?\{|"(?:builtin\.)?module"\('
@@ -21,7 +21,7 @@ _TOP_LEVEL = re.compile(
 _BLOB = re.compile(rf'(?<![\w$.\-\\])([\w$.\-]++|{STRING})\s*:\s*"0x')
 
 
-def parse_modules(scanner: Scanner) -> list[Module]:
+def parse_modules(scanner: Scanner) -> list[MlirModule]:
     """Parses until the text ends or stops looking like MLIR, and leaves the scanner there."""
     try:
         return _TopLevel(scanner).parse()
@@ -40,11 +40,11 @@ def is_module(operation: Operation) -> bool:
 class _TopLevel:
     def __init__(self, scanner: Scanner) -> None:
         self.scanner = scanner
-        self.modules: list[Module] = []
+        self.modules: list[MlirModule] = []
         self.locations: dict[str, str] = {}
         self.symbols: set[str] | None = None  # of the bare functions that are being gathered
 
-    def parse(self) -> list[Module]:
+    def parse(self) -> list[MlirModule]:
         scanner = self.scanner
         while scanner.at(_TOP_LEVEL):
             if found := scanner.match(_ALIAS):
@@ -71,13 +71,13 @@ class _TopLevel:
         text, end = self.scanner.text, self.scanner.position
         symbol = str(operation.attributes.get("sym_name", operation.position))
         if is_module(operation) or self.symbols is None or symbol in self.symbols:
-            span = Span(text, operation.position, end)
-            self.modules.append(Module([operation], span, self.locations, {}))
+            span = TextSpan(text, operation.position, end)
+            self.modules.append(MlirModule([operation], span, self.locations, {}))
             self.symbols = None if is_module(operation) else {symbol}
         else:
             module = self.modules[-1]
             module.operations.append(operation)
-            module.span = Span(text, module.span.start, end)
+            module.span = TextSpan(text, module.span.start, end)
             self.symbols.add(symbol)
 
     def _resources(self) -> None:

@@ -18,7 +18,7 @@ from tracer.wire.mlir.attributes import (
     parse_dictionary,
 )
 from tracer.wire.mlir.scanner import SPACE, STRING, Scanner, token, unquoted
-from tracer.wire.mlir.syntax import Block, Operation, Signature, Type
+from tracer.wire.mlir.syntax import MlirBlock, Operation, Signature, Type
 from tracer.wire.mlir.types import TYPE_START, parse_signature, parse_type, parse_types
 
 _VALUE = r"%[\w$.\-]++"
@@ -136,14 +136,14 @@ def _arguments(scanner: Scanner) -> list[tuple[str, Type]]:
     return arguments
 
 
-def _region(scanner: Scanner, arguments: list[tuple[str, Type]]) -> list[Block]:
+def _region(scanner: Scanner, arguments: list[tuple[str, Type]]) -> list[MlirBlock]:
     scanner.expect("{")
-    blocks = [Block("", arguments)]
+    blocks = [MlirBlock("", arguments)]
     while (first := scanner.peek()) != "}":
         if first != "^":
             blocks[-1].operations.append(parse_operation(scanner))
             continue
-        block = Block(scanner.need(_LABEL, "a block's name")[1])
+        block = MlirBlock(scanner.need(_LABEL, "a block's name")[1])
         block.arguments = _arguments(scanner) if scanner.peek() == "(" else []
         scanner.expect(":")
         if not blocks[-1].label and not blocks[-1].operations:

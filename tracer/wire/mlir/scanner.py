@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tracer.wire.mlir.bulk import STAND_IN
-from tracer.wire.mlir.syntax import LimitError, MlirError, Span, Type
+from tracer.wire.mlir.syntax import LimitError, MlirError, TextSpan, Type
 
 SPACE = r"\s*+(?://[^\n]*+\s*+)*+"
 STRING = r'"(?:[^"\\]++|\\.)*+"'
@@ -40,7 +40,7 @@ def _unescaped(escape: re.Match[bytes]) -> bytes:
 
 
 class Scanner:
-    def __init__(self, text: str, position: int = 0, weights: Sequence[Span] = ()) -> None:
+    def __init__(self, text: str, position: int = 0, weights: Sequence[TextSpan] = ()) -> None:
         self.text = text
         self._weights = weights
         self._alias_sizes: dict[str, int] = {}  # in characters, with inner aliases written out
@@ -53,12 +53,12 @@ class Scanner:
         space = _SPACE.match(self.text, position)
         self.position = space.end() if space else position
 
-    def span(self, start: int, end: int) -> Span:
+    def span(self, start: int, end: int) -> TextSpan:
         """A stretch of the text, or the weight that it stands in for."""
         found = STAND_IN.fullmatch(self.text, start, end)
         if found and int(found[1]) < len(self._weights):
             return self._weights[int(found[1])]
-        return Span(self.text, start, end)
+        return TextSpan(self.text, start, end)
 
     def define(self, name: str, value: Any, start: int) -> None:
         """Adds an alias whose text has just been read. Aliases of aliases can double forever."""

@@ -44,7 +44,7 @@ class Signature:
 
 
 @dataclass(frozen=True, slots=True)
-class Span:
+class TextSpan:
     """A stretch of the text, which is not copied until it is needed."""
 
     text: str | bytes | mmap.mmap = field(repr=False)  # bytes for a weight, which stays in the file
@@ -62,18 +62,18 @@ class Span:
         return count(self.text, character.encode(), self.start, self.end)
 
     def line_at(self, position: int) -> int:
-        return Span(self.text, 0, position).read().count("\n") + 1
+        return TextSpan(self.text, 0, position).read().count("\n") + 1
 
 
 @dataclass(frozen=True, slots=True)
 class Dense:
     kind: str  # "dense", "dense_resource", "sparse" or "opaque"
-    body: Span
+    body: TextSpan
     type: Type
 
 
 @dataclass(slots=True)
-class Block:
+class MlirBlock:
     label: str = ""
     arguments: list[tuple[str, Type]] = field(default_factory=list)
     operations: list[Operation] = field(default_factory=list)
@@ -93,14 +93,14 @@ class Operation:
     bindings: list[str] = field(default_factory=list)  # the left sides of `(%x = %0)`
     types: list[Type] = field(default_factory=list)  # after the colon
     result_types: list[Type] | None = None  # after the arrow, if there is one
-    regions: list[list[Block]] = field(default_factory=list)
+    regions: list[list[MlirBlock]] = field(default_factory=list)
     successors: list[tuple[str, list[str]]] = field(default_factory=list)
     location: str | None = None  # the text inside `loc(...)`
 
 
 @dataclass(slots=True)
-class Module:
+class MlirModule:
     operations: list[Operation]  # one `module` op, or functions that stand in none
-    span: Span
+    span: TextSpan
     locations: dict[str, str]  # by alias
-    resources: dict[str, Span]  # hexadecimal blobs, by name
+    resources: dict[str, TextSpan]  # hexadecimal blobs, by name

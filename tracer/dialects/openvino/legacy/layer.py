@@ -7,7 +7,7 @@ from collections.abc import Callable
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.table import dialect
 from tracer.dialects.registry import Rule
-from tracer.dims import Dim, Kind
+from tracer.dims import CauseKind, Dim
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.steps.record import Ref
 
@@ -42,4 +42,4 @@ def per_channel(op: Lowering, function: str, data: Ref, name: str, port: int) ->
 
 def stored(op: Lowering) -> Dim:
     """A size that the legacy runtime takes from the layer's output port."""
-    return op.scope.unknown(op.scope.cause(Kind.UNSTATED, "only its output port has the size"))
+    return op.scope.unknown(op.scope.cause(CauseKind.UNSTATED, "only its output port has the size"))

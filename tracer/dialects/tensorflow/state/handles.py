@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from tracer.dialects.lowering import Lowering
-from tracer.dims import Kind
+from tracer.dims import CauseKind
 from tracer.facts.fact import Fact, Items
 from tracer.facts.joining import VARIES
 from tracer.steps.record import Ref
@@ -18,7 +18,7 @@ def template(op: Lowering, dtype: str | None, shape: PartialShape) -> Fact:
     """All the tensors that a shape attribute allows."""
     if shape is None:
         return Fact(
-            dtype, None, None, op.scope.cause(Kind.UNSTATED, "its state has no stated rank")
+            dtype, None, None, op.scope.cause(CauseKind.UNSTATED, "its state has no stated rank")
         )
     return Fact(dtype, tuple([VARIES if size is None else size for size in shape]))
 
@@ -45,7 +45,7 @@ def members(op: Lowering, handle: Ref) -> tuple[Fact, ...]:
 
 def unseen(op: Lowering, handle: Ref, dtype: str | None) -> Fact:
     """A tensor from a handle whose making the trace has not seen."""
-    unstated = op.scope.cause(Kind.UNSTATED, "the file does not say what its handle holds")
+    unstated = op.scope.cause(CauseKind.UNSTATED, "the file does not say what its handle holds")
     return Fact(dtype, None, None, handle.fact.cause or unstated)
 
 

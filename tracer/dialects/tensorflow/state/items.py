@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from tracer import dims
 from tracer.dialects.lowering import Lowering
-from tracer.dims import Dim, Kind
+from tracer.dims import CauseKind, Dim
 from tracer.facts.fact import Fact, Items
 from tracer.facts.joining import VARIES, common_item
 from tracer.meanings.creation import Range
@@ -35,7 +35,7 @@ def item(op: Lowering, items: Items, dtype: str | None, hint: Hint) -> Fact:
             shape = tuple(map(_plainer, element.shape, hint))
             element = Fact(element.dtype, shape, None, None, element.held)
         return any_item(op.scope, Items(items.length, element))
-    cause = element.cause or op.scope.cause(Kind.UNSTATED, "nothing was written to the list")
+    cause = element.cause or op.scope.cause(CauseKind.UNSTATED, "nothing was written to the list")
     if hint is None:
         return Fact(dtype, None, None, cause)
     return Fact(dtype, tuple([op.scope.unknown(cause) if size is None else size for size in hint]))
@@ -90,7 +90,7 @@ def pieces(op: Lowering, tensor: Ref, lengths: Ref) -> Items:
 
 def written(op: Lowering, items: Items, one: Fact, length: Dim) -> Items:
     """The items once some of them are like `one`."""
-    return Items(length, common_item(items.element, one, op.scope.cause(Kind.JOIN)))
+    return Items(length, common_item(items.element, one, op.scope.cause(CauseKind.JOIN)))
 
 
 def reach(op: Lowering, indices: Ref) -> Dim:

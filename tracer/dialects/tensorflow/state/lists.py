@@ -8,7 +8,7 @@ from tracer.dialects.tensorflow.state import item_values
 from tracer.dialects.tensorflow.state import items as shared
 from tracer.dialects.tensorflow.state.handles import instance, templates, unseen
 from tracer.dialects.tensorflow.table import dialect
-from tracer.dims import Expr, Kind
+from tracer.dims import CauseKind, Expr
 from tracer.facts.fact import Fact, Items
 from tracer.facts.joining import common_item
 from tracer.meanings.lists import (
@@ -91,7 +91,7 @@ def length(op: Lowering) -> Ref:
 @dialect.op("TensorListElementShape")
 def element_shape(op: Lowering) -> list[Ref]:
     # It gives the shape that the list was made with, which may say less than its items do.
-    cause = op.scope.cause(Kind.UNTRACKED, "a list's stated element shape is not followed")
+    cause = op.scope.cause(CauseKind.UNTRACKED, "a list's stated element shape is not followed")
     return op.stated(Fact(op.attr("shape_type"), None, None, cause))
 
 
@@ -181,7 +181,7 @@ def concat_lists(op: Lowering) -> list[Ref]:
     first, second = _items(op, 0), _items(op, 1)
     element = first.element
     if second.element:
-        element = common_item(element, second.element, op.scope.cause(Kind.JOIN))
+        element = common_item(element, second.element, op.scope.cause(CauseKind.JOIN))
     held = Items(first.length + second.length, element)
     return op.stated(Fact("variant", op.shape(op.input(0)), None, None, held))
 

@@ -15,7 +15,7 @@ from tracer.dialects.tensorflow.state import item_values
 from tracer.dialects.tensorflow.state import items as shared
 from tracer.dialects.tensorflow.state.handles import effect, new_handle, unseen
 from tracer.dialects.tensorflow.table import dialect
-from tracer.dims import Dim, Expr, Kind
+from tracer.dims import CauseKind, Dim, Expr
 from tracer.facts.fact import Fact, Items
 from tracer.facts.joining import VARIES
 from tracer.meanings.lists import item_at, items_of
@@ -178,14 +178,16 @@ def push(op: Lowering) -> Ref:
 def pop(op: Lowering) -> list[Ref]:
     dtype, pushed = op.attr("elem_type"), op.attr("_pushed", None)
     if pushed is None:
-        cause = op.scope.cause(Kind.UNTRACKED, "no edge leads from a stack's pushes to its pops")
+        cause = op.scope.cause(
+            CauseKind.UNTRACKED, "no edge leads from a stack's pushes to its pops"
+        )
         return op.stated(Fact(dtype, None, None, cause))
 
     def lasting(dim: Expr) -> Dim:
         """Only what the model's inputs fix is the same in every iteration."""
-        if all(one.cause.kind is Kind.INPUT for one in dims.symbols(dim)):
+        if all(one.cause.kind is CauseKind.INPUT for one in dims.symbols(dim)):
             return dim
-        cause = dims.unknown_cause(dim) or op.scope.cause(Kind.JOIN)
+        cause = dims.unknown_cause(dim) or op.scope.cause(CauseKind.JOIN)
         return op.scope.unknown(cause, min(dims.least(dim), 0))
 
     return op.stated(op.fact(op.control.ref(pushed)).mapped(lasting))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.state.handles import effect, instance, members, template, unseen
 from tracer.dialects.tensorflow.table import dialect
-from tracer.dims import Kind
+from tracer.dims import CauseKind
 from tracer.facts.fact import Fact
 from tracer.meanings.creation import Fill, ShapeOf
 from tracer.meanings.elementwise import Copy, Pointwise
@@ -189,5 +189,7 @@ def scatter_nd(op: Lowering) -> Ref:
 @dialect.op("Restore", "RestoreSlice", "RestoreV2")
 def restore(op: Lowering) -> list[Ref]:
     dtypes = op.attr("dtypes") if op.name == "RestoreV2" else [op.attr("dt")]
-    cause = op.scope.cause(Kind.UNSTATED, "it comes from a checkpoint that is named at run time")
+    cause = op.scope.cause(
+        CauseKind.UNSTATED, "it comes from a checkpoint that is named at run time"
+    )
     return op.stated(*[Fact(dtype, None, None, cause) for dtype in dtypes])

@@ -1,6 +1,6 @@
 """The graph in an XNNPACK delegate, as nodes of the "xnnpack" dialect.
 
-A node's `input_codings` and `output_coding` are those of `Tensor`, where any is quantised.
+A node's `input_codings` and `output_coding` are those of `XnnTensor`, where any is quantised.
 """
 
 from __future__ import annotations
@@ -9,12 +9,12 @@ import struct
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tracer.formats.executorch.storage import Storage
+from tracer.formats.executorch.storage import SegmentStorage
 from tracer.formats.executorch.xnnpack import schema
 from tracer.formats.executorch.xnnpack.schema import SLOT, NewerError
-from tracer.formats.executorch.xnnpack.tensors import Tensor, Tensors, whole
+from tracer.formats.executorch.xnnpack.tensors import XnnTensor, XnnTensorReader, whole
 from tracer.ir.graph import Graph, Node, Value
-from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, Table
+from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable
 
 _HEADER = struct.Struct("<4x4s2xIIIQ")  # its magic, and the start and size of the graph and data
 _INPUT, _OUTPUT = 1, 2
@@ -37,7 +37,7 @@ class Delegated(NamedTuple):
     outputs: list[int]
 
 
-def read(data: memoryview, storage: Storage, name: str) -> Delegated:
+def read(data: memoryview, storage: SegmentStorage, name: str) -> Delegated:
     """Raises FlatBufferError if the graph is damaged, and NewerError if it is not understood."""
     weights = data[:0]
     if bytes(data[4:8]) == b"XH00":
@@ -49,7 +49,7 @@ def read(data: memoryview, storage: Storage, name: str) -> Delegated:
         raise NewerError(f"the version {bytes(data[4:8])!r}")
     storage.charge(len(data))
     root = whole(FlatBuffer(data).root(), "XNNGraph")
-    reader = Tensors(root, weights, storage, f"{name}:t")
+    reader = XnnTensorReader(root, weights, storage, f"{name}:t")
     tensors = {one.id: one for one in map(reader.read, root.tables(SLOT["XNNGraph.xvalues"]))}
     # Two tensors at one place are one, as it was last defined.
     ends = {one.place: one for one in tensors.values() if one.flags & (_INPUT | _OUTPUT)}
@@ -71,7 +71,7 @@ def read(data: memoryview, storage: Storage, name: str) -> Delegated:
     return Delegated(Graph(f"delegate {name}", fed, made, nodes, constants), inputs, outputs)
 
 
-def _node(name: str, stored: Table, tensors: Mapping[int, Tensor]) -> Node:
+def _node(name: str, stored: FlatTable, tensors: Mapping[int, XnnTensor]) -> Node:
     code = stored.scalar(SLOT["XNode.xnode_union_type"], "B")
     if not 0 < code <= len(schema.OPS):
         raise NewerError(f"the op {code}")
@@ -112,11 +112,11 @@ def _node(name: str, stored: Table, tensors: Mapping[int, Tensor]) -> Node:
     return Node(name, "xnnpack", f"XNN{op}", inputs, [one.value for one in results], attributes)
 
 
-def _tensor(number: int, tensors: Mapping[int, Tensor]) -> Tensor:
+def _tensor(number: int, tensors: Mapping[int, XnnTensor]) -> XnnTensor:
     if number not in tensors:
         raise FlatBufferError(f"it refers to tensor {number}, which it does not have")
     return tensors[number]
 
 
-def _plain(tensor: Tensor) -> list[float] | int | None:
+def _plain(tensor: XnnTensor) -> list[float] | int | None:
     return list(tensor.coding) if isinstance(tensor.coding, tuple) else tensor.coding

@@ -7,20 +7,20 @@ from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
-from tracer.formats.executorch.storage import Storage
+from tracer.formats.executorch.storage import SegmentStorage
 from tracer.formats.executorch.xnnpack.schema import DTYPES, QUANTIZATIONS, SLOT, TABLES, NewerError
 from tracer.formats.limits import check_rank
 from tracer.ir.constant import Absent, Coding, Constant
 from tracer.ir.graph import Value
 from tracer.ir.types import Declared
-from tracer.wire.flatbuffer import FlatBufferError, Table, listed
+from tracer.wire.flatbuffer import FlatBufferError, FlatTable, listed
 
 _PLAIN, _QUANTIZED = 1, 2
 _MIDDLE = 8  # 4-bit codes are stored with half of their range added
 _LOST = Absent("the program's constants")
 
 
-class Tensor(NamedTuple):
+class XnnTensor(NamedTuple):
     value: Value
     id: int
     place: int  # among the arguments of the delegate's call, if `flags` make it one
@@ -29,7 +29,7 @@ class Tensor(NamedTuple):
     coding: tuple[float, int] | int | None
 
 
-def whole(table: Table | None, kind: str, count: int = 0) -> Table:
+def whole(table: FlatTable | None, kind: str, count: int = 0) -> FlatTable:
     """A table that must be there, with no more fields than its kind has, or than `count`."""
     if table is None:
         raise FlatBufferError(f"one of its {kind} tables is missing")
@@ -38,14 +38,16 @@ def whole(table: Table | None, kind: str, count: int = 0) -> Table:
     return table
 
 
-class Tensors:
-    def __init__(self, graph: Table, data: memoryview, storage: Storage, prefix: str) -> None:
+class XnnTensorReader:
+    def __init__(
+        self, graph: FlatTable, data: memoryview, storage: SegmentStorage, prefix: str
+    ) -> None:
         """`data` follows the graph, and held its weights before there was named data."""
         self._data, self._storage, self._prefix = data, storage, prefix
         self._entries = graph.tables(SLOT["XNNGraph.constant_data"])
         self._buffers = graph.tables(SLOT["XNNGraph.constant_buffer"])
 
-    def read(self, stored: Table) -> Tensor:
+    def read(self, stored: FlatTable) -> XnnTensor:
         kind = stored.scalar(SLOT["XValue.xvalue_union_type"], "B")
         table, scheme, scales = stored.table(SLOT["XValue.xvalue_union"]), "", None
         if kind == _QUANTIZED:
@@ -78,9 +80,9 @@ class Tensors:
             raise NewerError("a computed tensor with a scale for each channel")
         else:  # XNNPACK works the sizes out again on each run, whatever is stored
             value.declared, coding = Declared(DTYPES[code], None), scales and _per_tensor(scales)
-        return Tensor(value, number, place, flags, coding)
+        return XnnTensor(value, number, place, flags, coding)
 
-    def _coding(self, scheme: str, table: Table, dtype: str, shape: tuple[int, ...]) -> Coding:
+    def _coding(self, scheme: str, table: FlatTable, dtype: str, shape: tuple[int, ...]) -> Coding:
         block = [0] * len(shape)
         if scheme == "PerTensorQuant":
             scale, zero = _per_tensor(table)
@@ -139,7 +141,7 @@ class Tensors:
         return "", self._data[entry.scalar(SLOT["ConstantDataOffset.offset"], "Q") :]
 
 
-def _per_tensor(table: Table) -> tuple[Any, Any]:
+def _per_tensor(table: FlatTable) -> tuple[Any, Any]:
     scale = table.scalar(SLOT["PerTensorQuant.scale"], "f", 0.0)
     return scale, table.scalar(SLOT["PerTensorQuant.zero_point"], "i")
 

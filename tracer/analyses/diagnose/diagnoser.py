@@ -9,7 +9,7 @@ from itertools import islice
 from tracer.analyses.diagnose import attributes, inputs, operands, reshapes
 from tracer.analyses.diagnose.clashes import clashing_places
 from tracer.analyses.diagnose.free_sizes import FreeSizes
-from tracer.analyses.diagnose.record import Diagnosis, Fix, Resizing, Source
+from tracer.analyses.diagnose.record import Diagnosis, Fix, NumberSource, Resizing
 from tracer.analyses.diagnose.size_causes import (
     is_batch,
     is_computed,
@@ -17,9 +17,9 @@ from tracer.analyses.diagnose.size_causes import (
     names_in,
     size_cause,
 )
-from tracer.analyses.diagnose.trials import Trials
+from tracer.analyses.diagnose.trials import FixTrials
 from tracer.analyses.layout import Roles
-from tracer.analyses.provenance import Place, Provenance
+from tracer.analyses.provenance import Provenance, SizePlace
 from tracer.dims import symbols
 from tracer.engine.record import Trace
 from tracer.meanings.reshaping import Reshape
@@ -31,11 +31,11 @@ _MOST_UPSTREAM = 48  # tensors before an error, whose steps may hold the fault
 _BY_SIZE_TOO = ("target", "pool-rounding", "output-padding")
 
 
-class Doctor:
+class Diagnoser:
     def __init__(self, trace: Trace, roles: dict[Ref, Roles]) -> None:
         self._trace = trace
         self._provenance = Provenance(trace)
-        self._trials = Trials(trace)
+        self._trials = FixTrials(trace)
         self._roles = roles
 
     @cached_property
@@ -62,16 +62,16 @@ class Doctor:
             cause = fix.cause
         return Diagnosis(sources, cause, fix, resizing)
 
-    def _source(self, place: Place, error: Finding) -> Source:
+    def _source(self, place: SizePlace, error: Finding) -> NumberSource:
         assert place.dim is not None
         copies = list(self._provenance.past_copies(place))
-        source = Source(place.dim, copies[-1], self._free.formula(place))
+        source = NumberSource(place.dim, copies[-1], self._free.formula(place))
         axes = [one for one in copies if not one.in_contents]
         if axes and source.made_at.in_contents and axes[-1].ref.visit is not error.site:
             source.set_at = axes[-1].ref.visit
         return source
 
-    def _fixes(self, error: Finding, sources: Sequence[Source]) -> Iterator[Fix]:
+    def _fixes(self, error: Finding, sources: Sequence[NumberSource]) -> Iterator[Fix]:
         """What to try, the likeliest first."""
         trace, resizing = self._trace, self._resizing
         step: Step | None = error.step
@@ -100,7 +100,9 @@ class Doctor:
         elif error.code in attributes.MEETINGS:
             yield from attributes.wrong_rounding(_upstream(step))
 
-    def _model_fixes(self, error: Finding, step: Step, sources: Sequence[Source]) -> Iterator[Fix]:
+    def _model_fixes(
+        self, error: Finding, step: Step, sources: Sequence[NumberSource]
+    ) -> Iterator[Fix]:
         """For a model that fails at its own sizes, or at all of them."""
         upstream, turns = _upstream(step), list(operands.operand_layouts(step))
         yield from attributes.misplaced_amounts(upstream)
@@ -128,7 +130,7 @@ class Doctor:
         return is_so and any(other and other != roles for other in others)
 
 
-def _is_by_size(error: Finding, sources: Sequence[Source]) -> bool:
+def _is_by_size(error: Finding, sources: Sequence[NumberSource]) -> bool:
     """Whether the clash is between sizes computed from the input's, as at a skip connection."""
     if error.code == "contraction":
         return any(map(is_computed, sources))
