@@ -102,7 +102,9 @@ def _write_kernel(group: Any, name: str, width: int) -> None:
 def openvino(path: Path, count: int) -> None:
     port = '<port id="{}" precision="FP32"><dim>-1</dim><dim>8</dim></port>'
     output = f"<output>{port.format(2)}</output></layer>"
-    layers, edges = [f'<layer id="0" name="n0" type="Parameter" version="opset1">{output}'], []
+    data = '<data shape="?,8" element_type="f32"/>'
+    layers = [f'<layer id="0" name="n0" type="Parameter" version="opset1">{data}{output}']
+    edges = []
     for name, operands in links(count):
         kind, ports = "Add" if operands[1:] else "Tanh", map(port.format, range(len(operands)))
         head = f'<layer id="{name[1:]}" name="{name}" type="{kind}" version="opset1">'
@@ -111,6 +113,9 @@ def openvino(path: Path, count: int) -> None:
             f'<edge from-layer="{one[1:]}" from-port="2" to-layer="{name[1:]}" to-port="{place}"/>'
             for place, one in enumerate(operands)
         ]
+    head = f'<layer id="{count + 1}" name="y" type="Result" version="opset1">'
+    layers.append(f"{head}<input>{port.format(0)}</input></layer>")
+    edges.append(f'<edge from-layer="{count}" from-port="2" to-layer="{count + 1}" to-port="0"/>')
     inside = f"<layers>{''.join(layers)}</layers><edges>{''.join(edges)}</edges>"
     path.write_text(f'<net version="11">{inside}</net>')
 
@@ -135,7 +140,8 @@ def tflite(path: Path, count: int) -> None:
     codes = [schema.OperatorCodeT(code, None, 1, code) for code in (28, 0)]  # TANH, ADD
     graph = schema.SubGraphT(tensors, [0], [count], operators)
     builder = flatbuffers.Builder()
-    builder.Finish(schema.ModelT(3, codes, [graph]).Pack(builder), b"TFL3")
+    model = schema.ModelT(3, codes, [graph], buffers=[schema.BufferT()])
+    builder.Finish(model.Pack(builder), b"TFL3")
     path.write_bytes(builder.Output())
 
 
