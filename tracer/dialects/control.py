@@ -1,4 +1,4 @@
-"""What the engine does for a lowering whose op has bodies."""
+"""The interface through which a rule asks the engine to trace calls, branches and loops."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tracer.ir.types import Declared
 from tracer.steps.record import Ref
 
 Arm: TypeAlias = Callable[[], Sequence[Ref]]
-# From the iteration's number and the carried values, to the next carried values and then any
+# Takes the iteration number and the carried values. Gives the next carried values, and then any
 # results that are stacked over the iterations.
 LoopBody: TypeAlias = Callable[[Ref, list[Ref]], Sequence[Ref]]
 LoopTest: TypeAlias = Callable[[list[Ref]], Ref]
@@ -20,10 +20,10 @@ LoopTest: TypeAlias = Callable[[list[Ref]], Ref]
 
 class BodyTracer(Protocol):
     def ref(self, value: Value) -> Ref:
-        """The tensor that a value of the current graph is, at this call site."""
+        """The Ref for a value of the current graph, at this call site."""
 
     def function(self, body: Graph | str) -> Graph:
-        """An inline body as it is, or the model's function of that name."""
+        """Gives an inline body unchanged, or looks a function of the model up by name."""
 
     def call(self, body: Graph | str, arguments: Sequence[Ref]) -> list[Ref]:
         """Traces a body at this call site, and nests its ops under the current one."""

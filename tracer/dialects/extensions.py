@@ -33,7 +33,7 @@ shaped("RaggedTensorToDense StringRaggedTensorToDense", "*; *; *; ... -> rest - 
 
 @dialect.op("StringEqual")
 def equal(op: Lowering) -> list[Ref]:
-    """The result has the shape of the operand with more elements, or else of the first."""
+    """The result has the shape of the operand with more elements, or of the first at a tie."""
     first, second = map(op.shape, op.inputs(2))
     surplus = dims.product(first) - dims.product(second)
     if dims.least(surplus) >= 0 or dims.greatest(surplus) < 0:

@@ -1,7 +1,7 @@
-"""The ops of dataflow control, where branches and loops are edges of one flat graph.
+"""Rules for TensorFlow 1 style control flow, where branches and loops are edges of a flat graph.
 
-A dialect registers these rules under its own names. `tracer.engine.frames` knows a node's part
-by its rule, and does all that goes beyond one node.
+A dialect registers these rules under its own op names. `tracer.engine.frames` recognises a node by
+its rule, and handles everything that involves more than one node.
 """
 
 from __future__ import annotations
@@ -40,11 +40,11 @@ def fork(op: Lowering) -> list[Ref]:
 
 
 def merge(op: Lowering) -> list[Ref]:
-    """Gives its one live operand, and that operand's place. The engine joins several."""
+    """Gives its one live operand and that operand's index. The engine handles several live ones."""
     return [op.inputs()[0], op.literal(0, "int32")]
 
 
 def require(scope: Scope, condition: Dim | None) -> None:
-    """Keeps a condition on sizes that the model asserts."""
+    """Records a condition on sizes that the model asserts, as a requirement."""
     for test in tests(1 if condition is None else condition):
         scope.at_most(1, test.args[0])

@@ -8,7 +8,8 @@ from typing import Any
 from tracer.ir.dtypes import NO_TENSORS
 from tracer.schemas.record import GROUPS
 
-# A table that is probed, and not read from a registry, speaks only of the types that were tried.
+# Some tables were made by trying types on the runtime, not by reading a registry. They say nothing
+# about types other than these.
 PROBED_TYPES = frozenset(
     {"bool", "float16", "bfloat16", "float32", "float64"}
     | {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
@@ -16,7 +17,10 @@ PROBED_TYPES = frozenset(
 
 
 class Loader:
-    """A plain class, since a dataclass would slow start-up."""
+    """How one format's loader checks the types of one dialect's ops.
+
+    It is a plain class, since a dataclass would slow start-up.
+    """
 
     def __init__(
         self,
@@ -36,16 +40,19 @@ class Loader:
         loops: Mapping[str, int] | None = None,
     ) -> None:
         self.severity, self.is_probed = severity, is_probed
-        # What it does with the types that the file stores for results. It holds "all" against the
-        # op, or those that are "tied" to its schema; it has "trusted" them, or "ignored" them.
+        # What the loader does with the result types that the file stores. "all": it checks each
+        # against the op. "tied": it checks those that the schema ties to a type. "trusted": it uses
+        # them unchecked. "ignored": it works them out again.
         self.declared = declared
-        self.names = names  # the attribute that names the operands, and what lists them from it
-        self.unjudged = NO_TENSORS.union(unjudged)  # a port of such a type may be given another
-        self.sees_codes = sees_codes  # False: a quantised tensor's type is not that of its codes
+        # For operands that are passed by name: the attribute that holds the names, and a function
+        # that lists them in order.
+        self.names = names
+        self.unjudged = NO_TENSORS.union(unjudged)  # types that are never checked
+        self.sees_codes = sees_codes  # False: a quantised tensor has a type of its own
         self.sees_bodies = sees_bodies
         self.has_regions = has_regions  # bodies that a rule may read without tracing them
         self.folds_constants = folds_constants  # an op on constants alone may go unchecked
-        self.restates = restates  # an op spells its operands' types, and must spell them rightly
+        self.restates = restates  # an op repeats its operands' types, and they must match
         self.calls = calls.split()  # ops whose bodies must declare the types that they are given
         self.branches = branches.split()  # ops whose arms must give the same types
         # Ops whose last body must give back the types that it takes, from this parameter on.
@@ -53,14 +60,14 @@ class Loader:
 
 
 def _aten_names(operands: Mapping[str, Any]) -> Sequence[str]:
-    """Python numbers and the items of a list get no name, so no port takes them."""
+    """The names of an ATen op's tensor operands. Numbers and list items get none, and no check."""
     names = {at[1]: name for name, at in operands.items() if at[:1] == ("tensor",)}
     return [names.get(place, "") for place in range(max(names, default=-1) + 1)]
 
 
 _IFS, _WHILES = "If StatelessIf Case StatelessCase", {"While": 0, "StatelessWhile": 0}
 _CALLS = f"{_IFS} While StatelessWhile PartitionedCall StatefulPartitionedCall"
-# By a file's format and a node's dialect.
+# Keyed by the file's format and the node's dialect.
 LOADERS = {
     ("onnx", "onnx"): Loader(
         declared="all", calls="If Loop Scan", branches="If", loops={"Loop": 1}

@@ -1,4 +1,4 @@
-"""Joins an op's schema to its loader, and remembers which operand types were found sound."""
+"""Checks a node's operand types against its schema, and caches the combinations that pass."""
 
 from __future__ import annotations
 
@@ -7,20 +7,21 @@ from typing import Any
 
 from tracer.dialects.loaders import LOADERS, PROBED_TYPES, Loader
 from tracer.ir.graph import Model, Node
-from tracer.schemas.fitting import DTypes, Tie, restating, ties
+from tracer.schemas.fitting import DTypes, Tie, stated_type_group, ties
 from tracer.schemas.lookup import overloads
 from tracer.schemas.record import Schema
 from tracer.steps.record import Ref
 
 
 class TypedOp:
-    """One version of an op, and the types of its results for the operands that were found sound."""
+    """The type rules of one version of one op, with a cache of result types in `sound`."""
 
     __slots__ = ("keys", "lists", "loader", "schemas", "sound")
 
     def __init__(self, loader: Loader, schemas: Sequence[Schema]) -> None:
         self.loader, self.schemas = loader, schemas
-        # The attributes that state a type or place an operand: plain ones, and the unhashable.
+        # The attributes that state a type or a list's length, which are part of the cache's key.
+        # Those in `lists` are not hashable.
         self.keys: list[str] = []
         self.lists = [loader.names[0]] if loader.names and schemas else []
         self.lists += ["_operand_types"] * loader.restates
@@ -35,7 +36,7 @@ class TypedOp:
         if loader.is_probed and not PROBED_TYPES.issuperset(filter(None, dtypes)):
             return []
         restated = node.attributes.get("_operand_types", {}) if loader.restates else {}
-        return [*self._schema_ties(node, dtypes), *map(restating, restated.items())]
+        return [*self._schema_ties(node, dtypes), *map(stated_type_group, restated.items())]
 
     def _schema_ties(self, node: Node, dtypes: DTypes) -> list[Tie]:
         loader = self.loader
@@ -44,7 +45,7 @@ class TypedOp:
             given = loader.names[1](node.attributes.get(loader.names[0], {}))
         for schema in self.schemas:
             found = ties(schema, node.attributes, given, len(node.outputs))
-            # Of several forms, the first operand's type picks one.
+            # With several overloads, the first operand's type picks one.
             if len(self.schemas) == 1 or (dtypes and dtypes[0] and found[0].allows(dtypes[0])):
                 return found
         return []
@@ -71,7 +72,7 @@ class TypedOp:
 
 
 class TypedOps(dict[tuple[str, str, int], TypedOp | None]):
-    """By dialect, name and version. None for an op whose format has no element types to check."""
+    """TypedOps by (dialect, name, version), made on demand. None if the format has no types."""
 
     def __init__(self, model: Model) -> None:
         self._format = model.format

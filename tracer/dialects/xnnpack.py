@@ -11,7 +11,7 @@ from tracer.dialects.aten.table import cast
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.resizing import image_resize
 from tracer.dialects.idioms.results import opaque, result_dtype
-from tracer.dialects.idioms.storage import by_block, decoded
+from tracer.dialects.idioms.storage import decoded, rescale_by_block
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.ir.dtypes import FLOATS
@@ -44,9 +44,10 @@ _CLAMPS = {(0, inf): Pointwise("relu"), (0, 6): Pointwise("relu6")}
 
 
 def _rule(*names: str, moves: bool = False) -> Callable[[_OnReals], _OnReals]:
-    """Registers a rule that is given its first two operands, or all that it moves, as reals.
+    """Registers a rule that works on real numbers. Dequantising and quantising are added here.
 
-    An op that moves codes takes them for codes of its result, whatever their own scale is.
+    The rule gets the first two operands, or with `moves` all of them. An op that only moves data
+    copies codes unchanged, so its operands are read with the result's scale and not their own.
     """
 
     def register(rule: _OnReals) -> _OnReals:
@@ -54,8 +55,8 @@ def _rule(*names: str, moves: bool = False) -> Callable[[_OnReals], _OnReals]:
             codings, own = op.attr("input_codings", None), op.attr("output_coding", None)
             operands = op.inputs() if moves else op.inputs()[:2]
             codings = [own if moves and own else one for one in codings or [None] * len(operands)]
-            reals = [_real(op, ref, coding) for ref, coding in zip(operands, codings)]
-            return _stored(op, _clamped(op, rule(op, *reals)), own)
+            reals = [_dequantized(op, ref, coding) for ref, coding in zip(operands, codings)]
+            return _in_output_type(op, _clamped(op, rule(op, *reals)), own)
 
         dialect.op(*[f"XNN{name}" for name in names])(lower)
         return rule
@@ -63,7 +64,7 @@ def _rule(*names: str, moves: bool = False) -> Callable[[_OnReals], _OnReals]:
     return register
 
 
-def _real(op: Lowering, ref: Ref, coding: Sequence[float] | int | None) -> Ref:
+def _dequantized(op: Lowering, ref: Ref, coding: Sequence[float] | int | None) -> Ref:
     if isinstance(coding, Sequence):
         return _rescaled(op, Dequantize("float32"), ref, coding)
     stored = ref.constant and ref.constant.coding
@@ -81,16 +82,16 @@ def _clamped(op: Lowering, data: Ref) -> Ref:
     return op.emit(_CLAMPS.get(bounds) or Pointwise("clip", bounds), data)
 
 
-def _stored(op: Lowering, real: Ref, coding: Sequence[float] | int | None) -> Ref:
+def _in_output_type(op: Lowering, real: Ref, coding: Sequence[float] | int | None) -> Ref:
     if isinstance(coding, Sequence):
         return _rescaled(op, Quantize(result_dtype(op)), real, coding)
     if coding:
-        return _rounded_by_range(op, real, coding)
+        return _dynamically_quantized(op, real, coding)
     return cast(op, real, result_dtype(op)) if result_dtype(op) in FLOATS else real
 
 
-def _rounded_by_range(op: Lowering, data: Ref, count: int) -> Ref:
-    """Rounds to int8 and back, with a scale that each run finds over the last `count` axes."""
+def _dynamically_quantized(op: Lowering, data: Ref, count: int) -> Ref:
+    """Quantises to int8 and back, with a scale that each run takes from the last `count` axes."""
     shape = op.shape(data)
     kept = shape[: max(len(shape) - count, 0)]
     rows = data if count == 1 else op.emit(Flatten(len(kept), -1), data)
@@ -98,12 +99,12 @@ def _rounded_by_range(op: Lowering, data: Ref, count: int) -> Ref:
     each = (*kept, 1)
     factors = opaque(op, name, each, each, dtypes=types, operands=[rows], values=fitted)
     block = [1] * len(kept) + [0] * (len(shape) - len(kept))
-    codes = by_block(op, Quantize("int8"), block, data, *factors)
-    return by_block(op, Dequantize(data.fact.dtype), block, codes, *factors)
+    codes = rescale_by_block(op, Quantize("int8"), block, data, *factors)
+    return rescale_by_block(op, Dequantize(data.fact.dtype), block, codes, *factors)
 
 
 def _biased(op: Lowering, result: Ref) -> Ref:
-    """Codes of a bias have the data's scale times the weights', whatever the file says."""
+    """Adds the bias. An int32 bias always has the data's scale times the weights' scale."""
     bias = op.optional(2)
     if bias is None:
         return result
@@ -112,7 +113,7 @@ def _biased(op: Lowering, result: Ref) -> Ref:
     if bias.fact.dtype == "int32" and scale and isinstance(coding, Sequence):
         product = op.emit(Pointwise("mul"), op.constant(scale), op.literal(coding[0], "float32"))
         bias = op.emit(Dequantize("float32", 0 if scale.shape else None), bias, product)
-    bias = cast(op, _real(op, bias, None), result.fact.dtype)
+    bias = cast(op, _dequantized(op, bias, None), result.fact.dtype)
     return op.emit(PerChannel("add", -1), result, bias)
 
 
@@ -165,7 +166,7 @@ def _window(op: Lowering, strides: Sequence[int], dilations: Sequence[int] = ())
 
 @_rule("Conv2d", "DepthwiseConv2d", "ConvTranspose2d")
 def convolution(op: Lowering, image: Ref, kernel: Ref) -> Ref:
-    """XNNPACK reads the kernel's bytes by the op's own sizes."""
+    """XNNPACK takes the kernel's shape from the op's attributes, not from the tensor."""
     groups, taps = op.attr("groups"), _pair(op, "kernel")
     inputs, outputs = op.attr("group_input_channels"), op.attr("group_output_channels")
     window = _window(op, _pair(op, "subsampling"), _pair(op, "dilation"))

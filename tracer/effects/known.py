@@ -1,7 +1,7 @@
-"""The effects that an op is known to have, told from its name and attributes alone.
+"""The side effects that ops are known to have, judged by name and attributes alone.
 
-These tables give `trace check` and a refusal their words. They are not what keeps a run safe:
-a runtime gets only the ops that are known to have no effect.
+These tables supply the wording for `trace check` and for a refusal to run. They are not what keeps
+a run safe: a runtime is given only ops that are known to have no effect.
 """
 
 from __future__ import annotations
@@ -84,7 +84,7 @@ SETTINGS = {
 
 
 def effect_of(node: Node) -> str | None:
-    """None if the op has no known effect, or one that depends on a path among its operands."""
+    """The op's known effect, or None. For an op in PATH_OPERANDS, see `path_effect`."""
     name, family = name_of(node), node.dialect
     if family == "tensorflow" and name in SETTINGS:
         key, pattern, effect = SETTINGS[name]
@@ -93,7 +93,7 @@ def effect_of(node: Node) -> str | None:
         return None if all(re.fullmatch(pattern, str(one), re.S) for one in texts) else effect
     if name == "XlaCallModule" and re.search(_CALLBACK, str(node.attributes.get("module"))):
         return PYTHON
-    if name == "StringNormalizer":  # the C library takes a locale's name for a path if it can
+    if name == "StringNormalizer":  # the C library may read a locale's name as a file path
         locale = node.attributes.get("locale", "")
         return None if isinstance(locale, str) and not re.search(r"[/\\]", locale) else READS
     if family == "tflite":  # a Flex op whose options are damaged
@@ -101,7 +101,7 @@ def effect_of(node: Node) -> str | None:
     elif family not in _TABLES and node.extension and "." in family:
         family = "onnx"  # the dialect is a contributed domain
     elif family == "onnx" and name != "ATen":
-        return None  # such names as Send are free for local functions
+        return None  # a model's own function may be named Send, or the like
     return effect_named(family, name)
 
 
@@ -111,7 +111,7 @@ def effect_named(family: str, name: str) -> str | None:
 
 
 def name_of(node: Node) -> str:
-    """What the tables call an op: a custom call goes by its target."""
+    """The name under which the tables list an op. For a custom call, that is its target."""
     if node.dialect == "aten":
         return ".".join(node.op.split(".")[:2])
     if node.dialect == "stablehlo" and "call_target_name" in node.attributes:
@@ -120,7 +120,7 @@ def name_of(node: Node) -> str:
 
 
 def spelled(node: Node) -> str:
-    """An op as a message names it."""
+    """The name of an op for a message, with its target if it is a custom call."""
     target = node.attributes.get("call_target_name")
     return f"{node.op} @{target}" if target else node.op
 
@@ -131,7 +131,7 @@ def path_effect(name: str) -> str:
 
 
 def leaves_folder(path: str) -> bool:
-    """Whether a path is absolute, climbs or has a URL's scheme."""
+    """Whether a path is absolute, has a `..` part or is a URL."""
     parts = path.replace("\\", "/").split("/")
     return bool(path) and (not parts[0] or ".." in parts or ":" in parts[0])
 

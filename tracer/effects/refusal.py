@@ -1,4 +1,4 @@
-"""The words in which a model is refused."""
+"""The error for a model that is not run because of an op's effect."""
 
 from __future__ import annotations
 

@@ -1,7 +1,8 @@
-"""The TensorFlow ops that could reach outside the graph by their signatures, and do not.
+"""The TensorFlow ops that are harmless, although their signatures would allow side effects.
 
-An op that has no state, and takes no text, handle or function, cannot be told where to reach.
-Any other op runs only if it is listed here. `is_stateful` alone tells nothing: ReadFile lacks it.
+An op that has no state, and takes no string, handle or function, cannot name anything outside the
+graph. Any other op runs only if it is listed here. TensorFlow's own `is_stateful` flag is not
+enough: ReadFile does not have it.
 """
 
 from __future__ import annotations
@@ -138,7 +139,7 @@ HARMLESS = frozenset(_HARMLESS.split())
 
 
 def could_reach_out(op_def: Any) -> bool:
-    """Judges an OpDef of TensorFlow's registry by its signature."""
+    """Whether the signature of a TensorFlow OpDef would allow it a side effect."""
     has_text = any(
         "string" in one.type and not one.allowed_values.list.s and one.name not in _LABELS
         for one in op_def.attr

@@ -9,7 +9,8 @@ from tracer.effects.known import UNKNOWN, effect_named
 _HLO = ("stablehlo", "mhlo")
 _DIALECTS = {*_HLO, "arith", "builtin", "cf", "chlo", "func", "math", "quant", "scf", "sdy"}
 _DIALECTS |= {"shape", "tensor"}
-# A target mhlo.NAME is turned into that op, so these are named one by one.
+# The harmless custom calls. XLA turns a target mhlo.NAME into the op NAME, which may have an
+# effect, so those targets are listed one by one.
 _TARGETS = r"""
     lapack_[sdcz]\w+ blas_[sdcz]trsm tridiagonal_solve_perturbed_ffi (dynamic_)?ducc_fft dce_sink
     ApproxTopK TopK Cholesky Eigh Qr LuDecomposition ProductOfElementaryHouseholderReflectors
@@ -23,7 +24,7 @@ _HARMLESS_TARGET = re.compile("|".join(_TARGETS.split()))
 
 
 def effect_of_op(name: str) -> str | None:
-    """`name` has its dialect. A custom call is judged by its target."""
+    """The effect of an MLIR op, named with its dialect. See `effect_of_target` for custom calls."""
     dialect, _, op = name.partition(".")
     if dialect in _HLO:
         return effect_named("stablehlo", op)

@@ -1,6 +1,7 @@
-"""The values of linear algebra on the last two axes, where an op has one right answer.
+"""NumPy values for linear algebra on the last two axes, for ops that have one right answer.
 
-NumPy raises a ValueError for a matrix that is singular or not positive, as runtimes refuse it.
+NumPy raises a ValueError for a matrix that is singular or not positive definite. Runtimes refuse
+those too.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ def triangle_solved(is_lower: bool, adjoint: bool, matrix: Array, right: Array) 
 
 
 def numpy_values(function: str, settings: tuple[Any, ...], *operands: Array) -> Any:
-    """For an op that is NumPy's function of that name, which takes the operands, then settings."""
+    """Calls NumPy's function of that name with the operands, and then the settings."""
     import numpy as np
 
     return getattr(np, function)(*operands, *settings)

@@ -1,4 +1,7 @@
-"""Pointwise functions on the elements of small tensors, which may be symbolic or unknown."""
+"""Pointwise arithmetic on single elements, which may be numbers, symbolic sizes or unknown.
+
+This is how the trace follows a model's shape computations without NumPy.
+"""
 
 from __future__ import annotations
 
@@ -25,16 +28,16 @@ _COMPARISONS: dict[str, Callable[[Dim, Dim], Dim]] = {
 }
 
 
-def _differ(first: Dim, second: Dim) -> Dim:
+def _xor(first: Dim, second: Dim) -> Dim:
     return dims.select(first, 1 - second, second)
 
 
 _ON_BOOLS: dict[str, Callable[..., Dim]] = {
     "and": dims.conjunction,
     "or": dims.disjunction,
-    "xor": _differ,
+    "xor": _xor,
     "not": dims.negation,
-    "equal": lambda a, b: 1 - _differ(a, b),
+    "equal": lambda a, b: 1 - _xor(a, b),
 }
 _SAME_ON_BOOLS = {"min": "and", "mul": "and", "max": "or", "not_equal": "xor"}
 _ON_INTEGERS: dict[str, Callable[..., Dim | None]] = {
@@ -50,10 +53,12 @@ _ON_INTEGERS: dict[str, Callable[..., Dim | None]] = {
     "sign": dims.sign,
     "relu": lambda a: dims.maximum(a, 0),
     "clip": dims.clamp,
-    "pow": lambda a, b: dims.product([a] * b) if _below(b, 9 if type(a) is Expr else 64) else None,
-    "bit_and": lambda a, b: _masked(a, b) if isinstance(b, int) else _masked(b, a),
-    "shift_left": lambda a, b: a * 2**b if _below(b, 31) else None,
-    "shift_right": lambda a, b: a // 2**b if _below(b, 31) else None,
+    "pow": lambda a, b: (
+        dims.product([a] * b) if _is_natural_below(b, 9 if type(a) is Expr else 64) else None
+    ),
+    "bit_and": lambda a, b: _bit_and(a, b) if isinstance(b, int) else _bit_and(b, a),
+    "shift_left": lambda a, b: a * 2**b if _is_natural_below(b, 31) else None,
+    "shift_right": lambda a, b: a // 2**b if _is_natural_below(b, 31) else None,
 }
 # Only functions that IEEE 754 rounds correctly, so that every runtime gives the same value.
 _ON_FLOATS: dict[str, Callable[..., float]] = {
@@ -69,14 +74,17 @@ _ON_FLOATS: dict[str, Callable[..., float]] = {
     "relu": lambda a: max(a, 0),
     "clip": lambda a, low, high: min(max(a, low), high),
 }
-_FOLDS_MANY = ("add", "mul", "min", "max", "and", "or")
+_VARIADIC = ("add", "mul", "min", "max", "and", "or")
 
 
 def apply(scope: Scope, function: str, operands: Sequence[Element], dtype: str | None) -> Element:
-    """One element of the result. `dtype` is the operands' (for "where", the branches')."""
+    """Applies a function to one element of each operand. The result is None if it is not known.
+
+    `dtype` is the operands' type; for "where", it is that of the two choices.
+    """
     if function == "where":
-        return _chosen(*operands)
-    if function in _FOLDS_MANY and len(operands) != 2:
+        return _where(*operands)
+    if function in _VARIADIC and len(operands) != 2:
         return reduce(lambda a, b: apply(scope, function, (a, b), dtype), operands)
     if None in operands:
         absorbing = {"and": 0, "or": 1}.get(function)
@@ -89,13 +97,14 @@ def apply(scope: Scope, function: str, operands: Sequence[Element], dtype: str |
             return on_bools(*operands) if on_bools else None
         if dtype in INTEGERS and all(isinstance(one, int | Expr) for one in operands):
             result = _ON_INTEGERS[function](*operands) if function in _ON_INTEGERS else None
-            return None if result is None else _fitted(scope, result, dtype)
+            return None if result is None else _in_integer_type(scope, result, dtype)
     except (ArithmeticError, ValueError):
         pass  # division by zero and the like, where runtimes differ
     return None
 
 
 def cast(scope: Scope, element: Element, source: str | None, target: str | None) -> Element:
+    """Converts one element to another type. The result is None if it is not known."""
     if element is None or source == target:
         return element
     if target == "bool":
@@ -103,7 +112,7 @@ def cast(scope: Scope, element: Element, source: str | None, target: str | None)
     if target in INTEGERS:
         size = floats.to_size(scope, element, "trunc", source)
         # A float that is out of range has no defined result; an integer wraps.
-        fitted = None if size is None else _fitted(scope, size, target)
+        fitted = None if size is None else _in_integer_type(scope, size, target)
         return fitted if source not in FLOATS or fitted == size else None
     if isinstance(element, Ratio):
         return floats.converted(element, target)
@@ -112,7 +121,7 @@ def cast(scope: Scope, element: Element, source: str | None, target: str | None)
     return floats.from_size(element, target)
 
 
-def _chosen(condition: Element, yes: Element, no: Element) -> Element:
+def _where(condition: Element, yes: Element, no: Element) -> Element:
     if isinstance(condition, int):
         return yes if condition else no
     if isinstance(condition, Expr) and isinstance(yes, int | Expr) and isinstance(no, int | Expr):
@@ -145,11 +154,12 @@ def _on_floats(scope: Scope, function: str, operands: Sequence[Element], dtype: 
     return _COMPARISONS[function](left.top * right.bottom, right.top * left.bottom)
 
 
-def _fitted(scope: Scope, size: Dim, dtype: str) -> Dim | None:
+def _in_integer_type(scope: Scope, size: Dim, dtype: str) -> Dim | None:
+    """An integer as `dtype` holds it. A number wraps; a formula that may overflow is None."""
     low, high = integer_range(dtype)
     if isinstance(size, int):
         return (size - low) % (high - low + 1) + low
-    # Usual sizes would pass the limits of a narrow type, or of one without a sign.
+    # A narrow or unsigned type would overflow at ordinary sizes, so the formula is dropped.
     if high < 2**31 - 1 and dims.greatest(size) > high:
         return None
     limits = [Limit(size, high)]
@@ -160,8 +170,8 @@ def _fitted(scope: Scope, size: Dim, dtype: str) -> Dim | None:
     return size if scope.rely_on(limits) else None
 
 
-def _masked(size: Dim, mask: Dim) -> Dim | None:
-    """size & mask, for the masks that round down to a power of two or take what is left over."""
+def _bit_and(size: Dim, mask: Dim) -> Dim | None:
+    """size & mask. A symbolic size needs a mask of the form -2**k or 2**k - 1."""
     if not isinstance(mask, int):
         return None
     if isinstance(size, int):
@@ -171,5 +181,5 @@ def _masked(size: Dim, mask: Dim) -> Dim | None:
     return size % (mask + 1) if (mask + 1).bit_count() == 1 else None
 
 
-def _below(exponent: Dim, limit: int) -> bool:
+def _is_natural_below(exponent: Dim, limit: int) -> bool:
     return isinstance(exponent, int) and 0 <= exponent < limit

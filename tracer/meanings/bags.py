@@ -16,9 +16,9 @@ def bags(
     skipped: int | None = None,
     empty_row: int = -1,
 ) -> Array:
-    """The "sum", "mean" or "max" of the rows from each start to the next.
+    """The "sum", "mean" or "max" of each bag of table rows. A bag runs from one start to the next.
 
-    The row `skipped` counts for nothing. A bag with no rows is the table's `empty_row`, or zeros.
+    The row `skipped` is ignored. A bag with no rows gives the table's `empty_row`, or zeros.
     """
     import numpy as np
 

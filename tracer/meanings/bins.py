@@ -8,7 +8,10 @@ from tracer.meanings.meaning import Array
 
 
 def box_peaks(counts: Sequence[int], scale: float, images: Array, boxes: Array) -> Array:
-    """Caffe's RoI pooling. A box is its image's index, x1, y1, x2 and y2; an empty bin gives 0."""
+    """Caffe's RoI max pooling, which cuts each box into `counts` bins that may overlap.
+
+    A box is its image's index, then x1, y1, x2 and y2. An empty bin gives 0.
+    """
     import numpy as np
 
     def bins(first: int, last: int, count: int) -> list[slice]:

@@ -13,6 +13,8 @@ from tracer.meanings.meaning import Array, Meaning
 
 @dataclass(slots=True, eq=False, repr=False)
 class DepthToSpace(Meaning):
+    """Moves groups of channels into square blocks of pixels (a pixel shuffle), or back."""
+
     block: int
     data: str  # a layout, such as "NHWC"
     blocks_first: bool = True  # the channel index is (block, channel), as in TensorFlow
@@ -55,9 +57,10 @@ class DepthToSpace(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class SpaceToBatch(Meaning):
-    """Operands: data, then the blocks and the amounts before and after, for axes 1, 2, ...
+    """Moves blocks of pixels into the batch axis, or back.
 
-    The amounts are pads; for the inverse, batch to space, they are crops.
+    Operands: data, and then for axes 1, 2, ... the block sizes, the amounts before and the amounts
+    after. The amounts are pads; for the inverse, batch to space, they are crops.
     """
 
     inverse: bool = False
@@ -85,7 +88,7 @@ class SpaceToBatch(Meaning):
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         import numpy as np
 
-        from tracer.meanings.kernels.windows import widened
+        from tracer.meanings.kernels.windows import pad_or_crop
 
         data, *given = operands
         blocks, before, after = (one.ravel().tolist() for one in given)
@@ -104,8 +107,8 @@ class SpaceToBatch(Meaning):
                 np.argsort(order)
             )
             sizes = [size * block for size, block in zip(counts, blocks)]
-            return widened(fine.reshape(-1, *sizes, *rest), amounts)
-        data = widened(data, amounts)
+            return pad_or_crop(fine.reshape(-1, *sizes, *rest), amounts)
+        data = pad_or_crop(data, amounts)
         counts = tuple([size // block for size, block in zip(data.shape[1:], blocks)])
         fine = data.reshape(len(data), *[n for pair in zip(counts, blocks) for n in pair], -1)
         return fine.transpose(order).reshape(-1, *counts, *rest)

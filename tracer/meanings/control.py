@@ -1,6 +1,7 @@
-"""Where branches meet, and where loops begin and end.
+"""The steps that mark where branches join, and where loops begin and end.
 
-The engine works out their facts, and the evaluator follows them. Neither is a rule on operands.
+They have no shape rule of their own: the engine traces the bodies and stores the facts here. The
+evaluator uses these steps to decide which parts of the graph to run.
 """
 
 from __future__ import annotations
@@ -15,11 +16,13 @@ from tracer.meanings.meaning import Array, Meaning
 
 @dataclass(slots=True, eq=False, repr=False)
 class Control(Meaning):
+    """A control-flow step, whose results' facts the engine has already worked out."""
+
     facts: Sequence[Fact]
 
     @property
     def varies(self) -> bool:
-        return True  # so that nothing is folded through a body
+        return True  # so that constants are never folded through a branch or a loop
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Sequence[Fact]:
         return self.facts
@@ -27,13 +30,16 @@ class Control(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Choose(Control):
-    """Operands: a condition or an index, and then the results of each arm that can run."""
+    """Picks the results of one arm of a branch.
+
+    Operands: a condition or an index, and then the results of each arm that can run.
+    """
 
     picks: Sequence[int]  # for each of those arms, the index that picks it; true is 1
-    count: int  # of all the arms; an index that is out of range takes the last
+    count: int  # how many arms the op has; an index that is out of range takes the last
 
     def arm(self, chooser: Array) -> int | None:
-        """Which of the arms that can run a condition or an index picks, if any."""
+        """The position in `picks` of the arm that a condition or an index selects, if any."""
         if chooser.size != 1:
             return None
         index = chooser.item() if chooser.dtype.kind in "iu" else int(bool(chooser.item()))
@@ -43,13 +49,19 @@ class Choose(Control):
 
 @dataclass(slots=True, eq=False, repr=False)
 class LoopStart(Control):
-    """Operands: the carried values on entry. Results: an iteration's number, and its values."""
+    """Begins a loop.
+
+    Operands: the carried values on entry. Results: the iteration number, and the carried values at
+    the start of that iteration.
+    """
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class LoopEnd(Control):
-    """Results: the last carried values, and then the body's others, stacked on a new axis.
+    """Ends a loop.
 
-    Operands: the body's results; then the iteration's number, which leads back to the LoopStart;
-    whether that iteration runs; and the most iterations.
+    Operands: the body's results; the iteration number, which links this step to its LoopStart;
+    whether that iteration runs; and the maximum number of iterations.
+
+    Results: the final carried values, and then the body's other results, stacked on a new axis.
     """

@@ -1,4 +1,4 @@
-"""What detectors do with boxes: suppress those that overlap, and cut them out of feature maps."""
+"""Object detection: non-maximum suppression, box decoding and RoI pooling."""
 
 from __future__ import annotations
 
@@ -23,16 +23,17 @@ class NonMaxSuppression(Meaning):
     Of equal scores, the earlier box comes first.
     """
 
-    # "corners": two opposite ones. "ordered": the lesser one first. "centers": then the sizes.
-    # "overlaps": not boxes, but a row of each one's overlaps with the others.
+    # How a box is encoded. "corners": any two opposite corners. "ordered": the lower corner, then
+    # the upper. "centers": the centre, then the sizes. "overlaps": the operand holds no boxes, but
+    # each box's overlaps with all the others.
     boxes: str = "corners"
     dtype: str | None = "int64"
     drops_at_limit: bool = False  # an overlap that equals the limit suppresses too
     soft_has_limit: bool = True  # with a sigma, an overlap past the limit still suppresses
     sorts_all: bool = False  # the results are in order of score across images and classes
     padded: bool = False  # zeros follow, up to the most that could be kept
-    # A kept box returns to a heap, where only its overlap with itself removes it: an empty box is
-    # kept again and again. The order of equal scores is then open.
+    # The runtime puts a kept box back on its heap, and only the box's overlap with itself removes
+    # it. So an empty box is kept again and again, and the order of equal scores is undefined.
     requeues: bool = False
     empty_pairs_are_nan: bool = False  # the overlap of two empty boxes is 0/0
 
@@ -77,7 +78,7 @@ class NonMaxSuppression(Meaning):
 
 
 def suppressed_by_class(pads_per_class: bool, clips: bool, *operands: Array) -> list[Array]:
-    """TensorFlow's combined suppression: each image's best boxes, scores, classes and count."""
+    """TensorFlow's CombinedNonMaxSuppression: each image's boxes, scores, classes and count."""
     import numpy as np
 
     from tracer.meanings.kernels.boxes import Suppression, overlaps_of
@@ -113,7 +114,7 @@ class DetectionPostProcess(Meaning):
     most_per_class: int | None  # None: boxes are suppressed once, by their best scores
     least_score: float
     overlap_limit: float
-    scales: Sequence[float]  # that divide the offsets: y, x, height and width
+    scales: Sequence[float]  # the offsets are divided by these: y, x, height and width
 
     def infer(self, scope: Scope, /, *operands: Fact) -> list[Fact]:
         offsets, scores = (scope.shape(operands[i], 3, f"input {i}") for i in (0, 1))
@@ -134,7 +135,7 @@ class DetectionPostProcess(Meaning):
         from tracer.meanings.kernels import boxes as kernels
 
         offsets, scores, anchors = operands
-        boxes = kernels.decoded(offsets[0], anchors, self.scales)
+        boxes = kernels.decode_boxes(offsets[0], anchors, self.scales)
         scores = scores[0, :, scores.shape[2] - self.classes :]
         overlaps = kernels.overlaps_of(boxes, "ordered")
         floor = float(np.nextafter(np.float32(self.least_score), np.float32(-np.inf)))
@@ -172,9 +173,10 @@ class RoiAlign(Meaning):
     samples: int  # along each axis of a cell; 0: as many as it has pixels, rounded up
     shifts: Sequence[float] = (0.0, 0.0)
     least_size: bool = True  # a box is at least one pixel wide and high
-    # "mean" of the samples, "max" of them and 0, or "max_term": of every sample's weighted pixels.
+    # How a cell is pooled. "mean": the mean of its samples. "max": the maximum of its samples and
+    # 0. "max_term": the maximum of the weighted pixels that the samples are sums of.
     pooling: str = "mean"
-    refuses_empty: bool = False  # a box without area has no values, where otherwise they are 0
+    refuses_empty: bool = False  # a box without area has no defined values; otherwise they are 0
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         channels = scope.shape(operands[0], 4, "input 0")[1]
@@ -187,7 +189,7 @@ class RoiAlign(Meaning):
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         import numpy as np
 
-        from tracer.meanings.kernels.boxes import aligned
+        from tracer.meanings.kernels.boxes import align_box
 
         images, boxes, owners = operands
         if owners.min(initial=0) < 0:
@@ -200,5 +202,5 @@ class RoiAlign(Meaning):
         pooled = np.zeros(result.sizes, images.dtype)
         for row, (owner, start, extent) in enumerate(zip(owners, corners[:, :2], extents)):
             grid = start[::-1], extent[::-1], pooled.shape[2:]
-            pooled[row] = aligned(images[int(owner)], *grid, self.samples, self.pooling)
+            pooled[row] = align_box(images[int(owner)], *grid, self.samples, self.pooling)
         return pooled

@@ -1,4 +1,4 @@
-"""Meanings whose every result element comes from the operands' elements at the same place."""
+"""Elementwise meanings: each result element depends only on the operands at the same position."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tracer.ir.dtypes import bit_width, integer_range
 from tracer.meanings import arithmetic
 from tracer.meanings.meaning import Array, Meaning
 
-_CODES = ("int2", "uint2", "int4", "uint4")
+_SUB_BYTE_INTEGERS = ("int2", "uint2", "int4", "uint4")
 _GIVES_BOOL = frozenset(
     {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
     | {"and", "or", "xor", "not", "isnan", "isinf", "isfinite"}
@@ -22,7 +22,7 @@ _GIVES_BOOL = frozenset(
 
 @dataclass(slots=True, eq=False, repr=False)
 class Copy(Meaning):
-    """The operand itself."""
+    """Gives its operand unchanged."""
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         return operands[0]
@@ -33,12 +33,12 @@ class Copy(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Pointwise(Meaning):
-    """A function of tracer.meanings.functions on operands that broadcast as in NumPy."""
+    """Applies a function of tracer.meanings.functions to operands that broadcast as in NumPy."""
 
     function: str
     params: tuple[Any, ...] = ()
-    dtype: str | None = None  # of the result, where the function's name does not settle it
-    broadcasts: bool = True  # if not, the operands that are no scalars have one shape
+    dtype: str | None = None  # the result's type, if the function does not imply it
+    broadcasts: bool = True  # if false, all operands except scalars must have the same shape
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         function = self.function
@@ -132,7 +132,7 @@ class PerChannel(Meaning):
 
 
 def along(scope: Scope, data: Fact, axis: int, vectors: dict[str, Fact]) -> Shape:
-    """The shape of `data`, given that each vector has one element per index of `axis`."""
+    """Requires each vector to have one element per index of `axis`, and gives the data's shape."""
     shape = scope.shape(data)
     axis = scope.axis(axis, len(shape))
     size = shape[axis]
@@ -143,15 +143,18 @@ def along(scope: Scope, data: Fact, axis: int, vectors: dict[str, Fact]) -> Shap
 
 
 def lying_along(vector: Array, axis: int, data: Array) -> Array:
+    """Reshapes a vector so that it broadcasts along one axis of `data`."""
     return vector.reshape(-1, *[1] * (data.ndim - 1 - axis % data.ndim))
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Cast(Meaning):
+    """Converts the elements to another type."""
+
     dtype: str | None
-    # A float that the type cannot hold gives the nearest that it can. As an integer, NaN gives 0.
+    # A float out of the type's range gives the nearest value in range. NaN gives the integer 0.
     saturates: bool = False
-    rounding: str = "nearest"  # or, to a type that has only an exponent, "up" or "down"
+    rounding: str = "nearest"  # or "up" or "down", for a type that has only an exponent
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         data = operands[0]
@@ -179,11 +182,11 @@ class Cast(Meaning):
             low, high = np.array(integer_range(self.dtype or ""), numpy_dtype(self.dtype))
             inside = np.nan_to_num(data).astype(low.dtype)
             data = np.where(data <= low, low, np.where(data >= high, high, inside))
-        elif self.dtype in _CODES and data.dtype.kind == "f":
+        elif self.dtype in _SUB_BYTE_INTEGERS and data.dtype.kind == "f":
             held = np.rint(data).clip(*finite_range(self.dtype))
             if (held != data).any():
                 raise ValueError("runtimes differ on a float that such a type does not hold")
-        return data  # every result is given its type
+        return data  # the evaluator converts every result to its type
 
     def compute_unrounded(self, result: Fact, /, *operands: Array) -> Array:
         from tracer.ir.arrays import as_dtype
@@ -195,7 +198,10 @@ class Cast(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Bitcast(Meaning):
-    """The same bits in another type. A last axis makes up for a difference in width."""
+    """Reads the same bits as another type.
+
+    If the widths differ, a last axis is added or removed.
+    """
 
     dtype: str | None
     source: str | None  # the operand's type

@@ -1,4 +1,4 @@
-"""A mixture of experts: each token goes through the few feed-forward layers that suit it best."""
+"""A mixture of experts: each token goes through the few feed-forward layers that score best."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class Experts(Meaning):
         return Fact(data.dtype, shape)
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
-        """Of experts with equal scores the later is chosen, as in onnxruntime."""
+        """Ties between experts go to the later one, as in onnxruntime."""
         import numpy as np
 
         data, scores, first, second, *rest = operands
@@ -98,9 +98,10 @@ class Experts(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class GroupedMatMul(Meaning):
-    """Operands: rows that are sorted by expert, a matrix for each expert, and where its rows end.
+    """Multiplies each group of rows by its own expert's matrix.
 
-    Rows past the last end are not written by every runtime, so they leave it without values.
+    Operands: the rows, sorted by expert; a matrix for each expert; and where each group ends. Not
+    every runtime writes the rows past the last end, so there are no values if any are left.
     """
 
     keeps_dtype = True

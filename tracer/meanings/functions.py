@@ -38,12 +38,12 @@ def _power(x: Array, exponent: Array) -> Any:
     return np.power(x, exponent)
 
 
-def _many(function: Callable[[Array, Array], Array]) -> Callable[..., Array]:
+def _variadic(function: Callable[[Array, Array], Array]) -> Callable[..., Array]:
     return lambda *operands: reduce(function, operands)
 
 
-def _dividing(function: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Any]:
-    """Runtimes refuse to divide an integer by 0, or each gives a number of its own."""
+def _zero_checked(function: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Any]:
+    """Makes integer division by 0 an error: runtimes refuse it, or disagree on the result."""
 
     def divided(a: Array, b: Array) -> Any:
         if a.dtype.kind in "iu" and a.size and not b.all():
@@ -92,20 +92,20 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in _SAME_NAME.split()},
     **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "tan2")},
     **{f"a{name}h": getattr(np, f"arc{name}h") for name in ("sin", "cos", "tan")},
-    **{name: _many(getattr(np, f"logical_{name}")) for name in ("and", "or", "xor")},
+    **{name: _variadic(getattr(np, f"logical_{name}")) for name in ("and", "or", "xor")},
     **{f"bit_{name}": getattr(np, f"bitwise_{name}") for name in ("and", "or", "xor")},
     **BIT_FUNCTIONS,
     "not": np.logical_not,
     "bit_not": np.invert,
     "shift_left": np.left_shift,
     "shift_right": np.right_shift,
-    "add": _many(np.add),
-    "mul": _many(np.multiply),
-    "min": _many(np.minimum),
-    "max": _many(np.maximum),
+    "add": _variadic(np.add),
+    "mul": _variadic(np.multiply),
+    "min": _variadic(np.minimum),
+    "max": _variadic(np.maximum),
     "mean": lambda *operands: sum(operands) / len(operands),
     "sub": np.subtract,
-    "div": _dividing(_div),  # integers round toward zero
+    "div": _zero_checked(_div),  # integers round toward zero
     "div_no_nan": lambda a, b: np.where(b == 0, 0, a / np.where(b == 0, 1, b)),
     "mul_no_nan": lambda a, b: np.where(b == 0, 0, a) * b,
     "xdivy": lambda a, b: np.where(a == 0, 0, a / b),
@@ -114,10 +114,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "lgamma": np.vectorize(_lgamma, otypes="d"),
     "isclose": np.isclose,
     "nan_to_num": lambda x, nan, high, low: np.nan_to_num(x, True, nan, high, low),
-    "floordiv": _dividing(lambda a, b: np.floor(a / b) if a.dtype.kind == "f" else a // b),
-    "floordiv_unrounded": np.floor_divide,  # in float32, 1.5 / 0.3 rounds up to 5, and this is 4
-    "mod": _dividing(np.mod),  # with the divisor's sign
-    "rem": _dividing(np.fmod),  # with the dividend's sign
+    "floordiv": _zero_checked(lambda a, b: np.floor(a / b) if a.dtype.kind == "f" else a // b),
+    "floordiv_unrounded": np.floor_divide,  # in float32, 1.5 / 0.3 rounds up to 5, but this gives 4
+    "mod": _zero_checked(np.mod),  # with the divisor's sign
+    "rem": _zero_checked(np.fmod),  # with the dividend's sign
     "pow": _power,
     "complex": lambda real, imag: real + 1j * imag,
     "neg": np.negative,

@@ -12,7 +12,10 @@ from tracer.meanings.shape_only import ShapeOnly
 
 @dataclass(slots=True, eq=False, repr=False)
 class GridSample(Meaning):
-    """Operands: data (N, C, *space), and a grid (N, *points, x y z) that spans -1 to 1."""
+    """Reads an image at the points of a grid.
+
+    Operands: data (N, C, *space), and a grid (N, *points, x y z) whose coordinates span -1 to 1.
+    """
 
     mode: str  # "nearest", "linear" or "cubic"
     outside: str  # "zeros", "border", "reflection", or "one_reflection" at each edge
@@ -49,7 +52,7 @@ class GridSample(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class AffineGrid(Meaning):
-    """A grid for GridSample. Operands: matrices (N, rank, rank + 1), and sizes (N, C, *space)."""
+    """Makes a grid for GridSample. Operands: matrices (N, rank, rank + 1), sizes (N, C, *space)."""
 
     align_corners: bool
     lone_place: float = 0  # where the one point of an axis of size 1 lies

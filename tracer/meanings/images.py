@@ -1,4 +1,4 @@
-"""The values of TensorFlow's rarer ops on images, which are (N, *space, C)."""
+"""NumPy values for TensorFlow's less common image ops. Images are (N, *space, C)."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from tracer.meanings.meaning import Array
 from tracer.meanings.window import Pool
 
 
-def _ways(pool: Pool, data: Array) -> list[Slide]:
+def _slides(pool: Pool, data: Array) -> list[Slide]:
     return pool.slides(pool.infer(Scope(), Fact(None, data.shape)).shape, data.shape)
 
 
@@ -21,7 +21,7 @@ def _windows(pool: Pool, data: Array, outside: float) -> Array:
 
     from tracer.meanings.kernels.patches import patches
 
-    held = patches(np.moveaxis(data, -1, 1), _ways(pool, data), outside)
+    held = patches(np.moveaxis(data, -1, 1), _slides(pool, data), outside)
     return np.moveaxis(held, (1, 2), (-1, -2))
 
 
@@ -30,20 +30,20 @@ def image_patches(pool: Pool, data: Array) -> Array:
     return held.reshape(*held.shape[:-2], -1)
 
 
-def dilated(pool: Pool, data: Array, kernel: Array) -> Array:
-    """The greatest sum of an element and its tap."""
+def morphological_dilation(pool: Pool, data: Array, kernel: Array) -> Array:
+    """Morphological dilation: the maximum, over each window, of an element plus its kernel tap."""
     held = _windows(pool, data.astype(float), float("-inf"))
     made: Array = (held + kernel.reshape(-1, kernel.shape[-1])).max(-2)
     return made
 
 
-def peak_indices(pool: Pool, counts_batch: bool, data: Array, *_: Array) -> Array:
+def max_pool_indices(pool: Pool, counts_batch: bool, data: Array, *_: Array) -> Array:
     """Where each window's first maximum lies in its flattened image, or in the whole batch."""
     import numpy as np
 
     from tracer.meanings.kernels.patches import peak_places
 
-    pixels = np.moveaxis(peak_places(np.moveaxis(data, -1, 1), _ways(pool, data)), 1, -1)
+    pixels = np.moveaxis(peak_places(np.moveaxis(data, -1, 1), _slides(pool, data)), 1, -1)
     starts = np.arange(len(data)).reshape(-1, 1, 1, 1) * data[0].size * counts_batch
     return np.asarray(starts + pixels * data.shape[-1] + np.arange(data.shape[-1]))
 
@@ -51,7 +51,7 @@ def peak_indices(pool: Pool, counts_batch: bool, data: Array, *_: Array) -> Arra
 def boxes_resized(
     method: str, outside: float, data: Array, boxes: Array, owners: Array, size: Array
 ) -> Array:
-    """A box is (top, left, bottom, right), from 0 at the first pixel to 1 at the last."""
+    """CropAndResize. A box is (top, left, bottom, right); the first pixel is 0 and the last 1."""
     import numpy as np
 
     from tracer.meanings.kernels.sampling import sampled

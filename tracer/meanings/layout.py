@@ -1,8 +1,8 @@
-"""Layouts are strings with a letter per axis.
+"""Layouts, such as "NHWC" or "OIHW": strings with one letter per axis.
 
-Data has N (batch) and C (channels). A kernel has O (output channels) and, unless there is just
-one per group, I (input channels); with a G (groups), both count within a group. Every other
-character is a spatial axis, and these go in sorted order: D, H, W, or digits.
+Data has N (batch) and C (channels). A kernel has O (output channels) and I (input channels); I may
+be left out if each group has one. If it also has G (groups), O and I count within a group. Every
+other character is a spatial axis. These are taken in sorted order: D, H, W, or digits.
 """
 
 from __future__ import annotations
@@ -29,26 +29,27 @@ def channels_last(spatial: int) -> str:
 
 
 def channels_last_order(layout: str) -> list[int]:
-    """The order of axes that makes (N, *space, C), of those that the layout has."""
+    """The permutation from this layout to (N, *space, C). N or C may be missing."""
     ends = [[layout.index(letter)] if letter in layout else [] for letter in "NC"]
     return [*ends[0], *spatial_axes(layout), *ends[1]]
 
 
 class Slide(NamedTuple):
-    """A window's way along one axis, with its padding worked out."""
+    """How a window slides along one axis, in plain numbers. `taps` is the kernel's size."""
 
     taps: int
     stride: int
     dilation: int
     pads: tuple[int, int]
-    size: int  # of the data
-    places: int  # of the result
+    size: int  # the data's size on this axis
+    places: int  # the result's size: how many positions the window takes
 
     @property
     def reach(self) -> int:
+        """How many elements the dilated kernel spans."""
         return (self.taps - 1) * self.dilation + 1
 
     @property
     def tail(self) -> int:
-        """The padding after the data that is really read; negative if some data is not."""
+        """How much padding after the data is really read. It is negative if data is left over."""
         return (self.places - 1) * self.stride + self.reach - self.size - self.pads[0]

@@ -27,7 +27,7 @@ class LinearAttention(Meaning):
     Results: the values that were read, the last state and, if asked for, each token's state.
     """
 
-    scale: float | None = None  # None: 1/sqrt(size), where the size is no number
+    scale: float | None = None  # None: 1/sqrt(size), used when the size is symbolic
     extras: Sequence[str] = ()
     gives_states: bool = False
 

@@ -1,7 +1,7 @@
 """Meanings on lists of tensors: ONNX sequences, TensorLists and TensorArrays.
 
-A list's fact has its Items in `held`. These rules keep its dtype and shape as they find them.
-Its value is a tuple of arrays, with None where nothing has been written.
+A list's fact has its Items in `held`, and these rules leave its dtype and shape unchanged. A list's
+value is a tuple of arrays, with None where nothing has been written.
 """
 
 from __future__ import annotations
@@ -18,19 +18,19 @@ from tracer.facts.scope import Scope, Unknowable
 from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.movement import Concat, with_size
 
-MOST_ITEMS = 256  # a longer list is known by its element alone
+MOST_ITEMS = 256  # of a longer list, only what all items have in common is kept
 
 
 def items_of(scope: Scope, fact: Fact) -> Items:
-    """What a list holds; of a list that nothing is known about, unknown items."""
+    """The Items of a list. If nothing is known of the list, their count and shape are unknown."""
     if isinstance(fact.held, Items):
         return fact.held
     cause = scope.lost(fact) if fact.cause or not scope.origin else scope.origin
     return Items(scope.unknown(cause), Fact(None, None, None, cause))
 
 
-def listed(scope: Scope, each: Sequence[Fact], element: Fact | None = None) -> Items:
-    """Items that are known one by one. `element` is what is said of them if there are none."""
+def items_from(scope: Scope, each: Sequence[Fact], element: Fact | None = None) -> Items:
+    """Items made from each item's fact. `element` describes the items of an empty list."""
     common = None
     for item in each:
         common = common_item(common, item, scope.cause(CauseKind.JOIN))
@@ -38,7 +38,7 @@ def listed(scope: Scope, each: Sequence[Fact], element: Fact | None = None) -> I
 
 
 def any_item(scope: Scope, items: Items) -> Fact:
-    """An item at an unknown place."""
+    """The fact of an item whose index is not known."""
     if items.element is None:
         raise Unknowable(scope.cause(CauseKind.UNSTATED, "nothing was written to the list"))
     differs = scope.cause(CauseKind.JOIN)
@@ -46,6 +46,7 @@ def any_item(scope: Scope, items: Items) -> Fact:
 
 
 def written(items: Sequence[Array | None]) -> list[Array]:
+    """The items, all of which must have been written."""
     found = [item for item in items if item is not None]
     if len(found) < len(items):
         raise ValueError("an item of the list was never written")
@@ -56,25 +57,25 @@ def item_at(items: Sequence[Array | None], index: Array | None = None) -> Array:
     return written([items[-1 if index is None else index.item()]])[0]
 
 
-def _holding(old: Fact, items: Items) -> Fact:
+def _with_items(old: Fact, items: Items) -> Fact:
     return Fact(old.dtype, old.shape, None, None, items)
 
 
-def _place(scope: Scope, index: Sequence[Fact], items: Items, default: int) -> int | None:
-    """The place among items known one by one that an optional index operand names."""
+def _known_index(scope: Scope, index: Sequence[Fact], items: Items, default: int) -> int | None:
+    """The optional index operand as a number, if both it and the individual items are known."""
     place = scope.sizes(index[0], 1, "index")[0] if index else default
     return place if isinstance(place, int) and items.each is not None else None
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class MakeList(Meaning):
-    """A list of the operands."""
+    """Makes a list of its operands."""
 
     dtype: str = "sequence"
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         shape = None if self.dtype == "sequence" else ()
-        return Fact(self.dtype, shape, None, None, listed(scope, operands))
+        return Fact(self.dtype, shape, None, None, items_from(scope, operands))
 
     def compute(self, result: Fact, /, *operands: Any) -> Any:
         return operands
@@ -93,11 +94,11 @@ class ListLength(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class ListGet(Meaning):
-    """Operands: a list and an index, by default the last."""
+    """Reads one item. Operands: a list and an index, by default the last."""
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         items = items_of(scope, operands[0])
-        place = _place(scope, operands[1:], items, -1)
+        place = _known_index(scope, operands[1:], items, -1)
         if place is None or items.each is None:
             return any_item(scope, items)
         if scope.at_most(max(place + 1, -place), items.length, "out-of-range", what="index"):
@@ -110,7 +111,7 @@ class ListGet(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class ListPut(Meaning):
-    """Operands: a list, an item and an index, by default the end."""
+    """Inserts or replaces one item. Operands: a list, an item and an index, by default the end."""
 
     replaces: bool = False  # if not, the item is inserted
 
@@ -118,15 +119,15 @@ class ListPut(Meaning):
         old, item, *index = operands
         items = items_of(scope, old)
         each = list(items.each or ())
-        place = _place(scope, index, items, len(each))
+        place = _known_index(scope, index, items, len(each))
         if place is not None and -len(each) <= place <= len(each) - self.replaces:
             if self.replaces:
                 each[place] = item
             else:
                 each.insert(place, item)
-            return _holding(old, listed(scope, each))
+            return _with_items(old, items_from(scope, each))
         element = common_item(items.element, item, scope.cause(CauseKind.JOIN))
-        return _holding(old, Items(items.length + (0 if self.replaces else 1), element))
+        return _with_items(old, Items(items.length + (0 if self.replaces else 1), element))
 
     def compute(self, result: Fact, /, *operands: Any) -> Any:
         items, item, *index = operands
@@ -138,16 +139,18 @@ class ListPut(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class ListErase(Meaning):
-    """Operands: a list and an index, by default the last."""
+    """Removes one item. Operands: a list and an index, by default the last."""
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         items = items_of(scope, operands[0])
         each = list(items.each or ())
-        place = _place(scope, operands[1:], items, -1)
+        place = _known_index(scope, operands[1:], items, -1)
         if place is not None and -len(each) <= place < len(each):
             del each[place]
-            return _holding(operands[0], listed(scope, each, items.element))
-        return _holding(operands[0], Items(scope.count(items.length - 1, "length"), items.element))
+            return _with_items(operands[0], items_from(scope, each, items.element))
+        return _with_items(
+            operands[0], Items(scope.count(items.length - 1, "length"), items.element)
+        )
 
     def compute(self, result: Fact, /, *operands: Any) -> Any:
         items, *index = operands
@@ -157,7 +160,7 @@ class ListErase(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class ListJoin(Meaning):
-    """All the items as one tensor, along an axis that they have or along a new one."""
+    """Joins all items into one tensor: stacks them on a new axis, or concatenates them."""
 
     axis: int = 0
     stacks: bool = True

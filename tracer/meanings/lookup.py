@@ -1,6 +1,6 @@
-"""Tables from keys to values.
+"""Lookup tables from keys to values.
 
-Where a table is reached through a handle, tracer.steps.tables links it to what fills it.
+Some formats refer to a table by a handle. tracer.steps.tables then finds the op that fills it.
 """
 
 from __future__ import annotations
@@ -14,9 +14,10 @@ from tracer.meanings.meaning import Array, Meaning
 
 @dataclass(slots=True, eq=False, repr=False)
 class Lookup(Meaning):
-    """Operands: what is asked for, a vector of keys, their values, and the value of any other key.
+    """Looks keys up in a table.
 
-    Of equal keys the first counts. A text equals its UTF-8 bytes.
+    Operands: the keys to find, the table's keys, its values, and the default value. If a key is in
+    the table twice, the first counts. A string equals its UTF-8 bytes.
     """
 
     finds_nan: bool = False  # NaN is a key like any other
@@ -49,7 +50,7 @@ def _hashable(keys: Array) -> list[object]:
 class Table(Meaning):
     """Gives the handle of a table that never changes. Operands: its keys and values, if stored."""
 
-    name: str  # handles with one name are of one table
+    name: str  # handles with the same name refer to the same table
     handle: Fact
 
     @property
@@ -62,7 +63,7 @@ class Table(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class FillTable(Meaning):
-    """Operands: a handle, keys and values. It has no result."""
+    """Fills a table. Operands: its handle, keys and values. It has no result."""
 
     def infer(self, scope: Scope, /, *operands: Fact) -> list[Fact]:
         return []
@@ -70,7 +71,7 @@ class FillTable(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class ReadTable(Meaning):
-    """Operand: a handle."""
+    """Gives all the keys or all the values of a table. Operand: its handle."""
 
     column: int  # 0 for the keys and 1 for the values
     held: Fact

@@ -1,4 +1,4 @@
-"""What every meaning has: one pure shape rule, and where useful its numbers and its cost."""
+"""The base class of all meanings: a pure shape rule, and optionally values and a cost."""
 
 from __future__ import annotations
 
@@ -15,23 +15,25 @@ if TYPE_CHECKING:
 
 Array: TypeAlias = "NDArray[Any]"
 
-_SETTINGS: dict[type, list[str]] = {}  # the names of each meaning's
+_SETTINGS: dict[type, list[str]] = {}  # a cache of each meaning's field names
 
 
 class Meaning:
-    """Its subclasses are dataclasses that leave `==` and `repr` to it.
+    """One format-free operation. Its fields are its settings, such as an axis.
 
-    To generate those two for each meaning would take a tenth of a small model's whole trace.
+    Subclasses are dataclasses with `eq=False, repr=False`, and inherit both methods from here.
+    Generating them for each meaning would take a tenth of a small model's whole trace.
     """
 
     __slots__ = ()
 
-    # With an operand of unknown rank, the one result still has the first operand's dtype.
+    # True if the single result has the first operand's dtype. The dtype then stays known even when
+    # an operand's rank is not.
     keeps_dtype: ClassVar[bool] = False
-    # This many leading operands (-1: all) are only moved about, so `compute` can carry their
-    # symbolic contents in object arrays.
+    # How many leading operands (-1: all) have their elements only copied, never computed with. For
+    # these, `compute` also works on object arrays of symbolic sizes.
     moves: ClassVar[int] = 0
-    # The result has each element of the first operand once: a reshape or a transpose.
+    # True if the result holds each element of the first operand once, as a reshape or a transpose.
     rearranges: ClassVar[bool] = False
 
     def __eq__(self, other: object) -> bool:
@@ -55,11 +57,12 @@ class Meaning:
         return False
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact | Sequence[Fact]:
+        """The shape rule: gives the results' facts, and tells `scope` what it requires."""
         raise NotImplementedError
 
     @property
     def has_values(self) -> bool:
-        """Whether `compute` may be called. A meaning with a table of functions looks there."""
+        """Whether `compute` may be called. A meaning overrides this if its settings decide it."""
         return type(self).compute is not Meaning.compute
 
     def compute(self, result: Fact, /, *operands: Array) -> Array | Sequence[Array]:
@@ -72,9 +75,9 @@ class Meaning:
         raise NotImplementedError
 
     def compute_unrounded(self, result: Fact, /, *operands: Array) -> Array | Sequence[Array]:
-        """As `compute`, if real numbers were never rounded to a narrow type or to codes."""
+        """As `compute`, but without rounding to a narrow float type or to quantised codes."""
         return self.compute(result, *operands)
 
     def macs(self, result: Fact, /, *operands: Fact) -> Dim:
-        """The multiply-accumulates. It is asked only when every shape has a rank."""
+        """The number of multiply-accumulates. It is called only when every rank is known."""
         return 0

@@ -59,7 +59,7 @@ class Split(Meaning):
 
     axis: int
     count: int
-    uneven: bool = False  # equal parts round up, and the last takes what is left
+    uneven: bool = False  # the part size is rounded up, and the last part takes what is left
 
     moves = 1
 
@@ -95,6 +95,7 @@ class Split(Meaning):
 
 
 def _given_parts(scope: Scope, given: Shape, total: Dim, axis: int) -> list[Dim]:
+    """The sizes of a split's parts, with a -1 worked out. They must add up to `total`."""
     if given.count(-1) == 1:
         sizes = [size if size == -1 else scope.count(size, "part") for size in given]
         taken = sum(sizes) + 1
@@ -114,14 +115,14 @@ def _given_parts(scope: Scope, given: Shape, total: Dim, axis: int) -> list[Dim]
 
 @dataclass(slots=True, eq=False, repr=False)
 class Pad(Meaning):
-    """Operands: data, the amounts before and after each axis, and the value if it is not 0.
+    """Pads each axis. A negative amount crops.
 
-    A negative amount crops.
+    Operands: data, the amounts before, the amounts after, and optionally the value, by default 0.
     """
 
     mode: str = "constant"  # or "reflect", "symmetric", "edge", "wrap"
-    interior: Sequence[Dim] = ()  # elements put between neighbours
-    strict: bool = False  # a mirror may not reach past the far edge
+    interior: Sequence[Dim] = ()  # for each axis, how many elements go between neighbours
+    strict: bool = False  # mirror padding that is wider than the data is an error
 
     keeps_dtype = True
     moves = 1
@@ -151,7 +152,7 @@ class Pad(Meaning):
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         import numpy as np
 
-        from tracer.meanings.kernels.windows import spread_out, widened
+        from tracer.meanings.kernels.windows import pad_or_crop, spread_out
 
         data, before, after, *given = operands
         amounts = list(zip(before.ravel().tolist(), after.ravel().tolist()))
@@ -160,15 +161,15 @@ class Pad(Meaning):
         if self.mode == "constant":
             value = given[0].item() if given else 0.0 if "float" in (result.dtype or "") else 0
             gaps = [gap + 1 for gap in Fact(None, tuple(self.interior)).sizes]
-            return widened(spread_out(data, gaps, value), amounts, value)
+            return pad_or_crop(spread_out(data, gaps, value), amounts, value)
         mode: Any = self.mode
-        cropped = widened(data, [(min(a, 0), min(b, 0)) for a, b in amounts])
+        cropped = pad_or_crop(data, [(min(a, 0), min(b, 0)) for a, b in amounts])
         return np.asarray(np.pad(cropped, np.maximum(amounts, 0), mode))
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Tile(Meaning):
-    """Operands: data, and how often each of its axes repeats."""
+    """NumPy's tile. Operands: data, and the number of repeats along each axis."""
 
     keeps_dtype = True
     moves = 1
@@ -187,9 +188,9 @@ class Tile(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class BroadcastTo(Meaning):
-    """Operands: data and a target shape."""
+    """Broadcasts a tensor to a shape. Operands: data and the target shape."""
 
-    both_ways: bool = False  # the target may have a 1, or fewer axes, where the data has more
+    both_ways: bool = False  # the target also broadcasts to the data, as in ONNX's Expand
 
     keeps_dtype = True
 
@@ -214,6 +215,8 @@ class BroadcastTo(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Reverse(Meaning):
+    """Reverses the order of the elements along each of `axes`."""
+
     axes: Sequence[int]
 
     keeps_dtype = True

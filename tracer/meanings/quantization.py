@@ -1,4 +1,4 @@
-"""Meanings between real numbers and codes: real = scale * (code - zero point)."""
+"""Quantisation. A *code* is the stored number: real = scale * (code - zero point)."""
 
 from __future__ import annotations
 
@@ -14,21 +14,26 @@ from tracer.meanings.meaning import Array, Meaning
 
 
 def block_counts(shape: Shape, block: Sequence[int]) -> Shape:
+    """How many blocks each axis has. A block size of 0 stands for the whole axis."""
     return tuple([dims.ceil_div(size, each) if each else 1 for size, each in zip(shape, block)])
 
 
-def _is_several(shape: Shape | None) -> bool:
+def _is_per_channel(shape: Shape | None) -> bool:
     return shape is not None and len(shape) == 1 and dims.never_one(shape[0])
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Rescaling(Meaning):
-    """Operands: data, then a scale and a zero point, unless the file gives them as `coding`."""
+    """What Quantize and Dequantize have in common.
+
+    Operands: data, then a scale and a zero point, unless `coding` holds those.
+    """
 
     dtype: str | None
-    axis: int | None = None  # along which a scale with several elements lies
-    # Or how many elements share a scale along each axis, with 0 for all. A last block may be short.
-    # The scale then has the data's rank. tracer.dialects.idioms.storage picks between the two.
+    axis: int | None = None  # the channel axis, if there is a scale for each channel
+    # For block quantisation: how many elements share a scale along each axis, with 0 for all. The
+    # last block may be short, and the scale has the data's rank. Dialects choose between `axis` and
+    # `block` through tracer.dialects.idioms.storage.
     block: tuple[int, ...] = ()
     coding: Quantization | None = None
 
@@ -38,7 +43,7 @@ class Rescaling(Meaning):
         if shape is not None and scale and self.block:
             counts = block_counts(scope.shape(data, len(self.block)), self.block)
             scope.same_shape(counts, scale, "blocks and scales")
-        elif shape is not None and self.axis is not None and _is_several(scale):
+        elif shape is not None and self.axis is not None and _is_per_channel(scale):
             shape = along(scope, data, self.axis, {"scale": operands[1]})
         return Fact(self.dtype, shape, None, data.cause)
 
@@ -72,7 +77,7 @@ class Rescaling(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Quantize(Rescaling):
-    """Codes are rounded to the nearest, halves to even, and kept within their type."""
+    """Turns real numbers into codes: rounds halves to even, and clamps to the type's range."""
 
     saturates: bool = True  # if not, what is beyond a float type becomes infinite or NaN
     is_symmetric: bool = False  # halves round away from 0, and the least code is not used
@@ -92,7 +97,7 @@ class Quantize(Rescaling):
 
     def compute_unrounded(self, result: Fact, /, *operands: Array) -> Array:
         if len(operands) == 1:
-            return operands[0]  # a tensor that carries its own scale is held as reals
+            return operands[0]  # a tensor that carries its own scale is evaluated as real numbers
         scale, zero = self.factors(*operands)
         codes: Array = operands[0] / scale + zero
         return codes
@@ -100,7 +105,9 @@ class Quantize(Rescaling):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Dequantize(Rescaling):
-    has_offset: bool = False  # in the zero point's place is a real number, to add after scaling
+    """Turns codes into real numbers."""
+
+    has_offset: bool = False  # the third operand is no zero point, but is added after scaling
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         import numpy as np
@@ -122,7 +129,7 @@ class Dequantize(Rescaling):
 
 @dataclass(slots=True, eq=False, repr=False)
 class DynamicQuantize(Meaning):
-    """Results: the data as uint8, and the scale and zero point that make its range fit, with 0."""
+    """Quantises by the data's own range, widened to hold 0. Results: uint8, scale, zero point."""
 
     def infer(self, scope: Scope, /, *operands: Fact) -> list[Fact]:
         (data,) = operands
@@ -147,7 +154,8 @@ class DynamicQuantize(Meaning):
 class FakeQuantize(Meaning):
     """Rounds floats to evenly spaced levels.
 
-    Operands: data, its lowest and highest level, and the result's two if they are others.
+    Operands: data, the lowest and the highest level, and optionally another such pair to which the
+    result is rescaled.
     """
 
     levels: int

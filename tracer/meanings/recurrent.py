@@ -23,8 +23,8 @@ USUAL_ACTIVATIONS = {"rnn": (TANH,), "gru": (SIGMOID, TANH), "lstm": (SIGMOID, T
 # The operands that a layer may have after its states, in their order.
 EXTRAS = (
     "lengths",  # (batch): how many of the first steps each sequence has
-    "mask",  # (steps, batch): which steps it has
-    "reset_bias",  # (hidden): a GRU's reset gate scales the state's product, plus this
+    "mask",  # (steps, batch): which steps each sequence has
+    "reset_bias",  # (hidden): added to the state's product before a GRU's reset gate scales it
     "peepholes",  # (3*hidden): the cell's weights in the input, forget and output gates
     "norm_scales",  # (4*hidden): each gate is normalised and scaled before it gets its bias
     "projection",  # (out, hidden)
@@ -34,26 +34,29 @@ EXTRAS = (
 
 @dataclass(slots=True, eq=False, repr=False)
 class Recurrent(Meaning):
-    """Operands: data (steps, batch, width), its kernel (gates*hidden, width), the state's kernel
-    (gates*hidden, out), the bias (gates*hidden), the first state (batch, out), an LSTM's first
-    cell (batch, hidden), and the `extras`.
+    """A plain RNN, a GRU or an LSTM over a whole sequence.
+
+    Operands: data (steps, batch, width), the input kernel (gates*hidden, width), the state kernel
+    (gates*hidden, out), the bias (gates*hidden), the first state (batch, out), an LSTM's first cell
+    (batch, hidden), and the `extras`.
 
     Results: the state after each step (steps, batch, out), in the data's order whatever the
     direction; the last state; and an LSTM's last cell.
     """
 
     function: str  # a key of GATES
-    # Of the gates, of the candidate, and of an LSTM's cell on its way out. An RNN has only one.
+    # The activations of the gates, of the candidate, and of an LSTM's cell before the output gate.
+    # A plain RNN has only one.
     activations: Sequence[Pointwise]
     reverse: bool = False
-    clip: float = 0.0  # of what each gate's and the candidate's activation is given; 0: none
+    clip: float = 0.0  # a bound on the input of each gate's and the candidate's activation; 0: none
     cell_clip: float = 0.0
     projection_clip: float = 0.0
-    coupled: str = ""  # "i" or "f": that gate is 1 minus the other one, and its weights are idle
+    coupled: str = ""  # "i" or "f": that gate is 1 minus the other, and its weights are unused
     extras: Sequence[str] = ()
-    repeats_when_masked: bool = False  # a step that is left out gives the last result, and not 0
+    repeats_when_masked: bool = False  # a masked step repeats the last result; otherwise it gives 0
     shows_gates: bool = False  # more results: each step's gates, and then an LSTM's cell
-    unknown_variant: str = ""  # names a setting whose arithmetic is not known: it has no values
+    unknown_variant: str = ""  # names a setting that we cannot compute; the step then has no values
 
     def infer(self, scope: Scope, /, *operands: Fact) -> list[Fact]:
         data, kernel, state_kernel, bias, state = operands[:5]
@@ -81,14 +84,14 @@ class Recurrent(Meaning):
         return not self.unknown_variant and all(one.has_values for one in self.activations)
 
     def compute(self, result: Fact, /, *operands: Array) -> list[Array]:
-        from tracer.meanings.kernels.recurrence import Cell, swept
+        from tracer.meanings.kernels.recurrence import Cell, run_over_time
 
         count = len(operands) - len(self.extras)
         data, kernel, state_kernel, bias, *states = operands[:count]
         extras = dict(zip(self.extras, operands[count:]))
         clips = self.clip, self.cell_clip, self.projection_clip
         cell = Cell(state_kernel, bias, extras, self.activations, *clips, self.coupled)
-        history, last, gates = swept(
+        history, last, gates = run_over_time(
             getattr(cell, self.function),
             data @ kernel.T,
             states,
@@ -107,7 +110,7 @@ class Recurrent(Meaning):
 
 
 def reversed_sequences(batch_axis: int, step_axis: int, data: Array, lengths: Array) -> Array:
-    """Reverses the first steps of each sequence, as the backward half of a layer needs them."""
+    """ReverseSequence: reverses the first `length` steps of each sequence."""
     import numpy as np
 
     result = data.copy()

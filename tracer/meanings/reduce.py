@@ -1,4 +1,4 @@
-"""Meanings that look along whole axes: reductions, scans and normalisations."""
+"""Meanings that work along whole axes: reductions, cumulative sums, softmax and norms."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tracer.meanings import arithmetic
 from tracer.meanings.elementwise import along, lying_along, stretched
 from tracer.meanings.meaning import Array, Meaning
 
-# The pointwise function that a reduction repeats, and its value on nothing.
+# For each reduction: the pointwise function that it repeats, and its result on no elements.
 _FOLDS = {
     "sum": ("add", 0),
     "prod": ("mul", 1),
@@ -25,10 +25,12 @@ _FOLDS = {
 
 @dataclass(slots=True, eq=False, repr=False)
 class Reduce(Meaning):
-    function: str  # one that is not in tracer.meanings.kernels.reductions has no values
-    axes: Sequence[int] | None  # None: all. No axes at all reduce nothing.
+    """Reduces `axes` with a function such as "sum". With `keep`, they stay with size 1."""
+
+    function: str  # it has values only if tracer.meanings.kernels.reductions knows it
+    axes: Sequence[int] | None  # None: all axes. An empty sequence reduces nothing.
     keep: bool = False
-    dtype: str | None = None  # the result's, where it is not the operand's
+    dtype: str | None = None  # the result's type, if it is not the operand's
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         (data,) = operands
@@ -81,6 +83,8 @@ def _same_shape(scope: Scope, data: Fact, axes: Sequence[int]) -> Fact:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Cumulative(Meaning):
+    """A running sum, product or the like along one axis."""
+
     function: str  # "sum", "prod", ...
     axis: int
     exclusive: bool = False
@@ -116,7 +120,8 @@ class Cumulative(Meaning):
 class Softmax(Meaning):
     axes: Sequence[int]
     log: bool = False
-    # A row of -inf alone gives zeros, not NaN. On finite inputs the two are one function.
+    # A row that is all -inf gives zeros, not NaN. `==` ignores this field, since it changes nothing
+    # on finite inputs.
     zeroes_masked: bool = field(default=False, compare=False)
 
     keeps_dtype = True
@@ -149,7 +154,7 @@ class Norm(Meaning):
     function: str
     axes: Sequence[int]
     epsilon: float
-    groups: int = 1  # `channel_axis`, one of `axes`, is cut in this many parts first
+    groups: int = 1  # for group norm: `channel_axis`, one of `axes`, is first cut into groups
     channel_axis: int = 1
 
     keeps_dtype = True

@@ -1,4 +1,4 @@
-"""Local response normalisation, which every format has with its own constants."""
+"""Local response normalisation (LRN)."""
 
 from __future__ import annotations
 
@@ -35,6 +35,6 @@ class ResponseNorm(Meaning):
         for axis in self.axes:
             size = data.shape[axis]
             before, after = (min(side, size) for side in self.reach)
-            way = Slide(before + after + 1, 1, 1, (before, after), size, size)
-            sums = pooled(sums, [way], axis % data.ndim, "sum", False)
+            slide = Slide(before + after + 1, 1, 1, (before, after), size, size)
+            sums = pooled(sums, [slide], axis % data.ndim, "sum", False)
         return np.asarray(data / (self.bias + self.alpha * sums) ** self.beta)

@@ -1,4 +1,4 @@
-"""How floats round, and how far a product with one follows the fraction that was meant."""
+"""Float rounding without NumPy, and the sizes for which it cannot change a scaled size."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-PRECISION = {"float32": 24, "float64": 53}  # bits
+PRECISION = {"float32": 24, "float64": 53}  # bits of significand
 ROUNDINGS: dict[str, Callable[[Any], int]] = {
     "floor": math.floor,
     "ceil": math.ceil,
@@ -32,16 +32,19 @@ def rounded(number: float, dtype: str | None) -> float | None:
 
 @lru_cache(maxsize=256)
 def last_agreeing(factor: float, top: int, bottom: int, rounding: str, dtype: str) -> int:
-    """The greatest size up to which size*factor in `dtype`, and size*top/bottom, round alike.
+    """The greatest size up to which size*factor in `dtype` and size*top/bottom round alike.
 
-    Take the sizes of one residue whose products lie between two powers of two. The fraction is
-    equally far from an integer for all, the floats are evenly spaced, and the product drifts from
-    the fraction in one direction. So if the first agrees, those that do not are the last ones.
+    Trying every size would be too slow. Take the sizes with one remainder modulo `bottom` whose
+    products lie between two powers of two. For all of them the fraction is equally far from an
+    integer, the floats are evenly spaced, and the product drifts from the fraction in one
+    direction. So if the first size agrees, those that disagree are at the end, and bisection finds
+    them.
     """
     from fractions import Fraction
 
     to_integer = ROUNDINGS[rounding]
-    end = int((1 << PRECISION[dtype]) / Fraction(max(factor, 1))) + 1  # then floats skip integers
+    # Past this size, the float type no longer holds every integer.
+    end = int((1 << PRECISION[dtype]) / Fraction(max(factor, 1))) + 1
     period = 2 * bottom if rounding == "round" else bottom
 
     def differs(size: int) -> bool:

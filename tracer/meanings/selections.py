@@ -1,4 +1,7 @@
-"""Rare selections that several dialects have. All but Unique are the values of a ShapeOnly."""
+"""Less common ops that several dialects have: segments, bags, unique, search and diagonals.
+
+Unique is a meaning. The functions are NumPy values, for a rule to give to a ShapeOnly.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +29,10 @@ def unsorted_segments(function: str, data: Array, ids: Array, count: Array) -> A
 
 
 def sorted_segments(function: str, data: Array, ids: Array, count: Array | None = None) -> Array:
-    """Also "mean", and "sqrtn", a sum over the count's root. An empty segment is 0, or 1."""
+    """As `unsorted_segments`, for sorted ids. An empty segment is 0, or 1 for "prod".
+
+    It also takes "mean", and "sqrtn": the sum divided by the square root of the count.
+    """
     import numpy as np
 
     if (np.diff(ids, prepend=0) < 0).any():
@@ -39,7 +45,7 @@ def sorted_segments(function: str, data: Array, ids: Array, count: Array | None 
 
 
 def made_dense(indices: Array, shape: Array, values: Array, rest: Array) -> Array:
-    """A sparse tensor, with `rest` where it has no entry."""
+    """The dense form of a sparse tensor, with `rest` where it has no entry."""
     import numpy as np
 
     dense = np.full(shape.ravel(), rest.reshape(()), values.dtype)
@@ -49,7 +55,7 @@ def made_dense(indices: Array, shape: Array, values: Array, rest: Array) -> Arra
 
 @dataclass(slots=True, eq=False, repr=False)
 class Unique(Meaning):
-    """The results of `unique`, with int64 for all but the first."""
+    """The distinct slices along an axis. The results are those of `unique` below."""
 
     axis: int
     is_sorted: bool
@@ -70,7 +76,7 @@ class Unique(Meaning):
 
 
 def unique(axis: int, is_sorted: bool, data: Array) -> list[Array]:
-    """The distinct slices, the first place of each, which one each slice is, and their counts."""
+    """The distinct slices, the first index of each, the inverse indices, and the counts."""
     import numpy as np
 
     if data.dtype == object:
@@ -82,14 +88,14 @@ def unique(axis: int, is_sorted: bool, data: Array) -> list[Array]:
 
 
 def bucket_numbers(boundaries: tuple[float, ...], data: Array) -> Array:
-    """How many of the ascending float32 boundaries each element reaches."""
+    """For each element, how many of the ascending float32 boundaries are at or below it."""
     import numpy as np
 
     return np.asarray(np.searchsorted(np.array(boundaries, np.float32), data, "right"))
 
 
 def sorted_places(side: Any, rows: Array, values: Array) -> Array:
-    """Where each value goes into its ascending row: on the "left" or "right" of its equals."""
+    """NumPy's searchsorted for each row. `side` is "left" or "right"."""
     import numpy as np
 
     if (rows[..., 1:] < rows[..., :-1]).any():
@@ -100,7 +106,7 @@ def sorted_places(side: Any, rows: Array, values: Array) -> Array:
 
 
 def band_part(matrix: Array, below: Array, above: Array) -> Array:
-    """Keeps so many diagonals on each side of the main one; a negative count keeps all."""
+    """Keeps `below` and `above` diagonals beside the main one. A negative count keeps all."""
     import numpy as np
 
     matrix = np.triu(matrix, -below.item()) if below >= 0 else matrix
@@ -114,9 +120,10 @@ def diagonal_matrix(diagonal: Array) -> Array:
 
 
 def diagonals(align: str, matrix: Array, offsets: Any = 0, padding: Any = 0) -> Array:
-    """Rows from the highest diagonal to the lowest, or the one diagonal.
+    """Extracts a band of diagonals as rows, highest first. A single one loses that axis.
 
-    `align` is such as "RIGHT_LEFT": the end at which a short one lies, above and below the main.
+    `align`, such as "RIGHT_LEFT", says to which end a short diagonal is moved: first for those
+    above the main one, then for those below.
     """
     import numpy as np
 
@@ -126,7 +133,7 @@ def diagonals(align: str, matrix: Array, offsets: Any = 0, padding: Any = 0) -> 
 
 
 def with_diagonals(align: str, matrix: Array, band: Array, offsets: Any = 0) -> Array:
-    """The inverse of `diagonals`."""
+    """A copy of the matrix with a band of diagonals written in: the inverse of `diagonals`."""
     rows, columns, is_inside = _band(align, matrix, offsets)
     made, band = matrix.copy(), band.reshape(*matrix.shape[:-2], *rows.shape)
     made[..., rows[is_inside], columns[is_inside]] = band[..., is_inside]
@@ -134,7 +141,7 @@ def with_diagonals(align: str, matrix: Array, band: Array, offsets: Any = 0) -> 
 
 
 def _band(align: str, matrix: Array, offsets: Any) -> tuple[Array, Array, Array]:
-    """For each place in a band: its row and its column, and whether the matrix has those."""
+    """For each element of a band: its row, its column, and whether that is inside the matrix."""
     import numpy as np
 
     (height, width), given = matrix.shape[-2:], np.ravel(offsets)

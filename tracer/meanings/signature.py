@@ -21,18 +21,20 @@ from tracer.dims.parsing import split_dims
 
 @dataclass(frozen=True, slots=True)
 class ShapePattern:
+    """One tensor of a signature. With `of_contents`, `dims` are its values and not its shape."""
+
     dims: tuple[str, ...] | None  # None: anything
     of_contents: bool = False
 
     @property
     def run(self) -> int | None:
-        """Where its run of axes is, if it has one."""
+        """The index of the `*name` entry among the dims, if there is one."""
         return next((i for i, dim in enumerate(self.dims or ()) if dim.startswith("*")), None)
 
 
 @cache
 def patterns(signature: str) -> tuple[tuple[ShapePattern, ...], tuple[ShapePattern, ...]]:
-    """The operands' patterns and the results'."""
+    """Parses a signature into the operands' patterns and the results' patterns."""
     operands, _, results = signature.replace("...", "*rest").partition("->")
     return _side(operands), _side(results)
 

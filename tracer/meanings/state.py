@@ -15,12 +15,12 @@ from tracer.meanings.meaning import Meaning
 
 @dataclass(slots=True, eq=False, repr=False)
 class Variable(Meaning):
-    """Gives a handle. Operand: the value before the first run, if the file has one.
+    """Gives a variable's handle. Operand: its initial value, if the file has one.
 
-    A handle that is no `resource` can also be read as a tensor, as in TensorFlow 1.
+    A handle whose dtype is not `resource` can also be read as a tensor, as in TensorFlow 1.
     """
 
-    name: str  # handles with one name are of one variable
+    name: str  # handles with the same name refer to the same variable
     handle: Fact
 
     @property
@@ -33,11 +33,12 @@ class Variable(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class ReadState(Meaning):
-    """Operands: a handle, and the value before the first run if the handle does not give it."""
+    """Reads a variable. Operands: its handle, and its initial value if the handle has none."""
 
     held: Fact
-    at_start: bool = False  # it sees no write of its own run, wherever that stands in the file
-    is_incidental: bool = False  # the op always has state, whether or not its source had any
+    at_start: bool = False  # it reads the value from before this run, even if a write comes first
+    # the format always gives this op state, even for a stateless source
+    is_incidental: bool = False
 
     @property
     def varies(self) -> bool:
@@ -49,7 +50,7 @@ class ReadState(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class WriteState(Meaning):
-    """Operands: a handle and its variable's new value. It has no result."""
+    """Writes a variable. Operands: its handle and the new value. It has no result."""
 
     def infer(self, scope: Scope, /, *operands: Fact) -> list[Fact]:
         return []
@@ -57,7 +58,7 @@ class WriteState(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Initialize(Meaning):
-    """Marks an op whose body runs once, so that what this writes is the state's first value."""
+    """Marks an op whose body runs only once. What the body writes is the initial state."""
 
     def infer(self, scope: Scope, /, *operands: Fact) -> list[Fact]:
         return []

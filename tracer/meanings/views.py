@@ -1,8 +1,9 @@
-"""Any chain of reshapes and transposes as one thing: digits, and the order they are put in.
+"""One normal form for any chain of reshapes and transposes.
 
-An element's place in row-major order is a number whose digits have mixed sizes. A reshape leaves
-that number alone, and a transpose reorders its digits. With neighbours merged, equal digits mean
-an equal order of the data, whatever ops it was spelt with.
+Think of an element's row-major index as a mixed-radix number: for the shape (2, 3, 4), a number
+with three *digits*, of sizes 2, 3 and 4. A reshape leaves that number unchanged, and a transpose
+reorders its digits. After merging the digits that stay neighbours, two chains with the same digits
+in the same order move the data in the same way.
 """
 
 from __future__ import annotations
@@ -19,7 +20,10 @@ from tracer.meanings.meaning import Array, Meaning
 
 @dataclass(slots=True, eq=False, repr=False)
 class View(Meaning):
-    """Operands: data, the sizes of its digits, and the result's shape."""
+    """Reshapes into digits, transposes them by `order`, and reshapes to the result.
+
+    Operands: data, the sizes of the digits, and the result's shape.
+    """
 
     order: tuple[int, ...]
 
@@ -38,7 +42,7 @@ class Piece(NamedTuple):
     """A digit that lies within one axis of a view's source, and within one of its result."""
 
     size: Dim
-    place: tuple[int, ...]  # sorts the pieces as the source has them
+    place: tuple[int, ...]  # a key that sorts pieces into the source's order
     source_axis: int
     result_axis: int
 
@@ -55,7 +59,7 @@ class Digits(NamedTuple):
         return len(self.order) < 2
 
     def then(self, other: Digits) -> Digits | None:
-        """Both in turn. None if they cut the data at places that no digits have in common."""
+        """This view followed by `other`, or None if they split the data at incompatible places."""
         if self.keeps_order or other.keeps_order:
             return (other if self.keeps_order else self)._replace(shape=other.shape)
         cuts = _common_cuts([self.split[digit] for digit in self.order], other.split)
@@ -84,7 +88,7 @@ class Digits(NamedTuple):
 
 
 def digits(split: Sequence[Dim], order: Sequence[int], shape: Sequence[Dim]) -> Digits:
-    """The shortest form: no digit of size 1, and none that follows the same one on both sides."""
+    """Makes the shortest Digits: drops those of size 1, and merges those that stay neighbours."""
     kept = [digit for digit in order if split[digit] != 1]
     rank = {digit: at for at, digit in enumerate(sorted(kept))}
     runs: list[list[int]] = []
@@ -99,11 +103,13 @@ def digits(split: Sequence[Dim], order: Sequence[int], shape: Sequence[Dim]) -> 
 
 
 def reshaping(shape: Sequence[Dim]) -> Digits:
+    """The Digits of a plain reshape."""
     count = product(shape)
     return Digits((), (), tuple(shape)) if count == 1 else Digits((count,), (0,), tuple(shape))
 
 
 def transposing(source: Shape, order: Sequence[int]) -> Digits:
+    """The Digits of a plain transpose."""
     return digits(source, order, [source[axis] for axis in order])
 
 
@@ -114,7 +120,10 @@ def of_pieces(pieces: Sequence[Piece], shape: Sequence[Dim]) -> Digits:
 
 
 def _common_cuts(left: Sequence[Dim], right: Sequence[Dim]) -> list[tuple[Dim, int, int]] | None:
-    """The factors that both lists group, each with its place in the left and in the right."""
+    """Splits two factorisations of one number into their common factors, if that is possible.
+
+    Each factor comes with the index of the left size and of the right size that it is part of.
+    """
     ours, theirs = (
         [(size, at) for at, size in enumerate(sizes) if size != 1][::-1] for sizes in (left, right)
     )
@@ -135,6 +144,7 @@ def _common_cuts(left: Sequence[Dim], right: Sequence[Dim]) -> list[tuple[Dim, i
 
 
 def quotient(top: Dim, bottom: Dim) -> Dim | None:
+    """top / bottom if that is exact, and otherwise None."""
     if isinstance(top, int) and isinstance(bottom, int):
         return None if top % bottom else top // bottom
     return exact_div(top, bottom)

@@ -1,1 +1,1 @@
-"""What each format's own registry says of its ops: operands, results, types and attributes."""
+"""Each op's operands, results, types and attributes, as its format's own registry gives them."""

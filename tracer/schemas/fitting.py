@@ -1,4 +1,4 @@
-"""Holds the element types of an op's operands against its schema. It knows no format."""
+"""Checks the element types of an op's operands against its schema, for any format."""
 
 from __future__ import annotations
 
@@ -11,20 +11,21 @@ DTypes: TypeAlias = Sequence[str | None]  # None: left out, or not known
 
 
 class Tie:
-    """The operands and results of one node that must have one type."""
+    """A group of one node's operands and results that must all have the same type."""
 
     __slots__ = ("allowed", "attribute", "operands", "ports", "results", "stated")
 
     def __init__(self, allowed: frozenset[str] | None) -> None:
-        self.allowed = allowed  # None for any
+        self.allowed = allowed  # None allows any type
         self.operands: list[int] = []
         self.ports: list[str] = []  # the operands' names
         self.results: list[int] = []
-        self.attribute: str | None = None  # it states the type, as TensorFlow's `T` does
+        # the attribute that states the type, like TensorFlow's `T`
+        self.attribute: str | None = None
         self.stated: str | None = None
 
     def types(self, operands: DTypes) -> list[str]:
-        """The types that it is given. A sound node gives at most one."""
+        """The distinct types of its operands and its attribute. A valid node has at most one."""
         given = [*[operands[place] for place in self.operands], self.stated]
         return list(dict.fromkeys(filter(None, given)))
 
@@ -32,17 +33,18 @@ class Tie:
         return self.allowed is None or dtype in self.allowed
 
     def holds(self, operands: DTypes) -> bool:
+        """Whether the operands have one type, and the schema allows it."""
         types = self.types(operands)
         return len(types) < 2 and all(map(self.allows, types))
 
     @property
     def fixed(self) -> str | None:
-        """Its type, where the node or the schema names one."""
+        """The group's type, if an attribute states it or the schema allows only one."""
         allowed = self.allowed or ()
         return self.stated or (next(iter(allowed)) if len(allowed) == 1 else None)
 
     def result(self, operands: DTypes) -> str | None:
-        """The type of its results, if it holds and settles that."""
+        """The type of the group's results, or None if it is not known."""
         return self.fixed or next(iter(self.types(operands)), None)
 
 
@@ -52,7 +54,10 @@ def ties(
     operands: int | Sequence[str],
     results: int,
 ) -> list[Tie]:
-    """`operands` is their number, or their names in a format that passes them by name."""
+    """Groups a node's operands and results by the type variables of its schema.
+
+    `operands` is their number, or their names in a format that passes them by name.
+    """
     found: dict[object, Tie] = {}
 
     def tie(port: SchemaPort, item: int) -> Tie:
@@ -69,29 +74,29 @@ def ties(
         return found[key]
 
     if isinstance(operands, int):
-        placed = _placed(schema.inputs, attributes, operands)
+        placed = _match_ports(schema.inputs, attributes, operands)
     else:
         named = {port.name: port for port in schema.inputs}
         placed = ((n, named[name], n) for n, name in enumerate(operands) if name in named)
     for place, port, item in placed:
         tie(port, item).operands.append(place)
         tie(port, item).ports.append(port.name)
-    for place, port, item in _placed(schema.outputs, attributes, results):
+    for place, port, item in _match_ports(schema.outputs, attributes, results):
         tie(port, item).results.append(place)
     return list(found.values())
 
 
-def restating(stated: tuple[int, str]) -> Tie:
-    """For an operand, by its place, whose type the op's own signature states."""
+def stated_type_group(stated: tuple[int, str]) -> Tie:
+    """A group for one operand whose type the op itself states, given as (index, type)."""
     tie = Tie(None)
     tie.operands, tie.ports, tie.stated = [stated[0]], [""], stated[1]
     return tie
 
 
-def _placed(
+def _match_ports(
     ports: Sequence[SchemaPort], attributes: Mapping[str, Any], count: int
 ) -> Iterator[tuple[int, SchemaPort, int]]:
-    """Each tensor's place, its port, and its place in that port's list."""
+    """Matches a node's tensors to ports. Gives (index, port, index within the port's list)."""
     start, lists = 0, sum(port.is_list for port in ports)
     for port in ports:
         length = 1
@@ -101,7 +106,7 @@ def _placed(
             stated = attributes.get(port.counter)
             stated = len(stated) if type(stated) is list else stated
             if type(stated) is not int or stated < 0:
-                return  # what follows cannot be placed
+                return  # without this length, the later tensors cannot be matched
             length = stated
         for item in range(min(length, count - start)):
             yield start + item, port, item

@@ -16,7 +16,7 @@ DIALECTS = frozenset(name.removesuffix(".txt") for name in os.listdir(FOLDER))
 
 @cache
 def table(dialect: str) -> str:
-    """A comment that names the source, then a line for each version of each op, in order."""
+    """A table's text: a comment that names its source, then a line for each version of each op."""
     with open(os.path.join(FOLDER, f"{dialect}.txt"), encoding="utf-8") as file:
         return file.read()
 
@@ -44,7 +44,7 @@ def schema_of(dialect: str, op: str, version: int) -> Schema | None:
 
 
 def overloads(dialect: str, op: str, version: int) -> list[Schema]:
-    """The forms of an op at a version, if the table knows that version. Most ops have one."""
+    """The overloads of an op at a version; most ops have one. Empty if the table cannot tell."""
     schema = schema_of(dialect, op, version)
     if schema is None or "removed" in schema.flags or _is_too_new(dialect, version):
         return []
@@ -70,5 +70,5 @@ def newest_version(dialect: str) -> int:
 
 
 def _is_too_new(dialect: str, version: int) -> bool:
-    """TensorFlow's version counts days, and an op keeps its types from one day to the next."""
+    """Whether the table is older than this version. TensorFlow's types do not change with it."""
     return dialect != "tensorflow" and version > newest_version(dialect)

@@ -1,4 +1,4 @@
-"""An op's schema, and the line of a table that spells it.
+"""An op's schema, parsed from one line of a table.
 
     Conv 11 | X:T W:T B:T? | Y:T | T=floats | auto_pad:string group:int kernel_shape:ints
 
@@ -40,8 +40,11 @@ class SchemaPort:
 
 
 class Attribute:
-    """Its `kind` is int, float, string, bool, type, shape, tensor, sparse_tensor, graph, func or
-    type_proto, with an `s` for a list. `least` bounds an int, or a list's length."""
+    """The schema of one attribute.
+
+    Its `kind` is int, float, string, bool, type, shape, tensor, sparse_tensor, graph, func or
+    type_proto, with an `s` for a list. `least` is the minimum of an int, or of a list's length.
+    """
 
     __slots__ = ("allowed", "default_type", "is_required", "kind", "least")
 
@@ -79,7 +82,7 @@ class Schema:
 
 
 def arity(ports: Sequence[SchemaPort]) -> tuple[int, int]:
-    """The least and the most tensors that a node may list for these ports."""
+    """The minimum and the maximum number of tensors that a node may list for these ports."""
     least = max((n + 1 for n, port in enumerate(ports) if not port.is_optional), default=0)
     return least, sys.maxsize if any(port.is_list for port in ports) else len(ports)
 

@@ -6,7 +6,7 @@ from tracer.dialects.aten.indexing import put
 from tracer.dialects.aten.promotion import scaled
 from tracer.dialects.aten.table import ComputedNumber, Operand, cast, rule, shaped
 from tracer.dialects.idioms.arithmetic import biased
-from tracer.dialects.idioms.attention import attended, by_head, by_token, heads_first
+from tracer.dialects.idioms.attention import attended, heads_first, merge_heads, split_heads
 from tracer.dialects.idioms.movement import counting
 from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.idioms.results import opaque
@@ -93,7 +93,7 @@ def multi_head(
     op.scope.equal(op.shape(query, 3)[2], embed_dim, what="input and embed_dim", axis=2)
     weights, biases = (op.emit_all(Split(0, 3), one) for one in (qkv_weight, qkv_bias))
     parts = map(linear, (query, key, value), weights, biases)
-    query, key, value = (by_head(op, part, num_head) for part in parts)
+    query, key, value = (split_heads(op, part, num_head) for part in parts)
     if mask:
         mask = op.emit(Pointwise("not"), cast(op, mask, "bool"))
         if op.rank(mask) == 2 and mask_type != 0:
@@ -102,7 +102,7 @@ def multi_head(
     mixed, *shares = attended(op, meaning, query, key, value, mask)
     if shares and average_attn_weights:
         shares = [op.emit(Reduce("mean", [1]), shares[0])]
-    result = linear(by_token(op, mixed), proj_weight, proj_bias)
+    result = linear(merge_heads(op, mixed), proj_weight, proj_bias)
     return [result, *(shares or [op.literal([], query.fact.dtype)])]
 
 

@@ -11,8 +11,8 @@ from tracer.dialects.idioms.arithmetic import scaled_and_biased
 from tracer.dialects.idioms.batch_norm import (
     batch_statistics,
     inverse_deviation,
+    moving_average,
     normalized_by_batch,
-    running,
     unbiased,
 )
 from tracer.dialects.idioms.movement import reshaped
@@ -65,8 +65,8 @@ def batch_norm(
     mean, variance = batch_statistics(op, x, 1, like.fact.dtype)
     results = [result, mean, inverse_deviation(op, variance, eps)]
     if op.name.endswith("functional") and running_mean and running_var:
-        results.append(running(op, running_mean, mean, momentum))
-        results.append(running(op, running_var, unbiased(op, variance, x, 1), momentum))
+        results.append(moving_average(op, running_mean, mean, momentum))
+        results.append(moving_average(op, running_var, unbiased(op, variance, x, 1), momentum))
     return results
 
 

@@ -10,7 +10,7 @@ from tracer import dims
 from tracer.dialects.aten.promotion import apply, tensor
 from tracer.dialects.aten.table import Operand, Sizes, cast, rule
 from tracer.dialects.idioms.results import opaque
-from tracer.dialects.idioms.storage import by_block
+from tracer.dialects.idioms.storage import rescale_by_block
 from tracer.dialects.lowering import Lowering
 from tracer.ir.dtypes import INTEGERS, integer_range
 from tracer.meanings.contract import MatMul
@@ -68,7 +68,7 @@ def quantize(
     meaning = Dequantize(out_dtype or output_dtype or "float32") if is_real else Quantize(dtype)
     if op.name.endswith(("token", "group")):
         # A token is one block, as long as the last axis.
-        result = by_block(op, meaning, [*[1] * (op.rank(x) - 1), group_size], x, *factors)
+        result = rescale_by_block(op, meaning, [*[1] * (op.rank(x) - 1), group_size], x, *factors)
     else:
         result = op.emit(replace(meaning, axis=axis), x, *factors)
     return result if is_real else _within(op, result, quant_min, quant_max)
@@ -177,7 +177,7 @@ def _by_row(op: Lowering, codes: Ref, scales: Ref, zero: Ref | None, dtype: str 
     """A matrix whose rows each have one scale, or one for each group of columns."""
     columns, groups = op.shape(codes, 2)[1], (*op.shape(scales), 1, 1)[1]
     block = 1, dims.ceil_div(columns, groups) if groups != 0 else 0
-    return by_block(op, Dequantize(dtype or scales.fact.dtype), block, codes, scales, zero)
+    return rescale_by_block(op, Dequantize(dtype or scales.fact.dtype), block, codes, scales, zero)
 
 
 @rule(_decomposed("embedding_byte", "embedding_4bit", "embedding_2bit"))
@@ -210,7 +210,7 @@ def quantize_affine(
     quant_min: Operand | None = None,
     quant_max: Operand | None = None,
 ) -> Ref:
-    codes = by_block(op, Quantize(output_dtype), block_size, x, scale, zero_point)
+    codes = rescale_by_block(op, Quantize(output_dtype), block_size, x, scale, zero_point)
     return _within(op, codes, quant_min, quant_max)
 
 
@@ -226,7 +226,7 @@ def dequantize_affine(
     quant_max: Operand | None = None,
     output_dtype: str = "float32",
 ) -> Ref:
-    return by_block(op, Dequantize(output_dtype), block_size, x, scale, zero_point)
+    return rescale_by_block(op, Dequantize(output_dtype), block_size, x, scale, zero_point)
 
 
 @rule(_decomposed("mixed_linear", "mixed_mm"))

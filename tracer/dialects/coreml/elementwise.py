@@ -96,7 +96,7 @@ def unary(op: Lowering, layer: LayerInputs) -> Ref:
     if function := {"POWER": "pow", "THRESHOLD": "max"}.get(kind):
         return applied(op, function, data, alpha)
     if function := {"RSQRT": "rsqrt", "INVERSE": "reciprocal", "LOG": "log"}.get(kind):
-        return idioms.guarded(op, function, data, epsilon or EPSILON)
+        return idioms.with_epsilon(op, function, data, epsilon or EPSILON)
     return op.emit(Pointwise(str(kind).lower()), data)
 
 
@@ -146,7 +146,7 @@ def reduce_letters(op: Lowering, layer: LayerInputs) -> Ref:
     data, mode, epsilon = layer[0], str(op.attr("mode", "SUM")), op.attr("epsilon", 0)
     axes = [_LETTERS.get(letter, 0) for letter in str(op.attr("axis", "CHW"))]
     if mode == "LOGSUM":  # the sum of the logarithms, unlike reduceLogSum
-        data, mode = idioms.guarded(op, "log", data, epsilon or EPSILON), "SUM"
+        data, mode = idioms.with_epsilon(op, "log", data, epsilon or EPSILON), "SUM"
     function = {"AVG": "mean", "SUMSQUARE": "sum_square"}.get(mode, mode.lower())
     return op.emit(Reduce(function, axes, True, "int64" if mode == "ARGMAX" else None), data)
 

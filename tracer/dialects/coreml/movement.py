@@ -97,7 +97,9 @@ def concat_channels(op: Lowering, layer: LayerInputs) -> Ref:
 
 @rule("concatND")
 def concat(op: Lowering, layer: LayerInputs) -> Ref:
-    return idioms.joined(op, layer.inputs(), op.attr("axis", 0), op.attr("interleave", False))
+    return idioms.concat_or_interleave(
+        op, layer.inputs(), op.attr("axis", 0), op.attr("interleave", False)
+    )
 
 
 @rule("stack")

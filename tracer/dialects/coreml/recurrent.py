@@ -8,7 +8,13 @@ from typing import Any
 from tracer.dialects.coreml.elementwise import ACTIVATIONS
 from tracer.dialects.coreml.table import FLOAT, LayerInputs, rule
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.recurrent import in_turn, joined, recurred, with_forget_bias, zeros
+from tracer.dialects.idioms.recurrent import (
+    in_computed_order,
+    joined,
+    recurred,
+    with_forget_bias,
+    zeros,
+)
 from tracer.dialects.idioms.results import misfit
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
@@ -58,7 +64,7 @@ def recurrent(op: Lowering, layer: LayerInputs) -> list[Ref]:
         ]
     last = [op.emit(InsertAxes([0]), state) for run in runs for state in run[1:]]
     if is_whole:
-        outputs = in_turn(op, joined(op, [run[0] for run in runs]), is_reversed)
+        outputs = in_computed_order(op, joined(op, [run[0] for run in runs]), is_reversed)
     else:
         outputs = joined(op, last[::2])
     return [op.emit(InsertAxes([3, 4]), one) for one in [outputs, *last][: len(op.node.outputs)]]

@@ -1,4 +1,4 @@
-"""The casts, factors and biases that ops have fused in. A neutral one makes no step."""
+"""Casts, scales and biases that ops have fused in. One that changes nothing emits no step."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
 from tracer.meanings.quantization import FakeQuantize
 from tracer.steps.record import Ref
 
-# The evaluator holds these types in float32, whose greatest value they cannot hold.
+# The largest value of each type that the evaluator holds in float32, whose own is larger.
 _GREATEST = {"float16": 65504.0, "bfloat16": 3.3895313892515355e38}
 
 
@@ -17,7 +17,7 @@ def cast(op: Lowering, data: Ref, dtype: str | None) -> Ref:
 
 
 def applied(op: Lowering, function: str, data: Ref, *numbers: float) -> Ref:
-    """A pointwise function of `data` and of numbers, which take its type."""
+    """Applies a pointwise function to `data` and to numbers, which are given the data's type."""
     return op.emit(Pointwise(function), data, *[op.literal(n, data.fact.dtype) for n in numbers])
 
 
@@ -33,7 +33,7 @@ def biased(op: Lowering, data: Ref, bias: Ref | None, axis: int = -1) -> Ref:
 def scaled_and_biased(
     op: Lowering, data: Ref, scale: Ref | None, bias: Ref | None, axis: int
 ) -> Ref:
-    """What follows a normalisation: two vectors along `axis`, either of which may be left out."""
+    """Multiplies by a vector along `axis` and adds another, as after a norm. Either may be None."""
     data = op.emit(PerChannel("mul", axis, "scale"), data, scale) if scale else data
     return biased(op, data, bias, axis)
 
@@ -48,12 +48,12 @@ def made_finite(
 
 
 def shifted(op: Lowering, function: str, data: Ref, count: Ref) -> Ref:
-    """TensorFlow's "shift_left" or "shift_right", whose count stops at 0 and below the width."""
+    """TensorFlow's "shift_left" or "shift_right", which clamps the count to 0 .. bits - 1."""
     if width := bit_width(data.fact.dtype):
         count = applied(op, "clip", count, 0, width - 1)
     return op.emit(Pointwise(function), data, count)
 
 
 def fake_quantized(op: Lowering, data: Ref, bounds: list[Ref], bits: int, is_narrow: bool) -> Ref:
-    """TensorFlow's, from the lowest and the highest level."""
+    """TensorFlow's fake quantisation. `bounds` are the lowest and the highest level."""
     return op.emit(FakeQuantize(2 ** min(bits, 32) - is_narrow, holds_zero=True), data, *bounds)

@@ -1,4 +1,4 @@
-"""Attention in one spelling for every format, and the moves between tokens and heads."""
+"""Lowers attention to the same steps for every format, and splits and merges its heads."""
 
 from __future__ import annotations
 
@@ -24,14 +24,14 @@ def heads_first(op: Lowering, data: Ref) -> Ref:
     return op.emit(Transpose([0, 2, 1, 3]), data)
 
 
-def by_head(op: Lowering, data: Ref, heads: Dim) -> Ref:
+def split_heads(op: Lowering, data: Ref, heads: Dim) -> Ref:
     """From (batch, length, heads*size) to (batch, heads, length, size)."""
     batch, length, hidden = op.shape(data, 3)
     size = op.scope.divide(hidden, heads, what="head count", axis=2)
     return heads_first(op, reshaped(op, data, [batch, length, heads, size]))
 
 
-def by_token(op: Lowering, data: Ref) -> Ref:
+def merge_heads(op: Lowering, data: Ref) -> Ref:
     """From (batch, heads, length, size) to (batch, length, heads*size)."""
     batch, heads, length, size = op.shape(data, 4)
     return reshaped(op, heads_first(op, data), [batch, length, heads * size])
@@ -49,7 +49,7 @@ def attended(
     lengths: Ref | None = None,
     sinks: Ref | None = None,
 ) -> list[Ref]:
-    """Emits an Attention without the settings and operands that change nothing."""
+    """Emits an Attention, leaving out the settings and operands that have no effect."""
     shapes = [op.fact(one).shape or () for one in (query, key, value)]
     has_window = meaning.behind is not None or meaning.ahead is not None
     if not has_window or start == 0:
@@ -70,7 +70,7 @@ def attended(
 
 
 def _scale(given: float | None, query: Fact) -> float | None:
-    """The usual scale is one number, whether it is left out or stated in some precision."""
+    """Normalises the scale, so that 1/sqrt(size) is one number whether it is stated or implied."""
     size = query.shape[-1] if query.shape else 0
     usual = size**-0.5 if isinstance(size, int) and size else None
     if given is None or (usual and isclose(given, usual, rel_tol=1e-6)):
@@ -78,8 +78,8 @@ def _scale(given: float | None, query: Fact) -> float | None:
     return rounded(given, "float32")
 
 
-def linearly_attended(op: Lowering, query: Ref, key: Ref, value: Ref) -> list[Ref]:
-    """The rest of a LinearAttention node, given its first three operands by head."""
+def emit_linear_attention(op: Lowering, query: Ref, key: Ref, value: Ref) -> list[Ref]:
+    """Lowers a LinearAttention node, given its query, key and value with their heads split."""
     rule, heads = op.attr("update_rule", "gated_delta"), op.shape(value)[1]
     if rule not in ("linear", "gated", "delta", "gated_delta"):
         op.invalid(f"its update_rule is {rule!r}")
@@ -93,15 +93,15 @@ def linearly_attended(op: Lowering, query: Ref, key: Ref, value: Ref) -> list[Re
     scale = _scale(op.attr("scale", 0.0) or None, op.fact(query))
     meaning = LinearAttention(scale, _given(extras), any(op.node.outputs[2:]))
     read, *states = op.emit_all(meaning, query, key, value, *filter(None, extras.values()))
-    return [by_token(op, read), *states]
+    return [merge_heads(op, read), *states]
 
 
 def _given(extras: dict[str, Ref | None]) -> tuple[str, ...]:
     return tuple([name for name, ref in extras.items() if ref])
 
 
-def for_each_head(op: Lowering, shared: Ref, heads: Dim) -> Ref:
-    """Repeats keys or values by head, for an attention that has to be taken apart."""
+def repeat_shared_heads(op: Lowering, shared: Ref, heads: Dim) -> Ref:
+    """Repeats each key or value head for the query heads that share it."""
     *batch, groups, length, size = op.shape(shared)
     each = op.scope.divide(heads, groups, what="key and value heads")
     if each == 1:
@@ -111,22 +111,22 @@ def for_each_head(op: Lowering, shared: Ref, heads: Dim) -> Ref:
     return reshaped(op, repeated, [*batch, heads, length, size])
 
 
-def first_rows(op: Lowering, cache: Ref, count: Ref) -> Ref:
-    """The part of a cache by head that is in use."""
+def used_cache_rows(op: Lowering, cache: Ref, count: Ref) -> Ref:
+    """The first `count` rows of a cache (batch, heads, length, size)."""
     if op.fact(count).contents == op.shape(cache, 4)[2:3]:
         return cache
     return op.emit(Crop([2]), cache, op.literal([0]), count)
 
 
 def angles_at(op: Lowering, positions: Ref | None, *tables: Ref) -> list[Ref]:
-    """Cosines and sines for data by head: (batch, 1, length, pairs), for the positions if given."""
+    """Cosines and sines as (batch, 1, length, pairs), looked up at `positions` if there are any."""
     rows = [op.emit(Gather(), table, positions) if positions else table for table in tables]
     return [op.emit(InsertAxes([-3]), one) for one in rows]
 
 
-def rotated(op: Lowering, data: Ref, heads: Dim, angles: list[Ref], interleaved: bool) -> Ref:
-    """Rotates data that is by head, or (batch, length, heads*size)."""
+def emit_rotary(op: Lowering, data: Ref, heads: Dim, angles: list[Ref], interleaved: bool) -> Ref:
+    """Applies a rotary embedding to (batch, heads, length, size) or (batch, length, heads*size)."""
     if op.rank(data) == 4:
         return op.emit(Rotary(interleaved), data, *angles)
-    turned = op.emit(Rotary(interleaved), by_head(op, data, heads), *angles)
+    turned = op.emit(Rotary(interleaved), split_heads(op, data, heads), *angles)
     return reshaped(op, heads_first(op, turned), op.shape(data))

@@ -10,7 +10,7 @@ from tracer.steps.record import Ref
 
 
 def expand_dims(op: Lowering) -> Ref:
-    """The whole rule of an op on data and an axis."""
+    """A complete rule for an op that inserts an axis, which its second operand gives."""
     data, axis = op.inputs(2)
     if is_open(op, axis):
         rank = rank_of(data)

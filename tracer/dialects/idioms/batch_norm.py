@@ -31,7 +31,7 @@ def batch_statistics(op: Lowering, data: Ref, axis: int, dtype: str | None) -> t
 
 
 def unbiased(op: Lowering, variance: Ref, data: Ref, axis: int) -> Ref:
-    """With Bessel's correction."""
+    """The variance with Bessel's correction: times n / (n - 1)."""
     count = dims.product([op.shape(data)[one] for one in _other_axes(op, data, axis)])
     top, bottom = (op.literal(n, variance.fact.dtype) for n in (count, dims.maximum(count - 1, 1)))
     return op.emit(Pointwise("mul"), variance, op.emit(Pointwise("div"), top, bottom))
@@ -41,6 +41,6 @@ def inverse_deviation(op: Lowering, variance: Ref, epsilon: float) -> Ref:
     return op.emit(Pointwise("rsqrt"), applied(op, "add", variance, epsilon))
 
 
-def running(op: Lowering, old: Ref, new: Ref, share: float) -> Ref:
-    """A moving average, in which the new value has this share."""
+def moving_average(op: Lowering, old: Ref, new: Ref, share: float) -> Ref:
+    """Updates a moving average. `share` is the weight of the new value."""
     return op.emit(Pointwise("add"), scaled(op, old, 1 - share), scaled(op, new, share))

@@ -1,4 +1,4 @@
-"""Lowerings that MIL ops share with the NeuralNetwork layers that they descend from."""
+"""Lowerings that Core ML's two dialects share: MIL ops and the older NeuralNetwork layers."""
 
 from __future__ import annotations
 
@@ -21,12 +21,13 @@ from tracer.meanings.resize import Resize, scaled_size
 from tracer.meanings.response_norm import ResponseNorm
 from tracer.steps.record import Ref
 
-_NEGLIGIBLE = 1e-7  # an epsilon up to float16's least number only keeps 0 away
+_NEGLIGIBLE = 1e-7  # an epsilon this small only guards against 0, and is dropped
 _USUAL_L2_EPSILON = 1.01e-6  # the default, however it was rounded
 _GELU_SLOPE = 1.702
 
 
-def guarded(op: Lowering, function: str, data: Ref, epsilon: float) -> Ref:
+def with_epsilon(op: Lowering, function: str, data: Ref, epsilon: float) -> Ref:
+    """function(data + epsilon), as in Core ML's log, rsqrt and inverse."""
     shifted = applied(op, "add", data, epsilon) if epsilon > _NEGLIGIBLE else data
     return op.emit(Pointwise(function), shifted)
 
@@ -37,13 +38,13 @@ def l2_normalized(op: Lowering, data: Ref, epsilon: float) -> Ref:
     if epsilon <= _USUAL_L2_EPSILON:
         return op.emit(Norm("l2", axes, epsilon), data)
     squares = op.emit(Reduce("sum_square", axes, True), data)
-    return op.emit(Pointwise("mul"), data, guarded(op, "rsqrt", squares, epsilon))
+    return op.emit(Pointwise("mul"), data, with_epsilon(op, "rsqrt", squares, epsilon))
 
 
 def response_normalized(
     op: Lowering, data: Ref, axis: int, size: int, bias: float, alpha: float, beta: float
 ) -> Ref:
-    if size < 1 or size % 2 == 0:  # nothing says on which side an even window is longer
+    if size < 1 or size % 2 == 0:  # Core ML does not specify which side of an even window is longer
         return op.shaped("lrn", "... -> ...", data)[0]
     return op.emit(ResponseNorm([axis], (size // 2, size // 2), bias, alpha / size, beta), data)
 
@@ -73,7 +74,7 @@ def scaled_tanh(op: Lowering, data: Ref, outer: float, inner: float) -> Ref:
 def per_channel(
     op: Lowering, function: str, axis: int, what: str, data: Ref, vector: Ref | None
 ) -> Ref:
-    """Applies a vector with an element for each channel, or one for all; or none."""
+    """Applies a function with an optional vector, which has one element per channel or just one."""
     if vector is None:
         return data
     shape = data.fact.shape
@@ -87,7 +88,8 @@ def parametric_softplus(op: Lowering, data: Ref, axis: int, outer: Ref, inner: R
     return per_channel(op, "mul", axis, "alpha", smooth, outer)
 
 
-def joined(op: Lowering, parts: Sequence[Ref], axis: int, interleave: bool) -> Ref:
+def concat_or_interleave(op: Lowering, parts: Sequence[Ref], axis: int, interleave: bool) -> Ref:
+    """Concatenates the parts, or interleaves their slices along `axis`."""
     if not interleave:
         return op.emit(Concat(axis), *parts)
     axis = op.scope.axis(axis, op.rank(parts[0]))
@@ -102,7 +104,10 @@ def masked_slice(
     steps: Sequence[int],
     masks: Sequence[Sequence[int]],
 ) -> Ref:
-    """`masks` has the flags for open starts, for open ends, and for axes that are picked from."""
+    """A strided slice.
+
+    `masks` has three lists of flags: open starts, open ends and dropped axes.
+    """
     begin, end, squeeze = (sum(bool(flag) << i for i, flag in enumerate(mask)) for mask in masks)
     starts = [0 if (begin & squeeze) >> axis & 1 else start for axis, start in enumerate(starts)]
     steps = steps or [1] * len(starts)
@@ -112,7 +117,7 @@ def masked_slice(
 
 
 def padded(op: Lowering, data: Ref, amounts: Sequence[Dim], mode: str, *value: Ref) -> Ref:
-    """`amounts` has a before and an after for each of the last axes."""
+    """Pads the last axes. `amounts` is flat: before, after, before, after and so on."""
     spare = 2 * op.rank(data) - len(amounts)
     if spare < 0 or spare % 2:
         op.invalid(f"it has {len(amounts)} pad amounts for {op.rank(data)} axes")
@@ -133,7 +138,7 @@ def resized(op: Lowering, data: Ref, sizes: Sequence[Dim], mode: str, coordinate
 
 
 def upsampled(op: Lowering, data: Ref, scales: Sequence[float], mode: str, coordinates: str) -> Ref:
-    """The samples are spaced by the ratio of the rounded sizes, and not by the scales."""
+    """Resizes the last axes by scales. Samples are spaced by the ratio of the rounded sizes."""
     op.scope.axis(-len(scales), op.rank(data))
     sizes = []
     for size, scale in zip(op.shape(data)[-len(scales) :], scales):
@@ -159,7 +164,10 @@ def sliding_windows(op: Lowering, data: Ref, axis: int, width: int, step: int) -
 
 
 def banded(op: Lowering, data: Ref, lowest: float, highest: float) -> list[Ref]:
-    """Keeps the diagonals from `lowest` to `highest`, of which those above the main count up."""
+    """Keeps the diagonals from `lowest` to `highest`.
+
+    The main one is 0, and those above are > 0.
+    """
 
     def values(array: Array) -> Array:
         import numpy as np
@@ -174,7 +182,7 @@ def banded(op: Lowering, data: Ref, lowest: float, highest: float) -> list[Ref]:
 def scattered_slices(
     op: Lowering, data: Ref, indices: Ref, updates: Ref, axis: int, reduction: str
 ) -> Ref:
-    """The inverse of a gather: ScatterND, with the axis and the axes of its indices in front."""
+    """Scatters whole slices along an axis, by moving it to the front for a ScatterND."""
     rank, count = op.rank(data), op.rank(indices)
     axis = op.scope.axis(axis, rank)
     if axis:

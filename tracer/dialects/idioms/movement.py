@@ -38,7 +38,7 @@ def counting(
 
 
 def strict_range(op: Lowering, *bounds: Ref) -> Ref:
-    """TensorFlow's range, for which steps that lead away from the limit are an error."""
+    """TensorFlow's range, in which a step that leads away from the limit is an error."""
     start, limit, step = ((op.fact(ref).contents or [None])[0] for ref in bounds)
     if isinstance(start, int | Expr) and isinstance(limit, int | Expr) and isinstance(step, int):
         op.scope.count((limit - start) * dims.sign(step), "range's length")
@@ -50,13 +50,14 @@ def strict_range(op: Lowering, *bounds: Ref) -> Ref:
 
 
 def padded_by_pairs(op: Lowering, pad: Pad, data: Ref, pairs: Ref, *value: Ref) -> Ref:
-    """A pad whose amounts are one tensor of (before, after) rows, as in TensorFlow."""
+    """Pads by amounts that are one tensor of (before, after) rows, as in TensorFlow."""
     rank = None if data.fact.shape is None else 2 * op.rank(data)
     amounts = op.sizes(pairs, rank)
     return op.emit(pad, data, op.literal(amounts[0::2]), op.literal(amounts[1::2]), *value)
 
 
 def as_matrix(op: Lowering, data: Ref, axis: int) -> Ref:
+    """Flattens the axes before `axis` into rows, and the others into columns."""
     shape = op.shape(data)
     return reshaped(op, data, [dims.product(shape[:axis]), dims.product(shape[axis:])])
 
@@ -70,6 +71,6 @@ def moved_order(rank: int, sources: Sequence[int], targets: Sequence[int]) -> li
 
 
 def scattered_into_zeros(op: Lowering, indices: Ref, updates: Ref, shape: Ref) -> Ref:
-    """TensorFlow's scatter_nd, in which updates of one place add up."""
+    """TensorFlow's scatter_nd, in which updates to the same position add up."""
     zeros = op.emit(Fill(), shape, op.literal(0, updates.fact.dtype))
     return op.emit(ScatterND("add"), zeros, indices, updates)

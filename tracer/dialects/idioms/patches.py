@@ -1,4 +1,4 @@
-"""Adaptive pools, the places of maxima, and patches. Data has its spatial axes last."""
+"""Adaptive pooling, the indices of max pooling, and patches. Spatial axes come last."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from tracer.steps.record import Ref
 
 
 def even_pool(function: str, old: Sequence[Dim], new: Sequence[Dim]) -> Pool | None:
-    """The plain pool that an adaptive one is, where its windows tile the data."""
+    """The plain Pool that equals an adaptive one, if each new size divides the old one."""
     taps = [dims.exact_div(size, count) if count != 0 else 0 for size, count in zip(old, new)]
     even = [size for size in taps if isinstance(size, int) and size > 0]
     if len(even) < len(new):
@@ -27,7 +27,7 @@ def even_pool(function: str, old: Sequence[Dim], new: Sequence[Dim]) -> Pool | N
 def adaptively_pooled(
     op: Lowering, function: str, data: Ref, sizes: Sequence[Dim], dtype: str | int | None = 0
 ) -> Ref:
-    """The "mean", "max" or "argmax" of windows that cover the data evenly, and may overlap."""
+    """Adaptive "mean", "max" or "argmax" pooling to `sizes`. Its windows may overlap."""
     result = (*op.shape(data)[: -len(sizes)], *sizes)
     operands, values = [data, op.literal(sizes)], partial(_adaptive, function)
     name = f"adaptive_{function}_pool"
@@ -43,12 +43,13 @@ def _adaptive(function: str, data: Array, sizes: Array) -> Array:
 def peak_indices(
     op: Lowering, pool: Pool, data: Ref, peaks: Ref, first: int, dtype: str | None = "int64"
 ) -> Ref:
-    """Where each of a pool's maxima lies, as a flat index into the axes from `first` on."""
+    """The index of each of a max pool's results, in the data flattened from axis `first` on."""
     values = partial(peak_places, pool, first, False)
     return op.shaped("pool_indices", "*; ... -> ...", data, peaks, dtypes=[dtype], values=values)[0]
 
 
 def peak_places(pool: Pool, first: int, column_major: bool, data: Array, peaks: Array) -> Array:
+    """The NumPy values of `peak_indices`."""
     import numpy as np
 
     from tracer.meanings.kernels import patches
@@ -62,7 +63,7 @@ def peak_places(pool: Pool, first: int, column_major: bool, data: Array, peaks: 
 
 
 def unfolded(window: Window, data: Array, taps: Array) -> Array:
-    """(..., C, H, W) as (..., C * taps, places)."""
+    """im2col: turns (..., C, H, W) into (..., C * taps, positions)."""
     from tracer.meanings.kernels.patches import patches
 
     images = data.reshape(-1, *data.shape[-3:])
@@ -71,9 +72,9 @@ def unfolded(window: Window, data: Array, taps: Array) -> Array:
 
 
 def folded(window: Window, columns: Array, image: Array, taps: Array) -> Array:
-    """The images in which the columns of `unfolded` add up."""
-    from tracer.meanings.kernels.patches import overlapped
+    """col2im: adds the columns that `unfolded` makes back into images."""
+    from tracer.meanings.kernels.patches import add_patches
 
     ways = window.slides_over(image.tolist(), taps.tolist())
-    made = overlapped(columns.reshape(-1, *columns.shape[-2:]), ways)
+    made = add_patches(columns.reshape(-1, *columns.shape[-2:]), ways)
     return made.reshape(*columns.shape[:-2], *made.shape[1:])

@@ -1,4 +1,4 @@
-"""Brings a recurrent layer's operands into the one layout of tracer.meanings.recurrent."""
+"""Converts a recurrent layer's operands to the one layout of tracer.meanings.recurrent."""
 
 from __future__ import annotations
 
@@ -28,12 +28,12 @@ def recurred(
     states: Sequence[Ref | None] = (),
     **extras: Ref | None,
 ) -> list[Ref]:
-    """`weights` are the two kernels and the bias, whose gates are in `order`.
+    """Emits one direction of a recurrent layer. A missing bias or state is zero.
 
-    A bias or a state that is left out is zero.
+    `weights` are the input kernel, the state kernel and the bias, with their gates in `order`.
     """
     gates, (steps, batch, _) = GATES[layer.function], op.shape(data, 3)
-    kernel, state_kernel, bias = (one and reordered(op, one, order, gates) for one in weights)
+    kernel, state_kernel, bias = (one and reorder_gates(op, one, order, gates) for one in weights)
     assert kernel and state_kernel
     rows, out = op.shape(state_kernel, 2)
     widths = [out, rows // 4] if layer.function == "lstm" else [out]
@@ -46,8 +46,8 @@ def recurred(
     return op.emit_all(replace(layer, extras=tuple(named)), *operands)
 
 
-def reordered(op: Lowering, blocks: Ref, order: str, wanted: str) -> Ref:
-    """Rows in equal blocks, one for each letter of `order`, in the order that is `wanted`."""
+def reorder_gates(op: Lowering, blocks: Ref, order: str, wanted: str) -> Ref:
+    """Reorders equal blocks of rows, one for each letter, from `order` to `wanted`."""
     if order == wanted:
         return blocks
     parts = dict(zip(order, op.emit_all(Split(0, len(order)), blocks)))
@@ -55,18 +55,22 @@ def reordered(op: Lowering, blocks: Ref, order: str, wanted: str) -> Ref:
 
 
 def merged_biases(
-    op: Lowering, fed: Ref, carried: Ref, resets_product: bool
+    op: Lowering, input_bias: Ref, state_bias: Ref, resets_product: bool
 ) -> tuple[Ref, Ref | None]:
-    """The data's bias and the state's as one, and a GRU's `reset_bias`, which is the last block."""
+    """Adds the input's bias to the state's, and gives a GRU's `reset_bias` apart.
+
+    If the reset gate scales the state's product, the last block of the state's bias is scaled too.
+    It then cannot be merged, and becomes the `reset_bias`.
+    """
     reset_bias = None
     if resets_product:
-        *gates, reset_bias = op.emit_all(Split(0, 3), carried)
-        carried = op.emit(Concat(0), *gates, zeros(op, carried, *op.shape(reset_bias)))
-    return op.emit(Pointwise("add"), fed, carried), reset_bias
+        *gates, reset_bias = op.emit_all(Split(0, 3), state_bias)
+        state_bias = op.emit(Concat(0), *gates, zeros(op, state_bias, *op.shape(reset_bias)))
+    return op.emit(Pointwise("add"), input_bias, state_bias), reset_bias
 
 
 def with_forget_bias(op: Lowering, bias: Ref, amount: float, order: str) -> Ref:
-    """An LSTM's bias, with a number added to the forget gate's."""
+    """Adds a number to the forget gate's part of an LSTM's bias."""
     if not amount:
         return bias
     parts = dict(zip(order, op.emit_all(Split(0, 4), bias)))
@@ -79,7 +83,7 @@ def zeros(op: Lowering, like: Ref, *shape: Dim) -> Ref:
 
 
 def swapped(op: Lowering, data: Ref, is_swapped: bool = True) -> Ref:
-    """(batch, steps, width) as (steps, batch, width), or the other way."""
+    """Turns (batch, steps, width) into (steps, batch, width), or back."""
     return op.emit(Transpose([1, 0, 2]), data) if is_swapped else data
 
 
@@ -87,6 +91,6 @@ def joined(op: Lowering, parts: Sequence[Ref], axis: int = -1) -> Ref:
     return op.emit(Concat(axis), *parts) if len(parts) > 1 else parts[0]
 
 
-def in_turn(op: Lowering, history: Ref, is_reversed: bool) -> Ref:
-    """The results in the order that they are made, as some layers give them."""
+def in_computed_order(op: Lowering, history: Ref, is_reversed: bool) -> Ref:
+    """The results in the order in which they were computed: reversed, for a backward layer."""
     return op.emit(Reverse([0]), history) if is_reversed else history

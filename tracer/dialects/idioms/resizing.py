@@ -1,4 +1,4 @@
-"""TensorFlow's resizes of images, which TFLite and Keras have too."""
+"""TensorFlow's image resizes, which TFLite and Keras have too."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ MODES = {
     "mitchellcubic": "mitchell",
     "area": "overlap",
 }
-_CUBIC_TABLE = 1024  # TensorFlow looks its weights up at this many places between two pixels
+_CUBIC_TABLE = 1024  # TensorFlow tabulates its cubic weights at this many steps per pixel
 
 
 def image_resize(mode: str, corners: bool, centres: bool, dtype: str | None = None) -> Resize:
-    """The meaning for the flags align_corners and half_pixel_centers."""
+    """The Resize for the flags align_corners (`corners`) and half_pixel_centers (`centres`)."""
     coordinates = "align_corners" if corners else "half_pixel" if centres else "asymmetric"
     meaning = Resize([1, 2], mode, coordinates, data="NHWC", dtype=dtype)
     if mode == "nearest":
@@ -37,14 +37,14 @@ def image_resize(mode: str, corners: bool, centres: bool, dtype: str | None = No
 
 
 def filtered_resize(mode: str, antialias: bool, dtype: str | None = None) -> Resize:
-    """ScaleAndTranslate, where it maps the whole image to the whole result."""
+    """The Resize for a ScaleAndTranslate that maps the whole image to the whole result."""
     options: tuple[tuple[str, float], ...] = (("antialias", 1),) * antialias
     options += (("cubic_coeff_a", -0.5),) * (mode == "cubic") + (("exclude_outside", 1),)
     return Resize([1, 2], mode, options=options, data="NHWC", dtype=dtype)
 
 
 def resize_by_method(method: str, antialias: bool, axes: Sequence[int]) -> Resize:
-    """tf.image.resize, on any two axes."""
+    """The Resize for tf.image.resize, on any two axes."""
     mode = MODES.get(method, method)
     is_plain = mode in ("nearest", "overlap") or (mode in ("linear", "cubic") and not antialias)
     meaning = image_resize(mode, False, True) if is_plain else filtered_resize(mode, antialias)

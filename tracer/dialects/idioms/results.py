@@ -1,4 +1,4 @@
-"""Results whose shapes a rule works out, or whose types the file chooses."""
+"""Results whose shapes a rule works out itself, or whose types the file declares."""
 
 from __future__ import annotations
 
@@ -19,38 +19,42 @@ def opaque(
     operands: Sequence[Ref | None] = (),
     **more: Any,
 ) -> list[Ref]:
-    """Results of these shapes from `operands`, by default the node's. `values` may model them."""
+    """Emits a ShapeOnly with results of these shapes.
+
+    It reads `operands`, by default the node's. Pass `values=` to give it values.
+    """
     runs = {f"result{index}": tuple(shape) for index, shape in enumerate(shapes)}
     signature = "-> " + "; ".join([f"*{run}" for run in runs])
     return op.shaped(name, signature, *operands, dtypes=dtypes, sizes=runs, **more)
 
 
 def around(op: Lowering, data: Ref, axis: int) -> dict[str, Dim | Shape]:
-    """A shape as the signature names `*before, size, *after`."""
+    """Binds the signature names `*before, size, *after` to the data's shape around `axis`."""
     shape = op.shape(data)
     axis = op.scope.axis(axis, len(shape))
     return {"before": shape[:axis], "size": shape[axis], "after": shape[axis + 1 :]}
 
 
 def result_dtype(op: Lowering, index: int = 0) -> str | None:
-    """The element type of a result, for the ops that may choose it."""
+    """The element type that the file declares for a result, if it declares one."""
     outputs = op.node.outputs
     value = outputs[index] if index < len(outputs) else None
     return value.declared.dtype if value and value.declared else None
 
 
 def as_declared(op: Lowering) -> list[Ref]:
-    """The results of an op whose work is hidden, so that only the file can give their types."""
+    """Results with the types that the file declares, for an op that runs a hidden program."""
     return op.hidden(*map(op.declared, range(len(op.node.outputs))))
 
 
 def misfit(
     op: Lowering, name: str, signature: str, *operands: Ref | None, **more: Any
 ) -> list[Ref]:
-    """Checks the operands of an op of many steps, so that an error speaks of the op's own axes.
+    """Checks the operands against a signature, before a rule lowers the op to several steps.
 
-    If they do not fit, or one has no rank, this gives the results, which then have only shapes.
-    Otherwise it gives none and leaves no step.
+    An error then names the op's own axes, and not those of some inner step. If the operands do not
+    fit, or one has an unknown rank, this returns shape-only results for the rule to return.
+    Otherwise it returns an empty list and leaves no step behind.
     """
     reported, read = len(op.scope.findings), op.read
     results = op.shaped(name, signature, *operands, **more)

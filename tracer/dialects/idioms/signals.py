@@ -1,4 +1,4 @@
-"""Fourier transforms in one spelling, and the short-time ones as steps."""
+"""Lowers Fourier transforms, including short-time ones, to the same steps for every format."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def transformed(
     lengths: Sequence[Dim] | None = None,
     scaling: Scaling = "backward",
 ) -> Ref:
-    """Without `lengths`, the data are taken as they are."""
+    """Emits a Fourier transform. By default, the lengths follow from the data's own sizes."""
     if (rank := rank_of(data)) is not None:
         axes = op.scope.axes(axes, rank)
     if lengths is None:
@@ -47,11 +47,12 @@ def transformed(
 
 
 def as_pairs(op: Lowering, numbers: Ref, like: Ref) -> Ref:
+    """Complex numbers as (real, imaginary) pairs, in the element type of `like`."""
     return cast(op, op.emit(AsPairs(), numbers), like.fact.dtype)
 
 
 def last_two_swapped(op: Lowering, data: Ref) -> Ref:
-    """(..., frames, bins) as (..., bins, frames), or the other way."""
+    """Turns (..., frames, bins) into (..., bins, frames), or back."""
     last = op.rank(data) - 1
     return op.emit(Transpose([*range(last - 1), last, last - 1]), data)
 
@@ -65,7 +66,7 @@ def padded_last(op: Lowering, data: Ref, before: Dim, after: Dim, mode: str = "c
 
 
 def centred(op: Lowering, window: Ref, size: Dim) -> Ref:
-    """A window in the middle of a frame that may be longer."""
+    """Pads a window with zeros on both sides, to the size of a frame."""
     spare = size - op.shape(window, 1)[0]
     return padded_last(op, window, spare // 2, spare - spare // 2)
 
@@ -79,7 +80,7 @@ def short_time(
     is_half: bool = True,
     scaling: Scaling = "backward",
 ) -> Ref:
-    """(..., samples) to (..., frames, bins)."""
+    """The short-time Fourier transform, from (..., samples) to (..., frames, bins)."""
     frames = op.emit(Frames(op.rank(signal) - 1), signal, op.literal([size, hop]))
     if window:
         frames = op.emit(Pointwise("mul"), frames, window)
@@ -87,7 +88,10 @@ def short_time(
 
 
 def overlapped(op: Lowering, frames: Ref, window: Ref, hop: Dim, start: Dim, length: Dim) -> Ref:
-    """Undoes the framing and the window: `length` samples from `start` on, and 0 past the end."""
+    """Rebuilds a signal from windowed frames, as the last part of an inverse STFT.
+
+    It gives `length` samples from `start` on, with zeros past the end.
+    """
     step = op.literal([hop])
     signal = op.emit(OverlapAdd(), op.emit(Pointwise("mul"), frames, window), step)
     squares = op.emit(Pointwise("square"), window)
@@ -97,7 +101,7 @@ def overlapped(op: Lowering, frames: Ref, window: Ref, hop: Dim, start: Dim, len
 
 
 def audio_spectrogram(op: Lowering, audio: Ref, size: int, hop: int, is_squared: bool) -> Ref:
-    """TensorFlow's: (samples, channels) to (channels, frames, bins)."""
+    """TensorFlow's AudioSpectrogram, from (samples, channels) to (channels, frames, bins)."""
     if size < 1:
         op.invalid(f"its window is {size} samples")
     signal = op.emit(Transpose([1, 0]), ranked(op, audio, 2))

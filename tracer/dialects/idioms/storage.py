@@ -1,4 +1,4 @@
-"""Codes with scales, in one spelling whatever the format: per tensor, per channel or per block."""
+"""Lowers quantisation per tensor, per channel or per block to the same steps for every format."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from tracer.meanings.storage import Palette
 from tracer.steps.record import Ref
 
 
-def by_block(
+def rescale_by_block(
     op: Lowering, meaning: Rescaling, block: Sequence[Dim], data: Ref, *factors: Ref | None
 ) -> Ref:
     """Applies a Quantize or Dequantize whose scale is shared by `block` elements along each axis.
@@ -42,7 +42,7 @@ def by_block(
 
 
 def _block_size(op: Lowering, each: Dim, size: Dim) -> int:
-    """0 where one block spans the axis."""
+    """A block size as a number, with 0 if one block covers the whole axis."""
     if each in (0, size) or (isinstance(each, int) and isinstance(size, int) and each > size):
         return 0
     if not isinstance(each, int):
@@ -50,23 +50,23 @@ def _block_size(op: Lowering, each: Dim, size: Dim) -> int:
     return each if each > 0 else op.invalid(f"its block size is {each}")
 
 
-def along_axis(
+def rescale_along_axis(
     op: Lowering, meaning: Rescaling, axis: int, each: int, data: Ref, scale: Ref, zero: Ref | None
 ) -> Ref:
-    """As `by_block`, for blocks that lie along one axis. The scale has the data's rank."""
+    """As `rescale_by_block`, for blocks that lie along one axis. The scale has the data's rank."""
     shape = op.shape(data)
     axis = op.scope.axis(axis, len(shape))
     block = [each if place == axis else 1 for place in range(len(shape))]
     if each > 0 and scale.fact.shape:
         counts = with_size(shape, axis, dims.ceil_div(shape[axis], each))
         op.scope.same_shape(counts, op.shape(scale), "blocks and scales")
-    return by_block(op, meaning, block, data, scale, zero)
+    return rescale_by_block(op, meaning, block, data, scale, zero)
 
 
 def decoded(op: Lowering, codes: Ref, coding: Coding) -> Ref:
-    """The real numbers of a constant that has its own palette or scales."""
+    """Decodes a constant that is stored with its own palette or scales."""
     factors = [op.constant(part) for part in coding.parts()]
     if coding.palette:
         return op.emit(Palette(), codes, *factors)
     meaning = Dequantize("float32", has_offset=coding.offset is not None)
-    return by_block(op, meaning, coding.block, codes, *factors)
+    return rescale_by_block(op, meaning, coding.block, codes, *factors)

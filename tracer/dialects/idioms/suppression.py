@@ -1,4 +1,4 @@
-"""Non-maximum suppression with its optional operands filled in, and for a plain list of boxes."""
+"""Non-maximum suppression, with defaults for its optional operands."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def suppressed(
     most: Ref,
     *settings: Ref | None,
 ) -> list[Ref]:
-    """`settings` are the limit of overlap, the score to exceed, and sigma."""
+    """Emits the suppression. `settings` are the overlap limit, the score threshold and sigma."""
     given = zip([*settings, None, None, None], (0.0, -inf, 0.0))
     numbers = [one or op.literal(default, "float32") for one, default in given]
     return op.emit_all(meaning, boxes, scores, most, *numbers)
@@ -34,7 +34,7 @@ def suppressed_list(
     most: Ref,
     *settings: Ref | None,
 ) -> list[Ref]:
-    """Of one image and one class. Results: the places of the boxes, their scores and the count."""
+    """Suppression for one image and one class. Results: the kept indices, scores and count."""
     boxes = op.emit(InsertAxes([0]), ranked(op, boxes, 2))
     scores = op.emit(InsertAxes([0, 1]), ranked(op, scores, 1))
     rows, *others = suppressed(op, meaning, boxes, scores, most, *settings)

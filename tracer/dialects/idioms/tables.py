@@ -1,4 +1,4 @@
-"""Look-ups in a table that attributes list, or that a handle stands for."""
+"""Lookups in a table that is listed in attributes, or that a handle refers to."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from tracer.meanings.lookup import Lookup, ReadTable
 from tracer.steps.record import Ref
 
 
-def column(op: Lowering, items: Sequence[object], dtype: str) -> Ref:
+def constant_vector(op: Lowering, items: Sequence[object], dtype: str) -> Ref:
     return op.constant(Constant(dtype, (len(items),), list(items)))
 
 
 def found_in(op: Lowering, handle: Ref, asked: Ref, default: Ref, dtype: str | None) -> Ref:
-    """`dtype` is that of the table's values."""
+    """Looks keys up in the table that a handle refers to. `dtype` is that of its values."""
     cause = op.scope.cause(CauseKind.DATA)
     columns = [
         op.emit(ReadTable(place, Fact(held, None, None, cause)), handle)

@@ -1,6 +1,6 @@
-"""Rare ops as exporters use them on shapes, lowered to steps that carry sizes along.
+"""Rare ops that exporters use in shape computations, lowered so that the sizes stay known.
 
-On other operands the same ops have shapes and no values.
+A function here that returns None does not apply, and the rule falls back to its general form.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from tracer.steps.record import Ref
 
 
 def holds_sizes(ref: Ref) -> bool:
-    """Whether it is a vector of integers whose elements are followed."""
+    """Whether it is an integer vector whose elements the trace follows, such as a shape."""
     fact = ref.fact
     return fact.dtype in INTEGERS and bool(fact.contents) and len(fact.shape or ()) == 1
 
@@ -30,7 +30,7 @@ def picked(op: Lowering, data: Ref, places: Sequence[int]) -> Ref:
 
 
 def largest(op: Lowering, data: Ref, count: Ref, index_dtype: str | None) -> list[Ref]:
-    """TensorFlow's top k, by which it also sorts axes. Of equal elements the first comes first."""
+    """TensorFlow's top k, which it also uses to sort axes. Ties go to the earlier element."""
     if holds_sizes(data) and op.is_known(data) and op.is_known(count):
         numbers, kept = op.ints(data), op.integer(count)
         if 0 < kept <= len(numbers):
@@ -40,7 +40,7 @@ def largest(op: Lowering, data: Ref, count: Ref, index_dtype: str | None) -> lis
 
 
 def sizes_by_segment(op: Lowering, function: str, sizes: Ref, ids: Ref, count: Dim) -> Ref | None:
-    """A segment reduction that merges the axes of a shape, as a converted einsum has it."""
+    """A segment reduction of a shape vector. A converted einsum uses one to merge axes."""
     if not holds_sizes(sizes) or not op.is_known(ids) or ids.fact.shape != sizes.fact.shape:
         return None
     segments = op.ints(ids)
@@ -53,7 +53,7 @@ def sizes_by_segment(op: Lowering, function: str, sizes: Ref, ids: Ref, count: D
 
 
 def sizes_made_dense(op: Lowering, indices: Ref, shape: Ref, values: Ref, rest: Ref) -> Ref | None:
-    """A sparse-to-dense of a few sizes, which is how onnx-tf spreads bounds over all axes."""
+    """A sparse-to-dense of a few sizes. onnx-tf uses one to spread slice bounds over all axes."""
     length, count = op.fact(shape).contents, indices.fact.size
     is_short = length and len(length) == 1 and length[0] in range(MOST_CONTENTS)
     if not is_short or values.fact.dtype not in INTEGERS or rest.fact.shape != ():

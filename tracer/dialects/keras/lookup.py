@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracer.dialects.idioms.tables import column
+from tracer.dialects.idioms.tables import constant_vector
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.lookup import Lookup
 from tracer.steps.record import Ref
@@ -28,7 +28,10 @@ def looked_up(op: Lowering, data: Ref) -> Ref | None:
     op.ignore("vocabulary", "output_mode", "num_oov_indices", "oov_token", "mask_token", "sparse")
     op.ignore(*_SETTLED, *["encoding"] * (config.get("encoding") in (None, "utf-8")))
     tokens = tokens if tokens[: len(special)] == special else [*special, *tokens]
-    words, indices = column(op, tokens, dtype), column(op, range(len(tokens)), "int64")
+    words, indices = (
+        constant_vector(op, tokens, dtype),
+        constant_vector(op, range(len(tokens)), "int64"),
+    )
     if op.attr("invert", False):
-        return op.emit(Lookup(), data, indices, words, column(op, [unknown], dtype))
-    return op.emit(Lookup(), data, words, indices, column(op, [len(special) - 1], "int64"))
+        return op.emit(Lookup(), data, indices, words, constant_vector(op, [unknown], dtype))
+    return op.emit(Lookup(), data, words, indices, constant_vector(op, [len(special) - 1], "int64"))

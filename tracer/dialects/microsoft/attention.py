@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.dialects.idioms.arithmetic import biased, cast
-from tracer.dialects.idioms.attention import attended, by_head, by_token, first_rows
+from tracer.dialects.idioms.attention import attended, merge_heads, split_heads, used_cache_rows
 from tracer.dialects.idioms.movement import counting, reshaped, stacked, unstacked
 from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.lowering import Lowering
@@ -25,7 +25,7 @@ _LOWEST = -3.4028234663852886e38  # what the kernels give a key that lies ahead
 
 
 def _by_head(op: Lowering, data: Ref) -> Ref:
-    return by_head(op, data, positive(op, "num_heads"))
+    return split_heads(op, data, positive(op, "num_heads"))
 
 
 def _attended(
@@ -61,7 +61,7 @@ def _attended(
     )
     mask = op.emit(Pointwise("add"), mask, bias) if mask and bias else mask or bias
     mixed, *scores = attended(op, meaning, query, key, value, mask, start=past)
-    return [by_token(op, mixed), *scores]
+    return [merge_heads(op, mixed), *scores]
 
 
 def _without_later_keys(
@@ -175,7 +175,7 @@ def _multi_head(op: Lowering, bias: int, mask: int, is_shared: bool) -> list[Ref
         pairs = (past_key, key), (past_value, value)
         present = [op.emit(WriteCache(2), ranked(op, old, 4), fresh, past) for old, fresh in pairs]
         total = op.emit(Pointwise("add"), past, op.literal(new, past.fact.dtype))
-        key, value = (first_rows(op, _by_beam(op, one), total) for one in present)
+        key, value = (used_cache_rows(op, _by_beam(op, one), total) for one in present)
     elif past_key and past_value:
         past = op.shape(past_key, 4)[2]
         key, value = op.emit(Concat(2), past_key, key), op.emit(Concat(2), past_value, value)

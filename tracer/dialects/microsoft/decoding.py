@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import applied, scaled_and_biased
-from tracer.dialects.idioms.attention import angles_at, attended, by_head, by_token, first_rows
+from tracer.dialects.idioms.attention import (
+    angles_at,
+    attended,
+    merge_heads,
+    split_heads,
+    used_cache_rows,
+)
 from tracer.dialects.idioms.movement import counting, reshaped
 from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.lowering import Lowering
@@ -51,7 +57,7 @@ def group_query_attention(op: Lowering) -> list[Ref]:
     key, value = (_unpadded(op, one, counts) for one in (key, value))
     first = start if op.shape(key)[2] == length else _start(op, lengths, op.shape(key)[2])
     present = [_written(op, op.optional(3 + at), one, first) for at, one in enumerate((key, value))]
-    key, value = (first_rows(op, one, total) for one in present)
+    key, value = (used_cache_rows(op, one, total) for one in present)
     if bias := op.optional(10):
         scores = (length, op.shape(key)[2])
         op.scope.same_shape(scores, op.shape(bias, 4)[2:], "scores and attention bias")
@@ -62,7 +68,7 @@ def group_query_attention(op: Lowering) -> list[Ref]:
     mixed, *shown = attended(
         op, _settings(op), query, key, value, bias, start=start, lengths=lengths, sinks=sinks
     )
-    return [by_token(op, mixed), *present, *shown]
+    return [merge_heads(op, mixed), *present, *shown]
 
 
 def _settings(op: Lowering) -> Attention:
@@ -94,7 +100,7 @@ def _by_head(op: Lowering) -> list[Ref]:
         wanted = (batch, length if dims.least(new) > 0 else new, sizes["G"] * sizes["H"])
         for name, part in zip(("key", "value"), parts[1:]):
             op.scope.same_shape(wanted, op.shape(part, 3), f"query and {name}")
-    return [by_head(op, part, count) for part, count in zip(parts, counts)]
+    return [split_heads(op, part, count) for part, count in zip(parts, counts)]
 
 
 def _normalized(op: Lowering, data: Ref, name: str, index: int) -> Ref:

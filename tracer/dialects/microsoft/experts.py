@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.storage import by_block
+from tracer.dialects.idioms.storage import rescale_by_block
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.parts import one_of, positive
 from tracer.dialects.microsoft.table import dialect
@@ -72,7 +72,9 @@ def _decoded(op: Lowering, layer: int, columns: Dim) -> Ref:
     block = positive(op, "block_size") if len(counts) == 3 else 0
     zero = op.emit(Unpack(bits, counts[-1]), zero) if zero else op.literal(1 << bits - 1, "uint8")
     codes = op.emit(Unpack(bits, columns), packed)
-    return by_block(op, Dequantize(op.input(0).fact.dtype), (1, 1, block), codes, scales, zero)
+    return rescale_by_block(
+        op, Dequantize(op.input(0).fact.dtype), (1, 1, block), codes, scales, zero
+    )
 
 
 @dialect.op("QMoE")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.storage import along_axis, by_block
+from tracer.dialects.idioms.storage import rescale_along_axis, rescale_by_block
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.parts import positive, wants
 from tracer.dialects.microsoft.table import dialect
@@ -49,7 +49,7 @@ def _n_bit_weights(
             op.emit(Gather(1), reshaped(op, ref, [rows, blocks]), groups) if op.rank(ref) else ref
             for ref in factors
         ]
-    return by_block(op, Dequantize(dtype), (1, 1 if groups else block), codes, *factors)
+    return rescale_by_block(op, Dequantize(dtype), (1, 1 if groups else block), codes, *factors)
 
 
 def _product(op: Lowering, weights: Ref, bias: Ref | None = None) -> Ref:
@@ -72,7 +72,7 @@ def matmul_bits_and_bytes(op: Lowering) -> Ref:
     codes = op.emit(Unpack(4, rows * columns, high_first=True), reshaped(op, packed, [-1]))
     palette = op.literal(NORMAL_FLOATS if op.attr("quant_type") else _FP4, "float32")
     levels = op.emit(Palette(), codes, palette)
-    flat = by_block(op, Dequantize(scales.fact.dtype), [block], levels, scales)
+    flat = rescale_by_block(op, Dequantize(scales.fact.dtype), [block], levels, scales)
     meaning = MatMul(transpose_right=bool(op.attr("transB", 1)))
     return op.emit(meaning, data, reshaped(op, flat, [rows, columns]))
 
@@ -150,7 +150,7 @@ def gather_block_quantized(op: Lowering) -> Ref:
         codes = op.emit(Unpack(bits, count), codes)
         blocks = dims.ceil_div(count, positive(op, "block_size", 128))
         zero = op.emit(Unpack(bits, blocks), zero) if zero else op.literal(1 << bits - 1, "uint8")
-    table = along_axis(op, Dequantize(scales.fact.dtype), axis, block, codes, scales, zero)
+    table = rescale_along_axis(op, Dequantize(scales.fact.dtype), axis, block, codes, scales, zero)
     return op.emit(Gather(op.attr("gather_axis", 0), checked=False), table, indices)
 
 

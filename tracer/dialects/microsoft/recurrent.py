@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer.dialects.idioms.arithmetic import applied, biased, cast, scaled_and_biased
-from tracer.dialects.idioms.attention import by_head, linearly_attended
+from tracer.dialects.idioms.attention import emit_linear_attention, split_heads
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.parts import one_of, positive, standard_results, vector
@@ -61,9 +61,11 @@ def linear_attention(op: Lowering) -> list[Ref]:
             one_of(op, op.shape(gate, 3)[2], allowed, f"{what} and heads")
     if not _window(op):
         query, key, value = op.inputs(3)
-        query = by_head(op, query, sizes["Q"])
+        query = split_heads(op, query, sizes["Q"])
         key_heads = op.scope.divide(op.shape(key, 3)[2], op.shape(query)[3], what="key heads")
-        return linearly_attended(op, query, by_head(op, key, key_heads), by_head(op, value, heads))
+        return emit_linear_attention(
+            op, query, split_heads(op, key, key_heads), split_heads(op, value, heads)
+        )
     state = f"{_window(op)}B,G,K,V"
     signature = f"B,T,Q*K; B,T,J*K; B,T,G*V; {state}; B,T,_; B,T,_ -> B,T,max(Q,G)*V; {state}"
     dtypes = [0, 3 if op.optional(3) else 0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer.dialects.idioms.arithmetic import scaled
-from tracer.dialects.idioms.attention import angles_at, rotated
+from tracer.dialects.idioms.attention import angles_at, emit_rotary
 from tracer.dialects.idioms.movement import counting, reshaped
 from tracer.dialects.idioms.operands import rank_of, ranked
 from tracer.dialects.lowering import Lowering
@@ -59,7 +59,7 @@ def rotary_embedding(op: Lowering) -> Ref:
     else:  # one position is the offset of the whole sequence
         positions = op.emit(Pointwise("add"), reshaped(op, positions, [1, 1]), counting(op, length))
     angles = angles_at(op, positions, *tables)
-    return rotated(op, data, heads, angles, bool(op.attr("interleaved", 0)))
+    return emit_rotary(op, data, heads, angles, bool(op.attr("interleaved", 0)))
 
 
 @dialect.op("MRotaryEmbedding")
@@ -85,7 +85,7 @@ def multimodal_rotary_embedding(op: Lowering) -> Ref:
             own = op.emit(Gather(), rows, op.literal(index))
             picked = op.emit(Pointwise("where"), is_own, own, picked)
         angles.append(op.emit(InsertAxes([1]), picked))
-    return rotated(op, data, heads, angles, bool(op.attr("interleaved", 0)))
+    return emit_rotary(op, data, heads, angles, bool(op.attr("interleaved", 0)))
 
 
 def _streams(op: Lowering, sections: list[int]) -> list[Ref]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.storage import by_block
+from tracer.dialects.idioms.storage import rescale_by_block
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.mil.table import IOS18, Arguments, rule
 from tracer.meanings.elementwise import Cast
@@ -52,7 +52,9 @@ def _rescaled(op: Lowering, given: Arguments, data: Ref) -> Ref:
         op.scope.divide(size, count, what="count of scales", axis=axis)
         for axis, (size, count) in enumerate(zip(shape, op.shape(scale, len(shape))))
     ]
-    return by_block(op, Dequantize(scale.fact.dtype), block, data, scale, given.get("offset"))
+    return rescale_by_block(
+        op, Dequantize(scale.fact.dtype), block, data, scale, given.get("offset")
+    )
 
 
 def _unpacked(op: Lowering, given: Arguments, name: str, bits: int) -> Ref:

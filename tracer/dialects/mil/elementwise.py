@@ -67,7 +67,7 @@ def cast(op: Lowering, given: Arguments) -> Ref:
 @rule(*_EPSILONS)
 def guarded(op: Lowering, given: Arguments) -> Ref:
     function, epsilon = _EPSILONS[op.name]
-    return idioms.guarded(op, function, given["x"], given.number("epsilon", epsilon))
+    return idioms.with_epsilon(op, function, given["x"], given.number("epsilon", epsilon))
 
 
 @rule("clip")

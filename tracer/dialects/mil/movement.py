@@ -90,7 +90,7 @@ def concat(op: Lowering, given: Arguments) -> Ref:
         op.emit(InsertAxes([0]), part) if part.fact.shape == () else part
         for part in given.each("values")
     ]
-    return idioms.joined(op, parts, given.integer("axis"), given.flag("interleave"))
+    return idioms.concat_or_interleave(op, parts, given.integer("axis"), given.flag("interleave"))
 
 
 @rule("stack")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracer.dialects.idioms.recurrent import DIRECTIONS, in_turn, joined, recurred
+from tracer.dialects.idioms.recurrent import DIRECTIONS, in_computed_order, joined, recurred
 from tracer.dialects.idioms.results import misfit
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.mil.table import Arguments, rule
@@ -48,7 +48,7 @@ def recurrent(op: Lowering, given: Arguments) -> list[Ref]:
     history, *last = (joined(op, one) for one in zip(*runs))
     if not is_whole:
         return [op.emit(InsertAxes([0]), last[0]), *last]
-    return [in_turn(op, history, direction == "reverse"), *last]
+    return [in_computed_order(op, history, direction == "reverse"), *last]
 
 
 def _run(

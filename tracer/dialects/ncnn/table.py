@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.storage import along_axis
+from tracer.dialects.idioms.storage import rescale_along_axis
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
@@ -80,7 +80,7 @@ def _dequantized(op: Lowering, data: Ref, scales: Ref, axis: int) -> Ref:
     steps = op.emit(Pointwise("reciprocal"), scales)
     if op.attr("quantize_term", 0) >= 400:
         block = 32 << op.attr("quantize_term") % 10
-        return along_axis(op, Dequantize("float32"), 1, block, data, steps, None)
+        return rescale_along_axis(op, Dequantize("float32"), 1, block, data, steps, None)
     if op.rank(scales) > 1:  # one for each row of each direction
         rows = reshaped(op, data, [-1, op.shape(data)[-1]])
         real = op.emit(Dequantize("float32", 0), rows, reshaped(op, steps, [-1]))

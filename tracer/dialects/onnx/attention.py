@@ -8,10 +8,10 @@ from math import inf
 from tracer.dialects.idioms.attention import (
     angles_at,
     attended,
-    by_head,
-    by_token,
-    linearly_attended,
-    rotated,
+    emit_linear_attention,
+    emit_rotary,
+    merge_heads,
+    split_heads,
 )
 from tracer.dialects.idioms.operands import rank_of, ranked
 from tracer.dialects.lowering import Lowering
@@ -32,8 +32,8 @@ def attention(op: Lowering) -> list[Ref]:
     query, key, value = op.inputs(3)
     mask, past_key, past_value, lengths = (op.optional(index) for index in range(3, 7))
     if is_flat := op.rank(query) == 3:
-        query = by_head(op, query, op.attr("q_num_heads"))
-        key, value = (by_head(op, one, op.attr("kv_num_heads")) for one in (key, value))
+        query = split_heads(op, query, op.attr("q_num_heads"))
+        key, value = (split_heads(op, one, op.attr("kv_num_heads")) for one in (key, value))
     else:
         op.ignore("q_num_heads", "kv_num_heads")
         query, key, value = (ranked(op, one, 4) for one in (query, key, value))
@@ -52,7 +52,7 @@ def attention(op: Lowering) -> list[Ref]:
     mask = mask and _for_all_keys(op, mask, op.shape(key)[2])
     meaning = _settings(op, query.fact.dtype)
     mixed, *scores = attended(op, meaning, query, key, value, mask, start=start, lengths=lengths)
-    return [by_token(op, mixed) if is_flat else mixed, key, value, *scores]
+    return [merge_heads(op, mixed) if is_flat else mixed, key, value, *scores]
 
 
 def _settings(op: Lowering, dtype: str | None) -> Attention:
@@ -99,7 +99,7 @@ def rotary_embedding(op: Lowering) -> Ref:
     pairs = (op.attr("rotary_embedding_dim", 0) or size) // 2
     op.scope.equal(pairs, op.shape(tables[0])[-1], what="half a head and cache")
     angles = angles_at(op, positions, *tables)
-    return rotated(op, data, heads, angles, bool(op.attr("interleaved", 0)))
+    return emit_rotary(op, data, heads, angles, bool(op.attr("interleaved", 0)))
 
 
 @dialect.op("TensorScatter")
@@ -144,4 +144,6 @@ def _causally_convolved(
 def linear_attention(op: Lowering) -> list[Ref]:
     heads, key_heads = op.attr("q_num_heads"), op.attr("kv_num_heads")
     counts = (heads, key_heads, op.attr("v_num_heads", 0) or key_heads)
-    return linearly_attended(op, *[by_head(op, *pair) for pair in zip(op.inputs(3), counts)])
+    return emit_linear_attention(
+        op, *[split_heads(op, *pair) for pair in zip(op.inputs(3), counts)]
+    )

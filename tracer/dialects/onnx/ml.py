@@ -8,7 +8,7 @@ from tracer import dims
 from tracer.dialects.idioms.arithmetic import biased, cast
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.operands import rank_of
-from tracer.dialects.idioms.tables import column
+from tracer.dialects.idioms.tables import constant_vector
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.dims import Dim
@@ -214,7 +214,10 @@ def swap_strings_and_numbers(op: Lowering) -> Ref | list[Ref]:
     texts = op.attr("cats_strings" if is_mapper else "classes_strings", [])
     numbers = op.attr("cats_int64s", []) if is_mapper else range(len(texts))
     # Here the last of equal keys counts.
-    columns = column(op, texts[::-1], "string"), column(op, numbers[::-1], "int64")
+    columns = (
+        constant_vector(op, texts[::-1], "string"),
+        constant_vector(op, numbers[::-1], "int64"),
+    )
     return _looked_up(op, *columns[:: 1 if dtype == "string" else -1])
 
 
@@ -223,7 +226,7 @@ def _listed(op: Lowering, side: str) -> Ref | None:
         return op.constant(tensor)
     for dtype, (suffix, _) in _DEFAULTS.items():
         if (items := op.attr(f"{side}_{suffix}s", None)) is not None:
-            return column(op, items, dtype)
+            return constant_vector(op, items, dtype)
     return None
 
 

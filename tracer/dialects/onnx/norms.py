@@ -7,8 +7,8 @@ from tracer.dialects.idioms.arithmetic import applied, cast, scaled_and_biased
 from tracer.dialects.idioms.batch_norm import (
     batch_statistics,
     inverse_deviation,
+    moving_average,
     normalized_by_batch,
-    running,
 )
 from tracer.dialects.idioms.movement import as_matrix, reshaped
 from tracer.dialects.idioms.operands import rank_of
@@ -64,7 +64,7 @@ def _batch_norm(op: Lowering, is_training: bool, data: Ref, *vectors: Ref) -> li
     scale, bias, *stored = vectors
     result = normalized_by_batch(op, data, scale, bias, 1, epsilon)
     mean, variance = batch_statistics(op, data, 1, stored[0].fact.dtype)
-    updated = [running(op, old, new, share) for old, new in zip(stored, (mean, variance))]
+    updated = [moving_average(op, old, new, share) for old, new in zip(stored, (mean, variance))]
     # Up to opset 13 the batch's own follow, and onnxruntime gives the variance in this form.
     saved = [mean, inverse_deviation(op, variance, epsilon)] if len(op.node.outputs) > 3 else []
     return [result, *updated, *saved]

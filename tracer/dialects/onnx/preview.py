@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer.dialects.idioms.arithmetic import cast, scaled
-from tracer.dialects.idioms.attention import for_each_head
+from tracer.dialects.idioms.attention import repeat_shared_heads
 from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
@@ -57,7 +57,7 @@ def flex_attention(op: Lowering) -> list[Ref]:
     op.scope.same_shape(op.shape(key)[:3], op.shape(value)[:3], "key and value")
     default = "float64" if query.fact.dtype == "float64" else "float32"
     dtype = ONNX_DTYPES.get(op.attr("softmax_precision", 0), default)
-    key, repeated = (for_each_head(op, one, heads) for one in (key, value))
+    key, repeated = (repeat_shared_heads(op, one, heads) for one in (key, value))
     scores = cast(op, op.emit(MatMul(transpose_right=True), query, key), dtype)
     if (scale := op.attr("scale", None)) is None:
         root = op.emit(Pointwise("sqrt"), op.literal(size, dtype))

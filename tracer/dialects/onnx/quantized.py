@@ -7,7 +7,7 @@ from functools import partial
 
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.results import around
-from tracer.dialects.idioms.storage import along_axis
+from tracer.dialects.idioms.storage import rescale_along_axis
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, dtype_attr
 from tracer.dialects.onnx.windows import convolved
@@ -36,7 +36,7 @@ def _rescaled(op: Lowering, meaning: Rescaling) -> Ref:
         return op.emit(replace(meaning, axis=axis), data, scale, *filter(None, [zero]))
     if data.fact.shape is None:
         return op.shaped(op.name, "... -> ...", dtypes=[meaning.dtype])[0]
-    return along_axis(op, meaning, axis or 0, block, data, scale, zero)
+    return rescale_along_axis(op, meaning, axis or 0, block, data, scale, zero)
 
 
 @dialect.op("QuantizeLinear")

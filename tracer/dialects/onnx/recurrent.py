@@ -11,7 +11,7 @@ from tracer.dialects.idioms.recurrent import (
     DIRECTIONS,
     merged_biases,
     recurred,
-    reordered,
+    reorder_gates,
     swapped,
     zeros,
 )
@@ -120,7 +120,7 @@ def _run(
         states,
         lengths=op.optional(4),
         reset_bias=reset_bias,
-        peepholes=peepholes and reordered(op, peepholes, "iof", "ifo"),
+        peepholes=peepholes and reorder_gates(op, peepholes, "iof", "ifo"),
     )
     return [history, *[_unless_empty(op, new) if any(states) else new for new in last]]
 

@@ -88,13 +88,13 @@ def center_crop_pad(op: Lowering) -> list[Ref]:
 
 def _centred(axes: list[int], data: Array, target: Array) -> Array:
     """An odd element is added, or taken off, at the end."""
-    from tracer.meanings.kernels.windows import widened
+    from tracer.meanings.kernels.windows import pad_or_crop
 
     amounts = [(0, 0)] * data.ndim
     for axis, size in zip(axes, target.tolist()):
         growth = size - data.shape[axis]
         amounts[axis] = int(growth / 2), growth - int(growth / 2)
-    return widened(data, amounts)
+    return pad_or_crop(data, amounts)
 
 
 @dialect.op("ImageDecoder")

@@ -140,7 +140,7 @@ def max_pool_with_indices(op: Lowering) -> list[Ref]:
     made = pooled(op, "max", op.input(0))
     pool, values = made.step and made.step.meaning, None
     if isinstance(pool, Pool) and pool.data == "NHWC":
-        values = partial(images.peak_indices, pool, op.attr("include_batch_in_index", False))
+        values = partial(images.max_pool_indices, pool, op.attr("include_batch_in_index", False))
     return [made, *result(op, Fact(op.attr("Targmax", "int64"), op.shape(made)), values=values)]
 
 
@@ -161,7 +161,9 @@ def dilation(op: Lowering) -> list[Ref]:
     *size, channels = op.scope.shape(op.fact(kernel), 3, "kernel")
     op.scope.equal(op.shape(data, 4)[3], channels, "channels", what="kernel", axis=3)
     pool = Pool("max", size, window_of(op, "NHWC", "rates"), "NHWC")
-    return result(op, type_only(op, slid(op, pool, data)), values=partial(images.dilated, pool))
+    return result(
+        op, type_only(op, slid(op, pool, data)), values=partial(images.morphological_dilation, pool)
+    )
 
 
 @dialect.op("FractionalMaxPool", "FractionalAvgPool")

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from tracer.dialects.idioms.arithmetic import fake_quantized, scaled_and_biased
 from tracer.dialects.idioms.batch_norm import (
     batch_statistics,
+    moving_average,
     normalized_by_batch,
-    running,
     unbiased,
 )
 from tracer.dialects.idioms.operands import counts, needs_rank, ranked
@@ -111,7 +111,9 @@ def batch_norm(op: Lowering) -> list[Ref]:
         own = batch_statistics(op, data, axis, scale.fact.dtype)
         statistics = [own[0], unbiased(op, own[1], data, axis), *own]
         if (share := op.attr("exponential_avg_factor", 1.0)) != 1:
-            statistics[:2] = [running(op, *one, share) for one in zip((mean, variance), statistics)]
+            statistics[:2] = [
+                moving_average(op, *one, share) for one in zip((mean, variance), statistics)
+            ]
     else:
         made = op.emit(BatchNorm(axis, epsilon), data, scale, bias, mean, variance)
         statistics = [mean, variance, mean, variance]

@@ -1,1 +1,1 @@
-"""The longer NumPy forms of meanings. A meaning imports its kernel only when it computes."""
+"""The longer NumPy code behind the meanings' values. It is imported only to compute them."""

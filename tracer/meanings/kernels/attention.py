@@ -1,4 +1,4 @@
-"""The numbers of Attention, for a block of queries at a time, so that memory stays linear."""
+"""The values of Attention, computed for a block of queries at a time to keep memory linear."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _LOWEST_FLOAT32 = float(np.finfo(np.float32).min)
 
 
 class AttentionOperands:
-    """The operands of one Attention, which says what they and the settings stand for."""
+    """The operands of one Attention step. That class explains them and the settings."""
 
     def __init__(
         self, result: Fact, query: Array, key: Array, value: Array, extras: Mapping[str, Array]
@@ -52,7 +52,8 @@ class AttentionOperands:
             bias = self._bias(rows, visible, self.lowest if unattended == "even" else -np.inf)
             masked = capped + bias
             if unattended != "even" and not visible.all():
-                np.copyto(masked, -np.inf, where=~visible)  # such a key is not read, even if NaN
+                # A hidden key is not read, even if it is NaN.
+                np.copyto(masked, -np.inf, where=~visible)
             weights = _softmax(masked, self._extra("sinks", rows))
             if unattended.startswith("zero"):
                 floor = self.lowest if unattended == "zero_at_lowest" else -np.inf
@@ -67,7 +68,7 @@ class AttentionOperands:
         return [mixed, shown] if stage else [mixed]
 
     def _extra(self, name: str, rows: slice) -> Array | None:
-        """The part of a mask or of sinks that is for these queries."""
+        """The rows of the mask or of the sinks that belong to these queries."""
         given = self.extras.get(name)
         is_shared = given is None or given.ndim < 2 or given.shape[-2] == 1
         return given if given is None or is_shared else given[..., rows, :]
@@ -87,7 +88,7 @@ class AttentionOperands:
         return visible
 
     def _bias(self, rows: slice, visible: Array, hidden: float) -> Array:
-        """All that is added to the scores."""
+        """What is added to the scores: the mask, and `hidden` where a key is not visible."""
         mask, number = self._extra("mask", rows), self.query.dtype.type
         if mask is not None and mask.dtype == bool:
             mask, visible = None, visible & mask

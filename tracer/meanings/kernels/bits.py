@@ -1,4 +1,4 @@
-"""The pointwise functions that depend on a type's bits, by their names."""
+"""Pointwise functions that depend on how a type is laid out in bits."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from tracer.meanings.meaning import Array
 
 
 def total_order(x: Array) -> Array:
-    """Integers that are ordered as IEEE 754 orders all floats, from -NaN by -0 and 0 to NaN."""
+    """Maps floats to integers in IEEE 754's total order: -NaN < -inf < -0 < 0 < inf < NaN."""
     if x.dtype.kind != "f":
         return x
     bits = x.view(f"i{x.itemsize}")
@@ -23,7 +23,7 @@ def _in_total_order(compare: np.ufunc) -> Callable[[Array, Array], Any]:
 
 
 def _shift_right(kind: str) -> Callable[[Array, Array], Any]:
-    """The shift of the signed ("i") or unsigned ("u") integers that have the same bits."""
+    """A right shift that reads the bits as a signed ("i") or an unsigned ("u") integer."""
     return lambda x, by: x.astype(f"{kind}{x.itemsize}") >> by.astype(f"{kind}{x.itemsize}")
 
 
@@ -35,7 +35,7 @@ def _saturating(function: np.ufunc) -> Callable[[Array, Array], Any]:
     return made
 
 
-def _set_bits(x: Array) -> Any:
+def _count_set_bits(x: Array) -> Any:
     return sum([x >> place & 1 for place in range(8 * x.itemsize)])
 
 
@@ -43,8 +43,8 @@ def _leading_zeros(x: Array) -> Any:
     return sum([x >> place == 0 for place in range(8 * x.itemsize)])
 
 
-def _narrowed(x: Array, exponent_bits: int, mantissa_bits: int) -> Any:
-    """The nearest number of a float type with these widths and no subnormals."""
+def _reduce_precision(x: Array, exponent_bits: int, mantissa_bits: int) -> Any:
+    """Rounds to the nearest number of a float type with these widths and no subnormals."""
     fraction, exponent = np.frexp(x.astype(float))
     steps = 2.0 ** (min(mantissa_bits, 52) + 1)
     near = np.ldexp(np.rint(fraction * steps) / steps, exponent)
@@ -58,9 +58,9 @@ _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_
 
 BIT_FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f"{name}_total_order": _in_total_order(getattr(np, name)) for name in _COMPARISONS},
-    "popcnt": _set_bits,
+    "popcnt": _count_set_bits,
     "count_leading_zeros": _leading_zeros,
-    "reduce_precision": _narrowed,
+    "reduce_precision": _reduce_precision,
     "shift_right_logical": _shift_right("u"),
     "shift_right_arithmetic": _shift_right("i"),
     "add_saturating": _saturating(np.add),

@@ -18,7 +18,7 @@ _MOST_SAMPLES = 1 << 12  # along one axis of a box: no feature map is as large
 
 
 def overlaps_of(boxes: Array, encoding: str, empty_pairs_are_nan: bool = False) -> Overlaps:
-    """Intersection over union, which is 0 for boxes that do not meet."""
+    """A function that gives the intersection over union of these boxes."""
     if encoding == "overlaps":
         return lambda one, others: boxes[others, one]
     low, high = boxes[:, :2], boxes[:, 2:]
@@ -39,6 +39,8 @@ def overlaps_of(boxes: Array, encoding: str, empty_pairs_are_nan: bool = False) 
 
 @dataclass(slots=True)
 class Suppression:
+    """The settings of one suppression. `limit` is on the overlap, and `floor` on the score."""
+
     most: int
     limit: float
     floor: float
@@ -48,7 +50,7 @@ class Suppression:
     requeues: bool = False
 
     def kept(self, overlaps: Overlaps, scores: Array) -> list[tuple[int, float]]:
-        """Each box that is kept, and its score."""
+        """The index and the score of each box that is kept."""
         (left,) = np.nonzero(scores > self.floor)
         scores = scores[left]
         if self.sigma > 0 and scores.min(initial=0) < 0:
@@ -74,28 +76,28 @@ class Suppression:
     def best_of_classes(
         self, overlaps: Sequence[Overlaps], scores: Array
     ) -> list[tuple[int, int, float]]:
-        """The class, box and score of all that each class keeps, best first."""
+        """Suppresses each class apart, and gives each kept (class, box, score), best first."""
         classes = enumerate(zip(overlaps, scores))
         found = [(label, *one) for label, pair in classes for one in self.kept(*pair)]
         return sorted(found, key=lambda row: -row[2])
 
 
-def decoded(offsets: Array, anchors: Array, scales: Sequence[float]) -> Array:
-    """Corners, from anchors and offsets that are both a centre and then a size."""
+def decode_boxes(offsets: Array, anchors: Array, scales: Sequence[float]) -> Array:
+    """Decodes offsets from anchors into corners. Both are given as a centre and then a size."""
     steps = offsets[:, :4].astype(np.float64) / np.array(scales)
     centres = (steps[:, :2] * anchors[:, 2:] + anchors[:, :2]).astype(np.float32)
     halves = (np.exp(steps[:, 2:]) * anchors[:, 2:] / 2).astype(np.float32)
     return np.concatenate([centres - halves, centres + halves], 1)
 
 
-def aligned(
+def align_box(
     image: Array, start: Array, extent: Array, size: Sequence[int], samples: int, pooling: str
 ) -> Array:
-    """One box of an image (C, H, W). `start`, `extent` and `size` have its rows, then columns."""
+    """RoiAlign for one box of an image (C, H, W). `start`, `extent` and `size` are (y, x)."""
     rows, columns = (_taps(*one, samples) for one in zip(image.shape[1:], start, extent, size))
     if not rows[0].size or not columns[0].size:
         return np.zeros((), image.dtype)
-    # (C, cell, sample, neighbour) by rows, and then the last three again by columns.
+    # The axes are C, then (cell, sample, neighbour) for the rows, then the same for the columns.
     terms = image[:, rows[0]][..., columns[0]] * np.multiply.outer(rows[1], columns[1])
     if pooling == "max_term":
         return np.asarray(terms.max((2, 3, 5, 6)))
@@ -106,7 +108,7 @@ def aligned(
 def _taps(
     pixels: int, start: Array, extent: Array, cells: int, samples: int
 ) -> tuple[Array, Array]:
-    """Along one axis: the two pixels about each sample of each cell, and their weights."""
+    """Along one axis: the two pixels on either side of each sample, and their weights."""
     kind, cell = start.dtype, extent / cells
     count = samples or max(ceil(cell), 0)
     if count * cells > _MOST_SAMPLES:

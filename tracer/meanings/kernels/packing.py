@@ -1,7 +1,7 @@
 """Packs small codes into words, and unpacks them, with NumPy.
 
-Each `group` codes are the digits of one number in base `radix`, which takes as few bits as hold
-it. Digits and bits go from the least significant up, and each row starts a new word.
+Every `group` codes are the digits of one number in base `radix`. That number is stored in as few
+bits as it needs. The least significant digit and bit come first, and each row starts a new word.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ class Packing(NamedTuple):
 
 
 def _joined(digits: Array, base: int, count: int) -> Array:
-    """One number from every `count` digits of the last axis."""
+    """Combines every `count` digits of the last axis into one number."""
     numbers = -(-digits.shape[-1] // count)
     whole = np.zeros((*digits.shape[:-1], numbers * count), np.int64)
     whole[..., : digits.shape[-1]] = digits

@@ -1,4 +1,4 @@
-"""The rarer ops on sliding windows, with NumPy. Data is (N, C, *space)."""
+"""NumPy values for the less common sliding-window ops. Data is (N, C, *space)."""
 
 from __future__ import annotations
 
@@ -8,54 +8,59 @@ from math import prod
 import numpy as np
 
 from tracer.meanings.kernels.sampling import sampled
-from tracer.meanings.kernels.windows import afforded, each_tap, padded, widened
+from tracer.meanings.kernels.windows import checked_shape, each_tap, pad_or_crop, padded
 from tracer.meanings.layout import Slide
 from tracer.meanings.meaning import Array
 
 
-def patches(data: Array, ways: Sequence[Slide], value: float = 0) -> Array:
-    """What each window holds, as (N, C, taps, *places). `value` is in the padding."""
-    whole = padded(data, ways, 2, value)
-    spans = each_tap(ways, [way.places for way in ways])
+def patches(data: Array, slides: Sequence[Slide], value: float = 0) -> Array:
+    """The contents of each window, as (N, C, taps, *positions). The padding holds `value`."""
+    whole = padded(data, slides, 2, value)
+    spans = each_tap(slides, [slide.places for slide in slides])
     return np.stack([whole[:, :, *span] for _, span in spans], 2)
 
 
-def overlapped(columns: Array, ways: Sequence[Slide]) -> Array:
-    """The image in which patches (N, C * taps, places) add up."""
-    counts = [way.places for way in ways]
-    parts = columns.reshape(len(columns), -1, *[way.taps for way in ways], *counts)
-    sizes = [way.pads[0] + way.size + way.tail for way in ways]
+def add_patches(columns: Array, slides: Sequence[Slide]) -> Array:
+    """Adds patches (N, C * taps, positions) back into an image."""
+    counts = [slide.places for slide in slides]
+    parts = columns.reshape(len(columns), -1, *[slide.taps for slide in slides], *counts)
+    sizes = [slide.pads[0] + slide.size + slide.tail for slide in slides]
     shape = *parts.shape[:2], *sizes
-    count = prod([*shape[:2], *[way.size for way in ways]])
-    total = np.zeros(afforded(shape, count), columns.dtype)
-    for tap, span in each_tap(ways, counts):
+    count = prod([*shape[:2], *[slide.size for slide in slides]])
+    total = np.zeros(checked_shape(shape, count), columns.dtype)
+    for tap, span in each_tap(slides, counts):
         total[:, :, *span] += parts[:, :, *tap]
-    return widened(total, [(0, 0), (0, 0), *[(-way.pads[0], -way.tail) for way in ways]])
+    return pad_or_crop(
+        total, [(0, 0), (0, 0), *[(-slide.pads[0], -slide.tail) for slide in slides]]
+    )
 
 
-def peak_places(data: Array, ways: Sequence[Slide], column_major: bool = False) -> Array:
-    """Where in its own channel each window's first maximum lies, as a flat index."""
+def peak_places(data: Array, slides: Sequence[Slide], column_major: bool = False) -> Array:
+    """The flat index, within its channel, of each window's first maximum."""
     space = data.shape[2:]
     numbers = np.arange(prod(space)).reshape(space, order="F" if column_major else "C")
-    places = patches(numbers[None, None], ways, -1)
-    peaks = patches(data.astype(float), ways, -np.inf)
+    places = patches(numbers[None, None], slides, -1)
+    peaks = patches(data.astype(float), slides, -np.inf)
     is_peak = (peaks == peaks.max(2, keepdims=True)) & (places >= 0)
     return np.take_along_axis(places, is_peak.argmax(2, keepdims=True), 2)[:, :, 0]
 
 
 def deformably_convolved(
-    data: Array, kernel: Array, offsets: Array, mask: Array | None, ways: Sequence[Slide]
+    data: Array, kernel: Array, offsets: Array, mask: Array | None, slides: Sequence[Slide]
 ) -> Array:
-    """`offsets` is (N, offset groups * taps * rank, *places), and `mask` the same without rank."""
+    """Deformable convolution.
+
+    `offsets` is (N, offset groups * taps * rank, *positions). `mask` is the same without `rank`.
+    """
     batch, channels = data.shape[:2]
-    taps, counts = [way.taps for way in ways], [way.places for way in ways]
-    shifts = offsets.reshape(-1, prod(taps), len(ways), prod(counts))
-    at_tap, at_place = (np.indices(one).reshape(len(ways), -1) for one in (taps, counts))
+    taps, counts = [slide.taps for slide in slides], [slide.places for slide in slides]
+    shifts = offsets.reshape(-1, prod(taps), len(slides), prod(counts))
+    at_tap, at_place = (np.indices(one).reshape(len(slides), -1) for one in (taps, counts))
     places = [
-        at_tap[axis, :, None] * way.dilation
-        + (at_place[axis] * way.stride - way.pads[0])
+        at_tap[axis, :, None] * slide.dilation
+        + (at_place[axis] * slide.stride - slide.pads[0])
         + shifts[:, :, axis]
-        for axis, way in enumerate(ways)
+        for axis, slide in enumerate(slides)
     ]
     columns = sampled(data.reshape(len(shifts), -1, *data.shape[2:]), places, "linear")
     if mask is not None:
@@ -67,7 +72,7 @@ def deformably_convolved(
 
 
 def adaptive(function: str, data: Array, sizes: Sequence[int]) -> Array:
-    """The "mean", "max" or flat "argmax" of windows that cut the last axes into `sizes` parts."""
+    """Adaptive pooling of the last axes to `sizes`: "mean", "max" or a flat "argmax"."""
     space = data.shape[-len(sizes) :]
     places = np.broadcast_to(np.arange(prod(space)).reshape(space), data.shape)
     for axis, count in zip(range(-1, -len(sizes) - 1, -1), sizes[::-1]):

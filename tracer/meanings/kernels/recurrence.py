@@ -1,4 +1,4 @@
-"""The arithmetic of tracer.meanings.recurrent: one step of each cell, and the sweep along time."""
+"""The arithmetic of tracer.meanings.recurrent: one step of each cell, and the loop over time."""
 
 from __future__ import annotations
 
@@ -12,15 +12,18 @@ from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.functions import FUNCTIONS
 from tracer.meanings.meaning import Array
 
-# The new states, and the gates that led to them.
-Stepped: TypeAlias = tuple[list[Array], list[Array]]
+# The result of one time step: the new states, and the values of the gates.
+StepResult: TypeAlias = tuple[list[Array], list[Array]]
 
-_NORM_EPSILON = 1e-8  # TFLite's, which alone normalises gates
+_NORM_EPSILON = 1e-8  # TFLite's value; no other runtime normalises gates
 
 
 @dataclass(slots=True)
 class Cell:
-    """Each step is given `fed`, the product of its data and their kernel, and the states."""
+    """The weights of a cell, with a method for one time step of each kind.
+
+    Each method takes `fed`, the step's data times the input kernel, and then the states.
+    """
 
     kernel: Array
     bias: Array
@@ -31,11 +34,11 @@ class Cell:
     projection_clip: float
     coupled: str
 
-    def rnn(self, fed: Array, state: Array) -> Stepped:
+    def rnn(self, fed: Array, state: Array) -> StepResult:
         new = self._activated(0, fed + state @ self.kernel.T + self.bias)
         return [new], [new]
 
-    def gru(self, fed: Array, state: Array) -> Stepped:
+    def gru(self, fed: Array, state: Array) -> StepResult:
         fed, cut = fed + self.bias, 2 * state.shape[1]
         gates = self._activated(0, fed[:, :cut] + state @ self.kernel[:cut].T)
         update, reset = np.split(gates, 2, 1)
@@ -46,18 +49,20 @@ class Cell:
         candidate = self._activated(1, fed[:, cut:] + carried)
         return [update * state + (1 - update) * candidate], [update, reset, candidate]
 
-    def lstm(self, fed: Array, state: Array, cell: Array) -> Stepped:
+    def lstm(self, fed: Array, state: Array, cell: Array) -> StepResult:
         sums = np.split(fed + state @ self.kernel.T, 4, 1)
-        admit, keep, candidate = (self._gate(place, sums[place], cell) for place in range(3))
-        admit = 1 - keep if self.coupled == "i" else admit
-        keep = 1 - admit if self.coupled == "f" else keep
-        cell = _clipped(keep * cell + admit * candidate, self.cell_clip)
-        show = self._gate(3, sums[3], cell)
-        state = show * _applied(self.activations[2], cell)
+        input_gate, forget_gate, candidate = (
+            self._gate(place, sums[place], cell) for place in range(3)
+        )
+        input_gate = 1 - forget_gate if self.coupled == "i" else input_gate
+        forget_gate = 1 - input_gate if self.coupled == "f" else forget_gate
+        cell = _clipped(forget_gate * cell + input_gate * candidate, self.cell_clip)
+        output_gate = self._gate(3, sums[3], cell)
+        state = output_gate * _applied(self.activations[2], cell)
         if "projection" in self.extras:
             state = state @ self.extras["projection"].T + self.extras.get("projection_bias", 0)
             state = _clipped(state, self.projection_clip)
-        return [state, cell], [admit, keep, candidate, show, cell]
+        return [state, cell], [input_gate, forget_gate, candidate, output_gate, cell]
 
     def _gate(self, place: int, total: Array, cell: Array) -> Array:
         is_candidate, hidden = place == 2, total.shape[1]
@@ -81,8 +86,8 @@ def _clipped(data: Array, limit: float) -> Array:
     return data.clip(-limit, limit) if limit else data
 
 
-def swept(
-    step: Callable[..., Stepped],
+def run_over_time(
+    step: Callable[..., StepResult],
     fed: Array,
     states: list[Array],
     extras: Mapping[str, Array],
@@ -90,7 +95,10 @@ def swept(
     repeats_when_masked: bool,
     shows_gates: bool,
 ) -> tuple[Array, list[Array], list[Array]]:
-    """The first state after each step, the last of every state, and each gate at each step."""
+    """Runs a cell over all time steps.
+
+    It gives the output of each step, the final states, and if asked for, the gates of each step.
+    """
     steps, batch, _ = fed.shape
     live = extras.get("mask", np.ones((steps, batch))).astype(bool)
     if (lengths := extras.get("lengths")) is not None:
@@ -98,12 +106,12 @@ def swept(
             raise ValueError("a sequence is longer than the data")
         live = np.arange(steps)[:, None] < lengths
     history = np.zeros((steps, *states[0].shape), fed.dtype)
-    shown, gates, way = np.zeros_like(states[0]), [], -1 if reverse else 1
-    for time in range(steps)[::way]:
-        made, opened = step(fed[time], *states)
+    shown, gates, direction = np.zeros_like(states[0]), [], -1 if reverse else 1
+    for time in range(steps)[::direction]:
+        made, step_gates = step(fed[time], *states)
         is_live = live[time, :, None]
         states = [np.where(is_live, new, old) for new, old in zip(made, states)]
         history[time] = shown = np.where(is_live, made[0], shown if repeats_when_masked else 0)
         if shows_gates:
-            gates.append(np.where(is_live, opened, 0))
-    return history, states, list(np.stack(gates[::way], 1)) if gates else []
+            gates.append(np.where(is_live, step_gates, 0))
+    return history, states, list(np.stack(gates[::direction], 1)) if gates else []

@@ -22,7 +22,7 @@ def _extremes(data: Array) -> tuple[Any, Any]:
 
 
 def _one_axis(axes: Axes) -> int | None:
-    """The place of an extreme is along one axis, or in the flattened data."""
+    """The axis for argmax or argmin. None stands for the flattened data."""
     return axes[0] if len(axes) == 1 else None
 
 
@@ -32,7 +32,7 @@ def _log_sum_exp(data: Array, axes: Axes) -> Any:
 
 
 def _last(find: Callable[..., Any]) -> Callable[[Array, Axes], Any]:
-    """Of equal extremes, the last one's place."""
+    """Makes argmax or argmin give the last of equal elements."""
 
     def place(data: Array, axes: Axes) -> Any:
         count = prod([data.shape[axis] for axis in axes])
@@ -82,7 +82,7 @@ REDUCTIONS: dict[str, Callable[[Array, Axes], Any]] = {
     "argmin_last": _last(np.argmin),
 }
 
-# What a scan repeats, and its value on nothing.
+# For each cumulative function: the ufunc that it repeats, and its result on no elements.
 SCANS: dict[str, tuple[np.ufunc, Callable[[Array], Any]]] = {
     "sum": (np.add, lambda _: 0),
     "prod": (np.multiply, lambda _: 1),
@@ -93,9 +93,9 @@ SCANS: dict[str, tuple[np.ufunc, Callable[[Array], Any]]] = {
 
 
 def scanned(function: str, data: Array, axis: int, exclusive: bool, reverse: bool) -> Array:
-    meet, neutral = SCANS[function]
-    way = slice(None, None, -1 if reverse else 1)
-    totals = meet.accumulate(np.moveaxis(np.atleast_1d(data), axis, 0)[way])
+    combine, neutral = SCANS[function]
+    direction = slice(None, None, -1 if reverse else 1)
+    totals = combine.accumulate(np.moveaxis(np.atleast_1d(data), axis, 0)[direction])
     if exclusive:
         totals = np.concatenate([np.full_like(totals[:1], neutral(data)), totals[:-1]])
-    return np.moveaxis(totals[way], 0, axis).reshape(data.shape)
+    return np.moveaxis(totals[direction], 0, axis).reshape(data.shape)

@@ -13,20 +13,20 @@ from tracer.meanings.meaning import Array
 
 
 class Stretch(NamedTuple):
-    """What a resize does to one axis. `arithmetic` is as in Resize."""
+    """How a resize maps one axis of the result to the data. `arithmetic` is as in Resize."""
 
     old: int
     new: int
     stated_scale: float | None
     arithmetic: str
-    region: tuple[float, float] = (0, 1)  # what "tf_crop_and_resize" reads, as shares of the axis
+    region: tuple[float, float] = (0, 1)  # the part that "tf_crop_and_resize" reads, from 0 to 1
 
     @property
     def scale(self) -> float:
         return self.stated_scale or self.new / self.old
 
     def back(self, x: Array) -> Any:
-        """A length in the result as one in the data."""
+        """Converts a distance in the result to a distance in the data."""
         number = x.dtype.type
         if self.arithmetic == "float32_product":
             return x * number(1 / self.stated_scale if self.stated_scale else self.old / self.new)
@@ -50,7 +50,7 @@ class Stretch(NamedTuple):
         return start * last + x * (end - start) * last / (self.new - 1)
 
 
-# Where result element x lies in the data.
+# For each coordinate mode: the position in the data of result element x.
 _PLACES: dict[str, Callable[[Stretch, Array], Any]] = {
     "half_pixel": lambda axis, x: axis.back(x + 0.5) - 0.5,
     "pytorch_half_pixel": lambda axis, x: (axis.back(x + 0.5) - 0.5) * (axis.new > 1),
@@ -65,15 +65,15 @@ _PLACES: dict[str, Callable[[Stretch, Array], Any]] = {
     "tf_half_pixel_for_nn": lambda axis, x: axis.back(x + 0.5),
     "tf_crop_and_resize": Stretch.in_region,
 }
-_SHIFTING = ("centres_on_corners", "offset_corners")  # even at a scale of 1
+_SHIFTING = ("centres_on_corners", "offset_corners")  # these shift even at a scale of 1
 _ROUNDINGS: dict[str, Callable[[Array, float], Any]] = {
     "floor": lambda x, margin: np.floor(x),
     "ceil": lambda x, margin: np.ceil(x),
     "round_prefer_floor": lambda x, margin: np.ceil(x - 0.5 - margin),
     "round_prefer_ceil": lambda x, margin: np.floor(x + 0.5 + margin),
 }
-# How far from a place each filter has weight, in pixels. TensorFlow's box and Gaussian are left
-# out: they end in a jump, and a kernel's rounding decides on which side of it a tap lies.
+# The radius of each filter, in pixels. TensorFlow's box and Gaussian filters are left out: their
+# weight jumps to 0 at the edge, so the runtime's rounding decides whether a tap there counts.
 _RADII = {"linear": 1, "cubic": 2, "mitchell": 2, "overlap": 1}
 _RADII |= {f"lanczos{radius}": radius for radius in (1, 3, 5)}
 _OPTIONS = frozenset(
@@ -96,7 +96,7 @@ def keeps_equal_size(mode: str, coordinates: str) -> bool:
 
 
 def source_places(coordinates: str, axis: Stretch) -> Array:
-    if axis.arithmetic == "exact":  # a tie on paper must not hang on how a division rounded
+    if axis.arithmetic == "exact":  # rounded, so that division error cannot break an exact tie
         return np.asarray(_PLACES[coordinates](axis, np.arange(axis.new, dtype=float)).round(5))
     return np.asarray(_PLACES[coordinates](axis, np.arange(axis.new, dtype=np.float32)), float)
 
@@ -111,7 +111,7 @@ def nearest(
 def interpolated(
     data: Array, axis: int, places: Array, scale: float, mode: str, options: Mapping[str, Any]
 ) -> Array:
-    """A tap that falls outside reads the edge, or with "exclude_outside" has no weight."""
+    """Resamples one axis. A tap outside reads the edge, or with "exclude_outside" is skipped."""
     squeeze = min(scale, 1) if options.get("antialias") else 1
     reach = ceil((1 + 1 / scale) / 2 if mode == "overlap" else _RADII[mode] / squeeze)
     taps = np.floor(places).astype(int) + np.arange(1 - reach, reach + 1)[:, None]

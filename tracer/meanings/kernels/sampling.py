@@ -1,4 +1,4 @@
-"""Reads images between their pixels, with NumPy."""
+"""Samples images at fractional pixel positions, with NumPy."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from tracer.meanings.meaning import Array
 def sampled(
     data: Array, places: Sequence[Array], mode: str, outside: str = "zeros", corners: bool = False
 ) -> Array:
-    """(N, C, *space) at one array (N, *points) of pixel coordinates for each spatial axis.
+    """Samples (N, C, *space) at `places`: an array (N, *points) for each spatial axis.
 
     The result is (N, C, *points). The other arguments are as in GridSample.
     """
@@ -35,7 +35,7 @@ def _taps(
     """The pixels that are read along one axis, and their weights."""
 
     def moved(at: Array) -> Array:
-        """What is still outside after this reads a zero."""
+        """Applies the `outside` mode. A position that is still outside reads a zero."""
         low, span = (0, max(size - 1, 1)) if corners else (-0.5, size)
         if outside == "reflection":  # at the outer pixels' centres, or at their edges
             turns, rest = np.divmod(abs(at - low), span)

@@ -1,4 +1,4 @@
-"""Works on a tensor block by block, so that decoding a weight makes one array of its size."""
+"""Applies scales and palettes block by block, so that decoding a weight allocates one array."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _CHUNK = 1 << 16  # elements at a time, where NumPy needs a temporary
 
 
 def spread(factors: Array, block: Sequence[int], shape: Sequence[int]) -> Array:
-    """Repeats each factor over its block, as far as broadcasting would not."""
+    """Repeats each factor over its block, on the axes where broadcasting would not do that."""
     for axis, each in enumerate(block if factors.ndim else ()):
         if each > 1:
             factors = factors.repeat(each, axis)[(slice(None),) * axis + (slice(shape[axis]),)]
@@ -21,16 +21,16 @@ def spread(factors: Array, block: Sequence[int], shape: Sequence[int]) -> Array:
 
 
 def apply_by_block(function: np.ufunc, data: Array, factors: Array, block: Sequence[int]) -> None:
-    """Sets `data` to the function of each element and its block's factor."""
+    """Applies `function` in place to each element of `data` and the factor of its block."""
     if not block or not factors.ndim or not data.size:
         function(data, factors, out=data)
         return
     for runs in product(*map(_runs, data.shape, block)):
         elements, blocks, splits = zip(*runs)
-        # Axes are only split, which never copies.
+        # This reshape only splits axes, so it never copies.
         part = data[elements].reshape([size for split in splits for size in split])
         own = factors[blocks].reshape([size for count, _ in splits for size in (count, 1)])
-        # NumPy copies a view that has gaps before it writes there, so that is done in pieces.
+        # NumPy copies a non-contiguous view before writing to it, so write it in small pieces.
         rows = len(part) if part.flags.c_contiguous else _rows_at_a_time(part)
         for start in range(0, len(part), rows):
             piece = part[start : start + rows]
@@ -42,7 +42,10 @@ def _rows_at_a_time(array: Array) -> int:
 
 
 def _runs(size: int, each: int) -> Iterator[tuple[slice, slice, tuple[int, int]]]:
-    """An axis's whole blocks, then its short one: their elements, their factors and their shape."""
+    """Splits an axis into its whole blocks and its short last one.
+
+    For each of the two, it gives the slice of elements, the slice of factors, and (blocks, size).
+    """
     each = each or size
     count, rest = divmod(size, each)
     if count:
@@ -52,7 +55,7 @@ def _runs(size: int, each: int) -> Iterator[tuple[slice, slice, tuple[int, int]]
 
 
 def looked_up(codes: Array, palettes: Array) -> Array:
-    """`palettes` is (*blocks, entries, length). The result is the codes' shape, then the length."""
+    """Looks codes up in palettes (*blocks, entries, length), giving (*codes.shape, length)."""
     found = np.empty((*codes.shape, palettes.shape[-1]), palettes.dtype)
     counts = palettes.shape[:-2]
     for place in np.ndindex(counts):

@@ -13,27 +13,30 @@ from tracer.meanings.kernels.reductions import norm_order
 from tracer.meanings.layout import Slide, spatial_axes
 from tracer.meanings.meaning import Array
 
-# A window's numbers can ask for any amount of work on a tiny tensor. Past these it has no values.
-_ALWAYS_MADE, _MOST_GROWTH = 1 << 24, 64  # elements of a padded tensor, and its ratio to the data
-_MOST_IDLE_TAPS = 1 << 16  # of a window that is larger than all of its data
+# A window's attributes can ask for any amount of work on a tiny tensor. Past these limits, the step
+# gets no values.
+# A padded tensor may have this many elements, or be this many times the size of the data.
+_ALWAYS_ALLOWED, _MOST_GROWTH = 1 << 24, 64
+_MOST_IDLE_TAPS = 1 << 16  # for a window that has more taps than the data has elements
 
 
 def is_affordable(shape: Sequence[int], count: int) -> bool:
-    """Whether a tensor of this shape may be made on the way from or to `count` elements."""
-    return prod(filter(None, shape)) <= max(_ALWAYS_MADE, _MOST_GROWTH * count)
+    """Whether a temporary of this shape is small enough, for a tensor of `count` elements."""
+    return prod(filter(None, shape)) <= max(_ALWAYS_ALLOWED, _MOST_GROWTH * count)
 
 
-def afforded(shape: Sequence[int], count: int) -> Sequence[int]:
+def checked_shape(shape: Sequence[int], count: int) -> Sequence[int]:
+    """Gives the shape back, or raises OverflowError if it is not affordable."""
     if not is_affordable(shape, count):
         raise OverflowError("nearly all of this tensor would be padding")
     return shape
 
 
 def grouped(kernel: Array, stored: str, channels: int, input_groups: int | None = None) -> Array:
-    """The kernel as (groups, outputs, *taps, inputs), where both count within a group.
+    """Rearranges a kernel to (groups, outputs, *taps, inputs), with channels counted per group.
 
-    Without a G in the `stored` layout, the groups are cut from its outputs, or given
-    `input_groups` from its inputs.
+    If the `stored` layout has no G, the groups are split from its outputs; or, given
+    `input_groups`, from its inputs.
     """
     layout = stored
     for letter in "GOI":
@@ -47,29 +50,29 @@ def grouped(kernel: Array, stored: str, channels: int, input_groups: int | None 
     return np.moveaxis(kernel.reshape(*kernel.shape[1:-1], input_groups, -1), -2, 0)
 
 
-def padded(data: Array, ways: Sequence[Slide], first: int = 1, value: float = 0) -> Array:
-    """Exactly what the windows read. The spatial axes start at `first`."""
+def padded(data: Array, slides: Sequence[Slide], first: int = 1, value: float = 0) -> Array:
+    """Pads or crops the data to exactly what the windows read. Spatial axes start at `first`."""
     amounts = [(0, 0)] * data.ndim
-    amounts[first : first + len(ways)] = [(way.pads[0], way.tail) for way in ways]
-    return widened(data, amounts, value)
+    amounts[first : first + len(slides)] = [(slide.pads[0], slide.tail) for slide in slides]
+    return pad_or_crop(data, amounts, value)
 
 
-def widened(data: Array, amounts: Sequence[tuple[int, int]], value: float = 0) -> Array:
+def pad_or_crop(data: Array, amounts: Sequence[tuple[int, int]], value: float = 0) -> Array:
     """Pads with a value; a negative amount crops."""
     if any(max(pair) > 0 for pair in amounts):
         shape = [n + max(a, 0) + max(b, 0) for n, (a, b) in zip(data.shape, amounts)]
-        whole = np.full_like(data, value, shape=afforded(shape, data.size))
+        whole = np.full_like(data, value, shape=checked_shape(shape, data.size))
         inner = [slice(max(a, 0), max(a, 0) + n) for n, (a, _) in zip(data.shape, amounts)]
         whole[tuple(inner)], data = data, whole
     return data[tuple([slice(max(-a, 0), b if b < 0 else None) for a, b in amounts])]
 
 
 def spread_out(data: Array, gaps: Sequence[int], value: float = 0) -> Array:
-    """The data with `gap - 1` values between neighbours, on each axis."""
+    """Puts `gap - 1` copies of `value` between neighbours, on each axis."""
     if all(gap == 1 for gap in gaps):
         return data
     shape = [max((n - 1) * gap + 1, 0) for n, gap in zip(data.shape, gaps)]
-    whole = np.full(afforded(shape, data.size), value, data.dtype)
+    whole = np.full(checked_shape(shape, data.size), value, data.dtype)
     whole[tuple([slice(None, None, gap) for gap in gaps])] = data
     return whole
 
@@ -82,20 +85,23 @@ _COMBINERS: dict[str, tuple[np.ufunc, float]] = {
 
 
 def neutral_of(function: str) -> float:
-    """The element that leaves a pool's result as it is."""
+    """The padding value that does not change a pool's result."""
     return _COMBINERS[function][1] if function in _COMBINERS else 0
 
 
-def each_tap(ways: Sequence[Slide], counts: Sequence[int]) -> Iterator[tuple[Any, Any]]:
-    """Each tap's index, and the slices that it reads."""
-    for tap in product(*[range(way.taps) for way in ways]):
-        starts = [at * way.dilation for at, way in zip(tap, ways)]
-        spans = zip(starts, counts, ways)
-        yield tap, [slice(at, at + (n - 1) * way.stride + 1, way.stride) for at, n, way in spans]
+def each_tap(slides: Sequence[Slide], counts: Sequence[int]) -> Iterator[tuple[Any, Any]]:
+    """For each element of the kernel: its index, and the slices of the data that it meets."""
+    for tap in product(*[range(slide.taps) for slide in slides]):
+        starts = [at * slide.dilation for at, slide in zip(tap, slides)]
+        spans = zip(starts, counts, slides)
+        yield (
+            tap,
+            [slice(at, at + (n - 1) * slide.stride + 1, slide.stride) for at, n, slide in spans],
+        )
 
 
-def _mixed(data: Array, weights: Array) -> Array:
-    """(..., groups * inputs) by (groups, outputs, inputs)."""
+def _grouped_product(data: Array, weights: Array) -> Array:
+    """Multiplies data (..., groups * inputs) by one tap's weights (groups, outputs, inputs)."""
     groups, outputs, inputs = weights.shape
     if inputs == 1 and groups > 1:
         made = data[..., None] * weights[..., 0]
@@ -105,36 +111,36 @@ def _mixed(data: Array, weights: Array) -> Array:
     return np.reshape(made, (*data.shape[:-1], groups * outputs))
 
 
-def convolved(data: Array, kernel: Array, ways: Sequence[Slide]) -> Array:
-    data = padded(data, ways)
+def convolved(data: Array, kernel: Array, slides: Sequence[Slide]) -> Array:
+    data = padded(data, slides)
     total: Any = 0
-    for tap, spans in each_tap(ways, [way.places for way in ways]):
-        total += _mixed(data[:, *spans], kernel[:, :, *tap])
+    for tap, spans in each_tap(slides, [slide.places for slide in slides]):
+        total += _grouped_product(data[:, *spans], kernel[:, :, *tap])
     return np.asarray(total)
 
 
-def deconvolved(data: Array, kernel: Array, ways: Sequence[Slide]) -> Array:
-    sizes = [(way.size - 1) * way.stride + way.reach for way in ways]
+def deconvolved(data: Array, kernel: Array, slides: Sequence[Slide]) -> Array:
+    sizes = [(slide.size - 1) * slide.stride + slide.reach for slide in slides]
     shape = len(data), *sizes, prod(kernel.shape[:2])
-    count = prod([shape[0], *[way.places for way in ways], shape[-1]])
-    total = np.zeros(afforded(shape, count), np.result_type(data, kernel))
-    for tap, spans in each_tap(ways, data.shape[1:-1]):
-        total[:, *spans] += _mixed(data, kernel[:, :, *tap])
-    crops = [(-way.pads[0], way.places + way.pads[0] - n) for way, n in zip(ways, sizes)]
-    return widened(total, [(0, 0), *crops, (0, 0)])
+    count = prod([shape[0], *[slide.places for slide in slides], shape[-1]])
+    total = np.zeros(checked_shape(shape, count), np.result_type(data, kernel))
+    for tap, spans in each_tap(slides, data.shape[1:-1]):
+        total[:, *spans] += _grouped_product(data, kernel[:, :, *tap])
+    crops = [(-slide.pads[0], slide.places + slide.pads[0] - n) for slide, n in zip(slides, sizes)]
+    return pad_or_crop(total, [(0, 0), *crops, (0, 0)])
 
 
 def pooled(
-    data: Array, ways: Sequence[Slide], first: int, function: str, counts_pads: bool
+    data: Array, slides: Sequence[Slide], first: int, function: str, counts_pads: bool
 ) -> Array:
-    """The spatial axes start at `first`."""
+    """Pools the data, whose spatial axes start at `first`."""
     combine, neutral = _COMBINERS.get(function, (np.add, 0))
-    if not 0 < prod([way.taps for way in ways]) <= max(_MOST_IDLE_TAPS, data.size):
+    if not 0 < prod([slide.taps for slide in slides]) <= max(_MOST_IDLE_TAPS, data.size):
         raise ValueError("the window is empty, or nearly all of it is padding")
 
     def folded(whole: Array, lead: int) -> Array:
-        counts = [way.places for way in ways]
-        parts = (whole[(*[slice(None)] * lead, *spans)] for _, spans in each_tap(ways, counts))
+        counts = [slide.places for slide in slides]
+        parts = (whole[(*[slice(None)] * lead, *spans)] for _, spans in each_tap(slides, counts))
         total = next(parts).copy("K")
         for part in parts:
             combine(total, part, out=total)
@@ -143,11 +149,11 @@ def pooled(
     data = data if data.dtype.kind == "f" else data.astype(np.float64)
     order = norm_order(function)
     data = abs(data) ** order if order else data
-    total = folded(padded(data, ways, first, neutral), first)
+    total = folded(padded(data, slides, first, neutral), first)
     if function == "mean":
         # What a rounded-up window reads past the stated padding is never counted.
-        ones = np.ones([way.size for way in ways], data.dtype)
-        ones = widened(ones, [way.pads for way in ways], int(counts_pads))
-        counts = folded(widened(ones, [(0, way.tail - way.pads[1]) for way in ways]), 0)
-        total /= counts[..., None] if total.ndim > first + len(ways) else counts
+        ones = np.ones([slide.size for slide in slides], data.dtype)
+        ones = pad_or_crop(ones, [slide.pads for slide in slides], int(counts_pads))
+        counts = folded(pad_or_crop(ones, [(0, slide.tail - slide.pads[1]) for slide in slides]), 0)
+        total /= counts[..., None] if total.ndim > first + len(slides) else counts
     return total ** (1 / order) if order else total
