@@ -52,7 +52,6 @@ class CommandParser(argparse.ArgumentParser):
             allow_abbrev=False,  # a prefix that works today would break when a flag is added
         )
         self.register("action", None, _Once)
-        self.set_defaults(is_copied=False, takes_tensors=False)
         if has_json:
             self.add_argument("--json", action="store_true", help="print one JSON document")
 
@@ -92,14 +91,15 @@ class CommandParser(argparse.ArgumentParser):
         group.add_argument("--module", metavar="N", type=int, help="which MLIR module of a log")
 
 
-def choices_from(arguments: argparse.Namespace) -> Choices:
-    return Choices(
-        arguments.signature, arguments.module, arguments.is_copied, arguments.takes_tensors
-    )
+def choices_from(
+    arguments: argparse.Namespace, *, is_copied: bool = False, takes_tensors: bool = False
+) -> Choices:
+    """How to read a model: the user's flags, and what the command itself needs."""
+    return Choices(arguments.signature, arguments.module, is_copied, takes_tensors)
 
 
-def model_from(arguments: argparse.Namespace, path: str) -> Model:
-    choices = choices_from(arguments)
+def read_model(path: str, choices: Choices) -> Model:
+    """Reads a model, and refuses a --signature or --module that it has no use for."""
     model = detect.load(path, choices)
     choices.refuse_untaken(model.choices_taken, f"{path} ({model.description})")
     return model
@@ -141,12 +141,14 @@ def _rules(texts: Iterable[str]) -> dict[str, UserRule]:
     return {name: SignatureRule(name, text) for name, text in by_name("--rule", pairs).items()}
 
 
-def report_from(arguments: argparse.Namespace, *, has_costs: bool = False) -> Report:
-    """With `has_costs`, --dim may also name sizes that depend on data."""
+def report_from(
+    arguments: argparse.Namespace, *, has_costs: bool = False, takes_tensors: bool = False
+) -> Report:
+    """Reads and traces MODEL. With `has_costs`, --dim may also name sizes that depend on data."""
     from tracer.analyses.report import examine  # late, since a diff needs none of it
 
     options = options_from(arguments)
-    model = model_from(arguments, arguments.model)
+    model = read_model(arguments.model, choices_from(arguments, takes_tensors=takes_tensors))
     if not options.dims:
         return examine(model, options)
     from tracer.analyses.data_sizes import check_data_sizes, set_apart

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from tracer.cli.arguments import CommandParser, model_from, options_from
-from tracer.cli.comparing import RUN_FLAGS, add_subject, comparison_from, measured_from
+from tracer.cli.arguments import CommandParser, choices_from, options_from, read_model
+from tracer.cli.comparing import RUN_FLAGS, add_subject, pair_from, run_request_from
 from tracer.cli.running import add_running
 from tracer.ir.errors import InputError
 
@@ -26,7 +26,6 @@ def main(words: Sequence[str]) -> int:
     text = "mark the ops that a runtime refuses or leaves to the CPU, as trace check does"
     parser.add_argument("--target", metavar="NAME[@VERSION]", help=text)
     add_running(parser, is_optional=True)
-    parser.set_defaults(is_copied=True)
     arguments = parser.parse_intermixed_args(words)
     if not arguments.run:
         parser.refuse(arguments, RUN_FLAGS, "needs --run")
@@ -38,13 +37,13 @@ def main(words: Sequence[str]) -> int:
     from tracer.tui import subjects
 
     path, reviewer = arguments.before, None
-    arguments.takes_tensors = arguments.target is None
+    choices = choices_from(arguments, is_copied=True, takes_tensors=arguments.target is None)
     if arguments.target is not None:
         from tracer.render.browser.review import target_review
         from tracer.targets.registry import release_named
 
         reviewer = partial(target_review, release_named(arguments.target))
-    _show(subjects.OneModel(lambda: model_from(arguments, path), options, [path], reviewer))
+    _show(subjects.OneModel(partial(read_model, path, choices), options, [path], reviewer))
     return 0
 
 
@@ -54,13 +53,11 @@ def browse_pair(arguments: argparse.Namespace) -> int:
 
     def opened(progress: Callable[[str], None]) -> Alignment:
         progress("reading the models")
-        if arguments.run:
-            return Alignment(*measured_from(arguments, progress))
-        return Alignment(comparison_from(arguments, progress), None)
+        request, choices = run_request_from(arguments), choices_from(arguments, is_copied=True)
+        return Alignment(*pair_from(arguments, choices).compare(request, progress))
 
     if arguments.verbose:
         raise InputError("--verbose would write over the browser; use trace diff --run --verbose")
-    arguments.is_copied = True  # for trace diff -i
     _show(subjects.TwoModels(opened, [arguments.before, arguments.after]))
     return 0
 

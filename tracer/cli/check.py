@@ -22,7 +22,7 @@ from tracer.analyses.lints import lints
 from tracer.analyses.report import examine
 from tracer.cli import terminal
 from tracer.cli.arguments import CommandParser, choices_from, options_from
-from tracer.cli.progress import with_progress
+from tracer.cli.progress import ProgressMeter
 from tracer.engine.run import refuse_idle_rules
 from tracer.formats import detect
 from tracer.formats.detect.folders import find_models, model_in
@@ -72,7 +72,8 @@ def main(words: Sequence[str]) -> int:
     releases = _releases(arguments)
     paths = list(dict.fromkeys(path for given in arguments.models for path in _models(given)))
     ink = terminal.ink()
-    results = list(with_progress(_checked_all(paths, arguments, ink), "checking", len(paths)))
+    with ProgressMeter() as meter:
+        results = list(meter.track("checking", _checked_all(paths, arguments, ink), len(paths)))
     counts = Counter(result.status for result in results)
     if not counts["unreadable"]:
         taken = {choice for result in results for choice in result.choices_taken}

@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from tracer.cli.arguments import CommandParser, by_name, choices_from, options_from
+from tracer.cli.arguments import CommandParser, by_name, options_from
 from tracer.cli.running import IMAGE_FLAGS, images_from, settings_from
 from tracer.formats import detect
 from tracer.formats.source import Choices
@@ -19,8 +19,34 @@ if TYPE_CHECKING:
     from tracer.compare.record import Comparison
     from tracer.engine.record import Options
     from tracer.running.data.reading import Bar
+    from tracer.running.diffing import Request
 
 RUN_FLAGS = f"--tolerance --data --seed --timeout --verbose {IMAGE_FLAGS}"
+
+
+class ModelPair(NamedTuple):
+    """Two models that have been read, and the user's settings for comparing them."""
+
+    before: Model
+    after: Model
+    options: Options
+    mapping: dict[str, str]  # from --map
+
+    def compare(
+        self,
+        request: Request | None = None,
+        progress: Callable[[str], None] | None = None,
+        *,
+        may_shrink: bool = False,
+    ) -> tuple[Comparison, Measurement | None]:
+        """Compares the graphs. With a `request`, it also runs both models."""
+        if request:
+            from tracer.running.diffing import compare_and_run
+
+            return compare_and_run(*self, request, progress)
+        from tracer.compare.models import compare
+
+        return compare(*self, progress, may_shrink), None
 
 
 def add_comparing(parser: CommandParser) -> None:
@@ -39,29 +65,20 @@ def add_subject(parser: CommandParser) -> None:
     parser.add_tracing()
 
 
-def comparison_from(
-    arguments: argparse.Namespace, progress: Callable[[str], None] | None = None
-) -> Comparison:
-    from tracer.compare.models import compare
-
-    return compare(*compared_from(arguments), progress)
+def pair_from(arguments: argparse.Namespace, choices: Choices) -> ModelPair:
+    options, mapping = options_from(arguments), by_name("--map", map(_pair, arguments.map))
+    before, after = _models([arguments.before, arguments.after], choices)
+    return ModelPair(before, after, options, mapping)
 
 
-def measured_from(
-    arguments: argparse.Namespace, progress: Callable[[str], None] | None, bar: Bar | None = None
-) -> tuple[Comparison, Measurement]:
-    """For --run."""
-    from tracer.running.diffing import Request, compare_and_run
+def run_request_from(arguments: argparse.Namespace, bar: Bar | None = None) -> Request | None:
+    """How to run the two models, or None without --run."""
+    if not arguments.run:
+        return None
+    from tracer.running.diffing import Request
 
     settings, images = settings_from(arguments), images_from(arguments)
-    request = Request(arguments.data, images, settings, arguments.tolerance, bar)
-    return compare_and_run(*compared_from(arguments), request, progress)
-
-
-def compared_from(arguments: argparse.Namespace) -> tuple[Model, Model, Options, dict[str, str]]:
-    options, mapping = options_from(arguments), by_name("--map", map(_pair, arguments.map))
-    before, after = _models([arguments.before, arguments.after], choices_from(arguments))
-    return before, after, options, mapping
+    return Request(arguments.data, images, settings, arguments.tolerance, bar)
 
 
 def _models(paths: list[str], choices: Choices) -> list[Model]:

@@ -3,27 +3,22 @@
 from __future__ import annotations
 
 import argparse
-import sys
-import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tracer.cli import terminal
-from tracer.cli.arguments import CommandParser
+from tracer.cli.arguments import CommandParser, choices_from
 from tracer.cli.browse import browse_pair
-from tracer.cli.comparing import RUN_FLAGS, add_comparing, compared_from, measured_from
-from tracer.cli.progress import with_progress
+from tracer.cli.comparing import RUN_FLAGS, ModelPair, add_comparing, pair_from, run_request_from
+from tracer.cli.progress import ProgressMeter
 from tracer.cli.running import add_running
 
 if TYPE_CHECKING:
     from tracer.compare.measured import Measurement
     from tracer.compare.record import Comparison
-    from tracer.engine.record import Options
-    from tracer.ir.graph import Model
-    from tracer.running.data.cutting import CallInputs
 
 STATUSES = {"same": 0, "different": 1, "undecided": 3}
-_QUIET = 0.5  # seconds before progress shows
 _EXAMPLES = """
 --input and --dim size BEFORE; the matching inputs of AFTER follow, in their own layout.
 
@@ -48,23 +43,15 @@ def main(words: Sequence[str]) -> int:
         return browse_pair(arguments)
     if arguments.json:
         parser.refuse(arguments, "--side-by-side", "does not go with --json")
-    meter, measurement = _Meter(), None
-    progress = meter if sys.stderr.isatty() else None
-    try:
-        if arguments.run:
-            comparison, measurement = measured_from(arguments, progress, meter.bar)
-        else:
-            arguments.takes_tensors = not arguments.side_by_side
-            before, after, options, mapping = compared_from(arguments)
-            if not (before.has_graph and after.has_graph):
-                return _diff_tensors(before, after, options, mapping, arguments.json)
-            from tracer.compare.models import compare
-
-            # Side by side needs the true shapes.
-            may_shrink = not arguments.side_by_side
-            comparison = compare(before, after, options, mapping, progress, may_shrink)
-    finally:
-        meter.clear()
+    meter = ProgressMeter()
+    request = run_request_from(arguments, partial(meter.track, "running"))
+    needs_graphs = arguments.run or arguments.side_by_side
+    pair = pair_from(arguments, choices_from(arguments, takes_tensors=not needs_graphs))
+    if not (pair.before.has_graph and pair.after.has_graph):
+        return _diff_tensors(pair, arguments.json)
+    with meter:
+        may_shrink = not arguments.side_by_side  # the two logs must show the true shapes
+        comparison, measurement = pair.compare(request, meter.show, may_shrink=may_shrink)
     from tracer.render.diff.result import DiffResult
 
     result = DiffResult(comparison, measurement)
@@ -75,13 +62,11 @@ def main(words: Sequence[str]) -> int:
     return STATUSES[result.verdict]
 
 
-def _diff_tensors(
-    before: Model, after: Model, options: Options, mapping: dict[str, str], is_json: bool
-) -> int:
+def _diff_tensors(pair: ModelPair, is_json: bool) -> int:
     from tracer.compare.tensors.fates import compare_tensors
     from tracer.render.diff.tensors import TensorDiffResult, tensor_diff_lines
 
-    fates = compare_tensors(before, after, options, mapping)
+    fates = compare_tensors(*pair)
     if is_json:
         terminal.write_json(TensorDiffResult(fates).to_json())
     else:
@@ -100,30 +85,6 @@ def _lines(
 
         yield from (*column_lines(comparison, ink), "")
     yield from result_lines(comparison, measurement, ink, arguments.rewrites)
-
-
-class _Meter:
-    """One line of progress on standard error, once the work has turned out to be long."""
-
-    def __init__(self) -> None:
-        self._next, self._width = time.monotonic() + _QUIET, 0
-
-    def __call__(self, text: str) -> None:
-        if time.monotonic() >= self._next:
-            self._next = time.monotonic() + 0.1
-            self._show(text)
-
-    def clear(self) -> None:
-        if self._width:
-            self._show("")
-
-    def bar(self, samples: Iterator[CallInputs], total: int | None) -> Iterator[CallInputs]:
-        self.clear()
-        return with_progress(samples, "running", total)
-
-    def _show(self, text: str) -> None:
-        print(f"{text:{self._width}}", end="\r", file=sys.stderr, flush=True)
-        self._width = len(text)
 
 
 def _parser() -> CommandParser:

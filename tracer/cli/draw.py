@@ -10,8 +10,8 @@ from collections.abc import Collection, Mapping, Sequence
 from tracer import saving
 from tracer.analyses.browsing.wiring import Wiring
 from tracer.analyses.report import Report, examine
-from tracer.cli.arguments import CommandParser, model_from, options_from
-from tracer.cli.comparing import add_subject, comparison_from
+from tracer.cli.arguments import CommandParser, choices_from, options_from, read_model
+from tracer.cli.comparing import add_subject, pair_from
 from tracer.compare.record import Comparison
 from tracer.ir.errors import InputError
 from tracer.render.drawing.boxes import Boxes
@@ -28,7 +28,6 @@ MOST_LAID_OUT = 3000  # boxes
 def main(words: Sequence[str]) -> int:
     parser = CommandParser("draw", "Draw a model, or how two models compare.", has_json=False)
     add_subject(parser)
-    parser.set_defaults(run=False)
     group = parser.add_argument_group("what to draw")
     forms = "a .dot, .svg, .png, .pdf or .html file"
     group.add_argument("-o", "--output", metavar="FILE", required=True, help=forms)
@@ -50,12 +49,14 @@ def main(words: Sequence[str]) -> int:
     saving.check_target(path, force=arguments.force)
     if form not in ("dot", "html") and not has_graphviz():
         raise InputError(f"{form.upper()} needs {INSTALL}. A .dot file can be written without it")
+    choices = choices_from(arguments)
     if arguments.after:
-        subject: Report | Comparison = (comparison := comparison_from(arguments))
+        comparison, _ = pair_from(arguments, choices).compare()
+        subject: Report | Comparison = comparison
         traces = [comparison.before, comparison.after]
     else:
         options = options_from(arguments)
-        subject = report = examine(model_from(arguments, arguments.before), options)
+        subject = report = examine(read_model(arguments.before, choices), options)
         traces = [report.trace]
     inputs = [file for trace in traces for file in saving.files_of(trace.model)]
     if form == "html":

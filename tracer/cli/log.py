@@ -47,7 +47,7 @@ def main(words: Sequence[str]) -> int:
     view = DisplayOptions(
         arguments.all, types, arguments.name, arguments.layout, arguments.cost, arguments.fold
     )
-    report, passes = report_from(arguments, has_costs=arguments.cost), None
+    report, passes = report_from(arguments, has_costs=arguments.cost, takes_tensors=True), None
     if arguments.simplify:
         from tracer.analyses.simplify import simplified
 
@@ -115,7 +115,6 @@ def _parser() -> CommandParser:
     )
     parser.add_argument("--version", action="store_true", help="print the version")
     parser.add_model()
-    parser.set_defaults(takes_tensors=True)
     group = parser.add_argument_group("what to show")
     group.add_argument("--all", action="store_true", help="constants, whole names and attributes")
     for flag, syntax, text in (

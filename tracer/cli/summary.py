@@ -12,7 +12,6 @@ from tracer.render.summary import summary_json, summary_lines
 def main(words: Sequence[str]) -> int:
     parser = CommandParser("summary", "Show how to feed a model, its outline, and what it costs.")
     parser.add_model()
-    parser.set_defaults(takes_tensors=True)
     parser.add_argument(
         "--depth",
         type=int,
@@ -22,7 +21,7 @@ def main(words: Sequence[str]) -> int:
     arguments = parser.parse_args(words)
     if arguments.depth is not None and arguments.depth < 1:
         parser.error("--depth must be at least 1")
-    report = report_from(arguments, has_costs=True)
+    report = report_from(arguments, has_costs=True, takes_tensors=True)
     if arguments.json:
         terminal.write_json(summary_json(report, arguments.depth or 1))
     else:

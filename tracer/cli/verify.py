@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tracer.analyses.report import examine
 from tracer.cli import terminal
-from tracer.cli.arguments import CommandParser, model_from, options_from
+from tracer.cli.arguments import CommandParser, choices_from, options_from, read_model
 from tracer.cli.running import IMAGE_FLAGS, add_running, images_from, settings_from
 from tracer.engine.run import run
 from tracer.running.data.reading import Data, read_data
@@ -28,7 +28,7 @@ def main(words: Sequence[str]) -> int:
     if arguments.data is None:
         parser.refuse(arguments, IMAGE_FLAGS, "needs --data")
     options, settings = options_from(arguments), settings_from(arguments)
-    model = model_from(arguments, arguments.model)
+    model = read_model(arguments.model, choices_from(arguments))
     data = Data()
     if arguments.data is not None:
         data = read_data(arguments.data, run(model, options), images_from(arguments), splits=False)
