@@ -14,7 +14,7 @@ from tracer.formats.ort.schema import SLOT
 from tracer.formats.ort.tensors import needed
 from tracer.formats.source import Choices, Source
 from tracer.formats.usage import described
-from tracer.ir.graph import Graph, Model, Usage, Value
+from tracer.ir.graph import Demands, Graph, Model, Usage, Value
 from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError
 
 _TO_GRAPH = SLOT["InferenceSession.model"], SLOT["Model.graph"]
@@ -69,9 +69,19 @@ def _model(buffer: FlatBuffer) -> Model:
         "onnxruntime model" + (f", opset {opsets['']}" if "" in opsets else ""),
         graph,
         notices=faults.notices(),
+        demands=partial(_demands, graph, opsets),
         usage=partial(_usage, graph, entries),
         about=partial(described, producer, versions, texts | dict(entries)),
     )
+
+
+def _demands(graph: Graph, opsets: dict[str, int]) -> Demands:
+    """onnxruntime ignores the file's IR version, and the opsets that no node uses."""
+    from tracer.effects.known import nodes_in
+
+    used = {node.dialect for node in nodes_in([graph])}
+    named = {domain or "onnx": version for domain, version in opsets.items()}
+    return Demands({f"opset of {domain}": named[domain] for domain in used & named.keys()})
 
 
 def _usage(graph: Graph, entries: Sequence[_MetadataEntry]) -> dict[Value, Usage]:
