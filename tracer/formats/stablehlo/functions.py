@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Sequence
-from functools import partial
-from typing import Any, TypeAlias
+from collections.abc import MutableMapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from tracer.formats.faults import Faults
 from tracer.formats.limits import MOST_RESULTS, ResultCount
@@ -16,11 +15,20 @@ from tracer.formats.stablehlo.constants import ConstantReader
 from tracer.formats.stablehlo.symbols import Symbols, type_text
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
+from tracer.ir.origin import NO_ORIGIN, Origin
 from tracer.ir.types import Declared
 from tracer.wire.mlir.locations import parsed_location
 from tracer.wire.mlir.syntax import MlirBlock, Operation, Signature, Type
 
 Names: TypeAlias = ChainMap[str, Value]  # a region's own values, then those around it
+
+
+class _Template(NamedTuple):
+    """The node of an op that later ops repeat. It holds for those with operands of these types."""
+
+    node: Node
+    operand_types: list[Declared | None]
+    result: Value
 
 
 class FunctionReader:
@@ -31,6 +39,8 @@ class FunctionReader:
         self._declared: dict[Type, Declared] = {}
         aliases = symbols.module.locations
         self._locations = Locations(lambda key: parsed_location(aliases.get(str(key), str(key))))
+        self._origins: dict[str | None, Origin] = {None: NO_ORIGIN}  # by location
+        self._templates: dict[Operation | None, _Template] = {}
         self._early: dict[str, tuple[Value, Operation]] = {}  # used, and not yet defined
         self._result_count = ResultCount()
         self.faults = Faults()
@@ -64,7 +74,10 @@ class FunctionReader:
             if block is not blocks[0] and block.arguments:
                 nodes.append(self._block_entry(block, flow, names))
             for operation in block.operations:
-                if operation.name.endswith(("return", "yield")):
+                template = self._templates.get(operation.original)
+                if template and (node := self._repeated(template, operation, names.maps[0])):
+                    nodes.append(node)
+                elif operation.name.endswith(("return", "yield")):
                     returns.append(self._operands(operation, operation.operands, names))
                     self._check_shapes(operation, operation.types, returns[-1])
                     stated = _misstated(returns[-1], results) | _misstated(
@@ -98,10 +111,13 @@ class FunctionReader:
     def _value(self, name: str, kind: Type | None) -> Value:
         if kind is None:
             return Value(name)
-        declared = self._declared.get(kind)
-        if declared is None:
+        return Value(name, self._declared_type(kind), quantization=values.quantization(kind))
+
+    def _declared_type(self, kind: Type) -> Declared:
+        """One object for each type, so that the engine can tell like results by identity."""
+        if (declared := self._declared.get(kind)) is None:
             declared = self._declared[kind] = values.declared(kind)
-        return Value(name, declared, quantization=values.quantization(kind))
+        return declared
 
     def _operands(self, operation: Operation, operands: list[str], names: Names) -> list[Value]:
         found, own = [], names.maps[0]
@@ -123,7 +139,7 @@ class FunctionReader:
         if rule is None:
             rule = self._rules[spelled] = spelling.rule_name(spelled)
             self.dialects.add(spelled.partition(".")[0])
-        inputs = self._operands(operation, operation.operands, names)
+        inputs = operands = self._operands(operation, operation.operands, names)
         attributes = spelling.attributes_of(operation, rule)
         outputs = self._results(operation, rule)
         if self._early:
@@ -155,15 +171,56 @@ class FunctionReader:
             node.rule = "annotation"
         elif rule == "custom_call" and not str(target).startswith(spelling.BUILT_IN_TARGETS):
             node.extension = "custom"
-        if operation.location:
-            node.stated_origin = partial(self._locations.origin, operation.location)
-        for kind, value in zip(stated, inputs):
-            if value.declared and value.declared.shape != kind.shape:
-                self._check_shapes(operation, [kind], [value], node)
+        node.stated_origin = self._origin(operation.location)
+        is_sound = self._check_shapes(operation, stated, inputs, node)
+        # The ops on IREE's pointers do more than their nodes show.
+        if is_sound and len(outputs) == 1 and inputs == operands and not rule.startswith("util."):
+            types = [value.declared for value in inputs]
+            self._templates[operation.original or operation] = _Template(node, types, outputs[0])
         if rule == "func.call" and self.symbols.lacks(str(target)):
             message = f"it calls @{target}, which the module lacks"
             self.faults.add("missing-function", message, "export the whole module again", node)
         return node
+
+    def _repeated(
+        self, template: _Template, operation: Operation, own: MutableMapping[str, Value]
+    ) -> Node | None:
+        """A copy of the template's node, unless the op's own values need checks of their own."""
+        (like, types, like_result), name = template, operation.results[0][0]
+        inputs = []
+        for operand, declared in zip(operation.operands, types):
+            if (value := own.get(operand)) is None or value.declared is not declared:
+                return None
+            inputs.append(value)
+        if self._early or name in own:
+            return None
+        result = Value(name, like_result.declared, None, None, (), like_result.quantization)
+        if like_result.constant:
+            try:
+                self._constants.bind(operation, like.rule or like.op, inputs, result)
+            except InputError:
+                return None
+        own[name] = result
+        origin = self._origins.get(operation.location)
+        return Node(
+            name,
+            "stablehlo",
+            like.op,
+            inputs,
+            (result,),
+            like.attributes,
+            0,
+            (),
+            None,
+            self._origin(operation.location) if origin is None else origin,
+            like.rule,
+            like.extension,
+        )
+
+    def _origin(self, location: str | None) -> Origin:
+        if location and location not in self._origins:
+            self._origins[location] = self._locations.origin(location)
+        return self._origins.get(location, NO_ORIGIN)
 
     def _check_shapes(
         self,
@@ -171,16 +228,19 @@ class FunctionReader:
         kinds: Sequence[Type],
         used: Sequence[Value],
         node: Node | None = None,
-    ) -> None:
-        """MLIR states a value's type again at each use, and the two must be the same."""
+    ) -> bool:
+        """Whether each value has the shape that this use of it states, as MLIR requires."""
+        is_sound = True
         for kind, value in zip(kinds, used):
-            shape = (self._declared.get(kind) or values.declared(kind)).shape
+            shape = self._declared_type(kind).shape
             if shape is not None and value.declared and value.declared.shape != shape:
                 line = self.symbols.module.span.line_at(operation.position)
                 message = (
                     f"line {line} takes {value.id} for {type_text(kind)}, and it has another shape"
                 )
                 self.faults.add("invalid-graph", message, "make the two types agree", node)
+                is_sound = False
+        return is_sound
 
     def _as_used(self, value: Value) -> Value:
         """The value that earlier ops already read, so that the engine can show the cycle."""

@@ -10,13 +10,13 @@ import re
 from typing import Any
 
 from tracer.wire.mlir.elements import number
-from tracer.wire.mlir.scanner import STRING, Scanner, token, unquoted
+from tracer.wire.mlir.scanner import STRING, VALUE, Scanner, token, unquoted
 from tracer.wire.mlir.syntax import Dense, MlirError
 from tracer.wire.mlir.types import TYPE_START, parse_signature, parse_type
 
 WORD = r"[A-Za-z_][\w$.]*+"
 SYMBOL = token(rf"(?:@(?:[\w$.\-]+|{STRING})::)*@([\w$.\-]+|{STRING})")
-OPERAND = token(r"(%[\w$.\-]+(?:#\d+)?)")
+OPERAND = token(rf"({VALUE}(?:#\d+)?)")
 ASSIGNED = token(rf"({WORD})\s*=(?!=)")
 
 _INTEGERS = token(r"\[((?:\s*-?\d{1,19}\s*,)*+\s*-?\d{1,19})\s*\]")

@@ -17,27 +17,27 @@ from tracer.wire.mlir.attributes import (
     parse_attribute,
     parse_dictionary,
 )
-from tracer.wire.mlir.scanner import SPACE, STRING, Scanner, token, unquoted
+from tracer.wire.mlir.repeats import parse_lines
+from tracer.wire.mlir.scanner import SPACE, STRING, VALUE, Scanner, token, unquoted
 from tracer.wire.mlir.syntax import MlirBlock, Operation, Signature, Type
 from tracer.wire.mlir.types import TYPE_START, parse_signature, parse_type, parse_types
 
-_VALUE = r"%[\w$.\-]++"
-_RESULTS = rf"{_VALUE}(?:\s*:\s*\d+)?(?:\s*,\s*{_VALUE}(?:\s*:\s*\d+)?)*+"
+_RESULTS = rf"{VALUE}(?:\s*:\s*\d+)?(?:\s*,\s*{VALUE}(?:\s*:\s*\d+)?)*+"
 _HEAD = token(rf'(?:({_RESULTS})\s*={SPACE})?(?:"([\w$.\-]+)"|({WORD}))')
 _NEXT = re.compile(
     rf'{_RESULTS}\s*=|"[\w$.\-]+"\s*\(|[A-Za-z_]\w*\.\w|(?:return|call|module|func)\b(?!\s*=)'
-    rf"|\^[\w$.\-]+\s*(?::|\(\s*(?:\)|{_VALUE}\s*:[^^]*?\))\s*:)|[#!][\w$.\-]+\s*=|\{{-#"
+    rf"|\^[\w$.\-]+\s*(?::|\(\s*(?:\)|{VALUE}\s*:[^^]*?\))\s*:)|[#!][\w$.\-]+\s*=|\{{-#"
 )
-_OPERANDS = token(rf"({_VALUE}(?:#\d+)?(?:\s*,\s*{_VALUE}(?:#\d+)?(?!\s*=))*+)")
+_OPERANDS = token(rf"({VALUE}(?:#\d+)?(?:\s*,\s*{VALUE}(?:#\d+)?(?!\s*=))*+)")
 _DICTIONARY = re.compile(
     rf"\{{{SPACE}(?:\}}|(?![\w.]*(?:return|yield)\s*\}})(?:{WORD}|{STRING})\s*[=,}}])"
 )
-_ARGUMENT = token(rf"({_VALUE})\s*:")
-_ARGUMENTS = re.compile(rf"\({SPACE}{_VALUE}\s*:")
-_BINDING = token(rf"({_VALUE})\s*=")
+_ARGUMENT = token(rf"({VALUE})\s*:")
+_ARGUMENTS = re.compile(rf"\({SPACE}{VALUE}\s*:")
+_BINDING = token(rf"({VALUE})\s*=")
 _LABEL = token(r"(\^[\w$.\-]+)")
 _LOCATION = re.compile(r"loc\s*\(")
-_LOCATION_ALIAS = token(r"loc\((#[\w$.]+)\)")
+_FLAT_LOCATION = token(rf"loc\((#[\w$.]+|{STRING}\(#[\w$.]+\))\)")  # needs no count of brackets
 _VISIBILITY = token(r"(public|private|nested)\b")
 _CONVERSION = token(r"->|(?:to|into)\b")
 _AFTER_TYPES = re.compile(r"(?:attributes|cond|do|reducer|else|output_shape)\b|\{(?!-#)|\(")
@@ -63,7 +63,7 @@ def parse_operation(scanner: Scanner) -> Operation:
 def parse_location(scanner: Scanner) -> str | None:
     if scanner.peek() != "l":
         return None
-    if found := scanner.match(_LOCATION_ALIAS):
+    if found := scanner.match(_FLAT_LOCATION):
         return found[1]
     if not scanner.at(_LOCATION):
         return None
@@ -141,7 +141,8 @@ def _region(scanner: Scanner, arguments: list[tuple[str, Type]]) -> list[MlirBlo
     blocks = [MlirBlock("", arguments)]
     while (first := scanner.peek()) != "}":
         if first != "^":
-            blocks[-1].operations.append(parse_operation(scanner))
+            lines = parse_lines(scanner, parse_operation)
+            blocks[-1].operations += lines or [parse_operation(scanner)]
             continue
         block = MlirBlock(scanner.need(_LABEL, "a block's name")[1])
         block.arguments = _arguments(scanner) if scanner.peek() == "(" else []

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tracer.wire.mlir.bulk import STAND_IN
-from tracer.wire.mlir.syntax import LimitError, MlirError, TextSpan, Type
+from tracer.wire.mlir.syntax import LimitError, MlirError, Operation, TextSpan, Type
 
 SPACE = r"\s*+(?://[^\n]*+\s*+)*+"
+VALUE = r"%[\w$.\-]++"
 STRING = r'"(?:[^"\\]++|\\.)*+"'
 
 _SPACE = re.compile(SPACE)
@@ -47,6 +48,7 @@ class Scanner:
         self.position = position
         self.aliases: dict[str, Any] = {}  # `#name` and `!name`
         self.types: dict[str, Type] = {}  # by spelling: a module repeats a few types many times
+        self.lines: dict[object, Operation] = {}  # the first op of each kind of line
         self.move(position)
 
     def move(self, position: int) -> None:
@@ -68,6 +70,7 @@ class Scanner:
             raise LimitError(f"the alias {name} expands to over {_LARGEST_EXPANSION:,} characters")
         self._alias_sizes[name] = self.position - start + expansion
         self.aliases[name] = value
+        self.lines.clear()  # they may name an alias that this one replaces
 
     def peek(self) -> str:
         return self.text[self.position : self.position + 1]

@@ -79,7 +79,7 @@ class MlirBlock:
     operations: list[Operation] = field(default_factory=list)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Operation:
     """An op in either form. A short form's parts are sorted by their look, not their meaning."""
 
@@ -96,6 +96,8 @@ class Operation:
     regions: list[list[MlirBlock]] = field(default_factory=list)
     successors: list[tuple[str, list[str]]] = field(default_factory=list)
     location: str | None = None  # the text inside `loc(...)`
+    # An earlier op that differs only in its values, its location and a constant's elements.
+    original: Operation | None = None
 
 
 @dataclass(slots=True)
