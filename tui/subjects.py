@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
-from tracer.analyses.browsing.what_if import examined
+from tracer.analyses.data_sizes import examine_with_data_sizes
 from tracer.engine.record import Options
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
@@ -32,7 +32,7 @@ class OneModel:
         progress("reading the model")
         model = self.load()
         progress(f"tracing {len(model.graph.nodes):,} nodes")
-        sheet = Sheet(examined(model, self.options), reviewer=self.reviewer)
+        sheet = Sheet(examine_with_data_sizes(model, self.options), reviewer=self.reviewer)
         with suppress(InputError):  # an edit that a newer file has no place for is dropped
             return sheet.traced_again(edits) if edits else sheet
         return sheet

@@ -37,7 +37,7 @@ def test_tflite_ops_out_of_order():
     trace = traced(net.file())
     [finding] = trace.findings
     assert (finding.code, finding.severity) == ("node-order", "warning")
-    assert "before #1 ABS" in finding.details["message"]
+    assert "before #1 ABS" in finding.details
     assert verdicts(trace, "litert-xnnpack", "litert", "litert-micro") == ["runs", *["unknown"] * 2]
 
 
@@ -86,7 +86,7 @@ def test_a_softmax_axis_past_32_bits(model):
     path = onnx_file(model, f"y = Softmax<axis={2**63 - 1}>(x)")
     assert judged(onnx.load(path), {"x": X})[0] == "runs"
     [finding] = traced(path.read_bytes()).findings
-    assert finding.severity == "warning" and "takes for -1" in finding.details["what"]
+    assert finding.severity == "warning" and "takes for -1" in finding.details
 
 
 FAR_MIRROR = 'p = Constant<value_ints=[0, 4]>()  y = Pad<mode="reflect">(x, p)'

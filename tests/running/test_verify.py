@@ -97,7 +97,7 @@ def test_a_wrong_dtype_is_found(trace, model, monkeypatch):
 
 
 def test_a_false_error_is_found(trace, model, monkeypatch):
-    monkeypatch.setattr(Transpose, "infer", lambda _, scope, x: scope.fail("invalid-op", what="no"))
+    monkeypatch.setattr(Transpose, "infer", lambda _, scope, x: scope.fail_invalid("no"))
     assert trace.json("verify", model(TRANSPOSED))["verdict"] == "mismatch"
     assert "yet the model runs" in trace("verify", model(TRANSPOSED)).out
 

@@ -7,7 +7,6 @@ import pytest
 
 import tracer
 from tests.schemas.mutants import MUTANTS
-from tracer.engine.element_types import MISFITS
 
 SEEDS = range(40)
 # Refusals that docs/types.md does not promise to find, and those for a lack of kernels.
@@ -28,7 +27,10 @@ def test_both_directions(name, tmp_path):
         errors = [
             one for one in tracer.trace(path).to_json()["diagnostics"] if one["severity"] == "error"
         ]
-        is_misfit = any(one["code"] in MISFITS for one in errors)
+        is_misfit = any(
+            one["code"] in ("type-mismatch", "type-not-allowed", "wrong-declared-type")
+            for one in errors
+        )
         assert refusal or not is_misfit, (seed, errors)
         if re.search("(?i)type", refusal) and not re.search(UNCHECKED.get(name, "$^"), refusal):
             assert errors, (seed, refusal)

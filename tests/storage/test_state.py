@@ -29,7 +29,7 @@ SPEC = tf.TensorSpec([2, 3], name="x")
 
 def dead_ops(path):
     found = [one for one in lints(run(tracer.load(path), Options())) if one.code == "dead-op"]
-    return [visit.node.op for one in found for visit in one.details["ops"]]
+    return [visit.node.op for one in found for visit in one.details.ops]
 
 
 def assert_runs(path, expected):

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from tracer.engine.record import Trace
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.order import operands, producers
-from tracer.steps.finding import Finding
+from tracer.steps.finding import Finding, OpCycle, UnmadeInput
 
 _MOST_SEARCHES = 20  # each may cross the whole graph
 
 
 def with_cycles(trace: Trace, findings: Sequence[Finding]) -> list[Finding]:
     """The findings, with one `cycle` in the place of the unmade inputs that it explains."""
-    unmade = {one: one.details["value"] for one in findings if one.code == "unmade-input"}
+    unmade = {one: one.details.value for one in findings if isinstance(one.details, UnmadeInput)}
     awaited = list(_awaited_early(trace))
     if not unmade and not awaited:
         return list(findings)
@@ -33,7 +33,7 @@ def with_cycles(trace: Trace, findings: Sequence[Finding]) -> list[Finding]:
     for node in list(dict.fromkeys(late))[:_MOST_SEARCHES]:
         if node in visits and node not in explained and (ops := _cycle_through(node, makers)):
             explained.update(ops)
-            cycles.append(Finding("cycle", "error", visits[ops[0]], {"ops": ops}))
+            cycles.append(Finding("cycle", "error", visits[ops[0]], OpCycle(ops=ops)))
     kept = [f for f in findings if f not in unmade or makers.get(unmade[f]) not in explained]
     return cycles + kept
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tracer import dims
+from tracer.analyses.report import Report, examine
 from tracer.dims import CauseKind
 from tracer.engine.given import GivenFacts
 from tracer.engine.naming import offer
@@ -15,6 +16,17 @@ from tracer.engine.record import Options, Trace
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 from tracer.steps.scope import TraceScope
+
+
+def examine_with_data_sizes(
+    model: Model, options: Options, allows_idle_rules: bool = False
+) -> Report:
+    """Like `examine`, but a name in `options.dims` may also be a size that depends on data."""
+    options = set_apart(model, options) if options.dims else options
+    report = examine(model, options, allows_idle_rules=allows_idle_rules)
+    if options.data_sizes:
+        check_data_sizes(report.trace)
+    return report
 
 
 def set_apart(model: Model, options: Options) -> Options:

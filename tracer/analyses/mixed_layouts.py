@@ -10,7 +10,7 @@ from tracer.engine.record import Trace
 from tracer.facts.fact import Shape
 from tracer.meanings.reduce import Reduce
 from tracer.meanings.reshaping import Regrouping
-from tracer.steps.finding import Finding
+from tracer.steps.finding import Finding, MixedLayout
 from tracer.steps.record import Ref
 
 # A detector regroups its channels into rows of 4 or so, which a small map's pixels can equal.
@@ -29,13 +29,14 @@ def mixed_axes(trace: Trace, roles: dict[Ref, Roles]) -> Iterator[Finding]:
         before, after = step.operands[0].fact.shape, step.results[0].fact.shape
         if before is None or after is None or not all(source) or "C" not in source:
             continue
-        details = {"layout": spelled(source), "shape": before, "result": after}
+        details = MixedLayout(layout=spelled(source), shape=before, result=after)
         if isinstance(meaning, Reduce):
             if _reduces_other_space(before, source, meaning.axes or ()):
-                details["axes"] = list(meaning.axes or ())
+                details.axes = list(meaning.axes or ())
                 yield Finding("layout-mixed", "warning", step.site, details, step)
         elif order := _missing_transpose(before, source, after):
-            yield Finding("layout-mixed", "warning", step.site, details | {"order": order}, step)
+            details.order = order
+            yield Finding("layout-mixed", "warning", step.site, details, step)
 
 
 def _reduces_other_space(shape: Shape, roles: Roles, axes: Sequence[int]) -> bool:

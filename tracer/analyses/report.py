@@ -13,11 +13,10 @@ from tracer.analyses.mixed_layouts import mixed_axes
 from tracer.analyses.sizes import Conditions, conditions, pinned_dims
 from tracer.analyses.stored import stored_shapes
 from tracer.analyses.unknowns import unknowns
-from tracer.engine.element_types import MISFITS
 from tracer.engine.record import Options, Trace
 from tracer.engine.run import collector_paused, refuse_idle_rules, run
 from tracer.ir.graph import Model
-from tracer.steps.finding import Finding, errors_in
+from tracer.steps.finding import Finding, TypeFinding, errors_in
 from tracer.steps.record import Ref
 
 if TYPE_CHECKING:
@@ -53,13 +52,13 @@ def examine(model: Model, options: Options, *, allows_idle_rules: bool = False) 
         findings = [*trace.findings, *stored_shapes(trace), *pinned_dims(trace, sizes)]
         findings += () if trace.errors else mixed_axes(trace, roles)
         report = Report(trace, [*without_repeats(findings), *unknowns(trace)], sizes, roles)
-        if any(one.code in MISFITS for one in report.findings):
+        if any(isinstance(one, TypeFinding) for one in report.findings):
             from tracer.analyses.diagnose.element_types import TypeDiagnoser
 
             report.diagnoses = TypeDiagnoser(trace).examine_all(report.findings)
         # What a loader refuses comes with its advice, and no change of shapes would cure it.
-        errors = [one for one in report.errors if one.site and "advice" not in one.details]
-        if errors := [one for one in errors if one.code not in MISFITS]:
+        errors = [one for one in report.errors if one.site and not one.is_refusal]
+        if errors := [one for one in errors if not isinstance(one, TypeFinding)]:
             _diagnose(report, errors)
         return report
 
@@ -74,6 +73,6 @@ def _diagnose(report: Report, errors: list[Finding]) -> None:
         # What cures them all is their one cause.
         folded = set(later)
         report.findings = [finding for finding in report.findings if finding not in folded]
-        first.details.setdefault("repeats", []).extend(error.site for error in later)
+        first.repeats += [error.visit for error in later]
     else:
         report.diagnoses |= {error: diagnoser.examine(error) for error in later[:_MOST_EXAMINED]}

@@ -18,7 +18,7 @@ from tracer.dims.expr import FloorDiv
 from tracer.engine.record import Trace
 from tracer.facts.fact import Limit
 from tracer.facts.scope import Relation
-from tracer.steps.finding import Finding, Requirement
+from tracer.steps.finding import Finding, PinnedDim, Requirement
 
 _LONGEST_PERIOD = 2048
 _SCANNED = 4096  # sizes that are tried one by one, where no period describes them
@@ -202,7 +202,9 @@ def pinned_dims(trace: Trace, found: Conditions) -> Iterator[Finding]:
             near = ({allowed.name: sizes[0] + step} for step in (1, -1, 2))
             culprits = (one for size in near for one in trace.requirements if _breaks(one, size))
             site = next((one.site for one in culprits), None)
-            yield Finding("pinned-dim", "warning", site, {"name": allowed.name, "size": sizes[0]})
+            yield Finding(
+                "pinned-dim", "warning", site, PinnedDim(name=allowed.name, size=sizes[0])
+            )
 
 
 def _breaks(one: Requirement, sizes: dict[str, int]) -> bool:

@@ -13,7 +13,7 @@ from tracer.engine.record import Trace
 from tracer.engine.run import run
 from tracer.facts.fact import Shape
 from tracer.meanings.window import Conv, ConvTranspose
-from tracer.steps.finding import Finding
+from tracer.steps.finding import Finding, LostShape, StaleShape
 from tracer.steps.record import Ref, Visit
 
 
@@ -40,12 +40,15 @@ def stored_shapes(trace: Trace) -> Iterator[Finding]:
             lost[ref] = visit, claim, len(sizes)
     if stale:
         visit, ref, claim = stale[0]
-        details = {"tensor": ref, "stored": claim, "others": len(stale) - 1}
+        details = StaleShape(tensor=ref, stored=claim, others=len(stale) - 1)
         # StableHLO's types are part of the program. Other runtimes work shapes out again.
         is_refused = trace.model.format == "stablehlo" and not trace.changed
         is_refused &= contradicts(ref.fact.shape or (), claim)
-        details |= {"advice": "correct that type, or export again"} if is_refused else {}
-        yield Finding("stale-shape", "error" if is_refused else "warning", visit, details)
+        if is_refused:
+            advice = "correct that type, or export again"
+            yield Finding("stale-shape", "error", visit, details, advice=advice, is_refusal=True)
+        else:
+            yield Finding("stale-shape", "warning", visit, details)
     # An output that is declared loosely costs nothing downstream.
     if lost.keys() - set(trace.main.outputs):
         yield _lost(trace, lost)
@@ -74,8 +77,15 @@ def _lost(trace: Trace, lost: dict[Ref, tuple[Visit, Claim, int]]) -> Finding:
     if needy:
         first = _start_of_loss(next(ref for ref in needy[0].inputs if ref in lost), lost)
     visit, claim, count = lost[first]
-    details = {"tensor": first, "stored": claim, "dims": count, "tensors": len(lost)}
-    details |= {"ops": left_behind, "needy": needy} | (_cure(trace) if needy else {})
+    details = LostShape(
+        tensor=first,
+        stored=claim,
+        dims=count,
+        tensors=len(lost),
+        unconverted=left_behind,
+        at_risk=needy,
+        fixed_inputs=_fixed_inputs(trace) if needy else {},
+    )
     return Finding("lost-shape", "warning" if left_behind else "note", visit, details)
 
 
@@ -95,7 +105,7 @@ def _start_of_loss(ref: Ref | None, lost: dict[Ref, tuple[Visit, Claim, int]]) -
         ref = max(earlier, key=lambda one: lost[one][2])
 
 
-def _cure(trace: Trace) -> dict[str, object]:
+def _fixed_inputs(trace: Trace) -> dict[str, list[int]]:
     """Input sizes at which every shape is constant, if a batch of 1 is enough for that."""
     inputs = {
         title(ref.native): [1 if axis == 0 else size for axis, size in enumerate(shape)]
@@ -108,4 +118,4 @@ def _cure(trace: Trace) -> dict[str, object]:
     fixed = run(trace.model, with_inputs(trace.options, trace.model.graph, sizes))
     results = (ref for visit in fixed.visits() for ref in visit.outputs if ref)
     is_constant = not fixed.errors and all(ref.fact.size is not None for ref in results)
-    return {"cure": sizes} if is_constant else {}
+    return sizes if is_constant else {}

@@ -8,7 +8,7 @@ from tracer.dims import Cause, CauseKind, Expr, Symbol, symbols, unknown_cause
 from tracer.engine.record import Trace
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import NO_TENSORS
-from tracer.steps.finding import Finding
+from tracer.steps.finding import Finding, UnknownShapes
 from tracer.steps.record import Visit
 
 # The first two have findings of their own, and about the last nothing can be done.
@@ -24,7 +24,7 @@ def why_unknown(fact: Fact) -> Cause | None:
 
 def unknowns(trace: Trace) -> Iterator[Finding]:
     """A note for each cause of unknown shapes that nothing else explains."""
-    found: dict[tuple[CauseKind, str, object], Finding] = {}
+    found: dict[tuple[CauseKind, str, object], tuple[Visit, UnknownShapes]] = {}
     are_dims_known = all(one.cause.named for one in trace.knowledge.made())
     for visit in trace.visits():
         for ref in visit.outputs:
@@ -33,10 +33,10 @@ def unknowns(trace: Trace) -> Iterator[Finding]:
             cause = why_unknown(ref.fact)
             if cause and cause.kind not in _NEED_NO_NOTE:
                 site = cause.site.node.op if isinstance(cause.site, Visit) else None
-                details = {"cause": cause, "tensors": 0}
-                note = Finding("unknown-shape", "note", visit, details)
-                found.setdefault((cause.kind, cause.detail, site), note).details["tensors"] += 1
-    yield from found.values()
+                first = visit, UnknownShapes(cause=cause, tensors=0)
+                found.setdefault((cause.kind, cause.detail, site), first)[1].tensors += 1
+    for visit, details in found.values():
+        yield Finding("unknown-shape", "note", visit, details)
 
 
 def shown_symbols(trace: Trace) -> list[Symbol]:

@@ -91,7 +91,7 @@ class Lowering:
 
     def invalid(self, what: str) -> NoReturn:
         """The op is malformed. `what` is a clause, such as "its step is 0"."""
-        self.scope.fail("invalid-op", what=what)
+        self.scope.fail_invalid(what)
 
     # Questions about a tensor
 

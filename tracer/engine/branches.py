@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from tracer import dims
@@ -103,8 +104,7 @@ def as_warning(finding: Finding) -> Finding:
     """An error in an arm that need not run is a warning."""
     if finding.severity != "error":
         return finding
-    details = finding.details | {"in_branch": True}
-    return Finding(finding.code, "warning", finding.site, details, finding.step)
+    return replace(finding, severity="warning", in_branch=True)
 
 
 def covering(

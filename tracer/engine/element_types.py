@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Literal
 
 from tracer.dialects.loaders import LOADERS, PROBED_TYPES, Loader
 from tracer.dialects.typed_ops import TypedOp, TypedOps
@@ -17,10 +17,8 @@ from tracer.facts.fact import Fact
 from tracer.ir.dtypes import FLOATS, NO_TENSORS
 from tracer.ir.graph import Graph, Model, Node, Value
 from tracer.schemas.fitting import DTypes, Tie
-from tracer.steps.finding import Finding
+from tracer.steps.finding import TypeClash, TypeFinding
 from tracer.steps.record import Ref, Visit
-
-MISFITS = ("type-mismatch", "type-not-allowed", "wrong-declared-type")
 
 
 class TypeChecks:
@@ -52,7 +50,7 @@ class TypeChecks:
             self._sound.add(key)
         return True
 
-    def check(self, visit: Visit, node: Node) -> Sequence[Finding]:
+    def check(self, visit: Visit, node: Node) -> Sequence[TypeFinding]:
         """The faults of a visit whose results are bound."""
         op = self._ops[node.dialect, node.rule or node.op, node.version]
         if op is None:
@@ -83,12 +81,12 @@ class TypeChecks:
         self._entered.update(graphs)
         return graphs
 
-    def check_constant(self, visit: Visit, ref: Ref) -> Sequence[Finding]:
+    def check_constant(self, visit: Visit, ref: Ref) -> Sequence[TypeFinding]:
         """`visit` makes the constant, or is the first to read it."""
         loader = self._holds_constants
         return list(self._misdeclared(visit, ref, ref.native, loader)) if loader else ()
 
-    def _faults(self, op: TypedOp, visit: Visit, node: Node) -> Iterator[Finding]:
+    def _faults(self, op: TypedOp, visit: Visit, node: Node) -> Iterator[TypeFinding]:
         loader = op.loader
         dtypes = [self._certain(ref, loader) if ref else None for ref in visit.inputs]
         is_sound = all(
@@ -132,7 +130,9 @@ class TypeChecks:
         is_mended = trial and (value in trial.values or (declared, dtype) in trial.declared)
         return None if declared == dtype or is_mended else declared
 
-    def _misdeclared(self, at: Visit, ref: Ref, value: Value, loader: Loader) -> Iterator[Finding]:
+    def _misdeclared(
+        self, at: Visit, ref: Ref, value: Value, loader: Loader
+    ) -> Iterator[TypeFinding]:
         """`value` is the tensor's own, or the parameter of a body that it is passed to."""
         found = ref.fact.dtype if value is ref.value else self._certain(ref, loader)
         wanted = self._contradiction(value, found)
@@ -141,16 +141,17 @@ class TypeChecks:
         is_untried = loader.is_probed and not {found, wanted} <= PROBED_TYPES
         is_coded = value.quantization and not loader.sees_codes
         if not is_untried and not is_coded and NO_TENSORS.isdisjoint((found, wanted)):
-            details = {"tensors": [ref], "value": value, "found": found, "wanted": wanted}
-            yield Finding("wrong-declared-type", loader.severity, at, details)
+            details = TypeClash(found=found, wanted=wanted, tensors=[ref], declared=value)
+            yield TypeFinding("wrong-declared-type", loader.severity, at, details)
 
-    def _body_faults(self, visit: Visit, loader: Loader) -> Iterator[Finding]:
+    def _body_faults(self, visit: Visit, loader: Loader) -> Iterator[TypeFinding]:
         name, last = visit.node.rule or visit.node.op, visit.bodies[-1]
         for body in visit.bodies if name in loader.calls else ():
             for value, ref in zip(body.graph.inputs, body.inputs):
                 yield from self._misdeclared(visit, ref, value, loader)
         wanted = [self._certain(ref, loader) for ref in last.outputs]
-        among, bodies = "arms", visit.bodies if name in loader.branches else ()
+        among: Literal["arms", "iterations"] = "arms"
+        bodies = visit.bodies if name in loader.branches else ()
         if name in loader.loops:  # a carried type that changes has been widened to none
             parameters = last.graph.inputs[loader.loops[name] :]
             wanted = [value.declared.dtype if value.declared else None for value in parameters]
@@ -159,8 +160,8 @@ class TypeChecks:
             for ref, dtype in zip(body.outputs, wanted):
                 found = self._certain(ref, loader)
                 if found and dtype and found != dtype and dtype not in NO_TENSORS:
-                    details = {"tensors": [ref], "found": found, "wanted": dtype, "among": among}
-                    yield Finding("type-mismatch", loader.severity, visit, details)
+                    details = TypeClash(found=found, wanted=dtype, tensors=[ref], among=among)
+                    yield TypeFinding("type-mismatch", loader.severity, visit, details)
 
 
 def _is_plain(body: Graph) -> bool:
@@ -193,15 +194,17 @@ def _meant(tie: Tie, visit: Visit, dtypes: DTypes) -> str:
     return max(votes, key=lambda t: (tie.allows(t), votes[t], t in FLOATS, dtypes.count(t)))
 
 
-def _misfit(tie: Tie, visit: Visit, dtypes: DTypes, meant: str, loader: Loader) -> Finding:
+def _misfit(tie: Tie, visit: Visit, dtypes: DTypes, meant: str, loader: Loader) -> TypeFinding:
     types = tie.types(dtypes)
     given = [(n, port) for n, port in zip(tie.operands, tie.ports) if dtypes[n]]
-    details: dict[str, Any] = {"tensors": [visit.inputs[n] for n, _ in given], "tie": tie}
+    tensors = [ref for n, _ in given if (ref := visit.inputs[n])]
     if len(types) == 1:
-        details |= {"found": meant, **dict(zip(("place", "port"), given[0] if given else ()))}
-        return Finding("type-not-allowed", loader.severity, visit, details)
-    details |= {"found": next(one for one in types if one != meant), "wanted": meant}
-    return Finding("type-mismatch", loader.severity, visit, details)
+        place, port = given[0] if given else (0, "")
+        details = TypeClash(found=meant, tensors=tensors, port=port, place=place, tie=tie)
+        return TypeFinding("type-not-allowed", loader.severity, visit, details)
+    odd = next(one for one in types if one != meant)
+    details = TypeClash(found=odd, wanted=meant, tensors=tensors, tie=tie)
+    return TypeFinding("type-mismatch", loader.severity, visit, details)
 
 
 def _retype(ref: Ref | None, dtype: str | None) -> None:

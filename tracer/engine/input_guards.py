@@ -15,7 +15,7 @@ from tracer.engine.record import Trace
 from tracer.facts.fact import Shape
 from tracer.ir.graph import Guard
 from tracer.ir.types import DeclaredDim, Interval
-from tracer.steps.finding import Finding
+from tracer.steps.finding import Finding, InputRange
 from tracer.steps.record import Ref
 
 _RELATIONS = {
@@ -44,7 +44,7 @@ def _out_of_range(ref: Ref) -> Finding | None:
     accepted = declared.accepted or [bounds] * any(bounds)
     if not accepted or any(_may_fit(shape, one) for one in accepted):
         return None
-    details = {"value": ref.native, "shape": shape, "accepted": accepted}
+    details = InputRange(value=ref.native, shape=shape, accepted=accepted)
     return Finding("input-range", "warning", None, details)
 
 
@@ -79,9 +79,7 @@ def _broken_guard(trace: Trace) -> Finding | None:
         f"the export holds only where {text}, and {' and '.join(given)}; "
         "PyTorch refuses these sizes unless the module is made with check_guards=False"
     )
-    return Finding(
-        "export-guard", "warning", None, {"message": _AXIS.sub(r"\1.shape[\2]", message)}
-    )
+    return Finding("export-guard", "warning", None, _AXIS.sub(r"\1.shape[\2]", message))
 
 
 def _is_false(guard: Guard, sizes: dict[str, int]) -> bool:

@@ -89,9 +89,7 @@ class Loop:
         condition = truth(scope, test)
         made = self._body(counter, refs)
         if len(made) < len(refs):
-            scope.fail(
-                "invalid-op", what=f"its body takes {len(refs)} values and gives {len(made)}"
-            )
+            scope.fail_invalid(f"its body takes {len(refs)} values and gives {len(made)}")
         return condition, made, (counter, test)
 
     def _later_errors(

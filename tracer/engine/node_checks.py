@@ -35,7 +35,7 @@ class NodeChecks:
         self._sound: dict[tuple[object, ...], Mapping[str, object]] = {}
 
     def faults(self, node: Node) -> Sequence[Finding]:
-        """The findings have no site yet. If one `stops`, the node must not be lowered.
+        """The findings have no site yet. If one `skips_rule`, the node must not be lowered.
 
         Readers share equal attribute values, so like nodes are told by identity and asked once.
         """
@@ -70,8 +70,8 @@ class NodeChecks:
                 graphs += node.bodies()
                 is_source = node.outputs and node.outputs[0] and node.outputs[0].constant
                 for one in () if is_source else self.faults(node):
-                    what = f"at {node.name} ({node.op}) in its body, {one.details['what']}"
-                    yield replace(one, site=visit, details=one.details | {"what": what})
+                    what = f"at {node.name} ({node.op}) in its body, {one.details}"
+                    yield replace(one, site=visit, details=what)
 
 
 def _holders(body: TracedBody) -> list[Visit]:
@@ -79,10 +79,17 @@ def _holders(body: TracedBody) -> list[Visit]:
 
 
 def _finding(notice: Notice, main: TracedBody) -> Finding:
-    details = {"message": notice.message} | ({"advice": notice.advice} if notice.advice else {})
     sites = (one for one in visits_of(main) if _is_about(one, notice.subject))
     site = next(sites, None) if notice.subject else None
-    return Finding(notice.code, notice.severity, site, details)
+    is_refusal = notice.severity == "error"
+    return Finding(
+        notice.code,
+        notice.severity,
+        site,
+        notice.message,
+        advice=notice.advice,
+        is_refusal=is_refusal,
+    )
 
 
 def _is_about(visit: Visit, subject: object) -> bool:

@@ -12,7 +12,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Rule, rule_for
 from tracer.dims import Cause, CauseKind, Dim
 from tracer.engine import limits, settling
-from tracer.engine.element_types import MISFITS, TypeChecks
+from tracer.engine.element_types import TypeChecks
 from tracer.engine.given import GivenFacts
 from tracer.engine.naming import title
 from tracer.engine.node_checks import NodeChecks
@@ -26,7 +26,14 @@ from tracer.ir.graph import Graph, Model, Node, Value
 from tracer.ir.types import Declared
 from tracer.meanings.elementwise import Copy
 from tracer.steps.applying import apply, constant_ref
-from tracer.steps.finding import Finding
+from tracer.steps.finding import (
+    Finding,
+    MissingFunction,
+    RuleCrash,
+    TypeClash,
+    TypeFinding,
+    UnmadeInput,
+)
 from tracer.steps.record import Ref, TracedBody, Visit, visits_of
 from tracer.steps.scope import TraceScope
 
@@ -156,7 +163,7 @@ class Walker:
             if value.declared and value.declared.dtype != constant.dtype and self.scope.site:
                 self._refuse(self.scope.site, self._types.check_constant(self.scope.site, ref))
         else:
-            self.scope.report("unmade-input", "error", value=value)
+            self.scope.report("unmade-input", "error", UnmadeInput(value=value))
             cause = self.scope.cause(CauseKind.ERROR)
             ref = Ref(Fact(None, None, None, cause), None, cause)
         ref.value, self.refs[value] = value, ref
@@ -170,7 +177,7 @@ class Walker:
             retyping.cast_operands(scope, visit)
         if faults := self.checks.faults(node):
             self._refuse(visit, [replace(one, site=visit) for one in faults])
-            if any(one.details["stops"] for one in faults):
+            if any(one.skips_rule for one in faults):
                 self.bind(visit, (), scope.cause(CauseKind.ERROR))
                 return
         rule, irrelevant = rule_for(node)
@@ -212,10 +219,10 @@ class Walker:
         visit.bodies = shown
         faults = [fault for one in inner for fault in self.load_faults.get(one, ())]
         faults += filter(None, [self.hidden_faults.get(one.node) for one in inner])
-        if first := next((one for one in faults if one.code in MISFITS), None):
-            first = first.details.get("within", first)
-            details = {"within": first, "found": first.details["found"], "tensors": []}
-            self.hidden_faults[visit.node] = Finding(first.code, first.severity, None, details)
+        if first := next((one for one in faults if isinstance(one, TypeFinding)), None):
+            first = first.details.within or first
+            details = TypeClash(found=first.details.found, within=first)
+            self.hidden_faults[visit.node] = TypeFinding(first.code, first.severity, None, details)
 
     def _refuse(self, visit: Visit, faults: Sequence[Finding]) -> None:
         if faults:
@@ -237,7 +244,7 @@ class Walker:
             if os.environ.get("TRACE_DEBUG"):
                 raise
             scope.site = visit
-            scope.report("rule-failed", "warning", error=repr(error))
+            scope.report("rule-failed", "warning", RuleCrash(error=repr(error)))
             return (), scope.cause(CauseKind.UNTRACKED, "its rule failed")
         finally:
             scope.step = None
@@ -290,7 +297,7 @@ class Walker:
     def function(self, body: Graph | str) -> Graph:
         graph = self.model.functions.get(body) if isinstance(body, str) else body
         if graph is None:
-            self.scope.report("missing-function", "warning", name=body)
+            self.scope.report("missing-function", "warning", MissingFunction(name=str(body)))
             raise Unknowable(
                 self.scope.cause(CauseKind.UNSTATED, f"the function {body} is missing")
             )
@@ -302,7 +309,7 @@ class Walker:
             raise Unknowable(scope.cause(CauseKind.UNTRACKED, "its calls nest without end"))
         if len(arguments) != len(graph.inputs):
             what = f"{graph.name} takes {len(graph.inputs)} inputs and is given {len(arguments)}"
-            scope.fail("invalid-op", what=what)
+            scope.fail_invalid(what)
         self.expansion.add(len(graph.nodes) + 1, scope)
         self.refs.update(zip(graph.inputs, arguments))
         if self.changed and not self.changed.isdisjoint(scope.visit.inputs):

@@ -7,23 +7,17 @@ rule can go on with the intended shape; only `fail` ends it.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from enum import Enum
 from math import inf
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from tracer import dims
 from tracer.dims import Cause, CauseKind, Dim, Expr, greatest, least, unknown_cause
+from tracer.facts.details import ClashContext, Details, SizeClash, WrongAxis, WrongRank
+from tracer.facts.details import Relation as Relation
 from tracer.facts.fact import Fact, Limit, Shape
 from tracer.facts.knowledge import Knowledge
 
 MOST_AXES = 256  # a list of sizes that is longer is not expanded
-
-
-class Relation(Enum):
-    EQUAL = "=="
-    AT_MOST = "<="
-    DIVIDES = "divides"
-    BROADCASTS = "broadcasts"
 
 
 class Unknowable(Exception):
@@ -72,7 +66,7 @@ class Scope:
                 raise Unknowable(self.lost(fact))
             return self.blank(rank, self.lost(fact))
         if rank is not None and len(shape) != rank:
-            self.fail("rank", what=what, shape=shape, rank=rank)
+            self.fail_rank(what, shape, rank)
         return shape
 
     def blank(self, rank: int, cause: Cause | None = None) -> Shape:
@@ -82,7 +76,7 @@ class Scope:
 
     def axis(self, axis: int, rank: int) -> int:
         if not -rank <= axis < rank:
-            self.fail("axis", axis=axis, rank=rank)
+            self.fail("axis", WrongAxis(axis=axis, rank=rank))
         return axis + rank if axis < 0 else axis
 
     def axes(self, axes: Iterable[int], rank: int) -> list[int]:
@@ -99,7 +93,7 @@ class Scope:
                 raise Unknowable(cause or self.cause(CauseKind.UNTRACKED))
             elements = (None,) * size
         if count is not None and len(elements) != count:
-            self.fail("invalid-op", what=f"it needs {count} {what} and has {len(elements)}")
+            self.fail_invalid(f"it needs {count} {what} and has {len(elements)}")
         return tuple([self._size(element) for element in elements])
 
     def _size(self, element: object) -> Dim:
@@ -109,7 +103,17 @@ class Scope:
             return int(element)
         return self.unknown(low=-inf)
 
-    def equal(self, left: Dim, right: Dim, code: str = "size-mismatch", **details: Any) -> Dim:
+    def equal(
+        self,
+        left: Dim,
+        right: Dim,
+        code: str = "size-mismatch",
+        *,
+        what: str = "",
+        axis: int | None = None,
+        operand: int | None = None,
+        context: ClashContext | None = None,
+    ) -> Dim:
         """Requires two sizes to agree, and returns the plainer way to say them."""
         if left == right:
             return left
@@ -117,21 +121,31 @@ class Scope:
         gap = left - right
         low, high = least(gap), greatest(gap)
         if low > 0 or high < 0 or dims.misses_zero(gap):
-            self._refute(Relation.EQUAL, left, right, code, details)
+            self._refute(Relation.EQUAL, left, right, code, what, axis, operand, context)
             return self.unknown(self.cause(CauseKind.ERROR))
         if low != high:
             self._keep(Relation.EQUAL, left, right, code)
             self.knowledge.learn_zero(gap)
         return self.knowledge.resolve(min(left, right, key=_obscurity))
 
-    def at_most(self, left: Dim, right: Dim, code: str = "size-mismatch", **details: Any) -> bool:
+    def at_most(
+        self,
+        left: Dim,
+        right: Dim,
+        code: str = "size-mismatch",
+        *,
+        what: str = "",
+        axis: int | None = None,
+        operand: int | None = None,
+        context: ClashContext | None = None,
+    ) -> bool:
         """Requires left <= right. False if that is refuted."""
         slack = right - left
         if least(slack) >= 0:
             return True
         slack = self.knowledge.resolve(slack)
         if greatest(slack) < 0:
-            self._refute(Relation.AT_MOST, left, right, code, details)
+            self._refute(Relation.AT_MOST, left, right, code, what, axis, operand, context)
             return False
         if least(slack) < 0:
             self._keep(Relation.AT_MOST, left, right, code)
@@ -147,13 +161,23 @@ class Scope:
             listed[size] = min(most, listed.get(size, most))
         return True
 
-    def divide(self, total: Dim, parts: Dim, code: str = "divisibility", **details: Any) -> Dim:
+    def divide(
+        self,
+        total: Dim,
+        parts: Dim,
+        code: str = "divisibility",
+        *,
+        what: str = "",
+        axis: int | None = None,
+        operand: int | None = None,
+        context: ClashContext | None = None,
+    ) -> Dim:
         """total // parts, which must leave nothing over."""
         if (exact := dims.exact_div(total, parts)) is not None:
             return exact
         left_over = 1 if parts == 0 else total % parts
         if least(left_over) > 0 or greatest(left_over) < 0 or dims.misses_zero(left_over):
-            self._refute(Relation.DIVIDES, parts, total, code, details)
+            self._refute(Relation.DIVIDES, parts, total, code, what, axis, operand, context)
             return self.unknown(self.cause(CauseKind.ERROR))
         self._keep(Relation.DIVIDES, parts, total, code)
         if isinstance(parts, int) and least(total) >= 1:
@@ -170,7 +194,7 @@ class Scope:
         if first == second:
             return first
         if len(first) != len(second):
-            self.fail("rank", what=what, shape=second, rank=len(first))
+            self.fail_rank(what, second, len(first))
         pairs = enumerate(zip(first, second))
         return tuple([self.equal(a, b, what=what, axis=axis) for axis, (a, b) in pairs])
 
@@ -194,7 +218,7 @@ class Scope:
     def stretch_to(self, shape: Shape, target: Shape, what: str = "input") -> Shape:
         """Requires `shape` to broadcast to `target` without changing it."""
         if len(shape) > len(target):
-            self.fail("rank", what=what, shape=shape, rank=len(target))
+            self.fail_rank(what, shape, len(target))
         result = list(target)
         for axis, size in enumerate(shape, len(target) - len(shape)):
             if dims.never_one(size):
@@ -211,17 +235,43 @@ class Scope:
             self._keep(Relation.BROADCASTS, left, right, "broadcast")
         return dims.broadcast(left, right)
 
-    def report(self, code: str, severity: str, **details: Any) -> None:
-        pass
+    def report(self, code: str, severity: str, details: Details | str = "") -> None:
+        """Records a finding about the op at work. `details` may be just a sentence."""
 
-    def fail(self, code: str, **details: Any) -> NoReturn:
-        self.report(code, "error", **details)
+    def fail(self, code: str, details: Details | str) -> NoReturn:
+        """Records an error, and ends the rule."""
+        self.report(code, "error", details)
         raise Broken(self.cause(CauseKind.ERROR))
 
+    def fail_invalid(self, what: str) -> NoReturn:
+        """The op is malformed. `what` is a clause, such as "its step is 0"."""
+        self.fail("invalid-op", what)
+
+    def fail_rank(self, what: str, shape: Shape, rank: int) -> NoReturn:
+        """The operand `what` has `shape`, and must have `rank`."""
+        self.fail("rank", WrongRank(what=what, shape=shape, rank=rank))
+
     def _refute(
-        self, relation: Relation, left: Dim, right: Dim, code: str, details: dict[str, Any]
+        self,
+        relation: Relation,
+        left: Dim,
+        right: Dim,
+        code: str,
+        what: str,
+        axis: int | None,
+        operand: int | None,
+        context: ClashContext | None,
     ) -> None:
-        self.report(code, "error", **{"relation": relation, "left": left, "right": right} | details)
+        clash = SizeClash(
+            relation=relation,
+            left=left,
+            right=right,
+            what=what,
+            axis=axis,
+            operand=operand,
+            context=context,
+        )
+        self.report(code, "error", clash)
 
     def _keep(self, relation: Relation, left: Dim, right: Dim, code: str) -> None:
         pass

@@ -50,7 +50,7 @@ class Attention(Meaning):
             if fact.shape is None:
                 return [Fact(dtype, None, None, scope.lost(fact))] * count
             if len(fact.shape) < 2 + self.grouped:
-                scope.fail("rank", what="operand", shape=fact.shape, rank=2 + self.grouped)
+                scope.fail_rank("operand", fact.shape, 2 + self.grouped)
         query, key, value = (scope.shape(fact) for fact in operands[:3])
         scope.equal(query[-1], key[-1], what="query and key", axis=len(query) - 1)
         keys = scope.equal(key[-2], value[-2], what="key and value", axis=len(key) - 2)

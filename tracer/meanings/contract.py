@@ -30,7 +30,7 @@ class MatMul(Meaning):
         if left is None or right is None:
             return Fact(dtype, None, None, scope.lost(first if left is None else second))
         if not left or not right:
-            scope.fail("rank", what="operand", shape=(), rank=1)
+            scope.fail_rank("operand", (), 1)
         if self.transpose_left:
             left = left[:-2] + left[-2:][::-1]
         if self.transpose_right:
@@ -68,7 +68,7 @@ class Einsum(Meaning):
         terms, output = self.terms()
         dtype = self.dtype or operands[0].dtype
         if len(terms) != len(operands):
-            scope.fail("invalid-op", what=f"{self.equation!r} is not for {len(operands)} operands")
+            scope.fail_invalid(f"{self.equation!r} is not for {len(operands)} operands")
         sizes: dict[str, Dim] = {}
         runs: list[Shape] = [()]
         for term, operand in zip(terms, operands):
@@ -80,10 +80,10 @@ class Einsum(Meaning):
                 if letter in sizes and self.broadcasts and term.count(letter) == 1:
                     (size,) = scope.broadcast([(sizes[letter],), (size,)])
                 elif letter in sizes:
-                    size = scope.equal(sizes[letter], size, "contraction", letter=letter)
+                    size = scope.equal(sizes[letter], size, "contraction")
                 sizes[letter] = size
         if not set(output) <= {*sizes, "."}:
-            scope.fail("invalid-op", what=f"the result of {self.equation!r} has a new letter")
+            scope.fail_invalid(f"the result of {self.equation!r} has a new letter")
         batch = scope.broadcast(runs)
         parts = [batch if letter == "." else (sizes[letter],) for letter in output]
         return Fact(dtype, tuple([size for part in parts for size in part]))
@@ -132,5 +132,5 @@ def _labelled(scope: Scope, term: str, operand: Fact) -> tuple[Sequence[tuple[st
     shape = scope.shape(operand, None if dot else len(term), "operand")
     end = len(shape) - len(tail)
     if end < len(head):
-        scope.fail("rank", what="operand", shape=shape, rank=len(head + tail))
+        scope.fail_rank("operand", shape, len(head + tail))
     return [*zip(head, shape), *zip(tail, shape[end:])], shape[len(head) : end]

@@ -109,7 +109,7 @@ class Range(Meaning):
         dtype = self.dtype or operands[0].dtype
         start, limit, step = (fact.contents[0] if fact.contents else None for fact in operands)
         if step == 0:
-            scope.fail("invalid-op", what="its step is 0")
+            scope.fail_invalid("its step is 0")
         count = self._count(scope, start, limit, step, operands[0].dtype)
         if count is None:
             rounding = float_rounding(scope)

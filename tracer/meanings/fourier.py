@@ -111,7 +111,7 @@ class Frames(Meaning):
         shape, (size, hop) = scope.shape(operands[0]), scope.sizes(operands[1], 2)
         axis = scope.axis(self.axis, len(shape))
         if dims.greatest(hop) < 1:
-            scope.fail("invalid-op", what=f"its frames are {hop} samples apart")
+            scope.fail_invalid(f"its frames are {hop} samples apart")
         count = (shape[axis] - size) // hop + 1
         if self.may_be_empty:
             count = dims.maximum(count, 0)

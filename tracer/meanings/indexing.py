@@ -36,7 +36,7 @@ class Gather(Meaning):
         axis = scope.axis(self.axis, len(shape))
         shared = self.batch_dims + (len(picks) if self.batch_dims < 0 else 0)
         if not 0 <= shared <= min(axis, len(picks)):
-            scope.fail("invalid-op", what=f"it cannot have {self.batch_dims} batch dims")
+            scope.fail_invalid(f"it cannot have {self.batch_dims} batch dims")
         batch = scope.same_shape(shape[:shared], picks[:shared], "batch dims")
         result = Fact(data.dtype, batch + shape[shared:axis] + picks[shared:] + shape[axis + 1 :])
         known = [index for index in indices.contents or () if isinstance(index, int)]
@@ -204,7 +204,7 @@ def _picked(scope: Scope, data: Fact, indices: Fact, shared: int) -> Shape:
     if not isinstance(depth, int):
         raise Unknowable(dims.unknown_cause(depth) or scope.cause(dims.CauseKind.UNTRACKED))
     if shared + depth > len(shape) or shared >= len(picks):
-        scope.fail("rank", what="data", shape=shape, rank=shared + depth)
+        scope.fail_rank("data", shape, shared + depth)
     batch = scope.same_shape(picks[:shared], shape[:shared], "batch dims")
     return batch + picks[shared:-1] + shape[shared + depth :]
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from tracer import dims
 from tracer.dims import CauseKind, Dim, Expr, least, product
+from tracer.facts.details import ReshapeSizes
 from tracer.facts.fact import Fact, Shape
 from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
@@ -33,7 +34,7 @@ class Reshape(Regrouping):
         data, written = operands[0], scope.sizes(operands[1])
         literal = [size for size in written if isinstance(size, int) and size < 0]
         if literal not in ([], [-1]):
-            scope.fail("invalid-op", what=f"its target {list(written)} may hold only one -1")
+            scope.fail_invalid(f"its target {list(written)} may hold only one -1")
         target = [self._entry(scope, data, written, axis) for axis in range(len(written))]
         free = [axis for axis, size in enumerate(target) if size is None]
         sizes = [size for size in target if size is not None]
@@ -64,7 +65,7 @@ class Reshape(Regrouping):
             return None
         if axis >= len(shape):
             what = "a 0 in its target copies an axis that the input lacks"
-            return size if isinstance(size, Expr) else scope.fail("invalid-op", what=what)
+            return size if isinstance(size, Expr) else scope.fail_invalid(what)
         if size == 0 or size == shape[axis]:
             return shape[axis]
         if -1 not in written and sum(least(other) < 1 for other in written) == 1:
@@ -89,11 +90,11 @@ def _left_over(scope: Scope, shape: Shape, sizes: list[Dim], target: Sequence[Di
             before.remove(size)
         else:
             after.append(size)
-    details = {"shape": shape, "target": tuple([-1 if s is None else s for s in target])}
+    context = ReshapeSizes(shape=shape, target=tuple([-1 if s is None else s for s in target]))
     if len(sizes) < len(target):
-        return scope.divide(product(before), product(after), "reshape-size", **details)
+        return scope.divide(product(before), product(after), "reshape-size", context=context)
     if 0 not in shape or 0 not in sizes:
-        scope.equal(product(before), product(after), "reshape-size", **details)
+        scope.equal(product(before), product(after), "reshape-size", context=context)
     return 1
 
 
@@ -123,7 +124,7 @@ class InsertAxes(Regrouping):
         shape = list(scope.shape(data))
         axes = sorted(scope.axes(self.axes, len(shape) + len(self.axes)))
         if len(set(axes)) < len(axes):
-            scope.fail("invalid-op", what=f"its axes {list(self.axes)} repeat")
+            scope.fail_invalid(f"its axes {list(self.axes)} repeat")
         for axis in axes:
             shape.insert(axis, 1)
         return Fact(data.dtype, tuple(shape), data.contents)
@@ -174,7 +175,7 @@ class Transpose(Meaning):
         shape = scope.shape(data, len(self.order))
         order = scope.axes(self.order, len(shape))
         if len(set(order)) < len(order):
-            scope.fail("invalid-op", what=f"{list(self.order)} is not a permutation")
+            scope.fail_invalid(f"{list(self.order)} is not a permutation")
         return Fact(data.dtype, tuple([shape[axis] for axis in order]))
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:

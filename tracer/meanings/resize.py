@@ -49,7 +49,7 @@ class Resize(Meaning):
         if self.by_scale:
             scales = given.contents or [None] * len(axes)
             if len(scales) != len(axes):
-                scope.fail("invalid-op", what=f"it needs {len(axes)} scales and has {len(scales)}")
+                scope.fail_invalid(f"it needs {len(axes)} scales and has {len(scales)}")
             sizes = [
                 scope.unknown() if scale is None else scaled_size(scope, shape[axis], scale)
                 for axis, scale in zip(axes, scales)

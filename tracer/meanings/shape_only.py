@@ -91,7 +91,7 @@ class _SignatureBindings:
         self.sizes = {name: size for name, size in given.items() if not isinstance(size, tuple)}
         self.runs = {name: run for name, run in given.items() if isinstance(run, tuple)}
         self.lost: Cause | None = None
-        self._pending: list[tuple[str, Dim, dict[str, Any]]] = []
+        self._pending: list[tuple[str, Dim, int, int | None]] = []  # text, size, operand, axis
 
     def match(self, pattern: ShapePattern, operand: Fact, place: int) -> None:
         scope, wanted, run = self.scope, pattern.dims, pattern.run
@@ -104,8 +104,8 @@ class _SignatureBindings:
         extra = len(found) - len(wanted)
         if extra < -1 if run is not None else extra:
             if pattern.of_contents:
-                scope.fail("invalid-op", what=f"input {place} has {len(found)} values")
-            scope.fail("rank", what=f"input {place}", shape=found, rank=len(wanted) - bool(run))
+                scope.fail_invalid(f"input {place} has {len(found)} values")
+            scope.fail_rank(f"input {place}", found, len(wanted) - bool(run))
         axes = list(range(len(found)))
         if run is not None:
             name, sizes = wanted[run][1:], found[run : run + extra + 1]
@@ -116,21 +116,25 @@ class _SignatureBindings:
             if text.isidentifier() and text not in self.sizes and text not in self.runs:
                 self.sizes |= {} if text == "_" else {text: found[axis]}
             else:
-                where = {"operand": place, "axis": None if pattern.of_contents else axis}
-                self._pending.append((text, found[axis], where))
+                shown_axis = None if pattern.of_contents else axis
+                self._pending.append((text, found[axis], place, shown_axis))
 
     def settle(self) -> None:
-        for text, size, where in self._pending:
+        for text, size, operand, axis in self._pending:
             if text.isidentifier() and text not in self.runs:
-                self.sizes[text] = self.scope.equal(self.sizes[text], size, what=text, **where)
+                self.sizes[text] = self.scope.equal(
+                    self.sizes[text], size, what=text, operand=operand, axis=axis
+                )
                 continue
             free = [name for name in names_in(text) if name not in self.sizes | self.runs]
             factors = [part.strip() for part in text.split("*")]
             if not free:
-                self.scope.equal(self.value(text), size, what=text, **where)
+                self.scope.equal(self.value(text), size, what=text, operand=operand, axis=axis)
             elif len(free) == 1 and free[0] in factors and not set(text) & set("+-/%("):
                 rest = "*".join(["1", *[part for part in factors if part != free[0]]])
-                self.sizes[free[0]] = self.scope.divide(size, self.value(rest), what=text, **where)
+                self.sizes[free[0]] = self.scope.divide(
+                    size, self.value(rest), what=text, operand=operand, axis=axis
+                )
 
     def value(self, text: str) -> Dim:
         return parse(text, self._lookup)

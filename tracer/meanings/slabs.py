@@ -28,7 +28,7 @@ class Slabs:
         rank, vector = len(shape), self.vector_axis
         kept = len(self.box_axes) + len(self.collapsed) + len(self.data_batch)
         if kept != rank:
-            scope.fail("rank", what="data", shape=shape, rank=kept)
+            scope.fail_rank("data", shape, kept)
         scope.axis(vector, len(picks) + 1)
         for axes, count in (
             ([*self.collapsed, *self.data_batch], rank),
@@ -37,9 +37,9 @@ class Slabs:
             (self.index_batch, len(picks)),
         ):
             if len(set(scope.axes(axes, count))) < len(axes):
-                scope.fail("invalid-op", what=f"its axes {list(axes)} repeat")
+                scope.fail_invalid(f"its axes {list(axes)} repeat")
         if len(self.data_batch) != len(self.index_batch):
-            scope.fail("invalid-op", what="its data and its indices differ in their batch axes")
+            scope.fail_invalid("its data and its indices differ in their batch axes")
         depth = picks[vector] if vector < len(picks) else 1
         scope.equal(depth, len(self.indexed), what="index vectors and the axes that they index")
         sizes = list(picks)

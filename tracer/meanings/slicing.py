@@ -32,7 +32,7 @@ class Slice(Meaning):
         shape = list(scope.shape(data))
         starts, ends = (scope.sizes(one, len(self.axes), "bounds") for one in operands[1:])
         if 0 in self.steps or len(self.steps) != len(self.axes):
-            scope.fail("invalid-op", what=f"its steps {list(self.steps)} are not valid")
+            scope.fail_invalid(f"its steps {list(self.steps)} are not valid")
         for axis, start, end, step in zip(
             scope.axes(self.axes, len(shape)), starts, ends, self.steps
         ):

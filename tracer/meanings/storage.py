@@ -36,7 +36,7 @@ class Unpack(Meaning):
         shape = scope.shape(operands[0])
         last = scope.axis(-1, len(shape))
         if not 1 <= self.bits <= 8:
-            scope.fail("invalid-op", what=f"its codes have {self.bits} bits")
+            scope.fail_invalid(f"its codes have {self.bits} bits")
         if isinstance(self.count, int):
             needed = dims.ceil_div(self.count * self.bits, 8)
             scope.at_most(needed, shape[last], "out-of-range", what="packed code", axis=last)

@@ -8,6 +8,7 @@ from typing import Any
 
 from tracer import dims
 from tracer.dims import CauseKind, Dim, ceil_div, product
+from tracer.facts.details import GroupSizes, WindowSizes
 from tracer.facts.fact import Fact, Shape
 from tracer.facts.scope import Scope
 from tracer.meanings.contract import summable
@@ -33,9 +34,9 @@ class Window:
         pads = () if isinstance(self.padding, str) else self.padding
         for what, given in (("strides", self.strides), ("dilations", self.dilations)):
             if given and (len(given) != count or min(given) < 1):
-                scope.fail("invalid-op", what=f"{list(given)} are no {what} for {count} axes")
+                scope.fail_invalid(f"{list(given)} are no {what} for {count} axes")
         if pads and len(pads) != count:
-            scope.fail("invalid-op", what=f"it has pads for {len(pads)} of {count} spatial axes")
+            scope.fail_invalid(f"it has pads for {len(pads)} of {count} spatial axes")
 
     def stride(self, index: int) -> int:
         return self.strides[index] if self.strides else 1
@@ -75,7 +76,8 @@ class Window:
         fewest = 0 if self.may_be_empty else 1
         if dims.least(count) >= fewest:
             return count
-        if scope.at_most(fewest, count, "window", size=size, padded=padded, reach=reach, axis=axis):
+        window = WindowSizes(size=size, padded=padded, reach=reach)
+        if scope.at_most(fewest, count, "window", axis=axis, context=window):
             return scope.knowledge.resolve(count)
         return scope.unknown(scope.cause(CauseKind.ERROR))
 
@@ -159,8 +161,8 @@ class Conv(Meaning):
         if self.groups is not None or "G" in self.kernel:
             scope.equal(shape[axis], inputs * groups, "channels", what="kernel", axis=axis)
         if groups != 1 and isinstance(groups, int):
-            details = {"what": "kernel", "axis": axis, "left": inputs, "right": shape[axis]}
-            scope.divide(outputs, groups, "channels", groups=groups, outputs=outputs, **details)
+            grouping = GroupSizes(channels=shape[axis], per_group=inputs)
+            scope.divide(outputs, groups, "channels", what="kernel", axis=axis, context=grouping)
         batch = shape[self.data.index("N")]
         if self.batch_groups != 1:
             batch = scope.divide(batch, self.batch_groups, what="batch groups")
@@ -304,7 +306,7 @@ class Pool(Meaning):
         shape = list(scope.shape(data, len(self.data)))
         space = spatial_axes(self.data)
         if len(self.size) != len(space):
-            scope.fail("invalid-op", what=f"{list(self.size)} is no window for {len(space)} axes")
+            scope.fail_invalid(f"{list(self.size)} is no window for {len(space)} axes")
         self.window.check(scope, len(space))
         for index, (axis, size) in enumerate(zip(space, self.size)):
             shape[axis] = self.window.positions(scope, index, shape[axis], size, axis)

@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tracer.dims import substitute
+from tracer.facts.details import Details
 from tracer.facts.fact import MOST_CONTENTS, Element, Fact
 from tracer.facts.scope import Scope, Unknowable
 from tracer.ir.arrays import as_dtype, from_elements
@@ -193,7 +194,7 @@ class Checker(Scope):
 
     has_failed = False
 
-    def report(self, code: str, severity: str, **details: Any) -> None:
+    def report(self, code: str, severity: str, details: Details | str = "") -> None:
         self.has_failed |= severity == "error"
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 from tracer.dims import Cause, CauseKind, Dim
+from tracer.facts.details import Details
 from tracer.facts.scope import Relation, Scope
 from tracer.steps.finding import Finding, Requirement
 from tracer.steps.record import Step, Visit
@@ -38,7 +38,7 @@ class TraceScope(Scope):
     def cause(self, kind: CauseKind, detail: str = "") -> Cause:
         return Cause(kind, detail, self.site)
 
-    def report(self, code: str, severity: str, **details: Any) -> None:
+    def report(self, code: str, severity: str, details: Details | str = "") -> None:
         self.findings.append(Finding(code, severity, self.site, details, self.step))
 
     def _keep(self, relation: Relation, left: Dim, right: Dim, code: str) -> None:

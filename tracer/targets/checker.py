@@ -128,7 +128,7 @@ class _Check:
         overlooks = Rules(target.overlooks, target)
         ops = {op.visit: op for op in self.ops if overlooks.of(op.key)} if self.trace.errors else {}
         for error in self.trace.errors:
-            if "advice" in error.details:
+            if error.is_refusal:
                 yield error.site, TargetFault(ProblemKind.INVALID, "the model is not valid", always)
                 continue
             lenient = 0

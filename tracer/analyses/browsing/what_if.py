@@ -6,8 +6,6 @@ import json
 import re
 from dataclasses import dataclass, replace
 
-from tracer.analyses.data_sizes import check_data_sizes, set_apart
-from tracer.analyses.report import Report, examine
 from tracer.analyses.unknowns import shown_symbols
 from tracer.dims import symbols
 from tracer.dims.parsing import shape_words
@@ -16,7 +14,6 @@ from tracer.engine.naming import spellings, title
 from tracer.engine.record import Options, Trace
 from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
-from tracer.ir.graph import Model
 from tracer.steps.record import Ref, Visit
 
 
@@ -66,15 +63,6 @@ def as_given(trace: Trace) -> Options:
     """The trace's options without the values that it assumed, which a new trace finds anew."""
     options = trace.options
     return replace(options, supposed={}, dims={**options.dims, **options.data_sizes}, data_sizes={})
-
-
-def examined(model: Model, options: Options, allows_idle_rules: bool = False) -> Report:
-    """A trace in which a dim may also be a size that depends on data."""
-    options = set_apart(model, options) if options.dims else options
-    report = examine(model, options, allows_idle_rules=allows_idle_rules)
-    if options.data_sizes:
-        check_data_sizes(report.trace)
-    return report
 
 
 def edited(trace: Trace, setting: WhatIfSetting, text: str) -> Options:

@@ -55,12 +55,12 @@ def misplaced_amounts(upstream: Sequence[Step]) -> Iterator[Fix]:
 def missing_groups(error: Finding) -> Iterator[Fix]:
     """A depthwise or grouped kernel is used in a plain convolution."""
     step = error.failed_step
-    meaning, details = step.meaning, error.details
-    if isinstance(meaning, Conv) and meaning.groups == 1 and error.code == "channels":
-        groups = exact_div(details["left"], details["right"])
+    meaning, clash = step.meaning, error.clash
+    if isinstance(meaning, Conv) and meaning.groups == 1 and error.code == "channels" and clash:
+        groups = exact_div(clash.left, clash.right)
         outputs = (step.operands[1].fact.shape or ())[meaning.kernel.index("O")]
         # The model's own input is more likely to have the wrong number of channels.
-        is_likely = step.operands[0].step is not None or outputs == details["left"]
+        is_likely = step.operands[0].step is not None or outputs == clash.left
         if isinstance(groups, int) and is_likely and fits(replace(meaning, groups=groups), step):
             yield _new_field("groups", step, "groups", groups)
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tracer.analyses.formulas import is_constant
 from tracer.analyses.provenance import SizePlace
 from tracer.dims import Dim
+from tracer.facts.details import WindowSizes
 from tracer.steps.finding import Finding
 from tracer.steps.record import Ref
 
@@ -14,13 +15,14 @@ _MOST_PLACES = 3
 
 
 def clashing_places(error: Finding) -> list[SizePlace]:
-    details = error.details
-    if "target" in details and error.step:
-        return _unmatched_axes(error.step.operands[0], details["shape"], details["target"])
+    clash = error.clash
+    if clash is None:
+        return []
+    if (reshape := error.reshape) and error.step:
+        return _unmatched_axes(error.step.operands[0], reshape.shape, reshape.target)
     operands = error.step.operands if error.step else [ref for ref in error.visit.inputs if ref]
-    keys = ("size",) if error.code == "window" and "size" in details else ("left", "right")
     found: list[SizePlace] = []
-    for size in [details[key] for key in keys if key in details]:
+    for size in (clash.context.size,) if isinstance(clash.context, WindowSizes) else clash.quoted:
         unused = [ref for ref in operands if all(ref is not place.ref for place in found)]
         places = [place for ref in unused for place in _places(ref, ref is operands[0])]
         if fitting := [place for place in places if place.dim == size]:
@@ -54,4 +56,4 @@ def _unlikeliness(place: SizePlace, error: Finding, operands: Sequence[Ref]) -> 
     axis = place.index
     if error.code == "broadcast" and not place.in_contents:  # axes count within the longest shape
         axis += max(len(ref.fact.shape or ()) for ref in operands) - len(place.ref.fact.shape or ())
-    return axis != error.details.get("axis"), -axis
+    return axis != (error.clash and error.clash.axis), -axis

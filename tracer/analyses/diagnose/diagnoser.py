@@ -75,11 +75,11 @@ class Diagnoser:
         """What to try, the likeliest first."""
         trace, resizing = self._trace, self._resizing
         step: Step | None = error.step
-        is_reshape = bool(step and isinstance(step.meaning, Reshape) and "target" in error.details)
+        reshape = error.reshape if step and isinstance(step.meaning, Reshape) else None
         is_by_size = resizing is not None and _is_by_size(error, sources)
         yield from inputs.input_ranks(trace, error)
-        if step and is_reshape:
-            yield from reshapes.layout_fixes(error, self._roles.get(step.operands[0]))
+        if step and reshape:
+            yield from reshapes.layout_fixes(step, reshape, self._roles.get(step.operands[0]))
         elif step and resizing and is_batch(trace, resizing):
             yield from reshapes.batch_fixes(_upstream(step))
         if not is_by_size and (error.code in ("channels", "window") or trace.options.inputs):
@@ -88,8 +88,8 @@ class Diagnoser:
         yield from operands.norm_layouts(trace, error, self._roles)
         if step is None:
             return
-        if is_reshape:
-            yield from reshapes.target_fixes(error, is_sound=resizing is not None)
+        if reshape:
+            yield from reshapes.target_fixes(step, reshape, is_sound=resizing is not None)
             return
         if not is_by_size:
             yield from attributes.blanket_squeezes(_upstream(step))
@@ -135,7 +135,7 @@ def _is_by_size(error: Finding, sources: Sequence[NumberSource]) -> bool:
     if error.code == "contraction":
         return any(map(is_computed, sources))
     names = [names_in(source) for source in sources]
-    return "target" not in error.details and len(names) == 2 and bool(names[0] & names[1])
+    return not error.reshape and len(names) == 2 and bool(names[0] & names[1])
 
 
 def _upstream(step: Step) -> list[Step]:

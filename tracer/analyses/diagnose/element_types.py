@@ -11,7 +11,6 @@ from tracer.analyses.diagnose.record import Diagnosis, TypeFix
 from tracer.analyses.diagnose.repeats import without_repeats
 from tracer.analyses.diagnose.trials import most_trials
 from tracer.analyses.type_origin import TypeOrigins
-from tracer.engine.element_types import MISFITS
 from tracer.engine.record import Trace
 from tracer.engine.retyping import Retyping
 from tracer.engine.walk import trace_once
@@ -19,7 +18,7 @@ from tracer.ir.dtypes import FLOATS, INTEGERS
 from tracer.ir.graph import Node
 from tracer.meanings.elementwise import Cast
 from tracer.schemas.lookup import history
-from tracer.steps.finding import Finding
+from tracer.steps.finding import Finding, TypeFinding
 from tracer.steps.record import Ref
 
 _MOST_EXAMINED = 5  # misfits; each costs several traces
@@ -29,14 +28,16 @@ _PREFERRED = ("int64", "int32", "float32", "float16")
 class TypeDiagnoser:
     def __init__(self, trace: Trace) -> None:
         self._trace, self._origins = trace, TypeOrigins(trace)
-        self._misfits = [one for one in trace.findings if one.code in MISFITS]
+        self._misfits = [one for one in trace.findings if isinstance(one, TypeFinding)]
         self._failing, self._left = _failing(trace), most_trials(trace)
 
     def examine_all(self, findings: list[Finding]) -> dict[Finding, Diagnosis]:
         """Diagnoses the first misfits, and folds into each the findings that its fix cures."""
         diagnoses: dict[Finding, Diagnosis] = {}
         while len(diagnoses) < _MOST_EXAMINED:
-            first = next((f for f in findings if f.code in MISFITS and f not in diagnoses), None)
+            first = next(
+                (f for f in findings if isinstance(f, TypeFinding) and f not in diagnoses), None
+            )
             if first is None:
                 break
             diagnosis = diagnoses[first] = self._examine(first)
@@ -45,18 +46,17 @@ class TypeDiagnoser:
             for later in [one for one in findings if one not in diagnoses and _is_fault(one)]:
                 if later.visit.node in cured or self._shares_origin(later, diagnosis):
                     folded.add(later)
-                    sites = [later.site, *later.details.get("repeats", ())]
-                    first.details.setdefault("repeats", []).extend(sites)
+                    first.repeats += [later.visit, *later.repeats]
             findings[:] = [one for one in findings if one not in folded]
         return diagnoses
 
     def _shares_origin(self, later: Finding, diagnosis: Diagnosis) -> bool:
-        if later.code not in MISFITS or not diagnosis.type_path:
+        if not isinstance(later, TypeFinding) or not diagnosis.type_path:
             return False
-        odd = _having(later, later.details["found"])
+        odd = _having(later, later.details.found)
         return any(self._origins.origin(ref) is diagnosis.type_path[-1] for ref in odd)
 
-    def _examine(self, misfit: Finding) -> Diagnosis:
+    def _examine(self, misfit: TypeFinding) -> Diagnosis:
         passed: list[TypeFix] = []
         for fix in islice(self._fixes(misfit), self._left):
             self._left -= 1
@@ -70,7 +70,7 @@ class TypeDiagnoser:
                 if not failing and fix.size == 1:
                     break
         best = min(passed, key=lambda one: (-len(one.cured), one.size), default=None)
-        odd = _having(misfit, best.old if best else misfit.details["found"])
+        odd = _having(misfit, best.old if best else misfit.details.found)
         path = self._origins.path(odd[0]) if odd else []
         diagnosis = Diagnosis(type_path=path, type_fix=best)
         if path and best and self._is_left_over(path[-1], best.new):
@@ -90,10 +90,10 @@ class TypeDiagnoser:
         counts = Counter(ref.fact.dtype for ref in refs if ref)
         return counts[wanted] > counts[origin.fact.dtype]
 
-    def _fixes(self, misfit: Finding) -> Iterator[TypeFix]:
+    def _fixes(self, misfit: TypeFinding) -> Iterator[TypeFix]:
         """What to try, the likeliest first."""
-        found, wanted = misfit.details["found"], misfit.details.get("wanted")
-        if "within" in misfit.details:
+        found, wanted = misfit.details.found, misfit.details.wanted
+        if misfit.details.within:
             return
         if misfit.code == "type-not-allowed":
             yield from self._later_version(misfit)
@@ -105,20 +105,20 @@ class TypeDiagnoser:
             yield from self._at_origins(misfit, old, new)
         if misfit.code == "wrong-declared-type":
             yield TypeFix("declared", found, wanted, Retyping(declared={(wanted, found)}))
-        elif "tie" in misfit.details:
+        elif misfit.details.tie:
             is_lossy = not all(_keeps_values(ref, wanted) for ref in _having(misfit, found))
             if is_lossy and misfit.code == "type-mismatch":
                 found, wanted = wanted, found
             yield from self._at_ops(misfit, found, wanted)
 
-    def _like(self, misfit: Finding) -> Iterator[Finding]:
+    def _like(self, misfit: TypeFinding) -> Iterator[TypeFinding]:
         """The misfits between the same types, which one slip of a converter may have made."""
         yield misfit
         for other in self._misfits:
             if other.site is not misfit.site and _types(other) == _types(misfit):
                 yield other
 
-    def _at_origins(self, misfit: Finding, old: str, new: str) -> Iterator[TypeFix]:
+    def _at_origins(self, misfit: TypeFinding, old: str, new: str) -> Iterator[TypeFix]:
         """Changes the type where it is set: at this misfit alone, and then at its like too."""
         own = self._setters(_having(misfit, old))
         if not own or not all(self._may_change(ref, new) for ref in own):
@@ -154,11 +154,11 @@ class TypeDiagnoser:
             return False
         return bool(origin.constant) or origin in self._trace.main.inputs or is_cast(origin)
 
-    def _at_ops(self, misfit: Finding, old: str, new: str) -> Iterator[TypeFix]:
+    def _at_ops(self, misfit: TypeFinding, old: str, new: str) -> Iterator[TypeFix]:
         """Casts the odd operands, or corrects the attribute that states another type."""
         retyping, back, tensors = Retyping(), Retyping(), []
         for other in self._like(misfit):
-            node, tie = other.visit.node, other.details.get("tie")
+            node, tie = other.visit.node, other.details.tie
             if tie is None or other.code != misfit.code:
                 continue
             if tie.attribute and tie.stated == old:
@@ -178,21 +178,21 @@ class TypeDiagnoser:
             retyping.values = back.values
         yield TypeFix(kind, old, new, retyping, [*dict.fromkeys(tensors)])
 
-    def _later_version(self, misfit: Finding) -> Iterator[TypeFix]:
+    def _later_version(self, misfit: TypeFinding) -> Iterator[TypeFix]:
         if version := first_version(misfit):
             nodes = [one.visit.node for one in self._misfits if first_version(one) == version]
             retyping = Retyping(nodes={node: replace(node, version=version) for node in nodes})
-            dtype = misfit.details["found"]
+            dtype = misfit.details.found
             yield TypeFix("version", dtype, dtype, retyping)
 
 
-def first_version(misfit: Finding) -> int | None:
+def first_version(misfit: TypeFinding) -> int | None:
     """The first later version of the op that takes the type at that port."""
-    node, name = misfit.visit.node, misfit.details.get("port")
+    node, name = misfit.visit.node, misfit.details.port
     for schema in history(node.dialect, node.rule or node.op) if name else ():
         kind = next((port.type for port in schema.inputs if port.name == name), "")
         is_usable = schema.since > node.version and not {"removed", "spec-only"} & {*schema.flags}
-        if is_usable and misfit.details["found"] in (schema.types.get(kind) or ()):
+        if is_usable and misfit.details.found in (schema.types.get(kind) or ()):
             return schema.since
     return None
 
@@ -204,19 +204,21 @@ def is_cast(ref: Ref) -> bool:
 
 
 def _is_fault(finding: Finding) -> bool:
-    return finding.site is not None and (finding.severity == "error" or finding.code in MISFITS)
+    return finding.site is not None and (
+        finding.severity == "error" or isinstance(finding, TypeFinding)
+    )
 
 
 def _failing(trace: Trace) -> set[Node]:
     return {one.visit.node for one in trace.findings if _is_fault(one)}
 
 
-def _having(misfit: Finding, dtype: str) -> Sequence[Ref]:
-    return [ref for ref in misfit.details["tensors"] if ref.fact.dtype == dtype]
+def _having(misfit: TypeFinding, dtype: str) -> Sequence[Ref]:
+    return [ref for ref in misfit.details.tensors if ref.fact.dtype == dtype]
 
 
-def _types(misfit: Finding) -> set[str | None]:
-    return {misfit.details["found"], misfit.details.get("wanted")}
+def _types(misfit: TypeFinding) -> set[str | None]:
+    return {misfit.details.found, misfit.details.wanted}
 
 
 def _keeps_values(ref: Ref, dtype: str) -> bool:
@@ -227,9 +229,11 @@ def _keeps_values(ref: Ref, dtype: str) -> bool:
     return bool(contents and all(type(one) is float and one.is_integer() for one in contents))
 
 
-def _nearest_allowed(misfit: Finding) -> str | None:
+def _nearest_allowed(misfit: TypeFinding) -> str | None:
     """The type that the file stores for the result, or else the widest usual one of its kind."""
-    tie, found = misfit.details["tie"], misfit.details["found"]
+    tie, found = misfit.details.tie, misfit.details.found
+    if tie is None or tie.allowed is None:
+        return None
     results = [misfit.visit.node.outputs[place] for place in tie.results]
     stored = [value.declared.dtype for value in results if value and value.declared]
     usual = sorted(_PREFERRED, key=lambda one: (one in INTEGERS) == (found in FLOATS))

@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tracer.dims import Dim
+from tracer.facts.details import ModelAssertion
 from tracer.steps.finding import Finding
 from tracer.steps.record import Ref
 
 _MOST_DISTINCT = 50  # errors that later ones are compared with
-_PARTICULAR = {"shape", "repeats", "tensors", "tie"}  # details in which like errors may differ
 
 
 def without_repeats(findings: Sequence[Finding]) -> list[Finding]:
-    """The findings, with each repeat's site in its first's `details["repeats"]`."""
+    """The findings, with each repeat's site in the `repeats` of the first like it."""
     kept: list[Finding] = []
     errors: list[Finding] = []
     unknown: dict[tuple[str, str], Finding] = {}
@@ -23,19 +22,19 @@ def without_repeats(findings: Sequence[Finding]) -> list[Finding]:
         if finding.code == "unknown-op":
             node = finding.visit.node
             first = unknown.get((node.dialect, node.op))
-        elif finding.severity == "error" or "in_branch" in finding.details:
+        elif finding.severity == "error" or finding.in_branch:
             first = next((one for one in errors if _repeats(finding, one)), None)
         else:
             first = next((one for one in kept[-_MOST_DISTINCT:] if _is_same(finding, one)), None)
         if first is None:
-            finding = replace(finding, details=dict(finding.details))
+            finding = replace(finding, repeats=[*finding.repeats])
             kept.append(finding)
             if finding.code == "unknown-op":
                 unknown[finding.visit.node.dialect, finding.visit.node.op] = finding
             elif len(errors) < _MOST_DISTINCT and finding.site:
                 errors.append(finding)
         elif finding.visit.node is not first.visit.node:
-            first.details.setdefault("repeats", []).append(finding.site)
+            first.repeats.append(finding.visit)
     return kept
 
 
@@ -49,23 +48,26 @@ def _is_same(later: Finding, first: Finding) -> bool:
 def _repeats(later: Finding, first: Finding) -> bool:
     if later.severity != first.severity or not later.site:
         return False
-    if later.visit.node is first.visit.node or first.details.get("is_final"):
+    if later.visit.node is first.visit.node or _is_final(first):
         return True
-    one, other = _clash(first), _clash(later)
-    if one is None or other is None:
-        keys = (first.details.keys() | later.details.keys()) - _PARTICULAR
-        is_alike = later.code == first.code and all(
-            later.details.get(key) == first.details.get(key) for key in keys
-        )
-        return is_alike and later.visit.node.op == first.visit.node.op
+    if first.clash is None or later.clash is None:
+        return _gist(later) == _gist(first) and later.visit.node.op == first.visit.node.op
+    one, other = first.clash.quoted, later.clash.quoted
     # The same two numbers clash again, or multiples of them.
     is_scaled = one[0] * other[1] == one[1] * other[0] or one[0] * other[0] == one[1] * other[1]
     return is_scaled and (later.code == first.code or _descends(later, first))
 
 
-def _clash(finding: Finding) -> tuple[Dim, Dim] | None:
+def _gist(finding: Finding) -> object:
+    """What a finding says, apart from where."""
     details = finding.details
-    return (details["left"], details["right"]) if "left" in details else None
+    said = details if isinstance(details, str) else details.key()
+    return finding.code, said, finding.advice, finding.in_branch
+
+
+def _is_final(error: Finding) -> bool:
+    assertion = error.clash.context if error.clash else error.details
+    return isinstance(assertion, ModelAssertion) and assertion.is_final
 
 
 def _descends(later: Finding, first: Finding) -> bool:

@@ -10,11 +10,11 @@ from tracer.analyses.diagnose.edits import NewTarget, TransposedOperand
 from tracer.analyses.diagnose.record import Fix, mix_up
 from tracer.analyses.layout import Roles, groups, other_layout
 from tracer.dims import Dim, exact_div, product
+from tracer.facts.details import ReshapeSizes
 from tracer.facts.fact import Shape
 from tracer.facts.scope import Unknowable
 from tracer.meanings.meaning import Meaning
 from tracer.meanings.reshaping import Reshape
-from tracer.steps.finding import Finding
 from tracer.steps.record import Ref, Step
 from tracer.steps.scope import TraceScope
 
@@ -22,9 +22,9 @@ _LONGEST_TARGET = 8
 _MOST_TARGETS = 4  # that are tried
 
 
-def layout_fixes(error: Finding, roles: Roles | None) -> Iterator[Fix]:
+def layout_fixes(step: Step, sizes: ReshapeSizes, roles: Roles | None) -> Iterator[Fix]:
     """The target was written for the other layout: its sizes are read from the wrong places."""
-    shape, target, step = error.details["shape"], error.details["target"], error.failed_step
+    shape, target = sizes.shape, sizes.target
     rank = len(shape)
     if rank < 3:
         return
@@ -54,20 +54,20 @@ def _replaced(target: Shape, old: Shape, new: Shape) -> Iterator[Shape]:
             yield (*target[:start], *new, *target[start + len(old) :])
 
 
-def target_fixes(error: Finding, *, is_sound: bool) -> Iterator[Fix]:
+def target_fixes(step: Step, sizes: ReshapeSizes, *, is_sound: bool) -> Iterator[Fix]:
     """Targets that differ in one or two entries, those that keep the input's axes first.
 
     In a model that `is_sound` at other sizes, a target that moves the excess into the batch, or
     that scrambles the data, is no cure.
     """
-    shape, target = error.details["shape"], error.details["target"]
+    shape, target = sizes.shape, sizes.target
     found = _mended(shape, target)
     if is_sound:
         found = [one for one in found if _is_orderly(shape, target, one)]
     if is_sound and shape and target and target[0] in (-1, shape[0]):
         found = [one for one in found if _resolved(shape, one)[0] == shape[0]]
     for mended in found[:_MOST_TARGETS]:
-        edit = _retarget(error.failed_step, _as_constant(mended, target))
+        edit = _retarget(step, _as_constant(mended, target))
         yield Fix("target", [edit], scrambles=not _is_orderly(shape, target, mended))
 
 
@@ -88,10 +88,10 @@ def mended_likewise(
     alone = TraceScope()
     with suppress(Unknowable):
         meaning.infer(alone, *[scope.knowledge.refresh(ref.fact) for ref in operands])
-    details = alone.findings[0].details if alone.findings else {}
-    if "target" not in details:
+    sizes = alone.findings[0].reshape if alone.findings else None
+    if sizes is None:
         return None
-    shape, target = details["shape"], details["target"]
+    shape, target = sizes.shape, sizes.target
     mended = next(iter(_mended(shape, target)), None)
     if mended is None or not _is_orderly(shape, target, mended):
         return None

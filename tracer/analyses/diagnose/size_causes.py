@@ -12,6 +12,7 @@ from tracer.dims import Expr, symbols
 from tracer.dims.expr import FloorDiv, Min
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
+from tracer.facts.fact import Shape
 from tracer.facts.scope import Relation
 from tracer.steps.finding import Finding
 from tracer.steps.record import Ref
@@ -27,19 +28,19 @@ def size_cause(
     resizing: Resizing,
     roles: dict[Ref, Roles],
 ) -> str:
-    relation, change = error.details.get("relation"), resizing.options[0]
+    relation, change = error.clash and error.clash.relation, resizing.options[0]
     grows = all(size > resizing.sizes[name] for name, size in change.items())
     if grows and (error.code == "window" or relation is Relation.AT_MOST or _is_emptied(error)):
         return "too-small"
     if relation is Relation.AT_MOST or (not grows and _has(sources, Min)):
         return "too-large"
-    if "target" in error.details:
-        return _target_cause(trace, error, resizing)
+    if error.reshape:
+        return _target_cause(trace, error, error.reshape.target, resizing)
     if error.code == "channels" or any(_is_input_channel(one, roles) for one in sources):
         return "input-channels"
     if relation is Relation.DIVIDES and resizing.recurs:
         return "indivisible"
-    if len(sources) == 2 and all(map(names_in, sources)) and "left" in error.details:
+    if len(sources) == 2 and all(map(names_in, sources)) and error.clash:
         return _meeting_cause(sources, resizing)
     if relation is not Relation.EQUAL:
         return "size"
@@ -50,11 +51,11 @@ def size_cause(
     return "input-features" if _meets_weight(error, sources) else "fixed-size"
 
 
-def _target_cause(trace: Trace, error: Finding, resizing: Resizing) -> str:
+def _target_cause(trace: Trace, error: Finding, target: Shape, resizing: Resizing) -> str:
     if is_batch(trace, resizing):
         return "baked-batch"
     # A constant target with a -1 takes many sizes too, but was still written for one of them.
-    cuts_one_axis = len(resizing.options[0]) == 1 and -1 in error.details["target"][1:]
+    cuts_one_axis = len(resizing.options[0]) == 1 and -1 in target[1:]
     is_general = cuts_one_axis or not is_constant(error.failed_step.operands[-1])
     return "indivisible" if resizing.recurs and is_general else "baked-size"
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tracer.analyses.effects import outside_effects
+from tracer.analyses.lints.effects import outside_effects
 from tracer.analyses.lints.portability import HIGHEST_RANK, extensions, high_ranks
 from tracer.analyses.lints.training import training_mode
 from tracer.analyses.lints.transposes import needless_transposes

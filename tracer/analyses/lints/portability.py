@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tracer.analyses.lints.record import lint
+from tracer.analyses.lints.record import ExtensionOps, HighRanks, lint
 from tracer.dialects.registry import BY_FORMAT, EXTENSIONS
 from tracer.engine.record import Trace
 from tracer.ir.graph import Node
@@ -17,7 +17,8 @@ _IN_LITERT = ("AudioSpectrogram", "Mfcc", "NumericVerify", "TFLite_Detection_Pos
 def extensions(trace: Trace) -> Iterator[Finding]:
     visits = {v.node: v for v in trace.visits() if v.node.extension and not _is_built_in(v.node)}
     for kind in ("flex", "custom"):
-        yield from lint(f"{kind}-op", [v for v in visits.values() if v.node.extension == kind])
+        ops = [visit for visit in visits.values() if visit.node.extension == kind]
+        yield from lint(f"{kind}-op", ops, ExtensionOps())
 
 
 def _is_built_in(node: Node) -> bool:
@@ -34,4 +35,4 @@ def high_ranks(trace: Trace) -> Iterator[Finding]:
         if any(visit.outputs) and not visit.is_constant
     }
     high = [visit for visit, rank in ranks.items() if rank > HIGHEST_RANK]
-    yield from lint("high-rank", high, rank=max(ranks.values(), default=0))
+    yield from lint("high-rank", high, HighRanks(rank=max(ranks.values(), default=0)))

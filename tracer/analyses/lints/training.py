@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from tracer.analyses.lints.record import lint
+from tracer.analyses.lints.record import TrainingMode, lint
 from tracer.dims import CauseKind
 from tracer.ir.order import reach
 from tracer.meanings.contract import Einsum, MatMul
@@ -37,9 +37,12 @@ def training_mode(graph: StepGraph) -> Iterator[Finding]:
     norms = [step for step in graph.steps if _is_batch_norm(graph, step, layered)]
     drops = [step for step in graph.steps if _is_dropout(graph, step)]
     live = reach(graph.outputs, graph.sources) if norms or drops else set()
-    for layer, steps in (("batch norm", norms), ("dropout", drops)):
+    for steps, details in (
+        (norms, TrainingMode(layer="batch norm")),
+        (drops, TrainingMode(layer="dropout")),
+    ):
         sites = [step.site for step in steps if not live.isdisjoint(step.results)]
-        yield from lint("training-mode", sites, layer=layer)
+        yield from lint("training-mode", sites, details)
 
 
 def _has_switch(graph: StepGraph) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tracer.analyses.lints.record import lint
+from tracer.analyses.lints.record import NeedlessTransposes, lint
 from tracer.meanings.elementwise import Cast, Copy, Pointwise
 from tracer.meanings.reshaping import Transpose
 from tracer.steps.finding import Finding
@@ -29,8 +29,8 @@ def needless_transposes(graph: StepGraph) -> Iterator[Finding]:
         if moved == sorted(moved) and step.results[0].fact.size:
             idle.add(step)
     visits = [step.site for step in steps if step in cancelling or step in idle]
-    counts = {"cancelling": len(cancelling), "idle": len(idle - cancelling)}
-    yield from lint("needless-transpose", visits, **counts)
+    counts = NeedlessTransposes(cancelling=len(cancelling), idle=len(idle - cancelling))
+    yield from lint("needless-transpose", visits, counts)
 
 
 def _is_whole_transpose(step: Step) -> bool:

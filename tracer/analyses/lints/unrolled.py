@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from tracer.analyses.lints.record import lint
+from tracer.analyses.lints.record import UnrolledLoop, lint
 from tracer.dims import Dim, Expr
 from tracer.engine.record import Trace
 from tracer.meanings.creation import ShapeOf
@@ -44,7 +44,9 @@ def unrolled_loops(trace: Trace) -> Iterator[Finding]:
             if _is_loop(graph, size, parts, is_all):
                 loops[size, end] += parts
     for (size, end), steps in loops.items():
-        yield from lint("unrolled-loop", [step.site for step in steps], dim=size, size=end)
+        yield from lint(
+            "unrolled-loop", [step.site for step in steps], UnrolledLoop(dim=size, size=end)
+        )
 
 
 def _is_loop(graph: StepGraph, size: Expr, parts: dict[Step, range], is_all: bool) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from tracer.analyses.lints.record import lint
+from tracer.analyses.lints.record import DeadOps, UnusedInputs, lint
 from tracer.dims import CauseKind
 from tracer.effects.known import effect_of
 from tracer.ir.graph import Node
@@ -32,11 +32,11 @@ def unused(graph: StepGraph) -> Iterator[Finding]:
 
     live = reach(_ends(graph), needs)
     dead = [visit for node, visit in visits.items() if node not in live and visit.inputs]
-    yield from lint("dead-op", dead if any(map(_works_on_data, dead)) else ())
+    yield from lint("dead-op", dead if any(map(_works_on_data, dead)) else (), DeadOps())
     read = {ref for node in live & visits.keys() for ref in reads(visits[node])}
     used = {ref.value for ref in (*read, *graph.outputs, *_kept(graph))}
     if unused := [value for value in graph.main.graph.inputs if value not in used]:
-        yield Finding("unused-input", "warning", None, {"lint": True, "inputs": unused})
+        yield Finding("unused-input", "warning", None, UnusedInputs(inputs=unused))
 
 
 def _works_on_data(visit: Visit) -> bool:

@@ -7,7 +7,13 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tracer.analyses.lints.record import lint
+from tracer.analyses.lints.record import (
+    ConstantOverflow,
+    NonFiniteWeights,
+    OverflowKind,
+    ZeroTail,
+    lint,
+)
 from tracer.analyses.parameters import constants_of, parameter_counts
 from tracer.engine.record import Trace
 from tracer.ir.constant import Constant
@@ -42,16 +48,17 @@ def _numbers(trace: Trace, readers: Mapping[Constant, Visit]) -> Iterator[Findin
             found[visit] = int(np.isnan(array).sum()), int(np.isinf(array).sum())
         elif array is not None and constant.dtype == "float16" and _is_clipped(array):
             clipped.append(visit)
-    totals = [sum(column) for column in zip(*found.values())]
-    yield from lint("non-finite-weight", found, counts=totals)
-    yield from lint("constant-overflow", clipped, how="clipped", dtype="float16", to=_LARGEST_HALF)
-    overflows: defaultdict[tuple[str, str | None], dict[Visit, float]] = defaultdict(dict)
+    nans, infinities = (sum(counts[n] for counts in found.values()) for n in (0, 1))
+    yield from lint("non-finite-weight", found, NonFiniteWeights(nans=nans, infinities=infinities))
+    clipping = ConstantOverflow(how="clipped", dtype="float16", number=_LARGEST_HALF)
+    yield from lint("constant-overflow", clipped, clipping)
+    overflows: defaultdict[tuple[OverflowKind, str | None], dict[Visit, float]] = defaultdict(dict)
     for step in trace.steps():
         for how, dtype, number in _overflows(step):
             overflows[how, dtype].setdefault(step.site, number)
     for (how, dtype), numbers in overflows.items():
-        first = next(iter(numbers.values()))
-        yield from lint("constant-overflow", numbers, how=how, dtype=dtype, to=first)
+        details = ConstantOverflow(how=how, dtype=dtype, number=next(iter(numbers.values())))
+        yield from lint("constant-overflow", numbers, details)
 
 
 def _is_clipped(array: Array) -> bool:
@@ -61,7 +68,7 @@ def _is_clipped(array: Array) -> bool:
     return bool(has_limit) and len(np.unique(array)) > _MOST_MASK_VALUES
 
 
-def _overflows(step: Step) -> Iterator[tuple[str, str | None, float]]:
+def _overflows(step: Step) -> Iterator[tuple[OverflowKind, str | None, float]]:
     """How a constant operand overflows, the type that is too narrow, and the number."""
     meaning = step.meaning
     if isinstance(meaning, Cast) and not meaning.saturates:
@@ -118,7 +125,8 @@ def _zero_tails(trace: Trace, readers: Mapping[Constant, Visit]) -> Iterator[Fin
                 hit.append(readers[constant])
         names = trace.model.weight_files
         name = names[0] if len(names) == 1 else None
-        yield from lint("ends-in-zeros", hit, file=name, zeros=len(file) - written, size=len(file))
+        tail = ZeroTail(file=name, zeros=len(file) - written, size=len(file))
+        yield from lint("ends-in-zeros", hit, tail)
 
 
 def _written(file: Array) -> int:

@@ -49,7 +49,7 @@ def _by_axis(op: Lowering, x: Ref, indices: Sequence[Ref | None]) -> dict[int, R
             found[axis] = index
         axis += 1
     if axis > len(shape):
-        op.scope.fail("rank", what="input", shape=shape, rank=axis)
+        op.scope.fail_rank("input", shape, axis)
     return found
 
 

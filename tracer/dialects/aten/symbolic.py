@@ -17,6 +17,7 @@ from tracer.dialects.gates import require
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
 from tracer.dims import CauseKind, Dim, Expr
+from tracer.facts.details import ModelAssertion
 from tracer.facts.fact import Fact
 from tracer.meanings.creation import ShapeOf
 from tracer.meanings.indexing import Gather
@@ -121,7 +122,9 @@ def asserted(
 ) -> Ref | None:
     (holds, *_) = op.fact(tensor(op, x, "bool")).contents or (None,)
     if holds == 0:
-        op.scope.fail("assertion", message=assert_msg or "an assertion in the model fails")
+        op.scope.fail(
+            "assertion", ModelAssertion(message=assert_msg or "an assertion in the model fails")
+        )
     if isinstance(holds, Expr):
         require(op.scope, holds)
     return dep_token

@@ -17,7 +17,7 @@ def rank_of(ref: Ref) -> int | None:
 
 def needs_rank(op: Lowering, data: Ref, fewest: int, what: str = "input") -> None:
     if data.fact.shape is not None and len(data.fact.shape) < fewest:
-        op.scope.fail("rank", what=what, shape=data.fact.shape, rank=fewest)
+        op.scope.fail_rank(what, data.fact.shape, fewest)
 
 
 def ranked(op: Lowering, data: Ref, rank: int) -> Ref:

@@ -49,7 +49,7 @@ def strided_slice(
     entries = range(len(starts))
     named = sum(not (ellipsis_mask | new_axis_mask) >> entry & 1 for entry in entries)
     if named > len(shape):
-        op.scope.fail("rank", what="input", shape=shape, rank=named)
+        op.scope.fail_rank("input", shape, named)
     cuts: dict[int, tuple[Dim, Dim, int]] = {}
     picks: dict[int, Dim] = {}
     inserted: list[int] = []

@@ -47,7 +47,7 @@ def activated(op: Lowering, data: Ref) -> Ref:
         return gated(op, data, -1)
     if name not in POINTWISE:
         message = f"Its activation {name} is custom, and is taken to keep the shape, as Keras does."
-        op.scope.report("custom-activation", "note", message=message)
+        op.scope.report("custom-activation", "note", message)
     return op.emit(pointwise_named(op, name), data)
 
 

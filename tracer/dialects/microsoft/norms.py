@@ -33,9 +33,7 @@ def _for_each_sample(op: Lowering, skip: Ref, data: Ref) -> Ref:
         return skip
     if batch and dims.never_one(given[0]) and dims.least(dims.absolute(given[0] - batch[0])) > 0:
         message = f"the skip has batch size {given[0]} and the input {batch[0]}"
-        op.scope.report(
-            "skip-batch", "warning", message=f"{message}; only the CPU kernel runs this"
-        )
+        op.scope.report("skip-batch", "warning", f"{message}; only the CPU kernel runs this")
     return op.shaped("cycle_samples", "*; ... -> ...", skip, data)[0]
 
 
@@ -44,7 +42,7 @@ def _skip_norm(op: Lowering, function: str, beta: Ref | None, bias: Ref | None) 
     shape, skipped = op.fact(data).shape, op.fact(skip).shape
     for found in (shape, skipped):
         if found is not None and len(found) not in (2, 3):
-            op.scope.fail("rank", what="input", shape=found, rank=3)
+            op.scope.fail_rank("input", found, 3)
     if shape and skipped:
         op.scope.same_shape(shape[-2:], skipped[-2:], "input and skip")
         skip = _for_each_sample(op, skip, data)

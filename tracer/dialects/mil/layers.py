@@ -34,7 +34,7 @@ def _window(op: Lowering, given: Arguments) -> Window:
 
 def _spatial(op: Lowering, weight: Ref) -> int:
     if not 3 <= op.rank(weight) <= 5:
-        op.scope.fail("rank", what="kernel", shape=op.shape(weight), rank=4)
+        op.scope.fail_rank("kernel", op.shape(weight), 4)
     return op.rank(weight) - 2
 
 

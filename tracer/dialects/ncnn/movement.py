@@ -26,6 +26,7 @@ from tracer.dialects.ncnn.table import (
     weight,
 )
 from tracer.dims import Dim
+from tracer.facts.details import RuntimeShape
 from tracer.facts.fact import Fact, Shape
 from tracer.meanings.blocks import DepthToSpace
 from tracer.meanings.elementwise import Copy, lying_along
@@ -110,8 +111,8 @@ def _miscounted(op: Lowering, data: Ref, target: list[Dim]) -> Ref | None:
     shape = tuple([fact.size // prod(stated) if size == -1 else size for size in sizes])
     if len(shape) == len(fact.shape) == 2 and shape[0] == fact.shape[0] and shape != fact.shape:
         why = "a matrix that keeps its height is passed on, whatever width is stated"
-        shapes = {"shape": fact.shape, "specified": shape}
-        op.scope.report("runtime-differs", "warning", runtime="ncnn", what=why, **shapes)
+        details = RuntimeShape(runtime="ncnn", shape=fact.shape, specified=shape, reason=why)
+        op.scope.report("runtime-differs", "warning", details)
         return data
     if not 0 < prod(shape) < fact.size:
         return None
@@ -119,7 +120,7 @@ def _miscounted(op: Lowering, data: Ref, target: list[Dim]) -> Ref | None:
         f"its target {shape} holds {prod(shape):,} of its input's {fact.size:,} elements; "
         "ncnn's optimised layers drop the rest without a word"
     )
-    op.scope.report("dropped-elements", "warning", message=message)
+    op.scope.report("dropped-elements", "warning", message)
     return opaque(op, "partial_reshape", shape)[0]
 
 
@@ -128,8 +129,8 @@ def _flattened(op: Lowering, data: Ref, stated: Dim) -> Ref:
     result = reshaped(op, data, [-1])
     (length,) = op.shape(result)
     if isinstance(length, int) and isinstance(stated, int) and 0 < stated != length:
-        shapes = {"shape": (length,), "specified": (stated,)}
-        op.scope.report("runtime-differs", "warning", runtime="ncnn", **shapes)
+        details = RuntimeShape(runtime="ncnn", shape=(length,), specified=(stated,))
+        op.scope.report("runtime-differs", "warning", details)
     return result
 
 

@@ -138,7 +138,7 @@ def softmax(op: Lowering) -> Ref:
         op.invalid(_TOO_OLD)
     if (rank := op.rank(data)) > 1 and not -rank <= axis < rank:
         message = f"its input has no axis {axis}, so ncnn passes it on unchanged"
-        op.scope.report("no-effect", "warning", message=message)
+        op.scope.report("no-effect", "warning", message)
         return data
     return op.emit(Softmax([axis_of(op, data)]), data)
 

@@ -51,7 +51,7 @@ def inner_product(op: Lowering) -> Ref:
             f"its input has {size:,} elements and its weights are for {width:,}; "
             "ncnn leaves the other weights out without a word"
         )
-        op.scope.report("dropped-elements", "warning", message=message)
+        op.scope.report("dropped-elements", "warning", message)
         (result,) = opaque(op, "partial_dense", [outputs], dtypes=["float32"], cost="?")
     else:
         result = dense(op, data, kernel)

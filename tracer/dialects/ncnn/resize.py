@@ -49,11 +49,11 @@ def _of_a_volume(op: Lowering, data: Ref, sizes: list[Dim]) -> Ref:
     channels, depth, *old = op.shape(data)
     if sizes == old:
         message = "ncnn resizes no volumes, and passes this one on unchanged"
-        op.scope.report("no-effect", "warning", message=message)
+        op.scope.report("no-effect", "warning", message)
         return data
     if depth != 1:
         message = "ncnn resizes no volumes, and keeps only the first slice of this one's depth"
-        op.scope.report("dropped-elements", "warning", message=message)
+        op.scope.report("dropped-elements", "warning", message)
     if not any(differ(new, size) for new, size in zip(sizes, old)):
         raise Unknowable(
             op.scope.cause(CauseKind.UNTRACKED, "it has a depth only if no size changes")

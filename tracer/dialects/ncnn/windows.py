@@ -26,6 +26,7 @@ from tracer.dialects.ncnn.table import (
     with_bias,
 )
 from tracer.dims import Dim, trunc_div
+from tracer.facts.details import WindowSizes
 from tracer.meanings.elementwise import PerChannel
 from tracer.meanings.layout import channels_first, spatial_letters
 from tracer.meanings.movement import Pad
@@ -182,9 +183,8 @@ def _rounded(
         room = size + before + after - tap
         tail = -room % stride if mode == "full" else 0
         if not isinstance(room, int):
-            op.scope.at_most(
-                0, room, "window", size=size, padded=room + tap, reach=tap, axis=index + 2
-            )
+            context = WindowSizes(size=size, padded=room + tap, reach=tap)
+            op.scope.at_most(0, room, "window", axis=index + 2, context=context)
         elif room < 0 and room % stride:
             tail = tail + stride if mode == "full" else trunc_div(room, stride) * stride - room
             is_plain = False

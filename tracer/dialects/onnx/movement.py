@@ -137,7 +137,7 @@ def tile(op: Lowering) -> Ref:
         counts[op.scope.axis(op.integer(along), len(counts))] = op.sizes(repeats, 1)[0]
         repeats = op.literal(counts)
     if (rank_of(repeats) or 1) > 1:
-        op.scope.fail("rank", what="repeats", shape=repeats.fact.shape, rank=1)
+        op.scope.fail_rank("repeats", op.shape(repeats), 1)
     return op.emit(Tile(), data, repeats)
 
 

@@ -38,7 +38,7 @@ class RankedDialect(Dialect):
             for place, ranks in _RANKS.get(name, {}).items():
                 ref = op.optional(place)
                 if ref and (shape := ref.fact.shape) is not None and len(shape) not in ranks:
-                    op.scope.fail("rank", what=f"input {place}", shape=shape, rank=ranks[0])
+                    op.scope.fail_rank(f"input {place}", shape, ranks[0])
             for place in _SINGLE.get(name, ()):
                 ref = op.optional(place)
                 if ref and (size := ref.fact.size) not in (None, 1) and isinstance(size, int):

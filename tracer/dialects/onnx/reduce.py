@@ -92,7 +92,7 @@ def _softmax_axis(op: Lowering, default: int) -> int:
     if narrow == axis or op.node.op == "Hardmax":
         return axis
     what = f"its axis is {axis}, which onnxruntime cuts to 32 bits and so takes for {narrow}"
-    op.scope.report("invalid-op", "warning", what=what)
+    op.scope.report("invalid-op", "warning", what)
     return narrow
 
 

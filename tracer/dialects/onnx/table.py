@@ -8,6 +8,7 @@ from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.ranks import RankedDialect
 from tracer.dims import Dim
+from tracer.facts.details import RuntimeShape
 from tracer.facts.scope import Unknowable
 from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.meanings.elementwise import Pointwise
@@ -61,5 +62,7 @@ def disputed(op: Lowering, result: Ref, sizes: Mapping[int, Dim], why: str) -> N
     for axis, size in sizes.items():
         specified[axis] = size
     if tuple(specified) != shape:
-        details = {"shape": shape, "specified": tuple(specified), "what": why}
-        op.scope.report("runtime-differs", "warning", runtime="onnxruntime", **details)
+        details = RuntimeShape(
+            runtime="onnxruntime", shape=shape, specified=tuple(specified), reason=why
+        )
+        op.scope.report("runtime-differs", "warning", details)

@@ -42,7 +42,7 @@ def kernel_size(op: Lowering, data: Ref, kernel: Ref) -> Sequence[Dim]:
         return stated or op.shape(kernel, op.rank(data))[2:]
     shape = op.shape(kernel)
     if len(shape) < 3:
-        op.scope.fail("rank", what="kernel", shape=shape, rank=max(rank_of(data) or 0, 3))
+        op.scope.fail_rank("kernel", shape, max(rank_of(data) or 0, 3))
     return op.scope.same_shape(shape[2:], stated or shape[2:], "kernel and kernel_shape")
 
 
@@ -125,7 +125,7 @@ def _warn_of_dilated_same(op: Lowering, result: Ref, window: Window, taps: dict[
             f"onnxruntime leaves the dilation out of SAME padding, so it may give {tuple(real)};"
             f" the trace follows the ONNX specification, which gives {shape}"
         )
-        op.scope.report("dilated-same-pool", "warning", message=message)
+        op.scope.report("dilated-same-pool", "warning", message)
 
 
 def _positions(window: Window, index: int, size: int, tap: int) -> Dim:

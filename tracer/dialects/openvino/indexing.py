@@ -161,7 +161,7 @@ def top_k(op: Lowering) -> list[Ref]:
             result = with_size(shape, axis, op.scope.count(k, "k"))
             if shape[axis] == 0 and 0 not in result:
                 message = f"it takes {k} of no elements, and OpenVINO leaves its results unwritten"
-                op.scope.report("empty-result", "warning", message=message)
+                op.scope.report("empty-result", "warning", message)
             return opaque(op, "top_k", result, result, dtypes=[0, index_type])
     values, indices = op.emit_all(meaning, data, given)
     if by_index:

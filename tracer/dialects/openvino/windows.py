@@ -12,6 +12,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, element_type, flag, integer, integers, word
 from tracer.dialects.openvino.table import dialect
 from tracer.dims import Dim
+from tracer.facts.details import WindowSizes
 from tracer.meanings.layout import channels_first, spatial_letters
 from tracer.meanings.meaning import Array
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window, halves
@@ -149,8 +150,8 @@ def _round_up(op: Lowering, moves: Window, sizes: Sequence[Dim], kernel: Sequenc
     for index, (size, pair) in enumerate(zip(sizes, pads)):
         reach, padded = moves.reach(index, kernel[index]), size + sum(pair)
         if dims.greatest(reach - padded) < moves.stride(index) or not isinstance(size, int):
-            details = {"size": size, "padded": padded, "reach": reach, "axis": index + 2}
-            op.scope.at_most(reach, padded, "window", **details)
+            window = WindowSizes(size=size, padded=padded, reach=reach)
+            op.scope.at_most(reach, padded, "window", axis=index + 2, context=window)
 
 
 @dialect.op("AdaptiveAvgPool", "AdaptiveMaxPool")

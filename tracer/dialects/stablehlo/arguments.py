@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dims import CauseKind, Dim
+from tracer.facts.details import WrongAxis
 from tracer.facts.fact import Fact, Shape
 from tracer.steps.record import Ref
 
@@ -43,7 +44,7 @@ def checked_axes(op: Lowering, axes: list[int], rank: int) -> list[int]:
     """StableHLO never counts an axis from the end, and never names one twice."""
     for axis in axes:
         if not 0 <= axis < rank:
-            op.scope.fail("axis", axis=axis, rank=rank)
+            op.scope.fail("axis", WrongAxis(axis=axis, rank=rank))
     return axes if len(set(axes)) == len(axes) else op.invalid(f"its axes {axes} repeat")
 
 

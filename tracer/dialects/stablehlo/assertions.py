@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim, Expr
 from tracer.dims.expr import FloorDiv
 from tracer.dims.logic import tests
+from tracer.facts.details import ModelAssertion
 from tracer.meanings.creation import ShapeOf
 from tracer.meanings.elementwise import Pointwise
 from tracer.steps.record import Ref
@@ -26,20 +26,20 @@ def require(op: Lowering, condition: Ref, message: str, values: Sequence[Ref] = 
     if holds is None or holds == 1:
         return
     message = " ".join([_filled(op, message, values), *_measured(op, condition)])
-    details: dict[str, Any] = {"message": message, "is_final": True}
+    assertion = ModelAssertion(message=message, is_final=True)
     if holds == 0:
-        scope.report("assertion", "error", **details)
+        scope.report("assertion", "error", assertion)
         return
     sides = _equated(op, condition)
     if sides is None:
         for test in tests(holds):
-            scope.at_most(1, test.args[0], "assertion", **details)
+            scope.at_most(1, test.args[0], "assertion", context=assertion)
         if not tests(holds):
-            scope.equal(holds, 1, "assertion", **details)
+            scope.equal(holds, 1, "assertion", context=assertion)
     elif division := _remainder(sides[0] - sides[1]):
-        scope.divide(*division, "assertion", **details)
+        scope.divide(*division, "assertion", context=assertion)
     else:
-        scope.equal(*sides, "assertion", **details)
+        scope.equal(*sides, "assertion", context=assertion)
 
 
 def _element(op: Lowering, ref: Ref) -> Dim | None:

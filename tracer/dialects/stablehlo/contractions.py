@@ -21,7 +21,7 @@ def dot(op: Lowering) -> Ref:
     operands = op.inputs(2)
     for operand in operands:
         if len(shape := operand.fact.shape or ()) > 2:
-            op.scope.fail("rank", what="operand", shape=shape, rank=2)
+            op.scope.fail_rank("operand", shape, 2)
     return op.emit(MatMul(dtype=result_dtype(op)), *operands)
 
 

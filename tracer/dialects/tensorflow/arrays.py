@@ -18,6 +18,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.operands import alike
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Expr
+from tracer.facts.details import ModelAssertion
 from tracer.meanings.creation import Fill, ShapeOf
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.movement import BroadcastTo, Concat, Pad, Reverse, Tile
@@ -54,9 +55,9 @@ def assertion(op: Lowering) -> None:
     op.ignore("summarize")
     (holds, *_) = op.fact(op.input(0)).contents or (None,)
     if holds == 0:
-        op.scope.fail("assertion", message=_assertion_text(op))
+        op.scope.fail("assertion", ModelAssertion(message=_assertion_text(op)))
     if isinstance(holds, Expr) and not dims.unknown_cause(holds):
-        op.scope.at_most(1, holds, "assertion", message=_assertion_text(op))
+        op.scope.at_most(1, holds, "assertion", context=ModelAssertion(message=_assertion_text(op)))
 
 
 def _assertion_text(op: Lowering) -> str:

@@ -90,7 +90,7 @@ def eig(op: Lowering) -> list[Ref]:
 def diag_part(op: Lowering) -> list[Ref]:
     shape = op.shape(op.input(0))
     if not shape or len(shape) % 2:
-        op.scope.fail("rank", what="input", shape=shape, rank=len(shape) // 2 * 2 + 2)
+        op.scope.fail_rank("input", shape, len(shape) // 2 * 2 + 2)
     half = op.scope.same_shape(shape[: len(shape) // 2], shape[len(shape) // 2 :], "two halves")
     return result(op, Fact(op.input(0).fact.dtype, half), values=picking.main_diagonal)
 

@@ -104,7 +104,7 @@ def slid(op: Lowering, meaning: Conv | Pool, data: Ref, *others: Ref) -> Ref:
         )
         if isinstance(meaning, Conv):
             message += " With oneDNN on, it gives a tensor of the input's shape instead."
-        op.scope.report("empty-result", "warning", message=message)
+        op.scope.report("empty-result", "warning", message)
     return made
 
 
@@ -147,7 +147,7 @@ def conv_nd(op: Lowering) -> Ref:
     shape, batches = op.shape(data), op.attr("batch_dims", 1)
     spatial = len(shape) - batches - 1
     if batches < 0 or spatial not in (2, 3):
-        op.scope.fail("rank", what="input", shape=shape, rank=max(batches, 0) + 3)
+        op.scope.fail_rank("input", shape, max(batches, 0) + 3)
     layout = layout_of(op, spatial)
     if batches != 1:
         data = reshaped(op, data, [product(shape[:batches]), *shape[batches:]])

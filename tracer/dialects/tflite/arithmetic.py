@@ -250,7 +250,7 @@ def _in_rows(op: Lowering, data: Ref, columns: Dim) -> Ref:
                 f"its input's {size} elements do not fill whole rows of {columns}, which its "
                 f"weights take; LiteRT's own kernel drops the last {spare} without a word"
             )
-            op.scope.report("dropped-elements", "warning", message=message)
+            op.scope.report("dropped-elements", "warning", message)
             flat = op.emit(Flatten(0, -1), data)
             data = op.emit(Crop(), flat, op.literal([0]), op.literal([size - spare]))
     return reshaped(op, data, [-1, columns])

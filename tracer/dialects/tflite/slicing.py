@@ -11,6 +11,7 @@ from tracer.dialects.idioms.slicing import MASKS, checked_crop, strided_slice
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import moving
 from tracer.dims import Dim
+from tracer.facts.details import SizeClash
 from tracer.facts.scope import Relation
 from tracer.meanings.slicing import OPEN, Crop
 from tracer.steps.record import Ref
@@ -61,8 +62,10 @@ def _unchecked_crop(
     for axis, start, size in zip(op.scope.axes(axes, len(shape)), starts, sizes):
         needed = shape[axis] - start if dims.greatest(start) < 0 else start + size
         if dims.least(needed - shape[axis]) > 0:
-            details = {"relation": Relation.AT_MOST, "left": needed, "right": shape[axis]}
-            op.scope.report("out-of-range", "warning", what="index", axis=axis, **details)
+            clash = SizeClash(
+                relation=Relation.AT_MOST, left=needed, right=shape[axis], what="index", axis=axis
+            )
+            op.scope.report("out-of-range", "warning", clash)
             given = dict(zip(axes, sizes))
             box = [given.get(place, whole) for place, whole in enumerate(shape)]
             return opaque(op, "slice outside its input", box)[0]

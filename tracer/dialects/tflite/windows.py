@@ -10,6 +10,7 @@ from tracer.dialects.idioms.resizing import image_resize
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import activated, biased, numeric
 from tracer.dims import Dim
+from tracer.facts.details import WindowSizes
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.response_norm import ResponseNorm
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window
@@ -42,7 +43,7 @@ def _sliding(op: Lowering, axes: str, kernel: Sequence[Dim]) -> Window:
         return window
     extent, space = (" x ".join(map(str, sizes)) for sizes in (reaches, shape[1:-1]))
     message = f"its window of {extent} does not fit in its input of {space}: the result is empty"
-    op.scope.report("empty-result", "warning", message=message)
+    op.scope.report("empty-result", "warning", message)
     empties_all = is_negative[-1] and len(axes) == 2
     # These pads leave the window one stride short of its first place.
     pads = [
@@ -57,7 +58,9 @@ def conv_2d(op: Lowering) -> Ref:
     image, kernel = op.inputs(2)
     taps = op.scope.shape(op.fact(kernel), 4, "kernel")
     for axis, size in enumerate(op.shape(image, 4)[1:3], 1):  # whatever its padding
-        op.scope.at_most(1, size, "window", size=size, padded=size, reach=taps[axis], axis=axis)
+        if dims.least(size) < 1:
+            context = WindowSizes(size=size, padded=size, reach=taps[axis])
+            op.scope.at_most(1, size, "window", axis=axis, context=context)
     window = _sliding(op, "hw", taps[1:3])
     if op.node.op == "CONV_2D":  # it is grouped if the kernel has fewer channels than the image
         is_plain = op.shape(image, 4)[3] == taps[3]

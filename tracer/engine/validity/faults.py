@@ -28,8 +28,16 @@ def fault(
     code: str, what: str, advice: str, severity: str = "error", stops: bool = True
 ) -> Finding:
     """With `stops`, the op's rule would misread the node, so its results stay unknown."""
-    details = {"what": what, "advice": advice, "stops": stops and severity == "error"}
-    return Finding(code, severity, None, details)
+    is_error = severity == "error"
+    return Finding(
+        code,
+        severity,
+        None,
+        what,
+        advice=advice,
+        is_refusal=is_error,
+        skips_rule=stops and is_error,
+    )
 
 
 def invalid(what: str, advice: str = EXPORT_AGAIN, stops: bool = True) -> Finding:

@@ -7,8 +7,9 @@ from copy import copy
 
 from tracer.analyses.browsing.flow import OpEdges
 from tracer.analyses.browsing.tree import Group, Item, Tree, grouped
-from tracer.analyses.browsing.what_if import as_given, counterparts, examined
+from tracer.analyses.browsing.what_if import as_given, counterparts
 from tracer.analyses.browsing.wiring import Wiring, shown_refs
+from tracer.analyses.data_sizes import examine_with_data_sizes
 from tracer.analyses.outline.building import outline_of
 from tracer.analyses.outline.record import Outline
 from tracer.analyses.report import Report
@@ -51,7 +52,7 @@ class Sheet(RowList):
         self.findings = errors_first(report.findings)
         self.findings_at: dict[Visit, list[Finding]] = {}
         for finding in self.findings:
-            for site in (finding.site, *finding.details.get("repeats", ())):
+            for site in (finding.site, *finding.repeats):
                 if site in self.wiring.places:
                     self.findings_at.setdefault(site, []).append(finding)
         self._reviewer, self.review = reviewer, reviewer(self.trace) if reviewer else Review()
@@ -105,7 +106,9 @@ class Sheet(RowList):
     def traced_again(self, edits: Options | None) -> Sheet:
         """The same model with other options, or with those that it was opened with."""
         first = self.baseline or self.trace
-        report = examined(first.model, edits or as_given(first), allows_idle_rules=True)
+        report = examine_with_data_sizes(
+            first.model, edits or as_given(first), allows_idle_rules=True
+        )
         return Sheet(report, first if edits else None, self._reviewer)
 
     def diagnose(self) -> None:

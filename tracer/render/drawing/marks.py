@@ -33,7 +33,7 @@ def finding_marks(report: Report) -> dict[Visit, BoxMark]:
         told = tell(report, finding, names)
         said = told.headline.removeprefix(names.in_full(finding.site)).lstrip(": ")
         marks.setdefault(finding.site, BoxMark(finding.severity, said, told.cause, told.fix, True))
-        for site in finding.details.get("repeats", ()):
+        for site in finding.repeats:
             marks.setdefault(site, BoxMark(finding.severity, f"see {names.op(finding.site)}"))
     return marks
 

@@ -13,58 +13,58 @@ from tracer.render.ink import safe
 from tracer.render.names import DisplayNames
 from tracer.render.type_origin import setter_text
 from tracer.render.words import fact_text, joined, plural, some
-from tracer.steps.finding import Finding
+from tracer.schemas.fitting import Tie
+from tracer.steps.finding import TypeFinding
 from tracer.steps.record import Ref
 
 _MOST_OPERANDS = 6
 _MOST_LISTED = 6  # of the types that an op takes
 
 
-def misfit_text(misfit: Finding) -> str:
+def misfit_text(misfit: TypeFinding) -> str:
     """The rest of a sentence that begins with the op."""
     details = misfit.details
-    found, wanted = details["found"], details.get("wanted")
-    if inner := details.get("within"):
+    found, wanted = details.found, details.wanted
+    if inner := details.within:
         node = inner.visit.node
         return f"has {node.name} ({node.op}) in a body, which {misfit_text(inner)}"
-    if misfit.code == "type-not-allowed":
-        return _not_allowed(misfit)
-    if misfit.code == "wrong-declared-type":
-        (ref,), name = details["tensors"], title(details["value"])
-        if details["value"] is not ref.value:
+    if details.declared:
+        (ref,), name = details.tensors, title(details.declared)
+        if details.declared is not ref.value:
             return f"passes {found} to its body's input {name}, which is declared {wanted}"
         if ref.constant:
             return f"has the {found} constant {name}, which the file declares {wanted}"
         return f"gives {found}, and the file declares its result {name} {wanted}"
-    if details.get("among") == "arms":
+    if details.among == "arms":
         return f"gives {found} from one branch and {wanted} from another"
-    if details.get("among"):
+    if (tie := details.tie) is None:
         return f"carries {wanted} into its body, which gives back {found}"
-    tie, given = details["tie"], [*dict.fromkeys(ref.fact.dtype for ref in details["tensors"])]
+    if misfit.code == "type-not-allowed":
+        return _not_allowed(misfit, tie)
+    given = [*dict.fromkeys(str(ref.fact.dtype) for ref in details.tensors)]
     if len(given) > 1:
         return f"gets {joined(given)}, and these operands must have one type"
     stating = f"attribute {tie.attribute}" if tie.attribute else "signature"
     return f"gets {given[0]}, and its {stating} says {tie.stated}"
 
 
-def _not_allowed(misfit: Finding) -> str:
+def _not_allowed(misfit: TypeFinding, tie: Tie) -> str:
     details, node = misfit.details, misfit.visit.node
-    tie, found = details["tie"], details["found"]
-    if not details["tensors"]:
-        text = f"cannot have {found} as its {tie.attribute}"
+    if not details.tensors:
+        text = f"cannot have {details.found} as its {tie.attribute}"
     else:
-        port = details["port"] or f"input {details['place']}"
-        text = f"does not take {found} as its {port}"
+        port = details.port or f"input {details.place}"
+        text = f"does not take {details.found} as its {port}"
     if version := first_version(misfit):
         return f"{text} at opset {node.version}, only from opset {version} on"
-    usual = sorted(tie.allowed, key=lambda one: (one not in FLOATS, one not in INTEGERS, one))
+    usual = sorted(tie.allowed or (), key=lambda one: (one not in FLOATS, one not in INTEGERS, one))
     if len(usual) > _MOST_LISTED:
         usual[_MOST_LISTED - 1 :] = [f"{len(usual) - _MOST_LISTED + 1} others"]
     return f"{text}: it takes {joined(usual, 'or')}"
 
 
-def operand_lines(misfit: Finding, names: DisplayNames) -> Iterator[str]:
-    if misfit.code != "wrong-declared-type" and (refs := misfit.details["tensors"]):
+def operand_lines(misfit: TypeFinding, names: DisplayNames) -> Iterator[str]:
+    if misfit.code != "wrong-declared-type" and (refs := misfit.details.tensors):
         texts = [f"{r.fact.dtype} {fact_text(r.fact)} from {names.tensor(r)}" for r in refs]
         yield safe(f"it gets {'; '.join(texts[:_MOST_OPERANDS])}")
     if misfit.severity != "error":
@@ -72,7 +72,7 @@ def operand_lines(misfit: Finding, names: DisplayNames) -> Iterator[str]:
 
 
 def origin_lines(
-    trace: Trace, misfit: Finding, path: Sequence[Ref], names: DisplayNames
+    trace: Trace, misfit: TypeFinding, path: Sequence[Ref], names: DisplayNames
 ) -> Iterator[str]:
     if path and (path[-1].visit is not misfit.site or len(path) > 1):
         passers = [ref.visit for ref in path[:-1] if ref.visit and ref.visit is not misfit.site]
@@ -90,19 +90,20 @@ def cause_text(trace: Trace, diagnosis: Diagnosis, names: DisplayNames) -> str |
     return f"a conversion to {fix.new} left {setter} in {fix.old}"
 
 
-def fix_text(trace: Trace, misfit: Finding, fix: TypeFix, names: DisplayNames) -> str:
+def fix_text(trace: Trace, misfit: TypeFinding, fix: TypeFix, names: DisplayNames) -> str:
     node, nodes = misfit.visit.node, fix.retyping.nodes
     tensors = some([names.tensor(ref) for ref in fix.tensors]) if fix.tensors else ""
+    attribute = misfit.details.tie and misfit.details.tie.attribute
     match fix.kind:
         case "version":
             return f"export or convert the model to opset {nodes[node].version}"
         case "declared":
             return f"declare the tensor {fix.old}, with any others that are wrongly {fix.new}"
         case "attribute":
-            return f"set {misfit.details['tie'].attribute} to {fix.new}"
+            return f"set {attribute} to {fix.new}"
         case "cast" | "cast-and-back":
             where = "this op" if len(fix.retyping.operands) == 1 else "each of these ops"
-            stated = f", set its {misfit.details['tie'].attribute} to that" if node in nodes else ""
+            stated = f", set its {attribute} to that" if node in nodes else ""
             back = f", and cast the result back to {fix.old}" * (fix.kind != "cast")
             return f"cast {tensors} to {fix.new} ahead of {where}{stated}{back}"
     first, *rest = fix.tensors

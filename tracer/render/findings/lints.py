@@ -6,6 +6,20 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tracer.analyses.lints import HIGHEST_RANK
+from tracer.analyses.lints.record import (
+    ConstantOverflow,
+    DeadOps,
+    ExtensionOps,
+    HighRanks,
+    NeedlessTransposes,
+    NonFiniteWeights,
+    OpsLint,
+    OutsideEffect,
+    TrainingMode,
+    UnrolledLoop,
+    UnusedInputs,
+    ZeroTail,
+)
 from tracer.engine.naming import title
 from tracer.render.ink import safe
 from tracer.render.names import DisplayNames
@@ -26,57 +40,60 @@ _OVERFLOWS = {
 
 
 def lint_lines(finding: Finding, names: DisplayNames) -> Iterator[str]:
+    """Nothing, if the finding is no lint."""
     details, code = finding.details, finding.code
-    if code == "unused-input":
-        yield f"no output depends on {some([safe(title(value)) for value in details['inputs']])}"
+    if isinstance(details, UnusedInputs):
+        yield f"no output depends on {some([safe(title(value)) for value in details.inputs])}"
         return
-    if code == "outside-effect":
-        places = some([safe(name) for name in details["names"]], 6)
-        yield f"{safe(details['op'])} {details['effect']}, at {places}"
+    if isinstance(details, OutsideEffect):
+        places = some([safe(name) for name in details.names], 6)
+        yield f"{safe(details.op)} {details.effect}, at {places}"
         yield "a runtime would let it; trace verify and trace diff --run do not"
         return
-    ops: list[Visit] = details["ops"]
+    if not isinstance(details, OpsLint):
+        return
+    ops = details.ops
     count, where = plural(len(ops), "op"), some([_place(visit, names) for visit in ops], 6)
-    if code == "needless-transpose":
+    if isinstance(details, NeedlessTransposes):
         yield f"{plural(len(ops), 'needless transpose')}: {where}"
-        if details["cancelling"]:
-            yield f"{details['cancelling']} cancel in pairs, and can be removed"
-        if details["idle"]:
-            yield f"{details['idle']} would be the same as a reshape, which moves no data"
-    elif code in ("flex-op", "custom-op"):
+        if details.cancelling:
+            yield f"{details.cancelling} cancel in pairs, and can be removed"
+        if details.idle:
+            yield f"{details.idle} would be the same as a reshape, which moves no data"
+    elif isinstance(details, ExtensionOps):
         types = Counter(safe(visit.node.op) for visit in ops).most_common()
         need = "the Flex delegate" if code == "flex-op" else "a runtime that registers them"
         yield f"{count} will run only with {need}: {some([f'{n} {op}' for op, n in types], 6)}"
         yield f"at {where}"
-    elif code == "high-rank":
-        yield f"ranks go up to {details['rank']}, in {count}: {where}"
+    elif isinstance(details, HighRanks):
+        yield f"ranks go up to {details.rank}, in {count}: {where}"
         yield f"Core ML and some LiteRT kernels stop at rank {HIGHEST_RANK}, and GPU delegates at 4"
-    elif code == "training-mode":
+    elif isinstance(details, TrainingMode):
         where = some([names.in_full(visit) for visit in ops])
-        yield f"{details['layer']} is in training mode, in {count}: {where}"
-        yield _TRAINING_EFFECTS[details["layer"]]
-        needs = ", from a layer that tracks its statistics" * (details["layer"] == "batch norm")
+        yield f"{details.layer} is in training mode, in {count}: {where}"
+        yield _TRAINING_EFFECTS[details.layer]
+        needs = ", from a layer that tracks its statistics" * (details.layer == "batch norm")
         yield f"export again after model.eval(), or with training=False{needs}"
-    elif code == "unrolled-loop":
-        dim, size = dim_text(details["dim"]), details["size"]
+    elif isinstance(details, UnrolledLoop):
+        dim, size = dim_text(details.dim), details.size
         yield f"{dim} is declared free, but a loop over it is written out for {size}: {where}"
         yield f"where {dim} is over {size}, the rest is dropped with no error"
         yield f"use tensor ops or a scripted loop for the Python loop, or declare it as {size}"
-    elif code == "constant-overflow":
-        how, cure = _OVERFLOWS[details["how"]]
-        number = f"{details['to']:,}" if isinstance(details["to"], int) else f"{details['to']:g}"
-        yield f"a constant overflows {details['dtype']}, in {count}: {where}"
+    elif isinstance(details, ConstantOverflow):
+        how, cure = _OVERFLOWS[details.how]
+        number = format(details.number, "," if isinstance(details.number, int) else "g")
+        yield f"a constant overflows {details.dtype}, in {count}: {where}"
         yield how.format(number)
         yield cure
-    elif code == "ends-in-zeros":
-        zeros = f"{details['zeros']:,} zeros, of its {details['size']:,} bytes"
-        yield f"{safe(details['file'] or 'a weight file')} ends in {zeros}"
+    elif isinstance(details, ZeroTail):
+        zeros = f"{details.zeros:,} zeros, of its {details.size:,} bytes"
+        yield f"{safe(details.file or 'a weight file')} ends in {zeros}"
         yield f"they stand for the weights of {count}: {where}"
         yield "a download or a copy that did not finish looks so: fetch it again, or check its hash"
-    elif code == "dead-op":
+    elif isinstance(details, DeadOps):
         yield f"no output depends on {count}: {where}"
-    else:
-        nans, infinities = details["counts"]
+    elif isinstance(details, NonFiniteWeights):
+        nans, infinities = details.nans, details.infinities
         yield f"the weights of {count} hold {nans:,} NaN and {infinities:,} Inf: {where}"
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from tracer.dims import CauseKind
 from tracer.engine.naming import title
+from tracer.facts.details import RuntimeShape
 from tracer.ir.graph import Value
 from tracer.ir.types import DeclaredDim, Interval
 from tracer.render.causes import cause_text
@@ -13,25 +14,54 @@ from tracer.render.ink import safe
 from tracer.render.names import DisplayNames
 from tracer.render.quoting import input_flags, shell_word
 from tracer.render.words import claim_text, fact_text, plural, shape_text, some, tuple_text
-from tracer.steps.finding import Finding
+from tracer.steps.finding import (
+    Finding,
+    InputRange,
+    LostShape,
+    MissingFunction,
+    MixedLayout,
+    PinnedDim,
+    RuleCrash,
+    StaleShape,
+    UnknownShapes,
+    UnmadeInput,
+)
 
 
 def notice_lines(finding: Finding, names: DisplayNames) -> Iterator[str]:
-    if "lint" in finding.details:
-        from tracer.render.findings.lints import lint_lines
+    op = names.in_full(finding.site) if finding.site else ""
+    lead = f"{op}: " if op else ""
+    match details := finding.details:
+        case "" if finding.code == "unknown-op":
+            yield from _unknown_op(finding, names)
+        case str():
+            yield lead + safe(details or finding.code)
+        case UnmadeInput():
+            yield lead + safe(f"an output, {title(details.value)}, is made by no op")
+        case UnknownShapes():
+            yield from _unknown_shapes(details, names)
+        case StaleShape():
+            yield from _stale_shape(details, op)
+        case LostShape():
+            yield from _lost_shape(details, op, names)
+        case PinnedDim():
+            culprit = names.op(finding.site) if finding.site else "the model"
+            yield f"{details.name} is declared free but {culprit} pins it to {details.size}"
+        case InputRange():
+            yield from _input_range(details)
+        case MixedLayout():
+            yield from _mixed_layout(details, op)
+        case RuntimeShape():
+            yield from _runtime_shape(details, op)
+        case RuleCrash():
+            yield f"the rule for {op} failed, so its results are unknown"
+            yield f"the op is malformed, or this is a bug in trace: {safe(details.error)}"
+        case MissingFunction():
+            yield f"{op} calls {safe(details.name)}, which the file lacks"
+        case _:
+            from tracer.render.findings.lints import lint_lines
 
-        return lint_lines(finding, names)
-    teller = _plain if "message" in finding.details else _TELLERS.get(finding.code, _plain)
-    return teller(finding, names)
-
-
-def _plain(finding: Finding, names: DisplayNames) -> Iterator[str]:
-    details = finding.details
-    if "value" in details:
-        text = f"an output, {title(details['value'])}, is made by no op"
-    else:
-        text = details.get("message") or details.get("what") or finding.code
-    yield f"{names.in_full(finding.site)}: {safe(text)}" if finding.site else safe(text)
+            yield from list(lint_lines(finding, names)) or [lead + finding.code]
 
 
 def _unknown_op(finding: Finding, names: DisplayNames) -> Iterator[str]:
@@ -46,8 +76,8 @@ def _unknown_op(finding: Finding, names: DisplayNames) -> Iterator[str]:
     yield f"or the shapes of all such ops: --rule {rule}"
 
 
-def _unknown_shape(finding: Finding, names: DisplayNames) -> Iterator[str]:
-    cause, count = finding.details["cause"], finding.details["tensors"]
+def _unknown_shapes(details: UnknownShapes, names: DisplayNames) -> Iterator[str]:
+    cause, count = details.cause, details.tensors
     subject = f"{plural(count, 'shape')} {'is' if count == 1 else 'are'} not wholly known"
     yield f"{subject}, because {cause_text(cause, names)}"
     if cause.kind is CauseKind.ABSENT:
@@ -58,47 +88,41 @@ def _unknown_shape(finding: Finding, names: DisplayNames) -> Iterator[str]:
         yield "at given input sizes (--input) it may be known"
 
 
-def _stale(finding: Finding, names: DisplayNames) -> Iterator[str]:
-    details = finding.details
-    yield f"the file stores a wrong shape for {names.in_full(finding.visit)}"
-    yield _both_shapes(finding)
-    if details["others"]:
-        yield f"it is wrong about {plural(details['others'], 'later shape')} too"
+def _stale_shape(details: StaleShape, op: str) -> Iterator[str]:
+    yield f"the file stores a wrong shape for {op}"
+    yield _both_shapes(details)
+    if details.others:
+        yield f"it is wrong about {plural(details.others, 'later shape')} too"
     yield "likely cause: an input or an op was edited after the shapes were stored"
 
 
-def _both_shapes(finding: Finding) -> str:
-    stored, traced = finding.details["stored"], finding.details["tensor"].fact
+def _both_shapes(details: StaleShape | LostShape) -> str:
+    stored, traced = details.stored, details.tensor.fact
     return f"the file says {claim_text(stored)}; it is {fact_text(traced)}"
 
 
-def _lost(finding: Finding, names: DisplayNames) -> Iterator[str]:
-    details = finding.details
-    yield f"the file lacks {plural(details['dims'], 'known dim')} at {names.in_full(finding.visit)}"
-    yield _both_shapes(finding)
-    effect = f"effect: converters see {plural(details['tensors'], 'tensor')} with dims missing"
-    if ops := details.get("ops"):
+def _lost_shape(details: LostShape, op: str, names: DisplayNames) -> Iterator[str]:
+    yield f"the file lacks {plural(details.dims, 'known dim')} at {op}"
+    yield _both_shapes(details)
+    effect = f"effect: converters see {plural(details.tensors, 'tensor')} with dims missing"
+    if ops := details.unconverted:
         listed = some([f"{names.in_log(visit.node)} ({safe(visit.node.op)})" for visit in ops])
         effect += f", and left {listed} unconverted"
-    elif needy := details.get("needy"):
-        effect += f", and may refuse {some([names.op(visit) for visit in needy])} for that"
+    elif details.at_risk:
+        effect += (
+            f", and may refuse {some([names.op(visit) for visit in details.at_risk])} for that"
+        )
     yield effect
-    if cure := details.get("cure"):
-        yield f"fix: export with a fixed batch. With {input_flags(cure)} every shape is constant"
+    if details.fixed_inputs:
+        flags = input_flags(details.fixed_inputs)
+        yield f"fix: export with a fixed batch. With {flags} every shape is constant"
     else:
         yield "an export at fixed input sizes usually keeps them"
 
 
-def _pinned(finding: Finding, names: DisplayNames) -> Iterator[str]:
-    op = names.op(finding.site) if finding.site else "the model"
-    name, size = finding.details["name"], finding.details["size"]
-    yield f"{name} is declared free but {op} pins it to {size}"
-
-
-def _input_range(finding: Finding, names: DisplayNames) -> Iterator[str]:
-    details = finding.details
-    given = f"{safe(title(details['value']))} is given as {shape_text(details['shape'])}"
-    accepted = [tuple_text(list(map(_range_text, shape))) for shape in details["accepted"]]
+def _input_range(details: InputRange) -> Iterator[str]:
+    given = f"{safe(title(details.value))} is given as {shape_text(details.shape)}"
+    accepted = [tuple_text(list(map(_range_text, shape))) for shape in details.accepted]
     yield f"{given}, outside what the model states for it: {some(accepted, 6)}"
     yield "the shapes shown are those of its graph, but its runtime may refuse this input"
 
@@ -109,46 +133,20 @@ def _range_text(dim: DeclaredDim) -> str:
     return "any" if dim is None else str(dim)
 
 
-def _mixed(finding: Finding, names: DisplayNames) -> Iterator[str]:
-    details, op = finding.details, names.in_full(finding.visit)
-    data, result = shape_text(details["shape"]), shape_text(details["result"])
-    data = f"{details['layout']} {data}"
-    if order := details.get("order"):
+def _mixed_layout(details: MixedLayout, op: str) -> Iterator[str]:
+    data, result = shape_text(details.shape), shape_text(details.result)
+    data = f"{details.layout} {data}"
+    if details.order:
         yield f"{op} reshapes {data} to {result}, which mixes channels with pixels"
-        yield f"the counts agree; if the other layout was meant, transpose by {order} first"
+        yield f"the counts agree; if the other layout was meant, transpose by {details.order} first"
     else:
-        yield f"{op} reduces {data} over {details['axes']}: the channels and part of the space"
+        yield f"{op} reduces {data} over {details.axes}: the channels and part of the space"
         yield "those axes would be the whole space in the other layout (NCHW or NHWC)"
 
 
-def _differs(finding: Finding, names: DisplayNames) -> Iterator[str]:
-    details = finding.details
-    runtime, shape = details["runtime"], shape_text(details["shape"])
-    other = f"the specification gives {shape_text(details['specified'])}"
-    yield f"{names.in_full(finding.visit)} is {shape} in {runtime}, which is shown; {other}"
-    if details.get("what"):
-        yield safe(details["what"])
-
-
-def _rule_failed(finding: Finding, names: DisplayNames) -> Iterator[str]:
-    yield f"the rule for {names.in_full(finding.visit)} failed, so its results are unknown"
-    yield f"the op is malformed, or this is a bug in trace: {safe(finding.details['error'])}"
-
-
-def _missing_function(finding: Finding, names: DisplayNames) -> Iterator[str]:
-    name = safe(finding.details["name"])
-    yield f"{names.in_full(finding.visit)} calls {name}, which the file lacks"
-
-
-_TELLERS: dict[str, Callable[[Finding, DisplayNames], Iterator[str]]] = {
-    "unknown-op": _unknown_op,
-    "unknown-shape": _unknown_shape,
-    "stale-shape": _stale,
-    "lost-shape": _lost,
-    "pinned-dim": _pinned,
-    "input-range": _input_range,
-    "layout-mixed": _mixed,
-    "runtime-differs": _differs,
-    "rule-failed": _rule_failed,
-    "missing-function": _missing_function,
-}
+def _runtime_shape(details: RuntimeShape, op: str) -> Iterator[str]:
+    runtime, shape = details.runtime, shape_text(details.shape)
+    other = f"the specification gives {shape_text(details.specified)}"
+    yield f"{op} is {shape} in {runtime}, which is shown; {other}"
+    if details.reason:
+        yield safe(details.reason)

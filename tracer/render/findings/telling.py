@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from tracer.analyses.report import Report
-from tracer.engine.element_types import MISFITS
 from tracer.render.findings.errors import failure_text
 from tracer.render.findings.notices import notice_lines
 from tracer.render.ink import Ink, safe
 from tracer.render.names import DisplayNames
 from tracer.render.words import contents_text, fact_text, some
-from tracer.steps.finding import Finding
+from tracer.steps.finding import Finding, TypeFinding
 from tracer.steps.record import Ref
 
 if TYPE_CHECKING:
@@ -43,11 +42,11 @@ def errors_first(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def tell(report: Report, finding: Finding, names: DisplayNames) -> Told:
-    if finding.code in MISFITS:
+    if isinstance(finding, TypeFinding):
         told = _misfit(report, finding, names)
     elif finding.site and (failure := failure_text(finding)):
         told = Told(f"{names.in_full(finding.site)} {failure}")
-        if finding.details.get("in_branch"):
+        if finding.in_branch:
             told.lines.append("this is in a branch or a loop body that need not run")
         if finding.code not in _OF_WIRING:
             told.lines += _operand_lines(report, finding, names)
@@ -56,10 +55,10 @@ def tell(report: Report, finding: Finding, names: DisplayNames) -> Told:
     else:
         headline, *lines = notice_lines(finding, names)
         told = Told(headline, lines)
-    if advice := finding.details.get("advice"):
-        told.lines.append(f"what to do: {safe(advice)}")
-    if repeats := finding.details.get("repeats"):
-        others = list(dict.fromkeys(names.op(visit) for visit in repeats))
+    if finding.advice:
+        told.lines.append(f"what to do: {safe(finding.advice)}")
+    if finding.repeats:
+        others = list(dict.fromkeys(names.op(visit) for visit in finding.repeats))
         told.lines.append(f"likewise at {some(others)}")
     return told
 
@@ -126,7 +125,7 @@ def _add_diagnosis(told: Told, error: Finding, diagnosis: Diagnosis, names: Disp
         told.lines.append(f"or: {resized}")
 
 
-def _misfit(report: Report, misfit: Finding, names: DisplayNames) -> Told:
+def _misfit(report: Report, misfit: TypeFinding, names: DisplayNames) -> Told:
     from tracer.render.findings import element_types as words
     from tracer.render.findings.fixes import trial_text
 

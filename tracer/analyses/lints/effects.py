@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from tracer.analyses.lints.record import OutsideEffect
 from tracer.effects import known
 from tracer.engine.record import Trace
 from tracer.ir.graph import Model, Node
@@ -18,7 +19,7 @@ def outside_effects(trace: Trace) -> Iterator[Finding]:
     visits = {visit.node: visit for visit in trace.visits()} if groups else {}
     for (op, effect), nodes in groups.items():
         site = next((visits[node] for node in nodes.values() if node in visits), None)
-        details = {"lint": True, "op": op, "effect": effect, "names": list(nodes)}
+        details = OutsideEffect(op=op, effect=effect, names=list(nodes))
         yield Finding("outside-effect", "warning", site, details)
 
 
