@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import log10
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from tracer.compare.record import Status
 from tracer.compare.thresholds import SLIGHT_FACTOR, TOLERANCE
@@ -80,9 +80,34 @@ class Judged:
         return max(self.strains.values(), default=0)
 
 
-class MeasuredCause(NamedTuple):
-    kind: str  # docs/accuracy.md lists them
-    details: Mapping[str, Any]
+class HalfOverflow(NamedTuple):
+    peak: float  # what the layer reaches, beyond float16's range
+    kind: Literal["overflow"] = "overflow"
+
+
+class CoarseWeights(NamedTuple):
+    bits: int
+    has_one_scale: bool  # for all channels
+    kind: Literal["coarse-weights"] = "coarse-weights"
+
+
+class RoundedTensor(NamedTuple):
+    """A layer's input or result, which is quantised to the range from `low` to `high`."""
+
+    kind: Literal["mask", "clipping", "shared-scale", "wide-range", "outlier-channel", "rounding"]
+    is_result: bool
+    low: float
+    high: float
+    step: float
+    least: float  # of its own numbers
+    most: float
+    clipped: float = 0  # the share of its numbers that lie outside the range
+    large: float = 0  # the peak of the part, or of the channels, that dwarf the rest
+    small: float = 0  # the peak of the rest
+    channels: Sequence[int] = ()
+
+
+MeasuredCause: TypeAlias = HalfOverflow | CoarseWeights | RoundedTensor  # see docs/accuracy.md
 
 
 @dataclass(slots=True, eq=False)

@@ -4,16 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
+from tracer.compare.conditions import Condition, FlagSetting
+from tracer.compare.details import Detail, ShapePair
 from tracer.dims import Dim
 from tracer.engine.record import Trace
-from tracer.facts.fact import Shape
 from tracer.meanings.meaning import Array
 from tracer.meanings.views import digits
-from tracer.steps.record import Ref, Visit
+from tracer.steps.record import Ref, Step, Visit
 
 Status: TypeAlias = Literal["same", "different", "undecided"]
+# docs/diff.md explains each kind. Some are a fault or a doubt, by how sure the check is.
+ReasonKind: TypeAlias = Literal[
+    "layout", "flatten-order", "weights", "weight-shape", "weight-order", "scale", "bias",
+    "constant", "padding", "window", "activation", "axis", "slice", "attention", "operands",
+    "wiring", "resize", "epsilon", "attribute", "op", "added", "removed", "preprocessing",
+    "overflow", "underflow", "cast", "range", "head-cut", "input-shape", "output-shape",
+    "output-added", "output-removed", "state-lone", "state-write", "state-crossed",
+    "state-initial", "state-output", "length", "pinned-dim", "size-limit", "shape-error",
+    "feeding", "labels", "reading", "list", "recurrence", "spectrum", "selection", "branch",
+    "padded", "values",
+    # These are only ever doubts.
+    "not-modelled", "absent", "state", "arm", "in-loop", "follows", "rounding", "rotary-table",
+    "unreached", "no-effect", "too-long", "outside", "metadata", "unchecked",
+]  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +76,7 @@ class PortPair:
     basis: str = ""  # what paired them: "map", "name", "shape", "use" or "position"
     positions: tuple[int | None, int | None] = (None, None)  # among the inputs, or the outputs
     # The shapes before any size was chosen for the comparison.
-    shapes: tuple[Shape | None, Shape | None] = (None, None)
+    shapes: ShapePair = (None, None)
     frozen: Sequence[int] = ()  # before's dynamic axes that are fixed in after
     is_state: tuple[bool, bool] = (False, False)  # whether a side is a variable
 
@@ -84,21 +99,49 @@ class Witness:
 class RareInput:
     """What two tensors part on, where ordinary random values do not tell them apart."""
 
-    kind: str  # see tracer.render.diff.inputs
+    kind: str  # see tracer.render.diff.words
     tensor: Ref | None = None
     value: float | None = None
 
 
+class Onset(NamedTuple):
+    """The models differ once a size is at least this number."""
+
+    size: str
+    number: int
+    counts_tokens: bool
+
+
+class FailingSizes(NamedTuple):
+    """The models differ at some sizes and agree at others, and no onset was found."""
+
+    differ_at: Mapping[str, int]
+    agree_at: Mapping[str, int]
+
+
 @dataclass(slots=True, eq=False)
 class Reason:
-    """Why a region is different or undecided, or a condition. docs/diff.md lists the kinds."""
+    """A fault, which makes a region different, or a doubt, which leaves it undecided."""
 
-    kind: str
-    details: Mapping[str, Any] = field(default_factory=dict)
-    witness: Witness | None = None
+    kind: ReasonKind
+    detail: Detail | None = None
     # The ops that are most to blame, where they can be told from the rest of the region.
     before: Visit | None = None
     after: Visit | None = None
+    witness: Witness | None = None
+    # Where it shows, if that is not everywhere.
+    rare: RareInput | None = None
+    sizes: Onset | FailingSizes | None = None
+    flag: FlagSetting | None = None
+    variable: str | None = None  # it is in what is stored there
+    results: ShapePair | None = None  # if they differ
+
+    @staticmethod
+    def between(
+        kind: ReasonKind, ours: Step | None, theirs: Step | None, detail: Detail | None = None
+    ) -> Reason:
+        """One that blames the native ops of two steps."""
+        return Reason(kind, detail, ours.site if ours else None, theirs.site if theirs else None)
 
 
 @dataclass(slots=True, eq=False)
@@ -126,7 +169,7 @@ class Comparison:
     regions: Sequence[Region]  # in running order
     matches: Sequence[Match]  # in running order
     sizes: Sequence[Mapping[str, int]] = ()  # each choice of before's dynamic dims that was tested
-    conditions: Sequence[Reason] = ()  # what a "same" depends on
+    conditions: Sequence[Condition] = ()  # what a "same" depends on
     shrunk: Mapping[Dim, int] = field(default_factory=dict)  # a long side, and what stood for it
 
     @property

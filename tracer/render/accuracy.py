@@ -8,7 +8,9 @@ from collections.abc import Iterator, Sequence
 
 from tracer.compare.measured import (
     AxisPart,
+    CoarseWeights,
     Exclusion,
+    HalfOverflow,
     Judged,
     Keeping,
     MeasuredCause,
@@ -119,27 +121,30 @@ def _number(value: float) -> str:
 def cause_text(cause: MeasuredCause | None) -> str:
     if cause is None:
         return ""
-    kind, details = cause
-    n = {key: _number(value) for key, value in details.items() if isinstance(value, float)}
-    if kind == "overflow":
-        return f"overflow: it reaches {n['peak']}, and float16 ends at 65,504"
-    if kind == "coarse-weights":
-        shared = ", with one scale for all channels" * details["one_scale"]
-        return f"coarse weights: {details['bits']} bits{shared}"
-    tensor, held = f"its {details['of']}", f"{n['low']} to {n['high']}"
-    spans = f"{tensor} spans {n['least']} to {n['most']}"
-    if kind == "clipping":
-        return f"clipping: {spans}, and {details['share']:.1%} lies outside the range {held}"
-    if kind == "mask":
-        return f"shared scale: {tensor} holds a mask's {n['low']}, so one step is {n['step']}"
-    if kind == "wide-range":
-        return f"too wide a range: {spans}, and the range {held}"
-    if kind == "rounding":
-        return f"rounding: {spans}, in steps of {n['step']}"
-    rest = f"{n['large']} and the rest {n['small']}, with one step of {n['step']}"
-    if kind == "shared-scale":
-        return f"shared scale: one part of {tensor} reaches {rest.replace('the rest', 'another')}"
-    channels = details["channels"]
+    if isinstance(cause, HalfOverflow):
+        return f"overflow: it reaches {_number(cause.peak)}, and float16 ends at 65,504"
+    if isinstance(cause, CoarseWeights):
+        shared = ", with one scale for all channels" * cause.has_one_scale
+        return f"coarse weights: {cause.bits} bits{shared}"
+    low, step, large, small = map(_number, (cause.low, cause.step, cause.large, cause.small))
+    tensor, held = (
+        "its result" if cause.is_result else "its input",
+        f"{low} to {_number(cause.high)}",
+    )
+    spans = f"{tensor} spans {_number(cause.least)} to {_number(cause.most)}"
+    match cause.kind:
+        case "clipping":
+            return f"clipping: {spans}, and {cause.clipped:.1%} lies outside the range {held}"
+        case "mask":
+            return f"shared scale: {tensor} holds a mask's {low}, so one step is {step}"
+        case "wide-range":
+            return f"too wide a range: {spans}, and the range {held}"
+        case "rounding":
+            return f"rounding: {spans}, in steps of {step}"
+        case "shared-scale":
+            parts = f"one part of {tensor} reaches {large} and another {small}"
+            return f"shared scale: {parts}, with one step of {step}"
+    rest, channels = f"{large} and the rest {small}, with one step of {step}", cause.channels
     if len(channels) == 1:
         return f"outlier: channel {channels[0]} of {tensor} reaches {rest}"
     return f"outliers: channels {some([*map(str, channels)])} of {tensor} reach {rest}"

@@ -46,7 +46,7 @@ def excuse_absent(ledger: Ledger) -> None:
     for piece in ledger.pieces:
         kept = [fault for fault in piece.faults if stands(fault.kind, piece)]
         if len(kept) < len(piece.faults):
-            piece.doubts.append(Reason("absent", {"differs": True}))
+            piece.doubts.append(Reason("absent", "differs"))
             piece.faults[:] = kept
 
 

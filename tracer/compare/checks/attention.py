@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from itertools import islice
 
+from tracer.compare.conditions import RotaryLength, UsualMask
+from tracer.compare.details import ChangedAttention
 from tracer.compare.faults.attention import name_attention_faults, unlike_tables
 from tracer.compare.proof.proving import Proof
 from tracer.compare.proof.twins import Twins
@@ -22,17 +24,16 @@ def check_attention(ledger: Ledger, proof: Proof) -> None:
     if form:
         inputs = [flow.trace.main.inputs for flow in ledger.flows]
         lone = [refs[place] for refs, place in zip(inputs, form.positions) if place is not None]
-        details = {"mask": inputs[0][form.mask[0]], "positions": lone, "cache": form.has_cache}
-        ledger.conditions.append(Reason("input-form", details, after=form.op))
+        ledger.conditions.append(UsualMask(form.op, inputs[0][form.mask[0]], lone, form.has_cache))
     for step, twin in twins.steps.items():
         ours, theirs = twin.meaning, step.meaning
         if not (isinstance(ours, PlainAttention) and isinstance(theirs, PlainAttention)):
             continue
         is_apart = ours.spelling != theirs.spelling
         if is_apart and not form and "0 or 1" in (*ours.spelling, *theirs.spelling):
-            ledger.conditions.append(Reason("mask-values"))
+            ledger.conditions.append("mask-values")
         if is_apart and not (form and form.has_cache):
-            ledger.conditions.append(Reason("masked-query"))
+            ledger.conditions.append("masked-query")
     _check_tables(ledger, twins)
 
 
@@ -43,10 +44,10 @@ def _check_tables(ledger: Ledger, twins: Twins) -> None:
             for one in (twin, step)
         )
         if new and not old:
-            ledger.conditions.append(Reason("rotary-table", {"positions": new}))
+            ledger.conditions.append(RotaryLength(new))
         elif old and new and new < old:
-            details = {"what": "positions", "before": old, "after": new}
-            _piece(ledger, step).faults.append(Reason("attention", details))
+            shorter = ChangedAttention("positions", old, new)
+            _piece(ledger, step).faults.append(Reason("attention", shorter))
             break
     # Probes reach only some rows of a table.
     for step in islice(unlike_tables(twins), 0 if ledger.faults else 1):

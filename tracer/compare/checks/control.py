@@ -48,4 +48,4 @@ def check_arms(walk: PairWalk) -> None:
             if is_open and op not in walk.proved.covered:
                 sites = (None, op.site) if side else (op.site, None)
                 piece = ledger.owner.get(op) or ledger.claim()
-                piece.doubts.append(Reason("arm", {}, None, *sites))
+                piece.doubts.append(Reason("arm", None, *sites))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tracer.analyses.stored import stored_shapes
 from tracer.compare.checks.interface import piece_at
+from tracer.compare.details import ModelError
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Ledger, LedgerEntry
 from tracer.compare.steps.flow import DataFlow
@@ -17,12 +18,11 @@ def check_errors(ledger: Ledger) -> None:
     """An error in after alone is a fault. With one in before, there is nothing to differ from."""
     ours, theirs = map(_first_error, ledger.flows)
     if ours:
-        details = {"error": ours, "side": 0, "in_both": theirs is not None}
-        doubt = Reason("shape-error", details, before=ours.site)
+        doubt = Reason("shape-error", ModelError(ours, 0, theirs is not None), before=ours.site)
         ledger.soften(doubt)
         piece_at(ledger, 0, ours.site).doubts.insert(0, doubt)
     elif theirs:
-        fault = Reason("shape-error", {"error": theirs, "side": 1}, after=theirs.site)
+        fault = Reason("shape-error", ModelError(theirs, 1), after=theirs.site)
         _piece_for(ledger, theirs.site).faults.insert(0, fault)
 
 

@@ -10,8 +10,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from tracer.compare.conditions import FlagSetting
 from tracer.compare.pairing.plans import Interfaces, PairingPlan
-from tracer.compare.record import Comparison, Reason
+from tracer.compare.record import Comparison
 from tracer.engine.naming import title
 from tracer.engine.record import Options
 from tracer.meanings.control import Choose
@@ -54,10 +55,9 @@ def at_each_setting(
 
     best, worst = sorted(found, key=badness)
     value = best if flag.is_afters or found[best].verdict == "different" else worst
-    told = {"name": title(flag.ref.native), "value": value}
+    setting = FlagSetting(title(flag.ref.native), value, found[best].verdict == "same")
     if flag.is_afters and found[worst].verdict != "same":
-        found[value].conditions = [*found[value].conditions, Reason("flag", told)]
+        found[value].conditions = [*found[value].conditions, setting]
     for region in found[value].having("different")[:1]:
-        reason = region.reasons[0]
-        reason.details = {**reason.details, "flag": told, "agrees": found[best].verdict == "same"}
+        region.reasons[0].flag = setting
     return found[value]

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.compare.arrays.arrangements import as_is
+from tracer.compare.conditions import MovedPorts, PortRole
+from tracer.compare.details import InputShapes, ShapePair
 from tracer.compare.pairing.plans import Interfaces, PairingPlan
 from tracer.compare.pairing.ports import Axes
 from tracer.compare.pairing.sizing import Sized
 from tracer.compare.record import Arrangement, PortPair, Reason
 from tracer.compare.regions.ledger import Ledger, LedgerEntry
 from tracer.compare.steps.layers import sizes
-from tracer.facts.fact import Fact, Shape
+from tracer.facts.fact import Fact
 from tracer.steps.record import Visit
 
 
@@ -33,9 +35,7 @@ def input_ports(interfaces: Interfaces, plan: PairingPlan, sized: Sized) -> list
     return ports
 
 
-def _stated_shapes(
-    port: PortPair, facts: Sequence[Sequence[Fact]]
-) -> tuple[Shape | None, Shape | None]:
+def _stated_shapes(port: PortPair, facts: Sequence[Sequence[Fact]]) -> ShapePair:
     ours, theirs = (
         side[at].shape if at is not None and at < len(side) else None
         for at, side in zip(port.positions, facts)
@@ -68,23 +68,31 @@ def check_interface(
     """Gives the ports the shapes to show, and reports inputs whose shapes do not fit."""
     for port in outputs:
         port.shapes = _stated_shapes(port, interfaces.outputs)
-    for port in inputs:
-        i, j = port.positions
-        if i is not None and j is not None and interfaces.misfits(plan, i, j):
-            ledger.claim().faults.append(Reason("input-shape", {"port": port}))
+
     if interfaces.is_user_sized:  # after's symbols would stand beside the user's numbers
         for port in (*inputs, *outputs):
             if port.after and not all(isinstance(size, int) for size in port.shapes[1] or ()):
                 port.shapes = port.shapes[0], port.after.fact.shape
+    for port in inputs:
+        i, j = port.positions
+        if i is not None and j is not None and interfaces.misfits(plan, i, j):
+            ledger.claim().faults.append(Reason("input-shape", InputShapes(port.shapes)))
 
 
 def check_places(ledger: Ledger, inputs: Sequence[PortPair], outputs: Sequence[PortPair]) -> None:
     """A caller that goes by position must learn of ports that are in another order."""
-    for kind, ports in (("input", inputs), ("output", outputs)):
+    for role, ports in by_role(inputs, outputs):
         both = [port for port in ports if port.before and port.after and not any(port.is_state)]
         order = sorted(both, key=lambda port: port.positions[1] or 0)
-        if moved := [port for port, old in zip(order, both) if port is not old]:
-            ledger.conditions.append(Reason("places", {"kind": kind, "ports": moved}))
+        moved = [port for port, old in zip(order, both) if port is not old]
+        if places := [(port.before, port.positions[1]) for port in moved if port.before]:
+            ledger.conditions.append(MovedPorts(role, places))
+
+
+def by_role(
+    inputs: Sequence[PortPair], outputs: Sequence[PortPair]
+) -> list[tuple[PortRole, Sequence[PortPair]]]:
+    return [("input", inputs), ("output", outputs)]
 
 
 def piece_at(ledger: Ledger, side: int, site: Visit | None) -> LedgerEntry:
@@ -97,5 +105,5 @@ def check_effects(ledger: Ledger) -> None:
     """Ops that no check reached: those that only change state, and what feeds them."""
     effects = [[op for op in flow.effects if op not in ledger.owner] for flow in ledger.flows]
     if any(effects):
-        visits = [ops[0].site if ops else None for ops in effects]
-        ledger.claim(*effects).doubts.append(Reason("not-modelled", {}, None, *visits))
+        old, new = (ops[0] if ops else None for ops in effects)
+        ledger.claim(*effects).doubts.append(Reason.between("not-modelled", old, new))

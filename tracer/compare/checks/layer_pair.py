@@ -7,6 +7,13 @@ from tracer.compare.checks.layer_link import LayerLink, layer_rewrites
 from tracer.compare.checks.layer_run import link_by_running
 from tracer.compare.checks.storage import rounding
 from tracer.compare.checks.unequal_sizes import UnequalSizes
+from tracer.compare.details import (
+    ChangedSetting,
+    ChangedWeights,
+    Preprocessing,
+    TunedWeights,
+    WeightOrder,
+)
 from tracer.compare.faults.blame import Excuse
 from tracer.compare.faults.scaling import is_line_apart
 from tracer.compare.faults.settings import changed_window
@@ -53,19 +60,21 @@ class LayerCheck:
         if not self.is_shaped:
             if not fed.faults:
                 piece.faults.append(self._window_fault())
-        elif not self.link.relation.holds and self.weights.closeness.may_be_tuned:
-            details = {"tuned": self.weights.closeness}
-            piece.doubts.append(Reason("rounding", details, None, ours.op.site, theirs.op.site))
+        elif not self.link.relation.holds and (close := self.weights.closeness).may_be_tuned:
+            assert close.coarsest
+            tuned = TunedWeights(close.coarsest, close.error)
+            piece.doubts.append(Reason.between("rounding", ours.op, theirs.op, tuned))
         elif not self.link.relation.holds:
             reason = self._weight_fault()
             # Data that could not be checked may be in the very order that these weights need.
-            is_unlike = reason.details.get("likeness", 1) < LEAST_LIKENESS
+            likeness = reason.detail.likeness if type(reason.detail) is ChangedWeights else None
+            is_unlike = likeness is not None and likeness < LEAST_LIKENESS
             if (is_unlike or reason.kind == "weight-order") and answer.status == "undecided":
                 piece.doubts += fed.doubts
             else:
                 piece.faults.append(reason)
         elif self.is_opaque:
-            piece.doubts.append(Reason("not-modelled", {}, None, ours.op.site, theirs.op.site))
+            piece.doubts.append(Reason.between("not-modelled", ours.op, theirs.op))
         else:
             piece.rewrites += layer_rewrites(self.link, self.weights)
             if self.weights.holds and self.weights.closeness.is_rounded:
@@ -104,19 +113,22 @@ class LayerCheck:
         cones = self.judge.before.cone(ours.data), self.judge.after.cone(theirs.data)
         if reason := changed_window(cones[0].ops, cones[1].ops, self.readers):
             return reason
-        details = {"what": "groups", "before": ours.groups, "after": theirs.groups}
-        kind = "window" if ours.groups != theirs.groups else "values"
-        return Reason(kind, details, None, ours.op.site, theirs.op.site)
+        if ours.groups == theirs.groups:
+            return Reason.between("values", ours.op, theirs.op)
+        groups = ChangedSetting("groups", ours.groups, theirs.groups)
+        return Reason.between("window", ours.op, theirs.op, groups)
 
     def _weight_fault(self) -> Reason:
         theirs, side = self.theirs, self.judge.after
         reason = weight_fault(self.ours, theirs, self.weights)
-        is_reversed = reason.details.get("how") == "inputs-reversed"
-        if ("gains" in reason.details or is_reversed) and theirs.data_channels:
+        found = reason.detail
+        is_reversed = isinstance(found, WeightOrder) and found.how == "inputs-reversed"
+        gains = found.gains if isinstance(found, ChangedWeights) else ()
+        if (gains or is_reversed) and theirs.data_channels:
             leaves = side.cone(theirs.data, side.sources.__contains__).leaves
             if sizes(theirs.data)[theirs.data_order[-1]] <= 4 and {*leaves} <= {*side.flow.inputs}:
                 reason.kind = "preprocessing"
-                reason.details = {"folded": True, "reversed": is_reversed, **reason.details}
+                reason.detail = Preprocessing(True, is_reversed, gains=gains)
         return reason
 
     def _tie(self, piece: LedgerEntry) -> None:

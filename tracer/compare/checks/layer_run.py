@@ -6,13 +6,12 @@ This settles what a converter moved across a layer: a permutation, a scale or a 
 from __future__ import annotations
 
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from tracer.compare.checks.layer_link import LayerLink
 from tracer.compare.pairing.weights import WeightRelation, unit
-from tracer.compare.probing.cone_pair import ConePair
+from tracer.compare.probing.cone_pair import ConePair, Leaves
 from tracer.compare.probing.equality import EqualityTester
 from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.questions import Question
@@ -67,7 +66,7 @@ def _link(judge: EqualityTester, before: Layer, after: Layer) -> LayerLink | Non
     random, base = np.random.default_rng(2), pair.usual_leaves()
     if any(array is None for array in base.values()):
         return None
-    runs, noise = [], 0
+    runs, noise = [], np.zeros(())
     for trial in range(max(-(-_LEAST_SAMPLES // prod(before.places)), 2)):
         leaves = {ref: _shuffled(random, array) if trial else array for ref, array in base.items()}
         if (arrays := pair.replayed(leaves)) is None:
@@ -99,11 +98,12 @@ def _holds_on_other_values(
     return True
 
 
-def _shuffled(random: np.random.Generator, array: Any) -> Array:
+def _shuffled(random: np.random.Generator, array: Array | None) -> Array:
+    assert array is not None
     return np.reshape(random.permutation(array.ravel()), array.shape)
 
 
-def _noise(pair: ConePair, after: Layer, leaves: Any, exact: tuple[Array, Array]) -> Any:
+def _noise(pair: ConePair, after: Layer, leaves: Leaves, exact: tuple[Array, Array]) -> Array:
     """How far rounding moves each of after's channels. One shaken run is held at a time."""
     powers, means, variances = [], [], []
     for seed in range(4):
@@ -113,10 +113,10 @@ def _noise(pair: ConePair, after: Layer, leaves: Any, exact: tuple[Array, Array]
         variances.append(old.var())
     theirs = np.sqrt(np.mean(powers, 0))
     ours = np.sqrt(np.mean(variances) + np.var(means)) / (exact[0].std() or 1)
-    return np.maximum(theirs, theirs.mean()) + ours * exact[1].std()
+    return np.asarray(np.maximum(theirs, theirs.mean()) + ours * exact[1].std())
 
 
-def _fit(link: LayerLink, runs: list[tuple[Array, Array]], noise: Any) -> bool:
+def _fit(link: LayerLink, runs: list[tuple[Array, Array]], noise: Array) -> bool:
     before, after = link.before, link.after
     ours = np.concatenate(
         [link.placed(before.by_place(a)).reshape(-1, before.rows) for a, _ in runs]
@@ -130,7 +130,7 @@ def _fit(link: LayerLink, runs: list[tuple[Array, Array]], noise: Any) -> bool:
         return True
     our_means, their_means = ours.mean(0), theirs.mean(0)
     x, y = np.subtract(ours, our_means, out=ours), np.subtract(theirs, their_means, out=theirs)
-    choices: list[Any] = [None]
+    choices: list[Array | None] = [None]
     if before.rows <= _MOST_ROWS:
         rows = abs(unit(y[:256].T) @ unit(x[:256].T).T).argmax(1)
         choices += [rows] if len({*rows.tolist()}) == len(rows) else []
@@ -152,5 +152,5 @@ def _fit(link: LayerLink, runs: list[tuple[Array, Array]], noise: Any) -> bool:
     return False
 
 
-def _size(columns: Array) -> Any:
-    return np.sqrt(np.einsum("ij,ij->j", columns, columns) / len(columns))
+def _size(columns: Array) -> Array:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->j", columns, columns) / len(columns)))

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tracer.compare.conditions import FloatRange
+from tracer.compare.details import FloatOverflow, LostConstant, LostEpsilon
 from tracer.compare.probing.overflows import OverflowRun
 from tracer.compare.probing.probes import Probes
 from tracer.compare.record import Match, Reason
@@ -49,13 +51,12 @@ def check_narrow_floats(ledger: Ledger, matches: Sequence[Match]) -> None:
     _check_constants(ledger, bounds, partners)
     _check_epsilons(ledger, partners)
     olds = _narrow_tensors(before)
-    if reason := _overflow(bounds, news):
+    if found := _overflow(bounds, news):
         if not _overflow(Bounds(before), olds):
-            ledger.blame(reason, reason.details["ref"])
+            ledger.blame(Reason("overflow", found, after=news[found.tensor].site), found.tensor)
     elif len(olds) < len(news):
         risks = {one.dtype: one for ref, one in news.items() if bounds[ref].size > one.most}
-        told = [{"dtype": one.dtype, "most": one.most} for one in risks.values()]
-        ledger.conditions += [Reason("float-range", details) for details in told]
+        ledger.conditions += [FloatRange(one.dtype, one.most) for one in risks.values()]
 
 
 def _narrow_tensors(flow: DataFlow) -> dict[Ref, _Narrow]:
@@ -73,7 +74,7 @@ def _narrow_tensors(flow: DataFlow) -> dict[Ref, _Narrow]:
     return found
 
 
-def _overflow(bounds: Bounds, narrow: Mapping[Ref, _Narrow]) -> Reason | None:
+def _overflow(bounds: Bounds, narrow: Mapping[Ref, _Narrow]) -> FloatOverflow | None:
     """A cast that saturates is meant to clip a little, and is at fault only if it always does."""
     flow, usual = bounds.flow, Usual(bounds.flow)
     certain = {ref: one.most for ref, one in narrow.items() if bounds[ref].least > one.most}
@@ -91,8 +92,7 @@ def _overflow(bounds: Bounds, narrow: Mapping[Ref, _Narrow]) -> Reason | None:
     if ref is None or (found and not isfinite(found.value)):  # the type of this op is not to blame
         return None
     value = found.value if found and ref not in certain else bounds[ref].least
-    details = {"ref": ref, "dtype": narrow[ref].dtype, "most": limits[ref], "value": value}
-    return Reason("overflow", {**details, "always": ref in certain}, after=narrow[ref].site)
+    return FloatOverflow(ref, narrow[ref].dtype, limits[ref], value, ref in certain)
 
 
 def _ordinary_inputs(flow: DataFlow, factor: float = 1) -> dict[Ref, Array]:
@@ -130,9 +130,8 @@ def _check_constants(ledger: Ledger, bounds: Bounds, partners: Mapping[Ref, Ref]
         twins = [*_twin(before, partners, op), halved.get((function_of(op), new))]
         twin = next((one for one in twins if one in olds and np.float16(olds[one]) == new), None)
         if twin and olds[twin] != new:
-            details = {"function": function_of(op), "before": olds[twin], "after": new}
-            details |= {"dtype": _HALF, "most": finite_range(_HALF)[1]}
-            reason = Reason("overflow" if new else "underflow", details, None, twin.site, op.site)
+            lost = LostConstant(function_of(op), olds[twin], new)
+            reason = Reason.between("overflow" if new else "underflow", twin, op, lost)
             ledger.blame(reason, op.results[0], explains=True)
 
 
@@ -191,8 +190,8 @@ def _check_epsilons(ledger: Ledger, partners: Mapping[Ref, Ref]) -> None:
         found = OverflowRun(after, limits, _ordinary_inputs(after, factor=0)).first_harmful()
     op = poles[found.ref] if found else next(iter(poles.values()))
     twin = next(one for one in (*_twin(before, partners, op), *lost) if one in lost)
-    reason = Reason("underflow", {"dtype": _HALF, "before": lost[twin]}, None, twin.site, op.site)
+    epsilon = LostEpsilon(lost[twin])
     if found:
-        ledger.blame(reason, op.results[0], explains=True)
+        ledger.blame(Reason.between("underflow", twin, op, epsilon), op.results[0], explains=True)
     else:
-        ledger.conditions.append(reason)
+        ledger.conditions.append(epsilon)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tracer import dims
+from tracer.compare.details import LostFractions, LostWholeNumber
 from tracer.compare.pairing.sizing import Sized
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Ledger
@@ -47,12 +48,18 @@ class _Whole(NamedTuple):
     is_reached: bool  # valid inputs reach both of its bounds
 
 
+class _Loss(NamedTuple):
+    detail: LostWholeNumber
+    site: Visit  # the op that gives the tensor that type
+    is_certain: bool  # a valid input is known to reach it
+
+
 class NarrowIntegers:
     """The losses are found once, for all the sizes that are compared."""
 
     def __init__(self, symbolic: Sized) -> None:
         self._traces = symbolic.before, symbolic.after
-        self._losses: list[dict[int, Reason]] = []  # each side's first, by the type's limit
+        self._losses: list[dict[int, _Loss]] = []  # each side's first, by the type's limit
 
     def check(self, ledger: Ledger) -> None:
         """What both models lose is no difference."""
@@ -61,17 +68,17 @@ class NarrowIntegers:
             self._losses = [*map(_first_losses, ledger.flows, self._traces)]
         olds, news = self._losses
         for most, loss in news.items():
-            site = _same_site(ledger.flows[1], loss.after)
-            if most not in olds and loss.kind == "cast" and site:
-                reason = Reason("cast", loss.details, after=site)
+            site = _same_site(ledger.flows[1], loss.site)
+            if most not in olds and loss.is_certain and site:
+                reason = Reason("cast", loss.detail, after=site)
                 ledger.blame(reason, next(filter(None, site.outputs), None), explains=True)
             elif most not in olds:
-                ledger.conditions.append(Reason("whole-numbers", loss.details))
+                ledger.conditions.append(loss.detail)
         for most, loss in olds.items():
-            site = _same_site(ledger.flows[0], loss.after)
-            if most not in news and loss.kind == "cast" and site:
+            site = _same_site(ledger.flows[0], loss.site)
+            if most not in news and loss.is_certain and site:
                 piece = ledger.claim(before=[Step(Copy(), (), site)])
-                piece.faults.append(Reason("cast", loss.details, before=site))
+                piece.faults.append(Reason("cast", loss.detail, before=site))
 
 
 def _name_truncations(ledger: Ledger) -> None:
@@ -79,7 +86,8 @@ def _name_truncations(ledger: Ledger) -> None:
     for reason in ledger.faults:
         steps = reason.after.steps if reason.kind == "added" and reason.after else ()
         if len(steps) == 1 and _is_truncation(steps[0]):
-            reason.kind, reason.details = "cast", {"dtype": steps[0].results[0].fact.dtype}
+            reason.kind, reason.rare = "cast", None
+            reason.detail = LostFractions(steps[0].results[0].fact.dtype or "")
 
 
 def _is_truncation(op: Step) -> bool:
@@ -87,14 +95,14 @@ def _is_truncation(op: Step) -> bool:
     return is_cast and op.operands[0].fact.dtype in FLOATS
 
 
-def _first_losses(flow: DataFlow, symbolic: Trace) -> dict[int, Reason]:
+def _first_losses(flow: DataFlow, symbolic: Trace) -> dict[int, _Loss]:
     """For each limit the first fault, or else the first condition."""
     if not any(map(_may_narrow, flow.trace.graph.steps)):
         return {}
     losses = [*_losses(flow if flow.trace is symbolic else DataFlow(symbolic))]
-    found: dict[int, Reason] = {}
-    for loss in sorted(losses, key=lambda one: one.kind != "cast"):
-        found.setdefault(loss.details["most"], loss)
+    found: dict[int, _Loss] = {}
+    for loss in sorted(losses, key=lambda one: not one.is_certain):
+        found.setdefault(loss.detail.most, loss)
     return found
 
 
@@ -110,11 +118,11 @@ def _may_narrow(op: Step) -> bool:
     return dtype != "int64" and function_of(op) in _GROWING and not op.results[0].fact.is_concrete
 
 
-def _same_site(flow: DataFlow, site: Visit | None) -> Visit | None:
-    return next((one for one in flow.trace.visits() if site and one.node is site.node), None)
+def _same_site(flow: DataFlow, site: Visit) -> Visit | None:
+    return next((one for one in flow.trace.visits() if one.node is site.node), None)
 
 
-def _losses(flow: DataFlow) -> Iterator[Reason]:
+def _losses(flow: DataFlow) -> Iterator[_Loss]:
     bounds, wholes = Bounds(flow), _wholes(flow)
     yield from _size_losses(flow)
     for ref, whole in wholes.items():
@@ -126,12 +134,11 @@ def _losses(flow: DataFlow) -> Iterator[Reason]:
         elif not op and (users := flow.users(ref)) and bounds[ref].size < inf:
             types.insert(0, (held_dtype(ref), users[0].site))
         for dtype, site in types:
-            if dtype and (reason := _loss(bounds, ref, whole, dtype)):
-                reason.after = site
-                yield reason
+            if dtype and (loss := _loss(bounds, ref, whole, dtype, site)):
+                yield loss
 
 
-def _size_losses(flow: DataFlow) -> Iterator[Reason]:
+def _size_losses(flow: DataFlow) -> Iterator[_Loss]:
     """Casts of sizes, which have formulas in place of bounds."""
     for op in flow.ops:
         dtype = op.meaning.dtype if type(op.meaning) is Cast else None
@@ -140,8 +147,8 @@ def _size_losses(flow: DataFlow) -> Iterator[Reason]:
         held = flow.trace.knowledge.refresh(op.operands[0].fact).contents or ()
         sizes = [one for one in held if isinstance(one, dims.Expr) and flow.graph.fixes(one)]
         if (reach := max(map(dims.greatest, sizes), default=0)) > ends[1]:
-            details = _details(dtype, ends, _Whole("size", None, True), (0, reach))
-            yield Reason("cast", details, after=op.site)
+            lost = _lost(dtype, ends, _Whole("size", None, True), (0, reach))
+            yield _Loss(lost, op.site, True)
 
 
 def _wholes(flow: DataFlow) -> dict[Ref, _Whole]:
@@ -183,7 +190,7 @@ def _made(flow: DataFlow, op: Step, found: dict[Ref, _Whole]) -> _Whole | None:
     return _Whole(first.role, None, first.is_reached and (is_plain or is_joined))
 
 
-def _loss(bounds: Bounds, ref: Ref, whole: _Whole, dtype: str) -> Reason | None:
+def _loss(bounds: Bounds, ref: Ref, whole: _Whole, dtype: str, site: Visit) -> _Loss | None:
     flow = bounds.flow
     if dtype in ("int64", "uint64") or (dtype not in INTEGERS and dtype not in _EXACT):
         return None
@@ -210,27 +217,23 @@ def _loss(bounds: Bounds, ref: Ref, whole: _Whole, dtype: str) -> Reason | None:
             is_sure &= turns and (is_detour or not is_open)
     elif is_open and ref in flow.maker and function_of(flow.maker[ref]) in _GROWING:
         is_sure = False
-    details = _details(dtype, (least, most), whole, (low, high))
-    details["is_input"] = ref is whole.source and dtype == held_dtype(ref)
-    return Reason("cast" if is_sure else "whole-numbers", details)
+    is_input = ref is whole.source and dtype == held_dtype(ref)
+    return _Loss(_lost(dtype, (least, most), whole, (low, high), is_input), site, is_sure)
 
 
-def _details(
-    dtype: str, held: tuple[int, int], whole: _Whole, reached: tuple[float, float]
-) -> dict[str, object]:
+def _lost(
+    dtype: str,
+    held: tuple[int, int],
+    whole: _Whole,
+    reached: tuple[float, float],
+    is_input: bool = False,
+) -> LostWholeNumber:
     (least, most), (low, high) = held, reached
-    number = most + 1 if high > most else least - 1
-    return {
-        "dtype": dtype,
-        "least": least,
-        "most": most,
-        "role": whole.role,
-        "source": whole.source,
-        "is_input": False,
-        "reach": high if high > most else low,
-        "number": number,
-        "becomes": int(as_dtype(np.array(number), dtype).item()),
-    }
+    number, reach = (most + 1, high) if high > most else (least - 1, low)
+    becomes = int(as_dtype(np.array(number), dtype).item())
+    return LostWholeNumber(
+        dtype, least, most, reach, number, becomes, whole.role, whole.source, is_input
+    )
 
 
 def _uses(flow: DataFlow, ref: Ref) -> tuple[list[Step], bool]:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from itertools import compress
 
 from tracer.compare.arrays.arrangements import as_is
+from tracer.compare.details import ChangedSetting
 from tracer.compare.faults.blame import FaultFinder
 from tracer.compare.faults.layout import is_shuffle
 from tracer.compare.faults.numbers import changed_elements
-from tracer.compare.faults.settings import blaming
 from tracer.compare.pairing.identical import STATED, Keys, meaning_key, plain, without_bodies
 from tracer.compare.probing.questions import EqualityResult, Question, TensorLink
 from tracer.compare.record import Arrangement, Reason
@@ -49,14 +49,14 @@ def check_opaque(blame: FaultFinder, keys: Keys, ours: Step, theirs: Step) -> No
             is_same = are_equal((before.constants, after.constants), left, right)
             if is_same is False and _is_kin(ours, theirs):
                 changed = changed_elements((before, after), ours, theirs)
-                piece.faults.append(changed or blaming("constant", ours, theirs))
+                piece.faults.append(changed or Reason.between("constant", ours, theirs))
             elif not is_same:
                 piece.doubts.append(_doubt(ours, theirs))
     _tie_results(blame, ours, theirs)
 
 
-def _doubt(ours: Step, theirs: Step, **details: bool) -> Reason:
-    return Reason("not-modelled", details, None, ours.site, theirs.site)
+def _doubt(ours: Step, theirs: Step, differs: bool = False) -> Reason:
+    return Reason.between("not-modelled", ours, theirs, "differs" if differs else None)
 
 
 def _is_kin(ours: Step, theirs: Step) -> bool:
@@ -138,6 +138,7 @@ def _changed_attribute(flows: Sequence[DataFlow], ours: Step, theirs: Step) -> R
     for name, value in left.items():
         is_read = name[:1] != "_" and name not in ours.site.unread
         if is_read and name in right and plain(value) != plain(right[name]):
-            details = {"what": name, "before": value, "after": right[name]}
-            return Reason("attribute", details, None, ours.site, theirs.site)
+            return Reason.between(
+                "attribute", ours, theirs, ChangedSetting(name, value, right[name])
+            )
     return None

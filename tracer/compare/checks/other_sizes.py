@@ -7,9 +7,11 @@ from typing import TypeAlias
 
 from tracer import dims
 from tracer.compare.checks.size_trials import SizeTrial, SizeTrials
+from tracer.compare.conditions import RefusedSizes, condition_kind
+from tracer.compare.details import ChangedThreshold, UntestedThreshold
 from tracer.compare.pairing.sizing import Sized, Sizing, same_op
 from tracer.compare.proof.remainder import Remainder, UnprovedPart
-from tracer.compare.record import Comparison, Reason, Region
+from tracer.compare.record import Comparison, FailingSizes, Onset, Reason, Region
 from tracer.compare.sizes.edges import TABLES, SizeThreshold
 from tracer.compare.sizes.links import is_sum
 from tracer.compare.sizes.space import Sizes
@@ -50,7 +52,7 @@ class OtherSizes:
                 continue
             told = self._sizing.told(trial.sizes)
             if sized.after.errors and not trial.edges:
-                first.conditions = [*first.conditions, Reason("refused-sizes", {"sizes": told})]
+                first.conditions = [*first.conditions, RefusedSizes(told)]
                 continue
             other = self._compare(sized, self._skipped(trial.parts))
             if other.verdict == "different":
@@ -80,8 +82,7 @@ class OtherSizes:
     def _explain(self, found: Comparison, trial: SizeTrial) -> None:
         if not self._explain_onset(found, trial):
             reason, told = found.having("different")[0].reasons[0], self._sizing.told
-            sizes = {"agree_at": told(self._sizing.sizes), "part_at": told(trial.sizes)}
-            reason.details = {**reason.details, **sizes}
+            reason.sizes = FailingSizes(told(trial.sizes), told(self._sizing.sizes))
             self._blame(found, trial, () if trial.grown else trial.edges)
         # All of it agreed at the first sizes, so a vague second fault is the first once more.
         first, *others = found.having("different")
@@ -97,20 +98,18 @@ class OtherSizes:
         gaps = {edge: abs((self._trials.crossing(edge, name) or 0) - onset) for edge in trial.edges}
         near = sorted(trial.edges, key=gaps.__getitem__)
         is_total = is_sum(size := near[0].size)
-        details = {
-            "size": str(size) if is_total else name,
-            "number": dims.evaluate(size, trial.sizes | {name: onset}) if is_total else onset,
-            "are_tokens": is_total or self._trials.roles[name] == "tokens",
-        }
         reason = found.having("different")[0].reasons[0]
-        reason.details = {**reason.details, "onset": details}
+        if is_total:
+            reason.sizes = Onset(str(size), dims.evaluate(size, trial.sizes | {name: onset}), True)
+        else:
+            reason.sizes = Onset(name, onset, self._trials.roles[name] == "tokens")
         lone = [edge for edge in near if any(edge in side for side in trial.lone)]
         is_met = bool(lone) and gaps[lone[0]] <= _NEAR + onset * PAST_AN_EDGE
         firsts = {e for s in self._remainder.steps for e in s if s[e] in self._remainder.firsts}
         tables = [edge for edge in near if edge.kind in TABLES and edge in firsts]
         self._blame(found, trial, lone if is_met else tables)
         if reason.kind in _VAGUE - {"slice", "output-shape"}:
-            reason.kind = "length"
+            reason.kind, reason.detail = "length", None
         return True
 
     def _onset(self, trial: SizeTrial, name: str) -> int | None:
@@ -149,13 +148,14 @@ class OtherSizes:
         if reason.kind in _VAGUE:
             is_cut = all(isinstance(one[e].meaning, Slice) for one, e in zip(steps, own) if e)
             reason.kind = "slice" if is_cut and like[0].kind == "bound" else "length"
-            reason.details = {**reason.details, "edges": own}
+            edge = own[1] or own[0] or like[0]
+            reason.detail = ChangedThreshold(edge.kind, edge.size, *map(_stated_number, own))
             reason.before, reason.after = ours or reason.before, theirs or reason.after
 
     def _doubt(self, found: Comparison, edge: SizeThreshold, sizes: Sizes) -> None:
         ours, theirs = (self._visit(found, side, edge) for side in (0, 1))
-        details = {"edge": edge, "sizes": self._sizing.told(sizes)}
-        reason = Reason("too-long", details, None, ours, theirs)
+        untested = UntestedThreshold(edge.size, edge.number, self._sizing.told(sizes))
+        reason = Reason("too-long", untested, ours, theirs)
         region = next((r for r in found.regions if ours in r.before or theirs in r.after), None)
         if region is None:
             region = Region([ours] if ours else [], [theirs] if theirs else [])
@@ -167,11 +167,19 @@ class OtherSizes:
         return same_op((found.before, found.after)[side], step.site) if step else None
 
 
+def _stated_number(edge: SizeThreshold | None) -> int | None:
+    """The number as the model has it. The threshold of a chunk lies at twice its length."""
+    if edge is None:
+        return None
+    return (edge.number + 1) // 2 if edge.kind == "chunk" else edge.number
+
+
 def _specific(reasons: Sequence[Reason]) -> list[Reason]:
     return [reason for reason in reasons if reason.kind not in _VAGUE]
 
 
 def _add_to(first: Comparison, other: Comparison, sizes: Sizes) -> None:
-    kinds = {one.kind for one in first.conditions}
-    first.conditions = [*first.conditions, *[c for c in other.conditions if c.kind not in kinds]]
+    kinds = {*map(condition_kind, first.conditions)}
+    added = [one for one in other.conditions if condition_kind(one) not in kinds]
+    first.conditions = [*first.conditions, *added]
     first.sizes = first.sizes if sizes in first.sizes else [*first.sizes, sizes]

@@ -80,14 +80,14 @@ class OutputPairs:
         side = int(port.positions[1] in self._variables[1])
         return title(self._values[side][port.positions[side] or 0])
 
-    def writers(self, port: PortPair) -> list[Visit | None]:
+    def writers(self, port: PortPair) -> tuple[Visit | None, Visit | None]:
         found: list[Visit | None] = []
         for side, at in enumerate(port.positions):
             one = self._variables[side].get(-1 if at is None else at)
             steps = [*filter(None, [one.state.writer]), *one.state.readers] if one else []
             ref = (port.before, port.after)[side]
             found.append(steps[0].site if steps else ref.visit if ref else None)
-        return found
+        return found[0], found[1]
 
     def stored_instead(self, i: int, j: int) -> tuple[int, str] | None:
         """Before's other state that after stores here, and what after should store that in."""

@@ -10,6 +10,14 @@ from tracer.compare.arrays.arrangements import transposing, usual
 from tracer.compare.arrays.tolerance import excess_of
 from tracer.compare.checks.output_pairs import OutputPairs
 from tracer.compare.checks.walk import PairWalk
+from tracer.compare.details import (
+    CrossedState,
+    HeadCut,
+    ListItem,
+    LoneOutput,
+    StateOf,
+    UncarriedState,
+)
 from tracer.compare.pairing.codings import PortCoding, conversions
 from tracer.compare.probing.questions import EqualityResult, Question, Reader, unchanged
 from tracer.compare.record import Arrangement, PortPair, Reason
@@ -50,13 +58,16 @@ def checked_outputs(
             _check_lone(walk, port)
         elif None in port.positions:
             side = int(port.is_state[1])
-            details = {"side": side, "name": pairs.name(port), "input": pairs.read_of(port)}
-            sites = pairs.writers(port)
+            name, read, (old, new) = pairs.name(port), pairs.read_of(port), pairs.writers(port)
             piece = walk.ledger.claim()
             if walk.ledger.flows[1 - side].hidden_state():
-                piece.doubts.append(Reason("state", details, None, *sites))
+                piece.doubts.append(Reason("state", StateOf(name, side), old, new))
             else:
-                piece.faults.append(Reason("state-output", details, None, *sites))
+                given = read and (read.after, read.before)[side]
+                assert given
+                piece.faults.append(
+                    Reason("state-output", UncarriedState(name, side, given), old, new)
+                )
     return found
 
 
@@ -65,7 +76,7 @@ def _check_store(walk: PairWalk, pairs: OutputPairs, port: PortPair, read: PortP
     ledger, (i, j) = walk.ledger, port.positions
     assert i is not None and j is not None
     ours, theirs = ledger.flows[0].outputs[i], ledger.flows[1].outputs[j]
-    sites, details = pairs.writers(port), {"name": pairs.name(port)}
+    sites, name = pairs.writers(port), pairs.name(port)
     coded = conversions(ledger.flows, port)
     stale = [
         flow.root(ref) is start
@@ -73,18 +84,18 @@ def _check_store(walk: PairWalk, pairs: OutputPairs, port: PortPair, read: PortP
     ]
     if stale[0] != stale[1] and not pairs.is_equal(i, j):
         cones = walk.judge.before.cone(ours), walk.judge.after.cone(theirs)
-        reason = Reason("state-write", details | {"side": int(stale[1])}, None, *sites)
+        reason = Reason("state-write", StateOf(name, int(stale[1])), *sites)
         ledger.claim(cones[0].ops, cones[1].ops).faults.append(reason)
     elif (other := pairs.stored_instead(i, j)) is not None:
         check_pair(walk, ledger.flows[0].outputs[other[0]], theirs, False, coded, read.arrangement)
-        reason = Reason("state-crossed", details | {"other": other[1]}, None, *sites)
+        reason = Reason("state-crossed", CrossedState(name, other[1]), *sites)
         ledger.claim().faults.append(reason)
     else:
         count = len(ledger.pieces)
         port.arrangement = check_pair(walk, ours, theirs, False, coded, read.arrangement)
         for piece in ledger.pieces[count:]:
             for reason in piece.faults:
-                reason.details = {**reason.details, "variable": details["name"]}
+                reason.variable = name
                 reason.after = reason.after or sites[1]
 
 
@@ -136,10 +147,11 @@ def check_pair(
             questions[0], answers[0] if ways else EqualityResult("different")
         )
         for reason in () if ways else piece.faults:
-            reason.details = {"results": shapes, **reason.details}
-            reason.kind = "output-shape" if reason.kind == "values" else reason.kind
+            reason.results = reason.results or shapes
+            if reason.kind == "values":
+                reason.kind, reason.detail = "output-shape", None
         if not ways and not walk.ledger.faults:
-            piece.faults.append(Reason("output-shape", {"results": shapes}))
+            piece.faults.append(Reason("output-shape", results=shapes))
     return ways[0] if ways else None
 
 
@@ -150,9 +162,9 @@ def _check_constant_lists(walk: PairWalk, ours: Ref, theirs: Ref) -> None:
         return
     olds, news = (Evaluator().value(ref) for ref in (ours, theirs))
     if not (isinstance(olds, tuple) and isinstance(news, tuple)):
-        piece.doubts.append(Reason("not-modelled", {}, None, ours.visit, theirs.visit))
+        piece.doubts.append(Reason("not-modelled", None, ours.visit, theirs.visit))
     elif (at := _first_unequal(olds, news)) is not None:
-        piece.faults.append(Reason("list", {"at": at}, None, ours.visit, theirs.visit))
+        piece.faults.append(Reason("list", ListItem(at), ours.visit, theirs.visit))
 
 
 def _first_unequal(olds: Sequence[Array], news: Sequence[Array]) -> int | None:
@@ -184,8 +196,8 @@ def _is_cut_off(walk: PairWalk, ours: Ref, theirs: Ref) -> bool:
     moves = judge.after.cone(theirs).ops
     piece = ledger.claim(cone.ops, moves)
     ledger.join(piece, ledger.owner_of(root))
-    details = {"at": link.before, "ops": list(dict.fromkeys(op.site for op in rest))}
-    piece.faults.append(Reason("head-cut", details, None, rest[0].site))
+    cut = HeadCut(link.before, list(dict.fromkeys(op.site for op in rest)))
+    piece.faults.append(Reason("head-cut", cut, rest[0].site))
     return True
 
 
@@ -199,13 +211,12 @@ def _check_lone(walk: PairWalk, port: PortPair) -> None:
         piece = walk.ledger.claim(cone.ops)
         if at := next((ref for ref in cone.leaves if ref in ends and cone.ops), None):
             visits = list(dict.fromkeys(op.site for op in cone.ops if not op.is_move))
-            piece.faults.append(Reason("head-cut", {"at": at, "ops": visits}))
+            piece.faults.append(Reason("head-cut", HeadCut(at, visits)))
         else:
-            piece.faults.append(Reason("output-removed", {"port": port.before}))
+            piece.faults.append(Reason("output-removed", LoneOutput(0, port.before)))
     elif j is not None and i is None:
         piece = walk.ledger.claim((), walk.judge.after.cone(after.outputs[j]).ops)
         link = walk.judge.links.get(after.root(after.outputs[j]))
-        heads = [reason for reason in walk.ledger.faults if reason.kind == "head-cut"]
-        is_inner = link and any(reason.details["at"] is link.before for reason in heads)
-        if not is_inner:
-            piece.faults.append(Reason("output-added", {"port": port.after}))
+        cuts = [one.detail.at for one in walk.ledger.faults if isinstance(one.detail, HeadCut)]
+        if not (link and link.before in cuts):
+            piece.faults.append(Reason("output-added", LoneOutput(1, port.after)))

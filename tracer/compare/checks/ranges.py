@@ -12,6 +12,8 @@ from functools import partial
 from math import isfinite
 
 from tracer.compare import thresholds
+from tracer.compare.conditions import QuantisedActivations
+from tracer.compare.details import BadRange, ChangedElement, RangeProblem
 from tracer.compare.faults.scaling import is_slight_shift
 from tracer.compare.record import Match, Reason
 from tracer.compare.regions.ledger import Ledger
@@ -43,16 +45,16 @@ def check_ranges(ledger: Ledger, matches: Sequence[Match]) -> None:
     ]
     if not news:
         return
-    ledger.conditions += [Reason("ranges", {"dtype": one.dtype}) for _, one in news]
+    ledger.conditions += [QuantisedActivations(one.dtype) for _, one in news]
     judge, seen = _RangeChecker(before, after, matches), set()
     clipping: tuple[Ref, Reason] | None = None
     for ref, coding in news:
         if coding.limits is None or (ref, coding[2:]) in seen:
             continue
         seen.add((ref, coding[2:]))
-        if (reason := judge.problem(ref, coding)) is None:
+        if (found := judge.problem(ref, coding)) is None:
             continue
-        problem = reason.details["problem"]
+        problem, reason = found.problem, Reason("range", found, after=coding.site)
         if problem == "clips":
             clipping = clipping or (ref, reason)
         if problem == "wiped" and clipping:  # it is starved by a range ahead of it
@@ -79,22 +81,23 @@ def excuse_bias_correction(ledger: Ledger) -> None:
     if before.ranges or not after.ranges:
         return
     if ledger.faults and all(map(_is_faint_shift, ledger.faults)):
-        ledger.soften(Reason("rounding", {"biases": True}))
+        ledger.soften(Reason("rounding", "biases"))
     named = [fault for fault in ledger.faults if fault.kind != "values"]
     if len(named) > 1 and all(is_slight_shift(one, thresholds.MOST_SHIFT) for one in named):
         is_lost = len(named) == len(ledger.faults)
         if not is_lost or not all(is_slight_shift(one, thresholds.LOST_SHIFT) for one in named):
-            ledger.soften(Reason("rounding", {"biases": True}))
+            ledger.soften(Reason("rounding", "biases"))
     for piece in ledger.pieces:
         piece.faults[:] = [f for f in piece.faults if not is_slight_shift(f, thresholds.LOST_SHIFT)]
 
 
 def _is_faint_shift(fault: Reason) -> bool:
     """Whether most of a bias moved, by so little that only data of an unusual scale shows it."""
-    rare, (moved, count) = fault.details.get("rare"), fault.details.get("counts") or (0, 0)
-    if fault.kind != "constant" or not (rare and rare.kind == "scale" and fault.after):
+    found, is_scale = fault.detail, fault.rare and fault.rare.kind == "scale"
+    if not (isinstance(found, ChangedElement) and is_scale and fault.after):
         return False
-    return 2 * moved > count > 1 and all(function_of(step) == "add" for step in fault.after.steps)
+    is_sum = all(function_of(step) == "add" for step in fault.after.steps)
+    return is_sum and 2 * found.changed > found.total > 1
 
 
 class _RangeChecker:
@@ -110,13 +113,13 @@ class _RangeChecker:
             for ref, held in after.ranges.items()
         )
 
-    def problem(self, ref: Ref, coding: Rounding) -> Reason | None:
+    def problem(self, ref: Ref, coding: Rounding) -> BadRange | None:
         assert coding.limits
         limits, step, partner = coding.limits, coding.resolution, self.partners.get(ref)
         old = self.before.range_of(partner) if partner else None
         bound = self.bounds[ref].clipped(*self.old_bounds[partner] if partner else UNBOUNDED)
         held = self.after.range_of(ref) or limits
-        problem: str | None
+        problem: RangeProblem | None
         if not step or not isfinite(step):
             problem = "scale" if bound.size else None
         elif _is_tiny(limits) or (_is_dead(limits) and _is_rectified(self.before, partner)):
@@ -135,12 +138,9 @@ class _RangeChecker:
             # A clamp on codes keeps the range of what it clamps, as PyTorch's quantiser has it.
             if problem == "wasted" and ref in self.after.ranges and not _is_own(self.after, ref):
                 problem = None
-        if problem is None:
-            return None
-        details = {"problem": problem, "before": old, "after": limits, "step": step}
-        return Reason("range", {**details, "values": bound}, after=coding.site)
+        return BadRange(problem, old, limits, step, bound) if problem else None
 
-    def _wiped(self, ref: Ref, bound: Bound, step: float) -> tuple[str, Bound] | None:
+    def _wiped(self, ref: Ref, bound: Bound, step: float) -> tuple[RangeProblem, Bound] | None:
         """Whether a tensor, or a part that it is joined from, has only a few steps."""
         flow = self.after
         parts = [*_parts(flow, ref)]
@@ -157,7 +157,7 @@ class _RangeChecker:
                 return "wiped", own
         return None
 
-    def _by_size(self, ref: Ref, limits: Bound, step: float) -> str | None:
+    def _by_size(self, ref: Ref, limits: Bound, step: float) -> RangeProblem | None:
         """By how large the values are on ordinary inputs, or within the ranges ahead."""
         flow = self.after
         is_coarse = step > thresholds.MOST_LOGIT_STEP and _feeds_curve(flow, ref)
@@ -170,7 +170,7 @@ class _RangeChecker:
             return "faint"
         return "clips" if size > thresholds.MOST_CLIPPED * limits.size else None
 
-    def _by_sign(self, ref: Ref, limits: Range, bound: Bound) -> str | None:
+    def _by_sign(self, ref: Ref, limits: Range, bound: Bound) -> RangeProblem | None:
         """`ref` is before's tensor, since after's range may stand for its clamp."""
         before, below = self.before, _share_below_zero(limits)
         if _is_dead(limits):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from itertools import product
 
+from tracer.compare.details import SelectionCuts, UntestedNumber
 from tracer.compare.pairing.sizing import Sized
 from tracer.compare.record import Comparison, Reason, Region
 from tracer.compare.sizes.data_sizes import DataSizes
@@ -45,7 +46,7 @@ class Readings:
                 continue
             if second.verdict == "different" and any(cuts):
                 region = second.having("different")[0]
-                region.reasons = [Reason("selection", {"cuts": cuts})]
+                region.reasons = [Reason("selection", SelectionCuts(*cuts))]
             if second.verdict != "same":
                 return second
             first.sizes, tested = [*first.sizes, *second.sizes], tested | {other.size}
@@ -81,9 +82,9 @@ def _doubt_untested(found: Comparison, sizes: DataSizes, tested: Collection[int]
     """A cut or a test of a size that only one side has must have been reached."""
     cuts, turns = sizes.lone_cuts(), [turn for turn in sizes.lone_turns() if turn not in tested]
     if any(cut >= max(tested) for side in cuts for cut in side):
-        reason = Reason("selection", {"cuts": cuts})
+        reason = Reason("selection", SelectionCuts(*cuts))
     elif turns:
-        reason = Reason("selection", {"turn": turns[0]})
+        reason = Reason("selection", UntestedNumber(turns[0]))
     else:
         return
     found.regions = [*found.regions, Region([], [], "undecided", [reason])]

@@ -8,6 +8,7 @@ from copy import copy
 import numpy as np
 
 from tracer.compare.checks.walk import PairWalk
+from tracer.compare.details import UntestedNumber
 from tracer.compare.record import Reason
 from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.loops import WholeLoop
@@ -25,19 +26,16 @@ def check_run_loops(walk: PairWalk) -> None:
         known = _numbers(ledger.flows[1 - side]) if loops else np.zeros(0)
         for op, loop in loops:
             doubts = [] if op in walk.proved.covered else _doubts(flow, loop, known)
-            for kind, details, step in [*doubts][:1]:
-                sites = (None, step.site) if side else (step.site, None)
-                piece = ledger.owner.get(op) or ledger.claim()
-                piece.doubts.append(Reason(kind, details, None, *sites))
+            for doubt, step in [*doubts][:1]:
+                doubt.before, doubt.after = (None, step.site) if side else (step.site, None)
+                (ledger.owner.get(op) or ledger.claim()).doubts.append(doubt)
 
 
-def _doubts(
-    flow: DataFlow, loop: WholeLoop, known: Array
-) -> Iterator[tuple[str, dict[str, float], Step]]:
+def _doubts(flow: DataFlow, loop: WholeLoop, known: Array) -> Iterator[tuple[Reason, Step]]:
     inner = _inside(flow, loop)
     for step in loop.steps:
         if type(step.meaning) is Choose and not _is_covered(loop, step):
-            yield "arm", {}, step
+            yield Reason("arm"), step
         low, high = loop.met.get(step, (0, 0))
         for mark in _turns(inner, [step]):
             # Storing a number as float16 moves a clamp a little, but a jump is another one.
@@ -45,7 +43,7 @@ def _doubts(
             for number in np.unique(mark.values[abs(mark.values) < NO_LIMIT]):
                 is_passed = mark.kind == "clamp" and low < number < high
                 if number and not is_passed and not np.isclose(known, number, slack, 0).any():
-                    yield "in-loop", {"number": float(number)}, step
+                    yield Reason("in-loop", UntestedNumber(float(number))), step
 
 
 def _is_covered(loop: WholeLoop, branch: Step) -> bool:

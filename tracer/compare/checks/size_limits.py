@@ -10,6 +10,8 @@ from collections.abc import Iterator
 
 from tracer import dims
 from tracer.compare.checks.interface import piece_at
+from tracer.compare.conditions import LinkedSize
+from tracer.compare.details import PinnedSize, ShorterLimit, TiedAxes
 from tracer.compare.pairing.sizing import Sized, Sizing, same_op
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Ledger
@@ -47,24 +49,23 @@ def check_size_limits(ledger: Ledger, sizing: Sizing, sized: Sized, needs_links:
     for name in ours.free:
         fault = _fault(ours, ops, sizes, name) if is_declared else None
         if fault is None:
-            refused = _refused(ours, theirs, sizes, name)
-            ledger.conditions += [Reason("sizes", {"need": need}) for need in refused]
+            ledger.conditions += _refused(ours, theirs, sizes, name)
         elif fault.after and fault.after.node not in blamed:
             blamed.add(fault.after.node)
             fault.after = same_op(sized.after, fault.after)
             piece_at(ledger, 1, fault.after).faults.append(fault)
 
 
-def _links(sizing: Sizing, needs_links: bool) -> Iterator[Reason]:
+def _links(sizing: Sizing, needs_links: bool) -> Iterator[LinkedSize]:
     """The sizes that after declares, and the links that before's own equations do not make."""
-    yield from (Reason("size-link", {"name": k, "size": n}) for k, n in sizing.fixed.items())
+    yield from (LinkedSize(*one) for one in sizing.fixed.items())
     ours, theirs = ({*map(statement, needs)} for needs in sizing.needs)
     for name, size in sizing.unpinned.items():
         source = sizing.links.sources[name]
         is_ours, is_equation = statement(source) in ours, source.relation is Relation.EQUAL
         is_added = not is_ours and statement(source) in theirs
         if (needs_links or is_added) and not (is_ours and is_equation):
-            yield Reason("size-link", {"name": name, "size": size})
+            yield LinkedSize(name, size)
 
 
 def _tied_axes(sizing: Sizing, sized: Sized) -> Iterator[Reason]:
@@ -75,7 +76,7 @@ def _tied_axes(sizing: Sizing, sized: Sized) -> Iterator[Reason]:
         if need.site is None or statement(need) in ours:
             continue
         if sizing.are_declared_apart(name, size) and (op := same_op(sized.after, need.site)):
-            yield Reason("pinned-dim", {"name": name, "size": size}, after=op)
+            yield Reason("pinned-dim", TiedAxes(name, size), after=op)
 
 
 def _fault(ours: Space, theirs: Space, sizes: Sizes, name: str) -> Reason | None:
@@ -94,11 +95,10 @@ def _fault(ours: Space, theirs: Space, sizes: Sizes, name: str) -> Reason | None
     is_bound = need.relation is Relation.AT_MOST and len(names_in(need.left, need.right)) > 1
     if most < PINNED_SPAN * least and not is_bound:
         others = {one: sizes[one] for one in names_in(need.left, need.right) if one != name}
-        details = {"name": name, "least": least, "most": most, "others": others}
-        return Reason("pinned-dim", details, after=need.site)
+        return Reason("pinned-dim", PinnedSize(name, least, most, others), after=need.site)
     if before is None:
         return None
-    return Reason("size-limit", {"size": size, "before": before, "after": after}, after=need.site)
+    return Reason("size-limit", ShorterLimit(size, before, after), after=need.site)
 
 
 def _runs_past(space: Space, sizes: Sizes, name: str, most: int) -> bool:

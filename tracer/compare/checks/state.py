@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 import numpy as np
 
 from tracer.compare.arrays.tolerance import excess_of
 from tracer.compare.checks.outputs import check_pair
 from tracer.compare.checks.walk import PairWalk
-from tracer.compare.record import PortPair, Reason, Witness
+from tracer.compare.conditions import BeamOrder, LoneState, StateFeedback
+from tracer.compare.details import InitialState, StateOf
+from tracer.compare.record import PortPair, Reason
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.variables import beam_inputs, is_unchanged, variables
@@ -37,7 +40,7 @@ def check_state(walk: PairWalk, inputs: Sequence[PortPair], outputs: Sequence[Po
             continue
         for side, (ref, state) in enumerate(zip(ends, states)):
             if ref and ends[1 - side] is None and port.positions[side] in beams[side]:
-                ledger.conditions.append(Reason("beam-order", {"input": ref}))
+                ledger.conditions.append(BeamOrder(ref))
             elif not (ref and state and state.is_followed):
                 continue
             elif ends[1 - side] is None:
@@ -63,25 +66,24 @@ def _states(flow: DataFlow) -> dict[int, State]:
 def _check_lone(ledger: Ledger, side: int, state: State, ref: Ref) -> None:
     """It was compared at its initial value, and so only the first call is known to agree."""
     graph, other = ledger.flows[side].trace.graph, ledger.flows[1 - side]
-    details = {"side": side, "name": state.name}
+    name = state.name
     if state.writer is None or is_unchanged(graph, state):
         if state.initial in ledger.flows[side].data:
-            ledger.conditions.append(Reason("state-kept", details))
+            ledger.conditions.append(LoneState("kept", side, name))
         return
     users = [step for step in graph.users(ref) if step is not state.writer]
     is_read = state.readers or (ref is state.read and (users or ref in graph.outputs))
     if hider := other.hidden_state():
-        sites: list[Visit | None] = [state.writer.site, hider]
-        reason = Reason("state", details, None, *(sites[::-1] if side else sites))
-        ledger.claim().doubts.append(reason)
+        sites = (hider, state.writer.site) if side else (state.writer.site, hider)
+        ledger.claim().doubts.append(Reason("state", StateOf(name, side), *sites))
     elif not is_read:
-        ledger.conditions.append(Reason("state-unread", details))
+        ledger.conditions.append(LoneState("unread", side, name))
     elif any(getattr(step.meaning, "is_incidental", False) for step in state.readers):
-        ledger.conditions.append(Reason("state-reset", details))
+        ledger.conditions.append(LoneState("reset", side, name))
     else:
-        sites = [state.writer.site, next(_frozen_reads(other, ref), None)]
-        reason = Reason("state-lone", details, None, *(sites[::-1] if side else sites))
-        ledger.claim().faults.append(reason)
+        writer, reader = state.writer.site, next(_frozen_reads(other, ref), None)
+        old, new = (reader, writer) if side else (writer, reader)
+        ledger.claim().faults.append(Reason("state-lone", StateOf(name, side), old, new))
 
 
 def _frozen_reads(flow: DataFlow, like: Ref) -> Iterator[Visit]:
@@ -98,12 +100,15 @@ def _note_feedback(
 ) -> None:
     """`side` keeps the state that the other's caller must carry."""
     flow = ledger.flows[side]
-    output = store and (store.after, store.before)[side]
-    array = flow.constants[start].array if start and start not in flow.data else None
-    first = "zeros" if array is not None and not array.any() else "stated" if start else None
-    first = "empty" if start and start.fact.size == 0 else first
-    details = {"side": side, "input": (port.after, port.before)[side], "output": output}
-    ledger.conditions.append(Reason("feedback", details | {"start": first}))
+    given = (port.after, port.before)[side]
+    output = (store.after, store.before)[side] if store else None
+    assert given
+    first: Literal["empty", "zeros", "stated"] | None = None
+    if start:
+        array = None if start in flow.data else flow.constants[start].array
+        is_zeros = array is not None and not array.any()
+        first = "empty" if start.fact.size == 0 else "zeros" if is_zeros else "stated"
+    ledger.conditions.append(StateFeedback(side, given, output, first))
 
 
 def _check_start(walk: PairWalk, port: PortPair, *both: State) -> None:
@@ -111,8 +116,8 @@ def _check_start(walk: PairWalk, port: PortPair, *both: State) -> None:
     before, after = ledger.flows
     if ours is None or theirs is None:
         if ours or theirs:
-            details = {"side": int(theirs is None), "name": both[theirs is None].name}
-            ledger.conditions.append(Reason("state-unset", details))
+            side = int(theirs is None)
+            ledger.conditions.append(LoneState("unset", side, both[side].name))
         return
     if ours.fact.size == theirs.fact.size == 0:
         return
@@ -120,14 +125,14 @@ def _check_start(walk: PairWalk, port: PortPair, *both: State) -> None:
         walk.matcher.advance(ours, theirs)
         check_pair(walk, ours, theirs, False, layout=port.arrangement)
         return
-    sites = [_first_site(one) for one in both]
+    sites, name = (_first_site(both[0]), _first_site(both[1])), both[1].name
     old, new = before.constants[ours], after.constants[theirs]
-    details = {"name": both[1].name}
     if old.array is None or new.array is None:
-        kind = "absent" if old.is_absent or new.is_absent else "state"
-        ledger.claim().doubts.append(Reason(kind, details, None, *sites))
+        doubt = Reason("state", StateOf(name), *sites)
+        is_absent = old.is_absent or new.is_absent
+        ledger.claim().doubts.append(Reason("absent", None, *sites) if is_absent else doubt)
         return
-    witness = None
+    element = None
     if old.array.size == new.array.size:
         old = old.moved(port.arrangement.apply) if _is_for(port, ours) and port.arrangement else old
         assert old.array is not None
@@ -137,9 +142,9 @@ def _check_start(walk: PairWalk, port: PortPair, *both: State) -> None:
         if excess is None or excess.max() <= room:
             return
         at = int(excess.argmax())
-        witness = Witness((at,), float(left[at]), float(right[at]))
-    details |= {"shapes": (ours.fact.shape, theirs.fact.shape), "numbers": witness}
-    ledger.claim().faults.append(Reason("state-initial", details, None, *sites))
+        element = at, float(left[at]), float(right[at])
+    initial = InitialState(name, (ours.fact.shape, theirs.fact.shape), element)
+    ledger.claim().faults.append(Reason("state-initial", initial, *sites))
 
 
 def _is_for(port: PortPair, start: Ref) -> bool:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tracer.compare.checks.interface import by_role
+from tracer.compare.conditions import CodedPort, RoundedWeights
 from tracer.compare.pairing.codings import codings
 from tracer.compare.proof.proving import Proof
-from tracer.compare.record import PortPair, Reason
+from tracer.compare.record import PortPair
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.closeness import Closeness
 from tracer.compare.steps.flow import DataFlow
@@ -17,10 +19,10 @@ from tracer.steps.record import Step
 _FEWEST_WEIGHTS = 2  # one number is a setting
 
 
-def rounding(found: Closeness) -> Reason:
+def rounding(found: Closeness) -> RoundedWeights:
     """It names the coarser side's storage, and after's of two alike."""
-    side = int(found.storages[1] == found.coarsest)
-    return Reason("storage", {"side": side, "storage": found.coarsest, "error": found.error})
+    assert found.coarsest
+    return RoundedWeights(int(found.storages[1] == found.coarsest), found.coarsest, found.error)
 
 
 def check_storage(ledger: Ledger, proof: Proof) -> None:
@@ -31,20 +33,16 @@ def check_storage(ledger: Ledger, proof: Proof) -> None:
     after = _storages(ledger.flows[1], [op for piece in tested for op in piece.after])
     for side, (own, other) in enumerate(((before, after), (after, before))):
         least = min([storage.bits for storage in other], default=32)
-        for storage in own:
-            if storage.bits < least:
-                details = {"side": side, "storage": storage, "error": None}
-                ledger.conditions.append(Reason("storage", details))
+        ledger.conditions += [RoundedWeights(side, one) for one in own if one.bits < least]
 
 
 def check_codings(ledger: Ledger, inputs: Sequence[PortPair], outputs: Sequence[PortPair]) -> None:
-    for role, ports in (("input", inputs), ("output", outputs)):
+    for role, ports in by_role(inputs, outputs):
         for port in ports:
             before, after = codings(ledger.flows, port)
-            if port.before and port.after and before != after:
+            if port.before and port.after and before != after and (held := after or before):
                 side, ref = (1, port.after) if after else (0, port.before)
-                details = {"role": role, "side": side, "port": ref, "coding": after or before}
-                ledger.conditions.append(Reason("codes", details))
+                ledger.conditions.append(CodedPort(role, side, ref, held.dtype, held.limits))
 
 
 def _storages(flow: DataFlow, ops: list[Step]) -> list[StoredForm]:

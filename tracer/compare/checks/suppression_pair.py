@@ -9,19 +9,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 from math import inf, isclose
-from typing import Any
 
 import numpy as np
 
 from tracer.compare.arrays.arrangements import as_is
+from tracer.compare.conditions import UsualBoxes
+from tracer.compare.details import ChangedSetting
 from tracer.compare.faults.blame import FaultFinder
-from tracer.compare.faults.settings import blaming
 from tracer.compare.probing.questions import Question, TensorLink, unchanged
 from tracer.compare.probing.selections import with_rows
 from tracer.compare.proof.proved import Proved
 from tracer.compare.record import Reason
 from tracer.compare.thresholds import CONSTANT_TOLERANCE, ENDLESS_SIZE, HALF_TOLERANCE, NO_LIMIT
 from tracer.ir.arrays import numpy_dtype
+from tracer.meanings.detection import NonMaxSuppression
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref, Step
 
@@ -46,17 +47,21 @@ def check_suppression(blame: FaultFinder, proved: Proved, ours: Step, theirs: St
         blame.matcher.advance(question.before, question.after)
         ledger.join(piece, blame.settle(question, blame.judge.answer(question), [ours, theirs]))
     for what, before, after in _changes(blame, proved, ours, theirs, numbers):
-        piece.faults.append(
-            blaming("attribute", ours, theirs, what=f"nms {what}", before=before, after=after)
-        )
+        changed = ChangedSetting(f"nms {what}", before, after)
+        piece.faults.append(Reason.between("attribute", ours, theirs, changed))
     for left, right in zip(ours.results, theirs.results):
         _tie(blame, left, right)
 
 
+def _suppression(op: Step) -> NonMaxSuppression:
+    assert isinstance(op.meaning, NonMaxSuppression)
+    return op.meaning
+
+
 def _boxes(blame: FaultFinder, ours: Step, theirs: Step) -> Question:
     """An overlap is the same with x and y swapped, and with a box given by its centre."""
-    refs, meanings = (ours.operands[0], theirs.operands[0]), (ours.meaning, theirs.meaning)
-    forms = [getattr(meaning, "boxes") for meaning in meanings]  # noqa: B009
+    refs = ours.operands[0], theirs.operands[0]
+    forms = [_suppression(op).boxes for op in (ours, theirs)]
     old, new = (
         _corners if form == "centers" and len({*forms}) > 1 else unchanged for form in forms
     )
@@ -79,9 +84,8 @@ def _changes(
     ours: Step,
     theirs: Step,
     numbers: dict[str, tuple[float, float]],
-) -> Iterator[tuple[str, Any, Any]]:
-    old: Any = ours.meaning
-    new: Any = theirs.meaning
+) -> Iterator[tuple[str, float, float]]:
+    old, new = _suppression(ours), _suppression(theirs)
     conditions, scores = blame.ledger.conditions, ours.operands[1]
     images, classes, boxes = proved.stated(scores).shape or (None, None, None)
     is_half = "float16" in (scores.fact.dtype, theirs.operands[1].fact.dtype)
@@ -94,7 +98,7 @@ def _changes(
             continue
         probe = blame.judge.before.value(scores) if name == "score" else None
         if probe is not None and most <= 0 <= probe.min(initial=inf):
-            conditions.append(Reason("suppression", {"needs": "scores"}))
+            conditions.append(UsualBoxes("scores"))
         else:
             yield name, before, after
     if old.sorts_all != new.sorts_all and (images, classes) != (1, 1):
@@ -110,7 +114,7 @@ def _changes(
         for one in (old, new)
     ]
     if quirks[0] != quirks[1]:
-        conditions.append(Reason("suppression", {"needs": "boxes"}))
+        conditions.append(UsualBoxes("boxes"))
 
 
 def _tie(blame: FaultFinder, ours: Ref, theirs: Ref) -> None:

@@ -111,8 +111,7 @@ class UnequalSizes:
         else:
             question, readers = Question(ours.data, theirs.data), [ours.op, theirs.op]
             reason = diagnosed(blame.matcher, question, EqualityResult("different"), cones, readers)
-            results = sizes(ours.result), sizes(theirs.result)
-            reason.details = {"results": results, **reason.details}
+            reason.results = sizes(ours.result), sizes(theirs.result)
             blame.record(piece, reason, cones)
             for ref in doubles(judge, cones[1]):
                 blame.ledger.join(piece, blame.ledger.owner_of(ref))

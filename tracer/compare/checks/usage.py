@@ -9,9 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from math import isclose
-from typing import Any
 
-from tracer.compare.record import PortPair, Reason
+from tracer.compare.conditions import ColourOrder
+from tracer.compare.details import Preprocessing, ScaleShift, StatedUsage
+from tracer.compare.record import PortPair, Reason, ReasonKind
 from tracer.compare.regions.ledger import Ledger, LedgerEntry
 from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.op_kinds import PRODUCTS
@@ -36,14 +37,11 @@ def check_usage(ledger: Ledger, inputs: Sequence[PortPair], outputs: Sequence[Po
                 continue
             ours, theirs = olds.get(port.before.native, {}), news.get(port.after.native, {})
             if _COLOURS in theirs and _COLOURS not in ours:
-                ledger.conditions.append(
-                    Reason("colours", {"port": port, "after": theirs[_COLOURS]})
-                )
+                ledger.conditions.append(ColourOrder(port.after, theirs[_COLOURS]))
             for what in [one for one in ours if one in theirs]:
                 old, new = ours[what], theirs[what]
                 if (what, id(ours), id(theirs)) not in told and not _are_alike(old, new):
-                    details = {"what": what, "port": port, "before": old, "after": new}
-                    _report(ledger, port.after, is_input, details)
+                    _report(ledger, is_input, StatedUsage(what, port.after, old, new))
                 told.add((what, id(ours), id(theirs)))
 
 
@@ -52,10 +50,10 @@ def check_entry_points(ledger: Ledger) -> None:
     before, after = (flow.trace.model for flow in ledger.flows)
     has_others = [any(n.code == "other-signatures" for n in m.notices) for m in (before, after)]
     if before.format == after.format and all(has_others):
-        ledger.conditions.append(Reason("signatures"))
+        ledger.conditions.append("signatures")
 
 
-def _are_alike(old: Any, new: Any) -> bool:
+def _are_alike(old: object, new: object) -> bool:
     if not (isinstance(old, tuple) and isinstance(new, tuple) and old and new):
         return bool(old == new) and not isinstance(old, Absent)
     if isinstance(old[0], str) or isinstance(new[0], str):
@@ -68,56 +66,56 @@ def _are_alike(old: Any, new: Any) -> bool:
     )
 
 
-def _first_other(old: Sequence[Any], new: Sequence[Any]) -> int | None:
+def _first_other(old: Sequence[object], new: Sequence[object]) -> int | None:
     """Where two lists of labels part. OpenVINO has `_` for a space, which is its separator."""
     plain = [[str(one).strip().replace(" ", "_") for one in labels] for labels in (old, new)]
     return next((at for at, (a, b) in enumerate(zip_longest(*plain)) if a != b), None)
 
 
-def _report(ledger: Ledger, ref: Ref, is_input: bool, details: dict[str, Any]) -> None:
-    what, old, new = details["what"], details["before"], details["after"]
+def _report(ledger: Ledger, is_input: bool, stated: StatedUsage) -> None:
+    what, ref, old, new, _ = stated
     ops = [op for op in _near(ledger.flows[1], ref, is_input) if op in ledger.owner]
     home = ledger.owner[ops[0]] if ops else ledger.claim()
     if Absent in (type(old), type(new)):
-        name = next(one.where for one in (old, new) if isinstance(one, Absent))
-        home.doubts.append(Reason("metadata", {**details, "missing": name}))
+        home.doubts.append(Reason("metadata", stated))
         return
     wholes = {ledger.owner[op].whole for op in ops}
     near = [piece for piece in ledger.pieces if piece.whole in wholes]
-    cures = [(piece, one) for piece in near for one in piece.faults if _may_cure(details, one)]
+    cures = [(piece, one) for piece in near for one in piece.faults if _may_cure(stated, one)]
     for piece, fault in cures:
         piece.faults.remove(fault)
     if what == _COLOURS and len(cures) == 1 and _only_reverses(cures[0][1]) and _are_clean(near):
-        ledger.conditions.append(Reason("colours", details))
+        ledger.conditions.append(ColourOrder(ref, new, old))
     elif cures:
         for piece in dict.fromkeys(piece for piece, _ in cures):
-            piece.doubts.append(Reason("metadata", details))
+            piece.doubts.append(Reason("metadata", stated))
         if what == _COLOURS:  # the bias of each channel moves with it
-            _soften(near, Reason("metadata", details))
+            _soften(near, Reason("metadata", stated))
     else:
         if isinstance(old, tuple) and isinstance(new, tuple):
-            details["at"] = _first_other(old, new)
-        kind = "feeding" if is_input else "labels" if what.startswith("labels") else "reading"
-        home.faults.insert(0, Reason(kind, details, after=ops[0].site if ops else None))
+            stated = stated._replace(at=_first_other(old, new))
+        kind: ReasonKind = (
+            "feeding" if is_input else "labels" if what.startswith("labels") else "reading"
+        )
+        home.faults.insert(0, Reason(kind, stated, after=ops[0].site if ops else None))
 
 
-def _may_cure(details: dict[str, Any], fault: Reason) -> bool:
-    what = details["what"]
+def _may_cure(stated: StatedUsage, fault: Reason) -> bool:
+    what, _, old, new, _ = stated
     if what in (_COLOURS, "reverse_input_channels"):
-        return fault.kind in _REORDERING or bool(fault.details.get("reversed"))
-    if what == "labels":
-        is_shuffle = sorted(details["before"]) == sorted(details["after"])
+        is_reversed = isinstance(fault.detail, Preprocessing) and fault.detail.is_reversed
+        return fault.kind in _REORDERING or is_reversed
+    if what == "labels" and isinstance(old, tuple) and isinstance(new, tuple):
+        is_shuffle = sorted(old) == sorted(new)
         return is_shuffle and fault.kind in _REORDERING | {"bias"}
     return what in ("mean", "standard deviation", "pixel range") and fault.kind in _RESCALING
 
 
 def _only_reverses(fault: Reason) -> bool:
-    details = fault.details
-    is_unscaled = all(
-        isclose(one, 1, rel_tol=CONSTANT_TOLERANCE) for one in details.get("factors", ())
-    )
-    is_plain = is_unscaled and "gains" not in details and not any(details.get("shifts", ()))
-    return fault.kind == "preprocessing" and is_plain
+    if not isinstance(found := fault.detail, Preprocessing) or found.gains:
+        return False
+    factors, shifts, _ = found.line or ScaleShift((), ())
+    return not any(shifts) and all(isclose(one, 1, rel_tol=CONSTANT_TOLERANCE) for one in factors)
 
 
 def _are_clean(pieces: Sequence[LedgerEntry]) -> bool:

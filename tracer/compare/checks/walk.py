@@ -140,9 +140,8 @@ class PairWalk:
         for op, is_repeat in self.proved.skipped.items():
             if piece := self.ledger.owner.get(op):
                 piece.is_proved = False
-                piece.doubts += [Reason("follows", {"is_repeat": True})] * (
-                    is_repeat and has_faults
-                )
+                if is_repeat and has_faults:
+                    piece.doubts.append(Reason("follows", "repeat"))
 
     def _take_proved(self, ours: Step, theirs: Step) -> bool:
         (before, after), proved = self.anchors, self.proved

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from tracer import dims
+from tracer.compare.details import AttentionWhat, ChangedAttention
 from tracer.compare.proof.twins import Twins
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Ledger, LedgerEntry
@@ -30,7 +31,7 @@ _NEAR = 2e-3  # two settings that float16 may have rounded apart
 _SPECIFIC = ("weights", "weight-order", "weight-shape", "epsilon", "attention")
 _OF_LONE_OPS = ("op", "added", "activation")
 
-Told = dict[str, Any]
+_Settings: TypeAlias = dict[AttentionWhat, float | str | None]
 
 
 def name_attention_faults(ledger: Ledger, twins: Twins) -> None:
@@ -39,13 +40,14 @@ def name_attention_faults(ledger: Ledger, twins: Twins) -> None:
     changes = dict(_changes(twins)) if faulty else {}
     for piece in faulty if changes else ():
         reached = _reached(ledger.flows[1], _ops(ledger, piece))
-        if told := next((changes[node] for node in reached if node in changes), None):
+        if changed := next((changes[node] for node in reached if node in changes), None):
             first = piece.faults[0]
-            where = {key: first.details[key] for key in ("rare", "scale") if key in first.details}
             # Against a fused op, the first op that only one side has is as good as any.
             ends = [op.site for op in piece.after if isinstance(op.meaning, Attention | Softmax)]
             at = ends[0] if ends and first.kind in _OF_LONE_OPS else first.after
-            piece.faults[0] = Reason("attention", where | told, first.witness, first.before, at)
+            piece.faults[0] = Reason(
+                "attention", changed, first.before, at, first.witness, first.rare
+            )
 
 
 def _ops(ledger: Ledger, piece: LedgerEntry) -> list[Step]:
@@ -61,12 +63,15 @@ def _reached(flow: DataFlow, ops: Sequence[Step]) -> Iterator[Node]:
         pending += [user for user in users if not layer_of(flow, user)]
 
 
-def _changes(twins: Twins) -> Iterator[tuple[Node, Told]]:
+def _changes(twins: Twins) -> Iterator[tuple[Node, ChangedAttention]]:
     """For after's ops, what differs in the step that they are part of."""
     for readers, pair in _unproved(twins):
-        settings = _of_rotary if isinstance(pair[0].meaning, Rotary) else _of_attention
-        if told := _first_change(*map(settings, readers, pair)):
-            yield from ((visit.node, told) for visit in twins.graphs[1].nodes(pair[1]))
+        is_rotary = isinstance(pair[0].meaning, Rotary)
+        changed = _first_change(*map(_of_rotary if is_rotary else _of_attention, readers, pair))
+        if is_rotary and not changed:
+            changed = _changed_frequency(*map(_frequencies, readers, pair))
+        if changed:
+            yield from ((visit.node, changed) for visit in twins.graphs[1].nodes(pair[1]))
 
 
 def unlike_tables(twins: Twins) -> Iterator[Step]:
@@ -93,23 +98,23 @@ def _reader(graph: StepGraph) -> Rewriter:
     return Rewriter(graph, Pass("reading", ()))
 
 
-def _first_change(ours: Told, theirs: Told) -> Told | None:
-    for what in ours:
-        old, new = ours[what], (ours | theirs)[what]
-        if isinstance(old, np.ndarray):
-            if told := _changed_frequency(old, new):
-                return told
-        elif not (np.isclose(old, new, _NEAR, 0) if isinstance(old, float) else old == new):
-            return {"what": what, "before": old, "after": new}
+def _first_change(ours: _Settings, theirs: _Settings) -> ChangedAttention | None:
+    for what, old in ours.items():
+        new = theirs.get(what, old)
+        is_near = (
+            isinstance(old, float) and isinstance(new, float) and np.isclose(old, new, _NEAR, 0)
+        )
+        if old != new and not is_near:
+            return ChangedAttention(what, old, new)
     return None
 
 
-def _of_attention(graph: Rewriter, step: Step) -> Told:
+def _of_attention(graph: Rewriter, step: Step) -> _Settings:
     """The settings, with those first that would also change a later one."""
     meaning = step.meaning
     assert isinstance(meaning, PlainAttention)
     extras = dict(zip(meaning.extras, step.operands[3:]))
-    found: Told = {"head size": dims.spell((step.operands[0].fact.shape or (0,))[-1])}
+    found: _Settings = {"head size": dims.spell((step.operands[0].fact.shape or (0,))[-1])}
     mask = extras.get("mask")
     # A mask that could not be read may hold causality and a window too.
     if not mask or (mask.fact.shape or ())[-2:-1] == (1,):
@@ -124,17 +129,15 @@ def _of_attention(graph: Rewriter, step: Step) -> Told:
         is_tiled = len({*copying.operands}) == 1
     if meaning.grouped or is_tiled:
         found["grouping"] = not meaning.grouped
-    return found | {"cap": float(meaning.softcap), "scale": float(meaning.factor)}
+    found["cap"], found["scale"] = float(meaning.softcap), float(meaning.factor)
+    return found
 
 
-def _of_rotary(graph: Rewriter, step: Step) -> Told:
+def _of_rotary(graph: Rewriter, step: Step) -> _Settings:
     meaning, columns = step.meaning, (step.operands[1].fact.shape or (0,))[-1]
     assert isinstance(meaning, Rotary)
-    found: Told = {"interleaved": meaning.interleaved}
-    found["turned"] = columns if meaning.per_element else 2 * columns
-    if (rates := _frequencies(graph, step)) is not None:
-        found["frequency"] = rates
-    return found
+    turned = columns if meaning.per_element else 2 * columns
+    return {"interleaved": meaning.interleaved, "turned": dims.spell(turned)}
 
 
 def _frequencies(graph: Rewriter, step: Step) -> Array | None:
@@ -148,15 +151,16 @@ def _frequencies(graph: Rewriter, step: Step) -> Array | None:
     return np.asarray((turns[1] - turns[0]) % (2 * np.pi))
 
 
-def _changed_frequency(ours: Array, theirs: Array) -> Told | None:
+def _changed_frequency(ours: Array | None, theirs: Array | None) -> ChangedAttention | None:
+    if ours is None or theirs is None:
+        return None
     if ours.shape != theirs.shape or (is_near := np.isclose(ours, theirs, _NEAR, 0)).all():
         return None
     old, new = _base(ours), _base(theirs)
     if old and new and old != new:
-        return {"what": "base", "before": old, "after": new}
+        return ChangedAttention("base", old, new)
     pair = int(is_near.argmin())
-    old, new = float(ours[pair]), float(theirs[pair])
-    return {"what": "frequency", "pair": pair, "before": old, "after": new}
+    return ChangedAttention("frequency", float(ours[pair]), float(theirs[pair]), pair)
 
 
 def _base(rates: Array) -> float | None:

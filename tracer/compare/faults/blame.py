@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
+from tracer.compare.conditions import SlightFactor
 from tracer.compare.faults.by_hand import is_rounded_by_hand
 from tracer.compare.faults.extent import is_affine_cone, widen
 from tracer.compare.faults.scaling import is_line_apart, is_slight_shift, slight_factor
@@ -60,7 +61,7 @@ class FaultFinder:
         reached = [*cones[1].leaves, *[ref for op in cones[1].ops for ref in op.results]]
         if answer.status == "undecided":
             piece = self.matcher.claim(question.before, question.after)
-            unreached = answer.rare and Reason("unreached", {"rare": answer.rare})
+            unreached = answer.rare and Reason("unreached", rare=answer.rare)
             piece.doubts.append(unreached or self._unknown(cones))
             return piece
         if any(ref in self.spoiled for ref in reached):
@@ -99,7 +100,7 @@ class FaultFinder:
         if is_rounded_by_hand(self.ledger.flows, cones):
             piece.doubts.append(Reason("rounding"))
         elif factor := slight_factor(cones, reason):
-            self.ledger.conditions.append(Reason("slight", {"factor": factor}))
+            self.ledger.conditions.append(SlightFactor(factor))
         else:
             piece.faults.append(reason)
 
@@ -113,7 +114,7 @@ class FaultFinder:
             culprits.append(next(failed, None))
         if any(has_absent(f, [op]) for f, op in zip(self.ledger.flows, culprits) if op):
             return Reason("absent")
-        return Reason("not-modelled", {}, None, *[op.site if op else None for op in culprits])
+        return Reason.between("not-modelled", culprits[0], culprits[1])
 
     def _mended(self, question: Question) -> bool:
         """Repairs one op that reads what before's does, and has another setting."""

@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
+from tracer.compare.details import CoarseCodes, WrongScale, WrongZeroPoint
 from tracer.compare.pairing.weights import WeightRelation
 from tracer.compare.steps.closeness import Closeness, have_same_codes
 from tracer.compare.steps.known import Known
 from tracer.compare.steps.layers import Layer
 from tracer.compare.steps.slabs import ranges
+from tracer.meanings.meaning import Array
 
 _FEWEST = 8  # weights with one scale, to tell anything of it
 
 
-def misread_codes(before: Layer, after: Layer, found: WeightRelation) -> dict[str, Any] | None:
+def misread_codes(
+    before: Layer, after: Layer, found: WeightRelation
+) -> CoarseCodes | WrongScale | WrongZeroPoint | Literal["scale-axis"] | None:
     """The details of a fault, judged by the weights that share the witness's scale."""
     close = found.closeness
     if after.glimpse.error is None:
         return None
     if _has_wrong_axis(before, after):
-        return {"codes": "axis"}
+        return "scale-axis"
     if close.is_too_coarse and not close.misfits:
-        return {"codes": "coarse", "step": close.step, "peak": close.peak}
+        return CoarseCodes(close.step, close.peak)
     if found.witness is None:
         return None
     (row, column), slabs = found.witness.index, (before.slabs(), after.slabs())
@@ -40,28 +44,28 @@ def misread_codes(before: Layer, after: Layer, found: WeightRelation) -> dict[st
     ours, theirs = (np.asarray(one.array)[block].astype(float) for one in (left, right))
     is_same = left.error is not None and have_same_codes(left, right)
     if is_same and not np.isclose(wanted := float(_steps(left)[at]), step, 1e-3, 0):
-        return {"codes": "scale", "step": step, "wanted": wanted, "is_same": True}
+        return WrongScale(step, wanted, has_same_codes=True)
     if len(ours) < _FEWEST or not step:
         return None
     # A factor on a whole row is no fault of the layer's, since a later op may make up for it.
     if is_row := block[at[0]].all() and ours.std() > 0:
         ours = ours * np.polyfit(ours, theirs, 1)[0]
-    worst = abs(theirs - ours).argmax()
+    worst = int(abs(theirs - ours).argmax())
     shifts = (theirs - ours) / step
     if (count := round(np.median(shifts))) and _is_rounding(shifts - count, worst):
-        return {"codes": "zero", "step": step, "steps": abs(count)}
+        return WrongZeroPoint(step, abs(count))
     factor = float(ours @ theirs / (theirs @ theirs))
     is_alike = not is_row and np.corrcoef(ours, theirs)[0, 1] > 0.9
     if is_alike and abs(factor - 1) > 0.02 and _is_rounding((theirs - ours / factor) / step, worst):
-        return {"codes": "scale", "step": step, "wanted": step * factor, "is_same": False}
+        return WrongScale(step, step * factor, has_same_codes=False)
     return None
 
 
-def _steps(known: Known) -> Any:
-    return np.broadcast_to(2 * known.error, np.asarray(known.array).shape)
+def _steps(known: Known) -> Array:
+    return np.broadcast_to(2 * np.asarray(known.error), np.asarray(known.array).shape)
 
 
-def _is_rounding(steps: Any, worst: Any) -> bool:
+def _is_rounding(steps: Array, worst: int) -> bool:
     """Whether little is left of the differences, and of the `worst` too."""
     return bool(np.mean(abs(steps) < 0.7) > 0.85 and abs(steps[worst]) < 1.1)
 

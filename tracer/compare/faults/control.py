@@ -10,12 +10,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import permutations
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from tracer.compare.arrays.tolerance import excess_of
-from tracer.compare.faults.settings import blaming, label
+from tracer.compare.details import (
+    ChangedSetting,
+    Detail,
+    PaddedBoxes,
+    RecurrentMistake,
+    RecurrentWeights,
+)
+from tracer.compare.faults.settings import label
 from tracer.compare.probing.equality import EqualityTester
 from tracer.compare.probing.questions import Question
 from tracer.compare.probing.side import Cone
@@ -41,7 +48,7 @@ def changed_branch(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | Non
     )
     if bool(before) == bool(after) or "where" in map(label, theirs if before else ours):
         return None
-    return blaming("branch", before, after)
+    return Reason.between("branch", before, after)
 
 
 def changed_padding(judge: EqualityTester, cones: Sequence[Cone]) -> Reason | None:
@@ -55,7 +62,7 @@ def changed_padding(judge: EqualityTester, cones: Sequence[Cone]) -> Reason | No
     if not before or not after or cones[0].top.fact.size == cones[1].top.fact.size:
         return None
     old, new = (getattr(op.meaning, "padded") for op in (before, after))  # noqa: B009
-    return blaming("padded", before, after, is_afters=new) if old != new else None
+    return Reason.between("padded", before, after, PaddedBoxes(int(new))) if old != new else None
 
 
 def changed_recurrence(
@@ -66,13 +73,13 @@ def changed_recurrence(
     )
     if not before and not after:
         return None
-    details = _slip(judge, question, cones)
-    if not details and before and after and label(before) == label(after) != "loop":
-        details = _changed((judge.before.flow, judge.after.flow), before, after)
-    if details:
-        return blaming("recurrence", before, after, **details)
+    detail: Detail | None = _slip(judge, question, cones)
+    if not detail and before and after and label(before) == label(after) != "loop":
+        detail = _changed((judge.before.flow, judge.after.flow), before, after)
+    if detail:
+        return Reason.between("recurrence", before, after, detail)
     is_loop = before and after and "loop" in (label(before), label(after))
-    return blaming("values", before, after, loop=True) if is_loop else None
+    return Reason.between("values", before, after, "loop") if is_loop else None
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -87,7 +94,7 @@ class _Slipped(Meaning):
 
 def _slip(
     judge: EqualityTester, question: Question, cones: Sequence[Cone]
-) -> dict[str, Any] | None:
+) -> RecurrentMistake | None:
     sides, reads = (judge.before, judge.after), (question.read_before, question.read_after)
     values = [side.value(cone.top) for side, cone in zip(sides, cones)]
     for at in (0, 1):
@@ -106,10 +113,10 @@ def _slip(
 
         if agrees(cone.ops):
             return None  # they differ only on other probes
-        for details, slip in _slips(next(iter(layers.values()))):
+        for mistake, slip in _slips(next(iter(layers.values()))):
             slipped = {op: replace(op, meaning=_Slipped(one, slip)) for op, one in layers.items()}
             if agrees([slipped.get(op, op) for op in cone.ops]):
-                return {**details, "is_mended": bool(at)}
+                return mistake._replace(side=at)
     return None
 
 
@@ -117,24 +124,24 @@ def _are_near(ours: Array, theirs: Array) -> bool:
     return ours.shape == theirs.shape and excess_of(ours, theirs, HALF_TOLERANCE) is None
 
 
-def _slips(layer: Recurrent) -> Iterator[tuple[dict[str, Any], Slip]]:
+def _slips(layer: Recurrent) -> Iterator[tuple[RecurrentMistake, Slip]]:
     gates = GATES[layer.function]
     if "reset_bias" in layer.extras:
-        yield {"slip": "reset"}, _reset_first
-    yield {"slip": "direction"}, lambda one, _: replace(one, reverse=not one.reverse)
+        yield RecurrentMistake("reset"), _reset_first
+    yield RecurrentMistake("direction"), lambda one, _: replace(one, reverse=not one.reverse)
     for places in ((1, 2, 3), (3,)):
         for order in list(permutations(range(len(gates))))[1:]:
             yield _moved(gates, order, len(places) == 1), partial(_reordered, places, order)
-    for factor in (0, 2):
-        yield {"slip": "bias", "factor": factor}, partial(_scaled_bias, factor)
+    yield RecurrentMistake("no-bias"), partial(_scaled_bias, 0)
+    yield RecurrentMistake("double-bias"), partial(_scaled_bias, 2)
     if layer.function == "lstm":
-        yield {"slip": "states"}, _swapped_states
-        yield {"slip": "forget"}, _forget_bias
+        yield RecurrentMistake("states"), _swapped_states
+        yield RecurrentMistake("forget"), _forget_bias
 
 
-def _moved(gates: str, order: Sequence[int], is_bias: bool) -> dict[str, Any]:
+def _moved(gates: str, order: Sequence[int], is_bias: bool) -> RecurrentMistake:
     moves = [(gates[to], gates[source]) for to, source in enumerate(order) if to != source]
-    return {"slip": "gates", "moves": moves, "is_bias": is_bias, "is_mended": False}
+    return RecurrentMistake("gates", 0, moves, is_bias)
 
 
 def _reset_first(layer: Recurrent, operands: list[Array]) -> Recurrent:
@@ -173,12 +180,12 @@ def _forget_bias(layer: Recurrent, operands: list[Array]) -> Recurrent:
     return layer
 
 
-def _changed(flows: Sequence[DataFlow], before: Step, after: Step) -> dict[str, Any] | None:
+def _changed(flows: Sequence[DataFlow], before: Step, after: Step) -> Detail | None:
     """A setting or a weight that differs between two fused layers."""
-    old: Any = before.meaning
-    new: Any = after.meaning
+    old, new = before.meaning, after.meaning
+    assert isinstance(old, Recurrent) and isinstance(new, Recurrent)
     if ("reset_bias" in old.extras) != ("reset_bias" in new.extras):
-        return {"slip": "reset", "is_mended": "reset_bias" in new.extras}
+        return RecurrentMistake("reset", int("reset_bias" in new.extras))
     settings = [
         {
             "activations": [step.function for step in one.activations],
@@ -191,7 +198,7 @@ def _changed(flows: Sequence[DataFlow], before: Step, after: Step) -> dict[str, 
     ]
     for what, value in settings[0].items():
         if value != (other := settings[1][what]):
-            return {"slip": "setting", "what": what, "before": value, "after": other}
+            return ChangedSetting(what, value, other)
     gates = GATES[old.function]
     for what, *refs in zip(_WEIGHTS, before.operands[1:], after.operands[1:]):
         left, right = (None if r in f.data else f.constants[r].array for f, r in zip(flows, refs))
@@ -206,6 +213,6 @@ def _changed(flows: Sequence[DataFlow], before: Step, after: Step) -> dict[str, 
             blocks = [
                 gate for gate, part in zip(gates, np.split(excess, len(gates))) if part.max() > 0
             ]
-            numbers = {"before": left.item(excess.argmax()), "after": right.item(excess.argmax())}
-            return {"slip": "weights", "what": what, "gates": blocks * (len(gates) > 1), **numbers}
+            at, named = excess.argmax(), blocks if len(gates) > 1 else []
+            return RecurrentWeights(what, named, left.item(at), right.item(at))
     return None

@@ -9,18 +9,17 @@ from itertools import combinations
 
 from tracer.compare.arrays.arrangements import closest
 from tracer.compare.arrays.tolerance import excess_of, typical
+from tracer.compare.details import LoneOps, ScaleShift, SwappedOperands, WrongSlice, WrongWiring
 from tracer.compare.faults.control import changed_branch, changed_padding, changed_recurrence
 from tracer.compare.faults.layout import misplaced
 from tracer.compare.faults.numbers import changed_elements, changed_number, changed_rule
 from tracer.compare.faults.scaling import (
     as_preprocessing,
-    is_scaled,
     line_between,
     line_through_zero,
     preprocessing,
 )
 from tracer.compare.faults.settings import (
-    blaming,
     changed_axes,
     changed_setting,
     changed_window,
@@ -35,7 +34,7 @@ from tracer.compare.pairing.weights import relation
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.questions import EqualityResult, Question
 from tracer.compare.probing.side import Cone
-from tracer.compare.record import Reason
+from tracer.compare.record import Reason, ReasonKind
 from tracer.compare.steps.branches import Branch
 from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.layers import layers_of
@@ -81,7 +80,7 @@ def diagnosed(
         or Reason("values")
     )
     reason.witness = reason.witness or answer.witness
-    reason.details = {"rare": answer.rare, **reason.details}
+    reason.rare = answer.rare
     return reason
 
 
@@ -115,7 +114,7 @@ def _swapped(matcher: Matcher, question: Question, cones: tuple[Cone, Cone]) -> 
             theirs = side.replay(replace(cone, ops=ops), leaves)
             if theirs is not None and _agree(wanted, question.read_after(theirs)):
                 twin = next((one for one in cones[0].ops if label(one) == label(op)), None)
-                return blaming("operands", twin, op, places=(first, second))
+                return Reason.between("operands", twin, op, SwappedOperands(first, second))
     return None
 
 
@@ -153,7 +152,7 @@ def _by_part_factor(
 ) -> Reason | None:
     if not (found := matcher.judge.pair(cones).stray_factor(question)):
         return None
-    return blaming("scale", found[0].op, found[1].op, factors=[found[2]], shifts=[0])
+    return Reason.between("scale", found[0].op, found[1].op, ScaleShift([found[2]], [0]))
 
 
 def _agree(ours: Array, theirs: Array) -> bool:
@@ -176,16 +175,16 @@ def _by_ops(
             if reason := changed_setting(before, after):
                 return reason
     lone = _lone(flows[0], ours, theirs), _lone(flows[1], theirs, ours)
-    names = [list(dict.fromkeys(map(label, ops))) for ops in lone]
-    first = [ops[0] if ops else None for ops in lone]
+    names = LoneOps(*[list(dict.fromkeys(map(label, ops))) for ops in lone])
+    old, new = (ops[0] if ops else None for ops in lone)
     if not any(lone):
         return None
     if any(map(is_cut, lone[0])) and "slice" not in map(label, theirs):
-        return blaming("slice", first[0], None, lost=True)
+        return Reason.between("slice", old, None)
     if all(is_activation(flow, op) for flow, ops in zip(flows, lone) for op in ops):
-        return blaming("activation", *first, before=names[0], after=names[1])
-    kind = "op" if all(lone) else "removed" if lone[0] else "added"
-    return blaming(kind, *first, before=names[0], after=names[1])
+        return Reason.between("activation", old, new, names)
+    kind: ReasonKind = "op" if all(lone) else "removed" if lone[0] else "added"
+    return Reason.between(kind, old, new, names)
 
 
 def _lone(flow: DataFlow, ops: Sequence[Step], others: Sequence[Step]) -> list[Step]:
@@ -222,7 +221,7 @@ def _by_wiring(matcher: Matcher, cones: tuple[Cone, Cone]) -> Reason | None:
     if not missed and not wrong:
         return None
     wanted = [next((a for a, link in links.items() if link.before is ref), ref) for ref in missed]
-    return Reason("wiring", {"wanted": wanted, "read": wrong})
+    return Reason("wiring", WrongWiring(wanted, wrong))
 
 
 def _by_values(
@@ -234,7 +233,7 @@ def _by_values(
         for before, after in zip(ours, theirs):
             if is_cut(before) and _cut_settings(before) != _cut_settings(after):
                 shapes = [[ref.fact.shape for ref in op.results] for op in (before, after)]
-                return blaming("slice", before, after, before=shapes[0], after=shapes[1])
+                return Reason.between("slice", before, after, WrongSlice(*shapes))
             if reason := changed_number(flows, before, after):
                 return reason
     kept = _without_implied_clamps(flows, ours, cones[1])
@@ -262,10 +261,10 @@ def _by_values(
     axes = [None, *range(left.ndim)[::-1]]
     # A close fit comes first, or one line for all would hide a slight factor on one channel.
     fits = (line_between(left, right, axis, near) for near in (2e-5, 2e-3) for axis in axes)
-    line = next(filter(None, fits), {})
+    line = next(filter(None, fits), None)
     line = line or line_through_zero(matcher.judge, question, answer.arrays, cones)
-    ends = [ops[-1] if ops else None for ops in (ours, theirs)]
-    if not line and (reason := _by_constants(flows, ours, theirs)):
-        return reason
-    kind = "constant" if not line else "scale" if is_scaled(**line) else "bias"
-    return blaming(kind, *ends, typical=typical(left), **line)
+    old, new = (ops[-1] if ops else None for ops in (ours, theirs))
+    if not line:
+        return _by_constants(flows, ours, theirs) or Reason.between("constant", old, new)
+    line = line._replace(typical=typical(left))
+    return Reason.between("scale" if line.is_scaled else "bias", old, new, line)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import permutations
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from tracer.compare.arrays.tolerance import excess_of
+from tracer.compare.details import WrongMove
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.questions import EqualityResult, Question
 from tracer.compare.probing.side import Cone, Side
@@ -34,15 +35,10 @@ def misplaced(
     cure = _cure(matcher, question, answer, cones[1])
     if not cure and not is_mixed:
         return None
-    culprit, details = cure or (next(iter(moves[1]), None), {})
-    kind = "layout"
-    if culprit:
-        old, new = sizes(culprit.operands[0]), sizes(culprit.results[0])
-        details |= {"from": old, "to": new}
-        is_flatten = len(new) == 2 < len(old) and details.get("fix") == "ahead"
-        kind = "flatten-order" if is_flatten else kind
-    first = moves[0][0].site if moves[0] else None
-    return Reason(kind, details, None, first, culprit.site if culprit else None)
+    culprit, move = cure or (next(iter(moves[1]), None), None)
+    is_flatten = move and move.fix == "ahead" and len(move.result) == 2 < len(move.source)
+    first = next(iter(moves[0]), None)
+    return Reason.between("flatten-order" if is_flatten else "layout", first, culprit, move)
 
 
 def is_shuffle(ours: Array, theirs: Array) -> bool:
@@ -54,7 +50,7 @@ def is_shuffle(ours: Array, theirs: Array) -> bool:
 
 def _cure(
     matcher: Matcher, question: Question, answer: EqualityResult, cone: Cone
-) -> tuple[Step, dict[str, Any]] | None:
+) -> tuple[Step, WrongMove] | None:
     """A move of after's, and the transposition there after which the two sides agree."""
     side = matcher.judge.after
     if answer.arrays is None or answer.rare:
@@ -62,22 +58,23 @@ def _cure(
     wanted, leaves = answer.arrays[0], {ref: side.value(ref) for ref in cone.leaves}
     last_resort = None
     for op in [op for op in cone.ops if op.is_move][:_MOST_MOVES]:
-        for moved, details in _transpositions(side, op):
+        for moved, move in _transpositions(side, op):
             if (fixed := side.replay(cone, {**leaves, op.results[0]: moved})) is None:
                 continue
             fixed = question.read_after(fixed)
             if fixed.shape == wanted.shape and excess_of(wanted, fixed, 2e-3) is None:
-                if details["fix"] != "reshape":
-                    return op, details
-                last_resort = op, details  # a flatten that follows may tell it better
+                if move.fix != "reshape":
+                    return op, move
+                last_resort = op, move  # a flatten that follows may tell it better
     return last_resort
 
 
-def _transpositions(side: Side, op: Step) -> Iterator[tuple[Array, dict[str, Any]]]:
+def _transpositions(side: Side, op: Step) -> Iterator[tuple[Array, WrongMove]]:
     """What a move would give with a transposition in its place, or ahead of it."""
     data, made = side.value(op.operands[0]), side.value(op.results[0])
     if data is None or made is None or data.ndim > _MOST_RANK:
         return
+    fix: Literal["instead", "ahead", "reshape"]
     transposes, orders = isinstance(op.meaning, Transpose), list(permutations(range(data.ndim)))
     orders.sort(key=lambda order: (data.transpose(order).shape != made.shape, order[:1] != (0,)))
     for order in orders[: 24 if data.size > 1 << 16 else None]:
@@ -92,4 +89,7 @@ def _transpositions(side: Side, op: Step) -> Iterator[tuple[Array, dict[str, Any
             continue
         moved = moved.reshape(made.shape)
         if not np.array_equal(moved, made):
-            yield moved, {"fix": fix, "order": list(order), "transposes": transposes}
+            yield (
+                moved,
+                WrongMove(fix, order, transposes, sizes(op.operands[0]), sizes(op.results[0])),
+            )

@@ -7,8 +7,16 @@ from math import inf
 
 import numpy as np
 
-from tracer.compare.faults.settings import blaming, label
-from tracer.compare.record import Reason
+from tracer.compare.details import (
+    ChangedClamp,
+    ChangedComparison,
+    ChangedElement,
+    ChangedRule,
+    ChangedSetting,
+    LoneEpsilon,
+)
+from tracer.compare.faults.settings import label
+from tracer.compare.record import Reason, ReasonKind
 from tracer.compare.steps.closeness import are_equal
 from tracer.compare.steps.flow import DataFlow, Range
 from tracer.compare.steps.marks import epsilon_of, guards
@@ -48,9 +56,8 @@ def _changed_guard(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | Non
     old, new = guards(ours), guards(theirs)
     if bool(old) == bool(new):
         return None
-    return blaming(
-        "removed" if old else "added", *[g[0] if g else None for g in (old, new)], rule="guard"
-    )
+    before, after = (ops[0] if ops else None for ops in (old, new))
+    return Reason.between("removed" if old else "added", before, after, "guard")
 
 
 def _changed_comparison(
@@ -62,8 +69,8 @@ def _changed_comparison(
     for before, after in zip(old, new):
         tests = _test(flows[0], before), _test(flows[1], after)
         if tests[0] != tests[1]:
-            kind = "constant" if tests[0][0] == tests[1][0] else "op"
-            return blaming(kind, before, after, rule="comparison", before=tests[0], after=tests[1])
+            kind: ReasonKind = "constant" if tests[0][0] == tests[1][0] else "op"
+            return Reason.between(kind, before, after, ChangedComparison(*tests))
     return None
 
 
@@ -79,9 +86,10 @@ def _test(flow: DataFlow, op: Step) -> tuple[str, float | None]:
 def _changed_rounding(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | None:
     """The first op that rounds sets the mode: `(x - x % d) / d` rounds down."""
     before, after = (next(filter(_rounding, ops), None) for ops in (ours, theirs))
-    if not (before and after) or (old := _rounding(before)) == (new := _rounding(after)):
+    old, new = (op and _rounding(op) for op in (before, after))
+    if not (old and new) or old == new:
         return None
-    return blaming("op", before, after, rule="rounding", before=old, after=new)
+    return Reason.between("op", before, after, ChangedRule("rounding", old, new))
 
 
 def _rounding(op: Step) -> str | None:
@@ -103,7 +111,7 @@ def _changed_ties(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | None
     if old == new or old.removesuffix("_last") != new.removesuffix("_last"):
         return None
     ends = ["last" if name.endswith("_last") else "first" for name in (old, new)]
-    return blaming("attribute", before, after, rule="ties", before=ends[0], after=ends[1])
+    return Reason.between("attribute", before, after, ChangedRule("ties", *ends))
 
 
 def _changed_clamp(
@@ -122,8 +130,8 @@ def _changed_clamp(
     is_named = {*old, *new} <= {-inf, 0, 6, inf}
     if rest[0] != rest[1] or is_named or np.allclose(old, new, 1e-6, 0):
         return None
-    first = [next(iter(own), None) for own in clamps]
-    return blaming("activation", *first, rule="clamp", before=old, after=new)
+    before, after = (next(iter(own), None) for own in clamps)
+    return Reason.between("activation", before, after, ChangedClamp(old, new))
 
 
 def _lone_epsilon(
@@ -138,7 +146,7 @@ def _lone_epsilon(
     if bool(added[0]) == bool(added[1]) or rest[0] != rest[1]:
         return None
     (before, old), (after, new) = (next(iter(own.items()), (None, 0)) for own in added)
-    return blaming("epsilon", before, after, rule="epsilon", before=old, after=new)
+    return Reason.between("epsilon", before, after, LoneEpsilon(int(not old), old or new))
 
 
 def _overlap(ranges: Sequence[Range]) -> Range:
@@ -168,9 +176,11 @@ def changed_number(flows: Sequence[DataFlow], before: Step, after: Step) -> Reas
                 and left.dtype.kind == "f"
                 and 0 <= min(old, new) <= max(old, new) <= 0.011
             )
-            kind = "activation" if is_real and is_activation(flows[0], before) else "constant"
-            return blaming(
-                "epsilon" if is_tiny else kind, before, after, what=name, before=old, after=new
+            kind: ReasonKind = (
+                "activation" if is_real and is_activation(flows[0], before) else "constant"
+            )
+            return Reason.between(
+                "epsilon" if is_tiny else kind, before, after, ChangedSetting(name, old, new)
             )
     return None
 
@@ -192,9 +202,7 @@ def changed_elements(flows: Sequence[DataFlow], before: Step, after: Step) -> Re
         if old.array.dtype.kind not in "OSU":
             is_off = np.asarray(is_off & ~(abs(1.0 * old.array - new.array) <= bounds))
         index = tuple(map(int, np.unravel_index(is_off.argmax(), is_off.shape)))
-        numbers = {"before": old.array.item(index), "after": new.array.item(index)}
-        counts = int(is_off.sum()), is_off.size
-        return blaming(
-            "constant", before, after, rule="element", index=index, counts=counts, **numbers
-        )
+        numbers = old.array.item(index), new.array.item(index)
+        element = ChangedElement(index, *numbers, int(is_off.sum()), is_off.size)
+        return Reason.between("constant", before, after, element)
     return None

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tracer.compare.arrays.tolerance import excess_of, typical
+from tracer.compare.details import Preprocessing, ScaleShift
 from tracer.compare.faults.settings import label
 from tracer.compare.probing.equality import EqualityTester
 from tracer.compare.probing.matching import Matcher
@@ -45,7 +46,7 @@ def preprocessing(
         for is_reversed in (False, True) if axis is not None else (False,):
             line = line_between(np.flip(ours, axis) if is_reversed else ours, theirs, axis)
             if line:
-                return Reason("preprocessing", {**line, "reversed": is_reversed})
+                return Reason("preprocessing", Preprocessing(False, is_reversed, line))
     return None
 
 
@@ -54,20 +55,22 @@ def as_preprocessing(matcher: Matcher, cone: Cone, reason: Reason | None) -> Rea
     side = matcher.judge.after
     if reason is None or reason.kind != "scale" or len(cone.leaves) != 1:
         return reason
-    op, factors = side.flow.maker.get(cone.leaves[0]), reason.details["factors"]
+    line = reason.detail
+    assert isinstance(line, ScaleShift)
+    op, factors = side.flow.maker.get(cone.leaves[0]), line.factors
     is_even = np.allclose(factors, factors[0], min(1e-3, abs(factors[0] - 1) / 10))
     if op and isinstance(op.meaning, Conv) and is_even:
         leaves = side.cone(op.operands[0], side.sources.__contains__).leaves
         channels = sizes(op.operands[0])[op.meaning.data.index("C")]
         if channels <= 4 and {*leaves} <= {*side.flow.inputs}:
             reason.kind = "preprocessing"
-            reason.details = {"folded": True, "reversed": False, **reason.details}
+            reason.detail = Preprocessing(True, False, line)
     return reason
 
 
 def line_between(
     ours: Array, theirs: Array, axis: int | None, tolerance: float = 2e-3
-) -> dict[str, list[float]] | None:
+) -> ScaleShift | None:
     """The factor and the shift for each index of an axis that turn one array into the other."""
     count = 1 if axis is None else ours.shape[axis]
     x, y = (np.moveaxis(np.atleast_1d(a), axis or 0, 0).reshape(count, -1) for a in (ours, theirs))
@@ -92,17 +95,12 @@ def line_between(
             return None
         factors.append(float(factor))
         shifts.append(float(shift) if abs(shift) > 1e-4 * right.std() else 0.0)
-    return {"factors": factors, "shifts": shifts} if 2 * fitted > count else None
-
-
-def is_scaled(factors: Sequence[float], shifts: Sequence[float]) -> bool:
-    """Beside a shift, a factor that is nearly 1 may be an error of the fit."""
-    return max(abs(one - 1) for one in factors) > (5e-3 if any(shifts) else 1e-5)
+    return ScaleShift(factors, shifts) if 2 * fitted > count else None
 
 
 def slight_factor(cones: Sequence[Cone], reason: Reason) -> float | None:
     """The factor furthest from 1, if a batch norm was folded to within SLIGHT_FACTOR."""
-    details = reason.details
+    line = reason.detail.line if isinstance(reason.detail, Preprocessing) else reason.detail
     has_norm = any(isinstance(op.meaning, BatchNorm) for cone in cones for op in cone.ops)
     # A frozen one is a product with a vector, which only one side still has.
     products = [[op for op in cone.ops if label(op) == "mul"] for cone in cones]
@@ -113,21 +111,21 @@ def slight_factor(cones: Sequence[Cone], reason: Reason) -> float | None:
             for op in ops
             for ref in op.operands
         )
-    if not has_norm or not {"factors", "typical"} <= {*details}:
+    if not has_norm or not isinstance(line, ScaleShift) or line.typical is None:
         return None
-    furthest: float = max(details["factors"], key=lambda one: abs(one - 1))
+    furthest = max(line.factors, key=lambda one: abs(one - 1))
     # A factor on the data less its mean is a shift too.
-    most = min(SLIGHT_FACTOR, 10 * abs(furthest - 1)) * details["typical"]
-    is_slight = abs(furthest - 1) <= SLIGHT_FACTOR and max(map(abs, details["shifts"])) <= most
+    most = min(SLIGHT_FACTOR, 10 * abs(furthest - 1)) * line.typical
+    is_slight = abs(furthest - 1) <= SLIGHT_FACTOR and max(map(abs, line.shifts)) <= most
     return furthest if is_slight and abs(furthest - 1) > TOLERANCE else None
 
 
 def is_slight_shift(fault: Reason, most: float) -> bool:
     """Whether a bias moved by no more than a share of an ordinary element."""
-    details = fault.details
-    if fault.kind != "bias" or "typical" not in details:
+    line = fault.detail
+    if fault.kind != "bias" or not isinstance(line, ScaleShift) or line.typical is None:
         return False
-    return bool(max(map(abs, details["shifts"])) <= most * details["typical"])
+    return bool(max(map(abs, line.shifts)) <= most * line.typical)
 
 
 def is_line_apart(answer: EqualityResult) -> bool:
@@ -139,18 +137,18 @@ def is_line_apart(answer: EqualityResult) -> bool:
 
 def line_through_zero(
     judge: EqualityTester, question: Question, arrays: tuple[Array, Array], cones: tuple[Cone, Cone]
-) -> dict[str, list[float]]:
+) -> ScaleShift | None:
     """As `line_between` for each element, with what zeros give as the second point."""
     leaves = {ref: one for ref, one in judge.pair(cones).usual_leaves().items() if one is not None}
     if arrays[0].size > _MOST_ELEMENTS or len(leaves) != len(cones[0].leaves):
-        return {}
+        return None
     if any(map(np.iscomplexobj, arrays)):
-        return {}
+        return None
     points = []
     for change in (np.zeros_like, np.cos):
         made = judge.pair(cones).replayed({ref: change(one) for ref, one in leaves.items()})
         if made is None:
-            return {}
+            return None
         points.append((question.read_before(made[0]), question.read_after(made[1])))
     (ours, theirs), third = points
     factors = (arrays[1] - theirs) / (arrays[0] - ours)
@@ -160,6 +158,6 @@ def line_through_zero(
         not np.isfinite(shifts).all()
         or excess_of(third[1], factors * third[0] + shifts, 0.05) is not None
     ):
-        return {}
+        return None
     shifts = np.where(abs(shifts) > 1e-3 * typical(arrays[0]), shifts, 0)
-    return {"factors": factors.ravel().tolist(), "shifts": shifts.ravel().tolist()}
+    return ScaleShift(factors.ravel().tolist(), shifts.ravel().tolist())

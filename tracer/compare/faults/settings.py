@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from tracer.compare.arrays.arrangements import closest, is_transposing
+from tracer.compare.details import ChangedSetting, WrongAxes
 from tracer.compare.pairing.identical import plain
 from tracer.compare.probing.matching import Matcher
-from tracer.compare.record import Reason
+from tracer.compare.record import Reason, ReasonKind
 from tracer.compare.steps.layers import sizes
 from tracer.compare.steps.loops import WholeLoop, WholeSelection
+from tracer.compare.steps.op_kinds import function_of
 from tracer.meanings.blocks import SpaceToBatch
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.fourier import Fourier
@@ -52,10 +53,6 @@ def is_cut(op: Step) -> bool:
     return isinstance(op.meaning, Slice | Crop | Split)
 
 
-def blaming(kind: str, ours: Step | None, theirs: Step | None, /, **details: Any) -> Reason:
-    return Reason(kind, details, None, *[op.site if op else None for op in (ours, theirs)])
-
-
 def _slides(op: Step) -> list[Slide]:
     meaning = op.meaning
     if not isinstance(meaning, Conv | ConvTranspose | Pool) or op.results[0].fact.size is None:
@@ -78,12 +75,12 @@ def changed_window(
         return None
     for what in old:
         if what in new and old[what] != new[what]:
-            kind = "padding" if what.startswith("pad") else "window"
-            return blaming(kind, before, after, what=what, before=old[what], after=new[what])
+            kind: ReasonKind = "padding" if what.startswith("pad") else "window"
+            return Reason.between(kind, before, after, ChangedSetting(what, old[what], new[what]))
     return None
 
 
-def _first_window(ops: Sequence[Step]) -> tuple[Step, dict[str, Any]] | None:
+def _first_window(ops: Sequence[Step]) -> tuple[Step, dict[str, object]] | None:
     """The first op that slides a window, and its settings with those of the ops ahead of it."""
     place = next((at for at, op in enumerate(ops) if _slides(op)), None)
     if place is None:
@@ -91,7 +88,7 @@ def _first_window(ops: Sequence[Step]) -> tuple[Step, dict[str, Any]] | None:
     op, ahead = ops[place], ops[:place]
     ways = _slides(op)
     kept = [at for at, way in enumerate(ways) if (way.taps, way.size, way.places) != (1, 1, 1)]
-    settings: dict[str, Any] = {"kernel": [ways[at].taps for at in kept]}
+    settings: dict[str, object] = {"kernel": [ways[at].taps for at in kept]}
     for one in ahead:
         if isinstance(one.meaning, SpaceToBatch):
             # This is a dilated window in another form, whose pads and strides are not its own.
@@ -116,33 +113,32 @@ def _first_window(ops: Sequence[Step]) -> tuple[Step, dict[str, Any]] | None:
     }
 
 
-def _amounts(pad: Step) -> list[Any]:
+def _amounts(pad: Step) -> list[tuple[int, int]]:
     """A Pad's amounts before and after the data, for each axis."""
     return list(zip(*[ref.fact.contents or () for ref in pad.operands[1:3]]))
 
 
-def _total(pads: Sequence[Any]) -> Any:
+def _total(pads: Sequence[tuple[int, int]]) -> int:
     return sum(abs(amount) for pair in pads for amount in pair)
 
 
 def changed_setting(before: Step, after: Step) -> Reason | None:
-    ours: Any = before.meaning
-    theirs: Any = after.meaning
+    ours, theirs = before.meaning, after.meaning
     fields: Sequence[str] = ()
-    kind = "attribute"
+    kind: ReasonKind = "attribute"
     if isinstance(ours, Norm | BatchNorm):
         kind, fields = "epsilon", ["epsilon"]
     elif isinstance(ours, Resize):
         kind = "resize"
         fields = ["mode", "coordinates", *["nearest"] * (ours.mode == "nearest"), "options"]
-    elif isinstance(ours, Pool) and ours.function == theirs.function == "mean":
+    elif isinstance(ours, Pool) and function_of(before) == function_of(after) == "mean":
         kind, fields = "padding", ["counts_pads", "counts_overhang"]
     elif isinstance(ours, Pad):
         old, new = ([pair for pair in _amounts(op) if any(pair)] for op in (before, after))
         if old and new and sorted(old) != sorted(new):  # the layouts may differ
-            return blaming("padding", before, after, what="pads", before=old, after=new)
+            return Reason.between("padding", before, after, ChangedSetting("pads", old, new))
         kind, fields = "padding", ["mode"]
-    elif isinstance(ours, Pointwise) and ours.function == theirs.function:
+    elif isinstance(ours, Pointwise) and ours.function == function_of(after):
         kind, fields = "activation", ["params"]
     elif not isinstance(ours, Pointwise):
         flags = "blocks_first", "exclusive", "reverse", "largest"
@@ -151,7 +147,7 @@ def changed_setting(before: Step, after: Step) -> Reason | None:
         left, right = getattr(ours, name), getattr(theirs, name)
         is_number = name in ("epsilon", "params") and np.shape(left) == np.shape(right)
         if not (np.allclose(left, right, 1e-3, 0) if is_number else plain(left) == plain(right)):
-            return blaming(kind, before, after, what=name, before=left, after=right)
+            return Reason.between(kind, before, after, ChangedSetting(name, left, right))
     return None
 
 
@@ -173,13 +169,12 @@ def changed_axes(matcher: Matcher, ours: Sequence[Step], theirs: Sequence[Step])
             became = dict(zip([axis for axis in way.order if left.shape[axis] != 1], long))
             wanted = sorted(became[axis] for axis in _axes(before) if axis in became)
             if wanted != [axis for axis in _axes(after) if axis in long]:
-                sides = {"before": _axes(before), "after": _axes(after), "wanted": wanted}
-                return blaming("axis", before, after, shapes=(left.shape, right.shape), **sides)
+                axes = WrongAxes(_axes(before), _axes(after), wanted, (left.shape, right.shape))
+                return Reason.between("axis", before, after, axes)
     return None
 
 
 def _axes(op: Step) -> list[int]:
-    meaning: Any = op.meaning
-    rank = len(sizes(op.operands[0]))
-    axes = [meaning.axis] if hasattr(meaning, "axis") else meaning.axes
+    meaning, rank = op.meaning, len(sizes(op.operands[0]))
+    axes = [meaning.axis] if hasattr(meaning, "axis") else getattr(meaning, "axes", None)
     return sorted(axis % max(rank, 1) for axis in (range(rank) if axes is None else axes))

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tracer.compare.arrays.tolerance import excess_of
-from tracer.compare.faults.settings import blaming, label
+from tracer.compare.details import ChangedSetting, SpectrumRelation, WindowSample
+from tracer.compare.faults.settings import label
 from tracer.compare.probing.questions import EqualityResult
 from tracer.compare.record import Reason
 from tracer.compare.steps.flow import DataFlow
@@ -30,13 +31,13 @@ def changed_spectrum(
     if before and after:
         for what, old, new in zip(("frame length", "hop"), before[1], after[1]):
             if old != new:
-                return blaming("window", before[0], after[0], what=what, before=old, after=new)
+                return Reason.between("window", before[0], after[0], ChangedSetting(what, old, new))
         left, right = before[2], after[2]
         excess = None if left is None or right is None else excess_of(left, right, HALF_TOLERANCE)
         if left is not None and right is not None and excess is not None:
             at = int(excess.argmax())
-            numbers = {"before": left.item(at), "after": right.item(at)}
-            return blaming("spectrum", before[0], after[0], sample=at, **numbers)
+            sample = WindowSample(at, left.item(at), right.item(at))
+            return Reason.between("spectrum", before[0], after[0], sample)
     return _related(ours, theirs, answer)
 
 
@@ -76,6 +77,6 @@ def _related(ours: Sequence[Step], theirs: Sequence[Step], answer: EqualityResul
     left, right = answer.arrays
     for name, function in _RELATIONS.items() if left.dtype.kind in "fc" else ():
         if excess_of(function(left), right, HALF_TOLERANCE) is None:
-            ends = [ops[-1] if ops else None for ops in (ours, theirs)]
-            return blaming("spectrum", *ends, relation=name)
+            old, new = (ops[-1] if ops else None for ops in (ours, theirs))
+            return Reason.between("spectrum", old, new, SpectrumRelation(name))
     return None

@@ -4,47 +4,48 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import permutations
-from typing import Any
 
 import numpy as np
 
 from tracer.compare.arrays.tolerance import spread
+from tracer.compare.details import ChangedWeights, Detail, WeightOrder, WeightShapes
 from tracer.compare.faults.codes import misread_codes
 from tracer.compare.pairing.weights import WeightRelation, unit
-from tracer.compare.record import Reason
+from tracer.compare.record import Reason, ReasonKind
 from tracer.compare.steps.layers import Layer, sizes
 from tracer.meanings.meaning import Array
 
 
 def weight_fault(before: Layer, after: Layer, found: WeightRelation) -> Reason:
-    count, kind = before.rows * before.columns, "weights"
-    details = misread_codes(before, after, found) or {"changed": found.misfits, "count": count}
-    if "codes" not in details and found.misfits * 8 > count:
-        kind, details = _rearranged(before, after, details)
-    elif "codes" not in details:
-        details |= (
-            {"row": found.wrong_rows[0]} if len(found.wrong_rows) == 1 < found.misfits else {}
-        )
+    changed = ChangedWeights(found.misfits, before.rows * before.columns)
+    detail: Detail | None = misread_codes(before, after, found)
+    if detail is None and found.misfits * 8 > changed.total:
+        detail = _rearranged(before, after, changed)
+    elif detail is None:
+        is_one_row = len(found.wrong_rows) == 1 < found.misfits
         is_folded = found.misfits * 4 < before.columns and abs(found.witness_scale - 1) > 0.05
-        details |= {"factor": found.witness_scale} if is_folded else {}
-    return Reason(kind, details, found.witness, before.op.site, after.op.site)
+        detail = changed._replace(
+            row=found.wrong_rows[0] if is_one_row else None,
+            factor=found.witness_scale if is_folded else None,
+        )
+    kind: ReasonKind = "weight-order" if isinstance(detail, WeightOrder) else "weights"
+    return Reason(kind, detail, before.op.site, after.op.site, found.witness)
 
 
 def part_fault(before: Layer, after: Layer, found: WeightRelation) -> Reason:
     """Of a few weights of the narrower layer, which is a part of the other."""
-    details = {"changed": found.misfits, "count": min(before.rows, after.rows) * after.columns}
-    return Reason("weights", details, found.witness, before.op.site, after.op.site)
+    changed = ChangedWeights(found.misfits, min(before.rows, after.rows) * after.columns)
+    return Reason("weights", changed, before.op.site, after.op.site, found.witness)
 
 
 def width_fault(before: Layer, after: Layer) -> Reason:
-    details = {
-        "shapes": [sizes(layer.weights) for layer in (before, after)],
-        "widths": (before.rows, after.rows),
-    }
-    return Reason("weight-shape", details, None, before.op.site, after.op.site)
+    shapes = WeightShapes((sizes(before.weights), sizes(after.weights)), (before.rows, after.rows))
+    return Reason.between("weight-shape", before.op, after.op, shapes)
 
 
-def _rearranged(before: Layer, after: Layer, details: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+def _rearranged(
+    before: Layer, after: Layer, changed: ChangedWeights
+) -> ChangedWeights | WeightOrder:
     """The kind and the details, where most of the weights differ."""
     ours, theirs = before.matrix(before.known.array), after.matrix(after.known.array)
     some, alike = spread(len(ours), 32), _likeness(ours[:64], theirs[:64])
@@ -52,15 +53,15 @@ def _rearranged(before: Layer, after: Layer, details: dict[str, Any]) -> tuple[s
     least = 0.97 if storage and storage.bits <= 4 else 0.995
     for how, matrix in _undone(before, after):
         if _likeness(ours[some], matrix[some]) > max(least, alike + 0.4 * (1 - least)):
-            return "weight-order", how
-    if (gains := _gains(ours, theirs, before.taps)) is not None:
-        details["gains"] = gains
-    elif np.allclose(np.sort(ours, None), np.sort(theirs, None), 1e-2, 1e-2 * ours.std()):
-        return "weight-order", {"how": "shuffled"}
-    return "weights", {**details, "likeness": alike}
+            return how
+    if gains := _gains(ours, theirs, before.taps):
+        return changed._replace(likeness=alike, gains=gains)
+    if np.allclose(np.sort(ours, None), np.sort(theirs, None), 1e-2, 1e-2 * ours.std()):
+        return WeightOrder("shuffled")
+    return changed._replace(likeness=alike)
 
 
-def _undone(before: Layer, after: Layer) -> Iterator[tuple[dict[str, Any], Array]]:
+def _undone(before: Layer, after: Layer) -> Iterator[tuple[WeightOrder, Array]]:
     """After's matrix with each of the usual mistakes undone."""
     stored, shape = after.known.array, sizes(after.weights)
     assert stored is not None
@@ -68,25 +69,26 @@ def _undone(before: Layer, after: Layer) -> Iterator[tuple[dict[str, Any], Array
     cube = after.matrix(stored).reshape(after.rows, *after.taps, -1)
     for axis in axes if (storage := after.known.storage) and storage.bits == 4 else ():
         if shape[axis] % 2 == 0:
-            yield {"how": "nibbles"}, after.matrix(stored.take(np.arange(shape[axis]) ^ 1, axis))
+            yield (
+                WeightOrder("nibbles"),
+                after.matrix(stored.take(np.arange(shape[axis]) ^ 1, axis)),
+            )
     if after.taps:
-        yield (
-            {"how": "flipped"},
-            np.flip(cube, tuple(range(1, cube.ndim - 1))).reshape(after.rows, -1),
-        )
-    yield {"how": "inputs-reversed"}, cube[..., ::-1].reshape(after.rows, -1)
+        flipped = np.flip(cube, tuple(range(1, cube.ndim - 1)))
+        yield WeightOrder("flipped"), flipped.reshape(after.rows, -1)
+    yield WeightOrder("inputs-reversed"), cube[..., ::-1].reshape(after.rows, -1)
     for axis in axes:
-        yield {"how": "reversed", "axis": axis}, after.matrix(np.flip(stored, axis))
+        yield WeightOrder("reversed", [axis]), after.matrix(np.flip(stored, axis))
     for moved in list(permutations(axes))[1:120]:
         order = [moved[axes.index(axis)] if axis in axes else axis for axis in range(len(shape))]
         other = tuple([shape[axis] for axis in order])
         if other == shape:
-            yield {"how": "transposed", "order": order}, after.matrix(stored.transpose(order))
+            yield WeightOrder("transposed", order), after.matrix(stored.transpose(order))
             continue
         back = np.argsort(order).tolist()
-        how = {"how": "reshaped", "stored": other, "order": back, "shape": shape}
+        how = WeightOrder("reshaped", back, shape, other)
         yield how, after.matrix(stored.reshape(other).transpose(back))
-        how = {"how": "transposed", "order": order, "shape": shape}
+        how = WeightOrder("transposed", order, shape)
         yield how, after.matrix(stored.transpose(order).reshape(shape))
 
 

@@ -5,11 +5,11 @@ First on the probes as they are. Unless that settles it, a search on other value
 
 from __future__ import annotations
 
+from tracer.compare.conditions import Condition
 from tracer.compare.probing.cone_pair import ConePair, typed
 from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.questions import EqualityResult, Question, TensorLink
 from tracer.compare.probing.side import Cone, Side
-from tracer.compare.record import Reason
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
@@ -17,7 +17,9 @@ _MOST_OPENED = 12
 
 
 class EqualityTester:
-    def __init__(self, before: Side, after: Side, probes: Probes, conditions: list[Reason]) -> None:
+    def __init__(
+        self, before: Side, after: Side, probes: Probes, conditions: list[Condition]
+    ) -> None:
         """What a "same" depends on is added to `conditions`."""
         self.before, self.after, self.probes = before, after, probes
         self.links: dict[Ref, TensorLink] = {}

@@ -14,6 +14,7 @@ from itertools import chain
 import numpy as np
 
 from tracer.compare.arrays.tolerance import typical
+from tracer.compare.conditions import Condition, FiniteValues
 from tracer.compare.probing.aims import AimedValue, Aims
 from tracer.compare.probing.cone_pair import ConePair, Leaves
 from tracer.compare.probing.probes import Probes
@@ -30,7 +31,7 @@ from tracer.compare.probing.trials import (
     scales,
     work_of,
 )
-from tracer.compare.record import RareInput, Reason
+from tracer.compare.record import RareInput
 from tracer.compare.steps.domains import Domain
 from tracer.compare.steps.marks import guards
 from tracer.compare.thresholds import TOLERANCE
@@ -71,7 +72,7 @@ class DifferenceSearch:
         self._trials = RareTrials(self._roots, self._domains, probes)
         self._aims = Aims(self._roots, after, pair.cones, pair.links)
         self._unreached: list[AimedValue] = []
-        self.conditions: list[Reason] = []  # on which it depends that nothing was found
+        self.conditions: list[Condition] = []  # on which it depends that nothing was found
 
     def _settable(self) -> dict[Ref, Domain | None]:
         """The roots that can take any valid value, with those values where they are integers."""
@@ -116,7 +117,7 @@ class DifferenceSearch:
         for some in self._trials.not_finite() if guards(pair.ops) else ():
             if any(map(parts, some)):
                 ref = some[0].told.tensor
-                self.conditions.append(Reason("finite", {"input": ref in flows[0].inputs and ref}))
+                self.conditions.append(FiniteValues(ref if ref in flows[0].inputs else None))
         return self._doubt(question, pair.tolerance * size)
 
     def _suspects(self) -> list[AimedValue]:
@@ -222,7 +223,8 @@ class DifferenceSearch:
             whole = Cone(question.before, [*roots.ops, *pair.cones[0].ops], [])
             found = masks_a_whole_row(before, whole, {**roots.usual, **trial.values})
             found = found or masks_a_whole_row(after, pair.cones[1], pair.fed(leaves))
-            self.conditions += [Reason("masked-query")] * found
+            if found:
+                self.conditions.append("masked-query")
             return found
 
         found = pair.judged(question, leaves, arrays, trial.told, floor, is_masked)

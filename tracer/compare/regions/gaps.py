@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
+from tracer.compare.details import OutsideEffect, UnreadAttributes
 from tracer.compare.pairing.identical import STATED, unread
-from tracer.compare.record import Reason
+from tracer.compare.record import Reason, ReasonKind
 from tracer.compare.steps.flow import DataFlow
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Node
@@ -21,7 +22,7 @@ from tracer.steps.record import Ref, TracedBody, Visit
 
 
 class Gap(NamedTuple):
-    kind: str  # of the doubt
+    kind: ReasonKind  # of the doubt
     detail: Hashable = None  # unread attributes, or what is missing, or what an op does
 
 
@@ -129,10 +130,9 @@ def doubts_of(ours: Found, theirs: Found) -> list[Reason]:
         for own, other in ((ours, theirs), (theirs, ours))
     )
     if names := sorted({name for visit in (before, after) if visit for name in visit.unread}):
-        doubts.append(Reason("attribute", {"names": names}, None, before, after))
+        doubts.append(Reason("attribute", UnreadAttributes(names), before, after))
     for gap in dict.fromkeys((*ours, *theirs)):
         if gap.kind != "attribute":
-            doubts.append(
-                Reason(gap.kind, {"what": gap.detail}, None, ours.get(gap), theirs.get(gap))
-            )
+            effect = OutsideEffect(gap.detail) if isinstance(gap.detail, str) else None
+            doubts.append(Reason(gap.kind, effect, ours.get(gap), theirs.get(gap)))
     return doubts

@@ -27,7 +27,7 @@ def regions(ledger: Ledger) -> list[Region]:
             ledger.join(home, piece)
     for piece in ledger.pieces:
         for reason in (*piece.faults, *piece.doubts):  # a read or a write is no step on data
-            if reason.kind.startswith("state") or "variable" in reason.details:
+            if reason.kind.startswith("state") or reason.variable is not None:
                 for visit in filter(None, (reason.before, reason.after)):
                     ledger.join(piece, homes.setdefault(visit, piece))
     groups: defaultdict[LedgerEntry, list[LedgerEntry]] = defaultdict(list)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from tracer.compare.conditions import Condition
 from tracer.compare.record import Reason
 from tracer.compare.steps.flow import DataFlow
 from tracer.meanings.elementwise import Copy
@@ -45,7 +46,7 @@ class Ledger:
         self.flows = before, after
         self.owner: dict[Step, LedgerEntry] = {}
         self.pieces: list[LedgerEntry] = []
-        self.conditions: list[Reason] = []
+        self.conditions: list[Condition] = []
 
     def claim(self, before: Iterable[Step] = (), after: Iterable[Step] = ()) -> LedgerEntry:
         """A new piece, of those of the ops that are in none yet."""
@@ -92,7 +93,7 @@ class Ledger:
     def is_uncertain(self) -> bool:
         """Whether the faults could undo each other, or the one fault has no plain name."""
         faults = self.faults
-        kinds = {"" if reason.details.get("rare") else reason.kind for reason in faults}
+        kinds = {"" if reason.rare else reason.kind for reason in faults}
         return bool(faults) and kinds <= (_UNDOABLE if len(faults) > 1 else _VAGUE)
 
     def soften(self, doubt: Reason) -> None:

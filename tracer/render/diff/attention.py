@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from tracer.compare.record import Reason
-from tracer.render.diff.words import Details, Told, number_text
+from tracer.compare.conditions import UsualMask
+from tracer.compare.details import ChangedAttention
+from tracer.render.diff.words import Explanation, number_text
 from tracer.render.ink import safe
 from tracer.steps.record import Ref
 
@@ -14,56 +13,42 @@ def _name(ref: Ref) -> str:
     return safe(ref.native.name or str(ref.native.id))
 
 
-def form_conditions(reasons: Sequence[Reason]) -> list[str]:
-    details, visit = reasons[0].details, reasons[0].after
-    mask, op = _name(details["mask"]), safe(visit.node.op) if visit else ""
-    if not details["cache"]:
+def mask_conditions(usual: UsualMask) -> list[str]:
+    mask, op = _name(usual.mask), safe(usual.op.node.op)
+    if not usual.has_cache:
         return [f"each row of {mask} is ones and then zeros ({op} takes only their count)"]
-    texts = [f"{mask} is all ones ({op} takes only their count)"]
-    for positions in details["positions"]:
-        texts.append(f"{_name(positions)} counts on from the length of the cache")
-    return texts
+    counting = [f"{_name(ref)} counts on from the length of the cache" for ref in usual.positions]
+    return [f"{mask} is all ones ({op} takes only their count)", *counting]
 
 
-def table_conditions(reasons: Sequence[Reason]) -> list[str]:
-    rows = min(reason.details["positions"] for reason in reasons)
-    return [f"positions stay below {rows:,}, where after's RoPE table ends"]
-
-
-def attention_told(reason: Reason, details: Details) -> Told:
-    old, new = details["before"], details["after"]
-    match details["what"]:
+def attention_text(changed: ChangedAttention) -> Explanation:
+    what, old, new, _ = changed
+    match what:
         case "base":
-            told = f"RoPE's base is {new:,.0f} and was {old:,.0f}"
-            return told, f"export with a base (rope_theta) of {old:,.0f}"
+            message = f"RoPE's base is {new:,.0f} and was {old:,.0f}"
+            return message, f"export with a base (rope_theta) of {old:,.0f}"
         case "frequency":
-            pair = f"RoPE's frequency {details['pair']}"
-            told = f"{pair} is {number_text(new)} and was {number_text(old)}"
-            return told, "export with the same base and scaling of RoPE"
+            pair = f"RoPE's frequency {changed.pair}"
+            message = f"{pair} is {number_text(new)} and was {number_text(old)}"
+            return message, "export with the same base and scaling of RoPE"
         case "positions":
-            told = f"RoPE's table ends after {new:,} positions, and had {old:,}"
-            return told, f"export with a table of {old:,} positions"
+            message = f"RoPE's table ends after {new:,} positions, and had {old:,}"
+            return message, f"export with a table of {old:,} positions"
         case "interleaved":
             ways = "the two halves of a head", "neighbouring elements"
-            told = f"RoPE pairs {ways[bool(new)]}, and paired {ways[bool(old)]}"
-            return told, f"pair {ways[bool(old)]}"
+            message = f"RoPE pairs {ways[bool(new)]}, and paired {ways[bool(old)]}"
+            return message, f"pair {ways[bool(old)]}"
         case "turned":
             return f"RoPE turns {new} elements of each head, and turned {old}", None
-        case "scale" | "cap" as what:
+        case "scale" | "cap":
             old, new = (number_text(one) if one else "none" for one in (old, new))
             return f"the {what} of attention's scores is {new} and was {old}", f"make it {old}"
         case "mask" if old:
-            return (
-                "attention has lost its mask, so it also reads the padding",
-                "give it the mask",
-            )
+            return "attention has lost its mask, so it also reads the padding", "give it the mask"
         case "mask":
             return "attention has a mask that it did not have", None
         case "causal" if old:
-            return (
-                "attention is no longer causal: a query also sees later keys",
-                "make it causal",
-            )
+            return "attention is no longer causal: a query also sees later keys", "make it causal"
         case "causal":
             return "attention is causal, and was not", None
         case "ahead":
@@ -73,6 +58,8 @@ def attention_told(reason: Reason, details: Details) -> Told:
             return f"attention's window is {new} and was {old}", None
         case "head size":
             return f"attention's heads have {new} elements, and had {old}", None
-    ways = "in runs (0, 0, 1, 1)", "in turn (0, 1, 0, 1)"
-    told = f"query heads take their key heads {ways[bool(new)]}, and took them {ways[bool(old)]}"
-    return told, "repeat each key and value head in place" if new else None
+        case "grouping":
+            ways = "in runs (0, 0, 1, 1)", "in turn (0, 1, 0, 1)"
+            message = f"query heads take their key heads {ways[bool(new)]}"
+            fix = "repeat each key and value head in place" if new else None
+            return f"{message}, and took them {ways[bool(old)]}", fix

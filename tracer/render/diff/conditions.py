@@ -2,47 +2,77 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import TypeVar
 
-from tracer.compare.record import Comparison, Reason
-from tracer.render.diff import narrow
-from tracer.render.diff.attention import form_conditions, table_conditions
-from tracer.render.diff.control import flag_text, suppression_conditions
-from tracer.render.diff.inputs import finite_told
-from tracer.render.diff.sizes import link_conditions, refusal_conditions, size_conditions
-from tracer.render.diff.state import STATE_CONDITIONS
-from tracer.render.diff.storage import code_conditions, storage_conditions
-from tracer.render.diff.usage import colour_conditions
-from tracer.render.diff.weights import slight_conditions
+from tracer.compare import conditions, details
+from tracer.compare.conditions import Condition
+from tracer.compare.record import Comparison
+from tracer.render.diff import attention, control, narrow, sizes, state, storage, usage, weights
+from tracer.render.diff.words import port_name
+from tracer.steps.finding import Requirement
 
-# For each kind, the sentences for all the conditions of that kind, with like ones folded.
-_CONDITIONS: dict[str, Callable[[Sequence[Reason]], list[str]]] = {
-    "codes": code_conditions,
-    "slight": slight_conditions,
-    **STATE_CONDITIONS,
-    "storage": storage_conditions,
-    "flag": lambda some: [f"after's {flag_text(one.details)}" for one in some],
-    "suppression": suppression_conditions,
-    "input-form": form_conditions,
-    "mask-values": lambda _: ["masks hold only 0 and 1"],
-    "rotary-table": table_conditions,
-    "signatures": lambda _: ["no other signature is called (--signature compares each)"],
-    "colours": colour_conditions,
-    "size-link": link_conditions,
-    "ranges": narrow.range_conditions,
-    "float-range": narrow.overflow_conditions,
-    "underflow": narrow.underflow_conditions,
-    "whole-numbers": narrow.cast_conditions,
-    "sizes": size_conditions,
-    "finite": finite_told,
-    "masked-query": lambda _: ["no query has all its keys masked"],
-    "refused-sizes": refusal_conditions,
-}
+_Kind = TypeVar("_Kind", bound=Condition)
 
 
 def condition_texts(comparison: Comparison) -> list[str]:
-    kinds: dict[str, list[Reason]] = {}
+    kinds: dict[str, list[Condition]] = {}
     for condition in comparison.conditions:
-        kinds.setdefault(condition.kind, []).append(condition)
-    texts = [text for kind, some in kinds.items() for text in _CONDITIONS[kind](some)]
-    return list(dict.fromkeys(texts))
+        kinds.setdefault(conditions.condition_kind(condition), []).append(condition)
+    return list(dict.fromkeys([text for group in kinds.values() for text in _texts(group)]))
+
+
+def _texts(group: Sequence[Condition]) -> list[str]:
+    """The sentences for all the conditions of one kind."""
+
+    def all_like(first: _Kind) -> list[_Kind]:
+        return [one for one in group if isinstance(one, type(first))]
+
+    match first := group[0]:
+        case "mask-values":
+            return ["masks hold only 0 and 1"]
+        case "masked-query":
+            return ["no query has all its keys masked"]
+        case "signatures":
+            return ["no other signature is called (--signature compares each)"]
+        case conditions.RoundedWeights():
+            return [storage.rounded_weights_condition(all_like(first))]
+        case conditions.QuantisedActivations():
+            return [narrow.quantised_condition(all_like(first))]
+        case conditions.CodedPort():
+            return storage.coded_port_conditions(all_like(first))
+        case conditions.SlightFactor():
+            return [weights.slight_factor_condition(all_like(first))]
+        case conditions.FloatRange():
+            return [*map(narrow.float_range_condition, all_like(first))]
+        case conditions.FiniteValues():
+            return narrow.finite_conditions(all_like(first))
+        case details.LostEpsilon():
+            return [*map(narrow.lost_epsilon_condition, all_like(first))]
+        case details.LostWholeNumber():
+            return [*map(narrow.lost_number_condition, all_like(first))]
+        case conditions.UsualMask():
+            return attention.mask_conditions(first)
+        case conditions.RotaryLength():
+            rows = min(one.positions for one in all_like(first))
+            return [f"positions stay below {rows:,}, where after's RoPE table ends"]
+        case conditions.UsualBoxes():
+            return [*map(control.boxes_condition, all_like(first))]
+        case conditions.FlagSetting():
+            return [f"after's {control.flag_text(one)}" for one in all_like(first)]
+        case conditions.ColourOrder():
+            return [*map(usage.colour_condition, all_like(first))]
+        case conditions.MovedPorts():
+            return [*map(usage.moved_ports_condition, all_like(first))]
+        case conditions.LinkedSize():
+            return [sizes.linked_sizes_condition(all_like(first))]
+        case conditions.RefusedSizes():
+            return sizes.refused_sizes_conditions(all_like(first))
+        case Requirement():
+            return sizes.requirement_conditions(all_like(first))
+        case conditions.StateFeedback():
+            return state.feedback_conditions(all_like(first))
+        case conditions.BeamOrder():
+            return [f"{port_name(one.input)} is 0, 1, 2 and so on" for one in all_like(first)]
+        case conditions.LoneState():
+            return state.lone_state_conditions(all_like(first))

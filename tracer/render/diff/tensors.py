@@ -87,7 +87,7 @@ def _rounding(fate: Fate) -> tuple[str, float] | None:
     """The storage that has moved its numbers, and their RMS error."""
     found = [link.found.closeness for link in fate.links if link.found.closeness.is_rounded]
     worst = max(found, key=lambda one: one.error, default=None)
-    return (storage_name(worst.coarsest), worst.error) if worst and worst.coarsest else None
+    return (storage_name(*worst.coarsest), worst.error) if worst and worst.coarsest else None
 
 
 def tensor_diff_lines(fates: Fates, ink: Ink) -> Iterator[str]:

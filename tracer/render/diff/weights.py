@@ -4,75 +4,80 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tracer.compare.faults.scaling import is_scaled
+from tracer.compare.conditions import SlightFactor
+from tracer.compare.details import (
+    ChangedWeights,
+    Preprocessing,
+    ScaleShift,
+    WeightOrder,
+    WeightShapes,
+)
 from tracer.compare.record import Reason
-from tracer.render.diff.storage import codes_told
-from tracer.render.diff.words import Details, Told, numbers_text, op_text
+from tracer.render.diff.words import Explanation, numbers_text
 from tracer.render.words import list_text, plural, shape_text
 
 
-def weights_told(reason: Reason, details: Details) -> Told:
-    if "codes" in details:
-        return codes_told(reason, details)
-    changed, count = details["changed"], details["count"]
-    if gains := details.get("gains"):
-        return f"the weights are scaled by input channel, in the ratios {numbers_text(gains)}", None
-    if "likeness" not in details:
-        verb = "differs" if changed == 1 else "differ"
-        where = f", all in output channel {details['row']}" if "row" in details else ""
-        return f"{changed:,} of {plural(count, 'weight')} {verb}{where}", None
-    how = "are unrelated" if details["likeness"] < 0.5 else "differ"
-    return f"the {count:,} weights {how} (cosine {details['likeness']:.4f})", None
+def changed_weights_text(found: ChangedWeights) -> str:
+    if found.gains:
+        return f"the weights are scaled by input channel, in the ratios {numbers_text(found.gains)}"
+    if found.likeness is None:
+        verb = "differs" if found.changed == 1 else "differ"
+        where = "" if found.row is None else f", all in output channel {found.row}"
+        return f"{found.changed:,} of {plural(found.total, 'weight')} {verb}{where}"
+    how = "are unrelated" if found.likeness < 0.5 else "differ"
+    return f"the {found.total:,} weights {how} (cosine {found.likeness:.4f})"
 
 
-def weight_order_told(reason: Reason, details: Details) -> Told:
-    how, op = details["how"], op_text(reason.after)
-    if how == "transposed":
-        back = f" and reshape to {shape_text(details['shape'])}" if "shape" in details else ""
-        return (
-            "the weights are the same, but transposed",
-            f"transpose the weights of {op} by {list_text(details['order'])}{back}",
-        )
-    if how == "reshaped":
-        stored = shape_text(details["stored"])
-        shape = shape_text(details["shape"])
-        message = f"the weights were reshaped from {stored} to {shape}, not transposed"
-        return message, f"transpose the {stored} weights by {list_text(details['order'])}"
-    if how == "reversed":
-        return (
-            f"the weights are reversed along axis {details['axis']}",
-            f"reverse that axis in {op}",
-        )
-    return {
-        "nibbles": (
-            "the two 4-bit codes of each byte are swapped",
-            "pack them the other way round",
-        ),
-        "flipped": ("the kernel is flipped in space", f"reverse the kernel's spatial axes in {op}"),
-        "inputs-reversed": ("the weights' input channels are reversed", f"reverse them in {op}"),
-    }.get(how, ("the weights are the same numbers in another order", None))
+def weight_order_text(op: str, found: WeightOrder) -> Explanation | str:
+    order, shape, source = list_text(found.axes), shape_text(found.shape), shape_text(found.source)
+    match found.how:
+        case "transposed":
+            fix = f"transpose the weights of {op} by {order}"
+            fix += f" and reshape to {shape}" if found.shape else ""
+            return "the weights are the same, but transposed", fix
+        case "reshaped":
+            message = f"the weights were reshaped from {source} to {shape}, not transposed"
+            return message, f"transpose the {source} weights by {order}"
+        case "reversed":
+            message = f"the weights are reversed along axis {found.axes[0]}"
+            return message, f"reverse that axis in {op}"
+        case "nibbles":
+            return "the two 4-bit codes of each byte are swapped", "pack them the other way round"
+        case "flipped":
+            return "the kernel is flipped in space", f"reverse the kernel's spatial axes in {op}"
+        case "inputs-reversed":
+            return "the weights' input channels are reversed", f"reverse them in {op}"
+        case "shuffled":
+            return "the weights are the same numbers in another order"
 
 
-def weight_shape_told(reason: Reason, details: Details) -> Told:
-    message = "the weights are {} before and {} after".format(*map(shape_text, details["shapes"]))
-    before, after = details["widths"]
-    return (f"width {before} against {after}: {message}" if before != after else message), None
+def weight_shapes_text(found: WeightShapes) -> str:
+    message = "the weights are {} before and {} after".format(*map(shape_text, found.shapes))
+    before, after = found.widths
+    return f"width {before} against {after}: {message}" if before != after else message
 
 
-def slight_conditions(reasons: Sequence[Reason]) -> list[str]:
-    most = max(abs(reason.details["factor"] - 1) for reason in reasons)
-    return [
+def slight_factor_condition(conditions: Sequence[SlightFactor]) -> str:
+    most = max(abs(one.factor - 1) for one in conditions)
+    return (
         f"it is no matter that a batch norm's factor, or its epsilon, moves a channel by {most:.2%}"
-    ]
+    )
 
 
-def line_text(details: Details) -> str:
-    factors, shifts = details.get("factors", [1]), details.get("shifts", [0])
-    parts = ["with its channels reversed (RGB and BGR)"] if details.get("reversed") else []
-    if is_scaled(factors, shifts):
-        parts.append(f"times {_factors_text(factors)}")
-    if any(shifts):
-        parts.append(f"plus {numbers_text(shifts)}")
+def scale_shift_text(reason: Reason, line: ScaleShift) -> str:
+    shifts = line.shifts
+    if reason.kind == "bias" and 0 < (count := sum(map(bool, shifts))) <= len(shifts) // 4:
+        first = next(at for at, shift in enumerate(shifts) if shift)
+        return f"{count} of {len(shifts)} biases differ, number {first} by {shifts[first]:.4g}"
+    return f"after's result is before's {_line_text(line)}"
+
+
+def _line_text(line: ScaleShift, is_reversed: bool = False) -> str:
+    parts = ["with its channels reversed (RGB and BGR)"] if is_reversed else []
+    if line.is_scaled:
+        parts.append(f"times {_factors_text(line.factors)}")
+    if any(line.shifts):
+        parts.append(f"plus {numbers_text(line.shifts)}")
     return ", ".join(parts) or "with small changes that are no factor and no shift"
 
 
@@ -88,18 +93,14 @@ def _factors_text(factors: Sequence[float]) -> str:
     return numbers_text(factors) if digits == 4 else f"{furthest:.6g}"
 
 
-def preprocessing_told(reason: Reason, details: Details) -> Told:
-    if not details.get("folded"):
+def preprocessing_text(found: Preprocessing) -> str:
+    is_folded, is_reversed, line, gains = found
+    if line and not is_folded:
         return (
-            f"preprocessing differs: after uses what before does, {line_text(details)}",
-            "feed each model the input that it expects",
+            f"preprocessing differs: after uses what before does, {_line_text(line, is_reversed)}"
         )
-    what = "reversed channels (RGB and BGR)" if details["reversed"] else "a scale for each channel"
-    if "factors" in details:
-        shift = " and a shift" if any(details["shifts"]) else ""
-        what = f"a scale of {_factors_text(details['factors'])}{shift}"
-    ratios = f", in the ratios {numbers_text(details['gains'])}" if "gains" in details else ""
-    return (
-        f"preprocessing is folded into the first weights: {what}{ratios}",
-        "feed each model the input that it expects",
-    )
+    what = "reversed channels (RGB and BGR)" if is_reversed else "a scale for each channel"
+    if line:
+        what = f"a scale of {_factors_text(line.factors)}" + " and a shift" * any(line.shifts)
+    ratios = f", in the ratios {numbers_text(gains)}" if gains else ""
+    return f"preprocessing is folded into the first weights: {what}{ratios}"

@@ -1,18 +1,32 @@
-"""Ops and numbers, as the sentences of a diff have them."""
+"""Ops, numbers and inputs, as the sentences of a diff name them."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import TypeAlias
 
+from tracer.compare.record import RareInput
 from tracer.engine.naming import title
 from tracer.render.ink import elided, safe
 from tracer.render.names import DisplayNames
 from tracer.steps.record import Ref, Visit
 
 # What is wrong, and what to do about it if that is known.
-Told: TypeAlias = tuple[str, str | None]
-Details: TypeAlias = Mapping[str, Any]
+Explanation: TypeAlias = tuple[str, str | None]
+SIDES = ("before", "after")
+_INPUTS = {
+    "scale": "on values near {value}",
+    "value": "where {tensor} is {value}",
+    "id": "where an id is {value}",
+    "position": "at position {value}",
+    "onward": "from position {value} on",
+    "sizes": "on some values of {tensor} that lie within {value} of 0",
+    "mask": "where {tensor} has zeros among its ones",
+    "bounds": "where the data is at its largest or least",
+    "ties": "where elements are equal",
+    "peaks": "where one element outweighs the others",
+    "constants": "where the data holds several of the numbers that these ops look for",
+}
 
 
 def op_text(visit: Visit | None, names: DisplayNames | None = None) -> str:
@@ -22,7 +36,7 @@ def op_text(visit: Visit | None, names: DisplayNames | None = None) -> str:
     return f"{name} {safe(visit.node.op)}" if name[:1] in "#%" else name
 
 
-def number_text(value: Any) -> str:
+def number_text(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, bytes):
@@ -43,6 +57,11 @@ def numbers_text(values: Sequence[float]) -> str:
     if len(values) <= 4:
         return f"[{', '.join(f'{value:.4g}' for value in values)}]"
     return f"{min(values):.4g} to {max(values):.4g}, by channel"
+
+
+def input_text(rare: RareInput) -> str:
+    tensor = DisplayNames().tensor(rare.tensor) if rare.tensor else "the data"
+    return _INPUTS[rare.kind].format(tensor=tensor, value=number_text(rare.value))
 
 
 def port_name(ref: Ref) -> str:

@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tracer.compare.details import ChangedSetting, CoarseCodes, RecurrentWeights, StatedUsage
 from tracer.compare.record import Comparison, Reason
 from tracer.engine.record import Trace
 from tracer.ir.constant import Absent
@@ -103,19 +104,20 @@ def withhold_values(comparison: Comparison) -> None:
         for reason in region.reasons:
             reason.witness = None
             if _quotes_constants(reason):
-                reason.details = {"withheld": True}
+                reason.detail = "withheld"
 
 
 def _quotes_constants(reason: Reason) -> bool:
-    details = reason.details
+    detail = reason.detail
     if reason.kind in ("scale", "bias", "constant", "labels", "state-initial"):
         return True
-    if {"peak", "counts"} & details.keys() or details.get("slip") == "weights":
+    if isinstance(detail, CoarseCodes | RecurrentWeights):
         return True
     if reason.kind == "activation":  # a slope may be learned
-        return "what" in details
-    sides = [details[side] for side in ("before", "after") if side in details]
-    return reason.kind in ("attribute", "reading") and not all(map(_is_setting, sides))
+        return isinstance(detail, ChangedSetting)
+    if reason.kind in ("attribute", "reading") and isinstance(detail, ChangedSetting | StatedUsage):
+        return not (_is_setting(detail.before) and _is_setting(detail.after))
+    return False
 
 
 def settings(node: Node) -> dict[str, object]:

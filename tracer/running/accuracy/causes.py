@@ -9,7 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracer.compare.measured import MeasuredCause, OwnError
+from tracer.compare.measured import (
+    CoarseWeights,
+    HalfOverflow,
+    MeasuredCause,
+    OwnError,
+    RoundedTensor,
+)
 from tracer.compare.steps.constants import ConstantEvaluator
 from tracer.compare.thresholds import MASKED_SCORE
 from tracer.ir.arrays import finite_range
@@ -93,7 +99,7 @@ def _overflow(layer: PairedLayer, meant: Evaluator) -> MeasuredCause | None:
         if isinstance(held, np.ndarray) and held.dtype.kind == "f":
             peak = float(np.abs(held).max(initial=0, where=np.isfinite(held)))
             if peak > finite_range("float16")[1]:
-                return MeasuredCause("overflow", {"peak": peak})
+                return HalfOverflow(peak)
     return None
 
 
@@ -157,30 +163,28 @@ def _fault_of(rounded: _Rounded) -> MeasuredCause:
     numbers, axis, joint = rounded.numbers, rounded.axis, rounded.joint
     sizes, step = np.abs(numbers), float(rounded.step.max())
     low, high = float(rounded.low.min()), float(rounded.high.max())
-    details = {"of": "result" if rounded.is_result else "input", "low": low, "high": high}
-    details |= {"least": float(numbers.min()), "most": float(numbers.max()), "step": step}
+    least, most = float(numbers.min()), float(numbers.max())
+    found = RoundedTensor("rounding", rounded.is_result, low, high, step, least, most)
     if rounded.holds_mask and low < MASKED_SCORE:
-        return MeasuredCause("mask", details)
+        return found._replace(kind="mask")
     if rounded.sqnr(clips=False) > rounded.sqnr() + 3:
         beyond = (numbers < rounded.low - step) | (numbers > rounded.high + step)
-        return MeasuredCause("clipping", details | {"share": float(beyond.mean())})
+        return found._replace(kind="clipping", clipped=float(beyond.mean()))
     if joint and joint.edges[-1] == numbers.shape[joint.axis]:
         each = _peaks(sizes, joint.axis)
         peaks = [float(each[a:b].max()) for a, b in pairwise(joint.edges) if a < b]
         if max(peaks) > _DWARFS * min(peaks):
-            return MeasuredCause(
-                "shared-scale", details | {"large": max(peaks), "small": min(peaks)}
-            )
+            return found._replace(kind="shared-scale", large=max(peaks), small=min(peaks))
     if max(-low, high) > _DWARFS * sizes.max():
-        return MeasuredCause("wide-range", details)
+        return found._replace(kind="wide-range")
     each = _peaks(sizes, axis)
     usual = float(np.median(each[each > 0])) if each.any() else math.inf
     if each.max() > _DWARFS * usual:
         large = each > max(_DWARFS * usual, each.max() / _DWARFS)
         channels = sorted(np.flatnonzero(large).tolist(), key=lambda at: -each[at])
-        details |= {"large": float(each.max()), "small": float(each[~large].max())}
-        return MeasuredCause("outlier-channel", details | {"channels": channels})
-    return MeasuredCause("rounding", details)
+        found = found._replace(large=float(each.max()), small=float(each[~large].max()))
+        return found._replace(kind="outlier-channel", channels=channels)
+    return found
 
 
 def _peaks(sizes: Array, axis: int) -> Array:
@@ -201,7 +205,5 @@ def _coarse_weights(layers: Layers, layer: PairedLayer) -> MeasuredCause | None:
         known = ConstantEvaluator(graph.step_of)[ref]
         if known.storage and known.storage.bits <= 8:
             is_shared = known.error is not None and np.ptp(known.error) == 0
-            return MeasuredCause(
-                "coarse-weights", {"bits": known.storage.bits, "one_scale": bool(is_shared)}
-            )
+            return CoarseWeights(known.storage.bits, bool(is_shared))
     return None
