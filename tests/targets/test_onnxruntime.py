@@ -1,10 +1,13 @@
 """ONNX Runtime's table, held against ONNX Runtime."""
 
 import re
+from contextlib import suppress
 from functools import cache
 
+import onnx
 import pytest
 
+from tests.formats.ort.models import converted
 from tests.targets import onnx_cases
 from tests.targets.runtimes import PACKAGES, at_hand, compared, heavy
 from tracer.targets.registry import target_named
@@ -45,3 +48,15 @@ def test_onnx_node_tests_in_every_type(release, opset):
     print(len(cases), len(unknown), *wrong, sep="\n")
     assert len(cases) > 1500
     assert len(wrong) + len(unknown) <= len(cases) / 200, wrong
+
+
+@heavy
+@pytest.mark.parametrize("release", ["1.17", "1.23", "1.32"])
+def test_ort_files_in_old_and_new_releases(release, tmp_path):
+    cases, path = [], tmp_path / "model.ort"
+    for name, model, feeds in special_cases():
+        with suppress(Exception):  # the converter refuses what its own release cannot load
+            converted(onnx.load_from_string(model), path, "extended")
+            cases.append((name, path.read_bytes(), feeds))
+    wrong, unknown = compared("onnxruntime", release, cases, "onnx_run")
+    assert len(cases) > 50 and wrong == [] and len(unknown) <= 2

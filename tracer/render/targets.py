@@ -71,7 +71,9 @@ def causes(answer: TargetAnswer) -> list[ProblemGroup]:
 
 def answer_lines(answer: TargetAnswer, format: str, names: DisplayNames, ink: Ink) -> Iterator[str]:
     yield from ink.wrapped(f"{answer.release}: {_headline(answer, format)}")
-    shown = [one for one in causes(answer) if _matters(one, answer)]
+    shown = causes(answer)
+    if answer.verdict == "refused":  # then only the refusals matter
+        shown = [one for one in shown if one.problem.outcome == "refused"]
     subjects = [_subject(one, names) for one in shown]
     width = max((len(one) for one in subjects if len(one) <= _WIDEST_OPS), default=0)
     for cause, subject in zip(shown, subjects):
@@ -124,8 +126,6 @@ def marks(answer: TargetAnswer) -> dict[Node, tuple[str, str]]:
 
 
 def mismatch(release: Release, formats: Sequence[str]) -> str:
-    if "ort" in formats and "onnx" in release.target.formats:
-        return "an .ort file is not checked: give the .onnx file that it was made from"
     return (
         f"it takes {joined(release.target.formats, 'or')} models, and not {joined(formats, 'or')}"
     )
@@ -171,11 +171,6 @@ def _row_json(kernel: Kernel) -> Json:
     }
     last = None if versions.stop == NO_BOUND else versions[-1]
     return {"versions": [versions[0], last], "types": types, "ranks": kernel.bounds}
-
-
-def _matters(cause: ProblemGroup, answer: TargetAnswer) -> bool:
-    """For a model that is refused, only the refusals do."""
-    return answer.verdict != "refused" or cause.problem.outcome == "refused"
 
 
 def _headline(answer: TargetAnswer, format: str) -> str:

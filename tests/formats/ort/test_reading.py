@@ -110,6 +110,11 @@ def test_an_op_that_could_reach_out_is_refused(tmp_path, trace):
     assert "EPContext" in trace.err
 
 
-def test_a_target_asks_for_the_onnx_file(trace, samples):
-    assert trace("check", samples / "attention.ort", "--target", "onnxruntime").status == 2
-    assert "give the .onnx file that it was made from" in trace.err
+def test_a_target_takes_the_file_if_it_has_its_opset(tmp_path, trace):
+    model = models.convolutional()
+    for opset, verdict in ((18, "runs"), (22, "refused")):  # 1.17 ends at opset 20
+        model.opset_import[0].version, model.ir_version = opset, 10
+        result = tracer.trace(converted(model, tmp_path / f"{opset}.ort"))
+        assert result.check("onnxruntime").verdict == "runs"
+        assert result.check("onnxruntime@1.17").verdict == verdict
+    assert trace("check", tmp_path / "18.ort", "--target", "tensorrt").status == 2

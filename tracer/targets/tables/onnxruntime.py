@@ -17,7 +17,7 @@ def _key(node: Node) -> str | None:
 
 TARGET = Target(
     name="onnxruntime",
-    formats=["onnx"],
+    formats=["onnx", "ort"],
     releases=[f"1.{minor}" for minor in range(16, 33)],
     source="the kernel registry of each release's CPU provider, and probes of its kernels",
     rows=generated("onnxruntime"),
