@@ -68,7 +68,7 @@ class Feeder:
     def use(self, ref: Ref) -> tuple[Role, Span | None]:
         """What the model does with an input, and the values that it may have, if that tells."""
         name, rank = title(ref.native).lower(), len(ref.fact.shape or ())
-        if self._graph.inputs.index(ref) in self._beams:
+        if ref in self._beams:
             return "beams", None
         domain, span = self._domain(ref), self._span(ref)
         if domain and domain.role == "mask" and (rank > 1 or "mask" in name):
@@ -82,8 +82,8 @@ class Feeder:
         return "bias" if "mask" in name and rank > 2 and is_added else "other", span
 
     @cached_property
-    def _beams(self) -> set[int]:
-        return set(beam_inputs(self._trace))
+    def _beams(self) -> set[Ref]:
+        return {self._graph.inputs[place] for place in beam_inputs(self._trace)}
 
     @cached_property
     def _flow(self) -> DataFlow:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 
 
@@ -11,23 +12,35 @@ def messages(root: Any) -> Iterator[Any]:
     pending = [root]
     for message in pending:
         yield message
-        for field in message.DESCRIPTOR.fields:
-            if not (kind := field.message_type):
-                continue
-            held = getattr(message, field.name)
+        for name, is_map in _message_fields(message.DESCRIPTOR):
+            held = getattr(message, name)
             if hasattr(held, "DESCRIPTOR"):
-                pending += [held] if message.HasField(field.name) else []
-            elif not kind.GetOptions().map_entry:
-                pending += held
-            elif kind.fields_by_name["value"].message_type:
-                pending += [held[key] for key in sorted(held)]
+                pending += [held] if message.HasField(name) else []
+            elif held:
+                pending += [held[key] for key in sorted(held)] if is_map else held
+
+
+@cache
+def _message_fields(descriptor: Any) -> list[tuple[str, bool]]:
+    """The names of the fields that hold messages, and whether each is a map."""
+    found = []
+    for field in descriptor.fields:
+        if kind := field.message_type:
+            is_map = kind.GetOptions().map_entry
+            if not is_map or kind.fields_by_name["value"].message_type:
+                found.append((field.name, is_map))
+    return found
 
 
 def keep_only(root: Any, fields: Mapping[str, str]) -> None:
     """Clears every field, at any depth, that is not listed under the name of its message."""
     root.DiscardUnknownFields()
+
+    @cache
+    def dropped(descriptor: Any) -> list[str]:
+        kept = fields.get(descriptor.name, "").split()
+        return [field.name for field in descriptor.fields if field.name not in kept]
+
     for message in messages(root):
-        kept = fields.get(message.DESCRIPTOR.name, "").split()
-        for field in message.DESCRIPTOR.fields:
-            if field.name not in kept:
-                message.ClearField(field.name)
+        for name in dropped(message.DESCRIPTOR):
+            message.ClearField(name)

@@ -6,6 +6,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
 from tracer.compare.record import Comparison
@@ -36,9 +37,10 @@ class Figure:
 def figures(boxes: Boxes, name: str) -> Iterator[Figure]:
     """The whole model, then each block that a drawing leaves closed, the outermost first."""
     waiting, room = deque([(boxes.root, "")]), _MOST_BOXES
+    title = cache(lambda box: titles(box.block)[0])  # each looks at all the ops in its box
     while waiting:
         top, up = waiting.popleft()
-        around = [titles(box.block)[0] for box in top.lineage() if box is top or box.block.name]
+        around = [title(box) for box in top.lineage() if box is top or box.block.name]
         caption = " / ".join([name, *reversed(around)] if up else [name])
         if room < len(top.inner):
             yield Figure(f"of-{top.id}", caption, "", up)
