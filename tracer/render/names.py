@@ -1,4 +1,4 @@
-"""How ops and tensors are called in a report."""
+"""The names under which ops and tensors appear in the output."""
 
 from __future__ import annotations
 
@@ -19,9 +19,10 @@ _SAMPLED = 20  # ops, to see whether a file has modules
 
 
 class DisplayNames:
-    """Whole names; or, given a trace, short ones.
+    """Gives full names; or if it is made with a trace, short ones.
 
-    A short name lacks the scope that the ops share, and an op alone in its scope goes by that.
+    A short name lacks the scope that most ops share. An op that is alone in its scope takes the
+    scope's name.
     """
 
     def __init__(self, trace: Trace | None = None) -> None:
@@ -50,6 +51,7 @@ class DisplayNames:
         return self.node(visit.node)
 
     def in_log(self, node: Node) -> str:
+        """The op's name, with its module path if the name does not show that."""
         if node.stated_origin is NO_ORIGIN or not (path := _path(node)):
             return self.node(node)
         if _is_nameless(node):
@@ -57,12 +59,12 @@ class DisplayNames:
         return f"{self.text(path)} {self.node(node)}"  # paths line up, and names do not
 
     def in_narrow_log(self, node: Node) -> str:
-        """Where there is no room for both, a module says more than an exporter's name."""
+        """The name for a narrow terminal: only the module path, if there is one."""
         has_module = node.origin.modules and not _is_nameless(node)
         return self.text(path) if has_module and (path := _path(node)) else self.in_log(node)
 
     def origin(self, node: Node) -> str:
-        """What the op's name does not tell, as in "layers.25.mlp (net.py:31)". It may be empty."""
+        """The op's module and source line, as in "layers.25.mlp (net.py:31)". It may be empty."""
         path, source = self.text(_path(node)), safe(node.origin.source)
         return f"{path} ({source})" if path and source else path or source
 
@@ -83,7 +85,7 @@ class DisplayNames:
         return f"{DisplayNames().node(node)} ({safe(', '.join(filter(None, others)))})"
 
     def tensor(self, ref: Ref) -> str:
-        """A tensor, by its producer where that has one result."""
+        """A tensor's name. The only result of an op takes the op's name."""
         while ref.value is None and ref.step and ref.step.operands:
             if type(ref.step.meaning) is LoopStart:
                 return "the loop's counter" if ref is ref.step.results[0] else "the loop's state"
@@ -100,7 +102,7 @@ def _is_nameless(node: Node) -> bool:
 
 
 def _path(node: Node) -> str:
-    """Where the op is in the model, unless its own name has the scopes that say so."""
+    """The op's module path, or "" if its name already shows that."""
     if "/" in node.name:
         return ""
     path = node.origin.path
@@ -108,11 +110,12 @@ def _path(node: Node) -> str:
 
 
 def _whole_path(node: Node) -> str:
-    """With the names of all the ops that a converter fused, joined as TFLite's joins them."""
+    """The op's module path, or the names of all the ops that were fused, joined by ";"."""
     return _path(node) and (node.origin.module or ";".join(node.origin.names))
 
 
 def _shared_scope(nodes: list[Node]) -> str:
+    """The longest prefix of scopes that most of the names have."""
     names = [
         one.name if one.stated_origin is NO_ORIGIN else _path(one) or one.name for one in nodes
     ]
