@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from math import inf
 from typing import TypeAlias
 
-from tracer.dialects.aten.quantized import fitted
+from tracer.dialects.aten.quantized import asymmetric_qparams
 from tracer.dialects.aten.table import cast
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.resizing import image_resize
@@ -97,7 +97,7 @@ def _dynamically_quantized(op: Lowering, data: Ref, count: int) -> Ref:
     rows = data if count == 1 else op.emit(Flatten(len(kept), -1), data)
     name, types = "quantized_decomposed.choose_qparams_per_token_asymmetric", ("float64", "int64")
     each = (*kept, 1)
-    factors = opaque(op, name, each, each, dtypes=types, operands=[rows], values=fitted)
+    factors = opaque(op, name, each, each, dtypes=types, operands=[rows], values=asymmetric_qparams)
     block = [1] * len(kept) + [0] * (len(shape) - len(kept))
     codes = rescale_by_block(op, Quantize("int8"), block, data, *factors)
     return rescale_by_block(op, Dequantize(data.fact.dtype), block, codes, *factors)

@@ -23,7 +23,7 @@ _PLAIN = {
 
 
 @rule(" ".join(_PLAIN))
-def plain(op: Lowering, x: Ref) -> Ref:
+def plain_activation(op: Lowering, x: Ref) -> Ref:
     return op.emit(_PLAIN[op.name], x)
 
 
@@ -41,7 +41,7 @@ def leaky_relu(op: Lowering, x: Ref, negative_slope: float = 0.01) -> Ref:
 def random_relu(
     op: Lowering, x: Ref, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False
 ) -> Ref:
-    return _noisy(op, "rrelu", x) if training else leaky_relu(op, x, (lower + upper) / 2)
+    return _random_like(op, "rrelu", x) if training else leaky_relu(op, x, (lower + upper) / 2)
 
 
 @rule("prelu")
@@ -73,7 +73,7 @@ def hardtanh(op: Lowering, x: Ref, min_val: Scalar = -1, max_val: Scalar = 1) ->
 def softplus(op: Lowering, x: Ref, beta: float = 1, threshold: float = 20) -> Ref:
     steep = scaled(op, x, beta)
     smooth = scaled(op, apply(op, "softplus", steep), 1 / beta if beta else math.inf)
-    if threshold >= 20:  # from there on the function is x to the last bit of a float32
+    if threshold >= 20:  # past it, the function equals x in float32
         return smooth
     return where(op, apply(op, "greater", steep, threshold), x, smooth)
 
@@ -110,11 +110,11 @@ def softmax(
 def dropout(op: Lowering, x: Ref, p: float, train: bool | None) -> list[Ref]:
     is_random = train is not False and p != 0
     if op.name != "native_dropout":
-        return [_noisy(op, op.name, x) if is_random else x]
+        return [_random_like(op, op.name, x) if is_random else x]
     if is_random:
         return opaque(op, "dropout", op.shape(x), op.shape(x), dtypes=(0, "bool"), random=True)
     return [x, filled_like(op, x, 1, "bool")]
 
 
-def _noisy(op: Lowering, name: str, x: Ref) -> Ref:
+def _random_like(op: Lowering, name: str, x: Ref) -> Ref:
     return op.shaped(name, "... -> ...", x, random=True)[0]

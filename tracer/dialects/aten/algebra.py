@@ -21,12 +21,12 @@ from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
 
-def _of_first(function: str, matrix: Array, *_outs: Array) -> Any:
+def _on_matrix(function: str, matrix: Array, *_outs: Array) -> Any:
     return linear_algebra(function, False, matrix)
 
 
-shaped("inverse linalg_inv", "..., N, N -> ..., N, N", values=partial(_of_first, "inv"))
-shaped("det linalg_det", "..., N, N -> ...", values=partial(_of_first, "det"))
+shaped("inverse linalg_inv", "..., N, N -> ..., N, N", values=partial(_on_matrix, "inv"))
+shaped("det linalg_det", "..., N, N -> ...", values=partial(_on_matrix, "det"))
 shaped(
     "cholesky linalg_cholesky cholesky_inverse matrix_exp linalg_matrix_exp "
     "matrix_power linalg_matrix_power",
@@ -44,7 +44,7 @@ shaped("linalg_lu_factor", "..., M, N -> ..., M, N; ..., min(M, N)", 0, "int32")
 
 @rule("slogdet linalg_slogdet")
 def signed_log_det(op: Lowering, x: Ref) -> list[Ref]:
-    dtypes, values = (0, real_of(x.fact.dtype)), partial(_of_first, "slogdet")
+    dtypes, values = (0, real_of(x.fact.dtype)), partial(_on_matrix, "slogdet")
     return op.shaped("slogdet", "..., N, N -> ...; ...", dtypes=dtypes, values=values)
 
 
@@ -54,7 +54,7 @@ def eigen(op: Lowering, x: Ref) -> list[Ref]:
 
 
 @rule("linalg_svd linalg_svdvals")
-def singular(op: Lowering, x: Ref, full_matrices: bool = True) -> list[Ref]:
+def svd(op: Lowering, x: Ref, full_matrices: bool = True) -> list[Ref]:
     left, right = ("M", "N") if full_matrices else ("min(M, N)", "min(M, N)")
     signature = f"..., M, N -> ..., M, {left}; ..., min(M, N); ..., {right}, N"
     results = op.shaped("svd", signature, dtypes=(0, real_of(x.fact.dtype), 0))
@@ -62,7 +62,7 @@ def singular(op: Lowering, x: Ref, full_matrices: bool = True) -> list[Ref]:
 
 
 @rule("linalg_qr")
-def orthogonal(op: Lowering, mode: str = "reduced") -> list[Ref]:
+def qr(op: Lowering, mode: str = "reduced") -> list[Ref]:
     inner = "M" if mode == "complete" else "min(M, N)"
     basis = "0" if mode == "r" else f"..., M, {inner}"
     return op.shaped("qr", f"..., M, N -> {basis}; ..., {inner}, N")
@@ -101,7 +101,7 @@ def dot_along(op: Lowering, dim: int = -1) -> Ref:
 
 
 @rule("linalg_multi_dot")
-def chained(op: Lowering, tensors: Sequence[Ref]) -> Ref:
+def multi_dot(op: Lowering, tensors: Sequence[Ref]) -> Ref:
     return reduce(lambda left, right: op.emit(MatMul(), left, right), tensors)
 
 

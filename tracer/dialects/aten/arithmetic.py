@@ -27,13 +27,13 @@ from tracer.steps.record import Ref
 
 
 def _table(entries: str) -> dict[str, str]:
-    """From `op=function`, or `op` where the function has the same name."""
+    """Parses entries `op=function`, or just `op` if the function has the same name."""
     return {one.partition("=")[0]: one.rpartition("=")[2] for one in entries.split()}
 
 
-_KEEPING = _table("neg negative=neg sign sgn=sign floor ceil trunc fix=trunc bitwise_not=bit_not")
-_KEEPING |= _table("conj _conj=conj conj_physical=conj _conj_physical=conj")
-_TESTS = _table("isnan isinf isfinite isneginf isposinf isreal signbit")
+_SAME_TYPE = _table("neg negative=neg sign sgn=sign floor ceil trunc fix=trunc bitwise_not=bit_not")
+_SAME_TYPE |= _table("conj _conj=conj conj_physical=conj _conj_physical=conj")
+_PREDICATES = _table("isnan isinf isfinite isneginf isposinf isreal signbit")
 _TO_REAL = _table("abs absolute=abs real imag angle")
 _TO_FLOAT = _table(
     "sqrt rsqrt reciprocal exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin "
@@ -61,15 +61,15 @@ _BINARY_TO_FLOAT = _table(
 )
 
 
-@rule(" ".join(_KEEPING))
-def keeping(op: Lowering, x: Ref) -> Ref:
-    function = _KEEPING[op.name]
+@rule(" ".join(_SAME_TYPE))
+def same_type_unary(op: Lowering, x: Ref) -> Ref:
+    function = _SAME_TYPE[op.name]
     return apply(op, "not" if (function, x.fact.dtype) == ("bit_not", "bool") else function, x)
 
 
-@rule(" ".join(_TESTS))
-def test(op: Lowering, x: Ref) -> Ref:
-    return op.emit(Pointwise(_TESTS[op.name], dtype="bool"), x)
+@rule(" ".join(_PREDICATES))
+def predicate(op: Lowering, x: Ref) -> Ref:
+    return op.emit(Pointwise(_PREDICATES[op.name], dtype="bool"), x)
 
 
 @rule(" ".join(_TO_REAL))
@@ -107,7 +107,7 @@ def heaviside(op: Lowering, x: Ref, values: Ref) -> Ref:
 
 
 @rule("polygamma special_polygamma mvlgamma")
-def of_order(op: Lowering, x: Ref, n: int = 0, p: int = 0) -> Ref:
+def gamma_of_order(op: Lowering, x: Ref, n: int = 0, p: int = 0) -> Ref:
     function = op.name.removeprefix("special_")
     return op.emit(Pointwise(function, (n or p,), floating(x.fact.dtype)), x)
 

@@ -42,11 +42,11 @@ def attention(
     attn_bias: Ref | None = None,
     dropout_mask: Ref | None = None,
 ) -> list[Ref]:
-    """The other results of the GPU kernels are for gradients, and stay as the file states them."""
+    """The GPU kernels' other results are for gradients, and keep the types that the file states."""
     op.ignore("compute_log_sumexp", "return_debug_mask")
     mask, is_math = attn_mask or attn_bias, op.name.endswith("math")
     if mask and is_math:
-        mask = cast(op, mask, query.fact.dtype)  # it adds booleans too
+        mask = cast(op, mask, query.fact.dtype)  # this kernel adds the mask even if it is boolean
     if isinstance(scale, Ref | ComputedNumber | Expr):
         query, scale = scaled(op, query, scale), 1.0
     meaning = Attention(
@@ -56,7 +56,8 @@ def attention(
         unattended="zero",
         scores="weights" if is_math else None,
     )
-    # The GPU's flash kernel lines the last query up with the last key, and the others the first.
+    # The GPU's flash kernel aligns the last query with the last key. The other kernels align the
+    # first with the first.
     is_aligned_at_end = is_causal and op.name.endswith("flash_attention")
     start = op.shape(key, 4)[2] - op.shape(query, 4)[2] if is_aligned_at_end else 0
     results = attended(op, meaning, query, key, value, mask, start=start)
@@ -85,7 +86,7 @@ def multi_head(
     average_attn_weights: bool = True,
     mask_type: int | None = None,
 ) -> list[Ref]:
-    """Its mask marks what is hidden: by query and key, by batch and key (type 1), or in full."""
+    """Its mask is true for hidden keys. It is (queries, keys), (batch, keys) for type 1, or 4-D."""
 
     def linear(data: Ref, weight: Ref, bias: Ref) -> Ref:
         return biased(op, op.emit(MatMul(transpose_right=True), data, weight), bias)
@@ -107,7 +108,11 @@ def multi_head(
 
 
 def _position(op: Lowering, start: Dim) -> Ref:
-    """One that the graph computes is the first scalar operand. Its symbol alone has no value."""
+    """The start position as a tensor.
+
+    One that the graph computes is taken from the first scalar operand, since its symbol has no
+    value in the evaluator.
+    """
     scalars = [ref for ref in op.inputs() if ref.fact.shape == ()]
     return op.literal(start) if isinstance(start, int) else scalars[0]
 
@@ -124,7 +129,7 @@ def attention_on_cache(
     is_causal: bool = False,
     scale: float | None = None,
 ) -> Ref:
-    """Without a mask, only the keys up to the last query count. The kernel has no dropout."""
+    """Without a mask, only the keys up to the last query are used. The kernel ignores dropout."""
     query, key, value = (heads_first(op, ranked(op, one, 4)) for one in (query, key, value))
     start, lengths = _position(op, start_pos), None
     if not attn_mask and not is_causal:
@@ -150,7 +155,7 @@ def attention_with_cache(
     is_causal: bool = False,
     scale: float | None = None,
 ) -> list[Ref]:
-    """The caches that it has written to follow its result."""
+    """Its results are the attention's, and then the two updated caches."""
     pairs = (key_cache, key), (value_cache, value)
     key, value = (op.emit(WriteCache(1), *pair, _position(op, start_pos)) for pair in pairs)
     mixed = attention_on_cache(op, query, key, value, start_pos, attn_mask, 0, is_causal, scale)
@@ -161,7 +166,7 @@ def attention_with_cache(
 def update_cache(
     op: Lowering, value: Ref, cache: Ref, start_pos: Dim, indices: Ref | None = None
 ) -> list[Ref]:
-    """Its own result is a placeholder, and the cache that it has written to follows."""
+    """Its results are a placeholder, and then the updated cache."""
     if indices:
         batch = op.emit(InsertAxes([1]), counting(op, op.shape(indices, 2)[0]))
         written = put(op, cache, [batch, indices], value)
@@ -172,7 +177,7 @@ def update_cache(
 
 @rule("_grouped_mm transformers.grouped_mm_fallback")
 def grouped_product(op: Lowering, out_dtype: str | None = None) -> list[Ref]:
-    """The experts of a mixture: offsets cut a factor of rank 2 into one part for each group."""
+    """The matrix product of a mixture of experts. Offsets cut a rank-2 factor into groups."""
     if [op.rank(one) for one in op.inputs()] == [2, 3, 1]:
         return [cast(op, op.emit(GroupedMatMul(), *op.inputs()), out_dtype)]
     signature = {

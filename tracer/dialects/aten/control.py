@@ -20,7 +20,7 @@ from tracer.steps.record import Ref
 
 
 def _refs(op: Lowering, arguments: Sequence[Any] | None) -> list[Ref]:
-    """A body's inputs. A plain number is one too."""
+    """A body's arguments as tensors. Python numbers become scalars."""
     types = {bool: "bool", float: "float64", Ref: None, ComputedNumber: None}
     given = [one for one in arguments or () if one is not None]
     return [tensor(op, one, types.get(type(one), "int64")) for one in given]
@@ -62,7 +62,7 @@ def scan(
         rows = [op.emit(Gather(checked=False), one, number) for one in xs]
         return op.control.call(body, [*state, *rows, *fixed])
 
-    return op.control.loop(_refs(op, carried), iteration, limit=_length(op, xs))
+    return op.control.loop(_refs(op, carried), iteration, limit=_scan_length(op, xs))
 
 
 @rule("higher_order.map_impl")
@@ -74,13 +74,13 @@ def mapped(op: Lowering, body: Graph, xs: Sequence[Ref], others: Sequence[Any] =
 def associative_scan(
     op: Lowering, body: Graph, xs: Sequence[Ref], others: Sequence[Any] = ()
 ) -> list[Ref]:
-    _length(op, xs)
+    _scan_length(op, xs)
     rows = [op.emit(Gather(), one, op.literal(0)) for one in xs]
     op.control.call(body, [*rows, *rows, *_refs(op, others)])
     return op.stated(*[Fact(one.fact.dtype, op.shape(one)) for one in xs])
 
 
-def _length(op: Lowering, sequences: Sequence[Ref]) -> Dim:
+def _scan_length(op: Lowering, sequences: Sequence[Ref]) -> Dim:
     lengths = [op.shape(one)[op.scope.axis(0, op.rank(one))] for one in sequences]
     if not lengths:
         op.invalid("it has nothing to go over")
@@ -97,7 +97,7 @@ def _length(op: Lowering, sequences: Sequence[Ref]) -> Dim:
     "higher_order.tag_activation_checkpoint",
 )
 def wrapped(op: Lowering) -> list[Ref]:
-    """Settings, then a body, then its inputs."""
+    """Calls the body of a wrapper op. Its arguments are settings, the body, and its inputs."""
     op.ignore(*op.node.attributes)
     arguments = positional(op)
     place = next((i for i, one in enumerate(arguments) if isinstance(one, Graph)), None)
@@ -110,7 +110,7 @@ def wrapped(op: Lowering) -> list[Ref]:
 
 @rule("executorch.loop")
 def counted_loop(op: Lowering, body: Graph, length: Dim) -> list[Ref]:
-    """The results are the body's, stacked, and then the tensors that it carries in place."""
+    """Its results are the body's, stacked, and then the tensors that it updates in place."""
     control = op.control
     stacks = control.loop([], lambda number, _: control.call(body, [number]), limit=length)
     carried = [op.declared(index) for index in range(len(stacks), len(op.node.outputs))]
@@ -124,7 +124,7 @@ def stacked_row(op: Lowering) -> Ref:
 
 @dialect.op("executorch.delegate")
 def delegate(op: Lowering) -> list[Ref]:
-    """Where the graph is compiled for a backend that we cannot read, the stated results stand."""
+    """Traces a delegate's graph. If we cannot read that, its results are as the file declares."""
     if (body := op.attr("body", None)) is None:
         return as_declared(op)
     op.ignore("inputs")
@@ -132,11 +132,14 @@ def delegate(op: Lowering) -> list[Ref]:
     orders = op.attr("orders", None) or [None] * (count + len(op.node.outputs))
     inputs = [op.emit(Transpose(order), x) if order else x for x, order in zip(given, orders)]
     results = zip(op.control.call(body, inputs), orders[count:], op.node.outputs)
-    return [_handed_back(op, *one) for one in results]
+    return [_delegate_result(op, *one) for one in results]
 
 
-def _handed_back(op: Lowering, x: Ref, order: Sequence[int] | None, value: Value | None) -> Ref:
-    """XNNPACK stores a scalar constant as a vector, and has no int64."""
+def _delegate_result(op: Lowering, x: Ref, order: Sequence[int] | None, value: Value | None) -> Ref:
+    """Converts a delegate's result back to the layout and the type that the file declares.
+
+    XNNPACK stores a scalar constant as a vector, and has no int64.
+    """
     if order:
         x = op.emit(Transpose(sorted(range(len(order)), key=order.__getitem__)), x)
     stated = value and value.declared
@@ -147,4 +150,4 @@ def _handed_back(op: Lowering, x: Ref, order: Sequence[int] | None, value: Value
 
 @dialect.op("executorch.free", "executorch.jump")
 def without_results(op: Lowering) -> None:
-    """A jump that belongs to no branch or loop that the reader knows stays as it is."""
+    """These have no results. A jump remains only if the reader found no branch or loop for it."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracer import dims
 from tracer.dialects.aten.promotion import FLOAT, apply, category, result_type, tensor
-from tracer.dialects.aten.slicing import against_diagonal
+from tracer.dialects.aten.slicing import compare_to_diagonal
 from tracer.dialects.aten.table import Operand, Scalar, Sizes, argument, cast, rule
 from tracer.dialects.idioms.movement import counting
 from tracer.dialects.idioms.results import opaque
@@ -27,7 +27,7 @@ def filled(
     value: Operand | None = None,
     dtype: str | None = None,
 ) -> Ref:
-    """What an empty tensor holds is not defined, so zeros are one right answer."""
+    """Fills a tensor. The contents of an `empty` one are undefined, so zeros are a valid result."""
     op.ignore("stride", "physical_layout")
     given = next((one for one in (fill_value, value) if one is not None), float("ones" in op.name))
     dtype = dtype or (x.fact.dtype if x else result_type([given]))
@@ -44,7 +44,7 @@ def scalar_tensor(op: Lowering, s: Scalar, dtype: str | None = None) -> Ref:
 def arange(
     op: Lowering, end: Scalar, start: Scalar = 0, step: Scalar = 1, dtype: str | None = None
 ) -> Ref:
-    """The count is worked out in the widest type, whatever the result's."""
+    """The element count is computed in int64 or float64, whatever the result's type."""
     own = result_type([start, end, step])
     wide = "float64" if category(own) >= FLOAT and dtype != "int64" else "int64"
     return op.emit(
@@ -73,7 +73,7 @@ def linspace(
 @rule("eye")
 def eye(op: Lowering, n: Dim, m: Dim | None = None, dtype: str | None = None) -> Ref:
     rows, columns = op.scope.count(n), op.scope.count(n if m is None else m)
-    return cast(op, against_diagonal(op, "equal", rows, columns), dtype or "float32")
+    return cast(op, compare_to_diagonal(op, "equal", rows, columns), dtype or "float32")
 
 
 @rule(

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from functools import reduce
 
 from tracer.dialects.aten.promotion import apply, promoted, tensor, where
-from tracer.dialects.aten.slicing import against_diagonal, diagonal, sliced
+from tracer.dialects.aten.slicing import compare_to_diagonal, diagonal, sliced
 from tracer.dialects.aten.table import Scalar, Sizes, axis_of, cast, rule
-from tracer.dialects.aten.views import flatten, moved, transpose, unsqueeze, with_rank
+from tracer.dialects.aten.views import at_least_rank, flatten, moved, transpose, unsqueeze
 from tracer.dialects.idioms.movement import reshaped, stacked
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.movement import Concat, Pad, Reverse
 from tracer.meanings.selections import rolled
 from tracer.steps.record import Ref
 
-_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 _NAMED_PADS = {
     f"{name}_pad{count}d": mode
     for name, mode in (("reflection", "reflect"), ("replication", "replicate"))
@@ -23,7 +23,7 @@ _NAMED_PADS = {
 }
 
 
-def _alike(op: Lowering, tensors: Sequence[Ref]) -> list[Ref]:
+def _in_common_type(op: Lowering, tensors: Sequence[Ref]) -> list[Ref]:
     if not tensors:
         op.invalid("it has no tensors")
     dtypes = [one.fact.dtype for one in tensors if one.fact.dtype]
@@ -32,15 +32,15 @@ def _alike(op: Lowering, tensors: Sequence[Ref]) -> list[Ref]:
 
 @rule("cat concat concatenate")
 def concatenated(op: Lowering, tensors: Sequence[Ref], dim: int = 0) -> Ref:
-    # An empty vector may stand among tensors of any rank, as a cache that starts out empty does.
-    parts = _alike(op, tensors)
+    # PyTorch skips empty vectors among tensors of any rank, such as a cache that starts empty.
+    parts = _in_common_type(op, tensors)
     kept = [one for one in parts if op.fact(one).shape != (0,)]
     return op.emit(Concat(dim), *kept) if kept else parts[0]
 
 
 @rule("stack")
 def stack(op: Lowering, tensors: Sequence[Ref], dim: int = 0) -> Ref:
-    return stacked(op, _alike(op, tensors), dim)
+    return stacked(op, _in_common_type(op, tensors), dim)
 
 
 @rule("hstack vstack row_stack dstack column_stack")
@@ -49,7 +49,7 @@ def stack_along(op: Lowering, tensors: Sequence[Ref]) -> Ref:
         columns = [one if op.rank(one) > 1 else reshaped(op, one, [-1, 1]) for one in tensors]
         return concatenated(op, columns, 1)
     rank, axis = {"hstack": (1, 1), "dstack": (3, 2)}.get(op.name, (2, 0))
-    parts = [with_rank(op, one, rank) for one in _alike(op, tensors)]
+    parts = [at_least_rank(op, one, rank) for one in _in_common_type(op, tensors)]
     return concatenated(op, parts, min(axis, op.rank(parts[0]) - 1))
 
 
@@ -57,14 +57,14 @@ def stack_along(op: Lowering, tensors: Sequence[Ref]) -> Ref:
 def padded(
     op: Lowering, x: Ref, pad: Sizes, mode: str = "constant", value: Scalar | None = None
 ) -> Ref:
-    """The amounts are pairs, from the last axis back."""
+    """`pad` holds (before, after) pairs, starting from the last axis."""
     rank = op.rank(x)
-    if len(pad) % 2 or len(pad) > 2 * rank or mode not in _MODES:
+    if len(pad) % 2 or len(pad) > 2 * rank or mode not in PAD_MODES:
         op.invalid(f"{list(pad)} is no {mode} padding for rank {rank}")
     amounts = [*pad, *[0] * (2 * rank - len(pad))]
     before, after = op.literal(amounts[0::2][::-1]), op.literal(amounts[1::2][::-1])
     filling = [] if value is None or value == 0 else [tensor(op, value, x.fact.dtype)]
-    return op.emit(Pad(_MODES[mode], strict=True), x, before, after, *filling)
+    return op.emit(Pad(PAD_MODES[mode], strict=True), x, before, after, *filling)
 
 
 @rule(" ".join(_NAMED_PADS))
@@ -74,7 +74,7 @@ def named_pad(op: Lowering, x: Ref, padding: Sizes) -> Ref:
 
 @rule("block_diag")
 def block_diagonal(op: Lowering, tensors: Sequence[Ref]) -> Ref:
-    blocks = [with_rank(op, one, 2) for one in _alike(op, tensors)]
+    blocks = [at_least_rank(op, one, 2) for one in _in_common_type(op, tensors)]
     widths = [op.shape(block, 2)[1] for block in blocks]
     pads = [[sum(widths[:index]), sum(widths[index + 1 :])] for index in range(len(blocks))]
     return concatenated(op, [padded(op, block, pad) for block, pad in zip(blocks, pads)])
@@ -92,7 +92,8 @@ def roll(op: Lowering, x: Ref, shifts: Sizes, dims: Sequence[int] = ()) -> Ref:
         if size != 0:
             cut = -shift % size if isinstance(size, int) else -shift
             x = op.emit(Concat(dim), sliced(op, x, dim, cut), sliced(op, x, dim, 0, cut))
-    # The two parts of a symbolic axis add up to it, which their formulas do not always show.
+    # The two parts of a symbolic axis add up to its size, but their formulas may not simplify to
+    # that. A ShapeOnly then restores the shape.
     return x if op.shape(x) == shape else op.shaped("roll", "... -> ...", *given, values=rolled)[0]
 
 
@@ -129,6 +130,6 @@ def diagonal_matrix(op: Lowering, x: Ref, offset: int = 0, dim1: int = -2, dim2:
     x = flatten(op, x) if op.name == "diagflat" else x
     row = padded(op, x, [max(offset, 0), max(-offset, 0)])
     size = op.shape(row)[-1]
-    on_it = against_diagonal(op, "equal", size, size, offset)
+    on_it = compare_to_diagonal(op, "equal", size, size, offset)
     matrix = where(op, on_it, unsqueeze(op, row, -2), 0, x.fact.dtype)
     return moved(op, matrix, [-2, -1], [dim1, dim2])

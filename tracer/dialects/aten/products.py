@@ -16,7 +16,7 @@ from tracer.meanings.elementwise import PerChannel
 from tracer.meanings.indexing import Gather
 from tracer.steps.record import Ref
 
-# The ranks of the two factors, for the ops that fix them.
+# The ranks of the two factors, for the ops that require certain ones.
 _RANKS = {
     **dict.fromkeys(("mm", "addmm", "_int_mm"), (2, 2)),
     **dict.fromkeys(("bmm", "baddbmm", "addbmm"), (3, 3)),

@@ -20,6 +20,7 @@ _REAL = {"complex32": "float16", "complex64": "float32", "complex128": "float64"
 
 
 def category(dtype: str | None) -> int:
+    """A dtype's category for promotion: BOOL, INTEGER, FLOAT or COMPLEX."""
     if dtype == "bool":
         return BOOL
     if dtype in _REAL:
@@ -28,11 +29,12 @@ def category(dtype: str | None) -> int:
 
 
 def floating(dtype: str | None) -> str | None:
+    """The result type of a function such as sqrt: float32 for integers and booleans."""
     return "float32" if category(dtype) < FLOAT else dtype
 
 
 def widened(dtype: str | None) -> str | None:
-    """The type in which sums and products are made."""
+    """The type in which PyTorch sums and multiplies: int64 for integers and booleans."""
     return "int64" if category(dtype) < FLOAT else dtype
 
 
@@ -57,7 +59,7 @@ def promoted(first: str, second: str) -> str:
 
 
 def result_type(operands: Sequence[Operand]) -> str | None:
-    """torch.result_type: a tensor of rank 0, and then a number, counts only by its category."""
+    """torch.result_type. Rank-0 tensors and Python numbers matter only if of a higher category."""
     tiers: list[list[str]] = [[], [], []]  # tensors with axes, those of rank 0, numbers
     for one in operands:
         if not isinstance(one, Ref):
@@ -82,7 +84,7 @@ def _number_category(number: Operand) -> int:
 
 
 def tensor(op: Lowering, one: Operand, dtype: str | None) -> Ref:
-    """A tensor or a number as a tensor of `dtype`."""
+    """Converts a tensor or a Python number to a tensor of `dtype`."""
     if isinstance(one, ComputedNumber):
         one = one.ref
     if isinstance(one, Expr):
@@ -93,7 +95,7 @@ def tensor(op: Lowering, one: Operand, dtype: str | None) -> Ref:
     if isinstance(one, str):
         return op.literal(None, dtype)
     if category(dtype) >= FLOAT:
-        if dtype == "bfloat16":  # literals are not rounded to it
+        if dtype == "bfloat16":  # a literal cannot be rounded to it
             return cast(op, op.literal(float(one), "float32"), dtype)
         return op.literal(float(one), dtype)
     whole = int(one) if math.isfinite(one) else None
@@ -101,7 +103,7 @@ def tensor(op: Lowering, one: Operand, dtype: str | None) -> Ref:
 
 
 def apply(op: Lowering, function: str, *operands: Operand, dtype: str | None = None) -> Ref:
-    """A pointwise function, computed in `dtype` or else in the operands' common type."""
+    """Applies a pointwise function in `dtype`, or by default in the operands' promoted type."""
     dtype = dtype or result_type(operands)
     if dtype == "float16" and function in ("mul", "div") and _is_beyond_half(operands[-1]):
         return cast(op, apply(op, function, *operands, dtype="float32"), dtype)
@@ -109,7 +111,7 @@ def apply(op: Lowering, function: str, *operands: Operand, dtype: str | None = N
 
 
 def _is_beyond_half(factor: Operand) -> bool:
-    """PyTorch keeps a Python factor in float32. That is more than rounding outside this range."""
+    """Whether a Python factor is outside float16's normal range. PyTorch keeps it in float32."""
     return isinstance(factor, int | float) and factor != 0 and not 2**-14 <= abs(factor) <= 65504
 
 

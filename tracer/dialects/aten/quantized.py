@@ -20,7 +20,7 @@ from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.meanings.storage import Unpack
 from tracer.steps.record import Ref
 
-_GRAINS = ("tensor", "channel", "token", "channel_group")
+_GRANULARITIES = ("tensor", "channel", "token", "channel_group")
 
 
 def _decomposed(*names: str) -> str:
@@ -41,11 +41,13 @@ def fake_quantize(
     axis: int | None = None,
 ) -> Ref:
     given = tensor(op, scales or scale, "float32"), tensor(op, zero_points or zero_point, "int32")
-    codes = _within(op, op.emit(Quantize("int32", axis), x, *given), quant_min, quant_max)
+    codes = _clamp_codes(op, op.emit(Quantize("int32", axis), x, *given), quant_min, quant_max)
     return op.emit(Dequantize(x.fact.dtype, axis), codes, *given)
 
 
-@rule(_decomposed(*[f"{way}quantize_per_{grain}" for way in ("", "de") for grain in _GRAINS]))
+@rule(
+    _decomposed(*[f"{way}quantize_per_{grain}" for way in ("", "de") for grain in _GRANULARITIES])
+)
 def quantize(
     op: Lowering,
     x: Ref,
@@ -71,10 +73,11 @@ def quantize(
         result = rescale_by_block(op, meaning, [*[1] * (op.rank(x) - 1), group_size], x, *factors)
     else:
         result = op.emit(replace(meaning, axis=axis), x, *factors)
-    return result if is_real else _within(op, result, quant_min, quant_max)
+    return result if is_real else _clamp_codes(op, result, quant_min, quant_max)
 
 
-def _within(op: Lowering, codes: Ref, low: Operand | None, high: Operand | None) -> Ref:
+def _clamp_codes(op: Lowering, codes: Ref, low: Operand | None, high: Operand | None) -> Ref:
+    """Clamps codes to quant_min and quant_max, if those are narrower than their type."""
     dtype = codes.fact.dtype
     if dtype is None or dtype not in INTEGERS:
         return codes
@@ -89,7 +92,7 @@ def choose_for_tensor(
 ) -> list[Ref]:
     values = None
     if "symmetric" not in op.name and type(quant_min) is type(quant_max) is int:
-        values = _fitting(None, quant_min, quant_max, eps)
+        values = _range_fitter(None, quant_min, quant_max, eps)
     return opaque(op, op.name, (1,), (1,), dtypes=("float64", "int64"), values=values)
 
 
@@ -107,7 +110,7 @@ def choose_for_blocks(
     zero_point_dtype: str | None = None,
     keepdim: bool = False,
 ) -> list[Ref]:
-    """Only blocks that are tokens have values."""
+    """It has values only for asymmetric quantisation per token."""
     shape = op.shape(x, len(block_size))
     if 0 in block_size:
         op.invalid("its block size is 0")
@@ -126,13 +129,19 @@ def choose_for_blocks(
             most if quant_max is None else quant_max,
         )
         if type(low) is type(high) is int and (eps or x.fact.dtype == "float32"):
-            values = _fitting(len(kept) == len(shape), low, high, eps or 2.0**-126)
+            values = _range_fitter(len(kept) == len(shape), low, high, eps or 2.0**-126)
     return opaque(op, op.name, kept, kept, dtypes=types, values=values)
 
 
-@cache  # so that like ops have equal meanings
-def _fitting(keeps: bool | None, low: int, high: int, eps: float) -> Callable[[Array], list[Array]]:
-    """Fits a range, and 0, to the codes: each token's, or with `keeps` None the whole tensor's."""
+@cache  # so that equal ops get the same function, and thus equal meanings
+def _range_fitter(
+    keeps: bool | None, low: int, high: int, eps: float
+) -> Callable[[Array], list[Array]]:
+    """A function that gives the scale and the zero point which map a range, with 0, to the codes.
+
+    The range is each token's, and `keeps` says whether the last axis is kept. With `keeps` None, it
+    is the whole tensor's.
+    """
 
     def values(data: Array) -> list[Array]:
         rows, keepdims = data.ravel() if keeps is None else data, keeps is not False
@@ -153,17 +162,19 @@ def _fitting(keeps: bool | None, low: int, high: int, eps: float) -> Callable[[A
 def choose_for_tokens(op: Lowering, x: Ref) -> list[Ref]:
     shape = (*op.shape(x)[:-1], 1)
     if "asymmetric" in op.name:
-        return opaque(op, op.name, shape, shape, dtypes=("float64", "int64"), values=fitted)
-    return opaque(op, op.name, shape, shape, dtypes=["float32"], values=_symmetric)
+        return opaque(
+            op, op.name, shape, shape, dtypes=("float64", "int64"), values=asymmetric_qparams
+        )
+    return opaque(op, op.name, shape, shape, dtypes=["float32"], values=_symmetric_qparams)
 
 
-def _symmetric(data: Array) -> list[Array]:
+def _symmetric_qparams(data: Array) -> list[Array]:
     scale = abs(data).max(-1, keepdims=True).clip(min=1e-5) / 127
     return [scale, scale * 0]
 
 
-def fitted(data: Array) -> list[Array]:
-    """The scale and zero point with which each token's range, and 0, fill an int8."""
+def asymmetric_qparams(data: Array) -> list[Array]:
+    """The scale and the zero point that map each token's range, with 0, to int8."""
     import numpy as np
 
     low, high = data.min(-1, keepdims=True, initial=0), data.max(-1, keepdims=True, initial=0)
@@ -173,8 +184,10 @@ def fitted(data: Array) -> list[Array]:
     return [scale, zero.clip(-128, 127).round()]
 
 
-def _by_row(op: Lowering, codes: Ref, scales: Ref, zero: Ref | None, dtype: str | None) -> Ref:
-    """A matrix whose rows each have one scale, or one for each group of columns."""
+def _dequantize_rows(
+    op: Lowering, codes: Ref, scales: Ref, zero: Ref | None, dtype: str | None
+) -> Ref:
+    """Dequantises a matrix that has a scale for each row, or for each group within a row."""
     columns, groups = op.shape(codes, 2)[1], (*op.shape(scales), 1, 1)[1]
     block = 1, dims.ceil_div(columns, groups) if groups != 0 else 0
     return rescale_by_block(op, Dequantize(dtype or scales.fact.dtype), block, codes, scales, zero)
@@ -196,7 +209,7 @@ def embedding(
         count, middle = op.shape(weight, 2)[1] * (8 // bits), 1 << bits - 1
         weight = op.emit(Unpack(bits, count, high_first=bits == 4), weight)
         zero = apply(op, "add", zero, middle, dtype="float32") if zero else op.literal(middle)
-    return op.emit(Gather(), _by_row(op, weight, weight_scales, zero, dtype), indices)
+    return op.emit(Gather(), _dequantize_rows(op, weight, weight_scales, zero, dtype), indices)
 
 
 @rule("torchao.quantize_affine")
@@ -211,7 +224,7 @@ def quantize_affine(
     quant_max: Operand | None = None,
 ) -> Ref:
     codes = rescale_by_block(op, Quantize(output_dtype), block_size, x, scale, zero_point)
-    return _within(op, codes, quant_min, quant_max)
+    return _clamp_codes(op, codes, quant_min, quant_max)
 
 
 @rule("torchao.dequantize_affine")
@@ -240,7 +253,7 @@ def mixed_product(
 ) -> Ref:
     """Both kernels have their scales along the weight's first axis."""
     op.shape(x, 2)
-    reals = _by_row(op, weight, weight_scales, weight_zero_points, x.fact.dtype)
+    reals = _dequantize_rows(op, weight, weight_scales, weight_zero_points, x.fact.dtype)
     return cast(op, op.emit(MatMul(transpose_right="linear" in op.name), x, reals), dtype)
 
 

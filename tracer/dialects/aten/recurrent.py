@@ -32,7 +32,7 @@ def layers(
     batch_first: bool = False,
     data: Ref | None = None,
 ) -> list[Ref]:
-    """An LSTM's hidden state is narrower than its cell where it has a projection."""
+    """A stack of recurrent layers. With a projection, an LSTM's state is narrower than its cell."""
     steps = "rows" if data else "batch, steps" if batch_first else "steps, batch"
     states = "layers*directions, batch, out"
     states += "; layers*directions, batch, hidden" if op.name == "lstm" else ""
@@ -56,7 +56,9 @@ def layers(
     flow, last = swapped(op, op.input(0), batch_first), []
     for start in range(0, count, directions):
         runs = [
-            _run(op, flow, params[at * each :][:each], [one[at] for one in first], at > start)
+            _one_direction(
+                op, flow, params[at * each :][:each], [one[at] for one in first], at > start
+            )
             for at in range(start, start + directions)
         ]
         flow = joined(op, [run[0] for run in runs])
@@ -64,10 +66,10 @@ def layers(
     return [swapped(op, flow, batch_first), *[stacked(op, one, 0) for one in zip(*last)]]
 
 
-def _run(
+def _one_direction(
     op: Lowering, data: Ref, weights: Sequence[Ref], states: Sequence[Ref], reverse: bool
 ) -> list[Ref]:
-    """`weights` are the two kernels, then two biases or none, then a projection or none."""
+    """`weights` are the two kernels, then optionally two biases, then optionally a projection."""
     function, bias, reset_bias = op.name[:4].rstrip("_"), None, None
     if len(weights) > 3:
         bias, reset_bias = merged_biases(op, weights[2], weights[3], function == "gru")
@@ -92,18 +94,20 @@ def cell(
     hidden, *memory = [hx] if isinstance(hx, Ref) else hx
     fed, kept = linear(op, x, w_ih, b_ih), linear(op, hidden, w_hh, b_hh)
     if op.name == "gru_cell":
-        return [_gated(op, hidden, *[op.emit_all(Split(-1, 3), one) for one in (fed, kept)])]
+        return [_gru_step(op, hidden, *[op.emit_all(Split(-1, 3), one) for one in (fed, kept)])]
     total = apply(op, "add", fed, kept)
     if op.name != "lstm_cell":
         return [apply(op, op.name.split("_")[1], total)]
-    squashes = ("sigmoid", "sigmoid", "tanh", "sigmoid")
-    gates = zip(squashes, op.emit_all(Split(-1, 4), total))
-    admit, forget, new, show = (apply(op, squash, gate) for squash, gate in gates)
-    state = apply(op, "add", apply(op, "mul", forget, *memory), apply(op, "mul", admit, new))
-    return [apply(op, "mul", show, apply(op, "tanh", state)), state]
+    activations = ("sigmoid", "sigmoid", "tanh", "sigmoid")
+    gates = zip(activations, op.emit_all(Split(-1, 4), total))
+    input_gate, forget, new, output_gate = (
+        apply(op, activation, gate) for activation, gate in gates
+    )
+    state = apply(op, "add", apply(op, "mul", forget, *memory), apply(op, "mul", input_gate, new))
+    return [apply(op, "mul", output_gate, apply(op, "tanh", state)), state]
 
 
-def _gated(op: Lowering, hidden: Ref, fed: Sequence[Ref], kept: Sequence[Ref]) -> Ref:
+def _gru_step(op: Lowering, hidden: Ref, fed: Sequence[Ref], kept: Sequence[Ref]) -> Ref:
     reset, update = (apply(op, "sigmoid", apply(op, "add", fed[i], kept[i])) for i in (0, 1))
     new = apply(op, "tanh", apply(op, "add", fed[2], apply(op, "mul", reset, kept[2])))
     return apply(op, "add", new, apply(op, "mul", update, apply(op, "sub", hidden, new)))

@@ -20,7 +20,7 @@ def reduced(
 
 
 @rule("sum prod nansum mean nanmean")
-def total(
+def sum_or_mean(
     op: Lowering, x: Ref, dim: Axes = None, keepdim: bool = False, dtype: str | None = None
 ) -> Ref:
     x = cast(op, x, dtype or widened(x.fact.dtype))
@@ -36,7 +36,7 @@ def total(
 
 
 @rule("any all")
-def truth(op: Lowering, x: Ref, dim: Axes = None, keepdim: bool = False) -> Ref:
+def any_or_all(op: Lowering, x: Ref, dim: Axes = None, keepdim: bool = False) -> Ref:
     flags = cast(op, x, "bool")
     result = flags if dim == [] else reduced(op, op.name, flags, dim, keepdim)
     return cast(op, result, "uint8") if x.fact.dtype == "uint8" else result
@@ -53,12 +53,12 @@ def extreme(op: Lowering, x: Ref, dim: Axes = None, keepdim: bool = False) -> li
 
 
 @rule("argmax argmin")
-def place(op: Lowering, x: Ref, dim: Axes = None, keepdim: bool = False) -> Ref:
+def arg_extreme(op: Lowering, x: Ref, dim: Axes = None, keepdim: bool = False) -> Ref:
     return reduced(op, op.name, x, dim, keepdim, "int64")
 
 
 @rule("max min median nanmedian mode")
-def value_and_place(
+def value_and_index(
     op: Lowering, x: Ref, dim: Axes = None, keepdim: bool = False, other: Ref | None = None
 ) -> list[Ref]:
     if other:
@@ -146,7 +146,7 @@ def matrix_norm(
 
 
 @rule("cumsum cumprod logcumsumexp")
-def running(op: Lowering, x: Ref, dim: int, dtype: str | None = None) -> Ref:
+def cumulative(op: Lowering, x: Ref, dim: int, dtype: str | None = None) -> Ref:
     function = "log_sum_exp" if op.name == "logcumsumexp" else op.name.removeprefix("cum")
     x = cast(op, x, dtype or widened(x.fact.dtype))
     axis = dim if x.fact.shape is None else axis_of(op, x, dim)
@@ -154,6 +154,6 @@ def running(op: Lowering, x: Ref, dim: int, dtype: str | None = None) -> Ref:
 
 
 @rule("cummax cummin")
-def running_extreme(op: Lowering, x: Ref, dim: int) -> list[Ref]:
+def cumulative_extreme(op: Lowering, x: Ref, dim: int) -> list[Ref]:
     values = op.emit(Cumulative(op.name.removeprefix("cum"), dim), x)
     return [values, *opaque(op, f"{op.name}_indices", op.shape(x), dtypes=["int64"])]

@@ -60,7 +60,7 @@ def upsample(
     if output_size is None:
         output_size = [scaled_size(op.scope, *pair, "float64") for pair in zip(old, scales)]
     meaning = _resize(op.name, count, align_corners)
-    # A given scale maps the coordinates, even where the sizes have another ratio.
+    # A given scale decides the source positions, even if the sizes have another ratio.
     ratios = [floats.exact_ratio(scale) for scale in scales]
     is_plain = all(
         scale is None or (ratio is not None and size * ratio.top == new * ratio.bottom)
@@ -69,7 +69,8 @@ def upsample(
     if not is_plain and not align_corners:
         meaning.options += (("scales", tuple(scales)),)
         if meaning.mode == "nearest" and any(b in (a, 2 * a) for a, b in zip(old, output_size)):
-            # One of two kernels, picked by the layout in memory, then ignores the scale.
+            # PyTorch then has two kernels, chosen by the memory layout, and one ignores the scale.
+            # An unknown option leaves the step without values.
             meaning.options += (("depends_on_kernel", True),)
     return op.emit(meaning, x, op.literal(output_size))
 
@@ -88,7 +89,7 @@ def _resize(name: str, count: int, align_corners: bool) -> Resize:
     meaning.copies_equal_axes = mode == "linear" and not name.endswith("_aa")
     if name.endswith("_aa"):
         cubic = (("cubic_coeff_a", -0.5),) if mode == "cubic" else ()
-        # With aligned corners PyTorch changes the scale alone, and still maps pixel centres.
+        # With align_corners, PyTorch changes only the scale, and still maps pixel centres.
         meaning.options = (("antialias", 1), *cubic, ("exclude_outside", 1))
         meaning.options += (("corner_scale", 1),) * align_corners
     return meaning
@@ -134,7 +135,7 @@ def patches(
 
 
 def _if_fixed(window: Window, values: Callable[..., Array]) -> Callable[..., Array] | None:
-    """Pads that are formulas are no operands, so `values` could not know them."""
+    """Gives `values` only if the pads are numbers: it cannot evaluate symbolic ones."""
     return values if all(isinstance(pair[0], int) for pair in window.padding) else None
 
 
@@ -148,7 +149,7 @@ def unpool(op: Lowering, x: Ref, indices: Ref, output_size: Sizes) -> Ref:
 
 
 @rule("fractional_max_pool2d fractional_max_pool3d")
-def to_stated_size(op: Lowering, x: Ref, output_size: Sizes) -> list[Ref]:
+def fractional_max_pool(op: Lowering, x: Ref, output_size: Sizes) -> list[Ref]:
     shape = (*op.shape(x)[: -spatial_count(op)], *output_size)
     return opaque(op, op.name[:-2], *[shape] * len(op.node.outputs), dtypes=(0, "int64"))
 
@@ -179,7 +180,7 @@ def suppression(op: Lowering, dets: Ref, scores: Ref, iou_threshold: float) -> R
 
 
 @rule("torchvision.roi_pool")
-def regions(op: Lowering, pooled_height: Dim, pooled_width: Dim) -> list[Ref]:
+def roi_pool(op: Lowering, pooled_height: Dim, pooled_width: Dim) -> list[Ref]:
     signature, name = "N, C, H, W; R, 5 -> R, C, h, w; R, C, h, w", op.name.partition(".")[2]
     sizes = {"h": pooled_height, "w": pooled_width}
     return op.shaped(name, signature, dtypes=(0, "int32"), sizes=sizes)

@@ -27,7 +27,7 @@ shaped("equal allclose is_nonzero", "-> ()", "bool")
 
 @rule("topk")
 def top_k(op: Lowering, x: Ref, k: Dim, dim: int = -1, largest: bool = True) -> list[Ref]:
-    op.ignore("sorted")  # a sorted result is a valid unsorted one
+    op.ignore("sorted")  # a sorted result is also a valid unsorted one
     if x.fact.shape != ():
         return op.emit_all(TopK(dim, largest), x, op.literal([k]))
     return [reshaped(op, one, []) for one in top_k(op, led_by_ones(op, x, 1), 1, dim)]
@@ -90,7 +90,7 @@ def unique(
     total = dims.product(shape) if axis is None else shape[axis]
     count = op.scope.data_size("unique", total)
     if axis is not None:
-        # Whether a result that is not asked for is left empty depends on the kernel.
+        # A result that is not asked for may be empty or full, depending on the kernel.
         inverse = total if return_inverse else op.scope.data_size("inverse", total)
         counts = count if return_counts else op.scope.data_size("counts", total)
         shapes = [with_size(shape, axis, count), (inverse,), (counts,)]
@@ -131,7 +131,7 @@ def triangle_indices(
     op: Lowering, row: int, col: int, offset: int = 0, dtype: str | None = None
 ) -> list[Ref]:
     def summed(last: int) -> int:
-        """min(n, col) over n from 1 to `last`."""
+        """The sum of min(n, col) for n from 1 to `last`."""
         ramp = min(max(last, 0), col)
         return ramp * (ramp + 1) // 2 + max(last - col, 0) * col
 

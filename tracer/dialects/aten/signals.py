@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tracer.dialects.aten.joining import PAD_MODES
 from tracer.dialects.aten.promotion import COMPLEX, apply, category, complex_of, floating, real_of
 from tracer.dialects.aten.table import Axes, Sizes, cast, rule
 from tracer.dialects.idioms.results import opaque
@@ -23,9 +24,8 @@ from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
 _KINDS = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
-# Each scaling, and the one that makes the other direction divide alike.
+# For each scaling: the one with which the opposite direction divides by the same amount.
 _OPPOSITE: dict[Scaling, Scaling] = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
-_PADS = {"replicate": "edge", "circular": "wrap"}
 
 
 @rule("fft_fftshift fft_ifftshift")
@@ -61,13 +61,17 @@ def transform(
     if scaling not in _OPPOSITE:
         op.invalid(f"its norm {norm!r} is unknown")
     if kind == "hfft":
-        return _typed(op, "irfft", apply(op, "conj", x), axes, lengths, _OPPOSITE[scaling])
+        return _transform_and_cast(
+            op, "irfft", apply(op, "conj", x), axes, lengths, _OPPOSITE[scaling]
+        )
     if kind == "ihfft":
-        return apply(op, "conj", _typed(op, "rfft", x, axes, lengths, _OPPOSITE[scaling]))
-    return _typed(op, kind, x, axes, lengths, scaling)
+        return apply(
+            op, "conj", _transform_and_cast(op, "rfft", x, axes, lengths, _OPPOSITE[scaling])
+        )
+    return _transform_and_cast(op, kind, x, axes, lengths, scaling)
 
 
-def _typed(
+def _transform_and_cast(
     op: Lowering, function: str, x: Ref, axes: Sequence[int], lengths: Sizes, scaling: Scaling
 ) -> Ref:
     dtype = (real_of if function == "irfft" else complex_of)(x.fact.dtype)
@@ -75,7 +79,7 @@ def _typed(
 
 
 @rule("_fft_r2c _fft_c2r _fft_c2c")
-def primitive(
+def fft_primitive(
     op: Lowering,
     x: Ref,
     dim: Sequence[int],
@@ -84,13 +88,13 @@ def primitive(
     forward: bool = True,
     last_dim_size: Dim | None = None,
 ) -> Ref:
-    """`normalization` divides by nothing, by the root of the length, or by the length."""
+    """`normalization` is 0 for none, 1 to divide by the root of the length, 2 by the length."""
     lengths = [op.shape(x)[axis] for axis in op.scope.axes(dim, op.rank(x))]
     function = "rfft" if onesided else "fft" if forward else "ifft"
     if last_dim_size is not None:
         function, lengths[-1:] = "irfft", [last_dim_size]
     scaling = list(_OPPOSITE)[normalization % 3]
-    return _typed(
+    return _transform_and_cast(
         op, function, x, dim, lengths, _OPPOSITE[scaling] if function[0] == "i" else scaling
     )
 
@@ -101,7 +105,7 @@ def _window(op: Lowering, x: Ref, window: Ref | None, length: int | None, size: 
 
 
 @rule("stft")
-def spectra(
+def stft(
     op: Lowering,
     x: Ref,
     n_fft: int,
@@ -118,7 +122,7 @@ def spectra(
     op.shape(x, 1 if op.rank(x) == 1 else 2)
     is_complex = any(category(one.fact.dtype) == COMPLEX for one in (x, window) if one)
     if op.node.op.endswith(".center") if center is None else center:
-        x = padded_last(op, x, n_fft // 2, n_fft // 2, _PADS.get(pad_mode, pad_mode))
+        x = padded_last(op, x, n_fft // 2, n_fft // 2, PAD_MODES.get(pad_mode, pad_mode))
     if align_to_window:
         spare = (n_fft - (win_length or n_fft)) // 2
         x = padded_last(op, x, spare, spare)
@@ -134,7 +138,7 @@ def spectra(
 
 
 @rule("istft")
-def signal_of_spectra(
+def istft(
     op: Lowering,
     x: Ref,
     n_fft: int,
@@ -146,12 +150,14 @@ def signal_of_spectra(
     length: Dim | None = None,
     return_complex: bool = False,
 ) -> Ref:
-    op.ignore("onesided")  # real results come from the first half of the bins in any case
+    op.ignore("onesided")  # a real result uses only the first half of the bins anyway
     count, hop = op.shape(x, 2 if op.rank(x) == 2 else 3)[-1], hop_length or n_fft // 4
     if length is None:
         length = (count - 1) * hop + (n_fft % 2 if center else n_fft)
     function, bins = "ifft" if return_complex else "irfft", last_two_swapped(op, x)
-    frames = _typed(op, function, bins, [-1], [n_fft], "ortho" if normalized else "backward")
+    frames = _transform_and_cast(
+        op, function, bins, [-1], [n_fft], "ortho" if normalized else "backward"
+    )
     window = _window(op, x, window, win_length, n_fft)
     return overlapped(op, frames, window, hop, n_fft // 2 if center else 0, length)
 
@@ -171,7 +177,7 @@ def cosine_window(
 
 
 @rule("bartlett_window kaiser_window")
-def taper(op: Lowering, window_length: Dim, dtype: str | None = None) -> list[Ref]:
+def other_window(op: Lowering, window_length: Dim, dtype: str | None = None) -> list[Ref]:
     return opaque(op, op.name, (window_length,), dtypes=[dtype or "float32"])
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from tracer import dims
 from tracer.dialects.aten.promotion import apply, where
-from tracer.dialects.aten.table import Sizes, axis_of, fixed, rule
+from tracer.dialects.aten.table import Sizes, as_number, axis_of, rule
 from tracer.dialects.aten.views import led_by_ones, moved, unsqueeze
 from tracer.dialects.idioms.movement import counting, unstacked
 from tracer.dialects.lowering import Lowering
@@ -27,10 +27,10 @@ def sliced(
     end: Dim | None = None,
     step: Dim = 1,
 ) -> Ref:
-    if fixed(op, step) < 1:
+    if as_number(op, step) < 1:
         op.invalid(f"its step is {step}")
     bounds = [0 if start is None else start], [OPEN if end is None else end]
-    return op.emit(Slice([dim], [fixed(op, step)]), x, *map(op.literal, bounds))
+    return op.emit(Slice([dim], [as_number(op, step)]), x, *map(op.literal, bounds))
 
 
 @rule("narrow")
@@ -126,8 +126,8 @@ def diagonal(
     return moved(op, op.emit(GatherND(), x, op.emit(Concat(1), *places)), 0, -1)
 
 
-def against_diagonal(op: Lowering, test: str, rows: Dim, columns: Dim, offset: Dim = 0) -> Ref:
-    """A matrix that compares each column's index with its row's plus `offset`."""
+def compare_to_diagonal(op: Lowering, test: str, rows: Dim, columns: Dim, offset: Dim = 0) -> Ref:
+    """A boolean matrix of test(column, row + offset), where `test` names a comparison."""
     down = unsqueeze(op, counting(op, rows + offset, offset), 1)
     return apply(op, test, counting(op, columns), down)
 
@@ -136,4 +136,4 @@ def against_diagonal(op: Lowering, test: str, rows: Dim, columns: Dim, offset: D
 def triangle(op: Lowering, x: Ref, diagonal: Dim = 0) -> Ref:
     rows, columns = op.shape(x, max(op.rank(x), 2))[-2:]
     test = "less_equal" if op.name == "tril" else "greater_equal"
-    return where(op, against_diagonal(op, test, rows, columns, diagonal), x, 0, x.fact.dtype)
+    return where(op, compare_to_diagonal(op, test, rows, columns, diagonal), x, 0, x.fact.dtype)

@@ -1,9 +1,9 @@
-"""The dialect's table, and how a rule is given its arguments.
+"""The dialect's table, and how a rule gets its arguments.
 
 A rule's parameters have the names and defaults of the op's schema, with `x` for `self` and `input`.
-One rule serves a name with its in-place and copying forms, in the overloads that
-tracer.formats.torch.overloads lists. A tensor arrives as a Ref and a computed integer as a dim.
-tracer.formats.torch.calls says how nodes hold arguments.
+One rule also serves the op's in-place and copying forms, in the overloads that
+tracer.formats.torch.overloads lists. A tensor arrives as a Ref, and an integer that the graph
+computes as a dim. tracer.formats.torch.calls describes how nodes hold arguments.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from tracer.meanings.elementwise import Cast
 from tracer.meanings.shape_only import Stated
 from tracer.steps.record import Ref
 
-# Where and how tensors are stored, and what matters only to gradients.
+# Arguments that affect only where and how tensors are stored, or only gradients.
 _IRRELEVANT = (
     "device layout pin_memory memory_format dim_order non_blocking copy implicit requires_grad "
     "cudnn_enabled sparse sparse_grad scale_grad_by_freq generator"
@@ -37,7 +37,7 @@ class ComputedNumber:
     ref: Ref
 
 
-Scalar: TypeAlias = Dim | float | ComputedNumber | str  # a complex number is text
+Scalar: TypeAlias = Dim | float | ComputedNumber | str  # a complex number is a string
 Operand: TypeAlias = Ref | Scalar
 Sizes: TypeAlias = Sequence[Dim]
 Axes: TypeAlias = int | Sequence[int] | None
@@ -50,7 +50,7 @@ _RESHAPING |= {"as_strided", "addbmm"}
 
 
 def rule(names: str) -> Callable[[_F], _F]:
-    """Registers a rule for ops whose names are parted by spaces."""
+    """Registers a rule for the ops in `names`, separated by spaces."""
 
     def register(function: _F) -> _F:
         code = function.__code__
@@ -58,12 +58,12 @@ def rule(names: str) -> Callable[[_F], _F]:
         needed = parameters[: len(parameters) - len(function.__defaults__ or ())]
 
         def lower(op: Lowering) -> list[Ref | None]:
-            given = _bound(op, parameters)
+            given = _bind_arguments(op, parameters)
             for name in needed:
                 if name not in given:
                     op.invalid(f"its argument {name} is missing")
             made = function(op, **given)
-            return _finished(op, [made] if isinstance(made, Ref) else list(made or ()))
+            return _adjust_results(op, [made] if isinstance(made, Ref) else list(made or ()))
 
         dialect.op(*names.split())(lower)
         return function
@@ -77,6 +77,7 @@ def shaped(names: str, signature: str, *dtypes: str | int, **options: Any) -> No
 
 
 def argument(op: Lowering, key: str) -> Any:
+    """One argument by name, with a Ref for each tensor in it. None if it is not given."""
     operands = op.node.attributes.get("_operands", {})
     return _resolved(op, operands[key]) if key in operands else op.attr(key, None)
 
@@ -91,7 +92,8 @@ def _keys(op: Lowering) -> list[str]:
     return [*op.node.attributes, *op.node.attributes.get("_operands", ())]
 
 
-def _bound(op: Lowering, parameters: Sequence[str]) -> dict[str, Any]:
+def _bind_arguments(op: Lowering, parameters: Sequence[str]) -> dict[str, Any]:
+    """The node's arguments for a rule's `parameters`, by name."""
     given, outs = {}, op.node.attributes.get("_outs", ())
     for key in _keys(op):
         is_placed = key.isdecimal() and int(key) < len(parameters)
@@ -112,8 +114,8 @@ def _resolved(op: Lowering, template: Any) -> Any:
     return op.sizes(ref, 1)[0] if ref.fact.dtype == "int64" else ComputedNumber(ref)
 
 
-def _finished(op: Lowering, results: list[Ref | None]) -> list[Ref | None]:
-    """Applies what the reader has noted about the call."""
+def _adjust_results(op: Lowering, results: list[Ref | None]) -> list[Ref | None]:
+    """Adjusts the results for an in-place call, `out=` arguments and the reader's other notes."""
     attributes = op.node.attributes
     if "_in_place" in attributes and results and results[0]:
         results[0] = cast(op, results[0], op.input(0).fact.dtype)
@@ -136,12 +138,12 @@ def cast(op: Lowering, x: Ref, dtype: str | None) -> Ref:
 
 
 def axis_of(op: Lowering, x: Ref, dim: int) -> int:
-    """PyTorch lets a tensor of rank 0 be addressed as if it had one axis."""
-    return op.scope.axis(fixed(op, dim), op.rank(x) or 1)
+    """A non-negative axis. PyTorch treats a tensor of rank 0 as if it had one axis."""
+    return op.scope.axis(as_number(op, dim), op.rank(x) or 1)
 
 
 def axes_of(op: Lowering, x: Ref, dim: Axes) -> list[int] | None:
-    """The axes that an op works along; None for all, which an empty list means too."""
+    """The axes that an op works along, or None for all. An empty list also means all."""
     listed = [dim] if isinstance(dim, int) else list(dim or ())
     if not listed or x.fact.shape is None:
         return listed or None
@@ -151,8 +153,11 @@ def axes_of(op: Lowering, x: Ref, dim: Axes) -> list[int] | None:
     return axes if x.fact.shape else None
 
 
-def fixed(op: Lowering, size: Dim) -> int:
-    """A step, a stride or an axis, which no meaning takes as a formula."""
+def as_number(op: Lowering, size: Dim) -> int:
+    """Requires a number for a step, a stride or an axis.
+
+    A symbolic one makes the results unknown.
+    """
     if isinstance(size, Expr):
         untracked = op.scope.cause(
             CauseKind.UNTRACKED, f"an argument of it is {size} and not a number"
@@ -162,7 +167,7 @@ def fixed(op: Lowering, size: Dim) -> int:
 
 
 def each(op: Lowering, given: Dim | Sizes, count: int) -> list[Dim]:
-    """A size for each spatial axis, where one may stand for all."""
+    """A size for each of `count` spatial axes. A single size applies to all."""
     sizes = list(given) if isinstance(given, Sequence) else [given]
     if len(sizes) not in (1, count):
         op.invalid(f"{sizes} are not sizes for {count} axes")

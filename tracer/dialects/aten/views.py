@@ -42,7 +42,7 @@ def overwritten(op: Lowering, x: Ref, src: Ref) -> Ref:
 
 
 def fitted(op: Lowering, x: Ref, shape: Sizes) -> Ref:
-    """`x` broadcast to `shape`."""
+    """Broadcasts `x` to `shape`, unless it has that shape already."""
     is_so = op.fact(x).shape == tuple(shape)
     return x if is_so else op.emit(BroadcastTo(), x, op.literal(shape))
 
@@ -89,7 +89,7 @@ def squeeze(op: Lowering, x: Ref, dim: Axes = None) -> Ref:
     shape = op.shape(x)
     axes = [] if dim == [] else axes_of(op, x, dim) or list(range(len(shape)))
     for size in (shape[axis] for axis in axes):
-        # The export went on with the rank that a size other than 1 leaves.
+        # torch.export assumed that a symbolic size is not 1, and kept the axis.
         if {one.cause.kind for one in dims.symbols(size)} == {CauseKind.INPUT}:
             op.scope.at_most(2, size, what="axis that the export did not squeeze")
     return op.emit(DropAxes(axes, lenient=True), x)
@@ -97,16 +97,17 @@ def squeeze(op: Lowering, x: Ref, dim: Axes = None) -> Ref:
 
 @rule("atleast_1d atleast_2d atleast_3d")
 def at_least(op: Lowering) -> list[Ref]:
-    return [with_rank(op, one, int(op.name[-2])) for one in op.inputs()]
+    return [at_least_rank(op, one, int(op.name[-2])) for one in op.inputs()]
 
 
-def with_rank(op: Lowering, x: Ref, rank: int) -> Ref:
+def at_least_rank(op: Lowering, x: Ref, rank: int) -> Ref:
     """NumPy's atleast_1d, 2d and 3d."""
     x = led_by_ones(op, x, min(rank, 2))
     return unsqueeze(op, x, 2) if op.rank(x) < rank else x
 
 
 def led_by_ones(op: Lowering, x: Ref, rank: int) -> Ref:
+    """Adds leading axes of size 1 until `x` has at least this rank."""
     lacking = rank - op.rank(x)
     return op.emit(InsertAxes(list(range(lacking))), x) if lacking > 0 else x
 
@@ -119,7 +120,7 @@ def permute(op: Lowering, x: Ref, dims: Sequence[int]) -> Ref:
 @rule("transpose swapdims mT")
 def transpose(op: Lowering, x: Ref, dim0: int = -2, dim1: int = -1) -> Ref:
     if x.fact.shape is None:
-        return op.emit(Transpose(None), x)  # nothing but the dtype is known either way
+        return op.emit(Transpose(None), x)  # with an unknown rank, any order gives the same fact
     if not x.fact.shape and op.name == "mT":
         return x
     first, second = axis_of(op, x, dim0), axis_of(op, x, dim1)
@@ -224,5 +225,5 @@ def as_complex(op: Lowering, x: Ref) -> Ref:
 
 @rule("as_strided resize")
 def restrided(op: Lowering, x: Ref, size: Sizes) -> list[Ref]:
-    """These read memory, whose layout the graph does not show."""
+    """These read raw memory, whose layout the graph does not show, so they have no values."""
     return opaque(op, op.name, tuple(size))

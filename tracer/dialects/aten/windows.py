@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tracer.dialects.aten.promotion import apply
-from tracer.dialects.aten.table import Sizes, each, fixed, rule
+from tracer.dialects.aten.table import Sizes, as_number, each, rule
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.patches import adaptively_pooled, even_pool, peak_indices
 from tracer.dialects.idioms.results import opaque
@@ -31,7 +31,7 @@ def window_of(
     op: Lowering, count: int, stride: Sizes, padding: Sizes | str, dilation: Sizes
 ) -> Window:
     strides, dilations = (
-        [fixed(op, n) for n in each(op, one, count)] for one in (stride, dilation)
+        [as_number(op, n) for n in each(op, one, count)] for one in (stride, dilation)
     )
     if isinstance(padding, str):
         return Window(strides, dilations, padding)
@@ -40,8 +40,9 @@ def window_of(
 
 
 def _batched(op: Lowering, x: Ref, count: int, lower: Callable[[Ref], Ref]) -> Ref:
+    """Applies `lower`, which needs a batch axis, to an input that may have none."""
     if x.fact.shape is None:
-        op.shape(x)  # the result has the batch axis only if the input has
+        op.shape(x)  # raises, since the result's rank depends on the input's
     if op.rank(x) != count + 1:
         return lower(x)
     return op.emit(DropAxes([0]), lower(op.emit(InsertAxes([0]), x)))
@@ -110,14 +111,14 @@ def pool(
 
 
 def _pool_by_sizes(op: Lowering, x: Ref, function: str, size: Sizes, stride: Sizes) -> list[Ref]:
-    """A pool whose stride is a formula, as in avg_pool2d(x, x.shape[2:])."""
+    """A pool with a symbolic stride, as in avg_pool2d(x, x.shape[2:])."""
     shape, count = op.shape(x), len(size)
     pads = each(op, op.attr("padding", 0), count)
     gaps = each(op, op.attr("dilation", 1), count)
     if shape[-count:] == tuple(size) and pads == [0] * count and function != "sum":
         return _with_indices(op, op.emit(Reduce(function, list(range(-count, 0)), True), x))
     if op.attr("ceil_mode", False):
-        fixed(op, next(step for step in stride if not isinstance(step, int)))
+        as_number(op, next(step for step in stride if not isinstance(step, int)))
     sizes = [
         (whole + 2 * pad - (taps - 1) * gap - 1) // step + 1
         for whole, pad, taps, gap, step in zip(shape[-count:], pads, size, gaps, stride)

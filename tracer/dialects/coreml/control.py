@@ -1,4 +1,4 @@
-"""Branches and loops. The reader has made results of the blobs that their networks write."""
+"""Branches and loops. The reader has turned the blobs that their networks write into results."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def branch(op: Lowering) -> list[Ref]:
 
 @dialect.op("loop")
 def loop(op: Lowering) -> list[Ref]:
-    """The operands are the limit, if it is an input, and then the blobs that are carried."""
+    """The operands are the iteration limit, if it is an input, and then the carried blobs."""
     control, body, condition = op.control, op.attr("bodyNetwork"), op.attr("conditionNetwork", None)
     count, limit = op.attr("_carried"), op.attr("maxLoopIterations", None if condition else 0)
     first = len(op.operands) - count
@@ -40,7 +40,7 @@ def loop(op: Lowering) -> list[Ref]:
         return op.stated(Fact("bool", ()), name="break")[0] if op.attr("_breaks") else flag
 
     made = control.loop(entry, lambda _, refs: control.call(body, refs), limit=limit, test=test)
-    # A blob that the body alone makes is left as the last iteration wrote it.
+    # A blob that only the body makes keeps its value from the last iteration.
     last = Gather(0, checked=False)
     return made[:count] + [op.emit(last, stack, op.literal(-1)) for stack in made[count:]]
 

@@ -1,4 +1,8 @@
-"""Layers that make a blob from sizes: those of an input, of a field, or in an input's elements."""
+"""Layers that make a blob of a given shape.
+
+A "Like" layer takes an input's shape, a "Static" one a field, and a "Dynamic" one an input's
+elements.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,7 @@ def _target(op: Lowering, layer: LayerInputs, index: int, field: str) -> Ref:
 
 @rule("loadConstant", "loadConstantND")
 def load_constant(op: Lowering, layer: LayerInputs) -> Ref:
-    """The reader makes a constant of each one whose data is sound and not quantised."""
+    """Only quantised or damaged data gets here: the reader makes plain constants of the rest."""
     return layer.weight("data")
 
 

@@ -24,7 +24,7 @@ _FUNCTIONS = {
     "floorDivBroadcastable": "floordiv",
     "average": "mean",
 }
-# With one input, these take their field alpha as the other.
+# With only one input, these use their field alpha as the second.
 _WITH_ALPHA = {
     "add": "add",
     "multiply": "mul",
@@ -156,7 +156,7 @@ def reduce(op: Lowering, layer: LayerInputs) -> Ref:
     axes = op.attr("axes", None)
     axes = None if op.attr("reduceAll", False) else axes
     function = _REDUCTIONS[op.name]
-    # Sizes are followed as integers, since a sum or a product of floats depends on its order.
+    # Sizes are reduced as integers, since a float sum or product would depend on its order.
     is_on_sizes = function in ("sum", "prod", "min", "max") and _holds_sizes(op, layer[0])
     data = layer.indices(0) if is_on_sizes else layer[0]
     return op.emit(Reduce(function, axes, op.attr("keepDims", False)), data)

@@ -81,7 +81,7 @@ def resize(op: Lowering, layer: LayerInputs) -> Ref:
 
 @rule("cropResize")
 def crop_resize(op: Lowering, layer: LayerInputs) -> list[Ref]:
-    """A box of five numbers names its one image. Otherwise it is cut from every image."""
+    """A box of five numbers starts with its image's index. One of four applies to every image."""
     images = "1" if op.shape(op.input(1), 5)[2] == 5 else "N"
     signature = f"..., N, C, _, _; R, 1, _, 1, 1 -> R, {images}, C, h, w"
     sizes = dict(zip("hw", _pair(op, "targetSize", 1)))

@@ -85,7 +85,7 @@ def non_zero(op: Lowering, layer: LayerInputs) -> Ref:
 
 @rule("NonMaximumSuppression")
 def suppression(op: Lowering, layer: LayerInputs) -> list[Ref]:
-    """The results are padded to the most boxes, which a fifth input may give."""
+    """The results are padded to maxBoxes, which a fifth input may override."""
     signature = "N, B, 4; N, B, C -> N, most, 4; N, most, C; N, most; N"
     sizes = {"most": (layer.sizes(4, "maxBoxes") or (0,))[0]}
     return op.shaped("nms", signature, dtypes=[FLOAT], sizes=sizes)

@@ -15,8 +15,8 @@ from tracer.steps.record import Ref
 _SLICE_AXES = {"CHANNEL_AXIS": -3, "HEIGHT_AXIS": -2, "WIDTH_AXIS": -1}
 
 
-def _in_order(op: Lowering, data: Ref, *last: int) -> Ref:
-    """The blob with its last three axes permuted, if the layer's mode is CHANNEL_LAST."""
+def _permute_for_mode(op: Lowering, data: Ref, *last: int) -> Ref:
+    """Permutes the blob's last three axes, if the layer's mode is CHANNEL_LAST."""
     if op.attr("mode", "") != "CHANNEL_LAST":
         return data
     rank = op.rank(data)
@@ -25,13 +25,13 @@ def _in_order(op: Lowering, data: Ref, *last: int) -> Ref:
 
 @rule("flatten")
 def flatten(op: Lowering, layer: LayerInputs) -> Ref:
-    flat = op.emit(Flatten(-3, -1), _in_order(op, layer[0], -2, -1, -3))
+    flat = op.emit(Flatten(-3, -1), _permute_for_mode(op, layer[0], -2, -1, -3))
     return op.emit(InsertAxes([-2, -1]), flat)
 
 
 @rule("reshape")
 def reshape_channels(op: Lowering, layer: LayerInputs) -> Ref:
-    """The target is (C, H, W), or (sequence, C, H, W). The batch stays."""
+    """The target is (C, H, W) or (sequence, C, H, W). The batch axis is kept."""
     data, target = layer[0], op.attr("targetShape", [])
     if len(target) not in (3, 4):
         op.invalid(f"its target {target} has neither 3 nor 4 sizes")
@@ -40,8 +40,8 @@ def reshape_channels(op: Lowering, layer: LayerInputs) -> Ref:
         leading = [target[0], *leading[1:]]
     channels, *space = target[-3:]
     sizes = [*space, channels] if op.attr("mode", "") == "CHANNEL_LAST" else [channels, *space]
-    result = reshaped(op, _in_order(op, data, -2, -1, -3), leading + sizes)
-    return _in_order(op, result, -1, -3, -2)
+    result = reshaped(op, _permute_for_mode(op, data, -2, -1, -3), leading + sizes)
+    return _permute_for_mode(op, result, -1, -3, -2)
 
 
 @rule("reshapeStatic", "reshapeDynamic", "rankPreservingReshape")
@@ -74,7 +74,7 @@ def expand_dims(op: Lowering, layer: LayerInputs) -> Ref:
 
 @rule("permute")
 def permute(op: Lowering, layer: LayerInputs) -> Ref:
-    """Its order is of (sequence, C, H, W). The batch stays second."""
+    """The field permutes (sequence, C, H, W). The batch stays the second axis."""
     order = [axis + (axis > 0) for axis in op.attr("axis", [0, 1, 2, 3])]
     return op.emit(Transpose([order[0], 1, *order[1:]]), layer[0])
 

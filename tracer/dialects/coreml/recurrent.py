@@ -23,7 +23,7 @@ from tracer.meanings.recurrent import GATES, USUAL_ACTIVATIONS, Recurrent
 from tracer.meanings.reshaping import DropAxes, InsertAxes
 from tracer.steps.record import Ref
 
-# Each kind's name, gates and directions.
+# For each layer: its function, and its numbers of gates and of directions.
 _KINDS = {
     "simpleRecurrent": ("rnn", 1, 1),
     "gru": ("gru", 3, 1),
@@ -35,7 +35,7 @@ _GATE_NAMES = {
     "gru": ("updateGate", "resetGate", "outputGate"),
     "lstm": ("inputGate", "forgetGate", "blockInput", "outputGate"),
 }
-_NO_CLIP = 500  # what coremltools writes for none; a cell grows by less than 1 in a step
+_NO_CLIP = 500  # coremltools writes this for no clip; a cell grows by under 1 per step
 _UNSTATED_CLIP = 50.0
 
 
@@ -56,11 +56,15 @@ def recurrent(op: Lowering, layer: LayerInputs) -> list[Ref]:
     given = [reshaped(op, one, [-1, sizes["hidden"]]) for one in layer.inputs()[1:]]
     if directions == 1:
         folder = "weightParams/" * (name == "lstm")
-        runs = [_run(op, layer, data, folder, "activations", is_reversed, given)]
+        runs = [_one_direction(op, layer, data, folder, "activations", is_reversed, given)]
     else:
         runs = [
-            _run(op, layer, data, "weightParams/0/", "activationsForwardLSTM", False, given[:2]),
-            _run(op, layer, data, "weightParams/1/", "activationsBackwardLSTM", True, given[2:]),
+            _one_direction(
+                op, layer, data, "weightParams/0/", "activationsForwardLSTM", False, given[:2]
+            ),
+            _one_direction(
+                op, layer, data, "weightParams/1/", "activationsBackwardLSTM", True, given[2:]
+            ),
         ]
     last = [op.emit(InsertAxes([0]), state) for run in runs for state in run[1:]]
     if is_whole:
@@ -70,7 +74,7 @@ def recurrent(op: Lowering, layer: LayerInputs) -> list[Ref]:
     return [op.emit(InsertAxes([3, 4]), one) for one in [outputs, *last][: len(op.node.outputs)]]
 
 
-def _run(
+def _one_direction(
     op: Lowering,
     layer: LayerInputs,
     data: Ref,
@@ -79,7 +83,7 @@ def _run(
     reverse: bool,
     states: Sequence[Ref],
 ) -> list[Ref]:
-    """`folder` starts the names of this direction's weights; `setting` has its activations."""
+    """`folder` is the prefix of this direction's weights, and `setting` its activations' field."""
     name, hidden, options = _KINDS[op.name][0], op.attr("outputVectorSize"), op.attr("params", {})
     gates = _GATE_NAMES[name]
 

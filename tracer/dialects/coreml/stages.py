@@ -1,4 +1,4 @@
-"""Whole models as ops: the stages of a pipeline, and the kinds that have only an interface."""
+"""Whole models as ops: pipeline stages, and model kinds of which we read only the types."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def interface(op: Lowering) -> list[Ref]:
 
 @dialect.op("model classes")
 def classes(op: Lowering) -> list[Ref]:
-    """The best label, and each label's score unless a layer gives those."""
+    """A classifier's best label, and each label's score unless a layer already gives those."""
     facts = [op.declared(index) for index in range(len(op.node.outputs))]
     has_scores = any(fact.dtype == "map" for fact in facts)
     return op.emit_all(Stated("classify", facts, shows_operands=has_scores), *op.inputs())
@@ -50,11 +50,13 @@ def suppression(op: Lowering) -> list[Ref]:
 def call(op: Lowering) -> list[Ref]:
     body: Graph = op.attr("model")
     arguments = [
-        _entering(op, ref, value) if ref else op.stated(op.control.declared(value.declared))[0]
+        _stage_argument(op, ref, value)
+        if ref
+        else op.stated(op.control.declared(value.declared))[0]
         for ref, value in zip(op.operands, body.inputs)
     ]
     results = op.control.call(body, arguments)
-    return [_leaving(op, ref, value) for ref, value in zip(results, op.node.outputs)]
+    return [_stage_result(op, ref, value) for ref, value in zip(results, op.node.outputs)]
 
 
 def _rank(value: Value | None) -> int | None:
@@ -62,8 +64,8 @@ def _rank(value: Value | None) -> int | None:
     return None if shape is None else len(shape)
 
 
-def _entering(op: Lowering, ref: Ref, parameter: Value) -> Ref:
-    """Maps an array or an image to rank 5, for a network that takes it so."""
+def _stage_argument(op: Lowering, ref: Ref, parameter: Value) -> Ref:
+    """Casts an argument of a stage, and expands it to rank 5 if its network needs that."""
     shape = ref.fact.shape
     if parameter.declared and parameter.declared.dtype and shape is not None:
         ref = cast(op, ref, parameter.declared.dtype)
@@ -72,8 +74,8 @@ def _entering(op: Lowering, ref: Ref, parameter: Value) -> Ref:
     return op.emit(InsertAxes([0, 1, 3, 4] if len(shape) == 1 else range(5 - len(shape))), ref)
 
 
-def _leaving(op: Lowering, ref: Ref, feature: Value | None) -> Ref:
-    """Gives a rank-5 blob the rank that the stage's description has for it."""
+def _stage_result(op: Lowering, ref: Ref, feature: Value | None) -> Ref:
+    """Reduces a rank-5 result to the rank that the stage's description declares."""
     shape, rank = ref.fact.shape, _rank(feature)
     if not op.attr("_rank5") or shape is None or len(shape) != 5 or not rank or rank >= 5:
         return ref

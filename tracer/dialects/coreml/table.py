@@ -1,7 +1,7 @@
-"""The dialect's table, and what holds for every layer.
+"""The dialect's table, and what all layers have in common.
 
-A blob is float32, even where it holds indices or truth values, and has at least one axis. A
-field that a file leaves out is 0, which for many stands for a default.
+A blob (Core ML's word for a tensor) is float32 even if it holds indices or booleans, and has at
+least one axis. A field that a file leaves out is 0, which often stands for a default.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from tracer.facts.fact import Shape
 from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref
 
-# The reader has put these into the shapes of the weights, or into their being there.
+# The reader has used these fields for the weights' shapes, or to decide which weights exist.
 _OF_WEIGHTS = (
     "inputChannels outputChannels kernelChannels channels inputDim vocabSize embeddingSize hasBias "
     "weightMatrixFirstDimension weightMatrixSecondDimension shape shapeScale shapeBias"
@@ -36,8 +36,8 @@ class LayerInputs:
         self._op = op
         self._weights: Sequence[str] = op.node.attributes.get("_weights", ())
         self.count = len(op.operands) - len(self._weights)
-        if misfit := op.node.attributes.get("_misfit"):
-            name, size, shape = misfit
+        if mismatch := op.node.attributes.get("_misfit"):
+            name, size, shape = mismatch
             op.invalid(f"it needs {name} of shape {list(shape)} and stores {size} numbers")
 
     def __getitem__(self, index: int) -> Ref:
@@ -55,7 +55,7 @@ class LayerInputs:
         return self.typed(index, "int64")
 
     def sizes(self, index: int, field: str) -> Shape:
-        """An input's elements, or if there is no such input, the field that it overrides."""
+        """An optional input's elements, or without that input, the field that it would override."""
         stated = self._op.attr(field, [])
         if index < self.count:
             return self._op.sizes(self.indices(index))
@@ -77,6 +77,8 @@ Rule: TypeAlias = Callable[[Lowering, LayerInputs], Ref | Sequence[Ref]]
 
 
 def rule(*names: str) -> Callable[[Rule], Rule]:
+    """Registers a rule whose results are made blobs: float32, with at least one axis."""
+
     def register(lowering: Rule) -> Rule:
         def as_blobs(op: Lowering) -> list[Ref]:
             made = lowering(op, LayerInputs(op))
@@ -90,7 +92,7 @@ def rule(*names: str) -> Callable[[Rule], Rule]:
 
 
 def edges(op: Lowering, border: dict[str, Any]) -> list[tuple[int, int]]:
-    """The amounts before and after the height and the width."""
+    """The (before, after) amounts for the height and for the width."""
     sides = border.get("borderAmounts") or [{}, {}]
     if len(sides) != 2:
         op.invalid(f"it has border amounts for {len(sides)} axes")

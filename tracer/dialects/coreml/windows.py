@@ -18,7 +18,7 @@ _FACES = (("Front", "Back"), ("Top", "Bottom"), ("Left", "Right"))
 
 
 def as_batch(op: Lowering, data: Ref, lower: Callable[[Ref], Ref]) -> Ref:
-    """Applies a lowering of (N, C, H, W), with all the axes before the last three as N."""
+    """Applies `lower`, which needs (N, C, H, W), with all leading axes merged into N."""
     if data.fact.shape is not None and op.rank(data) == 4:
         return lower(data)
     shape = op.shape(data)

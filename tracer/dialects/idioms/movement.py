@@ -1,4 +1,4 @@
-"""Reshapes, stacks, fills, ranges and pads."""
+"""Copies, reshapes, stacks, fills, ranges and pads."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim, Expr
 from tracer.meanings.creation import Fill, Range, ShapeOf
+from tracer.meanings.elementwise import Copy
 from tracer.meanings.indexing import ScatterND
 from tracer.meanings.movement import Concat, Pad, Split
 from tracer.meanings.reshaping import DropAxes, InsertAxes, Reshape
@@ -74,3 +75,8 @@ def scattered_into_zeros(op: Lowering, indices: Ref, updates: Ref, shape: Ref) -
     """TensorFlow's scatter_nd, in which updates to the same position add up."""
     zeros = op.emit(Fill(), shape, op.literal(0, updates.fact.dtype))
     return op.emit(ScatterND("add"), zeros, indices, updates)
+
+
+def copy_input(op: Lowering) -> Ref:
+    """A complete rule for an op that gives its input unchanged."""
+    return op.emit(Copy(), op.input(0))

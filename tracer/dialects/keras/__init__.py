@@ -1,6 +1,6 @@
-"""Keras layers, each a macro of meanings, and the functions that Keras records as layers.
+"""Keras layers, each lowered to a few steps, and the functions that Keras records as layers.
 
-Rules give the shapes of inference, and follow Keras 3 on TensorFlow.
+The rules describe inference, not training, and follow Keras 3 on TensorFlow.
 """
 
 from tracer.dialects.keras import dense, merging, normalization, reshaping, windows, wrappers

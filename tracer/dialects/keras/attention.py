@@ -37,8 +37,8 @@ from tracer.meanings.reduce import Reduce, Softmax
 from tracer.meanings.reshaping import InsertAxes, Transpose
 from tracer.steps.record import Ref
 
-_HIDDEN = -1e30  # a score that swallows what is added to it, as the one that Keras uses does
-_SHOWS, _CAUSAL = "return_attention_scores", "use_causal_mask"
+_HIDDEN = -1e30  # like Keras's own filler, so low that adding a score does not change it
+_RETURNS_SCORES, _CAUSAL = "return_attention_scores", "use_causal_mask"
 _MASKS = ("query_mask", "value_mask", "key_mask", "attention_mask")
 
 
@@ -58,8 +58,8 @@ def _where(op: Lowering, mask: Ref | None, data: Ref, otherwise: float) -> Ref:
     return op.emit(Pointwise("where"), mask, data, op.literal(otherwise, data.fact.dtype))
 
 
-def _spread(op: Lowering, mask: Any, axis: int) -> Ref | None:
-    """A mask of queries or of keys, as one of scores."""
+def _as_score_mask(op: Lowering, mask: Any, axis: int) -> Ref | None:
+    """Adds an axis to a mask of queries or of keys, so that it broadcasts to the scores."""
     is_tensor = isinstance(mask, Ref)
     return op.emit(InsertAxes([axis]), cast(op, mask, "bool")) if is_tensor else None
 
@@ -69,28 +69,28 @@ def _drops_out(op: Lowering, training: Any) -> bool:
 
 
 def _without_values(op: Lowering, results: Sequence[Ref]) -> list[Ref]:
-    """For a layer that drops out, or whose mask is not stated or lies along other axes."""
+    """Results with shapes only: for a layer that uses dropout, or a mask that we cannot follow."""
     return [shape_only(op, ref) for ref in results]
 
 
 @dialect.op("Attention", "AdditiveAttention")
 def attention(op: Lowering) -> list[Ref]:
     is_scaled = setting(op, "use_scale")
-    names = "inputs", "mask", "training", _SHOWS, _CAUSAL
-    inputs, masks, training, shows, is_causal = arguments(op, *names)
+    names = "inputs", "mask", "training", _RETURNS_SCORES, _CAUSAL
+    inputs, masks, training, returns_scores, is_causal = arguments(op, *names)
     is_causal = op.attr("causal", False) or is_causal
     given = [*tensors_in(inputs)]
     if len(given) not in (2, 3):
         op.invalid(f"it needs 2 or 3 inputs and has {len(given)}")
     query, value, key = (computed(op, one) for one in (*given[:2], given[-1]))
-    asked, offered, *_ = *listed(masks), None
-    mask = _spread(op, offered, -2)
+    query_mask, value_mask, *_ = *listed(masks), None
+    mask = _as_score_mask(op, value_mask, -2)
     if op.node.op == "Attention" and op.attr("score_mode", "dot") == "dot":
         if is_scaled:
             query = op.emit(Pointwise("mul"), query, weight(op, "scale", ()))
         unattended: Unattended = "zero" if op.node.version >= 3 else "even"
         meaning = Attention(1.0, ahead=0 if is_causal else None, unattended=unattended)
-        meaning.scores = "weights" if shows else None
+        meaning.scores = "weights" if returns_scores else None
         mixed, *shares = attended(op, meaning, query, key, value, mask)
     else:
         scores = _additive_scores(op, query, key, is_scaled)
@@ -98,8 +98,8 @@ def attention(op: Lowering) -> list[Ref]:
         weights = op.emit(Softmax([-1]), _where(op, mask, scores, -1e9))
         shares = [_where(op, mask, weights, 0) if op.node.version >= 3 else weights]
         mixed = op.emit(MatMul(), shares[0], value)
-    results = [_where(op, _spread(op, asked, -1), mixed, 0), *shares]
-    is_unstated = not (asked or offered) and any(map(carries_mask, given[:2]))
+    results = [_where(op, _as_score_mask(op, query_mask, -1), mixed, 0), *shares]
+    is_unstated = not (query_mask or value_mask) and any(map(carries_mask, given[:2]))
     return _without_values(op, results) if is_unstated or _drops_out(op, training) else results
 
 
@@ -118,7 +118,7 @@ def _additive_scores(op: Lowering, query: Ref, key: Ref, is_scaled: bool) -> Ref
     return op.emit(Reduce("sum", [-1]), terms)
 
 
-def _heads(op: Lowering, data: Ref, part: str, heads: Dim, depth: Dim) -> Ref:
+def _project_to_heads(op: Lowering, data: Ref, part: str, heads: Dim, depth: Dim) -> Ref:
     bias = "yz" if op.attr("use_bias", True) else None
     return projected(op, data, "...x,xyz->...yz", (heads, depth), bias, part)
 
@@ -131,37 +131,44 @@ def _inputs(op: Lowering) -> list[Ref]:
     return [query, key or value, value]
 
 
-def _by_heads(op: Lowering, inputs: Sequence[Ref], sizes: Sequence[tuple[Dim, Dim]]) -> list[Ref]:
+def _project_inputs(
+    op: Lowering, inputs: Sequence[Ref], sizes: Sequence[tuple[Dim, Dim]]
+) -> list[Ref]:
     named = zip(inputs, ("query", "key", "value"), sizes)
-    return [_heads(op, computed(op, data), part, *size) for data, part, size in named]
+    return [_project_to_heads(op, computed(op, data), part, *size) for data, part, size in named]
 
 
 def _attended(op: Lowering, parts: Sequence[Ref], axes: Sequence[int]) -> list[Ref]:
-    """From the (..., heads, depth) of query, key and value, to the mixed values and the scores."""
+    """Attends with a query, key and value of (..., heads, depth).
+
+    Gives the result and the scores.
+    """
     inputs, rank = _inputs(op), op.rank(parts[0])
     masks = _MASKS if op.node.version >= 3 else _MASKS[-1:]
-    names = ("query", "value", "key", *masks, _SHOWS, "training", _CAUSAL)
+    names = ("query", "value", "key", *masks, _RETURNS_SCORES, "training", _CAUSAL)
     given = dict(zip(names, arguments(op, *names)))
-    shows, is_causal = given[_SHOWS], given[_CAUSAL]
+    returns_scores, is_causal = given[_RETURNS_SCORES], given[_CAUSAL]
     window = op.attr("sliding_window", None)
     if not op.node.attributes.get("softmax_robust_masking"):  # Keras 2 writes its default
         op.ignore("softmax_robust_masking")
-    # Keras 3 has two ways to attend, and they part on a query that sees no key.
-    zeroes = op.node.version >= 3 and (shows or rank != 4 or op.attr("dropout", 0))
+    # Keras 3 has two implementations, which differ for a query whose keys are all masked.
+    zeroes = op.node.version >= 3 and (returns_scores or rank != 4 or op.attr("dropout", 0))
     meaning = Attention(grouped=True, unattended="zero" if zeroes else "even")
-    meaning.scores = "weights" if shows else None
-    attached = [_spread(op, given.get(name), axis) for name, axis in zip(_MASKS, (-1, -2, -2))]
+    meaning.scores = "weights" if returns_scores else None
+    attached = [
+        _as_score_mask(op, given.get(name), axis) for name, axis in zip(_MASKS, (-1, -2, -2))
+    ]
     is_plain = rank == 4 and list(axes) == [1]
     if is_plain:
         meaning.behind = window - 1 if window else None
         meaning.ahead = 0 if is_causal else meaning.behind
     mask = _all_of(op, [given["attention_mask"], *attached * is_plain])
     results = _over_axes(op, meaning, parts, mask, axes)
-    # Whether MultiHeadAttention heeds a stated query_mask depends on the release.
+    # Whether MultiHeadAttention applies an explicit query_mask depends on the Keras release.
     is_in_doubt = attached[0] is not None and op.node.op == "MultiHeadAttention"
     is_unstated = is_in_doubt or any(map(carries_mask, inputs))
-    is_askew = not is_plain and (window or is_causal or any(attached))
-    if is_unstated or is_askew or _drops_out(op, given["training"]):
+    has_unusual_mask = not is_plain and (window or is_causal or any(attached))
+    if is_unstated or has_unusual_mask or _drops_out(op, given["training"]):
         return _without_values(op, results)
     return results
 
@@ -169,7 +176,7 @@ def _attended(op: Lowering, parts: Sequence[Ref], axes: Sequence[int]) -> list[R
 def _over_axes(
     op: Lowering, meaning: Attention, parts: Sequence[Ref], mask: Ref | None, axes: Sequence[int]
 ) -> list[Ref]:
-    """Attends with the axes as one. The scores are (..., heads, *query's axes, *key's axes)."""
+    """Attends over `axes` merged into one. The scores are (..., heads, *query axes, *key axes)."""
     rank, count = op.rank(parts[0]), len(axes)
     order = [axis for axis in range(rank - 1) if axis not in axes] + [*axes, rank - 1]
     lead = rank - 1 - count
@@ -194,10 +201,10 @@ def _over_axes(
     return [op.emit(Transpose([order.index(axis) for axis in range(rank)]), mixed), *scores]
 
 
-def _merged(op: Lowering, query: Ref, mixed: Ref, sizes: Sequence[Dim]) -> Ref:
+def _output_projection(op: Lowering, query: Ref, mixed: Ref, sizes: Sequence[Dim]) -> Ref:
     if op.attr("use_gate", False):
         *_, heads, depth = op.shape(mixed)
-        gate = _heads(op, query, "gate", heads, depth)
+        gate = _project_to_heads(op, query, "gate", heads, depth)
         mixed = op.emit(Pointwise("mul"), mixed, op.emit(Pointwise("sigmoid"), gate))
     letters = ascii_lowercase[: len(sizes)]
     bias = letters if op.attr("use_bias", True) else None
@@ -210,12 +217,12 @@ def multi_head_attention(op: Lowering) -> list[Ref]:
     heads, depth = setting(op, "num_heads"), setting(op, "key_dim")
     inputs, depths = _inputs(op), (depth, depth, op.attr("value_dim", None) or depth)
     query = computed(op, inputs[0])
-    parts = _by_heads(op, [query, *inputs[1:]], [(heads, size) for size in depths])
+    parts = _project_inputs(op, [query, *inputs[1:]], [(heads, size) for size in depths])
     rank, given = op.rank(query), op.attr("attention_axes", None)
     axes = range(1, rank - 1) if given is None else op.scope.axes(listed(given), rank)
     mixed, *scores = _attended(op, parts, axes)
     sizes = listed(op.attr("output_shape", None) or built_size(op, query, -1, "query"))
-    return [_merged(op, query, mixed, sizes), *scores]
+    return [_output_projection(op, query, mixed, sizes), *scores]
 
 
 @dialect.op("GroupedQueryAttention")
@@ -223,16 +230,16 @@ def grouped_query_attention(op: Lowering) -> list[Ref]:
     heads, shared = setting(op, "num_query_heads"), setting(op, "num_key_value_heads")
     inputs, depth = _inputs(op), setting(op, "head_dim")
     query = computed(op, ranked(op, inputs[0], 3))
-    parts = _by_heads(op, [query, *inputs[1:]], [(n, depth) for n in (heads, shared, shared)])
+    parts = _project_inputs(op, [query, *inputs[1:]], [(n, depth) for n in (heads, shared, shared)])
     mixed, *scores = _attended(op, parts, [1])
-    return [_merged(op, query, mixed, [built_size(op, query, -1, "query")]), *scores]
+    return [_output_projection(op, query, mixed, [built_size(op, query, -1, "query")]), *scores]
 
 
 @function("ops.DotProductAttention(query key value bias=null mask=null scale=null is_causal=false)")
 def dot_product_attention(op: Lowering, *given: Any) -> Ref:
     *parts, bias, mask, scale, is_causal = given
     query, key, value = (heads_first(op, ranked(op, one, 4)) for one in promoted(op, parts))
-    if not op.node.attributes.get("attn_logits_soft_cap"):  # which only some back ends apply
+    if not op.node.attributes.get("attn_logits_soft_cap"):  # only some back ends apply it
         op.ignore("attn_logits_soft_cap")
     if isinstance(scale, Ref):
         query, scale = op.emit(Pointwise("mul"), query, cast(op, scale, query.fact.dtype)), 1.0

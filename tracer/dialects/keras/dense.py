@@ -1,4 +1,4 @@
-"""Layers that multiply by a matrix, or look rows up in one."""
+"""Dense layers and embeddings."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ def projected(
     bias_axes: str | None,
     part: str = "",
 ) -> Ref:
-    """An EinsumDense. `sizes` are the result's, less its batch and any ellipsis.
+    """Lowers an EinsumDense. `sizes` are the result's, without its batch and any ellipsis.
 
     `part` is its name within an attention layer.
     """

@@ -1,4 +1,8 @@
-"""Masks, which say what steps a sequence has. Keras may hand them on unseen by the file."""
+"""Masks, which say which steps of a sequence are real and which are padding.
+
+Keras attaches a mask to a tensor and passes it from layer to layer, without that showing in the
+file. So a layer's mask is found by walking back to the Masking or Embedding layer that made it.
+"""
 
 from __future__ import annotations
 
@@ -10,20 +14,23 @@ from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.reduce import Reduce
 from tracer.steps.record import Ref, Visit
 
-_HAND_ON = "Activation BatchNormalization Dense Dropout LayerNormalization ReLU SpatialDropout1D"
-# Keras 2's recurrent layers hand a mask on too. Keras 3.16's do not, though they are written to.
-_HAND_ON_IN_KERAS_2 = f"{_HAND_ON} Bidirectional GRU LSTM RNN SimpleRNN"
-# Layers that heed a mask, and whose rules do not look for it.
-_HEED = (
+_PASS_MASK_ON = (
+    "Activation BatchNormalization Dense Dropout LayerNormalization ReLU SpatialDropout1D"
+)
+# Keras 2's recurrent layers also pass a mask on. In Keras 3.16 they do not, though the code intends
+# it.
+_PASS_MASK_ON_IN_KERAS_2 = f"{_PASS_MASK_ON} Bidirectional GRU LSTM RNN SimpleRNN"
+# Layers that use a mask, but whose rules here do not look for one.
+_USE_MASK = (
     "Add AdditiveAttention Attention Average Concatenate "
     "GroupedQueryAttention Maximum Minimum MultiHeadAttention Multiply Subtract"
 )
-_FARTHEST = 100  # layers between a mask and its user, so that a long chain is not walked each time
+_MOST_LAYERS = 100  # how many layers are walked back, to bound the time on long chains
 
 
 def account_for_mask(op: Lowering, attribute: str) -> None:
-    """Leaves the attribute that makes a mask unread, if that may act where it is not followed."""
-    if {*_HEED.split()}.isdisjoint(op.node.attributes.get("_beside_masks", ())):
+    """Marks the attribute that makes a mask as read, unless a layer in _HEED may use the mask."""
+    if {*_USE_MASK.split()}.isdisjoint(op.node.attributes.get("_beside_masks", ())):
         op.ignore(attribute)
 
 
@@ -40,21 +47,23 @@ def _present(op: Lowering, data: Ref, filler: float, keeps_axis: bool = False) -
 
 
 def mask_of(op: Lowering) -> Ref | bool:
-    """The mask of a layer's input; or whether it may have one that cannot be worked out."""
+    """The mask of the layer's input. False if it has none; True if it may have an unknown one."""
     attributes = op.node.attributes
-    if "_mask" in attributes:  # from the layer around this one
+    if "_mask" in attributes:  # passed in by the layer that wraps this one
         given: Ref | bool = attributes["_mask"]
         return given
     if mask := next(tensors_in(arguments(op, "sequences", "initial_state", "mask")[2]), None):
         return mask
     is_stated = op.node.version >= 3 and "mask" in attributes["kwargs"]
-    return not is_stated and "_beside_masks" in attributes and _handed_on(op, op.input(0).visit)
+    return (
+        not is_stated and "_beside_masks" in attributes and _inherited_mask(op, op.input(0).visit)
+    )
 
 
 def shape_only(op: Lowering, result: Ref) -> Ref:
-    """A result without values, as under a mask that is not followed.
+    """A result with the shape of `result` and no values, for a mask that we cannot follow.
 
-    It does not read `result`, or the diff would take it for a further op after that.
+    The step reads the op's inputs. If it read `result`, the diff would take it for an extra op.
     """
     first, *rest = op.inputs()
     if first is None or result.fact.shape is None:
@@ -63,9 +72,10 @@ def shape_only(op: Lowering, result: Ref) -> Ref:
     return op.shaped("masked", "* -> *result", *operands, sizes=sizes)[0]
 
 
-def _handed_on(op: Lowering, visit: Visit | None) -> Ref | bool:
-    carriers = (_HAND_ON if op.node.version >= 3 else _HAND_ON_IN_KERAS_2).split()
-    for _ in range(_FARTHEST):
+def _inherited_mask(op: Lowering, visit: Visit | None) -> Ref | bool:
+    """Walks back from a visit to the layer that made its mask. The result is as for `mask_of`."""
+    carriers = (_PASS_MASK_ON if op.node.version >= 3 else _PASS_MASK_ON_IN_KERAS_2).split()
+    for _ in range(_MOST_LAYERS):
         if visit is None or visit.node.dialect != "keras":
             break
         name, config, source = visit.node.op, visit.node.attributes, next(iter(visit.inputs), None)

@@ -1,4 +1,4 @@
-"""Layers that make one tensor of several."""
+"""Layers that merge several tensors into one."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _FUNCTIONS = {
 
 @dialect.op(*_FUNCTIONS)
 def merge(op: Lowering) -> Ref:
-    """Unlike NumPy, it lines up the batch axes: a lower rank gains axes after its first."""
+    """Unlike NumPy, Keras aligns the batch axes: a lower rank gets new axes after its first."""
     function = _FUNCTIONS[op.node.op]
     parts = promoted(op, inputs_of(op), compute_dtype(op) if function == "mean" else None)
     rank = max(map(op.rank, parts))
@@ -65,7 +65,7 @@ def dot(op: Lowering) -> Ref:
 
 @dialect.op("CustomScaleLayer")
 def scaled_residual(op: Lowering) -> Ref:
-    """InceptionResNetV2 in keras.applications has this layer of its own."""
+    """A custom layer of InceptionResNetV2 in keras.applications."""
     scale, parts = setting(op, "scale"), inputs_of(op)
     if len(parts) != 2:
         foreign(op)

@@ -1,4 +1,4 @@
-"""Layers that centre and scale."""
+"""Normalisation layers."""
 
 from __future__ import annotations
 
@@ -60,7 +60,8 @@ def batch_normalization(op: Lowering) -> Ref:
 def layer_normalization(op: Lowering) -> Ref:
     data = floating(op)
     axes, epsilon = _axes(op, data), op.attr("epsilon", 1e-3)
-    if op.attr("rms_scaling", False):  # it divides by the deviation, and neither centres nor shifts
+    # it divides by the standard deviation, without centring or a bias
+    if op.attr("rms_scaling", False):
         op.ignore("center", "scale")
         variance = op.emit(Reduce("var", axes, True), data)
         scaled = op.emit(Pointwise("mul"), data, inverse_deviation(op, variance, epsilon))
@@ -96,7 +97,7 @@ def unit_normalization(op: Lowering) -> Ref:
 
 @dialect.op("LayerScale")
 def layer_scale(op: Lowering) -> Ref:
-    """ConvNeXt in keras.applications has this layer of its own."""
+    """A custom layer of ConvNeXt in keras.applications."""
     op.ignore("init_values")
     stored = weight(op, "gamma variable", [setting(op, "projection_dim")])
     return op.emit(Pointwise("mul"), floating(op), stored)

@@ -8,8 +8,9 @@ from typing import Any
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import applied, cast
 from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.tables import constant_vector
 from tracer.dialects.keras.calls import arguments, floating, inputs_of, listed, setting
-from tracer.dialects.keras.lookup import looked_up
 from tracer.dialects.keras.promotion import tensor
 from tracer.dialects.keras.resizing import image_of
 from tracer.dialects.keras.table import dialect
@@ -17,9 +18,20 @@ from tracer.dialects.lowering import Lowering
 from tracer.dims import CauseKind, Dim
 from tracer.facts.fact import Shape
 from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.lookup import Lookup
 from tracer.meanings.selections import bucket_numbers
 from tracer.meanings.window import Window
 from tracer.steps.record import Ref
+
+# Settings that only matter for building a vocabulary, and so not once it is given.
+_VOCABULARY_SETTINGS = (
+    "max_tokens",
+    "pad_to_max_tokens",
+    "vocabulary_size",
+    "vocabulary_dtype",
+    "idf_weights",
+)
+
 
 _RANDOM = (
     "Brightness ColorDegeneration ColorJitter Contrast ElasticTransform Erasing Flip GaussianBlur "
@@ -32,14 +44,13 @@ _ADJUSTMENTS = (
 )
 
 
-def _made(op: Lowering, shape: Shape, dtype: str | None, *operands: Ref) -> list[Ref]:
-    signature = f"{';'.join('*' * len(operands))} -> *result"
-    return op.shaped(op.node.op, signature, *operands, dtypes=[dtype], sizes={"result": shape})
+def _result(op: Lowering, shape: Shape, dtype: str | None, data: Ref) -> list[Ref]:
+    return opaque(op, op.node.op, shape, dtypes=[dtype], operands=[data])
 
 
 @dialect.op(*[f"Random{name}" for name in _RANDOM.split()])
 def augmentation(op: Lowering) -> list[Ref]:
-    """It acts only in training. In Keras 3, a model that predicts overrules the call's flag."""
+    """These act only in training. In Keras 3, `predict` overrides the call's training flag."""
     data, training = image_of(op), arguments(op, "data", "training")[1]
     if op.node.version < 3 and training:
         return adjustment(op)
@@ -54,7 +65,7 @@ def adjustment(op: Lowering) -> list[Ref]:
 
 @dialect.op("RandomHeight", "RandomWidth")
 def random_size(op: Lowering) -> list[Ref]:
-    """Keras 2 stretches the image unless it is told that it is not training."""
+    """Keras 2 stretches the image unless the call has training=False."""
     data = image_of(op)
     if arguments(op, "inputs", "training")[1] is False:
         return [data]
@@ -71,7 +82,7 @@ def rescaling(op: Lowering) -> Ref:
         factor = tensor(op, value, data.fact.dtype)
         shape = op.shape(data) if op.rank(factor) == 1 else ()
         if len(shape) > 2 and shape[1] == factor.fact.size != shape[-1]:
-            # The machine's image_data_format, which the file does not state, picks the axis.
+            # The axis depends on the machine's image_data_format, which the file does not state.
             return op.shaped("rescaling", "... -> ...", data)[0]
         data = op.emit(Pointwise(function), data, factor)
     return data
@@ -90,7 +101,10 @@ def normalization(op: Lowering) -> Ref:
 
 
 def _statistic(op: Lowering, data: Ref, axes: Any, name: str) -> Ref | None:
-    """It is in the config, or adapted and stored. Its axes are the last of those that are kept."""
+    """The mean or the variance, shaped to broadcast against the data. None if it is not known.
+
+    It is in the config, or was stored by `adapt`. Its axes match the last of the layer's `axes`.
+    """
     stated, stored = op.attr(name, None), op.attr("weights", {})
     if isinstance(stated, dict):  # a serialised array
         stated = stated["config"]["value"]
@@ -107,17 +121,18 @@ def _statistic(op: Lowering, data: Ref, axes: Any, name: str) -> Ref | None:
 
 
 def _encoded(op: Lowering, data: Ref, depth: Dim, dtype: str, shape: Shape) -> list[Ref]:
-    """Integer categories of `shape`, in the layer's output mode. `dtype` is for the encodings."""
+    """Encodes integer categories of `shape` in the layer's output mode, as `dtype` unless "int"."""
     mode = op.attr("output_mode", "int")
     if mode == "int":
-        return _made(op, shape, "int64", data)
+        return _result(op, shape, "int64", data)
     if mode != "one_hot":
-        return _made(op, (*shape[:-1], depth), dtype, data)
-    # A last axis of 1 is replaced, and any other is kept, so a free one leaves the rank open.
+        return _result(op, (*shape[:-1], depth), dtype, data)
+    # A last axis of size 1 is replaced, and any other is kept. So if that size is symbolic, the
+    # rank is unknown.
     is_replaced = len(shape) > 1 and shape[-1] == 1
     if len(shape) > 1 and not is_replaced and not dims.never_one(shape[-1]):
         return [op.vague(data, dtype, None)]
-    return _made(op, (*shape[: len(shape) - is_replaced], depth), dtype, data)
+    return _result(op, (*shape[: len(shape) - is_replaced], depth), dtype, data)
 
 
 @dialect.op("CategoryEncoding")
@@ -159,11 +174,40 @@ def _vocabulary_size(op: Lowering) -> Dim:
 @dialect.op("IntegerLookup", "StringLookup")
 def lookup(op: Lowering) -> list[Ref]:
     data = inputs_of(op)[0]
-    if found := looked_up(op, data):
+    if found := _lookup_in_vocabulary(op, data):
         return [found]
     if op.attr("invert", False):
-        return _made(op, op.shape(data), "string" if "String" in op.node.op else "int64", data)
+        return _result(op, op.shape(data), "string" if "String" in op.node.op else "int64", data)
     return _encoded(op, data, _vocabulary_size(op), _lookup_dtype(op), op.shape(data))
+
+
+def _lookup_in_vocabulary(op: Lowering, data: Ref) -> Ref | None:
+    """Lowers a lookup layer that has its vocabulary, gives indices, and has one unknown token.
+
+    For any other, it gives None.
+    """
+    config = op.node.attributes
+    tokens = config.get("vocabulary")
+    dtype, kind = ("string", str) if "String" in op.node.op else ("int64", int)
+    if isinstance(tokens, dict) and isinstance(tokens.get("config"), dict):  # a serialised array
+        tokens = tokens["config"].get("value")
+    is_plain = config.get("output_mode", "int") == "int" and config.get("num_oov_indices", 1) == 1
+    unknown, mask = config.get("oov_token"), config.get("mask_token")
+    special = [unknown] if mask is None else [mask, unknown]
+    if not is_plain or not isinstance(tokens, list):
+        return None
+    if not all(isinstance(token, kind) for token in (*special, *tokens)):
+        return None
+    op.ignore("vocabulary", "output_mode", "num_oov_indices", "oov_token", "mask_token", "sparse")
+    op.ignore(*_VOCABULARY_SETTINGS, *["encoding"] * (config.get("encoding") in (None, "utf-8")))
+    tokens = tokens if tokens[: len(special)] == special else [*special, *tokens]
+    words, indices = (
+        constant_vector(op, tokens, dtype),
+        constant_vector(op, range(len(tokens)), "int64"),
+    )
+    if op.attr("invert", False):
+        return op.emit(Lookup(), data, indices, words, constant_vector(op, [unknown], dtype))
+    return op.emit(Lookup(), data, words, indices, constant_vector(op, [len(special) - 1], "int64"))
 
 
 def _lookup_dtype(op: Lowering) -> str:
@@ -188,9 +232,9 @@ def text_vectorization(op: Lowering) -> list[Ref]:
 def mel_spectrogram(op: Lowering) -> list[Ref]:
     data, length = floating(op), setting(op, "fft_length")
     *batch, samples = op.shape(data)
-    # The signal is centred: half a transform is mirrored onto each end.
+    # The signal is centred: it is mirrored by half the FFT length at each end.
     frames = (samples - length % 2) // setting(op, "sequence_stride") + 1
-    return _made(op, (*batch, setting(op, "num_mel_bins"), frames), data.fact.dtype, data)
+    return _result(op, (*batch, setting(op, "num_mel_bins"), frames), data.fact.dtype, data)
 
 
 @dialect.op("STFTSpectrogram")
@@ -208,4 +252,4 @@ def stft_spectrogram(op: Lowering) -> list[Ref]:
         shape: Shape = (channels, frames, bins) if is_first else (frames, bins, channels)
     else:
         shape = (bins * channels, frames) if is_first else (frames, bins * channels)
-    return _made(op, (batch, *shape), data.fact.dtype, data)
+    return _result(op, (batch, *shape), data.fact.dtype, data)

@@ -1,4 +1,4 @@
-"""Turns arguments into tensors of one type. Python's numbers take the type of the tensors."""
+"""Converts arguments to tensors of one type. Python numbers take the type of the tensors."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from tracer.steps.record import Ref
 
 
 def tensor(op: Lowering, value: Any, dtype: str | None = None) -> Ref:
-    """A tensor as it is, or one made from a number or from nested lists of either."""
+    """Gives a tensor unchanged, or makes one from a number or from nested lists."""
     if isinstance(value, Ref):
         return value
     if first := next(tensors_in(value), None):
@@ -35,7 +35,10 @@ def tensor(op: Lowering, value: Any, dtype: str | None = None) -> Ref:
 
 
 def promoted(op: Lowering, values: Sequence[Any], floats: str | None = None) -> list[Ref]:
-    """With `floats`, integers and booleans become that type."""
+    """The values as tensors of their common type.
+
+    Integers and booleans become `floats`, if given.
+    """
     dtype = common_dtype([ref.fact.dtype for ref in tensors_in(list(values))])
     parts = [tensor(op, value, dtype) for value in values]
     dtype = common_dtype([part.fact.dtype for part in parts])
@@ -45,7 +48,7 @@ def promoted(op: Lowering, values: Sequence[Any], floats: str | None = None) -> 
 
 
 def common_dtype(dtypes: Sequence[str | None]) -> str | None:
-    """Floats outrank integers, and those booleans. Back ends differ on the rest."""
+    """The promoted type: floats over integers over booleans. None where back ends disagree."""
     kinds = {*dtypes}
     if len(kinds) == 1:
         return dtypes[0]

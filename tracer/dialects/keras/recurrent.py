@@ -21,7 +21,7 @@ from tracer.dialects.keras.calls import (
 from tracer.dialects.keras.masks import mask_of
 from tracer.dialects.keras.table import dialect
 from tracer.dialects.keras.weights import built_size, weight
-from tracer.dialects.keras.windows import layer_window, ranks
+from tracer.dialects.keras.windows import for_each_rank, layer_window
 from tracer.dialects.lowering import Lowering
 from tracer.facts.fact import Fact
 from tracer.meanings.elementwise import Pointwise
@@ -33,19 +33,20 @@ from tracer.meanings.reshaping import InsertAxes, Transpose
 from tracer.meanings.state import ReadState, Variable, WriteState
 from tracer.steps.record import Ref
 
-# (name, gates, states)
+# For each layer: its function, and its numbers of gates and of states.
 _KINDS = {"SimpleRNN": ("rnn", 1, 1), "GRU": ("gru", 3, 1), "LSTM": ("lstm", 4, 2)}
 _MERGES = {"sum": "add", "mul": "mul", "ave": "mean"}
 
 
-def _given(op: Lowering, states: str = "initial_state") -> tuple[Ref, list[Ref]]:
+def _sequences_and_states(op: Lowering, states: str = "initial_state") -> tuple[Ref, list[Ref]]:
     """The sequences and the initial states. Keras 2 lists both in the first argument."""
     data, *rest = tensors_in(arguments(op, "sequences", states, "mask")[:2])
     return computed(op, data), rest
 
 
 def _returned(op: Lowering, results: Sequence[Ref]) -> list[Ref]:
-    if not op.node.attributes.get("stateful"):  # otherwise it counts only where it is followed
+    # a stateful layer is accounted for only in `_kept_states`
+    if not op.node.attributes.get("stateful"):
         op.ignore("stateful")
     return list(results if op.attr("return_state", False) else results[:1])
 
@@ -53,7 +54,7 @@ def _returned(op: Lowering, results: Sequence[Ref]) -> list[Ref]:
 @dialect.op(*_KINDS, "CuDNNGRU", "CuDNNLSTM")
 def recurrent(op: Lowering) -> list[Ref]:
     name, gates, count = _KINDS[op.node.op.removeprefix("CuDNN")]
-    (data, states), units = _given(op), setting(op, "units")
+    (data, states), units = _sequences_and_states(op), setting(op, "units")
     features = op.shape(data, 3)[2]
     if data.fact.shape is not None:
         features = built_size(op, data, -1)
@@ -71,10 +72,12 @@ def recurrent(op: Lowering) -> list[Ref]:
     if op.node.op.startswith("CuDNN"):  # its weights are in cuDNN's order
         return _returned(op, op.shaped(name, signature, *operands, cost=cost))
     results = misfit(op, name, signature, *operands, cost=cost)
-    return _returned(op, results or _run(op, name, data, [kernel, mixing], states))
+    return _returned(op, results or _emit_layer(op, name, data, [kernel, mixing], states))
 
 
-def _run(op: Lowering, name: str, data: Ref, kernels: list[Ref], states: list[Ref]) -> list[Ref]:
+def _emit_layer(
+    op: Lowering, name: str, data: Ref, kernels: list[Ref], states: list[Ref]
+) -> list[Ref]:
     is_batch_first, mask = not op.attr("time_major", False), mask_of(op)
     layer = Recurrent(name, _activations(op, name), op.attr("go_backwards", False))
     layer.unknown_variant = "a mask that is not stated" if mask is True else ""
@@ -82,7 +85,7 @@ def _run(op: Lowering, name: str, data: Ref, kernels: list[Ref], states: list[Re
     if isinstance(mask, Ref):
         layer.repeats_when_masked = not zeroes
         if zeroes and layer.reverse and op.node.attributes.get("unroll"):
-            # Keras then zeroes the reversed results by the mask as it was given.
+            # Keras then applies the mask to the reversed results without reversing it.
             layer.unknown_variant = "a mask on an unrolled backward layer"
         present = op.emit(Transpose([1, 0]), mask) if is_batch_first else mask
     bias, reset_bias = _biases(op, name, data)
@@ -100,9 +103,10 @@ def _run(op: Lowering, name: str, data: Ref, kernels: list[Ref], states: list[Re
 
 
 def _kept_states(op: Lowering, name: str, data: Ref) -> tuple[list[Ref], list[Ref]]:
-    """The handles and values of a stateful layer's states. No file holds them: they start at 0.
+    """The handles and values of a stateful layer's states. Files do not store them; they start at
+    0.
 
-    The states of a layer that is wrapped in another are not followed.
+    We do not follow the states of a layer that is wrapped in another.
     """
     is_alone = op.node is op.scope.visit.node
     if not (is_alone and op.node.attributes.get("stateful") and op.attr("stateful", False)):
@@ -131,13 +135,13 @@ def _biases(op: Lowering, name: str, data: Ref) -> tuple[Ref | None, Ref | None]
         return None, zeros(op, data, units) if resets_product else None
     if not resets_product:
         return weight(op, "bias", [rows]), None
-    fed, carried = unstacked(op, weight(op, "bias", [2, rows]), 0, 2)
-    return merged_biases(op, fed, carried, True)
+    input_bias, state_bias = unstacked(op, weight(op, "bias", [2, rows]), 0, 2)
+    return merged_biases(op, input_bias, state_bias, True)
 
 
-@dialect.op(*ranks("ConvLSTM{}D"))
+@dialect.op(*for_each_rank("ConvLSTM{}D"))
 def conv_lstm(op: Lowering) -> list[Ref]:
-    (data, states), order = _given(op), layout(op)
+    (data, states), order = _sequences_and_states(op), layout(op)
     (size, window), filters = layer_window(op), setting(op, "filters")
     batch, steps, *rest = op.shape(data, len(order) + 1)
     state, channel = [batch, *rest], order.index("C")
@@ -157,7 +161,7 @@ def conv_lstm(op: Lowering) -> list[Ref]:
 
 
 def _cells(op: Lowering, cell: dict[str, Any]) -> list[dict[str, Any]]:
-    """The cells of a stack, or the one cell, each as the layer that runs it."""
+    """The cells of a stack, or the single cell, each as the config of the equivalent layer."""
     cells = cell["config"]["cells"] if cell["class_name"] == "StackedRNNCells" else [cell]
     for one in cells:
         if one["class_name"].removesuffix("Cell") not in _KINDS:
@@ -199,12 +203,12 @@ def _run_cells(
 @dialect.op("RNN")
 def rnn(op: Lowering) -> list[Ref]:
     sequences = op.attr("return_sequences", False)
-    return _returned(op, _run_cells(op, setting(op, "cell"), *_given(op), sequences))
+    return _returned(op, _run_cells(op, setting(op, "cell"), *_sequences_and_states(op), sequences))
 
 
 @dialect.op("SimpleRNNCell", "GRUCell", "LSTMCell", "StackedRNNCells")
 def one_step(op: Lowering) -> list[Ref]:
-    data, states = _given(op, "states")
+    data, states = _sequences_and_states(op, "states")
     config = {key: op.attr(key) for key in op.unread() if key != "kwargs"}
     cell = {"class_name": op.node.op, "config": config | {"dtype": data.fact.dtype}}
     return _run_cells(op, cell, op.emit(InsertAxes([1]), data), states, False)
@@ -212,13 +216,13 @@ def one_step(op: Lowering) -> list[Ref]:
 
 @dialect.op("Bidirectional")
 def bidirectional(op: Lowering) -> list[Ref]:
-    (data, states), layer = _given(op), setting(op, "layer")
+    (data, states), layer = _sequences_and_states(op), setting(op, "layer")
     mirrored = {**layer["config"], "go_backwards": not layer["config"].get("go_backwards")}
     layers = layer, op.attr("backward_layer", None) or {**layer, "config": mirrored}
     halves = states[: len(states) // 2], states[len(states) // 2 :]
     runs, mask = [], mask_of(op)
     for direction, one, initial in zip(("forward", "backward"), layers, halves):
-        # A backward layer that was given keeps its own name, which does not tell its direction.
+        # An explicit backward layer keeps its own name, so its weights' paths lack "backward".
         stored, folder = op.attr("weights", {}), f"/{one['config'].get('name')}/"
         weights = {role: at for role, at in stored.items() if direction in role}
         weights = weights or {role: at for role, at in stored.items() if folder in f"/{role}"}

@@ -9,7 +9,7 @@ from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.idioms.resizing import resize_by_method
 from tracer.dialects.keras.calls import inputs_of, layout, per_axis, setting, spatial_count
 from tracer.dialects.keras.table import dialect
-from tracer.dialects.keras.windows import ranks
+from tracer.dialects.keras.windows import for_each_rank
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.layout import spatial_axes
 from tracer.meanings.movement import Pad, Tile
@@ -52,7 +52,7 @@ def repeat_vector(op: Lowering) -> Ref:
 
 
 def _pairs(op: Lowering, amounts: Any) -> list[list[int]]:
-    """(before, after) per spatial axis, from one number, one per axis, or the pairs."""
+    """(before, after) for each spatial axis, from one number, one for each axis, or the pairs."""
     count = spatial_count(op)
     if not isinstance(amounts, list) or (count == 1 and len(amounts) == 2):
         amounts = [amounts] * count
@@ -61,7 +61,7 @@ def _pairs(op: Lowering, amounts: Any) -> list[list[int]]:
     return [per_axis(op, pair, 2) for pair in amounts]
 
 
-@dialect.op(*ranks("ZeroPadding{}D"))
+@dialect.op(*for_each_rank("ZeroPadding{}D"))
 def zero_padding(op: Lowering) -> Ref:
     order = layout(op)
     pairs = dict(zip(spatial_axes(order), _pairs(op, setting(op, "padding"))))
@@ -70,7 +70,7 @@ def zero_padding(op: Lowering) -> Ref:
     return op.emit(Pad(), data, op.literal(before), op.literal(after))
 
 
-@dialect.op(*ranks("Cropping{}D"))
+@dialect.op(*for_each_rank("Cropping{}D"))
 def cropping(op: Lowering) -> Ref:
     order, pairs = layout(op), _pairs(op, setting(op, "cropping"))
     data, axes = ranked(op, inputs_of(op)[0], len(order)), spatial_axes(order)
@@ -81,14 +81,14 @@ def cropping(op: Lowering) -> Ref:
     return op.emit(Crop(axes), data, op.literal([pair[0] for pair in pairs]), op.literal(sizes))
 
 
-@dialect.op(*ranks("UpSampling{}D"))
+@dialect.op(*for_each_rank("UpSampling{}D"))
 def up_sampling(op: Lowering) -> Ref:
     data, order = inputs_of(op)[0], layout(op)
     shape, axes = op.shape(data, len(order)), spatial_axes(order)
     factors = per_axis(op, setting(op, "size"), len(axes))
     mode = op.attr("interpolation", None) or "nearest"
     resize = resize_by_method(mode, False, axes)
-    if mode == "nearest":  # it repeats, so no rounding comes into it
+    if mode == "nearest":  # Keras repeats elements, so no float rounding is involved
         resize = Resize(axes, mode, "asymmetric")
     resize.data = order
     return op.emit(resize, data, op.literal([shape[axis] * n for axis, n in zip(axes, factors)]))

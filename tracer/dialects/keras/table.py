@@ -1,4 +1,7 @@
-"""The table of rules. A layer is named by its class, a function as ops.Class or tf.function."""
+"""The dialect's table, and a layer call's arguments, settings and inner layers.
+
+A layer's op name is its class. A function's is ops.Class or tf.function.
+"""
 
 from tracer.dialects.registry import Dialect
 

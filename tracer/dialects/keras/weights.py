@@ -1,4 +1,4 @@
-"""A layer's weights: those that the file stores, or stand-ins of the shapes that it would build."""
+"""A layer's weights: those that the file stores, or placeholders with the right shapes."""
 
 from __future__ import annotations
 
@@ -18,9 +18,10 @@ _NOT_STORED = "the weights, which the Keras JSON does not hold"
 
 
 def weight(op: Lowering, names: str, template: Sequence[Dim | None], *fitted: Dim) -> Ref:
-    """The weight with one of `names`. Each None in `template` is a size that fits the input.
+    """The weight that has one of `names`, or a placeholder if the file does not store it.
 
-    The step that uses the weight checks those sizes; the config's own are checked here.
+    `template` is its shape, with None for each size that depends on the input; `fitted` has those
+    sizes. The config's sizes are checked here, and the others by the step that uses the weight.
     """
     held = op.attr("weights", {})
     found = [
@@ -37,7 +38,7 @@ def weight(op: Lowering, names: str, template: Sequence[Dim | None], *fitted: Di
         return stored
     rest = iter(fitted)
     shape = tuple([next(rest) if size is None else op.scope.count(size) for size in template])
-    # Such as a quantised layer's codes and scales, or a kernel and its low-rank update.
+    # The weight is stored in parts, such as codes and scales, or a kernel and its LoRA update.
     if coded := found or [place for role, place in held.items() if "vars/" in role]:
         dtypes, made = [compute_dtype(op)], {"made": shape}
         return op.shaped("weight", "* -> *made", *map(op.input, coded), dtypes=dtypes, sizes=made)[
@@ -50,7 +51,7 @@ def weight(op: Lowering, names: str, template: Sequence[Dim | None], *fitted: Di
 
 
 def built_size(op: Lowering, data: Ref, axis: int, argument: str = "input") -> Dim:
-    """The size of an axis when the layer was built, which its weights keep; else the size now."""
+    """The size that an input axis had when the layer was built, or else its size now."""
     shape = op.shape(data)
     axis = op.scope.axis(axis, len(shape)) - len(shape)
     config = op.node.attributes.get("build_config", {})

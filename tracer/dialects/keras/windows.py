@@ -22,7 +22,7 @@ from tracer.meanings.window import Conv, ConvTranspose, Pool, Window
 from tracer.steps.record import Ref
 
 
-def ranks(*names: str) -> list[str]:
+def for_each_rank(*names: str) -> list[str]:
     return [name.format(rank) for name in names for rank in (1, 2, 3)]
 
 
@@ -35,7 +35,7 @@ def window_of(op: Lowering, count: int, strides: Any, padding: str, dilations: A
 
 
 def layer_window(op: Lowering) -> tuple[list[int], Window]:
-    """A convolution layer's kernel size, and how the kernel moves."""
+    """A convolution layer's kernel size and Window."""
     count, padding = spatial_count(op), op.attr("padding", "valid")
     size = per_axis(op, setting(op, "kernel_size"), count)
     strides, dilations = op.attr("strides", None) or 1, op.attr("dilation_rate", None) or 1
@@ -67,7 +67,7 @@ def depthwise(op: Lowering, data: Ref, kernel: Ref, window: Window, order: str) 
 def transposed(
     op: Lowering, data: Ref, kernel: Ref, window: Window, order: str, output_padding: Any
 ) -> Ref:
-    """Keras works the sizes out itself, and the back end checks that they convolve back."""
+    """A transposed convolution. Keras computes the result's sizes, and the back end checks them."""
     shape, taps, count = op.shape(data, len(order)), op.shape(kernel, len(order)), len(order) - 2
     extras = None if output_padding is None else per_axis(op, output_padding, count)
     sizes = []
@@ -84,7 +84,7 @@ def transposed(
     return op.emit(meaning, data, kernel, op.literal(sizes))
 
 
-@dialect.op(*ranks("Conv{}D"))
+@dialect.op(*for_each_rank("Conv{}D"))
 def conv(op: Lowering) -> Ref:
     (data, order, channels), (size, window) = _image(op), layer_window(op)
     filters, groups = setting(op, "filters"), op.attr("groups", None) or 1
@@ -93,7 +93,7 @@ def conv(op: Lowering) -> Ref:
     return activated(op, biased(op, result, order.index("C"), filters))
 
 
-@dialect.op(*ranks("Conv{}DTranspose"))
+@dialect.op(*for_each_rank("Conv{}DTranspose"))
 def conv_transpose(op: Lowering) -> Ref:
     (data, order, channels), (size, window) = _image(op), layer_window(op)
     filters = setting(op, "filters")
@@ -120,7 +120,7 @@ def depthwise_conv(op: Lowering) -> Ref:
 
 @dialect.op("LocallyConnected1D", "LocallyConnected2D")
 def locally_connected(op: Lowering) -> Ref:
-    """A convolution whose every place has its own kernel, so only the window is modelled."""
+    """A convolution with a separate kernel at each position. Only its shape is modelled."""
     (data, order, _), (size, window) = _image(op), layer_window(op)
     places = op.emit(Pool("locally_connected", size, window, order), data)
     shape = list(op.shape(places))
@@ -139,7 +139,7 @@ def pooled(op: Lowering, data: Ref, size: Any, strides: Any, padding: str, order
     return op.emit(Pool(_pooling(op), per_axis(op, size, count), window, order), data)
 
 
-def pooled_to(op: Lowering, data: Ref, sizes: Sequence[int], order: str) -> Ref:
+def adaptively_pooled(op: Lowering, data: Ref, sizes: Sequence[int], order: str) -> Ref:
     shape = op.shape(data, len(order))
     pairs = [(shape[axis], new) for axis, new in zip(spatial_axes(order), sizes)]
     taps = [old // new for old, new in pairs if isinstance(old, int) and 0 < new <= old]
@@ -152,25 +152,25 @@ def pooled_to(op: Lowering, data: Ref, sizes: Sequence[int], order: str) -> Ref:
     return op.shaped(f"adaptive_{_pooling(op)}_pool", signature, data, sizes=bound)[0]
 
 
-@dialect.op(*ranks("MaxPooling{}D", "AveragePooling{}D"))
+@dialect.op(*for_each_rank("MaxPooling{}D", "AveragePooling{}D"))
 def pool(op: Lowering) -> Ref:
     size, strides = setting(op, "pool_size"), op.attr("strides", None)
     return pooled(op, floating(op), size, strides, op.attr("padding", "valid"), layout(op))
 
 
-@dialect.op(*ranks("AdaptiveMaxPooling{}D", "AdaptiveAveragePooling{}D"))
+@dialect.op(*for_each_rank("AdaptiveMaxPooling{}D", "AdaptiveAveragePooling{}D"))
 def adaptive_pool(op: Lowering) -> Ref:
     sizes = per_axis(op, setting(op, "output_size"), spatial_count(op))
-    return pooled_to(op, floating(op), sizes, layout(op))
+    return adaptively_pooled(op, floating(op), sizes, layout(op))
 
 
-@dialect.op(*ranks("GlobalMaxPooling{}D", "GlobalAveragePooling{}D"))
+@dialect.op(*for_each_rank("GlobalMaxPooling{}D", "GlobalAveragePooling{}D"))
 def global_pool(op: Lowering) -> Ref:
     data, order = floating(op), layout(op)
     reduce = Reduce(_pooling(op), spatial_axes(order), bool(op.attr("keepdims", False)))
     data = ranked(op, data, len(order))
     mask = op.node.op == "GlobalAveragePooling1D" and mask_of(op)
-    if isinstance(mask, Ref):  # the mean of the steps that are present
+    if isinstance(mask, Ref):  # the mean of the unmasked steps
         mask = op.emit(InsertAxes([order.index("C")]), cast(op, mask, "bool"))
         total = Reduce("sum", spatial_axes(order), bool(op.attr("keepdims", False)))
         present = op.emit(Pointwise("where"), mask, data, op.literal(0, data.fact.dtype))

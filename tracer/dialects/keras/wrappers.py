@@ -25,7 +25,7 @@ def nested_model(op: Lowering) -> list[Ref]:
 
 
 def _conformed(op: Lowering, data: Ref, wanted: Fact) -> Ref:
-    """A model casts what it is given to its input's type, and adds or drops a last axis of 1."""
+    """Adapts an argument as a Keras model does: casts it, and adds or drops a last axis of 1."""
     shape = data.fact.shape
     if shape is None or not wanted.shape:
         return data

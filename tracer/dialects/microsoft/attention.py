@@ -1,16 +1,15 @@
-"""Attention and MultiHeadAttention, and the ops that are made as they are."""
+"""Attention and MultiHeadAttention, their variants, and their forms of padding mask."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tracer.dialects.idioms.arithmetic import biased, cast
+from tracer.dialects.idioms.arithmetic import applied, biased, cast
 from tracer.dialects.idioms.attention import attended, merge_heads, split_heads, used_cache_rows
 from tracer.dialects.idioms.movement import counting, reshaped, stacked, unstacked
 from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.microsoft.masks import kept_keys
-from tracer.dialects.microsoft.parts import positive, vector, wants
+from tracer.dialects.microsoft.parts import positive, require_one_of, vector, wants
 from tracer.dialects.microsoft.table import dialect
 from tracer.dims import Dim
 from tracer.meanings.attention import Attention, WriteCache
@@ -19,12 +18,13 @@ from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.movement import Concat, Split
 from tracer.meanings.quantization import Dequantize
 from tracer.meanings.reshaping import InsertAxes
+from tracer.meanings.slicing import Slice
 from tracer.steps.record import Ref
 
-_LOWEST = -3.4028234663852886e38  # what the kernels give a key that lies ahead
+_LOWEST = -3.4028234663852886e38  # the score that the kernels give a future key
 
 
-def _by_head(op: Lowering, data: Ref) -> Ref:
+def _split_heads(op: Lowering, data: Ref) -> Ref:
     return split_heads(op, data, positive(op, "num_heads"))
 
 
@@ -36,7 +36,7 @@ def _attended(
     past: Ref | Dim,
     new: Dim,
 ) -> list[Ref]:
-    """The result and the scores, of a query, a key and a value by head.
+    """Attends with a query, key and value whose heads are split. Gives the result and the scores.
 
     The first `past` keys come from a cache, and `new` ones follow.
     """
@@ -48,11 +48,11 @@ def _attended(
         op.scope.same_shape((length, keys[2]), op.shape(bias, 4)[2:], "scores and attention bias")
     filler, dtype = op.attr("mask_filter_value", -10000.0), query.fact.dtype
     is_causal = bool(op.attr("unidirectional", 0))
-    mask = mask and kept_keys(op, mask, batch, length, keys[2])
+    mask = mask and _padding_mask(op, mask, batch, length, keys[2])
     if mask and (bias or filler > _LOWEST):
         mask = op.emit(Pointwise("where"), mask, *[op.literal(n, dtype) for n in (0.0, filler)])
     if is_causal and (new != length or (mask and bias and filler <= _LOWEST)):
-        mask, is_causal = _without_later_keys(op, mask, query, keys[2], past), False
+        mask, is_causal = _with_causal_mask(op, mask, query, keys[2], past), False
     meaning = Attention(
         op.attr("scale", 0.0) or None,
         ahead=0 if is_causal else None,
@@ -64,10 +64,49 @@ def _attended(
     return [merge_heads(op, mixed), *scores]
 
 
-def _without_later_keys(
+def _padding_mask(op: Lowering, mask: Ref, batch: Dim, queries: Dim, keys: Dim) -> Ref | None:
+    """Converts any form of padding mask to booleans that broadcast to the scores, or to None."""
+    shape = op.fact(mask).shape
+    if shape and shape[1:] == (1,) and "MultiHead" not in op.name:
+        return None  # the kernel ignores a mask of one column
+    if shape and len(shape) == 3:
+        op.scope.same_shape((batch, queries, keys), shape, "scores and mask")
+        return op.emit(InsertAxes([1]), applied(op, "greater", mask, 0))
+    if shape and len(shape) == 2:
+        op.scope.stretch_to(shape, (batch, keys), "mask")
+        return op.emit(InsertAxes([1, 2]), applied(op, "greater", mask, 0))
+    if shape and len(shape) == 1:
+        require_one_of(op, shape[0], (batch, 2 * batch, 3 * batch + 2), "mask lengths and batch")
+        return _within_bounds(op, mask, batch, keys)
+    # Only the GPU takes a mask of four axes.
+    sizes = {"B": batch, "S": queries, "T": keys}
+    return op.shaped("attention_mask", "* -> B,1,S,T", mask, sizes=sizes, dtypes=["bool"])[0]
+
+
+def _within_bounds(op: Lowering, bounds: Ref, batch: Dim, keys: Dim) -> Ref:
+    """A mask from each sequence's end, and from its start if the vector is twice the batch."""
+    count = op.shape(bounds)[0]
+    places = counting(op, keys, dtype=bounds.fact.dtype)
+
+    def compared(function: str, first: Dim) -> Ref:
+        part = bounds
+        if count != batch:
+            part = op.emit(Slice([0], [1]), part, op.literal([first]), op.literal([first + batch]))
+        return op.emit(Pointwise(function), places, op.emit(InsertAxes([1, 2, 3]), part))
+
+    before_end = compared("less", 0)
+    if count in (batch, 3 * batch + 2):
+        return before_end
+    if count == 2 * batch:
+        return op.emit(Pointwise("and"), before_end, compared("greater_equal", batch))
+    # Which form it has depends on the sizes.
+    return op.shaped("attention_mask", "...; * -> ...", before_end, bounds)[0]
+
+
+def _with_causal_mask(
     op: Lowering, mask: Ref | None, query: Ref, keys: Dim, past: Ref | Dim
 ) -> Ref:
-    """Causality as the kernel has it: it overwrites the mask, and the last query sees every key."""
+    """Applies the kernel's causal mask, which overwrites `mask` and lets the last query see all."""
     length, dtype = op.shape(query)[2], query.fact.dtype
     rows = op.emit(InsertAxes([1]), counting(op, length))
     start = cast(op, past, "int64") if isinstance(past, Ref) else op.literal(past)
@@ -81,8 +120,8 @@ def _without_later_keys(
     return op.emit(Pointwise("where"), is_seen, *terms)
 
 
-def projected_widths(op: Lowering, width: Dim) -> list[Dim]:
-    """The query's, the key's and the value's share of a merged projection."""
+def _projected_widths(op: Lowering, width: Dim) -> list[Dim]:
+    """The widths of the query, the key and the value within a merged projection."""
     widths: list[Dim] = op.attr("qkv_hidden_sizes", None)
     if not widths:
         return [op.scope.divide(width, 3, what="query, key and value", axis=1)] * 3
@@ -93,10 +132,10 @@ def _self_attention(
     op: Lowering, data: Ref, weights: Ref, mask: Ref | None, past: Ref | None, bias: Ref | None
 ) -> list[Ref | None]:
     op.shape(data, 3)
-    widths = projected_widths(op, op.shape(weights, 2)[1])
+    widths = _projected_widths(op, op.shape(weights, 2)[1])
     merged = biased(op, op.emit(MatMul(), data, weights), vector(op, op.optional(2)))
     parts = op.emit_all(Split(2, 3), merged, op.literal(widths))
-    query, key, value = (_by_head(op, part) for part in parts)
+    query, key, value = (_split_heads(op, part) for part in parts)
     if op.attr("past_present_share_buffer", 0) and past:
         signature = "B,N,S,H; B,N,S,H; B,N,S,H; 2,B,N,T,H -> B,S,N*H; 2,B,N,T,H"
         rest = filter(None, op.operands[3:])
@@ -129,8 +168,8 @@ def quantized_attention(op: Lowering) -> list[Ref | None]:
     return _self_attention(op, real(0, None), real(1, 1), op.optional(5), op.optional(8), None)
 
 
-def _separate(op: Lowering, bias: Ref | None) -> list[Ref]:
-    """Query, key and value by head and with their bias, however the op is given them."""
+def _query_key_value(op: Lowering, bias: Ref | None) -> list[Ref]:
+    """The query, key and value with their bias added and their heads split, from any packing."""
     query, key, value = op.input(0), op.optional(1), op.optional(2)
     if value and key:
         parts = [query, key, value]
@@ -139,7 +178,7 @@ def _separate(op: Lowering, bias: Ref | None) -> list[Ref]:
     else:
         parts = _unpacked(op, query, 3)
     op.shape(parts[0], 3)
-    # Keys and values of cross attention come from a cache, by head and with their bias.
+    # In cross attention the keys and values come from a cache, already split and biased.
     is_cached = len(parts[1].fact.shape or ()) == 4
     if is_cached:
         op.scope.same_shape(op.shape(parts[1]), op.shape(parts[2], 4), "key and value")
@@ -150,7 +189,9 @@ def _separate(op: Lowering, bias: Ref | None) -> list[Ref]:
         biases = op.emit_all(Split(0, 3), bias, op.literal(widths))
         count = 1 if is_cached else 3
         parts[:count] = [biased(op, part, one) for part, one in zip(parts[:count], biases)]
-    return [part if is_cached and index else _by_head(op, part) for index, part in enumerate(parts)]
+    return [
+        part if is_cached and index else _split_heads(op, part) for index, part in enumerate(parts)
+    ]
 
 
 def _unpacked(op: Lowering, packed: Ref, count: int) -> list[Ref]:
@@ -162,8 +203,11 @@ def _unpacked(op: Lowering, packed: Ref, count: int) -> list[Ref]:
 
 
 def _multi_head(op: Lowering, bias: int, mask: int, is_shared: bool) -> list[Ref]:
-    """After the mask come the attention bias, the past key and value, and their length."""
-    query, key, value = _separate(op, op.optional(bias))
+    """`bias` and `mask` are operand indices.
+
+    After the mask come the attention bias, the past key, the past value and the past length.
+    """
+    query, key, value = _query_key_value(op, op.optional(bias))
     past_key, past_value = op.optional(mask + 2), op.optional(mask + 3)
     if bool(past_key) != bool(past_value):
         op.invalid("it has only one of the past key and the past value")
@@ -186,7 +230,7 @@ def _multi_head(op: Lowering, bias: int, mask: int, is_shared: bool) -> list[Ref
 
 
 def _by_beam(op: Lowering, cache: Ref) -> Ref:
-    """In a beam search, a table says from which beam each position of the cache is read."""
+    """In a beam search, an operand says from which beam each position of the cache is read."""
     beams = op.optional(9)
     if not beams or (op.fact(beams).shape or ())[1:2] == (1,):
         return cache
@@ -206,7 +250,7 @@ def decoder_masked_attention(op: Lowering) -> list[Ref]:
 
 @dialect.op("PackedAttention")
 def packed_attention(op: Lowering) -> list[Ref]:
-    width = projected_widths(op, op.shape(op.input(1), 2)[1])[2]
+    width = _projected_widths(op, op.shape(op.input(1), 2)[1])[2]
     return op.shaped("packed_attention", "T,D; D,W; W -> T,V", sizes={"V": width}, cost="?")
 
 
@@ -224,7 +268,7 @@ def ordered_attention(op: Lowering) -> list[Ref]:
 
 @dialect.op("DecoderAttention")
 def decoder_attention(op: Lowering) -> list[Ref]:
-    cache = "B,N,cached?,D//N"  # four flags, which are operands, choose its length
+    cache = "B,N,cached?,D//N"  # four flag operands decide its length
     signature = f"S,B,D; _,B,D; D,D; D,2*D; 3*D -> S,B,D; {cache}; {cache}"
     return op.shaped(
         "decoder_attention", signature, sizes={"N": positive(op, "num_heads")}, cost="?"

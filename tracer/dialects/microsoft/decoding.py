@@ -1,4 +1,4 @@
-"""Attention with grouped heads that writes into a cache."""
+"""GroupQueryAttention, which has shared key heads and writes into a cache."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ from tracer.steps.record import Ref
 
 
 def head_sizes(op: Lowering, rank: int) -> dict[str, Dim]:
-    """N query heads and G key heads, of size H. Without a key, the query packs all three."""
+    """The signature's N query heads, G key heads and head size H.
+
+    Without a key operand, the query holds query, key and value packed together.
+    """
     heads, groups = positive(op, "num_heads"), positive(op, "kv_num_heads")
     op.scope.divide(heads, groups, what="query heads and key heads")
     count = heads if op.optional(1) else heads + 2 * groups
@@ -45,18 +48,20 @@ def group_query_attention(op: Lowering) -> list[Ref]:
     op.ignore("k_quant_type", "v_quant_type", "kv_cache_bit_width")
     if past:
         op.scope.same_shape(op.shape(past, 4), op.shape(op.input(4), 4), "past key and value")
-    query, key, value = _by_head(op)
+    query, key, value = _query_key_value(op)
     query, key = _normalized(op, query, "q", 14), _normalized(op, key, "k", 15)
     (batch, heads, length, _), total = op.shape(query), op.input(6)
     lengths = applied(op, "add", reshaped(op, op.input(5), [batch]), 1)
-    counts = op.optional(16)  # of the queries that are no padding
-    start = _start(op, lengths, counts or length)
+    counts = op.optional(16)  # how many of each sequence's queries are not padding
+    start = _past_length(op, lengths, counts or length)
     if op.attr("do_rotary", 0):
         query, key = _rotated(op, query, key, start, 7, _positions_given(op, length))
     op.ignore("rotary_interleaved")
-    key, value = (_unpadded(op, one, counts) for one in (key, value))
-    first = start if op.shape(key)[2] == length else _start(op, lengths, op.shape(key)[2])
-    present = [_written(op, op.optional(3 + at), one, first) for at, one in enumerate((key, value))]
+    key, value = (_zero_padding(op, one, counts) for one in (key, value))
+    first = start if op.shape(key)[2] == length else _past_length(op, lengths, op.shape(key)[2])
+    present = [
+        _updated_cache(op, op.optional(3 + at), one, first) for at, one in enumerate((key, value))
+    ]
     key, value = (used_cache_rows(op, one, total) for one in present)
     if bias := op.optional(10):
         scores = (length, op.shape(key)[2])
@@ -66,13 +71,21 @@ def group_query_attention(op: Lowering) -> list[Ref]:
         op.shape(given, 1)
         sinks = reshaped(op, given, [heads, 1, 1])
     mixed, *shown = attended(
-        op, _settings(op), query, key, value, bias, start=start, lengths=lengths, sinks=sinks
+        op,
+        _attention_meaning(op),
+        query,
+        key,
+        value,
+        bias,
+        start=start,
+        lengths=lengths,
+        sinks=sinks,
     )
     return [merge_heads(op, mixed), *present, *shown]
 
 
-def _settings(op: Lowering) -> Attention:
-    window = op.attr("local_window_size", -1)  # it counts the query's own position
+def _attention_meaning(op: Lowering) -> Attention:
+    window = op.attr("local_window_size", -1)  # it includes the query's own position
     stages: dict[int, Stage] = {1: "visible", 2: "weights"}
     return Attention(
         op.attr("scale", 0.0) or None,
@@ -85,8 +98,8 @@ def _settings(op: Lowering) -> Attention:
     )
 
 
-def _by_head(op: Lowering) -> list[Ref]:
-    """The query, the key and the value."""
+def _query_key_value(op: Lowering) -> list[Ref]:
+    """The query, the key and the value, with their heads split."""
     sizes = head_sizes(op, 3)
     counts = [sizes["N"], sizes["G"], sizes["G"]]
     if not op.optional(1):
@@ -95,7 +108,7 @@ def _by_head(op: Lowering) -> list[Ref]:
     else:
         parts = op.inputs(3)
         batch, length, _ = op.shape(parts[0], 3)
-        # An empty key reads a cache that another layer has filled.
+        # An empty key means that the op reads a cache which another layer has filled.
         new = op.shape(parts[1], 3)[1]
         wanted = (batch, length if dims.least(new) > 0 else new, sizes["G"] * sizes["H"])
         for name, part in zip(("key", "value"), parts[1:]):
@@ -110,14 +123,14 @@ def _normalized(op: Lowering, data: Ref, name: str, index: int) -> Ref:
     return scaled_and_biased(op, op.emit(Norm("rms", [3], epsilon), data), gain, None, 3)
 
 
-def _start(op: Lowering, lengths: Ref, new: Ref | Dim) -> Ref:
-    """How many tokens each sequence had before. A first prompt may be padded past its length."""
+def _past_length(op: Lowering, lengths: Ref, new: Ref | Dim) -> Ref:
+    """How many past tokens each sequence has. At least 0, since a first prompt may be padded."""
     count = new if isinstance(new, Ref) else op.literal(new, lengths.fact.dtype)
     return applied(op, "max", op.emit(Pointwise("sub"), lengths, count), 0)
 
 
 def _positions_given(op: Lowering, length: Dim) -> Ref | None:
-    """For a first prompt, the kernel counts on from the very first position."""
+    """The position ids, if given. For a first prompt, the kernel counts up from the first id."""
     given, total = op.optional(9), op.input(6)
     if not given:
         return None
@@ -133,7 +146,7 @@ def _positions_given(op: Lowering, length: Dim) -> Ref | None:
 def _rotated(
     op: Lowering, query: Ref, key: Ref, start: Ref, tables: int, positions: Ref | None = None
 ) -> list[Ref]:
-    """`tables` is the place of the cosines among the operands, and the sines follow."""
+    """Rotates the query and the key. `tables` is the cosines' operand index; the sines follow."""
     length = op.shape(query)[2]
     if not positions:
         offsets = counting(op, length, dtype=start.fact.dtype)
@@ -146,8 +159,8 @@ def _rotated(
     return [op.emit(rotary, query, *angles), key if is_empty else op.emit(rotary, key, *angles)]
 
 
-def _unpadded(op: Lowering, data: Ref, counts: Ref | None) -> Ref:
-    """Zeros for the tokens of each sequence that lie past its count."""
+def _zero_padding(op: Lowering, data: Ref, counts: Ref | None) -> Ref:
+    """Sets the tokens past each sequence's count to zero."""
     if not counts:
         return data
     places = op.emit(InsertAxes([1]), counting(op, op.shape(data)[2], dtype=counts.fact.dtype))
@@ -155,15 +168,15 @@ def _unpadded(op: Lowering, data: Ref, counts: Ref | None) -> Ref:
     return op.emit(Pointwise("where"), is_kept, data, op.literal(0.0, data.fact.dtype))
 
 
-def _written(op: Lowering, past: Ref | None, new: Ref, start: Ref) -> Ref:
-    """A past that is longer than the sequence is a buffer, and keeps its length."""
+def _updated_cache(op: Lowering, past: Ref | None, new: Ref, start: Ref) -> Ref:
+    """Writes new rows into the cache. A past longer than the sequence is a fixed-size buffer."""
     if not past:
         past = op.emit(Crop([2]), new, op.literal([0]), op.literal([0]))
     return op.emit(WriteCache(2), ranked(op, past, 4), new, start, op.input(6))
 
 
 def _with_special_cache(op: Lowering) -> list[Ref]:
-    """A cache that holds codes, or only the last of the positions, has shapes and no values."""
+    """A quantised or a sliding-window cache, for which we model shapes but no values."""
     sizes = head_sizes(op, 3)
     past = op.optional(3)
     sizes["T"] = total = op.scope.count(op.sizes(op.input(6), 1)[0], "total sequence length")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.storage import rescale_by_block
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.microsoft.parts import one_of, positive
+from tracer.dialects.microsoft.parts import positive, require_one_of
 from tracer.dialects.microsoft.table import dialect
 from tracer.dims import Dim
 from tracer.meanings.experts import BIASES, Experts
@@ -17,13 +17,13 @@ _ACTIVATIONS = {"relu": "relu", "gelu": "gelu_tanh", "silu": "swish", "identity"
 
 
 def _is_plain(op: Lowering) -> bool:
-    """Whether the CPU kernel computes this variant. The others have shapes and no values."""
+    """Whether onnxruntime's CPU kernel has this variant. For the others we model only shapes."""
     name, fusion = op.attr("activation_type", "relu"), op.attr("swiglu_fusion", 0)
     is_special = op.attr("use_sparse_mixer", 0) or op.attr("swiglu_limit_after_activation", 0)
     return not is_special and (name in _ACTIVATIONS or (name, fusion) == ("swiglu", 1))
 
 
-def _mixed(
+def _emit_experts(
     op: Lowering, layers: list[Ref], biases: list[Ref | None], shares: Ref | None, normalises: bool
 ) -> Ref:
     name = op.attr("activation_type", "relu")
@@ -42,7 +42,7 @@ def mixture(op: Lowering) -> Ref | list[Ref]:
     hidden, layers = op.shape(op.input(0))[-1:], [op.input(2), op.input(4)]
     first, second = (op.shape(one, 3) for one in layers)
     is_new = hidden == first[2:] and hidden == second[1:2]
-    # Older files state each expert as (input, output), and hold the same bytes as newer ones.
+    # Older files state each expert's shape as (input, output), but store the same bytes.
     is_old = not is_new and hidden == first[1:2] and hidden == second[2:]
     is_clear = is_new or is_old or all(isinstance(n, int) for n in (*hidden, *first, *second))
     if is_clear and _is_plain(op) and not any(op.operands[6:]):
@@ -50,7 +50,7 @@ def mixture(op: Lowering) -> Ref | list[Ref]:
             pairs = zip(layers, (first, second))
             layers = [reshaped(op, one, [count, b, a]) for one, (count, a, b) in pairs]
         normalises = bool(op.attr("normalize_routing_weights", 0))
-        return _mixed(op, layers, [op.optional(3), op.optional(5)], None, normalises)
+        return _emit_experts(op, layers, [op.optional(3), op.optional(5)], None, normalises)
     is_gated = op.attr("activation_type", "relu") in ("swiglu", "geglu")
     widths = 2 if is_gated and not op.optional(6) else 1
     sizes = {"k": op.attr("k", 1), "F": widths, "G": 2 + (widths == 2 or bool(op.optional(6)))}
@@ -66,7 +66,10 @@ def _bits(op: Lowering, layer: int) -> int:
 
 
 def _decoded(op: Lowering, layer: int, columns: Dim) -> Ref:
-    """The real (experts, rows, columns) of a layer. Scales are by row, or by block of a row."""
+    """Dequantises a layer to (experts, rows, columns).
+
+    Scales are per row, or per block of a row.
+    """
     packed, scales, zero = op.input(3 * layer - 1), op.input(3 * layer), op.optional(10 + layer)
     bits, counts = _bits(op, layer), op.shape(scales)
     block = positive(op, "block_size") if len(counts) == 3 else 0
@@ -81,9 +84,9 @@ def _decoded(op: Lowering, layer: int, columns: Dim) -> Ref:
 def quantized_mixture(op: Lowering) -> Ref | list[Ref]:
     hidden, second = op.shape(op.input(0))[-1:], op.shape(op.input(5), 3)
     if hidden and op.attr("quant_type", "int") == "int":
-        # Either layout may hold the hidden size whole, or packed along the last axis.
+        # Depending on the layout, the hidden size is the second axis or the packed last one.
         inner = second[2] * 8 // _bits(op, 2)
-        one_of(op, hidden[0], (second[1], inner), "input and experts")
+        require_one_of(op, hidden[0], (second[1], inner), "input and experts")
         is_raw = op.attr("weights_prepacked", -1) != 1 and not any(op.operands[8:11])
         is_new = op.shape(op.input(2), 3)[2] * 8 == second[1] * _bits(op, 1)
         if is_raw and is_new and _is_plain(op):
@@ -91,7 +94,7 @@ def quantized_mixture(op: Lowering) -> Ref | list[Ref]:
             layers, shares = [_decoded(op, 1, second[1]), _decoded(op, 2, inner)], op.optional(14)
             # Without shares, the CPU kernel takes the softmax of the chosen scores alone.
             normalises = bool(op.attr("normalize_routing_weights", 0)) or not shares
-            return _mixed(op, layers, [op.optional(4), op.optional(7)], shares, normalises)
+            return _emit_experts(op, layers, [op.optional(4), op.optional(7)], shares, normalises)
     operands, kind = [*op.operands, *[None] * 14], op.attr("quant_type", "int")
     for layer in (1, 2, 3):
         if packed := operands[3 * layer - 1]:
@@ -106,7 +109,7 @@ def quantized_mixture(op: Lowering) -> Ref | list[Ref]:
 
 
 def _undecoded(op: Lowering, packed: Ref, columns: Dim, *factors: Ref | None) -> Ref:
-    """A layer with as many elements as it has weights, and no values."""
+    """Placeholder weights with the unpacked shape and no values."""
     signature, dtypes = "E,N,_ -> E,N,K", [op.input(0).fact.dtype]
     sizes = {"K": columns}
     return op.shaped(PACKED_WEIGHTS, signature, packed, *factors, sizes=sizes, dtypes=dtypes)[0]
@@ -150,13 +153,13 @@ def gated_add(op: Lowering) -> list[Ref]:
 
 
 def _streams(op: Lowering) -> tuple[str, dict[str, int]]:
-    """The pattern of C streams of width H. They share an axis where their count is stated."""
+    """The signature pattern of C streams of width H. With num_branches, they share one axis."""
     count = op.attr("num_branches", 0)
     return ("..., C*H", {"C": count}) if count > 0 else ("..., C, H", {})
 
 
 def _gates(op: Lowering, index: int) -> str:
-    """The pattern of gates: one for each stream, or one for each of its elements."""
+    """The signature pattern of the gates: one per stream, or one per element of a stream."""
     count, shape = op.attr("num_branches", 0), op.shape(op.input(0))
     gates = op.shape(op.input(index))
     if len(gates) > len(shape) - (count <= 0):
@@ -164,7 +167,7 @@ def _gates(op: Lowering, index: int) -> str:
     if count <= 0:
         return "..., C"
     if gates and shape:
-        one_of(op, gates[-1], (count, shape[-1]), "gates and streams")
+        require_one_of(op, gates[-1], (count, shape[-1]), "gates and streams")
     return "..., _"
 
 

@@ -1,4 +1,4 @@
-"""Convolutions, products and activations that the optimiser has fused or laid out anew."""
+"""Convolutions, matrix products and activations that the optimiser has fused or transposed."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from tracer.steps.record import Ref
 dialect.pointwise(Gelu="gelu")
 
 
-def finished(op: Lowering, result: Ref, channel_axis: int) -> Ref:
-    """A convolution's result after the bias, the summand and the activation."""
+def with_fused_ops(op: Lowering, result: Ref, channel_axis: int) -> Ref:
+    """Applies a fused convolution's bias, added tensor and activation to its result."""
     result = biased(op, result, op.optional(2), channel_axis)
     if summand := op.optional(3):
         result = op.emit(Pointwise("add", broadcasts=False), result, summand)
@@ -30,18 +30,18 @@ def finished(op: Lowering, result: Ref, channel_axis: int) -> Ref:
 
 @dialect.op("FusedConv")
 def fused_conv(op: Lowering) -> Ref:
-    return finished(op, convolved(op, op.input(0), op.input(1)), 1)
+    return with_fused_ops(op, convolved(op, op.input(0), op.input(1)), 1)
 
 
 @dialect.op("NhwcFusedConv")
 def fused_conv_channels_last(op: Lowering) -> Ref:
     data, kernel = op.inputs(2)
-    return finished(op, convolved(op, data, kernel, channels_last(op.rank(kernel) - 2)), -1)
+    return with_fused_ops(op, convolved(op, data, kernel, channels_last(op.rank(kernel) - 2)), -1)
 
 
 @dialect.op("NhwcConv")
 def conv_channels_last(op: Lowering) -> Ref:
-    """Unlike NhwcFusedConv's, its kernel has the channels last too."""
+    """Its kernel has the channels last too, unlike NhwcFusedConv's."""
     data, kernel = op.inputs(2)
     op.ignore("kernel_shape")
     count = op.rank(kernel) - 2
@@ -86,7 +86,7 @@ def fused_matmul(op: Lowering) -> Ref:
     operands = op.inputs(2)
     for index, letter in enumerate("AB"):
         if op.attr(f"transBatch{letter}", 0):
-            # The rows come first, before the batch axes, and both operands have one rank.
+            # The row axis comes before the batch axes, and both operands have the same rank.
             rank = len(op.shape(operands[index], max(op.rank(operands[1 - index]), 3)))
             order = [*range(1, rank - 1), 0, rank - 1]
             operands[index] = op.emit(Transpose(order), operands[index])

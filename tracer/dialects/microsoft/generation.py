@@ -11,11 +11,11 @@ from tracer.ir.graph import Graph
 from tracer.ir.types import DeclaredDim
 from tracer.steps.record import Ref
 
-_DECODER_ONLY = 0  # a model_type; the others have an encoder
+_DECODER_ONLY = 0  # the model_type without an encoder
 
 
-def _called(op: Lowering, graph: Graph) -> list[Ref]:
-    """Traces a body on the inputs that it declares. Their sizes change from token to token."""
+def _trace_body(op: Lowering, graph: Graph) -> list[Ref]:
+    """Traces a body on inputs of its declared types, whose sizes change from token to token."""
     named: dict[str, Dim] = {}
 
     def size(dim: DeclaredDim) -> Dim:
@@ -37,11 +37,11 @@ def _called(op: Lowering, graph: Graph) -> list[Ref]:
 
 
 def _vocabulary(op: Lowering) -> dict[str, Dim]:
-    """Traces the bodies, and gives V, the number of tokens to choose from."""
+    """Traces the bodies, and gives the signature's V: the size of the vocabulary."""
     for name in ("encoder", "init_decoder"):
         if graph := op.attr(name, None):
-            _called(op, graph)
-    results = _called(op, op.attr("decoder"))
+            _trace_body(op, graph)
+    results = _trace_body(op, op.attr("decoder"))
     logits = results and op.fact(results[0]).shape
     if (stated := op.attr("vocab_size", -1)) > 0:
         return {"V": stated}
@@ -50,7 +50,7 @@ def _vocabulary(op: Lowering) -> dict[str, Dim]:
 
 @dialect.op("GreedySearch", "Sampling")
 def search(op: Lowering) -> list[Ref]:
-    # A sequence that ends early is padded to the greatest length.
+    # A sequence that ends early is padded to max_length.
     signature = "B,S; [M] -> B,M; B,V"
     sizes, dtypes = _vocabulary(op), ["int32", "float32"]
     return op.shaped(op.node.op, signature, sizes=sizes, dtypes=dtypes, random=True)

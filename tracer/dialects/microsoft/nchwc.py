@@ -1,14 +1,15 @@
-"""The com.microsoft.nchwc ops, which onnxruntime's fullest optimisation writes for one CPU.
+"""The com.microsoft.nchwc ops, which onnxruntime's highest optimisation level writes for one CPU.
 
 Their tensors have NCHW shapes, with the channels padded to whole blocks and stored block by block.
-The steps see the channels in their plain order; only the two reorders and the kernels are opaque.
+The steps treat the channels as if in plain order. Only the two reorder ops and the kernels have no
+values.
 """
 
 from __future__ import annotations
 
 from tracer import dims
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.microsoft.fused import finished
+from tracer.dialects.microsoft.fused import with_fused_ops
 from tracer.dialects.microsoft.parts import standard
 from tracer.dialects.onnx.windows import convolved
 from tracer.dialects.registry import Dialect
@@ -46,7 +47,7 @@ def out_of_blocks(op: Lowering) -> list[Ref]:
 def conv(op: Lowering) -> Ref:
     data, blocked = op.inputs(2)
     (kernel,) = op.shaped("kernel_out_of_blocks", "... -> ...", blocked)
-    return finished(op, convolved(op, data, kernel), 1)
+    return with_fused_ops(op, convolved(op, data, kernel), 1)
 
 
 @dialect.op("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool")

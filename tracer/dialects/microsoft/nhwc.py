@@ -9,7 +9,7 @@ from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.fused import fused_conv_channels_last
 from tracer.dialects.microsoft.parts import activated, standard, standard_results
-from tracer.dialects.onnx.quantized import real, real_bias, requantized
+from tracer.dialects.onnx.quantized import dequantized_bias, dequantized_input, requantized
 from tracer.dialects.onnx.windows import pooled
 from tracer.dialects.registry import Dialect
 from tracer.meanings.layout import channels_last
@@ -49,18 +49,18 @@ def between_transposes(op: Lowering) -> list[Ref]:
 
 @dialect.op("Resize")
 def resize(op: Lowering) -> Ref:
-    """Its scales and sizes are in the data's order already."""
+    """Its scales and sizes are already in the data's axis order."""
     return standard(op, "Resize", *op.operands, opset=op.node.version)
 
 
 @dialect.op("QLinearAveragePool")
 def quantized_average_pool(op: Lowering) -> Ref:
     layout = channels_last(len(op.attr("kernel_shape")))
-    return requantized(op, pooled(op, "mean", real(op, 0), layout), 3)
+    return requantized(op, pooled(op, "mean", dequantized_input(op, 0), layout), 3)
 
 
 @dialect.op("QLinearConvTranspose")
 def quantized_conv_transpose(op: Lowering) -> Ref:
-    operands = _to_first(op, real(op, 0)), real(op, 3, axis=1)
+    operands = _to_first(op, dequantized_input(op, 0)), dequantized_input(op, 3, axis=1)
     result = _to_last(op, standard(op, "ConvTranspose", *operands))
-    return requantized(op, biased(op, result, real_bias(op, 8, 0)), 6)
+    return requantized(op, biased(op, result, dequantized_bias(op, 8, 0)), 6)

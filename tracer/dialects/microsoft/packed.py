@@ -30,12 +30,12 @@ def _undecoded(op: Lowering, rows: Dim, columns: Dim, dtype: str | None, *parts:
 def _n_bit_weights(
     op: Lowering, rows: Dim, place: int, zero: Ref | None = None, groups: Ref | None = None
 ) -> Ref:
-    """The (rows, K) matrix whose codes are the operand at `place`, and whose scales come next."""
+    """Decodes the (rows, K) matrix whose codes are operand `place`. The scales are the next one."""
     packed, scales, columns = op.input(place), op.input(place + 1), op.attr("K")
     bits, block = positive(op, "bits", 4), positive(op, "block_size")
     blocks, dtype = -(-columns // block), scales.fact.dtype
     is_plain = scales.fact.size == rows * blocks and not op.attr("weight_prepacked", 0)
-    # Given groups, onnxruntime's CPU kernel ignores packed zero points, against its specification.
+    # With `groups`, onnxruntime's CPU kernel ignores packed zero points, unlike its specification.
     is_plain &= not (groups and zero and zero.fact.dtype == "uint8")
     if not is_plain or not packed.fact.size or packed.fact.size * 8 != rows * blocks * block * bits:
         return _undecoded(op, rows, columns, dtype, packed, scales, zero, groups)
@@ -43,7 +43,7 @@ def _n_bit_weights(
     if zero and zero.fact.dtype == "uint8":
         zero = op.emit(Unpack(bits, blocks), reshaped(op, zero, [rows, -1]))
     factors = [scales, zero or op.literal(1 << bits - 1, "uint8")]
-    if groups:  # each column names its block
+    if groups:  # it gives the block of each column
         groups = op.emit(Crop(), groups, op.literal([0]), op.literal([columns]))
         factors = [
             op.emit(Gather(1), reshaped(op, ref, [rows, blocks]), groups) if op.rank(ref) else ref
@@ -65,7 +65,7 @@ def matmul_n_bits(op: Lowering) -> Ref:
 
 @dialect.op("MatMulBnb4")
 def matmul_bits_and_bytes(op: Lowering) -> Ref:
-    """Blocks run on from one row to the next."""
+    """A block may continue from one row into the next."""
     data, packed, scales = op.inputs(3)
     rows, columns, block = op.attr("N"), op.attr("K"), positive(op, "block_size")
     op.ignore("training_mode")
@@ -101,7 +101,10 @@ def matmul_narrow_floats(op: Lowering) -> Ref:
 
 
 def _with_weights(op: Lowering, rows: dict[int, Dim]) -> list[Ref | None]:
-    """The operands, with real weights for the codes at some places and for their scales."""
+    """The operands, with decoded weights in the place of each pair of codes and scales.
+
+    `rows` has the row count for each operand index that holds codes.
+    """
     operands = list(op.operands)
     for place, count in rows.items():
         operands[place : place + 2] = _n_bit_weights(op, count, place), None

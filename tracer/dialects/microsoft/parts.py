@@ -14,7 +14,7 @@ from tracer.meanings.movement import BroadcastTo
 from tracer.steps.record import Ref
 
 _OPSET = 21
-# The attributes of the standard op that `activation_params` stand for.
+# For each standard op: the attributes that `activation_params` holds, in order.
 _PARAMETERS = {"LeakyRelu": ("alpha",), "HardSigmoid": ("alpha", "beta"), "Clip": ("min", "max")}
 _LAST_OPSET_WITH_CLIP_ATTRIBUTES = 10
 
@@ -22,7 +22,7 @@ _LAST_OPSET_WITH_CLIP_ATTRIBUTES = 10
 def standard_results(
     op: Lowering, name: str, *operands: Ref | None, opset: int = _OPSET, **attributes: Any
 ) -> list[Ref]:
-    """Lowers the default domain's op `name`, with these attributes or else with the node's."""
+    """Lowers the standard ONNX op `name` on `operands`, with `attributes` or else the node's."""
     rule = onnx.dialect.rule(name, opset) or op.invalid(f"{name} is no ONNX op")
     given = attributes or op.node.attributes
     node = replace(op.node, op=name, version=opset, attributes=given)
@@ -37,6 +37,7 @@ def standard_results(
 def standard(
     op: Lowering, name: str, *operands: Ref | None, opset: int = _OPSET, **attributes: Any
 ) -> Ref:
+    """As `standard_results`, for an op with one result."""
     return standard_results(op, name, *operands, opset=opset, **attributes)[0]
 
 
@@ -50,12 +51,13 @@ def activated(op: Lowering, data: Ref) -> Ref:
         if (value := op.attr(f"activation_{key}", None)) is not None:
             given[key] = value
     opset = _LAST_OPSET_WITH_CLIP_ATTRIBUTES if name == "Clip" else _OPSET
-    # With no attributes at all, a Gemm's alpha would pass for its activation's.
+    # `_fused` keeps the attributes non-empty. Otherwise the node's would be used, and a Gemm's
+    # alpha would become its activation's.
     return standard(op, name, data, opset=opset, **given, _fused=True)
 
 
 def combined(op: Lowering, data: Ref, other: Ref | None, function: str = "add") -> Ref:
-    """A sum or product in which only `other` may be broadcast."""
+    """A sum or a product in which only `other` may broadcast. Without `other`, just `data`."""
     if other is None:
         return data
     shape, given = op.fact(data).shape, op.fact(other).shape
@@ -72,20 +74,20 @@ def positive(op: Lowering, name: str, *default: int) -> int:
     return count if count > 0 else op.invalid(f"its {name} is {count}")
 
 
-def one_of(op: Lowering, size: Dim, allowed: Sequence[Dim], what: str) -> None:
-    """Requires a size to be one of several. Only numbers are checked."""
+def require_one_of(op: Lowering, size: Dim, allowed: Sequence[Dim], what: str) -> None:
+    """Requires a size to be one of `allowed`. Symbolic sizes are not checked."""
     if size not in allowed and all(isinstance(one, int) for one in (size, *allowed)):
         op.scope.equal(size, allowed[0], what=what)
 
 
 def wants(op: Lowering, index: int) -> bool:
-    """Whether the node names its result `index`."""
+    """Whether the node has an output at `index`."""
     outputs = op.node.outputs
     return index < len(outputs) and outputs[index] is not None
 
 
 def vector(op: Lowering, ref: Ref | None) -> Ref | None:
-    """An optional operand that must have one axis."""
+    """Requires an optional operand to have rank 1."""
     if ref:
         op.shape(ref, 1)
     return ref

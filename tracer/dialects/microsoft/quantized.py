@@ -1,4 +1,4 @@
-"""Ops on quantised tensors, as the float ops that they stand for."""
+"""Ops on quantised tensors, lowered to Dequantize, the float op and Quantize."""
 
 from __future__ import annotations
 
@@ -6,7 +6,12 @@ from tracer.dialects.idioms.arithmetic import biased, scaled
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.parts import combined, standard, standard_results
 from tracer.dialects.microsoft.table import dialect
-from tracer.dialects.onnx.quantized import qlinear_conv, real, real_bias, requantized
+from tracer.dialects.onnx.quantized import (
+    dequantized_bias,
+    dequantized_input,
+    qlinear_conv,
+    requantized,
+)
 from tracer.dialects.onnx.windows import pooled
 from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.meanings.contract import MatMul
@@ -27,25 +32,27 @@ def rescale(op: Lowering) -> Ref:
 @dialect.op("QLinearAdd", "QLinearMul")
 def binary(op: Lowering) -> Ref:
     function = op.node.op.removeprefix("QLinear").lower()
-    return requantized(op, op.emit(Pointwise(function), real(op, 0), real(op, 3)), 6)
+    return requantized(
+        op, op.emit(Pointwise(function), dequantized_input(op, 0), dequantized_input(op, 3)), 6
+    )
 
 
 @dialect.op("QLinearSigmoid", "QLinearLeakyRelu", "QLinearSoftmax", "QLinearReduceMean")
 def unary(op: Lowering) -> Ref:
-    # QLinearSoftmax states the opset of the op that it replaces, since the meaning changed in 13.
+    # QLinearSoftmax states the opset of the Softmax that it replaces, which changed in opset 13.
     name, opset = op.node.op.removeprefix("QLinear"), op.attr("opset", 13)
-    return requantized(op, standard(op, name, real(op, 0), opset=opset), 3)
+    return requantized(op, standard(op, name, dequantized_input(op, 0), opset=opset), 3)
 
 
 @dialect.op("QLinearAveragePool")
 def average_pool(op: Lowering) -> Ref:
     layout = channels_last(len(op.attr("kernel_shape"))) if op.attr("channels_last", 0) else None
-    return requantized(op, pooled(op, "mean", real(op, 0), layout), 3)
+    return requantized(op, pooled(op, "mean", dequantized_input(op, 0), layout), 3)
 
 
 @dialect.op("QLinearGlobalAveragePool")
 def global_average_pool(op: Lowering) -> Ref:
-    data, first = real(op, 0), 1 if op.attr("channels_last", 0) else 2
+    data, first = dequantized_input(op, 0), 1 if op.attr("channels_last", 0) else 2
     count = len(op.shape(data, max(op.rank(data), 3))) - 2
     return requantized(op, op.emit(Reduce("mean", [*range(first, first + count)], True), data), 3)
 
@@ -53,13 +60,15 @@ def global_average_pool(op: Lowering) -> Ref:
 @dialect.op("QLinearConcat")
 def concat(op: Lowering) -> Ref:
     scale, zero, *_ = op.inputs(5)
-    parts = [real(op, first) for first in range(2, len(op.operands), 3)]
+    parts = [dequantized_input(op, first) for first in range(2, len(op.operands), 3)]
     return op.emit(Quantize(zero.fact.dtype), op.emit(Concat(op.attr("axis")), *parts), scale, zero)
 
 
 @dialect.op("QLinearWhere")
 def where(op: Lowering) -> Ref:
-    chosen = op.emit(Pointwise("where"), op.input(0), real(op, 1), real(op, 4))
+    chosen = op.emit(
+        Pointwise("where"), op.input(0), dequantized_input(op, 1), dequantized_input(op, 4)
+    )
     return op.emit(Quantize(op.input(1).fact.dtype), chosen, op.input(7), op.input(8))
 
 
@@ -69,10 +78,13 @@ dialect.op("QLinearConv")(qlinear_conv)
 @dialect.op("QGemm")
 def gemm(op: Lowering) -> Ref:
     meaning = MatMul(bool(op.attr("transA", 0)), bool(op.attr("transB", 0)))
-    operands = real(op, 0), real(op, 3, axis=0 if meaning.transpose_right else 1)
+    operands = (
+        dequantized_input(op, 0),
+        dequantized_input(op, 3, axis=0 if meaning.transpose_right else 1),
+    )
     for operand in operands:
         op.shape(operand, 2)
-    result = combined(op, op.emit(meaning, *operands), real_bias(op, 6, -1))
+    result = combined(op, op.emit(meaning, *operands), dequantized_bias(op, 6, -1))
     result = scaled(op, result, op.attr("alpha", 1.0))
     return requantized(op, result, 7) if op.optional(7) else result
 
@@ -123,7 +135,7 @@ def integer_multiply(op: Lowering) -> Ref:
     return op.emit(Pointwise("mul"), centred(0), centred(2))
 
 
-# The ordered ops keep a tensor's shape and store its elements in one of cuBLASLt's orders.
+# The ordered ops keep a tensor's shape, but store its elements in one of cuBLASLt's orders.
 dialect.shaped("QOrderedGelu QOrderedLayerNormalization QuantizeWithOrder", "... -> ...", "int8")
 dialect.shaped("QOrderedMatMul", "..., K; *; *batch, K, N -> ..., N", cost="?")
 

@@ -6,7 +6,7 @@ from tracer.dialects.idioms.arithmetic import applied, biased, cast, scaled_and_
 from tracer.dialects.idioms.attention import emit_linear_attention, split_heads
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.microsoft.parts import one_of, positive, standard_results, vector
+from tracer.dialects.microsoft.parts import positive, require_one_of, standard_results, vector
 from tracer.dialects.microsoft.table import dialect
 from tracer.dims import Dim
 from tracer.meanings.quantization import Dequantize
@@ -22,7 +22,7 @@ def quantized_lstm(op: Lowering) -> list[Ref]:
 
 
 def _real_weights(op: Lowering, place: int, scale_place: int) -> Ref:
-    """Stored as (directions, width, rows), with a scale for each direction or for each row."""
+    """Dequantises weights stored as (directions, width, rows), scaled per direction or per row."""
     weights = op.emit(Transpose([0, 2, 1]), op.input(place))
     factors = op.input(scale_place), op.input(scale_place + 1)
     if op.rank(factors[0]) < 2:
@@ -46,8 +46,8 @@ def attention_lstm(op: Lowering) -> list[Ref]:
     return op.shaped("attention_lstm", signature, sizes=sizes, cost="S*B*D*4*H*(I+H)")
 
 
-def _window(op: Lowering) -> str:
-    """The leading axis of a state that is kept for each of the last few positions."""
+def _state_window(op: Lowering) -> str:
+    """The signature's leading axis for a state that is kept for each of the last few positions."""
     count = op.attr("state_window", 0)
     return f"{count}," if count > 0 else ""
 
@@ -58,15 +58,15 @@ def linear_attention(op: Lowering) -> list[Ref]:
     heads, size = sizes["G"], op.shape(op.input(0), 3)[2] // sizes["Q"]
     for index, what, allowed in ((4, "decay", (heads, heads * size)), (5, "beta", (heads, 1))):
         if gate := op.optional(index):
-            one_of(op, op.shape(gate, 3)[2], allowed, f"{what} and heads")
-    if not _window(op):
+            require_one_of(op, op.shape(gate, 3)[2], allowed, f"{what} and heads")
+    if not _state_window(op):
         query, key, value = op.inputs(3)
         query = split_heads(op, query, sizes["Q"])
         key_heads = op.scope.divide(op.shape(key, 3)[2], op.shape(query)[3], what="key heads")
         return emit_linear_attention(
             op, query, split_heads(op, key, key_heads), split_heads(op, value, heads)
         )
-    state = f"{_window(op)}B,G,K,V"
+    state = f"{_state_window(op)}B,G,K,V"
     signature = f"B,T,Q*K; B,T,J*K; B,T,G*V; {state}; B,T,_; B,T,_ -> B,T,max(Q,G)*V; {state}"
     dtypes = [0, 3 if op.optional(3) else 0]
     return op.shaped("linear_attention", signature, sizes=sizes, dtypes=dtypes, cost="?")
@@ -108,8 +108,8 @@ def gated_delta_net(op: Lowering) -> list[Ref]:
     return op.shaped("gated_delta_net", signature, sizes=sizes, dtypes=[0, "float32"], cost="?")
 
 
-def _history(op: Lowering) -> dict[str, Dim]:
-    """P positions are carried over, and U are captured for speculative decoding."""
+def _state_sizes(op: Lowering) -> dict[str, Dim]:
+    """The signature's P positions of carried state, and U captured for speculative decoding."""
     kernel = op.input(1)
     reach = (op.shape(kernel, max(op.rank(kernel), 3))[-1] - 1) * positive(op, "dilation", 1)
     return {"P": op.attr("state_length", 0) or reach, "U": op.attr("state_update_capacity", 0)}
@@ -128,19 +128,19 @@ def causal_conv(op: Lowering) -> list[Ref]:
     else:
         data = result = "B,L,..."
         state, channels = "B,P,...", "rest"
-    state = _window(op) + state
+    state = _state_window(op) + state
     kernel = f"{channels},1,*taps" if not is_last else f"{channels},1,_"
     signature = f"{data}; {kernel}; {channels}; {state} -> {result}; {state}; B,U,{channels}"
-    return op.shaped("causal_conv", signature, sizes=_history(op), cost="?")
+    return op.shaped("causal_conv", signature, sizes=_state_sizes(op), cost="?")
 
 
 @dialect.op("VarlenCausalConvWithState")
 def ragged_causal_conv(op: Lowering) -> list[Ref]:
     signature = "T,C; C,1,_; B+1; C; B,C,P -> T,C; B,C,P; B,U,C"
-    return op.shaped("ragged_causal_conv", signature, sizes=_history(op), cost="?")
+    return op.shaped("ragged_causal_conv", signature, sizes=_state_sizes(op), cost="?")
 
 
-def _grams(op: Lowering) -> dict[str, int]:
+def _ngram_sizes(op: Lowering) -> dict[str, int]:
     past = positive(op, "max_ngram_size") - 1
     heads = past * positive(op, "n_head_per_ngram")
     return {"P": past, "H": heads, "U": op.attr("state_update_capacity", 0)}
@@ -149,12 +149,12 @@ def _grams(op: Lowering) -> dict[str, int]:
 @dialect.op("NGramHashMapping")
 def ngram_hashes(op: Lowering) -> list[Ref]:
     signature = "B,S; _; H; B,P; H; *; B,S -> B,S,H; B,P"
-    return op.shaped("ngram_hashes", signature, sizes=_grams(op))
+    return op.shaped("ngram_hashes", signature, sizes=_ngram_sizes(op))
 
 
 @dialect.op("VarlenNGramHashMapping")
 def ragged_ngram_hashes(op: Lowering) -> list[Ref]:
-    sizes = {**_grams(op), "B": op.shape(op.input(3), 1)[0] - 1}
+    sizes = {**_ngram_sizes(op), "B": op.shape(op.input(3), 1)[0] - 1}
     signature = "T; _; H; *; B,P; H; *; T; B,P -> T,H; B,P; B,P; B,U,P"
     return op.shaped("ragged_ngram_hashes", signature, sizes=sizes, dtypes=[0, 0, "int32", 0])
 

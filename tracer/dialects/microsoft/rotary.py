@@ -17,12 +17,12 @@ from tracer.steps.record import Ref
 
 
 def _heads_and_tables(op: Lowering) -> tuple[Dim, list[Ref]]:
-    """The count of heads, and cosines and sines with a column for each pair that is turned."""
+    """The number of heads, and the cosines and sines with one column per rotated pair."""
     shape = op.shape(op.input(0), 4 if op.rank(op.input(0)) == 4 else 3)
     tables = [ranked(op, op.input(index), 2) for index in (2, 3)]
     rows, columns = op.scope.same_shape(op.shape(tables[0]), op.shape(tables[1]), "tables")
     heads, turned = op.attr("num_heads", 0), op.attr("rotary_embedding_dim", 0)
-    op.ignore("is_packed_batching")  # it only lifts a check on the length
+    op.ignore("is_packed_batching")  # it only turns off a check on the length
     if len(shape) == 4:
         heads, size = shape[1], shape[3]
     elif heads:
@@ -33,7 +33,7 @@ def _heads_and_tables(op: Lowering) -> tuple[Dim, list[Ref]]:
     if not turned:
         op.scope.equal(size // 2, columns, what="half a head and cache")
     elif (pairs := turned // 2) != columns and pairs:
-        # The kernel reads a wider table as if its rows were as short as they should be.
+        # The kernel reads a wider table as flat memory, with rows of the width that it needs.
         count = rows * columns // pairs
         box = op.literal([0]), op.literal([count * pairs])
         flat = [op.emit(Crop(), reshaped(op, one, [rows * columns]), *box) for one in tables]
@@ -56,7 +56,7 @@ def rotary_embedding(op: Lowering) -> Ref:
     batch, length = _batch_and_length(op)
     if op.rank(positions) == 2:
         op.scope.same_shape((batch, length), op.shape(positions), "input and positions")
-    else:  # one position is the offset of the whole sequence
+    else:  # a single position is the offset of the whole sequence
         positions = op.emit(Pointwise("add"), reshaped(op, positions, [1, 1]), counting(op, length))
     angles = angles_at(op, positions, *tables)
     return emit_rotary(op, data, heads, angles, bool(op.attr("interleaved", 0)))
@@ -76,7 +76,7 @@ def multimodal_rotary_embedding(op: Lowering) -> Ref:
     if len(sections) != 3:
         op.invalid(f"its mrope_section is {sections}")
     op.scope.equal(sum(sections), pairs, what="sections and cache")
-    streams = _streams(op, sections)
+    streams = _section_masks(op, sections)
     angles = []
     for table in tables:
         rows = op.emit(Gather(), scaled(op, table, op.attr("scale", 1.0)), positions)
@@ -88,8 +88,8 @@ def multimodal_rotary_embedding(op: Lowering) -> Ref:
     return emit_rotary(op, data, heads, angles, bool(op.attr("interleaved", 0)))
 
 
-def _streams(op: Lowering, sections: list[int]) -> list[Ref]:
-    """Which pairs the height overwrites, and then which the width does."""
+def _section_masks(op: Lowering, sections: list[int]) -> list[Ref]:
+    """Two masks: the pairs that use the height position, and those that use the width position."""
     places = counting(op, sum(sections))
 
     def test(function: str, numbers: Ref, number: int) -> Ref:

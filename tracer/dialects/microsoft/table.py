@@ -1,4 +1,7 @@
-"""The table that this package's modules fill."""
+"""The dialect's table, and the helpers that its rules share.
+
+A fused op is lowered through the rules of the standard ONNX ops that it is made of.
+"""
 
 from tracer.dialects.registry import Dialect
 

@@ -1,4 +1,4 @@
-"""The remaining ops on tensors, many of them forerunners of standard ops."""
+"""The remaining tensor ops. Many are early versions of standard ops."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from functools import partial
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.axes import expand_dims
 from tracer.dialects.idioms.coreml import sliding_windows
-from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.idioms.movement import copy_input, reshaped
 from tracer.dialects.idioms.results import as_declared
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.parts import combined, positive, standard
 from tracer.dialects.microsoft.table import dialect
 from tracer.meanings.creation import Range
-from tracer.meanings.elementwise import Copy, Pointwise
+from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import Gather
 from tracer.meanings.meaning import Array
 from tracer.meanings.reshaping import Transpose
@@ -23,11 +23,6 @@ from tracer.steps.record import Ref
 @dialect.op("GatherND", "Trilu", "GridSample")
 def standardized(op: Lowering) -> Ref:
     return standard(op, op.node.op, *op.operands, opset=16)
-
-
-@dialect.op("SampleOp")
-def sample_op(op: Lowering) -> Ref:
-    return op.emit(Copy(), op.input(0))
 
 
 @dialect.op("Pad")
@@ -43,6 +38,7 @@ def arange(op: Lowering) -> Ref:
 
 
 dialect.op("ExpandDims")(expand_dims)
+dialect.op("SampleOp")(copy_input)
 
 
 @dialect.op("TorchEmbedding")
@@ -97,7 +93,7 @@ def complex_product(op: Lowering) -> Ref:
 
 @dialect.op("EPContext", "Snpe")
 def compiled(op: Lowering) -> list[Ref]:
-    """A compiled subgraph is opaque, so its results are what the file says they are."""
+    """We cannot read a compiled subgraph, so its results are as the file declares them."""
     return as_declared(op)
 
 

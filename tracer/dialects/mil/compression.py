@@ -78,7 +78,7 @@ def lookup(op: Lowering, given: Arguments) -> Ref:
 
 
 def _vector_axis(op: Lowering, given: Arguments, rank: int) -> int:
-    """Each index stands for a vector of the table, which lies along this axis."""
+    """The axis along which a vector entry of the table is laid out. 0 if entries are scalars."""
     if op.shape(given["lut"], rank + 2)[-1] != 1:
         return op.scope.axis(given.integer("vector_axis"), rank)
     op.ignore("vector_axis")

@@ -17,7 +17,7 @@ from tracer.steps.record import Ref
 
 
 def _blocks(op: Lowering, *counts: int) -> list[Graph]:
-    """The op's blocks, which must give these many results."""
+    """The op's blocks. `counts` is how many results each must have."""
     blocks: list[Graph] = op.attr("blocks")
     if (found := tuple([len(block.outputs) for block in blocks])) != counts:
         op.invalid(f"its blocks give {list(found)} results, and it needs {list(counts)}")
@@ -46,7 +46,7 @@ def loop(op: Lowering, given: Arguments) -> list[Ref]:
 
 @rule("make_list")
 def make_list(op: Lowering, given: Arguments) -> list[Ref]:
-    """A size of the elements may be a symbol's name, and then only the items can tell it."""
+    """If elem_shape has a symbol's name in it, the shape is left to the items that are written."""
     op.ignore("dynamic_length")
     length, parts = given.get("init_length"), given.get("elem_shape") and given.each("elem_shape")
     dtype, element = given.dtype("dtype", "fp32"), None
@@ -89,7 +89,7 @@ def list_read(op: Lowering, given: Arguments) -> list[Ref]:
 
 @rule("read_state")
 def read_state(op: Lowering, given: Arguments) -> Ref:
-    """A state is an input, which is shown as the tensor that it holds. It starts at 0."""
+    """A state is a model input, shown as the tensor that it holds. Its initial value is 0."""
     state = op.fact(given["input"])
     held, operands = Fact(state.dtype, state.shape, None, state.cause), [given["input"]]
     if held.size is not None:
@@ -110,7 +110,7 @@ def write_state(op: Lowering, given: Arguments) -> None:
 
 @rule("coreml_update_state")
 def update_state(op: Lowering, given: Arguments) -> Ref:
-    """Files have a write_state and a read_state in its place."""
+    """Saved files have a write_state and a read_state in the place of this op."""
     return op.emit(ReadState(_write(op, given["state"], given["value"])), given["state"])
 
 

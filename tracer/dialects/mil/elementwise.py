@@ -47,9 +47,9 @@ def identity(op: Lowering, given: Arguments) -> Ref:
 
 @rule("cast")
 def cast(op: Lowering, given: Arguments) -> Ref:
-    """coremltools narrows shapes to 16 bits, and widens again the sizes that it uses.
+    """coremltools casts shapes to 16 bits, and casts the sizes that it uses back again.
 
-    Formulas pass through that, and a size that is widened again must have fitted.
+    Symbolic sizes are kept through the first cast. The second then requires that they fitted.
     """
     dtype, data = given.dtype("dtype"), op.fact(given["x"])
     result = op.emit(Cast(dtype), given["x"])
@@ -82,7 +82,8 @@ def threshold(op: Lowering, given: Arguments) -> Ref:
 
 @rule("elu", "leaky_relu", "thresholded_relu")
 def with_alpha(op: Lowering, given: Arguments) -> Ref:
-    function = "relu_from" if op.name == "thresholded_relu" else op.name  # it keeps alpha itself
+    # unlike ONNX's, it keeps x == alpha
+    function = "relu_from" if op.name == "thresholded_relu" else op.name
     return op.emit(Pointwise(function, (given.number("alpha"),)), given["x"])
 
 

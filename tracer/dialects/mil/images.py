@@ -15,7 +15,7 @@ _SAMPLING = {
     "ALIGN_CORNERS": "centred_align_corners",
     "UNALIGN_CORNERS": "half_pixel",
 }
-# The argument with the block size, whether blocks come first in a channel, and if space shrinks.
+# For each op: its block size argument, and DepthToSpace's `blocks_first` and `inverse`.
 _BLOCKS = {
     "depth_to_space": ("block_size", True, False),
     "space_to_depth": ("block_size", True, True),
@@ -37,7 +37,8 @@ def resample(op: Lowering, given: Arguments) -> list[Ref]:
     if given.number("padding_value", 0) == 0 and outside == "constant":
         outside = "zeros"
     corners = given.flag("align_corners")
-    if outside in ("reflection", "symmetric"):  # at the outer pixels' centres, or at their edges
+    # mirrored at the outer pixels' centres, or at their edges
+    if outside in ("reflection", "symmetric"):
         outside = "reflection" if corners == (outside == "reflection") else "other_reflection"
     mode = given.text("sampling_mode").removeprefix("bi")
     data, grid = given["x"], given["coordinates"]
@@ -94,7 +95,7 @@ def crop_resize(op: Lowering, given: Arguments) -> list[Ref]:
     if op.node.version >= IOS17:
         signature = "_, C, _, _; R, 4; R -> R, C, h, w"
         return given.shaped("crop_and_resize", signature, "x", "boxes", "box_indices", sizes=sizes)
-    # A box of five numbers names its one image. Otherwise it is cut from every image.
+    # A box of five numbers starts with its image's index. One of four applies to every image.
     images = "1" if op.shape(given["roi"], 5)[2] == 5 else "N"
     signature = f"N, C, _, _; R, 1, _, 1, 1 -> R, {images}, C, h, w"
     return given.shaped("crop_and_resize", signature, "x", "roi", sizes=sizes)
@@ -110,5 +111,6 @@ def move_blocks(op: Lowering, given: Arguments) -> Ref:
 def space_to_batch(op: Lowering, given: Arguments) -> Ref:
     inverse, blocks = op.name == "batch_to_space", op.sizes(given["block_shape"])
     amounts = op.sizes(given["crops" if inverse else "paddings"], 2 * len(blocks))
-    vectors = ([1, *blocks], [0, *amounts[0::2]], [0, *amounts[1::2]])  # the channels stay
+    # the channels are not blocked
+    vectors = ([1, *blocks], [0, *amounts[0::2]], [0, *amounts[1::2]])
     return op.emit(SpaceToBatch(inverse), given["x"], *[op.literal(one) for one in vectors])

@@ -21,7 +21,7 @@ from tracer.meanings.indexing import (
 from tracer.meanings.recurrent import reversed_sequences
 from tracer.steps.record import Ref
 
-# The argument whose type each kind of draw has.
+# For each random op: the argument whose type its result has.
 _DRAWS = {"random_bernoulli": "prob", "random_normal": "mean", "random_uniform": "low"}
 
 
@@ -71,7 +71,7 @@ def scatter(op: Lowering, given: Arguments) -> Ref:
 @rule("topk")
 def top_k(op: Lowering, given: Arguments) -> list[Ref]:
     op.ignore("return_indices")
-    if op.node.attributes.get("sort"):  # the order that TopK means
+    if op.node.attributes.get("sort"):  # TopK is always sorted, so sort=False stays unread
         op.ignore("sort")
     dtype = given.dtype("output_indices_dtype", "int32")
     meaning = TopK(given.integer("axis", -1), not given.flag("ascending"), dtype)

@@ -27,7 +27,10 @@ def reshape(op: Lowering, given: Arguments) -> Ref:
 
 @rule("reshape", since=IOS17)
 def reshape_from_the_right(op: Lowering, given: Arguments) -> Ref:
-    """A 0 copies the size that is as far from the last axis, or is 1 where there is none."""
+    """A 0 copies the input's size, with axes aligned from the right.
+
+    Past the input's rank it is 1.
+    """
     data, target = given["x"], given["shape"]
     if data.fact.shape is not None and op.rank(data) == target.fact.size:
         return op.emit(Reshape(zero_copies=True), data, target)
@@ -59,7 +62,7 @@ def expand_dims(op: Lowering, given: Arguments) -> Ref:
 
 @rule("squeeze")
 def squeeze(op: Lowering, given: Arguments) -> Ref:
-    """A named axis that is not 1 stays. The result's stated rank decides for flexible ones."""
+    """A named axis that is not 1 is kept. For symbolic sizes, the declared rank decides."""
     data = given["x"]
     shape = op.shape(data)
     named = op.scope.axes(
@@ -132,7 +135,7 @@ def slice_by_index(op: Lowering, given: Arguments) -> Ref:
 
 @rule("slice_update")
 def slice_update(op: Lowering, given: Arguments) -> list[Ref]:
-    """The slice of the elements' own numbers says where the update goes."""
+    """Slices a tensor of the elements' flat indices, to find where the update goes."""
     data, update = given["x"], given["update"]
     shape = op.shape(data)
     places = _sliced(op, given, reshaped(op, counting(op, product(shape)), shape))

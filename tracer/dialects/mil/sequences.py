@@ -34,16 +34,16 @@ def recurrent(op: Lowering, given: Arguments) -> list[Ref]:
         f"steps, batch, width; gates*hidden, width; gates*hidden, hidden; {state}; {state}"
         f" -> {'steps' if is_whole else 1}, {state}; {state}; {state}"
     )
-    ways = DIRECTIONS.get(direction) or op.invalid(f"its direction {direction!r} is unknown")
-    sizes = {"gates": len(_GATES[op.name]), "directions": len(ways)}
+    reversals = DIRECTIONS.get(direction) or op.invalid(f"its direction {direction!r} is unknown")
+    sizes = {"gates": len(_GATES[op.name]), "directions": len(reversals)}
     cost = "steps*batch*directions*gates*hidden*(width + hidden)"
     if results := misfit(op, op.name, signature, *map(given.get, _ORDER), sizes=sizes, cost=cost):
         return results
     states = [one for one in map(given.get, _ORDER[3:]) if one]
-    parts = [op.emit_all(Split(1, 2), one) if len(ways) == 2 else [one] for one in states]
+    parts = [op.emit_all(Split(1, 2), one) if len(reversals) == 2 else [one] for one in states]
     runs = [
-        _run(op, given, "_back" * way, reverse, [one[way] for one in parts])
-        for way, reverse in enumerate(ways)
+        _one_direction(op, given, "_back" * index, reverse, [one[index] for one in parts])
+        for index, reverse in enumerate(reversals)
     ]
     history, *last = (joined(op, one) for one in zip(*runs))
     if not is_whole:
@@ -51,10 +51,10 @@ def recurrent(op: Lowering, given: Arguments) -> list[Ref]:
     return [in_computed_order(op, history, direction == "reverse"), *last]
 
 
-def _run(
+def _one_direction(
     op: Lowering, given: Arguments, suffix: str, reverse: bool, states: list[Ref]
 ) -> list[Ref]:
-    """A GRU resets its state before the product, as in coremltools' tests of the runtime."""
+    """A GRU applies its reset gate before the product, as in coremltools' tests of the runtime."""
     usual = zip(_SETTINGS[op.name], USUAL_ACTIVATIONS[op.name])
     names = [given.text(setting, one.function).lower() for setting, one in usual]
     activations = tuple([_ACTIVATIONS.get(one) or Pointwise(f"Core ML's {one}") for one in names])

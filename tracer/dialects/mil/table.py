@@ -15,7 +15,7 @@ IOS17, IOS18 = 7, 8  # the numbers of the opsets CoreML7 and CoreML8
 
 
 class Arguments:
-    """An argument that is asked for counts as accounted for."""
+    """An op's arguments by name. Reading one marks it as accounted for in the diff."""
 
     __slots__ = ("_names", "_op")
 
@@ -39,7 +39,7 @@ class Arguments:
         return found or [self[name]]
 
     def ints(self, name: str) -> list[int]:
-        """The elements, or none if the argument is left out."""
+        """An integer argument's elements, or an empty list if it is left out."""
         ref = self.get(name)
         return self._op.ints(ref) if ref else []
 
@@ -65,7 +65,7 @@ class Arguments:
         return self.text(name, default).replace("fp", "float")
 
     def shaped(self, name: str, signature: str, *order: str, **options: Any) -> list[Ref]:
-        """A ShapeOnly whose signature is about the arguments in `order`."""
+        """Emits a ShapeOnly whose signature describes the arguments named in `order`."""
         op = self._op
         first = [self.get(key) for key in order]
         rest = [

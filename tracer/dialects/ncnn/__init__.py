@@ -1,4 +1,4 @@
-"""ncnn's layers. A blob has one to four axes, outermost first, and no batch axis."""
+"""ncnn's layers. A blob (ncnn's word for a tensor) has one to four axes, and no batch axis."""
 
 from tracer.dialects.ncnn import (
     activations,

@@ -17,7 +17,7 @@ dialect.pointwise(Softplus="softplus", Swish="swish", TanH="tanh")
 
 
 def activated(op: Lowering, data: Ref) -> Ref:
-    """A fused activation. ncnn ignores a type that it does not know."""
+    """Applies the layer's fused activation. ncnn ignores a type that it does not know."""
     kind, given = op.attr("activation_type", 0), op.attr("activation_params", [])
     needed = {2: 1, 3: 2, 6: 2}.get(kind, 0)
     if len(given) < needed:
@@ -52,6 +52,7 @@ _with_parameters("CELU", "celu", {"alpha": 1.0})
 _with_parameters("ELU", "elu", {"alpha": 0.1})
 _with_parameters("HardSigmoid", "hard_sigmoid", {"alpha": 0.2, "beta": 0.5})
 _with_parameters("SELU", "selu", {"alpha": 1.67326324, "lambda": 1.050700987})
+_with_parameters("Shrink", "shrink", {"bias": 0.0, "lambd": 0.5})
 
 
 @dialect.op("ReLU")
@@ -73,12 +74,3 @@ def clip(op: Lowering) -> Ref:
 @dialect.op("Threshold")
 def threshold(op: Lowering) -> Ref:
     return op.emit(Cast("float32"), applied(op, "greater", blob(op), op.attr("threshold", 0.0)))
-
-
-@dialect.op("Shrink")
-def shrink(op: Lowering) -> Ref:
-    data = blob(op)
-    is_kept = applied(op, "greater", applied(op, "abs", data), op.attr("lambd", 0.5))
-    step = applied(op, "mul", applied(op, "sign", data), op.attr("bias", 0.0))
-    moved = op.emit(Pointwise("sub"), data, step)
-    return op.emit(Pointwise("where"), is_kept, moved, op.literal(0.0, data.fact.dtype))

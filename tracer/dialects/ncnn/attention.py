@@ -49,7 +49,10 @@ def multi_head_attention(op: Lowering) -> list[Ref]:
 
 
 def _cached(op: Lowering, cache: Ref, fresh: Ref, sources: int) -> Ref:
-    """Self-attention appends to its cache. Cross-attention keeps one that is not empty."""
+    """Self-attention appends to its cache.
+
+    Cross-attention reuses its cache unless that is empty.
+    """
     past = op.emit(Transpose([1, 0]), viewed(op, cache, 2))
     if op.shape(past)[0] == 0:
         return fresh
@@ -70,7 +73,7 @@ def scaled_dot_product_attention(op: Lowering) -> list[Ref]:
 
 @dialect.op("RotaryEmbed")
 def rotary_embedding(op: Lowering) -> Ref:
-    """It reads the corner of each table that it needs. Halves may each have their own columns."""
+    """It reads only the top-left part of each table. A table may have a column per element."""
     data, *tables = blobs(op, 3)[:3]
     interleaved, shape = bool(op.attr("interleaved", 0)), op.fact(data).shape or ()
     known = [op.fact(table).shape or () for table in tables]

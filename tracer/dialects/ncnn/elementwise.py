@@ -26,7 +26,7 @@ from tracer.meanings.quantization import Dequantize
 from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref
 
-# By op_type. A leading ~ swaps the operands.
+# Indexed by op_type. A leading ~ swaps the operands.
 _UNARY = (
     "abs neg floor ceil square sqrt rsqrt exp log sin cos tan asin acos atan reciprocal tanh log10 "
     "round trunc sign expm1 sinh asinh cosh acosh atanh log1p"
@@ -78,15 +78,12 @@ def binary(op: Lowering) -> Ref:
             is_fixed = small[0] == large[-1] or dims.never_one(large[-1])
             last = large[-1] if is_fixed else op.scope.unknown()
             return op.stated(Fact(pair[0].fact.dtype, (*large[:-1], last)))[0]
-        if is_outer:  # unlike NumPy, ncnn lines up the outermost axes
+        if is_outer:  # unlike NumPy, ncnn aligns the outermost axes
             pair[low] = op.emit(InsertAxes(list(range(len(small), len(large)))), pair[low])
     return _combined(op, function.lstrip("~"), *(pair[::-1] if "~" in function else pair))
 
 
 def _combined(op: Lowering, function: str, left: Ref, right: Ref) -> Ref:
-    if function == "logaddexp":
-        gap = op.emit(Pointwise("sub"), left, right)
-        return op.emit(Pointwise("add"), right, applied(op, "softplus", gap))
     if function == "ieee_remainder":  # to the nearest multiple, unlike torch.remainder
         count = applied(op, "round", op.emit(Pointwise("div"), left, right))
         return op.emit(Pointwise("sub"), left, op.emit(Pointwise("mul"), count, right))
@@ -94,7 +91,10 @@ def _combined(op: Lowering, function: str, left: Ref, right: Ref) -> Ref:
 
 
 def _is_outer(size: Dim, shape: tuple[Dim, ...]) -> bool | None:
-    """A vector lies along the first axis if that is its size, else the last. None: either."""
+    """Whether a vector broadcasts along the first axis and not the last. None if that is unknown.
+
+    ncnn uses the first axis whenever the sizes match.
+    """
     if size == shape[0]:
         return True
     if size == 1 or differ(size, shape[0]):
@@ -104,6 +104,7 @@ def _is_outer(size: Dim, shape: tuple[Dim, ...]) -> bool | None:
 
 
 def differ(left: Dim, right: Dim) -> bool:
+    """Whether two sizes are certain to differ."""
     return dims.least(left - right) > 0 or dims.greatest(left - right) < 0
 
 
@@ -120,7 +121,7 @@ def eltwise(op: Lowering) -> Ref:
 
 
 def per_channel(op: Lowering, function: str, data: Ref, vector: Ref, what: str) -> Ref:
-    """A vector along the outermost axis, or one number for all of it."""
+    """Applies a function with a vector along the outermost axis, or with a single number."""
     if vector.fact.size == 1:
         return op.emit(Pointwise(function), data, vector)
     return op.emit(PerChannel(function, 0, what), data, vector)
@@ -142,7 +143,7 @@ def bias(op: Lowering) -> Ref:
     data, values = blob(op), weight(op, "bias")
     if op.rank(data) > 2:
         return with_bias(op, data, 0)
-    # A vector or a matrix is one channel.
+    # A vector or a matrix counts as one channel.
     return op.emit(Pointwise("add"), data, first_of(op, values))
 
 

@@ -17,7 +17,7 @@ from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.shape_only import ShapeOnly
 from tracer.steps.record import Ref
 
-INTO_BATCH = "into_batch"  # the step after which a blob has the batch size `n`
+INTO_BATCH = "into_batch"  # the name of a step that sets the hidden batch size to its `n`
 
 _ON_INTEGERS: dict[str, Callable[..., Dim]] = {
     "+": operator.add,
@@ -43,7 +43,7 @@ _OF_TWO = {
 
 
 def evaluated(op: Lowering, text: str) -> list[Dim]:
-    stack: list[Dim | Ref] = []  # a float is a tensor, so that it rounds as float32 does
+    stack: list[Dim | Ref] = []  # a float is kept as a tensor, so that it rounds as float32
     for token in reversed(re.findall(r"[^(),]+", text)):
         if re.fullmatch(r"\d[whdcn]", token):
             stack.append(_size(op, blobs(op, int(token[0]) + 1)[int(token[0])], token[1]))
@@ -58,7 +58,7 @@ def evaluated(op: Lowering, text: str) -> list[Dim]:
 
 
 def batch_of(data: Ref) -> Dim:
-    """The hidden batch size, which is 1 unless a Reshape has moved an axis there."""
+    """The hidden batch size, which is 1 unless a Reshape has moved an axis into it."""
     pending, seen = [data], {data}
     for ref in pending:
         if ref.step is None:

@@ -54,21 +54,27 @@ def recurrent(op: Lowering) -> list[Ref]:
     operands = data, *weights, *states
     if results := misfit(op, op.name.lower(), signature, *operands, sizes=sizes, cost=cost):
         return results
-    ways, data = chosen(op, "direction", list(DIRECTIONS.values())), op.emit(InsertAxes([1]), data)
-    own = zip(*[unstacked(op, one, 0, len(ways)) for one in weights if one])
-    first = [op.emit_all(Split(0, len(ways)), one) for one in states]
+    reversals, data = (
+        chosen(op, "direction", list(DIRECTIONS.values())),
+        op.emit(InsertAxes([1]), data),
+    )
+    own = zip(*[unstacked(op, one, 0, len(reversals)) for one in weights if one])
+    first = [op.emit_all(Split(0, len(reversals)), one) for one in states]
     runs = [
-        _run(op, data, ways[way], parts, [one[way] for one in first])
-        for way, parts in enumerate(own)
+        _one_direction(op, data, reversals[index], parts, [one[index] for one in first])
+        for index, parts in enumerate(own)
     ]
     history, *last = zip(*runs)
     return [op.emit(DropAxes([1]), joined(op, history)), *[joined(op, one, 0) for one in last]]
 
 
-def _run(
+def _one_direction(
     op: Lowering, data: Ref, reverse: bool, weights: Sequence[Ref], states: Sequence[Ref]
 ) -> list[Ref]:
-    """A bias is the sum of the data's and the state's, but for a GRU's fourth: its new gate's."""
+    """ncnn stores the input's and the state's bias summed.
+
+    A GRU's fourth block is its reset_bias.
+    """
     kernel, bias, state_kernel, *projection = weights
     bias, extras = reshaped(op, bias, [-1]), dict(zip(["projection"], projection))
     if op.name == "GRU":
@@ -87,7 +93,7 @@ def _window(op: Lowering, points: int) -> Ref:
 
 
 def _normalized(op: Lowering, function: str, data: Ref, window: Ref) -> Ref:
-    """The second kind of normalisation is by the window's energy."""
+    """With normalized=2, scales by the window's L2 norm."""
     if op.attr("normalized", 0) != 2:
         return data
     return op.emit(Pointwise(function), data, op.emit(Reduce("l2", None), window))
@@ -116,7 +122,8 @@ def inverse_spectrogram(op: Lowering) -> list[Ref]:
     length = dims.maximum((count - 1) * hop + (points % 2 if is_centred else points), 0)
     returns = op.attr("returns", 0)
     signature = f"_, _, 2 -> {'length' if returns else 'length, 2'}"
-    # Of half a spectrum, the imaginary parts at its two ends reach only the imaginary results.
+    # For half a spectrum, ncnn's imaginary results also depend on the imaginary parts of the two
+    # end bins, which an irfft ignores. So only the real results have values.
     if bins != points and (bins != points // 2 + 1 or returns != 1):
         return op.shaped("inverse_spectrogram", signature, sizes={"length": length})
     scaling: Scaling = "ortho" if op.attr("normalized", 0) == 1 else "backward"

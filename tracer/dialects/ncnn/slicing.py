@@ -85,7 +85,7 @@ def crop(op: Lowering) -> Ref:
             box[axis] = start, left if most == UNSET else dims.minimum(most, left)
         return _cut(op, data, box)
     reference = blobs(op, 2)[1]
-    if op.attr("woffset", 0) == UNSET:  # the reference holds the box
+    if op.attr("woffset", 0) == UNSET:  # the second blob's elements give the box
         result = ", ".join([f"{letter.upper()}_kept <= {letter}" for letter in letters])
         return op.shaped("crop_by_blob", f"{', '.join(letters)}; * -> {result}")[0]
     wanted = dict(zip(letters_of(op, reference), op.shape(reference)))
@@ -99,7 +99,7 @@ def crop(op: Lowering) -> Ref:
 def _by_bounds(
     op: Lowering, data: Ref, starts: Sequence[Dim], ends: Sequence[Dim], axes: Sequence[Dim]
 ) -> _Box:
-    """As in NumPy, but an end of 0 is the end of the axis and a start is not clamped."""
+    """Slicing as in NumPy, except that an end of 0 is the axis's end and a start is not clamped."""
     shape, box = op.shape(data), {}
     places = [axis for axis in axes if isinstance(axis, int)] or list(range(len(shape)))
     if min(len(starts), len(ends)) < len(places) or len(places) < len(axes):

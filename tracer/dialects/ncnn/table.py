@@ -1,4 +1,4 @@
-"""The dialect, and how its rules get at blobs and weights.
+"""The dialect's table, and how its rules read blobs and weights.
 
 ncnn checks few shapes. A layer that would read past a blob or its weights is an error here, since
 only luck keeps it from crashing.
@@ -23,9 +23,9 @@ from tracer.steps.record import Ref
 
 _T = TypeVar("_T")
 
-UNSET = -233  # ncnn's "not given", "the rest" and "same padding"
+UNSET = -233  # ncnn's value for "not given", "the rest" and "same padding"
 
-# The sizes of weights show in their shapes, quantisation in their scales, and the rest tune speed.
+# The reader has used these for the weights' shapes and scales, or they only tune speed.
 dialect = Dialect(
     irrelevant=[
         "weight_data_size",
@@ -49,7 +49,7 @@ dialect = Dialect(
 
 
 def blobs(op: Lowering, least: int = 1) -> list[Ref]:
-    """The operands that are no weights."""
+    """The operands that are not weights. There must be at least `least`."""
     count = len(op.operands) - len(op.node.attributes.get("_weights", ()))
     if count < least:
         op.invalid(f"it needs {least} inputs and has {count}")
@@ -61,12 +61,13 @@ def blob(op: Lowering) -> Ref:
 
 
 def stored(op: Lowering, name: str) -> Ref | None:
+    """A weight as the file stores it, or None if the layer does not have it."""
     names = op.node.attributes.get("_weights", ())
     return op.operands[names.index(name) - len(names)] if name in names else None
 
 
 def weight(op: Lowering, name: str, axis: int = 0) -> Ref:
-    """A weight's real values. Any scales lie along `axis`."""
+    """A weight as float32. If it is quantised, its scales lie along `axis`."""
     ref = stored(op, name) or op.invalid(f"its parameters leave no room for its {name}")
     scales = stored(op, f"{name}_scales")
     if ref.fact.dtype == "int8" and scales:
@@ -99,7 +100,7 @@ def quantized(op: Lowering, data: Ref, scale: Ref) -> Ref:
 
 
 def real_input(op: Lowering) -> Ref:
-    """The first blob as an int8 layer sees it: rounded by the layer's scale, if not already."""
+    """The first blob as real numbers. An int8 layer first rounds it with its input scale."""
     data, scale = blob(op), stored(op, "input_scale")
     if scale is None:
         return data
@@ -108,7 +109,7 @@ def real_input(op: Lowering) -> Ref:
 
 
 def viewed(op: Lowering, data: Ref, rank: int) -> Ref:
-    """The blob as a layer of another rank sees it: of c, d, h and w, those it lacks are 1."""
+    """The blob as a layer of another rank reads it: of c, d, h and w, the missing sizes are 1."""
     if data.fact.shape is None:
         return reshaped(op, data, op.shape(data, rank))
     have = op.rank(data)
@@ -124,7 +125,7 @@ def viewed(op: Lowering, data: Ref, rank: int) -> Ref:
 
 
 def batched(op: Lowering, data: Ref, rank: int) -> Ref:
-    """A blob of `rank` with a batch of 1 in front, as the meanings with layouts want it."""
+    """The blob at `rank`, with a batch axis of 1 in front, as Conv, Pool and the like need."""
     return op.emit(InsertAxes([0]), viewed(op, data, rank))
 
 
@@ -133,7 +134,7 @@ def unbatched(op: Lowering, data: Ref) -> Ref:
 
 
 def axis_of(op: Lowering, data: Ref, name: str = "axis") -> int:
-    """On a vector, ncnn does not look at the axis."""
+    """The layer's axis. For a vector, ncnn ignores it."""
     axis: int = op.attr(name, 0)
     return 0 if op.rank(data) == 1 else op.scope.axis(axis, op.rank(data))
 
@@ -141,6 +142,7 @@ def axis_of(op: Lowering, data: Ref, name: str = "axis") -> int:
 def chosen(
     op: Lowering, name: str, choices: Sequence[_T] | Mapping[int, _T], default: int = 0
 ) -> _T:
+    """The entry of `choices` that an integer attribute selects."""
     code: int = op.attr(name, default)
     if code not in (choices if isinstance(choices, Mapping) else range(len(choices))):
         op.invalid(f"its {name} {code} is not one that ncnn defines")

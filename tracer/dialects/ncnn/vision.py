@@ -23,8 +23,7 @@ from tracer.dialects.ncnn.table import (
 from tracer.dialects.ncnn.windows import kernel_of, per_axis, window_of
 from tracer.dims import Dim, product
 from tracer.facts.fact import Shape
-from tracer.meanings.bins import box_peaks
-from tracer.meanings.detection import RoiAlign
+from tracer.meanings.detection import RoiAlign, box_peaks
 from tracer.meanings.elementwise import PerChannel
 from tracer.meanings.grid_sampling import GridSample
 from tracer.meanings.indexing import Gather
@@ -59,8 +58,11 @@ def deformable_convolution(op: Lowering) -> Ref:
 def _deformed(window: Window, data: Array, kernel: Array, offsets: Array, *mask: Array) -> Array:
     from tracer.meanings.kernels.patches import deformably_convolved
 
-    ways, weights = window.slides_over(data.shape[1:], kernel.shape[2:]), mask[0] if mask else None
-    made: Array = deformably_convolved(data[None], kernel, offsets, weights, ways)[0]
+    slides, weights = (
+        window.slides_over(data.shape[1:], kernel.shape[2:]),
+        mask[0] if mask else None,
+    )
+    made: Array = deformably_convolved(data[None], kernel, offsets, weights, slides)[0]
     return made
 
 

@@ -1,4 +1,4 @@
-"""The ops of ai.onnx. Where onnxruntime and the specification differ, the runtime is followed.
+"""The ops of ai.onnx. Where onnxruntime and the specification differ, we follow onnxruntime.
 
 `ml` and `preview` are ONNX's other domains, each with a table of its own.
 """
@@ -10,6 +10,6 @@ __all__ = ["dialect", "elementwise", "indexing", "movement", "products", "reduce
 
 _RARER = (
     "norms windows resize creation control quantized sequences recurrent attention selection "
-    "losses signal vision text withdrawn tensorrt"
+    "losses signal vision text nonstandard"
 )
 dialect.later(*[f"{__name__}.{module}" for module in _RARER.split()])

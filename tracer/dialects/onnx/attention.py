@@ -46,19 +46,19 @@ def attention(op: Lowering) -> list[Ref]:
         past_key = ranked(op, past_key, 4)
         start = op.shape(past_key)[2]
         key, value = op.emit(Concat(2), past_key, key), op.emit(Concat(2), past_value, value)
-    elif lengths:  # the queries are the last of the keys that count
+    elif lengths:  # the queries are aligned with the last of the valid keys
         op.scope.same_shape(op.shape(query)[:1], op.shape(lengths, 1), "batch and lengths")
         start = op.emit(Pointwise("sub"), lengths, op.literal(op.shape(query)[2]))
-    mask = mask and _for_all_keys(op, mask, op.shape(key)[2])
-    meaning = _settings(op, query.fact.dtype)
+    mask = mask and _pad_mask(op, mask, op.shape(key)[2])
+    meaning = _attention_meaning(op, query.fact.dtype)
     mixed, *scores = attended(op, meaning, query, key, value, mask, start=start, lengths=lengths)
     return [merge_heads(op, mixed) if is_flat else mixed, key, value, *scores]
 
 
-def _settings(op: Lowering, dtype: str | None) -> Attention:
+def _attention_meaning(op: Lowering, dtype: str | None) -> Attention:
     precision = ONNX_DTYPES.get(op.node.attributes.get("softmax_precision", 0))
     if precision in (dtype, "float32", "float64"):
-        op.ignore("softmax_precision")  # it rounds no more than the operands do
+        op.ignore("softmax_precision")  # at this precision it adds no rounding error
     mode = op.attr("qk_matmul_output_mode", 0)
     stage = _STAGES.get(mode) or op.invalid(f"its qk_matmul_output_mode is {mode}")
     behind, ahead = op.attr("left_window_size", -1), op.attr("right_window_size", -1)
@@ -73,8 +73,8 @@ def _settings(op: Lowering, dtype: str | None) -> Attention:
     )
 
 
-def _for_all_keys(op: Lowering, mask: Ref, keys: Dim) -> Ref | None:
-    """A mask hides the keys that it is too short for."""
+def _pad_mask(op: Lowering, mask: Ref, keys: Dim) -> Ref | None:
+    """Pads a mask that is shorter than the keys, so that it hides the remaining keys."""
     shape = op.fact(mask).shape
     if not shape or shape[-1] == keys:
         return mask
@@ -120,11 +120,11 @@ def causal_conv(op: Lowering) -> list[Ref]:
     signature = f"batch, C, L; C, 1, K; C; {state} -> batch, C, L; {state}"
     sizes = {"dilation": op.attr("dilation", 1)}
     is_plain, has_bias = op.attr("activation", "none") == "none", bool(op.optional(2))
-    values = partial(_causally_convolved, sizes["dilation"], is_plain, has_bias)
+    values = partial(_causal_conv_values, sizes["dilation"], is_plain, has_bias)
     return op.shaped("causal_conv", signature, sizes=sizes, cost="batch*C*L*K", values=values)
 
 
-def _causally_convolved(
+def _causal_conv_values(
     dilation: int, is_plain: bool, has_bias: bool, *operands: Array
 ) -> list[Array]:
     import numpy as np

@@ -19,12 +19,13 @@ from tracer.steps.record import Ref
 
 @dialect.op("local function")
 def call(op: Lowering) -> list[Ref]:
-    """The reader has made an instance of the body for this call's attributes and operands."""
+    """Calls a function of the model. The reader has already specialised its body for this call."""
     op.ignore(*op.node.attributes)
     return op.control.call(op.attr("local function"), list(filter(None, op.operands)))
 
 
 def body_of(op: Lowering, name: str, extra_results: int = 0) -> Graph:
+    """The graph in an attribute, which must have as many results as the op needs."""
     body: Graph = op.attr(name)
     if len(body.outputs) != len(op.node.outputs) + extra_results:
         needed = len(op.node.outputs) + extra_results
@@ -53,35 +54,35 @@ def loop(op: Lowering) -> list[Ref]:
         further, *results = op.control.call(body, [*counters, *carried[1:]])
         return [scalar(op, further), *results]
 
-    # onnxruntime heeds the body's condition even when the op is given none to start with.
+    # onnxruntime obeys the body's condition even when the op has no initial condition.
     start = scalar(op, flag) if flag else op.literal(1, "bool")
     limit = op.sizes(count, 1)[0] if count else None
     return op.control.loop([start, *entry], iteration, limit=limit, test=lambda refs: refs[0])[1:]
 
 
 def _as_declared(op: Lowering, counter: Ref, parameter: Value) -> Ref:
-    """onnxruntime passes a vector of one element to a body that declares one."""
+    """Reshapes the iteration number or the condition to [1] if the body declares it so."""
     is_vector = parameter.declared and parameter.declared.shape
     return reshaped(op, counter, [1]) if is_vector else counter
 
 
 @dialect.op("Scan")
 def batched_scan(op: Lowering) -> list[Ref]:
-    """Opset 8: every operand has a batch axis first, and rows are padded to the longest."""
+    """Scan in opset 8: every operand has a batch axis first, and rows are padded to the longest."""
     operands = [op.input(index) for index in range(1, len(op.operands))]
     directions = op.attr("directions", ())
 
     def row(number: Ref, _: list[Ref]) -> list[Ref]:
-        return _scanned(op, [_item(op, ref, 0, number) for ref in operands], (), directions)
+        return _scan_loop(op, [_item(op, ref, 0, number) for ref in operands], (), directions)
 
-    return op.control.loop([], row, limit=_length(op, operands, [0] * len(operands)))
+    return op.control.loop([], row, limit=_scan_length(op, operands, [0] * len(operands)))
 
 
 @dialect.op("Scan", since=9)
 def scan(op: Lowering) -> list[Ref]:
     operands = op.inputs()
     axes, directions = op.attr("scan_input_axes", ()), op.attr("scan_input_directions", ())
-    results = _scanned(op, operands, axes, directions)
+    results = _scan_loop(op, operands, axes, directions)
     states = len(operands) - op.attr("num_scan_inputs")
     for index, backward in zip(range(states, len(results)), op.attr("scan_output_directions", ())):
         if backward:
@@ -94,7 +95,7 @@ def scan(op: Lowering) -> list[Ref]:
     return results
 
 
-def _scanned(
+def _scan_loop(
     op: Lowering, operands: list[Ref], axes: Sequence[int], directions: Sequence[int]
 ) -> list[Ref]:
     body, count = body_of(op, "body"), op.attr("num_scan_inputs")
@@ -111,14 +112,14 @@ def _scanned(
         items = [_item(op, ref, axis, number) for ref, axis in zip(sequences, axes)]
         return op.control.call(body, [*states, *items])
 
-    return op.control.loop(operands[:-count], iteration, limit=_length(op, sequences, axes))
+    return op.control.loop(operands[:-count], iteration, limit=_scan_length(op, sequences, axes))
 
 
 def _item(op: Lowering, data: Ref, axis: int, number: Ref) -> Ref:
     return op.emit(Gather(axis, checked=False), data, number)
 
 
-def _length(op: Lowering, sequences: Sequence[Ref], axes: Sequence[int]) -> Dim:
+def _scan_length(op: Lowering, sequences: Sequence[Ref], axes: Sequence[int]) -> Dim:
     lengths = [
         op.shape(ref)[op.scope.axis(axis, op.rank(ref))]
         for ref, axis in zip(sequences, axes)

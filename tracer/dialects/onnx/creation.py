@@ -17,7 +17,7 @@ from tracer.steps.record import Ref
 
 @dialect.op("Constant")
 def constant(op: Lowering) -> None:
-    """A Constant that has a value is a source, and never comes here."""
+    """The reader makes a constant of every Constant that has a value, so this one has none."""
     op.invalid("it holds no value")
 
 
@@ -62,18 +62,20 @@ def trilu(op: Lowering) -> Ref:
 @dialect.op("RandomNormal", "RandomUniform")
 def random(op: Lowering) -> list[Ref]:
     dtypes, sizes = [dtype_attr(op, "dtype", "float32")], {"shape": tuple(op.attr("shape"))}
-    return op.emit_all(ShapeOnly(op.node.op, "-> *shape", dtypes, sizes, (), _law(op), True))
+    return op.emit_all(
+        ShapeOnly(op.node.op, "-> *shape", dtypes, sizes, (), _distribution(op), True)
+    )
 
 
 @dialect.op("RandomNormalLike", "RandomUniformLike", "Bernoulli")
 def random_like(op: Lowering) -> list[Ref]:
     dtypes = [dtype_attr(op, "dtype") or 0]
-    meaning = ShapeOnly(op.node.op, "... -> ...", dtypes, {}, (), _law(op), True)
+    meaning = ShapeOnly(op.node.op, "... -> ...", dtypes, {}, (), _distribution(op), True)
     return op.emit_all(meaning, op.input(0))
 
 
-def _law(op: Lowering) -> dict[str, float | None]:
-    """A distribution's settings with their defaults, which an optimiser writes out."""
+def _distribution(op: Lowering) -> dict[str, float | None]:
+    """A distribution's settings with defaults filled in, since an optimiser may write them out."""
     usual = {"mean": 0.0, "scale": 1.0} if "Normal" in op.node.op else {"low": 0.0, "high": 1.0}
     return {name: op.attr(name, value) for name, value in {**usual, "seed": None}.items()}
 

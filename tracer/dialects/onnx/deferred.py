@@ -1,6 +1,7 @@
-"""Values for an op whose structure, such as its axes, is an operand that only a run gives.
+"""Values for an op whose axes, or the like, are an operand that is known only at run time.
 
-The trace can state little about its result. Its rule is run again once the operands are numbers.
+The trace can say little about such an op's result. When the evaluator has real operands, it runs
+the op's rule again on them, and evaluates the steps that the rule then emits.
 """
 
 from __future__ import annotations
@@ -22,6 +23,8 @@ from tracer.steps.scope import TraceScope
 
 @dataclass(slots=True)
 class Relowering:
+    """Computes a node's result by lowering the node again on concrete operands."""
+
     name: str
     version: int
     attributes: Any
@@ -58,10 +61,10 @@ def relowering(op: Lowering) -> Relowering:
 
 
 def deferred(op: Lowering, result: Fact) -> Ref:
-    """The op's one result, of which the trace knows `result`."""
+    """Emits the op's single result with the fact `result`, and values through a Relowering."""
     return op.stated(result, values=relowering(op))[0]
 
 
 def vague(op: Lowering, because: Ref, dtype: str | None, rank: int | None) -> Ref:
-    """As `Lowering.vague`, with values."""
+    """As `Lowering.vague`, but the result has values through a Relowering."""
     return op.vague(because, dtype, rank, relowering(op))

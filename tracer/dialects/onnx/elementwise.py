@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from tracer.dialects.idioms.movement import filled_like
+from tracer.dialects.idioms.movement import copy_input, filled_like
 from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, dtype_attr, scalar
 from tracer.dialects.registry import Rule
-from tracer.meanings.elementwise import Bitcast, Cast, Copy, PerChannel, Pointwise
+from tracer.meanings.elementwise import Bitcast, Cast, PerChannel, Pointwise
 from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref
 
@@ -22,9 +22,9 @@ _ARITIES = {
     | {"GreaterOrEqual": "greater_equal", "LessOrEqual": "less_equal"},
     3: {"Where": "where"},
 }
-# These aligned their operands by attributes before opset 7.
+# Before opset 7, these broadcast by the attributes `broadcast` and `axis`.
 _OLD_BINARY = "Add And Div Equal Greater Less Mul Or Pow Sub Xor"
-# A function, and its attributes with their defaults.
+# For each op: its pointwise function, and its attributes with their defaults.
 _ACTIVATIONS: dict[str, tuple[str, dict[str, float]]] = {
     "Celu": ("celu", {"alpha": 1.0}),
     "Elu": ("elu", {"alpha": 1.0}),
@@ -126,9 +126,7 @@ def clip(op: Lowering) -> Ref:
     return data
 
 
-@dialect.op("Identity", "MemcpyFromHost", "MemcpyToHost")
-def identity(op: Lowering) -> Ref:
-    return op.emit(Copy(), op.input(0))
+dialect.op("Identity", "MemcpyFromHost", "MemcpyToHost")(copy_input)
 
 
 @dialect.op("Dropout")
@@ -155,7 +153,7 @@ def _cast(op: Lowering, dtype: str | None) -> Ref:
 @dialect.op("Cast")
 def cast(op: Lowering) -> Ref:
     target = op.attr("to")
-    if isinstance(target, str):  # opset 1 spells the type out
+    if isinstance(target, str):  # opset 1 names the type in a string
         return _cast(op, _TYPE_NAMES.get(target.upper(), target.lower()))
     return _cast(op, dtype_attr(op, "to"))
 

@@ -53,7 +53,7 @@ def slice_by_inputs(op: Lowering) -> Ref:
             return _with_unknown_steps(op, data, axes, given_steps)
         steps = known
     if min(steps, default=1) < 0:
-        return _backward(op, axes, steps)
+        return _backward_slice(op, axes, steps)
     return op.emit(Slice(axes, steps), data, starts, ends)
 
 
@@ -64,7 +64,7 @@ def _with_unknown_steps(op: Lowering, data: Ref, axes: Sequence[int], steps: Ref
     return deferred(op, Fact(data.fact.dtype, tuple(shape)))
 
 
-def _backward(op: Lowering, axes: Sequence[int], steps: Sequence[int]) -> Ref:
+def _backward_slice(op: Lowering, axes: Sequence[int], steps: Sequence[int]) -> Ref:
     data, starts, ends = op.inputs(3)
     bounds = list(op.sizes(ends, len(axes)))
     opened = [
@@ -96,14 +96,14 @@ def gather_nd(op: Lowering) -> Ref:
     shared = op.attr("batch_dims", 0)
     result = op.emit(GatherND(shared), data, indices)
     sizes = (data.fact.shape or ())[shared:]
-    for axis, (column, size) in enumerate(zip(_columns(indices), sizes), shared):
+    for axis, (column, size) in enumerate(zip(_stacked_coordinates(indices), sizes), shared):
         if (end := end_of_range(column)) is not None:
             op.scope.at_most(end, size, "out-of-range", what="index", axis=axis)
     return result
 
 
-def _columns(indices: Ref) -> Sequence[Ref]:
-    """Each coordinate's tensor, where they are stacked, as exporters write `mask[rows, keys]`."""
+def _stacked_coordinates(indices: Ref) -> Sequence[Ref]:
+    """The tensors that were stacked to make the indices, as in an exported `mask[rows, keys]`."""
     step, shape = indices.step, indices.fact.shape
     if not step or not shape or not isinstance(step.meaning, Concat):
         return ()
@@ -124,7 +124,8 @@ def scatter_nd(op: Lowering) -> Ref:
 @dialect.op("TopK")
 def top_k(op: Lowering) -> list[Ref]:
     count = op.optional(1) or op.literal(op.attr("k"))
-    if op.node.attributes.get("sorted"):  # without it the order is open, which no step says
+    # An unsorted result may have any order. TopK cannot express that, so it stays unread.
+    if op.node.attributes.get("sorted"):
         op.ignore("sorted")
     return op.emit_all(TopK(op.attr("axis", -1), bool(op.attr("largest", 1))), op.input(0), count)
 

@@ -1,4 +1,4 @@
-"""The ai.onnx.ml ops: classical models and their features, shaped as onnxruntime shapes them."""
+"""The ai.onnx.ml ops: classical models and their preprocessing, with onnxruntime's shapes."""
 
 from __future__ import annotations
 
@@ -24,13 +24,13 @@ from tracer.steps.record import Ref
 
 dialect = Dialect(irrelevant={"nodes_hitrates", "nodes_hitrates_as_tensor"})
 
-# By type, how attributes spell it, and what a key that is not listed gives.
+# For each type: its name in attribute names, and the default for a key that is not listed.
 _DEFAULTS = {"string": ("string", "_Unused"), "int64": ("int64", -1), "float32": ("float", -0.0)}
 _CAST_TO = {"TO_FLOAT": "float32", "TO_STRING": "string", "TO_INT64": "int64"}
 
 
-def _table(op: Lowering, data: Ref) -> tuple[Dim, Dim]:
-    """The rows and the features of an operand. A vector is one row."""
+def _rows_and_features(op: Lowering, data: Ref) -> tuple[Dim, Dim]:
+    """The number of rows and of features of an operand. A vector is one row."""
     shape = op.fact(data).shape
     if shape is not None and len(shape) == 1:
         return 1, shape[0]
@@ -39,9 +39,9 @@ def _table(op: Lowering, data: Ref) -> tuple[Dim, Dim]:
 
 
 def _rows(op: Lowering, data: Ref) -> Dim:
-    """As `_table`, for the ops that take all further axes as features."""
+    """The number of rows, for the ops that treat all further axes as features."""
     shape = op.fact(data).shape
-    return shape[0] if shape and len(shape) > 2 else _table(op, data)[0]
+    return shape[0] if shape and len(shape) > 2 else _rows_and_features(op, data)[0]
 
 
 def _labels(op: Lowering) -> tuple[str, int]:
@@ -51,18 +51,20 @@ def _labels(op: Lowering) -> tuple[str, int]:
     return "int64", len(op.attr("classlabels_ints", None) or op.attr("classlabels_int64s", ()))
 
 
-def _classified(op: Lowering, rows: Dim, scores: int) -> list[Ref]:
+def _classifier_results(op: Lowering, rows: Dim, scores: int) -> list[Ref]:
     sizes, dtypes = {"N": rows, "E": scores}, [_labels(op)[0], "float32"]
     return op.shaped(op.node.op, "-> N; N,E", sizes=sizes, dtypes=dtypes)
 
 
-def _matrix(op: Lowering, rows: Dim, columns: Dim, dtype: str | None = "float32") -> list[Ref]:
+def _matrix_result(
+    op: Lowering, rows: Dim, columns: Dim, dtype: str | None = "float32"
+) -> list[Ref]:
     return op.shaped(op.node.op, "-> N,E", sizes={"N": rows, "E": columns}, dtypes=[dtype])
 
 
 def _weighted_rows(op: Lowering, name: str, count: int, *, exactly: bool = True) -> Dim:
-    """The operand's rows, given that the attribute `name` holds `count` vectors of features."""
-    rows, features = _table(op, op.input(0))
+    """Checks that the attribute `name` holds `count` feature vectors, and gives the row count."""
+    rows, features = _rows_and_features(op, op.input(0))
     if count < 1:
         op.invalid(f"it has {count} sets of {name}")
     check = op.scope.equal if exactly else op.scope.at_most
@@ -75,7 +77,7 @@ def linear_classifier(op: Lowering) -> list[Ref]:
     labels = _labels(op)[1]
     count = len(op.attr("intercepts", ())) or labels
     rows = _weighted_rows(op, "coefficients", count, exactly=False)
-    return _classified(op, rows, 2 if (count, labels) == (1, 2) else count)
+    return _classifier_results(op, rows, 2 if (count, labels) == (1, 2) else count)
 
 
 @dialect.op("LinearRegressor")
@@ -83,7 +85,7 @@ def linear_regressor(op: Lowering) -> list[Ref]:
     targets = op.attr("targets", 1)
     rows = _weighted_rows(op, "coefficients", targets)
     if op.attr("post_transform", "NONE") != "NONE":
-        return _matrix(op, rows, targets)
+        return _matrix_result(op, rows, targets)
     weights = reshaped(op, op.literal(op.attr("coefficients"), "float32"), [targets, -1])
     data = reshaped(op, cast(op, op.input(0), "float32"), [rows, op.shape(weights)[1]])
     result, intercepts = op.emit(MatMul(False, True), data, weights), op.attr("intercepts", ())
@@ -95,21 +97,21 @@ def linear_regressor(op: Lowering) -> list[Ref]:
 def svm_classifier(op: Lowering) -> list[Ref]:
     classes, vectors = _labels(op)[1] or 1, sum(op.attr("vectors_per_class", ()))
     if not vectors:
-        return _classified(op, _weighted_rows(op, "coefficients", classes), classes)
-    # Without probabilities the scores are those of each pair of classes.
+        return _classifier_results(op, _weighted_rows(op, "coefficients", classes), classes)
+    # Without probabilities, there is a score for each pair of classes.
     scores = classes if op.attr("prob_a", None) else max(classes * (classes - 1) // 2, 2)
-    return _classified(op, _weighted_rows(op, "support_vectors", vectors), scores)
+    return _classifier_results(op, _weighted_rows(op, "support_vectors", vectors), scores)
 
 
 @dialect.op("SVMRegressor")
 def svm_regressor(op: Lowering) -> list[Ref]:
     vectors = op.attr("n_supports", 0)
     name = "support_vectors" if vectors > 0 else "coefficients"
-    return _matrix(op, _weighted_rows(op, name, max(vectors, 1)), 1)
+    return _matrix_result(op, _weighted_rows(op, name, max(vectors, 1)), 1)
 
 
 def _tree_rows(op: Lowering) -> Dim:
-    rows, features = _table(op, op.input(0))
+    rows, features = _rows_and_features(op, op.input(0))
     asked, modes = op.attr("nodes_featureids", ()), op.attr("nodes_modes", None)
     if isinstance(modes, list):
         asked = [feature for feature, mode in zip(asked, modes) if mode != "LEAF"]
@@ -119,17 +121,17 @@ def _tree_rows(op: Lowering) -> Dim:
 
 @dialect.op("TreeEnsembleClassifier")
 def tree_classifier(op: Lowering) -> list[Ref]:
-    return _classified(op, _tree_rows(op), _labels(op)[1])
+    return _classifier_results(op, _tree_rows(op), _labels(op)[1])
 
 
 @dialect.op("TreeEnsembleRegressor")
 def tree_regressor(op: Lowering) -> list[Ref]:
-    return _matrix(op, _tree_rows(op), op.attr("n_targets"))
+    return _matrix_result(op, _tree_rows(op), op.attr("n_targets"))
 
 
 @dialect.op("TreeEnsemble")
 def tree_ensemble(op: Lowering) -> list[Ref]:
-    return _matrix(op, _tree_rows(op), op.attr("n_targets"), op.input(0).fact.dtype)
+    return _matrix_result(op, _tree_rows(op), op.attr("n_targets"), op.input(0).fact.dtype)
 
 
 @dialect.op("ArrayFeatureExtractor")
@@ -157,7 +159,8 @@ def _per_feature(op: Lowering, name: str, dtype: str | None) -> Ref:
 @dialect.op("Scaler")
 def scaler(op: Lowering) -> Ref | list[Ref]:
     scale, offset = (_per_feature(op, name, "float32") for name in ("scale", "offset"))
-    if scale.fact.shape and rank_of(op.input(0)) not in (1, 2):  # the features are not last
+    # the features are not on the last axis
+    if scale.fact.shape and rank_of(op.input(0)) not in (1, 2):
         return op.shaped("Scaler", "... -> ...", dtypes=["float32"])
     centred = op.emit(Pointwise("sub"), cast(op, op.input(0), "float32"), offset)
     return op.emit(Pointwise("mul"), centred, scale)
@@ -173,7 +176,7 @@ def imputer(op: Lowering) -> list[Ref]:
 
 
 def _imputed(missing: float, fillers: list[float], data: Array) -> Array:
-    """The first filler serves every feature, unless each has its own."""
+    """Replaces missing values. Unless there is a filler per feature, the first one is used."""
     import numpy as np
 
     is_own = len(fillers) == data.shape[:2][-1]
@@ -188,7 +191,7 @@ def normalizer(op: Lowering) -> list[Ref]:
 
 
 def _normalized(norm: str, data: Array) -> Array:
-    """The maximum keeps its sign, and a row whose norm is 0 stays as it is."""
+    """Divides each row by its norm, unless that is 0. The "MAX" norm is the signed maximum."""
     import numpy as np
 
     order = 1 if norm == "L1" else 2
@@ -202,7 +205,7 @@ def _looked_up(op: Lowering, keys: Ref, values: Ref) -> Ref:
     default = op.attr("default_tensor", None)
     default = op.constant(default or Constant(dtype, (1,), [op.attr(f"default_{suffix}", usual)]))
     op.ignore(*[f"default_{other}" for other, _ in _DEFAULTS.values()])
-    # Before version 4 onnxruntime finds no NaN, although the specification says that it should.
+    # Before version 4, onnxruntime never matches a NaN key, although the specification does.
     return op.emit(Lookup(op.node.version >= 4), op.input(0), keys, values, default)
 
 
@@ -213,7 +216,7 @@ def swap_strings_and_numbers(op: Lowering) -> Ref | list[Ref]:
     is_mapper = op.name == "CategoryMapper"
     texts = op.attr("cats_strings" if is_mapper else "classes_strings", [])
     numbers = op.attr("cats_int64s", []) if is_mapper else range(len(texts))
-    # Here the last of equal keys counts.
+    # These ops use the last of equal keys and Lookup uses the first, so the lists are reversed.
     columns = (
         constant_vector(op, texts[::-1], "string"),
         constant_vector(op, numbers[::-1], "int64"),
@@ -221,7 +224,7 @@ def swap_strings_and_numbers(op: Lowering) -> Ref | list[Ref]:
     return _looked_up(op, *columns[:: 1 if dtype == "string" else -1])
 
 
-def _listed(op: Lowering, side: str) -> Ref | None:
+def _table_column(op: Lowering, side: str) -> Ref | None:
     if tensor := op.attr(f"{side}_tensor", None):
         return op.constant(tensor)
     for dtype, (suffix, _) in _DEFAULTS.items():
@@ -232,7 +235,7 @@ def _listed(op: Lowering, side: str) -> Ref | None:
 
 @dialect.op("LabelEncoder", since=2)
 def label_encoder(op: Lowering) -> Ref | list[Ref]:
-    keys, values = _listed(op, "keys"), _listed(op, "values")
+    keys, values = _table_column(op, "keys"), _table_column(op, "values")
     if keys is None or values is None:
         return op.shaped(
             "LabelEncoder", "... -> ...", dtypes=[values.fact.dtype if values else None]
@@ -248,21 +251,23 @@ def one_hot_encoder(op: Lowering) -> list[Ref]:
 
 @dialect.op("FeatureVectorizer")
 def feature_vectorizer(op: Lowering) -> list[Ref]:
-    return _matrix(op, _rows(op, op.input(0)), sum(op.attr("inputdimensions")))
+    return _matrix_result(op, _rows(op, op.input(0)), sum(op.attr("inputdimensions")))
 
 
 @dialect.op("DictVectorizer")
 def dict_vectorizer(op: Lowering) -> list[Ref]:
     words = op.attr("string_vocabulary", None) or op.attr("int64_vocabulary", ())
     held = op.fact(op.input(0)).held
-    return _matrix(op, 1, len(words), held[0].dtype if held and isinstance(held, tuple) else None)
+    return _matrix_result(
+        op, 1, len(words), held[0].dtype if held and isinstance(held, tuple) else None
+    )
 
 
 @dialect.op("CastMap")
 def cast_map(op: Lowering) -> list[Ref]:
     is_dense = op.attr("map_form", "DENSE") == "DENSE"
     count = op.scope.data_size("entries") if is_dense else op.attr("max_map", 1)
-    return _matrix(op, 1, count, _CAST_TO.get(op.attr("cast_to", "TO_FLOAT")))
+    return _matrix_result(op, 1, count, _CAST_TO.get(op.attr("cast_to", "TO_FLOAT")))
 
 
 @dialect.op("ZipMap")

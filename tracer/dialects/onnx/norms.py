@@ -48,7 +48,8 @@ def batch_norm(op: Lowering) -> list[Ref]:
         return results
     if is_usual:
         return _batch_norm(op, is_training, *operands)
-    # Each element of a sample is a channel, and a vector has one channel.
+    # The vectors have a sample's whole shape (spatial=0), or the input is a vector. Flatten to
+    # (batch, channels) to get the usual form.
     shapes = [op.shape(one) for one in operands]
     flat = [
         as_matrix(op, operands[0], 1),
@@ -65,7 +66,8 @@ def _batch_norm(op: Lowering, is_training: bool, data: Ref, *vectors: Ref) -> li
     result = normalized_by_batch(op, data, scale, bias, 1, epsilon)
     mean, variance = batch_statistics(op, data, 1, stored[0].fact.dtype)
     updated = [moving_average(op, old, new, share) for old, new in zip(stored, (mean, variance))]
-    # Up to opset 13 the batch's own follow, and onnxruntime gives the variance in this form.
+    # Up to opset 13, the batch's own statistics are results too. onnxruntime gives the inverse
+    # standard deviation in the place of the variance.
     saved = [mean, inverse_deviation(op, variance, epsilon)] if len(op.node.outputs) > 3 else []
     return [result, *updated, *saved]
 
@@ -83,7 +85,7 @@ def group_norm(op: Lowering) -> Ref:
     groups = op.attr("num_groups")
     norm = Norm("standard", axes_from(op, data, 1), op.attr("epsilon", _EPSILON), groups)
     normed = op.emit(norm, data)
-    if op.node.version < 21:  # the scale and the bias were per group
+    if op.node.version < 21:  # the scale and the bias were per group, not per channel
         return op.shaped("group_affine", "... -> ...", normed, scale, bias, values=_per_group)[0]
     return scaled_and_biased(op, normed, scale, bias, 1)
 
@@ -96,7 +98,7 @@ def _per_group(data: Array, scale: Array, bias: Array) -> Array:
 
 @dialect.op("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
 def layer_norm(op: Lowering) -> list[Ref]:
-    """The simplified one is onnxruntime's RMS norm, which it writes in the default domain."""
+    """SimplifiedLayerNormalization is onnxruntime's RMS norm, written in the default domain."""
     data, scale = op.inputs(2)
     axes = axes_from(op, data, op.attr("axis", -1))
     function = "standard" if op.node.op == "LayerNormalization" else "rms"
@@ -113,7 +115,7 @@ def layer_norm(op: Lowering) -> list[Ref]:
 
 
 def norm_statistics(op: Lowering, norm: Norm, data: Ref) -> list[Ref]:
-    """The mean, if the norm takes one off, and the inverse of what it divides by."""
+    """The mean, if the norm subtracts one, and the inverse of the divisor."""
     average = Reduce("mean", norm.axes, True)
     means = [op.emit(average, data)] if norm.function == "standard" else []
     centred = op.emit(Pointwise("sub"), data, *means) if means else data
@@ -123,7 +125,7 @@ def norm_statistics(op: Lowering, norm: Norm, data: Ref) -> list[Ref]:
 
 @dialect.op("LpNormalization")
 def lp_norm(op: Lowering) -> Ref:
-    """A vector of zeros stays as it is."""
+    """A vector of zeros stays zero, hence the tiny epsilon."""
     return op.emit(Norm(f"l{op.attr('p', 2)}", [op.attr("axis", -1)], _LEAST_FLOAT), op.input(0))
 
 
@@ -137,7 +139,8 @@ def mean_variance_norm(op: Lowering) -> Ref:
         axes = [0, 1, 2, 3] if op.attr("across_channels", 0) else [0, 2, 3]
     divides = op.attr("normalize_variance", 1)
     if divides and "epsilon" not in op.node.attributes:
-        # It is added to the deviation, and is too small to do more than keep 0 away.
+        # ONNX adds epsilon to the deviation and Norm to the variance. The default is so small that
+        # it only guards against 0, so its square does the same.
         return op.emit(Norm("standard", axes, epsilon**2), data)
     average = Reduce("mean", axes, True)
     centred = op.emit(Pointwise("sub"), data, op.emit(average, data))

@@ -16,13 +16,13 @@ from tracer.steps.record import Ref
 
 dialect = Dialect()
 
-# For each tensor that it trains, an optimiser takes its gradient and this many accumulators.
+# How many accumulators each optimiser keeps for a tensor that it trains.
 _ACCUMULATORS = {"Adagrad": 1, "Momentum": 1, "Adam": 2}
 
 
 @dialect.op(*_ACCUMULATORS)
 def optimiser(op: Lowering) -> list[Ref]:
-    """After the rate and the step come all the tensors, all the gradients, and so on."""
+    """The operands are the rate, the step, all tensors, all gradients, and all accumulators."""
     rate, step = op.inputs(2)
     tensors, kept = op.inputs()[2:], _ACCUMULATORS[op.node.op]
     count, left_over = divmod(len(tensors), kept + 2)
@@ -43,14 +43,14 @@ def optimiser(op: Lowering) -> list[Ref]:
 
 @dialect.op("Gradient")
 def gradient(op: Lowering) -> list[Ref]:
-    """The first operands are the values of `xs`, and each gradient is shaped as its value."""
+    """The first operands are the values of `xs`. Each gradient has the shape of its value."""
     facts = map(op.fact, op.inputs(len(op.attr("xs"))))
     return op.stated(*[Fact(fact.dtype, fact.shape, None, fact.cause) for fact in facts])
 
 
 @dialect.op("FlexAttention")
 def flex_attention(op: Lowering) -> list[Ref]:
-    """It is taken apart, since bodies may change its scores and its weights."""
+    """Lowered to separate steps, since its bodies may change the scores and the weights."""
     query, key, value = (ranked(op, one, 4) for one in op.inputs(3))
     batch, heads, _, size = op.shape(query)
     op.scope.same_shape((batch,), op.shape(key)[:1], "query and key")
@@ -70,7 +70,7 @@ def flex_attention(op: Lowering) -> list[Ref]:
 
 
 def _modified(op: Lowering, body: str, scores: Ref) -> Ref:
-    """The scores after an optional body, which has to keep their shape."""
+    """Applies an optional body to the scores. It must keep their shape."""
     if (graph := op.attr(body, None)) is None:
         return scores
     results = op.control.call(graph, [scores])

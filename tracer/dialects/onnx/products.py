@@ -33,7 +33,7 @@ def matmul(op: Lowering) -> Ref:
 @dialect.op("Gemm")
 def gemm(op: Lowering) -> Ref:
     left, right = op.input(0), ranked(op, op.input(1), 2)
-    if op.node.version < 29:  # since then it takes a batch of any rank, as a dense layer does
+    if op.node.version < 29:  # later versions take any batch axes, as a dense layer does
         left = ranked(op, left, 2)
     meaning = MatMul(bool(op.attr("transA", 0)), bool(op.attr("transB", 0)))
     result = scaled(op, op.emit(meaning, left, right), op.attr("alpha", 1.0))
@@ -53,11 +53,11 @@ def einsum(op: Lowering) -> Ref:
 def grouped_matmul(op: Lowering) -> list[Ref]:
     weights = "G, N, K" if op.attr("transB", 0) else "G, K, N"
     signature = f"M, K; {weights}; M, S; G, N -> M, S, N"
-    values = partial(_by_chosen_matrices, bool(op.attr("transB", 0)))
+    values = partial(_grouped_matmul_values, bool(op.attr("transB", 0)))
     return op.shaped("grouped_matmul", signature, cost="M*S*K*N", values=values)
 
 
-def _by_chosen_matrices(
+def _grouped_matmul_values(
     is_transposed: bool, rows: Array, matrices: Array, chosen: Array, bias: Array | None = None
 ) -> Array:
     import numpy as np

@@ -1,4 +1,4 @@
-"""Quantisation, and ops on quantised tensors as the float ops that they stand for."""
+"""Quantisation. An op on quantised tensors is lowered to Dequantize, the float op, Quantize."""
 
 from __future__ import annotations
 
@@ -54,26 +54,27 @@ def dequantize(op: Lowering) -> Ref:
     return _rescaled(op, Dequantize(dtype_attr(op, "output_dtype", op.inputs(2)[1].fact.dtype)))
 
 
-def real(op: Lowering, first: int, axis: int | None = None) -> Ref:
-    """The operand at `first`, dequantised by the scale and the zero point that follow it."""
+def dequantized_input(op: Lowering, first: int, axis: int | None = None) -> Ref:
+    """Dequantises the operand at `first` with the scale and the zero point that follow it."""
     data, scale, zero = op.input(first), op.input(first + 1), op.optional(first + 2)
     return op.emit(Dequantize("float32", axis), data, scale, *filter(None, [zero]))
 
 
 def requantized(op: Lowering, data: Ref, first: int) -> Ref:
+    """Quantises a result with the scale at `first` and the zero point that follows it."""
     scale, zero = op.input(first), op.optional(first + 1)
     dtype = (zero or op.input(0)).fact.dtype
     return op.emit(Quantize(dtype), data, scale, *filter(None, [zero]))
 
 
-def _centred(op: Lowering, place: int, axis: int | None) -> Ref:
-    """An operand of an integer op, less the zero point that comes two places later."""
+def _minus_zero_point(op: Lowering, place: int, axis: int | None) -> Ref:
+    """An integer op's operand minus its zero point, which is two operands later."""
     zero = filter(None, [op.optional(place + 2)])
     return op.emit(Dequantize("int32", axis), op.input(place), op.literal(1), *zero)
 
 
-def real_bias(op: Lowering, index: int, axis: int) -> Ref | None:
-    """An int32 bias, whose scale is the product of the two operands' scales."""
+def dequantized_bias(op: Lowering, index: int, axis: int) -> Ref | None:
+    """Dequantises an int32 bias, whose scale is the product of the two operands' scales."""
     if (bias := op.optional(index)) is None:
         return None
     scale = op.emit(Pointwise("mul"), op.input(1), op.input(4))
@@ -87,23 +88,27 @@ def qlinear_conv(op: Lowering) -> Ref:
     """Only com.microsoft's op of this name has channels_last."""
     is_last = op.attr("channels_last", 0)
     layout = channels_last(op.rank(op.input(3)) - 2) if is_last else None
-    result = convolved(op, real(op, 0), real(op, 3, axis=0), layout)
-    return requantized(op, biased(op, result, real_bias(op, 8, 0), -1 if is_last else 1), 6)
+    result = convolved(op, dequantized_input(op, 0), dequantized_input(op, 3, axis=0), layout)
+    return requantized(op, biased(op, result, dequantized_bias(op, 8, 0), -1 if is_last else 1), 6)
 
 
 @dialect.op("QLinearMatMul")
 def qlinear_matmul(op: Lowering) -> Ref:
-    return requantized(op, op.emit(MatMul(), real(op, 0, axis=-2), real(op, 3, axis=-1)), 6)
+    return requantized(
+        op,
+        op.emit(MatMul(), dequantized_input(op, 0, axis=-2), dequantized_input(op, 3, axis=-1)),
+        6,
+    )
 
 
 @dialect.op("ConvInteger")
 def conv_integer(op: Lowering) -> Ref:
-    return convolved(op, _centred(op, 0, None), _centred(op, 1, 0))
+    return convolved(op, _minus_zero_point(op, 0, None), _minus_zero_point(op, 1, 0))
 
 
 @dialect.op("MatMulInteger")
 def matmul_integer(op: Lowering) -> Ref:
-    return op.emit(MatMul(), _centred(op, 0, None), _centred(op, 1, -1))
+    return op.emit(MatMul(), _minus_zero_point(op, 0, None), _minus_zero_point(op, 1, -1))
 
 
 @dialect.op("DequantizePacked")
@@ -112,8 +117,8 @@ def dequantize_packed(op: Lowering) -> list[Ref]:
     return op.shaped(PACKED_WEIGHTS, "_ -> *shape", dtypes=dtypes, sizes=sizes)
 
 
-def _digits(op: Lowering) -> tuple[int, int]:
-    """The radix of the codes, and how many of them make one packed number."""
+def _radix_and_group(op: Lowering) -> tuple[int, int]:
+    """The radix of the codes, and how many codes are packed into one number."""
     if (bits := op.attr("bits", None)) is not None:
         return 2**bits if 1 <= bits <= 8 else op.invalid(f"its bits is {bits}"), 1
     group = op.attr("group_size")
@@ -122,9 +127,9 @@ def _digits(op: Lowering) -> tuple[int, int]:
     return op.attr("radix"), group
 
 
-def _words(op: Lowering, count: str, storage: str | None) -> str:
-    """The expression for how many words of `storage` hold `count` codes."""
-    (radix, group), word = _digits(op), bit_width(storage) or 8
+def _word_count(op: Lowering, count: str, storage: str | None) -> str:
+    """A formula for how many words of type `storage` hold `count` codes."""
+    (radix, group), word = _radix_and_group(op), bit_width(storage) or 8
     width = (radix**group - 1).bit_length()
     return f"(({count} + {group - 1})//{group}*{width} + {word - 1})//{word}"
 
@@ -132,16 +137,16 @@ def _words(op: Lowering, count: str, storage: str | None) -> str:
 def _repacked(packing: tuple[int, int, int, int], data: Array, *counts: Array) -> Array:
     from tracer.meanings.kernels.packing import Packing
 
-    way = Packing(*packing)
-    return way.unpacked(data, counts[0].item()) if counts else way.packed(data)
+    layout_ = Packing(*packing)
+    return layout_.unpacked(data, counts[0].item()) if counts else layout_.packed(data)
 
 
 @dialect.op("Pack")
 def pack(op: Lowering) -> list[Ref]:
     storage, axis = dtype_attr(op, "output_type", "uint8"), op.attr("axis", -1)
     sizes = around(op, op.input(0), axis)
-    signature = f"* -> *before, {_words(op, 'size', storage)}, *after"
-    values = partial(_repacked, (*_digits(op), bit_width(storage) or 8, axis))
+    signature = f"* -> *before, {_word_count(op, 'size', storage)}, *after"
+    values = partial(_repacked, (*_radix_and_group(op), bit_width(storage) or 8, axis))
     return op.shaped("pack", signature, dtypes=[storage], sizes=sizes, values=values)
 
 
@@ -150,7 +155,7 @@ def unpack(op: Lowering) -> list[Ref]:
     (data, count), axis = op.inputs(2), op.attr("axis", -1)
     sizes, storage = around(op, data, axis), data.fact.dtype
     operands = data, count, op.literal([op.shape(data)[axis]])
-    needed = _words(op, "count", storage) if storage else "_"
+    needed = _word_count(op, "count", storage) if storage else "_"
     signature = f"*; [count]; [{needed}] -> *before, count, *after"
-    values = storage and partial(_repacked, (*_digits(op), bit_width(storage) or 8, axis))
+    values = storage and partial(_repacked, (*_radix_and_group(op), bit_width(storage) or 8, axis))
     return op.shaped("unpack", signature, *operands, dtypes=["uint8"], sizes=sizes, values=values)

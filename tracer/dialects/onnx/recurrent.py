@@ -26,7 +26,7 @@ from tracer.meanings.reshaping import InsertAxes, Transpose
 from tracer.steps.record import Ref
 
 _GATES = {"RNN": "h", "GRU": "zrh", "LSTM": "iofc"}
-# Each activation's function, and onnxruntime's defaults of the alpha and the beta that it takes.
+# For each activation: its function, and onnxruntime's defaults for its alpha and beta.
 _ACTIVATIONS: dict[str, tuple[str, tuple[float, ...]]] = {
     "affine": ("affine", (0.0, 0.0)),
     "leakyrelu": ("leaky_relu", (0.01,)),
@@ -40,26 +40,26 @@ _ACTIVATIONS: dict[str, tuple[str, tuple[float, ...]]] = {
 @dialect.op(*_GATES)
 def recurrent(op: Lowering) -> list[Ref]:
     data, direction = op.inputs(3)[0], op.attr("direction", "forward")
-    ways = DIRECTIONS.get(direction) or op.invalid(f"its direction {direction!r} is unknown")
+    reversals = DIRECTIONS.get(direction) or op.invalid(f"its direction {direction!r} is unknown")
     is_batch_first = bool(op.attr("layout", 0))
-    if results := _misfit(op, len(ways), is_batch_first):
+    if results := _check_operands(op, len(reversals), is_batch_first):
         return results
 
     def by_direction(place: int, axis: int = 0) -> list[Ref | None]:
         given = op.optional(place)
-        return [*unstacked(op, given, axis, len(ways))] if given else [None] * len(ways)
+        return [*unstacked(op, given, axis, len(reversals))] if given else [None] * len(reversals)
 
     data = swapped(op, data, is_batch_first)
     weights = zip(*map(by_direction, (1, 2, 3, 7)))
     states = zip(*[by_direction(place, int(is_batch_first)) for place in (5, 6)])
-    runs = [_run(op, data, *one) for one in zip(_layers(op, ways), weights, states)]
+    runs = [_one_direction(op, data, *one) for one in zip(_layers(op, reversals), weights, states)]
     history, *last = zip(*runs)
     whole = stacked(op, history, 1)
     whole = op.emit(Transpose([2, 0, 1, 3]), whole) if is_batch_first else whole
     return [whole, *[stacked(op, one, int(is_batch_first)) for one in last]]
 
 
-def _misfit(op: Lowering, directions: int, is_batch_first: bool) -> list[Ref]:
+def _check_operands(op: Lowering, directions: int, is_batch_first: bool) -> list[Ref]:
     sizes = {"gates": len(_GATES[op.node.op]), "directions": directions}
     if hidden := op.attr("hidden_size", None):
         sizes["hidden"] = hidden
@@ -76,28 +76,30 @@ def _misfit(op: Lowering, directions: int, is_batch_first: bool) -> list[Ref]:
     return misfit(op, op.node.op.lower(), signature, sizes=sizes, cost=cost)
 
 
-def _layers(op: Lowering, ways: Sequence[bool]) -> list[Recurrent]:
-    op.ignore("output_sequence")  # of opset 1, which says whether the first result is optional
+def _layers(op: Lowering, reversals: Sequence[bool]) -> list[Recurrent]:
+    op.ignore("output_sequence")  # in opset 1, it only says whether the first result is optional
     function = op.node.op.lower()
     each = len(USUAL_ACTIVATIONS[function])
-    activations = _activations(op) or [*USUAL_ACTIVATIONS[function]] * len(ways)
-    if len(activations) < each * len(ways):
-        op.invalid(f"it needs {each * len(ways)} activations and has {len(activations)}")
+    activations = _activations(op) or [*USUAL_ACTIVATIONS[function]] * len(reversals)
+    if len(activations) < each * len(reversals):
+        op.invalid(f"it needs {each * len(reversals)} activations and has {len(activations)}")
     clip, coupled = op.attr("clip", 0.0), "f" if op.attr("input_forget", 0) else ""
     return [
-        Recurrent(function, tuple(activations[way * each :][:each]), reverse, clip, coupled=coupled)
-        for way, reverse in enumerate(ways)
+        Recurrent(
+            function, tuple(activations[index * each :][:each]), reverse, clip, coupled=coupled
+        )
+        for index, reverse in enumerate(reversals)
     ]
 
 
 def _activations(op: Lowering) -> list[Pointwise]:
-    """Only an activation that has an alpha or a beta takes the next one from their lists."""
+    """The activations. Only one that needs an alpha or a beta takes the next from those lists."""
     numbers = [iter(op.attr(f"activation_{name}", ())) for name in ("alpha", "beta")]
     named = [_ACTIVATIONS.get(one, (one, ())) for one in map(str.lower, op.attr("activations", ()))]
     return [Pointwise(name, tuple(map(next, numbers, defaults))) for name, defaults in named]
 
 
-def _run(
+def _one_direction(
     op: Lowering,
     data: Ref,
     layer: Recurrent,
@@ -107,8 +109,8 @@ def _run(
     kernel, state_kernel, bias, peepholes = weights
     resets_product, reset_bias = bool(op.attr("linear_before_reset", 0)), None
     if bias:
-        fed, carried = op.emit_all(Split(0, 2), bias)
-        bias, reset_bias = merged_biases(op, fed, carried, resets_product)
+        input_bias, state_bias = op.emit_all(Split(0, 2), bias)
+        bias, reset_bias = merged_biases(op, input_bias, state_bias, resets_product)
     elif resets_product:
         reset_bias = zeros(op, data, op.shape(op.input(2))[2])
     history, *last = recurred(
@@ -122,11 +124,11 @@ def _run(
         reset_bias=reset_bias,
         peepholes=peepholes and reorder_gates(op, peepholes, "iof", "ifo"),
     )
-    return [history, *[_unless_empty(op, new) if any(states) else new for new in last]]
+    return [history, *[_zero_if_empty(op, new) if any(states) else new for new in last]]
 
 
-def _unless_empty(op: Lowering, state: Ref) -> Ref:
-    """onnxruntime ends a sequence of no steps with zeros, and not with its first state."""
+def _zero_if_empty(op: Lowering, state: Ref) -> Ref:
+    """For a sequence of length 0, onnxruntime's final state is zeros and not the initial state."""
     lengths = op.optional(4)
     known = (lengths and op.fact(lengths).contents) or [0]
     if not lengths or all(isinstance(one, int | Expr) and least(one) > 0 for one in known):

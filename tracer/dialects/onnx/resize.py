@@ -17,7 +17,7 @@ _TIE_MARGIN = 1e-6
 
 
 def runtime_resize(axes: Sequence[int] | None, mode: str, coordinates: str, nearest: str) -> Resize:
-    """A resize with onnxruntime's arithmetic."""
+    """A Resize that computes source positions as onnxruntime does."""
     meaning = Resize(axes, mode, coordinates, copies_equal_sizes=True)
     meaning.arithmetic = "float32_quotient"
     if mode == "nearest":
@@ -41,7 +41,7 @@ def upsample(op: Lowering) -> Ref:
 @dialect.op("Resize", since=11)
 def resize(op: Lowering) -> Ref:
     data, mode = op.input(0), op.attr("mode", "nearest")
-    # Opset 11 has no optional operands, and leaves one out by making it empty.
+    # In opset 11 these operands are required, and an unused one is empty.
     scales, sizes = (
         ref if ref and ref.fact.size != 0 else None for ref in map(op.optional, (2, 3))
     )
@@ -100,9 +100,9 @@ def _by_scales(op: Lowering, meaning: Resize, scales: Ref) -> Ref:
 
 
 def _keeping_aspect(op: Lowering, meaning: Resize, box: Ref, policy: str) -> Ref:
-    """The sizes of the input scaled evenly to fit in the box, or to cover it.
+    """The input's sizes after one scale for all axes, so that they fit in the box or cover it.
 
-    That scale also places the samples, so `meaning` is given it.
+    The same scale decides the source positions, so it is stored in `meaning`.
     """
     shape = op.shape(op.input(0))
     old = [shape[axis] for axis in op.scope.axes(meaning.axes or range(len(shape)), len(shape))]

@@ -41,7 +41,7 @@ def _is_all_true(op: Lowering, data: Ref) -> bool:
 
 
 def _along_axis(op: Lowering) -> tuple[Ref, int]:
-    """The data and the axis; without an axis, these ops work on the flattened data."""
+    """The data and the axis. Without an axis, these ops work on the flattened data."""
     axis = op.attr("axis", None)
     return (reshaped(op, op.input(0), [-1]), 0) if axis is None else (op.input(0), axis)
 

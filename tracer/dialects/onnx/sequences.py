@@ -32,7 +32,7 @@ from tracer.meanings.movement import Split, with_size
 from tracer.meanings.shape_only import Stated
 from tracer.steps.record import Ref
 
-_MOST_MAPPED = 16  # items whose bodies are traced, and shown, one by one
+_MOST_MAPPED = 16  # up to this many items, the body is traced and shown for each one
 
 
 def _sequence(length: Dim, element: Fact) -> Fact:
@@ -79,7 +79,7 @@ def join(op: Lowering) -> Ref:
 @dialect.op("SplitToSequence")
 def split(op: Lowering) -> Ref:
     data, sizes, axis = op.input(0), op.optional(1), op.attr("axis", 0)
-    # keepdims counts only when there are no sizes.
+    # keepdims applies only when there are no sizes.
     if (not op.attr("keepdims", 1) and sizes is None) or data.fact.shape is None:
         return op.emit(Unstack(axis), data)
     shape = op.shape(data)
@@ -162,7 +162,8 @@ def has_element(op: Lowering) -> Ref:
     given = op.optional(0)
     if given is None or given.fact.held == ():
         return op.literal(0, "bool")
-    # An optional's fact says what it would hold; only the op that wraps a value shows that it does.
+    # An optional's fact describes its value, but not whether it has one. That is certain only if it
+    # comes straight from an Optional op.
     maker = given.step and given.step.meaning
     is_wrapped = isinstance(maker, Stated) and maker.name == "optional"
     if is_wrapped or given.fact.dtype not in ("optional", None):

@@ -51,8 +51,8 @@ def _mel_triangles(*operands: Array) -> Array:
     return np.maximum(weights, 0).astype(np.float32)
 
 
-def _numbers(op: Lowering, data: Ref) -> Ref:
-    """The signal without its last axis."""
+def _without_last_axis(op: Lowering, data: Ref) -> Ref:
+    """Removes the signal's last axis, which holds a real number or a (real, imaginary) pair."""
     parts = op.shape(data)[-1]
     return op.emit(DropAxes([-1]) if parts == 1 else AsComplex(may_be_real=parts != 2), data)
 
@@ -69,11 +69,11 @@ def dft(op: Lowering) -> Ref:
     if axis == rank - 1 and not is_bare:
         op.invalid("its axis is the one that holds the real and imaginary parts")
     function = "i" * bool(op.attr("inverse", 0)) + "r" * bool(op.attr("onesided", 0)) + "fft"
-    signal = data if is_bare else _numbers(op, data)
+    signal = data if is_bare else _without_last_axis(op, data)
     made = transformed(op, function, signal, [axis], op.sizes(length, 1) if length else None)
     if function == "irfft":
         if op.shape(made)[axis] // 2 + 1 != op.shape(signal)[axis]:
-            # onnxruntime mirrors a spectrum of another length in a way of its own.
+            # For a spectrum of another length, onnxruntime's values differ from NumPy's.
             return opaque(op, "dft", (*op.shape(made), 1))[0]
         return op.emit(InsertAxes([-1]), cast(op, made, data.fact.dtype))
     return as_pairs(op, made, data)
@@ -82,8 +82,8 @@ def dft(op: Lowering) -> Ref:
 @dialect.op("STFT")
 def stft(op: Lowering) -> Ref:
     data, step = op.inputs(2)
-    # torch exports a real signal without its last axis, and onnxruntime takes that.
-    signal = data if rank_of(data) == 2 else _numbers(op, ranked(op, data, 3))
+    # torch exports a real signal without its last axis, and onnxruntime accepts that.
+    signal = data if rank_of(data) == 2 else _without_last_axis(op, ranked(op, data, 3))
     weights, given = op.optional(2), op.optional(3)
     frame = op.shape(weights, 1)[0] if weights else op.shape(signal)[1]
     if given:

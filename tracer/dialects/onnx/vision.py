@@ -8,9 +8,8 @@ from tracer.dialects.idioms.patches import folded
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect
 from tracer.dialects.onnx.windows import places, window_of
-from tracer.meanings.bins import box_peaks
 from tracer.meanings.blocks import DepthToSpace
-from tracer.meanings.detection import RoiAlign
+from tracer.meanings.detection import RoiAlign, box_peaks
 from tracer.meanings.grid_sampling import AffineGrid, GridSample
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
@@ -21,7 +20,7 @@ def affine_grid(op: Lowering) -> Ref:
     meaning, (matrices, sizes) = AffineGrid(bool(op.attr("align_corners", 0))), op.inputs(2)
     space = (op.fact(sizes).contents or (1, 1, 1))[2:]
     if meaning.align_corners and not all(isinstance(n, int) and n > 1 for n in space):
-        meaning.lone_place = 1  # torch has it in the middle
+        meaning.lone_place = 1  # torch puts it in the middle
     return op.emit(meaning, matrices, sizes)
 
 
@@ -82,12 +81,12 @@ def center_crop_pad(op: Lowering) -> list[Ref]:
     axes = op.scope.axes(op.attr("axes", None) or range(len(shape)), len(shape))
     for axis, size in zip(axes, op.sizes(target, len(axes))):
         shape[axis] = size
-    sizes, values = {"shape": tuple(shape)}, partial(_centred, axes)
+    sizes, values = {"shape": tuple(shape)}, partial(_center_crop_pad, axes)
     return op.shaped("center_crop_pad", "* -> *shape", sizes=sizes, values=values)
 
 
-def _centred(axes: list[int], data: Array, target: Array) -> Array:
-    """An odd element is added, or taken off, at the end."""
+def _center_crop_pad(axes: list[int], data: Array, target: Array) -> Array:
+    """Crops or pads about the centre. If the amount is odd, the extra element is at the end."""
     from tracer.meanings.kernels.windows import pad_or_crop
 
     amounts = [(0, 0)] * data.ndim

@@ -1,4 +1,4 @@
-"""TensorFlow's ops. Files leave out attributes that have their default, so rules supply them."""
+"""TensorFlow's ops. Files leave out attributes at their default, so the rules supply those."""
 
 from tracer.dialects.tensorflow import arithmetic, arrays, indexing, layers, windows
 from tracer.dialects.tensorflow.table import dialect

@@ -67,7 +67,7 @@ def leaky_relu(op: Lowering) -> Ref:
 
 @dialect.op("ClipByValue")
 def clip(op: Lowering) -> Ref:
-    """Where the bounds cross, the lower one wins."""
+    """If the lower bound is above the upper one, the lower one wins."""
     data, low, high = op.inputs(3)
     if not all(op.is_known(bound) and bound.fact.size == 1 for bound in (low, high)) or (
         op.numbers(low) > op.numbers(high)
@@ -105,7 +105,7 @@ def equal(op: Lowering) -> Ref:
     left, right = op.inputs(2)
     function = "equal" if op.name == "Equal" else "not_equal"
     if not op.attr("incompatible_shape_error", True):
-        # Operands that do not broadcast then give one scalar.
+        # Operands that do not broadcast then give a scalar, and no error.
         shapes = [(op.fact(one).shape or ())[::-1] for one in (left, right)]
         pairs = [(a, b) for a, b in zip_longest(*shapes, fillvalue=1) if 1 not in (a, b) and a != b]
         if any(isinstance(a, int) and isinstance(b, int) for a, b in pairs):
@@ -125,7 +125,7 @@ def approximate_equal(op: Lowering) -> Ref:
 
 @dialect.op("Select")
 def select(op: Lowering) -> Ref:
-    """The condition is a scalar, has the operands' shape, or is a vector that picks rows."""
+    """The condition is a scalar, has the operands' shape, or is a vector that picks whole rows."""
     condition, yes, no = op.inputs(3)
     shapes = [op.shape(one) for one in (yes, no) if one.fact.shape is not None]
     if not shapes:
@@ -151,7 +151,7 @@ def cast(op: Lowering) -> Ref:
 
 @dialect.op("ToBool")
 def to_bool(op: Lowering) -> Ref:
-    """A scalar is true unless it is zero; any other tensor, unless it is empty."""
+    """A scalar is true unless it is zero. Any other tensor is true unless it is empty."""
     data = op.input(0)
     if data.fact.shape is None or (data.fact.dtype == "string" and not data.fact.shape):
         return result(op, Fact("bool", ()))[0]
@@ -222,7 +222,7 @@ def matmul(op: Lowering) -> Ref:
 
 
 @dialect.op("SparseMatMul")
-def mostly_zero_matmul(op: Lowering) -> Ref:
+def sparse_matmul(op: Lowering) -> Ref:
     op.ignore("a_is_sparse", "b_is_sparse", "Ta", "Tb")
     return matrix_product(op, "float32")
 

@@ -8,7 +8,7 @@ from functools import partial
 from tracer import dims
 from tracer.dialects import gates
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.state.handles import effect, instance, template
+from tracer.dialects.tensorflow.state.handles import instance, only_changes_state, template
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import CauseKind, Expr
 from tracer.facts.fact import Fact
@@ -21,11 +21,11 @@ dialect.op("Exit", "RefExit")(gates.leave)
 dialect.op("LoopCond")(gates.loop_test)
 dialect.op("Switch", "RefSwitch", "_SwitchN")(gates.fork)
 dialect.op("Merge", "RefMerge")(gates.merge)
-dialect.op("_Retval")(effect)
+dialect.op("_Retval")(only_changes_state)
 
 
 @dialect.op("NextIteration", "RefNextIteration", "PlaceholderWithDefault")
-def passed_on(op: Lowering) -> Ref:
+def forward_input(op: Lowering) -> Ref:
     op.ignore("shape", "dtype")
     return op.input(0)
 
@@ -38,22 +38,25 @@ def select(op: Lowering) -> list[Ref]:
 
 @dialect.op("SymbolicGradient")
 def symbolic_gradient(op: Lowering) -> list[Ref]:
-    """Its first operands are a function's, and each result is the gradient for one of them."""
+    """Each result is the gradient for one of the first operands, and has its shape."""
     given = _arguments(op, 0)[: len(op.node.outputs)]
     return op.hidden(*[Fact(f.dtype, f.shape, None, f.cause) for f in map(op.fact, given)])
 
 
 @dialect.op("XlaCallModule")
 def call_module(op: Lowering) -> list[Ref]:
-    """jax2tf's call of a StableHLO module. The op states its results, should that be unread."""
+    """jax2tf's call of a StableHLO module.
+
+    If we cannot read that, the op's stated types are used.
+    """
     if main := op.attr("main", None):
         body, platforms = op.control.function(main), op.attr("platforms", [])
         given = list(filter(None, op.operands))
-        # A module for several platforms is first told which one it runs on.
+        # A module for several platforms takes the platform's index as its first argument.
         if len(platforms) > 1 and body.inputs and (stated := body.inputs[0].declared):
             place = platforms.index("CPU") if "CPU" in platforms else 0
             given.insert(0, op.literal(place, stated.dtype or "int32"))
-        # One with effects also takes and gives tokens.
+        # A module with effects also takes and gives tokens, so its counts do not match.
         if (len(given), len(op.node.outputs)) == (len(body.inputs), len(body.outputs)):
             op.ignore(*op.node.attributes)
             return op.control.call(body, given)
@@ -70,7 +73,7 @@ def by_attributes(op: Lowering) -> list[Ref]:
     return op.stated(instance(op, template(op, op.attr("dtype"), op.attr("shape", None))))
 
 
-def _truth(op: Lowering, ref: Ref) -> Ref:
+def _as_condition(op: Lowering, ref: Ref) -> Ref:
     """A scalar is true if it is not zero, and any other tensor if it is not empty."""
     fact = op.fact(ref)
     if fact.shape:
@@ -87,15 +90,15 @@ def _arguments(op: Lowering, first: int) -> list[Ref]:
 
 @dialect.op("PartitionedCall", "StatefulPartitionedCall", "TPUPartitionedCall", "RemoteCall")
 def call(op: Lowering) -> list[Ref]:
-    arguments = _arguments(op, 1 if op.name == "RemoteCall" else 0)  # after the device
-    if op.name == "TPUPartitionedCall":  # before the device
+    arguments = _arguments(op, 1 if op.name == "RemoteCall" else 0)  # skip the device operand
+    if op.name == "TPUPartitionedCall":  # here the device comes last
         arguments = arguments[:-1]
     return op.control.call(op.attr("f"), arguments)
 
 
 @dialect.op("If", "StatelessIf", "_If", "XlaIf")
 def if_(op: Lowering) -> list[Ref]:
-    condition, arguments = _truth(op, op.input(0)), _arguments(op, 1)
+    condition, arguments = _as_condition(op, op.input(0)), _arguments(op, 1)
     then, otherwise = (op.control.function(op.attr(key)) for key in ("then_branch", "else_branch"))
     holds = (op.fact(condition).contents or (None,))[0]
     if isinstance(holds, Expr) and _only_asserts(otherwise):
@@ -106,7 +109,7 @@ def if_(op: Lowering) -> list[Ref]:
 
 
 def _only_asserts(body: Graph) -> bool:
-    """tf.Assert puts its op in a branch that runs when the condition fails."""
+    """Whether a branch is the one that tf.Assert makes, which runs when the condition fails."""
     ops = {node.op for node in body.nodes}
     return "AssertGuard" in body.name and ops - {"Const", "Identity", "NoOp"} == {"Assert"}
 
@@ -125,7 +128,8 @@ def while_(op: Lowering) -> list[Ref]:
     test, body = (op.control.function(op.attr(key)) for key in ("cond", "body"))
     if len(body.outputs) != len(entry) or len(test.outputs) != 1:
         op.invalid(f"its functions do not fit its {len(entry)} loop variables")
-    # What a loop captures it hands from one iteration to the next, yet a weight stays a constant.
+    # TensorFlow also carries captured tensors from one iteration to the next. Only those that the
+    # body changes are treated as carried, so that a weight stays a constant.
     places = _changed_places(body)
 
     def whole(carried: Sequence[Ref]) -> list[Ref]:
@@ -138,12 +142,13 @@ def while_(op: Lowering) -> list[Ref]:
 
     def goes_on(carried: list[Ref]) -> Ref:
         [result] = op.control.call(test, whole(carried))
-        return result if result.fact.shape == () else _truth(op, result)
+        return result if result.fact.shape == () else _as_condition(op, result)
 
     return whole(op.control.loop([entry[place] for place in places], iteration, test=goes_on))
 
 
 def _changed_places(body: Graph) -> list[int]:
+    """The indices of the loop variables that the body does not pass on unchanged."""
     origins = {value: value for value in body.inputs}
     for node in body.nodes:
         if node.op == "Identity" and node.inputs and (copy := node.outputs[0]):

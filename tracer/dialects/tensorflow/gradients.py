@@ -11,12 +11,12 @@ from tracer.dialects.idioms.operands import counts, needs_rank
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.layers import channel_axis
 from tracer.dialects.tensorflow.operands import (
+    fact_with_sizes,
+    fact_without_steps,
     result,
     signed,
-    sized_by,
-    type_only,
+    sizes_vector,
     unspecified,
-    vector,
 )
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dialects.tensorflow.windows import convolved, pooled
@@ -58,13 +58,13 @@ signed("BatchNormWithGlobalNormalizationGrad", "*b,C; C; C; C; *b,C -> *b,C; C; 
 
 
 @dialect.op("L2Loss")
-def half_of_squares(op: Lowering) -> Ref:
+def l2_loss(op: Lowering) -> Ref:
     return applied(op, "mul", op.emit(Reduce("sum_square", None), op.input(0)), 0.5)
 
 
 @dialect.op("SoftmaxCrossEntropyWithLogits")
 def cross_entropy(op: Lowering) -> list[Ref]:
-    both = type_only(op, op.emit(Pointwise("mul"), *op.inputs(2)))
+    both = fact_without_steps(op, op.emit(Pointwise("mul"), *op.inputs(2)))
     shape = op.scope.shape(both, 2, "logits")
     return result(op, Fact(both.dtype, shape[:1]), Fact(both.dtype, shape))
 
@@ -89,8 +89,8 @@ def batch_norm_gradient(op: Lowering) -> list[Ref]:
     return [*gradients, *[unspecified(op, op.input(2).fact.dtype) for _ in range(2)], side]
 
 
-def _stand_in(op: Lowering, given: Ref, is_sizes: bool) -> Ref:
-    """The forward op's operand, of which the gradient op may be given the sizes only."""
+def _forward_operand(op: Lowering, given: Ref, is_sizes: bool) -> Ref:
+    """The forward op's operand, or a placeholder for it if the gradient op gets only its sizes."""
     if not is_sizes:
         return given
     shape = counts(op, given, 5 if "3D" in op.name else 4)
@@ -98,8 +98,8 @@ def _stand_in(op: Lowering, given: Ref, is_sizes: bool) -> Ref:
 
 
 def _gradient_of(op: Lowering, operand: Ref, forward: Ref) -> list[Ref]:
-    """The gradient with respect to `operand`. The incoming one has the forward result's shape."""
-    shape = op.scope.shape(type_only(op, forward))
+    """The gradient for `operand`. The incoming gradient must have the forward result's shape."""
+    shape = op.scope.shape(fact_without_steps(op, forward))
     op.scope.same_shape(shape, op.shape(op.inputs()[-1], len(shape)), "result and its gradient")
     return result(op, Fact(operand.fact.dtype, op.shape(operand, len(shape))))
 
@@ -113,19 +113,19 @@ def _gradient_of(op: Lowering, operand: Ref, forward: Ref) -> list[Ref]:
 )
 def kernel_gradient(op: Lowering) -> list[Ref]:
     is_sizes = op.name not in ("Conv2DBackpropFilterV2", "Conv3DBackpropFilter")
-    kernel = _stand_in(op, op.input(1), is_sizes)
+    kernel = _forward_operand(op, op.input(1), is_sizes)
     return _gradient_of(op, kernel, convolved(op, op.input(0), kernel))
 
 
 @dialect.op("DepthwiseConv2dNativeBackpropInput")
 def depthwise_input_gradient(op: Lowering) -> list[Ref]:
-    data = _stand_in(op, op.input(0), True)
+    data = _forward_operand(op, op.input(0), True)
     return _gradient_of(op, data, convolved(op, data, op.input(1)))
 
 
 @dialect.op("AvgPoolGrad", "AvgPool3DGrad")
 def mean_pool_gradient(op: Lowering) -> list[Ref]:
-    data = _stand_in(op, op.input(0), True)
+    data = _forward_operand(op, op.input(0), True)
     return _gradient_of(op, data, pooled(op, "mean", data))
 
 
@@ -151,17 +151,17 @@ def concat_offsets(op: Lowering) -> list[Ref]:
     along, *parts = op.inputs()
     if not op.is_known(along) or any(part.fact.size is None for part in parts):
         return result(op, *[Fact(part.fact.dtype, op.shape(part, 1)) for part in parts])
-    shapes = [op.scope.shape(sized_by(op, part, None), parts[0].fact.size) for part in parts]
+    shapes = [op.scope.shape(fact_with_sizes(op, part, None), parts[0].fact.size) for part in parts]
     rank = len(shapes[0])
     axis = op.scope.axis(op.integer(along), rank)
     starts = accumulate([shape[axis] for shape in shapes[:-1]], initial=0)
     offsets = [[start if index == axis else 0 for index in range(rank)] for start in starts]
-    return result(op, *[vector(offset, parts[0].fact.dtype) for offset in offsets])
+    return result(op, *[sizes_vector(offset, parts[0].fact.dtype) for offset in offsets])
 
 
 @dialect.op("BroadcastGradientArgs")
 def axes_to_sum(op: Lowering) -> list[Ref]:
-    """For each shape, the axes on which it is 1 or missing; none at all if the two are equal."""
+    """For each shape, the axes on which it is 1 or missing. Equal shapes give no axes."""
     dtype = op.input(0).fact.dtype
     if any(one.fact.size is None for one in op.inputs(2)):
         cause = op.why_unknown(next(one for one in op.inputs(2) if one.fact.size is None))
@@ -179,5 +179,5 @@ def _unit_axes(shape: Shape, rank: int, differ: Dim, dtype: str | None) -> Fact:
     sizes = (1,) * (rank - len(shape)) + shape
     flags = [dims.conjunction(differ, dims.is_equal(size, 1)) for size in sizes]
     if all(isinstance(flag, int) for flag in flags):
-        return vector([axis for axis, flag in enumerate(flags) if flag == 1], dtype)
+        return sizes_vector([axis for axis, flag in enumerate(flags) if flag == 1], dtype)
     return Fact(dtype, (sum(flags),))

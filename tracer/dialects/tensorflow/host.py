@@ -42,7 +42,7 @@ signed(
 
 @dialect.op("SimpleMLInferenceOpWithHandle")
 def decision_forest(op: Lowering) -> list[Ref]:
-    """A kind of feature that the forest lacks is an empty matrix with no batch size."""
+    """If the forest has no features of one kind, that operand is empty and has no batch size."""
     shapes = [op.shape(features, 2) for features in op.inputs(3)]
     batches = [rows for rows, columns in shapes if least(columns) >= 1]
     sizes = {"width": op.attr("dense_output_dim")} | ({"rows": batches[0]} if batches else {})
@@ -51,7 +51,7 @@ def decision_forest(op: Lowering) -> list[Ref]:
 
 @dialect.op("BatchFunction")
 def batched_call(op: Lowering) -> list[Ref]:
-    """Requests are batched with others and parted again, so each sees a plain call."""
+    """The op batches requests together and splits the results, so one request sees a plain call."""
     op.ignore(*op.unread())
     return op.control.call(op.attr("f"), op.inputs())
 

@@ -12,7 +12,7 @@ from tracer.dialects.idioms.suppression import suppressed_list
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.arrays import mirror, padded
 from tracer.dialects.tensorflow.layers import resized
-from tracer.dialects.tensorflow.operands import result, signed, type_only
+from tracer.dialects.tensorflow.operands import fact_without_steps, result, signed
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dialects.tensorflow.windows import convolved, in_space, pooled, slid, window_of
 from tracer.facts.fact import Fact
@@ -115,9 +115,9 @@ def combined_suppression(op: Lowering) -> list[Ref]:
 
 @dialect.op("ScaleAndTranslate")
 def scale_and_translate(op: Lowering) -> list[Ref]:
-    """It has values as tf.image.resize uses it: with the ratios of the sizes, and no shift."""
+    """It has values only as tf.image.resize uses it: scaled to the new size, and unshifted."""
     data, size, scales, shifts = op.inputs(4)
-    if _is_whole(op, data, size, scales, shifts):
+    if _is_plain_resize(op, data, size, scales, shifts):
         kernel, antialias = op.attr("kernel_type", "lanczos3").lower(), op.attr("antialias", True)
         return [
             op.emit(filtered_resize(MODES.get(kernel, kernel), antialias, "float32"), data, size)
@@ -125,7 +125,7 @@ def scale_and_translate(op: Lowering) -> list[Ref]:
     return op.shaped(op.name, "N,_,_,C; [h,w]; 2; 2 -> N,h,w,C", dtypes=["float32"])
 
 
-def _is_whole(op: Lowering, data: Ref, *given: Ref) -> bool:
+def _is_plain_resize(op: Lowering, data: Ref, *given: Ref) -> bool:
     space = (op.fact(data).shape or ())[1:-1]
     if len(space) != 2 or not all(op.is_known(one) and one.fact.size == 2 for one in given):
         return False
@@ -150,7 +150,7 @@ def patches(op: Lowering) -> list[Ref]:
     size = in_space(op, op.attr("ksizes"), layout, "window sizes")
     pool = Pool("max", size, window_of(op, layout, "rates"), layout)
     made = slid(op, pool, op.input(0))
-    *places, channels = type_only(op, made).shape or ()
+    *places, channels = fact_without_steps(op, made).shape or ()
     held = Fact(made.fact.dtype, (*places, channels * dims.product(size)))
     return result(op, held, values=partial(images.image_patches, pool))
 
@@ -162,7 +162,9 @@ def dilation(op: Lowering) -> list[Ref]:
     op.scope.equal(op.shape(data, 4)[3], channels, "channels", what="kernel", axis=3)
     pool = Pool("max", size, window_of(op, "NHWC", "rates"), "NHWC")
     return result(
-        op, type_only(op, slid(op, pool, data)), values=partial(images.morphological_dilation, pool)
+        op,
+        fact_without_steps(op, slid(op, pool, data)),
+        values=partial(images.morphological_dilation, pool),
     )
 
 

@@ -99,7 +99,8 @@ def one_hot(op: Lowering) -> Ref:
 @dialect.op("TopK", "TopKV2")
 def top_k(op: Lowering) -> list[Ref]:
     op.ignore("Tk")
-    if op.node.attributes.get("sorted", True):  # or else they come in the order of a heap
+    # otherwise the order is that of a heap, so it stays unread
+    if op.node.attributes.get("sorted", True):
         op.ignore("sorted")
     needs_rank(op, op.input(0), 1)
     count = op.optional(1) or op.literal(op.attr("k"))

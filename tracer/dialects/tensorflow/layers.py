@@ -24,7 +24,7 @@ from tracer.meanings.reduce import BatchNorm, Norm
 from tracer.meanings.response_norm import ResponseNorm
 from tracer.steps.record import Ref
 
-# By lower-case name, since TFJS takes any case.
+# Keyed by lower-case name, since TFJS accepts any case.
 _ACTIVATIONS = {
     **{name: name for name in ("relu", "relu6", "elu", "sigmoid", "tanh", "softplus", "mish")},
     "geluapproximate": "gelu_tanh",
@@ -56,13 +56,13 @@ def bias_add(op: Lowering) -> Ref:
 
 
 def _biased(op: Lowering, data: Ref, bias: Ref, axis: int) -> Ref:
-    """Grappler fuses a plain addition as a bias too, and TFJS broadcasts it."""
+    """Adds a fused bias. Grappler also fuses an Add of any shape as one, which TFJS broadcasts."""
     is_vector = bias.fact.shape is None or (op.rank(bias) == 1 and bias.fact.size != 1)
     return op.emit(PerChannel("add", axis) if is_vector else Pointwise("add"), data, bias)
 
 
-def _followed(op: Lowering, data: Ref, names: Sequence[str], extra: list[Ref]) -> Ref:
-    """Applies the ops that were fused on, each of which takes its own operands from `extra`."""
+def _apply_fused_ops(op: Lowering, data: Ref, names: Sequence[str], extra: list[Ref]) -> Ref:
+    """Applies the fused ops in `names`. Each takes its own operands from the front of `extra`."""
     axis, epsilon = channel_axis(op), op.attr("epsilon", 1e-4)
     slope = op.attr("leakyrelu_alpha", 0.2)
 
@@ -91,12 +91,12 @@ def _followed(op: Lowering, data: Ref, names: Sequence[str], extra: list[Ref]) -
 def fused_conv(op: Lowering) -> Ref:
     made = convolved(op, unvectored(op, op.input(0)), op.input(1))
     extra = [unvectored(op, r) if len(r.fact.shape or ()) == 5 else r for r in op.inputs()[2:]]
-    return revectored(op, _followed(op, made, op.attr("fused_ops", ()), extra))
+    return revectored(op, _apply_fused_ops(op, made, op.attr("fused_ops", ()), extra))
 
 
 @dialect.op("_FusedMatMul")
 def fused_matmul(op: Lowering) -> Ref:
-    return _followed(op, matrix_product(op), op.attr("fused_ops", ()), op.inputs()[2:])
+    return _apply_fused_ops(op, matrix_product(op), op.attr("fused_ops", ()), op.inputs()[2:])
 
 
 @dialect.op("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", "_FusedBatchNormEx")
@@ -119,13 +119,13 @@ def batch_norm(op: Lowering) -> list[Ref]:
         statistics = [mean, variance, mean, variance]
     for side in op.inputs()[5:]:
         made = op.emit(Pointwise("add", broadcasts=False), made, side)
-    made = _followed(op, made, [op.attr("activation_mode", "Identity")], [])
+    made = _apply_fused_ops(op, made, [op.attr("activation_mode", "Identity")], [])
     return [made, *statistics, unspecified(op, scale.fact.dtype)]
 
 
 @dialect.op("_MklFusedBatchMatMulV2")
 def fused_batch_matmul(op: Lowering) -> Ref:
-    return _followed(op, batch_matmul(op), op.attr("fused_ops", ()), op.inputs()[2:])
+    return _apply_fused_ops(op, batch_matmul(op), op.attr("fused_ops", ()), op.inputs()[2:])
 
 
 @dialect.op("_MklLayerNorm")
@@ -142,7 +142,9 @@ def fused_instance_norm(op: Lowering) -> Ref:
     channel = -1 if 1 in axes else 1
     made = op.emit(Norm("standard", axes, op.attr("epsilon", 1e-4)), data)
     made = scaled_and_biased(op, made, scale, bias, channel)
-    return _followed(op, made, [n for n in op.attr("fused_ops", ()) if n != "InstanceNorm"], [])
+    return _apply_fused_ops(
+        op, made, [n for n in op.attr("fused_ops", ()) if n != "InstanceNorm"], []
+    )
 
 
 @dialect.op("LRN")

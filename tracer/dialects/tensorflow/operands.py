@@ -1,4 +1,4 @@
-"""Ways of reading operands and attributes that many TensorFlow ops share."""
+"""The helpers that TensorFlow's rules share."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ from tracer.meanings.creation import Fill
 from tracer.steps.record import Ref
 
 
-def sized_by(op: Lowering, sizes: Ref, dtype: str | None) -> Fact:
-    """The type of a tensor whose shape is the contents of `sizes`."""
+def fact_with_sizes(op: Lowering, sizes: Ref, dtype: str | None) -> Fact:
+    """The fact of a tensor whose shape is the contents of `sizes`."""
     op.scope.origin = sizes.origin
     return Fill().infer(op.scope, op.fact(sizes), Fact(dtype, ()))
 
 
-def declared_by(op: Lowering, shape: Sequence[int | None] | None, dtype: str | None) -> Fact:
-    """The type that a shape attribute states. What it leaves open depends on data."""
+def declared_fact(op: Lowering, shape: Sequence[int | None] | None, dtype: str | None) -> Fact:
+    """The fact that a shape attribute states. An unknown size in it depends on the data."""
     if shape is None:
         return Fact(dtype, None, None, op.scope.cause(dims.CauseKind.DATA))
     return Fact(dtype, tuple([op.scope.data_size("n") if n is None else n for n in shape]))
@@ -32,7 +32,7 @@ def declared_by(op: Lowering, shape: Sequence[int | None] | None, dtype: str | N
 def result(
     op: Lowering, *facts: Fact, random: bool = False, values: Callable[..., Any] | None = None
 ) -> list[Ref]:
-    """Results whose shapes the rule has worked out, and which the operands' values settle."""
+    """Emits results with these facts, for an op whose rule works its shapes out itself."""
     if any(fact.shape is None or fact.contents for fact in facts):
         op.ignore(*op.unread())
         return op.stated(*facts, values=values)
@@ -43,30 +43,34 @@ def result(
 def alike(
     op: Lowering, data: Ref, dtype: str | None = None, values: Callable[..., Any] | None = None
 ) -> Ref:
-    """A result with the shape of `data`, and other values."""
+    """Emits a result that has the shape of `data`."""
     fact = op.fact(data)
     return result(op, Fact(dtype or fact.dtype, fact.shape, None, fact.cause), values=values)[0]
 
 
 def unspecified(op: Lowering, dtype: str | None) -> Ref:
-    """Scratch space, or a result that is switched off."""
+    """A result whose shape depends on the kernel: scratch space, or one that is switched off."""
     cause = op.scope.cause(dims.CauseKind.KERNEL)
     return Ref(Fact(dtype, None, None, cause), None, op.scope.cause(dims.CauseKind.DATA))
 
 
-def type_only(op: Lowering, made: Ref, dtype: str | None = None) -> Fact:
-    """The type of what the steps so far have made. They are dropped, as their values are wrong."""
+def fact_without_steps(op: Lowering, made: Ref, dtype: str | None = None) -> Fact:
+    """Gives the fact of `made`, and discards the steps emitted so far.
+
+    This lets a rule borrow the shape of another op without claiming to have its values.
+    """
     op.steps.clear()
     fact = op.fact(made)
     return Fact(dtype or fact.dtype, fact.shape, None, fact.cause)
 
 
-def vector(sizes: Sequence[Dim], dtype: str | None = "int64") -> Fact:
+def sizes_vector(sizes: Sequence[Dim], dtype: str | None = "int64") -> Fact:
+    """The fact of a vector that holds these sizes."""
     return Fact(dtype, (len(sizes),), tuple(sizes))
 
 
 def dtype_of(op: Lowering, source: str | int) -> Any:
-    """A dtype, an operand's index, or "attribute=default" (no default where it is required)."""
+    """Resolves a dtype, an operand's index, or "attribute=default", whose default may be empty."""
     if isinstance(source, int) or "=" not in source:
         return source
     name, _, default = source.partition("=")
@@ -82,10 +86,10 @@ def signed(
     settings: dict[str, Any] | None = None,
     **options: Any,
 ) -> None:
-    """As Dialect.shaped, with `dtypes` as for `dtype_of`.
+    """As Dialect.shaped, with each of `dtypes` in a form that `dtype_of` takes.
 
-    `sizes` has the attributes that the signature names, each with its default if it has one.
-    `settings` has those that `values` takes before the operands, each with its default.
+    `sizes` lists the attributes that the signature names, each with its default or None. `settings`
+    lists the attributes that `values` takes before the operands, with their defaults.
     """
 
     def rule(op: Lowering) -> Sequence[Ref]:

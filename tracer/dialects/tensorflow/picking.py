@@ -1,4 +1,4 @@
-"""The values of the selections that only TensorFlow has. Each takes settings, then operands."""
+"""NumPy values for ops that only TensorFlow has. Each function takes settings, then operands."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ def evenly_spaced(start: Array, stop: Array, count: Array) -> Array:
     return np.linspace(start, stop, int(count))
 
 
-def in_top(stated: int | None, scores: Array, targets: Array, *given: Array) -> Array:
-    """All that tie at the boundary are in. A row with a score that is not finite has none."""
+def in_top_k(stated: int | None, scores: Array, targets: Array, *given: Array) -> Array:
+    """InTopK. All scores that tie at the boundary are in; a row with NaN or Inf has none in."""
     import numpy as np
 
     own = np.take_along_axis(scores, targets.clip(0, scores.shape[1] - 1)[:, None], 1)
@@ -37,8 +37,8 @@ def unravelled(indices: Array, shape: Array) -> Array:
     return np.array(np.unravel_index(indices, tuple(shape)))
 
 
-def counted(is_binary: bool, data: Array, size: Array, weights: Array) -> Array:
-    """Each row's count of each number below `size`, or the sum of its weights."""
+def bincount(is_binary: bool, data: Array, size: Array, weights: Array) -> Array:
+    """For each row, counts each number below `size`, or sums its weights."""
     import numpy as np
 
     rows, bins = np.atleast_2d(data), size.item()
@@ -48,12 +48,12 @@ def counted(is_binary: bool, data: Array, size: Array, weights: Array) -> Array:
     return totals > 0 if is_binary else totals
 
 
-def counted_whole(data: Array, size: Array, weights: Array) -> Array:
-    return counted(False, data.ravel(), size, weights)
+def flat_bincount(data: Array, size: Array, weights: Array) -> Array:
+    return bincount(False, data.ravel(), size, weights)
 
 
 def with_rows(change: str, data: Array, rows: Array, values: Array) -> Array:
-    """`change` is "Add", "Sub" or "Update". The rows count round and round."""
+    """InplaceAdd, InplaceSub and InplaceUpdate. A row index wraps around."""
     values = -values if change == "Sub" else values
     return scattered(data, (rows % len(data),), values, "none" if change == "Update" else "add")
 
@@ -74,14 +74,14 @@ def with_slice(masks: Mapping[str, int], data: Array, *operands: Array) -> Array
     return made
 
 
-def left_over(given: Array, removed: Array) -> list[Array]:
+def list_diff(given: Array, removed: Array) -> list[Array]:
     import numpy as np
 
     places = np.flatnonzero(~np.isin(given, removed))
     return [given[places], places]
 
 
-def inverted(order: Array) -> Array:
+def inverse_permutation(order: Array) -> Array:
     return order.argsort()
 
 
@@ -90,7 +90,7 @@ def partitioned(count: int, data: Array, groups: Array) -> list[Array]:
 
 
 def stitched(*operands: Array) -> Array:
-    """Of parts for one place, the last is kept. A place with none would hold anything."""
+    """DynamicStitch. The last part for an index wins, and an index with no part is undefined."""
     import numpy as np
 
     indices, parts = operands[: len(operands) // 2], operands[len(operands) // 2 :]

@@ -1,4 +1,4 @@
-"""Quantised ops. Most give the range of their real values as two more results."""
+"""Quantised ops. Most give the minimum and maximum of their real range as two more results."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.arithmetic import matrix_product
 from tracer.dialects.tensorflow.arrays import joined
 from tracer.dialects.tensorflow.layers import resized
-from tracer.dialects.tensorflow.operands import result, signed, type_only
+from tracer.dialects.tensorflow.operands import fact_without_steps, result, signed
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dialects.tensorflow.windows import convolved, pooled
 from tracer.facts.fact import Fact, Shape
@@ -31,7 +31,7 @@ _MATMULS = """
     MatMul MatMulWithBias MatMulWithBiasAndRelu MatMulWithBiasAndRequantize
     MatMulWithBiasAndReluAndRequantize MatMulWithBiasAndDequantize
 """
-_FINEST = 2.0**-126  # a step for a range that is empty
+_FINEST = 2.0**-126  # the step for an empty range
 _RANGED = "*s -> *s; (); ()"
 
 signed("QuantizeAndDequantize UniformQuantizedClipByValue", "*s -> *s")
@@ -52,7 +52,7 @@ signed("QuantizedInstanceNorm", "N,H,W,C -> N,H,W,C; (); ()", 0, "float32")
 
 @dialect.op("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4")
 def rounded_to_codes(op: Lowering) -> Ref:
-    """The codes are symmetric, with the finest step at which they still span the range."""
+    """Quantises symmetrically, with the smallest step that covers the range, and dequantises."""
     (data, *bounds), count = op.inputs(3), op.optional(3)
     bits = op.attr("num_bits", 8) if not count else op.is_known(count) and op.integer(count)
     is_even = op.attr("round_mode", "HALF_TO_EVEN") == "HALF_TO_EVEN"
@@ -67,7 +67,8 @@ def rounded_to_codes(op: Lowering) -> Ref:
     steps = [applied(op, "div", bound, code) for bound, code in zip(bounds, (low, high)) if code]
     step = op.emit(Pointwise("max"), *steps, op.literal(_FINEST, data.fact.dtype))
     for function, code in (("max", low), ("min", high)):
-        if bits not in (8, 16) or (code < 0 and is_narrow):  # else the codes' type clamps
+        # otherwise the codes' type does the clamping
+        if bits not in (8, 16) or (code < 0 and is_narrow):
             meaning = Pointwise(function) if axis < 0 else PerChannel(function, axis, "range")
             data = op.emit(meaning, data, applied(op, "mul", step, code))
     dtype, along = (
@@ -79,7 +80,7 @@ def rounded_to_codes(op: Lowering) -> Ref:
 
 
 def _with_range(op: Lowering, made: Ref, dtype: str | None = None, bound: Shape = ()) -> list[Ref]:
-    return result(op, type_only(op, made, dtype), *[Fact("float32", bound)] * 2)
+    return result(op, fact_without_steps(op, made, dtype), *[Fact("float32", bound)] * 2)
 
 
 @dialect.op(*[f"Quantized{name}" for name in _CONVS.split()])
@@ -87,7 +88,7 @@ def conv(op: Lowering) -> list[Ref]:
     name, made = op.name, convolved(op, op.input(0), op.input(1))
     if name.endswith("Requantize"):
         return _with_range(op, made, op.attr("out_type", "quint8" if "Relu" in name else "qint8"))
-    # A kernel with a range per channel gives one per channel.
+    # If the kernel has a range per channel, so does the result.
     ranges = op.input(5 if "Bias" in name else 4)
     bound = () if ranges.fact.size in (1, None) else op.shape(ranges)
     return _with_range(op, made, op.attr("out_type", "qint32"), bound)
@@ -128,10 +129,10 @@ def concat(op: Lowering) -> list[Ref]:
 
 @dialect.op("UniformQuantizedAdd")
 def uniform_add(op: Lowering) -> list[Ref]:
-    return result(op, type_only(op, op.emit(Pointwise("add"), *op.inputs(2))))
+    return result(op, fact_without_steps(op, op.emit(Pointwise("add"), *op.inputs(2))))
 
 
 @dialect.op("UniformQuantizedDot", "UniformQuantizedDotHybrid")
 def uniform_dot(op: Lowering) -> list[Ref]:
     made = op.emit(MatMul(), *[ranked(op, one, 2) for one in op.inputs(2)])
-    return result(op, type_only(op, made, op.attr("Tout")))
+    return result(op, fact_without_steps(op, made, op.attr("Tout")))

@@ -1,4 +1,4 @@
-"""Random numbers. The stateless ops are plain functions of their seeds."""
+"""Random numbers. A stateless op gives the same values for the same seed."""
 
 from __future__ import annotations
 

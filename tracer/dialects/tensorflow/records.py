@@ -1,4 +1,4 @@
-"""Parsers of Example protos and other records. Each kind of feature is a group of results."""
+"""Parsers of Example protos and other records. Each kind of feature gives a group of results."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.operands import declared_by, result, signed, vector
+from tracer.dialects.tensorflow.operands import declared_fact, result, signed, sizes_vector
 from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Fact, Shape
 from tracer.steps.record import Ref
@@ -16,7 +16,7 @@ signed("EncodeProto", "*b,_ -> *b", "string")
 
 
 def _by_part(features: Sequence[Sequence[Fact]]) -> list[Fact]:
-    """Results come as every feature's first part, then every feature's second, and so on."""
+    """Orders results as TensorFlow does: every feature's first part, then every second part."""
     return list(chain.from_iterable(zip(*features)))
 
 
@@ -24,7 +24,7 @@ def _sparse(op: Lowering, types: str, batch: Shape, axes: int) -> list[Fact]:
     features = []
     for dtype in op.attr(types, ()):
         count = op.scope.data_size("values")
-        dense = vector([*batch, *[op.scope.data_size("longest") for _ in range(axes)]])
+        dense = sizes_vector([*batch, *[op.scope.data_size("longest") for _ in range(axes)]])
         features.append([Fact("int64", (count, len(batch) + axes)), Fact(dtype, (count,)), dense])
     return _by_part(features)
 
@@ -32,7 +32,7 @@ def _sparse(op: Lowering, types: str, batch: Shape, axes: int) -> list[Fact]:
 def _dense(op: Lowering, types: str, shapes: str, batch: Shape, steps: bool = False) -> list[Fact]:
     facts = []
     for dtype, stated in zip(op.attr(types, ()), op.attr(shapes, ())):
-        each = declared_by(op, stated, dtype)
+        each = declared_fact(op, stated, dtype)
         outer = (*batch, op.scope.data_size("steps")) if steps else batch
         facts.append(each if each.shape is None else Fact(dtype, outer + each.shape))
     return facts
@@ -43,7 +43,7 @@ def _ragged(op: Lowering, prefix: str, batch: Shape, nested: bool = False) -> li
     types = op.attr(f"{prefix}ragged_value_types", ()), op.attr(f"{prefix}ragged_split_types", ())
     for dtype, splits in zip(*types):
         parts = [Fact(dtype, (op.scope.data_size("values"),))]
-        unused = () if prefix else (0,)  # what each kernel leaves for a lone record
+        unused = () if prefix else (0,)  # the shape that each kernel gives for a single record
         parts.append(Fact(splits, (batch[0] + 1,) if batch else unused))
         features.append(parts + [Fact(splits, (op.scope.data_size("splits"),))] * nested)
     return _by_part(features)

@@ -15,7 +15,7 @@ from tracer.meanings.recurrent import USUAL_ACTIVATIONS, Recurrent
 from tracer.meanings.reshaping import DropAxes, InsertAxes, Transpose
 from tracer.steps.record import Ref
 
-# The states, the kernel, the peepholes and the bias. Unused peepholes are not looked at.
+# The states, the kernel, the peepholes and the bias. Peepholes may be unused, so any shape fits.
 _LSTM = "B,U; B,U; I+U,4*U; *; *; *; 4*U"
 _GRU = "B,I; B,U; I+U,2*U; I+U,U; 2*U; U"
 
@@ -33,7 +33,7 @@ signed("CTCLoss CTCLossV2", "T,B,C; L,2; L; B -> B; T,B,C")
 
 
 def _kernels(op: Lowering, joint: Ref, data: Ref) -> list[Ref]:
-    """The data's kernel and the state's, which are stored as the rows of one matrix."""
+    """Splits the one stored matrix into the input kernel and the state kernel."""
     sizes = op.literal([op.shape(data)[-1], -1])
     return op.emit_all(Split(1, 2), op.emit(Transpose([1, 0]), joint), sizes)
 
@@ -53,7 +53,7 @@ def block_lstm(op: Lowering) -> list[Ref]:
     order = "ifco" if is_second else "icfo"
     bias = with_forget_bias(op, bias, op.attr("forget_bias", 0.0 if is_second else 1.0), order)
     clip = max(op.attr("cell_clip", 0.0 if is_second else 3.0), 0.0)
-    history, _, _, admit, keep, candidate, show, cells = recurred(
+    history, _, _, input_gate, forget_gate, candidate, output_gate, cells = recurred(
         op,
         Recurrent("lstm", USUAL_ACTIVATIONS["lstm"], cell_clip=clip, shows_gates=True),
         order,
@@ -63,7 +63,15 @@ def block_lstm(op: Lowering) -> list[Ref]:
         lengths=lengths,
         peepholes=joined(op, peepholes) if op.attr("use_peephole", False) else None,
     )
-    results = [admit, cells, keep, show, candidate, op.emit(Pointwise("tanh"), cells), history]
+    results = [
+        input_gate,
+        cells,
+        forget_gate,
+        output_gate,
+        candidate,
+        op.emit(Pointwise("tanh"), cells),
+        history,
+    ]
     return [op.emit(DropAxes([0]), one) for one in results] if is_cell else results
 
 

@@ -8,7 +8,7 @@ from tracer import dims
 from tracer.dialects.idioms.operands import counts, depends_on_data, needs_rank
 from tracer.dialects.idioms.vectors import sizes_by_segment
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.operands import result, signed, vector
+from tracer.dialects.tensorflow.operands import result, signed, sizes_vector
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
@@ -110,12 +110,12 @@ def ragged_to_sparse(op: Lowering) -> list[Ref]:
     longest = [op.scope.data_size("longest") for _ in splits]
     dense, count = [_row_count(op, op.input(0)), *longest, *shape[1:]], dims.product(shape)
     indices = Fact("int64", (count, len(dense)))
-    return result(op, indices, Fact(values.fact.dtype, (count,)), vector(dense))
+    return result(op, indices, Fact(values.fact.dtype, (count,)), sizes_vector(dense))
 
 
 @dialect.op("RaggedTensorToTensor")
 def ragged_to_dense(op: Lowering) -> list[Ref]:
-    """A stated size of -1 is the longest row's, and a scalar shape states nothing."""
+    """A stated size of -1 means the longest row's. A scalar shape means -1 for every axis."""
     stated, values, _, first = op.inputs(4)
     kinds = op.attr("row_partition_types")
     rows: Dim | None = None

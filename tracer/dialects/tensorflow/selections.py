@@ -1,4 +1,4 @@
-"""The rarer ops on dense arrays: searching, counting, stitching, and arithmetic on shapes."""
+"""Less common ops on dense tensors: searching, counting, stitching, and arithmetic on shapes."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from tracer.dialects.tensorflow import picking
 from tracer.dialects.tensorflow.indexing import sliced
 from tracer.dialects.tensorflow.operands import (
     alike,
-    declared_by,
+    declared_fact,
+    fact_with_sizes,
+    fact_without_steps,
     result,
     signed,
-    sized_by,
-    type_only,
-    vector,
+    sizes_vector,
 )
 from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Element, Fact
@@ -39,11 +39,11 @@ for _name, _side in (("LowerBound", "left"), ("UpperBound", "right")):
     signed(
         _name, "B,_; B,N -> B,N", "out_type=int32", values=partial(selections.sorted_places, _side)
     )
-signed("InTopK", "B,_; B -> B", "bool", values=picking.in_top, settings={"k": 1})
-signed("InTopKV2", "B,_; B -> B", "bool", values=partial(picking.in_top, None))
+signed("InTopK", "B,_; B -> B", "bool", values=picking.in_top_k, settings={"k": 1})
+signed("InTopKV2", "B,_; B -> B", "bool", values=partial(picking.in_top_k, None))
 signed("NthElement", "*b,_; () -> *b", values=picking.nth_element, settings={"reverse": False})
 signed("UnravelIndex", "*s; R -> R,*s", values=picking.unravelled)
-signed("Bincount", "*; [n] -> n", 2, values=picking.counted_whole)
+signed("Bincount", "*; [n] -> n", 2, values=picking.flat_bincount)
 signed("HistogramFixedWidth", "*; 2; [n] -> n", "dtype=int32")
 for _name in ("Add", "Sub", "Update"):
     signed(
@@ -63,12 +63,12 @@ signed("KMC2ChainInitialization", "_ -> ()", "int64")
 
 @dialect.op("Empty")
 def empty(op: Lowering) -> list[Ref]:
-    return result(op, sized_by(op, op.input(0), op.attr("dtype")))
+    return result(op, fact_with_sizes(op, op.input(0), op.attr("dtype")))
 
 
 @dialect.op("_ParallelConcatStart")
 def parallel_concat_start(op: Lowering) -> list[Ref]:
-    return result(op, declared_by(op, op.attr("shape"), op.attr("dtype")))
+    return result(op, declared_fact(op, op.attr("shape"), op.attr("dtype")))
 
 
 @dialect.op("ParallelConcat")
@@ -108,7 +108,7 @@ def reverse_sequence(op: Lowering) -> Ref:
 @dialect.op("TensorStridedSliceUpdate")
 def slice_update(op: Lowering) -> Ref:
     data, starts, ends, strides, value = op.inputs(5)
-    part = type_only(op, sliced(op, data, starts, ends, strides)).shape
+    part = fact_without_steps(op, sliced(op, data, starts, ends, strides)).shape
     if part is not None and value.fact.shape is not None:
         given = op.shape(value)
         while len(given) > len(part) and given[0] == 1:
@@ -145,7 +145,7 @@ def list_difference(op: Lowering) -> list[Ref]:
     index = op.attr("out_idx", "int32")
     if not (op.is_known(given) and op.is_known(removed)):
         return op.shaped(
-            "ListDiff", "N; _ -> kept <= N; kept", dtypes=[0, index], values=picking.left_over
+            "ListDiff", "N; _ -> kept <= N; kept", dtypes=[0, index], values=picking.list_diff
         )
     gone = op.numbers(removed)
     kept = {place: one for place, one in enumerate(op.numbers(given)) if one not in gone}
@@ -156,7 +156,7 @@ def list_difference(op: Lowering) -> list[Ref]:
 def invert_permutation(op: Lowering) -> Ref:
     order = op.input(0)
     if not op.is_known(order):
-        return op.shaped("InvertPermutation", "N -> N", values=picking.inverted)[0]
+        return op.shaped("InvertPermutation", "N -> N", values=picking.inverse_permutation)[0]
     given = op.ints(order)
     if sorted(given) != list(range(len(given))):
         op.invalid(f"{given} is not a permutation")
@@ -168,7 +168,9 @@ def broadcast_shapes(op: Lowering) -> list[Ref]:
     dtype = op.input(0).fact.dtype
     if any(one.fact.size is None for one in op.inputs(2)):
         return op.shaped("BroadcastArgs", "A; B -> max(A,B)")
-    return result(op, vector(op.scope.broadcast([counts(op, one) for one in op.inputs(2)]), dtype))
+    return result(
+        op, sizes_vector(op.scope.broadcast([counts(op, one) for one in op.inputs(2)]), dtype)
+    )
 
 
 @dialect.op("DataFormatVecPermute", "DataFormatDimMap")
@@ -179,7 +181,7 @@ def in_other_format(op: Lowering) -> Ref:
         op.invalid(f"{target!r} is no permutation of {source!r}")
     if op.name == "DataFormatDimMap":
         return op.emit(Gather(), op.literal(list(map(target.index, source)), data.fact.dtype), data)
-    if op.shape(data)[:1] == (len(source) - 2,):  # the spatial sizes alone
+    if op.shape(data)[:1] == (len(source) - 2,):  # only the spatial sizes are given
         source, target = ([c for c in one if c not in "NC"] for one in (source, target))
     return op.emit(Gather(), data, op.literal(list(map(source.index, target))))
 
@@ -188,7 +190,7 @@ def in_other_format(op: Lowering) -> Ref:
 def dense_bincount(op: Lowering) -> list[Ref]:
     data, size, weights = op.inputs(3)
     made = Fact(weights.fact.dtype, op.shape(data)[:-1] + counts(op, size, 1))
-    return result(op, made, values=partial(picking.counted, op.attr("binary_output", False)))
+    return result(op, made, values=partial(picking.bincount, op.attr("binary_output", False)))
 
 
 @dialect.op("DynamicPartition")
@@ -222,7 +224,7 @@ def stitch(op: Lowering) -> Ref:
     if any(is_open(op, one) for one in indices):
         made = Fact(dtype, (op.scope.data_size("stitched"), *each))
         return result(op, made, values=picking.stitched)[0]
-    # Gradients of reductions stitch shape vectors, so the contents matter.
+    # The gradient of a reduction stitches shape vectors, so the contents are followed.
     placed: dict[int, Element] = {}
     for places, part in zip(indices, parts):
         given = op.ints(places)

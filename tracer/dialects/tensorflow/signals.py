@@ -28,7 +28,7 @@ def complex_fft(op: Lowering) -> Ref:
 
 @dialect.op("RFFT", "RFFT2D", "RFFT3D", "IRFFT", "IRFFT2D", "IRFFT3D")
 def real_fft(op: Lowering) -> list[Ref]:
-    """The input is cropped to the stated lengths, and never padded unless it is empty."""
+    """The input is cropped to the stated lengths. It may be shorter only if it is empty."""
     data, name = op.input(0), op.name
     rank = int(name[-2]) if name.endswith("D") else 1
     signal = counts(op, op.input(1), rank)

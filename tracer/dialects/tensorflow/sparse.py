@@ -8,7 +8,7 @@ from tracer import dims
 from tracer.dialects.idioms.operands import counts, needs_rank
 from tracer.dialects.idioms.vectors import holds_sizes, picked, sizes_made_dense
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.operands import result, signed, sized_by, vector
+from tracer.dialects.tensorflow.operands import fact_with_sizes, result, signed, sizes_vector
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
@@ -57,8 +57,9 @@ signed(
 
 
 def sparse(op: Lowering, dtype: str | None, shape: Sequence[Dim], count: Dim | None) -> list[Fact]:
+    """The facts of a sparse tensor's indices, values and dense shape."""
     count = op.scope.data_size("entries") if count is None else count
-    return [Fact("int64", (count, len(shape))), Fact(dtype, (count,)), vector(shape)]
+    return [Fact("int64", (count, len(shape))), Fact(dtype, (count,)), sizes_vector(shape)]
 
 
 @dialect.op("SparseToDense")
@@ -66,7 +67,7 @@ def to_dense(op: Lowering) -> list[Ref]:
     indices, shape, values, rest = op.inputs(4)
     if dense := sizes_made_dense(op, indices, shape, values, rest):
         return [dense]
-    return result(op, sized_by(op, shape, values.fact.dtype), values=made_dense)
+    return result(op, fact_with_sizes(op, shape, values.fact.dtype), values=made_dense)
 
 
 @dialect.op("SparseReorder")
@@ -85,7 +86,7 @@ def reshape(op: Lowering) -> list[Ref]:
     indices, old, new = op.inputs(3)
     if new.fact.size is None:
         return op.shaped("SparseReshape", "N,R; R; K -> N,K; K")
-    before = Fact(None, None) if old.fact.size is None else sized_by(op, old, None)
+    before = Fact(None, None) if old.fact.size is None else fact_with_sizes(op, old, None)
     op.scope.origin = new.origin or old.origin
     shape = Reshape().infer(op.scope, before, op.fact(new)).shape or ()
     places, _, dense = sparse(op, None, shape, op.shape(indices, 2)[0])
@@ -109,7 +110,7 @@ def matmul(op: Lowering) -> list[Ref]:
 def reduce(op: Lowering) -> list[Ref]:
     _, values, shape, axes = op.inputs(4)
     meaning = Reduce("sum", op.ints(axes), op.attr("keep_dims", False))
-    made = meaning.infer(op.scope, sized_by(op, shape, values.fact.dtype))
+    made = meaning.infer(op.scope, fact_with_sizes(op, shape, values.fact.dtype))
     if op.name.endswith("Sparse"):
         return result(op, *sparse(op, made.dtype, op.scope.shape(made), None))
     return result(op, made)
@@ -144,7 +145,7 @@ def split(op: Lowering) -> list[Ref]:
     along, _, values, dense = op.inputs(4)
     shape, count = counts(op, dense), len(op.node.outputs) // 3
     axis = op.scope.axis(op.integer(along), len(shape))
-    # The first parts take one each of what is left over.
+    # The first parts each take one element of the remainder.
     sizes = [dims.ceil_div(shape[axis] - index, count) for index in range(count)]
     parts = [sparse(op, values.fact.dtype, with_size(shape, axis, size), None) for size in sizes]
     return result(op, *[fact for column in zip(*parts) for fact in column])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.arithmetic import reduced
-from tracer.dialects.tensorflow.operands import result, signed, type_only, vector
+from tracer.dialects.tensorflow.operands import fact_without_steps, result, signed, sizes_vector
 from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import bit_width
@@ -45,14 +45,14 @@ def pointwise_on_strings(op: Lowering) -> Ref:
 
 @dialect.op("ReduceJoin")
 def reduce_join(op: Lowering) -> list[Ref]:
-    return result(op, type_only(op, reduced(op, "join", op.input(0), op.input(1))))
+    return result(op, fact_without_steps(op, reduced(op, "join", op.input(0), op.input(1))))
 
 
 @dialect.op("StringSplit", "StringSplitV2")
 def string_split(op: Lowering) -> list[Ref]:
     (rows,) = op.shape(op.input(0), 1)
     tokens = op.scope.data_size("tokens")
-    dense = vector([rows, op.scope.data_size("longest")])
+    dense = sizes_vector([rows, op.scope.data_size("longest")])
     return result(op, Fact("int64", (tokens, 2)), Fact("string", (tokens,)), dense)
 
 

@@ -2,7 +2,7 @@
 
 from tracer.dialects.registry import Dialect
 
-# These restate the types and the number of the operands, or choose among equivalent kernels.
+# Attributes that repeat the operands' types or count, or choose among equivalent kernels.
 _RESTATED = """
     T N Tidx Tindices Tshape Tpaddings Tperm Tdim Tmultiples Tparams Taxis Tlen TI Index SrcT
     Tblock_shape Tcrops Tnumsegments Tsegmentids Tshift TArgs U index_type num_args num_host_args

@@ -8,7 +8,7 @@ from typing import Any
 from tracer.dialects import stablehlo
 from tracer.dialects.idioms.operands import counts
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.operands import result, signed, type_only
+from tracer.dialects.tensorflow.operands import fact_without_steps, result, signed
 from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Fact
 from tracer.ir.graph import Node
@@ -41,7 +41,7 @@ signed("XlaKeyValueSort", "*s; *s -> *s; *s", 0, 1)
 signed("XlaReplicaId", "-> ()", "int32", random=True)
 
 
-def _numbers(op: Lowering, message: str) -> Any:
+def _dimension_numbers(op: Lowering, message: str) -> Any:
     raw = op.attr("dimension_numbers", "").encode(errors="surrogateescape")
     try:
         return Document(_SCHEMA, raw).parse(message)
@@ -52,7 +52,7 @@ def _numbers(op: Lowering, message: str) -> Any:
 def _as_stablehlo(op: Lowering, name: str, message: str, operands: Sequence[Ref]) -> Any:
     attributes: Mapping[str, Any] = {
         field.name: value if isinstance(value, int) else list(value)
-        for field, value in _numbers(op, message).ListFields()
+        for field, value in _dimension_numbers(op, message).ListFields()
     }
     node = Node(op.node.name, "stablehlo", name, (), (None,), attributes)
     inner = Lowering(node, operands, op.scope, op.control, op.irrelevant)
@@ -62,7 +62,7 @@ def _as_stablehlo(op: Lowering, name: str, message: str, operands: Sequence[Ref]
 
 
 def _widened(op: Lowering) -> list[Ref]:
-    """The two factors, in the type in which their products are summed."""
+    """The two factors, cast to the type in which their products are summed."""
     op.ignore("precision_config", "LhsT", "RhsT")
     dtype = op.attr("preferred_element_type", None)
     return [r if dtype in (None, r.fact.dtype) else op.emit(Cast(dtype), r) for r in op.inputs(2)]
@@ -80,7 +80,7 @@ def gather(op: Lowering) -> Any:
 
 
 def _layouts(op: Lowering, numbers: Any) -> list[str]:
-    """Those of the data, the kernel and the result."""
+    """The layouts of the data, the kernel and the result."""
     layouts = []
     for tensor, roles in (("data", "NC"), ("kernel", "IO"), ("result", "NC")):
         space = list(getattr(numbers, tensor))
@@ -102,7 +102,7 @@ def _window(op: Lowering, strides: Ref, pairs: Ref, spreads: Ref, dilations: Ref
 
 @dialect.op("XlaConv", "XlaConvV2")
 def conv(op: Lowering) -> Ref:
-    data, kernel, made = _layouts(op, _numbers(op, "Conv"))
+    data, kernel, made = _layouts(op, _dimension_numbers(op, "Conv"))
     window, groups = _window(op, *op.inputs(6)[2:]), op.integer(op.input(6))
     batch_groups = op.attr("batch_group_count", 1)
     meaning = Conv(window, data, kernel, groups, None if made == data else made, batch_groups)
@@ -114,7 +114,7 @@ def uniform_conv(op: Lowering) -> list[Ref]:
     letters = spatial_letters(op.rank(op.input(0)) - 2)
     data, kernel, made = f"NC{letters}", f"OI{letters}", f"NC{letters}"
     if op.attr("dimension_numbers", ""):
-        data, kernel, made = _layouts(op, _numbers(op, "UniformConv"))
+        data, kernel, made = _layouts(op, _dimension_numbers(op, "UniformConv"))
     amounts = op.attr("explicit_padding", ())
     padding = "same" if op.attr("padding") == "SAME" else list(zip(amounts[0::2], amounts[1::2]))
     window = Window(
@@ -123,7 +123,7 @@ def uniform_conv(op: Lowering) -> list[Ref]:
     window.input_dilations = op.attr("lhs_dilation", ())
     groups, batch_groups = (op.attr(f"{kind}_group_count", 1) for kind in ("feature", "batch"))
     summed = op.emit(Conv(window, data, kernel, groups, made, batch_groups), *op.inputs(2))
-    return result(op, type_only(op, summed, op.attr("Tout")))
+    return result(op, fact_without_steps(op, summed, op.attr("Tout")))
 
 
 @dialect.op("XlaReduceWindow")
@@ -131,14 +131,14 @@ def reduce_window(op: Lowering) -> list[Ref]:
     data, _, sizes, strides, spreads, dilations, pairs = op.inputs(7)
     size, window = counts(op, sizes), _window(op, strides, pairs, spreads, dilations)
     pool = Pool("sum", size, window, "0123456789"[: len(size)])
-    return result(op, type_only(op, op.emit(pool, data)))
+    return result(op, fact_without_steps(op, op.emit(pool, data)))
 
 
 @dialect.op("XlaReduce", "XlaVariadicReduce", "XlaVariadicReduceV2")
 def reduce(op: Lowering) -> list[Ref]:
     meaning, operands = Reduce("sum", op.attr("dimensions_to_reduce")), op.inputs()
     tensors = operands[: len(operands) // 2]
-    return result(op, *[type_only(op, op.emit(meaning, one)) for one in tensors])
+    return result(op, *[fact_without_steps(op, op.emit(meaning, one)) for one in tensors])
 
 
 @dialect.op("XlaVariadicSort")

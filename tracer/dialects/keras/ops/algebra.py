@@ -6,6 +6,7 @@ from functools import partial
 from string import ascii_letters
 from typing import Any
 
+from tracer.dialects.idioms.results import opaque
 from tracer.dialects.keras.calls import foreign, listed
 from tracer.dialects.keras.ops.binding import function, ops, shaped
 from tracer.dialects.keras.ops.shapes import flat
@@ -95,13 +96,7 @@ def kron(op: Lowering, *values: Any) -> list[Ref]:
     rank = max(map(op.rank, parts))
     left, right = ((1,) * (rank - op.rank(part)) + op.shape(part) for part in parts)
     shape = tuple([a * b for a, b in zip(left, right)])
-    return op.shaped(
-        "kron",
-        "*; * -> *out",
-        *parts,
-        sizes={"out": shape},
-        values=partial(numpy_values, "kron", ()),
-    )
+    return opaque(op, "kron", shape, operands=parts, values=partial(numpy_values, "kron", ()))
 
 
 @function('ops.Qr(x! mode="reduced")')

@@ -1,7 +1,9 @@
-"""Binds the arguments of keras.ops nodes and of TensorFlow functions that Keras 2 wraps as layers.
+"""Binds the arguments of keras.ops nodes, and of TensorFlow functions wrapped as Keras 2 layers.
 
-A spelling such as "ops.Sum tf.math.reduce_sum(x|input_tensor axis=null)" names the functions, and
-then their parameters in the rule's order, each with its other names and its default in JSON.
+A rule is registered with a *spelling* such as "ops.Sum tf.math.reduce_sum(x|input_tensor
+axis=null)". That lists the functions, and then their parameters in the rule's order. `|` separates
+a parameter's alternative names, `=` gives its default in JSON, `!` makes its value a tensor, and a
+leading `*` collects the remaining arguments.
 """
 
 from __future__ import annotations
@@ -22,7 +24,7 @@ _F = TypeVar("_F", bound=Function)
 
 
 def function(*spellings: str) -> Callable[[_F], _F]:
-    """Registers a rule. A parameter that is spelled with a `!` after it is made a tensor."""
+    """Registers a rule under one or more spellings."""
 
     def register(rule: _F) -> _F:
         for spelling in spellings:
@@ -48,7 +50,8 @@ def _bound(op: Lowering, parameters: list[str]) -> list[Any]:
             value, args = args, []
         elif keyword := next((name for name in names if name in kwargs), None):
             value = kwargs.pop(keyword)
-        elif names[0] in attributes and is_keras(op):  # ops keep what is no tensor in their config
+        # keras.ops keep non-tensor arguments in the config
+        elif names[0] in attributes and is_keras(op):
             value = op.attr(names[0])
         elif args:
             value = args.pop(0)

@@ -7,6 +7,7 @@ from typing import Any
 
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.resizing import MODES, image_resize
+from tracer.dialects.idioms.results import opaque
 from tracer.dialects.idioms.suppression import suppressed_list
 from tracer.dialects.keras import windows
 from tracer.dialects.keras.calls import per_axis
@@ -48,7 +49,7 @@ def resize(op: Lowering, data: Ref, size: Any, method: str, data_format: Any, *r
     antialias, keeps_ratio = rest
     if op.name.startswith("tf.") and method != "nearest":
         data = cast(op, data, "float32")
-    # Sizes that keep the aspect ratio come from rounded floats.
+    # Sizes that keep the aspect ratio depend on float rounding, so they are unknown.
     target = op.literal(op.scope.blank(2) if keeps_ratio else sizes_of(op, size))
     return resized(op, data, target, method, data_format, antialias, fit_of(op))
 
@@ -70,11 +71,11 @@ def old_resize(op: Lowering, data: Ref, size: Any, corners: bool, centres: bool)
 )
 def to_box(op: Lowering, data: Ref, *given: Any) -> Ref:
     top, left, height, width = sizes_of(op, list(given))
-    return bordered(op, data, None, top, None, height, left, None, width)
+    return pad_or_crop_images(op, data, None, top, None, height, left, None, width)
 
 
 @function("tf.image.resize_with_crop_or_pad(image! target_height target_width)")
-def fitted(op: Lowering, data: Ref, *target: Any) -> list[Ref]:
+def crop_or_pad(op: Lowering, data: Ref, *target: Any) -> list[Ref]:
     signature = "..., _, _, C; [h, w] -> ..., h, w, C"
     return op.shaped(op.name, signature, data, op.literal(sizes_of(op, list(target))))
 
@@ -82,7 +83,7 @@ def fitted(op: Lowering, data: Ref, *target: Any) -> list[Ref]:
 @function("tf.image.resize_with_pad(image! target_height target_width)")
 def letterboxed(op: Lowering, data: Ref, *target: Any) -> list[Ref]:
     is_nearest = op.node.attributes["kwargs"].get("method") == "nearest"
-    return fitted(op, data if is_nearest else cast(op, data, "float32"), *target)
+    return crop_or_pad(op, data if is_nearest else cast(op, data, "float32"), *target)
 
 
 @function(
@@ -134,7 +135,7 @@ def grayscale(op: Lowering, data: Ref, data_format: Any) -> list[Ref]:
         shares = op.literal([0.2989, 0.587, 0.114], "float32")
         weighted = op.emit(PerChannel("mul", axis, "shares"), data, shares)
         return [op.emit(Reduce("sum", [axis], True), weighted)]
-    return op.shaped("grayscale", "* -> *out", data, sizes={"out": with_size(shape, axis, 1)})
+    return opaque(op, "grayscale", with_size(shape, axis, 1), operands=[data])
 
 
 @function(
@@ -154,8 +155,11 @@ def recoloured(op: Lowering, data: Ref, data_format: Any) -> list[Ref]:
         for name, side in (("Crop", "cropping"), ("Pad", "padding"))
     ]
 )
-def bordered(op: Lowering, data: Ref, data_format: Any, *amounts: Any) -> Ref:
-    """Of an axis's two margins and its new size, any two are given."""
+def pad_or_crop_images(op: Lowering, data: Ref, data_format: Any, *amounts: Any) -> Ref:
+    """Pads or crops images.
+
+    For each axis, any two of its two margins and its new size are given.
+    """
     shape, sign = op.shape(data), 1 if "pad" in op.name.lower() else -1
     axes = op.scope.axes(image_axes(data_format), len(shape))
     starts: list[Dim] = [0] * len(shape)
@@ -185,9 +189,7 @@ def patches(op: Lowering, data: Ref, size: Any, strides: Any, *rest: Any) -> lis
         shape = with_size(shape, channel, shape[channel] * tap)
     values = partial(images.image_patches, Pool("max", taps, window, channels_last(count)))
     is_plain = len(shape) == count + 2 and not is_first
-    return op.shaped(
-        "patches", "* -> *out", data, sizes={"out": shape}, values=values if is_plain else None
-    )
+    return opaque(op, "patches", shape, operands=[data], values=values if is_plain else None)
 
 
 @function("tf.image.extract_patches(images! sizes strides padding rates)")

@@ -7,10 +7,11 @@ from typing import Any
 
 from tracer import dims
 from tracer.dialects.idioms.movement import scattered_into_zeros, unstacked
+from tracer.dialects.idioms.results import opaque
 from tracer.dialects.idioms.slicing import MASKS, strided_slice
 from tracer.dialects.keras.calls import foreign, listed
 from tracer.dialects.keras.ops.binding import function, ints_of, is_keras, shaped, sizes_of
-from tracer.dialects.keras.ops.shapes import along
+from tracer.dialects.keras.ops.shapes import data_and_axis
 from tracer.dialects.keras.promotion import promoted, tensor
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
@@ -29,7 +30,7 @@ shaped("ops.InTopK(targets predictions)", "N; N, classes -> N", "bool")
 
 @function("ops.GetItem tf.__operators__.getitem(x|tensor! key|slice_spec)")
 def get_item(op: Lowering, data: Ref, key: Any) -> Ref:
-    """A list is a tuple of entries, since JSON does not tell the two apart."""
+    """A list as the key is read as a tuple, since JSON does not tell the two apart."""
     if isinstance(key, Ref) and key.fact.dtype == "bool" and not is_keras(op):
         return boolean_mask(op, data, key, 0)[0]
     starts: list[Dim] = []
@@ -93,7 +94,7 @@ def box(op: Lowering, data: Ref, starts: Any, sizes: Any) -> Ref:
     "tf.gather tf.nn.embedding_lookup(params! indices|ids! axis=null batch_dims=0)",
 )
 def take(op: Lowering, data: Ref, indices: Ref, given: Any, shared: int) -> Ref:
-    data, axis = along(op, data, shared if given is None and not is_keras(op) else given)
+    data, axis = data_and_axis(op, data, shared if given is None and not is_keras(op) else given)
     return op.emit(Gather(axis, shared, wraps=is_keras(op)), data, indices)
 
 
@@ -105,14 +106,12 @@ def gather_nd(op: Lowering, data: Ref, indices: Ref, shared: int) -> Ref:
 @function("ops.TakeAlongAxis(x! indices! axis=null)")
 def take_along_axis(op: Lowering, data: Ref, indices: Ref, given: Any) -> list[Ref]:
     """Unlike GatherElements, the other axes broadcast."""
-    data, axis = along(op, data, given)
+    data, axis = data_and_axis(op, data, given)
     shape = op.scope.broadcast(
         [with_size(op.shape(data), axis, 1), op.shape(indices, op.rank(data))]
     )
     values = partial(numpy_values, "take_along_axis", (axis,))
-    return op.shaped(
-        "take_along_axis", "*; * -> *out", data, indices, sizes={"out": shape}, values=values
-    )
+    return opaque(op, "take_along_axis", shape, operands=[data, indices], values=values)
 
 
 @function("ops.Scatter tf.scatter_nd(indices! values|updates! shape)")
@@ -132,7 +131,7 @@ def scatter_update(op: Lowering, data: Any, indices: Ref, updates: Any, reductio
 
 @function("ops.TopK tf.math.top_k(x|input! k=1 sorted=true)")
 def top_k(op: Lowering, data: Ref, count: Any, is_sorted: bool) -> list[Ref]:
-    op.ignore("is_stable")  # on TensorFlow it always is
+    op.ignore("is_stable")  # on TensorFlow it is always stable
     found = op.emit_all(TopK(index_dtype="int32"), data, op.literal(sizes_of(op, count)))
     if is_sorted:
         return found
@@ -179,7 +178,7 @@ def diagonal(op: Lowering, data: Ref, offset: int, *pair: int) -> list[Ref]:
         rest.append(dims.maximum(length, 0))
     name = "trace" if op.name == "ops.Trace" else "diagonal"
     values = partial(numpy_values, name, (offset, first, second))
-    return op.shaped(op.name, "* -> *out", data, sizes={"out": tuple(rest)}, values=values)
+    return opaque(op, op.name, rest, operands=[data], values=values)
 
 
 @function("ops.Diag ops.Diagflat(x! k=0)")

@@ -18,7 +18,7 @@ from tracer.steps.record import Ref
 
 _MOST_PARTS = 1 << 20
 
-# The axes that each of NumPy's stacks adds to a part of rank 0, 1 or 2, and the axis it joins.
+# For each of NumPy's stacks: the axes added to a part of rank 0, 1 or 2, and the joined axis.
 _STACKS: dict[str, tuple[Sequence[Sequence[int]], int]] = {
     "ops.Vstack": (([0, 1], [0]), 0),
     "ops.Hstack": (([0],), 1),
@@ -33,7 +33,7 @@ def _part_count(op: Lowering, count: int) -> int:
 
 @function("ops.Concatenate tf.concat(xs|values axis)")
 def concatenate(op: Lowering, parts: Any, axis: Any) -> Ref:
-    if isinstance(parts, Ref):  # Keras 2 writes a list of one as its member
+    if isinstance(parts, Ref):  # Keras 2 writes a list of one tensor as just the tensor
         return parts
     tensors = promoted(op, parts)
     if axis is None:

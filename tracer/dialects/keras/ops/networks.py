@@ -19,37 +19,37 @@ from tracer.meanings.response_norm import ResponseNorm
 from tracer.meanings.window import ConvTranspose, Window
 from tracer.steps.record import Ref
 
-_MOVES = 'strides=1 padding="valid" dilation_rate=1 data_format=null'
+_WINDOW_PARAMETERS = 'strides=1 padding="valid" dilation_rate=1 data_format=null'
 
 shaped("ops.CTCLoss(target output)", "N, _; N, T, classes -> N", 1)
 
 
-def _window(op: Lowering, data: Ref, moves: tuple[Any, ...]) -> tuple[Window, str]:
-    strides, padding, dilations, data_format = moves
+def _window(op: Lowering, data: Ref, settings: tuple[Any, ...]) -> tuple[Window, str]:
+    strides, padding, dilations, data_format = settings
     count = op.rank(data) - 2
     return windows.window_of(op, count, strides, padding, dilations), layout_of(data_format, count)
 
 
-@function(f"ops.Conv(inputs! kernel! {_MOVES})")
-def conv(op: Lowering, data: Ref, kernel: Ref, *moves: Any) -> Ref:
-    return windows.convolved(op, data, kernel, *_window(op, data, moves), None)
+@function(f"ops.Conv(inputs! kernel! {_WINDOW_PARAMETERS})")
+def conv(op: Lowering, data: Ref, kernel: Ref, *settings: Any) -> Ref:
+    return windows.convolved(op, data, kernel, *_window(op, data, settings), None)
 
 
-@function(f"ops.DepthwiseConv(inputs! kernel! {_MOVES})")
-def depthwise_conv(op: Lowering, data: Ref, kernel: Ref, *moves: Any) -> Ref:
-    return windows.depthwise(op, data, kernel, *_window(op, data, moves))
+@function(f"ops.DepthwiseConv(inputs! kernel! {_WINDOW_PARAMETERS})")
+def depthwise_conv(op: Lowering, data: Ref, kernel: Ref, *settings: Any) -> Ref:
+    return windows.depthwise(op, data, kernel, *_window(op, data, settings))
 
 
-@function(f"ops.SeparableConv(inputs! depthwise_kernel! pointwise_kernel! {_MOVES})")
-def separable_conv(op: Lowering, data: Ref, kernel: Ref, mixing: Ref, *moves: Any) -> Ref:
-    window, order = _window(op, data, moves)
+@function(f"ops.SeparableConv(inputs! depthwise_kernel! pointwise_kernel! {_WINDOW_PARAMETERS})")
+def separable_conv(op: Lowering, data: Ref, kernel: Ref, mixing: Ref, *settings: Any) -> Ref:
+    window, order = _window(op, data, settings)
     spread = windows.depthwise(op, data, kernel, window, order)
     return windows.convolved(op, spread, mixing, Window(), order, 1)
 
 
-@function(f"ops.ConvTranspose(inputs! kernel! output_padding=null {_MOVES})")
-def conv_transpose(op: Lowering, data: Ref, kernel: Ref, extra: Any, *moves: Any) -> Ref:
-    return windows.transposed(op, data, kernel, *_window(op, data, moves), extra)
+@function(f"ops.ConvTranspose(inputs! kernel! output_padding=null {_WINDOW_PARAMETERS})")
+def conv_transpose(op: Lowering, data: Ref, kernel: Ref, extra: Any, *settings: Any) -> Ref:
+    return windows.transposed(op, data, kernel, *_window(op, data, settings), extra)
 
 
 @function("ops.MaxPool ops.AveragePool(inputs! pool_size strides padding data_format)")
@@ -61,11 +61,13 @@ def pool(op: Lowering, data: Ref, size: Any, strides: Any, padding: str, data_fo
 @function("ops.AdaptiveMaxPool ops.AdaptiveAveragePool(inputs! output_size data_format)")
 def adaptive_pool(op: Lowering, data: Ref, size: Any, data_format: Any) -> Ref:
     count = op.rank(data) - 2
-    return windows.pooled_to(op, data, per_axis(op, size, count), layout_of(data_format, count))
+    return windows.adaptively_pooled(
+        op, data, per_axis(op, size, count), layout_of(data_format, count)
+    )
 
 
 def _spatial(values: Any, order: str) -> Any:
-    """TensorFlow takes a window's entries for the spatial axes alone, or for all."""
+    """The spatial entries of strides or the like. TensorFlow also accepts one entry per axis."""
     is_whole = isinstance(values, list) and len(values) == len(order)
     return [values[axis] for axis in spatial_axes(order)] if is_whole else values
 
@@ -75,8 +77,8 @@ def _tf_layout(op: Lowering, data: Ref, data_format: str) -> str:
     return layout_of("channels_first" if is_first else None, op.rank(data) - 2)
 
 
-def _tf_window(op: Lowering, data: Ref, kernel: Ref, *moves: Any) -> tuple[Window, str]:
-    strides, padding, data_format, dilations = moves
+def _tf_window(op: Lowering, data: Ref, kernel: Ref, *settings: Any) -> tuple[Window, str]:
+    strides, padding, data_format, dilations = settings
     if not isinstance(padding, str) or op.rank(data) != op.rank(kernel):
         foreign(op)  # explicit pads, or several batch axes
     order = _tf_layout(op, data, data_format)
@@ -90,8 +92,8 @@ def _tf_window(op: Lowering, data: Ref, kernel: Ref, *moves: Any) -> tuple[Windo
     '(input|value! filters|filter! strides|stride=1 padding="VALID" data_format="" '
     "dilations|dilation_rate|rate=1)"
 )
-def tf_conv(op: Lowering, data: Ref, kernel: Ref, *moves: Any) -> Ref:
-    window, order = _tf_window(op, data, kernel, *moves)
+def tf_conv(op: Lowering, data: Ref, kernel: Ref, *settings: Any) -> Ref:
+    window, order = _tf_window(op, data, kernel, *settings)
     if "depthwise" in op.name:
         return windows.depthwise(op, data, kernel, window, order)
     return windows.convolved(op, data, kernel, window, order, None)
@@ -101,8 +103,8 @@ def tf_conv(op: Lowering, data: Ref, kernel: Ref, *moves: Any) -> Ref:
     "tf.nn.separable_conv2d(input! depthwise_filter! pointwise_filter! strides padding "
     'data_format="" dilations|rate=1)'
 )
-def tf_separable_conv(op: Lowering, data: Ref, kernel: Ref, mixing: Ref, *moves: Any) -> Ref:
-    window, order = _tf_window(op, data, kernel, *moves)
+def tf_separable_conv(op: Lowering, data: Ref, kernel: Ref, mixing: Ref, *settings: Any) -> Ref:
+    window, order = _tf_window(op, data, kernel, *settings)
     spread = windows.depthwise(op, data, kernel, window, order)
     return windows.convolved(op, spread, mixing, Window(), order, 1)
 
@@ -111,8 +113,8 @@ def tf_separable_conv(op: Lowering, data: Ref, kernel: Ref, mixing: Ref, *moves:
     "tf.nn.conv1d_transpose tf.nn.conv2d_transpose tf.nn.conv3d_transpose tf.nn.conv_transpose"
     '(input|value! filters|filter! output_shape strides padding="SAME" data_format="" dilations=1)'
 )
-def tf_conv_transpose(op: Lowering, data: Ref, kernel: Ref, shape: Any, *moves: Any) -> Ref:
-    window, order = _tf_window(op, data, kernel, *moves)
+def tf_conv_transpose(op: Lowering, data: Ref, kernel: Ref, shape: Any, *settings: Any) -> Ref:
+    window, order = _tf_window(op, data, kernel, *settings)
     sizes = op.literal(_spatial(sizes_of(op, shape), order))
     meaning = ConvTranspose(window, order, spatial_letters(len(order) - 2) + "OI")
     return op.emit(meaning, data, kernel, sizes)

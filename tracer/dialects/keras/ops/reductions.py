@@ -1,4 +1,4 @@
-"""Functions that look along whole axes."""
+"""Functions that work along whole axes: reductions, norms, softmax and sorting."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from typing import Any
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import applied, cast
 from tracer.dialects.idioms.movement import filled_like
+from tracer.dialects.idioms.results import opaque
 from tracer.dialects.keras.activations import gated
 from tracer.dialects.keras.ops.binding import function, ints_of, is_keras, ops, shaped
-from tracer.dialects.keras.ops.shapes import along
+from tracer.dialects.keras.ops.shapes import data_and_axis
 from tracer.dialects.keras.promotion import promoted
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.algebra import numpy_values
@@ -34,7 +35,7 @@ _FUNCTIONS = {
     "countnonzero": "count_nonzero",
 }
 _DTYPES = {"all": "bool", "any": "bool", "count_nonzero": "int32"}
-# Keras adds narrow integers up in 32 bits.
+# Keras sums narrow integers in 32 bits.
 _WIDENED = {
     "bool": "int32",
     "int8": "int32",
@@ -54,7 +55,7 @@ def _axes(op: Lowering, axes: Any) -> list[int] | None:
 
 
 def _axes_or_all(op: Lowering, data: Ref, axes: Any) -> list[int]:
-    """For an op whose default is the last axis, where a None in its config means all."""
+    """The axes of an op whose default is the last axis. An explicit None means all axes."""
     return [*range(op.rank(data))] if op.attr("axis", -1) is None else ints_of(op, axes)
 
 
@@ -117,7 +118,7 @@ def quantile(op: Lowering, data: Any, points: Ref, axes: Any, keep: bool) -> lis
     "tf.math.cumsum tf.math.cumprod(x! axis=0 dtype=null exclusive=false reverse=false)",
 )
 def cumulative(op: Lowering, data: Ref, given: Any, dtype: str | None, *options: bool) -> Ref:
-    data, axis = along(op, data, given)
+    data, axis = data_and_axis(op, data, given)
     dtype = dtype or ("int32" if data.fact.dtype == "bool" else data.fact.dtype)
     meaning = Cumulative(_short_name(op).replace("cum", ""), axis, *options)
     return op.emit(meaning, cast(op, data, dtype))
@@ -145,7 +146,7 @@ def normalize(op: Lowering, given: Any, axes: Any, order: int, epsilon: float) -
 
 @function("ops.Norm tf.norm(x|tensor ord=null axis=null keepdims|keep_dims=false)")
 def length(op: Lowering, given: Any, order: Any, axes: Any, keep: bool) -> Ref:
-    """Over two axes, an order other than "fro" names a norm of matrices, which has no values."""
+    """Over two axes, any order but "fro" is a matrix norm, for which we have no values."""
     (data,), axes = promoted(op, [given], "float32"), _axes(op, axes)
     is_vector = len(axes or data.fact.shape or ()) == 1 or (axes is None and not is_keras(op))
     is_plain = order in (None, "fro", "euclidean")
@@ -182,7 +183,7 @@ def norm(op: Lowering, data: Ref, scale: Any, bias: Any, axes: Any, epsilon: flo
     'tf.sort tf.argsort(values! axis=-1 direction="ASCENDING")',
 )
 def sort(op: Lowering, data: Ref, given: Any, direction: str) -> Ref:
-    (data, axis), name = along(op, data, given), _short_name(op)
+    (data, axis), name = data_and_axis(op, data, given), _short_name(op)
     if name == "argpartition":
         return op.shaped(name, "... -> ...", data, dtypes=["int32"])[0]
     meaning = TopK(axis, direction == "DESCENDING", "int32")
@@ -191,10 +192,10 @@ def sort(op: Lowering, data: Ref, given: Any, direction: str) -> Ref:
 
 @function("ops.Diff(a! n=1 axis=-1)")
 def diff(op: Lowering, data: Ref, times: int, given: int) -> list[Ref]:
-    shape, axis = op.shape(data), along(op, data, given)[1]
-    sizes = {"out": with_size(shape, axis, dims.maximum(shape[axis] - times, 0))}
+    shape, axis = op.shape(data), data_and_axis(op, data, given)[1]
+    shorter = with_size(shape, axis, dims.maximum(shape[axis] - times, 0))
     values = partial(numpy_values, "diff", (times, axis))
-    return op.shaped("diff", "* -> *out", data, sizes=sizes, values=values)
+    return opaque(op, "diff", shorter, operands=[data], values=values)
 
 
 @function("ops.Trapezoid(y axis=-1)")

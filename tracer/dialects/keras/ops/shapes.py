@@ -8,6 +8,7 @@ from typing import Any
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.movement import moved_order, padded_by_pairs, reshaped
 from tracer.dialects.idioms.operands import ensured
+from tracer.dialects.idioms.results import opaque
 from tracer.dialects.keras.calls import listed, tensors_in
 from tracer.dialects.keras.ops.binding import function, ints_of, shaped, sizes_of
 from tracer.dialects.keras.promotion import promoted, tensor
@@ -40,8 +41,8 @@ def flat(op: Lowering, data: Ref) -> Ref:
     return reshaped(op, data, [-1])
 
 
-def along(op: Lowering, data: Ref, axis: Any) -> tuple[Ref, int]:
-    """NumPy's `axis=None` is the one axis of the flattened tensor."""
+def data_and_axis(op: Lowering, data: Ref, axis: Any) -> tuple[Ref, int]:
+    """The data and one axis. As in NumPy, `axis=None` means the flattened tensor."""
     if axis is None:
         return flat(op, data), 0
     return data, op.scope.axis(ints_of(op, axis)[0], op.rank(data))
@@ -116,15 +117,13 @@ def tile(op: Lowering, data: Ref, repeats: Any) -> Ref:
 
 @function("ops.Repeat tf.repeat(x|input! repeats axis=null)")
 def repeat(op: Lowering, data: Ref, repeats: Any, given: Any) -> Ref:
-    (data, axis), counts = along(op, data, given), sizes_of(op, repeats)
+    (data, axis), counts = data_and_axis(op, data, given), sizes_of(op, repeats)
     shape = op.shape(data)
     if len(counts) != 1:
         op.scope.equal(shape[axis], len(counts), what="axis and its repeats", axis=axis)
-        sizes = {"out": with_size(shape, axis, sum(counts))}
+        longer, operands = with_size(shape, axis, sum(counts)), [data, op.literal(counts)]
         values = partial(numpy_values, "repeat", (axis,))
-        return op.shaped(
-            "repeat", "* -> *out", data, op.literal(counts), sizes=sizes, values=values
-        )[0]
+        return opaque(op, "repeat", longer, operands=operands, values=values)[0]
     times = op.literal(with_size((1,) * (len(shape) + 1), axis + 1, counts[0]))
     tiled = op.emit(Tile(), op.emit(InsertAxes([axis + 1]), data), times)
     return reshaped(op, tiled, with_size(shape, axis, shape[axis] * counts[0]))
@@ -193,5 +192,4 @@ def spaced(op: Lowering, start: Any, stop: Any, count: Any, axis: int, dtype: An
     ends = promoted(op, [start, stop], "float32")
     shape = list(op.scope.broadcast([op.shape(end) for end in ends]))
     shape.insert(op.scope.axis(axis, len(shape) + 1), sizes_of(op, count)[0])
-    sizes = {"out": tuple(shape)}
-    return op.shaped(op.name, "*; * -> *out", *ends, dtypes=[dtype or 0], sizes=sizes)
+    return opaque(op, op.name, shape, dtypes=[dtype or 0], operands=ends)

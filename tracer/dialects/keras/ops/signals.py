@@ -41,7 +41,7 @@ def frames(op: Lowering, data: Ref, length: Any, step: Any, pads_end: bool, axis
 @function("tf.signal.stft(signals! frame_length frame_step fft_length=null pad_end=false)")
 def tf_stft(op: Lowering, data: Ref, length: Any, step: Any, fft: Any, pads_end: bool) -> Ref:
     (width,) = ints_of(op, length)
-    # TensorFlow's periodic window of an odd length is the symmetric one.
+    # For an odd length, TensorFlow's periodic window equals the symmetric one.
     window = op.emit(CosineWindow(HANN, width % 2 == 0, data.fact.dtype), op.literal(width))
     tapered = op.emit(Pointwise("mul"), frames(op, data, width, step, pads_end, -1), window)
     return transformed(
@@ -49,29 +49,33 @@ def tf_stft(op: Lowering, data: Ref, length: Any, step: Any, fft: Any, pads_end:
     )
 
 
-def _numbers(op: Lowering, parts: list[Ref]) -> Ref:
+def _to_complex(op: Lowering, parts: list[Ref]) -> Ref:
     return op.emit(AsComplex(), stacked(op, parts, op.rank(parts[0])))
 
 
-def _parts(op: Lowering, numbers: Ref, like: Ref) -> list[Ref]:
+def _from_complex(op: Lowering, numbers: Ref, like: Ref) -> list[Ref]:
     return [op.emit(Pointwise(part, dtype=like.fact.dtype), numbers) for part in ("real", "imag")]
 
 
 @function("ops.FFT ops.FFT2 ops.IFFT2(x)")
 def fourier(op: Lowering, parts: list[Ref]) -> list[Ref]:
     name = op.name.removeprefix("ops.").lower()
-    made = transformed(op, name.rstrip("2"), _numbers(op, parts), [-2, -1] if "2" in name else [-1])
-    return _parts(op, made, parts[0])
+    made = transformed(
+        op, name.rstrip("2"), _to_complex(op, parts), [-2, -1] if "2" in name else [-1]
+    )
+    return _from_complex(op, made, parts[0])
 
 
 @function("ops.RFFT(x! fft_length=null)")
 def real_fourier(op: Lowering, data: Ref, length: int | None) -> list[Ref]:
-    return _parts(op, transformed(op, "rfft", data, [-1], [length] if length else None), data)
+    return _from_complex(
+        op, transformed(op, "rfft", data, [-1], [length] if length else None), data
+    )
 
 
 @function("ops.IRFFT(x fft_length=null)")
 def inverse_real_fourier(op: Lowering, parts: list[Ref], length: int | None) -> Ref:
-    made = transformed(op, "irfft", _numbers(op, parts), [-1], [length] if length else None)
+    made = transformed(op, "irfft", _to_complex(op, parts), [-1], [length] if length else None)
     return cast(op, made, parts[0].fact.dtype)
 
 
@@ -86,6 +90,8 @@ def stft(
         window = op.emit(Fill(), size, op.literal(1, dtype))
     elif taper in ("hann", "hamming") and width % 2 == 0:
         window = op.emit(CosineWindow(HANN if taper == "hann" else HAMMING, True, dtype), size)
-    else:  # Keras's backends do not agree on a named window of an odd length, or on a short box
+    else:  # Keras's back ends disagree on odd-length windows, and on a short rectangular one
         (window,) = op.shaped("window", "[n] -> n", size, dtypes=[dtype])
-    return _parts(op, short_time(op, data, centred(op, window, length), length, stride), data)
+    return _from_complex(
+        op, short_time(op, data, centred(op, window, length), length, stride), data
+    )

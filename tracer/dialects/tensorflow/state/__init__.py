@@ -1,1 +1,1 @@
-"""Ops on what a handle holds: variables, lists, tables, queues and datasets."""
+"""Ops on handles: variables, lists, tables, queues and datasets."""

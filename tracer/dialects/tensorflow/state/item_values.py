@@ -1,6 +1,6 @@
-"""The values of ops on TensorLists and TensorArrays, which are tuples as in meanings.lists.
+"""NumPy values for ops on TensorLists and TensorArrays, which are tuples as in meanings.lists.
 
-Each function takes the items first. An item that was never written has no value.
+Each function takes the items first. An item that was never written is None.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ def resized(items: Items, length: Array | int, *_: Any) -> Items:
 
 
 def with_rows(items: Items, indices: Array, rows: Array) -> Items:
-    """The list grows to hold every index. Where it may not, the runtime refuses."""
+    """Writes rows at indices. The list grows as needed; if it may not, the runtime refuses."""
     places = _places(indices)
     made = list(resized(items, max(len(items), max(places, default=-1) + 1)))
     for row, place in enumerate(places):
@@ -40,7 +40,10 @@ def gathered(items: Items, indices: Array, *_: Any) -> Array:
 
 
 def stacked(items: Items, *_: Any) -> Array:
-    """Here an unwritten item is zeros, as for the steps past the longest length of a batch."""
+    """Stacks the items.
+
+    An unwritten one is zeros, like the steps past a batch's longest sequence.
+    """
     import numpy as np
 
     blank = next((np.zeros_like(item) for item in items if item is not None), None)

@@ -1,7 +1,8 @@
-"""What TensorLists and TensorArrays share. Both keep their `Items` in a scalar's fact.
+"""The shape rules that TensorLists and TensorArrays share. Both keep `Items` in a scalar's fact.
 
-An item that was never written reads as zeros, of the shape that the others have or that the op
-is told. So a list's element is what has been written, or else a shape that is stated in full.
+An item that was never written reads as zeros, with the shape of the other items or the one that the
+op is given. So a list's `element` describes what has been written, or else a shape that is stated
+in full.
 """
 
 from __future__ import annotations
@@ -18,7 +19,8 @@ from tracer.meanings.creation import Range
 from tracer.meanings.lists import any_item
 from tracer.steps.record import Ref
 
-Hint: TypeAlias = Sequence[Dim | None] | None  # a shape, as far as an op is told it
+# an element shape as an op is given it, with None for unknowns
+Hint: TypeAlias = Sequence[Dim | None] | None
 
 
 def empty(length: Dim, dtype: str | None, hint: Hint) -> Items:
@@ -28,11 +30,11 @@ def empty(length: Dim, dtype: str | None, hint: Hint) -> Items:
 
 
 def item(op: Lowering, items: Items, dtype: str | None, hint: Hint) -> Fact:
-    """Any one item."""
+    """The fact of any one item. `hint` fills in the sizes that the list does not know."""
     element = items.element or Fact(dtype, None)
     if element.shape is not None:
         if hint is not None and len(hint) == len(element.shape):
-            shape = tuple(map(_plainer, element.shape, hint))
+            shape = tuple(map(_better_size, element.shape, hint))
             element = Fact(element.dtype, shape, None, None, element.held)
         return any_item(op.scope, Items(items.length, element))
     cause = element.cause or op.scope.cause(CauseKind.UNSTATED, "nothing was written to the list")
@@ -41,8 +43,8 @@ def item(op: Lowering, items: Items, dtype: str | None, hint: Hint) -> Fact:
     return Fact(dtype, tuple([op.scope.unknown(cause) if size is None else size for size in hint]))
 
 
-def _plainer(written: Dim, told: Dim | None) -> Dim:
-    return written if told is None or not dims.unknown_cause(written) else told
+def _better_size(written: Dim, hinted: Dim | None) -> Dim:
+    return written if hinted is None or not dims.unknown_cause(written) else hinted
 
 
 def stacked(count: Dim, one: Fact) -> Fact:
@@ -66,7 +68,7 @@ def concatenated(op: Lowering, items: Items, one: Fact) -> list[Fact]:
 
 
 def row(op: Lowering, tensor: Ref) -> Fact:
-    """One slice along a tensor's first axis."""
+    """The fact of one slice along a tensor's first axis."""
     fact = op.fact(tensor)
     if fact.shape is None:
         return fact
@@ -75,7 +77,7 @@ def row(op: Lowering, tensor: Ref) -> Fact:
 
 
 def pieces(op: Lowering, tensor: Ref, lengths: Ref) -> Items:
-    """A tensor cut along its first axis."""
+    """The items made by cutting a tensor along its first axis."""
     (count,), rest = op.shape(lengths, 1), row(op, tensor)
     if rest.shape is None:
         return Items(count, rest)
@@ -89,12 +91,12 @@ def pieces(op: Lowering, tensor: Ref, lengths: Ref) -> Items:
 
 
 def written(op: Lowering, items: Items, one: Fact, length: Dim) -> Items:
-    """The items once some of them are like `one`."""
+    """The items after `one` has been written at some index."""
     return Items(length, common_item(items.element, one, op.scope.cause(CauseKind.JOIN)))
 
 
-def reach(op: Lowering, indices: Ref) -> Dim:
-    """The length that a list needs to have every one of these indices."""
+def needed_length(op: Lowering, indices: Ref) -> Dim:
+    """The length that a list needs to hold all of these indices."""
     fact, step = op.fact(indices), indices.step
     if fact.contents:
         return dims.maximum(*op.sizes(indices), -1) + 1

@@ -6,7 +6,7 @@ from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.state import item_values
 from tracer.dialects.tensorflow.state import items as shared
-from tracer.dialects.tensorflow.state.handles import instance, templates, unseen
+from tracer.dialects.tensorflow.state.handles import instance, templates, unknown_member
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import CauseKind, Expr
 from tracer.facts.fact import Fact, Items
@@ -28,7 +28,7 @@ dialect.shaped("TensorMapSize", "* -> ()", "int32", random=True)
 
 
 def _hint(op: Lowering, index: int) -> shared.Hint:
-    """An element_shape operand, in which -1 is an unknown size, or alone an unknown rank."""
+    """Reads an element_shape operand. -1 is an unknown size, and a scalar -1 an unknown rank."""
     op.ignore("element_dtype", "shape_type", "Tshape")
     ref = op.optional(index)
     fact = op.fact(ref) if ref else Fact(None, None)
@@ -77,9 +77,9 @@ def reserve(op: Lowering) -> list[Ref]:
 def from_tensor(op: Lowering) -> Ref:
     tensor, hint = op.input(0), _hint(op, 1)
     if hint is not None and tensor.fact.shape is not None:
-        for axis, (told, size) in enumerate(zip(hint, op.shape(tensor, len(hint) + 1)[1:]), 1):
-            if told is not None:
-                op.scope.equal(size, told, what="tensor and element shape", axis=axis)
+        for axis, (hinted, size) in enumerate(zip(hint, op.shape(tensor, len(hint) + 1)[1:]), 1):
+            if hinted is not None:
+                op.scope.equal(size, hinted, what="tensor and element shape", axis=axis)
     return op.emit(Unstack(0, "variant"), tensor)
 
 
@@ -90,7 +90,7 @@ def length(op: Lowering) -> Ref:
 
 @dialect.op("TensorListElementShape")
 def element_shape(op: Lowering) -> list[Ref]:
-    # It gives the shape that the list was made with, which may say less than its items do.
+    # The op gives the shape that the list was made with, which may be vaguer than its items'.
     cause = op.scope.cause(CauseKind.UNTRACKED, "a list's stated element shape is not followed")
     return op.stated(Fact(op.attr("shape_type"), None, None, cause))
 
@@ -199,7 +199,11 @@ def scatter(op: Lowering) -> list[Ref]:
     tensor, indices = op.inputs(2)
     op.ignore("element_dtype", "shape_type")
     wanted = op.sizes(ref, 1)[0] if (ref := op.optional(3)) else -1
-    size = wanted if dims.least(wanted) >= 0 else dims.maximum(wanted, shared.reach(op, indices))
+    size = (
+        wanted
+        if dims.least(wanted) >= 0
+        else dims.maximum(wanted, shared.needed_length(op, indices))
+    )
     return op.stated(_list(Items(size, shared.row(op, tensor))), values=_scattered)
 
 
@@ -208,7 +212,7 @@ def scatter_into(op: Lowering) -> list[Ref]:
     _, tensor, indices = op.inputs(3)
     op.ignore("element_dtype")
     items = _items(op)
-    size = dims.maximum(items.length, shared.reach(op, indices))
+    size = dims.maximum(items.length, shared.needed_length(op, indices))
     made = _list(shared.written(op, items, shared.row(op, tensor), size))
     return op.stated(made, values=_scattered_into)
 
@@ -217,7 +221,8 @@ def scatter_into(op: Lowering) -> list[Ref]:
 def optional(op: Lowering) -> list[Ref]:
     op.ignore("Toutput_types")
     held = tuple([op.fact(ref) for ref in op.operands if ref])
-    # Held as a list's one item, an optional survives its meeting with an empty one.
+    # An optional is held as a list of 0 or 1 items. Its value's fact then survives when a branch
+    # joins it with an empty optional.
     value = Fact("tuple", None, None, None, held) if held else None
     return op.stated(_list(Items(len(held[:1]), value)))
 
@@ -249,4 +254,4 @@ def map_lookup(op: Lowering) -> list[Ref]:
 
 @dialect.op("TensorMapStackKeys")
 def map_keys(op: Lowering) -> list[Ref]:
-    return op.stated(unseen(op, op.input(0), op.attr("key_dtype")))
+    return op.stated(unknown_member(op, op.input(0), op.attr("key_dtype")))

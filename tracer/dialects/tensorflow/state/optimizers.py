@@ -7,8 +7,8 @@ from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Fact
 from tracer.steps.record import Ref
 
-# The operands: v is the variable or one of its slots, s a scalar and g the gradient. A sparse
-# gradient is followed by its indices.
+# A letter for each operand: v is the variable or one of its slots, s a scalar, and g the gradient.
+# A sparse gradient is followed by its indices.
 _OPERANDS = {
     "Adadelta": "vvvsssg",
     "Adagrad": "vvsg",

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.state.handles import (
-    effect,
     instance,
     members,
     new_handle,
+    only_changes_state,
     template,
     templates,
-    unseen,
+    unknown_member,
 )
 from tracer.dialects.tensorflow.state.items import stacked
 from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Fact
 from tracer.steps.record import Ref
 
-# "Dataset" stands at the star, or else at the end.
+# In each name, "Dataset" replaces the star, or else is added at the end.
 _DATASETS = """
     AssertCardinality AssertNext AssertPrev AutoShard Batch Batch*V2 BytesProducedStats CSV CSV*V2
     Cache Cache*V2 ChooseFastestBranch ChooseFastest Concatenate DataService DataService*V2
@@ -36,34 +36,38 @@ _DATASETS = """
 """
 
 
-def _both(names: str) -> list[str]:
+def _with_v2(names: str) -> list[str]:
     return [name + version for name in names.split() for version in ("", "V2")]
 
 
-def _scalar(dtype: str, *names: str) -> None:
+def _register_scalar(dtype: str, *names: str) -> None:
     dialect.shaped(" ".join(names), "-> ()", dtype, random=True)
 
 
 _EFFECTS = [
-    *_both("QueueEnqueue QueueEnqueueMany QueueClose ReaderReset ReaderRestoreState"),
+    *_with_v2("QueueEnqueue QueueEnqueueMany QueueClose ReaderReset ReaderRestoreState"),
     *("MakeIterator", "DeleteIterator", "DeserializeIterator", "DeleteMultiDeviceIterator"),
     *("DatasetToTFRecord", "Stage", "StageClear"),
 ]
-dialect.op(*_EFFECTS)(effect)
+dialect.op(*_EFFECTS)(only_changes_state)
 
-_scalar("bool", *_both("QueueIsClosed"))
-_scalar("int32", *_both("QueueSize"), "StageSize")
-_scalar("int64", *_both("ReaderNumRecordsProduced ReaderNumWorkUnitsCompleted"))
-_scalar("int64", "DatasetCardinality MultiDeviceIteratorInit")
-_scalar("string", *_both("ReaderSerializeState DatasetToGraph"))
-_scalar("string", "IteratorToStringHandle IteratorGetDevice MultiDeviceIteratorToStringHandle")
-_scalar("resource", *_both("Iterator IteratorFromStringHandle"))
-_scalar("resource", "OneShotIterator AnonymousIterator AnonymousIteratorV3")
-_scalar("resource", "MultiDeviceIterator MultiDeviceIteratorFromStringHandle")
-_scalar("resource", "DummyMemoryCache DummySeedGenerator DummyIterationCounter")
-_scalar("variant", "IteratorGetNextAsOptional WrapDatasetVariant UnwrapDatasetVariant")
+_register_scalar("bool", *_with_v2("QueueIsClosed"))
+_register_scalar("int32", *_with_v2("QueueSize"), "StageSize")
+_register_scalar("int64", *_with_v2("ReaderNumRecordsProduced ReaderNumWorkUnitsCompleted"))
+_register_scalar("int64", "DatasetCardinality MultiDeviceIteratorInit")
+_register_scalar("string", *_with_v2("ReaderSerializeState DatasetToGraph"))
+_register_scalar(
+    "string", "IteratorToStringHandle IteratorGetDevice MultiDeviceIteratorToStringHandle"
+)
+_register_scalar("resource", *_with_v2("Iterator IteratorFromStringHandle"))
+_register_scalar("resource", "OneShotIterator AnonymousIterator AnonymousIteratorV3")
+_register_scalar("resource", "MultiDeviceIterator MultiDeviceIteratorFromStringHandle")
+_register_scalar("resource", "DummyMemoryCache DummySeedGenerator DummyIterationCounter")
+_register_scalar("variant", "IteratorGetNextAsOptional WrapDatasetVariant UnwrapDatasetVariant")
 for _name in _DATASETS.split():
-    _scalar("variant", _name.replace("*", "Dataset") if "*" in _name else f"{_name}Dataset")
+    _register_scalar(
+        "variant", _name.replace("*", "Dataset") if "*" in _name else f"{_name}Dataset"
+    )
 dialect.shaped("AnonymousIteratorV2", "-> (); ()", "resource", "variant", random=True)
 dialect.shaped("SerializeIterator", "-> parts?", "variant", random=True)
 dialect.shaped("ReaderRead ReaderReadV2", "-> (); ()", "string", random=True)
@@ -78,7 +82,7 @@ def next_element(op: Lowering) -> list[Ref]:
     return op.stated(*[instance(op, one) for one in templates(op, "output_types", "output_shapes")])
 
 
-@dialect.op(*_both("FIFOQueue PaddingFIFOQueue RandomShuffleQueue PriorityQueue"))
+@dialect.op(*_with_v2("FIFOQueue PaddingFIFOQueue RandomShuffleQueue PriorityQueue"))
 def queue(op: Lowering) -> list[Ref]:
     held = [Fact("int64", ())] if op.name.startswith("Priority") else []  # the priority itself
     if "component_types" in op.node.attributes:
@@ -91,16 +95,16 @@ def _components(op: Lowering) -> list[Fact]:
     op.ignore("timeout_ms")
     held = members(op, handle)
     if len(held) != len(dtypes):
-        return [unseen(op, handle, dtype) for dtype in dtypes]
+        return [unknown_member(op, handle, dtype) for dtype in dtypes]
     return [instance(op, one) for one in held]
 
 
-@dialect.op(*_both("QueueDequeue"))
+@dialect.op(*_with_v2("QueueDequeue"))
 def dequeue(op: Lowering) -> list[Ref]:
     return op.stated(*_components(op))
 
 
-@dialect.op(*_both("QueueDequeueMany QueueDequeueUpTo"))
+@dialect.op(*_with_v2("QueueDequeueMany QueueDequeueUpTo"))
 def dequeue_batch(op: Lowering) -> list[Ref]:
     count = op.scope.count(op.sizes(op.input(1), 1)[0], "batch size")
     if "UpTo" in op.name:
@@ -113,7 +117,7 @@ def unstage(op: Lowering) -> list[Ref]:
     return op.stated(*[template(op, dtype, None) for dtype in op.attr("dtypes")])
 
 
-@dialect.op(*_both("WholeFileReader TextLineReader FixedLengthRecordReader TFRecordReader"))
-@dialect.op(*_both("IdentityReader"))
+@dialect.op(*_with_v2("WholeFileReader TextLineReader FixedLengthRecordReader TFRecordReader"))
+@dialect.op(*_with_v2("IdentityReader"))
 def reader(op: Lowering) -> list[Ref]:
     return op.stated(new_handle(op, None, op.name.endswith("V2")))

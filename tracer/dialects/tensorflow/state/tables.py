@@ -1,10 +1,16 @@
-"""Lookup tables. A table's handle holds one key and one value."""
+"""Lookup tables. A table's handle holds the facts of one key and one value."""
 
 from __future__ import annotations
 
 from tracer.dialects.idioms.tables import found_in
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.state.handles import effect, members, new_handle, template, unseen
+from tracer.dialects.tensorflow.state.handles import (
+    members,
+    new_handle,
+    only_changes_state,
+    template,
+    unknown_member,
+)
 from tracer.dialects.tensorflow.state.items import stacked
 from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Fact
@@ -14,8 +20,8 @@ from tracer.steps.record import Ref
 _TABLES = ("HashTable", "MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable")
 _WRITES = ("InitializeTableFromTextFile", "LookupTableInsert")
 
-dialect.op(*_WRITES, *[f"{name}V2" for name in _WRITES])(effect)
-dialect.op("LookupTableRemoveV2", "InitializeTableFromDataset")(effect)
+dialect.op(*_WRITES, *[f"{name}V2" for name in _WRITES])(only_changes_state)
+dialect.op("LookupTableRemoveV2", "InitializeTableFromDataset")(only_changes_state)
 dialect.shaped("LookupTableSize LookupTableSizeV2", "* -> ()", "int64", random=True)
 
 
@@ -24,7 +30,7 @@ def table(op: Lowering) -> list[Ref]:
     empty_key = op.optional(0)  # only a dense table has one, and only its keys may be vectors
     key = Fact(op.attr("key_dtype"), op.shape(empty_key) if empty_key else ())
     value = template(op, op.attr("value_dtype"), op.attr("value_shape", ()))
-    # A dense table exports its buckets, and not its entries.
+    # A dense table exports its buckets, not its entries. A third member marks it as dense.
     held = (key, value, key) if empty_key else (key, value)
     handle, entries = new_handle(op, held, op.name not in _TABLES), op.attr("_entries", ())
     if "Mutable" in op.name and not entries:
@@ -48,7 +54,7 @@ def find(op: Lowering) -> list[Ref]:
     if not held and default.fact.shape == ():
         held = (Fact(None, ()), default.fact)
     if not held or held[0].shape is None or held[1].shape is None:
-        return op.stated(unseen(op, handle, dtype))
+        return op.stated(unknown_member(op, handle, dtype))
     if held[0].shape == held[1].shape == ():
         return [found_in(op, handle, keys, default, dtype)]
     if asked.shape is None:
@@ -63,7 +69,7 @@ def export(op: Lowering) -> list[Ref]:
     handle, dtypes = op.input(0), (op.attr("Tkeys"), op.attr("Tvalues"))
     held, count = members(op, handle), op.scope.data_size("entries")
     if not held:
-        return op.stated(*[unseen(op, handle, dtype) for dtype in dtypes])
+        return op.stated(*[unknown_member(op, handle, dtype) for dtype in dtypes])
     if len(held) > 2:
         held = tuple([Fact(one.dtype, one.shape or (1,)) for one in held[:2]])
     return op.stated(*[stacked(count, one) for one in held])

@@ -1,7 +1,8 @@
 """TensorFlow 1's TensorArrays and stacks.
 
-An array is changed in place, but each change makes a new "flow" scalar that orders its readers, so
-the flow carries what the array holds. The handle holds only what is true at all times.
+An array is changed in place, but each change makes a new "flow" scalar on which later readers
+depend. So we keep the array's current items in the flow's fact. The handle's fact has only what is
+true at all times.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.state import item_values
 from tracer.dialects.tensorflow.state import items as shared
-from tracer.dialects.tensorflow.state.handles import effect, new_handle, unseen
+from tracer.dialects.tensorflow.state.handles import new_handle, only_changes_state, unknown_member
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import CauseKind, Dim, Expr
 from tracer.facts.fact import Fact, Items
@@ -27,7 +28,7 @@ def _versions(name: str) -> list[str]:
     return [f"TensorArray{name}{version}" for version in ("", "V2", "V3")]
 
 
-dialect.op(*_versions("Close"), "StackClose", "StackCloseV2")(effect)
+dialect.op(*_versions("Close"), "StackClose", "StackCloseV2")(only_changes_state)
 
 
 def _flow(items: Items) -> Fact:
@@ -35,19 +36,19 @@ def _flow(items: Items) -> Fact:
 
 
 def _items(op: Lowering) -> Items:
-    """The flow is the last operand. Before V3 the first flow was a plain zero."""
+    """The array's items, from the flow in the last operand. Before V3 the first flow is just 0."""
     flow, handle = op.fact(op.inputs()[-1]), op.fact(op.input(0))
     if isinstance(flow.held, Items):
         return flow.held
     items = items_of(op.scope, handle)
     element = items.element
-    if element is None and not flow.is_concrete:  # something that is not followed made the flow
-        element = unseen(op, op.inputs()[-1], None)
+    if element is None and not flow.is_concrete:  # the flow comes from an op that we do not follow
+        element = unknown_member(op, op.inputs()[-1], None)
     return Items(op.scope.data_size("length") if items.length == VARIES else items.length, element)
 
 
 def _on_flow(function: Callable[..., Any]) -> Callable[..., Any]:
-    """An op's values, from a function of the items and the operands between handle and flow."""
+    """Adapts a function of (items, other operands) to an op's (handle, other operands, flow)."""
 
     def values(*operands: Any) -> Any:
         if not operands or not isinstance(operands[-1], tuple):
@@ -87,13 +88,14 @@ def tensor_array(op: Lowering) -> list[Ref]:
 
 @dialect.op(*_versions("Grad"), "TensorArrayGradWithShape")
 def gradient_array(op: Lowering) -> list[Ref]:
-    """A second array whose items have the shapes of the first's."""
+    """Makes a second array whose items have the same shapes as the first's."""
     handle, flow = (op.fact(ref) for ref in op.inputs(2))
     items = flow.held if isinstance(flow.held, Items) else None
     if items and op.optional(2):
-        items = Items(items.length, unseen(op, op.input(0), None))
+        items = Items(items.length, unknown_member(op, op.input(0), None))
     made = new_handle(op, items and Items(VARIES, items.element), handle.dtype == "resource")
-    # Its size is taken when it is made, which the flow given here need not wait for.
+    # It takes its size when it is made. That may be before the given flow, so the new flow has no
+    # items.
     return op.stated(made, Fact("float32", ()))
 
 
@@ -109,7 +111,7 @@ def scatter(op: Lowering) -> list[Ref]:
     if value.fact.shape:
         op.scope.equal(op.shape(value)[0], op.shape(indices, 1)[0], what="rows and indices")
     return _after_writing(
-        op, shared.row(op, value), shared.reach(op, indices), item_values.with_rows
+        op, shared.row(op, value), shared.needed_length(op, indices), item_values.with_rows
     )
 
 
@@ -184,7 +186,7 @@ def pop(op: Lowering) -> list[Ref]:
         return op.stated(Fact(dtype, None, None, cause))
 
     def lasting(dim: Expr) -> Dim:
-        """Only what the model's inputs fix is the same in every iteration."""
+        """Keeps a size only if it depends on the model's inputs alone, and so never changes."""
         if all(one.cause.kind is CauseKind.INPUT for one in dims.symbols(dim)):
             return dim
         cause = dims.unknown_cause(dim) or op.scope.cause(CauseKind.JOIN)

@@ -3,7 +3,13 @@
 from __future__ import annotations
 
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.state.handles import effect, instance, members, template, unseen
+from tracer.dialects.tensorflow.state.handles import (
+    instance,
+    members,
+    only_changes_state,
+    template,
+    unknown_member,
+)
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import CauseKind
 from tracer.facts.fact import Fact
@@ -15,17 +21,20 @@ from tracer.meanings.shape_only import Stated
 from tracer.meanings.state import Initialize, ReadState, Variable, WriteState
 from tracer.steps.record import Ref
 
-_FROZEN = "frozen variable"  # a step that makes a handle of a constant which nothing changes
+_FROZEN = "frozen variable"  # the name of a step that wraps a constant in a handle
 
-dialect.op("DestroyResourceOp", "DisableCopyOnRead", "ResourceStridedSliceAssign")(effect)
-dialect.op("Save", "SaveV2", "SaveSlices", "MergeV2Checkpoints")(effect)
+dialect.op("DestroyResourceOp", "DisableCopyOnRead", "ResourceStridedSliceAssign")(
+    only_changes_state
+)
+dialect.op("Save", "SaveV2", "SaveSlices", "MergeV2Checkpoints")(only_changes_state)
 dialect.shaped("VarIsInitializedOp IsVariableInitialized", "* -> ()", "bool", random=True)
 dialect.shaped("ShardedFilename ShardedFilespec", "* -> ()", "string")
 
 
 def _stated(op: Lowering) -> Fact:
     shape = op.attr("shape", None)
-    is_legacy = op.name == "Variable" and shape == ()  # it could not tell scalar from unknown
+    # this old op writes an unknown shape as a scalar's
+    is_legacy = op.name == "Variable" and shape == ()
     op.ignore(*op.node.attributes)
     return template(op, op.attr("dtype"), None if is_legacy else shape)
 
@@ -54,7 +63,7 @@ def resource_variable(op: Lowering) -> Ref:
 
 
 def read(op: Lowering, handle: Ref, dtype: str | None = None) -> Ref:
-    """The value of a variable of either kind."""
+    """Reads a reference variable or a resource variable."""
     if handle.fact.dtype != "resource" and not op.name.startswith(("Resource", "Read", "_Read")):
         return handle
     step = handle.step
@@ -63,7 +72,7 @@ def read(op: Lowering, handle: Ref, dtype: str | None = None) -> Ref:
     if step and isinstance(step.meaning, Stated) and step.meaning.name == _FROZEN:
         return op.emit(Copy(), step.operands[0])
     held = members(op, handle)
-    fact = instance(op, held[0]) if held else unseen(op, handle, op.attr("dtype", dtype))
+    fact = instance(op, held[0]) if held else unknown_member(op, handle, op.attr("dtype", dtype))
     return op.emit(ReadState(fact), handle)
 
 
@@ -110,7 +119,8 @@ def _must_fit(op: Lowering, current: Ref) -> Fact:
 def _write(op: Lowering, value: Ref) -> Ref:
     handle = op.input(0)
     op.ignore(*op.node.attributes)
-    # TensorFlow names a variable's initialiser after it. A checkpoint's value comes first.
+    # TensorFlow names a variable's initialiser `<variable>/Assign`. It does not count if the
+    # checkpoint has a value.
     step = handle.step
     meaning = step.meaning if step and not step.operands else None
     if isinstance(meaning, Variable) and op.node.name == f"{meaning.name}/Assign":

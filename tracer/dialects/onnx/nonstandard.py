@@ -1,4 +1,8 @@
-"""The experimental ops that ONNX 1.5 withdrew, and that old exports still hold."""
+"""Ops that files have in the default domain, although today's specification does not.
+
+They are the experimental ops that ONNX 1.5 withdrew, and TensorRT's plugins, which onnxruntime
+registers there.
+"""
 
 from __future__ import annotations
 
@@ -67,3 +71,19 @@ def constant_fill(op: Lowering) -> Ref:
 @dialect.op("GivenTensorFill")
 def given_tensor_fill(op: Lowering) -> list[Ref]:
     return op.shaped("given_fill", "[*shape] -> *shape", _fill_shape(op), dtypes=["float32"])
+
+
+@dialect.op("EfficientNMS_TRT")
+def padded_nms(op: Lowering) -> list[Ref]:
+    sizes = {"M": op.attr("max_output_boxes")}
+    signature = "B,... -> B,1; B,M,4; B,M; B,M"
+    return op.shaped("padded_nms", signature, sizes=sizes, dtypes=["int32", 0, 0, "int32"])
+
+
+@dialect.op("MultilevelCropAndResize_TRT", "PyramidROIAlign_TRT")
+def pyramid_roi_align(op: Lowering) -> list[Ref]:
+    sizes = {"P": op.attr("pooled_size")}
+    return op.shaped("pyramid_roi_align", "B,R,4; B,C,_,_ -> B,R,C,P,P", sizes=sizes)
+
+
+dialect.shaped("DisentangledAttention_TRT", "... -> ...", cost="?")
