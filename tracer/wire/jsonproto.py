@@ -21,7 +21,7 @@ class JsonEncoder:
 
     def __init__(self, schema: ProtoSchema) -> None:
         self._fields = Fields(schema)
-        self._entries: dict[tuple[str, str, bytes], bytes] = {}
+        self._maps: dict[tuple[SchemaField, bytes], bytes] = {}
 
     def encode(self, message: str, members: Any, depth: int = 0) -> bytes:
         """Raises WireError."""
@@ -34,21 +34,24 @@ class JsonEncoder:
             field = known.get(key)
             if field is None or given is None:
                 continue
-            if field.message is None:
+            if type(given) is str and field.type == FieldDescriptor.TYPE_STRING:
+                parts.append(field.delimited(given.encode(errors="replace")))
+            elif field.message is None:
                 parts += _scalars(field, given)
             elif isinstance(given, dict) and field.message.endswith("Entry"):
-                for name, value in given.items():
-                    parts.append(field.delimited(self._entry(field.message, name, value, depth)))
+                parts.append(self._map(field, field.message, given, depth))
             else:
                 for item in given if isinstance(given, list) else [given]:
                     parts.append(field.delimited(self.encode(field.message, item, depth + 1)))
         return b"".join(parts)
 
-    def _entry(self, message: str, name: str, value: Any, depth: int) -> bytes:
-        key = message, name, marshal.dumps(value, 2)  # most attributes recur on many nodes
-        if key not in self._entries:
-            self._entries[key] = self.encode(message, {"key": name, "value": value}, depth + 1)
-        return self._entries[key]
+    def _map(self, field: SchemaField, entry: str, members: dict[str, Any], depth: int) -> bytes:
+        key = field, marshal.dumps(members, 2)  # most nodes have the attributes of an earlier one
+        if key not in self._maps:
+            entries = ({"key": name, "value": value} for name, value in members.items())
+            encoded = (self.encode(entry, one, depth + 1) for one in entries)
+            self._maps[key] = b"".join(map(field.delimited, encoded))
+        return self._maps[key]
 
 
 def _scalars(field: SchemaField, given: Any) -> list[bytes]:

@@ -97,6 +97,8 @@ def _truncated(data: Buffer, needed: int) -> TruncatedError:
 
 
 def varint_bytes(value: int) -> bytes:
+    if 0 <= value < 0x80:
+        return value.to_bytes()
     value &= (1 << 64) - 1
     digits = bytearray()
     while value > 0x7F:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import mmap
 import re
+from collections import defaultdict
+from functools import reduce
 from itertools import chain
 from typing import Any
 
@@ -21,6 +23,14 @@ _SMALL_BULK = 1024  # bytes of text; shape constants are far smaller, and weight
 _GAP = rb"(?:[\s,;]++|#[^\n]*+)*+"
 _SPACE = re.compile(_GAP)
 _KEY = re.compile(_GAP + rb"(?:(\w++|\[[\w./]++\])\s*+:?" + _GAP + rb"|([}>])|\Z)")
+# Braces and all that is between them. It ignores strings and comments, so it may end too early or
+# too late: it only makes a key for the messages that were seen before.
+_BRACES = reduce(lambda inner, _: rb"\{(?:[^{}]++|%b)*+\}" % inner, range(6), rb"\{[^{}]*+\}")
+# A whole field, as protobuf itself writes one: its name, and a string, a message or a word.
+_USUAL_FIELD = re.compile(
+    rb"""\s*+(\w++):?+ *+(?:"((?:[^"\\]++|\\.)*+)"(?=\s*+[^\s"'])|(%b|[\w.+-]++(?=\s)))""" % _BRACES
+)
+_MOST_REMEMBERED = 4096  # values of one field
 _WORD = re.compile(rb"[\w.+-]++")
 # Each number has something after it, so a run never stops in one that a window has cut.
 _RUN = re.compile(rb"(\w++)\s*+:\s*+[\w.+-]++(?=.)(?:\s++\1\s*+:\s*+[\w.+-]++(?=.))*+", re.DOTALL)
@@ -63,6 +73,8 @@ class _TextProtoParser:
     def __init__(self, text: bytes | mmap.mmap, fields: Fields, bulk_limit: int | None) -> None:
         self._text, self._fields, self._bulk_limit = text, fields, bulk_limit
         self._pages = Pages(text)
+        # The wire bytes of short values by their text, for each field. Most attributes recur.
+        self._seen: defaultdict[SchemaField, dict[bytes, bytes]] = defaultdict(dict)
 
     def message(self, name: str | None, start: int, depth: int) -> tuple[bytes, int]:
         check_depth(depth)
@@ -71,6 +83,12 @@ class _TextProtoParser:
         position, skimmed = start, False
         lengths: dict[int, int] = {}  # of the bulk, by field
         while True:
+            usual = _USUAL_FIELD.match(text, position, position + _SMALL_BULK)
+            field = known.get(usual[1].decode()) if usual else None
+            if usual and field and (encoded := self._short_field(field, usual, depth)):
+                parts.append(encoded)
+                position = usual.end()
+                continue
             key = _KEY.match(text, position)
             if key is None or (key[2] and not depth):
                 raise self._unexpected(position, "a field's name")
@@ -91,6 +109,23 @@ class _TextProtoParser:
             parts.append(_SKIMMED_TAG + varint_bytes(len(mark)) + mark)
         self._pages.passed(position)
         return b"".join(parts), key.end()
+
+    def _short_field(self, field: SchemaField, usual: re.Match[bytes], depth: int) -> bytes | None:
+        """The wire bytes of a match of `_USUAL_FIELD`, or None if it needs the general parser."""
+        quoted, other = usual.group(2, 3)
+        if other is None:
+            return _string(field, unescaped(quoted)) if field.is_string else None
+        if field.bulk:  # it may be the first of a long run
+            return None
+        seen = self._seen[field]
+        if (encoded := seen.get(other)) is None:
+            encoded, end = self._value(field, usual.start(3), depth)
+            if end != usual.end():
+                return None
+            if len(seen) == _MOST_REMEMBERED:
+                seen.clear()
+            seen[other] = encoded
+        return encoded
 
     def _past_large(
         self, field: SchemaField, key: re.Match[bytes]
@@ -147,7 +182,10 @@ class _TextProtoParser:
         try:
             if first in (b'"', b"'") and not (field and field.message):
                 spans = string_spans(text, position, self._pages)
-                return self._string(field, spans) if field else b"", spans[-1][1] + 1
+                end = spans[-1][1] + 1
+                if field is None:
+                    return b"", end
+                return _string(field, b"".join(unescaped(text[a:b]) for a, b in spans)), end
             if word := _WORD.match(text, position):
                 return field.scalar(word[0].decode()) if field else b"", word.end()
         except WireError:
@@ -155,12 +193,6 @@ class _TextProtoParser:
         except ValueError:
             pass
         raise self._unexpected(position, f"a value for {field.name}" if field else "a value")
-
-    def _string(self, field: SchemaField, spans: list[tuple[int, int]]) -> bytes:
-        value = b"".join(unescaped(self._text[start:end]) for start, end in spans)
-        if field.type == FieldDescriptor.TYPE_STRING and not value.isascii():
-            value = value.decode(errors="backslashreplace").encode()
-        return field.delimited(value)
 
     def _past_space(self, position: int) -> int:
         space = _SPACE.match(self._text, position)
@@ -173,3 +205,9 @@ class _TextProtoParser:
             return TruncatedError(f"is truncated: it ends where {wanted} should be")
         line = line_at(self._text, position)
         return WireError(f"is damaged at line {line:,}: expected {wanted}, found {found!r}")
+
+
+def _string(field: SchemaField, value: bytes) -> bytes:
+    if field.type == FieldDescriptor.TYPE_STRING and not value.isascii():
+        value = value.decode(errors="backslashreplace").encode()
+    return field.delimited(value)

@@ -13,11 +13,12 @@ from tracer.wire.protobuf_schema import ProtoSchema
 from tracer.wire.protobuf_skim import DELIMITED, FIXED32, FIXED64, VARINT, WireError, varint_bytes
 
 _MAX_DEPTH = 100
+_STRINGS = (FieldDescriptor.TYPE_STRING, FieldDescriptor.TYPE_BYTES)
 _BOOLEANS = {"true": 1, "True": 1, "t": 1, "false": 0, "False": 0, "f": 0}
 _FLOAT32_MAX = 3.4028235677973366e38  # the least magnitude that rounds to infinity
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class SchemaField:
     name: str
     number: int
@@ -26,6 +27,7 @@ class SchemaField:
     message: str | None
     enum: dict[str, int]
     bulk: bool
+    is_string: bool  # text or bytes, and no message
 
     def delimited(self, value: bytes) -> bytes:
         if self.tag[0] & 7 != DELIMITED:
@@ -91,6 +93,7 @@ class Fields(dict[str, dict[str, SchemaField]]):
                     layout.messages.get(field.number),
                     {value.name: value.number for value in enum},
                     field.number in layout.bulk,
+                    field.type in _STRINGS and field.number not in layout.messages,
                 )
         return found
 

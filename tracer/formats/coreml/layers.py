@@ -5,17 +5,20 @@ Its weights become operands after its inputs, and the attribute `_weights` has t
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
+
+from google.protobuf.message import Message
 
 from tracer.formats.coreml.network_schema import ENUMS, FIRST_LAYER_FIELD
 from tracer.formats.coreml.weights import weight_constant, weight_shape
+from tracer.formats.sharing import AttributePool
 from tracer.ir.constant import Absent
 from tracer.ir.graph import Node, Value
 from tracer.ir.types import Declared
 from tracer.ir.unread import Unread
 from tracer.wire.protobuf import Document
 
+_SCALARS = (int, float, bool, str)
 _CONSTANTS = ("loadConstant", "loadConstantND")
 
 
@@ -27,16 +30,19 @@ def kind_of(layer: Any) -> tuple[str, Any]:
     return "unknown layer", None
 
 
-def layer_node(document: Document, layer: Any, inputs: list[Value], constants: list[Value]) -> Node:
+def layer_node(
+    document: Document, layer: Any, inputs: list[Value], constants: list[Value], pool: AttributePool
+) -> Node:
     """The weights are added to `constants`."""
     kind, parameters = kind_of(layer)
-    outputs = [Value(name) for name in layer.output]
-    for value, tensor in zip(outputs, layer.outputTensor):
+    outputs = [Value(name) for name in layer.output[:]]
+    for value, tensor in zip(outputs, layer.outputTensor[:]):
         sizes = (
             tensor.dimValue if len(tensor.dimValue) == tensor.rank else [0] * min(tensor.rank, 8)
         )
         value.declared = Declared(None, tuple([n if n > 0 else None for n in sizes]) or None)
-    attributes = {} if parameters is None else plain(parameters)
+    stored_weights: dict[str, Any] = {}
+    attributes = {} if parameters is None else plain(parameters, stored_weights)
     node = Node(layer.name, "coreml", kind, inputs, outputs, attributes)
     node.extension = "custom" if kind == "custom" else None
     if parameters is None:
@@ -45,7 +51,7 @@ def layer_node(document: Document, layer: Any, inputs: list[Value], constants: l
         entries = parameters.parameters
         attributes["parameters"] = {str(one.key): plain(one.value) for one in entries}
     weights = {}
-    for path, stored in _weights(parameters, "") if parameters is not None else ():
+    for path, stored in stored_weights.items():
         if path == "bias" and not getattr(parameters, "hasBias", True):
             continue
         shape = weight_shape(kind, parameters, path)
@@ -63,32 +69,29 @@ def layer_node(document: Document, layer: Any, inputs: list[Value], constants: l
         attributes["_weights"] = tuple(weights)
         node.inputs = [*inputs, *weights.values()]
         constants += weights.values()
+    node.attributes = pool.shared(attributes)
     return node
 
 
-def plain(message: Any) -> dict[str, Any]:
-    """The fields that are set, less weights and nested networks."""
+def plain(message: Any, weights: dict[str, Any] | None = None, prefix: str = "") -> dict[str, Any]:
+    """The fields that are set, less weights and nested networks. `weights` gets those by path."""
     found: dict[str, Any] = {}
+    weights = {} if weights is None else weights
     for field, value in message.ListFields():
-        is_single = isinstance(value, int | float | str) or hasattr(value, "ListFields")
-        items = [value] if is_single else list(value)
-        if field.message_type:
-            if field.message_type.name in ("Weights", "LSTMWeights", "Network"):
+        name, inner = field.name, field.message_type and field.message_type.name
+        if type(value) in _SCALARS:
+            names = ENUMS.get(field.full_name)
+            found[name] = dict(enumerate(names.split())).get(value, value) if names else value
+        elif not inner:
+            found[name] = value[:]
+        elif inner != "Network":
+            path = prefix + name
+            is_single = isinstance(value, Message)
+            items = {path: value} if is_single else {f"{path}/{n}": x for n, x in enumerate(value)}
+            if inner == "Weights":
+                weights.update(items)
                 continue
-            items = [plain(item) for item in items]
-        elif names := ENUMS.get(field.full_name):
-            items = [dict(enumerate(names.split())).get(value, value)]
-        found[field.name] = items[0] if is_single else items
+            parts = [plain(item, weights, f"{place}/") for place, item in items.items()]
+            if inner != "LSTMWeights":
+                found[name] = parts[0] if is_single else parts
     return found
-
-
-def _weights(message: Any, prefix: str) -> Iterator[tuple[str, Any]]:
-    for field, value in message.ListFields():
-        if field.message_type and field.message_type.name != "Network":
-            is_single = hasattr(value, "ListFields")
-            for index, item in enumerate([value] if is_single else value):
-                path = prefix + field.name + ("" if is_single else f"/{index}")
-                if field.message_type.name == "Weights":
-                    yield path, item
-                else:
-                    yield from _weights(item, f"{path}/")

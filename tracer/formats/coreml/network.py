@@ -9,10 +9,12 @@ from __future__ import annotations
 from collections import ChainMap, Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from tracer.formats.coreml.features import COLOURS, feature_type
 from tracer.formats.coreml.layers import layer_node, plain
+from tracer.formats.sharing import AttributePool
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.types import Declared, DeclaredDim
@@ -24,8 +26,7 @@ _Blobs = ChainMap[str, Value]
 def network_graph(document: Document, kind: str, network: Any, description: Any) -> Graph:
     inputs = [Value(one.name, _as_mapped(one, network)) for one in description.input]
     blobs = ChainMap({value.id: value for value in inputs})
-    reads = _reads(network) + Counter(feature.name for feature in description.output)
-    reader = _LayerReader(document, reads)
+    reader = _LayerReader(document, network, [feature.name for feature in description.output])
     nodes = _preprocessing(network, description, blobs, reader.constants)
     nodes += reader.nodes(network, blobs)
     if kind == "neuralNetworkClassifier":
@@ -116,20 +117,26 @@ def _reads(*networks: Any) -> Counter[str]:
 
 
 class _LayerReader:
-    def __init__(self, document: Document, reads: Counter[str]) -> None:
-        self._document, self._reads = document, reads
+    def __init__(self, document: Document, network: Any, outputs: list[str]) -> None:
+        self._document, self._network, self._outputs = document, network, outputs
+        self._pool = AttributePool()
         self.constants: list[Value] = []
 
+    @cached_property
+    def _reads(self) -> Counter[str]:
+        """How often each blob is read in the whole model."""
+        return _reads(self._network) + Counter(self._outputs)
+
     def nodes(self, network: Any, blobs: _Blobs) -> list[Node]:
-        nodes = []
+        nodes, own = [], blobs.maps[0]  # a ChainMap is slow
         for layer in network.layers:
-            inputs = [blobs.get(name) or Value(name) for name in layer.input]
-            node = layer_node(self._document, layer, inputs, self.constants)
+            inputs = [own.get(name) or blobs.get(name) or Value(name) for name in layer.input[:]]
+            node = layer_node(self._document, layer, inputs, self.constants, self._pool)
             if node.op == "branch":
                 self._branch(node, layer, blobs)
             elif node.op == "loop":
                 self._loop(node, layer, blobs)
-            blobs.update({value.id: value for value in node.outputs if value})
+            own.update({value.id: value for value in node.outputs if value})
             nodes.append(node)
         return nodes
 

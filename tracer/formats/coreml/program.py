@@ -14,6 +14,7 @@ from typing import Any
 
 from tracer.formats.coreml.features import feature_type
 from tracer.formats.coreml.values import Literals
+from tracer.formats.sharing import AttributePool
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.types import Declared
 from tracer.ir.unread import Unread
@@ -59,6 +60,7 @@ def _bounded(declared: Declared, feature: Declared | None) -> Declared:
 class _BlockReader:
     def __init__(self, literals: Literals, version: int) -> None:
         self._literals, self._version = literals, version
+        self._pool = AttributePool()
 
     def graph(
         self, name: str, block: Any, inputs: list[Value], outer: ChainMap[str, Value]
@@ -70,7 +72,7 @@ class _BlockReader:
         return Graph(name, inputs, outputs, nodes, constants)
 
     def _variables(self, variables: Any) -> list[Value]:
-        return [Value(one.name, self._literals.declared(one.type)) for one in variables]
+        return [Value(one.name, self._literals.declared(one.type)) for one in variables[:]]
 
     def _node(self, operation: Any, names: ChainMap[str, Value], constants: list[Value]) -> Node:
         kind, outputs = operation.type, self._variables(operation.outputs)
@@ -85,7 +87,7 @@ class _BlockReader:
         else:
             arguments = self._arguments(operation, name, names, constants)
             node.inputs = [value for _, value in arguments]
-            node.attributes = attributes = _shown(arguments)
+            attributes = _shown(arguments)
             if kind == "custom_layer":
                 node.extension = "custom"
                 node.payload = Unread(partial(_settings, stated))
@@ -94,10 +96,12 @@ class _BlockReader:
                     self.graph(f"{name}/{index}", block, self._variables(block.inputs), names)
                     for index, block in enumerate(operation.blocks)
                 ]
+            node.attributes = self._pool.shared(attributes)
+        own = names.maps[0]
         for value in outputs:
-            if value.id in names.maps[0]:
+            if value.id in own:
                 self._literals.faults.duplicate(value.id, "variables")
-            names[value.id] = value
+            own[value.id] = value
         return node
 
     def _arguments(
@@ -110,7 +114,7 @@ class _BlockReader:
 
         arguments = []
         for parameter in sorted(operation.inputs):
-            bindings = operation.inputs[parameter].arguments
+            bindings = operation.inputs[parameter].arguments[:]
             for index, binding in enumerate(bindings):
                 if binding.HasField("value"):
                     label = parameter if len(bindings) == 1 else f"{parameter}/{index}"

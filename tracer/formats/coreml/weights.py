@@ -56,11 +56,8 @@ def weight_constant(
     document: Document, weights: Any, shape: tuple[int, ...] | None, axis: int
 ) -> Constant:
     """Weights that do not fill `shape` stay flat. Quantised ones have a scale along `axis`."""
-    sizes = document.skimmed_lengths(weights) or {
-        name: len(getattr(weights, name)) * (4 if name == "floatValue" else 1) for name in _BITS
-    }
-    field = next((name for name in _BITS if sizes.get(name)), "floatValue")
-    size, bits = sizes.get(field, 0), _BITS[field] or weights.quantization.numberOfBits
+    field, size = _stored_field(document, weights)
+    bits = _BITS[field] or weights.quantization.numberOfBits
     load = partial(_stored, document, weights, field)
     if not _BITS[field] and not 1 <= bits <= 8:  # a custom layer's own bytes
         return Constant("uint8", (size,), load)
@@ -75,6 +72,16 @@ def weight_constant(
         codes = "int8" if field == "int8RawValue" and bits == 8 else f"uint{bits}"
         return Constant(codes, shape, load, bits < 8, _coding(weights.quantization, shape, axis))
     return Constant(dtype, shape, load)
+
+
+def _stored_field(document: Document, weights: Any) -> tuple[str, int]:
+    """The field that holds the weights, and its length in bytes."""
+    skimmed = document.skimmed_lengths(weights) if weights.skimmed else {}
+    for name in _BITS:
+        width = 4 if name == "floatValue" else 1
+        if size := skimmed.get(name) or len(getattr(weights, name)) * width:
+            return name, size
+    return "floatValue", 0
 
 
 def _stored(document: Document, weights: Any, field: str) -> bytes | memoryview:

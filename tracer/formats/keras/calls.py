@@ -34,14 +34,14 @@ class LayerCall:
 
     def argument(self, item: Any) -> Any:
         """`item`, with its tensors moved to the operands."""
+        if not isinstance(item, (list, dict)):
+            return item
         if use := as_use(item):
             return self.operand(use)
         if isinstance(item, list):
             if len(item) >= 3 and item[:2] == ["_CONSTANT_VALUE", -1]:
                 return self.argument(item[2])
             return [self.argument(member) for member in item]
-        if not isinstance(item, dict):
-            return item
         tag, config = item.get("class_name"), item.get("config")
         if tag == "__ellipsis__":
             return "..."
@@ -86,17 +86,16 @@ def _keywords(entry: Any) -> Any:
 
 
 def as_use(item: Any) -> CallResult | None:
-    stated = None
     if isinstance(item, dict) and item.get("class_name") == "__keras_tensor__":
         config = item.get("config")
-        if not isinstance(config, dict) or not as_use(config.get("keras_history")):
+        if not isinstance(config, dict) or not (use := as_use(config.get("keras_history"))):
             raise InputError("a tensor in the Keras JSON has no valid `keras_history`")
-        stated, item = declared(config.get("dtype"), config.get("shape")), config["keras_history"]
-    if not _is_tensor(item) or not all(map(_is_index, item[1:3])):
+        return CallResult(*use[:3], declared(config.get("dtype"), config.get("shape")))
+    if not (_is_tensor(item) and _is_index(item[1]) and _is_index(item[2])):
         return None
     if item[2] >= MOST_RESULTS:
         raise InputError(f"the Keras JSON uses result {item[2]} of the layer {item[0]}")
-    return CallResult(item[0], int(item[1]), int(item[2]), stated)
+    return CallResult(item[0], int(item[1]), int(item[2]))
 
 
 def uses_in(structure: Any) -> list[CallResult]:

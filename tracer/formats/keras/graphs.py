@@ -9,6 +9,7 @@ from tracer.formats.keras.layers import KerasLayer, declared, is_model, result_c
 from tracer.formats.keras.ownership import Owned, leaves
 from tracer.formats.keras.wiring import LayerWiring
 from tracer.formats.limits import ResultCount
+from tracer.formats.sharing import AttributePool
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.order import running_order
@@ -20,7 +21,7 @@ _OP_LAMBDAS = ("TFOpLambda", "SlicingOpLambda")
 class KerasGraphReader:
     def __init__(self, root: KerasLayer, weights: Owned, version: int) -> None:
         self._version = version
-        self._results = ResultCount()
+        self._results, self._attributes = ResultCount(), AttributePool()
         self.functions: dict[str, Graph] = {}
         self._function_names: dict[KerasLayer, str] = {}
         self._weights = weights
@@ -49,11 +50,10 @@ class KerasGraphReader:
         )
 
     def _node(self, layer: KerasLayer, call: LayerCall, index: int) -> Node:
-        attributes: dict[str, Any] = {
-            **self._config(layer),
-            "args": call.args,
-            "kwargs": call.kwargs,
-        }
+        attributes = self._config(layer)
+        attributes["args"], attributes["kwargs"] = call.args, call.kwargs
+        if attributes.get("name") == layer.name and layer.class_name != "InputLayer":
+            del attributes["name"]  # the node has it, and like layers differ in nothing else
         if self._beside_masks:
             attributes["_beside_masks"] = self._beside_masks
         if weights := self._weights.get(layer):
@@ -71,6 +71,7 @@ class KerasGraphReader:
         if layer.class_name == "Lambda":
             outputs[0].declared = _lambda_result(layer)
         dialect = "keras" if is_model(layer) or not layer.is_custom else layer.module
+        attributes = self._attributes.shared(attributes)
         node = Node(layer.name, dialect, layer.class_name, (), outputs, attributes, self._version)
         node.label, node.rule = f"call {index + 1}" if index else None, _rule(layer)
         if layer.class_name == "TensorFlowOpLayer":

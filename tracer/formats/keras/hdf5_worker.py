@@ -10,48 +10,60 @@ loading a library, is refused before it is followed.
 from __future__ import annotations
 
 import faulthandler
+import gc
 import io
 import json
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, lru_cache
 from typing import Any, NoReturn
 
 import h5py  # type: ignore[import-untyped]
-from h5py import h5d, h5g, h5l, h5o, h5t
+from h5py import h5a, h5d, h5g, h5l, h5o, h5t
 
 _TRAINING = ("optimizer_weights", "optimizer")  # groups at the root
 _OWN_FILTERS = (1, 2, 3, 32000)  # deflate, shuffle, checksums and LZF, which need no plugin
-_ATTRIBUTES = ("model_config", "keras_version", "backend", "layer_names", "weight_names")
+_ATTRIBUTES = (b"model_config", b"keras_version", b"backend", b"layer_names", b"weight_names")
+_BLOCK, _MOST_BLOCKS = 1 << 15, 256  # HDF5 jumps between its tables, a few hundred bytes at a time
 _LONGEST_PATH = 4096
-_PATIENCE = 2  # seconds of CPU for one member, which takes under a millisecond
-_SLOWEST = 10_000_000  # bytes a second, for what is large
+_SECONDS_PER_MEMBER = 2  # of CPU; a sound group or dataset takes under a millisecond
+_LEAST_BYTES_PER_SECOND = 10_000_000
 _LARGEST_TEXT = 256 << 20
 _OWN_MEMORY = 1 << 30  # beside a few copies of what is read
 _DAMAGE = (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError, MemoryError)
 
 
-def _say(*message: object) -> None:
+def _send(*message: object) -> None:
     sys.stdout.buffer.write(json.dumps(message).encode() + b"\n")
 
 
-def _end(*message: object) -> NoReturn:
-    _say(*message)
+def _exit_with(*message: object) -> NoReturn:
+    _send(*message)
     sys.stdout.flush()
     raise SystemExit
 
 
 def _allow_time_for(byte_count: int = 0) -> None:
-    """Ends the process unless this is called again in time. A loop in C heeds no handler."""
-    seconds = _PATIENCE + byte_count / _SLOWEST
+    """Ends the process unless this is called again in time. No handler stops a loop in C."""
+    seconds = _SECONDS_PER_MEMBER + byte_count / _LEAST_BYTES_PER_SECOND
     if sys.platform == "win32":  # which has only the clock
         faulthandler.dump_traceback_later(10 * seconds, exit=True)
     else:
         signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
 
 
-class _MappedFile(io.RawIOBase):
+@lru_cache(_MOST_BLOCKS)
+def _fetch(start: int, count: int) -> bytes:
+    _send("read", start, count)
+    sys.stdout.flush()
+    return sys.stdin.buffer.read(count)
+
+
+class _RemoteFile(io.RawIOBase):
+    """The file, whose bytes come from the parent process."""
+
     def __init__(self, size: int) -> None:
         self._size, self._position = size, 0
 
@@ -66,10 +78,14 @@ class _MappedFile(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        count = max(min(len(buffer), self._size - self._position), 0)
-        _say("read", self._position, count)
-        sys.stdout.flush()
-        buffer[:count] = sys.stdin.buffer.read(count)
+        """Reads to the end of a block at most."""
+        if self._position >= self._size:
+            return 0
+        offset = self._position % _BLOCK
+        start = self._position - offset
+        block = _fetch(start, min(_BLOCK, self._size - start))
+        count = min(len(buffer), len(block) - offset)
+        buffer[:count] = memoryview(block)[offset : offset + count]
         self._position += count
         return count
 
@@ -87,7 +103,7 @@ def _members(file: Any) -> Iterator[tuple[str, Any]]:
             yield path, member
         elif isinstance(member, h5g.GroupID):
             if hash(member) in seen or len(path) > _LONGEST_PATH:  # the hash is of its address
-                _end("refused", path, "is a group in two places, or nested too deeply")
+                _exit_with("refused", path, "is a group in two places, or nested too deeply")
             seen.add(hash(member))
             folder = f"{path}/" if path else ""
             yield folder, member
@@ -95,20 +111,19 @@ def _members(file: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _links(group: Any, folder: str) -> Iterator[tuple[str, bytes]]:
-    names: list[bytes] = []
-    group.links.iterate(names.append)
-    for name in names:
+    links: list[tuple[bytes, int]] = []
+    group.links.iterate(lambda name, link: links.append((name, link.type)), info=True)
+    for name, kind in links:
         _allow_time_for()
         path = folder + name.decode(errors="replace")
         if path in _TRAINING:
             continue
         if b"/" in name:  # HDF5 would follow it as a path
-            _end("damaged", f"a name holds a slash: {path!r}")
-        kind = group.links.get_info(name).type
+            _exit_with("damaged", f"a name holds a slash: {path!r}")
         if kind == h5l.TYPE_SOFT:
-            _end("refused", path, "is a soft link, which may loop or lead out of the file")
+            _exit_with("refused", path, "is a soft link, which may loop or lead out of the file")
         if kind != h5l.TYPE_HARD:
-            _end("refused", path, "is a link to another file")
+            _exit_with("refused", path, "is a link to another file")
         yield path, name
 
 
@@ -116,24 +131,36 @@ def _check_storage(dataset: Any, path: str) -> None:
     """This comes first: asking a virtual dataset for its shape may already open its sources."""
     storage = dataset.get_create_plist()
     if storage.get_layout() == h5d.VIRTUAL:
-        _end("refused", path, "is a virtual dataset, which may be made of other files")
+        _exit_with("refused", path, "is a virtual dataset, which may be made of other files")
     if storage.get_external_count():
-        _end("refused", path, "keeps its data in another file")
+        _exit_with("refused", path, "keeps its data in another file")
     for index in range(storage.get_nfilters()):
         if (code := storage.get_filter(index)[0]) not in _OWN_FILTERS:
-            _end("refused", path, f"needs the filter {code}, which may load a plugin")
+            _exit_with("refused", path, f"needs the filter {code}, which may load a plugin")
 
 
 def _place(dataset: Any) -> tuple[str, int | None]:
     """The element type, and where the little-endian elements lie if they are stored as they are."""
-    stored = dataset.dtype
-    start = dataset.get_offset() if dataset.get_storage_size() else None
+    dtype, is_plain = _element_type(dataset.get_type().encode())
+    return dtype, dataset.get_offset() if is_plain and dataset.get_storage_size() else None
+
+
+@cache
+def _element_type(encoded: bytes) -> tuple[str, bool]:
+    """A type's name, and whether its bytes are those of NumPy's little-endian type."""
+    kind = h5t.decode(encoded)
+    stored = kind.dtype
     if stored.str == "|V2":  # NumPy has no such type, so it is stored as opaque
-        return "bfloat16", start
+        return "bfloat16", True
     if stored.kind not in "biufc" or stored.name in ("float128", "complex256"):
-        return "string", None
-    is_plain = dataset.get_type() == h5t.py_create(stored.newbyteorder("<"), logical=True)
-    return stored.name, start if is_plain else None
+        return "string", False
+    return stored.name, kind == h5t.py_create(stored.newbyteorder("<"), logical=True)
+
+
+def _attribute_sizes(group: Any) -> dict[bytes, int]:
+    sizes: dict[bytes, int] = {}
+    h5a.iterate(group, lambda name, stated: sizes.update({name: stated.data_size}), info=True)
+    return sizes
 
 
 def _text(item: object) -> str:
@@ -144,14 +171,15 @@ def _text(item: object) -> str:
 def _list(file: Any, size: int) -> None:
     for path, member in _members(file):
         if isinstance(member, h5d.DatasetID):
-            _say("tensor", path, member.shape or (), *_place(member))
+            _send("tensor", path, member.shape or (), *_place(member))
             continue
-        attributes = h5py.Group(member).attrs
-        for key in attributes:
-            if isinstance(key, str) and key.startswith(_ATTRIBUTES):
+        for key, byte_count in _attribute_sizes(member).items():
+            if key.startswith(_ATTRIBUTES):
                 _allow_time_for(min(size, _LARGEST_TEXT))
-                stored = attributes[key]
-                _say("text", path + key, [*map(_text, getattr(stored, "flat", [stored]))])
+                # Most layers have no weights, and reading an attribute costs more than all else.
+                stored = h5py.Group(member).attrs[key] if byte_count else None
+                texts = getattr(stored, "flat", [stored]) if byte_count else ()
+                _send("text", path + _text(key), [*map(_text, texts)])
 
 
 def _unpack(file: Any) -> None:
@@ -163,7 +191,7 @@ def _unpack(file: Any) -> None:
                 dataset = h5py.Dataset(member)
                 _allow_time_for(dataset.nbytes)
                 array = dataset[...].astype(member.dtype.newbyteorder("<"), copy=False)
-                _say("bytes", array.nbytes)
+                _send("bytes", array.nbytes)
                 sys.stdout.buffer.write(array.tobytes())
 
 
@@ -175,15 +203,16 @@ def main(job: str, size: int, most_bytes: int) -> None:
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             resource.setrlimit(resource.RLIMIT_DATA, (_OWN_MEMORY + 4 * most_bytes,) * 2)
     _allow_time_for()
+    gc.disable()  # nothing here makes a cycle
     try:
-        file = h5py.File(io.BufferedReader(_MappedFile(size)), "r")
+        file = h5py.File(io.BufferedReader(_RemoteFile(size), _BLOCK), "r")
         if job == "list":
             _list(file, size)
         else:
             _unpack(file)
     except _DAMAGE as error:
-        _end("damaged", str(error.args[-1]) if error.args else "it states an impossible size")
-    _end("done")
+        _exit_with("damaged", str(error.args[-1]) if error.args else "it states an impossible size")
+    _exit_with("done")
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ _MODELS = ("Sequential", "Functional", "Model")
 _DATA = ("inbound_nodes", "constants")  # where 3.0 is a float tensor and 3 an integer one
 _CAMEL_VALUES = ("data_format", "activation", "recurrent_activation")
 _SIZES = ("batch_shape", "batch_input_shape", "units", "filters", "kernel_size", "output_dim")
+_SCALARS = frozenset({str, int, bool, type(None)})  # which `_plain` leaves as they are
 _TUPLES = ("__tuple__", "TensorShape")
 
 # Initializers and their like have a `class_name` too, but neither `trainable` nor `sparse`.
@@ -108,8 +109,8 @@ def _layer(entry: Any) -> KerasLayer:
 
 def _check_sizes(name: str, config: dict[str, Any]) -> None:
     """Where all numbers became text, nothing tells them from the names and words that were."""
-    for key in _SIZES:
-        given = config.get(key)
+    for key in filter(config.__contains__, _SIZES):
+        given = config[key]
         for size in given if isinstance(given, list) else [given]:
             if isinstance(size, str) and size.isdecimal():
                 raise InputError(
@@ -123,24 +124,26 @@ def _plain(item: Any, depth: int, is_data: bool = False) -> Any:
 
     It also bounds the depth of all that later walks the entry.
     """
+    if type(item) is float:
+        return int(item) if not is_data and item.is_integer() else item
     if depth > _DEEPEST:
         raise InputError("the Keras JSON is nested too deeply")
-    if isinstance(item, list):
-        return [_plain(member, depth + 1, is_data) for member in item]
-    if isinstance(item, float) and not is_data and item.is_integer():
-        return int(item)
-    if not isinstance(item, dict):
+    depth += 1
+    if type(item) is list:
+        return [one if type(one) in _SCALARS else _plain(one, depth, is_data) for one in item]
+    if type(item) is not dict:
         return item
-    if item.get("class_name") in _TUPLES:
+    if (tag := item.get("class_name")) in _TUPLES:
         config = item.get("config")
         members = config.get("value") if isinstance(config, dict) else config
-        return _plain(item.get("items", members), depth + 1, is_data)
-    is_data &= item.get("class_name") != "__keras_tensor__"
-    return {
-        key: _plain(one, depth + 1, is_data or key in _DATA)
-        for key, one in item.items()
-        if key != "shared_object_id"  # an address, which only an object's later mentions have
-    }
+        return _plain(item.get("items", members), depth, is_data)
+    is_data &= tag != "__keras_tensor__"
+    plain = item.copy()
+    plain.pop("shared_object_id", None)  # an address, which only an object's later mentions have
+    for key, one in plain.items():
+        if type(one) not in _SCALARS:
+            plain[key] = _plain(one, depth, is_data or key in _DATA)
+    return plain
 
 
 def declared(dtype: Any, shape: Any) -> Declared:

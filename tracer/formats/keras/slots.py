@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from tracer.formats.keras.layers import KerasLayer, parse_layer
@@ -41,8 +42,6 @@ def slots_of(layer: KerasLayer) -> list[KerasWeightSlot]:
     name, config = layer.class_name, layer.config
     if layer.is_custom:
         return []
-    if re.fullmatch(r"SimpleRNN|GRU|LSTM|ConvLSTM\dD", name):
-        return [KerasWeightSlot(role, "cell/") for role in _GATES.split() if _has(layer, role)]
     if name in ("MultiHeadAttention", "GroupedQueryAttention"):
         return [
             KerasWeightSlot(
@@ -68,10 +67,16 @@ def slots_of(layer: KerasLayer) -> list[KerasWeightSlot]:
     if name == "StackedRNNCells" and isinstance(config.get("cells"), list):
         cells = folders(map(parse_layer, config["cells"]))
         return [slot for key, cell in cells for slot in _within(cell, f"{key}/", f"cells/{key}/")]
-    roles = next((roles for key, roles in _OWN.items() if re.fullmatch(key, name)), "").split()
-    return [
-        KerasWeightSlot(role, "", role not in _UNTRAINED) for role in roles if _has(layer, role)
-    ]
+    return [slot for slot in _possible_slots(name) if _has(layer, slot.role)]
+
+
+@lru_cache(256)
+def _possible_slots(class_name: str) -> list[KerasWeightSlot]:
+    """Those of a class that holds no other layer. Its config may switch some off."""
+    if re.fullmatch(r"SimpleRNN|GRU|LSTM|ConvLSTM\dD", class_name):
+        return [KerasWeightSlot(role, "cell/") for role in _GATES.split()]
+    roles = next((roles for key, roles in _OWN.items() if re.fullmatch(key, class_name)), "")
+    return [KerasWeightSlot(role, "", role not in _UNTRAINED) for role in roles.split()]
 
 
 def _within(inner: KerasLayer, role: str, folder: str) -> list[KerasWeightSlot]:
@@ -102,7 +107,12 @@ def folders(layers: Iterable[KerasLayer]) -> Iterator[tuple[str, KerasLayer]]:
     """An archive names a list's layers by their classes: conv2d, conv2d_1, and so on."""
     counts: Counter[str] = Counter()
     for layer in layers:
-        words = re.sub("(.)([A-Z][a-z]+)", r"\1_\2", re.sub(r"\W", "", layer.class_name))
-        name = re.sub("([a-z])([A-Z])", r"\1_\2", words).lower()
+        name = _folder_name(layer.class_name)
         yield f"{name}_{counts[name]}" if counts[name] else name, layer
         counts[name] += 1
+
+
+@lru_cache(256)
+def _folder_name(class_name: str) -> str:
+    words = re.sub("(.)([A-Z][a-z]+)", r"\1_\2", re.sub(r"\W", "", class_name))
+    return re.sub("([a-z])([A-Z])", r"\1_\2", words).lower()

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from tracer.formats.tensorflow.nodes import FileContext, NodesByName, declared_shapes
+from tracer.formats.tensorflow.nodedef import declared_shapes
+from tracer.formats.tensorflow.nodes import FileContext, NodesByName
 from tracer.formats.tensorflow.schema import DTYPES
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value

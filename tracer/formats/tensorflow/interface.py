@@ -41,7 +41,9 @@ def top_level(body: NodesByName, signature: Any | None, prune: bool) -> Graph:
         value.constant = None
         if (node := _producer(body, value)).op not in PLACEHOLDERS:
             _cut(node, value)
-    kept = {node for node in nodes if not _LEFT_OVER.search(node.name)}
+    kept = {
+        node for node in {*placeholders}.intersection(nodes) if not _LEFT_OVER.search(node.name)
+    }
     found = [first for node in placeholders if node in kept and (first := node.outputs[0])]
     inputs = list(dict.fromkeys(fed + found))
     nodes = [node for node in nodes if any(node.outputs) or not node.outputs]

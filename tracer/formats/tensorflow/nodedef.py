@@ -7,16 +7,24 @@ functions their names and bytes `str`. Defaults that the file leaves out are not
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracer.formats.faults import Faults
+from tracer.formats.sharing import AttributePool
 from tracer.formats.tensorflow.schema import DTYPES, SCHEMA
 from tracer.formats.tensorflow.tensors import constant_of, length_fault, shape_of
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.errors import InputError
+from tracer.ir.types import Declared
 from tracer.wire.protobuf import Document, WireError
 
 _MEMO_LIMIT = 256  # bytes; longer attributes are weights, and do not recur
+
+
+class NodeAttributes(NamedTuple):
+    settings: dict[str, Any]  # shared by like nodes
+    stored_types: list[Declared]  # of the results, from `_output_shapes`
+    value: Any  # of a constant
 
 
 class AttributeReader:
@@ -26,7 +34,23 @@ class AttributeReader:
         self._document, self._elided = document, elided
         self._memo: dict[bytes, tuple[str, Any] | None] = {}
         self._misfits: dict[Constant, tuple[int, int, str]] = {}
+        self._by_entries: dict[tuple[bytes, ...], NodeAttributes] = {}
+        self._pool = AttributePool()
         self.faults = Faults()
+
+    def of_node(self, entries: Iterable[bytes], is_constant: bool) -> NodeAttributes:
+        """Raises WireError."""
+        key = tuple(entries)
+        if is_constant or (found := self._by_entries.get(key)) is None:
+            stated = self.read(key)
+            shapes = declared_shapes(stated.pop("_output_shapes", None))
+            value = stated.pop("value", None) if is_constant else None
+            # The attributes are a map, which TensorFlow writes in another order for each node.
+            settings = self._pool.shared(dict(sorted(stated.items())))
+            found = NodeAttributes(settings, [Declared(None, shape) for shape in shapes], value)
+            if not is_constant:
+                self._by_entries[key] = found
+        return found
 
     def read(self, entries: Iterable[bytes]) -> dict[str, Any]:
         """Raises WireError."""
@@ -87,3 +111,10 @@ def decode_node(data: bytes) -> tuple[str, dict[str, Any]]:
         raise InputError(f"a TensorFlow node {error}") from None
     attributes.pop("_output_shapes", None)
     return node.op, attributes
+
+
+def declared_shapes(attribute: Any) -> list[tuple[int | None, ...] | None]:
+    """The shapes in a list attribute; none if it holds anything else."""
+    if type(attribute) is list and all(one is None or type(one) is tuple for one in attribute):
+        return attribute
+    return []

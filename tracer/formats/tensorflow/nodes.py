@@ -19,7 +19,6 @@ from tracer.ir.dtypes import FLOATS
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.order import running_order
-from tracer.ir.types import Declared
 
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2", "_Arg"})
 _CONSTANTS = frozenset({"Const", "HostConst"})
@@ -63,12 +62,13 @@ class NodesByName:
         self._starts: dict[str, dict[str, int]] = {}  # for ops whose args are known
         self._guessed: dict[str, dict[tuple[str, int], int]] = {}
         self._in_order = True
-        self._unlinked: set[Node] = set()
-        pending = [(self._add(node_def), node_def.input) for node_def in node_defs]
-        self._unlinked.update(self.nodes.values())
+        # The first result of each node that has its inputs, by the name that later nodes use.
+        self._linked: dict[str, Value | None] = {}
+        pending = [(self._add(node_def), node_def.input[:]) for node_def in node_defs]
         for node, references in pending:
             self._link(node, references)
-            self._unlinked.remove(node)
+            is_read_by_name = node.outputs and node.name not in self._arguments
+            self._linked[node.name] = node.outputs[0] if is_read_by_name else None
         for name in _odd_names(self.nodes):
             self._refuse(self.nodes[name], "TensorFlow forbids its name", "use A-Z a-z 0-9 . _ - /")
 
@@ -97,11 +97,11 @@ class NodesByName:
         node = self.nodes.get(name) or self.producer(name)
         if node is None:
             raise InputError(f"{self._place(reader)} reads {reference}, but no node has that name")
-        if node in self._unlinked:
+        if node.name not in self._linked:
             self._in_order = False
         results = self._results[node.name]
         index = self._index(node, port) if port else 0
-        if index is not None and node.name not in self._starts and index < MOST_RESULTS:
+        if index and len(results) <= index < MOST_RESULTS and node.name not in self._starts:
             self._context.results.add(index + 1 - len(results))
             results += [Value(f"{name}:{i}") for i in range(len(results), index + 1)]
         if index is None or index >= len(results):
@@ -137,22 +137,20 @@ class NodesByName:
             raise InputError(f"{self._place(f'the name {name!r}')} is given to two nodes")
         if not op:
             raise InputError(f"{self._place(f'node {name!r}')} names no op")
-        attributes = context.attributes.read(node_def.attr)
-        shapes = declared_shapes(attributes.pop("_output_shapes", None))
-        args = context.output_args.get(op)
-        if args is None:
-            count = len(shapes) or 1
+        attributes, types, inline = context.attributes.of_node(node_def.attr[:], op in _CONSTANTS)
+        if (args := context.output_args.get(op)) is None:
+            count = len(types) or 1
         else:
             self._starts[name], count = layout(name, args, attributes)
             context.results.add(count)
-        results = self._results[name] = [Value(f"{name}:{i}") for i in range(count)]
-        if results:
-            results[0].name = name
+        results = self._results[name] = [Value(f"{name}:0", None, None, name)] if count else []
+        if count > 1:
+            results += [Value(f"{name}:{index}") for index in range(1, count)]
         if op in _CONSTANTS and results:
-            results[0].constant = self._constant(name, attributes)
-        elif len(shapes) == count and op not in _MISSTATED and attributes.get("T") != "resource":
-            for value, shape in zip(results, shapes):
-                value.declared = Declared(None, shape)
+            results[0].constant = self._constant(name, inline, attributes.get("dtype"))
+        elif len(types) == count and op not in _MISSTATED and attributes.get("T") != "resource":
+            for value, declared in zip(results, types):
+                value.declared = declared
         node = Node(name, "tensorflow", op, (), results, attributes, context.producer)
         if self._has_stacks or node_def.HasField("experimental_debug_info"):
             argument = next(iter(self._arguments), "")
@@ -160,12 +158,11 @@ class NodesByName:
         self.nodes[name] = node
         return node
 
-    def _constant(self, name: str, attributes: dict[str, Any]) -> Constant:
-        inline = attributes.pop("value", None)
+    def _constant(self, name: str, inline: Any, dtype: Any) -> Constant:
         weights = self._context.weights
         apart = weights.get(f"{self._function}/{name}") or weights.get(name)
         if apart is not None:
-            return _retyped(apart, attributes.get("dtype"))
+            return _retyped(apart, dtype)
         if not isinstance(inline, Constant):
             raise InputError(f"{self._place(f'the constant {name}')} has no value")
         self._context.attributes.check_length(name, inline)
@@ -176,12 +173,12 @@ class NodesByName:
         after: list[Node] = []
         for reference in references:
             if not reference.startswith("^"):
-                inputs.append(self.value(reference, node.name))
+                inputs.append(self._linked.get(reference) or self.value(reference, node.name))
                 if after:
                     self._refuse(node, "it lists a control input before a tensor", "list it last")
             elif before := self.producer(reference[1:]):
                 after.append(before)
-                if before in self._unlinked:
+                if before.name not in self._linked:
                     self._in_order = False
             else:  # pruning tools leave these
                 self._refuse(
@@ -202,13 +199,6 @@ def _odd_names(names: Collection[str]) -> Iterable[str]:
     joined = "\0".join(["", *names]).encode(errors="replace")
     is_odd = joined.translate(None, _NAME_BYTES) or re.search(rb"\0[_/>\0-]", joined)
     return filterfalse(_NAME.fullmatch, names) if is_odd else ()
-
-
-def declared_shapes(attribute: Any) -> list[tuple[int | None, ...] | None]:
-    """The shapes in a list attribute; none if it holds anything else."""
-    if type(attribute) is list and all(one is None or type(one) is tuple for one in attribute):
-        return attribute
-    return []
 
 
 def _retyped(stored: Constant, dtype: Any) -> Constant:

@@ -34,9 +34,9 @@ def shape_of(message: Any) -> tuple[int | None, ...] | None:
 def constant_of(document: Document, tensor: Any, elided: Absent | None = None) -> Constant:
     """A tensor that lists no elements is all zeros, unless the format says that they are elided."""
     dtype = DTYPES.get(tensor.dtype, "variant")
-    shape = tuple(dim.size for dim in tensor.tensor_shape.dim)
+    shape = tuple([dim.size for dim in tensor.tensor_shape.dim[:]])
     check_rank(shape)
-    if any(size < 0 for size in shape):
+    if shape and min(shape) < 0:
         raise InputError(f"a constant has the shape {shape}, with a negative size")
     constant = Constant(dtype, shape, b"")
     if dtype in ("variant", "resource"):
@@ -54,13 +54,13 @@ def length_fault(
     document: Document, tensor: Any, constant: Constant
 ) -> tuple[int, int, str] | None:
     """What the tensor holds and what it should, if they differ. A short list is no fault."""
-    if isinstance(constant.payload, Absent) or not constant.byte_count:
+    if isinstance(constant.payload, Absent) or not (wanted := constant.byte_count):
         return None
     lengths = document.skimmed_lengths(tensor) if tensor.skimmed else {}
     if length := len(tensor.tensor_content) or lengths.get("tensor_content"):
         is_packed = (bit_width(constant.dtype) or 0) < 8  # or not: writers differ
-        fits = length == constant.byte_count or (is_packed and length == constant.size)
-        return None if fits else (length, constant.byte_count, "bytes")
+        fits = length == wanted or (is_packed and length == constant.size)
+        return None if fits else (length, wanted, "bytes")
     field = _ELEMENT_FIELDS.get(constant.dtype, "int_val")
     if field in _FIXED_WIDTHS:
         count = len(getattr(tensor, field)) + lengths.get(field, 0) // _FIXED_WIDTHS[field]

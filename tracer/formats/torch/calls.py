@@ -49,11 +49,11 @@ def call_node(
     inputs: list[Value] = []
 
     def placed(argument: Any) -> Any:
-        if isinstance(argument, Value | NumberResult):
-            is_tensor = isinstance(argument, Value)
-            inputs.append(argument if isinstance(argument, Value) else argument.value)
-            return ("tensor" if is_tensor else "number", len(inputs) - 1)
-        return [placed(one) for one in argument] if isinstance(argument, list) else argument
+        kind = type(argument)
+        if kind is Value or kind is NumberResult:
+            inputs.append(argument if kind is Value else argument.value)
+            return ("tensor" if kind is Value else "number", len(inputs) - 1)
+        return [placed(one) for one in argument] if kind is list else argument
 
     attributes: dict[str, Any] = {}
     operands = {}

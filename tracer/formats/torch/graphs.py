@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import marshal
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
 from tracer.formats.faults import repeated
 from tracer.formats.origins import REMEMBERED, line_in_traceback, torch_modules
+from tracer.formats.sharing import AttributePool
 from tracer.formats.torch.calls import WRITTEN_ARGUMENTS, NumberResult, call_node
 from tracer.formats.torch.enums import DTYPES, LAYOUTS, MEMORY_FORMATS
 from tracer.formats.torch.mutation import mark_overwritten
@@ -62,7 +64,7 @@ class ProgramReader:
 
     def main(self) -> Graph:
         stored, signature = self._module["graph"], self._module["signature"]
-        graph, written = _TorchGraphReader(stored, is_autocast=False).read("forward")
+        graph, written = _TorchGraphReader(stored, AttributePool(), False).read("forward")
         # A program without in-place ops returns each new value, and says what it is for.
         results = {value.id: value for value in graph.outputs}
         updates = {
@@ -104,8 +106,9 @@ class ProgramReader:
 class _TorchGraphReader:
     """One graph. Names are its own, and a body takes all that it needs as inputs."""
 
-    def __init__(self, stored: Any, is_autocast: bool) -> None:
-        self._stored, self._is_autocast = stored, is_autocast
+    def __init__(self, stored: Any, pool: AttributePool, is_autocast: bool) -> None:
+        self._stored, self._pool, self._is_autocast = stored, pool, is_autocast
+        self._types: dict[bytes, Declared] = {}
         self._values: dict[str, Value] = {}
         self._keys: dict[Value, str] = {}  # the names of values that have succeeded others
         self._opens_autocast = False
@@ -130,12 +133,7 @@ class _TorchGraphReader:
         return Graph(name, inputs, outputs, nodes, constants, in_place=in_place), changed
 
     def _node(self, stored: Any) -> Node:
-        target = str(stored["target"])
-        op = target.removeprefix("torch.ops.")
-        has_schema = op != target and not op.startswith("higher_order.")
-        callee = ".".join(op.split(".")[:2])
-        if op == target:  # a Python function on sizes, such as _operator.add or torch.sym_max
-            callee = f"operator.{op.rpartition('.')[2].strip('_')}"
+        op, callee, has_schema = _op_names(str(stored["target"]))
         self._opens_autocast = callee == "higher_order.wrap_with_autocast"
         arguments = {}
         for place, one in enumerate(stored["inputs"]):
@@ -143,7 +141,8 @@ class _TorchGraphReader:
             arguments[str(one["name"] if is_named else place)] = self._argument(one["arg"])
         results = [one if isinstance(one, Value) else None for one in self._flat(stored["outputs"])]
         name = stored.get("name") or next((one.id for one in results if one), op)
-        results, outs = results if any(results) else [], list[str]()
+        outs: Sequence[str] = ()
+        results = results if any(results) else []
         if has_schema:
             callee, outs = _resolved(op, arguments, len(results))
         for place in WRITTEN_ARGUMENTS.get(callee, ()):
@@ -151,8 +150,8 @@ class _TorchGraphReader:
                 results.append(self._succeeded(old, f"{name}.{place}"))
         node = call_node(str(name), op, callee, arguments, results, outs)
         node.stated_origin = partial(_origin, stored.get("metadata"))
-        if self._is_autocast:
-            node.attributes = {**node.attributes, "_typed_as_stated": True}
+        marks = {"_typed_as_stated": True} if self._is_autocast else {}
+        node.attributes = self._pool.shared({**node.attributes, **marks})
         return node
 
     def _succeeded(self, old: Value, name: str) -> Value:
@@ -163,16 +162,19 @@ class _TorchGraphReader:
         return new
 
     def _flat(self, arguments: Any) -> list[Any]:
-        found = [self._argument(argument) for argument in arguments]
-        flat = [one for group in found for one in (group if isinstance(group, list) else [group])]
-        return [one.value if isinstance(one, NumberResult) else one for one in flat]
+        flat = []
+        for found in map(self._argument, arguments):
+            for one in found if type(found) is list else (found,):
+                flat.append(one.value if type(one) is NumberResult else one)
+        return flat
 
     def _argument(self, argument: Any) -> Any:
-        return self._decoded(*_chosen(argument))
+        ((kind, content),) = argument.items()
+        return self._decoded(kind, content)
 
     def _decoded(self, kind: str, content: Any) -> Any:
         if kind == "as_tensor":
-            return self._value(content["name"], None)
+            return self._values.get(content["name"]) or self._value(content["name"], None)
         if kind in PLAIN:
             return PLAIN[kind](content)
         if kind in LISTS:
@@ -186,7 +188,8 @@ class _TorchGraphReader:
         if kind == "as_string_to_argument":
             return [[str(key), self._argument(item)] for key, item in content.items()]
         if kind == "as_graph":
-            body = _TorchGraphReader(content["graph"], self._is_autocast or self._opens_autocast)
+            is_autocast = self._is_autocast or self._opens_autocast
+            body = _TorchGraphReader(content["graph"], self._pool, is_autocast)
             return body.read(str(content["name"]))[0]
         raise ValueError(f"an argument is of the unknown kind {kind}")
 
@@ -194,10 +197,24 @@ class _TorchGraphReader:
         if (value := self._values.get(name)) is None:
             declared = Declared(dtype, ()) if dtype else None
             if meta := self._stored["tensor_values"].get(name):
-                shape = tuple([stored_dim(size) for size in meta["sizes"]])
-                declared = Declared(DTYPES.get(meta["dtype"]), shape)
+                declared = self._declared(meta["dtype"], meta["sizes"])
             value = self._values[name] = Value(str(name), declared)
         return value
+
+    def _declared(self, dtype: Any, sizes: Any) -> Declared:
+        key = marshal.dumps((dtype, sizes), 2)
+        if key not in self._types:
+            self._types[key] = Declared(DTYPES.get(dtype), tuple(map(stored_dim, sizes)))
+        return self._types[key]
+
+
+@lru_cache(REMEMBERED)
+def _op_names(target: str) -> tuple[str, str, bool]:
+    """The op, its name without the overload, and whether it has a schema."""
+    op = target.removeprefix("torch.ops.")
+    if op == target:  # a Python function on sizes, such as _operator.add or torch.sym_max
+        return op, f"operator.{op.rpartition('.')[2].strip('_')}", False
+    return op, ".".join(op.split(".")[:2]), not op.startswith("higher_order.")
 
 
 def _resolved(op: str, arguments: dict[str, Any], results: int) -> tuple[str, list[str]]:

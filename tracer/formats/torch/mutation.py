@@ -29,6 +29,8 @@ def mark_overwritten(nodes: Sequence[Node], outputs: Sequence[Value]) -> dict[Va
 
     Returns the tensors whose own memory is written to, with what becomes of each.
     """
+    if not any(map(_writes, nodes)):
+        return {}
     storage: dict[Value, Value] = {}
     made: dict[Value, tuple[int, Node]] = {}
     written: dict[Value, tuple[int, Node]] = {}
@@ -70,6 +72,11 @@ def mark_overwritten(nodes: Sequence[Node], outputs: Sequence[Value]) -> dict[Va
     for value in outputs:
         use(value, None)
     return {memory: Buffer(memory, final, writers[memory]) for memory, final in finals.items()}
+
+
+def _writes(node: Node) -> bool:
+    stated = node.attributes
+    return "_in_place" in stated or "_outs" in stated or node.rule in WRITTEN_ARGUMENTS
 
 
 def _outs(node: Node) -> list[Value | None]:

@@ -62,7 +62,7 @@ def _names_known_classes(op: TargetOp) -> Breach | None:
 
 def _finds_its_weights(op: TargetOp) -> Breach | None:
     """It looks a weight up by a name that starts with the layer's."""
-    layer = op.node.attributes.get("name") if op.key.startswith("keras:") else None
+    layer = op.node.name if op.key.startswith("keras:") else None
     for value in op.node.inputs if layer else ():
         scopes = value.id.split("/")[:-1] if value and value.constant else []
         if value and layer in scopes and layer != scopes[0]:
