@@ -6,7 +6,12 @@ import pytest
 import tracer
 from tests.models import at, found, real_shapes, save, shapes, traced
 from tracer.engine.patterns import Pattern, Patterns
+from tracer.engine.record import Options
+from tracer.engine.run import run
 
+SAMPLES = """attention.onnx attention.ort broken_head.onnx classifier.pte decoder.pt2 mobilenet.h5
+    detector.ncnn.param mobilenet.tflite mobilenet.xml mobilenet_saved_model patches.mlir unet.pb
+    sentiment_tfjs upscaler.mlpackage"""
 COPIES = range(4)  # the last two at least can follow a pattern
 
 
@@ -19,7 +24,7 @@ def followed(monkeypatch):
     """The types of the ops that took their steps from a pattern."""
     ops, follow = [], Pattern.follow
     monkeypatch.setattr(
-        Pattern, "follow", lambda self, visit: ops.append(visit.node.op) or follow(self, visit)
+        Pattern, "follow", lambda self, at, refs: ops.append(at.node.op) or follow(self, at, refs)
     )
     return ops
 
@@ -100,13 +105,47 @@ def test_a_given_shape_replaces_a_patterns(model):
     assert shapes(traced(path, shapes={"y3": [7]}))["z"] == [7]
 
 
-@pytest.mark.parametrize("name", ["unet.pb", "mobilenet_saved_model", "broken_head.onnx"])
-def test_a_sample_traces_alike_with_every_pattern_and_with_none(
+def test_ops_with_several_results_or_with_no_step_share_patterns(model, followed):
+    layer = "a#, b# = Split<num_outputs=2>(x)\n c# = Identity(b#)\n y#, m# = Dropout(c#)"
+    path = model(f"g (float[6,N] x) => (y0, y1, y2, y3) {{ {repeated(layer)} }}")
+    stated = shapes(traced(path))
+    assert {"Split", "Identity"} <= set(followed)
+    assert [at(stated[f"y{n}"], N=2) for n in COPIES] == real_shapes(path, x=(6, 2))
+
+
+def spelled_out(path):
+    """Each op's steps, with every tensor numbered by its first use."""
+    trace, numbers = run(tracer.load(path), Options()), {}
+
+    def tensors(refs):
+        return [
+            ref and (numbers.setdefault(ref, len(numbers)), ref.fact.dtype, str(ref.fact.shape),
+                     str(ref.fact.contents), ref.origin and (ref.origin.kind, ref.origin.detail),
+                     ref.constant and numbers.setdefault(ref.constant, len(numbers)),
+                     ref.value and ref.value.id)
+            for ref in refs
+        ]  # fmt: skip
+
+    return [(one.code, one.site and one.site.node.name) for one in trace.findings], [
+        (
+            [
+                (type(step.meaning), tensors(step.operands), tensors(step.results))
+                for step in visit.steps
+            ],
+            tensors(visit.outputs),
+            visit.unread,
+        )
+        for visit in trace.visits()
+    ]
+
+
+@pytest.mark.parametrize("name", SAMPLES.split())
+def test_a_sample_has_the_same_steps_with_every_pattern_and_with_none(
     samples, name, followed, monkeypatch
 ):
     find = Patterns.find
     monkeypatch.setattr(Patterns, "find", lambda *node: find(*node) or find(*node) or find(*node))
-    shared = traced(samples / name)
+    shared = spelled_out(samples / name)
     assert followed
     monkeypatch.setattr(Patterns, "find", lambda *_: None)
-    assert traced(samples / name) == shared
+    assert spelled_out(samples / name) == shared

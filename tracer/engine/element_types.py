@@ -36,15 +36,20 @@ class TypeChecks:
         op = self._ops[node.dialect, node.rule or node.op, node.version]
         return op.ties(node, visit.inputs) if op else []
 
-    def is_sound(self, node: Node, operands: Sequence[Ref | None], result: Ref) -> bool:
+    def is_sound(
+        self, node: Node, operands: Sequence[Ref | None], results: Sequence[Ref | None]
+    ) -> bool:
         """Whether `check` has nothing to do for any node of this kind, declared types apart."""
-        kind: list[object] = [node.dialect, node.op, node.rule, node.version, result.fact.dtype]
-        for ref in operands:
+        kind: list[object] = [node.dialect, node.op, node.rule, node.version, len(results)]
+        for ref in (*operands, *results):
             kind.append(ref and ref.fact.dtype)
         if (key := tuple(kind)) in self._sound:
             return True
         op = self._ops[node.dialect, node.rule or node.op, node.version]
-        if op and op.results(node, operands) not in ([None], [result.fact.dtype]):
+        wanted = op.results(node, operands) if op else ()
+        if wanted is None or any(
+            ref and dtype not in (ref.fact.dtype, None) for ref, dtype in zip(results, wanted)
+        ):
             return False
         if not (op and (op.keys or op.lists)):  # or its attributes have a say
             self._sound.add(key)

@@ -1,197 +1,223 @@
-"""Spares the rule of a node that is like an earlier one, as most nodes of a deep model are.
+"""Lets a node copy the steps of an earlier node that is like it, instead of running its rule.
 
-Two nodes are alike if they have one op, one attribute object, and operands of which the same is
-known. The rule is run on stand-ins that have *only* what such nodes share. If it ends without
-reaching for anything else, its steps hold for every node of that kind.
+Two nodes are alike if they have the same op, the same attribute object, and operands of which the
+same is known. Most nodes of a deep model are like an earlier one. For the first, the rule is run on
+stand-ins (`stand_ins.py`), and its steps are kept as a `Pattern`.
+
+So a reader gains by giving equal attributes one object, and likewise equal declared types.
 """
 
 from __future__ import annotations
 
+import os
 import weakref
-from collections.abc import Callable, Sequence
-from operator import itemgetter
-from types import MappingProxyType
-from typing import Any, NoReturn, TypeAlias, cast
+from collections.abc import Sequence
+from dataclasses import replace
 
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import rule_for
-from tracer.dims import Cause, unknown_cause
+from tracer.dims import unknown_cause
 from tracer.engine.element_types import TypeChecks
 from tracer.engine.node_checks import NodeChecks
 from tracer.engine.settling import is_settled
-from tracer.facts.fact import Fact
+from tracer.engine.stand_ins import (
+    SOME_ABSENT_WEIGHT,
+    HiddenFloats,
+    NotShared,
+    StandInNode,
+    StandInScope,
+    StandInTensor,
+    shared_origin,
+)
+from tracer.facts.scope import Unknowable
+from tracer.ir.constant import Absent, Constant
 from tracer.ir.dtypes import FLOATS
+from tracer.ir.errors import InputError
 from tracer.ir.graph import Node, Value
-from tracer.meanings.meaning import Meaning
+from tracer.meanings.elementwise import Copy
 from tracer.steps.record import Ref, Step, Visit
 from tracer.steps.scope import TraceScope
 
 _MOST_TRIES = 2  # the first node of a kind may add a requirement, which the second finds there
-
-# An operand that was left out is None, and no step picks it.
-_Picker: TypeAlias = Callable[[list[Ref | None]], Sequence[Ref]]
-# A step's meaning, what picks its operands from the tensors so far, and its result.
-_Recipe: TypeAlias = tuple[Meaning, _Picker, Fact, Cause | None]
+_BY_STATED_TYPES = -1  # the rule reads what the file states of its tensors, so that is in the key
 
 
 class Pattern:
-    """The steps of every node of one kind. The last one makes the node's result."""
+    """The steps of every node of one kind, as they were made on stand-ins."""
 
-    __slots__ = ("attributes", "declarable", "likeness", "literals", "recipes", "unread")
+    __slots__ = ("_literals", "_only_step", "_outputs", "_steps", "results", "unread")
 
-    def __init__(self, op: Lowering, likeness: object) -> None:
-        made = [step.results[0] for step in op.steps]
-        used = dict.fromkeys(ref for step in op.steps for ref in step.operands)
-        others = {*op.operands, *made}
-        self.literals = [ref for ref in used if ref not in others]
-        places = {ref: place for place, ref in enumerate([*op.operands, *self.literals, *made])}
-        self.recipes: list[_Recipe] = [
-            (step.meaning, _picker([places[one] for one in step.operands]), ref.fact, ref.origin)
-            for step, ref in zip(op.steps, made)
-        ]
-        self.unread, self.likeness = op.unread(), likeness
-        self.declarable = (made[-1].fact.dtype, None)  # the types that a file may store for it
-        self.attributes = op.node.attributes  # kept alive, since its id is in a key
+    def __init__(self, op: Lowering, results: Sequence[Ref | None]) -> None:
+        """`results` has a tensor for each of the node's outputs that is not left out."""
+        self.results, self.unread = results, op.unread() if op.node.attributes else ()
+        self._only_step: Step | None = None
+        if len(op.steps) == len(results) == 1:  # the usual case, which needs no lists of places
+            step = op.steps[0]
+            if [*step.operands] == op.operands and step.results == results:
+                self._only_step = step
+                return
+        made = [ref for step in op.steps for ref in step.results]
+        used = [*[ref for step in op.steps for ref in step.operands], *filter(None, results)]
+        known = {*op.operands, *made}
+        self._literals = [ref for ref in dict.fromkeys(used) if ref not in known]
+        places = {ref: place for place, ref in enumerate([*op.operands, *self._literals, *made])}
+        self._steps = [(step, [places[ref] for ref in step.operands]) for step in op.steps]
+        self._outputs = [places[ref] if ref else None for ref in results]
 
-    def follow(self, visit: Visit) -> Ref:
-        """Gives the visit steps of its own, and returns their result."""
-        tensors = [*visit.inputs]
-        for literal in self.literals:
-            tensors.append(Ref(literal.fact, None, literal.origin, literal.constant))
-        steps = []
-        for meaning, pick, fact, origin in self.recipes:
-            step = Step(meaning, pick(tensors), visit)
-            result = Ref(fact, step, origin)
-            step.results = (result,)
-            steps.append(step)
-            tensors.append(result)
-        visit.steps, visit.unread, result.likeness = steps, self.unread, self.likeness
-        return result
+    def follow(self, visit: Visit, refs: dict[Value, Ref]) -> None:
+        """Gives the visit steps of its own, and enters their results in `refs`."""
+        visit.unread, inputs, values = self.unread, visit.inputs, visit.node.outputs
+        if (model := self._only_step) and (value := values[0]):
+            step, like = Step(model.meaning, inputs, visit), model.results[0]  # type: ignore[arg-type]
+            refs[value] = ref = Ref(like.fact, step, like.origin, None, value, visit, like.likeness)
+            visit.outputs = step.results = (ref,)
+            visit.steps = (step,)
+            return
+        tensors: list[Ref] = [*inputs]  # type: ignore[list-item]  # no step reads one that is None
+        for like in self._literals:
+            constant = like.constant and _own_constant(like.constant, visit.node)
+            tensors.append(Ref(like.fact, None, like.origin, constant, None, None, like.likeness))
+        visit.steps = steps = []
+        for model, places in self._steps:
+            steps.append(step := Step(model.meaning, [tensors[place] for place in places], visit))
+            step.results = results = []
+            for like in model.results:
+                results.append(Ref(like.fact, step, like.origin, None, None, None, like.likeness))
+            tensors += results
+        visit.outputs = outputs = [None if at is None else tensors[at] for at in self._outputs]
+        for value, output in zip(values, outputs):
+            if value and output:
+                refs[value], output.value, output.visit = output, value, visit
+
+
+def _own_constant(constant: Constant, node: Node) -> Constant:
+    """A weight that the rule made up, since the file lacks it, is another one in each layer."""
+    is_made_up = isinstance(constant.payload, Absent) and constant not in node.attributes.values()
+    return replace(constant) if is_made_up else constant
 
 
 class Patterns:
+    """The patterns of one walk, by the kind of node."""
+
     def __init__(self, checks: NodeChecks, scope: TraceScope, types: TypeChecks) -> None:
         self._checks, self._scope, self._types = checks, scope, types
-        self._attributes: set[int] = set()
+        self._stand_in_scope = StandInScope(scope)
+        self._seen_attributes: dict[int, object] = {}  # kept alive, since their ids are in keys
         self._likenesses: dict[tuple[object, ...], object] = {}
         self._kinds: dict[tuple[object, ...], Pattern | int] = {}  # or how many tries have failed
-        self._sealed = _Sealed(scope)
 
     def find(self, node: Node, operands: Sequence[Ref | None]) -> Pattern | None:
-        """The pattern for a node that has one result, if there is one yet."""
-        attributes = id(node.attributes) if node.attributes else 0
-        if attributes not in self._attributes:
-            self._attributes.add(attributes)
-            return None
-        scope, sealed = self._scope, self._sealed
-        if scope.knowledge.version != sealed.version or scope.requirements is not sealed.kept:
-            self._kinds, self._sealed = {}, _Sealed(scope)
-        parts: list[object] = [node.dialect, node.op, node.rule, node.version, attributes]
+        """The node's pattern, if it has one. The types that it declares must fit the pattern's."""
+        scope, last = self._scope, self._stand_in_scope
+        if scope.knowledge.version != last.version or scope.requirements is not last.requirements:
+            self._kinds, self._stand_in_scope = {}, StandInScope(scope)
+        attributes, values = id(node.attributes) if node.attributes else 0, node.outputs
+        given = 1 if len(values) == 1 else tuple(map(bool, values))
+        kind: tuple[object, ...] = node.op, node.dialect, node.rule, node.version, attributes, given
         for ref in operands:
-            parts.append(ref and (ref.likeness or self.likeness(ref)))
-        kind = tuple(parts)
+            kind += (ref and (ref.likeness or self._likeness(ref)),)
         found = self._kinds.get(kind, 0)
-        if isinstance(found, Pattern):
-            return found
-        pattern = self._recorded(node, operands) if found < _MOST_TRIES else None
-        self._kinds[kind] = pattern or found + 1
-        return pattern
+        if is_by_types := found is _BY_STATED_TYPES:
+            found = self._kinds.get(kind := kind + _stated_types(node), 0)
+        if isinstance(found, int):
+            if found >= _MOST_TRIES or attributes not in self._seen_attributes:
+                self._seen_attributes[attributes] = node.attributes
+                return None
+            stand_in = StandInNode(node)
+            pattern = None if self._checks.faults(node) else self._recorded(stand_in, operands)
+            if not pattern or not self._types.is_sound(node, operands, pattern.results):
+                self._kinds[kind] = found + 1
+                return None
+            if not is_by_types and stand_in.was_asked_for_types():
+                self._kinds[kind] = _BY_STATED_TYPES
+                kind += _stated_types(node)
+            found = self._kinds[kind] = pattern
+        place = 0
+        for value in values:
+            if value and value.declared:
+                result = found.results[place]
+                if result and value.declared.dtype not in (result.fact.dtype, None):
+                    return None
+            place += 1  # noqa: SIM113 (`enumerate` would take a tenth of this function's time)
+        return found
 
-    def likeness(self, ref: Ref) -> object:
+    def _likeness(self, ref: Ref) -> object:
         """One object for all tensors of which the same is known, the values of floats apart."""
-        fact = ref.fact
-        is_plain = fact.held is None
+        fact, constant = ref.fact, ref.constant
         contents = bool(fact.contents) if fact.dtype in FLOATS else fact.contents
-        known = (fact.dtype, fact.shape, contents, fact.cause, ref.origin)
+        stored = constant and (constant.dtype, constant.coding is None)
+        known = (fact.dtype, fact.shape, contents, fact.cause, shared_origin(ref), stored)
+        is_plain = fact.held is None
         ref.likeness = self._likenesses.setdefault(known, object()) if is_plain else object()
         return ref.likeness
 
-    def _recorded(self, node: Node, operands: Sequence[Ref | None]) -> Pattern | None:
-        # An unknown size is nearly always handed on, and then the rule would have run in vain.
-        sizes = [dim for ref in operands if ref for dim in ref.fact.shape or ()]
-        if any(map(unknown_cause, sizes)) or self._checks.faults(node):
-            return None
+    def _recorded(self, node: StandInNode, operands: Sequence[Ref | None]) -> Pattern | None:
+        """Runs the node's rule on stand-ins. None if its steps may not hold for like nodes."""
         rule, irrelevant = rule_for(node)
-        stand_ins = [ref and _stand_in(ref) for ref in operands]
-        no_control: Any = None
-        self._sealed.site = self._scope.site
-        op = Lowering(_nameless(node), stand_ins, self._sealed, no_control, irrelevant)
+        # An unknown size is nearly always handed on, and then the rule would run in vain.
+        if rule is None or any(map(_has_unknown_size, filter(None, operands))):
+            return None
+        scope, stand_ins = self._stand_in_scope, [ref and StandInTensor(ref) for ref in operands]
+        scope.site = Visit(node, None, stand_ins)
+        op = Lowering(node, [*stand_ins], scope, scope, irrelevant)
         try:
-            made = rule(op) if rule else None
-        except Exception:  # it reached for what a stand-in lacks; a real fault will recur
+            results = _results_of(op, rule(op), stand_ins)
+        except (NotShared, Unknowable, InputError):
             return None
-        results = [made] if isinstance(made, Ref) else made or ()
-        if not results or not results[0] or not _is_general(op, results[0]) or _keeps_floats(op):
+        except Exception:  # the rule is faulty, which the walk reports when it runs it again
+            if os.environ.get("TRACE_DEBUG"):
+                raise
             return None
-        if not self._types.is_sound(node, operands, results[0]):
+        op.operands = stand_ins  # a rule may have put others in their place
+        if _keeps_floats(stand_ins):
             return None
-        return Pattern(op, self.likeness(results[0]))
+        for result in filter(None, results):
+            self._likeness(result)
+        return Pattern(op, results)
 
 
-def _is_general(op: Lowering, result: Ref) -> bool:
-    """Whether the steps are a plain chain that ends in `result`, and can be copied as they are."""
-    if not op.steps or any(len(step.results) != 1 for step in op.steps):
-        return False
-    made = [step.results[0] for step in op.steps]
-    # An unknown size could be taken from the type that the file stores for each node.
-    is_known = not any(map(unknown_cause, result.fact.shape or ()))
-    return made[-1] is result and is_settled(result) and is_known
+def _results_of(
+    op: Lowering, made: Ref | Sequence[Ref | None] | None, operands: Sequence[Ref | None]
+) -> list[Ref | None]:
+    """A tensor for each output. Raises NotShared if the walk would have more to do for one."""
+    given = (made,) if isinstance(made, Ref) else made or ()
+    results: list[Ref | None] = []
+    for place, value in enumerate(op.node.outputs):
+        ref = given[place] if value and place < len(given) else None
+        if ref and (ref in operands or ref in results):
+            ref = op.emit(Copy(), ref)
+        # An unknown size could be filled in from the type that the file stores for each node.
+        if value and not (ref and is_settled(ref) and not _has_unknown_size(ref)):
+            raise NotShared
+        results.append(ref)
+    for step in op.steps:
+        for ref in step.results:
+            if ref.origin is SOME_ABSENT_WEIGHT:
+                raise NotShared
+    return results
 
 
-def _keeps_floats(op: Lowering) -> bool:
-    """Whether the rule put an operand's unread floats anywhere: in a result, or in a meaning."""
-    for ref in op.operands:
-        if ref and ref.fact.contents and ref.fact.dtype in FLOATS:
-            watch = weakref.ref(ref.fact.contents)
-            ref.fact.contents = None
+def _stated_types(node: Node) -> tuple[object, ...]:
+    """What the stand-ins of a node's values tell."""
+    stated: tuple[object, ...] = ()
+    for value in node.outputs:
+        stated += (id(value.declared), value.quantization is None) if value else ()
+    for value in node.inputs:
+        stated += (value and value.quantization is None,)
+    return stated
+
+
+def _has_unknown_size(ref: Ref) -> bool:
+    return any(map(unknown_cause, ref.fact.shape or ()))
+
+
+def _keeps_floats(stand_ins: Sequence[Ref | None]) -> bool:
+    """Whether the rule put an operand's hidden floats anywhere: in a result, or in a meaning."""
+    for ref in stand_ins:
+        hidden: object = ref and ref.fact.contents
+        if ref and isinstance(hidden, HiddenFloats):
+            watch = weakref.ref(hidden)
+            hidden = ref.fact.contents = None
             if watch() is not None:
                 return True
     return False
-
-
-class _Sealed(TraceScope):
-    """Lets a rule prove things and repeat a requirement, but make nothing that has a site."""
-
-    def __init__(self, scope: TraceScope) -> None:
-        super().__init__()
-        read_only: Any = MappingProxyType(scope.requirements)
-        self.knowledge, self.requirements = scope.knowledge, read_only
-        # What a rule can prove rests on these two. A branch has requirements of its own.
-        self.version, self.kept = scope.knowledge.version, scope.requirements
-
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise LookupError
-
-    cause = unknown = report = attempt = _refuse
-
-
-class _Unread:
-    """Stands for float contents. Weights differ from layer to layer, and few rules read them."""
-
-    def __eq__(self, other: object) -> NoReturn:
-        raise LookupError
-
-
-def _stand_in(ref: Ref) -> Ref:
-    """A tensor with no producer, name or bytes: to ask for one raises AttributeError."""
-    fact, blank = ref.fact, Ref.__new__(Ref)
-    if fact.contents and fact.dtype in FLOATS:
-        unread: Any = _Unread()
-        fact = Fact(fact.dtype, fact.shape, unread)
-    blank.fact, blank.origin = fact, ref.origin
-    return blank
-
-
-def _nameless(node: Node) -> Node:
-    blank = Node.__new__(Node)
-    blank.dialect, blank.op, blank.rule = node.dialect, node.op, node.rule
-    blank.version, blank.attributes = node.version, node.attributes
-    blank.outputs = (Value.__new__(Value),)
-    return blank
-
-
-def _picker(places: list[int]) -> _Picker:
-    """An itemgetter of one place would give the item, and not a sequence."""
-    if len(places) > 1:
-        return itemgetter(*places)
-    return cast(_Picker, itemgetter(slice(places[0], places[0] + 1) if places else slice(0)))

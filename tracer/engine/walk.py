@@ -127,17 +127,15 @@ class Walker:
                 continue
             for value in node.inputs:
                 inputs.append(refs.get(value) or self.ref(value) if value else None)
-            is_usual = len(node.outputs) == 1 and node not in edited and first not in given_shapes
-            if not (first and is_usual and (pattern := find_pattern(node, inputs))):
+            is_usual = node not in edited and (
+                not given_shapes or given_shapes.keys().isdisjoint(node.outputs)
+            )
+            if first and is_usual and (pattern := find_pattern(node, inputs)):
+                pattern.follow(visit, refs)
+                if changed and not changed.isdisjoint(inputs):
+                    changed.update(filter(None, visit.outputs))
+            else:
                 self.lower(visit)
-                continue
-            if (declared := first.declared) and declared.dtype not in pattern.declarable:
-                self.lower(visit)
-                continue
-            ref = refs[first] = pattern.follow(visit)
-            ref.value, ref.visit, visit.outputs = first, visit, (ref,)
-            if changed and not changed.isdisjoint(inputs):
-                changed.add(ref)
         return visits
 
     def ref(self, value: Value) -> Ref:

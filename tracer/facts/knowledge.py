@@ -85,7 +85,7 @@ class Knowledge:
         """The fact with all that has been learned since it was made."""
         if not self.learned:
             return fact
-        # Neither None nor the floats that a pattern leaves unread (engine/patterns.py) can change.
+        # Neither None nor a stand-in's hidden floats (engine/stand_ins.py) can change.
         if type(fact.contents) is not tuple and fact.held is None:
             resolved = self._resolved
             for dim in fact.shape or ():
