@@ -8,9 +8,10 @@ from ai_edge_litert import schema_py_generated as schema
 
 from tests.dialects.tflite.building import UNIONS, camel, new_model
 from tracer.formats.tflite.enums import DTYPES, ENUMS, OPERATORS
-from tracer.formats.tflite.options import options_of, read_options
+from tracer.formats.tflite.options import OptionsReader, options_of
 from tracer.formats.tflite.schema import SLOT
 from tracer.wire.flatbuffer import FlatBuffer
+from tracer.wire.flatcolumns import FlatColumns
 
 WITH_OPTIONS = [op for op in OPERATORS if options_of(op)]
 SAMPLES = {"?": True, "b": 1, "i": -70000, "I": 70000, "q": -(2**40), "f": 0.25}
@@ -23,7 +24,8 @@ def members(enum):
 def written(op, **options):
     net = new_model()
     net.op(op, **options)
-    return read_options(op, FlatBuffer(net.file()).root().tables(2)[0].tables(3)[0])
+    operators = FlatColumns.of(FlatBuffer(net.file()).root().tables(2)[0], 3)
+    return OptionsReader().attributes(op, operators)[0]
 
 
 def test_operators_and_dtypes_are_the_schemas():

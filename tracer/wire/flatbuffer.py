@@ -7,17 +7,19 @@ import struct
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from operator import add
 from typing import Any, TypeVar
 
 _Item = TypeVar("_Item")
 
-_SCALARS = {code: struct.Struct("<" + code) for code in "?bBhHiIqQfd"}
-_OFFSET = _SCALARS["I"].unpack_from
-_BACK_OFFSET = _SCALARS["i"].unpack_from
+SCALARS = {code: struct.Struct("<" + code) for code in "?bBhHiIqQfd"}
+_OFFSET = SCALARS["I"].unpack_from
+_BACK_OFFSET = SCALARS["i"].unpack_from
 
 # Tables may share a vector, so a small file can unfold into a vast one. Real files unfold to less
 # than their own size.
 _MOST_UNFOLDING = 8
+MOST_COPIED = 64  # numbers; a longer vector can be left in the file
 
 
 class FlatBufferError(ValueError):
@@ -72,6 +74,15 @@ class FlatBuffer:
         if self._allowance < 0:
             raise FlatBufferError("its tables refer to the same bytes over and over")
 
+    def view(self, start: int, count: int, code: str) -> Sequence[Any]:
+        """Numbers that are known to lie within the file. Long runs are not copied."""
+        if count <= MOST_COPIED or sys.byteorder != "little":
+            self.charge(count)
+            return struct.unpack_from(f"<{count}{code}", self.data, start)
+        raw: Any = self.data[start : start + count * SCALARS[code].size]
+        numbers: Sequence[Any] = raw.cast(code)
+        return numbers
+
     def layout(self, table: int) -> tuple[int, ...]:
         """Each slot's offset within a table, 0 where the field is left out."""
         if table % 4 or table + 4 > len(self.data):
@@ -80,7 +91,7 @@ class FlatBuffer:
         start = table - _BACK_OFFSET(self.data, table)[0]
         layout = self._layouts.get(start)
         if layout is None:
-            size = _SCALARS["H"].unpack_from(self.span(start, 4))[0]
+            size = SCALARS["H"].unpack_from(self.span(start, 4))[0]
             count = max(size - 4, 0) // 2
             if start % 2 or size % 2:
                 self.flaw = start
@@ -93,10 +104,10 @@ class FlatBuffer:
 class FlatTable:
     """Type codes are those of `struct`. A vector that is left out reads as empty."""
 
-    __slots__ = ("_buffer", "_layout", "_start")
+    __slots__ = ("_layout", "_start", "buffer")
 
     def __init__(self, buffer: FlatBuffer, start: int) -> None:
-        self._buffer = buffer
+        self.buffer = buffer
         self._start = start
         self._layout = buffer.layout(start)
 
@@ -111,8 +122,8 @@ class FlatTable:
         layout = self._layout
         if slot >= len(layout) or not layout[slot]:
             return default
-        form, start = _SCALARS[code], self._start + layout[slot]
-        buffer = self._buffer
+        form, start = SCALARS[code], self._start + layout[slot]
+        buffer = self.buffer
         if start % form.size:
             buffer.flaw = start
         try:
@@ -123,18 +134,17 @@ class FlatTable:
 
     def table(self, slot: int) -> FlatTable | None:
         offset = self.scalar(slot, "I")
-        return (
-            FlatTable(self._buffer, self._start + self._layout[slot] + offset) if offset else None
-        )
+        return FlatTable(self.buffer, self._start + self._layout[slot] + offset) if offset else None
 
     def tables(self, slot: int) -> list[FlatTable]:
-        buffer = self._buffer
+        return [FlatTable(self.buffer, start) for start in self.targets(slot)]
+
+    def targets(self, slot: int) -> list[int]:
+        """Where each table or string of a vector starts."""
         start, count = self._vector(slot, 4)
-        buffer.charge(4 * count)
-        offsets = struct.unpack_from(f"<{count}I", buffer.data, start)
-        return [
-            FlatTable(buffer, start + 4 * index + offset) for index, offset in enumerate(offsets)
-        ]
+        self.buffer.charge(4 * count)
+        offsets = struct.unpack_from(f"<{count}I", self.buffer.data, start)
+        return list(map(add, range(start, start + 4 * count, 4), offsets))
 
     def readable_tables(self, slot: int) -> Iterator[FlatTable]:
         """Those of `tables` that a truncated file still holds."""
@@ -142,7 +152,7 @@ class FlatTable:
             start, count = self._vector(slot, 4)
             for place in range(start, start + 4 * count, 4):
                 with suppress(FlatBufferError):
-                    yield FlatTable(self._buffer, place + _OFFSET(self._buffer.data, place)[0])
+                    yield FlatTable(self.buffer, place + _OFFSET(self.buffer.data, place)[0])
 
     def target(self, slot: int) -> int:
         """Where the table or the vector in a slot starts; 0 if it is left out."""
@@ -150,29 +160,23 @@ class FlatTable:
         return offset and self._start + self._layout[slot] + offset
 
     def numbers(self, slot: int, code: str) -> tuple[Any, ...]:
-        start, count = self._vector(slot, _SCALARS[code].size)
+        start, count = self._vector(slot, SCALARS[code].size)
         if not count:
             return ()
-        self._buffer.charge(count)
-        return struct.unpack_from(f"<{count}{code}", self._buffer.data, start)
+        self.buffer.charge(count)
+        return struct.unpack_from(f"<{count}{code}", self.buffer.data, start)
 
     def view(self, slot: int, code: str) -> Sequence[Any]:
         """As `numbers`, but a long vector stays in the file until it is used."""
-        width = _SCALARS[code].size
-        start, count = self._vector(slot, width)
-        if count <= 64 or sys.byteorder != "little":
-            return self.numbers(slot, code)
-        raw: Any = self._buffer.data[start : start + count * width]
-        numbers: Sequence[Any] = raw.cast(code)
-        return numbers
+        return self.buffer.view(*self._vector(slot, SCALARS[code].size), code)
 
     def blob(self, slot: int) -> memoryview:
         start, count = self._vector(slot, 1)
-        return self._buffer.data[start : start + count]
+        return self.buffer.data[start : start + count]
 
     def text(self, slot: int, errors: str = "replace") -> str:
         start, count = self._vector(slot, 1)
-        buffer, end = self._buffer, start + count
+        buffer, end = self.buffer, start + count
         buffer.charge(count)
         if start and (end == len(buffer.data) or buffer.data[end]):
             buffer.flaw = end
@@ -180,10 +184,8 @@ class FlatTable:
 
     def texts(self, slot: int) -> list[str]:
         """Bytes that are no UTF-8 are escaped, so that unlike strings stay unlike."""
-        buffer, found = self._buffer, []
-        start, _ = self._vector(slot, 4)
-        for index, offset in enumerate(self.numbers(slot, "I")):
-            place = start + 4 * index + offset
+        buffer, found = self.buffer, []
+        for place in self.targets(slot):
             size = _OFFSET(buffer.span(place, 4))[0]
             buffer.charge(size)
             found.append(str(buffer.span(place + 4, size), "utf-8", "backslashreplace"))
@@ -193,9 +195,9 @@ class FlatTable:
         offset = self.scalar(slot, "I")
         if not offset:
             if slot < len(self._layout) and self._layout[slot]:
-                self._buffer.flaw = self._start
+                self.buffer.flaw = self._start
             return 0, 0
-        buffer, start = self._buffer, self._start + self._layout[slot] + offset
+        buffer, start = self.buffer, self._start + self._layout[slot] + offset
         if start % 4 or start + 4 > len(buffer.data):
             buffer.check(start, 4)
             buffer.flaw = start

@@ -16,8 +16,8 @@ from tests.dialects.tflite.building import (
     type_code,
 )
 from tracer.dialects.registry import dialect_named
-from tracer.formats.tflite.embedded import as_stablehlo
 from tracer.formats.tflite.enums import OPERATORS
+from tracer.formats.tflite.operators import as_stablehlo
 from tracer.ir.graph import Node
 
 SAME, VALID = 1, 2

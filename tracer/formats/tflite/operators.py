@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import Any, NamedTuple
 
-from tracer.formats.tflite.embedded import as_stablehlo
 from tracer.formats.tflite.enums import OPERATORS
-from tracer.formats.tflite.options import read_options
+from tracer.formats.tflite.options import OptionsReader
 from tracer.formats.tflite.schema import SLOT
 from tracer.formats.tflite.storage import BufferStorage
 from tracer.ir.constant import Absent
@@ -14,7 +14,13 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Node
 from tracer.ir.unread import Unread
 from tracer.wire import flexbuffer
-from tracer.wire.flatbuffer import FlatBufferError, FlatTable
+from tracer.wire.flatbuffer import FlatBufferError, FlatTable, listed
+from tracer.wire.flatcolumns import FlatColumns
+
+# These stay TFLite's: a subgraph captures nothing, so they pass operands on, as IF and WHILE do.
+_CONTROL_FLOW = ("STABLEHLO_CASE", "STABLEHLO_COMPOSITE", "STABLEHLO_WHILE")
+_LIST_OPS = "ElementShape FromTensor GetItem Length PopBack PushBack Reserve SetItem Stack"
+LIST_OPS = frozenset("TensorList" + name for name in _LIST_OPS.split())  # LiteRT's custom ops
 
 
 class OperatorCode(NamedTuple):
@@ -35,19 +41,66 @@ def read_code(table: FlatTable) -> OperatorCode:
     return OperatorCode(name or op, version, is_custom=op == "CUSTOM")
 
 
-def read_operator(
+class OperatorReader:
+    """Makes nodes, as yet without operands or results."""
+
+    def __init__(self, model: FlatTable, storage: BufferStorage) -> None:
+        self._codes = [read_code(code) for code in model.tables(SLOT["Model.operator_codes"])]
+        self._options, self._storage = OptionsReader(), storage
+        self.ops = {code.op for code in self._codes if not code.is_custom}  # the builtins
+        self.has_custom_ops = any(code.is_custom for code in self._codes)
+
+    def nodes(self, operators: FlatColumns) -> list[Node]:
+        numbers = operators.scalars(SLOT["Operator.opcode_index"], "I")
+        rows_by_code = defaultdict[int, list[int]](list)
+        for row, number in enumerate(numbers):
+            rows_by_code[number].append(row)
+        nodes = {
+            number: iter(self._of_one_code(number, rows, operators.select(rows)))
+            for number, rows in rows_by_code.items()
+        }
+        return [next(nodes[number]) for number in numbers]
+
+    def _of_one_code(self, number: int, rows: list[int], operators: FlatColumns) -> list[Node]:
+        op, version, is_custom = code = listed(self._codes, number, "operator code")
+        if is_custom:
+            tables = map(operators.row, range(len(rows)))
+            return [_custom_node(row, one, code, self._storage) for row, one in zip(rows, tables)]
+        each = zip(map(str, rows), self._options.attributes(op, operators))
+        nodes = [Node(name, "tflite", op, (), (), attributes, version) for name, attributes in each]
+        for node in nodes if op.startswith("STABLEHLO_") else ():
+            as_stablehlo(node)
+        return nodes
+
+
+def as_stablehlo(node: Node) -> None:
+    """Restates a STABLEHLO_ builtin as the StableHLO op, whose attributes have the same names."""
+    if node.op == "STABLEHLO_COMPOSITE" and node.attributes:
+        node.attributes = attributes = dict(node.attributes)
+        del attributes["composite_attributes_format"]
+        attributes["composite_attributes"] = _map(attributes["composite_attributes"])
+    if node.op not in _CONTROL_FLOW:
+        node.dialect, node.rule = "stablehlo", node.op.removeprefix("STABLEHLO_").lower()
+        if algorithm := node.attributes.get("algorithm"):  # the one that has another name
+            node.attributes = {"rng_algorithm": algorithm.replace("THREEFRY", "THREE_FRY")}
+
+
+def list_as_tensorflow(node: Node) -> None:
+    """Restates one of `LIST_OPS` as TensorFlow's op. It takes the types from the node's results."""
+    declared = node.outputs[-1].declared if node.outputs and node.outputs[-1] else None
+    if declared is not None and declared.dtype == "variant":
+        declared = declared.held[0] if declared.held else None
+    name = "shape_type" if node.op == "TensorListElementShape" else "element_dtype"
+    node.dialect, node.version = "tensorflow", 0
+    node.attributes = {name: declared and declared.dtype}
+    if node.op == "TensorListSetItem":  # LiteRT's list grows to fit
+        node.attributes = {"resize_if_index_out_of_bounds": True}
+
+
+def _custom_node(
     index: int, operator: FlatTable, code: OperatorCode, storage: BufferStorage
 ) -> Node:
-    """The node, as yet without operands or results."""
     node = Node(str(index), "tflite", code.op, (), (), {}, code.version)
-    if not code.is_custom:
-        node.attributes = attributes = read_options(code.op, operator)
-        if code.op == "STABLEHLO_COMPOSITE" and attributes:
-            del attributes["composite_attributes_format"]
-            attributes["composite_attributes"] = _map(attributes["composite_attributes"])
-        if code.op.startswith("STABLEHLO_"):
-            as_stablehlo(node)
-        return node
     node.extension = "flex" if code.op.startswith("Flex") else "custom"
     data = operator.blob(SLOT["Operator.custom_options"]) or storage.appended(
         operator.scalar(SLOT["Operator.large_custom_options_offset"], "Q"),

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 from tracer.formats.tflite.enums import ENUMS, WIDE_ENUMS
 from tracer.formats.tflite.fields import FIRST_UNION, SECOND_UNION
 from tracer.formats.tflite.schema import SLOT
-from tracer.wire.flatbuffer import FlatTable
+from tracer.wire.flatcolumns import FlatColumns
 
 _UNIONS = {
     SLOT["Operator.builtin_options_type"]: FIRST_UNION,
@@ -31,26 +32,43 @@ class OptionsTable(NamedTuple):
     fields: tuple[OptionField, ...]
 
 
-def read_options(op: str, operator: FlatTable) -> dict[str, Any]:
-    options = options_of(op)
-    # LiteRT takes another op's options as none at all.
-    if options is None or operator.scalar(options.slot, "B") != options.code:
-        return {}
-    table = operator.table(options.slot + 1)
-    return {} if table is None else {field.name: _read(table, field) for field in options.fields}
+class OptionsReader:
+    """Gives operators with equal options one dict, so that the engine sees that they are alike."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, dict[tuple[Any, ...], dict[str, Any]]] = {}
+
+    def attributes(self, op: str, operators: FlatColumns) -> list[dict[str, Any]]:
+        """The attributes of each of `operators`, which are all of the builtin `op`."""
+        options = options_of(op)
+        if options is None:
+            return [{}] * len(operators)
+        # LiteRT takes another op's options as none at all.
+        is_own = [code == options.code for code in operators.scalars(options.slot, "B")]
+        tables = operators.where(is_own).tables(options.slot + 1)
+        rows = list(zip(tables.are_given(), *[_column(tables, one) for one in options.fields]))
+        known = self._known.setdefault(op, {})
+        for row in set(rows).difference(known):
+            fields = zip(options.fields, row[1:]) if row[0] else ()
+            known[row] = {field.name: _decoded(field, stored) for field, stored in fields}
+        return [known[row] for row in rows]
 
 
-def _read(table: FlatTable, field: OptionField) -> Any:
-    slot, _, code, is_vector, names, default = field
-    if is_vector:
-        numbers = table.numbers(slot, code)
-        return [_member(names, number) for number in numbers] if names else list(numbers)
-    if code == "s":
-        return table.text(slot)
-    if code == "blob":
-        return bytes(table.numbers(slot, "B"))
-    number = table.scalar(slot, code, default)
-    return _member(names, number) if names else number
+def _column(tables: FlatColumns, field: OptionField) -> Sequence[Any]:
+    if field.code == "s":
+        return tables.texts(field.slot)
+    if field.is_vector or field.code == "blob":
+        return tables.numbers(field.slot, field.code.replace("blob", "B"))
+    return tables.scalars(field.slot, field.code, field.default)
+
+
+def _decoded(field: OptionField, stored: Any) -> Any:
+    names = field.names
+    if field.is_vector:
+        return [_member(names, number) for number in stored] if names else list(stored)
+    if field.code == "blob":
+        return bytes(stored)
+    return _member(names, stored) if names else stored
 
 
 def _member(names: tuple[str, ...], number: int) -> str:

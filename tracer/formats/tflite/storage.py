@@ -12,13 +12,14 @@ from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Notice, Value
 from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable, listed
+from tracer.wire.flatcolumns import FlatColumns
 
 
 class BufferStorage:
     def __init__(self, source: Source, buffer: FlatBuffer, model: FlatTable) -> None:
         self._source = source
         self._buffer, self._model, self._data = buffer, model, buffer.data
-        self._buffers = model.tables(SLOT["Model.buffers"])
+        self._buffers = FlatColumns.of(model, SLOT["Model.buffers"])
         groups = model.tables(SLOT["Model.external_buffer_groups"])
         self._groups = [group.text(SLOT["ExternalBufferGroup.name"]) for group in groups]
         external = model.tables(SLOT["Model.external_buffers"])
@@ -28,17 +29,22 @@ class BufferStorage:
         self.stripped: dict[Value, None] = {}  # the constants that have no bytes anywhere
         self.damage = Faults()
 
-    def payload(self, tensor: FlatTable) -> memoryview | Absent | None:
-        """None for a tensor that is no constant."""
-        if identity := tensor.scalar(SLOT["Tensor.external_buffer"], "I"):
-            return self._outside(identity)
-        index = tensor.scalar(SLOT["Tensor.buffer"], "I")
-        if not index:  # buffer 0 is empty by convention, and some files leave it out
-            return None
-        buffer = listed(self._buffers, index, "buffer")
-        return buffer.blob(SLOT["Buffer.data"]) or self.appended(
-            buffer.scalar(SLOT["Buffer.offset"], "Q"), buffer.scalar(SLOT["Buffer.size"], "Q")
-        )
+    def payloads(self, tensors: FlatColumns) -> list[memoryview | Absent | None]:
+        """Each tensor's bytes, or None if it is no constant."""
+        found: list[memoryview | Absent | None] = [None] * len(tensors)
+        indices = tensors.scalars(SLOT["Tensor.buffer"], "I")
+        # Buffer 0 is empty by convention, and some files leave it out.
+        if rows := [row for row, index in enumerate(indices) if index]:
+            buffers = self._buffers.select([indices[row] for row in rows], "buffer")
+            offsets = buffers.scalars(SLOT["Buffer.offset"], "Q")
+            sizes = buffers.scalars(SLOT["Buffer.size"], "Q")
+            stored = zip(rows, buffers.blobs(SLOT["Buffer.data"]), offsets, sizes)
+            for row, data, offset, size in stored:
+                found[row] = self.appended(offset, size) if size and not data else data
+        for row in tensors.rows_with(slot := SLOT["Tensor.external_buffer"]):
+            if identity := tensors.row(row).scalar(slot, "I"):
+                found[row] = self._outside(identity)
+        return found
 
     def appended(self, offset: int, size: int) -> memoryview | Absent | None:
         """Bytes past the flatbuffer's end, which is how a model outgrows 2 GB."""
@@ -90,9 +96,7 @@ class BufferStorage:
             model.text(SLOT["Model.description"])
             for entry in model.tables(SLOT["Model.metadata"]):
                 entry.text(SLOT["Metadata.name"])
-            offset = SLOT["Buffer.offset"]
-            for buffer in self._buffers:
-                buffer.scalar(offset, "Q")
+            self._buffers.scalars(SLOT["Buffer.offset"], "Q")
             for signature in model.tables(SLOT["Model.signature_defs"]):
                 if not signature.has(SLOT["SignatureDef.signature_key"]):
                     return "a signature has no name"

@@ -1,136 +1,151 @@
-"""Turns a subgraph's tensors into values: what each claims to be, its bytes, its quantisation."""
+"""Turns a subgraph's tensors into values: each with its stated type, bytes and quantisation."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
+from itertools import repeat
 
 from tracer.formats.limits import check_rank
 from tracer.formats.tflite.enums import DTYPES
+from tracer.formats.tflite.quantization import QuantizationReader
 from tracer.formats.tflite.schema import SLOT
 from tracer.formats.tflite.storage import BufferStorage, strings
-from tracer.ir.constant import Absent, Constant, Payload, Quantization
+from tracer.ir.constant import Absent, Constant, Payload
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Value
 from tracer.ir.types import Declared
 from tracer.wire.flatbuffer import FlatTable
+from tracer.wire.flatcolumns import FlatColumns
 
 _SHAPE, _TYPE = SLOT["Tensor.shape"], SLOT["Tensor.type"]  # a VariantSubType's are the same
-_SIGNATURE, _HAS_RANK = SLOT["Tensor.shape_signature"], SLOT["Tensor.has_rank"]
 _HANDLES = ("resource", "variant")
-_TOO_SHORT = Absent("a buffer that is compressed or too short")
+_REMEMBERED = 1 << 14  # types; tensors of one type share one object
 
 
-def states_ranks(tensors: Sequence[FlatTable]) -> bool:
-    """Whether the writer tells a scalar from an unknown rank. Early ones store [] for both."""
-    return any(tensor.scalar(_HAS_RANK, "?") for tensor in tensors)
+class SubgraphTensors:
+    """All the tensors of one subgraph. LiteRT checks them all, even those that no op uses."""
+
+    def __init__(self, subgraph: FlatTable, storage: BufferStorage) -> None:
+        self._tables = tables = FlatColumns.of(subgraph, SLOT["SubGraph.tensors"])
+        self._storage = storage
+        self._shapes = shapes = tables.numbers(_SHAPE, "i")
+        signatures = tables.numbers(SLOT["Tensor.shape_signature"], "i")
+        have_ranks = tables.scalars(SLOT["Tensor.has_rank"], "?", False)
+        # Early writers store [] both for a scalar and for an unknown rank, and 1 for a dynamic dim.
+        self.states_ranks = any(have_ranks)
+        self.states_dynamic_dims = self.states_ranks or bool(
+            tables.rows_with(SLOT["Tensor.shape_signature"])
+        )
+        codes = tables.scalars(_TYPE, "B")
+        self.types = list(map(_declared, codes, shapes, signatures, have_ranks))
+        for index in tables.rows_with(slot := SLOT["Tensor.variant_tensors"]):
+            if (dtype := self.types[index].dtype) in _HANDLES:
+                held = tuple(map(_held, tables.row(index).tables(slot)))
+                self.types[index] = Declared(dtype, None, held)
+        names = [name or None for name in tables.texts(SLOT["Tensor.name"])]
+        ids, scales = map(str, range(len(names))), QuantizationReader(tables, shapes)
+        self.values = list(
+            map(Value, ids, self.types, repeat(None), names, repeat(()), scales.quantizations())
+        )
+        self._add_constants()
+        self._check_start_shapes(signatures)
+        self._check_scales(scales)
+        self._codings = {index: scales.coding(index, self.values) for index in scales.blockwise()}
+        for index, coding in self._codings.items():
+            if constant := self.values[index].constant:
+                constant.coding = coding
+
+    def _add_constants(self) -> None:
+        sparse = set(self._tables.rows_with(SLOT["Tensor.sparsity"]))
+        for index, data in enumerate(self._storage.payloads(self._tables)):
+            if data is None or (dtype := self.types[index].dtype) is None or dtype in _HANDLES:
+                continue
+            value, shape = self.values[index], self._shapes[index]
+            if (stored := _stored_type(dtype, shape)) is None:
+                fault = f"constant {index} has the shape {shape}"
+                raise InputError(f"this TFLite model is damaged: {fault}")
+            value.declared, size = stored
+            self.types[index] = value.declared
+            value.constant = constant = Constant(dtype, shape, data)
+            if isinstance(data, Absent):
+                continue
+            if dtype == "string":
+                constant.payload = partial(strings, data)
+            elif index in sparse and (
+                how := self._tables.row(index).table(SLOT["Tensor.sparsity"])
+            ):
+                constant.payload = partial(_densified, how, data, dtype, shape)
+            elif len(data) > size:  # LiteRT lets a buffer be padded
+                constant.payload = data[:size]
+            elif len(data) < size:  # so are LiteRT Micro's palettes, and weights that were cut out
+                name = value.name or value.id
+                self._storage.damage.wrong_length(name, constant, len(data), size, "bytes")
+
+    def _check_start_shapes(self, signatures: list[tuple[int, ...]]) -> None:
+        """Beside a signature, a tensor's shape is the one that LiteRT allocates at first."""
+        negative = {shape for shape in set(self._shapes) if min(shape, default=0) < 0}
+        for index, shape in enumerate(self._shapes) if negative else ():
+            if shape in negative and signatures[index]:
+                message = f"{self._named(index)} is to start with the shape {list(shape)}"
+                self._storage.damage.add("invalid-graph", message, "store 1 for a dynamic dim")
+
+    def _check_scales(self, scales: QuantizationReader) -> None:
+        for index, fault in scales.faults():
+            advice, severity = "convert the model again", "error"
+            if "along axis" in fault and len(self._shapes[index]) == 1:  # as TOCO wrote a bias
+                advice, severity = f"{advice}; as it is, only LiteRT Micro loads it", "warning"
+            message, constant = f"{self._named(index)} {fault}", self.values[index].constant
+            self._storage.damage.add("invalid-graph", message, advice, constant, severity)
+
+    def _named(self, index: int) -> str:
+        return f"the tensor {self.values[index].name or index!r}"
+
+    def unwritten(self, index: int) -> Constant:
+        """What a tensor holds that has no bytes, is no input, and is read before it is written."""
+        value, dtype = self.values[index], self.types[index].dtype or "unknown"
+        shape = tuple(max(size, 0) for size in self._shapes[index])
+        payload: Payload | Absent
+        if 0 in shape:
+            payload = b""
+        elif self._tables.row(index).scalar(SLOT["Tensor.is_variable"], "?"):
+            # It is a recurrent op's state, which starts at a real 0.
+            payload = [value.quantization.zero_point[0] if value.quantization else 0]
+        else:
+            self._storage.stripped[value] = None
+            payload = Absent("the stripped weights")
+        return Constant(dtype, shape, payload, coding=self._codings.get(index))
 
 
-def states_dynamic_dims(tensors: Sequence[FlatTable]) -> bool:
-    """Whether the writer has a way to mark a dim as dynamic, other than storing a 1."""
-    return states_ranks(tensors) or any(tensor.has(_SIGNATURE) for tensor in tensors)
+@lru_cache(_REMEMBERED)
+def _declared(
+    code: int, shape: tuple[int, ...], signature: tuple[int, ...], has_rank: bool
+) -> Declared:
+    dtype, sizes = _dtype(code), signature or shape
+    return Declared(dtype, _dims(sizes) if (sizes or has_rank) and dtype not in _HANDLES else None)
 
 
-def read_tensor(index: int, tensor: FlatTable, storage: BufferStorage) -> Value:
-    dtype = _dtype(tensor)
-    name = tensor.text(SLOT["Tensor.name"]) or None
-    value = Value(str(index), name=name, quantization=_quantization(tensor))
-    payload = storage.payload(tensor)
-    if tensor.has(_SIGNATURE):  # only one of the two is needed, and both must be sound
-        tensor.blob(_SIGNATURE)
-        if min(shape := tensor.numbers(_SHAPE, "i"), default=0) < 0:
-            message = f"the tensor {name or index!r} is to start with the shape {list(shape)}"
-            storage.damage.add("invalid-graph", message, "store 1 for a dynamic dim")
-    if payload is None or dtype is None or dtype in _HANDLES:
-        value.declared = _declared(tensor, dtype)
-    else:
-        value.constant = _constant(index, tensor, dtype, payload)
-        value.declared = Declared(dtype, value.constant.shape)
-        if value.constant.payload is _TOO_SHORT and isinstance(payload, memoryview):
-            lengths = len(payload), value.constant.byte_count
-            storage.damage.wrong_length(value.name or value.id, value.constant, *lengths, "bytes")
-    if value.quantization and (what := _quantization_fault(tensor)):
-        message, advice = f"the tensor {name or index!r} {what}", "convert the model again"
-        # TOCO wrote this, and LiteRT Micro takes it.
-        is_old = "along axis" in what and len(tensor.numbers(_SHAPE, "i")) == 1
-        advice += "; as it is, only LiteRT Micro loads it" * is_old
-        severity = "warning" if is_old else "error"
-        storage.damage.add("invalid-graph", message, advice, value.constant, severity)
-    return value
-
-
-def _quantization_fault(tensor: FlatTable) -> str | None:
-    table, shape = tensor.table(SLOT["Tensor.quantization"]), tensor.numbers(_SHAPE, "i")
-    if table is None or table.scalar(SLOT["QuantizationParameters.details_type"], "B"):
+@lru_cache(_REMEMBERED)
+def _stored_type(dtype: str, shape: tuple[int, ...]) -> tuple[Declared, int] | None:
+    """A constant's type and how many bytes it needs. None if a size is negative."""
+    check_rank(shape)
+    if min(shape, default=0) < 0:
         return None
-    scales = len(table.view(SLOT["QuantizationParameters.scale"], "f"))
-    zero_points = len(table.view(SLOT["QuantizationParameters.zero_point"], "q"))
-    axis = table.scalar(SLOT["QuantizationParameters.quantized_dimension"], "i")
-    if scales != zero_points:
-        return f"has {scales} scales and {zero_points} zero points"
-    if axis < 0:
-        return f"has the quantised axis {axis}"
-    if shape and axis >= len(shape):
-        return f"is quantised along axis {axis}, and has the shape {list(shape)}"
-    if shape and scales not in (1, shape[axis]):
-        return f"has {scales} scales for the {shape[axis]} channels of axis {axis}"
-    return None
+    return Declared(dtype, shape), Constant(dtype, shape, b"").byte_count
 
 
-def unwritten(tensor: FlatTable, value: Value, storage: BufferStorage) -> Constant:
-    """What a tensor holds that has no bytes, is no input, and is read before any op writes it."""
-    shape = tuple(max(size, 0) for size in tensor.numbers(_SHAPE, "i"))
-    dtype = _dtype(tensor) or "unknown"
-    if 0 in shape:
-        return Constant(dtype, shape, b"")
-    if tensor.scalar(
-        SLOT["Tensor.is_variable"], "?"
-    ):  # a recurrent op's state, which starts at a real 0
-        quantization = value.quantization
-        return Constant(dtype, shape, [quantization.zero_point[0] if quantization else 0])
-    storage.stripped[value] = None
-    return Constant(dtype, shape, Absent("the stripped weights"))
+def _held(kind: FlatTable) -> Declared:
+    has_rank = kind.scalar(SLOT["VariantSubType.has_rank"], "?")
+    shape = _dims(kind.numbers(_SHAPE, "i")) if has_rank else None
+    return Declared(_dtype(kind.scalar(_TYPE, "B")), shape)
 
 
-def _dtype(tensor: FlatTable) -> str | None:
-    code: int = tensor.scalar(_TYPE, "B")
+def _dtype(code: int) -> str | None:
     return DTYPES[code] if code < len(DTYPES) else None
 
 
 def _dims(sizes: Sequence[int]) -> tuple[int | None, ...]:
     return tuple([size if size >= 0 else None for size in sizes])
-
-
-def _declared(tensor: FlatTable, dtype: str | None) -> Declared:
-    sizes = tensor.numbers(_SIGNATURE, "i") or tensor.numbers(_SHAPE, "i")
-    shape = _dims(sizes) if sizes or tensor.scalar(_HAS_RANK, "?") else None
-    if dtype not in _HANDLES:
-        return Declared(dtype, shape)
-    return Declared(dtype, None, tuple(map(_held, tensor.tables(SLOT["Tensor.variant_tensors"]))))
-
-
-def _held(kind: FlatTable) -> Declared:
-    has_rank = kind.scalar(SLOT["VariantSubType.has_rank"], "?")
-    return Declared(_dtype(kind), _dims(kind.numbers(_SHAPE, "i")) if has_rank else None)
-
-
-def _constant(index: int, tensor: FlatTable, dtype: str, data: memoryview | Absent) -> Constant:
-    shape = tensor.numbers(_SHAPE, "i")
-    check_rank(shape)
-    if shape and min(shape) < 0:
-        raise InputError(f"this TFLite model is damaged: constant {index} has the shape {shape}")
-    constant = Constant(dtype, shape, data)
-    if isinstance(data, Absent):
-        return constant
-    if dtype == "string":
-        constant.payload = partial(strings, data)
-    elif (sparsity := tensor.table(SLOT["Tensor.sparsity"])) is not None:
-        constant.payload = partial(_densified, sparsity, data, dtype, shape)
-    elif len(data) >= constant.byte_count:  # LiteRT lets a buffer be padded
-        constant.payload = data[: constant.byte_count]
-    else:  # LiteRT Micro's palettes are stored so, as are weights that a tool cut out
-        constant.payload = _TOO_SHORT
-    return constant
 
 
 def _densified(
@@ -139,18 +154,3 @@ def _densified(
     from tracer.formats.tflite.sparse import densified
 
     return densified(sparsity, data, dtype, shape)
-
-
-def _quantization(tensor: FlatTable) -> Quantization | None:
-    table = tensor.table(SLOT["Tensor.quantization"])
-    if table is None or not (scale := table.view(SLOT["QuantizationParameters.scale"], "f")):
-        return None
-    zero_point = table.view(SLOT["QuantizationParameters.zero_point"], "q") or (0,)
-    if len(scale) == 1:
-        return Quantization(scale, zero_point[:1])
-    if len(zero_point) != len(scale):  # writers store one zero point where all are equal
-        zero_point = (zero_point[0],) * len(scale)
-    # TOCO gives a depthwise conv's bias the axis of its kernel.
-    is_vector = len(tensor.numbers(_SHAPE, "i")) == 1
-    axis = 0 if is_vector else table.scalar(SLOT["QuantizationParameters.quantized_dimension"], "i")
-    return Quantization(scale, zero_point, axis)
