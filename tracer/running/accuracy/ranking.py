@@ -24,6 +24,7 @@ from tracer.running.distance import NEGLIGIBLE, Tally
 from tracer.running.pair import Sample
 
 _MOST_EXPLAINED = 10
+_FLOAT32_NOISE = 1e-5  # as a share of the signal
 _HARMLESS = 50  # dB; what float16 leaves of a sum
 
 
@@ -36,14 +37,17 @@ class Ranking:
     def add(self, sample: Sample, shown: Sequence[Outcome]) -> None:
         layers = self._layers
         ours, theirs = (self._values(side, sample, shown[side]) for side in (0, 1))
-        for layer in [layer for layer in layers.all if layer in ours and layer in theirs]:
-            meant = layers.result(layer, 0, layers.evaluator(layer, 0, theirs, sample))
+        both = [layer for layer in layers.all if layer in ours and layer in theirs]
+        equal = {layer for layer in both if _is_equal(ours[layer], theirs[layer])}
+        for layer in both:
+            true, got = ours[layer], theirs[layer]
+            if layer in equal and equal.issuperset(layer.sources[0]):
+                meant: Array | None = true  # before's runtime has had the same inputs
+            else:
+                meant = layers.result(layer, 0, layers.evaluator(layer, 0, theirs, sample))
             if meant is None:
                 continue
-            # The error is held against the true result: one that is wiped out makes any look large.
-            true, got = ours[layer], theirs[layer]
-            is_sound = np.isfinite(meant) & np.isfinite(true)
-            spoilt = np.where(is_sound, got + (true - meant), true)
+            spoilt = got if meant is true else _with_own_error(true, got, meant)
             if layer.results[1].fact.dtype == "float16":  # an overflow ahead may hide its own
                 spoilt = np.where(np.isfinite(true.astype(np.float16)), spoilt, true * np.inf)
             tally = self._tallies.setdefault(layer, self._tally(layer))
@@ -103,3 +107,20 @@ class Ranking:
             if at < _MOST_EXPLAINED and error.sqnr < _HARMLESS:
                 error.cause = cause_of(self._layers, layer, self._seen, error)
         return {layer: errors[layer] for layer in ranked}
+
+
+def _is_equal(first: Array, second: Array) -> bool:
+    """Whether two results differ by no more than float32 sums in another order do."""
+    error, signal = np.ravel(second - first), np.ravel(first)
+    return bool(error @ error <= _FLOAT32_NOISE**2 * (signal @ signal) < np.inf)
+
+
+def _with_own_error(true: Array, got: Array, meant: Array) -> Array:
+    """The true result, with only the layer's own error added.
+
+    The error is measured against this. If earlier layers have wiped out the signal, any error
+    would look large beside what is left of it.
+    """
+    offset = true - meant
+    is_finite = np.isfinite(offset)
+    return got + offset if is_finite.all() else np.where(is_finite, got + offset, true)
