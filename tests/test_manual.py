@@ -40,9 +40,7 @@ def test_links(page):
 
 def test_every_finding_code_is_explained():
     source = "".join(path.read_text("utf-8") for path in (ROOT / "tracer").rglob("*.py"))
-    made = set(
-        re.findall(r"(?:\.report|\.fail|Notice|Finding|lint)\(\s*\"([a-z-]+)\"", source)
-    )
+    made = set(re.findall(r"(?:\.report|\.fail|Notice|Finding|lint)\(\s*\"([a-z-]+)\"", source))
     from tracer.render.findings.codes import CODES
     from tracer.render.findings.errors import _SENTENCES
 

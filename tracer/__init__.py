@@ -97,10 +97,11 @@ def trace(
 
     The arguments are the command's --input, --const, --ignore-declared, --dim, --shape, --no-assume
     and --rule. A dim is a number, an expression such as "H" or "2*N", or None for a new symbol.
+    `dims` may also name a size that depends on data, which then has that value in the costs.
     A rule is a signature such as "N,C -> N,2*C", or a function of the op's input shapes.
     A shape error in the model is a finding in the result; InputError is for a bad file or argument.
     """
-    from tracer.analyses.report import examine
+    from tracer.analyses.data_sizes import examine_with_data_sizes
     from tracer.formats.stamps import files_under, stamps_of
     from tracer.public.result import Result
 
@@ -111,7 +112,7 @@ def trace(
     is_mapped = isinstance(model, str | os.PathLike) and not is_copied
     files = files_under([loaded.name], [loaded]) if is_mapped else []
     stamps = stamps_of(list(map(os.path.abspath, files)))
-    return Result(examine(loaded, options), stamps)
+    return Result(examine_with_data_sizes(loaded, options), stamps)
 
 
 def diff(

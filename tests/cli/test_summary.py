@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
+import tracer
 from tests.models import real_shapes
 from tracer.analyses import storage
 
@@ -140,6 +141,9 @@ def test_a_size_that_depends_on_data_is_given_to_the_costs_alone(model, trace):
         text = trace(*words, "--dim", f"{name}=7").out
         assert f"{name} = 7, as given" in text and f"({name}, 3)" in text
     assert "84 MACs" in text
+    result = tracer.trace(path, dims={name: 7})
+    assert result.summary() == summary and result.outputs[0].shape == (name, 3)
+    assert result.to_json(cost=True) == trace.json(path, "--cost", "--dim", f"{name}=7")
 
 
 def test_a_value_that_cannot_be_used_is_refused(model, trace):

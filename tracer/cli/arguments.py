@@ -151,13 +151,12 @@ def report_from(
     model = read_model(arguments.model, choices_from(arguments, takes_tensors=takes_tensors))
     if not options.dims:
         return examine(model, options)
-    from tracer.analyses.data_sizes import check_data_sizes, set_apart
+    from tracer.analyses.data_sizes import examine_with_data_sizes
 
-    report = examine(model, options := set_apart(model, options))
-    check_data_sizes(report.trace)
-    if options.data_sizes and not has_costs:
+    report = examine_with_data_sizes(model, options)
+    if (data_sizes := report.trace.options.data_sizes) and not has_costs:
         raise InputError(
-            f"{next(iter(options.data_sizes))} depends on the data, so shapes keep it as a symbol; "
+            f"{next(iter(data_sizes))} depends on the data, so shapes keep it as a symbol; "
             "`trace summary` and --cost take a value for it"
         )
     return report

@@ -56,11 +56,9 @@ def main(words: Sequence[str]) -> int:
     if view.is_filtered:
         view = _with_matches(view, report.trace)
     if arguments.json:
-        from tracer.render.cost import given_json
         from tracer.render.document import document
 
-        extras = given_json(report.trace) | ({"passes": passes} if passes else {})
-        terminal.write_json(document(report, view) | extras)
+        terminal.write_json(document(report, view) | ({"passes": passes} if passes else {}))
     elif arguments.style == "coremltools":
         from tracer.render.coremltools import coremltools_lines
         from tracer.render.findings.telling import finding_lines

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from tracer.analyses.report import Report
 from tracer.engine.naming import offer, spellings
+from tracer.engine.run import collector_paused
 from tracer.formats.stamps import Stamps
 from tracer.ir.errors import InputError
 from tracer.ir.graph import About
@@ -116,9 +117,18 @@ class Result:
 
         return TargetResult(self._report.trace, target, self.op)
 
-    def to_json(self) -> Json:
-        """The document that `trace MODEL --json` prints."""
-        return document(self._report)
+    def to_json(self, *, cost: bool = False) -> Json:
+        """The document that `trace MODEL --json` prints. `cost` is the flag --cost."""
+        with collector_paused():
+            return document(self._report, DisplayOptions(cost=cost))
+
+    def summary(self) -> Json:
+        """The document that `trace summary MODEL --json` prints: the outline and the costs."""
+        from tracer.render.summary import summary_json
+
+        self._views.require_files()
+        with collector_paused():
+            return summary_json(self._report, depth=1)
 
     def __repr__(self) -> str:
         return "\n".join(log_lines(self._report, DisplayOptions(), Ink()))

@@ -15,7 +15,7 @@ from tracer.facts.fact import Items
 from tracer.ir.graph import Value
 from tracer.render import causes
 from tracer.render.attributes import attributes_json, quantization_json
-from tracer.render.cost import cost_json
+from tracer.render.cost import cost_json, given_json
 from tracer.render.findings.telling import errors_first, tell
 from tracer.render.names import DisplayNames
 from tracer.render.origins import origin_json
@@ -49,6 +49,7 @@ def document(report: Report, view: DisplayOptions | None = None) -> Json:
         "limits": limits,
         "assumptions": [_assumption(one) for one in trace.assumptions],
         "diagnostics": [entry for _, entry in all_diagnostics(report)],
+        **(given_json(trace) if view.cost else {}),
     }
 
 
