@@ -1,4 +1,7 @@
-"""What one run of a model hands to the next: through the caller, or in its own variables."""
+"""Finds a model's caches: the tensors that one run hands to the next, such as keys and values.
+
+A cache is explicit if the caller feeds an output back in. Otherwise it is kept in variables.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from typing import NamedTuple
 
 from tracer import dims
 from tracer.analyses.cost import byte_count
-from tracer.analyses.feedback import extended, fed_back, is_named_as_state
+from tracer.analyses.feedback import extended_tensors, fed_back, is_named_as_state
 from tracer.dims import Dim
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
@@ -22,29 +25,29 @@ from tracer.steps.record import Ref, Step
 
 
 class CacheTensor(NamedTuple):
-    """One tensor of a cache."""
+    """One tensor of a cache, such as the keys of one layer."""
 
     name: str  # of the input, or of the variable
-    output: str | None  # the one to feed it from; None for a variable
-    held: Ref  # what a run leaves
-    writer: Step | None  # what adds to it; None if a run makes all of it anew
+    output: str | None  # the output that is fed back into it; None for a variable
+    held: Ref  # its value at the end of a run
+    writer: Step | None  # the step that appends to it; None if each run replaces it
 
 
 @dataclass(eq=False, repr=False)
 class Cache:
-    """All the tensors that are carried over in one way."""
+    """The cache tensors that have the same `is_explicit` and `is_appended`."""
 
     tensors: Sequence[CacheTensor]
     is_explicit: bool  # the caller feeds outputs back; otherwise the model keeps variables
     is_appended: bool  # runs add to it, as to keys and values; otherwise they replace it
-    token_bytes: Dim | None  # what one more position takes, for one row of a free batch
-    byte_count: int | None  # where its size is fixed
+    token_bytes: Dim | None  # the bytes that one more token adds, with a free batch taken as 1
+    byte_count: int | None  # None unless its size is fixed
 
 
 def caches(trace: Trace) -> list[Cache]:
     graph = trace.graph
     kinds: dict[tuple[bool, bool], list[CacheTensor]] = {}
-    for one in (*_explicit(graph), *_variables(graph)):
+    for one in (*_fed_back_tensors(graph), *_variable_tensors(graph)):
         kinds.setdefault((one.output is not None, one.writer is not None), []).append(one)
     found = []
     for (is_explicit, is_appended), tensors in kinds.items():
@@ -59,14 +62,19 @@ def _total(sizes: Sequence[Dim | None]) -> Dim | None:
     return None if None in sizes else sum([size for size in sizes if size is not None])
 
 
-def _explicit(graph: StepGraph) -> Iterator[CacheTensor]:
-    """Structure alone must also let the output be fed: a DenseNet's block extends its input too."""
+def _fed_back_tensors(graph: StepGraph) -> Iterator[CacheTensor]:
+    """The inputs that an output is fed back into.
+
+    An output that extends an input is not enough, since a DenseNet's block does that too. Two of
+    these must hold: it extends the input, its shape fits the input, the input is named like a
+    state.
+    """
     main = graph.main
     places = range(len(main.inputs) if len(main.inputs) > 1 and len(main.outputs) > 1 else 0)
     changed = {state.name for state in graph.state if state.written}
     for at, to in sorted(fed_back(graph, places).items() if places else ()):
         given, left = main.inputs[at], main.outputs[to]
-        writer = extended(graph, graph.outputs[to]).get(graph.inputs[at])
+        writer = extended_tensors(graph, graph.outputs[to]).get(graph.inputs[at])
         is_named, fits = is_named_as_state(given.native), _can_feed(left, given)
         is_cache = (is_named or fits) if writer else (is_named and fits)
         if is_cache and title(given.native) not in changed:
@@ -74,16 +82,17 @@ def _explicit(graph: StepGraph) -> Iterator[CacheTensor]:
 
 
 def _can_feed(output: Ref, given: Ref) -> bool:
+    """Whether an output has an input's rank, and the same size wherever both are fixed."""
     made, taken = output.fact.shape, given.fact.shape
     if made is None or taken is None or len(made) != len(taken):
         return False
     return all(a == b for a, b in zip(made, taken) if isinstance(a, int) and isinstance(b, int))
 
 
-def _variables(graph: StepGraph) -> Iterator[CacheTensor]:
+def _variable_tensors(graph: StepGraph) -> Iterator[CacheTensor]:
     for state in graph.state:
         if state.read and state.written and state.written is not state.read:
-            sources = extended(graph, state.written)
+            sources = extended_tensors(graph, state.written)
             reads = [state.read, *[step.results[0] for step in state.readers]]
             writer = next(filter(None, map(sources.get, reads)), None)
             yield CacheTensor(state.name, None, state.written, writer)
@@ -91,8 +100,8 @@ def _variables(graph: StepGraph) -> Iterator[CacheTensor]:
             yield CacheTensor(state.name, None, state.read, None)
 
 
-def _token_bytes(trace: Trace, carried: CacheTensor) -> Dim | None:
-    if (writer := carried.writer) is None or (axis := token_axis(writer)) is None:
+def _token_bytes(trace: Trace, tensor: CacheTensor) -> Dim | None:
+    if (writer := tensor.writer) is None or (axis := token_axis(writer)) is None:
         return None
     fact = trace.knowledge.refresh(writer.results[0].fact)
     if not fact.shape:
@@ -101,12 +110,15 @@ def _token_bytes(trace: Trace, carried: CacheTensor) -> Dim | None:
     row[axis] = 1
     if (batch := next((at for at, n in enumerate(row[:2]) if not isinstance(n, int)), -1)) >= 0:
         row[batch] = 1
-    size = byte_count(Ref(replace(fact, dtype=carried.held.fact.dtype, shape=tuple(row))))
+    size = byte_count(Ref(replace(fact, dtype=tensor.held.fact.dtype, shape=tuple(row))))
     return None if size is None or dims.unknown_cause(size) else size
 
 
 def token_axis(writer: Step) -> int | None:
-    """The axis along which a step adds: its own, or the one in which the new part is shorter."""
+    """The axis along which a step appends to a cache.
+
+    If the step has no axis, it is the one axis on which the new part is shorter than the cache.
+    """
     meaning = writer.meaning
     if isinstance(meaning, Concat | WriteCache | ScatterElements):
         return meaning.axis

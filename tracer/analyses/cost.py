@@ -26,6 +26,8 @@ PROBE_SIZE = 256
 
 @dataclass(slots=True)
 class Share:
+    """What one op costs, or a sum of that over several ops."""
+
     ops: int = 0
     parameters: int = 0
     parameter_bytes: int = 0
@@ -35,6 +37,8 @@ class Share:
 
 @dataclass(slots=True)
 class Peak:
+    """The most bytes of activations that are alive at once, and the op at which that happens."""
+
     byte_count: Dim
     at: Visit
     probe: dict[str, int] = field(default_factory=dict)  # the sizes at which this op is the peak
@@ -50,8 +54,8 @@ def is_opaque(visit: Visit) -> bool:
     return bool(visit.inputs) and not visit.steps and rule_for(visit.node)[0] is None
 
 
-def _is_free(visit: Visit) -> bool:
-    """Most ops are: steps make all their results, and no step has MACs or hides any."""
+def _has_no_macs(visit: Visit) -> bool:
+    """Whether an op certainly has no MACs. This is a quick test that most ops pass."""
     for step in visit.steps:
         if type(step.meaning).macs is not Meaning.macs or type(step.meaning) in (ShapeOnly, Stated):
             return False
@@ -100,10 +104,10 @@ def byte_count(ref: Ref) -> Dim | None:
 
 
 def op_shares(trace: Trace) -> dict[Visit, Share]:
-    """What each op costs. Every arm of a branch counts once."""
+    """What each op costs. A loop's body counts for each iteration, and each arm once."""
     found: dict[Visit, Share] = {}
-    for visit, times in _weighted(trace.main, 1):
-        if _is_free(visit):
+    for visit, times in _with_run_counts(trace.main, 1):
+        if _has_no_macs(visit):
             found[visit] = Share(1)
             continue
         macs = own_macs(visit)
@@ -111,11 +115,11 @@ def op_shares(trace: Trace) -> dict[Visit, Share]:
             found[visit] = Share(ops=1, uncounted=1)
         else:
             found[visit] = Share(ops=1, macs=as_given(trace, macs * times))
-    appliers = _appliers(trace.graph)
+    users = _first_users(trace.graph)
     readers = {one: visit for visit in reversed(found) for one in constants_of(visit)}
     for constant, count in parameter_counts(trace, list(readers)).items():
-        applier = appliers.get(constant)
-        if reader := applier if applier in found else readers.get(constant):
+        user = users.get(constant)
+        if reader := user if user in found else readers.get(constant):
             found[reader].parameters += count
             found[reader].parameter_bytes += stored_bytes(constant)
     return found
@@ -133,15 +137,16 @@ def summed(shares: Iterable[Share]) -> Share:
 
 
 def grouped(shares: Mapping[Visit, Share], key: Callable[[Visit], str]) -> dict[str, Share]:
+    """The total cost for each value of `key`."""
     groups: defaultdict[str, list[Share]] = defaultdict(list)
     for visit, share in shares.items():
         groups[key(visit)].append(share)
     return {name: summed(members) for name, members in groups.items()}
 
 
-def _appliers(graph: StepGraph) -> dict[Constant, Visit]:
-    """For each constant, the first op that applies it to data, past those that read or cast it."""
-    appliers: dict[Constant, Visit] = {}
+def _first_users(graph: StepGraph) -> dict[Constant, Visit]:
+    """For each constant, the first op that applies it to data, and does not only cast it."""
+    users: dict[Constant, Visit] = {}
     fed = {ref for ref in graph.inputs if ref.constant is None}
     seen: set[Ref] = set()
     for step in graph.steps:
@@ -154,18 +159,21 @@ def _appliers(graph: StepGraph) -> dict[Constant, Visit]:
                 continue
             seen.add(ref)
             if ref.constant:
-                appliers.setdefault(ref.constant, step.site)
+                users.setdefault(ref.constant, step.site)
             elif maker := graph.maker.get(ref):
                 pending += maker.operands
-    return appliers
+    return users
 
 
-def _weighted(body: TracedBody, times: Dim) -> Iterator[tuple[Visit, Dim]]:
+def _with_run_counts(body: TracedBody, times: Dim) -> Iterator[tuple[Visit, Dim]]:
+    """Each op of a body and of the bodies inside it, with how many times it runs."""
     for visit in body.visits:
         if not visit.is_constant:
             yield visit, times
             for inner in visit.bodies:
-                yield from _weighted(inner, times * (1 if inner.runs is None else inner.runs))
+                yield from _with_run_counts(
+                    inner, times * (1 if inner.runs is None else inner.runs)
+                )
 
 
 def peak_memory(trace: Trace) -> Peak | None:
@@ -174,19 +182,19 @@ def peak_memory(trace: Trace) -> Peak | None:
     ends: dict[Ref, int] = {}
     starts = dict.fromkeys(trace.main.inputs, 0)
     for place, visit in enumerate(visits):
-        for ref in map(_stored_in, filter(None, (*visit.inputs, *visit.outputs))):
+        for ref in map(_memory_owner, filter(None, (*visit.inputs, *visit.outputs))):
             starts.setdefault(ref, place)
             ends[ref] = place
-    ends |= {_stored_in(ref): len(visits) for ref in trace.main.outputs}
+    ends |= {_memory_owner(ref): len(visits) for ref in trace.main.outputs}
     probe = probe_sizes(trace)
-    worked_out: dict[int, tuple[Dim | None, int]] = {}  # by the fact, which like tensors share
+    cached: dict[int, tuple[Dim | None, int]] = {}  # by id(fact); many tensors share a fact
     known: dict[Ref, Dim] = {}
     changes = [0] * (len(visits) + 2)
     for ref, start in starts.items():
         if ref.origin and not ref.constant:
-            if id(ref.fact) not in worked_out:
-                worked_out[id(ref.fact)] = _probed_bytes(trace, ref, probe)
-            size, amount = worked_out[id(ref.fact)]
+            if id(ref.fact) not in cached:
+                cached[id(ref.fact)] = _bytes_at(trace, ref, probe)
+            size, amount = cached[id(ref.fact)]
             if size is not None:
                 known[ref] = size
                 changes[start] += amount
@@ -200,22 +208,23 @@ def peak_memory(trace: Trace) -> Peak | None:
     return Peak(sum(alive), visits[place], {name: n for name, n in probe.items() if name in used})
 
 
-def _probed_bytes(trace: Trace, ref: Ref, probe: dict[str, int]) -> tuple[Dim | None, int]:
+def _bytes_at(trace: Trace, ref: Ref, probe: dict[str, int]) -> tuple[Dim | None, int]:
+    """A tensor's bytes as a formula, and as a number at the sizes in `probe`."""
     if (size := byte_count(ref)) is None:
         return None, 0
     size = as_given(trace, size)
     return size, dims.evaluate(size, probe) if _is_defined(size, probe) else 0
 
 
-def _stored_in(ref: Ref) -> Ref:
-    """A copy, such as a call's result, takes no memory of its own."""
+def _memory_owner(ref: Ref) -> Ref:
+    """The tensor whose memory this one uses. A copy, such as a call's result, has none."""
     while ref.step and isinstance(ref.step.meaning, Copy):
         ref = ref.step.operands[0]
     return ref
 
 
 def probe_sizes(trace: Trace) -> dict[str, int]:
-    """A usual value for every symbol, within its bounds, at which to compare formulas."""
+    """A typical value for every symbol, within its bounds. Formulas are compared at these."""
     reads = [step.results[0] for state in trace.graph.state for step in state.readers]
     shapes = [ref.fact.shape or () for ref in (*trace.main.inputs, *reads)]
     batches = {one for shape in shapes if len(shape) > 1 for one in dims.symbols(shape[0])}
@@ -227,7 +236,7 @@ def probe_sizes(trace: Trace) -> dict[str, int]:
 
 
 def at_usual_sizes(trace: Trace, amount: Dim) -> tuple[int, dict[str, int]] | None:
-    """A formula's value at the probe's sizes, and those, unless they break a requirement."""
+    """A formula's value at typical sizes, and those sizes. None if the model fails there."""
     names = set(dims.symbols(amount))
     sizes = {name: size for name, size in probe_sizes(trace).items() if name in names}
     if not sizes or not _is_defined(amount, sizes):

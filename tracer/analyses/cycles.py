@@ -1,4 +1,8 @@
-"""Tells a cycle from a dangling input. The walk sees both as a tensor that nothing has made yet."""
+"""Finds cycles in a graph.
+
+The walk reports a cycle and a dangling input alike, as a tensor that no op has made yet. Here the
+two are told apart.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,7 @@ _MOST_SEARCHES = 20  # each may cross the whole graph
 def with_cycles(trace: Trace, findings: Sequence[Finding]) -> list[Finding]:
     """The findings, with one `cycle` in the place of the unmade inputs that it explains."""
     unmade = {one: one.details.value for one in findings if isinstance(one.details, UnmadeInput)}
-    awaited = list(_awaited_early(trace))
+    awaited = list(_late_control_inputs(trace))
     if not unmade and not awaited:
         return list(findings)
     visits = {visit.node: visit for visit in trace.visits()}
@@ -38,8 +42,8 @@ def with_cycles(trace: Trace, findings: Sequence[Finding]) -> list[Finding]:
     return cycles + kept
 
 
-def _awaited_early(trace: Trace) -> Iterator[Node]:
-    """The nodes that a control edge waits for, though they could not be put ahead of it."""
+def _late_control_inputs(trace: Trace) -> Iterator[Node]:
+    """The nodes that a control edge waits for, but that come after the node that waits."""
     graphs: list[Graph] = [trace.model.graph, *trace.model.functions.values()]
     for graph in graphs:
         if waiting := [node for node in graph.nodes if node.after]:

@@ -30,7 +30,7 @@ def examine_with_data_sizes(
 
 
 def set_apart(model: Model, options: Options) -> Options:
-    """The options with those of their `dims` that no input has as `data_sizes`."""
+    """Splits `options.dims`: a name that no input has is moved to `options.data_sizes`."""
     scope = TraceScope()
     given = GivenFacts(model, replace(options, dims={}), scope)
     made = {one for one in scope.knowledge.made() if one.cause.kind is CauseKind.INPUT}

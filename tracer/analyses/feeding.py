@@ -1,4 +1,4 @@
-"""What a model says of the numbers that go into it and come out of it."""
+"""How to fill a model's inputs and read its outputs: quantisation, colour order and labels."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ class Feed(NamedTuple):
 
 
 def feeds(trace: Trace) -> dict[Value, Feed]:
-    """For the ends of which anything is known. The step graph is not built."""
+    """The inputs and outputs of which anything is known. This does not build the step graph."""
     main, usage = trace.main, trace.model.usage()
-    scales = dict(_spelt_out(trace))
+    scales = dict(_operand_scales(trace))
     found = {}
     for value in (*[ref.native for ref in main.inputs], *main.graph.outputs):
         feed = Feed(value.quantization or scales.get(value), usage.get(value) or {})
@@ -32,30 +32,35 @@ def feeds(trace: Trace) -> dict[Value, Feed]:
     return found
 
 
-def _spelt_out(trace: Trace) -> Iterator[tuple[Value, Quantization | None]]:
-    """Where scales are operands, as in ONNX: that of an input's readers, or an output's maker."""
+def _operand_scales(trace: Trace) -> Iterator[tuple[Value, Quantization | None]]:
+    """The scales of inputs and outputs, in formats such as ONNX where a scale is an operand.
+
+    An input has the scale of the ops that dequantise it, if they agree. An output has the scale of
+    the op that quantises it.
+    """
     if not trace.kinds() & {Quantize, Dequantize}:
         return
     main = trace.main
     read: dict[Ref, set[Quantization | None]] = {ref: set() for ref in main.inputs}
     for step in trace.steps():
-        if type(step.meaning) is Dequantize and (codes := _uncopied(step.operands[0])) in read:
+        if type(step.meaning) is Dequantize and (codes := _before_moves(step.operands[0])) in read:
             read[codes].add(None if step.meaning.has_offset else _per_tensor(step))
     yield from ((ref.native, found.pop()) for ref, found in read.items() if len(found) == 1)
     for value, ref in zip(main.graph.outputs, main.outputs):
-        if (maker := _uncopied(ref).step) and type(maker.meaning) is Quantize:
+        if (maker := _before_moves(ref).step) and type(maker.meaning) is Quantize:
             yield value, _per_tensor(maker)
 
 
-def _uncopied(ref: Ref) -> Ref:
+def _before_moves(ref: Ref) -> Ref:
     while (step := ref.step) and (step.is_move or type(step.meaning) is Copy):
         ref = step.operands[0]
     return ref
 
 
 def _per_tensor(step: Step) -> Quantization | None:
+    """The scale and zero point of a step, if each is a single constant."""
     numbers = []
-    for ref in map(_uncopied, step.operands[1:3]):
+    for ref in map(_before_moves, step.operands[1:3]):
         if not (ref.constant and ref.constant.size == 1 and (held := ref.constant.elements())):
             return None
         numbers.append(held[0])

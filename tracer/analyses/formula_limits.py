@@ -1,7 +1,8 @@
-"""How large the sizes may be before a float rounds, or an integer overflows, off its formula.
+"""The input sizes up to which the traced formulas are exact.
 
-The one premise of a trace is that no size, and no traced shape's element count, is above
-MOST_ELEMENTS. A limit that follows from it is left out.
+A model may compute a size in float32 or int32. At a large size that rounds or overflows, and the
+true size is no longer what the formula gives. A trace assumes that no size and no tensor's element
+count is above MOST_ELEMENTS, so a limit that follows from this assumption is left out.
 """
 
 from __future__ import annotations
@@ -19,11 +20,11 @@ from tracer.engine.record import Trace
 from tracer.facts.fact import Limit
 
 MOST_ELEMENTS = 2_000_000_000  # leaves room below 2**31 for padding and rounding up
-_MOST_COMPARED = 4  # tensors, the largest, against which a limit in several symbols is tried
+_MOST_COMPARED = 4  # of the largest tensors, which a limit on several symbols is tried against
 
 
 def formula_limits(trace: Trace) -> list[Limit]:
-    """The tightest limit of each symbol, then those that tie several together."""
+    """The tightest limit on each symbol, and then the limits on several symbols together."""
     tensors = _TracedShapes(trace)
     highs: dict[Symbol, int] = {}
     others = []
@@ -48,6 +49,7 @@ def formula_limits(trace: Trace) -> list[Limit]:
 
 
 def _holds(limit: Limit, highs: Mapping[Symbol, int]) -> bool:
+    """Whether a limit is met while each symbol is at most its entry in `highs`."""
     if greatest(limit.size) <= limit.most:
         return True
     bounded = {
@@ -60,13 +62,15 @@ def _holds(limit: Limit, highs: Mapping[Symbol, int]) -> bool:
 
 
 def _highest(limit: Limit, symbol: Symbol) -> int | None:
-    """The size up to which a limit in one symbol holds; None if it does not even at the least."""
+    """The largest size that meets a limit on one symbol; None if no size does."""
     sizes = range(int(max(symbol.low, 0)), MOST_ELEMENTS + 1)
     count = bisect_left(sizes, True, key=lambda size: not _holds(limit, {symbol: size}))
     return sizes[count - 1] if count else None
 
 
 def _tightest(limits: Iterable[Limit]) -> list[Limit]:
+    """The limits without those that another one implies."""
+
     def implies(one: Limit, other: Limit) -> bool:
         if one.most <= 0 or other.most <= 0:
             return dims.at_most(other.size - other.most, one.size - one.most)
@@ -80,7 +84,7 @@ def _tightest(limits: Iterable[Limit]) -> list[Limit]:
 
 
 class _TracedShapes:
-    """The traced shapes. Most traces have no limit that needs them, so they are gathered late."""
+    """All the shapes of a trace. Few traces need them, so they are gathered on first use."""
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
@@ -101,24 +105,24 @@ class _TracedShapes:
 
     @cached_property
     def _counts(self) -> list[Expr]:
-        """The stated element counts that are no numbers, those that grow fastest first."""
+        """The element counts that are formulas, the fastest-growing first."""
         counts = (self._trace.knowledge.resolve(dims.product(shape)) for shape in self._shapes)
         stated = [one for one in counts if isinstance(one, Expr) and not dims.unknown_cause(one)]
 
-        def far_out(count: Expr) -> float:
+        def at_large_sizes(count: Expr) -> float:
             return least(dims.substitute(count, dict.fromkeys(dims.symbols(count), 1 << 16)))
 
-        return sorted(dict.fromkeys(stated), key=far_out, reverse=True)
+        return sorted(dict.fromkeys(stated), key=at_large_sizes, reverse=True)
 
     def allow_above(self, symbol: Symbol, high: int) -> bool:
-        """Whether the premise lets a symbol pass `high`."""
+        """Whether a symbol can be above `high` while no tensor is above MOST_ELEMENTS."""
         if high >= symbol.high:
             return False
         beyond = {str(symbol): narrowed(symbol, high + 1, symbol.high)}
         return all(least(dims.substitute(n, beyond)) <= MOST_ELEMENTS for n in self._counts)
 
     def imply(self, limit: Limit) -> bool:
-        """Whether the limit holds wherever some tensor is within the premise."""
+        """Whether the limit follows from some tensor having at most MOST_ELEMENTS."""
         slack, symbols = limit.most // 16, set(dims.symbols(limit.size))
         counts = [count for count in self._counts if symbols <= set(dims.symbols(count))]
         multiples = (count for count in counts if dims.exact_div(count, limit.size) is not None)

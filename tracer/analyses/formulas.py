@@ -1,6 +1,7 @@
-"""An op's formulas: its rule is replayed with a fresh symbol for each number in its operands.
+"""Finds the formula for an op's result sizes in terms of its operands' sizes.
 
-A replay sees only an outline of the operands, so ops with equal outlines share one.
+The op's rule is run again ("replayed") with a fresh symbol for each number in its operands. A
+replay sees only a template of each operand, so ops with equal templates share one replay.
 """
 
 from __future__ import annotations
@@ -26,39 +27,44 @@ _OPEN_END = 2**31 - 2  # a slice's end from here on means "to the end", and is n
 Slot: TypeAlias = tuple[int, int, bool]
 
 
-class Kept(NamedTuple):
-    """Which of an op's numbers stay as they are, while the others become symbols."""
+class ReplayMode(NamedTuple):
+    """Which of an op's numbers stay numbers in a replay. The others become symbols."""
 
-    ones: bool = True  # a fresh symbol could not be told to broadcast
+    ones: bool = True  # a size of 1 broadcasts, and a fresh symbol would not
     lists: bool = True  # the contents of integer constants
-    float_shapes: bool = True  # of short floats: scales, but also a short bias
+    float_shapes: bool = True  # of short float tensors, which may be scales or a small bias
     float_values: bool = True
 
 
-# Floats differ from layer to layer and few rules read them, so the first replay goes without.
+# The replays to try, in order. The first leaves out the values of floats: they differ from layer to
+# layer, which would stop the layers from sharing a replay, and few rules read them.
 REPLAYS = (
-    Kept(float_values=False),
-    Kept(),
-    Kept(float_shapes=False, float_values=False),
-    Kept(ones=False),
-    Kept(lists=False),
+    ReplayMode(float_values=False),
+    ReplayMode(),
+    ReplayMode(float_shapes=False, float_values=False),
+    ReplayMode(ones=False),
+    ReplayMode(lists=False),
 )
 
 
 @dataclass(slots=True, eq=False)
 class Formula:
+    """One size of a result, in terms of fresh symbols."""
+
     dim: Expr
     slots: dict[str, Slot]  # what each of its symbols stands for
     is_symbol: bool
 
 
 class Replay:
+    """The results of an op's rule on fresh symbols."""
+
     def __init__(self, results: Sequence[Fact | None], slots: dict[str, Slot]) -> None:
         self._results, self._slots = results, slots
         self._formulas: dict[Slot, Formula | None] = {}
 
     def formula(self, result: Slot) -> Formula | None:
-        """For one number of the op's results, if the operands' numbers give it."""
+        """The formula for one number of the results; None unless the operands alone decide it."""
         if result not in self._formulas:
             place, index, in_contents = result
             fact = self._results[place] if self._results else None
@@ -77,7 +83,7 @@ def number_in(fact: Fact, index: int, in_contents: bool) -> Dim | None:
 
 
 class _Free(NamedTuple):
-    """In an outline, a number that becomes a symbol."""
+    """In an operand's template, a number that becomes a symbol."""
 
     low: float
 
@@ -85,38 +91,41 @@ class _Free(NamedTuple):
 _SIZE = _Free(1)
 _Numbers: TypeAlias = tuple[Element | _Free, ...]
 # An operand's type, shape and contents, and whether it stays as it is.
-_Outline: TypeAlias = tuple[str | None, _Numbers | None, _Numbers | None, bool]
+_Template: TypeAlias = tuple[str | None, _Numbers | None, _Numbers | None, bool]
 
 
 class Formulas:
+    """Replays the ops of one trace, and caches the replays."""
+
     def __init__(self, trace: Trace) -> None:
         self._replayer = Replayer(trace)
         self._replays: dict[Hashable, Replay] = {}
-        self._by_visit: dict[tuple[Visit, Kept], Replay] = {}
+        self._by_visit: dict[tuple[Visit, ReplayMode], Replay] = {}
         self._attributes: dict[int, Hashable] = {}
 
-    def replay(self, visit: Visit, kept: Kept) -> Replay:
-        """Its slots count the operands that are there, and not those that are left out."""
-        if (replay := self._by_visit.get((visit, kept))) is None:
+    def replay(self, visit: Visit, mode: ReplayMode) -> Replay:
+        """The replay of an op. Its slots number the operands without the omitted optional ones."""
+        if (replay := self._by_visit.get((visit, mode))) is None:
             inputs = visit.inputs
-            outlines = [_outline(ref, kept) for ref in inputs if ref]
-            parts: list[Hashable] = [self._kind(visit.node), *outlines]
-            for ref in inputs:  # which are one tensor, and those that no outline describes
+            templates = [_template(ref, mode) for ref in inputs if ref]
+            parts: list[Hashable] = [self._node_key(visit.node), *templates]
+            for ref in inputs:  # which operands are the same tensor, and those with no template
                 is_plain = ref and ref.fact.held is None and ref.fact.shape is not None
                 parts.append(inputs.index(ref) if is_plain else ref)
             if (replay := self._replays.get(key := tuple(parts))) is None:
-                replay = self._replays[key] = self._replayed(visit, outlines)
-            self._by_visit[visit, kept] = replay
+                replay = self._replays[key] = self._replayed(visit, templates)
+            self._by_visit[visit, mode] = replay
         return replay
 
-    def _kind(self, node: Node) -> Hashable:
+    def _node_key(self, node: Node) -> Hashable:
+        """A key that is equal for nodes which have the same rule and attributes."""
         if (attributes := self._attributes.get(id(node.attributes))) is None:
             attributes = self._attributes[id(node.attributes)] = _attributes_key(node)
         # In some formats a result's stated type is an argument of the op.
         stated = [value and (value.declared,) for value in node.outputs]
         return node.dialect, node.op, node.rule, node.version, attributes, *stated
 
-    def _replayed(self, visit: Visit, outlines: list[_Outline]) -> Replay:
+    def _replayed(self, visit: Visit, templates: list[_Template]) -> Replay:
         slots: dict[str, Slot] = {}
         knowledge = self._replayer.knowledge
 
@@ -132,10 +141,10 @@ class Formulas:
             return tuple(made)
 
         stand_ins: dict[Ref, Ref] = {}
-        for operand, (ref, outline) in enumerate(zip(filter(None, visit.inputs), outlines)):
+        for operand, (ref, template) in enumerate(zip(filter(None, visit.inputs), templates)):
             if ref in stand_ins:
                 continue
-            dtype, shape, contents, stays = outline
+            dtype, shape, contents, stays = template
             if stays:
                 stand_ins[ref] = ref
             elif contents is not None:
@@ -170,7 +179,7 @@ def is_constant(ref: Ref) -> bool:
 
 
 def _attributes_key(node: Node) -> Hashable:
-    """Equal for equal attributes, unless they hold more than numbers, texts and lists of them."""
+    """A key that is equal for equal attributes; the node itself if they cannot be hashed."""
     items = node.attributes.items()
     key = tuple([(name, tuple(one) if type(one) is list else one) for name, one in items])
     try:
@@ -180,33 +189,34 @@ def _attributes_key(node: Node) -> Hashable:
     return key
 
 
-def _outline(ref: Ref, kept: Kept) -> _Outline:
+def _template(ref: Ref, mode: ReplayMode) -> _Template:
     fact = ref.fact
     if fact.shape is None:
         return fact.dtype, None, None, True
     is_float = fact.dtype in FLOATS
-    if fact.contents is None or (is_float and not kept.float_shapes) or _is_raw(ref):
-        return fact.dtype, _freed(fact.shape, kept), None, False
-    if not (kept.lists and is_constant(ref)):
-        return fact.dtype, fact.shape, _freed(fact.contents, kept), False
-    if is_float and not kept.float_values:
+    if fact.contents is None or (is_float and not mode.float_shapes) or _holds_data(ref):
+        return fact.dtype, _freed(fact.shape, mode), None, False
+    if not (mode.lists and is_constant(ref)):
+        return fact.dtype, fact.shape, _freed(fact.contents, mode), False
+    if is_float and not mode.float_values:
         return fact.dtype, fact.shape, None, False
     return fact.dtype, fact.shape, fact.contents, True
 
 
-def _freed(numbers: tuple[Element, ...], kept: Kept) -> _Numbers:
+def _freed(numbers: tuple[Element, ...], mode: ReplayMode) -> _Numbers:
+    """The numbers, with a `_Free` in the place of each that becomes a symbol."""
     freed: list[Element | _Free] = []
     for one in numbers:
         if type(one) is Expr:
             freed.append(_SIZE if (low := dims.least(one)) >= 1 else _Free(low))
         else:
-            is_size = isinstance(one, int) and kept.ones < one < _OPEN_END
+            is_size = isinstance(one, int) and mode.ones < one < _OPEN_END
             freed.append(_SIZE if is_size else one)
     return tuple(freed)
 
 
-def _is_raw(ref: Ref) -> bool:
-    """Whether a tensor's contents are only names for data, such as a few token ids."""
+def _holds_data(ref: Ref) -> bool:
+    """Whether a tensor's contents are symbols for data, such as a few token ids, and not sizes."""
     if ref.origin is None or ref.origin.kind is not CauseKind.DATA:
         return False
     return all(isinstance(one, Expr) and dims.least(one) < 0 for one in ref.fact.contents or ())

@@ -1,10 +1,15 @@
-"""Follows which axis is batch, channel and space, from the ops that have a layout."""
+"""Works out which axis of each tensor is the batch, the channels or a spatial axis.
+
+Convolutions, pools and resizes state their layout, and it is carried from them to the tensors
+around. A reshape or a reduction that treats one layout as the other gets a warning.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from tracer.dims import Dim
+from tracer.dims import Dim, product
 from tracer.engine.record import Trace
 from tracer.facts.fact import Shape
 from tracer.meanings import blocks, elementwise, movement, slicing
@@ -13,11 +18,11 @@ from tracer.meanings.reduce import BatchNorm, Cumulative, Norm, Reduce, Softmax
 from tracer.meanings.reshaping import Regrouping, Transpose
 from tracer.meanings.resize import Resize
 from tracer.meanings.window import Conv, ConvTranspose, Pool
+from tracer.steps.finding import Finding, MixedLayout
 from tracer.steps.record import Ref, Step
 
 # Per axis: its letter, the letters that are merged in it ("HW"), or "" where nothing is known.
 Roles: TypeAlias = tuple[str, ...]
-
 _WINDOWED = frozenset({Conv, ConvTranspose, Pool, Resize, blocks.DepthToSpace})
 _KEEP_AXES = frozenset(
     {elementwise.Copy, elementwise.Pointwise, elementwise.PerChannel, elementwise.Cast}
@@ -26,8 +31,12 @@ _KEEP_AXES = frozenset(
     | {BatchNorm, Cumulative, Norm, Softmax, Resize, Pool, blocks.SpaceToBatch}
 )
 
+# A detector regroups its channels into rows of 4 or so, which a small map's pixels can equal.
+_FEW_PIXELS = 16
+
 
 def layouts(trace: Trace) -> dict[Ref, Roles]:
+    """The roles of each tensor's axes, where any are known."""
     steps = trace.steps()
     roles: dict[Ref, Roles] = {}
     if _WINDOWED.isdisjoint(trace.kinds()):
@@ -50,7 +59,7 @@ def spelled(roles: Roles | None) -> str:
     return "".join(letters) if roles and any(roles) else ""
 
 
-def _own(step: Step) -> Roles | None:
+def _stated_layout(step: Step) -> Roles | None:
     """The layout that a step's meaning states for its data."""
     layout: str | None = getattr(step.meaning, "data", None)
     if type(step.meaning) not in _WINDOWED or not layout or "C" not in layout:
@@ -59,14 +68,16 @@ def _own(step: Step) -> Roles | None:
 
 
 def _lettered(layout: str) -> Roles:
+    """A layout with D, H and W in the place of the digits that number its spatial axes."""
     digits = sorted(filter(str.isdigit, layout))
     letters = dict(zip(digits, "DHW"[-len(digits) :])) if len(digits) <= 3 else {}
     return tuple([letters.get(letter, letter) for letter in layout])
 
 
 def _forward(step: Step, roles: dict[Ref, Roles]) -> Roles | None:
+    """The roles of a step's results, from its own layout or from its operands."""
     meaning = step.meaning
-    if type(meaning) in _WINDOWED and (own := _own(step)):
+    if type(meaning) in _WINDOWED and (own := _stated_layout(step)):
         return _lettered(meaning.result) if isinstance(meaning, Conv) and meaning.result else own
     if not roles or not step.results or (shape := step.results[0].fact.shape) is None:
         return None
@@ -87,8 +98,9 @@ def _forward(step: Step, roles: dict[Ref, Roles]) -> Roles | None:
 
 
 def _backward(step: Step, operand: Ref, roles: dict[Ref, Roles]) -> Roles | None:
+    """The roles of an operand, from the step's own layout or from its result."""
     meaning, rank = step.meaning, len(operand.fact.shape or ())
-    found = _own(step) or (roles.get(step.results[0]) if step.results else None)
+    found = _stated_layout(step) or (roles.get(step.results[0]) if step.results else None)
     if found is None or len(found) != rank:
         return None
     if isinstance(meaning, Transpose) and meaning.order is not None:
@@ -97,7 +109,7 @@ def _backward(step: Step, operand: Ref, roles: dict[Ref, Roles]) -> Roles | None
 
 
 def groups(before: Shape, after: Shape) -> list[tuple[range, range]]:
-    """The finest runs of axes of two shapes that hold the same elements."""
+    """Pairs the axes before and after a reshape, in the smallest groups of equal size."""
     ends: dict[Dim, int] = {}
     count: Dim = 1
     for axis, size in enumerate(after):
@@ -114,6 +126,7 @@ def groups(before: Shape, after: Shape) -> list[tuple[range, range]]:
 
 
 def _regrouped(before: Shape, source: Roles, after: Shape) -> Roles | None:
+    """The roles after a reshape. A merged axis gets all the letters, and a split one gets none."""
     result = [""] * len(after)
     for old, new in groups(before, after):
         large = [axis for axis in new if after[axis] != 1] or list(new)
@@ -126,3 +139,63 @@ def _regrouped(before: Shape, source: Roles, after: Shape) -> Roles | None:
 def other_layout(rank: int, is_channels_last: bool) -> list[int]:
     """The permutation that moves the channels to the other end."""
     return [0, rank - 1, *range(1, rank - 1)] if is_channels_last else [0, *range(2, rank), 1]
+
+
+def mixed_axes(trace: Trace, roles: dict[Ref, Roles]) -> Iterator[Finding]:
+    """A warning for each reshape or reduction that runs, but treats one layout as the other."""
+    if not roles:
+        return
+    for step in trace.steps():
+        meaning = step.meaning
+        if not isinstance(meaning, Regrouping | Reduce) or not step.results:
+            continue
+        source = roles.get(step.operands[0], ())
+        before, after = step.operands[0].fact.shape, step.results[0].fact.shape
+        if before is None or after is None or not all(source) or "C" not in source:
+            continue
+        details = MixedLayout(layout=spelled(source), shape=before, result=after)
+        if isinstance(meaning, Reduce):
+            if _reduces_other_space(before, source, meaning.axes or ()):
+                details.axes = list(meaning.axes or ())
+                yield Finding("layout-mixed", "warning", step.site, details, step)
+        elif order := _missing_transpose(before, source, after):
+            details.order = order
+            yield Finding("layout-mixed", "warning", step.site, details, step)
+
+
+def _reduces_other_space(shape: Shape, roles: Roles, axes: Sequence[int]) -> bool:
+    """Whether the axes are the channels and part of the space."""
+    taken = {roles[axis] for axis in axes if shape[axis] != 1}
+    space = {role for role, size in zip(roles, shape) if role in "DHW" and size != 1}
+    return "C" in taken and bool(taken & space) and bool(space - taken)
+
+
+def _missing_transpose(before: Shape, roles: Roles, after: Shape) -> list[int] | None:
+    """If a reshape mixes channels with pixels, the transpose that it needs ahead of it."""
+    channel = roles.index("C")
+    if len(before) < 3 or channel not in (1, len(before) - 1) or roles[0] != "N":
+        return None
+    order = other_layout(len(before), channel != 1)
+    swapped = tuple([before[axis] for axis in order])
+    if _separates_channels(before, channel, after):
+        return None
+    if not _separates_channels(swapped, order.index(channel), after):
+        return None
+    # Sizes can divide alike by chance, as in (N, groups, -1): the target must name a spatial size.
+    space = [size for axis, size in enumerate(before) if axis not in (0, channel) and size != 1]
+    if not space:
+        return None
+    if all(size in after for size in space):
+        return order
+    pixels = product(space)
+    may_be_rows = channel != 1 and isinstance(pixels, int) and 0 < pixels <= _FEW_PIXELS
+    if may_be_rows and before[channel] % pixels == 0:
+        return None
+    return order if before[channel] in after else None
+
+
+def _separates_channels(shape: Shape, channel: int, after: Shape) -> bool:
+    """Whether a reshape to `after` keeps the channels and the spatial axes in separate axes."""
+    edge = product(shape[: 2 if channel == 1 else channel])
+    cuts = [product(after[:axis]) for axis in range(len(after) + 1)]
+    return edge in cuts and (product(shape[:1]) in cuts or shape[0] == 1)

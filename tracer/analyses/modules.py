@@ -10,7 +10,7 @@ from tracer.steps.record import Visit
 
 
 def modules_named(trace: Trace, wanted: str) -> dict[str, list[Visit]]:
-    """The ops, in running order and without constants, of each path that ends so."""
+    """Each module path that ends in `wanted`, with its ops in running order, without constants."""
     whole_parts = re.compile(rf"(?<![^./]){re.escape(wanted.rstrip('./'))}(?![^./])")
     found = defaultdict(list)
     for visit in trace.visits() if wanted.rstrip("./") else ():

@@ -20,14 +20,14 @@ from tracer.meanings.shape_only import ShapeOnly
 from tracer.meanings.storage import PACKED_WEIGHTS, Densify, Palette, Sparsify, Unpack
 from tracer.steps.record import Ref, Step, Visit
 
-# In each of these the first operand holds the weights, and the others say how.
-_CODERS = frozenset({Quantize, Dequantize, FakeQuantize, Unpack, Palette, Densify, Sparsify})
+# In each of these the first operand holds the weights, and the others say how they are encoded.
+_CODECS = frozenset({Quantize, Dequantize, FakeQuantize, Unpack, Palette, Densify, Sparsify})
 _NOT_LEARNED = frozenset({"int32", "int64", "uint32", "uint64", "bool", "string"})
 _EXPANDERS = (Unpack, Palette, Densify, ShapeOnly)
 
 
 def is_parameter(constant: Constant) -> bool:
-    """Axes, pads and shapes are constants too, and are not learned."""
+    """Whether a constant is learned. Axes, pads and shapes are constants too, and are not."""
     is_quantised_bias = constant.dtype == "int32" and len(constant.shape) == 1 and constant.size > 8
     return is_quantised_bias or constant.dtype not in _NOT_LEARNED
 
@@ -50,21 +50,24 @@ def stored_bytes(constant: Constant) -> int:
 
 
 def parameter_counts(trace: Trace, constants: Sequence[Constant]) -> dict[Constant, int]:
-    """`constants` are the trace's stored ones. The log's heading asks, so no graph is built."""
+    """The parameters in each of the trace's `constants`.
+
+    Every log prints their sum in its heading, so this does not build the step graph.
+    """
     # A scalar, such as a norm's epsilon, takes bytes and is not learned.
     counts = {one: one.size if one.shape else 0 for one in constants if is_parameter(one)}
     has_codes = any(map(_is_narrow, {constant.dtype for constant in counts}))
     factors: list[Ref] = []
-    kinds = {*_CODERS, ShapeOnly, *[Pointwise] * has_codes}
+    kinds = {*_CODECS, ShapeOnly, *[Pointwise] * has_codes}
     for step in trace.steps() if kinds & trace.kinds() else ():
         kind = type(step.meaning)
-        if kind in _CODERS or (kind is ShapeOnly and _is_packed(step)):
+        if kind in _CODECS or (kind is ShapeOnly and _is_packed(step)):
             factors += step.operands[1:]
             size = step.results[0].fact.size if step.results else None
             if kind in _EXPANDERS and size and (source := _source(step.operands[0])):
                 counts[source] = size
         elif has_codes and kind is Pointwise:
-            factors += _spelt_out_factors(step)
+            factors += _arithmetic_factors(step)
     for ref in reach(factors, _factor_parts):
         if ref.constant and ref.constant in counts:
             counts[ref.constant] = 0
@@ -84,17 +87,17 @@ def _is_stored(ref: Ref) -> bool:
 
 
 def _source(ref: Ref) -> Constant | None:
-    """The constant that a tensor is only another form of."""
+    """The constant that a tensor is made from by reshapes, casts and decoding alone."""
     while (step := ref.step) and _is_stored(ref):
         if not (
-            step.is_move or type(step.meaning) in _CODERS or type(step.meaning) in (Cast, Copy)
+            step.is_move or type(step.meaning) in _CODECS or type(step.meaning) in (Cast, Copy)
         ):
             return None
         ref = step.operands[0]
     return ref.constant
 
 
-def _spelt_out_factors(step: Step) -> Sequence[Ref]:
+def _arithmetic_factors(step: Step) -> Sequence[Ref]:
     """The zero point or the scale in `(cast(codes) - zero) * scale`, as OpenVINO writes it."""
     if not _is_arithmetic(step, "sub", "mul") or not all(map(_is_stored, step.operands)):
         return ()
@@ -112,7 +115,11 @@ def _is_arithmetic(step: Step, *functions: str) -> bool:
 
 
 def _factor_parts(ref: Ref) -> Sequence[Ref]:
-    """A scale that is worked out from larger tensors is a statistic of the weights themselves."""
+    """The tensors that a scale is computed from.
+
+    None are given if one is larger than the scale: then it is the weights, and the scale a
+    statistic of them.
+    """
     step, size = ref.step, ref.fact.size or 0
     if step is None or not _is_stored(ref):
         return ()

@@ -1,5 +1,7 @@
-"""Where a dim comes from. Nothing is stored for this: an op's rule is replayed on fresh symbols,
-the result is the op's formula, and the symbols in it are the dim's parents.
+"""Where a dim comes from.
+
+A trace stores nothing for this. The rule of the op that makes the dim is replayed on fresh symbols,
+which gives the op's formula. The symbols in that formula are the dim's parents.
 """
 
 from __future__ import annotations
@@ -9,7 +11,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from tracer import dims
-from tracer.analyses.formulas import FRESH, REPLAYS, Formula, Formulas, Kept, is_constant, number_in
+from tracer.analyses.formulas import (
+    FRESH,
+    REPLAYS,
+    Formula,
+    Formulas,
+    ReplayMode,
+    is_constant,
+    number_in,
+)
 from tracer.dims import Dim, Expr
 from tracer.dims.expr import Max
 from tracer.engine.record import Trace
@@ -17,7 +27,7 @@ from tracer.meanings.elementwise import Copy
 from tracer.steps.record import Ref, Visit
 
 _Parent = TypeVar("_Parent")
-_Fitted: TypeAlias = tuple[Dim, dict[str, int]]  # a link, whose parents are told by their order
+_Fitted: TypeAlias = tuple[Dim, dict[str, int]]  # a formula, and each parent's index
 _SAME = dims.symbol("x", FRESH)
 
 
@@ -35,7 +45,7 @@ class SizePlace(NamedTuple):
 
 @dataclass(slots=True)
 class SizeLink:
-    """How one place gets its value. With no formula it is a source, or the op is a closed box."""
+    """How one size is computed from its parents. It has no formula at a source or an opaque op."""
 
     formula: Dim | None = None
     parents: dict[str, SizePlace] = field(default_factory=dict)  # by their names in the formula
@@ -46,6 +56,8 @@ class SizeLink:
 
 
 class Provenance:
+    """Follows the sizes of one trace back towards the inputs, one op at a time."""
+
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._formulas = Formulas(trace)
@@ -73,7 +85,7 @@ class Provenance:
         return SizeLink(*renamed) if renamed else link
 
     def past_copies(self, place: SizePlace) -> Iterator[SizePlace]:
-        """The place, and each that it is a plain copy of. The last is where the number is made."""
+        """The place, and then each place that it is copied from. The last one makes the number."""
         yield place
         while (link := self.link(place)).is_copy:
             (place,) = link.parents.values()
@@ -87,25 +99,29 @@ class Provenance:
         if isinstance(ref.step.meaning, Copy) and not place.in_contents:
             return _copy(SizePlace(ref.step.operands[0], place.index))
         if visit is not None and not visit.bodies:
-            for kept in REPLAYS:
-                if link := self._replayed(place, dim, visit, kept):
+            for mode in REPLAYS:
+                if link := self._replayed(place, dim, visit, mode):
                     return link
-        twins = (one for operand in ref.step.operands for one in _places(operand) if one.dim == dim)
+        equals = (
+            one for operand in ref.step.operands for one in _places(operand) if one.dim == dim
+        )
         is_passed_on = isinstance(dim, Expr) or visit is None or visit.bodies
-        twin = next(twins, None) if is_passed_on else None
-        return _copy(twin) if twin else self._from_inputs(dim)
+        equal = next(equals, None) if is_passed_on else None
+        return _copy(equal) if equal else self._from_inputs(dim)
 
     def _from_inputs(self, dim: Dim) -> SizeLink:
-        """Where the way is lost, as through a list, a dim's own symbols still name its sources."""
+        """Links a dim to the inputs by its symbols, where no op leads there, as in a list."""
         places = [one for ref in reversed(self._trace.main.inputs) for one in _places(ref)]
         sources = {str(one.dim): one for one in places if not one.in_contents}
         is_by_inputs = all(one in sources for one in dims.symbols(dim))
         renamed = is_by_inputs and _renamed(dim, sources)
         return SizeLink(*renamed) if renamed else SizeLink()
 
-    def _replayed(self, place: SizePlace, dim: Dim, visit: Visit, kept: Kept) -> SizeLink | None:
+    def _replayed(
+        self, place: SizePlace, dim: Dim, visit: Visit, mode: ReplayMode
+    ) -> SizeLink | None:
         slot = visit.outputs.index(place.ref), place.index, place.in_contents
-        formula = self._formulas.replay(visit, kept).formula(slot)
+        formula = self._formulas.replay(visit, mode).formula(slot)
         if formula is None:
             return None
         operands = [ref for ref in visit.inputs if ref]
@@ -124,20 +140,25 @@ class Provenance:
     def _fit(
         self, formula: Formula, dim: Dim, numbers: Sequence[tuple[Dim | None, bool]]
     ) -> _Fitted | None:
-        """The link, if the formula gives `dim` for these numbers, of which some are constants'."""
+        """The formula with the constants filled in; None unless it gives `dim`.
+
+        `numbers` has the value of each parent, and whether that comes from a constant.
+        """
         used = {name: number for number, name in enumerate(formula.slots)}
         values = {name: one for name, (one, _) in zip(used, numbers) if one is not None}
         gap = self._trace.knowledge.resolve(dims.substitute(formula.dim, values) - dim)
         if dims.least(gap) or dims.greatest(gap):
             return None
-        # A kernel's size is a number in the formula, unless nothing else is in it.
-        flowing = {name: number for name, number in used.items() if not numbers[number][1]} or used
-        left = dims.substitute(formula.dim, {n: v for n, v in values.items() if n not in flowing})
-        twin = next((number for number in flowing.values() if numbers[number][0] == dim), None)
+        # A constant, such as a kernel's size, is shown as a number, unless all parents are such.
+        variables = {
+            name: number for name, number in used.items() if not numbers[number][1]
+        } or used
+        left = dims.substitute(formula.dim, {n: v for n, v in values.items() if n not in variables})
+        equal = next((number for number in variables.values() if numbers[number][0] == dim), None)
         is_met = isinstance(left, Expr) and type(left.atom) is Max
-        if twin is not None and len(flowing) > 1 and (dim != 1 or is_met):
-            return _SAME, {"x": twin}  # sizes that broadcast, or were required to agree
-        return _renamed(left, flowing)
+        if equal is not None and len(variables) > 1 and (dim != 1 or is_met):
+            return _SAME, {"x": equal}  # sizes that broadcast, or were required to agree
+        return _renamed(left, variables)
 
 
 def _places(ref: Ref) -> Iterator[SizePlace]:
@@ -150,6 +171,7 @@ def _copy(parent: SizePlace) -> SizeLink:
 
 
 def _renamed(formula: Dim, parents: Mapping[str, _Parent]) -> tuple[Dim, dict[str, _Parent]] | None:
+    """The formula and its parents with short names: x, or a, b, c. None if it has no symbol."""
     used = list(dict.fromkeys(dims.symbols(formula)))
     letters = ["x"] if len(used) == 1 else [*"abcdefgh", *[f"x{n}" for n in range(len(used))]]
     renames = {str(old): dims.symbol(new, FRESH, old.low) for old, new in zip(used, letters)}

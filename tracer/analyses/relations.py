@@ -1,4 +1,4 @@
-"""Says the conditions among several input sizes briefly, without changing what they allow."""
+"""Shortens the conditions that relate several input sizes, without changing what they allow."""
 
 from __future__ import annotations
 
@@ -10,22 +10,29 @@ from tracer.dims.expr import Broadcast, Max, Min
 from tracer.facts.scope import Relation
 from tracer.steps.finding import Requirement
 
-_MOST_COMPARED = 32  # each with each; more than this are not read anyway
+_MOST_COMPARED = 32  # requirements that are compared in pairs; nobody reads more than this
 
 
-def tidied(needs: Iterable[Requirement]) -> tuple[list[Requirement], list[list[Dim]]]:
-    """The other requirements, and the groups of sizes that must each be equal or 1."""
+def shortened_requirements(
+    needs: Iterable[Requirement],
+) -> tuple[list[Requirement], list[list[Dim]]]:
+    """The requirements without repeats, and with those for broadcasts as groups of sizes.
+
+    In each group, the sizes must be equal or 1.
+    """
     kept: dict[object, Requirement] = {}
     groups: list[list[Dim]] = []
     needs = list(needs)
-    stretched = {
+    broadcasts = {
         dims.broadcast(one.left, one.right) for one in needs if one.relation is Relation.BROADCASTS
     }
-    equal = {one.left: one.right for one in map(reduced, needs) if _is_settled(one)}
+    equal = {one.left: one.right for one in map(reduced, needs) if _equates_extremum(one)}
     for one in map(reduced, needs):
         if one.relation is Relation.BROADCASTS:
             sides = [dims.substitute(side, _by_atom(equal)) for side in (one.left, one.right)]
-            group = list(dict.fromkeys(n for side in sides for n in _members(side, stretched)))
+            group = list(
+                dict.fromkeys(n for side in sides for n in _broadcast_sizes(side, broadcasts))
+            )
             groups += [group] if len(group) > 1 else []
         else:
             kept.setdefault((one.relation, one.left, one.right), _as_bound(one))
@@ -38,7 +45,7 @@ def tidied(needs: Iterable[Requirement]) -> tuple[list[Requirement], list[list[D
 
 
 def _without_implied(needs: list[Requirement]) -> list[Requirement]:
-    """What divides a size divides its multiples. Of two that imply each other, the first stays."""
+    """Drops each requirement that another implies. Of two equivalent ones, the first stays."""
     kept: list[Requirement] = []
     for one in needs:
         if not any(_implies(other, one) for other in kept):
@@ -59,14 +66,14 @@ def _implies(one: Requirement, other: Requirement) -> bool:
     return left == right
 
 
-def _members(size: Dim, stretched: set[Dim]) -> tuple[Dim, ...]:
+def _broadcast_sizes(size: Dim, broadcasts: set[Dim]) -> tuple[Dim, ...]:
     """The sizes that were broadcast to give this one."""
     atom = size.atom if isinstance(size, Expr) else None
-    return atom.args if atom and type(atom) in (Max, Broadcast) and size in stretched else (size,)
+    return atom.args if atom and type(atom) in (Max, Broadcast) and size in broadcasts else (size,)
 
 
 def reduced(one: Requirement) -> Requirement:
-    """Without the positive factors that both sides of an equation or a division share."""
+    """An equation or a divisibility, without the positive factors that both sides share."""
     left, right = one.left, one.right
     if one.relation in (Relation.EQUAL, Relation.DIVIDES):
         for factor in dims.factored(left):
@@ -85,7 +92,8 @@ def _is_extremum_of(size: Dim, arg: Dim) -> bool:
     )
 
 
-def _is_settled(one: Requirement) -> bool:
+def _equates_extremum(one: Requirement) -> bool:
+    """Whether a requirement is min(a, b) == a, or the same with max."""
     return one.relation is Relation.EQUAL and _is_extremum_of(one.left, one.right)
 
 
@@ -94,9 +102,9 @@ def _by_atom(values: dict[Dim, Dim]) -> dict[str, Dim]:
 
 
 def _as_bound(one: Requirement) -> Requirement:
-    """min(a, b) == a is a <= b."""
+    """Rewrites min(a, b) == a as a <= b, and likewise for max."""
     atom = one.left.atom if isinstance(one.left, Expr) else None
-    if atom is None or not _is_settled(one):
+    if atom is None or not _equates_extremum(one):
         return one
     other = atom.args[atom.args[0] == one.right]
     small, large = (one.right, other) if type(atom) is Min else (other, one.right)

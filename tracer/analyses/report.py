@@ -1,4 +1,4 @@
-"""A trace together with all that is said about it by default."""
+"""Traces a model and runs the analyses that every command shows: findings, conditions and fixes."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 from tracer.analyses.cycles import with_cycles
 from tracer.analyses.diagnose.repeats import without_repeats
 from tracer.analyses.formula_limits import formula_limits
-from tracer.analyses.layout import Roles, layouts
-from tracer.analyses.mixed_layouts import mixed_axes
+from tracer.analyses.layout import Roles, layouts, mixed_axes
 from tracer.analyses.sizes import Conditions, conditions, pinned_dims
 from tracer.analyses.stored import stored_shapes
 from tracer.analyses.unknowns import unknowns
@@ -56,7 +55,7 @@ def examine(model: Model, options: Options, *, allows_idle_rules: bool = False) 
             from tracer.analyses.diagnose.element_types import TypeDiagnoser
 
             report.diagnoses = TypeDiagnoser(trace).examine_all(report.findings)
-        # What a loader refuses comes with its advice, and no change of shapes would cure it.
+        # A loader's refusal has advice of its own, and no change of shapes would fix it.
         errors = [one for one in report.errors if one.site and not one.is_refusal]
         if errors := [one for one in errors if not isinstance(one, TypeFinding)]:
             _diagnose(report, errors)
@@ -70,7 +69,7 @@ def _diagnose(report: Report, errors: list[Finding]) -> None:
     first, *later = errors
     diagnosis = report.diagnoses[first] = diagnoser.examine(first)
     if diagnosis.resizing or (diagnosis.fix and not diagnosis.fix.errors_left):
-        # What cures them all is their one cause.
+        # One change fixes all the errors, so they have one cause and are shown as one.
         folded = set(later)
         report.findings = [finding for finding in report.findings if finding not in folded]
         first.repeats += [error.visit for error in later]

@@ -1,4 +1,4 @@
-"""One model's ops without those whose steps the passes take away, and how many each took."""
+"""A model's ops without those that the passes remove, and how many each pass removed."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def simplified(trace: Trace) -> Simplified:
     for name, passes in _PASSES.items():
         for one in passes:
             graph = one(graph)
-        gone = left - _working(graph, follows_operands=name == "unused")
+        gone = left - _remaining_ops(graph, follows_operands=name == "unused")
         if name == "constants":
             gone -= {one for one in gone if any(ref and ref.origin for ref in one.outputs)}
         removed.update(dict.fromkeys(gone, name))
@@ -65,10 +65,11 @@ def simplified(trace: Trace) -> Simplified:
     return Simplified(replace(trace, main=body), counts)
 
 
-def _working(graph: StepGraph, follows_operands: bool) -> set[Visit]:
+def _remaining_ops(graph: StepGraph, follows_operands: bool) -> set[Visit]:
     """The native ops that still have a step, in themselves or in a body.
 
-    An op whose result the trace knows may feed no step, and is yet used by the op that reads it.
+    With `follows_operands`, an op also stays if a remaining op reads it. No step may read it, when
+    the trace knows its result.
     """
     pending: list[Visit | None] = [step.site for step in graph.steps]
     if follows_operands:
@@ -85,6 +86,8 @@ def _working(graph: StepGraph, follows_operands: bool) -> set[Visit]:
 
 
 class _Rewiring:
+    """Connects the remaining ops to each other, past the removed ones."""
+
     def __init__(self, graph: StepGraph, removed: Mapping[Visit, str]) -> None:
         self._graph, self._removed = graph, removed
         self._stand_ins: dict[Ref, Ref] = {}

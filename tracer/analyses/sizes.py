@@ -1,5 +1,7 @@
-"""Which input sizes work. Requirements are evaluated, not solved: one in a single symbol repeats
-with the period of its divisors.
+"""Finds the input sizes at which a model runs.
+
+Requirements are not solved, but evaluated at many sizes. That is enough for one with a single
+symbol, because it repeats with the period of its divisors.
 """
 
 from __future__ import annotations
@@ -12,7 +14,7 @@ from functools import partial
 from math import inf, lcm
 
 from tracer import dims
-from tracer.analyses.relations import tidied
+from tracer.analyses.relations import shortened_requirements
 from tracer.dims import CauseKind, Dim, Expr, Symbol, greatest, least
 from tracer.dims.expr import FloorDiv
 from tracer.engine.record import Trace
@@ -28,23 +30,27 @@ _FAR = 1 << 24  # a size beyond every threshold that a model has
 
 @dataclass(slots=True)
 class Allowed:
-    """The sizes that one input symbol can have: within bounds, and in the listed classes."""
+    """The sizes that one input symbol can have: from `low` to `high`, with size % period in
+    `residues`.
+    """
 
     name: str
     low: int
     high: int | None = None
     period: int = 1
     residues: Sequence[int] = (0,)
-    only: Sequence[int] | None = None  # the sizes themselves, where there is no such pattern
-    also: Sequence[int] = ()  # sizes below `low` that work too, as where all of a pyramid is 1
+    only: Sequence[int] | None = None  # a list of the sizes, where they follow no such pattern
+    also: Sequence[int] = ()  # sizes below `low` that work too, as when every map shrinks to 1
 
 
 @dataclass(slots=True)
 class Conditions:
+    """All that a model requires of its input sizes."""
+
     allowed: list[Allowed] = field(default_factory=list)
-    relations: list[Requirement] = field(default_factory=list)  # those not in that short form
+    relations: list[Requirement] = field(default_factory=list)  # those that `allowed` cannot say
     broadcasts: list[list[Dim]] = field(default_factory=list)  # in each, sizes are equal or 1
-    # Nothing else restricts the sizes: no op is unknown, and no branch has needs of its own.
+    # True if nothing else restricts the sizes: no op is unknown, and no branch has requirements.
     are_complete: bool = True
     limits: list[Limit] = field(default_factory=list)  # of the formulas, and not of the model
 
@@ -57,7 +63,7 @@ def input_symbols(*sizes: Dim) -> list[Symbol] | None:
 
 def conditions(trace: Trace) -> Conditions:
     result = Conditions(are_complete=all(f.code != "unknown-op" for f in trace.findings))
-    # What was learned about whole expressions is left out, or it would prove its own source.
+    # What was learned about whole expressions is left out, or a requirement would prove itself.
     learned = {name: dim for name, dim in trace.knowledge.learned.items() if name[0] != "~"}
     resolve = partial(dims.substitute, values=learned)
     by_symbol: defaultdict[str, list[Requirement]] = defaultdict(list)
@@ -77,7 +83,7 @@ def conditions(trace: Trace) -> Conditions:
     for symbol in trace.knowledge.made():
         if symbol.cause.kind is CauseKind.INPUT:
             _add_symbol(result, trace, symbol, by_symbol[symbol])
-    result.relations, result.broadcasts = tidied(result.relations[:_MOST_RELATIONS])
+    result.relations, result.broadcasts = shortened_requirements(result.relations[:_MOST_RELATIONS])
     return result
 
 
@@ -93,7 +99,7 @@ def conditions_of(needs: Sequence[Requirement]) -> Conditions:
             result.allowed.append(allowed)
         else:
             result.relations += own
-    result.relations, result.broadcasts = tidied(result.relations)
+    result.relations, result.broadcasts = shortened_requirements(result.relations)
     return result
 
 
@@ -123,7 +129,7 @@ def _is_proved(one: Requirement) -> bool:
 
 
 def _allowed(name: str, low: int, high: float, needs: Sequence[Requirement]) -> Allowed | None:
-    """The short form of what `needs` allow, if there is one that is exact."""
+    """The sizes of one symbol that meet `needs`; None if no `Allowed` describes them exactly."""
     top = None if high == inf else int(high)
     if not needs:
         return Allowed(name, low, top)
@@ -164,6 +170,7 @@ def _allowed(name: str, low: int, high: float, needs: Sequence[Requirement]) -> 
 
 
 def _repeats(residues: Sequence[int], period: int, shorter: int) -> bool:
+    """Whether the residues also repeat with a shorter period."""
     return period % shorter == 0 and {(r + shorter) % period for r in residues} == set(residues)
 
 
@@ -172,7 +179,7 @@ def _last_working(works: Callable[[int], bool], good: int, limit: int) -> int:
 
 
 def period_of(needs: Sequence[Requirement]) -> int:
-    """The step in a size over which the remainders in some requirements repeat."""
+    """The period with which some requirements repeat as a size grows."""
     return lcm(*[part for one in needs for part in _periods(one)])
 
 
@@ -182,6 +189,7 @@ def _periods(one: Requirement) -> Iterator[int]:
 
 
 def dim_period(dim: Dim) -> int:
+    """The period with which the remainders of a dim's divisions repeat."""
     period = 1
     for atom in dim.atoms() if isinstance(dim, Expr) else ():
         divisor = atom.args[1] if type(atom) is FloorDiv else 1
@@ -200,14 +208,15 @@ def pinned_dims(trace: Trace, found: Conditions) -> Iterator[Finding]:
         sizes = allowed.only or ([allowed.low] if allowed.low == allowed.high else [])
         if len(sizes) == 1:
             near = ({allowed.name: sizes[0] + step} for step in (1, -1, 2))
-            culprits = (one for size in near for one in trace.requirements if _breaks(one, size))
-            site = next((one.site for one in culprits), None)
+            sites = (one for size in near for one in trace.requirements if _breaks(one, size))
+            site = next((one.site for one in sites), None)
             yield Finding(
                 "pinned-dim", "warning", site, PinnedDim(name=allowed.name, size=sizes[0])
             )
 
 
 def _breaks(one: Requirement, sizes: dict[str, int]) -> bool:
+    """Whether a requirement fails at these sizes, with its other symbols at 2."""
     names = {*dims.symbols(one.left), *dims.symbols(one.right)}
     others: dict[str, int] = dict.fromkeys(names, 2)
     return not one.conditional and sizes.keys() <= names and not one.holds_at(others | sizes)

@@ -1,4 +1,6 @@
-"""What a model's weights take in its files: by type, and where the same bytes are there twice."""
+"""The bytes that a model's weights take: for each element type, and in weights that are stored
+twice.
+"""
 
 from __future__ import annotations
 
@@ -14,19 +16,19 @@ from tracer.ir.dtypes import bit_width
 from tracer.ir.errors import InputError
 
 _SMALLEST = 4096  # bytes; equal biases and norms below this are common, and cost nothing
-_MOST_COMPARED = 1 << 29  # bytes of copies, past which the rest are only suspected
-_MOST_DECODED = 1 << 24  # bytes that a reader has to work out, such as those of a text
+_MOST_COMPARED = 1 << 29  # bytes; after this many, only samples are compared
+_MOST_DECODED = 1 << 24  # bytes of weights that must be decoded first, as from a text format
 _CHUNK = 1 << 20
 _SAMPLES = 8
 
 
 class Twice(NamedTuple):
-    """A weight whose bytes another holds too."""
+    """Two weights with the same bytes, perhaps transposed."""
 
     first: Constant
     copy: Constant
     is_transposed: bool
-    is_compared: bool  # every byte was; otherwise only samples agree
+    is_compared: bool  # all bytes were compared; otherwise only samples were
 
 
 def bytes_by_type(trace: Trace) -> dict[str, int]:
@@ -43,7 +45,7 @@ def bytes_by_type(trace: Trace) -> dict[str, int]:
 
 
 def constant_names(trace: Trace) -> dict[Constant, str]:
-    """By the tensor that holds each, or else by the op that has it as an attribute."""
+    """A name for each constant: its tensor's, or that of the op which has it as an attribute."""
     names: dict[Constant, str] = {}
     for visit in trace.visits():
         held = [one for one in visit.node.attributes.values() if type(one) is Constant]
@@ -55,12 +57,14 @@ def constant_names(trace: Trace) -> dict[Constant, str]:
 
 
 def stored_twice(trace: Trace) -> list[Twice]:
-    """A few bytes of each weight find the candidates, and only those are read whole."""
-    found, room = [], _MOST_COMPARED
-    for peers in _peers(stored_constants(trace)):
+    """The duplicate weights, largest first. Samples find the candidates, and only those are read
+    whole.
+    """
+    found, budget = [], _MOST_COMPARED
+    for group in _candidate_groups(stored_constants(trace)):
         seen: dict[Hashable, list[Constant]] = defaultdict(list)
         places: set[int] = set()
-        for constant, data in peers.items():
+        for constant, data in group.items():
             if (place := _address(data)) in places:
                 continue  # one weight under two names
             places.add(place)
@@ -68,9 +72,9 @@ def stored_twice(trace: Trace) -> list[Twice]:
             candidates = [(one, False) for one in seen[own][:2]]
             candidates += [(one, True) for one in seen[_grid_samples(constant, data, True)][:2]]
             for first, is_transposed in candidates:
-                room -= len(data)
-                if room < 0 or _is_copy(peers[first], data, constant, is_transposed):
-                    found.append(Twice(first, constant, is_transposed, room >= 0))
+                budget -= len(data)
+                if budget < 0 or _is_copy(group[first], data, constant, is_transposed):
+                    found.append(Twice(first, constant, is_transposed, budget >= 0))
                     break
             else:
                 for key in filter(None, (own, _grid_samples(constant, data, False))):
@@ -78,22 +82,26 @@ def stored_twice(trace: Trace) -> list[Twice]:
     return sorted(found, key=lambda one: -one.copy.byte_count)
 
 
-def _peers(constants: Sequence[Constant]) -> Iterator[dict[Constant, memoryview]]:
-    """Groups with one type, size, first element and last, which a transpose leaves in place."""
+def _candidate_groups(constants: Sequence[Constant]) -> Iterator[dict[Constant, memoryview]]:
+    """Groups of weights that may be duplicates: they have the same type, size, first and last
+    element.
+
+    A transpose changes none of these.
+    """
     large = [one for one in constants if one.byte_count >= _SMALLEST and not one.file_bytes]
     counts = Counter((one.dtype, one.size) for one in large)
     groups: dict[Hashable, dict[Constant, memoryview]] = defaultdict(dict)
-    room = _MOST_DECODED
+    budget = _MOST_DECODED
     for one in large:
         is_lazy = callable(one.payload)
-        if counts[one.dtype, one.size] == 1 or (is_lazy and room < 0):
+        if counts[one.dtype, one.size] == 1 or (is_lazy and budget < 0):
             continue
         try:
             payload = one.load()
         except InputError:
             continue
         if is_lazy and not isinstance(payload, memoryview):
-            room -= one.byte_count  # a decoded copy does not tell where the file has its bytes
+            budget -= one.byte_count  # a decoded copy does not tell where the file has its bytes
         elif isinstance(payload, bytes | memoryview) and len(payload) == one.byte_count:
             data, width = memoryview(payload), max(one.byte_count // one.size, 1)
             groups[one.dtype, one.size, bytes(data[:width]), bytes(data[-width:])][one] = data

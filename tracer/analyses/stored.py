@@ -1,4 +1,4 @@
-"""Where the shapes in the file are less than the truth, or other than it."""
+"""Finds where the shapes that a file stores are wrong ("stale") or lack known sizes ("lost")."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def stored_shapes(trace: Trace) -> Iterator[Finding]:
 
 
 def _freezes(shape: Shape, claim: Claim, bound: set[Symbol]) -> bool:
-    """Whether the file has a number for a size that an input leaves wholly free."""
+    """Whether the file stores a number for a size that an input leaves wholly free."""
     atoms = (n.atom for n, c in zip(shape, claim) if isinstance(n, Expr) and isinstance(c, int))
     return any(
         isinstance(atom, Symbol) and atom.cause.kind is CauseKind.INPUT and atom not in bound
@@ -71,22 +71,22 @@ def _in_loop(visit: Visit) -> bool:
 def _lost(trace: Trace, lost: dict[Ref, tuple[Visit, Claim, int]]) -> Finding:
     readers = [visit for visit in trace.visits() if not lost.keys().isdisjoint(visit.inputs)]
     # A converter leaves an op to its source framework when it lacks that op's sizes.
-    left_behind = [visit for visit in readers if visit.node.extension == "flex"]
-    needy = left_behind or [visit for visit in readers if _needs_channels(visit)]
+    unconverted = [visit for visit in readers if visit.node.extension == "flex"]
+    at_risk = unconverted or [visit for visit in readers if _needs_channels(visit)]
     first = next(iter(lost))
-    if needy:
-        first = _start_of_loss(next(ref for ref in needy[0].inputs if ref in lost), lost)
+    if at_risk:
+        first = _start_of_loss(next(ref for ref in at_risk[0].inputs if ref in lost), lost)
     visit, claim, count = lost[first]
     details = LostShape(
         tensor=first,
         stored=claim,
         dims=count,
         tensors=len(lost),
-        unconverted=left_behind,
-        at_risk=needy,
-        fixed_inputs=_fixed_inputs(trace) if needy else {},
+        unconverted=unconverted,
+        at_risk=at_risk,
+        fixed_inputs=_fixed_inputs(trace) if at_risk else {},
     )
-    return Finding("lost-shape", "warning" if left_behind else "note", visit, details)
+    return Finding("lost-shape", "warning" if unconverted else "note", visit, details)
 
 
 def _needs_channels(visit: Visit) -> bool:
@@ -94,7 +94,10 @@ def _needs_channels(visit: Visit) -> bool:
 
 
 def _start_of_loss(ref: Ref | None, lost: dict[Ref, tuple[Visit, Claim, int]]) -> Ref:
-    """The nearest op upstream that made the loss: it takes its sizes from a computed tensor."""
+    """Goes upstream to the tensor where the sizes were first lost.
+
+    Its op takes its sizes from a computed tensor, or has no operand with lost sizes.
+    """
     while True:
         assert ref is not None
         operands = [one for one in lost[ref][0].inputs if one]

@@ -13,6 +13,8 @@ from tracer.steps.record import Ref
 
 
 class TypeOrigins:
+    """Finds where the element types of one trace are set."""
+
     def __init__(self, trace: Trace) -> None:
         self._checks = TypeChecks(trace.model, trace.options)
         self._origins: dict[Ref, Ref] = {}
@@ -22,7 +24,7 @@ class TypeOrigins:
         return [one for one in self._walk(ref, ()) if one.value] or [ref]
 
     def origin(self, ref: Ref) -> Ref:
-        """The end of the path. Paths that meet are walked once."""
+        """The tensor that sets the type. Paths that meet are walked only once."""
         path = self._walk(ref, self._origins)
         origin = self._origins.get(path[-1])
         if origin is None:
@@ -44,21 +46,21 @@ class TypeOrigins:
             place = list(visit.outputs).index(ref)
             tie = next((one for one in self._checks.ties(visit) if place in one.results), None)
             if tie and tie.operands:
-                return _giver(ref, [visit.inputs[n] for n in tie.operands])
+                return _type_source(ref, [visit.inputs[n] for n in tie.operands])
             if tie and tie.fixed:
                 return None
         if step is None or isinstance(step.meaning, Cast | ShapeOf):
             # A cast within an op's own steps may come back to the type of its operand.
             is_inner = step and visit and len(visit.steps) > 1
-            return _giver(ref, list(visit.inputs[:1])) if visit and is_inner else None
+            return _type_source(ref, list(visit.inputs[:1])) if visit and is_inner else None
         if isinstance(step.meaning, LoopStart):  # its first result is the counter
             place = list(step.results).index(ref)
             return step.operands[place - 1] if place else None
         operands: list[Ref | None] = list(step.operands[isinstance(step.meaning, Fill) :])
-        return _giver(ref, operands)
+        return _type_source(ref, operands)
 
 
-def _giver(ref: Ref, operands: list[Ref | None]) -> Ref | None:
-    """Of the operands that have a result's type, the first that is data, or else the first."""
+def _type_source(ref: Ref, operands: list[Ref | None]) -> Ref | None:
+    """The operand that a result has its type from. Data is preferred to a constant."""
     alike = [one for one in operands if one and one.fact.dtype == ref.fact.dtype]
     return next((one for one in alike if one.origin), alike[0] if alike else None)

@@ -1,4 +1,4 @@
-"""Where knowledge ends, and which symbols stand for sizes that depend on data."""
+"""Notes on the shapes that are unknown, and the symbols for sizes that depend on data."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from tracer.ir.dtypes import NO_TENSORS
 from tracer.steps.finding import Finding, UnknownShapes
 from tracer.steps.record import Visit
 
-# The first two have findings of their own, and about the last nothing can be done.
+# The first two have findings of their own, and the user can do nothing about the last.
 _NEED_NO_NOTE = (CauseKind.ERROR, CauseKind.UNKNOWN_OP, CauseKind.KERNEL)
 
 

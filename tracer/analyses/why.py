@@ -1,4 +1,4 @@
-"""The story of a tensor's dims: chains back to the inputs, weights and constants."""
+"""Answers `trace why`: finds a tensor by name, and follows each of its dims back to its source."""
 
 from __future__ import annotations
 
@@ -20,19 +20,21 @@ _MOST_OFFERED = 6
 
 @dataclass(slots=True)
 class Chapter:
-    """One line of a chain: where a number is made, after any run of copies."""
+    """One line of the answer: the place where a number is made, and the copies that lead to it."""
 
     depth: int  # it grows where a formula has several parents
     name: str | None  # what the formula above calls this number
     copies: Sequence[SizePlace]  # nearest first
     place: SizePlace
     link: SizeLink
-    cause: Cause | None = None  # knowledge ends here, or data takes over
-    is_repeat: bool = False  # told earlier in this story
+    cause: Cause | None = None  # why the chain ends here, if the number is unknown or from data
+    is_repeat: bool = False  # it is already explained above
 
 
 @dataclass(slots=True)
 class Story:
+    """Where each dim of one tensor comes from."""
+
     ref: Ref
     axes: dict[int, list[Chapter]]  # empty if the rank is unknown
     elements: dict[int, list[Chapter]] = field(default_factory=dict)  # of a short list of sizes
@@ -48,30 +50,33 @@ def story(trace: Trace, ref: Ref, axis: int | None = None) -> Story:
         raise InputError(f"{title(ref.native)} has rank {len(shape)}, so there is no axis {axis}")
     provenance = Provenance(trace)
     axes = range(len(shape)) if axis is None else [axis % len(shape)]
-    told = Story(ref, {one: _chain(provenance, SizePlace(ref, one)) for one in axes}, {}, type_path)
+    origins = Story(
+        ref, {one: _chain(provenance, SizePlace(ref, one)) for one in axes}, {}, type_path
+    )
     contents = ref.fact.contents or ()
     if axis is None and ref.step and "int" in (ref.fact.dtype or "") and len(shape) <= 1:
         places = [SizePlace(ref, index, True) for index in range(len(contents))][:_MOST_ELEMENTS]
-        told.elements = {p.index: _chain(provenance, p) for p in places if p.dim is not None}
-    return told
+        origins.elements = {p.index: _chain(provenance, p) for p in places if p.dim is not None}
+    return origins
 
 
 def _chain(provenance: Provenance, start: SizePlace) -> list[Chapter]:
-    chapters: list[Chapter] = []
-    told: set[SizePlace] = set()
+    """The lines for one dim, depth first."""
+    lines: list[Chapter] = []
+    seen: set[SizePlace] = set()
     pending: list[tuple[int, str | None, SizePlace]] = [(0, None, start)]
     while pending:
         depth, name, first = pending.pop()
         *copies, place = provenance.past_copies(first)
         link = provenance.simplified(place)
-        is_repeat = place in told and bool(link.parents)
+        is_repeat = place in seen and bool(link.parents)
         cause = None if link.parents else _cause(place)
-        chapters.append(Chapter(depth, name, copies, place, link, cause, is_repeat))
+        lines.append(Chapter(depth, name, copies, place, link, cause, is_repeat))
         if not is_repeat:
-            told.add(place)
+            seen.add(place)
             below = depth + (len(link.parents) > 1)
             pending += [(below, *parent) for parent in reversed(link.parents.items())]
-    return chapters
+    return lines
 
 
 def _cause(place: SizePlace) -> Cause | None:
@@ -102,7 +107,7 @@ def find_tensor(trace: Trace, wanted: str) -> Ref:
     modules = modules_named(trace, wanted)
     if len(modules) > 1:
         raise _ambiguity(wanted, list(modules))
-    # A module stands for what it makes last.
+    # A module's name means the last tensor that it makes.
     if made := [one for ops in modules.values() for one in ops if any(one.outputs)]:
         return next(filter(None, made[-1].outputs))
     everything = [*by_op, *by_tensor]

@@ -1,4 +1,4 @@
-"""Which row feeds which, as groups fold and unfold. Only the rows that are asked about cost."""
+"""The edges between the browser's rows, as groups fold and unfold. They are found on demand."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from tracer.ir.order import reach
 from tracer.steps.record import Visit
 
 UP, DOWN = -1, 1
-_MOST_FAR = 24  # items from outside a stretch of rows, on each side of it
+_MOST_FAR = 24  # distant rows that are shown with a range of rows, on each side of it
 _MOST_FAR_READERS = 2  # of one row, other than the centre
 
 
@@ -20,12 +20,13 @@ class OpEdges:
     def __init__(
         self, tree: Tree, feeders: Callable[[Visit], Iterable[Visit]], extras: Container[Item] = ()
     ) -> None:
-        """`extras` are rows that only go on with the row above, and have no edges."""
+        """`extras` are rows that only continue the row above, and have no edges."""
         self.tree, self._feeders, self.extras = tree, feeders, extras
         self._outer: dict[tuple[Group, int], list[tuple[Visit, bool]]] = {}
 
-    def of(self, visit: Visit, way: int) -> Sequence[Visit]:
-        if way == DOWN:
+    def of(self, visit: Visit, direction: int) -> Sequence[Visit]:
+        """The ops that feed an op (UP), or that read it (DOWN)."""
+        if direction == DOWN:
             return self._readers.get(visit, ())
         places = self.tree.places
         return [one for one in dict.fromkeys(self._feeders(visit)) if one in places]
@@ -41,37 +42,38 @@ class OpEdges:
                     readers.append(visit)
         return found
 
-    def beyond(self, item: Item, way: int) -> list[tuple[Visit, bool]]:
-        """The ops next to an item, each with whether only its tucked ops lead there."""
+    def beyond(self, item: Item, direction: int) -> list[tuple[Visit, bool]]:
+        """The ops next to an item, each with whether only auxiliary ops of the item lead there."""
         if not isinstance(item, Group):
-            return [(one, False) for one in self.of(item, way)]
-        if (item, way) not in self._outer:
+            return [(one, False) for one in self.of(item, direction)]
+        if (item, direction) not in self._outer:
             tree, inside, found = self.tree, self.tree.span(item), dict[Visit, bool]()
             for visit in tree.ops_in(item):
-                is_aside = item not in tree.tucked and self.is_aside(visit, way)
-                for one in self.of(visit, way):
+                is_aside = item not in tree.auxiliary and self.is_aside(visit, direction)
+                for one in self.of(visit, direction):
                     if tree.places[one] not in inside:
                         found[one] = is_aside and found.get(one, True)
-            self._outer[item, way] = [*found.items()]
-        return self._outer[item, way]
+            self._outer[item, direction] = [*found.items()]
+        return self._outer[item, direction]
 
-    def is_aside(self, visit: Visit, way: int) -> bool:
-        """Whether an op's edges on one side count only while it has a row of its own.
+    def is_aside(self, visit: Visit, direction: int) -> bool:
+        """Whether an op's edges in one direction are hidden when the op is folded into a group.
 
-        A mask is made in the first layer that needs it, which does not feed the others for that.
-        And a layer that takes a tensor's sizes is not fed by the tensor.
+        This is so for auxiliary ops. A mask is put in the first layer that needs it, but that layer
+        does not feed the others. And a layer that only takes a tensor's sizes is not fed by that
+        tensor.
         """
-        if visit not in self.tree.tucked:
+        if visit not in self.tree.auxiliary:
             return False
-        return way == DOWN or all(ref.fact.contents for ref in visit.outputs if ref)
+        return direction == DOWN or all(ref.fact.contents for ref in visit.outputs if ref)
 
-    def reached(self, item: Item, way: int) -> set[Visit]:
+    def reached(self, item: Item, direction: int) -> set[Visit]:
         """An item's ops, and all that lie upstream or downstream of them."""
-        return reach(self.tree.ops_in(item), lambda visit: self.of(visit, way))
+        return reach(self.tree.ops_in(item), lambda visit: self.of(visit, direction))
 
 
 class RowEdges:
-    """The edges between the rows of one folding. Those of hidden shape arithmetic are left out."""
+    """The edges between the rows that are now in view, without those of hidden shape arithmetic."""
 
     def __init__(
         self, links: OpEdges, rows: Sequence[Item], kept: Container[Item] | None, is_flat: bool
@@ -82,25 +84,29 @@ class RowEdges:
         self._next: dict[tuple[Item, int], list[Item]] = {}
 
     def has_box(self, item: Item) -> bool:
-        """An open group has no box and no edges: the rows in it have them."""
+        """Whether a row is drawn as a box. An open group is not: the rows in it have the edges."""
         return not item.is_open if isinstance(item, Group) else item not in self._links.extras
 
-    def next_to(self, item: Item, way: int) -> list[Item]:
-        if (known := self._next.get((item, way))) is not None:
+    def next_to(self, item: Item, direction: int) -> list[Item]:
+        """The rows that feed a row (UP), or that read it (DOWN)."""
+        if (known := self._next.get((item, direction))) is not None:
             return known
-        tucked, found = self.tree.tucked, dict[Item, None]()
-        for visit, is_aside in self._links.beyond(item, way):
+        auxiliary, found = self.tree.auxiliary, dict[Item, None]()
+        for visit, is_aside in self._links.beyond(item, direction):
             if not is_aside and (self._kept is None or visit in self._kept):
                 row = visit if self._is_flat else self.tree.shown_as(visit)
-                if row is not item and (row in tucked or not self._links.is_aside(visit, -way)):
+                if row is not item and (
+                    row in auxiliary or not self._links.is_aside(visit, -direction)
+                ):
                     found[row] = None
-        return self._next.setdefault((item, way), [*found])
+        return self._next.setdefault((item, direction), [*found])
 
     def sources(self, start: int, stop: int) -> list[list[int] | None]:
-        """For some rows, counted from 1, the earlier ones that feed each; None if it has no box.
+        """For each of rows[start:stop], the earlier rows that feed it; None if it has no box.
 
-        A row above them has a negative number. One row is added ahead, which reads those in their
-        order, and one at the end, for all that lie below.
+        The rows are numbered from 1, and those above `start` get negative numbers. Two entries are
+        added: the first reads the rows above, in order, and the last stands for all rows from
+        `stop` on.
         """
         rows, span = self.rows[start:stop], self.tree.span
         numbers = {row: number for number, row in enumerate(rows, 1)}
@@ -120,18 +126,18 @@ class RowEdges:
         return [[numbers[row] for row in entering], *found, read_on]
 
     def around(self, centre: Item, most: int) -> list[Item]:
-        """About `most` rows on each side of one, and the rows further off that they touch."""
+        """About `most` rows on each side of `centre`, and the distant rows that they touch."""
         at = self.rows.index(centre)
         before = [row for row in self.rows[max(at - 4 * most, 0) : at] if self.has_box(row)]
         after = [row for row in self.rows[at : at + 8 * most] if self.has_box(row)]
         before, after = before[-max(most, 2 * most - len(after)) :], after[: 2 * most]
         after = after[: max(most, 2 * most - len(before))]
         near = dict.fromkeys([*after, *reversed(before)])
-        for way in (UP, DOWN):
+        for direction in (UP, DOWN):
             far: dict[Item, None] = {}
             for row in [*after, *reversed(before)]:
-                others = [one for one in self.next_to(row, way) if one not in near]
-                is_whole = way == UP or row is centre
+                others = [one for one in self.next_to(row, direction) if one not in near]
+                is_whole = direction == UP or row is centre
                 far |= dict.fromkeys(others[: _MOST_FAR // 2 if is_whole else _MOST_FAR_READERS])
             near |= dict.fromkeys([*far][:_MOST_FAR])
         return sorted(near, key=lambda row: self.tree.span(row).start)

@@ -15,7 +15,11 @@ _ASIDE = TUCKED - {"input"}
 
 @dataclass(slots=True, eq=False, repr=False)
 class Group:
-    """A block; or the "model", its "ends", like "ports" among those, or a repeat's "copies"."""
+    """A row that folds. It is a block of the outline, or else has one of these kinds.
+
+    "model" holds everything. "ends" holds the inputs or the outputs, and "ports" those among them
+    that are alike. "copies" holds the copies of a repeat after the first.
+    """
 
     kind: str
     items: list[Item]
@@ -33,7 +37,7 @@ Item: TypeAlias = Visit | Group
 def grouped(
     root: Block, opened: Container[Block], rows_of: Callable[[Visit], Sequence[Visit]]
 ) -> list[Item]:
-    """What is in a block, with the rows that stand for each op. A group of none is left out.
+    """The items in a block. `rows_of` gives the rows for each op, and an empty group is left out.
 
     A repeat holds the parts of its first copy, and then one group with the other copies.
     """
@@ -61,6 +65,8 @@ def grouped(
 
 
 class Tree:
+    """The groups and ops of one model, with each group open or folded."""
+
     def __init__(self, items: list[Item], outline: Outline | None = None) -> None:
         self.root = Group("model", items, name="whole model", is_open=True)
         self.ops: list[Visit] = []
@@ -68,7 +74,7 @@ class Tree:
         self._parents: dict[Item, Group] = dict.fromkeys(items, self.root)
         # Shape arithmetic, masks and ops on constants, and their groups.
         leaves = outline.leaves if outline else ()
-        self.tucked: set[Item] = {leaf.op for leaf in leaves if leaf.op and leaf.kind in _ASIDE}
+        self.auxiliary: set[Item] = {leaf.op for leaf in leaves if leaf.op and leaf.kind in _ASIDE}
         stack = [(self.root, iter(items))]
         while stack:
             for item in stack[-1][1]:
@@ -76,8 +82,8 @@ class Tree:
                     item.start = len(self.ops)
                     self.groups.append(item)
                     self._parents.update(dict.fromkeys(item.items, item))
-                    if item.kind in _ASIDE or item in self.tucked:
-                        self.tucked.update([item, *item.items])
+                    if item.kind in _ASIDE or item in self.auxiliary:
+                        self.auxiliary.update([item, *item.items])
                     stack.append((item, iter(item.items)))
                     break
                 self.ops.append(item)  # type: ignore[arg-type]
@@ -91,7 +97,10 @@ class Tree:
         key: Callable[[Item], float] | None = None,
         top: Group | None = None,
     ) -> list[Item]:
-        """A group, and each item in it that no folded one hides. `key` orders a group's items."""
+        """The rows in view: `top`, and each item in it that is not folded away.
+
+        Only items in `kept` are listed, and `key` sorts the items of each group.
+        """
         rows: list[Item] = []
         stack: list[Iterator[Item]] = [iter([top or self.root])]
         while stack:
@@ -148,6 +157,6 @@ class Tree:
         return found
 
     def identity(self, group: Group) -> object:
-        """What finds the same group in the tree of another trace."""
+        """A key that finds the same group in the tree of another trace."""
         names = [visit.node.name for visit in self.ops[group.start : group.start + 1]]
         return group.kind, group.block.name if group.block else group.name, *names

@@ -38,7 +38,7 @@ class DecodedWeight:
         return bool(self.decoded or (coding and len(coding.scale)))
 
     def read(self, is_decoded: bool) -> Array:
-        """Raises InputError, with the reason, if there are no numbers."""
+        """The stored numbers, or the decoded ones. Raises InputError if there are none."""
         from tracer.steps.evaluator import Evaluator, computed
 
         constant, coding = self.weight.constant, self.weight.quantization
@@ -77,7 +77,7 @@ def _applied(visit: Visit) -> list[Ref]:
 
 
 def _decoding(applied: Ref) -> tuple[Constant, tuple[Ref, int]] | None:
-    """The constant that holds a tensor's codes, if it is decoded, and its scales' axis."""
+    """If a tensor is decoded from a constant: that constant, the tensor and the scales' axis."""
     ref, axis, is_looked_up, is_scaled = applied, 0, False, False
     while not ref.constant and (step := ref.step) and step.operands:
         meaning, ref = step.meaning, step.operands[0]
@@ -93,6 +93,7 @@ def _decoding(applied: Ref) -> tuple[Constant, tuple[Ref, int]] | None:
 
 
 def _holds_codes(constant: Constant) -> bool:
+    """Whether each element takes at most one byte, as quantised ones do."""
     return constant.byte_count <= constant.size
 
 

@@ -25,7 +25,7 @@ class Weight(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Statistics:
-    """Of the stored numbers. All but the counts leave out NaN and infinities."""
+    """The statistics of a constant's stored numbers. Only the counts include NaN and infinities."""
 
     size: int
     zeros: int

@@ -1,4 +1,4 @@
-"""The things that a user may set to another value, and what doing so changes."""
+"""The browser's "what if": the dims, inputs and constants that a user may change."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from tracer.steps.record import Ref, Visit
 class WhatIfSetting:
     kind: str  # "dim", "input", "missing" or "constant"
     name: str
-    ref: Ref | None = None  # for a dim, an input that has it, while it is free
+    ref: Ref | None = None  # the tensor; for a free dim, an input that has it
     size: int | None = None  # of a dim that is set
 
 
@@ -105,6 +105,6 @@ def counterparts(old: Trace, new: Trace) -> dict[Visit, Visit]:
     for visit in new.visits():
         if visit.parent is None or visit.parent in found:
             parent = found[visit.parent] if visit.parent else None
-            if twin := earlier.get((parent, visit.node)):
-                found[visit] = twin
+            if same := earlier.get((parent, visit.node)):
+                found[visit] = same
     return found

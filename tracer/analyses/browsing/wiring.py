@@ -1,7 +1,7 @@
 """Which op feeds which: the trace as a graph to walk in both directions.
 
-A model's inputs and outputs get stand-in visits, so that they are places like any op. Constants
-are no places: they belong to the ops that read them.
+Each input and output of the model gets a stand-in visit, so that it can be selected like an op. A
+constant gets none: it belongs to the ops that read it.
 """
 
 from __future__ import annotations
@@ -22,11 +22,15 @@ Address = tuple[tuple[str, str], ...]
 
 
 class Edge(NamedTuple):
+    """A tensor that an op reads or makes, and the op at its other end."""
+
     ref: Ref
-    end: Visit | None  # the op at the other end; None for a constant
+    end: Visit | None  # None for a constant
 
 
 class Wiring:
+    """The ops of one trace in running order, with the edges between them."""
+
     def __init__(self, trace: Trace) -> None:
         self.trace, main = trace, trace.main
         self._inputs = {
@@ -107,7 +111,7 @@ def stand_in(kind: str, value: Value, ref: Ref) -> Visit:
 
 
 def address(visit: Visit) -> Address:
-    """What finds the same op in another trace of the model, or of a newer file."""
+    """A key that finds the same op in another trace of the model, or of a newer file."""
     path = [(visit.node.name, visit.node.op)]
     while visit.parent:
         visit = visit.parent

@@ -1,4 +1,7 @@
-"""Attributes that converters drop or get wrong, at the failing step or shortly before it."""
+"""Fixes for attributes that converters drop or get wrong, at the failing step or shortly before.
+
+Each function's docstring gives the fault that it proposes fixes for.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ from dataclasses import replace
 from itertools import combinations, permutations
 
 from tracer.analyses.diagnose.edits import NewField, NewWindow, ReorderedAmounts, with_field
-from tracer.analyses.diagnose.record import Fix, mix_up
+from tracer.analyses.diagnose.record import Fix, layout_mismatch
 from tracer.analyses.diagnose.trials import fits
 from tracer.analyses.layout import other_layout
 from tracer.dims import exact_div
@@ -22,10 +25,10 @@ from tracer.meanings.window import Conv, ConvTranspose, Pool
 from tracer.steps.finding import Finding
 from tracer.steps.record import Step
 
-MEETINGS = ("broadcast", "concat-size")  # the errors where two branches meet
+JOIN_ERRORS = ("broadcast", "concat-size")  # the errors where two branches meet
 
 
-def blanket_squeezes(upstream: Sequence[Step]) -> Iterator[Fix]:
+def squeezes_without_axes(upstream: Sequence[Step]) -> Iterator[Fix]:
     """A squeeze without axes takes a batch of 1 as well."""
     for step in upstream:
         if isinstance(step.meaning, DropAxes) and step.meaning.axes is None:
@@ -49,7 +52,7 @@ def misplaced_amounts(upstream: Sequence[Step]) -> Iterator[Fix]:
             if all(row[-1 if is_last else 1] == row[0] for row in rows):
                 order = other_layout(rank, is_last)
                 edit = ReorderedAmounts(step.site, step.meaning, data, len(rows), order)
-                yield Fix("amounts-layout", [edit], mix_up(data, is_last))
+                yield Fix("amounts-layout", [edit], layout_mismatch(data, is_last))
 
 
 def missing_groups(error: Finding) -> Iterator[Fix]:
@@ -129,6 +132,7 @@ def wrong_axes(steps: Sequence[Step]) -> Iterator[Fix]:
 
 
 def _other_axes(step: Step) -> Iterator[tuple[str, object]]:
+    """Each other value that a step's axis, axes or permutation could have, by field."""
     meaning = step.meaning
     rank = len(step.operands[0].fact.shape or ()) if step.operands else 0
     # An image's batch is no channel and is not pooled, though its size may happen to fit.
@@ -148,7 +152,7 @@ def _other_axes(step: Step) -> Iterator[tuple[str, object]]:
 
 
 def _other_orders(order: Sequence[int]) -> list[tuple[int, ...]]:
-    """The likeliest first: the inverse, the two changes of layout, and none at all."""
+    """Other permutations, the likeliest first: the inverse, the changes of layout, the identity."""
     rank = len(order)
     inverse = sorted(range(rank), key=lambda axis: order[axis] % rank)
     usual = [inverse, other_layout(rank, True), other_layout(rank, False), list(range(rank))]

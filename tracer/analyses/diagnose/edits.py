@@ -16,14 +16,18 @@ from tracer.steps.scope import TraceScope
 
 @dataclass(slots=True)
 class NewInput:
+    """Another shape for one of the model's inputs."""
+
     tensor: Ref
     shape: Shape
 
 
 @dataclass(slots=True)
 class StepEdit:
+    """A change to one step of the op at `site`."""
+
     site: Visit
-    meaning: Meaning  # tells the step from the op's others
+    meaning: Meaning  # identifies the step among those of the op
 
     def apply(self, scope: TraceScope, meaning: Meaning, operands: list[Ref]) -> Meaning:
         """Changes the operands in place, and returns the meaning to apply to them."""
@@ -59,6 +63,8 @@ class ReshapedOperand(StepEdit):
 
 @dataclass(slots=True)
 class NewTarget(StepEdit):
+    """Another target shape for a Reshape."""
+
     target: Shape
 
     def apply(self, scope: TraceScope, meaning: Meaning, operands: list[Ref]) -> Meaning:
@@ -84,6 +90,8 @@ class ReorderedAmounts(StepEdit):
 
 @dataclass(slots=True)
 class NewField(StepEdit):
+    """Another value for one field of a step's meaning, such as its axis."""
+
     field: str
     value: Any
 

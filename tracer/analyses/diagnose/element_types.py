@@ -1,4 +1,4 @@
-"""Examines a misfit of element types: where the odd type is set, and which change mends it."""
+"""Diagnoses an error in element types: where the wrong type is set, and which change fixes it."""
 
 from __future__ import annotations
 
@@ -21,18 +21,24 @@ from tracer.schemas.lookup import history
 from tracer.steps.finding import Finding, TypeFinding
 from tracer.steps.record import Ref
 
-_MOST_EXAMINED = 5  # misfits; each costs several traces
+_MOST_EXAMINED = 5  # findings; each costs several traces
 _PREFERRED = ("int64", "int32", "float32", "float16")
 
 
 class TypeDiagnoser:
+    """Diagnoses the type errors of one trace. Each fix is tried by tracing again."""
+
     def __init__(self, trace: Trace) -> None:
         self._trace, self._origins = trace, TypeOrigins(trace)
-        self._misfits = [one for one in trace.findings if isinstance(one, TypeFinding)]
-        self._failing, self._left = _failing(trace), most_trials(trace)
+        self._findings = [one for one in trace.findings if isinstance(one, TypeFinding)]
+        self._failing, self._left = _failing_nodes(trace), most_trials(trace)
 
     def examine_all(self, findings: list[Finding]) -> dict[Finding, Diagnosis]:
-        """Diagnoses the first misfits, and folds into each the findings that its fix cures."""
+        """Diagnoses the first few type errors.
+
+        A later finding that the same fix removes is taken out of `findings`, and becomes a repeat
+        of the first.
+        """
         diagnoses: dict[Finding, Diagnosis] = {}
         while len(diagnoses) < _MOST_EXAMINED:
             first = next(
@@ -41,10 +47,10 @@ class TypeDiagnoser:
             if first is None:
                 break
             diagnosis = diagnoses[first] = self._examine(first)
-            cured = diagnosis.type_fix.cured if diagnosis.type_fix else set()
+            fixed_ops = diagnosis.type_fix.fixed_ops if diagnosis.type_fix else set()
             folded = set()
             for later in [one for one in findings if one not in diagnoses and _is_fault(one)]:
-                if later.visit.node in cured or self._shares_origin(later, diagnosis):
+                if later.visit.node in fixed_ops or self._shares_origin(later, diagnosis):
                     folded.add(later)
                     first.repeats += [later.visit, *later.repeats]
             findings[:] = [one for one in findings if one not in folded]
@@ -53,24 +59,24 @@ class TypeDiagnoser:
     def _shares_origin(self, later: Finding, diagnosis: Diagnosis) -> bool:
         if not isinstance(later, TypeFinding) or not diagnosis.type_path:
             return False
-        odd = _having(later, later.details.found)
+        odd = _tensors_of_type(later, later.details.found)
         return any(self._origins.origin(ref) is diagnosis.type_path[-1] for ref in odd)
 
-    def _examine(self, misfit: TypeFinding) -> Diagnosis:
+    def _examine(self, finding: TypeFinding) -> Diagnosis:
         passed: list[TypeFix] = []
-        for fix in islice(self._fixes(misfit), self._left):
+        for fix in islice(self._fixes(finding), self._left):
             self._left -= 1
             options = replace(self._trace.options, retyping=fix.retyping)
             trial = trace_once(self._trace.model, options)
-            failing = _failing(trial)
-            if misfit.visit.node not in failing and failing <= self._failing:
-                fix.cured = self._failing - failing
+            failing = _failing_nodes(trial)
+            if finding.visit.node not in failing and failing <= self._failing:
+                fix.fixed_ops = self._failing - failing
                 fix.errors_left = len(without_repeats(trial.errors))
                 passed.append(fix)
                 if not failing and fix.size == 1:
                     break
-        best = min(passed, key=lambda one: (-len(one.cured), one.size), default=None)
-        odd = _having(misfit, best.old if best else misfit.details.found)
+        best = min(passed, key=lambda one: (-len(one.fixed_ops), one.size), default=None)
+        odd = _tensors_of_type(finding, best.old if best else finding.details.found)
         path = self._origins.path(odd[0]) if odd else []
         diagnosis = Diagnosis(type_path=path, type_fix=best)
         if path and best and self._is_left_over(path[-1], best.new):
@@ -78,7 +84,7 @@ class TypeDiagnoser:
         return diagnosis
 
     def _is_left_over(self, origin: Ref, wanted: str) -> bool:
-        """Whether the model is otherwise in 16-bit floats, as it is after a pass that halves it."""
+        """Whether a wide float was left over in a model that is otherwise in 16-bit floats."""
         is_wide = origin.fact.dtype in ("float32", "float64")
         if (
             not is_wide
@@ -90,40 +96,42 @@ class TypeDiagnoser:
         counts = Counter(ref.fact.dtype for ref in refs if ref)
         return counts[wanted] > counts[origin.fact.dtype]
 
-    def _fixes(self, misfit: TypeFinding) -> Iterator[TypeFix]:
-        """What to try, the likeliest first."""
-        found, wanted = misfit.details.found, misfit.details.wanted
-        if misfit.details.within:
+    def _fixes(self, finding: TypeFinding) -> Iterator[TypeFix]:
+        """The fixes to try, the likeliest first."""
+        found, wanted = finding.details.found, finding.details.wanted
+        if finding.details.within:
             return
-        if misfit.code == "type-not-allowed":
-            yield from self._later_version(misfit)
-            wanted = _nearest_allowed(misfit)
+        if finding.code == "type-not-allowed":
+            yield from self._later_version(finding)
+            wanted = _nearest_allowed(finding)
         if wanted is None:
             return
-        pairs = [(found, wanted), (wanted, found)][: 1 + (misfit.code == "type-mismatch")]
+        pairs = [(found, wanted), (wanted, found)][: 1 + (finding.code == "type-mismatch")]
         for old, new in pairs:
-            yield from self._at_origins(misfit, old, new)
-        if misfit.code == "wrong-declared-type":
+            yield from self._at_origins(finding, old, new)
+        if finding.code == "wrong-declared-type":
             yield TypeFix("declared", found, wanted, Retyping(declared={(wanted, found)}))
-        elif misfit.details.tie:
-            is_lossy = not all(_keeps_values(ref, wanted) for ref in _having(misfit, found))
-            if is_lossy and misfit.code == "type-mismatch":
+        elif finding.details.tie:
+            is_lossy = not all(
+                _keeps_values(ref, wanted) for ref in _tensors_of_type(finding, found)
+            )
+            if is_lossy and finding.code == "type-mismatch":
                 found, wanted = wanted, found
-            yield from self._at_ops(misfit, found, wanted)
+            yield from self._at_ops(finding, found, wanted)
 
-    def _like(self, misfit: TypeFinding) -> Iterator[TypeFinding]:
-        """The misfits between the same types, which one slip of a converter may have made."""
-        yield misfit
-        for other in self._misfits:
-            if other.site is not misfit.site and _types(other) == _types(misfit):
+    def _similar(self, finding: TypeFinding) -> Iterator[TypeFinding]:
+        """This finding, and the others with the same two types. They may share a cause."""
+        yield finding
+        for other in self._findings:
+            if other.site is not finding.site and _types(other) == _types(finding):
                 yield other
 
-    def _at_origins(self, misfit: TypeFinding, old: str, new: str) -> Iterator[TypeFix]:
-        """Changes the type where it is set: at this misfit alone, and then at its like too."""
-        own = self._setters(_having(misfit, old))
+    def _at_origins(self, finding: TypeFinding, old: str, new: str) -> Iterator[TypeFix]:
+        """Changes the type where it is set: for this finding, then for similar ones too."""
+        own = self._setters(_tensors_of_type(finding, old))
         if not own or not all(self._may_change(ref, new) for ref in own):
             return
-        odd = [ref for other in self._like(misfit) for ref in _having(other, old)]
+        odd = [ref for other in self._similar(finding) for ref in _tensors_of_type(other, old)]
         every = [ref for ref in self._setters(odd) if self._may_change(ref, new)]
         for origins in (own, every)[: 1 + (len(every) > len(own))]:
             retyping = Retyping({ref.native: new for ref in origins})
@@ -131,7 +139,11 @@ class TypeDiagnoser:
             yield TypeFix("origin", old, new, retyping, origins)
 
     def _setters(self, refs: Sequence[Ref]) -> list[Ref]:
-        """Their origins. A constant brings those that it agrees with, as the arms of a Where do."""
+        """The tensors that set the types of `refs`.
+
+        A constant comes with the other constants of that type at the same op, such as both arms of
+        a Where.
+        """
         setters: dict[Ref, None] = {}
         for ref in refs:
             origin = self._origins.origin(ref)
@@ -143,7 +155,7 @@ class TypeDiagnoser:
         return list(setters)
 
     def _may_change(self, origin: Ref, dtype: str) -> bool:
-        """Whether a user can give the tensor this type, and neither lose values nor an output."""
+        """Whether a user can give the tensor this type, and keep values and output types."""
         value = origin.value
         if value is None or value.quantization or "string" in (origin.fact.dtype, dtype):
             return False
@@ -154,12 +166,12 @@ class TypeDiagnoser:
             return False
         return bool(origin.constant) or origin in self._trace.main.inputs or is_cast(origin)
 
-    def _at_ops(self, misfit: TypeFinding, old: str, new: str) -> Iterator[TypeFix]:
-        """Casts the odd operands, or corrects the attribute that states another type."""
+    def _at_ops(self, finding: TypeFinding, old: str, new: str) -> Iterator[TypeFix]:
+        """Casts the operands that have the wrong type, or corrects an attribute that states it."""
         retyping, back, tensors = Retyping(), Retyping(), []
-        for other in self._like(misfit):
+        for other in self._similar(finding):
             node, tie = other.visit.node, other.details.tie
-            if tie is None or other.code != misfit.code:
+            if tie is None or other.code != finding.code:
                 continue
             if tie.attribute and tie.stated == old:
                 retyping.nodes[node] = _with_attribute(node, tie.attribute, old, new)
@@ -172,27 +184,27 @@ class TypeDiagnoser:
             back.values |= dict.fromkeys(filter(None, results), old)
         if "string" in (old, new) or any(ref.value and ref.value.quantization for ref in tensors):
             return
-        kind = "cast" if _having(misfit, old) else "attribute"
-        if misfit.code == "type-not-allowed" and back.values:
+        kind = "cast" if _tensors_of_type(finding, old) else "attribute"
+        if finding.code == "type-not-allowed" and back.values:
             kind = "cast-and-back" if kind == "cast" else kind
             retyping.values = back.values
         yield TypeFix(kind, old, new, retyping, [*dict.fromkeys(tensors)])
 
-    def _later_version(self, misfit: TypeFinding) -> Iterator[TypeFix]:
-        if version := first_version(misfit):
-            nodes = [one.visit.node for one in self._misfits if first_version(one) == version]
+    def _later_version(self, finding: TypeFinding) -> Iterator[TypeFix]:
+        if version := first_version(finding):
+            nodes = [one.visit.node for one in self._findings if first_version(one) == version]
             retyping = Retyping(nodes={node: replace(node, version=version) for node in nodes})
-            dtype = misfit.details.found
+            dtype = finding.details.found
             yield TypeFix("version", dtype, dtype, retyping)
 
 
-def first_version(misfit: TypeFinding) -> int | None:
+def first_version(finding: TypeFinding) -> int | None:
     """The first later version of the op that takes the type at that port."""
-    node, name = misfit.visit.node, misfit.details.port
+    node, name = finding.visit.node, finding.details.port
     for schema in history(node.dialect, node.rule or node.op) if name else ():
         kind = next((port.type for port in schema.inputs if port.name == name), "")
         is_usable = schema.since > node.version and not {"removed", "spec-only"} & {*schema.flags}
-        if is_usable and misfit.details.found in (schema.types.get(kind) or ()):
+        if is_usable and finding.details.found in (schema.types.get(kind) or ()):
             return schema.since
     return None
 
@@ -209,32 +221,32 @@ def _is_fault(finding: Finding) -> bool:
     )
 
 
-def _failing(trace: Trace) -> set[Node]:
+def _failing_nodes(trace: Trace) -> set[Node]:
     return {one.visit.node for one in trace.findings if _is_fault(one)}
 
 
-def _having(misfit: TypeFinding, dtype: str) -> Sequence[Ref]:
-    return [ref for ref in misfit.details.tensors if ref.fact.dtype == dtype]
+def _tensors_of_type(finding: TypeFinding, dtype: str) -> Sequence[Ref]:
+    return [ref for ref in finding.details.tensors if ref.fact.dtype == dtype]
 
 
-def _types(misfit: TypeFinding) -> set[str | None]:
-    return {misfit.details.found, misfit.details.wanted}
+def _types(finding: TypeFinding) -> set[str | None]:
+    return {finding.details.found, finding.details.wanted}
 
 
 def _keeps_values(ref: Ref, dtype: str) -> bool:
-    """Floats made integers would lose their fractions."""
+    """Whether a cast to `dtype` is safe. A float that becomes an integer loses its fraction."""
     if ref.fact.dtype not in FLOATS or dtype in FLOATS:
         return True
     contents = ref.fact.contents
     return bool(contents and all(type(one) is float and one.is_integer() for one in contents))
 
 
-def _nearest_allowed(misfit: TypeFinding) -> str | None:
+def _nearest_allowed(finding: TypeFinding) -> str | None:
     """The type that the file stores for the result, or else the widest usual one of its kind."""
-    tie, found = misfit.details.tie, misfit.details.found
+    tie, found = finding.details.tie, finding.details.found
     if tie is None or tie.allowed is None:
         return None
-    results = [misfit.visit.node.outputs[place] for place in tie.results]
+    results = [finding.visit.node.outputs[place] for place in tie.results]
     stored = [value.declared.dtype for value in results if value and value.declared]
     usual = sorted(_PREFERRED, key=lambda one: (one in INTEGERS) == (found in FLOATS))
     return next(

@@ -1,4 +1,4 @@
-"""Traces a model again with its input sizes free, to learn what they must be."""
+"""Traces a model again with symbols for its input sizes, to learn which sizes would work."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ from tracer.steps.record import Ref
 from tracer.steps.scope import TraceScope
 
 
-class FreeSizes:
-    """The same model, with a symbol for each number in its inputs' shapes."""
+class SymbolicRun:
+    """The failing trace done again, with a symbol for each number in its inputs' shapes."""
 
     def __init__(self, trace: Trace) -> None:
         self._given = trace
@@ -31,19 +31,19 @@ class FreeSizes:
         self._stated: dict[str, int] = {}  # the file's own sizes, where the user gave others
         self._logged = GivenFacts(trace.model, Options(), TraceScope()).inputs  # the log's symbols
         self._shapes = {
-            title(ref.native): self._freed(ref)
+            title(ref.native): self._symbolic_shape(ref)
             for ref in trace.main.inputs
             if ref.fact.shape and not ref.constant
         }
         self._trace = self._traced(self._shapes)
-        self._twins: dict[Ref, Ref] = {}
-        for given, free in _twins(trace, self._trace):
-            self._twins.setdefault(given, free)
+        self._matches: dict[Ref, Ref] = {}
+        for given, free in _matching_tensors(trace, self._trace):
+            self._matches.setdefault(given, free)
 
     def formula(self, place: SizePlace) -> Dim | None:
-        """A failing run's number, in terms of the input sizes."""
-        twin = self._twins.get(place.ref)
-        dim = SizePlace(twin, place.index, place.in_contents).dim if twin else None
+        """A size of the failing trace as a formula in the input sizes, if it has one."""
+        match = self._matches.get(place.ref)
+        dim = SizePlace(match, place.index, place.in_contents).dim if match else None
         names = None if dim is None else input_symbols(dim)
         if dim is None or not names or not set(names) <= self._sizes.keys():
             return None
@@ -73,7 +73,8 @@ class FreeSizes:
         recurs = search.works({name: 2 * size for name, size in options[-1].items()})
         return Resizing(self._sizes, options, inputs, are_known, recurs)
 
-    def _freed(self, ref: Ref) -> list[int | str]:
+    def _symbolic_shape(self, ref: Ref) -> list[int | str]:
+        """An input's shape with a name in the place of each size that may change."""
         shape = ref.fact.shape or ()
         stated = stated_shape(ref) if len(stated_shape(ref)) == len(shape) else shape
         is_fixed_file = all(isinstance(claim, int) for claim in stated)
@@ -83,7 +84,7 @@ class FreeSizes:
             stems = [str(n) if str(n).isidentifier() else stem for stem, n in zip(stems, logged)]
         freed: list[int | str] = []
         for size, claim, stem in zip(shape, stated, stems):
-            # What the file fixes beside free dims, and the user did not change, is a channel count.
+            # A size that the file fixes beside free dims is a channel count, so it stays.
             if not isinstance(size, int) or size == 0 or (size == claim and not is_fixed_file):
                 freed.append(size if isinstance(size, int) else dims.spell(size))
                 continue
@@ -101,16 +102,16 @@ class FreeSizes:
         return trace_once(self._given.model, replace(self._given.options, inputs=inputs, dims={}))
 
 
-def _twins(one: Trace, other: Trace) -> Iterator[tuple[Ref, Ref]]:
-    """The same tensors in two traces of a model, as far as both take the same way."""
+def _matching_tensors(one: Trace, other: Trace) -> Iterator[tuple[Ref, Ref]]:
+    """Pairs the tensors of two traces of one model, for as long as both run the same ops."""
     yield from zip(one.main.inputs, other.main.inputs)
     for ours, theirs in zip(one.visits(), other.visits()):
         if ours.node is not theirs.node:
             return
         yield from ((old, new) for old, new in zip(ours.outputs, theirs.outputs) if old and new)
-        for step, twin in zip(ours.steps, theirs.steps):
-            if type(step.meaning) is type(twin.meaning):
-                yield from zip(step.results, twin.results)
+        for step, match in zip(ours.steps, theirs.steps):
+            if type(step.meaning) is type(match.meaning):
+                yield from zip(step.results, match.results)
 
 
 def _changed_inputs(given: Trace, trial: Trace) -> dict[str, Sequence[Dim]]:

@@ -1,4 +1,4 @@
-"""The usual ways in which an input is given wrongly, each as shapes to try."""
+"""Fixes for an input that was given in the wrong shape: another layout, rank or order of axes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from tracer.analyses.diagnose.edits import NewInput
-from tracer.analyses.diagnose.record import Fix, MixUp, mix_up
+from tracer.analyses.diagnose.record import Fix, LayoutMismatch, layout_mismatch
 from tracer.analyses.layout import Roles, other_layout
 from tracer.dims import Dim, product
 from tracer.engine.record import Trace
@@ -26,27 +26,33 @@ def input_layouts(trace: Trace, error: Finding, roles: dict[Ref, Roles]) -> Iter
     """An image was given channels first to a model that takes them last, or the reverse."""
     for ref in trace.main.inputs:
         shape, taken = ref.fact.shape or (), roles.get(ref, ())
-        for mixed, turned in _other_layouts(ref):
+        for layouts, transposed in _other_layouts(ref):
             if "C" in taken:
                 channel = taken.index("C")
-                is_likely = channel == mixed.wanted.index("C") and shape[channel] != turned[channel]
+                is_likely = (
+                    channel == layouts.wanted.index("C") and shape[channel] != transposed[channel]
+                )
             else:
-                is_image = len(shape) == 4 and shape[mixed.has.index("C")] in (1, 3, 4)
+                is_image = len(shape) == 4 and shape[layouts.has.index("C")] in (1, 3, 4)
                 is_likely = error.code == "channels" or (is_image and bool(trace.changed))
-            if is_likely and _has_stated_channels(ref, turned, mixed.wanted.index("C")):
-                yield Fix("input-layout", [NewInput(ref, turned)], mixed)
+            if is_likely and _has_stated_channels(ref, transposed, layouts.wanted.index("C")):
+                yield Fix("input-layout", [NewInput(ref, transposed)], layouts)
 
 
 def _has_stated_channels(ref: Ref, shape: Shape, axis: int) -> bool:
-    """Some convolutions take any multiple of their channels, so a trial alone can mislead."""
+    """Whether a new shape has the channel count that the file states.
+
+    Some convolutions take any multiple of their channels, so a trace without errors is not proof
+    enough.
+    """
     stated = stated_shape(ref)
-    # With the file's own shape it is the file that has the other layout.
+    # If the input has the file's own shape, then the file itself has the wrong layout.
     if len(stated) != len(shape) or _has_stated_sizes(ref.fact.shape or (), stated):
         return True
     return not isinstance(stated[axis], int) or stated[axis] == shape[axis]
 
 
-def _other_layouts(ref: Ref) -> Iterator[tuple[MixUp, Shape]]:
+def _other_layouts(ref: Ref) -> Iterator[tuple[LayoutMismatch, Shape]]:
     """Each layout that an input may have been given in, and its shape in the other."""
     shape = ref.fact.shape or ()
     if not 3 <= len(shape) <= 5:
@@ -54,10 +60,10 @@ def _other_layouts(ref: Ref) -> Iterator[tuple[MixUp, Shape]]:
     for has_batch in (True, False) if len(shape) == 3 else (True,):
         whole = shape if has_batch else (1, *shape)
         for is_last in (False, True):
-            turned = tuple([whole[axis] for axis in other_layout(len(whole), is_last)])
-            turned = turned if has_batch else turned[1:]
-            if turned != shape:
-                yield mix_up(ref, is_last, has_batch=has_batch), turned
+            transposed = tuple([whole[axis] for axis in other_layout(len(whole), is_last)])
+            transposed = transposed if has_batch else transposed[1:]
+            if transposed != shape:
+                yield layout_mismatch(ref, is_last, has_batch=has_batch), transposed
 
 
 def input_ranks(trace: Trace, error: Finding) -> Iterator[Fix]:
@@ -98,9 +104,9 @@ def swapped_axes(trace: Trace) -> Iterator[Fix]:
         shape, stated = ref.fact.shape or (), stated_shape(ref)
         if len(stated) != len(shape) or _has_stated_sizes(shape, stated):
             continue
-        for mixed, turned in _other_layouts(ref):
-            if _has_stated_sizes(turned, stated):
-                yield Fix("input-layout", [NewInput(ref, turned)], mixed)
+        for layouts, transposed in _other_layouts(ref):
+            if _has_stated_sizes(transposed, stated):
+                yield Fix("input-layout", [NewInput(ref, transposed)], layouts)
         # An image's batch of 1 would pass for one grey channel.
         for first, second in combinations(range(1 if len(shape) > 3 else 0, len(shape)), 2):
             new = list(shape)

@@ -14,11 +14,13 @@ from tracer.steps.finding import Requirement
 Sizes: TypeAlias = dict[str, int]
 
 _FARTHEST = 4096  # from the given size
-_LONGEST_RUN = 64  # of sizes that strides round to one
-_MOST_TEAMS = 6  # of single sizes, and of pairs, that are moved
+_LONGEST_RUN = 64  # of neighbouring sizes that strides round to the same result
+_MOST_CHOICES = 6  # single sizes that are tried, and likewise pairs of sizes
 
 
 class SizeSearch:
+    """Searches outward from the input sizes of a failing trace."""
+
     def __init__(
         self,
         requirements: Iterable[Requirement],
@@ -34,10 +36,10 @@ class SizeSearch:
             if not one.conditional and _names(one) and _names(one) <= sizes.keys()
         ]
         # Shrinking a size to 1 lets it broadcast, which is seldom what was meant.
-        self._broken = [_unstretched(one) for one in needs if not one.holds_at(sizes)]
+        self._broken = [_without_broadcast(one) for one in needs if not one.holds_at(sizes)]
         self._needs = [*self._broken, *[one for one in needs if one.holds_at(sizes)]]
-        troubled = {name for one in self._broken for name in _names(one)}
-        self._suspects = [name for name in sizes if name in troubled]
+        involved = {name for one in self._broken for name in _names(one)}
+        self._suspects = [name for name in sizes if name in involved]
 
     def changes(self) -> list[Sizes]:
         """The nearest change downward and the nearest upward, of as few sizes as will do."""
@@ -66,24 +68,24 @@ class SizeSearch:
         return [change for change in (down, up) if change and self.works(change)]
 
     def _together(self) -> list[Sizes]:
-        """Where a requirement has several sizes: moves one, or two alike, as height and width."""
+        """For requirements on several sizes: changes one, or a pair like height and width."""
         if self._stated and self.works(self._stated):
             return [self._stated]
         sizes = self._sizes
         pairs = [pair for pair in combinations(self._suspects, 2) if pair in self._neighbours]
-        pairs = pairs[:_MOST_TEAMS]
+        pairs = pairs[:_MOST_CHOICES]
         if squares := next(filter(None, map(self._squares, pairs)), None):
             return squares
-        twins = {name for a, b in pairs if sizes[a] == sizes[b] for name in (a, b)}
-        singles = [(name,) for name in reversed(self._suspects) if name not in twins]
-        teams = [*singles[:_MOST_TEAMS], *pairs]
-        moves = [self._moved(team, sign, self._needs) for team in teams for sign in (-1, 1)]
+        equal = {name for a, b in pairs if sizes[a] == sizes[b] for name in (a, b)}
+        singles = [(name,) for name in reversed(self._suspects) if name not in equal]
+        choices = [*singles[:_MOST_CHOICES], *pairs]
+        moves = [self._moved(names, sign, self._needs) for names in choices for sign in (-1, 1)]
         nearest = sorted(filter(None, moves), key=self._distance)[:2]
         # A size of 1 broadcasts with anything, which is seldom what was meant.
         return [one for one in nearest if 1 not in one.values()] or nearest
 
     def _squares(self, pair: Sequence[str]) -> list[Sizes]:
-        """The square sizes that work: the nearest on each side, or only the least."""
+        """The square sizes that work: the nearest below and above, or else only the smallest."""
 
         def first(sides: range) -> list[int]:
             fits = (side for side in sides if self.works(dict.fromkeys(pair, side)))
@@ -96,10 +98,10 @@ class SizeSearch:
             given = min(self._sizes[name] for name in pair)
             sides = first(range(given, max(given - _FARTHEST, 1), -1))
             sides = sides + first(range(given + 1, given + _FARTHEST))
-        return [self._rounded(pair, side, self._needs) for side in _apart(sides)]
+        return [self._rounded(pair, side, self._needs) for side in _distinct(sides)]
 
     def _rounded(self, names: Sequence[str], size: int, needs: Sequence[Requirement]) -> Sizes:
-        """Of the sizes that strides round to the same as this, the roundest: 224 and not 193."""
+        """Of the neighbouring sizes that work too, the one with most factors of 2: 224, not 193."""
 
         def works(other: int) -> bool:
             return self.works(dict.fromkeys(names, other), needs)
@@ -110,6 +112,7 @@ class SizeSearch:
         return dict.fromkeys(names, size if is_bound else max(run, key=lambda one: one & -one))
 
     def _moved(self, names: Sequence[str], sign: int, needs: Sequence[Requirement]) -> Sizes:
+        """The first sizes that work, when all of `names` go up or down together; else nothing."""
         room = _FARTHEST if sign > 0 else min(_FARTHEST, *[self._sizes[name] for name in names])
         for step in range(1, room):
             change = {name: self._sizes[name] + sign * step for name in names}
@@ -131,10 +134,10 @@ def _names(one: Requirement) -> set[str]:
     return {str(name) for side in (one.left, one.right) for name in symbols(side)}
 
 
-def _unstretched(one: Requirement) -> Requirement:
+def _without_broadcast(one: Requirement) -> Requirement:
     return replace(one, relation=Relation.EQUAL) if one.relation is Relation.BROADCASTS else one
 
 
-def _apart(sides: list[int]) -> list[int]:
-    """Two sides in a row belong to one run."""
+def _distinct(sides: list[int]) -> list[int]:
+    """Drops the second of two consecutive sizes, since both would be rounded to the same one."""
     return sides[:1] if len(sides) == 2 and sides[1] == sides[0] + 1 else sides

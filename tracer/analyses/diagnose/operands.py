@@ -1,11 +1,14 @@
-"""Operands that hold the right numbers in the wrong arrangement, each as a change to try."""
+"""Fixes for an operand that has the right numbers in the wrong arrangement.
+
+Each public function's docstring gives the fault that it proposes fixes for.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from tracer.analyses.diagnose.edits import ReshapedOperand, TransposedOperand
-from tracer.analyses.diagnose.record import Fix, MixUp, mix_up
+from tracer.analyses.diagnose.record import Fix, LayoutMismatch, layout_mismatch
 from tracer.analyses.diagnose.trials import fits
 from tracer.analyses.formulas import is_constant
 from tracer.analyses.layout import Roles, other_layout
@@ -29,7 +32,7 @@ def operand_layouts(step: Step) -> Iterator[Fix]:
         if rank >= 3 and not is_constant(ref) and not isinstance(step.meaning, MatMul):
             for is_last in (False, True):
                 order = other_layout(rank, is_last)
-                yield from _transposed("layout", step, place, order, mix_up(ref, is_last))
+                yield from _transposed("layout", step, place, order, layout_mismatch(ref, is_last))
 
 
 def norm_layouts(trace: Trace, error: Finding, roles: dict[Ref, Roles]) -> Iterator[Fix]:
@@ -44,8 +47,8 @@ def norm_layouts(trace: Trace, error: Finding, roles: dict[Ref, Roles]) -> Itera
     scales = [ref.fact.shape for ref in site.inputs if ref and ref is not data]
     if len(shape) < 3 or not is_channels_first or shape[1:2] not in scales:
         return
-    mixed, back = mix_up(data, False), other_layout(len(shape), True)
-    turn = TransposedOperand(site, norm.meaning, 0, data, other_layout(len(shape), False))
+    layouts, back = layout_mismatch(data, False), other_layout(len(shape), True)
+    transpose = TransposedOperand(site, norm.meaning, 0, data, other_layout(len(shape), False))
     failing = {one.site for one in trace.errors}  # an op that fails too wants channels last
     returns = [
         TransposedOperand(visit, step.meaning, place, ref, back)
@@ -56,8 +59,8 @@ def norm_layouts(trace: Trace, error: Finding, roles: dict[Ref, Roles]) -> Itera
         if ref is site.outputs[0]
     ]
     if returns:
-        yield Fix("layout", [turn, *returns], mixed)
-    yield Fix("layout", [turn], mixed)
+        yield Fix("layout", [transpose, *returns], layouts)
+    yield Fix("layout", [transpose], layouts)
 
 
 def aligned_vectors(step: Step) -> Iterator[Fix]:
@@ -67,8 +70,8 @@ def aligned_vectors(step: Step) -> Iterator[Fix]:
         return
     for place, ref in enumerate(step.operands):
         vector = tuple([size for size in ref.fact.shape or () if size != 1])
-        for lying in ((*vector, *[1] * (rank - 2)), vector) if len(vector) == 1 else ():
-            yield from _reshaped("vector-layout", step, place, lying, lying)
+        for aligned in ((*vector, *[1] * (rank - 2)), vector) if len(vector) == 1 else ():
+            yield from _reshaped("vector-layout", step, place, aligned, aligned)
 
 
 def missing_flatten(step: Step) -> Iterator[Fix]:
@@ -81,13 +84,14 @@ def missing_flatten(step: Step) -> Iterator[Fix]:
 
 
 def transposed_weights(step: Step) -> Iterator[Fix]:
+    """A kernel is stored in another layout, or a matrix has its last two axes swapped."""
     meaning = step.meaning
     if isinstance(meaning, Conv | ConvTranspose) and {"I", "O"} == set(meaning.kernel) & set("IOG"):
         space = "".join(letter for letter in meaning.kernel if letter not in "IO")
         for stored in [kernel.format(space) for kernel in _KERNELS]:
             order = [stored.index(letter) for letter in meaning.kernel]
-            mixed = MixUp(step.operands[1], stored, meaning.kernel)
-            yield from _transposed("weight", step, 1, order, mixed)
+            layouts = LayoutMismatch(step.operands[1], stored, meaning.kernel)
+            yield from _transposed("weight", step, 1, order, layouts)
     if isinstance(meaning, MatMul | Einsum):
         for place, ref in reversed(list(enumerate(step.operands))):
             if (rank := len(ref.fact.shape or ())) >= 2:
@@ -96,14 +100,16 @@ def transposed_weights(step: Step) -> Iterator[Fix]:
 
 
 def _transposed(
-    cause: str, step: Step, place: int, order: list[int], mixed: MixUp | None = None
+    cause: str, step: Step, place: int, order: list[int], layouts: LayoutMismatch | None = None
 ) -> Iterator[Fix]:
     ref = step.operands[place]
     shape = ref.fact.shape or ()
     if len(shape) == len(order):
-        turned = Fact(ref.fact.dtype, tuple([shape[axis] for axis in order]))
-        if turned.shape != shape and fits(step.meaning, step, {place: turned}):
-            yield Fix(cause, [TransposedOperand(step.site, step.meaning, place, ref, order)], mixed)
+        transposed = Fact(ref.fact.dtype, tuple([shape[axis] for axis in order]))
+        if transposed.shape != shape and fits(step.meaning, step, {place: transposed}):
+            yield Fix(
+                cause, [TransposedOperand(step.site, step.meaning, place, ref, order)], layouts
+            )
 
 
 def _reshaped(cause: str, step: Step, place: int, shape: Shape, target: Shape) -> Iterator[Fix]:

@@ -1,4 +1,4 @@
-"""What is found out about an error."""
+"""The records that a diagnosis is made of."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from tracer.steps.record import Ref, Visit
 
 
 @dataclass(frozen=True, slots=True)
-class MixUp:
+class LayoutMismatch:
     """A tensor in one layout, where another is wanted."""
 
     tensor: Ref
@@ -26,19 +26,27 @@ class MixUp:
         return self.has.endswith("C")
 
 
-def mix_up(tensor: Ref, is_channels_last: bool, *, has_batch: bool = True) -> MixUp:
-    """An image has its channels at one end, and they are wanted at the other."""
+def layout_mismatch(
+    tensor: Ref, is_channels_last: bool, *, has_batch: bool = True
+) -> LayoutMismatch:
+    """The mismatch for an image whose channels are at one end, and are wanted at the other."""
     batch = "N" if has_batch else ""
     space = {1: "W", 3: "DHW"}.get(len(tensor.fact.shape or ()) - len(batch) - 1, "HW")
     first, last = f"{batch}C{space}", f"{batch}{space}C"
-    return MixUp(tensor, last, first) if is_channels_last else MixUp(tensor, first, last)
+    return (
+        LayoutMismatch(tensor, last, first)
+        if is_channels_last
+        else LayoutMismatch(tensor, first, last)
+    )
 
 
 @dataclass(slots=True)
 class Fix:
-    cause: str  # a key of the sentences for the usual causes, such as "layout"
+    """A change that removes a shape error."""
+
+    cause: str  # such as "layout"; render/findings/fixes.py has a sentence for each
     edits: Sequence[Edit]
-    mix_up: MixUp | None = None
+    layout_mismatch: LayoutMismatch | None = None
     errors_left: int = 0  # other errors, which the trace with this fix still has
     scrambles: bool = False  # the counts fit, but axes are cut where they were whole
     easy_target: Sequence[Dim] | None = None  # a simpler change that fits and scrambles the data
@@ -67,12 +75,14 @@ class Resizing:
 
 @dataclass(slots=True)
 class TypeFix:
+    """A change that removes an error in element types."""
+
     kind: str  # "origin", "cast", "cast-and-back", "attribute", "declared" or "version"
-    old: str  # the odd type
+    old: str  # the wrong type
     new: str
     retyping: Retyping
     tensors: Sequence[Ref] = ()  # those that it converts or casts
-    cured: Collection[Node] = ()
+    fixed_ops: Collection[Node] = ()  # the ops that no longer fail
     errors_left: int = 0
 
     @property
@@ -83,9 +93,11 @@ class TypeFix:
 
 @dataclass(slots=True)
 class Diagnosis:
+    """What is known of one error. The last two fields are for errors in element types."""
+
     sources: Sequence[NumberSource] = ()
     cause: str | None = None
     fix: Fix | None = None
     resizing: Resizing | None = None
-    type_path: Sequence[Ref] = ()  # from the tensor of the odd type to the one that sets it
+    type_path: Sequence[Ref] = ()  # from the tensor of the wrong type to the one that sets it
     type_fix: TypeFix | None = None

@@ -13,7 +13,7 @@ _MOST_DISTINCT = 50  # errors that later ones are compared with
 
 
 def without_repeats(findings: Sequence[Finding]) -> list[Finding]:
-    """The findings, with each repeat's site in the `repeats` of the first like it."""
+    """The findings. One that repeats an earlier one only adds its op to that one's `repeats`."""
     kept: list[Finding] = []
     errors: list[Finding] = []
     unknown: dict[tuple[str, str], Finding] = {}
@@ -23,9 +23,11 @@ def without_repeats(findings: Sequence[Finding]) -> list[Finding]:
             node = finding.visit.node
             first = unknown.get((node.dialect, node.op))
         elif finding.severity == "error" or finding.in_branch:
-            first = next((one for one in errors if _repeats(finding, one)), None)
+            first = next((one for one in errors if _repeats_error(finding, one)), None)
         else:
-            first = next((one for one in kept[-_MOST_DISTINCT:] if _is_same(finding, one)), None)
+            first = next(
+                (one for one in kept[-_MOST_DISTINCT:] if _repeats_warning(finding, one)), None
+            )
         if first is None:
             finding = replace(finding, repeats=[*finding.repeats])
             kept.append(finding)
@@ -38,31 +40,32 @@ def without_repeats(findings: Sequence[Finding]) -> list[Finding]:
     return kept
 
 
-def _is_same(later: Finding, first: Finding) -> bool:
-    """The same warning about one op at another call site, or about another op of its type."""
+def _repeats_warning(later: Finding, first: Finding) -> bool:
+    """Whether two warnings have the same code, and are about ops of the same type."""
     if not later.site or not first.site or later.code != first.code:
         return False
     return bool(later.site.node.op == first.site.node.op)
 
 
-def _repeats(later: Finding, first: Finding) -> bool:
+def _repeats_error(later: Finding, first: Finding) -> bool:
+    """Whether a later error has the same cause as the first."""
     if later.severity != first.severity or not later.site:
         return False
     if later.visit.node is first.visit.node or _is_final(first):
         return True
     if first.clash is None or later.clash is None:
-        return _gist(later) == _gist(first) and later.visit.node.op == first.visit.node.op
+        return _content(later) == _content(first) and later.visit.node.op == first.visit.node.op
     one, other = first.clash.quoted, later.clash.quoted
     # The same two numbers clash again, or multiples of them.
     is_scaled = one[0] * other[1] == one[1] * other[0] or one[0] * other[0] == one[1] * other[1]
     return is_scaled and (later.code == first.code or _descends(later, first))
 
 
-def _gist(finding: Finding) -> object:
+def _content(finding: Finding) -> object:
     """What a finding says, apart from where."""
     details = finding.details
-    said = details if isinstance(details, str) else details.key()
-    return finding.code, said, finding.advice, finding.in_branch
+    content = details if isinstance(details, str) else details.key()
+    return finding.code, content, finding.advice, finding.in_branch
 
 
 def _is_final(error: Finding) -> bool:
@@ -71,6 +74,7 @@ def _is_final(error: Finding) -> bool:
 
 
 def _descends(later: Finding, first: Finding) -> bool:
+    """Whether the later error's op is downstream of the first error's."""
     pending: list[Ref] = [ref for ref in later.visit.inputs if ref]
     seen = set(pending)
     while pending:

@@ -1,4 +1,4 @@
-"""Fixes for a Reshape whose counts differ. A layout cause goes before a count cause."""
+"""Fixes for a Reshape whose element counts differ. A wrong layout is tried before a wrong size."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import combinations, permutations
 
 from tracer.analyses.diagnose.edits import NewTarget, TransposedOperand
-from tracer.analyses.diagnose.record import Fix, mix_up
+from tracer.analyses.diagnose.record import Fix, layout_mismatch
 from tracer.analyses.layout import Roles, groups, other_layout
 from tracer.dims import Dim, exact_div, product
 from tracer.facts.details import ReshapeSizes
@@ -38,14 +38,16 @@ def layout_fixes(step: Step, sizes: ReshapeSizes, roles: Roles | None) -> Iterat
         places = slice(2, None) if is_last else slice(1, -1)
         misread, meant = shape[places], swapped[places]
         merged = _replaced(target, (product(misread),), (product(meant),))
-        for mended in (*_replaced(target, misread, meant), *(merged if roles else ())):
-            whole = (shape[0], *mended[1:]) if mended[0] == -1 else mended
+        for fitted in (*_replaced(target, misread, meant), *(merged if roles else ())):
+            whole = (shape[0], *fitted[1:]) if fitted[0] == -1 else fitted
             fits = -1 not in whole and product(whole) == product(shape)
             if fits and _keeps_axes(swapped, whole) and not _keeps_axes(shape, whole):
                 data = step.operands[0]
-                turn = TransposedOperand(step.site, step.meaning, 0, data, order)
-                edits = [turn, _retarget(step, mended)]
-                yield Fix("target-layout", edits, mix_up(data, is_last), easy_target=mended)
+                transpose = TransposedOperand(step.site, step.meaning, 0, data, order)
+                edits = [transpose, _target_edit(step, fitted)]
+                yield Fix(
+                    "target-layout", edits, layout_mismatch(data, is_last), easy_target=fitted
+                )
 
 
 def _replaced(target: Shape, old: Shape, new: Shape) -> Iterator[Shape]:
@@ -55,20 +57,20 @@ def _replaced(target: Shape, old: Shape, new: Shape) -> Iterator[Shape]:
 
 
 def target_fixes(step: Step, sizes: ReshapeSizes, *, is_sound: bool) -> Iterator[Fix]:
-    """Targets that differ in one or two entries, those that keep the input's axes first.
+    """Targets that differ in one or two entries, with those that keep the input's axes first.
 
-    In a model that `is_sound` at other sizes, a target that moves the excess into the batch, or
-    that scrambles the data, is no cure.
+    `is_sound` says that the model runs at other input sizes. A target is then left out if it moves
+    the excess into the batch, or scrambles the data.
     """
     shape, target = sizes.shape, sizes.target
-    found = _mended(shape, target)
+    found = _fitting_targets(shape, target)
     if is_sound:
         found = [one for one in found if _is_orderly(shape, target, one)]
     if is_sound and shape and target and target[0] in (-1, shape[0]):
         found = [one for one in found if _resolved(shape, one)[0] == shape[0]]
-    for mended in found[:_MOST_TARGETS]:
-        edit = _retarget(step, _as_constant(mended, target))
-        yield Fix("target", [edit], scrambles=not _is_orderly(shape, target, mended))
+    for fitted in found[:_MOST_TARGETS]:
+        edit = _target_edit(step, _with_free_batch(fitted, target))
+        yield Fix("target", [edit], scrambles=not _is_orderly(shape, target, fitted))
 
 
 def batch_fixes(upstream: Sequence[Step]) -> Iterator[Fix]:
@@ -78,13 +80,13 @@ def batch_fixes(upstream: Sequence[Step]) -> Iterator[Fix]:
             shape, target = (step.operands[0].fact.shape, step.operands[1].fact.contents)
             sizes = tuple([size for size in target or () if isinstance(size, int) and size])
             if shape and sizes == target and -1 in sizes[1:] and sizes[0] != shape[0]:
-                yield Fix("target", [_retarget(step, (-1, *_resolved(shape[1:], sizes[1:])))])
+                yield Fix("target", [_target_edit(step, (-1, *_resolved(shape[1:], sizes[1:])))])
 
 
-def mended_likewise(
+def similar_target_edit(
     scope: TraceScope, meaning: Meaning, operands: Sequence[Ref]
 ) -> NewTarget | None:
-    """For a later Reshape that fails once the first is mended: a target that keeps its axes."""
+    """A new target for a later Reshape that fails once the first is fixed, if it keeps the axes."""
     alone = TraceScope()
     with suppress(Unknowable):
         meaning.infer(alone, *[scope.knowledge.refresh(ref.fact) for ref in operands])
@@ -92,13 +94,13 @@ def mended_likewise(
     if sizes is None:
         return None
     shape, target = sizes.shape, sizes.target
-    mended = next(iter(_mended(shape, target)), None)
-    if mended is None or not _is_orderly(shape, target, mended):
+    fitted = next(iter(_fitting_targets(shape, target)), None)
+    if fitted is None or not _is_orderly(shape, target, fitted):
         return None
-    return NewTarget(scope.visit, meaning, _as_constant(mended, target))
+    return NewTarget(scope.visit, meaning, _with_free_batch(fitted, target))
 
 
-def _mended(shape: Shape, target: Shape) -> list[Shape]:
+def _fitting_targets(shape: Shape, target: Shape) -> list[Shape]:
     """The targets that fit once one or two entries are changed, the best first."""
     if len(target) > _LONGEST_TARGET:
         return []
@@ -117,28 +119,29 @@ def _mended(shape: Shape, target: Shape) -> list[Shape]:
                 new = dict(zip(axes, sizes))
                 found.append(tuple([new.get(axis, n) for axis, n in enumerate(target)]))
 
-    def badness(mended: Shape) -> tuple[int, int, int]:
-        whole = _resolved(shape, mended)
-        changed = sum(new != old for new, old in zip(mended, target))
+    def badness(fitted: Shape) -> tuple[int, int, int]:
+        whole = _resolved(shape, fitted)
+        changed = sum(new != old for new, old in zip(fitted, target))
         kept = sum(len(old) == 1 == len(new) for old, new in groups(shape, whole))
-        return not _is_orderly(shape, target, mended), changed, -kept
+        return not _is_orderly(shape, target, fitted), changed, -kept
 
     return sorted(dict.fromkeys(found), key=badness)
 
 
 def _resolved(shape: Shape, target: Shape) -> Shape:
+    """The target with its -1 worked out."""
     rest = product(shape) // product([size for size in target if size != -1])
     return tuple([rest if size == -1 else size for size in target])
 
 
-def _is_orderly(shape: Shape, target: Shape, mended: Shape) -> bool:
-    """Whether a mended target keeps the axes, or does to each of a batch what the old one did."""
-    is_per_sample = len(shape) > 1 and mended == (shape[0], *target[1:])
-    return is_per_sample or _keeps_axes(shape, mended)
+def _is_orderly(shape: Shape, target: Shape, fitted: Shape) -> bool:
+    """Whether a new target keeps the axes whole, or differs from the old one only in the batch."""
+    is_per_sample = len(shape) > 1 and fitted == (shape[0], *target[1:])
+    return is_per_sample or _keeps_axes(shape, fitted)
 
 
 def _keeps_axes(shape: Shape, target: Shape) -> bool:
-    """Whether a reshape only splits axes and merges axes, and never does both to one run."""
+    """Whether each group of axes is only split or only merged by a reshape, and never both."""
     target = _resolved(shape, target)
     return all(
         sum(shape[axis] != 1 for axis in old) <= 1 or sum(target[axis] != 1 for axis in new) <= 1
@@ -146,10 +149,10 @@ def _keeps_axes(shape: Shape, target: Shape) -> bool:
     )
 
 
-def _as_constant(mended: Shape, target: Shape) -> Shape:
-    """A batch is better left free than baked in again."""
-    return (-1, *mended[1:]) if mended[1:] == target[1:] and -1 not in target else mended
+def _with_free_batch(fitted: Shape, target: Shape) -> Shape:
+    """The new target, with -1 for the batch if only that changed, so that it is not fixed again."""
+    return (-1, *fitted[1:]) if fitted[1:] == target[1:] and -1 not in target else fitted
 
 
-def _retarget(step: Step, target: Shape) -> NewTarget:
+def _target_edit(step: Step, target: Shape) -> NewTarget:
     return NewTarget(step.site, step.meaning, target)

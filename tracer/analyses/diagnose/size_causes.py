@@ -1,4 +1,4 @@
-"""Names the cause of an error that other input sizes would cure."""
+"""Names the cause of an error that other input sizes would avoid."""
 
 from __future__ import annotations
 
@@ -28,11 +28,12 @@ def size_cause(
     resizing: Resizing,
     roles: dict[Ref, Roles],
 ) -> str:
+    """The cause, as a key of the sentences in render/findings/fixes.py."""
     relation, change = error.clash and error.clash.relation, resizing.options[0]
     grows = all(size > resizing.sizes[name] for name, size in change.items())
     if grows and (error.code == "window" or relation is Relation.AT_MOST or _is_emptied(error)):
         return "too-small"
-    if relation is Relation.AT_MOST or (not grows and _has(sources, Min)):
+    if relation is Relation.AT_MOST or (not grows and _has_atom(sources, Min)):
         return "too-large"
     if error.reshape:
         return _target_cause(trace, error, error.reshape.target, resizing)
@@ -41,7 +42,7 @@ def size_cause(
     if relation is Relation.DIVIDES and resizing.recurs:
         return "indivisible"
     if len(sources) == 2 and all(map(names_in, sources)) and error.clash:
-        return _meeting_cause(sources, resizing)
+        return _join_cause(sources, resizing)
     if relation is not Relation.EQUAL:
         return "size"
     if is_batch(trace, resizing):
@@ -60,18 +61,18 @@ def _target_cause(trace: Trace, error: Finding, target: Shape, resizing: Resizin
     return "indivisible" if resizing.recurs and is_general else "baked-size"
 
 
-def _meeting_cause(sources: Sequence[NumberSource], resizing: Resizing) -> str:
-    """Both of the clashing sizes follow from the inputs'."""
+def _join_cause(sources: Sequence[NumberSource], resizing: Resizing) -> str:
+    """The cause where both of the clashing sizes are computed from the inputs' sizes."""
     if not names_in(sources[0]) & names_in(sources[1]):
         return "inputs-differ"
-    if not _has(sources, FloorDiv):
+    if not _has_atom(sources, FloorDiv):
         return "size"
     needs_odd = all(size % 2 for option in resizing.options for size in option.values())
     return "rounding" if needs_odd else "odd-size"
 
 
 def is_batch(trace: Trace, resizing: Resizing) -> bool:
-    """Whether another batch size alone would do."""
+    """Whether a change of the batch size alone would avoid the error."""
     names = resizing.options[0]
     if any(map(_NO_BATCH.fullmatch, names)):
         return False
@@ -82,6 +83,7 @@ def is_batch(trace: Trace, resizing: Resizing) -> bool:
 
 
 def names_in(source: NumberSource) -> set[str]:
+    """The input sizes that a number depends on."""
     return set() if source.formula is None else set(map(str, symbols(source.formula)))
 
 
@@ -111,10 +113,11 @@ def is_weight(source: NumberSource) -> bool:
     return source.made_at.ref.constant is not None and not source.made_at.in_contents
 
 
-def _has(sources: Sequence[NumberSource], kind: type) -> bool:
+def _has_atom(sources: Sequence[NumberSource], kind: type) -> bool:
     formulas = [one.formula for one in sources if isinstance(one.formula, Expr)]
     return any(type(atom) is kind for formula in formulas for atom in formula.atoms())
 
 
 def _is_emptied(error: Finding) -> bool:
+    """Whether an earlier op has shrunk an operand to no elements."""
     return any(0 in (ref.fact.shape or ()) for ref in error.visit.inputs if ref and ref.step)

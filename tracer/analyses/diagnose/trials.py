@@ -10,7 +10,7 @@ from typing import TypeAlias
 from tracer.analyses.diagnose.edits import NewInput, StepEdit
 from tracer.analyses.diagnose.record import Fix
 from tracer.analyses.diagnose.repeats import without_repeats
-from tracer.analyses.diagnose.reshapes import mended_likewise
+from tracer.analyses.diagnose.reshapes import similar_target_edit
 from tracer.dialects.lowering import Rewrite
 from tracer.dims import spell
 from tracer.engine.claims import claims, contradicts
@@ -29,12 +29,13 @@ from tracer.steps.scope import TraceScope
 _BUDGET = 300_000  # ops, over all the trials for one model: a few seconds
 _FEWEST_TRIALS = 8
 _MOST_PASSING = 4
-_LET_PASS = ("dropped-elements", "empty-result", "out-of-range")
-_Trouble: TypeAlias = tuple[Node, str]  # with its severity
+# Warnings for a wrong size that the runtime tolerates. A fix must not bring about one of these.
+_TOLERATED = ("dropped-elements", "empty-result", "out-of-range")
+_Failure: TypeAlias = tuple[Node, str]  # an op, and the severity of its finding
 
 
 def fits(meaning: Meaning, step: Step, changed: Mapping[int, Fact] | None = None) -> bool:
-    """Whether the step alone is sound after a change: far cheaper to ask than a whole trace."""
+    """Whether the step alone has no error after a change. This is far cheaper than a trace."""
     scope = TraceScope()
     facts = [(changed or {}).get(place, ref.fact) for place, ref in enumerate(step.operands)]
     try:
@@ -54,10 +55,12 @@ def most_trials(trace: Trace) -> int:
 
 
 class FixTrials:
+    """Tries the fixes for one trace, within a budget of further traces."""
+
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._left = most_trials(trace)
-        self._failing = _troubled(trace.findings)
+        self._failing = _failures(trace.findings)
 
     def best(self, fixes: Iterable[Fix], error: Finding) -> Fix | None:
         """The first fix that passes and agrees with the file's shapes; else the first to pass."""
@@ -69,9 +72,9 @@ class FixTrials:
             allowed = self._failing - {(error.visit.node, "error")}
             try:
                 trial = self._traced(fix, allowed)
-            except _NoCure:
+            except _FixFailed:
                 continue
-            if _troubled(trial.findings) <= allowed:
+            if _failures(trial.findings) <= allowed:
                 fix.errors_left = len(without_repeats(trial.errors))
                 passed.append(fix)
                 # A file that holds a wrong target may have stored the shapes that follow from it.
@@ -79,8 +82,8 @@ class FixTrials:
                     return fix
         return passed[0] if passed else None
 
-    def _traced(self, fix: Fix, allowed: set[_Trouble]) -> Trace:
-        """The trace with a fix, which gains the edits of the targets that were mended likewise."""
+    def _traced(self, fix: Fix, allowed: set[_Failure]) -> Trace:
+        """The trace with a fix. Like changes to other Reshapes are added to `fix.edits`."""
         trace, first = self._trace, fix.edits[0]
         if isinstance(first, NewInput):
             options = replace(trace.options, inputs=_with_input(trace, first), dims={})
@@ -89,7 +92,7 @@ class FixTrials:
         further: dict[Node, StepEdit] = {}
         if fix.cause == "target":
             nodes = [step.site.node for step in trace.steps() if isinstance(step.meaning, Reshape)]
-            rewrites |= dict.fromkeys(nodes, partial(_likewise, further))
+            rewrites |= dict.fromkeys(nodes, partial(_similarly_edited, further))
         edits = [edit for edit in fix.edits if isinstance(edit, StepEdit)]
         for node in {edit.site.node for edit in edits}:
             rewrites[node] = partial(_edited, [one for one in edits if one.site.node is node])
@@ -100,32 +103,32 @@ class FixTrials:
         return trial
 
 
-class _NoCure(Exception):
+class _FixFailed(Exception):
     """The fix leaves its error, or makes another."""
 
 
 class _TrialWalker(Walker):
     """Stops at the first op that shows a fix to be wrong, as most are."""
 
-    def __init__(self, model: Model, options: Options, allowed: set[_Trouble]) -> None:
+    def __init__(self, model: Model, options: Options, allowed: set[_Failure]) -> None:
         super().__init__(model, options)
         self._allowed = allowed
 
     def lower(self, visit: Visit) -> None:
         reported = len(self.scope.findings)
         super().lower(visit)
-        # What is found in a body or a frame may yet be softened, if that need not run.
+        # An error in a body or a loop frame may still become a warning, if that need not run.
         is_final = visit.parent is None and not self.model.graph.is_gated
-        if is_final and not _troubled(self.scope.findings[reported:]) <= self._allowed:
-            raise _NoCure
+        if is_final and not _failures(self.scope.findings[reported:]) <= self._allowed:
+            raise _FixFailed
 
 
-def _troubled(findings: Iterable[Finding]) -> set[_Trouble]:
+def _failures(findings: Iterable[Finding]) -> set[_Failure]:
     """The ops that fail, or that run only because a runtime lets a wrong size pass."""
     return {
         (one.site.node, one.severity)
         for one in findings
-        if one.site and (one.severity == "error" or one.code in _LET_PASS)
+        if one.site and (one.severity == "error" or one.code in _TOLERATED)
     }
 
 
@@ -152,11 +155,11 @@ def _edited(
     return meaning, operands
 
 
-def _likewise(
+def _similarly_edited(
     made: dict[Node, StepEdit], scope: TraceScope, meaning: Meaning, operands: Sequence[Ref]
 ) -> tuple[Meaning, Sequence[Ref]]:
-    """A size that is baked into one Reshape is usually baked into others."""
-    edit = mended_likewise(scope, meaning, operands) if isinstance(meaning, Reshape) else None
+    """Fixes a later Reshape too: a size that is baked into one is usually baked into others."""
+    edit = similar_target_edit(scope, meaning, operands) if isinstance(meaning, Reshape) else None
     if edit is None:
         return meaning, operands
     made[scope.visit.node] = edit

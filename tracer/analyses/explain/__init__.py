@@ -1,1 +1,1 @@
-"""Sets a tool's error text beside the model. `failure` reads the log, and `blame` finds its ops."""
+"""Matches a tool's error log to the model. `failure` reads the log, and `blame` finds its ops."""

@@ -1,4 +1,4 @@
-"""Makes plain lines of a log as people paste it, and picks out its errors and their shapes."""
+"""Cleans up a log as people paste it, and picks out its errors and the shapes in them."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _ERROR = re.compile(
 # TensorFlow and torch.fx name the op on the next line with text after their message.
 _TAG = re.compile(r"\s*\[\[\{*node |While executing %")
 # Lines that are no error, whatever words they hold: notes, stack frames, and the lower levels.
-_ASIDE = re.compile(
+_NO_ERROR = re.compile(
     r": note: |^\s*File \"|^\s+at \S.*[)\d]$|^\W*(?:INFO|DEBUG|VERBOSE|WARN(?:ING)?)\b|\wWarning: "
     r"|^.{,40}?\[ ?(?:[WIV][:\]]|WARN|INFO)|^\[?[WI]\d{4} |^(?:[\d:. -]*: )?[WIDV][ /]\S+ *[:\]]"
     r"|^[\d:., -]+(?:INFO|DEBUG|WARNING)\b"
@@ -64,7 +64,7 @@ _OPENVINO_OPERAND = re.compile(r"\]:\w+[\[{]([\d?.,]*)[\]}]")
 
 
 @dataclass(frozen=True, slots=True)
-class Complaint:
+class LogError:
     """One error of a log, with the lines that follow it."""
 
     line: str
@@ -72,8 +72,8 @@ class Complaint:
     at: int = 0  # the line's number
 
     @property
-    def gist(self) -> str:
-        """The message alone."""
+    def message(self) -> str:
+        """The message alone, without exception types, status codes and source paths."""
         lines = (_without_preamble(line.strip()) for line in self.text.split("\n"))
         return next((line for line in lines if not _HEADER.match(line)), self.line.strip())
 
@@ -105,7 +105,7 @@ def lines_of(log: str) -> list[str]:
 
 
 def _unescaped(log: str) -> Iterator[str]:
-    """Its lines, with those taken apart that hold a message as a string of JSON or Python."""
+    """The log's lines. One that holds a JSON or Python string is split at its escaped newlines."""
     for line in log.splitlines():
         line = line[:_LONGEST_LINE]
         if "\\" in line and re.match(r"\s*(?:[{\"']|\w+\([\"'])", line):
@@ -114,25 +114,26 @@ def _unescaped(log: str) -> Iterator[str]:
             yield line
 
 
-def is_aside(line: str) -> bool:
-    return _ASIDE.search(line[:400]) is not None and not _RAISED.match(line)
+def is_no_error(line: str) -> bool:
+    """Whether a line is a note, a warning or a stack frame, whatever words it has."""
+    return _NO_ERROR.search(line[:400]) is not None and not _RAISED.match(line)
 
 
 def is_raised(line: str) -> bool:
     return _RAISED.match(line) is not None
 
 
-def complaints(lines: list[str], known: Collection[int]) -> Iterator[Complaint]:
-    """`known` has the lines that are errors even if no word in them says so."""
+def log_errors(lines: list[str], known: Collection[int]) -> Iterator[LogError]:
+    """The errors in a log. `known` has the lines that are errors even if no word says so."""
     for at, line in enumerate(lines):
         if _TAG.match(line) and at:
             message = lines[at - 1 if lines[at - 1].strip() else max(at - 2, 0)]
-            yield Complaint(message, f"{message}\n{line.partition(' : [num_users')[0]}", at)
-        elif at in known or (_ERROR.search(line) and not is_aside(line)):
+            yield LogError(message, f"{message}\n{line.partition(' : [num_users')[0]}", at)
+        elif at in known or (_ERROR.search(line) and not is_no_error(line)):
             following = lines[at + 1 : at + 1 + _FOLLOWING]
             ends = (i for i, one in enumerate(following) if _ERROR.search(one) or not one.strip())
-            own = [one for one in following[: next(ends, None)] if not is_aside(one)]
-            yield Complaint(line, "\n".join([line, *own]), at)
+            own = [one for one in following[: next(ends, None)] if not is_no_error(one)]
+            yield LogError(line, "\n".join([line, *own]), at)
 
 
 def shapes_in(text: str) -> list[LoggedShape]:

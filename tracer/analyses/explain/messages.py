@@ -15,6 +15,8 @@ from typing import NamedTuple
 
 
 class MessageKind(StrEnum):
+    """What sort of failure a message reports. The values appear in the JSON."""
+
     SHAPES = "shapes"
     TYPES = "types"
     INDEX = "index"  # a value in the data points past an axis
@@ -38,6 +40,8 @@ class MessageKind(StrEnum):
 
 
 class MessagePattern(NamedTuple):
+    """One row of the table."""
+
     tool: str  # empty for wordings that many share
     kind: MessageKind | None
     topic: str

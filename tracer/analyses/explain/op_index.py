@@ -40,6 +40,8 @@ _WORD = re.compile(r"[\w.\-/]+")
 
 
 class OpIndex:
+    """Looks up the ops of one trace by what a log calls them."""
+
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._ops: dict[str, Visit] = {}
@@ -59,18 +61,18 @@ class OpIndex:
             for loose in (*tensors, *[tail for name in names for tail in _tails(name)]):
                 self._loose.setdefault(_plain(loose), visit)
 
-    def named(self, said: Mapping[str, str]) -> Visit | None:
+    def named(self, fields: Mapping[str, str]) -> Visit | None:
         """The op that a message gives by its name or its number."""
-        if "layer" in said and (visit := self._ops.get(f"layer {said['layer']}")):
+        if "layer" in fields and (visit := self._ops.get(f"layer {fields['layer']}")):
             return visit
-        if "number" in said:
-            return self._numbered(int(said["number"]), said.get("op"))
-        name = said.get("name", "")
+        if "number" in fields:
+            return self._numbered(int(fields["number"]), fields.get("op"))
+        name = fields.get("name", "")
         # A Keras layer is the scope of the ops that it becomes.
         scopes = (self._ops.get(scope) for scope in name.split("/")[-2::-1])
         visit = self._called(name) or next((one for one in scopes if one and not one.bodies), None)
         is_other = (
-            visit and name.isdecimal() and "op" in said and visit not in self.typed(said["op"])
+            visit and name.isdecimal() and "op" in fields and visit not in self.typed(fields["op"])
         )
         return None if is_other else visit
 
@@ -90,7 +92,7 @@ class OpIndex:
         ]
 
     def guessed(self, text: str) -> Visit | None:
-        """The first op whose name stands in a text that does not say which op it means."""
+        """The first op whose name occurs in a text that has no known wording."""
         quoted = [single or double for single, double in _QUOTED.findall(text)]
         words = [word.rstrip(".") for word in _WORD.findall(text)]
         for name in (
@@ -110,7 +112,7 @@ class OpIndex:
         return None
 
     def _numbered(self, number: int, op: str | None) -> Visit | None:
-        """Each graph counts its ops from 0, so the type tells which graph is meant."""
+        """The op with this number. Each graph counts from 0, so its type decides which graph."""
         fitting = set(self.typed(op)) if op else None
         return next((one for one in self._at(number) if fitting is None or one in fitting), None)
 
@@ -129,11 +131,11 @@ def type_key(op: str) -> str:
 
 
 def _tails(name: str) -> list[str]:
-    """The name, and the name within each of its scopes while two parts of it are left."""
+    """The name, and the name without its outer scopes, down to its last two parts."""
     parts = name.split("/")
     return ["/".join(parts[start:]) for start in range(max(len(parts) - 1, 1))]
 
 
 def _plain(name: str) -> str:
-    """Converters replace the punctuation in names."""
+    """The name with "_" for all punctuation, which converters replace."""
     return re.sub(r"[\W_]+", "_", name).strip("_")

@@ -27,7 +27,7 @@ class Pairing:
 
 
 def paired(visit: Visit, logged: Sequence[LoggedShape]) -> list[Pairing]:
-    """An op's tensors, each with the closest of the shapes that closer pairs have left."""
+    """Gives each of an op's tensors the logged shape that fits best. Closer fits choose first."""
     tensors = [Pairing(ref, "input") for ref in visit.inputs if ref and not _is_index(ref, visit)]
     tensors += [Pairing(ref, "output") for ref in visit.outputs if ref]
     unused = list(logged)
@@ -55,7 +55,7 @@ def paired(visit: Visit, logged: Sequence[LoggedShape]) -> list[Pairing]:
 
 
 def paired_in_order(visit: Visit, operands: Sequence[LoggedShape]) -> list[Pairing]:
-    """The same, for shapes that are known to be the operands': none goes to a result."""
+    """Like `paired`, for shapes that are known to be the operands', so no result gets one."""
     refs = [ref for ref in visit.inputs if ref]
     if len(refs) == len(operands):
         pairs = [(ref, shape) for ref, shape in zip(refs, operands) if not _is_index(ref, visit)]
@@ -66,6 +66,7 @@ def paired_in_order(visit: Visit, operands: Sequence[LoggedShape]) -> list[Pairi
 
 
 def compared(ref: Ref, role: str, logged: LoggedShape) -> Pairing:
+    """Pairs a tensor with one logged shape, and says how they differ."""
     shape = ref.fact.shape
     if shape is None:
         return Pairing(ref, role, logged)
@@ -75,7 +76,7 @@ def compared(ref: Ref, role: str, logged: LoggedShape) -> Pairing:
 
 
 def _is_index(ref: Ref, visit: Visit) -> bool:
-    """Axes, sizes and the like, whose own shapes tell nothing."""
+    """Whether an operand is a list of axes, sizes or the like, whose own shape tells nothing."""
     is_data = ref is visit.inputs[0]
     return not is_data and bool(ref.fact.contents) and ref.fact.dtype in ("int32", "int64")
 

@@ -1,6 +1,4 @@
-"""Things that do not stop a model from running: faults of its export, and what stops or slows a
-conversion.
-"""
+"""Warnings for `trace check`: faults of an export that runs, and what hinders a conversion."""
 
 from __future__ import annotations
 

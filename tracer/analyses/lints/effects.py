@@ -1,4 +1,4 @@
-"""The lint for ops that reach outside the graph, wherever in the file they are."""
+"""Finds the ops that act outside the graph, for example on files, anywhere in the model."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tracer.steps.finding import Finding
 
 
 def outside_effects(trace: Trace) -> Iterator[Finding]:
-    """A finding for each type of op."""
+    """One warning for each type of op that has such an effect."""
     groups: dict[tuple[str, str], dict[str, Node]] = {}
     for node, effect in _effects(trace.model):
         groups.setdefault((known.spelled(node), effect), {}).setdefault(node.name, node)
@@ -30,7 +30,11 @@ def _effects(model: Model) -> Iterator[tuple[Node, str]]:
 
 
 def _path_effect(node: Node, model: Model) -> str | None:
-    """Checkpoints, assets and vocabularies are the model's own, unless the file says otherwise."""
+    """The effect of a TensorFlow op that takes a path.
+
+    Checkpoints, assets and vocabularies belong to the model, so they count only if the path leaves
+    its folder.
+    """
     name = known.name_of(node)
     if node.dialect != "tensorflow" or name not in known.PATH_OPERANDS:
         return None

@@ -22,7 +22,7 @@ def extensions(trace: Trace) -> Iterator[Finding]:
 
 
 def _is_built_in(node: Node) -> bool:
-    """Whether the format's main runtime has the op all the same."""
+    """Whether the format's main runtime has the op, although the file marks it as an extension."""
     if node.dialect == "tflite":
         return node.op in _IN_LITERT
     return node.dialect in BY_FORMAT["onnx"] and node.dialect not in EXTENSIONS

@@ -1,4 +1,4 @@
-"""Batch norm and dropout that an export left in training mode, as one op or spelled out."""
+"""Finds batch norm and dropout that an export left in training mode, as one op or as several."""
 
 from __future__ import annotations
 
@@ -30,11 +30,11 @@ _LONGEST_NORM = 12  # steps from a mean to its use
 def training_mode(graph: StepGraph) -> Iterator[Finding]:
     if _has_switch(graph):
         return
-    layered: set[Ref] = set()  # what has passed a layer
+    after_layer: set[Ref] = set()  # the tensors that come after a layer
     for step in graph.steps:
-        if isinstance(step.meaning, _LAYERS) or not layered.isdisjoint(step.operands):
-            layered.update(step.results)
-    norms = [step for step in graph.steps if _is_batch_norm(graph, step, layered)]
+        if isinstance(step.meaning, _LAYERS) or not after_layer.isdisjoint(step.operands):
+            after_layer.update(step.results)
+    norms = [step for step in graph.steps if _is_batch_norm(graph, step, after_layer)]
     drops = [step for step in graph.steps if _is_dropout(graph, step)]
     live = reach(graph.outputs, graph.sources) if norms or drops else set()
     for steps, details in (
@@ -52,7 +52,8 @@ def _has_switch(graph: StepGraph) -> bool:
     return any(map(graph.users, flags)) or (graph.main.graph.is_gated and any(choices))
 
 
-def _is_batch_norm(graph: StepGraph, step: Step, layered: set[Ref]) -> bool:
+def _is_batch_norm(graph: StepGraph, step: Step, after_layer: set[Ref]) -> bool:
+    """Whether a step takes a norm's statistics over the batch."""
     meaning = step.meaning
     if isinstance(meaning, Norm) and meaning.function == "standard" and meaning.groups == 1:
         return _is_over_batch(graph, step.operands[0], meaning.axes)
@@ -60,7 +61,7 @@ def _is_batch_norm(graph: StepGraph, step: Step, layered: set[Ref]) -> bool:
         return False
     # Preprocessing may centre features over time in the same way.
     data = step.operands[0]
-    if data not in layered or not _is_over_batch(graph, data, meaning.axes or ()):
+    if data not in after_layer or not _is_over_batch(graph, data, meaning.axes or ()):
         return False
 
     def mixing(ref: Ref) -> list[Step]:
@@ -97,7 +98,7 @@ def _is_dropout(graph: StepGraph, step: Step) -> bool:
         masks = list(step.results)
     elif _UNIFORM.search(meaning.name):
         draws = reach(step.results, lambda ref: _same_numbers(graph, ref))
-        tests = [one for ref in draws for one in _lone_uses(graph, ref)]
+        tests = [one for ref in draws for one in _sole_data_uses(graph, ref)]
         masks = [one.results[0] for one in tests if _drops_some(graph, one)]
     else:
         return False
@@ -107,7 +108,9 @@ def _is_dropout(graph: StepGraph, step: Step) -> bool:
 
 
 def _drops_some(graph: StepGraph, step: Step) -> bool:
-    """Whether a step tests a draw against a rate, other than that of a dropout that is off."""
+    """Whether a step compares random numbers with a rate. A rate of 0 or 1 is a dropout that is
+    off.
+    """
     if _function(step) not in _THRESHOLDS:
         return False
     test = graph.step_of(step.operands[0]) if _function(step) == "floor" else step
@@ -116,12 +119,12 @@ def _drops_some(graph: StepGraph, step: Step) -> bool:
 
 def _same_numbers(graph: StepGraph, ref: Ref) -> Iterator[Ref]:
     """What a tensor becomes by being moved, cast, shifted or scaled."""
-    for step in _lone_uses(graph, ref):
+    for step in _sole_data_uses(graph, ref):
         if isinstance(step.meaning, _MOVES) or _function(step) in ("add", "sub", "mul", "div"):
             yield from step.results
 
 
-def _lone_uses(graph: StepGraph, ref: Ref) -> Iterator[Step]:
+def _sole_data_uses(graph: StepGraph, ref: Ref) -> Iterator[Step]:
     """The steps that read a tensor, and no other data."""
     for step in graph.users(ref):
         if not any(one is not ref and _is_data(one) for one in step.operands):
@@ -139,6 +142,6 @@ def _function(step: Step) -> str | None:
 
 
 def _is_data(ref: Ref) -> bool:
-    """Not a constant, and not a size."""
+    """Whether a tensor is data: not a constant, and not a size."""
     is_open = ref.origin is not None and ref.origin.kind in (CauseKind.DATA, CauseKind.UNKNOWN_OP)
     return is_open and ref.fact.contents is None

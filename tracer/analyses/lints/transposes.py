@@ -13,7 +13,7 @@ from tracer.steps.record import Ref, Step
 
 
 def needless_transposes(graph: StepGraph) -> Iterator[Finding]:
-    # Frameworks write one that keeps the order, as in tf.tensordot, and converters drop it.
+    # A transpose that keeps the order is skipped: tf.tensordot writes one, and converters drop it.
     whole = filter(_is_whole_transpose, graph.steps)
     steps, outputs = [one for one in whole if _order(one) != sorted(_order(one))], {*graph.outputs}
     cancelling: set[Step] = set()
@@ -47,13 +47,13 @@ def _order(step: Step) -> list[int]:
 
 
 def _transpose_before(graph: StepGraph, step: Step, outputs: set[Ref]) -> Step | None:
-    """The transpose that feeds this one through ops that no order of axes matters to."""
+    """The transpose that feeds this one, directly or through elementwise ops."""
     ref = step.operands[0]
     while (source := graph.step_of(ref)) is not None and not _is_whole_transpose(source):
         tensors = [one for one in source.operands if one.fact.size != 1]
-        is_blind = isinstance(source.meaning, Copy | Cast | Pointwise) and len(tensors) == 1
+        is_elementwise = isinstance(source.meaning, Copy | Cast | Pointwise) and len(tensors) == 1
         is_shared = ref in outputs or len(set(graph.users(ref))) > 1
-        if not is_blind or (is_shared and not isinstance(source.meaning, Copy)):
+        if not is_elementwise or (is_shared and not isinstance(source.meaning, Copy)):
             return None
         ref = tensors[0]
     return source

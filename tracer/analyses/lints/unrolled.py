@@ -1,7 +1,7 @@
-"""A Python loop that tracing wrote out for one size of a dim that is still declared free.
+"""Finds a Python loop that the export unrolled for one size of a dim that is still declared free.
 
-Its turns read the items 0, 1, ... of an axis at fixed places. Fewer items then fail, and more are
-dropped with no error.
+Its iterations read items 0, 1, ... of an axis at fixed indices. An input with fewer items then
+fails, and further items are dropped with no error.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ def unrolled_loops(trace: Trace) -> Iterator[Finding]:
     for (ref, axis), parts in picks.items():
         shape = trace.knowledge.refresh(ref.fact).shape or ()
         size = shape[axis] if -len(shape) <= axis < len(shape) else 0
-        if isinstance(size, Expr) and graph.fixes(size) and (end := _tiled([*parts.values()])):
+        if isinstance(size, Expr) and graph.fixes(size) and (end := _tiled_end([*parts.values()])):
             is_all = readers[ref] <= parts.keys()
             if _is_loop(graph, size, parts, is_all):
                 loops[size, end] += parts
@@ -50,14 +50,14 @@ def unrolled_loops(trace: Trace) -> Iterator[Finding]:
 
 
 def _is_loop(graph: StepGraph, size: Expr, parts: dict[Step, range], is_all: bool) -> bool:
-    """`is_all` says that nothing else reads the tensor."""
-    turns = len(set(parts.values()))
-    if turns >= _FEWEST_SURE:
+    """Whether the parts are a loop's iterations. With `is_all`, only they read the tensor."""
+    iterations = len(set(parts.values()))
+    if iterations >= _FEWEST_SURE:
         return is_all or _are_alike(graph, parts)
     source = graph.symbols.get(str(size))
     if source is None or max(map(len, parts.values())) > 1:
         return False
-    if turns == 1:  # x[0] is a loop only where the file expects a result for each sample
+    if iterations == 1:  # x[0] is a loop only where the file expects a result for each sample
         return is_all and source[1] == 0 and _output_lacks(graph, source[0])
     return is_all or (source[1] == 0 and _are_alike(graph, parts))
 
@@ -69,7 +69,7 @@ def _original(graph: StepGraph, ref: Ref) -> Ref:
 
 
 def _fixed_parts(step: Step) -> Iterator[tuple[int, range]]:
-    """Each axis of which a step takes a run of items that is counted from the start."""
+    """The axes that a step slices or indexes at fixed places from the start, with those places."""
     meaning = step.meaning
     if not isinstance(meaning, Gather | Slice | Crop):
         return
@@ -85,8 +85,8 @@ def _fixed_parts(step: Step) -> Iterator[tuple[int, range]]:
                 yield axis, range(start, end)
 
 
-def _tiled(parts: Sequence[range]) -> int:
-    """Where parts of one length end, if they follow each other from 0; else 0."""
+def _tiled_end(parts: Sequence[range]) -> int:
+    """The end of the parts, if they have one length and follow each other from 0; else 0."""
     width = len(parts[0])
     end = width * len(set(parts))
     return end * (set(parts) == {range(at, at + width) for at in range(0, end, width)})

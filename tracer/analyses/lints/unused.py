@@ -18,9 +18,10 @@ _OF_DATA = (CauseKind.DATA, CauseKind.UNKNOWN_OP)
 
 
 def unused(graph: StepGraph) -> Iterator[Finding]:
-    """An op counts as a whole, with its bodies: that is what a user can take out of the file.
+    """A warning for the dead ops, and one for the unused inputs.
 
-    Its native operands count, and not those of its steps, since a rule may keep only their sizes.
+    An op counts as a whole, with its bodies, since that is what a user can take out of the file.
+    Its native operands count, and not those of its steps: a rule may use only their sizes.
     """
     visits = {visit.node: visit for visit in graph.main.visits}
 
@@ -30,26 +31,26 @@ def unused(graph: StepGraph) -> Iterator[Finding]:
     def needs(node: Node) -> list[Node]:
         return [*_makers(reads(visits[node])), *node.after] if node in visits else []
 
-    live = reach(_ends(graph), needs)
+    live = reach(_needed_ops(graph), needs)
     dead = [visit for node, visit in visits.items() if node not in live and visit.inputs]
     yield from lint("dead-op", dead if any(map(_works_on_data, dead)) else (), DeadOps())
     read = {ref for node in live & visits.keys() for ref in reads(visits[node])}
-    used = {ref.value for ref in (*read, *graph.outputs, *_kept(graph))}
+    used = {ref.value for ref in (*read, *graph.outputs, *_state_values(graph))}
     if unused := [value for value in graph.main.graph.inputs if value not in used]:
         yield Finding("unused-input", "warning", None, UnusedInputs(inputs=unused))
 
 
 def _works_on_data(visit: Visit) -> bool:
-    """Exporters leave views, casts and arithmetic on sizes behind, which lose no layer."""
+    """Whether a dead op is worth a warning. Exporters leave views, casts and size arithmetic."""
     idle = [s for s in visit.steps if s.is_move or isinstance(s.meaning, Copy | Cast)]
     if visit.steps and len(idle) == len(visit.steps) and not visit.bodies:
         return False
     return any(ref and ref.origin and ref.origin.kind in _OF_DATA for ref in visit.outputs)
 
 
-def _ends(graph: StepGraph) -> Iterator[Node]:
+def _needed_ops(graph: StepGraph) -> Iterator[Node]:
     """The ops that make an output or a variable's value, and those that run for their effect."""
-    yield from _makers([*graph.outputs, *_kept(graph)])
+    yield from _makers([*graph.outputs, *_state_values(graph)])
     yield from (step.site.top.node for step in graph.effects)
     yield from graph.main.graph.in_place
     # A write, an initialiser or an assertion has no result, whatever its op passes on.
@@ -60,7 +61,8 @@ def _ends(graph: StepGraph) -> Iterator[Node]:
             yield visit.top.node
 
 
-def _kept(graph: StepGraph) -> list[Ref]:
+def _state_values(graph: StepGraph) -> list[Ref]:
+    """The tensors that variables start with, or are left with."""
     return [ref for one in graph.state for ref in (one.initial, one.written) if ref]
 
 
@@ -69,5 +71,5 @@ def _makers(refs: Iterable[Ref]) -> list[Node]:
 
 
 def _takes_state(visit: Visit) -> bool:
-    """A file keeps the reads of its variables for its savers, and for their users to fetch."""
+    """Whether an op uses a variable. A file keeps such reads for its savers, or to be fetched."""
     return any(ref and ref.fact.dtype == "resource" for ref in visit.inputs)

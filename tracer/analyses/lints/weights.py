@@ -34,11 +34,11 @@ _CHUNK = 1 << 20
 
 def weight_lints(trace: Trace) -> Iterator[Finding]:
     readers = {one: visit for visit in trace.visits() for one in constants_of(visit)}
-    yield from _numbers(trace, readers)
+    yield from _bad_numbers(trace, readers)
     yield from _zero_tails(trace, readers)
 
 
-def _numbers(trace: Trace, readers: Mapping[Constant, Visit]) -> Iterator[Finding]:
+def _bad_numbers(trace: Trace, readers: Mapping[Constant, Visit]) -> Iterator[Finding]:
     found: dict[Visit, tuple[int, int]] = {}
     clipped: list[Visit] = []
     for constant, visit in readers.items():
@@ -62,7 +62,10 @@ def _numbers(trace: Trace, readers: Mapping[Constant, Visit]) -> Iterator[Findin
 
 
 def _is_clipped(array: Array) -> bool:
-    """Converters clip to the type's range. A mask has the lowest number on purpose."""
+    """Whether float16 weights reach the type's limit, as they do when a converter clips them.
+
+    A mask has the lowest number on purpose, but has few distinct values.
+    """
     bits = array.astype(np.float16, copy=False).view(np.uint16)  # halves are slow to compare
     has_limit = ((bits & 0x7FFF) == np.float16(_LARGEST_HALF).view(np.uint16)).any()
     return bool(has_limit) and len(np.unique(array)) > _MOST_MASK_VALUES
@@ -72,7 +75,7 @@ def _overflows(step: Step) -> Iterator[tuple[OverflowKind, str | None, float]]:
     """How a constant operand overflows, the type that is too narrow, and the number."""
     meaning = step.meaning
     if isinstance(meaning, Cast) and not meaning.saturates:
-        if (number := _beyond(step.operands[0], meaning.dtype)) is not None:
+        if (number := _out_of_range(step.operands[0], meaning.dtype)) is not None:
             yield "cast", meaning.dtype, number
     elif isinstance(meaning, Pointwise) and meaning.function in ("mul", "div"):
         for ref in step.operands if any(one.origin for one in step.operands) else ():
@@ -86,8 +89,8 @@ def _overflows(step: Step) -> Iterator[tuple[OverflowKind, str | None, float]]:
             yield "clipped", "int32", limit
 
 
-def _beyond(ref: Ref, dtype: str | None) -> float | None:
-    """The furthest number of a constant that a type cannot hold."""
+def _out_of_range(ref: Ref, dtype: str | None) -> float | None:
+    """The largest number of a constant that `dtype` cannot hold, if there is one."""
     source = ref.fact.dtype or ""
     if dtype == "float16" and source != dtype:
         low, high = -_HALF_OVERFLOWS + 1, _HALF_OVERFLOWS - 1
@@ -106,7 +109,11 @@ def _beyond(ref: Ref, dtype: str | None) -> float | None:
 
 
 def _zero_tails(trace: Trace, readers: Mapping[Constant, Visit]) -> Iterator[Finding]:
-    """A download manager gives a file its whole size at the start, and fills it from the front."""
+    """Finds a weight file that ends in zeros.
+
+    An unfinished download looks like that: the file gets its full size at once, and is filled from
+    the front.
+    """
     counts = parameter_counts(trace, list(readers))
     files: defaultdict[int, dict[Constant, memoryview]] = defaultdict(dict)
     for constant in readers:
@@ -114,7 +121,7 @@ def _zero_tails(trace: Trace, readers: Mapping[Constant, Visit]) -> Iterator[Fin
             files[id(view.obj)][constant] = view
     for views in files.values():
         file = np.frombuffer(memoryview(next(iter(views.values())).obj), np.uint8)
-        written = _written(file)
+        written = _written_length(file)
         hit = []
         for constant, view in views.items():
             start = np.frombuffer(view, np.uint8).ctypes.data - file.ctypes.data
@@ -129,7 +136,7 @@ def _zero_tails(trace: Trace, readers: Mapping[Constant, Visit]) -> Iterator[Fin
         yield from lint("ends-in-zeros", hit, tail)
 
 
-def _written(file: Array) -> int:
+def _written_length(file: Array) -> int:
     """The length without the zeros at the end."""
     for end in range(len(file), 0, -_CHUNK):
         start = max(end - _CHUNK, 0)

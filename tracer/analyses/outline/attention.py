@@ -9,17 +9,20 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import takewhile
 
-from tracer.analyses.outline.layers import LIGHT, upstream
-from tracer.analyses.outline.parts import BlockPart, Level, Run
+from tracer.analyses.outline.layers import GLUE, sole_feeders
+from tracer.analyses.outline.parts import BlockPart, Level, Places
 from tracer.meanings.contract import Einsum, MatMul
 
-_ON_SCORES = LIGHT | {"reduce", "unknown", "op"}
+_ON_SCORES = GLUE | {"reduce", "unknown", "op"}
 _ON_HEADS = _ON_SCORES | {"norm", "product"}
 _FURTHEST = 24  # parts between a product and the softmax
 
 
-def find_attention(level: Level, taken: dict[int, int]) -> dict[int, Run]:
-    """Adds the parts of each to `taken`. Gives those from product to product, by the anchor."""
+def find_attention(level: Level, taken: dict[int, int]) -> dict[int, Places]:
+    """Finds each attention, and adds its parts to `taken`, which maps a part to its leader.
+
+    Returns the core of each by its leader: the parts from the first product to the second.
+    """
     cores = {}
     for place, part in enumerate(level.parts):
         if part.role in ("attention", "softmax"):
@@ -33,14 +36,16 @@ def find_attention(level: Level, taken: dict[int, int]) -> dict[int, Run]:
         run = joins.get(place, core)
         run = run + ([] if is_projected else _output(level, run[-1], taken))
         is_end = (lambda part: False) if projects else _is_projection
-        run = upstream(level, run, {"move"} if projects else _ON_HEADS, is_end, taken)
+        run = sole_feeders(level, run, {"move"} if projects else _ON_HEADS, is_end, taken)
         run += _enclosed(level, run, taken)
         taken.update(dict.fromkeys(run + _dead_ends(level, run, taken), place))
     return cores
 
 
-def _joined_heads(level: Level, cores: dict[int, Run], taken: dict[int, int]) -> dict[int, Run]:
-    """Heads that are worked out one by one and then joined are one attention: the last one's."""
+def _joined_heads(
+    level: Level, cores: dict[int, Places], taken: dict[int, int]
+) -> dict[int, Places]:
+    """Merges heads that are computed one by one and then concatenated. The last head leads."""
     heads: dict[int, list[int]] = {}
     for place, core in cores.items():
         users = level.users[core[-1]]
@@ -56,10 +61,11 @@ def _joined_heads(level: Level, cores: dict[int, Run], taken: dict[int, int]) ->
     return joins
 
 
-def _around_softmax(level: Level, softmax: int, taken: dict[int, int]) -> Run:
-    def is_scores(
-        part: BlockPart,
-    ) -> bool:  # learned queries are weights, with a matrix for each head
+def _around_softmax(level: Level, softmax: int, taken: dict[int, int]) -> Places:
+    """The parts from the product before a softmax to the product after it; else nothing."""
+
+    def is_scores(part: BlockPart) -> bool:
+        # Learned queries are weights, with a matrix for each head.
         return part.role == "product" or (part.role == "dense" and _is_batched(part))
 
     before = _path(level, softmax, level.sources, is_scores, taken)
@@ -73,16 +79,16 @@ def _path(
     edges: Sequence[Sequence[int]],
     is_goal: Callable[[BlockPart], bool],
     taken: dict[int, int],
-) -> Run:
-    """The shortest way along some edges, through light parts."""
-    ways, pending = {start: [start]}, [start]
+) -> Places:
+    """The shortest path along `edges` to a goal, through parts that may work on the scores."""
+    paths, pending = {start: [start]}, [start]
     for place in pending:
         for one in edges[place]:
-            if one < 0 or one in ways or one in taken or len(ways) > _FURTHEST:
+            if one < 0 or one in paths or one in taken or len(paths) > _FURTHEST:
                 continue
-            ways[one] = [*ways[place], one]
+            paths[one] = [*paths[place], one]
             if is_goal(level.parts[one]):
-                return ways[one]
+                return paths[one]
             if level.parts[one].role in _ON_SCORES:
                 pending.append(one)
     return []
@@ -109,8 +115,8 @@ def _own_projections(part: BlockPart) -> tuple[bool, bool]:
     return sum([at < middle for at in products]) > own, sum([at > middle for at in products]) > own
 
 
-def _output(level: Level, place: int, taken: dict[int, int]) -> Run:
-    """The way to the layer that mixes the heads. Without one, the moves that join them."""
+def _output(level: Level, place: int, taken: dict[int, int]) -> Places:
+    """The parts up to the output projection. If there is none, the moves that join the heads."""
     run = []
     while len(users := [one for one in level.users[place] if not _is_dead_end(level, one)]) == 1:
         part = level.parts[place := users[0]]
@@ -124,8 +130,11 @@ def _output(level: Level, place: int, taken: dict[int, int]) -> Run:
     return [*takewhile(lambda one: level.parts[one].role == "move", run)]
 
 
-def _enclosed(level: Level, run: Run, taken: dict[int, int]) -> Run:
-    """Parts that both wait for some and feed them, as T5's bias does with the queries' length."""
+def _enclosed(level: Level, run: Places, taken: dict[int, int]) -> Places:
+    """The parts that both depend on the attention and feed it.
+
+    T5's position bias is one: it takes the length of the queries, and is added to the scores.
+    """
 
     def earlier(place: int) -> list[int]:
         return [*level.sources[place], *level.after.get(place, ())]
@@ -144,7 +153,7 @@ def _is_dead_end(level: Level, place: int) -> bool:
     return level.parts[place].role == "move" and not level.users[place]
 
 
-def _dead_ends(level: Level, run: Run, taken: dict[int, int]) -> Run:
+def _dead_ends(level: Level, run: Places, taken: dict[int, int]) -> Places:
     """The moves that only hand on a cache."""
     users = [one for place in run for one in level.users[place] if one not in taken]
     return [one for one in users if _is_dead_end(level, one) and len(level.sources[one]) == 1]

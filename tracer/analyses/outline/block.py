@@ -10,9 +10,11 @@ from typing import TypeAlias
 from tracer.steps.record import Visit
 
 # docs/outline.md says what each kind is, and which traits it may have.
+# The kinds that contain layers, and can be opened.
 HOLDERS = frozenset(
     ["model", "scope", "repeat", "residual", "skip", "branches", "loop", "branch", "body"]
 )
+# The kinds of auxiliary ops, which work on sizes, masks or weights and not on the data.
 TUCKED = frozenset({"shapes", "weights", "input"})
 
 Traits: TypeAlias = Mapping[str, "bool | int | str | tuple[int, ...]"]
@@ -21,7 +23,7 @@ NO_TRAITS: Traits = MappingProxyType({})
 
 @dataclass(slots=True, eq=False, repr=False)
 class Block:
-    """It has either an op or blocks. The blocks of a "repeat" are its copies, all of them."""
+    """A node of the outline. It has one op or other blocks; a "repeat" has all its copies."""
 
     kind: str
     blocks: Sequence[Block] = ()
@@ -51,7 +53,7 @@ class Block:
 
     @property
     def has_heading(self) -> bool:
-        """Whether it keeps a row of its own when open. Lanes tell what a nameless skip is."""
+        """Whether it keeps a row of its own when open. The lanes are enough for a nameless skip."""
         return bool(self.name) or self.kind not in ("residual", "skip", "branches", "scope")
 
     @property
@@ -67,7 +69,7 @@ class Block:
             yield (block := block.parent)
 
     def walk(self) -> Iterator[Block]:
-        """It and all within it, each ahead of its own blocks."""
+        """This block and all blocks inside it, each ahead of its children."""
         pending = [self]
         while pending:
             yield (block := pending.pop())

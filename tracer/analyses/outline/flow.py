@@ -1,8 +1,9 @@
-"""Parts the ops that work on the data from those to tuck away, and puts those back at the end.
+"""Separates the ops that work on the data from the auxiliary ops, and puts those back at the end.
 
-An op is tucked if it reads only weights and sizes. In a model with attention, so is one that reads
-only integer inputs: it makes a mask or positions. Tucked ops take no part in how blocks are found
-and folded, since an exporter gives the first layer all that the layers share.
+An op is auxiliary if it reads only weights and sizes. In a model with attention, so is one that
+reads only integer inputs: it makes a mask or positions. Auxiliary ops are ignored while blocks are
+found and folded. Otherwise the first layer would differ from the rest, since an exporter puts there
+all that the layers share.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 
 from tracer.analyses.outline.block import HOLDERS, NO_TRAITS, Block
-from tracer.analyses.outline.parts import LAYERS, BlockPart, Level, Signs
+from tracer.analyses.outline.parts import LAYERS, BlockPart, Level, Signatures
 from tracer.analyses.outline.roles import is_fixed, role_of, traits_of
 from tracer.analyses.outline.weights import given_weights
 from tracer.engine.record import Trace
@@ -28,17 +29,17 @@ from tracer.steps.record import Ref, Step, TracedBody, Visit, visits_of
 
 _KINDS = LAYERS | {"norm", "activation", "softmax", "pool", "resize", "add", "concat"}
 _ALWAYS_SHOWN = {"attention", "softmax", "recurrent"}
-_MOST_WAITED_FOR = 16  # a tucked op that reads the sizes of more parts is shown
+_MOST_WAITED_FOR = 16  # an op that reads the sizes of more parts than this is not auxiliary
 
 
 class OpFlow:
-    """What is known of the ops of all bodies so far."""
+    """What is known so far of the ops and tensors of all bodies."""
 
-    def __init__(self, trace: Trace, signs: Signs) -> None:
-        self.trace, self.signs = trace, signs
-        self.fixed = given_weights(trace)  # and those that ops work out, or read from variables
-        self.aside: set[Ref] = set()  # these, and sizes, masks and positions
-        self.tucked: dict[Visit, Sequence[Visit]] = {}  # each with the tucked ops that it reads
+    def __init__(self, trace: Trace, signatures: Signatures) -> None:
+        self.trace, self.signatures = trace, signatures
+        self.fixed = given_weights(trace)  # grows by weights that ops compute or read
+        self.aside: set[Ref] = set()  # weights, sizes, masks and positions
+        self.auxiliary: dict[Visit, Sequence[Visit]] = {}  # each with the others that it reads
         self.tables: set[Constant | None] = set()  # of the look-ups so far
         self.inputs = {*trace.main.inputs}
         self.has_state = WriteState in trace.kinds()
@@ -50,12 +51,14 @@ class OpFlow:
             self.aside.update(ids)
         self._shapes: dict[int, int] = {}
 
-    def shape_sign(self, fact: Fact) -> int:
-        """Sizes that are no numbers count as equal: each layer's cache may have its own symbol."""
-        if (sign := self._shapes.get(id(fact))) is None:
+    def shape_signature(self, fact: Fact) -> int:
+        """A shape's signature. All symbolic sizes are equal here: each layer's cache may have its
+        own.
+        """
+        if (signature := self._shapes.get(id(fact))) is None:
             sizes = [size if type(size) is int else None for size in fact.shape or ()]
-            sign = self._shapes[id(fact)] = self.signs[*sizes]
-        return sign
+            signature = self._shapes[id(fact)] = self.signatures[*sizes]
+        return signature
 
 
 class BodyFlow:
@@ -66,9 +69,9 @@ class BodyFlow:
     ) -> None:
         self.level = Level([], [], {})
         self._flow, self._with_bodies = flow, with_bodies
-        self._parts: dict[Ref | None, int] = {}  # who makes each tensor of data
-        self._waits: dict[Ref | Visit | None, tuple[int, ...]] = {}  # the parts behind the others
-        self._tucked: dict[Ref | None, Visit] = {}
+        self._parts: dict[Ref | None, int] = {}  # the part that makes each tensor of data
+        self._waits: dict[Ref | Visit | None, tuple[int, ...]] = {}  # parts that must run first
+        self._auxiliary: dict[Ref | None, Visit] = {}
         self._unplaced: dict[Visit, int] = {}
         self._holders: dict[Visit, BlockPart] = {}
         self._places: dict[Visit, int] = {}
@@ -82,7 +85,7 @@ class BodyFlow:
             self._add(visit)
 
     def _add(self, visit: Visit) -> None:
-        """The hot loop."""
+        """Makes a part for one op, or sets it aside as auxiliary. This runs for every op."""
         flow, parts = self._flow, self._parts
         fixed, aside = flow.fixed, flow.aside
         inputs, holder = visit.inputs, None
@@ -92,7 +95,7 @@ class BodyFlow:
             holder = self._holders[visit] = self._with_bodies(visit)
             inputs = _read_within(visit)
         elif not inputs and visit.outputs and visit.outputs[0] in flow.inputs:
-            self._tuck(visit, (), ())
+            self._set_aside(visit, (), ())
             return
         data: list[Ref] = []
         needs: list[Visit] = []
@@ -101,8 +104,8 @@ class BodyFlow:
         for ref in inputs:
             if ref is None:
                 continue
-            if tucked := self._tucked.get(ref):
-                needs.append(tucked)
+            if auxiliary := self._auxiliary.get(ref):
+                needs.append(auxiliary)
             if more := self._waits.get(ref):
                 waits = more if not waits or waits == more else (*{*waits, *more},)
             if ref in parts:
@@ -113,15 +116,15 @@ class BodyFlow:
                 data.append(ref)
             is_constant = False
         if self._by_node or flow.has_state:
-            waits = self._in_turn(visit, needs, waits)
+            waits = self._with_ordering(visit, needs, waits)
             if not flow.state_reads.isdisjoint(visit.steps):
                 is_constant = fixed.issuperset(visit.outputs)
         if data and not holder and (unread := _only_measured(visit, data)):
             waits = (*{*waits, *[parts[ref] for ref in unread if parts.get(ref, -1) >= 0]},)
             data = [ref for ref in data if ref not in unread]
-        is_shown = data or len(waits) > _MOST_WAITED_FOR or (holder and holder.is_heavy)
+        is_shown = data or len(waits) > _MOST_WAITED_FOR or (holder and holder.has_layer)
         if not is_shown and not self._starts_data(visit, is_constant):
-            self._tuck(visit, needs, waits)
+            self._set_aside(visit, needs, waits)
             made = [ref for ref in visit.outputs if ref]
             aside.update(made)
             for ref in made if waits else ():
@@ -153,15 +156,16 @@ class BodyFlow:
         return role_of(visit.steps, self._flow.fixed)[0] == "move"
 
     def _entering(self, ref: Ref) -> int:
+        """Gives a negative number to a tensor that comes from outside the body."""
         self._outside -= 1
         self._parts[ref] = self._outside
         return self._outside
 
-    def _tuck(self, visit: Visit, needs: Sequence[Visit], waits: tuple[int, ...]) -> None:
-        self._flow.tucked[visit], self._unplaced[visit] = needs, len(self._unplaced)
+    def _set_aside(self, visit: Visit, needs: Sequence[Visit], waits: tuple[int, ...]) -> None:
+        self._flow.auxiliary[visit], self._unplaced[visit] = needs, len(self._unplaced)
         self._waits[visit] = waits
         for ref in visit.outputs:
-            self._tucked[ref] = visit
+            self._auxiliary[ref] = visit
 
     def _starts_data(self, visit: Visit, is_constant: bool) -> bool:
         """Whether an op that reads no data is a layer all the same, as a look-up of tokens is."""
@@ -187,22 +191,24 @@ class BodyFlow:
         flow, steps = self._flow, visit.steps
         role, main = role_of(steps, flow.fixed)
         if role == "move" or main is None:
-            sign = flow.signs[visit.node.op]
-            return BlockPart("op", (), visit, NO_TRAITS, "", None, 0, 0, role, sign, visit)
-        traits, is_heavy = traits_of(role, main, steps, flow.fixed), role in LAYERS
+            signature = flow.signatures[visit.node.op]
+            return BlockPart("op", (), visit, NO_TRAITS, "", None, 0, 0, role, signature, visit)
+        traits, has_layer = traits_of(role, main, steps, flow.fixed), role in LAYERS
         if role == "lookup":
-            flow.tables.add(_stored(main.operands[0]))
+            flow.tables.add(_source_constant(main.operands[0]))
         elif role == "dense" and flow.tables:
-            weights = {_stored(ref) for ref in self._weights(main)} - {None}
+            weights = {_source_constant(ref) for ref in self._weights(main)} - {None}
             traits = traits if weights.isdisjoint(flow.tables) else {**traits, "tied": True}
-        sized = [*main.results[:1], *(main.operands[:2] if is_heavy else ())]
-        shapes = [flow.shape_sign(ref.fact) for ref in sized]
-        sign = flow.signs[visit.node.op, *traits.items(), *shapes]
+        sized = [*main.results[:1], *(main.operands[:2] if has_layer else ())]
+        shapes = [flow.shape_signature(ref.fact) for ref in sized]
+        signature = flow.signatures[visit.node.op, *traits.items(), *shapes]
         kind = role if role in _KINDS else "op"
-        return BlockPart(kind, (), visit, traits, "", None, 0, 0, role, sign, visit, is_heavy)
+        return BlockPart(kind, (), visit, traits, "", None, 0, 0, role, signature, visit, has_layer)
 
-    def _in_turn(self, visit: Visit, needs: list[Visit], waits: tuple[int, ...]) -> tuple[int, ...]:
-        """Adds the ops that come first by a control edge, or since they touch the same variable."""
+    def _with_ordering(
+        self, visit: Visit, needs: list[Visit], waits: tuple[int, ...]
+    ) -> tuple[int, ...]:
+        """Adds the ops that must come first, by a control edge or by using the same variable."""
         earlier = [self._by_node[node] for node in visit.node.after if node in self._by_node]
         for step in visit.steps if self._flow.has_state else ():
             if isinstance(step.meaning, ReadState | WriteState):
@@ -220,15 +226,19 @@ class BodyFlow:
                 waits = (*waits, *self._waits[one])
         return (*{*waits},) if earlier else waits
 
-    def with_tucked(self, parts: list[BlockPart]) -> list[Block]:
-        """The finished blocks, with each tucked op ahead of the first op that needs it."""
+    def with_auxiliary(self, parts: list[BlockPart]) -> list[Block]:
+        """The finished blocks, with each auxiliary op put ahead of the first op that needs it."""
         top = Block("body", parts)
         stack: list[tuple[Block, Iterator[Block], list[Block]]] = [(top, iter(parts), [])]
         holders = {*self._holders.values()}
         while stack:
             around, rest, done = stack[-1]
             for block in rest:
-                if isinstance(block, BlockPart) and block.needs and (run := self._due(block.needs)):
+                if (
+                    isinstance(block, BlockPart)
+                    and block.needs
+                    and (run := self._place_auxiliary(block.needs))
+                ):
                     if block.op and around.kind not in HOLDERS:
                         done.append(run)
                     else:
@@ -241,22 +251,22 @@ class BodyFlow:
                     break
             else:
                 around.blocks = stack.pop()[2]
-        return [*top.blocks, *filter(None, [self._due([*self._unplaced])])]
+        return [*top.blocks, *filter(None, [self._place_auxiliary([*self._unplaced])])]
 
-    def _due(self, needs: Sequence[Visit]) -> Block | None:
-        """The tucked ops behind some, as far as they have no place yet."""
+    def _place_auxiliary(self, needs: Sequence[Visit]) -> Block | None:
+        """A block of the auxiliary ops that `needs` depend on, and that are not placed yet."""
         found, pending = [], [*needs]
         for visit in pending:
             if (place := self._unplaced.pop(visit, None)) is not None:
                 found.append((place, visit))
-                pending += self._flow.tucked[visit]
-        leaves = [self._tucked_block(visit) for _, visit in sorted(found)]
+                pending += self._flow.auxiliary[visit]
+        leaves = [self._auxiliary_block(visit) for _, visit in sorted(found)]
         if len(leaves) < 2:
             return leaves[0] if leaves else None
         kinds = {leaf.kind for leaf in leaves}
         return Block(kinds.pop() if len(kinds) == 1 else "shapes", leaves)
 
-    def _tucked_block(self, visit: Visit) -> Block:
+    def _auxiliary_block(self, visit: Visit) -> Block:
         if not (visit.inputs or visit.steps or visit.bodies) and visit.outputs:
             return Block("input", (), visit)
         kind = "weights" if visit.outputs and visit.outputs[0] in self._flow.fixed else "shapes"
@@ -265,8 +275,8 @@ class BodyFlow:
         return Block(kind, (), visit)
 
 
-def _stored(ref: Ref) -> Constant | None:
-    """The constant that some weights are another form of."""
+def _source_constant(ref: Ref) -> Constant | None:
+    """The constant that some weights are computed from."""
     while ref.step and ref.step.operands:
         ref = ref.step.operands[0]
     return ref.constant
@@ -278,7 +288,9 @@ def _is_call(visit: Visit) -> bool:
 
 
 def _inlined(body: TracedBody) -> Iterator[Visit]:
-    """A call comes after its ops, as the op that hands on their results."""
+    """A body's ops with calls inlined. The call itself follows its ops, and passes on their
+    results.
+    """
     for visit in body.visits:
         if visit.bodies and _is_call(visit):
             yield from _inlined(visit.bodies[0])

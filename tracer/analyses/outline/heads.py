@@ -1,4 +1,4 @@
-"""What can be said of one attention: its heads, its mask, its positions and its cache."""
+"""The traits of one attention: its heads, its mask, its positions and its cache."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from tracer.analyses.outline.block import Traits
 from tracer.analyses.outline.flow import OpFlow
 from tracer.analyses.outline.normal import Recogniser
 from tracer.analyses.outline.parts import BlockPart
-from tracer.analyses.outline.roles import Found, contracted, is_fixed, known
+from tracer.analyses.outline.roles import FoundTraits, contracted, is_fixed, known
 from tracer.dims import Dim, product, unknown_cause
 from tracer.ir.order import reach
 from tracer.meanings.attention import Attention, Rotary
@@ -24,17 +24,18 @@ from tracer.steps.record import Ref, Step, Visit
 _WRITES = {"Concat", "WriteCache", "Paste", "ScatterND", "ScatterElements", "ScatterSlabs"}
 _CARRIES = {"Copy", "Cast", "Gather", "Slice", "Split", "Unstack", "Dequantize", "Choose"}
 _FURTHEST = 20  # steps of a convolution and a norm
+# These may be pieces of a rotary embedding or of shared heads, which only the passes recognise.
 _FOR_THE_PASSES = {"Concat", "BroadcastTo", "Tile", "Einsum"}
 
 
 def attention_traits(
     members: Sequence[BlockPart],
     core: Sequence[BlockPart],
-    sign: int,
+    signature: int,
     flow: OpFlow,
     recogniser: Recogniser,
 ) -> Traits:
-    """`sign` is equal for attentions of like ops on like shapes."""
+    """`core` has the parts from product to product. Attentions with one `signature` are alike."""
     steps, middle = _steps(members), _steps(core)
     masks = [
         ref
@@ -44,11 +45,11 @@ def attention_traits(
         if _is_table(ref, flow, recogniser)
     ]
     names = {type(step.meaning).__name__ for step in steps}
-    found = _sizes(steps, middle, flow.fixed) | _read(steps)
+    found = _head_sizes(steps, middle, flow.fixed) | _stated_traits(steps)
     if masks or names & _FOR_THE_PASSES:
         fused = [repr(step.meaning) for step in middle if type(step.meaning) is Attention]
-        key = sign, *fused, *map(recogniser.sign, masks)
-        found |= recogniser.traits(key, _ops(members), _read_normal)
+        key = signature, *fused, *map(recogniser.signature, masks)
+        found |= recogniser.traits(key, _ops(members), _normal_form_traits)
     heads, sharing = found.get("heads"), found.pop("sharing", 1)
     if isinstance(heads, int) and isinstance(sharing, int):
         sharing = max([sharing, *[_copies(step, heads) for step in steps]])
@@ -56,7 +57,7 @@ def attention_traits(
             found["kv_heads"] = heads // sharing
     if names & _WRITES and any(_writes_cache(step, flow) for step in steps):
         found["cache"] = True
-    elif _is_across(steps, middle, flow):
+    elif _is_cross(steps, middle, flow):
         found["cross"] = True
     return found
 
@@ -70,14 +71,14 @@ def _steps(parts: Sequence[BlockPart]) -> list[Step]:
 
 
 def _is_table(ref: Ref, flow: OpFlow, recogniser: Recogniser) -> bool:
-    """Whether it may be a mask or a table of angles. A bias or a scale is no matrix."""
+    """Whether a tensor may be a mask or a table of angles: a matrix not made from data."""
     if len(shape := ref.fact.shape or ()) < 2 or 1 in shape[-2:]:
         return False
     return ref in flow.aside or is_fixed(ref, flow.fixed) or ref.visit in recogniser.early
 
 
 def _products(steps: Sequence[Step], fixed: Collection[Ref]) -> tuple[list[Step], list[Step]]:
-    """Those of data with data, and the projections."""
+    """The products of data with data, and the products of data with weights."""
     products = [one for one in steps if isinstance(one.meaning, MatMul | Einsum | Conv)]
     products = [one for one in products if len(one.operands) > 1 and one.results]
     dense = [one for one in products if any(is_fixed(ref, fixed) for ref in one.operands[:2])]
@@ -85,13 +86,19 @@ def _products(steps: Sequence[Step], fixed: Collection[Ref]) -> tuple[list[Step]
 
 
 def _core_products(middle: Sequence[Step], fixed: Collection[Ref]) -> list[Step]:
-    """Learned queries make the first of the two look like a projection."""
+    """The products that give and apply the scores. With learned queries the first has weights."""
     products, dense = _products(middle, fixed)
     return products if len(products) > 1 else dense[:1] + products
 
 
-def _sizes(steps: Sequence[Step], middle: Sequence[Step], fixed: Collection[Ref]) -> Found:
-    """The heads are as many as the layer after them takes in, or else those of four axes."""
+def _head_sizes(
+    steps: Sequence[Step], middle: Sequence[Step], fixed: Collection[Ref]
+) -> FoundTraits:
+    """The number of heads and their size.
+
+    The heads are counted from the width that the output projection takes. Without one, they are
+    axis 1 of a tensor of rank 4.
+    """
     size: Dim | None
     width: Dim | None = None
     if last := next((one for one in middle if type(one.meaning) is Attention), None):
@@ -119,8 +126,8 @@ def _sizes(steps: Sequence[Step], middle: Sequence[Step], fixed: Collection[Ref]
     return known({"heads": heads, "head_size": size})
 
 
-def _read(steps: Sequence[Step]) -> Found:
-    """What the steps say as they are."""
+def _stated_traits(steps: Sequence[Step]) -> FoundTraits:
+    """The traits that the steps' meanings state directly."""
     found: dict[str, object] = {}
     for step in steps:
         meaning = step.meaning
@@ -139,7 +146,7 @@ def _read(steps: Sequence[Step]) -> Found:
 
 
 def _copies(step: Step, heads: int) -> int:
-    """n, if a step stretches (batch, heads/n, 1, keys, size) on its new axis to make the heads."""
+    """n, if a step repeats (batch, heads/n, 1, keys, size) n times to make the heads; else 1."""
     if type(step.meaning).__name__ not in ("BroadcastTo", "Tile") or not step.results:
         return 1
     old, new = (ref.fact.shape or () for ref in (step.operands[0], step.results[0]))
@@ -149,8 +156,8 @@ def _copies(step: Step, heads: int) -> int:
     return 1
 
 
-def _mask_read(normal: StepGraph) -> Found:
-    """Where the passes cannot put the whole together, as with unrelated sizes, the mask alone."""
+def _mask_traits(normal: StepGraph) -> FoundTraits:
+    """Reads "causal" and "window" from the mask, where the passes could not form one attention."""
     from tracer.steps.passes.cases import cases_of
     from tracer.steps.passes.idioms import operands_of
     from tracer.steps.passes.masks import hidden_where_false, mask_of
@@ -177,13 +184,16 @@ def _mask_read(normal: StepGraph) -> Found:
     return {}
 
 
-def _read_normal(normal: StepGraph) -> Found:
-    found = _read(normal.steps)
-    return found if "causal" in found else found | _mask_read(normal)
+def _normal_form_traits(normal: StepGraph) -> FoundTraits:
+    found = _stated_traits(normal.steps)
+    return found if "causal" in found else found | _mask_traits(normal)
 
 
 def _ends_at_query(step: Step) -> bool:
-    """The normal form writes any band of keys as one that ends at `start` past the query."""
+    """Whether each query sees the keys up to its own position.
+
+    The normal form writes every band of keys as one that ends `start` places after the query.
+    """
     assert isinstance(step.meaning, Attention)
     start = dict(zip(step.meaning.extras, step.operands[3:])).get("start")
     queries, keys = ((ref.fact.shape or (0, 0))[-2] for ref in step.operands[:2])
@@ -209,8 +219,8 @@ def _carries(step: Step) -> bool:
     return name in _CARRIES or (name == "Concat" and len(step.operands) == 1)
 
 
-def _is_across(steps: Sequence[Step], middle: Sequence[Step], flow: OpFlow) -> bool:
-    """Whether one projection reads a sequence, and the others one of another length and origin."""
+def _is_cross(steps: Sequence[Step], middle: Sequence[Step], flow: OpFlow) -> bool:
+    """Whether it is cross-attention: the projections read sequences of two lengths and origins."""
     fixed = flow.fixed
     mixing = [one for one in middle if type(one.meaning) is Attention] or _products(middle, fixed)[
         0
@@ -225,12 +235,12 @@ def _is_across(steps: Sequence[Step], middle: Sequence[Step], flow: OpFlow) -> b
         by_length.setdefault(quotient(product(data.fact.shape), summed), []).append(data)
     if len(by_length) != 2 or any(one is None or unknown_cause(one) for one in by_length):
         return False
-    first, second = ({*_forerunners(refs[0])} for refs in by_length.values())
+    first, second = ({*_near_sources(refs[0])} for refs in by_length.values())
     return first.isdisjoint(second)
 
 
-def _forerunners(ref: Ref) -> Iterator[Ref]:
-    """A short way back along first operands: keys may be the queries' own tensor, shrunk."""
+def _near_sources(ref: Ref) -> Iterator[Ref]:
+    """A tensor and its nearest sources. Keys may be the queries' own tensor, made shorter."""
     for _ in range(_FURTHEST):
         yield ref
         sources = [one for one in ref.step.operands if one.origin] if ref.step else []

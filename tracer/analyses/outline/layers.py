@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from heapq import heapify, heappop, heappush
 
-from tracer.analyses.outline.parts import BlockPart, Level, Run, Signs
-from tracer.analyses.outline.roles import Found
+from tracer.analyses.outline.parts import BlockPart, Level, Places, Signatures
+from tracer.analyses.outline.roles import FoundTraits
 
-# What each role takes in, of the ops that alone read its result.
+# For each role, the roles that join it when they are the only reader of its result.
 _FOLLOWERS = {
     "conv": {"affine", "norm", "activation"},
     "dense": {"affine", "norm", "activation"},
@@ -19,29 +19,33 @@ _FOLLOWERS = {
 }
 _PREPARED_FOR = {"conv", "dense", "pool", "recurrent", "lookup", "norm", "resize"}
 _ALONE = {"attention", "loop", "branch", "body"}  # their blocks are made elsewhere
-LIGHT = frozenset({"move", "affine", "add", "arithmetic", "activation", "concat"})
+# The roles of the small ops between layers.
+GLUE = frozenset({"move", "affine", "add", "arithmetic", "activation", "concat"})
 
 
-def with_layers_joined(level: Level, signs: Signs) -> Level:
-    leaders = _chains(level)
+def with_layers_joined(level: Level, signatures: Signatures) -> Level:
+    leaders = _leaders(level)
     _place_moves(level, leaders)
 
-    def make(leader: int, run: Run) -> BlockPart:
+    def make(leader: int, run: Places) -> BlockPart:
         anchor, members = level.parts[leader], [level.parts[one] for one in run]
-        traits: Found = {}
+        traits: FoundTraits = {}
         for one in members:
             traits |= one.traits
             if one.role in ("norm", "activation"):
                 traits.setdefault(one.role, "")
-        part = signs.layer("ops" if anchor.kind == "op" else anchor.kind, members, anchor, traits)
+        part = signatures.layer(
+            "ops" if anchor.kind == "op" else anchor.kind, members, anchor, traits
+        )
         if sum([one.role != "move" for one in members]) == 1:
-            part.sign = anchor.sign
+            part.signature = anchor.signature
         return part
 
     return level.joined(leaders, make)
 
 
-def _chains(level: Level) -> list[int]:
+def _leaders(level: Level) -> list[int]:
+    """Each part's leader: a bias, a norm or an activation is led by the layer that it follows."""
     parts, users = level.parts, level.users
     leaders = [*range(len(parts))]
     taken: dict[int, set[str]] = {}
@@ -70,7 +74,7 @@ def _chains(level: Level) -> list[int]:
 
 
 def _place_moves(level: Level, leaders: list[int]) -> None:
-    """A move goes with the layer that it prepares for, or else with the op that it reads."""
+    """Gives each move a leader: the layer that it prepares for, or else the op that it reads."""
     parts = level.parts
     moves = [one for one, part in enumerate(parts) if part.role == "move" and leaders[one] == one]
     for place in reversed(moves):
@@ -98,14 +102,17 @@ def _place_moves(level: Level, leaders: list[int]) -> None:
             leaders[place] = leaders[leaders[place]]
 
 
-def upstream(
+def sole_feeders(
     level: Level,
-    core: Run,
+    core: Places,
     passes: Collection[str],
     is_end: Callable[[BlockPart], bool],
     taken: Collection[int],
-) -> Run:
-    """The parts that feed nothing but some: through those of certain roles, and up to an end."""
+) -> Places:
+    """`core`, and the parts that feed nothing else.
+
+    The search goes upstream through the roles in `passes`, and stops at a part that `is_end`.
+    """
     inside = {*core}
     pending = [-one for place in core for one in level.sources[place] if one >= 0]
     heapify(pending)
@@ -124,31 +131,34 @@ def upstream(
     return sorted(inside)
 
 
-def find_mlps(level: Level, taken: dict[int, int]) -> dict[int, Found]:
-    """Widen, bend, narrow. Adds their parts to `taken`, and gives each one's traits by its end."""
+def find_mlps(level: Level, taken: dict[int, int]) -> dict[int, FoundTraits]:
+    """Finds each MLP: one or two dense layers, an activation, and a last dense layer.
+
+    Adds its parts to `taken`, and returns its traits by the place of that last layer.
+    """
     parts, found = level.parts, {}
     for end, last in enumerate(parts):
         if last.role != "dense" or end in taken or "activation" in last.traits:
             continue
-        run = upstream(level, [end], LIGHT, lambda part: part.role == "dense", taken)
+        run = sole_feeders(level, [end], GLUE, lambda part: part.role == "dense", taken)
         firsts = [one for one in run[:-1] if parts[one].role == "dense"]
-        bends = [parts[one] for one in run if _bends(parts[one])]
+        activations = [parts[one] for one in run if _has_activation(parts[one])]
         entering = {one for place in run for one in level.sources[place]}.difference(run)
-        if not (0 < len(firsts) < 3 and bends and len(entering) == 1):
+        if not (0 < len(firsts) < 3 and activations and len(entering) == 1):
             continue
         if any(one not in firsts and not entering.isdisjoint(level.sources[one]) for one in run):
             continue
         if (
             (source := entering.pop()) >= 0
             and parts[source].role == "dense"
-            and _bends(parts[source])
+            and _has_activation(parts[source])
         ):
             continue  # a longer stack reads better layer by layer
         is_gated = any(
             parts[one].role == "arithmetic" and len(level.sources[one]) > 1 for one in run
         )
         widths = {parts[one].traits.get("width") for one in firsts}
-        traits: Found = {"activation": bends[0].traits.get("activation", "")}
+        traits: FoundTraits = {"activation": activations[0].traits.get("activation", "")}
         if len(widths) == 1 and isinstance(width := widths.pop(), int):
             traits["width"] = width // 2 if is_gated and len(firsts) == 1 else width
         found[end] = {"gated": True, **traits} if is_gated else traits
@@ -156,5 +166,5 @@ def find_mlps(level: Level, taken: dict[int, int]) -> dict[int, Found]:
     return found
 
 
-def _bends(part: BlockPart) -> bool:
+def _has_activation(part: BlockPart) -> bool:
     return part.role == "activation" or "activation" in part.traits

@@ -1,4 +1,4 @@
-"""Asks the diff's passes what a few ops compute, once for each way in which they are spelt."""
+"""Uses the diff's passes to find what a few ops compute, such as GELU or a causal mask."""
 
 from __future__ import annotations
 
@@ -14,17 +14,19 @@ _MOST_SPELLINGS = 200  # each takes some milliseconds; further ones go without t
 
 
 class Recogniser:
+    """Runs the passes once for each way in which a layer is written, and caches the result."""
+
     def __init__(self, flow: OpFlow) -> None:
         self._flow = flow
         self._found: dict[Hashable, Traits] = {}
         self._meanings: dict[int, int] = {}
-        self._signs: dict[Ref, int] = {}
+        self._signatures: dict[Ref, int] = {}
         self.early: set[Visit] = set()  # ops that make a mask or positions of an input of floats
 
     def traits(
         self, key: Hashable, ops: Sequence[Visit], read: Callable[[StepGraph], Traits]
     ) -> Traits:
-        """What `read` finds in the normal form of some ops. Ops with one key have the same."""
+        """What `read` finds in the normal form of some ops. Ops with an equal `key` share it."""
         if key not in self._found and len(self._found) < _MOST_SPELLINGS:
             self._found[key] = read(self._normal_form(ops))
         return self._found.get(key, NO_TRAITS)
@@ -33,33 +35,35 @@ class Recogniser:
         """A step's meaning, and the single numbers among its operands."""
         meaning = step.meaning
         if id(meaning) not in self._meanings:
-            self._meanings[id(meaning)] = self._flow.signs[repr(meaning)]
-        numbers = [ref.fact.size == 1 and self.sign(ref) for ref in step.operands]
+            self._meanings[id(meaning)] = self._flow.signatures[repr(meaning)]
+        numbers = [ref.fact.size == 1 and self.signature(ref) for ref in step.operands]
         return self._meanings[id(meaning)], *numbers
 
-    def sign(self, goal: Ref) -> int:
-        """Equal for tensors that are worked out alike from inputs and equal constants."""
-        signs, numbers = self._signs, self._flow.signs
+    def signature(self, goal: Ref) -> int:
+        """A number that is equal for tensors computed alike from the inputs and equal constants."""
+        signatures, numbers = self._signatures, self._flow.signatures
 
         def step_of(ref: Ref) -> Step | None:
-            is_open = ref not in signs and ref.fact.contents is None and ref.step
+            is_open = ref not in signatures and ref.fact.contents is None and ref.step
             return ref.step if is_open and ref.step and self._is_aside(ref.step) else None
 
-        def sign_of(ref: Ref) -> int:
-            if ref not in signs:
+        def signature_of(ref: Ref) -> int:
+            if ref not in signatures:
                 array = ref.constant.read() if ref.constant and not ref.fact.contents else None
                 held = ref.fact.contents if array is None else hash(array.tobytes())
-                signs[ref] = numbers[ref.fact.dtype, self._flow.shape_sign(ref.fact), held]
-            return signs[ref]
+                signatures[ref] = numbers[
+                    ref.fact.dtype, self._flow.shape_signature(ref.fact), held
+                ]
+            return signatures[ref]
 
         for step in in_order([goal], step_of):
-            whole = repr(step.meaning), *map(sign_of, step.operands)
-            signs.update({ref: numbers[whole, at] for at, ref in enumerate(step.results)})
-        return sign_of(goal)
+            whole = repr(step.meaning), *map(signature_of, step.operands)
+            signatures.update({ref: numbers[whole, at] for at, ref in enumerate(step.results)})
+        return signature_of(goal)
 
     def _is_aside(self, step: Step) -> bool:
         return not step.meaning.varies and (
-            step.site in self._flow.tucked or step.site in self.early
+            step.site in self._flow.auxiliary or step.site in self.early
         )
 
     @cached_property
@@ -67,7 +71,7 @@ class Recogniser:
         return {finding.site for finding in self._flow.trace.errors}
 
     def _normal_form(self, ops: Iterable[Visit]) -> StepGraph:
-        """With all that makes their masks and tables. It stops at an op that cannot run."""
+        """The normal form of some ops and of those that make their masks, up to any failing op."""
         from tracer.steps.passes.normal_form import finished, respelt
 
         main, inside = self._flow.trace.main, dict.fromkeys(ops)

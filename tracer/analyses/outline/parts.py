@@ -1,4 +1,4 @@
-"""Blocks while the outline is made: the graph that they form, and how some of them become one."""
+"""The graph of blocks while the outline is built, and how several of them are joined into one."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import TypeAlias
 from tracer.analyses.outline.block import NO_TRAITS, Block, Traits
 from tracer.steps.record import Visit
 
-Run: TypeAlias = list[int]  # places in a level, in order
+Places: TypeAlias = list[int]  # indices of a level's parts, in order
 
 # The roles that make a model what it is. All else is arithmetic between them.
 LAYERS = frozenset({"conv", "dense", "lookup", "recurrent", "experts", "attention", "mlp"})
@@ -19,15 +19,17 @@ LAYERS = frozenset({"conv", "dense", "lookup", "recurrent", "experts", "attentio
 
 @dataclass(slots=True, eq=False, repr=False)
 class BlockPart(Block):
-    role: str = ""  # its kind, told more finely: an "op" may be a "move" or a "product"
-    sign: int = 0  # equal for parts that fold together
+    """A block that is still being built, with what the stages need to know of it."""
+
+    role: str = ""  # finer than its kind: an "op" may be a "move" or a "product"
+    signature: int = 0  # equal for parts that fold together
     anchor: Visit | None = None  # the op whose names it takes
-    is_heavy: bool = False  # it is a layer, or holds one
-    needs: Sequence[Visit] = ()  # the tucked ops that its op reads
+    has_layer: bool = False  # it is a layer, or holds one
+    needs: Sequence[Visit] = ()  # the auxiliary ops that its op reads
 
 
-class Signs(dict[Hashable, int]):
-    """A small number for each description."""
+class Signatures(dict[Hashable, int]):
+    """Gives each distinct key a small number, so that parts are cheap to compare."""
 
     def __missing__(self, key: Hashable) -> int:
         number = self[key] = len(self) + 1
@@ -36,26 +38,28 @@ class Signs(dict[Hashable, int]):
     def layer(
         self, kind: str, members: Sequence[BlockPart], anchor: BlockPart, traits: Traits = NO_TRAITS
     ) -> BlockPart:
-        """One part of several. Neither their order nor how they reshape sets it apart."""
-        signs = sorted([one.sign for one in members if one.role != "move"])
-        sign = self[kind, *traits.items(), *signs]
+        """Joins parts into one layer. Its signature ignores their order and their reshapes."""
+        signatures = sorted([one.signature for one in members if one.role != "move"])
+        signature = self[kind, *traits.items(), *signatures]
         role = anchor.role if kind == "ops" else kind
-        is_heavy = kind in LAYERS or anchor.is_heavy
+        has_layer = kind in LAYERS or anchor.has_layer
         return BlockPart(
-            kind, members, None, traits, "", None, 0, 0, role, sign, anchor.anchor, is_heavy
+            kind, members, None, traits, "", None, 0, 0, role, signature, anchor.anchor, has_layer
         )
 
     def holder(self, kind: str, level: Level, traits: Traits = NO_TRAITS) -> BlockPart:
-        """One part of all in a level."""
+        """Joins all the parts of a level into one. Its signature includes their edges."""
         wiring = [frozenset([max(one, -1) for one in some]) for some in level.sources]
-        sign = self[kind, *[one.sign for one in level.parts], *wiring]
-        is_heavy = any(one.is_heavy for one in level.parts)
-        return BlockPart(kind, level.parts, None, traits, role=kind, sign=sign, is_heavy=is_heavy)
+        signature = self[kind, *[one.signature for one in level.parts], *wiring]
+        has_layer = any(one.has_layer for one in level.parts)
+        return BlockPart(
+            kind, level.parts, None, traits, role=kind, signature=signature, has_layer=has_layer
+        )
 
 
 @dataclass(eq=False, repr=False)
 class Level:
-    """Parts in an order that can run."""
+    """A graph of parts, listed in running order."""
 
     parts: list[BlockPart]
     sources: list[list[int]]  # the parts whose data each reads; negative for tensors from outside
@@ -70,7 +74,8 @@ class Level:
                     users[source].append(place)
         return users
 
-    def within(self, run: Run) -> Level:
+    def within(self, run: Places) -> Level:
+        """The level of only these parts. Their other sources become tensors from outside."""
         places, count = {old: new for new, old in enumerate(run)}, len(self.parts)
         sources = [
             [places.get(one, one - count - 1 if one < 0 else -1 - one) for one in self.sources[old]]
@@ -83,13 +88,13 @@ class Level:
         }
         return Level([self.parts[old] for old in run], sources, after)
 
-    def merged(self, runs: Sequence[Run], parts: list[BlockPart]) -> Level:
-        """With one part in the place of each run."""
+    def merged(self, runs: Sequence[Places], parts: list[BlockPart]) -> Level:
+        """The level with one of `parts` in the place of each group."""
         return Level(parts, *self._edges(runs))
 
-    def joined(self, leaders: Sequence[int], make: Callable[[int, Run], BlockPart]) -> Level:
-        """With one part for each leader and its followers, of those that can run with it."""
-        groups: defaultdict[int, Run] = defaultdict(list)
+    def joined(self, leaders: Sequence[int], make: Callable[[int, Places], BlockPart]) -> Level:
+        """The level with the parts of each leader joined. A group that cannot run is split."""
+        groups: defaultdict[int, Places] = defaultdict(list)
         for place, leader in enumerate(leaders):
             groups[leader].append(place)
         runs = sorted(groups.values(), key=lambda run: run[-1])
@@ -103,11 +108,12 @@ class Level:
         ]
         return level
 
-    def runs(self, groups: Sequence[Run], first: Iterable[int] = ()) -> list[Run]:
-        """Groups of places in an order that can run, each branch in one piece.
+    def runs(self, groups: Sequence[Places], first: Iterable[int] = ()) -> list[Places]:
+        """Sorts groups of parts into running order, with each branch in one piece.
 
-        The order comes from the edges, so that like layers get the same. A group that others both
-        feed and read is split. `first` are groups to take as early as can be.
+        The order comes from the edges and not from the file, so like layers get the same order. A
+        group that another both feeds and reads is split. The groups in `first` go as early as they
+        can.
         """
         needs = self._needs(groups)
         order = _post_order(needs, first)
@@ -117,7 +123,7 @@ class Level:
             order = _post_order(self._needs(groups), ())
         return [groups[group] for group in order]
 
-    def _edges(self, runs: Sequence[Run]) -> tuple[list[list[int]], dict[int, list[int]]]:
+    def _edges(self, runs: Sequence[Places]) -> tuple[list[list[int]], dict[int, list[int]]]:
         owner = [0] * len(self.parts)
         for new, run in enumerate(runs):
             for old in run:
@@ -141,7 +147,7 @@ class Level:
         edges = (*enumerate(self.sources), *self.after.items())
         return all(max(some) < place for place, some in edges if some)
 
-    def _needs(self, groups: Sequence[Run]) -> list[list[int]]:
+    def _needs(self, groups: Sequence[Places]) -> list[list[int]]:
         """What each group waits for, the one furthest from the inputs first."""
         depths: list[int] = []
         for some in self.sources:
@@ -154,12 +160,16 @@ class Level:
             for place, some in enumerate(sources)
         ]
 
-    def _split(self, groups: Sequence[Run], cycles: dict[int, int]) -> list[Run]:
-        """Ranks the groups of a cycle. Each edge against that order starts a further piece."""
+    def _split(self, groups: Sequence[Places], cycles: dict[int, int]) -> list[Places]:
+        """Splits the groups that form a cycle.
+
+        The groups are ranked by their middle part. Each edge that goes against that ranking starts
+        a new piece.
+        """
         owner = {place: group for group, run in enumerate(groups) for place in run}
         ranks = [run[len(run) // 2] for run in groups]
         rounds: list[int] = []
-        pieces: defaultdict[tuple[int, int], Run] = defaultdict(list)
+        pieces: defaultdict[tuple[int, int], Places] = defaultdict(list)
         for place, some in enumerate(self.sources):
             group = owner[place]
             earlier = [
@@ -172,12 +182,13 @@ class Level:
         return sorted(pieces.values(), key=lambda run: run[-1])
 
 
-def _led(run: Run, leader: int) -> list[Run]:
+def _led(run: Places, leader: int) -> list[Places]:
+    """The group if it still has its leader; otherwise each of its parts alone."""
     return [run] if leader in run else [[place] for place in run]
 
 
 def _post_order(needs: Sequence[Sequence[int]], first: Iterable[int]) -> list[int]:
-    """Each after what it needs, starting from those that nothing needs."""
+    """The groups, each after those that it needs."""
     needed = {one for some in needs for one in some}
     ends = [group for group in range(len(needs)) if group not in needed]
     order, entered = [], set()
@@ -198,7 +209,7 @@ def _post_order(needs: Sequence[Sequence[int]], first: Iterable[int]) -> list[in
 
 
 def _cycles(needs: Sequence[Sequence[int]], order: Sequence[int]) -> dict[int, int]:
-    """One number for the groups that all lead to each other, by Kosaraju's method."""
+    """The strongly connected component of each group, by Kosaraju's method."""
     users: list[list[int]] = [[] for _ in needs]
     for group, some in enumerate(needs):
         for one in some:

@@ -1,7 +1,7 @@
-"""Finds the norms, activations and softmaxes that an exporter took apart.
+"""Finds the norms, activations and softmaxes that an exporter wrote as several ops.
 
-Each is a few ops without weights that fork from one tensor and meet again. That shape finds them,
-also in a model with errors. The passes then say which function it is.
+Each is a few ops without weights that fork from one tensor and meet again. They are found by those
+edges alone, so also in a model with errors. The passes then say which function it is.
 """
 
 from __future__ import annotations
@@ -9,20 +9,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.analyses.outline.block import Traits
+from tracer.analyses.outline.layers import GLUE
 from tracer.analyses.outline.normal import Recogniser
-from tracer.analyses.outline.parts import BlockPart, Level, Run, Signs
+from tracer.analyses.outline.parts import BlockPart, Level, Places, Signatures
 from tracer.analyses.outline.roles import ACTIVATIONS, LINEAR, is_fixed, norm_name
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.reduce import Norm, Reduce
 from tracer.steps.graph import StepGraph
 from tracer.steps.record import Step
 
-_LIGHT = {"move", "affine", "add", "arithmetic", "activation", "reduce", "concat"}
+_PIECES = GLUE | {"reduce"}
 _SHIFTED = {"norm", "softmax"}
 _MOST_OPS = 40
 
 
-def with_pieces_joined(level: Level, signs: Signs, recogniser: Recogniser) -> Level:
+def with_pieces_joined(level: Level, signatures: Signatures, recogniser: Recogniser) -> Level:
     leaders, kinds = [*range(len(level.parts))], {}
     forks = _forks(level)
     for end, fork in forks.items():
@@ -35,16 +36,18 @@ def with_pieces_joined(level: Level, signs: Signs, recogniser: Recogniser) -> Le
                 leaders[one] = end if leaders[one] not in kinds else leaders[one]
     for part in level.parts:
         if part.role == "activation" and part.traits.get("activation", "clip") == "clip":
-            part.traits = _named([part], "activation", recogniser)
-            part.sign = signs[part.sign, *part.traits.items()]
+            part.traits = _function_trait([part], "activation", recogniser)
+            part.signature = signatures[part.signature, *part.traits.items()]
             if not part.traits:
                 part.kind, part.role = "op", "arithmetic"
 
-    def make(end: int, run: Run) -> BlockPart:
+    def make(end: int, run: Places) -> BlockPart:
         members, kind = [level.parts[one] for one in run], kinds[end]
         if kind != "move":
-            return signs.layer(kind, members, level.parts[end], _named(members, kind, recogniser))
-        part = signs.layer("ops", members, level.parts[end])
+            return signatures.layer(
+                kind, members, level.parts[end], _function_trait(members, kind, recogniser)
+            )
+        part = signatures.layer("ops", members, level.parts[end])
         part.role = kind
         return part
 
@@ -52,11 +55,11 @@ def with_pieces_joined(level: Level, signs: Signs, recogniser: Recogniser) -> Le
 
 
 def _forks(level: Level) -> dict[int, int]:
-    """For each light op at which paths meet, the last tensor that they all pass: its dominator."""
+    """For each small op at which paths meet, the last part that they all pass: its dominator."""
     above: dict[int, int] = {}
     forks = {}
     for place, (part, sources) in enumerate(zip(level.parts, level.sources)):
-        if part.role not in _LIGHT or not sources:
+        if part.role not in _PIECES or not sources:
             continue
         heads = {*sources}
         for _ in range(_MOST_OPS):
@@ -71,7 +74,7 @@ def _forks(level: Level) -> dict[int, int]:
     return forks
 
 
-def _between(level: Level, fork: int, end: int) -> Run:
+def _between(level: Level, fork: int, end: int) -> Places:
     """The ops from a fork to where its paths meet, if no other op reads any but the last."""
     run = [end]
     for place in run:
@@ -81,11 +84,12 @@ def _between(level: Level, fork: int, end: int) -> Run:
     return run if all(user in run for one in run[1:] for user in level.users[one]) else []
 
 
-def _steps(level: Level, run: Run) -> list[Step]:
+def _steps(level: Level, run: Places) -> list[Step]:
     return [step for one in run if (op := level.parts[one].anchor) for step in op.steps]
 
 
-def _kind(level: Level, run: Run, fork: int) -> str:
+def _kind(level: Level, run: Places, fork: int) -> str:
+    """What the ops from a fork to its join are: "norm", "softmax", "activation", "move" or ""."""
     if level.parts[run[0]].role == "concat":  # a roll, say
         return "move" if all(level.parts[one].role == "move" for one in run[1:]) else ""
     steps = _steps(level, run)
@@ -108,9 +112,9 @@ def _functions(level: Level, place: int) -> set[str]:
     return {getattr(step.meaning, "function", "") for step in _steps(level, [place])}
 
 
-def _shift(level: Level, forks: dict[int, int], run: Run, fork: int) -> Run:
-    """The ops just ahead that take away the mean, or the maximum and then exponentiate."""
-    ahead: Run = []
+def _shift(level: Level, forks: dict[int, int], run: Places, fork: int) -> Places:
+    """The ops just before a fork that subtract the mean, or subtract the maximum and take exp."""
+    ahead: Places = []
     while fork >= 0 and all(user in run or user in ahead for user in level.users[fork]):
         if fork in forks:
             more = _between(level, forks[fork], fork)
@@ -126,12 +130,13 @@ def _shift(level: Level, forks: dict[int, int], run: Run, fork: int) -> Run:
     return ahead
 
 
-def _named(members: Sequence[BlockPart], kind: str, recogniser: Recogniser) -> Traits:
+def _function_trait(members: Sequence[BlockPart], kind: str, recogniser: Recogniser) -> Traits:
+    """The trait that says which norm or activation the parts compute."""
     if kind == "softmax":
         return {}
     ops = [one.op for one in members if one.op]
     spelling = [recogniser.spelling(step) for op in ops for step in op.steps if not step.is_move]
-    shapes = [one.sign for one in members if kind == "norm"]
+    shapes = [one.signature for one in members if kind == "norm"]
     return recogniser.traits((*spelling, *shapes), ops, _norm if kind == "norm" else _activation)
 
 
@@ -143,7 +148,7 @@ def _norm(normal: StepGraph) -> Traits:
 
 
 def _activation(normal: StepGraph) -> Traits:
-    """The one curve among the steps, if all else only scales its result."""
+    """Names the activation, if there is one nonlinear step and the others only scale its result."""
     pointwise = [(step, step.meaning) for step in normal.steps if type(step.meaning) is Pointwise]
     curves = [(step, meaning.function) for step, meaning in pointwise if meaning.function != "mul"]
     if len(curves) != 1 or curves[0][1] not in ACTIVATIONS:

@@ -19,7 +19,9 @@ OUTSIDE = -1  # among a row's sources: the tensor that enters the first row
 
 
 class Outline:
-    """Each op that is no constant is in one block without blocks, after the ops that it reads."""
+    """The blocks of one trace. Each op that is no constant is in one leaf, after those that it
+    reads.
+    """
 
     def __init__(self, trace: Trace, root: Block) -> None:
         self.trace, self.root = trace, root
@@ -50,7 +52,7 @@ class Outline:
     def entering(self, block: Block) -> list[Ref]:
         """The data that it reads from outside, without weights and sizes."""
         found = [ref for ref, maker in self._read(block) if not block.start <= maker < block.stop]
-        if not found:  # token ids may come through tucked ops alone
+        if not found:  # token ids may come through auxiliary ops alone
             inputs = {ref for ref in self.trace.main.inputs if not ref.constant}
             found = [ref for op in self.ops_in(block) for ref in op.inputs if ref in inputs and ref]
         return [*dict.fromkeys(found)]
@@ -65,10 +67,11 @@ class Outline:
         return sorted(found, key=lambda ref: last.get(ref, 0) < block.stop)
 
     def sources(self, rows: Sequence[Block | None]) -> list[list[int]]:
-        """For blocks in order of which none holds another, the earlier ones that feed each.
+        """For each row, the earlier rows that feed it.
 
-        These may be siblings, or all that is in view. None is a row without edges, as a heading.
-        Where only a repeat's first copy is among them, it stands for all.
+        The rows are blocks in order, and none contains another. None is a row without edges, such
+        as a heading. If only the first copy of a repeat is among the rows, it stands for all
+        copies.
         """
         present = [(number, row) for number, row in enumerate(rows) if row]
         starts = [row.start for _, row in present]
@@ -76,18 +79,18 @@ class Outline:
         main: Ref | None = None
         for number, row in present:
             feeding: dict[int, None] = {}
-            for ref, maker in self._read(row, with_tucked=True):
+            for ref, maker in self._read(row, with_auxiliary=True):
                 if row.start <= maker < row.stop:
                     continue
-                is_tucked = maker >= 0 and self.leaves[maker].kind in TUCKED
+                is_auxiliary = maker >= 0 and self.leaves[maker].kind in TUCKED
                 if starts[0] <= maker < row.start:
                     source, block = present[bisect_right(starts, maker) - 1]
                     if maker >= block.stop:
-                        twin = min(self._in_first_copy(maker), row.start - 1)
-                        source, block = present[max(bisect_right(starts, twin) - 1, 0)]
-                    if not is_tucked or block.kind in TUCKED:
+                        first = min(self._in_first_copy(maker), row.start - 1)
+                        source, block = present[max(bisect_right(starts, first) - 1, 0)]
+                    if not is_auxiliary or block.kind in TUCKED:
                         feeding[source] = None
-                elif not is_tucked and row.kind not in TUCKED:
+                elif not is_auxiliary and row.kind not in TUCKED:
                     main = main or (ref if row is present[0][1] else None)
                     feeding.update({OUTSIDE: None} if ref is main else {})
             found[number] = [*feeding]
@@ -95,11 +98,11 @@ class Outline:
 
     def _in_first_copy(self, place: int) -> int:
         """The place of the layer that does an op's work in the first copy of each repeat."""
-        own = twin = self.root
-        while own.kind in HOLDERS and own.blocks and len(own.blocks) == len(twin.blocks):
+        own = first = self.root
+        while own.kind in HOLDERS and own.blocks and len(own.blocks) == len(first.blocks):
             number = bisect_right(own.blocks, place, key=lambda block: block.start) - 1
-            own, twin = own.blocks[number], twin.blocks[0 if own.kind == "repeat" else number]
-        return twin.stop - 1
+            own, first = own.blocks[number], first.blocks[0 if own.kind == "repeat" else number]
+        return first.stop - 1
 
     @cached_property
     def shares(self) -> dict[Visit, Share]:
@@ -160,13 +163,13 @@ class Outline:
             for ref in (all_read(op) if op.bodies else op.inputs)
         }
 
-    def _read(self, block: Block, with_tucked: bool = False) -> Iterator[tuple[Ref, int]]:
+    def _read(self, block: Block, with_auxiliary: bool = False) -> Iterator[tuple[Ref, int]]:
         """What its ops read, each with the place of the op that makes it, or -1."""
-        makers, leaves, is_tucked = self._makers, self.leaves, block.kind in TUCKED
+        makers, leaves, is_auxiliary = self._makers, self.leaves, block.kind in TUCKED
         for leaf in leaves[block.start : block.stop]:
-            if (op := leaf.op) and (is_tucked or leaf.kind not in TUCKED):
+            if (op := leaf.op) and (is_auxiliary or leaf.kind not in TUCKED):
                 for ref in all_read(op) if op.bodies else op.inputs:
                     if ref and not ref.constant:
                         maker = makers.get(ref, -1)
-                        if with_tucked or maker < 0 or leaves[maker].kind not in TUCKED:
+                        if with_auxiliary or maker < 0 or leaves[maker].kind not in TUCKED:
                             yield ref, maker

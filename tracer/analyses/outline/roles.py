@@ -1,8 +1,8 @@
-"""What one native op is, as its steps tell.
+"""The role of one native op, and its traits, as its steps show them.
 
-Besides the kinds of block there are these roles: a "move" only rearranges, selects or converts; a
-"product" multiplies two tensors of data; an "affine" op scales or shifts by constants; "arithmetic"
-is any other op on single elements; an "op" is anything else that is understood.
+A role is a kind of block, or one of these. A "move" only rearranges, selects or converts. A
+"product" multiplies two tensors of data. An "affine" op scales or shifts by constants. "arithmetic"
+is any other elementwise op. An "op" is anything else that has a rule.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from tracer.meanings.views import quotient
 from tracer.meanings.window import Conv, ConvTranspose, Pool
 from tracer.steps.record import Ref, Step
 
-Found: TypeAlias = dict[str, "bool | int | str | tuple[int, ...]"]
+FoundTraits: TypeAlias = dict[str, "bool | int | str | tuple[int, ...]"]
 
 ACTIVATIONS = {
     *("relu", "relu6", "leaky_relu", "general_relu", "prelu", "thresholded_relu", "elu", "celu"),
@@ -94,6 +94,7 @@ def role_of(steps: Sequence[Step], fixed: Collection[Ref]) -> tuple[str, Step | 
 
 
 def is_fixed(ref: Ref, fixed: Collection[Ref]) -> bool:
+    """Whether a tensor is a weight: a constant, made from constants, or one of `fixed`."""
     return ref.origin is None or ref.constant is not None or ref in fixed
 
 
@@ -121,8 +122,8 @@ def _role(step: Step, fixed: Collection[Ref]) -> str:
 
 
 def traits_of(role: str, main: Step, steps: Sequence[Step], fixed: Collection[Ref]) -> Traits:
-    """What the steps of an op state outright."""
-    if role not in _TOLD:
+    """The traits that an op's steps state directly, such as a kernel or a fused activation."""
+    if role not in _WITH_TRAITS:
         return NO_TRAITS
     found = _settings(main, fixed)
     if role == "recurrent":
@@ -137,11 +138,21 @@ def traits_of(role: str, main: Step, steps: Sequence[Step], fixed: Collection[Re
     return found
 
 
-_TOLD = {"conv", "dense", "lookup", "recurrent", "norm", "activation", "pool", "resize", "reduce"}
-_TOLD |= {"add", "softmax"}
+_WITH_TRAITS = {
+    "conv",
+    "dense",
+    "lookup",
+    "recurrent",
+    "norm",
+    "activation",
+    "pool",
+    "resize",
+    "reduce",
+}
+_WITH_TRAITS |= {"add", "softmax"}
 
 
-def _settings(step: Step, fixed: Collection[Ref]) -> Found:
+def _settings(step: Step, fixed: Collection[Ref]) -> FoundTraits:
     meaning, operands = step.meaning, step.operands
     found: dict[str, object] = {}
     if isinstance(meaning, Conv | ConvTranspose):
@@ -183,8 +194,8 @@ def _settings(step: Step, fixed: Collection[Ref]) -> Found:
     return known(found)
 
 
-def known(traits: dict[str, object]) -> Found:
-    """Without what is false, unknown or no number."""
+def known(traits: dict[str, object]) -> FoundTraits:
+    """The traits without those that are false, unknown or symbolic."""
     return {
         name: value
         for name, value in traits.items()
@@ -208,7 +219,7 @@ def contracted(step: Step) -> Dim | None:
 
 
 def norm_name(step: Step, steps: Sequence[Step] = ()) -> str:
-    """Empty where a layer norm cannot be told from an instance norm."""
+    """Such as "batch", "layer" or "rms". Empty if it may be a layer or an instance norm."""
     meaning, shape = step.meaning, step.operands[0].fact.shape or ()
     if not isinstance(meaning, Norm):
         return "batch"

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tracer.analyses.outline.parts import BlockPart, Level, Run
+from tracer.analyses.outline.parts import BlockPart, Level, Places
 
 _DEEPEST = 12
 _WORK = 40  # looks at a part, for each part: a sum with no fork is looked past to the start
 
 
 def nested(level: Level, make: Callable[[str, Level], BlockPart], depth: int = 0) -> Level:
-    """With one part for each outermost stretch from a fork to its join. `make` gets the stretch.
+    """Joins the parts from each fork to its join into one part, which `make` builds.
 
-    Its kind is "residual", "projected" for that with a layer on the shortcut, "skip" or "branches".
+    `make` gets the kind: "residual", "projected" (with a layer on the shortcut), "skip" or
+    "branches".
     """
     spans = _spans(level, len(level.parts) - (depth > 0)) if depth < _DEEPEST else {}
     if not spans:
         return level
-    runs: list[Run] = []
+    runs: list[Places] = []
     parts, end = [], len(level.parts) - 1
     while end >= 0:
         start, kind = spans.get(end, (end, ""))
@@ -39,28 +40,32 @@ def _spans(level: Level, stop: int) -> dict[int, tuple[int, str]]:
         if len(sources) < 2 or level.parts[end].role not in ("add", "concat", "arithmetic", "norm"):
             continue
         paths = {source: 1 << number for number, source in enumerate(sources[:64])}
-        place, is_heavy = end - 1, False
+        place, has_layer = end - 1, False
         while place >= 0 and work > 0 and not _is_fork(paths, place, len(sources)):
             if level.users[place] and level.users[place][-1] > end:
                 break
             for one in level.sources[place] if place in paths else ():
                 paths[one] = paths.get(one, 0) | paths[place]
-            is_heavy, place, work = is_heavy or level.parts[place].is_heavy, place - 1, work - 1
+            has_layer, place, work = has_layer or level.parts[place].has_layer, place - 1, work - 1
         forks = [place] if place >= 0 else paths
         fork = next(
             (one for one in forks if one <= place and _is_fork(paths, one, len(sources))), None
         )
-        if fork is not None and is_heavy and (kind := _kind(level, place + 1, fork, end)):
+        if fork is not None and has_layer and (kind := _kind(level, place + 1, fork, end)):
             spans[end] = place + 1, kind
     return spans
 
 
 def _is_fork(paths: dict[int, int], place: int, count: int) -> bool:
+    """Whether all `count` operands of the join lead back to this part. Each is a bit in `paths`."""
     return paths.get(place) == (1 << min(count, 64)) - 1
 
 
 def _kind(level: Level, start: int, fork: int, end: int) -> str:
-    """A shortcut has at most one layer. Branches that the author named need no block."""
+    """The kind of block from a fork to its join; "" for branches that the author's scopes show.
+
+    A residual block's shortcut has at most one layer.
+    """
     sources, role = level.sources[end], level.parts[end].role
     if role in ("add", "norm") and len(sources) == 2:
         for one in sources:
@@ -75,7 +80,8 @@ def _kind(level: Level, start: int, fork: int, end: int) -> str:
 
 
 def _layers(part: BlockPart) -> int:
-    if not part.is_heavy or part.kind in ("conv", "dense"):
-        return part.is_heavy
-    inner = [one for one in part.blocks if isinstance(one, BlockPart) and one.is_heavy]
+    """How many layers a part counts as on a shortcut: 0, 1, or 2 for more."""
+    if not part.has_layer or part.kind in ("conv", "dense"):
+        return part.has_layer
+    inner = [one for one in part.blocks if isinstance(one, BlockPart) and one.has_layer]
     return 1 if part.kind == "scope" and [one.kind for one in inner] == ["conv"] else 2

@@ -16,7 +16,11 @@ _CARRIES = {"Copy", "Cast", "Slice", "Crop", "BroadcastTo", "Dequantize"}
 
 
 def given_weights(trace: Trace) -> set[Ref]:
-    """Kernels, and matrices that serve a whole batch. With them go vectors and looked-up tables."""
+    """The inputs that are used as weights.
+
+    These are kernels, and matrices that a whole batch is multiplied by. If there are several, float
+    vectors and looked-up tables count too.
+    """
     products = [step for step in trace.steps() if type(step.meaning) in (MatMul, Einsum, Conv)]
     found = {root for step in products for root in _kernel(step)}
     if len(found) < _FEWEST:
@@ -33,6 +37,7 @@ def given_weights(trace: Trace) -> set[Ref]:
 
 
 def _kernel(step: Step) -> Iterator[Ref]:
+    """The input that a product uses as its weights, if any."""
     if len(step.operands) != 2 or any(ref.origin is None or ref.constant for ref in step.operands):
         return
     left, right = step.operands

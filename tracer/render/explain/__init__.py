@@ -1,1 +1,1 @@
-"""An error log set beside the model. `report` is the way in."""
+"""Words the result of `trace explain`. Start at `report`."""

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tracer.analyses.explain.blame import (
-    LACKS,
-    OF_INPUTS,
+    INPUT_KINDS,
     RARE_FLOATS,
+    UNSUPPORTED,
     BlamedOp,
     Explanation,
     odd_operand,
@@ -23,7 +23,7 @@ from tracer.render.causes import condition_texts
 from tracer.render.conditions import conditions_line
 from tracer.render.explain.advice import HEADLINES, advice_for
 from tracer.render.explain.inputs import input_lines, listing
-from tracer.render.explain.outlook import Outlook
+from tracer.render.explain.outlook import TargetRefusals
 from tracer.render.explain.shapes import comparison, next_step
 from tracer.render.ink import elided, safe
 from tracer.render.names import DisplayNames
@@ -36,7 +36,7 @@ from tracer.targets.answer import TargetAnswer
 
 _MOST_SHOWN, _MOST_NEEDS, _MOST_ALIKE, _LONGEST_QUOTE = 10, 4, 6, 200
 _OF_SHAPES = (MessageKind.SHAPES, MessageKind.UNKNOWN)
-_TOLD_BY_ERRORS = (
+_EXPLAINED_BY_ERRORS = (
     MessageKind.TYPES,
     MessageKind.VERSION,
     MessageKind.KERNEL,
@@ -48,7 +48,7 @@ _SOURCE = re.compile(r"([\w.-]+\.py)\"?:(\d+):\d+\)*: error: ")  # as an MLIR lo
 
 
 @dataclass(slots=True)
-class Account:
+class ExplanationText:
     headline: str
     quote: str
     lines: list[str]
@@ -56,50 +56,57 @@ class Account:
     findings: list[Finding]
 
 
-def account_of(report: Report, explanation: Explanation, outlook: Outlook | None) -> Account:
-    return _AccountWriter(report, explanation, outlook).account()
+def explanation_text(
+    report: Report, explanation: Explanation, refusals: TargetRefusals | None
+) -> ExplanationText:
+    return _ExplanationWriter(report, explanation, refusals).text()
 
 
 def is_valid(report: Report, blame: BlamedOp) -> bool:
+    """Whether the trace has no error at the op that the log blames."""
     return all(error.site is not blame.visit for error in report.trace.errors)
 
 
-class _AccountWriter:
-    def __init__(self, report: Report, explanation: Explanation, outlook: Outlook | None) -> None:
+class _ExplanationWriter:
+    """Words one explanation."""
+
+    def __init__(
+        self, report: Report, explanation: Explanation, refusals: TargetRefusals | None
+    ) -> None:
         self.report, self.trace, self.explanation = report, report.trace, explanation
         self.failure, self.kind = explanation.failure, explanation.kind
-        self.blames, self.outlook = explanation.blames, outlook
+        self.blames, self.refusals = explanation.blames, refusals
         self.names = DisplayNames(self.trace)
         self.findings = self._findings()
 
-    def account(self) -> Account:
-        failure, complaint = self.failure, self.failure.complaint
-        if self.kind in (*OF_INPUTS, MessageKind.OUTPUT):
+    def text(self) -> ExplanationText:
+        failure, log_error = self.failure, self.failure.log_error
+        if self.kind in (*INPUT_KINDS, MessageKind.OUTPUT):
             lines, advice = input_lines(self.report, self.explanation)
         else:
             lines, advice = list(self._lines()), self._advice()
-        if complaint:
+        if log_error:
             tool = f"the log of {failure.tool}" if failure.tool else "the log"
             headline = f"{tool} shows {HEADLINES[self.kind]}"
         elif any(line.strip() for line in failure.lines):
             headline = "the log shows no error"
         else:
             headline = "the log is empty: most tools write their errors to standard error (2>&1)"
-        return Account(headline, safe(failure.quote), lines, advice, self.findings)
+        return ExplanationText(headline, safe(failure.quote), lines, advice, self.findings)
 
     def _findings(self) -> list[Finding]:
-        """The trace's errors, and the warnings and notes that bear on this kind of failure."""
+        """The trace's errors, and the warnings and notes that matter to this kind of failure."""
         lacks = any(one.relation == "lost" for blame in self.blames for one in blame.pairings)
         own = "lost-shape" if lacks else _OWN_CODES.get(self.kind)
         sites = (
             {blame.visit for blame in self.blames} if self.kind is MessageKind.UNKNOWN else set()
         )
 
-        def bears(one: Finding) -> bool:
+        def matters(one: Finding) -> bool:
             is_near = self.kind is MessageKind.SHAPES or one.site in sites
             return one.code == own or one.severity in ("error", is_near and "warning")
 
-        return list(filter(bears, self.report.findings))
+        return list(filter(matters, self.report.findings))
 
     def _lines(self) -> Iterator[str]:
         for blame in self.blames[:_MOST_SHOWN]:
@@ -109,35 +116,35 @@ class _AccountWriter:
             yield f"and {plural(len(rest), 'more op')}; --json lists all"
         if not self.blames:
             yield from self._without_op()
-        if self.outlook:
-            yield from self._outlook_lines(self.outlook)
+        if self.refusals:
+            yield from self._refusal_lines(self.refusals)
         elif self.kind is MessageKind.KERNEL and self.blames:
             yield from self._same_type_lines()
 
     def _same_type_lines(self) -> Iterator[str]:
-        """With no table of the tool's kernels, the other ops on a rare type are only suspects."""
+        """Other ops on the same rare type. Without a table of the tool's kernels, they may fail."""
         if (dtype := self._odd_type()) in RARE_FLOATS:
-            told = {one.visit.node.op for one in self.blames}
+            blamed = {one.visit.node.op for one in self.blames}
             visits = [one for one in self.trace.visits() if not one.bodies]
             ops = {one.node.op: None for one in visits if odd_operand(one, dtype)}
-            if others := [safe(op) for op in ops if op not in told]:
+            if others := [safe(op) for op in ops if op not in blamed]:
                 yield f"these also get {dtype}, and may be next: {some(others, _MOST_ALIKE)}"
 
     def _odd_type(self) -> str | None:
         ref = self.blames and odd_operand(self.blames[0].visit, self.failure.dtype("given"))
         return ref.fact.dtype if ref else None
 
-    def _outlook_lines(self, outlook: Outlook) -> Iterator[str]:
-        found = causes(TargetAnswer(outlook.release, outlook.problems))
+    def _refusal_lines(self, refusals: TargetRefusals) -> Iterator[str]:
+        found = causes(TargetAnswer(refusals.release, refusals.problems))
         ending = ":" if found else " nothing in this file."
         verb = "leaves to the CPU" if self.kind is MessageKind.FALLBACK else "refuses"
-        yield f"{outlook.release}, by its table, {verb}{ending}"
+        yield f"{refusals.release}, by its table, {verb}{ending}"
         for problem, visits in found[:_MOST_SHOWN]:
             ops = f"{safe(visits[0].node.op)} ({self._some(visits, 4)})" if visits else "the file"
-            cure = f" (fine from {problem.cured_in})" if problem.cured_in else ""
-            yield f"  {ops}: {safe(problem.reason)}{cure}"
+            version = f" (fine from {problem.cured_in})" if problem.cured_in else ""
+            yield f"  {ops}: {safe(problem.reason)}{version}"
         if found[_MOST_SHOWN:]:
-            yield f"  and more: see `trace check --target {outlook.release.target.name}`"
+            yield f"  and more: see `trace check --target {refusals.release.target.name}`"
 
     def _heading(self, blame: BlamedOp) -> str:
         name = self._in_full(blame.visit)
@@ -162,7 +169,7 @@ class _AccountWriter:
 
     def _details(self, blame: BlamedOp) -> Iterator[str]:
         yield from comparison(blame, with_types=self.kind is not MessageKind.SHAPES)
-        if (source := _SOURCE.search(blame.complaint.line)) and not blame.visit.node.origin.source:
+        if (source := _SOURCE.search(blame.log_error.line)) and not blame.visit.node.origin.source:
             yield f"the log places it at {source[1]}:{source[2]}"
         is_sound = is_valid(self.report, blame)
         ref = odd_operand(blame.visit, self.failure.dtype("given"))
@@ -182,8 +189,8 @@ class _AccountWriter:
         if blame.repeats:
             more = plural(len(blame.repeats), "more op")
             yield f"the log says the same of {more}: {self._some(blame.repeats, 2)}"
-        tabled = {one.visit for one in self.outlook.problems} if self.outlook else set()
-        if alike := [visit for visit in blame.alike if visit not in tabled]:
+        listed = {one.visit for one in self.refusals.problems} if self.refusals else set()
+        if alike := [visit for visit in blame.alike if visit not in listed]:
             more = plural(len(alike), "more op")
             lead = f"{more} of its type"
             if self._fail_alike() and self.kind is not MessageKind.FALLBACK:
@@ -191,10 +198,10 @@ class _AccountWriter:
             yield f"{lead}: {self._some(alike, _MOST_ALIKE)}"
 
     def _fail_alike(self) -> bool:
-        return self.kind in (*LACKS, MessageKind.FALLBACK) or "rank" in self.failure.said
+        return self.kind in (*UNSUPPORTED, MessageKind.FALLBACK) or "rank" in self.failure.fields
 
     def _without_op(self) -> Iterator[str]:
-        model, said, kind = self.trace.model, self.failure.said, self.kind
+        model, fields, kind = self.trace.model, self.failure.fields, self.kind
         if kind is MessageKind.MISSING_FILE:
             if files := [safe(one) for one in model.weight_files]:
                 state = "" if model.missing_files else ", and here nothing is missing"
@@ -212,8 +219,8 @@ class _AccountWriter:
                 yield from listing("these inputs have free dims:", free)
         elif kind is MessageKind.DELEGATE:
             yield "the log does not say at which of its ops."
-        elif kind is not MessageKind.MEMORY and self.failure.complaint and not self.report.errors:
-            yield self._why_no_op(said.get("op") or said.get("ops"))
+        elif kind is not MessageKind.MEMORY and self.failure.log_error and not self.report.errors:
+            yield self._why_no_op(fields.get("op") or fields.get("ops"))
         if kind in (MessageKind.SHAPES, MessageKind.DELEGATE) and (
             line := conditions_line(self.report.conditions)
         ):
@@ -231,25 +238,25 @@ class _AccountWriter:
             )
         if self.trace.model.format == "stablehlo" and is_bare and has_location:
             return "the log names its op by a source location, and this module has none."
-        is_named = any(said for one in self.failure.related for said in mentions(one.text))
+        is_named = any(fields for one in self.failure.related for fields in mentions(one.text))
         doubt = " Is this the file that the failing tool was given?" if is_named else ""
         return f"the log names no op of this model.{doubt}"
 
     def _advice(self) -> str | None:
-        """None where a finding gives its own, which rests on more than the kind."""
+        """What to do; None where a finding of the trace has better advice."""
         own = [one for one in self.blames if not is_valid(self.report, one)]
-        is_told = len(own) == len(self.blames) and (own or self.report.errors)
-        if is_told and self.kind in _TOLD_BY_ERRORS:
+        is_explained = len(own) == len(self.blames) and (own or self.report.errors)
+        if is_explained and self.kind in _EXPLAINED_BY_ERRORS:
             return None
         failure, facts = self.failure, {"usual": "float32"}
-        facts |= {"release": str(self.outlook.release)} if self.outlook else {}
-        facts |= {"most": most} if (most := failure.said.get("most")) else {}
+        facts |= {"release": str(self.refusals.release)} if self.refusals else {}
+        facts |= {"most": most} if (most := failure.fields.get("most")) else {}
         facts |= {key: one for key in ("given", "wanted") if (one := failure.dtype(key))}
         dtype = self._odd_type()
         if dtype and (dtype == "float32" or dtype not in FLOATS):
             facts["usual"] = "a type that the tool takes"
         advice = advice_for(self.kind, self._topic(dtype), failure.tool, facts)
-        if not (version := self.outlook and self.outlook.cured_in):
+        if not (version := self.refusals and self.refusals.cured_in):
             return advice
         upgrade = f"upgrade to {failure.tool} {version} or later"
         if advice and self.kind is not MessageKind.VERSION:
@@ -257,20 +264,22 @@ class _AccountWriter:
         return upgrade
 
     def _topic(self, dtype: str | None) -> str:
-        """The row's topic, or a closer one that the model gives."""
+        """The topic of the matching pattern, or a more exact one that the model shows."""
         model, topic, kind = self.trace.model, self.failure.topic, self.kind
-        if topic == "ir" and self.outlook and len(self.outlook.problems) == 1:
+        if topic == "ir" and self.refusals and len(self.refusals.problems) == 1:
             return "relabel"
         if kind is MessageKind.MISSING_FILE and not topic and not model.missing_files:
             return "here" if model.weight_files else "path"
-        if kind is MessageKind.DELEGATE and self.outlook:
+        if kind is MessageKind.DELEGATE and self.refusals:
             return "tabled"
         if kind is MessageKind.DELEGATE and self.trace.changed:
             return ""
         if kind is MessageKind.KERNEL and not topic and dtype == "float16":
             return "half"
         if kind is MessageKind.OP and not topic and self.blames:
-            if self.failure.tool == "LiteRT Micro" and not (self.outlook and self.outlook.problems):
+            if self.failure.tool == "LiteRT Micro" and not (
+                self.refusals and self.refusals.problems
+            ):
                 return "resolver"
             tensors = [one.ref for blame in self.blames for one in blame.pairings]
             return "free" if any(type(ref.fact.size) is not int for ref in tensors) else ""
@@ -287,14 +296,14 @@ class _AccountWriter:
         return self.names.op(visit) + (f" in {safe(function)}" if function else "")
 
     def _some(self, visits: Sequence[Visit], most: int) -> str:
-        """The first few, and the source lines of them all."""
+        """The names of the first few ops, and the source lines of them all."""
         sources = dict.fromkeys(filter(None, [visit.node.origin.source for visit in visits]))
         lines = f", at {safe(some(list(sources)))}" if sources else ""
         return some([self._op(visit) for visit in visits], most) + lines
 
 
 def _function(visit: Visit) -> str:
-    """Each function of an MLIR module counts its ops from %0, so a name alone tells little."""
+    """The MLIR function that an op is in. Each counts its ops from %0, so a name is not enough."""
     if not visit.parent or not visit.node.name.startswith("%") or visit.node.origin:
         return ""
     return next((body.graph.name for body in visit.parent.bodies if visit in body.visits), "")

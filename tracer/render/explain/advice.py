@@ -125,7 +125,7 @@ _ADVICE = {
 
 
 def advice_for(kind: MessageKind, topic: str, tool: str, facts: Mapping[str, str]) -> str | None:
-    """The closest advice whose blanks the facts can fill."""
+    """The most specific advice whose blanks `facts` can fill."""
     for key in (f"{kind}/{topic} {tool}", f"{kind}/{topic}", f"{kind} {tool}", kind):
         try:
             return _ADVICE[key].format_map(facts)

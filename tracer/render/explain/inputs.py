@@ -52,7 +52,7 @@ def listing(heading: str, refs: Sequence[Ref]) -> list[str]:
 
 
 def _spellings(ref: Ref) -> list[str]:
-    """Its name, and the key by which a signature has it."""
+    """A tensor's name, and its key in a signature if that differs."""
     name = title(ref.value) if ref.value else "?"
     aliases = ref.value.aliases if ref.value else ()
     keys = [one for one in aliases if one.removesuffix(":0") != name.removesuffix(":0")]
@@ -103,15 +103,15 @@ def _wrong_type(failure: LoggedFailure, refs: list[Ref]) -> Lines:
 
 
 def _wrong_shape(report: Report, failure: LoggedFailure, blame: BlamedOp) -> Lines:
-    (pairing,), said = blame.pairings, failure.said
+    (pairing,), fields = blame.pairings, failure.fields
     ref, given = pairing.ref, pairing.logged
     lines = [f"the runtime refused the input {_name(ref)}, which must have the shape in the file:"]
     lines += [f"  {line}" for line in comparison(blame)]
     shape = ref.fact.shape or ()
-    rank = int(said["rank"]) if "rank" in said else len(shape if given is None else given)
-    if "bytes" in said:
+    rank = int(fields["rank"]) if "rank" in fields else len(shape if given is None else given)
+    if "bytes" in fields:
         return lines + _byte_lines(
-            ref, int(said["bytes"])
+            ref, int(fields["bytes"])
         ), "fill the buffer with that shape and type"
     if rank != len(shape):
         lines.append(f"  it was given rank {rank}, and has rank {len(shape)}")
@@ -134,7 +134,7 @@ def _wrong_shape(report: Report, failure: LoggedFailure, blame: BlamedOp) -> Lin
 
 
 def _byte_lines(ref: Ref, given: int) -> list[str]:
-    """What a buffer's length tells, with each free dim at 1."""
+    """Compares the length of the given buffer with the input's, taking each free dim as 1."""
     count = prod(size for size in ref.fact.shape or () if isinstance(size, int))
     width = (bit_width(ref.fact.dtype) or 0) // 8
     line = f"  as {ref.fact.dtype} that is {count * width:,} bytes, and the buffer has {given:,}"

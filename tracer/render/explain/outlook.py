@@ -1,4 +1,4 @@
-"""What a target's table adds to a log of that target: what else fails, and up to which version."""
+"""What a target's table adds to that target's log: what else will fail, and which version works."""
 
 from __future__ import annotations
 
@@ -43,8 +43,8 @@ _CAUSES = {
 }
 
 
-class Outlook(NamedTuple):
-    """What one release refuses of a model, or leaves to the CPU, but for the model's own errors."""
+class TargetRefusals(NamedTuple):
+    """What one release refuses or leaves to the CPU, apart from the model's own errors."""
 
     release: Release
     problems: list[Problem]
@@ -53,14 +53,16 @@ class Outlook(NamedTuple):
     def cured_in(self) -> str | None:
         """A version that is newer than the log's and takes the model, if the table has one."""
         releases = self.release.target.releases
-        cures = [one.cured_in for one in self.problems if one.cured_in]
-        if len(cures) < len(self.problems) or len(releases) == 1:
+        versions = [one.cured_in for one in self.problems if one.cured_in]
+        if len(versions) < len(self.problems) or len(releases) == 1:
             return None
-        return max(cures, key=releases.index, default=self.release.version)
+        return max(versions, key=releases.index, default=self.release.version)
 
 
 class Outlooks:
-    """A log seldom states its tool's version, so the failure itself has to tell."""
+    """Works out which release of a target wrote a log. Logs seldom say, so the failure must show
+    it.
+    """
 
     def __init__(self, trace: Trace, failure: LoggedFailure) -> None:
         self._trace, self._failure = trace, failure
@@ -77,8 +79,8 @@ class Outlooks:
             return {one.visit: None for one in problems if one.visit}
         return {one.visit: None for one in problems if one.visit and one.kind in kinds}
 
-    def like_the_log(self, blamed: Collection[Visit]) -> Outlook | None:
-        """That of the newest release that refuses these ops, or the file, as the log does."""
+    def like_the_log(self, blamed: Collection[Visit]) -> TargetRefusals | None:
+        """The refusals of the newest release that refuses these ops, or the file, as in the log."""
         target, newest = self._target, self._newest
         if not target or not newest:
             return None
@@ -90,17 +92,22 @@ class Outlooks:
             return newest
         if self._failure.kind is Logged.UNKNOWN:  # nothing tells of an older release
             return newest if newest.problems else None
-        cures = [one.cured_in for one in self._causes(self._at(target, target.releases[0]), blamed)]
-        if places := [target.releases.index(one) for one in cures if one]:
+        versions = [
+            one.cured_in for one in self._causes(self._at(target, target.releases[0]), blamed)
+        ]
+        if places := [target.releases.index(one) for one in versions if one]:
             return self._at(target, target.releases[max(places) - 1])
         # The tool is older than the table, or was built with fewer ops.
-        is_aged = self._failure.kind in (Logged.OP, Logged.VERSION, Logged.NEWER_FILE)
-        is_clear = is_aged and not failing(self._trace, f"{target.name}@{newest.release.version}")
+        is_too_old = self._failure.kind in (Logged.OP, Logged.VERSION, Logged.NEWER_FILE)
+        is_clear = is_too_old and not failing(
+            self._trace, f"{target.name}@{newest.release.version}"
+        )
         return newest if is_clear and (blamed or self._failure.kind is Logged.NEWER_FILE) else None
 
-    def _causes(self, outlook: Outlook, blamed: Collection[Visit]) -> list[Problem]:
+    def _causes(self, refusals: TargetRefusals, blamed: Collection[Visit]) -> list[Problem]:
+        """The problems that could have caused the log's failure."""
         kinds = _CAUSES[self._failure.kind]
-        own = [one for one in outlook.problems if one.kind in kinds]
+        own = [one for one in refusals.problems if one.kind in kinds]
         if blamed:
             return [one for one in own if one.visit in blamed]
         return own if self._failure.kind is Logged.NEWER_FILE else []
@@ -109,11 +116,11 @@ class Outlooks:
         """The newest release whose last IR version or opset is the one that the log gives."""
         number = {"ir": "IR version", "opset": "opset of onnx"}.get(self._failure.topic)
         for limit in target.file_limits:
-            if (limit.number, str(limit.most)) == (number, self._failure.said.get("most")):
+            if (limit.number, str(limit.most)) == (number, self._failure.fields.get("most")):
                 return target.releases[target.bits(limit.releases).bit_length() - 1]
         return None
 
-    def _at(self, target: Target, version: str) -> Outlook:
+    def _at(self, target: Target, version: str) -> TargetRefusals:
         problems = failing(self._trace, f"{target.name}@{version}")
         outcome = "falls-back" if self._failure.kind is Logged.FALLBACK else "refused"
         sure = [
@@ -121,7 +128,7 @@ class Outlooks:
             for one in problems
             if one.outcome == outcome and one.kind is not ProblemKind.INVALID
         ]
-        return Outlook(Release(target, version), sure)
+        return TargetRefusals(Release(target, version), sure)
 
 
 def _delegate_in(failure: LoggedFailure) -> str | None:

@@ -1,4 +1,4 @@
-"""An error log set beside the model, as text and as JSON."""
+"""What `trace explain` prints, as text and as JSON."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from tracer.analyses.explain.pairing import Pairing
 from tracer.analyses.report import Report
 from tracer.render.causes import condition_texts
 from tracer.render.document import SCHEMA, Json, diagnostics, shape_json
-from tracer.render.explain.account import account_of, is_valid
-from tracer.render.explain.outlook import Outlook
+from tracer.render.explain.account import explanation_text, is_valid
+from tracer.render.explain.outlook import TargetRefusals
 from tracer.render.explain.shapes import remark
 from tracer.render.findings.telling import finding_lines
 from tracer.render.ink import Ink
@@ -19,45 +19,45 @@ from tracer.render.origins import origin_json
 
 
 def explain_lines(
-    report: Report, explanation: Explanation, outlook: Outlook | None, ink: Ink
+    report: Report, explanation: Explanation, refusals: TargetRefusals | None, ink: Ink
 ) -> Iterator[str]:
-    account = account_of(report, explanation, outlook)
-    headline = account.headline + (":" if account.quote else ".")
+    text = explanation_text(report, explanation, refusals)
+    headline = text.headline + (":" if text.quote else ".")
     yield from (ink("strong", part) for part in ink.wrapped(headline))
-    yield from ink.wrapped(f"  {account.quote}") if account.quote else ()
-    yield from [""] if account.lines else []
-    yield from (part for line in account.lines for part in ink.wrapped(line))
-    if account.advice:
+    yield from ink.wrapped(f"  {text.quote}") if text.quote else ()
+    yield from [""] if text.lines else []
+    yield from (part for line in text.lines for part in ink.wrapped(line))
+    if text.advice:
         yield ""
-        yield from (ink("fix", part) for part in ink.wrapped(f"what to do: {account.advice}"))
-    if account.findings:
+        yield from (ink("fix", part) for part in ink.wrapped(f"what to do: {text.advice}"))
+    if text.findings:
         yield ""
-        yield from finding_lines(report, account.findings, DisplayNames(report.trace), ink)
+        yield from finding_lines(report, text.findings, DisplayNames(report.trace), ink)
 
 
-def explain_json(report: Report, explanation: Explanation, outlook: Outlook | None) -> Json:
-    account, failure = account_of(report, explanation, outlook), explanation.failure
-    told: Json = {
-        "kind": explanation.kind.value if failure.complaint else None,
+def explain_json(report: Report, explanation: Explanation, refusals: TargetRefusals | None) -> Json:
+    text, failure = explanation_text(report, explanation, refusals), explanation.failure
+    summary: Json = {
+        "kind": explanation.kind.value if failure.log_error else None,
         "tool": failure.tool or None,
-        "log": failure.complaint and failure.complaint.line,
-        "message": "\n".join([account.headline, *account.lines]),
-        "advice": account.advice,
-        "target": outlook and str(outlook.release),
+        "log": failure.log_error and failure.log_error.line,
+        "message": "\n".join([text.headline, *text.lines]),
+        "advice": text.advice,
+        "target": refusals and str(refusals.release),
         "refused": [
             {
                 "op": one.visit and one.visit.node.name,
                 "reason": one.reason,
                 "cured_in": one.cured_in,
             }
-            for one in (outlook.problems if outlook else ())
+            for one in (refusals.problems if refusals else ())
         ],
     }
     return {
         "schema": SCHEMA,
-        "failure": told,
+        "failure": summary,
         "ops": [_blame_json(report, blame) for blame in explanation.blames],
-        "diagnostics": diagnostics(report, account.findings),
+        "diagnostics": diagnostics(report, text.findings),
     }
 
 
@@ -69,7 +69,7 @@ def _blame_json(report: Report, blame: BlamedOp) -> Json:
         "label": node.label,
         **origin_json(node.origin),
         "found": blame.found,
-        "log": blame.complaint.line,
+        "log": blame.log_error.line,
         "valid": is_valid(report, blame),
         "conditions": condition_texts(blame.needs),
         "repeats": [visit.node.name for visit in blame.repeats],

@@ -14,14 +14,15 @@ from tracer.render.words import claim_text, fact_text
 
 
 def comparison(blame: BlamedOp, *, with_types: bool = False) -> list[str]:
+    """The op's shapes here and in the log, on two lines, and remarks on how they differ."""
     shown = [one for one in blame.pairings if one.ref.fact.shape != () or with_types]
     texts = [fact_text(one.ref.fact) for one in shown]
     if with_types:
         texts = [f"{one.ref.fact.dtype or '?'} {text}" for one, text in zip(shown, texts)]
-    lines = [f"here      {here}"] if (here := _flow(shown, texts)) else []
+    lines = [f"here      {here}"] if (here := _signature_text(shown, texts)) else []
     if any(pairing.logged for pairing in shown):
         logged = [claim_text(pairing.logged) if pairing.logged else "..." for pairing in shown]
-        lines.append(f"your log  {_flow(shown, logged)}")
+        lines.append(f"your log  {_signature_text(shown, logged)}")
     return lines + list(dict.fromkeys(filter(None, [remark(blame, one) for one in shown])))
 
 
@@ -47,6 +48,7 @@ def next_step(report: Report, blame: BlamedOp, *, is_by_size: bool) -> str | Non
 
 
 def remark(blame: BlamedOp, pairing: Pairing) -> str | None:
+    """A sentence on how a logged shape differs from the traced one, if that matters."""
     is_input = blame.found == "input"
     subject = "what it was given" if is_input else f"its {pairing.role}"
     if pairing.relation == "permuted":
@@ -72,8 +74,8 @@ def _has_more_sizes(pairing: Pairing) -> bool:
     return any(one is not None and not isinstance(size, int) for size, one in zip(shape, logged))
 
 
-def _flow(pairings: Sequence[Pairing], texts: Sequence[str]) -> str:
-    """Inputs, an arrow and outputs. One "..." stands for several in a row."""
+def _signature_text(pairings: Sequence[Pairing], texts: Sequence[str]) -> str:
+    """Such as "a, b -> c". Several "..." at the end of a side become one."""
     sides = []
     for role in ("input", "output"):
         own = [text for pairing, text in zip(pairings, texts) if pairing.role == role]

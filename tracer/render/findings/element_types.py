@@ -1,4 +1,4 @@
-"""A misfit of element types: what clashes, where the odd type is set, and the fix."""
+"""The sentences for an error in element types: what clashes, where the type is set, and the fix."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ _MOST_OPERANDS = 6
 _MOST_LISTED = 6  # of the types that an op takes
 
 
-def misfit_text(misfit: TypeFinding) -> str:
+def type_error_text(finding: TypeFinding) -> str:
     """The rest of a sentence that begins with the op."""
-    details = misfit.details
+    details = finding.details
     found, wanted = details.found, details.wanted
     if inner := details.within:
         node = inner.visit.node
-        return f"has {node.name} ({node.op}) in a body, which {misfit_text(inner)}"
+        return f"has {node.name} ({node.op}) in a body, which {type_error_text(inner)}"
     if details.declared:
         (ref,), name = details.tensors, title(details.declared)
         if details.declared is not ref.value:
@@ -39,8 +39,8 @@ def misfit_text(misfit: TypeFinding) -> str:
         return f"gives {found} from one branch and {wanted} from another"
     if (tie := details.tie) is None:
         return f"carries {wanted} into its body, which gives back {found}"
-    if misfit.code == "type-not-allowed":
-        return _not_allowed(misfit, tie)
+    if finding.code == "type-not-allowed":
+        return _not_allowed(finding, tie)
     given = [*dict.fromkeys(str(ref.fact.dtype) for ref in details.tensors)]
     if len(given) > 1:
         return f"gets {joined(given)}, and these operands must have one type"
@@ -48,14 +48,14 @@ def misfit_text(misfit: TypeFinding) -> str:
     return f"gets {given[0]}, and its {stating} says {tie.stated}"
 
 
-def _not_allowed(misfit: TypeFinding, tie: Tie) -> str:
-    details, node = misfit.details, misfit.visit.node
+def _not_allowed(finding: TypeFinding, tie: Tie) -> str:
+    details, node = finding.details, finding.visit.node
     if not details.tensors:
         text = f"cannot have {details.found} as its {tie.attribute}"
     else:
         port = details.port or f"input {details.place}"
         text = f"does not take {details.found} as its {port}"
-    if version := first_version(misfit):
+    if version := first_version(finding):
         return f"{text} at opset {node.version}, only from opset {version} on"
     usual = sorted(tie.allowed or (), key=lambda one: (one not in FLOATS, one not in INTEGERS, one))
     if len(usual) > _MOST_LISTED:
@@ -63,21 +63,23 @@ def _not_allowed(misfit: TypeFinding, tie: Tie) -> str:
     return f"{text}: it takes {joined(usual, 'or')}"
 
 
-def operand_lines(misfit: TypeFinding, names: DisplayNames) -> Iterator[str]:
-    if misfit.code != "wrong-declared-type" and (refs := misfit.details.tensors):
+def operand_lines(finding: TypeFinding, names: DisplayNames) -> Iterator[str]:
+    if finding.code != "wrong-declared-type" and (refs := finding.details.tensors):
         texts = [f"{r.fact.dtype} {fact_text(r.fact)} from {names.tensor(r)}" for r in refs]
         yield safe(f"it gets {'; '.join(texts[:_MOST_OPERANDS])}")
-    if misfit.severity != "error":
+    if finding.severity != "error":
         yield "TensorFlow refuses such a graph; TensorFlow.js may run it"
 
 
 def origin_lines(
-    trace: Trace, misfit: TypeFinding, path: Sequence[Ref], names: DisplayNames
+    trace: Trace, finding: TypeFinding, path: Sequence[Ref], names: DisplayNames
 ) -> Iterator[str]:
-    if path and (path[-1].visit is not misfit.site or len(path) > 1):
-        passers = [ref.visit for ref in path[:-1] if ref.visit and ref.visit is not misfit.site]
-        through = f", through {plural(len(passers), 'op')}" if len(passers) > 1 else ""
-        through = f", through {names.op(passers[0])}" if len(passers) == 1 else through
+    if path and (path[-1].visit is not finding.site or len(path) > 1):
+        through_ops = [
+            ref.visit for ref in path[:-1] if ref.visit and ref.visit is not finding.site
+        ]
+        through = f", through {plural(len(through_ops), 'op')}" if len(through_ops) > 1 else ""
+        through = f", through {names.op(through_ops[0])}" if len(through_ops) == 1 else through
         setter = setter_text(trace, path[-1], names)
         yield f"{safe(path[-1].fact.dtype or '')} comes from {setter}{through}"
 
@@ -90,10 +92,10 @@ def cause_text(trace: Trace, diagnosis: Diagnosis, names: DisplayNames) -> str |
     return f"a conversion to {fix.new} left {setter} in {fix.old}"
 
 
-def fix_text(trace: Trace, misfit: TypeFinding, fix: TypeFix, names: DisplayNames) -> str:
-    node, nodes = misfit.visit.node, fix.retyping.nodes
+def fix_text(trace: Trace, finding: TypeFinding, fix: TypeFix, names: DisplayNames) -> str:
+    node, nodes = finding.visit.node, fix.retyping.nodes
     tensors = some([names.tensor(ref) for ref in fix.tensors]) if fix.tensors else ""
-    attribute = misfit.details.tie and misfit.details.tie.attribute
+    attribute = finding.details.tie and finding.details.tie.attribute
     match fix.kind:
         case "version":
             return f"export or convert the model to opset {nodes[node].version}"

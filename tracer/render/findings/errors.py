@@ -33,9 +33,9 @@ _OF_IMAGES = ("channels", "window", "divisibility")  # their axis is one of the 
 def failure_text(finding: Finding) -> str | None:
     """None if the finding is not a failed check."""
     if isinstance(finding, TypeFinding):
-        from tracer.render.findings.element_types import misfit_text
+        from tracer.render.findings.element_types import type_error_text
 
-        return safe(misfit_text(finding))
+        return safe(type_error_text(finding))
     match details := finding.details:
         case SizeClash(context=ModelAssertion(message=message)) | ModelAssertion(message=message):
             text = f"fails: {message or 'its condition is false'}"
@@ -94,7 +94,7 @@ def _has_added_batch(ref: Ref) -> bool:
 
 
 def _clashing(facts: Sequence[Fact], clash: SizeClash) -> list[Fact]:
-    """Of an op's many operands, the two that do not broadcast; all, if those cannot be told."""
+    """The two of an op's many operands that do not broadcast; all, if those cannot be found."""
     from_end = (clash.axis or 0) - max(len(fact.shape or ()) for fact in facts)
     sizes = [
         fact.shape[from_end] if fact.shape and -len(fact.shape) <= from_end < 0 else None
@@ -106,12 +106,13 @@ def _clashing(facts: Sequence[Fact], clash: SizeClash) -> list[Fact]:
 
 
 def _sizes_text(fact: Fact) -> str:
-    """Pads, block sizes and the like say more by their values than by their length."""
+    """A tensor's shape; but for a list of pads, block sizes or the like, its values."""
     is_list = fact.dtype in ("int32", "int64") and len(fact.shape or ()) == 1
     return (is_list and contents_text(fact)) or fact_text(fact)
 
 
 def _comparison(clash: SizeClash) -> str:
+    """Such as "3 is not 4"."""
     left, right = dim_text(clash.left), dim_text(clash.right)
     if clash.relation is Relation.DIVIDES:
         return f"{right} is not a multiple of {left}"

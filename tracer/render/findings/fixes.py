@@ -81,18 +81,18 @@ def cause_line(error: Finding, diagnosis: Diagnosis, names: DisplayNames) -> str
     cause, fix = diagnosis.cause, diagnosis.fix
     if cause is None or fix is None:
         return cause and _CAUSES[cause]
-    edit, mixed = fix.edits[0], fix.mix_up
+    edit, layouts = fix.edits[0], fix.layout_mismatch
     site = edit.site if isinstance(edit, edits.StepEdit) else error.visit
     op = "this op" if site is error.site else names.op(site)
     if cause == "axis" and isinstance(edit, edits.NewField):
         what = "permutation" if edit.field == "order" else f"axis{_layouts_of_axes(edit)}"
         return f"{op} has the wrong {what}"
     if cause == "weight" and isinstance(edit, edits.TransposedOperand):
-        layouts = f": it is {mixed.has}, not {mixed.wanted}" if mixed else ""
-        return f"the weight {names.tensor(edit.tensor)} is transposed{layouts}"
-    if mixed:
-        name = names.tensor(mixed.tensor)
-        return _CAUSES[cause].format(name=name, has=mixed.has, wanted=mixed.wanted)
+        which = f": it is {layouts.has}, not {layouts.wanted}" if layouts else ""
+        return f"the weight {names.tensor(edit.tensor)} is transposed{which}"
+    if layouts:
+        name = names.tensor(layouts.tensor)
+        return _CAUSES[cause].format(name=name, has=layouts.has, wanted=layouts.wanted)
     return _CAUSES[cause].format(op=op)
 
 
@@ -125,7 +125,7 @@ def fix_text(error: Finding, fix: Fix, names: DisplayNames) -> str:
 
 
 def trial_text(errors_left: int) -> str:
-    """What the trace with a fix showed."""
+    """Says how many errors the trace with a fix still had."""
     left = f"{plural(errors_left, 'other error')} left" if errors_left else "no errors"
     return f"traced again, {left}"
 

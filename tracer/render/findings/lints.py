@@ -1,4 +1,4 @@
-"""The findings that only `trace check` looks for."""
+"""The sentences for the findings that only `trace check` looks for."""
 
 from __future__ import annotations
 
@@ -80,11 +80,11 @@ def lint_lines(finding: Finding, names: DisplayNames) -> Iterator[str]:
         yield f"where {dim} is over {size}, the rest is dropped with no error"
         yield f"use tensor ops or a scripted loop for the Python loop, or declare it as {size}"
     elif isinstance(details, ConstantOverflow):
-        how, cure = _OVERFLOWS[details.how]
+        how, advice = _OVERFLOWS[details.how]
         number = format(details.number, "," if isinstance(details.number, int) else "g")
         yield f"a constant overflows {details.dtype}, in {count}: {where}"
         yield how.format(number)
-        yield cure
+        yield advice
     elif isinstance(details, ZeroTail):
         zeros = f"{details.zeros:,} zeros, of its {details.size:,} bytes"
         yield f"{safe(details.file or 'a weight file')} ends in {zeros}"
@@ -98,5 +98,5 @@ def lint_lines(finding: Finding, names: DisplayNames) -> Iterator[str]:
 
 
 def _place(visit: Visit, names: DisplayNames) -> str:
-    """The name of an op in a body, such as %0, means nothing alone."""
+    """An op's name. For one such as %0, which means nothing alone, that of the op around it."""
     return names.op(visit.top if visit.node.name.startswith("%") else visit)

@@ -29,6 +29,7 @@ from tracer.steps.finding import (
 
 
 def notice_lines(finding: Finding, names: DisplayNames) -> Iterator[str]:
+    """The headline of a finding that is not a failed check, and then its other lines."""
     op = names.in_full(finding.site) if finding.site else ""
     lead = f"{op}: " if op else ""
     match details := finding.details:

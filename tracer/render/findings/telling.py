@@ -25,7 +25,9 @@ _OF_WIRING = ("cycle", "unmade-input")  # errors that no shape explains
 
 
 @dataclass(slots=True)
-class Told:
+class FindingText:
+    """A finding in words. `cause` and `fix` are also among its `lines`."""
+
     headline: str
     lines: list[str] = field(default_factory=list)
     cause: str | None = None
@@ -37,30 +39,31 @@ class Told:
 
 
 def errors_first(findings: Iterable[Finding]) -> list[Finding]:
-    """By severity, and each kind in running order."""
+    """Sorted by severity, and in running order within each."""
     return sorted(findings, key=lambda one: SEVERITIES.index(one.severity))
 
 
-def tell(report: Report, finding: Finding, names: DisplayNames) -> Told:
+def tell(report: Report, finding: Finding, names: DisplayNames) -> FindingText:
+    """Puts a finding into words, with its diagnosis if the report has one."""
     if isinstance(finding, TypeFinding):
-        told = _misfit(report, finding, names)
+        text = _type_finding_text(report, finding, names)
     elif finding.site and (failure := failure_text(finding)):
-        told = Told(f"{names.in_full(finding.site)} {failure}")
+        text = FindingText(f"{names.in_full(finding.site)} {failure}")
         if finding.in_branch:
-            told.lines.append("this is in a branch or a loop body that need not run")
+            text.lines.append("this is in a branch or a loop body that need not run")
         if finding.code not in _OF_WIRING:
-            told.lines += _operand_lines(report, finding, names)
+            text.lines += _operand_lines(report, finding, names)
             if diagnosis := report.diagnoses.get(finding):
-                _add_diagnosis(told, finding, diagnosis, names)
+                _add_diagnosis(text, finding, diagnosis, names)
     else:
         headline, *lines = notice_lines(finding, names)
-        told = Told(headline, lines)
+        text = FindingText(headline, lines)
     if finding.advice:
-        told.lines.append(f"what to do: {safe(finding.advice)}")
+        text.lines.append(f"what to do: {safe(finding.advice)}")
     if finding.repeats:
         others = list(dict.fromkeys(names.op(visit) for visit in finding.repeats))
-        told.lines.append(f"likewise at {some(others)}")
-    return told
+        text.lines.append(f"likewise at {some(others)}")
+    return text
 
 
 def finding_lines(
@@ -68,12 +71,12 @@ def finding_lines(
 ) -> Iterator[str]:
     """The findings with errors last, where a terminal leaves them in view."""
     for finding in sorted(findings, key=lambda one: -SEVERITIES.index(one.severity)):
-        told = tell(report, finding, names)
+        text = tell(report, finding, names)
         label, code = f"{finding.severity}:", f"[{finding.code}]"
-        headline = "\n".join(ink.wrapped(f"{label} {told.headline}  {code}"))
+        headline = "\n".join(ink.wrapped(f"{label} {text.headline}  {code}"))
         middle = headline.removeprefix(label).removesuffix(code)
         yield f"{ink(finding.severity, label)}{middle}{ink('faint', code)}"
-        for line in told.lines:
+        for line in text.lines:
             parts = ink.wrapped(f"  {line}")
             yield from ([ink("fix", part) for part in parts] if line.startswith("fix") else parts)
 
@@ -98,6 +101,7 @@ def _tensors_of(error: Finding) -> list[Ref]:
 
 
 def _is_setting(ref: Ref) -> bool:
+    """Whether an operand is a constant that acts as an attribute: a scalar or a short list."""
     fact = ref.fact
     is_list = len(fact.shape or ()) <= 1 and fact.dtype in ("int32", "int64", "bool", "string")
     return ref.constant is not None and (fact.shape == () or is_list)
@@ -107,37 +111,39 @@ def _operand_text(ref: Ref) -> str:
     return contents_text(ref.fact) or fact_text(ref.fact)
 
 
-def _add_diagnosis(told: Told, error: Finding, diagnosis: Diagnosis, names: DisplayNames) -> None:
+def _add_diagnosis(
+    text: FindingText, error: Finding, diagnosis: Diagnosis, names: DisplayNames
+) -> None:
     from tracer.render.findings import fixes
 
-    told.lines += fixes.source_lines(diagnosis, names)
-    told.cause = fixes.cause_line(error, diagnosis, names)
-    if told.cause:
-        told.lines.append(f"likely cause: {told.cause}")
+    text.lines += fixes.source_lines(diagnosis, names)
+    text.cause = fixes.cause_line(error, diagnosis, names)
+    if text.cause:
+        text.lines.append(f"likely cause: {text.cause}")
     fix = diagnosis.fix
     resized = fixes.resizing_line(diagnosis.resizing) if diagnosis.resizing else None
-    told.fix = fixes.fix_text(error, fix, names) if fix else resized
-    if told.fix:
-        told.lines.append(f"fix ({fixes.trial_text(fix.errors_left if fix else 0)}): {told.fix}")
+    text.fix = fixes.fix_text(error, fix, names) if fix else resized
+    if text.fix:
+        text.lines.append(f"fix ({fixes.trial_text(fix.errors_left if fix else 0)}): {text.fix}")
     if fix and (caution := fixes.caution_line(fix)):
-        told.lines.append(f"careful: {caution}")
+        text.lines.append(f"careful: {caution}")
     if fix and resized:
-        told.lines.append(f"or: {resized}")
+        text.lines.append(f"or: {resized}")
 
 
-def _misfit(report: Report, misfit: TypeFinding, names: DisplayNames) -> Told:
+def _type_finding_text(report: Report, finding: TypeFinding, names: DisplayNames) -> FindingText:
     from tracer.render.findings import element_types as words
     from tracer.render.findings.fixes import trial_text
 
-    told = Told(f"{names.in_full(misfit.visit)} {failure_text(misfit)}")
-    told.lines += words.operand_lines(misfit, names)
-    if diagnosis := report.diagnoses.get(misfit):
+    text = FindingText(f"{names.in_full(finding.visit)} {failure_text(finding)}")
+    text.lines += words.operand_lines(finding, names)
+    if diagnosis := report.diagnoses.get(finding):
         trace, fix = report.trace, diagnosis.type_fix
-        told.lines += words.origin_lines(trace, misfit, diagnosis.type_path, names)
+        text.lines += words.origin_lines(trace, finding, diagnosis.type_path, names)
         if cause := words.cause_text(trace, diagnosis, names):
-            told.cause = cause
-            told.lines.append(f"likely cause: {cause}")
+            text.cause = cause
+            text.lines.append(f"likely cause: {cause}")
         if fix:
-            told.fix = words.fix_text(trace, misfit, fix, names)
-            told.lines.append(f"fix ({trial_text(fix.errors_left)}): {told.fix}")
-    return told
+            text.fix = words.fix_text(trace, finding, fix, names)
+            text.lines.append(f"fix ({trial_text(fix.errors_left)}): {text.fix}")
+    return text

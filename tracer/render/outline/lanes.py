@@ -24,45 +24,51 @@ def lanes(
     lanes are needed, the longest is given up, and a row that reads it is marked "*".
     """
     last = {source: row for row, some in enumerate(sources) for source in some or ()}
-    held: list[int | None] = [source for source in last if source < 0]
-    del held[most:]
+    open_lanes: list[int | None] = [source for source in last if source < 0]
+    del open_lanes[most:]
     texts = []
     for row, some in enumerate(sources):
-        if some and len(some) == 1 and held == [some[0]] and last[some[0]] == row and row in last:
-            held[0] = row  # a plain chain
+        if (
+            some
+            and len(some) == 1
+            and open_lanes == [some[0]]
+            and last[some[0]] == row
+            and row in last
+        ):
+            open_lanes[0] = row  # a plain chain
             texts.append("o")
             continue
-        cells = [" " if source is None else "|" for source in held]
+        cells = [" " if source is None else "|" for source in open_lanes]
         if some is None:
             texts.append(" ".join(cells))
             continue
-        read = [lane for lane, source in enumerate(held) if source in some]
-        ended = [lane for lane in read if last[held[lane] or 0] == row]
-        own = ended[0] if ended else _free_lane(held, last, most)
+        read = [lane for lane, source in enumerate(open_lanes) if source in some]
+        ended = [lane for lane in read if last[open_lanes[lane] or 0] == row]
+        own = ended[0] if ended else _free_lane(open_lanes, last, most)
         cells += " " * (own + 1 - len(cells))
-        held += [None] * (own + 1 - len(held))
+        open_lanes += [None] * (own + 1 - len(open_lanes))
         low, high = min([own, *read]), max([own, *read])
         for lane in read:
             if lane in ended:
-                cells[lane], held[lane] = "'" if lane > own else "`", None
+                cells[lane], open_lanes[lane] = "'" if lane > own else "`", None
             else:
                 cells[lane] = "[" if lane == low else "]" if lane == high else "+"
         cells[own] = "o" if len(read) == len(some) else "*"
-        held[own] = row if row in last else None
+        open_lanes[own] = row if row in last else None
         joined = "-".join(cells[low : high + 1]).replace(" ", "-")
         texts.append(" ".join([*cells[:low], joined, *cells[high + 1 :]]))
-        while held and held[-1] is None:
-            held.pop()
+        while open_lanes and open_lanes[-1] is None:
+            open_lanes.pop()
     width = max(map(len, texts), default=0)
     return [_drawn(text, width, is_ascii) for text in texts]
 
 
-def _free_lane(held: Sequence[int | None], last: dict[int, int], most: int) -> int:
-    if None in held:
-        return held.index(None)
-    if len(held) < most:
-        return len(held)
-    return max(range(len(held)), key=lambda lane: last[held[lane] or 0])
+def _free_lane(open_lanes: Sequence[int | None], last: dict[int, int], most: int) -> int:
+    if None in open_lanes:
+        return open_lanes.index(None)
+    if len(open_lanes) < most:
+        return len(open_lanes)
+    return max(range(len(open_lanes)), key=lambda lane: last[open_lanes[lane] or 0])
 
 
 @lru_cache(4096)

@@ -1,4 +1,4 @@
-"""Lays out the outline's rows. Where they are cramped, what a block is counts before its name."""
+"""Lays out the outline's table. Where it is too wide, names are shortened before descriptions."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ _LEAST_TEXT = 24  # "conv 3x3, stride 2, ..."
 
 
 class Cells(NamedTuple):
+    """The texts of one row."""
+
     lanes: str
     name: str  # indented
     text: str
@@ -24,7 +26,7 @@ class Cells(NamedTuple):
 
 
 def table_lines(table: Sequence[Cells], ink: Ink) -> Iterator[str]:
-    """The first row is the heading. A text may run on where no shape is told."""
+    """The table's lines. The first row is the heading. A text may run into a blank shape."""
     gutter, names, _, _, weights, macs = (
         max(map(len, column)) for column in zip(*[row[:6] for row in table])
     )
@@ -59,7 +61,7 @@ def table_lines(table: Sequence[Cells], ink: Ink) -> Iterator[str]:
 
 
 def _name(row: Cells, left: int) -> str:
-    """A layer keeps as many of its name's last parts as fit, which may be none."""
+    """A row's name, shortened to fit. A layer keeps the last parts of its name, perhaps none."""
     name = row.name.lstrip()
     indent = row.name[: min(len(row.name) - len(name), left // 3)]
     room = left - len(indent) - min(len(row.text), _LEAST_TEXT) - 2
@@ -69,7 +71,7 @@ def _name(row: Cells, left: int) -> str:
 
 
 def cut(text: str, width: int) -> str:
-    """After the last whole phrase that fits."""
+    """The text within `width`, cut after the last whole phrase that fits."""
     if len(text) <= width:
         return text
     end = text.rfind(", ", 0, max(width - 3, 0))

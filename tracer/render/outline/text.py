@@ -29,9 +29,9 @@ class _OutlineRow(NamedTuple):
 def opened(outline: Outline, most: int | None = None, top: Block | None = None) -> set[Block]:
     """The blocks to show open at first, so that there are about `most` rows.
 
-    Those with attention come first, and then the outer and costly ones. Those of one name, as
-    "stage1" and "stage2", are opened all or none; so are those that one line tells in full. `top`
-    is the block in view, if not the model.
+    Those with attention are opened first, and then the outer and costly ones. Blocks with like
+    names, such as "stage1" and "stage2", are opened all or none. So are the simple blocks that one
+    line describes in full. `top` is the block in view, if that is not the model.
     """
     top = top or outline.root
     if most is None:
@@ -48,7 +48,7 @@ def opened(outline: Outline, most: int | None = None, top: Block | None = None) 
         alike: dict[str | Block, list[Block]] = {}
         for one in filter(_can_open, _inner(around)):
             key = re.sub(r"[\d{}.]+", "", one.name) or one
-            (plain if _is_plain(one) else alike.setdefault(key, [])).append(one)
+            (plain if _is_simple(one) else alike.setdefault(key, [])).append(one)
         for blocks in alike.values():
             cost = max(
                 outline.fraction(one) + outline.parameters(one) / weights + one.size / size
@@ -71,14 +71,15 @@ def opened(outline: Outline, most: int | None = None, top: Block | None = None) 
 
 
 def _inner(block: Block) -> list[Block]:
+    """The blocks that get rows when a block is opened."""
     shown = block.shown
-    if len(shown) > 1 and _hands_on(shown[-1]):
+    if len(shown) > 1 and _is_body_owner(shown[-1]):
         shown = shown[:-1]
     return [one for one in shown if one.kind not in TUCKED] or [*shown]
 
 
-def _hands_on(block: Block) -> bool:
-    """Whether it is the op of a loop, a branch or a call, which follows the blocks of its body."""
+def _is_body_owner(block: Block) -> bool:
+    """Whether a block is the op of a loop, a branch or a call, which follows its body's blocks."""
     if block.kind == "ops" and block.blocks and block.blocks[0].op:
         block = block.blocks[0]  # with the copies that name its results
     return block.op is not None and bool(block.op.bodies)
@@ -88,7 +89,8 @@ def _can_open(block: Block) -> bool:
     return (block.blocks[0] if block.kind == "repeat" else block).kind in HOLDERS
 
 
-def _is_plain(block: Block) -> bool:
+def _is_simple(block: Block) -> bool:
+    """Whether a block is so simple that its one line says all."""
     inner = _inner(block)
     is_light = all(one.kind in ("op", "ops", "add", "concat", "activation") for one in inner)
     is_flat = not any(one.kind in (*HOLDERS, "attention", "mlp", "recurrent") for one in inner)
@@ -113,7 +115,7 @@ def _rows(root: Block, open_blocks: Collection[Block]) -> list[_OutlineRow]:
 
 
 def outline_lines(outline: Outline, ink: Ink, most: int | None = None) -> Iterator[str]:
-    """A heading, and a line for each block. A shape is told where it changes."""
+    """A heading, and a line for each block. A shape is shown only where it changes."""
     rows = _rows(outline.root, opened(outline, most))
     if not rows:
         return

@@ -1,4 +1,4 @@
-"""What a block is called, and what it is in a line."""
+"""A block's name, and its description in one line."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from tracer.analyses.outline.block import HOLDERS, TUCKED, Block, Traits
 from tracer.render.ink import elided, safe
 from tracer.render.words import plural
 
-_SPELT = {
+_WORDS = {
     "relu": "ReLU",
     "relu6": "ReLU6",
     "leaky_relu": "leaky ReLU",
@@ -48,25 +48,25 @@ def label(block: Block) -> str:
 def description(block: Block, is_open: bool = False) -> str:
     """Such as "attention, 9 heads (3 kv) of 64, rotary, causal, cache".
 
-    Of a block that holds layers it says which, unless it is open and they are in sight.
+    For a closed block that contains layers, it lists them.
     """
     kind, traits = block.kind, block.traits
     if kind == "repeat":
         text = description(block.blocks[0], is_open)
         return ", ".join(filter(None, [text, "side by side" * ("parallel" in traits)]))
     if kind in HOLDERS:
-        word = f"loop of {traits['runs']:,}" if "runs" in traits else _spelt(kind)
+        word = f"loop of {traits['runs']:,}" if "runs" in traits else _word(kind)
         word = "projected residual" if "projection" in traits else word
         return ": ".join(filter(None, [word, "" if is_open else _contents(block)]))
     if kind in ("op", "ops") or (kind in TUCKED and block.op):
         return _ops_text(block)
     if kind in TUCKED:
-        return f"{_spelt(kind)}, {plural(block.size, 'op')}"
+        return f"{_word(kind)}, {plural(block.size, 'op')}"
     return ", ".join(filter(None, _phrases(kind, traits)))
 
 
-def _spelt(word: object) -> str:
-    return _SPELT.get(str(word), safe(str(word)).replace("_", " "))
+def _word(word: object) -> str:
+    return _WORDS.get(str(word), safe(str(word)).replace("_", " "))
 
 
 def _sizes(sizes: object) -> str:
@@ -79,28 +79,28 @@ def _each(word: str, sizes: object) -> str:
     return f"{word} {sizes[0] if len({*sizes}) == 1 else _sizes(sizes)}"
 
 
-def _head(kind: str, traits: Traits) -> str:
-    """The first words, which are enough among others."""
-    function, kernel = _spelt(traits.get("function", "")), _sizes(traits.get("kernel"))
+def _short_text(kind: str, traits: Traits) -> str:
+    """The first words of a description, such as "conv 3x3". They are used alone in a list."""
+    function, kernel = _word(traits.get("function", "")), _sizes(traits.get("kernel"))
     if kind == "conv":
         flags = [flag for flag in ("depthwise", "transposed") if flag in traits]
         words = [*flags, "conv", f"{kernel}-tap" if kernel.isdecimal() else kernel]
     elif kind == "attention":
         words = [*[flag for flag in ("linear", "cross") if flag in traits], kind]
     elif kind == "norm":
-        words = [_spelt(traits.get("norm", "")), kind]
+        words = [_word(traits.get("norm", "")), kind]
     elif kind == "activation":
-        words = [_spelt(traits.get(kind) or kind)]
+        words = [_word(traits.get(kind) or kind)]
     elif kind == "recurrent":
         words = ["bidirectional" * (traits.get("directions") == 2), function or kind]
     else:
         flags = [flag for flag in ("gated", "log") if flag in traits]
-        words = [*flags, function, _spelt(kind), kernel]
+        words = [*flags, function, _word(kind), kernel]
     return " ".join(filter(None, words))
 
 
 def _phrases(kind: str, traits: Traits) -> Iterator[str]:
-    yield _head(kind, traits)
+    yield _short_text(kind, traits)
     if kind == "attention":
         yield _heads(traits)
         yield from [flag for flag in ("rotary", "causal", "cache") if flag in traits]
@@ -112,7 +112,7 @@ def _phrases(kind: str, traits: Traits) -> Iterator[str]:
     yield f"{traits['groups']} groups" if "groups" in traits else ""
     yield "tied to the lookup" * ("tied" in traits)
     for role in ("norm", "activation"):
-        yield _head(role, traits) if role in traits and role != kind else ""
+        yield _short_text(role, traits) if role in traits and role != kind else ""
 
 
 def _heads(traits: Traits) -> str:
@@ -156,13 +156,13 @@ def _contents(block: Block) -> str:
     if "projection" in block.traits and len(named) > 1 and named[-1][1] == 1:
         named.pop()  # the shortcut, as the shorter way, comes last
     if sum([times for _, times in named]) <= _MOST_LISTED:
-        heads = [_head(one.kind, one.traits) for one, times in named for _ in range(times)]
+        heads = [_short_text(one.kind, one.traits) for one, times in named for _ in range(times)]
         is_all_conv = all(head.startswith("conv ") for head in heads)
         return ", ".join(heads).replace(", conv ", ", " if is_all_conv else ", conv ")
     counts: Counter[str] = Counter()
     for one, times in named:
         counts[
-            _spelt(
+            _word(
                 one.traits["function"]
                 if one.kind == "recurrent" and "function" in one.traits
                 else one.kind
