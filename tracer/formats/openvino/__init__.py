@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from tracer.formats.openvino.document import parse
-from tracer.formats.openvino.layers import read_graph
+from tracer.formats.openvino.layers import NetReader
 from tracer.formats.openvino.metadata import about, usage
 from tracer.formats.openvino.weights import OpenVinoWeights
 from tracer.formats.source import Choices, Source
@@ -20,10 +20,11 @@ def read(source: Source, choices: Choices) -> Model:
     version = net.get("version", "").strip()
     if not version.isdecimal() or len(version) > 3:
         raise InputError("not an OpenVINO IR: its <net> element states no IR version")
-    weights = OpenVinoWeights(source, net)
-    graph = read_graph(net, weights, legacy=int(version) < _FIRST_WITH_OPSETS)
+    weights = OpenVinoWeights()
+    graph = NetReader(net, weights, legacy=int(version) < _FIRST_WITH_OPSETS).graph()
+    weights.load(source)
     description = f"OpenVINO IR v{version}"
-    if opset := max((node.version for node in graph.nodes), default=0):
+    if opset := max([node.version for node in graph.nodes], default=0):
         description += f", opset {opset}"
     return Model(
         "openvino",

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from tracer.formats.faults import truncated_text
 from tracer.formats.limits import check_tree_size
+from tracer.formats.openvino.repeats import shortened
 from tracer.formats.source import Bytes
 from tracer.ir.errors import InputError
 from tracer.ir.types import Declared, DeclaredDim, Interval
@@ -31,15 +33,24 @@ _DTYPES = {
     "string": "string",
 }
 _TEXT_ATTRIBUTES = frozenset({"variable_id", "equation", "id"})
-_INTEGER = re.compile(r"\s*[-+]?\d{1,20}\s*")
+_MOST_DIGITS = 20
+_INTEGER = re.compile(rf"\s*[-+]?\d{{1,{_MOST_DIGITS}}}\s*")
 _FLOAT = re.compile(r"\s*[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|nan)\s*", re.IGNORECASE)
 _LAYER = rb'<layer\s(?=[^<>]*?\btype="(?P<type>[^"<]*)")(?:[^<>]*?\bname="(?P<name>[^"<]*)")?'
 _NAME_SEPARATOR = re.compile(r"(?<!\\),")
 
 
 def parse(data: Bytes) -> Element:
-    """The <net> element. A file that declares entities is refused before any is expanded."""
+    """The <net> element, in which layers may be shortened as in the module `repeats`."""
     check_tree_size(len(data), "the OpenVINO XML")
+    if short := shortened(data):
+        with suppress(InputError):  # the message must give a line of the file itself
+            return _net(short)
+    return _net(data)
+
+
+def _net(data: Bytes) -> Element:
+    """A file that declares entities is refused before any is expanded."""
     builder = TreeBuilder()
     holder = builder.start("document", {})
     parser = expat.ParserCreate()
@@ -85,6 +96,14 @@ def integer(element: Element, name: str, default: int | None = None) -> int:
     return int(text)
 
 
+def integers(elements: list[Element], name: str) -> list[int]:
+    """The `integer` of each element. Plain digits, as nearly all files have, are read at once."""
+    texts = [element.get(name) or "?" for element in elements]
+    if "".join(texts).isdecimal() and max(map(len, texts)) <= _MOST_DIGITS:
+        return list(map(int, texts))
+    return [integer(element, name) for element in elements]
+
+
 def dtype(text: str | None) -> str | None:
     """None for "dynamic", "UNSPECIFIED" and "MIXED"."""
     return _DTYPES.get((text or "").strip().lower())
@@ -125,6 +144,8 @@ def port_type(port: Element, precision: str | None) -> Declared:
 def tensor_names(text: str | None) -> tuple[str, ...]:
     if not text:
         return ()
+    if "," not in text:
+        return (text,)
     return tuple(name.replace("\\,", ",") for name in _NAME_SEPARATOR.split(text) if name)
 
 

@@ -24,10 +24,15 @@ _NUMBERS = {"mean_values": "mean", "scale_values": "standard deviation", "pad_va
 _THRESHOLDS = {"confidence_threshold": "score threshold", "iou_threshold": "iou_threshold"}
 
 
-def origin_of(name: str, layer: Element, data: Element) -> Origin | Callable[[], Origin]:
+def fused_names(layer: Element, data: Element) -> str:
+    """The names of the source model's ops that the layer stands for, with commas between them."""
     fused = data.get("originalLayersNames", "")  # before version 10
     if (info := layer.find("rt_info")) is not None:
         fused = next((one.get("value", "") for one in info if _key(one) == "fused_names"), fused)
+    return fused
+
+
+def origin_of(name: str, fused: str) -> Origin | Callable[[], Origin]:
     return partial(_origin, name, fused) if fused or name[0] in "/_" else NO_ORIGIN
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from tracer.formats.limits import check_rank
 from tracer.formats.openvino.document import integer
+from tracer.formats.openvino.repeats import OWN
 from tracer.formats.source import Source
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.dtypes import bit_width
@@ -16,56 +17,73 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Notice
 
 
+class StoredTensor(NamedTuple):
+    """Where a tensor is in the .bin, and its type."""
+
+    offset: int | None  # None: each layer of this kind has its own
+    size: int  # the bytes that the file sets aside for it
+    byte_count: int  # those that its elements take
+    dtype: str
+    shape: tuple[int, ...]
+
+
+def stored_tensor(place: Element, dtype: str, shape: tuple[int, ...] | None) -> StoredTensor:
+    """With no shape, it is a vector of all that the place holds."""
+    offset = None if place.get("offset") == OWN else integer(place, "offset")
+    if (size := integer(place, "size")) < 0:
+        raise InputError(f"a constant has the size {size}")
+    if shape is None:
+        shape = (size * 8 // (bit_width(dtype) or 8),)
+    check_rank(shape)
+    if size < (byte_count := Constant(dtype, shape, b"").byte_count):
+        raise InputError(f"{size:,} bytes are too few for {dtype} of shape {shape}")
+    return StoredTensor(offset, size, byte_count, dtype, shape)
+
+
 class OpenVinoWeights:
-    def __init__(self, source: Source, net: Element) -> None:
+    """Makes the constants, and gives them their bytes once it knows how many the model needs."""
+
+    def __init__(self) -> None:
         self.files: tuple[str, ...] = ()
         self.missing: tuple[str, ...] = ()
         self.notices: tuple[Notice, ...] = ()
-        self._bytes: memoryview | Absent = memoryview(b"")
-        self._made: dict[object, Constant] = {}
-        if needed := max((_span(place)[1] for place in _places(net)), default=0):
-            self._open(source, needed)
+        self._constants: dict[tuple[int, int, int, str, tuple[int, ...]], Constant] = {}
 
-    def _open(self, source: Source, needed: int) -> None:
+    def constant(self, tensor: StoredTensor, layer: Element) -> Constant:
+        """Equal tensors are stored once. They share one object, which says so without the bytes."""
+        offset, size, byte_count, dtype, shape = tensor
+        if offset is None:
+            offset = integer(layer, "offset")
+        if offset < 0:
+            raise InputError(f"a constant has the offset {offset}")
+        made = Constant(dtype, shape, b"", dtype == "uint1")
+        return self._constants.setdefault((offset, size, byte_count, dtype, shape), made)
+
+    def load(self, source: Source) -> None:
+        needed = max([key[0] + key[1] for key in self._constants], default=0)
+        data = self._open(source, needed) if needed else memoryview(b"")
+        for (offset, size, byte_count, dtype, shape), constant in self._constants.items():
+            if 0 in shape:
+                continue
+            if isinstance(data, Absent):
+                constant.payload = data
+            elif dtype == "string":
+                constant.payload = _strings(data[offset : offset + size], constant.size)
+            else:
+                constant.payload = data[offset : offset + byte_count]
+
+    def _open(self, source: Source, needed: int) -> memoryview | Absent:
         name = source.namesake(".bin")
         self.files = (name,)
         data = source.beside(name)
         if not isinstance(data, str):
             if len(data) >= needed:
-                self._bytes = memoryview(data)
-                return
+                return memoryview(data)
             data = f"has {len(data):,} bytes where the model needs {needed:,}"
-        self._bytes, self.missing = Absent(name), self.files
+        self.missing = self.files
         message = f"{name} {data}, so the values of the constants are unknown"
         self.notices = (Notice("missing-weights", "warning", message),)
-
-    def constant(self, place: Element, dtype: str, shape: tuple[int, ...] | None) -> Constant:
-        """The tensor at a place's offset. With no shape, a vector of all that the place holds.
-
-        Equal tensors are stored once. They share one object, which says so even without the bytes.
-        """
-        key = (*_span(place), dtype, shape)
-        if key not in self._made:
-            self._made[key] = self._tensor(*key)
-        return self._made[key]
-
-    def _tensor(self, start: int, end: int, dtype: str, shape: tuple[int, ...] | None) -> Constant:
-        if shape is None:
-            shape = ((end - start) * 8 // (bit_width(dtype) or 8),)
-        check_rank(shape)
-        constant = Constant(dtype, shape, b"", high_first=dtype == "uint1")
-        if end - start < constant.byte_count:
-            raise InputError(f"{end - start:,} bytes are too few for {dtype} of shape {shape}")
-        data = self._bytes
-        if not constant.size:
-            return constant
-        if isinstance(data, Absent):
-            constant.payload = data
-        elif dtype == "string":
-            constant.payload = _strings(data[start:end], constant.size)
-        else:
-            constant.payload = data[start : start + constant.byte_count]
-        return constant
+        return Absent(name)
 
 
 def blobs(layer: Element) -> list[Element]:
@@ -74,20 +92,6 @@ def blobs(layer: Element) -> list[Element]:
     if holder is not None:
         return list(holder)
     return [child for child in layer if child.tag in ("weights", "biases")]
-
-
-def _places(net: Element) -> Iterator[Element]:
-    for layer in net.iter("layer"):
-        yield from blobs(layer)
-        if layer.get("type") in ("Const", "Constant"):
-            yield from (data for data in layer.findall("data") if "offset" in data.attrib)
-
-
-def _span(place: Element) -> tuple[int, int]:
-    offset, size = integer(place, "offset"), integer(place, "size")
-    if offset < 0 or size < 0:
-        raise InputError(f"a constant has the offset {offset} and the size {size}")
-    return offset, offset + size
 
 
 def _strings(data: memoryview, count: int) -> list[bytes]:
