@@ -70,7 +70,7 @@ def stablehlo(path: Path, count: int, is_dynamic: bool = False, seed: int = 0) -
         return x + image.reshape(x.shape)
 
     def model(x: Any) -> Any:
-        for index, block in enumerate(blocks(count // (104 if is_dynamic else 71), seed)):
+        for index, block in enumerate(blocks(count // (115 if is_dynamic else 74), seed)):
             with jax.named_scope(f"block_{index}"):
                 x = x if x.shape[-1] == block.width else dense(x, block.width)
                 x = (attention if block.is_attention else convolution)(x, block)
@@ -79,6 +79,10 @@ def stablehlo(path: Path, count: int, is_dynamic: bool = False, seed: int = 0) -
     (batch,) = jax.export.symbolic_shape("b") if is_dynamic else (2,)
     tokens = jax.ShapeDtypeStruct((batch, _SIDE * _SIDE, 3), np.float32)
     path.write_text(jax.export.export(jax.jit(model))(tokens).mlir_module())
+
+
+def dynamic_stablehlo(path: Path, count: int) -> None:
+    stablehlo(path, count, is_dynamic=True)
 
 
 def openvino(path: Path, count: int, seed: int = 0) -> None:
@@ -136,7 +140,7 @@ def openvino(path: Path, count: int, seed: int = 0) -> None:
     names: list[str] = []
     x = source = ops.parameter([-1, _SIDE * _SIDE, 3], np.float32, name="tokens")
     width = 3
-    for index, block in enumerate(blocks(count // 51, seed)):  # noqa: B007 (`named` reads it)
+    for index, block in enumerate(blocks(count // 53, seed)):  # noqa: B007 (`named` reads it)
         x, width = x if width == block.width else dense(x, block.width), block.width
         x = (attention if block.is_attention else convolution)(x, block)
     ov.save_model(ov.Model([x], [source]), path)

@@ -63,8 +63,29 @@ LOADERS = [
             "TFLite, varied convolutions in int8": "mobile_models.tflite_int8",
         },
     ),
-    Loader("jaxlib", JAXLIB, 2, 1, ".mlir", {"StableHLO, a chain": "chains.mlir"}),
-    Loader("OpenVINO", OPENVINO, 1, 0.5, ".xml", {"OpenVINO, a chain": "chains.openvino"}),
+    Loader(
+        "jaxlib",
+        JAXLIB,
+        2,
+        1,
+        ".mlir",
+        {
+            "StableHLO, a chain": "chains.mlir",
+            "StableHLO, from JAX": "exported_models.stablehlo",
+            "StableHLO, from JAX with a free batch size": "exported_models.dynamic_stablehlo",
+        },
+    ),
+    Loader(
+        "OpenVINO",
+        OPENVINO,
+        1,
+        0.5,
+        ".xml",
+        {
+            "OpenVINO, a chain": "chains.openvino",
+            "OpenVINO, from save_model": "exported_models.openvino",
+        },
+    ),
 ]
 
 

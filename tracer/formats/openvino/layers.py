@@ -143,13 +143,13 @@ class _LayersReader:
         starts, start_ports, ends, end_ports = [
             integers(edges, name) for name in ("from-layer", "from-port", "to-layer", "to-port")
         ]
+        if missing := set(ends).difference(self._nodes):
+            raise InputError(f"an edge leads to layer {min(missing)}, which does not exist")
         try:
             values = list(map(self._results.__getitem__, zip(starts, start_ports)))
         except KeyError as error:
             layer, port = error.args[0]
             raise InputError(f"an edge leaves layer {layer} by port {port}: no such port") from None
-        if missing := set(ends).difference(self._nodes):
-            raise InputError(f"an edge leads to layer {min(missing)}, which does not exist")
         return dict(zip(zip(ends, end_ports), values)), all(map(lt, starts, ends))
 
     def _add_output(self, number: int, value: Value, result: Element) -> None:
