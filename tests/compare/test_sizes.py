@@ -72,3 +72,18 @@ def test_sound_that_strides_wear_down(tmp_path):
     pair = Pair(tmp_path, text.format(SQUARE), text.format(PROBED), weights(w=(3, 1, 400)))
     size = pair.diff().to_json()["sizes"][0]["T"]
     assert outputs(pair.paths[0], [np.ones((1, 1, size), "float32")])[0].shape[-1] == 2
+
+
+@pytest.mark.parametrize("height", [64, 65536])
+def test_another_height_is_not_taken_for_the_batch(tmp_path, height):
+    text = "g (float[N, {}, 32, 3] x) => (float y) {{ y = Relu(x) }}"
+    found = Pair(tmp_path, text.format(32), text.format(height)).diff().to_json()
+    assert found["inputs"][0]["permutation"] is None
+    assert [one["kind"] for one in found["differences"]] == ["input-shape"]
+
+
+def test_a_batch_that_moved_is_followed(tmp_path):
+    before = "g (float[N, 5, 3] x) => (float y) { y = Relu(x) }"
+    after = "g (float[T, 1, 3] x) => (float y) { t = Transpose<perm = [1, 0, 2]>(x) y = Relu(t) }"
+    found = Pair(tmp_path, before, after).diff().to_json()
+    assert (found["verdict"], found["inputs"][0]["permutation"]) == ("same", [1, 0, 2])

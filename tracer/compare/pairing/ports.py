@@ -180,14 +180,25 @@ def layouts(before: Shape | None, after: Shape | None) -> list[tuple[int, Axes]]
         for order in (*usual, *others):
             pairs = [(before[i], after[j]) for i, j in zip(order, theirs)]
             kinds = [(isinstance(a, int), isinstance(b, int), a == b) for a, b in pairs]
-            misfits = kinds.count((True, True, False))
-            loose = sum(a != b for a, b, _ in kinds) + sum(longer[axis] != 1 for axis in dropped)
             axes = tuple([dict(zip(theirs, order)).get(axis) for axis in range(len(after))])
+            misfits = kinds.count((True, True, False)) + _swaps_batch(before, after, axes)
+            loose = sum(a != b for a, b, _ in kinds) + sum(longer[axis] != 1 for axis in dropped)
             ranked.append(((misfits, order not in usual, loose, len(ranked)), axes))
     best: dict[Axes, int] = {}
     for key, axes in sorted(ranked):
         best.setdefault(axes, key[0])
     return [(misfits, axes) for axes, misfits in best.items()]
+
+
+def _swaps_batch(before: Shape, after: Shape, axes: Axes) -> bool:
+    """Whether both shapes start with a dynamic axis, and each is paired with a long fixed one.
+
+    (N, 32, 32, 3) fits (N, 64, 32, 3) in that way, at a batch of 64. But the heights differ.
+    """
+    if 0 not in axes or axes[0] is None or isinstance(before[0], int) or isinstance(after[0], int):
+        return False
+    partners = after[axes.index(0)], before[axes[0]]
+    return all(isinstance(size, int) and size > 1 for size in partners)
 
 
 def fits(before: Fact, after: Fact) -> bool:
