@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice, permutations
 from math import prod
+from operator import itemgetter
 from typing import TypeAlias
 
 import numpy as np
@@ -98,10 +99,35 @@ def closest(before: Array, after: Array, most: int = 1) -> list[tuple[float, Arr
     if not before.size:
         return [(0, as_is(before.shape, after.shape))]
     ways, places, sources = _samples(before.shape, after.shape)
-    ours, theirs = before.flat[sources] * np.ones(1), after.flat[places] * np.ones(1)
+    gaps = _gaps(before.flat[sources], after.flat[places])
+    return sorted(zip(gaps, ways), key=itemgetter(0))[:most]
+
+
+def closest_of_each(
+    candidates: Iterable[tuple[int, Array]], after: Array
+) -> list[tuple[int, float, Arrangement]]:
+    """As `closest`, for some numbered tensors at once. It stops at the first that is equal."""
+    tried, rows = [], []
+    for number, before in candidates:
+        if not before.size:
+            return [(number, 0, as_is(before.shape, after.shape))]
+        ways, places, sources = _samples(before.shape, after.shape)
+        tried.append((number, ways))
+        rows.append(before.flat[sources])
+        if len(rows) == 1:
+            theirs = after.flat[places]  # the places depend only on the size
+        if (rows[-1] == theirs).all(1).any():
+            break
+    gaps = iter(_gaps(np.concatenate(rows), theirs) if rows else ())
+    return [
+        (at, *min([(next(gaps), way) for way in ways], key=itemgetter(0))) for at, ways in tried
+    ]
+
+
+def _gaps(rows: Array, sample: Array) -> list[float]:
+    """The mean relative difference of each row from a sample. NaN counts as unrelated."""
+    ours, theirs = rows * np.ones(1), sample * np.ones(1)
     with np.errstate(all="ignore"):
-        gaps = np.minimum(abs(ours - theirs) / (abs(ours) + abs(theirs)) * 1.4, 1.0)
+        gaps = np.fmin(abs(ours - theirs) / (abs(ours) + abs(theirs)) * 1.4, 1.0)
     gaps[ours == theirs] = 0
-    gaps[np.isnan(gaps)] = 1
-    means = gaps.mean(1)
-    return [(float(means[at]), ways[at]) for at in np.argsort(means, kind="stable")[:most]]
+    return [*map(float, gaps.mean(1))]

@@ -17,7 +17,8 @@ def spread(size: int, most: int) -> Array:
 
 def typical(array: Array) -> float:
     """The size of an ordinary element. Masks and dead units do not sway it."""
-    some = abs(array.flat[spread(array.size, 509)] * np.ones(1))
+    flat = array.reshape(-1) if array.flags.c_contiguous else array.flat  # `flat` is slow
+    some = abs(flat[spread(array.size, 509)] * np.ones(1))
     some = np.sort(some[(some > 0) & (some < NO_LIMIT)])
     return float(some[len(some) * 2 // 5]) if len(some) else 0.0
 

@@ -32,6 +32,7 @@ _ALIKE = 0.95  # median |cosine|: int4 weights stay above this, and unrelated on
 _MARGIN = 0.1  # over the runner-up
 _MOST_RIVALS = 64
 _MOST_SCORES = 1 << 20
+_LOOKUPS = Gather | GatherElements | GatherND | GatherSlabs
 
 
 class Anchors:
@@ -83,7 +84,8 @@ def _is_opaque(flow: DataFlow, op: Step) -> bool:
     meaning = op.meaning
     if meaning.varies or not meaning.has_values:
         return True
-    if _suppresses(meaning) or any(ref in flow.reading.shaped for ref in op.results):
+    shaped = flow.reading.shaped
+    if _suppresses(meaning) or (shaped and any(ref in shaped for ref in op.results)):
         return True
     results = () if isinstance(meaning, WholeSelection) else op.results
     tensors = [*[ref for ref in op.operands if ref in flow.data], *results]
@@ -92,14 +94,13 @@ def _is_opaque(flow: DataFlow, op: Step) -> bool:
     if isinstance(meaning, WriteCache) and len(op.operands) > 3:
         return True  # a probe of a mask would not give it the length that the cache has
     # A probe would reach only some of a constant that data indexes.
-    is_lookup = isinstance(meaning, Gather | GatherElements | GatherND | GatherSlabs)
-    return is_lookup and op.operands[0] not in flow.data
+    return isinstance(meaning, _LOOKUPS) and op.operands[0] not in flow.data
 
 
 def _suppresses(meaning: Meaning) -> bool:
     """A probe seldom has boxes whose overlap tells two thresholds apart."""
     is_named = isinstance(meaning, ShapeOnly) and meaning.name == "CombinedNonMaxSuppression"
-    return is_named or isinstance(meaning, NonMaxSuppression | DetectionPostProcess)
+    return is_named or isinstance(meaning, (NonMaxSuppression, DetectionPostProcess))
 
 
 def paired(

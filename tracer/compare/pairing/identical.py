@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from ctypes import c_float
-from dataclasses import is_dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from tracer import dims
@@ -30,6 +30,7 @@ _ATOMS = frozenset({int, str, bool, bytes, type(None)})
 _BY_OPERANDS = Control | Variable | ReadState | WriteState | Initialize | Table | FillTable
 # What readers add to say which operand is which. Other names with a `_` are a framework's notes.
 _OPERAND_NAMES = frozenset({"_operands", "_parameters", "_weights", "_outs"})
+_WITH_NOTES = PlainAttention | RotaryByTable  # some of their fields do not change their values
 STATED = Stated | Opaque | _BY_OPERANDS
 
 
@@ -76,7 +77,7 @@ class Keys:
 def meaning_key(trace: Trace, op: Step) -> Hashable:
     """All that decides an op's results, other than its operands."""
     meaning, visit, node = op.meaning, op.site, op.site.node
-    if isinstance(meaning, PlainAttention | RotaryByTable):
+    if isinstance(meaning, _WITH_NOTES):
         return plain(meaning.essence()), unread(visit)
     if isinstance(meaning, ShapeOnly):
         meaning = replace(meaning, attributes=without_bodies(trace.model, meaning.attributes))
@@ -168,7 +169,7 @@ def plain(value: Any) -> Hashable:
     if kind is float:
         return c_float(value).value if value == value else "nan"  # formats store either width
     if kind in (tuple, list, range):
-        return tuple([one if type(one) is int else plain(one) for one in value])
+        return tuple([one if type(one) in _ATOMS else plain(one) for one in value])
     if kind is Constant:
         payload = value.load()
         if isinstance(payload, bytes | memoryview):
@@ -183,16 +184,18 @@ def plain(value: Any) -> Hashable:
         own = dict.fromkeys(
             one for one in dims.symbols(value) if one.cause.kind is not CauseKind.INPUT
         )
+        if not own:
+            return value
         renamed = {str(name): dims.symbol(f"_{at}", name.cause, 0) for at, name in enumerate(own)}
         return dims.substitute(value, renamed)
-    if isinstance(value, Mapping):
-        return tuple(sorted([(str(k), plain(one)) for k, one in value.items()], key=lambda x: x[0]))
     if kind is Sizes:
         return plain(value.fact), tuple([source[1:] for source in value.sources])
     if kind is Cause:  # its site leads to the whole trace
         return value.kind.name  # type: ignore[no-any-return]
     if kind is Graph or callable(value):
         return None
-    if is_dataclass(value):
-        return kind.__name__, *[plain(getattr(value, name)) for name in kind.__dataclass_fields__]
+    if (names := getattr(kind, "__dataclass_fields__", None)) is not None:
+        return kind.__name__, plain([getattr(value, name) for name in names])
+    if isinstance(value, Mapping):
+        return tuple(sorted([(str(k), plain(one)) for k, one in value.items()], key=lambda x: x[0]))
     return bytes(value) if kind is memoryview else repr(value)

@@ -174,8 +174,7 @@ class ConePair:
             return excess if excess.max() > 0 else None
 
         def in_float64(shake: Shake | None) -> Arrays | None:
-            wide = {ref: _widened(array, shake) for ref, array in leaves.items()}
-            made = self.replayed(wide, shake, is_aimed)
+            made = self.replayed(_widened(leaves, shake), shake, is_aimed)
             return made and _read(question, made)
 
         if (excess := excess_in(ours, theirs)) is None or is_excused():
@@ -217,11 +216,18 @@ def _offset(array: Array) -> float:
     return (low + high) / 2 if 0 < high - low < abs(low) / 10 else 0
 
 
-def _widened(array: Array | None, shake: Shake | None) -> Array | None:
-    if array is None or array.dtype.kind not in "fc":
-        return array
-    wide = array.astype(np.result_type(array, np.float64))
-    return shake.nudged(wide) if shake else wide
+def _widened(leaves: Leaves, shake: Shake | None) -> Leaves:
+    """The leaves in float64, with their last digits moved if there is a `shake`."""
+    known = [(ref, array) for ref, array in leaves.items() if array is not None]
+    reals = {ref: array for ref, array in known if array.dtype.kind == "f"}
+    wide = {ref: array.astype(np.complex128) for ref, array in known if array.dtype.kind == "c"}
+    # All in one array, since a wide graph has thousands of small leaves.
+    whole = np.concatenate([np.zeros(0), *[array.ravel() for array in reals.values()]])
+    whole, start = shake.nudged(whole) if shake else whole, 0
+    for ref, array in reals.items():
+        wide[ref] = whole[start : start + array.size].reshape(array.shape)
+        start += array.size
+    return {**leaves, **wide}
 
 
 def _read(question: Question, arrays: Arrays) -> Arrays:

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import TypeAlias
 
-from tracer.compare.arrays.arrangements import closest
+from tracer.compare.arrays.arrangements import closest, closest_of_each
 from tracer.compare.probing.equality import EqualityTester
 from tracer.compare.probing.questions import Question, TensorLink
 from tracer.compare.record import Arrangement, Match
 from tracer.compare.regions.ledger import Ledger, LedgerEntry
 from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.op_kinds import function_of, is_affine, is_clamp_within
+from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref, Step
 
 _NEAR = 0.1  # on a sample; what is further apart is not worth a full comparison
 _BITS = 1024  # sources beyond so many share their bits, which only widens a search
 _WINDOW = 24  # candidates on either side of the last match, in a long run of equal sizes
+
+# How far it is off on a sample, its place among those offered, and its arrangement.
+_Candidate: TypeAlias = tuple[float, int, Arrangement]
 
 
 class Matcher:
@@ -49,7 +55,9 @@ class Matcher:
         """Matches what can be, of all that the two tensors are made from."""
         judge, support = self.judge, self.support
         for side, top in ((judge.before, before), (judge.after, after)):
-            for op in side.cone(top, support.__contains__).ops if top else ():
+            if top is None or top in support:
+                continue
+            for op in side.cone(top, support.__contains__).ops:
                 bits = 0
                 for ref in op.operands:
                     bits |= support.get(ref, 0)
@@ -90,21 +98,33 @@ class Matcher:
             return False
         if theirs.dtype == bool and not theirs.any():
             return False  # a test for NaN is equal whatever it reads, and would claim all of that
-        ranked = []
-        for place in range(max(cursor - _WINDOW, 0), min(cursor + _WINDOW, len(offered))):
-            if (ours := judge.before.value(offered[place])) is not None:
-                ((gap, way),) = closest(ours, theirs)
-                is_taken = offered[place] in judge.before.cuts
-                ranked += [(round(gap, 4), is_taken, place, way)] if gap < _NEAR else []
-                if not gap and not is_taken:
-                    break
-        for _, _, place, way in sorted(ranked)[:3]:
+        places = range(max(cursor - _WINDOW, 0), min(cursor + _WINDOW, len(offered)))
+        for _, place, way in islice(self._ranked(offered, places, theirs), 3):
             other = offered[place]
             if judge.answer(Question(other, ref, way.apply, is_inner=True)).status == "same":
                 self._cursors[key] = place
                 self.accept(other, ref, way)
                 return True
         return False
+
+    def _ranked(self, offered: Sequence[Ref], places: range, theirs: Array) -> Iterator[_Candidate]:
+        """Before's tensors that are near to an array on a sample, the nearest first.
+
+        Of equally near ones, those without a match come first. The first of these is nearly
+        always right, so the ones that have a match are only looked at if it is not.
+        """
+        before = self.judge.before
+
+        def near(some: Iterable[int]) -> list[_Candidate]:
+            arrays = ((place, before.value(offered[place])) for place in some)
+            found = closest_of_each(((at, one) for at, one in arrays if one is not None), theirs)
+            return [(round(gap, 4), at, way) for at, gap, way in found if gap < _NEAR]
+
+        free = near([place for place in places if offered[place] not in before.cuts])
+        yield from (one for one in free if not one[0])
+        end = free[-1][1] if free and not free[-1][0] else places.stop
+        matched = near([at for at in range(places.start, end) if offered[at] in before.cuts])
+        yield from sorted([one for one in free if one[0]] + matched, key=lambda one: one[0])
 
     def accept(self, before: Ref, after: Ref, way: Arrangement | None) -> LedgerEntry:
         piece = self.claim(before, after)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 
 import numpy as np
@@ -120,6 +120,7 @@ class DifferenceSearch:
                 self.conditions.append(FiniteValues(ref if ref in flows[0].inputs else None))
         return self._doubt(question, pair.tolerance * size)
 
+    @cached_property
     def _suspects(self) -> list[AimedValue]:
         targets = self._aims.targets(self._pair.has_half, is_guarded=False)
         return [one for one in targets if one.is_suspect and one.is_needed]
@@ -129,7 +130,7 @@ class DifferenceSearch:
         roots, floats = self._roots, [ref for ref, one in self._domains.items() if one is None]
         is_cheap = MOST_RUNS * work_of([*roots.ops, *self._pair.ops]) < _STEERING_WORK
         left = _MOST_STEERED if is_cheap else 0
-        for target in filter(self._trials.has_met, self._suspects()) if floats else ():
+        for target in filter(self._trials.has_met, self._suspects) if floats else ():
             if target.ref.fact.dtype not in FLOATS:
                 continue
             root, value = self._aims.root_value(target) or (floats[0], None)
@@ -160,7 +161,7 @@ class DifferenceSearch:
     def _doubt(self, question: Question, floor: float) -> EqualityResult | None:
         """Like ops with unequal numbers part on a value that was neither reached nor ruled out."""
         pair = self._pair
-        if not all(map(self._trials.has_met, self._suspects())):
+        if not all(map(self._trials.has_met, self._suspects)):
             return EqualityResult("undecided", rare=RareInput("untried"))
         for target in self._unreached:
             leaves = self._roots.leaves_on({}, is_strict=True)
@@ -180,7 +181,7 @@ class DifferenceSearch:
     def other_leaves(self, ladder: Sequence[float]) -> Iterator[Leaves]:
         """At some scales, and at each number that only one side has."""
         rescaled = self._rescaled([(scale, 0) for scale in ladder])
-        for trial in chain(rescaled, self._trials.aimed(self._aims, self._suspects())):
+        for trial in chain(rescaled, self._trials.aimed(self._aims, self._suspects)):
             values = self._roots.within_bounds(trial.values) or trial.values
             yield self._roots.leaves_on(values, is_strict=False)
 

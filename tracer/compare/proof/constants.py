@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from math import isfinite, sin
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,8 @@ from tracer.steps.record import Ref, Step
 
 _UNRELATED = 1.2  # random rows of one length are 1.41 times that apart; rounding to 0 makes it 1
 _FEWEST_SAMPLED = 64
-_SIGNATURE = np.sin(np.arange(1, 17) ** 2)  # any numbers without a pattern
+_FEW_BYTES = 1 << 14  # up to this many, a copy is quicker than a call of NumPy
+_SIGNATURE = [sin(n * n) for n in range(1, 17)]  # any numbers without a pattern
 
 
 class Compared(NamedTuple):
@@ -69,8 +71,8 @@ class ConstantPairs:
         array = first_rows(self.sides[side], ref).array
         if array is None or array.dtype.kind not in "fiu":
             return 0
-        some = np.nan_to_num(array.flat[: len(_SIGNATURE)].astype(float))
-        return float(some @ _SIGNATURE[: len(some)])
+        some = array.flat[: len(_SIGNATURE)].tolist()
+        return float(sum([x * weight for x, weight in zip(some, _SIGNATURE) if isfinite(x)]))
 
     def _closeness(self, *pair: Ref) -> Closeness | None:
         if (pair[0].fact.size or 0) <= SLAB:
@@ -82,6 +84,8 @@ class ConstantPairs:
 
     def _are_copies(self, *goal: Ref) -> bool:
         """The same steps on the same bytes. Nothing need be decoded to see that."""
+        if goal[0].constant and goal[1].constant:
+            return self._have_equal_bytes(goal[0], goal[1])
         pending = [(goal[0], goal[1])]
         met = {*pending}
         for pair in pending:
@@ -90,22 +94,24 @@ class ConstantPairs:
                 for side, ref in zip(self.sides, pair)
             )
             if ours is None and theirs is None:
-                if pair not in self._copies:
-                    self._copies[pair] = _have_equal_bytes(*pair)
-                if not self._copies[pair]:
+                if not self._have_equal_bytes(*pair):
                     return False
                 continue
             if ours is None or theirs is None or pair[0].fact.shape != pair[1].fact.shape:
                 return False
-            forms = [
-                (plain(step.meaning), len(step.operands), step.results.index(ref))
-                for step, ref in zip((ours, theirs), pair)
-            ]
-            if forms[0] != forms[1]:
+            if ours.results.index(pair[0]) != theirs.results.index(pair[1]):
+                return False
+            is_same = plain(ours.meaning) == plain(theirs.meaning)
+            if not is_same or len(ours.operands) != len(theirs.operands):
                 return False
             pending += [one for one in zip(ours.operands, theirs.operands) if one not in met]
             met.update(zip(ours.operands, theirs.operands))
         return True
+
+    def _have_equal_bytes(self, ours: Ref, theirs: Ref) -> bool:
+        if (ours, theirs) not in self._copies:
+            self._copies[ours, theirs] = _have_equal_bytes(ours, theirs)
+        return self._copies[ours, theirs]
 
 
 def _start_apart(ours: Array, theirs: Array) -> bool:
@@ -131,6 +137,8 @@ def _have_equal_bytes(ours: Ref, theirs: Ref) -> bool:
         return False
     if not (old and isinstance(old, bytes | memoryview) and isinstance(new, bytes | memoryview)):
         return plain(left) == plain(right)
+    if len(old) <= _FEW_BYTES:
+        return bytes(old) == bytes(new)
     first, second = np.frombuffer(old, np.uint8), np.frombuffer(new, np.uint8)
     for start in range(0, len(first) if len(first) == len(second) else 0, 4 * SLAB):
         stop = start + 4 * SLAB

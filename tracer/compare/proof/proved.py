@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -46,6 +47,8 @@ class Proved:
         # For a tensor of either flow: its representative, and how it is a view of that.
         self._views: dict[Ref, tuple[Ref, Digits | None]] = {}
         self._sized: dict[Ref, Ref] = {}
+        self._reshaping = cache(reshaping)  # most tensors have one of a few shapes
+        self._between = cache(_between)
         if any(flow.errors for flow in flows):
             return
         for trace, flow in zip(proof.traces, flows):
@@ -70,7 +73,7 @@ class Proved:
         ours, theirs = self._views[before][1], self._views[after][1]
         if ours is None or theirs is None:
             return Match(before, after, None) if ours is theirs else None
-        way = _between(ours, theirs)
+        way = self._between(ours, theirs)
         return Match(before, after, way) if way else None
 
     def _viewed(
@@ -108,7 +111,7 @@ class Proved:
                 continue
             ours, theirs = self._layer(spelt, twins, 0, twin), self._layer(spelt, twins, 1, step)
             if ours and theirs:
-                way = ours[1] and theirs[1] and _between(ours[1], theirs[1])
+                way = ours[1] and theirs[1] and self._between(ours[1], theirs[1])
                 found = LayerProof(
                     ours[0], way, step in twins.assumed and step not in self._skipped
                 )
@@ -139,7 +142,7 @@ class Proved:
 
     def _in_numbers(self, view: Digits | None, own: Ref) -> Digits:
         if view is None or view.keeps_order:
-            return reshaping(own.fact.sizes)
+            return self._reshaping(own.fact.shape)
         split = [dims.substitute(size, self._sizes) for size in view.split]
         return digits(split, view.order, own.fact.sizes)
 
@@ -198,9 +201,9 @@ def _counterparts(symbolic: Trace, sized: Trace) -> dict[Ref, Ref]:
         if twin is None:
             continue
         visits[visit] = twin
-        kinds = [[type(step.meaning) for step in one.steps] for one in (visit, twin)]
-        for ours, theirs in zip(visit.steps, twin.steps) if kinds[0] == kinds[1] else ():
-            found.update(zip(ours.results, theirs.results))
+        if [type(one.meaning) for one in visit.steps] == [type(one.meaning) for one in twin.steps]:
+            for ours, theirs in zip(visit.steps, twin.steps):
+                found.update(zip(ours.results, theirs.results))
         for left, right in zip(visit.outputs, twin.outputs):
             if left and right:
                 found.setdefault(left, right)

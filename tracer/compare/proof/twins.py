@@ -11,6 +11,7 @@ from bisect import bisect
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from math import isclose
 
 from tracer.compare.pairing.identical import STATED, meaning_key, plain
@@ -20,6 +21,7 @@ from tracer.compare.steps.op_kinds import COMPARISONS, function_of
 from tracer.compare.steps.unrounded import largest_probe
 from tracer.compare.thresholds import CONSTANT_TOLERANCE, HALF_TOLERANCE
 from tracer.engine.record import Trace
+from tracer.facts.fact import Shape
 from tracer.ir.dtypes import FLOATS, WIDE_INTEGERS
 from tracer.meanings.contract import MatMul
 from tracer.meanings.creation import Range
@@ -34,6 +36,7 @@ from tracer.steps.passes.packing import is_part
 from tracer.steps.record import Ref, Step
 
 _COMMUTING = frozenset({"add", "mul", "max", "min", "and", "or", "xor", "equal", "not_equal"})
+_LAYERS = Conv | ConvTranspose | MatMul | Gather
 _FEW = 4  # candidates that are tried in turn; of more, those with the nearest constants are
 
 
@@ -69,6 +72,7 @@ class Twins:
         self._offered: defaultdict[Hashable, list[Step]] = defaultdict(list)
         self._signatures: dict[Hashable, list[float]] = {}
         self._taken: set[Step] = set()
+        self._shapes = [cache(partial(_stated_sizes, graph)) for graph in graphs]
         for step in graphs[0].steps:
             self._offer(step)
         for step in graphs[1].steps:
@@ -77,15 +81,14 @@ class Twins:
     def _offer(self, step: Step) -> None:
         if self._passes_on(0, step):
             return
-        key, stored = self._key(0, step), self._stored(0, step)
-        is_unique = step.meaning.varies or isinstance(step.meaning, STATED)
-        earlier = () if is_unique else self._offered[key][-_FEW:]
-        copies = (one for one in earlier if _are_copies(self._stored(0, one), stored))
-        is_keyed = not isinstance(step.meaning, Gather | Norm)
-        twin = next((one for one in copies if is_keyed or one.meaning == step.meaning), step)
+        offered, twin = self._offered[self._key(0, step)], step
+        if offered and not (step.meaning.varies or isinstance(step.meaning, STATED)):
+            stored, is_keyed = self._stored(0, step), not isinstance(step.meaning, Gather | Norm)
+            copies = (one for one in offered[-_FEW:] if _are_copies(self._stored(0, one), stored))
+            twin = next((one for one in copies if is_keyed or one.meaning == step.meaning), step)
         self.representative.update(zip(step.results, twin.results))
         if twin is step:
-            self._offered[key].append(step)
+            offered.append(step)
         if twin is step and self._crosses_layers and self.weights(0, step):
             self._offered[self._key(0, step, sees_data=False)].append(step)
 
@@ -109,7 +112,7 @@ class Twins:
 
     def weights(self, side: int, step: Step) -> Ref | None:
         """The constant of a dense layer, a convolution or a table."""
-        if not isinstance(step.meaning, Conv | ConvTranspose | MatMul | Gather):
+        if not isinstance(step.meaning, _LAYERS):
             return None
         weights, data = step.operands[0], step.operands[1]
         if not isinstance(step.meaning, Gather):
@@ -143,7 +146,7 @@ class Twins:
                 operands.append((shape, elements))
             else:
                 operands.append(is_pointwise or ref.fact.shape)
-        shapes = tuple([_stated_sizes(graph, ref) for ref in step.results])
+        shapes = tuple([self._shapes[side](ref.fact.shape) for ref in step.results])
         if type(meaning) is Gather:
             rank = len(step.operands[0].fact.shape or ()) or None
             axis = meaning.axis % rank if rank else meaning.axis
@@ -180,12 +183,12 @@ class Twins:
     def _alike(self, key: Hashable, step: Step, most: int) -> list[Step]:
         """Before's steps with that key and this one's constants. Those without a twin are first."""
         candidates, stored = self._offered.get(key, []), self._stored(1, step)
+        if not candidates:
+            return []
         if stored and len(candidates) > _FEW:
             candidates = self._nearest(key, stored[0])
         is_unique = step.meaning.varies or isinstance(step.meaning, STATED)
-        # A scale or a step that is off by its last digit can pick other elements.
-        is_exact = isinstance(step.meaning, Resize | Range) or (function_of(step) in COMPARISONS)
-        is_exact = is_exact or _is_truncated(self.graphs[1], step)
+        is_exact = bool(stored) and _picks_elements(self.graphs[1], step)
         found: list[Step] = []
         for other in sorted(candidates, key=self._taken.__contains__):
             if len(found) == most or (is_unique and other in self._taken):
@@ -223,9 +226,8 @@ class Twins:
         return [candidates[i] for i in sorted(near, key=lambda i: abs(ordered[i] - number))]
 
 
-def _stated_sizes(graph: StepGraph, ref: Ref) -> Hashable:
+def _stated_sizes(graph: StepGraph, shape: Shape | None) -> Hashable:
     """A size that data decides follows from the operands, however each trace has spelt it."""
-    shape = ref.fact.shape
     return shape and tuple([n if type(n) is int or graph.fixes(n) else None for n in shape])
 
 
@@ -253,8 +255,14 @@ def _only_indexes(graph: StepGraph, ref: Ref) -> bool:
     return {*refs}.isdisjoint(graph.outputs)
 
 
-def _is_truncated(graph: StepGraph, step: Step) -> bool:
-    """Whether a step's floats are cast to an index, as a distance is to its bucket in T5."""
+def _picks_elements(graph: StepGraph, step: Step) -> bool:
+    """Whether a constant that is off in its last digit could make the step pick other elements.
+
+    That is so for a resize, a range and a comparison. It is also so for floats that are then cast
+    to an index, as a distance is cast to its bucket in T5.
+    """
+    if isinstance(step.meaning, Resize | Range) or function_of(step) in COMPARISONS:
+        return True
     if type(step.meaning) is not Pointwise or step.results[0].fact.dtype not in FLOATS:
         return False
     casts = [one.meaning for one in graph.users(step.results[0]) if type(one.meaning) is Cast]

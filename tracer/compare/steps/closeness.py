@@ -74,13 +74,12 @@ class Closeness:
         left, right = np.broadcast_arrays(*np.atleast_1d(ours.array, theirs.array))  # type: ignore[arg-type]
         self.storages = ours.storage or self.storages[0], theirs.storage or self.storages[1]
         errors = [one.error for one in (ours, theirs) if one.error is not None]
-        if len(errors) != 1 and np.array_equal(left, right):
+        if len(errors) != 1 and _are_identical(left, right):
             return None
         if left.dtype.kind not in "fc" and right.dtype.kind not in "fc":
             return self._counted(left != right, False)
-        if (
-            left.flags.c_contiguous != right.flags.c_contiguous
-        ):  # transposed once, and not each time
+        if left.flags.c_contiguous != right.flags.c_contiguous:
+            # One is a transposed view. Copy it once here, or each later step would be slow.
             left, right = np.ascontiguousarray(left), np.ascontiguousarray(right)
         if is_recoded := len(errors) == 2 and have_same_codes(ours, theirs):
             errors = []
@@ -89,11 +88,18 @@ class Closeness:
         if floor is None:
             floor = self.tolerance * typical(left) if left.size > 1 else 0
         wide = np.result_type(left, right, np.float32)
-        gaps, sizes = abs(np.subtract(left, right, dtype=wide)), abs(left.astype(wide, copy=False))
-        self._measure(gaps, sizes, errors)
-        half = sum(errors) * np.float32(thresholds.HALF_STEP)
-        allowed = sizes * (self.tolerance + ours.share + theirs.share)
-        allowed += half + floor + sum([e for e in (ours.slack, theirs.slack) if e is not None])
+        numbers, gaps = left.astype(wide, copy=False), np.subtract(left, right, dtype=wide)
+        if wide.kind == "c":
+            numbers, gaps = abs(numbers), abs(gaps)
+        # In place, here and below: to make an array costs about as much as to fill it.
+        self._measure(np.abs(gaps, out=gaps), numbers, errors)
+        slack = sum([one.slack for one in (ours, theirs) if one.slack is not None])
+        absolute = sum(errors) * np.float32(thresholds.HALF_STEP) + floor + slack
+        if (errors or not (ours.share or theirs.share)) and (gaps < absolute).all():
+            return None
+        allowed = abs(numbers)
+        allowed *= self.tolerance + ours.share + theirs.share
+        allowed += absolute
         if (is_near := gaps < allowed).all():
             return None
         at = np.unravel_index(np.flatnonzero(~is_near), gaps.shape)
@@ -117,12 +123,12 @@ class Closeness:
         """For numbers of up to `peak` that all have the code of 0."""
         self.step, self.peak = max(self.step, 2 * float(np.max(wiped.error))), max(self.peak, peak)
 
-    def _measure(self, gaps: Array, sizes: Array, errors: list[Any]) -> None:
-        noise, power = (float(np.dot(flat := one.ravel("K"), flat)) for one in (gaps, sizes))
+    def _measure(self, gaps: Array, numbers: Array, errors: list[Any]) -> None:
+        noise, power = (float(np.dot(flat := one.ravel("K"), flat)) for one in (gaps, numbers))
         if np.isfinite(noise + power):
             self._noise, self._power = self._noise + noise, self._power + power
         if errors:
-            self.peak = max(self.peak, float(sizes.max()))
+            self.peak = max(self.peak, float(numbers.max()), -float(numbers.min()))
         for error in errors:
             if 2 * np.max(error) * thresholds.FEWEST_STEPS > self.peak:
                 # A channel of zeros may have any step.
@@ -133,6 +139,11 @@ class Closeness:
             return None
         self.misfits, self._is_tuned = self.misfits + int(count), self._is_tuned and is_tuned
         return wrong
+
+
+def _are_identical(left: Array, right: Array) -> bool:
+    """The first few numbers nearly always tell, which saves a pass over the rest."""
+    return np.array_equal(left.flat[:8], right.flat[:8]) and np.array_equal(left, right)
 
 
 def have_same_codes(ours: Known, theirs: Known) -> bool:

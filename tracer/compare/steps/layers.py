@@ -22,6 +22,8 @@ from tracer.meanings.meaning import Array
 from tracer.meanings.window import Conv, ConvTranspose
 from tracer.steps.record import Ref, Step
 
+_LAYERS = Conv | ConvTranspose | MatMul | Einsum | Gather
+
 
 class Matrix:
     """Weights with a row for each output channel, which are read a slab at a time."""
@@ -188,7 +190,7 @@ def layers_of(flow: DataFlow, ops: Sequence[Step]) -> list[Layer]:
 
 def layer_of(flow: DataFlow, op: Step) -> Layer | None:
     meaning = op.meaning
-    if not isinstance(meaning, Conv | ConvTranspose | MatMul | Einsum | Gather):
+    if not isinstance(meaning, _LAYERS):
         return None
     if op.site in flow.broken:
         return None

@@ -57,12 +57,14 @@ class WholeLoop(Meaning):
         self.graph, self.goal, self.operands, self.work = graph, goal, operands, work
         self.steps = steps
         self.met: dict[Step, tuple[float, float]] = {}  # on all probes so far
+        self.has_given_up = False  # on some probe, because the run took too long
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         given = dict(zip(self.operands, operands))
         watcher = _LoopRecorder(given, self.graph.step_of, budget=self.work)
         watcher.met = self.met
         if (value := watcher.value(self.goal)) is None:
+            self.has_given_up |= watcher.budget < 0
             raise ValueError("the loop gave no values within its budget")
         return value  # type: ignore[no-any-return]
 

@@ -18,6 +18,7 @@ from tracer.meanings.window import Conv, ConvTranspose, Pool
 from tracer.steps.record import Ref, Step
 
 PRODUCTS = Conv | ConvTranspose | MatMul | Einsum
+_MAYBE_AFFINE = Pointwise | PerChannel | BatchNorm | Cast | Quantize | Dequantize
 _ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg", "pow", "sqrt", "rsqrt", "square"})
 _BOUNDING = frozenset({"sigmoid", "hard_sigmoid", "tanh", "erf", "sin", "cos", "sign", "softsign"})
 _LINEAR = frozenset({"add", "sub", "mul", "div", "neg", "mean", "sum"})
@@ -32,24 +33,22 @@ def function_of(op: Step) -> str:
 
 def is_affine(flow: DataFlow, op: Step) -> bool:
     """Whether an op only scales and shifts its one operand that is data."""
-    meaning, varies = op.meaning, [ref in flow.data for ref in op.operands]
+    if not isinstance(meaning := op.meaning, _MAYBE_AFFINE):
+        return False
+    varies = [ref in flow.data for ref in op.operands]
     if sum(varies) != 1:
         return False
-    if isinstance(meaning, BatchNorm | Quantize | Dequantize):  # probes are not rounded
-        return varies[0]
     if isinstance(meaning, Cast):
         return meaning.dtype in FLOATS
-    if not isinstance(meaning, Pointwise | PerChannel):
-        return False
-    if meaning.function == "div":
-        return varies[0]
-    return meaning.function in ("add", "sub", "mul", "neg")
+    if isinstance(meaning, (Pointwise, PerChannel)) and meaning.function != "div":
+        return meaning.function in ("add", "sub", "mul", "neg")
+    return varies[0]  # a division, a batch norm, or quantising, which does not round a probe
 
 
 def is_activation(flow: DataFlow, op: Step) -> bool:
-    meaning = op.meaning
-    is_unary = sum(ref in flow.data for ref in op.operands) == 1
-    return isinstance(meaning, Pointwise) and is_unary and meaning.function not in _ARITHMETIC
+    if not isinstance(op.meaning, Pointwise) or op.meaning.function in _ARITHMETIC:
+        return False
+    return sum([ref in flow.data for ref in op.operands]) == 1
 
 
 def clamp_limits(flow: DataFlow, op: Step) -> Range | None:

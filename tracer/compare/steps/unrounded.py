@@ -46,10 +46,11 @@ def _stored_count(constant: Constant) -> int:
 
 def is_workable(fact: Fact, most: int) -> bool:
     """Whether a probe can stand for it. A list of tensors has a scalar's shape, and is no array."""
-    is_numeric = fact.dtype != "string" and not isinstance(fact.held, Items)
-    if not is_numeric or fact.size is None or len(fact.sizes) > MOST_AXES:
+    size, shape = fact.size, fact.shape or ()
+    if size is None or len(shape) > MOST_AXES or fact.dtype == "string" or type(fact.held) is Items:
         return False
-    return prod(filter(None, fact.sizes)) <= most  # NumPy refuses a huge shape even if it is empty
+    # NumPy refuses a huge shape even if it is empty.
+    return (size or prod(filter(None, fact.sizes))) <= most
 
 
 class ProbeEvaluator(Evaluator):

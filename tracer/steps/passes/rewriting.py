@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -53,12 +53,13 @@ class Rewriter:
         self._replaced: dict[Ref, Ref] = {}
         self._now_fixed: set[Ref] = set()  # what was data, until a rewrite left it on constants
         self._roundings: list[tuple[Ref, Rounding]] = []
-        self._uses = Counter(graph.use_counts)
+        self._uses = defaultdict(int, graph.use_counts)
         self._depths: dict[Ref, int] = {}
         self._shapes: dict[Ref, Shape | None] = {}
         self._rows: dict[type[Meaning], list[Rule]] = {}
         self._remembered: dict[Hashable, Any] = {}
         self._is_fixed = cache(graph.fixes)
+        self._is_sized = cache(lambda shape: 0 not in shape and all(map(graph.fixes, shape)))
         self._rounding = FLOAT_ROUNDING
 
     def maker(self, ref: Ref) -> Step | None:
@@ -91,8 +92,7 @@ class Rewriter:
         """A tensor's shape, if the sizes of the inputs fix it and it is not empty."""
         if ref not in self._shapes:
             shape = ref.fact.shape
-            is_fixed = shape is not None and 0 not in shape and all(map(self.is_formula, shape))
-            self._shapes[ref] = shape if is_fixed else None
+            self._shapes[ref] = shape if shape is not None and self._is_sized(shape) else None
         return self._shapes[ref]
 
     def is_input(self, ref: Ref) -> bool:
@@ -147,7 +147,8 @@ class Rewriter:
             step = Step(meaning, operands, site or self._scope.visit)
             origin = next((ref.origin for ref in operands if ref.origin), None)
             step.results = [Ref(Fact(fact.dtype, fact.shape), step, origin)]
-        self._uses.update(operands)
+        for ref in operands:
+            self._uses[ref] += 1
         self._add(step, is_on_data(step, self.data))
         return self._current(step.results[0])
 
@@ -222,7 +223,8 @@ class Rewriter:
         kept = {self._replaced.get(ref) for ref in replaced.results}
         pending = [replaced]
         for step in pending:
-            self._uses.subtract(step.operands)
+            for ref in step.operands:
+                self._uses[ref] -= 1
             for maker in dict.fromkeys(map(self._maker.get, step.operands)):
                 if maker and not any(self._uses[ref] or ref in kept for ref in maker.results):
                     pending.append(maker)

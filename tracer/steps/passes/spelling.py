@@ -40,10 +40,9 @@ def _unstretched(graph: Rewriter, step: Step) -> Ref | None:
     assert isinstance(meaning, Pointwise)
     operands = [*step.operands]
     for place, ref in enumerate(operands):
-        maker = graph.step_of(ref)
-        others = [one.fact.shape for at, one in enumerate(operands) if at != place]
-        if maker and type(maker.meaning) is BroadcastTo and result.fact.shape in others:
-            operands[place] = maker.operands[0]
+        if (maker := graph.step_of(ref)) and type(maker.meaning) is BroadcastTo:
+            others = [one.fact.shape for at, one in enumerate(operands) if at != place]
+            operands[place] = maker.operands[0] if result.fact.shape in others else ref
     if operands == [*step.operands] or graph.shape(result) is None:
         return None
     return graph.emit(replace(meaning, broadcasts=True), *operands, fact=result.fact)
@@ -80,7 +79,9 @@ def _inverse(graph: Rewriter, step: Step) -> Ref | None:
     """x - a = x + (-a), a - x = x*(-1) + a, -x = x*(-1), and x/a = x*(1/a)"""
     meaning, (first, *others), fact = step.meaning, step.operands, step.results[0].fact
     assert isinstance(meaning, Pointwise)
-    if fact.dtype not in FLOATS or fact.shape is None:
+    if meaning.function not in ("neg", "sub", "div") or fact.dtype not in FLOATS:
+        return None
+    if fact.shape is None:
         return None
     match meaning.function, [ref in graph.data or not ref.fact.size for ref in step.operands]:
         case "neg", _:
@@ -97,7 +98,7 @@ def _inverse(graph: Rewriter, step: Step) -> Ref | None:
 
 def _lying_along(graph: Rewriter, vector: Ref, axis: int, rank: int) -> Ref:
     ones = [1] * (rank - 1 - axis % rank)
-    return viewed(graph, vector, reshaping([vector.fact.size or 0, *ones]))
+    return viewed(graph, vector, graph.once(reshaping, (vector.fact.size or 0, *ones)))
 
 
 def _per_channel(graph: Rewriter, step: Step) -> Ref | None:

@@ -56,7 +56,7 @@ def viewed(graph: Rewriter, ref: Ref, view: Digits) -> Ref:
         ref, view = step.operands[0], both
     if view.keeps_order and view.shape == ref.fact.shape:
         return ref
-    operands = ref, integers(view.split), integers(view.shape)
+    operands = ref, graph.once(integers, view.split), graph.once(integers, view.shape)
     return graph.emit(View(view.order), *operands, fact=Fact(ref.fact.dtype, view.shape))
 
 
