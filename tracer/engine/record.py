@@ -69,10 +69,9 @@ class Trace:
     rules: UserRules | None = None
     assumptions: Sequence[Assumption] = ()
     assumed: Collection[Ref] = ()  # shapes that are known only under the assumptions
-    _in_order: list[Visit] | None = field(default=None, init=False, repr=False)
-    _steps: list[Step] | None = field(default=None, init=False, repr=False)
-    _kinds: set[type] | None = field(default=None, init=False, repr=False)
-    _graph: StepGraph | None = field(default=None, init=False, repr=False)
+    _visits: list[Visit] | None = field(default=None, init=False)
+    _index: _Index | None = field(default=None, init=False)
+    _graph: StepGraph | None = field(default=None, init=False)
 
     @property
     def graph(self) -> StepGraph:
@@ -97,18 +96,56 @@ class Trace:
 
     def visits(self) -> Iterator[Visit]:
         """Every visit in the log's order: an op, then the ops of its bodies."""
-        if self._in_order is None:
-            self._in_order = list(visits_of(self.main))
-        return iter(self._in_order)
+        return iter(self._all_visits())
+
+    @property
+    def has_bodies(self) -> bool:
+        return len(self._all_visits()) > len(self.main.visits)
+
+    def ops(self) -> Sequence[Visit]:
+        """The visits that are not constants."""
+        return self._indexed().ops
 
     def steps(self) -> Sequence[Step]:
         """The steps of each op's rule, in the log's order: for a scan that needs no edges."""
-        if self._steps is None:
-            self._steps = [step for visit in self.visits() for step in visit.steps]
-        return self._steps
+        return self._indexed().steps
 
     def kinds(self) -> set[type]:
         """The types of those steps' meanings, so that a scan for others can be skipped."""
-        if self._kinds is None:
-            self._kinds = {type(step.meaning) for step in self.steps()}
-        return self._kinds
+        return self._indexed().meaning_types
+
+    def constants(self) -> Sequence[Constant]:
+        """Each constant that an op reads, once: as an operand, or as a variable's stored value."""
+        return self._indexed().constants
+
+    def _all_visits(self) -> list[Visit]:
+        if self._visits is None:
+            self._visits = list(visits_of(self.main))
+        return self._visits
+
+    def _indexed(self) -> _Index:
+        if self._index is None:
+            self._index = _Index(self._all_visits())
+        return self._index
+
+
+class _Index:
+    """The lists that every report needs. One pass makes them all, since each pass is slow."""
+
+    def __init__(self, visits: Sequence[Visit]) -> None:
+        ops, steps, meaning_types, operands, tables = [], [], set(), [], {}
+        for visit in visits:
+            if visit.is_constant:
+                continue
+            ops.append(visit)
+            for step in visit.steps:
+                steps.append(step)
+                meaning_types.add(type(step.meaning))
+            for ref in visit.inputs:
+                if ref is not None and ref.constant is not None:
+                    operands.append(ref.constant)
+            if attributes := visit.node.attributes:
+                tables[id(attributes)] = attributes
+        held = [one for table in tables.values() for one in table.values() if type(one) is Constant]
+        self.ops, self.steps, self.meaning_types = ops, steps, meaning_types
+        self.constants = list(dict.fromkeys(operands + held))

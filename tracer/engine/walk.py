@@ -113,29 +113,33 @@ class Walker:
     def walk(self, nodes: Iterable[Node], parent: Visit | None) -> list[Visit]:
         """The hot loop."""
         sources, refs, scope = self._sources, self.refs, self.scope
-        edited, find_pattern = self._edited, self._patterns.find
-        changed, given_shapes = self.changed, self.given.shapes
+        find_pattern, changed, edited = self._patterns.find, self.changed, self._edited
+        given_shapes = self.given.shapes.keys() or None
         visits = []
         for node in nodes:
             inputs: list[Ref | None] = []
             visit = scope.site = Visit(node, parent, inputs)
             visits.append(visit)
-            first = node.outputs[0] if node.outputs else None
-            if first and (first.constant or first in sources):
-                visit.outputs = (ref := self.ref(first),)
-                ref.visit, visit.is_constant = ref.visit or visit, first.constant is not None
+            outputs = node.outputs
+            first = outputs[0] if outputs else None
+            if first is not None and (first.constant is not None or first in sources):
+                visit.outputs = (source := self.ref(first),)
+                source.visit, visit.is_constant = source.visit or visit, first.constant is not None
                 continue
             for value in node.inputs:
-                inputs.append(refs.get(value) or self.ref(value) if value else None)
-            is_usual = node not in edited and (
-                not given_shapes or given_shapes.keys().isdisjoint(node.outputs)
-            )
-            if first and is_usual and (pattern := find_pattern(node, inputs)):
-                pattern.follow(visit, refs)
-                if changed and not changed.isdisjoint(inputs):
-                    changed.update(filter(None, visit.outputs))
-            else:
+                ref = refs.get(value)  # type: ignore[arg-type]
+                inputs.append(self.ref(value) if ref is None and value is not None else ref)
+            if (
+                first is None
+                or node in edited
+                or (given_shapes is not None and not given_shapes.isdisjoint(outputs))
+                or (pattern := find_pattern(node, inputs)) is None
+            ):
                 self.lower(visit)
+                continue
+            pattern.follow(visit, refs)
+            if changed and not changed.isdisjoint(inputs):
+                changed.update(filter(None, visit.outputs))
         return visits
 
     def ref(self, value: Value) -> Ref:

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from tracer.analyses.layout import spelled
-from tracer.analyses.parameters import parameter_counts, stored_constants
+from tracer.analyses.parameters import parameter_counts
 from tracer.analyses.report import Report
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
@@ -42,10 +42,9 @@ def log_lines(report: Report, view: DisplayOptions, ink: Ink) -> Iterator[str]:
 
 def heading(trace: Trace, ink: Ink) -> str:
     """The file, its format, and how much is in it."""
-    model, visits = trace.model, trace.main.visits
-    constants = stored_constants(trace)
-    ops = len([visit for visit in visits if not visit.is_constant])
-    nested = len({visit.node for visit in trace.visits() if visit.parent and not visit.is_constant})
+    model, constants = trace.model, trace.constants()
+    inner = [visit.node for visit in trace.ops() if visit.parent] if trace.has_bodies else []
+    ops, nested = len(trace.ops()) - len(inner), len(set(inner))
     parts = [
         safe(model.description),
         plural(ops, "op") + f" ({nested:,} more in bodies)" * bool(nested),
@@ -61,13 +60,18 @@ def heading(trace: Trace, ink: Ink) -> str:
     return f"{ink('strong', safe(model.name))}  {', '.join(parts)}{absent}".lstrip()
 
 
-def _is_odd_weight(constant: Ref, visit: Visit) -> bool:
-    """Whether a matrix or a kernel is a weight of another type than the op's data and results."""
-    fact = constant.fact
-    for ref in (*visit.outputs, *visit.inputs):
-        if ref and ref.fact.dtype == fact.dtype and not ref.constant:
-            return False
-    return fact.dtype not in ("int32", "int64", "bool", "string")
+def _odd_weight_type(visit: Visit) -> str | None:
+    """The type of a matrix or a kernel, where the op's data and results have another."""
+    for weight in visit.inputs:
+        if weight and weight.constant and len(weight.constant.shape) > 1:
+            dtype = weight.fact.dtype
+            for ref in (*visit.outputs, *visit.inputs):
+                if ref and ref.fact.dtype == dtype and not ref.constant:
+                    break
+            else:
+                if dtype not in ("int32", "int64", "bool", "string"):
+                    return weight.constant.dtype
+    return None
 
 
 class _Log:
@@ -125,17 +129,21 @@ class _Log:
             yield f"{word} {name:{wide}}  {dtype:{long}} {shown}"
 
     def _rows(self, body: TracedBody, depth: int) -> list[_Row]:
-        view, fold, in_log = self._view, self._fold, self._names.in_log
+        view, fold = self._view, self._fold
         visits = body.visits if view.everything else [v for v in body.visits if not v.is_constant]
-        total, indent = str(len(visits)), "  " * depth
-        counter, is_filtered = f"{indent}[%{len(total)}d/{total}]", view.is_filtered
+        nodes, total, indent = [visit.node for visit in visits], len(visits), "  " * depth
+        counter = f"{indent}[%{len(str(total))}d/{total}]"
+        counters = map(counter.__mod__, range(1, total + 1))
+        own = zip(counters, [node.op for node in nodes], self._names.all_in_log(nodes), visits)
+        if not (fold or view.is_filtered or self._trace.has_bodies):
+            return list(own)
         rows: list[_Row] = []
-        for number, visit in enumerate(visits, 1):
-            node = visit.node
+        is_filtered = view.is_filtered
+        for row, visit in zip(own, visits):
             if fold:
                 rows += [(indent + text, "", "", None) for text in fold.before.get(visit, ())]
-            if (not is_filtered or view.admits(node)) and not (fold and fold.hides(visit)):
-                rows.append((counter % number, node.op, in_log(node), visit))
+            if (not is_filtered or view.admits(visit.node)) and not (fold and fold.hides(visit)):
+                rows.append(row)
             for inner in visit.bodies:
                 if nested := self._rows(inner, depth + 1):
                     label = f"{indent}  in {safe(inner.graph.name) or 'its body'}:"
@@ -146,43 +154,42 @@ class _Log:
 
     def _table(self, rows: list[_Row]) -> list[str]:
         """The hot loop. Each text is made once: an op's padded type, and a fact's shape."""
-        ink, marks = self._ink, self._marks
-        if not any(row[3] for row in rows):
+        ink, marks, is_bare = self._ink, self._marks, self._is_bare
+        starts = {(len(counter), op) for counter, op, _, visit in rows if visit is not None}
+        if not starts:
             return ["no op is left to show" if self._fold else "the model has no ops"]
-        starts = {(len(counter), op) for counter, op, _, visit in rows if visit}
         start = max(length + min(len(safe(op)), _WIDEST_TYPE) for length, op in starts)
-        types = {(length, op): ink("op", safe(op).ljust(start - length)) for length, op in starts}
-        wide = min(max([len(row[2]) for row in rows]), _WIDEST_NAME)
-        room = None if self._view.everything else self._room_for_names(rows, start)
-        wide = wide if room is None else min(wide, room)
-        longest = wide if room else None if self._view.everything else _LONGEST_NAME
-        source_width = _source_width(rows, None if room is None else room - wide)
         faint, plain = ink.codes("faint")
-        results: dict[int, str] = {}  # by the fact, where it is an op's only result
+        types = {(n, op): f"{plain} {ink('op', safe(op).ljust(start - n))}  " for n, op in starts}
+        longest_name = max([len(row[2]) for row in rows])
+        room = None if self._view.everything else self._room_for_names(rows, start)
+        wide = min(longest_name, _WIDEST_NAME, _WIDEST_NAME if room is None else room)
+        longest = wide if room else longest_name if self._view.everything else _LONGEST_NAME
+        source_width = _source_width(rows, None if room is None else room - wide)
+        weight_types = {one.dtype for one in self._trace.constants() if len(one.shape) > 1}
+        # By the fact of an op's only result: its text, and whether a weight may be of another type.
+        results: dict[int, tuple[str, bool]] = {}
         lines = []
         for counter, op, name, visit in rows:
             if visit is None:
                 lines.append(faint + counter + plain)
                 continue
-            if longest and len(name) > longest:
+            if len(name) > longest:
                 name = elided(self._names.in_narrow_log(visit.node), longest)
-            if len(visit.outputs) != 1 or not self._is_bare or not (ref := visit.outputs[0]):
-                shown = self._results(visit, ink)
-            elif not (shown := results.get(id(ref.fact), "")):
-                shown = results[id(ref.fact)] = self._tensor(ref, ink)
-            for ref in visit.inputs:
-                if (
-                    ref
-                    and ref.constant
-                    and len(ref.constant.shape) > 1
-                    and _is_odd_weight(ref, visit)
-                ):
-                    shown += f"  {faint}weight {safe(ref.constant.dtype)}{plain}"
-                    break
+            outputs = visit.outputs
+            if is_bare and len(outputs) == 1 and (ref := outputs[0]) is not None:
+                if (known := results.get(id(ref.fact))) is None:
+                    is_other = bool(ref.constant or weight_types - {ref.fact.dtype})
+                    known = results[id(ref.fact)] = self._tensor(ref, ink), is_other
+                shown, may_have_odd_weight = known
+            else:
+                shown, may_have_odd_weight = self._results(visit, ink), True
+            if may_have_odd_weight and (dtype := _odd_weight_type(visit)):
+                shown += f"  {faint}weight {safe(dtype)}{plain}"
             if source_width:
                 source = elided(safe(visit.node.origin.source), source_width)
                 shown = f" {faint}{source.ljust(source_width)}{plain} {shown}"
-            line = f"{faint}{counter}{plain} {types[len(counter), op]}  {name.ljust(wide)} {shown}"
+            line = f"{faint}{counter}{types[len(counter), op]}{name.ljust(wide)} {shown}"
             if marks and (mark := marks.get(visit)):
                 line += f"  {ink(mark, '<- ' + mark)}"
             lines.append(line.rstrip())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Iterable
 
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
@@ -26,14 +27,16 @@ class DisplayNames:
     """
 
     def __init__(self, trace: Trace | None = None) -> None:
-        visits = trace.visits() if trace else ()
-        nodes = list({visit.node: None for visit in visits if not visit.is_constant})
+        nodes = [visit.node for visit in trace.ops()] if trace else []
+        if trace and trace.has_bodies:  # a function's nodes have a visit for each call
+            nodes = list(dict.fromkeys(nodes))
         self.is_short = trace is not None
         self.prefix = _shared_scope(nodes)
-        scopes = Counter([node.name.rpartition("/")[0] for node in nodes])
+        names = [node.name for node in nodes]
+        scopes = Counter([name.rpartition("/")[0] for name in names])
         self._alone = {scope for scope, count in scopes.items() if count == 1}
         if self._alone:
-            self._alone.difference_update([node.name for node in nodes], ("", self.prefix[:-1]))
+            self._alone.difference_update(names, ("", self.prefix[:-1]))
 
     def text(self, name: str) -> str:
         return safe(name.removeprefix(self.prefix) or name)
@@ -57,6 +60,11 @@ class DisplayNames:
         if _is_nameless(node):
             return f"{self.node(node)} {self.text(path if self.is_short else _whole_path(node))}"
         return f"{self.text(path)} {self.node(node)}"  # paths line up, and names do not
+
+    def all_in_log(self, nodes: Iterable[Node]) -> list[str]:
+        """`in_log` of each. A name with scopes needs no module, which spares two calls."""
+        name, with_module = self.node, self.in_log
+        return [name(node) if "/" in node.name else with_module(node) for node in nodes]
 
     def in_narrow_log(self, node: Node) -> str:
         """The name for a narrow terminal: only the module path, if there is one."""
@@ -117,7 +125,8 @@ def _whole_path(node: Node) -> str:
 def _shared_scope(nodes: list[Node]) -> str:
     """The longest prefix of scopes that most of the names have."""
     names = [
-        one.name if one.stated_origin is NO_ORIGIN else _path(one) or one.name for one in nodes
+        one.name if "/" in one.name or one.stated_origin is NO_ORIGIN else _path(one) or one.name
+        for one in nodes
     ]
     names.sort()
     has_modules = any(node.origin.modules for node in nodes[:: len(nodes) // _SAMPLED + 1])

@@ -45,7 +45,7 @@ class Document:
         """The whole file as the message `name`. Raises WireError."""
         try:
             if len(self._data) <= self._skim_above:
-                return self._schema[name].FromString(bytes(self._data))
+                return self._schema[name].FromString(self.data)
             return self._schema[name].FromString(self._skim(self._data, name, _SMALL_FIELD))
         except DecodeError:
             return self._parse_with_care(name, self._data)

@@ -133,11 +133,13 @@ class OnnxGraphReader:
         """The hot loop: each read of a protobuf field makes an object, so each is read once."""
         nodes = []
         shared, functions = self._shared, self._functions
-        find, opsets = names.__getitem__, context.opsets
+        opsets = context.opsets
         default_version = opsets["onnx"]
         for proto in protos:
             op, raw = proto.op_type, proto.attribute[:]
-            inputs = tuple(map(find, proto.input[:]))
+            inputs: list[Value | None] = []
+            for name in proto.input[:]:
+                inputs.append(names[name])
             attributes = shared.get(tuple(raw)) if raw else _NO_ATTRIBUTES
             if attributes is None:
                 attributes = self._attributes(tuple(raw), names, context)

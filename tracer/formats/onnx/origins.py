@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
+from types import MethodType
 from typing import Any
 
 from tracer.formats.origins import (
@@ -29,8 +30,9 @@ def add_origins(nodes: Sequence[Node], protos: Sequence[Any]) -> None:
     """An exporter describes nearly every node, so a sample tells whether any need be asked."""
     sample = protos[:: len(protos) // _SAMPLED + 1]
     if any(one.name.startswith("/") or one.metadata_props or one.doc_string for one in sample):
+        origin_at = partial(_origin, protos)
         for index, node in enumerate(nodes):
-            node.stated_origin = partial(_origin, protos, index)
+            node.stated_origin = MethodType(origin_at, index)  # a `partial` is four times the size
 
 
 def _origin(protos: Sequence[Any], index: int) -> Origin:
