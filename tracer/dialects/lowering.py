@@ -10,7 +10,7 @@ A rule must be pure: the engine may run it again on other facts.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias, TypeVar
 
 from tracer.dialects.control import BodyTracer
 from tracer.dims import Cause, Dim, unknown_cause
@@ -27,6 +27,7 @@ from tracer.steps.record import Ref, Step
 from tracer.steps.scope import TraceScope
 
 _REQUIRED: Any = object()
+_Answer = TypeVar("_Answer")
 
 # Changes a step before it is made. A fix is tried in this way, whatever the format.
 Rewrite: TypeAlias = Callable[[TraceScope, Meaning, Sequence[Ref]], tuple[Meaning, Sequence[Ref]]]
@@ -88,6 +89,14 @@ class Lowering:
         """The attributes that may affect the values, and that no step reflects."""
         left = self.node.attributes.keys() - self.read
         return tuple(sorted([n for n in left - self.irrelevant if n[:1] != "_"])) if left else ()
+
+    def ask(self, question: Callable[..., _Answer], *arguments: object) -> _Answer:
+        """`question(node, *arguments)`, for a question about the scales of the node's tensors.
+
+        Scales differ from layer to layer. A rule that reads them must run for every node, but one
+        that only asks shares its steps with the nodes that give the same answer.
+        """
+        return question(self.node, *arguments)
 
     def invalid(self, what: str) -> NoReturn:
         """The op is malformed. `what` is a clause, such as "its step is 0"."""

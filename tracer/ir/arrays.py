@@ -103,7 +103,7 @@ def from_bytes(
         elif dtype.startswith("int"):
             codes = _wrapped(codes.view(np.int8), bits)
         return codes.reshape(shape)
-    if numpy_dtype(dtype).name != dtype:
+    if dtype not in STRUCT_CODES and numpy_dtype(dtype).name != dtype:  # `name` is slow
         return None
     return np.frombuffer(data, np.dtype(dtype).newbyteorder("<")).reshape(shape)
 

@@ -51,6 +51,11 @@ class Step:
     def is_move(self) -> bool:
         return self.meaning.rearranges
 
+    @property
+    def function(self) -> str:
+        """The function of a pointwise op, a reduction, a pool or a norm; empty for any other."""
+        return getattr(self.meaning, "function", "")
+
 
 @dataclass(slots=True, eq=False, repr=False)
 class Visit:
