@@ -86,3 +86,20 @@ def test_a_fault_in_a_loop_over_a_list_is_found(tmp_path, style):
     document = tracer.diff(*paths).to_json()
     assert document["verdict"] == "different"
     assert style == "dataflow" or [one["kind"] for one in document["differences"]] == ["constant"]
+
+
+def test_a_probe_on_which_a_loop_runs_too_long_is_a_condition(tmp_path, monkeypatch):
+    @tf.function(autograph=False)
+    def count_down(x):
+        return tf.while_loop(lambda v: v > 0, lambda v: (v - 1,), [tf.abs(x)])[0]
+
+    function = count_down.get_concrete_function(tf.TensorSpec(()))
+    graph = convert_variables_to_constants_v2(function, lower_control_flow=True).graph
+    (before := tmp_path / "before.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    text = "g (float x) => (float y) { a = Abs(x) c = Ceil(a) y = Sub(a, c) }"
+    after = save(tmp_path / "after.onnx", text)
+    assert not any("loop" in one for one in tracer.diff(before, after).to_json()["conditions"])
+    monkeypatch.setattr("tracer.compare.steps.loops._MOST_WORK", 1 << 18)
+    document = tracer.diff(before, after).to_json()
+    assert document["verdict"] == "same"
+    assert "they also agree where a loop runs too long to test" in document["conditions"]

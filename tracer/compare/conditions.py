@@ -95,6 +95,12 @@ class RefusedSizes(NamedTuple):
     sizes: Mapping[str, int]
 
 
+class UntestedSizes(NamedTuple):
+    """A test at these sizes was due, and would have taken too much time or memory."""
+
+    sizes: Mapping[str, int]
+
+
 class StateFeedback(NamedTuple):
     """`side` keeps as state what the other model's caller must feed back."""
 
@@ -119,9 +125,9 @@ class LoneState(NamedTuple):
 Condition: TypeAlias = (
     RoundedWeights | QuantisedActivations | CodedPort | SlightFactor | FloatRange | FiniteValues
     | LostEpsilon | LostWholeNumber | UsualMask | RotaryLength | UsualBoxes | FlagSetting
-    | ColourOrder | MovedPorts | LinkedSize | RefusedSizes | Requirement
+    | ColourOrder | MovedPorts | LinkedSize | RefusedSizes | UntestedSizes | Requirement
     | StateFeedback | BeamOrder | LoneState
-    | Literal["mask-values", "masked-query", "signatures"]
+    | Literal["long-loops", "mask-values", "masked-query", "signatures"]
 )  # fmt: skip
 
 

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from tracer import dims
 from tracer.compare.checks.size_trials import SizeTrial, SizeTrials
-from tracer.compare.conditions import RefusedSizes, condition_kind
+from tracer.compare.conditions import RefusedSizes, UntestedSizes, condition_kind
 from tracer.compare.details import ChangedThreshold, UntestedThreshold
 from tracer.compare.pairing.sizing import Sized, Sizing, same_op
 from tracer.compare.proof.remainder import Remainder, UnprovedPart
@@ -61,6 +61,8 @@ class OtherSizes:
             _add_to(first, other, told)
             if other.verdict == "undecided" and found.verdict == "same":
                 found = other
+        for sizes in self._trials.too_large[:1]:
+            first.conditions = [*first.conditions, UntestedSizes(self._sizing.told(sizes))]
         for edge, sizes in self._trials.untested[:1] if found.verdict == "same" else ():
             self._doubt(found, edge, sizes)
         return found

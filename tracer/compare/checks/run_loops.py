@@ -25,6 +25,8 @@ def check_run_loops(walk: PairWalk) -> None:
         loops = [(op, op.meaning) for op in flow.ops if type(op.meaning) is WholeLoop]
         known = _numbers(ledger.flows[1 - side]) if loops else np.zeros(0)
         for op, loop in loops:
+            if loop.has_given_up:
+                ledger.conditions.append("long-loops")
             doubts = [] if op in walk.proved.covered else _doubts(flow, loop, known)
             for doubt, step in [*doubts][:1]:
                 doubt.before, doubt.after = (None, step.site) if side else (step.site, None)

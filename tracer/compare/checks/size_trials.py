@@ -46,6 +46,7 @@ class SizeTrials:
         self._tables = [e for steps in remainder.steps for e in steps if e.kind == "table"]
         self._starts: dict[str, Sizes] = {}
         self.untested: list[tuple[SizeThreshold, Sizes]] = []  # for the work that it would take
+        self.too_large: list[Sizes] = []  # likewise, of the trials that are for no threshold
 
     def plain(self) -> Iterator[SizeTrial]:
         """The other parity, size 1, and an empty cache.
@@ -72,7 +73,11 @@ class SizeTrials:
         found.append(empty if self.space.allows(empty) else self.space.near(odd))
         work = self.remainder.work(parts)
         most = 4 * work.at(first)[0] + _LARGEST_TENSOR
-        yield from (SizeTrial(one, parts) for one in found if one and work.at(one)[0] <= most)
+        for sizes in filter(None, found):
+            if work.at(sizes)[0] <= most:
+                yield SizeTrial(sizes, parts)
+            else:
+                self.too_large.append(sizes)
 
     def at_edges(self) -> Iterator[SizeTrial]:
         """Past the edges, as many at once as can be; then at the very sizes of the branches."""

@@ -29,6 +29,8 @@ def _texts(group: Sequence[Condition]) -> list[str]:
         return [one for one in group if isinstance(one, type(first))]
 
     match first := group[0]:
+        case "long-loops":
+            return ["they also agree where a loop runs too long to test"]
         case "mask-values":
             return ["masks hold only 0 and 1"]
         case "masked-query":
@@ -68,6 +70,9 @@ def _texts(group: Sequence[Condition]) -> list[str]:
             return [sizes.linked_sizes_condition(all_like(first))]
         case conditions.RefusedSizes():
             return sizes.refused_sizes_conditions(all_like(first))
+        case conditions.UntestedSizes():
+            at = ", ".join(f"{name}={size}" for name, size in first.sizes.items())
+            return [f"they also agree at {at}, which is too large to test"]
         case Requirement():
             return sizes.requirement_conditions(all_like(first))
         case conditions.StateFeedback():
