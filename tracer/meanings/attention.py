@@ -1,4 +1,4 @@
-"""Attention, the rotation that gives it positions, and the write that keeps its cache."""
+"""Attention, rotary position embedding, and writes to a key-value cache."""
 
 from __future__ import annotations
 
@@ -13,12 +13,13 @@ from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.movement import with_size
 
-# What a query gets whose keys are all hidden. Runtimes agree on every other query.
-#   "nan", "zero": that, where every score is -inf.
-#   "zero_at_lowest": zeros, also where the mask adds the lowest finite number to every score.
-#   "even": hiding adds the lowest finite number, so all keys share the query evenly.
+# The result for a query whose keys are all masked. Runtimes agree on every other query. "nan" and
+# "zero" give that value where every score is -inf. "zero_at_lowest" also gives zeros where the mask
+# adds the lowest finite number to every score. With "even", masking adds the lowest finite number,
+# so all keys get the same weight.
 Unattended: TypeAlias = Literal["nan", "zero", "zero_at_lowest", "even"]
-# The scores after each stage. "visible" is "masked" with 0 outside the window and the lengths.
+# The stages at which an op can output its scores. "visible" is the same as "masked", but has 0
+# outside the window and past the lengths.
 Stage: TypeAlias = Literal["scaled", "capped", "masked", "visible", "weights"]
 
 
@@ -35,14 +36,14 @@ class Attention(Meaning):
         sinks    for each row of scores one more, which takes its share and has no value
     """
 
-    scale: float | None = None  # None: 1/sqrt(size), where the size is no number
+    scale: float | None = None  # None: 1/sqrt(size), used when the size is symbolic
     softcap: float = 0.0  # scores become softcap*tanh(score/softcap) before they are masked
     behind: int | None = None  # a query sees this many keys before its own position
     ahead: int | None = None  # and this many after it: 0 is causal
-    grouped: bool = False  # each head of keys and values serves a run of query heads
+    grouped: bool = False  # grouped-query attention: several query heads share a key head
     extras: Sequence[str] = ()
     unattended: Unattended = "nan"
-    scores: Stage | None = None  # what its second result holds
+    scores: Stage | None = None  # if set, a second result holds the scores at this stage
 
     def infer(self, scope: Scope, /, *operands: Fact) -> list[Fact]:
         dtype, count = operands[0].dtype, 2 if self.scores else 1
@@ -54,7 +55,7 @@ class Attention(Meaning):
         query, key, value = (scope.shape(fact) for fact in operands[:3])
         scope.equal(query[-1], key[-1], what="query and key", axis=len(query) - 1)
         keys = scope.equal(key[-2], value[-2], what="key and value", axis=len(key) - 2)
-        shared = [self._served(scope, query, one) for one in (key, value)]
+        shared = [self._expanded_heads(scope, query, one) for one in (key, value)]
         batch = scope.broadcast([query[:-2], *shared])
         scores = (*batch, query[-2], keys)
         mask = dict(zip(self.extras, operands[3:])).get("mask")
@@ -62,8 +63,8 @@ class Attention(Meaning):
             scope.stretch_to(mask.shape, scores, "mask")
         return [Fact(dtype, (*scores[:-1], value[-1])), Fact(dtype, scores)][:count]
 
-    def _served(self, scope: Scope, query: Shape, shared: Shape) -> Shape:
-        """The leading axes of keys or values, as if each head were there for each of its users."""
+    def _expanded_heads(self, scope: Scope, query: Shape, shared: Shape) -> Shape:
+        """The leading axes of keys or values, with each head repeated for its query heads."""
         if not self.grouped:
             return shared[:-2]
         scope.divide(query[-3], shared[-3], what="key and value heads")
@@ -90,12 +91,13 @@ class Attention(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Rotary(Meaning):
-    """Turns pairs of elements of the last axis. Operands: data, cosines and sines.
+    """Rotary position embedding: rotates pairs of elements of the last axis.
 
-    The tables broadcast to the data's other axes. Elements past those that they reach stay.
+    Operands: data, cosines and sines. The two tables broadcast to the data's other axes. If they
+    are narrower than the data, the remaining elements are unchanged.
     """
 
-    interleaved: bool = False  # a pair is two neighbours, and not one element of each half
+    interleaved: bool = False  # a pair is two neighbours; otherwise one element from each half
     per_element: bool = False  # the tables have a column for each element, and not for each pair
 
     keeps_dtype = True
@@ -107,8 +109,8 @@ class Rotary(Meaning):
         if known := [table.shape for table in tables if table.shape]:
             *rows, columns = scope.same_shape(known[0], known[-1], "cosines and sines")
             scope.stretch_to(tuple(rows), shape[:-1], "angles")
-            turned = columns if self.per_element else 2 * columns
-            scope.at_most(turned, shape[-1], what="rotated part and head", axis=axis)
+            rotated = columns if self.per_element else 2 * columns
+            scope.at_most(rotated, shape[-1], what="rotated part and head", axis=axis)
         return Fact(data.dtype, shape)
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
@@ -119,16 +121,17 @@ class Rotary(Meaning):
         else:
             real, imaginary = (..., slice(half)), (..., slice(half, 2 * half))
         first, second = (real, imaginary) if self.per_element else (..., ...)
-        turned = data.copy()
-        turned[real] = data[real] * cos[first] - data[imaginary] * sin[first]
-        turned[imaginary] = data[imaginary] * cos[second] + data[real] * sin[second]
-        return turned
+        rotated = data.copy()
+        rotated[real] = data[real] * cos[first] - data[imaginary] * sin[first]
+        rotated[imaginary] = data[imaginary] * cos[second] + data[real] * sin[second]
+        return rotated
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class WriteCache(Meaning):
-    """Operands: a cache, new rows along `axis`, and where they start: for all, or for each batch.
+    """Writes new rows into a key-value cache, along `axis`.
 
+    Operands: the cache, the new rows, and where they start (one number, or one per batch entry).
     With a fourth operand, a length, the cache grows to at least that and is 0 past the new rows.
     """
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracer.meanings.elementwise import lying_along
+from tracer.meanings.elementwise import aligned_to_axis
 from tracer.meanings.meaning import Array
 from tracer.meanings.selections import sorted_segments
 
@@ -24,7 +24,9 @@ def bags(
 
     if (indices < 0).any():
         raise IndexError("an index is negative")
-    rows = table[indices] if weights is None else table[indices] * lying_along(weights, 0, table)
+    rows = (
+        table[indices] if weights is None else table[indices] * aligned_to_axis(weights, 0, table)
+    )
     owners = np.searchsorted(starts, np.arange(len(indices)), "right") - 1
     kept = indices != skipped
     made = sorted_segments(function, rows[kept], owners[kept], np.array(len(starts)))

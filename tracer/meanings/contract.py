@@ -1,4 +1,4 @@
-"""Sums of products."""
+"""Matrix products and einsum."""
 
 from __future__ import annotations
 
@@ -10,9 +10,11 @@ from tracer.facts.fact import Fact, Shape
 from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
 
+_LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"  # `string` would slow start-up
 
-def summable(operands: Sequence[Array]) -> list[Array]:
-    """Integers as int64, since the result's type may be wider than theirs."""
+
+def with_wide_integers(operands: Sequence[Array]) -> list[Array]:
+    """Widens integers to int64, since the result's type may be wider than the operands'."""
     return [one.astype("int64") if one.dtype.kind in "iu" else one for one in operands]
 
 
@@ -22,7 +24,7 @@ class MatMul(Meaning):
 
     transpose_left: bool = False
     transpose_right: bool = False
-    dtype: str | None = None  # the result's, where it is not the first operand's
+    dtype: str | None = None  # the result's type, if it is not the first operand's
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         first, second = operands
@@ -44,12 +46,14 @@ class MatMul(Meaning):
         first = "k" if left == 1 else ".km" if self.transpose_left else ".mk"
         second = "k" if right == 1 else ".nk" if self.transpose_right else ".kn"
         made = "." + "m" * (left > 1) + "n" * (right > 1)
-        return _spelt_out((first, second, made), (left, right, result))
+        return _expand_ellipses((first, second, made), (left, right, result))
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         left, right = (
             one.swapaxes(-1, -2) if swap and one.ndim > 1 else one
-            for one, swap in zip(summable(operands), (self.transpose_left, self.transpose_right))
+            for one, swap in zip(
+                with_wide_integers(operands), (self.transpose_left, self.transpose_right)
+            )
         )
         return left @ right
 
@@ -60,6 +64,8 @@ class MatMul(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Einsum(Meaning):
+    """NumPy's einsum."""
+
     equation: str
     broadcasts: bool = True  # a letter may be 1 in one operand and larger in another
     dtype: str | None = None
@@ -74,7 +80,7 @@ class Einsum(Meaning):
         for term, operand in zip(terms, operands):
             if "." in term and operand.shape is None:
                 return Fact(dtype, None, None, scope.lost(operand))
-            letters, run = _labelled(scope, term, operand)
+            letters, run = _letter_sizes(scope, term, operand)
             runs.append(run)
             for letter, size in letters:
                 if letter in sizes and self.broadcasts and term.count(letter) == 1:
@@ -99,13 +105,13 @@ class Einsum(Meaning):
     def letters(self, *ranks: int) -> tuple[str, ...]:
         """A letter for each axis of the operands and of the result, given their ranks."""
         inputs, output = self.terms()
-        return _spelt_out((*inputs, output), ranks)
+        return _expand_ellipses((*inputs, output), ranks)
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         import numpy as np
 
         summed: Array = np.einsum(
-            self.equation.replace(" ", ""), *summable(operands), optimize=True
+            self.equation.replace(" ", ""), *with_wide_integers(operands), optimize=True
         )
         return summed
 
@@ -114,23 +120,35 @@ class Einsum(Meaning):
         summed = {
             letter: size
             for term, operand in zip(terms, operands)
-            for letter, size in _labelled(Scope(), term, operand)[0]
+            for letter, size in _letter_sizes(Scope(), term, operand)[0]
             if letter not in output
         }
         return product([*(result.shape or ()), *summed.values()]) if len(operands) > 1 else 0
 
 
-def _spelt_out(terms: Sequence[str], ranks: Sequence[int]) -> tuple[str, ...]:
-    """The terms with letters of their own in the place of each ellipsis."""
+def _expand_ellipses(terms: Sequence[str], ranks: Sequence[int]) -> tuple[str, ...]:
+    """Replaces the ellipsis in each term by letters that no equation uses."""
     batch = "".join(map(chr, range(0x100, 0x100 + max(ranks))))
     return tuple([t.replace(".", batch[: n - len(t) + 1][::-1]) for t, n in zip(terms, ranks)])
 
 
-def _labelled(scope: Scope, term: str, operand: Fact) -> tuple[Sequence[tuple[str, Dim]], Shape]:
-    """Each letter with its size, and the sizes that the ellipsis stands for."""
+def _letter_sizes(
+    scope: Scope, term: str, operand: Fact
+) -> tuple[Sequence[tuple[str, Dim]], Shape]:
+    """Pairs each letter of a term with its size, and gives the sizes under the ellipsis."""
     head, dot, tail = term.partition(".")
     shape = scope.shape(operand, None if dot else len(term), "operand")
     end = len(shape) - len(tail)
     if end < len(head):
         scope.fail_rank("operand", shape, len(head + tail))
     return [*zip(head, shape), *zip(tail, shape[end:])], shape[len(head) : end]
+
+
+def tensordot_equation(ranks: Sequence[int], left: Sequence[int], right: Sequence[int]) -> str:
+    """The einsum equation that sums two operands over pairs of their axes."""
+    first, second = _LETTERS[: ranks[0]], list(_LETTERS[ranks[0] : sum(ranks)])
+    for own, other in zip(left, right):
+        second[other] = first[own]
+    letters = first + "".join(second)
+    kept = "".join([letter for letter in letters if letters.count(letter) == 1])
+    return f"{first},{''.join(second)}->{kept}"

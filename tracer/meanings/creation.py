@@ -45,10 +45,14 @@ class ShapeOf(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Sizes(Meaning):
-    """A small tensor of formulas in sizes. Its operands are the tensors that fix their symbols."""
+    """A small tensor whose elements are formulas in symbolic sizes.
+
+    Its operands are the tensors from which the symbols' values are read.
+    """
 
     fact: Fact
-    # For each operand: its symbol, and the axis or, if `is_held`, the element that this names.
+    # For each operand, (symbol, index, is_held). The symbol is the operand's element at that index
+    # if `is_held`, and otherwise its size on that axis.
     sources: Sequence[tuple[str, int, bool]]
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
@@ -80,7 +84,7 @@ def _number(element: Element) -> float:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Fill(Meaning):
-    """Operands: a shape, and the one value that fills it."""
+    """A tensor filled with one value. Operands: the shape and the value."""
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         sizes, value = operands
@@ -100,10 +104,14 @@ class Fill(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Range(Meaning):
-    """Operands: start, limit and step. One that runs the wrong way is empty."""
+    """NumPy's arange. Operands: start, limit and step.
 
-    dtype: str | None = None  # the result's, where it is not the start's
-    divides_in_double: bool = field(default=False, compare=False)  # False: that is not known
+    It is empty if the step has the wrong sign.
+    """
+
+    dtype: str | None = None  # the result's type, if it is not the start's
+    # Whether the runtime is known to compute the element count in float64.
+    divides_in_double: bool = field(default=False, compare=False)
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         dtype = self.dtype or operands[0].dtype
@@ -126,7 +134,7 @@ class Range(Meaning):
         import numpy as np
 
         start, _, step = (one.item() for one in operands)
-        # On Windows, NumPy 1 counts in 32 bits unless it is told.
+        # On Windows, NumPy 1 uses int32 by default.
         return np.asarray(start + step * np.arange(result.sizes[0], dtype="int64"))
 
     def _count(

@@ -92,7 +92,7 @@ def suppressed_by_class(pads_per_class: bool, clips: bool, *operands: Array) -> 
         overlaps = [overlaps_of(one, "corners") for one in boxes[image].swapaxes(0, 1)]
         found = Suppression(each, limit, floor).best_of_classes(overlaps, scores[image].T)
         if any(a[2] == b[2] for a, b in pairwise(found[: rows + 1])):
-            raise ValueError("TensorFlow leaves the order of equal scores open")
+            raise ValueError("TensorFlow does not define the order of equal scores")
         for row, (label, box, score) in enumerate(found[:rows]):
             table[image, row] = *boxes[image, box, label], score, label
         kept[image] = len(found[:rows])
@@ -146,7 +146,7 @@ class DetectionPostProcess(Meaning):
             for place, (box, _) in enumerate(kept):
                 best = np.argsort(-scores[box], kind="stable")[: self.classes_per_box + 1]
                 if self.classes_per_box > 1 and not np.diff(scores[box, best]).all():
-                    raise ValueError("the order of a box's equal scores is open")
+                    raise ValueError("the order of a box's equal scores is undefined")
                 labels = best[: self.classes_per_box]
                 for row, label in enumerate(labels, place * self.classes_per_box):
                     table[0, row] = *boxes[box], label, scores[box, label]

@@ -128,7 +128,9 @@ class PerChannel(Meaning):
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         data, vector = operands
-        return Pointwise(self.function).compute(result, data, lying_along(vector, self.axis, data))
+        return Pointwise(self.function).compute(
+            result, data, aligned_to_axis(vector, self.axis, data)
+        )
 
 
 def along(scope: Scope, data: Fact, axis: int, vectors: dict[str, Fact]) -> Shape:
@@ -142,7 +144,7 @@ def along(scope: Scope, data: Fact, axis: int, vectors: dict[str, Fact]) -> Shap
     return shape if size is shape[axis] else (*shape[:axis], size, *shape[axis + 1 :])
 
 
-def lying_along(vector: Array, axis: int, data: Array) -> Array:
+def aligned_to_axis(vector: Array, axis: int, data: Array) -> Array:
     """Reshapes a vector so that it broadcasts along one axis of `data`."""
     return vector.reshape(-1, *[1] * (data.ndim - 1 - axis % data.ndim))
 

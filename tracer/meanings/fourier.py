@@ -1,4 +1,7 @@
-"""Fourier transforms, and what short-time ones are made of. Complex numbers have complex types."""
+"""Fourier transforms, and the framing and windows of short-time transforms.
+
+Complex numbers have complex types here. AsComplex and AsPairs convert from and to real pairs.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ from tracer.facts.fact import Fact
 from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
 
-# Which direction divides by the length; with "ortho", both divide by its root.
+# Which direction divides by the length. With "ortho", both divide by its square root.
 Scaling: TypeAlias = Literal["backward", "ortho", "forward"]
 
 
@@ -25,9 +28,10 @@ def _real_type(dtype: str | None) -> str | None:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Fourier(Meaning):
-    """Operands: data, and the signal's length on each of `axes`. Data are cut or padded to fit.
+    """A discrete Fourier transform along `axes`.
 
-    "rfft" gives, and "irfft" takes, the first half of the spectrum along the last of `axes`.
+    Operands: data, and the signal's length on each of `axes`. The data is cut or padded to that
+    length. "rfft" gives, and "irfft" takes, the first half of the spectrum along the last axis.
     """
 
     function: str  # "fft", "ifft", "rfft" or "irfft"
@@ -61,7 +65,7 @@ class Fourier(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class AsComplex(Meaning):
-    """Takes a last axis that holds real and imaginary parts."""
+    """Turns a last axis of (real, imaginary) pairs into complex numbers."""
 
     may_be_real: bool = False  # the axis may hold the real parts alone
 
@@ -85,7 +89,7 @@ class AsComplex(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class AsPairs(Meaning):
-    """Gives complex numbers a last axis that holds their real and imaginary parts."""
+    """Turns complex numbers into a last axis of (real, imaginary) pairs."""
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         (data,) = operands
@@ -100,10 +104,13 @@ class AsPairs(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Frames(Meaning):
-    """Operands: data, and [size, hop]. The axis becomes two: the frames, and their samples."""
+    """Cuts a signal into frames, which may overlap.
+
+    Operands: data, and [size, hop]. The axis is replaced by two: the frames, and their samples.
+    """
 
     axis: int
-    may_be_empty: bool = False  # a signal that is shorter than a frame has none, and is no error
+    may_be_empty: bool = False  # a signal shorter than a frame gives no frames, and no error
 
     keeps_dtype = True
 
@@ -129,7 +136,7 @@ class Frames(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class OverlapAdd(Meaning):
-    """Operands: frames (..., count, size) and [hop]. Lays them along one axis, and adds them up."""
+    """Adds up frames (..., count, size) that start `hop` apart. Operands: frames and [hop]."""
 
     keeps_dtype = True
 
@@ -151,10 +158,10 @@ class OverlapAdd(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class CosineWindow(Meaning):
-    """a0 - a1*cos(t) + a2*cos(2*t) and so on, over one turn. Operand: the length."""
+    """A window such as Hann's: a0 - a1*cos(t) + a2*cos(2*t) - ... Operand: the length."""
 
     coefficients: Sequence[float]
-    periodic: bool  # the turn ends one sample after the window does
+    periodic: bool  # t would reach 2*pi one sample past the end; otherwise at the last sample
     dtype: str | None
     lone_is_one: bool = True  # a window of one sample is 1, whatever the formula gives
 

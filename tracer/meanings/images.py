@@ -41,9 +41,9 @@ def max_pool_indices(pool: Pool, counts_batch: bool, data: Array, *_: Array) -> 
     """Where each window's first maximum lies in its flattened image, or in the whole batch."""
     import numpy as np
 
-    from tracer.meanings.kernels.patches import peak_places
+    from tracer.meanings.kernels.patches import window_argmax
 
-    pixels = np.moveaxis(peak_places(np.moveaxis(data, -1, 1), _slides(pool, data)), 1, -1)
+    pixels = np.moveaxis(window_argmax(np.moveaxis(data, -1, 1), _slides(pool, data)), 1, -1)
     starts = np.arange(len(data)).reshape(-1, 1, 1, 1) * data[0].size * counts_batch
     return np.asarray(starts + pixels * data.shape[-1] + np.arange(data.shape[-1]))
 

@@ -1,4 +1,4 @@
-"""Meanings that read or write a tensor at the indices that another one holds."""
+"""Meanings that read or write a tensor at indices that another tensor holds."""
 
 from __future__ import annotations
 
@@ -14,18 +14,18 @@ from tracer.meanings import arithmetic
 from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.movement import with_size
 
-SCATTER_REDUCTIONS = ("none", "add", "mul", "min", "max")  # those that have values
+SCATTER_REDUCTIONS = ("none", "add", "mul", "min", "max")  # the reductions that have values
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Gather(Meaning):
-    """Operands: data and indices, which take the place of `axis` and may count from its end."""
+    """NumPy's take. Operands: data, and indices whose axes replace `axis` in the result."""
 
     axis: int = 0
     batch_dims: int = 0
     checked: bool = True  # the runtime refuses an index that is out of range
-    outside: str | None = None  # if it does not, what that gives where known: "zero" or "nearest"
-    wraps: bool = True  # if not, a negative index is out of range
+    outside: str | None = None  # the result of such an index, if known: "zero" or "nearest"
+    wraps: bool = True  # a negative index counts from the end; otherwise it is out of range
 
     keeps_dtype = True
     moves = 1
@@ -69,7 +69,7 @@ class Gather(Meaning):
 
 
 def _per_batch(shared: int, result: Fact, part: Callable[[tuple[Any, ...]], Array]) -> Array:
-    """The parts for each index of the result's first `shared` axes, as one array."""
+    """Calls `part` for each index of the first `shared` axes, and stacks the results."""
     import numpy as np
 
     if not shared:
@@ -79,7 +79,7 @@ def _per_batch(shared: int, result: Fact, part: Callable[[tuple[Any, ...]], Arra
 
 @dataclass(slots=True, eq=False, repr=False)
 class GatherElements(Meaning):
-    """Operands: data, and indices of its rank that say where along `axis` each element is."""
+    """NumPy's take_along_axis. Operands: data, and indices of the same rank."""
 
     axis: int = 0
 
@@ -89,7 +89,7 @@ class GatherElements(Meaning):
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         data, indices = operands
         picks = scope.shape(indices, None if data.shape is None else len(data.shape), "indices")
-        _fits_beside(scope, picks, scope.shape(data, len(picks)), self.axis)
+        _check_other_axes(scope, picks, scope.shape(data, len(picks)), self.axis)
         return Fact(data.dtype, picks)
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
@@ -100,11 +100,14 @@ class GatherElements(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class ScatterElements(Meaning):
-    """Operands: data, indices as for GatherElements, and updates of the indices' shape."""
+    """Writes single elements along one axis: the inverse of GatherElements.
+
+    Operands: data, indices, and updates of the indices' shape.
+    """
 
     axis: int = 0
-    reduction: str = "none"  # or "mean", or the pointwise function that meets the old element
-    counts_old: bool = True  # if not, an element that is updated is reduced from its updates alone
+    reduction: str = "none"  # or "mean", or the function that combines old and new elements
+    counts_old: bool = True  # the old element takes part in the reduction
 
     keeps_dtype = True
     moves = 1
@@ -114,10 +117,10 @@ class ScatterElements(Meaning):
         shape = scope.shape(data)
         picks = scope.shape(indices, len(shape), "indices")
         scope.same_shape(picks, scope.shape(updates, len(shape), "updates"), "indices and updates")
-        _fits_beside(scope, picks, shape, self.axis)
+        _check_other_axes(scope, picks, shape, self.axis)
         if not self.counts_old:
             return Fact(data.dtype, data.shape)
-        return _overwritten(scope, data, indices, updates, self.reduction)
+        return _scatter_result(scope, data, indices, updates, self.reduction)
 
     @property
     def has_values(self) -> bool:
@@ -132,11 +135,13 @@ class ScatterElements(Meaning):
             start = {"add": 0, "mean": 0, "mul": 1}.get(self.reduction, updates)
             data = scattered(data, places, np.asarray(start), "none")
         if is_mean:
-            return _averaged(data, places, updates, self.counts_old)
+            return _scatter_mean(data, places, updates, self.counts_old)
         return scattered(data, places, updates, self.reduction)
 
 
-def _averaged(data: Array, places: tuple[Array, ...], updates: Array, counts_old: bool) -> Array:
+def _scatter_mean(
+    data: Array, places: tuple[Array, ...], updates: Array, counts_old: bool
+) -> Array:
     import numpy as np
 
     wide = data.astype(np.int64) if data.dtype.kind in "biu" else data
@@ -148,7 +153,7 @@ def _averaged(data: Array, places: tuple[Array, ...], updates: Array, counts_old
 
 @dataclass(slots=True, eq=False, repr=False)
 class GatherND(Meaning):
-    """Operands: data, and indices whose last axis holds coordinates."""
+    """Reads slices by coordinates. Operands: data, and indices whose last axis holds them."""
 
     batch_dims: int = 0
 
@@ -157,7 +162,7 @@ class GatherND(Meaning):
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         data, indices = operands
-        return Fact(data.dtype, _picked(scope, data, indices, self.batch_dims))
+        return Fact(data.dtype, _gather_nd_shape(scope, data, indices, self.batch_dims))
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         data, indices = operands
@@ -166,7 +171,7 @@ class GatherND(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class ScatterND(Meaning):
-    """Operands: data, indices as for GatherND, and updates shaped as its result."""
+    """Writes slices by coordinates: the inverse of GatherND. Operands: data, indices, updates."""
 
     reduction: str = "none"
 
@@ -177,8 +182,8 @@ class ScatterND(Meaning):
         data, indices, updates = operands
         scope.shape(data)
         if indices.shape and isinstance(indices.shape[-1], int) and updates.shape is not None:
-            scope.same_shape(_picked(scope, data, indices, 0), updates.shape, "updates")
-        return _overwritten(scope, data, indices, updates, self.reduction)
+            scope.same_shape(_gather_nd_shape(scope, data, indices, 0), updates.shape, "updates")
+        return _scatter_result(scope, data, indices, updates, self.reduction)
 
     @property
     def has_values(self) -> bool:
@@ -187,18 +192,19 @@ class ScatterND(Meaning):
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         data, indices, updates = operands
         if self.reduction == "mean":
-            return _averaged(data, _coordinates(indices), updates, counts_old=True)
+            return _scatter_mean(data, _coordinates(indices), updates, counts_old=True)
         return scattered(data, _coordinates(indices), updates, self.reduction)
 
 
-def _fits_beside(scope: Scope, picks: Shape, shape: Shape, axis: int) -> None:
+def _check_other_axes(scope: Scope, picks: Shape, shape: Shape, axis: int) -> None:
+    """Requires the indices to be no larger than the data on every axis but `axis`."""
     axis = scope.axis(axis, len(shape))
     for other, (count, size) in enumerate(zip(picks, shape)):
         if other != axis:
             scope.at_most(count, size, what="indices and data", axis=other)
 
 
-def _picked(scope: Scope, data: Fact, indices: Fact, shared: int) -> Shape:
+def _gather_nd_shape(scope: Scope, data: Fact, indices: Fact, shared: int) -> Shape:
     shape, picks = scope.shape(data), scope.shape(indices)
     depth = picks[scope.axis(-1, len(picks))]
     if not isinstance(depth, int):
@@ -209,8 +215,8 @@ def _picked(scope: Scope, data: Fact, indices: Fact, shared: int) -> Shape:
     return batch + picks[shared:-1] + shape[shared + depth :]
 
 
-def _overwritten(scope: Scope, data: Fact, indices: Fact, updates: Fact, reduction: str) -> Fact:
-    """The result, with its contents for the usual edit of a shape vector."""
+def _scatter_result(scope: Scope, data: Fact, indices: Fact, updates: Fact, reduction: str) -> Fact:
+    """A scatter's result. Its contents are followed if the data is a short vector, like a shape."""
     result = Fact(data.dtype, data.shape)
     count = len(data.contents or ())
     places = [i for i in indices.contents or () if isinstance(i, int) and -count <= i < count]
@@ -241,6 +247,7 @@ def _coordinates(indices: Array) -> tuple[Array, ...]:
 
 
 def scattered(data: Array, places: tuple[Array, ...], updates: Array, reduction: str) -> Array:
+    """A copy of `data` with the updates written, or combined by `reduction`, at `places`."""
     import numpy as np
 
     result = data.copy()
@@ -256,7 +263,7 @@ def scattered(data: Array, places: tuple[Array, ...], updates: Array, reduction:
 
 @dataclass(slots=True, eq=False, repr=False)
 class TopK(Meaning):
-    """Operands: data and k. Results: the values and their indices."""
+    """The k largest or smallest elements. Operands: data and k. Results: values and indices."""
 
     axis: int = -1
     largest: bool = True
@@ -292,10 +299,10 @@ class TopK(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class OneHot(Meaning):
-    """Operands: indices, the depth, and the values for on and for off."""
+    """One-hot encoding. Operands: indices, the depth, and the values for on and for off."""
 
     axis: int = -1
-    counts_from_end: bool = False  # a negative index does; if not, it marks nothing
+    counts_from_end: bool = False  # a negative index counts from the end; otherwise it is all off
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         indices, depth, on, *off = operands
@@ -306,7 +313,7 @@ class OneHot(Meaning):
         shape.insert(scope.axis(self.axis, len(shape) + 1), size)
         result = Fact(on.dtype, tuple(shape))
         if on.dtype in INTEGERS and off and result.is_small and isinstance(size, int):
-            result.contents = _marks(indices, size, on, off[0])
+            result.contents = _one_hot_contents(indices, size, on, off[0])
         return result
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
@@ -319,8 +326,8 @@ class OneHot(Meaning):
         return np.moveaxis(np.where(is_hot, on.reshape(()), off.reshape(())), -1, self.axis)
 
 
-def _marks(indices: Fact, depth: int, on: Fact, off: Fact) -> tuple[Element, ...] | None:
-    """The contents for one index, which picks an axis of a shape."""
+def _one_hot_contents(indices: Fact, depth: int, on: Fact, off: Fact) -> tuple[Element, ...] | None:
+    """The contents for a single known index, as when a model picks one axis of a shape."""
     match indices.contents, on.contents, off.contents:
         case (int(index),), (mark,), (rest,) if index >= 0:  # formats differ on a negative one
             return tuple([mark if place == index else rest for place in range(depth)])

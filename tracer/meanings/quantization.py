@@ -9,7 +9,7 @@ from tracer import dims
 from tracer.facts.fact import Fact, Shape
 from tracer.facts.scope import Scope
 from tracer.ir.constant import Quantization
-from tracer.meanings.elementwise import along, lying_along
+from tracer.meanings.elementwise import aligned_to_axis, along
 from tracer.meanings.meaning import Array, Meaning
 
 
@@ -70,7 +70,7 @@ class Rescaling(Meaning):
             if one.size == 1
             else one
             if axis is None
-            else lying_along(one, axis, data)
+            else aligned_to_axis(one, axis, data)
             for one in found
         ]
 

@@ -9,7 +9,7 @@ from tracer.facts.fact import Element, Fact
 from tracer.facts.scope import Scope
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings import arithmetic
-from tracer.meanings.elementwise import along, lying_along, stretched
+from tracer.meanings.elementwise import aligned_to_axis, along, stretched
 from tracer.meanings.meaning import Array, Meaning
 
 # For each reduction: the pointwise function that it repeats, and its result on no elements.
@@ -209,6 +209,6 @@ class BatchNorm(Meaning):
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         data, *vectors = operands
-        scale, bias, mean, variance = (lying_along(one, self.axis, data) for one in vectors)
+        scale, bias, mean, variance = (aligned_to_axis(one, self.axis, data) for one in vectors)
         normed: Array = (data - mean) / (variance + self.epsilon) ** 0.5 * scale + bias
         return normed

@@ -14,7 +14,7 @@ from tracer.meanings.meaning import Array, Meaning
 
 
 class Regrouping(Meaning):
-    """A meaning that leaves the elements in their row-major order."""
+    """The base of the meanings that change the shape and keep the row-major order."""
 
     __slots__ = ()
     keeps_dtype = True
@@ -26,7 +26,7 @@ class Regrouping(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Reshape(Regrouping):
-    """Operands: data and the target, in which -1 stands for what is left."""
+    """Operands: data and the target shape, in which one -1 stands for the remaining size."""
 
     zero_copies: bool = False  # a 0 in the target stands for the input's size on that axis
 
@@ -39,10 +39,10 @@ class Reshape(Regrouping):
         free = [axis for axis, size in enumerate(target) if size is None]
         sizes = [size for size in target if size is not None]
         if data.shape is not None and len(free) <= 1:
-            rest = _left_over(scope, data.shape, sizes, target)
+            rest = _free_size(scope, data.shape, sizes, target)
             shape = tuple([rest if size is None else size for size in target])
         else:
-            causes = [data.cause, *map(dims.unknown_cause, written), _named_cause(written)]
+            causes = [data.cause, *map(dims.unknown_cause, written), _non_input_cause(written)]
             cause = next(filter(None, causes), None)
             shape = tuple([scope.unknown(cause) if size is None else size for size in target])
         result = Fact(data.dtype, shape)
@@ -51,7 +51,7 @@ class Reshape(Regrouping):
         return result
 
     def _entry(self, scope: Scope, data: Fact, written: Shape, axis: int) -> Dim | None:
-        """The size that one entry stands for; None if only the element count can tell."""
+        """The size that one entry of the target stands for. None if the element count decides."""
         size, shape = written[axis], data.shape
         if size == -1:
             return None
@@ -69,7 +69,7 @@ class Reshape(Regrouping):
         if size == 0 or size == shape[axis]:
             return shape[axis]
         if -1 not in written and sum(least(other) < 1 for other in written) == 1:
-            # The count settles it, and agrees with the entry wherever that is not 0.
+            # The element count decides this size. It equals the entry whenever that is not 0.
             others = product(written[:axis] + written[axis + 1 :])
             return size if size * others == product(shape) else None
         if dims.unknown_cause(size):
@@ -77,12 +77,13 @@ class Reshape(Regrouping):
         return dims.select(dims.positive(size), size, shape[axis])
 
 
-def _named_cause(sizes: Shape) -> dims.Cause | None:
+def _non_input_cause(sizes: Shape) -> dims.Cause | None:
+    """The cause of the first symbol in `sizes` that is not an input's size."""
     causes = (one.cause for size in sizes for one in dims.symbols(size))
     return next((cause for cause in causes if cause.kind is not CauseKind.INPUT), None)
 
 
-def _left_over(scope: Scope, shape: Shape, sizes: list[Dim], target: Sequence[Dim | None]) -> Dim:
+def _free_size(scope: Scope, shape: Shape, sizes: list[Dim], target: Sequence[Dim | None]) -> Dim:
     """Checks the element counts, and gives the size of the free axis if there is one."""
     before, after = list(shape), []
     for size in sizes:
@@ -135,7 +136,7 @@ class DropAxes(Regrouping):
     """Removes axes of size 1: the given ones, or with None all that there are."""
 
     axes: Sequence[int] | None
-    lenient: bool = False  # a given axis that is not 1 stays, and is no error
+    lenient: bool = False  # a given axis whose size is not 1 is kept, with no error
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         (data,) = operands

@@ -1,4 +1,4 @@
-"""Resampling to other sizes."""
+"""Resizing, with every variant that the runtimes have."""
 
 from __future__ import annotations
 
@@ -10,13 +10,16 @@ from tracer.dims import Cause, CauseKind, Dim
 from tracer.facts.fact import Element, Fact
 from tracer.facts.scope import Scope
 from tracer.meanings import floats
-from tracer.meanings.elementwise import lying_along
+from tracer.meanings.elementwise import aligned_to_axis
 from tracer.meanings.meaning import Array, Meaning
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Resize(Meaning):
-    """Operands: data, and for each of `axes` a size, or with `by_scale` a float32 scale."""
+    """Resamples `axes` to other sizes.
+
+    Operands: data, and a size for each of `axes`; with `by_scale`, a float32 scale for each.
+    """
 
     axes: Sequence[int] | None  # None: all
     mode: str  # "nearest", "linear", "cubic", or a rarer filter of kernels.resampling
@@ -27,16 +30,18 @@ class Resize(Meaning):
     by_scale: bool = False
     options: tuple[tuple[str, Any], ...] = ()  # what else affects values, such as antialias
     data: str | None = None  # the layout, where the op has a fixed one
-    dtype: str | None = None  # the result's, where it is not the data's
+    dtype: str | None = None  # the result's type, if it is not the data's
     may_be_empty: bool = False
-    # How a place in the data is worked out, which decides the nearest element at a tie: "exact",
+    # How a source position is computed, which decides the nearest element at a tie: "exact",
     # "float32_quotient" (x / scale) or "float32_product" (x * (1 / scale)).
     arithmetic: str = "exact"
-    tie_margin: float = 0  # a place this close to a half is rounded as a half
-    copies_equal_sizes: bool = False  # if no size changes, nothing does, whatever the scales are
-    maps_by_sizes: bool = False  # scales give the sizes, whose ratios then give the places
-    copies_equal_axes: bool = False  # the same holds for each axis by itself
-    # Places are rounded to so many steps in a pixel. That is a loss of precision, and no more.
+    tie_margin: float = 0  # a position this close to a half is rounded as a half
+    copies_equal_sizes: bool = False  # if no size changes, the data is copied whatever the scales
+    maps_by_sizes: bool = False  # positions come from the ratio of the sizes, not from the scales
+    # an axis whose size does not change is copied whatever its scale
+    copies_equal_axes: bool = False
+    # If set, positions are rounded to this many steps per pixel. `==` ignores it, since it only
+    # loses precision.
     table_steps: int = field(default=0, compare=False)
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
@@ -84,19 +89,19 @@ class Resize(Meaning):
         outside: Any = False
         for index, axis in enumerate(axes):
             old, new = data.shape[axis], result.sizes[axis]
-            stretch = resampling.Stretch(
+            mapping = resampling.AxisMapping(
                 old, new, stated[index] if stated else None, self.arithmetic
             )
             if roi:
-                stretch = stretch._replace(region=roi[index :: len(axes)])
-            is_equal = old == new and (stretch.scale == 1 or self.copies_equal_axes)
+                mapping = mapping._replace(region=roi[index :: len(axes)])
+            is_equal = old == new and (mapping.scale == 1 or self.copies_equal_axes)
             if is_equal and resampling.keeps_equal_size(self.mode, self.coordinates):
                 continue
-            places, scale = resampling.source_places(self.coordinates, stretch), stretch.scale
+            places, scale = resampling.source_places(self.coordinates, mapping), mapping.scale
             if self.table_steps:
                 places = np.rint(places * self.table_steps) / self.table_steps
             if roi:
-                outside = outside | lying_along((places < 0) | (places > old - 1), axis, data)
+                outside = outside | aligned_to_axis((places < 0) | (places > old - 1), axis, data)
             if self.mode == "nearest":
                 data = resampling.nearest(data, axis, places, scale, self.nearest, self.tie_margin)
             else:
@@ -114,4 +119,5 @@ def scaled_size(scope: Scope, size: Dim, scale: Element, dtype: str = "float32")
 
 
 def float_rounding(scope: Scope) -> Cause:
+    """The cause for a size that is unknown because float rounding could change it."""
     return scope.cause(CauseKind.UNTRACKED, "it depends on how a float rounds")

@@ -1,4 +1,4 @@
-"""The general gather and scatter, which move a box of the data for each vector of indices."""
+"""XLA's general gather and scatter. They move one *slab*, or box, of the data per index vector."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from tracer.meanings.meaning import Array, Meaning
 
 @dataclass(frozen=True, slots=True)
 class Slabs:
-    """How the axes of the data, the indices and the tensor of boxes correspond."""
+    """XLA's dimension numbers: how the axes of the data, the indices and the boxes correspond."""
 
-    box_axes: Sequence[int]  # of the boxes' tensor; its other axes are those of the indices
-    collapsed: Sequence[int]  # axes of the data on which a box has size 1, and no axis
+    box_axes: Sequence[int]  # offset_dims: the axes within a box, in the tensor of all boxes
+    collapsed: Sequence[int]  # axes of the data on which a box has size 1, and which it drops
     indexed: Sequence[int]  # the axis of the data for each element of an index vector
-    vector_axis: int  # of the indices; past their last axis, each index is a vector of one
+    vector_axis: int  # the indices' axis that holds the vectors; their rank if there is none
     data_batch: Sequence[int] = ()
     index_batch: Sequence[int] = ()
 
@@ -54,7 +54,7 @@ class Slabs:
     def coordinates(
         self, rank: int, indices: Array, boxes: Sequence[int], last_starts: Sequence[int] = ()
     ) -> list[Array]:
-        """Where each element of the boxes lies in the data. Starts are kept to `last_starts`."""
+        """The data coordinates of each element of the boxes. `last_starts` clamps the starts."""
         import numpy as np
 
         grid = np.indices(boxes, sparse=True)
@@ -73,7 +73,10 @@ class Slabs:
 
 @dataclass(slots=True, eq=False, repr=False)
 class GatherSlabs(Meaning):
-    """Operands: data, indices and the box's sizes. A box that sticks out is moved inside."""
+    """Reads a box per index vector. One that sticks out is moved inside.
+
+    Operands: data, indices and the box's sizes.
+    """
 
     slabs: Slabs
 
@@ -103,11 +106,14 @@ class GatherSlabs(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class ScatterSlabs(Meaning):
-    """Operands: data, indices and the boxes to write. A box that sticks out is skipped."""
+    """Writes a box per index vector. One that sticks out is skipped.
+
+    Operands: data, indices and the boxes.
+    """
 
     slabs: Slabs
-    reduction: str = "none"  # or the pointwise function that meets the old element
-    dtype: str | None = None  # the result's, where it is not the data's
+    reduction: str = "none"  # or the pointwise function that combines old and new elements
+    dtype: str | None = None  # the result's type, if it is not the data's
 
     keeps_dtype = True
 

@@ -1,4 +1,4 @@
-"""Meanings that take a regular part of a tensor."""
+"""Meanings that read or write a rectangular part of a tensor."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from tracer.facts.fact import Fact
 from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
 
-OPEN = 2**63 - 1  # as a bound: past the end. -OPEN is before the start.
-_FAR = 2**31 - 2  # exporters write open bounds as any of the int32 and int64 extremes
+OPEN = 2**63 - 1  # a bound past the end of any axis; -OPEN is before its start
+_FAR = 2**31 - 2  # a bound this far out is open: exporters write int32 or int64 extremes
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -73,7 +73,10 @@ class Slice(Meaning):
 
 
 def _position(bound: Dim, size: Dim, low: Dim | None, high: Dim | None) -> Dim:
-    """Where a bound lies. A side is not clamped where the span is empty anyway."""
+    """A bound as an index from the start, clamped to `low` and `high`.
+
+    Callers leave out a clamp that matters only when the slice is empty, to keep the formula short.
+    """
     if isinstance(bound, int) and abs(bound) >= _FAR and isinstance(size, Expr):
         bound = size if bound > 0 else -1
     else:
@@ -84,7 +87,10 @@ def _position(bound: Dim, size: Dim, low: Dim | None, high: Dim | None) -> Dim:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Crop(Meaning):
-    """A box that must fit. Operands: data, and a start and a size (-1: the rest) for each axis."""
+    """Takes a box that must fit inside the data.
+
+    Operands: data, and a start and a size for each of `axes`. A size of -1 takes the rest.
+    """
 
     axes: Sequence[int] | None = None  # None: all
     shifts: bool = False  # a box that sticks out is moved inside, as in XLA's dynamic slice

@@ -1,4 +1,4 @@
-"""Meanings that decode compressed weights. Scales and zero points are in `quantization`."""
+"""Meanings that decode compressed weights. Scales and zero points are in `quantization.py`."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.movement import with_size
 
-# The name of a ShapeOnly that gives the weights which its first operand holds in a layout that is
-# not modelled. Its other operands are scales and the like.
+# The name of a ShapeOnly that decodes weights from a packed layout which we do not model. Its first
+# operand holds the packed weights, and the others are scales and the like.
 PACKED_WEIGHTS = "packed_weights"
 
 # The quantiles of a normal distribution that QLoRA's 4-bit NormalFloat codes stand for.
@@ -55,10 +55,11 @@ class Unpack(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Palette(Meaning):
-    """Operands: codes, and a vector of what each code stands for.
+    """Replaces each code by its entry in a table. Operands: the codes and the table.
 
-    Or the table is (*blocks, entries, length): the codes are cut into equal blocks, each with its
-    own palette, and a code stands for `length` neighbours along `vector_axis`.
+    The table is a vector, or (*blocks, entries, length). In the second case the codes are cut into
+    equal blocks, each with its own palette, and an entry is `length` neighbouring elements along
+    `vector_axis`.
     """
 
     vector_axis: int = 0
@@ -89,7 +90,7 @@ class Palette(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Densify(Meaning):
-    """Operands: the elements that were kept, and a mask of their places. The others are 0."""
+    """Expands a sparse tensor. Operands: its stored elements, and a mask of their positions."""
 
     keeps_dtype = True
 
@@ -108,7 +109,7 @@ class Densify(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Sparsify(Meaning):
-    """Operands: a tensor, and a mask of the `count` elements to keep. It undoes Densify."""
+    """The inverse of Densify. Operands: a tensor, and a mask of the `count` elements to keep."""
 
     count: Dim
 

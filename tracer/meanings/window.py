@@ -1,4 +1,4 @@
-"""Meanings that slide a window over spatial axes. Layouts are as in tracer.meanings.layout."""
+"""Convolution and pooling. Layouts such as "NHWC" are explained in tracer.meanings.layout."""
 
 from __future__ import annotations
 
@@ -11,20 +11,22 @@ from tracer.dims import CauseKind, Dim, ceil_div, product
 from tracer.facts.details import GroupSizes, WindowSizes
 from tracer.facts.fact import Fact, Shape
 from tracer.facts.scope import Scope
-from tracer.meanings.contract import summable
+from tracer.meanings.contract import with_wide_integers
 from tracer.meanings.layout import Slide, channels_last_order, spatial_axes
 from tracer.meanings.meaning import Array, Meaning
 
 
 @dataclass(slots=True)
 class Window:
-    """How a window moves. Each sequence has an entry per spatial axis; an empty one, defaults."""
+    """How a window slides. Each sequence has an entry per spatial axis, or is empty for all 1s."""
 
     strides: Sequence[int] = ()
     dilations: Sequence[int] = ()
-    # "valid", "same" (the odd pad goes after), "same_lower", or (before, after) for each axis.
+    # "valid", "same", "same_lower", or (before, after) for each axis. If the total is odd, "same"
+    # puts the extra element after the data, and "same_lower" puts it before.
     padding: str | Sequence[tuple[Dim, Dim]] = "valid"
-    # "floor", "ceil", or "ceil_inside": as ceil, less a last window that starts in the padding.
+    # How the result's size is rounded: "floor", "ceil" or "ceil_inside". The last is "ceil" without
+    # a last window that would start in the padding.
     rounding: str = "floor"
     may_be_empty: bool = False  # the runtime allows a result of size 0
     input_dilations: Sequence[int] = ()
@@ -34,7 +36,7 @@ class Window:
         pads = () if isinstance(self.padding, str) else self.padding
         for what, given in (("strides", self.strides), ("dilations", self.dilations)):
             if given and (len(given) != count or min(given) < 1):
-                scope.fail_invalid(f"{list(given)} are no {what} for {count} axes")
+                scope.fail_invalid(f"its {what} {list(given)} are not valid for {count} axes")
         if pads and len(pads) != count:
             scope.fail_invalid(f"it has pads for {len(pads)} of {count} spatial axes")
 
@@ -42,14 +44,15 @@ class Window:
         return self.strides[index] if self.strides else 1
 
     def reach(self, index: int, kernel: Dim) -> Dim:
+        """How many elements the dilated kernel spans along one spatial axis."""
         return (kernel - 1) * self.dilations[index] + 1 if self.dilations else kernel
 
     def span(self, index: int, count: Dim, kernel: Dim) -> Dim:
-        """How much of one axis `count` places cover: a transposed convolution's uncut size."""
+        """How many elements `count` windows cover: a transposed convolution's uncropped size."""
         return (count - 1) * self.stride(index) + self.reach(index, kernel)
 
     def pads(self, index: int, size: Dim, kernel: Dim) -> tuple[Dim, Dim]:
-        """The amounts before and after one axis, with "same" worked out."""
+        """The padding before and after one axis, with "same" worked out."""
         if not isinstance(self.padding, str):
             return self.padding[index] if self.padding else (0, 0)
         if self.padding == "valid":
@@ -59,7 +62,7 @@ class Window:
         return halves(dims.maximum(needed, 0), self.padding == "same")
 
     def positions(self, scope: Scope, index: int, size: Dim, kernel: Dim, axis: int) -> Dim:
-        """How many places the window takes along one spatial axis."""
+        """How many positions the window takes along one spatial axis: the result's size."""
         stride = self.stride(index)
         if self.input_dilations and self.input_dilations[index] != 1:
             size = dims.maximum((size - 1) * self.input_dilations[index] + 1, 0)
@@ -67,7 +70,8 @@ class Window:
             return ceil_div(size, stride)
         before, after = self.pads(index, size, kernel)
         reach, padded = self.reach(index, kernel), size + (before + after)
-        overhang = 0 if self.rounding == "floor" else stride - 1  # that the last window may have
+        # How far the last window may stick out past the padded data.
+        overhang = 0 if self.rounding == "floor" else stride - 1
         count = (padded + (stride - reach + overhang)) // stride
         if self.rounding == "ceil_inside":
             count = dims.clamp(ceil_div(size + before, stride), count - 1, count)
@@ -84,7 +88,7 @@ class Window:
     def slides(
         self, sizes: Sequence[Any], taps: Sequence[Any], places: Sequence[Any], backward: bool
     ) -> list[Slide]:
-        """Its way along each spatial axis, given the data's, kernel's and result's numbers."""
+        """A Slide for each spatial axis, from the sizes of the data, the kernel and the result."""
         found = []
         for index, (size, tap, count) in enumerate(zip(sizes, taps, places)):
             size = (size - 1) * self.input_dilations[index] + 1 if self.input_dilations else size
@@ -94,7 +98,7 @@ class Window:
         return found
 
     def slides_over(self, sizes: Sequence[int], taps: Sequence[int]) -> list[Slide]:
-        """As `slides`, where the result's sizes are not at hand."""
+        """As `slides`, but works out the result's sizes itself."""
         pairs = enumerate(zip(sizes, taps))
         places = [self.positions(Scope(), index, size, tap, index) for index, (size, tap) in pairs]
         if not all(isinstance(count, int) for count in places):
@@ -102,7 +106,7 @@ class Window:
         return self.slides(sizes, taps, places, False)
 
     def spread(self, data: Array, first: int, value: float = 0) -> Array:
-        """The data with `value` in the input dilations' gaps. Its spatial axes start at `first`."""
+        """Applies the input dilations, with `value` in the gaps. Spatial axes start at `first`."""
         from tracer.meanings.kernels.windows import spread_out
 
         gaps = [*[1] * first, *self.input_dilations]
@@ -123,28 +127,28 @@ def _in_layout(data: Array, layout: str) -> Array:
 
 
 def halves(total: Dim, odd_after: bool) -> tuple[Dim, Dim]:
-    """An amount shared out between the two ends of an axis."""
+    """Splits padding between the two ends of an axis."""
     small, large = total // 2, total - total // 2
     return (small, large) if odd_after else (large, small)
 
 
 def _channels(weights: Shape, layout: str) -> tuple[Dim, Dim, Dim | None]:
-    """A kernel's I, O and G."""
+    """The sizes of a kernel's I, O and G axes."""
     inputs = weights[layout.index("I")] if "I" in layout else 1
     return inputs, weights[layout.index("O")], weights[layout.index("G")] if "G" in layout else None
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Conv(Meaning):
-    """Operands: data and kernel. Without a G in the kernel, its I counts within a group."""
+    """Convolution. Operands: data and kernel. The kernel's I is the input channels per group."""
 
     window: Window
     data: str
     kernel: str
-    groups: Dim | None = 1  # None: as many as the kernel's I goes into the channels
+    groups: Dim | None = 1  # None: the data's channels divided by the kernel's I
     result: str | None = None  # the result's layout, where it is not the data's
     batch_groups: int = 1
-    dtype: str | None = None  # the result's, where it is not the data's
+    dtype: str | None = None  # the result's type, if it is not the data's
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         data, kernel = operands
@@ -194,14 +198,15 @@ class Conv(Meaning):
 
         from tracer.meanings.kernels.windows import convolved
 
-        data, kernel = summable(operands)
-        ways = self.slides(result.sizes, data.shape, kernel.shape)
+        data, kernel = with_wide_integers(operands)
+        slides = self.slides(result.sizes, data.shape, kernel.shape)
         data = self.window.spread(_with_channels_last(data, self.data), 1)
         kernel = self.grouped(kernel, data.shape[-1])
-        if self.batch_groups != 1:  # each part of the batch meets its own part of the outputs
+        # each part of the batch uses its own part of the output channels
+        if self.batch_groups != 1:
             data = np.concatenate(np.split(data, self.batch_groups), -1)
             kernel = kernel.reshape(self.batch_groups, -1, *kernel.shape[2:])
-        return _in_layout(convolved(data, kernel, ways), self.result_layout)
+        return _in_layout(convolved(data, kernel, slides), self.result_layout)
 
     def macs(self, result: Fact, /, *operands: Fact) -> Dim:
         weights = zip(operands[1].shape or (), self.kernel)
@@ -210,7 +215,7 @@ class Conv(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class ConvTranspose(Meaning):
-    """Operands: data, kernel and, if the op states them, the result's spatial sizes.
+    """Transposed convolution. Operands: data, kernel and optionally the result's spatial sizes.
 
     The kernel's I matches the data's channels. Without a G, its O counts within a group.
     """
@@ -220,8 +225,8 @@ class ConvTranspose(Meaning):
     kernel: str
     groups: Dim = 1
     output_padding: Sequence[Dim] = ()
-    checked: bool = True  # stated sizes must convolve back to the data's
-    trims_to_size: bool = False  # "same" padding is all that the stated sizes leave out
+    checked: bool = True  # convolving the stated sizes must give the data's sizes
+    trims_to_size: bool = False  # "same" padding crops the full result down to the stated sizes
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         data, kernel, *stated = operands
@@ -248,7 +253,7 @@ class ConvTranspose(Meaning):
         return Fact(data.dtype, tuple(shape))
 
     def grown(self, index: int, size: Dim, kernel: Dim) -> Dim:
-        """The size of one spatial axis, where the op states none."""
+        """The result's size on one spatial axis, if the op does not state it."""
         window = self.window
         extra = self.output_padding[index] if self.output_padding else 0
         if window.padding in ("same", "same_lower"):
@@ -280,9 +285,11 @@ class ConvTranspose(Meaning):
         from tracer.meanings.kernels.windows import deconvolved
 
         data, kernel = operands[:2]
-        ways = self.slides(result.sizes, data.shape, kernel.shape)
+        slides = self.slides(result.sizes, data.shape, kernel.shape)
         data = _with_channels_last(data, self.data)
-        return _in_layout(deconvolved(data, self.grouped(kernel, data.shape[-1]), ways), self.data)
+        return _in_layout(
+            deconvolved(data, self.grouped(kernel, data.shape[-1]), slides), self.data
+        )
 
     def macs(self, result: Fact, /, *operands: Fact) -> Dim:
         weights = zip(operands[1].shape or (), self.kernel)
@@ -299,14 +306,14 @@ class Pool(Meaning):
     window: Window
     data: str
     counts_pads: bool = False  # a mean counts the padding
-    counts_overhang: bool = False  # and, if there is any, what a rounded-up window reads past it
+    counts_overhang: bool = False  # with padding, a mean also counts what a "ceil" window overhangs
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         (data,) = operands
         shape = list(scope.shape(data, len(self.data)))
         space = spatial_axes(self.data)
         if len(self.size) != len(space):
-            scope.fail_invalid(f"{list(self.size)} is no window for {len(space)} axes")
+            scope.fail_invalid(f"its window {list(self.size)} is not for {len(space)} axes")
         self.window.check(scope, len(space))
         for index, (axis, size) in enumerate(zip(space, self.size)):
             shape[axis] = self.window.positions(scope, index, shape[axis], size, axis)
@@ -328,13 +335,13 @@ class Pool(Meaning):
         from tracer.ir.arrays import finite_range
         from tracer.meanings.kernels.windows import neutral_of, pooled
 
-        ways = self.slides(result.sizes, operands[0].shape)
+        slides = self.slides(result.sizes, operands[0].shape)
         data, first = _with_channels_last(operands[0], self.data), int("N" in self.data)
         if max(self.window.input_dilations, default=1) > 1:
             data = self.window.spread(data.astype(float), first, neutral_of(self.function))
-        if self.counts_overhang and any(any(way.pads) for way in ways):
-            ways = [way._replace(pads=(way.pads[0], way.tail)) for way in ways]
-        made = pooled(data, ways, first, self.function, self.counts_pads)
+        if self.counts_overhang and any(any(slide.pads) for slide in slides):
+            slides = [slide._replace(pads=(slide.pads[0], slide.tail)) for slide in slides]
+        made = pooled(data, slides, first, self.function, self.counts_pads)
         if self.function == "max" and self.window.rounding == "ceil":
             # A last window may miss the data, and these runtimes start from the least float.
             made = made.clip(finite_range(result.dtype)[0], None)

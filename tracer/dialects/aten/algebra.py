@@ -11,7 +11,7 @@ from tracer.dialects.aten.promotion import COMPLEX, apply, category, real_of, wi
 from tracer.dialects.aten.reductions import reduced, vector_norm
 from tracer.dialects.aten.slicing import diagonal
 from tracer.dialects.aten.table import cast, rule, shaped
-from tracer.dialects.aten.views import led_by_ones
+from tracer.dialects.aten.views import with_leading_ones
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
@@ -119,7 +119,7 @@ def trace(op: Lowering, x: Ref) -> Ref:
 @rule("kron")
 def kronecker(op: Lowering, x: Ref, other: Ref) -> Ref:
     rank = max(op.rank(x), op.rank(other))
-    outer, inner = (op.shape(led_by_ones(op, one, rank)) for one in (x, other))
+    outer, inner = (op.shape(with_leading_ones(op, one, rank)) for one in (x, other))
     coarse = reshaped(op, x, [n for size in outer for n in (size, 1)])
     fine = reshaped(op, other, [n for size in inner for n in (1, size)])
     shape = [dims.product(pair) for pair in zip(outer, inner)]

@@ -7,7 +7,7 @@ from tracer.dialects.aten.promotion import scaled
 from tracer.dialects.aten.table import ComputedNumber, Operand, cast, rule, shaped
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.attention import attended, heads_first, merge_heads, split_heads
-from tracer.dialects.idioms.movement import counting
+from tracer.dialects.idioms.movement import emit_range
 from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
@@ -168,7 +168,7 @@ def update_cache(
 ) -> list[Ref]:
     """Its results are a placeholder, and then the updated cache."""
     if indices:
-        batch = op.emit(InsertAxes([1]), counting(op, op.shape(indices, 2)[0]))
+        batch = op.emit(InsertAxes([1]), emit_range(op, op.shape(indices, 2)[0]))
         written = put(op, cache, [batch, indices], value)
     else:
         written = op.emit(WriteCache(1), cache, value, _position(op, start_pos))

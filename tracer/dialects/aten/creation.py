@@ -6,7 +6,7 @@ from tracer import dims
 from tracer.dialects.aten.promotion import FLOAT, apply, category, result_type, tensor
 from tracer.dialects.aten.slicing import compare_to_diagonal
 from tracer.dialects.aten.table import Operand, Scalar, Sizes, argument, cast, rule
-from tracer.dialects.idioms.movement import counting
+from tracer.dialects.idioms.movement import emit_range
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
@@ -62,7 +62,7 @@ def linspace(
     base: float = 10.0,
     dtype: str | None = None,
 ) -> Ref:
-    places = counting(op, op.scope.count(steps, "step count"))
+    places = emit_range(op, op.scope.count(steps, "step count"))
     span = apply(op, "sub", end, start, dtype="float64")
     step = apply(op, "div", span, dims.maximum(steps - 1, 1))
     line = apply(op, "add", apply(op, "mul", places, step), start, dtype="float64")

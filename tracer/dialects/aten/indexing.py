@@ -7,8 +7,15 @@ from collections.abc import Sequence
 from tracer.dialects.aten.promotion import scaled, tensor, where
 from tracer.dialects.aten.slicing import sliced
 from tracer.dialects.aten.table import Operand, Scalar, axis_of, cast, rule, shaped
-from tracer.dialects.aten.views import broadcast_all, fitted, flatten, led_by_ones, moved, unsqueeze
-from tracer.dialects.idioms.movement import counting, reshaped, stacked, unstacked
+from tracer.dialects.aten.views import (
+    broadcast_all,
+    expanded_to,
+    flatten,
+    moved,
+    unsqueeze,
+    with_leading_ones,
+)
+from tracer.dialects.idioms.movement import emit_range, reshaped, stacked, unstacked
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
@@ -34,7 +41,7 @@ shaped("as_strided_scatter diagonal_scatter put index_reduce", "... -> ...")
 
 
 def _by_axis(op: Lowering, x: Ref, indices: Sequence[Ref | None]) -> dict[int, Ref]:
-    """The integer indices of each indexed axis. A mask covers as many axes as it has."""
+    """The integer indices for each indexed axis. A mask becomes one index tensor per axis."""
     shape, axis = op.shape(x), 0
     found: dict[int, Ref] = {}
     for index in indices:
@@ -54,7 +61,11 @@ def _by_axis(op: Lowering, x: Ref, indices: Sequence[Ref | None]) -> dict[int, R
 
 
 def _coordinates(op: Lowering, indices: dict[int, Ref]) -> tuple[Ref, list[int], list[int]]:
-    """The indices as one tensor, its leading axes, and where NumPy puts those in the result."""
+    """Stacks the indices into coordinates for GatherND or ScatterND.
+
+    It also gives the axes that the indices take in that result, and the axes where NumPy's advanced
+    indexing puts them.
+    """
     columns = broadcast_all(op, [cast(op, index, "int64") for index in indices.values()])
     leading, axes = list(range(op.rank(columns[0]))), list(indices)
     start = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
@@ -88,20 +99,20 @@ def put(
     picks, rest = op.shape(coordinates)[:-1], op.shape(front)[len(found) :]
     if (extra := op.rank(values) - len(picks + rest)) > 0:
         values = reshaped(op, values, op.shape(values)[extra:])
-    values = moved(op, led_by_ones(op, values, len(picks + rest)), places, leading)
+    values = moved(op, with_leading_ones(op, values, len(picks + rest)), places, leading)
     if any(index and index.fact.dtype in _MASKS for index in indices):
-        # Only the run knows how many elements a mask picks.
+        # How many elements a mask picks is known only at run time.
         picked = op.emit(GatherND(), front, coordinates)
         values = op.emit(BroadcastTo(), values, op.emit(ShapeOf(), picked))
     else:
-        values = fitted(op, values, picks + rest)
+        values = expanded_to(op, values, picks + rest)
     written = op.emit(ScatterND("add" if accumulate else "none"), front, coordinates, values)
     return moved(op, written, list(range(len(found))), list(found))
 
 
 def _put_along(op: Lowering, x: Ref, dim: int, index: Ref, values: Ref, adds: bool = False) -> Ref:
     indices = [*[None] * axis_of(op, x, dim), index]
-    written = put(op, led_by_ones(op, x, 1), indices, values, adds)
+    written = put(op, with_leading_ones(op, x, 1), indices, values, adds)
     return written if op.rank(x) else reshaped(op, written, [])
 
 
@@ -116,7 +127,7 @@ def index_write(
     alpha: Scalar = 1,
 ) -> Ref:
     values = scaled(op, source, alpha) if source else tensor(op, value, x.fact.dtype)
-    return _put_along(op, x, dim, led_by_ones(op, index, 1), values, op.name == "index_add")
+    return _put_along(op, x, dim, with_leading_ones(op, index, 1), values, op.name == "index_add")
 
 
 @rule("select_scatter")
@@ -135,7 +146,7 @@ def slice_scatter(
     step: Dim = 1,
 ) -> Ref:
     shape, axis = op.shape(x), op.scope.axis(dim, op.rank(x))
-    places = sliced(op, counting(op, shape[axis]), 0, start, end, step)
+    places = sliced(op, emit_range(op, shape[axis]), 0, start, end, step)
     part = with_size(shape, axis, op.shape(places)[0])
     op.scope.same_shape(part, op.shape(src, len(part)), "slice and what is written to it")
     return cast(op, src, x.fact.dtype) if part == shape else _put_along(op, x, axis, places, src)
@@ -145,7 +156,7 @@ def slice_scatter(
 def index_select(op: Lowering, x: Ref, dim: int, index: Ref) -> Ref:
     if x.fact.shape == ():
         return x
-    return op.emit(Gather(dim), x, index if op.shape(index) else led_by_ones(op, index, 1))
+    return op.emit(Gather(dim), x, index if op.shape(index) else with_leading_ones(op, index, 1))
 
 
 @rule("take")
@@ -159,7 +170,9 @@ def gather(op: Lowering, x: Ref, dim: int, index: Ref) -> Ref:
         return opaque(op, "gather", op.shape(index))[0]
     if () not in (x.fact.shape, index.fact.shape):
         return op.emit(GatherElements(dim), x, index)
-    picked = op.emit(GatherElements(dim), led_by_ones(op, x, 1), led_by_ones(op, index, 1))
+    picked = op.emit(
+        GatherElements(dim), with_leading_ones(op, x, 1), with_leading_ones(op, index, 1)
+    )
     return reshaped(op, picked, op.shape(index))
 
 
@@ -170,7 +183,9 @@ def take_along(op: Lowering, x: Ref, indices: Ref, dim: int | None = None) -> Re
     axis, shapes = axis_of(op, x, dim), [op.shape(x), op.shape(indices, op.rank(x))]
     common = op.scope.broadcast([with_size(shape, axis, 1) for shape in shapes])
     pairs = zip((x, indices), shapes)
-    x, indices = (fitted(op, one, with_size(common, axis, shape[axis])) for one, shape in pairs)
+    x, indices = (
+        expanded_to(op, one, with_size(common, axis, shape[axis])) for one, shape in pairs
+    )
     return gather(op, x, axis, indices)
 
 
@@ -191,7 +206,7 @@ def scatter(
     if not picks or not op.rank(x):
         return opaque(op, op.name, op.shape(x))[0]
     if src is None:
-        src = fitted(op, tensor(op, value, x.fact.dtype), picks)
+        src = expanded_to(op, tensor(op, value, x.fact.dtype), picks)
     elif op.shape(src, len(picks)) != picks:  # the source may be larger than the indices
         src = op.emit(Crop(), src, op.literal([0] * len(picks)), op.literal(picks))
     reduction = "add" if op.name == "scatter_add" else _REDUCTIONS.get(reduce, reduce)
@@ -238,7 +253,7 @@ def repeat_interleave(
     output_size: Dim | None = None,
 ) -> Ref:
     if x is None:
-        x = cast(op, counting(op, op.shape(op.input(0), 1)[0]), op.input(0).fact.dtype)
+        x = cast(op, emit_range(op, op.shape(op.input(0), 1)[0]), op.input(0).fact.dtype)
     x = flatten(op, x) if dim is None else x
     shape, axis = op.shape(x), op.scope.axis(dim or 0, op.rank(x))
     if isinstance(repeats, Ref) and repeats.fact.size != 1:
@@ -249,7 +264,9 @@ def repeat_interleave(
         longer, operands = with_size(shape, axis, output_size), [x, repeats, op.literal(axis)]
         return opaque(op, "repeat", longer, operands=operands, values=_repeated)[0]
     times = op.scope.count(op.sizes(repeats, 1)[0] if isinstance(repeats, Ref) else repeats)
-    copies = fitted(op, unsqueeze(op, x, axis + 1), (*shape[: axis + 1], times, *shape[axis + 1 :]))
+    copies = expanded_to(
+        op, unsqueeze(op, x, axis + 1), (*shape[: axis + 1], times, *shape[axis + 1 :])
+    )
     return flatten(op, copies, axis, axis + 1)
 
 

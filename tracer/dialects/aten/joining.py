@@ -60,7 +60,7 @@ def padded(
     """`pad` holds (before, after) pairs, starting from the last axis."""
     rank = op.rank(x)
     if len(pad) % 2 or len(pad) > 2 * rank or mode not in PAD_MODES:
-        op.invalid(f"{list(pad)} is no {mode} padding for rank {rank}")
+        op.invalid(f"{list(pad)} is not valid {mode} padding for rank {rank}")
     amounts = [*pad, *[0] * (2 * rank - len(pad))]
     before, after = op.literal(amounts[0::2][::-1]), op.literal(amounts[1::2][::-1])
     filling = [] if value is None or value == 0 else [tensor(op, value, x.fact.dtype)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from string import ascii_letters
 
 from tracer.dialects.aten.promotion import apply, result_type, scaled, widened
 from tracer.dialects.aten.reductions import reduced, vector_norm
@@ -11,7 +10,7 @@ from tracer.dialects.aten.table import Scalar, cast, rule
 from tracer.dialects.aten.views import broadcast_all, unsqueeze
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.lowering import Lowering
-from tracer.meanings.contract import Einsum, MatMul
+from tracer.meanings.contract import Einsum, MatMul, tensordot_equation
 from tracer.meanings.elementwise import PerChannel
 from tracer.meanings.indexing import Gather
 from tracer.steps.record import Ref
@@ -89,11 +88,9 @@ def einsum(op: Lowering, equation: str, tensors: Sequence[Ref]) -> Ref:
 def tensordot(
     op: Lowering, x: Ref, other: Ref, dims_self: Sequence[int], dims_other: Sequence[int]
 ) -> Ref:
-    left, right = list(ascii_letters[: op.rank(x)]), list(ascii_letters[26:][: op.rank(other)])
-    for own, theirs in zip(dims_self, dims_other):
-        right[op.scope.axis(theirs, len(right))] = left[op.scope.axis(own, len(left))]
-    free = [letter for letter in left + right if (letter in left) != (letter in right)]
-    return op.emit(Einsum(f"{''.join(left)},{''.join(right)}->{''.join(free)}"), x, other)
+    ranks = op.rank(x), op.rank(other)
+    summed = map(op.scope.axes, (dims_self, dims_other), ranks)
+    return op.emit(Einsum(tensordot_equation(ranks, *summed)), x, other)
 
 
 @rule("inner")

@@ -7,7 +7,7 @@ from functools import partial
 
 from tracer import dims
 from tracer.dialects.aten.creation import filled
-from tracer.dialects.aten.table import ComputedNumber, Sizes, cast, each, rule, shaped
+from tracer.dialects.aten.table import ComputedNumber, Sizes, cast, per_axis, rule, shaped
 from tracer.dialects.aten.views import flatten
 from tracer.dialects.aten.windows import spatial_count, window_of
 from tracer.dialects.idioms.movement import reshaped
@@ -115,9 +115,9 @@ def patches(
     is_folding = op.name == "col2im"
     rank = 2 if is_folding else 3
     shape = op.shape(x, rank if op.rank(x) == rank else rank + 1)
-    window, taps = window_of(op, 2, stride, padding, dilation), each(op, kernel_size, 2)
+    window, taps = window_of(op, 2, stride, padding, dilation), per_axis(op, kernel_size, 2)
     window.check(op.scope, 2)
-    image = each(op, output_size, 2) if is_folding else shape[-2:]
+    image = per_axis(op, output_size, 2) if is_folding else shape[-2:]
     count: Dim = 1
     for index in range(2):
         count *= window.positions(

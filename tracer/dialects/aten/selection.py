@@ -7,7 +7,7 @@ from functools import partial
 from tracer import dims
 from tracer.dialects.aten.promotion import apply, result_type, tensor
 from tracer.dialects.aten.table import Operand, axis_of, rule, shaped
-from tracer.dialects.aten.views import flatten, led_by_ones
+from tracer.dialects.aten.views import flatten, with_leading_ones
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
@@ -30,7 +30,7 @@ def top_k(op: Lowering, x: Ref, k: Dim, dim: int = -1, largest: bool = True) -> 
     op.ignore("sorted")  # a sorted result is also a valid unsorted one
     if x.fact.shape != ():
         return op.emit_all(TopK(dim, largest), x, op.literal([k]))
-    return [reshaped(op, one, []) for one in top_k(op, led_by_ones(op, x, 1), 1, dim)]
+    return [reshaped(op, one, []) for one in top_k(op, with_leading_ones(op, x, 1), 1, dim)]
 
 
 @rule("sort argsort msort")

@@ -8,8 +8,8 @@ from itertools import pairwise
 from tracer import dims
 from tracer.dialects.aten.promotion import apply, where
 from tracer.dialects.aten.table import Sizes, as_number, axis_of, rule
-from tracer.dialects.aten.views import led_by_ones, moved, unsqueeze
-from tracer.dialects.idioms.movement import counting, unstacked
+from tracer.dialects.aten.views import moved, unsqueeze, with_leading_ones
+from tracer.dialects.idioms.movement import emit_range, unstacked
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.indexing import Gather, GatherND, NonZero
@@ -53,7 +53,7 @@ def unbind(op: Lowering, x: Ref, dim: int = 0) -> list[Ref]:
 
 @rule("nonzero_numpy")
 def nonzero_by_axis(op: Lowering, x: Ref) -> list[Ref]:
-    return unstacked(op, op.emit(NonZero(), led_by_ones(op, x, 1)), 0, op.rank(x) or 1)
+    return unstacked(op, op.emit(NonZero(), with_leading_ones(op, x, 1)), 0, op.rank(x) or 1)
 
 
 @rule("split unsafe_split split_with_sizes unsafe_split_with_sizes")
@@ -108,8 +108,8 @@ def unfold(op: Lowering, x: Ref, dimension: int, size: Dim, step: Dim) -> Ref:
         return narrow(op, unsqueeze(op, x, 0), 0, 0, size)
     total = op.shape(x)[axis]
     op.scope.at_most(size, total, "out-of-range", what="window", axis=axis)
-    starts = unsqueeze(op, counting(op, total - size + 1, 0, step), 1)
-    windows = op.emit(Gather(axis), x, apply(op, "add", starts, counting(op, size)))
+    starts = unsqueeze(op, emit_range(op, total - size + 1, 0, step), 1)
+    windows = op.emit(Gather(axis), x, apply(op, "add", starts, emit_range(op, size)))
     return moved(op, windows, axis + 1, -1)
 
 
@@ -122,14 +122,14 @@ def diagonal(
     x = moved(op, x, op.scope.axes(axes, op.rank(x)), [0, 1])
     (rows, columns), starts = op.shape(x)[:2], (max(-offset, 0), max(offset, 0))
     count = dims.maximum(dims.minimum(rows - starts[0], columns - starts[1]), 0)
-    places = [unsqueeze(op, counting(op, start + count, start), 1) for start in starts]
+    places = [unsqueeze(op, emit_range(op, start + count, start), 1) for start in starts]
     return moved(op, op.emit(GatherND(), x, op.emit(Concat(1), *places)), 0, -1)
 
 
 def compare_to_diagonal(op: Lowering, test: str, rows: Dim, columns: Dim, offset: Dim = 0) -> Ref:
     """A boolean matrix of test(column, row + offset), where `test` names a comparison."""
-    down = unsqueeze(op, counting(op, rows + offset, offset), 1)
-    return apply(op, test, counting(op, columns), down)
+    down = unsqueeze(op, emit_range(op, rows + offset, offset), 1)
+    return apply(op, test, emit_range(op, columns), down)
 
 
 @rule("tril triu")

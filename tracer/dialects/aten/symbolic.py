@@ -46,7 +46,7 @@ _ON_FLOATS = {"truediv": "div"} | {f"sym_{name}": name for name in _MATH.split()
 _ROUNDINGS = {name: name for name in ("trunc", "floor", "ceil", "round")} | {"sym_int": "trunc"}
 
 
-def _spelled(*names: str) -> list[str]:
+def _qualified(*names: str) -> list[str]:
     return [f"{space}.{name}" for space in ("operator", "executorch_prim") for name in names]
 
 
@@ -54,7 +54,7 @@ def _python_type(numbers: list[Operand]) -> str:
     return ("bool", "int64", "float64", "complex128")[category(result_type(numbers))]
 
 
-@rule(" ".join(_spelled(*_FUNCTIONS, *_ON_FLOATS)))
+@rule(" ".join(_qualified(*_FUNCTIONS, *_ON_FLOATS)))
 def arithmetic(op: Lowering, a: Operand, b: Operand | None = None) -> Ref:
     name, numbers = op.name.partition(".")[2], [a] if b is None else [a, b]
     if name in _ON_FLOATS:
@@ -65,24 +65,24 @@ def arithmetic(op: Lowering, a: Operand, b: Operand | None = None) -> Ref:
     return apply(op, _FUNCTIONS[name], *numbers, dtype=dtype)
 
 
-@rule(" ".join(_spelled(*_ROUNDINGS)))
+@rule(" ".join(_qualified(*_ROUNDINGS)))
 def rounded(op: Lowering, a: Scalar) -> Ref:
     rounding = _ROUNDINGS[op.name.partition(".")[2]]
     return cast(op, apply(op, rounding, a, dtype=_python_type([a])), "int64")
 
 
-@rule(" ".join(_spelled("sym_float", "pos")))
+@rule(" ".join(_qualified("sym_float", "pos")))
 def converted(op: Lowering, a: Scalar) -> Ref:
     return tensor(op, a, "float64" if op.name.endswith("float") else _python_type([a]))
 
 
-@rule(" ".join(_spelled("sym_ite")))
-def chosen(op: Lowering, b: Scalar, t: Scalar, f: Scalar) -> Ref:
+@rule(" ".join(_qualified("sym_ite")))
+def if_then_else(op: Lowering, b: Scalar, t: Scalar, f: Scalar) -> Ref:
     return where(op, tensor(op, b, "bool"), t, f, _python_type([t, f]))
 
 
 @dialect.op("operator.sym_sum")
-def total(op: Lowering) -> Ref:
+def sym_sum(op: Lowering) -> Ref:
     terms = [n for one in positional(op) for n in (one if isinstance(one, list) else [one])]
     return apply(op, "add", 0, *terms, dtype="int64")
 

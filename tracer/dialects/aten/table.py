@@ -166,7 +166,7 @@ def as_number(op: Lowering, size: Dim) -> int:
     return size
 
 
-def each(op: Lowering, given: Dim | Sizes, count: int) -> list[Dim]:
+def per_axis(op: Lowering, given: Dim | Sizes, count: int) -> list[Dim]:
     """A size for each of `count` spatial axes. A single size applies to all."""
     sizes = list(given) if isinstance(given, Sequence) else [given]
     if len(sizes) not in (1, count):

@@ -38,10 +38,10 @@ def copied(
 
 @rule("copy")
 def overwritten(op: Lowering, x: Ref, src: Ref) -> Ref:
-    return fitted(op, cast(op, src, x.fact.dtype), op.shape(x))
+    return expanded_to(op, cast(op, src, x.fact.dtype), op.shape(x))
 
 
-def fitted(op: Lowering, x: Ref, shape: Sizes) -> Ref:
+def expanded_to(op: Lowering, x: Ref, shape: Sizes) -> Ref:
     """Broadcasts `x` to `shape`, unless it has that shape already."""
     is_so = op.fact(x).shape == tuple(shape)
     return x if is_so else op.emit(BroadcastTo(), x, op.literal(shape))
@@ -102,11 +102,11 @@ def at_least(op: Lowering) -> list[Ref]:
 
 def at_least_rank(op: Lowering, x: Ref, rank: int) -> Ref:
     """NumPy's atleast_1d, 2d and 3d."""
-    x = led_by_ones(op, x, min(rank, 2))
+    x = with_leading_ones(op, x, min(rank, 2))
     return unsqueeze(op, x, 2) if op.rank(x) < rank else x
 
 
-def led_by_ones(op: Lowering, x: Ref, rank: int) -> Ref:
+def with_leading_ones(op: Lowering, x: Ref, rank: int) -> Ref:
     """Adds leading axes of size 1 until `x` has at least this rank."""
     lacking = rank - op.rank(x)
     return op.emit(InsertAxes(list(range(lacking))), x) if lacking > 0 else x
@@ -160,18 +160,18 @@ def expand(op: Lowering, x: Ref, size: Sizes) -> Ref:
     own = op.shape(x) if -1 in size else ()
     new = len(size) - len(own)
     target = [own[axis - new] if n == -1 and axis >= new else n for axis, n in enumerate(size)]
-    return fitted(op, x, target)
+    return expanded_to(op, x, target)
 
 
 @rule("expand_as")
 def expand_as(op: Lowering, x: Ref, other: Ref) -> Ref:
-    return fitted(op, x, op.shape(other))
+    return expanded_to(op, x, op.shape(other))
 
 
 @rule("broadcast_tensors")
 def broadcast_all(op: Lowering, tensors: Sequence[Ref]) -> list[Ref]:
     shape = op.scope.broadcast([op.shape(one) for one in tensors])
-    return [fitted(op, one, shape) for one in tensors]
+    return [expanded_to(op, one, shape) for one in tensors]
 
 
 @rule("meshgrid")
@@ -193,7 +193,7 @@ def cartesian_product(op: Lowering, tensors: Sequence[Ref]) -> Ref:
 def repeat(op: Lowering, x: Ref, repeats: Sizes = (), dims: Sizes = ()) -> Ref:
     if op.name == "tile":
         repeats = [*[1] * (op.rank(x) - len(dims)), *dims]
-    return op.emit(Tile(), led_by_ones(op, x, len(repeats)), op.literal(repeats))
+    return op.emit(Tile(), with_leading_ones(op, x, len(repeats)), op.literal(repeats))
 
 
 @rule("pixel_shuffle pixel_unshuffle")

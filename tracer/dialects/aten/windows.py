@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tracer.dialects.aten.promotion import apply
-from tracer.dialects.aten.table import Sizes, as_number, each, rule
+from tracer.dialects.aten.table import Sizes, as_number, per_axis, rule
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.patches import adaptively_pooled, even_pool, peak_indices
 from tracer.dialects.idioms.results import opaque
@@ -31,11 +31,11 @@ def window_of(
     op: Lowering, count: int, stride: Sizes, padding: Sizes | str, dilation: Sizes
 ) -> Window:
     strides, dilations = (
-        [as_number(op, n) for n in each(op, one, count)] for one in (stride, dilation)
+        [as_number(op, n) for n in per_axis(op, one, count)] for one in (stride, dilation)
     )
     if isinstance(padding, str):
         return Window(strides, dilations, padding)
-    pads = [op.scope.count(pad, "padding") for pad in each(op, padding, count)]
+    pads = [op.scope.count(pad, "padding") for pad in per_axis(op, padding, count)]
     return Window(strides, dilations, [(pad, pad) for pad in pads])
 
 
@@ -68,7 +68,7 @@ def convolution(
     layout, taps = channels_first(count), spatial_letters(count)
     meaning: Conv | ConvTranspose = Conv(window, layout, f"OI{taps}", groups)
     if transposed or "transpose" in op.name:
-        extra = each(op, output_padding, count)
+        extra = per_axis(op, output_padding, count)
         for more, room in zip(extra, map(max, window.strides, window.dilations)):
             op.scope.at_most(more + 1, room, what="output padding plus 1, and stride or dilation")
         meaning = ConvTranspose(window, layout, f"IO{taps}", groups, extra)
@@ -92,13 +92,13 @@ def pool(
     divisor_override: int | None = None,
 ) -> list[Ref]:
     count = spatial_count(op)
-    size = each(op, kernel_size, count)
+    size = per_axis(op, kernel_size, count)
     function = "max" if op.name.startswith("max") else "sum" if divisor_override else "mean"
     if not all(isinstance(step, int) for step in stride or size):
-        return _pool_by_sizes(op, x, function, size, each(op, stride or size, count))
+        return _pool_by_sizes(op, x, function, size, per_axis(op, stride or size, count))
     window = window_of(op, count, stride or size, padding, dilation)
     window.rounding = "ceil_inside" if ceil_mode else "floor"
-    for pad, taps in zip(each(op, padding, count), size):
+    for pad, taps in zip(per_axis(op, padding, count), size):
         op.scope.at_most(2 * pad, taps, what="padding of both sides and the window")
     counts_pads = function == "mean" and count_include_pad
     meaning = Pool(function, size, window, channels_first(count), counts_pads)
@@ -113,8 +113,8 @@ def pool(
 def _pool_by_sizes(op: Lowering, x: Ref, function: str, size: Sizes, stride: Sizes) -> list[Ref]:
     """A pool with a symbolic stride, as in avg_pool2d(x, x.shape[2:])."""
     shape, count = op.shape(x), len(size)
-    pads = each(op, op.attr("padding", 0), count)
-    gaps = each(op, op.attr("dilation", 1), count)
+    pads = per_axis(op, op.attr("padding", 0), count)
+    gaps = per_axis(op, op.attr("dilation", 1), count)
     if shape[-count:] == tuple(size) and pads == [0] * count and function != "sum":
         return _with_indices(op, op.emit(Reduce(function, list(range(-count, 0)), True), x))
     if op.attr("ceil_mode", False):
@@ -137,7 +137,7 @@ def _with_indices(op: Lowering, result: Ref) -> list[Ref]:
 def adaptive_pool(op: Lowering, x: Ref, output_size: Sizes) -> list[Ref]:
     count, function = spatial_count(op), "max" if "max" in op.name else "mean"
     shape = op.shape(x, count + 1 if op.rank(x) == count + 1 else count + 2)
-    wanted = each(op, output_size, count)
+    wanted = per_axis(op, output_size, count)
     if wanted == [1] * count:
         result = op.emit(Reduce(function, list(range(len(shape) - count, len(shape))), True), x)
     elif even := even_pool(function, shape[-count:], wanted):

@@ -25,7 +25,7 @@ _COORDINATES = {
 
 def _pair(op: Lowering, field: str, default: int) -> list[int]:
     pair: list[int] = op.attr(field, [default] * 2)
-    return pair if len(pair) == 2 else op.invalid(f"its {field} {pair} is no height and width")
+    return pair if len(pair) == 2 else op.invalid(f"its {field} {pair} is not a height and width")
 
 
 @rule("scaler")

@@ -32,7 +32,7 @@ def filled_like(op: Lowering, data: Ref, value: float, dtype: str | None = None)
     return op.emit(Fill(), op.emit(ShapeOf(), data), op.literal(value, dtype or data.fact.dtype))
 
 
-def counting(
+def emit_range(
     op: Lowering, end: Dim, start: Dim = 0, step: Dim = 1, *, dtype: str | None = "int64"
 ) -> Ref:
     return op.emit(Range(), *[op.literal(one, dtype) for one in (start, end, step)])

@@ -1,4 +1,7 @@
-"""Questions about an operand, and demands on it."""
+"""Checks on an operand, and rules for axes that are given as an operand.
+
+If such axes depend on the model's input data, only the result's rank is known.
+"""
 
 from __future__ import annotations
 
@@ -21,13 +24,13 @@ def needs_rank(op: Lowering, data: Ref, fewest: int, what: str = "input") -> Non
 
 
 def ranked(op: Lowering, data: Ref, rank: int) -> Ref:
-    """The operand of an op that takes one rank only, which it has even if nothing else says so."""
+    """Requires exactly this rank. If the operand's rank was unknown, the result has it."""
     shape = op.shape(data, rank)
     return reshaped(op, data, shape) if data.fact.shape is None else data
 
 
-def ensured(op: Lowering, data: Ref, wanted: Sequence[int | None] | None) -> Ref:
-    """The operand of an op that asserts as much of a shape as is given."""
+def with_required_shape(op: Lowering, data: Ref, wanted: Sequence[int | None] | None) -> Ref:
+    """Requires the sizes in `wanted`, where None allows any, and gives the operand."""
     if wanted is None:
         return data
     shape = op.shape(data, len(wanted))
@@ -38,15 +41,21 @@ def ensured(op: Lowering, data: Ref, wanted: Sequence[int | None] | None) -> Ref
 
 
 def depends_on_data(op: Lowering, ref: Ref) -> bool:
-    """Whether the values are unknown, and no folding of constants would give them."""
+    """Whether the values are unknown, and would still be after folding constants."""
     return ref.origin is not None and not op.is_known(ref)
 
 
 def is_open(op: Lowering, ref: Ref) -> bool:
-    """Whether an operand that gives structure, such as axes, cannot be had as numbers."""
+    """Whether an operand that gives axes or the like is unknown. An empty one is known."""
     return depends_on_data(op, ref) and ref.fact.size != 0
 
 
 def counts(op: Lowering, ref: Ref, count: int | None = None) -> Shape:
-    """An integer tensor's elements, none of which may be negative."""
+    """An integer tensor's elements, each of which is required not to be negative."""
     return tuple([op.scope.count(size) for size in op.sizes(ref, count)])
+
+
+def positive_attr(op: Lowering, name: str, *default: int) -> int:
+    """An attribute that counts something, such as heads, and so must be at least 1."""
+    count: int = op.attr(name, *default)
+    return count if count > 0 else op.invalid(f"its {name} is {count}")

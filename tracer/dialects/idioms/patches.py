@@ -44,11 +44,13 @@ def peak_indices(
     op: Lowering, pool: Pool, data: Ref, peaks: Ref, first: int, dtype: str | None = "int64"
 ) -> Ref:
     """The index of each of a max pool's results, in the data flattened from axis `first` on."""
-    values = partial(peak_places, pool, first, False)
+    values = partial(max_index_values, pool, first, False)
     return op.shaped("pool_indices", "*; ... -> ...", data, peaks, dtypes=[dtype], values=values)[0]
 
 
-def peak_places(pool: Pool, first: int, column_major: bool, data: Array, peaks: Array) -> Array:
+def max_index_values(
+    pool: Pool, first: int, column_major: bool, data: Array, peaks: Array
+) -> Array:
     """The NumPy values of `peak_indices`."""
     import numpy as np
 
@@ -56,9 +58,9 @@ def peak_places(pool: Pool, first: int, column_major: bool, data: Array, peaks: 
 
     space = data.shape[-len(pool.size) :]
     images = data.reshape(-1, 1, *space)
-    ways = pool.window.slides(space, pool.size, peaks.shape[-len(space) :], False)
+    slides = pool.window.slides(space, pool.size, peaks.shape[-len(space) :], False)
     starts = np.arange(0, data.size, images[0].size).reshape(-1, *[1] * (len(space) + 1))
-    places = patches.peak_places(images, ways, column_major).clip(0) + starts
+    places = patches.window_argmax(images, slides, column_major).clip(0) + starts
     return np.reshape(places % np.prod(data.shape[first:]), peaks.shape)
 
 
@@ -75,6 +77,6 @@ def folded(window: Window, columns: Array, image: Array, taps: Array) -> Array:
     """col2im: adds the columns that `unfolded` makes back into images."""
     from tracer.meanings.kernels.patches import add_patches
 
-    ways = window.slides_over(image.tolist(), taps.tolist())
-    made = add_patches(columns.reshape(-1, *columns.shape[-2:]), ways)
+    slides = window.slides_over(image.tolist(), taps.tolist())
+    made = add_patches(columns.reshape(-1, *columns.shape[-2:]), slides)
     return made.reshape(*columns.shape[:-2], *made.shape[1:])

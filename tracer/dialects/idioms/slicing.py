@@ -1,4 +1,4 @@
-"""TensorFlow's strided slice, in whose terms other formats index too."""
+"""TensorFlow's strided slice. The indexing of other formats is lowered through it too."""
 
 from __future__ import annotations
 
@@ -41,7 +41,8 @@ def strided_slice(
 ) -> Ref:
     """NumPy's basic indexing, in TensorFlow's encoding: bit i of a mask is about entry i.
 
-    `cropped` takes the single indices, for a runtime that treats one out of range its own way.
+    `cropped` emits the step for entries that are single indices. A runtime that does not refuse an
+    index out of range passes its own.
     """
     if not len(starts) == len(ends) == len(steps):
         op.invalid(f"it has {len(starts)} starts, {len(ends)} ends and {len(steps)} strides")

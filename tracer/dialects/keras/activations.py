@@ -1,12 +1,18 @@
-"""Activations, as layers and as settings; and the layers that act only in training."""
+"""Activations, as layers and as settings of other layers, and layers that act only in training."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from tracer.dialects.keras.calls import apply_layer, arguments, floating, inputs_of, listed
-from tracer.dialects.keras.masks import mask_of, shape_only
-from tracer.dialects.keras.table import dialect
+from tracer.dialects.keras.masks import mask_of, without_values
+from tracer.dialects.keras.table import (
+    apply_layer,
+    arguments,
+    as_list,
+    dialect,
+    float_input,
+    inputs_of,
+)
 from tracer.dialects.keras.weights import built_size, weight
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.elementwise import Pointwise
@@ -81,22 +87,22 @@ def relu(op: Lowering) -> Ref:
 @dialect.op("LeakyReLU")
 def leaky_relu(op: Lowering) -> Ref:
     slope = op.attr("negative_slope", op.attr("alpha", 0.3))
-    return op.emit(Pointwise("leaky_relu", (slope,)), floating(op))
+    return op.emit(Pointwise("leaky_relu", (slope,)), float_input(op))
 
 
 @dialect.op("ELU")
 def elu(op: Lowering) -> Ref:
-    return op.emit(Pointwise("elu", (op.attr("alpha", 1.0),)), floating(op))
+    return op.emit(Pointwise("elu", (op.attr("alpha", 1.0),)), float_input(op))
 
 
 @dialect.op("ThresholdedReLU")
 def thresholded_relu(op: Lowering) -> Ref:
-    return op.emit(Pointwise("thresholded_relu", (op.attr("theta", 1.0),)), floating(op))
+    return op.emit(Pointwise("thresholded_relu", (op.attr("theta", 1.0),)), float_input(op))
 
 
 @dialect.op("PReLU")
 def prelu(op: Lowering) -> Ref:
-    data, shared = floating(op), listed(op.attr("shared_axes", None))
+    data, shared = float_input(op), as_list(op.attr("shared_axes", None))
     axes = range(1, op.rank(data))
     sizes = [1 if axis in shared else built_size(op, data, axis) for axis in axes]
     return op.emit(Pointwise("prelu"), data, weight(op, "alpha", [None] * len(sizes), *sizes))
@@ -104,8 +110,8 @@ def prelu(op: Lowering) -> Ref:
 
 @dialect.op("Softmax")
 def softmax(op: Lowering) -> Ref:
-    result = op.emit(Softmax(listed(op.attr("axis", -1))), floating(op))
-    return shape_only(op, result) if mask_of(op) else result
+    result = op.emit(Softmax(as_list(op.attr("axis", -1))), float_input(op))
+    return without_values(op, result) if mask_of(op) else result
 
 
 @dialect.op(

@@ -10,22 +10,22 @@ from typing import Any
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.attention import attended, heads_first
-from tracer.dialects.idioms.movement import counting, reshaped
+from tracer.dialects.idioms.movement import emit_range, reshaped
 from tracer.dialects.idioms.operands import ranked
-from tracer.dialects.keras.calls import (
+from tracer.dialects.keras.dense import projected
+from tracer.dialects.keras.masks import without_values
+from tracer.dialects.keras.ops.binding import function
+from tracer.dialects.keras.promotion import promoted, tensor
+from tracer.dialects.keras.table import (
     arguments,
+    as_list,
     carries_mask,
-    computed,
-    foreign,
-    listed,
+    dialect,
+    give_up_as_custom,
+    in_compute_dtype,
     setting,
     tensors_in,
 )
-from tracer.dialects.keras.dense import projected
-from tracer.dialects.keras.masks import shape_only
-from tracer.dialects.keras.ops.binding import function
-from tracer.dialects.keras.promotion import promoted, tensor
-from tracer.dialects.keras.table import dialect
 from tracer.dialects.keras.weights import built_size, weight
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
@@ -48,8 +48,8 @@ def _all_of(op: Lowering, masks: Sequence[Ref | None]) -> Ref | None:
 
 
 def _causal_mask(op: Lowering, queries: Dim, keys: Dim) -> Ref:
-    rows = op.emit(InsertAxes([1]), counting(op, queries))
-    return op.emit(Pointwise("less_equal"), counting(op, keys), rows)
+    rows = op.emit(InsertAxes([1]), emit_range(op, queries))
+    return op.emit(Pointwise("less_equal"), emit_range(op, keys), rows)
 
 
 def _where(op: Lowering, mask: Ref | None, data: Ref, otherwise: float) -> Ref:
@@ -70,7 +70,7 @@ def _drops_out(op: Lowering, training: Any) -> bool:
 
 def _without_values(op: Lowering, results: Sequence[Ref]) -> list[Ref]:
     """Results with shapes only: for a layer that uses dropout, or a mask that we cannot follow."""
-    return [shape_only(op, ref) for ref in results]
+    return [without_values(op, ref) for ref in results]
 
 
 @dialect.op("Attention", "AdditiveAttention")
@@ -82,8 +82,8 @@ def attention(op: Lowering) -> list[Ref]:
     given = [*tensors_in(inputs)]
     if len(given) not in (2, 3):
         op.invalid(f"it needs 2 or 3 inputs and has {len(given)}")
-    query, value, key = (computed(op, one) for one in (*given[:2], given[-1]))
-    query_mask, value_mask, *_ = *listed(masks), None
+    query, value, key = (in_compute_dtype(op, one) for one in (*given[:2], given[-1]))
+    query_mask, value_mask, *_ = *as_list(masks), None
     mask = _as_score_mask(op, value_mask, -2)
     if op.node.op == "Attention" and op.attr("score_mode", "dot") == "dot":
         if is_scaled:
@@ -127,7 +127,7 @@ def _inputs(op: Lowering) -> list[Ref]:
     """The query, the key and the value."""
     query, value, key = arguments(op, "query", "value", "key")
     if not isinstance(query, Ref) or not isinstance(value, Ref):
-        foreign(op)
+        give_up_as_custom(op)
     return [query, key or value, value]
 
 
@@ -135,7 +135,9 @@ def _project_inputs(
     op: Lowering, inputs: Sequence[Ref], sizes: Sequence[tuple[Dim, Dim]]
 ) -> list[Ref]:
     named = zip(inputs, ("query", "key", "value"), sizes)
-    return [_project_to_heads(op, computed(op, data), part, *size) for data, part, size in named]
+    return [
+        _project_to_heads(op, in_compute_dtype(op, data), part, *size) for data, part, size in named
+    ]
 
 
 def _attended(op: Lowering, parts: Sequence[Ref], axes: Sequence[int]) -> list[Ref]:
@@ -216,12 +218,12 @@ def _output_projection(op: Lowering, query: Ref, mixed: Ref, sizes: Sequence[Dim
 def multi_head_attention(op: Lowering) -> list[Ref]:
     heads, depth = setting(op, "num_heads"), setting(op, "key_dim")
     inputs, depths = _inputs(op), (depth, depth, op.attr("value_dim", None) or depth)
-    query = computed(op, inputs[0])
+    query = in_compute_dtype(op, inputs[0])
     parts = _project_inputs(op, [query, *inputs[1:]], [(heads, size) for size in depths])
     rank, given = op.rank(query), op.attr("attention_axes", None)
-    axes = range(1, rank - 1) if given is None else op.scope.axes(listed(given), rank)
+    axes = range(1, rank - 1) if given is None else op.scope.axes(as_list(given), rank)
     mixed, *scores = _attended(op, parts, axes)
-    sizes = listed(op.attr("output_shape", None) or built_size(op, query, -1, "query"))
+    sizes = as_list(op.attr("output_shape", None) or built_size(op, query, -1, "query"))
     return [_output_projection(op, query, mixed, sizes), *scores]
 
 
@@ -229,7 +231,7 @@ def multi_head_attention(op: Lowering) -> list[Ref]:
 def grouped_query_attention(op: Lowering) -> list[Ref]:
     heads, shared = setting(op, "num_query_heads"), setting(op, "num_key_value_heads")
     inputs, depth = _inputs(op), setting(op, "head_dim")
-    query = computed(op, ranked(op, inputs[0], 3))
+    query = in_compute_dtype(op, ranked(op, inputs[0], 3))
     parts = _project_inputs(op, [query, *inputs[1:]], [(n, depth) for n in (heads, shared, shared)])
     mixed, *scores = _attended(op, parts, [1])
     return [_output_projection(op, query, mixed, [built_size(op, query, -1, "query")]), *scores]

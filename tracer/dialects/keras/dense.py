@@ -6,16 +6,16 @@ from collections.abc import Sequence
 
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.keras.activations import activated
-from tracer.dialects.keras.calls import (
+from tracer.dialects.keras.masks import account_for_mask
+from tracer.dialects.keras.table import (
     arguments,
+    as_list,
     compute_dtype,
-    floating,
+    dialect,
+    float_input,
     inputs_of,
-    listed,
     setting,
 )
-from tracer.dialects.keras.masks import account_for_mask
-from tracer.dialects.keras.table import dialect
 from tracer.dialects.keras.weights import biased, built_size, weight
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
@@ -33,7 +33,7 @@ def _accept_plain_weights(op: Lowering) -> None:
 
 @dialect.op("Dense", "TernaryDense")
 def dense(op: Lowering) -> Ref:
-    data, units = floating(op), setting(op, "units")
+    data, units = float_input(op), setting(op, "units")
     _accept_plain_weights(op)
     kernel = weight(op, "kernel", (None, units), built_size(op, data, -1))
     return activated(op, biased(op, op.emit(MatMul(), data, kernel), -1, units))
@@ -63,8 +63,10 @@ def _logits(op: Lowering, data: Ref, table: Ref) -> Ref:
 @dialect.op("EinsumDense")
 def einsum_dense(op: Lowering) -> Ref:
     _accept_plain_weights(op)
-    equation, sizes = setting(op, "equation"), listed(setting(op, "output_shape"))
-    return activated(op, projected(op, floating(op), equation, sizes, op.attr("bias_axes", None)))
+    equation, sizes = setting(op, "equation"), as_list(setting(op, "output_shape"))
+    return activated(
+        op, projected(op, float_input(op), equation, sizes, op.attr("bias_axes", None))
+    )
 
 
 def projected(

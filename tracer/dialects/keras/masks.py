@@ -7,8 +7,7 @@ file. So a layer's mask is found by walking back to the Masking or Embedding lay
 from __future__ import annotations
 
 from tracer.dialects.idioms.arithmetic import applied, cast
-from tracer.dialects.keras.calls import arguments, floating, tensors_in
-from tracer.dialects.keras.table import dialect
+from tracer.dialects.keras.table import arguments, dialect, float_input, tensors_in
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.reduce import Reduce
@@ -36,7 +35,7 @@ def account_for_mask(op: Lowering, attribute: str) -> None:
 
 @dialect.op("Masking")
 def masking(op: Lowering) -> Ref:
-    data = floating(op)
+    data = float_input(op)
     account_for_mask(op, "mask_value")
     present = _present(op, data, op.node.attributes.get("mask_value", 0.0), keeps_axis=True)
     return op.emit(Pointwise("mul"), data, cast(op, present, data.fact.dtype))
@@ -60,7 +59,7 @@ def mask_of(op: Lowering) -> Ref | bool:
     )
 
 
-def shape_only(op: Lowering, result: Ref) -> Ref:
+def without_values(op: Lowering, result: Ref) -> Ref:
     """A result with the shape of `result` and no values, for a mask that we cannot follow.
 
     The step reads the op's inputs. If it read `result`, the diff would take it for an extra op.

@@ -5,9 +5,15 @@ from __future__ import annotations
 from string import ascii_lowercase
 
 from tracer.dialects.idioms.arithmetic import applied
-from tracer.dialects.keras.calls import compute_dtype, foreign, inputs_of, per_axis, setting
 from tracer.dialects.keras.promotion import promoted
-from tracer.dialects.keras.table import dialect
+from tracer.dialects.keras.table import (
+    compute_dtype,
+    dialect,
+    give_up_as_custom,
+    inputs_of,
+    per_axis,
+    setting,
+)
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.contract import Einsum
 from tracer.meanings.elementwise import Pointwise
@@ -68,5 +74,5 @@ def scaled_residual(op: Lowering) -> Ref:
     """A custom layer of InceptionResNetV2 in keras.applications."""
     scale, parts = setting(op, "scale"), inputs_of(op)
     if len(parts) != 2:
-        foreign(op)
+        give_up_as_custom(op)
     return op.emit(Pointwise("add"), parts[0], applied(op, "mul", parts[1], scale))

@@ -6,8 +6,14 @@ from collections.abc import Sequence
 
 from tracer.dialects.idioms.batch_norm import inverse_deviation, normalized_by_batch
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.keras.calls import arguments, compute_dtype, floating, listed, setting
-from tracer.dialects.keras.table import dialect
+from tracer.dialects.keras.table import (
+    arguments,
+    as_list,
+    compute_dtype,
+    dialect,
+    float_input,
+    setting,
+)
 from tracer.dialects.keras.weights import built_size, weight
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.creation import Fill
@@ -17,7 +23,7 @@ from tracer.steps.record import Ref
 
 
 def _axes(op: Lowering, data: Ref) -> list[int]:
-    return sorted(op.scope.axes(listed(setting(op, "axis")), op.rank(data)))
+    return sorted(op.scope.axes(as_list(setting(op, "axis")), op.rank(data)))
 
 
 def _with_weight(op: Lowering, function: str, data: Ref, name: str, axes: Sequence[int]) -> Ref:
@@ -38,7 +44,7 @@ def _affine(op: Lowering, data: Ref, axes: Sequence[int]) -> Ref:
 
 @dialect.op("BatchNormalization", "SyncBatchNormalization")
 def batch_normalization(op: Lowering) -> Ref:
-    data = floating(op)
+    data = float_input(op)
     axis, *others = _axes(op, data)
     if others:
         return op.shaped("batch_norm", "... -> ...", data)[0]
@@ -58,7 +64,7 @@ def batch_normalization(op: Lowering) -> Ref:
 
 @dialect.op("LayerNormalization")
 def layer_normalization(op: Lowering) -> Ref:
-    data = floating(op)
+    data = float_input(op)
     axes, epsilon = _axes(op, data), op.attr("epsilon", 1e-3)
     # it divides by the standard deviation, without centring or a bias
     if op.attr("rms_scaling", False):
@@ -71,7 +77,7 @@ def layer_normalization(op: Lowering) -> Ref:
 
 @dialect.op("RMSNormalization")
 def rms_normalization(op: Lowering) -> Ref:
-    data = floating(op)
+    data = float_input(op)
     axes = _axes(op, data)
     normed = op.emit(Norm("rms", axes, op.attr("epsilon", 1e-6)), data)
     return _with_weight(op, "mul", normed, "scale", axes)
@@ -79,7 +85,7 @@ def rms_normalization(op: Lowering) -> Ref:
 
 @dialect.op("GroupNormalization")
 def group_normalization(op: Lowering) -> Ref:
-    data, groups = floating(op), setting(op, "groups")
+    data, groups = float_input(op), setting(op, "groups")
     axis, rank = _axes(op, data)[0], op.rank(data)
     epsilon = op.attr("epsilon", 1e-3)
     if groups == -1:  # a group per channel
@@ -91,7 +97,7 @@ def group_normalization(op: Lowering) -> Ref:
 
 @dialect.op("UnitNormalization")
 def unit_normalization(op: Lowering) -> Ref:
-    data = floating(op)
+    data = float_input(op)
     return op.emit(Norm("l2", _axes(op, data), 1e-12), data)
 
 
@@ -100,4 +106,4 @@ def layer_scale(op: Lowering) -> Ref:
     """A custom layer of ConvNeXt in keras.applications."""
     op.ignore("init_values")
     stored = weight(op, "gamma variable", [setting(op, "projection_dim")])
-    return op.emit(Pointwise("mul"), floating(op), stored)
+    return op.emit(Pointwise("mul"), float_input(op), stored)

@@ -10,10 +10,9 @@ from tracer.dialects.idioms.arithmetic import applied, cast
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.idioms.tables import constant_vector
-from tracer.dialects.keras.calls import arguments, floating, inputs_of, listed, setting
 from tracer.dialects.keras.promotion import tensor
 from tracer.dialects.keras.resizing import image_of
-from tracer.dialects.keras.table import dialect
+from tracer.dialects.keras.table import arguments, as_list, dialect, float_input, inputs_of, setting
 from tracer.dialects.lowering import Lowering
 from tracer.dims import CauseKind, Dim
 from tracer.facts.fact import Shape
@@ -75,7 +74,7 @@ def random_size(op: Lowering) -> list[Ref]:
 
 @dialect.op("Rescaling")
 def rescaling(op: Lowering) -> Ref:
-    data = floating(op)
+    data = float_input(op)
     for function, value in (("mul", setting(op, "scale")), ("add", op.attr("offset", 0.0))):
         if isinstance(value, dict):  # a serialised array
             value = value["config"]["value"]
@@ -90,7 +89,7 @@ def rescaling(op: Lowering) -> Ref:
 
 @dialect.op("Normalization")
 def normalization(op: Lowering) -> Ref:
-    data, axes = floating(op), setting(op, "axis")
+    data, axes = float_input(op), setting(op, "axis")
     mean, variance = (_statistic(op, data, axes, name) for name in ("mean", "variance"))
     if not mean or not variance:
         return op.shaped("normalization", "... -> ...", data)[0]
@@ -112,7 +111,7 @@ def _statistic(op: Lowering, data: Ref, axes: Any, name: str) -> Ref | None:
         return None
     given = op.input(stored[name]) if stated is None else tensor(op, stated, "float32")
     given, rank = cast(op, given, data.fact.dtype), op.rank(data)
-    kept = sorted(op.scope.axes(listed([] if axes is None else axes), rank))
+    kept = sorted(op.scope.axes(as_list([] if axes is None else axes), rank))
     if op.rank(given) > len(kept):
         return None
     sizes = dict(zip(kept[::-1], op.shape(given)[::-1]))
@@ -230,7 +229,7 @@ def text_vectorization(op: Lowering) -> list[Ref]:
 
 @dialect.op("MelSpectrogram")
 def mel_spectrogram(op: Lowering) -> list[Ref]:
-    data, length = floating(op), setting(op, "fft_length")
+    data, length = float_input(op), setting(op, "fft_length")
     *batch, samples = op.shape(data)
     # The signal is centred: it is mirrored by half the FFT length at each end.
     frames = (samples - length % 2) // setting(op, "sequence_stride") + 1
@@ -239,7 +238,7 @@ def mel_spectrogram(op: Lowering) -> list[Ref]:
 
 @dialect.op("STFTSpectrogram")
 def stft_spectrogram(op: Lowering) -> list[Ref]:
-    data, length = floating(op), setting(op, "frame_length")
+    data, length = float_input(op), setting(op, "frame_length")
     is_first = op.attr("data_format", None) == "channels_first"
     batch, *rest = op.shape(data, 3)
     samples, channels = rest[::-1] if is_first else rest

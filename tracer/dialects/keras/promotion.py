@@ -8,7 +8,7 @@ from typing import Any
 
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.movement import stacked
-from tracer.dialects.keras.calls import foreign, tensors_in
+from tracer.dialects.keras.table import give_up_as_custom, tensors_in
 from tracer.dialects.lowering import Lowering
 from tracer.ir.constant import Constant
 from tracer.ir.dtypes import FLOATS, INTEGERS, bit_width
@@ -26,7 +26,7 @@ def tensor(op: Lowering, value: Any, dtype: str | None = None) -> Ref:
         shape.append(len(level[0]))
         level = [inner for member in level for inner in member]
     if len(level) != prod(shape) or not all(isinstance(one, int | float) for one in level):
-        foreign(op)
+        give_up_as_custom(op)
     if dtype not in FLOATS and float in map(type, level):
         dtype = "float32"
     elif dtype not in FLOATS | INTEGERS:

@@ -9,17 +9,17 @@ from tracer.dialects.idioms.movement import unstacked
 from tracer.dialects.idioms.recurrent import merged_biases, recurred, swapped, zeros
 from tracer.dialects.idioms.results import misfit
 from tracer.dialects.keras.activations import pointwise_named
-from tracer.dialects.keras.calls import (
+from tracer.dialects.keras.masks import mask_of
+from tracer.dialects.keras.table import (
     apply_layer,
     arguments,
-    computed,
-    foreign,
+    dialect,
+    give_up_as_custom,
+    in_compute_dtype,
     layout,
     setting,
     tensors_in,
 )
-from tracer.dialects.keras.masks import mask_of
-from tracer.dialects.keras.table import dialect
 from tracer.dialects.keras.weights import built_size, weight
 from tracer.dialects.keras.windows import for_each_rank, layer_window
 from tracer.dialects.lowering import Lowering
@@ -41,7 +41,7 @@ _MERGES = {"sum": "add", "mul": "mul", "ave": "mean"}
 def _sequences_and_states(op: Lowering, states: str = "initial_state") -> tuple[Ref, list[Ref]]:
     """The sequences and the initial states. Keras 2 lists both in the first argument."""
     data, *rest = tensors_in(arguments(op, "sequences", states, "mask")[:2])
-    return computed(op, data), rest
+    return in_compute_dtype(op, data), rest
 
 
 def _returned(op: Lowering, results: Sequence[Ref]) -> list[Ref]:
@@ -165,7 +165,7 @@ def _cells(op: Lowering, cell: dict[str, Any]) -> list[dict[str, Any]]:
     cells = cell["config"]["cells"] if cell["class_name"] == "StackedRNNCells" else [cell]
     for one in cells:
         if one["class_name"].removesuffix("Cell") not in _KINDS:
-            foreign(op, one["class_name"])
+            give_up_as_custom(op, one["class_name"])
     return [{**one, "class_name": one["class_name"].removesuffix("Cell")} for one in cells]
 
 

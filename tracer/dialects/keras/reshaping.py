@@ -7,8 +7,7 @@ from typing import Any
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.idioms.resizing import resize_by_method
-from tracer.dialects.keras.calls import inputs_of, layout, per_axis, setting, spatial_count
-from tracer.dialects.keras.table import dialect
+from tracer.dialects.keras.table import dialect, inputs_of, layout, per_axis, setting, spatial_count
 from tracer.dialects.keras.windows import for_each_rank
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.layout import spatial_axes
@@ -57,7 +56,7 @@ def _pairs(op: Lowering, amounts: Any) -> list[list[int]]:
     if not isinstance(amounts, list) or (count == 1 and len(amounts) == 2):
         amounts = [amounts] * count
     if len(amounts) != count:
-        op.invalid(f"{amounts} are no amounts for {count} axes")
+        op.invalid(f"its amounts {amounts} are not for {count} axes")
     return [per_axis(op, pair, 2) for pair in amounts]
 
 

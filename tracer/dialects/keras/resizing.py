@@ -6,8 +6,7 @@ from typing import Any
 
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.resizing import resize_by_method
-from tracer.dialects.keras.calls import arguments, floating, foreign, setting
-from tracer.dialects.keras.table import dialect
+from tracer.dialects.keras.table import arguments, dialect, float_input, give_up_as_custom, setting
 from tracer.dialects.lowering import Lowering
 from tracer.ir.dtypes import INTEGERS
 from tracer.meanings.elementwise import Cast, Pointwise
@@ -18,8 +17,8 @@ from tracer.steps.record import Ref
 
 def image_of(op: Lowering) -> Ref:
     if isinstance(arguments(op, "data")[0], dict):  # images with their labels and boxes
-        foreign(op)
-    return floating(op)
+        give_up_as_custom(op)
+    return float_input(op)
 
 
 def image_axes(data_format: str | None) -> tuple[int, int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tracer.dialects.keras.calls import compute_dtype
+from tracer.dialects.keras.table import compute_dtype
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Cause, CauseKind, Dim
 from tracer.facts.fact import Fact

@@ -8,9 +8,15 @@ from typing import Any
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.keras.activations import activated
-from tracer.dialects.keras.calls import floating, layout, per_axis, setting, spatial_count
-from tracer.dialects.keras.masks import mask_of, shape_only
-from tracer.dialects.keras.table import dialect
+from tracer.dialects.keras.masks import mask_of, without_values
+from tracer.dialects.keras.table import (
+    dialect,
+    float_input,
+    layout,
+    per_axis,
+    setting,
+    spatial_count,
+)
 from tracer.dialects.keras.weights import biased, built_size, weight
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
@@ -47,7 +53,7 @@ def layer_window(op: Lowering) -> tuple[list[int], Window]:
 
 def _image(op: Lowering) -> tuple[Ref, str, Dim]:
     """The input, its layout, and the channels that the layer was built for."""
-    data, order = floating(op), layout(op)
+    data, order = float_input(op), layout(op)
     channels = op.shape(data, len(order))[order.index("C")]
     if data.fact.shape is not None:
         channels = built_size(op, data, order.index("C"))
@@ -155,18 +161,18 @@ def adaptively_pooled(op: Lowering, data: Ref, sizes: Sequence[int], order: str)
 @dialect.op(*for_each_rank("MaxPooling{}D", "AveragePooling{}D"))
 def pool(op: Lowering) -> Ref:
     size, strides = setting(op, "pool_size"), op.attr("strides", None)
-    return pooled(op, floating(op), size, strides, op.attr("padding", "valid"), layout(op))
+    return pooled(op, float_input(op), size, strides, op.attr("padding", "valid"), layout(op))
 
 
 @dialect.op(*for_each_rank("AdaptiveMaxPooling{}D", "AdaptiveAveragePooling{}D"))
 def adaptive_pool(op: Lowering) -> Ref:
     sizes = per_axis(op, setting(op, "output_size"), spatial_count(op))
-    return adaptively_pooled(op, floating(op), sizes, layout(op))
+    return adaptively_pooled(op, float_input(op), sizes, layout(op))
 
 
 @dialect.op(*for_each_rank("GlobalMaxPooling{}D", "GlobalAveragePooling{}D"))
 def global_pool(op: Lowering) -> Ref:
-    data, order = floating(op), layout(op)
+    data, order = float_input(op), layout(op)
     reduce = Reduce(_pooling(op), spatial_axes(order), bool(op.attr("keepdims", False)))
     data = ranked(op, data, len(order))
     mask = op.node.op == "GlobalAveragePooling1D" and mask_of(op)
@@ -176,4 +182,4 @@ def global_pool(op: Lowering) -> Ref:
         present = op.emit(Pointwise("where"), mask, data, op.literal(0, data.fact.dtype))
         count = op.emit(total, cast(op, mask, data.fact.dtype))
         return op.emit(Pointwise("div"), op.emit(total, present), count)
-    return shape_only(op, op.emit(reduce, data)) if mask else op.emit(reduce, data)
+    return without_values(op, op.emit(reduce, data)) if mask else op.emit(reduce, data)

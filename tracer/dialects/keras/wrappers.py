@@ -4,8 +4,14 @@ from __future__ import annotations
 
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.keras.calls import apply_layer, arguments, inputs_of, setting, tensors_in
-from tracer.dialects.keras.table import dialect
+from tracer.dialects.keras.table import (
+    apply_layer,
+    arguments,
+    dialect,
+    inputs_of,
+    setting,
+    tensors_in,
+)
 from tracer.dialects.lowering import Lowering
 from tracer.facts.fact import Fact
 from tracer.meanings.reshaping import DropAxes, Flatten, InsertAxes

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 from tracer.dialects.idioms.arithmetic import applied, biased, cast
 from tracer.dialects.idioms.attention import attended, merge_heads, split_heads, used_cache_rows
-from tracer.dialects.idioms.movement import counting, reshaped, stacked, unstacked
-from tracer.dialects.idioms.operands import ranked
+from tracer.dialects.idioms.movement import emit_range, reshaped, stacked, unstacked
+from tracer.dialects.idioms.operands import positive_attr, ranked
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.microsoft.parts import positive, require_one_of, vector, wants
-from tracer.dialects.microsoft.table import dialect
+from tracer.dialects.microsoft.table import as_vector, dialect, has_output, require_one_of
 from tracer.dims import Dim
 from tracer.meanings.attention import Attention, WriteCache
 from tracer.meanings.contract import MatMul
@@ -25,7 +24,7 @@ _LOWEST = -3.4028234663852886e38  # the score that the kernels give a future key
 
 
 def _split_heads(op: Lowering, data: Ref) -> Ref:
-    return split_heads(op, data, positive(op, "num_heads"))
+    return split_heads(op, data, positive_attr(op, "num_heads"))
 
 
 def _attended(
@@ -57,7 +56,7 @@ def _attended(
         op.attr("scale", 0.0) or None,
         ahead=0 if is_causal else None,
         unattended="even",
-        scores="masked" if wants(op, 3) else None,
+        scores="masked" if has_output(op, 3) else None,
     )
     mask = op.emit(Pointwise("add"), mask, bias) if mask and bias else mask or bias
     mixed, *scores = attended(op, meaning, query, key, value, mask, start=past)
@@ -86,7 +85,7 @@ def _padding_mask(op: Lowering, mask: Ref, batch: Dim, queries: Dim, keys: Dim) 
 def _within_bounds(op: Lowering, bounds: Ref, batch: Dim, keys: Dim) -> Ref:
     """A mask from each sequence's end, and from its start if the vector is twice the batch."""
     count = op.shape(bounds)[0]
-    places = counting(op, keys, dtype=bounds.fact.dtype)
+    places = emit_range(op, keys, dtype=bounds.fact.dtype)
 
     def compared(function: str, first: Dim) -> Ref:
         part = bounds
@@ -108,10 +107,10 @@ def _with_causal_mask(
 ) -> Ref:
     """Applies the kernel's causal mask, which overwrites `mask` and lets the last query see all."""
     length, dtype = op.shape(query)[2], query.fact.dtype
-    rows = op.emit(InsertAxes([1]), counting(op, length))
+    rows = op.emit(InsertAxes([1]), emit_range(op, length))
     start = cast(op, past, "int64") if isinstance(past, Ref) else op.literal(past)
     own = op.emit(Pointwise("add"), rows, start)
-    is_seen = op.emit(Pointwise("less_equal"), counting(op, keys), own)
+    is_seen = op.emit(Pointwise("less_equal"), emit_range(op, keys), own)
     is_last = op.emit(Pointwise("equal"), rows, op.literal(length - 1))
     is_seen = op.emit(Pointwise("or"), is_seen, is_last)
     if mask and mask.fact.dtype == "bool":
@@ -133,7 +132,7 @@ def _self_attention(
 ) -> list[Ref | None]:
     op.shape(data, 3)
     widths = _projected_widths(op, op.shape(weights, 2)[1])
-    merged = biased(op, op.emit(MatMul(), data, weights), vector(op, op.optional(2)))
+    merged = biased(op, op.emit(MatMul(), data, weights), as_vector(op, op.optional(2)))
     parts = op.emit_all(Split(2, 3), merged, op.literal(widths))
     query, key, value = (_split_heads(op, part) for part in parts)
     if op.attr("past_present_share_buffer", 0) and past:
@@ -150,7 +149,7 @@ def _self_attention(
         halves = zip(unstacked(op, past, 0, 2), (key, value))
         key, value = (op.emit(Concat(2), old, fresh) for old, fresh in halves)
     result, *_ = _attended(op, (query, key, value), mask, bias, held, new)
-    return [result, stacked(op, [key, value], 0) if wants(op, 1) else None]
+    return [result, stacked(op, [key, value], 0) if has_output(op, 1) else None]
 
 
 @dialect.op("Attention", "DecoderMaskedSelfAttention")
@@ -271,14 +270,14 @@ def decoder_attention(op: Lowering) -> list[Ref]:
     cache = "B,N,cached?,D//N"  # four flag operands decide its length
     signature = f"S,B,D; _,B,D; D,D; D,2*D; 3*D -> S,B,D; {cache}; {cache}"
     return op.shaped(
-        "decoder_attention", signature, sizes={"N": positive(op, "num_heads")}, cost="?"
+        "decoder_attention", signature, sizes={"N": positive_attr(op, "num_heads")}, cost="?"
     )
 
 
 @dialect.op("GatedRelativePositionBias")
 def gated_position_bias(op: Lowering) -> list[Ref]:
     signature = "*; *; *; *; *; *; B,S" if op.optional(6) else "B,S,_"
-    sizes = {"N": positive(op, "num_heads")}
+    sizes = {"N": positive_attr(op, "num_heads")}
     return op.shaped("gated_position_bias", f"{signature} -> B,N,S,S", sizes=sizes)
 
 

@@ -11,10 +11,9 @@ from tracer.dialects.idioms.attention import (
     split_heads,
     used_cache_rows,
 )
-from tracer.dialects.idioms.movement import counting, reshaped
-from tracer.dialects.idioms.operands import ranked
+from tracer.dialects.idioms.movement import emit_range, reshaped
+from tracer.dialects.idioms.operands import positive_attr, ranked
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.microsoft.parts import positive
 from tracer.dialects.microsoft.table import dialect
 from tracer.dims import Dim
 from tracer.meanings.attention import Attention, Rotary, Stage, WriteCache
@@ -31,7 +30,7 @@ def head_sizes(op: Lowering, rank: int) -> dict[str, Dim]:
 
     Without a key operand, the query holds query, key and value packed together.
     """
-    heads, groups = positive(op, "num_heads"), positive(op, "kv_num_heads")
+    heads, groups = positive_attr(op, "num_heads"), positive_attr(op, "kv_num_heads")
     op.scope.divide(heads, groups, what="query heads and key heads")
     count = heads if op.optional(1) else heads + 2 * groups
     width = op.shape(op.input(0), rank)[-1]
@@ -138,7 +137,7 @@ def _positions_given(op: Lowering, length: Dim) -> Ref | None:
     if op.optional(16):
         return given
     first = op.emit(Crop(), given, op.literal([0, 0]), op.literal([1, 1]))
-    counted = op.emit(Pointwise("add"), first, counting(op, length))
+    counted = op.emit(Pointwise("add"), first, emit_range(op, length))
     is_prompt = op.emit(Pointwise("equal"), total, op.literal(length, total.fact.dtype))
     return op.emit(Pointwise("where"), is_prompt, counted, given)
 
@@ -149,7 +148,7 @@ def _rotated(
     """Rotates the query and the key. `tables` is the cosines' operand index; the sines follow."""
     length = op.shape(query)[2]
     if not positions:
-        offsets = counting(op, length, dtype=start.fact.dtype)
+        offsets = emit_range(op, length, dtype=start.fact.dtype)
         positions = op.emit(Pointwise("add"), op.emit(InsertAxes([1]), start), offsets)
     cos, sin = (ranked(op, op.input(tables + at), 2) for at in (0, 1))
     op.scope.same_shape(op.shape(cos), op.shape(sin), "cosines and sines")
@@ -163,7 +162,7 @@ def _zero_padding(op: Lowering, data: Ref, counts: Ref | None) -> Ref:
     """Sets the tokens past each sequence's count to zero."""
     if not counts:
         return data
-    places = op.emit(InsertAxes([1]), counting(op, op.shape(data)[2], dtype=counts.fact.dtype))
+    places = op.emit(InsertAxes([1]), emit_range(op, op.shape(data)[2], dtype=counts.fact.dtype))
     is_kept = op.emit(Pointwise("less"), places, op.emit(InsertAxes([1, 2, 3]), counts))
     return op.emit(Pointwise("where"), is_kept, data, op.literal(0.0, data.fact.dtype))
 

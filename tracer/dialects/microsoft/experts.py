@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.idioms.operands import positive_attr
 from tracer.dialects.idioms.storage import rescale_by_block
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.microsoft.parts import positive, require_one_of
-from tracer.dialects.microsoft.table import dialect
+from tracer.dialects.microsoft.table import dialect, require_one_of
 from tracer.dims import Dim
 from tracer.meanings.experts import BIASES, Experts
 from tracer.meanings.quantization import Dequantize
@@ -28,7 +28,7 @@ def _emit_experts(
 ) -> Ref:
     name = op.attr("activation_type", "relu")
     extras = {key: ref for key, ref in [*zip(BIASES, biases), ("shares", shares)] if ref}
-    meaning = Experts(positive(op, "k", 1), _ACTIVATIONS.get(name, name), normalises)
+    meaning = Experts(positive_attr(op, "k", 1), _ACTIVATIONS.get(name, name), normalises)
     meaning.extras = tuple(extras)
     gating = op.attr("activation_alpha", 1.0), op.attr("activation_beta", 0.0)
     limit = op.attr("swiglu_limit", None)
@@ -62,7 +62,7 @@ def mixture(op: Lowering) -> Ref | list[Ref]:
 
 def _bits(op: Lowering, layer: int) -> int:
     own: int = op.attr(f"fc{layer}_expert_weight_bits", 0)
-    return own if own > 0 else positive(op, "expert_weight_bits", 4)
+    return own if own > 0 else positive_attr(op, "expert_weight_bits", 4)
 
 
 def _decoded(op: Lowering, layer: int, columns: Dim) -> Ref:
@@ -72,7 +72,7 @@ def _decoded(op: Lowering, layer: int, columns: Dim) -> Ref:
     """
     packed, scales, zero = op.input(3 * layer - 1), op.input(3 * layer), op.optional(10 + layer)
     bits, counts = _bits(op, layer), op.shape(scales)
-    block = positive(op, "block_size") if len(counts) == 3 else 0
+    block = positive_attr(op, "block_size") if len(counts) == 3 else 0
     zero = op.emit(Unpack(bits, counts[-1]), zero) if zero else op.literal(1 << bits - 1, "uint8")
     codes = op.emit(Unpack(bits, columns), packed)
     return rescale_by_block(

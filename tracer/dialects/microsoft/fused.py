@@ -5,8 +5,7 @@ from __future__ import annotations
 from tracer.dialects.idioms.arithmetic import biased, scaled
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.microsoft.parts import activated, standard, vector
-from tracer.dialects.microsoft.table import dialect
+from tracer.dialects.microsoft.table import activated, as_vector, dialect, standard
 from tracer.dialects.onnx.windows import convolved, pooled, window_of
 from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.meanings.contract import MatMul
@@ -97,7 +96,7 @@ def fused_matmul(op: Lowering) -> Ref:
 @dialect.op("BiasGelu", "FastGelu")
 def biased_gelu(op: Lowering) -> Ref:
     function = "gelu" if op.node.op == "BiasGelu" else "gelu_tanh"
-    return op.emit(Pointwise(function), biased(op, op.input(0), vector(op, op.optional(1))))
+    return op.emit(Pointwise(function), biased(op, op.input(0), as_vector(op, op.optional(1))))
 
 
 @dialect.op("GemmFastGelu")

@@ -10,7 +10,7 @@ from __future__ import annotations
 from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.fused import with_fused_ops
-from tracer.dialects.microsoft.parts import standard
+from tracer.dialects.microsoft.table import standard
 from tracer.dialects.onnx.windows import convolved
 from tracer.dialects.registry import Dialect
 from tracer.dims import CauseKind

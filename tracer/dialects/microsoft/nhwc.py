@@ -8,7 +8,7 @@ from __future__ import annotations
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.fused import fused_conv_channels_last
-from tracer.dialects.microsoft.parts import activated, standard, standard_results
+from tracer.dialects.microsoft.table import activated, standard, standard_results
 from tracer.dialects.onnx.quantized import dequantized_bias, dequantized_input, requantized
 from tracer.dialects.onnx.windows import pooled
 from tracer.dialects.registry import Dialect

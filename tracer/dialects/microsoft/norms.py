@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import biased, scaled_and_biased
 from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.idioms.operands import positive_attr
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.microsoft.parts import combined, positive, vector, wants
-from tracer.dialects.microsoft.table import dialect
+from tracer.dialects.microsoft.table import as_vector, combined, dialect, has_output
 from tracer.meanings.creation import Range
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import Gather
@@ -21,13 +21,13 @@ from tracer.steps.record import Ref
 def normalized(
     op: Lowering, function: str, data: Ref, scale: Ref, bias: Ref | None, epsilon: float
 ) -> Ref:
-    """A norm of the last axis. `epsilon` is the default of the attribute."""
+    """Normalises the last axis. `epsilon` is the default for that attribute."""
     unit = op.emit(Norm(function, [-1], op.attr("epsilon", epsilon)), data)
-    return scaled_and_biased(op, unit, vector(op, scale), vector(op, bias), -1)
+    return scaled_and_biased(op, unit, as_vector(op, scale), as_vector(op, bias), -1)
 
 
 def _for_each_sample(op: Lowering, skip: Ref, data: Ref) -> Ref:
-    """The CPU kernel cycles through a skip of any batch size; the schema allows 1 or the same."""
+    """Matches the skip to the batch. The CPU kernel cycles through a skip of any batch size."""
     batch, given = op.shape(data)[:-2], op.shape(skip)[:-2]
     if given in ((), batch) or (batch and given == (1,)):
         return skip
@@ -46,9 +46,9 @@ def _skip_norm(op: Lowering, function: str, beta: Ref | None, bias: Ref | None) 
     if shape and skipped:
         op.scope.same_shape(shape[-2:], skipped[-2:], "input and skip")
         skip = _for_each_sample(op, skip, data)
-    total = combined(op, biased(op, data, vector(op, bias)), skip)
+    total = combined(op, biased(op, data, as_vector(op, bias)), skip)
     statistics: Sequence[Ref | None] = (None, None)
-    if wants(op, 1) or wants(op, 2):
+    if has_output(op, 1) or has_output(op, 2):
         signature = "..., H -> ..., 1; ..., 1"
         statistics = op.shaped("norm_statistics", signature, total, dtypes=["float32"])
     return [normalized(op, function, total, gamma, beta, 1e-12), *statistics, total]
@@ -65,7 +65,7 @@ def skip_rms_norm(op: Lowering) -> list[Ref | None]:
 
 
 def _embedded(op: Lowering, operands: Sequence[Ref | None]) -> list[Ref]:
-    """The results of EmbedLayerNormalization on its nine operands."""
+    """The results of EmbedLayerNormalization, from its nine operands."""
     ids, segment_ids, words, positions, segments, gamma, beta, mask, position_ids = operands
     if not (ids and words and positions and gamma):
         op.invalid("it lacks one of its ids, embeddings and scale")
@@ -84,7 +84,8 @@ def _embedded(op: Lowering, operands: Sequence[Ref | None]) -> list[Ref]:
     total = op.emit(Gather(), words, ids)
     if segment_ids and segments:
         total = combined(op, total, op.emit(Gather(), segments, segment_ids))
-    total = combined(op, total, op.emit(Gather(), positions, position_ids))  # last, as in BERT
+    # added last, as in BERT
+    total = combined(op, total, op.emit(Gather(), positions, position_ids))
     if mask:
         counts = op.emit(Reduce("sum", [1]), mask)
     else:
@@ -120,7 +121,7 @@ def group_norm(op: Lowering) -> list[Ref]:
             rows = [op.shape(skip)[1] if index == axis else 1 for index in (1, 2, 3)]
             skip = reshaped(op, skip, [batch, *rows])
         total = combined(op, biased(op, total, op.optional(4), axis), skip)
-    norm = Norm("standard", [1, 2, 3], op.attr("epsilon", 1e-5), positive(op, "groups"), axis)
+    norm = Norm("standard", [1, 2, 3], op.attr("epsilon", 1e-5), positive_attr(op, "groups"), axis)
     result = scaled_and_biased(op, op.emit(norm, total), gamma, beta, axis)
     return [op.emit(Pointwise("swish"), result) if op.attr("activation") else result, total]
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.idioms.operands import positive_attr
 from tracer.dialects.idioms.storage import rescale_along_axis, rescale_by_block
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.microsoft.parts import positive, wants
-from tracer.dialects.microsoft.table import dialect
+from tracer.dialects.microsoft.table import dialect, has_output
 from tracer.dims import Dim
 from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.meanings.contract import MatMul
@@ -32,7 +32,7 @@ def _n_bit_weights(
 ) -> Ref:
     """Decodes the (rows, K) matrix whose codes are operand `place`. The scales are the next one."""
     packed, scales, columns = op.input(place), op.input(place + 1), op.attr("K")
-    bits, block = positive(op, "bits", 4), positive(op, "block_size")
+    bits, block = positive_attr(op, "bits", 4), positive_attr(op, "block_size")
     blocks, dtype = -(-columns // block), scales.fact.dtype
     is_plain = scales.fact.size == rows * blocks and not op.attr("weight_prepacked", 0)
     # With `groups`, onnxruntime's CPU kernel ignores packed zero points, unlike its specification.
@@ -67,7 +67,7 @@ def matmul_n_bits(op: Lowering) -> Ref:
 def matmul_bits_and_bytes(op: Lowering) -> Ref:
     """A block may continue from one row into the next."""
     data, packed, scales = op.inputs(3)
-    rows, columns, block = op.attr("N"), op.attr("K"), positive(op, "block_size")
+    rows, columns, block = op.attr("N"), op.attr("K"), positive_attr(op, "block_size")
     op.ignore("training_mode")
     codes = op.emit(Unpack(4, rows * columns, high_first=True), reshaped(op, packed, [-1]))
     palette = op.literal(NORMAL_FLOATS if op.attr("quant_type") else _FP4, "float32")
@@ -137,7 +137,7 @@ def gated_projection(op: Lowering) -> list[Ref]:
 def attention_projections(op: Lowering) -> list[Ref]:
     sizes = {"K": op.attr("K"), "Q": op.attr("Nq"), "V": op.attr("Nkv")}
     operands = _with_weights(op, {3: sizes["Q"], 6: sizes["V"], 9: sizes["V"]})
-    signature = "..., K -> ..., Q; ..., V; ..., V" + "; ..., K" * wants(op, 3)
+    signature = "..., K -> ..., Q; ..., V; ..., V" + "; ..., K" * has_output(op, 3)
     cost = "rest*K*(Q+2*V)"
     return op.shaped("attention_projections", signature, *operands, sizes=sizes, cost=cost)
 
@@ -145,13 +145,13 @@ def attention_projections(op: Lowering) -> list[Ref]:
 @dialect.op("GatherBlockQuantized")
 def gather_block_quantized(op: Lowering) -> Ref:
     (codes, indices, scales), zero = op.inputs(3), op.optional(3)
-    axis, bits = op.attr("quantize_axis", 1), positive(op, "bits", 4)
+    axis, bits = op.attr("quantize_axis", 1), positive_attr(op, "bits", 4)
     block = op.attr("block_size", 128)
     if codes.fact.dtype == "uint8":
         shape = op.shape(codes)
         count = shape[op.scope.axis(-1, len(shape))] * (8 // bits)
         codes = op.emit(Unpack(bits, count), codes)
-        blocks = dims.ceil_div(count, positive(op, "block_size", 128))
+        blocks = dims.ceil_div(count, positive_attr(op, "block_size", 128))
         zero = op.emit(Unpack(bits, blocks), zero) if zero else op.literal(1 << bits - 1, "uint8")
     table = rescale_along_axis(op, Dequantize(scales.fact.dtype), axis, block, codes, scales, zero)
     return op.emit(Gather(op.attr("gather_axis", 0), checked=False), table, indices)

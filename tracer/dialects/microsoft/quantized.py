@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from tracer.dialects.idioms.arithmetic import biased, scaled
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.microsoft.parts import combined, standard, standard_results
-from tracer.dialects.microsoft.table import dialect
+from tracer.dialects.microsoft.table import combined, dialect, standard, standard_results
 from tracer.dialects.onnx.quantized import (
     dequantized_bias,
     dequantized_input,

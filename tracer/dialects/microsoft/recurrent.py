@@ -5,9 +5,14 @@ from __future__ import annotations
 from tracer.dialects.idioms.arithmetic import applied, biased, cast, scaled_and_biased
 from tracer.dialects.idioms.attention import emit_linear_attention, split_heads
 from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.idioms.operands import positive_attr
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.microsoft.parts import positive, require_one_of, standard_results, vector
-from tracer.dialects.microsoft.table import dialect
+from tracer.dialects.microsoft.table import (
+    as_vector,
+    dialect,
+    require_one_of,
+    standard_results,
+)
 from tracer.dims import Dim
 from tracer.meanings.quantization import Dequantize
 from tracer.meanings.reshaping import Flatten, Transpose
@@ -35,7 +40,7 @@ def _real_weights(op: Lowering, place: int, scale_place: int) -> Ref:
 def attention_lstm(op: Lowering) -> list[Ref]:
     sizes = {
         "D": 2 if op.attr("direction", "forward") == "bidirectional" else 1,
-        "H": positive(op, "hidden_size"),
+        "H": positive_attr(op, "hidden_size"),
     }
     # Each step's input is joined with the attention of the step before.
     weights = f"D,4*H,I+{'W' if op.optional(13) else 'M'}; D,4*H,H"
@@ -54,7 +59,7 @@ def _state_window(op: Lowering) -> str:
 
 @dialect.op("LinearAttention")
 def linear_attention(op: Lowering) -> list[Ref]:
-    sizes = {"Q": positive(op, "q_num_heads"), "G": positive(op, "kv_num_heads")}
+    sizes = {"Q": positive_attr(op, "q_num_heads"), "G": positive_attr(op, "kv_num_heads")}
     heads, size = sizes["G"], op.shape(op.input(0), 3)[2] // sizes["Q"]
     for index, what, allowed in ((4, "decay", (heads, heads * size)), (5, "beta", (heads, 1))):
         if gate := op.optional(index):
@@ -75,8 +80,8 @@ def linear_attention(op: Lowering) -> list[Ref]:
 @dialect.op("LinearAttentionGate")
 def linear_attention_gate(op: Lowering) -> list[Ref]:
     data, bias, scale = op.inputs(3)
-    shifted = biased(op, cast(op, data, "float32"), vector(op, bias))
-    decay = scaled_and_biased(op, applied(op, "softplus", shifted), vector(op, scale), None, -1)
+    shifted = biased(op, cast(op, data, "float32"), as_vector(op, bias))
+    decay = scaled_and_biased(op, applied(op, "softplus", shifted), as_vector(op, scale), None, -1)
     results = [cast(op, decay, data.fact.dtype)]
     if rate := op.optional(3):
         op.scope.same_shape(op.shape(data), op.shape(rate), "decay and rate")
@@ -111,7 +116,7 @@ def gated_delta_net(op: Lowering) -> list[Ref]:
 def _state_sizes(op: Lowering) -> dict[str, Dim]:
     """The signature's P positions of carried state, and U captured for speculative decoding."""
     kernel = op.input(1)
-    reach = (op.shape(kernel, max(op.rank(kernel), 3))[-1] - 1) * positive(op, "dilation", 1)
+    reach = (op.shape(kernel, max(op.rank(kernel), 3))[-1] - 1) * positive_attr(op, "dilation", 1)
     return {"P": op.attr("state_length", 0) or reach, "U": op.attr("state_update_capacity", 0)}
 
 
@@ -141,8 +146,8 @@ def ragged_causal_conv(op: Lowering) -> list[Ref]:
 
 
 def _ngram_sizes(op: Lowering) -> dict[str, int]:
-    past = positive(op, "max_ngram_size") - 1
-    heads = past * positive(op, "n_head_per_ngram")
+    past = positive_attr(op, "max_ngram_size") - 1
+    heads = past * positive_attr(op, "n_head_per_ngram")
     return {"P": past, "H": heads, "U": op.attr("state_update_capacity", 0)}
 
 

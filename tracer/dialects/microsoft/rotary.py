@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracer.dialects.idioms.arithmetic import scaled
 from tracer.dialects.idioms.attention import angles_at, emit_rotary
-from tracer.dialects.idioms.movement import counting, reshaped
+from tracer.dialects.idioms.movement import emit_range, reshaped
 from tracer.dialects.idioms.operands import rank_of, ranked
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.table import dialect
@@ -57,7 +57,9 @@ def rotary_embedding(op: Lowering) -> Ref:
     if op.rank(positions) == 2:
         op.scope.same_shape((batch, length), op.shape(positions), "input and positions")
     else:  # a single position is the offset of the whole sequence
-        positions = op.emit(Pointwise("add"), reshaped(op, positions, [1, 1]), counting(op, length))
+        positions = op.emit(
+            Pointwise("add"), reshaped(op, positions, [1, 1]), emit_range(op, length)
+        )
     angles = angles_at(op, positions, *tables)
     return emit_rotary(op, data, heads, angles, bool(op.attr("interleaved", 0)))
 
@@ -90,7 +92,7 @@ def multimodal_rotary_embedding(op: Lowering) -> Ref:
 
 def _section_masks(op: Lowering, sections: list[int]) -> list[Ref]:
     """Two masks: the pairs that use the height position, and those that use the width position."""
-    places = counting(op, sum(sections))
+    places = emit_range(op, sum(sections))
 
     def test(function: str, numbers: Ref, number: int) -> Ref:
         return op.emit(Pointwise(function), numbers, op.literal(number))

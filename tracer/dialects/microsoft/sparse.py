@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from tracer.dialects.idioms.operands import positive_attr
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.decoding import head_sizes
-from tracer.dialects.microsoft.parts import positive
 from tracer.dialects.microsoft.table import dialect
 from tracer.steps.record import Ref
 
@@ -37,8 +37,8 @@ def paged_attention(op: Lowering) -> list[Ref]:
 def _capacity(op: Lowering) -> int:
     """How many entries an indexer selects for each query."""
     if op.attr("policy_mode") == "qsa":
-        return positive(op, "token_budget") + positive(op, "compress_ratio") - 1
-    return positive(op, "index_topk")
+        return positive_attr(op, "token_budget") + positive_attr(op, "compress_ratio") - 1
+    return positive_attr(op, "index_topk")
 
 
 @dialect.op("SparseAttentionIndexer")

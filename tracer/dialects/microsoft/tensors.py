@@ -8,10 +8,10 @@ from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.axes import expand_dims
 from tracer.dialects.idioms.coreml import sliding_windows
 from tracer.dialects.idioms.movement import copy_input, reshaped
+from tracer.dialects.idioms.operands import positive_attr
 from tracer.dialects.idioms.results import as_declared
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.microsoft.parts import combined, positive, standard
-from tracer.dialects.microsoft.table import dialect
+from tracer.dialects.microsoft.table import combined, dialect, standard
 from tracer.meanings.creation import Range
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import Gather
@@ -50,7 +50,9 @@ def embedding(op: Lowering) -> Ref:
 def unfold(op: Lowering) -> Ref:
     data, rank = op.input(0), op.rank(op.input(0))
     axis = op.scope.axis(op.attr("dim", -1), rank)
-    (windows,) = sliding_windows(op, data, axis, positive(op, "size"), positive(op, "step", 1))
+    (windows,) = sliding_windows(
+        op, data, axis, positive_attr(op, "size"), positive_attr(op, "step", 1)
+    )
     return op.emit(Transpose([*range(axis + 1), *range(axis + 2, rank + 1), axis + 1]), windows)
 
 

@@ -67,8 +67,9 @@ def pool(op: Lowering, given: Arguments) -> Ref:
     if not given.flag("ceil_mode"):
         return op.emit(meaning, data)
     window.check(op.scope, len(sizes))
-    # A last window that starts past the input is dropped only on an axis that has pads. On
-    # the others there is such a window only where the stride exceeds the kernel.
+    # Core ML drops a last window that starts past the input only on an axis that has pads. On other
+    # axes such a window exists only if the stride exceeds the kernel. If the axes differ in this,
+    # they are pooled one at a time.
     axes = range(len(sizes))
     pads = [window.pads(axis, 1, 1) for axis in axes]
     keeps = [pads[axis] == (0, 0) and sizes[axis] < window.stride(axis) for axis in axes]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer.dialects.idioms import coreml as idioms
-from tracer.dialects.idioms.movement import as_matrix, counting, reshaped, stacked
+from tracer.dialects.idioms.movement import as_matrix, emit_range, reshaped, stacked
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.mil.table import IOS17, Arguments, rule
 from tracer.dims import Dim, product
@@ -138,7 +138,7 @@ def slice_update(op: Lowering, given: Arguments) -> list[Ref]:
     """Slices a tensor of the elements' flat indices, to find where the update goes."""
     data, update = given["x"], given["update"]
     shape = op.shape(data)
-    places = _sliced(op, given, reshaped(op, counting(op, product(shape)), shape))
+    places = _sliced(op, given, reshaped(op, emit_range(op, product(shape)), shape))
     if places.fact.shape is not None and update.fact.shape is not None:
         op.scope.same_shape(op.shape(places), op.shape(update), "slice and update")
     return op.shaped("slice_update", "... -> ...", data, update, places, values=_updated)

@@ -47,7 +47,7 @@ class Arguments:
         if default is not None and name not in self._names:
             return default
         numbers: list[float] = self._op.numbers(self[name])
-        return numbers[0] if len(numbers) == 1 else self._op.invalid(f"its {name} is no scalar")
+        return numbers[0] if len(numbers) == 1 else self._op.invalid(f"its {name} is not a scalar")
 
     def integer(self, name: str, default: int | None = None) -> int:
         return int(self.number(name, default))
@@ -59,7 +59,11 @@ class Arguments:
         if default is not None and name not in self._names:
             return default
         text = self._op.attr(name, None)
-        return text if isinstance(text, str) else self._op.invalid(f"its {name} is no fixed text")
+        return (
+            text
+            if isinstance(text, str)
+            else self._op.invalid(f"its {name} is not a constant string")
+        )
 
     def dtype(self, name: str, default: str | None = None) -> str:
         return self.text(name, default).replace("fp", "float")

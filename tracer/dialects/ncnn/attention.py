@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from tracer.dialects.idioms.attention import attended
 from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.idioms.operands import positive_attr
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.ncnn.table import blobs, dialect, positive, viewed, weight, with_bias
+from tracer.dialects.ncnn.table import at_rank, blobs, dialect, weight, with_bias
 from tracer.meanings.attention import Attention, Rotary
 from tracer.meanings.contract import MatMul
 from tracer.meanings.movement import Concat
@@ -25,11 +26,11 @@ def multi_head_attention(op: Lowering) -> list[Ref]:
     has_mask, has_cache = bool(op.attr("attn_mask", 0)), bool(op.attr("kv_cache", 0))
     given = blobs(op, 1 + has_mask + 2 * has_cache)
     count = len(given) - has_mask - 2 * has_cache
-    embed, heads = op.attr("embed_dim"), positive(op, "num_heads", 1)
+    embed, heads = op.attr("embed_dim"), positive_attr(op, "num_heads", 1)
     if embed % heads:
         op.invalid(f"its embed_dim {embed} does not make {heads} heads")
     query, key, value = (
-        _projected(op, name, viewed(op, given[min(place, count - 1)], 2))
+        _projected(op, name, at_rank(op, given[min(place, count - 1)], 2))
         for place, name in enumerate("qkv")
     )
     caches = []
@@ -53,7 +54,7 @@ def _cached(op: Lowering, cache: Ref, fresh: Ref, sources: int) -> Ref:
 
     Cross-attention reuses its cache unless that is empty.
     """
-    past = op.emit(Transpose([1, 0]), viewed(op, cache, 2))
+    past = op.emit(Transpose([1, 0]), at_rank(op, cache, 2))
     if op.shape(past)[0] == 0:
         return fresh
     return op.emit(Concat(0), past, fresh) if sources == 1 else past
@@ -63,9 +64,9 @@ def _cached(op: Lowering, cache: Ref, fresh: Ref, sources: int) -> Ref:
 def scaled_dot_product_attention(op: Lowering) -> list[Ref]:
     has_mask, has_cache = bool(op.attr("attn_mask", 0)), bool(op.attr("kv_cache", 0))
     given = blobs(op, 3 + has_mask + 2 * has_cache)
-    query, *pair = [viewed(op, one, 3) for one in given[:3]]
+    query, *pair = [at_rank(op, one, 3) for one in given[:3]]
     if has_cache:
-        pasts = [viewed(op, one, 3) for one in given[3 + has_mask :]]
+        pasts = [at_rank(op, one, 3) for one in given[3 + has_mask :]]
         pair = [op.emit(Concat(1), past, fresh) for past, fresh in zip(pasts, pair)]
     meaning, (key, value) = Attention(op.attr("scale", 0.0) or None, grouped=True), pair
     return [*attended(op, meaning, query, key, value, given[3] if has_mask else None), key, value]

@@ -8,14 +8,14 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.activations import activated
 from tracer.dialects.ncnn.table import (
     UNSET,
+    at_rank,
     blob,
     blobs,
-    chosen,
     dialect,
+    enum_attr,
     first_of,
     quantized,
     stored,
-    viewed,
     weight,
     with_bias,
 )
@@ -60,12 +60,12 @@ def exponential(op: Lowering) -> Ref:
 
 @dialect.op("UnaryOp")
 def unary(op: Lowering) -> Ref:
-    return applied(op, chosen(op, "op_type", _UNARY.split()), blob(op))
+    return applied(op, enum_attr(op, "op_type", _UNARY.split()), blob(op))
 
 
 @dialect.op("BinaryOp")
 def binary(op: Lowering) -> Ref:
-    function = chosen(op, "op_type", _BINARY.split())
+    function = enum_attr(op, "op_type", _BINARY.split())
     if op.attr("with_scalar", 0):
         pair = [blob(op), op.literal(op.attr("b", 0.0), blob(op).fact.dtype)]
     else:
@@ -97,22 +97,24 @@ def _is_outer(size: Dim, shape: tuple[Dim, ...]) -> bool | None:
     """
     if size == shape[0]:
         return True
-    if size == 1 or differ(size, shape[0]):
+    if size == 1 or always_differ(size, shape[0]):
         return False
-    cannot_be_last = dims.never_one(size) and dims.never_one(shape[-1]) and differ(size, shape[-1])
+    cannot_be_last = (
+        dims.never_one(size) and dims.never_one(shape[-1]) and always_differ(size, shape[-1])
+    )
     return True if cannot_be_last else None
 
 
-def differ(left: Dim, right: Dim) -> bool:
+def always_differ(left: Dim, right: Dim) -> bool:
     """Whether two sizes are certain to differ."""
     return dims.least(left - right) > 0 or dims.greatest(left - right) < 0
 
 
 @dialect.op("Eltwise")
 def eltwise(op: Lowering) -> Ref:
-    function, parts = chosen(op, "op_type", ("mul", "add", "max")), blobs(op, 2)
+    function, parts = enum_attr(op, "op_type", ("mul", "add", "max")), blobs(op, 2)
     if parts[0].fact.shape is not None:
-        parts = [viewed(op, part, op.rank(parts[0])) for part in parts]
+        parts = [at_rank(op, part, op.rank(parts[0])) for part in parts]
     if (factors := op.attr("coeffs", [])) and function == "add":
         if len(factors) < len(parts):
             op.invalid(f"it has {len(factors)} coeffs for {len(parts)} inputs")
@@ -149,8 +151,8 @@ def bias(op: Lowering) -> Ref:
 
 @dialect.op("Cast")
 def cast(op: Lowering) -> Ref:
-    dtype = chosen(op, "type_to", _TYPES)
-    is_same = dtype is None or dtype == chosen(op, "type_from", _TYPES)
+    dtype = enum_attr(op, "type_to", _TYPES)
+    is_same = dtype is None or dtype == enum_attr(op, "type_from", _TYPES)
     return op.emit(Copy() if is_same else Cast(dtype), blob(op))
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from tracer import dims
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.ncnn.table import blobs, viewed
+from tracer.dialects.ncnn.table import at_rank, blobs
 from tracer.dims import CauseKind, Dim, Expr
 from tracer.facts.fact import Element
 from tracer.meanings import floats
@@ -76,7 +76,7 @@ def batch_of(data: Ref) -> Dim:
 def _size(op: Lowering, data: Ref, letter: str) -> Dim:
     if letter == "n":
         return batch_of(data)
-    return op.shape(viewed(op, data, 4))["cdhw".index(letter)]
+    return op.shape(at_rank(op, data, 4))["cdhw".index(letter)]
 
 
 def _literal(op: Lowering, token: str) -> Dim | Ref:
@@ -85,7 +85,7 @@ def _literal(op: Lowering, token: str) -> Dim | Ref:
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
-        op.invalid(f"{token!r} in its expression is no number")
+        op.invalid(f"{token!r} in its expression is not a number")
     return int(number) if number.is_integer() else op.literal(number, "float32")
 
 

@@ -8,28 +8,28 @@ from itertools import permutations
 from math import prod
 
 from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.idioms.operands import positive_attr
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.expressions import INTO_BATCH, batch_of, evaluated
 from tracer.dialects.ncnn.table import (
     UNSET,
+    at_rank,
     axis_of,
     batched,
     blob,
     blobs,
-    chosen,
     dialect,
-    positive,
+    enum_attr,
     stored,
     unbatched,
-    viewed,
     weight,
 )
 from tracer.dims import Dim
 from tracer.facts.details import RuntimeShape
 from tracer.facts.fact import Fact, Shape
 from tracer.meanings.blocks import DepthToSpace
-from tracer.meanings.elementwise import Copy, lying_along
+from tracer.meanings.elementwise import Copy, aligned_to_axis
 from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Concat, Pad, Reverse, Tile
 from tracer.meanings.reshaping import DropAxes, InsertAxes, Reshape, Transpose
@@ -56,8 +56,8 @@ def copy(op: Lowering) -> list[Ref]:
 
 @dialect.op("Packing")
 def packing(op: Lowering) -> Ref:
-    """Packing is a layout in memory, so shapes are given unpacked."""
-    data, lanes = blob(op), positive(op, "out_elempack", 1)
+    """Packing only changes the layout in memory, so we show the unpacked shape."""
+    data, lanes = blob(op), positive_attr(op, "out_elempack", 1)
     if not op.attr("use_padding", 0):
         return data
     shape = op.shape(data)
@@ -84,7 +84,7 @@ def reshape(op: Lowering) -> Ref:
     target = [given[letter] for letter in LETTERS.get(rank, "")]
     if text := op.attr("shape_expr", ""):
         target = evaluated(op, text)[::-1]
-    if not op.node.attributes.get("permute"):  # ncnn has dropped it; older versions transposed
+    if not op.node.attributes.get("permute"):  # ncnn now ignores it, but older versions transposed
         op.ignore("permute")
     axes = op.attr("input_batch_axis", _NO_BATCH), op.attr("output_batch_axis", _NO_BATCH)
     if axes != (_NO_BATCH, _NO_BATCH):
@@ -93,15 +93,15 @@ def reshape(op: Lowering) -> Ref:
         op.invalid(f"its target has {len(target)} axes")
     if len(target) == 1:
         return _flattened(op, data, target[0])
-    if 0 in target:  # the size that has the same letter, and not the same place
+    if 0 in target:  # 0 copies the input's size with the same letter, not the same position
         sizes = dict(zip(letters_of(op, data), op.shape(data)))
         named = zip(LETTERS[len(target)], target)
         target = [sizes.get(letter, 1) if size == 0 else size for letter, size in named]
-    return _miscounted(op, data, target) or reshaped(op, data, target)
+    return _with_wrong_count(op, data, target) or reshaped(op, data, target)
 
 
-def _miscounted(op: Lowering, data: Ref, target: list[Dim]) -> Ref | None:
-    """The result of a wrong target that ncnn goes on with, and that stays within the blob."""
+def _with_wrong_count(op: Lowering, data: Ref, target: list[Dim]) -> Ref | None:
+    """Handles a target with the wrong element count that ncnn accepts anyway. Otherwise None."""
     fact, sizes = op.fact(data), [size for size in target if isinstance(size, int)]
     if not fact.shape or not fact.size or len(sizes) < len(target):
         return None
@@ -118,14 +118,14 @@ def _miscounted(op: Lowering, data: Ref, target: list[Dim]) -> Ref | None:
         return None
     message = (
         f"its target {shape} holds {prod(shape):,} of its input's {fact.size:,} elements; "
-        "ncnn's optimised layers drop the rest without a word"
+        "ncnn's optimised layers silently drop the rest"
     )
     op.scope.report("dropped-elements", "warning", message)
     return opaque(op, "partial_reshape", shape)[0]
 
 
 def _flattened(op: Lowering, data: Ref, stated: Dim) -> Ref:
-    """ncnn's optimised layers flatten, whatever length is stated. Its portable one refuses."""
+    """ncnn's optimised layers flatten whatever length is stated. Its portable layer refuses."""
     result = reshaped(op, data, [-1])
     (length,) = op.shape(result)
     if isinstance(length, int) and isinstance(stated, int) and 0 < stated != length:
@@ -135,7 +135,7 @@ def _flattened(op: Lowering, data: Ref, stated: Dim) -> Ref:
 
 
 def _with_batch(op: Lowering, data: Ref, target: list[Dim], source: int, goal: int) -> Ref:
-    """A reshape that sees the hidden batch as an axis of its input, its result, or both."""
+    """A reshape that treats the hidden batch as an axis of its input, its result, or both."""
     before, shape = batch_of(data), list(op.shape(data))
     if source != _NO_BATCH:
         shape.insert(op.scope.axis(source, len(shape) + 1), before)
@@ -161,7 +161,7 @@ def permute(op: Lowering) -> Ref:
     if rank == 1:
         op.ignore("order_type")
         return data
-    return op.emit(Transpose(chosen(op, "order_type", list(permutations(range(rank))))), data)
+    return op.emit(Transpose(enum_attr(op, "order_type", list(permutations(range(rank))))), data)
 
 
 @dialect.op("Squeeze")
@@ -179,7 +179,7 @@ def squeeze(op: Lowering) -> Ref:
 
 @dialect.op("ExpandDims")
 def expand_dims(op: Lowering) -> Ref:
-    """ncnn no longer reads expand_w and its like, and leaves a blob alone past four axes."""
+    """ncnn ignores expand_w and the like, and does nothing if the result would have over 4 axes."""
     data, axes = blob(op), op.attr("axes", [])
     return op.emit(InsertAxes(axes), data) if 0 < len(axes) <= 4 - op.rank(data) else data
 
@@ -189,7 +189,7 @@ def concat(op: Lowering) -> Ref:
     parts = blobs(op)
     ranked = next((part for part in parts if part.fact.shape is not None), parts[0])
     axis, rank = axis_of(op, ranked), op.rank(ranked)
-    return op.emit(Concat(axis), *[viewed(op, part, rank) for part in parts])
+    return op.emit(Concat(axis), *[at_rank(op, part, rank) for part in parts])
 
 
 @dialect.op("Tile")
@@ -205,7 +205,7 @@ def tile(op: Lowering) -> Ref:
         op.invalid(f"it has {len(repeats)} repeats")
     rank = max(op.rank(data), len(repeats))
     repeats = [1] * (rank - len(repeats)) + repeats
-    return op.emit(Tile(), viewed(op, data, rank), op.literal(repeats))
+    return op.emit(Tile(), at_rank(op, data, rank), op.literal(repeats))
 
 
 @dialect.op("Flip")
@@ -220,7 +220,7 @@ def padding(op: Lowering) -> Ref:
     sides = (("front", "behind"), ("top", "bottom"), ("left", "right"))
     pairs = [(0, 0), *[(op.attr(first, 0), op.attr(last, 0)) for first, last in sides]]
     before, after = zip(*pairs[-len(letters_of(op, data)) :])
-    mode = chosen(op, "type", ("constant", "edge", "reflect"))
+    mode = enum_attr(op, "type", ("constant", "edge", "reflect"))
     if min(*before, *after) < 0:
         op.invalid("it has a negative amount")
     amounts = op.literal(before), op.literal(after)
@@ -236,7 +236,7 @@ def _filled_by_channel(
 ) -> Array:
     import numpy as np
 
-    made = np.zeros_like(padded) + lying_along(fillers[: len(padded)], 0, padded)
+    made = np.zeros_like(padded) + aligned_to_axis(fillers[: len(padded)], 0, padded)
     inner = tuple([slice(start, -end or None) for start, end in zip(before, after)])
     made[inner] = padded[inner]
     return np.asarray(made)
@@ -244,8 +244,8 @@ def _filled_by_channel(
 
 @dialect.op("ShuffleChannel")
 def shuffle_channel(op: Lowering) -> Ref:
-    data = viewed(op, blob(op), max(op.rank(blob(op)), 3))
-    (channels, *space), groups = op.shape(data), positive(op, "group", 1)
+    data = at_rank(op, blob(op), max(op.rank(blob(op)), 3))
+    (channels, *space), groups = op.shape(data), positive_attr(op, "group", 1)
     grid = [groups, op.scope.divide(channels, groups, what="group count", axis=0)]
     parted = reshaped(op, data, [*(grid[::-1] if op.attr("reverse", 0) else grid), *space])
     swapped = op.emit(Transpose([1, 0, *range(2, len(space) + 2)]), parted)
@@ -254,9 +254,9 @@ def shuffle_channel(op: Lowering) -> Ref:
 
 @dialect.op("PixelShuffle", "Reorg")
 def pixel_shuffle(op: Lowering) -> Ref:
-    """Both drop what does not fill a block."""
+    """Both drop the elements that do not fill a whole block."""
     data, is_reorg = batched(op, blob(op), 3), op.name == "Reorg"
-    block = positive(op, "stride" if is_reorg else "upscale_factor", 1)
+    block = positive_attr(op, "stride" if is_reorg else "upscale_factor", 1)
     axes, unit = ([2, 3], block) if is_reorg else ([1], block * block)
     sizes = [op.shape(data)[axis] for axis in axes]
     if any(size % unit != 0 for size in sizes):

@@ -5,20 +5,19 @@ from __future__ import annotations
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import applied, scaled, scaled_and_biased
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.operands import rank_of
+from tracer.dialects.idioms.operands import positive_attr, rank_of
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.elementwise import per_channel
 from tracer.dialects.ncnn.table import (
+    at_rank,
     axis_of,
     batched,
     blob,
-    chosen,
     dialect,
+    enum_attr,
     first_of,
-    positive,
     stored,
     unbatched,
-    viewed,
     weight,
 )
 from tracer.meanings.elementwise import PerChannel, Pointwise
@@ -26,19 +25,20 @@ from tracer.meanings.reduce import BatchNorm, Cumulative, Norm, Reduce, Softmax
 from tracer.meanings.response_norm import ResponseNorm
 from tracer.steps.record import Ref
 
-_REDUCTIONS = "sum l1 sum_square mean max min prod l1 l2 log_sum log_sum_exp"  # by operation
-_TOO_OLD = "it is from a converter that counted axes otherwise, and ncnn refuses it"
+# indexed by `operation`
+_REDUCTIONS = "sum l1 sum_square mean max min prod l1 l2 log_sum log_sum_exp"
+_TOO_OLD = "it is from an old converter that numbered axes differently, and ncnn refuses it"
 
 
 @dialect.op("LRN")
 def local_response_norm(op: Lowering) -> Ref:
     if rank_of(blob(op)) not in (1, 2, 3):
         return op.shaped("lrn", "... -> ...")[0]
-    data, size = viewed(op, blob(op), 3), positive(op, "local_size", 5)
+    data, size = at_rank(op, blob(op), 3), positive_attr(op, "local_size", 5)
     axes, reach = [1, 2] if op.attr("region_type", 0) else [0], (size // 2, (size - 1) // 2)
     alpha = op.attr("alpha", 1.0) / size ** len(axes)
     meaning = ResponseNorm(axes, reach, op.attr("bias", 1.0), alpha, op.attr("beta", 0.75))
-    return _as_given(op, op.emit(meaning, data))
+    return _in_input_rank(op, op.emit(meaning, data))
 
 
 @dialect.op("BatchNorm")
@@ -49,12 +49,12 @@ def batch_norm(op: Lowering) -> Ref:
 
 
 def _with_channels(op: Lowering) -> Ref:
-    """The blob with at least three axes, for layers that take a matrix for one channel."""
-    return viewed(op, blob(op), max(op.rank(blob(op)), 3))
+    """The blob with at least three axes, for layers that treat a matrix as one channel."""
+    return at_rank(op, blob(op), max(op.rank(blob(op)), 3))
 
 
-def _as_given(op: Lowering, result: Ref) -> Ref:
-    return viewed(op, result, op.rank(blob(op)))
+def _in_input_rank(op: Lowering, result: Ref) -> Ref:
+    return at_rank(op, result, op.rank(blob(op)))
 
 
 def _affine(op: Lowering, data: Ref) -> Ref:
@@ -66,21 +66,21 @@ def instance_norm(op: Lowering) -> Ref:
     op.ignore("channels")
     data = _with_channels(op)
     norm = Norm("standard", list(range(1, op.rank(data))), op.attr("eps", 0.001), channel_axis=0)
-    return _as_given(op, _affine(op, op.emit(norm, data)))
+    return _in_input_rank(op, _affine(op, op.emit(norm, data)))
 
 
 @dialect.op("GroupNorm")
 def group_norm(op: Lowering) -> Ref:
     data, rank = blob(op), op.rank(blob(op))
     op.scope.equal(op.shape(data)[0], op.attr("channels", 0), "channels", what="scale", axis=0)
-    axes, groups = list(range(1, rank + 1)), positive(op, "group", 1)
+    axes, groups = list(range(1, rank + 1)), positive_attr(op, "group", 1)
     normed = op.emit(Norm("standard", axes, op.attr("eps", 0.001), groups), batched(op, data, rank))
     return _affine(op, unbatched(op, normed))
 
 
 @dialect.op("LayerNorm", "RMSNorm")
 def layer_norm(op: Lowering) -> Ref:
-    """It covers the fewest inner axes that make up affine_size, and never the channels."""
+    """It normalises the fewest inner axes that make up affine_size, and never the channels."""
     data, size = blob(op), op.attr("affine_size", 0)
     shape = op.shape(data)
     runs = [shape[-count:] for count in range(1, max(len(shape), 2))]
@@ -116,7 +116,7 @@ def normalize(op: Lowering) -> Ref:
         normed = op.emit(Pointwise("mul"), data, applied(op, "rsqrt", total))
     if is_shared and factors.fact.size != 1:
         factors = first_of(op, factors)
-    return _as_given(op, per_channel(op, "mul", normed, factors, "scale"))
+    return _in_input_rank(op, per_channel(op, "mul", normed, factors, "scale"))
 
 
 @dialect.op("MVN")
@@ -151,7 +151,7 @@ def cumulative_sum(op: Lowering) -> Ref:
 @dialect.op("Reduction")
 def reduction(op: Lowering) -> Ref:
     data, axes = blob(op), op.attr("axes", [])
-    function = chosen(op, "operation", _REDUCTIONS.split())
+    function = enum_attr(op, "operation", _REDUCTIONS.split())
     if not op.attr("fixbug0", 0) and axes:
         op.invalid(_TOO_OLD)
     is_whole = op.attr("reduce_all", 1) or op.rank(data) == 1

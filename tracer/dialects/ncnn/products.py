@@ -9,12 +9,12 @@ from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.activations import activated
 from tracer.dialects.ncnn.table import (
+    at_rank,
     blob,
     blobs,
     dialect,
     real_input,
     stored,
-    viewed,
     weight,
     with_bias,
 )
@@ -27,7 +27,7 @@ from tracer.steps.record import Ref
 
 
 def dense(op: Lowering, data: Ref, kernel: Ref) -> Ref:
-    """All of the data times a kernel with a row for each output."""
+    """Flattens the data, and multiplies it by a kernel that has a row for each output."""
     kernel = kernel if op.rank(kernel) == 2 else op.emit(Flatten(1), kernel)
     row = reshaped(op, data, [1, -1])
     return op.emit(DropAxes([0]), op.emit(MatMul(transpose_right=True), row, kernel))
@@ -39,7 +39,7 @@ def inner_product(op: Lowering) -> Ref:
     if op.rank(kernel) == 1:
         op.invalid(f"its {kernel.fact.size} weights do not make {outputs} rows")
     shape, width = op.shape(data), op.shape(kernel)[1]
-    # A matrix whose rows fit is multiplied row by row. Anything else is flattened.
+    # A matrix whose width matches the kernel is multiplied row by row. Anything else is flattened.
     gap = shape[-1] - width
     if len(shape) == 2 and (gap == 0 or (shape[0] == 1 and not isinstance(gap, int))):
         result = op.emit(MatMul(transpose_right=True), data, kernel)
@@ -49,7 +49,7 @@ def inner_product(op: Lowering) -> Ref:
     elif (size := op.fact(data).size) and isinstance(width, int) and size < width:
         message = (
             f"its input has {size:,} elements and its weights are for {width:,}; "
-            "ncnn leaves the other weights out without a word"
+            "ncnn silently ignores the other weights"
         )
         op.scope.report("dropped-elements", "warning", message)
         (result,) = opaque(op, "partial_dense", [outputs], dtypes=["float32"], cost="?")
@@ -79,10 +79,10 @@ def gemm(op: Lowering) -> Ref:
 
 
 def _matrix(op: Lowering, data: Ref) -> Ref:
-    """Of three axes, Gemm takes the channels for the rows."""
+    """A blob as a matrix. With three axes, Gemm uses the channels as the rows."""
     if len(data.fact.shape or ()) == 3:
         return op.emit(DropAxes([1]), data)
-    return viewed(op, data, 2)
+    return at_rank(op, data, 2)
 
 
 def _added(op: Lowering, result: Ref, addend: Ref) -> Ref:
@@ -120,5 +120,5 @@ def embed(op: Lowering) -> Ref:
     table = weight(op, "weight")
     op.ignore("num_output", "input_dim")
     op.shape(table, 2)
-    words = viewed(op, blob(op), 1)
+    words = at_rank(op, blob(op), 1)
     return with_bias(op, op.emit(Gather(0, checked=False), table, words), 1)

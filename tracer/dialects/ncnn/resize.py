@@ -1,12 +1,12 @@
-"""Interp."""
+"""Interp, ncnn's resize layer."""
 
 from __future__ import annotations
 
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.ncnn.elementwise import differ
+from tracer.dialects.ncnn.elementwise import always_differ
 from tracer.dialects.ncnn.expressions import evaluated
-from tracer.dialects.ncnn.table import blob, blobs, chosen, dialect
+from tracer.dialects.ncnn.table import blob, blobs, dialect, enum_attr
 from tracer.dims import CauseKind, Dim
 from tracer.facts.fact import Shape
 from tracer.facts.scope import Unknowable
@@ -23,11 +23,11 @@ def interp(op: Lowering) -> Ref:
     rank = op.rank(data)
     if rank == 1:  # each element fills a channel
         data = op.emit(InsertAxes([1, 2]), data)
-    mode = chosen(op, "resize_type", ("unset", "nearest", "linear", "cubic"))
+    mode = enum_attr(op, "resize_type", ("unset", "nearest", "linear", "cubic"))
     scales = [op.attr("height_scale", 1.0), op.attr("width_scale", 1.0)]
-    sizes, is_stated = _resized(op, op.shape(data)[-2:], scales)
+    sizes, is_stated = _target_size(op, op.shape(data)[-2:], scales)
     if rank == 4:
-        return _of_a_volume(op, data, sizes)
+        return _resize_volume(op, data, sizes)
     corners = "align_corners" if op.attr("align_corner", 0) else "half_pixel"
     if rank == 1:
         for size in sizes:
@@ -44,24 +44,24 @@ def interp(op: Lowering) -> Ref:
     return op.emit(meaning, data, op.literal(sizes))
 
 
-def _of_a_volume(op: Lowering, data: Ref, sizes: list[Dim]) -> Ref:
-    """Interp knows no depth, though pnnx writes one for a trilinear resize."""
+def _resize_volume(op: Lowering, data: Ref, sizes: list[Dim]) -> Ref:
+    """Interp cannot resize a depth axis, although pnnx writes it for a trilinear resize."""
     channels, depth, *old = op.shape(data)
     if sizes == old:
-        message = "ncnn resizes no volumes, and passes this one on unchanged"
+        message = "ncnn cannot resize a volume, and passes this one on unchanged"
         op.scope.report("no-effect", "warning", message)
         return data
     if depth != 1:
-        message = "ncnn resizes no volumes, and keeps only the first slice of this one's depth"
+        message = "ncnn cannot resize a volume, and keeps only the first slice along its depth"
         op.scope.report("dropped-elements", "warning", message)
-    if not any(differ(new, size) for new, size in zip(sizes, old)):
+    if not any(always_differ(new, size) for new, size in zip(sizes, old)):
         raise Unknowable(
             op.scope.cause(CauseKind.UNTRACKED, "it has a depth only if no size changes")
         )
     return opaque(op, "resize_first_slice", [channels, *sizes])[0]
 
 
-def _resized(op: Lowering, old: Shape, scales: list[float]) -> tuple[list[Dim], bool]:
+def _target_size(op: Lowering, old: Shape, scales: list[float]) -> tuple[list[Dim], bool]:
     """The new height and width, and whether the layer itself states them."""
     sizes = [op.attr("output_height", 0), op.attr("output_width", 0)]
     is_dynamic = op.attr("dynamic_target_size", 0)

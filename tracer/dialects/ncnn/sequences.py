@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tracer import dims
 from tracer.dialects.idioms.movement import reshaped, unstacked
+from tracer.dialects.idioms.operands import positive_attr
 from tracer.dialects.idioms.recurrent import DIRECTIONS, joined, recurred
 from tracer.dialects.idioms.results import misfit
 from tracer.dialects.idioms.signals import (
@@ -18,13 +19,12 @@ from tracer.dialects.idioms.signals import (
 )
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.table import (
+    at_rank,
     blob,
     blobs,
-    chosen,
     dialect,
-    positive,
+    enum_attr,
     stored,
-    viewed,
     weight,
 )
 from tracer.meanings.elementwise import Pointwise
@@ -40,22 +40,23 @@ _GATES = {"RNN": "h", "GRU": "rzh", "LSTM": "ifoc"}
 
 @dialect.op(*_GATES)
 def recurrent(op: Lowering) -> list[Ref]:
-    data, *states = [viewed(op, one, 2) for one in blobs(op)]
-    sizes = {"ways": chosen(op, "direction", (1, 1, 2)), "out": op.attr("num_output")}
+    data, *states = [at_rank(op, one, 2) for one in blobs(op)]
+    sizes = {"directions": enum_attr(op, "direction", (1, 1, 2)), "out": op.attr("num_output")}
     sizes["hidden"] = op.attr("hidden_size", sizes["out"])
     names = [n for n in ("weight_xc", "bias_c", "weight_hc", "weight_hr") if stored(op, n)]
     weights: list[Ref | None] = [weight(op, name) for name in names]
     weights += [None] * (4 - len(weights))
-    carried = "ways, out; ways, hidden" if op.name == "LSTM" else "ways, out"
+    carried = "directions, out; directions, hidden" if op.name == "LSTM" else "directions, out"
     if len(states) != (2 if op.name == "LSTM" else 1):  # ncnn takes all of them or none
         states = []
-    signature = f"steps, width; ways, rows, width; *; *; *; {carried} -> steps, ways*out; {carried}"
-    cost = "steps*ways*rows*(width + out)"
+    given = f"steps, width; directions, rows, width; *; *; *; {carried}"
+    signature = f"{given} -> steps, directions*out; {carried}"
+    cost = "steps*directions*rows*(width + out)"
     operands = data, *weights, *states
     if results := misfit(op, op.name.lower(), signature, *operands, sizes=sizes, cost=cost):
         return results
     reversals, data = (
-        chosen(op, "direction", list(DIRECTIONS.values())),
+        enum_attr(op, "direction", list(DIRECTIONS.values())),
         op.emit(InsertAxes([1]), data),
     )
     own = zip(*[unstacked(op, one, 0, len(reversals)) for one in weights if one])
@@ -87,9 +88,9 @@ def _one_direction(
 
 
 def _window(op: Lowering, points: int) -> Ref:
-    coefficients = chosen(op, "window_type", ((1.0,), HANN, HAMMING))
+    coefficients = enum_attr(op, "window_type", ((1.0,), HANN, HAMMING))
     meaning = CosineWindow(coefficients, True, "float32", lone_is_one=False)
-    return centred(op, op.emit(meaning, op.literal(positive(op, "winlen", points))), points)
+    return centred(op, op.emit(meaning, op.literal(positive_attr(op, "winlen", points))), points)
 
 
 def _normalized(op: Lowering, function: str, data: Ref, window: Ref) -> Ref:
@@ -101,11 +102,11 @@ def _normalized(op: Lowering, function: str, data: Ref, window: Ref) -> Ref:
 
 @dialect.op("Spectrogram")
 def spectrogram(op: Lowering) -> Ref:
-    data, points = viewed(op, blob(op), 1), positive(op, "n_fft")
-    mode = chosen(op, "pad_type", ("constant", "edge", "reflect"), 2)
+    data, points = at_rank(op, blob(op), 1), positive_attr(op, "n_fft", 0)
+    mode = enum_attr(op, "pad_type", ("constant", "edge", "reflect"), 2)
     if op.attr("center", 1) == 1:
         data = padded_last(op, data, points // 2, points // 2, mode)
-    window, hop = _window(op, points), positive(op, "hoplen", points // 4)
+    window, hop = _window(op, points), positive_attr(op, "hoplen", points // 4)
     scaling: Scaling = "ortho" if op.attr("normalized", 0) == 1 else "backward"
     made = short_time(op, data, window, points, hop, bool(op.attr("onesided", 1)), scaling)
     made = last_two_swapped(op, _normalized(op, "div", made, window))
@@ -117,8 +118,8 @@ def spectrogram(op: Lowering) -> Ref:
 
 @dialect.op("InverseSpectrogram")
 def inverse_spectrogram(op: Lowering) -> list[Ref]:
-    points, is_centred = positive(op, "n_fft"), op.attr("center", 1)
-    hop, (bins, count, _) = positive(op, "hoplen", points // 4), op.shape(blob(op), 3)
+    points, is_centred = positive_attr(op, "n_fft", 0), op.attr("center", 1)
+    hop, (bins, count, _) = positive_attr(op, "hoplen", points // 4), op.shape(blob(op), 3)
     length = dims.maximum((count - 1) * hop + (points % 2 if is_centred else points), 0)
     returns = op.attr("returns", 0)
     signature = f"_, _, 2 -> {'length' if returns else 'length, 2'}"

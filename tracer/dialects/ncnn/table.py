@@ -68,7 +68,7 @@ def stored(op: Lowering, name: str) -> Ref | None:
 
 def weight(op: Lowering, name: str, axis: int = 0) -> Ref:
     """A weight as float32. If it is quantised, its scales lie along `axis`."""
-    ref = stored(op, name) or op.invalid(f"its parameters leave no room for its {name}")
+    ref = stored(op, name) or op.invalid(f"with these parameters it has no {name}")
     scales = stored(op, f"{name}_scales")
     if ref.fact.dtype == "int8" and scales:
         ref = _dequantized(op, ref, scales, axis)
@@ -108,7 +108,7 @@ def real_input(op: Lowering) -> Ref:
     return op.emit(Dequantize("float32"), data, op.emit(Pointwise("reciprocal"), scale))
 
 
-def viewed(op: Lowering, data: Ref, rank: int) -> Ref:
+def at_rank(op: Lowering, data: Ref, rank: int) -> Ref:
     """The blob as a layer of another rank reads it: of c, d, h and w, the missing sizes are 1."""
     if data.fact.shape is None:
         return reshaped(op, data, op.shape(data, rank))
@@ -126,7 +126,7 @@ def viewed(op: Lowering, data: Ref, rank: int) -> Ref:
 
 def batched(op: Lowering, data: Ref, rank: int) -> Ref:
     """The blob at `rank`, with a batch axis of 1 in front, as Conv, Pool and the like need."""
-    return op.emit(InsertAxes([0]), viewed(op, data, rank))
+    return op.emit(InsertAxes([0]), at_rank(op, data, rank))
 
 
 def unbatched(op: Lowering, data: Ref) -> Ref:
@@ -139,7 +139,7 @@ def axis_of(op: Lowering, data: Ref, name: str = "axis") -> int:
     return 0 if op.rank(data) == 1 else op.scope.axis(axis, op.rank(data))
 
 
-def chosen(
+def enum_attr(
     op: Lowering, name: str, choices: Sequence[_T] | Mapping[int, _T], default: int = 0
 ) -> _T:
     """The entry of `choices` that an integer attribute selects."""
@@ -147,11 +147,6 @@ def chosen(
     if code not in (choices if isinstance(choices, Mapping) else range(len(choices))):
         op.invalid(f"its {name} {code} is not one that ncnn defines")
     return choices[code]
-
-
-def positive(op: Lowering, name: str, default: int = 0) -> int:
-    size: int = op.attr(name, default)
-    return size if size > 0 else op.invalid(f"its {name} is {size}")
 
 
 def with_bias(op: Lowering, data: Ref, axis: int, name: str = "bias") -> Ref:

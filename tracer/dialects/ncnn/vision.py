@@ -6,18 +6,18 @@ from functools import partial
 
 from tracer.dialects.idioms.arithmetic import applied
 from tracer.dialects.idioms.movement import reshaped
+from tracer.dialects.idioms.operands import positive_attr
 from tracer.dialects.idioms.patches import folded
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.activations import activated
 from tracer.dialects.ncnn.table import (
     UNSET,
+    at_rank,
     batched,
     blob,
     blobs,
     dialect,
-    positive,
     unbatched,
-    viewed,
     with_bias,
 )
 from tracer.dialects.ncnn.windows import kernel_of, per_axis, window_of
@@ -44,7 +44,7 @@ def _places(op: Lowering, space: Shape) -> Shape:
 
 @dialect.op("DeformableConv2D")
 def deformable_convolution(op: Lowering) -> Ref:
-    data, offsets, *mask = [viewed(op, one, 3) for one in blobs(op, 2)]
+    data, offsets, *mask = [at_rank(op, one, 3) for one in blobs(op, 2)]
     sizes = {"out": _places(op, op.shape(data)[1:])}
     signature = "C, _, _; M, C, *taps; 2*taps, *out; taps, *out -> M, *out"
     operands = data, kernel_of(op), offsets, *mask
@@ -68,7 +68,7 @@ def _deformed(window: Window, data: Array, kernel: Array, offsets: Array, *mask:
 
 @dialect.op("Unfold")
 def unfold(op: Lowering) -> list[Ref]:
-    data = viewed(op, blob(op), 3)
+    data = at_rank(op, blob(op), 3)
     places, taps = _places(op, op.shape(data)[1:]), per_axis(op, "kernel", 0)
     sizes = {"taps": product(taps), "places": product(places)}
     values = partial(_unfolded, window_of(op), taps, op.attr("pad_value", 0.0))
@@ -86,7 +86,7 @@ def _unfolded(window: Window, taps: list[int], filler: float, data: Array) -> Ar
 def fold(op: Lowering) -> list[Ref]:
     out = tuple(per_axis(op, "output", 0))
     sizes: dict[str, Dim | Shape] = {"out": out, "places": product(_places(op, out))}
-    data, taps = viewed(op, blob(op), 2), per_axis(op, "kernel", 0)
+    data, taps = at_rank(op, blob(op), 2), per_axis(op, "kernel", 0)
     sizes["taps"], values = product(taps), partial(_folded, window_of(op), out, taps)
     return op.shaped("fold", "C*taps, places -> C, *out", data, sizes=sizes, values=values)
 
@@ -114,24 +114,24 @@ def roi_pooling(op: Lowering) -> list[Ref]:
     data, box = blobs(op, 2)[:2]
     default, channels = (7, "C*h*w") if op.name == "PSROIPooling" else (0, "C")
     sizes = {
-        "h": positive(op, "pooled_height", default),
-        "w": positive(op, "pooled_width", default),
+        "h": positive_attr(op, "pooled_height", default),
+        "w": positive_attr(op, "pooled_width", default),
     }
-    sizes |= {"C": positive(op, "output_dim")} if default else {}
+    sizes |= {"C": positive_attr(op, "output_dim", 0)} if default else {}
     if op.name == "ROIAlign" and op.attr("version", 0) == 1:  # version 0 clips each cell first
         is_aligned = bool(op.attr("aligned", 0))
         settings = op.attr("spatial_scale", 1.0), max(op.attr("sampling_ratio", 0), 0)
         shifts = 0.0, -0.5 if is_aligned else 0.0
         meaning = RoiAlign((sizes["h"], sizes["w"]), *settings, shifts, not is_aligned)
         corners = op.emit(Gather(0), reshaped(op, box, [-1]), op.literal([0, 1, 2, 3]))
-        operands = [op.emit(InsertAxes([0]), one) for one in (viewed(op, data, 3), corners)]
+        operands = [op.emit(InsertAxes([0]), one) for one in (at_rank(op, data, 3), corners)]
         return [op.emit(DropAxes([0]), op.emit(meaning, *operands, op.literal([0])))]
     name = {"ROIAlign": "roi_align", "ROIPooling": "roi_pool"}.get(op.name, "ps_roi_pool")
     signature = f"{channels}, _, _; * -> C, h, w"
     values = None
     if op.name == "ROIPooling":
         values = partial(_box_peaks, (sizes["h"], sizes["w"]), op.attr("spatial_scale", 1.0))
-    return op.shaped(name, signature, viewed(op, data, 3), box, sizes=sizes, values=values)
+    return op.shaped(name, signature, at_rank(op, data, 3), box, sizes=sizes, values=values)
 
 
 def _box_peaks(counts: tuple[int, int], scale: float, data: Array, box: Array) -> Array:
@@ -152,7 +152,7 @@ def prior_box(op: Lowering) -> list[Ref]:
         each, result = least - 1 + ratios, "numbers"
     else:
         each, result = least * (1 + ratios * (2 if op.attr("flip", 1) else 1)) + most, "2, numbers"
-    cells = product(op.shape(viewed(op, given[0], 3))[1:])
+    cells = product(op.shape(at_rank(op, given[0], 3))[1:])
     return op.shaped("prior_box", f"* -> {result}", sizes={"numbers": 4 * cells * each})
 
 
@@ -166,9 +166,9 @@ def detection_output(op: Lowering) -> list[Ref]:
 
 @dialect.op("YoloDetectionOutput", "Yolov3DetectionOutput")
 def yolo_detection_output(op: Lowering) -> list[Ref]:
-    boxes, wanted = positive(op, "num_box", 5), op.attr("num_class", 20) + 5
+    boxes, wanted = positive_attr(op, "num_box", 5), op.attr("num_class", 20) + 5
     for data in blobs(op):
-        each = op.shape(viewed(op, data, 3))[0] // boxes
+        each = op.shape(at_rank(op, data, 3))[0] // boxes
         op.scope.equal(each, wanted, what="channels for each box and 5 + num_class", axis=0)
     return op.shaped("yolo_detection_output", "* -> detections?, 6")
 
@@ -176,25 +176,25 @@ def yolo_detection_output(op: Lowering) -> list[Ref]:
 @dialect.op("Proposal")
 def proposal(op: Lowering) -> list[Ref]:
     blobs(op, 3)
-    kept = f"proposals <= {positive(op, 'after_nms_topN', 300)}"
+    kept = f"proposals <= {positive_attr(op, 'after_nms_topN', 300)}"
     return op.shaped("proposal", f"*; *; * -> {kept}, 1, 4; proposals, 1, 1")
 
 
 @dialect.op("ArgMax")
 def arg_max(op: Lowering) -> list[Ref]:
-    sizes = {"rows": 2 if op.attr("out_max_val", 0) else 1, "k": positive(op, "topk", 1)}
+    sizes = {"rows": 2 if op.attr("out_max_val", 0) else 1, "k": positive_attr(op, "topk", 1)}
     return op.shaped("arg_max", "* -> rows, k", blob(op), sizes=sizes)
 
 
 @dialect.op("SPP")
 def spatial_pyramid_pooling(op: Lowering) -> list[Ref]:
-    bins = (4 ** min(positive(op, "pyramid_height", 1), 15) - 1) // 3
+    bins = (4 ** min(positive_attr(op, "pyramid_height", 1), 15) - 1) // 3
     return op.shaped("pyramid_pool", "* -> 2, 1, bins", blob(op), sizes={"bins": bins})
 
 
 @dialect.op("StatisticsPooling")
 def statistics_pooling(op: Lowering) -> Ref:
-    data = viewed(op, blob(op), max(op.rank(blob(op)), 3))
+    data = at_rank(op, blob(op), max(op.rank(blob(op)), 3))
     axes = range(1, op.rank(data))
     means = op.emit(Reduce("mean", axes), data)
     if not op.attr("include_stddev", 0):

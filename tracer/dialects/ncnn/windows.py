@@ -5,23 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tracer.dialects.idioms.operands import positive_attr
 from tracer.dialects.idioms.patches import adaptively_pooled, even_pool
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.activations import activated
 from tracer.dialects.ncnn.products import dense
 from tracer.dialects.ncnn.table import (
     UNSET,
+    at_rank,
     batched,
     blob,
     blobs,
-    chosen,
     dialect,
-    positive,
+    enum_attr,
     quantized,
     real_input,
     stored,
     unbatched,
-    viewed,
     weight,
     with_bias,
 )
@@ -43,7 +43,7 @@ def axis_count(op: Lowering) -> int:
 
 
 def per_axis(op: Lowering, stem: str, default: int) -> list[int]:
-    """`stem_d`, `stem_h` and `stem_w`, of which the last is the others' default."""
+    """The attributes `stem_d`, `stem_h` and `stem_w`. The width is the default for the others."""
     width = op.attr(f"{stem}_w", default)
     return [op.attr(f"{stem}_{letter}", width) for letter in "dhw"][-axis_count(op) :]
 
@@ -72,7 +72,7 @@ def window_of(op: Lowering) -> Window:
 def kernel_of(op: Lowering) -> Ref:
     count, taps, outputs = axis_count(op), per_axis(op, "kernel", 0), op.attr("num_output", 0)
     if op.attr("dynamic_weight", 0):
-        return viewed(op, blobs(op, 2)[1], count + 2)
+        return at_rank(op, blobs(op, 2)[1], count + 2)
     kernel = weight(op, "weight")
     if op.rank(kernel) == 1:
         op.invalid(f"its {kernel.fact.size} weights do not make {outputs} kernels of size {taps}")
@@ -81,13 +81,13 @@ def kernel_of(op: Lowering) -> Ref:
 
 def _groups(op: Lowering) -> int:
     op.ignore("group")
-    groups = positive(op, "group", 1) if "DepthWise" in op.name else 1
+    groups = positive_attr(op, "group", 1) if "DepthWise" in op.name else 1
     if op.attr("num_output", 0) % groups:
         op.invalid(f"its {op.attr('num_output')} outputs do not make {groups} groups")
     return groups
 
 
-def _finished(op: Lowering, result: Ref) -> Ref:
+def _with_fused_ops(op: Lowering, result: Ref) -> Ref:
     if op.attr("dynamic_weight", 0) and op.attr("bias_term", 0):
         result = op.emit(PerChannel("add", 1), result, blobs(op, 3)[2])
     return _requantized(op, unbatched(op, activated(op, with_bias(op, result, 1))))
@@ -112,7 +112,7 @@ def convolution(op: Lowering) -> Ref:
         data = op.emit(Pad(), data, *amounts, op.literal(value, data.fact.dtype))
         window.padding = "valid"
     layouts = channels_first(count), f"OI{spatial_letters(count)}"
-    return _finished(op, op.emit(Conv(window, *layouts, _groups(op)), data, kernel))
+    return _with_fused_ops(op, op.emit(Conv(window, *layouts, _groups(op)), data, kernel))
 
 
 @dialect.op(*[f"Deconvolution{kind}" for kind in _KINDS])
@@ -127,13 +127,15 @@ def deconvolution(op: Lowering) -> Ref:
         if min(wanted) > 0:
             axes = enumerate(zip(op.shape(data)[2:], op.shape(kernel)[-count:]))
             full = [window.span(i, n, k) + extra[i] for i, (n, k) in axes]
-            window.padding = [_cuts(op, size - goal) for size, goal in zip(full, wanted)]
+            window.padding = [_crop_amounts(op, size - goal) for size, goal in zip(full, wanted)]
     channels = "IO" if op.attr("dynamic_weight", 0) else "GOI" if groups > 1 else "OI"
     layouts = channels_first(count), channels + spatial_letters(count)
-    return _finished(op, op.emit(ConvTranspose(window, *layouts, groups, extra), data, kernel))
+    return _with_fused_ops(
+        op, op.emit(ConvTranspose(window, *layouts, groups, extra), data, kernel)
+    )
 
 
-def _cuts(op: Lowering, total: Dim) -> tuple[Dim, Dim]:
+def _crop_amounts(op: Lowering, total: Dim) -> tuple[Dim, Dim]:
     amounts = {amount for pair in stated_pads(op) for amount in pair}
     if amounts.isdisjoint(_SAME):
         op.invalid("it states an output size, and its pads are not -233 or -234")
@@ -142,17 +144,17 @@ def _cuts(op: Lowering, total: Dim) -> tuple[Dim, Dim]:
 
 @dialect.op("Pooling", "Pooling1D", "Pooling3D")
 def pooling(op: Lowering) -> Ref:
-    count, function = axis_count(op), chosen(op, "pooling_type", ("max", "mean"))
+    count, function = axis_count(op), enum_attr(op, "pooling_type", ("max", "mean"))
     is_global = op.attr("global_pooling", 0)
     if is_global or op.attr("adaptive_pooling", 0):
-        data = viewed(op, blob(op), count + 1)
+        data = at_rank(op, blob(op), count + 1)
         op.ignore(*[name for name in op.node.attributes if not name.isdecimal()])
         if is_global:
             return op.emit(Reduce(function, list(range(1, count + 1))), data)
         return _adaptive(op, function, data)
     op.ignore("out_w", "out_h", "out_d")
     data, taps = batched(op, blob(op), count + 1), per_axis(op, "kernel", 0)
-    mode = chosen(op, "pad_mode", ("full", "valid", "same", "same_lower"))
+    mode = enum_attr(op, "pad_mode", ("full", "valid", "same", "same_lower"))
     pads, window = stated_pads(op), Window(per_axis(op, "stride", 1), (), mode)
     window.check(op.scope, count)
     if min(taps) < 1:
@@ -160,12 +162,12 @@ def pooling(op: Lowering) -> Ref:
     counts_pads = bool(op.attr("avgpool_count_include_pad", 0))
     if mode in ("full", "valid"):
         window.padding = pads
-        window = _rounded(op, window, op.shape(data)[2:], taps, mode, counts_pads)
+        window = _pool_window(op, window, op.shape(data)[2:], taps, mode, counts_pads)
     elif function == "mean" and not counts_pads:
-        # Only the stated pads are left out of the count, though they are not the ones applied.
+        # ncnn leaves the stated pads out of the count, although it applies other pads here.
         counts_pads = True
         function = f"mean_less_{pads}" if any(map(any, pads)) else function
-    if mode == "same_lower" and count == 3:  # the odd pad of the depth still goes after
+    if mode == "same_lower" and count == 3:  # on the depth axis the extra pad still goes after
         axes = enumerate(zip(op.shape(data)[2:], taps))
         depth, *rest = [window.pads(index, size, tap) for index, (size, tap) in axes]
         window.padding = [(depth[1], depth[0]), *rest]
@@ -173,10 +175,14 @@ def pooling(op: Lowering) -> Ref:
     return unbatched(op, op.emit(meaning, data))
 
 
-def _rounded(
+def _pool_window(
     op: Lowering, window: Window, sizes: Sequence[Dim], taps: list[int], mode: str, counts: bool
 ) -> Window:
-    """Follows C's division where the window is larger than the input, and counts a full tail."""
+    """The Window for ncnn's "full" and "valid" modes.
+
+    It uses explicit pads if the window is larger than the input, where C's division rounds toward
+    zero, or if a mean counts the extra padding that "full" adds at the end.
+    """
     pads, is_plain = [], True
     for index, (size, tap) in enumerate(zip(sizes, taps)):
         (before, after), stride = window.pads(index, size, tap), window.stride(index)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from tracer.dialects.idioms.movement import counting, reshaped
+from tracer.dialects.idioms.movement import emit_range, reshaped
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, dtype_attr
 from tracer.meanings.creation import Fill, Range
@@ -52,10 +52,10 @@ def trilu(op: Lowering) -> Ref:
     if len(op.fact(data).shape or ()) < 2 or data.fact.dtype in (None, "string"):
         return op.shaped("triangle", "..., R, C -> ..., R, C")[0]
     rows, columns = op.shape(data)[-2:]
-    diagonal = op.emit(InsertAxes([1]), counting(op, rows))
+    diagonal = op.emit(InsertAxes([1]), emit_range(op, rows))
     if offset:
         diagonal = op.emit(Pointwise("add"), diagonal, reshaped(op, offset, []))
-    is_kept = op.emit(Pointwise(function), counting(op, columns), diagonal)
+    is_kept = op.emit(Pointwise(function), emit_range(op, columns), diagonal)
     return op.emit(Pointwise("where"), is_kept, data, op.literal(0, data.fact.dtype))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.deferred import deferred, vague
-from tracer.dialects.onnx.table import dialect, disputed, known_ints
+from tracer.dialects.onnx.table import dialect, known_ints, warn_if_spec_differs
 from tracer.facts.fact import Fact
 from tracer.meanings.elementwise import Cast
 from tracer.meanings.indexing import (
@@ -76,7 +76,7 @@ def _backward_slice(op: Lowering, axes: Sequence[int], steps: Sequence[int]) -> 
     result = op.emit(meaning, data, starts, op.literal(bounds) if opened else ends)
     if opened and result.fact.shape is not None:
         why = "a backward slice ends at the largest integer, which the runtime takes as open"
-        disputed(op, result, {axes[index]: 0 for index in opened}, why)
+        warn_if_spec_differs(op, result, {axes[index]: 0 for index in opened}, why)
     return result
 
 

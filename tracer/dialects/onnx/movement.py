@@ -62,7 +62,7 @@ def squeeze(op: Lowering) -> Ref:
         if rank is None or count is None:
             return vague(op, given, data.fact.dtype, None)
         return vague(op, given, data.fact.dtype, rank - count if drops else rank + count)
-    # onnxruntime reads an empty list as no list, and drops every axis of size 1.
+    # onnxruntime treats empty axes as no axes, and drops every axis of size 1.
     return op.emit(DropAxes(axes or None) if drops else InsertAxes(axes), data)
 
 
@@ -75,7 +75,8 @@ def transpose(op: Lowering) -> Ref:
 def concat(op: Lowering) -> Ref:
     parts = op.inputs()
     axis = op.attr("axis") if op.node.version >= 4 else op.attr("axis", 1)
-    # onnxruntime does not check the other axes of a part that adds nothing, such as a first cache.
+    # onnxruntime does not check the other axes of a part that is empty along the axis, such as a
+    # key-value cache before the first token.
     filled = [part for part in parts if not _adds_nothing(part, axis, rank_of(parts[0]))]
     return op.emit(Concat(axis), *(filled or parts))
 
@@ -124,7 +125,7 @@ def _padded(op: Lowering, amounts: Sequence[Dim], value: Ref | None) -> Ref:
     half = len(amounts) // 2
     before, after = op.literal(amounts[:half]), op.literal(amounts[half:])
     filler = [value] if value and value.fact.size != 0 else []
-    # The specification mirrors again past the far edge, and onnxruntime refuses to.
+    # The specification allows mirror padding wider than the data, but onnxruntime refuses it.
     meaning = Pad(op.attr("mode", "constant"), strict=True)
     return op.emit(meaning, op.input(0), before, after, *filler)
 

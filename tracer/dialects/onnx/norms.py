@@ -14,7 +14,7 @@ from tracer.dialects.idioms.movement import as_matrix, reshaped
 from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.idioms.results import misfit
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.onnx.table import axes_from, dialect, dtype_attr, stretched_onto
+from tracer.dialects.onnx.table import apply_one_way, axes_from, dialect, dtype_attr
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.meaning import Array
 from tracer.meanings.reduce import BatchNorm, Norm, Reduce
@@ -106,7 +106,7 @@ def layer_norm(op: Lowering) -> list[Ref]:
     result = op.emit(norm, data)
     for name, what, factor in (("mul", "scale", scale), ("add", "bias", op.optional(2))):
         if factor is not None:
-            result = stretched_onto(op, name, what, result, factor)
+            result = apply_one_way(op, name, what, result, factor)
     if len(op.node.outputs) == 1:
         return [result]
     dtype = dtype_attr(op, "stash_type", "float32")

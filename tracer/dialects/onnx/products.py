@@ -8,7 +8,7 @@ from typing import Any
 from tracer.dialects.idioms.arithmetic import scaled
 from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.onnx.table import dialect, stretched_onto
+from tracer.dialects.onnx.table import apply_one_way, dialect
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
@@ -41,7 +41,7 @@ def gemm(op: Lowering) -> Ref:
     op.ignore("broadcast")
     if bias is None or beta == 0:
         return result
-    return stretched_onto(op, "add", "bias", result, scaled(op, bias, beta))
+    return apply_one_way(op, "add", "bias", result, scaled(op, bias, beta))
 
 
 @dialect.op("Einsum")

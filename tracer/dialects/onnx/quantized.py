@@ -120,7 +120,7 @@ def dequantize_packed(op: Lowering) -> list[Ref]:
 def _radix_and_group(op: Lowering) -> tuple[int, int]:
     """The radix of the codes, and how many codes are packed into one number."""
     if (bits := op.attr("bits", None)) is not None:
-        return 2**bits if 1 <= bits <= 8 else op.invalid(f"its bits is {bits}"), 1
+        return 2**bits if 1 <= bits <= 8 else op.invalid(f"it has {bits} bits"), 1
     group = op.attr("group_size")
     if not 1 <= group <= _MOST_GROUP:
         op.invalid(f"its group_size is {group}")
@@ -137,8 +137,8 @@ def _word_count(op: Lowering, count: str, storage: str | None) -> str:
 def _repacked(packing: tuple[int, int, int, int], data: Array, *counts: Array) -> Array:
     from tracer.meanings.kernels.packing import Packing
 
-    layout_ = Packing(*packing)
-    return layout_.unpacked(data, counts[0].item()) if counts else layout_.packed(data)
+    packer = Packing(*packing)
+    return packer.unpacked(data, counts[0].item()) if counts else packer.packed(data)
 
 
 @dialect.op("Pack")

@@ -1,4 +1,4 @@
-"""Reductions, running totals, softmaxes and losses."""
+"""Reductions, global pools, cumulative sums and softmaxes."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def reduction(op: Lowering) -> Ref:
         count = 0 if keep else given.fact.size
         return vague(op, given, data.fact.dtype, None if count is None else rank and rank - count)
     everything = () if op.attr("noop_with_empty_axes", 0) else None
-    # onnxruntime reduces a scalar whatever the axes are.
+    # onnxruntime accepts any axes for a scalar.
     axes = axes if axes and rank != 0 else everything
     return op.emit(Reduce(_REDUCTIONS[op.node.op], axes, keep), data)
 
@@ -78,7 +78,7 @@ def softmax(op: Lowering) -> Ref:
     data = op.input(0)
     if op.node.version >= 13:
         axes = [_softmax_axis(op, -1)]
-    else:  # it flattens the input to a matrix at the axis
+    else:  # older versions work on all axes from `axis` on
         axes = axes_from(op, data, _softmax_axis(op, 1))
     if op.node.op == "Hardmax":
         values = None if data.fact.shape is None else partial(_hardmax, axes)
@@ -97,7 +97,7 @@ def _softmax_axis(op: Lowering, default: int) -> int:
 
 
 def _hardmax(axes: list[int], data: Array) -> Array:
-    """1 at the first maximum of `axes`, which are neighbours."""
+    """1 at the first maximum over `axes`, which are adjacent, and 0 elsewhere."""
     import numpy as np
 
     first = axes[0] % data.ndim

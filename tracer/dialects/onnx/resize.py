@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.deferred import deferred
-from tracer.dialects.onnx.table import dialect, disputed
+from tracer.dialects.onnx.table import dialect, warn_if_spec_differs
 from tracer.meanings.resize import Resize, float_rounding
 from tracer.meanings.rounding import rounded
 from tracer.steps.record import Ref
@@ -95,7 +95,7 @@ def _by_scales(op: Lowering, meaning: Resize, scales: Ref) -> Ref:
             extent = ends[1] - ends[0] if len(ends) == 2 and math.isfinite(sum(ends)) else 1
             specified[axis] = math.floor(size * extent * factor)
     why = "does not scale by the roi" if roi else "multiplies in float32"
-    disputed(op, result, specified, f"the runtime {why}")
+    warn_if_spec_differs(op, result, specified, f"the runtime {why}")
     return result
 
 

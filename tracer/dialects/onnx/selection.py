@@ -9,7 +9,7 @@ from tracer.dialects.idioms.operands import rank_of
 from tracer.dialects.idioms.results import around
 from tracer.dialects.idioms.suppression import suppressed
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.onnx.table import dialect, disputed
+from tracer.dialects.onnx.table import dialect, warn_if_spec_differs
 from tracer.ir.constant import Constant
 from tracer.meanings import selections
 from tracer.meanings.creation import Fill, Range
@@ -29,7 +29,7 @@ def nonzero(op: Lowering) -> Ref:
     if rank_of(data) != 0:
         return op.emit(NonZero(), data)
     result = op.emit(NonZero(), reshaped(op, data, [1]))
-    disputed(op, result, {0: 0}, "the runtime takes a scalar as a vector")
+    warn_if_spec_differs(op, result, {0: 0}, "the runtime takes a scalar as a vector")
     return result
 
 

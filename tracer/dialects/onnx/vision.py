@@ -7,7 +7,7 @@ from functools import partial
 from tracer.dialects.idioms.patches import folded
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect
-from tracer.dialects.onnx.windows import places, window_of
+from tracer.dialects.onnx.windows import window_counts, window_of
 from tracer.meanings.blocks import DepthToSpace
 from tracer.meanings.detection import RoiAlign, box_peaks
 from tracer.meanings.grid_sampling import AffineGrid, GridSample
@@ -69,7 +69,7 @@ def col2im(op: Lowering) -> list[Ref]:
     _, image, block = op.inputs(3)
     space = tuple(map(op.scope.count, op.sizes(image, block.fact.size)))
     taps = tuple(map(op.scope.count, op.sizes(block, len(space))))
-    sizes = {"space": space, "block": taps, "places": places(op, space, taps)}
+    sizes = {"space": space, "block": taps, "places": window_counts(op, space, taps)}
     signature, values = "N, C*block, 1*places -> N, C, *space", partial(folded, window_of(op))
     return op.shaped("col2im", signature, sizes=sizes, values=values)
 

@@ -9,11 +9,11 @@ from typing import Any
 
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.operands import rank_of
-from tracer.dialects.idioms.patches import peak_places
+from tracer.dialects.idioms.patches import max_index_values
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.onnx.table import dialect, disputed
+from tracer.dialects.onnx.table import dialect, warn_if_spec_differs
 from tracer.dims import Dim, ceil_div, maximum, trunc_div
-from tracer.meanings.elementwise import lying_along
+from tracer.meanings.elementwise import aligned_to_axis
 from tracer.meanings.layout import channels_first, spatial_axes, spatial_letters
 from tracer.meanings.meaning import Array
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window, halves
@@ -24,7 +24,7 @@ _POOLS = {"AveragePool": "mean", "MaxPool": "max"}
 
 
 def window_of(op: Lowering) -> Window:
-    """From auto_pad, pads, strides, dilations and ceil_mode."""
+    """The Window for the attributes auto_pad, pads, strides, dilations and ceil_mode."""
     pads, automatic = op.attr("pads", ()), op.attr("auto_pad", "NOTSET") or "NOTSET"
     if automatic not in ("NOTSET", *_AUTO_PADS):
         op.invalid(f"its auto_pad {automatic!r} is not one that ONNX defines")
@@ -36,7 +36,7 @@ def window_of(op: Lowering) -> Window:
 
 
 def kernel_size(op: Lowering, data: Ref, kernel: Ref) -> Sequence[Dim]:
-    """The kernel's spatial sizes, which kernel_shape must agree with."""
+    """The kernel's spatial sizes. They must agree with kernel_shape, if that is given."""
     stated = tuple(op.attr("kernel_shape", ()))
     if kernel.fact.shape is None:
         return stated or op.shape(kernel, op.rank(data))[2:]
@@ -68,10 +68,10 @@ def conv_transpose(op: Lowering) -> Ref:
     window.check(op.scope, count)
     is_same = window.padding in ("same", "same_lower") and not stated
     if is_same:
-        # The pads trim the result to size * stride, but onnxruntime never extends it.
+        # The pads crop the result to size * stride, but onnxruntime never extends it to that.
         totals = [window.reach(i, taps[i]) + extra[i] - window.stride(i) for i in range(count)]
         window.padding = [halves(maximum(total, 0), window.padding == "same") for total in totals]
-    elif stated and window.padding != "same":  # the pads count for nothing
+    elif stated and window.padding != "same":  # with output_shape, the pads are ignored
         window.padding = "same_lower"
     layouts = channels_first(count), f"IO{spatial_letters(count)}"
     meaning = ConvTranspose(window, *layouts, op.attr("group", 1), extra, checked=False)
@@ -83,7 +83,7 @@ def conv_transpose(op: Lowering) -> Ref:
     if is_same:
         space = enumerate(op.shape(data, count + 2)[2:])
         specified = {index + 2: size * window.stride(index) for index, size in space}
-        disputed(op, result, specified, "the kernel is smaller than the stride")
+        warn_if_spec_differs(op, result, specified, "the kernel is smaller than the stride")
     return biased(op, result, op.optional(2), 1)
 
 
@@ -93,7 +93,7 @@ def pooled(op: Lowering, function: str, data: Ref, layout: str | None = None) ->
     axes, shape = spatial_axes(layout), op.shape(data, len(layout))
     specified.check(op.scope, len(taps))
     sizes = [shape[axis] for axis in axes]
-    window, why = _as_onnxruntime_pools(specified, sizes, taps)
+    window, why = _runtime_window(specified, sizes, taps)
     counts_pads = bool(op.attr("count_include_pad", 0))
     result = op.emit(Pool(function, taps, window, layout, counts_pads), data)
     if window.padding in ("same", "same_lower"):
@@ -103,19 +103,23 @@ def pooled(op: Lowering, function: str, data: Ref, layout: str | None = None) ->
         why = "the last window would start in the padding"
     if why:
         counts = {
-            axis: _positions(specified, index, size, tap)
+            axis: _specified_size(specified, index, size, tap)
             for index, (axis, size, tap) in enumerate(zip(axes, sizes, taps))
             if isinstance(size, int)
         }
-        disputed(op, result, counts, why)
+        warn_if_spec_differs(op, result, counts, why)
     if counts_pads and window.rounding != "floor" and max(window.dilations, default=1) > 1:
-        # ONNX's own tests count the taps that overhang the padding here, and onnxruntime does not.
+        # ONNX's own tests count taps that overhang the padding here, and onnxruntime does not. So
+        # the result gets no values.
         return op.shaped("disputed_mean", "... -> ...", result)[0]
     return result
 
 
 def _warn_of_dilated_same(op: Lowering, result: Ref, window: Window, taps: dict[int, int]) -> None:
-    """The one place where the specification is followed: ONNX's own tests hold runtimes to it."""
+    """Warns that onnxruntime may give other sizes for SAME padding with a dilation.
+
+    This is the one place where we follow the specification, since ONNX's own tests require it.
+    """
     shape = op.shape(result)
     real = list(shape)
     for index, (axis, tap) in enumerate(taps.items()):
@@ -128,17 +132,17 @@ def _warn_of_dilated_same(op: Lowering, result: Ref, window: Window, taps: dict[
         op.scope.report("dilated-same-pool", "warning", message)
 
 
-def _positions(window: Window, index: int, size: int, tap: int) -> Dim:
-    """The count by the specification's formula, which may be negative."""
+def _specified_size(window: Window, index: int, size: int, tap: int) -> Dim:
+    """The result's size on one axis by the specification's formula. It may be negative."""
     before, after = window.pads(index, size, tap)
     room, stride = size + before + after - window.reach(index, tap), window.stride(index)
     return (room // stride if window.rounding == "floor" else ceil_div(room, stride)) + 1
 
 
-def _as_onnxruntime_pools(
+def _runtime_window(
     window: Window, sizes: Sequence[Dim], taps: Sequence[int]
 ) -> tuple[Window, str]:
-    """The window that gives the runtime's sizes and, if it is another, the reason."""
+    """The window that gives onnxruntime's sizes, and why it differs from `window`, if it does."""
     pads = [window.pads(index, size, tap) for index, (size, tap) in enumerate(zip(sizes, taps))]
     why, may_be_empty = "", False
     for index, (size, tap) in enumerate(zip(sizes, taps)):
@@ -146,7 +150,7 @@ def _as_onnxruntime_pools(
         before, after = pads[index]
         room = size + before + after - reach
         if isinstance(room, int) and -2 * stride < room < 0:
-            # C++ division rounds toward zero, which gives one window or none, and no error.
+            # C++ division rounds toward zero, so there is one window or none, and no error.
             pads[index] = before, after + trunc_div(room, stride) * stride - room
             why, may_be_empty = "the window is larger than the padded input", True
     return (replace(window, padding=pads, may_be_empty=may_be_empty) if why else window), why
@@ -161,7 +165,7 @@ def pool(op: Lowering) -> list[Ref]:
         return [result]
     meaning = op.steps[-1].meaning
     assert isinstance(meaning, Pool)
-    values = partial(peak_places, meaning, 0, bool(op.attr("storage_order", 0)))
+    values = partial(max_index_values, meaning, 0, bool(op.attr("storage_order", 0)))
     signature = "*; ... -> ..."
     return [
         result,
@@ -199,8 +203,8 @@ def max_unpool(op: Lowering) -> list[Ref]:
     return op.shaped("max_unpool", signature, sizes={"grown": tuple(grown)}, values=values)
 
 
-def places(op: Lowering, space: Sequence[Dim], taps: Sequence[Dim]) -> tuple[Dim, ...]:
-    """How many places the op's window takes along each spatial axis."""
+def window_counts(op: Lowering, space: Sequence[Dim], taps: Sequence[Dim]) -> tuple[Dim, ...]:
+    """How many positions the op's window takes along each spatial axis."""
     window = window_of(op)
     window.check(op.scope, len(taps))
     pairs = enumerate(zip(space, taps))
@@ -212,21 +216,23 @@ def deform_conv(op: Lowering) -> list[Ref]:
     data, kernel, _ = op.inputs(3)
     taps = tuple(kernel_size(op, data, kernel))
     sizes = {
-        "out": places(op, op.shape(data, len(taps) + 2)[2:], taps),
+        "out": window_counts(op, op.shape(data, len(taps) + 2)[2:], taps),
         "taps": taps,
         "rank": len(taps),
         "G": op.attr("group", 1),
         "F": op.attr("offset_group", 1),
     }
     signature = "N, G*C, ...; M, C, *taps; N, F*taps*rank, *out; M; N, F*taps, *out -> N, M, *out"
-    values = partial(_deformed, window_of(op), bool(op.optional(3)))
+    values = partial(_deform_conv_values, window_of(op), bool(op.optional(3)))
     return op.shaped("deform_conv", signature, sizes=sizes, cost="N*M*out*C*taps", values=values)
 
 
-def _deformed(window: Window, has_bias: bool, data: Array, kernel: Array, *others: Array) -> Array:
+def _deform_conv_values(
+    window: Window, has_bias: bool, data: Array, kernel: Array, *others: Array
+) -> Array:
     from tracer.meanings.kernels.patches import deformably_convolved
 
     offsets, *mask = others[0], *others[1 + has_bias :]
-    ways = window.slides_over(data.shape[2:], kernel.shape[2:])
-    made = deformably_convolved(data, kernel, offsets, mask[0] if mask else None, ways)
-    return made + lying_along(others[1], 1, made) if has_bias else made
+    slides = window.slides_over(data.shape[2:], kernel.shape[2:])
+    made = deformably_convolved(data, kernel, offsets, mask[0] if mask else None, slides)
+    return made + aligned_to_axis(others[1], 1, made) if has_bias else made

@@ -8,8 +8,7 @@ from tracer import dims
 from tracer.dialects.idioms.arithmetic import applied, shifted
 from tracer.dialects.idioms.operands import is_open, needs_rank, rank_of, ranked
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.operands import alike, result
-from tracer.dialects.tensorflow.table import dialect
+from tracer.dialects.tensorflow.table import dialect, emit_results, result_like
 from tracer.facts.fact import Fact
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Bitcast, Cast, Pointwise
@@ -133,7 +132,7 @@ def select(op: Lowering) -> Ref:
     shape = op.scope.same_shape(shapes[0], shapes[-1])
     rank = rank_of(condition)
     if rank is None or len(shapes) == 1:
-        return result(op, Fact(yes.fact.dtype or no.fact.dtype, shape))[0]
+        return emit_results(op, Fact(yes.fact.dtype or no.fact.dtype, shape))[0]
     if rank == 1 < len(shape):
         op.scope.equal(op.shape(condition)[0], shape[0], what="condition and operands", axis=0)
         condition = op.emit(InsertAxes(range(1, len(shape))), condition)
@@ -154,7 +153,7 @@ def to_bool(op: Lowering) -> Ref:
     """A scalar is true unless it is zero. Any other tensor is true unless it is empty."""
     data = op.input(0)
     if data.fact.shape is None or (data.fact.dtype == "string" and not data.fact.shape):
-        return result(op, Fact("bool", ()))[0]
+        return emit_results(op, Fact("bool", ()))[0]
     if data.fact.shape:
         return op.literal(dims.is_less(0, dims.product(op.shape(data))), "bool")
     return op.emit(Cast("bool"), data)
@@ -200,7 +199,7 @@ def arg_extreme(op: Lowering) -> Ref:
 def scan(op: Lowering) -> Ref:
     data, axis = op.inputs(2)
     if is_open(op, axis):
-        return alike(op, data)
+        return result_like(op, data)
     flags = op.attr("exclusive", False), op.attr("reverse", False)
     return op.emit(Cumulative(_SCANS[op.name], op.integer(axis), *flags), data)
 

@@ -13,10 +13,9 @@ from tracer.dialects.idioms.movement import (
     strict_range,
     unstacked,
 )
-from tracer.dialects.idioms.operands import counts, ensured, is_open, rank_of
+from tracer.dialects.idioms.operands import counts, is_open, rank_of, with_required_shape
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.operands import alike
-from tracer.dialects.tensorflow.table import dialect
+from tracer.dialects.tensorflow.table import dialect, result_like
 from tracer.dims import Expr
 from tracer.facts.details import ModelAssertion
 from tracer.meanings.creation import Fill, ShapeOf
@@ -74,7 +73,7 @@ def _assertion_text(op: Lowering) -> str:
 
 @dialect.op("EnsureShape")
 def ensure_shape(op: Lowering) -> Ref:
-    return ensured(op, op.input(0), op.attr("shape"))
+    return with_required_shape(op, op.input(0), op.attr("shape"))
 
 
 @dialect.op("Shape", "ShapeN")
@@ -102,7 +101,7 @@ def constant_like(op: Lowering) -> Ref:
 
 @dialect.op("Zeros", "Ones")
 def constant_of_shape(op: Lowering) -> Ref:
-    """TFJS has these two."""
+    """Only TFJS has these two ops."""
     value = op.literal(int(op.name == "Ones"), op.attr("T", "float32"))
     return op.emit(Fill(), op.input(0), value)
 
@@ -191,7 +190,7 @@ def broadcast_to(op: Lowering) -> Ref:
 
 
 def padded(op: Lowering, pad: Pad, data: Ref, pairs: Ref, *value: Ref) -> Ref:
-    """TensorFlow's pads never crop."""
+    """Pads by (before, after) pairs, which TensorFlow does not allow to be negative."""
     if data.fact.shape is None and pairs.fact.size is None:
         return op.vague(pairs, data.fact.dtype, None)
     op.scope.equal(op.shape(pairs, 2)[1], 2, what="pad amounts per axis", axis=1)
@@ -208,7 +207,7 @@ def pad(op: Lowering) -> Ref:
 def mirror(op: Lowering) -> Pad:
     mode = op.attr("mode").lower()
     if mode not in ("reflect", "symmetric"):
-        op.invalid(f"{mode!r} is no way to mirror")
+        op.invalid(f"its mode {mode!r} is neither reflect nor symmetric")
     return Pad(mode, strict=True)
 
 
@@ -221,7 +220,7 @@ def mirror_pad(op: Lowering) -> Ref:
 def reverse(op: Lowering) -> Ref:
     data, axes = op.inputs(2)
     if is_open(op, axes):
-        return alike(op, data)
+        return result_like(op, data)
     given = op.ints(axes)
     if axes.fact.dtype == "bool":
         op.shape(data, len(given))

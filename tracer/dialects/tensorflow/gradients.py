@@ -10,15 +10,15 @@ from tracer.dialects.idioms.arithmetic import applied
 from tracer.dialects.idioms.operands import counts, needs_rank
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.layers import channel_axis
-from tracer.dialects.tensorflow.operands import (
+from tracer.dialects.tensorflow.table import (
+    dialect,
+    emit_results,
     fact_with_sizes,
     fact_without_steps,
-    result,
-    signed,
+    shaped,
     sizes_vector,
     unspecified,
 )
-from tracer.dialects.tensorflow.table import dialect
 from tracer.dialects.tensorflow.windows import convolved, pooled
 from tracer.dims import Dim
 from tracer.facts.fact import Fact, Shape
@@ -26,35 +26,35 @@ from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.reduce import Reduce
 from tracer.steps.record import Ref
 
-signed("SparseSoftmaxCrossEntropyWithLogits", "B,C; B -> B; B,C")
-signed(
+shaped("SparseSoftmaxCrossEntropyWithLogits", "B,C; B -> B; B,C")
+shaped(
     "EluGrad InvGrad LeakyReluGrad ReciprocalGrad Relu6Grad ReluGrad RsqrtGrad SeluGrad SigmoidGrad"
     " SoftplusGrad SoftsignGrad SqrtGrad TanhGrad FakeQuantWithMinMaxArgsGradient",
     "*s; *s -> *s",
 )
 dialect.pointwise(IgammaGradA="igamma_grad_a", RandomGammaGrad="random_gamma_grad")
-signed(
+shaped(
     "FakeQuantWithMinMaxVarsGradient FakeQuantWithMinMaxVarsPerChannelGradient"
     " QuantizeAndDequantizeV4Grad",
     "*s; *s; *range; *range -> *s; *range; *range",
 )
-signed("LRNGrad", "N,H,W,C; N,H,W,C; N,H,W,C -> N,H,W,C")
-signed("MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad", "*x; *y; *y -> *x", 2)
-signed("MaxPoolGradGrad MaxPoolGradGradV2 MaxPool3DGradGrad", "*x; *y; *x -> *y")
-signed("MaxPoolGradWithArgmax", "*x; *y; *y -> *x")
-signed("MaxPoolGradGradWithArgmax", "*x; *x; *y -> *y")
-signed("FractionalMaxPoolGrad", "*x; *y; *y -> *x")
-signed("FractionalAvgPoolGrad", "[N,H,W,C]; N,_,_,C -> N,H,W,C", 1)
-signed("Dilation2DBackpropInput", "N,H,W,C; _,_,C; N,_,_,C -> N,H,W,C")
-signed("Dilation2DBackpropFilter", "N,_,_,C; H,W,C; N,_,_,C -> H,W,C")
-signed("ResizeBilinearGrad ResizeBicubicGrad", "N,_,_,C; N,H,W,C -> N,H,W,C", 1)
-signed("ScaleAndTranslateGrad", "N,_,_,C; N,H,W,C -> N,H,W,C")
-signed("ResizeNearestNeighborGrad", "N,_,_,C; [H,W] -> N,H,W,C")
-signed("CropAndResizeGradBoxes", "R,_,_,C; _,_,_,C; R,4; R -> R,4")
-signed("CropAndResizeGradImage", "R,_,_,C; R,4; R; [N,H,W,C] -> N,H,W,C", "T=")
-signed("StridedSliceGrad", "[*s] -> *s", 4)
-signed("BatchNormWithGlobalNormalization", "N,H,W,C; C; C; C; C -> N,H,W,C")
-signed("BatchNormWithGlobalNormalizationGrad", "*b,C; C; C; C; *b,C -> *b,C; C; C; C; C")
+shaped("LRNGrad", "N,H,W,C; N,H,W,C; N,H,W,C -> N,H,W,C")
+shaped("MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad", "*x; *y; *y -> *x", 2)
+shaped("MaxPoolGradGrad MaxPoolGradGradV2 MaxPool3DGradGrad", "*x; *y; *x -> *y")
+shaped("MaxPoolGradWithArgmax", "*x; *y; *y -> *x")
+shaped("MaxPoolGradGradWithArgmax", "*x; *x; *y -> *y")
+shaped("FractionalMaxPoolGrad", "*x; *y; *y -> *x")
+shaped("FractionalAvgPoolGrad", "[N,H,W,C]; N,_,_,C -> N,H,W,C", 1)
+shaped("Dilation2DBackpropInput", "N,H,W,C; _,_,C; N,_,_,C -> N,H,W,C")
+shaped("Dilation2DBackpropFilter", "N,_,_,C; H,W,C; N,_,_,C -> H,W,C")
+shaped("ResizeBilinearGrad ResizeBicubicGrad", "N,_,_,C; N,H,W,C -> N,H,W,C", 1)
+shaped("ScaleAndTranslateGrad", "N,_,_,C; N,H,W,C -> N,H,W,C")
+shaped("ResizeNearestNeighborGrad", "N,_,_,C; [H,W] -> N,H,W,C")
+shaped("CropAndResizeGradBoxes", "R,_,_,C; _,_,_,C; R,4; R -> R,4")
+shaped("CropAndResizeGradImage", "R,_,_,C; R,4; R; [N,H,W,C] -> N,H,W,C", "T=")
+shaped("StridedSliceGrad", "[*s] -> *s", 4)
+shaped("BatchNormWithGlobalNormalization", "N,H,W,C; C; C; C; C -> N,H,W,C")
+shaped("BatchNormWithGlobalNormalizationGrad", "*b,C; C; C; C; *b,C -> *b,C; C; C; C; C")
 
 
 @dialect.op("L2Loss")
@@ -66,7 +66,7 @@ def l2_loss(op: Lowering) -> Ref:
 def cross_entropy(op: Lowering) -> list[Ref]:
     both = fact_without_steps(op, op.emit(Pointwise("mul"), *op.inputs(2)))
     shape = op.scope.shape(both, 2, "logits")
-    return result(op, Fact(both.dtype, shape[:1]), Fact(both.dtype, shape))
+    return emit_results(op, Fact(both.dtype, shape[:1]), Fact(both.dtype, shape))
 
 
 @dialect.op("BiasAddGrad")
@@ -74,7 +74,7 @@ def bias_gradient(op: Lowering) -> Ref:
     data = op.input(0)
     needs_rank(op, data, 2)
     if data.fact.shape is None:
-        return result(op, Fact(data.fact.dtype, op.shape(data, 1)))[0]
+        return emit_results(op, Fact(data.fact.dtype, op.shape(data, 1)))[0]
     rank = op.rank(data)
     return op.emit(Reduce("sum", [i for i in range(rank) if i != channel_axis(op) % rank]), data)
 
@@ -101,7 +101,7 @@ def _gradient_of(op: Lowering, operand: Ref, forward: Ref) -> list[Ref]:
     """The gradient for `operand`. The incoming gradient must have the forward result's shape."""
     shape = op.scope.shape(fact_without_steps(op, forward))
     op.scope.same_shape(shape, op.shape(op.inputs()[-1], len(shape)), "result and its gradient")
-    return result(op, Fact(operand.fact.dtype, op.shape(operand, len(shape))))
+    return emit_results(op, Fact(operand.fact.dtype, op.shape(operand, len(shape))))
 
 
 @dialect.op(
@@ -135,7 +135,7 @@ def mirror_pad_gradient(op: Lowering) -> list[Ref]:
     amounts = counts(op, pairs, 2 * op.rank(data))
     columns = zip(op.shape(data), amounts[0::2], amounts[1::2])
     shape = tuple([op.scope.count(size - before - after) for size, before, after in columns])
-    return result(op, Fact(data.fact.dtype, shape))
+    return emit_results(op, Fact(data.fact.dtype, shape))
 
 
 @dialect.op("TileGrad")
@@ -143,20 +143,20 @@ def tile_gradient(op: Lowering) -> list[Ref]:
     data, repeats = op.inputs(2)
     pairs = zip(op.shape(data), counts(op, repeats, op.rank(data)))
     shape = tuple([op.scope.divide(size, count, what="repeat") for size, count in pairs])
-    return result(op, Fact(data.fact.dtype, shape))
+    return emit_results(op, Fact(data.fact.dtype, shape))
 
 
 @dialect.op("ConcatOffset")
 def concat_offsets(op: Lowering) -> list[Ref]:
     along, *parts = op.inputs()
     if not op.is_known(along) or any(part.fact.size is None for part in parts):
-        return result(op, *[Fact(part.fact.dtype, op.shape(part, 1)) for part in parts])
+        return emit_results(op, *[Fact(part.fact.dtype, op.shape(part, 1)) for part in parts])
     shapes = [op.scope.shape(fact_with_sizes(op, part, None), parts[0].fact.size) for part in parts]
     rank = len(shapes[0])
     axis = op.scope.axis(op.integer(along), rank)
     starts = accumulate([shape[axis] for shape in shapes[:-1]], initial=0)
     offsets = [[start if index == axis else 0 for index in range(rank)] for start in starts]
-    return result(op, *[sizes_vector(offset, parts[0].fact.dtype) for offset in offsets])
+    return emit_results(op, *[sizes_vector(offset, parts[0].fact.dtype) for offset in offsets])
 
 
 @dialect.op("BroadcastGradientArgs")
@@ -165,14 +165,14 @@ def axes_to_sum(op: Lowering) -> list[Ref]:
     dtype = op.input(0).fact.dtype
     if any(one.fact.size is None for one in op.inputs(2)):
         cause = op.why_unknown(next(one for one in op.inputs(2) if one.fact.size is None))
-        return result(op, *[Fact(dtype, op.scope.blank(1, cause)) for _ in range(2)])
+        return emit_results(op, *[Fact(dtype, op.scope.blank(1, cause)) for _ in range(2)])
     left, right = (counts(op, one) for one in op.inputs(2))
     rank = len(op.scope.broadcast([left, right]))
     differ: Dim = 1
     if len(left) == len(right):
         alike: list[Dim] = [1, *map(dims.is_equal, left, right)]
         differ = dims.negation(reduce(dims.conjunction, alike))
-    return result(op, *[_unit_axes(shape, rank, differ, dtype) for shape in (left, right)])
+    return emit_results(op, *[_unit_axes(shape, rank, differ, dtype) for shape in (left, right)])
 
 
 def _unit_axes(shape: Shape, rank: int, differ: Dim, dtype: str | None) -> Fact:

@@ -3,34 +3,33 @@
 from __future__ import annotations
 
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.operands import signed
-from tracer.dialects.tensorflow.table import dialect
+from tracer.dialects.tensorflow.table import dialect, shaped
 from tracer.dims import CauseKind, least
 from tracer.facts.fact import Fact
 from tracer.steps.record import Ref
 
-signed(
+shaped(
     "AudioSummary AudioSummaryV2 HistogramSummary ImageSummary MergeSummary ScalarSummary"
     " TensorSummary TensorSummaryV2 ReadFile GetSessionHandle",
     "-> ()",
     "string",
     random=True,
 )
-signed("SummaryWriter GetSessionHandleV2 MutexV2", "-> ()", "resource", random=True)
-signed("MutexLock", "-> ()", "variant", random=True)
-signed("FakeQueue", "-> 2", "string", random=True)
-signed("SimpleMLCreateModelResource", "-> ()", "resource", random=True)
-signed("SimpleMLLoadModelFromPathWithHandle", "->", random=True)
-signed("Timestamp", "-> ()", "float64", random=True)
-signed("DeviceIndex", "-> ()", "int32", random=True)
-signed("MatchingFiles", "-> files?", "string", random=True)
-signed("DebugNanCount", "-> 1", "int64")
-signed("DebugNumericSummary", "-> figures?", "float64")
-signed("DebugNumericSummaryV2", "-> figures?", "output_dtype=float32")
-signed("GetSessionTensor", "-> *", "dtype=", random=True)
-signed("Recv _Recv _HostRecv", "-> *", "tensor_type=", random=True)
-signed("CrossReplicaSum CollectiveReduce CollectiveReduceV2 NcclAllReduce", "*s -> *s", random=True)
-signed(
+shaped("SummaryWriter GetSessionHandleV2 MutexV2", "-> ()", "resource", random=True)
+shaped("MutexLock", "-> ()", "variant", random=True)
+shaped("FakeQueue", "-> 2", "string", random=True)
+shaped("SimpleMLCreateModelResource", "-> ()", "resource", random=True)
+shaped("SimpleMLLoadModelFromPathWithHandle", "->", random=True)
+shaped("Timestamp", "-> ()", "float64", random=True)
+shaped("DeviceIndex", "-> ()", "int32", random=True)
+shaped("MatchingFiles", "-> files?", "string", random=True)
+shaped("DebugNanCount", "-> 1", "int64")
+shaped("DebugNumericSummary", "-> figures?", "float64")
+shaped("DebugNumericSummaryV2", "-> figures?", "output_dtype=float32")
+shaped("GetSessionTensor", "-> *", "dtype=", random=True)
+shaped("Recv _Recv _HostRecv", "-> *", "tensor_type=", random=True)
+shaped("CrossReplicaSum CollectiveReduce CollectiveReduceV2 NcclAllReduce", "*s -> *s", random=True)
+shaped(
     "Abort CloseSummaryWriter ConsumeMutexLock CreateSummaryDbWriter CreateSummaryFileWriter"
     " DeleteSessionTensor FlushSummaryWriter ImportEvent Send _Send _HostSend WriteAudioSummary"
     " WriteFile WriteGraphSummary WriteHistogramSummary WriteImageSummary WriteRawProtoSummary"

@@ -12,9 +12,14 @@ from tracer.dialects.idioms.suppression import suppressed_list
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.arrays import mirror, padded
 from tracer.dialects.tensorflow.layers import resized
-from tracer.dialects.tensorflow.operands import fact_without_steps, result, signed
-from tracer.dialects.tensorflow.table import dialect
-from tracer.dialects.tensorflow.windows import convolved, in_space, pooled, slid, window_of
+from tracer.dialects.tensorflow.table import dialect, emit_results, fact_without_steps, shaped
+from tracer.dialects.tensorflow.windows import (
+    convolved,
+    emit_window,
+    pooled,
+    spatial_entries,
+    window_of,
+)
 from tracer.facts.fact import Fact
 from tracer.meanings import images
 from tracer.meanings.detection import NonMaxSuppression, suppressed_by_class
@@ -23,29 +28,29 @@ from tracer.meanings.rounding import rounded
 from tracer.meanings.window import Pool
 from tracer.steps.record import Ref
 
-signed("AdjustContrast", "*b,H,W,C -> *b,H,W,C", "float32")
-signed("AdjustContrastv2", "*b,H,W,C; () -> *b,H,W,C", values=images.with_contrast)
-signed("AdjustHue", "*b,H,W,3; () -> *b,H,W,3")
-signed("AdjustSaturation", "*b,H,W,3; () -> *b,H,W,3", values=images.with_saturation)
-signed("RGBToHSV", "*b,3 -> *b,3", values=images.to_hsv)
-signed("HSVToRGB", "*b,3 -> *b,3", values=images.from_hsv)
-signed("DrawBoundingBoxes DrawBoundingBoxesV2", "N,H,W,C; N,_,4 -> N,H,W,C")
-signed("EncodeJpeg EncodeJpegVariableQuality", "_,_,_ -> ()", "string")
-signed("EncodePng", "*b,_,_,_ -> *b", "string")
-signed("DecodeGif", "() -> frames?,height?,width?,3", "uint8")
-signed("DecodeWebP", "() -> frames?,height?,width?,channels?", "dtype=uint8")
-signed("ExtractJpegShape", "() -> 3", "output_type=int32")
-signed("ExtractGlimpse ExtractGlimpseV2", "N,_,_,C; [h,w]; N,2 -> N,h,w,C")
-signed("ImageProjectiveTransformV2 ImageProjectiveTransformV3", "N,_,_,C; _,8; [h,w] -> N,h,w,C")
-signed(
+shaped("AdjustContrast", "*b,H,W,C -> *b,H,W,C", "float32")
+shaped("AdjustContrastv2", "*b,H,W,C; () -> *b,H,W,C", values=images.with_contrast)
+shaped("AdjustHue", "*b,H,W,3; () -> *b,H,W,3")
+shaped("AdjustSaturation", "*b,H,W,3; () -> *b,H,W,3", values=images.with_saturation)
+shaped("RGBToHSV", "*b,3 -> *b,3", values=images.to_hsv)
+shaped("HSVToRGB", "*b,3 -> *b,3", values=images.from_hsv)
+shaped("DrawBoundingBoxes DrawBoundingBoxesV2", "N,H,W,C; N,_,4 -> N,H,W,C")
+shaped("EncodeJpeg EncodeJpegVariableQuality", "_,_,_ -> ()", "string")
+shaped("EncodePng", "*b,_,_,_ -> *b", "string")
+shaped("DecodeGif", "() -> frames?,height?,width?,3", "uint8")
+shaped("DecodeWebP", "() -> frames?,height?,width?,channels?", "dtype=uint8")
+shaped("ExtractJpegShape", "() -> 3", "output_type=int32")
+shaped("ExtractGlimpse ExtractGlimpseV2", "N,_,_,C; [h,w]; N,2 -> N,h,w,C")
+shaped("ImageProjectiveTransformV2 ImageProjectiveTransformV3", "N,_,_,C; _,8; [h,w] -> N,h,w,C")
+shaped(
     "CropAndResize",
     "_,_,_,C; R,4; R; [h,w] -> R,h,w,C",
     "float32",
     values=images.boxes_resized,
     settings={"method": "bilinear", "extrapolation_value": 0.0},
 )
-signed("RandomCrop", "_,_,C; [h,w] -> h,w,C", random=True)
-signed(
+shaped("RandomCrop", "_,_,C; [h,w] -> h,w,C", random=True)
+shaped(
     "GenerateBoundingBoxProposals",
     "N,_,_,_ -> N,post_nms_topn,4; N,post_nms_topn",
     sizes={"post_nms_topn": 300},
@@ -65,7 +70,7 @@ def sampled_box(op: Lowering) -> list[Ref]:
     size = [op.scope.data_size(*one) for one in (("height", height), ("width", width))]
     dtype = image.fact.dtype
     box = Fact(dtype, (3,), (*corner, 0)), Fact(dtype, (3,), (*size, -1))
-    return result(op, *box, Fact("float32", (1, 1, 4)))
+    return emit_results(op, *box, Fact("float32", (1, 1, 4)))
 
 
 @dialect.op("DecodeJpeg", "DecodePng", "DecodeBmp", "DecodeJxl", "DecodeAndCropJpeg", "DecodeImage")
@@ -141,18 +146,21 @@ def max_pool_with_indices(op: Lowering) -> list[Ref]:
     pool, values = made.step and made.step.meaning, None
     if isinstance(pool, Pool) and pool.data == "NHWC":
         values = partial(images.max_pool_indices, pool, op.attr("include_batch_in_index", False))
-    return [made, *result(op, Fact(op.attr("Targmax", "int64"), op.shape(made)), values=values)]
+    return [
+        made,
+        *emit_results(op, Fact(op.attr("Targmax", "int64"), op.shape(made)), values=values),
+    ]
 
 
 @dialect.op("ExtractImagePatches", "ExtractVolumePatches")
 def patches(op: Lowering) -> list[Ref]:
     layout = "NHWC" if op.name == "ExtractImagePatches" else "NDHWC"
-    size = in_space(op, op.attr("ksizes"), layout, "window sizes")
+    size = spatial_entries(op, op.attr("ksizes"), layout, "window sizes")
     pool = Pool("max", size, window_of(op, layout, "rates"), layout)
-    made = slid(op, pool, op.input(0))
+    made = emit_window(op, pool, op.input(0))
     *places, channels = fact_without_steps(op, made).shape or ()
     held = Fact(made.fact.dtype, (*places, channels * dims.product(size)))
-    return result(op, held, values=partial(images.image_patches, pool))
+    return emit_results(op, held, values=partial(images.image_patches, pool))
 
 
 @dialect.op("Dilation2D")
@@ -161,9 +169,9 @@ def dilation(op: Lowering) -> list[Ref]:
     *size, channels = op.scope.shape(op.fact(kernel), 3, "kernel")
     op.scope.equal(op.shape(data, 4)[3], channels, "channels", what="kernel", axis=3)
     pool = Pool("max", size, window_of(op, "NHWC", "rates"), "NHWC")
-    return result(
+    return emit_results(
         op,
-        fact_without_steps(op, slid(op, pool, data)),
+        fact_without_steps(op, emit_window(op, pool, data)),
         values=partial(images.morphological_dilation, pool),
     )
 
@@ -172,7 +180,7 @@ def dilation(op: Lowering) -> list[Ref]:
 def fractional_pool(op: Lowering) -> list[Ref]:
     data, ratios = op.input(0), op.attr("pooling_ratio")
     if len(ratios) != 4 or min(ratios) < 1:
-        op.invalid(f"{list(ratios)} are no pooling ratios")
+        op.invalid(f"its pooling ratios {list(ratios)} are not four numbers of at least 1")
     rounding = float_rounding(op.scope)
     shape: list[dims.Dim] = []
     for size, ratio in zip(op.shape(data, 4), ratios):
@@ -183,7 +191,7 @@ def fractional_pool(op: Lowering) -> list[Ref]:
         else:
             shape.append(op.scope.unknown(rounding, 1, size))
     cuts = [Fact("int64", (size + 1,)) for size in shape[1:3]]
-    return result(op, Fact(data.fact.dtype, tuple(shape)), *cuts, random=True)
+    return emit_results(op, Fact(data.fact.dtype, tuple(shape)), *cuts, random=True)
 
 
 @dialect.op("FusedPadConv2D", "FusedResizeAndPadConv2D")

@@ -7,8 +7,7 @@ from tracer.dialects.idioms.operands import is_open, needs_rank, rank_of
 from tracer.dialects.idioms.slicing import MASKS, strided_slice
 from tracer.dialects.idioms.vectors import largest
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.operands import alike
-from tracer.dialects.tensorflow.table import dialect
+from tracer.dialects.tensorflow.table import dialect, result_like
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import Gather, GatherND, NonZero, OneHot, ScatterND
 from tracer.meanings.slicing import Crop
@@ -32,7 +31,7 @@ def box(op: Lowering) -> Ref:
 def sliced(op: Lowering, data: Ref, starts: Ref, ends: Ref, strides: Ref) -> Ref:
     masks = {name: int(op.attr(name, 0)) for name in MASKS}
     if data.fact.shape is None:
-        return alike(op, data)
+        return result_like(op, data)
     if masks["ellipsis_mask"].bit_count() > 1:
         op.invalid("it has more than one ellipsis")
     if is_open(op, strides):

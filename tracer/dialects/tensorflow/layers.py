@@ -11,13 +11,17 @@ from tracer.dialects.idioms.batch_norm import (
     normalized_by_batch,
     unbiased,
 )
-from tracer.dialects.idioms.operands import counts, needs_rank, ranked
+from tracer.dialects.idioms.operands import counts, needs_rank, positive_attr, ranked
 from tracer.dialects.idioms.resizing import image_resize
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.arithmetic import batch_matmul, matrix_product
-from tracer.dialects.tensorflow.operands import unspecified
-from tracer.dialects.tensorflow.table import dialect
-from tracer.dialects.tensorflow.windows import convolved, layout_of, revectored, unvectored
+from tracer.dialects.tensorflow.table import dialect, unspecified
+from tracer.dialects.tensorflow.windows import (
+    convolved,
+    from_vector_layout,
+    layout_of,
+    to_vector_layout,
+)
 from tracer.meanings.blocks import DepthToSpace, SpaceToBatch
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.reduce import BatchNorm, Norm
@@ -89,9 +93,11 @@ def _apply_fused_ops(op: Lowering, data: Ref, names: Sequence[str], extra: list[
     "_FusedConv2D", "_FusedConv3D", "_FusedDepthwiseConv2dNative", "FusedDepthwiseConv2dNative"
 )
 def fused_conv(op: Lowering) -> Ref:
-    made = convolved(op, unvectored(op, op.input(0)), op.input(1))
-    extra = [unvectored(op, r) if len(r.fact.shape or ()) == 5 else r for r in op.inputs()[2:]]
-    return revectored(op, _apply_fused_ops(op, made, op.attr("fused_ops", ()), extra))
+    made = convolved(op, from_vector_layout(op, op.input(0)), op.input(1))
+    extra = [
+        from_vector_layout(op, r) if len(r.fact.shape or ()) == 5 else r for r in op.inputs()[2:]
+    ]
+    return to_vector_layout(op, _apply_fused_ops(op, made, op.attr("fused_ops", ()), extra))
 
 
 @dialect.op("_FusedMatMul")
@@ -169,15 +175,12 @@ def resize(op: Lowering) -> Ref:
     return resized(op, mode, op.input(0), op.input(1), None if mode == "nearest" else "float32")
 
 
-def _block_size(op: Lowering) -> int:
-    block: int = op.attr("block_size")
-    return block if block >= 1 else op.invalid(f"its block size is {block}")
-
-
 @dialect.op("DepthToSpace", "SpaceToDepth")
 def depth_to_space(op: Lowering) -> Ref:
-    meaning = DepthToSpace(_block_size(op), layout_of(op), inverse=op.name == "SpaceToDepth")
-    return revectored(op, op.emit(meaning, unvectored(op, op.input(0))))
+    meaning = DepthToSpace(
+        positive_attr(op, "block_size"), layout_of(op), inverse=op.name == "SpaceToDepth"
+    )
+    return to_vector_layout(op, op.emit(meaning, from_vector_layout(op, op.input(0))))
 
 
 @dialect.op("SpaceToBatchND", "BatchToSpaceND", "SpaceToBatch", "BatchToSpace")
@@ -185,7 +188,7 @@ def space_to_batch(op: Lowering) -> Ref:
     if op.name.endswith("ND"):
         data, blocks, pairs = op.inputs(3)
     else:
-        (data, pairs), blocks = op.inputs(2), op.literal([_block_size(op)] * 2)
+        (data, pairs), blocks = op.inputs(2), op.literal([positive_attr(op, "block_size")] * 2)
     amounts = counts(op, pairs, None if blocks.fact.size is None else 2 * blocks.fact.size)
     meaning = SpaceToBatch(inverse=op.name.startswith("Batch"))
     return op.emit(meaning, data, blocks, op.literal(amounts[0::2]), op.literal(amounts[1::2]))

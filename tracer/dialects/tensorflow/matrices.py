@@ -7,9 +7,8 @@ from functools import partial
 from tracer import dims
 from tracer.dialects.idioms.operands import needs_rank
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow import picking
-from tracer.dialects.tensorflow.operands import result, signed, unspecified
-from tracer.dialects.tensorflow.table import dialect
+from tracer.dialects.tensorflow import op_values
+from tracer.dialects.tensorflow.table import dialect, emit_results, shaped, unspecified
 from tracer.dims import Dim
 from tracer.facts.fact import Fact, Shape
 from tracer.meanings import selections
@@ -17,7 +16,7 @@ from tracer.meanings.algebra import linear_algebra, numpy_values, triangle_solve
 from tracer.meanings.creation import Fill
 from tracer.steps.record import Ref
 
-signed(
+shaped(
     "MatrixBandPart BatchMatrixBandPart", "*b,M,N; (); () -> *b,M,N", values=selections.band_part
 )
 for _names, _signature, _function in (
@@ -27,25 +26,25 @@ for _names, _signature, _function in (
     ("LogMatrixDeterminant", "*b,M,M -> *b; *b", "slogdet"),
     ("MatrixSolve BatchMatrixSolve", "*b,M,M; *b,M,K -> *b,M,K", "solve"),
 ):
-    signed(
+    shaped(
         _names, _signature, values=partial(linear_algebra, _function), settings={"adjoint": False}
     )
-signed("MatrixExponential MatrixLogarithm MatrixSquareRoot", "*b,M,M -> *b,M,M")
-signed("CholeskyGrad BatchCholeskyGrad", "*b,M,M; *b,M,M -> *b,M,M")
-signed("MatrixSolveLs BatchMatrixSolveLs", "*b,M,N; *b,M,K; () -> *b,N,K")
-signed("TridiagonalSolve", "*b,3,M; *b,M,K -> *b,M,K")
-signed("TridiagonalMatMul", "*b,1,M; *b,1,M; *b,1,M; *b,M,N -> *b,M,N")
-signed("SelfAdjointEig BatchSelfAdjointEig", "*b,M,M -> *b,M+1,M")
-signed("Lu", "*b,M,M -> *b,M,M; *b,M", 0, "output_idx_type=int32")
-signed("Cross", "*b,3; *b,3 -> *b,3", values=partial(numpy_values, "cross", ()))
-signed("Diag", "*s -> *s,*s", values=picking.spread_diagonally)
-signed("MatrixDiag BatchMatrixDiag", "*b,N -> *b,N,N", values=selections.diagonal_matrix)
-signed(
+shaped("MatrixExponential MatrixLogarithm MatrixSquareRoot", "*b,M,M -> *b,M,M")
+shaped("CholeskyGrad BatchCholeskyGrad", "*b,M,M; *b,M,M -> *b,M,M")
+shaped("MatrixSolveLs BatchMatrixSolveLs", "*b,M,N; *b,M,K; () -> *b,N,K")
+shaped("TridiagonalSolve", "*b,3,M; *b,M,K -> *b,M,K")
+shaped("TridiagonalMatMul", "*b,1,M; *b,1,M; *b,1,M; *b,M,N -> *b,M,N")
+shaped("SelfAdjointEig BatchSelfAdjointEig", "*b,M,M -> *b,M+1,M")
+shaped("Lu", "*b,M,M -> *b,M,M; *b,M", 0, "output_idx_type=int32")
+shaped("Cross", "*b,3; *b,3 -> *b,3", values=partial(numpy_values, "cross", ()))
+shaped("Diag", "*s -> *s,*s", values=op_values.spread_diagonally)
+shaped("MatrixDiag BatchMatrixDiag", "*b,N -> *b,N,N", values=selections.diagonal_matrix)
+shaped(
     "MatrixDiagPart BatchMatrixDiagPart",
     "*b,M,N -> *b,min(M,N)",
     values=partial(selections.diagonals, ""),
 )
-signed(
+shaped(
     "MatrixSetDiag BatchMatrixSetDiag",
     "*b,M,N; *b,min(M,N) -> *b,M,N",
     values=partial(selections.with_diagonals, ""),
@@ -92,14 +91,14 @@ def diag_part(op: Lowering) -> list[Ref]:
     if not shape or len(shape) % 2:
         op.scope.fail_rank("input", shape, len(shape) // 2 * 2 + 2)
     half = op.scope.same_shape(shape[: len(shape) // 2], shape[len(shape) // 2 :], "two halves")
-    return result(op, Fact(op.input(0).fact.dtype, half), values=picking.main_diagonal)
+    return emit_results(op, Fact(op.input(0).fact.dtype, half), values=op_values.main_diagonal)
 
 
 def _diagonals(op: Lowering, offsets: Ref) -> tuple[int, int]:
     """The lowest and the highest diagonal of a band."""
     given = op.ints(offsets)
     if len(given) not in (1, 2) or given[0] > given[-1]:
-        op.invalid(f"{given} is no range of diagonals")
+        op.invalid(f"{given} is not a range of diagonals")
     return given[0], given[-1]
 
 
@@ -121,7 +120,7 @@ def _alignment(op: Lowering) -> str:
 @dialect.op("MatrixDiagPartV2", "MatrixDiagPartV3")
 def band_of_matrix(op: Lowering) -> list[Ref]:
     band = Fact(op.input(0).fact.dtype, _band_shape(op, op.input(0), op.input(1)))
-    return result(op, band, values=partial(selections.diagonals, _alignment(op)))
+    return emit_results(op, band, values=partial(selections.diagonals, _alignment(op)))
 
 
 @dialect.op("MatrixSetDiagV2", "MatrixSetDiagV3")
@@ -130,7 +129,7 @@ def matrix_with_band(op: Lowering) -> list[Ref]:
     if op.is_known(offsets) and band.fact.shape is not None:
         op.scope.same_shape(_band_shape(op, matrix, offsets), op.shape(band), "diagonals")
     values = partial(selections.with_diagonals, _alignment(op))
-    return result(op, Fact(matrix.fact.dtype, op.shape(matrix)), values=values)
+    return emit_results(op, Fact(matrix.fact.dtype, op.shape(matrix)), values=values)
 
 
 @dialect.op("MatrixDiagV2", "MatrixDiagV3")

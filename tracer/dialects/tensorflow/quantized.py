@@ -8,8 +8,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.arithmetic import matrix_product
 from tracer.dialects.tensorflow.arrays import joined
 from tracer.dialects.tensorflow.layers import resized
-from tracer.dialects.tensorflow.operands import fact_without_steps, result, signed
-from tracer.dialects.tensorflow.table import dialect
+from tracer.dialects.tensorflow.table import dialect, emit_results, fact_without_steps, shaped
 from tracer.dialects.tensorflow.windows import convolved, pooled
 from tracer.facts.fact import Fact, Shape
 from tracer.meanings.contract import MatMul
@@ -34,20 +33,20 @@ _MATMULS = """
 _FINEST = 2.0**-126  # the step for an empty range
 _RANGED = "*s -> *s; (); ()"
 
-signed("QuantizeAndDequantize UniformQuantizedClipByValue", "*s -> *s")
-signed("QuantizeV2", "*s; *range; *range -> *s; *range; *range", "T=", "float32")
-signed("Dequantize", "*s -> *s", "dtype=float32")
-signed("UniformQuantize UniformDequantize UniformRequantize", "*s -> *s", "Tout=")
-signed("RequantizationRange RequantizationRangePerChannel", "-> (); ()", "float32")
-signed(
+shaped("QuantizeAndDequantize UniformQuantizedClipByValue", "*s -> *s")
+shaped("QuantizeV2", "*s; *range; *range -> *s; *range; *range", "T=", "float32")
+shaped("Dequantize", "*s -> *s", "dtype=float32")
+shaped("UniformQuantize UniformDequantize UniformRequantize", "*s -> *s", "Tout=")
+shaped("RequantizationRange RequantizationRangePerChannel", "-> (); ()", "float32")
+shaped(
     "QuantizedRelu QuantizedRelu6 QuantizedReluX Requantize RequantizePerChannel"
     " QuantizeDownAndShrinkRange QuantizedBatchNormWithGlobalNormalization",
     _RANGED,
     "out_type=quint8",
     "float32",
 )
-signed("QuantizedBiasAdd", "*b,C; C -> *b,C; (); ()", "out_type=", "float32")
-signed("QuantizedInstanceNorm", "N,H,W,C -> N,H,W,C; (); ()", 0, "float32")
+shaped("QuantizedBiasAdd", "*b,C; C -> *b,C; (); ()", "out_type=", "float32")
+shaped("QuantizedInstanceNorm", "N,H,W,C -> N,H,W,C; (); ()", 0, "float32")
 
 
 @dialect.op("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4")
@@ -80,7 +79,7 @@ def rounded_to_codes(op: Lowering) -> Ref:
 
 
 def _with_range(op: Lowering, made: Ref, dtype: str | None = None, bound: Shape = ()) -> list[Ref]:
-    return result(op, fact_without_steps(op, made, dtype), *[Fact("float32", bound)] * 2)
+    return emit_results(op, fact_without_steps(op, made, dtype), *[Fact("float32", bound)] * 2)
 
 
 @dialect.op(*[f"Quantized{name}" for name in _CONVS.split()])
@@ -129,10 +128,10 @@ def concat(op: Lowering) -> list[Ref]:
 
 @dialect.op("UniformQuantizedAdd")
 def uniform_add(op: Lowering) -> list[Ref]:
-    return result(op, fact_without_steps(op, op.emit(Pointwise("add"), *op.inputs(2))))
+    return emit_results(op, fact_without_steps(op, op.emit(Pointwise("add"), *op.inputs(2))))
 
 
 @dialect.op("UniformQuantizedDot", "UniformQuantizedDotHybrid")
 def uniform_dot(op: Lowering) -> list[Ref]:
     made = op.emit(MatMul(), *[ranked(op, one, 2) for one in op.inputs(2)])
-    return result(op, fact_without_steps(op, made, op.attr("Tout")))
+    return emit_results(op, fact_without_steps(op, made, op.attr("Tout")))

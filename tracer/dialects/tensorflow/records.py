@@ -6,13 +6,18 @@ from collections.abc import Sequence
 from itertools import chain
 
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.operands import declared_fact, result, signed, sizes_vector
-from tracer.dialects.tensorflow.table import dialect
+from tracer.dialects.tensorflow.table import (
+    declared_fact,
+    dialect,
+    emit_results,
+    shaped,
+    sizes_vector,
+)
 from tracer.facts.fact import Fact, Shape
 from tracer.steps.record import Ref
 
-signed("ParseTensor", "() -> *", "out_type=")
-signed("EncodeProto", "*b,_ -> *b", "string")
+shaped("ParseTensor", "() -> *", "out_type=")
+shaped("EncodeProto", "*b,_ -> *b", "string")
 
 
 def _by_part(features: Sequence[Sequence[Fact]]) -> list[Fact]:
@@ -59,14 +64,14 @@ def _batch(op: Lowering) -> Shape:
 def parse_example(op: Lowering) -> list[Ref]:
     batch = _batch(op)
     dense = _dense(op, "Tdense", "dense_shapes", batch)
-    return result(op, *_sparse(op, "sparse_types", batch, 1), *dense, *_ragged(op, "", batch))
+    return emit_results(op, *_sparse(op, "sparse_types", batch, 1), *dense, *_ragged(op, "", batch))
 
 
 @dialect.op("ParseSequenceExample", "ParseSequenceExampleV2", "ParseSingleSequenceExample")
 def parse_sequence_example(op: Lowering) -> list[Ref]:
     batch = _batch(op)
     lists = _dense(op, "feature_list_dense_types", "feature_list_dense_shapes", batch, steps=True)
-    return result(
+    return emit_results(
         op,
         *_sparse(op, "context_sparse_types", batch, 1),
         *_dense(op, "Tcontext_dense", "context_dense_shapes", batch),
@@ -82,11 +87,11 @@ def parse_sequence_example(op: Lowering) -> list[Ref]:
 def decode_csv(op: Lowering) -> list[Ref]:
     records = op.fact(op.input(0))
     columns = [Fact(dtype, records.shape, None, records.cause) for dtype in op.attr("OUT_TYPE")]
-    return result(op, *columns)
+    return emit_results(op, *columns)
 
 
 @dialect.op("DecodeProtoV2")
 def decode_proto(op: Lowering) -> list[Ref]:
     batch, types = op.shape(op.input(0)), op.attr("output_types", ())
     fields = [Fact(dtype, (*batch, op.scope.data_size("repeats", low=1))) for dtype in types]
-    return result(op, Fact("int32", (*batch, len(types))), *fields)
+    return emit_results(op, Fact("int32", (*batch, len(types))), *fields)

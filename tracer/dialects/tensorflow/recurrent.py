@@ -5,9 +5,8 @@ from __future__ import annotations
 from tracer.dialects.idioms.recurrent import joined, recurred, with_forget_bias
 from tracer.dialects.idioms.results import misfit
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.operands import result, signed
 from tracer.dialects.tensorflow.sparse import sparse
-from tracer.dialects.tensorflow.table import dialect
+from tracer.dialects.tensorflow.table import dialect, emit_results, shaped
 from tracer.facts.fact import Fact
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.movement import BroadcastTo, Split
@@ -19,17 +18,17 @@ from tracer.steps.record import Ref
 _LSTM = "B,U; B,U; I+U,4*U; *; *; *; 4*U"
 _GRU = "B,I; B,U; I+U,2*U; I+U,U; 2*U; U"
 
-signed("LSTMBlockCellGrad", f"B,I; {_LSTM} -> B,U; B,4*U; U; U; U")
-signed(
+shaped("LSTMBlockCellGrad", f"B,I; {_LSTM} -> B,U; B,4*U; U; U; U")
+shaped(
     "BlockLSTMGrad BlockLSTMGradV2",
     f"(); T,B,I; {_LSTM} -> T,B,I; B,U; B,U; I+U,4*U; U; U; U; 4*U",
     1,
 )
-signed("GRUBlockCellGrad", f"{_GRU} -> B,I; B,U; B,U; B,2*U")
-signed("CudnnRNNBackprop CudnnRNNBackpropV2 CudnnRNNBackpropV3", "*x; *h; *c; *w -> *x; *h; *c; *w")
-signed("CudnnRNNCanonicalToParams CudnnRNNCanonicalToParamsV2", "-> params?", 3)
-signed("CudnnRNNParamsSize", "-> 1", "S=")
-signed("CTCLoss CTCLossV2", "T,B,C; L,2; L; B -> B; T,B,C")
+shaped("GRUBlockCellGrad", f"{_GRU} -> B,I; B,U; B,U; B,2*U")
+shaped("CudnnRNNBackprop CudnnRNNBackpropV2 CudnnRNNBackpropV3", "*x; *h; *c; *w -> *x; *h; *c; *w")
+shaped("CudnnRNNCanonicalToParams CudnnRNNCanonicalToParamsV2", "-> params?", 3)
+shaped("CudnnRNNParamsSize", "-> 1", "S=")
+shaped("CTCLoss CTCLossV2", "T,B,C; L,2; L; B -> B; T,B,C")
 
 
 def _kernels(op: Lowering, joint: Ref, data: Ref) -> list[Ref]:
@@ -102,7 +101,7 @@ def cudnn_weights(op: Lowering) -> list[Ref]:
     kernels = op.attr("num_params_weights", None) or op.attr("num_params")
     ranks = [2 if index < kernels else 1 for index in range(len(op.node.outputs))]
     shapes = [tuple([scope.data_size("n") for _ in range(rank)]) for rank in ranks]
-    return result(op, *[Fact(dtype, shape) for shape in shapes])
+    return emit_results(op, *[Fact(dtype, shape) for shape in shapes])
 
 
 @dialect.op("CTCGreedyDecoder", "CTCBeamSearchDecoder")
@@ -115,4 +114,4 @@ def ctc_decode(op: Lowering) -> list[Ref]:
         for _ in range(len(op.node.outputs) // 3)
     ]
     decoded = [fact for column in zip(*paths) for fact in column]
-    return result(op, *decoded, Fact(scores.fact.dtype, (batch, len(paths))))
+    return emit_results(op, *decoded, Fact(scores.fact.dtype, (batch, len(paths))))

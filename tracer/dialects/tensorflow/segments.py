@@ -8,8 +8,7 @@ from tracer import dims
 from tracer.dialects.idioms.operands import counts, depends_on_data, needs_rank
 from tracer.dialects.idioms.vectors import sizes_by_segment
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.operands import result, signed, sizes_vector
-from tracer.dialects.tensorflow.table import dialect
+from tracer.dialects.tensorflow.table import dialect, emit_results, shaped, sizes_vector
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
 from tracer.meanings import selections
@@ -28,16 +27,16 @@ def _of_picked_rows(function: str, data: Array, rows: Array, *segments: Array) -
     return selections.sorted_segments(function, data[rows], *segments)
 
 
-signed(_each([f"Segment{kind}" for kind in _KINDS], "V2"), "N,*each; N; [n] -> n,*each")
+shaped(_each([f"Segment{kind}" for kind in _KINDS], "V2"), "N,*each; N; [n] -> n,*each")
 for _name in _SPARSE:
     _values = partial(_of_picked_rows, _name.removeprefix("SparseSegment").lower())
-    signed(f"{_name}WithNumSegments", "_,*each; K; K; [n] -> n,*each", values=_values)
-signed(_each(_SPARSE, "Grad"), "_,*each; K; K; [n] -> n,*each")
-signed(_each(_SPARSE, "GradV2"), "_,*each; K; K; () -> unique <= K,*each; unique", 0, 1)
-signed("RaggedBincount", "S; *; [n] -> S-1,n", 3)
-signed("RaggedTensorToVariantGradient", "*; *; [*s] -> *s", "Tvalues=")
-signed("RaggedFillEmptyRows", "N; N; [R] -> filled <= N+R; filled; R; N", 0, 1, "bool", "int64")
-signed("RaggedCross", "-> crossed?; splits?", "out_values_type=", "out_row_splits_type=")
+    shaped(f"{_name}WithNumSegments", "_,*each; K; K; [n] -> n,*each", values=_values)
+shaped(_each(_SPARSE, "Grad"), "_,*each; K; K; [n] -> n,*each")
+shaped(_each(_SPARSE, "GradV2"), "_,*each; K; K; () -> unique <= K,*each; unique", 0, 1)
+shaped("RaggedBincount", "S; *; [n] -> S-1,n", 3)
+shaped("RaggedTensorToVariantGradient", "*; *; [*s] -> *s", "Tvalues=")
+shaped("RaggedFillEmptyRows", "N; N; [R] -> filled <= N+R; filled; R; N", 0, 1, "bool", "int64")
+shaped("RaggedCross", "-> crossed?; splits?", "out_values_type=", "out_row_splits_type=")
 
 
 @dialect.op(*[f"Segment{kind}" for kind in (*_KINDS, "Mean")], *_SPARSE)
@@ -64,7 +63,7 @@ def unsorted_segments(op: Lowering) -> list[Ref]:
     if merged := sizes_by_segment(op, function, data, ids, segments):
         return [merged]
     values = None if function == "join" else partial(selections.unsorted_segments, function)
-    return result(op, Fact(data.fact.dtype, (segments, *shape[len(outer) :])), values=values)
+    return emit_results(op, Fact(data.fact.dtype, (segments, *shape[len(outer) :])), values=values)
 
 
 def _splits(op: Lowering, rows: Dim | None = None) -> Fact:
@@ -82,7 +81,7 @@ def ragged_range(op: Lowering) -> list[Ref]:
     for shape in shapes:
         op.scope.same_shape(shapes[0], shape)
     values = Fact(op.input(0).fact.dtype, (op.scope.data_size("values"),))
-    return result(op, _splits(op, shapes[0][0]), values)
+    return emit_results(op, _splits(op, shapes[0][0]), values)
 
 
 def _ragged_rank(op: Lowering, name: str) -> int:
@@ -99,7 +98,7 @@ def ragged_gather(op: Lowering) -> list[Ref]:
         for level in range(_ragged_rank(op, "OUTPUT_RAGGED_RANK"))
     ]
     shape = (op.scope.data_size("values"), *op.shape(values)[1:])
-    return result(op, *splits, Fact(values.fact.dtype, shape))
+    return emit_results(op, *splits, Fact(values.fact.dtype, shape))
 
 
 @dialect.op("RaggedTensorToSparse")
@@ -110,7 +109,7 @@ def ragged_to_sparse(op: Lowering) -> list[Ref]:
     longest = [op.scope.data_size("longest") for _ in splits]
     dense, count = [_row_count(op, op.input(0)), *longest, *shape[1:]], dims.product(shape)
     indices = Fact("int64", (count, len(dense)))
-    return result(op, indices, Fact(values.fact.dtype, (count,)), sizes_vector(dense))
+    return emit_results(op, indices, Fact(values.fact.dtype, (count,)), sizes_vector(dense))
 
 
 @dialect.op("RaggedTensorToTensor")
@@ -130,15 +129,17 @@ def ragged_to_dense(op: Lowering) -> list[Ref]:
         if dims.least(size) < 0:
             size = own if own is not None and size == -1 else op.scope.data_size("longest")
         shape.append(size)
-    return result(op, Fact(values.fact.dtype, tuple(shape)))
+    return emit_results(op, Fact(values.fact.dtype, tuple(shape)))
 
 
 @dialect.op("RaggedTensorToVariant")
 def ragged_to_variant(op: Lowering) -> list[Ref]:
     first, *others = op.inputs()
     if not op.attr("batched_input"):
-        return result(op, Fact("variant", ()))
-    return result(op, Fact("variant", (_row_count(op, first),) if others else op.shape(first)[:1]))
+        return emit_results(op, Fact("variant", ()))
+    return emit_results(
+        op, Fact("variant", (_row_count(op, first),) if others else op.shape(first)[:1])
+    )
 
 
 @dialect.op("RaggedTensorFromVariant")
@@ -149,4 +150,4 @@ def ragged_from_variant(op: Lowering) -> list[Ref]:
         for level in range(_ragged_rank(op, "output_ragged_rank"))
     ]
     values = Fact(op.attr("Tvalues"), None, None, op.scope.cause(dims.CauseKind.DATA))
-    return result(op, *splits, values)
+    return emit_results(op, *splits, values)

@@ -10,18 +10,18 @@ from tracer.dialects.idioms.operands import counts, is_open, ranked
 from tracer.dialects.idioms.slicing import MASKS
 from tracer.dialects.idioms.vectors import holds_sizes, picked
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow import picking
+from tracer.dialects.tensorflow import op_values
 from tracer.dialects.tensorflow.indexing import sliced
-from tracer.dialects.tensorflow.operands import (
-    alike,
+from tracer.dialects.tensorflow.table import (
     declared_fact,
+    dialect,
+    emit_results,
     fact_with_sizes,
     fact_without_steps,
-    result,
-    signed,
+    result_like,
+    shaped,
     sizes_vector,
 )
-from tracer.dialects.tensorflow.table import dialect
 from tracer.facts.fact import Element, Fact
 from tracer.meanings import selections
 from tracer.meanings.elementwise import Pointwise
@@ -30,45 +30,45 @@ from tracer.meanings.movement import Concat, with_size
 from tracer.meanings.recurrent import reversed_sequences
 from tracer.steps.record import Ref
 
-signed("LinSpace", "(); (); [n] -> n", values=picking.evenly_spaced)
-signed(
+shaped("LinSpace", "(); (); [n] -> n", values=op_values.evenly_spaced)
+shaped(
     "Bucketize", "*s -> *s", "int32", values=selections.bucket_numbers, settings={"boundaries": ()}
 )
-signed("PopulationCount", "*s -> *s", "uint8")
+shaped("PopulationCount", "*s -> *s", "uint8")
 for _name, _side in (("LowerBound", "left"), ("UpperBound", "right")):
-    signed(
+    shaped(
         _name, "B,_; B,N -> B,N", "out_type=int32", values=partial(selections.sorted_places, _side)
     )
-signed("InTopK", "B,_; B -> B", "bool", values=picking.in_top_k, settings={"k": 1})
-signed("InTopKV2", "B,_; B -> B", "bool", values=partial(picking.in_top_k, None))
-signed("NthElement", "*b,_; () -> *b", values=picking.nth_element, settings={"reverse": False})
-signed("UnravelIndex", "*s; R -> R,*s", values=picking.unravelled)
-signed("Bincount", "*; [n] -> n", 2, values=picking.flat_bincount)
-signed("HistogramFixedWidth", "*; 2; [n] -> n", "dtype=int32")
+shaped("InTopK", "B,_; B -> B", "bool", values=op_values.in_top_k, settings={"k": 1})
+shaped("InTopKV2", "B,_; B -> B", "bool", values=partial(op_values.in_top_k, None))
+shaped("NthElement", "*b,_; () -> *b", values=op_values.nth_element, settings={"reverse": False})
+shaped("UnravelIndex", "*s; R -> R,*s", values=op_values.unravelled)
+shaped("Bincount", "*; [n] -> n", 2, values=op_values.flat_bincount)
+shaped("HistogramFixedWidth", "*; 2; [n] -> n", "dtype=int32")
 for _name in ("Add", "Sub", "Update"):
-    signed(
+    shaped(
         f"Inplace{_name}",
         "N,*each; K; K,*each -> N,*each",
-        values=partial(picking.with_rows, _name),
+        values=partial(op_values.with_rows, _name),
     )
-signed("_ParallelConcatUpdate", "N,*each; 1,*each -> N,*each")
-signed("IsotonicRegression", "*s -> *s; *s", "output_dtype=float32", "int32")
-signed("TopKUnique TopKWithUnique", "B,_ -> B,k; B,k", 0, "int32", sizes={"k": None})
-signed("KthOrderStatistic", "B,_ -> B")
-signed("MakeUnique", "B,N -> B,N")
-signed("NearestNeighbors", "N,D; M,D; [k] -> N,min(k,M); N,min(k,M)", "int64", "float32")
-signed("KmeansPlusPlusInitialization", "_,D; [n] -> n,D")
-signed("KMC2ChainInitialization", "_ -> ()", "int64")
+shaped("_ParallelConcatUpdate", "N,*each; 1,*each -> N,*each")
+shaped("IsotonicRegression", "*s -> *s; *s", "output_dtype=float32", "int32")
+shaped("TopKUnique TopKWithUnique", "B,_ -> B,k; B,k", 0, "int32", sizes={"k": None})
+shaped("KthOrderStatistic", "B,_ -> B")
+shaped("MakeUnique", "B,N -> B,N")
+shaped("NearestNeighbors", "N,D; M,D; [k] -> N,min(k,M); N,min(k,M)", "int64", "float32")
+shaped("KmeansPlusPlusInitialization", "_,D; [n] -> n,D")
+shaped("KMC2ChainInitialization", "_ -> ()", "int64")
 
 
 @dialect.op("Empty")
 def empty(op: Lowering) -> list[Ref]:
-    return result(op, fact_with_sizes(op, op.input(0), op.attr("dtype")))
+    return emit_results(op, fact_with_sizes(op, op.input(0), op.attr("dtype")))
 
 
 @dialect.op("_ParallelConcatStart")
 def parallel_concat_start(op: Lowering) -> list[Ref]:
-    return result(op, declared_fact(op, op.attr("shape"), op.attr("dtype")))
+    return emit_results(op, declared_fact(op, op.attr("shape"), op.attr("dtype")))
 
 
 @dialect.op("ParallelConcat")
@@ -102,7 +102,7 @@ def reverse_sequence(op: Lowering) -> Ref:
         shape = op.shape(data)
         batch, _ = op.scope.axes(axes, len(shape))
         op.scope.equal(shape[batch], op.shape(lengths, 1)[0], what="batch and lengths", axis=batch)
-    return alike(op, data, values=partial(reversed_sequences, *axes))
+    return result_like(op, data, values=partial(reversed_sequences, *axes))
 
 
 @dialect.op("TensorStridedSliceUpdate")
@@ -115,7 +115,7 @@ def slice_update(op: Lowering) -> Ref:
             given = given[1:]
         op.scope.stretch_to(given, part, "value")
     masks = [op.attr(name, 0) for name in MASKS]
-    return alike(op, data, values=partial(picking.with_slice, dict(zip(MASKS, masks))))
+    return result_like(op, data, values=partial(op_values.with_slice, dict(zip(MASKS, masks))))
 
 
 @dialect.op("ApproxTopK")
@@ -126,7 +126,9 @@ def approximate_top_k(op: Lowering) -> list[Ref]:
     count = op.attr("k")
     if not op.attr("aggregate_to_topk", True):
         count = op.scope.data_size("candidates", shape[axis])
-    return result(op, *[Fact(t, with_size(shape, axis, count)) for t in (data.fact.dtype, "int32")])
+    return emit_results(
+        op, *[Fact(t, with_size(shape, axis, count)) for t in (data.fact.dtype, "int32")]
+    )
 
 
 @dialect.op("Unique", "UniqueV2", "UniqueWithCounts", "UniqueWithCountsV2")
@@ -145,7 +147,7 @@ def list_difference(op: Lowering) -> list[Ref]:
     index = op.attr("out_idx", "int32")
     if not (op.is_known(given) and op.is_known(removed)):
         return op.shaped(
-            "ListDiff", "N; _ -> kept <= N; kept", dtypes=[0, index], values=picking.list_diff
+            "ListDiff", "N; _ -> kept <= N; kept", dtypes=[0, index], values=op_values.list_diff
         )
     gone = op.numbers(removed)
     kept = {place: one for place, one in enumerate(op.numbers(given)) if one not in gone}
@@ -156,7 +158,7 @@ def list_difference(op: Lowering) -> list[Ref]:
 def invert_permutation(op: Lowering) -> Ref:
     order = op.input(0)
     if not op.is_known(order):
-        return op.shaped("InvertPermutation", "N -> N", values=picking.inverse_permutation)[0]
+        return op.shaped("InvertPermutation", "N -> N", values=op_values.inverse_permutation)[0]
     given = op.ints(order)
     if sorted(given) != list(range(len(given))):
         op.invalid(f"{given} is not a permutation")
@@ -168,7 +170,7 @@ def broadcast_shapes(op: Lowering) -> list[Ref]:
     dtype = op.input(0).fact.dtype
     if any(one.fact.size is None for one in op.inputs(2)):
         return op.shaped("BroadcastArgs", "A; B -> max(A,B)")
-    return result(
+    return emit_results(
         op, sizes_vector(op.scope.broadcast([counts(op, one) for one in op.inputs(2)]), dtype)
     )
 
@@ -178,7 +180,7 @@ def in_other_format(op: Lowering) -> Ref:
     data = op.input(0)
     source, target = op.attr("src_format", "NHWC"), op.attr("dst_format", "NCHW")
     if sorted(source) != sorted(target):
-        op.invalid(f"{target!r} is no permutation of {source!r}")
+        op.invalid(f"{target!r} is not a permutation of {source!r}")
     if op.name == "DataFormatDimMap":
         return op.emit(Gather(), op.literal(list(map(target.index, source)), data.fact.dtype), data)
     if op.shape(data)[:1] == (len(source) - 2,):  # only the spatial sizes are given
@@ -190,7 +192,9 @@ def in_other_format(op: Lowering) -> Ref:
 def dense_bincount(op: Lowering) -> list[Ref]:
     data, size, weights = op.inputs(3)
     made = Fact(weights.fact.dtype, op.shape(data)[:-1] + counts(op, size, 1))
-    return result(op, made, values=partial(picking.bincount, op.attr("binary_output", False)))
+    return emit_results(
+        op, made, values=partial(op_values.bincount, op.attr("binary_output", False))
+    )
 
 
 @dialect.op("DynamicPartition")
@@ -210,7 +214,7 @@ def partition(op: Lowering) -> list[Ref]:
     else:
         sizes = [op.scope.data_size("part", dims.product(outer)) for _ in range(count)]
     parts = [Fact(data.fact.dtype, (size, *shape[len(outer) :])) for size in sizes]
-    return result(op, *parts, values=partial(picking.partitioned, count))
+    return emit_results(op, *parts, values=partial(op_values.partitioned, count))
 
 
 @dialect.op("DynamicStitch", "ParallelDynamicStitch")
@@ -223,7 +227,7 @@ def stitch(op: Lowering) -> Ref:
     dtype = parts[0].fact.dtype
     if any(is_open(op, one) for one in indices):
         made = Fact(dtype, (op.scope.data_size("stitched"), *each))
-        return result(op, made, values=picking.stitched)[0]
+        return emit_results(op, made, values=op_values.stitched)[0]
     # The gradient of a reduction stitches shape vectors, so the contents are followed.
     placed: dict[int, Element] = {}
     for places, part in zip(indices, parts):
@@ -232,4 +236,4 @@ def stitch(op: Lowering) -> Ref:
     made = Fact(dtype, (max(placed, default=-1) + 1, *each))
     if not each and made.is_small and any(one is not None for one in placed.values()):
         made.contents = tuple(map(placed.get, range(made.size or 0)))
-    return result(op, made, values=picking.stitched)[0]
+    return emit_results(op, made, values=op_values.stitched)[0]

@@ -7,20 +7,19 @@ from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.operands import counts, needs_rank
 from tracer.dialects.idioms.signals import audio_spectrogram, transformed
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.operands import alike, result, signed
-from tracer.dialects.tensorflow.table import dialect
+from tracer.dialects.tensorflow.table import dialect, emit_results, result_like, shaped
 from tracer.facts.fact import Fact
 from tracer.steps.record import Ref
 
-signed("Mfcc", "C,T,_; () -> C,T,dct_coefficient_count", sizes={"dct_coefficient_count": 13})
-signed("EncodeWav", "_,_; () -> ()", "string")
+shaped("Mfcc", "C,T,_; () -> C,T,dct_coefficient_count", sizes={"dct_coefficient_count": 13})
+shaped("EncodeWav", "_,_; () -> ()", "string")
 
 
 @dialect.op(*[a + b + c for a in ("", "Batch") for b in ("FFT", "IFFT") for c in ("", "2D", "3D")])
 def complex_fft(op: Lowering) -> Ref:
     data, rank = op.input(0), int(op.name[-2]) if op.name.endswith("D") else 1
     if data.fact.shape is None:
-        return alike(op, data)
+        return result_like(op, data)
     needs_rank(op, data, rank)
     op.ignore("Tcomplex")
     return transformed(op, "ifft" if "IFFT" in op.name else "fft", data, range(-rank, 0))
@@ -38,7 +37,7 @@ def real_fft(op: Lowering) -> list[Ref]:
     if name.startswith("I"):
         function, needed, dtype = "irfft", spectrum, op.attr("Treal", "float32")
     if data.fact.shape is None:
-        return [alike(op, data, dtype)]
+        return [result_like(op, data, dtype)]
     needs_rank(op, data, rank)
     shape = op.shape(data)
     for axis, length in enumerate(needed, len(shape) - rank):
@@ -75,7 +74,7 @@ def microfrontend(op: Lowering) -> list[Ref]:
     kept = dims.ceil_div(frames, max(op.attr("frame_stride", 1), 1))
     stacked = 1 + op.attr("left_context", 0) + op.attr("right_context", 0)
     shape = kept, op.attr("num_channels", 32) * stacked
-    return result(op, Fact(op.attr("out_type", "uint16"), shape))
+    return emit_results(op, Fact(op.attr("out_type", "uint16"), shape))
 
 
 @dialect.op("DecodeWav")

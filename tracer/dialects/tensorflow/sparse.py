@@ -8,8 +8,13 @@ from tracer import dims
 from tracer.dialects.idioms.operands import counts, needs_rank
 from tracer.dialects.idioms.vectors import holds_sizes, picked, sizes_made_dense
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.operands import fact_with_sizes, result, signed, sizes_vector
-from tracer.dialects.tensorflow.table import dialect
+from tracer.dialects.tensorflow.table import (
+    dialect,
+    emit_results,
+    fact_with_sizes,
+    shaped,
+    sizes_vector,
+)
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
 from tracer.meanings.movement import with_size
@@ -20,36 +25,36 @@ from tracer.steps.record import Ref
 
 _ONE, _OTHER = "N,R; N; R", "M,R; M; R"
 
-signed(
+shaped(
     "SparseSoftmax SparseDenseCwiseAdd SparseDenseCwiseDiv SparseDenseCwiseMul", f"{_ONE} -> N", 1
 )
-signed(
+shaped(
     "SparseSparseMaximum SparseSparseMinimum",
     f"{_ONE}; {_OTHER} -> entries <= N+M,R; entries",
     "int64",
     1,
 )
-signed("SparseTensorDenseAdd", "N,_; N; [*s]; *s -> *s", 1)
-signed("SparseAddGrad", "K; N,R; M,R; K,R -> N; M")
-signed("SparseSliceGrad", "K; N,R; R; K,R -> N")
-signed("SparseFillEmptyRowsGrad RaggedFillEmptyRowsGrad", "N; _ -> N; ()", 1)
-signed(
+shaped("SparseTensorDenseAdd", "N,_; N; [*s]; *s -> *s", 1)
+shaped("SparseAddGrad", "K; N,R; M,R; K,R -> N; M")
+shaped("SparseSliceGrad", "K; N,R; R; K,R -> N")
+shaped("SparseFillEmptyRowsGrad RaggedFillEmptyRowsGrad", "N; _ -> N; ()", 1)
+shaped(
     "SparseFillEmptyRows",
     "N,R; N; [rows,*others] -> filled <= N+rows,R; filled; rows; N",
     *("int64", 1, "bool", "int64"),
 )
-signed("SparseBincount", "N,_; N; [*rows,last]; [n] -> *rows,n", 4)
-signed("SetSize", "N,_; N; [*rows,last] -> *rows", "int32")
-signed("SerializeSparse", f"{_ONE} -> 3", "out_type=string")
-signed("SerializeManySparse", "N,_; N; [rows,*others] -> rows,3", "out_type=string")
-signed("AddSparseToTensorsMap", f"{_ONE} -> ()", "int64", random=True)
-signed("AddManySparseToTensorsMap", "N,_; N; [rows,*others] -> rows", "int64", random=True)
-signed(
+shaped("SparseBincount", "N,_; N; [*rows,last]; [n] -> *rows,n", 4)
+shaped("SetSize", "N,_; N; [*rows,last] -> *rows", "int32")
+shaped("SerializeSparse", f"{_ONE} -> 3", "out_type=string")
+shaped("SerializeManySparse", "N,_; N; [rows,*others] -> rows,3", "out_type=string")
+shaped("AddSparseToTensorsMap", f"{_ONE} -> ()", "int64", random=True)
+shaped("AddManySparseToTensorsMap", "N,_; N; [rows,*others] -> rows", "int64", random=True)
+shaped(
     "DeserializeSparse DeserializeManySparse TakeManySparseFromTensorsMap",
     "-> entries?,rank?; entries; rank",
     *("int64", "dtype=", "int64"),
 )
-signed(
+shaped(
     "DenseCountSparseOutput RaggedCountSparseOutput SparseCountSparseOutput",
     "-> entries?,rank?; entries; rank",
     *("int64", "output_type=", "int64"),
@@ -67,7 +72,7 @@ def to_dense(op: Lowering) -> list[Ref]:
     indices, shape, values, rest = op.inputs(4)
     if dense := sizes_made_dense(op, indices, shape, values, rest):
         return [dense]
-    return result(op, fact_with_sizes(op, shape, values.fact.dtype), values=made_dense)
+    return emit_results(op, fact_with_sizes(op, shape, values.fact.dtype), values=made_dense)
 
 
 @dialect.op("SparseReorder")
@@ -90,7 +95,7 @@ def reshape(op: Lowering) -> list[Ref]:
     op.scope.origin = new.origin or old.origin
     shape = Reshape().infer(op.scope, before, op.fact(new)).shape or ()
     places, _, dense = sparse(op, None, shape, op.shape(indices, 2)[0])
-    return result(op, places, dense)
+    return emit_results(op, places, dense)
 
 
 @dialect.op("SparseAdd")
@@ -112,8 +117,8 @@ def reduce(op: Lowering) -> list[Ref]:
     meaning = Reduce("sum", op.ints(axes), op.attr("keep_dims", False))
     made = meaning.infer(op.scope, fact_with_sizes(op, shape, values.fact.dtype))
     if op.name.endswith("Sparse"):
-        return result(op, *sparse(op, made.dtype, op.scope.shape(made), None))
-    return result(op, made)
+        return emit_results(op, *sparse(op, made.dtype, op.scope.shape(made), None))
+    return emit_results(op, made)
 
 
 @dialect.op("SparseConcat")
@@ -126,7 +131,7 @@ def concat(op: Lowering) -> list[Ref]:
         op.scope.same_shape(with_size(shapes[0], axis, 0), with_size(shape, axis, 0))
     joined = with_size(shapes[0], axis, sum(shape[axis] for shape in shapes))
     entries = sum(op.shape(one, 1)[0] for one in values)
-    return result(op, *sparse(op, op.input(count).fact.dtype, joined, entries))
+    return emit_results(op, *sparse(op, op.input(count).fact.dtype, joined, entries))
 
 
 @dialect.op("SparseSlice")
@@ -137,7 +142,7 @@ def box(op: Lowering) -> list[Ref]:
         return op.shaped("SparseSlice", signature, dtypes=["int64", 1, "int64"])
     columns = zip(*[counts(op, one, given[0].fact.size) for one in given])
     shape = [dims.clamp(whole - start, 0, size) for whole, start, size in columns]
-    return result(op, *sparse(op, values.fact.dtype, shape, None))
+    return emit_results(op, *sparse(op, values.fact.dtype, shape, None))
 
 
 @dialect.op("SparseSplit")
@@ -148,7 +153,7 @@ def split(op: Lowering) -> list[Ref]:
     # The first parts each take one element of the remainder.
     sizes = [dims.ceil_div(shape[axis] - index, count) for index in range(count)]
     parts = [sparse(op, values.fact.dtype, with_size(shape, axis, size), None) for size in sizes]
-    return result(op, *[fact for column in zip(*parts) for fact in column])
+    return emit_results(op, *[fact for column in zip(*parts) for fact in column])
 
 
 @dialect.op("SparseCross", "SparseCrossV2", "SparseCrossHashed")
@@ -156,7 +161,7 @@ def cross(op: Lowering) -> list[Ref]:
     count = op.attr("N")
     rows = op.sizes(op.input(2 * count), 2) if count else op.shape(op.input(0), 2)
     dtype = op.attr("out_type", "int64" if op.name.endswith("Hashed") else "string")
-    return result(op, *sparse(op, dtype, [rows[0], op.scope.data_size("longest")], None))
+    return emit_results(op, *sparse(op, dtype, [rows[0], op.scope.data_size("longest")], None))
 
 
 @dialect.op("DenseToDenseSetOperation", "DenseToSparseSetOperation", "SparseToSparseSetOperation")
@@ -169,11 +174,11 @@ def set_operation(op: Lowering) -> list[Ref]:
     if op.name.startswith("DenseToDense"):
         op.scope.same_shape(shape[:-1], op.shape(op.input(1), len(shape))[:-1], "sets")
     dense = [*shape[:-1], op.scope.data_size("longest")]
-    return result(op, *sparse(op, values.fact.dtype, dense, None))
+    return emit_results(op, *sparse(op, values.fact.dtype, dense, None))
 
 
 @dialect.op("EditDistance")
 def edit_distance(op: Lowering) -> list[Ref]:
     guess = counts(op, op.input(2))
     truth = counts(op, op.input(5), len(guess))
-    return result(op, Fact("float32", tuple(map(dims.maximum, guess[:-1], truth[:-1]))))
+    return emit_results(op, Fact("float32", tuple(map(dims.maximum, guess[:-1], truth[:-1]))))

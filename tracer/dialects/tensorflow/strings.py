@@ -5,8 +5,13 @@ from __future__ import annotations
 from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.arithmetic import reduced
-from tracer.dialects.tensorflow.operands import fact_without_steps, result, signed, sizes_vector
-from tracer.dialects.tensorflow.table import dialect
+from tracer.dialects.tensorflow.table import (
+    dialect,
+    emit_results,
+    fact_without_steps,
+    shaped,
+    sizes_vector,
+)
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import bit_width
 from tracer.meanings.elementwise import Pointwise
@@ -14,26 +19,26 @@ from tracer.steps.record import Ref
 
 _SPLITS = "Tsplits=int64"
 
-signed(
+shaped(
     "AsString DecodeBase64 DecodeCompressed DecodeJSONExample EncodeBase64 RegexReplace"
     " StaticRegexReplace StringLower StringStrip StringUpper UnicodeTranscode",
     "*s -> *s",
     "string",
 )
-signed("RegexFullMatch StaticRegexFullMatch", "*s -> *s", "bool")
-signed("StringLength UnicodeScript", "*s -> *s", "int32")
-signed("StringToNumber", "*s -> *s", "out_type=float32")
-signed(
+shaped("RegexFullMatch StaticRegexFullMatch", "*s -> *s", "bool")
+shaped("StringLength UnicodeScript", "*s -> *s", "int32")
+shaped("StringToNumber", "*s -> *s", "out_type=float32")
+shaped(
     "StringToHashBucket StringToHashBucketFast StringToHashBucketStrong _TensorToHashBucketFast",
     "*s -> *s",
     "int64",
 )
-signed("StringFormat SerializeTensor", "-> ()", "string")
-signed("Fingerprint", "N,*rest -> N,8", "uint8")
-signed("StringNGrams", "_; S -> ngrams?; S", "string", 1)
-signed("UnicodeEncode", "_; S -> S-1", "string")
-signed("UnicodeDecode", "*s -> s+1; chars?", _SPLITS, "int32")
-signed("UnicodeDecodeWithOffsets", "*s -> s+1; chars?; chars", _SPLITS, "int32", "int64")
+shaped("StringFormat SerializeTensor", "-> ()", "string")
+shaped("Fingerprint", "N,*rest -> N,8", "uint8")
+shaped("StringNGrams", "_; S -> ngrams?; S", "string", 1)
+shaped("UnicodeEncode", "_; S -> S-1", "string")
+shaped("UnicodeDecode", "*s -> s+1; chars?", _SPLITS, "int32")
+shaped("UnicodeDecodeWithOffsets", "*s -> s+1; chars?; chars", _SPLITS, "int32", "int64")
 
 
 @dialect.op("StringJoin", "Substr")
@@ -45,7 +50,7 @@ def pointwise_on_strings(op: Lowering) -> Ref:
 
 @dialect.op("ReduceJoin")
 def reduce_join(op: Lowering) -> list[Ref]:
-    return result(op, fact_without_steps(op, reduced(op, "join", op.input(0), op.input(1))))
+    return emit_results(op, fact_without_steps(op, reduced(op, "join", op.input(0), op.input(1))))
 
 
 @dialect.op("StringSplit", "StringSplitV2")
@@ -53,7 +58,7 @@ def string_split(op: Lowering) -> list[Ref]:
     (rows,) = op.shape(op.input(0), 1)
     tokens = op.scope.data_size("tokens")
     dense = sizes_vector([rows, op.scope.data_size("longest")])
-    return result(op, Fact("int64", (tokens, 2)), Fact("string", (tokens,)), dense)
+    return emit_results(op, Fact("int64", (tokens, 2)), Fact("string", (tokens,)), dense)
 
 
 @dialect.op("DecodeRaw", "DecodePaddedRaw")

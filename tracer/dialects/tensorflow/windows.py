@@ -14,31 +14,32 @@ from tracer.meanings.reshaping import Transpose
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window
 from tracer.steps.record import Ref
 
-VECTORED = "NCHW_VECT_C"  # N, C/4, H, W, 4
+VECTOR_LAYOUT = "NCHW_VECT_C"  # N, C/4, H, W, 4
 
 
 def layout_of(op: Lowering, spatial: int | None = None) -> str:
-    """The op's layout. Ops with three spatial axes say so in their names."""
+    """The op's layout. Ops with three spatial axes have "3D" in their names."""
     spatial = spatial or (3 if "3D" in op.name else 2)
     given = op.attr("data_format", "NHWC").upper()
-    if given in ("NCW", "NCHW", "NCDHW", "CHANNELS_FIRST", VECTORED):
+    if given in ("NCW", "NCHW", "NCDHW", "CHANNELS_FIRST", VECTOR_LAYOUT):
         return channels_first(spatial)
     if given in ("NWC", "NHWC", "NDHWC", "CHANNELS_LAST"):
         return channels_last(spatial)
-    return op.invalid(f"{given!r} is no data format")
+    return op.invalid(f"its data format {given!r} is unknown")
 
 
-def unvectored(op: Lowering, data: Ref) -> Ref:
-    """The data as NCHW, if the op has it in vectors of channels."""
-    if op.attr("data_format", "") != VECTORED:
+def from_vector_layout(op: Lowering, data: Ref) -> Ref:
+    """Converts NCHW_VECT_C data to NCHW. Data in any other layout is unchanged."""
+    if op.attr("data_format", "") != VECTOR_LAYOUT:
         return data
     batch, vectors, height, width, lanes = op.shape(data, 5)
     moved = op.emit(Transpose([0, 1, 4, 2, 3]), data)
     return reshaped(op, moved, [batch, vectors * lanes, height, width])
 
 
-def revectored(op: Lowering, data: Ref) -> Ref:
-    if op.attr("data_format", "") != VECTORED:
+def to_vector_layout(op: Lowering, data: Ref) -> Ref:
+    """Converts an NCHW result back to NCHW_VECT_C, if that is the op's layout."""
+    if op.attr("data_format", "") != VECTOR_LAYOUT:
         return data
     batch, channels, height, width = op.shape(data, 4)
     lanes = op.shape(op.input(0), 5)[4]
@@ -47,7 +48,7 @@ def revectored(op: Lowering, data: Ref) -> Ref:
     return op.emit(Transpose([0, 1, 3, 4, 2]), split)
 
 
-def in_space(op: Lowering, given: Sequence[int], layout: str, what: str) -> list[int]:
+def spatial_entries(op: Lowering, given: Sequence[int], layout: str, what: str) -> list[int]:
     """The spatial entries of a list that has one for every axis."""
     if len(given) != len(layout):
         op.invalid(f"it needs {len(layout)} {what} and has {len(given)}")
@@ -58,7 +59,7 @@ def in_space(op: Lowering, given: Sequence[int], layout: str, what: str) -> list
 
 def padding_of(op: Lowering, layout: str) -> str | list[tuple[Dim, Dim]]:
     kind = op.attr("padding").lower()
-    # The quantised and the fused 3-D ops have their own name for the amounts.
+    # The quantised ops and the fused 3-D ops call the amounts padding_list.
     amounts, listed = op.attr("explicit_paddings", ()), op.attr("padding_list", ())
     if kind in ("same", "valid") and not listed:
         return str(kind)
@@ -69,13 +70,16 @@ def padding_of(op: Lowering, layout: str) -> str | list[tuple[Dim, Dim]]:
 
 
 def window_of(op: Lowering, layout: str, rates: str = "dilations") -> Window:
-    strides = in_space(op, op.attr("strides"), layout, "strides")
-    dilations = in_space(op, op.attr(rates, ()) or [1] * len(layout), layout, rates)
+    strides = spatial_entries(op, op.attr("strides"), layout, "strides")
+    dilations = spatial_entries(op, op.attr(rates, ()) or [1] * len(layout), layout, rates)
     return Window(strides, dilations, padding_of(op, layout), may_be_empty=True)
 
 
 def _rounds_up_to_empty(op: Lowering, meaning: Conv | Pool, data: Ref, *kernel: Ref) -> bool:
-    """TensorFlow's count of windows rounds toward zero, so it forgives one more stride."""
+    """Whether the window is too large by between one and two strides.
+
+    TensorFlow's division rounds toward zero, so it then gives size 0 where the formula is negative.
+    """
     window, shape = meaning.window, op.fact(data).shape or ()
     if window.padding == "same" or len(shape) != len(meaning.data):
         return False
@@ -93,8 +97,8 @@ def _rounds_up_to_empty(op: Lowering, meaning: Conv | Pool, data: Ref, *kernel: 
     return bool(forgiven) and all(forgiven)
 
 
-def slid(op: Lowering, meaning: Conv | Pool, data: Ref, *others: Ref) -> Ref:
-    """Emits a sliding window. One that just fails to fit runs, and gives an empty tensor."""
+def emit_window(op: Lowering, meaning: Conv | Pool, data: Ref, *others: Ref) -> Ref:
+    """Emits a Conv or a Pool. A window that only just fails to fit gives an empty tensor."""
     meaning.window.clamps = _rounds_up_to_empty(op, meaning, data, *others)
     made = op.emit(meaning, data, *others)
     if 0 in (made.fact.shape or ()) and 0 not in (op.fact(data).shape or (0,)):
@@ -109,7 +113,7 @@ def slid(op: Lowering, meaning: Conv | Pool, data: Ref, *others: Ref) -> Ref:
 
 
 def _groups(channels: Dim, per_group: Dim) -> int | None:
-    """TensorFlow states no group count: it is how often the kernel goes into the channels."""
+    """The group count, which TensorFlow does not state: the channels divided by the kernel's."""
     if channels == per_group:
         return 1
     if isinstance(channels, int) and isinstance(per_group, int):
@@ -122,18 +126,18 @@ def convolved(op: Lowering, data: Ref, kernel: Ref, dtype: str | None = None) ->
     layout = layout_of(op)
     window, letters = window_of(op, layout), spatial_letters(len(layout) - 2)
     if "Depthwise" in op.name:
-        return slid(op, Conv(window, layout, "HWGO", dtype=dtype), data, kernel)
+        return emit_window(op, Conv(window, layout, "HWGO", dtype=dtype), data, kernel)
     order = op.attr("filter_format", f"{letters}IO")
     if order == "OIHW_VECT_I":
-        kernel, order = unvectored(op, kernel), "OIHW"
+        kernel, order = from_vector_layout(op, kernel), "OIHW"
     if sorted(order) != sorted(f"{letters}IO"):
-        op.invalid(f"{order!r} is no filter format")
+        op.invalid(f"its filter format {order!r} is unknown")
     groups = None
     if data.fact.shape is not None and kernel.fact.shape is not None:
         channels = op.shape(data, len(layout))[layout.index("C")]
         weights = op.scope.shape(op.fact(kernel), len(order), "kernel")
         groups = _groups(channels, weights[order.index("I")])
-    return slid(op, Conv(window, layout, order, groups, dtype=dtype), data, kernel)
+    return emit_window(op, Conv(window, layout, order, groups, dtype=dtype), data, kernel)
 
 
 @dialect.op("Conv2D", "Conv3D", "DepthwiseConv2dNative", "DepthwiseConv2d")
@@ -153,18 +157,18 @@ def conv_nd(op: Lowering) -> Ref:
         data = reshaped(op, data, [product(shape[:batches]), *shape[batches:]])
     groups = op.attr("groups", 1)
     meaning = Conv(window_of(op, layout), layout, f"{spatial_letters(spatial)}IO", groups)
-    made = slid(op, meaning, data, kernel)
+    made = emit_window(op, meaning, data, kernel)
     return made if batches == 1 else reshaped(op, made, shape[:batches] + op.shape(made)[1:])
 
 
 @dialect.op("Conv1D")
 def conv_1d(op: Lowering) -> Ref:
-    """An op of TFJS alone, with attributes of its own."""
+    """Only TFJS has this op, and its attributes differ from Conv2D's."""
     padding = op.attr("padding").lower()
     if padding not in ("same", "valid"):
-        op.invalid(f"{padding!r} is no padding")
+        op.invalid(f"its padding {padding!r} is unknown")
     window = Window([op.attr("stride")], [op.attr("dilation", 1)], padding, may_be_empty=True)
-    return slid(op, Conv(window, layout_of(op, 1), "WIO"), *op.inputs(2))
+    return emit_window(op, Conv(window, layout_of(op, 1), "WIO"), *op.inputs(2))
 
 
 @dialect.op(
@@ -191,25 +195,25 @@ def conv_transpose(op: Lowering) -> Ref:
 
 
 def pooled(op: Lowering, function: str, data: Ref, *given: Ref) -> Ref:
-    """The pool that the attributes describe, or the `given` window sizes and strides."""
+    """The pool that the attributes describe. `given` may hold the window sizes and strides."""
     layout = layout_of(op)
     if unknown := [one for one in given if is_open(op, one)]:
         return op.vague(unknown[0], data.fact.dtype, len(layout))
     size, strides = map(op.ints, given) if given else (op.attr("ksize"), op.attr("strides"))
     if function == "max" and len(size) == len(layout) and size[layout.index("C")] != 1:
-        layout = "N0123"[: len(layout)]  # the window covers channels
+        layout = "N0123"[: len(layout)]  # the window also covers channels
         size, strides = size[1:], strides[1:]
     else:
-        size = in_space(op, size, layout, "window sizes")
-        strides = in_space(op, strides, layout, "strides")
+        size = spatial_entries(op, size, layout, "window sizes")
+        strides = spatial_entries(op, strides, layout, "strides")
     if min(size) < 1:
-        op.invalid(f"{list(size)} is no window")
+        op.invalid(f"its window sizes {list(size)} are not all positive")
     window = Window(strides, (), padding_of(op, layout), may_be_empty=True)
-    return slid(op, Pool(function, size, window, layout), data)
+    return emit_window(op, Pool(function, size, window, layout), data)
 
 
 @dialect.op("MaxPool", "MaxPoolV2", "MaxPool3D", "AvgPool", "AvgPool3D")
 def pool(op: Lowering) -> Ref:
     data, *given = op.inputs(3 if op.name == "MaxPoolV2" else 1)
     function = "max" if op.name.startswith("Max") else "mean"
-    return revectored(op, pooled(op, function, unvectored(op, data), *given))
+    return to_vector_layout(op, pooled(op, function, from_vector_layout(op, data), *given))

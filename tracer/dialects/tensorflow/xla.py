@@ -8,8 +8,7 @@ from typing import Any
 from tracer.dialects import stablehlo
 from tracer.dialects.idioms.operands import counts
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.tensorflow.operands import fact_without_steps, result, signed
-from tracer.dialects.tensorflow.table import dialect
+from tracer.dialects.tensorflow.table import dialect, emit_results, fact_without_steps, shaped
 from tracer.facts.fact import Fact
 from tracer.ir.graph import Node
 from tracer.meanings.elementwise import Cast
@@ -34,11 +33,11 @@ UniformConv: 1 int64 data_n, 2 int64 data_c, 3 int64* data, 4 int64 kernel_i, 5 
     6 int64* kernel, 7 int64 result_n, 8 int64 result_c, 9 int64* result
 """)
 
-signed(
+shaped(
     "XlaSort XlaReducePrecision XlaDynamicUpdateSlice XlaScatter XlaSelectAndScatter", "*s -> *s"
 )
-signed("XlaKeyValueSort", "*s; *s -> *s; *s", 0, 1)
-signed("XlaReplicaId", "-> ()", "int32", random=True)
+shaped("XlaKeyValueSort", "*s; *s -> *s; *s", 0, 1)
+shaped("XlaReplicaId", "-> ()", "int32", random=True)
 
 
 def _dimension_numbers(op: Lowering, message: str) -> Any:
@@ -86,7 +85,7 @@ def _layouts(op: Lowering, numbers: Any) -> list[str]:
         space = list(getattr(numbers, tensor))
         axes = [getattr(numbers, f"{tensor}_{role.lower()}") for role in roles] + space
         if sorted(axes) != list(range(len(numbers.data) + 2)):
-            op.invalid(f"the axes {axes} of its {tensor} are no permutation")
+            op.invalid(f"the axes {axes} of its {tensor} are not a permutation")
         letters = zip(axes, roles + spatial_letters(len(space)))
         layouts.append("".join([letter for _, letter in sorted(letters)]))
     return layouts
@@ -123,7 +122,7 @@ def uniform_conv(op: Lowering) -> list[Ref]:
     window.input_dilations = op.attr("lhs_dilation", ())
     groups, batch_groups = (op.attr(f"{kind}_group_count", 1) for kind in ("feature", "batch"))
     summed = op.emit(Conv(window, data, kernel, groups, made, batch_groups), *op.inputs(2))
-    return result(op, fact_without_steps(op, summed, op.attr("Tout")))
+    return emit_results(op, fact_without_steps(op, summed, op.attr("Tout")))
 
 
 @dialect.op("XlaReduceWindow")
@@ -131,19 +130,19 @@ def reduce_window(op: Lowering) -> list[Ref]:
     data, _, sizes, strides, spreads, dilations, pairs = op.inputs(7)
     size, window = counts(op, sizes), _window(op, strides, pairs, spreads, dilations)
     pool = Pool("sum", size, window, "0123456789"[: len(size)])
-    return result(op, fact_without_steps(op, op.emit(pool, data)))
+    return emit_results(op, fact_without_steps(op, op.emit(pool, data)))
 
 
 @dialect.op("XlaReduce", "XlaVariadicReduce", "XlaVariadicReduceV2")
 def reduce(op: Lowering) -> list[Ref]:
     meaning, operands = Reduce("sum", op.attr("dimensions_to_reduce")), op.inputs()
     tensors = operands[: len(operands) // 2]
-    return result(op, *[fact_without_steps(op, op.emit(meaning, one)) for one in tensors])
+    return emit_results(op, *[fact_without_steps(op, op.emit(meaning, one)) for one in tensors])
 
 
 @dialect.op("XlaVariadicSort")
 def sort(op: Lowering) -> list[Ref]:
-    return result(op, *[Fact(one.fact.dtype, op.shape(one)) for one in op.inputs()[:-1]])
+    return emit_results(op, *[Fact(one.fact.dtype, op.shape(one)) for one in op.inputs()[:-1]])
 
 
 @dialect.op("XlaPad")

@@ -60,7 +60,7 @@ class Suppression:
         while len(left) and len(found) < most:
             best = scores.argmax()
             if self.requeues and np.count_nonzero(scores == scores[best]) > 1:
-                raise ValueError("the order of equal scores is open")
+                raise ValueError("the order of equal scores is undefined")
             found.append((int(left[best]), float(scores[best])))
             shares = overlaps(left[best], left)
             stays = ~(shares >= self.limit if self.drops_at_limit else shares > self.limit)

@@ -25,7 +25,7 @@ class Packing(NamedTuple):
 
     def packed(self, codes: Array) -> Array:
         if codes.max(initial=0) >= self.radix:
-            raise ValueError("a code is no digit of the radix")
+            raise ValueError("a code is too large for the radix")
         numbers = _joined(np.moveaxis(codes, self.axis, -1), self.radix, self.group)
         words = _joined(_digits(numbers, 2, self.width), 2, self.word_bits)
         return np.moveaxis(words, -1, self.axis)

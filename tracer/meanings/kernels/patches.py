@@ -35,7 +35,7 @@ def add_patches(columns: Array, slides: Sequence[Slide]) -> Array:
     )
 
 
-def peak_places(data: Array, slides: Sequence[Slide], column_major: bool = False) -> Array:
+def window_argmax(data: Array, slides: Sequence[Slide], column_major: bool = False) -> Array:
     """The flat index, within its channel, of each window's first maximum."""
     space = data.shape[2:]
     numbers = np.arange(prod(space)).reshape(space, order="F" if column_major else "C")

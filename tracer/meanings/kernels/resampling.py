@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tracer.meanings.elementwise import lying_along
+from tracer.meanings.elementwise import aligned_to_axis
 from tracer.meanings.meaning import Array
 
 
-class Stretch(NamedTuple):
+class AxisMapping(NamedTuple):
     """How a resize maps one axis of the result to the data. `arithmetic` is as in Resize."""
 
     old: int
@@ -51,19 +51,19 @@ class Stretch(NamedTuple):
 
 
 # For each coordinate mode: the position in the data of result element x.
-_PLACES: dict[str, Callable[[Stretch, Array], Any]] = {
+_PLACES: dict[str, Callable[[AxisMapping, Array], Any]] = {
     "half_pixel": lambda axis, x: axis.back(x + 0.5) - 0.5,
     "pytorch_half_pixel": lambda axis, x: (axis.back(x + 0.5) - 0.5) * (axis.new > 1),
-    "half_pixel_symmetric": Stretch.centred,
-    "align_corners": Stretch.between_corners,
+    "half_pixel_symmetric": AxisMapping.centred,
+    "align_corners": AxisMapping.between_corners,
     "centres_on_corners": lambda axis, x: axis.between_corners(x + 0.5),
     "centred_align_corners": lambda axis, x: (
         axis.between_corners(x) if axis.new > 1 else x + (axis.old - 1) / 2
     ),
     "offset_corners": lambda axis, x: (x + 0.5) * max(axis.old - 1, 1) / axis.new,
-    "asymmetric": Stretch.back,
+    "asymmetric": AxisMapping.back,
     "tf_half_pixel_for_nn": lambda axis, x: axis.back(x + 0.5),
-    "tf_crop_and_resize": Stretch.in_region,
+    "tf_crop_and_resize": AxisMapping.in_region,
 }
 _SHIFTING = ("centres_on_corners", "offset_corners")  # these shift even at a scale of 1
 _ROUNDINGS: dict[str, Callable[[Array, float], Any]] = {
@@ -95,7 +95,7 @@ def keeps_equal_size(mode: str, coordinates: str) -> bool:
     return mode != "mitchell" and coordinates not in _SHIFTING
 
 
-def source_places(coordinates: str, axis: Stretch) -> Array:
+def source_places(coordinates: str, axis: AxisMapping) -> Array:
     if axis.arithmetic == "exact":  # rounded, so that division error cannot break an exact tie
         return np.asarray(_PLACES[coordinates](axis, np.arange(axis.new, dtype=float)).round(5))
     return np.asarray(_PLACES[coordinates](axis, np.arange(axis.new, dtype=np.float32)), float)
@@ -124,7 +124,7 @@ def interpolated(
     weights = (weights / weights.sum(0)).astype(np.result_type(data, np.float32))
     total: Any = 0
     for tap, weight in zip(taps, weights):
-        total += data.take(tap, axis, mode="clip") * lying_along(weight, axis, data)
+        total += data.take(tap, axis, mode="clip") * aligned_to_axis(weight, axis, data)
     return np.asarray(total)
 
 

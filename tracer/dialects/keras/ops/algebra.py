@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from functools import partial
-from string import ascii_letters
 from typing import Any
 
 from tracer.dialects.idioms.results import opaque
-from tracer.dialects.keras.calls import foreign, listed
 from tracer.dialects.keras.ops.binding import function, ops, shaped
 from tracer.dialects.keras.ops.shapes import flat
 from tracer.dialects.keras.promotion import promoted, tensor
+from tracer.dialects.keras.table import as_list, give_up_as_custom
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.algebra import linear_algebra, numpy_values
-from tracer.meanings.contract import Einsum, MatMul
+from tracer.meanings.contract import Einsum, MatMul, tensordot_equation
 from tracer.meanings.elementwise import Pointwise
 from tracer.steps.record import Ref
 
@@ -56,7 +55,7 @@ def matmul(op: Lowering, left: Any, right: Any, *flags: bool) -> Ref:
 @function("ops.Einsum(subscripts *operands)", "tf.einsum(equation *inputs)")
 def einsum(op: Lowering, equation: str, operands: list[Any]) -> Ref:
     if not operands:  # Keras 2 writes only the first positional argument
-        foreign(op)
+        give_up_as_custom(op)
     return op.emit(Einsum(equation), *promoted(op, operands))
 
 
@@ -66,13 +65,8 @@ def tensordot(op: Lowering, left: Any, right: Any, axes: Any) -> Ref:
     ranks = [op.rank(part) for part in parts]
     if isinstance(axes, int):
         axes = [list(range(-axes, 0)), list(range(axes))]
-    summed = [op.scope.axes(listed(side), rank) for side, rank in zip(axes, ranks)]
-    first, second = ascii_letters[: ranks[0]], list(ascii_letters[ranks[0] : sum(ranks)])
-    for mine, theirs in zip(*summed):
-        second[theirs] = first[mine]
-    letters = first + "".join(second)
-    kept = "".join(letter for letter in letters if letters.count(letter) == 1)
-    return op.emit(Einsum(f"{first},{''.join(second)}->{kept}", broadcasts=False), *parts)
+    summed = [op.scope.axes(as_list(side), rank) for side, rank in zip(axes, ranks)]
+    return op.emit(Einsum(tensordot_equation(ranks, *summed), broadcasts=False), *parts)
 
 
 @function("ops.Dot ops.Inner(x1 x2)")

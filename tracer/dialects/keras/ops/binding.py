@@ -12,9 +12,8 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from tracer.dialects.keras.calls import foreign, resolved
 from tracer.dialects.keras.promotion import promoted, tensor
-from tracer.dialects.keras.table import dialect
+from tracer.dialects.keras.table import dialect, give_up_as_custom, resolved
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.steps.record import Ref
@@ -56,7 +55,7 @@ def _bound(op: Lowering, parameters: list[str]) -> list[Any]:
         elif args:
             value = args.pop(0)
         else:
-            value = json.loads(default) if has_default else foreign(op)
+            value = json.loads(default) if has_default else give_up_as_custom(op)
         if value is None and has_default:
             value = json.loads(default)
         value = resolved(op, value)

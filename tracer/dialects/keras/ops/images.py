@@ -10,10 +10,10 @@ from tracer.dialects.idioms.resizing import MODES, image_resize
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.idioms.suppression import suppressed_list
 from tracer.dialects.keras import windows
-from tracer.dialects.keras.calls import per_axis
 from tracer.dialects.keras.ops.binding import function, ints_of, ops, shaped, sizes_of
 from tracer.dialects.keras.ops.shapes import flip, rotate, swap_axes
 from tracer.dialects.keras.resizing import fit_of, image_axes, resized
+from tracer.dialects.keras.table import per_axis
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings import images

@@ -9,10 +9,10 @@ from tracer import dims
 from tracer.dialects.idioms.movement import scattered_into_zeros, unstacked
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.idioms.slicing import MASKS, strided_slice
-from tracer.dialects.keras.calls import foreign, listed
 from tracer.dialects.keras.ops.binding import function, ints_of, is_keras, shaped, sizes_of
 from tracer.dialects.keras.ops.shapes import data_and_axis
 from tracer.dialects.keras.promotion import promoted, tensor
+from tracer.dialects.keras.table import as_list, give_up_as_custom
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.algebra import numpy_values
@@ -36,7 +36,7 @@ def get_item(op: Lowering, data: Ref, key: Any) -> Ref:
     starts: list[Dim] = []
     ends: list[Dim] = []
     steps, masks = [], dict.fromkeys(MASKS, 0)
-    for index, entry in enumerate(listed(key)):
+    for index, entry in enumerate(as_list(key)):
         start, end, step, marks = _entry(op, entry)
         starts.append(start)
         ends.append(end)
@@ -55,7 +55,7 @@ def _entry(op: Lowering, entry: Any) -> tuple[Dim, Dim, int, list[str]]:
         first, last = (sizes_of(op, bound or 0)[0] for bound in (start, end))
         return first, last, ints_of(op, step or 1)[0], marks
     if not isinstance(entry, int | Ref) or (isinstance(entry, Ref) and op.rank(entry)):
-        foreign(op)  # indexing by an array, which differs between the back ends
+        give_up_as_custom(op)  # indexing by an array, which differs between the back ends
     return sizes_of(op, entry)[0], 0, 1, ["shrink_axis"]
 
 

@@ -8,8 +8,8 @@ from tracer.dialects.idioms.arithmetic import scaled_and_biased
 from tracer.dialects.idioms.batch_norm import inverse_deviation
 from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.keras import windows
-from tracer.dialects.keras.calls import foreign, layout_of, per_axis
 from tracer.dialects.keras.ops.binding import function, shaped, sizes_of
+from tracer.dialects.keras.table import give_up_as_custom, layout_of, per_axis
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.blocks import DepthToSpace
 from tracer.meanings.elementwise import PerChannel
@@ -80,7 +80,7 @@ def _tf_layout(op: Lowering, data: Ref, data_format: str) -> str:
 def _tf_window(op: Lowering, data: Ref, kernel: Ref, *settings: Any) -> tuple[Window, str]:
     strides, padding, data_format, dilations = settings
     if not isinstance(padding, str) or op.rank(data) != op.rank(kernel):
-        foreign(op)  # explicit pads, or several batch axes
+        give_up_as_custom(op)  # explicit pads, or several batch axes
     order = _tf_layout(op, data, data_format)
     steps, gaps = _spatial(strides, order), _spatial(dilations, order)
     return windows.window_of(op, len(order) - 2, steps, padding, gaps), order
@@ -127,7 +127,7 @@ def tf_conv_transpose(op: Lowering, data: Ref, kernel: Ref, shape: Any, *setting
 def tf_pool(op: Lowering, data: Ref, size: Any, strides: Any, padding: Any, given: str) -> Ref:
     order = _tf_layout(op, data, given)
     if not isinstance(padding, str) or _spans_channels(size, order):
-        foreign(op)
+        give_up_as_custom(op)
     return windows.pooled(op, data, _spatial(size, order), _spatial(strides, order), padding, order)
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.movement import moved_order, padded_by_pairs, reshaped
-from tracer.dialects.idioms.operands import ensured
+from tracer.dialects.idioms.operands import with_required_shape
 from tracer.dialects.idioms.results import opaque
-from tracer.dialects.keras.calls import listed, tensors_in
 from tracer.dialects.keras.ops.binding import function, ints_of, shaped, sizes_of
 from tracer.dialects.keras.promotion import promoted, tensor
+from tracer.dialects.keras.table import as_list, tensors_in
 from tracer.dialects.lowering import Lowering
 from tracer.meanings import selections
 from tracer.meanings.algebra import numpy_values
@@ -49,7 +49,7 @@ def data_and_axis(op: Lowering, data: Ref, axis: Any) -> tuple[Ref, int]:
 
 
 function("ops.Ravel(x!)")(flat)
-function("tf.ensure_shape(x! shape)")(ensured)
+function("tf.ensure_shape(x! shape)")(with_required_shape)
 
 
 @function("ops.Reshape tf.reshape(x|tensor! newshape|shape)")
@@ -83,7 +83,7 @@ def swap_axes(op: Lowering, data: Ref, *pair: int) -> Ref:
 @function("ops.Moveaxis(x! source destination)")
 def move_axes(op: Lowering, data: Ref, source: Any, destination: Any) -> Ref:
     rank = op.rank(data)
-    moved, places = (op.scope.axes(listed(axes), rank) for axes in (source, destination))
+    moved, places = (op.scope.axes(as_list(axes), rank) for axes in (source, destination))
     return op.emit(Transpose(moved_order(rank, moved, places)), data)
 
 

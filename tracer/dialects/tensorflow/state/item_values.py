@@ -11,18 +11,18 @@ from typing import Any, TypeAlias
 from tracer.meanings.lists import written
 from tracer.meanings.meaning import Array
 
-Items: TypeAlias = "tuple[Array | None, ...]"
+ItemArrays: TypeAlias = "tuple[Array | None, ...]"
 _LONGEST = 1 << 20
 
 
-def resized(items: Items, length: Array | int, *_: Any) -> Items:
+def resized(items: ItemArrays, length: Array | int, *_: Any) -> ItemArrays:
     count = int(length)
     if not 0 <= count <= _LONGEST:
         raise ValueError("the list is too long to hold")
     return (*items[:count], *[None] * (count - len(items)))
 
 
-def with_rows(items: Items, indices: Array, rows: Array) -> Items:
+def with_rows(items: ItemArrays, indices: Array, rows: Array) -> ItemArrays:
     """Writes rows at indices. The list grows as needed; if it may not, the runtime refuses."""
     places = _places(indices)
     made = list(resized(items, max(len(items), max(places, default=-1) + 1)))
@@ -31,15 +31,15 @@ def with_rows(items: Items, indices: Array, rows: Array) -> Items:
     return tuple(made)
 
 
-def with_item(items: Items, index: Array, item: Array) -> Items:
+def with_item(items: ItemArrays, index: Array, item: Array) -> ItemArrays:
     return with_rows(items, index, item[None])
 
 
-def gathered(items: Items, indices: Array, *_: Any) -> Array:
+def gathered(items: ItemArrays, indices: Array, *_: Any) -> Array:
     return stacked(tuple([items[place] for place in _places(indices)]))
 
 
-def stacked(items: Items, *_: Any) -> Array:
+def stacked(items: ItemArrays, *_: Any) -> Array:
     """Stacks the items.
 
     An unwritten one is zeros, like the steps past a batch's longest sequence.
@@ -50,7 +50,7 @@ def stacked(items: Items, *_: Any) -> Array:
     return np.stack(written(tuple([blank if item is None else item for item in items])))
 
 
-def concatenated(items: Items, *_: Any) -> list[Array]:
+def concatenated(items: ItemArrays, *_: Any) -> list[Array]:
     """The items joined on their first axis, and each one's length there."""
     import numpy as np
 
@@ -58,7 +58,7 @@ def concatenated(items: Items, *_: Any) -> list[Array]:
     return [np.concatenate(parts), np.array([len(part) for part in parts])]
 
 
-def pieces(tensor: Array, lengths: Array) -> Items:
+def pieces(tensor: Array, lengths: Array) -> ItemArrays:
     import numpy as np
 
     return tuple(np.split(tensor, lengths.cumsum())[:-1])

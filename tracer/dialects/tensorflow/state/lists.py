@@ -52,11 +52,15 @@ def _item(op: Lowering, items: Items, hint: shared.Hint) -> Fact:
     return shared.item(op, items, op.attr("element_dtype", None), hint)
 
 
-def _scattered(rows: Array, indices: Array, _: Array, length: Array | int = 0) -> item_values.Items:
+def _scattered(
+    rows: Array, indices: Array, _: Array, length: Array | int = 0
+) -> item_values.ItemArrays:
     return item_values.with_rows(item_values.resized((), max(int(length), 0)), indices, rows)
 
 
-def _scattered_into(items: item_values.Items, rows: Array, indices: Array) -> item_values.Items:
+def _scattered_into(
+    items: item_values.ItemArrays, rows: Array, indices: Array
+) -> item_values.ItemArrays:
     return item_values.with_rows(items, indices, rows)
 
 

@@ -20,7 +20,7 @@ from tracer.dims import CauseKind, Dim, Expr
 from tracer.facts.fact import Fact, Items
 from tracer.facts.joining import VARIES
 from tracer.meanings.lists import item_at, items_of
-from tracer.meanings.shape_only import called
+from tracer.meanings.shape_only import call_values
 from tracer.steps.record import Ref
 
 
@@ -53,7 +53,7 @@ def _on_flow(function: Callable[..., Any]) -> Callable[..., Any]:
     def values(*operands: Any) -> Any:
         if not operands or not isinstance(operands[-1], tuple):
             raise ValueError("the flow does not carry the items")
-        return called(function, [operands[-1], *operands[1:-1]])
+        return call_values(function, [operands[-1], *operands[1:-1]])
 
     return values
 
