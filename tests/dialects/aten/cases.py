@@ -68,6 +68,7 @@ CASES = [
     T.cat([m, n, T.empty(0)], 1); T.stack([m, p], -1); T.hstack([m, p]); T.dstack([v, v])
     F.pad(x, (1, -2, 0, 3), value=2); F.pad(im, (2, 1, 0, 3), "reflect"); T.cartesian_prod(v, v)
     F.pad(x, (2, 5), "replicate"); F.pad(x, (1, 2), "circular"); im.roll((-2, 11), (2, 3))
+    T.ones(1100).diff(1030); x.diff(2000)
     x.roll(5); m.rot90(); x.diff(2); T.full((2, 3), 7); T.ones(2, dtype=T.bool); n.new_ones(3)
     T.full_like(n, 2.7); T.arange(2, 11, 4); T.arange(0, 1, .3); T.linspace(-1, 2, 5); T.eye(2, 3)
     T.randn(2, 3); T.rand_like(m); T.randperm(5); T.randint(5, (2,)); p.multinomial(2)

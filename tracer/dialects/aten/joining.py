@@ -10,8 +10,10 @@ from tracer.dialects.aten.slicing import compare_to_diagonal, diagonal, sliced
 from tracer.dialects.aten.table import Scalar, Sizes, axis_of, cast, rule
 from tracer.dialects.aten.views import at_least_rank, flatten, moved, transpose, unsqueeze
 from tracer.dialects.idioms.movement import reshaped, stacked
+from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
-from tracer.meanings.movement import Concat, Pad, Reverse
+from tracer.dims import maximum
+from tracer.meanings.movement import Concat, Pad, Reverse, with_size
 from tracer.meanings.selections import rolled
 from tracer.steps.record import Ref
 
@@ -21,6 +23,7 @@ _NAMED_PADS = {
     for name, mode in (("reflection", "reflect"), ("replication", "replicate"))
     for count in (1, 2, 3)
 }
+_MOST_DIFFERENCES = 1024  # each order takes three steps, so a higher one gets only its shape
 
 
 def _in_common_type(op: Lowering, tensors: Sequence[Ref]) -> list[Ref]:
@@ -116,7 +119,10 @@ def differences(
     axis = axis_of(op, x, dim)
     if n and (prepend or append):
         x = concatenated(op, [*filter(None, (prepend, x, append))], axis)
-    for _ in range(min(n, 1024)):
+    if n > _MOST_DIFFERENCES:
+        shape = op.shape(x)
+        return opaque(op, "diff", with_size(shape, axis, maximum(shape[axis] - n, 0)))[0]
+    for _ in range(n):
         function = "xor" if x.fact.dtype == "bool" else "sub"
         x = apply(op, function, sliced(op, x, axis, 1), sliced(op, x, axis, 0, -1))
     return x
