@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import product
 from math import prod
 from typing import Any
@@ -139,12 +140,9 @@ def pooled(
         raise ValueError("the window is empty, or nearly all of it is padding")
 
     def folded(whole: Array, lead: int) -> Array:
-        counts = [slide.places for slide in slides]
-        parts = (whole[(*[slice(None)] * lead, *spans)] for _, spans in each_tap(slides, counts))
-        total = next(parts).copy("K")
-        for part in parts:
-            combine(total, part, out=total)
-        return total
+        for axis, slide in enumerate(slides, lead):
+            whole = _folded_along(whole.swapaxes(0, axis), slide, combine).swapaxes(0, axis)
+        return whole
 
     data = data if data.dtype.kind == "f" else data.astype(np.float64)
     order = norm_order(function)
@@ -155,5 +153,22 @@ def pooled(
         ones = np.ones([slide.size for slide in slides], data.dtype)
         ones = pad_or_crop(ones, [slide.pads for slide in slides], int(counts_pads))
         counts = folded(pad_or_crop(ones, [(0, slide.tail - slide.pads[1]) for slide in slides]), 0)
-        total /= counts[..., None] if total.ndim > first + len(slides) else counts
+        total = total / (counts[..., None] if total.ndim > first + len(slides) else counts)
     return total ** (1 / order) if order else total
+
+
+def _folded_along(runs: Array, slide: Slide, combine: np.ufunc) -> Array:
+    """Combines the taps of each window along the first axis, in about log2(taps) passes.
+
+    `runs[i]` combines `length` taps from place i on, and each pass doubles that length. A window
+    is made of one run for each bit of its number of taps.
+    """
+    parts, done, length = [], 0, 1
+    while True:
+        if slide.taps & length:
+            parts.append(runs[done * slide.dilation :: slide.stride][: slide.places])
+            done += length
+        if done == slide.taps:
+            return np.asarray(reduce(combine, parts))
+        gap, length = length * slide.dilation, 2 * length
+        runs = combine(runs[:-gap], runs[gap:])
