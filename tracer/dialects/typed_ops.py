@@ -14,9 +14,9 @@ from tracer.steps.record import Ref
 
 
 class TypedOp:
-    """The type rules of one version of one op, with a cache of result types in `sound`."""
+    """The type rules of one version of one op, with a cache of the result types of valid nodes."""
 
-    __slots__ = ("keys", "lists", "loader", "schemas", "sound")
+    __slots__ = ("_cache", "keys", "lists", "loader", "schemas")
 
     def __init__(self, loader: Loader, schemas: Sequence[Schema]) -> None:
         self.loader, self.schemas = loader, schemas
@@ -29,16 +29,16 @@ class TypedOp:
             counters = [port.counter for port in (*schema.inputs, *schema.outputs)]
             for key in schema.attributes.keys() & {*schema.types, *counters}:
                 (self.lists if schema.attributes[key].kind == "types" else self.keys).append(key)
-        self.sound: dict[tuple[Any, ...], DTypes] = {}
+        self._cache: dict[tuple[Any, ...], DTypes] = {}
 
     def ties(self, node: Node, operands: Sequence[Ref | None]) -> list[Tie]:
         loader, dtypes = self.loader, [ref.fact.dtype if ref else None for ref in operands]
         if loader.is_probed and not PROBED_TYPES.issuperset(filter(None, dtypes)):
             return []
         restated = node.attributes.get("_operand_types", {}) if loader.restates else {}
-        return [*self._schema_ties(node, dtypes), *map(stated_type_group, restated.items())]
+        return [*self._schema_groups(node, dtypes), *map(stated_type_group, restated.items())]
 
-    def _schema_ties(self, node: Node, dtypes: DTypes) -> list[Tie]:
+    def _schema_groups(self, node: Node, dtypes: DTypes) -> list[Tie]:
         loader = self.loader
         given: int | Sequence[str] = len(dtypes)
         if loader.names:
@@ -60,14 +60,14 @@ class TypedOp:
         if self.lists:
             parts += map(str, map(node.attributes.get, self.lists))
         try:
-            results = self.sound.get(key := tuple(parts))
+            results = self._cache.get(key := tuple(parts))
         except TypeError:  # an attribute is of the wrong kind
             return [None] * len(node.outputs)
         if results is None:
             found, dtypes = self.ties(node, operands), parts[1 : len(operands) + 1]
-            if all(tie.holds(dtypes) for tie in found):
-                made = {place: tie.result(dtypes) for tie in found for place in tie.results}
-                results = self.sound[key] = list(map(made.get, range(len(node.outputs))))
+            if all(group.holds(dtypes) for group in found):
+                made = {place: group.result(dtypes) for group in found for place in group.results}
+                results = self._cache[key] = list(map(made.get, range(len(node.outputs))))
         return results
 
 

@@ -60,7 +60,7 @@ def ties(
     """
     found: dict[object, Tie] = {}
 
-    def tie(port: SchemaPort, item: int) -> Tie:
+    def group_of(port: SchemaPort, item: int) -> Tie:
         is_shared = port.type in schema.types and not port.is_mixed
         key = port.type if is_shared else (port.type, id(port), item)
         if key not in found:
@@ -79,18 +79,18 @@ def ties(
         named = {port.name: port for port in schema.inputs}
         placed = ((n, named[name], n) for n, name in enumerate(operands) if name in named)
     for place, port, item in placed:
-        tie(port, item).operands.append(place)
-        tie(port, item).ports.append(port.name)
+        group_of(port, item).operands.append(place)
+        group_of(port, item).ports.append(port.name)
     for place, port, item in _match_ports(schema.outputs, attributes, results):
-        tie(port, item).results.append(place)
+        group_of(port, item).results.append(place)
     return list(found.values())
 
 
 def stated_type_group(stated: tuple[int, str]) -> Tie:
     """A group for one operand whose type the op itself states, given as (index, type)."""
-    tie = Tie(None)
-    tie.operands, tie.ports, tie.stated = [stated[0]], [""], stated[1]
-    return tie
+    group = Tie(None)
+    group.operands, group.ports, group.stated = [stated[0]], [""], stated[1]
+    return group
 
 
 def _match_ports(
