@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tracer.dialects.lowering import Rewrite
@@ -54,7 +55,7 @@ class Assumption:
     witness: Node | None = None  # an op that fails with another value
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Trace:
     """One walk over a model, with what it found and what it learned of sizes."""
 
@@ -69,22 +70,13 @@ class Trace:
     rules: UserRules | None = None
     assumptions: Sequence[Assumption] = ()
     assumed: Collection[Ref] = ()  # shapes that are known only under the assumptions
-    _visits: list[Visit] | None = field(default=None, init=False)
-    _index: _Index | None = field(default=None, init=False)
-    _graph: StepGraph | None = field(default=None, init=False)
 
-    @property
+    @cached_property
     def graph(self) -> StepGraph:
         """Built when it is first asked for: a plain trace does not pay for it."""
-        if self._graph is None:
-            from tracer.steps.building import step_graph
+        from tracer.steps.building import step_graph
 
-            self._graph = step_graph(self.main)
-        return self._graph
-
-    @graph.setter
-    def graph(self, graph: StepGraph) -> None:
-        self._graph = graph
+        return step_graph(self.main)
 
     @property
     def errors(self) -> list[Finding]:
@@ -96,37 +88,35 @@ class Trace:
 
     def visits(self) -> Iterator[Visit]:
         """Every visit in the log's order: an op, then the ops of its bodies."""
-        return iter(self._all_visits())
+        return iter(self._visits)
 
     @property
     def has_bodies(self) -> bool:
-        return len(self._all_visits()) > len(self.main.visits)
+        return len(self._visits) > len(self.main.visits)
 
     def ops(self) -> Sequence[Visit]:
         """The visits that are not constants."""
-        return self._indexed().ops
+        return self._index.ops
 
     def steps(self) -> Sequence[Step]:
         """The steps of each op's rule, in the log's order: for a scan that needs no edges."""
-        return self._indexed().steps
+        return self._index.steps
 
     def kinds(self) -> set[type]:
         """The types of those steps' meanings, so that a scan for others can be skipped."""
-        return self._indexed().meaning_types
+        return self._index.meaning_types
 
     def constants(self) -> Sequence[Constant]:
         """Each constant that an op reads, once: as an operand, or as a variable's stored value."""
-        return self._indexed().constants
+        return self._index.constants
 
-    def _all_visits(self) -> list[Visit]:
-        if self._visits is None:
-            self._visits = list(visits_of(self.main))
-        return self._visits
+    @cached_property
+    def _visits(self) -> list[Visit]:
+        return list(visits_of(self.main))
 
-    def _indexed(self) -> _Index:
-        if self._index is None:
-            self._index = _Index(self._all_visits())
-        return self._index
+    @cached_property
+    def _index(self) -> _Index:
+        return _Index(self._visits)
 
 
 class _Index:
