@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tracer
+from tests.dialects.tflite.building import new_model
 from tests.models import at, found, real_shapes, save, shapes, traced
 from tracer.engine.patterns import Pattern, Patterns
 from tracer.engine.record import Options
@@ -149,3 +150,31 @@ def test_a_sample_has_the_same_steps_with_every_pattern_and_with_none(
     assert followed
     monkeypatch.setattr(Patterns, "find", lambda *_: None)
     assert spelled_out(samples / name) == shared
+
+
+def quantised_layers(path, bias_scales):
+    """Like layers, each with its own scales. A bias is right at the scale 0.5."""
+    net, outputs = new_model(), []
+    x = net.input(1, 2, dtype="int8", scale=[0.5])
+    for n, scale in enumerate(bias_scales):
+        weights = net.constant(np.eye(2, dtype="int8") * (n + 1), scale=[1.0])
+        bias = net.constant(np.array([n + 1, 8], "int32"), scale=[scale])
+        result = net.tensor((1, 2), "int8", scale=[0.25 * (n + 1)], zero_point=[n])
+        outputs.append(net.op("FULLY_CONNECTED", x, weights, bias, out=result))
+    net.returns(*outputs)
+    path.write_bytes(net.file())
+    return path
+
+
+@pytest.mark.parametrize(("last", "count"), [(0.5, 4), (2.0, 3)])
+def test_quantised_layers_share_patterns_and_keep_their_scales(
+    tmp_path, followed, monkeypatch, last, count
+):
+    def meanings():
+        return [step.meaning for step in run(tracer.load(path), Options()).steps()]
+
+    path = quantised_layers(tmp_path / "model.tflite", [0.5] * 4 + [last])
+    shared = meanings()
+    assert followed == ["FULLY_CONNECTED"] * count
+    monkeypatch.setattr(Patterns, "find", lambda *_: None)
+    assert meanings() == shared

@@ -13,6 +13,7 @@ import os
 import weakref
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import rule_for
@@ -22,16 +23,17 @@ from tracer.engine.node_checks import NodeChecks
 from tracer.engine.settling import is_settled
 from tracer.engine.stand_ins import (
     SOME_ABSENT_WEIGHT,
-    HiddenFloats,
+    HiddenContents,
+    HiddenScales,
     NotShared,
-    StandInNode,
+    StandInLowering,
     StandInScope,
     StandInTensor,
+    has_hidden_contents,
     shared_origin,
 )
 from tracer.facts.scope import Unknowable
 from tracer.ir.constant import Absent, Constant
-from tracer.ir.dtypes import FLOATS
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Node, Value
 from tracer.meanings.elementwise import Copy
@@ -45,13 +47,14 @@ _BY_STATED_TYPES = -1  # the rule reads what the file states of its tensors, so 
 class Pattern:
     """The steps of every node of one kind, as they were made on stand-ins."""
 
-    __slots__ = ("_literals", "_only_step", "_outputs", "_steps", "results", "unread")
-
-    def __init__(self, op: Lowering, results: Sequence[Ref | None]) -> None:
+    def __init__(self, op: StandInLowering, results: Sequence[Ref | None]) -> None:
         """`results` has a tensor for each of the node's outputs that is not left out."""
         self.results, self.unread = results, op.unread() if op.node.attributes else ()
+        self.questions = op.questions  # a node must answer them alike to follow the pattern
+        self.reads_types = op.node.was_asked_for_types()
+        scaled = [_take_scales(step) for step in op.steps]
         self._only_step: Step | None = None
-        if len(op.steps) == len(results) == 1:  # the usual case, which needs no lists of places
+        if scaled == [None] and len(results) == 1:  # the usual case, which needs no places
             step = op.steps[0]
             if [*step.operands] == op.operands and step.results == results:
                 self._only_step = step
@@ -61,7 +64,10 @@ class Pattern:
         known = {*op.operands, *made}
         self._literals = [ref for ref in dict.fromkeys(used) if ref not in known]
         places = {ref: place for place, ref in enumerate([*op.operands, *self._literals, *made])}
-        self._steps = [(step, [places[ref] for ref in step.operands]) for step in op.steps]
+        self._steps: list[tuple[Any, list[int], Sequence[Ref], int | None]] = [
+            (step.meaning, [places[ref] for ref in step.operands], step.results, scales)
+            for step, scales in zip(op.steps, scaled)
+        ]
         self._outputs = [places[ref] if ref else None for ref in results]
 
     def follow(self, visit: Visit, refs: dict[Value, Ref]) -> None:
@@ -78,16 +84,34 @@ class Pattern:
             constant = like.constant and _own_constant(like.constant, visit.node)
             tensors.append(Ref(like.fact, None, like.origin, constant, None, None, like.likeness))
         visit.steps = steps = []
-        for model, places in self._steps:
-            steps.append(step := Step(model.meaning, [tensors[place] for place in places], visit))
-            step.results = results = []
-            for like in model.results:
+        for meaning, places, likes, scales in self._steps:
+            if scales is not None:
+                coded: Any = (*visit.node.inputs, *values)[scales]
+                meaning = type(meaning)(meaning.dtype, None, (), coded.quantization)
+            operands = []
+            for place in places:  # a comprehension would be a call of a function
+                operands.append(tensors[place])
+            results: list[Ref] = []
+            steps.append(step := Step(meaning, operands, visit, results))
+            for like in likes:
                 results.append(Ref(like.fact, step, like.origin, None, None, None, like.likeness))
             tensors += results
-        visit.outputs = outputs = [None if at is None else tensors[at] for at in self._outputs]
-        for value, output in zip(values, outputs):
+        visit.outputs = outputs = []
+        for value, at in zip(values, self._outputs):
+            outputs.append(output := None if at is None else tensors[at])
             if value and output:
                 refs[value], output.value, output.visit = output, value, visit
+
+
+def _take_scales(step: Step) -> int | None:
+    """Takes hidden scales out of a plain Quantize or Dequantize, and tells whose they were."""
+    meaning: Any = step.meaning
+    if not isinstance(scales := getattr(meaning, "coding", None), HiddenScales):
+        return None
+    meaning.coding = None
+    if meaning != type(meaning)(meaning.dtype):
+        raise NotShared
+    return scales.place
 
 
 def _own_constant(constant: Constant, node: Node) -> Constant:
@@ -104,6 +128,7 @@ class Patterns:
         self._stand_in_scope = StandInScope(scope)
         self._seen_attributes: dict[int, object] = {}  # kept alive, since their ids are in keys
         self._likenesses: dict[tuple[object, ...], object] = {}
+        self._hiding: set[object] = set()  # the likenesses that leave a tensor's contents out
         self._kinds: dict[tuple[object, ...], Pattern | int] = {}  # or how many tries have failed
 
     def find(self, node: Node, operands: Sequence[Ref | None]) -> Pattern | None:
@@ -123,15 +148,17 @@ class Patterns:
             if found >= _MOST_TRIES or attributes not in self._seen_attributes:
                 self._seen_attributes[attributes] = node.attributes
                 return None
-            stand_in = StandInNode(node)
-            pattern = None if self._checks.faults(node) else self._recorded(stand_in, operands)
+            pattern = None if self._checks.faults(node) else self._recorded(node, operands)
             if not pattern or not self._types.is_sound(node, operands, pattern.results):
                 self._kinds[kind] = found + 1
                 return None
-            if not is_by_types and stand_in.was_asked_for_types():
+            if not is_by_types and pattern.reads_types:
                 self._kinds[kind] = _BY_STATED_TYPES
                 kind += _stated_types(node)
             found = self._kinds[kind] = pattern
+        for question, arguments, answer in found.questions:
+            if question(node, *arguments) != answer:
+                return None
         place = 0
         for value in values:
             if value and value.declared:
@@ -142,38 +169,41 @@ class Patterns:
         return found
 
     def _likeness(self, ref: Ref) -> object:
-        """One object for all tensors of which the same is known, the values of floats apart."""
+        """One object for all tensors of which the same is known, the values of weights apart."""
         fact, constant = ref.fact, ref.constant
-        contents = bool(fact.contents) if fact.dtype in FLOATS else fact.contents
+        contents = (fact.contents and has_hidden_contents(ref)) or fact.contents
         stored = constant and (constant.dtype, constant.coding is None)
         known = (fact.dtype, fact.shape, contents, fact.cause, shared_origin(ref), stored)
         is_plain = fact.held is None
         ref.likeness = self._likenesses.setdefault(known, object()) if is_plain else object()
+        if contents is True:
+            self._hiding.add(ref.likeness)
         return ref.likeness
 
-    def _recorded(self, node: StandInNode, operands: Sequence[Ref | None]) -> Pattern | None:
+    def _recorded(self, node: Node, operands: Sequence[Ref | None]) -> Pattern | None:
         """Runs the node's rule on stand-ins. None if its steps may not hold for like nodes."""
         rule, irrelevant = rule_for(node)
         # An unknown size is nearly always handed on, and then the rule would run in vain.
         if rule is None or any(map(_has_unknown_size, filter(None, operands))):
             return None
-        scope, stand_ins = self._stand_in_scope, [ref and StandInTensor(ref) for ref in operands]
-        scope.site = Visit(node, None, stand_ins)
-        op = Lowering(node, [*stand_ins], scope, scope, irrelevant)
+        stand_ins = [ref and StandInTensor(ref, ref.likeness in self._hiding) for ref in operands]
+        op = StandInLowering(node, [*stand_ins], self._stand_in_scope, irrelevant)
+        op.scope.site = Visit(op.node, None, stand_ins)
         try:
             results = _results_of(op, rule(op), stand_ins)
+            op.operands = stand_ins  # a rule may have put others in their place
+            pattern = Pattern(op, results)
         except (NotShared, Unknowable, InputError):
             return None
         except Exception:  # the rule is faulty, which the walk reports when it runs it again
             if os.environ.get("TRACE_DEBUG"):
                 raise
             return None
-        op.operands = stand_ins  # a rule may have put others in their place
-        if _keeps_floats(stand_ins):
+        if _keeps_hidden_parts(op):
             return None
         for result in filter(None, results):
             self._likeness(result)
-        return Pattern(op, results)
+        return pattern
 
 
 def _results_of(
@@ -211,13 +241,18 @@ def _has_unknown_size(ref: Ref) -> bool:
     return any(map(unknown_cause, ref.fact.shape or ()))
 
 
-def _keeps_floats(stand_ins: Sequence[Ref | None]) -> bool:
-    """Whether the rule put an operand's hidden floats anywhere: in a result, or in a meaning."""
-    for ref in stand_ins:
-        hidden: object = ref and ref.fact.contents
-        if ref and isinstance(hidden, HiddenFloats):
-            watch = weakref.ref(hidden)
-            hidden = ref.fact.contents = None
-            if watch() is not None:
-                return True
-    return False
+def _keeps_hidden_parts(op: StandInLowering) -> bool:
+    """Whether the rule put hidden contents or scales anywhere: in a result, or in a meaning.
+
+    The stand-ins let go of them. One that is still alive is then held by something else.
+    """
+    watches: list[weakref.ref[Any]] = []
+    for ref in op.operands:
+        if ref and isinstance(ref.fact.contents, HiddenContents):
+            watches.append(weakref.ref(ref.fact.contents))
+            ref.fact.contents = None
+    for value in (*op.node.inputs, *op.node.outputs):
+        if value and value.scales:
+            watches.append(weakref.ref(value.scales))
+            value.scales = None
+    return any(watch() is not None for watch in watches)

@@ -6,8 +6,10 @@ stopped with `NotShared`. So the steps of a rule that ends are right for every l
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, TypeVar
 
+from tracer.dialects.lowering import Lowering
 from tracer.dims import Cause, CauseKind, Dim
 from tracer.engine.settling import from_declared
 from tracer.facts.fact import Fact
@@ -20,6 +22,7 @@ from tracer.steps.record import Ref
 from tracer.steps.scope import TraceScope
 
 SOME_ABSENT_WEIGHT = Cause(CauseKind.ABSENT)
+_Answer = TypeVar("_Answer")
 
 
 class NotShared(Exception):
@@ -33,13 +36,29 @@ def _refuse(*_: object, **__: object) -> NoReturn:
 _NOT_SHARED: Any = property(_refuse)
 
 
-class HiddenFloats:
-    """The contents of a small float tensor. They differ by layer, and few rules read them."""
+class HiddenContents:
+    """The contents of a small weight. They differ by layer, and few rules read them."""
 
     __iter__ = __len__ = __getitem__ = __eq__ = __hash__ = __add__ = __radd__ = __mul__ = _refuse
 
     def __bool__(self) -> bool:
         return True
+
+
+def has_hidden_contents(ref: Ref) -> bool:
+    """Whether a small tensor holds weights: floats, or their codes."""
+    is_coded = ref.constant and ref.value and ref.value.quantization
+    return bool(ref.fact.contents and (ref.fact.dtype in FLOATS or is_coded))
+
+
+class HiddenScales:
+    """The quantisation of a node's tensor, which a rule may only pass on, as a step's `coding`."""
+
+    scale = zero_point = axis = _NOT_SHARED
+    __eq__ = __hash__ = _refuse
+
+    def __init__(self, place: int) -> None:
+        self.place = place  # among the node's inputs and then its outputs
 
 
 def shared_origin(ref: Ref) -> Cause | None:
@@ -60,23 +79,24 @@ class StandInTensor(Ref):
     __slots__ = ()
     step = value = visit = likeness = _NOT_SHARED
 
-    def __init__(self, ref: Ref) -> None:
+    def __init__(self, ref: Ref, hides_contents: bool) -> None:
         self.fact, self.origin = ref.fact, shared_origin(ref)
         self.constant = ref.constant and StandInConstant(ref.constant)
-        if ref.fact.contents and ref.fact.dtype in FLOATS:
-            hidden: Any = HiddenFloats()
+        if hides_contents:
+            hidden: Any = HiddenContents()
             self.fact = Fact(ref.fact.dtype, ref.fact.shape, hidden)
 
 
 class StandInOperand(Value):
-    """It tells only that it is not quantised, and notes that it was asked."""
+    """It tells only whether it is quantised, and notes that it was asked."""
 
-    __slots__ = ("_real", "was_asked")
+    __slots__ = ("_real", "scales", "was_asked")
     id = declared = constant = name = aliases = _NOT_SHARED
-    quantization: Any = property(lambda self: self._asked().quantization and _refuse())
+    quantization: Any = property(lambda self: self._asked().quantization and self.scales)
 
-    def __init__(self, value: Value) -> None:
+    def __init__(self, value: Value, place: int) -> None:
         self._real, self.was_asked = value, False
+        self.scales = HiddenScales(place) if value.quantization else None
 
     def _asked(self) -> Value:
         self.was_asked = True
@@ -99,11 +119,35 @@ class StandInNode(Node):
     def __init__(self, node: Node) -> None:
         self.dialect, self.op, self.rule = node.dialect, node.op, node.rule
         self.version, self.attributes = node.version, node.attributes
-        self.inputs = [StandInOperand(value) if value else None for value in node.inputs]
-        self.outputs = [StandInResult(value) if value else None for value in node.outputs]
+        operands, results = enumerate(node.inputs), enumerate(node.outputs, len(node.inputs))
+        self.inputs = [StandInOperand(value, at) if value else None for at, value in operands]
+        self.outputs = [StandInResult(value, at) if value else None for at, value in results]
 
     def was_asked_for_types(self) -> bool:
         return any(value.was_asked for value in (*self.inputs, *self.outputs) if value)
+
+
+class StandInLowering(Lowering):
+    """Puts a rule's questions to the real node, and keeps them with their answers."""
+
+    __slots__ = ("_real", "questions")
+    node: StandInNode
+
+    def __init__(
+        self,
+        node: Node,
+        operands: Sequence[Ref | None],
+        scope: StandInScope,
+        ignored: frozenset[str],
+    ) -> None:
+        super().__init__(StandInNode(node), operands, scope, scope, ignored)
+        self._real = node
+        self.questions: list[tuple[Callable[..., object], tuple[object, ...], object]] = []
+
+    def ask(self, question: Callable[..., _Answer], *arguments: object) -> _Answer:
+        answer = question(self._real, *arguments)
+        self.questions.append((question, arguments, answer))
+        return answer
 
 
 class StandInScope(TraceScope):

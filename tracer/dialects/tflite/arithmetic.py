@@ -72,8 +72,7 @@ numeric("ATAN2")(_applying(Pointwise("atan2", broadcasts=False), 2))
 @dialect.op("LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 def ordering(op: Lowering) -> Ref:
     """In 16 bits, the kernels compare the codes."""
-    first = op.node.inputs[0] if op.input(0).fact.dtype == "int16" else None
-    read_as_reals(op, first.quantization if first else None)
+    read_as_reals(op, 0 if op.input(0).fact.dtype == "int16" else None)
     return op.emit(Pointwise(op.node.op.lower()), *op.inputs(2))
 
 

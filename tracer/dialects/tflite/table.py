@@ -11,7 +11,7 @@ from tracer.dialects.idioms.storage import decoded
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect, Rule
 from tracer.ir.constant import Quantization
-from tracer.ir.graph import Value
+from tracer.ir.graph import Node, Value
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.steps.record import Ref
@@ -31,6 +31,9 @@ _R = TypeVar("_R", bound=Rule)
 
 # Kernels ignore a scale on a wider integer, unless it is a bias.
 _NARROW = frozenset({"int2", "int4", "uint4", "int8", "uint8", "int16"})
+RESULT = -1  # in the place of an operand's index
+_UNCHANGED = (1, 0)  # a factor and a shift
+_MOST_BIAS_ERROR = 0.02  # as a share of its scale; less is taken for rounding
 
 ACTIVATIONS = {
     "RELU": Pointwise("relu"),
@@ -53,7 +56,7 @@ def numeric(
         def on_reals(op: Lowering) -> Ref:
             dtype = result_dtype(op)
             is_misread = dtype in _NARROW and dtype not in rescales
-            read_as_reals(op, result_coding(op) if is_misread else None)
+            read_as_reals(op, RESULT if is_misread else None)
             result = rule(op)
             if dtype in _NARROW and result.fact.dtype == "float32":
                 return quantized(op, result)
@@ -70,12 +73,10 @@ def moving(*names: str) -> Callable[[_R], _R]:
 
     def register(rule: _R) -> _R:
         def on_codes(op: Lowering) -> Ref | Sequence[Ref | None] | None:
-            coding, ref = result_coding(op), op.optional(0)
-            if coding and ref and ref.fact.dtype in _NARROW:
-                value = op.node.inputs[0]
-                if _misreading(value, coding) != (1, 0):
-                    codes = quantized(op, _real_as(op, ref, value, coding))
-                    op.operands = [codes, *op.operands[1:]]
+            ref = op.optional(0)
+            is_coded = ref and ref.fact.dtype in _NARROW and result_coding(op)
+            if ref and is_coded and op.ask(_misreading, 0, RESULT) != _UNCHANGED:
+                op.operands = [quantized(op, _real_as(op, ref, 0, RESULT)), *op.operands[1:]]
             return rule(op)
 
         dialect.op(*names)(on_codes)
@@ -89,25 +90,32 @@ def result_coding(op: Lowering) -> Quantization | None:
     return result.quantization if result else None
 
 
-def read_as_reals(op: Lowering, coding: Quantization | None) -> None:
-    """Replaces the operands that are codes. With `coding`, that is what they are read by."""
+def read_as_reals(op: Lowering, scale_of: int | None) -> None:
+    """Dequantises the operands that are codes.
+
+    Some kernels decode all of them with the scale of one tensor: `scale_of` is that operand's
+    index, or `RESULT`.
+    """
     op.operands = [
-        _real_as(op, ref, value, coding) if ref and ref.fact.dtype in _NARROW else ref
-        for ref, value in zip(op.operands, op.node.inputs)
+        _real_as(op, ref, index, scale_of) if ref and ref.fact.dtype in _NARROW else ref
+        for index, ref in enumerate(op.operands)
     ]
 
 
-def _real_as(op: Lowering, ref: Ref, value: Value | None, coding: Quantization | None) -> Ref:
-    """A misreading is a step on reals, so that it is still there once the rounding is taken off."""
-    real = _real(op, ref, value)
-    return scaled(op, real, *_misreading(value, coding)) if coding else real
+def _real_as(op: Lowering, ref: Ref, index: int, scale_of: int | None) -> Ref:
+    """The use of a wrong scale is a step on reals, so the diff still sees it without rounding."""
+    real = _real(op, ref, op.node.inputs[index])
+    return real if scale_of is None else scaled(op, real, *op.ask(_misreading, index, scale_of))
 
 
-def _misreading(value: Value | None, read: Quantization) -> tuple[float, float]:
-    """The factor and the shift by which a tensor's reals change if its codes are read otherwise."""
-    own = value.quantization if value else None
-    if not own or len(own.scale) != 1 or len(read.scale) != 1 or not own.scale[0]:
-        return 1, 0
+def _misreading(node: Node, index: int, scale_of: int) -> tuple[float, float]:
+    """The factor and the shift by which an operand changes if it is decoded with another scale."""
+    value, other = node.inputs[index], (node.outputs[:1] or [None])[0]
+    if scale_of != RESULT:
+        other = node.inputs[scale_of]
+    own, read = value and value.quantization, other and other.quantization
+    if not own or not read or len(own.scale) != 1 or len(read.scale) != 1 or not own.scale[0]:
+        return _UNCHANGED
     shift = (own.zero_point or [0])[0] - (read.zero_point or [0])[0]
     return read.scale[0] / own.scale[0], shift * read.scale[0]
 
@@ -143,20 +151,27 @@ def biased(op: Lowering, result: Ref, index: int) -> Ref:
         return result
     if bias.fact.dtype in ("int32", "int64"):
         bias = _real(op, bias, op.node.inputs[index])
-        if factors := _bias_factors(op.node.inputs[index - 2 : index + 1], bias.fact.size):
+        if factors := op.ask(_bias_factors, index, bias.fact.size):
             bias = op.emit(Pointwise("mul"), bias, op.literal(factors, "float32"))
     return op.emit(PerChannel("add", -1), result, bias)
 
 
-def _bias_factors(values: Sequence[Value | None], count: int | None) -> list[float]:
-    """Kernels scale a bias by the data's scale times the weights', whatever its own scale says."""
-    scales = [value.quantization.scale for value in values if value and value.quantization]
-    if len(scales) != 3 or any(len(one) not in (1, count) for one in scales):
+def _bias_factors(node: Node, index: int, count: int | None) -> list[float]:
+    """By how much each channel of a bias is off, or nothing if its scales are right.
+
+    Kernels decode a bias with the data's scale times the weights', whatever its own scale says.
+    """
+    scales: list[Sequence[float]] = []
+    for value in node.inputs[index - 2 : index + 1]:
+        if value and value.quantization and len(value.quantization.scale) in (1, count):
+            scales.append(value.quantization.scale)
+    if len(scales) != 3:
         return []
     longest = max(map(len, scales))
     columns = zip(*[one if len(one) == longest else [*one] * longest for one in scales])
     factors = [left * right / own if own else 1.0 for left, right, own in columns]
-    return factors if any(abs(factor - 1) > 0.02 for factor in factors) else []
+    is_off = max(factors) > 1 + _MOST_BIAS_ERROR or min(factors) < 1 - _MOST_BIAS_ERROR
+    return factors if is_off else []
 
 
 def activated(op: Lowering, result: Ref) -> Ref:
