@@ -24,11 +24,15 @@ class Recogniser:
         self.early: set[Visit] = set()  # ops that make a mask or positions of an input of floats
 
     def traits(
-        self, key: Hashable, ops: Sequence[Visit], read: Callable[[StepGraph], Traits]
+        self,
+        key: Hashable,
+        ops: Sequence[Visit],
+        read: Callable[[StepGraph], Traits],
+        with_masks: bool = True,
     ) -> Traits:
         """What `read` finds in the normal form of some ops. Ops with an equal `key` share it."""
         if key not in self._found and len(self._found) < _MOST_SPELLINGS:
-            self._found[key] = read(self._normal_form(ops))
+            self._found[key] = read(self._normal_form(ops, with_masks))
         return self._found.get(key, NO_TRAITS)
 
     def spelling(self, step: Step) -> Hashable:
@@ -70,8 +74,11 @@ class Recogniser:
     def _faulty(self) -> set[Visit | None]:
         return {finding.site for finding in self._flow.trace.errors}
 
-    def _normal_form(self, ops: Iterable[Visit]) -> StepGraph:
-        """The normal form of some ops and of those that make their masks, up to any failing op."""
+    def _normal_form(self, ops: Iterable[Visit], with_masks: bool) -> StepGraph:
+        """The normal form of some ops, and of those that make their constants and sizes.
+
+        `with_masks` adds the ops that make their masks and tables. A failing op is left out.
+        """
         from tracer.steps.passes.normal_form import finished, respelt
 
         main, inside = self._flow.trace.main, dict.fromkeys(ops)
@@ -79,6 +86,9 @@ class Recogniser:
         def step_of(ref: Ref) -> Step | None:
             step = ref.step
             if step is None or step.meaning.varies or step.site in self._faulty:
+                return None
+            is_fixed = ref.origin is None or ref.fact.contents is not None or ref.fact.size == 1
+            if not (with_masks or is_fixed or step.site in inside):
                 return None
             is_whole = all(one.fact.shape is not None for one in (*step.operands, *step.results))
             return step if is_whole and (step.site in inside or self._is_aside(step)) else None

@@ -137,7 +137,8 @@ def _function_trait(members: Sequence[BlockPart], kind: str, recogniser: Recogni
     ops = [one.op for one in members if one.op]
     spelling = [recogniser.spelling(step) for op in ops for step in op.steps if not step.is_move]
     shapes = [one.signature for one in members if kind == "norm"]
-    return recogniser.traits((*spelling, *shapes), ops, _norm if kind == "norm" else _activation)
+    read = _norm if kind == "norm" else _activation
+    return recogniser.traits((*spelling, *shapes), ops, read, with_masks=False)
 
 
 def _norm(normal: StepGraph) -> Traits:
