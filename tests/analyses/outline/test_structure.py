@@ -169,3 +169,55 @@ def test_a_narrow_screen_loses_no_trait_of_an_attention(tmp_path):
 )
 def test_lanes(sources, most, drawn):
     assert [text.rstrip() for text in lanes(sources, most)] == drawn
+
+
+def shown_shapes(outline):
+    return [outline.result(block).fact.shape for block in outline.root.blocks]
+
+
+def test_a_layer_shows_its_own_shape_and_not_a_later_reshape_or_slice(tmp_path):
+    net = Net(x=[1, 3, 4, 4], y=[5, 4])
+    flat = net.Flatten(net.conv("x", 3, 2))
+    half = net.Slice(net.dense("y", 4, 24), [0], [12], [1])
+    outline = outlined(net.save(tmp_path, flat, half))
+    assert shown_shapes(outline) == [(1, 2, 4, 4), (5, 24)]
+    assert [one["outputs"] for one in blocks_json(outline)] == [[[1, 32]], [[5, 12]]]
+
+
+def test_reshapes_that_undo_those_ahead_of_a_layer_count(tmp_path):
+    net = Net(x=[2, 5, 4], y=[1, 6, 7, 3])
+    rows = net.Reshape(net.dense(net.Reshape("x", [10, 4]), 4, 24), [2, 5, 24])
+    image = net.Transpose(net.conv(net.Transpose("y", perm=[0, 3, 1, 2]), 3, 2), perm=[0, 2, 3, 1])
+    outline = outlined(net.save(tmp_path, net.Reshape(rows, [2, 5, 4, 6]), net.Flatten(image)))
+    assert shown_shapes(outline) == [(2, 5, 24), (1, 6, 7, 2)]
+
+
+@pytest.mark.parametrize("has_names", [True, False])
+def test_the_halves_of_a_siamese_network_fold(tmp_path, has_names):
+    net, ends = Net(a=[1, 4], b=[1, 4]), []
+    weights = {"/first": net.random(4, 5), "/second": net.random(5, 6)}
+    for x in "ab":
+        for net.scope, matrix in weights.items():
+            x = net.Tanh(net.MatMul(x, matrix))
+        ends.append(x)
+    net.scope = ""
+    outline = outlined(net.save(tmp_path, net.Sub(*ends)), is_scrambled=not has_names)
+    halves, _ = outline.root.blocks
+    assert (halves.repeat, description(halves)) == (2, "dense, dense, side by side")
+
+
+def test_a_loop_that_adds_one_tensor_in_each_iteration_folds(tmp_path):
+    net = Net(x=[1, 4])
+    x = start = net.dense("x", 4, 6)
+    matrix = net.random(6, 6)
+    for _ in range(20):
+        x = net.Add(net.Tanh(net.MatMul(x, matrix)), start)
+    assert [block.repeat for block in outlined(net.save(tmp_path, x)).root.blocks] == [1, 20]
+
+
+def test_a_table_without_a_terminal_is_at_most_120_wide(tmp_path):
+    net, x = Net(x=["a_long_name_for_the_batch", "a_long_name_for_the_length", 4]), "x"
+    for width in (5, 6):
+        net.scope = f"/{'a_long_name_' * 6}{width}"
+        x = net.Tanh(net.dense(x, width - 1, width))
+    assert max(map(len, outline_lines(outlined(net.save(tmp_path, x)), Ink()))) <= 120

@@ -105,14 +105,16 @@ class _OutlineBuilder:
     def _scoped(
         self, level: Level, scopes: Sequence[ScopePath], first: Sequence[int] = ()
     ) -> Level:
-        """Joins the parts of each scope into one, unless other parts must run between them."""
+        """Joins the parts of each call of a scope, unless other parts must run between them."""
         groups: defaultdict[str | int, Places] = defaultdict(list)
         for place, scope in enumerate(scopes):
             groups[scope[0] if scope else place].append(place)
         for key, run in [*groups.items()]:  # a sum and its norm are not worth a block
             if len(run) == 2 and not any(level.parts[one].has_layer for one in run):
                 groups[key], groups[run[1]] = run[:1], run[1:]
-        ordered = sorted(groups.values(), key=lambda run: run[-1])
+        calls = [run for run in groups.values() if len(run) == 1]
+        calls += [one for run in groups.values() if len(run) > 1 for one in level.calls(run)]
+        ordered = sorted(calls, key=lambda run: run[-1])
         early = [at for at, run in enumerate(ordered) if run[0] in first] if first else ()
         runs, parts = level.runs(ordered, early), []
         for run in runs:

@@ -28,6 +28,7 @@ from tracer.steps.graph import all_read
 from tracer.steps.record import Ref, Step, TracedBody, Visit, visits_of
 
 _KINDS = LAYERS | {"norm", "activation", "softmax", "pool", "resize", "add", "concat"}
+_WEIGHTED = {"conv", "dense", "lookup", "recurrent"}
 _ALWAYS_SHOWN = {"attention", "softmax", "recurrent"}
 _MOST_WAITED_FOR = 16  # an op that reads the sizes of more parts than this is not auxiliary
 
@@ -40,7 +41,7 @@ class OpFlow:
         self.fixed = given_weights(trace)  # grows by weights that ops compute or read
         self.aside: set[Ref] = set()  # weights, sizes, masks and positions
         self.auxiliary: dict[Visit, Sequence[Visit]] = {}  # each with the others that it reads
-        self.tables: set[Constant | None] = set()  # of the look-ups so far
+        self.tables: set[Constant | Ref] = set()  # of the look-ups so far
         self.inputs = {*trace.main.inputs}
         self.has_state = WriteState in trace.kinds()
         changing = [one for one in trace.graph.state if one.written] if self.has_state else []
@@ -194,16 +195,18 @@ class BodyFlow:
             signature = flow.signatures[visit.node.op]
             return BlockPart("op", (), visit, NO_TRAITS, "", None, 0, 0, role, signature, visit)
         traits, has_layer = traits_of(role, main, steps, flow.fixed), role in LAYERS
+        weights = [_source(ref) for ref in self._weights(main)] if role in _WEIGHTED else []
         if role == "lookup":
-            flow.tables.add(_source_constant(main.operands[0]))
-        elif role == "dense" and flow.tables:
-            weights = {_source_constant(ref) for ref in self._weights(main)} - {None}
-            traits = traits if weights.isdisjoint(flow.tables) else {**traits, "tied": True}
+            flow.tables.update(weights[:1])
+        elif role == "dense" and not flow.tables.isdisjoint(weights):
+            traits = {**traits, "tied": True}
         sized = [*main.results[:1], *(main.operands[:2] if has_layer else ())]
         shapes = [flow.shape_signature(ref.fact) for ref in sized]
         signature = flow.signatures[visit.node.op, *traits.items(), *shapes]
         kind = role if role in _KINDS else "op"
-        return BlockPart(kind, (), visit, traits, "", None, 0, 0, role, signature, visit, has_layer)
+        part = BlockPart(kind, (), visit, traits, "", None, 0, 0, role, signature, visit, has_layer)
+        part.weights = weights[0] if weights else None
+        return part
 
     def _with_ordering(
         self, visit: Visit, needs: list[Visit], waits: tuple[int, ...]
@@ -275,11 +278,12 @@ class BodyFlow:
         return Block(kind, (), visit)
 
 
-def _source_constant(ref: Ref) -> Constant | None:
-    """The constant that some weights are computed from."""
-    while ref.step and ref.step.operands:
-        ref = ref.step.operands[0]
-    return ref.constant
+def _source(ref: Ref) -> Constant | Ref:
+    """The constant that some weights are computed from. Failing that, their own tensor."""
+    first = ref
+    while first.step and first.step.operands:
+        first = first.step.operands[0]
+    return first.constant or ref
 
 
 def _is_call(visit: Visit) -> bool:

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
-from tracer.analyses.outline.parts import BlockPart, Level, Places, Signatures
+from tracer.analyses.outline.parts import BlockPart, Level, Places, Signatures, weights_in
 
 # A block's length is guessed from where its first items come again. Three items are seldom alike
 # by chance, and eight guesses get past the attention heads within a transformer's layer.
@@ -71,7 +71,8 @@ def _with_repeats(level: Level, signatures: Signatures, depth: int = 0) -> Level
             start = _best_start(level.parts, start, period, period * times, limit)
             first, second = (_entering(level, at, at + period) for at in (start, start + period))
             is_serial = any(one >= start for one in second)
-            if is_serial or first == second or times > 2:
+            # Two like layers on different tensors may be alike by chance, unless they are one.
+            if is_serial or first == second or times > 2 or _share_weights(level, start, period):
                 periods[start] = period, times, is_serial
 
     def make(run: Places) -> BlockPart:
@@ -93,6 +94,11 @@ def _with_repeats(level: Level, signatures: Signatures, depth: int = 0) -> Level
 
     spans = [[*range(start, start + size * times)] for start, (size, times, _) in periods.items()]
     return _with_spans(level, spans, make)
+
+
+def _share_weights(level: Level, start: int, period: int) -> bool:
+    first, second = (weights_in(level.parts[at : at + period]) for at in (start, start + period))
+    return bool(first) and first == second
 
 
 def _entering(level: Level, start: int, stop: int) -> set[int]:

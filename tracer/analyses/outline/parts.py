@@ -26,6 +26,13 @@ class BlockPart(Block):
     anchor: Visit | None = None  # the op whose names it takes
     has_layer: bool = False  # it is a layer, or holds one
     needs: Sequence[Visit] = ()  # the auxiliary ops that its op reads
+    weights: Hashable = None  # identifies the kernel or the matrix of a layer that is one op
+
+
+def weights_in(parts: Iterable[BlockPart]) -> frozenset[Hashable]:
+    """The weights of all the layers in some parts. Two calls of one module have the same."""
+    inner = (one for part in parts if part.has_layer for one in part.walk())
+    return frozenset([one.weights for one in inner if isinstance(one, BlockPart) and one.weights])
 
 
 class Signatures(dict[Hashable, int]):
@@ -87,6 +94,23 @@ class Level:
             if old in self.after
         }
         return Level([self.parts[old] for old in run], sources, after)
+
+    def calls(self, run: Places) -> list[Places]:
+        """Splits a module's parts into its calls: unconnected pieces that have the same weights."""
+        inside, pieces = {*run}, []
+        for start in run:
+            if start in inside:
+                inside.remove(start)
+                piece = [start]
+                for place in piece:
+                    near = inside.intersection((*self.sources[place], *self.users[place]))
+                    inside -= near
+                    piece += near
+                pieces.append(sorted(piece))
+        if len(pieces) == 1:
+            return pieces
+        weights = {weights_in([self.parts[one] for one in piece]) for piece in pieces}
+        return pieces if len(weights) == 1 and all(weights) else [run]
 
     def merged(self, runs: Sequence[Places], parts: list[BlockPart]) -> Level:
         """The level with one of `parts` in the place of each group."""

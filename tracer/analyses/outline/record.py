@@ -5,11 +5,12 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from tracer import dims
 from tracer.analyses.cost import Share, op_shares, probe_sizes, summed
 from tracer.analyses.outline.block import HOLDERS, TUCKED, Block
+from tracer.analyses.outline.roles import role_of
 from tracer.dims import Dim
 from tracer.engine.record import Trace
 from tracer.steps.graph import all_read
@@ -65,6 +66,33 @@ class Outline:
                 made = filter(None, leaf.op.outputs)
                 found += [ref for ref in made if last.get(ref, 0) >= block.stop or ref in ends]
         return sorted(found, key=lambda ref: last.get(ref, 0) < block.stop)
+
+    def result(self, block: Block) -> Ref | None:
+        """The tensor whose shape is shown for a block: the first that leaves it.
+
+        A layer takes in the reshapes and splits that follow it. They are left out here, so that
+        "dense, 24" shows 24 features, unless they only undo the reshapes ahead of the layer.
+        """
+        ref = next(iter(self.leaving(block)), None)
+        if ref is None or (place := self._makers.get(ref, -1)) < 0:
+            return ref
+        around = (one for one in self.leaves[place].ancestors() if one.kind not in ("op", "ops"))
+        layer = next(around, self.root)
+        if layer.size > block.size or layer.kind in (*HOLDERS, *TUCKED, "attention"):
+            return ref
+        leaves = self.leaves[layer.start : layer.stop]
+        ops = [leaf.op for leaf in leaves if leaf.op and leaf.kind not in TUCKED]
+        moves = {op for op in ops if role_of(op.steps, ())[0] == "move"}
+        chain = [ref]  # back to the layer's own result
+        while (op := chain[-1].visit) in moves and op and (data := _moved(op)):
+            chain.append(data)
+        own = chain[-1]
+        if own.visit not in ops:
+            return ref
+        ahead = [op for op in takewhile(moves.__contains__, ops) if _rearranges(op)]
+        if not ahead or not (given := _moved(ahead[0])):
+            return own
+        return next((one for one in chain if _restores(one, own, given, layer)), own)
 
     def sources(self, rows: Sequence[Block | None]) -> list[list[int]]:
         """For each row, the earlier rows that feed it.
@@ -173,3 +201,24 @@ class Outline:
                         maker = makers.get(ref, -1)
                         if with_auxiliary or maker < 0 or leaves[maker].kind not in TUCKED:
                             yield ref, maker
+
+
+def _moved(op: Visit) -> Ref | None:
+    """The data that a reshape, a split or the like works on."""
+    return next((ref for ref in op.inputs if ref and ref.origin and not ref.fact.contents), None)
+
+
+def _rearranges(op: Visit) -> bool:
+    return any(step.is_move for step in op.steps)
+
+
+def _restores(ref: Ref, own: Ref, given: Ref, layer: Block) -> bool:
+    """Whether `ref` is a layer's `own` result, with its axes put back as they were in `given`."""
+    shape, made = ref.fact.shape or (), own.fact.shape or ()
+    if len(shape) != len(given.fact.shape or ()) or dims.product(shape) != dims.product(made):
+        return False
+    if layer.kind == "recurrent":  # its two directions are joined too
+        return True
+    if layer.kind == "dense" and shape[-1:] == made[-1:]:
+        return True
+    return {*shape, 1} == {*made, 1}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 
 from tracer.analyses.outline.parts import BlockPart, Level, Places
@@ -53,6 +54,22 @@ def _spans(level: Level, stop: int) -> dict[int, tuple[int, str]]:
         )
         if fork is not None and has_layer and (kind := _kind(level, place + 1, fork, end)):
             spans[end] = place + 1, kind
+    return _without_recurrences(spans)
+
+
+def _without_recurrences(spans: dict[int, tuple[int, str]]) -> dict[int, tuple[int, str]]:
+    """Drops the joins of one fork that follow each other at equal distances.
+
+    They are an unrolled loop that adds the same tensor in each iteration. As blocks each would
+    contain the one before, and so they could not fold into a repeat.
+    """
+    ends: defaultdict[int, list[int]] = defaultdict(list)
+    for end, (start, _) in spans.items():
+        ends[start].append(end)
+    for joins in ends.values():
+        for first, second, third in zip(joins, joins[1:], joins[2:]):
+            for end in (first, second, third) if second - first == third - second else ():
+                spans.pop(end, None)
     return spans
 
 

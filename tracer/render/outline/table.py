@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tracer.render.ink import Ink, elided
 
-WIDEST = 160  # where there is no terminal
+WIDEST = 120  # where there is no terminal
 _NARROWEST = 30
 _LEAST_TEXT = 24  # "conv 3x3, stride 2, ..."
 

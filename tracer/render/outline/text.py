@@ -123,12 +123,12 @@ def outline_lines(outline: Outline, ink: Ink, most: int | None = None) -> Iterat
     edges = [None if row.is_open else some for row, some in zip(rows, sources)]
     # Each row is followed by one that a long text can go on in.
     spaced = [[2 * one for one in some] if some else some for some in edges]
-    gutters = lanes([one for some in spaced for one in (some, None)], (ink.width or 120) // 20)
+    gutters = lanes([one for some in spaced for one in (some, None)], (ink.width or WIDEST) // 20)
     table = [Cells("", "block", "", "out", "weights", "MACs")]
     last = ""
     for (block, depth, is_open), gutter, below in zip(rows, gutters[::2], gutters[1::2]):
-        leaving = [] if is_open else outline.leaving(block)
-        shape = fact_text(leaving[0].fact) if leaving else last
+        result = None if is_open else outline.result(block)
+        shape = fact_text(result.fact) if result else last
         parameters, fraction = outline.parameters(block), outline.fraction(block)
         for around in block.ancestors():
             fraction *= around.repeat
