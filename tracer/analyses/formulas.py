@@ -109,9 +109,10 @@ class Formulas:
             inputs = visit.inputs
             templates = [_template(ref, mode) for ref in inputs if ref]
             parts: list[Hashable] = [self._node_key(visit.node), *templates]
-            for ref in inputs:  # which operands are the same tensor, and those with no template
+            first: dict[Ref | None, int] = {}
+            for place, ref in enumerate(inputs):  # operands that repeat, or have no template
                 is_plain = ref and ref.fact.held is None and ref.fact.shape is not None
-                parts.append(inputs.index(ref) if is_plain else ref)
+                parts.append(first.setdefault(ref, place) if is_plain else ref)
             if (replay := self._replays.get(key := tuple(parts))) is None:
                 replay = self._replays[key] = self._replayed(visit, templates)
             self._by_visit[visit, mode] = replay
@@ -180,13 +181,18 @@ def is_constant(ref: Ref) -> bool:
 
 def _attributes_key(node: Node) -> Hashable:
     """A key that is equal for equal attributes; the node itself if they cannot be hashed."""
-    items = node.attributes.items()
-    key = tuple([(name, tuple(one) if type(one) is list else one) for name, one in items])
     try:
-        hash(key)
-    except TypeError:
+        hash(key := _frozen(dict(node.attributes)))
+    except (TypeError, RecursionError):
         return node
     return key
+
+
+def _frozen(value: object) -> object:
+    """With tuples in the place of lists and dicts."""
+    if isinstance(value, dict):
+        return dict, *[(name, _frozen(one)) for name, one in value.items()]
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
 def _template(ref: Ref, mode: ReplayMode) -> _Template:
