@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tracer.formats.faults import Faults
@@ -37,9 +37,8 @@ class FunctionReader:
         self.dialects: set[str] = set()
         self._rules: dict[str, str] = {}
         self._declared: dict[Type, Declared] = {}
-        aliases = symbols.module.locations
-        self._locations = Locations(lambda key: parsed_location(aliases.get(str(key), str(key))))
-        self._origins: dict[str | None, Origin] = {None: NO_ORIGIN}  # by location
+        aliases: Mapping[Any, str] = symbols.module.locations
+        self._locations = Locations(lambda key: parsed_location(aliases.get(key) or str(key)))
         self._templates: dict[Operation | None, _Template] = {}
         self._early: dict[str, tuple[Value, Operation]] = {}  # used, and not yet defined
         self._result_count = ResultCount()
@@ -201,7 +200,6 @@ class FunctionReader:
             except InputError:
                 return None
         own[name] = result
-        origin = self._origins.get(operation.location)
         return Node(
             name,
             "stablehlo",
@@ -212,15 +210,13 @@ class FunctionReader:
             0,
             (),
             None,
-            self._origin(operation.location) if origin is None else origin,
+            self._origin(operation.location),
             like.rule,
             like.extension,
         )
 
     def _origin(self, location: str | None) -> Origin:
-        if location and location not in self._origins:
-            self._origins[location] = self._locations.origin(location)
-        return self._origins.get(location, NO_ORIGIN)
+        return self._locations.origin(location) if location else NO_ORIGIN
 
     def _check_shapes(
         self,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from functools import partial
+from functools import lru_cache, partial
 from math import prod
 
 from tracer.formats.limits import check_rank
@@ -42,6 +42,7 @@ _HANDLES = {
 }
 
 
+@lru_cache(64)
 def dtype_of(element: str) -> str | None:
     if element in _DTYPES:
         return _DTYPES[element]

@@ -9,31 +9,36 @@ from collections.abc import Sequence
 from tracer.wire.mlir.syntax import TextSpan
 from tracer.wire.paging import WINDOW, Pages, windows
 
-# A character for private use, then the index of the weight.
-STAND_IN = re.compile("\ue000([0-9]{1,9})")
+# The control character SUB, then the index of the weight. A wider one would double the text's size.
+STAND_IN = re.compile("\x1a([0-9]{1,9})")
 
 _LARGE = 2048  # characters, which is more than any list of sizes takes
-# A long constant in either spelling, or a resource. One that a log has wrapped is left in place.
-_OPENING = re.compile(
-    rb'dense<(?=("0x[0-9A-Fa-f]{%d})|\[[^>"\n]{%d})|: ?"0x(?=[0-9A-Fa-f]{%d})' % ((_LARGE,) * 3)
-)
+# A long constant in either spelling. One that a log has wrapped is left in place.
+_CONSTANT = re.compile(rb'dense<(?=("0x[0-9A-Fa-f]{%d})|\[[^>"\n]{%d})' % (_LARGE, _LARGE))
+# A pattern with two beginnings is searched for at a third of the speed.
+_CONSTANT_OR_RESOURCE = re.compile(rb'%s|: ?"0x(?=[0-9A-Fa-f]{%d})' % (_CONSTANT.pattern, _LARGE))
 _OVERLAP = _LARGE + 16
 
 
 def without_weights(data: bytes | mmap.mmap) -> tuple[str, list[TextSpan]]:
     """The text with a stand-in for each weight, and the weights."""
     pages, parts, weights = Pages(data), list[bytes](), list[TextSpan]()
-    copied = position = 0
+    copied, position, pattern = 0, 0, _CONSTANT
     while position < len(data):
         pages.passed(position)
-        opening = _OPENING.search(data, position, position + WINDOW + _OVERLAP)
+        stop = position + WINDOW + _OVERLAP
+        opening = pattern.search(data, position, stop)
+        stop = opening.start() if opening else stop
+        if pattern is _CONSTANT and data.find(b"{-#", position, stop) >= 0:  # resources begin
+            pattern = _CONSTANT_OR_RESOURCE
+            continue
         if opening is None:
             position += WINDOW
             continue
         start, is_resource = opening.end(), opening[0].startswith(b":")
         position, is_whole = _end(data, pages, start, b'"' if is_resource else b">")
         if is_whole:
-            parts += data[copied:start], f"\ue000{len(weights)}".encode()
+            parts += data[copied:start], f"\x1a{len(weights)}".encode()
             weights.append(TextSpan(data, start, position, is_hexadecimal=bool(opening[1])))
             copied = position
     parts.append(data[copied:])

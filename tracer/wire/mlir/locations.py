@@ -13,6 +13,7 @@ from tracer.wire.mlir.scanner import STRING, unquoted
 _PART = re.compile(
     rf"({STRING})(?::(\d+))?(\s*\()?|(#[\w$.]+)|([(\[])|([)\]])|<(?:{STRING}|[^<>\"])*+>"
 )
+_NAMED = re.compile(r'"([^"\\]*)"\((#[\w$.]+)\)')  # as nearly all are that ops refer to
 
 Key: TypeAlias = str | int  # of a location that is kept apart: an alias, or an index
 
@@ -26,6 +27,8 @@ class Location:
 
 
 def parsed_location(text: str) -> Location:
+    if named := _NAMED.fullmatch(text):
+        return Location(named[1], None, [named[2]])
     opened = [Location()]
     for quoted, line, has_child, alias, opening, closing in _PART.findall(text):
         if closing and opened[1:]:

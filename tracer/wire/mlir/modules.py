@@ -14,9 +14,9 @@ MODULE = r'(?:builtin\.)?module(?:\s+@[\w$."\-]+)?\s*(?:attributes\s*)?\{|"(?:bu
 FUNCTION = r'(?:\w+\.)?func(?:\s+(?:public|private|nested))?\s+@|"func\.func"\('
 ALIAS = r"[#!][\w$.\-]+\s*=\s"
 
-_ALIAS = token(r"([#!][\w$.\-]+)\s*=")
+_ALIAS = token(r"([#!][\w$.\-]+)\s*=(?=\s)")
 _TOP_LEVEL = re.compile(
-    rf"{MODULE}|{FUNCTION}|{ALIAS}|\{{-#|\w+\.(?:global|mesh)\s+(?:public|private|mutable|@)"
+    rf"{MODULE}|{FUNCTION}|\{{-#|\w+\.(?:global|mesh)\s+(?:public|private|mutable|@)"
 )
 _BLOB = re.compile(rf'(?<![\w$.\-\\])([\w$.\-]++|{STRING})\s*:\s*"0x')
 
@@ -46,14 +46,15 @@ class _TopLevel:
 
     def parse(self) -> list[MlirModule]:
         scanner = self.scanner
-        while scanner.at(_TOP_LEVEL):
+        while True:
             if found := scanner.match(_ALIAS):
                 self._alias(found[1])
+            elif not scanner.at(_TOP_LEVEL):
+                return self.modules
             elif scanner.peek() == "{":
                 self._resources()
             else:
                 self._add(parse_operation(scanner))
-        return self.modules
 
     def _alias(self, name: str) -> None:
         scanner = self.scanner

@@ -61,8 +61,6 @@ def parse_operation(scanner: Scanner) -> Operation:
 
 
 def parse_location(scanner: Scanner) -> str | None:
-    if scanner.peek() != "l":
-        return None
     if found := scanner.match(_FLAT_LOCATION):
         return found[1]
     if not scanner.at(_LOCATION):

@@ -19,9 +19,9 @@ from tracer.wire.mlir.syntax import Dense, Operation
 _LINE = re.compile(
     rf"""({VALUE})\ =\ (?:(\w+\.constant\ dense<)("0x[^>]*+|[^>"]*+))?
     (.{{0,1000}}) (?:\ loc\((\#[\w$.]+)\)|(?<!\d\))) \n\s*+(?={VALUE}\ =\ )""",
-    re.X,
+    re.VERBOSE | re.ASCII,
 )
-_OPERAND = re.compile(rf"({VALUE}(?:#\d+)?)")
+_OPERAND = re.compile(rf"({VALUE}(?:#\d+)?)", re.ASCII)
 
 
 def parse_lines(scanner: Scanner, parse: Callable[[Scanner], Operation]) -> list[Operation]:
