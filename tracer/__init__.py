@@ -55,7 +55,7 @@ _TYPES = {
     "render.diff.result": ("DiffResult",),
 }
 
-if not TYPE_CHECKING:  # a checker would take any name for one of these
+if not TYPE_CHECKING:  # a type checker that saw this would accept any name
 
     def __getattr__(name):
         """Imports a type when it is first named."""
@@ -197,6 +197,7 @@ def coremltools_log() -> AbstractContextManager[None]:
 def _loaded(
     model: object, signature: str | None = None, module: int | None = None, *, is_copied: bool
 ) -> Model:
+    """Reads a path or a framework's object. With `is_copied`, the files may change afterwards."""
     from tracer.engine.run import collector_paused
     from tracer.formats import detect
     from tracer.formats.source import Choices

@@ -1,4 +1,4 @@
-"""The app: it reads the subject, shows the screen for it, and reads it again when it changes."""
+"""The app: it reads the models, shows their screen, and reads them again when a file changes."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _WATCH_EVERY, _REPORT_EVERY = 0.5, 0.2  # seconds
 
 
 class Browser(App[str]):
-    """Its result is the reason why the subject could not be opened, if there is one."""
+    """The app. Its result is an error message, if the models could not be opened."""
 
     TITLE = "trace"
     CSS_PATH = "app.tcss"
@@ -76,7 +76,10 @@ class Browser(App[str]):
         gc.unfreeze()
 
     def is_stale(self) -> bool:
-        """A file too large to copy is mapped, and reading past its new end kills the process."""
+        """Whether a file has changed since it was read.
+
+        A large file is mapped and not copied, and reading past its new end would kill the process.
+        """
         return stamps_of(list(self._shown)) != self._shown
 
     def check_files(self) -> None:
@@ -122,7 +125,10 @@ class Browser(App[str]):
         return PairScreen(opened, self.is_stale)
 
     def _progress(self, text: str) -> None:
-        """Called from the work's thread, and often. A count that moves on is no new stage."""
+        """Shows progress.
+
+        The worker thread calls this often, so a mere new count may be skipped.
+        """
         stage = text.rstrip("0123456789,/ ")
         if stage != self._reported[0] or monotonic() > self._reported[1] + _REPORT_EVERY:
             self._reported = stage, monotonic()
@@ -130,7 +136,10 @@ class Browser(App[str]):
                 self.call_from_thread((self.view or self._loading).report, text)
 
     def _handle_exception(self, error: Exception) -> None:
-        """Textual's own report prints every local variable, and some of those are whole graphs."""
+        """Exits with a short message.
+
+        Textual would print every local variable, even whole graphs.
+        """
         if self.return_code is not None:  # on leaving, a screen that is opening loses its widgets
             return
         if os.environ.get("TRACE_DEBUG"):

@@ -20,7 +20,10 @@ STALE = "the file has changed since it was read; r reads it again"
 
 
 def kept_from_collector(job: Callable[[], T], replaces: bool = True) -> T:
-    """Builds a graph, and freezes it. A collection that walked it would stall a key for long."""
+    """Runs a job that builds a graph, and hides the graph from the garbage collector.
+
+    A collection that walked it would make a key wait.
+    """
     if replaces and gc.get_freeze_count():
         gc.unfreeze()
         gc.collect()  # the graph before the last
@@ -31,9 +34,9 @@ def kept_from_collector(job: Callable[[], T], replaces: bool = True) -> T:
 
 
 async def in_background(job: Callable[[], T]) -> T:
-    """The job's result. Whatever goes wrong is an InputError with the command line's message.
+    """Runs a job in a thread. Any failure is an InputError with the command line's message.
 
-    The thread is a daemon, as those of Textual's own workers are not, so quitting never waits.
+    The thread is a daemon, unlike Textual's own workers, so quitting never waits for it.
     """
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()

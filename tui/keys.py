@@ -1,4 +1,4 @@
-"""A key binding that explains itself, for the help and the command palette."""
+"""Key bindings with a description, for the help and the command palette."""
 
 from textual.binding import Binding
 

@@ -1,4 +1,4 @@
-"""What the browser is opened on, and how it is read again."""
+"""What the browser shows, one model or two, and how it reads them again."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class TwoModels:
 def subject_of(
     given: Sequence[object], load: Callable[[object], Model], options: Options
 ) -> OneModel | TwoModels:
-    """For one or two paths or objects. An object is read at once, before the terminal is taken."""
+    """The subject for one or two paths or objects. An object is read before the browser starts."""
     sources = [os.fspath(one) if isinstance(one, str | os.PathLike) else load(one) for one in given]
     paths = [source for source in sources if isinstance(source, str)]
     if len(sources) == 1:

@@ -1,4 +1,4 @@
-"""The arguments that the commands share, and their syntax."""
+"""The flags that the commands share, and the functions that turn them into options and traces."""
 
 from __future__ import annotations
 
@@ -41,6 +41,8 @@ class _Once(argparse.Action):
 
 
 class CommandParser(argparse.ArgumentParser):
+    """The parser of one command. A bad call raises InputError, and does not exit."""
+
     def __init__(
         self, command: str, description: str, epilog: str = "", *, has_json: bool = True
     ) -> None:
@@ -106,7 +108,7 @@ def read_model(path: str, choices: Choices) -> Model:
 
 
 def by_name(flag: str, pairs: Iterable[tuple[_Name, _Setting]]) -> dict[_Name, _Setting]:
-    """The settings of a repeated flag, of which no two may contradict each other."""
+    """The values of a repeated flag, by name. Two different values for one name are refused."""
     settings: dict[_Name, _Setting] = {}
     for name, setting in pairs:
         if settings.setdefault(name, setting) != setting:
@@ -169,7 +171,7 @@ def _inputs(text: str) -> list[tuple[str, str]]:
     pairs = []
     for part in re.split(r"[,\s]+(?=[^,\s\[\]]+:)", text.strip()):
         name, _, dims = part.rpartition(":")
-        if dims == "0":  # far likelier a TensorFlow tensor's name than an empty vector
+        if dims == "0":  # "x:0" is much more often a TensorFlow name than an empty vector
             raise InputError(f"--input needs a shape for {part}, as in {part}=1,3,224,224")
         pairs.append((name.strip("'\""), "" if dims == "scalar" else dims))
     return pairs

@@ -48,6 +48,7 @@ def main(words: Sequence[str]) -> int:
 
 
 def browse_pair(arguments: argparse.Namespace) -> int:
+    """Opens the browser on two models. `trace diff -i` does this too."""
     from tracer.render.diff.alignment import Alignment
     from tracer.tui import subjects
 

@@ -48,7 +48,9 @@ _MOST_JOBS = 61  # Windows can wait for no more processes
 
 
 @dataclass(slots=True)
-class Checked:
+class CheckResult:
+    """What a worker process found in one model, ready to print."""
+
     path: str
     status: str  # "passed", "failed" or "unreadable"
     lines: list[str] = field(default_factory=list)
@@ -61,7 +63,7 @@ class Checked:
 
 def main(words: Sequence[str]) -> int:
     arguments = _parser().parse_intermixed_args(words)
-    options_from(arguments)  # a bad flag is the call's fault, and not each model's
+    options_from(arguments)  # so that a bad flag is reported once, and not for each model
     choices = choices_from(arguments)
     if arguments.jobs is not None and arguments.jobs < 1:
         raise InputError("--jobs must be at least 1")
@@ -73,13 +75,13 @@ def main(words: Sequence[str]) -> int:
     paths = list(dict.fromkeys(path for given in arguments.models for path in _models(given)))
     ink = terminal.ink()
     with ProgressMeter() as meter:
-        results = list(meter.track("checking", _checked_all(paths, arguments, ink), len(paths)))
+        results = list(meter.track("checking", _check_all(paths, arguments, ink), len(paths)))
     counts = Counter(result.status for result in results)
     if not counts["unreadable"]:
         taken = {choice for result in results for choice in result.choices_taken}
         choices.refuse_untaken(taken, paths[0] if len(paths) == 1 else "these models")
         refuse_idle_rules(*[result.idle_rules for result in results])
-        _refuse_idle_targets(releases, sorted({result.format for result in results}))
+        _refuse_unused_targets(releases, sorted({result.format for result in results}))
     if arguments.json:
         models = [
             {"path": r.path, "status": r.status, "diagnostics": r.diagnostics}
@@ -129,8 +131,8 @@ def _releases(arguments: argparse.Namespace) -> list[Release]:
     return list(dict.fromkeys(map(release_named, names)))
 
 
-def _refuse_idle_targets(releases: Sequence[Release], formats: Sequence[str]) -> None:
-    """Where no target takes any of the models, nothing was checked."""
+def _refuse_unused_targets(releases: Sequence[Release], formats: Sequence[str]) -> None:
+    """Refuses a call in which no target takes any of the formats, since nothing was checked."""
     if releases and not any(format in one.target.formats for one in releases for format in formats):
         from tracer.render.targets import mismatch
 
@@ -138,26 +140,28 @@ def _refuse_idle_targets(releases: Sequence[Release], formats: Sequence[str]) ->
 
 
 def _models(path: str) -> list[str]:
-    if not os.path.lexists(path) and (matches := sorted(glob(path))):  # Windows' shells leave a *
+    """The models that one argument stands for: a file, a folder, or a pattern with `*`."""
+    if not os.path.lexists(path) and (matches := sorted(glob(path))):  # Windows does not expand *
         return [model for match in matches for model in _models(match)]
     if not os.path.isdir(path):
         return [path]
-    return find_models(path, _not_searched) or [model_in(path)]
+    return find_models(path, _warn_not_searched) or [model_in(path)]
 
 
-def _not_searched(error: OSError) -> None:
+def _warn_not_searched(error: OSError) -> None:
     print(f"trace: {safe(error.filename)} is not searched: {error.strerror}", file=sys.stderr)
 
 
-def _checked_all(paths: list[str], arguments: argparse.Namespace, ink: Ink) -> Iterator[Checked]:
-    check = partial(_checked, arguments, ink)
+def _check_all(paths: list[str], arguments: argparse.Namespace, ink: Ink) -> Iterator[CheckResult]:
+    """Checks the models in a process pool, and yields the results in order."""
+    check = partial(_check_model, arguments, ink)
     jobs = min(arguments.jobs or os.cpu_count() or 1, len(paths), _MOST_JOBS)
     if jobs <= 1 or "-" in paths:
         yield from map(check, paths)
         return
     pool = ProcessPoolExecutor(jobs, initializer=_become_worker)
     try:
-        # Where workers are not forked they take a while to start, and inherit this meanwhile.
+        # A worker that is still starting must ignore Ctrl-C, and inherits that from here.
         usual = signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
             results = pool.map(check, paths)
@@ -180,9 +184,9 @@ def _become_worker() -> None:
     follow_command(command.join)
 
 
-def _checked(arguments: argparse.Namespace, ink: Ink, path: str) -> Checked:
+def _check_model(arguments: argparse.Namespace, ink: Ink, path: str) -> CheckResult:
     if not gc.isenabled():
-        gc.collect()  # the last model's graph
+        gc.collect()  # frees the graph of the previous model
     ignored = _ignored(arguments)
     try:
         model = detect.load(path, choices_from(arguments))
@@ -193,7 +197,7 @@ def _checked(arguments: argparse.Namespace, ink: Ink, path: str) -> Checked:
         shown = [one for one in found if one.severity != "note"]
         has_failed = any(arguments.strict or one.severity == "error" for one in shown)
         status = "failed" if has_failed else "passed"
-        checked = Checked(path, status, [], [], *uses, model.format)
+        checked = CheckResult(path, status, [], [], *uses, model.format)
         indented = replace(ink, width=ink.width and max(ink.width - 2, 1))
         if arguments.json:
             checked.diagnostics = diagnostics(report, found)
@@ -206,11 +210,11 @@ def _checked(arguments: argparse.Namespace, ink: Ink, path: str) -> Checked:
     except Exception as error:
         message = refusal(error)
         entry = {"code": "unreadable", "severity": "error", "op": None, "message": message}
-        return Checked(path, "unreadable", [f"  {ink('error', 'error:')} {message}"], [entry])
+        return CheckResult(path, "unreadable", [f"  {ink('error', 'error:')} {message}"], [entry])
 
 
 def _add_target(
-    checked: Checked, report: Report, release: Release, arguments: argparse.Namespace, ink: Ink
+    checked: CheckResult, report: Report, release: Release, arguments: argparse.Namespace, ink: Ink
 ) -> None:
     from tracer.render.targets import answer_diagnostics, answer_json, answer_lines
     from tracer.targets.checker import check

@@ -50,13 +50,13 @@ class ModelPair(NamedTuple):
 
 
 def add_comparing(parser: CommandParser) -> None:
-    """The flags of a comparison, besides those of tracing."""
+    """Adds the flags that only a comparison has."""
     text = "pair an input or output of BEFORE with one of AFTER"
     parser.add_argument("--map", action="append", default=[], metavar="NAME=NAME", help=text)
 
 
 def add_subject(parser: CommandParser) -> None:
-    """One model or two, and how they are traced and compared."""
+    """Adds MODEL, an optional AFTER, and the flags for tracing and comparing them."""
     parser.add_argument("before", metavar="MODEL", help="a file or folder")
     parser.add_argument(
         "after", metavar="AFTER", nargs="?", help="a conversion, to compare it with"
@@ -82,7 +82,7 @@ def run_request_from(arguments: argparse.Namespace, bar: Bar | None = None) -> R
 
 
 def _models(paths: list[str], choices: Choices) -> list[Model]:
-    """--signature and --module are for whichever of the two has such a choice."""
+    """Reads both models. --signature and --module apply to each one that has such a choice."""
     if paths == ["-", "-"]:
         raise InputError("only one of the models can come from standard input")
     refusals: list[InputError] = []

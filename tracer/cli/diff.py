@@ -88,7 +88,7 @@ def _lines(
 
 
 def _parser() -> CommandParser:
-    description = "Say whether two models compute the same, and where they part."
+    description = "Say whether two models compute the same, and where they differ."
     parser = CommandParser("diff", description, _EXAMPLES)
     parser.add_argument("before", metavar="BEFORE", help="the source model, in any format")
     parser.add_argument("after", metavar="AFTER", help="its conversion, or its next version")

@@ -63,9 +63,9 @@ def main(words: Sequence[str]) -> int:
         data = _page(subject).encode()
     else:
         if isinstance(subject, Report):
-            source = _one(subject, arguments, form)
+            source = _model_source(subject, arguments, form)
         else:
-            source = _pair(subject, arguments, form)
+            source = _pair_source(subject, arguments, form)
         data = source.encode() if form == "dot" else laid_out(source, form)
     saving.save(path, data, force=arguments.force, inputs=inputs)
     return 0
@@ -74,13 +74,13 @@ def main(words: Sequence[str]) -> int:
 def _page(subject: Report | Comparison) -> str:
     from tracer.render.page.report import page
 
-    text, lack = page(subject)
-    if lack:
-        print(f"note: {lack} The page has all the rest.", file=sys.stderr)
+    text, why_undrawn = page(subject)
+    if why_undrawn:
+        print(f"note: {why_undrawn} The page has all the rest.", file=sys.stderr)
     return text
 
 
-def _one(report: Report, arguments: argparse.Namespace, form: str) -> str:
+def _model_source(report: Report, arguments: argparse.Namespace, form: str) -> str:
     wiring = Wiring(report.trace)
     centres = [] if arguments.around is None else [wiring.named(arguments.around)]
     pen = _pen(wiring, finding_marks(report), centres, "n", arguments)
@@ -88,7 +88,7 @@ def _one(report: Report, arguments: argparse.Namespace, form: str) -> str:
     return model_drawing(pen, *title_lines(report.trace))
 
 
-def _pair(comparison: Comparison, arguments: argparse.Namespace, form: str) -> str:
+def _pair_source(comparison: Comparison, arguments: argparse.Namespace, form: str) -> str:
     from tracer.render.drawing.pair import pair_centres, pair_drawing, pair_marks
 
     wirings, name = [Wiring(comparison.before), Wiring(comparison.after)], arguments.around

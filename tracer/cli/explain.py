@@ -1,4 +1,4 @@
-"""`trace explain MODEL LOG`: a converter's or runtime's error text, set beside the model."""
+"""`trace explain MODEL LOG`: finds the op that a converter's or runtime's error is about."""
 
 from __future__ import annotations
 

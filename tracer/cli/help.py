@@ -23,7 +23,7 @@ _GUIDE = {
         "check MODEL --target NAME": "will it run there, and which ops will not",
     },
     "did the conversion keep it?": {
-        "diff BEFORE AFTER": "the same, or where the two part",
+        "diff BEFORE AFTER": "the same, or where the two differ",
         "diff A B --run --data DIR": "its accuracy, and the layers that cost it",
     },
 }

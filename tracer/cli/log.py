@@ -34,7 +34,7 @@ def main(words: Sequence[str]) -> int:
         return 0
     arguments, spare = parser.parse_known_args(words)
     if spare:
-        parser.error(_misuse(arguments.model, spare))
+        parser.error(_extra_arguments_text(arguments.model, spare))
     if arguments.style == "coremltools":
         parser.refuse(
             arguments, "--json --layout --cost --fold", "does not go with --style coremltools"
@@ -68,7 +68,7 @@ def main(words: Sequence[str]) -> int:
 
         terminal.write(old_pass_lines(passes) if passes else ())
         terminal.write(coremltools_lines(report.trace, view), is_whole=True)
-        # The old grammar has no place for findings, and scripts parse every line of it.
+        # The old format has no place for findings, and scripts parse every line of it.
         for line in finding_lines(report, report.findings, DisplayNames(), Ink()):
             print(line, file=sys.stderr)
     else:
@@ -83,7 +83,10 @@ def main(words: Sequence[str]) -> int:
 
 
 def _with_matches(view: DisplayOptions, trace: Trace) -> DisplayOptions:
-    """Refuses a filter that leaves no op. Constants are shown if they are all that it leaves."""
+    """Checks --op and --name against the trace, and refuses them if no op matches.
+
+    If only constants match, the options that it returns show constants.
+    """
     visits = list(trace.visits())
     shown = [visit for visit in visits if view.admits(visit.node)]
     misses = view.misses([visit.node for visit in visits])
@@ -94,7 +97,7 @@ def _with_matches(view: DisplayOptions, trace: Trace) -> DisplayOptions:
     return replace(view, everything=view.everything or all(one.is_constant for one in shown))
 
 
-def _misuse(first: str, spare: list[str]) -> str:
+def _extra_arguments_text(first: str, spare: list[str]) -> str:
     from difflib import get_close_matches
 
     if not os.path.exists(first) and (nearest := get_close_matches(first, COMMANDS, n=1)):
@@ -116,8 +119,8 @@ def _parser() -> CommandParser:
     group = parser.add_argument_group("what to show")
     group.add_argument("--all", action="store_true", help="constants, whole names and attributes")
     for flag, syntax, text in (
-        ("--op", "TYPE,...", "only ops of these types; * and ? are wild"),
-        ("--name", "TEXT", "only ops with this in their name; * and ? are wild"),
+        ("--op", "TYPE,...", "only ops of these types; takes * and ?"),
+        ("--name", "TEXT", "only ops with this in their name; takes * and ?"),
     ):
         group.add_argument(flag, action="append", default=[], metavar=syntax, help=text)
     group.add_argument("--fold", action="store_true", help="repeats once, and no shape arithmetic")
@@ -127,5 +130,5 @@ def _parser() -> CommandParser:
         "--simplify", action="store_true", help="without the ops that the diff folds"
     )
     styles = ("default", "coremltools")
-    group.add_argument("--style", choices=styles, help="coremltools: the grammar of its 3.x log")
+    group.add_argument("--style", choices=styles, help="coremltools: the format of its 3.x log")
     return parser

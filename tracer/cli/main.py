@@ -44,7 +44,7 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _with_shapes_attached(arguments: Sequence[str]) -> list[str]:
-    """argparse would take the shape in `--input -1,3` for a flag."""
+    """Rewrites `--input -1,3` as `--input=-1,3`, since argparse would take the shape for a flag."""
     words: list[str] = []
     for word in arguments:
         if word.startswith("-1") and words[-1:] == ["--input"]:
@@ -64,12 +64,12 @@ def run() -> NoReturn:
 
         prepare_streams()
     try:
-        if not COMMANDS.keys().isdisjoint(sys.argv[1:2]):  # a plain trace leaves nothing behind
+        if not COMMANDS.keys().isdisjoint(sys.argv[1:2]):  # a plain trace needs no clean-up
             from tracer.running.stopping import unwind_on_signals
 
             unwind_on_signals()
         status = main(sys.argv[1:])
     except KeyboardInterrupt:
         status = 130
-    gc.freeze()  # so that leaving does not walk the whole graph
+    gc.freeze()  # so that the collector does not walk the whole graph at exit
     sys.exit(status)

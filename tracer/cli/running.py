@@ -1,4 +1,4 @@
-"""The arguments of the commands that run a model."""
+"""The flags of the commands that run a model."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ files, the network, processes or Python is refused."""
 
 
 def add_running(parser: CommandParser, *, is_optional: bool = False) -> None:
-    """With `is_optional`, the command runs models only if it is given --run."""
+    """Adds the flags for running. With `is_optional`, they include --run, which turns it on."""
     group = parser.add_argument_group("running", CAUTION)
     if is_optional:
         group.add_argument("--run", action="store_true", help="run both, and compare their tensors")
@@ -44,7 +44,7 @@ def add_running(parser: CommandParser, *, is_optional: bool = False) -> None:
     text = "by default 1/255, or 1 if the mean or std is above 1"
     group.add_argument("--scale", metavar="FACTOR", help=text)
     group.add_argument("--mean", metavar="R,G,B", help="one number, or one for each channel")
-    group.add_argument("--std", metavar="R,G,B", help="likewise")
+    group.add_argument("--std", metavar="R,G,B", help="one number, or one for each channel")
     group.add_argument("--bgr", action="store_true", help="blue first; the mean and std follow")
 
 

@@ -18,7 +18,7 @@ _LONGEST_LINE, _COLOUR = 800, r"\x1b\[[\d;]*m"
 
 
 def ink() -> Ink:
-    """Colour and a width on a terminal, and neither in a pipe."""
+    """The style for standard output: colour and a width on a terminal, and neither in a pipe."""
     if not sys.stdout.isatty():
         return Ink()
     from shutil import get_terminal_size
@@ -45,7 +45,7 @@ def write(lines: Iterable[str], *, is_whole: bool = False) -> None:
     except OSError as error:
         # Python flushes once more as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is Windows' word for it
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows uses EINVAL for a closed pipe
             raise InputError(f"cannot write the output: {error.strerror}") from error
 
 

@@ -21,11 +21,11 @@ def main(words: Sequence[str]) -> int:
     arguments = parser.parse_intermixed_args(words)
     report = report_from(arguments)
     trace = report.trace
-    told = story(trace, find_tensor(trace, arguments.tensor), arguments.axis)
+    origins = story(trace, find_tensor(trace, arguments.tensor), arguments.axis)
     if arguments.json:
-        terminal.write_json(why_json(trace, told) | {"limits": limit_texts(report.conditions)})
+        terminal.write_json(why_json(trace, origins) | {"limits": limit_texts(report.conditions)})
     else:
-        terminal.write(why_lines(trace, told, terminal.ink()))
+        terminal.write(why_lines(trace, origins, terminal.ink()))
         if line := limits_line(report.conditions):
             terminal.write(["", line])
     return int(bool(report.errors))

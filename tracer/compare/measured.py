@@ -18,7 +18,7 @@ def is_quantised(precision: str) -> bool:
 
 @dataclass(slots=True, eq=False)
 class Measured:
-    """A tensor and its twin, as reals in one layout. The figures are NaN if the sizes differ."""
+    """The error between two matching tensors. The figures are NaN if their sizes differ."""
 
     before: Ref
     after: Ref
@@ -30,7 +30,7 @@ class Measured:
     precision: str = "float32"  # the coarsest type that either is computed from
     tolerance: float = 0.0  # of the error, as a share of the signal; both as root mean squares
     shapes: tuple[tuple[int, ...], tuple[int, ...]] = ((), ())
-    is_negligible: bool = False  # it agrees only because both are all but 0
+    is_negligible: bool = False  # it agrees only because both are nearly 0
 
 
 class AxisPart(NamedTuple):
@@ -64,7 +64,7 @@ class Classes:
 
 @dataclass(slots=True, eq=False)
 class Judged:
-    """An output over all samples."""
+    """The figures of one output over all samples."""
 
     whole: Measured  # it agrees if no strain is over 1
     kind: str  # "logits", "probabilities", "labels", "embedding", "cache" or "values"
@@ -123,18 +123,20 @@ class OwnError:
 
     @property
     def is_exact(self) -> bool:
-        """Whether it only sums float32 in another order."""
+        """Whether the error is as small as that of summing float32 in another order."""
         return self.sqnr > -20 * log10(TOLERANCE)
 
 
 class Exclusion(NamedTuple):
+    """The option, and the op names, with which a quantiser leaves some layers in float."""
+
     quantiser: str
     option: str
     names: Sequence[str]
 
 
 class Keeping(NamedTuple):
-    """The outcome of the search for layers to keep in float. The rest is for one that is found."""
+    """The outcome of the search for layers to keep in float. The other fields are for "found"."""
 
     outcome: Literal["found", "other-fault", "no-list", "not-reproduced", "no-values", "too-large"]
     layers: Sequence[Sequence[Visit]] = ()  # before's ops
@@ -146,6 +148,8 @@ class Keeping(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class NonFinite:
+    """The first tensor of a model that has NaN or Inf."""
+
     side: str  # "before" or "after"
     ref: Ref
     what: str  # "NaN" or "Inf"
@@ -165,6 +169,8 @@ class Stop:
 
 @dataclass(slots=True, eq=False)
 class Measurement:
+    """All that `diff --run` measured."""
+
     runtimes: tuple[str, str]
     inputs: Mapping[str, tuple[int, ...]]  # before's
     seed: int | None  # None if all inputs were the user's
@@ -176,7 +182,7 @@ class Measurement:
     judged: Sequence[Judged] = ()  # from runs with nothing exposed
     layers: Sequence[OwnError] = ()  # the worst first
     keeping: Keeping | None = None
-    settles: bool = False  # the graphs leave open only what the accuracy on real data has told
+    settles: bool = False  # real data has answered all that the graphs left undecided
     unmeasured: int = 0  # outputs that are random, or that a runtime does not give as an array
     non_finite: Sequence[NonFinite] = ()  # the first on each side
     stops: Sequence[Stop] = ()
@@ -191,6 +197,7 @@ class Measurement:
 
     @property
     def first(self) -> Measured | None:
+        """The first tensor that does not agree."""
         return next((one for one in (*self.tensors, *self.outputs) if not one.agrees), None)
 
     @property
@@ -204,7 +211,7 @@ class Measurement:
 
     @property
     def verdict(self) -> Status:
-        """Of the measurement alone."""
+        """The verdict of the measurement alone."""
         if self._differs():
             return "different"
         return "undecided" if self.is_noise or self._leaves_doubt() else "same"
@@ -215,9 +222,10 @@ class Measurement:
         return any(not (self.is_made_up and is_quantised(one.precision)) for one in apart)
 
     def _leaves_doubt(self) -> bool:
-        """Inside a quantised model, a tensor may be far off at no cost to the outputs.
+        """Whether something was not measured, or a tensor inside does not agree.
 
-        Inside any model it may be off by the slight factor that the diff allows a batch norm.
+        Two such tensors do not count: a quantised one, which may be far off at no cost to the
+        outputs, and one that is off only by the slight factor that the diff allows a batch norm.
         """
         slight = -20 * log10(SLIGHT_FACTOR)
         inner = [
@@ -234,7 +242,10 @@ class Measurement:
         return any(one.is_blurred for one in self.judged)
 
     def joined(self, static: Status) -> Status:
-        """The verdict of both. Samples that agree overturn no difference."""
+        """Combines this verdict with that of the graphs.
+
+        Samples that agree cancel no difference.
+        """
         if static == "different" or self._differs():
             return "different"
         is_open = static == "undecided" and not self.settles

@@ -1,6 +1,6 @@
-"""The calls that are opened up, so that the tensors inside them can be read or cut out.
+"""The calls that are inlined, so that the tensors inside them can be fetched or extracted.
 
-A tensor's *address* is its id, after the names of the calls that it lies in, each with a slash.
+A tensor's *address* is its id, after the names of the calls that it is inside, each with a slash.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ _CALLEE_KEYS = {
 
 
 def callee(node: Node, graph: Graph) -> str | None:
-    """The function whose ops can take the place of a node of `graph`."""
+    """The name of the function that a node calls, if the call can be inlined."""
     key = _CALLEE_KEYS.get((node.dialect, node.rule or node.op))
     # In a frame or under a Switch, the body's constants would run outside it.
     name = None if key is None or graph.is_gated else node.attributes.get(key)
@@ -38,7 +38,7 @@ class FunctionCall(NamedTuple):
 
 
 def calls(model: Model, functions: Container[str]) -> Iterator[FunctionCall]:
-    """Each call of one of `functions`, after those that it lies in. Recursion stays closed."""
+    """Each call of one of `functions`, outer calls first. A recursive call is left out."""
     pending: list[tuple[str, Graph, tuple[str, ...]]] = [("", model.graph, ())]
     for prefix, graph, callers in pending:
         for node in graph.nodes:

@@ -1,7 +1,7 @@
 """Watches coremltools' TensorFlow and PyTorch front ends convert a graph, op by op.
 
-Each front end has one function that converts a graph, in a loop over a progress bar. Standing in
-for those two shows every op as it starts and ends, those of bodies and unsupported ones too.
+Each front end has one function that converts a graph, in a loop over a progress bar. Replacing that
+function and the bar shows each op as it starts and ends, also in bodies and if it fails.
 """
 
 from __future__ import annotations
@@ -23,6 +23,8 @@ Shape = Sequence[object] | None
 
 
 class ConversionWatcher(Protocol):
+    """Is called as the conversion goes on."""
+
     def function(self, name: str) -> None: ...
 
     def started(self, number: int, total: int, op: str, name: str) -> None: ...
@@ -82,6 +84,8 @@ def watching(watcher: ConversionWatcher) -> Iterator[None]:
 
 
 class _Hooks:
+    """The replacements for one front end's function and its progress bar."""
+
     def __init__(self, front_end: _FrontEnd, watcher: ConversionWatcher) -> None:
         self._front_end, self._watcher = front_end, watcher
         self._modules = [import_module(f"{_FRONT_ENDS}.{name}") for name in front_end.modules]

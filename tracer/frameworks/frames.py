@@ -5,11 +5,13 @@ from __future__ import annotations
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.order import producers
 
-_GATES = frozenset({"Enter", "Exit", "Switch", "_SwitchN", "Merge", "NextIteration", "LoopCond"})
+_CONTROL_FLOW = frozenset(
+    {"Enter", "Exit", "Switch", "_SwitchN", "Merge", "NextIteration", "LoopCond"}
+)
 
 
 def is_gate(node: Node) -> bool:
-    return node.dialect == "tensorflow" and node.op.removeprefix("Ref") in _GATES
+    return node.dialect == "tensorflow" and node.op.removeprefix("Ref") in _CONTROL_FLOW
 
 
 def enclosed(graph: Graph) -> set[Node]:
@@ -17,19 +19,20 @@ def enclosed(graph: Graph) -> set[Node]:
     if not graph.is_gated:
         return set()
     makers = producers(graph.nodes)
-    turns = {value for value, node in makers.items() if node.op == "LoopCond"}
+    conditions = {value for value, node in makers.items() if node.op == "LoopCond"}
     depths: dict[Node | None, int] = {}
     for node in graph.nodes:
         needs = [makers.get(value) for value in node.inputs if value]
         depth = max([depths.get(one, 0) for one in (*needs, *node.after)], default=0)
-        depths[node] = max(depth + _change(node, graph, turns), 0)
+        depths[node] = max(depth + _depth_change(node, graph, conditions), 0)
     return {node for node in graph.nodes if depths[node]}
 
 
-def _change(node: Node, graph: Graph, turns: set[Value]) -> int:
+def _depth_change(node: Node, graph: Graph, conditions: set[Value]) -> int:
+    """1 if a node enters a loop or a conditional, -1 if it leaves one, and otherwise 0."""
     op = node.op.removeprefix("Ref")
     if op in ("Switch", "_SwitchN"):
-        return int(turns.isdisjoint(node.inputs))
+        return int(conditions.isdisjoint(node.inputs))
     if op == "Merge":
         return -int(graph.back_edges.isdisjoint(node.inputs))
     return (op == "Enter") - (op == "Exit")

@@ -1,4 +1,4 @@
-"""Any TensorFlow or TFJS graph as one official GraphDef, with its calls opened up."""
+"""Turns a TensorFlow or TFJS model into a GraphDef that TensorFlow itself can load."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from tracer.wire.textproto import TextDocument
 
 
 def meta_graph(source: Source, model: Model) -> Any:
-    """The MetaGraphDef that the model was read from, or one made round its GraphDef."""
+    """The MetaGraphDef that the model was read from, or a new one that holds its GraphDef."""
     from google.protobuf import message, text_format
 
     try:
@@ -111,7 +111,7 @@ def stored_value(node: Node) -> Constant | None:
 
 
 def open_calls(graph_def: Any, model: Model) -> None:
-    """Puts each called function's nodes under the call's name; the call passes their results on."""
+    """Inlines each call. Its nodes go under the call's name, and it becomes an IdentityN."""
     library = {function.signature.name: function for function in graph_def.library.function}
     node_defs = {node_def.name: node_def for node_def in graph_def.node}
     arguments: dict[str, Mapping[Value, str]] = {"": {}}  # by the prefix of a body
@@ -151,7 +151,7 @@ def _pass_on(call: Any, function: Any, body: Graph, bound: Mapping[Value, str]) 
 
 
 def make_plain(graph_def: Any, *, unfuse: bool) -> None:
-    """Drops devices and colocation; with `unfuse`, spells out the fused ops of TFJS."""
+    """Drops devices and colocation. With `unfuse`, it also splits the fused ops of TFJS."""
     bodies = [function.node_def for function in graph_def.library.function]
     for node_defs in (graph_def.node, *bodies):
         for node_def in list(node_defs):

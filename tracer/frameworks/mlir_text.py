@@ -19,7 +19,10 @@ _RESOURCE = re.compile(r'dense_resource<"?([^>"]*)"?>')
 
 
 class ModuleText:
-    """Its pieces have stand-ins for the weights, and no locations, until they are `completed`."""
+    """The text of a module and of its ops.
+
+    A piece has no locations, and has placeholders for the weights until `completed` puts them back.
+    """
 
     def __init__(self, source: Source, number: int | None) -> None:
         modules = [one for one in find_modules(source.data)[0] if Symbols(one).functions]
@@ -48,7 +51,7 @@ class ModuleText:
         return _RESOURCE.sub(self._inlined, text).rstrip() + "\n"
 
     def _inlined(self, found: re.Match[str]) -> str:
-        """XLA takes no resources. The first four bytes of one give its alignment."""
+        """A resource as a dense literal, for XLA. Its first four bytes are only its alignment."""
         blob = self._module.resources.get(found[1])
         return f'dense<"0x{blob.read()[8:]}">' if blob else found[0]
 

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 from tracer.ir.errors import InputError
 
-# The lowest version tested, by module. A test holds the extras in pyproject.toml to these.
+# The lowest version tested, by module. A test checks pyproject.toml against these.
 FLOORS = {
     "ai_edge_litert": "1.4",
     "coremltools": "9",
@@ -31,13 +31,14 @@ def package_of(module: str) -> str:
 
 
 def require_any_version(module: str, purpose: str) -> None:
-    """For a framework that the user's own program has chosen."""
+    """Raises InputError if a framework is missing. Any version is accepted."""
     if find_spec(module) is None:
         package = package_of(module)
         raise InputError(f"{purpose} needs {package}: pip install {package}")
 
 
 def require(module: str, purpose: str) -> None:
+    """Raises InputError if a framework is missing or too old."""
     require_any_version(module, purpose)
     package = package_of(module)
     builds = (one for suffix in _BUILDS for one in distributions(name=package + suffix))

@@ -20,6 +20,8 @@ _FLOAT = 1
 
 
 class _Chain:
+    """Collects the plain nodes that replace one fused node of TFJS."""
+
     def __init__(self, fused: Any, in_function: bool) -> None:
         self._fused, self._in_function = fused, in_function
         self.nodes: list[Any] = []
@@ -40,7 +42,10 @@ class _Chain:
 
 
 def unfused(node: Any, *, in_function: bool) -> list[Any]:
-    """Turns a fused node into the Identity at the end of plain nodes, and returns those."""
+    """Returns plain nodes that do a fused node's work, and makes it an Identity of their result.
+
+    TensorFlow lacks some fused ops of TFJS, and has others for a few activations only.
+    """
     if node.op != "Prelu" and node.op not in _CORES:
         return []
     chain = _Chain(node, in_function)

@@ -18,8 +18,11 @@ from tracer.public.shapes import Dim, Shape, Undecided, formula_of
 from tracer.public.values import attributes_of
 
 
-class _OpenDim(Dim):
-    """In a rule, `size == 3` asks about the number. Where that is open, False would be a guess."""
+class _RuleDim(Dim):
+    """A Dim as a user's rule gets it, on which `==` compares values and not formulas.
+
+    If `size == 3` is true for some sizes only, False would be a guess, so it raises Undecided.
+    """
 
     __slots__ = ()
     __hash__ = Dim.__hash__
@@ -32,6 +35,8 @@ class _OpenDim(Dim):
 
 
 class FunctionRule:
+    """Calls the user's function with an op's input shapes, and with the attributes that it names."""
+
     def __init__(self, name: str, function: Callable[..., object]) -> None:
         self._function = function
         try:
@@ -67,7 +72,7 @@ class FunctionRule:
 
 
 def _given(shape: Sequence[dims.Dim]) -> Shape:
-    return Shape([size if isinstance(size, int) else _OpenDim(size) for size in shape])
+    return Shape([size if isinstance(size, int) else _RuleDim(size) for size in shape])
 
 
 def _is_list(value: object) -> TypeGuard[Sequence[Any]]:
@@ -75,7 +80,7 @@ def _is_list(value: object) -> TypeGuard[Sequence[Any]]:
 
 
 def _fact(op: Lowering, result: object, named: dict[str, dims.Dim]) -> Fact:
-    """A result is a shape, or a shape and a dtype."""
+    """The fact for one result of the function, which is a shape or a pair (shape, dtype)."""
 
     def size(given: Any) -> dims.Dim:
         if given is None:

@@ -1,4 +1,4 @@
-"""Ops and tensors, as the file has them. Each is made when it is first asked for, and only once."""
+"""The API's ops and tensors, as the file has them. Each object is made once, on first use."""
 
 from __future__ import annotations
 
@@ -93,7 +93,7 @@ class Tensor:
 
     @property
     def users(self) -> Listing[Op]:
-        """The ops that read it, also by name inside their bodies, or whose bodies give it."""
+        """The ops that read it. That includes an op whose body reads it or returns it."""
         graph = self._views.trace.graph
         visits = dict.fromkeys([*graph.readers(self._ref), *graph.capturers(self._ref)])
         return Listing(map(self._views.op, visits))
@@ -123,7 +123,7 @@ class Tensor:
 
     @property
     def quantization(self) -> Quantization | None:
-        """Where the format keeps it on the tensor. Elsewhere, ops have the scales as inputs."""
+        """Its scale and zero point, in formats that store them on the tensor. Otherwise None."""
         if (held := self._native.quantization) is None:
             return None
         self._views.require_files()
@@ -171,7 +171,7 @@ class Op:
 
     @property
     def attributes(self) -> dict[str, Any]:
-        """Those that the file states, as a new dict. A tensor among them is an array."""
+        """The attributes that the file states, as a new dict. A tensor among them is an array."""
         return attributes_of(self._visit.node, self._views.require_files)
 
     @property
@@ -202,6 +202,8 @@ class Op:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Body:
+    """A graph that an op runs: a function, an arm of a branch, or the body of a loop."""
+
     name: str
     inputs: Listing[Tensor]
     ops: Listing[Op]
@@ -223,7 +225,7 @@ class Views:
         return self._ops.get(visit) or self._ops.setdefault(visit, Op(self, visit))
 
     def tensor(self, ref: Ref, seen_as: Value) -> Tensor:
-        """What a loop carries into its body has no native value but the one that it is seen as."""
+        """The Tensor for a ref. A value that a loop carries has no name, so it takes `seen_as`."""
         if ref not in self._tensors:
             self._tensors[ref] = Tensor(self, ref, ref.value or seen_as)
         return self._tensors[ref]
@@ -244,7 +246,7 @@ class Views:
         return Body(graph.name, inputs, Listing(map(self.op, body.visits)), outputs)
 
     def require_files(self) -> None:
-        """To read a mapped file that has been cut short would end the process."""
+        """Refuses to read a mapped file that has changed: if it is shorter, reading would crash."""
         if changed := overwritten(self._stamps):
             raise InputError(
                 f"{changed[0]} has changed since it was traced: trace it again, "
@@ -254,5 +256,5 @@ class Views:
 
 def _type_text(ref: Ref) -> str:
     dtype, text = ref.fact.dtype, fact_text(ref.fact)
-    is_told = ref.fact.held is not None or dtype == text
-    return text if is_told or dtype is None else f"{safe(dtype)} {text}"
+    has_dtype = ref.fact.held is not None or dtype == text
+    return text if has_dtype or dtype is None else f"{safe(dtype)} {text}"

@@ -147,7 +147,7 @@ class Result:
 
     @cached_property
     def _ops(self) -> dict[str, Op]:
-        """The top level's names hide those in bodies."""
+        """All ops by name. An op of the top level hides one of the same name in a body."""
         ops: dict[str, Op] = {}
         for op in (*self.ops, *self.walk()):
             ops.setdefault(op.name, op)

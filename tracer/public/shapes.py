@@ -137,12 +137,12 @@ def shape_of(sizes: Iterable[dims.Dim | None]) -> Shape:
 
 
 def formula_of(size: SupportsIndex | Dim) -> dims.Dim:
-    """Raises TypeError for what is no size."""
+    """The engine's dim for a size. Raises TypeError if it is not an integer or a Dim."""
     return size._formula if isinstance(size, Dim) else operator.index(size)
 
 
 def checked_size(size: object) -> int:
-    """NumPy's integers serve too."""
+    """The size as an int. It takes NumPy's integers too, and raises InputError for the rest."""
     if not isinstance(size, SupportsIndex) or size.__index__() < 0:
         raise InputError(f"a size cannot be {size!r}")
     return size.__index__()

@@ -50,7 +50,7 @@ def own_figure(one: OwnError) -> str:
 
 
 def use_figures(one: Judged) -> list[str]:
-    """The figures that an output's users go by, each with its limit if it is past that."""
+    """The usual figures for an output's kind, each with its limit if it is past that."""
 
     def limit(name: str, text: str) -> str:
         return f" ({text})" if one.strains.get(name, 0) > 1 else ""
@@ -169,7 +169,7 @@ def keeping_lines(keeping: Keeping, layers: Sequence[OwnError], ink: Ink) -> Ite
 
 
 def _argument(exclusion: Exclusion) -> str:
-    """In Python."""
+    """The quantiser's option as a Python keyword argument."""
     value = json.dumps(list(exclusion.names))
     if exclusion.option == "ignored_scope":
         value = f"nncf.IgnoredScope(names={value})"

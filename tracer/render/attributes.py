@@ -1,6 +1,7 @@
-"""Attributes and quantisation as JSON. What is large is counted, and not spelt out.
+"""An op's attributes and origin, and a tensor's quantisation, as JSON.
 
-Unless all is asked for, nothing here touches a mapped file, which may have changed since the trace.
+A large value is only counted. Unless `is_whole`, nothing here reads the mapped file, which may have
+changed since the trace.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ _DEEPEST = 16
 
 
 def stated_attributes(node: Node) -> dict[str, Any]:
-    """Those with a leading underscore are a reader's or a framework's notes to itself."""
+    """The attributes to show. Those that start with an underscore are internal notes."""
     return {key: value for key, value in node.attributes.items() if not key.startswith("_")}
 
 
@@ -49,7 +50,7 @@ def type_json(declared: Declared) -> dict[str, Any]:
 
 
 class _AttributeWriter:
-    """Writes one attribute, within one allowance of items."""
+    """Writes one attribute as JSON, up to a limit on its items at all depths."""
 
     def __init__(self, is_whole: bool) -> None:
         self._is_whole, self._room = is_whole, inf if is_whole else _MOST_ITEMS

@@ -1,4 +1,4 @@
-"""Why something is unknown, assumed or restricted."""
+"""Sentences on why a size is unknown or a constant is assumed, and conditions as Python."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _CONVENTIONS = {
 
 
 def cause_text(cause: Cause, names: DisplayNames) -> str:
-    """Completes "unknown because ..."."""
+    """The words that follow "unknown because"."""
     op = names.op(cause.site) if isinstance(cause.site, Visit) else None
     detail = safe(cause.detail)
     if cause.kind is CauseKind.UNKNOWN_OP:
@@ -53,7 +53,7 @@ def cause_text(cause: Cause, names: DisplayNames) -> str:
 
 
 def symbol_text(symbol: Symbol, names: DisplayNames, longest: float = inf) -> str:
-    """What a symbol that is not an input's stands for. A longer bound is left out."""
+    """Describes a symbol that is not an input's. A bound longer than `longest` is left out."""
     site = symbol.cause.site
     where = f" at {names.op(site)}" if isinstance(site, Visit) else ""
     is_join = symbol.cause.kind is CauseKind.JOIN
@@ -84,7 +84,7 @@ def value_text(assumption: Assumption) -> str:
 
 
 def condition_texts(conditions: Conditions) -> list[str]:
-    """Each condition on the input sizes."""
+    """Each condition on the input sizes, as a Python expression."""
     texts = [text for allowed in conditions.allowed for text in _allowed_texts(allowed)]
     groups = map(_broadcast_text, conditions.broadcasts)
     return list(dict.fromkeys([*texts, *map(_relation_text, conditions.relations), *groups]))

@@ -32,7 +32,7 @@ def conditions_line(conditions: Conditions, most: int = 8) -> str | None:
 
 
 def _all_of(texts: Sequence[str]) -> str:
-    """Clauses in one sentence, apart by semicolons if they have lists of their own."""
+    """Joins clauses into one sentence, with semicolons if they contain lists."""
     if len(texts) > 1 and any(re.search(", | and | or ", text) for text in texts):
         return f"{'; '.join(texts[:-1])}; and {texts[-1]}"
     return joined(texts)
@@ -57,7 +57,7 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def _sizes_text(allowed: Allowed, is_plural: bool) -> str:
-    """Completes "H is" or "H and W are"."""
+    """The words that follow "H is" or "H and W are"."""
     low, high, period = allowed.low, allowed.high, allowed.period
     if allowed.only is not None or low == high:
         return _choice([low] if allowed.only is None else allowed.only) or "none of its sizes"
@@ -83,7 +83,7 @@ def _choice(sizes: Sequence[int]) -> str:
 
 
 def _pattern(period: int, residues: Sequence[int], is_plural: bool) -> tuple[str, int]:
-    """The words for some remainders, and the least size that they take in."""
+    """The words for a set of remainders, and the least size that those words include."""
     multiple = f"multiples of {period}" if is_plural else f"a multiple of {period}"
     count, least = len(residues), min(residue or period for residue in residues)
     if period == 2:
@@ -141,7 +141,7 @@ def _broadcast_text(sizes: Sequence[Dim]) -> str:
 
 
 def _cap(capped: Dim, size: Dim) -> Dim | None:
-    """The b of min(size, b)."""
+    """Returns b if `capped` is min(size, b)."""
     atom = capped.atom if isinstance(capped, Expr) else None
     if atom is None or type(atom) is not Min or len(atom.args) != 2 or size not in atom.args:
         return None

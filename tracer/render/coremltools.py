@@ -1,4 +1,4 @@
-"""The log in the grammar of coremltools 3.x, which scripts and habits were built on."""
+"""The log in the format of coremltools 3.x, for scripts that parse it."""
 
 from __future__ import annotations
 

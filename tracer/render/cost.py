@@ -28,7 +28,7 @@ def cost_text(visit: Visit, trace: Trace | None = None) -> str:
 
 
 def given_text(trace: Trace) -> str | None:
-    """Says which values the costs rest on."""
+    """A note that the costs use the values that --dim gave to sizes that depend on data."""
     sizes = [f"{name} = {size:,}" for name, size in trace.options.data_sizes.items()]
     return f"costs are for {joined(sizes)}, as given; the data decides" if sizes else None
 
@@ -51,7 +51,7 @@ def amount_text(dim: Dim, unit: str = "") -> str:
 
 
 def _costs(visit: Visit, trace: Trace | None) -> list[Dim | None]:
-    """Its MACs, and the bytes of its results. A trace brings the sizes that the user gave."""
+    """An op's MACs and output bytes. With a trace, they use the sizes that the user gave."""
     sizes = [byte_count(ref) for ref in visit.outputs if ref]
     total = None if None in sizes else sum([size for size in sizes if size is not None])
     found = (own_macs(visit), total)

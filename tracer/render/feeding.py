@@ -1,4 +1,4 @@
-"""Sentences and JSON for how a model is fed: its ends' scales and labels, and its caches."""
+"""How to feed a model, as text and as JSON: the scales and labels of its ends, and its caches."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def feed_json(feed: Feed) -> Iterator[tuple[str, Any]]:
 
 
 def cache_texts(cache: Cache, unit: str) -> Iterator[str]:
-    """`unit` is what one position of the cache is called."""
+    """The lines for a cache. `unit` is the word for one position in it, such as "token"."""
     names = [one.name for one in cache.tensors]
     sizes = [] if cache.byte_count is None else [large(cache.byte_count, "B")]
     if cache.token_bytes is not None:

@@ -1,4 +1,4 @@
-"""Many like names as one, in the shell's notation: `past.{0..29}.{key,value}`."""
+"""Writes many similar names as one, in the shell's notation: `past.{0..29}.{key,value}`."""
 
 from __future__ import annotations
 
@@ -17,19 +17,22 @@ from tracer.steps.record import Ref
 
 End: TypeAlias = tuple[Value, Ref]  # an input or an output of the model
 
-_FEWEST_NUMBERED, _FEWEST_UNRELATED = 4, 9  # like ends that share a line, by their names
+_FEWEST_NUMBERED, _FEWEST_UNRELATED = 4, 9  # in a group that shares a line
 _WIDEST_NAME = 80
 _NUMBERING = r"(?<=[A-Za-z])[\d_]*\d"  # of symbols, as in N2 and D2_3
 _MOST_LISTED = 4  # words in one pair of braces
 
 
 def pattern(name: str) -> str:
-    """Names that can fold into one have the same pattern."""
+    """A name with each word and number replaced by a placeholder.
+
+    Names fold only if these match.
+    """
     return re.sub(r"[^\W\d_]+", "a", re.sub(r"\d+", "0", name))
 
 
 def folded(names: Sequence[str]) -> str | None:
-    """None unless the names are every combination of a few words and of runs of numbers."""
+    """The names in braces, or None unless they are all combinations of a few words and numbers."""
     if len({*map(pattern, names)}) != 1:
         return None
     columns = [
@@ -52,7 +55,7 @@ def _choices(parts: Sequence[str]) -> str | None:
 
 
 def one_name(names: Sequence[str]) -> str:
-    """For any names: their fold, or else the first and a count."""
+    """A short text for any names: their form in braces, or else the first one and a count."""
     if len(names) > 2 and (name := folded(names)):
         return elided(safe(name), 2 * _WIDEST_NAME)
     first = elided(safe(names[0]), _WIDEST_NAME)
@@ -70,9 +73,9 @@ def ends_of(trace: Trace) -> dict[str, list[End]]:
 def like_ends(
     ends: Sequence[End], notes: Mapping[Value, Hashable] | None = None
 ) -> list[tuple[str, list[End]]]:
-    """The ends that can share a line, each group under one name, in the model's order.
+    """Groups the inputs or outputs that can share a line, each group under one name.
 
-    Like ones have one type, equal `notes`, and one shape but for the numbers in its symbols.
+    A group has one type, equal `notes`, and one shape except for the numbers in its symbols.
     """
     kinds = [
         (ref.fact.dtype, re.sub(_NUMBERING, "", fact_text(ref.fact)), (notes or {}).get(value))
@@ -86,22 +89,24 @@ def like_ends(
 
 
 def like_names(texts: Mapping[str, str]) -> list[tuple[list[str], str]]:
-    """The names that can share a line, as for ends, each group with the text that all have."""
+    """Groups the similar names that have the same text, and gives each group with that text."""
     names = [*texts]
     groups = [[names[at] for at in group] for group in _like_places(names, [*texts.values()])]
     return [(group, texts[group[0]]) for group in groups]
 
 
 def _like_places(names: Sequence[str], kinds: Sequence[Hashable]) -> list[list[int]]:
-    """Groups of one kind: those with numbered names, and the rest if they are many."""
+    """Groups indices of one kind: those with numbered names, and the rest if they are many."""
     groups: list[list[int]] = []
     for like in _split(range(len(names)), kinds.__getitem__):
         numbered = [at for at in like if re.search(r"\d", names[at])]
         found: list[list[int]] = []
-        for kin in _split(numbered, lambda at: pattern(names[at])):
-            is_one = folded([names[at] for at in kin])
-            found += [kin] if is_one else _split(kin, lambda at: re.sub(r"\d+", "", names[at]))
-        found = [kin for kin in found if len(kin) >= _FEWEST_NUMBERED]
+        for family in _split(numbered, lambda at: pattern(names[at])):
+            is_one = folded([names[at] for at in family])
+            found += (
+                [family] if is_one else _split(family, lambda at: re.sub(r"\d+", "", names[at]))
+            )
+        found = [family for family in found if len(family) >= _FEWEST_NUMBERED]
         rest = sorted({*like}.difference(*found))
         groups += found + ([rest] if len(rest) >= _FEWEST_UNRELATED else [[at] for at in rest])
     return sorted(groups)
@@ -115,7 +120,10 @@ def _split(places: Iterable[int], key: Callable[[int], Hashable]) -> list[list[i
 
 
 def like_shape_text(like: Sequence[End]) -> str:
-    """The shape of like ends. Where each has a symbol of its own, the first and the last."""
+    """The shape of a group.
+
+    Where each member has its own symbol, it shows the first and the last.
+    """
     facts = [ref.fact for _, ref in like]
     if len({*map(fact_text, facts)}) == 1 or facts[0].held is not None:
         return fact_text(facts[0])

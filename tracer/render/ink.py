@@ -25,6 +25,11 @@ _LAYER_NUMBER = (
 
 @dataclass(frozen=True, slots=True)
 class Ink:
+    """How to write for one output: with colour or without, and within which width.
+
+    Call it with a role, such as "error", to colour a text.
+    """
+
     colour: bool = False
     width: int | None = None  # of the terminal; None where nothing need be cut
 
@@ -36,7 +41,7 @@ class Ink:
         return (f"\x1b[{_CODES[role]}m", "\x1b[0m") if self.colour else ("", "")
 
     def wrapped(self, line: str) -> list[str]:
-        """A sentence within the terminal's width. Names, shapes and flags stay whole."""
+        """Breaks a sentence into lines that fit the width. Names, shapes and flags stay whole."""
         if self.width is None or len(line) <= self.width:
             return [line]
         from textwrap import wrap
@@ -60,8 +65,9 @@ def safe(text: str) -> str:
 
 
 def elided(text: str, width: int) -> str:
-    """The text within `width`. More of its end is kept, where names differ, and so are the numbers
-    of its layers.
+    """Shortens a text to `width` with "...".
+
+    It keeps layer numbers, and more of the end than of the start, since names differ at their ends.
     """
     if len(text) <= width:
         return text

@@ -1,4 +1,4 @@
-"""What the marks and symbols of a log stand for, and which inputs work."""
+"""The end of a log: what its marks and symbols stand for, and which input sizes work."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _MOST_SYMBOLS, _LONGEST_BOUND = 12, 120
 
 
 def basis_mark(trace: Trace, ref: Ref) -> str:
-    """The mark for a shape that rests on assumed constants, or on the file's word."""
+    """ "~" for a shape that depends on assumed constants, "*" for one taken from the file, or ""."""
     return "~" if ref in trace.assumed else "*" if ref in trace.adopted else ""
 
 

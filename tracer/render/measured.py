@@ -36,7 +36,7 @@ def failure_lines(runtime: str, kind: str, message: str, ink: Ink) -> Iterator[s
 
 
 def brief(one: Measured) -> str:
-    """A few characters, for a column."""
+    """A tensor's error in a few characters, for a column."""
     if one.is_broken:
         return "NaN/Inf"
     if math.isnan(one.sqnr):
@@ -78,7 +78,7 @@ def measured_lines(comparison: Comparison, result: Measurement, ink: Ink) -> Ite
     yield from (f"  {ink('warning', _non_finite(one))}" for one in result.non_finite)
     # In a quantised model errors add up, and where they pass a limit says little.
     if (first := result.first) and not (is_quantised(first.precision) and len(result.layers) > 1):
-        yield from _parting(first, result, ink)
+        yield from _first_difference_lines(first, result, ink)
     if result.first or result.is_quantised:
         yield from accuracy.layer_lines(result, ink)
     if result.keeping:
@@ -88,7 +88,7 @@ def measured_lines(comparison: Comparison, result: Measurement, ink: Ink) -> Ite
 
 
 def _output_lines(result: Measurement, ink: Ink) -> Iterator[str]:
-    """Of many outputs, those that come closest to their limits. A cache is the last choice."""
+    """Lines for the outputs. Of many, it shows those nearest to their limits, and caches last."""
     ranked = sorted(
         result.judged,
         key=lambda j: (j.whole.agrees, not j.is_blurred, j.kind == "cache", -j.strain),
@@ -151,7 +151,7 @@ def _ops(visits: Sequence[Visit]) -> str:
     return some([f"{_WHOLE.op(visit)} ({safe(visit.node.op)})" for visit in visits]) or "no op"
 
 
-def _parting(first: Measured, result: Measurement, ink: Ink) -> Iterator[str]:
+def _first_difference_lines(first: Measured, result: Measurement, ink: Ink) -> Iterator[str]:
     name = elided(safe(title(first.after.native).partition(";")[0]), 60)  # TFLite joins fused names
     yield f"  {ink('error', 'first to part:')} {name}: {figures(first)}"
     yield f"    before  {_ops(result.suspects[0])}"

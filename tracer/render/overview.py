@@ -1,6 +1,6 @@
-"""What to know of a model before its structure: who made it, how to feed it, and what it costs.
+"""The first facts about a model: who made it, how to feed it, and what it costs.
 
-The summary, the browser's first screen and the page all show these rows.
+The summary, the browser's first screen and the HTML page all show these rows.
 """
 
 from __future__ import annotations
@@ -55,7 +55,7 @@ class OverviewRow(NamedTuple):
 def overview(
     report: Report, *, costs: bool = True, shares: Mapping[Visit, Share] | None = None
 ) -> list[OverviewRow]:
-    """Without `costs` no step graph is built. `shares` saves working out the ops' costs again."""
+    """The rows. Without `costs` no step graph is built. Pass `shares` if they are at hand."""
     trace, names = report.trace, DisplayNames(report.trace)
     rows = [*_about_rows(trace.model.about()), *_end_rows(trace)]
     if costs:
@@ -76,7 +76,7 @@ def overview_lines(
 
 
 def labelled(label: str, text: str, ink: Ink) -> Iterator[str]:
-    """The text goes on below itself where the terminal is too narrow."""
+    """A label and its text. In a narrow terminal, the text wraps within its column."""
     narrow = Ink(width=ink.width and max(ink.width - LABEL_WIDTH, _NARROWEST))
     for line in narrow.wrapped(text):
         yield ink("faint", label) + " " * (LABEL_WIDTH - len(label)) + line
@@ -147,7 +147,7 @@ def _end_rows(trace: Trace) -> Iterator[OverviewRow]:
 
 
 def _size_texts(report: Report, names: DisplayNames) -> Iterator[str]:
-    """The conditions, and what those sizes of the outputs stand for that are no input's."""
+    """The conditions on the input sizes, and the meaning of the outputs' other symbols."""
     yield from filter(None, [conditions_line(report.conditions, _MOST_CLAUSES)])
     if count := len(report.trace.assumptions):
         yield f"~ rests on {plural(count, 'constant')} whose bytes are absent; see the log"
@@ -191,7 +191,7 @@ def _macs_texts(macs: Dim, usual: tuple[int, dict[str, int]] | None, rest: str) 
 
 
 def _peak_text(trace: Trace, peak: Peak, said: dict[str, int], names: DisplayNames) -> str:
-    """`said` are the sizes that the row above names."""
+    """The peak memory and where it occurs. `said` has the sizes that the row above names."""
     place = f"at {elided(names.op(peak.at), 60)}"
     if usual := at_usual_sizes(trace, peak.byte_count):
         sizes = (
@@ -207,7 +207,7 @@ def _sizes_text(sizes: Mapping[str, int]) -> str:
 
 
 def _left_out(shares: Mapping[Visit, Share]) -> tuple[str, str]:
-    """What the total of parameters lacks, and what that of MACs does."""
+    """The words for what is missing from the total of parameters, and from the total of MACs."""
     uncounted = [visit for visit, share in shares.items() if share.uncounted]
     opaque = list(filter(is_opaque, uncounted))
     kinds = some(list(dict.fromkeys(elided(safe(visit.node.op), 48) for visit in opaque)), 3)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from tracer.render.words import plural
 
-# Each pass as the log has it, and in the grammar and the order of coremltools 3.x.
+# Each pass as the log has it, and in the format and the order of coremltools 3.x.
 _WORDS = {
     "calls": ("call", "inlined", "[Op Removal] Inlined {} call ops."),
     "constants": ("op", "on constants folded", "{} nodes deleted"),

@@ -23,7 +23,10 @@ def shell_word(text: str) -> str:
 
 
 def input_flags(inputs: Mapping[str, Sequence[Dim]]) -> str:
-    """The flags that give the inputs these shapes. Braces let the shell spell out like ones."""
+    """The --input flags for these shapes.
+
+    Similar names are put in braces for the shell to expand.
+    """
     sizes = {name: ",".join(map(dim_text, one)).replace(" ", "") for name, one in inputs.items()}
     flags = []
     for names, text in like_names(sizes):

@@ -1,4 +1,4 @@
-"""What the user is told when something cannot go on."""
+"""Turns an exception into the message that the user sees."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from tracer.render.ink import safe
 
 
 def refusal(error: Exception) -> str:
-    """The message for a command that cannot go on."""
+    """The message for an exception. With TRACE_DEBUG set, an unexpected one is raised again."""
     if isinstance(error, InputError | OSError):
         return "\n".join(map(safe, str(error).split("\n")))
     if os.environ.get("TRACE_DEBUG"):

@@ -1,4 +1,4 @@
-"""What a folded log leaves out, and the lines that say so. The outline decides."""
+"""`--fold`: which ops the log hides, and the lines that say so. It follows the outline's blocks."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _REASONS = {"repeat": "in repeats", "shapes": "on shapes and masks", "weights": 
 
 
 class Fold:
-    """The ops in `kept` are shown wherever they are."""
+    """The hidden ops of one trace. The ops in `kept` are never hidden."""
 
     def __init__(self, trace: Trace, kept: Container[Visit | None]) -> None:
         self._outline, self._kept = outline_of(trace), kept
@@ -46,14 +46,17 @@ class Fold:
     def footer(self) -> Iterator[str]:
         counts = Counter(self._hidden.values())
         parts = [(counts[kind], text) for kind, text in _REASONS.items() if counts[kind]]
-        if told := [f"{plural(count, 'op')} {text}" for count, text in parts]:
-            yield f"--fold hides {joined(told)}"
+        if texts := [f"{plural(count, 'op')} {text}" for count, text in parts]:
+            yield f"--fold hides {joined(texts)}"
 
     def _hide(self, block: Block, kind: str) -> None:
         self._hidden |= {op: kind for op in self._outline.ops_in(block) if op not in self._kept}
 
     def _frame(self, repeat: Block, shown: list[Visit]) -> None:
-        """Outer repeats come first."""
+        """Adds the lines before and after a repeat's first copy.
+
+        Call it for outer repeats first.
+        """
         ends = self._outline.leaving(repeat.blocks[-1])
         last = f"; the last gives {fact_text(ends[0].fact)}" if ends else ""
         self.before[shown[0]].append(f"-- {label(repeat)}; the first:")

@@ -57,7 +57,7 @@ def summary_json(report: Report, depth: int) -> Json:
 
 
 def summary_lines(report: Report, depth: int | None, ink: Ink) -> Iterator[str]:
-    """With a `depth`, the costs by op type and by name scope follow in full."""
+    """The summary. With a `depth`, it adds tables of the costs by op type and by name scope."""
     trace = report.trace
     yield heading(trace, ink)
     if not trace.model.has_graph:
@@ -80,7 +80,7 @@ def summary_lines(report: Report, depth: int | None, ink: Ink) -> Iterator[str]:
 
 
 def _ops_text(by_op: dict[str, Share], room: int) -> str:
-    """The types that do the products first, and then as many of the commonest as fit."""
+    """Counts of as many op types as fit: first those with MACs, then the commonest."""
     ranked = sorted(by_op.items(), key=lambda item: (item[1].macs == 0, -item[1].ops))
     counts = [f"{share.ops:,} {elided(safe(name), 40)}" for name, share in ranked]
     texts = [some(counts, most) for most in range(_MOST_TYPES, 0, -1)]

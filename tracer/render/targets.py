@@ -29,7 +29,7 @@ _BOUNDS = {"rank": "tensors", "broadcast": "broadcasts", "scattered": "scattered
 
 
 class ProblemGroup(NamedTuple):
-    """Like problems, folded."""
+    """One problem, and all the ops that have it."""
 
     problem: Problem
     visits: list[Visit]
@@ -44,7 +44,7 @@ class ProblemGroup(NamedTuple):
 
 
 def causes(answer: TargetAnswer) -> list[ProblemGroup]:
-    """The gravest first, and within those in running order."""
+    """The problems in groups, the most severe first, and then in running order."""
     found: dict[tuple[object, ...], ProblemGroup] = {}
     kinds_of_op = defaultdict(set)
     for one in answer.problems:
@@ -107,7 +107,7 @@ def answer_json(answer: TargetAnswer, format: str) -> Json:
 
 
 def answer_diagnostics(answer: TargetAnswer) -> Iterator[Json]:
-    """A finding for each cause."""
+    """A JSON finding for each group of problems."""
     for cause in causes(answer):
         op = cause.visits[0].top.node.name if cause.visits else None
         message = f"{answer.release}: {_subject(cause, DisplayNames())}: {_reason(cause.problem)}"
@@ -126,6 +126,7 @@ def marks(answer: TargetAnswer) -> dict[Node, tuple[str, str]]:
 
 
 def mismatch(release: Release, formats: Sequence[str]) -> str:
+    """Says that a target does not take these formats."""
     return (
         f"it takes {joined(release.target.formats, 'or')} models, and not {joined(formats, 'or')}"
     )

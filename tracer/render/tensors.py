@@ -50,7 +50,7 @@ def like_tensors(visits: Sequence[Visit]) -> list[Like]:
 
 
 def like_named(names: Sequence[str]) -> list[tuple[str, int]]:
-    """One name for all that differ only in their numbers, and how many it stands for."""
+    """Groups names that differ only in their numbers. Gives one name and a count for each group."""
     groups: dict[str, list[str]] = defaultdict(list)
     for name in sorted(names, key=in_name_order):
         groups[_unnumbered(name)].append(name)
@@ -62,7 +62,7 @@ def _unnumbered(name: str) -> str:
 
 
 def _one_name(names: Sequence[str]) -> str:
-    """A star stands for the numbers that vary, where the names are not every combination."""
+    """The names in braces if they are all combinations, or else with * for the numbers that vary."""
     columns = zip(*[re.split(r"(\d+)", name) for name in names])
     return safe(folded(names) or "".join([c[0] if len({*c}) == 1 else "*" for c in columns]))
 

@@ -10,6 +10,7 @@ from tracer.steps.record import Ref
 
 
 def setter_text(trace: Trace, ref: Ref, names: DisplayNames) -> str:
+    """Names the constant, input or op that sets a tensor's element type."""
     if ref.constant:
         return f"the constant {names.tensor(ref)}"
     if ref in trace.main.inputs:

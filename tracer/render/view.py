@@ -27,6 +27,7 @@ class DisplayOptions:
         return bool(self.types or self.names)
 
     def admits(self, node: Node) -> bool:
+        """Whether a node passes --op and --name."""
         spellings = [text.lower() for text in (node.op, node.op.rpartition(".")[2])]
         if self.types and not _any_match(spellings, self.types, "{}"):
             return False
@@ -50,7 +51,7 @@ class DisplayOptions:
 
 
 def _is_named(node: Node, pattern: str) -> bool:
-    """By a part of a name, by its module's class, or by its line if the pattern has a file."""
+    """Whether a --name pattern matches a node's name, its module's class, or its source line."""
     origin = node.origin
     if any(pattern == module.kind for module in origin.modules if pattern):
         return True
@@ -63,6 +64,6 @@ def _is_named(node: Node, pattern: str) -> bool:
 
 
 def _any_match(texts: Sequence[str], patterns: Sequence[str], frame: str) -> bool:
-    # Only * and ? are wild: brackets are common in names.
+    # Only * and ? are wildcards: brackets are common in names.
     wild = [frame.format(pattern.lower().replace("[", "[[]")) for pattern in patterns]
     return any(fnmatchcase(text, pattern) for text in texts for pattern in wild)

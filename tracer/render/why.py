@@ -1,4 +1,4 @@
-"""The story of a dim, as text and as JSON."""
+"""What `trace why` prints: where each dim of a tensor comes from, as text and as JSON."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ def _rows(trace: Trace, chapter: Chapter, names: DisplayNames) -> Iterator[tuple
 
 
 def _run_text(visits: Sequence[Visit | None], names: DisplayNames) -> str | None:
-    """The ops that hand something on, given with the nearest first."""
+    """Names the ops that pass a size or a type on unchanged. `visits` has the nearest first."""
     ops = list(dict.fromkeys(filter(None, visits)))
     if not ops:
         return None

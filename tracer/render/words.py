@@ -1,4 +1,4 @@
-"""Numbers, shapes and lists, as a sentence has them."""
+"""Numbers, shapes and lists as text."""
 
 from __future__ import annotations
 
@@ -46,6 +46,7 @@ def list_text(sizes: Iterable[Dim]) -> str:
 
 
 def claim_text(claim: Sequence[DeclaredDim]) -> str:
+    """A shape as the file declares it."""
     texts = [size.text if isinstance(size, DeclaredFormula) else size for size in claim]
     return tuple_text([safe(str(one)) if isinstance(one, int | str) else "?" for one in texts])
 
@@ -64,7 +65,7 @@ def fact_text(fact: Fact) -> str:
 
 
 def shown_contents(fact: Fact) -> list[str] | None:
-    """The elements of a small tensor, if they say something about sizes."""
+    """The elements of a small tensor as texts, or None if they say nothing about sizes."""
     contents = fact.contents
     if not contents or len(contents) > _MOST_CONTENTS or len(fact.shape or ()) > 2:
         return None
@@ -113,7 +114,7 @@ def some(parts: Sequence[str], most: int = 3) -> str:
 
 
 def large(count: float, unit: str = "") -> str:
-    """Such as "61.5 M" or "1.2 GB"."""
+    """A number with an SI prefix, such as "61.5 M" or "1.2 GB"."""
     for prefix, scale in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3 if unit else 1e4)):
         if count >= scale:
             return f"{count / (1e3 if prefix == 'k' else scale):.1f} {prefix}{unit}"

@@ -1,8 +1,9 @@
-"""Refuses a model with effects, as far as that can be told without its framework.
+"""Refuses to run a model whose ops could touch files, the network, processes or Python.
 
-TensorFlow, onnxruntime, XLA, PyTorch and ExecuTorch have registries, and
-`tracer.frameworks.guards` asks them again in the worker. The other runtimes have none: there the
-format's own ops, which have no effects, may run, and those additions to it that have a rule.
+This is the first check, and needs no framework. TensorFlow, onnxruntime, XLA, PyTorch and
+ExecuTorch have registries of their ops, so `tracer.frameworks.guards` checks again in the worker.
+The other runtimes have none. They may run the standard ops of their format, which have no effects,
+and those custom ops that have a shape rule.
 """
 
 from __future__ import annotations
@@ -15,26 +16,26 @@ from tracer.frameworks.runtimes import Runtime
 from tracer.ir.graph import Model, Node
 from tracer.running import process
 
-_JUDGED_IN_WORKER = ("executorch", "onnx", "ort", "stablehlo", "tensorflow", "tfjs")
+_CHECKED_IN_WORKER = ("executorch", "onnx", "ort", "stablehlo", "tensorflow", "tfjs")
 
 
 def admitted(trace: Trace) -> Runtime:
-    """The runtime that may have a model. Raises InputError if there is none."""
+    """The runtime for a model. Raises InputError if there is none, or if the model is not safe."""
     model = trace.model
     for node in known.all_nodes(model):
-        if effect := known.effect_of(node) or _doubt(node, model):
+        if effect := known.effect_of(node) or _possible_effect(node, model):
             raise refusal(known.spelled(node), node.name, effect)
     return process.runtime_of(trace)
 
 
-def _doubt(node: Node, model: Model) -> str | None:
-    if model.format in _JUDGED_IN_WORKER:
+def _possible_effect(node: Node, model: Model) -> str | None:
+    if model.format in _CHECKED_IN_WORKER:
         return None
     name = known.name_of(node)
-    if node.dialect == "tensorflow" and name in known.PATH_OPERANDS:  # a Flex op has no gate
+    if node.dialect == "tensorflow" and name in known.PATH_OPERANDS:  # a Flex op: no guard
         return known.path_effect(name)
-    is_added = node.extension or (node.dialect == "openvino" and not (node.version or node.rule))
+    is_custom = node.extension or (node.dialect == "openvino" and not (node.version or node.rule))
     is_source = not node.inputs and node.dialect == "openvino"
-    if name == "XlaCallModule" or (is_added and not is_source and not rule_for(node)[0]):
+    if name == "XlaCallModule" or (is_custom and not is_source and not rule_for(node)[0]):
         return known.UNKNOWN
     return None

@@ -1,6 +1,8 @@
-"""The feeds of both models for one sample: a call, or several that each read the last one's state.
+"""Makes the inputs of both models for one sample.
 
-Both get the same real numbers, each in its own layout and type. Only a cache is each one's own.
+A sample is one call, or for a model with state several calls, each of which reads the state that
+the last one left. Both models get the same real numbers, each in its own layout and type. Only the
+state is not shared: each model gets back its own.
 """
 
 from __future__ import annotations
@@ -27,16 +29,18 @@ Arrays: TypeAlias = dict[str, Array]  # by ids, or by addresses
 
 class ModelCall(NamedTuple):
     feeds: tuple[Arrays, Arrays]
-    real: Array | None  # for each row and token, whether it is no padding
+    real: Array | None  # for each row and token, False at padding
 
 
-# Each call is answered with both models' results.
+# After each call, the generator is sent the results of both models.
 Calls: TypeAlias = Generator[ModelCall, Sequence[Arrays], None]
 
 
 class Caller:
+    """Makes the calls for each sample. A `side` is 0 for before, and 1 for after."""
+
     def __init__(self, comparison: Comparison, seed: int, given: Mapping[str, Array]) -> None:
-        """`given` is the first sample. State that it has is an input like any other."""
+        """`given` is the first sample. If it has a value for some state, that is a plain input."""
         self._traces = comparison.before, comparison.after
         self._feeders = Feeder(comparison.before), Feeder(comparison.after)
         self._carried = {
@@ -54,7 +58,7 @@ class Caller:
         self._window = self._decoder_window()
 
     def fetched(self, side: int) -> list[str]:
-        """The addresses of a model's outputs, and of what else is fed back."""
+        """The addresses to fetch from a model: its outputs, and the state that is fed back."""
         outputs = [value.id for value in self._traces[side].model.graph.outputs]
         state = [one.address for one in self._held(side) if one.address]
         return list(dict.fromkeys([*outputs, *state]))
@@ -71,6 +75,7 @@ class Caller:
         return is_explicit and self._window is not None and self._window.grows
 
     def calls(self, given: Mapping[str, Array], is_warm: bool = False) -> Calls:
+        """Yields the calls for one sample. With `is_warm`, a cache starts with made-up tokens."""
         own = {self._slot(key): array for key, array in given.items()}
         own = {slot: self._checked(slot, one) for slot, one in own.items()}
         own = {slot: one for slot, one in own.items() if self._ports[slot] not in self._carried}
@@ -78,7 +83,7 @@ class Caller:
         state, past = self._start(own, can_empty)
         tokens = Tokens(self.maker, self._window, past) if self._window else None
         arrays = tokens.prefill(own) if tokens else self.maker.filled(own, resizing(own))
-        # Without words to go on with, a step after the user's sample would be noise.
+        # After a user's sample, take steps only if the model itself can predict the next tokens.
         may_step = self._can_step() and (not given or (tokens and tokens.has_words))
         for step in range(STEPS + 1):
             real = tokens.real if tokens else self.maker.real_tokens(arrays)
@@ -93,14 +98,17 @@ class Caller:
                 return
 
     def stray_id(self, given: Mapping[str, Array]) -> str | None:
-        """Why a sample may have been refused. Each column can have its own table, so only may."""
+        """Says which input has an id beyond its table, as a likely reason for a refusal.
+
+        It is no proof, because each column of ids can have its own table.
+        """
         for slot, array in ((self._slot(key), array) for key, array in given.items()):
             if slot.role == "id" and slot.span and array.size and array.max() > slot.span[1]:
                 return f"{slot.name} takes ids up to {slot.span[1]:.0f}, and is given {array.max()}"
         return None
 
     def _slots(self, port: PortPair) -> list[InputSlot]:
-        """One for both sides, if an array of before's can be made into after's."""
+        """The slots for a pair of inputs: one if before's array can be converted for after."""
         sides = [
             (ref, feeder) for ref, feeder in zip((port.before, port.after), self._feeders) if ref
         ]
@@ -123,7 +131,7 @@ class Caller:
         if self._ports[slot] in self._carried and array.any():
             raise InputError(f"{slot.name} cannot be given, since a model keeps it for itself")
         twin = self._ports[slot].after
-        # Numbers of the very type that only after takes, such as uint8 pixels, are its codes.
+        # An array in after's own integer type, such as uint8 pixels, is already quantised for it.
         if twin and slot.ref.fact.dtype in FLOATS and array.dtype.name == twin.fact.dtype:
             array = self._feeders[1].reals(twin, array)
         return slot.feeder.given(slot.ref, array)
@@ -147,6 +155,7 @@ class Caller:
         return [one for sides in self._carried.values() if (one := sides[side])]
 
     def _decoder_window(self) -> AttentionSpan | None:
+        """What a decoder attends to, or None if the models have no cache of tokens."""
         slots = [slot for slot in self.maker.slots if slot.shape and not slot.ref.constant]
         for one in (*self._held(0), *self._held(1)) if slots else ():
             axis, total, new = one.growing_axis, one.room, None
@@ -161,7 +170,7 @@ class Caller:
         return None
 
     def _can_empty(self) -> bool:
-        """A variable always starts anew. An input can if its file and the user leave it free."""
+        """Whether the cache can start empty: it is a variable, or an input of free length."""
         is_own = any(one.is_own for side in (0, 1) for one in self._held(side))
         return is_own or not self._is_past_fixed()
 
@@ -179,7 +188,9 @@ class Caller:
         caches = [sides for sides in self._carried.values() if any(s and s.writer for s in sides)]
         owned = [sides for sides in shared if any(one and one.is_own for one in sides)]
         is_known = self._window is not None or not any(one.growing_axis for one in self._held(0))
-        is_whole = all(map(_goes_on, (*caches, *owned))) and any(map(_goes_on, shared))
+        is_whole = all(map(_is_carried_by_both, (*caches, *owned))) and any(
+            map(_is_carried_by_both, shared)
+        )
         return is_known and is_whole and not self._is_past_fixed()
 
     def _start(self, own: Mapping[InputSlot, Array], can_empty: bool) -> tuple[list[Arrays], int]:
@@ -205,7 +216,7 @@ class Caller:
     def _first(
         self, side: int, ref: Ref, port: PortPair, start: Array | None, shape: tuple[int, ...]
     ) -> Array:
-        """What the other model's variable starts with, or else zeros."""
+        """The first value of some state: the start value of the other model's variable, or zeros."""
         if start is None or not start.any():
             return self._feeders[side].fitted(ref, np.zeros(shape))
         way = port.arrangement
@@ -214,7 +225,11 @@ class Caller:
         return self._feeders[side].fitted(ref, np.resize(start, shape))
 
     def _fed_back(self, side: int, state: Arrays, results: Arrays) -> Arrays:
-        """A merged decoder hands back an empty tensor for a cache that it has only read."""
+        """The state for the next call.
+
+        A merged decoder returns an empty tensor for a cache that it has only read, and then the old
+        value stays.
+        """
         state = dict(state)
         for one in self._held(side):
             key, left = one.ref.native.id, results.get(one.address or "")
@@ -224,7 +239,7 @@ class Caller:
         return state
 
 
-def _goes_on(sides: Sides) -> bool:
+def _is_carried_by_both(sides: Sides) -> bool:
     return all(one is not None and (one.is_kept or one.address is not None) for one in sides)
 
 

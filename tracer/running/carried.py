@@ -1,4 +1,4 @@
-"""The inputs that a call of a model gets from the call before: caches, and recurrent state."""
+"""Finds the state that one call of a model hands to the next: caches, and recurrent state."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ from tracer.steps.record import Ref, Step
 
 @dataclass(frozen=True, slots=True, eq=False)
 class CarriedState:
+    """One tensor of state in one model."""
+
     ref: Ref  # the input, or what stands for a variable
     left: Ref  # what a call leaves for the next
     address: str | None  # where that is fetched; None if the runtime keeps it, or hides it
@@ -31,6 +33,7 @@ class CarriedState:
 
     @property
     def growing_axis(self) -> int | None:
+        """The axis along which each call makes it longer, if there is one."""
         old, new = self.ref.fact.shape or (), self.left.fact.shape or ()
         if self.writer is None or len(old) != len(new):
             return None
@@ -49,7 +52,7 @@ class CarriedState:
 
     @property
     def slides(self) -> bool:
-        """Whether new tokens go to its end, and not to their own places."""
+        """Whether new tokens are appended, and not written at their positions."""
         return self.writer is not None and isinstance(self.writer.meaning, Concat)
 
 
@@ -57,7 +60,7 @@ Sides: TypeAlias = tuple[CarriedState | None, CarriedState | None]
 
 
 def carried_ports(comparison: Comparison) -> dict[PortPair, Sides]:
-    """Where only one model shows what is fed back, the other's twins are taken to be so too."""
+    """The paired inputs that are state. If only one model shows that, it holds for both."""
     traces = comparison.before, comparison.after
     ours, theirs = map(_carried, traces)
     found: dict[PortPair, Sides] = {}
@@ -75,6 +78,7 @@ def carried_ports(comparison: Comparison) -> dict[PortPair, Sides]:
 def _like(
     known: CarriedState | None, ref: Ref | None, comparison: Comparison, side: int
 ) -> CarriedState | None:
+    """The state of one model, worked out from the matching state of the other."""
     if known is None or ref is None:
         return None
     traces = comparison.before, comparison.after

@@ -17,7 +17,11 @@ def conversion_log() -> Iterator[None]:
 
 
 class _Printer:
-    """An op's line is begun before it converts, so even a hang or a killed process names it."""
+    """Prints the log.
+
+    It starts an op's line before the op is converted, so that the log names the op even after a
+    hang or a crash.
+    """
 
     def __init__(self) -> None:
         self._open: tuple[int, int, str, str] | None = None
@@ -43,7 +47,7 @@ class _Printer:
 
 
 def _ranked(shape: Shape) -> Shape:
-    """With plain ints for MIL's NumPy and SymPy ones. A symbol such as *is0 is an unknown rank."""
+    """The shape in plain ints, with None for a symbol. MIL's *is0 stands for an unknown rank."""
     texts = [str(size) for size in shape or ()]
     if any(text.startswith("*") for text in texts):
         return None

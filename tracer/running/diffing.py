@@ -1,4 +1,4 @@
-"""A diff with a run, from two models and the user's data to a comparison and a measurement."""
+"""`diff --run`: reads the user's data, compares the two models, and then runs them."""
 
 from __future__ import annotations
 
@@ -49,18 +49,18 @@ def request_from(
     seed: int | None,
     timeout: float | None,
 ) -> Request:
-    """From the arguments of `tracer.diff`."""
-    if strays := images.keys() - (names := [one.name for one in fields(ImageSettings)]):
-        raise InputError(f"images has {min(strays)!r}, and takes only {', '.join(names)}")
+    """The request for the arguments of `tracer.diff`."""
+    if unknown := images.keys() - (names := [one.name for one in fields(ImageSettings)]):
+        raise InputError(f"images has {min(unknown)!r}, and takes only {', '.join(names)}")
     try:
         lists = {key: list(map(float, np.ravel(one))) for key, one in images.items()}
         (scale,), (bgr,) = lists.get("scale", [None]), lists.get("bgr", [0])
         size = list(map(int, lists["size"])) if "size" in lists else None
     except (ValueError, TypeError, OverflowError):
         raise InputError("images takes numbers, and only one for the scale") from None
-    looks = ImageSettings(size, scale, lists.get("mean"), lists.get("std"), bool(bgr))
+    image_settings = ImageSettings(size, scale, lists.get("mean"), lists.get("std"), bool(bgr))
     settings = Settings(Settings().timeout if timeout is None else timeout, seed=seed or 0)
-    return Request(data, looks, settings, tolerance)
+    return Request(data, image_settings, settings, tolerance)
 
 
 def compare_and_run(
@@ -75,7 +75,7 @@ def compare_and_run(
     if request.data is not None:
         stated = _as_both_take(before, after, options, mapping)
         data = replace(read_data(request.data, stated, request.images, after), bar=request.bar)
-        # The length of a prompt is no size of a decoder's step, whose cache is never empty.
+        # A prompt must not size the comparison of a decoder: that is of a step, with a cache.
         options = options if _lacks_cache(data, stated) else data.sizing(options, before)
     comparison = compare(before, after, options, mapping, progress)
     return comparison, measure(comparison, data, request.settings, request.tolerance, progress)
@@ -84,7 +84,7 @@ def compare_and_run(
 def _as_both_take(
     before: Model, after: Model, options: Options, mapping: Mapping[str, str]
 ) -> Trace:
-    """Before, with the sizes that the user or either file has fixed."""
+    """A trace of before, at the sizes that the user or either file has fixed."""
     check_mapping(before, after, mapping)
     interfaces = Interfaces(before, after, options)
     if all(fact.size is not None for fact in interfaces.inputs[0]):
@@ -93,6 +93,7 @@ def _as_both_take(
 
 
 def _lacks_cache(data: Data, trace: Trace) -> bool:
+    """Whether the model takes a growing cache that the data has no value for."""
     given = {title(one) for one in trace.model.graph.inputs if one.id in data.first.arrays}
     if len(trace.main.inputs) == len(given):
         return False

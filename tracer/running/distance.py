@@ -1,4 +1,4 @@
-"""How far two tensors are apart, summed over any number of samples in fixed memory."""
+"""Measures the error between two tensors, summed over any number of samples in fixed memory."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from tracer.compare.thresholds import MASKED_SCORE, NO_LIMIT
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
-# Where a tensor is all but 0 through cancellation, rounding is as large as the signal.
+# Where a tensor is nearly 0 through cancellation, rounding is as large as the signal.
 NEGLIGIBLE = 1e-6
 _SAFE = 1e15  # the sum of the squares of smaller numbers fits in a float32
 
 
 def decibels(signal: float, noise: float) -> float:
-    """The ratio of two root mean squares."""
+    """The ratio of two root mean squares, in dB."""
     if not (signal and noise):
         return -math.inf if noise else math.inf
     return 20 * (math.log10(signal) - math.log10(noise))
@@ -60,9 +60,10 @@ class Slices:
 
 
 class Tally:
-    """`axes` are also summed index by index, for as long as their sizes stay the same.
+    """Running sums of the signal in before's tensor, and of the error in after's.
 
-    Ahead of a softmax, any score that is low enough stands for minus infinity.
+    Each of the `axes` also gets sums for each index, as long as its size stays the same. With
+    `holds_mask` the tensor feeds a softmax, so all very low scores count as equal.
     """
 
     def __init__(self, axes: Iterable[int] = (), *, holds_mask: bool = False) -> None:
@@ -74,7 +75,7 @@ class Tally:
         self._axes, self._masked = set(axes), MASKED_SCORE if holds_mask else -NO_LIMIT
 
     def add(self, first: Array, second: Array) -> float:
-        """Gives this sample's error, as a share of its signal."""
+        """Adds a sample, and returns its error as a share of its signal."""
         if self.fits:
             self.shapes, self.fits = (first.shape, second.shape), fit(first, second)
         if not fit(first, second):
@@ -99,7 +100,10 @@ class Tally:
         return math.inf if is_broken else noise / (signal or NEGLIGIBLE)
 
     def _finite(self, one: Array, twin: Array) -> tuple[Array, Array, bool]:
-        """With 0 where either is masked or not finite, and whether they differ in the latter."""
+        """Both arrays with 0 where they are masked or not finite, and a flag.
+
+        The flag says that one has a NaN or Inf where the other has something else.
+        """
         most = _SAFE if self._masked == -NO_LIMIT else -self._masked
         if _peak(one) < most and _peak(twin) < most:
             return one, twin, False
@@ -119,6 +123,7 @@ class Tally:
         return decibels(self.signal, self.noise)
 
     def measured(self, before: Ref, after: Ref, precision: str, tolerance: float) -> Measured:
+        """The figures so far, and whether they are within the tolerance."""
         result = Measured(
             before, after, math.nan, math.nan, math.nan, False, self.is_broken, precision, tolerance
         )
@@ -143,7 +148,7 @@ def _floats(array: Array) -> Array:
 
 
 def _peak(array: Array) -> float:
-    """NaN if an element is."""
+    """The greatest magnitude, or NaN if any element is NaN."""
     return float(np.maximum(array.max(), -array.min()))
 
 

@@ -1,4 +1,4 @@
-"""What one model's inputs take: their types, and the values that are valid for each."""
+"""Finds out what one model's inputs are for, and converts arrays to their types."""
 
 from __future__ import annotations
 
@@ -33,13 +33,13 @@ _KEEP_INDICES = ("add", "sub", "select", "where", "max", "min", "maximum", "mini
 
 
 class Feeder:
-    """For one model, traced at concrete sizes."""
+    """Knows the inputs of one model, which was traced at concrete sizes."""
 
     def __init__(self, trace: Trace) -> None:
         self._trace, self._graph = trace, trace.graph
 
     def given(self, ref: Ref, array: Array) -> Array:
-        """Refuses what a cast would garble, such as uint8 pixels for an int8 input."""
+        """Converts a user's array. Refuses one that a cast would change, such as 200 for int8."""
         with np.errstate(invalid="ignore"):
             fitted = self.fitted(ref, array)
         is_quantised = array.dtype.kind == "f" and scale_of(ref, self._graph)
@@ -62,11 +62,11 @@ class Feeder:
         return as_reals(array, scale_of(ref, self._graph))
 
     def is_whole(self, ref: Ref) -> bool:
-        """Whether it takes integers that stand for themselves."""
+        """Whether the input takes plain integers, and not quantised numbers."""
         return ref.fact.dtype in INTEGERS and not scale_of(ref, self._graph)
 
     def use(self, ref: Ref) -> tuple[Role, Span | None]:
-        """What the model does with an input, and the values that it may have, if that tells."""
+        """What the model does with an input, and the range of its valid values if that is known."""
         name, rank = title(ref.native).lower(), len(ref.fact.shape or ())
         if ref in self._beams:
             return "beams", None
@@ -75,7 +75,7 @@ class Feeder:
             return "mask", (0, 1)
         if domain and domain.role in ("id", "position"):
             return "id" if domain.role == "id" else "position", (domain.low, domain.high)
-        if self.is_whole(ref):  # a look-up that only this model's own spelling shows
+        if self.is_whole(ref):  # a look-up that the diff's analysis has not found
             is_length = span is None and rank == 1 and "len" in name
             return "id" if self._rows(ref) else "length" if is_length else "other", span
         is_added = any(map(_adds, (step for step, _ in self._uses(ref))))
@@ -114,10 +114,11 @@ class Feeder:
         return None
 
     def _rows(self, ref: Ref) -> int | None:
+        """The size of the smallest table that the input is an index into."""
         return min(filter(None, (_index_count(*use) for use in self._uses(ref))), default=None)
 
     def _uses(self, start: Ref) -> Iterator[tuple[Step, Ref]]:
-        """The steps that read an input's values, as they are or moved about."""
+        """The steps that read an input's values, directly or after they are moved or cast."""
         pending, known = [start], {start}
         for ref in pending:
             for step in self._graph.users(ref):

@@ -1,4 +1,4 @@
-"""Puts an array of one model in the layout of its twin in the other, at any sizes."""
+"""Converts an array of one model to the layout of the matching tensor in the other."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ def rearranged(
     traced: Sequence[object] | None,
     shape: Sequence[int],
 ) -> Array | None:
-    """`way` was found for an array of the shape `traced`. None if it does not lead to `shape`."""
+    """The array in the other layout, or None if `way` does not lead to `shape`.
+
+    `way` was found for an array of the shape `traced`, and this array may have other sizes.
+    """
     if array.size != prod(shape):
         return None
     if way and array.shape == tuple(traced or ()) and array.size == prod(way.split):
@@ -33,7 +36,7 @@ def rearranged(
 
 
 def as_twin(array: Array, way: Arrangement) -> Array | None:
-    """For an input, whose `way` moves whole axes, and may drop or add some of size 1."""
+    """An input of before in after's layout. `way` moves axes, and adds or drops some of size 1."""
     if array.shape == way.split or array.ndim != len(way.split):
         return way.apply(array) if array.size == prod(way.split) else None
     moved = array.transpose(way.order)

@@ -17,7 +17,7 @@ from tracer.render.quoting import shell_word
 from tracer.running.feeds import Feeder, Role, Span
 from tracer.steps.record import Ref
 
-# From a size of the traces to that of a call. The flag tells a first axis from the others.
+# From a size of the traces to that of a call. The flag is True for a first axis.
 Resizing: TypeAlias = Mapping[tuple[bool, int], int]
 
 _MOST_ELEMENTS = 1 << 29
@@ -30,7 +30,7 @@ _HIDDEN = -1e4  # what a mask adds to a score; float16 can still add a score to 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class InputSlot:
-    """An input of one model, or of both as the first of them has it."""
+    """An input that needs an array. A paired input has one slot, which describes before's side."""
 
     ref: Ref
     feeder: Feeder
@@ -55,13 +55,14 @@ class InputSlot:
         return sizes
 
     def is_free(self, axis: int) -> bool:
+        """Whether both models allow any size along this axis."""
         declared = self.ref.native.declared
         stated = (declared and declared.shape) or ()
         size = stated[axis] if len(stated) == len(self.shape) else None
         return not (isinstance(size, int) and size >= 0) and axis not in self.frozen
 
     def resized(self, sizes: Resizing) -> tuple[int, ...]:
-        """A vector may have a number for each row, or for each token."""
+        """Its shape at other sizes. A vector of positions counts tokens; any other counts rows."""
         is_first = len(self.shape) > 1 or self.role != "position"
         return tuple(
             sizes.get((is_first and not axis, size), size) if self.is_free(axis) else size
@@ -76,7 +77,7 @@ def resizing(given: Mapping[InputSlot, Array]) -> dict[tuple[bool, int], int]:
 
 
 def feeds_for(trace: Trace, given: Mapping[str, Array], seed: int) -> dict[str, Array]:
-    """For one model on its own. No row is padded, since its ops may not allow that."""
+    """All inputs for one model that runs alone. No row is padded: its ops may not allow that."""
     feeder = Feeder(trace)
     slots = {ref.native.id: InputSlot(ref, feeder, *feeder.use(ref)) for ref in trace.graph.inputs}
     own = {slots[key]: feeder.given(slots[key].ref, array) for key, array in given.items()}
@@ -85,8 +86,10 @@ def feeds_for(trace: Trace, given: Mapping[str, Array], seed: int) -> dict[str, 
 
 
 class Maker:
+    """Makes up arrays that suit each input's role: masks, positions, ids, lengths or noise."""
+
     def __init__(self, slots: Sequence[InputSlot], seed: int, may_pad: bool) -> None:
-        """Beside the user's own data nothing is padded: all of it is meant."""
+        """`may_pad` allows padded rows. It is False when the user gives some of the inputs."""
         self.slots, self.may_pad = slots, may_pad
         self._random = np.random.default_rng(seed)
         self.has_drawn = False
@@ -101,14 +104,15 @@ class Maker:
         return arrays
 
     def real_tokens(self, arrays: Mapping[InputSlot, Array]) -> Array | None:
-        """For each row and token, whether it is no padding. A decoder's mask is the later one."""
+        """A flag for each row and token, False at padding. Of several masks, it reads the last."""
         masks = [slot for slot in self.slots if self._masks_tokens(slot)]
         return flags_of(masks[-1], arrays[masks[-1]]) if masks else None
 
     def padded(self, slot: InputSlot, rows: int, length: int, most: int = _MOST_ELEMENTS) -> Array:
-        """Rows that end early, as a tokenizer pads them. No query is then left without a key.
+        """Flags for rows that end early, as a tokenizer pads them. Each row keeps a token.
 
-        The first of several is whole. Not so with bools, in which True may mean padding.
+        Of several rows, the first is not padded. A bool mask is padded in every row, because True
+        may mean padding there, and a row of only True would then mask everything.
         """
         if not self.may_pad or slot.is_lone or length < 2:
             return np.ones((rows, length), bool)
@@ -149,7 +153,10 @@ class Maker:
         return self._drawn(slot, shape)
 
     def _length(self, slot: InputSlot, sizes: Resizing) -> int | None:
-        """The one free axis that the first input with these rows has besides."""
+        """The length that a vector of lengths refers to.
+
+        It is the only free axis, after the first, of the first input with as many rows.
+        """
         for one in self.slots:
             if len(one.shape) > 1 and one.shape[0] == slot.shape[0]:
                 free = [
@@ -179,7 +186,7 @@ class Maker:
 
 
 def _is_segment(slot: InputSlot) -> bool:
-    """Whether it says which sentence a token is of. Left out, that is the first."""
+    """Whether the input says which sentence each token belongs to."""
     return "type" in slot.name.lower() or "segment" in slot.name.lower()
 
 
@@ -194,7 +201,7 @@ def flags_of(slot: InputSlot, mask: Array) -> Array:
 
 
 def mask_from(slot: InputSlot, seen: Array, shape: tuple[int, ...]) -> Array:
-    """`seen` has the rows first and the keys last, and may have the queries between."""
+    """A mask in the input's own form. The axes of `seen` are rows, perhaps queries, and keys."""
     seen = seen[: shape[0]]
     seen = seen.reshape(len(seen), *[1] * (len(shape) - seen.ndim), *seen.shape[1:])
     mask = np.where(seen, 0, _HIDDEN) if slot.role == "bias" else seen != _is_inverted(slot)

@@ -1,7 +1,7 @@
-"""Runs both models of a comparison on the same samples, and measures how far they part.
+"""Runs both models of a comparison on the same samples, and measures the error between them.
 
-The outputs are judged on every sample. Showing the tensors inside costs some twenty plain runs, so
-that is done only for the worst sample, and for a few more in a small model.
+The outputs are scored on every sample. Fetching the tensors inside costs about twenty plain runs,
+so that is done only for the worst sample, and for a few more in a small model.
 """
 
 from __future__ import annotations
@@ -36,10 +36,10 @@ from tracer.running.scales import TOLERANCES
 from tracer.steps.record import Ref, Visit
 
 _NAMES = ("before", "after")
-_SETTLED_BY_DATA = {"range", "rounding"}  # doubts about a quantised model
-_OF_PRECISION = {"range", "overflow", "underflow", "cast"}  # kinds of difference
+_DECIDED_BY_DATA = {"range", "rounding"}  # reasons why a quantised model is undecided
+_PRECISION_FAULTS = {"range", "overflow", "underflow", "cast"}  # kinds of difference
 _MOST_INSPECTED, _ENOUGH_ELEMENTS = 8, 1 << 19
-# At a decoder's later steps the two caches differ already, which is no layer's own doing. So such a
+# At a decoder's later steps the two caches differ already, and no layer is to blame. So such a
 # step is inspected only if it is this many times worse than the prefills.
 _LATER_STEP = 10
 
@@ -52,10 +52,10 @@ def measure(
     progress: Callable[[str], None] | None = None,
 ) -> Measurement:
     with RunningPair(comparison, data, settings, progress) as pair, np.errstate(all="ignore"):
-        return _Measuring(comparison, pair, tolerance, progress).measured(settings.seed)
+        return _Measurer(comparison, pair, tolerance, progress).measured(settings.seed)
 
 
-class _Measuring:
+class _Measurer:
     def __init__(
         self,
         comparison: Comparison,
@@ -71,7 +71,7 @@ class _Measuring:
 
     def measured(self, seed: int) -> Measurement:
         pair, result, (before, after) = self._pair, self._result, self._sides
-        worst = self._judge_outputs()
+        worst = self._score_outputs()
         feeds = next(iter(pair.first), worst).feeds[0]
         inputs = [ref.native for ref in before.trace.main.inputs if ref.native.id in feeds]
         result.inputs = {title(value): feeds[value.id].shape for value in inputs}
@@ -87,12 +87,17 @@ class _Measuring:
         self._inspect(samples, ranking)
         result.layers = list(ranking.errors.values())
         if first := result.first:
-            sound = {ref for one in result.tensors if one.agrees for ref in (one.before, one.after)}
-            since = _since(first.before, before, sound), _since(first.after, after, sound)
-            result.suspects = _narrowed(*since, self._comparison)
+            agreeing = {
+                ref for one in result.tensors if one.agrees for ref in (one.before, one.after)
+            }
+            since = (
+                _ops_since_agreement(first.before, before, agreeing),
+                _ops_since_agreement(first.after, after, agreeing),
+            )
+            result.suspects = _in_first_suspect_region(*since, self._comparison)
         doubts = {why.kind for one in self._comparison.having("undecided") for why in one.reasons}
         is_accurate = result.is_quantised and result.verdict == "same"
-        result.settles = is_accurate and bool(doubts) and doubts <= _SETTLED_BY_DATA
+        result.settles = is_accurate and bool(doubts) and doubts <= _DECIDED_BY_DATA
         faulty = self._faulty_regions()
         nodes = {op.node for region in faulty for op in (*region.before, *region.after)}
         for one in result.layers:
@@ -105,35 +110,37 @@ class _Measuring:
         return result
 
     def _faulty_regions(self) -> list[Region]:
-        """Those that differ at any precision. No quantiser is to blame there, and none can help."""
+        """The regions that differ at any precision, which no change to the quantisation can fix."""
         different = self._comparison.having("different")
-        return [one for one in different if any(r.kind not in _OF_PRECISION for r in one.reasons)]
+        return [
+            one for one in different if any(r.kind not in _PRECISION_FAULTS for r in one.reasons)
+        ]
 
-    def _judge_outputs(self) -> Sample:
-        """Gives the sample on which they part most."""
+    def _score_outputs(self) -> Sample:
+        """Scores the outputs on all samples, and returns the sample with the largest error."""
         result, sides = self._result, self._sides
-        judges = [OutputScorer(one, sides, self._tolerance) for one in self._ends]
+        scorers = [OutputScorer(one, sides, self._tolerance) for one in self._ends]
         worst, most = None, -math.inf
         for sample in self._pair.samples():
             self._note_failures(sample.outputs)
             self._check_numbers(sample)
             errors = [
-                judge.add(*shown, sample)
-                for judge in judges
-                if (shown := judge.twins.shown(sides, sample.outputs))
+                scorer.add(*shown, sample)
+                for scorer in scorers
+                if (shown := scorer.twins.shown(sides, sample.outputs))
             ]
             error = sum(errors) / (_LATER_STEP if sample.step else 1)
             if worst is None or error > most:
                 worst, most = sample, error
             result.is_made_up = sample.is_made_up
             result.samples += 0 if sample.step or result.stops else sample.count
-        result.judged = [one for judge in judges if (one := judge.judged())]
+        result.judged = [one for scorer in scorers if (one := scorer.judged())]
         result.unmeasured = len([one for one in self._ends if one.before.step]) - len(result.judged)
         assert worst is not None
         return worst
 
     def _check_numbers(self, sample: Sample) -> None:
-        """No code stands for NaN, so a quantised model would be blamed for the data's fault."""
+        """Refuses data with NaN for a quantised model, which cannot hold NaN and is not at fault."""
         if sample.is_made_up or not any(is_quantised(e.precision(self._sides)) for e in self._ends):
             return
         for ref in self._sides[0].trace.main.inputs:
@@ -151,6 +158,7 @@ class _Measuring:
         ]
 
     def _inspect(self, samples: Sequence[Sample], ranking: Ranking) -> None:
+        """Fetches the tensors inside both models for a few samples, and measures each pair."""
         result, sides = self._result, self._sides
         matched = {ref for one in self._twins for ref in (one.before, one.after)}
         wanted = [[key for ref, key in side.addresses.items() if ref in matched] for side in sides]
@@ -191,7 +199,7 @@ class _Measuring:
         return shown
 
     def _first_non_finite(self, sample: Sample, shown: Sequence[Outcome]) -> Iterator[NonFinite]:
-        """On each side. An Inf that its twin has too is meant, and so is one in a mask."""
+        """The first NaN or Inf in each model, except an Inf in a mask or in both models."""
         for at, (side, other) in enumerate((self._sides, self._sides[::-1])):
             twins: Mapping[Ref, Ref] = {
                 (one.before, one.after)[at]: (one.after, one.before)[at] for one in self._twins
@@ -221,25 +229,25 @@ def _is_float(ref: Ref) -> bool:
     return bool(ref.origin) and "float" in (ref.fact.dtype or "")
 
 
-def _narrowed(
+def _in_first_suspect_region(
     before: list[Visit], after: list[Visit], comparison: Comparison
 ) -> tuple[Sequence[Visit], Sequence[Visit]]:
-    """Among the ops that no measurement tells apart, those of the first region in doubt."""
+    """Of the suspect ops, those in the first region that is different or undecided."""
     for region in (*comparison.having("different"), *comparison.having("undecided")):
-        doubted = {*region.before, *region.after}
-        ours, theirs = ([one for one in side if one in doubted] for side in (before, after))
+        members = {*region.before, *region.after}
+        ours, theirs = ([one for one in side if one in members] for side in (before, after))
         if ours or theirs:
             return ours or before, theirs or after
     return before, after
 
 
-def _since(last: Ref, side: MeasuredModel, sound: Collection[Ref]) -> list[Visit]:
-    """The ops that lead to a tensor from those that agree with their twins."""
+def _ops_since_agreement(last: Ref, side: MeasuredModel, agreeing: Collection[Ref]) -> list[Visit]:
+    """The ops between the last tensors that agree and the tensor `last`."""
     found: set[Visit] = set()
     pending = [last]
     while pending:
         visit: Visit | None = pending.pop().visit
         if visit and visit.inputs and visit not in found:
             found.add(visit)
-            pending += [ref for ref in visit.inputs if ref and ref.origin and ref not in sound]
+            pending += [ref for ref in visit.inputs if ref and ref.origin and ref not in agreeing]
     return [visit for visit in side.trace.visits() if visit in found]

@@ -1,4 +1,4 @@
-"""Both models of a comparison, loaded, and the samples that they run on."""
+"""Keeps both models of a comparison loaded, and runs them on sample after sample."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Sample:
     feeds: tuple[dict[str, Array], dict[str, Array]]  # by id, each with its model's own cache
     outputs: tuple[Outcome, Outcome]  # with nothing exposed, and the usual optimisations
     is_made_up: bool
-    real: Array | None = None  # for each row and token, whether it is no padding
+    real: Array | None = None  # for each row and token, False at padding
     step: int = 0  # of a decoder, after the prefill
     filler: int = 0  # rows at the end of a fixed batch, which only repeat the last true one
     count: int = 1  # of the user's samples: the rows of the batch, without those
@@ -36,7 +36,7 @@ class Sample:
 
 
 class RunningPair:
-    """A side is 0 for before, and 1 for after."""
+    """Two workers, one for each model. A `side` is 0 for before, and 1 for after."""
 
     def __init__(
         self,
@@ -69,7 +69,7 @@ class RunningPair:
         return self._caller.maker.has_drawn or not self._data.first.arrays
 
     def samples(self) -> Iterator[Sample]:
-        """Ends after a sample on which a runtime fails."""
+        """Runs the samples one by one. It stops after a sample on which a runtime fails."""
         count = self._data.count if self._data.source else None
         for index, given in enumerate(self._given(), 1):
             if self._progress and not self._data.bar:
@@ -81,7 +81,11 @@ class RunningPair:
                     return
 
     def inner(self, side: int, sample: Sample, addresses: Sequence[str]) -> Outcome:
-        """Tensors inside a model. It is loaded anew for each other list of addresses."""
+        """Runs a sample again, and fetches tensors inside the model.
+
+        A new list of addresses loads the model again. A model with variables first repeats the
+        earlier steps.
+        """
         keeps_state, due = self._caller.keeps_state(side), [sample]
         while keeps_state and (step := due[0].previous):
             if self._exposed[side] == (step, addresses):
@@ -115,7 +119,7 @@ class RunningPair:
                     yield from self._steps(given, is_warm=True)
                     return
             if given.arrays:
-                outputs = _told_of(outputs[0], name), _told_of(outputs[1], name)
+                outputs = _with_sample_name(outputs[0], name), _with_sample_name(outputs[1], name)
             facts = not given.arrays, call.real, step, given.filler, given.rows
             yield (sample := Sample(name, call.feeds, outputs, *facts, previous=sample))
 
@@ -131,7 +135,7 @@ class RunningPair:
         return outputs
 
     def _keep(self, sample: Sample) -> None:
-        """The first sample is kept with all its steps, however large."""
+        """Keeps the first few samples for later. The very first is kept whatever its size."""
         held = (*sample.feeds, *map(_arrays, sample.outputs))
         self._room -= sum(array.nbytes for arrays in held for array in arrays.values())
         is_first = len(self.first) == sample.step and sample.previous in (None, *self.first[-1:])
@@ -148,8 +152,8 @@ def _next(calls: Calls, last: Sample | None, name: str) -> ModelCall | None:
     return None
 
 
-def _told_of(outcome: Outcome, name: str) -> Outcome:
-    """With the sample's name in a refusal, since the fault may be the sample's."""
+def _with_sample_name(outcome: Outcome, name: str) -> Outcome:
+    """Adds the sample's name to a refusal, since the sample may be at fault."""
     if (failure := outcome.failure) is None or failure.kind != "refused":
         return outcome
     return replace(outcome, failure=replace(failure, message=f"on {name}: {failure.message}"))

@@ -1,4 +1,7 @@
-"""Runs of bytes through a pipe, each behind its length. A worker imports this before all else."""
+"""The pipes between a command and its worker. A frame is a length, and then that many bytes.
+
+A worker imports this module first, so it must stay light.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,7 @@ def write_frames(pipe: IO[bytes], frames: Iterable[bytes | bytearray | memoryvie
 
 
 def read_frames(pipe: IO[bytes]) -> Iterator[bytearray]:
-    """Until the other end is closed."""
+    """Yields frames until the other end is closed."""
     assert isinstance(pipe, BufferedIOBase)
     while len(length := pipe.read(_LENGTH)) == _LENGTH:
         frame = bytearray(int.from_bytes(length))
@@ -33,18 +36,18 @@ def read_frames(pipe: IO[bytes]) -> Iterator[bytearray]:
 
 
 def serve(folder: str) -> None:
-    """Is a worker. It ends, and takes its folder along, when the command closes its input."""
+    """The worker's main loop. When the command closes the pipe, it deletes `folder` and exits."""
     inbox: SimpleQueue[bytearray] = SimpleQueue()
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a runtime that reads its input must not wait
     os.dup2(2, 1)
 
-    def outlive() -> None:
+    def read_until_closed() -> None:
         for frame in read_frames(requests):
             inbox.put(frame)
         rmtree(folder, ignore_errors=True)
 
-    follow_command(outlive)
+    follow_command(read_until_closed)
     from tracer.frameworks.runtimes.worker import answers
 
     replies.write(READY)

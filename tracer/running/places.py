@@ -1,4 +1,7 @@
-"""The tensors of a trace by their addresses."""
+"""The addresses of a trace's tensors, by which a runtime is asked for them.
+
+An address is a tensor's id, after the names of the calls that it is inside.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,8 @@ from tracer.steps.record import Ref, TracedBody, Visit
 
 
 class CallSite(NamedTuple):
+    """Where an op is: inside which calls, and in which body."""
+
     prefix: str  # the names of the calls round an op, each with a slash
     body: TracedBody
 
@@ -22,12 +27,12 @@ def is_tensor(ref: Ref) -> bool:
 
 
 def opened(visit: Visit, body: TracedBody) -> TracedBody | None:
-    """The body of a plain call."""
+    """The body that a visit calls, or None if it is not a plain call."""
     return visit.bodies[0] if len(visit.bodies) == 1 and callee(visit.node, body.graph) else None
 
 
 def places(trace: Trace) -> dict[Visit, CallSite]:
-    """The visits outside loops and branches, in the log's order."""
+    """The call site of each visit outside loops and branches, in the log's order."""
     inside: dict[Visit | None, CallSite] = {None: CallSite("", trace.main)}
     found = {}
     for visit in trace.visits():
@@ -45,7 +50,7 @@ def results(visit: Visit) -> list[Ref]:
 
 
 def _is_stored(ref: Ref, visit: Visit) -> bool:
-    """Whether it only repeats what its op writes to a variable. OpenVINO cannot show that."""
+    """Whether a result is only a copy of what its op writes to a variable, which OpenVINO hides."""
     is_copy = ref.step is not None and type(ref.step.meaning) is Copy
     return is_copy and any(type(step.meaning) is WriteState for step in visit.steps)
 

@@ -43,11 +43,13 @@ _START = (
     "from tracer.running.pipes import serve; serve(sys.argv[2])"
 )
 _LONGEST_WAIT = 1e6  # seconds; the system's timers overflow not far above
-_LAST_WORDS = 2000  # bytes of a crashed runtime's output
+_OUTPUT_TAIL = 2000  # bytes of a crashed runtime's output
 
 
 @dataclass(frozen=True, slots=True)
 class Settings:
+    """The user's settings for running a model."""
+
     timeout: float = 300  # seconds, for one run, with the loading that it needs
     is_verbose: bool = False
     seed: int = 0
@@ -62,6 +64,7 @@ class Settings:
 
 
 def check_constants_untouched(trace: Trace) -> None:
+    """Refuses --const for a stored constant, since the framework gets the file as it is."""
     inputs = {ref.value for ref in trace.main.inputs if ref.constant}
     if len(trace.options.constants) > len(inputs):
         raise InputError("here --const can set only inputs: the file keeps its own constants")
@@ -82,7 +85,7 @@ def runtime_of(trace: Trace) -> Runtime:
 
 
 def observe(model: Model, runs: Sequence[Run], settings: Settings) -> list[Outcome]:
-    """An outcome for each run, as if it were the first."""
+    """Does each run in one worker, with the model's variables reset before each."""
     with Worker(model, settings) as worker:
         return [worker.run(replace(run, resets=True)) for run in runs]
 
@@ -90,8 +93,8 @@ def observe(model: Model, runs: Sequence[Run], settings: Settings) -> list[Outco
 class Worker:
     """One model in its runtime, loaded once for any number of runs.
 
-    `content` takes the place of the bytes of the model's file. It must have no ops but those that
-    were admitted and the format's own: only the guards in the worker see it.
+    `content` replaces the bytes of the model's file. Only the guards in the worker check it, so it
+    must add nothing to the admitted model but the format's standard ops.
     """
 
     def __init__(self, model: Model, settings: Settings, content: bytes = b"") -> None:
@@ -99,7 +102,7 @@ class Worker:
         job = json.dumps([os.path.abspath(model.name), chosen.signature, chosen.module])
         self._introduction = [job.encode(), content]
         self._process = Process(settings)
-        self._lost: WorkerFailure | None = None
+        self._failure: WorkerFailure | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -113,17 +116,17 @@ class Worker:
 
     def start(self, run: Run) -> None:
         """Returns while the model runs, so that another can run beside it."""
-        if not self._lost:
+        if not self._failure:
             self._process.send(chain(self._introduction, run_frames(run)))
             self._introduction = []
 
     def finish(self) -> Outcome:
-        """The outcome of the run that was started. After a crash or a hang, each is that."""
-        if not self._lost:
+        """Waits for the run that was started. After a crash or a hang, it always reports that."""
+        if not self._failure:
             with suppress(EOFError), self._process.reply() as frames:
                 return read_outcome(frames)
-            self._lost = self._process.ending()
-        return Outcome(failure=self._lost)
+            self._failure = self._process.ending()
+        return Outcome(failure=self._failure)
 
 
 class Process:
@@ -136,13 +139,13 @@ class Process:
             # On Windows, a process that the runtime started can still hold the folder.
             temporary = TemporaryDirectory(prefix="trace-", ignore_cleanup_errors=True)
             folder = stack.enter_context(temporary)
-            self._noise = stack.enter_context(TemporaryFile())
+            self._stderr = stack.enter_context(TemporaryFile())
             # -P and the empty folder keep a stray module beside the model from being imported.
             self._child = child = subprocess.Popen(
                 [sys.executable, "-P", "-c", _START, root, folder],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=2 if settings.is_verbose else self._noise,
+                stderr=2 if settings.is_verbose else self._stderr,
                 cwd=folder,
                 env=os.environ | ENVIRONMENT | {"TMPDIR": folder},  # what a runtime leaves goes too
             )
@@ -157,18 +160,22 @@ class Process:
 
     @contextmanager
     def reply(self) -> Iterator[Frames]:
-        """The frames raise EOFError if the process has ended."""
+        """The frames of the worker's answer.
+
+        Reading them raises EOFError if the worker has ended.
+        """
         with self._in_time():
             yield self._frames()
 
     def ending(self) -> WorkerFailure:
+        """Waits for a worker that stopped answering, and says why it ended."""
         with self._in_time():
             status = self._child.wait()
         if self._is_late:
             return WorkerFailure("timeout", f"{self._timeout:g} s")
-        self._noise.seek(max(self._noise.seek(0, os.SEEK_END) - _LAST_WORDS, 0))
-        last = self._noise.read().decode(errors="replace").strip().splitlines()[-1:]
-        return WorkerFailure("crashed", ": ".join([_ending(status), *last]))
+        self._stderr.seek(max(self._stderr.seek(0, os.SEEK_END) - _OUTPUT_TAIL, 0))
+        last = self._stderr.read().decode(errors="replace").strip().splitlines()[-1:]
+        return WorkerFailure("crashed", ": ".join([_status_text(status), *last]))
 
     def _frames(self) -> Frames:
         pipe = self._child.stdout
@@ -197,7 +204,7 @@ class Process:
         atexit.unregister(self._child.kill)
 
 
-def _ending(status: int) -> str:
+def _status_text(status: int) -> str:
     if status < 0:
         return str(signal.strsignal(-status))
     # Windows gives the code of the fault, which is known in hexadecimal: 0xc0000005.

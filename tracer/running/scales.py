@@ -1,4 +1,4 @@
-"""The real numbers that a quantised tensor stands for, and how precise each tensor can be."""
+"""Converts between quantised tensors and real numbers, and finds the precision of each tensor."""
 
 from __future__ import annotations
 
@@ -34,6 +34,7 @@ _FEWEST_WEIGHTS = 9  # elements; a shorter constant tells nothing of how weights
 
 
 def scale_of(ref: Ref, graph: StepGraph) -> Quantization | None:
+    """The scale of a quantised tensor: its own, or that of a reshaped or transposed copy."""
     if ref.fact.dtype not in INTEGERS:
         return None
     if own := _own_scale(ref, graph):
@@ -105,6 +106,7 @@ def as_stored(reals: Array, scale: Quantization, dtype: str) -> Array:
 
 
 def _spread(scale: Quantization, rank: int) -> tuple[Array, Array]:
+    """The scale and the zero point, shaped to broadcast against a tensor of this rank."""
     shape = [1] * rank
     if rank and len(scale.scale) > 1:
         shape[scale.axis or 0] = -1
@@ -112,7 +114,7 @@ def _spread(scale: Quantization, rank: int) -> tuple[Array, Array]:
 
 
 def precisions(trace: Trace) -> dict[Ref, str]:
-    """For each tensor that is computed from anything below float32, the coarsest such type."""
+    """For each tensor that depends on a type narrower than float32, the coarsest such type."""
     graph = trace.graph
     tensors = {ref for step in graph.steps for ref in (*step.operands, *step.results)}
     own = {ref: _own_precision(ref) for ref in tensors}
@@ -128,9 +130,8 @@ def _own_precision(ref: Ref) -> str:
     meaning = step and step.meaning
     is_weight = ref.constant is not None and ref.constant.size >= _FEWEST_WEIGHTS
     if is_weight and dtype == "float32":
-        storage = ConstantEvaluator()[
-            ref
-        ].storage  # TFJS widens its narrow weights as it loads them
+        # TFJS widens its narrow weights as it loads them.
+        storage = ConstantEvaluator()[ref].storage
         name = storage.name if storage else dtype
         return "int8" if name == "integers" else name
     if step and isinstance(meaning, Dequantize):

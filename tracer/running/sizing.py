@@ -1,4 +1,4 @@
-"""Picks sizes at which a model runs: small, unlike one another, and meeting its requirements."""
+"""Picks input sizes at which a model runs: small, unequal, and meeting its requirements."""
 
 from __future__ import annotations
 
@@ -26,13 +26,16 @@ _PREFERENCES = (
     (1, (64, 96, 32), 512, (16, 12, 8, 20)),
     (1, (224,), 16000, (128,)),
 )
-_MOST_NEEDS = 400
+_MOST_REQUIREMENTS = 400
 _UNBOUNDED = 1 << 62
 _CANDIDATES = (*range(1, 321), *range(352, 2049, 32), 4096, 8192, 16000, 16384, 44100)
 
 
 def choices(trace: Trace) -> Iterator[dict[str, int]]:
-    """Sizes for the input symbols, each choice different. They meet what can be met."""
+    """Up to three different choices of sizes for the input symbols.
+
+    Each meets as many of the model's requirements as the search can.
+    """
     for ref in trace.main.inputs:
         name = title(ref.native)
         if not is_tensor(ref):
@@ -40,9 +43,9 @@ def choices(trace: Trace) -> Iterator[dict[str, int]]:
         if ref.fact.shape is None or input_symbols(*ref.fact.shape) is None:
             flag = f"--input {shell_word(f'{name}=DIMS')}"
             raise InputError(f"the file gives {name} no shape; give it with {flag}")
-    needs, made = _needs(trace), []
+    requirements, made = _requirements(trace), []
     for preference in _PREFERENCES:
-        sizes = _repaired(_preferred(trace, *preference), needs)
+        sizes = _repaired(_preferred(trace, *preference), requirements)
         if sizes not in made:
             made.append(sizes)
             yield sizes
@@ -67,9 +70,9 @@ def _preferred(
             is_batch = axis == 0 and len(shape) > 1 and not (is_image and len(shape) == 3)
             for name in dims.symbols(dim):
                 if name not in sizes:
-                    wish = batch if is_batch else next(next_side if is_image else next_other)
-                    wish = samples if is_signal and axis == 1 else wish
-                    sizes[str(name)] = int(min(max(wish, name.low), name.high))
+                    liked = batch if is_batch else next(next_side if is_image else next_other)
+                    liked = samples if is_signal and axis == 1 else liked
+                    sizes[str(name)] = int(min(max(liked, name.low), name.high))
     return sizes
 
 
@@ -84,25 +87,25 @@ def _is_image(shape: Sequence[dims.Dim]) -> bool:
     return sum(not isinstance(dim, int) for dim in sides) > 1
 
 
-def _needs(trace: Trace) -> list[Requirement]:
-    needs = [*_lookups(trace), *trace.requirements]
+def _requirements(trace: Trace) -> list[Requirement]:
+    requirements = [*_lookups(trace), *trace.requirements]
     for symbol in trace.knowledge.made():
         made = trace.knowledge.symbols[symbol]
         now = trace.knowledge.resolve(made)
         pairs: list[tuple[Relation, dims.Dim, dims.Dim]]
-        pairs = [(Relation.EQUAL, made, now), (Relation.AT_MOST, _whole(dims.least(now)), made)]
-        pairs.append((Relation.AT_MOST, made, _whole(dims.greatest(now))))
-        needs = [Requirement(*pair, "size-mismatch", None) for pair in pairs] + needs
+        pairs = [(Relation.EQUAL, made, now), (Relation.AT_MOST, _clamped(dims.least(now)), made)]
+        pairs.append((Relation.AT_MOST, made, _clamped(dims.greatest(now))))
+        requirements = [Requirement(*pair, "size-mismatch", None) for pair in pairs] + requirements
     distinct = {
         (one.relation, one.left, one.right): one
-        for one in needs
+        for one in requirements
         if one.left != one.right and input_symbols(one.left, one.right)
     }
-    return list(distinct.values())[:_MOST_NEEDS]
+    return list(distinct.values())[:_MOST_REQUIREMENTS]
 
 
 def _lookups(trace: Trace) -> Iterator[Requirement]:
-    """Wishes that no shape shows: an axis that is read at computed positions is long enough."""
+    """Extra requirements: an axis that is read at computed positions should be long enough."""
     for step in trace.graph.steps:
         if isinstance(meaning := step.meaning, Gather | GatherND):
             data, places = (ref.fact.shape or () for ref in step.operands[:2])
@@ -115,20 +118,20 @@ def _lookups(trace: Trace) -> Iterator[Requirement]:
                         yield Requirement(Relation.AT_MOST, count, length, "index", None, True)
 
 
-def _whole(bound: float) -> int:
+def _clamped(bound: float) -> int:
     return int(min(max(bound, -_UNBOUNDED), _UNBOUNDED))
 
 
-def _repaired(wishes: dict[str, int], needs: Sequence[Requirement]) -> dict[str, int]:
-    """Changes one size at a time, each time the one that mends the most."""
-    about: dict[str, list[Requirement]] = {name: [] for name in wishes}
-    for one in needs:
+def _repaired(preferred: dict[str, int], requirements: Sequence[Requirement]) -> dict[str, int]:
+    """Changes one size at a time, always the one that meets the most further requirements."""
+    about: dict[str, list[Requirement]] = {name: [] for name in preferred}
+    for one in requirements:
         names = input_symbols(one.left, one.right) or []
-        for symbol in names if wishes.keys() >= set(names) else ():
+        for symbol in names if preferred.keys() >= set(names) else ():
             about[symbol].append(one)
-    sizes = dict(wishes)
+    sizes = dict(preferred)
     while True:
-        moves = [_best_move(name, sizes, wishes[name], about[name]) for name in sizes]
+        moves = [_best_move(name, sizes, preferred[name], about[name]) for name in sizes]
         change, _, name, size = min(moves, default=(0, False, "", 0))
         if change >= 0:
             return sizes
@@ -136,19 +139,24 @@ def _repaired(wishes: dict[str, int], needs: Sequence[Requirement]) -> dict[str,
 
 
 def _best_move(
-    name: str, sizes: dict[str, int], wish: int, needs: Sequence[Requirement]
+    name: str, sizes: dict[str, int], liked: int, requirements: Sequence[Requirement]
 ) -> tuple[int, bool, str, int]:
-    """The change in what is unmet. A size of 1 comes last: it fits by hiding a relation."""
+    """The best new size for one symbol, in a tuple that sorts the best move first.
+
+    A size of 1 comes last, since it broadcasts and so can hide a wrong shape.
+    """
 
     def unmet(size: int) -> int:
         tried = sizes | {name: size}
-        return sum(1 if one.conditional else 10 for one in needs if not one.holds_at(tried))
+        return sum(1 if one.conditional else 10 for one in requirements if not one.holds_at(tried))
 
     now = unmet(sizes[name])
     best = (now, sizes[name])
-    stated = [side for one in needs for side in (one.left, one.right) if isinstance(side, int)]
+    stated = [
+        side for one in requirements for side in (one.left, one.right) if isinstance(side, int)
+    ]
     candidates = {*_CANDIDATES, *[size for size in stated if 0 < size < 1 << 24]} if now else ()
-    for size in sorted(candidates, key=lambda size: (size == 1, abs(size - wish), size)):
+    for size in sorted(candidates, key=lambda size: (size == 1, abs(size - liked), size)):
         if (count := unmet(size)) < best[0]:
             best = (count, size)
         if not count:

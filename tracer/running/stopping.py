@@ -12,7 +12,7 @@ _ENDINGS = [one for one in signal.Signals if one.name in ("SIGTERM", "SIGHUP")]
 
 
 def unwind_on_signals() -> None:
-    """Has SIGTERM and SIGHUP unwind the stack as Ctrl-C does, unless ignored, as under nohup."""
+    """Makes SIGTERM and SIGHUP unwind the stack, as Ctrl-C does. An ignored one stays ignored."""
     for ending in _ENDINGS:
         if signal.getsignal(ending) is signal.SIG_DFL:
             signal.signal(ending, _unwind)
@@ -24,14 +24,14 @@ def _unwind(number: int, _: object) -> NoReturn:
     raise SystemExit(128 + number)
 
 
-def follow_command(outlive: Callable[[], object]) -> None:
-    """Makes this process a worker, which leaves Ctrl-C to the command and is ended by it.
+def follow_command(wait_for_parent: Callable[[], object]) -> None:
+    """Sets up a worker process: it ignores Ctrl-C, and the command ends it.
 
-    If the command is killed and cannot, `outlive` returns, and the worker ends by itself.
+    If the command is killed, `wait_for_parent` returns, and the worker exits by itself.
     """
 
     def watch() -> None:
-        outlive()
+        wait_for_parent()
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

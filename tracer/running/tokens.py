@@ -1,4 +1,4 @@
-"""A decoder's inputs over a prefill and the steps after it: tokens, masks and positions."""
+"""Makes a decoder's tokens, masks and positions, for a prefill and the steps after it."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class AttentionSpan:
 
 
 class Tokens:
-    """One sequence. The cache starts with `past` tokens."""
+    """The inputs for one sequence, call by call. The cache starts with `past` tokens."""
 
     def __init__(self, maker: Maker, window: AttentionSpan, past: int) -> None:
         self._maker, self._window, self._past = maker, window, past
@@ -57,7 +57,7 @@ class Tokens:
         self._main, self._axis = token_input([one for one in slots if one.shape], window.new)
         self._sizes: Resizing = {}
         self._arrays: dict[InputSlot, Array] = {}
-        self._seen = np.ones((0, 0), bool)  # for each row and token so far: it is no padding
+        self._seen = np.ones((0, 0), bool)  # for each row and token so far: False at padding
         self.real = self._seen  # the same for the last call's tokens
 
     @property
@@ -65,7 +65,10 @@ class Tokens:
         return self._main.role == "id"
 
     def prefill(self, given: Mapping[InputSlot, Array]) -> dict[InputSlot, Array]:
-        """A made-up one is so long that the last step has the traced total."""
+        """The inputs of the first call.
+
+        A made-up prompt has the length at which the last step reaches the traced total.
+        """
         window, main = self._window, self._main
         own = (not self._axis, window.new), (False, window.total)
         self._sizes = {key: size for key, size in resizing(given).items() if key not in own}
@@ -86,7 +89,10 @@ class Tokens:
         return self._call(dict(given), real)
 
     def step(self, scores: Mapping[str, Array] | None) -> dict[InputSlot, Array]:
-        """Given a model's outputs, it takes the likeliest words. Empty if the cache is full."""
+        """The inputs of the next call, or none if the cache is full.
+
+        Given a model's outputs, it feeds the likeliest tokens.
+        """
         window, main = self._window, self._main
         count = 1 if main.is_free(self._axis) else window.new
         if not (window.grows or window.slides) and self._seen.shape[1] + count > window.total:
@@ -150,7 +156,7 @@ class Tokens:
         return mask_from(slot, np.pad(seen, edges)[..., -shape[-1] :], shape)
 
     def _places(self, slot: InputSlot, shape: tuple[int, ...]) -> Array:
-        """Padding is not counted, except where a position is also a place in the cache."""
+        """The positions of the new tokens. They skip padding, unless they also index the cache."""
         count, total = self.real.shape[1], self._seen.shape[1]
         places = np.arange(total - count, total)
         if shape == self.real.shape and self._window.grows:

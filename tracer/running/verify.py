@@ -24,6 +24,8 @@ _MOST_RUNS = 2
 
 @dataclass(frozen=True, slots=True)
 class Mismatch:
+    """A tensor whose shape or dtype in the runtime is not the traced one."""
+
     ref: Ref
     expected: tuple[int | None, ...]  # the traced shape at the run's sizes
     seen: Seen
@@ -42,12 +44,14 @@ class VerifiedRun:
 
     @property
     def has_false_error(self) -> bool:
-        """An op that was said to fail has run."""
+        """Whether the trace has an error, although the model ran."""
         return not self.failure and bool(self.trace.errors)
 
 
 @dataclass(slots=True)
 class Verification:
+    """All the runs of `trace verify`."""
+
     report: Report
     runtime: str
     trials: list[VerifiedRun]
@@ -74,12 +78,14 @@ def verify(report: Report, data: Mapping[str, Array], settings: process.Settings
         Run(feeds_for(one, data, settings.seed), list(addresses(one).values())) for _, one in sized
     ]
     outcomes = process.observe(trace.model, runs, settings)
-    trials = [_trial(trace, *pair, outcome) for pair, outcome in zip(sized, outcomes)]
+    trials = [_checked_run(trace, *pair, outcome) for pair, outcome in zip(sized, outcomes)]
     total = sum(len(results(visit)) for visit in sized[0][1].visits())
     return Verification(report, f"{runtime.name} {outcomes[0].version}".strip(), trials, total)
 
 
-def _trial(symbolic: Trace, sizes: dict[str, int], sized: Trace, outcome: Outcome) -> VerifiedRun:
+def _checked_run(
+    symbolic: Trace, sizes: dict[str, int], sized: Trace, outcome: Outcome
+) -> VerifiedRun:
     inputs = {
         title(ref.native): tuple([dims.evaluate(dim, sizes) for dim in ref.fact.shape or ()])
         for ref in sized.main.inputs
@@ -87,15 +93,15 @@ def _trial(symbolic: Trace, sizes: dict[str, int], sized: Trace, outcome: Outcom
     trial = VerifiedRun(inputs, sized, outcome.failure)
     seen = outcome.tensors
     shown = [ref for ref, address in addresses(sized).items() if address in seen]
-    trial.checked, trial.vague = len(shown), sum(map(_is_vague, shown))
-    # Both traces make claims: one for every size, and a sharper one for these.
+    trial.checked, trial.vague = len(shown), sum(map(_has_unknown_dims, shown))
+    # Check both traces: the symbolic one, and the one at these sizes, which may know more.
     wrong = dict(_mismatches(sized, {}, seen))
     wrong |= dict(_mismatches(symbolic, sizes, seen)) if symbolic is not sized else {}
     trial.mismatches = [] if sized.errors else list(wrong.values())
     return trial
 
 
-def _is_vague(ref: Ref) -> bool:
+def _has_unknown_dims(ref: Ref) -> bool:
     shape = ref.fact.shape
     return shape is None or any(map(dims.unknown_cause, shape))
 

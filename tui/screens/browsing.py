@@ -39,6 +39,8 @@ _MOST_CHOICES = 500  # of consumers
 
 
 class Browsing(Screen[None]):
+    """The base class of the two main screens."""
+
     AUTO_FOCUS = "#rows"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("space,enter", "fold(None)", "Fold", "Fold or unfold a block", True),
@@ -144,7 +146,7 @@ class Browsing(Screen[None]):
 
     @work(exclusive=True, group="extra")
     async def work_out(self, stage: str, job: Callable[[], list[Line]]) -> None:
-        """Puts a slow answer at the top of the details, unless the cursor moves on first."""
+        """Runs a slow job, and shows its lines at the top of the details unless the cursor moves."""
         if self.is_stale():
             self.refuse(STALE)
             return
@@ -160,7 +162,7 @@ class Browsing(Screen[None]):
         self.details.scroll_to(y=0, animate=False)
 
     def sync(self) -> None:
-        """Shows the walk's rows and cursor. A jump may have lifted the filter."""
+        """Shows the walk's rows and cursor. It closes the filter if a jump has undone that."""
         walk, (rows, matches) = self.walk, self._listed
         if self.bar.is_filter and not walk.is_filtered and not self.is_typing:
             self.bar.close()
@@ -171,7 +173,7 @@ class Browsing(Screen[None]):
             self.rows.fill(len(walk.rows), walk.cursor)
 
     def _cursor_moved(self, index: int) -> None:
-        """At once, and not by a message, which could cancel what a later key has asked for."""
+        """Called directly, since a late message could cancel the work of a later key."""
         self.walk.cursor = index
         self.workers.cancel_group(self, "extra")
         if self.extra:
@@ -262,7 +264,7 @@ class Browsing(Screen[None]):
         return self.focused is self.bar.input
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """A key that was typed ahead can arrive before the widgets do."""
+        """Disables keys until the widgets exist, and the search keys while the user is typing."""
         return self.is_mounted and not (action == "search" and self.is_typing)
 
     def action_search(self, is_filter: bool) -> None:

@@ -19,7 +19,7 @@ from .browsing import Browsing
 from .values import Values
 
 _SEARCH = (
-    ("conv", "in a name or an op type; * and ? are wild"),
+    ("conv", "in a name or an op type; takes * and ?"),
     ("name:head type:Conv", "every term must hold"),
     ("shape:*,64,*,*", "a result's shape; ... is any number of dims"),
     ("module:layers.25", "a module's path or class; source:llama.py:231 too"),
@@ -47,7 +47,7 @@ class Command(NamedTuple):
 
 
 def commands_of(screen: Browsing | Values) -> list[Command]:
-    """Each binding that explains itself: the list's, the screen's and the app's."""
+    """The bindings that have a description: those of the list, the screen and the app."""
     graph = [screen.graph] if isinstance(screen, Browsing) else []
     return [
         Command(_keys(binding), binding.description, binding.tooltip, binding.action, owner)

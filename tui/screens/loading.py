@@ -35,6 +35,6 @@ class Loading(Screen[None]):
         self._label.update(f"{spinner} {safe(stage)}  {elapsed:.0f} s", layout=False)
 
     def finish(self) -> None:
-        """Stops what moves, which would go on costing time under the next screen."""
+        """Stops the spinner, which would otherwise keep using time behind the next screen."""
         self._clock.stop()
         self.remove_children()

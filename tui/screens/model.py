@@ -55,17 +55,17 @@ class ModelScreen(Browsing):
         return as_given(self.sheet.trace) if self.sheet.baseline else None
 
     def on_mount(self) -> None:
-        self._take_up(had_errors=False)
+        self._refresh_findings(had_errors=False)
 
     def show(self, opened: RowList) -> None:
         had_errors = bool(self.sheet.report.errors)
         super().show(opened)
-        self._take_up(had_errors)
+        self._refresh_findings(had_errors)
 
-    def _take_up(self, had_errors: bool) -> None:
+    def _refresh_findings(self, had_errors: bool) -> None:
         sheet, self.finding, self._has_stepped = self.sheet, 0, False
-        is_grave = any(finding.severity != "note" for finding in sheet.findings)
-        self.deck.set_class(not (is_grave or sheet.reviewed), "quiet")
+        is_serious = any(finding.severity != "note" for finding in sheet.findings)
+        self.deck.set_class(not (is_serious or sheet.reviewed), "quiet")
         self._show_finding()
         if sheet.report.errors:
             self.call_after_refresh(self._diagnose)

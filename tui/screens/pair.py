@@ -44,13 +44,13 @@ class PairScreen(Browsing):
         yield from (banner, self._heads, *rest)
 
     def on_mount(self) -> None:
-        self._take_up()
+        self._show_first_difference()
 
     def show(self, opened: RowList) -> None:
         super().show(opened)
-        self._take_up()
+        self._show_first_difference()
 
-    def _take_up(self) -> None:
+    def _show_first_difference(self) -> None:
         self._heads.show(lambda width, height: [self.alignment.heads(width)])
         self.jump(self.alignment.first)
 

@@ -13,7 +13,7 @@ from textual.widgets import OptionList
 
 
 class Picker(ModalScreen[int]):
-    """Its result is the index of the choice."""
+    """A menu. Its result is the index of the choice."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,q", "dismiss"),

@@ -18,7 +18,7 @@ from tracer.render.ink import safe
 
 
 class Prompt(ModalScreen[None]):
-    """Stays open, with the reason, if the answer is refused."""
+    """A dialog with one text field. If the answer is refused, it stays open and says why."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss")]
     KEYS = "enter go on · esc cancel"

@@ -76,7 +76,7 @@ class Values(Screen[None]):
 
     @work(exclusive=True)
     async def _read(self, old: ColumnTable | None = None) -> None:
-        """With `old`, the same weight in another form, the place is kept."""
+        """Reads and shows the weight. `old` is its table in another form, whose place is kept."""
         tensor, row = self.tensor, self.rows.cursor or 0
         self._show(None, status="reading…")
         try:

@@ -22,6 +22,8 @@ _ROLES = "strong faint guide heading op link error warning note fix assumed chan
 
 
 class Canvas(ScrollView, inherit_bindings=False):
+    """The base class of the panes. A subclass gives each line by its index."""
+
     COMPONENT_CLASSES: ClassVar[set[str]] = {f"role--{role}" for role in _ROLES.split()}
     ALLOW_SELECT = False
 
@@ -33,7 +35,7 @@ class Canvas(ScrollView, inherit_bindings=False):
 
     def __init__(self, name: str, classes: str = "pane") -> None:
         super().__init__(id=name, classes=classes)
-        self._inks: dict[tuple[str, bool], Style] = {}
+        self._role_styles: dict[tuple[str, bool], Style] = {}
         self._strips: dict[tuple[int, bool], Strip] = {}
         self._width = 0
         self.cursor: int | None = None
@@ -46,7 +48,7 @@ class Canvas(ScrollView, inherit_bindings=False):
         return self.scrollable_content_region.size
 
     def redraw(self, count: int, changed: Iterable[int] | None = None) -> None:
-        """Draws all lines again, or those that have changed; there are now `count`."""
+        """Sets the number of lines, and draws again those in `changed`, or else all."""
         self.forget()
         width, height = self.room
         # A new size lays the whole screen out again, so all sizes that fit are made one.
@@ -68,24 +70,27 @@ class Canvas(ScrollView, inherit_bindings=False):
                 self._strips.clear()
             width = self._width
             runs = _runs(fitted(self.line(index), width))
-            segments = [Segment(text, self._ink(role, key[1])) for text, role in runs]
+            segments = [Segment(text, self._role_style(role, key[1])) for text, role in runs]
             strip = self._strips[key] = Strip(segments, width)
         return strip
 
     def get_line_filters(self) -> Sequence[LineFilter]:
-        """No role has an ANSI colour, and looking for one costs a tenth of a frame."""
+        """Leaves out the filter for ANSI colours, which we never use.
+
+        It costs a tenth of a frame.
+        """
         return [one for one in super().get_line_filters() if not isinstance(one, ANSIToTruecolor)]
 
-    def _ink(self, role: str, is_current: bool) -> Style:
-        if (style := self._inks.get((role, is_current))) is None:
+    def _role_style(self, role: str, is_current: bool) -> Style:
+        if (style := self._role_styles.get((role, is_current))) is None:
             roles = [f"role--{name}" for name in ("cursor" * is_current, role) if name]
             style = self.get_visual_style(*roles).rich_style if roles else self.rich_style
-            self._inks[role, is_current] = style
+            self._role_styles[role, is_current] = style
         return style
 
     def notify_style_update(self) -> None:
         super().notify_style_update()
-        self._inks.clear()
+        self._role_styles.clear()
         self.forget()
 
     def on_click(self, event: Click) -> None:
@@ -100,7 +105,7 @@ class Canvas(ScrollView, inherit_bindings=False):
 
 
 def _runs(line: Line) -> list[tuple[str, str]]:
-    """The fewest runs of one role. A frame's time goes by their number."""
+    """Joins neighbouring spans of one role, since the time for a frame grows with their number."""
     runs: list[tuple[str, str]] = []
     for text, role, _ in line:
         if runs and (role == runs[-1][1] or (not text.strip() and runs[-1][1] != "match")):

@@ -55,7 +55,7 @@ class GraphView(Page, inherit_bindings=False):
             self.post_message(self.Picked(item))
 
     def action_pan(self, across: int, down: int) -> None:
-        """By quarters of the pane."""
+        """Pans by quarters of the pane."""
         self._pan(across * max(self.room.width // 4, 1), down * max(self.room.height // 4, 1))
 
     def _pan(self, across: int, down: int) -> None:

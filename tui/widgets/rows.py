@@ -46,7 +46,7 @@ class RowsView(Canvas):
     ) -> None:
         """`draw` gives a row's line, for its index and a width.
 
-        `place` hears of the cursor at once: the next key may arrive before a message does.
+        `place` is called directly when the cursor moves: the next key may arrive before a message.
         """
         super().__init__(name)
         self._draw, self._place = draw, place
@@ -80,7 +80,7 @@ class RowsView(Canvas):
             self.scroll_to(y=wanted, animate=False, force=True)
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
-        """The scrollbar costs as much to draw as the list, and in a long one it seldom moves."""
+        """Redraws the scrollbar only if it visibly moves, since it costs as much as the list."""
         bar, height = self.vertical_scrollbar, max(self.room.height, 1)
         if abs(new_value - bar.position) * height * 8 >= self.count:  # eighths of a cell
             bar.position = new_value
@@ -88,7 +88,7 @@ class RowsView(Canvas):
             self.refresh()
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        """Keeps rows with their borders on, so that a scroll by one row draws one row."""
+        """Caches rows with their borders, so that a scroll by one row draws only one row."""
         top, last = self.scroll_offset.y - 1, self.outer_size.height - 1
         look = crop.x, crop.width, self.styles.border_left
         keys = [

@@ -1,4 +1,4 @@
-"""A part of a model, in terms that no format owns. Tensors go by their addresses."""
+"""Describes a part of a model to extract, for any format. Tensors are named by their addresses."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from tracer.ir.graph import Graph, Node, Value
 
 
 class Scrambler(Protocol):
-    """Gives what to store in the place of a model's values. Structure comes back as it was."""
+    """Gives the values to store in the place of a model's own. Structure is returned unchanged."""
 
     known_ops: set[tuple[str, str]]  # the dialect and name of each op that has a rule
     blanked: list[str]  # the writers name here what they replaced without knowing its meaning
@@ -22,10 +22,13 @@ class Scrambler(Protocol):
     def tensor(
         self, name: str, dtype: str, shape: tuple[int, ...], values: NDArray[Any] | None
     ) -> NDArray[Any]:
-        """`name` is the value's id, or "". Both arrays may be one element that fills the shape."""
+        """New values for a tensor.
+
+        `name` is its id, or "". Either array may be one element, which then fills the shape.
+        """
 
     def number(self, value: float) -> float:
-        """For a float in an attribute."""
+        """A new value for a float in an attribute."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +48,8 @@ class End:
 
 @dataclass(frozen=True, slots=True)
 class CutNode:
+    """One op of the part. `prefix` has the names of the calls that it is inside."""
+
     prefix: str
     graph: Graph
     node: Node
@@ -57,6 +62,8 @@ class CutNode:
 
 @dataclass(frozen=True, slots=True)
 class Cut:
+    """The part: its ops, its inputs and outputs, and the constants to add."""
+
     pieces: Sequence[CutNode]  # in running order
     inputs: Sequence[End]
     outputs: Sequence[End]

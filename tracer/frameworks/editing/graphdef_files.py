@@ -1,4 +1,4 @@
-"""A cut of a TensorFlow or TFJS model, as a frozen GraphDef."""
+"""Writes a part of a TensorFlow or TFJS model as a frozen GraphDef."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ def _add_pieces(part: Any, cut: Cut, stored: dict[Graph, Any], names: dict[str, 
 
 @contextmanager
 def _silence() -> Iterator[None]:
-    """TensorFlow's libraries write to the process's standard error as they load."""
+    """Hides standard error, to which TensorFlow's libraries write as they load."""
     saved = os.dup(2)
     try:
         with open(os.devnull, "wb") as nowhere:
@@ -138,7 +138,7 @@ def _freeze(node_def: Any, piece: CutNode, scrambler: Scrambler | None) -> None:
 
 
 def _as_self_filling(part: Any, frozen: Any, original: Any) -> None:
-    """For ops that take a variable's handle: the variable is given its value on every run."""
+    """Makes a frozen variable a real one again, assigned on each run, for ops that need a handle."""
     name, dtype = frozen.name, frozen.attr["dtype"].type
     value, handle = part.node.add(), part.node.add(name=f"{name}/handle", op="VarHandleOp")
     value.CopyFrom(frozen)
@@ -155,6 +155,7 @@ def _as_self_filling(part: Any, frozen: Any, original: Any) -> None:
 
 
 def _add_called(part: Any, library: dict[str, Any]) -> None:
+    """Adds the functions that the part calls, directly or through others."""
     pending = list(part.node)
     for node_def in pending:
         named = [f.name for one in node_def.attr.values() for f in (one.func, *one.list.func)]

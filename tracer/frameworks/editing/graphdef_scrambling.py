@@ -43,7 +43,7 @@ _SECRET_INTEGERS = ("hash_key", "key", "salt", "seed", "seed2")
 
 
 def scramble(graph_def: Any, scrambler: Scrambler, ids: Mapping[str, str]) -> None:
-    """`ids` has the traced ids of the nodes that the main graph renames."""
+    """Scrambles the graph in place. `ids` maps the main graph's new node names to traced ids."""
     functions = graph_def.library.function
     signatures = {function.signature.name: function.signature for function in functions}
     nodes = [(node, ids.get(node.name, "")) for node in graph_def.node]

@@ -1,4 +1,4 @@
-"""A cut of a StableHLO module, made on its text: MLIR's own tools refuse a module with an error."""
+"""Writes a part of a StableHLO module. It edits text, since MLIR refuses a module with an error."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def _operations(text: ModuleText, function: str) -> Sequence[Any]:
 
 
 def _beginning(cut: Cut, names: dict[str, str]) -> tuple[list[str], list[str]]:
-    """The arguments, and the ops that give them and the new constants the types in the text."""
+    """The function's arguments, and its first ops: the new constants, and casts to stated types."""
     arguments: list[str] = []
     lines: list[str] = []
 

@@ -83,7 +83,7 @@ def dense_literal(array: Any, dtype: str) -> str:
 
 
 def scrambled(text: str, model: Model, scrambler: Scrambler, ids: Mapping[str, str]) -> str:
-    """`ids` has the traced ids of the constants that the part adds."""
+    """The scrambled text. `ids` has the traced ids of the constants that the part adds."""
     aliases: dict[str, str] = {}
 
     def spelled_out(part: str) -> str:
@@ -96,6 +96,8 @@ def scrambled(text: str, model: Model, scrambler: Scrambler, ids: Mapping[str, s
 
 
 class _OperationCopier:
+    """Copies MLIR text token by token, and replaces the values that are not structure."""
+
     def __init__(
         self, text: str, model: Model, scrambler: Scrambler, ids: Mapping[str, str]
     ) -> None:
@@ -113,7 +115,7 @@ class _OperationCopier:
             self._has_rule[node.op] = is_known or node.op in self._constants
 
     def copied(self, key: str | None) -> str:
-        """The value of the attribute `key`, or without one, all that is left."""
+        """Copies the value of the attribute `key`; or if that is None, the rest of the text."""
         pieces, depth = [], 0
         while token := _TOKEN.match(self._text, self._position):
             kind = "number" if token["number"] else token.lastgroup

@@ -1,4 +1,4 @@
-"""ONNX files: a cut, and traced shapes as value_info."""
+"""Writes ONNX files: a part of a model, or a model with its traced shapes as value_info."""
 
 from __future__ import annotations
 
@@ -66,7 +66,9 @@ def _parsed(source: Source, splicer: Splicer) -> Any:
 
 
 def _move_in(tensor: Any, files: WeightFiles, splicer: Splicer, *, may_be_absent: bool) -> None:
-    """Reads as a trace does: onnx's own loader takes no link, so no Hugging Face cache."""
+    """Moves external data into a tensor. onnx's own loader refuses links, which the Hugging Face
+    cache uses, so this reads the file as a trace does.
+    """
     place = {entry.key: entry.value for entry in tensor.external_data}
     start, length = int(place.get("offset") or 0), int(place.get("length") or 0)
     data = files.reaching(place.get("location", ""), start + length)
@@ -125,7 +127,7 @@ def _copy_cut(part: Any, whole: Any, cut: Cut) -> None:
 
 
 def _names(stored: Sequence[str | bytes]) -> list[str]:
-    """Protobuf gives bytes for a text that is not UTF-8, and refuses to store it again."""
+    """Refuses names that are not UTF-8. Protobuf gives those as bytes, and cannot store them."""
     if wrong := [name for name in stored if isinstance(name, bytes)]:
         raise InputError(f"the ONNX file is damaged: the name {repr(wrong[0])[1:]} is not UTF-8")
     return [str(name) for name in stored]

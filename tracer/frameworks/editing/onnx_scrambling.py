@@ -158,7 +158,7 @@ def _replace(attribute: Any, readers: list[tuple[Any, str]], scrambler: Scramble
 
 
 def _replaced(node: Any, name: str, values: Any, dtype: str, scrambler: Scrambler) -> Any:
-    """The numbers or strings of an attribute that its op is known to have."""
+    """New numbers or strings for an attribute that its op is known to have."""
     if dtype == "float32":
         return values if name in _FLOATS else scrambler.tensor("", dtype, values.shape, values)
     if name in _STRUCTURE or (is_forest(node) and name.startswith(_PRUNED)) or not any(values.flat):
@@ -173,7 +173,7 @@ def _replaced(node: Any, name: str, values: Any, dtype: str, scrambler: Scramble
 
 
 def _blanked(values: Any, dtype: str, scrambler: Scrambler) -> Any:
-    """Those of an attribute of unknown meaning. A flag stays."""
+    """New values for an attribute of unknown meaning. A flag keeps its value."""
     if dtype == "float32":
         return scrambler.tensor("", dtype, values.shape, values)
     if dtype == "string":
@@ -182,7 +182,7 @@ def _blanked(values: Any, dtype: str, scrambler: Scrambler) -> Any:
 
 
 def _put_in_order(node: Any) -> None:
-    """A runtime refuses limits that random numbers have crossed."""
+    """Sorts pairs of limits, since a runtime refuses a random minimum above its maximum."""
     floats = {one.name: one for one in node.attribute if one.HasField("f")}
     for low, high in (("min", "max"), ("low", "high")):
         if low in floats and high in floats:
@@ -227,6 +227,6 @@ def _replace_tensor(tensor: Any, name: str, scrambler: Scrambler) -> None:
 
 
 def _replace_sparse(sparse: Any, scrambler: Scrambler) -> None:
-    """Where the values lie is learned too, so they move to the front."""
+    """Replaces the values, and moves them to the front, since their positions are learned too."""
     _replace_tensor(sparse.values, "", scrambler)
     sparse.indices.CopyFrom(numpy_helper.from_array(np.arange(np.prod(sparse.values.dims))))

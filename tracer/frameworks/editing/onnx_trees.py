@@ -1,4 +1,4 @@
-"""The shape of a decision tree is learned, so a forest gives way to one tree with one question."""
+"""Replaces a tree ensemble by one tree with one split, since the shape of a tree is learned."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ def is_forest(node: Any) -> bool:
 
 
 def prune(node: Any) -> None:
-    """The question is about the last feature that the forest reads, so it needs as many."""
+    """Replaces the trees.
+
+    The split is on the last feature that they read, to keep the input size.
+    """
     if any(one.ref_attr_name for one in node.attribute):
         raise InputError(f"--random-weights cannot replace a {node.op_type} that a call sets up")
     old = {one.name: one for one in node.attribute}
@@ -39,7 +42,7 @@ def prune(node: Any) -> None:
 
 
 def _listing(feature: int, prefix: str, targets: list[int]) -> dict[str, Any]:
-    """The older ops list a leaf among the nodes, and give it a weight for each target."""
+    """The attributes for the older ops, which list leaves as nodes, with a weight for each target."""
     count = len(targets)
     return {
         "nodes_treeids": [0, 0, 0],
@@ -57,6 +60,7 @@ def _listing(feature: int, prefix: str, targets: list[int]) -> dict[str, Any]:
 
 
 def _compact(feature: int, dtype: Any) -> dict[str, Any]:
+    """The attributes for TreeEnsemble, the newer op."""
     return {
         "tree_roots": [0],
         "nodes_modes": numpy_helper.from_array(np.zeros(1, "uint8")),

@@ -1,8 +1,8 @@
-"""Refuses a TensorFlow graph with effects, and confines the ops that load its own state.
+"""Refuses a TensorFlow graph with effects, and lets it read no files but its own.
 
-A path can pass through variables, calls and loops, so it cannot be told from the graph. Each op
-that takes one gets a *gate* instead: nodes that look the path up in a list of the model's own
-files, give the op that entry, and fail on any other path before the op runs.
+A path can pass through variables, calls and loops, so the graph does not always show it. Each op
+that takes a path therefore gets a *gate*: nodes that look the path up in a list of the model's own
+files. They hand the op that entry, and fail on any other path before the op runs.
 """
 
 from __future__ import annotations
@@ -29,13 +29,18 @@ _INT64, _STRING = 9, 7
 
 @dataclass(frozen=True, slots=True)
 class OwnFiles:
+    """The files that the model may read."""
+
     source: Source
     checkpoint: str | None  # its prefix
     assets: Mapping[str, str]  # paths, by the tensor that is fed each
 
 
 def guard(graph_def: Any, own: OwnFiles) -> dict[str, InputError]:
-    """Adds the gates. Gives the refusal that each one's failure stands for, by its name."""
+    """Checks the ops and adds the gates.
+
+    Returns, by each gate's name, the error for its failure.
+    """
     from tensorflow.python.framework import op_def_registry
 
     gates = {}
@@ -56,7 +61,7 @@ def guard(graph_def: Any, own: OwnFiles) -> dict[str, InputError]:
 
 
 def _check(node_def: Any, op_def: Any) -> None:
-    """An op that is not registered is a function, which is checked too, or else cannot run."""
+    """Refuses an op with effects. An unregistered op is a function, checked too, or cannot run."""
     op, attributes = node_def.op, {}
     if op in known.SETTINGS and (key := known.SETTINGS[op][0]) in node_def.attr:
         attributes[key] = _texts(node_def.attr[key])
@@ -87,10 +92,10 @@ def _path_refusal(node_def: Any) -> InputError:
 
 
 def _own_paths(node_def: Any, by_name: Mapping[str, Any], own: OwnFiles) -> dict[str, str]:
-    """The paths that an op may be given, and what it gets for each.
+    """The paths that an op may be given, and the path that it then gets for each.
 
-    Raises InputError if no run is needed to tell that it gets another. Savers and restorers
-    stand unused in most graphs, so only their gates judge them.
+    Raises InputError if the graph already shows another path. Most graphs have save and restore ops
+    that never run, so those are left to their gates.
     """
     op, place = node_def.op, known.PATH_OPERANDS[node_def.op]
     if len(node_def.input) <= place or node_def.input[place].startswith("^"):

@@ -1,4 +1,4 @@
-"""Judges a PyTorch op by its schema in the registry."""
+"""Tells from its schema whether a PyTorch op could touch anything outside the model."""
 
 from __future__ import annotations
 

@@ -29,7 +29,7 @@ def check_module(module: Any) -> None:
 
 
 def check_serialized(data: bytes, node_name: str) -> None:
-    """The module of TensorFlow's XlaCallModule, which only JAX can list."""
+    """Checks the module inside TensorFlow's XlaCallModule. Listing its ops needs JAX."""
     # Bytecode spells out the name of each op that it holds.
     if data.startswith(_BYTECODE) and not _SUSPECTS.search(data):
         return

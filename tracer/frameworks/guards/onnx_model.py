@@ -38,11 +38,11 @@ _ON_STRINGS = ("Tokenizer",)
 
 
 def check_model(data: bytes, source: Source) -> None:
-    """`data` is what the runtime gets, which is `source` with more outputs."""
-    doubtful = _doubtful()
+    """Checks `data`, the bytes that the runtime gets: `source` with more outputs."""
+    unsafe = _unsafe_ops()
     for message in _messages(Document(_SCHEMA, data).parse("Model")):
         kind = message.DESCRIPTOR.name
-        if kind == "Node" and (message.domain, message.op_type) in doubtful:
+        if kind == "Node" and (message.domain, message.op_type) in unsafe:
             raise refusal(message.op_type, message.name, UNKNOWN)
         if kind == "Node" and message.op_type == "StringNormalizer":
             _check_locale(message)
@@ -52,15 +52,15 @@ def check_model(data: bytes, source: Source) -> None:
 
 
 def check_nodes(model: Model) -> None:
-    """For an .ort file, all of whose nodes are read, and which can name no other file."""
-    doubtful = _doubtful()
+    """Checks an .ort file. The reader has read all its nodes, and it can name no other file."""
+    unsafe = _unsafe_ops()
     for node in all_nodes(model):
-        if (node.dialect, node.op) in doubtful:
+        if (node.dialect, node.op) in unsafe:
             raise refusal(node.op, node.name, UNKNOWN)
 
 
-def _doubtful() -> set[tuple[str, str]]:
-    """An op that is not registered cannot run, and onnxruntime says so."""
+def _unsafe_ops() -> set[tuple[str, str]]:
+    """The registered ops that could take a path. An op that is not registered cannot run."""
     from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
     schemas = runtime.get_all_operator_schema()
@@ -75,7 +75,7 @@ def _check_locale(node: Any) -> None:
 
 
 def could_reach_out(schema: Any) -> bool:
-    """Whether an op of onnxruntime's registry takes text that we have not seen to be no path."""
+    """Whether an op of onnxruntime's registry takes some text that might be a path."""
     if schema.domain in _STANDARD:
         return False
     texts = {name for name, one in schema.attributes.items() if "STRING" in one.type.name}

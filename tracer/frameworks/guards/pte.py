@@ -12,18 +12,24 @@ from tracer.wire.flatbuffer import FlatTable
 
 
 def check_plan(plan: FlatTable) -> None:
-    """Other backends hold compiled code, or load libraries, as soon as their method is loaded."""
+    """Checks one method.
+
+    Only the XNNPACK backend is allowed: the others run compiled code or load libraries as soon as
+    the method is loaded.
+    """
     method = plan.text(SLOT["ExecutionPlan.name"])
     for delegate in plan.tables(SLOT["ExecutionPlan.delegates"]):
         if (backend := delegate.text(SLOT["BackendDelegate.id"])) != XNNPACK:
             raise refusal(backend, method, FOREIGN)
     for operator in plan.tables(SLOT["ExecutionPlan.operators"]):
         name, overload = (operator.text(SLOT[f"Operator.{one}"]) for one in ("name", "overload"))
-        if effect := effect_named("aten", name.replace("::", ".")) or _doubt(name, overload):
+        if effect := effect_named("aten", name.replace("::", ".")) or _possible_effect(
+            name, overload
+        ):
             raise refusal(name, method, effect)
 
 
-def _doubt(name: str, overload: str) -> str | None:
+def _possible_effect(name: str, overload: str) -> str | None:
     if any(overloads_of(name.replace("::", "."))):
         return None
     import torch

@@ -51,6 +51,8 @@ _ACCEPTED = (
 
 
 class Examples(NamedTuple):
+    """The example inputs with which a framework traces a model."""
+
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     axes: object = None  # the dynamic ones, which only PyTorch's modules take
@@ -95,8 +97,7 @@ def _kind_of(live: object) -> _LiveObjectKind | None:
 
 
 def _examples(given: Any, axes: object = None) -> Examples:
-    """A tuple holds the arguments, and a mapping, such as a tokeniser's BatchEncoding, the keyword
-    arguments. Anything else is one argument."""
+    """A tuple is the positional arguments, a mapping the keywords, and anything else one argument."""
     if isinstance(given, Mapping):
         return Examples((), dict(given), axes)
     return Examples(given if isinstance(given, tuple) else (given,), {}, axes)

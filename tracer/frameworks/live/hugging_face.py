@@ -19,8 +19,10 @@ def is_theirs(live: object) -> bool:
 
 
 def with_plain_ends(live: Any, examples: Examples) -> tuple[Any, Examples, list[str]]:
-    """A stand-in that takes each cache as a dict of tensors and gives a tuple of tensors, its
-    examples, and a list that gets the names of its outputs when it runs."""
+    """Wraps a model so that it takes each cache as a dict of tensors, and returns a tuple.
+
+    Returns the wrapper, its examples, and a list that gets the names of the outputs when it runs.
+    """
     names: list[str] = []
 
     def forward(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
@@ -59,7 +61,7 @@ def _restored(example: Any, given: Any) -> Any:
 
 
 def _tensors(given: Any, path: str = "", least_rank: int = 2) -> Iterator[tuple[str, Any]]:
-    """Each with its name. A cache's tensors of a lower rank are counters, or not filled yet."""
+    """The tensors in a value, with their names. A cache's of lower rank are counters, or empty."""
     parts: Any = ()
     if isinstance(given, import_module("torch").Tensor):
         yield path, given

@@ -42,7 +42,7 @@ def function(live: Any, choices: Choices, examples: Examples | None) -> Model:
 
 
 def concrete_function(live: Any, choices: Choices) -> Model:
-    """Freezing turns variables into constants, which gives their shapes and values."""
+    """Reads a function after freezing it, which gives its variables' shapes and values."""
     freezing = import_module("tensorflow.python.framework.convert_to_constants")
     errors = import_module("tensorflow").errors
     frozen = live

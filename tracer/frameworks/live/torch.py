@@ -46,7 +46,7 @@ def module(live: Any, choices: Choices, examples: Examples | None) -> Model:
 
 
 def script(live: Any, choices: Choices, examples: Examples | None) -> Model:
-    """TorchScript's interpreter runs it on export's stand-ins for tensors."""
+    """Reads TorchScript, by running its interpreter on the fake tensors of torch.export."""
     framework, examples = import_module("torch"), examples or _traced_with(live)
     own = [live._c] if isinstance(live, framework.nn.Module) else []
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
@@ -88,7 +88,7 @@ def script(live: Any, choices: Choices, examples: Examples | None) -> Model:
 
 @contextmanager
 def _restoring(buffers: Iterable[Any]) -> Iterator[None]:
-    """The interpreter works on the real buffers, and a batch norm in training counts in one."""
+    """Restores the buffers afterwards, since the interpreter updates the real ones in training."""
     saved = [(one, one.detach().clone()) for one in buffers]
     try:
         yield
@@ -98,7 +98,7 @@ def _restoring(buffers: Iterable[Any]) -> Iterator[None]:
 
 
 def _interpreted(function: Any, *args: Any) -> Any:
-    """During an export, PyTorch would call the Python that a script was made from, if any."""
+    """Calls a script in the interpreter. During an export, PyTorch would call its Python source."""
     from unittest.mock import patch
 
     with patch("torch.compiler._is_exporting_flag", False):
@@ -106,7 +106,7 @@ def _interpreted(function: Any, *args: Any) -> Any:
 
 
 def _traced_with(live: Any) -> Examples:
-    """Zeros of the shapes that torch.jit.trace saw. Saving forgets them."""
+    """Zeros of the shapes that torch.jit.trace saw. A saved script no longer has those."""
     types = [one.type() for one in live.graph.inputs() if one.type().kind() != "ClassType"]
     if not all(one.kind() == "TensorType" and one.sizes() is not None for one in types):
         raise InputError("this TorchScript has no input shapes: pass (module, example_inputs)")

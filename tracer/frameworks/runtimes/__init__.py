@@ -12,6 +12,8 @@ from tracer.ir.graph import Model
 
 @dataclass(frozen=True, slots=True)
 class Runtime:
+    """A runtime, and the adapter through which the worker uses it."""
+
     name: str
     adapter: str  # a module of this package
     module: str  # the framework's own

@@ -1,7 +1,7 @@
-"""A torch.export program, op by op on PyTorch's kernels.
+"""Runs a torch.export program op by op, on PyTorch's kernels.
 
-torch.export.load is not used: it unpickles parts of the archive and evaluates its size
-expressions as Python. Here only registered ops and arithmetic on sizes can be called.
+torch.export.load is not used: it unpickles parts of the archive and evaluates its size expressions
+as Python. Here only registered ops and arithmetic on sizes can be called.
 """
 
 from __future__ import annotations
@@ -72,7 +72,7 @@ def _observed(
 
 
 def result_seen(result: Any, keeps_values: bool) -> Seen | None:
-    """None for what is neither a number nor a tensor."""
+    """An op's result as the worker reports it, or None if it is neither a number nor a tensor."""
     import torch
 
     if type(result) in _NUMBERS:

@@ -18,7 +18,7 @@ class RuntimeRefusal(Exception):
 
 @contextmanager
 def runtime_call() -> Iterator[None]:
-    """Surrounds the lines that hand the model to the runtime."""
+    """Wraps a call of the runtime, and turns the runtime's exceptions into RuntimeRefusal."""
     try:
         yield
     except (ImportError, InputError, RuntimeRefusal):

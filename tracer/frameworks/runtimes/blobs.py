@@ -1,4 +1,4 @@
-"""ncnn, whose tensors are blobs."""
+"""Runs a model in ncnn, which calls its tensors blobs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the command and the worker process tell each other: JSON and plain arrays, no pickle."""
+"""The messages between the command and its worker: JSON and plain arrays, and no pickle."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ Frames: TypeAlias = Iterator[bytes | bytearray | memoryview]  # a message is sev
 
 @dataclass(frozen=True, slots=True)
 class Subject:
+    """The model that a worker runs: its file, what the reader made of it, and the user's choices."""
+
     source: Source
     model: Model
     signature: str | None = None
@@ -28,6 +30,8 @@ class Subject:
 
 @dataclass(frozen=True, slots=True)
 class Run:
+    """A request to run the model once."""
+
     feeds: Mapping[str, Array]  # by the inputs' ids
     wanted: Sequence[str]  # addresses; a runtime leaves out those that it cannot show
     keeps_values: bool = False
@@ -37,6 +41,8 @@ class Run:
 
 @dataclass(frozen=True, slots=True)
 class Seen:
+    """A tensor as the runtime gave it. It has an array only if values were asked for."""
+
     dtype: str | None  # None where the runtime has no types
     shape: tuple[int, ...]
     array: Array | None = None
@@ -50,13 +56,15 @@ class WorkerFailure:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """The answer to a Run: the tensors by address, or a failure. `version` is the runtime's."""
+
     tensors: Mapping[str, Seen] = field(default_factory=dict)
     failure: WorkerFailure | None = None
     version: str = ""
 
 
 class LoadedModel(NamedTuple):
-    """A model that a runtime has loaded, to show one list of tensors for any feeds."""
+    """A model that a runtime has loaded. `run` takes feeds, and gives a fixed list of tensors."""
 
     run: Callable[[Mapping[str, Array]], dict[str, Seen]]
     reset: Callable[[], object] | None = None  # if None, the model is loaded again for that
@@ -92,7 +100,7 @@ def outcome_frames(outcome: Outcome, keeps_values: bool) -> Frames:
 
 
 def error_frames(message: str) -> Frames:
-    """Ends the command: the model must not run, or the fault is not the runtime's."""
+    """A message that ends the command: the model must not run, or the runtime is not at fault."""
     return _frames({"error": message}, {})
 
 

@@ -52,7 +52,7 @@ def prepare(subject: Subject, run: Run) -> LoadedModel:
 
 
 def _check_weight_files(source: Source) -> None:
-    """The reader has opened only those that the traced subgraphs use."""
+    """Checks the paths of all weight files. The reader has checked only those that it needed."""
     for group in FlatBuffer(source.data).root().tables(SLOT["Model.external_buffer_groups"]):
         check_beside(source, group.text(SLOT["ExternalBufferGroup.name"]))
 

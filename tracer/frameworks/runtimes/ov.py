@@ -1,4 +1,4 @@
-"""OpenVINO IR on the CPU plugin."""
+"""Runs OpenVINO IR on the CPU plugin."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""TensorFlow graphs, SavedModels and TFJS graph models, in a session."""
+"""Runs TensorFlow graphs, SavedModels and TFJS graph models in a session."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def prepare(subject: Subject, run: Run) -> LoadedModel:
 
 @contextmanager
 def _gated(gates: Mapping[str, Exception]) -> Iterator[None]:
-    """Tells a path that a gate has stopped from a refusal by TensorFlow."""
+    """Reports a path that a gate has stopped as our refusal, and not as TensorFlow's."""
     try:
         yield
     except RuntimeRefusal as error:
@@ -129,7 +129,7 @@ def _needed(outputs: list[Any], fed: Iterable[str]) -> set[Any]:
 
 
 def _harmless(graph: Any, needed: set[Any], fed: Iterable[str]) -> set[Any]:
-    """Other ops that can run, such as gradients: nothing that saves, assigns or waits."""
+    """The needed ops, and the others that can run safely: none that saves, assigns or waits."""
     found = set(needed)
     for op in graph.get_operations():  # an import adds them in running order
         acts = op.op_def.is_stateful and not op.type.startswith(_HARMLESS)

@@ -40,7 +40,7 @@ ENVIRONMENT = {
 
 
 def answers(requests: Frames) -> Iterator[Frames]:
-    """The requests are the model, and then any number of runs. Each run gets an answer."""
+    """Yields an answer for each run. The first request names the model, and the rest are runs."""
     try:
         yield from _answers(requests)
     except (InputError, OSError) as error:
@@ -93,7 +93,7 @@ def _answers(requests: Frames) -> Iterator[Frames]:
 
 
 class _Programs:
-    """Keeps the model loaded twice at most: untouched, and with the tensors last asked for."""
+    """Keeps at most two loaded copies of the model: a plain one, and one that shows inner tensors."""
 
     def __init__(self, prepare: Callable[[Run], LoadedModel]) -> None:
         self._prepare = prepare

@@ -57,7 +57,7 @@ def _compiled(
         symbols = ir.SymbolTable(module.operation)
         functions = {name: symbols[name] for name in written.functions}
         entry = functions[graph.name]
-        tensors = _opened(entry, functions, subject.model)
+        tensors = _inline_calls(entry, functions, subject.model)
         keys = [key for key in wanted if key in tensors]
         _as_main(entry, functions, [tensors[key] for key in keys], shapes)
         with runtime_call():
@@ -77,7 +77,7 @@ def _block(function: Any) -> Any:
     return function.regions[0].blocks[0]
 
 
-def _opened(entry: Any, functions: dict[str, Any], model: Model) -> dict[str, Any]:
+def _inline_calls(entry: Any, functions: dict[str, Any], model: Model) -> dict[str, Any]:
     """Inlines the calls in `entry`, and gives each of its tensors by address."""
     from jaxlib.mlir import ir
 
@@ -85,7 +85,7 @@ def _opened(entry: Any, functions: dict[str, Any], model: Model) -> dict[str, An
         raise RuntimeRefusal("XLA cannot compile a function that has several blocks")
     tensors: dict[str, Any] = {}
     replaced: dict[Any, Any] = {}
-    spent = []
+    to_erase = []
     operations: dict[tuple[str, Node], Any] = {}
 
     def note(prefix: str, graph: Graph, body: list[Any]) -> None:
@@ -107,12 +107,12 @@ def _opened(entry: Any, functions: dict[str, Any], model: Model) -> dict[str, An
         replaced |= dict(zip(operation.results, ending.operands))
         for result, returned in zip(operation.results, ending.operands):
             result.replace_all_uses_with(returned)
-        spent += [copy, operation]
+        to_erase += [copy, operation]
         note(call.inner_prefix, call.body, body)
     for key, tensor in tensors.items():
         while tensor in replaced:
             tensor = tensors[key] = replaced[tensor]
-    for operation in spent:
+    for operation in to_erase:
         operation.erase()
     return {key: one for key, one in tensors.items() if isinstance(one.type, ir.RankedTensorType)}
 

@@ -22,7 +22,10 @@ _FEWEST_ROWS = 16  # drawn on each side of the cursor
 
 
 class Chart:
-    """A drawing is kept while the cursor moves within it, so that the boxes hold still."""
+    """The drawing, and the view of it.
+
+    It is kept while the cursor stays in it, so boxes hold still.
+    """
 
     def __init__(self, walk: RowWalk) -> None:
         self.walk = walk
@@ -59,7 +62,10 @@ class Chart:
         return {box for one, box in self._numbers.items() if tree.span(one).start in span}
 
     def _first(self, item: Item) -> Item | None:
-        """The item if it has a box; else the first row in it, or the last above it, that has."""
+        """The item if it has a box.
+
+        Otherwise the first row in it, or the last above it, that has.
+        """
         flow = self.walk.flow
         if flow.has_box(item):
             return item
@@ -93,13 +99,13 @@ class Chart:
         )
 
     def _extend(self, centre: Item) -> None:
-        """Draws again round an item if the view has come to where the drawing leaves off."""
+        """Draws again around an item, if the view has reached the edge of the drawing."""
         height, tops = self._drawn[2], [self._picture.place(box)[1] for box in self._unfinished]
         if centre is not self._centre and any(0 <= top - self._top < height for top in tops):
             self._draw(centre, self._numbers[centre])
 
     def _draw(self, centre: Item, old: int | None) -> None:
-        """The centre's box takes the place on the screen of a box of the old drawing."""
+        """Draws the rows around `centre`. Its box appears where the box `old` was on the screen."""
         flow, (_, width, height) = self.walk.flow, self._drawn
         x, y = width // 2, height // 2 - 1
         if old is not None:
@@ -157,7 +163,7 @@ class Chart:
         self._top = max(min(y, picture.height - height), 0)
 
     def _catch_up(self) -> None:
-        """A key can come between a change of the rows and their next paint."""
+        """Brings the drawing up to date, since a key can arrive before the next paint."""
         self.lines(*self._drawn[1:])
 
     def pan(self, across: int, down: int) -> None:
@@ -186,7 +192,7 @@ class Chart:
 
 
 def _within(line: Line, width: int) -> Line:
-    """The line with its last part shortened, where names differ least."""
+    """The line cut to `width`, by shortening its last span if possible."""
     if (extra := width_of(line) - width) <= 0:
         return line
     *head, last = line

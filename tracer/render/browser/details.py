@@ -58,8 +58,8 @@ def op_lines(sheet: Sheet, visit: Visit) -> list[Line]:
     if visit in sheet.former:
         lines.append([Span(f"Δ before the edits: {sheet.former[visit]}", "changed")])
     lines += [sheet.finding_lines(finding)[0] for finding in sheet.findings_at.get(visit, ())[:3]]
-    if judged := sheet.review.marks.get(node):
-        lines.append([Span(f"{MARK} ", judged[0]), Span(judged[1])])
+    if target_mark := sheet.review.marks.get(node):
+        lines.append([Span(f"{MARK} ", target_mark[0]), Span(target_mark[1])])
     results = [Edge(ref, None) for ref in visit.outputs if ref]
     for heading, edges in (("Inputs", sheet.wiring.producers(visit)), ("Outputs", results)):
         tensors = [
@@ -176,7 +176,7 @@ def _shared_origin(ops: Sequence[Visit]) -> Origin:
 
 
 def findings_from(sheet: Sheet, current: int, width: int, height: int) -> list[Line]:
-    """One finding in full, the headlines of the others, and what the marks and symbols mean."""
+    """The findings pane: one finding in full, the headlines of the others, and the legend."""
     findings = [*sheet.findings[current:], *sheet.findings[:current]][:_MOST_FINDINGS]
     lines = sheet.finding_lines(findings[0]) if findings else [[Span("✓ no findings", "fix")]]
     if sum([len([*wrapped(line, width)]) for line in lines]) > height:

@@ -28,6 +28,8 @@ _ROOMY = 60  # cells; a narrower list has no room for the costs
 
 
 class Labels:
+    """Makes the texts of one model's rows and boxes."""
+
     def __init__(
         self,
         trace: Trace,
@@ -75,7 +77,7 @@ class Labels:
         return [Span(f"{type_of(node)} ", "op" if node.dialect else "note"), Span(name)]
 
     def _own_name(self, visit: Visit) -> str:
-        """What tells an op apart among the rows around it, whose groups have the rest."""
+        """An op's name without the part that the groups around it already show."""
         if not (blocks := self.blocks(visit)):
             return ""
         name = name_of(visit.node, self._names)
@@ -89,7 +91,7 @@ class Labels:
         return name
 
     def text(self, item: Item) -> str:
-        """What it is, beyond what its title says."""
+        """A description of the item, if that says more than its title."""
         if isinstance(item, Group):
             return group_words(item, item.is_open)[1]
         blocks = self.blocks(item)
@@ -127,7 +129,10 @@ class Labels:
         return sum(map(outline.parameters, blocks)), sum(map(outline.fraction, blocks))
 
     def row(self, lead: Line, item: Item, place: RowPlace, role: str) -> Line:
-        """The results have a column, which a long shape or a block's description may push."""
+        """One row of the list.
+
+        Results share a column, unless a long shape or description needs it.
+        """
         costs: Line = []
         if self._outline and place.width >= _ROOMY:
             parameters, fraction = self.cost(item)
@@ -163,7 +168,7 @@ class Labels:
         return [*fitted(line, width), *costs]
 
     def _keeps(self, item: Item) -> bool:
-        """Whether a block gives the shape that it gets, which then matters less than what it is."""
+        """Whether a block's output has the shape of its input, so that the row can leave it out."""
         if not self._outline or not (blocks := self.blocks(item)):
             return False
         entering = [ref.fact.shape for ref in self._outline.entering(blocks[0])]
@@ -177,7 +182,7 @@ def share_text(fraction: float) -> str:
 
 
 def type_of(node: Node) -> str:
-    """An op's type, without what most of PyTorch's have in common."""
+    """An op's type, without PyTorch's "aten." and ".default"."""
     return safe(node.op.removeprefix("aten.").removesuffix(".default"))
 
 

@@ -17,6 +17,8 @@ _GAP = 3  # cells between boxes: room for a lane
 
 @dataclass(slots=True)
 class BoxLayout:
+    """Where each box is, and the lines between the boxes."""
+
     lefts: list[int]
     tops: list[int]
     widths: list[int]
@@ -30,7 +32,7 @@ class BoxLayout:
 
 
 def laid_out(sizes: Sequence[tuple[int, int]], sources: Sequence[Sequence[int]]) -> BoxLayout:
-    """`sizes` are widths and heights. Each box's sources have lower numbers than it has."""
+    """Lays out boxes of these widths and heights. A box's sources must have lower numbers."""
     targets: list[list[int]] = [[] for _ in sizes]
     for box, above in enumerate(sources):
         for source in above:
@@ -49,7 +51,7 @@ def laid_out(sizes: Sequence[tuple[int, int]], sources: Sequence[Sequence[int]])
 
 
 def _depths(sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> list[int]:
-    """Each box as high as it can be, but a side input just above the box that reads it."""
+    """The layer of each box: as high as possible, but a side input is just above its reader."""
     depths: list[int] = []
     is_feeder: list[bool] = []
     for above in sources:
@@ -67,7 +69,7 @@ def _place(
     sources: Sequence[Sequence[int]],
     targets: Sequence[Sequence[int]],
 ) -> None:
-    """Sweeps down and up. A box goes under, or over, its nearest neighbours that have a place."""
+    """Places boxes in sweeps down and up, each under or over its nearest placed neighbours."""
     placed: set[int] = set()
     while len(placed) < len(depths):
         seed = min(set(range(len(depths))) - placed, key=depths.__getitem__)
@@ -90,7 +92,7 @@ def _place(
 
 
 def _put(layout: BoxLayout, layer: Sequence[int], wanted: dict[int, int], placed: set[int]) -> None:
-    """Gives boxes of one layer their middles as near as can be to those wanted."""
+    """Places some boxes of one layer, with their middles as near as possible to those wanted."""
     lefts, widths = layout.lefts, layout.widths
     there = [box for box in layer if box in placed]
     placed.update(wanted)
@@ -155,6 +157,7 @@ def _route(
     sources: Sequence[Sequence[int]],
     targets: Sequence[Sequence[int]],
 ) -> None:
+    """Gives each layer its row, and draws the lines between the layers."""
     passing, y = _lanes(layout, depths, targets), 0
     starts: dict[int, tuple[int, int]] = {}  # the column and row where each line has come to
     for layer, lanes in zip(layout.layers, passing):

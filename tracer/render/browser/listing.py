@@ -49,6 +49,8 @@ class RowPlace(NamedTuple):
 
 
 class RowList:
+    """The base class of the lists that the browser shows. A subclass gives the rows' texts."""
+
     models: Sequence[Model]
     tree: Tree
     links: OpEdges
@@ -67,7 +69,7 @@ class RowList:
         raise NotImplementedError
 
     def box(self, item: Item) -> tuple[Line, str, Line]:
-        """What an item is called, what it is if that says more, and its results."""
+        """An item's title, its description, and its results."""
         raise NotImplementedError
 
     def ops_of(self, item: Item) -> Sequence[Visit]:
@@ -79,7 +81,7 @@ class RowList:
         return [ref for row in last for op in self.ops_of(row) for ref in shown_refs(op)]
 
     def choice(self, item: Item) -> str:
-        """An item as one of several to go to."""
+        """An item's line in a menu of places to go to."""
         title, _, results = self.box(item)
         name = shortened("".join([span.text for span in title]), 44)
         return f"{name}  {''.join([span.text for span in results])}"
@@ -89,7 +91,7 @@ class RowList:
         raise NotImplementedError
 
     def mark(self, marked: Sequence[tuple[RowMark, Iterable[Visit]]]) -> None:
-        """Marks ops, the gravest first. A group gets the gravest mark in it."""
+        """Sets the marks, given with the most severe first. A group gets the most severe in it."""
         self.marks = {}
         for mark, visits in reversed(marked):
             self.marks |= dict.fromkeys(self.tree.holding(visits), mark)
@@ -116,7 +118,7 @@ def cost_orders(outline: Outline, ops_of: Callable[[Visit], Sequence[Visit]]) ->
 
 
 def group_words(group: Group, is_open: bool = False) -> tuple[str, str]:
-    """A group's name and what it is. One without a name goes by the first words of that."""
+    """A group's name and description. Without a name, the description's first words are used."""
     if not (block := group.block):
         return safe(group.name), "like it" if group.kind == "copies" else ""
     name, text = words.label(block), words.description(block, is_open)
@@ -129,7 +131,7 @@ def group_words(group: Group, is_open: bool = False) -> tuple[str, str]:
 
 
 def like_ports(visits: Sequence[Visit], word: str) -> list[Item]:
-    """A model's inputs or its outputs, with like ones in a group."""
+    """The rows for a model's inputs or outputs, with similar ones in a group."""
     ends = {(v.node.outputs or v.node.inputs)[0]: v for v in visits}
     if len(ends) < len(visits):  # one tensor is several outputs
         return [*visits]

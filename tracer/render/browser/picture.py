@@ -15,7 +15,7 @@ _OP, _BLOCK, _CURRENT = "╭╮││╰╯─", "╔╗║║╚╝═", "┏�
 
 
 class TextBox(NamedTuple):
-    """With one line it is bare. With more, the first and the last lie in its frame."""
+    """The text of a box. One line has no frame. Of more, the first and last are in the frame."""
 
     lines: Sequence[Line]
     is_block: bool = False
@@ -23,6 +23,8 @@ class TextBox(NamedTuple):
 
 
 class Picture:
+    """Boxes that have been laid out, from which any row of cells can be drawn."""
+
     def __init__(self, boxes: Sequence[TextBox], sources: Sequence[Sequence[int]]) -> None:
         """Each box's sources come before it."""
         self._boxes, self._sources = boxes, sources

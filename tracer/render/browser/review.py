@@ -1,4 +1,4 @@
-"""A judgement of a model from outside its trace, such as a target's, with the ops that it marks."""
+"""A target's verdict on a model, with the ops that it marks in the browser."""
 
 from __future__ import annotations
 

@@ -60,7 +60,7 @@ class RowSearch:
         self._columns: dict[str, list[str]] = {}
 
     def matches(self, query: str) -> list[Visit]:
-        """The ops that fit every term, in their order. Case and spaces count for nothing."""
+        """The ops that fit every term, in their order. Case and spaces are ignored."""
         places: Sequence[int] = range(len(self._visits))
         for term in _TERM.findall(query.lower()):
             field, colon, wanted = term.partition(":")
@@ -89,7 +89,7 @@ class RowSearch:
 
 
 def _wild_test(pattern: str) -> Callable[[str], bool]:
-    # Only * and ? are wild: brackets are common in names.
+    # Only * and ? are wildcards: brackets are common in names.
     match = re.compile(translate(pattern.replace("[", "[[]"))).match
     return lambda texts: any(map(match, texts.split("\n")))
 

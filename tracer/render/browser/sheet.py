@@ -42,6 +42,8 @@ MOST_AT_ONCE = 10_000
 
 
 class Sheet(RowList):
+    """The list of rows for one model."""
+
     def __init__(
         self, report: Report, baseline: Trace | None = None, reviewer: Reviewer | None = None
     ) -> None:
@@ -56,14 +58,14 @@ class Sheet(RowList):
                 if site in self.wiring.places:
                     self.findings_at.setdefault(site, []).append(finding)
         self._reviewer, self.review = reviewer, reviewer(self.trace) if reviewer else Review()
-        self.former = self._former(baseline) if baseline else {}
-        # Causes and fixes take several more traces, so findings are first told without them.
-        self._told = copy(report)
-        self._told.diagnoses = {}
+        self.old_results = self._old_results(baseline) if baseline else {}
+        # Causes and fixes take several more traces, so findings are first shown without them.
+        self._shown_report = copy(report)
+        self._shown_report.diagnoses = {}
         self._arrange(outline_of(self.trace) if len(self.wiring.visits) <= MOST_AT_ONCE else None)
 
     def outlined(self) -> Sheet:
-        """The same with blocks, for a model so large that it was first listed without."""
+        """A copy with blocks, for a model so large that it was first listed without them."""
         sheet = copy(self)
         sheet._arrange(outline_of(self.trace))
         return sheet
@@ -84,21 +86,21 @@ class Sheet(RowList):
         self.tree = tree = Tree(items, outline)
         self.links, self._search = OpEdges(tree, wiring.feeders), RowSearch(tree.ops, outline)
         self.orders = cost_orders(outline, lambda op: (op,)) if outline else ()
-        judged = self.review.marks
-        self.reviewed = [op for op in tree.ops if op.node in judged] if judged else []
+        target_marks = self.review.marks
+        self.reviewed = [op for op in tree.ops if op.node in target_marks] if target_marks else []
         self.suspect_rows = [*self.findings_at, *self.reviewed]
         marked: list[tuple[RowMark, list[Visit]]] = []
         for severity in SEVERITIES:
-            ops = [op for op in self.reviewed if judged[op.node][0] == severity]
+            ops = [op for op in self.reviewed if target_marks[op.node][0] == severity]
             marked.append((RowMark(SEVERITY_MARKS[severity], severity), self._sites(severity)))
             marked.append((RowMark(MARK, severity), ops))
         self.mark(marked)
-        self._changed = tree.holding(self.former)
+        self._changed = tree.holding(self.old_results)
         self._names = DisplayNames(self.trace) if outline else NAMES
         self.legend = list(legend_lines(self.report, self._names, Ink()))
         shares = outline.shares if outline else None
         self.overview = overview(self.report, costs=outline is not None, shares=shares)
-        self.labels = Labels(self.trace, tree, outline, self._names, self.former)
+        self.labels = Labels(self.trace, tree, outline, self._names, self.old_results)
 
     def _sites(self, severity: str) -> list[Visit]:
         return [site for site, at in self.findings_at.items() if at[0].severity == severity]
@@ -112,9 +114,9 @@ class Sheet(RowList):
         return Sheet(report, first if edits else None, self._reviewer)
 
     def diagnose(self) -> None:
-        self._told.diagnoses = self.report.diagnoses
+        self._shown_report.diagnoses = self.report.diagnoses
 
-    def _former(self, baseline: Trace) -> dict[Visit, str]:
+    def _old_results(self, baseline: Trace) -> dict[Visit, str]:
         """What the results were, at each op where the edits changed them."""
         old, new = Wiring(baseline), self.wiring
         twins = counterparts(baseline, self.trace) | dict(zip(new.outputs, old.outputs))
@@ -142,7 +144,7 @@ class Sheet(RowList):
         return self.labels.row(lead, item, place, role)
 
     def finding_lines(self, finding: Finding) -> list[Line]:
-        told, severity = tell(self._told, finding, self._names), finding.severity
+        told, severity = tell(self._shown_report, finding, self._names), finding.severity
         head = Span(f"{SEVERITY_MARKS[severity]} {severity}: ", severity)
         site = finding.site if finding.site in self.wiring.places else None
         lines = [[head, Span(told.headline, "", site), Span(f"  [{finding.code}]", "faint")]]
@@ -161,7 +163,7 @@ class Sheet(RowList):
                 )
         line = line if self.report.errors else [Span("✓ no errors  ", "fix"), *line]
         line.append(self.review.verdict)
-        edits = [Span(f"Δ edited: {len(self.former):,} changed  ", "changed")]
+        edits = [Span(f"Δ edited: {len(self.old_results):,} changed  ", "changed")]
         description = (
             f"{safe(model.description)}, {plural(ops, 'op' if model.has_graph else 'tensor')}"
         )

@@ -18,6 +18,8 @@ _ROOMY = 110  # cells; from this width on, a channel's deviation is shown too
 
 
 class ColumnTable:
+    """The table for one array. Its rows are the indices along `axis`."""
+
     def __init__(self, array: Array, axis: int, coding: Quantization | None = None) -> None:
         """`coding` adds each channel's scale, if the scales lie along this axis."""
         import numpy as np

@@ -1,4 +1,4 @@
-"""A walk through a list: which rows are in view, where the cursor is, and where it has been."""
+"""The user's state in a list: which rows are shown, where the cursor is, and where it has been."""
 
 from __future__ import annotations
 
@@ -15,19 +15,23 @@ from tracer.render.browser.spans import Line
 from tracer.render.outline.lanes import lanes
 from tracer.steps.record import Visit
 
-# Lanes are worked out for a stretch of rows at a time, so that a fold costs the same in any model.
-_STRETCH, _MOST_UNBROKEN = 200, 4000  # rows
+# Lanes are worked out for a chunk of rows at a time, so that a fold costs the same in any model.
+_LANE_CHUNK, _MOST_UNBROKEN = 200, 4000  # rows
 _HIDDEN = "the rest hidden"
 
 
 class Narrowing(NamedTuple):
+    """A subset of the rows, to which the list is limited."""
+
     text: str  # such as "upstream of conv1"
     kept: set[Item]
 
 
 class RowWalk:
+    """Moves through a list, and folds, sorts, searches and filters it."""
+
     def __init__(self, listing: RowList, is_short: bool = False) -> None:
-        """In a short list, a model's inputs and outputs leave the room to its blocks."""
+        """With `is_short`, the inputs and outputs start folded, to leave room for the blocks."""
         self.listing, self.tree = listing, listing.tree
         for item in self.tree.root.items[:1] + self.tree.root.items[-1:]:
             if is_short and isinstance(item, Group) and item.kind == "ends":
@@ -42,13 +46,13 @@ class RowWalk:
         self._key: Callable[[Item], float] | None = None
         self._behind: list[Item] = []
         self._ahead: list[Item] = []
-        self._peeked: list[Group] = []  # open only to show the current match
-        self._left: Item | None = None  # where the cursor was when a filter hid every row
+        self._opened_for_match: list[Group] = []  # open only to show the current match
+        self._last_item: Item | None = None  # where the cursor was when a filter hid every row
         self._opened = {group for group in self.tree.groups if group.is_open}  # at first
-        self._list()
+        self._relist()
 
-    def _list(self, item: Item | None = None) -> None:
-        """Works the rows out again, with the cursor on an item or on what hides it."""
+    def _relist(self, item: Item | None = None) -> None:
+        """Lists the rows again, with the cursor on an item or on the group that hides it."""
         tree, kept = self.tree, self.narrowing.kept if self.narrowing else None
         running: Sequence[Item]
         if self.is_flat:
@@ -60,23 +64,23 @@ class RowWalk:
             running = tree.rows(kept)
             self.rows = tree.rows(kept, self._key) if self._key else running
             item = tree.shown_as(item) if item else None
-        self._take(running, item)
+        self._set_rows(running, item)
 
-    def _turn(self, groups: Sequence[Group], item: Item) -> None:
+    def _toggle(self, groups: Sequence[Group], item: Item) -> None:
         """Opens or closes a group in view, and maybe some in it. Only its rows are listed again."""
         top, kept = groups[-1], self.narrowing.kept if self.narrowing else None
         count = len(self.tree.rows(kept, top=top))
         for group in groups:
             group.is_open = not group.is_open
         if self.order:
-            self._list(item)
+            self._relist(item)
             return
         rows, at = [*self.rows], self.rows.index(top)
         rows[at : at + count] = self.tree.rows(kept, top=top)
         self.rows = rows
-        self._take(rows, item)
+        self._set_rows(rows, item)
 
-    def _take(self, running: Sequence[Item], item: Item | None) -> None:
+    def _set_rows(self, running: Sequence[Item], item: Item | None) -> None:
         kept = self.narrowing.kept if self.narrowing else None
         self.flow = RowEdges(self.listing.links, running, kept, self.is_flat)
         self._lanes: dict[tuple[int, int], list[str]] = {}
@@ -126,7 +130,7 @@ class RowWalk:
     def _lane(self, index: int, most: int) -> str:
         if self.is_flat or self.order:
             return ""
-        size = len(self.rows) if len(self.rows) <= _MOST_UNBROKEN else _STRETCH
+        size = len(self.rows) if len(self.rows) <= _MOST_UNBROKEN else _LANE_CHUNK
         start = index - index % size
         if (start, most) not in self._lanes:
             texts = lanes(self.flow.sources(start, start + size), most, is_ascii=False)[1:-1]
@@ -139,8 +143,8 @@ class RowWalk:
     def continue_from(self, old: RowWalk) -> None:
         """Takes over the folds, the order and the place of a walk through an earlier trace."""
         tree, here = self.tree, old.item
-        turned = [one for one in old.tree.groups if one.is_open != (one in old._opened)]
-        states = {old.tree.identity(group): group.is_open for group in turned}
+        toggled = [one for one in old.tree.groups if one.is_open != (one in old._opened)]
+        states = {old.tree.identity(group): group.is_open for group in toggled}
         wanted = old.tree.identity(here) if isinstance(here, Group) else None
         item: Item | None = None
         for group in tree.groups if states or wanted else ():
@@ -156,12 +160,12 @@ class RowWalk:
             tree.reveal(item)
         orders = [one for one in self.listing.orders if old.order and one.name == old.order.name]
         self._sort_by(next(iter(orders), None), old.sorts_all)
-        self._list(item)
+        self._relist(item)
         if old.hides_the_rest:
             self.hide_the_rest()
 
     def go(self, item: Item) -> list[Group]:
-        """Puts the cursor on an item, lifts what hides it, and gives the groups that it opened."""
+        """Puts the cursor on an item, and undoes what hides it. Returns the groups it opened."""
         is_left_out = self.narrowing is not None and item not in self.narrowing.kept
         is_unfit = self.is_filtered and not self._holds_match(item)
         if is_left_out:
@@ -169,10 +173,10 @@ class RowWalk:
         if is_unfit:
             self.is_filtered, self.matches = False, []
         if is_left_out or is_unfit or (self.is_flat and isinstance(item, Group)):
-            self._list(item)
+            self._relist(item)
         folded = [] if self.is_flat else [g for g in self.tree.ancestors(item) if not g.is_open]
         if folded:
-            self._turn(folded, item)
+            self._toggle(folded, item)
         elif not self.is_flat or not isinstance(item, Group):
             self.cursor = self.rows.index(item)
         return folded
@@ -183,7 +187,7 @@ class RowWalk:
         self.go(item)
 
     def remember(self) -> None:
-        self._peeked = []
+        self._opened_for_match = []
         if self.item and self._behind[-1:] != [self.item]:
             self._behind.append(self.item)
             self._ahead.clear()
@@ -206,8 +210,11 @@ class RowWalk:
         return self.listing.links.of(item, way) if item else ()
 
     def look_for(self, query: str, is_filter: bool) -> None:
-        """Stays on the op if it fits, and else goes to the next that does."""
-        here = self._left = self.item or self._left
+        """Searches or filters.
+
+        The cursor stays if its op matches, or else goes to the next match.
+        """
+        here = self._last_item = self.item or self._last_item
         matches = self.listing.matches(query) if query else []
         if self.narrowing:
             matches = [op for op in matches if op in self.narrowing.kept]
@@ -216,28 +223,33 @@ class RowWalk:
         if was_filtered and not self.is_flat and here:
             self.tree.reveal(here)
         if was_filtered or self.is_filtered:
-            self._list(here)
+            self._relist(here)
         if matches:
-            self._peek(self.beyond(matches, 0, here))
+            self._show_match(self.beyond(matches, 0, here))
 
     def next_match(self, step: int) -> None:
         if self.matches:
-            self._peek(self.beyond(self.matches, step))
+            self._show_match(self.beyond(self.matches, step))
 
-    def _peek(self, visit: Visit) -> None:
+    def _show_match(self, visit: Visit) -> None:
         """Goes to a match, and folds again what was opened for the last."""
         around = set(self.tree.ancestors(visit))
-        if done := [group for group in self._peeked if group not in around]:
+        if done := [group for group in self._opened_for_match if group not in around]:
             for group in done:
                 group.is_open = False
-            self._peeked = [*around.intersection(self._peeked), *self.tree.reveal(visit)]
-            self._list(visit)
+            self._opened_for_match = [
+                *around.intersection(self._opened_for_match),
+                *self.tree.reveal(visit),
+            ]
+            self._relist(visit)
         else:
-            self._peeked += self.go(visit)
+            self._opened_for_match += self.go(visit)
 
     def beyond(self, visits: Sequence[Visit], step: int, start: Item | None = None) -> Visit:
-        """Of ops in running order, the next after the cursor (1), the one before it (-1), or the
-        first from it on (0). The search wraps round."""
+        """The first of `visits` after the cursor (step 1), before it (-1), or from it on (0).
+
+        They must be in running order. The search wraps around.
+        """
         start = start or self.item or self.tree.root
         is_past = step > 0 and not isinstance(start, Group)
         place, key = self.tree.span(start).start, self.tree.places.__getitem__
@@ -252,12 +264,12 @@ class RowWalk:
         if not isinstance(item, Group) or (opens is False and not item.is_open):
             item = None if opens else next(self.tree.ancestors(item), None)
         if item and item is not self.tree.root:
-            self._peeked = []
+            self._opened_for_match = []
             if opens is not item.is_open:
-                self._turn([item], item)
+                self._toggle([item], item)
 
     def fold_all(self, opens: bool | None) -> None:
-        """With None, the groups are folded as they were at first."""
+        """Opens or closes all groups. With None, they are folded as they were at first."""
         most = 0.8 * len(self.tree.ops)
         for group in self.tree.groups:
             # A group that holds nearly everything would fold the model into one row.
@@ -265,8 +277,8 @@ class RowWalk:
                 one.kind != "repeat" for one in (group, *self.tree.ancestors(group))
             )
             group.is_open = group in self._opened if opens is None else opens or is_whole
-        self._peeked = []
-        self._list(self.item)
+        self._opened_for_match = []
+        self._relist(self.item)
 
     def sort(self, sorts_all: bool) -> None:
         """Takes the next order, and after the last the running order."""
@@ -274,7 +286,7 @@ class RowWalk:
         is_same = self.order is None or sorts_all == self.sorts_all
         item = self.item
         self._sort_by(orders[orders.index(self.order) + is_same], sorts_all)
-        self._list(None if self.sorts_all else item)
+        self._relist(None if self.sorts_all else item)
         if item and not self.is_flat:
             self.go(item)
 
@@ -289,7 +301,7 @@ class RowWalk:
         kept = self.tree.holding(visits) | {self.tree.root}
         self.narrowing = Narrowing(text, kept)
         self.matches = [op for op in self.matches if op in kept]
-        self._list(self.item)
+        self._relist(self.item)
 
     def narrow_to_reach(self, way: int) -> None:
         if item := self.item:
@@ -314,14 +326,14 @@ class RowWalk:
             self.narrow(_HIDDEN, self.listing.suspect_rows)
 
     def widen(self) -> bool:
-        """Lifts the narrowing, or else the order, and says whether there was either."""
+        """Undoes the narrowing, or else the sorting. Returns whether there was either."""
         item, was_changed = self.item, bool(self.narrowing or self.order)
         if self.narrowing:
             self.narrowing = None
         else:
             self._sort_by(None, False)
         if was_changed:
-            self._list(item)
+            self._relist(item)
             if item and not self.is_filtered:
                 self.go(item)
         return was_changed

@@ -1,7 +1,7 @@
-"""The outline's blocks as a drawing or a page has them, and which of them are open.
+"""Turns the outline's blocks into the boxes of a drawing, and decides which of them are open.
 
-Only the first copy of a repeat has boxes, and the ops of the others go by those. A copy that holds
-a wanted op is taken out of its repeat, so that what is said of it is said of it alone.
+Only the first copy of a repeat has boxes, and the ops of later copies map to those. A copy that
+holds a fault is taken out of its repeat, so that the fault's mark is on that copy alone.
 """
 
 from __future__ import annotations
@@ -29,6 +29,8 @@ _DEEPEST = 24  # what lies deeper is listed flat, so boxes may be walked by recu
 
 @dataclass(slots=True, eq=False, repr=False)
 class DrawnBox:
+    """One op, or a block with boxes inside it."""
+
     id: str
     block: Block
     parent: DrawnBox | None
@@ -39,7 +41,7 @@ class DrawnBox:
 
     @property
     def copies(self) -> int:
-        """How many like it the repeats around it have."""
+        """How many copies of this box the repeats around it make."""
         return prod([one.block.repeat for one in self.lineage() if one is not self])
 
     def walk(self) -> Iterator[DrawnBox]:
@@ -57,6 +59,8 @@ class DrawnBox:
 
 
 class Boxes:
+    """The tree of boxes for one model."""
+
     def __init__(
         self, wiring: Wiring, marks: Mapping[Visit, BoxMark], prefix: str = "n", folds: bool = True
     ) -> None:
@@ -78,7 +82,7 @@ class Boxes:
         return op in self.of and self.of[op].block.op is not op
 
     def opened(self, top: DrawnBox) -> set[DrawnBox]:
-        """What a drawing of one box opens: the way to each fault, and what the summary would."""
+        """The boxes that a drawing of `top` opens: those around a fault, and those of the summary."""
         within = [box for box in top.walk() if box.inner]
         if not self.folds:
             return {top, *within}
@@ -115,7 +119,7 @@ class Boxes:
         box.is_tucked = bool(parent) and all(one.is_tucked for one in box.inner)
         box.mark = worst(one.mark for one in box.inner)
         if self.folds and block.kind == "repeat":
-            self._add_twins(box)
+            self._map_later_copies(box)
             box.mark = worst(map(self.marks.get, self.outline.ops_in(block)))
         return box
 
@@ -142,10 +146,11 @@ class Boxes:
             found += run if is_near or len(run) <= _NEAR else [_gathered(run, "more")]
         return found
 
-    def _add_twins(self, box: DrawnBox) -> None:
-        """Pairs blocks from the top down. Copies may differ, as where one makes a mask for all.
+    def _map_later_copies(self, box: DrawnBox) -> None:
+        """Maps the ops of a repeat's later copies to the boxes of its first copy.
 
-        An op with no twin goes by the box of the smallest block that has one.
+        Copies may differ, as where one makes a mask for all. An op without a counterpart maps to
+        the box of the smallest block that has one.
         """
         boxes = {one.block: one for one in box.walk()}
         first, *others = box.block.blocks
@@ -170,7 +175,10 @@ class Boxes:
 
 
 def _is_tucked(kind: str, op: Visit) -> bool:
-    """The outline also tucks away masks and positions, but a drawing would lack their edges."""
+    """Whether a drawing leaves an op out, because it only computes sizes or weights.
+
+    Masks and positions stay, although the outline hides them: their edges matter.
+    """
     facts = [ref.fact for ref in op.outputs if ref and ref.origin]
     is_size = all(fact.contents is not None and len(fact.shape or ()) <= 1 for fact in facts)
     is_handle = not op.inputs and any(ref and ref.fact.dtype == "resource" for ref in op.outputs)
@@ -190,7 +198,7 @@ def _gathered(run: Sequence[Block], name: str) -> Block:
 
 
 def shown(top: DrawnBox, opened: Collection[DrawnBox], with_tucked: bool) -> Iterator[DrawnBox]:
-    """The boxes that a drawing has, open ones too, each ahead of those in it."""
+    """The boxes in a drawing, including the open ones, each before those inside it."""
     for box in top.inner:
         if with_tucked or not box.is_tucked:
             yield box

@@ -1,4 +1,4 @@
-"""The words and colours of a box, and text in which Graphviz finds no markup."""
+"""The text and colours of a box, escaped so that Graphviz finds no markup in them."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ from tracer.engine.record import Trace
 from tracer.render.drawing.boxes import Boxes, DrawnBox
 from tracer.render.drawing.marks import TROUBLES, BoxMark
 from tracer.render.ink import Ink, elided, safe
+from tracer.render.legend import basis_mark
 from tracer.render.outline.words import description, label
 from tracer.render.words import fact_text, large, shape_text
 from tracer.steps.record import Ref, Visit
 
-# Red and amber are kept for troubles.
+# Red and amber are kept for problems.
 _KINDS = {
     "#8b5cd6": ("attention", "mask"),
     "#2f7de1": ("mlp", "dense", "experts"),
@@ -45,7 +46,7 @@ Line = tuple[str, str]  # a role, which is "strong", "" or one of INKS, and a te
 
 
 def titles(block: Block, is_open: bool = False) -> tuple[str, str]:
-    """What it is called, and what else there is to know of it."""
+    """A block's title and its description."""
     name, text = label(block), description(block, is_open)
     if block.op:
         op = safe(block.op.node.op)
@@ -56,7 +57,7 @@ def titles(block: Block, is_open: bool = False) -> tuple[str, str]:
 
 
 def kind_of(block: Block) -> str:
-    """A key of HUES."""
+    """The kind that decides a block's colour."""
     return block.kind if block.kind in HUES else "op"
 
 
@@ -97,7 +98,7 @@ def cost_texts(box: DrawnBox, outline: Outline) -> tuple[str, str]:
 
 
 def mark_lines(mark: BoxMark, is_own: bool) -> Iterator[Line]:
-    """`is_own` if the box is the op itself, and not a block that has the op."""
+    """The lines for a mark. `is_own` is False if the box is a block around the marked op."""
     number = f"[{mark.number}] " if mark.number and is_own else ""
     text = f"{number}{mark.kind}{': ' * bool(mark.text)}{mark.text}"
     if not is_own and mark.kind in TROUBLES:
@@ -117,22 +118,22 @@ def _wrapped(role: str, text: str, most: int) -> list[Line]:
 
 
 def tensor_text(trace: Trace, ref: Ref) -> str:
-    """With the log's mark for a shape that rests on assumed constants, or on the file's word."""
-    mark = "~" if ref in trace.assumed else "*" if ref in trace.adopted else ""
-    return mark + fact_text(ref.fact)
+    """A tensor's shape, with the log's mark if it is assumed or taken from the file."""
+    return basis_mark(trace, ref) + fact_text(ref.fact)
 
 
 def tint(hue: str) -> str:
+    """A pale version of a colour."""
     return "#" + "".join([f"{255 - (255 - one) // 8:02x}" for one in bytes.fromhex(hue[1:])])
 
 
 def plain(*lines: str) -> str:
-    """A label or a tooltip."""
+    """A plain label or tooltip with these lines."""
     return "\\n".join([_escaped(line) for line in lines if line])
 
 
 def table(lines: Iterable[Line]) -> str:
-    """A label whose lines have their own weights and colours."""
+    """An HTML label, in which each line has its own weight and colour."""
     cells = []
     for role, text in lines:
         if text.strip():

@@ -20,9 +20,9 @@ def has_graphviz() -> bool:
 
 
 def laid_out(source: str, form: str) -> bytes:
-    """For SVG the source may have many graphs, and the result has a document for each."""
+    """Renders DOT source in a format such as "png". For SVG, it gives a document for each graph."""
     done = _run(source, f"-T{form}")
-    if done.returncode:  # it trips over some nests of frames
+    if done.returncode:  # dot fails on some nested clusters
         done = _run(source, f"-T{form}", "-Gclusterrank=none")
     said = done.stderr.decode(errors="replace").strip()
     if done.returncode or not done.stdout:

@@ -1,4 +1,4 @@
-"""What a drawing says of an op: a finding, or how it compares. Never by colour alone."""
+"""The marks on a drawing's ops: a finding, or how the op compares. A mark always has words too."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class BoxMark(NamedTuple):
     text: str
     cause: str | None = None
     fix: str | None = None
-    is_first: bool = False  # it tells a trouble in full; other marks only point at one
+    is_first: bool = False  # it describes a problem in full; other marks only refer to it
     number: int | None = None  # ops of two models that have one number correspond
 
 
@@ -39,7 +39,7 @@ def finding_marks(report: Report) -> dict[Visit, BoxMark]:
 
 
 def faults(marks: Mapping[Visit, BoxMark]) -> list[Visit]:
-    """The ops that are to be in sight at once."""
+    """The first few faulty ops, which a drawing must show without folding."""
     found = [op for op, mark in marks.items() if mark.is_first and mark.kind in FAULTS]
     return found[:_MOST_OPENED]
 

@@ -32,18 +32,18 @@ def pair_centres(comparison: Comparison, wirings: Sequence[Wiring], name: str) -
 
 
 def pair_marks(comparison: Comparison) -> tuple[dict[Visit, BoxMark], dict[Visit, BoxMark]]:
-    """For each model. A trouble is told in full at one op, and once only if it recurs."""
+    """The marks for each model. A difference is described in full once, and at one op."""
     marks: tuple[dict[Visit, BoxMark], dict[Visit, BoxMark]] = {}, {}
-    told = set()
+    described = set()
     for number, region in enumerate(comparison.regions, 1):
         mark = BoxMark(standing(region), "", number=number)
         for own, ops in zip(marks, (region.before, region.after)):
             own |= dict.fromkeys(ops, mark)
         for reason in region.reasons[:1]:
             text, fix = explained(reason, region)
-            if text in told:
+            if text in described:
                 continue
-            told.add(text)
+            described.add(text)
             before = reason.before or next(reversed(region.before), None)
             after = reason.after or next(reversed(region.after), None)
             full = mark._replace(text=text, fix=fix, is_first=True)
@@ -72,7 +72,7 @@ def pair_drawing(comparison: Comparison, pens: Sequence[Pen], *title: str) -> st
 def _on_one_level(
     comparison: Comparison, pens: Sequence[Pen]
 ) -> Iterator[tuple[DrawnBox, DrawnBox]]:
-    """Boxes that correspond. Each pair lies after the last in both models, so no two cross."""
+    """Pairs of matching boxes to draw side by side. Each is below the last, so none cross."""
     reached = -1, -1
     for region in comparison.regions:
         ops = [*region.before[-1:], *region.after[-1:]]

@@ -1,4 +1,4 @@
-"""Draws boxes of one model, and the edges between them, in Graphviz's language."""
+"""Writes the boxes of one model, and the edges between them, in Graphviz's DOT language."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from tracer.render.words import contents_text, plural
 from tracer.steps.record import Ref, Visit
 
 # With these, 1,292 ops of a Swin transformer are laid out in 2 s, and without them not in 30.
-_HASTY, _MOST_CAREFUL = {"nslimit": "1", "mclimit": "0.1", "splines": "line"}, 300
+_FAST_LAYOUT, _MOST_FOR_FULL_LAYOUT = {"nslimit": "1", "mclimit": "0.1", "splines": "line"}, 300
 _GREY = HUES["op"]
 
 _Edges: TypeAlias = dict[tuple[str, str, str], list[Ref]]  # by their tail, head and style
@@ -37,12 +37,13 @@ class Style:
 
 
 def blank(boxes: int, *title: str) -> graphviz.Digraph:
+    """An empty graph with our fonts and spacing. For many boxes, it asks for a faster layout."""
     font = {"fontname": "Arial", "fontsize": "11"}
     # With newrank, boxes in different frames can share a rank, and a frame may have a cycle.
     spacing = {"ranksep": "0.2", "nodesep": "0.3", "pad": "0.15", "newrank": "true"}
     return graphviz.Digraph(
         graph_attr={"label": plain(*title), "labelloc": "t", **spacing, **font}
-        | (_HASTY if boxes > _MOST_CAREFUL else {"nslimit": "10"}),
+        | (_FAST_LAYOUT if boxes > _MOST_FOR_FULL_LAYOUT else {"nslimit": "10"}),
         node_attr={"shape": "box", "style": "filled,rounded", "height": "0.3", **font}
         | {"margin": "0.12,0.06", "width": "0.5"},
         edge_attr={"color": _GREY, "arrowsize": "0.6", **font}
@@ -63,6 +64,8 @@ def file_name(trace: Trace) -> str:
 
 
 class Pen:
+    """Writes one drawing of one model."""
+
     def __init__(
         self,
         boxes: Boxes,
@@ -157,7 +160,7 @@ class Pen:
         }
 
     def _is_framed(self, box: DrawnBox) -> bool:
-        """Edges show a skip or a branch better than a frame round it does."""
+        """Whether an open box gets a frame. A skip or a branch is clearer from its edges alone."""
         block = box.block
         if block.kind == "repeat":
             return self.boxes.folds
@@ -231,20 +234,20 @@ class Pen:
         for id, ops in stubs.items():
             text = f"{'from' if id.endswith('_in') else 'to'} {self._outside_text(ops)}"
             graph.node(id, plain(text), shape="plaintext", style="", fontcolor=INKS["faint"])
-        told = set()
+        labelled = set()
         for (tail, head, style), refs in edges.items():
             # A tensor that fans out has its shape on the first edge only.
-            text = "" if (tail, refs[0]) in told else self._edge_text(refs)
+            text = "" if (tail, refs[0]) in labelled else self._edge_text(refs)
             lines = [f" {line} " for line in wrap(text, WIDEST - 4, break_on_hyphens=False)]
-            told.add((tail, refs[0]))
+            labelled.add((tail, refs[0]))
             graph.edge(tail, head, plain(*lines) or None, style=style or None)
 
     def _is_tucked(self, op: Visit) -> bool:
-        """Whether it is out of sight as shape arithmetic is. No data flows along its edges."""
+        """Whether the drawing leaves the op out, as it does with shape arithmetic."""
         return op in self.boxes.tucked and not self._has_tucked
 
     def _joins_copies(self, maker: Visit, reader: Visit) -> bool:
-        """Whether an edge goes from one copy of a repeat to the next, so back up in the first."""
+        """Whether an edge joins two copies of a repeat, and so would point back up in the first."""
         tail, head = self.boxes.of.get(maker), self.boxes.of.get(reader)
         if tail is None or head is None or not self.boxes.is_twin(reader):
             return False
@@ -266,7 +269,7 @@ class Pen:
 
 
 def _read(boxes: Boxes, op: Visit) -> Iterator[tuple[Ref, Visit]]:
-    """What an op reads and who makes it. What it hands to its bodies, their ops read."""
+    """The tensors that an op reads, with their producers, except those that go to its bodies."""
     handed = {ref for body in op.bodies if body.visits for ref in body.inputs}
     for ref, maker in boxes.wiring.producers(op):
         if maker and ref not in handed:

@@ -27,6 +27,8 @@ _SVG, _LINK = "{http://www.w3.org/2000/svg}", "{http://www.w3.org/1999/xlink}hre
 
 @dataclass(slots=True)
 class Figure:
+    """One drawing on the page."""
+
     id: str
     caption: str
     source: str  # in Graphviz's language; empty if it is not drawn
@@ -54,7 +56,10 @@ def figures(boxes: Boxes, name: str) -> Iterator[Figure]:
 
 
 def pair_figures(comparison: Comparison, sides: Sequence[Boxes]) -> Iterator[Figure]:
-    """Two whole models are too wide to read in a pane, so the first difference comes first."""
+    """The drawings of a pair.
+
+    The first difference comes first: both models are too wide to read.
+    """
     style = Style(by_mark=True, for_page=True)
     if any(centres := [faults(boxes.marks)[:1] for boxes in sides]):
         pens = []
@@ -84,7 +89,7 @@ def lay_out(wanted: Sequence[Figure], scrub: Callable[[str], str]) -> str | None
 
 
 def _rewritten(svg: Element, scrub: Callable[[str], str]) -> str:
-    """Only shapes, texts and links within the page are copied. The style sheet colours them."""
+    """A smaller SVG, with only shapes, texts and links in the page. The style sheet colours it."""
     width = round(float(svg.attrib["width"].removesuffix("pt")) * 1.15)
     copy = Element("svg", viewBox=svg.attrib["viewBox"], width=str(width))
     pending = [(svg, copy)]
@@ -118,7 +123,7 @@ def _text_attributes(text: Element) -> dict[str, str]:
 
 
 def _bounds(path: str) -> dict[str, str]:
-    """Graphviz spells a rounded box out as eight curves, which would be half of the page."""
+    """The rectangle around a path. Graphviz writes a rounded box as eight curves, which is long."""
     numbers = [round(float(one)) for one in re.findall(r"-?[\d.]+", path)]
     (left, *_, right), (top, *_, bottom) = sorted(numbers[::2]), sorted(numbers[1::2])
     sizes = {"x": left, "y": top, "width": right - left, "height": bottom - top, "rx": 7}

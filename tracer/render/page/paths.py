@@ -1,7 +1,7 @@
-"""Takes the paths of a machine out of a text.
+"""Removes file paths from a text.
 
-Op names look like paths too (/encoder/layer.0/Add). So a path is what starts at a folder that
-machines have, at a drive or a share, or at a folder that we know of; or what ends in a file's name.
+Op names look like paths too (/encoder/layer.0/Add). So a text counts as a path only if it starts at
+a well-known folder, a drive, a share or the user's own folder, or if it ends in a file's name.
 """
 
 from __future__ import annotations
@@ -43,12 +43,12 @@ class Scrubber:
         self._symbols: dict[str, str] = {}
 
     def add_symbol(self, name: str) -> None:
-        """Symbols are made from the names of inputs and dims, with underscores for the slashes."""
+        """Notes a name that may hold a path, since a symbol made from it would show the path too."""
         if (left := self.name(name)) != name and "_" in (old := as_name(name) or ""):
             self._symbols[old] = as_name(left) or f"size{len(self._symbols)}"
 
     def text(self, text: str) -> str:
-        """Of each path, only a file's own name is left."""
+        """The text with each path cut down to its file's name."""
         for old, new in self._symbols.items():
             text = text.replace(old, new)
         if "/" not in text and "\\" not in text:
@@ -57,7 +57,7 @@ class Scrubber:
         return _TO_A_FILE.sub("", text)
 
     def name(self, name: str) -> str:
-        """The last part of an op's or a tensor's name is its own, even behind a path."""
+        """An op's or a tensor's name without its path. Its last part always stays."""
         if "/" not in name and "\\" not in name:
             return name
         name = self._rooted.sub(lambda path: "..." if _HOME.search(path[0]) else path[1], name)

@@ -84,12 +84,12 @@ class PageModel:
 
     @cached_property
     def _by_node(self) -> dict[Node, DrawnBox]:
-        """Beside another model, its findings and its boxes are of two traces."""
+        """The boxes by node. In a comparison, findings and boxes come from different traces."""
         return {op.node: box for op, box in self.boxes.of.items()}
 
 
 def page(subject: Report | Comparison) -> tuple[str, str | None]:
-    """The page, and why it has no drawings if it has none. It leaves its subject stripped."""
+    """The page, and the reason if it has no drawings. It removes private data from `subject`."""
     if isinstance(subject, Report):
         comparison, traces, reports = None, [subject.trace], [subject]
     else:
@@ -111,13 +111,13 @@ def page(subject: Report | Comparison) -> tuple[str, str | None]:
         drawings[:0] = pair_figures(comparison, [side.boxes for side in sides])
     lack = lay_out(drawings, scrubber.text)
     entries = (entry for side in sides for entry in search_entries(side.boxes, side.word))
-    told = _paragraphs(diff_lines(comparison, Ink())) if comparison else [[]]
+    parts = _paragraphs(diff_lines(comparison, Ink())) if comparison else [[]]
     text = _filled(
         scrubber,
         sides=sides,
         verdict=comparison and comparison.verdict,
-        compared=told[0],
-        differences=[_difference(lines, sides) for lines in told[1:]],
+        compared=parts[0],
+        differences=[_difference(lines, sides) for lines in parts[1:]],
         figures=[] if lack else drawings,
         lack=lack,
         index=_index(entries, scrubber),
@@ -126,13 +126,13 @@ def page(subject: Report | Comparison) -> tuple[str, str | None]:
 
 
 def _at_free_sizes(trace: Trace) -> Report:
-    """A comparison picks sizes and feeds variables, and a model's user does neither."""
+    """Traces a model again without the sizes and variables that the comparison had set."""
     options = replace(trace.options, inputs={}, dims={}, most={}, variables={}, every_arm=False)
     return examine(trace.model, options, allows_idle_rules=True)
 
 
 def _scrubbed(marks: Mapping[Visit, BoxMark], scrubber: Scrubber) -> dict[Visit, BoxMark]:
-    """A drawing breaks and shortens these texts, after which a path could not be told."""
+    """The marks without paths. Once a drawing has wrapped their texts, paths cannot be found."""
     return {op: mark._replace(text=scrubber.text(mark.text)) for op, mark in marks.items()}
 
 
@@ -141,7 +141,7 @@ def _paragraphs(lines: Iterable[str]) -> list[list[str]]:
 
 
 def _difference(lines: Sequence[str], sides: Sequence[PageModel]) -> Card:
-    """A paragraph of the diff's report, with links to the ops at which drawings tell the same."""
+    """A card for one paragraph of the diff's report, with links to its ops in the drawings."""
     kind, _, headline = lines[0].partition(" ")
     said = [line.strip() for line in lines[1:]]
     marks = [side.boxes.marks for side in sides]
@@ -155,7 +155,7 @@ def _difference(lines: Sequence[str], sides: Sequence[PageModel]) -> Card:
 
 
 def _index(entries: Iterable[Sequence[str]], scrubber: Scrubber) -> dict[str, object]:
-    """Each text is stored once, and entries are lists of their numbers."""
+    """The search index. Each text is stored once, and an entry is a list of their numbers."""
     numbers: dict[str, int] = {}
     lists = [
         [numbers.setdefault(text, len(numbers)) for text in dict.fromkeys(entry) if text]
@@ -187,5 +187,5 @@ def _filled(scrubber: Scrubber, **fields: object) -> str:
 
 
 def _digest(text: str) -> Markup:
-    """By which the page's policy allows its own script and style sheet, and no other."""
+    """The hash by which the page's security policy allows its own script and style sheet."""
     return Markup(f"sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}")

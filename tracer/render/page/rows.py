@@ -71,7 +71,7 @@ def _setting_text(value: object) -> str:
 
 
 def search_entries(boxes: Boxes, side: str) -> Iterator[list[str]]:
-    """A row's id, then the texts that find it. Every op has one, be it in a later copy."""
+    """For each block and op, a row's id and the texts that find it. Later copies are included."""
     for box in boxes.root.walk():
         if box.inner and box.block.parent:
             yield [box.id, *labels.titles(box.block), box.block.path, side]

@@ -1,7 +1,7 @@
-"""Takes out of a finished trace or comparison what must not be shared: paths, weights and words.
+"""Removes from a trace or comparison what a shared page must not show: paths, weights and labels.
 
-It changes the records in place, before any sentence is made of them. A path could no longer be
-found once a name is shortened or split into scopes, nor a weight once it is a number in a text.
+It changes the records in place, before any text is made of them. Later a path could not be found in
+a shortened name, nor a weight among the numbers of a sentence.
 """
 
 from __future__ import annotations
@@ -33,6 +33,7 @@ _MOST_NUMBERS = 8
 
 
 def withhold(trace: Trace, scrubber: Scrubber) -> None:
+    """Removes paths from all names, and weights and labels from metadata and errors."""
     model, name = trace.model, scrubber.name
     model.name = os.path.basename(os.path.normpath(model.name))
     about = _about(model.about(), scrubber)
@@ -100,6 +101,7 @@ def _usage(usage: Usage, scrubber: Scrubber) -> Usage:
 
 
 def withhold_values(comparison: Comparison) -> None:
+    """Removes the constants that a comparison's reasons would quote."""
     for region in comparison.having("different"):
         for reason in region.reasons:
             reason.witness = None

@@ -1,1 +1,1 @@
-"""Judges what two models gave on the same samples, and finds the layers that cost the accuracy."""
+"""Scores the outputs of two models on the same samples, and finds the layers that lose accuracy."""

@@ -1,4 +1,4 @@
-"""Why a layer adds its error: each rounding in it is held against the numbers that it rounds."""
+"""Finds why a layer adds error, by comparing each rounding in it with the numbers it rounds."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ from tracer.steps.evaluator import Evaluator
 from tracer.steps.record import Ref, Step
 
 EXPLAINS = 6  # dB; a rounding whose error is within this of the layer's is its cause
-_DWARFS = 8  # what is so many times larger costs the rest three of its bits
+_MUCH_LARGER = 8  # what is so many times larger costs the rest three of its bits
 
 
 class _Rounded(NamedTuple):
@@ -63,13 +63,13 @@ def cause_of(
     seen: Mapping[Sample, Mapping[PairedLayer, Array]],
     error: OwnError,
 ) -> MeasuredCause | None:
-    """`seen` has before's values on the samples that the error was measured on."""
+    """The likely cause of a layer's error. `seen` has before's values on the measured samples."""
     roundings: dict[Ref, list[_Rounded]] = {}
     for sample, values in seen.items():
-        meant, got = (layers.evaluator(layer, side, values, sample) for side in (0, 1))
-        if error.is_broken and (overflow := _overflow(layer, meant)):
+        expected, got = (layers.evaluator(layer, side, values, sample) for side in (0, 1))
+        if error.is_broken and (overflow := _overflow(layer, expected)):
             return overflow
-        for ref, one in *_fed(layers, layer, meant), *_roundings(layers, layer, meant, got):
+        for ref, one in *_fed(layers, layer, expected), *_roundings(layers, layer, expected, got):
             roundings.setdefault(ref, []).append(one)
     found = map(_stacked, roundings.values())
     worst = min(found, key=_Rounded.sqnr, default=None)
@@ -80,7 +80,7 @@ def cause_of(
 
 
 def _stacked(samples: Sequence[_Rounded]) -> _Rounded:
-    """Along a new first axis. In one row of numbers, a channel cannot be told from chance."""
+    """Stacks samples along a new first axis. One row alone cannot show an outlier channel."""
     first = samples[0]
     alike = [one[:4] for one in samples if one.numbers.shape == first.numbers.shape]
     numbers, low, high, step = (
@@ -92,10 +92,10 @@ def _stacked(samples: Sequence[_Rounded]) -> _Rounded:
     return _Rounded(numbers, low, high, step, axis, joint, first.is_result, first.holds_mask)
 
 
-def _overflow(layer: PairedLayer, meant: Evaluator) -> MeasuredCause | None:
+def _overflow(layer: PairedLayer, expected: Evaluator) -> MeasuredCause | None:
     types = {ref.fact.dtype for step in layer.steps[1] for ref in step.results}
     for step in layer.steps[0] if "float16" in types else ():
-        held = meant.value(step.results[0])
+        held = expected.value(step.results[0])
         if isinstance(held, np.ndarray) and held.dtype.kind == "f":
             peak = float(np.abs(held).max(initial=0, where=np.isfinite(held)))
             if peak > finite_range("float16")[1]:
@@ -103,15 +103,15 @@ def _overflow(layer: PairedLayer, meant: Evaluator) -> MeasuredCause | None:
     return None
 
 
-def _fed(layers: Layers, layer: PairedLayer, meant: Evaluator) -> Iterator[tuple[Ref, _Rounded]]:
-    """An input that takes codes is rounded ahead of the model, by no step of its own."""
+def _fed(layers: Layers, layer: PairedLayer, expected: Evaluator) -> Iterator[tuple[Ref, _Rounded]]:
+    """The rounding of a quantised input, which happens before the model and so has no step."""
     before, after = layers.sides
     ours, theirs = (
         [ref for ref in side.trace.main.inputs if any(ref in step.operands for step in steps)]
         for side, steps in zip(layers.sides, layer.steps)
     )
     span = span_of(theirs[0], after.graph) if len(ours) == len(theirs) == 1 else None
-    if span and np.ndim(held := meant.value(ours[0])) and held.size:
+    if span and np.ndim(held := expected.value(ours[0])) and held.size:
         (low, high), (least, most) = np.array(span), finite_range(theirs[0].fact.dtype)
         numbers, step = as_reals(held, before.scale(ours[0])), (high - low) / (most - least)
         axis = channel_axis(ours[0], before.roles, numbers.ndim)
@@ -119,7 +119,7 @@ def _fed(layers: Layers, layer: PairedLayer, meant: Evaluator) -> Iterator[tuple
 
 
 def _roundings(
-    layers: Layers, layer: PairedLayer, meant: Evaluator, got: Evaluator
+    layers: Layers, layer: PairedLayer, expected: Evaluator, got: Evaluator
 ) -> Iterator[tuple[Ref, _Rounded]]:
     before, after = layers.sides
     last = origin(layer.results[1], after.graph)
@@ -131,7 +131,7 @@ def _roundings(
         is_result = origin(ref, after.graph) is last and last in layer.steps[1]
         if levels and is_result and levels[2].size == 1:
             # The range may do a ReLU's work, and before's result has had that done.
-            numbers, ref, side = layers.result(layer, 0, meant), layer.results[0], before
+            numbers, ref, side = layers.result(layer, 0, expected), layer.results[0], before
         if levels and isinstance(numbers, np.ndarray) and numbers.ndim and numbers.size:
             numbers = np.where(np.isfinite(numbers), numbers, 0)
             axis = channel_axis(ref, side.roles, numbers.ndim)
@@ -141,7 +141,7 @@ def _roundings(
 
 
 def _levels(step: Step, got: Evaluator) -> tuple[Array, Array, Array] | None:
-    """The lowest, the highest, and the step between two."""
+    """A quantiser's lowest level, its highest level, and the distance between two levels."""
     meaning, operands = step.meaning, [*map(got.value, step.operands)]
     if any(one is None for one in operands):
         return None
@@ -173,14 +173,14 @@ def _fault_of(rounded: _Rounded) -> MeasuredCause:
     if joint and joint.edges[-1] == numbers.shape[joint.axis]:
         each = _peaks(sizes, joint.axis)
         peaks = [float(each[a:b].max()) for a, b in pairwise(joint.edges) if a < b]
-        if max(peaks) > _DWARFS * min(peaks):
+        if max(peaks) > _MUCH_LARGER * min(peaks):
             return found._replace(kind="shared-scale", large=max(peaks), small=min(peaks))
-    if max(-low, high) > _DWARFS * sizes.max():
+    if max(-low, high) > _MUCH_LARGER * sizes.max():
         return found._replace(kind="wide-range")
     each = _peaks(sizes, axis)
     usual = float(np.median(each[each > 0])) if each.any() else math.inf
-    if each.max() > _DWARFS * usual:
-        large = each > max(_DWARFS * usual, each.max() / _DWARFS)
+    if each.max() > _MUCH_LARGER * usual:
+        large = each > max(_MUCH_LARGER * usual, each.max() / _MUCH_LARGER)
         channels = sorted(np.flatnonzero(large).tolist(), key=lambda at: -each[at])
         found = found._replace(large=float(each.max()), small=float(each[~large].max()))
         return found._replace(kind="outlier-channel", channels=channels)

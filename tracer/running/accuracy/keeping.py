@@ -1,7 +1,7 @@
-"""Looks for the fewest layers to keep in float, by working out mixtures of the two models.
+"""Searches for the fewest layers to keep in float, by evaluating mixtures of the two models.
 
-A layer that is kept is before's, and any other is after's. A tensor stays unrounded only if the
-layer that makes it and all that read it are kept, since quantisers go by that rule.
+In a trial, each kept layer comes from before, and all others from after. A tensor stays unrounded
+only if its producer and all its readers are kept, since quantisers follow that rule.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from tracer.running.pair import Sample
 from tracer.steps.evaluator import Held
 from tracer.steps.record import Ref
 
-# A trial has few samples, and a quantiser will round a little otherwise. So it must pass with room.
+# A trial has few samples, and a quantiser rounds a little differently, so it needs a margin.
 _MOST_STRAIN = 0.5
 # Work is counted in multiply-accumulates, of which NumPy does some 2e10 in a second.
 _STEP_WORK, _ELEMENT_WORK = 1e6, 30
@@ -38,7 +38,7 @@ _Values: TypeAlias = dict[Sample, dict[PairedLayer, dict[int, Array]]]  # as eac
 
 
 class FloatLayerSearch:
-    """`samples` have the layers' sizes, and the worst is first. `sides` are the comparison's."""
+    """The search. `samples` have the sizes that `layers` was traced at, with the worst first."""
 
     def __init__(
         self,
@@ -72,9 +72,9 @@ class FloatLayerSearch:
         runs = max(int(_SEARCH_WORK / self._work), _FEWEST_RUNS)
         self._trials_left = min(runs // max(len(self._samples), fewest), _MOST_TRIALS)
         ranked = [layer for layer in errors if layer not in needed]
-        count = self._shortest_start(
+        count = self._fewest_worst_layers(
             lambda count: self._restores([*needed, *with_readers(ranked[:count])]),
-            0 if needed else _holding_half([errors[layer].sqnr for layer in ranked]),
+            0 if needed else _count_for_half_the_error([errors[layer].sqnr for layer in ranked]),
             len(ranked),
         )
         if count is None:
@@ -85,12 +85,14 @@ class FloatLayerSearch:
         if all(layer in errors and errors[layer].is_exact for layer in left):
             return Keeping("no-list")
         chosen = [layer for layer in self._layers.all if layer in kept]
-        spelt = exclusion(self._layers, chosen)
+        listed = exclusion(self._layers, chosen)
         ops = [layer.ops(0) for layer in chosen]
-        return Keeping("found", ops, len(self._layers.all), len(self._samples), self._passed, spelt)
+        return Keeping(
+            "found", ops, len(self._layers.all), len(self._samples), self._passed, listed
+        )
 
     def _obstacle(self, measured: Measurement, *, has_overflow: bool) -> Keeping | None:
-        """A trial with no layer kept has to show the loss, or no other says anything."""
+        """Why no search is possible, if so. A trial with no layer kept must show the loss."""
         if self._work > _MOST_TRIAL_WORK:
             return Keeping("too-large")
         tried = {layer.twins.before for layer in self._layers.all if layer.is_output}
@@ -103,7 +105,9 @@ class FloatLayerSearch:
                 return None
         return Keeping("not-reproduced")
 
-    def _shortest_start(self, restores: Callable[[int], bool], count: int, most: int) -> int | None:
+    def _fewest_worst_layers(
+        self, restores: Callable[[int], bool], count: int, most: int
+    ) -> int | None:
         """How many of the worst layers it takes: doubling from `count`, then halving the gap."""
         too_few = 0
         while not restores(count):
@@ -116,7 +120,7 @@ class FloatLayerSearch:
         return count
 
     def _pruned(self, kept: list[PairedLayer], needed: list[PairedLayer]) -> list[PairedLayer]:
-        """Drops ever shorter runs of layers, the least suspect first, while trials are left."""
+        """Tries to drop runs of layers from the list: long runs first, the least suspect first."""
         size = 2 * math.ceil(len(kept) / max(self._trials_left, 1))
         while size := size // 2:
             for start in reversed(range(0, len(kept), size)):
@@ -135,31 +139,31 @@ class FloatLayerSearch:
     def _trial(
         self, kept: Collection[PairedLayer], samples: Sequence[Sample]
     ) -> list[Judged] | None:
-        """None if a layer on the way to an output has no values."""
+        """Scores the outputs with these layers in float. None if a layer cannot be evaluated."""
         self._progress(f"trying {len(kept)} of {len(self._layers.all)} layers in float")
         self._trials_left -= 1
         ends = [layer for layer in self._layers.all if layer.is_output]
-        judges = {one: OutputScorer(one.twins, self._sides, self._tolerance) for one in ends}
+        scorers = {one: OutputScorer(one.twins, self._sides, self._tolerance) for one in ends}
         outputs: list[Judged] = []
         for some in filter(None, (samples[:1], samples[1:])):
             if _is_hopeless(outputs, len(samples)):
                 break
-            if not self._run(kept, some, judges):
+            if not self._run(kept, some, scorers):
                 return None
-            outputs = [one for judge in judges.values() if (one := judge.judged())]
-        return outputs if 0 < len(outputs) == len(judges) else None
+            outputs = [one for scorer in scorers.values() if (one := scorer.judged())]
+        return outputs if 0 < len(outputs) == len(scorers) else None
 
     def _run(
         self,
         kept: Collection[PairedLayer],
         samples: Sequence[Sample],
-        judges: dict[PairedLayer, OutputScorer],
+        scorers: dict[PairedLayer, OutputScorer],
     ) -> bool:
         values: _Values = {sample: {} for sample in samples}
         unread = {layer: set(layer.readers) for layer in self._layers.all}
         for layer in self._layers.all:
-            self._work_out(layer, kept, values)
-            if layer.is_output and not self._show(judges[layer], layer, values):
+            self._evaluate(layer, kept, values)
+            if layer.is_output and not self._score(scorers[layer], layer, values):
                 return False
             for source in {*layer.sources[0], *layer.sources[1]}:
                 unread[source].remove(layer)
@@ -167,8 +171,8 @@ class FloatLayerSearch:
                     own.pop(source, None)
         return True
 
-    def _work_out(self, layer: PairedLayer, kept: Collection[PairedLayer], values: _Values) -> None:
-        """On all samples in turn, so that its weights are decoded once at most."""
+    def _evaluate(self, layer: PairedLayer, kept: Collection[PairedLayer], values: _Values) -> None:
+        """Evaluates one layer on all samples in turn, so that its weights are decoded only once."""
         layers, side = self._layers, int(layer not in kept)
         readers = {int(one not in kept) for one in layer.readers}
         constants = self._constants.get((layer, side))
@@ -191,14 +195,14 @@ class FloatLayerSearch:
             self._constants[layer, side], self._room = constants, self._room - size
         return constants
 
-    def _show(self, judge: OutputScorer, layer: PairedLayer, values: _Values) -> bool:
+    def _score(self, scorer: OutputScorer, layer: PairedLayer, values: _Values) -> bool:
         for sample, own in values.items():
-            meant = self._sides[0].reals(layer.twins.before, sample.outputs[0])
+            expected = self._sides[0].reals(layer.twins.before, sample.outputs[0])
             side = max(own[layer], default=None)
             got = None if side is None else self._layers.reals(layer, side, own[layer][side])
-            if meant is None or got is None:
+            if expected is None or got is None:
                 return False
-            judge.add(meant, got, sample)
+            scorer.add(expected, got, sample)
         return True
 
 
@@ -207,14 +211,14 @@ def _is_hopeless(first: Sequence[Judged], count: int) -> bool:
     return any(one.strains.get(mean, 0) > count for one in first for mean in ("kl", "cosine"))
 
 
-def _holding_half(sqnrs: Sequence[float]) -> int:
+def _count_for_half_the_error(sqnrs: Sequence[float]) -> int:
     """How many of the worst layers add half of all the error."""
     sums = list(accumulate(10 ** (-max(sqnr, 0) / 10) for sqnr in sqnrs))
     return bisect_left(sums, sums[-1] / 2) + 1 if sums else 0
 
 
 def _work(layers: Layers) -> float:
-    """Of one sample."""
+    """The estimated work of one trial on one sample."""
     work = _STEP_WORK
     for step in [step for layer in layers.all for step in layer.steps[1]]:
         facts = [ref.fact for ref in (step.results[0], *step.operands)]

@@ -1,4 +1,4 @@
-"""What a tensor is to its users, by the steps that make it and by its values. Never by a name."""
+"""Tells what kind of tensor an output is, from its steps and its values and never from its name."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class OutputKind(NamedTuple):
 
 
 class Joint(NamedTuple):
-    """Where a tensor was put together from others."""
+    """The axis along which a tensor was concatenated, and where its parts begin and end."""
 
     axis: int
     edges: Sequence[int]  # from 0 to the axis's size
@@ -79,7 +79,7 @@ def kind_of(ref: Ref, graph: StepGraph, roles: Mapping[Ref, Roles], values: Arra
 
 
 def _picks(step: Step, graph: StepGraph) -> bool:
-    """Whether its whole numbers name something, as against a float's that were only cast."""
+    """Whether a step's integers are labels or indices, and not floats that were only cast."""
     return "float" not in (step.results[-1].fact.dtype or "") and step.results[0] in graph.data
 
 
@@ -117,6 +117,7 @@ def _is_scale(ref: Ref, graph: StepGraph) -> bool:
 
 
 def _is_statistic(ref: Ref, graph: StepGraph) -> bool:
+    """Whether a tensor comes from a reduction, as a mean or a norm does."""
     while step := origin(ref, graph):
         data = [one for one in step.operands if one in graph.data and not one.fact.is_concrete]
         if isinstance(step.meaning, Reduce):
@@ -146,7 +147,7 @@ def joint_of(ref: Ref, graph: StepGraph) -> Joint | None:
 
 
 def ahead_of_softmax(graph: StepGraph) -> set[Ref]:
-    """The scores and masks that a softmax reads, in which minus infinity is meant."""
+    """The scores and masks that a softmax reads. Minus infinity is normal in them."""
 
     def sources(ref: Ref) -> Sequence[Ref]:
         step = graph.maker.get(ref)

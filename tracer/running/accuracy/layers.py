@@ -1,6 +1,6 @@
-"""Cuts both models at their twin tensors into layers, and works out a layer of either model.
+"""Cuts both models into layers at their matching tensors, and evaluates a layer of either model.
 
-A layer takes and gives real numbers in before's layout, so those of the two models can be mixed.
+A layer takes and gives real numbers in before's layout, so layers of the two models can be mixed.
 """
 
 from __future__ import annotations
@@ -25,7 +25,10 @@ _MOST_WORK = 1e11  # for one layer on one sample; a long loop would take minutes
 
 @dataclass(slots=True, eq=False)
 class PairedLayer:
-    """The steps that lead to a pair of twins from the pairs ahead. Lists have one for each side."""
+    """The steps of both models between one pair of matching tensors and the earlier pairs.
+
+    `steps` and `sources` have one entry for each model.
+    """
 
     twins: TwinTensors
     results: tuple[Ref, Ref]  # the twins, at the sizes of the samples
@@ -47,7 +50,7 @@ def sizes_of(sample: Sample) -> list[dict[str, tuple[int, ...]]]:
 
 
 class Layers:
-    """For the samples that have the sizes of a given one. `all` is in running order."""
+    """The layers of both models, at the input sizes of one sample. `all` is in running order."""
 
     def __init__(
         self,
@@ -67,7 +70,7 @@ class Layers:
             are_reals = self.sides[0].holds_reals(before) and self.sides[1].holds_reals(after)
             if (are_reals or one in ends) and self._can_cut(one, before, after):
                 by_before[before] = PairedLayer(one, (before, after), one in ends)
-        # Where a range does a ReLU's work, the ReLU's operand has the same twin as its result.
+        # Where a quantised range clips as a ReLU does, its operand and result have one twin.
         ordered = [by_before[ref] for ref in self.sides[0].addresses if ref in by_before]
         last = {layer.results[1]: layer for layer in ordered}
         ordered = [layer for layer in ordered if last[layer.results[1]] is layer]
@@ -84,7 +87,11 @@ class Layers:
         return twins.forward(blank, tuple(refs[1].fact.sizes)) is not None
 
     def _passes_on(self, layer: PairedLayer, cuts: Collection[Ref]) -> bool:
-        """Quantisers give such an op the scale of its operand, so it belongs to its readers."""
+        """Whether a layer only moves or picks values.
+
+        Quantisers give such an op the scale of its operand, so it is counted as a part of the
+        layers that read it.
+        """
         ref = layer.results[0]
         while step := self.sides[0].graph.maker.get(ref):
             meaning = step.meaning
@@ -114,7 +121,7 @@ class Layers:
     def evaluator(
         self, layer: PairedLayer, side: int, values: Mapping[PairedLayer, Array], sample: Sample
     ) -> Evaluator:
-        """Of one model's steps in a layer. A source that has no value leaves it without one."""
+        """An evaluator for one model's steps in a layer, given the values of earlier layers."""
         given = {
             one.results[side]: self._stored(one, side, values[one]) if one in values else None
             for one in layer.sources[side]
@@ -129,7 +136,10 @@ class Layers:
     def handed_on(
         self, layer: PairedLayer, side: int, held: Held, readers: Collection[int]
     ) -> dict[int, Array]:
-        """A result as each side in `readers` holds it. If after reads it, all get it rounded."""
+        """A layer's result in the form of each model in `readers`.
+
+        If after reads it, it is rounded for both.
+        """
         if not isinstance(held, np.ndarray):
             return {}
         found = {side: held}
@@ -145,7 +155,7 @@ class Layers:
         return self.reals(layer, side, held) if isinstance(held, np.ndarray) else None
 
     def reals(self, layer: PairedLayer, side: int, held: Array) -> Array | None:
-        """A layer's result as one model holds it, as real numbers in before's layout."""
+        """Converts a layer's result from one model's form to real numbers in before's layout."""
         ref = layer.results[side]
         if held.size != ref.fact.size:
             return None
@@ -153,7 +163,7 @@ class Layers:
         return (layer.twins.backward(reals, layer.shape) if side else reals).reshape(layer.shape)
 
     def rounded(self, layer: PairedLayer, reals: Array) -> Array | None:
-        """A result, once after has stored it."""
+        """A result after rounding to after's type."""
         return self.reals(layer, 1, self._stored(layer, 1, reals))
 
     def _stored(self, layer: PairedLayer, side: int, reals: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Judges one output over all samples, by the figures that its users go by."""
+"""Scores one output over all samples, by the usual figures for its kind: top-1, KL or cosine."""
 
 from __future__ import annotations
 
@@ -27,13 +27,13 @@ from tracer.running.distance import NEGLIGIBLE, Tally, fit
 from tracer.running.pair import Sample
 from tracer.running.scales import TOLERANCES
 
-# An int8 softmax gives 0 for less than half its step of 1/256. That is no infinite surprise.
+# An int8 softmax gives 0 for less than half its step of 1/256. That must not make KL infinite.
 _LEAST_PROBABILITY = 1 / 512
 _BY_CLASS_ALONE = ("probabilities", "labels")
 
 
 class OutputScorer:
-    """`tolerance` is the user's limit, which takes the place of all others."""
+    """Collects the figures of one output. A user's `tolerance` replaces all the usual limits."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class OutputScorer:
         self._rows, self._cosines, self._spreads = 0, 0.0, 0.0
 
     def add(self, first: Array, second: Array, sample: Sample) -> float:
-        """Gives a figure that is larger for a worse sample."""
+        """Adds a sample, and returns a figure that is larger for a worse one."""
         if self.kind is None:
             self.kind = kind_of(self.twins.before, self._side.graph, self._side.roles, first)
             axes = [self.kind.axis, *(self._joint or ())[:1]]
@@ -98,7 +98,10 @@ class OutputScorer:
         return divergence / len(ours)
 
     def judged(self) -> Judged | None:
-        """None if no sample had it, or if rounding has changed a size that depends on data."""
+        """The output's figures and whether they pass.
+
+        None if no sample had the output, or if rounding changed a size that depends on data.
+        """
         is_coarse = is_quantised(self._precision)
         may_vary = is_coarse and self.twins.before.fact.size is None
         if self.kind is None or (may_vary and not self._tally.fits):
@@ -112,7 +115,7 @@ class OutputScorer:
         share = TOLERANCES[self._precision] if self._tolerance is None else self._tolerance
         if by_use and is_coarse and not are_scores and name in ("values", "logits"):
             share = min(share, QUANTISED_ERROR)
-        elif by_use and is_coarse and name == "embedding":  # as far as that cosine turns a row
+        elif by_use and is_coarse and name == "embedding":  # the error that this cosine allows
             share = max(share, math.sqrt(2 * (1 - LEAST_COSINE)))
         whole = tally.measured(self.twins.before, self.twins.after, self._precision, share)
         result = Judged(whole, name)
@@ -133,14 +136,14 @@ class OutputScorer:
             if by_use and not whole.is_negligible:
                 strains["cosine"] = (1 - result.row_cosine) / (1 - LEAST_COSINE)
         if tally.fits and name in ("values", "logits", "embedding"):
-            self._judge_parts(result, axis, share, is_coarse)
+            self._score_parts(result, axis, share, is_coarse)
         whole.agrees = result.strain <= 1
         if whole.agrees and by_use and is_coarse and name in ("values", "logits"):
             result.is_blurred = not are_scores and is_blurred(tally, axis, share * CHANNEL_SLACK)
         return result
 
-    def _judge_parts(self, result: Judged, axis: int, share: float, is_coarse: bool) -> None:
-        # What one activation gives is all in one unit, and its small channels are idle ones.
+    def _score_parts(self, result: Judged, axis: int, share: float, is_coarse: bool) -> None:
+        # After an activation all channels have one unit, so small ones are just inactive.
         last = function_of(origin(self.twins.before, self._side.graph))
         has_units = result.kind != "embedding" and last not in ("relu", "relu6", "sigmoid", "clip")
         found = [
@@ -152,8 +155,8 @@ class OutputScorer:
         def strain(part: AxisPart, limit: float) -> float:
             # The scores of a detector that sees nothing are all near 0, and may be lost.
             is_score = is_coarse and part.peak <= 1 < self._tally.peak
-            is_excused = part.max_error <= (SLIGHT_SCORE if is_score else min(share, NEGLIGIBLE))
-            return 0 if is_excused else _strain(part.sqnr, limit)
+            is_too_small = part.max_error <= (SLIGHT_SCORE if is_score else min(share, NEGLIGIBLE))
+            return 0 if is_too_small else _strain(part.sqnr, limit)
 
         if found:
             result.part, limit = max(found, key=lambda one: strain(*one))
@@ -166,7 +169,7 @@ def _strain(sqnr: float, share: float) -> float:
 
 
 def _rows(array: Array, axis: int, flags: Array | None) -> Array:
-    """One for each token, sample or pixel that counts."""
+    """The array as a matrix, with a row for each token, sample or pixel that is not padding."""
     rows = np.moveaxis(array, axis, -1).reshape(-1, array.shape[axis])
     if flags is not None:
         rows = rows[np.broadcast_to(flags, array.shape).take(0, axis).ravel()]

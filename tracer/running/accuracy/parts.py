@@ -1,4 +1,4 @@
-"""The parts of a tensor that are judged by themselves, so that none hides behind a larger one."""
+"""Finds parts of a tensor to score separately, so that a large part cannot hide a small one."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _BYTE_STEP = 1 / 255  # of a range from 0 to the values; eight bits can do no be
 
 
 def parts(tally: Tally, joint: Joint | None, channels: int | None) -> Iterator[AxisPart]:
-    """The tensors that were joined; and the channels that are far smaller than the rest."""
+    """The tensors that were concatenated, and the channels that are far smaller than the rest."""
     slices = tally.slices.get(joint.axis) if joint else None
     if joint and slices and joint.edges[-1] == len(slices.signal):
         for start, stop in pairwise(joint.edges):
@@ -34,7 +34,7 @@ def parts(tally: Tally, joint: Joint | None, channels: int | None) -> Iterator[A
 
 
 def worst_channel(tally: Tally, axis: int) -> AxisPart | None:
-    """Of those that carry at least half the usual signal. Others may be all but dead."""
+    """The channel with the largest relative error, of those with half the usual signal or more."""
     slices = tally.slices.get(axis)
     if not slices or slices.count < FEWEST_JUDGED or len(slices.signal) < 2 or not tally.signal:
         return None
@@ -44,9 +44,9 @@ def worst_channel(tally: Tally, axis: int) -> AxisPart | None:
 
 
 def is_blurred(tally: Tally, axis: int, share: float) -> bool:
-    """Whether the error is over a share of how the channels vary.
+    """Whether the error is large compared with the variation within each channel.
 
-    Results of 300 ± 5 that are 20 off keep a high SQNR, and tell their user nothing.
+    Results of 300 ± 5 that are off by 20 still have a high SQNR, but are useless.
     """
     slices = tally.slices.get(axis)
     if not slices or slices.count < FEWEST_JUDGED:
@@ -55,9 +55,9 @@ def is_blurred(tally: Tally, axis: int, share: float) -> bool:
 
 
 def least_sqnr(tally: Tally, joint: Joint | None, channels: int) -> float:
-    """Of the whole, of each tensor that was joined, and of the median channel.
+    """The lowest SQNR of the whole tensor, its concatenated parts, and its median channel.
 
-    One huge channel makes the whole look sound, and has no hold on the median.
+    One huge channel can make the whole look good, but it does not move the median.
     """
     found = [one.sqnr for one in parts(tally, joint, None) if one.max_error > NEGLIGIBLE]
     slices = tally.slices.get(channels)

@@ -1,4 +1,4 @@
-"""A list of layers to keep in float, spelt as the quantiser of after's format takes it."""
+"""Writes a list of layers to keep in float as the option that after's quantiser takes."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _ORT_SUFFIX = re.compile(r"_(quant|Q\d)$")  # of an op that onnxruntime has repl
 
 
 def exclusion(layers: Layers, kept: Sequence[PairedLayer]) -> Exclusion | None:
-    """None if no quantiser is known for the format, or an op has no name to list it by."""
+    """The option, or None if no quantiser is known for the format or an op has no name."""
     before, after = (side.trace.model.format for side in layers.sides)
     # What a quantiser adds only rounds, and was not in the model that it was given.
     working = [op for layer in kept for op in layer.ops(1) if not _only_rounds(op)]
@@ -57,7 +57,7 @@ def exclusion(layers: Layers, kept: Sequence[PairedLayer]) -> Exclusion | None:
 
 
 def _has_name(op: Visit) -> bool:
-    """The ONNX reader calls a node that has none after its first result."""
+    """Whether the file names the op. The ONNX reader gives a nameless op its result's name."""
     return not any(value and value.id == op.node.name for value in op.node.outputs[:1])
 
 
@@ -77,7 +77,7 @@ def _only_rounds(op: Visit) -> bool:
 
 
 def _listed(layer: PairedLayer, is_half: bool) -> Iterator[Visit]:
-    """Before's ops. onnxruntime quantises a ReLU only if it has quantised the op ahead."""
+    """Before's ops in a layer. A later ReLU is left out: onnxruntime follows the op before it."""
     for at, op in enumerate(layer.ops(0)):
         if is_half or not at or any(function_of(step) != "relu" for step in op.steps):
             yield op

@@ -1,7 +1,7 @@
-"""The error that each layer adds itself.
+"""Ranks the layers by the error that each one adds itself.
 
-Before's layer is worked out on what after's layer really read. How far after's result lies from
-that is the layer's own doing, whatever went wrong ahead of it.
+Before's layer is evaluated on the inputs that after's layer really got. The distance from that to
+after's result is the layer's own error, whatever went wrong in earlier layers.
 """
 
 from __future__ import annotations
@@ -29,6 +29,8 @@ _HARMLESS = 50  # dB; what float16 leaves of a sum
 
 
 class Ranking:
+    """Collects each layer's own error over the samples."""
+
     def __init__(self, layers: Layers) -> None:
         self._layers, (self._before, _) = layers, layers.sides
         self._tallies: dict[PairedLayer, Tally] = {}
@@ -42,20 +44,22 @@ class Ranking:
         for layer in both:
             true, got = ours[layer], theirs[layer]
             if layer in equal and equal.issuperset(layer.sources[0]):
-                meant: Array | None = true  # before's runtime has had the same inputs
+                expected: Array | None = true  # before's runtime has had the same inputs
             else:
-                meant = layers.result(layer, 0, layers.evaluator(layer, 0, theirs, sample))
-            if meant is None:
+                expected = layers.result(layer, 0, layers.evaluator(layer, 0, theirs, sample))
+            if expected is None:
                 continue
-            spoilt = got if meant is true else _with_own_error(true, got, meant)
+            with_error = got if expected is true else _with_own_error(true, got, expected)
             if layer.results[1].fact.dtype == "float16":  # an overflow ahead may hide its own
-                spoilt = np.where(np.isfinite(true.astype(np.float16)), spoilt, true * np.inf)
+                with_error = np.where(
+                    np.isfinite(true.astype(np.float16)), with_error, true * np.inf
+                )
             tally = self._tallies.setdefault(layer, self._tally(layer))
-            tally.add(*unpadded(true, spoilt, counted(layer.shape, sample)))
+            tally.add(*unpadded(true, with_error, counted(layer.shape, sample)))
         self._seen[sample] = ours
 
     def _values(self, side: int, sample: Sample, shown: Outcome) -> dict[PairedLayer, Array]:
-        """Each layer's result in one model. One that its runtime does not show is worked out."""
+        """Each layer's result in one model. One that the runtime does not show is evaluated."""
         layers, values = self._layers, dict[PairedLayer, Array]()
         for layer in layers.all:
             seen = shown.tensors.get(layers.sides[side].addresses[layer.results[side]])
@@ -95,7 +99,7 @@ class Ranking:
 
     @cached_property
     def errors(self) -> dict[PairedLayer, OwnError]:
-        """The worst first."""
+        """Each layer's own error, the worst first."""
         errors: dict[PairedLayer, OwnError] = {}
         for layer, tally in self._tallies.items():
             sqnr = self._sqnr(layer, tally)
@@ -115,12 +119,12 @@ def _is_equal(first: Array, second: Array) -> bool:
     return bool(error @ error <= _FLOAT32_NOISE**2 * (signal @ signal) < np.inf)
 
 
-def _with_own_error(true: Array, got: Array, meant: Array) -> Array:
+def _with_own_error(true: Array, got: Array, expected: Array) -> Array:
     """The true result, with only the layer's own error added.
 
     The error is measured against this. If earlier layers have wiped out the signal, any error
     would look large beside what is left of it.
     """
-    offset = true - meant
+    offset = true - expected
     is_finite = np.isfinite(offset)
     return got + offset if is_finite.all() else np.where(is_finite, got + offset, true)

@@ -1,4 +1,4 @@
-"""The tensors of one model that a runtime can show, and which of them are twins."""
+"""The tensors of one model that a runtime can show, and the pairs that match in two models."""
 
 from __future__ import annotations
 
@@ -33,6 +33,8 @@ _KEEP_NUMBERS = (Cast, Copy, Quantize, Dequantize, Regrouping)
 
 
 class MeasuredModel:
+    """One model's trace, with the address, scale and precision of each tensor."""
+
     def __init__(self, trace: Trace) -> None:
         self.trace, self.graph = trace, trace.graph
         # What is drawn at random differs from run to run, and says nothing.
@@ -64,7 +66,9 @@ class MeasuredModel:
         return MeasuredModel(run(self.trace.model, options))
 
     def native(self, ref: Ref) -> Ref:
-        """The tensor that holds a ref's numbers, where an op goes on to round or regroup them."""
+        """The tensor of the file that has a ref's numbers, once its op has rounded or reshaped
+        them.
+        """
         while ref not in self.addresses:
             steps = [
                 step
@@ -77,7 +81,7 @@ class MeasuredModel:
         return self._as_read(ref)
 
     def _as_read(self, ref: Ref) -> Ref:
-        """A float that is only ever quantised counts as that: a range may do a ReLU's work."""
+        """For a float that is only quantised, the quantised tensor: its range may act as a ReLU."""
         steps = self.graph.users(ref)
         if not steps or not all(isinstance(s.meaning, Quantize) for s in steps):
             return ref
@@ -100,7 +104,7 @@ class MeasuredModel:
         return as_reals(seen.array, self.scale(ref))
 
     def stored(self, ref: Ref, reals: Array) -> Array:
-        """Real numbers as a tensor holds them."""
+        """Converts real numbers to the type of a tensor."""
         scale = self.scale(ref)
         if scale and ref.fact.dtype in np.sctypeDict:
             return as_stored(reals, scale, ref.fact.dtype or "")
@@ -112,7 +116,7 @@ def _is_random(ref: Ref) -> bool:
 
 
 class TwinTensors(NamedTuple):
-    """A tensor of each model, at the sizes of the comparison."""
+    """A tensor of before and the matching one of after, at the sizes of the comparison."""
 
     before: Ref
     after: Ref
@@ -160,7 +164,7 @@ def output_twins(comparison: Comparison) -> list[TwinTensors]:
 def all_twins(
     comparison: Comparison, sides: tuple[MeasuredModel, MeasuredModel]
 ) -> list[TwinTensors]:
-    """In running order."""
+    """All pairs of matching tensors, in running order."""
     ways = {
         (sides[0].native(one.before), sides[1].native(one.after)): one.arrangement
         for one in comparison.matches

@@ -39,9 +39,10 @@ class _CutArray(NamedTuple):
 
 
 class Cutter:
-    """`shapes` has every input that may be given, and `needed` those without a default.
+    """Cuts the user's arrays into rows, and puts the rows into batches.
 
-    A free batch takes one row at a time if `splits`, and otherwise all that an array has.
+    `shapes` has every input that may be given, and `needed` those without a default. If the batch
+    size is free, a call gets one row with `splits`, and otherwise all the rows of an array.
     """
 
     def __init__(
@@ -51,7 +52,7 @@ class Cutter:
         self.batch, self._batched = _batch({one: shapes[one] for one in needed}, splits)
 
     def rows(self, group: ArrayGroup) -> int:
-        """How many it has. Raises InputError if it does not fit the model."""
+        """The number of rows in a group. Raises InputError if the group does not fit the model."""
         return sum(self._count(name, cuts) for name, cuts in self._parts(group))
 
     def samples(self, groups: Iterable[ArrayGroup]) -> Iterator[CallInputs]:
@@ -76,7 +77,7 @@ class Cutter:
             yield CallInputs(f"{name}[{index}]" if count > 1 else name, arrays)
 
     def _column(self, cut: _CutArray) -> Iterator[Array]:
-        """A piece for each row. A lone piece is for all of them."""
+        """One input's array for each row. If it has only one piece, every row gets that."""
         for piece in cut.stack.pieces(cut.shape, cut.pieces):
             yield from repeat(piece) if cut.pieces == 1 else repeat(piece, self._rows_in_piece(cut))
 
@@ -93,7 +94,10 @@ class Cutter:
         return next(iter(counts), min(map(self._rows_in_piece, cuts)))
 
     def _parts(self, group: ArrayGroup) -> Iterator[tuple[str, list[_CutArray]]]:
-        """One part, unless a model with one input is given several arrays that it could take."""
+        """Matches a group's arrays to the inputs.
+
+        That gives one part, unless the model has one input and several arrays fit it.
+        """
         name, stacks = group
         known = {self._names[key]: stack for key, stack in stacks.items() if key in self._names}
         if len(self.needed) == 1 and not known:
@@ -130,7 +134,10 @@ class Cutter:
         return cuts
 
     def _piece(self, value: Value, stack: Stack) -> Sizes | None:
-        """An array may lack the batch's axis, and may have one more in front, for samples."""
+        """The shape of one piece of an array, or None if the array does not fit the input.
+
+        It may lack the batch axis, or have one more axis in front that counts samples.
+        """
         if (stated := self.shapes[value]) is None:
             return stack.shape
         own = stated[1:] if value.id in self._batched else stated
@@ -162,5 +169,5 @@ def _has_batch(shape: Shape) -> bool:
 
 
 def _is_batch(dim: Dim, batch: Dim) -> bool:
-    """For a vector, which may also hold a number for each token."""
+    """Whether a vector's only axis is the batch. It might also count tokens."""
     return dim == batch or "batch" in str(dim).lower()

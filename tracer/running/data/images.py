@@ -37,7 +37,7 @@ _RANGES = {
 
 @dataclass(frozen=True, slots=True)
 class ImageSettings:
-    """What the user said. A model gets (pixel * scale - mean) / std."""
+    """The user's settings for images. A model gets (pixel * scale - mean) / std."""
 
     size: Sequence[int] | None = None  # one side for both, or the height and the width
     scale: float | None = None
@@ -58,15 +58,17 @@ def is_image(shape: Shape | None) -> bool:
 
 
 def _channel_axis(shape: Shape) -> int | None:
-    """Counted from the end: -1 or -3. In a batch of grey images [1, H, W], the 1 will do."""
+    """The axis of the channels, counted from the end: -1 or -3. [1, H, W] is a grey image."""
     axes = [axis for axis in (-3, -1) if len(shape) in (3, 4) and shape[axis] in _MODES]
     return max(axes, key=lambda axis: shape[axis] == 3, default=None)
 
 
 class ImageReader:
-    """Flags come first, then what either model's file states, then the input's type.
+    """Turns images into arrays for one input.
 
-    `span` is the range of real numbers that the image was calibrated for, if a model takes codes.
+    Each setting comes from the flags, or else from either model's file, or else from the input's
+    type. If a model takes a quantised image, `span` is the range of real numbers that it was
+    calibrated for.
     """
 
     def __init__(
@@ -153,7 +155,10 @@ class ImageReader:
 
 
 def _stated(value: Value, models: Sequence[Model]) -> Usage:
-    """The other model's word counts if it is of its only image, and that takes the same type."""
+    """What the files say about how to feed an image.
+
+    The other model's file counts if it has only one image input, of the same type.
+    """
     ours, *others = models
     theirs = [
         usage

@@ -29,13 +29,13 @@ Bar: TypeAlias = Callable[[Iterator[CallInputs], int | None], Iterator[CallInput
 
 @dataclass(frozen=True, slots=True)
 class Data:
-    """Samples that can be gone through once. With none given, there is one that is empty."""
+    """A stream of samples, which can be read once. Without data, it has one empty sample."""
 
     first: CallInputs = field(default_factory=lambda: CallInputs("", {}))
     rest: Iterable[CallInputs] = ()
     count: int | None = 1  # None if that is not known
     source: str | None = None  # what was read, and how
-    bar: Bar | None = None  # shows them go by
+    bar: Bar | None = None  # shows the progress
 
     def __iter__(self) -> Iterator[CallInputs]:
         samples = chain([self.first], self.rest)
@@ -61,14 +61,14 @@ def read_data(
     *,
     splits: bool = True,
 ) -> Data:
-    """`trace` has the shapes that samples must have. `other` may state how images are fed."""
+    """Opens the data. Samples must fit `trace`'s inputs. `other` may say how images are fed."""
     reader = _DataReader(trace, [trace.model, *filter(None, [other])], images, splits)
     cutter, rows, name = reader.cutter, None, "the data"
     groups: Iterable[ArrayGroup]
     if isinstance(given, str | os.PathLike):
         files = _files(name := os.fspath(given))
         are_images = _is_image_file(files[0])
-        # A file that does not fit is told now, and not after an hour of the others.
+        # A file that does not fit is refused now, and not after an hour of the others.
         rows = len(files) if are_images else sum(map(cutter.rows, reader.of_files(files)))
         groups = reader.of_files(files)
     elif isinstance(given, Mapping) or _is_array(given) or _is_picture(given):
@@ -106,7 +106,7 @@ class _DataReader:
 
     @cached_property
     def images(self) -> tuple[Value, ImageReader]:
-        """For the first input that has the shape of an image."""
+        """The first input that has the shape of an image, and a reader for it."""
         for value in self.cutter.needed:
             if (shape := self.cutter.shapes[value]) and is_image(shape):
                 ref = self._refs[value]
@@ -117,7 +117,7 @@ class _DataReader:
         raise InputError(f"the data has images, and {cause}")
 
     def _others_span(self) -> Span | None:
-        """If the other model takes its only image as codes, their range tells how it is scaled."""
+        """The range of real numbers of the other model's image, if it has one that is quantised."""
         for model in self._models[1:]:
             if any(one.declared and one.declared.dtype in INTEGERS for one in model.graph.inputs):
                 trace = run(model, Options())
@@ -126,7 +126,7 @@ class _DataReader:
         return None
 
     def of_files(self, files: Sequence[str]) -> Iterator[ArrayGroup]:
-        """Files that are named after several inputs make one group with those beside them."""
+        """A group for each file. The .npy files of a folder that are named after inputs are one."""
         names = by_name(self.cutter.needed) if len(self.cutter.needed) > 1 else {}
         beside: dict[str, Stack] = {}
         for path, following in zip(files, [*files[1:], None]):
@@ -193,7 +193,7 @@ def _is_image_file(path: str) -> bool:
 
 
 def _files(path: str) -> list[str]:
-    """A folder's arrays, or else its images: by name, with those of the folders in it."""
+    """The array files under a folder, or else its images, sorted by name."""
     if not os.path.isdir(path):
         return [path]
     found = []

@@ -1,4 +1,4 @@
-"""Arrays that are read piece by piece, so that memory does not grow with a file. No pickles."""
+"""Reads arrays piece by piece, so that memory does not grow with a file. It never unpickles."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _DAMAGE = (ValueError, EOFError, BadZipFile, zlib.error, RuntimeError, SyntaxErr
 
 
 class Stack(NamedTuple):
-    """An array, which may be many samples on top of each other."""
+    """An array that is read on demand. It may hold many samples, one after another."""
 
     shape: Sizes
     pieces: Callable[[Sizes, int], Iterator[Array]]  # some of one shape, in row-major order

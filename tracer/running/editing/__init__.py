@@ -1,1 +1,1 @@
-"""`extract` and `annotate`: what to write. The files are made in `tracer.frameworks.editing`."""
+"""`extract` and `annotate` decide here what to write. `tracer.frameworks.editing` writes it."""

@@ -22,6 +22,8 @@ from tracer.steps.record import Ref, Visit
 
 @dataclass(frozen=True, slots=True)
 class Annotation:
+    """The annotated file, and counts of what was written."""
+
     data: Iterable[bytes]
     written: int  # shapes
     replaced: int  # of those, where the file's contradicted the trace
@@ -34,10 +36,10 @@ def annotate(trace: Trace) -> Annotation:
         raise InputError(f"annotate writes ONNX only, and this is a {model.description}")
     source = original(model.name)
     check_constants_untouched(trace)
-    labels, doubtful = _labels(trace), _doubtful(trace)
+    labels, uncertain = _labels(trace), _uncertain_tensors(trace)
     types: dict[Value, Typed] = {}
     for value, ref in _tensors(trace):
-        shape = None if ref in doubtful else ref.fact.shape
+        shape = None if ref in uncertain else ref.fact.shape
         now = Typed(ref.fact.dtype, None if shape is None else [_text(d, labels) for d in shape])
         types[value] = now if types.get(value, now) == now else Typed(now.dtype, None)
     if trace.changed:  # the shapes in a branch that is not taken are those of other sizes
@@ -53,7 +55,7 @@ def annotate(trace: Trace) -> Annotation:
 
 
 def _tensors(trace: Trace) -> Iterator[tuple[Value, Ref]]:
-    """Those of the main graph and its bodies. A function is shared, and gets no shapes."""
+    """The tensors of the main graph and its bodies. A function has many callers, so is left out."""
     yield from (
         (ref.native, ref) for ref in trace.main.inputs if is_tensor(ref) and not ref.constant
     )
@@ -86,8 +88,8 @@ def _text(dim: Dim, labels: dict[Dim, str]) -> int | str | None:
     return labels.get(dim) or stated(dim)
 
 
-def _doubtful(trace: Trace) -> set[Ref]:
-    """Tensors past an error or an assumption, whose shapes are not facts."""
+def _uncertain_tensors(trace: Trace) -> set[Ref]:
+    """The tensors after an error or an assumption, whose shapes must not be written."""
     failing: set[Visit] = {error.site.top for error in trace.errors if error.site}
     found = set(trace.assumed)
     past: set[Ref | None] = set()

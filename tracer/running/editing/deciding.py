@@ -1,7 +1,8 @@
 """Finds the small tensors whose values decide a shape, an axis, an error or a loop's count.
 
-No op is known here by name. Its rule is run again with one operand's values changed, and if it then
-says something else, those values decide. So do the values that they are computed from.
+`--random-weights` must keep these. No op is known here by name: its rule is run again with one
+operand's values changed, and if the result changes, those values decide. So do the values that they
+are computed from.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ from tracer.steps.record import Ref, Visit
 
 _SIZE_TYPES = ("int32", "int64", "bool")
 _RANKS = range(1, 6)
-_AMPLE = 5040  # a size that most indices lie within, and most counts divide
+_TRIAL_SIZE = 5040  # a size that most indices lie within, and most counts divide
 
 
 def deciding_tensors(trace: Trace, visits: Iterable[Visit]) -> set[Ref]:
@@ -44,7 +45,7 @@ def deciding_tensors(trace: Trace, visits: Iterable[Visit]) -> set[Ref]:
 
 
 def _settings(graph: StepGraph, visit: Visit) -> Iterator[Ref]:
-    """What an op gives to no step and no body: a count, a window, a condition that is decided."""
+    """The operands that an op with bodies reads itself: a count, a window or a known condition."""
     given = {ref for body in visit.bodies for ref in body.inputs}
     given.update(ref for step in visit.steps for ref in step.operands)
     for ref in filter(None, visit.inputs):
@@ -54,7 +55,7 @@ def _settings(graph: StepGraph, visit: Visit) -> Iterator[Ref]:
 
 
 def _sources(graph: StepGraph, ref: Ref) -> Sequence[Ref]:
-    """The tensors that one's values come from, as far as those can be sizes."""
+    """The tensors that a tensor's values come from, as far as those can be sizes."""
     step, visit = graph.step_of(ref), ref.visit
     if step and isinstance(step.meaning, Control | Copy):
         return graph.sources(ref)
@@ -86,14 +87,17 @@ def _deciding_places(replayer: Replayer, visit: Visit) -> Iterator[int]:
 
 
 def _filled_in(inputs: Sequence[Ref | None]) -> list[list[Ref | None]]:
-    """The operands with made-up ranks and sizes for unknown ones, behind which a rule is silent."""
+    """Copies of the operands with made-up ranks and values in the place of unknown ones.
+
+    A rule stops at an unknown operand, so it would not show which others it reads.
+    """
 
     def filled(ref: Ref | None, rank: int) -> Ref | None:
         if ref is None or not is_tensor(ref):
             return ref
         fact = ref.fact
         if fact.shape is None:
-            return Ref(Fact(fact.dtype, (_AMPLE,) * rank), None, ref.origin)
+            return Ref(Fact(fact.dtype, (_TRIAL_SIZE,) * rank), None, ref.origin)
         if ref.origin and fact.is_small and len(fact.shape) < 2 and not fact.is_concrete:
             one = 1.0 if "float" in str(fact.dtype) else 1
             return Ref(replace(fact, contents=(one,) * (fact.size or 0)))
@@ -105,7 +109,7 @@ def _filled_in(inputs: Sequence[Ref | None]) -> list[list[Ref | None]]:
 
 
 def _emptied(inputs: Sequence[Ref | None]) -> Iterator[list[Ref | None]]:
-    """The operands with nothing known of what lists hold. A rule then reads the stated shapes."""
+    """The operands with the contents of lists unknown, so that a rule reads the stated shapes."""
     lists = {ref for ref in inputs if ref and isinstance(ref.fact.held, Items)}
     if lists:
         blanks = {ref: Fact(ref.fact.dtype, ref.fact.shape, None, ref.origin) for ref in lists}
@@ -113,7 +117,7 @@ def _emptied(inputs: Sequence[Ref | None]) -> Iterator[list[Ref | None]]:
 
 
 def _changed(ref: Ref, visit: Visit) -> Iterator[Ref]:
-    """Stand-ins with other values."""
+    """Copies of an operand with other values."""
     fact, contents = ref.fact, ref.fact.contents or ()
     if fact.dtype not in _SIZE_TYPES and fact.is_concrete:
         # A rule may need a scale to be known, and not use it.
@@ -132,14 +136,17 @@ def _outcome(replayer: Replayer, visit: Visit | None, age: int) -> object:
 
     def shapes(fact: Fact) -> object:
         dims = replace(fact, contents=None).dims()
-        told = [None if replayer.knowledge.is_newer(dim, age) else dim for dim in dims]
-        return fact.shape is None, told
+        known = [None if replayer.knowledge.is_newer(dim, age) else dim for dim in dims]
+        return fact.shape is None, known
 
     return visit and [shapes(ref.fact) for ref in visit.outputs if ref]
 
 
 def _is_axis(ref: Ref, before: Visit, after: Visit) -> bool:
-    """An axis that leaves the shape alone is no operand of a step: it is in the meaning."""
+    """Whether the operand is an axis that leaves the shape alone.
+
+    Such an axis becomes a field of the meaning, so hiding its value changes the op's steps.
+    """
     if not _is_sizes(ref) or any(ref in step.operands for step in before.steps):
         return False
     return [type(s.meaning) for s in before.steps] != [type(s.meaning) for s in after.steps]

@@ -33,12 +33,16 @@ _FORMATS = ("onnx", "tensorflow", "tfjs", "stablehlo")
 
 @dataclass(frozen=True, slots=True)
 class Extract:
+    """The bytes of an extracted model, and its trace."""
+
     data: Bytes
     report: Report  # of the new model, read back
     blanked: Sequence[str] = ()  # attributes of unknown meaning that random weights replaced
 
 
 class Extractor:
+    """Chooses the ops of a part, finds its inputs and outputs, and has the file written."""
+
     def __init__(self, trace: Trace, *, random_weights: bool, module: int | None) -> None:
         model = trace.model
         if model.format not in _FORMATS or any(n.dialect == "keras" for n in model.graph.nodes):
@@ -52,7 +56,7 @@ class Extractor:
     def around(self, name: str, depth: int) -> Extract:
         graph = self._graph
         start = graph.named(name)
-        return self._made(reach(start, graph.earlier, depth) | reach(start, graph.later, depth))
+        return self._extract(reach(start, graph.earlier, depth) | reach(start, graph.later, depth))
 
     def between(self, firsts: Sequence[str], lasts: Sequence[str]) -> Extract:
         graph = self._graph
@@ -62,7 +66,7 @@ class Extractor:
                 chosen &= reach([one for name in names for one in graph.named(name)], step)
         if not chosen:
             raise InputError(f"nothing leads from {', '.join(firsts)} to {', '.join(lasts)}")
-        return self._made(chosen)
+        return self._extract(chosen)
 
     def first_error(self) -> Extract:
         """The failing op, with as many of the ops before it as the error needs."""
@@ -72,7 +76,7 @@ class Extractor:
         start, op, depth = self._graph.holding(error.visit), error.visit.node.op, 0
         tried: set[Visit] = set()
         while (chosen := reach(start, self._graph.earlier, depth)) != tried:
-            extract = self._made(chosen)
+            extract = self._extract(chosen)
             found = next(iter(extract.report.trace.errors), None)
             if found and found.code == error.code and found.site and found.site.node.op == op:
                 return extract
@@ -81,17 +85,17 @@ class Extractor:
             f"the error at {error.visit.node.name} shows in no part of the model alone"
         )
 
-    def _made(self, chosen: set[Visit]) -> Extract:
+    def _extract(self, chosen: set[Visit]) -> Extract:
         cut = self._cut(chosen)
         data = self._written(cut)
         part = detect.read(Source(data), Choices())
         if cut.scrambler:
-            self._check_alike(part, cut)
+            self._check_same_shapes(part, cut)
         blanked = dict.fromkeys(cut.scrambler.blanked if cut.scrambler else ())
         options = Options(rules=self._trace.options.rules)
         return Extract(data, examine(part, options, allows_idle_rules=True), list(blanked))
 
-    def _check_alike(self, scrambled: Model, cut: Cut) -> None:
+    def _check_same_shapes(self, scrambled: Model, cut: Cut) -> None:
         """Refuses a part whose random weights changed a shape or an error."""
         try:
             plain = detect.read(Source(self._written(replace(cut, scrambler=None))), Choices())
@@ -113,10 +117,10 @@ class Extractor:
 
     def _cut(self, chosen: set[Visit]) -> Cut:
         graph = self._graph
-        kept = reach(chosen, self._carried)
+        kept = reach(chosen, self._needed_producers)
         while not chosen.issuperset(framed := graph.whole_frames(kept)):
             chosen = chosen | framed
-            kept = reach(chosen, self._carried)
+            kept = reach(chosen, self._needed_producers)
         visits = [visit for visit in graph.places if visit in kept]
         read = dict.fromkeys(ref for visit in visits for ref in graph.reads(visit).values())
         for ref in read:
@@ -131,11 +135,13 @@ class Extractor:
             RandomWeights(self._trace, {one.node for one in visits}) if self._is_random else None,
         )
 
-    def _carried(self, visit: Visit) -> list[Visit]:
-        """The ops that come along with one, since their results would make poor inputs."""
+    def _needed_producers(self, visit: Visit) -> list[Visit]:
+        """The producers that must be kept with an op, since their results would be poor inputs."""
         refs = [ref for ref in self._graph.reads(visit).values() if ref in self._graph.makers]
         return [
-            self._graph.makers[ref] for ref in refs if not _new_constant(ref) and _is_fixture(ref)
+            self._graph.makers[ref]
+            for ref in refs
+            if not _new_constant(ref) and _is_poor_input(ref)
         ]
 
     def _check_present(self, ref: Ref) -> None:
@@ -145,8 +151,8 @@ class Extractor:
         name, is_size = title(ref.native), ref.fact.dtype in INTEGERS and ref.fact.is_small
         if is_size or not self._is_random:
             given = f"give it with --const {shell_word(f'{name}=VALUE')}"
-            cure = given if is_size else "add --random-weights"
-            raise InputError(f"the value of {name} cannot be read from {absent.where}; {cure}")
+            advice = given if is_size else "add --random-weights"
+            raise InputError(f"the value of {name} cannot be read from {absent.where}; {advice}")
 
     def _piece(self, visit: Visit) -> CutNode:
         graph = self._graph
@@ -159,7 +165,7 @@ class Extractor:
         return End(self._graph.address(ref), ref.native, stated)
 
     def _outputs(self, chosen: Sequence[Visit], kept: set[Visit]) -> list[End]:
-        """What the rest of the model needs from the part, and where the part ends."""
+        """The part's outputs: the results that the rest of the model reads, or that no op reads."""
         graph, found = self._graph, []
         is_framed = any(visit.node.op.endswith(("Merge", "Exit")) for visit in chosen)
         for visit in chosen:
@@ -200,7 +206,7 @@ def _new_constant(ref: Ref) -> Constant | None:
     return None
 
 
-def _is_fixture(ref: Ref) -> bool:
+def _is_poor_input(ref: Ref) -> bool:
     """Whether a tensor comes from weights alone, holds input sizes, or cannot be fed."""
     fact = ref.fact
     if (

@@ -1,4 +1,4 @@
-"""The native ops that a cut is chosen from. Their edges are those of the step graph."""
+"""The graph of native ops that `extract` chooses a part from."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from tracer.steps.record import Ref, Visit
 
 
 class NativeOps:
-    """A call gives way to its ops, and a loop or a branch counts as one op."""
+    """The ops and their edges. A call is replaced by its ops, and a loop or a branch is one op."""
 
     def __init__(self, trace: Trace) -> None:
         self._trace, self._graph = trace, trace.graph
@@ -71,7 +71,10 @@ class NativeOps:
         return (self.places[maker].prefix if maker else "") + str(ref.native.id)
 
     def named(self, name: str) -> list[Visit]:
-        """The op of a name, or a call's or module's ops; in a loop or branch, that whole."""
+        """The ops that a name stands for: one op, or all those of a call or a module.
+
+        For an op inside a loop or a branch, it is that whole loop or branch.
+        """
         exact = [
             visit
             for visit, place in self._all.items()
@@ -90,6 +93,7 @@ class NativeOps:
         return found
 
     def holding(self, visit: Visit) -> list[Visit]:
+        """The op of this graph that contains a visit; for a call, the ops inside it."""
         outer = next((one for one in visit.lineage if one in self.places), None)
         found = [outer] if outer else [one for one in self.places if visit in one.lineage]
         return [one for one in found if not one.is_constant]
@@ -102,7 +106,7 @@ class NativeOps:
         return [one for ref in visit.outputs if ref for one in self.readers(ref)]
 
     def whole_frames(self, chosen: set[Visit]) -> set[Visit]:
-        """The TensorFlow 1 loops and conditionals that are begun: half of one cannot run."""
+        """All ops of the TensorFlow 1 loops and conditionals that `chosen` has a part of."""
 
         def tied(visit: Visit) -> list[Visit]:
             prefix = self.places[visit].prefix

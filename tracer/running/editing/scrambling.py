@@ -1,4 +1,4 @@
-"""Random values in the place of a model's own. Only those shown to be structure are left alone."""
+"""Makes the random values for `--random-weights`. Only values that are structure are kept."""
 
 from __future__ import annotations
 
@@ -134,7 +134,7 @@ class RandomWeights:
 
 
 def _is_usual(size: float, precision: float) -> bool:
-    """Whether people write this number, which training would hit only by a rare accident."""
+    """Whether it is a number that people write in formulas, and that training would hardly hit."""
     if not 1e-300 < size < 1e300:
         return True
     ten = 10.0 ** math.floor(math.log10(size))
@@ -155,5 +155,5 @@ def _names(refs: Iterable[Ref]) -> set[str]:
 
 
 def _key(elements: Sequence[Any]) -> tuple[Any, ...]:
-    """One number repeated is that number, as files store it either way."""
+    """A constant's values as a key. One number repeated equals that number: files store both."""
     return tuple(elements[:1] if len(set(elements)) == 1 else elements)
