@@ -14,7 +14,7 @@ import pytest
 
 import tracer
 from tracer.cli import terminal
-from tracer.cli.windows import prepare_streams
+from tracer.cli.terminal import prepare_streams
 from tracer.formats import copies
 from tracer.ir.constant import Constant
 from tracer.render.quoting import shell_word

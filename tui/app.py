@@ -18,14 +18,14 @@ from textual.screen import Screen
 
 from tracer.formats.stamps import Stamps, files_under, stamps_of
 from tracer.ir.errors import InputError
-from tracer.render.browser.sheet import Sheet
+from tracer.render.browser.model_rows import ModelRows
 
-from .background import in_background, kept_from_collector, message_of
-from .screens.browsing import Browsing
+from .background import in_background, message_of, run_and_freeze
+from .screens.browsing import BrowserScreen
 from .screens.help import Help, commands_of
 from .screens.loading import Loading
 from .screens.model import ModelScreen
-from .screens.values import Values
+from .screens.values import ValuesScreen
 from .subjects import OneModel, TwoModels
 from .themes import DARK, LIGHT
 
@@ -54,7 +54,7 @@ class Browser(App[str]):
     def __init__(self, subject: OneModel | TwoModels) -> None:
         super().__init__()
         self.subject = subject
-        self.view: Browsing | None = None
+        self.view: BrowserScreen | None = None
         self._loading = Loading(subject.paths)
         self._shown: Stamps = {}  # of the files as they were when what is shown was read
         self._tried: Stamps = {}
@@ -96,16 +96,16 @@ class Browser(App[str]):
     async def _read(self) -> None:
         subject, view = self.subject, self.view
         stamps = self._tried = stamps_of([*self._tried, *files_under(subject.paths)])
-        job: Callable[[], Sheet | Alignment] = partial(subject.opened, self._progress)
+        job: Callable[[], ModelRows | Alignment] = partial(subject.opened, self._progress)
         if isinstance(subject, OneModel) and isinstance(view, ModelScreen):
             job = partial(subject.opened, self._progress, view.edits)
         try:
-            opened = await in_background(partial(kept_from_collector, job))
+            opened = await in_background(partial(run_and_freeze, job))
         except InputError as error:
             if view is None:
                 self.exit(str(error))
             else:
-                view.refuse(f"Not reloaded: {error}")
+                view.show_error(f"Not reloaded: {error}")
             return
         files = files_under(subject.paths, opened.models)
         self._shown = self._tried = stamps_of(files) | stamps
@@ -117,8 +117,8 @@ class Browser(App[str]):
             await self.push_screen(self.view)
             self._loading.finish()
 
-    def _screen_for(self, opened: Sheet | Alignment) -> Browsing:
-        if isinstance(opened, Sheet):
+    def _screen_for(self, opened: ModelRows | Alignment) -> BrowserScreen:
+        if isinstance(opened, ModelRows):
             return ModelScreen(opened, self.is_stale)
         from .screens.pair import PairScreen
 
@@ -155,11 +155,13 @@ class Browser(App[str]):
         self.theme = LIGHT.name if self.current_theme.dark else DARK.name
 
     def action_help(self) -> None:
-        if isinstance(self.screen, Browsing | Values):
+        if isinstance(self.screen, BrowserScreen | ValuesScreen):
             self.push_screen(Help(commands_of(self.screen)))
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        for command in commands_of(screen) if isinstance(screen, Browsing | Values) else ():
+        for command in (
+            commands_of(screen) if isinstance(screen, BrowserScreen | ValuesScreen) else ()
+        ):
             run = partial(self.run_action, command.action, command.owner)
             if command.action != "command_palette":
                 yield SystemCommand(command.name, f"{command.text}  ({command.keys})", run)

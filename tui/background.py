@@ -13,13 +13,13 @@ from textual.worker import WorkerFailed
 
 from tracer.engine.run import collector_paused
 from tracer.ir.errors import InputError
-from tracer.render.refusal import refusal
+from tracer.render.error_messages import error_message
 
 T = TypeVar("T")
 STALE = "the file has changed since it was read; r reads it again"
 
 
-def kept_from_collector(job: Callable[[], T], replaces: bool = True) -> T:
+def run_and_freeze(job: Callable[[], T], replaces: bool = True) -> T:
     """Runs a job that builds a graph, and hides the graph from the garbage collector.
 
     A collection that walked it would make a key wait.
@@ -57,4 +57,4 @@ async def in_background(job: Callable[[], T]) -> T:
 
 def message_of(error: Exception) -> str:
     cause = error.error if isinstance(error, WorkerFailed) else error
-    return refusal(cause if isinstance(cause, Exception) else error)
+    return error_message(cause if isinstance(cause, Exception) else error)

@@ -12,8 +12,8 @@ from tracer.analyses.data_sizes import examine_with_data_sizes
 from tracer.engine.record import Options
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
+from tracer.render.browser.model_rows import ModelRows
 from tracer.render.browser.review import Reviewer
-from tracer.render.browser.sheet import Sheet
 
 if TYPE_CHECKING:
     from tracer.render.diff.alignment import Alignment
@@ -28,11 +28,11 @@ class OneModel:
     paths: Sequence[str] = ()  # empty for a model that is in memory
     reviewer: Reviewer | None = None
 
-    def opened(self, progress: Progress, edits: Options | None = None) -> Sheet:
+    def opened(self, progress: Progress, edits: Options | None = None) -> ModelRows:
         progress("reading the model")
         model = self.load()
         progress(f"tracing {len(model.graph.nodes):,} nodes")
-        sheet = Sheet(examine_with_data_sizes(model, self.options), reviewer=self.reviewer)
+        sheet = ModelRows(examine_with_data_sizes(model, self.options), reviewer=self.reviewer)
         with suppress(InputError):  # an edit that a newer file has no place for is dropped
             return sheet.traced_again(edits) if edits else sheet
         return sheet

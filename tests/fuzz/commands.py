@@ -14,7 +14,7 @@ from tracer.cli.main import main
 from tracer.formats.detect import load
 from tracer.formats.source import Choices
 from tracer.ir.errors import InputError
-from tracer.render import refusal
+from tracer.render import error_messages
 
 MOST_SECONDS = 10  # of CPU, for one command
 MOST_BYTES = 1 << 30  # more than the process had before the command
@@ -66,7 +66,10 @@ def fault_of(words):
 def _crashes_raised():
     """As users run it, a rule may give up on a malformed op. Nothing else may crash."""
     debugging = SimpleNamespace(environ={"TRACE_DEBUG": "1"})
-    with mock.patch.dict(os.environ, TRACE_DEBUG=""), mock.patch.object(refusal, "os", debugging):
+    with (
+        mock.patch.dict(os.environ, TRACE_DEBUG=""),
+        mock.patch.object(error_messages, "os", debugging),
+    ):
         yield
 
 

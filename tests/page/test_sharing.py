@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from tests.models import save
-from tracer.render.page.paths import Scrubber
+from tracer.render.page.paths import PathRemover
 
 LAYER = """g (float[N, 3] x) => (float[N, 3] y) {
     [dense] p = MatMul(x, w)
@@ -49,7 +49,7 @@ def page(trace, tmp_path):
     ],
 )
 def test_paths_go_and_names_stay(text, left):
-    assert Scrubber(["/odd/place/model.onnx"]).text(text) == left
+    assert PathRemover(["/odd/place/model.onnx"]).text(text) == left
 
 
 def test_no_path_is_left_wherever_an_exporter_puts_it(page, model, tmp_path):

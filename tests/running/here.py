@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tracer
-from tracer.frameworks.runtimes.job import Run
+from tracer.frameworks.runtimes.protocol import Run
 from tracer.frameworks.runtimes.worker import answers
 from tracer.running import process
 
@@ -28,7 +28,7 @@ class InProcess:
 @pytest.fixture
 def in_process(monkeypatch):
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
-    monkeypatch.setattr(process, "Process", InProcess)
+    monkeypatch.setattr(process, "WorkerProcess", InProcess)
 
 
 def computed(path, feeds, wanted=None):
@@ -36,7 +36,7 @@ def computed(path, feeds, wanted=None):
     model = tracer.load(path)
     wanted = wanted or [value.id for value in model.graph.outputs]
     named = {value.id: feed for value, feed in zip(model.graph.inputs, feeds, strict=True)}
-    (outcome,) = process.observe(model, [Run(named, wanted, True)], process.Settings())
+    (outcome,) = process.run_each(model, [Run(named, wanted, True)], process.RunSettings())
     assert outcome.failure is None, outcome.failure
     return [outcome.tensors[key].array for key in wanted]
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from tests.models import save
 from tests.running.here import noise
-from tracer.running.accuracy import keeping
+from tracer.running.accuracy import float_layers
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -91,14 +91,14 @@ def test_an_outlier_channel(quantised):
 
 
 def test_shortcuts_leave_the_list_as_it_is(quantised, monkeypatch):
-    ended, is_hopeless = [], keeping._is_hopeless
-    monkeypatch.setattr(keeping, "_is_hopeless", lambda *a: ended.append(is_hopeless(*a)))
-    monkeypatch.setattr(keeping, "_TRIAL_WORK", 1)
+    ended, is_hopeless = [], float_layers._is_hopeless
+    monkeypatch.setattr(float_layers, "_is_hopeless", lambda *a: ended.append(is_hopeless(*a)))
+    monkeypatch.setattr(float_layers, "_TRIAL_WORK", 1)
     with monkeypatch.context() as patch:
-        patch.setattr(keeping, "_MOST_CONSTANT_BYTES", 0)
+        patch.setattr(float_layers, "_MOST_CONSTANT_BYTES", 0)
         weights = with_outlier() | {"w4": WEIGHTS["w4"] * 8}
         slow = quantised(LAYERS, weights, static)["keep"]
-    monkeypatch.setattr(keeping, "_is_hopeless", is_hopeless)
+    monkeypatch.setattr(float_layers, "_is_hopeless", is_hopeless)
     assert any(ended) and slow["outcome"] == "found"
     assert quantised(LAYERS, weights, static)["keep"] == slow
 

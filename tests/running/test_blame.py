@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tracer.frameworks import needs
+from tracer.frameworks import requirements
 from tracer.frameworks.runtimes import ort
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -19,7 +19,9 @@ def test_the_extras_ask_for_the_versions_that_are_checked():
     extras = project["project"]["optional-dependencies"]
     lines = [line for name in extras.keys() - {"bench", "test"} for line in extras[name]]
     floors = [re.match(r"([\w-]+?)(?:-cpu)?>=([\d.]+)", line).groups() for line in lines]
-    assert set(floors) == {(needs.package_of(name), n) for name, n in needs.FLOORS.items()}
+    assert set(floors) == {
+        (requirements.package_of(name), n) for name, n in requirements.MINIMUM_VERSIONS.items()
+    }
 
 
 def test_an_old_package_gives_the_upgrade_command(trace, model, tmp_path, monkeypatch):
@@ -28,7 +30,10 @@ def test_an_old_package_gives_the_upgrade_command(trace, model, tmp_path, monkey
     monkeypatch.syspath_prepend(info.parent)
     assert trace("verify", model(RELU)).status == 2
     assert "1.9.0 is installed" in trace.err
-    assert f'pip install --upgrade "onnxruntime>={needs.FLOORS["onnxruntime"]}"' in trace.err
+    assert (
+        f'pip install --upgrade "onnxruntime>={requirements.MINIMUM_VERSIONS["onnxruntime"]}"'
+        in trace.err
+    )
 
 
 def test_an_old_module_from_any_package_does_too(trace, model, monkeypatch):
@@ -39,7 +44,10 @@ def test_an_old_module_from_any_package_does_too(trace, model, monkeypatch):
 
 @pytest.mark.parametrize(
     ("target", "stand_in"),
-    [((ort, "seen"), lambda array: [][0]), (("onnxruntime.InferenceSession",), lambda: None)],
+    [
+        ((ort, "runtime_tensor"), lambda array: [][0]),
+        (("onnxruntime.InferenceSession",), lambda: None),
+    ],
     ids=["in our own code", "in how we call the runtime"],
 )
 def test_a_fault_of_ours_is_told_as_ours(trace, model, monkeypatch, target, stand_in):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tracer.effects import known, xla_ops
-from tracer.frameworks.guards import kernels, onnx_model
+from tracer.frameworks.guards import onnx_model, torch_ops
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -236,7 +236,7 @@ def test_of_the_kernels_that_torch_registers_only_a_few_are_refused():
     doubtful = {
         f"{one.name}.{one.overload_name}".rstrip(".")
         for one in schemas
-        if kernels.could_reach_out(one)
+        if torch_ops.could_reach_out(one)
     }
     assert {"aten::save", "aten::to_here", "aten::wait"} <= doubtful
     on_tensors = doubtful.intersection(torch._C._dispatch_get_all_op_names())

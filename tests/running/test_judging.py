@@ -25,7 +25,7 @@ X = noise(20, 10)
 def judge(tmp_path):
     """Takes two arrays for what an int8 model gave, whose last ops are `tail`."""
 
-    def judged(tail, first, second, real=None):
+    def scored(tail, first, second, real=None):
         shape = [*first.shape[:-1], first.shape[-1] // (2 if tail is JOINED else 1)]
         text = f"""g (float{shape} x) => (y) {{
             q = QuantizeLinear (x, step) h = DequantizeLinear (q, step) {tail} }}"""
@@ -34,9 +34,9 @@ def judge(tmp_path):
         (y,) = side.trace.main.outputs
         one = outputs.OutputScorer(TwinTensors(y, y, None), (side, side), None)
         one.add(first, second, Sample("", ({}, {}), (), False, real))
-        return one.judged()
+        return one.scored()
 
-    return judged
+    return scored
 
 
 def softmax(logits):
@@ -79,7 +79,7 @@ def test_an_error_is_also_held_against_how_the_results_vary(judge, tail, error, 
     exact = np.float32([300, 100]) + 5 * noise(200, 2)
     judged = judge(tail, exact, exact + error * noise(200, 2, seed=1))
     assert (judged.whole.agrees, judged.is_blurred) == (True, is_blurred)
-    result = Measurement(("", ""), {}, None, judged=[judged])
+    result = Measurement(("", ""), {}, None, scored=[judged])
     assert result.joined("same") == ("undecided" if is_blurred else "same")
 
 

@@ -11,7 +11,7 @@ from onnxruntime.quantization import QuantFormat, quantize_static
 from tests.models import save
 from tests.running.here import noise
 from tracer.compare.measured import Measurement
-from tracer.running.distance import Tally
+from tracer.running.distance import ErrorSums
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -180,7 +180,7 @@ def test_the_flags_of_a_run_need_it(trace, model):
 
 
 def between(first, second):
-    tally = Tally()
+    tally = ErrorSums()
     tally.add(np.array(first), np.array(second))
     return tally.measured(None, None, "float32", 1e-4)
 

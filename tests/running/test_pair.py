@@ -53,7 +53,7 @@ def ran(monkeypatch):
 
     def run(before, after, data=None, **options):
         models = map(tracer.load, (before, after))
-        return diffing.compare_and_run(*models, Options(**options), {}, diffing.Request(data))[1]
+        return diffing.compare_and_run(*models, Options(**options), {}, diffing.RunRequest(data))[1]
 
     monkeypatch.setattr(diffing, "measure", measure)
     return run

@@ -11,7 +11,7 @@ import tracer
 from tests.models import found, traced
 from tests.running.here import computed, noise
 from tracer.frameworks.editing.protos import messages
-from tracer.frameworks.runtimes.job import Run
+from tracer.frameworks.runtimes.protocol import Run
 from tracer.running import process
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -40,7 +40,7 @@ def result(path, feeds, name):
     model = tracer.load(path)
     named = {value.id: feed for value, feed in zip(model.graph.inputs, feeds, strict=True)}
     name = name or model.graph.outputs[-1].id
-    (outcome,) = process.observe(model, [Run(named, [name], False)], process.Settings())
+    (outcome,) = process.run_each(model, [Run(named, [name], False)], process.RunSettings())
     assert outcome.failure is None
     return outcome.tensors[name].dtype, outcome.tensors[name].shape
 

@@ -9,9 +9,9 @@ import pytest
 
 from tests.running.here import noise
 from tracer.facts.fact import Fact
-from tracer.frameworks import needs
+from tracer.frameworks import requirements
 from tracer.frameworks.runtimes import ov
-from tracer.frameworks.runtimes.job import seen
+from tracer.frameworks.runtimes.protocol import runtime_tensor
 from tracer.meanings.indexing import NonZero
 from tracer.meanings.reshaping import Transpose
 
@@ -162,7 +162,7 @@ def test_an_op_that_the_runtime_lacks_leaves_the_model_unverified(trace, model):
 
 
 def test_a_missing_runtime_gives_the_install_command(trace, model, monkeypatch):
-    monkeypatch.setattr(needs, "find_spec", lambda name: None)
+    monkeypatch.setattr(requirements, "find_spec", lambda name: None)
     assert trace("verify", model(TRANSPOSED)).status == 2
     assert "pip install onnxruntime" in trace.err
 
@@ -191,7 +191,7 @@ def test_core_ml_runs_only_on_macos(trace, samples, monkeypatch):
     space = types.SimpleNamespace
     fake = space(models=space(MLModel=Predictor), ComputeUnit=space(CPU_ONLY=0))
     monkeypatch.setattr("tracer.frameworks.runtimes.sys", space(platform="darwin"))
-    monkeypatch.setattr(needs, "find_spec", lambda name: fake)
+    monkeypatch.setattr(requirements, "find_spec", lambda name: fake)
     monkeypatch.setitem(sys.modules, "coremltools", fake)
     assert trace.json("verify", path)["verdict"] == "mismatch"
 
@@ -215,6 +215,8 @@ def test_damaged_data_is_refused(trace, model, tmp_path):
 def test_a_shape_that_openvino_itself_rules_out_is_not_blamed_on_the_trace(
     trace, samples, monkeypatch
 ):
-    monkeypatch.setattr(ov, "seen", lambda array: seen(np.concatenate([array, array], -1)))
+    monkeypatch.setattr(
+        ov, "runtime_tensor", lambda array: runtime_tensor(np.concatenate([array, array], -1))
+    )
     document = trace.json("verify", samples / "mobilenet.xml")
     assert (document["verdict"], document["runs"][0]["checked"]) == ("unverified", 0)

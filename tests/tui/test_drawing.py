@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tracer.render.browser.picture import Picture, TextBox
+from tracer.render.browser.picture import BoxPicture, TextBox
 from tracer.render.browser.spans import Span, cropped, width_of
 
 ARMS = dict(
@@ -22,7 +22,7 @@ def random_picture(seed):
         for box in range(rng.randrange(1, 30))
     ]
     boxes = [TextBox([[Span("x" * rng.randrange(1, 20))]] * rng.randrange(1, 4)) for _ in sources]
-    return Picture(boxes, sources), sources
+    return BoxPicture(boxes, sources), sources
 
 
 def followed(picture, grid, box):
@@ -64,7 +64,7 @@ def test_the_lines_are_the_edges(seeds):
 
 
 def test_a_chain_is_straight_and_a_skip_goes_round_it():
-    picture = Picture([TextBox([[Span(name)]]) for name in "abc"], [[], [0], [0, 1]])
+    picture = BoxPicture([TextBox([[Span(name)]]) for name in "abc"], [[], [0], [0, 1]])
     rows = [picture.line(y, picture.left, 20, ()) for y in range(picture.height)]
     assert ["".join(span.text for span in row).rstrip() for row in rows] == [
         " [ a ]",

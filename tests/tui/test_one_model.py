@@ -16,7 +16,7 @@ import tracer
 from tests.tui.driving import NARROW, browsing, piloted, words
 from tracer.engine.record import Options
 from tracer.render.browser.details import findings_from
-from tracer.render.browser.sheet import Sheet
+from tracer.render.browser.model_rows import ModelRows
 
 FORK = """g (float[N, 4] x) => (float[N, 4] y) {
     [a/relu] r = Relu(x)
@@ -166,8 +166,8 @@ async def test_an_edit_right_after_an_undo_starts_from_the_undone_model(model, m
     text = "g (float[N, C] x) => (float[N, C] y) {y = Relu(x)}"
     async with browsing(model(text), NARROW) as user:
         await user.press("i", "3", "enter")
-        typed, traced_again = threading.Event(), Sheet.traced_again
-        monkeypatch.setattr(Sheet, "traced_again", lambda *a: typed.wait() and traced_again(*a))
+        typed, traced_again = threading.Event(), ModelRows.traced_again
+        monkeypatch.setattr(ModelRows, "traced_again", lambda *a: typed.wait() and traced_again(*a))
         await user.pilot.press("u", "i", "5", "enter")
         typed.set()
         await user.wait()
@@ -186,7 +186,7 @@ async def test_what_if_sets_a_missing_constant(samples, tmp_path):
         assert "JSON" in str(user.app.screen.problem.content)
         await user.press("ctrl+u", "7", "enter")
         assert user.view.edits.constants == {setting.name: 7}
-        assert user.view.sheet.former
+        assert user.view.sheet.old_results
         await user.press("u", "0")
         assert user.rows == rows and user.view.sheet.trace.assumptions
 

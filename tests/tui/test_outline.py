@@ -95,7 +95,7 @@ async def test_the_graph_fills_its_pane_pans_and_opens_blocks(stack):
 
 @piloted
 async def test_a_large_model_gets_its_blocks_after_the_first_paint(stack, monkeypatch):
-    monkeypatch.setattr("tracer.render.browser.sheet.MOST_AT_ONCE", 10)
+    monkeypatch.setattr("tracer.render.browser.model_rows.MOST_AT_ONCE", 10)
     async with browsing(stack, NARROW) as user:
         await user.wait()
         assert f"12 {TIMES} layers" in user.screen and "finding" not in user.screen

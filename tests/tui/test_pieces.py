@@ -15,8 +15,8 @@ from tracer.analyses.report import examine
 from tracer.engine.record import Options
 from tracer.ir.constant import Absent, Constant
 from tracer.render.browser import details
-from tracer.render.browser.chart import Chart
-from tracer.render.browser.sheet import Sheet
+from tracer.render.browser.chart import GraphViewport
+from tracer.render.browser.model_rows import ModelRows
 from tracer.render.browser.spans import Span, fitted, shortened, width_of, wrapped
 from tracer.render.browser.walk import RowWalk
 
@@ -29,7 +29,7 @@ TEXTS = st.text("ab 漢/", max_size=60)
 
 
 def sheet_of(path):
-    return Sheet(examine(tracer.load(path), Options()))
+    return ModelRows(examine(tracer.load(path), Options()))
 
 
 def test_bodies_lead_back_to_their_op(model):
@@ -49,7 +49,7 @@ def test_every_op_has_one_row_and_a_box_in_view(samples, name):
     assert Counter(sheet.tree.ops) == Counter(sheet.wiring.visits)
     walk = RowWalk(sheet)
     walk.fold_all(True)
-    charts = {(76, 8): Chart(walk), (50, 20): Chart(walk)}
+    charts = {(76, 8): GraphViewport(walk), (50, 20): GraphViewport(walk)}
     for index, item in enumerate(walk.rows):
         walk.cursor = index
         assert [width_of(walk.row(walk.cursor, width)) for width in (20, 77)] == [20, 77]
@@ -65,7 +65,7 @@ def test_every_op_has_one_row_and_a_box_in_view(samples, name):
 
 def test_the_graph_takes_keys_before_it_is_painted_again(samples):
     walk = RowWalk(sheet_of(samples / "attention.onnx"))
-    chart = Chart(walk)
+    chart = GraphViewport(walk)
     walk.fold_all(True)
     chart.lines(60, 20)
     walk.fold_all(False)
@@ -77,8 +77,8 @@ def test_the_graph_takes_keys_before_it_is_painted_again(samples):
 
 def test_lanes_go_on_past_the_end_of_a_stretch(model, monkeypatch):
     monkeypatch.setattr("tracer.render.browser.walk._MOST_UNBROKEN", 4)
-    monkeypatch.setattr("tracer.render.browser.walk._STRETCH", 4)
-    monkeypatch.setattr("tracer.render.browser.sheet.MOST_AT_ONCE", 0)
+    monkeypatch.setattr("tracer.render.browser.walk._LANE_CHUNK", 4)
+    monkeypatch.setattr("tracer.render.browser.model_rows.MOST_AT_ONCE", 0)
     ops = "a = Relu(x) b = Neg(a) c = Abs(b) d = Exp(c) e = Sin(d) f = Add(e, x) y = Cos(f)"
     walk = RowWalk(sheet_of(model(f"g (float[2] x) => (float[2] y) {{{ops}}}")))
     lanes = [walk.row(at, 80)[2].text.strip() for at in range(1, 10)]

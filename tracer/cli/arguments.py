@@ -22,7 +22,7 @@ _Name = TypeVar("_Name")
 _Setting = TypeVar("_Setting")
 
 
-class _Once(argparse.Action):
+class _StoreOnce(argparse.Action):
     """Stores a flag's value. A second value is refused, where argparse would drop the first."""
 
     _first: object = None
@@ -53,7 +53,7 @@ class CommandParser(argparse.ArgumentParser):
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,  # a prefix that works today would break when a flag is added
         )
-        self.register("action", None, _Once)
+        self.register("action", None, _StoreOnce)
         if has_json:
             self.add_argument("--json", action="store_true", help="print one JSON document")
 

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from tracer.cli.arguments import CommandParser, choices_from, options_from, read_model
-from tracer.cli.comparing import RUN_FLAGS, add_subject, pair_from, run_request_from
+from tracer.cli.comparing import RUN_FLAGS, add_one_or_two_models, pair_from, run_request_from
 from tracer.cli.running import add_running
 from tracer.ir.errors import InputError
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def main(words: Sequence[str]) -> int:
     description = "Browse a model, or two side by side. In the browser, ? lists the keys."
     parser = CommandParser("browse", description, has_json=False)
-    add_subject(parser)
+    add_one_or_two_models(parser)
     text = "mark the ops that a runtime refuses or leaves to the CPU, as trace check does"
     parser.add_argument("--target", metavar="NAME[@VERSION]", help=text)
     add_running(parser, is_optional=True)

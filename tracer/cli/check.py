@@ -28,13 +28,13 @@ from tracer.formats import detect
 from tracer.formats.detect.folders import find_models, model_in
 from tracer.ir.errors import InputError
 from tracer.render.document import SCHEMA, Json, diagnostics
+from tracer.render.error_messages import error_message
 from tracer.render.findings.codes import CODES
 from tracer.render.findings.telling import finding_lines
 from tracer.render.ink import Ink, safe
 from tracer.render.names import DisplayNames
-from tracer.render.refusal import refusal
 from tracer.render.words import plural
-from tracer.running.stopping import follow_command
+from tracer.running.stopping import exit_with_parent
 
 if TYPE_CHECKING:
     from tracer.analyses.report import Report
@@ -134,9 +134,11 @@ def _releases(arguments: argparse.Namespace) -> list[Release]:
 def _refuse_unused_targets(releases: Sequence[Release], formats: Sequence[str]) -> None:
     """Refuses a call in which no target takes any of the formats, since nothing was checked."""
     if releases and not any(format in one.target.formats for one in releases for format in formats):
-        from tracer.render.targets import mismatch
+        from tracer.render.targets import wrong_format_text
 
-        raise InputError("; ".join(f"{r.target.name}: {mismatch(r, formats)}" for r in releases))
+        raise InputError(
+            "; ".join(f"{r.target.name}: {wrong_format_text(r, formats)}" for r in releases)
+        )
 
 
 def _models(path: str) -> list[str]:
@@ -181,7 +183,7 @@ def _check_all(paths: list[str], arguments: argparse.Namespace, ink: Ink) -> Ite
 def _become_worker() -> None:
     command = parent_process()
     assert command is not None
-    follow_command(command.join)
+    exit_with_parent(command.join)
 
 
 def _check_model(arguments: argparse.Namespace, ink: Ink, path: str) -> CheckResult:
@@ -208,7 +210,7 @@ def _check_model(arguments: argparse.Namespace, ink: Ink, path: str) -> CheckRes
         checked.lines = [f"  {line}" for line in checked.lines]
         return checked
     except Exception as error:
-        message = refusal(error)
+        message = error_message(error)
         entry = {"code": "unreadable", "severity": "error", "op": None, "message": message}
         return CheckResult(path, "unreadable", [f"  {ink('error', 'error:')} {message}"], [entry])
 

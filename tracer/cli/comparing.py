@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from tracer.compare.measured import Measurement
     from tracer.compare.record import Comparison
     from tracer.engine.record import Options
-    from tracer.running.data.reading import Bar
-    from tracer.running.diffing import Request
+    from tracer.running.data.reading import SampleTracker
+    from tracer.running.diffing import RunRequest
 
 RUN_FLAGS = f"--tolerance --data --seed --timeout --verbose {IMAGE_FLAGS}"
 
@@ -34,7 +34,7 @@ class ModelPair(NamedTuple):
 
     def compare(
         self,
-        request: Request | None = None,
+        request: RunRequest | None = None,
         progress: Callable[[str], None] | None = None,
         *,
         may_shrink: bool = False,
@@ -55,7 +55,7 @@ def add_comparing(parser: CommandParser) -> None:
     parser.add_argument("--map", action="append", default=[], metavar="NAME=NAME", help=text)
 
 
-def add_subject(parser: CommandParser) -> None:
+def add_one_or_two_models(parser: CommandParser) -> None:
     """Adds MODEL, an optional AFTER, and the flags for tracing and comparing them."""
     parser.add_argument("before", metavar="MODEL", help="a file or folder")
     parser.add_argument(
@@ -71,14 +71,16 @@ def pair_from(arguments: argparse.Namespace, choices: Choices) -> ModelPair:
     return ModelPair(before, after, options, mapping)
 
 
-def run_request_from(arguments: argparse.Namespace, bar: Bar | None = None) -> Request | None:
+def run_request_from(
+    arguments: argparse.Namespace, bar: SampleTracker | None = None
+) -> RunRequest | None:
     """How to run the two models, or None without --run."""
     if not arguments.run:
         return None
-    from tracer.running.diffing import Request
+    from tracer.running.diffing import RunRequest
 
     settings, images = settings_from(arguments), images_from(arguments)
-    return Request(arguments.data, images, settings, arguments.tolerance, bar)
+    return RunRequest(arguments.data, images, settings, arguments.tolerance, bar)
 
 
 def _models(paths: list[str], choices: Choices) -> list[Model]:

@@ -11,13 +11,13 @@ from tracer import saving
 from tracer.analyses.browsing.wiring import Wiring
 from tracer.analyses.report import Report, examine
 from tracer.cli.arguments import CommandParser, choices_from, options_from, read_model
-from tracer.cli.comparing import add_subject, pair_from
+from tracer.cli.comparing import add_one_or_two_models, pair_from
 from tracer.compare.record import Comparison
 from tracer.ir.errors import InputError
 from tracer.render.drawing.boxes import Boxes
+from tracer.render.drawing.dot import DotWriter, DrawingStyle, model_drawing, title_lines
 from tracer.render.drawing.layout import INSTALL, SMALLER, has_graphviz, laid_out
 from tracer.render.drawing.marks import BoxMark, finding_marks
-from tracer.render.drawing.pen import Pen, Style, model_drawing, title_lines
 from tracer.steps.record import Visit
 
 _FORMS = {".dot": "dot", ".gv": "dot", ".svg": "svg", ".png": "png", ".pdf": "pdf"}
@@ -27,7 +27,7 @@ MOST_LAID_OUT = 3000  # boxes
 
 def main(words: Sequence[str]) -> int:
     parser = CommandParser("draw", "Draw a model, or how two models compare.", has_json=False)
-    add_subject(parser)
+    add_one_or_two_models(parser)
     group = parser.add_argument_group("what to draw")
     forms = "a .dot, .svg, .png, .pdf or .html file"
     group.add_argument("-o", "--output", metavar="FILE", required=True, help=forms)
@@ -83,9 +83,9 @@ def _page(subject: Report | Comparison) -> str:
 def _model_source(report: Report, arguments: argparse.Namespace, form: str) -> str:
     wiring = Wiring(report.trace)
     centres = [] if arguments.around is None else [wiring.named(arguments.around)]
-    pen = _pen(wiring, finding_marks(report), centres, "n", arguments)
-    _check_size(pen.size, form)
-    return model_drawing(pen, *title_lines(report.trace))
+    writer = _writer(wiring, finding_marks(report), centres, "n", arguments)
+    _check_size(writer.size, form)
+    return model_drawing(writer, *title_lines(report.trace))
 
 
 def _pair_source(comparison: Comparison, arguments: argparse.Namespace, form: str) -> str:
@@ -93,24 +93,26 @@ def _pair_source(comparison: Comparison, arguments: argparse.Namespace, form: st
 
     wirings, name = [Wiring(comparison.before), Wiring(comparison.after)], arguments.around
     centres = set() if name is None else pair_centres(comparison, wirings, name)
-    pens = [
-        _pen(wiring, marks, centres & wiring.places.keys(), prefix, arguments)
+    writers = [
+        _writer(wiring, marks, centres & wiring.places.keys(), prefix, arguments)
         for wiring, marks, prefix in zip(wirings, pair_marks(comparison), "ba")
     ]
-    _check_size(sum([pen.size for pen in pens]), form)
-    return pair_drawing(comparison, pens, f"{comparison.verdict}; ops with one [number] correspond")
+    _check_size(sum([writer.size for writer in writers]), form)
+    return pair_drawing(
+        comparison, writers, f"{comparison.verdict}; ops with one [number] correspond"
+    )
 
 
-def _pen(
+def _writer(
     wiring: Wiring,
     marks: Mapping[Visit, BoxMark],
     centres: Collection[Visit],
     prefix: str,
     arguments: argparse.Namespace,
-) -> Pen:
+) -> DotWriter:
     part = None if arguments.around is None else wiring.around(centres, arguments.depth)
     boxes = Boxes(wiring, marks, prefix, folds=part is None and not arguments.unfold)
-    return Pen(boxes, boxes.root, Style(by_mark=bool(arguments.after)), part, centres)
+    return DotWriter(boxes, boxes.root, DrawingStyle(by_mark=bool(arguments.after)), part, centres)
 
 
 def _check_size(boxes: int, form: str) -> None:

@@ -64,9 +64,9 @@ def main(words: Sequence[str]) -> int:
         from tracer.render.findings.telling import finding_lines
         from tracer.render.ink import Ink
         from tracer.render.names import DisplayNames
-        from tracer.render.passes import old_pass_lines
+        from tracer.render.passes import coremltools_pass_lines
 
-        terminal.write(old_pass_lines(passes) if passes else ())
+        terminal.write(coremltools_pass_lines(passes) if passes else ())
         terminal.write(coremltools_lines(report.trace, view), is_whole=True)
         # The old format has no place for findings, and scripts parse every line of it.
         for line in finding_lines(report, report.findings, DisplayNames(), Ink()):

@@ -36,9 +36,11 @@ def main(arguments: Sequence[str]) -> int:
         status: int = command.main(_with_shapes_attached(arguments[is_named:]))
     except Exception as error:
         from tracer.cli.terminal import cut_short  # late, so that Ctrl-C is caught early
-        from tracer.render.refusal import refusal
+        from tracer.render.error_messages import error_message
 
-        print(*map(cut_short, f"trace: {refusal(error)}".split("\n")), sep="\n", file=sys.stderr)
+        print(
+            *map(cut_short, f"trace: {error_message(error)}".split("\n")), sep="\n", file=sys.stderr
+        )
         return 2
     return status
 
@@ -60,7 +62,7 @@ def run() -> NoReturn:
     if sys.stdout is None:  # closed, as by `>&-`
         sys.stdout = open(os.devnull, "w", encoding="utf-8")  # noqa: SIM115
     if sys.platform == "win32":
-        from tracer.cli.windows import prepare_streams
+        from tracer.cli.terminal import prepare_streams
 
         prepare_streams()
     try:

@@ -40,12 +40,12 @@ def main(words: Sequence[str]) -> int:
 
 
 def _list_target(name: str, format: str | None, as_json: bool) -> int:
-    from tracer.render.targets import mismatch, table_json, table_lines
+    from tracer.render.targets import table_json, table_lines, wrong_format_text
     from tracer.targets.registry import release_named
 
     release = release_named(name)
     if format and format not in release.target.formats:
-        raise InputError(f"{release.target.name}: {mismatch(release, [format])}")
+        raise InputError(f"{release.target.name}: {wrong_format_text(release, [format])}")
     if as_json:
         terminal.write_json({"schema": SCHEMA, "target": table_json(release)})
     else:

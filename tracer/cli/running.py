@@ -12,7 +12,7 @@ from tracer.ir.errors import InputError
 
 if TYPE_CHECKING:
     from tracer.running.data.images import ImageSettings
-    from tracer.running.process import Settings
+    from tracer.running.process import RunSettings
 
 _Number = TypeVar("_Number", int, float)
 
@@ -48,11 +48,11 @@ def add_running(parser: CommandParser, *, is_optional: bool = False) -> None:
     group.add_argument("--bgr", action="store_true", help="blue first; the mean and std follow")
 
 
-def settings_from(arguments: argparse.Namespace) -> Settings:
-    from tracer.running.process import Settings
+def settings_from(arguments: argparse.Namespace) -> RunSettings:
+    from tracer.running.process import RunSettings
 
-    return Settings(
-        timeout=Settings().timeout if arguments.timeout is None else arguments.timeout,
+    return RunSettings(
+        timeout=RunSettings().timeout if arguments.timeout is None else arguments.timeout,
         is_verbose=arguments.verbose,
         seed=arguments.seed or 0,
         signature=arguments.signature,

@@ -1,4 +1,4 @@
-"""Writing to standard output, whatever it is connected to."""
+"""Writes to standard output, be that a terminal, a pipe or a Windows console."""
 
 from __future__ import annotations
 
@@ -64,3 +64,16 @@ def write_json(document: Any) -> None:
     import json
 
     write([json.dumps(document, indent=2 if sys.stdout.isatty() else None)], is_whole=True)
+
+
+def prepare_streams() -> None:
+    """Makes the standard streams behave on Windows as they do elsewhere."""
+    from colorama import just_fix_windows_console
+
+    # A pipe or a file would get the ANSI code page, which lacks most characters, and CRLF,
+    # which Git Bash cannot eval.
+    encoding = None if os.environ.get("PYTHONIOENCODING") else "utf-8"
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(encoding=encoding, errors=stream.errors, newline="\n")
+    just_fix_windows_console()  # the classic console shows colour codes as text until it is asked

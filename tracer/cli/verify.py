@@ -9,7 +9,7 @@ from tracer.cli import terminal
 from tracer.cli.arguments import CommandParser, choices_from, options_from, read_model
 from tracer.cli.running import IMAGE_FLAGS, add_running, images_from, settings_from
 from tracer.engine.run import run
-from tracer.running.data.reading import Data, read_data
+from tracer.running.data.reading import SampleStream, read_data
 from tracer.running.verify import verify
 from tracer.running.verify_text import verify_json, verify_lines
 
@@ -29,7 +29,7 @@ def main(words: Sequence[str]) -> int:
         parser.refuse(arguments, IMAGE_FLAGS, "needs --data")
     options, settings = options_from(arguments), settings_from(arguments)
     model = read_model(arguments.model, choices_from(arguments))
-    data = Data()
+    data = SampleStream()
     if arguments.data is not None:
         data = read_data(arguments.data, run(model, options), images_from(arguments), splits=False)
     result = verify(examine(model, data.sizing(options, model)), data.first.arrays, settings)

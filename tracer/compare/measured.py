@@ -63,21 +63,21 @@ class Classes:
 
 
 @dataclass(slots=True, eq=False)
-class Judged:
+class ScoredOutput:
     """The figures of one output over all samples."""
 
-    whole: Measured  # it agrees if no strain is over 1
+    whole: Measured  # it agrees if no limit ratio is over 1
     kind: str  # "logits", "probabilities", "labels", "embedding", "cache" or "values"
     classes: Classes | None = None
     row_cosine: float | None = None  # the mean, for an embedding
     part: AxisPart | None = None  # the worst
     is_blurred: bool = False  # its error is small beside its size, but not beside its variation
     # How much of its limit each figure takes: "whole", "top-1", "kl", "cosine" and "part".
-    strains: dict[str, float] = field(default_factory=dict)
+    limit_ratios: dict[str, float] = field(default_factory=dict)
 
     @property
-    def strain(self) -> float:
-        return max(self.strains.values(), default=0)
+    def limit_ratio(self) -> float:
+        return max(self.limit_ratios.values(), default=0)
 
 
 class HalfOverflow(NamedTuple):
@@ -135,14 +135,14 @@ class Exclusion(NamedTuple):
     names: Sequence[str]
 
 
-class Keeping(NamedTuple):
+class FloatLayers(NamedTuple):
     """The outcome of the search for layers to keep in float. The other fields are for "found"."""
 
     outcome: Literal["found", "other-fault", "no-list", "not-reproduced", "no-values", "too-large"]
     layers: Sequence[Sequence[Visit]] = ()  # before's ops
     among: int = 0  # layers
     samples: int = 0  # on which it was tried
-    outputs: Sequence[Judged] = ()  # in that trial
+    outputs: Sequence[ScoredOutput] = ()  # in that trial
     exclusion: Exclusion | None = None
 
 
@@ -158,7 +158,7 @@ class NonFinite:
 
 
 @dataclass(frozen=True, slots=True)
-class Stop:
+class RuntimeFailure:
     """A runtime that gave no result."""
 
     side: str
@@ -179,13 +179,13 @@ class Measurement:
     samples: int = 0
     inspected: int = 0  # the samples on which the tensors and the layers were measured
     tensors: Sequence[Measured] = ()  # in running order
-    judged: Sequence[Judged] = ()  # from runs with nothing exposed
+    scored: Sequence[ScoredOutput] = ()  # from runs with nothing exposed
     layers: Sequence[OwnError] = ()  # the worst first
-    keeping: Keeping | None = None
-    settles: bool = False  # real data has answered all that the graphs left undecided
+    float_layers: FloatLayers | None = None
+    is_decisive: bool = False  # real data has answered all that the graphs left undecided
     unmeasured: int = 0  # outputs that are random, or that a runtime does not give as an array
     non_finite: Sequence[NonFinite] = ()  # the first on each side
-    stops: Sequence[Stop] = ()
+    stops: Sequence[RuntimeFailure] = ()
     # On each side, the ops between the tensors that agree and the first that does not.
     suspects: tuple[Sequence[Visit], Sequence[Visit]] = ((), ())
     _by_visit: dict[Visit, list[Measured]] = field(default_factory=dict)
@@ -193,7 +193,7 @@ class Measurement:
 
     @property
     def outputs(self) -> list[Measured]:
-        return [one.whole for one in self.judged]
+        return [one.whole for one in self.scored]
 
     @property
     def first(self) -> Measured | None:
@@ -239,7 +239,7 @@ class Measurement:
     @property
     def is_blurred(self) -> bool:
         """Whether an output's error hides how it varies. The samples may also be too alike."""
-        return any(one.is_blurred for one in self.judged)
+        return any(one.is_blurred for one in self.scored)
 
     def joined(self, static: Status) -> Status:
         """Combines this verdict with that of the graphs.
@@ -248,7 +248,7 @@ class Measurement:
         """
         if static == "different" or self._differs():
             return "different"
-        is_open = static == "undecided" and not self.settles
+        is_open = static == "undecided" and not self.is_decisive
         return "undecided" if is_open or self._leaves_doubt() else "same"
 
     def own_error(self, visits: Collection[Visit]) -> OwnError | None:

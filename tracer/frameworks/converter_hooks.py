@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Protocol
 
-from tracer.frameworks.needs import require_any_version
+from tracer.frameworks.requirements import require_any_version
 from tracer.ir.errors import InputError
 
 KNOWN_MAJOR = "9"

@@ -10,11 +10,11 @@ _CONTROL_FLOW = frozenset(
 )
 
 
-def is_gate(node: Node) -> bool:
+def is_control_flow(node: Node) -> bool:
     return node.dialect == "tensorflow" and node.op.removeprefix("Ref") in _CONTROL_FLOW
 
 
-def enclosed(graph: Graph) -> set[Node]:
+def nodes_in_frames(graph: Graph) -> set[Node]:
     """The nodes whose results exist once per iteration, or under a condition only."""
     if not graph.is_gated:
         return set()

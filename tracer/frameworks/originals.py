@@ -10,7 +10,7 @@ from tracer.formats.source import Source, belongs_to, mapped
 from tracer.ir.errors import InputError
 
 
-def original(path: str) -> Source:
+def reopen(path: str) -> Source:
     """The model's file, opened again for a framework. Refuses a pipe, and a model in an archive."""
     if path == "-" or not (os.path.isfile(path) or os.path.isdir(path)):
         raise InputError("this command reads the model twice, so it needs a file and not a pipe")
@@ -33,7 +33,7 @@ def check_beside(source: Source, name: str) -> str:
 
 
 def asset_path(source: Source, name: str) -> str:
-    """The path of a SavedModel's asset, which may be any file or folder inside the model's folder."""
+    """The path of a SavedModel's asset, which may be any file or folder in the model's folder."""
     name = f"assets/{os.path.basename(name)}"
     if not belongs_to(source.path or "", path := os.path.join(folder_of(source), name)):
         raise InputError(f"the model is not run, since its file {name} leads outside its folder")

@@ -35,7 +35,7 @@ class _RuleDim(Dim):
 
 
 class FunctionRule:
-    """Calls the user's function with an op's input shapes, and with the attributes that it names."""
+    """Calls the user's function with an op's input shapes and the attributes that it names."""
 
     def __init__(self, name: str, function: Callable[..., object]) -> None:
         self._function = function

@@ -10,7 +10,7 @@ from tracer.public.graph import Listing, Op
 from tracer.render.document import Json
 from tracer.render.ink import Ink
 from tracer.render.names import DisplayNames
-from tracer.render.targets import answer_json, answer_lines, mismatch
+from tracer.render.targets import answer_json, answer_lines, wrong_format_text
 from tracer.targets.checker import check
 from tracer.targets.registry import release_named
 
@@ -21,7 +21,7 @@ class TargetResult:
     def __init__(self, trace: Trace, target: str, op_named: Callable[[str], Op]) -> None:
         release, self._format = release_named(target), trace.model.format
         if self._format not in release.target.formats:
-            raise InputError(f"{release.target.name}: {mismatch(release, [self._format])}")
+            raise InputError(f"{release.target.name}: {wrong_format_text(release, [self._format])}")
         self._trace, self._answer, self._op_named = trace, check(trace, release), op_named
 
     @property

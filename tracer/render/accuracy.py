@@ -10,12 +10,12 @@ from tracer.compare.measured import (
     AxisPart,
     CoarseWeights,
     Exclusion,
+    FloatLayers,
     HalfOverflow,
-    Judged,
-    Keeping,
     MeasuredCause,
     Measurement,
     OwnError,
+    ScoredOutput,
 )
 from tracer.compare.thresholds import LEAST_COSINE, MOST_FLIPS, MOST_KL
 from tracer.meanings.quantization import DynamicQuantize, FakeQuantize, Rescaling
@@ -49,11 +49,11 @@ def own_figure(one: OwnError) -> str:
     return "NaN/Inf" if one.is_broken else decibels(one.sqnr)
 
 
-def use_figures(one: Judged) -> list[str]:
+def use_figures(one: ScoredOutput) -> list[str]:
     """The usual figures for an output's kind, each with its limit if it is past that."""
 
     def limit(name: str, text: str) -> str:
-        return f" ({text})" if one.strains.get(name, 0) > 1 else ""
+        return f" ({text})" if one.limit_ratios.get(name, 0) > 1 else ""
 
     found = []
     if classes := one.classes:
@@ -66,7 +66,7 @@ def use_figures(one: Judged) -> list[str]:
     if one.row_cosine is not None:
         least = limit("cosine", f"the limit is {LEAST_COSINE}")
         found.append(f"mean cosine of a row {one.row_cosine:.4f}{least}")
-    if one.part and one.strains["part"] > 1:
+    if one.part and one.limit_ratios["part"] > 1:
         found.append(f"{_indices(one.part)} at {decibels(one.part.sqnr)}")
     return found
 
@@ -150,20 +150,20 @@ def cause_text(cause: MeasuredCause | None) -> str:
     return f"outliers: channels {some([*map(str, channels)])} of {tensor} reach {rest}"
 
 
-def keeping_lines(keeping: Keeping, layers: Sequence[OwnError], ink: Ink) -> Iterator[str]:
-    if keeping.outcome != "found":
+def float_layer_lines(search: FloatLayers, layers: Sequence[OwnError], ink: Ink) -> Iterator[str]:
+    if search.outcome != "found":
         clips = any(one.cause and one.cause.kind == "clipping" for one in layers[:1])
-        is_miscalibrated = clips and keeping.outcome == "no-list"
-        yield f"  {_MISCALIBRATED if is_miscalibrated else _NOT_FOUND[keeping.outcome]}"
+        is_miscalibrated = clips and search.outcome == "no-list"
+        yield f"  {_MISCALIBRATED if is_miscalibrated else _NOT_FOUND[search.outcome]}"
         return
-    names = some([_main_op(ops) for ops in keeping.layers])
-    worst = max(keeping.outputs, key=lambda one: (bool(use_figures(one)), one.strain))
+    names = some([_main_op(ops) for ops in search.layers])
+    worst = max(search.outputs, key=lambda one: (bool(use_figures(one)), one.limit_ratio))
     figures = ", ".join(use_figures(worst)) or f"SQNR {decibels(worst.whole.sqnr)}"
-    count = f"{len(keeping.layers)} of {keeping.among} layers"
+    count = f"{len(search.layers)} of {search.among} layers"
     yield f"  {ink('fix', 'keep in float:')} {names} ({count})"
-    yield f"    tried on {plural(keeping.samples, 'sample')}, in trace's own arithmetic: {figures}"
-    if keeping.exclusion:
-        yield f"    for {keeping.exclusion.quantiser}: {safe(_argument(keeping.exclusion))}"
+    yield f"    tried on {plural(search.samples, 'sample')}, in trace's own arithmetic: {figures}"
+    if search.exclusion:
+        yield f"    for {search.exclusion.quantiser}: {safe(_argument(search.exclusion))}"
     else:
         yield "    --json lists their ops; they have no names that a known quantiser takes"
 
@@ -182,7 +182,7 @@ def finite(number: float | None) -> float | None:
     return number if number is not None and math.isfinite(number) else None
 
 
-def use_json(one: Judged) -> Json:
+def use_json(one: ScoredOutput) -> Json:
     classes, part = one.classes, one.part
     return {
         "kind": one.kind,
@@ -192,7 +192,7 @@ def use_json(one: Judged) -> Json:
         "row_cosine": finite(one.row_cosine),
         "part": part and {"axis": part.axis, "indices": part.indices, "sqnr": finite(part.sqnr)},
         "blurred": one.is_blurred,
-        "failed": [name for name, strain in one.strains.items() if strain > 1],
+        "failed": [name for name, limit_ratio in one.limit_ratios.items() if limit_ratio > 1],
     }
 
 
@@ -206,15 +206,15 @@ def layer_json(one: OwnError) -> Json:
     }
 
 
-def keeping_json(keeping: Keeping) -> Json:
-    exclusion = keeping.exclusion
+def float_layers_json(search: FloatLayers) -> Json:
+    exclusion = search.exclusion
     return {
-        "outcome": keeping.outcome,
-        "layers": [[op.node.name for op in ops] for ops in keeping.layers],
-        "samples": keeping.samples,
+        "outcome": search.outcome,
+        "layers": [[op.node.name for op in ops] for ops in search.layers],
+        "samples": search.samples,
         "outputs": [
             {"before": one.whole.before.native.id, "sqnr": finite(one.whole.sqnr)} | use_json(one)
-            for one in keeping.outputs
+            for one in search.outputs
         ],
         "exclusion": exclusion and exclusion._asdict() | {"argument": _argument(exclusion)},
     }

@@ -84,18 +84,18 @@ def like_ends(
     names = [title(value) for value, _ in ends]
     return [
         (one_name([names[at] for at in group]), [ends[at] for at in group])
-        for group in _like_places(names, kinds)
+        for group in _similar_indices(names, kinds)
     ]
 
 
-def like_names(texts: Mapping[str, str]) -> list[tuple[list[str], str]]:
+def grouped_names(texts: Mapping[str, str]) -> list[tuple[list[str], str]]:
     """Groups the similar names that have the same text, and gives each group with that text."""
     names = [*texts]
-    groups = [[names[at] for at in group] for group in _like_places(names, [*texts.values()])]
+    groups = [[names[at] for at in group] for group in _similar_indices(names, [*texts.values()])]
     return [(group, texts[group[0]]) for group in groups]
 
 
-def _like_places(names: Sequence[str], kinds: Sequence[Hashable]) -> list[list[int]]:
+def _similar_indices(names: Sequence[str], kinds: Sequence[Hashable]) -> list[list[int]]:
     """Groups indices of one kind: those with numbered names, and the rest if they are many."""
     groups: list[list[int]] = []
     for like in _split(range(len(names)), kinds.__getitem__):

@@ -19,7 +19,7 @@ _MOST_SYMBOLS, _LONGEST_BOUND = 12, 120
 
 
 def basis_mark(trace: Trace, ref: Ref) -> str:
-    """ "~" for a shape that depends on assumed constants, "*" for one taken from the file, or ""."""
+    """Marks a shape: ~ if it depends on assumed constants, and * if it is from the file."""
     return "~" if ref in trace.assumed else "*" if ref in trace.adopted else ""
 
 

@@ -11,7 +11,7 @@ from tracer.compare.record import Comparison, Region
 from tracer.engine.naming import title
 from tracer.render import accuracy
 from tracer.render.document import Json
-from tracer.render.folding import like_names, one_name
+from tracer.render.folding import grouped_names, one_name
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.names import DisplayNames
 from tracer.render.words import plural, shape_text, some
@@ -61,7 +61,7 @@ def measured_lines(comparison: Comparison, result: Measurement, ink: Ink) -> Ite
     if not result.is_made_up:
         source = f"{plural(result.samples, 'sample')} of {safe(result.source or 'your data')}"
     shapes = {name: shape_text(shape) for name, shape in result.inputs.items()}
-    sizes = " ".join([f"{one_name(names)} {shape}" for names, shape in like_names(shapes)])
+    sizes = " ".join([f"{one_name(names)} {shape}" for names, shape in grouped_names(shapes)])
     runtimes = " and ".join(dict.fromkeys(result.runtimes))
     yield f"{ink('strong', 'measured')} in {runtimes}, on {source}: {elided(sizes, 200)}"
     for stop in result.stops:
@@ -81,8 +81,8 @@ def measured_lines(comparison: Comparison, result: Measurement, ink: Ink) -> Ite
         yield from _first_difference_lines(first, result, ink)
     if result.first or result.is_quantised:
         yield from accuracy.layer_lines(result, ink)
-    if result.keeping:
-        yield from accuracy.keeping_lines(result.keeping, result.layers, ink)
+    if result.float_layers:
+        yield from accuracy.float_layer_lines(result.float_layers, result.layers, ink)
     if result.is_noise:
         yield "  made-up input says nothing of a quantised model's accuracy; give --data"
 
@@ -90,10 +90,10 @@ def measured_lines(comparison: Comparison, result: Measurement, ink: Ink) -> Ite
 def _output_lines(result: Measurement, ink: Ink) -> Iterator[str]:
     """Lines for the outputs. Of many, it shows those nearest to their limits, and caches last."""
     ranked = sorted(
-        result.judged,
-        key=lambda j: (j.whole.agrees, not j.is_blurred, j.kind == "cache", -j.strain),
+        result.scored,
+        key=lambda j: (j.whole.agrees, not j.is_blurred, j.kind == "cache", -j.limit_ratio),
     )
-    for one in [one for one in result.judged if one in ranked[:_MOST_OUTPUTS]]:
+    for one in [one for one in result.scored if one in ranked[:_MOST_OUTPUTS]]:
         word = ink("fix", "agrees") if one.whole.agrees else ink("error", "differs")
         if one.is_blurred:
             word = ink("warning", "is blurred")
@@ -101,7 +101,7 @@ def _output_lines(result: Measurement, ink: Ink) -> Iterator[str]:
             word = "is close" if one.whole.agrees else ink("warning", "is far off")
         head, text = f"  output {safe(title(one.whole.before.native))} {word}:", figures(one.whole)
         if (
-            one.strains.get("whole", 0) > 1
+            one.limit_ratios.get("whole", 0) > 1
             and math.isfinite(one.whole.sqnr)
             and one.whole.tolerance
         ):
@@ -134,9 +134,9 @@ def closing_line(comparison: Comparison, result: Measurement, ink: Ink) -> str:
     else:
         ran = "the numbers part inside only"
     read = "the graphs are the same" if static == "same" else f"the graphs are {static}"
-    read = "the graphs differ at most in how they are quantised" if result.settles else read
+    read = "the graphs differ at most in how they are quantised" if result.is_decisive else read
     concur = static == ("different" if is_far_off else result.verdict)
-    link = "and" if concur or result.settles else "but"
+    link = "and" if concur or result.is_decisive else "but"
     role = {"same": "fix", "different": "error", "undecided": "warning"}[verdict]
     return f"{ink(role, verdict)}: {read}, {link} {ran}"
 
@@ -217,10 +217,10 @@ def measured_json(comparison: Comparison, result: Measurement) -> Json:
         "seed": result.seed,
         "first": first and suspects | {"tensor": _entry(first)},
         "tensors": list(map(_entry, result.tensors)),
-        "outputs": [_entry(one.whole) | accuracy.use_json(one) for one in result.judged],
+        "outputs": [_entry(one.whole) | accuracy.use_json(one) for one in result.scored],
         "samples": result.samples,
         "layers": list(map(accuracy.layer_json, result.layers)),
-        "keep": result.keeping and accuracy.keeping_json(result.keeping),
+        "keep": result.float_layers and accuracy.float_layers_json(result.float_layers),
         "undecided": [
             _sides(region.before, region.after) | {"tensor": _entry(one)}
             for region, one in undecided

@@ -29,7 +29,7 @@ def pass_lines(counts: Mapping[str, int]) -> Iterator[str]:
             yield f"  {plural(count, noun)} {done}"
 
 
-def old_pass_lines(counts: Mapping[str, int]) -> Iterator[str]:
+def coremltools_pass_lines(counts: Mapping[str, int]) -> Iterator[str]:
     for name, (_, _, line) in _WORDS.items():
         if counts[name] or name in _ALWAYS:
             yield line.format(counts[name])

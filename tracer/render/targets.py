@@ -125,7 +125,7 @@ def marks(answer: TargetAnswer) -> dict[Node, tuple[str, str]]:
     }
 
 
-def mismatch(release: Release, formats: Sequence[str]) -> str:
+def wrong_format_text(release: Release, formats: Sequence[str]) -> str:
     """Says that a target does not take these formats."""
     return (
         f"it takes {joined(release.target.formats, 'or')} models, and not {joined(formats, 'or')}"
@@ -177,7 +177,7 @@ def _row_json(kernel: Kernel) -> Json:
 def _headline(answer: TargetAnswer, format: str) -> str:
     target = answer.release.target
     if not answer.fits_format:
-        return mismatch(answer.release, [format])
+        return wrong_format_text(answer.release, [format])
     parts = [_verdict_text(answer)]
     if answer.least == target.releases[0] != answer.release.version and answer.verdict == "runs":
         parts.append(f"so does {answer.least}, the oldest version in the table")

@@ -23,7 +23,7 @@ _NO_GRAPH = "it holds no graph; `trace diff` compares its weights with a model's
 _NO_JSON = "to trace the model, write what model.to_json() returns to a .json file beside this one"
 
 
-class Like(NamedTuple):
+class TensorGroup(NamedTuple):
     """Tensors of one type and shape, whose names differ only in their numbers."""
 
     name: str
@@ -41,12 +41,12 @@ def in_name_order(name: str) -> list[tuple[int, str]]:
     return [(len(part) * part.isdecimal(), part) for part in re.split(r"(\d+)", name)]
 
 
-def like_tensors(visits: Sequence[Visit]) -> list[Like]:
+def like_tensors(visits: Sequence[Visit]) -> list[TensorGroup]:
     groups: dict[object, list[Visit]] = defaultdict(list)
     for visit in sorted(visits, key=lambda one: in_name_order(one.node.name)):
         node = visit.node
         groups[_unnumbered(node.name), node.op, constant_of(visit).shape].append(visit)
-    return [Like(_one_name([v.node.name for v in like]), like) for like in groups.values()]
+    return [TensorGroup(_one_name([v.node.name for v in like]), like) for like in groups.values()]
 
 
 def like_named(names: Sequence[str]) -> list[tuple[str, int]]:
@@ -62,12 +62,12 @@ def _unnumbered(name: str) -> str:
 
 
 def _one_name(names: Sequence[str]) -> str:
-    """The names in braces if they are all combinations, or else with * for the numbers that vary."""
+    """The names in braces if they are all combinations, or else with * for numbers that vary."""
     columns = zip(*[re.split(r"(\d+)", name) for name in names])
     return safe(folded(names) or "".join([c[0] if len({*c}) == 1 else "*" for c in columns]))
 
 
-def tensor_lines(report: Report, groups: Sequence[Like], ink: Ink) -> Iterator[str]:
+def tensor_lines(report: Report, groups: Sequence[TensorGroup], ink: Ink) -> Iterator[str]:
     rows = []
     for name, visits in groups:
         constant, count = constant_of(visits[0]), len(visits)
@@ -93,9 +93,9 @@ def tensor_lines(report: Report, groups: Sequence[Like], ink: Ink) -> Iterator[s
         yield from ("", *finding_lines(report, report.findings, DisplayNames(), ink))
 
 
-def each_tensor(visits: Sequence[Visit]) -> list[Like]:
+def each_tensor(visits: Sequence[Visit]) -> list[TensorGroup]:
     ordered = sorted(visits, key=lambda one: in_name_order(one.node.name))
-    return [Like(safe(visit.node.name), [visit]) for visit in ordered]
+    return [TensorGroup(safe(visit.node.name), [visit]) for visit in ordered]
 
 
 def tensors_json(report: Report) -> list[Json]:

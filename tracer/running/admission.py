@@ -19,7 +19,7 @@ from tracer.running import process
 _CHECKED_IN_WORKER = ("executorch", "onnx", "ort", "stablehlo", "tensorflow", "tfjs")
 
 
-def admitted(trace: Trace) -> Runtime:
+def allowed_runtime(trace: Trace) -> Runtime:
     """The runtime for a model. Raises InputError if there is none, or if the model is not safe."""
     model = trace.model
     for node in known.all_nodes(model):

@@ -18,10 +18,11 @@ from tracer.ir.dtypes import FLOATS
 from tracer.ir.errors import InputError
 from tracer.meanings.meaning import Array
 from tracer.running.carried import CarriedState, Sides, carried_ports, fed_buffers
-from tracer.running.feeds import Feeder, Role, Span
-from tracer.running.layouts import as_twin
-from tracer.running.made_up import InputSlot, Maker, resizing
-from tracer.running.tokens import STEPS, AttentionSpan, Tokens, token_input
+from tracer.running.feeds import Feeder, InputRole
+from tracer.running.layouts import in_other_layout
+from tracer.running.made_up import InputMaker, InputSlot, resizing
+from tracer.running.scales import ValueRange
+from tracer.running.tokens import STEPS, AttentionSpan, TokenSequence, token_input
 from tracer.steps.record import Ref
 
 Arrays: TypeAlias = dict[str, Array]  # by ids, or by addresses
@@ -36,7 +37,7 @@ class ModelCall(NamedTuple):
 Calls: TypeAlias = Generator[ModelCall, Sequence[Arrays], None]
 
 
-class Caller:
+class PairFeeder:
     """Makes the calls for each sample. A `side` is 0 for before, and 1 for after."""
 
     def __init__(self, comparison: Comparison, seed: int, given: Mapping[str, Array]) -> None:
@@ -53,8 +54,8 @@ class Caller:
         plain = [slot for slot, port in self._ports.items() if port not in self._carried]
         self._by_id = {s.ref.native.id: s for s in self._ports if s.feeder is self._feeders[0]}
         may_pad = not (given or any(needs_whole_mask(trace.graph) for trace in self._traces))
-        self.maker = Maker(plain, seed, may_pad)
-        self._state_maker = Maker([s for s in self._ports if s not in plain], seed + 1, False)
+        self.maker = InputMaker(plain, seed, may_pad)
+        self._state_maker = InputMaker([s for s in self._ports if s not in plain], seed + 1, False)
         self._window = self._decoder_window()
 
     def fetched(self, side: int) -> list[str]:
@@ -81,7 +82,7 @@ class Caller:
         own = {slot: one for slot, one in own.items() if self._ports[slot] not in self._carried}
         can_empty = not is_warm and self._can_empty()
         state, past = self._start(own, can_empty)
-        tokens = Tokens(self.maker, self._window, past) if self._window else None
+        tokens = TokenSequence(self.maker, self._window, past) if self._window else None
         arrays = tokens.prefill(own) if tokens else self.maker.filled(own, resizing(own))
         # After a user's sample, take steps only if the model itself can predict the next tokens.
         may_step = self._can_step() and (not given or (tokens and tokens.has_words))
@@ -97,7 +98,7 @@ class Caller:
             elif not (arrays := tokens.step(results[0] if given else None)):
                 return
 
-    def stray_id(self, given: Mapping[str, Array]) -> str | None:
+    def id_out_of_range(self, given: Mapping[str, Array]) -> str | None:
         """Says which input has an id beyond its table, as a likely reason for a refusal.
 
         It is no proof, because each column of ids can have its own table.
@@ -113,12 +114,12 @@ class Caller:
             (ref, feeder) for ref, feeder in zip((port.before, port.after), self._feeders) if ref
         ]
         if port in self._carried:
-            uses: list[tuple[Role, Span | None]] = [("other", None)] * len(sides)
+            uses: list[tuple[InputRole, ValueRange | None]] = [("other", None)] * len(sides)
         else:
             uses = [feeder.use(ref) for ref, feeder in sides]
         if len(sides) == 1 or not port.arrangement:
-            return [InputSlot(*side, *use, is_lone=True) for side, use in zip(sides, uses)]
-        role = min((role for role, _ in uses), key=get_args(Role).index)
+            return [InputSlot(*side, *use, is_unpaired=True) for side, use in zip(sides, uses)]
+        role = min((role for role, _ in uses), key=get_args(InputRole).index)
         spans = [span for own, span in uses if span and (own == role or role == "position")]
         return [InputSlot(*sides[0], role, _overlap(spans), port.frozen)]
 
@@ -141,8 +142,8 @@ class Caller:
         for slot, array in arrays.items():
             port = self._ports[slot]
             feeds[self._feeders.index(slot.feeder)][slot.ref.native.id] = array
-            if not slot.is_lone and port.after and port.arrangement:
-                reals = as_twin(slot.feeder.reals(slot.ref, array), port.arrangement)
+            if not slot.is_unpaired and port.after and port.arrangement:
+                reals = in_other_layout(slot.feeder.reals(slot.ref, array), port.arrangement)
                 if reals is None:
                     shape = list(array.shape)
                     raise InputError(
@@ -216,7 +217,7 @@ class Caller:
     def _first(
         self, side: int, ref: Ref, port: PortPair, start: Array | None, shape: tuple[int, ...]
     ) -> Array:
-        """The first value of some state: the start value of the other model's variable, or zeros."""
+        """The first value of some state: that of the other model's variable, or zeros."""
         if start is None or not start.any():
             return self._feeders[side].fitted(ref, np.zeros(shape))
         way = port.arrangement
@@ -251,7 +252,7 @@ def _shortened(array: Array, axis: int | None, start: Array | None) -> tuple[int
     return tuple(shape)
 
 
-def _overlap(spans: Sequence[Span]) -> Span | None:
+def _overlap(spans: Sequence[ValueRange]) -> ValueRange | None:
     """The range that both can take."""
     if not spans:
         return None

@@ -20,20 +20,20 @@ from tracer.engine.record import Options, Trace
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 from tracer.running.data.images import ImageSettings
-from tracer.running.data.reading import Bar, Data, read_data
+from tracer.running.data.reading import SampleStream, SampleTracker, read_data
 from tracer.running.measure import measure
-from tracer.running.process import Settings
+from tracer.running.process import RunSettings
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class RunRequest:
     """How the user wants the models run."""
 
     data: object = None
     images: ImageSettings = field(default_factory=ImageSettings)
-    settings: Settings = field(default_factory=Settings)
+    settings: RunSettings = field(default_factory=RunSettings)
     tolerance: float | None = None
-    bar: Bar | None = None
+    bar: SampleTracker | None = None
 
     def __post_init__(self) -> None:
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
@@ -48,7 +48,7 @@ def request_from(
     tolerance: float | None,
     seed: int | None,
     timeout: float | None,
-) -> Request:
+) -> RunRequest:
     """The request for the arguments of `tracer.diff`."""
     if unknown := images.keys() - (names := [one.name for one in fields(ImageSettings)]):
         raise InputError(f"images has {min(unknown)!r}, and takes only {', '.join(names)}")
@@ -59,8 +59,8 @@ def request_from(
     except (ValueError, TypeError, OverflowError):
         raise InputError("images takes numbers, and only one for the scale") from None
     image_settings = ImageSettings(size, scale, lists.get("mean"), lists.get("std"), bool(bgr))
-    settings = Settings(Settings().timeout if timeout is None else timeout, seed=seed or 0)
-    return Request(data, image_settings, settings, tolerance)
+    settings = RunSettings(RunSettings().timeout if timeout is None else timeout, seed=seed or 0)
+    return RunRequest(data, image_settings, settings, tolerance)
 
 
 def compare_and_run(
@@ -68,10 +68,10 @@ def compare_and_run(
     after: Model,
     options: Options,
     mapping: Mapping[str, str],
-    request: Request,
+    request: RunRequest,
     progress: Progress | None = None,
 ) -> tuple[Comparison, Measurement]:
-    data = Data()
+    data = SampleStream()
     if request.data is not None:
         stated = _as_both_take(before, after, options, mapping)
         data = replace(read_data(request.data, stated, request.images, after), bar=request.bar)
@@ -92,7 +92,7 @@ def _as_both_take(
     return Sizing(interfaces, next(interfaces.plans(mapping))).unlinked.before
 
 
-def _lacks_cache(data: Data, trace: Trace) -> bool:
+def _lacks_cache(data: SampleStream, trace: Trace) -> bool:
     """Whether the model takes a growing cache that the data has no value for."""
     given = {title(one) for one in trace.model.graph.inputs if one.id in data.first.arrays}
     if len(trace.main.inputs) == len(given):

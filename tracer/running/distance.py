@@ -25,14 +25,14 @@ def decibels(signal: float, noise: float) -> float:
     return 20 * (math.log10(signal) - math.log10(noise))
 
 
-def fit(first: Array, second: Array) -> bool:
+def are_comparable(first: Array, second: Array) -> bool:
     """Whether two arrays can be compared element by element."""
     is_alike = (first.dtype.kind == "c") == (second.dtype.kind == "c")
     return is_alike and first.squeeze().shape == second.squeeze().shape
 
 
 @dataclass(slots=True)
-class Slices:
+class AxisSums:
     """Sums for each index of one axis."""
 
     signal: Array  # of squares
@@ -59,7 +59,7 @@ class Slices:
         return math.sqrt(max(float((self.signal - self.total**2 / self.count).sum()), 0))
 
 
-class Tally:
+class ErrorSums:
     """Running sums of the signal in before's tensor, and of the error in after's.
 
     Each of the `axes` also gets sums for each index, as long as its size stays the same. With
@@ -71,14 +71,14 @@ class Tally:
         self.is_broken = False
         self.fits = True
         self.shapes: tuple[tuple[int, ...], tuple[int, ...]] = ((), ())
-        self.slices: dict[int, Slices] = {}
+        self.slices: dict[int, AxisSums] = {}
         self._axes, self._masked = set(axes), MASKED_SCORE if holds_mask else -NO_LIMIT
 
     def add(self, first: Array, second: Array) -> float:
         """Adds a sample, and returns its error as a share of its signal."""
         if self.fits:
-            self.shapes, self.fits = (first.shape, second.shape), fit(first, second)
-        if not fit(first, second):
+            self.shapes, self.fits = (first.shape, second.shape), are_comparable(first, second)
+        if not are_comparable(first, second):
             return math.inf
         if not first.size:
             return 0.0
@@ -91,7 +91,7 @@ class Tally:
         self.is_broken |= is_broken
         for axis in sorted(self._axes):
             size = one.shape[axis] if axis < one.ndim else 0
-            slices = self.slices.setdefault(axis, Slices(*np.zeros((5, size))))
+            slices = self.slices.setdefault(axis, AxisSums(*np.zeros((5, size))))
             if size and size == len(slices.signal):
                 slices.add(one, error, axis)
             else:

@@ -22,12 +22,11 @@ from tracer.meanings.indexing import Gather, GatherElements, GatherND, OneHot
 from tracer.meanings.meaning import Array
 from tracer.meanings.quantization import Quantize
 from tracer.meanings.slabs import GatherSlabs
-from tracer.running.scales import Span as Span
-from tracer.running.scales import as_reals, as_stored, scale_of, span_of
+from tracer.running.scales import ValueRange, as_reals, as_stored, range_of, scale_of
 from tracer.steps.record import Ref, Step
 
 # A "bias" is a mask of floats that is added to scores, and "beams" reorders the rows of a cache.
-Role: TypeAlias = Literal["mask", "bias", "beams", "position", "id", "length", "other"]
+InputRole: TypeAlias = Literal["mask", "bias", "beams", "position", "id", "length", "other"]
 
 _KEEP_INDICES = ("add", "sub", "select", "where", "max", "min", "maximum", "minimum", "clip")
 
@@ -61,11 +60,11 @@ class Feeder:
     def reals(self, ref: Ref, array: Array) -> Array:
         return as_reals(array, scale_of(ref, self._graph))
 
-    def is_whole(self, ref: Ref) -> bool:
+    def takes_integers(self, ref: Ref) -> bool:
         """Whether the input takes plain integers, and not quantised numbers."""
         return ref.fact.dtype in INTEGERS and not scale_of(ref, self._graph)
 
-    def use(self, ref: Ref) -> tuple[Role, Span | None]:
+    def use(self, ref: Ref) -> tuple[InputRole, ValueRange | None]:
         """What the model does with an input, and the range of its valid values if that is known."""
         name, rank = title(ref.native).lower(), len(ref.fact.shape or ())
         if ref in self._beams:
@@ -75,7 +74,7 @@ class Feeder:
             return "mask", (0, 1)
         if domain and domain.role in ("id", "position"):
             return "id" if domain.role == "id" else "position", (domain.low, domain.high)
-        if self.is_whole(ref):  # a look-up that the diff's analysis has not found
+        if self.takes_integers(ref):  # a look-up that the diff's analysis has not found
             is_length = span is None and rank == 1 and "len" in name
             return "id" if self._rows(ref) else "length" if is_length else "other", span
         is_added = any(map(_adds, (step for step, _ in self._uses(ref))))
@@ -91,17 +90,17 @@ class Feeder:
 
     def _domain(self, ref: Ref) -> Domain | None:
         dtype = ref.fact.dtype or ""
-        if dtype == "bool" or self.is_whole(ref):
+        if dtype == "bool" or self.takes_integers(ref):
             return domain_of(self._flow, ref, dtype)
         may_be_whole = len(ref.fact.shape or ()) < 3 or "mask" in title(ref.native).lower()
         return domain_in_floats(self._flow, ref) if dtype in FLOATS and may_be_whole else None
 
-    def _span(self, ref: Ref) -> Span | None:
-        if self.is_whole(ref):
+    def _span(self, ref: Ref) -> ValueRange | None:
+        if self.takes_integers(ref):
             return self._integer_span(ref)
         uses = [step for step, one in self._uses(ref) if one is step.operands[0]]
         for stored in (ref, *[s.results[0] for s in uses if isinstance(s.meaning, Quantize)]):
-            if span := span_of(stored, self._graph):
+            if span := range_of(stored, self._graph):
                 return span
         return None
 

@@ -35,7 +35,7 @@ def rearranged(
     return None
 
 
-def as_twin(array: Array, way: Arrangement) -> Array | None:
+def in_other_layout(array: Array, way: Arrangement) -> Array | None:
     """An input of before in after's layout. `way` moves axes, and adds or drops some of size 1."""
     if array.shape == way.split or array.ndim != len(way.split):
         return way.apply(array) if array.size == prod(way.split) else None

@@ -14,7 +14,8 @@ from tracer.engine.record import Trace
 from tracer.ir.errors import InputError
 from tracer.meanings.meaning import Array
 from tracer.render.quoting import shell_word
-from tracer.running.feeds import Feeder, Role, Span
+from tracer.running.feeds import Feeder, InputRole
+from tracer.running.scales import ValueRange
 from tracer.steps.record import Ref
 
 # From a size of the traces to that of a call. The flag is True for a first axis.
@@ -34,10 +35,10 @@ class InputSlot:
 
     ref: Ref
     feeder: Feeder
-    role: Role
-    span: Span | None
+    role: InputRole
+    span: ValueRange | None
     frozen: Collection[int] = ()  # axes that only the other model fixes
-    is_lone: bool = False  # the other model has no such input
+    is_unpaired: bool = False  # the other model has no such input
 
     @property
     def name(self) -> str:
@@ -81,11 +82,11 @@ def feeds_for(trace: Trace, given: Mapping[str, Array], seed: int) -> dict[str, 
     feeder = Feeder(trace)
     slots = {ref.native.id: InputSlot(ref, feeder, *feeder.use(ref)) for ref in trace.graph.inputs}
     own = {slots[key]: feeder.given(slots[key].ref, array) for key, array in given.items()}
-    arrays = Maker(list(slots.values()), seed, may_pad=False).filled(own, {})
+    arrays = InputMaker(list(slots.values()), seed, may_pad=False).filled(own, {})
     return {key: arrays[slot] for key, slot in slots.items()}
 
 
-class Maker:
+class InputMaker:
     """Makes up arrays that suit each input's role: masks, positions, ids, lengths or noise."""
 
     def __init__(self, slots: Sequence[InputSlot], seed: int, may_pad: bool) -> None:
@@ -114,7 +115,7 @@ class Maker:
         Of several rows, the first is not padded. A bool mask is padded in every row, because True
         may mean padding there, and a row of only True would then mask everything.
         """
-        if not self.may_pad or slot.is_lone or length < 2:
+        if not self.may_pad or slot.is_unpaired or length < 2:
             return np.ones((rows, length), bool)
         self.lacks_whole_row |= rows == 1 and slot.ref.fact.dtype != "bool"
         shares = np.arange(rows) + (rows == 1 or slot.ref.fact.dtype == "bool")
@@ -142,11 +143,11 @@ class Maker:
         if slot.role == "length" and (length := self._length(slot, sizes)):
             lengths: Array = self.padded(slot, shape[0], length).sum(-1)
             return lengths if shape[0] > 1 else np.full(shape, length)
-        if slot.role == "id" and (slot.is_lone or not self.may_pad) and _is_segment(slot):
+        if slot.role == "id" and (slot.is_unpaired or not self.may_pad) and _is_segment(slot):
             return np.zeros(shape)
         if slot.role == "mask" and dtype != "bool" and (len(shape) < 3 or not self.may_pad):
             return np.ones(shape)
-        if slot.role == "position" or (slot.feeder.is_whole(slot.ref) and slot.span is None):
+        if slot.role == "position" or (slot.feeder.takes_integers(slot.ref) and slot.span is None):
             # 1 is valid as a length, a count or a divisor.
             return np.full(shape, min(1, slot.span[1]) if slot.span else 1)
         self.has_drawn = True
@@ -179,7 +180,7 @@ class Maker:
             is_setting = is_small and any(len(one.shape) > 1 for one in self.slots)
             return random.uniform(0.5, 1.5, shape) if is_setting else random.normal(size=shape)
         low, high = slot.span
-        if slot.role == "id" or slot.feeder.is_whole(slot.ref):
+        if slot.role == "id" or slot.feeder.takes_integers(slot.ref):
             return random.integers(int(low), int(high), shape, endpoint=True)
         middle, spread = (low + high) / 2, (high - low) / _DEVIATIONS_IN_RANGE
         return np.clip(random.normal(middle, spread, shape), low, high)

@@ -11,27 +11,34 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tracer.compare.measured import Keeping, Measurement, NonFinite, Stop, is_quantised
+from tracer.compare.measured import (
+    FloatLayers,
+    Measurement,
+    NonFinite,
+    RuntimeFailure,
+    is_quantised,
+)
 from tracer.compare.record import Comparison, Region
 from tracer.engine.naming import title
-from tracer.frameworks.runtimes.job import Outcome
+from tracer.frameworks.runtimes.protocol import RunResult
 from tracer.ir.errors import InputError
 from tracer.meanings.meaning import Array
-from tracer.running.accuracy.keeping import FloatLayerSearch
-from tracer.running.accuracy.layers import Layers, sizes_of
+from tracer.running.accuracy.float_layers import FloatLayerSearch
+from tracer.running.accuracy.layers import PairedLayers, sizes_of
 from tracer.running.accuracy.outputs import OutputScorer
-from tracer.running.accuracy.ranking import Ranking
+from tracer.running.accuracy.ranking import LayerRanking
 from tracer.running.accuracy.sides import (
     MeasuredModel,
     TwinTensors,
     all_twins,
-    counted,
+    non_padding,
     output_twins,
-    unpadded,
+    zero_padding,
 )
-from tracer.running.distance import Tally
-from tracer.running.pair import Data, RunningPair, Sample
-from tracer.running.process import Settings
+from tracer.running.data.reading import SampleStream
+from tracer.running.distance import ErrorSums
+from tracer.running.pair import RunningPair, Sample
+from tracer.running.process import RunSettings
 from tracer.running.scales import TOLERANCES
 from tracer.steps.record import Ref, Visit
 
@@ -46,8 +53,8 @@ _LATER_STEP = 10
 
 def measure(
     comparison: Comparison,
-    data: Data,
-    settings: Settings,
+    data: SampleStream,
+    settings: RunSettings,
     tolerance: float | None,
     progress: Callable[[str], None] | None = None,
 ) -> Measurement:
@@ -82,8 +89,8 @@ class _Measurer:
         alike = [one for one in pair.first if one is not worst and sizes_of(one) == sizes_of(worst)]
         samples = [worst, *alike]
         self._progress("comparing the tensors inside")
-        layers = Layers(self._sides, self._twins, self._ends, worst)
-        ranking = Ranking(layers)
+        layers = PairedLayers(self._sides, self._twins, self._ends, worst)
+        ranking = LayerRanking(layers)
         self._inspect(samples, ranking)
         result.layers = list(ranking.errors.values())
         if first := result.first:
@@ -97,7 +104,7 @@ class _Measurer:
             result.suspects = _in_first_suspect_region(*since, self._comparison)
         doubts = {why.kind for one in self._comparison.having("undecided") for why in one.reasons}
         is_accurate = result.is_quantised and result.verdict == "same"
-        result.settles = is_accurate and bool(doubts) and doubts <= _DECIDED_BY_DATA
+        result.is_decisive = is_accurate and bool(doubts) and doubts <= _DECIDED_BY_DATA
         faulty = self._faulty_regions()
         nodes = {op.node for region in faulty for op in (*region.before, *region.after)}
         for one in result.layers:
@@ -106,7 +113,9 @@ class _Measurer:
         is_narrowed = any(one.after in after.precisions for one in self._ends)
         if result.verdict == "different" and is_narrowed and len(layers.all) > 1:
             search = FloatLayerSearch(layers, self._sides, samples, self._tolerance, self._progress)
-            result.keeping = Keeping("other-fault") if faulty else search.fewest(ranking, result)
+            result.float_layers = (
+                FloatLayers("other-fault") if faulty else search.fewest(ranking, result)
+            )
         return result
 
     def _faulty_regions(self) -> list[Region]:
@@ -134,13 +143,13 @@ class _Measurer:
                 worst, most = sample, error
             result.is_made_up = sample.is_made_up
             result.samples += 0 if sample.step or result.stops else sample.count
-        result.judged = [one for scorer in scorers if (one := scorer.judged())]
-        result.unmeasured = len([one for one in self._ends if one.before.step]) - len(result.judged)
+        result.scored = [one for scorer in scorers if (one := scorer.scored())]
+        result.unmeasured = len([one for one in self._ends if one.before.step]) - len(result.scored)
         assert worst is not None
         return worst
 
     def _check_numbers(self, sample: Sample) -> None:
-        """Refuses data with NaN for a quantised model, which cannot hold NaN and is not at fault."""
+        """Refuses data with NaN for a quantised model, which cannot hold it and is not at fault."""
         if sample.is_made_up or not any(is_quantised(e.precision(self._sides)) for e in self._ends):
             return
         for ref in self._sides[0].trace.main.inputs:
@@ -150,19 +159,19 @@ class _Measurer:
                 cause = f"has NaN for {title(ref.native)}, which reaches the first model's outputs"
                 raise InputError(f"{sample.name} {cause}")
 
-    def _note_failures(self, outcomes: Sequence[Outcome]) -> None:
+    def _note_failures(self, outcomes: Sequence[RunResult]) -> None:
         self._result.stops = [
-            Stop(name, runtime, outcome.failure.kind, outcome.failure.message)
+            RuntimeFailure(name, runtime, outcome.failure.kind, outcome.failure.message)
             for name, runtime, outcome in zip(_NAMES, self._pair.runtimes, outcomes)
             if outcome.failure
         ]
 
-    def _inspect(self, samples: Sequence[Sample], ranking: Ranking) -> None:
+    def _inspect(self, samples: Sequence[Sample], ranking: LayerRanking) -> None:
         """Fetches the tensors inside both models for a few samples, and measures each pair."""
         result, sides = self._result, self._sides
         matched = {ref for one in self._twins for ref in (one.before, one.after)}
         wanted = [[key for ref, key in side.addresses.items() if ref in matched] for side in sides]
-        tallies: dict[TwinTensors, Tally] = {}
+        all_sums: dict[TwinTensors, ErrorSums] = {}
         elements = 0
         for sample in samples[:_MOST_INSPECTED]:
             shown = self._inner(sample, wanted)
@@ -170,13 +179,13 @@ class _Measurer:
                 break
             for twins in self._twins:
                 if arrays := twins.shown(sides, shown):
-                    tally = Tally(holds_mask=twins.before in sides[0].masks)
-                    flags = counted(arrays[0].shape, sample)
-                    tallies.setdefault(twins, tally).add(*unpadded(*arrays, flags))
+                    sums = ErrorSums(holds_mask=twins.before in sides[0].masks)
+                    flags = non_padding(arrays[0].shape, sample)
+                    all_sums.setdefault(twins, sums).add(*zero_padding(*arrays, flags))
                     elements += arrays[0].size
             ranking.add(sample, shown)
             result.inspected += sample.count
-            if any(tally.is_broken for tally in tallies.values()):
+            if any(sums.is_broken for sums in all_sums.values()):
                 # Now every float is exposed, matched or not, since any may be the first NaN.
                 floats = [
                     [key for ref, key in side.addresses.items() if ref in matched or _is_float(ref)]
@@ -188,17 +197,19 @@ class _Measurer:
             if elements > _ENOUGH_ELEMENTS:
                 break
         result.tensors = []
-        for twins, tally in tallies.items():
+        for twins, sums in all_sums.items():
             precision = twins.precision(sides)
             limit = TOLERANCES[precision] if self._tolerance is None else self._tolerance
-            result.tensors.append(tally.measured(twins.before, twins.after, precision, limit))
+            result.tensors.append(sums.measured(twins.before, twins.after, precision, limit))
 
-    def _inner(self, sample: Sample, wanted: Sequence[Sequence[str]]) -> tuple[Outcome, Outcome]:
+    def _inner(
+        self, sample: Sample, wanted: Sequence[Sequence[str]]
+    ) -> tuple[RunResult, RunResult]:
         shown = self._pair.inner(0, sample, wanted[0]), self._pair.inner(1, sample, wanted[1])
         self._note_failures(shown)
         return shown
 
-    def _first_non_finite(self, sample: Sample, shown: Sequence[Outcome]) -> Iterator[NonFinite]:
+    def _first_non_finite(self, sample: Sample, shown: Sequence[RunResult]) -> Iterator[NonFinite]:
         """The first NaN or Inf in each model, except an Inf in a mask or in both models."""
         for at, (side, other) in enumerate((self._sides, self._sides[::-1])):
             twins: Mapping[Ref, Ref] = {
@@ -211,7 +222,7 @@ class _Measurer:
                 twin = other.reals(twins[ref], shown[1 - at]) if ref in twins else None
                 if twin is not None and np.isinf(twin).sum() == (~np.isfinite(array)).sum():
                     continue
-                array, _ = unpadded(array, array, counted(array.shape, sample))
+                array, _ = zero_padding(array, array, non_padding(array.shape, sample))
                 infinite = array == np.inf if ref in side.masks else np.isinf(array)
                 nans, infinities = int(np.isnan(array).sum()), int(infinite.sum())
                 if nans or infinities:

@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from tracer.compare.record import Comparison
-from tracer.frameworks.runtimes.job import Outcome, Run
+from tracer.frameworks.runtimes.protocol import Run, RunResult
 from tracer.ir.errors import InputError
 from tracer.meanings.meaning import Array
-from tracer.running.admission import admitted
-from tracer.running.calls import Arrays, Caller, Calls, ModelCall
+from tracer.running.admission import allowed_runtime
+from tracer.running.calls import Arrays, Calls, ModelCall, PairFeeder
 from tracer.running.data.cutting import CallInputs
-from tracer.running.data.reading import Data as Data
-from tracer.running.process import Settings, Worker
+from tracer.running.data.reading import SampleStream
+from tracer.running.process import RunSettings, Worker
 
 _MOST_KEPT, _MOST_KEPT_BYTES = 32, 256 << 20
 
@@ -26,7 +26,7 @@ class Sample:
 
     name: str
     feeds: tuple[dict[str, Array], dict[str, Array]]  # by id, each with its model's own cache
-    outputs: tuple[Outcome, Outcome]  # with nothing exposed, and the usual optimisations
+    outputs: tuple[RunResult, RunResult]  # with nothing exposed, and the usual optimisations
     is_made_up: bool
     real: Array | None = None  # for each row and token, False at padding
     step: int = 0  # of a decoder, after the prefill
@@ -41,13 +41,13 @@ class RunningPair:
     def __init__(
         self,
         comparison: Comparison,
-        data: Data,
-        settings: Settings,
+        data: SampleStream,
+        settings: RunSettings,
         progress: Callable[[str], None] | None = None,
     ) -> None:
         traces = comparison.before, comparison.after
         self._data, self._seed, self._progress = data, settings.seed, progress
-        self._names = [admitted(trace).name for trace in traces]
+        self._names = [allowed_runtime(trace).name for trace in traces]
         self.runtimes = self._names[0], self._names[1]
         self.source = data.source  # what the data is, and how it was read
         self.first: list[Sample] = []  # a few of those that have run, to go through again
@@ -55,7 +55,7 @@ class RunningPair:
         self._exposed: list[tuple[Sample, Sequence[str]] | None] = [None, None]  # the last run
         with ExitStack() as stack:
             self._workers = [stack.enter_context(Worker(t.model, settings)) for t in traces]
-            self._caller = Caller(comparison, settings.seed, data.first.arrays)
+            self._caller = PairFeeder(comparison, settings.seed, data.first.arrays)
             self._close = stack.pop_all().close
 
     def __enter__(self) -> Self:
@@ -80,7 +80,7 @@ class RunningPair:
                 if any(one.failure for one in sample.outputs):
                     return
 
-    def inner(self, side: int, sample: Sample, addresses: Sequence[str]) -> Outcome:
+    def inner(self, side: int, sample: Sample, addresses: Sequence[str]) -> RunResult:
         """Runs a sample again, and fetches tensors inside the model.
 
         A new list of addresses loads the model again. A model with variables first repeats the
@@ -113,7 +113,7 @@ class RunningPair:
             if failure and failure.kind == "refused":
                 if step:  # the sequence has reached a limit of the source model itself
                     return
-                if cause := self._caller.stray_id(given.arrays):
+                if cause := self._caller.id_out_of_range(given.arrays):
                     raise InputError(f"{name}: {cause}")
                 if not is_warm and self._caller.can_start_warm:
                     yield from self._steps(given, is_warm=True)
@@ -123,7 +123,7 @@ class RunningPair:
             facts = not given.arrays, call.real, step, given.filler, given.rows
             yield (sample := Sample(name, call.feeds, outputs, *facts, previous=sample))
 
-    def _run(self, call: ModelCall, is_first: bool) -> tuple[Outcome, Outcome]:
+    def _run(self, call: ModelCall, is_first: bool) -> tuple[RunResult, RunResult]:
         for side, worker in enumerate(self._workers):
             resets = is_first and self._caller.keeps_state(side)
             worker.start(Run(call.feeds[side], self._caller.fetched(side), True, True, resets))
@@ -152,12 +152,12 @@ def _next(calls: Calls, last: Sample | None, name: str) -> ModelCall | None:
     return None
 
 
-def _with_sample_name(outcome: Outcome, name: str) -> Outcome:
+def _with_sample_name(outcome: RunResult, name: str) -> RunResult:
     """Adds the sample's name to a refusal, since the sample may be at fault."""
     if (failure := outcome.failure) is None or failure.kind != "refused":
         return outcome
     return replace(outcome, failure=replace(failure, message=f"on {name}: {failure.message}"))
 
 
-def _arrays(outcome: Outcome) -> Arrays:
+def _arrays(outcome: RunResult) -> Arrays:
     return {key: one.array for key, one in outcome.tensors.items() if one.array is not None}

@@ -12,7 +12,7 @@ from queue import SimpleQueue
 from shutil import rmtree
 from typing import IO
 
-from tracer.running.stopping import follow_command
+from tracer.running.stopping import exit_with_parent
 
 READY = b"the worker is ready\n"  # Python's start-up may have printed something ahead of it
 _LENGTH = 8  # bytes
@@ -47,7 +47,7 @@ def serve(folder: str) -> None:
             inbox.put(frame)
         rmtree(folder, ignore_errors=True)
 
-    follow_command(read_until_closed)
+    exit_with_parent(read_until_closed)
     from tracer.frameworks.runtimes.worker import answers
 
     replies.write(READY)

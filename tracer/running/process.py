@@ -20,12 +20,12 @@ from typing import Self
 from tracer.engine.naming import all_values, title
 from tracer.engine.record import Trace
 from tracer.formats.remembered import Remembered
-from tracer.frameworks.originals import original
+from tracer.frameworks.originals import reopen
 from tracer.frameworks.runtimes import Runtime, runtime_for
-from tracer.frameworks.runtimes.job import (
+from tracer.frameworks.runtimes.protocol import (
     Frames,
-    Outcome,
     Run,
+    RunResult,
     WorkerFailure,
     read_outcome,
     run_frames,
@@ -47,7 +47,7 @@ _OUTPUT_TAIL = 2000  # bytes of a crashed runtime's output
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
+class RunSettings:
     """The user's settings for running a model."""
 
     timeout: float = 300  # seconds, for one run, with the loading that it needs
@@ -74,7 +74,7 @@ def runtime_of(trace: Trace) -> Runtime:
     """The runtime for a traced model. Raises InputError if the model cannot be handed to it."""
     model = trace.model
     runtime = runtime_for(model)
-    original(model.name)
+    reopen(model.name)
     check_constants_untouched(trace)
     if model.missing_files:
         raise InputError(f"{model.name} cannot run without {model.missing_files[0]}")
@@ -84,7 +84,7 @@ def runtime_of(trace: Trace) -> Runtime:
     return runtime
 
 
-def observe(model: Model, runs: Sequence[Run], settings: Settings) -> list[Outcome]:
+def run_each(model: Model, runs: Sequence[Run], settings: RunSettings) -> list[RunResult]:
     """Does each run in one worker, with the model's variables reset before each."""
     with Worker(model, settings) as worker:
         return [worker.run(replace(run, resets=True)) for run in runs]
@@ -97,11 +97,11 @@ class Worker:
     must add nothing to the admitted model but the format's standard ops.
     """
 
-    def __init__(self, model: Model, settings: Settings, content: bytes = b"") -> None:
+    def __init__(self, model: Model, settings: RunSettings, content: bytes = b"") -> None:
         chosen = model.choices if isinstance(model, Remembered) else settings
         job = json.dumps([os.path.abspath(model.name), chosen.signature, chosen.module])
         self._introduction = [job.encode(), content]
-        self._process = Process(settings)
+        self._process = WorkerProcess(settings)
         self._failure: WorkerFailure | None = None
 
     def __enter__(self) -> Self:
@@ -110,7 +110,7 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self._process.close()
 
-    def run(self, run: Run) -> Outcome:
+    def run(self, run: Run) -> RunResult:
         self.start(run)
         return self.finish()
 
@@ -120,19 +120,19 @@ class Worker:
             self._process.send(chain(self._introduction, run_frames(run)))
             self._introduction = []
 
-    def finish(self) -> Outcome:
+    def finish(self) -> RunResult:
         """Waits for the run that was started. After a crash or a hang, it always reports that."""
         if not self._failure:
             with suppress(EOFError), self._process.reply() as frames:
                 return read_outcome(frames)
             self._failure = self._process.ending()
-        return Outcome(failure=self._failure)
+        return RunResult(failure=self._failure)
 
 
-class Process:
+class WorkerProcess:
     """A worker's process, which is killed if it takes too long over a message."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: RunSettings) -> None:
         self._timeout, self._is_late, self._is_ready = settings.timeout, False, False
         root = Path(__file__).parents[2]
         with ExitStack() as stack:

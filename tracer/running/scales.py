@@ -19,7 +19,7 @@ from tracer.meanings.shape_only import ShapeOnly
 from tracer.steps.graph import StepGraph
 from tracer.steps.record import Ref, Step
 
-Span: TypeAlias = tuple[float, float]
+ValueRange: TypeAlias = tuple[float, float]
 
 # The error that rounding alone may cause, as a share of the signal's root mean square.
 TOLERANCES = {
@@ -52,7 +52,7 @@ def scale_of(ref: Ref, graph: StepGraph) -> Quantization | None:
     return min(whole, key=lambda one: (one.scale[0], *(one.zero_point or ())), default=None)
 
 
-def span_of(ref: Ref, graph: StepGraph) -> Span | None:
+def range_of(ref: Ref, graph: StepGraph) -> ValueRange | None:
     """The least and the greatest real number that a tensor's codes stand for."""
     scale = scale_of(ref, graph)
     if scale is None or len(scale.scale) != 1 or not scale.scale[0] > 0:

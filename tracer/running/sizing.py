@@ -16,7 +16,7 @@ from tracer.ir.dtypes import FLOATS
 from tracer.ir.errors import InputError
 from tracer.meanings.indexing import Gather, GatherND
 from tracer.render.quoting import shell_word
-from tracer.running.places import is_tensor
+from tracer.running.addresses import is_tensor
 from tracer.steps.finding import Requirement
 
 # For a batch, the sides of an image, a waveform, and the rest. Unequal sizes expose a swapped
@@ -31,7 +31,7 @@ _UNBOUNDED = 1 << 62
 _CANDIDATES = (*range(1, 321), *range(352, 2049, 32), 4096, 8192, 16000, 16384, 44100)
 
 
-def choices(trace: Trace) -> Iterator[dict[str, int]]:
+def size_choices(trace: Trace) -> Iterator[dict[str, int]]:
     """Up to three different choices of sizes for the input symbols.
 
     Each meets as many of the model's requirements as the search can.

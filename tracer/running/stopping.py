@@ -24,7 +24,7 @@ def _unwind(number: int, _: object) -> NoReturn:
     raise SystemExit(128 + number)
 
 
-def follow_command(wait_for_parent: Callable[[], object]) -> None:
+def exit_with_parent(wait_for_parent: Callable[[], object]) -> None:
     """Sets up a worker process: it ignores Ctrl-C, and the command ends it.
 
     If the command is killed, `wait_for_parent` returns, and the worker exits by itself.

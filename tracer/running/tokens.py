@@ -9,8 +9,8 @@ import numpy as np
 
 from tracer.meanings.meaning import Array
 from tracer.running.made_up import (
+    InputMaker,
     InputSlot,
-    Maker,
     Resizing,
     flags_of,
     mask_from,
@@ -34,10 +34,10 @@ class AttentionSpan:
     is_sized: bool  # the user chose `new`
 
 
-class Tokens:
+class TokenSequence:
     """The inputs for one sequence, call by call. The cache starts with `past` tokens."""
 
-    def __init__(self, maker: Maker, window: AttentionSpan, past: int) -> None:
+    def __init__(self, maker: InputMaker, window: AttentionSpan, past: int) -> None:
         self._maker, self._window, self._past = maker, window, past
         slots = [slot for slot in maker.slots if not slot.ref.constant]
         self._masks = [
@@ -47,7 +47,9 @@ class Tokens:
         ]
         self._positions = [slot for slot in slots if slot.role == "position"]
         counts = [
-            s for s in slots if s.feeder.is_whole(s.ref) and (s.role, s.span) == ("other", None)
+            s
+            for s in slots
+            if s.feeder.takes_integers(s.ref) and (s.role, s.span) == ("other", None)
         ]
         if not (window.grows or window.slides or self._positions) and len(counts) == 1:
             self._positions = counts  # something must say where in the cache to write

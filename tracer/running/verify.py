@@ -11,12 +11,12 @@ from tracer.analyses.report import Report
 from tracer.dims import CauseKind, Dim, Expr, Symbol
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
-from tracer.frameworks.runtimes.job import Array, Outcome, Run, Seen, WorkerFailure
+from tracer.frameworks.runtimes.protocol import Array, Run, RunResult, RuntimeTensor, WorkerFailure
 from tracer.running import process
-from tracer.running.admission import admitted
+from tracer.running.addresses import addresses, computed_tensors
+from tracer.running.admission import allowed_runtime
 from tracer.running.made_up import feeds_for
-from tracer.running.places import addresses, results
-from tracer.running.sizing import at_sizes, choices
+from tracer.running.sizing import at_sizes, size_choices
 from tracer.steps.record import Ref
 
 _MOST_RUNS = 2
@@ -28,7 +28,7 @@ class Mismatch:
 
     ref: Ref
     expected: tuple[int | None, ...]  # the traced shape at the run's sizes
-    seen: Seen
+    seen: RuntimeTensor
 
 
 @dataclass(slots=True)
@@ -68,23 +68,25 @@ class Verification:
         return "broken" if is_foreseen else "unverified"
 
 
-def verify(report: Report, data: Mapping[str, Array], settings: process.Settings) -> Verification:
+def verify(
+    report: Report, data: Mapping[str, Array], settings: process.RunSettings
+) -> Verification:
     trace = report.trace
-    runtime = admitted(trace)
-    sized = [(sizes, at_sizes(trace, sizes) if sizes else trace) for sizes in choices(trace)]
+    runtime = allowed_runtime(trace)
+    sized = [(sizes, at_sizes(trace, sizes) if sizes else trace) for sizes in size_choices(trace)]
     valid = (pair for pair in sized if not pair[1].errors)
     sized = list(islice(valid, _MOST_RUNS)) or sized[:1]
     runs = [
         Run(feeds_for(one, data, settings.seed), list(addresses(one).values())) for _, one in sized
     ]
-    outcomes = process.observe(trace.model, runs, settings)
+    outcomes = process.run_each(trace.model, runs, settings)
     trials = [_checked_run(trace, *pair, outcome) for pair, outcome in zip(sized, outcomes)]
-    total = sum(len(results(visit)) for visit in sized[0][1].visits())
+    total = sum(len(computed_tensors(visit)) for visit in sized[0][1].visits())
     return Verification(report, f"{runtime.name} {outcomes[0].version}".strip(), trials, total)
 
 
 def _checked_run(
-    symbolic: Trace, sizes: dict[str, int], sized: Trace, outcome: Outcome
+    symbolic: Trace, sizes: dict[str, int], sized: Trace, outcome: RunResult
 ) -> VerifiedRun:
     inputs = {
         title(ref.native): tuple([dims.evaluate(dim, sizes) for dim in ref.fact.shape or ()])
@@ -107,7 +109,7 @@ def _has_unknown_dims(ref: Ref) -> bool:
 
 
 def _mismatches(
-    trace: Trace, sizes: Mapping[str, int], tensors: Mapping[str, Seen]
+    trace: Trace, sizes: Mapping[str, int], tensors: Mapping[str, RuntimeTensor]
 ) -> Iterator[tuple[str, Mismatch]]:
     known = dict(sizes)
     for ref, address in addresses(trace).items():

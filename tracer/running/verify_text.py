@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 from tracer.engine.naming import title
-from tracer.frameworks.runtimes.job import WorkerFailure
+from tracer.frameworks.runtimes.protocol import WorkerFailure
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Graph
 from tracer.render.document import SCHEMA, Json, diagnostics, shape_json
 from tracer.render.findings.errors import failure_text
 from tracer.render.findings.telling import finding_lines
-from tracer.render.folding import like_names, one_name
+from tracer.render.folding import grouped_names, one_name
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.measured import failure_lines
 from tracer.render.names import DisplayNames
@@ -48,7 +48,7 @@ def verify_lines(result: Verification, ink: Ink) -> Iterator[str]:
 
 def _sizes(trial: VerifiedRun) -> str:
     sizes = {name: ",".join(map(str, shape)) for name, shape in trial.inputs.items()}
-    inputs = [f"{one_name(names)}={text}" for names, text in like_names(sizes)]
+    inputs = [f"{one_name(names)}={text}" for names, text in grouped_names(sizes)]
     return " ".join(inputs) or "no inputs"
 
 

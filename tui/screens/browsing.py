@@ -16,7 +16,7 @@ from textual.widgets import Footer
 from tracer.analyses.browsing.tree import Group, Item
 from tracer.analyses.browsing.values import tensors_of
 from tracer.ir.errors import InputError
-from tracer.render.browser.chart import Chart
+from tracer.render.browser.chart import GraphViewport
 from tracer.render.browser.listing import RowList
 from tracer.render.browser.spans import Line, Span, fitted, shortened, width_of
 from tracer.render.browser.walk import RowWalk
@@ -27,18 +27,18 @@ from tracer.steps.record import Visit
 from ..background import STALE, in_background
 from ..keys import key
 from ..widgets.canvas import Canvas
-from ..widgets.deck import TALL, Deck
+from ..widgets.deck import TALL, PaneLayout
 from ..widgets.graph import GraphView
-from ..widgets.page import Page
+from ..widgets.page import TextPane
 from ..widgets.rows import RowsView
 from ..widgets.search_bar import SearchBar
 from .picker import Picker
-from .values import Values
+from .values import ValuesScreen
 
 _MOST_CHOICES = 500  # of consumers
 
 
-class Browsing(Screen[None]):
+class BrowserScreen(Screen[None]):
     """The base class of the two main screens."""
 
     AUTO_FOCUS = "#rows"
@@ -72,15 +72,15 @@ class Browsing(Screen[None]):
         key("tab", "next_pane(1)", "Next pane", "The next pane; its number works too"),
         Binding("shift+tab", "next_pane(-1)", show=False),
     ]
-    deck: Deck
+    deck: PaneLayout
 
     def __init__(self, listing: RowList, is_stale: Callable[[], bool]) -> None:
         super().__init__()
         self.walk, self.is_stale = self._walk_of(listing), is_stale
-        self.banner, self.details = Page("banner", ""), Page("details")
+        self.banner, self.details = TextPane("banner", ""), TextPane("details")
         self.banner.can_focus = False
         self.rows = RowsView("rows", lambda *at: self.walk.row(*at), self._cursor_moved)
-        self.graph, self.bar = GraphView(Chart(self.walk)), SearchBar()
+        self.graph, self.bar = GraphView(GraphViewport(self.walk)), SearchBar()
         self.extra: list[Line] = []  # what was asked for about the current row
         # Edits and reloads take turns, so that each starts from what the last has left.
         self.tracing = asyncio.Lock()
@@ -96,7 +96,7 @@ class Browsing(Screen[None]):
         """Takes a newer trace or comparison, and keeps the user's place."""
         old, self.walk = self.walk, self._walk_of(opened)
         self.walk.continue_from(old)
-        self.graph.chart, self._headline = Chart(self.walk), opened.headline()
+        self.graph.chart, self._headline = GraphViewport(self.walk), opened.headline()
         self.report()
         if self.bar.display:
             self.search_again()
@@ -136,26 +136,26 @@ class Browsing(Screen[None]):
         )
         return [fitted([*left, Span("  "), *verdict], width)]
 
-    def say(self, text: str) -> None:
+    def show_message(self, text: str) -> None:
         self.app.clear_notifications()
         self.notify(text, timeout=2, markup=False)
 
-    def refuse(self, text: str) -> None:
+    def show_error(self, text: str) -> None:
         self.report()
         self.notify(text, severity="error", timeout=10, markup=False)
 
     @work(exclusive=True, group="extra")
-    async def work_out(self, stage: str, job: Callable[[], list[Line]]) -> None:
-        """Runs a slow job, and shows its lines at the top of the details unless the cursor moves."""
+    async def compute_details(self, stage: str, job: Callable[[], list[Line]]) -> None:
+        """Runs a slow job, and shows its lines above the details unless the cursor moves."""
         if self.is_stale():
-            self.refuse(STALE)
+            self.show_error(STALE)
             return
         self.deck.reveal(self.details)
         self.report(stage)
         try:
             self.extra = [*await in_background(job), []]
         except InputError as error:
-            self.refuse(str(error))
+            self.show_error(str(error))
         finally:
             self.report()
         self.details.rewrite()
@@ -235,7 +235,7 @@ class Browsing(Screen[None]):
         elif items:
             go(0)
         else:
-            self.say(f"No op is its {word}")
+            self.show_message(f"No op is its {word}")
 
     def action_travel(self, step: int) -> None:
         if self.walk.travel(step):
@@ -251,7 +251,7 @@ class Browsing(Screen[None]):
 
     def action_sort(self, sorts_all: bool) -> None:
         if not self.walk.listing.orders:
-            self.say("The costs are not worked out yet")
+            self.show_message("The costs are not worked out yet")
         self.walk.sort(sorts_all)
         self.sync()
 
@@ -281,11 +281,11 @@ class Browsing(Screen[None]):
         try:
             self.walk.look_for(query, self.bar.is_filter)
         except InputError as error:
-            self.bar.tell(str(error))
+            self.bar.set_status(str(error))
         else:
             self.sync()
             count = len(self.walk.matches)
-            self.bar.tell(f"{count:,} match{'es' * (count != 1)}" if query else "")
+            self.bar.set_status(f"{count:,} match{'es' * (count != 1)}" if query else "")
 
     def on_input_submitted(self) -> None:
         self.set_focus(self.rows)
@@ -324,9 +324,9 @@ class Browsing(Screen[None]):
             def is_stale() -> bool:  # also once a newer file has been read
                 return self.is_stale() or self.walk.listing.models[0] is not models[0]
 
-            self.app.push_screen(Values(tensors, models, is_stale))
+            self.app.push_screen(ValuesScreen(tensors, models, is_stale))
         else:
-            self.say("No constant is read here")
+            self.show_message("No constant is read here")
 
     def action_copy_name(self) -> None:
         if isinstance(item := self.walk.item, Group):
@@ -341,4 +341,4 @@ class Browsing(Screen[None]):
     def _copy(self, texts: Sequence[str]) -> None:
         if text := " ".join(dict.fromkeys(texts)):
             self.app.copy_to_clipboard(text)
-            self.say(f"Copied {shortened(text, 60)}")
+            self.show_message(f"Copied {shortened(text, 60)}")

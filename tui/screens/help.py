@@ -14,9 +14,9 @@ from textual.screen import ModalScreen
 from tracer.render.browser.details import section
 from tracer.render.browser.spans import Line, Span
 
-from ..widgets.page import Page
-from .browsing import Browsing
-from .values import Values
+from ..widgets.page import TextPane
+from .browsing import BrowserScreen
+from .values import ValuesScreen
 
 _SEARCH = (
     ("conv", "in a name or an op type; takes * and ?"),
@@ -46,9 +46,9 @@ class Command(NamedTuple):
     owner: DOMNode
 
 
-def commands_of(screen: Browsing | Values) -> list[Command]:
+def commands_of(screen: BrowserScreen | ValuesScreen) -> list[Command]:
     """The bindings that have a description: those of the list, the screen and the app."""
-    graph = [screen.graph] if isinstance(screen, Browsing) else []
+    graph = [screen.graph] if isinstance(screen, BrowserScreen) else []
     return [
         Command(_keys(binding), binding.description, binding.tooltip, binding.action, owner)
         for owner in (screen.rows, screen, *graph, screen.app)
@@ -76,12 +76,12 @@ class Help(ModalScreen[None]):
         ]
 
     def compose(self) -> ComposeResult:
-        page = Page("help", "dialog")
+        page = TextPane("help", "dialog")
         page.border_title, page.border_subtitle = "Help", "j k scroll · esc close"
         yield page
 
     def on_mount(self) -> None:
-        self.query_one(Page).show(lambda width, height: self._lines)
+        self.query_one(TextPane).show(lambda width, height: self._lines)
 
 
 def _table(rows: Sequence[tuple[str, str]]) -> list[Line]:

@@ -16,18 +16,18 @@ from tracer.ir.errors import InputError
 from tracer.render.browser import details
 from tracer.render.browser.labels import COST_HEADS
 from tracer.render.browser.listing import RowList
-from tracer.render.browser.sheet import Sheet
+from tracer.render.browser.model_rows import ModelRows
 from tracer.render.browser.spans import Line
 
-from ..background import STALE, in_background, kept_from_collector
+from ..background import STALE, in_background, run_and_freeze
 from ..keys import key
-from ..widgets.deck import Deck
-from ..widgets.page import Page
-from .browsing import Browsing
+from ..widgets.deck import PaneLayout
+from ..widgets.page import TextPane
+from .browsing import BrowserScreen
 from .what_if import WhatIf
 
 
-class ModelScreen(Browsing):
+class ModelScreen(BrowserScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
         key("e", "finding(1)", "Finding", "The next finding"),
         key("E", "finding(-1)", "Previous finding", "The previous finding"),
@@ -38,16 +38,16 @@ class ModelScreen(Browsing):
         key("u", "undo", "Undo edits", "Drop every edit"),
     ]
 
-    def __init__(self, sheet: Sheet, is_stale: Callable[[], bool]) -> None:
+    def __init__(self, sheet: ModelRows, is_stale: Callable[[], bool]) -> None:
         super().__init__(sheet, is_stale)
-        self.finding, self.findings = 0, Page("findings")
+        self.finding, self.findings = 0, TextPane("findings")
         self._has_stepped = False  # through the findings
         panes = [self.rows, self.graph, self.details, self.findings]
-        self.deck = Deck(panes, ["Outline", "Graph", "Details", "Findings"], self.details)
+        self.deck = PaneLayout(panes, ["Outline", "Graph", "Details", "Findings"], self.details)
 
     @property
-    def sheet(self) -> Sheet:
-        assert isinstance(self.walk.listing, Sheet)
+    def sheet(self) -> ModelRows:
+        assert isinstance(self.walk.listing, ModelRows)
         return self.walk.listing
 
     @property
@@ -79,9 +79,9 @@ class ModelScreen(Browsing):
         sheet = self.sheet
         self.report("finding the blocks")
         try:
-            outlined = await in_background(partial(kept_from_collector, sheet.outlined, False))
+            outlined = await in_background(partial(run_and_freeze, sheet.outlined, False))
         except InputError as error:
-            self.refuse(str(error))
+            self.show_error(str(error))
         else:
             if sheet is self.sheet:
                 super().show(outlined)
@@ -92,7 +92,7 @@ class ModelScreen(Browsing):
         try:
             await in_background(self.sheet.diagnose)
         except InputError as error:
-            self.refuse(str(error))
+            self.show_error(str(error))
         self.report()
         self._show_finding()
 
@@ -108,7 +108,7 @@ class ModelScreen(Browsing):
 
     def action_finding(self, step: int) -> None:
         if not (findings := self.sheet.findings):
-            self.say("There are no findings")
+            self.show_message("There are no findings")
             return
         # The first is in view from the start, and the first press goes to its op.
         step = step if self._has_stepped else min(step, 0)
@@ -123,7 +123,7 @@ class ModelScreen(Browsing):
             self.jump(self.walk.beyond(marked, step))
             self.deck.reveal(self.details)
         else:
-            self.say("No op is marked by a --target")
+            self.show_message("No op is marked by a --target")
 
     def _show_finding(self) -> None:
         count = len(self.sheet.findings)
@@ -133,17 +133,17 @@ class ModelScreen(Browsing):
     def action_why(self) -> None:
         if item := self.walk.item:
             job = partial(details.why_section, self.sheet, self.sheet.results_of(item))
-            self.work_out("following the dims", job)
+            self.compute_details("following the dims", job)
 
     def action_weights(self) -> None:
         ops, width = self.current_ops(), min(self.size.width - 6, 48)
-        self.work_out("reading the weights", lambda: details.weight_section(ops, width))
+        self.compute_details("reading the weights", lambda: details.weight_section(ops, width))
 
     def action_what_if(self) -> None:
         if choices := settings(self.sheet.trace, self.walk.visit):
             self.app.push_screen(WhatIf(choices, self._edit))
         else:
-            self.say("The model has no input or constant to set")
+            self.show_message("The model has no input or constant to set")
 
     async def _edit(self, setting: WhatIfSetting, text: str) -> None:
         async with self.tracing:
@@ -153,7 +153,7 @@ class ModelScreen(Browsing):
         if self.is_stale():
             raise InputError(STALE)
         job = partial(self.sheet.traced_again, options)
-        self.show(await in_background(partial(kept_from_collector, job)))
+        self.show(await in_background(partial(run_and_freeze, job)))
 
     @work(group="undo")
     async def action_undo(self) -> None:
@@ -163,4 +163,4 @@ class ModelScreen(Browsing):
                 try:
                     await self._trace_again(None)
                 except InputError as error:
-                    self.refuse(str(error))
+                    self.show_error(str(error))

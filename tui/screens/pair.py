@@ -16,12 +16,12 @@ from tracer.render.diff import details
 from tracer.render.diff.alignment import Alignment
 
 from ..keys import key
-from ..widgets.deck import Deck
-from ..widgets.page import Page
-from .browsing import Browsing
+from ..widgets.deck import PaneLayout
+from ..widgets.page import TextPane
+from .browsing import BrowserScreen
 
 
-class PairScreen(Browsing):
+class PairScreen(BrowserScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
         key("d,e", "divergence(1)", "Next", "The next different or undecided group", True),
         key("D,E", "divergence(-1)", "Previous", "The previous one"),
@@ -29,10 +29,10 @@ class PairScreen(Browsing):
 
     def __init__(self, alignment: Alignment, is_stale: Callable[[], bool]) -> None:
         super().__init__(alignment, is_stale)
-        self._heads = Page("heads", "")
+        self._heads = TextPane("heads", "")
         self._heads.can_focus = False
         panes = [self.rows, self.details, self.graph]
-        self.deck = Deck(panes, ["Outline", "Side by side", "Graph"], self.details)
+        self.deck = PaneLayout(panes, ["Outline", "Side by side", "Graph"], self.details)
 
     @property
     def alignment(self) -> Alignment:
@@ -72,9 +72,11 @@ class PairScreen(Browsing):
         if suspects := self.alignment.suspects:
             self.jump(self.walk.beyond(suspects, step))
         else:
-            self.say("Nothing differs")
+            self.show_message("Nothing differs")
 
     def action_weights(self) -> None:
         if item := self.walk.item:
             regions, width = self.alignment.regions_in(item), self.app.size.width - 4
-            self.work_out("reading the weights", partial(details.compared_weights, regions, width))
+            self.compute_details(
+                "reading the weights", partial(details.compared_weights, regions, width)
+            )

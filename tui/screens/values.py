@@ -25,14 +25,14 @@ from tracer.render.words import shape_text
 
 from ..background import in_background
 from ..keys import key
-from ..widgets.page import Page
+from ..widgets.page import TextPane
 from ..widgets.rows import RowsView
 from .prompt import Prompt
 
 _STALE = "the file has changed since it was read; esc goes back to the model"
 
 
-class Values(Screen[None]):
+class ValuesScreen(Screen[None]):
     AUTO_FOCUS = "#table"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("right,l", "shift(1)", "Right", "The next columns"),
@@ -56,7 +56,7 @@ class Values(Screen[None]):
         self._tensors, self._models, self._is_stale = tensors, models, is_stale
         self._number, self._wants_reals = 0, True
         self.table: ColumnTable | None = None
-        self.heading, self.rows = Page("heading", ""), RowsView("table", self._draw_row)
+        self.heading, self.rows = TextPane("heading", ""), RowsView("table", self._draw_row)
         self.heading.can_focus = False
         self._status = ""
 

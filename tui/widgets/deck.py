@@ -12,7 +12,7 @@ from .canvas import Canvas
 _WIDE, TALL, _SHORT = 120, 30, 23  # cells
 
 
-class Deck(Container):
+class PaneLayout(Container):
     def __init__(self, panes: Sequence[Canvas], titles: Sequence[str], side: Canvas) -> None:
         super().__init__(*panes, id="deck")
         self.panes, self._titles = panes, titles
@@ -35,7 +35,7 @@ class Deck(Container):
         is_wide = width >= _WIDE and is_tall and len(self.panes) > 3
         self.set_class(is_wide, "wide")
         self.set_class(is_tall, "tall")
-        self.set_class(self.side.id == "findings", "telling")
+        self.set_class(self.side.id == "findings", "shows-findings")
         self.set_class(height < _SHORT and not self.zoomed, "short")
         self.set_class(bool(self.zoomed), "zoomed")
         shown = self.panes if is_wide else [self.panes[0], self.side]

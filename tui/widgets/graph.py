@@ -10,13 +10,13 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 
 from tracer.analyses.browsing.tree import Item
-from tracer.render.browser.chart import Chart
+from tracer.render.browser.chart import GraphViewport
 
 from ..keys import key
-from .page import Page
+from .page import TextPane
 
 
-class GraphView(Page, inherit_bindings=False):
+class GraphView(TextPane, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left,h", "select(-1, 0)", show=False),
         Binding("down,j", "select(0, 1)", show=False),
@@ -35,7 +35,7 @@ class GraphView(Page, inherit_bindings=False):
         item: Item
         is_click: bool = False
 
-    def __init__(self, chart: Chart) -> None:
+    def __init__(self, chart: GraphViewport) -> None:
         super().__init__("graph")
         self.chart = chart
         self._was_dragged = False

@@ -14,7 +14,7 @@ from .canvas import Canvas
 Writer: TypeAlias = Callable[[int, int], Sequence[Line]]  # the lines, for a width and a height
 
 
-class Page(Canvas):
+class TextPane(Canvas):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down,j", "scroll_down", show=False),
         Binding("up,k", "scroll_up", show=False),

@@ -38,9 +38,9 @@ class SearchBar(Horizontal):
         with self.prevent(Input.Changed):
             self.input.clear()
         self.display, self.input.disabled = False, True
-        self.tell("")
+        self.set_status("")
 
-    def tell(self, text: str) -> None:
+    def set_status(self, text: str) -> None:
         self._count.update(text)
 
     def on_input_changed(self, event: Input.Changed) -> None:

@@ -32,18 +32,18 @@ class Scrambler(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Typed:
+class PortType:
     dtype: str | None
     shape: Sequence[int | str | None] | None
 
 
 @dataclass(frozen=True, slots=True)
-class End:
+class CutPort:
     """An input or an output."""
 
     address: str
     value: Value
-    type: Typed
+    type: PortType
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,23 +65,23 @@ class Cut:
     """The part: its ops, its inputs and outputs, and the constants to add."""
 
     pieces: Sequence[CutNode]  # in running order
-    inputs: Sequence[End]
-    outputs: Sequence[End]
-    constants: Sequence[tuple[End, Constant]]  # tensors that the file does not have as such
+    inputs: Sequence[CutPort]
+    outputs: Sequence[CutPort]
+    constants: Sequence[tuple[CutPort, Constant]]  # tensors that the file does not have as such
     scrambler: Scrambler | None = None
 
 
-def misfit(name: str) -> InputError:
+def bad_data_error(name: str) -> InputError:
     subject = name or "a tensor"
     return InputError(f"--random-weights cannot replace {subject}: its data does not fit its shape")
 
 
-def refusal(attribute: str, node: str, op: str) -> InputError:
+def bad_attribute_error(attribute: str, node: str, op: str) -> InputError:
     return InputError(
         f"--random-weights cannot replace the attribute {attribute} of {node} ({op}), "
         "which may hold weights; cut that op away"
     )
 
 
-def words(text: str) -> frozenset[str]:
+def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())

@@ -9,7 +9,7 @@ from typing import Any
 
 from tracer.formats.source import Source
 from tracer.formats.tensorflow.schema import DTYPES
-from tracer.frameworks.editing.cut import Cut, CutNode, End, Scrambler
+from tracer.frameworks.editing.cut import Cut, CutNode, CutPort, Scrambler
 from tracer.frameworks.graphdefs import (
     make_plain,
     meta_graph,
@@ -17,7 +17,7 @@ from tracer.frameworks.graphdefs import (
     stored_value,
     tensorflow_type,
 )
-from tracer.frameworks.needs import require
+from tracer.frameworks.requirements import require
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Model
 
@@ -26,7 +26,7 @@ _RESOURCE = 20
 _MODERN_PRODUCER = 22  # before it, a Placeholder cannot be told to be a scalar
 
 
-def written(source: Source, model: Model, cut: Cut) -> bytes:
+def write_part(source: Source, model: Model, cut: Cut) -> bytes:
     require("tensorflow", "extracting a GraphDef")
     with _silence():
         import tensorflow as tf
@@ -91,7 +91,7 @@ def _silence() -> Iterator[None]:
         os.close(saved)
 
 
-def _unused_name(end: End, taken: set[str], suffix: str = "") -> str:
+def _unused_name(end: CutPort, taken: set[str], suffix: str = "") -> str:
     name = end.address.removesuffix(":0").replace(":", "_") + suffix
     while name in taken:
         name += "_"
@@ -138,7 +138,7 @@ def _freeze(node_def: Any, piece: CutNode, scrambler: Scrambler | None) -> None:
 
 
 def _as_self_filling(part: Any, frozen: Any, original: Any) -> None:
-    """Makes a frozen variable a real one again, assigned on each run, for ops that need a handle."""
+    """Makes a frozen variable real again, assigned on each run, for ops that need its handle."""
     name, dtype = frozen.name, frozen.attr["dtype"].type
     value, handle = part.node.add(), part.node.add(name=f"{name}/handle", op="VarHandleOp")
     value.CopyFrom(frozen)

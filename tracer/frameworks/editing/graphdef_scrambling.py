@@ -10,7 +10,7 @@ import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
 from tracer.formats.tensorflow.schema import DTYPES
-from tracer.frameworks.editing.cut import Scrambler, misfit, refusal, words
+from tracer.frameworks.editing.cut import Scrambler, bad_attribute_error, bad_data_error, word_set
 from tracer.frameworks.editing.protos import keep_only, messages
 from tracer.ir.errors import InputError
 
@@ -34,7 +34,7 @@ _FIELDS = {
     "string_val scomplex_val int64_val bool_val dcomplex_val uint32_val uint64_val float8_val",
 }
 # Strings that are structure, besides those that the registry lists the choices for.
-_WORDS = words("""
+_WORDS = word_set("""
     data_format dimension_numbers direction dst_format equation final_op frame_name fused_ops
     merge_op method padding precision_config reduction shared_name src_format tensor_array_name
 """)
@@ -95,7 +95,7 @@ def _replace(value: Any, definition: Any, node: Any, scrambler: Scrambler) -> No
     if definition and definition.HasField("default_value"):
         value.CopyFrom(definition.default_value)
     elif definition and name not in _TEXTS:
-        raise refusal(definition.name, node.name, node.op)
+        raise bad_attribute_error(definition.name, node.name, node.op)
     elif value.s:
         value.s = b"0"
     else:
@@ -111,11 +111,11 @@ def _replace_tensor(tensor: Any, name: str, node: Any, scrambler: Scrambler) -> 
     if not tensor.tensor_content and listed <= 1 and all(shape):
         tensor.tensor_shape.Clear()  # one element fills it, however large it is
     if min(shape, default=0) < 0:
-        raise misfit(node.name)
+        raise bad_data_error(node.name)
     try:
         values = tf.make_ndarray(tensor)
     except ValueError:
-        raise misfit(node.name) from None
+        raise bad_data_error(node.name) from None
     if kind.is_quantized:
         values = values.astype(dtype := dtype.removeprefix("q"))
     new = np.asarray(scrambler.tensor(name, dtype, shape, values))

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from tracer.formats.source import Source
-from tracer.frameworks.editing.cut import Cut, CutNode, End
+from tracer.frameworks.editing.cut import Cut, CutNode, CutPort
 from tracer.frameworks.editing.mlir_scrambling import dense_literal, scrambled
 from tracer.frameworks.mlir_text import ModuleText
 from tracer.ir.errors import InputError
@@ -21,7 +21,7 @@ _ELEMENTS = {"bool": "i1", "bfloat16": "bf16", "complex64": "complex<f32>"}
 _ELEMENTS |= {"complex128": "complex<f64>"}
 
 
-def written(source: Source, model: Model, cut: Cut, number: int | None) -> bytes:
+def write_part(source: Source, model: Model, cut: Cut, number: int | None) -> bytes:
     text = ModuleText(source, number)
     names: dict[str, str] = {}
     arguments, lines = _beginning(cut, names)
@@ -65,7 +65,7 @@ def _beginning(cut: Cut, names: dict[str, str]) -> tuple[list[str], list[str]]:
     arguments: list[str] = []
     lines: list[str] = []
 
-    def bind(end: End, name: str, kind: str) -> None:
+    def bind(end: CutPort, name: str, kind: str) -> None:
         names[end.address], stated = name, _stated_type(end)
         if kind != stated:
             names[end.address] = f"{name}.cast"
@@ -91,7 +91,7 @@ def _renamed(piece: CutNode, scope: str, names: dict[str, str], found: re.Match[
     return names[read[0]] if read else scope + found[0][1:]
 
 
-def _stated_type(end: End) -> str:
+def _stated_type(end: CutPort) -> str:
     declared = end.value.declared
     if end.value.quantization:
         raise InputError(f"cannot cut at {end.address}, whose type is quantised")

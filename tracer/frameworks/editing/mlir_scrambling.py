@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tracer.formats.stablehlo.values import constant, dtype_of
-from tracer.frameworks.editing.cut import Scrambler, words
+from tracer.frameworks.editing.cut import Scrambler, word_set
 from tracer.ir.constant import Constant
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
@@ -44,7 +44,7 @@ _SCALE = re.compile(r"(\d+\.\d*(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+)(?:\s*:\s*-?\d+
 _AS_BYTES = re.compile(r"u?int(8|16|32|64)|float(16|32|64)|complex\d+")
 
 # Attributes whose integers are structure: those of StableHLO, then of the usual custom calls.
-_INTEGERS = words("""
+_INTEGERS = word_set("""
     algorithm all_gather_dim api_version base_dilations batch_group_count broadcast_dimensions
     broadcast_sizes channel_handle channel_id concat_dimension dimension dimension_numbers
     dimensions dot_dimension_numbers edge_padding_high edge_padding_low exponent_bits
@@ -56,11 +56,11 @@ _INTEGERS = words("""
     split_count split_dimension start_indices stride strides version window_dilations
     window_dimensions window_reversal window_strides
 """)
-_USUAL_SETTINGS = words("""
+_USUAL_SETTINGS = word_set("""
     compute_left compute_right diag k mode reduction_dim reduction_input_size_override side sort
     top_k trans_x uplo
 """)
-_STRINGS = words("""
+_STRINGS = word_set("""
     approximate call_target_name comparison_direction data_format einsum_config equation fft_type
     fused_activation_function padding sym_name sym_visibility weights_format
 """)

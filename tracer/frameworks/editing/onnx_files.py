@@ -9,9 +9,9 @@ from typing import Any, cast
 
 from tracer.formats.source import Bytes, Source, spooled
 from tracer.formats.weight_files import WeightFiles
-from tracer.frameworks.editing.cut import Cut, Typed
+from tracer.frameworks.editing.cut import Cut, PortType
 from tracer.frameworks.editing.protos import messages
-from tracer.frameworks.needs import require
+from tracer.frameworks.requirements import require
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Model, Value
 from tracer.ir.type_codes import ONNX_DTYPES
@@ -25,7 +25,7 @@ _STORED_AS = ("raw", "float", "double", "int32", "int64", "uint64")
 _WEIGHTS = {f"onnx.TensorProto.{kind}_data" for kind in _STORED_AS}
 
 
-def written(source: Source, model: Model, cut: Cut) -> Bytes:
+def write_part(source: Source, model: Model, cut: Cut) -> Bytes:
     require("onnx", "extracting from ONNX")
     import onnx
 
@@ -143,7 +143,7 @@ def _keep_called(part: Any, whole: Any) -> None:
                 pending.append(function)
 
 
-def _describe(info: Any, stated: Typed) -> None:
+def _describe(info: Any, stated: PortType) -> None:
     if stated.dtype not in _CODES:
         return
     tensor = info.type.tensor_type
@@ -160,7 +160,7 @@ def _describe(info: Any, stated: Typed) -> None:
             dim.denotation = notes[axis]
 
 
-def annotated(source: Source, model: Model, types: Mapping[Value, Typed]) -> Spliced:
+def annotated(source: Source, model: Model, types: Mapping[Value, PortType]) -> Spliced:
     """The model with these types. Its weights stay as they are, and where they are."""
     require("onnx", "annotating a model")
     splicer = Splicer(_WEIGHTS)

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
-from tracer.frameworks.editing.cut import Scrambler, misfit, refusal, words
+from tracer.frameworks.editing.cut import Scrambler, bad_attribute_error, bad_data_error, word_set
 from tracer.frameworks.editing.onnx_trees import is_forest, prune
 from tracer.frameworks.editing.protos import keep_only, messages
 from tracer.ir.errors import InputError
@@ -37,7 +37,7 @@ _FIELDS = {
     "Dimension": "dim_value dim_param",
 }
 # The strings and the lists of integers that are structure in a known op. Single integers are too.
-_STRUCTURE = words("""
+_STRUCTURE = word_set("""
     activation activation_type activations aggregate_function approximate attention_mode auto_pad
     auxiliary_cache_layout axes beta_activation border case_change_action cast_to consumed_inputs
     coordinate_transformation_mode dilations direction directions ends equation extra_shape format
@@ -51,7 +51,7 @@ _STRUCTURE = words("""
 """)
 _PRUNED = ("nodes_", "class_", "target_", "leaf_", "tree_")  # they describe the tree that we made
 _FLOATS = ("epsilon", "scales", "height_scale", "width_scale")
-_TABLES = words("""
+_TABLES = word_set("""
     cats_int64s cats_strings classes_strings classlabels_int64s classlabels_ints
     classlabels_strings default_int64 default_string delimiter imputed_value_int64s
     int64_vocabulary keys_int64s keys_strings pad_value pattern pool_int64s pool_strings
@@ -169,7 +169,7 @@ def _replaced(node: Any, name: str, values: Any, dtype: str, scrambler: Scramble
         return np.append(np.arange(values.size - 1).clip(max=values.max()), values.max())
     if dtype == "int64" and not values.ndim:
         return values
-    raise refusal(name, node.name or "/".join(node.output[:1]), node.op_type)
+    raise bad_attribute_error(name, node.name or "/".join(node.output[:1]), node.op_type)
 
 
 def _blanked(values: Any, dtype: str, scrambler: Scrambler) -> Any:
@@ -210,14 +210,14 @@ def _contents(tensor: Any, name: str) -> tuple[str, Any]:
     if (dtype := ONNX_DTYPES.get(tensor.data_type)) is None:
         raise InputError(f"--random-weights cannot replace {name or 'a tensor'}, for its type")
     if min(tensor.dims, default=0) < 0:
-        raise misfit(name)
+        raise bad_data_error(name)
     try:
         if dtype == "string":
             return dtype, np.array(list(tensor.string_data), object).reshape(tuple(tensor.dims))
         is_absent = tensor.data_location == tensor.EXTERNAL
         return dtype, None if is_absent else numpy_helper.to_array(tensor)
     except ValueError:
-        raise misfit(name) from None
+        raise bad_data_error(name) from None
 
 
 def _replace_tensor(tensor: Any, name: str, scrambler: Scrambler) -> None:

@@ -42,7 +42,7 @@ def prune(node: Any) -> None:
 
 
 def _listing(feature: int, prefix: str, targets: list[int]) -> dict[str, Any]:
-    """The attributes for the older ops, which list leaves as nodes, with a weight for each target."""
+    """The attributes for the older ops, which list leaves as nodes, with a weight per target."""
     count = len(targets)
     return {
         "nodes_treeids": [0, 0, 0],

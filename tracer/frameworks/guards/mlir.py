@@ -8,7 +8,7 @@ from typing import Any
 from tracer.effects.known import UNKNOWN
 from tracer.effects.refusal import refusal
 from tracer.effects.xla_ops import effect_of_op, effect_of_target
-from tracer.frameworks.needs import require
+from tracer.frameworks.requirements import require
 
 _BYTECODE = b"ML\xefR"
 _SUSPECTS = re.compile(rb"custom_call|infeed|outfeed|send|recv")

@@ -7,7 +7,7 @@ from tracer.effects.refusal import refusal
 from tracer.formats.executorch.delegates import XNNPACK
 from tracer.formats.executorch.schema import SLOT
 from tracer.formats.torch.overloads import overloads_of
-from tracer.frameworks.guards.kernels import could_reach_out
+from tracer.frameworks.guards.torch_ops import could_reach_out
 from tracer.wire.flatbuffer import FlatTable
 
 

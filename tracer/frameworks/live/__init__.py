@@ -97,7 +97,7 @@ def _kind_of(live: object) -> _LiveObjectKind | None:
 
 
 def _examples(given: Any, axes: object = None) -> Examples:
-    """A tuple is the positional arguments, a mapping the keywords, and anything else one argument."""
+    """A tuple is positional arguments, a mapping is keywords, and all else is one argument."""
     if isinstance(given, Mapping):
         return Examples((), dict(given), axes)
     return Examples(given if isinstance(given, tuple) else (given,), {}, axes)

@@ -14,7 +14,7 @@ _SHORT = {"keys": "key", "values": "value", "self_attention_cache": "self"}
 _SHORT |= {"cross_attention_cache": "cross", "layers": ""}
 
 
-def is_theirs(live: object) -> bool:
+def is_from_transformers(live: object) -> bool:
     return any(one.__module__.startswith("transformers.") for one in type(live).__mro__)
 
 
@@ -43,19 +43,25 @@ def with_plain_ends(live: Any, examples: Examples) -> tuple[Any, Examples, list[
 
 
 def _is_cache(given: object) -> bool:
-    return is_theirs(given) and any("Cache" in one.__name__ for one in type(given).__mro__)
+    return is_from_transformers(given) and any(
+        "Cache" in one.__name__ for one in type(given).__mro__
+    )
 
 
 def _plain(given: Any) -> Any:
     if _is_cache(given):
         return {name: one.detach().contiguous() for name, one in _tensors(given)}
-    return {**given} if is_theirs(given) and isinstance(given, Mapping) else given
+    return {**given} if is_from_transformers(given) and isinstance(given, Mapping) else given
 
 
 def _restored(example: Any, given: Any) -> Any:
     """A copy of the example's cache around the given tensors. The model then updates that copy."""
     if not _is_cache(example):
-        return type(example)(**given) if is_theirs(example) and type(given) is dict else given
+        return (
+            type(example)(**given)
+            if is_from_transformers(example) and type(given) is dict
+            else given
+        )
     held = _tensors(example, least_rank=0)
     return copy.deepcopy(example, {id(t): given[n] if n in given else t.clone() for n, t in held})
 

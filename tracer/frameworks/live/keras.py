@@ -13,7 +13,7 @@ from tracer.formats.keras.ownership import weights_by_layer
 from tracer.formats.source import Choices
 from tracer.frameworks.live import Examples
 from tracer.frameworks.live.tensorflow import function
-from tracer.frameworks.needs import require_any_version
+from tracer.frameworks.requirements import require_any_version
 from tracer.ir.constant import Constant
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model, Value

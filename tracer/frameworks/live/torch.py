@@ -35,7 +35,7 @@ def module(live: Any, choices: Choices, examples: Examples | None) -> Model:
             "a torch.nn.Module has no graph until it runs: pass (module, example_inputs)"
         )
     outputs: list[str] = []
-    if any(map(hugging_face.is_theirs, live.modules())):
+    if any(map(hugging_face.is_from_transformers, live.modules())):
         live, examples, outputs = hugging_face.with_plain_ends(live, examples)
     program, symbols = _exported(live, examples)
     model = exported_program(program, choices, symbols)

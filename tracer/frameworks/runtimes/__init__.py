@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from dataclasses import dataclass
 
-from tracer.frameworks.needs import require
+from tracer.frameworks.requirements import require
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 
@@ -20,7 +20,7 @@ class Runtime:
     versioned: str = ""  # the module that has its `__version__`, if that is another
 
 
-_TENSORFLOW = Runtime("TensorFlow", "sessions", "tensorflow")
+_TENSORFLOW = Runtime("TensorFlow", "tensorflow", "tensorflow")
 _ONNXRUNTIME = Runtime("onnxruntime", "ort", "onnxruntime")
 _BY_FORMAT = {
     "onnx": _ONNXRUNTIME,
@@ -32,8 +32,8 @@ _BY_FORMAT = {
     "stablehlo": Runtime("JAX", "xla", "jax"),
     "torch": Runtime("PyTorch", "aten", "torch"),
     "executorch": Runtime("ExecuTorch", "pte", "executorch", "executorch.version"),
-    "ncnn": Runtime("ncnn", "blobs", "ncnn"),
-    "coreml": Runtime("Core ML", "predictions", "coremltools"),
+    "ncnn": Runtime("ncnn", "ncnn", "ncnn"),
+    "coreml": Runtime("Core ML", "coreml", "coremltools"),
 }
 _LAYERS = "a model of Keras layers cannot be run; export it as a SavedModel or a graph model"
 

@@ -16,9 +16,16 @@ import numpy as np
 
 from tracer.effects.known import UNKNOWN
 from tracer.effects.refusal import refusal
-from tracer.frameworks.guards.kernels import could_reach_out
-from tracer.frameworks.runtimes.blame import RuntimeRefusal, runtime_call
-from tracer.frameworks.runtimes.job import Array, LoadedModel, Run, Seen, Subject, seen
+from tracer.frameworks.guards.torch_ops import could_reach_out
+from tracer.frameworks.runtimes.protocol import (
+    Array,
+    LoadedModel,
+    Run,
+    RuntimeTensor,
+    WorkerModel,
+    runtime_tensor,
+)
+from tracer.frameworks.runtimes.refusals import RuntimeRefusal, runtime_call
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
 
@@ -45,21 +52,21 @@ _ENUMS = ("ScalarType", "Layout", "MemoryFormat")
 _NUMBERS = {bool: "bool", int: "int64", float: "float64"}
 
 
-def prepare(subject: Subject, run: Run) -> LoadedModel:
+def prepare(subject: WorkerModel, run: Run) -> LoadedModel:
     graph = subject.model.graph
     return LoadedModel(partial(_observed, graph, _constants(graph), run))
 
 
 def _observed(
     graph: Graph, constants: Mapping[Value, Any], run: Run, given: Mapping[str, Array]
-) -> dict[str, Seen]:
+) -> dict[str, RuntimeTensor]:
     import torch
 
     wanted = set(run.wanted)
-    found: dict[str, Seen] = {}
+    found: dict[str, RuntimeTensor] = {}
 
     def watch(value: Value, result: Any) -> None:
-        if value.id in wanted and (shown := result_seen(result, run.keeps_values)):
+        if value.id in wanted and (shown := shown_result(result, run.keeps_values)):
             found[value.id] = shown
 
     feeds = [
@@ -71,19 +78,19 @@ def _observed(
     return found
 
 
-def result_seen(result: Any, keeps_values: bool) -> Seen | None:
+def shown_result(result: Any, keeps_values: bool) -> RuntimeTensor | None:
     """An op's result as the worker reports it, or None if it is neither a number nor a tensor."""
     import torch
 
     if type(result) in _NUMBERS:
-        return Seen(_NUMBERS[type(result)], (), np.array(result))
+        return RuntimeTensor(_NUMBERS[type(result)], (), np.array(result))
     if not isinstance(result, torch.Tensor):
         return None
     dtype = str(result.dtype).removeprefix("torch.")
     held = result.float() if dtype.startswith(("bfloat", "float8")) else result
     # A copy, since a later op may write in place.
-    array = seen(held.numpy(force=True).copy()).array if keeps_values else None
-    return Seen(dtype, tuple(result.shape), array)
+    array = runtime_tensor(held.numpy(force=True).copy()).array if keeps_values else None
+    return RuntimeTensor(dtype, tuple(result.shape), array)
 
 
 def tensor_of(array: Any, dtype: str | None) -> Any:

@@ -12,22 +12,29 @@ import numpy as np
 from tracer.formats.source import Source
 from tracer.formats.tflite.schema import SLOT
 from tracer.frameworks.originals import check_beside
-from tracer.frameworks.runtimes.blame import runtime_call
-from tracer.frameworks.runtimes.job import Array, LoadedModel, Run, Seen, Subject, seen
+from tracer.frameworks.runtimes.protocol import (
+    Array,
+    LoadedModel,
+    Run,
+    RuntimeTensor,
+    WorkerModel,
+    runtime_tensor,
+)
+from tracer.frameworks.runtimes.refusals import runtime_call
 from tracer.wire.flatbuffer import FlatBuffer
 
 
-def prepare(subject: Subject, run: Run) -> LoadedModel:
+def prepare(subject: WorkerModel, run: Run) -> LoadedModel:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     # A delegate keeps the tensors between its ops to itself.
-    resolver = "AUTO" if run.is_untouched else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+    resolver = "AUTO" if run.outputs_only else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
     _check_weight_files(subject.source)
     with runtime_call():
         interpreter = Interpreter(
             model_content=bytes(subject.source.data),
             experimental_op_resolver_type=OpResolverType[resolver],
-            experimental_preserve_all_tensors=not run.is_untouched,
+            experimental_preserve_all_tensors=not run.outputs_only,
         )
 
     @cache
@@ -35,17 +42,17 @@ def prepare(subject: Subject, run: Run) -> LoadedModel:
         known = {str(one["index"]) for one in interpreter.get_tensor_details(subgraph)}
         return {key: int(key) for key in run.wanted if key in known}
 
-    def observe(feeds: Mapping[str, Array]) -> dict[str, Seen]:
+    def observe(feeds: Mapping[str, Array]) -> dict[str, RuntimeTensor]:
         with runtime_call():
             subgraph = _invoked(interpreter, subject.signature, feeds)
         found = {}
         for key, index in indices(subgraph).items():
             with suppress(ValueError):  # the result of a loop that nothing reads has no memory
-                found[key] = seen(interpreter.get_tensor(index, subgraph))
+                found[key] = runtime_tensor(interpreter.get_tensor(index, subgraph))
         if len(found) < len(indices(subgraph)):  # nor has an empty tensor
             for one in interpreter.get_tensor_details(subgraph):
                 if (key := str(one["index"])) in indices(subgraph) and 0 in one["shape"]:
-                    found[key] = seen(np.empty(one["shape"], one["dtype"]))
+                    found[key] = runtime_tensor(np.empty(one["shape"], one["dtype"]))
         return found
 
     return LoadedModel(observe)

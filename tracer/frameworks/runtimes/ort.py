@@ -9,8 +9,15 @@ import numpy as np
 
 from tracer.frameworks.guards.onnx_model import check_model, check_nodes
 from tracer.frameworks.originals import folder_of
-from tracer.frameworks.runtimes.blame import runtime_call
-from tracer.frameworks.runtimes.job import Array, LoadedModel, Run, Seen, Subject, seen
+from tracer.frameworks.runtimes.protocol import (
+    Array,
+    LoadedModel,
+    Run,
+    RuntimeTensor,
+    WorkerModel,
+    runtime_tensor,
+)
+from tracer.frameworks.runtimes.refusals import runtime_call
 from tracer.wire.protobuf_skim import varint_bytes
 
 _GRAPH, _OUTPUT, _NAME = 7, 12, 1
@@ -18,7 +25,7 @@ _BFLOAT16 = 16
 _NOT_IN_NUMPY = ("seq(", "map(", "optional(", "bfloat", "float8", "float4", "int4", "int2")
 
 
-def prepare(subject: Subject, run: Run) -> LoadedModel:
+def prepare(subject: WorkerModel, run: Run) -> LoadedModel:
     import onnxruntime as ort
 
     ort.disable_telemetry_events()
@@ -30,7 +37,7 @@ def prepare(subject: Subject, run: Run) -> LoadedModel:
     )
     # Idle threads would spin, and take the cores from the other model's process.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    if not run.is_untouched:
+    if not run.outputs_only:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     data = _checked(subject, run)
     with runtime_call():
@@ -40,19 +47,19 @@ def prepare(subject: Subject, run: Run) -> LoadedModel:
     ]
     narrow = [one.name for one in session.get_inputs() if one.type == "tensor(bfloat16)"]
 
-    def observe(arrays: Mapping[str, Array]) -> dict[str, Seen]:
+    def observe(arrays: Mapping[str, Array]) -> dict[str, RuntimeTensor]:
         feeds: dict[str, Any] = dict(arrays)
         for name in narrow:
             halves = np.array(feeds[name].view(np.uint32) >> 16, np.uint16)
             feeds[name] = ort.OrtValue.ortvalue_from_numpy_with_onnx_type(halves, _BFLOAT16)
         with runtime_call():
             results = session.run(names, feeds)
-        return dict(zip(names, map(seen, results)))
+        return dict(zip(names, map(runtime_tensor, results)))
 
     return LoadedModel(observe)
 
 
-def _checked(subject: Subject, run: Run) -> bytes:
+def _checked(subject: WorkerModel, run: Run) -> bytes:
     """The file, with the wanted tensors as outputs where its format lets them be added."""
     if subject.model.format == "ort":
         check_nodes(subject.model)

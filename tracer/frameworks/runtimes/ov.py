@@ -6,15 +6,22 @@ from collections.abc import Mapping
 from typing import Any
 from xml.etree import ElementTree
 
-from tracer.frameworks.runtimes.blame import runtime_call
-from tracer.frameworks.runtimes.job import Array, LoadedModel, Run, Seen, Subject, seen
+from tracer.frameworks.runtimes.protocol import (
+    Array,
+    LoadedModel,
+    Run,
+    RuntimeTensor,
+    WorkerModel,
+    runtime_tensor,
+)
+from tracer.frameworks.runtimes.refusals import runtime_call
 
 # Whatever the model says, some processors would compute in bfloat16, and all keep a cache in uint8.
 _IN_FLOAT32 = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32"}
 _RENAMED = {"bf16": "bfloat16", "i4": "int4", "u4": "uint4", "u1": None, "nf4": None}
 
 
-def prepare(subject: Subject, run: Run) -> LoadedModel:
+def prepare(subject: WorkerModel, run: Run) -> LoadedModel:
     import openvino as ov
 
     core = ov.Core()
@@ -32,7 +39,7 @@ def prepare(subject: Subject, run: Run) -> LoadedModel:
     with runtime_call():
         request = core.compile_model(model, "CPU", _IN_FLOAT32).create_infer_request()
 
-    def observe(arrays: Mapping[str, Array]) -> dict[str, Seen]:
+    def observe(arrays: Mapping[str, Array]) -> dict[str, RuntimeTensor]:
         feeds = {
             model.get_parameter_index(ports[key].get_node()): array
             for key, array in arrays.items()
@@ -42,16 +49,19 @@ def prepare(subject: Subject, run: Run) -> LoadedModel:
             results = request.infer(feeds)
         found = {}
         for index, key in enumerate(keys, first):
-            one, kind = seen(results[index]), ports[key].get_element_type().get_type_name()
+            one, kind = (
+                runtime_tensor(results[index]),
+                ports[key].get_element_type().get_type_name(),
+            )
             # The plugin can hand a fused op's result to a tensor inside it, as in a partial RoPE.
             if ports[key].get_partial_shape().compatible(ov.PartialShape(list(one.shape))):
-                found[key] = Seen(_RENAMED[kind], one.shape) if kind in _RENAMED else one
+                found[key] = RuntimeTensor(_RENAMED[kind], one.shape) if kind in _RENAMED else one
         return found
 
     return LoadedModel(observe, request.reset_state)
 
 
-def _read(core: Any, subject: Subject) -> Any:
+def _read(core: Any, subject: WorkerModel) -> Any:
     """The model with each layer named after its id, since the file's names may repeat."""
     source, files = subject.source, subject.model.weight_files
     net = ElementTree.fromstring(bytes(source.data))

@@ -13,9 +13,9 @@ from tracer.formats.executorch.schema import SLOT
 from tracer.formats.executorch.storage import SegmentStorage
 from tracer.formats.executorch.values import ValueEntry, entry_of
 from tracer.frameworks.guards.pte import check_plan
-from tracer.frameworks.runtimes.aten import result_seen, tensor_of
-from tracer.frameworks.runtimes.blame import runtime_call
-from tracer.frameworks.runtimes.job import Array, LoadedModel, Run, Seen, Subject
+from tracer.frameworks.runtimes.aten import shown_result, tensor_of
+from tracer.frameworks.runtimes.protocol import Array, LoadedModel, Run, RuntimeTensor, WorkerModel
+from tracer.frameworks.runtimes.refusals import runtime_call
 from tracer.wire.flatbuffer import FlatBuffer
 
 # The package's own kernels that an import registers.
@@ -25,7 +25,7 @@ _KERNELS = {
 }
 
 
-def prepare(subject: Subject, run: Run) -> LoadedModel:
+def prepare(subject: WorkerModel, run: Run) -> LoadedModel:
     source, graph = subject.source, subject.model.graph
     data = bytes(source.data)
     program = (buffer := FlatBuffer(data)).root()
@@ -60,11 +60,11 @@ class _Method(NamedTuple):
     outputs: Sequence[int]
     borrowed: object  # the module reads these bytes, and does not keep them alive itself
 
-    def run(self, feeds: Mapping[str, Array]) -> dict[str, Seen]:
+    def run(self, feeds: Mapping[str, Array]) -> dict[str, RuntimeTensor]:
         arguments = [_argument(entry, feeds.get(key)) for key, entry in self.inputs]
         with runtime_call():
             results = self.module.run_method(self.name, arguments)
-        shown = {str(index): result_seen(one, True) for index, one in zip(self.outputs, results)}
+        shown = {str(index): shown_result(one, True) for index, one in zip(self.outputs, results)}
         return {key: one for key, one in shown.items() if one}
 
 

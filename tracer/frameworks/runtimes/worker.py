@@ -13,21 +13,21 @@ from importlib import import_module
 
 from tracer.formats import detect
 from tracer.formats.source import Choices
-from tracer.frameworks.needs import require_version
-from tracer.frameworks.originals import original
+from tracer.frameworks.originals import reopen
+from tracer.frameworks.requirements import require_version
 from tracer.frameworks.runtimes import runtime_for
-from tracer.frameworks.runtimes.blame import RuntimeRefusal
-from tracer.frameworks.runtimes.job import (
+from tracer.frameworks.runtimes.protocol import (
     Frames,
     LoadedModel,
-    Outcome,
     Run,
-    Subject,
+    RunResult,
     WorkerFailure,
+    WorkerModel,
     error_frames,
     outcome_frames,
     read_run,
 )
+from tracer.frameworks.runtimes.refusals import RuntimeRefusal
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 
@@ -55,9 +55,9 @@ def answers(requests: Frames) -> Iterator[Frames]:
         yield error_frames(f"this is a bug in trace ({error!r}); --verbose shows where")
 
 
-def _subject(requests: Frames) -> Subject:
+def _subject(requests: Frames) -> WorkerModel:
     path, signature, module = json.loads(bytes(next(requests)))
-    source = original(path)
+    source = reopen(path)
     if content := bytes(next(requests)):
         source = replace(source, data=content)
     read = partial(detect.read, source) if content else partial(detect.load, path)
@@ -66,7 +66,7 @@ def _subject(requests: Frames) -> Subject:
     except InputError:  # in a diff, the choices may be for the other model
         model, signature, module = read(Choices()), None, None
     model.name = path
-    return Subject(source, model, signature, module)
+    return WorkerModel(source, model, signature, module)
 
 
 def _answers(requests: Frames) -> Iterator[Frames]:
@@ -84,16 +84,16 @@ def _answers(requests: Frames) -> Iterator[Frames]:
     while True:
         run = read_run(requests)
         try:
-            outcome = Outcome(programs.ready_for(run).run(run.feeds), None, version)
+            outcome = RunResult(programs.ready_for(run).run(run.feeds), None, version)
         except RuntimeRefusal as error:
             traceback.print_exc()
-            outcome = Outcome({}, WorkerFailure("refused", str(error)), version)
+            outcome = RunResult({}, WorkerFailure("refused", str(error)), version)
         yield outcome_frames(outcome, run.keeps_values)
         del outcome  # it may be large, and the next one too
 
 
 class _Programs:
-    """Keeps at most two loaded copies of the model: a plain one, and one that shows inner tensors."""
+    """Keeps up to two loaded copies of the model: a plain one, and one with inner tensors."""
 
     def __init__(self, prepare: Callable[[Run], LoadedModel]) -> None:
         self._prepare = prepare
@@ -101,13 +101,13 @@ class _Programs:
 
     def ready_for(self, run: Run) -> LoadedModel:
         purpose = run.wanted, run.keeps_values
-        kept, program = self._kept.pop(run.is_untouched, (None, None))
+        kept, program = self._kept.pop(run.outputs_only, (None, None))
         if program is None or kept != purpose or (run.resets and not program.reset):
             del program  # before the next one takes its own memory
             program = self._prepare(replace(run, feeds={}))
         elif run.resets and program.reset:
             program.reset()
-        self._kept[run.is_untouched] = purpose, program
+        self._kept[run.outputs_only] = purpose, program
         return program
 
 

@@ -11,34 +11,41 @@ import numpy as np
 from tracer.frameworks.calls import calls
 from tracer.frameworks.guards.mlir import check_module
 from tracer.frameworks.mlir_text import ModuleText
-from tracer.frameworks.runtimes.blame import RuntimeRefusal, runtime_call
-from tracer.frameworks.runtimes.job import Array, LoadedModel, Run, Seen, Subject, seen
+from tracer.frameworks.runtimes.protocol import (
+    Array,
+    LoadedModel,
+    Run,
+    RuntimeTensor,
+    WorkerModel,
+    runtime_tensor,
+)
+from tracer.frameworks.runtimes.refusals import RuntimeRefusal, runtime_call
 from tracer.ir.graph import Graph, Model, Node
 
 _MOST_COMPILED = 8  # XLA compiles anew for each size of input
 
 
-def prepare(subject: Subject, run: Run) -> LoadedModel:
+def prepare(subject: WorkerModel, run: Run) -> LoadedModel:
     import jax
 
     inputs = subject.model.graph.inputs
     kinds = [value.declared.dtype if value.declared else None for value in inputs]
     compiled = lru_cache(_MOST_COMPILED)(partial(_compiled, subject, run.wanted))
 
-    def observe(named: Mapping[str, Array]) -> dict[str, Seen]:
+    def observe(named: Mapping[str, Array]) -> dict[str, RuntimeTensor]:
         feeds = [named[value.id] for value in inputs]
         executable, keys = compiled(*[feed.shape for feed in feeds])
         with jax.enable_x64(True):
             arrays = [jax.device_put(np.asarray(feed, kind)) for feed, kind in zip(feeds, kinds)]
             with runtime_call():
                 results = jax.block_until_ready(executable.execute(arrays))
-            return dict(zip(keys, map(seen, results)))
+            return dict(zip(keys, map(runtime_tensor, results)))
 
     return LoadedModel(observe)
 
 
 def _compiled(
-    subject: Subject, wanted: Sequence[str], *shapes: tuple[int, ...]
+    subject: WorkerModel, wanted: Sequence[str], *shapes: tuple[int, ...]
 ) -> tuple[Any, list[str]]:
     """An executable for inputs of these shapes, and the addresses of its results."""
     from jax._src.interpreters import mlir

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracer.analyses.browsing.flow import DOWN, UP, RowEdges
 from tracer.analyses.browsing.tree import Group, Item
 from tracer.render.browser.listing import NO_MARK
-from tracer.render.browser.picture import Picture, TextBox
+from tracer.render.browser.picture import BoxPicture, TextBox
 from tracer.render.browser.spans import (
     Line,
     Span,
@@ -21,7 +21,7 @@ _FRAMED_HEIGHT = 14  # rows; with fewer, a box is one line
 _FEWEST_ROWS = 16  # drawn on each side of the cursor
 
 
-class Chart:
+class GraphViewport:
     """The drawing, and the view of it.
 
     It is kept while the cursor stays in it, so boxes hold still.
@@ -29,7 +29,7 @@ class Chart:
 
     def __init__(self, walk: RowWalk) -> None:
         self.walk = walk
-        self._picture = Picture([], [])
+        self._picture = BoxPicture([], [])
         self._items: list[Item] = []
         self._numbers: dict[Item, int] = {}
         self._unfinished: set[int] = set()  # boxes with edges to what is not drawn
@@ -41,7 +41,7 @@ class Chart:
     def lines(self, width: int, height: int) -> list[Line]:
         item = self.walk.item
         if item is None:
-            self._picture, self._items, self._numbers = Picture([], []), [], {}
+            self._picture, self._items, self._numbers = BoxPicture([], []), [], {}
             self._drawn = None, width, height
             return []
         is_stale = self._drawn != (self.walk.flow, width, height)
@@ -77,7 +77,7 @@ class Chart:
         before, self._followed = self._followed, item
         first, self._drawn = self._first(item), (self.walk.flow, width, height)
         if first is None:
-            self._picture, self._items, self._numbers = Picture([], []), [], {}
+            self._picture, self._items, self._numbers = BoxPicture([], []), [], {}
             return
         if is_stale or first not in self._numbers:
             is_same_spot = before is not None and (before is item or is_stale)
@@ -122,7 +122,7 @@ class Chart:
             if any(one not in numbers for one in (*above, *below)):
                 self._unfinished.add(number)
             boxes.append(self._box(item, unseen, width, height))
-        self._picture = Picture(boxes, sources)
+        self._picture = BoxPicture(boxes, sources)
         left, top, right, _ = self._picture.place(numbers[centre])
         self._move_to((left + right) // 2 - x, top - y)
 

@@ -20,8 +20,8 @@ from tracer.ir.origin import Origin
 from tracer.render.browser.attributes import attribute_text, quantization_text
 from tracer.render.browser.labels import NAMES, share_text
 from tracer.render.browser.listing import group_words
+from tracer.render.browser.model_rows import ModelRows
 from tracer.render.browser.review import MARK
-from tracer.render.browser.sheet import Sheet
 from tracer.render.browser.spans import Line, Span, wrapped
 from tracer.render.cost import amount_text, cost_text
 from tracer.render.ink import Ink, elided, safe
@@ -46,7 +46,7 @@ def section(heading: str, lines: Iterable[Line]) -> list[Line]:
     return [[Span(heading, "heading")], *indented] if indented else []
 
 
-def op_lines(sheet: Sheet, visit: Visit) -> list[Line]:
+def op_lines(sheet: ModelRows, visit: Visit) -> list[Line]:
     lines = [op_title(visit)]
     node = visit.node
     origin = [node.dialect and f"{node.dialect} {node.version or ''}".strip(), node.label]
@@ -55,8 +55,8 @@ def op_lines(sheet: Sheet, visit: Visit) -> list[Line]:
     lines += origin_lines(node.origin)
     if any(origin):
         lines.append([Span(safe(" · ".join(filter(None, origin))), "faint")])
-    if visit in sheet.former:
-        lines.append([Span(f"Δ before the edits: {sheet.former[visit]}", "changed")])
+    if visit in sheet.old_results:
+        lines.append([Span(f"Δ before the edits: {sheet.old_results[visit]}", "changed")])
     lines += [sheet.finding_lines(finding)[0] for finding in sheet.findings_at.get(visit, ())[:3]]
     if target_mark := sheet.review.marks.get(node):
         lines.append([Span(f"{MARK} ", target_mark[0]), Span(target_mark[1])])
@@ -111,13 +111,13 @@ def _rest(count: int) -> list[Line]:
     return [[Span(f"and {count - _MOST_LISTED:,} more", "faint")]] if count > _MOST_LISTED else []
 
 
-def _basis(sheet: Sheet, ref: Ref) -> str:
+def _basis(sheet: ModelRows, ref: Ref) -> str:
     if ref in sheet.trace.assumed:
         return "~assumed"
     return "*as stored" if ref in sheet.trace.adopted else ""
 
 
-def model_lines(sheet: Sheet, width: int) -> Iterator[Line]:
+def model_lines(sheet: ModelRows, width: int) -> Iterator[Line]:
     """How to feed the model and what it costs, with its inputs and outputs first."""
     sections: list[list[OverviewRow]] = []
     for row in sheet.overview:
@@ -130,7 +130,7 @@ def model_lines(sheet: Sheet, width: int) -> Iterator[Line]:
             yield [Span(("" if number else label).ljust(wide), "heading"), *part]
 
 
-def group_lines(sheet: Sheet, group: Group) -> list[Line]:
+def group_lines(sheet: ModelRows, group: Group) -> list[Line]:
     ops, outline, blocks = sheet.tree.ops_in(group), sheet.outline, sheet.labels.blocks(group)
     name, text = group_words(group)
     name = safe(block.path) if (block := group.block) and block.name and block.repeat == 1 else name
@@ -175,7 +175,7 @@ def _shared_origin(ops: Sequence[Visit]) -> Origin:
     return Origin(shared, next(sources, ""))
 
 
-def findings_from(sheet: Sheet, current: int, width: int, height: int) -> list[Line]:
+def findings_from(sheet: ModelRows, current: int, width: int, height: int) -> list[Line]:
     """The findings pane: one finding in full, the headlines of the others, and the legend."""
     findings = [*sheet.findings[current:], *sheet.findings[:current]][:_MOST_FINDINGS]
     lines = sheet.finding_lines(findings[0]) if findings else [[Span("✓ no findings", "fix")]]
@@ -211,7 +211,7 @@ def setting_text(setting: WhatIfSetting) -> str:
     return (contents_text(fact) or "").lower() if fact.is_concrete else ""
 
 
-def why_section(sheet: Sheet, refs: Sequence[Ref]) -> list[Line]:
+def why_section(sheet: ModelRows, refs: Sequence[Ref]) -> list[Line]:
     """Where the dims of some results come from. It may walk the whole model."""
     trace, lines = sheet.trace, []
     for ref in [ref for ref in refs if ref.value][:4]:

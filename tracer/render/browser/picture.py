@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from tracer.render.browser.layers import laid_out
+from tracer.render.browser.box_layout import laid_out
 from tracer.render.browser.spans import Line, Span, cropped, fitted, width_of
 
 # Indexed by four bits: whether a line goes up, down, left and right from the cell.
@@ -22,7 +22,7 @@ class TextBox(NamedTuple):
     role: str = "guide"  # the frame's
 
 
-class Picture:
+class BoxPicture:
     """Boxes that have been laid out, from which any row of cells can be drawn."""
 
     def __init__(self, boxes: Sequence[TextBox], sources: Sequence[Sequence[int]]) -> None:

@@ -33,7 +33,7 @@ def target_review(release: Release, trace: Trace) -> Review:
 
     answer, format = check(trace, release), trace.model.format
     if not answer.fits_format:
-        raise InputError(f"{release.target.name}: {targets.mismatch(release, [format])}")
+        raise InputError(f"{release.target.name}: {targets.wrong_format_text(release, [format])}")
     role = {"runs": "fix", "refused": "error"}.get(answer.verdict, "warning")
     verdict = Span(f"{MARK} {release.target.name}: {answer.verdict.replace('-', ' ')}  ", role)
     lines = [*targets.answer_lines(answer, format, DisplayNames(trace), Ink())]

@@ -14,7 +14,7 @@ from math import isqrt, prod
 from tracer.analyses.browsing.wiring import Wiring
 from tracer.analyses.outline.block import HOLDERS, TUCKED, Block
 from tracer.analyses.outline.building import outline_of
-from tracer.render.drawing.marks import FAULTS, TROUBLES, BoxMark, faults, worst
+from tracer.render.drawing.marks import FAULTS, PROBLEMS, BoxMark, faults, worst
 from tracer.render.folding import folded
 from tracer.render.names import DisplayNames
 from tracer.render.outline.text import opened
@@ -37,7 +37,7 @@ class DrawnBox:
     inner: list[DrawnBox] = field(default_factory=list)
     mark: BoxMark | None = None  # the worst of its ops'
     is_wanted: bool = False  # it holds an op that must be in sight
-    is_tucked: bool = False  # it only works out sizes or weights
+    is_auxiliary: bool = False  # it only works out sizes or weights
 
     @property
     def copies(self) -> int:
@@ -72,17 +72,17 @@ class Boxes:
         self._count = 0
         leaves = [outline.leaf[op] for op in faults(marks) if op in outline.leaf]
         self._wanted = {block for leaf in leaves for block in (leaf, *leaf.ancestors())}
-        self.tucked = {op for op, leaf in outline.leaf.items() if _is_tucked(leaf.kind, op)}
-        self.tucked -= wiring.around([leaf.op for leaf in leaves if leaf.op], 1)
-        self.tucked -= {op for op, mark in marks.items() if mark.kind in FAULTS}
+        self.auxiliary = {op for op, leaf in outline.leaf.items() if _is_auxiliary(leaf.kind, op)}
+        self.auxiliary -= wiring.around([leaf.op for leaf in leaves if leaf.op], 1)
+        self.auxiliary -= {op for op, mark in marks.items() if mark.kind in FAULTS}
         self.root = self._box(outline.root, None, 0)
 
-    def is_twin(self, op: Visit) -> bool:
+    def is_in_later_copy(self, op: Visit) -> bool:
         """Whether it lies in a later copy of a repeat, and so has no box of its own."""
         return op in self.of and self.of[op].block.op is not op
 
     def opened(self, top: DrawnBox) -> set[DrawnBox]:
-        """The boxes that a drawing of `top` opens: those around a fault, and those of the summary."""
+        """The boxes that a drawing of `top` opens: those around a fault, and the summary's."""
         within = [box for box in top.walk() if box.inner]
         if not self.folds:
             return {top, *within}
@@ -94,7 +94,7 @@ class Boxes:
         found = {top}
         for box in within:
             # The first copy of a repeat cannot speak for a trouble in another.
-            is_mixed = box.block.repeat > 1 and box.mark and box.mark.kind in TROUBLES
+            is_mixed = box.block.repeat > 1 and box.mark and box.mark.kind in PROBLEMS
             if box.parent in found and (box.is_wanted or (box.block in usual and not is_mixed)):
                 found.add(box)
         return found
@@ -105,7 +105,7 @@ class Boxes:
         if block.op:
             self.of[block.op], box.mark = box, self.marks.get(block.op)
             box.is_wanted = block in self._wanted
-            box.is_tucked = block.op in self.tucked
+            box.is_auxiliary = block.op in self.auxiliary
             return box
         blocks = block.shown if self.folds else block.blocks
         if depth >= _DEEPEST:
@@ -116,7 +116,7 @@ class Boxes:
             blocks = _in_parts([one for inner in blocks for one in self._split(inner)])
         box.inner = [self._box(inner, box, depth + 1) for inner in blocks]
         box.is_wanted = any(one.is_wanted for one in box.inner)
-        box.is_tucked = bool(parent) and all(one.is_tucked for one in box.inner)
+        box.is_auxiliary = bool(parent) and all(one.is_auxiliary for one in box.inner)
         box.mark = worst(one.mark for one in box.inner)
         if self.folds and block.kind == "repeat":
             self._map_later_copies(box)
@@ -174,7 +174,7 @@ class Boxes:
             self.of |= {op: around for block in lone for op in self.outline.ops_in(block)}
 
 
-def _is_tucked(kind: str, op: Visit) -> bool:
+def _is_auxiliary(kind: str, op: Visit) -> bool:
     """Whether a drawing leaves an op out, because it only computes sizes or weights.
 
     Masks and positions stay, although the outline hides them: their edges matter.
@@ -197,9 +197,9 @@ def _gathered(run: Sequence[Block], name: str) -> Block:
     return Block("scope", run, name=f"({name})", start=run[0].start, stop=run[-1].stop)
 
 
-def shown(top: DrawnBox, opened: Collection[DrawnBox], with_tucked: bool) -> Iterator[DrawnBox]:
+def shown(top: DrawnBox, opened: Collection[DrawnBox], with_auxiliary: bool) -> Iterator[DrawnBox]:
     """The boxes in a drawing, including the open ones, each before those inside it."""
     for box in top.inner:
-        if with_tucked or not box.is_tucked:
+        if with_auxiliary or not box.is_auxiliary:
             yield box
-            yield from shown(box, opened, with_tucked) if box in opened else ()
+            yield from shown(box, opened, with_auxiliary) if box in opened else ()

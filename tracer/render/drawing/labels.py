@@ -12,7 +12,7 @@ from tracer.analyses.outline.record import Outline
 from tracer.analyses.parameters import is_parameter
 from tracer.engine.record import Trace
 from tracer.render.drawing.boxes import Boxes, DrawnBox
-from tracer.render.drawing.marks import TROUBLES, BoxMark
+from tracer.render.drawing.marks import PROBLEMS, BoxMark
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.legend import basis_mark
 from tracer.render.outline.words import description, label
@@ -37,7 +37,7 @@ _KINDS = {
     "#3b78c9": ("rewritten",),
 }
 HUES = {kind: hue for hue, kinds in _KINDS.items() for kind in kinds}
-INKS = {"faint": "#5d6675", "error": "#c41e3a", "warning": "#8f6200", "fix": "#1d7a3a"}
+TEXT_COLOURS = {"faint": "#5d6675", "error": "#c41e3a", "warning": "#8f6200", "fix": "#1d7a3a"}
 _ROLES = {"error": "error", "different": "error", "warning": "warning", "undecided": "warning"}
 WIDEST, _MOST_LINES = 44, 8  # of a label
 _ENTITY = re.compile(r"&(?=#?\w*;)")
@@ -101,7 +101,7 @@ def mark_lines(mark: BoxMark, is_own: bool) -> Iterator[Line]:
     """The lines for a mark. `is_own` is False if the box is a block around the marked op."""
     number = f"[{mark.number}] " if mark.number and is_own else ""
     text = f"{number}{mark.kind}{': ' * bool(mark.text)}{mark.text}"
-    if not is_own and mark.kind in TROUBLES:
+    if not is_own and mark.kind in PROBLEMS:
         text = f"{mark.kind} inside{f': {mark.text}' * bool(mark.is_first and mark.text)}"
     yield from _wrapped(_ROLES.get(mark.kind, "faint"), text, _MOST_LINES if is_own else 3)
     if is_own and mark.cause:
@@ -127,18 +127,22 @@ def tint(hue: str) -> str:
     return "#" + "".join([f"{255 - (255 - one) // 8:02x}" for one in bytes.fromhex(hue[1:])])
 
 
-def plain(*lines: str) -> str:
+def plain_label(*lines: str) -> str:
     """A plain label or tooltip with these lines."""
     return "\\n".join([_escaped(line) for line in lines if line])
 
 
-def table(lines: Iterable[Line]) -> str:
+def html_label(lines: Iterable[Line]) -> str:
     """An HTML label, in which each line has its own weight and colour."""
     cells = []
     for role, text in lines:
         if text.strip():
             text = f"<b>{_escaped(text)}</b>" if role == "strong" else _escaped(text)
-            text = f'<font color="{INKS[role]}">{text}</font>' if role in INKS else text
+            text = (
+                f'<font color="{TEXT_COLOURS[role]}">{text}</font>'
+                if role in TEXT_COLOURS
+                else text
+            )
             cells.append(f'<tr><td align="left">{text}</td></tr>')
     rows = "".join(cells) or "<tr><td></td></tr>"
     return f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>'

@@ -11,7 +11,7 @@ from tracer.render.names import DisplayNames
 from tracer.steps.record import Visit
 
 KINDS = ("error", "different", "warning", "undecided", "rewritten", "same")  # the worst first
-FAULTS, TROUBLES = KINDS[:2], KINDS[:4]
+FAULTS, PROBLEMS = KINDS[:2], KINDS[:4]
 _MOST_OPENED = 4  # faults; a retrained model has one in every layer
 
 

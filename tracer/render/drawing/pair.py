@@ -10,9 +10,9 @@ from tracer.ir.errors import InputError
 from tracer.render.diff.alignment import standing
 from tracer.render.diff.reasons import explained
 from tracer.render.drawing.boxes import DrawnBox
-from tracer.render.drawing.labels import HUES, plain
+from tracer.render.drawing.dot import DotWriter, empty_graph, file_name
+from tracer.render.drawing.labels import HUES, plain_label
 from tracer.render.drawing.marks import BoxMark
-from tracer.render.drawing.pen import Pen, blank, file_name
 from tracer.steps.record import Visit
 
 
@@ -54,14 +54,14 @@ def pair_marks(comparison: Comparison) -> tuple[dict[Visit, BoxMark], dict[Visit
     return marks
 
 
-def pair_drawing(comparison: Comparison, pens: Sequence[Pen], *title: str) -> str:
-    drawing = blank(sum([pen.size for pen in pens]), *title)
-    for word, pen in zip(("before", "after"), pens):
+def pair_drawing(comparison: Comparison, writers: Sequence[DotWriter], *title: str) -> str:
+    drawing = empty_graph(sum([writer.size for writer in writers]), *title)
+    for word, writer in zip(("before", "after"), writers):
         with drawing.subgraph(name=f"cluster_{word}") as side:
-            name = file_name(pen.boxes.wiring.trace)
-            side.attr(label=plain(f"{word}: {name}"), style="rounded", color=HUES["op"])
-            pen.draw(side)
-    for pair in _on_one_level(comparison, pens):
+            name = file_name(writer.boxes.wiring.trace)
+            side.attr(label=plain_label(f"{word}: {name}"), style="rounded", color=HUES["op"])
+            writer.draw(side)
+    for pair in _on_one_level(comparison, writers):
         with drawing.subgraph() as level:
             level.attr(rank="same")
             for box in pair:
@@ -70,14 +70,16 @@ def pair_drawing(comparison: Comparison, pens: Sequence[Pen], *title: str) -> st
 
 
 def _on_one_level(
-    comparison: Comparison, pens: Sequence[Pen]
+    comparison: Comparison, writers: Sequence[DotWriter]
 ) -> Iterator[tuple[DrawnBox, DrawnBox]]:
     """Pairs of matching boxes to draw side by side. Each is below the last, so none cross."""
     reached = -1, -1
     for region in comparison.regions:
         ops = [*region.before[-1:], *region.after[-1:]]
-        if len(ops) == 2 and not any(pen.boxes.is_twin(op) for pen, op in zip(pens, ops)):
-            before, after = (pen.box_of(op) for pen, op in zip(pens, ops))
+        if len(ops) == 2 and not any(
+            writer.boxes.is_in_later_copy(op) for writer, op in zip(writers, ops)
+        ):
+            before, after = (writer.box_of(op) for writer, op in zip(writers, ops))
             starts = (before.block.start, after.block.start) if before and after else reached
             if before and after and starts[0] > reached[0] and starts[1] > reached[1]:
                 reached = starts

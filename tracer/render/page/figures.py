@@ -12,16 +12,16 @@ from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 from tracer.compare.record import Comparison
 from tracer.ir.errors import InputError
 from tracer.render.drawing.boxes import Boxes
-from tracer.render.drawing.labels import INKS, titles
+from tracer.render.drawing.dot import DotWriter, DrawingStyle, model_drawing
+from tracer.render.drawing.labels import TEXT_COLOURS, titles
 from tracer.render.drawing.layout import INSTALL, has_graphviz, laid_out
 from tracer.render.drawing.marks import faults
 from tracer.render.drawing.pair import pair_drawing
-from tracer.render.drawing.pen import Pen, Style, model_drawing
 
 _MOST_BOXES = 2500  # in all drawings of one model; each takes about 500 bytes
 _MOST_NEAR = 40  # ops around a difference
 _KEPT = ("transform", "class", "font-weight", "stroke-width", "stroke-dasharray")
-_ROLES = {colour: role for role, colour in INKS.items()}
+_ROLES = {colour: role for role, colour in TEXT_COLOURS.items()}
 _SVG, _LINK = "{http://www.w3.org/2000/svg}", "{http://www.w3.org/1999/xlink}href"
 
 
@@ -47,11 +47,11 @@ def figures(boxes: Boxes, name: str) -> Iterator[Figure]:
         if room < len(top.inner):
             yield Figure(f"of-{top.id}", caption, "", up)
             continue
-        pen = Pen(boxes, top, Style(for_page=True))
-        room -= pen.size
-        yield Figure(f"of-{top.id}", caption, model_drawing(pen), up)
+        writer = DotWriter(boxes, top, DrawingStyle(for_page=True))
+        room -= writer.size
+        yield Figure(f"of-{top.id}", caption, model_drawing(writer), up)
         waiting += [
-            (box, f"of-{top.id}") for box in pen.shown if box.inner and box not in pen.opened
+            (box, f"of-{top.id}") for box in writer.shown if box.inner and box not in writer.opened
         ]
 
 
@@ -60,16 +60,18 @@ def pair_figures(comparison: Comparison, sides: Sequence[Boxes]) -> Iterator[Fig
 
     The first difference comes first: both models are too wide to read.
     """
-    style = Style(by_mark=True, for_page=True)
+    style = DrawingStyle(by_mark=True, for_page=True)
     if any(centres := [faults(boxes.marks)[:1] for boxes in sides]):
-        pens = []
+        writers = []
         for boxes, ops in zip(sides, centres):
             near = boxes.wiring.around(ops, 2)
-            own = [op for op in near if not boxes.is_twin(op)]
-            pens.append(Pen(boxes, boxes.root, style, {*own} if len(own) <= _MOST_NEAR else ops))
-        yield Figure("pair-near", "the first difference", pair_drawing(comparison, pens))
-    pens = [Pen(boxes, boxes.root, style) for boxes in sides]
-    yield Figure("pair", "both models", pair_drawing(comparison, pens))
+            own = [op for op in near if not boxes.is_in_later_copy(op)]
+            writers.append(
+                DotWriter(boxes, boxes.root, style, {*own} if len(own) <= _MOST_NEAR else ops)
+            )
+        yield Figure("pair-near", "the first difference", pair_drawing(comparison, writers))
+    writers = [DotWriter(boxes, boxes.root, style) for boxes in sides]
+    yield Figure("pair", "both models", pair_drawing(comparison, writers))
 
 
 def lay_out(wanted: Sequence[Figure], scrub: Callable[[str], str]) -> str | None:

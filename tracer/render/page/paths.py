@@ -31,7 +31,7 @@ _HOME = re.compile(r"(?:home\d*|Users)[/\\]+[^/\\]*$")  # it ends in a user's na
 _IS_FILE = re.compile(_FILE)
 
 
-class Scrubber:
+class PathRemover:
     def __init__(self, files: Iterable[str] = ()) -> None:
         """`files` are the user's own, whose folders count as paths wherever they lie."""
         folders = {os.path.dirname(os.path.abspath(file)) for file in files}
@@ -43,7 +43,7 @@ class Scrubber:
         self._symbols: dict[str, str] = {}
 
     def add_symbol(self, name: str) -> None:
-        """Notes a name that may hold a path, since a symbol made from it would show the path too."""
+        """Notes a name that may hold a path, since a symbol made from it would show that too."""
         if (left := self.name(name)) != name and "_" in (old := as_name(name) or ""):
             self._symbols[old] = as_name(left) or f"size{len(self._symbols)}"
 

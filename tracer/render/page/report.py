@@ -29,9 +29,9 @@ from tracer.render.findings.telling import errors_first, tell
 from tracer.render.ink import Ink, elided, safe
 from tracer.render.legend import legend_lines
 from tracer.render.page.figures import figures, lay_out, pair_figures
-from tracer.render.page.paths import Scrubber
+from tracer.render.page.paths import PathRemover
+from tracer.render.page.redaction import redact, redact_values
 from tracer.render.page.rows import PageRow, rows, search_entries
-from tracer.render.page.withholding import withhold, withhold_values
 from tracer.steps.record import Visit
 
 _MOST_CARDS, _MOST_LINKS, _LONGEST_ENTRY = 50, 4, 300
@@ -95,32 +95,32 @@ def page(subject: Report | Comparison) -> tuple[str, str | None]:
     else:
         comparison, traces = subject, [subject.before, subject.after]
         reports = [*map(_at_free_sizes, traces)]
-    scrubber = Scrubber([trace.model.name for trace in traces])
+    paths = PathRemover([trace.model.name for trace in traces])
     for trace in {*traces, *[report.trace for report in reports]}:
-        withhold(trace, scrubber)
+        redact(trace, paths)
     if comparison:
-        withhold_values(comparison)
+        redact_values(comparison)
     marks = pair_marks(comparison) if comparison else [finding_marks(reports[0])]
     words = ("before", "after") if comparison else ("",)
     sides = [
-        PageModel(word, report, Boxes(Wiring(trace), _scrubbed(own, scrubber), word[:1] or "n"))
+        PageModel(word, report, Boxes(Wiring(trace), _scrubbed(own, paths), word[:1] or "n"))
         for word, report, trace, own in zip(words, reports, traces, marks)
     ]
     drawings = [figure for side in sides for figure in figures(side.boxes, side.name)]
     if comparison:
         drawings[:0] = pair_figures(comparison, [side.boxes for side in sides])
-    lack = lay_out(drawings, scrubber.text)
+    lack = lay_out(drawings, paths.text)
     entries = (entry for side in sides for entry in search_entries(side.boxes, side.word))
     parts = _paragraphs(diff_lines(comparison, Ink())) if comparison else [[]]
     text = _filled(
-        scrubber,
+        paths,
         sides=sides,
         verdict=comparison and comparison.verdict,
         compared=parts[0],
         differences=[_difference(lines, sides) for lines in parts[1:]],
         figures=[] if lack else drawings,
         lack=lack,
-        index=_index(entries, scrubber),
+        index=_index(entries, paths),
     )
     return text, lack
 
@@ -131,9 +131,9 @@ def _at_free_sizes(trace: Trace) -> Report:
     return examine(trace.model, options, allows_idle_rules=True)
 
 
-def _scrubbed(marks: Mapping[Visit, BoxMark], scrubber: Scrubber) -> dict[Visit, BoxMark]:
+def _scrubbed(marks: Mapping[Visit, BoxMark], paths: PathRemover) -> dict[Visit, BoxMark]:
     """The marks without paths. Once a drawing has wrapped their texts, paths cannot be found."""
-    return {op: mark._replace(text=scrubber.text(mark.text)) for op, mark in marks.items()}
+    return {op: mark._replace(text=paths.text(mark.text)) for op, mark in marks.items()}
 
 
 def _paragraphs(lines: Iterable[str]) -> list[list[str]]:
@@ -154,21 +154,21 @@ def _difference(lines: Sequence[str], sides: Sequence[PageModel]) -> Card:
     return Card(kind.rstrip(":,"), headline, said, links[:_MOST_LINKS])
 
 
-def _index(entries: Iterable[Sequence[str]], scrubber: Scrubber) -> dict[str, object]:
+def _index(entries: Iterable[Sequence[str]], paths: PathRemover) -> dict[str, object]:
     """The search index. Each text is stored once, and an entry is a list of their numbers."""
     numbers: dict[str, int] = {}
     lists = [
         [numbers.setdefault(text, len(numbers)) for text in dict.fromkeys(entry) if text]
         for entry in entries
     ]
-    texts = [elided(safe(scrubber.text(text)), _LONGEST_ENTRY) for text in numbers]
+    texts = [elided(safe(paths.text(text)), _LONGEST_ENTRY) for text in numbers]
     return {"texts": texts, "entries": lists}
 
 
-def _filled(scrubber: Scrubber, **fields: object) -> str:
+def _filled(paths: PathRemover, **fields: object) -> str:
     def finish(value: object) -> object:
         is_text = isinstance(value, str) and not isinstance(value, Markup)
-        return safe(scrubber.text(str(value))) if is_text else value
+        return safe(paths.text(str(value))) if is_text else value
 
     template, style, script = (
         (files(__package__) / f"page.{form}").read_text("utf-8") for form in ("html", "css", "js")

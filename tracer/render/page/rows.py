@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from tracer.render.drawing import labels
 from tracer.render.drawing.boxes import Boxes, DrawnBox
-from tracer.render.drawing.marks import TROUBLES, BoxMark
+from tracer.render.drawing.marks import PROBLEMS, BoxMark
 from tracer.render.ink import elided, safe
-from tracer.render.page.withholding import settings
+from tracer.render.page.redaction import settings
 from tracer.render.words import fact_text, some
 from tracer.steps.record import Visit
 
@@ -45,7 +45,7 @@ def rows(boxes: Boxes, around: DrawnBox, opened: Collection[DrawnBox]) -> list[P
         texts = title, text, " · ".join(filter(None, notes)), shapes
         title, text, note, shapes = (elided(safe(one), _WIDEST) for one in texts)
         kind = labels.kind_of(block)
-        mark = box.mark if box.mark and box.mark.kind in TROUBLES else None
+        mark = box.mark if box.mark and box.mark.kind in PROBLEMS else None
         weights, macs = labels.cost_texts(box, outline)
         inner = rows(boxes, box, opened)
         found.append(
@@ -79,6 +79,6 @@ def search_entries(boxes: Boxes, side: str) -> Iterator[list[str]]:
         node, box = op.node, boxes.of[op]
         shapes = [fact_text(ref.fact) for ref in op.outputs[:1] if ref]
         tensors = [value.name or value.id for value in node.outputs[:1] if value]
-        copy = "shown in the first copy" * boxes.is_twin(op)
+        copy = "shown in the first copy" * boxes.is_in_later_copy(op)
         name, *others = node.spellings() or [""]
         yield [box.id, name, node.op, *others, *tensors, *shapes, side, copy]

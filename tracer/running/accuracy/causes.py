@@ -24,12 +24,12 @@ from tracer.meanings.indexing import Gather
 from tracer.meanings.meaning import Array
 from tracer.meanings.quantization import DynamicQuantize, FakeQuantize, Quantize
 from tracer.meanings.window import Conv, ConvTranspose
-from tracer.running.accuracy.kinds import Joint, channel_axis, joint_of, origin
-from tracer.running.accuracy.layers import Layers, PairedLayer
+from tracer.running.accuracy.kinds import ConcatParts, channel_axis, computing_step, concat_parts
+from tracer.running.accuracy.layers import PairedLayer, PairedLayers
 from tracer.running.accuracy.parts import least_sqnr
-from tracer.running.distance import Tally
+from tracer.running.distance import ErrorSums
 from tracer.running.pair import Sample
-from tracer.running.scales import as_reals, span_of
+from tracer.running.scales import as_reals, range_of
 from tracer.steps.evaluator import Evaluator
 from tracer.steps.record import Ref, Step
 
@@ -45,20 +45,20 @@ class _Rounded(NamedTuple):
     high: Array
     step: Array
     axis: int
-    joint: Joint | None
+    concat: ConcatParts | None
     is_result: bool
     holds_mask: bool
 
     def sqnr(self, *, clips: bool = True) -> float:
         numbers = self.numbers
         kept = np.clip(numbers, self.low, self.high) if clips else numbers
-        tally = Tally([self.axis, *(self.joint or ())[:1]], holds_mask=self.holds_mask)
-        tally.add(numbers, np.rint((kept - self.low) / self.step) * self.step + self.low)
-        return least_sqnr(tally, self.joint, self.axis)
+        sums = ErrorSums([self.axis, *(self.concat or ())[:1]], holds_mask=self.holds_mask)
+        sums.add(numbers, np.rint((kept - self.low) / self.step) * self.step + self.low)
+        return least_sqnr(sums, self.concat, self.axis)
 
 
 def cause_of(
-    layers: Layers,
+    layers: PairedLayers,
     layer: PairedLayer,
     seen: Mapping[Sample, Mapping[PairedLayer, Array]],
     error: OwnError,
@@ -87,9 +87,9 @@ def _stacked(samples: Sequence[_Rounded]) -> _Rounded:
         np.stack([np.array(one, ndmin=first.numbers.ndim) for one in arrays])
         for arrays in zip(*alike)
     )
-    joint = first.joint and Joint(first.joint.axis + 1, first.joint.edges)
+    concat = first.concat and ConcatParts(first.concat.axis + 1, first.concat.edges)
     axis = first.axis + 1
-    return _Rounded(numbers, low, high, step, axis, joint, first.is_result, first.holds_mask)
+    return _Rounded(numbers, low, high, step, axis, concat, first.is_result, first.holds_mask)
 
 
 def _overflow(layer: PairedLayer, expected: Evaluator) -> MeasuredCause | None:
@@ -103,14 +103,16 @@ def _overflow(layer: PairedLayer, expected: Evaluator) -> MeasuredCause | None:
     return None
 
 
-def _fed(layers: Layers, layer: PairedLayer, expected: Evaluator) -> Iterator[tuple[Ref, _Rounded]]:
+def _fed(
+    layers: PairedLayers, layer: PairedLayer, expected: Evaluator
+) -> Iterator[tuple[Ref, _Rounded]]:
     """The rounding of a quantised input, which happens before the model and so has no step."""
     before, after = layers.sides
     ours, theirs = (
         [ref for ref in side.trace.main.inputs if any(ref in step.operands for step in steps)]
         for side, steps in zip(layers.sides, layer.steps)
     )
-    span = span_of(theirs[0], after.graph) if len(ours) == len(theirs) == 1 else None
+    span = range_of(theirs[0], after.graph) if len(ours) == len(theirs) == 1 else None
     if span and np.ndim(held := expected.value(ours[0])) and held.size:
         (low, high), (least, most) = np.array(span), finite_range(theirs[0].fact.dtype)
         numbers, step = as_reals(held, before.scale(ours[0])), (high - low) / (most - least)
@@ -119,24 +121,24 @@ def _fed(layers: Layers, layer: PairedLayer, expected: Evaluator) -> Iterator[tu
 
 
 def _roundings(
-    layers: Layers, layer: PairedLayer, expected: Evaluator, got: Evaluator
+    layers: PairedLayers, layer: PairedLayer, expected: Evaluator, got: Evaluator
 ) -> Iterator[tuple[Ref, _Rounded]]:
     before, after = layers.sides
-    last = origin(layer.results[1], after.graph)
+    last = computing_step(layer.results[1], after.graph)
     for step in layer.steps[1]:
         if not isinstance(step.meaning, Quantize | FakeQuantize | DynamicQuantize):
             continue
         levels, ref, side = _levels(step, got), step.operands[0], after
         numbers = got.value(ref)
-        is_result = origin(ref, after.graph) is last and last in layer.steps[1]
+        is_result = computing_step(ref, after.graph) is last and last in layer.steps[1]
         if levels and is_result and levels[2].size == 1:
             # The range may do a ReLU's work, and before's result has had that done.
             numbers, ref, side = layers.result(layer, 0, expected), layer.results[0], before
         if levels and isinstance(numbers, np.ndarray) and numbers.ndim and numbers.size:
             numbers = np.where(np.isfinite(numbers), numbers, 0)
             axis = channel_axis(ref, side.roles, numbers.ndim)
-            joint = joint_of(ref, side.graph)
-            rounded = _Rounded(numbers, *levels, axis, joint, is_result, ref in side.masks)
+            concat = concat_parts(ref, side.graph)
+            rounded = _Rounded(numbers, *levels, axis, concat, is_result, ref in side.masks)
             yield step.results[0], rounded
 
 
@@ -160,7 +162,7 @@ def _levels(step: Step, got: Evaluator) -> tuple[Array, Array, Array] | None:
 
 
 def _fault_of(rounded: _Rounded) -> MeasuredCause:
-    numbers, axis, joint = rounded.numbers, rounded.axis, rounded.joint
+    numbers, axis, concat = rounded.numbers, rounded.axis, rounded.concat
     sizes, step = np.abs(numbers), float(rounded.step.max())
     low, high = float(rounded.low.min()), float(rounded.high.max())
     least, most = float(numbers.min()), float(numbers.max())
@@ -170,9 +172,9 @@ def _fault_of(rounded: _Rounded) -> MeasuredCause:
     if rounded.sqnr(clips=False) > rounded.sqnr() + 3:
         beyond = (numbers < rounded.low - step) | (numbers > rounded.high + step)
         return found._replace(kind="clipping", clipped=float(beyond.mean()))
-    if joint and joint.edges[-1] == numbers.shape[joint.axis]:
-        each = _peaks(sizes, joint.axis)
-        peaks = [float(each[a:b].max()) for a, b in pairwise(joint.edges) if a < b]
+    if concat and concat.edges[-1] == numbers.shape[concat.axis]:
+        each = _peaks(sizes, concat.axis)
+        peaks = [float(each[a:b].max()) for a, b in pairwise(concat.edges) if a < b]
         if max(peaks) > _MUCH_LARGER * min(peaks):
             return found._replace(kind="shared-scale", large=max(peaks), small=min(peaks))
     if max(-low, high) > _MUCH_LARGER * sizes.max():
@@ -192,7 +194,7 @@ def _peaks(sizes: Array, axis: int) -> Array:
     return peaks
 
 
-def _coarse_weights(layers: Layers, layer: PairedLayer) -> MeasuredCause | None:
+def _coarse_weights(layers: PairedLayers, layer: PairedLayer) -> MeasuredCause | None:
     graph = layers.sides[1].graph
     weights: list[Ref] = [
         ref

@@ -32,7 +32,7 @@ class OutputKind(NamedTuple):
     axis: int  # of the classes, the features or the channels
 
 
-class Joint(NamedTuple):
+class ConcatParts(NamedTuple):
     """The axis along which a tensor was concatenated, and where its parts begin and end."""
 
     axis: int
@@ -45,7 +45,7 @@ def function_of(step: Step | None) -> str:
     )
 
 
-def origin(ref: Ref, graph: StepGraph) -> Step | None:
+def computing_step(ref: Ref, graph: StepGraph) -> Step | None:
     """The step that gives a tensor its numbers, before they are rounded or rearranged."""
     while (step := graph.maker.get(ref)) and (step.is_move or isinstance(step.meaning, _ROUNDING)):
         ref = step.operands[0]
@@ -58,7 +58,7 @@ def channel_axis(ref: Ref, roles: Mapping[Ref, Roles], rank: int) -> int:
 
 
 def kind_of(ref: Ref, graph: StepGraph, roles: Mapping[Ref, Roles], values: Array) -> OutputKind:
-    axis, last = channel_axis(ref, roles, values.ndim), origin(ref, graph)
+    axis, last = channel_axis(ref, roles, values.ndim), computing_step(ref, graph)
     if values.dtype.kind in "biu" and last and _picks(last, graph):
         return OutputKind("labels", axis)
     if values.dtype.kind != "f" or values.size < 2:
@@ -85,14 +85,16 @@ def _picks(step: Step, graph: StepGraph) -> bool:
 
 def _is_cache(step: Step, graph: StepGraph) -> bool:
     if isinstance(step.meaning, Concat):
-        return any(ref in graph.data and origin(ref, graph) is None for ref in step.operands)
+        return any(
+            ref in graph.data and computing_step(ref, graph) is None for ref in step.operands
+        )
     return isinstance(step.meaning, WriteCache)
 
 
 def _by_last_layer(ref: Ref, graph: StepGraph, is_flat: bool) -> str:
     """A dense layer gives logits, and a norm or a pooled map an embedding."""
     found = "values"
-    while step := origin(ref, graph):
+    while step := computing_step(ref, graph):
         meaning = step.meaning
         data = [one for one in step.operands if one in graph.data and not _is_scale(one, graph)]
         if isinstance(meaning, MatMul | Einsum) or (isinstance(meaning, Conv) and is_flat):
@@ -118,7 +120,7 @@ def _is_scale(ref: Ref, graph: StepGraph) -> bool:
 
 def _is_statistic(ref: Ref, graph: StepGraph) -> bool:
     """Whether a tensor comes from a reduction, as a mean or a norm does."""
-    while step := origin(ref, graph):
+    while step := computing_step(ref, graph):
         data = [one for one in step.operands if one in graph.data and not one.fact.is_concrete]
         if isinstance(step.meaning, Reduce):
             return True
@@ -128,7 +130,7 @@ def _is_statistic(ref: Ref, graph: StepGraph) -> bool:
     return False
 
 
-def joint_of(ref: Ref, graph: StepGraph) -> Joint | None:
+def concat_parts(ref: Ref, graph: StepGraph) -> ConcatParts | None:
     order = list(range(len(ref.fact.shape or ())))  # for each axis of the tensor, that of `ref`
     while order and (step := graph.maker.get(ref)):
         meaning = step.meaning
@@ -136,7 +138,7 @@ def joint_of(ref: Ref, graph: StepGraph) -> Joint | None:
             sizes = [(one.fact.shape or [None] * len(order))[meaning.axis] for one in step.operands]
             known = [size for size in sizes if isinstance(size, int)]
             axis = order.index(meaning.axis % len(order))
-            return Joint(axis, [0, *accumulate(known)]) if len(known) == len(sizes) else None
+            return ConcatParts(axis, [0, *accumulate(known)]) if len(known) == len(sizes) else None
         if isinstance(meaning, Transpose):
             moved = meaning.order or range(len(order))[::-1]
             order = [moved[axis] % len(order) for axis in order]

@@ -49,7 +49,7 @@ def sizes_of(sample: Sample) -> list[dict[str, tuple[int, ...]]]:
     return [{key: array.shape for key, array in feeds.items()} for feeds in sample.feeds]
 
 
-class Layers:
+class PairedLayers:
     """The layers of both models, at the input sizes of one sample. `all` is in running order."""
 
     def __init__(

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from tracer.compare.measured import AxisPart, Classes, Judged, is_quantised
+from tracer.compare.measured import AxisPart, Classes, ScoredOutput, is_quantised
 from tracer.compare.thresholds import (
     CHANNEL_SLACK,
     CLEAR_LEAD,
@@ -20,10 +20,16 @@ from tracer.compare.thresholds import (
     SLIGHT_SCORE,
 )
 from tracer.meanings.meaning import Array
-from tracer.running.accuracy.kinds import OutputKind, function_of, joint_of, kind_of, origin
+from tracer.running.accuracy.kinds import (
+    OutputKind,
+    computing_step,
+    concat_parts,
+    function_of,
+    kind_of,
+)
 from tracer.running.accuracy.parts import is_blurred, parts, worst_channel
-from tracer.running.accuracy.sides import MeasuredModel, TwinTensors, counted, unpadded
-from tracer.running.distance import NEGLIGIBLE, Tally, fit
+from tracer.running.accuracy.sides import MeasuredModel, TwinTensors, non_padding, zero_padding
+from tracer.running.distance import NEGLIGIBLE, ErrorSums, are_comparable
 from tracer.running.pair import Sample
 from tracer.running.scales import TOLERANCES
 
@@ -43,9 +49,9 @@ class OutputScorer:
     ) -> None:
         self.twins, self._side, self._tolerance = twins, sides[0], tolerance
         self._precision = twins.precision(sides)
-        self._joint = joint_of(twins.before, self._side.graph)
+        self._concat = concat_parts(twins.before, self._side.graph)
         self.kind: OutputKind | None = None  # known from the first sample on
-        self._tally, self._classes = Tally(), Classes()
+        self._sums, self._classes = ErrorSums(), Classes()
         self._is_made_up = False
         self._rows, self._cosines, self._spreads = 0, 0.0, 0.0
 
@@ -53,12 +59,12 @@ class OutputScorer:
         """Adds a sample, and returns a figure that is larger for a worse one."""
         if self.kind is None:
             self.kind = kind_of(self.twins.before, self._side.graph, self._side.roles, first)
-            axes = [self.kind.axis, *(self._joint or ())[:1]]
-            self._tally = Tally(() if self.kind.name == "cache" else axes)
+            axes = [self.kind.axis, *(self._concat or ())[:1]]
+            self._sums = ErrorSums(() if self.kind.name == "cache" else axes)
         (name, axis), self._is_made_up = self.kind, sample.is_made_up
-        flags = counted(first.shape, sample, None if name == "values" else axis)
-        second = second.reshape(first.shape) if fit(first, second) else second
-        share = self._tally.add(*unpadded(first, second, flags))
+        flags = non_padding(first.shape, sample, None if name == "values" else axis)
+        second = second.reshape(first.shape) if are_comparable(first, second) else second
+        share = self._sums.add(*zero_padding(first, second, flags))
         if name == "labels" and share < math.inf:
             counts = np.broadcast_to(True if flags is None else flags, first.shape)
             others = int(np.count_nonzero(counts & (first != second)))
@@ -97,16 +103,16 @@ class OutputScorer:
         self._spreads += float(spreads.sum())
         return divergence / len(ours)
 
-    def judged(self) -> Judged | None:
+    def scored(self) -> ScoredOutput | None:
         """The output's figures and whether they pass.
 
         None if no sample had the output, or if rounding changed a size that depends on data.
         """
         is_coarse = is_quantised(self._precision)
         may_vary = is_coarse and self.twins.before.fact.size is None
-        if self.kind is None or (may_vary and not self._tally.fits):
+        if self.kind is None or (may_vary and not self._sums.fits):
             return None
-        (name, axis), tally, rows = self.kind, self._tally, self._rows or 1
+        (name, axis), sums, rows = self.kind, self._sums, self._rows or 1
         # A dense layer may as well give coordinates or features, which no softmax ever reads.
         are_scores = name == "probabilities" or (
             name == "logits" and LEAST_LOGIT_SPREAD <= self._spreads / rows <= MOST_LOGIT_SPREAD
@@ -117,53 +123,53 @@ class OutputScorer:
             share = min(share, QUANTISED_ERROR)
         elif by_use and is_coarse and name == "embedding":  # the error that this cosine allows
             share = max(share, math.sqrt(2 * (1 - LEAST_COSINE)))
-        whole = tally.measured(self.twins.before, self.twins.after, self._precision, share)
-        result = Judged(whole, name)
-        # Each strain is an error's power over the most that is allowed.
-        strains = result.strains
-        if whole.is_broken or not tally.fits:
-            strains["whole"] = math.inf
+        whole = sums.measured(self.twins.before, self.twins.after, self._precision, share)
+        result = ScoredOutput(whole, name)
+        # Each ratio is an error's power over the most that is allowed.
+        limit_ratios = result.limit_ratios
+        if whole.is_broken or not sums.fits:
+            limit_ratios["whole"] = math.inf
         elif not (whole.is_negligible or (by_use and is_coarse and name in _BY_CLASS_ALONE)):
-            strains["whole"] = _strain(whole.sqnr, share)
+            limit_ratios["whole"] = _limit_ratio(whole.sqnr, share)
         if self._classes.rows:
             result.classes = classes = self._classes
             if by_use:
-                strains["top-1"] = classes.flips / max(MOST_FLIPS * classes.rows, 1)
+                limit_ratios["top-1"] = classes.flips / max(MOST_FLIPS * classes.rows, 1)
             if by_use and are_scores:
-                strains["kl"] = (classes.kl or 0) / MOST_KL
+                limit_ratios["kl"] = (classes.kl or 0) / MOST_KL
         elif self._rows:
             result.row_cosine = self._cosines / rows
             if by_use and not whole.is_negligible:
-                strains["cosine"] = (1 - result.row_cosine) / (1 - LEAST_COSINE)
-        if tally.fits and name in ("values", "logits", "embedding"):
+                limit_ratios["cosine"] = (1 - result.row_cosine) / (1 - LEAST_COSINE)
+        if sums.fits and name in ("values", "logits", "embedding"):
             self._score_parts(result, axis, share, is_coarse)
-        whole.agrees = result.strain <= 1
+        whole.agrees = result.limit_ratio <= 1
         if whole.agrees and by_use and is_coarse and name in ("values", "logits"):
-            result.is_blurred = not are_scores and is_blurred(tally, axis, share * CHANNEL_SLACK)
+            result.is_blurred = not are_scores and is_blurred(sums, axis, share * CHANNEL_SLACK)
         return result
 
-    def _score_parts(self, result: Judged, axis: int, share: float, is_coarse: bool) -> None:
+    def _score_parts(self, result: ScoredOutput, axis: int, share: float, is_coarse: bool) -> None:
         # After an activation all channels have one unit, so small ones are just inactive.
-        last = function_of(origin(self.twins.before, self._side.graph))
+        last = function_of(computing_step(self.twins.before, self._side.graph))
         has_units = result.kind != "embedding" and last not in ("relu", "relu6", "sigmoid", "clip")
         found = [
-            (one, share) for one in parts(self._tally, self._joint, axis if has_units else None)
+            (one, share) for one in parts(self._sums, self._concat, axis if has_units else None)
         ]
-        if result.kind == "values" and (channel := worst_channel(self._tally, axis)):
+        if result.kind == "values" and (channel := worst_channel(self._sums, axis)):
             found.append((channel, share * CHANNEL_SLACK))
 
-        def strain(part: AxisPart, limit: float) -> float:
+        def limit_ratio(part: AxisPart, limit: float) -> float:
             # The scores of a detector that sees nothing are all near 0, and may be lost.
-            is_score = is_coarse and part.peak <= 1 < self._tally.peak
+            is_score = is_coarse and part.peak <= 1 < self._sums.peak
             is_too_small = part.max_error <= (SLIGHT_SCORE if is_score else min(share, NEGLIGIBLE))
-            return 0 if is_too_small else _strain(part.sqnr, limit)
+            return 0 if is_too_small else _limit_ratio(part.sqnr, limit)
 
         if found:
-            result.part, limit = max(found, key=lambda one: strain(*one))
-            result.strains["part"] = strain(result.part, limit)
+            result.part, limit = max(found, key=lambda one: limit_ratio(*one))
+            result.limit_ratios["part"] = limit_ratio(result.part, limit)
 
 
-def _strain(sqnr: float, share: float) -> float:
+def _limit_ratio(sqnr: float, share: float) -> float:
     error = 10 ** min(-sqnr / 20, 100)
     return (error / share) ** 2 if share else math.inf if error else 0
 

@@ -9,14 +9,14 @@ from tracer.compare.measured import Exclusion
 from tracer.meanings.elementwise import Cast, Copy
 from tracer.meanings.quantization import DynamicQuantize, FakeQuantize, Rescaling
 from tracer.running.accuracy.kinds import function_of
-from tracer.running.accuracy.layers import Layers, PairedLayer
+from tracer.running.accuracy.layers import PairedLayer, PairedLayers
 from tracer.steps.record import Visit
 
 _ROUNDING = Cast | Copy | Rescaling | FakeQuantize | DynamicQuantize
 _ORT_SUFFIX = re.compile(r"_(quant|Q\d)$")  # of an op that onnxruntime has replaced
 
 
-def exclusion(layers: Layers, kept: Sequence[PairedLayer]) -> Exclusion | None:
+def exclusion(layers: PairedLayers, kept: Sequence[PairedLayer]) -> Exclusion | None:
     """The option, or None if no quantiser is known for the format or an op has no name."""
     before, after = (side.trace.model.format for side in layers.sides)
     # What a quantiser adds only rounds, and was not in the model that it was given.

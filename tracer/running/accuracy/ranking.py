@@ -13,14 +13,14 @@ from functools import cached_property
 import numpy as np
 
 from tracer.compare.measured import OwnError
-from tracer.frameworks.runtimes.job import Outcome
+from tracer.frameworks.runtimes.protocol import RunResult
 from tracer.meanings.meaning import Array
 from tracer.running.accuracy.causes import EXPLAINS, cause_of
-from tracer.running.accuracy.kinds import channel_axis, joint_of
-from tracer.running.accuracy.layers import Layers, PairedLayer
+from tracer.running.accuracy.kinds import channel_axis, concat_parts
+from tracer.running.accuracy.layers import PairedLayer, PairedLayers
 from tracer.running.accuracy.parts import least_sqnr
-from tracer.running.accuracy.sides import counted, unpadded
-from tracer.running.distance import NEGLIGIBLE, Tally
+from tracer.running.accuracy.sides import non_padding, zero_padding
+from tracer.running.distance import NEGLIGIBLE, ErrorSums
 from tracer.running.pair import Sample
 
 _MOST_EXPLAINED = 10
@@ -28,15 +28,15 @@ _FLOAT32_NOISE = 1e-5  # as a share of the signal
 _HARMLESS = 50  # dB; what float16 leaves of a sum
 
 
-class Ranking:
+class LayerRanking:
     """Collects each layer's own error over the samples."""
 
-    def __init__(self, layers: Layers) -> None:
+    def __init__(self, layers: PairedLayers) -> None:
         self._layers, (self._before, _) = layers, layers.sides
-        self._tallies: dict[PairedLayer, Tally] = {}
+        self._all_sums: dict[PairedLayer, ErrorSums] = {}
         self._seen: dict[Sample, Mapping[PairedLayer, Array]] = {}  # before's values
 
-    def add(self, sample: Sample, shown: Sequence[Outcome]) -> None:
+    def add(self, sample: Sample, shown: Sequence[RunResult]) -> None:
         layers = self._layers
         ours, theirs = (self._values(side, sample, shown[side]) for side in (0, 1))
         both = [layer for layer in layers.all if layer in ours and layer in theirs]
@@ -54,11 +54,11 @@ class Ranking:
                 with_error = np.where(
                     np.isfinite(true.astype(np.float16)), with_error, true * np.inf
                 )
-            tally = self._tallies.setdefault(layer, self._tally(layer))
-            tally.add(*unpadded(true, with_error, counted(layer.shape, sample)))
+            sums = self._all_sums.setdefault(layer, self._sums(layer))
+            sums.add(*zero_padding(true, with_error, non_padding(layer.shape, sample)))
         self._seen[sample] = ours
 
-    def _values(self, side: int, sample: Sample, shown: Outcome) -> dict[PairedLayer, Array]:
+    def _values(self, side: int, sample: Sample, shown: RunResult) -> dict[PairedLayer, Array]:
         """Each layer's result in one model. One that the runtime does not show is evaluated."""
         layers, values = self._layers, dict[PairedLayer, Array]()
         for layer in layers.all:
@@ -74,40 +74,40 @@ class Ranking:
     def _axis(self, layer: PairedLayer) -> int:
         return channel_axis(layer.results[0], self._before.roles, len(layer.shape))
 
-    def _tally(self, layer: PairedLayer) -> Tally:
+    def _sums(self, layer: PairedLayer) -> ErrorSums:
         ref = layer.results[0]
-        axes = [self._axis(layer), *(joint_of(ref, self._before.graph) or ())[:1]]
-        return Tally(axes, holds_mask=ref in self._before.masks)
+        axes = [self._axis(layer), *(concat_parts(ref, self._before.graph) or ())[:1]]
+        return ErrorSums(axes, holds_mask=ref in self._before.masks)
 
-    def _sqnr(self, layer: PairedLayer, tally: Tally) -> float:
-        if tally.is_broken:
+    def _sqnr(self, layer: PairedLayer, sums: ErrorSums) -> float:
+        if sums.is_broken:
             return -math.inf
-        if tally.max_error <= NEGLIGIBLE and tally.signal <= tally.noise:
+        if sums.max_error <= NEGLIGIBLE and sums.signal <= sums.noise:
             return math.inf
-        joint = joint_of(layer.results[0], self._before.graph)
-        return least_sqnr(tally, joint, self._axis(layer))
+        concat = concat_parts(layer.results[0], self._before.graph)
+        return least_sqnr(sums, concat, self._axis(layer))
 
     def is_lost_in_storing(self, layer: PairedLayer) -> bool:
         """Whether rounding its result is much of its error. Its readers must then be kept too."""
-        tally = self._tally(layer)
+        sums = self._sums(layer)
         for values in self._seen.values():
             true = values.get(layer)
             if true is None or (stored := self._layers.rounded(layer, true)) is None:
                 return True
-            tally.add(true, stored)
-        return self._sqnr(layer, tally) <= self.errors[layer].sqnr + EXPLAINS
+            sums.add(true, stored)
+        return self._sqnr(layer, sums) <= self.errors[layer].sqnr + EXPLAINS
 
     @cached_property
     def errors(self) -> dict[PairedLayer, OwnError]:
         """Each layer's own error, the worst first."""
         errors: dict[PairedLayer, OwnError] = {}
-        for layer, tally in self._tallies.items():
-            sqnr = self._sqnr(layer, tally)
+        for layer, sums in self._all_sums.items():
+            sqnr = self._sqnr(layer, sums)
             errors[layer] = OwnError(layer.ops(0), layer.ops(1), layer.twins.before, sqnr)
         ranked = sorted(errors, key=lambda layer: errors[layer].sqnr)
         for at, layer in enumerate(ranked):
             error = errors[layer]
-            error.is_broken = self._tallies[layer].is_broken
+            error.is_broken = self._all_sums[layer].is_broken
             if at < _MOST_EXPLAINED and error.sqnr < _HARMLESS:
                 error.cause = cause_of(self._layers, layer, self._seen, error)
         return {layer: errors[layer] for layer in ranked}

@@ -13,7 +13,7 @@ from tracer.analyses.layout import Roles, layouts
 from tracer.compare.record import Arrangement, Comparison
 from tracer.engine.record import Trace
 from tracer.engine.run import run
-from tracer.frameworks.runtimes.job import Outcome
+from tracer.frameworks.runtimes.protocol import RunResult
 from tracer.ir.arrays import as_dtype
 from tracer.ir.constant import Quantization
 from tracer.ir.order import reach
@@ -23,9 +23,9 @@ from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.meanings.reshaping import Regrouping
 from tracer.meanings.shape_only import ShapeOnly
 from tracer.running.accuracy.kinds import ahead_of_softmax
+from tracer.running.addresses import addresses
 from tracer.running.layouts import rearranged
 from tracer.running.pair import Sample
-from tracer.running.places import addresses
 from tracer.running.scales import TOLERANCES, as_reals, as_stored, precisions, scale_of
 from tracer.steps.record import Ref
 
@@ -97,7 +97,7 @@ class MeasuredModel:
     def holds_reals(self, ref: Ref) -> bool:
         return "float" in (ref.fact.dtype or "") or self.scale(ref) is not None
 
-    def reals(self, ref: Ref, outcome: Outcome) -> Array | None:
+    def reals(self, ref: Ref, outcome: RunResult) -> Array | None:
         seen = outcome.tensors.get(self.addresses.get(ref, ""))
         if seen is None or seen.array is None:
             return None
@@ -146,7 +146,7 @@ class TwinTensors(NamedTuple):
         return moved.reshape(shape)
 
     def shown(
-        self, sides: tuple[MeasuredModel, MeasuredModel], outcomes: tuple[Outcome, Outcome]
+        self, sides: tuple[MeasuredModel, MeasuredModel], outcomes: tuple[RunResult, RunResult]
     ) -> tuple[Array, Array] | None:
         """Both as real numbers in before's layout, if both runtimes showed them."""
         first = sides[0].reals(self.before, outcomes[0])
@@ -173,7 +173,9 @@ def all_twins(
     return [TwinTensors(before, after, way) for (before, after), way in ways.items()]
 
 
-def counted(shape: tuple[int, ...], sample: Sample, channels: int | None = None) -> Array | None:
+def non_padding(
+    shape: tuple[int, ...], sample: Sample, channels: int | None = None
+) -> Array | None:
     """Flags that broadcast against a tensor and are false at padding. None if it has none.
 
     The axis of the tokens is the first that has their number, and is not that of the channels.
@@ -192,7 +194,7 @@ def counted(shape: tuple[int, ...], sample: Sample, channels: int | None = None)
     return None
 
 
-def unpadded(first: Array, second: Array, flags: Array | None) -> tuple[Array, Array]:
+def zero_padding(first: Array, second: Array, flags: Array | None) -> tuple[Array, Array]:
     """With 0 in both at the padding, so that it adds to no sum."""
     if flags is None or first.shape != second.shape:
         return first, second

@@ -16,7 +16,7 @@ from tracer.facts.fact import Shape
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Value
 from tracer.meanings.meaning import Array
-from tracer.running.data.stacks import ArrayGroup, Sizes, Stack
+from tracer.running.data.arrays import ArrayGroup, LazyArray, Sizes
 
 _OF_BATCH = re.compile(r"batch|^[bn]$", re.IGNORECASE)
 _OF_TIME = re.compile(r"seq|time|len|frame|step|^t$", re.IGNORECASE)
@@ -33,12 +33,12 @@ class CallInputs(NamedTuple):
 
 class _CutArray(NamedTuple):
     value: Value
-    stack: Stack
+    stack: LazyArray
     shape: Sizes  # of a piece: a row of the batch, or else the whole input
     pieces: int
 
 
-class Cutter:
+class SampleCutter:
     """Cuts the user's arrays into rows, and puts the rows into batches.
 
     `shapes` has every input that may be given, and `needed` those without a default. If the batch
@@ -117,7 +117,7 @@ class Cutter:
             raise InputError(f"{name} has nothing for the model's inputs")
         yield name, self._cuts(name, known)
 
-    def _cuts(self, name: str, stacks: Mapping[Value, Stack]) -> list[_CutArray]:
+    def _cuts(self, name: str, stacks: Mapping[Value, LazyArray]) -> list[_CutArray]:
         cuts: list[_CutArray] = []
         sizes: dict[Dim, tuple[int, Value]] = {}
         for value, stack in stacks.items():
@@ -133,7 +133,7 @@ class Cutter:
             cuts.append(_CutArray(value, stack, shape, count))
         return cuts
 
-    def _piece(self, value: Value, stack: Stack) -> Sizes | None:
+    def _piece(self, value: Value, stack: LazyArray) -> Sizes | None:
         """The shape of one piece of an array, or None if the array does not fit the input.
 
         It may lack the batch axis, or have one more axis in front that counts samples.

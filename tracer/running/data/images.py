@@ -12,12 +12,12 @@ import numpy as np
 
 from tracer.engine.naming import title
 from tracer.facts.fact import Shape
-from tracer.frameworks.needs import require
+from tracer.frameworks.requirements import require
 from tracer.ir.dtypes import INTEGERS
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model, Usage, Value
 from tracer.meanings.meaning import Array
-from tracer.running.scales import Span
+from tracer.running.scales import ValueRange
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -75,7 +75,7 @@ class ImageReader:
         self,
         value: Value,
         shape: Shape,
-        span: Span | None,
+        span: ValueRange | None,
         models: Sequence[Model],
         settings: ImageSettings,
     ) -> None:
@@ -189,7 +189,7 @@ def _size(
 
 
 def _numbers(
-    settings: ImageSettings, stated: Usage, dtype: str, span: Span | None
+    settings: ImageSettings, stated: Usage, dtype: str, span: ValueRange | None
 ) -> tuple[float, Sequence[float], Sequence[float]]:
     """The scale, the mean and the deviation."""
     if settings.scale or settings.mean or settings.std:

@@ -19,23 +19,23 @@ from tracer.facts.fact import Shape
 from tracer.ir.dtypes import FLOATS, INTEGERS
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model, Value
-from tracer.running.data.cutting import CallInputs, Cutter
+from tracer.running.data.arrays import ArrayGroup, LazyArray, in_file, in_memory
+from tracer.running.data.cutting import CallInputs, SampleCutter
 from tracer.running.data.images import SUFFIXES, ImageReader, ImageSettings, is_image
-from tracer.running.data.stacks import ArrayGroup, Stack, in_file, in_memory
-from tracer.running.scales import Span, span_of
+from tracer.running.scales import ValueRange, range_of
 
-Bar: TypeAlias = Callable[[Iterator[CallInputs], int | None], Iterator[CallInputs]]
+SampleTracker: TypeAlias = Callable[[Iterator[CallInputs], int | None], Iterator[CallInputs]]
 
 
 @dataclass(frozen=True, slots=True)
-class Data:
+class SampleStream:
     """A stream of samples, which can be read once. Without data, it has one empty sample."""
 
     first: CallInputs = field(default_factory=lambda: CallInputs("", {}))
     rest: Iterable[CallInputs] = ()
     count: int | None = 1  # None if that is not known
     source: str | None = None  # what was read, and how
-    bar: Bar | None = None  # shows the progress
+    bar: SampleTracker | None = None  # shows the progress
 
     def __iter__(self) -> Iterator[CallInputs]:
         samples = chain([self.first], self.rest)
@@ -60,7 +60,7 @@ def read_data(
     other: Model | None = None,
     *,
     splits: bool = True,
-) -> Data:
+) -> SampleStream:
     """Opens the data. Samples must fit `trace`'s inputs. `other` may say how images are fed."""
     reader = _DataReader(trace, [trace.model, *filter(None, [other])], images, splits)
     cutter, rows, name = reader.cutter, None, "the data"
@@ -86,7 +86,7 @@ def read_data(
         name += f" ({reader.images[1].describe()})"
     elif images != ImageSettings():
         raise InputError(f"a size, scale, mean or colour order is for images, and {name} has none")
-    return Data(first, samples, rows and -(-rows // cutter.batch), name)
+    return SampleStream(first, samples, rows and -(-rows // cutter.batch), name)
 
 
 class _DataReader:
@@ -102,7 +102,7 @@ class _DataReader:
         }
         weights = {one.value for one in graph.buffers if not one.is_argument}
         needed = [value for value in graph.inputs if value not in weights]
-        self.cutter = Cutter(shapes, needed, splits)
+        self.cutter = SampleCutter(shapes, needed, splits)
 
     @cached_property
     def images(self) -> tuple[Value, ImageReader]:
@@ -111,24 +111,24 @@ class _DataReader:
             if (shape := self.cutter.shapes[value]) and is_image(shape):
                 ref = self._refs[value]
                 is_float = ref.fact.dtype in FLOATS
-                span = self._others_span() if is_float else span_of(ref, self._trace.graph)
+                span = self._others_span() if is_float else range_of(ref, self._trace.graph)
                 return value, ImageReader(value, shape, span, self._models, self._settings)
         cause = "no input has 3 or 4 axes, with 1, 3 or 4 channels; --input can set a shape"
         raise InputError(f"the data has images, and {cause}")
 
-    def _others_span(self) -> Span | None:
+    def _others_span(self) -> ValueRange | None:
         """The range of real numbers of the other model's image, if it has one that is quantised."""
         for model in self._models[1:]:
             if any(one.declared and one.declared.dtype in INTEGERS for one in model.graph.inputs):
                 trace = run(model, Options())
                 images = [ref for ref in trace.main.inputs if is_image(ref.fact.shape)]
-                return span_of(images[0], trace.graph) if len(images) == 1 else None
+                return range_of(images[0], trace.graph) if len(images) == 1 else None
         return None
 
     def of_files(self, files: Sequence[str]) -> Iterator[ArrayGroup]:
         """A group for each file. The .npy files of a folder that are named after inputs are one."""
         names = by_name(self.cutter.needed) if len(self.cutter.needed) > 1 else {}
-        beside: dict[str, Stack] = {}
+        beside: dict[str, LazyArray] = {}
         for path, following in zip(files, [*files[1:], None]):
             group = self._of_file(path)
             if not (path.lower().endswith(".npy") and group.stacks.keys() <= names.keys()):
@@ -166,7 +166,7 @@ class _DataReader:
     def _takes_text(self) -> bool:
         return any(ref.fact.dtype == "string" for ref in self._trace.main.inputs)
 
-    def _stack(self, held: Any, name: str) -> Stack:
+    def _stack(self, held: Any, name: str) -> LazyArray:
         if _is_picture(held):
             return in_memory(self.images[1].array(held), name)
         if hasattr(held, "detach"):  # PyTorch's, which may have a gradient or be on a GPU

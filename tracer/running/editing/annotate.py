@@ -9,13 +9,13 @@ from tracer.dims import CauseKind, Dim, symbols
 from tracer.engine.claims import claims, contradicts
 from tracer.engine.naming import all_values
 from tracer.engine.record import Trace
-from tracer.frameworks.editing.cut import Typed
+from tracer.frameworks.editing.cut import PortType
 from tracer.frameworks.editing.onnx_files import annotated
-from tracer.frameworks.originals import original
+from tracer.frameworks.originals import reopen
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Value
 from tracer.render.words import stated
-from tracer.running.places import is_tensor
+from tracer.running.addresses import is_tensor
 from tracer.running.process import check_constants_untouched
 from tracer.steps.record import Ref, Visit
 
@@ -34,18 +34,18 @@ def annotate(trace: Trace) -> Annotation:
     model = trace.model
     if model.format != "onnx":
         raise InputError(f"annotate writes ONNX only, and this is a {model.description}")
-    source = original(model.name)
+    source = reopen(model.name)
     check_constants_untouched(trace)
     labels, uncertain = _labels(trace), _uncertain_tensors(trace)
-    types: dict[Value, Typed] = {}
+    types: dict[Value, PortType] = {}
     for value, ref in _tensors(trace):
         shape = None if ref in uncertain else ref.fact.shape
-        now = Typed(ref.fact.dtype, None if shape is None else [_text(d, labels) for d in shape])
-        types[value] = now if types.get(value, now) == now else Typed(now.dtype, None)
+        now = PortType(ref.fact.dtype, None if shape is None else [_text(d, labels) for d in shape])
+        types[value] = now if types.get(value, now) == now else PortType(now.dtype, None)
     if trace.changed:  # the shapes in a branch that is not taken are those of other sizes
         for value in all_values(model):
             if value not in types and value.declared and not value.constant:
-                types[value] = Typed(value.declared.dtype, None)
+                types[value] = PortType(value.declared.dtype, None)
     # Without a shape to write, the file's own stays, unless the user's sizes have outdated it.
     ours = {v: t for v, t in types.items() if t.dtype and (t.shape is not None or trace.changed)}
     written = sum(one.shape is not None for one in ours.values())

@@ -19,7 +19,7 @@ from tracer.ir.order import reach
 from tracer.meanings.control import Choose, Control, LoopEnd
 from tracer.meanings.creation import ShapeOf, Sizes
 from tracer.meanings.elementwise import Copy, Pointwise
-from tracer.running.places import is_tensor
+from tracer.running.addresses import is_tensor
 from tracer.steps.graph import StepGraph
 from tracer.steps.record import Ref, Visit
 

@@ -14,8 +14,8 @@ from tracer.engine.run import run
 from tracer.formats import detect
 from tracer.formats.source import Bytes, Choices, Source
 from tracer.frameworks.editing import graphdef_files, mlir_files, onnx_files
-from tracer.frameworks.editing.cut import Cut, CutNode, End, Typed
-from tracer.frameworks.originals import original
+from tracer.frameworks.editing.cut import Cut, CutNode, CutPort, PortType
+from tracer.frameworks.originals import reopen
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.dtypes import INTEGERS
 from tracer.ir.errors import InputError
@@ -23,9 +23,9 @@ from tracer.ir.graph import Model
 from tracer.ir.order import reach
 from tracer.render.document import shape_json
 from tracer.render.quoting import shell_word
+from tracer.running.addresses import is_tensor
 from tracer.running.editing.native_ops import NativeOps
 from tracer.running.editing.scrambling import RandomWeights
-from tracer.running.places import is_tensor
 from tracer.steps.record import Ref, Visit
 
 _FORMATS = ("onnx", "tensorflow", "tfjs", "stablehlo")
@@ -50,7 +50,7 @@ class Extractor:
                 f"extract writes ONNX, TensorFlow graphs and StableHLO, and this is a "
                 f"{model.description}; extract from the model that it was converted from"
             )
-        self._trace, self._graph, self._source = trace, NativeOps(trace), original(model.name)
+        self._trace, self._graph, self._source = trace, NativeOps(trace), reopen(model.name)
         self._is_random, self._module = random_weights, module
 
     def around(self, name: str, depth: int) -> Extract:
@@ -111,8 +111,8 @@ class Extractor:
     def _written(self, cut: Cut) -> Bytes:
         model = self._trace.model
         if model.format == "stablehlo":
-            return mlir_files.written(self._source, model, cut, self._module)
-        written = onnx_files.written if model.format == "onnx" else graphdef_files.written
+            return mlir_files.write_part(self._source, model, cut, self._module)
+        written = onnx_files.write_part if model.format == "onnx" else graphdef_files.write_part
         return written(self._source, model, cut)
 
     def _cut(self, chosen: set[Visit]) -> Cut:
@@ -160,11 +160,11 @@ class Extractor:
         operands = {value: graph.address(ref) for value, ref in graph.reads(visit).items()}
         return CutNode(prefix, body.graph, visit.node, operands)
 
-    def _end(self, ref: Ref) -> End:
-        stated = Typed(ref.fact.dtype, shape_json(ref.fact.shape))
-        return End(self._graph.address(ref), ref.native, stated)
+    def _end(self, ref: Ref) -> CutPort:
+        stated = PortType(ref.fact.dtype, shape_json(ref.fact.shape))
+        return CutPort(self._graph.address(ref), ref.native, stated)
 
-    def _outputs(self, chosen: Sequence[Visit], kept: set[Visit]) -> list[End]:
+    def _outputs(self, chosen: Sequence[Visit], kept: set[Visit]) -> list[CutPort]:
         """The part's outputs: the results that the rest of the model reads, or that no op reads."""
         graph, found = self._graph, []
         is_framed = any(visit.node.op.endswith(("Merge", "Exit")) for visit in chosen)
@@ -181,7 +181,7 @@ class Extractor:
             raise InputError("that part computes no tensor; take in more ops")
         ends = list(map(self._end, found))
         if self._trace.errors:  # past an error, a traced shape is only what was probably meant
-            return [End(one.address, one.value, Typed(one.type.dtype, None)) for one in ends]
+            return [CutPort(one.address, one.value, PortType(one.type.dtype, None)) for one in ends]
         return ends
 
 

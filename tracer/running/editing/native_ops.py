@@ -6,12 +6,12 @@ from tracer.analyses.modules import modules_named
 from tracer.analyses.why import find_tensor
 from tracer.engine.naming import spellings
 from tracer.engine.record import Trace
-from tracer.frameworks.frames import enclosed, is_gate
+from tracer.frameworks.frames import is_control_flow, nodes_in_frames
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Value
 from tracer.ir.order import operands, reach
 from tracer.meanings.elementwise import Copy
-from tracer.running.places import opened, places
+from tracer.running.addresses import call_sites, called_body
 from tracer.steps.applying import constant_ref
 from tracer.steps.record import Ref, Visit
 
@@ -22,8 +22,10 @@ class NativeOps:
     def __init__(self, trace: Trace) -> None:
         self._trace, self._graph = trace, trace.graph
         self._stored, inputs = set(trace.model.graph.constants), set(trace.main.inputs)
-        self._all = places(trace)
-        self._calls = {visit for visit, place in self._all.items() if opened(visit, place.body)}
+        self._all = call_sites(trace)
+        self._calls = {
+            visit for visit, place in self._all.items() if called_body(visit, place.body)
+        }
         self.places = {  # in running order
             visit: place
             for visit, place in self._all.items()
@@ -33,7 +35,7 @@ class NativeOps:
         self.makers = {ref: one for one in reversed(self.places) for ref in one.outputs if ref}
         self.outputs = set(map(self._before_calls, trace.main.outputs))
         graphs = {place.body.graph for place in self.places.values()}
-        inside = {node for graph in graphs for node in enclosed(graph)}
+        inside = {node for graph in graphs for node in nodes_in_frames(graph)}
         self.enclosed = {visit for visit in self.places if visit.node in inside}
 
     def _before_calls(self, ref: Ref) -> Ref:
@@ -115,4 +117,4 @@ class NativeOps:
             after = self.later(visit) if visit in self.enclosed else []
             return [*before, *after, *[v for v in awaited if self.places[v].prefix == prefix]]
 
-        return reach([one for one in chosen if is_gate(one.node)], tied)
+        return reach([one for one in chosen if is_control_flow(one.node)], tied)

@@ -19,8 +19,8 @@ Frames: TypeAlias = Iterator[bytes | bytearray | memoryview]  # a message is sev
 
 
 @dataclass(frozen=True, slots=True)
-class Subject:
-    """The model that a worker runs: its file, what the reader made of it, and the user's choices."""
+class WorkerModel:
+    """The model that a worker runs: its file, its graph, and the user's choices."""
 
     source: Source
     model: Model
@@ -35,12 +35,12 @@ class Run:
     feeds: Mapping[str, Array]  # by the inputs' ids
     wanted: Sequence[str]  # addresses; a runtime leaves out those that it cannot show
     keeps_values: bool = False
-    is_untouched: bool = False  # only outputs are wanted, and the runtime optimises as usual
+    outputs_only: bool = False  # only outputs are wanted, and the runtime optimises as usual
     resets: bool = False  # the model's variables start anew, and not as the last run left them
 
 
 @dataclass(frozen=True, slots=True)
-class Seen:
+class RuntimeTensor:
     """A tensor as the runtime gave it. It has an array only if values were asked for."""
 
     dtype: str | None  # None where the runtime has no types
@@ -55,10 +55,10 @@ class WorkerFailure:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class RunResult:
     """The answer to a Run: the tensors by address, or a failure. `version` is the runtime's."""
 
-    tensors: Mapping[str, Seen] = field(default_factory=dict)
+    tensors: Mapping[str, RuntimeTensor] = field(default_factory=dict)
     failure: WorkerFailure | None = None
     version: str = ""
 
@@ -66,20 +66,22 @@ class Outcome:
 class LoadedModel(NamedTuple):
     """A model that a runtime has loaded. `run` takes feeds, and gives a fixed list of tensors."""
 
-    run: Callable[[Mapping[str, Array]], dict[str, Seen]]
+    run: Callable[[Mapping[str, Array]], dict[str, RuntimeTensor]]
     reset: Callable[[], object] | None = None  # if None, the model is loaded again for that
 
 
-def seen(tensor: Any) -> Seen:
+def runtime_tensor(tensor: Any) -> RuntimeTensor:
     array = np.asarray(tensor)
     if array.dtype.kind in "OSU":
-        return Seen("string", array.shape)
+        return RuntimeTensor("string", array.shape)
     is_native = array.dtype.kind in "biufc" and array.dtype.isbuiltin == 1
-    return Seen(array.dtype.name, array.shape, array if is_native else array.astype(np.float32))
+    return RuntimeTensor(
+        array.dtype.name, array.shape, array if is_native else array.astype(np.float32)
+    )
 
 
 def run_frames(run: Run) -> Frames:
-    flags = [run.keeps_values, run.is_untouched, run.resets]
+    flags = [run.keeps_values, run.outputs_only, run.resets]
     return _frames([list(run.wanted), *flags], run.feeds)
 
 
@@ -88,7 +90,7 @@ def read_run(frames: Frames) -> Run:
     return Run(feeds, *fields)
 
 
-def outcome_frames(outcome: Outcome, keeps_values: bool) -> Frames:
+def outcome_frames(outcome: RunResult, keeps_values: bool) -> Frames:
     tensors, failure = outcome.tensors, outcome.failure
     fields = {
         "types": {key: [one.dtype, list(map(int, one.shape))] for key, one in tensors.items()},
@@ -104,16 +106,17 @@ def error_frames(message: str) -> Frames:
     return _frames({"error": message}, {})
 
 
-def read_outcome(frames: Frames) -> Outcome:
+def read_outcome(frames: Frames) -> RunResult:
     """Raises InputError if the worker sent an error."""
     fields, arrays = _read(frames)
     if "error" in fields:
         raise InputError(fields["error"])
     types, failure = fields["types"], fields["failure"]
     tensors = {
-        key: Seen(kind, tuple(shape), arrays.get(key)) for key, (kind, shape) in types.items()
+        key: RuntimeTensor(kind, tuple(shape), arrays.get(key))
+        for key, (kind, shape) in types.items()
     }
-    return Outcome(tensors, failure and WorkerFailure(*failure), fields["version"])
+    return RunResult(tensors, failure and WorkerFailure(*failure), fields["version"])
 
 
 def _frames(fields: Any, arrays: Mapping[str, Array]) -> Frames:

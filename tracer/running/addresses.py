@@ -26,24 +26,24 @@ def is_tensor(ref: Ref) -> bool:
     return ref.fact.held is None and ref.fact.dtype not in NO_TENSORS
 
 
-def opened(visit: Visit, body: TracedBody) -> TracedBody | None:
+def called_body(visit: Visit, body: TracedBody) -> TracedBody | None:
     """The body that a visit calls, or None if it is not a plain call."""
     return visit.bodies[0] if len(visit.bodies) == 1 and callee(visit.node, body.graph) else None
 
 
-def places(trace: Trace) -> dict[Visit, CallSite]:
+def call_sites(trace: Trace) -> dict[Visit, CallSite]:
     """The call site of each visit outside loops and branches, in the log's order."""
     inside: dict[Visit | None, CallSite] = {None: CallSite("", trace.main)}
     found = {}
     for visit in trace.visits():
         if place := inside.get(visit.parent):
             found[visit] = place
-            if body := opened(visit, place.body):
+            if body := called_body(visit, place.body):
                 inside[visit] = CallSite(f"{place.prefix}{visit.node.name}/", body)
     return found
 
 
-def results(visit: Visit) -> list[Ref]:
+def computed_tensors(visit: Visit) -> list[Ref]:
     """The tensors that an op computes."""
     is_source = visit.is_constant or not (visit.inputs or visit.steps)
     return [] if is_source else [ref for ref in visit.outputs if ref and is_tensor(ref)]
@@ -59,8 +59,8 @@ def addresses(trace: Trace) -> dict[Ref, str]:
     """The computed tensors that a runtime may be able to show, in running order."""
     last = {
         place.prefix + ref.native.id: ref  # TFLite may write a tensor twice
-        for visit, place in places(trace).items()
-        for ref in results(visit)
+        for visit, place in call_sites(trace).items()
+        for ref in computed_tensors(visit)
         if not _is_stored(ref, visit)
     }
     graph, found = trace.graph, {ref: address for address, ref in last.items()}

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tracer.frameworks.runtimes.blame import runtime_call
-from tracer.frameworks.runtimes.job import Array, LoadedModel, Run, Seen, Subject
+from tracer.frameworks.runtimes.protocol import Array, LoadedModel, Run, RuntimeTensor, WorkerModel
+from tracer.frameworks.runtimes.refusals import runtime_call
 
 
-def prepare(subject: Subject, run: Run) -> LoadedModel:
+def prepare(subject: WorkerModel, run: Run) -> LoadedModel:
     import coremltools
 
     with runtime_call():
@@ -18,11 +18,11 @@ def prepare(subject: Subject, run: Run) -> LoadedModel:
             subject.model.name, compute_units=coremltools.ComputeUnit.CPU_ONLY
         )
 
-    def observe(feeds: Mapping[str, Array]) -> dict[str, Seen]:
+    def observe(feeds: Mapping[str, Array]) -> dict[str, RuntimeTensor]:
         with runtime_call():
             results = model.predict(dict(feeds))
         arrays = {key: a for key in run.wanted if isinstance(a := results.get(key), np.ndarray)}
         # A prediction widens float16, so its types are not the model's.
-        return {key: Seen(None, array.shape, array) for key, array in arrays.items()}
+        return {key: RuntimeTensor(None, array.shape, array) for key, array in arrays.items()}
 
     return LoadedModel(observe)

@@ -11,19 +11,26 @@ from typing import Any
 
 from tracer.effects.known import PATH_OPERANDS
 from tracer.frameworks.calls import calls
-from tracer.frameworks.frames import enclosed
-from tracer.frameworks.graphdefs import make_plain, meta_graph, open_calls
+from tracer.frameworks.frames import nodes_in_frames
+from tracer.frameworks.graphdefs import inline_calls, make_plain, meta_graph
 from tracer.frameworks.guards.graph_def import GATE, OwnFiles, guard
 from tracer.frameworks.originals import asset_path, check_beside, folder_of
-from tracer.frameworks.runtimes.blame import RuntimeRefusal, runtime_call
-from tracer.frameworks.runtimes.job import Array, LoadedModel, Run, Seen, Subject, seen
+from tracer.frameworks.runtimes.protocol import (
+    Array,
+    LoadedModel,
+    Run,
+    RuntimeTensor,
+    WorkerModel,
+    runtime_tensor,
+)
+from tracer.frameworks.runtimes.refusals import RuntimeRefusal, runtime_call
 from tracer.ir.graph import Model
 
 _HARMLESS = ("Var", "ReadVariable", "ResourceGather", "Random", "Truncated", "IsVariable")
 _INITIALIZERS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
 
 
-def prepare(subject: Subject, run: Run) -> LoadedModel:
+def prepare(subject: WorkerModel, run: Run) -> LoadedModel:
     import tensorflow.compat.v1 as tf
     from google.protobuf import message, text_format
 
@@ -32,13 +39,13 @@ def prepare(subject: Subject, run: Run) -> LoadedModel:
         meta = meta_graph(subject.source, model)
     except (message.DecodeError, text_format.ParseError) as error:
         raise RuntimeRefusal(str(error)) from error
-    if not run.is_untouched:
-        open_calls(meta.graph_def, model)
+    if not run.outputs_only:
+        inline_calls(meta.graph_def, model)
     make_plain(meta.graph_def, unfuse=model.format == "tfjs")
     own = _own_files(meta, subject)
     gates = guard(meta.graph_def, own)
     config = tf.ConfigProto(allow_soft_placement=True)
-    if not run.is_untouched:
+    if not run.outputs_only:
         config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
         config.graph_options.rewrite_options.disable_meta_optimizer = True
     session = tf.Session(graph=tf.Graph(), config=config)
@@ -47,7 +54,7 @@ def prepare(subject: Subject, run: Run) -> LoadedModel:
         _restore(session, meta, own)
     fetches = cache(partial(_fetches, session.graph, model, _hidden(model), run))
 
-    def observe(given: Mapping[str, Array]) -> dict[str, Seen]:
+    def observe(given: Mapping[str, Array]) -> dict[str, RuntimeTensor]:
         feeds = {**given, **own.assets}
         with _gated(gates):
             return _observed(session, *fetches(frozenset(feeds)), run, feeds)
@@ -83,13 +90,13 @@ def _fetches(
 
 def _observed(
     session: Any, outputs: list[Any], tensors: list[Any], run: Run, feeds: Mapping[str, Any]
-) -> dict[str, Seen]:
+) -> dict[str, RuntimeTensor]:
     import tensorflow.compat.v1 as tf
 
     if run.keeps_values:
         with runtime_call():
             results = session.run(tensors, feeds)
-        return dict(zip([one.name for one in tensors], map(seen, results)))
+        return dict(zip([one.name for one in tensors], map(runtime_tensor, results)))
     # The executor's trace also has the tensors in loops and branches, which cannot be fetched.
     options, traced = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE), tf.RunMetadata()
     with runtime_call():
@@ -101,7 +108,7 @@ def _observed(
             if tensor.dtype:
                 shape = tuple([dim.size for dim in tensor.shape.dim])
                 dtype = tf.as_dtype(tensor.dtype).base_dtype.name
-                found[f"{stats.node_name}:{output.slot}"] = Seen(dtype, shape)
+                found[f"{stats.node_name}:{output.slot}"] = RuntimeTensor(dtype, shape)
     return {key: found[key] for key in run.wanted if key in found}
 
 
@@ -111,7 +118,7 @@ def _hidden(model: Model) -> set[str]:
     return {
         prefix + node.name
         for prefix, graph in [("", model.graph), *bodies]
-        for node in enclosed(graph)
+        for node in nodes_in_frames(graph)
     }
 
 
@@ -141,7 +148,7 @@ def _harmless(graph: Any, needed: set[Any], fed: Iterable[str]) -> set[Any]:
     return found
 
 
-def _own_files(meta: Any, subject: Subject) -> OwnFiles:
+def _own_files(meta: Any, subject: WorkerModel) -> OwnFiles:
     from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef
 
     source, folder, prefix = subject.source, folder_of(subject.source), None

@@ -8,7 +8,7 @@ from tracer.ir.errors import InputError
 from tracer.render.ink import safe
 
 
-def refusal(error: Exception) -> str:
+def error_message(error: Exception) -> str:
     """The message for an exception. With TRACE_DEBUG set, an unexpected one is raised again."""
     if isinstance(error, InputError | OSError):
         return "\n".join(map(safe, str(error).split("\n")))

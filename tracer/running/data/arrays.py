@@ -26,7 +26,7 @@ _PLAIN = "biufcSU"  # NumPy's kinds of numbers and text
 _DAMAGE = (ValueError, EOFError, BadZipFile, zlib.error, RuntimeError, SyntaxError, TokenError)
 
 
-class Stack(NamedTuple):
+class LazyArray(NamedTuple):
     """An array that is read on demand. It may hold many samples, one after another."""
 
     shape: Sizes
@@ -37,12 +37,14 @@ class ArrayGroup(NamedTuple):
     """The arrays of one file or one Python object, by the names that they have there."""
 
     name: str
-    stacks: dict[str, Stack]
+    stacks: dict[str, LazyArray]
 
 
-def in_memory(array: Array, name: str) -> Stack:
+def in_memory(array: Array, name: str) -> LazyArray:
     _check_plain(array.dtype, name)
-    return Stack(array.shape, lambda shape, count: map(np.asarray, array.reshape(count, *shape)))
+    return LazyArray(
+        array.shape, lambda shape, count: map(np.asarray, array.reshape(count, *shape))
+    )
 
 
 def in_file(path: str) -> ArrayGroup:
@@ -82,7 +84,7 @@ def _reading(path: str) -> Iterator[None]:
         raise InputError(f"{path} {cause}") from None
 
 
-def _stack(opened: _Opener, size: int, path: str) -> Stack:
+def _stack(opened: _Opener, size: int, path: str) -> LazyArray:
     with opened() as file:
         is_old = npy.read_magic(file)[0] == 1
         read_header = npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0
@@ -102,7 +104,7 @@ def _stack(opened: _Opener, size: int, path: str) -> Stack:
             for _ in range(count):
                 yield np.frombuffer(file.read(prod(shape) * dtype.itemsize), dtype).reshape(shape)
 
-    return Stack(whole, pieces)
+    return LazyArray(whole, pieces)
 
 
 def _check_plain(dtype: np.dtype[np.generic], name: str) -> None:

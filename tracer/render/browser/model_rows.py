@@ -41,7 +41,7 @@ from tracer.steps.record import Ref, Visit
 MOST_AT_ONCE = 10_000
 
 
-class Sheet(RowList):
+class ModelRows(RowList):
     """The list of rows for one model."""
 
     def __init__(
@@ -64,7 +64,7 @@ class Sheet(RowList):
         self._shown_report.diagnoses = {}
         self._arrange(outline_of(self.trace) if len(self.wiring.visits) <= MOST_AT_ONCE else None)
 
-    def outlined(self) -> Sheet:
+    def outlined(self) -> ModelRows:
         """A copy with blocks, for a model so large that it was first listed without them."""
         sheet = copy(self)
         sheet._arrange(outline_of(self.trace))
@@ -105,13 +105,13 @@ class Sheet(RowList):
     def _sites(self, severity: str) -> list[Visit]:
         return [site for site, at in self.findings_at.items() if at[0].severity == severity]
 
-    def traced_again(self, edits: Options | None) -> Sheet:
+    def traced_again(self, edits: Options | None) -> ModelRows:
         """The same model with other options, or with those that it was opened with."""
         first = self.baseline or self.trace
         report = examine_with_data_sizes(
             first.model, edits or as_given(first), allows_idle_rules=True
         )
-        return Sheet(report, first if edits else None, self._reviewer)
+        return ModelRows(report, first if edits else None, self._reviewer)
 
     def diagnose(self) -> None:
         self._shown_report.diagnoses = self.report.diagnoses

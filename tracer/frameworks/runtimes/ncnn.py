@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from tracer.frameworks.originals import folder_of
-from tracer.frameworks.runtimes.blame import RuntimeRefusal, runtime_call
-from tracer.frameworks.runtimes.job import Array, LoadedModel, Run, Seen, Subject
+from tracer.frameworks.runtimes.protocol import Array, LoadedModel, Run, RuntimeTensor, WorkerModel
+from tracer.frameworks.runtimes.refusals import RuntimeRefusal, runtime_call
 
 # Each would change a blob's shape or its precision with the processor.
 _SWITCHED_OFF = (
@@ -20,13 +20,13 @@ _SWITCHED_OFF = (
 )
 
 
-def prepare(subject: Subject, run: Run) -> LoadedModel:
+def prepare(subject: WorkerModel, run: Run) -> LoadedModel:
     import ncnn
 
     net = ncnn.Net()
     for option in _SWITCHED_OFF:
         setattr(net.opt, option, False)
-    net.opt.lightmode = run.is_untouched  # it frees each blob after its last use
+    net.opt.lightmode = run.outputs_only  # it frees each blob after its last use
     if net.load_param_mem(subject.source.text()):
         raise RuntimeRefusal("ncnn cannot load the .param file")
     files = [os.path.join(folder_of(subject.source), name) for name in subject.model.weight_files]
@@ -35,7 +35,9 @@ def prepare(subject: Subject, run: Run) -> LoadedModel:
     return LoadedModel(partial(_observed, net, run.wanted))
 
 
-def _observed(net: Any, wanted: Sequence[str], feeds: Mapping[str, Array]) -> dict[str, Seen]:
+def _observed(
+    net: Any, wanted: Sequence[str], feeds: Mapping[str, Array]
+) -> dict[str, RuntimeTensor]:
     import ncnn
 
     found = {}
@@ -49,5 +51,5 @@ def _observed(net: Any, wanted: Sequence[str], feeds: Mapping[str, Array]) -> di
             if status or blob.empty():
                 raise RuntimeRefusal(f"ncnn cannot compute the blob {key} (status {status})")
             array = np.array(blob)
-            found[key] = Seen(None, array.shape, array)
+            found[key] = RuntimeTensor(None, array.shape, array)
     return found

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from tracer.ir.errors import InputError
 
 # The lowest version tested, by module. A test checks pyproject.toml against these.
-FLOORS = {
+MINIMUM_VERSIONS = {
     "ai_edge_litert": "1.4",
     "coremltools": "9",
     "executorch": "1.4",
@@ -47,7 +47,7 @@ def require(module: str, purpose: str) -> None:
 
 
 def require_version(module: str, version: str, purpose: str, package: str = "") -> None:
-    floor, package = FLOORS[module], package_of(package or module)
+    floor, package = MINIMUM_VERSIONS[module], package_of(package or module)
     if (numbers := _numbers(version)) and numbers < _numbers(floor):
         raise InputError(
             f"{purpose} needs {package} {floor} or later, and {version} is installed: "

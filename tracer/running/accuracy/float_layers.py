@@ -13,19 +13,19 @@ from functools import cache
 from itertools import accumulate
 from typing import TypeAlias
 
-from tracer.compare.measured import Judged, Keeping, Measurement
+from tracer.compare.measured import FloatLayers, Measurement, ScoredOutput
 from tracer.meanings.meaning import Array, Meaning
-from tracer.running.accuracy.layers import Layers, PairedLayer
+from tracer.running.accuracy.layers import PairedLayer, PairedLayers
 from tracer.running.accuracy.outputs import OutputScorer
 from tracer.running.accuracy.quantisers import exclusion
-from tracer.running.accuracy.ranking import Ranking
+from tracer.running.accuracy.ranking import LayerRanking
 from tracer.running.accuracy.sides import MeasuredModel
 from tracer.running.pair import Sample
 from tracer.steps.evaluator import Held
 from tracer.steps.record import Ref
 
 # A trial has few samples, and a quantiser rounds a little differently, so it needs a margin.
-_MOST_STRAIN = 0.5
+_MOST_LIMIT_RATIO = 0.5
 # Work is counted in multiply-accumulates, of which NumPy does some 2e10 in a second.
 _STEP_WORK, _ELEMENT_WORK = 1e6, 30
 _TRIAL_WORK, _SEARCH_WORK, _MOST_TRIAL_WORK = 4e9, 4e10, 5e11
@@ -42,7 +42,7 @@ class FloatLayerSearch:
 
     def __init__(
         self,
-        layers: Layers,
+        layers: PairedLayers,
         sides: tuple[MeasuredModel, MeasuredModel],
         samples: Sequence[Sample],
         tolerance: float | None,
@@ -51,18 +51,18 @@ class FloatLayerSearch:
         self._layers, self._sides, self._tolerance = layers, sides, tolerance
         self._progress, self._work = progress, _work(layers)
         self._samples, self._trials_left = samples, 0
-        self._passed: Sequence[Judged] = ()
+        self._passed: Sequence[ScoredOutput] = ()
         self._constants: dict[tuple[PairedLayer, int], dict[Ref, Held]] = {}
         self._room = _MOST_CONSTANT_BYTES
 
-    def fewest(self, ranking: Ranking, measured: Measurement) -> Keeping:
+    def fewest(self, ranking: LayerRanking, measured: Measurement) -> FloatLayers:
         errors, spreads = ranking.errors, cache(ranking.is_lost_in_storing)
 
         def with_readers(layers: Sequence[PairedLayer]) -> list[PairedLayer]:
             groups = [[layer, *layer.readers] if spreads(layer) else [layer] for layer in layers]
             return list(dict.fromkeys([layer for group in groups for layer in group]))
 
-        rows = [one.classes.rows / measured.samples for one in measured.judged if one.classes]
+        rows = [one.classes.rows / measured.samples for one in measured.scored if one.classes]
         fewest = max(math.ceil(_FEWEST_ROWS / min(rows, default=math.inf)), _FEWEST_SAMPLES)
         self._samples = self._samples[: max(int(_TRIAL_WORK / self._work), fewest)]
         # An overflow needs no trial to show: a later norm may hide it on these very samples.
@@ -78,32 +78,32 @@ class FloatLayerSearch:
             len(ranked),
         )
         if count is None:
-            return Keeping("no-list")
+            return FloatLayers("no-list")
         extra = [layer for layer in with_readers(ranked[:count]) if layer not in needed]
         kept = {*needed, *self._pruned(extra, needed)}
         left = [layer for layer in self._layers.all if layer not in kept]
         if all(layer in errors and errors[layer].is_exact for layer in left):
-            return Keeping("no-list")
+            return FloatLayers("no-list")
         chosen = [layer for layer in self._layers.all if layer in kept]
         listed = exclusion(self._layers, chosen)
         ops = [layer.ops(0) for layer in chosen]
-        return Keeping(
+        return FloatLayers(
             "found", ops, len(self._layers.all), len(self._samples), self._passed, listed
         )
 
-    def _obstacle(self, measured: Measurement, *, has_overflow: bool) -> Keeping | None:
+    def _obstacle(self, measured: Measurement, *, has_overflow: bool) -> FloatLayers | None:
         """Why no search is possible, if so. A trial with no layer kept must show the loss."""
         if self._work > _MOST_TRIAL_WORK:
-            return Keeping("too-large")
+            return FloatLayers("too-large")
         tried = {layer.twins.before for layer in self._layers.all if layer.is_output}
         if any(not one.agrees and one.before not in tried for one in measured.outputs):
-            return Keeping("no-values")
+            return FloatLayers("no-values")
         for samples in self._samples[:1], self._samples:
             if (untouched := self._trial((), samples)) is None:
-                return Keeping("no-values")
-            if has_overflow or any(one.strain > 1 for one in untouched):
+                return FloatLayers("no-values")
+            if has_overflow or any(one.limit_ratio > 1 for one in untouched):
                 return None
-        return Keeping("not-reproduced")
+        return FloatLayers("not-reproduced")
 
     def _fewest_worst_layers(
         self, restores: Callable[[int], bool], count: int, most: int
@@ -131,26 +131,26 @@ class FloatLayerSearch:
 
     def _restores(self, kept: Collection[PairedLayer]) -> bool:
         outputs = self._trial(set(kept), self._samples)
-        if outputs is None or any(one.strain > _MOST_STRAIN for one in outputs):
+        if outputs is None or any(one.limit_ratio > _MOST_LIMIT_RATIO for one in outputs):
             return False
         self._passed = outputs
         return True
 
     def _trial(
         self, kept: Collection[PairedLayer], samples: Sequence[Sample]
-    ) -> list[Judged] | None:
+    ) -> list[ScoredOutput] | None:
         """Scores the outputs with these layers in float. None if a layer cannot be evaluated."""
         self._progress(f"trying {len(kept)} of {len(self._layers.all)} layers in float")
         self._trials_left -= 1
         ends = [layer for layer in self._layers.all if layer.is_output]
         scorers = {one: OutputScorer(one.twins, self._sides, self._tolerance) for one in ends}
-        outputs: list[Judged] = []
+        outputs: list[ScoredOutput] = []
         for some in filter(None, (samples[:1], samples[1:])):
             if _is_hopeless(outputs, len(samples)):
                 break
             if not self._run(kept, some, scorers):
                 return None
-            outputs = [one for scorer in scorers.values() if (one := scorer.judged())]
+            outputs = [one for scorer in scorers.values() if (one := scorer.scored())]
         return outputs if 0 < len(outputs) == len(scorers) else None
 
     def _run(
@@ -206,9 +206,9 @@ class FloatLayerSearch:
         return True
 
 
-def _is_hopeless(first: Sequence[Judged], count: int) -> bool:
+def _is_hopeless(first: Sequence[ScoredOutput], count: int) -> bool:
     """Whether one sample puts a mean over `count` past its limit, however good the others are."""
-    return any(one.strains.get(mean, 0) > count for one in first for mean in ("kl", "cosine"))
+    return any(one.limit_ratios.get(mean, 0) > count for one in first for mean in ("kl", "cosine"))
 
 
 def _count_for_half_the_error(sqnrs: Sequence[float]) -> int:
@@ -217,7 +217,7 @@ def _count_for_half_the_error(sqnrs: Sequence[float]) -> int:
     return bisect_left(sums, sums[-1] / 2) + 1 if sums else 0
 
 
-def _work(layers: Layers) -> float:
+def _work(layers: PairedLayers) -> float:
     """The estimated work of one trial on one sample."""
     work = _STEP_WORK
     for step in [step for layer in layers.all for step in layer.steps[1]]:

@@ -15,8 +15,8 @@ from tracer.analyses.outline.block import TUCKED
 from tracer.engine.record import Trace
 from tracer.render.drawing import labels
 from tracer.render.drawing.boxes import Boxes, DrawnBox, shown
-from tracer.render.drawing.labels import HUES, INKS, WIDEST, Line, plain
-from tracer.render.drawing.marks import FAULTS, TROUBLES
+from tracer.render.drawing.labels import HUES, TEXT_COLOURS, WIDEST, Line, plain_label
+from tracer.render.drawing.marks import FAULTS, PROBLEMS
 from tracer.render.folding import like_ends
 from tracer.render.ink import elided
 from tracer.render.words import contents_text, plural
@@ -31,23 +31,23 @@ _Stubs: TypeAlias = dict[str, list[Visit]]  # the ops outside the drawing that e
 
 
 @dataclass(frozen=True, slots=True)
-class Style:
+class DrawingStyle:
     by_mark: bool = False  # every box has its mark's colour, and not its kind's
     for_page: bool = False  # boxes are links, and no tensor's contents are given
 
 
-def blank(boxes: int, *title: str) -> graphviz.Digraph:
+def empty_graph(boxes: int, *title: str) -> graphviz.Digraph:
     """An empty graph with our fonts and spacing. For many boxes, it asks for a faster layout."""
     font = {"fontname": "Arial", "fontsize": "11"}
     # With newrank, boxes in different frames can share a rank, and a frame may have a cycle.
     spacing = {"ranksep": "0.2", "nodesep": "0.3", "pad": "0.15", "newrank": "true"}
     return graphviz.Digraph(
-        graph_attr={"label": plain(*title), "labelloc": "t", **spacing, **font}
+        graph_attr={"label": plain_label(*title), "labelloc": "t", **spacing, **font}
         | (_FAST_LAYOUT if boxes > _MOST_FOR_FULL_LAYOUT else {"nslimit": "10"}),
         node_attr={"shape": "box", "style": "filled,rounded", "height": "0.3", **font}
         | {"margin": "0.12,0.06", "width": "0.5"},
         edge_attr={"color": _GREY, "arrowsize": "0.6", **font}
-        | {"fontsize": "10", "fontcolor": INKS["faint"]},
+        | {"fontsize": "10", "fontcolor": TEXT_COLOURS["faint"]},
     )
 
 
@@ -63,14 +63,14 @@ def file_name(trace: Trace) -> str:
     return os.path.basename(os.path.normpath(trace.model.name))
 
 
-class Pen:
+class DotWriter:
     """Writes one drawing of one model."""
 
     def __init__(
         self,
         boxes: Boxes,
         top: DrawnBox,
-        style: Style,
+        style: DrawingStyle,
         part: Collection[Visit] | None = None,
         centres: Collection[Visit] = (),
     ) -> None:
@@ -80,10 +80,10 @@ class Pen:
         ops = boxes.outline.ops_in(top.block)
         ops = [*wiring.inputs, *ops, *wiring.outputs] if is_whole else ops
         self._ops = dict.fromkeys(ops if part is None else [op for op in ops if op in part])
-        self._has_tucked = top.is_tucked or not boxes.folds or part is not None
+        self._has_auxiliary = top.is_auxiliary or not boxes.folds or part is not None
         if part is None:
             self.opened = boxes.opened(top)
-            self.shown = dict.fromkeys(shown(top, self.opened, self._has_tucked))
+            self.shown = dict.fromkeys(shown(top, self.opened, self._has_auxiliary))
         else:
             held = {box for op in part if op in boxes.of for box in boxes.of[op].lineage()}
             self.opened = {box for box in held if box.inner}
@@ -129,7 +129,7 @@ class Pen:
             self._node(drawing, id, labels.end_lines(word, name), word, end in self._centres, {})
         edges, stubs = self._connections()
         joined = {id for edge in edges for id in edge[:2]}
-        for box in () if self._has_tucked else [*self.shown.keys() - self.opened]:
+        for box in () if self._has_auxiliary else [*self.shown.keys() - self.opened]:
             if box.block.kind in TUCKED and box.id not in joined and not box.mark:
                 del self.shown[box]  # all that read it are out of sight
         self._inside(drawing, self._top)
@@ -151,7 +151,7 @@ class Pen:
         title = f"{title}: {text}" if 0 < len(text) < WIDEST - len(title) else elided(title, WIDEST)
         is_repeat = box.block.kind == "repeat"
         return {
-            "label": labels.table([("strong" if is_repeat else "faint", title)]),
+            "label": labels.html_label([("strong" if is_repeat else "faint", title)]),
             "labeljust": "l",
             "style": "rounded,dashed" if is_repeat else "rounded",
             "color": HUES["repeat"] if is_repeat else "#c3c9d4",
@@ -174,11 +174,11 @@ class Pen:
     def _closed(self, graph: graphviz.Digraph, box: DrawnBox) -> None:
         block, mark, more = box.block, box.mark, self._link(box)
         lines, kind = list(labels.box_lines(box, self.boxes)), labels.kind_of(block)
-        if mark and (self._style.by_mark or mark.kind in TROUBLES):
+        if mark and (self._style.by_mark or mark.kind in PROBLEMS):
             kind = mark.kind
             lines += labels.mark_lines(mark, block.op is not None)
         if block.op:
-            more["tooltip"] = plain(block.op.node.name, str(block.op.node.origin))
+            more["tooltip"] = plain_label(block.op.node.name, str(block.op.node.origin))
         self._node(graph, box.id, lines, kind, block.op in self._centres, more)
 
     def _node(
@@ -198,7 +198,7 @@ class Pen:
             more["peripheries"] = "2"
         if is_centre or kind in FAULTS:
             more["penwidth"] = "2"
-        graph.node(id, labels.table(lines), **more, **{"class": f"kind-{kind}"})
+        graph.node(id, labels.html_label(lines), **more, **{"class": f"kind-{kind}"})
 
     def _id(self, op: Visit) -> str | None:
         if op in self._ends:
@@ -212,7 +212,7 @@ class Pen:
         stubs: _Stubs = {}
         for op, head in ids.items():
             for ref, maker in _read(boxes, op):
-                if self._is_tucked(maker) or self._is_tucked(op):
+                if self._is_auxiliary(maker) or self._is_auxiliary(op):
                     continue
                 if maker in self._ops:
                     tail = ids.get(maker, head)
@@ -225,7 +225,7 @@ class Pen:
                     stubs.setdefault(tail, []).append(maker)
                     edges.setdefault((tail, head, "dotted"), []).append(ref)
             for ref, reader in wiring.consumers(op) if len(self._ops) < len(wiring.visits) else ():
-                if reader and reader not in self._ops and not self._is_tucked(reader):
+                if reader and reader not in self._ops and not self._is_auxiliary(reader):
                     stubs.setdefault(f"{head}_out", []).append(reader)
                     edges.setdefault((head, f"{head}_out", "dotted"), []).append(ref)
         return edges, stubs
@@ -233,23 +233,25 @@ class Pen:
     def _edges(self, graph: graphviz.Digraph, edges: _Edges, stubs: _Stubs) -> None:
         for id, ops in stubs.items():
             text = f"{'from' if id.endswith('_in') else 'to'} {self._outside_text(ops)}"
-            graph.node(id, plain(text), shape="plaintext", style="", fontcolor=INKS["faint"])
+            graph.node(
+                id, plain_label(text), shape="plaintext", style="", fontcolor=TEXT_COLOURS["faint"]
+            )
         labelled = set()
         for (tail, head, style), refs in edges.items():
             # A tensor that fans out has its shape on the first edge only.
             text = "" if (tail, refs[0]) in labelled else self._edge_text(refs)
             lines = [f" {line} " for line in wrap(text, WIDEST - 4, break_on_hyphens=False)]
             labelled.add((tail, refs[0]))
-            graph.edge(tail, head, plain(*lines) or None, style=style or None)
+            graph.edge(tail, head, plain_label(*lines) or None, style=style or None)
 
-    def _is_tucked(self, op: Visit) -> bool:
+    def _is_auxiliary(self, op: Visit) -> bool:
         """Whether the drawing leaves the op out, as it does with shape arithmetic."""
-        return op in self.boxes.tucked and not self._has_tucked
+        return op in self.boxes.auxiliary and not self._has_auxiliary
 
     def _joins_copies(self, maker: Visit, reader: Visit) -> bool:
         """Whether an edge joins two copies of a repeat, and so would point back up in the first."""
         tail, head = self.boxes.of.get(maker), self.boxes.of.get(reader)
-        if tail is None or head is None or not self.boxes.is_twin(reader):
+        if tail is None or head is None or not self.boxes.is_in_later_copy(reader):
             return False
         return tail.block.start > head.block.start
 
@@ -278,7 +280,7 @@ def _read(boxes: Boxes, op: Visit) -> Iterator[tuple[Ref, Visit]]:
         yield from ((ref, ref.made_by) for ref in body.outputs if ref.visit in boxes.wiring.places)
 
 
-def model_drawing(pen: Pen, *title: str) -> str:
-    drawing = blank(pen.size, *title)
-    pen.draw(drawing)
+def model_drawing(writer: DotWriter, *title: str) -> str:
+    drawing = empty_graph(writer.size, *title)
+    writer.draw(drawing)
     return str(drawing.source)

@@ -17,7 +17,7 @@ from tracer.engine.record import Trace
 from tracer.ir.constant import Absent
 from tracer.ir.graph import About, Graph, Node, Usage
 from tracer.ir.origin import Module, Origin
-from tracer.render.page.paths import Scrubber
+from tracer.render.page.paths import PathRemover
 
 LEFT_OUT = "(left out)"
 _SIZE_TYPES = ("int32", "int64", "bool")  # of targets, axes and pads, which errors must quote
@@ -32,25 +32,25 @@ _SETTINGS = re.compile(
 _MOST_NUMBERS = 8
 
 
-def withhold(trace: Trace, scrubber: Scrubber) -> None:
+def redact(trace: Trace, paths: PathRemover) -> None:
     """Removes paths from all names, and weights and labels from metadata and errors."""
-    model, name = trace.model, scrubber.name
+    model, name = trace.model, paths.name
     model.name = os.path.basename(os.path.normpath(model.name))
-    about = _about(model.about(), scrubber)
-    usage = {value: _usage(own, scrubber) for value, own in model.usage().items()}
+    about = _about(model.about(), paths)
+    usage = {value: _usage(own, paths) for value, own in model.usage().items()}
     model.about, model.usage = lambda: about, lambda: usage
     for value in trace.main.graph.inputs:
         sizes = value.declared.shape or () if value.declared else ()
         for text in (value.id, value.name, *value.aliases, *sizes):
             if isinstance(text, str):
-                scrubber.add_symbol(text)
+                paths.add_symbol(text)
     # A reader works origins out when asked, and may go by names.
     origins = {node: node.origin for graph in _graphs(trace) for node in graph.nodes}
     for graph in _graphs(trace):
         graph.name = name(graph.name)
         values = [*graph.inputs, *graph.outputs, *graph.constants]
         for node in graph.nodes:
-            node.stated_origin = _origin(origins[node], node.name, scrubber)
+            node.stated_origin = _origin(origins[node], node.name, paths)
             node.name, node.op = name(node.name), name(node.op)
             node.label = node.label and name(node.label)
             values += filter(None, node.outputs)
@@ -68,30 +68,30 @@ def _graphs(trace: Trace) -> Iterator[Graph]:
     yield from {body.graph: None for visit in trace.visits() for body in visit.bodies}
 
 
-def _origin(origin: Origin, op: str, scrubber: Scrubber) -> Origin:
+def _origin(origin: Origin, op: str, paths: PathRemover) -> Origin:
     if not origin:
         return origin
-    names = tuple(map(scrubber.name, origin.names))
-    if names != origin.names or scrubber.name(op) != op:  # its modules may be those folders
+    names = tuple(map(paths.name, origin.names))
+    if names != origin.names or paths.name(op) != op:  # its modules may be those folders
         return Origin((), origin.source, names)
-    modules = tuple(Module(*map(scrubber.name, module)) for module in origin.modules)
+    modules = tuple(Module(*map(paths.name, module)) for module in origin.modules)
     return origin._replace(modules=modules)
 
 
-def _about(about: About, scrubber: Scrubber) -> About:
+def _about(about: About, paths: PathRemover) -> About:
     metadata = {}
     for key, value in about.metadata.items():
         is_plain = not _WORD_KEYS.search(key) and _PLAIN_VALUE.fullmatch(value)
-        metadata[scrubber.text(key)] = scrubber.text(value) if is_plain else LEFT_OUT
-    return About(scrubber.text(about.producer), about.versions, metadata)
+        metadata[paths.text(key)] = paths.text(value) if is_plain else LEFT_OUT
+    return About(paths.text(about.producer), about.versions, metadata)
 
 
-def _usage(usage: Usage, scrubber: Scrubber) -> Usage:
+def _usage(usage: Usage, paths: PathRemover) -> Usage:
     shared: dict[str, object] = {}
     for key, value in usage.items():
-        key = scrubber.text(key)
+        key = paths.text(key)
         if isinstance(value, Absent):
-            value = Absent(scrubber.text(value.where))
+            value = Absent(paths.text(value.where))
         elif isinstance(value, tuple) and (len(value) > 4 or str in map(type, value)):
             key, value = f"{len(value):,} {key}", LEFT_OUT
         elif isinstance(value, str | bytes) and not _is_setting(value):
@@ -100,7 +100,7 @@ def _usage(usage: Usage, scrubber: Scrubber) -> Usage:
     return shared
 
 
-def withhold_values(comparison: Comparison) -> None:
+def redact_values(comparison: Comparison) -> None:
     """Removes the constants that a comparison's reasons would quote."""
     for region in comparison.having("different"):
         for reason in region.reasons:
