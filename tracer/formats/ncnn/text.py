@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 from tracer.formats.faults import Remains, truncated
 from tracer.formats.ncnn.fields import fields_of
@@ -20,17 +22,22 @@ _HINTS, _FEATURE_MASK = 30, 31
 
 @dataclass(slots=True)
 class NcnnLayer:
+    """One line. ncnn calls a tensor a blob, a layer's inputs its bottoms and its outputs tops."""
+
     type: str
     name: str
     bottoms: list[str]
     tops: list[str]
+    parameters: dict[str, Any]  # shared by the layers whose lines end alike
+    hints: list[int]  # the shapes of the tops, as ncnnoptimize stores them
+
+
+class _Settings(NamedTuple):
+    """What the NUMBER=VALUE pairs at the end of a line say."""
+
     parameters: dict[str, Any]
     hints: list[int]
-
-    @property
-    def is_unconverted(self) -> bool:
-        """pnnx leaves what it cannot convert under its own name: Tensor.reshape, aten::erfc."""
-        return "." in self.type or "::" in self.type
+    mistyped: list[str]  # float parameters that are written as integers
 
 
 def parse(text: str, notices: list[Notice]) -> list[NcnnLayer]:
@@ -42,15 +49,15 @@ def parse(text: str, notices: list[Notice]) -> list[NcnnLayer]:
         extent = f"it states {count:,} layers and has {len(lines) - 1:,} (or its count is wrong)"
         last = lines[-1][1].split()[:2] if len(lines) > 1 else []
         raise truncated("the ncnn file", extent, Remains(len(lines) - 1, *last))
-    if any(line.split()[0] == "pnnx.Input" for _, line in lines):
+    if "pnnx.Input" in text and any(line.split()[0] == "pnnx.Input" for _, line in lines):
         raise InputError(
             "this is pnnx's own .pnnx.param, which trace does not read: give the .ncnn.param that"
             " pnnx wrote beside it"
         )
-    layers = []
+    layers, settings_of = [], cache(_settings)
     for number, line in lines[1 : count + 1]:
         try:
-            layers.append(_layer(line, notices))
+            layers.append(_layer(line, settings_of, notices))
         except ValueError as error:
             hint = "; is the file truncated?" if number > text.count("\n") else ""
             raise InputError(f"line {number} is no ncnn layer: {error}{hint}") from None
@@ -63,16 +70,19 @@ def parse(text: str, notices: list[Notice]) -> list[NcnnLayer]:
     return layers
 
 
-def _layer(line: str, notices: list[Notice]) -> NcnnLayer:
+def _layer(
+    line: str, settings_of: Callable[[str, str], _Settings], notices: list[Notice]
+) -> NcnnLayer:
     words = line.split()
-    if len(words) < 4 or not all(word.isdecimal() and len(word) < 9 for word in words[2:4]):
+    if len(words) < 4 or not (_is_count(words[2]) and _is_count(words[3])):
         raise ValueError("it must start with a type, a name, and counts of inputs and outputs")
     middle = 4 + int(words[2])
     end = middle + int(words[3])
     if len(words) < end:
         raise ValueError(f"it names {len(words) - 4} of its {end - 4} blobs")
     layer = NcnnLayer(words[0], words[1], words[4:middle], words[middle:end], {}, [])
-    if layer.is_unconverted:
+    # pnnx leaves what it cannot convert under its own name: Tensor.reshape, aten::erfc.
+    if "." in layer.type or "::" in layer.type:
         message = (
             f"{layer.name} is a {layer.type} that the converter could not turn into an ncnn layer,"
             " so ncnn cannot load the model without a custom layer of that name"
@@ -80,29 +90,41 @@ def _layer(line: str, notices: list[Notice]) -> NcnnLayer:
         advice = "rewrite that op in the source model, and convert it again"
         notices.append(Notice("unconverted-op", "error", message, advice))
         return layer
-    rest, fields, at = " ".join(words[end:]), fields_of(layer.type), 0
-    while at < len(rest):
-        if not (match := _PARAMETER.match(rest, at)):
-            raise ValueError(f"{rest[at:].split()[0][:40]!r} is not NUMBER=VALUE")
+    layer.parameters, layer.hints, mistyped = settings_of(layer.type, " ".join(words[end:]))
+    for name in mistyped:
+        message = (
+            f"{layer.name} gives its {name} with no decimal point, and older versions of"
+            " ncnn read an integer's bits as the float"
+        )
+        notices.append(Notice("mistyped-parameter", "warning", message))
+    return layer
+
+
+def _is_count(word: str) -> bool:
+    return word.isdecimal() and len(word) < 9
+
+
+def _settings(layer_type: str, text: str) -> _Settings:
+    parameters, hints, mistyped = {}, [], []
+    fields, at = fields_of(layer_type), 0
+    while at < len(text):
+        if not (match := _PARAMETER.match(text, at)):
+            raise ValueError(f"{text[at:].split()[0][:40]!r} is not NUMBER=VALUE")
         key, value, at = int(match[1]), _value(int(match[1]), match[2]), match.end()
         key = _ARRAY - key if key <= _ARRAY else key
         if key == _HINTS:
-            layer.hints = _typed(value, "[]", "its shape hint")
+            hints = _typed(value, "[]", "its shape hint")
         elif key in fields:
             name, mark = fields[key]
             if mark == "[.]" and isinstance(value, list):
                 value = list(map(_from_bits, value))
-            layer.parameters[name] = _typed(value, mark, f"its {name}")
+            parameters[name] = _typed(value, mark, f"its {name}")
             numbers = value if isinstance(value, list) else [value]
             if "." in mark and any(number and isinstance(number, int) for number in numbers):
-                message = (
-                    f"{layer.name} gives its {name} with no decimal point, and older versions of"
-                    " ncnn read an integer's bits as the float"
-                )
-                notices.append(Notice("mistyped-parameter", "warning", message))
+                mistyped.append(name)
         elif key != _FEATURE_MASK:
-            layer.parameters[str(key)] = value
-    return layer
+            parameters[str(key)] = value
+    return _Settings(parameters, hints, mistyped)
 
 
 def _value(key: int, text: str) -> Any:
@@ -117,6 +139,8 @@ def _value(key: int, text: str) -> Any:
 
 
 def _number(text: str) -> int | float:
+    if _is_count(text):
+        return int(text)
     if _INTEGER.fullmatch(text):
         return max(-(2**31), min(int(text), 2**31 - 1))
     try:
@@ -132,6 +156,7 @@ def _from_bits(number: int | float) -> int | float:
 
 
 def _typed(value: Any, mark: str, what: str) -> Any:
+    """The value as the type that `mark` stands for in fields.py. Raises ValueError."""
     if isinstance(value, str) != (mark == "$"):
         raise ValueError(f"{what} cannot be {value!r}")
     if mark.startswith("["):

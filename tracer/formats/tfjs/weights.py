@@ -33,7 +33,7 @@ class TfjsWeights:
     notices: list[Notice] = field(default_factory=list)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _ManifestEntry:
     name: str
     dtype: str
@@ -87,11 +87,11 @@ def _groups(manifest: Any) -> list[tuple[list[str], list[_ManifestEntry]]]:
 
 def _entry(spec: Any) -> _ManifestEntry:
     name, dtype = str(spec["name"]), str(spec.get("dtype", "float32"))
-    shape = tuple(int(size) for size in spec["shape"])
+    shape = tuple(map(int, spec["shape"]))
     check_rank(shape)
     quantization = spec.get("quantization") or {}
     stored = str(quantization.get("dtype", dtype))
-    if any(size < 0 for size in shape):
+    if shape and min(shape) < 0:
         raise ValueError(f"{name} has the shape {shape}")
     if not (bit_width(dtype) and bit_width(stored)) and {dtype, stored} != {"string"}:
         raise ValueError(f"{name} has the unknown type {dtype}, stored as {stored}")
