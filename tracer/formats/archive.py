@@ -19,15 +19,17 @@ from tracer.wire.paging import Pages
 # zipfile reports damage in all of these ways.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # the others cannot be unpacked in steps
-_HEADER = struct.Struct("<26xHH")  # a member's own, which ends in the sizes of two fields after it
+_HEADER = struct.Struct("<26xHH")  # a local header; it ends in the sizes of two more fields
 
 
 class Archive:
+    """A zip archive in memory or in a mapped file. `is_appended` allows other data before it."""
+
     def __init__(self, data: Bytes, is_appended: bool = False) -> None:
         self._data = data
         try:
             self._zip = zipfile.ZipFile(MappedReader(data))
-            # Past a cut, zipfile may find the directory of an archive that is stored inside.
+            # In a truncated file, zipfile may find the directory of an inner archive.
             start = min((member.header_offset for member in self._zip.infolist()), default=0)
             if start and not is_appended:
                 raise zipfile.BadZipFile
@@ -37,11 +39,12 @@ class Archive:
                 "list of its members. Copy or download it again"
             ) from error
         self.names = self._zip.namelist()
-        self._allowance = unpacking_limit(len(data))  # for all members together
+        self._bytes_left = unpacking_limit(len(data))  # for all members together
         self._unpacked: dict[str, Bytes] = {}
 
     def read(self, name: str, limit: int) -> bytes:
-        limit = min(limit, self._allowance)
+        """A whole member. Raises InputError if it has more than `limit` bytes."""
+        limit = min(limit, self._bytes_left)
         data = self.head(name, limit + 1)
         if len(data) > limit:
             raise InputError(f"{name} in the archive unpacks to more than {limit >> 20} MB")
@@ -55,8 +58,8 @@ class Archive:
         """A member of any size, which stays out of memory if it is large."""
         if name not in self._unpacked:
             with self._opened(name) as member:
-                self._unpacked[name] = spooled(chunks(member), name, self._allowance)
-            self._allowance -= len(self._unpacked[name])
+                self._unpacked[name] = spooled(chunks(member), name, self._bytes_left)
+            self._bytes_left -= len(self._unpacked[name])
         return self._unpacked[name]
 
     def view(self, name: str) -> memoryview:
@@ -82,7 +85,7 @@ class Archive:
 
 
 def gunzipped(data: Bytes, name: str) -> tuple[Bytes, bool]:
-    """What a gzip file holds, and whether that is all: a truncated one gives what it has."""
+    """A gzip file's contents, and whether they are complete. A truncated file gives a part."""
     import gzip
 
     is_whole = True

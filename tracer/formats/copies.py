@@ -12,17 +12,17 @@ from contextlib import suppress
 from tracer.formats.source import Bytes, Source, chunks, mapped, spooled
 from tracer.ir.errors import InputError
 
-MOST_COPIED = 512 << 20  # of one model; more would be a wait, and could fill the temporary folder
+MOST_COPIED = 512 << 20  # of one model; more would be slow, and could fill the temporary folder
 
 
 class Copier:
-    """Opens the files of one model: as copies while there is room, and then in place."""
+    """Opens one model's files: as copies up to `MOST_COPIED` bytes, and after that in place."""
 
     def __init__(self) -> None:
         self._room = MOST_COPIED
 
     def __call__(self, path: str) -> Bytes:
-        # With no room, or a file that grows meanwhile, the mapping is the best that there is.
+        # If the disk is full, or the file grows meanwhile, it is mapped instead.
         with suppress(OSError, InputError):
             if os.path.isfile(path) and os.path.getsize(path) <= self._room:
                 with open(path, "rb") as file:

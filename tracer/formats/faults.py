@@ -1,4 +1,4 @@
-"""How every reader words a truncated file, and what else a loader would refuse."""
+"""Messages that readers share: for a truncated file, and for damage that a trace can go past."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from tracer.ir.order import operands, producers
 from tracer.wire.paging import Pages, line_at
 
 WRONG_LENGTH = Absent("the weights of the wrong length")
-UNREADABLE = b""  # bytes of the wrong length, which a Constant declines to decode
+UNREADABLE = b""  # a payload that no Constant can decode, since its length is wrong
 
 _MOST_NAMED = 3  # faults of one kind; the rest are counted
 
@@ -35,10 +35,13 @@ class Remains(NamedTuple):
 
 
 class CutShortError(InputError):
+    """The file ends too early."""
+
     remains = Remains(0)
 
 
 def truncated(subject: str, extent: str, remains: Remains) -> InputError:
+    """The error for a truncated file. `extent` is a clause that says how much of it is there."""
     error = CutShortError(f"{subject} is truncated: {extent}; {remains}. Copy or download it again")
     error.remains = remains
     return error
@@ -54,7 +57,7 @@ def truncated_text(subject: str, text: Bytes, op: bytes) -> InputError:
 
 
 def ops_in_text(text: Bytes, op: bytes) -> Remains:
-    """`op` matches once for each op, with the group `type` and perhaps `name`."""
+    """Counts the matches of `op`, which has the group `type` and perhaps the group `name`."""
     count, last, pages = 0, {}, Pages(text)
     for found in re.finditer(op, text):
         count, last = count + 1, found.groupdict(b"")
@@ -64,6 +67,7 @@ def ops_in_text(text: Bytes, op: bytes) -> Remains:
 
 
 def repeated(names: Iterable[str]) -> list[str]:
+    """The names that occur more than once."""
     seen: set[str] = set()
     again: dict[str, None] = {}
     for name in names:
@@ -74,7 +78,10 @@ def repeated(names: Iterable[str]) -> list[str]:
 
 
 class Faults:
-    """Damage that a trace can go past. It is an error where the format's main runtime cannot."""
+    """Collects damage that does not stop a trace, and makes one notice of each kind.
+
+    A fault is an error if the format's main runtime refuses the file, and else a warning.
+    """
 
     def __init__(self) -> None:
         self._kinds: dict[tuple[str, str, str], dict[str, Node | Constant | None]] = {}
@@ -98,7 +105,11 @@ class Faults:
     def out_of_order(
         self, nodes: Sequence[Node], ordered: Sequence[Node], advice: str, severity: str
     ) -> None:
-        """`ordered` has the same nodes in running order. A cycle is left to the trace."""
+        """Reports each node that the file lists before one whose result it reads.
+
+        `ordered` has the same nodes in running order. If even that has such a node, the graph has a
+        cycle, which the engine reports.
+        """
         makers = producers(nodes)
         for listing, is_sorted in ((ordered, True), (nodes, False)):
             pending = set(nodes)
@@ -122,7 +133,7 @@ class Faults:
         unit: str,
         severity: str = "error",
     ) -> None:
-        """Also marks the constant's values as unknown."""
+        """Reports a weight whose data does not fit its shape, and marks its values as unknown."""
         kind = f"{constant.dtype} {list(constant.shape)}"
         message = f"the weight {name!r} holds {found:,} {unit}, and {kind} needs {wanted:,}"
         advice = "export or fetch the model again; an edit must change shape, type and data alike"

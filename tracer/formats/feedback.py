@@ -1,6 +1,6 @@
-"""Cycles in the formats whose runtime takes a tensor that is read too early for an input.
+"""Finds cycles in formats whose runtime treats a tensor that is read too early as an input.
 
-Such a model can run, so its cycle is a warning from the reader, and not the engine's error.
+Such a model can run, so its cycle is a warning from the reader, and not an error from the engine.
 """
 
 from __future__ import annotations
@@ -14,7 +14,11 @@ _MOST_SHOWN = 12  # ops of one cycle
 
 
 def cycle_text(nodes: Sequence[Node], early: Value, late: Value) -> str | None:
-    """`a (Add) -> b (Relu) -> a`, if `late`, which has the name of `early`, is made from it."""
+    """The cycle as `a (Add) -> b (Relu) -> a`, or None if there is none.
+
+    `early` is a tensor that is read before any op makes it, and `late` is the later result with the
+    same name. There is a cycle if `late` is computed from `early`.
+    """
     sources: dict[Value | None, tuple[Node, Value | None]] = {}  # the maker, and what it read
     for node in nodes:
         if read := next((one for one in node.inputs if one is early or one in sources), None):

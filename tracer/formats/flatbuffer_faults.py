@@ -21,10 +21,11 @@ def unreadable(
     vectors: Sequence[int],
     within: Sequence[int] = (),
 ) -> InputError:
-    """`to_ops` are the slots that lead from the root to the ops, and `vectors` are the root's own.
+    """The error for a damaged or truncated file, with the number of ops that can still be read.
 
-    `within` are the slots of any single tables that lie on the way, before `to_ops`.
-    The root comes first and the ops' types last, so ops can be counted but seldom named.
+    `to_ops` are the slots that lead from the root to the ops. `within` are the slots of any single
+    tables before those, and `vectors` are the slots of the root's own vectors. Ops are counted but
+    not named, since their types are at the end of the file.
     """
     if not 0 < error.needed < _LARGEST_FLATBUFFER:
         return InputError(f"{subject} is damaged: {error}")

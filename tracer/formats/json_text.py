@@ -16,7 +16,7 @@ _PART_OF_A_VALUE = re.compile(r"[\w.+\\-]{0,12}\s*\Z")
 
 
 def parse_object(data: Bytes, subject: str, op: bytes) -> dict[str, Any]:
-    """`op` is the pattern by which `truncated_text` counts ops."""
+    """Parses a JSON object. `op` is a pattern that matches each op, to count them if it is cut."""
     check_tree_size(len(data), subject)
     text = decoded(data)
     try:
@@ -38,6 +38,7 @@ def parse_object(data: Bytes, subject: str, op: bytes) -> dict[str, Any]:
 
 
 def member(members: Any, *spellings: str) -> Any:
+    """The value under the first of these keys that is there; None if `members` is no object."""
     if not isinstance(members, dict):
         return None
     return next((members[key] for key in spellings if key in members), None)

@@ -20,6 +20,7 @@ _MOST_STATED_RESULTS = 500_000
 
 
 def unpacking_limit(packed_size: int) -> int:
+    """The most bytes that a compressed file of this size may unpack to."""
     return min(max(_ALWAYS_UNPACKED, _PACKING_RATIO * packed_size), LARGEST_STREAM)
 
 
@@ -34,13 +35,13 @@ def check_op_count(count: int) -> None:
 
 
 def check_rank(shape: Sized) -> None:
-    """For a constant, before its sizes are multiplied, which is quadratic in the rank."""
+    """Call it before multiplying a constant's sizes, which takes time quadratic in the rank."""
     if len(shape) > MOST_RANK:
         raise InputError(f"a constant has {len(shape):,} axes, and the limit is {MOST_RANK}")
 
 
 class ResultCount:
-    """Where a number says how many results an op has, a few bytes can ask for many tensors."""
+    """Limits the results of a whole model, since one number in a file can ask for thousands."""
 
     def __init__(self) -> None:
         self._left = _MOST_STATED_RESULTS

@@ -1,4 +1,4 @@
-"""What readers share to say where an op comes from: the author's line, and PyTorch's modules."""
+"""Helps readers to say where an op comes from: the author's source line and the PyTorch module."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from itertools import islice
 
 from tracer.ir.origin import NO_ORIGIN, Module, Origin
 
-# Code that runs between the author's line and the op. A folder that is only called "torch" or
-# "jax" may be the author's own, so either its place or what is in it must give it away.
+# The paths of frameworks' code. A folder that is only called "torch" or
+# "jax" may be the author's own, so it must also be in site-packages or have known subfolders.
 _FRAMEWORK = (
     r"-packages/(?:torch|executorch|torchao|torch_xla|torchax|jax|jaxlib|flax|haiku|equinox"
     r"|tensorflow|keras|tf_keras|coremltools|einops|absl)/"
@@ -25,11 +25,11 @@ _FROM_THE_START = r"\.slice\((?:None|0), \w+, (?:None|1)\)(?:\._modules)?"
 _NO_MODULE = "_empty_nn_module_stack_from_metadata_hook"
 _TRACED = "__module."  # as in OpenVINO's "__module.body.conv/aten::_convolution/Convolution"
 _DEEPEST = 64  # modules, one inside another
-REMEMBERED = 4096  # texts. Ops that follow each other, and repeated layers, share theirs.
+REMEMBERED = 4096  # texts; neighbouring ops and repeated layers have the same ones
 
 
 def authors_line(frames: Iterable[tuple[str, object]]) -> str:
-    """Of files and lines, innermost first, the first that is no framework's: "net.py:12"."""
+    """The first frame outside any framework, as "net.py:12". `frames` go from the innermost out."""
     for path, line in frames:
         if name := _authors_file(path):
             return f"{name}:{line}"
@@ -49,7 +49,7 @@ def line_in_traceback(text: str) -> str:
 
 
 def torch_modules(stack: Iterable[tuple[str, str]]) -> tuple[Module, ...]:
-    """From the paths and the qualified classes of an `nn_module_stack`."""
+    """The modules in an `nn_module_stack`, which gives each one's path and qualified class."""
     return tuple([_torch_module(*entry) for entry in stack if entry[0] not in ("", _NO_MODULE)])
 
 
@@ -61,12 +61,12 @@ def _torch_module(path: str, kind: str) -> Module:
 
 
 def origin_named(*names: str) -> Origin:
-    """Of an op of which a converter has kept only names."""
+    """The origin of an op of which a converter has kept only the earlier names."""
     return Origin(modules_in_name(names[0]), names=names) if names else NO_ORIGIN
 
 
 def modules_in_name(name: str) -> tuple[Module, ...]:
-    """Those that a name from a TorchScript trace spells. Converters hand such names on."""
+    """The modules that a name from a TorchScript trace spells out. Converters keep such names."""
     if name.startswith(_TRACED):
         return _down_to(name.rpartition(_TRACED)[2].partition("/")[0])
     return _in_scopes(name.rpartition("/")[0]) if name.startswith("/") else ()
@@ -74,7 +74,7 @@ def modules_in_name(name: str) -> tuple[Module, ...]:
 
 @lru_cache(REMEMBERED)
 def _down_to(path: str) -> tuple[Module, ...]:
-    """From "body.stages.0.conv". A list of modules, such as `stages`, does not run."""
+    """The modules along "body.stages.0.conv". A ModuleList, such as `stages`, is left out."""
     ends = islice(re.finditer(r"\.(?!\d)", path), _DEEPEST)
     return (*[Module(path[: dot.start()]) for dot in ends], Module(path))
 

@@ -15,6 +15,8 @@ from tracer.ir.graph import Model
 
 @dataclass(slots=True, eq=False)
 class Remembered(Model):
+    """A model that the Python API has read, and how to find or write its files again."""
+
     choices: Choices = field(default_factory=Choices)
     stamps: Stamps = field(default_factory=dict)  # of its files, as it was read
     # For a framework's object: the files that it would be, by name. The model's own is the first.
@@ -35,7 +37,7 @@ def from_memory(model: Model, choices: Choices, files: Mapping[str, Bytes]) -> R
 
 @contextmanager
 def on_disk(model: Model) -> Iterator[None]:
-    """Within this context the model's name is a path to it. Raises InputError if none can be."""
+    """Inside this context, the model's name is a path to its file. Raises InputError."""
     from tempfile import TemporaryDirectory
 
     if not isinstance(model, Remembered) or not (model.files or model.path):

@@ -46,7 +46,7 @@ class Choices:
             raise InputError("--signature needs a name")
 
     def refuse_untaken(self, taken: Collection[str], subject: str) -> None:
-        """`taken` joins the `choices_taken` of all the models that these choices were for."""
+        """Refuses a choice that no reader used. `taken` joins the models' `choices_taken`."""
         if self.signature is not None and "signature" not in taken:
             raise InputError(f"--signature: there are no signatures to choose from in {subject}")
         if self.module is not None and "module" not in taken:
@@ -61,6 +61,8 @@ def other_signatures(traced: str, others: Sequence[str]) -> list[Notice]:
 
 @dataclass(frozen=True, slots=True)
 class Source:
+    """A model's bytes, and the means to open the files that it refers to."""
+
     data: Bytes
     path: str | None = None  # None for standard input
     # For a model in an archive: unpacks a member by its path from the model's folder.
@@ -83,7 +85,7 @@ class Source:
         return os.path.splitext(name)[0] + extension
 
     def unread(self, name: str) -> Unread:
-        """A file that an op loads for itself."""
+        """A file beside the model that an op loads for itself, to be compared but not decoded."""
 
         def parts() -> list[Part]:
             data = self.beside(name)
@@ -113,7 +115,7 @@ class Source:
 
 
 def _stand_in(head: bytes) -> str | None:
-    """What a download left in the place of a weight file, if that can be told."""
+    """Why these bytes are not the weight file, if a failed download left something else."""
     if head.startswith(LFS_POINTER):
         return "is only a Git LFS pointer"
     if re.match(rb"(?i)\s*<(?:!doctype html|html[ >])", head):
@@ -172,7 +174,7 @@ def chunks(file: IO[bytes] | BufferedIOBase) -> Iterator[bytes]:
 
 
 def spooled(parts: Iterable[bytes], name: str, limit: int = LARGEST_STREAM) -> Bytes:
-    """The parts end to end: in memory if they are few, and else in a nameless temporary file."""
+    """Joins the parts: in memory if they are small, and else in a mapped temporary file."""
     pending, first, size = iter(parts), [], 0
     for part in pending:
         first.append(part)
@@ -189,8 +191,8 @@ def spooled(parts: Iterable[bytes], name: str, limit: int = LARGEST_STREAM) -> B
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
-        cure = "set TMPDIR to another folder"
-        raise InputError(f"no room for {name} in {gettempdir()}: {cure}") from error
+        advice = "set TMPDIR to another folder"
+        raise InputError(f"no room for {name} in {gettempdir()}: {advice}") from error
 
 
 def _in_temporary_file(parts: Iterable[bytes], name: str, limit: int) -> Bytes:
@@ -210,5 +212,5 @@ def _in_temporary_file(parts: Iterable[bytes], name: str, limit: int) -> Bytes:
 
 
 def decoded(data: Bytes) -> str:
-    """PowerShell's `>` and Notepad write UTF-16, and other editors a byte order mark."""
+    """Bytes as text. PowerShell's `>` and Notepad write UTF-16, and other editors add a BOM."""
     return str(data, json.detect_encoding(bytes(data[:4])), "replace")

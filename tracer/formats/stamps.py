@@ -32,6 +32,7 @@ def _walk(path: str) -> Iterator[str]:
 
 
 def stamps_of(files: Sequence[str]) -> Stamps:
+    """Each file's time, size and inode; None for one that is missing."""
     stamps: Stamps = {}
     for file in files:
         try:

@@ -1,4 +1,4 @@
-"""What readers share to say what made a file, how inputs are fed and how outputs are read."""
+"""Helps readers to say what made a file, how its inputs are fed and how its outputs are read."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')(\s*:)?""")
 def described(
     producer: Iterable[object], versions: Mapping[str, object], metadata: Mapping[str, object]
 ) -> About:
-    """From fields as a file has them. An empty one is not stated, and nor is a version of 0."""
+    """An `About` from fields as a file has them. Empty fields and versions of 0 are left out."""
     return About(
         " ".join([_text(part) for part in producer if part]),
         {_text(key): _text(value) for key, value in versions.items() if value},
@@ -27,7 +27,7 @@ def described(
 
 
 def text_or_size(data: bytes | memoryview) -> str:
-    """For an entry that may hold anything."""
+    """The bytes as text; or, if they are binary or very long, their size in words."""
     with suppress(UnicodeDecodeError):
         if len(data) <= LONGEST_TEXT and "\0" not in (text := str(data, "utf-8").rstrip("\0")):
             return text
@@ -45,7 +45,7 @@ def _text(value: object) -> str:
 
 
 def spread(graph: Graph, fed: Usage, read: Usage) -> dict[Value, Usage]:
-    """For what a file states of the whole model: `fed` of images, and `read` of any output."""
+    """Gives `fed` to each image input and `read` to each output, where a file names no tensor."""
     images = [one for one in graph.inputs if one.declared and len(one.declared.shape or ()) > 2]
     return {**dict.fromkeys(images, fed), **dict.fromkeys(graph.outputs, read)}
 
@@ -57,6 +57,7 @@ def texts_of(entries: Iterable[Any]) -> dict[str, str]:
 
 
 def labels_in(stated: Mapping[str, str]) -> Usage:
+    """The class labels in a file's metadata, if it has any under a usual key."""
     lists = filter(None, (_labels(stated[key]) for key in _OF_LABELS if key in stated))
     return {"labels": labels} if (labels := next(lists, None)) else {}
 

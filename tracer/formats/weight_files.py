@@ -1,4 +1,4 @@
-"""Keeps account of the files in which a model says that its tensors lie."""
+"""Opens the files that hold a model's tensors, and records those that cannot be used."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from tracer.ir.graph import Notice
 
 
 class WeightFiles:
+    """`noun` is what notices call such a file, such as "shard"."""
+
     def __init__(self, source: Source, noun: str) -> None:
         self._source, self._noun = source, noun
         self.files: dict[str, memoryview | None] = {}

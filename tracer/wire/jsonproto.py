@@ -24,7 +24,7 @@ class JsonEncoder:
         self._maps: dict[tuple[SchemaField, bytes], bytes] = {}
 
     def encode(self, message: str, members: Any, depth: int = 0) -> bytes:
-        """Raises WireError."""
+        """The wire bytes of the message that a JSON object stands for. Raises WireError."""
         if not isinstance(members, dict):
             raise WireError(f"is damaged: a {message} must be an object, not {members!r:.40}")
         check_depth(depth)

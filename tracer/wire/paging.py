@@ -10,13 +10,14 @@ WINDOW = 1 << 21  # also the most that one page fault maps
 
 
 class Pages:
-    """Gives a mapping's pages back as a reader leaves them behind. They can still be read."""
+    """Releases a mapped file's pages from memory as a reader moves on. They can still be read."""
 
     def __init__(self, data: bytes | mmap.mmap | memoryview, start: int = 0) -> None:
         self._mapping = data if isinstance(data, mmap.mmap) else None
         self._released = start - start % WINDOW
 
     def passed(self, position: int) -> None:
+        """Call it when the reader is done with the bytes before `position`."""
         if position < self._released:  # the reader went back
             self._released = position - position % WINDOW
         elif position - self._released >= WINDOW and self._mapping is not None:
@@ -37,6 +38,7 @@ class Pages:
 
 
 def windows(data: bytes | mmap.mmap, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+    """The bytes in pieces of 2 MB, each of which is released after use."""
     pages, end = Pages(data, start), len(data) if end is None else end
     for position in range(start, end, WINDOW):
         yield data[position : min(position + WINDOW, end)]

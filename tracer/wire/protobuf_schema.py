@@ -42,6 +42,8 @@ class MessageLayout:
 
 
 class ProtoSchema:
+    """The message classes of a declaration, and their layouts for a skim."""
+
     def __init__(self, declaration: str) -> None:
         self.layouts: dict[str, MessageLayout] = {}
         entries = [

@@ -1,4 +1,4 @@
-"""Walks the protobuf wire format, and copies a message without its weights."""
+"""Walks the protobuf wire format, and skims a message, which copies it without its weights."""
 
 from __future__ import annotations
 
@@ -113,9 +113,11 @@ def _delimited(number: int, value: bytes) -> bytes:
 
 
 class Skim:
-    """Enters the fields longer than `small`, and leaves their bulk and unknown fields behind.
+    """Copies a message without its bulk fields (the weights) and its large unknown fields.
 
-    Strings that it enters are made valid UTF-8, so with `small=0` it checks and repairs all.
+    Only fields longer than `small` are looked into. Strings among those are made valid UTF-8, so
+    `small=0` checks and repairs everything. A message that loses bulk fields gets the field number
+    `mark`, with its place in the file and their lengths.
     """
 
     def __init__(

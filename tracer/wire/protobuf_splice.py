@@ -40,7 +40,10 @@ class Spliced:
 
 
 class Splicer:
-    """`weights` has the full names of the fields to swap, each of bytes or of packed numbers."""
+    """Swaps weights for tokens and back. `weights` has the full names of the fields to swap.
+
+    Each such field holds bytes or packed numbers.
+    """
 
     def __init__(self, weights: Container[str]) -> None:
         self._weights = weights
@@ -62,6 +65,7 @@ class Splicer:
         return kind.FromString(b"".join(Spliced(parts)))
 
     def serialized(self, message: Any) -> Spliced:
+        """The message's bytes, with the weights back in the place of the tokens."""
         data, tokens = message.SerializeToString(), re.compile(self._prefix + b"(.{8})")
         parts = self._rewritten(
             message.DESCRIPTOR,
@@ -83,6 +87,7 @@ class Splicer:
         swapped: Callable[[ByteRange], _Parts],
         depth: int = 0,
     ) -> _Parts:
+        """A message's bytes, with `swapped` applied to each weight field that `is_entered`."""
         if depth > MAX_DEPTH:
             raise WireError(f"is nested more than {MAX_DEPTH} messages deep")
         data, parts, pages = (

@@ -39,7 +39,7 @@ _SKIMMED_TAG = varint_bytes(SKIMMED_FIELD << 3 | DELIMITED)
 
 
 class TextDocument(Document):
-    """As for a binary file, `skimmed` holds the place of a message whose bulk was left there."""
+    """A file in text format. As in a binary one, large weights stay in the file until needed."""
 
     def __init__(self, schema: ProtoSchema, text: bytes | mmap.mmap) -> None:
         super().__init__(schema, text)
@@ -67,8 +67,10 @@ class TextDocument(Document):
 
 
 class _TextProtoParser:
-    """Turns text into wire bytes. A message or field of None is outside the schema: it is read
-    for its syntax alone."""
+    """Turns text into wire bytes, and skips weights of more than `bulk_limit` bytes.
+
+    A message or a field that is None is not in the schema: only its syntax is checked.
+    """
 
     def __init__(self, text: bytes | mmap.mmap, fields: Fields, bulk_limit: int | None) -> None:
         self._text, self._fields, self._bulk_limit = text, fields, bulk_limit
@@ -77,6 +79,7 @@ class _TextProtoParser:
         self._seen: defaultdict[SchemaField, dict[bytes, bytes]] = defaultdict(dict)
 
     def message(self, name: str | None, start: int, depth: int) -> tuple[bytes, int]:
+        """The wire bytes of the message whose fields begin at `start`, and its end."""
         check_depth(depth)
         text, known = self._text, self._fields[name] if name else {}
         parts = []

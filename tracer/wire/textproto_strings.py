@@ -30,6 +30,7 @@ def string_spans(text: bytes | mmap.mmap, position: int, pages: Pages) -> list[t
 
 
 def _closing(text: bytes | mmap.mmap, quote: bytes, position: int, pages: Pages) -> int:
+    """The position of the quote that ends a string."""
     while (end := pages.find(text, quote, position)) >= 0:
         before = end
         while text[before - 1] == 0x5C:

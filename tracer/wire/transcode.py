@@ -20,6 +20,8 @@ _FLOAT32_MAX = 3.4028235677973366e38  # the least magnitude that rounds to infin
 
 @dataclass(slots=True, eq=False)
 class SchemaField:
+    """One field of a message, and how to encode its values."""
+
     name: str
     number: int
     tag: bytes

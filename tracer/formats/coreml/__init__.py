@@ -51,6 +51,7 @@ def read(source: Source, choices: Choices) -> Model:
 
 
 def _remains(document: Document) -> Remains:
+    """The layers or operations that a truncated file still holds."""
     count, layer = document.remains("Model", "Layer")
     if count:
         return Remains(count, kind_of(layer)[0], layer.name)
@@ -59,6 +60,8 @@ def _remains(document: Document) -> Remains:
 
 
 class _ModelReader:
+    """Makes a graph of any kind of Core ML model. A pipeline has a node for each stage."""
+
     def __init__(self, document: Document, blobs: WeightFiles) -> None:
         self._document, self._literals = document, Literals(document, blobs)
         self.faults = self._literals.faults

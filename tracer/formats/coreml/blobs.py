@@ -14,6 +14,8 @@ _SENTINEL = 0xDEADBEEF
 
 
 class Blobs:
+    """The weight files of an ML Program, in which a 64-byte header stands before each tensor."""
+
     def __init__(self, files: WeightFiles) -> None:
         self._files = files
         self._pages: dict[str, Pages] = {}

@@ -1,4 +1,7 @@
-"""The types that a model's description gives its inputs and outputs."""
+"""What a model's description says: the types and the use of its inputs and outputs, and metadata.
+
+Core ML calls an input or an output a feature.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +29,7 @@ _PLAIN = {
 
 
 def feature_type(feature: Any) -> Declared:
-    """An image is (1, C, H, W)."""
+    """The type of an input or an output. An image is (1, C, H, W)."""
     stated, kind = feature.type, feature.type.WhichOneof("kind")
     if kind == "multiArrayType":
         array = stated.multiArrayType
@@ -61,7 +64,7 @@ def _within(bounds: Any) -> DeclaredDim:
 
 
 def _covering(name: str, shapes: Sequence[Sequence[int]]) -> tuple[DeclaredDim, ...] | None:
-    """Axes whose sizes agree in every one of the shapes get one name."""
+    """One shape that covers all the listed ones. Axes that always have equal sizes share a name."""
     if len({len(shape) for shape in shapes}) > 1 or not shapes[0]:
         return None
     columns = list(zip(*shapes))

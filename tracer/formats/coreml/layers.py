@@ -1,6 +1,7 @@
 """Turns one NeuralNetwork layer into a node.
 
-Its weights become operands after its inputs, and the attribute `_weights` has their names.
+Its weights become operands after its inputs, and the attribute `_weights` has their names. The file
+stores them flat, so their shapes come from the layer's parameters.
 """
 
 from __future__ import annotations
@@ -33,7 +34,7 @@ def kind_of(layer: Any) -> tuple[str, Any]:
 def layer_node(
     document: Document, layer: Any, inputs: list[Value], constants: list[Value], pool: AttributePool
 ) -> Node:
-    """The weights are added to `constants`."""
+    """The layer's node. Its weights are also added to `constants`."""
     kind, parameters = kind_of(layer)
     outputs = [Value(name) for name in layer.output[:]]
     for value, tensor in zip(outputs, layer.outputTensor[:]):

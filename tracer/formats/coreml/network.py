@@ -40,7 +40,7 @@ def network_graph(document: Document, kind: str, network: Any, description: Any)
 
 
 def _as_mapped(feature: Any, network: Any) -> Declared:
-    """An input as the layers get it. The older mappings make it (sequence, batch, C, H, W)."""
+    """An input's type as the layers get it. Older models map it to (sequence, batch, C, H, W)."""
     declared = feature_type(feature)
     is_image = feature.type.HasField("imageType")
     if network.imageInputShapeMapping if is_image else network.arrayInputShapeMapping:
@@ -59,6 +59,7 @@ def _of_rank_5(shape: tuple[DeclaredDim, ...], lead: int | None) -> tuple[Declar
 def _preprocessing(
     network: Any, description: Any, blobs: _Blobs, constants: list[Value]
 ) -> list[Node]:
+    """A node for each image's scaler or mean image. Its result replaces the image in `blobs`."""
     images = {
         feature.name: COLOURS.get(feature.type.imageType.colorSpace, [])
         for feature in description.input
@@ -97,6 +98,7 @@ def _classification(kind: str, network: Any, description: Any, blobs: _Blobs) ->
 
 
 def _nested(layer: Any) -> list[Any]:
+    """The networks inside a branch or a loop."""
     if layer.HasField("branch"):
         return [layer.branch.ifBranch, layer.branch.elseBranch]
     return [layer.loop.conditionNetwork, layer.loop.bodyNetwork] if layer.HasField("loop") else []
@@ -111,12 +113,15 @@ def _all_layers(*networks: Any) -> Iterator[Any]:
 
 
 def _reads(*networks: Any) -> Counter[str]:
+    """How often each blob is read in these networks."""
     return Counter(
         name for layer in _all_layers(*networks) for name in (*layer.input, layer.loop.conditionVar)
     )
 
 
 class _LayerReader:
+    """Reads the layers of a network and of those nested in it. A blob is a named tensor."""
+
     def __init__(self, document: Document, network: Any, outputs: list[str]) -> None:
         self._document, self._network, self._outputs = document, network, outputs
         self._pool = AttributePool()

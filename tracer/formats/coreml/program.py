@@ -30,7 +30,7 @@ _MOST_SHOWN = 10  # elements
 
 
 def function_graph(name: str, function: Any, signature: Any, literals: Literals) -> Graph:
-    """`signature` describes the function's features, and has the bounds of flexible sizes."""
+    """A function's graph. `signature` describes its inputs, with the bounds of flexible sizes."""
     blocks = function.block_specializations
     if function.opset not in blocks:
         raise WireError(f"is damaged: its function {name} has no block for {function.opset!r}")
@@ -45,6 +45,7 @@ def function_graph(name: str, function: Any, signature: Any, literals: Literals)
 
 
 def _bounded(declared: Declared, feature: Declared | None) -> Declared:
+    """The program's type of an input, with the bounds that the description gives it."""
     if feature is None:
         return declared
     declared = replace(declared, accepted=feature.accepted)
@@ -134,6 +135,7 @@ def _settings(stated: Any) -> Iterator[bytes]:
 
 
 def _shown(arguments: list[tuple[str, Value]]) -> dict[str, Any]:
+    """A node's attributes: the names of its parameters, and the values of small constant ones."""
     parameters = tuple([parameter for parameter, _ in arguments])
     attributes: dict[str, Any] = {"_parameters": parameters}
     for parameter, value in arguments:

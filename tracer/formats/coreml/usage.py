@@ -27,7 +27,7 @@ def about(model: Any) -> About:
 
 
 def usage(model: Any, graph: Graph) -> dict[Value, Usage]:
-    """In a pipeline it is the stage that reads an image which lays out its channels."""
+    """How inputs are fed and outputs read. In a pipeline, each stage may say a part of this."""
     fed: dict[str, Usage] = {}
     read = labels_in(texts_of(model.description.metadata.userDefined))
     for stage in _stages(model):
@@ -63,7 +63,7 @@ def _fed(stated: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _classes(graph: Graph) -> tuple[str, ...]:
-    """Those of an ML Program's `classify`, which has them as an operand."""
+    """The labels of an ML Program's `classify` op, which has them as an operand."""
     nodes = list(graph.nodes)
     for node in nodes:
         nodes += [inner for body in node.bodies() for inner in body.nodes]

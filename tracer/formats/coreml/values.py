@@ -1,4 +1,4 @@
-"""MIL's types and literal values."""
+"""The types and the constants of MIL, the language of an ML Program."""
 
 from __future__ import annotations
 
@@ -40,6 +40,8 @@ DTYPES = {
 
 
 class Literals:
+    """Decodes MIL's types and constants, whether they are in the program or in a weight file."""
+
     def __init__(self, document: Document, files: WeightFiles) -> None:
         self._document, self._blobs = document, Blobs(files)
         self._types: dict[bytes, Declared] = {}
@@ -51,7 +53,7 @@ class Literals:
         return self._types[raw]
 
     def constant(self, name: str, value: Any) -> Constant:
-        """A list of scalars, such as a classifier's labels, is read as a vector."""
+        """A value as a constant. A list of scalars, such as class labels, becomes a vector."""
         declared = self.declared(value.type)
         if declared.dtype == "sequence":
             items = [self.constant(name, item) for item in value.immediateValue.list.values]
@@ -74,7 +76,7 @@ class Literals:
         return constant
 
     def _check_length(self, name: str, tensor: Any, constant: Constant) -> None:
-        """For a tensor that is written in the program."""
+        """Reports a tensor inside the program whose data does not fit its shape."""
         if (kind := tensor.WhichOneof("kind")) is None:
             return
         holder = getattr(tensor, kind)

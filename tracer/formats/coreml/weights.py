@@ -17,7 +17,7 @@ _BITS = {"floatValue": 32, "float16Value": 16, "rawValue": None, "int8RawValue":
 
 
 def weight_shape(kind: str, layer: Any, field: str) -> tuple[int, ...] | None:
-    """The shape that a layer gives one of its weights; None for those that are only a run."""
+    """The shape of one of a layer's weights; None if the layer's parameters do not give one."""
     match kind, field:
         case "convolution", "weights":
             taps = layer.kernelSize or (3, 3)
@@ -55,7 +55,7 @@ def weight_shape(kind: str, layer: Any, field: str) -> tuple[int, ...] | None:
 def weight_constant(
     document: Document, weights: Any, shape: tuple[int, ...] | None, axis: int
 ) -> Constant:
-    """Weights that do not fill `shape` stay flat. Quantised ones have a scale along `axis`."""
+    """Weights as a constant, flat if they do not fill `shape`. Scales lie along `axis`."""
     field, size = _stored_field(document, weights)
     bits = _BITS[field] or weights.quantization.numberOfBits
     load = partial(_stored, document, weights, field)
@@ -93,6 +93,7 @@ def _stored(document: Document, weights: Any, field: str) -> bytes | memoryview:
 
 
 def _coding(quantization: Any, shape: tuple[int, ...], axis: int) -> Coding:
+    """How quantised weights become real numbers: by a look-up table, or by scale and bias."""
     if table := quantization.lookupTableQuantization.floatValue:
         return Coding(palette=_floats(table))
     scale, bias = quantization.linearQuantization.scale, quantization.linearQuantization.bias

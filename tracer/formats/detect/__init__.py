@@ -14,7 +14,7 @@ from tracer.ir.graph import Model
 
 __all__ = ["find_models", "holds_model", "load", "read"]
 
-_UNWRITTEN = bytes(512)  # download managers give a file its whole size at the start
+_ZERO_TAIL = bytes(512)  # download managers give a file its whole size at the start
 
 
 def load(path: str, choices: Choices) -> Model:
@@ -34,6 +34,7 @@ def load(path: str, choices: Choices) -> Model:
 
 
 def read(source: Source, choices: Choices) -> Model:
+    """Reads a model of any format from its bytes."""
     kind, source = identify(source)
     if kind is kinds.ZIP:
         from tracer.formats.detect.zipped import model_in_zip
@@ -51,14 +52,14 @@ def read(source: Source, choices: Choices) -> Model:
         return kind.read(source, choices)
     except InputError as error:
         is_chosen = choices.signature or choices.module  # then the choice may be the fault
-        if kind.reader and not is_chosen and source.data[-len(_UNWRITTEN) :] == _UNWRITTEN:
+        if kind.reader and not is_chosen and source.data[-len(_ZERO_TAIL) :] == _ZERO_TAIL:
             hint = "The file ends in zeros, as one does whose download or copy did not finish"
             raise InputError(f"{error}. {hint}") from error
         raise
 
 
 def _cut_gzip(unpacked: Source) -> InputError:
-    """Says how many ops the part that could be unpacked holds."""
+    """The error for a truncated gzip file, with the number of ops in the part that unpacks."""
     from tracer.formats.faults import CutShortError, Remains, truncated
 
     try:

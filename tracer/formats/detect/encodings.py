@@ -23,7 +23,7 @@ _CLOSING_FENCE = re.compile(rb"\n *(?:```+|~~~+) *(?:\n|\Z)")
 
 
 def wide_encoding(head: bytes) -> str | None:
-    """That of a text in UTF-16 or UTF-32. A binary file may open with the same zeros."""
+    """The encoding, if the file is text in UTF-16 or UTF-32 and not binary with zeros."""
     encoding = json.detect_encoding(head)
     if encoding.startswith("utf-8"):
         return None
@@ -32,7 +32,7 @@ def wide_encoding(head: bytes) -> str | None:
 
 
 def plain_text(data: Bytes, encoding: str | None, name: str) -> Bytes:
-    """A text that needs no change is not copied."""
+    """The text as UTF-8, without BOMs, CRs, colours or a Markdown fence. Copied only if needed."""
     if encoding is not None:
         data = spooled(_recoded(data, encoding), name)
     if marks := _MARKS.match(data[:HEAD]):
@@ -50,7 +50,7 @@ def plain_text(data: Bytes, encoding: str | None, name: str) -> Bytes:
 
 
 def log_text(data: Bytes, name: str) -> str:
-    """All of a log, which may be gzipped, and cut short too."""
+    """The text of a log, which may be gzipped and truncated."""
     if data[:3] == GZIP_MAGIC:
         from tracer.formats.archive import gunzipped
 

@@ -15,9 +15,9 @@ from tracer.ir.errors import InputError
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 MOST_LISTED = 12
 
-# An LFS pointer or an empty file has no content to go by. With a model's name it is one that
-# failed to arrive, which a check must report and not pass over.
-_FAILED_TO_ARRIVE = (
+# A file of one of these kinds with a model's name is a model that did not arrive whole. A check
+# must report it, and not skip it.
+_FAILED_DOWNLOADS = (
     kinds.LFS_POINTER,
     kinds.EMPTY,
     kinds.CUT_SHORT,
@@ -25,7 +25,7 @@ _FAILED_TO_ARRIVE = (
     kinds.CUT_GZIP,
     kinds.HTML,
 )
-_TELLING = (kinds.CHECKPOINT, kinds.LFS_POINTER)
+_SIGNS_OF_A_MODEL = (kinds.CHECKPOINT, kinds.LFS_POINTER)
 
 
 def holds_model(path: str) -> bool:
@@ -38,7 +38,7 @@ def holds_model(path: str) -> bool:
     if kind is kinds.MLIR_IN_LOG:
         return path.endswith(".mlir")
     named = path.endswith(kinds.MODEL_ENDINGS) and kinds.may_name_model(path)
-    return named and kind in _FAILED_TO_ARRIVE
+    return named and kind in _FAILED_DOWNLOADS
 
 
 def _is_broken_link(path: str) -> bool:
@@ -74,9 +74,9 @@ def model_in(folder: str) -> str:
         raise InputError(f"cannot read {folder}: {error.strerror}") from error
     paths = [os.path.join(folder, name) for name in names]
     models = list(filter(holds_model, paths)) or find_models(folder)
-    if len(models) > 1:  # a file that has only a model's name is no rival to a real one
+    if len(models) > 1:  # a real model wins over a file that has only a model's name
         models = [path for path in models if not _is_model_by_name_only(path)] or models
-        # Nor is the .h5 that a model was converted from.
+        # It also wins over the .h5 that it was converted from.
         models = [path for path in models if _kind_of(path) is not kinds.KERAS_H5] or models
     if len(models) == 1:
         return _saved_model_file(models[0]) or _package_file(models[0]) or models[0]
@@ -89,7 +89,7 @@ def _is_model_by_name_only(path: str) -> bool:
     if not path.endswith(kinds.SURE_ENDINGS) or os.path.isdir(path):
         return False
     kind = _kind_of(path)
-    return not kind.is_model and kind not in _FAILED_TO_ARRIVE
+    return not kind.is_model and kind not in _FAILED_DOWNLOADS
 
 
 def _next_best(folder: str, paths: list[str]) -> str:
@@ -105,7 +105,7 @@ def _next_best(folder: str, paths: list[str]) -> str:
         if kind in (kinds.ZIP, kinds.MLIR_IN_LOG, kinds.HDF5) or kinds.may_name_model(path)
     ]
     for path, kind in found.items():
-        if kind.reader is None and (kind.is_model or kind in _TELLING):
+        if kind.reader is None and (kind.is_model or kind in _SIGNS_OF_A_MODEL):
             raise InputError(kind.refusal(path))
     if len(likely) == 1:
         return likely[0]
@@ -113,7 +113,7 @@ def _next_best(folder: str, paths: list[str]) -> str:
 
 
 def _tensor_files(found: dict[str, FileKind]) -> list[str]:
-    """An index stands for its shards, and one part of a split GGUF for the others."""
+    """The files of tensors, with one path for each set of shards or of GGUF parts."""
     indexes = [path for path, kind in found.items() if kind is kinds.SAFETENSORS_INDEX]
     wholes: dict[str, str] = {}
     for path, kind in found.items():
@@ -122,10 +122,10 @@ def _tensor_files(found: dict[str, FileKind]) -> list[str]:
     return [*indexes, *wholes.values()]
 
 
-def several_models(holder: str, models: list[str], cure: str) -> InputError:
+def several_models(holder: str, models: list[str], advice: str) -> InputError:
     listed = "".join(f"\n  {path}" for path in models[:MOST_LISTED])
     more = f"\n  and {len(models) - MOST_LISTED} more" if len(models) > MOST_LISTED else ""
-    return InputError(f"{holder} holds {len(models)} models; {cure}:{listed}{more}")
+    return InputError(f"{holder} holds {len(models)} models; {advice}:{listed}{more}")
 
 
 def _saved_model_file(folder: str) -> str | None:
@@ -134,7 +134,7 @@ def _saved_model_file(folder: str) -> str | None:
 
 
 def _package_file(folder: str) -> str | None:
-    """The model in a Core ML package, which its writers keep in one place and name as they like."""
+    """The model in a Core ML package. Its folder is fixed, and its name is not."""
     inner = os.path.join(folder, "Data", "com.apple.CoreML")
     try:
         names = [name for name in os.listdir(inner) if name.endswith(".mlmodel") and name[0] != "."]

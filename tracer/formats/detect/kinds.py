@@ -1,4 +1,4 @@
-"""Every kind of file that we can name. One that has no reader says how to get one that has."""
+"""Every kind of file that we recognise. A kind that has no reader has advice on what to give."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from tracer.formats.source import Choices, Source
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 
-# Content tells what a file is. Its name tells what it was meant to be, when the content is amiss.
+# A file's kind comes from its content. Its name only shows that a bad file was meant as a model.
 SURE_ENDINGS = (".mlmodel", ".onnx", ".ort", ".tflite", ".keras", ".pt2", ".pte")
 MODEL_ENDINGS = (*SURE_ENDINGS, ".mlir", ".pb", ".pbtxt", ".meta", "model.json")
 _SAVED_MODEL_PARTS = ("fingerprint.pb", "keras_metadata.pb")
@@ -22,13 +22,15 @@ def may_name_model(path: str) -> bool:
 
 
 class FileKind(NamedTuple):
+    """A kind of file. `what` and `advice` complete the message "NAME is WHAT: ADVICE"."""
+
     what: str
-    cure: str = ""
+    advice: str = ""
     reader: str | None = None  # a module of tracer.formats with read(source, choices)
     is_model: bool = False  # False for weights, logs and the other files that lie around models
 
     def refusal(self, name: str) -> str:
-        return f"{name} is {self.what}: {self.cure}"
+        return f"{name} is {self.what}: {self.advice}"
 
     def read(self, source: Source, choices: Choices) -> Model:
         if self.reader is None:
@@ -41,8 +43,8 @@ def _read_by(reader: str, what: str) -> FileKind:
     return FileKind(what, reader=reader, is_model=True)
 
 
-def _unread(what: str, cure: str) -> FileKind:
-    return FileKind(f"{what}, which trace does not read", cure, is_model=True)
+def _unread(what: str, advice: str) -> FileKind:
+    return FileKind(f"{what}, which trace does not read", advice, is_model=True)
 
 
 ONNX = _read_by("onnx", "an ONNX model")
@@ -51,9 +53,8 @@ TENSORFLOW = _read_by("tensorflow", "a TensorFlow graph")
 TFJS = _read_by("tfjs", "a TFJS graph model")
 KERAS = _read_by("keras", "a Keras model")
 KERAS_H5 = _read_by("keras", "a Keras .h5 model")
-HDF5 = FileKind(
-    "an HDF5 file", reader="keras"
-)  # weights that may lie beside their JSON, or any data
+# Weights that may lie beside their JSON, or any other data.
+HDF5 = FileKind("an HDF5 file", reader="keras")
 TFLITE = _read_by("tflite", "a TFLite model")
 OPENVINO = _read_by("openvino", "an OpenVINO model")
 NCNN = _read_by("ncnn", "an ncnn model")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tracer.formats.detect import kinds
 from tracer.formats.detect.kinds import FileKind
 from tracer.formats.source import Bytes
+from tracer.wire.protobuf_skim import TruncatedError, WireError, varint
 
 ENOUGH_FIELDS = 24  # ONNX has seven fields ahead of its graph, and writers may reorder a few
 COREML_MODEL_FIELDS = range(200, 3001)
@@ -22,6 +23,7 @@ class WireField(NamedTuple):
 
 
 def message_kind(data: Bytes) -> FileKind | None:
+    """The kind of a protobuf file, from the numbers and wire types of its first fields."""
     fields = _fields(data, range(len(data)))
     if not fields:
         return None
@@ -91,6 +93,7 @@ def _is_caffe_net(data: Bytes, net: dict[int, range]) -> bool:
 
 
 def _is_word(data: Bytes, span: range | None) -> bool:
+    """Whether the payload is a short name in printable ASCII."""
     if not span or len(span) > 256:
         return False
     text = data[span.start : span.stop]
@@ -108,10 +111,13 @@ def _fields(data: Bytes, span: range) -> list[WireField] | None:
     fields: list[WireField] = []
     position = span.start
     while position < min(span.stop, len(data)) and len(fields) < ENOUGH_FIELDS:
-        tag, position = _varint(data, position)
-        value, position = _varint(data, position)
-        if position > len(data):
+        try:
+            tag, position = varint(data, position)
+            value, position = varint(data, position)
+        except TruncatedError:
             break
+        except WireError:  # a number that does not end
+            tag = 0
         # None of the messages looked at here has a fixed-width field.
         if tag < 8 or tag & 7 not in (0, 2):
             # Damage further on is for the reader to report.
@@ -120,12 +126,3 @@ def _fields(data: Bytes, span: range) -> list[WireField] | None:
         fields.append(WireField(tag >> 3, payload))
         position += len(payload or ())
     return fields
-
-
-def _varint(data: Bytes, position: int) -> tuple[int, int]:
-    value = 0
-    for index, byte in enumerate(data[position : position + 10]):
-        value |= (byte & 0x7F) << 7 * index
-        if byte < 0x80:
-            return value, position + index + 1
-    return 0, position + 10

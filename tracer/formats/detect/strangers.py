@@ -1,4 +1,4 @@
-"""Says what it can about a file whose content has no mark: by its name, its folder, its start."""
+"""Guesses what an unrecognised file is, from its name, its folder and its first bytes."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _WEIGHTS = (
     (r"[._]data|\.weights?", "a file of weights", ["", ".onnx"], "the .onnx that refers to it"),
     (r"\.bin", "a file of weights", [".xml", ".param"], "the .xml, .param or model.json with it"),
 )
-# Starts that are too plain to be trusted before every other format has been ruled out.
+# Signatures that are so weak that they count only after every other format is ruled out.
 _STARTS = (
     (rb"N\xef\x01\0", kinds.NNEF_TENSOR),
     # Two versions and a count of levels, all 0; then the size of a TensorDesc, and its type.
@@ -42,7 +42,7 @@ _XML_DECLARATION = re.compile(r"<\?xml[^>]*>")
 
 
 def described(kind: FileKind, source: Source) -> FileKind:
-    """A more telling kind for a file that is only known to be binary, text, JSON or XML."""
+    """A more exact kind for a file that is only known to be binary, text, JSON or XML."""
     path, head = source.path or "", source.data[:4096]
     if kind is kinds.OTHER_BINARY and (marked := _faintly_marked(source.data)):
         return marked
@@ -57,7 +57,7 @@ def described(kind: FileKind, source: Source) -> FileKind:
     start = " ".join((text.partition("\n")[0] if kind is kinds.OTHER_TEXT else text).split())
     start = start[:_QUOTED]
     if kind is not kinds.OTHER_BINARY and start.isprintable() and "\ufffd" not in start and start:
-        return FileKind(f"{kind.what} (it begins {start!r})", kind.cure)
+        return FileKind(f"{kind.what} (it begins {start!r})", kind.advice)
     if kind is kinds.OTHER_BINARY and path.endswith(kinds.MODEL_ENDINGS):
         return FileKind(
             "in no known model format",

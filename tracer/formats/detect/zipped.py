@@ -26,7 +26,7 @@ def model_in_zip(source: Source) -> Source:
     if not models:
         heads = ((path, archive.head(members[path], HEAD)) for path in shown[:MOST_PROBED])
         found = {path: _gives_way(head) for path, head in heads if begins_model(path, head)}
-        models = [path for path, gives_way in found.items() if not gives_way] or list(found)
+        models = [path for path, is_secondary in found.items() if not is_secondary] or list(found)
     if not models:
         raise InputError(f"{name} is a zip archive with no model in it")
     if len(models) > 1:
@@ -46,6 +46,7 @@ def is_hidden(path: str) -> bool:
 
 
 def begins_model(member: str, head: bytes) -> bool:
+    """Whether a member is a model, by its name and its first bytes."""
     if member.endswith(_KNOWN_BY_NAME):
         return True
     if head.startswith(GZIP_MAGIC):
@@ -58,7 +59,7 @@ def begins_model(member: str, head: bytes) -> bool:
 
 
 def _gives_way(head: bytes) -> bool:
-    """Whether a member is passed over for another, as the .h5 or the pickle beside a conversion."""
+    """Whether any other model in the archive wins over this one, such as a .h5 or a pickle."""
     if head.startswith((b"PK", GZIP_MAGIC)):
         return False
     kind = identify(Source(head))[0]

@@ -91,6 +91,7 @@ def read(source: Source, choices: Choices) -> Model:
 
 
 def _listed(source: Source, saved: _Saved, choices: Choices) -> Model:
+    """The model of a weights file that has no JSON: a list of tensors, with no graph."""
     from tracer.formats.keras.stored import all_weights
     from tracer.formats.tensor_files import model_of
     from tracer.formats.weight_files import WeightFiles
@@ -106,6 +107,7 @@ def _listed(source: Source, saved: _Saved, choices: Choices) -> Model:
 
 
 def _root(topology: dict[str, Any], version: str) -> KerasLayer:
+    """The outermost model, with Keras 1's configs restated as Keras 2's."""
     root = parse_layer(topology.get("model_config", topology))
     if not is_model(root):
         raise InputError(
@@ -115,7 +117,7 @@ def _root(topology: dict[str, Any], version: str) -> KerasLayer:
         )
     upgrade(root, version)
     if version.startswith("3") and not root.module:
-        # In .h5, Keras 3 leaves the modules out. A function has no settings of a layer.
+        # In .h5, Keras 3 leaves the modules out. Only a keras.ops function lacks `trainable`.
         for _, layer in leaves(root):
             is_called = any(isinstance(call, dict) for call in layer.calls)
             if is_called and not layer.module and "trainable" not in layer.config:
@@ -124,6 +126,7 @@ def _root(topology: dict[str, Any], version: str) -> KerasLayer:
 
 
 def _lacking(root: KerasLayer, weights: Owned) -> str:
+    """A warning on the layers that should have weights and have none; empty if all have."""
     from tracer.formats.keras.slots import slots_of
 
     stored = {layer.name for layer in weights}
@@ -159,7 +162,7 @@ def _parsed(data: Bytes, subject: str) -> dict[str, Any]:
 
 
 def _with_weights(saved: _Saved, data: Bytes | memoryview, subject: str) -> _Saved:
-    """Where only the weights are at fault, the graph is still worth tracing."""
+    """Adds the weights in an HDF5 file. If that is damaged, the graph is still traced."""
     from tracer.formats.keras.hdf5 import contents_of
 
     try:

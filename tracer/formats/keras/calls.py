@@ -24,6 +24,8 @@ class CallResult(NamedTuple):
 
 @dataclass(slots=True)
 class LayerCall:
+    """One call of a layer. In its arguments, {"input": i} stands for the i-th operand."""
+
     args: list[Any] = field(default_factory=list)
     kwargs: dict[str, Any] = field(default_factory=dict)
     operands: list[CallResult | Constant] = field(default_factory=list)
@@ -86,6 +88,7 @@ def _keywords(entry: Any) -> Any:
 
 
 def as_use(item: Any) -> CallResult | None:
+    """The tensor that a piece of JSON refers to, or None if it is something else."""
     if isinstance(item, dict) and item.get("class_name") == "__keras_tensor__":
         config = item.get("config")
         if not isinstance(config, dict) or not (use := as_use(config.get("keras_history"))):
@@ -106,6 +109,7 @@ def uses_in(structure: Any) -> list[CallResult]:
 
 
 def literal(value: Any, dtype: str) -> Constant:
+    """A constant from a number or from nested lists."""
     shape, level = [], [value]
     while level and all(isinstance(member, list) for member in level):
         shape.append(len(level[0]))

@@ -19,6 +19,8 @@ _OP_LAMBDAS = ("TFOpLambda", "SlicingOpLambda")
 
 
 class KerasGraphReader:
+    """Makes the graph of a model, and collects its nested models in `functions`."""
+
     def __init__(self, root: KerasLayer, weights: Owned, version: int) -> None:
         self._version = version
         self._results, self._attributes = ResultCount(), AttributePool()
@@ -81,6 +83,7 @@ class KerasGraphReader:
         return node
 
     def _config(self, layer: KerasLayer) -> dict[str, Any]:
+        """A new dict with the layer's config, as the rules expect it."""
         if is_model(layer):
             return {"function": self._function(layer)}
         config = dict(layer.config)
@@ -111,6 +114,7 @@ def _classes_beside_masks(root: KerasLayer) -> list[str]:
 
 
 def _rule(layer: KerasLayer) -> str | None:
+    """The name of the layer's rule, where that is not its class."""
     if is_model(layer):
         return "Functional"
     if layer.class_name in _OP_LAMBDAS:
@@ -121,6 +125,7 @@ def _rule(layer: KerasLayer) -> str | None:
 def _network(
     model: KerasLayer,
 ) -> tuple[dict[KerasLayer, list[LayerCall]], list[CallResult], list[CallResult]]:
+    """The calls, the inputs and the outputs of a Functional model."""
     calls = {
         layer: [LayerCall()]
         if layer.class_name == "InputLayer"
@@ -136,6 +141,7 @@ def _network(
 def _chain(
     model: KerasLayer,
 ) -> tuple[dict[KerasLayer, list[LayerCall]], list[CallResult], list[CallResult]]:
+    """The calls, the input and the output of a Sequential model."""
     layers = model.members
     if layers[0].class_name != "InputLayer":
         layers = [_implied_input(model), *layers]
@@ -153,7 +159,7 @@ def _chain(
 
 
 def _implied_input(model: KerasLayer) -> KerasLayer:
-    """The input of a Sequential model whose first layer states the shape, if anything does."""
+    """An InputLayer for a Sequential model that has none, with any shape that is stated."""
     first = model.members[0]
     name = f"{first.name}_input"
     while is_model(first):
@@ -177,14 +183,17 @@ def _input_type(layer: KerasLayer) -> Declared:
 
 
 def _lambda_result(layer: KerasLayer) -> Declared | None:
-    """The user's word for a Lambda's result, which leaves the batch out. Its code is never run."""
+    """The `output_shape` that a Lambda states, with a batch axis added. Its code is not run."""
     shape = layer.config.get("output_shape")
     is_plain = layer.config.get("output_shape_type", "raw") == "raw"
     return declared(None, [None, *shape]) if is_plain and isinstance(shape, list) else None
 
 
 def _declare_from_build(layer: KerasLayer, node: Node, wiring: LayerWiring) -> None:
-    """After code that we cannot see, the shape that the next layer was built for is a claim."""
+    """Declares the shape of a Lambda's or a custom layer's result, if `layer` reads it.
+
+    We cannot see their code, but the file says which input shape the next layer was built for.
+    """
     source = node.inputs[0] if node.inputs else None
     if source and source.declared is None and source in wiring.opaque and len(layer.calls) <= 1:
         stated = declared(None, layer.build_config.get("input_shape"))

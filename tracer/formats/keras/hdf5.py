@@ -31,7 +31,7 @@ _SETTINGS = {"HDF5_PLUGIN_PRELOAD": "::", "OPENBLAS_NUM_THREADS": "1"}  # "::" i
 
 @dataclass(slots=True)
 class Contents:
-    """By path, with no slash ahead."""
+    """An HDF5 file's tensors and text attributes, by their paths without the leading slash."""
 
     tensors: dict[str, Constant] = field(default_factory=dict)
     attributes: dict[str, list[str]] = field(default_factory=dict)
@@ -40,7 +40,7 @@ class Contents:
         return next(iter(self.attributes.get(path, ())), None)
 
     def names(self, path: str) -> list[str]:
-        """A list that is too long for one attribute is in several, which are numbered."""
+        """A list of names. Keras splits a long one over several numbered attributes."""
         found, part = list(self.attributes.get(path, ())), 0
         while f"{path}{part}" in self.attributes:
             found += self.attributes[f"{path}{part}"]
@@ -59,7 +59,7 @@ def contents_of(data: Bytes | memoryview, subject: str) -> Contents:
 
 
 def _stated_size(data: memoryview) -> int:
-    """The superblock has the file's end as its third address."""
+    """The size that the file should have, which is the third address in its superblock."""
     start = 0 if data[:8] == _MAGIC else 512
     block = bytes(data[start : start + 64])
     if not block.startswith(_MAGIC):
@@ -71,6 +71,8 @@ def _stated_size(data: memoryview) -> int:
 
 
 class _HdfReader:
+    """Starts the worker process, sends it the bytes that it asks for, and reads its messages."""
+
     def __init__(self, data: memoryview, subject: str) -> None:
         self._data, self._subject = data, subject
         self._packed_size = 0  # of the tensors that are compressed, in chunks or big-endian
@@ -102,7 +104,7 @@ class _HdfReader:
 
     @cached_property
     def _unpacked(self) -> Bytes:
-        """All at once, since starting the process costs more than unpacking."""
+        """All tensors that need unpacking, end to end. One process unpacks them all at once."""
         parts = (message[-1] for message in self._messages("unpack", self._packed_size))
         with suppress(InputError):
             if len(whole := spooled(parts, self._subject)) == self._packed_size:

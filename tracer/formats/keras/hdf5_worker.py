@@ -1,6 +1,6 @@
 """The process in which h5py reads a file, since a damaged one can crash libhdf5 or make it loop.
 
-It is run by its path, and imports nothing of ours. It never learns the file's name: each line that
+It runs as a script, and imports nothing of ours. It never learns the file's name: each line that
 it prints is a JSON message, and ["read", start, count] is answered with those bytes.
 
 Keras writes groups and plain datasets. All else that HDF5 has for reaching another file, or for
@@ -111,6 +111,7 @@ def _members(file: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _links(group: Any, folder: str) -> Iterator[tuple[str, bytes]]:
+    """The path and the name of each member of a group. Only hard links are allowed."""
     links: list[tuple[bytes, int]] = []
     group.links.iterate(lambda name, link: links.append((name, link.type)), info=True)
     for name, kind in links:
@@ -128,7 +129,10 @@ def _links(group: Any, folder: str) -> Iterator[tuple[str, bytes]]:
 
 
 def _check_storage(dataset: Any, path: str) -> None:
-    """This comes first: asking a virtual dataset for its shape may already open its sources."""
+    """Refuses a dataset that needs other files or plugins.
+
+    Call it first: asking a virtual dataset for its shape may already open its sources.
+    """
     storage = dataset.get_create_plist()
     if storage.get_layout() == h5d.VIRTUAL:
         _exit_with("refused", path, "is a virtual dataset, which may be made of other files")
@@ -169,6 +173,7 @@ def _text(item: object) -> str:
 
 
 def _list(file: Any, size: int) -> None:
+    """Sends the place of each tensor, and the attributes that Keras writes."""
     for path, member in _members(file):
         if isinstance(member, h5d.DatasetID):
             _send("tensor", path, member.shape or (), *_place(member))
@@ -183,7 +188,7 @@ def _list(file: Any, size: int) -> None:
 
 
 def _unpack(file: Any) -> None:
-    """Sends the tensors that have no place in the file, in the order of the list."""
+    """Sends the bytes of the tensors that are compressed, chunked or big-endian, in order."""
     for _, member in _members(file):
         if isinstance(member, h5d.DatasetID):
             dtype, start = _place(member)

@@ -101,6 +101,7 @@ def _upgrade(layer: KerasLayer, version: str) -> None:
 
 
 def _paired(padding: Any) -> Any:
+    """ZeroPadding2D's padding as [[top, bottom], [left, right]]."""
     if isinstance(padding, dict):
         padding = [padding.get(f"{side}_pad", 0) for side in _SIDES]
     is_flat = isinstance(padding, list) and len(padding) == 4
@@ -121,7 +122,7 @@ def _upgrade_merge(layer: KerasLayer) -> None:
 
 
 def older_slots(layer: KerasLayer) -> list[KerasWeightSlot]:
-    """Where Keras 1 stores a recurrent layer gate by gate."""
+    """The slots of a Keras 1 LSTM or GRU that is stored gate by gate; empty for other layers."""
     cell = layer.wrapped or layer
     if not cell.is_keras_1 or cell.class_name not in _GATES:
         return []
@@ -180,7 +181,7 @@ def _join_gates(weights: dict[str, Constant], gates: str) -> None:
 
 
 def _kernel(layer: KerasLayer, stored: Constant, is_flipped: bool) -> Constant:
-    """With its axes as (*window, in, out). Theano convolves, where the others correlate."""
+    """A kernel with its axes as (*window, in, out). Theano's must also be flipped."""
     rank, config = len(stored.shape), layer.config
     # Keras 1 runs a Conv1D as a 2D one, whose kernel was in Theano's order at first.
     is_widened = layer.is_keras_1 and layer.class_name == "Conv1D" and rank == 4
@@ -205,6 +206,8 @@ def _kernel(layer: KerasLayer, stored: Constant, is_flipped: bool) -> Constant:
 def _computed(
     shape: tuple[int, ...], function: Callable[..., NDArray[Any]], *parts: Constant
 ) -> Constant:
+    """A constant that `function` makes from other constants, when it is first read."""
+
     def load() -> bytes:
         arrays = [part.read() for part in parts]
         return UNREADABLE if any(one is None for one in arrays) else function(*arrays).tobytes()

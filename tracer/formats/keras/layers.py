@@ -28,6 +28,8 @@ LAYER_IN_TEXT = (
 
 @dataclass(slots=True, eq=False)
 class KerasLayer:
+    """A layer, or a model with its layers."""
+
     class_name: str
     name: str
     config: dict[str, Any]
@@ -54,12 +56,12 @@ class KerasLayer:
 
 
 def is_model(layer: KerasLayer) -> bool:
-    # A subclass of a Functional model writes its whole graph under its own class name.
+    """Whether it holds layers. The class cannot tell, since a subclass has its own name."""
     return bool(layer.members)
 
 
 def with_snake_case(topology: Any) -> Any:
-    """tfjs-layers holds a config in camelCase, and writes it so unless it goes through `save`."""
+    """Renames camelCase keys, which tfjs-layers writes unless a model goes through `save`."""
     if not isinstance(topology, dict) or topology.keys().isdisjoint(("className", "modelConfig")):
         return topology
     pending = [topology]
@@ -108,7 +110,7 @@ def _layer(entry: Any) -> KerasLayer:
 
 
 def _check_sizes(name: str, config: dict[str, Any]) -> None:
-    """Where all numbers became text, nothing tells them from the names and words that were."""
+    """Refuses a file whose numbers became strings, since those cannot be told from names."""
     for key in filter(config.__contains__, _SIZES):
         given = config[key]
         for size in given if isinstance(given, list) else [given]:
@@ -120,9 +122,10 @@ def _check_sizes(name: str, config: dict[str, Any]) -> None:
 
 
 def _plain(item: Any, depth: int, is_data: bool = False) -> Any:
-    """Tagged tuples as lists, and 3.0 as 3: JavaScript does not tell them apart.
+    """A copy of some JSON in one spelling: tagged tuples become lists, and 3.0 becomes 3.
 
-    It also bounds the depth of all that later walks the entry.
+    JavaScript does not tell 3.0 from 3. Floats stay floats where `is_data`, since there they are
+    tensors. This also limits the depth, so later code may recurse over the result.
     """
     if type(item) is float:
         return int(item) if not is_data and item.is_integer() else item
@@ -147,7 +150,7 @@ def _plain(item: Any, depth: int, is_data: bool = False) -> Any:
 
 
 def declared(dtype: Any, shape: Any) -> Declared:
-    """A stated type. What is no dtype name or no list of sizes states nothing."""
+    """A type from a layer's JSON. A dtype or a shape of the wrong form counts as unknown."""
     sizes = isinstance(shape, list) and all(dim is None or type(dim) is int for dim in shape)
     dims = tuple(None if dim is None or dim < 0 else dim for dim in shape) if sizes else None
     return Declared(dtype if isinstance(dtype, str) else None, dims)

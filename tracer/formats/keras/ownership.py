@@ -37,6 +37,7 @@ def weights_by_layer(root: KerasLayer, weights: Mapping[str, Value]) -> Owned:
 
 
 def leaves(root: KerasLayer) -> Iterator[tuple[tuple[str, ...], KerasLayer]]:
+    """Each layer that is no model, at any depth, with the names of the models down to it."""
     pending: list[tuple[tuple[str, ...], KerasLayer]] = [((root.name,), root)]
     while pending:
         path, layer = pending.pop()

@@ -16,7 +16,7 @@ _HEAD = 1 << 16
 
 
 def weights_beside(source: Source) -> tuple[str, Bytes] | None:
-    """Only a file that is named after the JSON counts, since the user did not ask for it."""
+    """The name and the bytes of the weights file that is named after the JSON, if any."""
     names = _namesakes(source, _JSON_WORDS, _WEIGHT_WORDS, (".h5", ".hdf5"))
     if os.path.basename(source.name) == "config.json":  # an unpacked .keras archive
         names = ["model.weights.h5", *names]
@@ -40,7 +40,7 @@ def config_beside(source: Source) -> tuple[str, Bytes] | None:
 def _namesakes(
     source: Source, own: tuple[str, ...], other: tuple[str, ...], endings: tuple[str, ...]
 ) -> list[str]:
-    """`net_arch.json` goes with `net.h5`, `net_weights.h5` and `net.weights.h5`."""
+    """The names that the other half may have: for `net_arch.json`, `net.h5` and the like."""
     whole = source.namesake("")
     stems = dict.fromkeys([whole, re.sub(rf"[._-](?:{'|'.join(own)})$", "", whole)])
     tails = [mark + word for word in other for mark in ("._-" if word else [""])]

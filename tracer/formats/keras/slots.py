@@ -1,4 +1,4 @@
-"""The weights that each built-in layer makes, in its order. Keras loads them by place alone."""
+"""The weights that each built-in layer has, in order. Keras loads them by position, not by name."""
 
 from __future__ import annotations
 
@@ -32,13 +32,15 @@ _PROJECTIONS = ("query", "key", "gate", "value", "output")
 
 
 class KerasWeightSlot(NamedTuple):
+    """One weight that a layer expects."""
+
     role: str  # as the dialect asks for it, such as "forward/kernel"
     folder: str = ""  # where a .keras archive has it, below the layer's own folder
     is_trained: bool = True
 
 
 def slots_of(layer: KerasLayer) -> list[KerasWeightSlot]:
-    """Empty if the layer has no weights, or if we do not know them."""
+    """A layer's weights in order. Empty if it has none, or if we do not know its class."""
     name, config = layer.class_name, layer.config
     if layer.is_custom:
         return []
@@ -87,6 +89,7 @@ def _within(inner: KerasLayer, role: str, folder: str) -> list[KerasWeightSlot]:
 
 
 def _has(layer: KerasLayer, role: str) -> bool:
+    """Whether the layer's config leaves this weight switched on."""
     stated = layer.config.get
     if role == "bias":
         return bool(stated("bias_axes", stated("use_bias", True)))
@@ -104,7 +107,7 @@ def _has(layer: KerasLayer, role: str) -> bool:
 
 
 def folders(layers: Iterable[KerasLayer]) -> Iterator[tuple[str, KerasLayer]]:
-    """An archive names a list's layers by their classes: conv2d, conv2d_1, and so on."""
+    """Each layer with its folder in an archive, named by its class: conv2d, conv2d_1, and so on."""
     counts: Counter[str] = Counter()
     for layer in layers:
         name = _folder_name(layer.class_name)

@@ -1,8 +1,9 @@
-"""Hands the tensors of an HDF5 file to a model's layers, in either of Keras's two layouts.
+"""Assigns the tensors of an HDF5 file to a model's layers, in either of Keras's two layouts.
 
-`.h5` has a group for each outermost layer, which lists its weights by name. A `.keras` archive and
-`.weights.h5` mirror the Python objects, and number each one's weights. A layer whose tensors do not
-fit its slots keeps them under numbers, which no rule takes for a weight that it knows.
+The named layout (`.h5`) has a group for each outermost layer, which lists its weights by name. The
+numbered layout (`.keras` and `.weights.h5`) mirrors the Python objects, and numbers each one's
+weights. If a layer's tensors do not fit its slots, they keep numbers for names, so that no rule
+uses them.
 """
 
 from __future__ import annotations
@@ -33,7 +34,7 @@ def holds_weights(contents: Contents) -> bool:
 
 
 def all_weights(contents: Contents) -> Named:
-    """By their paths, without the state of training."""
+    """The tensors by their paths, without those of optimisers and metrics."""
     tensors = contents.tensors.items()
     return [(path, one) for path, one in tensors if not _NOT_WEIGHTS.search(_plain_path(path))]
 
@@ -71,13 +72,13 @@ def _inner_model(layer: KerasLayer) -> KerasLayer | None:
 
 
 def _distinct(layers: list[KerasLayer]) -> list[KerasLayer]:
-    """A Sequential model writes a layer again each time that it is added."""
+    """The layers without repeats. A Sequential model writes a layer each time that it is added."""
     first: dict[str, KerasLayer] = {}
     return [layer for layer in layers if first.setdefault(layer.name, layer) is layer]
 
 
 def _share(root: KerasLayer, found: Found) -> None:
-    """A layer of two models is in the config twice, and its weights may be stored once."""
+    """Gives weights to the second entry of a layer that two models share, which has none stored."""
     holders = defaultdict(list)
     for layer in found:
         holders[layer.name].append(layer)
@@ -93,13 +94,14 @@ def _is_same(first: KerasLayer, second: KerasLayer) -> bool:
 
 
 def _numbered(root: KerasLayer, contents: Contents, version: int) -> tuple[Found, Named]:
+    """Each layer's tensors in the numbered layout, and the tensors that belong to no layer."""
     paths = {stated: _plain_path(stated) for stated in contents.tensors}
     filled = {parent for path in paths.values() for parent in _parents(path)}
-    homes = dict(_homes(root, "", filled, defaultdict(list) if version < 3 else None))
+    folder_owners = dict(_homes(root, "", filled, defaultdict(list) if version < 3 else None))
     below: defaultdict[KerasLayer, dict[str, Constant]] = defaultdict(dict)
     for stated, path in paths.items():
-        home = next((parent for parent in _parents(path) if parent in homes), "")
-        layer, rest = homes.get(home, root), path[len(home) :].lstrip("/")
+        home = next((parent for parent in _parents(path) if parent in folder_owners), "")
+        layer, rest = folder_owners.get(home, root), path[len(home) :].lstrip("/")
         if not _NOT_WEIGHTS.search(rest):
             below[layer][stated if rest in below[layer] else rest] = contents.tensors[stated]
     spare = list(below.pop(root, {}).items())
@@ -109,7 +111,7 @@ def _numbered(root: KerasLayer, contents: Contents, version: int) -> tuple[Found
 
 
 def _plain_path(stated: str) -> str:
-    """Windows wrote backslashes, and releases differ in which attributes are private."""
+    """A path in one spelling. Windows wrote backslashes, and some releases add underscores."""
     path = re.sub(r"(^|/)_", r"\1", stated.replace("\\", "/"))
     return path.replace("layer_checkpoint_dependencies/", "layers/")
 
@@ -125,9 +127,10 @@ def _homes(
     filled: set[str],
     seen: defaultdict[str, list[KerasLayer]] | None,
 ) -> Iterator[tuple[str, KerasLayer]]:
-    """Each layer's folder. Keras 2 gives no number to a layer that it has `seen` in another model.
+    """Each layer's folder in the numbered layout.
 
-    Only a folder too few tells such a layer from a second one with the same name and config.
+    Keras 2 gives no folder to a layer that it has `seen` in another model. Such a layer looks like
+    a new one with the same name and config, so it is skipped only if its class has too few folders.
     """
     layers = [one for one in _distinct(model.members) if not one.is_op]
     short = {
@@ -153,6 +156,7 @@ def _homes(
 
 
 def _by_number(layer: KerasLayer, tensors: dict[str, Constant]) -> dict[str, Constant]:
+    """Names a layer's numbered tensors by their roles, where their count fits its slots."""
     roles: defaultdict[str, list[str]] = defaultdict(list)
     for slot in slots_of(layer):
         roles[slot.folder].append(slot.role)
@@ -165,12 +169,13 @@ def _by_number(layer: KerasLayer, tensors: dict[str, Constant]) -> dict[str, Con
 
 
 def _named_folder(contents: Contents) -> str | None:
-    """Where the older layout lists its layers, if the file has that layout."""
+    """The folder that lists the layers, if the file has the named layout."""
     keys = ((one, f"{one}layer_names{part}") for one in ("", "model_weights/") for part in ("", 0))
     return next((folder for folder, key in keys if key in contents.attributes), None)
 
 
 def _groups(contents: Contents, folder: str) -> dict[str, Named]:
+    """The weights that the file lists for each outermost layer."""
     groups = {}
     for layer in (*contents.names(f"{folder}layer_names"), "top_level_model_weights"):
         weights = []
@@ -185,6 +190,7 @@ def _groups(contents: Contents, folder: str) -> dict[str, Named]:
 
 
 def _named(root: KerasLayer, groups: dict[str, Named]) -> tuple[Found, Named]:
+    """Each layer's tensors in the named layout, and the tensors that belong to no layer."""
     spare = groups.pop("top_level_model_weights", [])
     # Keras 1 lists the layers of nested Sequential models among the outermost.
     members = _distinct(root.members)
@@ -194,13 +200,13 @@ def _named(root: KerasLayer, groups: dict[str, Named]) -> tuple[Found, Named]:
         owners = dict(zip(groups, weighted)) if len(weighted) == len(groups) else {}
     found: Found = {}
     for name, weights in groups.items():
-        layer, dealt = owners.get(name), None
+        layer, split = owners.get(name), None
         if layer and (inner := _inner_model(layer)):
-            dealt = _dealt_by_name(inner, weights) or _dealt_in_order(inner, weights)
+            split = _dealt_by_name(inner, weights) or _dealt_in_order(inner, weights)
         elif layer:
-            dealt = {layer: weights}
-        if dealt:
-            found |= {one: _by_place(one, own) for one, own in dealt.items()}
+            split = {layer: weights}
+        if split:
+            found |= {one: _by_place(one, own) for one, own in split.items()}
         else:
             spare += [(f"{name}/{own}", tensor) for own, tensor in weights]
     _share(root, found)
@@ -208,6 +214,7 @@ def _named(root: KerasLayer, groups: dict[str, Named]) -> tuple[Found, Named]:
 
 
 def _by_place(layer: KerasLayer, weights: Named) -> dict[str, Constant]:
+    """Names a layer's tensors by their roles, in the order in which they are stored."""
     roles = [slot.role for slot in _slots(layer)]
     if not roles:
         roles = [name.removesuffix(":0").rpartition(f"{layer.name}/")[2] for name, _ in weights]
@@ -217,7 +224,7 @@ def _by_place(layer: KerasLayer, weights: Named) -> dict[str, Constant]:
 
 
 def _dealt_by_name(model: KerasLayer, weights: Named) -> dict[KerasLayer, Named] | None:
-    """A nested model's weights are in one list. Their names may tell their layers."""
+    """Splits a nested model's one list of weights by their names. None if these do not fit."""
     owned = weights_by_layer(model, {name: Value(name, constant=one) for name, one in weights})
     if owned.pop(model):
         return None
@@ -231,23 +238,24 @@ def _dealt_by_name(model: KerasLayer, weights: Named) -> dict[KerasLayer, Named]
 
 
 def _dealt_in_order(model: KerasLayer, weights: Named) -> dict[KerasLayer, Named] | None:
-    """As Keras loads them: all that are trained, and then the others."""
+    """Splits a nested model's list of weights as Keras does: trainable ones come first."""
     slots = _in_saving_order(model)
     ordered = [*slots[0], *slots[1]]
     if len(ordered) != len(weights):
         return None
-    dealt: defaultdict[KerasLayer, Named] = defaultdict(list)
+    split: defaultdict[KerasLayer, Named] = defaultdict(list)
     for (layer, slot), (name, tensor) in zip(ordered, weights):
         kind = slot.role.rpartition("/")[2].removeprefix("depthwise_")
         if "/" in name and kind not in name.rpartition("/")[2]:
             return None
-        dealt[layer].append((name, tensor))
-    return dealt
+        split[layer].append((name, tensor))
+    return split
 
 
 def _in_saving_order(
     model: KerasLayer,
 ) -> tuple[list[tuple[KerasLayer, KerasWeightSlot]], list[tuple[KerasLayer, KerasWeightSlot]]]:
+    """The slots of a model's trainable weights, and those of the others."""
     trained: list[tuple[KerasLayer, KerasWeightSlot]] = []
     others: list[tuple[KerasLayer, KerasWeightSlot]] = []
     for layer in _distinct(model.members):

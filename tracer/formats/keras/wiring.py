@@ -12,6 +12,8 @@ from tracer.ir.graph import Node, Value
 
 
 class LayerWiring:
+    """Finds the `Value` that each `CallResult` of one model refers to."""
+
     def __init__(
         self,
         model: KerasLayer,
@@ -44,6 +46,7 @@ class LayerWiring:
             from_zero = {use.layer for use in (*uses, *outputs) if use.call == 0}
             self._skips_everywhere = {layer.name for layer in nested} - from_zero
         self.literals: list[Value] = []
+        # The results of code that we cannot see.
         self.opaque = {
             node.outputs[0]
             for layer, made in nodes.items()

@@ -1,4 +1,4 @@
-"""The types of a model's inputs. pnnx states no sizes, so the layers that read one must tell."""
+"""The types of a model's inputs. pnnx states no sizes, so the first layers must show them."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def input_type(
     place: int,
     notices: list[Notice],
 ) -> Declared:
-    """`place` counts the inputs from 1; each has symbols of its own."""
+    """An input's type. `place` counts the inputs from 1, and keeps their symbols apart."""
     first = list(_first_readers(blob, readers))
     dtype = "int32" if any(reader.type == "Embed" for reader, _ in first) else "float32"
     shape: Sequence[int | str] = ()
@@ -76,7 +76,7 @@ def input_type(
 
 
 def _first_readers(blob: str, readers: Readers) -> Iterator[tuple[NcnnLayer, bool]]:
-    """The layers that first see the blob's axes, and whether its sizes are then unchanged."""
+    """The first layers that need certain axes of the blob, and whether its sizes reach them."""
     pending, seen = [(blob, True)], {blob}
     for name, keeps_sizes in pending:
         for layer in readers.get(name, ()):
@@ -92,6 +92,7 @@ def _first_readers(blob: str, readers: Readers) -> Iterator[tuple[NcnnLayer, boo
 
 
 def _wanted(layer: NcnnLayer) -> Sequence[int | str]:
+    """The input shape that a layer needs, with letters for free sizes; empty if any will do."""
     kind, space = layer.type, _SPACE.get(layer.type[-2:], "HW")
     if kind.startswith("Pooling") or kind in ("Reorg", "PixelShuffle", "Unfold", "LRN"):
         return ["C", *space]

@@ -10,6 +10,8 @@ Parameters = Mapping[str, Any]
 
 
 class NcnnWeightSlot(NamedTuple):
+    """One weight that a layer loads from the .bin."""
+
     name: str
     shape: tuple[int, ...]
     is_tagged: bool = False  # four bytes say how it is stored; otherwise it is float32
@@ -44,7 +46,7 @@ def _is_stored(layer_type: str, name: str, parameters: Parameters) -> bool:
 
 
 def _filling(total: int, before: tuple[int, ...], after: tuple[int, ...] = ()) -> tuple[int, ...]:
-    """The shape with the missing size between these. Flat, if no size gives the total."""
+    """The shape (*before, n, *after) that has `total` elements; (total,) if no n fits."""
     rest = prod(before) * prod(after)
     is_sound = min(*before, *after, total) > 0 and total % rest == 0
     return (*before, total // rest, *after) if is_sound else (total,)
@@ -156,6 +158,7 @@ def _memory(p: Parameters) -> Iterator[NcnnWeightSlot]:
 
 
 def _alike(field: str, *names: str) -> tuple[tuple[str, str, int], ...]:
+    """Entries of `_VECTORS` for vectors that have the same length."""
     return tuple([(name, field, 0) for name in names])
 
 

@@ -36,7 +36,7 @@ class NcnnWeights:
 def locate(
     source: Source, slots: Sequence[NcnnWeightSlot], custom: str | None, notices: list[Notice]
 ) -> NcnnWeights:
-    """`custom` is a layer type that is not ncnn's own, and so may load weights of any size."""
+    """Finds each slot's tensor. `custom` is an unknown layer type, which may load any bytes."""
     if not slots:
         return NcnnWeights(())
     name = source.namesake(".bin")
@@ -64,6 +64,7 @@ def locate(
 
 
 def _tensor(data: memoryview, start: int, slot: NcnnWeightSlot) -> tuple[Constant, int]:
+    """The tensor at `start`, and where the next one starts."""
     dtype: str | None = "float32"
     if slot.is_tagged:
         dtype = _TAGS.get(int.from_bytes(data[start : start + 4], "little"))

@@ -22,6 +22,7 @@ _MOST_ELEMENTS = 1 << 63
 
 
 def model_of(form: str, description: str, tensors: Tensors, files: WeightFiles) -> Model:
+    """A model with no graph, which lists the tensors."""
     check_count(len(tensors))
     faults, nodes = Faults(), dict[str, Node]()
     for name, constant in tensors:
@@ -42,7 +43,7 @@ def model_of(form: str, description: str, tensors: Tensors, files: WeightFiles) 
 def read_parts(
     files: WeightFiles, names: Iterable[str], read: Callable[[Bytes | memoryview, str], _Part]
 ) -> dict[str, _Part]:
-    """The parts of a split file that are there. `files` keeps account of the others."""
+    """Reads those parts of a split file that are there. `files` records the missing ones."""
     found = {name: files.reaching(name, 0) for name in names}
     return {name: read(data, name) for name, data in found.items() if isinstance(data, memoryview)}
 
@@ -60,7 +61,7 @@ def check_shape(name: str, shape: Sequence[object]) -> None:
 
 
 def cut_short(subject: str, size: int, needed: int, ends: Sequence[int] = ()) -> InputError:
-    """`ends` are those of the tensors, if the header is whole."""
+    """The error for a truncated file. `ends` has the end of each tensor, if the header is whole."""
     whole = f"{sum([end <= size for end in ends]):,} of its {len(ends):,} tensors are whole"
     return InputError(
         f"{subject} is truncated: {bytes_missing(size, needed)}; "

@@ -1,4 +1,4 @@
-"""GGUF's element types. The makers' package `gguf` decodes those that lie in blocks.
+"""GGUF's element types. The `gguf` package decodes those that are quantised in blocks.
 
 Their sizes are listed here so that a file can be listed without it; a test compares the two.
 """
@@ -65,7 +65,7 @@ def _has_decoder() -> bool:
 
 
 def blocked(code: int, shape: tuple[int, ...], data: memoryview) -> Constant:
-    """`data` starts with the tensor's bytes."""
+    """A tensor that is quantised in blocks. `data` starts with its bytes."""
     name, length, size, bits = BLOCKED[code]
     count = prod(shape)
     stored = data[: count // length * size]

@@ -1,6 +1,6 @@
 """GGUF, versions 2 and 3: typed metadata, a table of tensors, and their aligned bytes.
 
-The makers' reader makes an array of each entry of a vocabulary, which takes seconds.
+The `gguf` package's own reader makes an array of each entry of a vocabulary, which takes seconds.
 """
 
 from __future__ import annotations
@@ -108,6 +108,8 @@ def _constant(code: int, shape: tuple[int, ...], data: memoryview) -> Constant:
 
 
 class _Header:
+    """Reads the header's values one after another."""
+
     def __init__(self, data: memoryview, subject: str) -> None:
         self.data, self._subject, self.position = data, subject, 0
         self._texts_left = _MOST_TEXTS

@@ -41,7 +41,7 @@ DTYPES = {
     **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
     **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
 }
-LARGEST_HEADER = 100_000_000  # as in the makers' loader
+LARGEST_HEADER = 100_000_000  # as in the official loader
 _WRITERS = {"pt": "PyTorch", "tf": "TensorFlow", "flax": "Flax", "mlx": "MLX", "np": "NumPy"}
 _SHARD = re.compile(r"-0*(\d+)-of-0*(\d+)\.safetensors\Z")
 _ENTRY = rb'"(?P<type>dtype)"'
@@ -120,7 +120,7 @@ def _shard(data: Bytes | memoryview, subject: str) -> _Shard:
     if reached > len(body):
         ends = [8 + length + entry[3] for entry in entries]
         raise cut_short(subject, len(data), max(ends), ends)
-    if reached < len(body):  # the makers' loader refuses this, and gaps too
+    if reached < len(body):  # the official loader refuses this, and gaps too
         raise InputError(f"{subject} is damaged: {len(body) - reached:,} bytes follow its tensors")
     tensors = [(name, constant) for name, constant, _, _ in entries]
     return _Shard(tensors, metadata if isinstance(metadata, dict) else {})

@@ -33,7 +33,11 @@ def open_document(data: Bytes) -> tuple[Document, str]:
 
 
 def _binary_message(data: Bytes) -> str:
-    """Each wraps the next in its field 2, and a GraphDef has nodes in its field 1."""
+    """The name of the outermost message, found by how deep the first node lies.
+
+    A SavedModel holds a MetaGraphDef in its field 2, which holds a GraphDef in its field 2, which
+    has nodes in its field 1.
+    """
     span: tuple[int, int] | None = (0, len(data))
     for message in _TEXT_KEYS:
         if span is None:

@@ -16,7 +16,7 @@ IN_SAVED_MODEL = "debug/saved_model_debug_info.pb"
 
 
 class DebugInfo:
-    """It is false without stacks. What is damaged says nothing."""
+    """A GraphDebugInfo, parsed when first used. It is false if empty, and ignored if damaged."""
 
     def __init__(self, data: Bytes) -> None:
         self._data = data
@@ -25,7 +25,7 @@ class DebugInfo:
         return len(self._data) > 0
 
     def origin(self, node_def: Any, function: str, argument: str) -> Origin:
-        """`argument` is one of the function's, if it has any."""
+        """Where a node comes from. `argument` is the name of one of its function's arguments."""
         past = node_def.experimental_debug_info
         names = tuple(dict.fromkeys(past.original_node_names))
         places = zip_longest(past.original_node_names, past.original_func_names, fillvalue="")

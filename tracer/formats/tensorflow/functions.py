@@ -15,11 +15,14 @@ from tracer.ir.types import Declared
 
 
 class Library:
+    """A GraphDef's functions. Only those that the traced graph can reach are built."""
+
     def __init__(self, context: FileContext, function_defs: Iterable[Any]) -> None:
         self._context = context
         self._definitions = {function.signature.name: function for function in function_defs}
 
     def reachable(self, nodes: Collection[Node]) -> dict[str, Graph]:
+        """The functions that these nodes call, directly or not, by name."""
         built: dict[str, Graph] = {}
         pending = list(self._called(nodes)) if self._definitions else []
         for name in pending:
@@ -34,10 +37,11 @@ class Library:
         return built
 
     def function(self, name: str) -> Graph | None:
-        """A copy of its own, for a reader that follows what the trace does not."""
+        """A new copy of one function, for following ops that the trace does not run."""
         return self._build(name) if name in self._definitions else None
 
     def _called(self, nodes: Iterable[Node]) -> Iterator[str]:
+        """The functions that the nodes name. A node whose op is a function is made a call."""
         known = self._definitions
         for node in nodes:
             if node.op in known:

@@ -25,7 +25,7 @@ def open_graph(
     weights: Mapping[str, Constant] | None = None,
     debug_info: Bytes = b"",
 ) -> tuple[NodesByName, Library]:
-    """Raises WireError as well as InputError."""
+    """The top-level nodes and the functions. Raises WireError as well as InputError."""
     if not graph_def.node:
         raise InputError("the TensorFlow graph has no nodes")
     check_op_count(len(graph_def.node))
@@ -47,7 +47,7 @@ def graph_versions(graph_def: Any) -> dict[str, int]:
 
 
 def all_ops(graph_def: Any, attributes: AttributeReader) -> Iterator[Node]:
-    """With those that no signature needs, and those of functions that nothing calls."""
+    """Every op of the file, even if no signature needs it or nothing calls its function."""
     for node_defs in (graph_def.node, *[one.node_def for one in graph_def.library.function]):
         for node_def in node_defs:
             try:

@@ -1,4 +1,4 @@
-"""A top-level graph's inputs and outputs: those of a signature, or else the evident ones."""
+"""Chooses a top-level graph's inputs and outputs: by a signature, or else by its structure."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from tracer.ir.types import Declared
 
 _LAST_SHAPELESS_VERSION = 21  # up to here, a Placeholder's empty shape means "unknown"
 
-# Ops that stand unread in a graph without being what it computes.
+# Ops whose results are no outputs of the model, even if nothing reads them.
 _BOOKKEEPING = re.compile(
     r"Const|Placeholder.*|(Ref)?(Switch|NextIteration|Enter)|Assign.*|.*Apply.*|Variable(V2)?"
     r"|VarHandleOp|ReadVariableOp|VarIsInitializedOp|IsVariableInitialized|.*Summary.*"
@@ -27,7 +27,7 @@ _SCAFFOLDING = re.compile(r"Func/|(save|gradients|report_uninitialized_\w+?)(_\d
 
 
 def top_level(body: NodesByName, signature: Any | None, prune: bool) -> Graph:
-    """With `prune`, only the nodes that the signature's outputs need are kept."""
+    """The main graph. With `prune`, only the nodes that the signature's outputs need are kept."""
     nodes = list(body.nodes.values())
     placeholders = [node for node in nodes if node.op in PLACEHOLDERS and node.outputs]
     _declare(placeholders)
@@ -55,6 +55,7 @@ def top_level(body: NodesByName, signature: Any | None, prune: bool) -> Graph:
 
 
 def _defaulted(nodes: Sequence[Node]) -> list[Value]:
+    """Declares the type of each PlaceholderWithDefault, and returns their results."""
     values = []
     for node in nodes:
         if node.op == "PlaceholderWithDefault" and (value := node.outputs[0]):
@@ -66,6 +67,7 @@ def _defaulted(nodes: Sequence[Node]) -> list[Value]:
 
 
 def _declare(placeholders: Sequence[Node]) -> None:
+    """Gives each placeholder's result the type that its attributes state."""
     # Freezing tools drop the version, but no old writer could state a partly known shape.
     stated = [node.attributes.get("shape", ()) for node in placeholders]
     is_modern = any(shape is None or (type(shape) is tuple and None in shape) for shape in stated)
@@ -80,7 +82,7 @@ def _declare(placeholders: Sequence[Node]) -> None:
 
 
 def _named(body: NodesByName, entries: Iterable[Any], declare: bool) -> list[Value]:
-    """The tensors of one side of a signature. A map has no order, so they go by their keys."""
+    """The inputs or the outputs of a signature, sorted by key, since a map has no order."""
     values = []
     for entry in sorted(entries, key=lambda entry: _natural(entry.key.removesuffix(":0"))):
         for key, reference, info in _components(entry.key, entry.value):
@@ -96,6 +98,7 @@ def _named(body: NodesByName, entries: Iterable[Any], declare: bool) -> list[Val
 
 
 def _components(key: str, info: Any) -> Iterator[tuple[str, str, Any | None]]:
+    """The key, the tensor name and the type of each dense part of a signature's tensor."""
     if info.HasField("coo_sparse"):
         for part in ("indices", "values", "dense_shape"):
             yield f"{key}.{part}", getattr(info.coo_sparse, f"{part}_tensor_name"), None
@@ -107,6 +110,7 @@ def _components(key: str, info: Any) -> Iterator[tuple[str, str, Any | None]]:
 
 
 def _refine(value: Value, info: Any) -> None:
+    """Fills in the unknown parts of an input's type from the signature."""
     known = value.declared or Declared(None, None)
     shape = known.shape
     if shape is None and info.HasField("tensor_shape"):
@@ -115,6 +119,7 @@ def _refine(value: Value, info: Any) -> None:
 
 
 def _natural(key: str) -> list[tuple[int, str]]:
+    """A sort key that puts "input_2" before "input_10"."""
     parts = re.split(r"([0-9]+)", key)
     return [(len(part) if index % 2 else 0, part) for index, part in enumerate(parts)]
 
@@ -124,13 +129,14 @@ def _producer(body: NodesByName, value: Value) -> Node:
 
 
 def _cut(node: Node, fed: Value) -> None:
-    """A signature may feed any tensor, whose node then no longer makes it."""
+    """Removes a result from its node, since the signature feeds that tensor as an input."""
     node.outputs = [None if value is fed else value for value in node.outputs]
 
 
 def needed_nodes(
     nodes: Sequence[Node], outputs: Sequence[Value], fed: Collection[Value], *goals: Node
 ) -> list[Node]:
+    """The nodes that must run for `outputs` and `goals`, if the tensors `fed` are given."""
     producers = {value: node for node in nodes for value in node.outputs if value}
     needed = {producers[value] for value in fed if producers[value].op in PLACEHOLDERS}
     pending = [*goals, *[producers[value] for value in outputs if value not in fed]]
@@ -146,7 +152,7 @@ def needed_nodes(
 
 
 def _evident_outputs(nodes: Sequence[Node]) -> list[Value]:
-    """The results of the nodes that nothing reads, less those that only keep the graph running."""
+    """The outputs of a graph with no signature: results that nothing reads, less bookkeeping."""
     returned = [node.inputs[0] for node in nodes if node.op == "_Retval" and node.inputs]
     if returned:
         return list(filter(None, returned))

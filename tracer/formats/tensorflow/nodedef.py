@@ -33,13 +33,13 @@ class AttributeReader:
     def __init__(self, document: Document, elided: Absent | None = None) -> None:
         self._document, self._elided = document, elided
         self._memo: dict[bytes, tuple[str, Any] | None] = {}
-        self._misfits: dict[Constant, tuple[int, int, str]] = {}
+        self._wrong_lengths: dict[Constant, tuple[int, int, str]] = {}
         self._by_entries: dict[tuple[bytes, ...], NodeAttributes] = {}
         self._pool = AttributePool()
         self.faults = Faults()
 
     def of_node(self, entries: Iterable[bytes], is_constant: bool) -> NodeAttributes:
-        """Raises WireError."""
+        """As `read`, split into parts, and shared between like nodes. Raises WireError."""
         key = tuple(entries)
         if is_constant or (found := self._by_entries.get(key)) is None:
             stated = self.read(key)
@@ -53,7 +53,7 @@ class AttributeReader:
         return found
 
     def read(self, entries: Iterable[bytes]) -> dict[str, Any]:
-        """Raises WireError."""
+        """Decodes serialised AttrEntry messages. Raises WireError."""
         attributes, memo = {}, self._memo
         for raw in entries:
             if len(raw) > _MEMO_LIMIT:
@@ -68,7 +68,7 @@ class AttributeReader:
 
     def check_length(self, name: str, constant: Constant) -> None:
         """Reports a constant from `read` under its node's name, if its length is wrong."""
-        if fault := self._misfits.get(constant):
+        if fault := self._wrong_lengths.get(constant):
             severity = "error" if fault[2] == "bytes" else "warning"  # spare numbers are dropped
             self.faults.wrong_length(name, constant, *fault, severity)
 
@@ -94,7 +94,7 @@ class AttributeReader:
             case "tensor":
                 constant = constant_of(self._document, given, self._elided)
                 if fault := length_fault(self._document, given, constant):
-                    self._misfits[constant] = fault
+                    self._wrong_lengths[constant] = fault
                 return constant
             case "func":
                 return given.name

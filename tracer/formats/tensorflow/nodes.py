@@ -23,8 +23,8 @@ from tracer.ir.order import running_order
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2", "_Arg"})
 _CONSTANTS = frozenset({"Const", "HostConst"})
 _BACK_EDGES = frozenset({"NextIteration", "RefNextIteration"})
-# TensorFlow infers (2,) for these handles, as for their string forerunners. They are scalars.
-_MISSTATED = frozenset(
+# These handles are scalars, but TensorFlow stores the shape (2,) of its older string handles.
+_WRONGLY_STORED_SHAPES = frozenset(
     {"StackV2", "TensorArrayV3", "TensorArrayGradV3", "TensorArrayGradWithShape"}
 )
 _NAME = re.compile(r"[A-Za-z0-9.][\w.\-/>]*", re.ASCII)
@@ -70,7 +70,9 @@ class NodesByName:
             is_read_by_name = node.outputs and node.name not in self._arguments
             self._linked[node.name] = node.outputs[0] if is_read_by_name else None
         for name in _odd_names(self.nodes):
-            self._refuse(self.nodes[name], "TensorFlow forbids its name", "use A-Z a-z 0-9 . _ - /")
+            self._report_invalid(
+                self.nodes[name], "TensorFlow forbids its name", "use A-Z a-z 0-9 . _ - /"
+            )
 
     def graph(
         self, name: str, inputs: list[Value], outputs: list[Value], nodes: list[Node]
@@ -85,6 +87,7 @@ class NodesByName:
         return Graph(name, inputs, outputs, ordered, back_edges=back_edges, is_gated=is_gated)
 
     def producer(self, reference: str) -> Node | None:
+        """The node that a reference such as `node:1` names, if there is one."""
         name = reference.partition(":")[0]
         # The TFJS converter puts the function's name before its constants, but not in its `ret`.
         return self.nodes.get(name) or self.nodes.get(f"{self._function}/{name}")
@@ -111,6 +114,7 @@ class NodesByName:
         return results[index]
 
     def _index(self, node: Node, port: str) -> int | None:
+        """The index of the result that `port` names: "1", "arg" or "arg:1". None if invalid."""
         arg, _, digits = port.rpartition(":")
         if not digits.isdecimal():
             arg, digits = port, "0"
@@ -148,7 +152,11 @@ class NodesByName:
             results += [Value(f"{name}:{index}") for index in range(1, count)]
         if op in _CONSTANTS and results:
             results[0].constant = self._constant(name, inline, attributes.get("dtype"))
-        elif len(types) == count and op not in _MISSTATED and attributes.get("T") != "resource":
+        elif (
+            len(types) == count
+            and op not in _WRONGLY_STORED_SHAPES
+            and attributes.get("T") != "resource"
+        ):
             for value, declared in zip(results, types):
                 value.declared = declared
         node = Node(name, "tensorflow", op, (), results, attributes, context.producer)
@@ -175,18 +183,21 @@ class NodesByName:
             if not reference.startswith("^"):
                 inputs.append(self._linked.get(reference) or self.value(reference, node.name))
                 if after:
-                    self._refuse(node, "it lists a control input before a tensor", "list it last")
+                    self._report_invalid(
+                        node, "it lists a control input before a tensor", "list it last"
+                    )
             elif before := self.producer(reference[1:]):
                 after.append(before)
                 if before.name not in self._linked:
                     self._in_order = False
             else:  # pruning tools leave these
-                self._refuse(
+                self._report_invalid(
                     node, f"it waits for {reference}, which is no node", "remove that input"
                 )
         node.inputs, node.after = inputs, after or ()
 
-    def _refuse(self, node: Node, message: str, advice: str) -> None:
+    def _report_invalid(self, node: Node, message: str, advice: str) -> None:
+        """Reports what TensorFlow would refuse when it imports the top-level graph."""
         if self._context.is_imported and not self._function:
             self._context.attributes.faults.add("invalid-graph", message, advice, node)
 
@@ -195,14 +206,14 @@ class NodesByName:
 
 
 def _odd_names(names: Collection[str]) -> Iterable[str]:
-    """One look at all of them is far quicker than one at each."""
+    """The names that TensorFlow forbids. All are first checked as one string, which is quick."""
     joined = "\0".join(["", *names]).encode(errors="replace")
     is_odd = joined.translate(None, _NAME_BYTES) or re.search(rb"\0[_/>\0-]", joined)
     return filterfalse(_NAME.fullmatch, names) if is_odd else ()
 
 
 def _retyped(stored: Constant, dtype: Any) -> Constant:
-    """TFJS stores the graph's int64 as int32, and its other floats as float32."""
+    """The constant with the graph's type. TFJS stores int64 as int32, and all floats as float32."""
     if not isinstance(dtype, str) or dtype == stored.dtype or "string" in (dtype, stored.dtype):
         return stored
     if stored.dtype in FLOATS and dtype not in FLOATS:

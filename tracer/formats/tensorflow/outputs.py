@@ -1,4 +1,9 @@
-"""How many results an op has, and where each named output arg starts among them."""
+"""How many results an op has, and where each named output arg starts among them.
+
+`OUTPUT_ARGS` lists them as TensorFlow's op registry does. An entry is `Op Op: arg arg`, and an
+indented line continues it. `arg*attribute` is a list whose length that attribute gives. Ops with
+exactly one plain output are not listed, nor are those for TPU embeddings and boosted trees.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +19,7 @@ Args: TypeAlias = tuple[tuple[str, str], ...]
 
 
 def registered() -> dict[str, Args]:
+    """The output args of TensorFlow's own ops."""
     table: dict[str, Args] = {}
     for entry in OUTPUT_ARGS.replace("\n    ", " ").strip().splitlines():
         ops, _, spelled = entry.partition(":")

@@ -20,7 +20,7 @@ _SPAN = re.compile(rb"-|(\d{1,18}),(\d{1,18})")
 
 
 def asked_box(spec: bytes, shape: Sequence[int]) -> Box | None:
-    """From a restoring op's `4 3 0,2:-`, which is the whole shape and then `start,length`s."""
+    """The block that a restoring op asks for. `4 3 0,2:-` is rows 0 and 1 of a 4 x 3 tensor."""
     if not spec:
         return [range(size) for size in shape]
     spans = [*map(_SPAN.fullmatch, spec.rpartition(b" ")[2].split(b":"))]
@@ -30,7 +30,7 @@ def asked_box(spec: bytes, shape: Sequence[int]) -> Box | None:
 
 
 def stored_piece(key: bytes, stated: Any, shape: Sequence[int]) -> tuple[bytes, Box | None]:
-    """The key and the place of a TensorSliceProto. The key is in TensorFlow's OrderedCode."""
+    """The checkpoint key (in TensorFlow's OrderedCode) and the block of a TensorSliceProto."""
     spans = [(one.start, one.length if one.HasField("length") else _WHOLE) for one in stated.extent]
     name = re.sub(rb"[\x00\xff]", lambda byte: byte[0] + bytes([byte[0][0] ^ 0xFF]), key)
     rank = len(spans).to_bytes((len(spans).bit_length() + 7) // 8, "big")
@@ -39,7 +39,7 @@ def stored_piece(key: bytes, stated: Any, shape: Sequence[int]) -> tuple[bytes, 
 
 
 def _signed(number: int) -> bytes:
-    """Big-endian, with as many of its first bits flipped as it has bytes."""
+    """A signed number in OrderedCode: big-endian, with one leading bit flipped for each byte."""
     count = max(number, ~number).bit_length() // 7 + 1
     return (number % (1 << 8 * count) ^ ((1 << count) - 1) << 7 * count).to_bytes(count, "big")
 
@@ -58,7 +58,7 @@ def overlap(one: Box, other: Box) -> Box:
 
 
 def joined(dtype: str, asked: Box, pieces: Iterable[tuple[Box, Constant]]) -> Constant:
-    """The block that is asked for, from the pieces that reach into it."""
+    """The block `asked` as one constant, put together from the pieces that overlap it."""
     pieces, shape = list(pieces), tuple(map(len, asked))
     if len(pieces) == 1 and pieces[0][0] == asked:
         return pieces[0][1]

@@ -15,6 +15,11 @@ _FORWARD_ACCUMULATOR = re.compile(r"(.*/)?f_acc(_\d+)?")
 
 
 def link_stacks(nodes: Sequence[Node]) -> None:
+    """Gives each pop in the gradient of a TF1 loop the attribute `_pushed`.
+
+    It pops what the forward loop pushed, but no edge joins the two. The attribute is the pushed
+    Value.
+    """
     stacks: dict[Value | None, Node] = {}
     pushed: dict[Node, list[Value | None]] = {}
     pops = []

@@ -33,7 +33,7 @@ def has_tables(model: Model) -> bool:
 
 
 class Tables:
-    """`assets` has the name of the file that each of some tensors is fed."""
+    """Follows the ops that fill tables. `assets` has the file name for each asset tensor."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class Tables:
         self._files: dict[str, Bytes | str] = {}
 
     def fill(self, model: Model, nodes: Iterable[Node]) -> None:
-        """`nodes` are all those of the file's top level."""
+        """Gives the model's tables their entries. `nodes` are all the file's top-level nodes."""
         pending, entered = [iter(nodes)], set()
         while pending:
             if (node := next(pending[-1], None)) is None:
@@ -68,6 +68,7 @@ class Tables:
         self._give_entries(model)
 
     def _results(self, node: Node, given: Sequence[_Held]) -> Sequence[_Held]:
+        """What is known of a node's results. Also records what the node writes."""
         match node.op, given:
             case op, _ if op in (*_TABLES, "VarHandleOp"):
                 return [node]
@@ -86,6 +87,7 @@ class Tables:
         return ()
 
     def _from_text(self, node: Node, table: Node, name: _Held) -> Iterator[list[Constant]]:
+        """The keys and the values that an op reads from a text file, if they can be known."""
         is_asset = isinstance(name, str)
         if isinstance(name, Constant) and (name.dtype, name.size) == ("string", 1):
             name = b"".join(name.elements() or ()).decode(errors="replace")
@@ -128,7 +130,7 @@ class Tables:
 
 
 def _spelt(entries: list[list[Constant]]) -> Iterator[Part]:
-    """What a table starts with, where the trace cannot follow it."""
+    """A table's first entries as bytes, for the diff to compare where look-ups have no values."""
     for column in (column for pair in entries for column in pair):
         elements = column.elements()
         yield Absent("its first entries") if elements is None else repr(elements).encode()

@@ -32,7 +32,7 @@ def shape_of(message: Any) -> tuple[int | None, ...] | None:
 
 
 def constant_of(document: Document, tensor: Any, elided: Absent | None = None) -> Constant:
-    """A tensor that lists no elements is all zeros, unless the format says that they are elided."""
+    """A tensor as a constant. With no elements it is all zeros, or absent if `elided` is given."""
     dtype = DTYPES.get(tensor.dtype, "variant")
     shape = tuple([dim.size for dim in tensor.tensor_shape.dim[:]])
     check_rank(shape)
@@ -53,7 +53,7 @@ def constant_of(document: Document, tensor: Any, elided: Absent | None = None) -
 def length_fault(
     document: Document, tensor: Any, constant: Constant
 ) -> tuple[int, int, str] | None:
-    """What the tensor holds and what it should, if they differ. A short list is no fault."""
+    """The length found, the length needed and their unit, if they differ. A list may be short."""
     if isinstance(constant.payload, Absent) or not (wanted := constant.byte_count):
         return None
     lengths = document.skimmed_lengths(tensor) if tensor.skimmed else {}
@@ -80,6 +80,7 @@ def _payload(document: Document, tensor: Any, dtype: str, size: int) -> Payload:
 
 
 def _listed(tensor: Any, dtype: str) -> Payload:
+    """The elements of a tensor that has them in a typed field, and not in `tensor_content`."""
     if dtype == "string":
         return list(tensor.string_val) or [b""]
     if dtype in ("complex64", "complex128"):
@@ -95,7 +96,7 @@ def _listed(tensor: Any, dtype: str) -> Payload:
 
 
 def split_strings(content: bytes | memoryview, count: int, gap: int = 0) -> list[bytes]:
-    """All the lengths come first, then `gap` other bytes, then the strings. Raises WireError."""
+    """Decodes a string tensor: all lengths, `gap` other bytes, the strings. Raises WireError."""
     lengths, position = [], 0
     for _ in range(count):
         length, position = varint(content, position)

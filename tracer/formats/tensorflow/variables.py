@@ -63,7 +63,7 @@ class Checkpoint:
         self._entries = {key: decode("BundleEntryProto", entry) for key, entry in table.items()}
 
     def tensor(self, key: bytes, spec: bytes = b"") -> Constant | None:
-        """`spec` asks for a block of the tensor, in the words of a restoring op."""
+        """The stored tensor, or the block of it that `spec` asks for (see `asked_box`)."""
         entry = self._entries.get(key)
         if entry is None or entry.dtype not in DTYPES:
             return None
@@ -123,7 +123,7 @@ def _strings(content: memoryview, count: int) -> Payload:
 
 
 def checkpoint_keys(nodes: Iterable[Node], functions: Mapping[str, Graph]) -> dict[Value, Key]:
-    """Reads the saver's restoring ops, since a variable's key need not resemble its name."""
+    """Each variable's key in the checkpoint, from the saver's ops. Its name may differ."""
     nodes = list(nodes)
     keys = dict(_restored(nodes))
     for node in nodes:
@@ -137,6 +137,7 @@ def checkpoint_keys(nodes: Iterable[Node], functions: Mapping[str, Graph]) -> di
 
 
 def _restored(nodes: Sequence[Node]) -> Iterator[tuple[Value, Key]]:
+    """Each variable that these nodes assign a restored tensor to, with that tensor's key."""
     keys: dict[Value | None, Key] = {}
     for node in nodes:
         if node.op == "RestoreV2" and len(node.inputs) == 3:
@@ -164,6 +165,7 @@ def restore(
     keys: Mapping[Value, Key],
     initialized: Mapping[Value | None, Constant],
 ) -> None:
+    """Gives each variable's node its value: from `initialized`, or else from the checkpoint."""
     bodies = [graph, *functions.values()]
     is_written = any(map(_WRITERS.match, {node.op for body in bodies for node in body.nodes}))
     for node in graph.nodes:

@@ -35,9 +35,9 @@ def read_modules(calls: Sequence[Node], taken: Collection[str], faults: Faults) 
             text, main = _apart(text, {*taken, *functions}, number)
             module = stablehlo.read(Source(text), Choices(signature=main))
         except InputError as error:
-            cure = "a newer jaxlib may read it" if has_jaxlib else "`pip install jaxlib` reads it"
+            advice = "a newer jaxlib may read it" if has_jaxlib else "`pip install jaxlib` reads it"
             message = f"the StableHLO module of {nodes[0].name} is not traced: {error}"
-            faults.add("unread-module", message, cure * (data in texts), nodes[0], "note")
+            faults.add("unread-module", message, advice * (data in texts), nodes[0], "note")
             continue
         functions.update(module.functions)
         for node in nodes:
@@ -46,7 +46,7 @@ def read_modules(calls: Sequence[Node], taken: Collection[str], faults: Faults) 
 
 
 def _apart(text: bytes, taken: Collection[str], number: int) -> tuple[bytes, str]:
-    """The module with other names for those of its functions that are taken, and its main one."""
+    """The module with its functions renamed where their names are taken, and its main function."""
     names = {one: one.strip(b'"').decode(errors="replace") for one in _DEFINED.findall(text)}
     new = {old: f"{name}.{number}" for old, name in names.items() if name in taken}
     if new:

@@ -1,4 +1,4 @@
-"""What model.json, or a Keras model's JSON, says of itself and of its classes."""
+"""The producer, the versions and the class labels in a TFJS model.json or in Keras JSON."""
 
 from __future__ import annotations
 

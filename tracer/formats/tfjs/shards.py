@@ -12,6 +12,8 @@ _USUAL_SIZE = 4 << 20  # the converter's default
 
 
 class Shards:
+    """One weight group's shards as a single run of bytes, with holes where a shard is unusable."""
+
     def __init__(self, source: Source, paths: Sequence[str], total: int | None) -> None:
         """`total` is the number of bytes that the manifest implies, where it implies one."""
         self._paths = list(paths) or ["the shards that the manifest does not name"]
@@ -20,11 +22,14 @@ class Shards:
         self._data = [memoryview(b"" if isinstance(data, str) else data) for data in found]
         sizes = [len(data) for data in self._data]
         if self.faults or sum(sizes) < (total or 0):
-            sizes = self._cut_sizes(sizes, total)
+            sizes = self._intended_sizes(sizes, total)
         self._starts = [0, *accumulate(sizes)][:-1]
 
-    def _cut_sizes(self, sizes: list[int], total: int | None) -> list[int]:
-        """The converter cuts shards of one size and a rest, which places those after a hole."""
+    def _intended_sizes(self, sizes: list[int], total: int | None) -> list[int]:
+        """The size that each shard should have, which places the weights after a missing one.
+
+        The converter gives all shards but the last the same size.
+        """
         before_last = len(sizes) - 1
         size = max(sizes[:-1], default=0)
         if total is not None and before_last:

@@ -25,6 +25,8 @@ _FEW = 64  # elements; shape constants are decoded without importing NumPy
 
 @dataclass(slots=True)
 class TfjsWeights:
+    """The weights by name, and the shards that they came from."""
+
     constants: dict[str, Constant] = field(default_factory=dict)
     # How the file stores the floats that it holds as integers. The constants are decoded.
     quantization: dict[Constant, Quantization] = field(default_factory=dict)
@@ -102,8 +104,9 @@ def _entry(spec: Any) -> _ManifestEntry:
 
 
 def _quantization(entry: _ManifestEntry) -> Quantization | None:
+    """The scale and the zero point of a float weight that is stored as integers."""
     scale, least = entry.affine or (1, 0)
-    # A scale of 1 marks a lone value, which is stored exactly.
+    # A scale of 1 marks a single value, which is stored exactly.
     if entry.dtype == "float32" and scale > 0 and scale != 1 and abs(least / scale) < 2**63:
         return Quantization([scale], [round(-least / scale)])
     return None
@@ -117,7 +120,7 @@ def _constant(
     if offset is not None and count is not None and not (lacking := shards.lacking(offset, count)):
         constant.payload = partial(_payload, entry, shards, offset, count)
     elif entry.affine and entry.affine[0] == 1 and constant.size == 1:
-        # A lone value is its own minimum, so the manifest holds it.
+        # A single value equals its minimum, which the manifest states.
         constant.payload = _dequantized(entry, (0,))
     elif constant.size:
         is_placed = offset is not None and count is not None
@@ -165,6 +168,7 @@ def _dequantized(entry: _ManifestEntry, stored: tuple[Any, ...]) -> Payload:
 
 
 def _summary(faults: dict[str, str], files: list[str]) -> str:
+    """One sentence on all the shards that cannot be used."""
     if len(faults) == 1:
         [(name, fault)] = faults.items()
         return f"the weight shard {name} {fault}"

@@ -29,7 +29,7 @@ WRITTEN_ARGUMENTS = {
 
 
 class NumberResult(NamedTuple):
-    """A Python number that the graph computes. It promotes otherwise than a tensor of rank 0."""
+    """A Python number that the graph computes. Type promotion treats it unlike a tensor."""
 
     value: Value
 
@@ -42,9 +42,9 @@ def call_node(
     results: Sequence[Value | None],
     outs: Sequence[str] = (),
 ) -> Node:
-    """`callee` is the op's namespace and name, such as "aten.add_".
+    """The node for a call. `callee` is the op's namespace and name, such as "aten.add_".
 
-    With an overload after them it has no rule, which is how an unknown overload is given.
+    A `callee` that also has an overload matches no rule. That is how an unknown overload is given.
     """
     inputs: list[Value] = []
 
@@ -75,7 +75,7 @@ def call_node(
 
 @lru_cache(maxsize=4096)
 def _rule(callee: str) -> tuple[str, bool]:
-    """The name of the rule, which an op shares with its in-place and copying forms."""
+    """The op's rule, which its `_` and `_copy` forms share, and whether it works in place."""
     namespace, _, name = callee.partition(".")
     if namespace != "aten":
         return callee, False

@@ -57,6 +57,8 @@ LISTS = {
 
 
 class ProgramReader:
+    """Reads the main graph, and sorts its inputs into weights, state and the user's inputs."""
+
     def __init__(self, document: Any, weights: TorchWeights) -> None:
         self._module = document["graph_module"]
         self._ranges = document["range_constraints"]
@@ -147,21 +149,22 @@ class _TorchGraphReader:
             callee, outs = _resolved(op, arguments, len(results))
         for place in WRITTEN_ARGUMENTS.get(callee, ()):
             if isinstance(old := next(islice(arguments.values(), place, None), None), Value):
-                results.append(self._succeeded(old, f"{name}.{place}"))
+                results.append(self._overwritten(old, f"{name}.{place}"))
         node = call_node(str(name), op, callee, arguments, results, outs)
         node.stated_origin = partial(_origin, stored.get("metadata"))
         marks = {"_typed_as_stated": True} if self._is_autocast else {}
         node.attributes = self._pool.shared({**node.attributes, **marks})
         return node
 
-    def _succeeded(self, old: Value, name: str) -> Value:
-        """A tensor's value after an op has written to it, which later nodes then read."""
+    def _overwritten(self, old: Value, name: str) -> Value:
+        """A new Value for a tensor that an op has written to. Later nodes read this one."""
         key = self._keys.get(old, old.id)
         new = self._values[key] = Value(name, old.declared)
         self._keys[new] = key
         return new
 
     def _flat(self, arguments: Any) -> list[Any]:
+        """The decoded arguments as one flat list."""
         flat = []
         for found in map(self._argument, arguments):
             for one in found if type(found) is list else (found,):
@@ -218,7 +221,10 @@ def _op_names(target: str) -> tuple[str, str, bool]:
 
 
 def _resolved(op: str, arguments: dict[str, Any], results: int) -> tuple[str, list[str]]:
-    """A call's callee, which keeps an overload that no rule serves, and its out arguments."""
+    """The name to look a rule up by, and the call's out arguments.
+
+    An overload that no rule is written for stays in the name, so that the op is unknown.
+    """
     namespace, name, overload, *_ = *op.split("."), "default", "default"
     callee = f"{namespace}.{name}"
     plain, writing = overloads_of(callee)

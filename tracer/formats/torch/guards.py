@@ -16,7 +16,10 @@ _LONGEST = 2000  # characters; a longer guard would be too long to parse as dims
 
 
 def guards_of(document: Any, inputs: Sequence[Value]) -> list[Guard]:
-    """Those that the inputs' own dims imply, then the stored ones that are plain comparisons."""
+    """The checks that `ExportedProgram.module()` makes of its inputs' sizes.
+
+    First come those that the inputs' dims imply, then the stored ones that are plain comparisons.
+    """
     codes = [code for code in document.get("guards_code") or () if len(code) <= _LONGEST]
     stored = (_AXIS.sub(_axis_name, code) for code in codes)
     comparisons = filter(None, map(_COMPARISON.fullmatch, stored))
@@ -29,7 +32,7 @@ def _axis_name(axis: re.Match[str]) -> str:
 
 
 def _implied(inputs: Sequence[Value]) -> Iterator[Guard]:
-    """A fixed dim keeps its size, a free one its range, and dims of one name agree."""
+    """The guards that a fixed dim has its size, a free one is in range, and like names agree."""
     first: dict[str, str] = {}
     for value in inputs:
         shape = value.declared.shape if value.declared else None
@@ -49,7 +52,7 @@ def _implied(inputs: Sequence[Value]) -> Iterator[Guard]:
 
 
 def _derived(name: str, dim: DeclaredFormula, first: dict[str, str]) -> Iterator[Guard]:
-    """A dim such as 4*s0 follows the axis that is s0, and grows with it between its bounds."""
+    """The guards on a dim such as 4*s0: it follows the axis that is s0, and has scaled bounds."""
     if len(dim.ranges) != 1:
         return
     (root,) = dim.ranges

@@ -1,6 +1,6 @@
-"""Finds the tensors that an in-place op changes behind the graph's back.
+"""Finds the tensors that an in-place op changes with no edge in the graph to show it.
 
-After `x[0].copy_(y)` a program goes on reading `x`, and no edge says that it has changed.
+After `x[0].copy_(y)` a program goes on reading `x`, as if it had not changed.
 """
 
 from __future__ import annotations
@@ -25,9 +25,9 @@ _SHAPE_READERS = ("sym_size", "sym_numel", "_assert_tensor_metadata")
 
 
 def mark_overwritten(nodes: Sequence[Node], outputs: Sequence[Value]) -> dict[Value, Buffer]:
-    """Gives `overwritten_by` to each node whose results do not hold what its rule would say.
+    """Gives `overwritten_by` to each node whose result is changed before it is read.
 
-    Returns the tensors whose own memory is written to, with what becomes of each.
+    Returns a `Buffer` for each tensor whose own memory is written to.
     """
     if not any(map(_writes, nodes)):
         return {}

@@ -1,4 +1,4 @@
-"""Stored sizes, which are sympy expressions in text, as declared dims. Nothing is evaluated."""
+"""Sizes and the guards on them, which the file has as sympy and Python text. None is evaluated."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def _interval(name: str, ranges: Any) -> Interval:
 
 @lru_cache(maxsize=4096)
 def _spelled(expression: str) -> int | str | None:
-    """Files hold `Add(Symbol('s0'), Integer(1))`, and older ones `s0 + 1`."""
+    """An expression in our syntax. Files hold `Add(Symbol('s0'), Integer(1))` or `s0 + 1`."""
     if len(expression) > _LONGEST:
         return None
     text = _LEAF.sub(lambda leaf: leaf[1] or leaf[2], expression)

@@ -18,6 +18,8 @@ _MOST_GROWTH = 1 << 28  # bytes; a stride of 0 lets a few stored bytes stand for
 
 
 class TorchWeights:
+    """Finds weights in the archive by name, and records why any cannot be read."""
+
     def __init__(self, archive: Archive, root: str, program: str) -> None:
         self._archive = archive
         self._members = set(archive.names)
